@@ -1,0 +1,237 @@
+package message
+
+import (
+	"encoding/binary"
+	"errors"
+	"time"
+	"unsafe"
+)
+
+// The binary form of a message is a varint whose bits say which headers follow,
+// those headers in the order of their bits, the properties, and then the body,
+// which runs to the end. It is stored, so a bit never changes its meaning.
+
+// The bits below firstTimeBit belong to texts(), and the next four to times().
+const (
+	firstTimeBit = 13
+	hasSerial    = 1 << 17
+	hasTTL       = 1 << 18
+	hasPriority  = 1 << 19
+	hasKinds     = 1 << 20
+	knownBits    = 1<<21 - 1
+)
+
+// MaxDepth is how deeply arrays and tables may nest in a property.
+const MaxDepth = 32
+
+var errMalformed = errors.New("the encoded message is cut short or malformed")
+
+func (m *Message) texts() [firstTimeBit]*string {
+	return [...]*string{
+		&m.Destination.Exchange, &m.Destination.Key, &m.Sender, &m.ID, &m.CorrelationID, &m.ReplyTo, &m.Type,
+		&m.ContentType, &m.ContentEncoding, &m.AppID, &m.UserID, &m.DedupKey, &m.Origin,
+	}
+}
+
+func (m *Message) times() [4]*time.Time {
+	return [...]*time.Time{&m.Received, &m.Timestamp, &m.Expires, &m.DeliverAt}
+}
+
+// AppendHead appends the binary form of everything but the body. The whole
+// message is that followed by the body.
+func (m *Message) AppendHead(b []byte) []byte {
+	texts, times := m.texts(), m.times()
+	bits := bitIf(m.Serial != 0, hasSerial) | bitIf(m.TTL.Set, hasTTL) | bitIf(m.Priority.Set, hasPriority) |
+		bitIf(m.Persistence != Unstated || m.BodyKind != BytesBody, hasKinds)
+	for i, text := range &texts {
+		bits |= bitIf(*text != "", 1<<i)
+	}
+	for i, t := range &times {
+		bits |= bitIf(!t.IsZero(), 1<<(firstTimeBit+i))
+	}
+	b = binary.AppendUvarint(b, bits)
+	for _, text := range &texts {
+		if *text != "" {
+			b = appendText(b, *text)
+		}
+	}
+	for _, t := range &times {
+		if !t.IsZero() {
+			b = binary.AppendUvarint(b, uint64(t.Unix()))
+			b = binary.AppendUvarint(b, uint64(t.Nanosecond()/int(time.Millisecond)))
+		}
+	}
+	if bits&hasSerial != 0 {
+		b = binary.AppendUvarint(b, m.Serial)
+	}
+	if bits&hasTTL != 0 {
+		b = binary.AppendUvarint(b, uint64(m.TTL.Duration))
+	}
+	if bits&hasPriority != 0 {
+		b = append(b, m.Priority.Level)
+	}
+	if bits&hasKinds != 0 {
+		b = append(b, byte(m.Persistence)|byte(m.BodyKind)<<4)
+	}
+	return m.Properties.Append(b)
+}
+
+// Decode fills m from its binary form, with times to the millisecond. It copies
+// nothing: m refers to data, which must not change while m is in use, and m's
+// previous Properties slice is used again.
+func (m *Message) Decode(data []byte) error {
+	d := decoder{rest: unsafe.String(unsafe.SliceData(data), len(data))}
+	*m = Message{Properties: m.Properties[:0]}
+	bits := d.number()
+	if bits&^knownBits != 0 {
+		return errors.New("the encoded message has headers that this version does not know")
+	}
+	for i, text := range m.texts() {
+		if bits&(1<<i) != 0 {
+			*text = d.text()
+		}
+	}
+	for i, t := range m.times() {
+		if bits&(1<<(firstTimeBit+i)) != 0 {
+			*t = time.Unix(int64(d.number()), int64(d.number())*int64(time.Millisecond))
+		}
+	}
+	if bits&hasSerial != 0 {
+		m.Serial = d.number()
+	}
+	if bits&hasTTL != 0 {
+		m.TTL = TTLOf(time.Duration(d.number()))
+	}
+	if bits&hasPriority != 0 {
+		m.Priority = PriorityOf(d.byte())
+	}
+	if bits&hasKinds != 0 {
+		kinds := d.byte()
+		m.Persistence, m.BodyKind = Persistence(kinds&0xf), BodyKind(kinds>>4)
+	}
+	m.Properties = d.properties(m.Properties)
+	if d.failed {
+		return errMalformed
+	}
+	m.Body = data[len(data)-len(d.rest) : len(data) : len(data)]
+	return nil
+}
+
+// Append appends the properties' binary form: a count, then names and values.
+func (p Properties) Append(b []byte) []byte {
+	b = binary.AppendUvarint(b, uint64(len(p)))
+	for i := range p {
+		b = p[i].Value.append(appendText(b, p[i].Name))
+	}
+	return b
+}
+
+// MarshalBinary implements encoding.BinaryMarshaler, and keeps every kind.
+func (p Properties) MarshalBinary() ([]byte, error) { return p.Append(nil), nil }
+
+// UnmarshalBinary implements encoding.BinaryUnmarshaler.
+func (p *Properties) UnmarshalBinary(data []byte) error {
+	d := decoder{rest: string(data)}
+	if *p = d.properties(nil); d.failed || d.rest != "" {
+		return errMalformed
+	}
+	return nil
+}
+
+func (v Value) append(b []byte) []byte {
+	b = append(b, byte(v.kind))
+	if v.kind >= KindString {
+		return appendText(b, v.text)
+	}
+	return binary.AppendUvarint(b, v.num)
+}
+
+func appendText(b []byte, text string) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(text))), text...)
+}
+
+func bitIf(set bool, bit uint64) uint64 {
+	if set {
+		return bit
+	}
+	return 0
+}
+
+// A decoder gives zero values once it has failed, so callers check once, at the end.
+type decoder struct {
+	rest   string
+	depth  int
+	failed bool
+}
+
+func (d *decoder) fail() { d.rest, d.failed = "", true }
+
+func (d *decoder) byte() byte {
+	if d.rest == "" {
+		d.fail()
+		return 0
+	}
+	b := d.rest[0]
+	d.rest = d.rest[1:]
+	return b
+}
+
+func (d *decoder) number() uint64 {
+	n, size := binary.Uvarint(unsafe.Slice(unsafe.StringData(d.rest), len(d.rest)))
+	if size <= 0 {
+		d.fail()
+		return 0
+	}
+	d.rest = d.rest[size:]
+	return n
+}
+
+func (d *decoder) text() string {
+	n := d.number()
+	if n > uint64(len(d.rest)) {
+		d.fail()
+		return ""
+	}
+	text := d.rest[:n]
+	d.rest = d.rest[n:]
+	return text
+}
+
+func (d *decoder) properties(into Properties) Properties {
+	for n := d.number(); n > 0 && !d.failed; n-- {
+		into = append(into, Property{d.text(), d.value()})
+	}
+	return into
+}
+
+func (d *decoder) value() Value {
+	v := Value{kind: Kind(d.byte())}
+	if v.kind < KindString {
+		v.num = d.number()
+		return v
+	}
+	v.text = d.text()
+	if v.kind > KindTable || v.kind >= KindArray && !d.wellNested(v) {
+		d.fail()
+	}
+	return v
+}
+
+// wellNested checks an array or a table once, so that reading it later cannot fail.
+func (d *decoder) wellNested(v Value) bool {
+	if d.depth >= MaxDepth {
+		return false
+	}
+	inner := decoder{rest: v.text, depth: d.depth + 1}
+	if v.kind == KindTable {
+		for n := inner.number(); n > 0 && !inner.failed; n-- {
+			inner.text()
+			inner.value()
+		}
+		return !inner.failed && inner.rest == ""
+	}
+	for inner.rest != "" {
+		inner.value()
+	}
+	return !inner.failed
+}
