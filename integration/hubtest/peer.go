@@ -1,0 +1,75 @@
+package hubtest
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+// Peer is a foreign broker, run by integration/peer. It accepts guest/guest.
+// The embedded Process is its latest run.
+type Peer struct {
+	*Process
+	t         T
+	kind, dir string
+	ports     map[string]int
+}
+
+// RabbitMQ starts RabbitMQ with "amqp" and "stomp" listeners.
+func RabbitMQ(t T) *Peer {
+	t.Helper()
+	return startPeer(t, "rabbitmq")
+}
+
+// ActiveMQ starts ActiveMQ with a "stomp" listener.
+func ActiveMQ(t T) *Peer {
+	t.Helper()
+	return startPeer(t, "activemq")
+}
+
+func startPeer(t T, kind string) *Peer {
+	t.Helper()
+	p := &Peer{t: t, kind: kind, dir: t.TempDir(), ports: map[string]int{}}
+	for _, name := range []string{"amqp", "stomp", "dist", "epmd"} {
+		p.ports[name] = FreePort(t)
+	}
+	p.Start()
+	return p
+}
+
+// Addr returns the HOST:PORT of a listener. Restarts keep it.
+func (p *Peer) Addr(protocol string) string { return loopback(p.ports[protocol]) }
+
+// AMQPURL returns the URL at which guest reaches the default virtual host.
+func (p *Peer) AMQPURL() string { return "amqp://guest:guest@" + p.Addr("amqp") + "/" }
+
+// Start starts the broker, again after Stop or Kill, and waits for its listeners.
+func (p *Peer) Start() {
+	p.t.Helper()
+	Eventually(p.t, "the last run's epmd to end", func() bool { return !accepts(p.Addr("epmd")) })
+	cmd := exec.Command(filepath.Join(Root(p.t), "integration", "peer"), p.kind, p.dir)
+	cmd.Env = append(os.Environ(),
+		fmt.Sprint("AMQP_PORT=", p.ports["amqp"]), fmt.Sprint("STOMP_PORT=", p.ports["stomp"]),
+		fmt.Sprint("DIST_PORT=", p.ports["dist"]), fmt.Sprint("EPMD_PORT=", p.ports["epmd"]))
+	p.Process = Spawn(p.t, cmd)
+	p.AwaitPort(p.Addr("stomp"))
+	if p.kind == "rabbitmq" {
+		p.AwaitPort(p.Addr("amqp"))
+	}
+}
+
+// Stop shuts the broker down in good order.
+func (p *Peer) Stop() {
+	p.t.Helper()
+	p.Terminate()
+}
+
+// Restart stops the broker, if it runs, and starts it on the same data and addresses.
+func (p *Peer) Restart() {
+	p.t.Helper()
+	if p.Running() {
+		p.Stop()
+	}
+	p.Start()
+}
