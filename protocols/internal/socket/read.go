@@ -1,0 +1,117 @@
+package socket
+
+import (
+	"errors"
+	"os"
+	"time"
+)
+
+const (
+	// idleSize is the read buffer of a quiet connection.
+	idleSize = 2 << 10
+	// shrinkAfter is how long a larger buffer is kept without being needed.
+	shrinkAfter = time.Second
+)
+
+// SetDeadline makes reads fail with ErrDeadline from t on, however much the
+// client sends. The zero time lifts it. Only the reading goroutine may call it.
+func (c *Conn) SetDeadline(t time.Time) { c.deadline = t }
+
+// SetSilence makes a read that waits for longer than d fail with ErrSilent. Zero
+// lifts it. Only the reading goroutine may call it.
+func (c *Conn) SetSilence(d time.Duration) { c.silence = d }
+
+// Buffered returns what has arrived and has not been discarded. The caller may
+// change these bytes. They stay valid, even if discarded, until the next Fill or Peek.
+func (c *Conn) Buffered() []byte { return c.buffer[c.start:c.end] }
+
+// Discard drops the first n buffered bytes.
+func (c *Conn) Discard(n int) { c.start += n }
+
+// Peek returns the next n bytes, waiting for them if it must. The caller bounds n.
+func (c *Conn) Peek(n int) ([]byte, error) {
+	for c.end-c.start < n {
+		if err := c.Fill(n); err != nil {
+			return nil, err
+		}
+	}
+	return c.buffer[c.start : c.start+n], nil
+}
+
+// Fill waits until more is buffered. If the caller knows how many bytes it needs
+// in all, want says so and keeps the buffer from overshooting; otherwise it is 0.
+// Either way the buffer grows only as bytes arrive.
+func (c *Conn) Fill(want int) error {
+	if c.beforeRead != nil {
+		c.beforeRead()
+	}
+	now := time.Now()
+	limit, reason := c.deadline, ErrDeadline
+	if c.silence > 0 && (limit.IsZero() || now.Add(c.silence).Before(limit)) {
+		limit, reason = now.Add(c.silence), ErrSilent
+	}
+	for {
+		c.makeRoom(now, want)
+		wake := limit
+		if shrink := c.neededAt.Add(shrinkAfter); len(c.buffer) > idleSize && shrink.After(now) && (wake.IsZero() || shrink.Before(wake)) {
+			wake = shrink
+		}
+		_ = c.conn.SetReadDeadline(wake) // A broken socket fails the read too.
+		// Checked after setting the deadline, which would undo Interrupt's.
+		if c.interrupted.Load() {
+			return ErrInterrupted
+		}
+		n, err := c.conn.Read(c.buffer[c.end:])
+		now = time.Now()
+		switch {
+		case n > 0:
+			c.end += n
+			if sizeFor(c.end-c.start) > len(c.buffer)/4 {
+				c.neededAt = now
+			}
+			return nil
+		case err != nil && !errors.Is(err, os.ErrDeadlineExceeded):
+			return err
+		case !limit.IsZero() && !now.Before(limit):
+			return reason
+		}
+	}
+}
+
+// makeRoom moves the unread bytes to the front of a buffer that has space after them.
+func (c *Conn) makeRoom(now time.Time, want int) {
+	unread, size := c.end-c.start, len(c.buffer)
+	switch {
+	case size == idleSize && c.end == size:
+		size, c.neededAt = BufferSize, now
+	case unread == size && want > size:
+		size = min(2*size, want+BufferSize)
+	case unread == size:
+		size *= 2
+	case now.Sub(c.neededAt) >= shrinkAfter && sizeFor(unread) <= size/4:
+		size = sizeFor(unread)
+	}
+	old := c.buffer
+	switch size {
+	case len(old):
+		if c.start > 0 {
+			copy(old, old[c.start:c.end])
+		}
+		c.start, c.end = 0, unread
+		return
+	case BufferSize:
+		c.buffer = Borrow()[:size]
+	default:
+		c.buffer = make([]byte, size)
+	}
+	c.start, c.end = 0, copy(c.buffer, old[c.start:c.end])
+	Return(old)
+}
+
+// sizeFor returns a buffer size that holds n bytes with room to spare.
+func sizeFor(n int) int {
+	if n < idleSize {
+		return idleSize
+	}
+	return max(BufferSize, 2*n)
+}

@@ -1,0 +1,94 @@
+// Package socket is the buffering and timing that the listeners share: a read
+// buffer that frames are decoded from in place, whole-frame writes, heartbeats,
+// and a close that lets the client read its last frame. It knows no protocol.
+// It is not API.
+package socket
+
+import (
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Reasons why reading stops, beside the network's own errors.
+var (
+	ErrInterrupted = errors.New("the connection is being closed")
+	ErrDeadline    = errors.New("the client did not finish in the time allowed")
+	ErrSilent      = errors.New("the client's heartbeats stopped")
+)
+
+const (
+	// farewellTime is how long an ending connection may take over its last writes.
+	farewellTime = 5 * time.Second
+	// lingerTime is how long Close waits for the client to hang up.
+	lingerTime = 2 * time.Second
+)
+
+// A Conn is a client's socket. One goroutine reads from it; any may write.
+type Conn struct {
+	conn       net.Conn
+	beforeRead func()
+
+	buffer     []byte // buffer[start:end] is unread
+	start, end int
+	neededAt   time.Time // when a buffer of this size was last put to use
+	deadline   time.Time
+	silence    time.Duration
+
+	interrupted atomic.Bool
+	ending      sync.Once
+
+	writing   sync.Mutex // guards what follows, and keeps a heartbeat out of a frame
+	lastWrite time.Time
+	heartbeat *time.Timer
+	closed    bool
+}
+
+// New wraps conn. The reading goroutine calls beforeRead, unless it is nil,
+// before each read from the network: that is the moment to flush work that was
+// batched. Time spent in it does not count as the client's silence.
+func New(conn net.Conn, beforeRead func()) *Conn {
+	return &Conn{conn: conn, beforeRead: beforeRead, buffer: make([]byte, idleSize)}
+}
+
+// Interrupt makes the current and every later read fail with ErrInterrupted,
+// and calls Ending. Any goroutine may call it, as context.AfterFunc does.
+func (c *Conn) Interrupt() {
+	if !c.interrupted.Swap(true) {
+		_ = c.conn.SetReadDeadline(time.Unix(1, 0))
+	}
+	c.Ending()
+}
+
+// Ending gives the current and all later writes a few seconds in total. Until
+// then a write waits as long as the client makes it, since a consumer on a long
+// job does not read; heartbeats and TCP find the dead ones. Call it before
+// waiting for the writing goroutine.
+func (c *Conn) Ending() {
+	c.ending.Do(func() { _ = c.conn.SetWriteDeadline(time.Now().Add(farewellTime)) })
+}
+
+// Close ends the connection once reading and writing are over. Closing a socket
+// with unread input resets it, which can destroy the error that the client has
+// yet to read; so Close shuts the sending side first, and discards input until
+// the client hangs up or two seconds have passed.
+func (c *Conn) Close() {
+	c.Interrupt()
+	c.writing.Lock()
+	c.closed = true
+	if c.heartbeat != nil {
+		c.heartbeat.Stop()
+	}
+	c.writing.Unlock()
+
+	if half, ok := c.conn.(interface{ CloseWrite() error }); !ok || half.CloseWrite() == nil {
+		_ = c.conn.SetReadDeadline(time.Now().Add(lingerTime))
+		_, _ = io.Copy(io.Discard, c.conn)
+	}
+	_ = c.conn.Close()
+	Return(c.buffer)
+	c.buffer, c.start, c.end = nil, 0, 0
+}

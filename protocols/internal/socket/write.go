@@ -1,0 +1,70 @@
+package socket
+
+import (
+	"net"
+	"sync"
+	"time"
+)
+
+// BufferSize is the capacity of a borrowed buffer.
+const BufferSize = 128 << 10
+
+var buffers = sync.Pool{New: func() any { return new([BufferSize]byte) }}
+
+// Borrow returns an empty buffer to gather frames in. A writer holds one only
+// while it has something to write, so an idle connection has none.
+func Borrow() []byte { return buffers.Get().(*[BufferSize]byte)[:0] }
+
+// Return hands back a borrowed buffer. One that has outgrown BufferSize is dropped.
+func Return(b []byte) {
+	if cap(b) == BufferSize {
+		buffers.Put((*[BufferSize]byte)(b[:BufferSize]))
+	}
+}
+
+// Write sends b, which must end between frames, since a heartbeat may follow.
+// If it fails, reading is interrupted.
+func (c *Conn) Write(b []byte) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	_, err := c.conn.Write(b)
+	return c.wrote(err)
+}
+
+// WriteParts is Write for frames that are not in one piece, so that a large body
+// need not be copied. It uses up parts.
+func (c *Conn) WriteParts(parts net.Buffers) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	_, err := parts.WriteTo(c.conn)
+	return c.wrote(err)
+}
+
+func (c *Conn) wrote(err error) error {
+	c.lastWrite = time.Now()
+	if err != nil {
+		c.Interrupt()
+	}
+	return err
+}
+
+// Beat sends beat whenever nothing has been written for the interval, until
+// Close. It does not wait behind a slow disk, as the writing goroutine may.
+// Call it at most once.
+func (c *Conn) Beat(interval time.Duration, beat []byte) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	c.heartbeat = time.AfterFunc(interval, func() {
+		c.writing.Lock()
+		defer c.writing.Unlock()
+		if c.closed {
+			return
+		}
+		if time.Since(c.lastWrite) >= interval {
+			if _, err := c.conn.Write(beat); c.wrote(err) != nil {
+				return
+			}
+		}
+		c.heartbeat.Reset(interval - time.Since(c.lastWrite))
+	})
+}
