@@ -1,0 +1,134 @@
+// Package flow is what the acquisition and distribution loops share: starting
+// and stopping, the status that operators read, and back-off. It knows no
+// connector and no broker. It is not API.
+package flow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+)
+
+// Settings are the keys that a flow takes whichever way it runs.
+type Settings struct {
+	ExpectEvery time.Duration `yaml:"expect_every" doc:"Marks the flow unhealthy when no message has passed for this long."`
+	Stopped     bool          `yaml:"stopped" doc:"Leaves the flow stopped until an operator starts it."`
+}
+
+// Validate reports a setting that cannot work.
+func (s *Settings) Validate() error {
+	if s.ExpectEvery < 0 {
+		return errors.New("expect_every: must not be negative")
+	}
+	return nil
+}
+
+// ErrStopped is the answer to RunNow on a flow that is not running.
+var ErrStopped = errors.New("the flow is stopped; start it first")
+
+// A Flow runs one loop and keeps its status. It is safe for concurrent use.
+type Flow struct {
+	settings Settings
+	log      *slog.Logger
+	run      func(context.Context)
+	woken    chan struct{}
+
+	life   sync.Mutex // orders Start and Stop
+	cancel context.CancelFunc
+	ended  chan struct{}
+
+	mu        sync.Mutex
+	status    Status
+	started   time.Time
+	logged    time.Time
+	failure   string
+	throttled bool
+	aside     map[string]string
+}
+
+// New returns a stopped flow. Each Start calls run, which returns once its
+// context has ended.
+func New(name string, settings Settings, log *slog.Logger, run func(context.Context)) *Flow {
+	if log == nil {
+		log = slog.Default()
+	}
+	return &Flow{
+		settings: settings,
+		log:      log.With("flow", name),
+		run:      run,
+		woken:    make(chan struct{}, 1),
+		status:   Status{Name: name, State: Stopped},
+		aside:    map[string]string{},
+	}
+}
+
+// Log returns a logger that names the flow.
+func (f *Flow) Log() *slog.Logger { return f.log }
+
+// Start runs the loop in the background, unless it is running already.
+func (f *Flow) Start() {
+	f.life.Lock()
+	defer f.life.Unlock()
+	if f.cancel != nil {
+		return
+	}
+	f.mu.Lock()
+	f.status.State, f.started = Starting, time.Now()
+	f.mu.Unlock()
+
+	ctx, cancel := context.WithCancel(context.Background())
+	ended := make(chan struct{})
+	f.cancel, f.ended = cancel, ended
+	go func() {
+		defer close(ended)
+		f.run(ctx)
+	}()
+}
+
+// Stop ends the loop and waits for it.
+func (f *Flow) Stop() {
+	f.life.Lock()
+	defer f.life.Unlock()
+	if f.cancel == nil {
+		return
+	}
+	f.cancel()
+	<-f.ended
+	f.cancel = nil
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.status.State, f.failure, f.throttled = Stopped, "", false
+}
+
+// RunNow asks the loop to cut its wait short. It does not wait for the run.
+func (f *Flow) RunNow() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.status.State == Stopped {
+		return fmt.Errorf("flow %q: %w", f.status.Name, ErrStopped)
+	}
+	select {
+	case f.woken <- struct{}{}:
+	default:
+	}
+	return nil
+}
+
+// Woken delivers the requests of RunNow; several may arrive as one.
+func (f *Flow) Woken() <-chan struct{} { return f.woken }
+
+// Sleep waits for d or for RunNow. It returns false if ctx ended first.
+func (f *Flow) Sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-f.woken:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

@@ -1,0 +1,151 @@
+package flow
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+)
+
+// State is what a flow is doing, in one word.
+type State string
+
+// A flow is Starting until it first hears from its far end, Retrying while that
+// end fails, and Throttled while a threshold holds it back.
+const (
+	Stopped   State = "stopped"
+	Starting  State = "starting"
+	Running   State = "running"
+	Retrying  State = "retrying"
+	Throttled State = "throttled"
+)
+
+// maxShown bounds the set-aside items that a Status spells out.
+const maxShown = 20
+
+// Status is a flow as an operator sees it. Counts start with the process.
+type Status struct {
+	Name  string `json:"name"`
+	State State  `json:"state"`
+	// Error says what is wrong now: the far end fails, an item is set aside, or
+	// nothing has come for too long. Healthy is true when it is empty.
+	Error   string `json:"error"`
+	Healthy bool   `json:"healthy"`
+
+	// LastSuccess is the last good exchange with the far end, even an empty one.
+	LastSuccess time.Time `json:"last_success,omitzero"`
+	LastMessage time.Time `json:"last_message,omitzero"`
+	// LastError outlives the recovery, unlike Error.
+	LastError   string    `json:"last_error,omitempty"`
+	LastErrorAt time.Time `json:"last_error_at,omitzero"`
+
+	Messages    uint64 `json:"messages"`
+	Bytes       uint64 `json:"bytes"`
+	Failures    uint64 `json:"failures"`
+	DeadLetters uint64 `json:"dead_letters"`
+	// SetAside counts the items left at the source; SetAsideItems explains the first few.
+	SetAside      int      `json:"set_aside"`
+	SetAsideItems []string `json:"set_aside_items,omitempty"`
+}
+
+// Status returns the flow's present status.
+func (f *Flow) Status() Status {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	s := f.status
+	s.SetAside = len(f.aside)
+	s.SetAsideItems = slices.Sorted(maps.Values(f.aside))[:min(s.SetAside, maxShown)]
+	if f.throttled && s.State != Retrying {
+		s.State = Throttled
+	}
+	expect := f.settings.ExpectEvery
+	switch {
+	case s.State == Stopped:
+	case f.failure != "":
+		s.Error = f.failure
+	case s.SetAside == 1:
+		s.Error = "set aside: " + s.SetAsideItems[0]
+	case s.SetAside > 1:
+		s.Error = fmt.Sprintf("set aside: %s (and %d more)", s.SetAsideItems[0], s.SetAside-1)
+	case expect > 0 && time.Since(f.started) > expect && time.Since(s.LastMessage) > expect:
+		s.Error = fmt.Sprintf("no message for more than %v (expect_every)", expect)
+	}
+	s.Healthy = s.Error == ""
+	return s
+}
+
+// Ready records that the loop runs but has had no cause to try the far end yet.
+func (f *Flow) Ready() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.status.State == Starting {
+		f.status.State = Running
+	}
+}
+
+// Succeeded records a good exchange with the far end, which may have moved no message.
+func (f *Flow) Succeeded(messages, bytes int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.failure != "" {
+		f.log.Info("flow recovered")
+	}
+	f.status.State, f.failure, f.status.LastSuccess = Running, "", time.Now()
+	if messages > 0 {
+		f.status.LastMessage = f.status.LastSuccess
+		f.status.Messages += uint64(messages)
+		f.status.Bytes += uint64(bytes)
+	}
+}
+
+// Failed records a failure that the loop will retry. An outage is logged when
+// it starts and then once a minute. The error must hold no secret.
+func (f *Flow) Failed(err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.failure == "" || time.Since(f.logged) > time.Minute {
+		f.log.Warn("flow failed and will try again", "error", err)
+		f.logged = time.Now()
+	}
+	f.status.State, f.failure = Retrying, err.Error()
+	f.status.Failures++
+	f.noteError(f.failure)
+}
+
+// DeadLettered records a message that the flow gave up on.
+func (f *Flow) DeadLettered(detail string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.log.Warn("flow dead-lettered a message", "detail", detail)
+	f.status.DeadLetters++
+	f.noteError(detail)
+}
+
+// Throttle records whether a threshold holds the flow back.
+func (f *Flow) Throttle(on bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.throttled = on
+}
+
+// SetAside records why an item stays at the source, until KeepAside drops it.
+func (f *Flow) SetAside(key, why string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.aside[key] != why {
+		f.log.Warn("flow left an item at the source", "error", why)
+		f.aside[key] = why
+		f.noteError(why)
+	}
+}
+
+// KeepAside drops the set-aside items for which keep returns false.
+func (f *Flow) KeepAside(keep func(key string) bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	maps.DeleteFunc(f.aside, func(key, _ string) bool { return !keep(key) })
+}
+
+func (f *Flow) noteError(text string) {
+	f.status.LastError, f.status.LastErrorAt = text, time.Now()
+}

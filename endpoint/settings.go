@@ -1,0 +1,138 @@
+// Package endpoint is the far end of a flow: the settings that every connector
+// takes, and dialling with them. It is offered to outside programs as part of
+// the source and sink contracts. It knows no application protocol.
+package endpoint
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+)
+
+// DefaultTimeout applies when Settings state none.
+const DefaultTimeout = 30 * time.Second
+
+// Settings are embedded in the settings of every connector.
+type Settings struct {
+	URL      string        `yaml:"url" doc:"The far end; its scheme picks the connector."`
+	URLs     []string      `yaml:"urls" doc:"Several far ends to fail over between, in place of url."`
+	User     string        `yaml:"user" doc:"The login name, in place of one in the URL."`
+	Password string        `yaml:"password" setting:"secret" doc:"The password, in place of one in the URL."`
+	CAFile   string        `yaml:"ca_file" setting:"path" doc:"PEM certificates to trust in place of the system's."`
+	CertFile string        `yaml:"cert_file" setting:"path" doc:"A PEM client certificate to present."`
+	KeyFile  string        `yaml:"key_file" setting:"path" doc:"The client certificate's PEM key, if cert_file does not hold it."`
+	Insecure bool          `yaml:"insecure" doc:"Lets a password go unencrypted beyond loopback. Certificates are still verified."`
+	Timeout  time.Duration `yaml:"timeout" default:"30s" doc:"How long the far end may stay silent while connecting, answering or transferring."`
+}
+
+// Endpoint returns s, so that a struct which embeds Settings can hand them over.
+func (s *Settings) Endpoint() *Settings { return s }
+
+// Validate reports a setting that cannot work.
+func (s *Settings) Validate() error {
+	_, err := s.Targets()
+	return err
+}
+
+// Targets returns one Target for each URL, in order. It reads the certificate files.
+func (s *Settings) Targets() ([]*Target, error) {
+	key, urls := "urls", s.URLs
+	switch {
+	case s.URL != "" && len(urls) > 0:
+		return nil, errors.New("urls: give url or urls, not both")
+	case s.URL != "":
+		key, urls = "url", []string{s.URL}
+	case len(urls) == 0:
+		return nil, errors.New("url: is required")
+	}
+	if s.Timeout < 0 {
+		return nil, errors.New("timeout: must not be negative")
+	}
+	trust, err := s.tlsConfig()
+	if err != nil {
+		return nil, err
+	}
+	targets := make([]*Target, len(urls))
+	for i, text := range urls {
+		u, err := Parse(text)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", key, err)
+		}
+		password, _ := u.User.Password()
+		t := &Target{
+			URL:      u,
+			User:     cmp.Or(s.User, u.User.Username()),
+			Password: cmp.Or(s.Password, password),
+			Insecure: s.Insecure,
+			Timeout:  cmp.Or(s.Timeout, DefaultTimeout),
+			TLS:      trust.Clone(),
+		}
+		u.User = nil
+		t.TLS.ServerName = u.Hostname()
+		targets[i] = t
+	}
+	return targets, nil
+}
+
+func (s *Settings) tlsConfig() (*tls.Config, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if s.CAFile != "" {
+		pem, err := os.ReadFile(s.CAFile)
+		if err != nil {
+			return nil, fmt.Errorf("ca_file: %w", err)
+		}
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("ca_file: %s holds no PEM certificate", s.CAFile)
+		}
+	}
+	if s.CertFile == "" {
+		if s.KeyFile != "" {
+			return nil, errors.New("key_file: needs cert_file")
+		}
+		return config, nil
+	}
+	cert, err := tls.LoadX509KeyPair(s.CertFile, cmp.Or(s.KeyFile, s.CertFile))
+	if err != nil {
+		return nil, fmt.Errorf("cert_file: %w", err)
+	}
+	config.Certificates = []tls.Certificate{cert}
+	return config, nil
+}
+
+// Parse reads a flow's URL. Its errors repeat no part of the text, which may
+// hold a password.
+func Parse(text string) (*url.URL, error) {
+	const escape = "write / ? # % and spaces in a user or password as %XX, or use the user and password settings"
+	u, err := url.Parse(text)
+	switch {
+	case err != nil:
+		return nil, errors.New("is not a valid URL; check its host and port, and " + escape)
+	case u.Scheme == "":
+		return nil, errors.New("has no scheme, such as file: or https:")
+	case u.Host == "" && u.Scheme != "file" && strings.HasPrefix(text[len(u.Scheme):], "://") && (u.User != nil || u.Path != ""):
+		return nil, errors.New("has no host")
+	}
+	return u, nil
+}
+
+// Redact returns a URL that is fit for a log or the API: no password, and no
+// query, where tokens are often put.
+func Redact(text string) string {
+	u, err := url.Parse(text)
+	if err != nil {
+		scheme, _, _ := strings.Cut(text, ":")
+		return scheme + ":..."
+	}
+	if u.User != nil {
+		u.User = url.User(u.User.Username())
+	}
+	u.RawQuery, u.Fragment = "", ""
+	return u.String()
+}
