@@ -1,0 +1,226 @@
+// Package config reads YAML into plain settings structs, and writes their
+// reference page. It knows no setting by name. It is not API.
+//
+// A field is declared by its tags:
+//
+//	yaml:"name"        its key; yaml:",inline" lifts an embedded struct's keys
+//	doc:"A sentence."  what the reference page says
+//	default:"5s"       its value when the key is absent
+//	enum:"a,b"         the values allowed
+//	setting:"..."      any of required, size, path, secret, and shorthand for
+//	                   the key that a scalar in place of the mapping stands for
+//
+// A struct may have a method Validate() error. An error that starts with
+// "key: " is reported at that key's line, and joined errors one by one.
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// MaxFileSize is the size in bytes of the largest file that is read.
+const MaxFileSize = 4 << 20
+
+// A Fault is one thing wrong with a file.
+type Fault struct {
+	File string
+	Line int
+	Text string
+}
+
+func (f Fault) Error() string { return fmt.Sprintf("%s:%d: %s", f.File, f.Line, f.Text) }
+
+// Faults is everything wrong with a file, in the order of its lines.
+type Faults []Fault
+
+func (f Faults) Error() string {
+	lines := make([]string, len(f))
+	for i, fault := range f {
+		lines[i] = fault.Error()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// An Unmarshaler decodes itself, because its keys depend on its values. It
+// reports faults through the section.
+type Unmarshaler interface {
+	UnmarshalSettings(Section)
+}
+
+// A Section is a part of a file. The zero Section is an absent one.
+type Section struct {
+	file *file
+	node *node
+	path string
+	line int
+}
+
+type file struct {
+	name   string
+	dir    string
+	faults Faults
+}
+
+// Read parses the file of that name.
+func Read(name string) (Section, error) {
+	data, err := readBounded(name)
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return Section{}, fmt.Errorf("%s: cannot read the configuration: %w", name, pathErr.Err)
+	} else if err != nil {
+		return Section{}, err
+	}
+	return Parse(name, data)
+}
+
+func readBounded(name string) ([]byte, error) {
+	f, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, MaxFileSize+1))
+}
+
+// Parse parses data as the file of that name, whose folder is where relative
+// paths start. An error about the content is of type Faults.
+func Parse(name string, data []byte) (Section, error) {
+	dir, err := filepath.Abs(filepath.Dir(name))
+	if err != nil {
+		return Section{}, err
+	}
+	f := &file{name: name, dir: dir}
+	root := f.parse(data)
+	s := Section{file: f, node: root, line: 1}
+	if root == nil {
+		return Section{}, s.Err()
+	}
+	return s, nil
+}
+
+// Decode parses data and fills the structs that into points to.
+func Decode(name string, data []byte, into ...any) error {
+	s, err := Parse(name, data)
+	if err != nil {
+		return err
+	}
+	s.Decode(into...)
+	return s.Err()
+}
+
+// Decode fills the structs that into points to, which share the section's keys
+// between them, and reports whether it found no fault.
+func (s Section) Decode(into ...any) bool {
+	before := len(s.file.faults)
+	structs := make([]reflect.Value, len(into))
+	for i, pointer := range into {
+		structs[i] = reflect.ValueOf(pointer).Elem()
+	}
+	s.decodeStructs(structs...)
+	return len(s.file.faults) == before
+}
+
+// Err returns the faults found so far in the whole file, or nil.
+func (s Section) Err() error {
+	if len(s.file.faults) == 0 {
+		return nil
+	}
+	faults := slices.Clone(s.file.faults)
+	slices.SortFunc(faults, func(a, b Fault) int {
+		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Text, b.Text))
+	})
+	return slices.Compact(faults)
+}
+
+// Dir returns the folder at which the file's relative paths start.
+func (s Section) Dir() string { return s.file.dir }
+
+// Present reports whether the file has this section.
+func (s Section) Present() bool { return s.node != nil }
+
+// IsMapping reports whether the section is made of keys and values.
+func (s Section) IsMapping() bool { return s.node != nil && s.node.kind == mappingNode }
+
+// Key returns the section under that key. An absent one has its parent's line.
+func (s Section) Key(name string) Section {
+	if s.node != nil {
+		for _, e := range s.node.entries {
+			if e.key == name {
+				return s.child(e)
+			}
+		}
+	}
+	return s.child(entry{key: name, line: s.line})
+}
+
+func (s Section) child(e entry) Section {
+	path := e.key
+	if s.path != "" {
+		path = s.path + "." + e.key
+	}
+	return Section{file: s.file, node: e.value, path: path, line: e.line}
+}
+
+// Items returns the items of a list. Any other value is a list of one.
+func (s Section) Items() []Section {
+	switch {
+	case s.node == nil || s.node.kind == nullNode:
+		return nil
+	case s.node.kind != listNode:
+		return []Section{s}
+	}
+	items := make([]Section, len(s.node.items))
+	for i, item := range s.node.items {
+		items[i] = Section{file: s.file, node: item, path: s.path, line: item.line}
+	}
+	return items
+}
+
+// Faultf records a fault at the section's line.
+func (s Section) Faultf(format string, args ...any) {
+	text := fmt.Sprintf(format, args...)
+	if s.path != "" {
+		text = s.path + ": " + text
+	}
+	s.file.fault(s.line, text)
+}
+
+// Report records err as Validate's errors are recorded. It ignores nil.
+func (s Section) Report(err error) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, one := range joined.Unwrap() {
+			s.Report(one)
+		}
+	} else if err != nil {
+		at, text := s.locate(err.Error())
+		at.Faultf("%s", text)
+	}
+}
+
+// locate follows the keys with which text starts, as in "tls: cert: missing"
+// or "tls.cert: missing".
+func (s Section) locate(text string) (Section, string) {
+	if s.node == nil {
+		return s, text
+	}
+	for _, separator := range []string{": ", "."} {
+		for _, e := range s.node.entries {
+			if rest, ok := strings.CutPrefix(text, e.key+separator); ok {
+				return s.child(e).locate(rest)
+			}
+		}
+	}
+	return s, text
+}
+
+func (f *file) fault(line int, text string) {
+	f.faults = append(f.faults, Fault{File: f.name, Line: line, Text: strings.ReplaceAll(text, "\n", " ")})
+}
