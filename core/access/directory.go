@@ -1,0 +1,158 @@
+// Package access knows who the users are, how they prove it, and what each may
+// do. It knows no protocol, and enforces nothing itself. It is not API.
+package access
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// The reasons for refusing a login. Their text is safe to show to the client.
+var (
+	ErrRefused       = errors.New("wrong user name or password")
+	ErrThrottled     = errors.New("too many logins have failed or are waiting; try again shortly")
+	ErrLoginRequired = errors.New("a user name and password are required")
+	ErrGuestIsLocal  = errors.New("guest may connect only from the hub's own machine; define a user under users")
+	ErrNoCertificate = errors.New("the client gave no verified certificate")
+)
+
+const (
+	guestName = "guest"
+	// maxLoginWait is below the time that a connection has to log in, so that
+	// the client is told why it failed.
+	maxLoginWait = 8 * time.Second
+)
+
+// A Directory holds the users. It is safe for concurrent use.
+type Directory struct {
+	replacing sync.Mutex
+	roster    atomic.Pointer[roster]
+	verifier  *verifier
+	throttle  *throttle
+}
+
+// A roster never changes once a directory has it.
+type roster struct {
+	members   map[string]member
+	anonymous string
+}
+
+type member struct {
+	user   *User
+	secret *secret
+	guest  bool // the built-in guest, not a user who has that name
+}
+
+// NewDirectory returns a directory with no users.
+func NewDirectory() *Directory {
+	d := &Directory{verifier: newVerifier(), throttle: newThrottle()}
+	d.roster.Store(&roster{})
+	return d
+}
+
+// Replace puts a configuration into effect, on the handles already given out as
+// well. After an error nothing has changed.
+func (d *Directory) Replace(config Config) error {
+	if err := config.Validate(); err != nil {
+		return err
+	}
+	d.replacing.Lock()
+	defer d.replacing.Unlock()
+	old := d.roster.Load()
+	next := &roster{members: map[string]member{}, anonymous: config.Anonymous}
+	enrol := func(name string, account Account, guest bool) {
+		m := old.members[name]
+		if m.user == nil || m.guest != guest {
+			m = member{user: &User{name: name}, guest: guest}
+		}
+		m.secret = d.verifier.secretOf(account, m.secret)
+		m.user.profile.Store(newProfile(account, config.Groups))
+		next.members[name] = m
+	}
+	for name, account := range config.Users {
+		enrol(name, account, false)
+	}
+	if _, taken := config.Users[guestName]; config.Guest && !taken {
+		enrol(guestName, Account{Password: guestName, Admin: true}, true)
+		if next.anonymous == "" {
+			next.anonymous = guestName
+		}
+	}
+	d.roster.Store(next)
+	for name, m := range old.members {
+		if next.members[name].user != m.user {
+			m.user.profile.Store(gone)
+		}
+	}
+	return nil
+}
+
+// Lookup returns the user of that name, or nil.
+func (d *Directory) Lookup(name string) *User { return d.member(name).user }
+
+func (d *Directory) member(name string) member { return d.roster.Load().members[name] }
+
+// Login returns the user whose name and password these are. After failures for
+// that name from that address it first waits, for a few seconds at most.
+func (d *Directory) Login(ctx context.Context, name, password string, from net.Addr) (*User, error) {
+	address := addressOf(from)
+	if d.member(name).guest && !address.IsLoopback() {
+		return nil, ErrGuestIsLocal
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, maxLoginWait, ErrThrottled)
+	defer cancel()
+	var user *User
+	err := d.throttle.attempt(ctx, address, name, func() error {
+		m := d.member(name)
+		if err := d.verifier.verify(ctx, m.secret, password); err != nil {
+			return err
+		}
+		// The configuration may have been replaced during either wait.
+		if d.member(name) != m || m.guest && !address.IsLoopback() {
+			return ErrRefused
+		}
+		user = m.user
+		return nil
+	})
+	return user, err
+}
+
+// Anonymous returns the user for a client that gives no login.
+func (d *Directory) Anonymous(from net.Addr) (*User, error) {
+	r := d.roster.Load()
+	m := r.members[r.anonymous]
+	if m.user == nil || m.guest && !addressOf(from).IsLoopback() {
+		return nil, ErrLoginRequired
+	}
+	return m.user, nil
+}
+
+// Certified returns the user named by the common name of the client's
+// certificate, provided that the handshake verified it.
+func (d *Directory) Certified(state *tls.ConnectionState) (*User, error) {
+	if state == nil || len(state.VerifiedChains) == 0 || len(state.VerifiedChains[0]) == 0 {
+		return nil, ErrNoCertificate
+	}
+	name := state.VerifiedChains[0][0].Subject.CommonName
+	m := d.member(name)
+	if m.user == nil || m.guest {
+		return nil, fmt.Errorf("the client certificate's common name, %.80q, is not a user", name)
+	}
+	return m.user, nil
+}
+
+// addressOf returns the zero address, which is not loopback, for a peer that has no IP address.
+func addressOf(from net.Addr) netip.Addr {
+	if from == nil {
+		return netip.Addr{}
+	}
+	peer, _ := netip.ParseAddrPort(from.String())
+	return peer.Addr().Unmap()
+}

@@ -1,0 +1,138 @@
+package access
+
+import (
+	"slices"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// A Right is something that a user may do to a destination.
+type Right uint8
+
+// The rights are independent: none implies another.
+const (
+	Read Right = iota
+	Write
+	Create
+	rightCount
+)
+
+// String returns the right's name in the configuration.
+func (r Right) String() string {
+	return [...]string{Read: "read", Write: "write", Create: "create"}[r]
+}
+
+const defaultVHost = "/"
+
+// A User is a live handle: it answers from the configuration that its directory
+// has now. Its methods are safe for concurrent use, and neither lock nor allocate.
+type User struct {
+	name    string
+	profile atomic.Pointer[profile]
+}
+
+// A profile never changes once a user has it.
+type profile struct {
+	admin, monitor bool
+	vhosts         map[string][rightCount][]string
+}
+
+// gone is the profile of every deleted user.
+var gone = &profile{}
+
+// System returns a user with every right, for the hub's own work. It is in no
+// directory, so nobody can log in as it.
+func System(name string) *User {
+	u := &User{name: name}
+	u.profile.Store(&profile{admin: true})
+	return u
+}
+
+func newProfile(account Account, groups map[string]Grants) *profile {
+	p := &profile{admin: account.Admin, monitor: account.Monitor, vhosts: map[string][rightCount][]string{}}
+	p.grant(account.Grants)
+	for _, name := range account.Groups {
+		p.grant(groups[name])
+	}
+	// A user whose rights were forgotten learns more from a refused send than
+	// from a refused connection.
+	if len(p.vhosts) == 0 && !p.monitor {
+		p.allow(defaultVHost, Rights{})
+	}
+	return p
+}
+
+func (p *profile) grant(g Grants) {
+	if len(g.Read)+len(g.Write)+len(g.Create) > 0 {
+		p.allow(defaultVHost, g.Rights)
+	}
+	for vhost, rights := range g.VHosts {
+		p.allow(vhost, rights)
+	}
+}
+
+func (p *profile) allow(vhost string, rights Rights) {
+	allowed := p.vhosts[vhost]
+	for right, patterns := range rights.byRight() {
+		for _, pattern := range patterns {
+			allowed[right] = append(allowed[right], rooted(pattern))
+		}
+	}
+	p.vhosts[vhost] = allowed
+}
+
+// Name returns the user's name.
+func (u *User) Name() string { return u.name }
+
+// Admin reports whether the user may do everything.
+func (u *User) Admin() bool { return u.profile.Load().admin }
+
+// Monitor reports whether the user may see the state of the whole hub, as every
+// administrator may. The role gives no right on any destination.
+func (u *User) Monitor() bool {
+	p := u.profile.Load()
+	return p.monitor || p.admin
+}
+
+// Deleted reports whether the user has been removed. It is then without rights
+// for good, even if another user is given its name.
+func (u *User) Deleted() bool { return u.profile.Load() == gone }
+
+// CanEnter reports whether the user may connect to a virtual host.
+func (u *User) CanEnter(vhost string) bool {
+	p := u.profile.Load()
+	_, named := p.vhosts[vhost]
+	return p.admin || named
+}
+
+// Can reports whether the user has a right on a destination. For an exchange
+// other than that of the topics, the routing key plays no part.
+func (u *User) Can(right Right, vhost string, d message.Destination) bool {
+	p := u.profile.Load()
+	if p.admin {
+		return true
+	}
+	if !d.IsQueue() && !d.IsTopic() {
+		d.Key = ""
+	}
+	var buffer [len("/subscription/") + message.MaxNameLength]byte
+	spelled := d.Append(buffer[:0])
+	text := unsafe.String(unsafe.SliceData(spelled), len(spelled))
+	for _, pattern := range p.vhosts[vhost][right] {
+		if Match(pattern, text) {
+			return true
+		}
+	}
+	return false
+}
+
+// CanReadSomeTopic reports whether there is any topic that the user may read, and
+// so whether a subscription with wildcards could ever give it a message.
+func (u *User) CanReadSomeTopic(vhost string) bool {
+	p := u.profile.Load()
+	return p.admin || slices.ContainsFunc(p.vhosts[vhost][Read], func(pattern string) bool {
+		return reaches(pattern, "/topic/")
+	})
+}
