@@ -1,0 +1,18 @@
+//go:build unix
+
+package listen
+
+import (
+	"math"
+	"syscall"
+)
+
+const addressInUse = syscall.EADDRINUSE
+
+func descriptorLimit() int64 {
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
+		return math.MaxInt32
+	}
+	return int64(min(limit.Cur, math.MaxInt32))
+}
