@@ -3,10 +3,8 @@ package wire
 import (
 	"bytes"
 	"encoding/binary"
-	"io"
 	"strings"
 	"testing"
-	"testing/iotest"
 	"time"
 	"unicode/utf8"
 
@@ -143,40 +141,27 @@ func TestFlatPropertiesCostNoAllocation(t *testing.T) {
 	}
 }
 
-// frames reads until the stream ends or a frame is bad, and shrinks whenever it can.
-func frames(source io.Reader) (all []Frame, _ *Error) {
-	r := Reader{Limit: MaxFrameSize}
+// frames cuts until the stream ends or a frame is bad.
+func frames(stream []byte) (all []Frame, _ *Error) {
 	for {
-		frame, ok, err := r.Next()
-		switch {
-		case err != nil:
+		frame, size, err := Cut(stream, MaxFrameSize)
+		if err != nil || size > len(stream) {
 			return all, err
-		case ok:
-			frame.Payload = bytes.Clone(frame.Payload)
-			all = append(all, frame)
-			r.Shrink()
-		case r.Fill(source) != nil:
-			return all, nil
 		}
+		all, stream = append(all, frame), stream[size:]
 	}
 }
 
-func TestFramesSurviveAnySplitOfTheStream(t *testing.T) {
-	var stream []byte
-	sizes := []int{0, 1, smallBuffer - Overhead, smallBuffer, 5, MaxFrameSize, MaxFrameSize - Overhead, MaxFrameSize, 9}
-	for i, size := range sizes {
-		stream = AppendBody(stream, uint16(i<<8), bytes.Repeat([]byte{byte(i)}, size))
+func TestAFrameIsCutOnlyOnceItIsWhole(t *testing.T) {
+	stream := AppendBody(nil, 258, []byte("body"))
+	for n := range stream {
+		if _, size, err := Cut(stream[:n], MinFrameSize); err != nil || size <= n || size > len(stream) {
+			t.Errorf("after %d bytes it wants %d, %v", n, size, err)
+		}
 	}
-	for _, split := range []func(io.Reader) io.Reader{iotest.HalfReader, iotest.OneByteReader, iotest.DataErrReader} {
-		all, err := frames(split(bytes.NewReader(stream)))
-		if err != nil || len(all) != len(sizes) {
-			t.Fatalf("%d frames, %v", len(all), err)
-		}
-		for i, frame := range all {
-			if frame.Channel != uint16(i<<8) || !bytes.Equal(frame.Payload, bytes.Repeat([]byte{byte(i)}, sizes[i])) {
-				t.Errorf("frame %d is damaged", i)
-			}
-		}
+	all, err := frames(append(stream, Heartbeat...))
+	if err != nil || len(all) != 2 || all[0].Channel != 258 || string(all[0].Payload) != "body" || all[1].Type != HeartbeatFrame {
+		t.Errorf("got %v, %v", all, err)
 	}
 }
 
@@ -186,7 +171,7 @@ func TestABadFrameNamesItsFault(t *testing.T) {
 		"\x03\x00\x01\xff\xff\xff\xff":     "over the frame-max of 131072",
 		"\x08\x00\x00\x00\x00\x00\x00\x00": "ends in 0x00",
 	} {
-		if _, err := frames(strings.NewReader(stream)); err == nil || err.Code != FrameError || !strings.Contains(err.Reason, want) {
+		if _, err := frames([]byte(stream)); err == nil || err.Code != FrameError || !strings.Contains(err.Reason, want) {
 			t.Errorf("%q gave %v, want %q", stream, err, want)
 		}
 	}
@@ -202,7 +187,7 @@ func FuzzFrames(f *testing.F) {
 		f.Add(AppendBody(w.End(), 1, []byte("body")))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		all, _ := frames(bytes.NewReader(data))
+		all, _ := frames(data)
 		for _, frame := range append(all, Frame{Payload: data}) {
 			_, _ = ParseFields(string(frame.Payload))
 			var c Content
