@@ -1,0 +1,114 @@
+// Package journaltest has a log in memory, whose writes a test can hold back,
+// fail or lose. It is not API.
+package journaltest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+)
+
+// A Disk is a journal.Log that outlives the journals opened on it.
+type Disk struct {
+	mu      sync.Mutex
+	purged  uint64
+	records [][]byte
+	gate    chan struct{}
+	failure error
+}
+
+// Hold keeps appends waiting until the returned function is called.
+func (d *Disk) Hold() (release func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	gate := make(chan struct{})
+	d.gate = gate
+	return sync.OnceFunc(func() { close(gate) })
+}
+
+// Fail makes appends return err; nil ends that.
+func (d *Disk) Fail(err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.failure = err
+}
+
+// Snapshot returns what a power cut would leave now.
+func (d *Disk) Snapshot() *Disk {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return &Disk{purged: d.purged, records: slices.Clone(d.records)}
+}
+
+// Rewrite changes the stored records, as damage would.
+func (d *Disk) Rewrite(change func(records [][]byte) [][]byte) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.records = change(d.records)
+}
+
+// Size returns the bytes stored.
+func (d *Disk) Size() (size int) {
+	for _, record := range d.Snapshot().records {
+		size += len(record)
+	}
+	return size
+}
+
+// Bounds implements journal.Log.
+func (d *Disk) Bounds() (first, last uint64, err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.purged + 1, d.purged + uint64(len(d.records)), nil
+}
+
+// Append implements journal.Log.
+func (d *Disk) Append(seq uint64, record []byte) error {
+	d.mu.Lock()
+	gate := d.gate
+	d.mu.Unlock()
+	if gate != nil {
+		<-gate
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch next := d.purged + uint64(len(d.records)) + 1; {
+	case d.failure != nil:
+		return d.failure
+	case seq != next:
+		return fmt.Errorf("record %d offered where %d is next", seq, next)
+	case len(record) > 4<<20:
+		return errors.New("the record is over 4 MiB")
+	}
+	d.records = append(d.records, bytes.Clone(record))
+	return nil
+}
+
+// Read implements journal.Log.
+func (d *Disk) Read(first, last uint64, each func(seq uint64, record []byte) error) error {
+	d.mu.Lock()
+	purged, records := d.purged, d.records
+	d.mu.Unlock()
+	if first <= purged || last > purged+uint64(len(records)) {
+		return fmt.Errorf("records %d to %d are not all there", first, last)
+	}
+	for seq := first; seq <= last; seq++ {
+		if err := each(seq, records[seq-purged-1]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Purge implements journal.Log.
+func (d *Disk) Purge(before uint64) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.records, d.purged = slices.Clone(d.records[before-1-d.purged:]), before-1
+	return nil
+}
+
+// Close implements journal.Log. The records stay.
+func (d *Disk) Close() error { return nil }

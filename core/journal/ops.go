@@ -1,0 +1,147 @@
+package journal
+
+import (
+	"encoding/binary"
+	"slices"
+)
+
+// Content is an encoded message on its way in. The journal copies it.
+type Content struct {
+	Head, Body []byte
+	staged     *page
+}
+
+// Size returns the length of the encoded message.
+func (c *Content) Size() int { return len(c.Head) + len(c.Body) }
+
+// Large reports whether c should be staged before it is put.
+func (j *Journal) Large(c *Content) bool { return c.Size() > j.sizes.Inline }
+
+// Stage takes in a large message ahead of its Put. If it is durable, it goes to
+// disk a chunk at a time between other senders' batches. Stage lets go of the
+// lock. Call Unstage afterwards, whatever happens.
+func (j *Journal) Stage(c *Content, durable bool) error {
+	if !j.Large(c) {
+		return nil
+	}
+	var data []byte
+	j.unlocked(func() { data = slices.Concat(c.Head, c.Body) })
+	p := j.stage(c, data)
+	for at := 0; durable && at < len(data); {
+		previous := j.last
+		at = j.writeChunk(p, data, at)
+		for j.written < previous {
+			if err := j.await(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (j *Journal) stage(c *Content, data []byte) *page {
+	c.staged = j.newPage(data)
+	c.staged.refs, c.staged.staging = 1, true
+	return c.staged
+}
+
+// Unstage lets a staged message go, unless it has been put.
+func (j *Journal) Unstage(c *Content) {
+	if p := c.staged; p != nil {
+		c.staged, p.staging = nil, false
+		p.refs--
+		j.retire(p)
+	}
+}
+
+// Put stores a message once for all its places, and sets and holds their Refs.
+// Only durable entries are journalled; with none, the message stays in memory.
+func (j *Journal) Put(c *Content, places []Place) { j.put(c, places, false) }
+
+func (j *Journal) put(c *Content, places []Place, onDisk bool) {
+	durable := 0
+	for i := range places {
+		if places[i].Entry.Durable() {
+			durable++
+		}
+	}
+	if c.staged == nil && j.Large(c) {
+		j.stage(c, slices.Concat(c.Head, c.Body))
+		defer j.Unstage(c)
+	}
+	var ref Ref
+	switch {
+	case c.staged != nil:
+		ref = Ref{Page: c.staged.id, size: uint32(c.Size())}
+		if durable > 0 {
+			j.spill(c.staged)
+			j.startPut(opPutBlob, places, durable)
+			j.op = binary.AppendUvarint(binary.AppendUvarint(j.op, c.staged.records[0].first), uint64(c.Size()))
+			j.write()
+		}
+	case durable > 0 || onDisk:
+		j.startPut(opPut, places, durable)
+		j.op = binary.AppendUvarint(j.op, uint64(c.Size()))
+		j.reserve(len(j.op) + c.Size())
+		j.active.data = append(j.active.data, j.op...)
+		ref = j.active.add(c)
+	default:
+		ref = j.transientPage(c.Size()).add(c)
+	}
+	for i := range places {
+		places[i].Entry.Ref = ref
+		j.hold(ref)
+	}
+}
+
+func (j *Journal) startPut(op byte, places []Place, durable int) {
+	j.op = binary.AppendUvarint(append(j.op[:0], op), uint64(durable))
+	for i := range places {
+		if p := &places[i]; p.Entry.Durable() {
+			j.op = appendPlace(j.op, p.Queue, &p.Entry)
+		}
+	}
+}
+
+// MaxPlaces is how many queues one Put may name, so that it fits a record.
+const MaxPlaces = 40_000
+
+// Link gives to the message of from, without writing it again, and holds its Ref.
+// The new entry may be durable only if from is.
+func (j *Journal) Link(queue uint64, from *Entry, to *Place) {
+	to.Entry.Ref = from.Ref
+	j.hold(from.Ref)
+	if to.Entry.Durable() {
+		j.op = appendPlace(appendKey(append(j.op[:0], opLink), queue, from.Key()), to.Queue, &to.Entry)
+		j.write()
+	}
+}
+
+// Update records an entry's new state.
+func (j *Journal) Update(queue uint64, e *Entry) {
+	if e.Durable() {
+		j.op = appendPlace(append(j.op[:0], opUpdate), queue, e)
+		j.write()
+	}
+}
+
+// Remove records that an entry is gone. The owner also calls Release.
+func (j *Journal) Remove(queue uint64, e *Entry) {
+	if e.Durable() {
+		j.op = appendKey(append(j.op[:0], opRemove), queue, e.Key())
+		j.write()
+	}
+}
+
+// MaxKept is how many entries a Clear may spare.
+const MaxKept = 100_000
+
+// Clear records that all of a queue's entries but keep are gone. The owner also
+// calls Release for each.
+func (j *Journal) Clear(queue uint64, keep []Key) {
+	j.op = binary.AppendUvarint(binary.AppendUvarint(append(j.op[:0], opClear), queue), uint64(len(keep)))
+	for _, key := range keep {
+		j.op = append(binary.AppendUvarint(j.op, key.ID), key.Priority)
+	}
+	j.write()
+}

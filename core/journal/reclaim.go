@@ -1,0 +1,259 @@
+package journal
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"runtime"
+	"slices"
+	"time"
+)
+
+// An extent is a run of records that belong to one page. Extents lie in log
+// order, and a purge ends between two of them.
+type extent struct {
+	first uint64
+	size  int64
+	page  *page
+}
+
+func (x extent) live() int64 {
+	if p := x.page; p.staging || p.live >= int64(p.size) {
+		return x.size
+	}
+	return x.size * x.page.live / int64(x.page.size)
+}
+
+// Press asks for space now, even if that takes more copying than usual.
+func (j *Journal) Press() {
+	j.pressed = true
+	j.tidy()
+}
+
+func (j *Journal) tidy() {
+	select {
+	case j.untidy <- struct{}{}:
+	default:
+	}
+}
+
+// reclaim runs when a page fills, and once a second.
+func (j *Journal) reclaim() {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	var lastTick uint64
+	for {
+		ticked := false
+		select {
+		case <-j.stop:
+			return
+		case <-j.untidy:
+		case <-ticker.C:
+			ticked = true
+		}
+		j.mu.Lock()
+		// A purge stalls the log for a moment, so a busy journal saves up for a large one.
+		gain := int64(j.sizes.Purge)
+		if ticked && lastTick == j.last {
+			gain /= 16
+		} else if ticked {
+			lastTick = j.last
+		}
+		j.spillExcess()
+		j.evict()
+		if err := j.compact(gain); err != nil {
+			j.fail(err)
+		}
+		j.mu.Unlock()
+	}
+}
+
+// compact purges as long as that frees gain bytes at a fair price.
+func (j *Journal) compact(gain int64) error {
+	tolerated := int64(2) // copying starts when over this part of the journal is garbage
+	if j.pressed {
+		j.pressed, gain, tolerated = false, int64(j.sizes.Inline), 8
+		if p := j.active; p != nil && int64(len(p.data))-p.live >= gain {
+			j.seal()
+		}
+	}
+	// Stopping at today's end keeps a round from copying its own copies.
+	for end := j.last; j.err == nil && !j.closing; j.spillExcess() {
+		n := j.plan(end, gain, tolerated)
+		if n == 0 {
+			return nil
+		}
+		if err := j.evacuate(j.extents[:n:n]); err != nil {
+			return err
+		}
+		if purged, err := j.purge(n); !purged {
+			return err
+		}
+	}
+	return nil
+}
+
+// plan returns how many extents to clear out.
+func (j *Journal) plan(end uint64, gain, tolerated int64) int {
+	var size, live, cheapSize int64
+	var cheap, affordable int
+	for i, x := range j.extents {
+		next := j.last + 1
+		if i+1 < len(j.extents) {
+			next = j.extents[i+1].first
+		}
+		if x.page == j.active || x.page.staging || next > min(end, j.written)+1 || live > int64(j.sizes.Purge/2) {
+			break
+		}
+		size, live, affordable = size+x.size, live+x.live(), i+1
+		if live*64 <= size {
+			cheap, cheapSize = i+1, size
+		}
+	}
+	if cheapSize >= gain {
+		return cheap
+	}
+	garbage := j.size
+	for _, x := range j.extents {
+		garbage -= x.live()
+	}
+	if garbage >= 2*gain && garbage*tolerated > j.size {
+		return affordable
+	}
+	return 0
+}
+
+// A resident is an entry whose message is on a page that is being cleared out.
+type resident struct {
+	ref   Ref
+	queue uint64
+	key   Key
+}
+
+// evacuate copies forward all that still lives in the extents, a message at a time.
+func (j *Journal) evacuate(extents []extent) error {
+	pages := map[uint32]bool{}
+	var newest uint32
+	for _, x := range extents {
+		if err := j.copyItems(x.page); err != nil {
+			return err
+		}
+		if x.page.refs > 0 {
+			pages[x.page.id], newest = true, max(newest, x.page.id)
+		}
+	}
+	if len(pages) == 0 {
+		return nil
+	}
+	var residents []resident
+	j.owner.Older(newest, func(queue uint64, e *Entry) {
+		if pages[e.Ref.Page] {
+			residents = append(residents, resident{e.Ref, queue, e.Key()})
+		}
+	})
+	j.unlocked(func() {
+		slices.SortFunc(residents, func(a, b resident) int {
+			return cmp.Or(cmp.Compare(a.ref.Page, b.ref.Page), cmp.Compare(a.ref.at, b.ref.at))
+		})
+	})
+	var from *page
+	var data []byte
+	for copied := 0; len(residents) > 0 && !j.closing; copied++ {
+		ref, sharers := residents[0].ref, 1
+		for sharers < min(len(residents), MaxPlaces) && residents[sharers].ref == ref {
+			sharers++
+		}
+		if p := j.page(ref.Page); p != from {
+			// Reading past the cache leaves it to the consumers.
+			if from, data = p, nil; p != nil {
+				if data = p.data; data == nil {
+					data = j.read(p)
+				}
+			}
+		}
+		if data != nil {
+			if err := j.copyMessage(data[ref.at:ref.at+ref.size], residents[:sharers]); err != nil {
+				return err
+			}
+		}
+		residents = residents[sharers:]
+		if err := j.pace(copied); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pace lets senders and the disk in between copies.
+func (j *Journal) pace(copied int) error {
+	if copied%256 == 255 {
+		j.unlocked(runtime.Gosched)
+	}
+	return j.Throttle()
+}
+
+func (j *Journal) copyItems(p *page) error {
+	for i, it := range p.items {
+		if it.page != p {
+			continue
+		}
+		j.Set(it.table, it.key, it.value)
+		if err := j.pace(i); err != nil {
+			return err
+		}
+	}
+	p.items = nil
+	return nil
+}
+
+func (j *Journal) copyMessage(data []byte, sharers []resident) error {
+	content := Content{Body: data}
+	defer j.Unstage(&content)
+	if err := j.Stage(&content, true); err != nil {
+		return err
+	}
+	old := sharers[0].ref
+	places := make([]Place, 0, len(sharers))
+	for _, r := range sharers {
+		if e := j.owner.Find(r.queue, r.key); e != nil && e.Ref == old {
+			places = append(places, Place{r.queue, *e})
+		}
+	}
+	if len(places) > 0 {
+		j.put(&content, places, true)
+	}
+	for _, place := range places {
+		j.owner.Find(place.Queue, place.Entry.Key()).Ref = place.Entry.Ref
+		j.Release(old)
+	}
+	return nil
+}
+
+// purge drops those of the first n extents that are dead, once what killed them
+// is synced, and reports whether that was all of them.
+func (j *Journal) purge(n int) (bool, error) {
+	dead := 0
+	for dead < n && j.extents[dead].page.live == 0 {
+		dead++
+	}
+	if dead == 0 || j.closing {
+		return false, nil
+	}
+	j.reserve(0) // so that an extent follows the dead ones
+	floor := j.extents[dead].first
+	j.op = binary.AppendUvarint(append(j.op[:0], opFloor), floor)
+	j.write()
+	err := j.Wait(j.Tail())
+	if err == nil {
+		j.unlocked(func() { err = j.log.Purge(floor) })
+	}
+	if err != nil {
+		return false, fmt.Errorf("purging before record %d: %w", floor, err)
+	}
+	for _, x := range j.extents[:dead] {
+		j.size -= x.size
+		j.budget.disk.Add(-x.size)
+	}
+	j.extents = slices.Delete(j.extents, 0, dead)
+	return dead == n, nil
+}

@@ -1,0 +1,85 @@
+package journal
+
+import (
+	"iter"
+	"strings"
+)
+
+// Tables hold all that is not a message: definitions, source keys, counters. An
+// item pins the page that it was written in and is copied forward as a message
+// is, so there is no separate checkpoint.
+
+// MaxItemSize bounds the key and value of an item together.
+const MaxItemSize = 512 << 10
+
+type item struct {
+	table, key, value string
+	page              *page // nil once unset
+}
+
+func (it *item) size() int64 { return int64(len(it.table) + len(it.key) + len(it.value) + 16) }
+
+// Get returns the value of a key.
+func (j *Journal) Get(table, key string) (string, bool) {
+	if it := j.tables[table][key]; it != nil {
+		return it.value, true
+	}
+	return "", false
+}
+
+// All yields a table's keys and values in no order. The table may change meanwhile.
+func (j *Journal) All(table string) iter.Seq2[string, string] {
+	return func(yield func(key, value string) bool) {
+		for _, it := range j.tables[table] {
+			if !yield(it.key, it.value) {
+				return
+			}
+		}
+	}
+}
+
+// Set records the value of a key.
+func (j *Journal) Set(table, key, value string) {
+	j.op = appendText(appendText(appendText(append(j.op[:0], opSet), table), key), value)
+	j.write()
+	j.set(table, key, value, j.active)
+}
+
+// Unset records that a key is gone.
+func (j *Journal) Unset(table, key string) {
+	if j.unset(table, key) {
+		j.op = appendText(appendText(append(j.op[:0], opUnset), table), key)
+		j.write()
+	}
+}
+
+func (j *Journal) set(table, key, value string, p *page) {
+	it := j.tables[table][key]
+	if it == nil {
+		it = &item{table: table, key: strings.Clone(key)}
+		if j.tables[table] == nil {
+			j.tables[table] = map[string]*item{}
+		}
+		j.tables[table][it.key] = it
+	} else {
+		it.page.live -= it.size()
+	}
+	if it.page != p {
+		it.page, p.items = p, append(p.items, it)
+	}
+	it.value = strings.Clone(value)
+	p.live += it.size()
+}
+
+func (j *Journal) unset(table, key string) bool {
+	it := j.tables[table][key]
+	if it == nil {
+		return false
+	}
+	it.page.live -= it.size()
+	*it = item{}
+	if delete(j.tables[table], key); len(j.tables[table]) == 0 {
+		delete(j.tables, table)
+	}
+	return true
+}

@@ -1,0 +1,128 @@
+package queue
+
+import (
+	"slices"
+
+	"github.com/sluicemq/sluice/core/internal/minheap"
+)
+
+// A Cursor is one consumer's way through a queue. It looks at each entry once,
+// so a selective consumer never rescans a backlog: an entry that becomes Ready
+// behind the cursor is offered to it by id.
+type Cursor struct {
+	// Passing cursors keep a group only while they hold one of its messages.
+	Passing bool
+
+	places []place // by lane index
+	groups int
+}
+
+type place struct {
+	next    uint64           // entries from this id on have not been looked at
+	offered minheap.Heap[id] // ids below next; some may no longer be Ready
+}
+
+type id uint64
+
+func (i id) Rank() uint64 { return uint64(i) }
+
+// maxOffered bounds the memory of a cursor that is not being moved.
+const maxOffered = 4096
+
+// Groups returns how many groups belong to the cursor.
+func (c *Cursor) Groups() int { return c.groups }
+
+func (c *Cursor) place(l *lane) *place {
+	for len(c.places) <= l.index {
+		c.places = append(c.places, place{})
+	}
+	return &c.places[l.index]
+}
+
+// Attach starts a cursor at the front of the queue.
+func (q *Queue) Attach(c *Cursor) { q.cursors = append(q.cursors, c) }
+
+// Detach ends a cursor. Its groups are free once their messages have come back.
+func (q *Queue) Detach(c *Cursor) {
+	q.cursors = slices.DeleteFunc(q.cursors, func(each *Cursor) bool { return each == c })
+	c.Passing = true
+	if c.groups == 0 {
+		return
+	}
+	for hash, g := range q.groups {
+		if g.owner == c {
+			q.review(hash, g)
+		}
+	}
+}
+
+// offer tells one cursor, or with nil all, that an entry has become Ready.
+func (q *Queue) offer(l *lane, entry uint64, only *Cursor) {
+	if only != nil {
+		only.place(l).offer(entry)
+		return
+	}
+	for _, c := range q.cursors {
+		c.place(l).offer(entry)
+	}
+}
+
+func (p *place) offer(entry uint64) {
+	if entry >= p.next {
+		return
+	}
+	if p.offered.Push(id(entry)); len(p.offered) > maxOffered {
+		*p = place{next: uint64(p.offered[0])}
+	}
+}
+
+// Next returns the first Ready entry that the cursor has not passed and whose
+// group is not another's, or nil. It returns the same one until that is taken,
+// passed or changed.
+func (q *Queue) Next(c *Cursor) *Entry {
+	for _, l := range q.lanes {
+		for l.ready > 0 {
+			e := c.place(l).candidate(l)
+			if e == nil {
+				break
+			}
+			if owner := q.Owner(e); owner == nil || owner == c {
+				return e
+			}
+			c.place(l).pass(e)
+		}
+	}
+	return nil
+}
+
+func (p *place) candidate(l *lane) *Entry {
+	for ; len(p.offered) > 0; p.offered.Pop() {
+		if e := l.find(uint64(p.offered[0])); e != nil && e.state == Ready {
+			return e
+		}
+	}
+	e := l.firstReady(p.next)
+	if p.next = l.newest + 1; e != nil {
+		p.next = e.ID
+	}
+	return e
+}
+
+func (p *place) pass(e *Entry) {
+	if len(p.offered) > 0 {
+		p.offered.Pop()
+	} else {
+		p.next = e.ID + 1
+	}
+}
+
+// Pass moves a cursor past the entry that Next returned, which it does not want.
+// If the entry's group is the cursor's, another consumer may take that over.
+func (q *Queue) Pass(c *Cursor, e *Entry) {
+	c.place(q.lane(e.Priority)).pass(e)
+	if q.Owner(e) == c {
+		g := q.groups[e.Group]
+		g.spurned = true
+		q.review(e.Group, g)
+	}
+}

@@ -1,0 +1,131 @@
+package queue
+
+import (
+	"github.com/sluicemq/sluice/core/internal/minheap"
+	"github.com/sluicemq/sluice/core/journal"
+)
+
+// maxIdleGroups is how many groups with no message a queue remembers the consumer of.
+const maxIdleGroups = 100_000
+
+// A group is delivered in the order of arrival, whatever the priorities, and to
+// one consumer at a time. Only its first queued entry can be Ready.
+type group struct {
+	queued   minheap.Heap[member] // may hold entries that have left
+	size     int                  // entries that are queued or in flight
+	inFlight int
+	ready    journal.Key // zero if none is
+	owner    *Cursor
+	spurned  bool // the owner's selector has passed over the Ready entry
+	idle     bool
+}
+
+type member journal.Key
+
+func (m member) Rank() uint64 { return m.ID }
+
+// Owner returns the cursor that the entry's group belongs to, or nil.
+func (q *Queue) Owner(e *Entry) *Cursor {
+	if e.Group == 0 {
+		return nil
+	}
+	return q.groups[e.Group].owner
+}
+
+// SetUnitOfOrder says whether a group may have only one message in flight.
+func (q *Queue) SetUnitOfOrder(on bool) {
+	if q.unitOfOrder != on {
+		q.unitOfOrder = on
+		for hash, g := range q.groups {
+			q.review(hash, g)
+		}
+	}
+}
+
+func (q *Queue) moveInGroup(l *lane, c *chunk, e *Entry, s State, by *Cursor) {
+	g := q.groups[e.Group]
+	if g == nil {
+		if q.groups == nil {
+			q.groups = map[uint64]*group{}
+		}
+		g = &group{}
+		q.groups[e.Group] = g
+	}
+	if s == Ready {
+		s = Waiting // until review finds that it is first
+	}
+	if e.state == Ready {
+		g.ready = journal.Key{}
+	}
+	if s.Queued() && !e.state.Queued() {
+		g.queued.Push(member(e.Key()))
+	}
+	g.tally(e.state, -1)
+	g.tally(s, +1)
+	if by != nil && g.owner == nil {
+		g.owner = by
+		by.groups++
+	}
+	q.count(l, c, e, s)
+	q.review(e.Group, g)
+}
+
+func (g *group) tally(s State, n int) {
+	if s == Unacked {
+		g.inFlight += n
+	}
+	if s == Unacked || s.Queued() {
+		g.size += n
+	}
+}
+
+// review restores a group's rules after any change.
+func (q *Queue) review(hash uint64, g *group) {
+	freed := g.owner != nil && g.inFlight == 0 &&
+		(g.owner.Passing || g.spurned || g.size == 0 && !g.idle && q.idleGroups >= maxIdleGroups)
+	if freed {
+		g.owner.groups--
+		g.owner, g.spurned = nil, false
+	}
+	if idle := g.size == 0 && g.owner != nil; idle != g.idle {
+		if g.idle = idle; idle {
+			q.idleGroups++
+		} else {
+			q.idleGroups--
+		}
+	}
+	if g.size == 0 {
+		if g.queued = nil; g.owner == nil {
+			delete(q.groups, hash)
+		}
+		return
+	}
+
+	first := q.firstOf(g)
+	if first != nil && (first.state == Delayed || q.unitOfOrder && g.inFlight > 0) {
+		first = nil
+	}
+	if g.ready.ID != 0 && (first == nil || first.ID != g.ready.ID) {
+		q.recount(q.Find(g.ready), Waiting)
+		g.ready = journal.Key{}
+	}
+	if first != nil && (first.state == Waiting || freed) {
+		g.ready = first.Key()
+		q.offer(q.recount(first, Ready), first.ID, g.owner)
+	}
+}
+
+func (q *Queue) firstOf(g *group) *Entry {
+	for ; len(g.queued) > 0; g.queued.Pop() {
+		if e := q.Find(journal.Key(g.queued[0])); e != nil && e.state.Queued() {
+			return e
+		}
+	}
+	return nil
+}
+
+func (q *Queue) recount(e *Entry, s State) *lane {
+	l := q.lane(e.Priority)
+	q.count(l, l.chunks[l.locate(e.ID)], e, s)
+	return l
+}
