@@ -1,0 +1,126 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+)
+
+const (
+	maxRecord = 4 << 20
+
+	// patience is how long a request may go unanswered before the disk counts as failed.
+	patience = time.Minute
+	never    = 100 * 365 * 24 * time.Hour
+)
+
+// engine is one run of the embedded server. A write error sticks to a stream,
+// and an unanswered append may still land, so after either the engine is
+// finished: the store stops it and starts another.
+type engine struct {
+	server *server.Server
+	log    *serverLog
+	alive  context.Context
+	fail   context.CancelCauseFunc
+}
+
+func startEngine(f folder, log *slog.Logger) (*engine, error) {
+	srv, err := server.NewServer(&server.Options{
+		ServerName: "sluice",
+		DontListen: true,
+		NoSigs:     true,
+		JetStream:  true,
+		StoreDir:   string(f),
+		SyncAlways: true,
+		// The default is a share of the space that is free at start. Refusing
+		// senders is the broker's job, and acknowledgements must always fit.
+		JetStreamMaxStore:      1 << 60,
+		DisableJetStreamBanner: true,
+		MaxPayload:             maxRecord + 1024,
+		MaxClosedClients:       1,
+		// A link is read only while it awaits an answer, and cannot go stale.
+		PingInterval:          never,
+		DisableShortFirstPing: true,
+		WriteDeadline:         never,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("start storage in %s: %w", f, err)
+	}
+	e := &engine{server: srv}
+	e.alive, e.fail = context.WithCancelCause(context.Background())
+	e.log = &serverLog{log: log.With("part", "jetstream"), fail: e.fail}
+	srv.SetLoggerV2(e.log, false, false, false)
+	srv.Start()
+	if e.failure() == nil && !srv.ReadyForConnections(patience) {
+		e.fail(errors.New("the server did not become ready"))
+	}
+	if err := e.failure(); err != nil {
+		e.stop()
+		return nil, fmt.Errorf("start storage in %s: %w", f, err)
+	}
+	return e, nil
+}
+
+// failure says why the engine is finished, or is nil.
+func (e *engine) failure() error { return context.Cause(e.alive) }
+
+// stop returns once nothing more can be written: closing a stream waits for a
+// write in progress, however long the disk takes, and refuses those behind it.
+func (e *engine) stop() {
+	e.fail(errClosed)
+	e.server.Shutdown()
+	e.server.WaitForShutdown()
+}
+
+// complaintAbout gives the server's latest warning that names a stream.
+func (e *engine) complaintAbout(stream string) string {
+	e.log.mu.Lock()
+	defer e.log.mu.Unlock()
+	for _, text := range slices.Backward(e.log.recent) {
+		if strings.Contains(text, stream) {
+			return text
+		}
+	}
+	return "the log has the cause"
+}
+
+// serverLog passes the server's log to ours, and watches it: a failed write
+// gets no reply, and shows nowhere else.
+type serverLog struct {
+	log  *slog.Logger
+	fail context.CancelCauseFunc
+
+	mu     sync.Mutex
+	recent []string
+}
+
+const recentComplaints = 100
+
+func (l *serverLog) Tracef(string, ...any) {}
+func (l *serverLog) Debugf(string, ...any) {}
+
+func (l *serverLog) Noticef(format string, args ...any) {
+	l.log.Debug(strings.TrimSpace(fmt.Sprintf(format, args...)))
+}
+
+func (l *serverLog) Warnf(format string, args ...any)  { l.complain(slog.LevelWarn, format, args) }
+func (l *serverLog) Errorf(format string, args ...any) { l.complain(slog.LevelError, format, args) }
+func (l *serverLog) Fatalf(format string, args ...any) { l.fail(fmt.Errorf(format, args...)) }
+
+func (l *serverLog) complain(level slog.Level, format string, args []any) {
+	text := strings.TrimSpace(fmt.Sprintf(format, args...))
+	l.log.Log(context.Background(), level, text)
+	if strings.Contains(text, "critical write error") || strings.Contains(text, "disabling JetStream") {
+		l.fail(errors.New(text))
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.recent = append(l.recent[max(0, len(l.recent)-recentComplaints):], text)
+}

@@ -1,0 +1,13 @@
+//go:build unix
+
+package store
+
+import "golang.org/x/sys/unix"
+
+func freeBytes(dir string) (int64, error) {
+	var volume unix.Statfs_t
+	if err := unix.Statfs(dir, &volume); err != nil {
+		return 0, err
+	}
+	return int64(volume.Bavail) * int64(volume.Bsize), nil //nolint:unconvert // The field types differ between systems.
+}

@@ -1,0 +1,160 @@
+package store
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/nats-io/nats-server/v2/server"
+)
+
+// The server holds appends back while it gathers a batch, and keeps several
+// copies of it on the way, so batches are modest. The last record may overshoot.
+const (
+	batchBytes   = 1 << 20
+	batchRecords = 2048
+)
+
+// batch holds consecutive records, end to end.
+type batch struct {
+	data []byte
+	ends []int
+}
+
+var batches = sync.Pool{New: func() any { return new(batch) }}
+
+func (l *hostLog) Read(first, last uint64, each func(seq uint64, record []byte) error) error {
+	if first > last {
+		return nil
+	}
+	r := reader{log: l, last: last}
+	defer r.hangUp()
+	b := batches.Get().(*batch)
+	defer batches.Put(b)
+	for seq := first; seq <= last; {
+		if err := r.fetch(seq, b); err != nil {
+			return err
+		}
+		start := 0
+		for _, end := range b.ends {
+			if err := each(seq, b.data[start:end:end]); err != nil {
+				return err
+			}
+			seq, start = seq+1, end
+		}
+	}
+	return nil
+}
+
+// reader fetches a range by batched direct gets, on a link of its own.
+type reader struct {
+	log  *hostLog
+	last uint64
+	link *link // when set, the next batch has been asked for
+	// single is set once a batch has had a gap, to find the record at fault.
+	single bool
+}
+
+func (r *reader) hangUp() {
+	if r.link != nil {
+		r.link.close()
+		r.link = nil
+	}
+}
+
+// fetch fills b with at least one record, starting at from.
+func (r *reader) fetch(from uint64, b *batch) error {
+	l := r.log
+	if err := l.holds(from, r.last); err != nil {
+		return l.readError(from, err)
+	}
+	l.tail.wake()
+	if r.link == nil && l.tail.fetch(from, r.last, b) {
+		return nil
+	}
+	whole, err := r.exchange(from, b)
+	if err != nil && r.link != nil && r.link.engine.failure() != nil {
+		r.hangUp() // A write has failed, perhaps another host's. The next engine can answer.
+		whole, err = r.exchange(from, b)
+	}
+	if err == nil && !whole && !r.single {
+		r.hangUp()
+		r.single = true
+		whole, err = r.exchange(from, b)
+	}
+	if err == nil && !whole {
+		if err = l.holds(from, r.last); err == nil { // It was not purged meanwhile.
+			return l.store.damaged(l.host, fmt.Sprintf("record %d is missing or fails its checksum", from))
+		}
+	}
+	if err != nil {
+		return l.readError(from, err)
+	}
+	return nil
+}
+
+func (l *hostLog) holds(first, last uint64) error {
+	oldest, newest, err := l.Bounds()
+	if err == nil && (first < oldest || last > newest) {
+		return fmt.Errorf("the journal holds records %d to %d, not %d to %d", oldest, newest, first, last)
+	}
+	return err
+}
+
+func (l *hostLog) readError(seq uint64, err error) error {
+	return fmt.Errorf("read record %d of virtual host %q in %s: %w", seq, l.host.name, l.store.folder, err)
+}
+
+// exchange receives one batch and says whether it is free of gaps. If so it
+// asks for the next, which the server gathers while the caller works on this one.
+func (r *reader) exchange(from uint64, b *batch) (whole bool, err error) {
+	if r.link == nil {
+		e, err := r.log.engine()
+		if err != nil {
+			return false, err
+		}
+		if r.link, err = e.dial(); err != nil {
+			return false, err
+		}
+		if err := r.ask(from); err != nil {
+			return false, err
+		}
+	}
+	r.link.watchdog.Reset(patience)
+	defer r.link.watchdog.Stop()
+	b.data, b.ends = b.data[:0], b.ends[:0]
+	var status string
+	for {
+		if b.data, status, err = r.link.receive(b.data); err != nil {
+			return false, err
+		}
+		if status != "" {
+			break
+		}
+		b.ends = append(b.ends, len(b.data))
+	}
+	if !strings.HasPrefix(status, "NATS/1.0 204") && !strings.HasPrefix(status, "NATS/1.0 404") {
+		return false, fmt.Errorf("JetStream answered %q", status)
+	}
+	// The server steps over what it cannot read. Sequences only rise, so the
+	// batch is whole exactly if it ends where the count says it should.
+	next := from + uint64(len(b.ends))
+	if next == from || !strings.HasSuffix(status, fmt.Sprintf("%s: %d", server.JSLastSequence, next-1)) {
+		return false, nil
+	}
+	if next > r.log.tail.below(r.last) {
+		r.hangUp()
+		return true, nil
+	}
+	return true, r.ask(next)
+}
+
+func (r *reader) ask(from uint64) error {
+	count := min(max(r.log.tail.below(r.last), from)-from, batchRecords-1) + 1
+	if r.single {
+		count = 1
+	}
+	// Without headers, which would cost more than a small record does.
+	request := fmt.Appendf(nil, `{"seq":%d,"batch":%d,"max_bytes":%d,"no_hdr":true}`, from, count, batchBytes)
+	return r.link.send(fmt.Sprintf(server.JSDirectMsgGetT, r.log.host.stream), nil, request)
+}
