@@ -1,0 +1,323 @@
+package selector
+
+import (
+	"slices"
+
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// A sort is what the parser can tell of an expression's type.
+type sort string
+
+const (
+	anything   sort = "a name"
+	aCondition sort = "a condition"
+	aNumber    sort = "a number"
+	aString    sort = "a string"
+)
+
+var (
+	comparisons = map[string]operator{
+		"=": opEqual, "<>": opUnequal, "!=": opUnequal, "<": opLess, "<=": opAtMost, ">": opGreater, ">=": opAtLeast,
+	}
+	additions       = map[string]operator{"+": opAdd, "-": opSubtract}
+	multiplications = map[string]operator{"*": opMultiply, "/": opDivide, "%": opRemainder}
+)
+
+// A parser has a method for each level of precedence, from OR down to a literal.
+type parser struct {
+	text  string
+	token token
+	end   int // of the token
+	depth int
+}
+
+func parse(text string) (root *node, bad *fault) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			var ours bool
+			if bad, ours = cause.(*fault); !ours {
+				panic(cause)
+			}
+		}
+	}()
+	p := &parser{text: text}
+	p.take()
+	root = p.disjunction()
+	if p.token.kind != endToken {
+		panic(p.expected("an operator"))
+	}
+	return need(aCondition, root, "a selector"), nil
+}
+
+func (p *parser) take() token {
+	taken := p.token
+	p.token, p.end = scan(p.text, p.end)
+	return taken
+}
+
+func (p *parser) at(symbol string) bool { return p.token.kind == symbolToken && p.token.text == symbol }
+
+func (p *parser) accept(symbol string) bool {
+	found := p.at(symbol)
+	if found {
+		p.take()
+	}
+	return found
+}
+
+func (p *parser) expect(symbol string) {
+	if !p.accept(symbol) {
+		panic(p.expected(symbol))
+	}
+}
+
+func (p *parser) expectString(what string) token {
+	if p.token.kind != stringToken {
+		panic(p.expected(what + " in single quotes"))
+	}
+	return p.take()
+}
+
+func (p *parser) expected(what string) *fault {
+	return refuse(p.token.offset, "expected %s, but found %s", what, p.token)
+}
+
+// descend counts one level of nesting, which bounds the stack here and in evaluation.
+func (p *parser) descend() {
+	if p.depth++; p.depth > maxDepth {
+		panic(refuse(p.token.offset, "the expression is nested over %d deep", maxDepth))
+	}
+}
+
+func (p *parser) nested(inner func() *node) *node {
+	p.descend()
+	defer func() { p.depth-- }()
+	return inner()
+}
+
+func need(want sort, n *node, user string) *node {
+	if n.sort == want || n.sort == anything {
+		return n
+	}
+	hint := ""
+	if n.op == opSubtract && n.operands[1].sort == anything {
+		hint = "; write a name that has hyphens in double quotes"
+	}
+	panic(refuse(n.offset, "%s needs %s, but this is %s%s", user, want, n.sort, hint))
+}
+
+func apply(op operator, result sort, operands ...*node) *node {
+	return &node{op: op, sort: result, offset: operands[0].offset, operands: operands}
+}
+
+func negateIf(negated bool, n *node) *node {
+	if negated {
+		return apply(opNot, aCondition, n)
+	}
+	return n
+}
+
+func (p *parser) disjunction() *node { return p.junction("OR", opOr, p.conjunction) }
+
+func (p *parser) conjunction() *node { return p.junction("AND", opAnd, p.negation) }
+
+func (p *parser) junction(keyword string, op operator, operand func() *node) *node {
+	first := operand()
+	if !p.at(keyword) {
+		return first
+	}
+	n := apply(op, aCondition, need(aCondition, first, keyword))
+	for p.accept(keyword) {
+		n.operands = append(n.operands, need(aCondition, operand(), keyword))
+	}
+	return n
+}
+
+func (p *parser) negation() *node {
+	if p.accept("NOT") {
+		return apply(opNot, aCondition, need(aCondition, p.nested(p.negation), "NOT"))
+	}
+	return p.predicate()
+}
+
+func (p *parser) predicate() *node {
+	left := p.sum()
+	if op, ok := comparisons[p.token.text]; ok && p.token.kind == symbolToken {
+		return p.comparison(left, op)
+	}
+	if p.accept("IS") {
+		negated := p.accept("NOT")
+		p.expect("NULL")
+		return negateIf(negated, apply(opIsNull, aCondition, left))
+	}
+	negated := p.accept("NOT")
+	switch {
+	case p.accept("BETWEEN"):
+		return p.between(left, negated)
+	case p.accept("IN"):
+		return negateIf(negated, p.in(left))
+	case p.accept("LIKE"):
+		return negateIf(negated, p.like(left))
+	case negated:
+		panic(p.expected("BETWEEN, IN or LIKE"))
+	}
+	return left
+}
+
+func (p *parser) comparison(left *node, op operator) *node {
+	symbol := p.take().text
+	right := p.sum()
+	switch {
+	case op != opEqual && op != opUnequal:
+		need(aNumber, left, symbol)
+		need(aNumber, right, symbol)
+	case right.sort != anything && left.op != opLiteral:
+		// JMS makes 1 = 'a' false, but a - b = 'a' is surely a mistake.
+		need(right.sort, left, "comparing with "+string(right.sort))
+	}
+	return apply(op, aCondition, left, right)
+}
+
+// between expands as JMS defines it. For a value that is no number, both forms are false.
+func (p *parser) between(value *node, negated bool) *node {
+	need(aNumber, value, "BETWEEN")
+	low := need(aNumber, p.sum(), "BETWEEN")
+	p.expect("AND")
+	high := need(aNumber, p.sum(), "BETWEEN")
+	if negated {
+		return apply(opOr, aCondition, apply(opLess, aCondition, value, low), apply(opGreater, aCondition, value, high))
+	}
+	return apply(opAnd, aCondition, apply(opAtLeast, aCondition, value, low), apply(opAtMost, aCondition, value, high))
+}
+
+func (p *parser) in(value *node) *node {
+	n := apply(opIn, aCondition, value)
+	p.expect("(")
+	for more := true; more; more = p.accept(",") {
+		item := p.nested(p.signed)
+		if item.op != opLiteral || item.sort == aCondition {
+			panic(refuse(item.offset, "IN needs a list of numbers, or of strings in single quotes"))
+		}
+		need(item.sort, value, "this list")
+		if text, isString := item.value.Text(); isString {
+			n.strings = append(n.strings, text)
+		} else {
+			n.operands = append(n.operands, item)
+		}
+	}
+	p.expect(")")
+	slices.Sort(n.strings)
+	return n
+}
+
+func (p *parser) like(value *node) *node {
+	n := apply(opLike, aCondition, need(aString, value, "LIKE"))
+	source, escape := p.expectString("a pattern"), noEscape
+	if p.accept("ESCAPE") {
+		t := p.expectString("a character")
+		characters := []rune(t.text)
+		if len(characters) != 1 {
+			panic(refuse(t.offset, "ESCAPE needs exactly one character"))
+		}
+		escape = characters[0]
+	}
+	var err error
+	if n.pattern, err = compilePattern(source.text, escape); err != nil {
+		panic(refuse(source.offset, "%v", err))
+	}
+	return n
+}
+
+func (p *parser) sum() *node { return p.arithmetic(additions, p.product) }
+
+func (p *parser) product() *node { return p.arithmetic(multiplications, p.signed) }
+
+func (p *parser) arithmetic(operators map[string]operator, operand func() *node) *node {
+	defer func(depth int) { p.depth = depth }(p.depth)
+	left := operand()
+	for {
+		op, ok := operators[p.token.text]
+		if !ok || p.token.kind != symbolToken {
+			return left
+		}
+		p.descend()
+		symbol := p.take().text
+		left = apply(op, aNumber, need(aNumber, left, symbol), need(aNumber, operand(), symbol))
+	}
+}
+
+func (p *parser) signed() *node {
+	if !p.at("-") && !p.at("+") {
+		return p.primary()
+	}
+	sign := p.take()
+	if p.token.kind == numberToken {
+		return literal(sign, aNumber, number(p.take(), sign.text == "-"))
+	}
+	factor := message.Int(1)
+	if sign.text == "-" {
+		factor = message.Int(-1)
+	}
+	return apply(opMultiply, aNumber, literal(sign, aNumber, factor), need(aNumber, p.nested(p.signed), sign.text))
+}
+
+func literal(t token, s sort, value message.Value) *node {
+	return &node{op: opLiteral, sort: s, offset: t.offset, value: value}
+}
+
+func (p *parser) primary() *node {
+	t := p.token
+	switch {
+	case t.kind == numberToken:
+		return literal(t, aNumber, number(p.take(), false))
+	case t.kind == stringToken:
+		return literal(t, aString, message.String(p.take().text))
+	case t.kind == nameToken || t.kind == quotedNameToken:
+		return p.name()
+	case p.accept("TRUE") || p.accept("FALSE"):
+		return literal(t, aCondition, message.Bool(t.text == "TRUE"))
+	case p.accept("("):
+		inner := p.nested(p.disjunction)
+		p.expect(")")
+		return inner
+	case p.at("NULL"):
+		panic(refuse(t.offset, "NULL is not a value; write IS NULL or IS NOT NULL"))
+	}
+	panic(p.expected("a name or a value"))
+}
+
+// name also reads the two forms of XPath, whose words JMS does not reserve.
+func (p *parser) name() *node {
+	t := p.take()
+	switch {
+	case t.kind == nameToken && spells(t.text, "XPATH") && p.token.kind == stringToken:
+		return xpathNode(t, opXPath, aCondition, p.take())
+	case t.kind == nameToken && t.text == "JMS_BEA_SELECT" && p.accept("("):
+		if syntax := p.expectString("the word xpath"); !spells(syntax.text, "xpath") {
+			panic(refuse(syntax.offset, "JMS_BEA_SELECT knows only 'xpath'"))
+		}
+		p.expect(",")
+		n := xpathNode(t, opXPathValue, anything, p.expectString("an XPath expression"))
+		p.expect(")")
+		return n
+	case p.at("("):
+		panic(refuse(t.offset, "%s is followed by (, but selectors have no functions", t))
+	case t.text == "":
+		panic(refuse(t.offset, "the name is empty; strings go in single quotes"))
+	}
+	if h, ok := headers[t.text]; ok {
+		return &node{op: opHeader, sort: anything, offset: t.offset, header: h}
+	}
+	if alias, ok := propertyAliases[t.text]; ok {
+		t.text = alias
+	}
+	return &node{op: opProperty, sort: anything, offset: t.offset, text: t.text, header: stompHeaders[t.text]}
+}
+
+func xpathNode(start token, op operator, result sort, expression token) *node {
+	if err := checkXPath(expression.text); err != nil {
+		panic(refuse(expression.offset, "bad XPath: %v", err))
+	}
+	return &node{op: op, sort: result, offset: start.offset, text: expression.text}
+}

@@ -1,0 +1,86 @@
+// Package selector parses and evaluates JMS message selectors (JMS 2.0, section
+// 3.8.1). It knows messages, and nothing of queues. It is not API.
+package selector
+
+import (
+	"fmt"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/sluicemq/sluice/core/message"
+)
+
+const (
+	maxLength = 64 << 10
+	maxDepth  = 100
+	// maxBody bounds what one message can cost, since callers may hold a lock.
+	maxBody = 1 << 20
+)
+
+// A Subject is a message, with what the queue that holds it knows about it.
+type Subject struct {
+	Message     *message.Message
+	ID          uint64    // JMSMessageID, if the message has no ID
+	Deliveries  int       // JMSXDeliveryCount
+	Redelivered bool      // JMSRedelivered
+	State       string    // JMS_SLUICE_State
+	Due         time.Time // JMSDeliveryTime, if not zero
+}
+
+// A Selector is a parsed condition. It is safe for concurrent use. A nil or zero
+// Selector matches every message.
+type Selector struct {
+	text string
+	root *node
+}
+
+// Parse reads a selector. As in JMS, blank text is no selector, and gives nil.
+func Parse(text string) (*Selector, error) {
+	if len(text) > maxLength {
+		return nil, fmt.Errorf("invalid selector: it has %d bytes, and the limit is %d", len(text), maxLength)
+	}
+	if strings.TrimSpace(text) == "" {
+		return nil, nil //nolint:nilnil // nil is the selector that matches everything
+	}
+	// The tree refers to the text, which may lie in a connection's buffer.
+	text = strings.Clone(text)
+	root, bad := parse(text)
+	if bad != nil {
+		return nil, fmt.Errorf("invalid selector at character %d: %s", utf8.RuneCountInString(text[:bad.offset])+1, bad.cause)
+	}
+	return &Selector{text, root}, nil
+}
+
+// Matches reports whether the selector is true of a message, as opposed to false
+// or unknown. It allocates only to evaluate XPath.
+func (s *Selector) Matches(subject *Subject) bool {
+	if s == nil || s.root == nil {
+		return true
+	}
+	var work scratch
+	return s.root.condition(subject, &work) == yes
+}
+
+// String returns the text that was parsed.
+func (s *Selector) String() string {
+	if s == nil {
+		return ""
+	}
+	return s.text
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (s *Selector) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *Selector) UnmarshalText(text []byte) error {
+	parsed, err := Parse(string(text))
+	if err != nil {
+		return err
+	}
+	if *s = (Selector{}); parsed != nil {
+		*s = *parsed
+	}
+	return nil
+}
