@@ -18,7 +18,7 @@ import (
 
 // Patience bounds every wait. It is long because it only matters to a test that
 // is about to fail, and tests must pass on an overloaded machine.
-const Patience = 2 * time.Minute
+var Patience = 2 * time.Minute
 
 // T is the part of testing.TB that this package uses.
 type T interface {

@@ -1,0 +1,103 @@
+version: "2"
+
+run:
+  build-tags: [interop]
+  allow-serial-runners: true
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+formatters:
+  enable: [gofmt]
+
+linters:
+  default: none
+  enable: [depguard, errcheck, govet, ineffassign, misspell, staticcheck, unused]
+
+  exclusions:
+    rules:
+      # A Close that matters, such as that of a file just written, is checked by hand.
+      - linters: [errcheck]
+        text: "Error return value of `(.*\\.)?Close` is not checked"
+
+  settings:
+    errcheck:
+      exclude-functions:
+        - fmt.Fprint
+        - fmt.Fprintf
+        - fmt.Fprintln
+        # These keep their first error, which Flush returns.
+        - (*bufio.Writer).Write
+        - (*bufio.Writer).WriteByte
+        - (*bufio.Writer).WriteString
+        # These fail only on a closed connection, as the next read or write then does.
+        - (*net.conn).SetDeadline
+        - (net.Conn).SetDeadline
+        - (net.Conn).SetReadDeadline
+        - (net.Conn).SetWriteDeadline
+
+    # Imports point one way: cmd → gateway → protocols, bridges, acquisition,
+    # distribution → core. A test may build on a higher layer.
+    depguard:
+      rules:
+        product:
+          files: ["!$test", "!${base-path}/integration/**"]
+          deny:
+            - {pkg: github.com/sluicemq/sluice/integration, desc: the product does not import its tests}
+        core:
+          files: ["${base-path}/core/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/sluicemq/sluice/core, github.com/sluicemq/sluice/endpoint]
+          deny:
+            - {pkg: github.com/sluicemq/sluice, desc: core imports no layer above it}
+            - {pkg: github.com/goccy/go-yaml, desc: core knows no YAML}
+            - {pkg: github.com/nats-io/nats-server, desc: gateway owns the NATS server}
+        storage:
+          files: ["${base-path}/core/**", "!${base-path}/core/journal/**", "!$test"]
+          deny:
+            - {pkg: github.com/nats-io, desc: only core/journal knows how data is stored}
+        endpoint:
+          files: ["${base-path}/endpoint/**", "!$test"]
+          deny:
+            - {pkg: github.com/sluicemq/sluice, desc: endpoint imports nothing of ours}
+        internal:
+          files: ["${base-path}/internal/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/sluicemq/sluice/core, github.com/sluicemq/sluice/endpoint, github.com/sluicemq/sluice/internal]
+          deny:
+            - {pkg: github.com/sluicemq/sluice, desc: internal imports only core and endpoint}
+        client:
+          files: ["${base-path}/client/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/sluicemq/sluice/client
+            - github.com/sluicemq/sluice/core/message
+            - github.com/sluicemq/sluice/internal/wire
+          deny:
+            - {pkg: github.com/sluicemq/sluice, desc: client pulls in no server code}
+        protocols:
+          files: ["${base-path}/protocols/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/sluicemq/sluice/core, github.com/sluicemq/sluice/internal, github.com/sluicemq/sluice/protocols]
+          deny:
+            - {pkg: github.com/sluicemq/sluice, desc: protocols import only core and internal}
+        acquisition:
+          files: ["${base-path}/acquisition/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/sluicemq/sluice/core, github.com/sluicemq/sluice/endpoint, github.com/sluicemq/sluice/internal, github.com/sluicemq/sluice/acquisition]
+          deny:
+            - {pkg: github.com/sluicemq/sluice, desc: acquisition imports only core and shared packages}
+        distribution:
+          files: ["${base-path}/distribution/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/sluicemq/sluice/core, github.com/sluicemq/sluice/endpoint, github.com/sluicemq/sluice/internal, github.com/sluicemq/sluice/distribution]
+          deny:
+            - {pkg: github.com/sluicemq/sluice, desc: distribution imports only core and shared packages}
+        bridges:
+          files: ["${base-path}/bridges/**", "!$test"]
+          deny:
+            - {pkg: github.com/sluicemq/sluice/gateway, desc: gateway imports bridges}
+            - {pkg: github.com/sluicemq/sluice/protocols, desc: share a codec through internal/wire}
+            - {pkg: github.com/sluicemq/sluice/acquisition/, desc: bridges use the source contract and no source}
+            - {pkg: github.com/sluicemq/sluice/distribution/, desc: bridges use the sink contract and no sink}
