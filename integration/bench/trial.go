@@ -1,0 +1,94 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
+)
+
+var errInterrupted = errors.New("interrupted")
+
+// A trial is one measurement. It stands in for *testing.T before hubtest.
+type trial struct {
+	mu       sync.Mutex
+	err      error
+	cleanups []func()
+}
+
+// try runs measure, and cleans up after it however it ends.
+func try(interrupt <-chan os.Signal, measure func(*trial)) error {
+	t, done := &trial{}, make(chan struct{})
+	go func() {
+		defer close(done)
+		measure(t)
+	}()
+	select {
+	case <-done:
+		t.cleanUp()
+		return t.err
+	case <-interrupt:
+		t.cleanUp()
+		return errInterrupted
+	}
+}
+
+func (t *trial) cleanUp() {
+	t.mu.Lock()
+	cleanups := t.cleanups
+	t.mu.Unlock()
+	for _, cleanup := range slices.Backward(cleanups) {
+		cleanup()
+	}
+}
+
+func (t *trial) Helper() {}
+
+func (t *trial) Cleanup(cleanup func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.cleanups = append(t.cleanups, cleanup)
+}
+
+func (t *trial) TempDir() string {
+	parent, err := filepath.Abs(*dir)
+	t.check(err)
+	t.check(os.MkdirAll(parent, 0o755))
+	path, err := os.MkdirTemp(parent, "bench-")
+	t.check(err)
+	t.Cleanup(func() {
+		if err := os.RemoveAll(path); err != nil {
+			log.Print(err)
+		}
+	})
+	return path
+}
+
+func (t *trial) Failed() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.err != nil
+}
+
+func (t *trial) Logf(format string, args ...any) { log.Printf(format, args...) }
+
+func (t *trial) Errorf(format string, args ...any) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.err = errors.Join(t.err, fmt.Errorf(format, args...))
+}
+
+func (t *trial) Fatalf(format string, args ...any) {
+	t.Errorf(format, args...)
+	runtime.Goexit()
+}
+
+func (t *trial) check(err error) {
+	if err != nil {
+		t.Fatalf("%w", err)
+	}
+}

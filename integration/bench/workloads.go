@@ -1,0 +1,42 @@
+package main
+
+// A workload is measured on Sluice and on each of its peers.
+type workload struct {
+	name  string // for -workloads
+	title string
+	peers []contender
+	long  bool // left out of the default run, which stays under five minutes
+	// measure returns the same figures, in the same order, for every broker.
+	measure func(*trial, broker) []figure
+}
+
+var workloads = []workload{
+	{
+		name: "amqp", title: "AMQP, 1 KiB", peers: []contender{quorum, classic},
+		measure: load{protocol: "amqp", messages: 150_000}.throughput,
+	},
+	{
+		name: "stomp", title: "STOMP, 1 KiB", peers: []contender{classic},
+		measure: load{protocol: "stomp", messages: 100_000}.throughput,
+	},
+	{
+		name: "single", title: "One unconfirmed message at a time, 1 producer", peers: []contender{classic},
+		measure: load{protocol: "amqp", messages: 4000, flags: []string{"-window", "1"}}.throughput,
+	},
+	{
+		name: "single-50", title: "One unconfirmed message at a time, 50 producers", peers: []contender{classic},
+		measure: load{protocol: "amqp", messages: 600, producers: 50, flags: []string{"-window", "1"}}.throughput,
+	},
+	{
+		name: "latency", title: "Latency at 5,000 a second", peers: []contender{classic},
+		measure: load{protocol: "amqp", messages: 20_000, flags: []string{"-rate", "5000"}}.latency,
+	},
+	{
+		name: "idle", title: "No data and no clients", peers: []contender{classic},
+		measure: idle,
+	},
+	{
+		name: "backlog", title: "Backlog of 1,000,000", peers: []contender{quorum, classic}, long: true,
+		measure: load{protocol: "amqp", messages: 1_000_000}.backlog,
+	},
+}
