@@ -1,0 +1,197 @@
+package http
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/distribution/template"
+)
+
+const hidden = "***"
+
+// A form is a request with its templates parsed.
+type form struct {
+	method string
+	// origin is the scheme and host, which no template can reach; tail is the rest.
+	origin      string
+	tail, body  *template.Template
+	contentType string
+	headers     []header
+	signingKey  []byte
+}
+
+type header struct {
+	name  string
+	value *template.Template
+}
+
+var sensitiveName = regexp.MustCompile(`(?i)auth|token|secret|password|cookie|api-?key`)
+
+func (h header) sensitive() bool { return sensitiveName.MatchString(h.name) }
+
+// parseTail returns the template for what follows a URL's host.
+func parseTail(key, text string) (*template.Template, error) {
+	_, rest, _ := strings.Cut(text, "://")
+	end := strings.IndexAny(rest, "/?")
+	if end < 0 {
+		end = len(rest)
+	}
+	if strings.Contains(text[:len(text)-len(rest)+end], "{{") {
+		return nil, fmt.Errorf("%s: a template may stand in the path or the query, and cannot change the host", key)
+	}
+	return template.Parse(key, rest[end:], template.Options{Escape: func(value, _ string) string {
+		return strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
+	}})
+}
+
+func (c *Config) compile() (f *form, err error) {
+	f = &form{method: cmp.Or(c.Method, http.MethodPost), contentType: c.ContentType, signingKey: []byte(c.SigningSecret)}
+	if !httpguts.ValidHeaderFieldValue(c.Token) {
+		return nil, errors.New("token: holds a line break or a control character")
+	}
+	if encoded, ok := strings.CutPrefix(c.SigningSecret, "whsec_"); ok {
+		if f.signingKey, err = base64.StdEncoding.DecodeString(encoded); err != nil || encoded == "" {
+			return nil, errors.New("signing_secret: what follows whsec_ must be base64")
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Headers)) {
+		framing := slices.Contains([]string{"Host", "Content-Length", "Transfer-Encoding", "Connection", "Upgrade"}, http.CanonicalHeaderKey(name))
+		if framing || !httpguts.ValidHeaderFieldName(name) {
+			return nil, fmt.Errorf("headers: %q is not a header that may be set here", name)
+		}
+		value, err := template.Parse("headers: "+name, c.Headers[name], template.Options{})
+		if err != nil {
+			return nil, err
+		}
+		f.headers = append(f.headers, header{name, value})
+	}
+	f.body, err = template.Load("body", c.Body, c.BodyFile, template.Options{Limit: template.MaxBody})
+	return f, err
+}
+
+// request makes the request for a message, but for its login. An error is the
+// message's fault.
+func (f *form) request(ctx context.Context, d *distribution.Delivery) (*http.Request, error) {
+	input, m := d.Input(), d.Message
+	tail, err := f.tail.Render(input)
+	if err != nil {
+		return nil, err
+	}
+	path, _, _ := strings.Cut(tail, "?")
+	if segments := strings.Split(path, "/"); !f.tail.Constant() && (slices.Contains(segments, "..") || slices.Contains(segments, ".")) {
+		return nil, errors.New("url: a value of . or .. would lead to another path")
+	}
+	body, encoding := m.Body, m.ContentEncoding
+	if f.body != nil {
+		text, err := f.body.Render(input)
+		if err != nil {
+			return nil, err
+		}
+		body, encoding = []byte(text), ""
+	}
+	request, err := http.NewRequestWithContext(ctx, f.method, f.origin+strings.ReplaceAll(tail, " ", "%20"), bytes.NewReader(body))
+	if err != nil {
+		return nil, errors.New("url: is not valid once filled in")
+	}
+	set := func(name, value string) {
+		if value = oneLine(value); value != "" {
+			request.Header.Set(name, value)
+		}
+	}
+	set("User-Agent", "Sluice")
+	set("Content-Type", cmp.Or(f.contentType, m.ContentType, impliedType(m.BodyKind)))
+	// AMQP clients also put a charset here, which is no HTTP content coding.
+	if slices.Contains([]string{"gzip", "deflate", "br", "zstd"}, strings.ToLower(encoding)) {
+		set("Content-Encoding", encoding)
+	}
+	set("Idempotency-Key", d.Key)
+	for _, h := range f.headers {
+		value, err := h.value.Render(input)
+		if err != nil {
+			return nil, err
+		}
+		set(h.name, value)
+	}
+	if len(f.signingKey) > 0 {
+		f.sign(request.Header, d.Key, body)
+	}
+	return request, nil
+}
+
+func impliedType(kind message.BodyKind) string {
+	switch kind {
+	case message.TextBody:
+		return "text/plain; charset=utf-8"
+	case message.MapBody:
+		return "application/json"
+	default:
+		return "application/octet-stream"
+	}
+}
+
+func (f *form) sign(header http.Header, id string, body []byte) {
+	now := strconv.FormatInt(time.Now().Unix(), 10)
+	mac := hmac.New(sha256.New, f.signingKey)
+	mac.Write([]byte(id + "." + now + "."))
+	mac.Write(body)
+	header.Set("Webhook-Id", id)
+	header.Set("Webhook-Timestamp", now)
+	header.Set("Webhook-Signature", "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
+}
+
+// oneLine returns text as valid UTF-8 with a space for each control character.
+func oneLine(text string) string {
+	return strings.TrimSpace(strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text))
+}
+
+// Preview shows the request without its login.
+func (s *sink) Preview(w io.Writer, d *distribution.Delivery) error {
+	request, err := s.form.request(context.Background(), d)
+	if err != nil {
+		return err
+	}
+	for _, h := range s.form.headers {
+		if h.sensitive() {
+			request.Header.Set(h.name, hidden)
+		}
+	}
+	body, err := io.ReadAll(request.Body)
+	if err != nil {
+		return err
+	}
+	if !utf8.Valid(body) {
+		body = fmt.Appendf(nil, "(%d bytes that are not text)", len(body))
+	}
+	var headers strings.Builder
+	if err := request.Header.Write(&headers); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(w, "%s %s\n%s\n%s\n", request.Method, request.URL, strings.ReplaceAll(headers.String(), "\r", ""), body)
+	return err
+}

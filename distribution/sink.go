@@ -1,0 +1,161 @@
+// Package distribution sends messages out of the hub. It holds the contract
+// that a sink fulfils, which is offered to outside programs, and the loop that
+// runs one: order, concurrency, rate, reconnects, and settling each message once
+// the far end has answered. It knows no far end's protocol.
+package distribution
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"time"
+
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/distribution/template"
+	"github.com/sluicemq/sluice/endpoint"
+)
+
+// A Scheme declares one kind of sink.
+type Scheme struct {
+	// Names are the URL schemes, such as smtp and smtps.
+	Names []string
+	// Doc says in a sentence what the sink does with a message.
+	Doc string
+	// New returns empty settings for the configuration to be decoded into.
+	New func() Config
+}
+
+// A Config is a pointer to a sink's settings struct, which embeds
+// endpoint.Settings inline.
+type Config interface {
+	// Endpoint is supplied by the embedded endpoint.Settings.
+	Endpoint() *endpoint.Settings
+	// Validate is supplied likewise; a struct with its own calls that first.
+	Validate() error
+	// NewSink returns a sink for env.Target. It does not connect. An error
+	// starts with the key at fault.
+	NewSink(env Env) (Sink, error)
+}
+
+// Env is what the hub tells a sink.
+type Env struct {
+	// VHost and Flow name the flow.
+	VHost, Flow string
+	// Target is the one URL that this sink is for. The loop fails over by
+	// connecting to another sink.
+	Target *endpoint.Target
+	// URL is that URL as it was written, with any template and password.
+	URL string
+	// Dir is where relative paths start.
+	Dir string
+	// State may be used from Connect on. It is nil in a check, probe or preview.
+	State State
+	Log   *slog.Logger
+}
+
+// State keeps a flow's small values across restarts.
+type State interface {
+	// Load returns the value saved under name, or nil if there is none.
+	Load(ctx context.Context, name string) ([]byte, error)
+	// Save returns once the value is on disk.
+	Save(ctx context.Context, name string, value []byte) error
+}
+
+// A Sink makes connections to one far end. It is safe for concurrent use.
+type Sink interface {
+	// Connect connects and logs in; ctx covers only that. The loop connects when
+	// it has a message, once for each unit of the flow's concurrency, and closes
+	// a connection that has failed or has long been idle.
+	Connect(ctx context.Context) (Writer, error)
+}
+
+// A Writer is one connection. Its methods are called one at a time.
+type Writer interface {
+	// Write returns nil once the far end has accepted the message for good.
+	// An error made by Reject or Defer is about this message and leaves the
+	// connection in use. Any other means that the far end is out of reach: the
+	// loop closes the connection, waits, and offers the message again.
+	//
+	// When the flow stops, ctx ends only after a grace period. No error may hold
+	// a secret.
+	Write(ctx context.Context, d *Delivery) error
+	Close() error
+}
+
+// A Pipeline is a Writer that can have many writes awaiting the far end's
+// answer. The loop calls Start in the queue's order, and never Write.
+type Pipeline interface {
+	Writer
+	// Window is how many writes may await their answer.
+	Window() int
+	// Start begins a write, and sees to it that done is called exactly once with
+	// what Write would return: on any goroutine, in any order, and at the latest
+	// when the connection has failed, timed out or been closed. done never blocks.
+	Start(ctx context.Context, d *Delivery, done func(error))
+	// Flush sends what Start has buffered. The loop calls it before it waits.
+	// A failure is reported through done.
+	Flush(ctx context.Context)
+}
+
+// A Prober is a Sink that can say more than Connect does about whether its far
+// end would take a message. Probe changes nothing there.
+type Prober interface {
+	Probe(ctx context.Context) error
+}
+
+// A Previewer is a Sink that can show what it would send, without connecting.
+type Previewer interface {
+	Preview(w io.Writer, d *Delivery) error
+}
+
+// A Tidier is a Sink with housekeeping, which the loop calls when the flow
+// starts and then every minute.
+type Tidier interface {
+	Tidy(ctx context.Context) error
+}
+
+// A Delivery is one attempt to send one message.
+type Delivery struct {
+	// Message must not be changed, nor kept once the write has ended.
+	Message *message.Message
+	// Key is 32 hexadecimal digits that are the same at every attempt, across
+	// restarts, and that no other delivery of any hub has. A far end can know a
+	// repeat by it.
+	Key string
+	// Repeat says that an earlier attempt may have reached the far end.
+	Repeat bool
+	// Progress is what an earlier attempt gave to Remember.
+	Progress []byte
+	// Remember returns once progress is on disk, for a sink that delivers a
+	// message in parts. It is kept until the message is delivered; or, in case a
+	// dead letter is moved back, for 30 days from the last attempt.
+	Remember func(progress []byte) error
+	// Results are messages that the sink wants sent inside the hub, to their own
+	// Destination, in one atomic write with this message's acknowledgement or
+	// rejection.
+	Results []*message.Message
+}
+
+// Input returns the message as templates see it.
+func (d *Delivery) Input() *template.Input {
+	return &template.Input{Message: d.Message, Key: d.Key}
+}
+
+// Reject marks err as "never": the message is dead-lettered at once, with err's
+// text as its dead_detail. That should hold the far end's own code and words.
+func Reject(err error) error { return &Refusal{Err: err, Final: true} }
+
+// Defer marks err as "not this message, not now", and no sooner than after. If
+// after is positive, the far end is left alone by the whole flow for that long.
+func Defer(err error, after time.Duration) error { return &Refusal{Err: err, After: after} }
+
+// A Refusal is the error that Reject and Defer make.
+type Refusal struct {
+	Err   error
+	Final bool
+	After time.Duration
+}
+
+func (r *Refusal) Error() string { return r.Err.Error() }
+
+func (r *Refusal) Unwrap() error { return r.Err }
