@@ -1,13 +1,279 @@
 package store
 
 import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
 	"testing"
 )
 
-// blockFiles lists the blocks of virtual host "/", oldest first.
+// large makes four records fill a block.
+const large = 1_000_000
+
+var root = streamName("/")
+
 func blockFiles(t testing.TB, dir string) []string {
 	t.Helper()
-	paths, err := listBlocks(folder(dir).blocks(streamName("/")))
+	paths, err := listBlocks(folder(dir).blocks(root))
 	must(t, err)
 	return paths
+}
+
+func readFile(t *testing.T, path string) []byte {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	must(t, err)
+	return content
+}
+
+func edit(t *testing.T, path string, change func([]byte) []byte) []byte {
+	t.Helper()
+	content := change(readFile(t, path))
+	must(t, os.WriteFile(path, content, privateFile))
+	return content
+}
+
+func flipAt(offset int) func([]byte) []byte {
+	return func(content []byte) []byte {
+		content[offset] ^= 1
+		return content
+	}
+}
+
+// stopped makes a data folder with some records. An unclean one is a copy made while the store ran.
+func stopped(t *testing.T, clean bool, records uint64, size int) string {
+	t.Helper()
+	dir := t.TempDir()
+	s := openStore(t, dir)
+	fill(t, openLog(t, s, "/"), 1, records, size)
+	if !clean {
+		must(t, s.hosts["/"].mark.close())
+		dir = t.TempDir()
+		must(t, os.Remove(s.folder.path(lockFile)))
+		must(t, os.CopyFS(dir, os.DirFS(string(s.folder))))
+	}
+	must(t, s.Close())
+	return dir
+}
+
+func refused(t *testing.T, dir string, parts ...string) {
+	t.Helper()
+	s, err := Open(dir, quiet)
+	if err == nil {
+		_ = s.Close()
+	}
+	wantError(t, err, parts...)
+}
+
+func rescued(t *testing.T, dir string) []string {
+	t.Helper()
+	var paths []string
+	for _, pattern := range []string{"*/*.blk", "*/*/*.blk"} {
+		found, err := filepath.Glob(filepath.Join(dir, rescueDir, pattern))
+		must(t, err)
+		paths = append(paths, found...)
+	}
+	return paths
+}
+
+func afterEitherStop(t *testing.T, test func(t *testing.T, clean bool)) {
+	t.Run("clean stop", func(t *testing.T) { test(t, true) })
+	t.Run("crash", func(t *testing.T) { test(t, false) })
+}
+
+// startsEmpty takes the way out that is offered for a journal beyond use.
+func startsEmpty(t *testing.T, dir string) {
+	t.Helper()
+	must(t, os.RemoveAll(folder(dir).stream(root)))
+	must(t, os.Remove(folder(dir).mark(root)))
+	l := openLog(t, openStore(t, dir), "/")
+	wantRecords(t, l, 1, 0, 0)
+	fill(t, l, 1, 1, 10)
+}
+
+func TestALostEndIsRefusedUntilTheOperatorAcceptsIt(t *testing.T) {
+	const size = 1000
+	for name, harm := range map[string]func([]byte) []byte{
+		"flipped byte": flipAt(5 * size),
+		"truncation":   func(content []byte) []byte { return content[:5*size] },
+	} {
+		t.Run(name, func(t *testing.T) {
+			afterEitherStop(t, func(t *testing.T, clean bool) {
+				dir := stopped(t, clean, 10, size)
+				found := edit(t, blockFiles(t, dir)[0], harm)
+				mark := folder(dir).mark(root)
+				for range 2 {
+					refused(t, dir, `virtual host "/"`, "ends at record 4, but 10 were confirmed", rescueDir, "delete "+mark)
+				}
+				must(t, os.Remove(mark))
+				l := openLog(t, openStore(t, dir), "/")
+				fill(t, l, 5, 6, size)
+				wantRecords(t, l, 1, 6, size)
+				if copies := rescued(t, dir); len(copies) != 1 || !bytes.Equal(readFile(t, copies[0]), found) {
+					t.Fatalf("want one copy of the block as it was found, got %q", copies)
+				}
+			})
+		})
+	}
+}
+
+func TestATornRecordThatWasNeverConfirmedIsDropped(t *testing.T) {
+	dir := stopped(t, false, 3, 1000)
+	for last := uint64(3); last < 6; last++ {
+		edit(t, blockFiles(t, dir)[0], func(content []byte) []byte { return append(content, content[:500]...) })
+		s := openStore(t, dir)
+		l := openLog(t, s, "/")
+		wantRecords(t, l, 1, last, 1000)
+		fill(t, l, last+1, last+1, 1000)
+		must(t, s.Close())
+		if copies := rescued(t, dir); len(copies) != 1 {
+			t.Fatalf("copies: %q", copies)
+		}
+	}
+}
+
+func TestAMissingBlockIsRefused(t *testing.T) {
+	for block, want := range []string{"records 1 to 4, its oldest, are missing", "4 of the records from 1 to 9 are missing", "ends at record 8"} {
+		t.Run(want, func(t *testing.T) {
+			afterEitherStop(t, func(t *testing.T, clean bool) {
+				dir := stopped(t, clean, 9, large)
+				must(t, os.Remove(blockFiles(t, dir)[block]))
+				refused(t, dir, want, folder(dir).mark(root))
+				refused(t, dir, want)
+				startsEmpty(t, dir)
+			})
+		})
+	}
+}
+
+func TestDamageInAnOlderBlockIsNeverServed(t *testing.T) {
+	t.Run("found by recovery", func(t *testing.T) {
+		dir := stopped(t, false, 6, large)
+		edit(t, blockFiles(t, dir)[0], flipAt(large*3/2))
+		refused(t, dir, "3 of the records from 1 to 6 are missing", folder(dir).stream(root))
+		startsEmpty(t, dir)
+	})
+	t.Run("found by a read", func(t *testing.T) {
+		const size = 100_000
+		dir := stopped(t, true, 50, size)
+		edit(t, blockFiles(t, dir)[0], flipAt(size*9/2))
+		l := openLog(t, openStore(t, dir), "/")
+		wantError(t, verify(l, 1, 50, size), "record 5 is missing or fails its checksum", folder(dir).stream(root))
+		must(t, verify(l, 1, 4, size))
+	})
+}
+
+func TestAVanishedJournalIsRefused(t *testing.T) {
+	dir := stopped(t, true, 3, 10)
+	must(t, os.RemoveAll(filepath.Join(dir, "jetstream")))
+	refused(t, dir, "has vanished", "delete "+folder(dir).mark(root))
+	startsEmpty(t, dir)
+}
+
+func TestAJournalThatCannotBeLoadedIsRefusedAndLeftAlone(t *testing.T) {
+	dir := stopped(t, true, 3, 10)
+	meta := filepath.Join(folder(dir).stream(root), "meta.inf")
+	edit(t, meta, flipAt(20))
+	refused(t, dir, "cannot be loaded", "checksum")
+	edit(t, meta, flipAt(20))
+	wantRecords(t, openLog(t, openStore(t, dir), "/"), 1, 3, 10)
+}
+
+func TestADamagedMarkIsRefusedUntilItIsDeleted(t *testing.T) {
+	dir := stopped(t, true, 3, 10)
+	mark := folder(dir).mark(root)
+	edit(t, mark, flipAt(len("confirmed ")+19))
+	refused(t, dir, mark+" is damaged", "delete")
+	must(t, os.Remove(mark))
+	wantRecords(t, openLog(t, openStore(t, dir), "/"), 1, 3, 10)
+}
+
+func TestACreationThatWasCutShortIsDoneAgain(t *testing.T) {
+	dir := t.TempDir()
+	must(t, openStore(t, dir).Close())
+	must(t, os.MkdirAll(folder(dir).blocks(root), privateDir))
+	l := openLog(t, openStore(t, dir), "/")
+	fill(t, l, 1, 1, 10)
+	wantRecords(t, l, 1, 1, 10)
+}
+
+func TestAPurgeThatWasCutShortIsNotTakenForDamage(t *testing.T) {
+	dir := stopped(t, false, 10, large)
+	m, err := loadMark(folder(dir).mark(root), quiet)
+	must(t, err)
+	must(t, m.save(func(at *position) { at.floor = 10 }))
+	must(t, os.Remove(blockFiles(t, dir)[1]))
+	wantRecords(t, openLog(t, openStore(t, dir), "/"), 10, 10, large)
+}
+
+const (
+	victimFolder = "SLUICE_TEST_VICTIM"
+	victimSize   = 400_000
+	victimKeeps  = 15
+)
+
+// TestMain turns the test binary into a writer that prints each confirmed sequence until it is killed.
+func TestMain(m *testing.M) {
+	dir := os.Getenv(victimFolder)
+	if dir == "" {
+		m.Run()
+		return
+	}
+	check := func(err error) {
+		if err != nil {
+			panic(err)
+		}
+	}
+	s, err := Open(dir, quiet)
+	check(err)
+	l, err := s.Log("/")
+	check(err)
+	_, last, err := l.Bounds()
+	check(err)
+	for seq := last + 1; seq < math.MaxInt16; seq++ {
+		check(l.Append(seq, record(seq, victimSize)))
+		fmt.Println(seq)
+		if seq > victimKeeps {
+			check(l.Purge(seq - victimKeeps))
+		}
+	}
+}
+
+func TestAKillLosesNothingThatWasConfirmed(t *testing.T) {
+	dir := t.TempDir()
+	for _, lines := range []int{1, 7, 18, 5, 30} {
+		victim := exec.CommandContext(t.Context(), os.Args[0])
+		victim.Env = append(os.Environ(), victimFolder+"="+dir)
+		victim.Stderr = os.Stderr
+		out, err := victim.StdoutPipe()
+		must(t, err)
+		must(t, victim.Start())
+		var confirmed uint64
+		for scanner := bufio.NewScanner(out); scanner.Scan(); {
+			confirmed, err = strconv.ParseUint(scanner.Text(), 10, 64)
+			must(t, err)
+			if lines--; lines == 0 {
+				refused(t, dir, "in use by another Sluice process")
+				must(t, victim.Process.Kill())
+			}
+		}
+		if err := victim.Wait(); lines > 0 {
+			t.Fatalf("the writer ended by itself: %v", err)
+		}
+
+		s := openStore(t, dir)
+		l := openLog(t, s, "/")
+		first, last, err := l.Bounds()
+		must(t, err)
+		if last < confirmed || last > confirmed+1 || first > 1 && first+victimKeeps > confirmed {
+			t.Fatalf("the log holds %d to %d after %d was confirmed", first, last, confirmed)
+		}
+		wantRecords(t, l, first, last, victimSize)
+		must(t, s.Close())
+	}
 }

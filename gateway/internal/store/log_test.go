@@ -205,3 +205,44 @@ func TestReadsRunBesideAppendsAndPurges(t *testing.T) {
 	}
 	wantRecords(t, l, 60, 100, size)
 }
+
+func TestAReadCrossesFromTheStreamIntoTheTail(t *testing.T) {
+	l := openLog(t, openStore(t, t.TempDir()), "/")
+	fill(t, l, 1, 5, 300_000)
+	for last := uint64(5); last < 30; last += 8 {
+		wantRecords(t, l, 1, last, 300_000)
+		fill(t, l, last+1, last+8, 300_000)
+	}
+}
+
+// Whatever becomes of an append that was given up on, the reopened log knows.
+func TestAnAbandonedAppendDoesNotLandUnnoticed(t *testing.T) {
+	s := openStore(t, t.TempDir())
+	l := openLog(t, s, "/")
+	fill(t, l, 1, 1, large)
+	for range 4 {
+		_, last, err := l.Bounds()
+		must(t, err)
+		w := l.(*hostLog).writer.Load()
+		must(t, w.send(root, nil, record(last+1, large)))
+		w.engine.fail(errNoAnswer) // as the watchdog does
+		must(t, l.Close())
+
+		l = openLog(t, s, "/")
+		_, last, err = l.Bounds()
+		must(t, err)
+		fill(t, l, last+1, last+1, large)
+		must(t, verify(l, last, last+1, large))
+	}
+}
+
+func TestAnAppendIsRefusedAfterAnotherWritersRecord(t *testing.T) {
+	s := openStore(t, t.TempDir())
+	l := openLog(t, s, "/")
+	intruder, err := s.engine.dial()
+	must(t, err)
+	_, err = intruder.request(root, nil, record(1, 10))
+	must(t, err)
+	wantError(t, l.Append(1, nil), "wrong last sequence")
+	wantRecords(t, openLog(t, s, "/"), 1, 1, 10)
+}

@@ -1,0 +1,90 @@
+package store
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"testing"
+)
+
+func TestAFolderIsOpenOnlyOnce(t *testing.T) {
+	dir := t.TempDir()
+	s := openStore(t, dir)
+	refused(t, dir, dir+" is in use by another Sluice process")
+	must(t, s.Close())
+	openStore(t, dir)
+}
+
+func TestSomebodyElsesFolderIsRefusedAndLeftAlone(t *testing.T) {
+	dir := t.TempDir()
+	thesis := filepath.Join(dir, "thesis.txt")
+	must(t, os.WriteFile(thesis, nil, privateFile))
+	refused(t, dir, "not a Sluice data folder", "thesis.txt", "choose an empty or new folder")
+	refused(t, thesis, "not a directory")
+	if entries, _ := os.ReadDir(dir); len(entries) != 1 {
+		t.Fatalf("the folder now holds %v", entries)
+	}
+}
+
+func TestAFreshVolumeCountsAsEmpty(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.Mkdir(filepath.Join(dir, "lost+found"), privateDir))
+	must(t, os.WriteFile(filepath.Join(dir, ".gitkeep"), nil, privateFile))
+	if free, err := openStore(t, dir).Free(); err != nil || free <= 0 {
+		t.Fatalf("free space: %d, %v", free, err)
+	}
+}
+
+func TestAnotherFormatIsRefused(t *testing.T) {
+	for content, want := range map[string]string{
+		`{"version": 2, "mode": "single"}`:  "has format version 2",
+		`{"version": 1, "mode": "cluster"}`: `made in mode "cluster"`,
+		`{"vers`:                            "is damaged",
+	} {
+		dir := t.TempDir()
+		must(t, os.WriteFile(filepath.Join(dir, formatFile), []byte(content), privateFile))
+		refused(t, dir, want)
+		refused(t, dir, want)
+	}
+}
+
+func TestUsersAreRemembered(t *testing.T) {
+	dir := t.TempDir()
+	s := openStore(t, dir)
+	if s.HadUsers() {
+		t.Fatal("a new folder has had users")
+	}
+	must(t, s.NoteUsers())
+	must(t, s.Close())
+	if !s.HadUsers() || !openStore(t, dir).HadUsers() {
+		t.Fatal("the users are forgotten")
+	}
+}
+
+func TestEverythingInTheFolderIsPrivate(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows has no permission bits")
+	}
+	dir := filepath.Join(t.TempDir(), "var", "data")
+	s := openStore(t, dir)
+	fill(t, openLog(t, s, "/"), 1, 1, 10)
+	must(t, s.NoteUsers())
+	must(t, s.Close())
+	must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+		if err == nil && info.Mode().Perm()&0o077 != 0 {
+			return fmt.Errorf("%s has mode %v", path, info.Mode())
+		}
+		return err
+	}))
+}
+
+func TestJetStreamsLimitDoesNotFollowTheFreeSpace(t *testing.T) {
+	s := openStore(t, t.TempDir())
+	free, err := s.Free()
+	must(t, err)
+	if limit := s.engine.server.JetStreamConfig().MaxStore; limit/1000 < free {
+		t.Fatalf("JetStream would refuse writes at %d bytes, with %d free", limit, free)
+	}
+}
