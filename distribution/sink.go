@@ -130,10 +130,13 @@ type Delivery struct {
 	// message in parts. It is kept until the message is delivered; or, in case a
 	// dead letter is moved back, for 30 days from the last attempt.
 	Remember func(progress []byte) error
-	// Results are messages that the sink wants sent inside the hub, to their own
-	// Destination, in one atomic write with this message's acknowledgement or
-	// rejection.
+
+	// Results and Answer are set by a sink that has something to send inside the
+	// hub, in one atomic write with the message's acknowledgement or rejection.
+	// Results go to their own Destination. Answer goes to the message's ReplyTo,
+	// with its correlation id, if its sender may write there.
 	Results []*message.Message
+	Answer  *message.Message
 }
 
 // Input returns the message as templates see it.

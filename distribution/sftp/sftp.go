@@ -1,0 +1,45 @@
+// Package sftp is the sink that uploads each message to an SFTP server. It is not API.
+package sftp
+
+import (
+	"context"
+
+	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/distribution/internal/folder"
+	"github.com/sluicemq/sluice/endpoint"
+	"github.com/sluicemq/sluice/internal/remote"
+)
+
+// Scheme declares the sink.
+func Scheme() distribution.Scheme {
+	return distribution.Scheme{
+		Names: []string{"sftp"},
+		Doc:   "Uploads each message as a file over SFTP.",
+		New:   func() distribution.Config { return new(Config) },
+	}
+}
+
+// Config is a flow's to mapping.
+type Config struct {
+	endpoint.Settings   `yaml:",inline"`
+	folder.Files        `yaml:",inline"`
+	remote.SFTPSettings `yaml:",inline"`
+}
+
+// Validate reports a setting that cannot work.
+func (c *Config) Validate() error {
+	if err := c.Settings.Validate(); err != nil {
+		return err
+	}
+	if err := c.SFTPSettings.Check(); err != nil {
+		return err
+	}
+	return c.Files.Check()
+}
+
+// NewSink implements distribution.Config.
+func (c *Config) NewSink(env distribution.Env) (distribution.Sink, error) {
+	return c.Sink(env.Target.String(), func(ctx context.Context) (folder.FS, error) {
+		return remote.DialSFTP(ctx, env.Target, c.SFTPSettings)
+	})
+}

@@ -1,0 +1,23 @@
+package gateway
+
+import (
+	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/distribution/download"
+	"github.com/sluicemq/sluice/distribution/file"
+	"github.com/sluicemq/sluice/distribution/ftp"
+	"github.com/sluicemq/sluice/distribution/http"
+	"github.com/sluicemq/sluice/distribution/sftp"
+	"github.com/sluicemq/sluice/distribution/smtp"
+)
+
+// sinks lists the schemes that a flow may have as its to.
+func sinks() []distribution.Scheme {
+	return []distribution.Scheme{
+		smtp.Scheme(),
+		http.Scheme(),
+		file.Scheme(),
+		ftp.Scheme(),
+		sftp.Scheme(),
+		download.Scheme(),
+	}
+}
