@@ -69,39 +69,23 @@ func truthOf(b bool) truth {
 
 func isNull(v message.Value) bool { return v.Kind() == message.KindNull }
 
-func (n *node) condition(s *Subject, work *scratch) truth {
-	switch n.op {
-	case opAnd:
-		result := yes
-		for i := 0; i < len(n.operands) && result != no; i++ {
-			result = min(result, n.operands[i].condition(s, work))
-		}
-		return result
-	case opOr:
-		result := no
-		for i := 0; i < len(n.operands) && result != yes; i++ {
-			result = max(result, n.operands[i].condition(s, work))
-		}
-		return result
-	case opNot:
-		return -n.operands[0].condition(s, work)
-	case opEqual, opUnequal, opLess, opAtMost, opGreater, opAtLeast:
-		return compare(n.op, n.operands[0].evaluate(s, work), n.operands[1].evaluate(s, work))
-	case opIsNull:
-		return truthOf(isNull(n.operands[0].evaluate(s, work)))
-	case opIn, opLike:
-		return n.admits(n.operands[0].evaluate(s, work))
-	case opXPath:
-		return work.document(s.Message.Body).test(n.text)
-	default:
-		if b, ok := typed(n.evaluate(s, work)).Bool(); ok {
-			return truthOf(b)
-		}
-		return unknown
+// asTruth is unknown for anything but a boolean.
+func asTruth(v message.Value) truth {
+	if b, ok := typed(v).Bool(); ok {
+		return truthOf(b)
 	}
+	return unknown
 }
 
-// evaluate returns null for unknown.
+func (t truth) value() message.Value {
+	if t == unknown {
+		return message.Value{}
+	}
+	return message.Bool(t == yes)
+}
+
+// evaluate returns null for unknown. It alone recurses: were a value to pass
+// between two recursive functions, the compiler would move work to the heap.
 func (n *node) evaluate(s *Subject, work *scratch) message.Value {
 	switch n.op {
 	case opLiteral:
@@ -113,15 +97,32 @@ func (n *node) evaluate(s *Subject, work *scratch) message.Value {
 		return n.header.asStomp(s, work)
 	case opHeader:
 		return n.header.of(s, work)
+	case opXPath:
+		return work.document(s.Message.Body).test(n.text).value()
 	case opXPathValue:
 		return work.document(s.Message.Body).value(n.text)
+	case opAnd:
+		result := yes
+		for i := 0; i < len(n.operands) && result != no; i++ {
+			result = min(result, asTruth(n.operands[i].evaluate(s, work)))
+		}
+		return result.value()
+	case opOr:
+		result := no
+		for i := 0; i < len(n.operands) && result != yes; i++ {
+			result = max(result, asTruth(n.operands[i].evaluate(s, work)))
+		}
+		return result.value()
+	case opNot:
+		return (-asTruth(n.operands[0].evaluate(s, work))).value()
+	case opIsNull:
+		return message.Bool(isNull(n.operands[0].evaluate(s, work)))
+	case opIn, opLike:
+		return n.admits(n.operands[0].evaluate(s, work)).value()
 	case opAdd, opSubtract, opMultiply, opDivide, opRemainder:
 		return calculate(n.op, typed(n.operands[0].evaluate(s, work)), typed(n.operands[1].evaluate(s, work)))
 	default:
-		if result := n.condition(s, work); result != unknown {
-			return message.Bool(result == yes)
-		}
-		return message.Value{}
+		return compare(n.op, n.operands[0].evaluate(s, work), n.operands[1].evaluate(s, work)).value()
 	}
 }
 

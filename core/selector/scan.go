@@ -103,7 +103,9 @@ func spells(name, keyword string) bool {
 }
 
 // startsName and continuesName are Java's rules for an identifier.
-func startsName(r rune) bool { return unicode.In(r, unicode.Letter, unicode.Nl, unicode.Sc, unicode.Pc) }
+func startsName(r rune) bool {
+	return unicode.In(r, unicode.Letter, unicode.Nl, unicode.Sc, unicode.Pc)
+}
 
 func continuesName(r rune) bool {
 	return startsName(r) || unicode.In(r, unicode.Digit, unicode.Mn, unicode.Mc)

@@ -59,7 +59,7 @@ func (s *Selector) Matches(subject *Subject) bool {
 		return true
 	}
 	var work scratch
-	return s.root.condition(subject, &work) == yes
+	return asTruth(s.root.evaluate(subject, &work)) == yes
 }
 
 // String returns the text that was parsed.
