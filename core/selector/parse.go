@@ -26,10 +26,11 @@ var (
 
 // A parser has a method for each level of precedence, from OR down to a literal.
 type parser struct {
-	text  string
-	token token
-	end   int // of the token
-	depth int
+	text   string
+	token  token
+	end    int // of the token
+	depth  int
+	costly int
 }
 
 func parse(text string) (root *node, bad *fault) {
@@ -87,6 +88,13 @@ func (p *parser) expected(what string) *fault {
 func (p *parser) descend() {
 	if p.depth++; p.depth > maxDepth {
 		panic(refuse(p.token.offset, "the expression is nested over %d deep", maxDepth))
+	}
+}
+
+// countCostly bounds the operations that take far longer than reading a property.
+func (p *parser) countCostly(t token) {
+	if p.costly++; p.costly > maxCostly {
+		panic(refuse(t.offset, "a selector may use the body, or a LIKE with _ between two %%, at most %d times", maxCostly))
 	}
 }
 
@@ -226,6 +234,11 @@ func (p *parser) like(value *node) *node {
 	if n.pattern, err = compilePattern(source.text, escape); err != nil {
 		panic(refuse(source.offset, "%v", err))
 	}
+	for i := range n.pattern {
+		if n.pattern[i].masks != nil {
+			p.countCostly(source)
+		}
+	}
 	return n
 }
 
@@ -292,13 +305,13 @@ func (p *parser) name() *node {
 	t := p.take()
 	switch {
 	case t.kind == nameToken && spells(t.text, "XPATH") && p.token.kind == stringToken:
-		return xpathNode(t, opXPath, aCondition, p.take())
+		return p.xpath(t, opXPath, aCondition, p.take())
 	case t.kind == nameToken && t.text == "JMS_BEA_SELECT" && p.accept("("):
 		if syntax := p.expectString("the word xpath"); !spells(syntax.text, "xpath") {
 			panic(refuse(syntax.offset, "JMS_BEA_SELECT knows only 'xpath'"))
 		}
 		p.expect(",")
-		n := xpathNode(t, opXPathValue, anything, p.expectString("an XPath expression"))
+		n := p.xpath(t, opXPathValue, anything, p.expectString("an XPath expression"))
 		p.expect(")")
 		return n
 	case p.at("("):
@@ -307,6 +320,9 @@ func (p *parser) name() *node {
 		panic(refuse(t.offset, "the name is empty; strings go in single quotes"))
 	}
 	if h, ok := headers[t.text]; ok {
+		if h == body {
+			p.countCostly(t)
+		}
 		return &node{op: opHeader, sort: anything, offset: t.offset, header: h}
 	}
 	if alias, ok := propertyAliases[t.text]; ok {
@@ -315,9 +331,11 @@ func (p *parser) name() *node {
 	return &node{op: opProperty, sort: anything, offset: t.offset, text: t.text, header: stompHeaders[t.text]}
 }
 
-func xpathNode(start token, op operator, result sort, expression token) *node {
-	if err := checkXPath(expression.text); err != nil {
+func (p *parser) xpath(start token, op operator, result sort, expression token) *node {
+	p.countCostly(start)
+	prepared, err := prepareXPath(expression.text)
+	if err != nil {
 		panic(refuse(expression.offset, "bad XPath: %v", err))
 	}
-	return &node{op: op, sort: result, offset: start.offset, text: expression.text}
+	return &node{op: op, sort: result, offset: start.offset, text: prepared}
 }

@@ -14,6 +14,7 @@ import (
 const (
 	maxLength = 64 << 10
 	maxDepth  = 100
+	maxCostly = 64
 	// maxBody bounds what one message can cost, since callers may hold a lock.
 	maxBody = 1 << 20
 )

@@ -140,7 +140,7 @@ var refusals = map[string]string{
 	"XPATH '//a['":            "7: bad XPath",
 	"XPATH ''":                "7: bad XPath",
 	"XPATH '/a b'":            "7: bad XPath: there is stray text",
-	`XPATH 'matches(.,"a")'`:  "7: bad XPath: matches() is not part of XPath 1.0",
+	`XPATH 'matches(.,"a")'`:  "7: bad XPath: matches() is not supported",
 }
 
 func TestRefusalsNameThePlaceAndTheCause(t *testing.T) {
@@ -153,13 +153,15 @@ func TestRefusalsNameThePlaceAndTheCause(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	for text, want := range map[string]string{
-		strings.Repeat(" ", maxLength) + "a":                     "the limit is 65536",
-		strings.Repeat("(", 30000):                               "nested over 100 deep",
-		strings.Repeat("NOT ", 10000) + "a":                      "nested over 100 deep",
-		strings.Repeat("-", 30000) + "a = 1":                     "nested over 100 deep",
-		strings.Repeat("a+", 30000) + "a = 1":                    "nested over 100 deep",
-		"a LIKE '%" + strings.Repeat("_", maxSearched+1) + "%'":  "at most 256 characters",
-		"XPATH '/" + strings.Repeat("a", maxXPathLength+1) + "'": "the limit is 1024",
+		strings.Repeat(" ", maxLength) + "a":                        "the limit is 65536",
+		strings.Repeat("(", 30000):                                  "nested over 100 deep",
+		strings.Repeat("NOT ", 10000) + "a":                         "nested over 100 deep",
+		strings.Repeat("-", 30000) + "a = 1":                        "nested over 100 deep",
+		strings.Repeat("a+", 30000) + "a = 1":                       "nested over 100 deep",
+		"a LIKE '%" + strings.Repeat("_", maxSearched+1) + "%'":     "at most 256 characters",
+		"XPATH '/" + strings.Repeat("a", maxXPathLength+1) + "'":    "the limit is 1024",
+		"XPATH 'a" + strings.Repeat("[last()]", 100) + "'":          "4 times in all",
+		strings.Repeat("XPATH 'a' OR ", maxCostly) + "a LIKE '%_%'": "at most 64 times",
 	} {
 		if _, err := Parse(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.30s: got %v, want %q", text, err, want)

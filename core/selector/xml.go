@@ -21,8 +21,9 @@ type document struct {
 	root *xmlquery.Node // nil unless the body is XML and within the limits
 	// tooBig makes every answer unknown, so that NOT XPATH picks no message
 	// that was never examined.
-	tooBig bool
-	steps  int // the work done on it so far, by all of a selector's expressions
+	tooBig   bool
+	steps    int // the work done on it so far, by all of a selector's expressions
+	copyCost int // in steps, for the expression being evaluated
 }
 
 // readDocument builds the tree itself: xmlquery.Parse has no limit on depth,

@@ -15,6 +15,8 @@ import (
 
 const (
 	maxXPathLength = 1024
+	// Each last() or position() can double the size of the library's plan.
+	maxPositions = 4
 	// maxSteps allows a few passes over the largest document. A short expression
 	// can ask for a pass for each node, and another within that.
 	maxSteps     = 2_000_000
@@ -22,28 +24,56 @@ const (
 )
 
 var (
-	xpathLiteral = regexp.MustCompile(`'[^']*'|"[^"]*"`)
-	// These are not XPath 1.0, and their cost is not in steps through the document.
-	unboundedFunction = regexp.MustCompile(`\b(matches|replace|string-join)[\s\pZ\x{85}\v]*\(`)
+	// xpathBracket finds each bracket, with the name before an opening one, and
+	// each literal, so that the brackets within it are passed over.
+	xpathBracket = regexp.MustCompile(`'[^']*'|"[^"]*"|([A-Za-z][\w.-]*)?[\s\pZ\x{85}\v]*\(|\)`)
 
 	errTooMuchWork = errors.New("the XPath expression takes too many steps")
 )
 
-func checkXPath(expression string) error {
+// prepareXPath checks an expression, and returns it as the library must be given it.
+func prepareXPath(expression string) (string, error) {
 	if len(expression) > maxXPathLength {
-		return fmt.Errorf("it has %d bytes, and the limit is %d", len(expression), maxXPathLength)
+		return "", fmt.Errorf("it has %d bytes, and the limit is %d", len(expression), maxXPathLength)
 	}
-	if call := unboundedFunction.FindStringSubmatch(xpathLiteral.ReplaceAllString(expression, "''")); call != nil {
-		return fmt.Errorf("%s() is not part of XPath 1.0", call[1])
+	var prepared strings.Builder
+	var closers []string
+	copied, positions := 0, 0
+	for _, at := range xpathBracket.FindAllStringSubmatchIndex(expression, -1) {
+		prepared.WriteString(expression[copied:at[1]])
+		copied = at[1]
+		switch name := expression[max(at[2], 0):max(at[3], 0)]; {
+		case expression[copied-1] == ')' && len(closers) == 0:
+			return "", errors.New("a ) has no (")
+		case expression[copied-1] == ')':
+			prepared.WriteString(closers[len(closers)-1])
+			closers = closers[:len(closers)-1]
+		case name == "matches" || name == "replace" || name == "string-join" || name == "processing-instruction":
+			// The first three, from XPath 2.0, have a cost that steps do not bound.
+			return "", fmt.Errorf("%s() is not supported", name)
+		case name == "not":
+			// The library's not() is false for every number and string.
+			prepared.WriteString("boolean(")
+			closers = append(closers, ")")
+		case expression[copied-1] == '(':
+			closers = append(closers, "")
+			if name == "last" || name == "position" {
+				positions++
+			}
+		}
 	}
+	if positions > maxPositions {
+		return "", fmt.Errorf("last() and position() may be used %d times in all", maxPositions)
+	}
+	prepared.WriteString(expression[copied:])
 	if _, err := xpath.Compile(expression); err != nil {
-		return err
+		return "", err
 	}
 	// The library stops without complaint at text that it does not expect, except within brackets.
-	if _, err := xpath.Compile("(" + expression + ")"); err != nil {
-		return errors.New("there is stray text after the expression")
+	if _, err := xpath.Compile("(" + prepared.String() + ")"); err != nil {
+		return "", fmt.Errorf("there is stray text, or too much nesting: %w", err)
 	}
-	return nil
+	return prepared.String(), nil
 }
 
 // test is the XPATH predicate: the expression as XPath's boolean() reads it.
@@ -88,6 +118,7 @@ func (d *document) evaluate(expression string, use func(value any)) {
 	defer func() { _ = recover() }()
 	// A compiled expression holds the state of its evaluation, so it cannot be shared.
 	compiled := xpath.MustCompile(expression)
+	d.copyCost = 1 + len(expression)/64
 	use(compiled.Evaluate(&navigator{*xmlquery.CreateXPathNavigator(d.root), d}))
 }
 
@@ -127,7 +158,11 @@ func (n *navigator) MoveTo(other xpath.NodeNavigator) bool {
 	return ok && n.step().MoveTo(&target.NodeNavigator)
 }
 
-func (n *navigator) Copy() xpath.NodeNavigator { return &navigator{*n.step(), n.document} }
+// Copy also pays for the predicate that the library is about to run on the node.
+func (n *navigator) Copy() xpath.NodeNavigator {
+	n.document.spend(n.document.copyCost)
+	return &navigator{n.NodeNavigator, n.document}
+}
 
 func (n *navigator) LocalName() string { return n.charged(n.NodeNavigator.LocalName()) }
 

@@ -17,6 +17,7 @@ var xpathAnswers = map[truth][]string{
 		"XPATH 'sum(//@price) = 25'", "XPATH 'count(//item)'", "XPATH 'string(/)'", `XPATH 'contains(/order, "nin")'`,
 		"XPATH '//item[last()][@price = 20]'", "XPATH '//nothing | //item'", `XPATH 'not(//a[. = "matches("])'`,
 		"JMS_BEA_SELECT('xpath', '/order/item/text()') = 'pen'", "JMS_BEA_SELECT('xpath', '/order/@id') > 6",
+		`XPATH 'not(count(//a)) and not (normalize-space(//a)) and not(not(")")) and not(//a) and //item[not(@price = 5)]'`,
 		"JMS_BEA_SELECT('xpath', 'count(//item)') = 2", "JMS_BEA_SELECT('xpath', '/nothing') IS NULL",
 	},
 	no: {"XPATH '/item'", "XPATH '/order/@id = 8'", "XPATH 'count(//nothing)'", "XPATH 'string(//nothing)'", "XPATH 'number(/order)'"},
