@@ -112,3 +112,11 @@ func (t *Target) Transport() *http.Transport {
 		IdleConnTimeout: t.Timeout / 2,
 	}
 }
+
+// NeedHost returns an error if the URL names no server, as ftp:inbox does not.
+func (t *Target) NeedHost() error {
+	if t.URL.Hostname() == "" {
+		return fmt.Errorf("the URL names no host; write %s://HOST/PATH", t.URL.Scheme)
+	}
+	return nil
+}

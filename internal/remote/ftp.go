@@ -152,7 +152,7 @@ func (f *ftpFS) do(ctx context.Context, verb, name string, op func(abs string) e
 			return conn, nil
 		}
 		// The handshake waits for the first read: servers start it only after the command.
-		return tls.Client(conn, f.tls), nil
+		return &secureData{Conn: tls.Client(conn, f.tls), raw: conn}, nil
 	}
 	err := op(f.Abs(name))
 	if err == nil {
@@ -168,6 +168,32 @@ func (f *ftpFS) do(ctx context.Context, verb, name string, op func(abs string) e
 		return err
 	}
 	return &Refusal{Err: err, Temporary: code < 500 || code == ftp.StatusExceededStorage}
+}
+
+// secureData is a data connection under TLS.
+type secureData struct {
+	*tls.Conn
+	raw  *endpoint.Conn
+	read bool
+}
+
+func (d *secureData) Read(p []byte) (int, error) {
+	d.read = true
+	return d.Conn.Read(p)
+}
+
+// Close lets the server end an upload first. Closing a socket on which session
+// tickets lie unread resets it, and the server loses the end of the file. The
+// reply on the control connection says how the upload went.
+func (d *secureData) Close() error {
+	if !d.read && d.ConnectionState().HandshakeComplete && d.CloseWrite() == nil {
+		if tcp, ok := d.raw.Conn.(*net.TCPConn); ok {
+			_ = tcp.CloseWrite()
+		}
+		_, _ = io.Copy(io.Discard, d.Conn)
+	}
+	_ = d.Conn.Close()
+	return nil
 }
 
 // replyCode returns the FTP reply that caused err, or 0.
