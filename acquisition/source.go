@@ -43,6 +43,8 @@ type Env struct {
 	// Target is the one URL that this source is for. The loop fails over by
 	// closing the source and making another.
 	Target *endpoint.Target
+	// Continuous says that Wait will be called, if the source is a Waiter.
+	Continuous bool
 	// Dir is where relative paths start.
 	Dir string
 	// MaxSize is the largest body that the hub takes.
@@ -55,7 +57,7 @@ type Env struct {
 // Figures are the numbers of one thing that is monitored, such as a queue.
 type Figures struct {
 	Name   string
-	Values map[string]float64
+	Values message.Properties
 }
 
 // A Source fetches items. Its methods are called one at a time. After any

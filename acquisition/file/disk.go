@@ -1,0 +1,180 @@
+package file
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"runtime"
+	"syscall"
+
+	"github.com/sluicemq/sluice/internal/remote"
+)
+
+// A disk is a folder.FS on this machine. It reads through an os.Root, so that
+// whoever may drop files cannot have others read for them by way of a link.
+type disk struct {
+	root    string
+	within  *os.Root
+	listing func(dir string) // called before a folder is read
+	touched map[string]bool  // folders that flush must sync
+}
+
+// refusal marks an error as one file's own: a disk has no connection to lose.
+func refusal(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &remote.Refusal{Err: err}
+}
+
+func (d *disk) Close() error { return d.within.Close() }
+
+func (d *disk) Abs(name string) string {
+	if name = filepath.FromSlash(name); filepath.IsAbs(name) {
+		return filepath.Clean(name)
+	}
+	return filepath.Join(d.root, name)
+}
+
+func (d *disk) List(_ context.Context, dir string) ([]remote.Entry, error) {
+	if dir == "." {
+		// The folder may have been replaced or mounted over since the last poll.
+		if err := errors.Join(d.Close(), d.open()); err != nil {
+			return nil, err
+		}
+	}
+	folder, err := d.within.Open(dir)
+	if err != nil {
+		return nil, refusal(err)
+	}
+	defer folder.Close()
+	if d.listing != nil {
+		d.listing(d.Abs(dir))
+	}
+	found, err := folder.ReadDir(-1)
+	if err != nil {
+		return nil, refusal(err)
+	}
+	entries := make([]remote.Entry, 0, len(found))
+	for _, e := range found {
+		info, err := e.Info()
+		if e.Type()&fs.ModeSymlink != 0 {
+			info, err = d.within.Stat(path.Join(dir, e.Name()))
+		}
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+		case err != nil:
+			entries = append(entries, remote.Entry{Name: e.Name(), Err: err})
+		case e.IsDir(), info.Mode().IsRegular():
+			entries = append(entries, entryOf(e.Name(), info))
+		}
+	}
+	return entries, nil
+}
+
+func (d *disk) open() error {
+	within, err := os.OpenRoot(d.root)
+	if err == nil {
+		d.within = within
+	}
+	return err
+}
+
+func entryOf(name string, info fs.FileInfo) remote.Entry {
+	return remote.Entry{Name: name, Dir: info.IsDir(), Size: info.Size(), Time: info.ModTime()}
+}
+
+func (d *disk) Stat(_ context.Context, name string) (remote.Entry, error) {
+	info, err := os.Stat(d.Abs(name))
+	if err != nil {
+		return remote.Entry{}, refusal(err)
+	}
+	return entryOf(info.Name(), info), nil
+}
+
+func (d *disk) Read(_ context.Context, name string, w io.Writer) error {
+	// Without O_NONBLOCK, a pipe put in the file's place would hang the flow.
+	file, err := d.within.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return refusal(err)
+	}
+	defer file.Close()
+	_, err = io.Copy(w, file)
+	return refusal(err)
+}
+
+func (d *disk) Remove(_ context.Context, name string) error {
+	d.touched[filepath.Dir(d.Abs(name))] = true
+	return refusal(d.within.Remove(name))
+}
+
+func (d *disk) MkdirAll(_ context.Context, dir string) error {
+	return refusal(os.MkdirAll(d.Abs(dir), 0o777))
+}
+
+func (d *disk) Rename(ctx context.Context, from, to string) error {
+	to = d.Abs(to)
+	d.touched[filepath.Dir(d.Abs(from))], d.touched[filepath.Dir(to)] = true, true
+	err := os.Rename(d.Abs(from), to)
+	if !errors.Is(err, syscall.EXDEV) {
+		return refusal(err)
+	}
+	if err := d.copy(ctx, from, to); err != nil {
+		return refusal(err)
+	}
+	if err = d.Remove(ctx, from); err != nil {
+		_ = os.Remove(to) // or each poll would leave another copy
+	}
+	return err
+}
+
+// copy stands in for a rename to another volume.
+func (d *disk) copy(ctx context.Context, from, to string) error {
+	info, err := d.within.Stat(from)
+	if err != nil {
+		return err
+	}
+	temporary, err := os.CreateTemp(filepath.Dir(to), ".sluice-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temporary.Name())
+	if err := errors.Join(d.Read(ctx, from, temporary), temporary.Sync(), temporary.Close()); err != nil {
+		return err
+	}
+	// Some volumes keep neither.
+	_ = os.Chmod(temporary.Name(), info.Mode().Perm())
+	_ = os.Chtimes(temporary.Name(), info.ModTime(), info.ModTime())
+	if err := os.Rename(temporary.Name(), to); err != nil {
+		return err
+	}
+	return syncDir(filepath.Dir(to))
+}
+
+func (d *disk) flush() error {
+	for dir := range d.touched {
+		delete(d.touched, dir)
+		if err := syncDir(dir); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// syncDir succeeds where a folder cannot be synced, as on Windows and SMB.
+func syncDir(dir string) error {
+	folder, err := os.Open(dir)
+	if err != nil {
+		return nil //nolint:nilerr // a folder that is gone or write-only cannot be synced either
+	}
+	defer folder.Close()
+	err = folder.Sync()
+	if runtime.GOOS == "windows" || errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,129 @@
+// Package http is the source that polls a URL. It is not API.
+package http
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/acquisition/internal/web"
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// Scheme declares the source.
+func Scheme() acquisition.Scheme {
+	return acquisition.Scheme{
+		Names: []string{"http", "https"},
+		Doc:   "Takes a URL's content.",
+		Every: time.Minute,
+		New:   func() acquisition.Config { return new(Config) },
+	}
+}
+
+// Config is the source's settings.
+type Config struct {
+	acquisition.From `yaml:",inline"`
+	web.Settings     `yaml:",inline"`
+
+	When string `yaml:"when" enum:"changed,always" default:"changed" doc:"Whether a poll makes a message only if the content differs from the last taken."`
+}
+
+// Validate reports a setting that cannot work.
+func (c *Config) Validate() error {
+	if err := c.From.Validate(); err != nil {
+		return err
+	}
+	return c.Check()
+}
+
+// NewSource implements acquisition.Config.
+func (c *Config) NewSource(env acquisition.Env) (acquisition.Source, error) {
+	client, err := web.New(env, c.Settings)
+	if err != nil {
+		return nil, err
+	}
+	place := sha256.Sum256([]byte(env.Target.URL.String()))
+	return &source{Client: client, name: env.Target.String(), place: place[:], always: c.When == "always"}, nil
+}
+
+// The state describes the last content taken, and is stored in its commit.
+const (
+	stateHash     = "hash"
+	statePlace    = "place" // the URL that the next two are good for
+	stateETag     = "etag"
+	stateModified = "modified"
+)
+
+type source struct {
+	*web.Client
+	name   string
+	place  []byte
+	always bool
+}
+
+func (s *source) Poll(ctx context.Context, in *acquisition.Intake) error {
+	reply, err := s.Do(ctx, s.conditions(in), nil)
+	if errors.Is(err, acquisition.ErrTooLarge) {
+		in.SetAside("", "", err)
+		return nil
+	}
+	if err != nil || reply.Empty {
+		return err
+	}
+
+	hash := sha256.Sum256(reply.Body)
+	state := map[string][]byte{
+		stateHash: hash[:], statePlace: s.place,
+		stateETag: []byte(reply.Header.Get("ETag")), stateModified: []byte(modified(reply.Header)),
+	}
+	for name, value := range state {
+		if slices.Equal(in.State(name), value) {
+			delete(state, name)
+		}
+	}
+	item := acquisition.Item{Name: s.name, State: state}
+	if _, changed := state[stateHash]; changed || s.always {
+		item.Messages = []*message.Message{{
+			ContentType:     reply.Header.Get("Content-Type"),
+			ContentEncoding: reply.Header.Get("Content-Encoding"),
+			Properties:      message.Properties{{Name: "http_url", Value: message.String(s.name)}},
+			Body:            reply.Body,
+		}}
+	} else if len(state) == 0 {
+		return nil
+	}
+	return in.Put(ctx, item)
+}
+
+func (s *source) conditions(in *acquisition.Intake) http.Header {
+	header := http.Header{}
+	if s.always || !slices.Equal(in.State(statePlace), s.place) {
+		return header
+	}
+	if tag := in.State(stateETag); len(tag) > 0 {
+		header.Set("If-None-Match", string(tag))
+	} else if since := in.State(stateModified); len(since) > 0 {
+		header.Set("If-Modified-Since", string(since))
+	}
+	return header
+}
+
+// modified returns Last-Modified only if that second was over when the server
+// answered; otherwise it could hide a later change (RFC 9110, 8.8.2.2).
+func modified(header http.Header) string {
+	changed, err := http.ParseTime(header.Get("Last-Modified"))
+	answered, _ := http.ParseTime(header.Get("Date"))
+	if err != nil || !answered.After(changed) {
+		return ""
+	}
+	return header.Get("Last-Modified")
+}
+
+func (s *source) Probe(ctx context.Context) error {
+	_, err := s.Do(ctx, nil, nil)
+	return err
+}

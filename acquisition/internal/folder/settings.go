@@ -1,0 +1,72 @@
+// Package folder takes files from a folder, wherever it is: patterns, recursion,
+// waiting until a file is whole, and what happens to it afterwards. The file,
+// ftp and sftp sources only say how to reach theirs.
+package folder
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Settings are the keys that every folder source takes.
+type Settings struct {
+	Pattern   []string      `yaml:"pattern" doc:"Globs for the names to take; one with a slash is for the path within the folder. The default is every name that does not start with a dot."`
+	Exclude   []string      `yaml:"exclude" doc:"Globs for the files and subfolders to leave alone."`
+	Recursive bool          `yaml:"recursive" doc:"Also takes the files in subfolders."`
+	Settle    time.Duration `yaml:"settle" default:"1s" doc:"How long a file's size and time must stand still before it is taken."`
+	Marker    string        `yaml:"marker" doc:"A suffix such as .done: a.csv is taken once a.csv.done is there, without waiting for settle."`
+	After     string        `yaml:"after" enum:"keep,delete,move" default:"keep" doc:"What happens to a file once it is stored."`
+}
+
+// Check reports a setting that cannot work, given the source's move_to.
+func (s *Settings) Check(moveTo string) error {
+	for key, globs := range map[string][]string{"pattern": s.Pattern, "exclude": s.Exclude} {
+		for _, glob := range globs {
+			if _, err := path.Match(glob, ""); err != nil {
+				return fmt.Errorf("%s: %q is not a glob: %w", key, glob, err)
+			}
+		}
+	}
+	switch {
+	case s.Settle < 0:
+		return errors.New("settle: must not be negative")
+	case strings.Contains(s.Marker, "/"), strings.Contains(s.Marker, "*"):
+		return errors.New("marker: is a suffix such as .done, with no / or *")
+	case !s.Recursive && slices.ContainsFunc(s.Pattern, func(glob string) bool { return strings.Contains(glob, "/") }):
+		return errors.New("pattern: names a subfolder, which needs recursive: true")
+	case s.After == "move" && moveTo == "":
+		return errors.New("after: move needs move_to")
+	case s.After != "move" && moveTo != "":
+		return errors.New("move_to: needs after: move")
+	}
+	return nil
+}
+
+func (s *Settings) wants(name string) bool {
+	if matchAny(s.Exclude, name) || s.Marker != "" && strings.HasSuffix(name, s.Marker) {
+		return false
+	}
+	// As in a shell, a leading dot must be asked for. Uploaders hide unfinished files so.
+	if hidden(name) {
+		return slices.ContainsFunc(s.Pattern, func(glob string) bool { return hidden(glob) && match(glob, name) })
+	}
+	return len(s.Pattern) == 0 || matchAny(s.Pattern, name)
+}
+
+func hidden(name string) bool { return strings.HasPrefix(path.Base(name), ".") }
+
+func matchAny(globs []string, name string) bool {
+	return slices.ContainsFunc(globs, func(glob string) bool { return match(glob, name) })
+}
+
+func match(glob, name string) bool {
+	if !strings.Contains(glob, "/") {
+		name = path.Base(name)
+	}
+	matched, _ := path.Match(glob, name) // Check has refused bad globs
+	return matched
+}

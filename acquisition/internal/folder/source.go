@@ -1,0 +1,196 @@
+package folder
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/internal/remote"
+)
+
+// maxDepth stops a server that shows a loop of links as folders.
+const maxDepth = 32
+
+// FS is the part of remote.FS that a source needs, and means the same.
+type FS interface {
+	List(ctx context.Context, dir string) ([]remote.Entry, error)
+	Stat(ctx context.Context, name string) (remote.Entry, error)
+	Read(ctx context.Context, name string, w io.Writer) error
+	Rename(ctx context.Context, from, to string) error
+	Remove(ctx context.Context, name string) error
+	MkdirAll(ctx context.Context, dir string) error
+	Abs(name string) string
+	Close() error
+}
+
+// A Source is an acquisition.Source for one folder.
+type Source struct {
+	Settings
+	Env    acquisition.Env
+	MoveTo string
+	Dial   func(context.Context) (FS, error)
+	// Flush, if not nil, makes deletions and moves survive a power cut.
+	Flush func() error
+
+	fs        FS
+	firstSeen map[string]time.Time // by key, for files not yet taken
+}
+
+// A file is an entry whose Name is its path within the folder.
+type file struct {
+	remote.Entry
+	key string
+}
+
+// A survey is one walk over the folder.
+type survey struct {
+	files    map[string]remote.Entry
+	unlisted map[string]error
+}
+
+// Poll implements acquisition.Source.
+func (s *Source) Poll(ctx context.Context, in *acquisition.Intake) error {
+	found, err := s.survey(ctx)
+	if err != nil {
+		return err
+	}
+	ready, ignored := s.choose(found, in)
+	keys := make([]string, len(ready))
+	for i, f := range ready {
+		keys[i] = f.key
+	}
+	listing := acquisition.Listing{Keys: keys, Ignored: ignored, Partial: len(found.unlisted) > 0}
+	listing.Fetch = func(ctx context.Context, batch []int) error {
+		for _, i := range batch {
+			if err := s.fetch(ctx, in, ready[i]); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if s.After == "delete" || s.After == "move" {
+		listing.Finish = func(ctx context.Context, batch []int) error { return s.finish(ctx, in, ready, batch) }
+	}
+	for dir, err := range found.unlisted {
+		in.SetAside(dir+"/", dir, err)
+	}
+	return in.Take(ctx, listing)
+}
+
+// choose returns the files that are whole, oldest first, and the others' keys.
+func (s *Source) choose(found survey, in *acquisition.Intake) (ready []file, ignored []string) {
+	now, firstSeen := time.Now(), map[string]time.Time{}
+	// Not the host: servers that a flow fails over between hold the same files.
+	root := cmp.Or(s.Env.Target.URL.Opaque, s.Env.Target.URL.Path)
+	for name, entry := range found.files {
+		key := fmt.Sprintf("%s|%d|%d", path.Join(root, name), entry.Size, entry.Time.UnixNano())
+		marker, marked := found.files[name+s.Marker]
+		take := false
+		switch {
+		case !s.wants(name):
+		case entry.Err != nil, in.Known(key):
+			take = true
+		case !marked:
+		case s.Marker != "" && !marker.Time.Before(entry.Time):
+			// An older marker may be left over from an earlier file, so settle decides.
+			take = true
+		default:
+			firstSeen[key] = cmp.Or(s.firstSeen[key], now)
+			left := s.Settle - now.Sub(firstSeen[key])
+			if take = left <= 0; !take {
+				in.Again(left)
+			}
+		}
+		if take {
+			ready = append(ready, file{entry, key})
+		} else {
+			ignored = append(ignored, key)
+		}
+	}
+	s.firstSeen = firstSeen
+	slices.SortFunc(ready, func(a, b file) int { return cmp.Or(a.Time.Compare(b.Time), strings.Compare(a.Name, b.Name)) })
+	return ready, ignored
+}
+
+func (s *Source) survey(ctx context.Context) (survey, error) {
+	// Servers drop a connection that idles between polls, which is no failure.
+	if s.fs != nil {
+		if found, err := s.walkAll(ctx); err == nil {
+			return found, nil
+		}
+	}
+	if err := s.reconnect(ctx); err != nil {
+		return survey{}, err
+	}
+	return s.walkAll(ctx)
+}
+
+func (s *Source) reconnect(ctx context.Context) (err error) {
+	_ = s.Close()
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if s.fs, err = s.Dial(ctx); err != nil {
+		s.fs = nil
+		return err
+	}
+	if s.MoveTo != "" && s.fs.Abs(s.MoveTo) == s.fs.Abs(".") {
+		_ = s.Close()
+		return fmt.Errorf("move_to is the folder that %s reads; name another", s.Env.Target)
+	}
+	return nil
+}
+
+func (s *Source) walkAll(ctx context.Context) (survey, error) {
+	found := survey{files: map[string]remote.Entry{}, unlisted: map[string]error{}}
+	if err := s.walk(ctx, found, ".", 0); err != nil {
+		return found, fmt.Errorf("%s: %w", s.Env.Target, err)
+	}
+	return found, nil
+}
+
+func (s *Source) walk(ctx context.Context, found survey, dir string, depth int) error {
+	entries, err := s.fs.List(ctx, dir)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		entry.Name = path.Join(dir, entry.Name)
+		switch {
+		case !entry.Dir:
+			found.files[entry.Name] = entry
+		case !s.Recursive, hidden(entry.Name), matchAny(s.Exclude, entry.Name):
+		case s.MoveTo != "" && s.fs.Abs(entry.Name) == s.fs.Abs(s.MoveTo):
+		case depth == maxDepth:
+			found.unlisted[entry.Name] = fmt.Errorf("is more than %d folders deep", maxDepth)
+		default:
+			if err := s.walk(ctx, found, entry.Name, depth+1); remote.Refused(err) {
+				found.unlisted[entry.Name] = err
+			} else if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Probe implements acquisition.Source.
+func (s *Source) Probe(ctx context.Context) error {
+	_, err := s.survey(ctx)
+	return err
+}
+
+// Close implements acquisition.Source.
+func (s *Source) Close() error {
+	open := s.fs
+	if s.fs = nil; open == nil {
+		return nil
+	}
+	return open.Close()
+}

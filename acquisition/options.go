@@ -1,0 +1,90 @@
+package acquisition
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+
+	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/endpoint"
+)
+
+// Options describe one flow from a source to a local destination. They, and the
+// functions that take them, are for the gateway and not part of the contract.
+type Options struct {
+	// Name owns the flow's source keys: under a new name it takes everything again.
+	Name     string
+	Scheme   Scheme
+	From     Config
+	To       message.Destination
+	Settings Settings
+	// Dir is where relative paths start.
+	Dir string
+	// MaxSize is limits.max_message_size.
+	MaxSize int64
+	VHost   string
+	Log     *slog.Logger
+}
+
+func (o *Options) fillIn() {
+	if o.Log == nil {
+		o.Log = slog.Default()
+	}
+	if o.MaxSize <= 0 {
+		o.MaxSize = math.MaxInt32
+	}
+}
+
+func (o *Options) env(target *endpoint.Target) Env {
+	return Env{Flow: o.Name, Target: target, Dir: o.Dir, MaxSize: o.MaxSize, Log: o.Log.With("flow", o.Name)}
+}
+
+// Check reports what is wrong with a flow, without a broker or the network. The
+// error starts with the key at fault.
+func Check(o Options) error {
+	o.fillIn()
+	s := &o.Settings
+	if err := errors.Join(s.Validate(), s.Unstored.Validate(), s.Backlog.Validate(), o.checkOverridable()); err != nil {
+		return err
+	}
+	if s.Trigger != nil && *s.Trigger == o.To {
+		return errors.New("trigger: is also the flow's target, so the flow would trigger itself")
+	}
+	if _, err := o.plan(o.From); err != nil {
+		return fmt.Errorf("from: %w", err)
+	}
+	return nil
+}
+
+// Probe tries each of a flow's URLs and takes nothing. It needs no broker.
+func Probe(ctx context.Context, o Options) error {
+	o.fillIn()
+	p, err := o.plan(o.From)
+	if err != nil {
+		return err
+	}
+	var faults []error
+	for _, target := range p.targets {
+		source, err := o.From.NewSource(o.env(target))
+		if err == nil {
+			err = source.Probe(ctx)
+			_ = source.Close()
+		}
+		faults = append(faults, err)
+	}
+	return errors.Join(faults...)
+}
+
+// New returns the flow, stopped.
+func New(o Options) (*flow.Flow, error) {
+	o.fillIn()
+	if err := Check(o); err != nil {
+		return nil, err
+	}
+	l := &loop{Options: o}
+	l.flow = flow.New(o.Name, o.Settings.Settings, o.Log, l.run)
+	return l.flow, nil
+}

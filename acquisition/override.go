@@ -1,0 +1,140 @@
+package acquisition
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/goccy/go-yaml"
+
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/endpoint"
+)
+
+// maxOverride bounds one property of a trigger message, in bytes.
+const maxOverride = 8 << 10
+
+// settingsOf returns the fields of a source's settings by key.
+func settingsOf(config Config) map[string]reflect.StructField {
+	fields := map[string]reflect.StructField{}
+	for _, field := range reflect.VisibleFields(reflect.TypeOf(config).Elem()) {
+		if key, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); key != "" && key != "-" {
+			fields[key] = field
+		}
+	}
+	return fields
+}
+
+func (o *Options) checkOverridable() error {
+	fields := settingsOf(o.From)
+	for _, key := range o.Settings.Overridable {
+		field, ok := fields[key]
+		flags := strings.Split(field.Tag.Get("setting"), ",")
+		switch {
+		case !ok:
+			return fmt.Errorf("overridable: a %s: source has no setting %q", o.Scheme.Names[0], key)
+		case slices.Contains(flags, "path"), slices.Contains(flags, "secret"), key == "urls", key == "insecure", key == "host_key", key == "tls":
+			return fmt.Errorf("overridable: only the configuration file may set %s", key)
+		case key == "url" && o.From.Common().URL == "":
+			return errors.New("overridable: url cannot be overridden in a flow with urls")
+		}
+	}
+	return nil
+}
+
+// overridesIn returns those of a trigger's properties that name a setting.
+// Clients add others of their own, which mean nothing here.
+func (o *Options) overridesIn(m *message.Message) (overrides message.Properties, err error) {
+	fields := settingsOf(o.From)
+	for _, p := range m.Properties {
+		if _, ok := fields[p.Name]; !ok {
+			continue
+		}
+		text := p.Value.String()
+		if !slices.Contains(o.Settings.Overridable, p.Name) {
+			return nil, fmt.Errorf("%s: is not listed in the flow's overridable", p.Name)
+		} else if len(text) > maxOverride {
+			return nil, fmt.Errorf("%s: is longer than %d bytes", p.Name, maxOverride)
+		}
+		overrides.Set(p.Name, message.String(text))
+	}
+	return overrides, nil
+}
+
+// overridden returns the plan for the file's settings with some replaced.
+func (o *Options) overridden(overrides message.Properties) (plan, error) {
+	copied := reflect.New(reflect.TypeOf(o.From).Elem())
+	copied.Elem().Set(reflect.ValueOf(o.From).Elem())
+	config := copied.Interface().(Config)
+	fields := settingsOf(config)
+	for _, p := range overrides {
+		// The file may have changed since a lasting override was stored.
+		if !slices.Contains(o.Settings.Overridable, p.Name) {
+			continue
+		}
+		field := fields[p.Name]
+		value, err := parseSetting(field, p.Value.String())
+		if err == nil && p.Name == "url" {
+			err = checkWithin(o.From.Common().URL, value.String())
+		}
+		if err != nil {
+			return plan{}, fmt.Errorf("%s: %w", p.Name, err)
+		}
+		copied.Elem().FieldByIndex(field.Index).Set(value)
+	}
+	return o.plan(config)
+}
+
+// parseSetting takes text as it stands where the setting is text, so that *.pdf
+// needs no quotes, and reads anything else as YAML.
+func parseSetting(field reflect.StructField, text string) (reflect.Value, error) {
+	if allowed := field.Tag.Get("enum"); allowed != "" && !slices.Contains(strings.Split(allowed, ","), text) {
+		return reflect.Value{}, fmt.Errorf("must be one of %s", strings.ReplaceAll(allowed, ",", ", "))
+	}
+	value := reflect.New(field.Type)
+	list, isList := value.Interface().(*[]string)
+	switch {
+	case field.Type.Kind() == reflect.String:
+		value.Elem().SetString(text)
+	case isList && !strings.HasPrefix(text, `["`):
+		*list = []string{text}
+	default:
+		if err := yaml.UnmarshalWithOptions([]byte(text), value.Interface(), yaml.Strict()); err != nil {
+			return reflect.Value{}, fmt.Errorf("cannot be %q: %s", text, yaml.FormatError(err, false, false))
+		}
+	}
+	return value.Elem(), nil
+}
+
+// checkWithin keeps a message from sending the flow, and its password, to another
+// server, or to a local folder outside the one that the file names.
+func checkWithin(configured, asked string) error {
+	base, err := endpoint.Parse(configured)
+	if err != nil {
+		return err
+	}
+	u, err := endpoint.Parse(asked)
+	if err != nil {
+		return err
+	}
+	if u.Scheme != base.Scheme || u.Host != base.Host {
+		return fmt.Errorf("must keep the scheme and host of %s", endpoint.Redact(configured))
+	}
+	if u.Scheme != "file" {
+		return nil
+	}
+	rest, ok := strings.CutPrefix(localFolder(u)+"/", strings.TrimSuffix(localFolder(base), "/")+"/")
+	if !ok || strings.Contains(rest, `\`) {
+		return fmt.Errorf("must be a folder within %s", configured)
+	}
+	return nil
+}
+
+func localFolder(u *url.URL) string {
+	relative, _ := url.PathUnescape(u.Opaque) // the source refuses a bad escape
+	return path.Clean(relative + u.Path)
+}

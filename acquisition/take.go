@@ -1,0 +1,143 @@
+package acquisition
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// batchSize is how many items are fetched, then finished, together.
+	batchSize = 256
+	// patience is how long Take keeps a listing, and the source its connection,
+	// waiting for the backlog to fall.
+	patience = 5 * time.Second
+)
+
+// An aside is an item left at the far end.
+type aside struct {
+	round uint64 // when it was last reported
+	final bool   // another try would end the same way
+}
+
+// Take does all that a listing calls for. It finishes the items that were stored
+// before, fetches the new ones in batches, finishes each batch once it is on
+// disk, and forgets the keys that the far end no longer has. If the backlog
+// stops it part-way, it returns nil and the loop polls again later. A Poll calls
+// it once at most.
+func (in *Intake) Take(ctx context.Context, l Listing) error {
+	in.taking, in.settled = true, false
+	defer func() { in.taking = false }()
+
+	listed := make(map[string]bool, len(l.Keys)+len(l.Ignored))
+	var known, fresh []int
+	for i, key := range l.Keys {
+		switch a := in.aside[key]; {
+		case listed[key]:
+		case a.final:
+			in.aside[key] = aside{round: in.round.number, final: true}
+		case in.Known(key):
+			known = append(known, i)
+		default:
+			fresh = append(fresh, i)
+		}
+		listed[key] = true
+	}
+	if !l.Partial && !in.round.keepKeys {
+		for _, key := range l.Ignored {
+			listed[key] = true
+		}
+		if err := in.forgetUnlisted(ctx, listed); err != nil {
+			return err
+		}
+	}
+	for batch := range slices.Chunk(known, batchSize) {
+		if err := in.finish(ctx, l, batch); err != nil {
+			return err
+		}
+	}
+	for len(fresh) > 0 {
+		room, err := in.awaitRoom(ctx, time.After(patience))
+		if room == 0 {
+			in.round.unfinished = true
+			return err
+		}
+		batch := fresh[:min(len(fresh), room, batchSize)]
+		fresh = fresh[len(batch):]
+		if err := l.Fetch(ctx, slices.Clone(batch)); err != nil {
+			return err
+		}
+		if err := in.finish(ctx, l, batch); err != nil {
+			return err
+		}
+	}
+
+	in.settled = true
+	for key, a := range in.aside {
+		if a.round != in.round.number {
+			delete(in.aside, key)
+		} else if !a.final {
+			in.settled = false
+		}
+	}
+	return nil
+}
+
+func (in *Intake) finish(ctx context.Context, l Listing, batch []int) error {
+	if l.Finish == nil {
+		return ctx.Err()
+	}
+	batch = slices.DeleteFunc(batch, func(i int) bool { return !in.Known(l.Keys[i]) })
+	if err := in.Sync(ctx); err != nil || len(batch) == 0 {
+		return err
+	}
+	return l.Finish(ctx, batch)
+}
+
+// forgetUnlisted spares the keys that came from another of the flow's URLs,
+// which this listing says nothing about.
+func (in *Intake) forgetUnlisted(ctx context.Context, listed map[string]bool) error {
+	var gone []string
+	in.mu.Lock()
+	for stored, place := range in.keys {
+		if key, ok := strings.CutPrefix(stored, itemPrefix); ok && !listed[key] && place == in.round.place {
+			gone = append(gone, key)
+		}
+	}
+	in.mu.Unlock()
+	for keys := range slices.Chunk(gone, batchSize) {
+		if err := in.Forget(ctx, keys...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Settled reports whether this source's last Take left nothing to try again. If
+// so, and the far end says that nothing has changed, Poll need not list it.
+func (in *Intake) Settled() bool { return in.settled }
+
+// SetAside leaves an item at the far end and shows why in the flow's status,
+// until a later listing no longer has that trouble with it. With an empty key it
+// shows until the next good poll.
+func (in *Intake) SetAside(key, name string, why error) {
+	in.aside[key] = aside{round: in.round.number, final: key != "" && errors.Is(why, ErrTooLarge)}
+	text := why.Error()
+	if name != "" {
+		text = name + ": " + text
+	}
+	in.loop.flow.SetAside(key, text)
+}
+
+// reportAside takes what is no longer set aside out of the status.
+func (in *Intake) reportAside() {
+	if in.aside[""].round != in.round.number {
+		delete(in.aside, "")
+	}
+	in.loop.flow.KeepAside(func(key string) bool {
+		_, still := in.aside[key]
+		return still
+	})
+}

@@ -1,0 +1,59 @@
+package acquisition
+
+import (
+	"context"
+	"math"
+	"time"
+)
+
+// awaitUnstored holds the source back, from the high threshold down to the low one.
+func (in *Intake) awaitUnstored(ctx context.Context) error {
+	limit := in.loop.Settings.Unstored
+	if limit.High == 0 {
+		limit.High = defaultUnstored
+	}
+	stopped := false
+	return in.await(ctx, func() bool {
+		stopped = stopped || in.unstored.items >= limit.High || in.unstored.bytes >= maxUnstoredBytes
+		return !stopped || in.unstored.items <= limit.low() && in.unstored.bytes <= maxUnstoredBytes/2
+	})
+}
+
+// awaitRoom returns how many more messages the target's backlog allows, once
+// that is some. It returns 0 if patience, which may be nil, runs out first.
+func (in *Intake) awaitRoom(ctx context.Context, patience <-chan time.Time) (int, error) {
+	limit := in.loop.Settings.Backlog
+	if limit.High == 0 {
+		return math.MaxInt, nil
+	}
+	for {
+		in.mu.Lock()
+		unstored, failure := in.unstored.messages, in.failure
+		in.mu.Unlock()
+		if failure != nil {
+			return 0, failure
+		}
+		backlog := unstored + in.store.backlog()
+		if backlog >= limit.High && unstored > 0 {
+			// A message that is being synced may have been counted twice.
+			if err := in.Sync(ctx); err != nil {
+				return 0, err
+			}
+			continue
+		}
+		if paused := backlog >= limit.High || in.paused && backlog > limit.low(); paused != in.paused {
+			in.paused = paused
+			in.loop.flow.Throttle(paused)
+		}
+		if !in.paused {
+			return limit.High - backlog, nil
+		}
+		select {
+		case <-time.After(recheck):
+		case <-patience:
+			return 0, nil
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,23 @@
+package gateway
+
+import (
+	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/acquisition/file"
+	"github.com/sluicemq/sluice/acquisition/ftp"
+	"github.com/sluicemq/sluice/acquisition/http"
+	"github.com/sluicemq/sluice/acquisition/metrics"
+	"github.com/sluicemq/sluice/acquisition/sftp"
+)
+
+// sources lists the schemes that a flow may have as its from.
+func sources() []acquisition.Scheme {
+	return []acquisition.Scheme{
+		file.Scheme(),
+		ftp.Scheme(),
+		sftp.Scheme(),
+		http.Scheme(),
+		metrics.Scheme(),
+		metrics.Prometheus(),
+		metrics.Jolokia(),
+	}
+}
