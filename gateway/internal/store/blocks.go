@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,18 +47,23 @@ func newestBlock(dir string) (path string, content []byte, err error) {
 	return "", nil, nil
 }
 
-// blockStarts gives, in order, the sequences up to limit with which a block
-// other than the oldest begins. It peeks at JetStream's format, but only for a
-// hint: whatever it reads, no result is above limit.
-func blockStarts(dir string, limit uint64) ([]uint64, error) {
+// deadBlock is a block that a purge can delete whole.
+type deadBlock struct {
+	path string
+	next uint64 // the sequence with which the following block begins
+}
+
+// blocksBelow lists, in order, blocks that end below limit. It peeks at
+// JetStream's format, but only for a hint: whatever it reads, no next is above limit.
+func blocksBelow(dir string, limit uint64) ([]deadBlock, error) {
 	const flags = 3 << 62 // JetStream's marks on records that only note a deletion
 	paths, err := listBlocks(dir)
-	if err != nil || len(paths) == 0 {
+	if err != nil {
 		return nil, err
 	}
-	var starts []uint64
-	for _, path := range paths[1:] {
-		file, err := os.Open(path)
+	var dead []deadBlock
+	for i := 1; i < len(paths); i++ {
+		file, err := os.Open(paths[i])
 		if err != nil {
 			return nil, err
 		}
@@ -67,10 +73,29 @@ func blockStarts(dir string, limit uint64) ([]uint64, error) {
 		switch seq := binary.LittleEndian.Uint64(head[4:]); {
 		case err != nil || seq == 0 || seq&flags != 0:
 		case seq > limit:
-			return starts, nil
+			return dead, nil
 		default:
-			starts = append(starts, seq)
+			dead = append(dead, deadBlock{path: paths[i-1], next: seq})
 		}
 	}
-	return starts, nil
+	return dead, nil
+}
+
+// holdOpen moves the cost of deleting blocks out from under JetStream's lock,
+// where appends would wait for it: the system frees a file at its last close.
+func holdOpen(blocks []deadBlock) (release func()) {
+	if runtime.GOOS == "windows" { // where an open file cannot be deleted
+		return func() {}
+	}
+	var files []*os.File
+	for _, block := range blocks {
+		if file, err := os.Open(block.path); err == nil {
+			files = append(files, file)
+		}
+	}
+	return func() {
+		for _, file := range files {
+			_ = file.Close()
+		}
+	}
 }

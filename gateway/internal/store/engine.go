@@ -25,10 +25,11 @@ const (
 // and an unanswered append may still land, so after either the engine is
 // finished: the store stops it and starts another.
 type engine struct {
-	server *server.Server
-	log    *serverLog
-	alive  context.Context
-	fail   context.CancelCauseFunc
+	server  *server.Server
+	log     *serverLog
+	sweeper *sweeper
+	alive   context.Context
+	fail    context.CancelCauseFunc
 }
 
 func startEngine(f folder, log *slog.Logger) (*engine, error) {
@@ -55,6 +56,7 @@ func startEngine(f folder, log *slog.Logger) (*engine, error) {
 	}
 	e := &engine{server: srv}
 	e.alive, e.fail = context.WithCancelCause(context.Background())
+	e.sweeper = startSweeper(e.alive)
 	e.log = &serverLog{log: log.With("part", "jetstream"), fail: e.fail}
 	srv.SetLoggerV2(e.log, false, false, false)
 	srv.Start()
@@ -77,6 +79,7 @@ func (e *engine) stop() {
 	e.fail(errClosed)
 	e.server.Shutdown()
 	e.server.WaitForShutdown()
+	<-e.sweeper.done
 }
 
 // complaintAbout gives the server's latest warning that names a stream.

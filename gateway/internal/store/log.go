@@ -139,12 +139,15 @@ func (l *hostLog) purge(before uint64) error {
 	if err := l.host.mark.save(func(at *position) { at.floor = max(at.floor, before) }); err != nil {
 		return err
 	}
-	starts, err := blockStarts(l.store.folder.blocks(l.host.stream), before)
+	dead, err := blocksBelow(l.store.folder.blocks(l.host.stream), before)
 	if err != nil {
 		return err
 	}
-	for step := range slices.Chunk(starts, purgeStep) {
-		if err := e.purge(l.host.stream, step[len(step)-1]); err != nil {
+	for step := range slices.Chunk(dead, purgeStep) {
+		release := holdOpen(step)
+		err := e.purge(l.host.stream, step[len(step)-1].next)
+		release()
+		if err != nil {
 			e.fail(err) // It sticks like a write error.
 			return err
 		}

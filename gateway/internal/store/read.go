@@ -116,6 +116,7 @@ func (r *reader) exchange(from uint64, b *batch) (whole bool, err error) {
 		if r.link, err = e.dial(); err != nil {
 			return false, err
 		}
+		e.sweeper.count()
 		if err := r.ask(from); err != nil {
 			return false, err
 		}

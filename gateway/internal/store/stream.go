@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 )
@@ -32,6 +33,8 @@ func (e *engine) createStream(stream, vhost string) error {
 		Retention:   server.LimitsPolicy,
 		Discard:     server.DiscardNew,
 		AllowDirect: true,
+		// The least allowed. We use no message ids, but each start reads back this much.
+		Duplicates: 100 * time.Millisecond,
 		// No limit in effect, but setting one selects blocks of 4 MiB rather than
 		// 8, and a block is the unit of caching, of cold reads and of purging.
 		MaxMsgsPer: math.MaxInt64,
