@@ -57,7 +57,7 @@ func (m *mail) addText(name, value string) {
 		return
 	}
 	unfoldable := slices.ContainsFunc(strings.Split(value, " "), func(word string) bool { return len(word) > 900 })
-	if ascii(value) && !unfoldable && !strings.Contains(value, "=?") && !strings.Contains(value, "   ") {
+	if ascii(value) && !unfoldable && !strings.Contains(value, "=?") && !strings.Contains(value, "  ") {
 		m.add(name, value)
 		return
 	}
