@@ -112,7 +112,7 @@ func Parse(text string) (*url.URL, error) {
 	const escape = "write / ? # % and spaces in a user or password as %XX, or use the user and password settings"
 	u, err := url.Parse(text)
 	switch {
-	case err != nil:
+	case err != nil, strayLogin(u):
 		return nil, errors.New("is not a valid URL; check its host and port, and " + escape)
 	case u.Scheme == "":
 		return nil, errors.New("has no scheme, such as file: or https:")
@@ -122,11 +122,16 @@ func Parse(text string) (*url.URL, error) {
 	return u, nil
 }
 
+// strayLogin reports a login that did not parse as one, for want of the two slashes.
+func strayLogin(u *url.URL) bool {
+	return u.Scheme != "file" && strings.Contains(u.Opaque, "@")
+}
+
 // Redact returns a URL that is fit for a log or the API: no password, and no
 // query, where tokens are often put.
 func Redact(text string) string {
 	u, err := url.Parse(text)
-	if err != nil {
+	if err != nil || strayLogin(u) {
 		scheme, _, _ := strings.Cut(text, ":")
 		return scheme + ":..."
 	}
