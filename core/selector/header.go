@@ -32,6 +32,7 @@ const (
 	contentType
 	contentEncoding
 	state
+	webLogicState
 	size
 	serial
 	body
@@ -58,7 +59,7 @@ var headers = map[string]header{
 	"JMS_SLUICE_Serial": serial,
 	"JMS_SLUICE_Body":   body,
 
-	"JMS_BEA_State":          state,
+	"JMS_BEA_State":          webLogicState,
 	"JMS_BEA_Size":           size,
 	"JMS_BEA_SequenceNumber": serial,
 	"JMS_BEA_DeliveryTime":   deliveryTime,
@@ -83,6 +84,9 @@ var stompHeaders = map[string]header{
 	"content-encoding": contentEncoding,
 	"content-length":   size,
 }
+
+// webLogicStates are the states for which WebLogic has another word.
+var webLogicStates = map[string]string{"unacknowledged": "receive", "waiting": "ordered"}
 
 var propertyAliases = map[string]string{"JMS_BEA_UnitOfOrder": message.GroupProperty}
 
@@ -145,6 +149,8 @@ func (h header) of(s *Subject, work *scratch) message.Value {
 		return optional(m.ContentEncoding)
 	case state:
 		return optional(s.State)
+	case webLogicState:
+		return optional(cmp.Or(webLogicStates[s.State], s.State))
 	case size:
 		return message.Int(int64(len(m.Body)))
 	case serial:

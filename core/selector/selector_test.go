@@ -103,6 +103,12 @@ func TestStatedHeadersBeatTheirFallbacks(t *testing.T) {
 	wantAnswer(t, subject, "JMSDeliveryTime = 4", yes)
 }
 
+func TestWebLogicsNameForTheStateHasWebLogicsWords(t *testing.T) {
+	subject := order()
+	subject.State = "unacknowledged"
+	wantAnswer(t, subject, "JMS_BEA_State = 'receive' AND JMS_SLUICE_State = 'unacknowledged'", yes)
+}
+
 var refusals = map[string]string{
 	"n >":                     "4: expected a name or a value, but found the end",
 	"größe = 'a":              "9: the quote ' is never closed",
