@@ -16,6 +16,15 @@ type record struct {
 // Tail returns the position of the latest operation.
 func (j *Journal) Tail() Position { return Position(j.last) }
 
+// A Mark changes with every operation, so two of them tell whether one was added.
+type Mark uint64
+
+// Mark returns the current mark.
+func (j *Journal) Mark() Mark { return j.mark }
+
+// Err returns why nothing more will be synced, or nil.
+func (j *Journal) Err() error { return j.err }
+
 // Synced returns the position up to which operations will survive a crash.
 func (j *Journal) Synced() Position { return Position(j.synced) }
 
@@ -70,6 +79,7 @@ func (j *Journal) End() {
 // reserve makes room for an operation of n bytes in the open batch.
 func (j *Journal) reserve(n int) {
 	n += headerSize
+	j.mark++
 	if j.active != nil && len(j.active.data)+n > cap(j.active.data) {
 		j.seal()
 	}

@@ -114,6 +114,7 @@ type Journal struct {
 	synced    uint64 // the newest written record that ends no group halfway
 	groups    int    // depth of Begin
 	unclosed  bool   // the newest batch ended inside a group
+	mark      Mark
 	op        []byte // scratch
 
 	// Reading and reclaiming.

@@ -32,6 +32,9 @@ const maxOffered = 4096
 // Groups returns how many groups belong to the cursor.
 func (c *Cursor) Groups() int { return c.groups }
 
+// Rewind makes the cursor look at every entry again.
+func (c *Cursor) Rewind() { c.places = nil }
+
 func (c *Cursor) place(l *lane) *place {
 	for len(c.places) <= l.index {
 		c.places = append(c.places, place{})

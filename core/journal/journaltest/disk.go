@@ -19,13 +19,24 @@ type Disk struct {
 	failure error
 }
 
-// Hold keeps appends waiting until the returned function is called.
+// Hold keeps appends waiting until Release, which it returns.
 func (d *Disk) Hold() (release func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	gate := make(chan struct{})
-	d.gate = gate
-	return sync.OnceFunc(func() { close(gate) })
+	if d.gate == nil {
+		d.gate = make(chan struct{})
+	}
+	return d.Release
+}
+
+// Release ends a Hold, if there is one.
+func (d *Disk) Release() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.gate != nil {
+		close(d.gate)
+		d.gate = nil
+	}
 }
 
 // Fail makes appends return err; nil ends that.

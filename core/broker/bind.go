@@ -1,0 +1,227 @@
+package broker
+
+import (
+	"strings"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/route"
+)
+
+// DelayedExchange is the type of an exchange that holds a message back for its
+// x-delay. The argument x-delayed-type says how it routes.
+const DelayedExchange = "x-delayed-message"
+
+// An ExchangeSpec is an AMQP exchange.declare.
+type ExchangeSpec struct {
+	Name, Type                             string
+	Passive, Durable, AutoDelete, Internal bool
+	Arguments                              message.Properties
+}
+
+// KnownExchangeType reports whether DeclareExchange can make that type.
+func KnownExchangeType(name string) bool {
+	_, known := route.ParseKind(name)
+	return known || name == DelayedExchange
+}
+
+var errDefaultExchange = refuse(Forbidden, "operation not permitted on the default exchange")
+
+func (h *host) noExchange(name string) *Error {
+	return refuse(NotFound, "no exchange '%s' in vhost '%s'", name, h.name)
+}
+
+// DeclareExchange makes an exchange, or checks that the one of that name is like spec.
+func (s *Session) DeclareExchange(spec ExchangeSpec) error {
+	c, h := s.conn, s.enter()
+	defer s.leave()
+	c.await(h.defined)
+	x := h.exchanges[spec.Name]
+	_, configured := h.own.Exchanges[spec.Name]
+	switch err := s.ended(); {
+	case err != nil:
+		return err
+	case spec.Name == "":
+		return errDefaultExchange
+	case x == nil && spec.Passive:
+		return h.noExchange(spec.Name)
+	case spec.Passive || configured:
+		return nil
+	}
+	wanted, err := newExchange(spec)
+	if err != nil {
+		return err
+	}
+	if x != nil {
+		return sameExchange(x, wanted)
+	}
+	if err := checkNewName("exchange", spec.Name); err != nil {
+		return err
+	}
+	if err := c.need(access.Create, wanted.destination()); err != nil {
+		return err
+	}
+	if alternate, found := spec.Arguments.Get(alternateArgument); found {
+		if err := c.need(access.Write, message.Destination{Exchange: alternate.String()}); err != nil {
+			return err
+		}
+	}
+	wanted.name, wanted.arguments = strings.Clone(spec.Name), detach(spec.Arguments)
+	h.addExchange(wanted)
+	return nil
+}
+
+func newExchange(spec ExchangeSpec) (*exchange, error) {
+	x := &exchange{
+		name: spec.Name, arguments: spec.Arguments, delayed: spec.Type == DelayedExchange,
+		durable: spec.Durable, autoDelete: spec.AutoDelete, internal: spec.Internal,
+	}
+	r := argumentReader{given: spec.Arguments}
+	if r.text(alternateArgument); r.fault != nil {
+		return nil, r.fault
+	}
+	var known bool
+	if !x.delayed {
+		if x.kind, known = route.ParseKind(strings.Clone(spec.Type)); !known {
+			return nil, refuse(Invalid, "unknown exchange type '%s'", spec.Type)
+		}
+		return x, nil
+	}
+	kind, _ := r.text("x-delayed-type")
+	if x.kind, known = route.ParseKind(strings.Clone(kind)); !known {
+		return nil, refuse(Invalid, "invalid arg 'x-delayed-type': it must be direct, fanout, topic or headers")
+	}
+	return x, nil
+}
+
+func (x *exchange) typeName() string {
+	if x.delayed {
+		return DelayedExchange
+	}
+	return string(x.kind)
+}
+
+func sameExchange(x, wanted *exchange) error {
+	switch {
+	case x.kind != wanted.kind || x.delayed != wanted.delayed:
+		return inequivalent("type", "exchange", x.name, wanted.typeName(), x.typeName())
+	case x.durable != wanted.durable:
+		return inequivalent("durable", "exchange", x.name, wanted.durable, x.durable)
+	case x.autoDelete != wanted.autoDelete:
+		return inequivalent("auto_delete", "exchange", x.name, wanted.autoDelete, x.autoDelete)
+	case x.internal != wanted.internal:
+		return inequivalent("internal", "exchange", x.name, wanted.internal, x.internal)
+	}
+	if err := sameArguments([]string{alternateArgument}, x.arguments, wanted.arguments, "exchange", x.name); err != nil {
+		return err
+	}
+	return nil
+}
+
+// DeleteExchange removes an exchange and its bindings, if there is one. One that
+// the configuration names comes back as configured.
+func (s *Session) DeleteExchange(name string, ifUnused bool) error {
+	h := s.enter()
+	defer s.leave()
+	s.conn.await(h.defined)
+	x := h.exchanges[name]
+	switch err := s.ended(); {
+	case err != nil:
+		return err
+	case name == "":
+		return errDefaultExchange
+	case strings.HasPrefix(name, amqpPrefix):
+		return refuse(Forbidden, "deletion of system exchange '%s' in vhost '%s' not allowed", name, h.name)
+	case x == nil:
+		return nil
+	}
+	if err := s.conn.need(access.Create, x.destination()); err != nil {
+		return err
+	}
+	if ifUnused && len(x.bindings) > 0 {
+		return refuse(Invalid, "exchange '%s' in vhost '%s' in use", name, h.name)
+	}
+	h.deleteExchange(x)
+	if _, configured := h.own.Exchanges[name]; configured {
+		h.applyNames()
+	}
+	return nil
+}
+
+// A BindingSpec is an AMQP queue.bind or exchange.bind.
+type BindingSpec struct {
+	Exchange string
+	// To is the name of a queue, or with ToExchange of an exchange.
+	To         string
+	ToExchange bool
+	Key        string
+	Arguments  message.Properties
+}
+
+// Bind adds a binding. It takes the right to read the exchange, and to write to
+// or create what it leads to.
+func (s *Session) Bind(spec BindingSpec) error {
+	h := s.enter()
+	defer s.leave()
+	b, err := s.binding(spec)
+	if err != nil {
+		return err
+	}
+	b.key, b.arguments = strings.Clone(b.key), detach(b.arguments)
+	return h.bind(b)
+}
+
+// Unbind removes a binding, if there is one.
+func (s *Session) Unbind(spec BindingSpec) error {
+	h := s.enter()
+	defer s.leave()
+	b, err := s.binding(spec)
+	if CodeOf(err) == NotFound {
+		return nil
+	}
+	if err == nil {
+		if b = b.source.bindings[b.identify()]; b != nil {
+			h.unbind(b)
+		}
+	}
+	return err
+}
+
+func (s *Session) binding(spec BindingSpec) (*binding, error) {
+	c, h := s.conn, s.conn.host
+	c.await(h.defined)
+	if err := s.ended(); err != nil {
+		return nil, err
+	}
+	if spec.Exchange == "" || spec.ToExchange && spec.To == "" {
+		return nil, errDefaultExchange
+	}
+	b, err := c.bindingFrom(message.Destination{Exchange: spec.Exchange, Key: spec.Key})
+	if err != nil {
+		return nil, err
+	}
+	if b.arguments = spec.Arguments; spec.ToExchange {
+		if b.exchange = h.exchanges[spec.To]; b.exchange == nil {
+			return nil, h.noExchange(spec.To)
+		}
+		return b, c.need(access.Write, b.exchange.destination())
+	}
+	if b.queue, err = s.existing(spec.To, access.Create); CodeOf(err) == Forbidden {
+		b.queue, err = s.existing(spec.To, access.Write)
+	}
+	return b, err
+}
+
+// bindingFrom starts a binding to a source that the user may read. With wildcards
+// any readable topic will do, since each message's own is checked.
+func (c *Conn) bindingFrom(source message.Destination) (*binding, error) {
+	h, user := c.host, c.options.User
+	b := &binding{source: h.exchanges[source.Exchange], key: source.Key, trusted: user.Admin()}
+	if !c.options.Internal {
+		b.userName, b.user = user.Name(), user
+	}
+	if b.source == nil {
+		return nil, h.noExchange(source.Exchange)
+	}
+	return b, c.needSource(source)
+}

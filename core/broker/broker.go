@@ -1,0 +1,232 @@
+// Package broker is the messaging semantics of the hub: virtual hosts, queues,
+// routers, consumers, transactions, dead letters, rights and limits. Listeners,
+// flows and the HTTP API all come in through a Session. It knows no wire format,
+// no configuration file and no socket. It is not API.
+//
+// Each virtual host has one lock and one journal. No call waits for the disk to
+// sync unless it says so: instead, what a Conn is owed stays in its outbox until
+// everything before it is durable.
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/journal"
+)
+
+// DefaultHost is the virtual host that always exists.
+const DefaultHost = "/"
+
+// Options are what a Broker is built from.
+type Options struct {
+	Users *access.Directory
+	// OpenLog opens the log of a virtual host. It is called again after a failure.
+	OpenLog func(host string) (journal.Log, error)
+	// FreeSpace returns the free bytes on the volume. Nil means no bound.
+	FreeSpace func() (int64, error)
+	Logger    *slog.Logger
+	// Now is the clock for expiry and scheduling. Nil means time.Now.
+	Now func() time.Time
+	// Sizes is left zero except by tests.
+	Sizes journal.Sizes
+}
+
+// A Broker is a set of virtual hosts. It is safe for concurrent use.
+type Broker struct {
+	options Options
+	budget  journal.Budget
+	limits  atomic.Pointer[Limits]
+	// volume is the journal size at which the volume would be too full.
+	volume atomic.Int64
+
+	changing sync.Mutex // held through Configure, a rebuild and Close
+	config   Config
+	mu       sync.Mutex
+	hosts    map[string]*host
+
+	draining atomic.Bool
+	stop     chan struct{}
+	stopOnce sync.Once
+	workers  sync.WaitGroup
+}
+
+// New returns a broker with no virtual host. Call Configure, and in the end Close.
+func New(options Options) *Broker {
+	if options.Now == nil {
+		options.Now = time.Now
+	}
+	if options.Logger == nil {
+		options.Logger = slog.New(slog.DiscardHandler)
+	}
+	if options.Sizes == (journal.Sizes{}) {
+		options.Sizes = journal.DefaultSizes
+	}
+	b := &Broker{options: options, hosts: map[string]*host{}, stop: make(chan struct{})}
+	b.setLimits(Limits{})
+	b.volume.Store(math.MaxInt64)
+	b.workers.Go(b.watchVolume)
+	return b
+}
+
+// Configure puts a configuration into effect, and replays the journal of each
+// virtual host that is new in it. Live queues take on the new settings. Call it
+// after every change to the users as well: it closes the connections of deleted
+// users and cancels consumers that have lost their right. A virtual host that is
+// no longer named is closed, and keeps its data.
+func (b *Broker) Configure(config Config) error {
+	b.changing.Lock()
+	defer b.changing.Unlock()
+	config.Hosts = maps.Collect(maps.All(config.Hosts))
+	if _, named := config.Hosts[DefaultHost]; !named {
+		config.Hosts[DefaultHost] = HostConfig{}
+	}
+	for name, each := range config.Hosts {
+		if err := each.Validate(); err != nil {
+			return fmt.Errorf("virtual host %q: %w", name, err)
+		}
+	}
+	previous := b.Limits()
+	b.setLimits(config.Limits)
+	hosts := map[string]*host{}
+	for name := range config.Hosts {
+		if b.host(name) != nil {
+			continue
+		}
+		h, err := b.openHost(name, &config)
+		if err != nil {
+			for _, opened := range hosts {
+				err = errors.Join(err, opened.close(nil))
+			}
+			b.setLimits(previous)
+			return fmt.Errorf("virtual host %q: %w", name, err)
+		}
+		hosts[name] = h
+	}
+	b.config = config
+	var removed []*host
+	for _, h := range b.allHosts() {
+		if _, kept := config.Hosts[h.name]; kept {
+			h.reconfigure(&config)
+			hosts[h.name] = h
+		} else {
+			removed = append(removed, h)
+		}
+	}
+	b.mu.Lock()
+	b.hosts = hosts
+	b.mu.Unlock()
+	b.measureVolume()
+	for _, h := range removed {
+		if err := h.close(refuse(Unavailable, "virtual host %q has been removed", h.name)); err != nil {
+			h.log.Error("the removed virtual host did not close cleanly", "error", err)
+		}
+	}
+	return nil
+}
+
+func (b *Broker) setLimits(limits Limits) {
+	limits = limits.orDefaults()
+	b.limits.Store(&limits)
+	b.budget.MemoryLimit.Store(limits.Memory)
+}
+
+// Limits returns the limits in force, with defaults filled in.
+func (b *Broker) Limits() Limits { return *b.limits.Load() }
+
+func (b *Broker) host(name string) *host {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.hosts[name]
+}
+
+func (b *Broker) allHosts() []*host {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	hosts := make([]*host, 0, len(b.hosts))
+	for _, name := range slices.Sorted(maps.Keys(b.hosts)) {
+		hosts = append(hosts, b.hosts[name])
+	}
+	return hosts
+}
+
+// HasHost reports whether there is a virtual host of that name.
+func (b *Broker) HasHost(name string) bool { return b.host(name) != nil }
+
+// Ready returns nil if every virtual host can serve clients, and else the reason.
+func (b *Broker) Ready() error {
+	hosts := b.allHosts()
+	switch {
+	case b.draining.Load():
+		return errStopping
+	case len(hosts) == 0:
+		return refuse(Unavailable, "the hub is starting")
+	}
+	for _, h := range hosts {
+		if err := h.ended.Load(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Drain is the first step of a graceful stop. Nothing more is delivered, but
+// sends and acknowledgements still work, and messages that come back because
+// their connection closes do not count as failed deliveries.
+func (b *Broker) Drain() { b.draining.Store(true) }
+
+// Close ends all connections and syncs and closes the journals. Closing again does nothing.
+func (b *Broker) Close() error {
+	b.Drain()
+	b.stopOnce.Do(func() { close(b.stop) })
+	b.changing.Lock()
+	var err error
+	for _, h := range b.allHosts() {
+		err = errors.Join(err, h.close(errStopping))
+	}
+	b.changing.Unlock()
+	b.workers.Wait()
+	return err
+}
+
+// rebuild replaces a virtual host whose journal has failed. What is in memory may
+// be ahead of the disk, so none of it is kept: this is start-up over again.
+func (b *Broker) rebuild(failed *host) {
+	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
+		if b.replace(failed) {
+			return
+		}
+		select {
+		case <-b.stop:
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (b *Broker) replace(failed *host) (done bool) {
+	b.changing.Lock()
+	defer b.changing.Unlock()
+	if b.draining.Load() || b.host(failed.name) != failed {
+		return true
+	}
+	_ = failed.close(nil) // its error has been logged
+	h, err := b.openHost(failed.name, &b.config)
+	if err != nil {
+		failed.log.Error("cannot recover the virtual host yet", "error", err)
+		return false
+	}
+	b.mu.Lock()
+	b.hosts[h.name] = h
+	b.mu.Unlock()
+	h.log.Info("recovered the virtual host from its journal")
+	return true
+}

@@ -1,0 +1,161 @@
+// Package brokertest runs a real broker on logs in memory. It is not API.
+package brokertest
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/journal/journaltest"
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// A Hub is a broker that is closed when the test ends. guest/guest is its
+// administrator until the test replaces the users.
+type Hub struct {
+	*broker.Broker
+	Users *access.Directory
+
+	t       testing.TB
+	options broker.Options
+	config  broker.Config
+	mu      sync.Mutex
+	disks   map[string]*journaltest.Disk
+}
+
+// New starts a hub. adjust may change the options, such as the clock or the sizes.
+func New(t testing.TB, config broker.Config, adjust ...func(*broker.Options)) *Hub {
+	t.Helper()
+	users := access.NewDirectory()
+	if err := users.Replace(access.Config{Guest: true}); err != nil {
+		t.Fatal(err)
+	}
+	h := &Hub{Users: users, t: t, options: broker.Options{Users: users}, config: config, disks: map[string]*journaltest.Disk{}}
+	for _, each := range adjust {
+		each(&h.options)
+	}
+	return h.start()
+}
+
+func (h *Hub) start() *Hub {
+	h.t.Helper()
+	options := h.options
+	options.OpenLog = func(host string) (journal.Log, error) { return h.Disk(host), nil }
+	h.Broker = broker.New(options)
+	h.t.Cleanup(func() { _ = h.Close() }) // a test that fails the disk expects an error here
+	if err := h.Configure(h.config); err != nil {
+		h.t.Fatal(err)
+	}
+	return h
+}
+
+// Disk returns the log of a virtual host, to hold back or fail its writes.
+func (h *Hub) Disk(host string) *journaltest.Disk {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.disks[host] == nil {
+		h.disks[host] = &journaltest.Disk{}
+	}
+	return h.disks[host]
+}
+
+// Crash returns a hub started from what is on disk at this moment, and closes h.
+func (h *Hub) Crash() *Hub {
+	h.t.Helper()
+	next := &Hub{Users: h.Users, t: h.t, options: h.options, config: h.config, disks: map[string]*journaltest.Disk{}}
+	h.mu.Lock()
+	for host, disk := range h.disks {
+		next.disks[host] = disk.Snapshot()
+		disk.Release()
+	}
+	h.mu.Unlock()
+	_ = h.Close() // nothing that it writes now is kept
+	return next.start()
+}
+
+// Restart stops h gracefully, and returns a hub on the same data.
+func (h *Hub) Restart() *Hub {
+	h.t.Helper()
+	if err := h.Close(); err != nil {
+		h.t.Fatal(err)
+	}
+	return h.Crash()
+}
+
+// Session connects to the default virtual host as a flow does.
+func (h *Hub) Session() *broker.Session {
+	h.t.Helper()
+	conn, err := h.Connect(broker.ConnOptions{User: access.System("test"), Internal: true})
+	if err != nil {
+		h.t.Fatal(err)
+	}
+	return conn.Session(0)
+}
+
+// Send returns once the messages are on disk.
+func (h *Hub) Send(messages ...*message.Message) {
+	h.t.Helper()
+	s := h.Session()
+	defer s.Conn().Close()
+	for _, m := range messages {
+		if _, err := s.Send(m); err != nil {
+			h.t.Fatal(err)
+		}
+	}
+	if err := s.Conn().Sync(); err != nil {
+		h.t.Fatal(err)
+	}
+}
+
+// Receive waits up to 30 seconds for n messages from a queue, and acknowledges them.
+func (h *Hub) Receive(from message.Destination, n int) []*message.Message {
+	h.t.Helper()
+	s := h.Session()
+	defer s.Conn().Close()
+	consumer, err := s.Subscribe(broker.SubscribeOptions{Source: from, Prefetch: n})
+	if err != nil {
+		h.t.Fatal(err)
+	}
+	consumer.Start()
+	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	defer cancel()
+	var messages []*message.Message
+	for len(messages) < n {
+		events, err := s.Conn().Next(ctx)
+		if err != nil {
+			h.t.Fatalf("got %d of %d messages from %s: %v", len(messages), n, from, err)
+		}
+		for _, event := range events {
+			var m message.Message
+			if err := event.Decode(&m); err != nil {
+				h.t.Fatal(err)
+			}
+			messages = append(messages, m.Clone())
+		}
+	}
+	consumer.Cancel()
+	if err := s.Settle(broker.Settlement{Multiple: true}); err != nil {
+		h.t.Fatal(err)
+	}
+	if err := s.Conn().Sync(); err != nil {
+		h.t.Fatal(err)
+	}
+	return messages
+}
+
+// Destination returns the state of a destination of the default virtual host, or
+// the zero status if there is none.
+func (h *Hub) Destination(d message.Destination) broker.DestinationStatus {
+	for _, host := range h.Status().Hosts {
+		for _, each := range host.Destinations {
+			if host.Name == broker.DefaultHost && each.Destination == d {
+				return each
+			}
+		}
+	}
+	return broker.DestinationStatus{}
+}

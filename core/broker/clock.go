@@ -1,0 +1,164 @@
+package broker
+
+import (
+	"cmp"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/core/internal/minheap"
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/queue"
+)
+
+// A timer asks for a look at an entry, or with no key at a queue. Nothing cancels
+// one: it finds out for itself whether there is still anything to do.
+type timer struct {
+	at    int64 // in milliseconds
+	queue uint64
+	key   journal.Key
+}
+
+func (t timer) Rank() uint64 { return uint64(t.at) }
+
+type timers struct {
+	heap    minheap.Heap[timer]
+	sweepAt int // the size at which stale ones are dropped
+}
+
+func (h *host) setTimer(t timer) {
+	if len(h.timers.heap) == 0 || t.at < h.timers.heap[0].at {
+		wake(h.wakeClock)
+	}
+	h.timers.heap.Push(t)
+}
+
+// sweepTimers keeps acknowledged messages with long lives from leaving timers behind.
+func (h *host) sweepTimers() {
+	if len(h.timers.heap) < h.timers.sweepAt {
+		return
+	}
+	kept := slices.DeleteFunc(h.timers.heap, func(t timer) bool {
+		q := h.byID[t.queue]
+		return q == nil || t.key.ID != 0 && q.Find(t.key) == nil
+	})
+	slices.SortFunc(kept, func(a, b timer) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.key.ID, b.key.ID)) })
+	h.timers.heap = slices.Clone(slices.Compact(kept))
+	h.timers.sweepAt = 2*len(h.timers.heap) + 4096
+}
+
+// schedule returns the state for an entry that is to wait, and sets its timer.
+func (h *host) schedule(q *line, e *journal.Entry) queue.State {
+	state, at := queue.Ready, int64(0)
+	if e.Due > h.now.UnixMilli() || e.Flags&repeatFlag != 0 {
+		state, at = queue.Delayed, max(e.Due, 1)
+	}
+	if e.Expires != 0 {
+		at = earlier(at, e.Expires+1)
+	}
+	if at != 0 {
+		h.setTimer(timer{at, q.id, e.Key()})
+	}
+	return state
+}
+
+func (h *host) expired(e *queue.Entry) bool { return e.Expires != 0 && e.Expires < h.now.UnixMilli() }
+
+func timeOf(ms int64) time.Time {
+	if ms == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(ms)
+}
+
+// fireTimers handles a slice of the timers that are due, in the order in which
+// their entries arrived, which a heap would not keep for equal times.
+func (h *host) fireTimers() {
+	var due []timer
+	for now, heap := h.now.UnixMilli(), &h.timers.heap; len(*heap) > 0 && (*heap)[0].at <= now; {
+		if n := len(due); n >= scanSlice && (*heap)[0].at != due[n-1].at {
+			break
+		}
+		due = append(due, heap.Pop())
+	}
+	slices.SortFunc(due, func(a, b timer) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.key.ID, b.key.ID)) })
+	for _, t := range due {
+		if q := h.byID[t.queue]; q != nil && t.key.ID == 0 {
+			h.deleteIfUnused(q)
+		} else if q != nil {
+			h.fire(q, q.Find(t.key))
+		}
+	}
+	h.doChores()
+}
+
+func (h *host) fire(q *line, e *queue.Entry) {
+	switch {
+	case e == nil || !e.State().Queued():
+	case h.expired(e):
+		h.condemn(q, e, chore{reason: Expired})
+	case e.State() != queue.Delayed || e.Due > h.now.UnixMilli():
+	case e.Flags&repeatFlag != 0:
+		q.Set(e, queue.Held)
+		h.chores = append(h.chores, chore{queue: q, key: e.Key()})
+	default:
+		q.Set(e, h.schedule(q, &e.Entry))
+		h.markDirty(q)
+	}
+}
+
+// keepTime runs timers, carries on with deferred scans, and does the housekeeping.
+// It never sleeps for more than a second, so a step of the clock is soon noticed.
+func (h *host) keepTime() {
+	alarm, ticker := time.NewTimer(0), time.NewTicker(time.Second)
+	defer alarm.Stop()
+	defer ticker.Stop()
+	for {
+		ticked := false
+		select {
+		case <-h.stop:
+			return
+		case <-ticker.C:
+			ticked = true
+		case <-alarm.C:
+		case <-h.wakeClock:
+		}
+		h.lock()
+		if h.ended.Load() != nil {
+			h.mu.Unlock()
+			return
+		}
+		if h.fireTimers(); ticked {
+			h.keepHouse()
+		}
+		for _, q := range h.deferred {
+			q.deferred = false
+			h.markDirty(q)
+		}
+		h.deferred = nil
+		h.flush()
+		if len(h.timers.heap) > 0 {
+			alarm.Reset(min(timeOf(h.timers.heap[0].at).Sub(h.now), time.Second))
+		}
+		h.mu.Unlock()
+		runtime.Gosched()
+	}
+}
+
+func (h *host) keepHouse() {
+	timeOuts := false
+	for _, q := range h.queues {
+		timeOuts = timeOuts || q.rules.ackTimeout > 0
+	}
+	for c := range h.conns {
+		for s := range c.sessions {
+			if s.timeOutTransactions(); timeOuts {
+				s.timeOutDeliveries()
+			}
+		}
+	}
+	h.doChores()
+	h.reviewRoom()
+	h.sweepTimers()
+	h.expireDedupKeys()
+}

@@ -1,0 +1,183 @@
+package broker
+
+import (
+	"cmp"
+	"crypto/rand"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// ConnOptions say who is connecting, and how.
+type ConnOptions struct {
+	Host string // the default virtual host if empty
+	User *access.User
+	// ClientID, if set, can be held by one connection of the virtual host at a time.
+	ClientID string
+	// Protocol and Remote describe the connection to operators.
+	Protocol, Remote string
+	// Declares gives AMQP's rule: no queue comes into being on use, and a message
+	// for a missing one is dropped.
+	Declares bool
+	// Internal is for the hub's own flows. What they reject is always kept, they
+	// may use source keys, and the queues that they make accept any redeclare.
+	Internal bool
+	// Relayed marks a client that another node has passed on.
+	Relayed bool
+}
+
+// A Conn is one client's attachment to a virtual host: its sessions, its
+// temporary destinations, and one ordered outbox. It is safe for concurrent use,
+// but only one goroutine may take events.
+type Conn struct {
+	host    *host
+	options ConnOptions
+	since   time.Time
+	cause   *Error // why it has ended
+	done    chan struct{}
+
+	sessions  map[*Session]struct{}
+	exclusive map[*line]struct{}
+	temporary map[message.Destination]message.Destination
+	prefix    string
+	txBytes   int64
+
+	// barrier is what the connection's own operations have reached. Replies wait for it.
+	barrier journal.Position
+	outbox
+	drained *sync.Cond
+
+	unblocked chan struct{} // set while refused for lack of space
+	wanted    int
+}
+
+// Connect attaches a client that has logged in. Close the result.
+func (b *Broker) Connect(options ConnOptions) (*Conn, error) {
+	options.Host, options.ClientID = cmp.Or(options.Host, DefaultHost), strings.Clone(options.ClientID)
+	h := b.host(options.Host)
+	if h == nil {
+		if !b.HasHost(DefaultHost) {
+			return nil, b.Ready()
+		}
+		return nil, refuse(NotFound, "there is no virtual host %q", options.Host)
+	}
+	options.Host = h.name
+	h.lock()
+	defer h.mu.Unlock()
+	switch ended := h.ended.Load(); {
+	case ended != nil:
+		return nil, ended
+	case options.User.Deleted() || !options.User.CanEnter(h.name):
+		return nil, refuse(Forbidden, "user %q has no rights in vhost '%s'", options.User.Name(), h.name)
+	case h.clientIDs[options.ClientID] != nil:
+		return nil, refuse(Locked, "client id %q is in use by another connection", options.ClientID)
+	}
+	c := &Conn{
+		host: h, options: options, since: h.now, done: make(chan struct{}), drained: sync.NewCond(&h.mu),
+		sessions: map[*Session]struct{}{}, exclusive: map[*line]struct{}{}, temporary: map[message.Destination]message.Destination{},
+	}
+	c.ready = make(chan struct{}, 1)
+	if h.conns[c] = struct{}{}; options.ClientID != "" {
+		h.clientIDs[options.ClientID] = c
+	}
+	return c, nil
+}
+
+func (c *Conn) await(p journal.Position) { c.barrier = max(c.barrier, p) }
+
+// privatePrefix starts the names of the connection's temporary destinations.
+func (c *Conn) privatePrefix() string {
+	if c.prefix == "" {
+		c.prefix = temporaryPrefix + rand.Text()[:12] + "-"
+	}
+	return c.prefix
+}
+
+// Done is closed when the connection has ended, for whatever reason.
+func (c *Conn) Done() <-chan struct{} { return c.done }
+
+// Err returns why the connection has ended, or nil.
+func (c *Conn) Err() error {
+	c.host.mu.Lock()
+	defer c.host.mu.Unlock()
+	return c.ended()
+}
+
+func (c *Conn) ended() error {
+	if c.cause != nil {
+		return c.cause
+	}
+	return nil
+}
+
+// Flush acts on the calls so far: it delivers, and starts the write. Call it
+// before waiting for the client again. It blocks while the client is far behind
+// in reading its replies.
+func (c *Conn) Flush() {
+	c.host.lock()
+	defer c.host.mu.Unlock()
+	c.host.flush()
+	for c.replyBytes > maxReplyBytes && c.cause == nil {
+		c.drained.Wait()
+	}
+}
+
+// Sync flushes, and returns nil once all that the connection has done is on disk.
+// An error means that the outcome is unknown.
+func (c *Conn) Sync() error {
+	h := c.host
+	h.lock()
+	defer h.mu.Unlock()
+	h.flush()
+	if err := h.journal.Wait(c.barrier); err != nil {
+		return h.unavailable(err)
+	}
+	return nil
+}
+
+// Close ends the sessions, which returns what they hold, and removes the
+// temporary destinations. Replies already queued can still be taken; after them
+// Take gives ErrClosed. Closing again does nothing.
+func (c *Conn) Close() { c.CloseWith(nil) }
+
+// CloseWith is Close with a last reply, which leaves once all that is on disk.
+func (c *Conn) CloseWith(last []byte) {
+	c.host.lock()
+	defer c.host.mu.Unlock()
+	if c.cause == nil {
+		c.end(ErrClosed)
+		c.reply(last)
+		c.host.flush()
+	}
+}
+
+func (c *Conn) end(cause *Error) {
+	if c.cause != nil {
+		return
+	}
+	h, before := c.host, c.host.journal.Tail()
+	c.cause = cause
+	for s := range c.sessions {
+		s.detach()
+	}
+	for s := range c.sessions {
+		s.end()
+	}
+	for q := range c.exclusive {
+		h.deleteQueue(q)
+	}
+	h.doChores()
+	if after := h.journal.Tail(); after != before {
+		c.await(after)
+	}
+	delete(h.conns, c)
+	delete(h.clientIDs, c.options.ClientID)
+	c.unblock()
+	close(c.done)
+	c.drained.Broadcast()
+	c.announce()
+}

@@ -1,0 +1,204 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/selector"
+)
+
+// SubscribeOptions describe a consumer.
+type SubscribeOptions struct {
+	// Source is a queue; or a topic, which may have wildcards, or an exchange with
+	// a binding key, for which the hub binds a queue of the subscription's own.
+	Source   message.Destination
+	Selector *selector.Selector
+	// Label is the caller's own, such as a consumer tag.
+	Label string
+	// Prefetch bounds the unacknowledged deliveries; 0 is no limit.
+	Prefetch int
+	// AutoAck acknowledges each delivery as it leaves. Cumulative makes an Ack
+	// cover the consumer's earlier deliveries.
+	AutoAck, Cumulative bool
+	// Exclusive refuses other consumers. Standby, for ActiveMQ's exclusive
+	// consumers, lets them in but gives all messages to the oldest one that has it.
+	Exclusive, Standby bool
+	// Priority serves this consumer, while it has room, before those with a lower one.
+	Priority int
+	// Browse shows the messages that are waiting in a queue, scheduled ones too,
+	// takes none, and ends with a BrowseEnd.
+	Browse bool
+
+	// The rest is for topics and exchanges.
+
+	// Name makes the subscription /subscription/NAME, which consumers can come
+	// back to or share. Another source or selector starts it afresh.
+	Name string
+	// Durable keeps a named subscription, and its messages, while it has no consumer.
+	Durable bool
+	// Shared lets a named subscription have several consumers at once.
+	Shared bool
+	// NoLocal leaves out what this connection, or its client id, has sent.
+	NoLocal bool
+}
+
+// A Consumer takes messages from one queue.
+type Consumer struct {
+	// Label is from SubscribeOptions.
+	Label string
+
+	session  *Session
+	queue    *line
+	selector *selector.Selector
+	cursor   queue.Cursor
+
+	prefetch, inFlight, priority            int
+	autoAck, cumulative, exclusive, standby bool
+	started, cancelled, starved             bool
+	tier                                    int    // lower ones are served first
+	spent                                   uint64 // the last round in which it found nothing
+
+	// A browser shows the entries after at that were there when it began.
+	browsing bool
+	at       journal.Key
+	upTo     uint64
+}
+
+// Subscribe adds a consumer. It gets nothing until Start, so that the caller can
+// queue its own answer first.
+func (s *Session) Subscribe(options SubscribeOptions) (*Consumer, error) {
+	h := s.enter()
+	defer s.leave()
+	c := &Consumer{
+		Label: strings.Clone(options.Label), session: s, prefetch: options.Prefetch, priority: options.Priority,
+		autoAck: options.AutoAck, cumulative: options.Cumulative, exclusive: options.Exclusive, standby: options.Standby,
+		browsing: options.Browse, at: queue.Start, upTo: h.journal.LastID(),
+	}
+	var err error
+	switch {
+	case options.Source.IsQueue():
+		c.selector = options.Selector
+		c.queue, err = s.use(options.Source.Key, access.Read)
+	case options.Browse:
+		err = refuse(Invalid, "%s holds no messages to browse; only a queue or a subscription does", options.Source)
+	default:
+		c.queue, err = s.subscription(options)
+	}
+	if err != nil {
+		return nil, err
+	}
+	q := c.queue
+	switch {
+	case c.browsing:
+		q.browsers = append(q.browsers, c)
+	case len(q.consumers) > 0 && (c.exclusive || q.consumers[0].exclusive):
+		return nil, refuse(Forbidden, "queue '%s' in vhost '%s' in exclusive use", q.name, h.name)
+	default:
+		q.consumers = append(q.consumers, c)
+		q.Attach(&c.cursor)
+		q.rank()
+	}
+	s.consumers = append(s.consumers, c)
+	s.conn.await(h.defined)
+	return c, nil
+}
+
+// Start lets deliveries begin, at the next Conn.Flush.
+func (c *Consumer) Start() {
+	h := c.session.enter()
+	defer c.session.leave()
+	c.started = true
+	h.markDirty(c.queue)
+}
+
+// Queue returns where the consumer takes its messages from.
+func (c *Consumer) Queue() message.Destination { return c.queue.destination() }
+
+// SetPrefetch changes the bound on unacknowledged deliveries; 0 is no limit.
+func (c *Consumer) SetPrefetch(count int) {
+	h := c.session.enter()
+	defer c.session.leave()
+	c.prefetch = count
+	h.markDirty(c.queue)
+}
+
+// Cancel ends the consumer. What is in the outbox still leaves, and all that is
+// unacknowledged stays with the session, which can settle it.
+func (c *Consumer) Cancel() {
+	c.session.enter()
+	defer c.session.leave()
+	c.cancel()
+}
+
+// Withdraw is Cancel, but what is still in the outbox goes back to the queue as if
+// never delivered. With unacked, so does the rest, flagged as redelivered.
+func (c *Consumer) Withdraw(unacked bool) {
+	s := c.session
+	s.enter()
+	defer s.leave()
+	s.conn.withdraw(func(e *Event) bool { return e.Consumer == c })
+	s.settleAll(func(d *held) bool { return d.consumer == c && !d.claimed && (unacked || !d.taken) }, Settlement{Outcome: Release})
+	c.cancel()
+}
+
+// revoke ends a consumer that did not ask for it.
+func (c *Consumer) revoke(reason error) {
+	if !c.cancelled {
+		c.cancel()
+		c.session.conn.push(Event{Kind: Cancelled, Session: c.session, Consumer: c, Data: []byte(reason.Error())})
+	}
+}
+
+func (c *Consumer) cancel() {
+	if c.cancelled {
+		return
+	}
+	s, q, h := c.session, c.queue, c.session.conn.host
+	isIt := func(each *Consumer) bool { return each == c }
+	c.cancelled, s.consumers = true, slices.DeleteFunc(s.consumers, isIt)
+	if c.browsing {
+		q.browsers = slices.DeleteFunc(q.browsers, isIt)
+		return
+	}
+	q.consumers = slices.DeleteFunc(q.consumers, isIt)
+	q.Detach(&c.cursor)
+	q.rank()
+	h.touch(q)
+	h.markDirty(q)
+	// A stop of the hub is not the consumers' doing, so a durable queue outlasts it.
+	stopping := h.broker.draining.Load() || h.ended.Load() != nil
+	if q.autoDelete && len(q.consumers) == 0 && !h.fileNames(q) && !stopping {
+		h.deleteQueue(q)
+	}
+}
+
+// rank orders the consumers, and picks the single active one if there is to be one.
+func (q *line) rank() {
+	compare := func(a, b *Consumer) int {
+		if relayed := a.session.conn.options.Relayed; a.priority == b.priority && q.rules.dispatch == localFirst && relayed != b.session.conn.options.Relayed {
+			if relayed {
+				return 1
+			}
+			return -1
+		}
+		return cmp.Compare(b.priority, a.priority)
+	}
+	slices.SortStableFunc(q.consumers, compare)
+	for i, c := range q.consumers {
+		if c.tier = 0; i > 0 {
+			c.tier = q.consumers[i-1].tier + max(compare(c, q.consumers[i-1]), 0)
+		}
+	}
+	eligible := func(c *Consumer) bool { return !c.cancelled && (q.rules.singleActive || c.standby) }
+	if q.active == nil || !eligible(q.active) {
+		q.active = nil
+		if i := slices.IndexFunc(q.consumers, eligible); i >= 0 {
+			q.active = q.consumers[i]
+		}
+	}
+}

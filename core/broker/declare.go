@@ -1,0 +1,284 @@
+package broker
+
+import (
+	"cmp"
+	"crypto/rand"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/queue"
+)
+
+// Names that the hub makes up start with one of these.
+const (
+	temporaryPrefix = message.ReservedPrefix + "temp."
+	amqpPrefix      = "amq."
+)
+
+// A QueueSpec is an AMQP queue.declare.
+type QueueSpec struct {
+	// Name is made up by the hub if it is empty. Such a name starts with Prefix,
+	// by default "amq.gen-", and anyone who learns it may send to the queue.
+	Name, Prefix                            string
+	Passive, Durable, Exclusive, AutoDelete bool
+	// Arguments are RabbitMQ's x- arguments. Unknown ones are ignored.
+	Arguments message.Properties
+}
+
+// QueueInfo answers a declare.
+type QueueInfo struct {
+	Name                string
+	Messages, Consumers int
+}
+
+// DeclareQueue makes a queue, or checks that the one of that name is like spec.
+func (s *Session) DeclareQueue(spec QueueSpec) (QueueInfo, error) {
+	h := s.enter()
+	defer s.leave()
+	if err := s.ended(); err != nil {
+		return QueueInfo{}, err
+	}
+	q := h.queues[spec.Name]
+	var err error
+	switch {
+	case q != nil:
+		err = s.redeclareQueue(q, spec)
+	case spec.Passive:
+		err = h.noQueue(spec.Name)
+	default:
+		q, err = s.declareQueue(spec)
+	}
+	if err != nil {
+		return QueueInfo{}, err
+	}
+	h.touch(q)
+	s.observe(q)
+	return QueueInfo{q.name, q.Count(queue.Ready) + q.Count(queue.Waiting), len(q.consumers)}, nil
+}
+
+// observe brings a queue up to date for a client that is about to be told of it.
+func (s *Session) observe(q *line) {
+	h := s.conn.host
+	h.fireTimers()
+	h.flush()
+	s.conn.await(max(h.defined, q.lastPut))
+}
+
+func (h *host) noQueue(name string) *Error {
+	return refuse(NotFound, "no queue '%s' in vhost '%s'", name, h.name)
+}
+
+func (s *Session) declareQueue(spec QueueSpec) (*line, error) {
+	c := s.conn
+	q := &line{
+		name: strings.Clone(spec.Name), user: c.options.User.Name(), arguments: detach(spec.Arguments), declared: true,
+		durable: spec.Durable && !spec.Exclusive, askedToBe: spec.Durable, autoDelete: spec.AutoDelete, generated: spec.Name == "",
+	}
+	if spec.Exclusive {
+		q.owner = c
+	}
+	if q.generated {
+		q.name = cmp.Or(spec.Prefix, "amq.gen-") + rand.Text()
+	} else if err := checkNewName("queue", q.name); err != nil {
+		return nil, err
+	}
+	if temporary := q.generated && (spec.Exclusive || spec.AutoDelete); !temporary {
+		if err := c.need(access.Create, q.destination()); err != nil {
+			return nil, err
+		}
+	}
+	if err := c.checkArguments(spec.Arguments); err != nil {
+		return nil, err
+	}
+	if kind, _ := spec.Arguments.Get("x-queue-type"); kind.String() == "quorum" && (!q.durable || q.autoDelete) {
+		return nil, refuse(Invalid, "invalid property for queue '%s': a quorum queue is durable, and neither exclusive nor auto-delete", q.name)
+	}
+	return c.host.addQueue(q), nil
+}
+
+func checkNewName(kind, name string) error {
+	switch {
+	case len(name) > message.MaxNameLength:
+		return refuse(Invalid, "the %s name %.40q... is over %d bytes", kind, name, message.MaxNameLength)
+	case reserved(name) || strings.HasPrefix(name, amqpPrefix):
+		return refuse(Forbidden, "%s name '%s' has a reserved prefix: '%s' and '%s' are for the hub", kind, name, amqpPrefix, message.ReservedPrefix)
+	}
+	return nil
+}
+
+// checkArguments also sees to it that dead letters are no way round the right to send.
+func (c *Conn) checkArguments(given message.Properties) error {
+	parsed, fault := parseArguments(given)
+	switch x := parsed.exchange; {
+	case fault != nil:
+		return fault
+	case x != nil:
+		// Without a key of its own, each dead letter is checked as it leaves.
+		if to := (message.Destination{Exchange: x.name, Key: x.key}); x.hasKey || !to.IsQueue() && !to.IsTopic() {
+			return c.need(access.Write, to)
+		}
+	}
+	return nil
+}
+
+func (s *Session) redeclareQueue(q *line, spec QueueSpec) error {
+	c, h := s.conn, s.conn.host
+	if err := c.reach(q); err != nil {
+		return err
+	}
+	if !q.generated && !c.canAtAll(q.destination()) {
+		return c.need(access.Create, q.destination())
+	}
+	if spec.Passive {
+		return nil
+	}
+	differs := sameArguments(queueArguments, q.arguments, spec.Arguments, "queue", q.name)
+	if q.byHub || h.fileNames(q) {
+		// What the configuration made takes on the arguments of a client that may
+		// make it. A client that gives none leaves them alone.
+		if differs == nil || len(spec.Arguments) == 0 || !c.can(access.Create, q.destination()) {
+			return nil
+		}
+		if err := c.checkArguments(spec.Arguments); err != nil {
+			return err
+		}
+		q.arguments, q.user = detach(spec.Arguments), c.options.User.Name()
+		h.saveQueue(q)
+		h.applyRules(q)
+		return nil
+	}
+	switch durable := q.durable || q.askedToBe; {
+	case spec.Exclusive != (q.owner != nil):
+		return lockedQueue(q)
+	case spec.Durable != durable:
+		return inequivalent("durable", "queue", q.name, spec.Durable, durable)
+	case spec.AutoDelete != q.autoDelete:
+		return inequivalent("auto_delete", "queue", q.name, spec.AutoDelete, q.autoDelete)
+	case differs != nil:
+		return differs
+	}
+	return nil
+}
+
+// DeleteQueue removes a queue, if there is one, and returns how many messages
+// were waiting in it. One that the configuration names comes back empty.
+func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) {
+	h := s.enter()
+	defer s.leave()
+	q := h.queues[name]
+	if err := s.ended(); err != nil || q == nil {
+		s.conn.await(h.defined)
+		return 0, err
+	}
+	if err := s.conn.needOn(access.Create, q); err != nil {
+		return 0, err
+	}
+	s.observe(q)
+	count, _ := q.Queued()
+	switch {
+	case ifUnused && len(q.consumers) > 0:
+		return 0, refuse(Invalid, "queue '%s' in vhost '%s' is in use", name, h.name)
+	case ifEmpty && count > 0:
+		return 0, refuse(Invalid, "queue '%s' in vhost '%s' is not empty", name, h.name)
+	}
+	if h.deleteQueue(q); q.byHub || h.fileNames(q) {
+		h.applyNames()
+	}
+	return count, nil
+}
+
+// Purge removes the messages that are waiting in a queue, all or nothing, and
+// returns how many. Those with a consumer stay.
+func (s *Session) Purge(name string) (int, error) {
+	h := s.enter()
+	defer s.leave()
+	q, err := s.existing(name, access.Read)
+	if err != nil {
+		return 0, err
+	}
+	s.observe(q)
+	count, _ := q.Queued()
+	queued := func(e *queue.Entry) bool { return e.State().Queued() }
+	if q.totals.Deleted += uint64(count); h.policy(q, "").asksFor(Deleted) {
+		h.condemnAll(q, Deleted, queued)
+	} else {
+		h.clear(q, queued)
+	}
+	return count, nil
+}
+
+// existing returns a queue on which the session has a right.
+func (s *Session) existing(name string, right access.Right) (*line, error) {
+	if err := s.ended(); err != nil {
+		return nil, err
+	}
+	q := s.conn.host.queues[name]
+	if q == nil {
+		return nil, s.conn.host.noQueue(name)
+	}
+	return q, s.conn.needOn(right, q)
+}
+
+// use is existing, but makes a missing queue if the connection's kind and rights allow.
+func (s *Session) use(name string, right access.Right) (*line, error) {
+	c, h := s.conn, s.conn.host
+	if h.queues[name] == nil && s.ended() == nil && !c.options.Declares {
+		if err := c.need(right, message.Queue(name)); err != nil {
+			return nil, err
+		}
+		if err := c.create(name); err != nil {
+			return nil, err
+		}
+	}
+	return s.existing(name, right)
+}
+
+// create makes a queue on first use.
+func (c *Conn) create(name string) error {
+	if name == "" || checkNewName("queue", name) != nil {
+		return refuse(NotFound, "there is no %.300s, and that name cannot be created", message.Queue(name))
+	}
+	if !c.can(access.Create, message.Queue(name)) {
+		return refuse(NotFound, "there is no %s, and user %q may not create it", message.Queue(name), c.options.User.Name())
+	}
+	c.host.addQueue(&line{name: strings.Clone(name), user: c.options.User.Name(), durable: true, byHub: c.options.Internal})
+	return nil
+}
+
+// Ensure makes a queue as its first use would. For a topic or an exchange it does nothing.
+func (s *Session) Ensure(d message.Destination) error {
+	h := s.enter()
+	defer s.leave()
+	if err := s.ended(); err != nil || !d.IsQueue() || h.queues[d.Key] != nil {
+		return err
+	}
+	return s.conn.create(d.Key)
+}
+
+// Temporary returns the queue or topic behind a name that is private to the
+// connection, and makes it on first use. Only this connection can consume from
+// it, any that learns the result can send to it, and it ends with the connection.
+func (s *Session) Temporary(name string, topic bool) (message.Destination, error) {
+	c, h := s.conn, s.enter()
+	defer s.leave()
+	private := message.Queue(name)
+	if topic {
+		private = message.Topic(name)
+	}
+	d, known := c.temporary[private]
+	if err := s.ended(); err != nil || known && (topic || h.queues[d.Key] != nil) {
+		return d, err
+	}
+	if len(c.temporary) >= maxTemporary {
+		return d, refuse(Invalid, "a connection may have %d temporary destinations", maxTemporary)
+	}
+	d = message.Destination{Exchange: private.Exchange, Key: c.privatePrefix() + rand.Text()}
+	private.Key = strings.Clone(name)
+	if c.temporary[private] = d; !topic {
+		h.addQueue(&line{name: d.Key, user: c.options.User.Name(), owner: c, generated: true})
+	}
+	return d, nil
+}
+
+const maxTemporary = 100_000

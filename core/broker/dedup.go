@@ -1,0 +1,63 @@
+package broker
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"slices"
+	"strconv"
+
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// maxDedupKeys bounds a virtual host's window in size, as limits.dedup_window does in time.
+const maxDedupKeys = 1_000_000
+
+type dedupKey struct {
+	hash string
+	at   int64 // in seconds
+}
+
+// dedupHash is per sender and destination, so that nobody can suppress another's message.
+func dedupHash(m *message.Message) string {
+	identity := message.Message{Sender: m.Sender, Destination: m.Destination, DedupKey: m.DedupKey}
+	sum := sha256.Sum256(identity.AppendHead(nil))
+	return string(sum[:16])
+}
+
+func (h *host) repeated(m *message.Message) bool {
+	if m.DedupKey == "" {
+		return false
+	}
+	_, seen := h.journal.Get(dedupTable, dedupHash(m))
+	return seen
+}
+
+func (h *host) noteDedupKey(m *message.Message) {
+	key := dedupKey{dedupHash(m), h.now.Unix()}
+	h.journal.Set(dedupTable, key.hash, strconv.FormatInt(key.at, 10))
+	if h.repeats = append(h.repeats, key); len(h.repeats) > maxDedupKeys {
+		h.forgetDedupKey()
+	}
+}
+
+func (h *host) forgetDedupKey() {
+	h.journal.Unset(dedupTable, h.repeats[0].hash)
+	h.repeats[0], h.repeats = dedupKey{}, h.repeats[1:]
+}
+
+func (h *host) expireDedupKeys() {
+	oldest := h.now.Add(-h.broker.limits.Load().DedupWindow).Unix()
+	for n := 1; len(h.repeats) > 0 && h.repeats[0].at < oldest; n++ {
+		if h.forgetDedupKey(); n%scanSlice == 0 {
+			h.breathe()
+		}
+	}
+}
+
+func (h *host) loadDedupKeys() {
+	for hash, text := range h.journal.All(dedupTable) {
+		at, _ := strconv.ParseInt(text, 10, 64)
+		h.repeats = append(h.repeats, dedupKey{hash, at})
+	}
+	slices.SortFunc(h.repeats, func(a, b dedupKey) int { return cmp.Compare(a.at, b.at) })
+}

@@ -1,0 +1,236 @@
+package broker
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/selector"
+)
+
+// scanSlice is how many entries one turn with the lock may pass over. A message
+// counts once more for each KiB that a selector has to look at.
+const scanSlice = 4096
+
+// A scan is the search for the next message to hand out.
+type scan struct {
+	left    int
+	missing journal.Ref // set if it stopped at a message that is paged out
+}
+
+func (h *host) dispatch(q *line) {
+	if h.broker.draining.Load() || h.ended.Load() != nil || h.atomic {
+		return
+	}
+	search := scan{left: scanSlice}
+	for _, c := range slices.Clone(q.browsers) {
+		h.browse(c, &search)
+	}
+	h.round++
+	for round := h.round; q.Count(queue.Ready) > 0 && search.left > 0; {
+		c := q.pick(round)
+		if c == nil {
+			break
+		}
+		e, data := h.next(q, &c.cursor, c.selector, &search)
+		if e == nil {
+			c.spent = round
+			continue
+		}
+		if e.Group != 0 && q.active == nil && q.Owner(e) == nil {
+			c = q.leastGrouped(c)
+			c.spent = 0
+		}
+		c.session.deliver(q, e, data, c, &c.cursor, c.autoAck)
+	}
+	if search.missing.Page != 0 && !q.stalled {
+		q.stalled, h.stalled = true, append(h.stalled, q)
+	}
+	if search.left <= 0 && !q.deferred {
+		q.deferred, h.deferred = true, append(h.deferred, q)
+		wake(h.wakeClock)
+	}
+}
+
+func (c *Consumer) hasRoom() bool {
+	s := c.session
+	return c.started &&
+		(c.autoAck || (c.prefetch == 0 || c.inFlight < c.prefetch) && (s.prefetch == 0 || s.inFlight < s.prefetch)) &&
+		s.conn.hasRoom(c)
+}
+
+// pick returns the consumer whose turn it is, or nil.
+func (q *line) pick(round uint64) *Consumer {
+	if c := q.active; c != nil {
+		if c.spent == round || !c.hasRoom() {
+			return nil
+		}
+		return c
+	}
+	if q.rules.dispatch == ordered {
+		q.turn = 0
+	}
+	var best *Consumer
+	for i, start := 0, q.turn; i < len(q.consumers); i++ {
+		at := (start + i) % len(q.consumers)
+		if c := q.consumers[at]; (best == nil || c.tier < best.tier) && c.spent != round && c.hasRoom() {
+			if best, q.turn = c, at+1; c.tier == 0 {
+				break
+			}
+		}
+	}
+	return best
+}
+
+// leastGrouped spreads new groups evenly, which taking turns alone would not.
+func (q *line) leastGrouped(best *Consumer) *Consumer {
+	if q.rules.dispatch == ordered {
+		return best
+	}
+	for _, c := range q.consumers {
+		if c.tier == best.tier && c.selector == nil && c.cursor.Groups() < best.cursor.Groups() && c.hasRoom() {
+			best = c
+		}
+	}
+	return best
+}
+
+// next returns the first entry that a cursor may take and its message, or nil.
+func (h *host) next(q *line, cursor *queue.Cursor, filter *selector.Selector, search *scan) (*queue.Entry, []byte) {
+	for ; search.left > 0; search.left-- {
+		e := q.Next(cursor)
+		if e == nil {
+			break
+		}
+		if h.expired(e) {
+			h.condemn(q, e, chore{reason: Expired})
+			continue
+		}
+		data := h.journal.Bytes(e.Ref)
+		if data == nil {
+			search.missing = e.Ref
+			break
+		}
+		if filter == nil || h.selects(filter, e, data, search) {
+			return e, data
+		}
+		q.Pass(cursor, e)
+	}
+	return nil, nil
+}
+
+func (h *host) selects(filter *selector.Selector, e *queue.Entry, data []byte, search *scan) bool {
+	search.left -= len(data) >> 10
+	h.subject = selector.Subject{Message: &h.decoded, ID: e.ID, Deliveries: int(e.Failures) + 1, Redelivered: e.Redelivered, State: stateName(e), Due: timeOf(e.Due)}
+	return h.decoded.Decode(data) == nil && filter.Matches(&h.subject)
+}
+
+func (s *Session) deliver(q *line, e *queue.Entry, data []byte, to *Consumer, cursor *queue.Cursor, auto bool) {
+	h := s.conn.host
+	event := Event{Kind: Delivery, Session: s, Consumer: to, ID: e.ID, Redelivered: e.Redelivered, Failures: e.Failures, Data: data}
+	event.barrier = h.markDelivered(q, e)
+	event.Tag = s.unacked.add(held{id: e.ID, priority: e.Priority, queue: q, consumer: to, since: h.now.UnixMilli(), auto: auto})
+	q.Take(e, cursor)
+	if q.totals.Delivered++; to == nil {
+		event.Kind, event.Remaining = Got, uint32(min(q.Count(queue.Ready)+q.Count(queue.Waiting), math.MaxInt32))
+	} else if !auto {
+		to.inFlight++
+		s.inFlight++
+	}
+	s.conn.pushMessage(event, e.Ref.Page)
+}
+
+// Get takes the next message of a queue that matches filter, which may be nil,
+// and reports whether there was one. It arrives in the outbox as a Got event.
+func (s *Session) Get(from message.Destination, filter *selector.Selector, autoAck bool) (bool, error) {
+	h := s.enter()
+	defer s.leave()
+	if !from.IsQueue() {
+		return false, refuse(Invalid, "%s holds no messages; subscribe to it", from)
+	}
+	for {
+		q, err := s.use(from.Key, access.Read)
+		if err != nil {
+			return false, err
+		}
+		h.touch(q)
+		h.fireTimers()
+		h.flush()
+		if q.Count(queue.Ready) == 0 || h.broker.draining.Load() {
+			return false, nil
+		}
+		if s.conn.messageBytes >= maxMessageBytes {
+			s.conn.drained.Wait() // a client that asks without reading
+			continue
+		}
+		cursor, search := s.pollOf(q, filter), scan{left: scanSlice}
+		switch e, data := h.next(q, cursor, filter, &search); {
+		case e != nil:
+			s.deliver(q, e, data, nil, cursor, autoAck)
+			h.markDirty(q)
+			return true, nil
+		case search.missing.Page != 0:
+			if _, err := h.journal.Fetch(search.missing); err != nil {
+				return false, h.unavailable(err)
+			}
+		case search.left > 0:
+			return false, nil
+		default:
+			h.breathe()
+		}
+	}
+}
+
+func (s *Session) pollOf(q *line, filter *selector.Selector) *queue.Cursor {
+	text := ""
+	if filter != nil {
+		text = filter.String()
+	}
+	p := s.polls[q]
+	if p == nil {
+		if s.polls == nil {
+			s.polls = map[*line]*poll{}
+		}
+		maps.DeleteFunc(s.polls, func(q *line, _ *poll) bool { return q.deleted })
+		p = &poll{cursor: queue.Cursor{Passing: true}, selector: text}
+		s.polls[q] = p
+		q.Attach(&p.cursor)
+	} else if p.selector != text {
+		p.selector = text
+		p.cursor.Rewind()
+	}
+	return &p.cursor
+}
+
+// browse sends a browser as much as its outbox takes.
+func (h *host) browse(c *Consumer, search *scan) {
+	q, conn := c.queue, c.session.conn
+	if !c.started {
+		return
+	}
+	for e := range q.After(c.at) {
+		if search.left--; search.left <= 0 || !conn.hasRoom(c) {
+			return
+		}
+		if e.ID <= c.upTo && e.State().Queued() && !h.expired(e) {
+			data := h.journal.Bytes(e.Ref)
+			if data == nil {
+				search.missing = e.Ref
+				return
+			}
+			if c.selector == nil || h.selects(c.selector, e, data, search) {
+				conn.pushMessage(Event{
+					Kind: Browsed, Session: c.session, Consumer: c, ID: e.ID, Redelivered: e.Redelivered, Failures: e.Failures,
+					Data: data, barrier: q.lastPut,
+				}, e.Ref.Page)
+			}
+		}
+		c.at = e.Key()
+	}
+	c.cancel()
+	conn.push(Event{Kind: BrowseEnd, Session: c.session, Consumer: c})
+}

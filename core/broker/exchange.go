@@ -1,0 +1,205 @@
+package broker
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/route"
+	"github.com/sluicemq/sluice/core/selector"
+)
+
+var builtInExchanges = map[string]route.Kind{
+	"amq.direct": route.Direct, "amq.fanout": route.Fanout, message.TopicExchange: route.Topic,
+	"amq.headers": route.Headers, "amq.match": route.Headers,
+}
+
+const alternateArgument = "alternate-exchange"
+
+type exchange struct {
+	name                                   string
+	kind                                   route.Kind
+	arguments                              message.Properties
+	durable, autoDelete, internal, delayed bool
+
+	router   *route.Router[*binding]
+	bindings map[string]*binding   // from it, by identity
+	incoming map[*binding]struct{} // to it
+	routed   uint64
+}
+
+func (x *exchange) start() *exchange {
+	x.router, x.bindings, x.incoming = route.New[*binding](x.kind), map[string]*binding{}, map[*binding]struct{}{}
+	return x
+}
+
+func (x *exchange) destination() message.Destination { return message.Destination{Exchange: x.name} }
+
+// A binding leads from an exchange to a queue or to another exchange.
+type binding struct {
+	source    *exchange
+	queue     *line
+	exchange  *exchange
+	key       string
+	arguments message.Properties
+	identity  string
+	fromFile  bool
+
+	// A subscription's binding filters.
+	selector      *selector.Selector
+	notFromConn   *Conn
+	notFromClient string
+
+	// Topics pass only if whoever made the binding may read them. One that an
+	// administrator made is trusted, and outlives its maker.
+	userName string
+	user     *access.User
+	trusted  bool
+}
+
+// identify sets and returns what makes two bindings the same one.
+func (b *binding) identify() string {
+	arguments := slices.Clone(b.arguments)
+	slices.SortStableFunc(arguments, func(a, b message.Property) int { return strings.Compare(a.Name, b.Name) })
+	for i, argument := range arguments {
+		if n, ok := argument.Value.Int(); ok {
+			arguments[i].Value = message.Int(n)
+		}
+	}
+	var toQueue, toExchange string
+	if b.queue != nil {
+		toQueue = b.queue.name
+	} else {
+		toExchange = b.exchange.name
+	}
+	b.identity = encode([]field{
+		{name: "f", text: &b.source.name}, {name: "q", text: &toQueue}, {name: "x", text: &toExchange},
+		{name: "k", text: &b.key}, {name: "a", table: &arguments}, {name: "c", flag: &b.fromFile},
+	})
+	return b.identity
+}
+
+func (b *binding) durable() bool {
+	return !b.fromFile && b.source.durable && (b.queue != nil && b.queue.durable || b.exchange != nil && b.exchange.durable)
+}
+
+// link puts a binding into effect.
+func (h *host) link(b *binding) error {
+	if err := b.source.router.Add(b.key, b.arguments, b); err != nil {
+		return refuse(Invalid, "%v", err)
+	}
+	b.source.bindings[b.identify()] = b
+	if b.queue == nil {
+		b.exchange.incoming[b] = struct{}{}
+		return nil
+	}
+	if b.queue.bindings == nil {
+		b.queue.bindings = map[*binding]struct{}{}
+	}
+	b.queue.bindings[b] = struct{}{}
+	return nil
+}
+
+func (h *host) unlink(b *binding) {
+	if b.source.bindings[b.identity] != b {
+		return
+	}
+	b.source.router.Remove(b.key, b)
+	delete(b.source.bindings, b.identity)
+	if b.queue != nil {
+		delete(b.queue.bindings, b)
+	} else {
+		delete(b.exchange.incoming, b)
+	}
+}
+
+// bind adds a binding, unless there is one like it.
+func (h *host) bind(b *binding) error {
+	if b.source.bindings[b.identify()] != nil {
+		return nil
+	}
+	if err := h.link(b); err != nil {
+		return err
+	}
+	if b.durable() {
+		h.saveBinding(b)
+	}
+	return nil
+}
+
+func (h *host) unbind(b *binding) {
+	h.journal.Begin()
+	defer h.journal.End()
+	if h.unlink(b); b.durable() {
+		h.undefine(bindingTable, b.identity)
+	}
+	if x := b.source; x.autoDelete && len(x.bindings) == 0 {
+		h.deleteExchange(x)
+	}
+}
+
+func (h *host) addExchange(x *exchange) {
+	if h.exchanges[x.name] = x.start(); x.durable {
+		h.define(exchangeTable, x.name, x.fields())
+	}
+}
+
+func (h *host) deleteExchange(x *exchange) {
+	if h.exchanges[x.name] != x {
+		return
+	}
+	h.journal.Begin()
+	defer h.journal.End()
+	delete(h.exchanges, x.name)
+	for _, b := range x.bindings {
+		h.unbind(b)
+	}
+	for b := range x.incoming {
+		h.unbind(b)
+	}
+	if x.durable {
+		h.undefine(exchangeTable, x.name)
+	}
+}
+
+// ownExchange makes an exchange what the configuration says, and keeps the
+// bindings that clients have given it.
+func (h *host) ownExchange(name string, settings ExchangeSettings) {
+	kind, _ := settings.kind()
+	wanted := &exchange{name: name, kind: kind, delayed: settings.Delayed, durable: true}
+	if settings.Alternate != "" {
+		wanted.arguments.Set(alternateArgument, message.String(settings.Alternate))
+	}
+	x := h.exchanges[name]
+	if x != nil && x.durable && encode(x.fields()) == encode(wanted.fields()) {
+		return
+	}
+	h.journal.Begin()
+	defer h.journal.End()
+	if h.addExchange(wanted); x == nil {
+		return
+	}
+	var bindings []*binding
+	for _, b := range x.bindings {
+		bindings = append(bindings, b)
+	}
+	for b := range x.incoming {
+		bindings = append(bindings, b)
+	}
+	for _, b := range bindings {
+		h.unlink(b)
+		h.journal.Unset(bindingTable, b.identity)
+	}
+	for _, b := range bindings {
+		if b.source == x {
+			b.source = wanted
+		}
+		if b.exchange == x {
+			b.exchange = wanted
+		}
+		if err := h.bind(b); err != nil {
+			h.log.Warn("a binding does not suit the exchange's new type and is dropped", "exchange", name, "key", b.key, "error", err)
+		}
+	}
+}

@@ -1,0 +1,251 @@
+package broker
+
+import (
+	"cmp"
+	"log/slog"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/selector"
+)
+
+// A host is one virtual host. Its lock guards all of it, and its queues,
+// connections, sessions and journal; nothing slow is done while it is held.
+type host struct {
+	name   string
+	broker *Broker
+	log    *slog.Logger
+	ended  atomic.Pointer[Error] // why it serves no more
+
+	mu      sync.Mutex
+	journal *journal.Journal
+	now     time.Time // as of the current operation
+	defined journal.Position
+
+	config                       *Config
+	own                          HostConfig
+	queuePatterns, topicPatterns []string
+
+	queues    map[string]*line
+	byID      map[uint64]*line
+	exchanges map[string]*exchange
+	fromFile  []*binding
+
+	conns     map[*Conn]struct{}
+	clientIDs map[string]*Conn
+	blocked   map[*Conn]struct{}
+	waiting   []*Conn // for a sync
+	dirty     []*line // may have something to deliver
+	stalled   []*line // wait for a page
+	deferred  []*line // have had their turn with the lock
+	round     uint64  // tells one dispatch or one routing from the last
+
+	lastEntry uint64  // the id of the newest
+	atomic    bool    // a transaction is being applied
+	unsynced  []*line // got a transient message from it
+
+	timers    timers
+	chores    []chore
+	slowChore bool // the first is being done without the lock
+	repeats   []dedupKey
+
+	// Scratch space, good until the next use.
+	decoded    message.Message
+	subject    selector.Subject
+	head       []byte
+	targets    []*line
+	matches    []*binding
+	unfiltered bool // routing ignores selectors
+	places     []journal.Place
+
+	wakeClock, wakeChores, stop chan struct{}
+	workers                     sync.WaitGroup
+	closed                      sync.Once
+}
+
+func (b *Broker) openHost(name string, config *Config) (*host, error) {
+	log, err := b.options.OpenLog(name)
+	if err != nil {
+		return nil, err
+	}
+	h := &host{
+		name: name, broker: b, log: b.options.Logger.With("vhost", name),
+		queues: map[string]*line{}, byID: map[uint64]*line{}, exchanges: map[string]*exchange{},
+		conns: map[*Conn]struct{}{}, clientIDs: map[string]*Conn{}, blocked: map[*Conn]struct{}{},
+		wakeClock: make(chan struct{}, 1), wakeChores: make(chan struct{}, 1), stop: make(chan struct{}),
+	}
+	h.journal = journal.New(log, &h.mu, (*ledger)(h), &b.budget, b.options.Sizes)
+	if err = h.journal.Open(); err == nil {
+		h.lock()
+		if err = h.restore(config); err == nil {
+			err = h.journal.Wait(h.journal.Tail())
+		}
+		h.mu.Unlock()
+	}
+	if err != nil {
+		_ = h.journal.Close() // it would repeat err
+		return nil, err
+	}
+	h.workers.Go(h.keepTime)
+	h.workers.Go(h.doSlowChores)
+	return h, nil
+}
+
+// lock starts an operation that may need the time.
+func (h *host) lock() {
+	h.mu.Lock()
+	h.now = h.broker.options.Now()
+}
+
+// breathe lets others have the lock in the middle of a long job.
+func (h *host) breathe() {
+	h.journal.Flush()
+	h.mu.Unlock()
+	runtime.Gosched()
+	h.lock()
+}
+
+// flush does what operations leave for later so that it is done once for many:
+// delivering, and starting the write.
+func (h *host) flush() {
+	for i := 0; i < len(h.dirty); i++ {
+		q := h.dirty[i]
+		q.dirty = false
+		h.dispatch(q)
+		h.doChores()
+	}
+	clear(h.dirty)
+	h.dirty = h.dirty[:0]
+	h.journal.Flush()
+}
+
+func (h *host) markDirty(q *line) {
+	if !q.dirty && len(q.consumers)+len(q.browsers) > 0 {
+		q.dirty = true
+		h.dirty = append(h.dirty, q)
+	}
+}
+
+func wake(signal chan struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}
+
+// end turns every client away.
+func (h *host) end(cause *Error) {
+	h.ended.CompareAndSwap(nil, cause)
+	for c := range h.conns {
+		c.end(h.ended.Load())
+	}
+}
+
+func (h *host) unavailable(cause error) *Error {
+	return cmp.Or(h.ended.Load(), refuse(Unavailable, "virtual host %q cannot use its storage and is recovering: %v", h.name, cause))
+}
+
+func (h *host) close(cause *Error) (err error) {
+	h.closed.Do(func() {
+		h.lock()
+		h.end(cmp.Or(cause, errStopping))
+		for _, q := range h.byID {
+			h.narrowMarks(q)
+		}
+		h.mu.Unlock()
+		close(h.stop)
+		err = h.journal.Close()
+		h.workers.Wait()
+	})
+	return err
+}
+
+// A ledger is a host as its journal sees it.
+type ledger host
+
+func (l *ledger) Insert(id uint64, e journal.Entry) {
+	q := l.byID[id]
+	if q == nil {
+		q = &line{id: id}
+		l.byID[id] = q
+	}
+	q.Insert(&e, queue.Held)
+}
+
+func (l *ledger) Remove(id uint64, key journal.Key) {
+	if q := l.byID[id]; q != nil {
+		if e := q.Find(key); e != nil {
+			(*host)(l).forget(q, e)
+		}
+	}
+}
+
+func (l *ledger) Clear(id uint64, keep []journal.Key) {
+	kept := map[uint64]bool{}
+	for _, key := range keep {
+		kept[key.ID] = true
+	}
+	if q := l.byID[id]; q != nil {
+		(*host)(l).forgetAll(q, func(e *queue.Entry) bool { return !kept[e.ID] })
+	}
+}
+
+func (l *ledger) Find(id uint64, key journal.Key) *journal.Entry {
+	if q := l.byID[id]; q != nil {
+		if e := q.Find(key); e != nil {
+			return &e.Entry
+		}
+	}
+	return nil
+}
+
+func (l *ledger) Older(page uint32, visit func(queue uint64, e *journal.Entry)) {
+	for _, q := range l.byID {
+		for at, more := queue.Start, true; more; {
+			if at, more = q.OnPages(at, page, func(e *queue.Entry) { visit(q.id, &e.Entry) }); more {
+				(*host)(l).breathe()
+			}
+		}
+	}
+}
+
+func (l *ledger) Synced() {
+	waiting := l.waiting
+	l.waiting = l.waiting[:0]
+	for _, c := range waiting {
+		c.waiting = false
+		c.announce()
+	}
+	clear(waiting[len(l.waiting):])
+}
+
+func (l *ledger) Loaded() {
+	h := (*host)(l)
+	h.now = h.broker.options.Now()
+	for _, q := range h.stalled {
+		q.stalled = false
+		h.markDirty(q)
+	}
+	h.stalled = nil
+	h.flush()
+}
+
+// Failed is never called in the middle of an operation: the journal fails only
+// in its own goroutines, or where it has let go of the lock.
+func (l *ledger) Failed(err error) {
+	h := (*host)(l)
+	serving := h.ended.Load() == nil
+	h.end(h.unavailable(err))
+	for _, c := range h.waiting {
+		c.abandon()
+	}
+	if serving {
+		h.log.Error("the journal has failed; dropping connections and recovering from disk", "error", err)
+		h.broker.workers.Go(func() { h.broker.rebuild(h) })
+	}
+}

@@ -1,0 +1,185 @@
+package broker
+
+import (
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/queue"
+)
+
+// A line is a queue with all that belongs to it: definition, rules and consumers.
+// Subscriptions and dead-letter queues are lines too.
+type line struct {
+	queue.Queue
+	id   uint64
+	name string
+
+	user       string              // who made it
+	source     message.Destination // for a subscription, what it is to
+	arguments  message.Properties
+	durable    bool // it is journalled
+	autoDelete bool
+	declared   bool  // by an AMQP client, which expects dead letters to be discarded
+	byHub      bool  // made by the configuration or a flow, so any redeclare will do
+	generated  bool  // its name cannot be guessed, and knowing it is the right to send
+	deleted    bool  // it lingers, nameless, until its messages are dead-lettered
+	owner      *Conn // if exclusive
+	askedToBe  bool  // an exclusive queue was declared durable, which it cannot be
+
+	rules     rules
+	bindings  map[*binding]struct{}
+	consumers []*Consumer // by rank, then by age
+	browsers  []*Consumer
+	turn      int
+	active    *Consumer // the single active one
+	marks     []mark
+	barrier   journal.Position // deliveries wait for this
+	lastPut   journal.Position
+	lastUsed  time.Time
+	watched   bool // a timer checks whether it is unused
+	totals    Totals
+
+	dirty, stalled, deferred bool
+	routed                   uint64 // the last round that chose it
+	incoming                 load   // what a transaction is about to add
+}
+
+type load struct{ messages, bytes int64 }
+
+func (q *line) destination() message.Destination { return message.Queue(q.name) }
+
+// addQueue brings a new line into being.
+func (h *host) addQueue(q *line) *line {
+	q.id = h.journal.NextID()
+	h.queues[q.name], h.byID[q.id] = q, q
+	if q.owner != nil {
+		q.owner.exclusive[q] = struct{}{}
+	}
+	h.saveQueue(q)
+	h.applyRules(q)
+	return q
+}
+
+// ownQueue returns a queue that the hub itself needs, and makes it if it is missing.
+func (h *host) ownQueue(name string) *line {
+	if q := h.queues[name]; q != nil {
+		return q
+	}
+	return h.addQueue(&line{name: name, durable: true, byHub: true})
+}
+
+// deleteQueue removes a queue and cancels its consumers. Its messages go with it
+// unless its policy asks for them as dead letters.
+func (h *host) deleteQueue(q *line) {
+	if q.deleted {
+		return
+	}
+	h.journal.Begin()
+	defer h.journal.End()
+	q.deleted = true
+	delete(h.queues, q.name)
+	if q.owner != nil {
+		delete(q.owner.exclusive, q)
+	}
+	for _, c := range slices.Concat(q.consumers, q.browsers) {
+		c.revoke(refuse(NotFound, "%s has been deleted", q.destination()))
+	}
+	for b := range q.bindings {
+		h.unbind(b)
+	}
+	if h.policy(q, "").asksFor(DestinationDeleted) {
+		h.condemnAll(q, DestinationDeleted, func(e *queue.Entry) bool { return fateOf(e) == 0 })
+	} else {
+		h.clear(q, func(e *queue.Entry) bool { return fateOf(e) == 0 })
+	}
+	if h.dropIfSpent(q); h.byID[q.id] != nil {
+		h.saveQueue(q)
+	}
+}
+
+// dropIfSpent finishes a delete once the last dead letter has left.
+func (h *host) dropIfSpent(q *line) {
+	if count, _ := q.Total(); !q.deleted || count > 0 {
+		return
+	}
+	delete(h.byID, q.id)
+	if q.durable {
+		for _, m := range q.marks {
+			h.journal.Unset(markTable, m.key)
+		}
+		h.undefine(queueTable, q.storedKey())
+	}
+}
+
+// remove takes an entry out of its queue for good.
+func (h *host) remove(q *line, e *queue.Entry) {
+	h.journal.Remove(q.id, &e.Entry)
+	h.forget(q, e)
+}
+
+func (h *host) forget(q *line, e *queue.Entry) {
+	h.journal.Release(e.Ref)
+	q.Remove(e)
+}
+
+func (h *host) forgetAll(q *line, doomed func(*queue.Entry) bool) {
+	q.RemoveFunc(func(e *queue.Entry) bool {
+		if !doomed(e) {
+			return false
+		}
+		h.journal.Release(e.Ref)
+		return true
+	})
+}
+
+// clear removes many entries at once, all or nothing.
+func (h *host) clear(q *line, doomed func(*queue.Entry) bool) {
+	h.journal.Begin()
+	defer h.journal.End()
+	var keep []journal.Key
+	for e := range q.After(queue.Start) {
+		if !doomed(e) && len(keep) <= journal.MaxKept {
+			keep = append(keep, e.Key())
+		}
+	}
+	if len(keep) > journal.MaxKept {
+		for e := range q.After(queue.Start) {
+			if doomed(e) {
+				h.journal.Remove(q.id, &e.Entry)
+			}
+		}
+	} else if q.durable {
+		h.journal.Clear(q.id, keep)
+	}
+	h.forgetAll(q, doomed)
+	h.markDirty(q)
+}
+
+// touch notes that a queue is in use, which puts off its x-expires.
+func (h *host) touch(q *line) {
+	if q.lastUsed = h.now; q.rules.unusedFor > 0 && !q.watched {
+		q.watched = true
+		h.setTimer(timer{at: h.now.Add(q.rules.unusedFor).UnixMilli(), queue: q.id})
+	}
+}
+
+func (h *host) deleteIfUnused(q *line) {
+	q.watched = false
+	if q.rules.unusedFor == 0 || len(q.consumers) > 0 {
+		return
+	}
+	if end := q.lastUsed.Add(q.rules.unusedFor).UnixMilli(); end > h.now.UnixMilli() {
+		q.watched = true
+		h.setTimer(timer{at: end, queue: q.id})
+		return
+	}
+	// A delay queue's last message may be due in this very millisecond.
+	for e := range q.After(queue.Start) {
+		if e.State().Queued() && h.expired(e) {
+			h.condemn(q, e, chore{reason: Expired})
+		}
+	}
+	h.deleteQueue(q)
+}

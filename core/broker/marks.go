@@ -1,0 +1,79 @@
+package broker
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/queue"
+)
+
+// A mark says which entries of one priority may have been delivered, so that
+// recovery can flag them without a write for each delivery.
+type mark struct {
+	priority  uint8
+	key       string
+	upTo      uint64
+	at        journal.Position // where upTo was written
+	delivered uint64           // the highest id that really was
+}
+
+// A queue that has delivered warmUp messages marks markAhead at a time, so that
+// draining a backlog does not wait for a sync at every step.
+const (
+	warmUp    = 256
+	markAhead = 1024
+)
+
+func (q *line) mark(priority uint8) *mark {
+	for i := range q.marks {
+		if q.marks[i].priority == priority {
+			return &q.marks[i]
+		}
+	}
+	q.marks = append(q.marks, mark{priority: priority, key: fmt.Sprintf("%d/%d", q.id, priority)})
+	return &q.marks[len(q.marks)-1]
+}
+
+// markDelivered returns the position that a delivery of e has to wait for. The
+// mark follows the entry's put, so that position covers both.
+func (h *host) markDelivered(q *line, e *queue.Entry) journal.Position {
+	if !e.Durable() {
+		return q.barrier
+	}
+	m := q.mark(e.Priority)
+	if m.delivered = max(m.delivered, e.ID); e.ID > m.upTo {
+		if m.upTo = e.ID; q.totals.Delivered >= warmUp {
+			m.upTo = q.Ahead(e, markAhead)
+		}
+		h.saveMark(m)
+	}
+	return m.at
+}
+
+func (h *host) saveMark(m *mark) {
+	h.journal.Set(markTable, m.key, strconv.FormatUint(m.upTo, 10))
+	m.at = h.journal.Tail()
+}
+
+// narrowMarks makes the marks exact at a graceful stop.
+func (h *host) narrowMarks(q *line) {
+	for i := range q.marks {
+		if m := &q.marks[i]; m.delivered < m.upTo {
+			m.upTo = m.delivered
+			h.saveMark(m)
+		}
+	}
+}
+
+func (h *host) loadMarks() {
+	for key, text := range h.journal.All(markTable) {
+		var id uint64
+		var priority uint8
+		if _, err := fmt.Sscanf(key, "%d/%d", &id, &priority); err == nil && h.byID[id] != nil {
+			m := h.byID[id].mark(priority)
+			m.upTo, _ = strconv.ParseUint(text, 10, 64)
+			m.delivered = m.upTo
+		}
+	}
+}

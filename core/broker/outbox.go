@@ -1,0 +1,243 @@
+package broker
+
+import (
+	"bytes"
+	"context"
+	"slices"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// EventKind says what an Event is.
+type EventKind uint8
+
+// The kinds, with the fields that each sets.
+const (
+	Reply     EventKind = iota + 1 // Data, from one or more calls of Conn.Reply
+	Delivery                       // Session, Consumer and the message's fields
+	Got                            // the same for Session.Get, with Remaining and no Consumer
+	Browsed                        // the same for a browser, with no Tag
+	BrowseEnd                      // Session, Consumer
+	Cancelled                      // Session, Consumer; Data is the reason. Its queue or its right is gone.
+	Blocked                        // Data is the reason. A send was refused with NoSpace.
+	Unblocked                      // there is room again
+)
+
+// An Event is something that a connection is owed.
+type Event struct {
+	Kind        EventKind
+	Redelivered bool
+	// Failures counts the earlier deliveries that came back.
+	Failures uint16
+	// Remaining counts the messages left in the queue.
+	Remaining uint32
+	Session   *Session
+	Consumer  *Consumer
+	// Tag numbers a session's deliveries from 1.
+	Tag uint64
+	// ID names the message in its queue. It is unique in the virtual host, and
+	// stays the same through redeliveries and restarts.
+	ID uint64
+	// Data, for a message, is its binary form, which never changes.
+	Data []byte
+
+	barrier journal.Position
+}
+
+// Decode fills m from a delivery without copying; see [message.Message.Decode].
+// What m refers to keeps a whole page in memory, so Clone it to keep it for long.
+func (e *Event) Decode(m *message.Message) error { return m.Decode(e.Data) }
+
+func (e *Event) hasMessage() bool { return e.Kind >= Delivery && e.Kind <= Browsed }
+
+// The outbox's bounds. Deliveries pause at the first, and the reader at the second.
+const (
+	maxMessageBytes = 1 << 20
+	maxReplyBytes   = 16 << 20
+	eventCost       = 128
+	// maxPages is how many journal pages an outbox may keep in memory by pointing into them.
+	maxPages = 4
+)
+
+type outbox struct {
+	events, taken []Event
+	ready         chan struct{}
+	waiting       bool // it is on the host's list
+	messageBytes  int
+	replyBytes    int
+	replies       []byte // only ever appended to
+	pages         []uint32
+	starved       []*Consumer
+	// settled is what the automatic acknowledgements have reached. Replies wait for
+	// it, even those that were queued before the acknowledgement was made.
+	settled journal.Position
+}
+
+// Reply queues bytes of the protocol's own, and keeps no reference to them. They
+// leave in order with deliveries, and only once all that the connection has done
+// so far is on disk. That makes them a confirm, a receipt or an ok.
+func (c *Conn) Reply(data []byte) {
+	c.host.mu.Lock()
+	defer c.host.mu.Unlock()
+	if c.cause == nil {
+		c.reply(data)
+	}
+}
+
+func (c *Conn) reply(data []byte) {
+	if len(data) == 0 {
+		return
+	}
+	c.replyBytes += len(data)
+	if len(c.replies)+len(data) > cap(c.replies) {
+		c.replies = make([]byte, 0, max(len(data), min(2*cap(c.replies), 16<<10), 256))
+	}
+	start := len(c.replies)
+	c.replies = append(c.replies, data...)
+	if n := len(c.events); n > 0 && start > 0 && c.events[n-1].Kind == Reply && c.events[n-1].barrier == c.barrier {
+		c.events[n-1].Data = c.replies[start-len(c.events[n-1].Data):]
+		return
+	}
+	c.push(Event{Kind: Reply, Data: c.replies[start:], barrier: c.barrier})
+}
+
+func (c *Conn) push(e Event) {
+	if c.events = append(c.events, e); len(c.events) == 1 {
+		c.announce()
+	}
+}
+
+func (c *Conn) pushMessage(e Event, page uint32) {
+	if !slices.Contains(c.pages, page) {
+		if len(c.pages) < maxPages {
+			c.pages = append(c.pages, page)
+		} else if len(e.Data) <= c.host.broker.options.Sizes.Inline {
+			e.Data = bytes.Clone(e.Data)
+		}
+	}
+	c.messageBytes += len(e.Data) + eventCost
+	c.push(e)
+}
+
+// hasRoom reports whether the outbox takes another message. If not, the consumer
+// is served again once it does.
+func (c *Conn) hasRoom(consumer *Consumer) bool {
+	if c.messageBytes < maxMessageBytes {
+		return true
+	}
+	if !consumer.starved {
+		consumer.starved = true
+		c.starved = append(c.starved, consumer)
+	}
+	return false
+}
+
+func (c *Conn) released(e *Event) bool {
+	synced := c.host.journal.Synced()
+	return e.barrier <= synced && (e.Kind != Reply || c.settled <= synced)
+}
+
+// announce wakes the taker if there is anything for it, or has a sync do so.
+func (c *Conn) announce() {
+	switch {
+	case len(c.events) == 0 && c.cause == nil:
+	case len(c.events) == 0 || c.released(&c.events[0]):
+		wake(c.ready)
+	case c.host.journal.Err() != nil:
+		c.abandon()
+	case !c.waiting:
+		c.waiting = true
+		c.host.waiting = append(c.host.waiting, c)
+	}
+}
+
+// abandon drops what waits for a sync that will never come.
+func (c *Conn) abandon() {
+	c.events = nil
+	wake(c.ready)
+}
+
+// Ready receives when Take may have something new.
+func (c *Conn) Ready() <-chan struct{} { return c.ready }
+
+// Take returns the events that may leave now, perhaps none. They are good until
+// the next Take. Deliveries with AutoAck are acknowledged by being taken. Once
+// the connection has ended and nothing is left, the error says why it ended.
+func (c *Conn) Take() ([]Event, error) {
+	h := c.host
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	clear(c.taken)
+	if len(c.events) == 0 {
+		return nil, c.ended()
+	}
+	h.now = h.broker.options.Now()
+	n := 0
+	for ; n < len(c.events) && c.released(&c.events[n]); n++ {
+		e := &c.events[n]
+		if c.discharge(e); e.Tag != 0 {
+			e.Session.handOver(e.Tag)
+		}
+	}
+	c.taken, c.events = c.events[:n], append(c.taken[:0], c.events[n:]...)
+	clear(c.taken[n : n+len(c.events)])
+	if c.messageBytes == 0 {
+		c.pages = c.pages[:0]
+	}
+	c.drained.Broadcast()
+	c.announce()
+	c.feed()
+	h.flush()
+	return c.taken, nil
+}
+
+func (c *Conn) discharge(e *Event) {
+	if e.Kind == Reply {
+		c.replyBytes -= len(e.Data)
+	} else if e.hasMessage() {
+		c.messageBytes -= len(e.Data) + eventCost
+	}
+}
+
+// feed serves the consumers that found the outbox full. The first goes last, so
+// that one deep queue cannot keep the connection to itself.
+func (c *Conn) feed() {
+	if len(c.starved) == 0 || c.messageBytes >= maxMessageBytes {
+		return
+	}
+	for i := range c.starved {
+		consumer := c.starved[(i+1)%len(c.starved)]
+		consumer.starved = false
+		c.host.markDirty(consumer.queue)
+	}
+	clear(c.starved)
+	c.starved = c.starved[:0]
+}
+
+// withdraw removes the messages that unwanted picks from the outbox.
+func (c *Conn) withdraw(unwanted func(*Event) bool) {
+	c.events = slices.DeleteFunc(c.events, func(e Event) bool {
+		if !e.hasMessage() || !unwanted(&e) {
+			return false
+		}
+		c.discharge(&e)
+		return true
+	})
+	c.announce()
+	c.feed()
+}
+
+// Next flushes, and waits until Take has something.
+func (c *Conn) Next(ctx context.Context) ([]Event, error) {
+	for c.Flush(); ; {
+		if events, err := c.Take(); len(events) > 0 || err != nil {
+			return events, err
+		}
+		select {
+		case <-c.ready:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,95 @@
+package broker
+
+import (
+	"strings"
+
+	"github.com/sluicemq/sluice/core/queue"
+)
+
+// restore turns what replay has left into a host that can serve. Replay itself
+// consults no clock and no configuration; both come in here.
+func (h *host) restore(config *Config) error {
+	if err := h.loadQueues(); err != nil {
+		return err
+	}
+	if err := h.loadRouting(); err != nil {
+		return err
+	}
+	h.loadMarks()
+	h.loadDedupKeys()
+	h.apply(config)
+	for _, q := range h.byID {
+		for e := range q.After(queue.Start) {
+			e.Redelivered = e.Failures > 0 || e.ID <= q.mark(e.Priority).upTo
+			if fateOf(e) != 0 {
+				h.chores = append(h.chores, chore{queue: q, key: e.Key()})
+			} else {
+				q.Set(e, h.schedule(q, &e.Entry))
+			}
+		}
+		h.dropIfSpent(q)
+	}
+	wake(h.wakeChores)
+	return nil
+}
+
+func (h *host) reconfigure(config *Config) {
+	h.lock()
+	defer h.mu.Unlock()
+	if h.ended.Load() == nil {
+		h.apply(config)
+		h.recheckRights()
+		h.flush()
+	}
+}
+
+// apply makes what the configuration names, and gives every queue its settings.
+func (h *host) apply(config *Config) {
+	h.config, h.own = config, config.Hosts[h.name]
+	h.queuePatterns, h.topicPatterns = patterns(h.own.Queues), patterns(h.own.Topics)
+	for _, q := range h.byID {
+		h.applyRules(q)
+	}
+	h.applyNames()
+	for _, x := range h.exchanges {
+		for _, b := range x.bindings {
+			b.user = h.broker.options.Users.Lookup(b.userName)
+		}
+	}
+}
+
+// applyNames makes the queues, exchanges and bindings that the configuration
+// names. Its bindings are not journalled, so that removing one removes it.
+func (h *host) applyNames() {
+	for name := range h.own.Queues {
+		if !strings.Contains(name, "*") {
+			h.ownQueue(name)
+		}
+	}
+	for _, b := range h.fromFile {
+		h.unlink(b)
+	}
+	h.fromFile = nil
+	for name, settings := range h.own.Exchanges {
+		h.ownExchange(name, settings)
+	}
+	for name, settings := range h.own.Exchanges {
+		for _, each := range settings.Bindings {
+			b := &binding{source: h.exchanges[name], key: each.Key, arguments: each.Arguments, trusted: true, fromFile: true}
+			if each.To.IsQueue() {
+				b.queue = h.ownQueue(each.To.Key)
+			} else {
+				b.exchange = h.exchanges[each.To.Exchange]
+			}
+			// HostConfig.Validate has seen the router accept it.
+			if b.source.bindings[b.identify()] == nil && h.link(b) == nil {
+				h.fromFile = append(h.fromFile, b)
+			}
+		}
+	}
+}
+
+func (h *host) fileNames(q *line) bool {
+	_, named := h.own.Queues[q.name]
+	return named
+}

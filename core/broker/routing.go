@@ -1,0 +1,81 @@
+package broker
+
+import (
+	"strings"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/selector"
+)
+
+// maxAncestors bounds a topic's hierarchy, which patterns can make circular.
+const maxAncestors = 32
+
+// route returns the queues that a message goes to, each once. The slice is good
+// until the next call. from is the sender, or nil for the hub.
+func (h *host) route(m *message.Message, from *Conn) []*line {
+	h.round++
+	h.targets = h.targets[:0]
+	if !m.Destination.IsQueue() {
+		h.through(h.exchanges[m.Destination.Exchange], m, from)
+	} else if q := h.queues[m.Destination.Key]; q != nil {
+		h.targets = append(h.targets, q)
+	}
+	return h.targets
+}
+
+// through routes a message in one exchange and those that it leads to. Each is
+// entered once, which ends any loop.
+func (h *host) through(x *exchange, m *message.Message, from *Conn) {
+	if x == nil || x.routed == h.round {
+		return
+	}
+	x.routed = h.round
+	start := len(h.matches)
+	h.matches = x.router.Route(m.Destination.Key, m.Properties, h.matches)
+	if x.name == message.TopicExchange && len(h.own.Topics) > 0 {
+		for n, parent := 0, h.parent(m.Destination.Key); parent != nil && n < maxAncestors; n, parent = n+1, h.parent(parent.Key) {
+			h.matches = x.router.Route(parent.Key, m.Properties, h.matches)
+		}
+	}
+	end := len(h.matches)
+	for i := start; i < end; i++ {
+		switch b := h.matches[i]; {
+		case !h.passes(b, m, from):
+		case b.exchange != nil:
+			h.through(b.exchange, m, from)
+		case b.queue.routed != h.round:
+			b.queue.routed = h.round
+			h.targets = append(h.targets, b.queue)
+		}
+	}
+	if h.matches = h.matches[:start]; start == end {
+		if name, found := x.arguments.Get(alternateArgument); found {
+			h.through(h.exchanges[name.String()], m, from)
+		}
+	}
+}
+
+func (h *host) passes(b *binding, m *message.Message, from *Conn) bool {
+	if from != nil && (b.notFromConn == from || b.notFromClient != "" && b.notFromClient == from.options.ClientID) {
+		return false
+	}
+	if b.source.name == message.TopicExchange && !h.mayHear(b, m.Destination.Key) {
+		return false
+	}
+	if b.selector == nil || h.unfiltered {
+		return true
+	}
+	h.subject = selector.Subject{Message: m, ID: m.Serial, Deliveries: 1}
+	return b.selector.Matches(&h.subject)
+}
+
+func (h *host) mayHear(b *binding, topic string) bool {
+	switch {
+	case strings.HasPrefix(topic, temporaryPrefix):
+		return b.key == topic // private, whatever the wildcards
+	case b.user != nil && !b.user.Deleted():
+		return b.user.Can(access.Read, h.name, message.Topic(topic))
+	}
+	return b.trusted
+}

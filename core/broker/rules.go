@@ -1,0 +1,183 @@
+package broker
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// rules are a queue's settings from all their sources. For each one an exact name
+// beats a client's arguments, which beat the longest pattern, which beats the
+// hub's default. A user's policy comes between the last two.
+type rules struct {
+	policy Policy // without the user's and the hub's; see host.policy
+	// exchange, if set, takes dead letters as RabbitMQ's dead-letter exchange does.
+	exchange *deadExchange
+
+	maxMessages, maxBytes int64 // -1 if there is none
+	whenFull              string
+	alone                 bool // when full, other queues still get the message
+	deadLetterRefused     bool
+	ttl                   time.Duration // -1 if there is none
+	unusedFor             time.Duration // 0 if the queue never expires
+	maxPriority           int           // -1 for JMS priorities
+	dispatch              string
+	singleActive          bool
+	ackTimeout            time.Duration
+}
+
+func (p Policy) or(fallback Policy) Policy {
+	if p.DeadLetterOn == nil {
+		p.DeadLetterOn = fallback.DeadLetterOn
+	}
+	return Policy{
+		MaxDeliveries:      cmp.Or(p.MaxDeliveries, fallback.MaxDeliveries),
+		RedeliveryDelay:    cmp.Or(p.RedeliveryDelay, fallback.RedeliveryDelay),
+		RedeliveryBackoff:  cmp.Or(p.RedeliveryBackoff, fallback.RedeliveryBackoff),
+		MaxRedeliveryDelay: cmp.Or(p.MaxRedeliveryDelay, fallback.MaxRedeliveryDelay),
+		DeadLetter:         cmp.Or(p.DeadLetter, fallback.DeadLetter),
+		DeadLetterOn:       p.DeadLetterOn,
+		JoramErrors:        cmp.Or(p.JoramErrors, fallback.JoramErrors),
+	}
+}
+
+func (s Settings) or(fallback Settings) Settings {
+	return Settings{
+		Policy:       s.Policy.or(fallback.Policy),
+		MaxMessages:  cmp.Or(s.MaxMessages, fallback.MaxMessages),
+		MaxBytes:     cmp.Or(s.MaxBytes, fallback.MaxBytes),
+		WhenFull:     cmp.Or(s.WhenFull, fallback.WhenFull),
+		TTL:          cmp.Or(s.TTL, fallback.TTL),
+		Dispatch:     cmp.Or(s.Dispatch, fallback.Dispatch),
+		SingleActive: cmp.Or(s.SingleActive, fallback.SingleActive),
+		UnitOfOrder:  cmp.Or(s.UnitOfOrder, fallback.UnitOfOrder),
+		AckTimeout:   cmp.Or(s.AckTimeout, fallback.AckTimeout),
+	}
+}
+
+func valueOr[T any](p *T, fallback T) T {
+	if p == nil {
+		return fallback
+	}
+	return *p
+}
+
+// delay returns how long a message waits after its nth failure.
+func (p Policy) delay(failures int) time.Duration {
+	first := valueOr(p.RedeliveryDelay, 0)
+	if first <= 0 {
+		return 0
+	}
+	grown := float64(first) * math.Pow(valueOr(p.RedeliveryBackoff, 1), float64(failures-1))
+	return time.Duration(min(grown, float64(valueOr(p.MaxRedeliveryDelay, max(first, time.Hour)))))
+}
+
+func (p Policy) asksFor(r Reason) bool { return slices.Contains(p.DeadLetterOn, r.String()) }
+
+// patterns returns the keys that are patterns, longest first.
+func patterns[V any](settings map[string]V) []string {
+	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(settings)), func(key string) bool { return !strings.Contains(key, "*") })
+	slices.SortStableFunc(keys, func(a, b string) int { return len(b) - len(a) })
+	return keys
+}
+
+// configured returns what the configuration says of a queue or a topic.
+func (h *host) configured(d message.Destination) (exact, matched Settings) {
+	switch {
+	case d.IsTopic():
+		for _, pattern := range h.topicPatterns {
+			if access.Match(pattern, d.Key) {
+				matched = matched.or(h.own.Topics[pattern].Settings)
+			}
+		}
+		return h.own.Topics[d.Key].Settings, matched
+	case d.IsQueue() && !reserved(d.Key):
+		for _, pattern := range h.queuePatterns {
+			if access.Match(pattern, d.Key) {
+				matched = matched.or(h.own.Queues[pattern])
+			}
+		}
+		return h.own.Queues[d.Key], matched
+	}
+	return exact, matched
+}
+
+// parent returns the topic that also gets a topic's messages.
+func (h *host) parent(topic string) *message.Destination {
+	if parent := h.own.Topics[topic].Parent; parent != nil {
+		return parent
+	}
+	for _, pattern := range h.topicPatterns {
+		if parent := h.own.Topics[pattern].Parent; parent != nil && access.Match(pattern, topic) {
+			return parent
+		}
+	}
+	return nil
+}
+
+// applyRules works out a queue's rules afresh.
+func (h *host) applyRules(q *line) {
+	exact, matched := h.configured(cmp.Or(q.source, message.Queue(q.name)))
+	client, _ := parseArguments(q.arguments) // checked when they were declared
+	own := exact.or(client.Settings).or(matched)
+	all := own.or(h.config.Defaults)
+	q.rules = rules{
+		policy:       own.Policy,
+		maxMessages:  limitOf(all.MaxMessages, client.MaxMessages),
+		maxBytes:     limitOf(all.MaxBytes, client.MaxBytes),
+		ttl:          limitOf(all.TTL, client.TTL),
+		whenFull:     all.WhenFull,
+		maxPriority:  client.maxPriority,
+		dispatch:     all.Dispatch,
+		singleActive: valueOr(all.SingleActive, false),
+		ackTimeout:   valueOr(all.AckTimeout, 0),
+	}
+	if exact.DeadLetter == nil {
+		q.rules.exchange = client.exchange
+	}
+	if exact.WhenFull == "" && client.WhenFull != "" {
+		q.rules.alone, q.rules.deadLetterRefused = true, client.deadLetterRefused
+	}
+	if !h.fileNames(q) {
+		q.rules.unusedFor = client.unusedFor
+	}
+	q.SetUnitOfOrder(valueOr(all.UnitOfOrder, false))
+	q.rank()
+	h.touch(q)
+	h.markDirty(q)
+}
+
+// limitOf returns -1 for no limit, which is what 0 means unless a client said it.
+func limitOf[T int64 | time.Duration](chosen, clients *T) T {
+	if chosen == nil || *chosen == 0 && chosen != clients {
+		return -1
+	}
+	return *chosen
+}
+
+// policy returns what happens to a queue's messages that fail with a user, or with
+// nobody. DeadLetter is nil only if no setting says where dead letters go.
+func (h *host) policy(q *line, user string) Policy {
+	if user == "" && q.source != (message.Destination{}) {
+		user = q.user
+	}
+	shared := h.config.Users[user].or(h.config.Defaults.Policy)
+	if !q.durable {
+		shared.DeadLetter = nil // replies and events expire all day by design
+	}
+	return q.rules.policy.or(shared)
+}
+
+// priority returns a message's place in the queue's order.
+func (r *rules) priority(p message.Priority) uint8 {
+	if r.maxPriority < 0 {
+		return min(p.Or(message.DefaultPriority), 9)
+	}
+	return min(p.Or(0), uint8(r.maxPriority))
+}

@@ -1,0 +1,125 @@
+package broker
+
+import (
+	"slices"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/queue"
+)
+
+// A Session is the one door into the broker: an AMQP channel, a STOMP connection,
+// a flow. Its methods keep no reference to what they are given, and their effects
+// are on disk by the time a later Conn.Reply leaves or Conn.Sync returns.
+type Session struct {
+	// Number is the caller's own, such as a channel number.
+	Number uint16
+
+	conn      *Conn
+	closed    bool
+	entered   journal.Mark
+	consumers []*Consumer
+	polls     map[*line]*poll
+	txs       []*Tx
+
+	unacked  unacked
+	prefetch int // for all consumers together; 0 is no limit
+	inFlight int
+}
+
+// Session opens a session.
+func (c *Conn) Session(number uint16) *Session {
+	c.host.mu.Lock()
+	defer c.host.mu.Unlock()
+	s := &Session{Number: number, conn: c}
+	if s.closed = c.cause != nil; !s.closed {
+		c.sessions[s] = struct{}{}
+	}
+	return s
+}
+
+// Conn returns the session's connection.
+func (s *Session) Conn() *Conn { return s.conn }
+
+// enter and leave bracket an operation. If it wrote anything, the connection's
+// replies wait for that.
+func (s *Session) enter() *host {
+	h := s.conn.host
+	h.lock()
+	s.entered = h.journal.Mark()
+	return h
+}
+
+func (s *Session) leave() {
+	h := s.conn.host
+	if h.doChores(); h.journal.Mark() != s.entered {
+		s.conn.await(h.journal.Tail())
+	}
+	h.mu.Unlock()
+}
+
+func (s *Session) ended() error {
+	if s.closed && s.conn.cause == nil {
+		return ErrClosed
+	}
+	return s.conn.ended()
+}
+
+// Close cancels the consumers, rolls back the transactions, and returns all that
+// is unacknowledged to its queues. No message for the session leaves after it.
+func (s *Session) Close() {
+	s.enter()
+	defer s.leave()
+	if !s.closed {
+		s.detach()
+		s.end()
+	}
+}
+
+// detach comes before end for all the sessions that are closing, so that what one
+// returns is not handed to the next.
+func (s *Session) detach() {
+	s.closed = true
+	for _, c := range slices.Clone(s.consumers) {
+		c.cancel()
+	}
+}
+
+func (s *Session) end() {
+	h := s.conn.host
+	for _, tx := range slices.Clone(s.txs) {
+		tx.end()
+	}
+	s.conn.withdraw(func(e *Event) bool { return e.Session == s })
+	outcome := Requeue
+	if h.broker.draining.Load() || h.ended.Load() != nil || s.conn.options.Internal {
+		outcome = Release
+	}
+	s.settleAll(func(*held) bool { return true }, Settlement{Outcome: outcome})
+	for q, p := range s.polls {
+		q.Detach(&p.cursor)
+		h.markDirty(q)
+	}
+	s.polls = nil
+	delete(s.conn.sessions, s)
+}
+
+// SetPrefetch bounds the unacknowledged deliveries of each consumer that is
+// running, or with shared, of all the session's consumers together. 0 is no limit.
+func (s *Session) SetPrefetch(count int, shared bool) {
+	h := s.enter()
+	defer s.leave()
+	if shared {
+		s.prefetch = count
+	}
+	for _, c := range s.consumers {
+		if h.markDirty(c.queue); !shared {
+			c.prefetch = count
+		}
+	}
+}
+
+// A poll is a session's place in a queue that it gets from.
+type poll struct {
+	cursor   queue.Cursor
+	selector string
+}

@@ -1,0 +1,188 @@
+package broker
+
+import (
+	"cmp"
+	"math"
+	"time"
+
+	"github.com/sluicemq/sluice/core/queue"
+)
+
+// Outcome is what a consumer says of a delivery.
+type Outcome uint8
+
+const (
+	// Ack removes the message.
+	Ack Outcome = iota
+	// Requeue returns it to its old place, and counts as a failed delivery.
+	Requeue
+	// Release returns it without counting.
+	Release
+	// Reject dead-letters it.
+	Reject
+)
+
+// A Settlement names deliveries and their outcome.
+type Settlement struct {
+	// Tag or else ID, from the Event, names the delivery.
+	Tag, ID uint64
+	// Multiple adds the session's earlier deliveries, or with no Tag and no ID, all.
+	Multiple bool
+	Outcome  Outcome
+	// Delay keeps a released message from consumers for that long.
+	Delay time.Duration
+	// Reason, by default Rejected, and Detail go into a rejected message's dead letter.
+	Reason Reason
+	Detail string
+}
+
+// Settle acts on deliveries. For a Cumulative consumer an Ack covers that
+// consumer's earlier deliveries too. An unknown delivery is Invalid.
+func (s *Session) Settle(settlement Settlement) error {
+	s.enter()
+	defer s.leave()
+	return s.each(settlement, func(d *held) { s.settle(d, settlement) })
+}
+
+// each visits the deliveries that a settlement names, oldest first.
+func (s *Session) each(settlement Settlement, visit func(*held)) error {
+	if err := s.ended(); err != nil {
+		return err
+	}
+	var named *held
+	switch {
+	case settlement.Tag != 0:
+		named = s.unacked.withTag(settlement.Tag)
+	case settlement.ID != 0:
+		named = s.unacked.withID(settlement.ID)
+	case settlement.Multiple:
+		s.eachOpen(math.MaxUint64, nil, visit)
+		return nil
+	}
+	switch {
+	case (named == nil || named.claimed || named.auto) && settlement.ID == 0:
+		return refuse(Invalid, "unknown delivery tag %d", settlement.Tag)
+	case named == nil || named.claimed || named.auto:
+		return refuse(Invalid, "message %d is not awaiting an acknowledgement from this connection", settlement.ID)
+	case settlement.Multiple:
+		s.eachOpen(named.tag, nil, visit)
+	case named.consumer != nil && named.consumer.cumulative && settlement.Outcome == Ack:
+		s.eachOpen(named.tag, named.consumer, visit)
+	default:
+		visit(named)
+	}
+	return nil
+}
+
+// eachOpen leaves out what is still in the outbox: the client cannot mean that.
+func (s *Session) eachOpen(upTo uint64, of *Consumer, visit func(*held)) {
+	open := s.unacked.open()
+	for i := 0; i < len(open) && open[i].tag <= upTo; i++ {
+		if d := &open[i]; d.queue != nil && d.taken && !d.claimed && (of == nil || d.consumer == of) {
+			visit(d)
+		}
+	}
+}
+
+// settleAll settles the deliveries that chosen picks, whatever state they are in.
+func (s *Session) settleAll(chosen func(*held) bool, settlement Settlement) {
+	open := s.unacked.open()
+	for i := range open {
+		if d := &open[i]; d.queue != nil && chosen(d) {
+			s.settle(d, settlement)
+		}
+	}
+}
+
+// handOver is called as a delivery leaves the outbox.
+func (s *Session) handOver(tag uint64) {
+	d := s.unacked.withTag(tag)
+	if d == nil {
+		return
+	}
+	if d.taken = true; d.auto {
+		j := s.conn.host.journal
+		before := j.Mark()
+		if s.settle(d, Settlement{}); j.Mark() != before {
+			s.conn.settled = j.Tail()
+			s.conn.await(j.Tail())
+		}
+	}
+}
+
+func (s *Session) settle(d *held, settlement Settlement) {
+	h, q := s.conn.host, d.queue
+	if !d.lapsed {
+		s.conclude(d, settlement)
+	}
+	if c := d.consumer; c != nil && !d.auto {
+		if s.inFlight == s.prefetch {
+			for _, each := range s.consumers {
+				h.markDirty(each.queue)
+			}
+		}
+		c.inFlight--
+		s.inFlight--
+	}
+	s.unacked.drop(d)
+	h.markDirty(q)
+}
+
+// conclude gives the entry behind a delivery its outcome, unless it has been deleted.
+func (s *Session) conclude(d *held, settlement Settlement) {
+	h, q, options := s.conn.host, d.queue, &s.conn.options
+	e := q.Find(d.key())
+	switch {
+	case e == nil || e.State() != queue.Unacked:
+	case settlement.Outcome == Ack:
+		q.totals.Acknowledged++
+		h.remove(q, e)
+	case settlement.Outcome == Reject:
+		h.condemn(q, e, chore{reason: cmp.Or(settlement.Reason, Rejected), detail: settlement.Detail, user: options.User.Name(), keep: options.Internal})
+	case settlement.Outcome == Requeue && d.taken:
+		h.fail(q, e, options.User.Name(), options.Internal)
+	default:
+		if e.Redelivered = e.Redelivered || d.taken; settlement.Delay > 0 {
+			e.Due = h.now.Add(settlement.Delay).UnixMilli()
+			h.journal.Update(q.id, &e.Entry)
+		}
+		q.Set(e, h.schedule(q, &e.Entry))
+	}
+}
+
+// fail counts a delivery that came back, and redelivers or dead-letters the message.
+func (h *host) fail(q *line, e *queue.Entry, user string, keep bool) {
+	if e.Redelivered = true; e.Failures < math.MaxUint16 {
+		e.Failures++
+	}
+	q.totals.Requeued++
+	policy := h.policy(q, user)
+	// A dead-letter queue has nowhere further to send what keeps failing.
+	if limit := valueOr(policy.MaxDeliveries, 0); limit > 0 && int(e.Failures) >= limit && h.graveOf(q, policy, keep).to != q.destination() {
+		h.condemn(q, e, chore{reason: Undeliverable, user: user, keep: keep})
+		return
+	}
+	if delay := policy.delay(int(e.Failures)); delay > 0 {
+		e.Due = h.now.Add(delay).UnixMilli() + 1
+	}
+	h.journal.Update(q.id, &e.Entry)
+	q.Set(e, h.schedule(q, &e.Entry))
+}
+
+// timeOutDeliveries takes back what consumers have held for longer than ack_timeout.
+// The late settlement is then accepted, and does nothing.
+func (s *Session) timeOutDeliveries() {
+	h := s.conn.host
+	open := s.unacked.open()
+	for i := range open {
+		d := &open[i]
+		if d.queue == nil || !d.taken || d.claimed || d.lapsed || d.queue.rules.ackTimeout == 0 {
+			continue
+		}
+		if h.now.UnixMilli()-d.since >= d.queue.rules.ackTimeout.Milliseconds() {
+			s.conclude(d, Settlement{Outcome: Requeue})
+			d.lapsed = true
+			h.markDirty(d.queue)
+		}
+	}
+}

@@ -1,0 +1,165 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/queue"
+)
+
+// Totals count what has happened in a queue since the hub started.
+type Totals struct {
+	Enqueued, Delivered, Acknowledged, Requeued uint64
+	// Died counts the messages that were dead-lettered, or discarded in place of
+	// that. Expired ones are among them.
+	Died, Expired    uint64
+	Refused, Deleted uint64
+}
+
+func (t *Totals) count(reason Reason) {
+	if reason != 0 {
+		t.Died++
+	}
+	if reason == Expired {
+		t.Expired++
+	}
+}
+
+// DestinationStatus is the state of a queue or a subscription. For a topic it is
+// the sum over the subscriptions to that very name.
+type DestinationStatus struct {
+	Destination message.Destination
+	// Ready messages wait for a consumer, Delayed ones for their time, and Pending
+	// ones for an acknowledgement.
+	Ready, Delayed, Pending int
+	Bytes                   int64
+	Consumers               int
+	// Oldest is when the oldest message arrived, to the second; zero if there is none.
+	Oldest time.Time
+	// Temporary destinations have made-up names, and are no use as metric labels.
+	Durable, Temporary bool
+	Totals
+}
+
+// HostStatus is the state of a virtual host.
+type HostStatus struct {
+	Name string
+	// Err is why it is not serving, or nil.
+	Err error
+	// Connections are counted by ConnOptions.Protocol.
+	Connections  map[string]int
+	Destinations []DestinationStatus // by name
+}
+
+// Status is the state of the hub.
+type Status struct {
+	Hosts []HostStatus // by name
+	// MemoryBytes and JournalBytes are what limits.memory and limits.disk bound.
+	MemoryBytes, JournalBytes int64
+	// Full is set while senders are refused for lack of space.
+	Full bool
+}
+
+// Status returns the state of the whole hub. The caller decides who may see what.
+func (b *Broker) Status() Status {
+	status := Status{MemoryBytes: b.budget.Memory(), JournalBytes: b.budget.Disk(), Full: !b.fits(0)}
+	for _, h := range b.allHosts() {
+		host := h.status()
+		slices.SortFunc(host.Destinations, func(a, b DestinationStatus) int {
+			return cmp.Or(strings.Compare(a.Destination.Exchange, b.Destination.Exchange), strings.Compare(a.Destination.Key, b.Destination.Key))
+		})
+		status.Hosts = append(status.Hosts, host)
+	}
+	return status
+}
+
+func (h *host) status() HostStatus {
+	status := HostStatus{Name: h.name, Connections: map[string]int{}}
+	if err := h.ended.Load(); err != nil {
+		status.Err = err
+		return status
+	}
+	h.lock()
+	defer h.mu.Unlock()
+	for c := range h.conns {
+		status.Connections[c.options.Protocol]++
+	}
+	topics := map[string]DestinationStatus{}
+	for name := range h.own.Topics {
+		if !strings.Contains(name, "*") {
+			topics[name] = DestinationStatus{}
+		}
+	}
+	for _, q := range h.queues {
+		own := q.status()
+		if status.Destinations = append(status.Destinations, own); q.source.IsTopic() {
+			topics[q.source.Key] = topics[q.source.Key].plus(own)
+		}
+	}
+	for name, topic := range topics {
+		topic.Destination, topic.Temporary = message.Topic(name), reserved(name)
+		status.Destinations = append(status.Destinations, topic)
+	}
+	return status
+}
+
+func (q *line) status() DestinationStatus {
+	status := DestinationStatus{
+		Destination: q.destination(), Ready: q.Count(queue.Ready) + q.Count(queue.Waiting), Delayed: q.Count(queue.Delayed),
+		Pending: q.Count(queue.Unacked), Consumers: len(q.consumers), Durable: q.durable, Temporary: q.generated || q.owner != nil, Totals: q.totals,
+	}
+	_, status.Bytes = q.Total()
+	if e := q.Oldest(func(queue.State) bool { return true }); e != nil {
+		status.Oldest = time.Unix(int64(e.Enqueued), 0)
+	}
+	return status
+}
+
+// plus leaves out the totals, which would fall whenever a subscription ended.
+func (s DestinationStatus) plus(other DestinationStatus) DestinationStatus {
+	s.Ready, s.Delayed, s.Pending = s.Ready+other.Ready, s.Delayed+other.Delayed, s.Pending+other.Pending
+	s.Bytes, s.Consumers, s.Durable = s.Bytes+other.Bytes, s.Consumers+other.Consumers, s.Durable || other.Durable
+	if s.Oldest.IsZero() || !other.Oldest.IsZero() && other.Oldest.Before(s.Oldest) {
+		s.Oldest = other.Oldest
+	}
+	return s
+}
+
+// Backlog returns how many messages a queue holds, acknowledged ones aside. For a
+// topic or an exchange it is the most that any queue behind it holds.
+func (s *Session) Backlog(d message.Destination) (int, error) {
+	h := s.enter()
+	defer s.leave()
+	if err := s.ended(); err != nil {
+		return 0, err
+	}
+	if err := s.conn.maySend(d); err != nil {
+		return 0, err
+	}
+	most := 0
+	h.unfiltered = true
+	for _, q := range h.route(&message.Message{Destination: d}, nil) {
+		count, _ := q.Total()
+		most = max(most, count)
+	}
+	h.unfiltered = false
+	return most, nil
+}
+
+// stateName is what a selector sees as a message's state.
+func stateName(e *queue.Entry) string {
+	switch e.State() {
+	case queue.Ready:
+		return "visible"
+	case queue.Waiting:
+		return "waiting"
+	case queue.Delayed:
+		return "delayed"
+	case queue.Unacked:
+		return "unacknowledged"
+	}
+	return "expired"
+}

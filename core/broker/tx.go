@@ -1,0 +1,266 @@
+package broker
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// A connection's open transactions may hold this much, or twice the largest
+// message if that is more. Each operation counts txOverhead on top of its size.
+const (
+	maxTxBytes = 256 << 20
+	txOverhead = 512
+)
+
+// A Tx collects sends, settlements and source keys, which take effect together or,
+// even across a crash, not at all. It is over after Commit or Rollback.
+type Tx struct {
+	session  *Session
+	sends    []*txSend
+	settles  []txSettle
+	keys     []txKey
+	size     int64
+	lastUsed time.Time
+	over     error
+}
+
+type txSend struct {
+	message message.Message
+	content journal.Content
+	grave   *grave // set for a dead letter
+}
+
+type txSettle struct {
+	tag        uint64
+	settlement Settlement
+}
+
+type txKey struct {
+	scope, key, value string
+	forget            bool
+}
+
+var errTxOver = refuse(Invalid, "the transaction is over")
+
+// Begin starts a transaction. A session may have several.
+func (s *Session) Begin() *Tx {
+	s.enter()
+	defer s.leave()
+	tx := &Tx{session: s, over: s.ended()}
+	if tx.over == nil {
+		s.txs = append(s.txs, tx)
+	}
+	return tx
+}
+
+// grow accounts for one more operation.
+func (tx *Tx) grow(size int) error {
+	c := tx.session.conn
+	if err := tx.session.ended(); err != nil {
+		return err
+	}
+	if tx.over != nil {
+		return tx.over
+	}
+	cost := int64(size + txOverhead)
+	if limit := max(maxTxBytes, 2*c.host.broker.limits.Load().MaxMessageSize); c.txBytes+cost > limit {
+		return refuse(TooLarge, "a connection's open transactions may hold %s; commit more often", humanize.IBytes(uint64(limit)))
+	}
+	tx.size, c.txBytes, tx.lastUsed = tx.size+cost, c.txBytes+cost, c.host.now
+	return nil
+}
+
+// Send adds a message, with the checks of Session.Send but for room, which Commit
+// checks. routed says whether there is a queue for it as things stand.
+func (tx *Tx) Send(m *message.Message) (routed bool, err error) {
+	send := &txSend{message: *m.Clone()}
+	c, h := tx.session.conn, tx.session.enter()
+	defer tx.session.leave()
+	if err := tx.grow(len(m.Body)); err != nil {
+		return false, err
+	}
+	if err := c.prepare(&send.message); err != nil {
+		return false, err
+	}
+	m.Serial, m.Sender, m.Received = send.message.Serial, send.message.Sender, send.message.Received
+	return len(h.route(&send.message, c)) > 0, tx.add(send)
+}
+
+func (tx *Tx) add(send *txSend) error {
+	send.content = journal.Content{Head: send.message.AppendHead(nil), Body: send.message.Body}
+	if err := tx.session.conn.host.checkHead(&send.message, send.content.Head); err != nil {
+		return err
+	}
+	if err := tx.grow(len(send.content.Head)); err != nil {
+		return err
+	}
+	tx.sends = append(tx.sends, send)
+	return nil
+}
+
+// SendDead adds a message that a flow could not turn into one for m.Destination.
+// It goes where that destination's dead letters go, and is always kept.
+func (tx *Tx) SendDead(m *message.Message, reason Reason, detail string) error {
+	send := &txSend{message: *m.Clone()}
+	c, h := tx.session.conn, tx.session.enter()
+	defer tx.session.leave()
+	if err := c.needInternal(); err != nil {
+		return err
+	}
+	if err := tx.grow(len(m.Body)); err != nil {
+		return err
+	}
+	send.message.Sender, send.message.Received, send.message.Serial = c.options.User.Name(), h.now, h.journal.NextID()
+	policy := h.policyOfSend(m.Destination, "")
+	send.grave = new(keptGrave(policy))
+	h.rewrite(&send.message, *send.grave, death{reason: reason, detail: detail, from: m.Destination, policy: policy})
+	return tx.add(send)
+}
+
+// Settle adds a settlement. The deliveries fill the prefetch until Commit, and
+// after a Rollback they are unacknowledged again.
+func (tx *Tx) Settle(settlement Settlement) error {
+	s := tx.session
+	s.enter()
+	defer s.leave()
+	if err := tx.grow(0); err != nil {
+		return err
+	}
+	settlement.Detail = strings.Clone(settlement.Detail)
+	return s.each(settlement, func(d *held) {
+		d.claimed = true
+		tx.settles = append(tx.settles, txSettle{d.tag, settlement})
+	})
+}
+
+// Commit applies the transaction, or rolls it back and says why. As with any
+// operation, it is on disk once a later Reply leaves or Sync returns. After
+// NoSpace alone the transaction stays open, so that Commit can be tried again.
+func (tx *Tx) Commit() error {
+	s, c, h := tx.session, tx.session.conn, tx.session.enter()
+	defer s.leave()
+	if tx.over != nil {
+		return tx.over
+	}
+	if len(tx.sends) > 0 {
+		if err := c.admit(int(tx.size)); err != nil {
+			tx.lastUsed = h.now
+			return err
+		}
+	}
+	defer tx.end()
+	for _, send := range tx.sends {
+		defer h.journal.Unstage(&send.content)
+		tx.lastUsed = h.now
+		if err := s.stage(&send.message, &send.content); err != nil {
+			return err
+		}
+	}
+	if tx.over != nil {
+		return tx.over
+	}
+	if err := tx.checkRoom(); err != nil {
+		return err
+	}
+	h.atomically(tx.apply)
+	return nil
+}
+
+func (tx *Tx) checkRoom() (err error) {
+	c, h := tx.session.conn, tx.session.conn.host
+	var counted []*line
+	for _, send := range tx.sends {
+		if send.grave == nil && err == nil && !h.repeated(&send.message) {
+			targets := h.route(&send.message, c)
+			counted = append(counted, targets...)
+			err = h.checkRoom(targets, len(send.message.Body), true)
+		}
+	}
+	for _, q := range counted {
+		q.incoming = load{}
+	}
+	return err
+}
+
+func (tx *Tx) apply() {
+	s, h := tx.session, tx.session.conn.host
+	for _, send := range tx.sends {
+		switch m := &send.message; {
+		case send.grave != nil:
+			h.inter(m, &send.content, *send.grave)
+		case h.repeated(m):
+			s.conn.await(h.journal.Tail())
+		default:
+			if m.Destination.IsQueue() && h.queues[m.Destination.Key] == nil && !s.conn.options.Declares {
+				_ = s.conn.create(m.Destination.Key) // deleted since the send; a temporary one stays so
+			}
+			_ = h.accept(m, &send.content, h.route(m, s.conn)) // checkRoom has seen to the limits
+		}
+	}
+	for _, each := range tx.settles {
+		if d := s.unacked.withTag(each.tag); d != nil {
+			s.settle(d, each.settlement)
+		}
+	}
+	for _, k := range tx.keys {
+		if k.forget {
+			h.journal.Unset(keyTable+k.scope, k.key)
+		} else {
+			h.journal.Set(keyTable+k.scope, k.key, k.value)
+		}
+	}
+}
+
+// atomically runs change as one group, of which nothing, not even a transient
+// message, is delivered before all is on disk.
+func (h *host) atomically(change func()) {
+	h.journal.Begin()
+	h.atomic = true
+	change()
+	h.atomic = false
+	h.journal.End()
+	for _, q := range h.unsynced {
+		q.barrier = h.journal.Tail()
+	}
+	h.unsynced = nil
+}
+
+// Rollback discards the transaction. It does nothing to one that is over.
+func (tx *Tx) Rollback() {
+	tx.session.enter()
+	defer tx.session.leave()
+	tx.end()
+}
+
+func (tx *Tx) end() {
+	s := tx.session
+	for _, each := range tx.settles {
+		if d := s.unacked.withTag(each.tag); d != nil {
+			d.claimed = false
+		}
+	}
+	s.conn.txBytes -= tx.size
+	s.txs = slices.DeleteFunc(s.txs, func(each *Tx) bool { return each == tx })
+	tx.sends, tx.settles, tx.keys, tx.size = nil, nil, nil, 0
+	if tx.over == nil {
+		tx.over = errTxOver
+	}
+}
+
+func (s *Session) timeOutTransactions() {
+	h := s.conn.host
+	limit := h.broker.limits.Load().TransactionIdle
+	for _, tx := range slices.Clone(s.txs) {
+		if tx.size > 0 && h.now.Sub(tx.lastUsed) >= limit {
+			h.log.Warn("rolled back an idle transaction", "user", s.conn.options.User.Name(), "remote", s.conn.options.Remote)
+			tx.over = refuse(Invalid, "the transaction was rolled back after %s of idleness; see limits.transaction_idle", limit)
+			tx.end()
+		}
+	}
+}

@@ -1,0 +1,103 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/sluicemq/sluice/core/journal"
+)
+
+// A held is one delivery that a session has yet to settle.
+type held struct {
+	tag      uint64
+	id       uint64
+	queue    *line     // nil once settled
+	consumer *Consumer // nil for a Get
+	since    int64     // in milliseconds
+	priority uint8
+	auto     bool // taking it from the outbox settles it
+	taken    bool // the client may have seen it
+	claimed  bool // by a transaction
+	lapsed   bool // it timed out and has gone back, but still fills the consumer's prefetch
+}
+
+func (d *held) key() journal.Key { return journal.Key{ID: d.id, Priority: d.priority} }
+
+// unacked holds a session's deliveries in the order of their tags. Settling the
+// oldest, as nearly all clients do, needs no search and no map.
+type unacked struct {
+	items   []held
+	first   int // those before it are settled
+	live    int
+	lastTag uint64
+	byID    map[uint64]uint64 // to tags; built when a client settles by id out of order
+}
+
+func (u *unacked) add(d held) uint64 {
+	if len(u.items) == cap(u.items) && u.live <= len(u.items)/2 {
+		u.items, u.first = slices.DeleteFunc(u.items, func(d held) bool { return d.queue == nil }), 0
+	}
+	u.lastTag++
+	d.tag = u.lastTag
+	if u.items, u.live = append(u.items, d), u.live+1; u.byID != nil {
+		u.byID[d.id] = d.tag
+	}
+	return d.tag
+}
+
+// open returns the deliveries from the oldest unsettled one on. Pointers into it
+// are good until the next add.
+func (u *unacked) open() []held { return u.items[u.first:] }
+
+func (u *unacked) withTag(tag uint64) *held {
+	open := u.open()
+	if len(open) == 0 {
+		return nil
+	}
+	i := tag - open[0].tag
+	if i >= uint64(len(open)) || open[i].tag != tag {
+		at, found := slices.BinarySearchFunc(open, tag, func(d held, tag uint64) int { return cmp.Compare(d.tag, tag) })
+		if i = uint64(at); !found {
+			return nil
+		}
+	}
+	if open[i].queue == nil {
+		return nil
+	}
+	return &open[i]
+}
+
+func (u *unacked) withID(id uint64) *held {
+	const near = 32
+	open := u.open()
+	for i := range open[:min(near, len(open))] {
+		if open[i].id == id && open[i].queue != nil {
+			return &open[i]
+		}
+	}
+	if len(open) <= near {
+		return nil
+	}
+	if u.byID == nil {
+		u.byID = make(map[uint64]uint64, u.live)
+		for _, d := range open {
+			if d.queue != nil {
+				u.byID[d.id] = d.tag
+			}
+		}
+	}
+	return u.withTag(u.byID[id])
+}
+
+func (u *unacked) drop(d *held) {
+	if u.byID != nil && u.byID[d.id] == d.tag {
+		delete(u.byID, d.id)
+	}
+	d.queue, d.consumer = nil, nil
+	if u.live--; u.live == 0 {
+		u.byID = nil
+	}
+	for u.first < len(u.items) && u.items[u.first].queue == nil {
+		u.first++
+	}
+}
