@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 )
 
@@ -56,29 +57,11 @@ type round struct {
 	unfinished  bool // the backlog cut it short
 }
 
-// An entry is what one item writes.
-type entry struct {
-	name       string
-	messages   []*message.Message
-	unreadable error
-	keys       map[string][]byte // nil deletes
-	stored     func()
-	bytes      int
-}
-
-type tally struct{ items, messages, bytes int }
-
-func (t *tally) add(e entry, sign int) {
-	t.items += sign
-	t.messages += sign * len(e.messages)
-	t.bytes += sign * e.bytes
-}
-
 // Put queues an item to be stored, together with whatever else is waiting. It
 // blocks while a threshold holds the flow back. An item with a body above
 // Env.MaxSize is set aside, or, if it has no key, refused with ErrTooLarge.
 func (in *Intake) Put(ctx context.Context, item Item) error {
-	e := entry{name: item.Name, messages: item.Messages, unreadable: item.Unreadable, stored: item.Stored, keys: map[string][]byte{}}
+	e := entry{name: item.Name, messages: item.Messages, stored: item.Stored, keys: map[string][]byte{}}
 	if e.name == "" {
 		e.name = item.Key
 	}
@@ -100,6 +83,9 @@ func (in *Intake) Put(ctx context.Context, item Item) error {
 		}
 		e.keys[itemPrefix+item.Key] = []byte(in.round.place)
 		delete(in.aside, item.Key)
+	}
+	if item.Unreadable != nil && len(e.messages) > 0 {
+		e.condemn(broker.Failed, item.Unreadable)
 	}
 	for name, value := range item.State {
 		e.keys[statePrefix+name] = value

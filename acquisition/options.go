@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math"
 
+	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/endpoint"
@@ -25,6 +26,7 @@ type Options struct {
 	Dir string
 	// MaxSize is limits.max_message_size.
 	MaxSize int64
+	Broker  *broker.Broker
 	VHost   string
 	Log     *slog.Logger
 }
@@ -33,7 +35,9 @@ func (o *Options) fillIn() {
 	if o.Log == nil {
 		o.Log = slog.Default()
 	}
-	if o.MaxSize <= 0 {
+	if o.MaxSize <= 0 && o.Broker != nil {
+		o.MaxSize = o.Broker.Limits().MaxMessageSize
+	} else if o.MaxSize <= 0 {
 		o.MaxSize = math.MaxInt32
 	}
 }

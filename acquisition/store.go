@@ -2,15 +2,228 @@ package acquisition
 
 import (
 	"context"
-	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/message"
 )
 
-type store struct{ requests chan *request }
+// hopeless is how many times in a row an empty target may say that it is full
+// before the item counts as one that can never fit.
+const hopeless = 20
 
-func openStore(context.Context, *loop, context.CancelCauseFunc) (*store, map[string]string, error) {
-	return nil, nil, errors.ErrUnsupported
+// A store is a flow's connection to the broker.
+type store struct {
+	*loop
+	conn     *broker.Conn
+	session  *broker.Session
+	trigger  *broker.Consumer
+	requests chan *request
+	reader   sync.WaitGroup
 }
-func (s *store) commit(context.Context, []entry, func([]entry)) error { return errors.ErrUnsupported }
-func (s *store) backlog() int                                         { return 0 }
-func (s *store) figures() []Figures                                   { return nil }
-func (s *store) close()                                               {}
+
+// openStore returns the flow's keys too. It calls fail if the connection ends.
+func openStore(ctx context.Context, l *loop, fail context.CancelCauseFunc) (*store, map[string]string, error) {
+	conn, err := l.Broker.Connect(broker.ConnOptions{Host: l.VHost, User: access.System("flow:" + l.Name), Protocol: "flow", Remote: l.Name, Internal: true})
+	if err != nil {
+		return nil, nil, err
+	}
+	s := &store{loop: l, conn: conn, session: conn.Session(0), requests: make(chan *request, 1)}
+	keys, err := s.open()
+	if err != nil {
+		conn.Close()
+		return nil, nil, err
+	}
+	s.reader.Go(func() { fail(s.read(ctx)) })
+	return s, keys, nil
+}
+
+func (s *store) open() (map[string]string, error) {
+	if err := s.session.Ensure(s.To); err != nil {
+		return nil, err
+	}
+	keys, err := s.session.Keys(s.Name)
+	if err != nil {
+		return nil, err
+	}
+	if from := s.Settings.Trigger; from != nil {
+		if s.trigger, err = s.session.Subscribe(broker.SubscribeOptions{Source: *from, Label: s.Name, Prefetch: 1}); err != nil {
+			return nil, fmt.Errorf("trigger: %w", err)
+		}
+		s.trigger.Start()
+	}
+	// An earlier run may have left keys that are not on disk yet.
+	return keys, s.conn.Sync()
+}
+
+// close must follow the end of the context that the store was opened with.
+func (s *store) close() {
+	s.reader.Wait()
+	if s.trigger != nil {
+		s.trigger.Withdraw(true) // stopping the flow is no failed delivery
+	}
+	s.conn.Close()
+}
+
+// read passes on the trigger's messages until the connection ends.
+func (s *store) read(ctx context.Context) error {
+	for {
+		events, err := s.conn.Next(ctx)
+		if err != nil {
+			return err
+		}
+		for _, event := range events {
+			if event.Kind == broker.Cancelled {
+				return fmt.Errorf("trigger: %s", event.Data)
+			}
+			if event.Kind != broker.Delivery {
+				continue
+			}
+			var m message.Message
+			if err := event.Decode(&m); err != nil {
+				return err
+			}
+			select {
+			case s.requests <- &request{message: m.Clone(), settle: s.settler(event.Tag)}:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+	}
+}
+
+func (s *store) settler(tag uint64) func(error) error {
+	return func(refusal error) error {
+		settlement := broker.Settlement{Tag: tag}
+		if refusal != nil {
+			settlement.Outcome, settlement.Detail = broker.Reject, fmt.Sprintf("flow %q could not serve the request: %v", s.Name, refusal)
+			s.flow.DeadLettered(settlement.Detail)
+		}
+		// Invalid says that ack_timeout has taken the request back, so it will come again.
+		if err := s.session.Settle(settlement); broker.CodeOf(err) != broker.Invalid && err != nil {
+			return err
+		}
+		return s.conn.Sync()
+	}
+}
+
+// commit makes each entry a transaction and syncs them together. It calls done
+// with those that are on disk: all, unless it has to wait for room on the way.
+func (s *store) commit(ctx context.Context, batch []entry, done func([]entry)) error {
+	from := 0
+	for i := range batch {
+		err := s.transact(&batch[i])
+		if noRoom(err) {
+			if err := s.sync(batch[from:i], done); err != nil {
+				return err
+			}
+			from, err = i, s.transactOnceRoom(ctx, &batch[i])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return s.sync(batch[from:], done)
+}
+
+func noRoom(err error) bool {
+	return broker.CodeOf(err) == broker.Full || broker.CodeOf(err) == broker.NoSpace
+}
+
+func (s *store) sync(batch []entry, done func([]entry)) error {
+	if err := s.conn.Sync(); err != nil {
+		return err
+	}
+	var stored tally
+	for _, e := range batch {
+		if e.dead != 0 {
+			s.flow.DeadLettered(e.detail)
+		} else {
+			stored.add(e, +1)
+		}
+	}
+	if stored.messages > 0 {
+		s.flow.Succeeded(stored.messages, stored.bytes)
+	}
+	done(batch)
+	return nil
+}
+
+func (s *store) transactOnceRoom(ctx context.Context, e *entry) error {
+	s.flow.Throttle(true)
+	defer s.flow.Throttle(false)
+	for inVain := 0; ; {
+		select {
+		case <-time.After(recheck):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		err := s.transact(e)
+		switch {
+		case !noRoom(err):
+			return err
+		case broker.CodeOf(err) == broker.NoSpace:
+			if err := s.conn.AwaitRoom(ctx); err != nil {
+				return err
+			}
+		case s.backlog() > 0:
+			inVain = 0
+		default:
+			if inVain++; inVain == hopeless {
+				e.condemn(broker.Overflow, fmt.Errorf("it exceeds the limits of %s even when that is empty", s.To))
+			}
+		}
+	}
+}
+
+// transact dead-letters an item that the target refuses for what it is.
+func (s *store) transact(e *entry) error {
+	for {
+		err := s.try(e)
+		switch code := broker.CodeOf(err); {
+		case code != broker.Invalid && code != broker.TooLarge:
+			return err
+		case e.dead == 0:
+			e.condemn(broker.Rejected, err)
+		case !e.bare:
+			e.strip()
+		default:
+			return fmt.Errorf("storing %s: %w", e.name, err)
+		}
+	}
+}
+
+func (s *store) try(e *entry) (err error) {
+	tx := s.session.Begin()
+	defer tx.Rollback()
+	for _, m := range e.messages {
+		if e.dead != 0 {
+			err = tx.SendDead(m, e.dead, e.detail)
+		} else {
+			_, err = tx.Send(m)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for key, value := range e.keys {
+		if value == nil {
+			err = tx.Forget(s.Name, key)
+		} else {
+			err = tx.Remember(s.Name, key, string(value))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return tx.Commit()
+}
+
+// backlog is 0 if the broker cannot say; the next commit then reports why.
+func (s *store) backlog() int {
+	count, _ := s.session.Backlog(s.To)
+	return count
+}

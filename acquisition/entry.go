@@ -1,0 +1,57 @@
+package acquisition
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// maxDetail bounds the text of a dead letter's cause, which may quote the item.
+const maxDetail = 1 << 10
+
+// An entry is what one item writes.
+type entry struct {
+	name     string
+	messages []*message.Message
+	keys     map[string][]byte // nil deletes
+	stored   func()
+	bytes    int
+
+	dead   broker.Reason // not zero if the messages are dead letters
+	detail string
+	bare   bool
+}
+
+// condemn makes the entry's messages dead letters.
+func (e *entry) condemn(reason broker.Reason, why error) {
+	e.dead, e.detail = reason, why.Error()
+	if e.name != "" {
+		e.detail = e.name + ": " + e.detail
+	}
+	e.detail = strings.ToValidUTF8(e.detail[:min(len(e.detail), maxDetail)], "")
+	for _, m := range e.messages {
+		m.Persistence = message.Persistent
+	}
+}
+
+// strip keeps the bodies of messages whose headers are too much even for a dead letter.
+func (e *entry) strip() {
+	const most, longest = 64, 1 << 10
+	e.bare = true
+	for i, m := range e.messages {
+		kept := slices.DeleteFunc(m.Properties, func(p message.Property) bool {
+			return p.Value.Kind() >= message.KindArray || len(p.Name)+len(p.Value.String()) > longest
+		})
+		e.messages[i] = &message.Message{Destination: m.Destination, Properties: kept[:min(len(kept), most)], Body: m.Body}
+	}
+}
+
+type tally struct{ items, messages, bytes int }
+
+func (t *tally) add(e entry, sign int) {
+	t.items += sign
+	t.messages += sign * len(e.messages)
+	t.bytes += sign * e.bytes
+}
