@@ -124,10 +124,10 @@ type Delivery struct {
 	Key string
 	// Repeat says that an earlier attempt may have reached the far end.
 	Repeat bool
-	// Progress is what an earlier attempt gave to Remember.
+	// Progress is what this attempt or an earlier one last gave to Remember.
 	Progress []byte
-	// Remember returns once progress is on disk, for a sink that delivers a
-	// message in parts. It is kept until the message is delivered; or, in case a
+	// Remember returns once progress, of up to 500 KiB, is on disk, for a sink that
+	// delivers in parts. It is kept until the message is delivered; or, in case a
 	// dead letter is moved back, for 30 days from the last attempt.
 	Remember func(progress []byte) error
 

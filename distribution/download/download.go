@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/textproto"
 	"net/url"
 	"path"
@@ -96,20 +95,36 @@ func (s *sink) Close() error { return nil }
 
 func (s *sink) Tidy(context.Context) error { return s.copies.sweep(s.config.Keep) }
 
-// Probe sees that each allowed server listens. Logins may come with the messages.
+// Probe logs in to each allowed server. Without a user of the flow's own a refusal
+// is no fault, since logins then come with the messages.
 func (s *sink) Probe(ctx context.Context) error {
+	err := folder.Local(s.copies.dir).Check()
 	for _, host := range s.config.Hosts {
-		u := url.URL{Host: host}
-		conn, err := s.env.Target.Dial(ctx, net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "21")))
-		if err != nil && u.Port() == "" {
-			conn, _ = s.env.Target.Dial(ctx, net.JoinHostPort(u.Hostname(), "990"))
+		u := &url.URL{Scheme: "ftp", Host: host}
+		if u.Port() == "990" {
+			u.Scheme = "ftps"
 		}
-		if conn == nil {
-			return err
+		server, failure := remote.DialFTP(ctx, s.target(u), s.config.FTPSettings)
+		if failure == nil {
+			_ = server.Close()
+		} else if s.env.Target.User != "" || !loginRefused(failure) {
+			err = errors.Join(err, failure)
 		}
-		_ = conn.Close()
 	}
-	return folder.Local(s.copies.dir).Check()
+	return err
+}
+
+// target returns the flow's login and certificates, aimed at u.
+func (s *sink) target(u *url.URL) *endpoint.Target {
+	target := *s.env.Target
+	target.URL, target.TLS = u, target.TLS.Clone()
+	target.TLS.ServerName = u.Hostname()
+	return &target
+}
+
+func loginRefused(err error) bool {
+	reply, ok := errors.AsType[*textproto.Error](err)
+	return ok && reply.Code == 530
 }
 
 func (s *sink) Preview(w io.Writer, d *distribution.Delivery) error {
@@ -151,8 +166,8 @@ func (s *sink) parse(m *message.Message) (*request, error) {
 	case u.RawQuery != "" || u.Fragment != "":
 		return nil, errors.New("the url property holds ? or #; in a file's name write them as %3F and %23")
 	}
-	target := *s.env.Target
-	r := &request{target: &target, ownLogin: u.User != nil, size: -1}
+	target := s.target(u)
+	r := &request{target: target, ownLogin: u.User != nil, size: -1}
 	if r.ownLogin {
 		target.User = u.User.Username()
 		target.Password, _ = u.User.Password()
@@ -166,9 +181,6 @@ func (s *sink) parse(m *message.Message) (*request, error) {
 	if err := folder.CheckName(r.name); err != nil {
 		return nil, fmt.Errorf("the url property names no file: %w", err)
 	}
-	target.URL, target.TLS = u, target.TLS.Clone()
-	target.TLS.ServerName = u.Hostname()
-
 	if crc, ok := m.Properties.Get("crc"); ok {
 		if r.size, err = strconv.ParseInt(crc.String(), 10, 64); err != nil || r.size < -1 {
 			return nil, fmt.Errorf("the crc property is %.40q, and must be the file's length in bytes", crc)
@@ -221,7 +233,7 @@ func (s *sink) copy(ctx context.Context, d *distribution.Delivery) (*message.Mes
 		limit, tooLarge = r.size, fmt.Errorf("%s is longer than the %d bytes that crc states", r.source, r.size)
 	}
 	server, err := remote.DialFTP(ctx, r.target, s.config.FTPSettings)
-	if reply, ok := errors.AsType[*textproto.Error](err); ok && reply.Code == 530 && r.ownLogin {
+	if loginRefused(err) && (r.ownLogin || r.target.User == "") {
 		return nil, distribution.Reject(err)
 	} else if err != nil {
 		return nil, distribution.Defer(err, 0) // other messages may name other servers

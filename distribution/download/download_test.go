@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/distribution/download"
@@ -142,5 +144,61 @@ func TestTidyingRemovesOnlyOldCopiesAndAbandonedParts(t *testing.T) {
 		if left, _ := os.ReadDir(f.dir); err != nil || len(left) != step.left || left[len(left)-2].Name() != fresh {
 			t.Errorf("keep %v left %v: %v", step.keep, left, err)
 		}
+	}
+}
+
+func TestConformance(t *testing.T) {
+	sinktest.Run(t, func(t *testing.T) sinktest.Far {
+		f := start(t)
+		return sinktest.Far{
+			Scheme: download.Scheme(), Config: f.Config, Once: true, CutAfter: f.server.CutAfter,
+			Message: func(body string) *message.Message {
+				name := body[:min(len(body), 20)]
+				if err := os.WriteFile(filepath.Join(f.server.Dir, name), []byte(body), 0o600); err != nil {
+					t.Error(err)
+				}
+				return sinktest.Message("", "url", "ftp://"+f.host+"/"+name)
+			},
+			Poison: sinktest.Message("poison", "url", "ftp://"+f.host+"/missing"), PoisonDetail: "550",
+			Received: func() (bodies []string) {
+				names, _ := filepath.Glob(filepath.Join(f.dir, "*", "*"))
+				for _, name := range names {
+					content, _ := os.ReadFile(name)
+					bodies = append(bodies, string(content))
+				}
+				return bodies
+			},
+			SetDown: f.server.SetDown,
+		}
+	})
+}
+
+func TestOnlyASenderWhoMayWriteToTheReplyAddressIsAnswered(t *testing.T) {
+	f := start(t)
+	rig := sinktest.NewRig(t, download.Scheme(), f.Config)
+	own := []string{"/queue/outbox", "/queue/shop.*"}
+	if err := rig.Hub.Users.Replace(access.Config{Users: map[string]access.Account{"shop": {Password: "pw", Grants: access.Grants{Rights: access.Rights{Write: own, Create: own}}}}}); err != nil {
+		t.Fatal(err)
+	}
+	rig.Start()
+	conn, err := rig.Hub.Connect(broker.ConnOptions{User: rig.Hub.Users.Lookup("shop")})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	for _, replyTo := range []string{"/queue/payroll", "shop.answers"} {
+		m := sinktest.Message("", "url", "ftp://"+f.host+"/a report.txt", "ack", "true")
+		m.Destination, m.ReplyTo, m.CorrelationID = sinktest.Outbox, replyTo, "c-7"
+		if _, err := conn.Session(0).Send(m); err != nil {
+			t.Fatal(err)
+		}
+	}
+	conn.Flush()
+	pointers, answer := rig.Hub.Receive(f.Destination, 2), rig.Hub.Receive(message.Queue("shop.answers"), 1)[0]
+	if answer.CorrelationID != "c-7" || property(answer, "copy_id") != property(pointers[1], "copy_id") {
+		t.Errorf("the answer is %+v", answer)
+	}
+	if status := rig.Hub.Destination(message.Queue("payroll")); status.Enqueued > 0 {
+		t.Error("an answer went where its sender may not write")
 	}
 }

@@ -9,12 +9,15 @@ import (
 	"io"
 	nethttp "net/http"
 	"net/http/httptest"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/distribution/http"
 	"github.com/sluicemq/sluice/distribution/sinktest"
@@ -128,4 +131,36 @@ func TestAFaultySettingIsNamed(t *testing.T) {
 	}
 	config := &http.Config{Settings: endpoint.Settings{URL: "https://example.org"}, Headers: map[string]string{"host": "{{.h}}"}}
 	sinktest.Expect(t, config.Validate(), "failed: headers: *")
+}
+
+func TestConformance(t *testing.T) {
+	sinktest.Run(t, func(t *testing.T) sinktest.Far {
+		var (
+			mu     sync.Mutex
+			keys   = map[string]bool{}
+			bodies []string
+		)
+		config := serve(t, "", func(w nethttp.ResponseWriter, r *nethttp.Request) {
+			body, err := io.ReadAll(r.Body)
+			mu.Lock()
+			defer mu.Unlock()
+			if key := r.Header.Get("Idempotency-Key"); string(body) == "poison" {
+				w.WriteHeader(nethttp.StatusUnprocessableEntity)
+			} else if err == nil && r.Method == nethttp.MethodPost && !keys[key] {
+				keys[key], bodies = true, append(bodies, string(body))
+			}
+		})
+		link := sinktest.NewLink(t, strings.TrimPrefix(config.URL, "http://"))
+		config.URL = "http://" + link.Addr
+		return sinktest.Far{
+			Scheme: http.Scheme(), Config: config, Ordered: true, Once: true, SetDown: link.SetDown, CutAfter: link.CutAfter,
+			Message: func(body string) *message.Message { return sinktest.Message(body) },
+			Poison:  sinktest.Message("poison"), PoisonDetail: "422",
+			Received: func() []string {
+				mu.Lock()
+				defer mu.Unlock()
+				return slices.Clone(bodies)
+			},
+		}
+	})
 }

@@ -3,6 +3,8 @@ package smtp
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +13,7 @@ import (
 	"net/textproto"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/sluicemq/sluice/distribution"
@@ -94,8 +97,28 @@ func (s *sink) Preview(w io.Writer, d *distribution.Delivery) error {
 }
 
 // results says what became of each recipient that needs no further attempt:
-// nothing if the server took the mail, else its refusal.
+// nothing if the server took the mail, else its refusal. So that the longest list
+// fits in one record, it is keyed by digest and quotes only the first refusals.
 type results map[string]string
+
+const quotedRefusals = 20
+
+func digest(address string) string {
+	sum := sha256.Sum256([]byte(address))
+	return base64.RawStdEncoding.EncodeToString(sum[:9])
+}
+
+func (r results) refuse(address string, reply *textproto.Error) {
+	quoted := 0
+	for _, refusal := range r {
+		if len(refusal) > len("550") {
+			quoted++
+		}
+	}
+	if r[digest(address)] = words(reply); quoted >= quotedRefusals {
+		r[digest(address)] = strconv.Itoa(reply.Code)
+	}
+}
 
 // recipientsPerMail is what every server must accept (RFC 5321, 4.5.3.1.8).
 const recipientsPerMail = 100
@@ -112,7 +135,7 @@ func (c *client) Write(ctx context.Context, d *distribution.Delivery) error {
 		}
 	}
 	waiting := slices.DeleteFunc(slices.Clone(mail.recipients), func(address string) bool {
-		_, known := done[address]
+		_, known := done[digest(address)]
 		return known
 	})
 
@@ -129,9 +152,9 @@ func (c *client) Write(ctx context.Context, d *distribution.Delivery) error {
 		for i, answer := range answers {
 			switch {
 			case answer == nil:
-				done[batch[i]] = ""
+				done[digest(batch[i])] = ""
 			case answer.Code >= 500:
-				done[batch[i]] = words(answer)
+				done.refuse(batch[i], answer)
 			case answer.Code == tooManyRecipients && accepted:
 				waiting = append(slices.Clip(waiting), batch[i])
 			case deferred == nil:
@@ -154,7 +177,7 @@ func (c *client) Write(ctx context.Context, d *distribution.Delivery) error {
 func (c *client) conclude(d *distribution.Delivery, recipients []string, done results) error {
 	var refusals []string
 	for _, address := range recipients {
-		if refusal := done[address]; refusal != "" {
+		if refusal := done[digest(address)]; refusal != "" {
 			refusals = append(refusals, refusal+" for "+address)
 		}
 	}
@@ -175,11 +198,12 @@ func (c *client) conclude(d *distribution.Delivery, recipients []string, done re
 	return distribution.Reject(fmt.Errorf("%s%s answered %s", prefix, c.host, strings.Join(refusals, "; ")))
 }
 
-func (r results) remember(d *distribution.Delivery) (err error) {
-	if d.Progress, err = json.Marshal(r); err != nil {
+func (r results) remember(d *distribution.Delivery) error {
+	progress, err := json.Marshal(r)
+	if err != nil {
 		return err
 	}
-	return d.Remember(d.Progress)
+	return d.Remember(progress)
 }
 
 func words(reply *textproto.Error) string {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/distribution/sinktest"
 	"github.com/sluicemq/sluice/distribution/smtp"
 	"github.com/sluicemq/sluice/integration/hubtest"
@@ -195,4 +196,58 @@ func TestAFaultySettingIsNamed(t *testing.T) {
 		spoil(config)
 		sinktest.Expect(t, config.Validate(), "failed: "+key+": *")
 	}
+}
+
+func TestConformance(t *testing.T) {
+	sinktest.Run(t, func(t *testing.T) sinktest.Far {
+		s := new(server).start(t)
+		link, config := sinktest.NewLink(t, s.addr), s.config("{{.to}}@example.org")
+		config.URL = "smtp://" + link.Addr
+		return sinktest.Far{
+			Scheme: smtp.Scheme(), Config: config, Ordered: true, SetDown: link.SetDown, CutAfter: link.CutAfter,
+			Message: func(body string) *message.Message { return sinktest.Message(body, "to", "a") },
+			Poison:  sinktest.Message("poison", "to", "nobody"), PoisonDetail: "550",
+			Received: func() (bodies []string) {
+				for _, m := range s.received() {
+					_, parts := m.parse(t)
+					bodies = append(bodies, strings.TrimSuffix(parts[0].Content, "\r\n"))
+				}
+				return bodies
+			},
+		}
+	})
+}
+
+func TestResultsForRecipientsSurviveACrash(t *testing.T) {
+	s := (&server{busy: true}).start(t)
+	rig := sinktest.NewRig(t, smtp.Scheme(), s.config("a@example.org", "grey@example.org"))
+	rig.Send(sinktest.Message("hi"))
+	flow := rig.Start()
+	sinktest.Eventually(t, "grey has been deferred twice", func() bool { return flow.Status().Failures >= 2 })
+	rig.Hub = rig.Hub.Crash()
+	flow.Stop()
+	s.setBusy(false)
+	rig.Start()
+	rig.AwaitEmpty()
+
+	mails := s.received()
+	equal(t, len(mails), 2)
+	equal(t, [][]string{mails[0].to, mails[1].to}, [][]string{{"a@example.org"}, {"grey@example.org"}})
+	equal(t, string(mails[0].raw), string(mails[1].raw))
+}
+
+func TestARotatedRefreshTokenSurvivesACrash(t *testing.T) {
+	provider := oauthtest.Start(t)
+	s := (&server{mechanisms: []string{"XOAUTH2"}, provider: provider}).start(t)
+	config := s.config("a@example.org")
+	config.User, config.OAuth = "shop@example.org", new(provider.RefreshToken())
+	rig := sinktest.NewRig(t, smtp.Scheme(), config)
+	for range 3 {
+		rig.Send(sinktest.Message("hi"))
+		flow := rig.Start()
+		rig.AwaitEmpty()
+		flow.Stop()
+		rig.Hub = rig.Hub.Crash()
+	}
+	equal(t, []int{len(s.received()), provider.Issued()}, []int{3, 3})
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/distribution/file"
 	"github.com/sluicemq/sluice/distribution/ftp"
@@ -150,5 +151,40 @@ func TestOnlyARefusalOfTheNameIsTheMessagesFault(t *testing.T) {
 		p := overFTP(remotetest.FTPOptions{Refuse: func(command, _ string) string { return map[string]string{refusal[0]: refusal[1]}[command] }})(t)
 		sinktest.Expect(t, sinktest.Connect(t, p.config(folder.Files{})).Write(t.Context(), sinktest.Delivery("x")), want)
 		p.holds(t, map[string]string{})
+	}
+}
+
+func TestConformance(t *testing.T) {
+	start := func(name string) func(*testing.T) sinktest.Far {
+		return func(t *testing.T) sinktest.Far {
+			p := places[name](t)
+			out := filepath.Join(p.top, "out")
+			far := sinktest.Far{
+				Scheme: map[string]distribution.Scheme{"file": file.Scheme(), "ftp": ftp.Scheme(), "ftps": ftp.Scheme(), "sftp": sftp.Scheme()}[name],
+				Config: p.config(folder.Files{}), Once: true,
+				Message: func(body string) *message.Message { return sinktest.Message(body) },
+				Poison:  sinktest.Message("poison", "file_name", "../x"), PoisonDetail: `"../x"`,
+				Received: func() (bodies []string) {
+					entries, _ := os.ReadDir(out)
+					for _, entry := range entries {
+						content, _ := os.ReadFile(filepath.Join(out, entry.Name()))
+						bodies = append(bodies, string(content))
+					}
+					return bodies
+				},
+				SetDown: func(down bool) { // a file stands where the folder should be
+					if _ = os.Remove(out); down {
+						_ = os.WriteFile(out, nil, 0o600)
+					}
+				},
+			}
+			if p.server != nil {
+				far.SetDown, far.CutAfter = p.server.SetDown, p.server.CutAfter
+			}
+			return far
+		}
+	}
+	for name := range places {
+		t.Run(name, func(t *testing.T) { sinktest.Run(t, start(name)) })
 	}
 }

@@ -1,0 +1,169 @@
+package distribution
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// maxUnsynced, beyond the window, bounds the settlements that a lane has not seen
+// reach the disk, and with them what a crash can repeat however slow the disk is.
+const maxUnsynced = 32
+
+// finish settles a write that has its answer. A message that it leaves unsettled
+// is released, uncounted, when the turn ends.
+func (t *turn) finish(w *write) {
+	t.inFlight--
+	refusal, refused := errors.AsType[*Refusal](w.err)
+	switch {
+	case w.err == nil, refused && refusal.Final:
+		t.fail(t.conclude(w))
+	case refused:
+		t.putOff(w, refusal)
+	default:
+		// It may be this very message that breaks the connection.
+		if !t.Settings.strict() && !t.proven && t.ctx.Err() == nil {
+			t.setAside(w, 0)
+		}
+		t.fail(w.err)
+	}
+}
+
+func (t *turn) conclude(w *write) error {
+	if err := t.settle(w); err != nil {
+		return err
+	}
+	t.proven, t.deferred = t.writer != nil, 0
+	t.backoff.Reset()
+	if w.err != nil {
+		t.flow.Succeeded(0, 0)
+		t.flow.DeadLettered(fmt.Sprintf("%.1000s", w.err))
+	} else {
+		t.flow.Succeeded(1, len(w.message.Body))
+	}
+	if t.unsynced++; t.unsynced < maxUnsynced+t.window {
+		return nil
+	}
+	t.unsynced = 0
+	return t.session.Conn().Sync()
+}
+
+func (t *turn) putOff(w *write, refusal *Refusal) {
+	t.proven = t.writer != nil
+	if until := time.Now().Add(refusal.After).UnixNano(); refusal.After > 0 && until > t.far().notBefore.Load() {
+		t.far().notBefore.Store(until)
+	}
+	if t.Settings.strict() {
+		t.fail(w.err)
+		return
+	}
+	t.setAside(w, refusal.After)
+	if t.deferred++; t.deferred >= patience || len(t.fars) > 1 || refusal.After > 0 {
+		t.fail(w.err)
+	} else {
+		t.flow.Failed(w.err)
+	}
+}
+
+// setAside lets the messages behind w go first. Waiting as long as the message is
+// old doubles the wait with no count to keep.
+func (t *turn) setAside(w *write, atLeast time.Duration) {
+	delay := atLeast + min(max(time.Since(w.message.Received), t.first), t.retry)
+	t.fail(t.session.Settle(broker.Settlement{Tag: w.tag, Outcome: broker.Release, Delay: delay}))
+}
+
+// settle acknowledges or rejects, together with whatever else goes with that.
+func (t *turn) settle(w *write) error {
+	forget := w.Progress != nil && w.err == nil
+	if !forget && w.Results == nil && w.Answer == nil {
+		return t.session.Settle(settlement(w))
+	}
+	answer := t.answer(w)
+	for wait := t.first; ; {
+		sends := w.Results
+		if answer != nil {
+			sends = append(slices.Clip(sends), answer)
+		}
+		err := t.commit(w, sends, forget)
+		switch code := broker.CodeOf(err); {
+		case err == nil, code == broker.Unavailable:
+			return err
+		case answer != nil && code != broker.NoSpace && t.commit(w, w.Results, forget) == nil:
+			t.flow.Log().Warn("flow dropped an answer", "reply_to", w.message.ReplyTo, "error", err)
+			return nil
+		case code == broker.TooLarge, code == broker.Invalid:
+			w.err = Reject(err)
+			return t.session.Settle(settlement(w))
+		}
+		// The write is done, and may have been long: it is kept until there is room.
+		t.flow.Failed(err)
+		if !t.flow.Sleep(t.ctx, wait) {
+			return err
+		}
+		wait = min(2*wait, t.retry)
+	}
+}
+
+func settlement(w *write) broker.Settlement {
+	if w.err != nil {
+		return broker.Settlement{Tag: w.tag, Outcome: broker.Reject, Detail: w.err.Error()}
+	}
+	return broker.Settlement{Tag: w.tag, Outcome: broker.Ack}
+}
+
+func (t *turn) commit(w *write, sends []*message.Message, forget bool) error {
+	tx := t.session.Begin()
+	defer tx.Rollback()
+	for _, m := range sends {
+		if _, err := tx.Send(m); err != nil {
+			return err
+		}
+	}
+	if forget {
+		if err := tx.Forget(t.memory.scope(), progressKey(&w.message)); err != nil {
+			return err
+		}
+	}
+	if err := tx.Settle(settlement(w)); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+// answer returns the sink's answer, addressed, or nil if there is none to send.
+func (t *turn) answer(w *write) *message.Message {
+	if w.Answer == nil || w.message.ReplyTo == "" {
+		return nil
+	}
+	answer := w.Answer.Clone()
+	answer.CorrelationID = cmp.Or(w.message.CorrelationID, w.message.ID)
+	var err error
+	if answer.Destination, err = message.ParseDestination(w.message.ReplyTo); err == nil {
+		err = t.maySend(w.message.Sender, answer)
+	}
+	if err != nil {
+		t.flow.Log().Warn("flow dropped an answer", "reply_to", w.message.ReplyTo, "error", err)
+		return nil
+	}
+	return answer
+}
+
+// maySend tries m as that user and rolls it back. The flow itself may write
+// anywhere, and a reply-to address must not lend that right to a sender.
+func (l *loop) maySend(name string, m *message.Message) error {
+	if l.Users == nil || l.Users.Lookup(name) == nil {
+		return fmt.Errorf("the sender %q is not a user", name)
+	}
+	conn, err := l.Broker.Connect(broker.ConnOptions{Host: l.VHost, User: l.Users.Lookup(name), Protocol: "flow", Remote: l.Name})
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	_, err = conn.Session(0).Begin().Send(m.Clone())
+	return err
+}

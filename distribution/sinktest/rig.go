@@ -1,0 +1,81 @@
+package sinktest
+
+import (
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/distribution"
+)
+
+// The queue that a Rig's flow reads, and where its dead letters go.
+var (
+	Outbox      = message.Queue("outbox")
+	DeadLetters = message.Queue("dead")
+)
+
+// A Rig is a broker with a flow to one sink. Its queues allow a single delivery,
+// so an attempt that wrongly counts loses the message.
+type Rig struct {
+	Hub *brokertest.Hub
+	// Options may be changed before Start.
+	Options distribution.Options
+
+	t testing.TB
+}
+
+// NewRig starts the broker.
+func NewRig(t testing.TB, scheme distribution.Scheme, config distribution.Config) *Rig {
+	log := slog.New(slog.DiscardHandler)
+	once := broker.Config{Defaults: broker.Settings{Policy: broker.Policy{MaxDeliveries: new(1)}}}
+	return &Rig{
+		t:   t,
+		Hub: brokertest.New(t, once, func(o *broker.Options) { o.Logger = log }),
+		Options: distribution.Options{
+			Name: "test", Scheme: scheme, From: Outbox, To: config, Log: log,
+			Settings: distribution.Settings{Retry: 10 * time.Millisecond},
+		},
+	}
+}
+
+// Flow returns a stopped flow on the present Hub, which stops with the test.
+func (r *Rig) Flow() *flow.Flow {
+	r.t.Helper()
+	r.Options.Broker, r.Options.Users = r.Hub.Broker, r.Hub.Users
+	f, err := distribution.New(r.Options)
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	r.t.Cleanup(f.Stop)
+	return f
+}
+
+// Start returns a running Flow.
+func (r *Rig) Start() *flow.Flow {
+	r.t.Helper()
+	f := r.Flow()
+	f.Start()
+	return f
+}
+
+// Send sends messages to where the flow reads.
+func (r *Rig) Send(messages ...*message.Message) {
+	r.t.Helper()
+	for _, m := range messages {
+		m.Destination = r.Options.From
+	}
+	r.Hub.Send(messages...)
+}
+
+// AwaitEmpty waits until every message in Outbox is settled.
+func (r *Rig) AwaitEmpty() {
+	r.t.Helper()
+	Eventually(r.t, "the queue is empty", func() bool {
+		status := r.Hub.Destination(Outbox)
+		return status.Ready+status.Delayed+status.Pending == 0
+	})
+}
