@@ -221,7 +221,7 @@ func (l *loop) attend(ctx context.Context) {
 func (l *loop) tidy(ctx context.Context) {
 	var err error
 	// Progress is renewed only by an attempt, which an outage prevents.
-	if time.Since(l.flow.Status().LastSuccess) < tidyEvery {
+	if time.Since(l.flow.Status().LastSuccess) < 2*tidyEvery {
 		err = l.memory.forgetStale(time.Now())
 	}
 	for _, far := range l.fars {
