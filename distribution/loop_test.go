@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/selector"
@@ -334,6 +335,33 @@ func TestAPipelineThatFailsStartsAgainInOrder(t *testing.T) {
 		s.Start()
 		s.after(time.Minute)
 		s.expect(&s.accepted, "1", "2", "3", "4", "5", "6")
+	})
+}
+
+func TestResultsWaitForRoomWithoutRepeatingTheWrite(t *testing.T) {
+	play(t, func(s *scene) {
+		next := message.Queue("next")
+		if err := s.Hub.Configure(broker.Config{Defaults: broker.Settings{MaxMessages: new(int64(1))}}); err != nil {
+			s.Fatal(err)
+		}
+		s.answer = func(_ context.Context, _ string, d *distribution.Delivery) error {
+			d.Results = []*message.Message{{Destination: next, Body: d.Message.Body}}
+			return nil
+		}
+		s.Hub.Send(&message.Message{Destination: next})
+		s.send("a")
+		f := s.Start()
+		if s.after(time.Minute); !strings.Contains(f.Status().Error, "is full") {
+			s.Errorf("the status is %+v", f.Status())
+		}
+		s.Hub.Receive(next, 1)
+		s.after(time.Minute)
+		s.expect(&s.attempts, "a a at 0s")
+
+		s.Hub = s.Hub.Crash()
+		if left, sent := s.Hub.Destination(sinktest.Outbox).Ready, s.Hub.Destination(next).Ready; left != 0 || sent != 1 {
+			s.Errorf("%d messages are left and %d sent on, want 0 and 1", left, sent)
+		}
 	})
 }
 

@@ -48,18 +48,29 @@ const masked = 0xF0000
 
 // escapeInAddress keeps a value that stands as a name, as in
 // "{{.name}} <{{.email}}>", from being read as syntax: Doe, John is one person.
-// Elsewhere a value may be a list, but a line break in it makes it invalid.
+// Before the template's own @, syntax in a value could reach another domain, and
+// makes the address invalid. Elsewhere a value may be a list, on one line.
 func escapeInAddress(value, following string) string {
-	bracket, separator := strings.IndexByte(following, '<'), strings.IndexAny(following, ",\n@>")
-	if bracket < 0 || separator >= 0 && separator < bracket {
-		return strings.NewReplacer("\r", "\x00", "\n", "\x00").Replace(strings.TrimSpace(value))
+	const syntax = `()<>[]:;@\,"`
+	next, invalid := byte(','), "\r\n"
+	if i := strings.IndexAny(following, "<>@,\n"); i >= 0 {
+		next = following[i]
 	}
-	return strings.Map(func(r rune) rune {
-		if strings.ContainsRune(`()<>[]:;@\,."=`, r) {
-			return masked + r
-		}
-		return r
-	}, oneLine(value))
+	switch next {
+	case '<':
+		return strings.Map(func(r rune) rune {
+			if strings.ContainsRune(syntax+".=", r) {
+				return masked + r
+			}
+			return r
+		}, oneLine(value))
+	case '@':
+		invalid += syntax
+	}
+	if value = strings.TrimSpace(value); strings.ContainsAny(value, invalid) {
+		return value + "\x00"
+	}
+	return value
 }
 
 func parseAddresses(setting, text string) ([]*netmail.Address, error) {
@@ -71,7 +82,7 @@ func parseAddresses(setting, text string) ([]*netmail.Address, error) {
 		return fmt.Errorf("%s: %.200q is not a list of mail addresses: %s", setting, strings.Map(unmask, text), strings.TrimPrefix(why.Error(), "mail: "))
 	}
 	if strings.ContainsFunc(text, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }) {
-		return nil, invalid(errors.New("it holds a line break or a control character"))
+		return nil, invalid(errors.New("a value holds a line break, or what cannot be part of an address"))
 	}
 	addresses, err := netmail.ParseAddressList(text)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"net/smtp"
 	"net/textproto"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -33,7 +34,7 @@ type client struct {
 	bounded *boundedConn
 	session *smtp.Client
 
-	pipelining, international bool
+	pipelining, international, sized bool
 }
 
 func (s *sink) Connect(ctx context.Context) (distribution.Writer, error) {
@@ -79,6 +80,7 @@ func (c *client) greet(ctx context.Context) (err error) {
 	}
 	c.pipelining, _ = c.session.Extension("PIPELINING")
 	c.international, _ = c.session.Extension("SMTPUTF8")
+	c.sized, _ = c.session.Extension("SIZE")
 	if target.User == "" {
 		return nil
 	}
@@ -170,6 +172,9 @@ func (c *client) send(m *mail, recipients []string) ([]*textproto.Error, error) 
 	if c.international && m.international {
 		commands[0] += " SMTPUTF8"
 	}
+	if c.sized { // so that a mail which is too large is refused, and not cut off
+		commands[0] += " SIZE=" + strconv.Itoa(m.leastSize())
+	}
 	var asked []int
 	for i, address := range recipients {
 		if !c.international && !ascii(m.sender+address) {
@@ -233,6 +238,11 @@ func (c *client) send(m *mail, recipients []string) ([]*textproto.Error, error) 
 	if err := data.Close(); err != nil {
 		return nil, err
 	}
+	// Giving up on this answer would repeat a mail that the server is only slow to
+	// scan, so it gets far longer than the others (RFC 5321, 4.5.3.2.6).
+	c.conn.Rest(true)
+	defer c.conn.Rest(false)
+	defer time.AfterFunc(10*c.sink.env.Target.Timeout, func() { _ = c.conn.Close() }).Stop()
 	refusal, err := c.reply(2)
 	fill(refusal)
 	return answers, err

@@ -100,6 +100,18 @@ func (m *mail) attach(name, mediaType string, data []byte) {
 	m.attachments = append(m.attachments, attachment{name, mime.FormatMediaType(kind, parameters), data})
 }
 
+// leastSize is a lower bound on what writeTo writes.
+func (m *mail) leastSize() int {
+	size := len(m.text) + len(m.html)
+	for _, h := range m.headers {
+		size += len(h.name) + len(h.value)
+	}
+	for _, a := range m.attachments {
+		size += len(a.data) / 57 * 78
+	}
+	return size
+}
+
 // writeTo streams the mail, so that a large body is never held a second time.
 func (m *mail) writeTo(to io.Writer) error {
 	w := mimeWriter{bufio.NewWriter(to)}

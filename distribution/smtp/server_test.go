@@ -64,6 +64,7 @@ func (s *server) start(t *testing.T) *server {
 		return &session{server: s, secure: secure}, nil
 	}))
 	inner.TLSConfig, inner.AllowInsecureAuth, inner.MaxRecipients = s.tls, true, s.maxRecipients
+	inner.MaxMessageBytes = 2 << 20
 	inner.ErrorLog = log.New(io.Discard, "", 0)
 	go func() { _ = inner.Serve(listener) }()
 	t.Cleanup(func() { _, _ = inner.Close(), listener.Close() })

@@ -124,10 +124,13 @@ func TestARefusalLeavesTheConnectionUsable(t *testing.T) {
 	writer := sinktest.Connect(t, config)
 	for _, c := range [][4]string{
 		{"hub", "nobody", "hi", "rejected: *550*"}, {"nobody", "a", "hi", "rejected: *550*"}, {"grey", "a", "hi", "deferred: *451*"},
-		{"hub", "a", "spam", "rejected: *554*Looks like spam*"}, {"hub", "a", "hi", "done"},
+		{"hub", "a", "spam", "rejected: *554*Looks like spam*"}, {"hub", "x@elsewhere.example, a", "hi", "rejected: recipients: *"},
+		{"hub", "a.b", "hi", "done"},
 	} {
 		sinktest.Expect(t, writer.Write(t.Context(), sinktest.Delivery(c[2], "from", c[0], "to", c[1])), c[3])
 	}
+	config.Subject = ""
+	sinktest.Expect(t, sinktest.Connect(t, config).Write(t.Context(), sinktest.Delivery(strings.Repeat("\xff", 2<<20), "from", "hub", "to", "a")), "rejected: *552*")
 	equal(t, len(s.received()), 1)
 }
 
