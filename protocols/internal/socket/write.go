@@ -9,6 +9,10 @@ import (
 // BufferSize is the capacity of a borrowed buffer.
 const BufferSize = 128 << 10
 
+// DrainTime is how long reading goes on after a write has failed. A client that
+// hangs up without reading has often sent acknowledgements that still count.
+const DrainTime = 2 * time.Second
+
 var buffers = sync.Pool{New: func() any { return new([BufferSize]byte) }}
 
 // Borrow returns an empty buffer to gather frames in. A writer holds one only
@@ -23,7 +27,7 @@ func Return(b []byte) {
 }
 
 // Write sends b, which must end between frames, since a heartbeat may follow.
-// If it fails, reading is interrupted.
+// If it fails, reading is interrupted after DrainTime.
 func (c *Conn) Write(b []byte) error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
@@ -43,7 +47,7 @@ func (c *Conn) WriteParts(parts net.Buffers) error {
 func (c *Conn) wrote(err error) error {
 	c.lastWrite = time.Now()
 	if err != nil {
-		c.Interrupt()
+		time.AfterFunc(DrainTime, c.Interrupt)
 	}
 	return err
 }

@@ -1,0 +1,223 @@
+package stomp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/message"
+	wire "github.com/sluicemq/sluice/internal/wire/stomp"
+	"github.com/sluicemq/sluice/protocols/internal/socket"
+)
+
+const (
+	// maxPendingReplies is how many bytes of receipts are gathered for one call to core.
+	maxPendingReplies = 2 << 10
+	// keptHeaders is how many headers' worth of scratch space a waiting connection keeps.
+	keptHeaders = 64
+	// receiptTime is how long an ending connection waits for the disk and for the
+	// client before its last writes are given a deadline.
+	receiptTime = 10 * time.Second
+)
+
+var (
+	errDisconnect = errors.New("the client disconnected")
+	errStopping   = errors.New("the hub is stopping")
+)
+
+// A connection is one client. The goroutine that reads owns its fields, but for
+// those that the writer shares.
+type connection struct {
+	server  *Server
+	client  client
+	socket  *socket.Conn
+	decoder wire.Decoder
+
+	// Set at login, and from then on shared with the writer.
+	format  format
+	core    *broker.Conn
+	private sync.Map // from the message.Destination behind a temporary one to the client's name for it
+
+	session  *broker.Session
+	clientID string
+
+	// Scratch space, which refers to the socket's buffer.
+	frame   wire.Frame
+	message message.Message
+	replies []byte
+
+	subscriptions map[string]*subscription
+	transactions  map[string]*broker.Tx
+	temporaries   map[string]*temporary
+	checkedQueue  string // the last /amq/queue/ that was found to exist
+	// strayAcks is set once the client may have messages that it does not hold and
+	// yet acknowledges: browsed, automatically acknowledged, or unsubscribed from.
+	strayAcks bool
+}
+
+func (s *Server) serve(ctx context.Context, conn net.Conn, from client) {
+	c := &connection{server: s, client: from}
+	c.format.newline = s.Settings.TrailingNewline == nil || *s.Settings.TrailingNewline
+	c.socket = socket.New(conn, c.beforeRead)
+	defer c.socket.Close()
+	defer context.AfterFunc(ctx, c.socket.Interrupt)()
+
+	if err := c.open(ctx); err != nil {
+		c.socket.Ending()
+		if last := c.farewell(ctx, err); last != nil {
+			_ = c.socket.Write(last) // The connection is over either way.
+		}
+		return
+	}
+	defer c.core.Close()
+	read, written := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(written)
+		c.write(read)
+	}()
+	err := c.read()
+	close(read)
+	c.handOverReplies()
+	if c.core.Err() == nil { // Otherwise the writer gives core's reason.
+		c.core.CloseWith(c.farewell(ctx, err))
+	}
+	select {
+	case <-written:
+	case <-time.After(receiptTime):
+		c.socket.Ending()
+		<-written
+	}
+}
+
+// read acts on frames until one of them, or the socket, ends the connection.
+func (c *connection) read() error {
+	for {
+		if err := c.nextFrame(); err != nil {
+			return err
+		}
+		if err := c.handle(&c.frame); err != nil {
+			return err
+		}
+		c.replies = c.appendReceipt(c.replies)
+		if len(c.replies) >= maxPendingReplies {
+			c.handOverReplies()
+		}
+	}
+}
+
+func (c *connection) nextFrame() error {
+	for {
+		n, err := c.decoder.Decode(c.socket.Buffered(), &c.frame)
+		if c.socket.Discard(n); err != nil || c.frame.Command != "" {
+			return err
+		}
+		if err := c.socket.Fill(c.decoder.Want()); err != nil {
+			return err
+		}
+		if c.core != nil {
+			c.decoder.MaxBody = c.maxBody()
+		}
+	}
+}
+
+func (c *connection) maxBody() int { return int(c.server.Broker.Limits().MaxMessageSize) }
+
+func (c *connection) handle(f *wire.Frame) error {
+	switch f.Command {
+	case wire.Send:
+		return c.send(f)
+	case wire.Ack, wire.Nack:
+		return c.settle(f)
+	case wire.Subscribe:
+		return c.subscribe(f)
+	case wire.Unsubscribe:
+		return c.unsubscribe(f)
+	case wire.Begin:
+		return c.begin(f)
+	case wire.Commit, wire.Abort:
+		return c.finish(f)
+	case wire.Disconnect:
+		return errDisconnect
+	case wire.Connect, wire.Stomp:
+		return errors.New("the client is already connected")
+	}
+	return fmt.Errorf("%s is a server's frame, which a client cannot send", f.Command)
+}
+
+// appendReceipt appends the RECEIPT that the current frame asks for, if it does.
+func (c *connection) appendReceipt(b []byte) []byte {
+	id, asked := c.frame.Lookup("receipt")
+	if !asked {
+		return b
+	}
+	return c.format.end(c.format.AppendHeader(wire.AppendCommand(b, wire.Receipt), "receipt-id", id))
+}
+
+// handOverReplies passes the receipts to core, which holds them back until what
+// they confirm is on disk.
+func (c *connection) handOverReplies() {
+	if len(c.replies) > 0 {
+		c.core.Reply(c.replies)
+		c.replies = c.replies[:0]
+	}
+}
+
+// beforeRead runs when all that has arrived has been handled.
+func (c *connection) beforeRead() {
+	c.frame = wire.Frame{Headers: emptied(c.frame.Headers)}
+	c.message = message.Message{Properties: emptied(c.message.Properties)}
+	if c.core != nil {
+		c.handOverReplies()
+		c.core.Flush()
+	}
+}
+
+// emptied returns scratch space that no longer keeps a large buffer alive.
+func emptied[T any](scratch []T) []T {
+	if cap(scratch) > keptHeaders {
+		return nil
+	}
+	clear(scratch[:cap(scratch)])
+	return scratch[:0]
+}
+
+// farewell returns the last frame for a connection that ends with err, or nil.
+func (c *connection) farewell(ctx context.Context, err error) []byte {
+	_, network := errors.AsType[net.Error](err)
+	switch {
+	case errors.Is(err, errDisconnect):
+		return c.appendReceipt(nil)
+	case errors.Is(err, socket.ErrInterrupted) && ctx.Err() != nil:
+		return c.format.errorFrame(errStopping.Error())
+	case errors.Is(err, io.EOF) && len(c.socket.Buffered()) > 0:
+		err = errors.New("the connection ended in the middle of a frame; a frame ends with a NUL byte")
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, socket.ErrInterrupted), network:
+		c.server.Log.Debug("STOMP client has gone", "remote", c.client.addr, "error", err)
+		return nil
+	case errors.Is(err, socket.ErrDeadline):
+		err = fmt.Errorf("no login within %s; send CONNECT, ending in a blank line and a NUL byte", loginTime)
+	}
+	c.server.Log.Warn("closing a STOMP connection", "remote", c.client.addr, "error", err)
+	var headers []wire.Header
+	if id, asked := c.frame.Lookup("receipt"); asked {
+		headers = append(headers, wire.Header{Name: "receipt-id", Value: id})
+	}
+	if errors.Is(err, errVersion) {
+		headers = append(headers, wire.Header{Name: "version", Value: wire.Versions})
+	}
+	return c.format.errorFrame(err.Error(), headers...)
+}
+
+// required returns the value of a header that the frame cannot do without.
+func required(f *wire.Frame, name string) (string, error) {
+	value := f.Get(name)
+	if value == "" {
+		return "", fmt.Errorf("%s needs the header %s", f.Command, name)
+	}
+	return value, nil
+}

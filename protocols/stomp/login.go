@@ -1,0 +1,124 @@
+package stomp
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+	wire "github.com/sluicemq/sluice/internal/wire/stomp"
+)
+
+const (
+	loginTime    = 10 * time.Second
+	minHeartbeat = time.Second
+	// maxLoginBody bounds the body of a frame from a client that is not known yet.
+	maxLoginBody = 64 << 10
+	// stomp-php offers durable subscriptions and prefetch only to a broker that it knows by name.
+	defaultServerName = "Sluice (activemq-compatible)"
+)
+
+var errVersion = errors.New("no version in accept-version is supported; the supported versions are " + wire.Versions)
+
+// open reads CONNECT, attaches the client to core and queues CONNECTED.
+func (c *connection) open(ctx context.Context) error {
+	deadline := time.Now().Add(loginTime)
+	c.socket.SetDeadline(deadline)
+	c.decoder.MaxBody = maxLoginBody
+	if err := c.nextFrame(); err != nil {
+		return err
+	}
+	f := &c.frame
+	if f.Command != wire.Connect && f.Command != wire.Stomp {
+		return fmt.Errorf("the first frame must be CONNECT, not %s", f.Command)
+	}
+	version, ok := wire.Negotiate(f.Get("accept-version"))
+	if !ok {
+		return errVersion
+	}
+	beat, err := c.agreeHeartbeat(f)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	if err := c.attach(ctx, f); err != nil {
+		return err
+	}
+
+	c.format.Version, c.decoder.Version, c.decoder.MaxBody = version, version, c.maxBody()
+	b := wire.AppendCommand(nil, wire.Connected)
+	b = wire.V10.AppendHeader(b, "version", version.String())
+	b = wire.V10.AppendHeader(b, "heart-beat", beat.String())
+	b = wire.V10.AppendHeader(b, "session", rand.Text())
+	b = wire.V10.AppendHeader(b, "server", cmp.Or(c.server.Settings.ServerName, defaultServerName))
+	c.core.Reply(c.format.end(b))
+
+	c.socket.SetDeadline(time.Time{})
+	c.socket.SetSilence(2 * beat.Receive)
+	if beat.Send > 0 {
+		// Early, since some clients allow no margin.
+		c.socket.Beat(beat.Send/2, []byte{'\n'})
+	}
+	return nil
+}
+
+// agreeHeartbeat returns the server's side of the heartbeats, which is what the
+// client asks for if that is not too often.
+func (c *connection) agreeHeartbeat(f *wire.Frame) (wire.HeartBeat, error) {
+	value := f.Get("heart-beat")
+	if value == "" {
+		return wire.HeartBeat{Receive: c.server.Settings.DefaultHeartbeat}, nil
+	}
+	asked, err := wire.ParseHeartBeat(value)
+	var agreed wire.HeartBeat
+	if asked.Receive > 0 {
+		agreed.Send = max(asked.Receive, minHeartbeat)
+	}
+	if asked.Send > 0 {
+		agreed.Receive = max(asked.Send, minHeartbeat)
+	}
+	return agreed, err
+}
+
+func (c *connection) attach(ctx context.Context, f *wire.Frame) error {
+	user, err := c.identify(ctx, f)
+	if err != nil {
+		return fmt.Errorf("login refused: %w", err)
+	}
+	c.clientID = strings.Clone(f.Get("client-id"))
+	options := broker.ConnOptions{User: user, ClientID: c.clientID, Protocol: "stomp", Remote: c.client.addr.String()}
+	// Many clients put the address that they dialled in host.
+	if host := f.Get("host"); c.server.Broker.HasHost(host) {
+		options.Host = host
+	}
+	if c.core, err = c.server.Broker.Connect(options); err != nil {
+		return err
+	}
+	c.session = c.core.Session(0)
+	c.server.Log.Debug("STOMP client connected", "remote", c.client.addr, "user", user.Name())
+	return nil
+}
+
+// identify takes a login if there is one, or else a certificate, or else the anonymous user.
+func (c *connection) identify(ctx context.Context, f *wire.Frame) (*access.User, error) {
+	users, from := c.server.Users, c.client.addr
+	if c.client.relayed {
+		from = &net.TCPAddr{IP: net.IPv4zero}
+	}
+	if login := f.Get("login"); login != "" {
+		return users.Login(ctx, strings.Clone(login), strings.Clone(f.Get("passcode")), from)
+	}
+	if c.client.tls != nil {
+		if user, err := users.Certified(new(c.client.tls())); !errors.Is(err, access.ErrNoCertificate) {
+			return user, err
+		}
+	}
+	return users.Anonymous(from)
+}

@@ -1,0 +1,126 @@
+package stomp
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/broker"
+	wire "github.com/sluicemq/sluice/internal/wire/stomp"
+)
+
+// maxTransactions is how many transactions a connection may have open.
+const maxTransactions = 1000
+
+func (c *connection) send(f *wire.Frame) error {
+	name, err := required(f, "destination")
+	if err != nil {
+		return err
+	}
+	tx, err := c.transaction(f)
+	if err != nil {
+		return err
+	}
+	m := &c.message
+	if err := f.ReadMessage(m); err != nil {
+		return err
+	}
+	if m.Destination, err = c.resolve(name); err != nil {
+		return err
+	}
+	if isTemporary(m.ReplyTo) {
+		if m.ReplyTo, err = c.replyAddress(m.ReplyTo); err != nil {
+			return err
+		}
+	}
+	if tx != nil {
+		_, err = tx.Send(m)
+	} else {
+		_, err = c.session.Send(m)
+	}
+	return err
+}
+
+// settle handles ACK and NACK. The headers message-id and ack of a MESSAGE are
+// equal, so either way of naming it works on every version.
+func (c *connection) settle(f *wire.Frame) error {
+	named := f.Find("message-id", "id")
+	if named.Value == "" {
+		return fmt.Errorf("%s needs the header id or message-id", f.Command)
+	}
+	id, err := strconv.ParseUint(named.Value, 10, 64)
+	if err != nil {
+		return fmt.Errorf("header %s is %.40q, which is not the message-id of any MESSAGE", named.Name, named.Value)
+	}
+	settlement := broker.Settlement{ID: id}
+	if f.Command == wire.Nack {
+		requeue, err := f.Find("requeue").Bool(true)
+		if err != nil {
+			return err
+		}
+		if settlement.Outcome = broker.Reject; requeue {
+			settlement.Outcome = broker.Requeue
+		}
+	}
+	tx, err := c.transaction(f)
+	if err != nil {
+		return err
+	}
+	if tx != nil {
+		return tx.Settle(settlement)
+	}
+	err = c.session.Settle(settlement)
+	if c.strayAcks && broker.CodeOf(err) == broker.Invalid {
+		// A receipt would promise that the message is gone.
+		if _, promise := f.Lookup("receipt"); !promise {
+			return nil
+		}
+	}
+	return err
+}
+
+// transaction returns the transaction that a frame is part of, or nil.
+func (c *connection) transaction(f *wire.Frame) (*broker.Tx, error) {
+	name := f.Get("transaction")
+	if name == "" {
+		return nil, nil
+	}
+	if tx := c.transactions[name]; tx != nil {
+		return tx, nil
+	}
+	return nil, fmt.Errorf("there is no transaction %.80q; send BEGIN first", name)
+}
+
+func (c *connection) begin(f *wire.Frame) error {
+	name, err := required(f, "transaction")
+	switch {
+	case err != nil:
+		return err
+	case c.transactions[name] != nil:
+		return fmt.Errorf("transaction %.80q has already begun", name)
+	case len(c.transactions) >= maxTransactions:
+		return fmt.Errorf("a connection may have %d transactions open", maxTransactions)
+	case c.transactions == nil:
+		c.transactions = map[string]*broker.Tx{}
+	}
+	c.transactions[strings.Clone(name)] = c.session.Begin()
+	return nil
+}
+
+// finish handles COMMIT and ABORT.
+func (c *connection) finish(f *wire.Frame) error {
+	name, err := required(f, "transaction")
+	if err != nil {
+		return err
+	}
+	tx, err := c.transaction(f)
+	if err != nil {
+		return err
+	}
+	delete(c.transactions, name)
+	if f.Command == wire.Commit {
+		return tx.Commit()
+	}
+	tx.Rollback()
+	return nil
+}

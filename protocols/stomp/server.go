@@ -1,0 +1,69 @@
+// Package stomp is the listener for STOMP 1.0, 1.1 and 1.2, over a socket or a
+// WebSocket, in ActiveMQ's and RabbitMQ's dialects. It only translates: what a
+// frame does is decided in core/broker. It is not API.
+package stomp
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"path"
+	"time"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+)
+
+// Settings are the listener's part of the configuration. The zero value has the defaults.
+type Settings struct {
+	DefaultHeartbeat time.Duration `yaml:"default_heartbeat" doc:"The heartbeat expected of a client that sends no heart-beat header, as on STOMP 1.0; it is dropped after two silent intervals. By default none is."`
+	TrailingNewline  *bool         `yaml:"trailing_newline" default:"true" doc:"Sends a line feed after each frame, which PHP's stomp extension needs and some devices cannot take."`
+	Prefetch         int           `yaml:"prefetch" doc:"How many unacknowledged messages a subscription may hold if it does not say. By default there is no limit."`
+	ServerName       string        `yaml:"server_name" doc:"The server header of CONNECTED, from which some clients choose a dialect. By default it is Sluice (activemq-compatible)."`
+	AllowedOrigins   []string      `yaml:"allowed_origins" doc:"Sites other than the hub's own whose pages may open /ws, such as https://shop.example.org or *.example.org."`
+}
+
+// Validate refuses values that have no meaning.
+func (s Settings) Validate() error {
+	switch {
+	case s.DefaultHeartbeat != 0 && s.DefaultHeartbeat < minHeartbeat:
+		return fmt.Errorf("default_heartbeat: must be %s or more", minHeartbeat)
+	case s.Prefetch < 0:
+		return errors.New("prefetch: must not be negative")
+	}
+	for _, pattern := range s.AllowedOrigins {
+		if _, err := path.Match(pattern, ""); err != nil || pattern == "" || pattern[len(pattern)-1] == '/' {
+			return fmt.Errorf("allowed_origins: %q is not an origin; write https://shop.example.org or *.example.org, with no path", pattern)
+		}
+	}
+	return nil
+}
+
+// A Server serves STOMP clients. Its fields do not change once it is in use.
+type Server struct {
+	Broker   *broker.Broker
+	Users    *access.Directory
+	Log      *slog.Logger
+	Settings Settings
+}
+
+// A client is what is known of the other end before it has sent a frame.
+type client struct {
+	addr      net.Addr
+	tls       func() tls.ConnectionState // nil without TLS; good once a frame has been read
+	webSocket bool
+	relayed   bool // a loopback addr does not show that the client is local
+}
+
+// ServeConn serves one client and closes conn. When ctx is cancelled the client
+// gets the receipts that it is owed, and then an ERROR that says why.
+func (s *Server) ServeConn(ctx context.Context, conn net.Conn) {
+	from := client{addr: conn.RemoteAddr()}
+	if secure, ok := conn.(*tls.Conn); ok {
+		from.tls = secure.ConnectionState
+	}
+	s.serve(ctx, conn, from)
+}
