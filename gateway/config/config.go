@@ -16,6 +16,7 @@ package config
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -50,6 +51,14 @@ func (f Faults) Error() string {
 	return strings.Join(lines, "\n")
 }
 
+// Sorted puts f in order, and returns it without repeats.
+func (f Faults) Sorted() Faults {
+	slices.SortFunc(f, func(a, b Fault) int {
+		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Text, b.Text))
+	})
+	return slices.Compact(f)
+}
+
 // An Unmarshaler decodes itself, because its keys depend on its values. It
 // reports faults through the section.
 type Unmarshaler interface {
@@ -68,6 +77,7 @@ type file struct {
 	name   string
 	dir    string
 	faults Faults
+	trace  io.Writer // hears of every value read
 }
 
 // Read parses the file of that name.
@@ -97,7 +107,7 @@ func Parse(name string, data []byte) (Section, error) {
 	if err != nil {
 		return Section{}, err
 	}
-	f := &file{name: name, dir: dir}
+	f := &file{name: name, dir: dir, trace: io.Discard}
 	root := f.parse(data)
 	s := Section{file: f, node: root, line: 1}
 	if root == nil {
@@ -133,11 +143,7 @@ func (s Section) Err() error {
 	if len(s.file.faults) == 0 {
 		return nil
 	}
-	faults := slices.Clone(s.file.faults)
-	slices.SortFunc(faults, func(a, b Fault) int {
-		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Text, b.Text))
-	})
-	return slices.Compact(faults)
+	return slices.Clone(s.file.faults).Sorted()
 }
 
 // Dir returns the folder at which the file's relative paths start.
@@ -184,13 +190,34 @@ func (s Section) Items() []Section {
 	return items
 }
 
-// Faultf records a fault at the section's line.
-func (s Section) Faultf(format string, args ...any) {
-	text := fmt.Sprintf(format, args...)
+// Under returns a mapping in which key has the section's value, to spell out a
+// short form.
+func (s Section) Under(key string) Section {
+	s.node = &node{kind: mappingNode, entries: []entry{{key: key, line: s.line, value: s.node}}}
+	return s
+}
+
+// Fingerprint calls decode, and returns a digest of the values that it read and
+// of the state of the files that they name. Layout and comments play no part.
+func (s Section) Fingerprint(decode func()) (digest [sha256.Size]byte) {
+	hash := sha256.New()
+	s.file.trace = hash
+	decode()
+	s.file.trace = io.Discard
+	return [sha256.Size]byte(hash.Sum(nil))
+}
+
+// Fault returns a fault at the section's line, without recording it.
+func (s Section) Fault(text string) Fault {
 	if s.path != "" {
 		text = s.path + ": " + text
 	}
-	s.file.fault(s.line, text)
+	return Fault{File: s.file.name, Line: s.line, Text: strings.ReplaceAll(text, "\n", " ")}
+}
+
+// Faultf records a fault at the section's line.
+func (s Section) Faultf(format string, args ...any) {
+	s.file.faults = append(s.file.faults, s.Fault(fmt.Sprintf(format, args...)))
 }
 
 // Report records err as Validate's errors are recorded. It ignores nil.

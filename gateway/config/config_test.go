@@ -172,7 +172,7 @@ func TestEveryFaultIsReportedInOrder(t *testing.T) {
 }
 
 func TestTableListsNestedKeys(t *testing.T) {
-	if got, want := config.Table(new(settings)), "| `servers.NAME.address` | text | required | Where it is. |\n"; !strings.Contains(got, want) {
+	if got, want := new(config.Tables).Add("All", new(settings)), "| `servers.NAME.address` | text | required | Where it is. |\n"; !strings.Contains(got, want) {
 		t.Errorf("no row %s in\n%s", want, got)
 	}
 }

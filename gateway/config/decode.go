@@ -2,6 +2,7 @@ package config
 
 import (
 	"encoding"
+	"fmt"
 	"reflect"
 	"slices"
 	"strconv"
@@ -85,7 +86,7 @@ func (s Section) decodeStructs(targets ...reflect.Value) {
 	}
 	short := slices.IndexFunc(fields, func(f field) bool { return f.is("shorthand") })
 	if short >= 0 && s.node != nil && s.node.kind == scalarNode {
-		s.node = &node{kind: mappingNode, entries: []entry{{key: fields[short].key, line: s.line, value: s.node}}}
+		s = s.Under(fields[short].key)
 	}
 
 	before := len(s.file.faults)
@@ -183,6 +184,7 @@ func (s Section) property() message.Value {
 	}
 	text, _ := s.Text()
 	if s.node.quoted {
+		fmt.Fprintln(s.file.trace, "quoted")
 		return message.String(text)
 	}
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil && strconv.FormatInt(n, 10) == text {

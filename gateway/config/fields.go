@@ -21,14 +21,22 @@ func (f field) is(option string) bool {
 // of those structs, the innermost first.
 func fieldsOf(v reflect.Value) (fields []field, structs []reflect.Value) {
 	for declared, value := range v.Fields() {
-		key, option, _ := strings.Cut(declared.Tag.Get("yaml"), ",")
-		switch {
-		case option == "inline":
+		switch key, inline := keyOf(declared); {
+		case inline:
 			innerFields, innerStructs := fieldsOf(value)
 			fields, structs = append(fields, innerFields...), append(structs, innerStructs...)
-		case key != "" && key != "-":
+		case key != "":
 			fields = append(fields, field{key: key, value: value, tag: declared.Tag})
 		}
 	}
 	return fields, append(structs, v)
+}
+
+// keyOf returns no key for a field that is not a setting.
+func keyOf(declared reflect.StructField) (key string, inline bool) {
+	key, option, _ := strings.Cut(declared.Tag.Get("yaml"), ",")
+	if key == "-" {
+		return "", false
+	}
+	return key, option == "inline"
 }

@@ -58,6 +58,7 @@ func (s Section) Text() (text string, ok bool) {
 		}
 		return value
 	})
+	fmt.Fprintf(s.file.trace, "%q %q\n", s.path, text)
 	return text, ok
 }
 
@@ -70,8 +71,13 @@ func (s Section) decodeScalar(v reflect.Value, f field) {
 		s.Faultf("the value is empty")
 		return
 	}
-	if text != "" && f.is("path") && !filepath.IsAbs(text) {
-		text = filepath.Join(s.file.dir, text)
+	if text != "" && f.is("path") {
+		if !filepath.IsAbs(text) {
+			text = filepath.Join(s.file.dir, text)
+		}
+		if info, err := os.Stat(text); err == nil && info.Mode().IsRegular() {
+			fmt.Fprintln(s.file.trace, info.ModTime().UnixNano(), info.Size())
+		}
 	}
 	hidden := f.is("secret") || reference.MatchString(s.node.text)
 	custom, isCustom := reflect.TypeAssert[encoding.TextUnmarshaler](v.Addr())

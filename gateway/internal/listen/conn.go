@@ -58,7 +58,7 @@ func (c *conn) prepare(ctx context.Context, p *Policy, log *slog.Logger) (net.Co
 		return c, nil
 	}
 	defer context.AfterFunc(ctx, func() { c.Close() })()
-	if err := c.SetDeadline(time.Now().Add(p.timeout)); err != nil {
+	if err := c.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
 		return nil, err
 	}
 	var ready net.Conn = c

@@ -23,6 +23,8 @@ import (
 
 const (
 	localhost = "localhost"
+	// handshakeTimeout covers the PROXY header and the TLS handshake together.
+	handshakeTimeout = 10 * time.Second
 	// warnEvery spaces out the warnings that a client can cause at will.
 	warnEvery = 10 * time.Second
 )
@@ -30,14 +32,12 @@ const (
 // A Policy is how a listener treats new connections.
 type Policy struct {
 	settings Settings
-	timeout  time.Duration
 	certs    *certificates
 }
 
-// NewPolicy reads the certificates that s names. A client has timeout to send
-// its PROXY header and finish the TLS handshake.
-func NewPolicy(s Settings, timeout time.Duration) (p *Policy, err error) {
-	p = &Policy{settings: s, timeout: timeout}
+// NewPolicy reads the certificates that s names.
+func NewPolicy(s Settings) (p *Policy, err error) {
+	p = &Policy{settings: s}
 	if s.TLS != nil {
 		p.certs, err = newCertificates(*s.TLS)
 	}

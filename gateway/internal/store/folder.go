@@ -67,6 +67,21 @@ func streamName(vhost string) string {
 	return fmt.Sprintf("%.24s-%x", readable, sum[:10])
 }
 
+// CheckLock returns the error that Open would, if another process has the folder.
+// It creates nothing.
+func CheckLock(dir string) error {
+	lock := flock.New(folder(dir).path(lockFile), flock.SetFlag(os.O_RDONLY))
+	defer lock.Close()
+	if held, err := lock.TryLock(); err == nil && !held {
+		return folder(dir).inUse()
+	}
+	return nil
+}
+
+func (f folder) inUse() error {
+	return fmt.Errorf("the data folder %s is in use by another Sluice process; stop that one or choose another folder", f)
+}
+
 // claim creates the folder or recognises it, and locks it.
 func claim(dir string) (folder, *flock.Flock, error) {
 	if dir == "" {
@@ -89,7 +104,7 @@ func claim(dir string) (folder, *flock.Flock, error) {
 	case err != nil:
 		return "", nil, fmt.Errorf("cannot lock the data folder %s: %w", f, err)
 	case !held:
-		return "", nil, fmt.Errorf("the data folder %s is in use by another Sluice process; stop that one or choose another folder", f)
+		return "", nil, f.inUse()
 	}
 	if err = f.checkFormat(); err == nil {
 		err = makeDurably(f.path(marksDir))

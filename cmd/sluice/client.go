@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice/cmd/sluice/internal/command"
+)
+
+// clientCommand gives cmd the flags that every command which talks to a hub has.
+func clientCommand(cmd *cobra.Command, run func(ctx context.Context, c *command.Client, args []string) error) *cobra.Command {
+	var remote command.Remote
+	flags := cmd.Flags()
+	flags.StringVar(&remote.Server, "server", "", "the hub's `URL` (default $SLUICE_URL, or "+command.DefaultServer+")")
+	flags.StringVar(&remote.VHost, "vhost", "/", "the virtual host's `NAME`")
+	flags.BoolVar(&remote.JSON, "json", false, "print JSON")
+	flags.StringVar(&remote.CAFile, "ca-file", "", "a PEM `FILE` of authorities to trust in place of the system's")
+	flags.StringVar(&remote.CertFile, "cert-file", "", "a PEM `FILE` with a client certificate")
+	flags.StringVar(&remote.KeyFile, "key-file", "", "a PEM `FILE` with that certificate's key")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		client, err := remote.Client(cmd.OutOrStdout(), cmd.ErrOrStderr())
+		if err != nil {
+			return err
+		}
+		return run(cmd.Context(), client, args)
+	}
+	return cmd
+}
+
+func sendCommand() *cobra.Command {
+	var send command.Send
+	cmd := clientCommand(&cobra.Command{
+		Use:   "send DEST [BODY]",
+		Short: "Send BODY, or standard input, and wait until it is on disk",
+		Example: `  sluice send /queue/orders '{"id": 7}' --property region=north
+  sluice send scans --content-type application/pdf < scan.pdf`,
+		Args: cobra.RangeArgs(1, 2),
+	}, func(ctx context.Context, c *command.Client, args []string) error {
+		send.Destination = args[0]
+		if len(args) > 1 {
+			send.Body = &args[1]
+		}
+		return c.Send(ctx, send)
+	})
+	flags := cmd.Flags()
+	flags.StringArrayVarP(&send.Properties, "property", "p", nil, "a property, as `K=V`; may be repeated")
+	flags.StringVar(&send.ContentType, "content-type", "", "the body's media `TYPE`")
+	flags.StringVar(&send.MessageID, "message-id", "", "the sender's own `ID` for the message")
+	flags.StringVar(&send.CorrelationID, "correlation-id", "", "the `ID` of the request that this answers")
+	flags.StringVar(&send.ReplyTo, "reply-to", "", "the `DEST` for an answer")
+	flags.StringVar(&send.Type, "type", "", "the application's `NAME` for this kind of message")
+	flags.StringVar(&send.Priority, "priority", "", "a `LEVEL` from 0 to 9; higher goes first")
+	flags.StringVar(&send.TTL, "ttl", "", "the `DURATION` after which the message expires")
+	flags.StringVar(&send.Delay, "delay", "", "the `DURATION` before the message is delivered")
+	flags.BoolVar(&send.Transient, "transient", false, "let a restart drop the message")
+	return cmd
+}
+
+func receiveCommand() *cobra.Command {
+	var receive command.Receive
+	cmd := clientCommand(&cobra.Command{
+		Use:   "receive DEST",
+		Short: "Print messages' bodies, then acknowledge them",
+		Example: `  sluice receive /queue/orders --count 10 --selector "region = 'north'"
+  sluice receive scans --raw > scan.pdf`,
+		Args: cobra.ExactArgs(1),
+	}, func(ctx context.Context, c *command.Client, args []string) error {
+		receive.Destination = args[0]
+		return c.Receive(ctx, receive)
+	})
+	flags := cmd.Flags()
+	flags.UintVarP(&receive.Count, "count", "n", 1, "stop after `N` messages; 0 is no limit")
+	flags.DurationVar(&receive.Wait, "wait", 5*time.Second, "stop when no message has come for this `DURATION`")
+	flags.StringVar(&receive.Selector, "selector", "", "take only the messages that match this JMS `SELECTOR`")
+	flags.BoolVar(&receive.Raw, "raw", false, "print no newline after each body")
+	return cmd
+}
+
+func statusCommand() *cobra.Command {
+	return clientCommand(&cobra.Command{
+		Use:   "status",
+		Short: "Show the destinations and the flows",
+		Args:  cobra.NoArgs,
+	}, func(ctx context.Context, c *command.Client, _ []string) error { return c.Status(ctx) })
+}
+
+func flowCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "flow start|stop|run NAME",
+		Short: "Start or stop a flow, or run it now",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	for action, short := range map[string]string{
+		"start": "Start a stopped flow",
+		"stop":  "Stop a flow until it is started, its settings change or the hub restarts",
+		"run":   "Make a flow poll or retry now",
+	} {
+		cmd.AddCommand(clientCommand(&cobra.Command{Use: action + " NAME", Short: short, Args: cobra.ExactArgs(1)},
+			func(ctx context.Context, c *command.Client, args []string) error { return c.Flow(ctx, args[0], action) }))
+	}
+	return cmd
+}

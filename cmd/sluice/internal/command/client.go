@@ -1,0 +1,150 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/endpoint"
+	"github.com/sluicemq/sluice/gateway/admin/api"
+)
+
+// DefaultServer is where a hub with no configuration listens.
+const DefaultServer = "http://127.0.0.1:8989"
+
+// ErrUnreachable marks a hub that did not answer, or is not ready.
+var ErrUnreachable = errors.New("cannot reach the hub")
+
+// Remote says how to reach a hub, and how to print its answers.
+type Remote struct {
+	Server, VHost             string
+	CAFile, CertFile, KeyFile string
+	JSON                      bool
+}
+
+// A Client calls a hub's HTTP API.
+type Client struct {
+	remote   Remote
+	target   *endpoint.Target
+	http     *http.Client
+	out, log io.Writer
+}
+
+// Client logs in as the URL says, else as the environment says, else by its
+// certificate, else as guest.
+func (r Remote) Client(out, log io.Writer) (*Client, error) {
+	server := cmp.Or(r.Server, os.Getenv("SLUICE_URL"), DefaultServer)
+	if !strings.HasPrefix(server, "http://") && !strings.HasPrefix(server, "https://") {
+		return nil, errors.New("--server or SLUICE_URL must be the URL of the hub's HTTP listener, such as " + DefaultServer)
+	}
+	settings := endpoint.Settings{URL: server, CAFile: r.CAFile, CertFile: r.CertFile, KeyFile: r.KeyFile}
+	targets, err := settings.Targets()
+	if err != nil {
+		return nil, err
+	}
+	target := targets[0]
+	if target.Password == "" {
+		user, password, err := environmentLogin()
+		if err != nil {
+			return nil, err
+		}
+		target.User, target.Password = cmp.Or(target.User, user), password
+	}
+	if target.User == "" && r.CertFile == "" {
+		target.User, target.Password = "guest", "guest"
+	}
+	transport := &http.Transport{
+		Proxy:                 http.ProxyFromEnvironment,
+		DialContext:           (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+		TLSClientConfig:       target.TLS,
+		TLSHandshakeTimeout:   10 * time.Second,
+		ExpectContinueTimeout: 10 * time.Second,
+		ResponseHeaderTimeout: 2 * time.Minute,
+	}
+	// Following a redirect would turn a POST into a GET that seems to succeed.
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &Client{remote: r, target: target, http: &http.Client{Transport: transport, CheckRedirect: stay}, out: out, log: log}, nil
+}
+
+type request struct {
+	method, path string
+	query        url.Values
+	header       http.Header
+	body         io.Reader
+}
+
+// call returns the decoded answer to r.
+func call[T any](ctx context.Context, c *Client, r request) (answer T, err error) {
+	query := url.Values{"vhost": {c.remote.VHost}}
+	for name, values := range r.query {
+		if len(values) > 1 || len(values) == 1 && values[0] != "" {
+			query[name] = values
+		}
+	}
+	address := strings.TrimSuffix(c.target.URL.String(), "/") + api.Prefix + r.path + "?" + query.Encode()
+	req, err := http.NewRequestWithContext(ctx, r.method, address, r.body)
+	if err != nil {
+		return answer, err
+	}
+	if r.header != nil {
+		req.Header = r.header
+	}
+	if c.target.User != "" {
+		req.SetBasicAuth(c.target.User, c.target.Password)
+	}
+	response, err := c.http.Do(req)
+	if err != nil {
+		return answer, c.unreachable(errors.Unwrap(err))
+	}
+	defer response.Body.Close()
+	switch {
+	case response.StatusCode >= http.StatusMultipleChoices:
+		err = c.refusal(response)
+	case response.StatusCode != http.StatusNoContent:
+		if err = json.NewDecoder(response.Body).Decode(&answer); err != nil {
+			err = fmt.Errorf("cannot read the answer from %s: %w", c.target.URL, err)
+		}
+	}
+	return answer, err
+}
+
+func (c *Client) unreachable(cause error) error {
+	advice := "start one with 'sluice serve', or give the URL of its HTTP listener with --server or SLUICE_URL"
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](cause); ok {
+		advice = "name the authority that signed its certificate with --ca-file"
+	} else if op, ok := errors.AsType[*net.OpError](cause); !ok || op.Op != "dial" {
+		advice = "check that this is its HTTP listener, and whether that speaks http or https"
+	}
+	return fmt.Errorf("%w at %s (%w); %s", ErrUnreachable, c.target.URL, cause, advice)
+}
+
+// refusal reads an RFC 9457 problem.
+func (c *Client) refusal(response *http.Response) error {
+	var problem struct {
+		Detail string
+		Errors []struct{ Location, Message string }
+	}
+	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&problem) != nil || problem.Detail == "" {
+		return fmt.Errorf("%s answered %s, and not as a hub would; check --server or SLUICE_URL", c.target.URL, response.Status)
+	}
+	for _, e := range problem.Errors {
+		problem.Detail += "; " + strings.TrimPrefix(e.Location, "query.") + ": " + e.Message
+	}
+	switch response.StatusCode {
+	case http.StatusUnauthorized:
+		return fmt.Errorf("the hub refused the login of %q: %s; set SLUICE_USER and SLUICE_PASSWORD, or put them in the URL", c.target.User, problem.Detail)
+	case http.StatusServiceUnavailable:
+		return fmt.Errorf("%w: %s", ErrUnreachable, problem.Detail)
+	}
+	return errors.New(problem.Detail)
+}

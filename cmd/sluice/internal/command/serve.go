@@ -1,0 +1,98 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/sluicemq/sluice/gateway"
+)
+
+const defaultFile = "sluice.yaml"
+
+// Serve runs a hub.
+type Serve struct {
+	File, Data, Host string
+}
+
+// Run serves until SIGTERM or an interrupt; a second one ends the process at once.
+func (s Serve) Run(ctx context.Context) error {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+	hangUp := make(chan os.Signal, 1)
+	signal.Notify(hangUp, syscall.SIGHUP)
+	defer signal.Stop(hangUp)
+	// The hub outlives whatever reads its log.
+	signal.Ignore(syscall.SIGPIPE)
+
+	config, err := s.load()
+	if err != nil {
+		return err
+	}
+	hub, err := gateway.Start(ctx, config, nil)
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return hub.Close()
+		case <-hangUp:
+			if config, err = s.load(); err == nil {
+				err = hub.Reload(config)
+			}
+			if err != nil {
+				hub.Log().Error("reload refused; the running configuration stays", "error", err)
+			}
+		}
+	}
+}
+
+// load settles on ./sluice.yaml once it has seen one, so that a reload while the
+// file is missing is refused and does not fall back to the defaults.
+func (s *Serve) load() (*gateway.Config, error) {
+	user, password, err := environmentLogin()
+	if err != nil {
+		return nil, err
+	}
+	options := gateway.Options{Data: s.Data, Host: s.Host, User: user, Password: password}
+	if _, err := os.Stat(defaultFile); s.File == "" && errors.Is(err, fs.ErrNotExist) {
+		return gateway.Parse(defaultFile, nil, options)
+	}
+	s.File = cmp.Or(s.File, defaultFile)
+	return gateway.Load(s.File, options)
+}
+
+// Check reads a configuration as Serve would.
+type Check struct {
+	File    string
+	Connect bool
+}
+
+// Run returns the file's faults as an error.
+func (c Check) Run(ctx context.Context, out io.Writer) error {
+	serve := Serve{File: cmp.Or(c.File, defaultFile)}
+	config, err := serve.load()
+	if err == nil && c.Connect {
+		err = config.Probe(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	verdict := "is valid"
+	if c.Connect {
+		verdict += ", and every flow reaches its far end"
+	}
+	_, err = fmt.Fprintln(out, serve.File, verdict)
+	return err
+}

@@ -1,0 +1,60 @@
+package command
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"text/tabwriter"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/sluicemq/sluice/gateway/admin/api"
+)
+
+// Status prints the virtual host's destinations and flows.
+func (c *Client) Status(ctx context.Context) error {
+	status, err := call[api.Status](ctx, c, request{method: http.MethodGet, path: "/status"})
+	if err != nil {
+		return err
+	}
+	if c.remote.JSON {
+		return printJSON(c.out, status)
+	}
+	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
+	if len(status.Destinations) == 0 {
+		fmt.Fprintln(table, "No destinations yet. The first message makes one: sluice send /queue/hello hi")
+	} else {
+		fmt.Fprintln(table, "DESTINATION\tREADY\tPENDING\tCONSUMERS\tSIZE")
+	}
+	for _, d := range status.Destinations {
+		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%s\n", printable(d.Name), d.Ready, d.Pending, d.Consumers, humanize.IBytes(uint64(d.Bytes)))
+	}
+	if len(status.Flows) > 0 {
+		fmt.Fprintln(table, "\nFLOW\tSTATE\tFROM\tTO\tMESSAGES\tLAST SUCCESS\tERROR")
+	}
+	for _, f := range status.Flows {
+		last, fault := "never", "-"
+		if !f.LastSuccess.IsZero() {
+			last = humanize.Time(f.LastSuccess)
+		}
+		if f.Error != "" {
+			fault = printable(f.Error)
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%s\t%s\n", printable(f.Name), f.State, printable(f.From), printable(f.To), f.Messages, last, fault)
+	}
+	return table.Flush()
+}
+
+// Flow applies start, stop or run to a flow, and prints its state.
+func (c *Client) Flow(ctx context.Context, name, action string) error {
+	flow, err := call[api.Flow](ctx, c, request{method: http.MethodPost, path: "/flows/" + url.PathEscape(name) + "/" + action})
+	if err != nil {
+		return err
+	}
+	if c.remote.JSON {
+		return printJSON(c.out, flow)
+	}
+	_, err = fmt.Fprintf(c.out, "flow %s is %s\n", printable(flow.Name), flow.State)
+	return err
+}

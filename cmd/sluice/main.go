@@ -1,0 +1,59 @@
+// Sluice is a message hub. This package only declares the commands and their
+// flags; package command does the work.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice/cmd/sluice/internal/command"
+	"github.com/sluicemq/sluice/gateway"
+)
+
+// Exit codes other than 0.
+const (
+	exitFailed      = 1
+	exitUsage       = 2
+	exitUnreachable = 3
+)
+
+func main() {
+	root := &cobra.Command{
+		Use:           "sluice",
+		Short:         "A message hub: queues and topics over STOMP and AMQP, with mail, files and URLs flowing in and out",
+		Version:       gateway.Version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetVersionTemplate("sluice {{.Version}}\n")
+	root.AddCommand(
+		serveCommand(),
+		checkCommand(),
+		sendCommand(),
+		receiveCommand(),
+		statusCommand(),
+		flowCommand(),
+		hashPasswordCommand(),
+		versionCommand(),
+	)
+	// Cobra runs this hook once it has accepted the flags and the arguments.
+	understood := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { understood = true }
+
+	cmd, err := root.ExecuteC()
+	switch {
+	case err == nil:
+	case !understood:
+		fmt.Fprintf(os.Stderr, "sluice: %v\nUsage: %s\nRun '%s --help' for more.\n", err, cmd.UseLine(), cmd.CommandPath())
+		os.Exit(exitUsage)
+	default:
+		command.PrintError(os.Stderr, err)
+		if errors.Is(err, command.ErrUnreachable) {
+			os.Exit(exitUnreachable)
+		}
+		os.Exit(exitFailed)
+	}
+}

@@ -1,0 +1,204 @@
+// Package admin is the HTTP side of a hub: health checks, metrics and the API.
+// It reaches messages only through broker sessions, as any client does, and
+// knows no configuration file. The routes are the promise; the package is not API.
+package admin
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/gateway/internal/listen"
+)
+
+const (
+	// stallTimeout is how long a client may take over a request's head, or
+	// between two parts of a body.
+	stallTimeout = 10 * time.Second
+	// answerTimeout covers the longest wait and then the largest answer.
+	answerTimeout = 10 * time.Minute
+	maxHeaderSize = 64 << 10
+)
+
+// A Hub is what the server shows and drives. It never changes once published.
+type Hub struct {
+	Broker    *broker.Broker
+	WebSocket http.Handler
+	Flows     []Flow
+	Listeners []Listener
+	// Guest says that the only user is the built-in guest.
+	Guest bool
+}
+
+// A Flow is a flow with its place, and its ends as they may be shown.
+type Flow struct {
+	*flow.Flow
+	VHost, Name, From, To string
+}
+
+// A Listener is a listener with what it speaks and its configured address.
+type Listener struct {
+	*listen.Listener
+	Protocol, Address string
+}
+
+// A Server answers on the connections that it is handed.
+type Server struct {
+	users   *access.Directory
+	version string
+	log     *slog.Logger
+	// reloading keeps a request from starting a flow that is being replaced.
+	reloading sync.Locker
+
+	hub       atomic.Pointer[Hub]
+	tokens    tokens
+	receivers receivers
+
+	http     *http.Server
+	incoming handover
+	stopping context.Context
+	stop     context.CancelFunc
+	running  sync.WaitGroup
+}
+
+// New returns a server that is alive, but not ready until Publish. The caller
+// holds reloading while it replaces flows.
+func New(users *access.Directory, reloading sync.Locker, version string, log *slog.Logger) *Server {
+	s := &Server{users: users, reloading: reloading, version: version, log: log}
+	s.stopping, s.stop = context.WithCancel(context.Background())
+	s.incoming = handover{conns: make(chan net.Conn), closed: make(chan struct{})}
+
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /{$}", servePage)
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "alive") })
+	mux.HandleFunc("GET /readyz", s.serveReadiness)
+	mux.Handle("GET /metrics", s.metrics())
+	mux.HandleFunc("GET /ws", s.serveWebSocket)
+	mux.Handle(api.Prefix+"/", s.api())
+	s.http = &http.Server{
+		Handler:        withSafeHeaders(mux),
+		ReadTimeout:    stallTimeout,
+		WriteTimeout:   answerTimeout,
+		IdleTimeout:    2 * time.Minute,
+		MaxHeaderBytes: maxHeaderSize,
+		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+	s.running.Go(func() { _ = s.http.Serve(&s.incoming) }) // it ends only by Shutdown
+	return s
+}
+
+// Publish makes the server ready, or shows it the hub after a reload.
+func (s *Server) Publish(hub *Hub) { s.hub.Store(hub) }
+
+// Accept takes over a connection, and returns without waiting for its end.
+func (s *Server) Accept(conn net.Conn) {
+	select {
+	case s.incoming.conns <- conn:
+	case <-s.incoming.closed:
+		conn.Close()
+	}
+}
+
+// Drain makes the server not ready, and ends waits and WebSockets.
+func (s *Server) Drain() { s.stop() }
+
+// Shutdown drains, lets requests finish until ctx ends, and gives leased messages back.
+func (s *Server) Shutdown(ctx context.Context) {
+	s.Drain()
+	if s.http.Shutdown(ctx) != nil {
+		s.http.Close()
+	}
+	s.running.Wait()
+	s.receivers.closeAll()
+}
+
+// published returns the hub, or why there is none to use.
+func (s *Server) published() (*Hub, error) {
+	hub := s.hub.Load()
+	switch {
+	case s.stopping.Err() != nil:
+		return nil, errors.New("the hub is stopping")
+	case hub == nil:
+		return nil, errors.New("the hub is starting, and still reads its journal")
+	}
+	return hub, nil
+}
+
+func (s *Server) serveReadiness(w http.ResponseWriter, _ *http.Request) {
+	hub, err := s.published()
+	if err == nil && hub.Broker.Ready() != nil {
+		err = errors.New("a virtual host is recovering; the log has the cause")
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ready")
+}
+
+func (s *Server) serveWebSocket(w http.ResponseWriter, r *http.Request) {
+	hub, err := s.published()
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	// http.Server forgets a connection once it is hijacked.
+	s.running.Add(1)
+	defer s.running.Done()
+	ctx, cancel := s.untilStopping(r.Context())
+	defer cancel()
+	hub.WebSocket.ServeHTTP(w, r.WithContext(ctx))
+}
+
+func (s *Server) untilStopping(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	forget := context.AfterFunc(s.stopping, cancel)
+	return ctx, func() { forget(); cancel() }
+}
+
+//go:embed page.html
+var page []byte
+
+func servePage(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	_, _ = w.Write(page) // only the client could be told
+}
+
+func withSafeHeaders(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		next.ServeHTTP(w, r)
+	})
+}
+
+// A handover is the net.Listener through which Accept feeds the http.Server.
+type handover struct {
+	conns  chan net.Conn
+	closed chan struct{}
+}
+
+func (h *handover) Accept() (net.Conn, error) {
+	select {
+	case conn := <-h.conns:
+		return conn, nil
+	case <-h.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+// Close is called once, by http.Server.
+func (h *handover) Close() error   { close(h.closed); return nil }
+func (h *handover) Addr() net.Addr { return &net.TCPAddr{} }

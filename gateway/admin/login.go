@@ -1,0 +1,70 @@
+package admin
+
+import (
+	"errors"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/gateway/internal/listen"
+)
+
+// A caller is who made a request.
+type caller struct {
+	user *access.User
+	from net.Addr
+	// token is the bearer token that the caller gave, if any.
+	token string
+}
+
+// authenticate accepts a password, a bearer token or a client certificate. There
+// is no anonymous user over HTTP, since any web page can make a browser ask.
+func (s *Server) authenticate(r *http.Request) (c caller, err error) {
+	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // what does not parse is not loopback
+	c.from = net.TCPAddrFromAddrPort(peer)
+	vouched := c.from
+	if peer.Addr().IsLoopback() && relayed(r) {
+		vouched = nil
+	}
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	name, password, basic := r.BasicAuth()
+	switch {
+	case basic:
+		c.user, err = s.users.Login(r.Context(), name, password, vouched)
+		if err != nil {
+			s.log.Warn("login refused", "protocol", "http", "client", c.from, "error", err)
+		}
+	case strings.EqualFold(scheme, "Bearer"):
+		c.token = strings.TrimSpace(token)
+		c.user, err = s.tokens.user(c.token, isLocal(r))
+	case r.TLS != nil && len(r.TLS.VerifiedChains) > 0:
+		c.user, err = s.users.Certified(r.TLS)
+	default:
+		err = access.ErrLoginRequired
+	}
+	switch {
+	case err == nil:
+		return c, nil
+	case errors.Is(err, access.ErrThrottled):
+		return c, huma.Error429TooManyRequests(err.Error())
+	}
+	return c, huma.Error401Unauthorized(err.Error())
+}
+
+// isLocal reports whether the client itself is on this machine.
+func isLocal(r *http.Request) bool { return listen.IsLoopback(r.RemoteAddr) && !relayed(r) }
+
+// relayed reports whether a request came through a proxy, or from a page whose
+// name has been pointed at loopback.
+func relayed(r *http.Request) bool {
+	for name := range r.Header {
+		if name == "Forwarded" || name == "Via" || name == "X-Real-Ip" || strings.HasPrefix(name, "X-Forwarded-") {
+			return true
+		}
+	}
+	return !listen.IsLoopback(r.Host)
+}

@@ -1,0 +1,201 @@
+package admin
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/gateway/admin/api"
+)
+
+const receiversPerUser = 1000
+
+// A receiver is a consumer that lives between requests, for as long as its lease.
+type receiver struct {
+	id, vhost string
+	user      *access.User
+	lease     time.Duration
+	lapse     *time.Timer
+
+	conn     *broker.Conn
+	session  *broker.Session
+	consumer *broker.Consumer
+
+	busy sync.Mutex
+	// held counts the deliveries taken from the broker and not acknowledged.
+	held int
+	// early holds those of them that a smaller fetch had no room for.
+	early []api.Message
+}
+
+// fetch opens the prefetch window only while it waits, so that an idle receiver
+// keeps at most one message from other consumers.
+func (r *receiver) fetch(ctx context.Context, count int, wait time.Duration) ([]api.Message, error) {
+	if len(r.early) == 0 {
+		ctx, cancel := context.WithTimeout(ctx, wait)
+		defer cancel()
+		r.consumer.SetPrefetch(r.held + count)
+		r.consumer.Start()
+		events, err := r.conn.Next(ctx)
+		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
+			return nil, err
+		}
+		if err := r.take(events); err != nil {
+			return nil, err
+		}
+		r.consumer.SetPrefetch(max(r.held, 1))
+	}
+	count = min(count, len(r.early))
+	batch := append([]api.Message{}, r.early[:count]...)
+	r.early = slices.Delete(r.early, 0, count)
+	return batch, nil
+}
+
+func (r *receiver) take(events []broker.Event) error {
+	for i := range events {
+		switch e := &events[i]; e.Kind {
+		case broker.Cancelled:
+			return huma.Error410Gone(string(e.Data))
+		case broker.Delivery:
+			m, err := shownMessage(e)
+			if err != nil {
+				return err
+			}
+			r.early = append(r.early, m)
+			r.held++
+		}
+	}
+	return nil
+}
+
+func shownMessage(e *broker.Event) (api.Message, error) {
+	var m message.Message
+	if err := e.Decode(&m); err != nil {
+		return api.Message{}, err
+	}
+	shown := api.Message{
+		Tag: e.Tag, ID: strconv.FormatUint(e.ID, 10), Destination: m.Destination.String(), Redelivered: e.Redelivered,
+		MessageID: m.ID, CorrelationID: m.CorrelationID, ReplyTo: m.ReplyTo, Type: m.Type,
+		ContentType: m.ContentType, ContentEncoding: m.ContentEncoding, Persistent: m.Persistence != message.Transient,
+		Sender: m.Sender, Received: jsonTime(m.Received), Expires: jsonTime(m.Deadline()),
+	}
+	if m.Priority.Set {
+		shown.Priority = &m.Priority.Level
+	}
+	shown.SetBody(m.Body)
+	var err error
+	shown.Properties, err = m.Properties.MarshalJSON()
+	return shown, err
+}
+
+// jsonTime drops a time that RFC 3339 cannot write, such as an expiry that stands
+// for never, so that it cannot make a message impossible to fetch.
+func jsonTime(t time.Time) time.Time {
+	if t = t.UTC(); t.Year() < 0 || t.Year() > 9999 {
+		return time.Time{}
+	}
+	return t
+}
+
+// acknowledge stops at the first unknown tag; those before it stand.
+func (r *receiver) acknowledge(tags []uint64) (err error) {
+	r.consumer.SetPrefetch(max(r.held-len(tags), 1))
+	for _, tag := range tags {
+		if err = r.session.Settle(broker.Settlement{Tag: tag}); err != nil {
+			break
+		}
+		r.held--
+	}
+	if unknown := r.conn.Sync(); unknown != nil {
+		return unknown
+	}
+	return err
+}
+
+type receivers struct {
+	mu     sync.Mutex
+	byID   map[string]*receiver
+	counts map[*access.User]int
+}
+
+func (all *receivers) add(r *receiver) error {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.counts[r.user] >= receiversPerUser {
+		return huma.Error429TooManyRequests(fmt.Sprintf("this user has %d receivers; delete those that are done", receiversPerUser))
+	}
+	if all.byID == nil {
+		all.byID, all.counts = map[string]*receiver{}, map[*access.User]int{}
+	}
+	r.id = rand.Text()
+	r.lapse = time.AfterFunc(r.lease, func() { all.close(r) })
+	all.byID[r.id] = r
+	all.counts[r.user]++
+	return nil
+}
+
+var errNoReceiver = huma.Error404NotFound("there is no such receiver; if its lease ran out, its messages went back to their queue")
+
+func (all *receivers) find(user *access.User, name OfReceiver) (*receiver, error) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if r := all.byID[name.ID]; r != nil && r.user == user && r.vhost == name.VHost {
+		return r, nil
+	}
+	return nil, errNoReceiver
+}
+
+// use runs one request on a receiver. The lease starts again when it ends.
+func (all *receivers) use(user *access.User, name OfReceiver, do func(*receiver) error) error {
+	r, err := all.find(user, name)
+	if err != nil {
+		return err
+	}
+	if !r.busy.TryLock() {
+		return huma.Error409Conflict("the receiver is busy with another request")
+	}
+	defer r.busy.Unlock()
+	if !r.lapse.Stop() {
+		return errNoReceiver
+	}
+	err = do(r)
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.byID[r.id] == r {
+		r.lapse.Reset(r.lease)
+	}
+	return problemOf(err)
+}
+
+func (all *receivers) close(r *receiver) {
+	all.mu.Lock()
+	if all.byID[r.id] == r {
+		r.lapse.Stop()
+		delete(all.byID, r.id)
+		if all.counts[r.user]--; all.counts[r.user] == 0 {
+			delete(all.counts, r.user)
+		}
+	}
+	all.mu.Unlock()
+	r.conn.Close()
+}
+
+func (all *receivers) closeAll() {
+	all.mu.Lock()
+	open := slices.Collect(maps.Values(all.byID))
+	all.mu.Unlock()
+	for _, r := range open {
+		all.close(r)
+	}
+}

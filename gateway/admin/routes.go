@@ -1,0 +1,140 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/gateway/config"
+)
+
+// api returns the handler of everything under api.Prefix. Each group of routes
+// is registered from a file of its own.
+func (s *Server) api() http.Handler {
+	settings := huma.DefaultConfig("Sluice", s.version)
+	settings.DocsPath, settings.SchemasPath, settings.CreateHooks = "", "", nil
+	settings.RejectUnknownQueryParameters = true
+	settings.Servers = []*huma.Server{{URL: api.Prefix}}
+	settings.Components.SecuritySchemes = map[string]*huma.SecurityScheme{
+		"basic":  {Type: "http", Scheme: "basic"},
+		"bearer": {Type: "http", Scheme: "bearer"},
+	}
+	settings.Security = []map[string][]string{{"basic": {}}, {"bearer": {}}}
+
+	mux := http.NewServeMux()
+	routes := humago.NewWithPrefix(mux, api.Prefix, settings)
+	routes.UseMiddleware(s.admit)
+	s.registerStatus(routes)
+	s.registerSend(routes)
+	s.registerReceivers(routes)
+	s.registerFlows(routes)
+	s.registerTokens(routes)
+	return mux
+}
+
+// A call is what every route knows of its request.
+type call struct {
+	caller
+	hub     *Hub
+	request *http.Request
+	control *http.ResponseController
+}
+
+type callKey struct{}
+
+func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
+
+var sameOrigin = http.NewCrossOriginProtection()
+
+// admit stands before every route.
+func (s *Server) admit(ctx huma.Context, next func(huma.Context)) {
+	r, w := humago.Unwrap(ctx)
+	c := &call{request: r, control: http.NewResponseController(w)}
+	var err error
+	if sameOrigin.Check(r) != nil {
+		err = huma.Error403Forbidden("the request comes from a page of another origin")
+	} else if _, malformed := url.ParseQuery(r.URL.RawQuery); malformed != nil {
+		// net/url would drop the parameter, such as a selector, without a word.
+		err = huma.Error400BadRequest("the query is malformed; write % as %25 and ; as %3B")
+	} else if c.hub, err = s.published(); err != nil {
+		err = huma.Error503ServiceUnavailable(err.Error())
+	} else {
+		c.caller, err = s.authenticate(r)
+	}
+	if err != nil {
+		writeProblem(w, err)
+		return
+	}
+	next(huma.WithValue(ctx, callKey{}, c))
+}
+
+// writeProblem answers as the routes do, with an RFC 9457 problem.
+func writeProblem(w http.ResponseWriter, err error) {
+	problem, ok := errors.AsType[huma.StatusError](err)
+	if !ok {
+		problem = huma.Error500InternalServerError(err.Error())
+	}
+	if problem.GetStatus() == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", `Basic realm="Sluice", charset="UTF-8"`)
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(problem.GetStatus())
+	_ = json.NewEncoder(w).Encode(problem) // only the client could be told
+}
+
+// connect attaches the caller to a virtual host.
+func (c *call) connect(vhost string) (*broker.Conn, error) {
+	conn, err := c.hub.Broker.Connect(broker.ConnOptions{Host: vhost, User: c.user, Protocol: "http", Remote: c.from.String()})
+	return conn, problemOf(err)
+}
+
+var statusOfCode = map[broker.Code]int{
+	broker.NotFound:    http.StatusNotFound,
+	broker.Forbidden:   http.StatusForbidden,
+	broker.Locked:      http.StatusConflict,
+	broker.Invalid:     http.StatusUnprocessableEntity,
+	broker.TooLarge:    http.StatusRequestEntityTooLarge,
+	broker.Full:        http.StatusInsufficientStorage,
+	broker.NoSpace:     http.StatusInsufficientStorage,
+	broker.Unavailable: http.StatusServiceUnavailable,
+}
+
+// problemOf gives a broker's refusal its HTTP status, and leaves other errors alone.
+func problemOf(err error) error {
+	if status, ok := statusOfCode[broker.CodeOf(err)]; ok {
+		return huma.NewError(status, err.Error())
+	}
+	return err
+}
+
+func invalid(parameter string, err error) error {
+	return huma.Error422UnprocessableEntity(parameter + ": " + err.Error())
+}
+
+type answer[T any] struct{ Body T }
+
+// InVHost is embedded in the input of every route that concerns a virtual host.
+// It is a query parameter because names such as / do not survive in a path.
+type InVHost struct {
+	VHost string `query:"vhost" default:"/" maxLength:"255" doc:"The virtual host."`
+}
+
+// A duration is a parameter written as in the configuration.
+type duration struct {
+	value time.Duration
+	set   bool
+}
+
+func (d *duration) UnmarshalText(text []byte) (err error) {
+	d.value, err = config.ParseDuration(string(text))
+	d.set = true
+	return err
+}

@@ -1,0 +1,219 @@
+package gateway
+
+import (
+	"errors"
+	"iter"
+	"maps"
+	"net"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/gateway/config"
+)
+
+// Options are what a caller can say beside the file.
+type Options struct {
+	// Data is the data folder, in place of the file's.
+	Data string
+	// Host is the address of the listeners to which the file gives none. The
+	// default is loopback.
+	Host string
+	// User and Password name an administrator.
+	User, Password string
+}
+
+// A Config is a configuration that has been read and found free of faults.
+type Config struct {
+	options   Options
+	settings  settings
+	listeners []plannedListener
+}
+
+// settings is the top level of the file.
+type settings struct {
+	Data   string         `yaml:"data" setting:"path" default:"data" doc:"The data folder. A change needs a restart."`
+	Listen listenSettings `yaml:"listen" see:"listen" doc:"Where clients connect."`
+	Limits limitSettings  `yaml:"limits" see:"limits" doc:"Bounds on the whole hub."`
+	Log    logSettings    `yaml:"log" doc:"The log, which goes to standard error."`
+
+	protocolSettings `yaml:",inline"`
+
+	Users     map[string]userSettings  `yaml:"users" see:"A user" doc:"Who may log in, by name."`
+	Groups    map[string]access.Grants `yaml:"groups" see:"A group" doc:"Rights that several users share, by the group's name."`
+	Anonymous string                   `yaml:"anonymous" doc:"The user that a messaging client becomes when it gives no login."`
+
+	Defaults broker.Settings `yaml:"defaults" see:"A queue" doc:"Settings for every queue and subscription that has none of its own."`
+
+	vhostSettings `yaml:",inline"`
+	VHosts        map[string]vhostSettings `yaml:"vhosts" see:"A virtual host" doc:"Other virtual hosts, by name. The top level describes the default one, /."`
+}
+
+type limitSettings struct {
+	broker.Limits `yaml:",inline"`
+	Connections   int           `yaml:"connections" default:"50000" doc:"The most connections that each listener holds."`
+	StopTimeout   time.Duration `yaml:"stop_timeout" default:"25s" doc:"How long a stop waits for clients and flows."`
+}
+
+func (l limitSettings) Validate() error {
+	if l.Connections < 1 {
+		return errors.New("connections: must be at least 1")
+	}
+	return nil
+}
+
+type userSettings struct {
+	access.Account `yaml:",inline"`
+	broker.Policy  `yaml:",inline"`
+}
+
+type vhostSettings struct {
+	broker.HostConfig `yaml:",inline"`
+	Flows             map[string]*flowSettings `yaml:"flows" see:"Flows" doc:"What comes in and goes out, by name."`
+}
+
+// Load reads a configuration file. Its error lists every fault, one a line, as
+// FILE:LINE: what is wrong.
+func Load(file string, options Options) (*Config, error) {
+	root, err := config.Read(file)
+	if err != nil {
+		return nil, err
+	}
+	return decode(root, options)
+}
+
+// Parse is Load for a file's content. The name appears in faults, and its folder
+// is where relative paths start. No content gives the defaults.
+func Parse(name string, yaml []byte, options Options) (*Config, error) {
+	root, err := config.Parse(name, yaml)
+	if err != nil {
+		return nil, err
+	}
+	return decode(root, options)
+}
+
+func decode(root config.Section, options Options) (_ *Config, err error) {
+	c := &Config{options: options}
+	if _, _, err := net.SplitHostPort(options.Host); err == nil {
+		return nil, errors.New("the host is an address without a port, such as 0.0.0.0; set ports under listen")
+	}
+	clean := root.Decode(&c.settings)
+	if options.Data != "" {
+		if c.settings.Data, err = filepath.Abs(options.Data); err != nil {
+			return nil, err
+		}
+	}
+	c.planListeners(root.Key("listen"))
+	c.checkVHosts(root.Key("vhosts"))
+	c.checkUsers(root, clean)
+	for key, f := range c.flows() {
+		f.complete(key.vhost, key.name, c.settings.Limits)
+	}
+	if err := root.Err(); err != nil {
+		return nil, err
+	}
+	if l, exposed := c.exposed(); exposed && len(c.accessConfig().Users) == 0 {
+		text := l.Address + " can be reached from other machines, and there is no user; add one under users, or set SLUICE_USER and SLUICE_PASSWORD"
+		if !l.at.Present() {
+			return nil, errors.New(text)
+		}
+		return nil, config.Faults{l.at.Fault(text)}
+	}
+	return c, nil
+}
+
+func (c *Config) checkVHosts(section config.Section) {
+	for name := range c.settings.VHosts {
+		switch {
+		case name == broker.DefaultHost:
+			section.Key(name).Faultf("the top level of the file describes the virtual host /; move these keys there")
+		case name == "" || len(name) > message.MaxNameLength || strings.ContainsFunc(name, unicode.IsControl):
+			section.Key(name).Faultf("a virtual host's name has 1 to %d bytes, and no control character", message.MaxNameLength)
+		}
+	}
+}
+
+// checkUsers finds the names that refer to nothing. Rights in a misspelt virtual
+// host would otherwise be lost without a word.
+func (c *Config) checkUsers(root config.Section, clean bool) {
+	checkGrants := func(at config.Section, grants access.Grants) {
+		for name := range grants.VHosts {
+			if _, ok := c.vhosts()[name]; !ok {
+				at.Key("vhosts").Key(name).Faultf("there is no such virtual host; define it under the top-level vhosts")
+			}
+		}
+	}
+	for name, grants := range c.settings.Groups {
+		checkGrants(root.Key("groups").Key(name), grants)
+	}
+	for name, user := range c.settings.Users {
+		at := root.Key("users").Key(name)
+		checkGrants(at, user.Grants)
+		if name == c.options.User {
+			at.Faultf("SLUICE_USER names this user too; remove one of the two")
+		}
+		if clean && at.Key("password").Present() && user.Password == "" {
+			at.Key("password").Faultf("the password is empty; for a user who has none, leave the key out")
+		}
+	}
+	root.Report(c.accessConfig().Validate())
+}
+
+func (c *Config) vhosts() map[string]vhostSettings {
+	all := map[string]vhostSettings{}
+	maps.Copy(all, c.settings.VHosts)
+	all[broker.DefaultHost] = c.settings.vhostSettings
+	return all
+}
+
+// flows yields every flow, in the order of their names.
+func (c *Config) flows() iter.Seq2[flowKey, *flowSettings] {
+	return func(yield func(flowKey, *flowSettings) bool) {
+		vhosts := c.vhosts()
+		for _, vhost := range slices.Sorted(maps.Keys(vhosts)) {
+			for _, name := range slices.Sorted(maps.Keys(vhosts[vhost].Flows)) {
+				if !yield(flowKey{vhost, name}, vhosts[vhost].Flows[name]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// flow returns the flow of that name, or nil.
+func (c *Config) flow(vhost, name string) *flowSettings { return c.vhosts()[vhost].Flows[name] }
+
+// accessConfig leaves guest out, which depends on the data folder's past.
+func (c *Config) accessConfig() access.Config {
+	users := map[string]access.Account{}
+	for name, user := range c.settings.Users {
+		users[name] = user.Account
+	}
+	if c.options.User != "" {
+		users[c.options.User] = access.Account{Password: c.options.Password, Admin: true}
+	}
+	return access.Config{Users: users, Groups: c.settings.Groups, Anonymous: c.settings.Anonymous}
+}
+
+// brokerConfig returns c for the broker, with those of other's virtual hosts
+// that c lacks.
+func (c *Config) brokerConfig(other *Config) broker.Config {
+	result := broker.Config{
+		Limits: c.settings.Limits.Limits, Defaults: c.settings.Defaults,
+		Users: map[string]broker.Policy{}, Hosts: map[string]broker.HostConfig{},
+	}
+	for name, user := range c.settings.Users {
+		result.Users[name] = user.Policy
+	}
+	for _, from := range []*Config{other, c} {
+		for name, vhost := range from.vhosts() {
+			result.Hosts[name] = vhost.HostConfig
+		}
+	}
+	return result
+}

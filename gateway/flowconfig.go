@@ -1,0 +1,201 @@
+package gateway
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/gateway/config"
+)
+
+// flowSettings is one flow. Which keys it has depends on which of its ends is
+// remote, and on that end's scheme.
+type flowSettings struct {
+	// One of these is set, unless the flow has faults.
+	acquisition  *acquisition.Options
+	distribution *distribution.Options
+
+	at, remote  config.Section
+	fingerprint [sha256.Size]byte
+}
+
+type flowEnds struct {
+	From end `yaml:"from" setting:"required"`
+	To   end `yaml:"to" setting:"required"`
+}
+
+// An end is left for flowSettings to decode.
+type end struct{}
+
+func (*end) UnmarshalSettings(config.Section) {}
+
+// UnmarshalSettings implements config.Unmarshaler.
+func (f *flowSettings) UnmarshalSettings(s config.Section) {
+	f.at = s
+	from, to := s.Key("from"), s.Key("to")
+	if !from.Present() || !to.Present() {
+		s.Decode(new(flowEnds), new(acquisition.Settings), new(distribution.Settings))
+		return
+	}
+	f.fingerprint = s.Fingerprint(func() {
+		source, fromOK := schemeOf(from)
+		sink, toOK := schemeOf(to)
+		switch {
+		case !fromOK || !toOK:
+		case source != "" && sink != "":
+			s.Faultf("from and to are both remote; make two flows with a queue between them")
+		case source != "":
+			f.decodeAcquisition(source, from, to)
+		case sink != "":
+			f.decodeDistribution(sink, from, to)
+		default:
+			s.Faultf("from and to are both destinations; one must be a URL, such as file:inbox or smtp://mail.example.org")
+		}
+	})
+}
+
+var schemePrefix = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*):`)
+
+// schemeOf returns the scheme of a remote end, or nothing for a destination.
+func schemeOf(s config.Section) (scheme string, ok bool) {
+	urls := s.Items()
+	if s.IsMapping() {
+		if urls = slices.Concat(s.Key("url").Items(), s.Key("urls").Items()); len(urls) == 0 {
+			s.Faultf(`the key "url" is required; a destination is written by itself, as /queue/NAME`)
+			return "", false
+		}
+	} else if _, ok := s.Text(); !ok {
+		return "", false
+	}
+	text, ok := urls[0].Text()
+	if match := schemePrefix.FindStringSubmatch(text); match != nil {
+		return strings.ToLower(match[1]), ok
+	}
+	if ok && s.IsMapping() {
+		urls[0].Faultf("has no scheme, such as file: or https:")
+	}
+	return "", ok && !s.IsMapping()
+}
+
+func (f *flowSettings) decodeAcquisition(scheme string, from, to config.Section) {
+	options := &acquisition.Options{Dir: from.Dir()}
+	var known, toOK bool
+	ok := f.at.Decode(new(flowEnds), &options.Settings)
+	options.To, toOK = destinationAt(to)
+	options.Scheme, known = findScheme(from, scheme, sources(), func(s acquisition.Scheme) []string { return s.Names })
+	if known {
+		options.From = options.Scheme.New()
+		if f.remoteAt(from).Decode(options.From) && ok && toOK {
+			f.acquisition = options
+		}
+	}
+}
+
+func (f *flowSettings) decodeDistribution(scheme string, from, to config.Section) {
+	options := &distribution.Options{Dir: to.Dir()}
+	var known, fromOK bool
+	ok := f.at.Decode(new(flowEnds), &options.Settings)
+	options.From, fromOK = destinationAt(from)
+	options.Scheme, known = findScheme(to, scheme, sinks(), func(s distribution.Scheme) []string { return s.Names })
+	if known {
+		options.To = options.Scheme.New()
+		if f.remoteAt(to).Decode(options.To) && ok && fromOK {
+			f.distribution = options
+		}
+	}
+}
+
+func (f *flowSettings) remoteAt(s config.Section) config.Section {
+	if f.remote = s; !s.IsMapping() {
+		return s.Under("url")
+	}
+	return s
+}
+
+func destinationAt(s config.Section) (message.Destination, bool) {
+	text, _ := s.Text()
+	d, err := message.ParseDestination(text)
+	s.Report(err)
+	return d, err == nil
+}
+
+func findScheme[S any](at config.Section, name string, table []S, namesOf func(S) []string) (scheme S, ok bool) {
+	var all []string
+	for _, s := range table {
+		if slices.Contains(namesOf(s), name) {
+			return s, true
+		}
+		all = append(all, namesOf(s)...)
+	}
+	slices.Sort(all)
+	if at.Key("url").Present() {
+		at = at.Key("url")
+	}
+	at.Faultf("this end of a flow cannot have the scheme %s:; it can have %s:", name, strings.Join(all, ": "))
+	return scheme, false
+}
+
+// complete tells the flow what its own section could not, and checks it as a whole.
+func (f *flowSettings) complete(vhost, name string, limits limitSettings) {
+	if name == "" || len(name) > maxFlowName {
+		f.at.Faultf("a flow's name has 1 to %d bytes", maxFlowName)
+	}
+	if o := f.acquisition; o != nil {
+		o.Name, o.VHost, o.MaxSize = name, vhost, limits.MaxMessageSize
+		f.at.Report(acquisition.Check(*o))
+	}
+	if o := f.distribution; o != nil {
+		o.Name, o.VHost = name, vhost
+		f.at.Report(distribution.Check(*o))
+	}
+}
+
+const (
+	maxFlowName    = 200
+	probeTimeout   = time.Minute
+	parallelProbes = 16
+)
+
+// Probe connects and logs in to the far end of every flow, and takes and sends
+// nothing. Its error lists the flows that failed, with their lines.
+func (c *Config) Probe(ctx context.Context) error {
+	var (
+		mu     sync.Mutex
+		faults config.Faults
+		probes sync.WaitGroup
+		slots  = make(chan struct{}, parallelProbes)
+	)
+	for _, f := range c.flows() {
+		slots <- struct{}{}
+		probes.Go(func() {
+			defer func() { <-slots }()
+			if err := f.probe(ctx); err != nil {
+				mu.Lock()
+				defer mu.Unlock()
+				faults = append(faults, f.remote.Fault(err.Error()))
+			}
+		})
+	}
+	probes.Wait()
+	if len(faults) > 0 {
+		return faults.Sorted()
+	}
+	return nil
+}
+
+func (f *flowSettings) probe(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, probeTimeout, errors.New("the far end took over a minute"))
+	defer cancel()
+	if f.acquisition != nil {
+		return acquisition.Probe(ctx, *f.acquisition)
+	}
+	return distribution.Probe(ctx, *f.distribution)
+}

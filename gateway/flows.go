@@ -1,0 +1,98 @@
+package gateway
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/endpoint"
+	"github.com/sluicemq/sluice/gateway/admin"
+)
+
+// A flowKey names a flow in the whole hub.
+type flowKey struct{ vhost, name string }
+
+type builtFlow struct {
+	admin.Flow
+	settings *flowSettings
+}
+
+// buildFlows returns c's flows. One whose settings have not changed is the one
+// that already runs; the others are stopped.
+func (h *Hub) buildFlows(c *Config) (map[flowKey]*builtFlow, error) {
+	flows := map[flowKey]*builtFlow{}
+	for key, settings := range c.flows() {
+		if old := h.flows[key]; old != nil && old.settings.same(settings) {
+			flows[key] = old
+			continue
+		}
+		built, err := h.buildFlow(key, settings)
+		if err != nil {
+			return nil, fmt.Errorf("flow %q: %w", key.name, err)
+		}
+		flows[key] = built
+	}
+	return flows, nil
+}
+
+func (f *flowSettings) same(other *flowSettings) bool {
+	return f.fingerprint == other.fingerprint && f.at.Dir() == other.at.Dir() &&
+		(f.acquisition == nil || f.acquisition.MaxSize == other.acquisition.MaxSize)
+}
+
+func (h *Hub) buildFlow(key flowKey, settings *flowSettings) (_ *builtFlow, err error) {
+	f := admin.Flow{VHost: key.vhost, Name: key.name}
+	log := h.log
+	if key.vhost != broker.DefaultHost {
+		log = log.With("vhost", key.vhost)
+	}
+	if settings.acquisition != nil {
+		options := *settings.acquisition
+		options.Broker, options.Log = h.broker, log
+		f.From, f.To = shownURLs(options.From.Common().Endpoint()), options.To.String()
+		f.Flow, err = acquisition.New(options)
+	} else {
+		options := *settings.distribution
+		options.Broker, options.Users, options.Log = h.broker, h.users, log
+		f.From, f.To = options.From.String(), shownURLs(options.To.Endpoint())
+		f.Flow, err = distribution.New(options)
+	}
+	return &builtFlow{Flow: f, settings: settings}, err
+}
+
+// shownURLs leaves out the path of an HTTP URL, which for many webhooks is the secret.
+func shownURLs(s *endpoint.Settings) string {
+	var shown []string
+	for _, text := range append([]string{s.URL}, s.URLs...) {
+		u, err := endpoint.Parse(text)
+		if err != nil {
+			continue
+		}
+		if strings.Contains(u.Scheme, "http") {
+			text = u.Scheme + "://" + u.Host
+		}
+		shown = append(shown, endpoint.Redact(text))
+	}
+	return strings.Join(shown, " ")
+}
+
+// stopFlowsOutside stops the running flows that are not among keep.
+func (h *Hub) stopFlowsOutside(keep map[flowKey]*builtFlow) {
+	var stopping sync.WaitGroup
+	for key, f := range h.flows {
+		if keep[key] != f {
+			stopping.Go(f.Stop)
+		}
+	}
+	stopping.Wait()
+}
+
+func (f *flowSettings) stopped() bool {
+	if f.acquisition != nil {
+		return f.acquisition.Settings.Stopped
+	}
+	return f.distribution.Settings.Stopped
+}

@@ -1,0 +1,172 @@
+// Package gateway builds a running hub from a configuration. It is offered to
+// outside programs that embed one:
+//
+//	config, err := gateway.Load("sluice.yaml", gateway.Options{})
+//	...
+//	hub, err := gateway.Start(ctx, config, nil)
+//	...
+//	defer hub.Close()
+//
+// It wires the parts together and owns their lifetimes. It knows no wire format
+// and no messaging rule.
+package gateway
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/gateway/admin"
+	"github.com/sluicemq/sluice/gateway/internal/store"
+)
+
+// A Hub is a running hub. It is safe for concurrent use.
+type Hub struct {
+	log   *slog.Logger
+	level slog.LevelVar
+
+	store   *store.Store
+	users   *access.Directory
+	broker  *broker.Broker
+	admin   *admin.Server
+	servers atomic.Pointer[servers]
+
+	serving     context.Context // ends the connections
+	stopServing context.CancelFunc
+	connections sync.WaitGroup
+	close       func() error
+
+	mu        sync.Mutex // held through a reload
+	closed    bool
+	config    *Config
+	listeners []admin.Listener
+	flows     map[flowKey]*builtFlow
+}
+
+// Start returns once the hub serves clients, which is after it has replayed its
+// journals. Ending ctx abandons the start; it has no effect after that. If log is
+// nil, the hub logs to standard error as the configuration says.
+func Start(ctx context.Context, c *Config, log *slog.Logger) (*Hub, error) {
+	h := &Hub{log: log, config: c, users: access.NewDirectory()}
+	if h.level.Set(c.settings.Log.Level); log == nil {
+		h.log = standardLog(c.settings.Log, &h.level)
+	}
+	h.serving, h.stopServing = context.WithCancel(context.WithoutCancel(ctx))
+	h.admin = admin.New(h.users, &h.mu, Version(), h.log)
+	h.close = sync.OnceValue(h.stop)
+	if err := h.start(ctx); err != nil {
+		_ = h.close() // what it could say follows from err
+		return nil, err
+	}
+	h.log.Info("ready", "version", Version(), "data", c.settings.Data)
+	return h, nil
+}
+
+func (h *Hub) start(ctx context.Context) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	c := h.config
+
+	// Ports come first: a busy one is known at once, and the health checks answer
+	// through a long replay, while other clients wait in the listen backlog.
+	change, err := h.changeListeners(c)
+	if err != nil {
+		// If this hub already runs, that says more than its ports do.
+		if locked := store.CheckLock(c.settings.Data); locked != nil {
+			return locked
+		}
+		return err
+	}
+	change.commit()
+	for _, l := range h.listeners {
+		if l.Protocol == httpProtocol {
+			h.serve(l)
+		}
+	}
+
+	if h.store, err = store.Open(c.settings.Data, h.log); err != nil {
+		return err
+	}
+	h.broker = broker.New(broker.Options{Users: h.users, OpenLog: h.store.Log, FreeSpace: h.store.Free, Logger: h.log})
+	// Closing the store is what cuts a replay short.
+	keepStore := context.AfterFunc(ctx, func() { _ = h.store.Close() })
+	flows, err := h.prepare(c)
+	if !keepStore() {
+		return context.Cause(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	for _, name := range h.store.Hosts() {
+		if !h.broker.HasHost(name) {
+			h.log.Warn("the data folder keeps a virtual host that the configuration does not name; name it to reach its messages", "vhost", name)
+		}
+	}
+	if err := h.apply(c, flows); err != nil {
+		return err
+	}
+	for _, l := range h.listeners {
+		if l.Protocol != httpProtocol {
+			h.serve(l)
+		}
+	}
+	return nil
+}
+
+// Log returns the hub's logger.
+func (h *Hub) Log() *slog.Logger { return h.log }
+
+// Close stops the hub in good order. It waits for clients and flows for at most
+// limits.stop_timeout, and then syncs and unlocks the data folder.
+func (h *Hub) Close() error {
+	h.log.Info("stopping")
+	err := h.close()
+	h.log.Info("stopped")
+	return err
+}
+
+func (h *Hub) stop() error {
+	// Before any connection ends, so that what it holds is not passed on to the
+	// next one, nor counted as a failed delivery.
+	if h.broker != nil {
+		h.broker.Drain()
+	}
+	h.admin.Drain()
+	h.mu.Lock()
+	h.closed = true
+	h.mu.Unlock()
+
+	ctx, cancel := context.WithTimeout(context.Background(), h.config.settings.Limits.StopTimeout)
+	defer cancel()
+	for _, l := range h.listeners {
+		l.Close()
+	}
+	h.stopServing()
+	drained := make(chan struct{})
+	go func() {
+		defer close(drained)
+		var parts sync.WaitGroup
+		parts.Go(func() { h.admin.Shutdown(ctx) })
+		parts.Go(func() { h.stopFlowsOutside(nil) })
+		h.connections.Wait()
+		parts.Wait()
+	}()
+	select {
+	case <-drained:
+	case <-ctx.Done():
+		h.log.Warn("limits.stop_timeout has passed; what is unacknowledged will be delivered again")
+	}
+
+	var err error
+	if h.broker != nil {
+		err = h.broker.Close()
+	}
+	if h.store != nil {
+		err = errors.Join(err, h.store.Close())
+	}
+	return err
+}

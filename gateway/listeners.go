@@ -1,0 +1,199 @@
+package gateway
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/gateway/admin"
+	"github.com/sluicemq/sluice/gateway/config"
+	"github.com/sluicemq/sluice/gateway/internal/listen"
+)
+
+type listenSettings struct {
+	Stomp  []listen.Settings `yaml:"stomp" see:"A listener" doc:"STOMP 1.0 to 1.2. The default port is 61613, or 61614 with tls."`
+	AMQP   []listen.Settings `yaml:"amqp" see:"A listener" doc:"AMQP 0-9-1. The default port is 5672, or 5671 with tls."`
+	HTTP   []listen.Settings `yaml:"http" see:"A listener" doc:"The API, metrics, health checks and STOMP over WebSocket. The default port is 8989."`
+	Native []listen.Settings `yaml:"native" see:"A listener" doc:"Kept for the native protocol. This version accepts the key and opens no port."`
+	SMTP   []listen.Settings `yaml:"smtp" see:"A listener" doc:"Kept for incoming mail. This version accepts only off."`
+}
+
+const httpProtocol = "http"
+
+// A protocol is one row of the table of what the hub can listen for.
+type protocol struct {
+	name          string
+	port, tlsPort string
+	optional      bool // off unless the file names it
+	settings      []listen.Settings
+}
+
+func (s *listenSettings) protocols() []protocol {
+	return []protocol{
+		{name: httpProtocol, port: "8989", tlsPort: "8989", settings: s.HTTP},
+		{name: "stomp", port: "61613", tlsPort: "61614", settings: s.Stomp},
+		{name: "smtp", port: "2525", tlsPort: "2525", settings: s.SMTP, optional: true},
+	}
+}
+
+// A plannedListener is a listener's settings with every default filled in.
+type plannedListener struct {
+	listen.Settings
+	protocol string
+	at       config.Section
+}
+
+// planListeners fills c.listeners, and reports two on one address.
+func (c *Config) planListeners(section config.Section) {
+	host := cmp.Or(strings.Trim(c.options.Host, "[]"), "localhost")
+	for _, p := range c.settings.Listen.protocols() {
+		if len(p.settings) == 0 && !p.optional {
+			p.settings = []listen.Settings{{}}
+		}
+		items := section.Key(p.name).Items()
+		for i, s := range p.settings {
+			l := plannedListener{Settings: s, protocol: p.name, at: section.Key(p.name)}
+			if i < len(items) {
+				l.at = items[i]
+			}
+			port := p.port
+			if s.TLS != nil {
+				port = p.tlsPort
+			}
+			l.Address = cmp.Or(s.Address, net.JoinHostPort(host, port))
+			l.MaxConnections = cmp.Or(s.MaxConnections, c.settings.Limits.Connections)
+			if l.IsOff() {
+				continue
+			}
+			if p.name == "smtp" {
+				l.at.Faultf("this version has no SMTP listener; write off")
+			}
+			if j := slices.IndexFunc(c.listeners, l.clashes); j >= 0 {
+				l.at.Faultf("%s is also the address of listen.%s", l.Address, c.listeners[j].protocol)
+			}
+			c.listeners = append(c.listeners, l)
+		}
+	}
+}
+
+func (l plannedListener) clashes(other plannedListener) bool {
+	return l.Address == other.Address && !strings.HasSuffix(l.Address, ":0")
+}
+
+// exposed returns the first listener that other machines can reach.
+func (c *Config) exposed() (plannedListener, bool) {
+	for _, l := range c.listeners {
+		if !listen.IsLoopback(l.Address) {
+			return l, true
+		}
+	}
+	return plannedListener{}, false
+}
+
+// A listenerChange takes the open listeners to those of a configuration. Until
+// it is committed, no client meets the new settings.
+type listenerChange struct {
+	hub      *Hub
+	next     []admin.Listener
+	policies []*listen.Policy // of next
+	opened   []admin.Listener
+	closed   []admin.Listener
+}
+
+// changeListeners binds what c adds. It first closes what c drops, since a new
+// address may overlap an old one; abort opens those again.
+func (h *Hub) changeListeners(c *Config) (*listenerChange, error) {
+	change := &listenerChange{hub: h, closed: slices.Clone(h.listeners)}
+	for _, planned := range c.listeners {
+		policy, err := listen.NewPolicy(planned.Settings)
+		if err != nil {
+			return nil, fmt.Errorf("listen.%s: tls: %w", planned.protocol, err)
+		}
+		l := admin.Listener{Protocol: planned.protocol, Address: planned.Address}
+		same := func(old admin.Listener) bool { return old.Protocol == l.Protocol && old.Address == l.Address }
+		if i := slices.IndexFunc(change.closed, same); i >= 0 {
+			l, change.closed = change.closed[i], slices.Delete(change.closed, i, i+1)
+		}
+		change.next, change.policies = append(change.next, l), append(change.policies, policy)
+	}
+	for _, l := range change.closed {
+		l.Close()
+	}
+	for i := range change.next {
+		if l := &change.next[i]; l.Listener == nil {
+			if err := h.bind(l, change.policies[i]); err != nil {
+				change.abort()
+				return nil, err
+			}
+			change.opened = append(change.opened, *l)
+		}
+	}
+	return change, nil
+}
+
+func (h *Hub) bind(l *admin.Listener, policy *listen.Policy) (err error) {
+	if l.Listener, err = listen.Open(policy, h.log.With("protocol", l.Protocol)); err != nil {
+		return fmt.Errorf("cannot listen for %s: %w; give listen.%s another address, or off", l.Protocol, err, l.Protocol)
+	}
+	return nil
+}
+
+func (change *listenerChange) abort() {
+	h := change.hub
+	for _, l := range change.opened {
+		l.Close()
+	}
+	h.listeners = slices.DeleteFunc(slices.Clone(h.listeners), func(l admin.Listener) bool { return slices.Contains(change.closed, l) })
+	for _, l := range change.closed {
+		if err := h.bind(&l, l.Policy()); err != nil {
+			h.log.Error("a listener is lost until the next reload", "error", err)
+			continue
+		}
+		h.listeners = append(h.listeners, l)
+		h.serve(l)
+	}
+}
+
+// commit leaves it to the caller to serve the listeners that were opened.
+func (change *listenerChange) commit() {
+	for i, l := range change.next {
+		l.SetPolicy(change.policies[i])
+	}
+	for _, l := range change.closed {
+		change.hub.log.Info("listener closed", "protocol", l.Protocol, "address", l.Address)
+	}
+	change.hub.listeners = change.next
+}
+
+// serve hands l's connections to whichever server is current when they come.
+func (h *Hub) serve(l admin.Listener) {
+	for _, addr := range l.Addrs() {
+		h.log.Info("listening", "protocol", l.Protocol, "address", addr.String())
+	}
+	handle := h.admin.Accept
+	if l.Protocol != httpProtocol {
+		handle = func(conn net.Conn) {
+			defer conn.Close()
+			h.servers.Load().byProtocol[l.Protocol].ServeConn(h.serving, conn)
+		}
+	}
+	h.connections.Go(func() { l.Serve(h.serving, handle) })
+}
+
+// Addrs returns the addresses on which the hub listens for a protocol, such as
+// "amqp", with the ports that were picked for port 0.
+func (h *Hub) Addrs(protocol string) []net.Addr {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	var addrs []net.Addr
+	for _, l := range h.listeners {
+		for _, addr := range l.Addrs() {
+			if l.Protocol == protocol {
+				addrs = append(addrs, addr)
+			}
+		}
+	}
+	return addrs
+}

@@ -1,0 +1,90 @@
+package gateway
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/endpoint"
+	"github.com/sluicemq/sluice/gateway/config"
+	"github.com/sluicemq/sluice/gateway/internal/listen"
+	"github.com/sluicemq/sluice/protocols/stomp"
+)
+
+var update = flag.Bool("update", false, "rewrite docs/settings.md")
+
+const referenceFile = "../docs/settings.md"
+
+func reference() string {
+	var page strings.Builder
+	page.WriteString("# Settings\n\nEvery key of the configuration file. [Configuration](configuration.md) explains how values are written.\n" +
+		"This page is generated from the code: `go test ./gateway -run Reference -update`.\n")
+	var tables config.Tables
+	section := func(heading, text string, settings any) {
+		fmt.Fprintf(&page, "\n%s\n\n", heading)
+		if text != "" {
+			page.WriteString(text + "\n\n")
+		}
+		page.WriteString(tables.Add(strings.TrimLeft(heading, "# "), settings))
+	}
+	tables.Expect("A queue", new(broker.Settings))
+	tables.Expect("Redelivery and dead letters", new(broker.Policy))
+	tables.Expect("A virtual host", new(vhostSettings))
+	tables.Expect("A group", new(access.Grants))
+
+	section("## Top level", "", new(settings))
+	section("## listen", "Each key takes an address, `off`, a mapping, or a list of these.", new(listenSettings))
+	section("### A listener", "", new(listen.Settings))
+	section("## limits", "", new(limitSettings))
+	section("## stomp", "", new(stomp.Settings))
+	section("## A user", "", new(userSettings))
+	section("### A group", "", new(access.Grants))
+	section("## A virtual host", "", new(vhostSettings))
+	section("### A queue", "", new(broker.Settings))
+	section("### Redelivery and dead letters", "", new(broker.Policy))
+
+	page.WriteString("\n## Flows\n\nA flow has the keys `from` and `to`. One is a destination; the other is a URL, or a mapping with `url`\nand the keys of that URL's scheme.\n")
+	section("### A flow that brings messages in", "Beside `from` and `to`:", new(acquisition.Settings))
+	section("### A flow that sends messages out", "Beside `from` and `to`:", new(distribution.Settings))
+	section("### Every remote end", "", new(endpoint.Settings))
+	section("### Every source", "", new(acquisition.From))
+	for _, scheme := range sources() {
+		text := scheme.Doc
+		if scheme.Every > 0 {
+			text += fmt.Sprintf(" By default `every` is %v.", scheme.Every)
+		}
+		section("### From "+strings.Join(scheme.Names, ", "), text, scheme.New())
+	}
+	for _, scheme := range sinks() {
+		section("### To "+strings.Join(scheme.Names, ", "), scheme.Doc, scheme.New())
+	}
+	return page.String()
+}
+
+func TestReferenceIsCurrent(t *testing.T) {
+	want := reference()
+	if *update {
+		if err := os.WriteFile(referenceFile, []byte(want), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	got, err := os.ReadFile(referenceFile)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(strings.ReplaceAll(string(got), "\r\n", "\n"), want); diff != "" {
+		t.Errorf("docs/settings.md is stale; run go test ./gateway -run Reference -update\n%s", diff)
+	}
+	for _, row := range regexp.MustCompile(`(?m)^\|.*\|  \|$`).FindAllString(want, -1) {
+		t.Errorf("a setting has no doc tag: %s", row)
+	}
+}
