@@ -161,6 +161,8 @@ func (j *Journal) commit() {
 		}
 		if len(j.queued) == 0 {
 			if chunk = nil; j.closing {
+				j.err = ErrClosed
+				j.progress.Broadcast()
 				return
 			}
 			j.work.Wait()

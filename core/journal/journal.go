@@ -181,12 +181,10 @@ func (j *Journal) Close() error {
 	j.budget.memory.Add(-j.cached)
 	j.budget.disk.Add(-j.size)
 	j.budget = new(Budget) // stragglers must not move the shared figures
-	failure := j.err
-	if j.err == nil {
-		j.err = ErrClosed
+	if errors.Is(j.err, ErrClosed) {
+		return j.log.Close()
 	}
-	j.progress.Broadcast()
-	return errors.Join(failure, j.log.Close())
+	return errors.Join(j.err, j.log.Close())
 }
 
 func (j *Journal) fail(err error) {
