@@ -138,7 +138,7 @@ func (s *shift) poll(ctx context.Context, r round) error {
 		in.Again(0)
 	}
 	in.reportAside()
-	s.flow.Succeeded(0, 0)
+	s.flow.Polled()
 	return nil
 }
 

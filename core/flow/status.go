@@ -39,6 +39,8 @@ type Status struct {
 	LastError   string    `json:"last_error,omitempty"`
 	LastErrorAt time.Time `json:"last_error_at,omitzero"`
 
+	// Polls counts a source's good polls.
+	Polls       uint64 `json:"polls,omitempty"`
 	Messages    uint64 `json:"messages"`
 	Bytes       uint64 `json:"bytes"`
 	Failures    uint64 `json:"failures"`
@@ -96,6 +98,14 @@ func (f *Flow) Succeeded(messages, bytes int) {
 		f.status.Messages += uint64(messages)
 		f.status.Bytes += uint64(bytes)
 	}
+}
+
+// Polled records that a source was polled to the end.
+func (f *Flow) Polled() {
+	f.Succeeded(0, 0)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.status.Polls++
 }
 
 // Failed records a failure that the loop will retry. An outage is logged when

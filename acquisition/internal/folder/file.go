@@ -134,7 +134,8 @@ func (s *Source) finish(ctx context.Context, in *acquisition.Intake, files []fil
 		switch err := s.clear(ctx, f); {
 		case err == nil:
 			gone = append(gone, f.key)
-		case errors.Is(err, errChanged):
+		case errors.Is(err, errChanged), errors.Is(err, fs.ErrNotExist):
+			// The whole folder may be away for a moment; a listing will tell.
 		case remote.Refused(err):
 			in.SetAside(f.key, f.Name, fmt.Errorf("is stored, but after: %s failed: %w", s.After, err))
 		default:
@@ -156,9 +157,7 @@ func (s *Source) finish(ctx context.Context, in *acquisition.Intake, files []fil
 
 // clear deletes or moves a stored file, but never one that has replaced it.
 func (s *Source) clear(ctx context.Context, f file) error {
-	if err := s.unchanged(ctx, f); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
+	if err := s.unchanged(ctx, f); err != nil {
 		return err
 	}
 	// The marker goes first: left behind by a crash, it would vouch for the next file.

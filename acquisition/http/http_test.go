@@ -1,0 +1,115 @@
+package http_test
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/acquisition"
+	source "github.com/sluicemq/sluice/acquisition/http"
+	"github.com/sluicemq/sluice/acquisition/internal/web/webtest"
+	"github.com/sluicemq/sluice/acquisition/sourcetest"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/flow"
+)
+
+func TestConformance(t *testing.T) {
+	for when, promise := range map[string]sourcetest.Promise{"changed": sourcetest.OnChange, "always": sourcetest.Sampled} {
+		t.Run(when, func(t *testing.T) {
+			sourcetest.Run(t, source.Scheme(), func(t *testing.T) sourcetest.FarEnd {
+				return webtest.FarEnd(t, "http", &source.Config{When: when}, promise, func(text string) string { return text })
+			})
+		})
+	}
+}
+
+func rigFor(t *testing.T, c *source.Config, path string, handler http.HandlerFunc) *sourcetest.Rig {
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	c.URL = server.URL + path
+	return sourcetest.NewRig(t, source.Scheme(), c, broker.Config{})
+}
+
+func TestChangeIsADifferenceFromTheLastContentTaken(t *testing.T) {
+	type version struct{ tag, body string }
+	var now atomic.Pointer[version]
+	var downloads atomic.Int32
+	now.Store(&version{`"1"`, "a"})
+	rig := rigFor(t, new(source.Config), "", func(w http.ResponseWriter, r *http.Request) {
+		v := now.Load()
+		if r.Header.Get("If-None-Match") != v.tag {
+			downloads.Add(1)
+		}
+		w.Header().Set("ETag", v.tag)
+		w.Header().Set("Content-Type", "text/csv")
+		http.ServeContent(w, r, "", time.Time{}, strings.NewReader(v.body))
+	}).Start()
+	for _, v := range []version{{`"1"`, "a"}, {`"2"`, "a"}, {`"3"`, "b"}, {`"1"`, "a"}} {
+		now.Store(&v)
+		rig.Poll()
+		rig.Crash()
+		rig.Start().Poll()
+	}
+	got := rig.Receive(3)
+	if bodies := string(got[0].Body) + string(got[1].Body) + string(got[2].Body); bodies != "aba" || got[0].ContentType != "text/csv" || downloads.Load() != 4 {
+		t.Fatalf("%s as %s, in %d downloads", bodies, got[0].ContentType, downloads.Load())
+	}
+	rig.ExpectNoMore()
+}
+
+func TestChangeWithinTheSecondOfLastModifiedIsSeen(t *testing.T) {
+	var body atomic.Value
+	body.Store("a")
+	second := time.Unix(1e9, 0)
+	rig := rigFor(t, new(source.Config), "", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Date", second.UTC().Format(http.TimeFormat))
+		http.ServeContent(w, r, "", second, strings.NewReader(body.Load().(string)))
+	}).Start()
+	rig.Receive(1)
+	body.Store("b")
+	rig.Poll()
+	rig.Receive(1)
+}
+
+func TestErrorPageIsNoContentAndTheErrorNoSecret(t *testing.T) {
+	rig := rigFor(t, new(source.Config), "/x?key=hunter2", http.NotFound).Start()
+	rig.Await("the failure", func(s flow.Status) bool { return strings.Contains(s.Error, "404") })
+	if s := rig.Flow.Status(); strings.Contains(s.Error, "hunter2") || rig.Waiting() > 0 {
+		t.Fatalf("%+v", s)
+	}
+}
+
+func TestLoginAndHeadersDoNotFollowARedirectToAnotherServer(t *testing.T) {
+	echo := func(w http.ResponseWriter, r *http.Request) {
+		user, password, _ := r.BasicAuth()
+		_, _ = w.Write([]byte(user + password + r.Header.Get("X-Key") + r.Referer() + "."))
+	}
+	other := httptest.NewServer(http.HandlerFunc(echo))
+	defer other.Close()
+	for to, want := range map[string]string{"/here": "annpwk.", other.URL: "."} {
+		c := new(source.Config)
+		c.User, c.Password, c.Headers = "ann", "pw", map[string]string{"x-key": "k"}
+		rig := rigFor(t, c, "/start", func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/start" {
+				http.Redirect(w, r, to, http.StatusFound)
+			} else {
+				echo(w, r)
+			}
+		}).Start()
+		if got := string(rig.Receive(1)[0].Body); got != want {
+			t.Errorf("by way of %s: %q", to, got)
+		}
+	}
+}
+
+func TestCheckRefusesATokenInClear(t *testing.T) {
+	c := new(source.Config)
+	c.URL, c.Token = "http://rates.invalid/", "t"
+	err := acquisition.Check(acquisition.Options{Scheme: source.Scheme(), From: c})
+	if err == nil || !strings.Contains(err.Error(), "insecure") {
+		t.Fatal(err)
+	}
+}

@@ -1,0 +1,52 @@
+// Package webtest is the conformance suite's far end for sources that speak HTTP.
+package webtest
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"sync"
+	"testing"
+
+	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/acquisition/sourcetest"
+)
+
+// FarEnd starts a server that gives render's form of the last text added, and
+// points config at it.
+func FarEnd(t *testing.T, scheme string, config acquisition.Config, promise sourcetest.Promise, render func(text string) string) sourcetest.FarEnd {
+	var (
+		mu   sync.Mutex
+		body = render("nothing yet")
+		down bool
+		cut  int
+	)
+	locked := func(change func()) {
+		mu.Lock()
+		defer mu.Unlock()
+		change()
+	}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		var sent string
+		locked(func() {
+			if down {
+				panic(http.ErrAbortHandler)
+			}
+			w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+			if sent = body; cut > 0 && cut < len(body) {
+				sent, cut = body[:cut], 0
+			}
+		})
+		_, _ = io.WriteString(w, sent)
+	}))
+	t.Cleanup(server.Close)
+	config.Common().URL = scheme + "://" + server.Listener.Addr().String()
+	return sourcetest.FarEnd{
+		Config:   config,
+		Promise:  promise,
+		Add:      func(_, text string) { locked(func() { body = render(text) }) },
+		SetDown:  func(now bool) { locked(func() { down = now }) },
+		CutAfter: func(n int) { locked(func() { cut = n }) },
+	}
+}

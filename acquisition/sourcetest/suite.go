@@ -1,0 +1,231 @@
+package sourcetest
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// A Promise is what a kind of source can guarantee.
+type Promise int
+
+const (
+	// ExactlyOnce is for items with keys: files, mail.
+	ExactlyOnce Promise = iota
+	// AtLeastOnce is for a foreign broker, which repeats what was not acknowledged.
+	AtLeastOnce
+	// OnChange is for a far end that holds only the last thing added, taken once.
+	OnChange
+	// Sampled is for one that gives a message at every poll.
+	Sampled
+)
+
+// A FarEnd is a server, or whatever else the source reads, set up for one test.
+type FarEnd struct {
+	// Config reaches it. If it has no period, the suite gives it a short one.
+	Config  acquisition.Config
+	Promise Promise
+	// Add puts an item there, also while it is down. The name and the text are
+	// letters, digits and spaces; the item's message must have the text in its body.
+	Add func(name, text string)
+	// SetDown cuts all connections and refuses new ones, or ends that.
+	SetDown func(down bool)
+	// CutAfter cuts one transfer after about n more bytes. Nil if there are no transfers.
+	CutAfter func(n int)
+	// Left counts the items not yet deleted, moved or acknowledged. Nil if the
+	// source leaves them alone.
+	Left func() int
+	// AddUnreadable adds an item that must become a dead letter with the returned
+	// body. Nil if the source parses nothing.
+	AddUnreadable func() []byte
+}
+
+// Run runs the suite, with a new far end for each case.
+func Run(t *testing.T, scheme acquisition.Scheme, start func(*testing.T) FarEnd) {
+	for name, test := range map[string]func(*trial){
+		"down at start":                            downAtStart,
+		"cut mid-item":                             cutMidItem,
+		"killed before the store":                  killedBeforeStore,
+		"killed between store and acknowledgement": killedAfterStore,
+		"poison":     poison,
+		"thresholds": thresholds,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			far := start(t)
+			if from := far.Config.Common(); from.Every == nil {
+				from.Every = new(20 * time.Millisecond)
+			}
+			test(&trial{t: t, FarEnd: far, Rig: NewRig(t, scheme, far.Config, broker.Config{})})
+		})
+	}
+}
+
+type trial struct {
+	*Rig
+	FarEnd
+	t     *testing.T
+	added int
+}
+
+func (c *trial) holdsMany() bool { return c.Promise == ExactlyOnce || c.Promise == AtLeastOnce }
+
+// add adds n items of about that size, or one if the far end holds no more.
+func (c *trial) add(n, size int) (texts []string) {
+	if !c.holdsMany() {
+		n = 1
+	}
+	for range n {
+		c.added++
+		name := fmt.Sprintf("item%03d", c.added)
+		texts = append(texts, name+strings.Repeat(" padding", size/8)+" end")
+		c.Add(name, texts[len(texts)-1])
+	}
+	return texts
+}
+
+// expect receives the texts, whole and as often as promised, and sees them acknowledged.
+func (c *trial) expect(texts []string, left int) {
+	c.t.Helper()
+	repeats := c.Promise == AtLeastOnce || c.Promise == Sampled
+	for missing, deadline := slices.Clone(texts), time.Now().Add(time.Minute); len(missing) > 0; {
+		body := c.Receive(1)[0].Body
+		i := slices.IndexFunc(missing, func(text string) bool { return bytes.Contains(body, []byte(text)) })
+		if i >= 0 {
+			missing = slices.Delete(missing, i, i+1)
+		} else if !repeats || time.Now().After(deadline) {
+			c.t.Fatalf("with %d items to come, got a repeated or damaged one of %d bytes: %.80q", len(missing), len(body), body)
+		}
+	}
+	if c.Left != nil {
+		c.Await("the far end to be cleared", func(flow.Status) bool { return c.Left() == left })
+	}
+	if !repeats {
+		c.ExpectNoMore()
+	}
+}
+
+func downAtStart(c *trial) {
+	texts := c.add(3, 0)
+	c.SetDown(true)
+	if err := acquisition.Probe(c.t.Context(), c.Options); err == nil {
+		c.t.Fatal("the probe found nothing wrong")
+	}
+	c.Start().Await("the outage to show", func(s flow.Status) bool { return s.State == flow.Retrying && s.Error != "" })
+	c.SetDown(false)
+	c.expect(texts, 0)
+	c.Await("the flow to recover", func(s flow.Status) bool { return s.State == flow.Running && s.Healthy })
+
+	c.Flow.Stop()
+	texts = c.add(1, 0)
+	if err := acquisition.Probe(c.t.Context(), c.Options); err != nil {
+		c.t.Fatal(err)
+	}
+	c.Flow.Start()
+	c.expect(texts, 0)
+}
+
+func cutMidItem(c *trial) {
+	texts := c.add(3, MaxSize/4)
+	if c.CutAfter != nil {
+		c.CutAfter(MaxSize / 8)
+	}
+	c.Start()
+	c.expect(texts, 0)
+}
+
+// stall returns items that the flow has fetched but the disk has not taken.
+func (c *trial) stall() []string {
+	c.Start().Poll()
+	if c.Promise == OnChange {
+		c.drain()
+	}
+	c.Hub.Disk(broker.DefaultHost).Hold()
+	before := c.Waiting()
+	texts := c.add(3, 0)
+	c.Await("an item to be fetched", func(flow.Status) bool { return c.Waiting() > before || c.Promise == Sampled })
+	// Nothing marks the moment at which a hasty source would acknowledge.
+	time.Sleep(50 * time.Millisecond)
+	if c.Left != nil && c.Left() != len(texts) {
+		c.t.Fatalf("with nothing on disk, the far end has %d of %d items left", c.Left(), len(texts))
+	}
+	return texts
+}
+
+func (c *trial) drain() {
+	if n := c.Waiting(); n > 0 {
+		c.Receive(n)
+	}
+}
+
+func killedBeforeStore(c *trial) {
+	texts := c.stall()
+	c.SetDown(true) // the dying hub's last write goes through, but it may not act on that
+	c.Crash()
+	c.SetDown(false)
+	c.Start()
+	c.expect(texts, 0)
+}
+
+func killedAfterStore(c *trial) {
+	texts := c.stall()
+	c.SetDown(true)
+	before := c.Flow.Status().Messages
+	c.Hub.Disk(broker.DefaultHost).Release()
+	c.Await("the store", func(s flow.Status) bool { return s.Messages > before || c.Promise == Sampled })
+	c.Crash()
+	if c.Waiting() == 0 {
+		c.t.Fatal("what was stored did not survive")
+	}
+	c.SetDown(false)
+	c.Start()
+	c.expect(texts, 0)
+}
+
+func poison(c *trial) {
+	c.add(1, 2*MaxSize)
+	var unreadable []byte
+	if c.AddUnreadable != nil {
+		unreadable = c.AddUnreadable()
+	}
+	c.Start().Await("the large item to show", func(s flow.Status) bool { return strings.Contains(s.Error, "limits.max_message_size") })
+	c.expect(c.add(2, 0), 1)
+	if unreadable != nil {
+		dead := c.Hub.Receive(message.Queue("dead"), 1)[0]
+		if !bytes.Equal(dead.Body, unreadable) || Property(dead, message.DeadDetail) == "" {
+			c.t.Fatalf("the dead letter is %v %.80q", dead.Properties, dead.Body)
+		}
+	}
+	c.Await("the status to tell whether it is still there", func(s flow.Status) bool { return (s.SetAside == 1) == c.holdsMany() })
+}
+
+func thresholds(c *trial) {
+	const high, low = 4, 1
+	c.Options.Settings.Backlog = acquisition.Thresholds{High: high, Low: new(low)}
+	c.Options.Settings.Unstored = acquisition.Thresholds{High: 2}
+	c.add(high+2, 0)
+	c.Start()
+	for n := 1; c.Promise == OnChange && n < high; n++ {
+		c.Await("the change", func(flow.Status) bool { return c.Waiting() == n })
+		c.add(1, 0)
+	}
+	c.Await("the flow to stop", func(s flow.Status) bool { return s.State == flow.Throttled })
+	if c.add(1, 0); c.Waiting() != high {
+		c.t.Fatalf("it stopped at %d messages, not %d", c.Waiting(), high)
+	}
+	c.Receive(high - low - 1)
+	time.Sleep(250 * time.Millisecond) // long enough for a flow that resumes early to do so
+	if c.Waiting() != low+1 {
+		c.t.Fatalf("above the low threshold it went on to %d messages", c.Waiting())
+	}
+	c.Receive(1)
+	c.Await("the flow to resume", func(flow.Status) bool { return c.Waiting() > low })
+}
