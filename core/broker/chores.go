@@ -10,10 +10,11 @@ import (
 
 // An entry's flags, beside the journal's own. They are stored.
 const (
-	repeatFlag journal.Flags = 1 << 1 // it is the model for a series; see advance
-	keepFlag   journal.Flags = 1 << 2 // its dead letter may not be discarded
-	fateShift                = 4
-	fateMask   journal.Flags = 0xf << fateShift // the Reason for which it is to be dead-lettered
+	repeatFlag   journal.Flags = 1 << 1 // it is the model for a series; see advance
+	keepFlag     journal.Flags = 1 << 2 // its dead letter may not be discarded
+	preparedFlag journal.Flags = 1 << 3 // a prepared transaction has sent or settled it
+	fateShift                  = 4
+	fateMask     journal.Flags = 0xf << fateShift // the Reason for which it is to be dead-lettered
 )
 
 func fateOf(e *queue.Entry) Reason { return Reason(e.Flags >> fateShift) }

@@ -177,6 +177,8 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) 
 	s.observe(q)
 	count, _ := q.Queued()
 	switch {
+	case q.promised > 0:
+		return 0, q.stillPromised()
 	case ifUnused && len(q.consumers) > 0:
 		return 0, refuse(Invalid, "queue '%s' in vhost '%s' is in use", name, h.name)
 	case ifEmpty && count > 0:

@@ -12,6 +12,8 @@ import (
 // maxDedupKeys bounds a virtual host's window in size, as limits.dedup_window does in time.
 const maxDedupKeys = 1_000_000
 
+const dedupHashSize = 16
+
 type dedupKey struct {
 	hash string
 	at   int64 // in seconds
@@ -21,7 +23,7 @@ type dedupKey struct {
 func dedupHash(m *message.Message) string {
 	identity := message.Message{Sender: m.Sender, Destination: m.Destination, DedupKey: m.DedupKey}
 	sum := sha256.Sum256(identity.AppendHead(nil))
-	return string(sum[:16])
+	return string(sum[:dedupHashSize])
 }
 
 func (h *host) repeated(m *message.Message) bool {
@@ -32,8 +34,8 @@ func (h *host) repeated(m *message.Message) bool {
 	return seen
 }
 
-func (h *host) noteDedupKey(m *message.Message) {
-	key := dedupKey{dedupHash(m), h.now.Unix()}
+func (h *host) noteDedupKey(hash string) {
+	key := dedupKey{hash, h.now.Unix()}
 	h.journal.Set(dedupTable, key.hash, strconv.FormatInt(key.at, 10))
 	if h.repeats = append(h.repeats, key); len(h.repeats) > maxDedupKeys {
 		h.forgetDedupKey()

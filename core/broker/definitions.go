@@ -16,7 +16,9 @@ const (
 	bindingTable  = "bindings"  // by binding.identity
 	markTable     = "marks"     // by queue id and priority
 	dedupTable    = "dedup"
-	keyTable      = "keys/" // and a scope
+	preparedTable = "prepared"  // by xid
+	clauseTable   = "prepared/" // and an xid; by the number of the part
+	keyTable      = "keys/"     // and a scope
 )
 
 // A field points at one part of a definition, so that one list serves for both

@@ -36,6 +36,8 @@ type host struct {
 	exchanges map[string]*exchange
 	fromFile  []*binding
 
+	prepared map[string]*prepared // by xid
+
 	conns     map[*Conn]struct{}
 	clientIDs map[string]*Conn
 	blocked   map[*Conn]struct{}
@@ -45,9 +47,10 @@ type host struct {
 	deferred  []*line // have had their turn with the lock
 	round     uint64  // tells one dispatch or one routing from the last
 
-	lastEntry uint64  // the id of the newest
-	atomic    bool    // a transaction is being applied
-	unsynced  []*line // got a transient message from it
+	lastEntry uint64    // the id of the newest
+	preparing *prepared // takes the entries that are being put
+	atomic    bool      // a transaction is being applied
+	unsynced  []*line   // got a transient message from it
 
 	timers    timers
 	chores    []chore
@@ -75,7 +78,7 @@ func (b *Broker) openHost(name string, config *Config) (*host, error) {
 	}
 	h := &host{
 		name: name, broker: b, log: b.options.Logger.With("vhost", name),
-		queues: map[string]*line{}, byID: map[uint64]*line{}, exchanges: map[string]*exchange{},
+		queues: map[string]*line{}, byID: map[uint64]*line{}, exchanges: map[string]*exchange{}, prepared: map[string]*prepared{},
 		conns: map[*Conn]struct{}{}, clientIDs: map[string]*Conn{}, blocked: map[*Conn]struct{}{},
 		wakeClock: make(chan struct{}, 1), wakeChores: make(chan struct{}, 1), stop: make(chan struct{}),
 	}

@@ -24,7 +24,7 @@ type line struct {
 	declared   bool  // by an AMQP client, which expects dead letters to be discarded
 	byHub      bool  // made by the configuration or a flow, so any redeclare will do
 	generated  bool  // its name cannot be guessed, and knowing it is the right to send
-	deleted    bool  // it lingers, nameless, until its messages are dead-lettered
+	deleted    bool  // it lingers, nameless, until its messages are dead-lettered or their transactions end
 	owner      *Conn // if exclusive
 	askedToBe  bool  // an exclusive queue was declared durable, which it cannot be
 
@@ -40,6 +40,7 @@ type line struct {
 	lastUsed  time.Time
 	watched   bool // a timer checks whether it is unused
 	totals    Totals
+	promised  int // entries that belong to prepared transactions
 
 	dirty, stalled, deferred bool
 	routed                   uint64 // the last round that chose it
@@ -89,10 +90,11 @@ func (h *host) deleteQueue(q *line) {
 	for b := range q.bindings {
 		h.unbind(b)
 	}
+	unspoken := func(e *queue.Entry) bool { return e.Flags&(fateMask|preparedFlag) == 0 }
 	if h.policy(q, "").asksFor(DestinationDeleted) {
-		h.condemnAll(q, DestinationDeleted, func(e *queue.Entry) bool { return fateOf(e) == 0 })
+		h.condemnAll(q, DestinationDeleted, unspoken)
 	} else {
-		h.clear(q, func(e *queue.Entry) bool { return fateOf(e) == 0 })
+		h.clear(q, unspoken)
 	}
 	if h.dropIfSpent(q); h.byID[q.id] != nil {
 		h.saveQueue(q)

@@ -48,7 +48,7 @@ func (h *host) markDelivered(q *line, e *queue.Entry) journal.Position {
 		}
 		h.saveMark(m)
 	}
-	return m.at
+	return max(m.at, q.barrier)
 }
 
 func (h *host) saveMark(m *mark) {

@@ -17,13 +17,19 @@ func (h *host) restore(config *Config) error {
 	}
 	h.loadMarks()
 	h.loadDedupKeys()
+	if err := h.loadPrepared(); err != nil {
+		return err
+	}
 	h.apply(config)
 	for _, q := range h.byID {
 		for e := range q.After(queue.Start) {
 			e.Redelivered = e.Failures > 0 || e.ID <= q.mark(e.Priority).upTo
-			if fateOf(e) != 0 {
+			switch {
+			case e.Flags&preparedFlag != 0:
+				q.promised++
+			case fateOf(e) != 0:
 				h.chores = append(h.chores, chore{queue: q, key: e.Key()})
-			} else {
+			default:
 				q.Set(e, h.schedule(q, &e.Entry))
 			}
 		}

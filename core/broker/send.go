@@ -180,8 +180,12 @@ func (h *host) accept(m *message.Message, content *journal.Content, targets []*l
 	h.journal.Begin()
 	defer h.journal.End()
 	err := h.enqueue(m, content, targets, false)
-	if err == nil && m.DedupKey != "" && len(targets) > 0 {
-		h.noteDedupKey(m)
+	switch {
+	case err != nil || m.DedupKey == "" || len(targets) == 0:
+	case h.preparing != nil:
+		h.preparing.dedupKeys = append(h.preparing.dedupKeys, dedupHash(m))
+	default:
+		h.noteDedupKey(dedupHash(m))
 	}
 	return err
 }
@@ -206,6 +210,9 @@ func (h *host) enqueue(m *message.Message, content *journal.Content, targets []*
 		if e.Priority = q.rules.priority(m.Priority); !q.durable {
 			e.Flags |= journal.Transient
 		}
+		if h.preparing != nil {
+			e.Flags |= preparedFlag
+		}
 		if !dead && q.rules.ttl >= 0 {
 			e.Expires = earlier(e.Expires, max(e.Due, h.now.UnixMilli())+q.rules.ttl.Milliseconds())
 		}
@@ -223,7 +230,11 @@ func (h *host) enqueue(m *message.Message, content *journal.Content, targets []*
 	}
 	h.journal.Put(content, h.places)
 	for i, q := range kept {
-		h.insert(q, &h.places[i].Entry, dead)
+		if h.preparing != nil {
+			h.withhold(q, &h.places[i].Entry)
+		} else {
+			h.insert(q, &h.places[i].Entry, dead)
+		}
 	}
 	return refused
 }

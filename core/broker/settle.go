@@ -111,10 +111,15 @@ func (s *Session) handOver(tag uint64) {
 }
 
 func (s *Session) settle(d *held, settlement Settlement) {
-	h, q := s.conn.host, d.queue
 	if !d.lapsed {
 		s.conclude(d, settlement)
 	}
+	s.letGo(d)
+}
+
+// letGo takes a delivery off the session's hands.
+func (s *Session) letGo(d *held) {
+	h, q := s.conn.host, d.queue
 	if c := d.consumer; c != nil && !d.auto {
 		if s.inFlight == s.prefetch {
 			for _, each := range s.consumers {
@@ -130,19 +135,29 @@ func (s *Session) settle(d *held, settlement Settlement) {
 
 // conclude gives the entry behind a delivery its outcome, unless it has been deleted.
 func (s *Session) conclude(d *held, settlement Settlement) {
-	h, q, options := s.conn.host, d.queue, &s.conn.options
-	e := q.Find(d.key())
+	if e := d.queue.Find(d.key()); e != nil && e.State() == queue.Unacked {
+		s.conn.host.conclude(d.queue, e, settlement, settler{s.conn.options.User.Name(), s.conn.options.Internal, d.taken})
+	}
+}
+
+// A settler is who had a delivery.
+type settler struct {
+	user string
+	keep bool // its dead letters may not be discarded
+	saw  bool // the delivery left the outbox
+}
+
+func (h *host) conclude(q *line, e *queue.Entry, settlement Settlement, by settler) {
 	switch {
-	case e == nil || e.State() != queue.Unacked:
 	case settlement.Outcome == Ack:
 		q.totals.Acknowledged++
 		h.remove(q, e)
 	case settlement.Outcome == Reject:
-		h.condemn(q, e, chore{reason: cmp.Or(settlement.Reason, Rejected), detail: settlement.Detail, user: options.User.Name(), keep: options.Internal})
-	case settlement.Outcome == Requeue && d.taken:
-		h.fail(q, e, options.User.Name(), options.Internal)
+		h.condemn(q, e, chore{reason: cmp.Or(settlement.Reason, Rejected), detail: settlement.Detail, user: by.user, keep: by.keep})
+	case settlement.Outcome == Requeue && by.saw:
+		h.fail(q, e, by.user, by.keep)
 	default:
-		if e.Redelivered = e.Redelivered || d.taken; settlement.Delay > 0 {
+		if e.Redelivered = e.Redelivered || by.saw; settlement.Delay > 0 {
 			e.Due = h.now.Add(settlement.Delay).UnixMilli()
 			h.journal.Update(q.id, &e.Entry)
 		}

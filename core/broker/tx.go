@@ -143,6 +143,14 @@ func (tx *Tx) Settle(settlement Settlement) error {
 // operation, it is on disk once a later Reply leaves or Sync returns. After
 // NoSpace alone the transaction stays open, so that Commit can be tried again.
 func (tx *Tx) Commit() error {
+	return tx.finish(func() error {
+		tx.session.conn.host.atomically(tx.apply)
+		return nil
+	})
+}
+
+// finish makes the checks that can fail a transaction, and then lets it take effect.
+func (tx *Tx) finish(effect func() error) error {
 	s, c, h := tx.session, tx.session.conn, tx.session.enter()
 	defer s.leave()
 	if tx.over != nil {
@@ -168,8 +176,7 @@ func (tx *Tx) Commit() error {
 	if err := tx.checkRoom(); err != nil {
 		return err
 	}
-	h.atomically(tx.apply)
-	return nil
+	return effect()
 }
 
 func (tx *Tx) checkRoom() (err error) {
@@ -188,7 +195,7 @@ func (tx *Tx) checkRoom() (err error) {
 	return err
 }
 
-func (tx *Tx) apply() {
+func (tx *Tx) applySends() {
 	s, h := tx.session, tx.session.conn.host
 	for _, send := range tx.sends {
 		switch m := &send.message; {
@@ -203,6 +210,11 @@ func (tx *Tx) apply() {
 			_ = h.accept(m, &send.content, h.route(m, s.conn)) // checkRoom has seen to the limits
 		}
 	}
+}
+
+func (tx *Tx) apply() {
+	s, h := tx.session, tx.session.conn.host
+	tx.applySends()
 	for _, each := range tx.settles {
 		if d := s.unacked.withTag(each.tag); d != nil {
 			s.settle(d, each.settlement)

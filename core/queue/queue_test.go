@@ -49,7 +49,9 @@ func TestEntriesComeOutInOrderHoweverTheyWentIn(t *testing.T) {
 				}
 			})
 		}
-		slices.SortFunc(want, func(a, b journal.Key) int { return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.ID, b.ID)) })
+		slices.SortFunc(want, func(a, b journal.Key) int {
+			return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.ID, b.ID))
+		})
 		for e := q.Next(&cursor); e != nil; e = q.Next(&cursor) {
 			got = append(got, e.Key())
 			q.Take(e, &cursor)

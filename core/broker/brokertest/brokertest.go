@@ -77,6 +77,22 @@ func (h *Hub) Crash() *Hub {
 	return next.start()
 }
 
+// EveryCut closes h, and runs check on a hub for each length, from the record
+// start on, at which a crash could have left the default virtual host's log.
+func (h *Hub) EveryCut(start uint64, check func(*Hub)) {
+	h.t.Helper()
+	whole := h.Disk(broker.DefaultHost).Snapshot()
+	_ = h.Close() // nothing that it writes now is kept
+	first, end, _ := whole.Bounds()
+	for last := start; last <= end; last++ {
+		disk := whole.Snapshot()
+		disk.Rewrite(func(records [][]byte) [][]byte { return records[:last+1-first] })
+		cut := &Hub{Users: h.Users, t: h.t, options: h.options, config: h.config, disks: map[string]*journaltest.Disk{broker.DefaultHost: disk}}
+		check(cut.start())
+		_ = cut.Close()
+	}
+}
+
 // Restart stops h gracefully, and returns a hub on the same data.
 func (h *Hub) Restart() *Hub {
 	h.t.Helper()

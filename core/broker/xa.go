@@ -1,0 +1,227 @@
+package broker
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/queue"
+)
+
+// MaxXID bounds the name of a prepared transaction. XA's own takes 132 bytes, or
+// 270 as text.
+const MaxXID = 512
+
+// A prepared transaction has passed every check and is on disk. Its sends lie in
+// their queues, where nobody sees them, and its deliveries belong to no session.
+// It outlives its connection and the hub.
+type prepared struct {
+	xid, user string
+	since     time.Time
+	clauses   []clause
+	dedupKeys []string
+}
+
+// A clause is one entry of a prepared transaction. The numbers are stored.
+type clause struct {
+	queue   uint64
+	key     journal.Key
+	outcome Outcome // or sent
+}
+
+const sent Outcome = 255
+
+// Prepare is the first phase of a two-phase commit. It makes all the checks of
+// Commit, and ends the Tx as that does. From then on the transaction has the name
+// xid, cannot fail, and waits for CommitPrepared or RollbackPrepared from any
+// session of the same user. A settlement keeps only its Outcome.
+func (tx *Tx) Prepare(xid string) error {
+	s, h := tx.session, tx.session.conn.host
+	return tx.finish(func() error {
+		switch {
+		case xid == "" || len(xid) > MaxXID:
+			return refuse(Invalid, "an xid has 1 to %d bytes", MaxXID)
+		case h.prepared[xid] != nil:
+			return refuse(Locked, "a transaction with the xid %q is already prepared", xid)
+		case len(tx.keys) > 0 || slices.ContainsFunc(tx.sends, func(send *txSend) bool { return send.grave != nil }):
+			return refuse(Invalid, "a flow's transaction cannot be prepared")
+		}
+		p := &prepared{xid: strings.Clone(xid), user: s.conn.options.User.Name(), since: h.now}
+		h.atomically(func() {
+			h.preparing = p
+			tx.applySends()
+			h.preparing = nil
+			for _, each := range tx.settles {
+				if d := s.unacked.withTag(each.tag); d != nil {
+					h.claim(p, d, each.settlement.Outcome)
+					s.letGo(d)
+				}
+			}
+			h.savePrepared(p)
+		})
+		return nil
+	})
+}
+
+// withhold adds an entry that has been journalled for the transaction being prepared.
+func (h *host) withhold(q *line, stored *journal.Entry) {
+	q.Insert(stored, queue.Held)
+	q.promised++
+	h.preparing.clauses = append(h.preparing.clauses, clause{q.id, stored.Key(), sent})
+}
+
+func (h *host) claim(p *prepared, d *held, outcome Outcome) {
+	q := d.queue
+	if e := q.Find(d.key()); e != nil && e.State() == queue.Unacked && !d.lapsed {
+		e.Flags |= preparedFlag
+		h.journal.Update(q.id, &e.Entry)
+		q.promised++
+		p.clauses = append(p.clauses, clause{q.id, e.Key(), outcome})
+	}
+}
+
+func (q *line) stillPromised() error {
+	return refuse(Locked, "%s holds %d messages of prepared transactions; commit or roll those back first", q.destination(), q.promised)
+}
+
+// CommitPrepared is the second phase. Its only refusal, but for a connection that
+// has ended, is NotFound: the transaction was never prepared, or is already over.
+func (s *Session) CommitPrepared(xid string) error { return s.resolve(xid, true) }
+
+// RollbackPrepared drops a prepared transaction's sends, and returns its
+// deliveries to their queues as failed ones.
+func (s *Session) RollbackPrepared(xid string) error { return s.resolve(xid, false) }
+
+// Recover returns the xids, in order, of the prepared transactions that the
+// session may end: its user's, or for an administrator all.
+func (s *Session) Recover() ([]string, error) {
+	h := s.enter()
+	defer s.leave()
+	s.conn.await(h.journal.Tail())
+	xids := slices.Sorted(maps.Keys(h.prepared))
+	return slices.DeleteFunc(xids, func(xid string) bool { return !s.conn.owns(h.prepared[xid]) }), s.ended()
+}
+
+func (c *Conn) owns(p *prepared) bool {
+	return p.user == c.options.User.Name() || c.options.User.Admin()
+}
+
+func (s *Session) resolve(xid string, commit bool) error {
+	h := s.enter()
+	defer s.leave()
+	if err := s.ended(); err != nil {
+		return err
+	}
+	p := h.prepared[xid]
+	if p == nil || !s.conn.owns(p) {
+		s.conn.await(h.journal.Tail()) // another session may just have ended it
+		return refuse(NotFound, "user %q has no prepared transaction with the xid %.300q", s.conn.options.User.Name(), xid)
+	}
+	h.atomically(func() {
+		for _, c := range p.clauses {
+			// What was transient has not outlived a restart.
+			if q := h.byID[c.queue]; q != nil && q.Find(c.key) != nil {
+				h.fulfil(q, c, p.user, commit)
+			}
+		}
+		for _, hash := range p.dedupKeys {
+			if _, seen := h.journal.Get(dedupTable, hash); commit && !seen {
+				h.noteDedupKey(hash)
+			}
+		}
+		h.dropPrepared(p)
+	})
+	return nil
+}
+
+func (h *host) fulfil(q *line, c clause, user string, commit bool) {
+	e := q.Find(c.key)
+	e.Flags &^= preparedFlag
+	q.promised--
+	h.unsynced = append(h.unsynced, q)
+	switch {
+	case c.outcome == sent && !commit:
+		h.remove(q, e)
+	case q.deleted && (c.outcome != Ack || !commit):
+		e.Flags &^= fateMask
+		h.condemn(q, e, chore{reason: DestinationDeleted, keep: q.durable})
+	case c.outcome == sent:
+		// A new id puts the message behind those that were sent while it waited.
+		place := journal.Place{Queue: q.id, Entry: e.Entry}
+		h.share(q, e, &place)
+		h.remove(q, e)
+		h.insert(q, &place.Entry, false)
+	default:
+		settlement := Settlement{Outcome: Requeue}
+		if commit {
+			settlement.Outcome = c.outcome
+		}
+		h.journal.Update(q.id, &e.Entry)
+		h.conclude(q, e, settlement, settler{user: user, saw: true})
+		h.markDirty(q)
+	}
+	h.dropIfSpent(q)
+}
+
+// share journals a new entry for the message of an existing one.
+func (h *host) share(q *line, e *queue.Entry, place *journal.Place) {
+	place.Entry.ID = h.journal.NextID()
+	h.lastEntry = place.Entry.ID
+	h.journal.Link(q.id, &e.Entry, place)
+}
+
+func (h *host) savePrepared(p *prepared) {
+	h.prepared[p.xid] = p
+	since := strconv.FormatInt(p.since.UnixMilli(), 10)
+	h.journal.Set(preparedTable, p.xid, encode([]field{{name: "user", text: &p.user}, {name: "since", text: &since}}))
+	data := binary.AppendUvarint(nil, uint64(len(p.clauses)))
+	for _, c := range p.clauses {
+		data = append(binary.AppendUvarint(binary.AppendUvarint(data, c.queue), c.key.ID), c.key.Priority, byte(c.outcome))
+	}
+	h.saveParts(clauseTable+p.xid, append(data, strings.Join(p.dedupKeys, "")...))
+}
+
+func (h *host) dropPrepared(p *prepared) {
+	delete(h.prepared, p.xid)
+	h.journal.Unset(preparedTable, p.xid)
+	h.dropParts(clauseTable + p.xid)
+}
+
+func (h *host) loadPrepared() error {
+	for xid, text := range h.journal.All(preparedTable) {
+		p := &prepared{xid: xid}
+		var since string
+		if err := decode(text, []field{{name: "user", text: &p.user}, {name: "since", text: &since}}); err != nil {
+			return err
+		}
+		ms, err := strconv.ParseInt(since, 10, 64)
+		if err = errors.Join(err, p.read(h.loadParts(clauseTable+xid))); err != nil {
+			return fmt.Errorf("prepared transaction %q in the journal is damaged: %w", xid, err)
+		}
+		p.since, h.prepared[xid] = time.UnixMilli(ms), p
+		for _, c := range p.clauses {
+			if q := h.byID[c.queue]; q != nil && c.outcome != sent {
+				if e := q.Find(c.key); e != nil {
+					q.Set(e, queue.Unacked) // so that its group waits for it
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (p *prepared) read(in *parts) error {
+	for n := in.number(); n > 0 && in.err == nil; n-- {
+		p.clauses = append(p.clauses, clause{in.number(), journal.Key{ID: in.number(), Priority: in.byte()}, Outcome(in.byte())})
+	}
+	for hash := range slices.Chunk(in.Bytes(), dedupHashSize) {
+		p.dedupKeys = append(p.dedupKeys, string(hash))
+	}
+	return in.err
+}
