@@ -8,6 +8,7 @@ import (
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/distribution/download"
 	"github.com/sluicemq/sluice/endpoint"
 	"github.com/sluicemq/sluice/gateway/admin"
 )
@@ -58,6 +59,11 @@ func (h *Hub) buildFlow(key flowKey, settings *flowSettings) (_ *builtFlow, err 
 		options := *settings.distribution
 		options.Broker, options.Users, options.Log = h.broker, h.users, log
 		f.From, f.To = options.From.String(), shownURLs(options.To.Endpoint())
+		if to, ok := options.To.(*download.Config); ok {
+			if f.Copies, err = to.Copies(options.Dir); err != nil {
+				return nil, err
+			}
+		}
 		f.Flow, err = distribution.New(options)
 	}
 	return &builtFlow{Flow: f, settings: settings}, err

@@ -32,6 +32,7 @@ func main() {
 	root.AddCommand(
 		serveCommand(),
 		checkCommand(),
+		previewCommand(),
 		sendCommand(),
 		receiveCommand(),
 		statusCommand(),

@@ -18,6 +18,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/distribution/download"
 	"github.com/sluicemq/sluice/gateway/admin/api"
 	"github.com/sluicemq/sluice/gateway/internal/listen"
 )
@@ -45,6 +46,8 @@ type Hub struct {
 type Flow struct {
 	*flow.Flow
 	VHost, Name, From, To string
+	// Copies is nil unless the flow downloads files.
+	Copies *download.Copies
 }
 
 // A Listener is a listener with what it speaks and its configured address.

@@ -36,6 +36,7 @@ func (s *Server) api() http.Handler {
 	s.registerSend(routes)
 	s.registerReceivers(routes)
 	s.registerFlows(routes)
+	registerCopies(routes)
 	s.registerTokens(routes)
 	return mux
 }
