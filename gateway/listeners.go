@@ -114,7 +114,8 @@ func (h *Hub) changeListeners(c *Config) (*listenerChange, error) {
 		l := admin.Listener{Protocol: planned.protocol, Address: planned.Address}
 		same := func(old admin.Listener) bool { return old.Protocol == l.Protocol && old.Address == l.Address }
 		if i := slices.IndexFunc(change.closed, same); i >= 0 {
-			l, change.closed = change.closed[i], slices.Delete(change.closed, i, i+1)
+			l = change.closed[i]
+			change.closed = slices.Delete(change.closed, i, i+1)
 		}
 		change.next, change.policies = append(change.next, l), append(change.policies, policy)
 	}
