@@ -51,63 +51,73 @@ func (r Rights) byRight() [rightCount][]string {
 	return [...][]string{Read: r.Read, Write: r.Write, Create: r.Create}
 }
 
-// Validate refuses a pattern that no destination could match.
+// faults collects errors, so that a file's author hears of all of them at once.
+type faults []error
+
+// add puts the key in front of err, or of each error that it joins.
+func (f *faults) add(key string, err error) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, one := range joined.Unwrap() {
+			f.add(key, one)
+		}
+	} else if err != nil {
+		*f = append(*f, fmt.Errorf("%s: %w", key, err))
+	}
+}
+
+// Validate refuses the patterns that no destination could match.
 func (r Rights) Validate() error {
+	var found faults
 	for right, patterns := range r.byRight() {
 		for _, pattern := range patterns {
-			if err := checkPattern(pattern); err != nil {
-				return fmt.Errorf("%s: %w", Right(right), err)
-			}
+			found.add(Right(right).String(), checkPattern(pattern))
 		}
 	}
-	return nil
+	return errors.Join(found...)
 }
 
 // Validate checks the rights in every virtual host.
 func (g Grants) Validate() error {
+	found := faults{g.Rights.Validate()}
 	for _, name := range slices.Sorted(maps.Keys(g.VHosts)) {
-		if err := g.VHosts[name].Validate(); err != nil {
-			return fmt.Errorf("vhosts: %s: %w", name, err)
-		}
+		found.add("vhosts: "+name, g.VHosts[name].Validate())
 	}
-	return g.Rights.Validate()
+	return errors.Join(found...)
 }
 
 // Validate checks the password settings and the rights.
 func (a Account) Validate() error {
+	found := faults{a.Grants.Validate()}
 	if a.PasswordHash != "" {
+		_, err := parseHash(a.PasswordHash)
 		if a.Password != "" {
-			return errors.New("password_hash: give either password or password_hash, not both")
+			err = errors.New("give either password or password_hash, not both")
 		}
-		if _, err := parseHash(a.PasswordHash); err != nil {
-			return fmt.Errorf("password_hash: %w", err)
-		}
+		found.add("password_hash", err)
 	}
-	return a.Grants.Validate()
+	return errors.Join(found...)
 }
 
 // Validate checks every user and group, and the names by which they refer to each other.
 func (c Config) Validate() error {
+	var found faults
 	for _, name := range slices.Sorted(maps.Keys(c.Groups)) {
-		if err := c.Groups[name].Validate(); err != nil {
-			return fmt.Errorf("groups: %s: %w", name, err)
-		}
+		found.add("groups: "+name, c.Groups[name].Validate())
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Users)) {
 		if name == "" || len(name) > message.MaxNameLength || strings.ContainsFunc(name, unicode.IsControl) {
-			return fmt.Errorf("users: %.40q is not a name of 1 to %d bytes without control characters", name, message.MaxNameLength)
+			found.add("users", fmt.Errorf("%.40q is not a name of 1 to %d bytes without control characters", name, message.MaxNameLength))
+			continue
 		}
-		if err := c.Users[name].Validate(); err != nil {
-			return fmt.Errorf("users: %s: %w", name, err)
-		}
+		found.add("users: "+name, c.Users[name].Validate())
 		for _, group := range c.Users[name].Groups {
 			if _, ok := c.Groups[group]; !ok {
-				return fmt.Errorf("users: %s: groups: there is no group %q; define it under groups", name, group)
+				found.add("users: "+name, fmt.Errorf("groups: there is no group %q; define it under groups", group))
 			}
 		}
 	}
 	if _, ok := c.Users[c.Anonymous]; c.Anonymous != "" && !ok {
-		return fmt.Errorf("anonymous: there is no user %q; define it, with its rights, under users", c.Anonymous)
+		found.add("anonymous", fmt.Errorf("there is no user %q; define it, with its rights, under users", c.Anonymous))
 	}
-	return nil
+	return errors.Join(found...)
 }
