@@ -22,7 +22,7 @@ type SubscribeOptions struct {
 	Label string
 	// Prefetch bounds the unacknowledged deliveries; 0 is no limit.
 	Prefetch int
-	// AutoAck acknowledges each delivery as it leaves. Cumulative makes an Ack
+	// AutoAck acknowledges each delivery as it leaves. Cumulative makes a settlement
 	// cover the consumer's earlier deliveries.
 	AutoAck, Cumulative bool
 	// Exclusive refuses other consumers. Standby, for ActiveMQ's exclusive

@@ -36,7 +36,7 @@ type Settlement struct {
 	Detail string
 }
 
-// Settle acts on deliveries. For a Cumulative consumer an Ack covers that
+// Settle acts on deliveries. For a Cumulative consumer any outcome covers that
 // consumer's earlier deliveries too. An unknown delivery is Invalid.
 func (s *Session) Settle(settlement Settlement) error {
 	s.enter()
@@ -66,7 +66,7 @@ func (s *Session) each(settlement Settlement, visit func(*held)) error {
 		return refuse(Invalid, "message %d is not awaiting an acknowledgement from this connection", settlement.ID)
 	case settlement.Multiple:
 		s.eachOpen(named.tag, nil, visit)
-	case named.consumer != nil && named.consumer.cumulative && settlement.Outcome == Ack:
+	case named.consumer != nil && named.consumer.cumulative:
 		s.eachOpen(named.tag, named.consumer, visit)
 	default:
 		visit(named)

@@ -61,7 +61,7 @@ func (c *connection) subscribeOptions(f *wire.Frame, source message.Destination)
 	if text := f.Get("selector"); strings.TrimSpace(text) != "" {
 		var err error
 		if options.Selector, err = selector.Parse(strings.Clone(text)); err != nil {
-			return options, fmt.Errorf("invalid selector: %w", err)
+			return options, err
 		}
 	}
 	if h.fault != nil || source.IsQueue() {
