@@ -1,11 +1,13 @@
 package acquisition
 
 import (
+	"encoding"
 	"errors"
 	"fmt"
 	"net/url"
 	"path"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,10 +15,14 @@ import (
 
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/endpoint"
+	"github.com/sluicemq/sluice/internal/scalar"
 )
 
 // maxOverride bounds one property of a trigger message, in bytes.
 const maxOverride = 8 << 10
+
+// guards are the keys that decide whom a flow trusts with its login.
+var guards = []string{"urls", "insecure", "host_key", "tls", "starttls", "oauth"}
 
 // settingsOf returns the fields of a source's settings by key.
 func settingsOf(config Config) map[string]reflect.StructField {
@@ -33,11 +39,11 @@ func (o *Options) checkOverridable() error {
 	fields := settingsOf(o.From)
 	for _, key := range o.Settings.Overridable {
 		field, ok := fields[key]
-		flags := strings.Split(field.Tag.Get("setting"), ",")
+		flags := flagsOf(field)
 		switch {
 		case !ok:
 			return fmt.Errorf("overridable: a %s: source has no setting %q", o.Scheme.Names[0], key)
-		case slices.Contains(flags, "path"), slices.Contains(flags, "secret"), key == "urls", key == "insecure", key == "host_key", key == "tls":
+		case slices.Contains(flags, "path"), slices.Contains(flags, "secret"), slices.Contains(guards, key):
 			return fmt.Errorf("overridable: only the configuration file may set %s", key)
 		case key == "url" && o.From.Common().URL == "":
 			return errors.New("overridable: url cannot be overridden in a flow with urls")
@@ -89,26 +95,43 @@ func (o *Options) overridden(overrides message.Properties) (plan, error) {
 	return o.plan(config)
 }
 
-// parseSetting takes text as it stands where the setting is text, so that *.pdf
-// needs no quotes, and reads anything else as YAML.
+// parseSetting reads a single value as the file would, but with no quotes, so that
+// *.pdf stands for itself. A list of several, and a mapping, are YAML.
 func parseSetting(field reflect.StructField, text string) (reflect.Value, error) {
 	if allowed := field.Tag.Get("enum"); allowed != "" && !slices.Contains(strings.Split(allowed, ","), text) {
 		return reflect.Value{}, fmt.Errorf("must be one of %s", strings.ReplaceAll(allowed, ",", ", "))
 	}
-	value := reflect.New(field.Type)
-	list, isList := value.Interface().(*[]string)
-	switch {
-	case field.Type.Kind() == reflect.String:
-		value.Elem().SetString(text)
-	case isList && !strings.HasPrefix(text, `["`):
-		*list = []string{text}
-	default:
-		if err := yaml.UnmarshalWithOptions([]byte(text), value.Interface(), yaml.Strict()); err != nil {
-			return reflect.Value{}, fmt.Errorf("cannot be %q: %s", text, yaml.FormatError(err, false, false))
-		}
+	value := reflect.New(field.Type).Elem()
+	inner := value
+	if field.Type.Kind() == reflect.Pointer {
+		value.Set(reflect.New(field.Type.Elem()))
+		inner = value.Elem()
 	}
-	return value.Elem(), nil
+	custom, isCustom := reflect.TypeAssert[encoding.TextUnmarshaler](inner.Addr())
+	list, isList := reflect.TypeAssert[*[]string](inner.Addr())
+	var err error
+	switch kind := inner.Kind(); {
+	case isCustom:
+		err = custom.UnmarshalText([]byte(text))
+	case isList && !quotedList.MatchString(text):
+		*list = []string{text}
+	case kind == reflect.Slice, kind == reflect.Map, kind == reflect.Struct:
+		if err = yaml.UnmarshalWithOptions([]byte(text), inner.Addr().Interface(), yaml.Strict()); err != nil {
+			err = errors.New(yaml.FormatError(err, false, false))
+		}
+	default:
+		err = scalar.Set(inner, text, slices.Contains(flagsOf(field), "size"))
+	}
+	if err != nil {
+		return value, fmt.Errorf("cannot be %.100q: %w", text, err)
+	}
+	return value, nil
 }
+
+// quotedList tells ["a", "b"] from a glob such as [ab]*.
+var quotedList = regexp.MustCompile(`^\[\s*["']`)
+
+func flagsOf(field reflect.StructField) []string { return strings.Split(field.Tag.Get("setting"), ",") }
 
 // checkWithin keeps a message from sending the flow, and its password, to another
 // server, or to a local folder outside the one that the file names.

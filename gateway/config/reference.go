@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
+	"time"
 )
 
 // Tables writes the Markdown tables of one reference page. A struct that has a
@@ -90,7 +91,7 @@ func describe(t reflect.Type, f field) (value, suffix string, inner reflect.Type
 		value = "path"
 	case f.is("size"):
 		value = "size"
-	case t == durationType:
+	case t == reflect.TypeFor[time.Duration]():
 		value = "duration"
 	case text || t.Kind() == reflect.String:
 		value = "text"

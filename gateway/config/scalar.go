@@ -2,9 +2,7 @@ package config
 
 import (
 	"encoding"
-	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -14,16 +12,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
+	"github.com/sluicemq/sluice/internal/scalar"
 )
 
 var (
-	durationType = reflect.TypeFor[time.Duration]()
-
 	// reference matches an escaped $${, and whatever else starts with ${.
 	reference = regexp.MustCompile(`\$\$\{|\$\{[^}]*\}?`)
 	variable  = regexp.MustCompile(`(?s)^\$\{([A-Za-z_]\w*)(:-.*)?\}$`)
-	days      = regexp.MustCompile(`^(\d+(?:\.\d+)?)d(.*)$`)
 )
 
 // Text returns a single value with its variables filled in, or records a fault.
@@ -90,7 +85,7 @@ func (s Section) decodeScalar(v reflect.Value, f field) {
 		}
 		return
 	} else {
-		err = setScalar(v, text, f.is("size"))
+		err = scalar.Set(v, text, f.is("size"))
 	}
 	if err != nil && hidden {
 		s.Faultf("%v", err)
@@ -106,65 +101,5 @@ func conceal(complaint, value string, hidden bool) string {
 	return strings.NewReplacer(strconv.Quote(value), "the value", value, "the value").Replace(complaint)
 }
 
-func setScalar(v reflect.Value, text string, size bool) error {
-	switch {
-	case v.Kind() == reflect.String:
-		v.SetString(text)
-	case v.Kind() == reflect.Bool:
-		word := slices.Index([]string{"false", "true", "no", "yes", "off", "on"}, strings.ToLower(text))
-		if word < 0 {
-			return errors.New("expected true or false")
-		}
-		v.SetBool(word%2 == 1)
-	case v.Type() == durationType:
-		d, err := ParseDuration(text)
-		v.SetInt(int64(d))
-		return err
-	case size:
-		// The library drops commas, and would read 1,5GiB as fifteen.
-		n, err := humanize.ParseBytes(text)
-		if err != nil || strings.Contains(text, ",") || n > math.MaxInt64 || v.OverflowInt(int64(n)) {
-			return errors.New("expected a size such as 64KiB or 1.5GiB")
-		}
-		v.SetInt(int64(n))
-	case v.CanInt():
-		n, err := strconv.ParseInt(strings.ReplaceAll(text, "_", ""), 10, v.Type().Bits())
-		if errors.Is(err, strconv.ErrRange) {
-			return fmt.Errorf("expected a whole number up to %d", uint64(1)<<(v.Type().Bits()-1)-1)
-		} else if err != nil {
-			return errors.New("expected a whole number")
-		}
-		v.SetInt(n)
-	case v.CanUint():
-		n, err := strconv.ParseUint(strings.ReplaceAll(text, "_", ""), 10, v.Type().Bits())
-		if err != nil {
-			return fmt.Errorf("expected a whole number from 0 to %d", uint64(math.MaxUint64)>>(64-v.Type().Bits()))
-		}
-		v.SetUint(n)
-	case v.CanFloat():
-		f, err := strconv.ParseFloat(text, v.Type().Bits())
-		if err != nil || math.IsNaN(f) || math.IsInf(f, 0) {
-			return errors.New("expected a number such as 2 or 1.5")
-		}
-		v.SetFloat(f)
-	default:
-		panic("config: a setting cannot be of type " + v.Type().String())
-	}
-	return nil
-}
-
-// ParseDuration reads what time.ParseDuration does, and days, as in 7d or 1d12h.
-// It refuses a negative duration.
-func ParseDuration(text string) (time.Duration, error) {
-	invalid := errors.New("expected a duration such as 500ms, 30s, 5m, 2h or 7d")
-	hours, rest := "0", text
-	if parts := days.FindStringSubmatch(text); parts != nil {
-		hours, rest = parts[1]+"h", "0s"+parts[2]
-	}
-	whole, wholeErr := time.ParseDuration(hours)
-	part, partErr := time.ParseDuration(rest)
-	if wholeErr != nil || partErr != nil || part < 0 || whole > (math.MaxInt64-part)/24 {
-		return 0, invalid
-	}
-	return 24*whole + part, nil
-}
+// ParseDuration reads a duration as the file writes it, such as 500ms or 7d.
+func ParseDuration(text string) (time.Duration, error) { return scalar.ParseDuration(text) }
