@@ -34,6 +34,7 @@ func (s *listenSettings) protocols() []protocol {
 	return []protocol{
 		{name: httpProtocol, port: "8989", tlsPort: "8989", settings: s.HTTP},
 		{name: "stomp", port: "61613", tlsPort: "61614", settings: s.Stomp},
+		{name: "amqp", port: "5672", tlsPort: "5671", settings: s.AMQP},
 		{name: "smtp", port: "2525", tlsPort: "2525", settings: s.SMTP, optional: true},
 	}
 }

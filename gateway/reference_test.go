@@ -17,6 +17,7 @@ import (
 	"github.com/sluicemq/sluice/endpoint"
 	"github.com/sluicemq/sluice/gateway/config"
 	"github.com/sluicemq/sluice/gateway/internal/listen"
+	"github.com/sluicemq/sluice/protocols/amqp"
 	"github.com/sluicemq/sluice/protocols/stomp"
 )
 
@@ -46,6 +47,7 @@ func reference() string {
 	section("### A listener", "", new(listen.Settings))
 	section("## limits", "", new(limitSettings))
 	section("## stomp", "", new(stomp.Settings))
+	section("## amqp", "", new(amqp.Settings))
 	section("## A user", "", new(userSettings))
 	section("### A group", "", new(access.Grants))
 	section("## A virtual host", "", new(vhostSettings))

@@ -32,6 +32,10 @@ const (
 	HeartbeatFrame FrameType = 8
 )
 
+func (t FrameType) String() string {
+	return map[FrameType]string{MethodFrame: "method", HeaderFrame: "content header", BodyFrame: "content body", HeartbeatFrame: "heartbeat"}[t]
+}
+
 // A Frame's payload lies in the buffer that it was cut from.
 type Frame struct {
 	Type    FrameType

@@ -163,3 +163,11 @@ func (m Method) String() string {
 	}
 	return fmt.Sprintf("method %d of class %d", uint16(m), uint16(m>>16))
 }
+
+// Answer returns the "-ok" method that answers m.
+func (m Method) Answer() Method {
+	if m == ExchangeUnbind {
+		return ExchangeUnbindOk
+	}
+	return m + 1
+}

@@ -1,0 +1,163 @@
+package amqp
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
+	"github.com/sluicemq/sluice/protocols/internal/socket"
+)
+
+// hangUpTime is how long a client that has had its close-ok may stay.
+const hangUpTime = 2 * time.Second
+
+var errClientClosed = errors.New("the client closed the connection")
+
+// A connection is the reader's state. The writer shares the first group of
+// fields, which do not change after the handshake, and the consumers.
+type connection struct {
+	server                    *Server
+	socket                    *socket.Conn
+	core                      *broker.Conn
+	user                      string
+	channelMax                uint16
+	frameMax                  int
+	hearsCancel, hearsBlocked bool
+
+	consumers consumers
+
+	channels    []*channel // by number; nil if not open
+	unconfirmed []*channel // those that are owed a confirm
+	method      wire.Method
+	content     wire.Content
+	arriving    int64     // bytes held for messages that are not yet whole
+	scratch     [128]byte // for the reply being built
+	ack         [32]byte  // for the confirms that go before it
+}
+
+// begin starts a frame, which must be finished before the next is begun.
+func (c *connection) begin(channel uint16, method wire.Method) wire.Builder {
+	return wire.Begin(c.scratch[:0], channel, method)
+}
+
+// reply queues a frame, behind the confirms of all that was published before it.
+func (c *connection) reply(frame wire.Builder) { c.send(frame.End()) }
+
+func (c *connection) send(frames []byte) {
+	c.confirm()
+	c.core.Reply(frames)
+}
+
+// flush runs whenever the reader has used up its input.
+func (c *connection) flush() {
+	if c.core != nil {
+		c.confirm()
+		c.core.Flush()
+	}
+}
+
+// nextFrame skips heartbeats. The frame is good until the next call.
+func (c *connection) nextFrame() (wire.Frame, error) {
+	for {
+		data := c.socket.Buffered()
+		frame, size, fault := wire.Cut(data, c.frameMax)
+		switch {
+		case fault != nil:
+			c.method = 0
+			return frame, fault
+		case size > len(data):
+			if err := c.socket.Fill(size); err != nil {
+				return frame, err
+			}
+		case frame.Type != wire.HeartbeatFrame:
+			c.socket.Discard(size)
+			return frame, nil
+		case frame.Channel != 0:
+			c.method = 0
+			return frame, wire.Errorf(wire.UnexpectedFrame, "a heartbeat belongs on channel 0, not %d", frame.Channel)
+		default:
+			c.socket.Discard(size)
+		}
+	}
+}
+
+// read acts on frames until the connection must end, and returns why.
+func (c *connection) read(ctx context.Context) error {
+	for {
+		frame, err := c.nextFrame()
+		if err != nil {
+			return err
+		}
+		if c.method = 0; frame.Type == wire.MethodFrame {
+			d := wire.View(frame.Payload)
+			if c.method = d.Method(); !c.method.Known() {
+				return wire.Errorf(wire.FrameError, "AMQP 0-9-1 has no %s", c.method)
+			}
+			frame.Payload = frame.Payload[4:]
+		}
+		var ch *channel
+		if int(frame.Channel) < len(c.channels) {
+			ch = c.channels[frame.Channel]
+		}
+		switch {
+		case frame.Channel == 0:
+			err = c.control(frame)
+		case ch == nil || ch.state == crossed && c.method == wire.ChannelOpen:
+			err = c.openChannel(frame)
+		default:
+			err = ch.handle(ctx, frame)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (c *connection) control(frame wire.Frame) error {
+	switch {
+	case frame.Type != wire.MethodFrame:
+		return wire.Errorf(wire.UnexpectedFrame, "channel 0 carries no content")
+	case c.method == wire.ConnectionClose:
+		return errClientClosed
+	case c.method == wire.ConnectionUpdateSecret:
+		// Passwords do not expire, so there is nothing to renew.
+		c.reply(c.begin(0, wire.ConnectionUpdateSecretOk))
+	case c.method == wire.ConnectionBlocked, c.method == wire.ConnectionUnblocked:
+	case c.method.OfConnection():
+		return wire.Errorf(wire.CommandInvalid, "unexpected %s on an open connection", c.method)
+	default:
+		return wire.Errorf(wire.ChannelError, "%s needs a channel other than 0", c.method)
+	}
+	return nil
+}
+
+func (c *connection) openChannel(frame wire.Frame) error {
+	number := frame.Channel
+	switch {
+	case c.method == wire.ChannelCloseOk: // the end of two closes that crossed
+		return nil
+	case c.method != wire.ChannelOpen:
+		return wire.Errorf(wire.ChannelError, "expected 'channel.open': channel %d is not open", number)
+	case number > c.channelMax:
+		return wire.Errorf(wire.NotAllowed, "channel %d is over the channel-max of %d", number, c.channelMax)
+	}
+	if missing := int(number) + 1 - len(c.channels); missing > 0 {
+		c.channels = append(c.channels, make([]*channel, missing)...)
+	}
+	c.channels[number] = &channel{conn: c, number: number, session: c.core.Session(number)}
+	c.reply(c.begin(number, wire.ChannelOpenOk).LongString(""))
+	return nil
+}
+
+// awaitHangUp lets the client close the socket first. Some report an error, or
+// reconnect, if the end of the stream comes on the heels of close-ok.
+func (c *connection) awaitHangUp() {
+	c.socket.SetDeadline(time.Now().Add(hangUpTime))
+	for {
+		if c.socket.Discard(len(c.socket.Buffered())); c.socket.Fill(0) != nil {
+			return
+		}
+	}
+}

@@ -1,0 +1,238 @@
+package amqp
+
+import (
+	"crypto/rand"
+	"maps"
+	"math"
+	"strings"
+	"sync"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/selector"
+	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
+)
+
+const (
+	// directReplyTo is RabbitMQ's name for "a queue of this channel's own".
+	directReplyTo = "amq.rabbitmq.reply-to"
+	// maxConsumers bounds the consumers of one connection.
+	maxConsumers = 65535
+)
+
+// consumers are those of a connection that are running. The writer removes one
+// that the broker has cancelled, before the client hears of it and reuses its tag.
+type consumers struct {
+	mu      sync.Mutex
+	running map[consumerKey]*broker.Consumer
+}
+
+type consumerKey struct {
+	channel uint16
+	tag     string
+}
+
+func (cs *consumers) find(channel uint16, tag string) (_ *broker.Consumer, total int) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	return cs.running[consumerKey{channel, tag}], len(cs.running)
+}
+
+// subscribe holds the lock across the broker's call, so that a cancellation cannot come before the entry.
+func (cs *consumers) subscribe(session *broker.Session, options broker.SubscribeOptions) (*broker.Consumer, error) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	consumer, err := session.Subscribe(options)
+	if err != nil {
+		return nil, err
+	}
+	if cs.running == nil {
+		cs.running = map[consumerKey]*broker.Consumer{}
+	}
+	cs.running[consumerKey{session.Number, consumer.Label}] = consumer
+	return consumer, nil
+}
+
+// forget reports whether the consumer was still running.
+func (cs *consumers) forget(channel uint16, consumer *broker.Consumer) bool {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	key := consumerKey{channel, consumer.Label}
+	if cs.running[key] != consumer {
+		return false
+	}
+	delete(cs.running, key)
+	return true
+}
+
+func (cs *consumers) forgetChannel(channel uint16) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	maps.DeleteFunc(cs.running, func(key consumerKey, _ *broker.Consumer) bool { return key.channel == channel })
+}
+
+func (ch *channel) consume(d *wire.Decoder) error {
+	c := ch.conn
+	_, name, tag := d.Short(), d.ShortString(), d.ShortString()
+	options := broker.SubscribeOptions{Label: tag, Prefetch: ch.prefetch}
+	var noLocal, noWait bool // no-local means nothing on a queue, here as in RabbitMQ
+	d.Bits(&noLocal, &options.AutoAck, &options.Exclusive, &noWait)
+	arguments := d.Table()
+	if err := d.Err(); err != nil {
+		return err
+	}
+	if tag == "" {
+		options.Label = "amq.ctag-" + rand.Text()
+	}
+	if same, total := c.consumers.find(ch.number, options.Label); same != nil {
+		return wire.Errorf(wire.NotAllowed, "attempt to reuse consumer tag '%s'", tag)
+	} else if total >= maxConsumers {
+		return wire.Errorf(wire.NotAllowed, "a connection may have %d consumers", maxConsumers)
+	}
+	if err := readConsumeArguments(arguments, &options); err != nil {
+		return err
+	}
+	queue, err := ch.queue(name)
+	if name == directReplyTo {
+		queue, err = ch.declareReplyQueue(options.AutoAck)
+	}
+	if err != nil {
+		return err
+	}
+	options.Source = message.Queue(queue)
+	consumer, err := c.consumers.subscribe(ch.session, options)
+	if err != nil {
+		return err
+	}
+	if name == directReplyTo {
+		ch.replyQueue, ch.replyTag = queue, consumer.Label
+	}
+	if !noWait {
+		c.reply(ch.begin(wire.BasicConsumeOk).ShortString(consumer.Label))
+	}
+	consumer.Start()
+	return nil
+}
+
+func readConsumeArguments(arguments message.Properties, options *broker.SubscribeOptions) error {
+	for _, argument := range arguments {
+		switch argument.Name {
+		case "x-priority":
+			n, ok := argument.Value.Int()
+			if !ok {
+				return wire.Errorf(wire.PreconditionFailed, "invalid arg 'x-priority': it must be an integer")
+			}
+			options.Priority = int(min(max(n, math.MinInt32), math.MaxInt32))
+		case "x-selector", "selector":
+			text, ok := argument.Value.Text()
+			if !ok {
+				return wire.Errorf(wire.PreconditionFailed, "invalid arg '%s': it must be a string", argument.Name)
+			}
+			var err error
+			if options.Selector, err = selector.Parse(strings.Clone(text)); err != nil {
+				return wire.Errorf(wire.PreconditionFailed, "invalid arg '%s': %v", argument.Name, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (ch *channel) declareReplyQueue(noAck bool) (string, error) {
+	switch {
+	case !noAck:
+		return "", wire.Errorf(wire.PreconditionFailed, "reply consumer cannot acknowledge: consume from %s with no-ack", directReplyTo)
+	case ch.replyQueue != "":
+		return "", wire.Errorf(wire.PreconditionFailed, "reply consumer already set")
+	}
+	info, err := ch.session.DeclareQueue(broker.QueueSpec{Prefix: directReplyTo + ".", Exclusive: true, AutoDelete: true})
+	return info.Name, err
+}
+
+func (ch *channel) cancel(d *wire.Decoder) error {
+	tag, noWait := d.ShortString(), d.Bit()
+	if err := d.Err(); err != nil {
+		return err
+	}
+	if consumer, _ := ch.conn.consumers.find(ch.number, tag); consumer != nil {
+		ch.conn.consumers.forget(ch.number, consumer)
+		consumer.Cancel()
+	}
+	if tag == ch.replyTag {
+		ch.replyQueue, ch.replyTag = "", ""
+	}
+	if !noWait {
+		ch.conn.reply(ch.begin(wire.BasicCancelOk).ShortString(tag))
+	}
+	return nil
+}
+
+func (ch *channel) get(d *wire.Decoder) error {
+	_, name, noAck := d.Short(), d.ShortString(), d.Bit()
+	if err := d.Err(); err != nil {
+		return err
+	}
+	queue, err := ch.queue(name)
+	if err != nil {
+		return err
+	}
+	found, err := ch.session.Get(message.Queue(queue), nil, noAck)
+	if err == nil && !found {
+		ch.conn.reply(ch.begin(wire.BasicGetEmpty).ShortString(""))
+	}
+	return err
+}
+
+// qos also resizes the consumers that are running, which Celery relies on.
+func (ch *channel) qos(d *wire.Decoder) error {
+	size, count, global := d.Long(), int(d.Short()), d.Bit()
+	if err := d.Err(); err != nil {
+		return err
+	}
+	if size != 0 {
+		return wire.Errorf(wire.NotImplemented, "prefetch_size!=0 (%d); limit deliveries by count", size)
+	}
+	if !global {
+		ch.prefetch = count
+	}
+	ch.session.SetPrefetch(count, global)
+	ch.answer(wire.BasicQosOk, false)
+	return nil
+}
+
+func (ch *channel) settle(method wire.Method, d *wire.Decoder) error {
+	settlement := broker.Settlement{Tag: d.LongLong(), Outcome: broker.Reject}
+	var requeue bool
+	switch method {
+	case wire.BasicAck:
+		settlement.Outcome, settlement.Multiple = broker.Ack, d.Bit()
+	case wire.BasicNack:
+		d.Bits(&settlement.Multiple, &requeue)
+	default:
+		requeue = d.Bit()
+	}
+	if err := d.Err(); err != nil {
+		return err
+	}
+	if requeue {
+		settlement.Outcome = broker.Requeue
+	}
+	if ch.tx != nil {
+		return ch.tx.Settle(settlement)
+	}
+	return ch.session.Settle(settlement)
+}
+
+func (ch *channel) recover(method wire.Method, d *wire.Decoder) error {
+	requeue := d.Bit()
+	if err := d.Err(); err != nil {
+		return err
+	}
+	if !requeue {
+		return wire.Errorf(wire.NotImplemented, "requeue=false")
+	}
+	if err := ch.session.Settle(broker.Settlement{Multiple: true, Outcome: broker.Release}); err != nil {
+		return err
+	}
+	ch.answer(wire.BasicRecoverOk, method == wire.BasicRecoverAsync)
+	return nil
+}

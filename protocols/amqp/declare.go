@@ -1,0 +1,146 @@
+package amqp
+
+import (
+	"math"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
+)
+
+// queue resolves a queue's name: an empty one is the last that the channel declared.
+func (ch *channel) queue(name string) (string, error) {
+	switch {
+	case name != "":
+		return name, nil
+	case ch.lastQueue != "":
+		return ch.lastQueue, nil
+	}
+	return "", wire.Errorf(wire.NotFound, "no previously declared queue")
+}
+
+func count(n int) uint32 { return uint32(min(n, math.MaxInt32)) }
+
+func (ch *channel) declareQueue(d *wire.Decoder) error {
+	d.Short()
+	spec := broker.QueueSpec{Name: d.ShortString()}
+	var noWait bool
+	d.Bits(&spec.Passive, &spec.Durable, &spec.Exclusive, &spec.AutoDelete, &noWait)
+	spec.Arguments = d.Table()
+	if err := d.Err(); err != nil {
+		return err
+	}
+	declare := ch.session.DeclareQueue
+	if spec.Name == directReplyTo || strings.HasPrefix(spec.Name, directReplyTo+".") {
+		declare = ch.findCaller
+	}
+	info, err := declare(spec)
+	if err != nil {
+		return err
+	}
+	if ch.lastQueue = info.Name; !noWait {
+		ch.conn.reply(ch.begin(wire.QueueDeclareOk).ShortString(info.Name).Long(count(info.Messages)).Long(count(info.Consumers)))
+	}
+	return nil
+}
+
+// findCaller answers the declare of a direct reply-to name, by which a server
+// asks whether its caller is still waiting.
+func (ch *channel) findCaller(spec broker.QueueSpec) (broker.QueueInfo, error) {
+	if spec.Name != directReplyTo {
+		_, err := ch.session.DeclareQueue(broker.QueueSpec{Name: spec.Name, Passive: true})
+		if err != nil && broker.CodeOf(err) != broker.Locked {
+			return broker.QueueInfo{}, err
+		}
+	}
+	return broker.QueueInfo{Name: strings.Clone(spec.Name), Consumers: 1}, nil
+}
+
+// emptyQueue is queue.purge or queue.delete.
+func (ch *channel) emptyQueue(method wire.Method, d *wire.Decoder) error {
+	_, name := d.Short(), d.ShortString()
+	var ifUnused, ifEmpty, noWait bool
+	if method == wire.QueuePurge {
+		noWait = d.Bit()
+	} else {
+		d.Bits(&ifUnused, &ifEmpty, &noWait)
+	}
+	if err := d.Err(); err != nil {
+		return err
+	}
+	queue, err := ch.queue(name)
+	if err != nil {
+		return err
+	}
+	var removed int
+	if method == wire.QueuePurge {
+		removed, err = ch.session.Purge(queue)
+	} else {
+		removed, err = ch.session.DeleteQueue(queue, ifUnused, ifEmpty)
+	}
+	if err == nil && !noWait {
+		ch.conn.reply(ch.begin(method.Answer()).Long(count(removed)))
+	}
+	return err
+}
+
+func (ch *channel) declareExchange(d *wire.Decoder) error {
+	d.Short()
+	spec := broker.ExchangeSpec{Name: d.ShortString(), Type: d.ShortString()}
+	var noWait bool
+	d.Bits(&spec.Passive, &spec.Durable, &spec.AutoDelete, &spec.Internal, &noWait)
+	spec.Arguments = d.Table()
+	if err := d.Err(); err != nil {
+		return err
+	}
+	if err := ch.session.DeclareExchange(spec); err != nil {
+		return err
+	}
+	ch.answer(wire.ExchangeDeclareOk, noWait)
+	return nil
+}
+
+func (ch *channel) deleteExchange(d *wire.Decoder) error {
+	_, name := d.Short(), d.ShortString()
+	var ifUnused, noWait bool
+	d.Bits(&ifUnused, &noWait)
+	if err := d.Err(); err != nil {
+		return err
+	}
+	if err := ch.session.DeleteExchange(name, ifUnused); err != nil {
+		return err
+	}
+	ch.answer(wire.ExchangeDeleteOk, noWait)
+	return nil
+}
+
+// bind makes or removes a binding, to a queue or to an exchange.
+func (ch *channel) bind(method wire.Method, d *wire.Decoder) (err error) {
+	d.Short()
+	spec := broker.BindingSpec{
+		To: d.ShortString(), Exchange: d.ShortString(), Key: d.ShortString(),
+		ToExchange: method == wire.ExchangeBind || method == wire.ExchangeUnbind,
+	}
+	noWait := method != wire.QueueUnbind && d.Bit() // which alone lacks the field
+	spec.Arguments = d.Table()
+	if err := d.Err(); err != nil {
+		return err
+	}
+	if !spec.ToExchange {
+		if spec.To == "" && spec.Key == "" {
+			spec.Key = ch.lastQueue
+		}
+		if spec.To, err = ch.queue(spec.To); err != nil {
+			return err
+		}
+	}
+	if method == wire.QueueBind || method == wire.ExchangeBind {
+		err = ch.session.Bind(spec)
+	} else {
+		err = ch.session.Unbind(spec)
+	}
+	if err == nil {
+		ch.answer(method.Answer(), noWait)
+	}
+	return err
+}

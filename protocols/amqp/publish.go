@@ -1,0 +1,218 @@
+package amqp
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
+)
+
+const (
+	// maxArriving bounds the unfinished messages of a connection's channels
+	// together, unless twice the largest message is more.
+	maxArriving = 256 << 20
+	// A channel keeps a header buffer, and the pool a body buffer, up to these sizes.
+	maxKeptHeader = 2 << 10
+	maxKeptBody   = 1 << 20
+	// probeEvery is how often a blocked connection checks that its client is still there.
+	probeEvery = 2 * time.Second
+)
+
+var bodyBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// incoming is the message that a channel is receiving. Other channels' frames may
+// come between its own, so it copies the method and the header, which are small.
+// A body that comes in one frame is used where it lies.
+type incoming struct {
+	next           wire.FrameType // zero between messages
+	method, header []byte
+	to             message.Destination // lies in method
+	mandatory      bool
+	size           int
+	body           *[]byte // the parts so far, if there are several
+}
+
+func (in *incoming) awaited() wire.FrameType { return max(in.next, wire.MethodFrame) }
+
+func (ch *channel) publish(arguments []byte) error {
+	in := &ch.incoming
+	in.method = append(in.method[:0], arguments...)
+	d := wire.View(in.method)
+	d.Short()
+	in.to = message.Destination{Exchange: d.ShortString(), Key: d.ShortString()}
+	var immediate bool
+	d.Bits(&in.mandatory, &immediate)
+	if err := d.Err(); err != nil {
+		return err
+	}
+	if immediate {
+		return wire.Errorf(wire.NotImplemented, "immediate=true; send with an expiration of 0 instead")
+	}
+	in.next = wire.HeaderFrame
+	return nil
+}
+
+// content takes the header or a part of the body, and sends the message once it is whole.
+func (ch *channel) content(ctx context.Context, frame wire.Frame) error {
+	c, in := ch.conn, &ch.incoming
+	var body []byte
+	switch {
+	case frame.Type == wire.HeaderFrame:
+		size, err := wire.BodySize(frame.Payload)
+		if err != nil {
+			return err
+		}
+		if limit := c.server.Broker.Limits().MaxMessageSize; size > uint64(limit) {
+			return wire.Errorf(wire.PreconditionFailed, "message size %d is larger than limits.max_message_size, %d", size, limit)
+		}
+		in.next, in.size, in.header = wire.BodyFrame, int(size), append(in.header[:0], frame.Payload...)
+		if size > 0 {
+			return nil
+		}
+	case in.body == nil && len(frame.Payload) == in.size:
+		body = frame.Payload
+	default:
+		if err := ch.gather(frame.Payload); err != nil {
+			return err
+		}
+		if body = *in.body; len(body) < in.size {
+			return nil
+		}
+	}
+	defer ch.dropIncoming()
+	if err := c.content.Decode(in.header); err != nil {
+		return err
+	}
+	m := &c.content.Message
+	m.Destination, m.Body = in.to, body
+	return ch.accept(ctx, m)
+}
+
+// gather adds a part to a body. Memory is taken as bytes arrive, not as they are declared.
+func (ch *channel) gather(part []byte) error {
+	c, in := ch.conn, &ch.incoming
+	if in.body == nil {
+		in.body, _ = bodyBuffers.Get().(*[]byte)
+	}
+	body := *in.body
+	total := len(body) + len(part)
+	if total > in.size {
+		return wire.Errorf(wire.FrameError, "the body frames hold more than the %d bytes that their header declares", in.size)
+	}
+	if limit := max(maxArriving, 2*c.server.Broker.Limits().MaxMessageSize); c.arriving+int64(len(part)) > limit {
+		return wire.Errorf(wire.ResourceError, "the unfinished messages of a connection's channels may total %d bytes", limit)
+	}
+	if total > cap(body) {
+		body = slices.Grow(body, min(2*total, in.size)-len(body))
+	}
+	*in.body = append(body, part...)
+	c.arriving += int64(len(part))
+	return nil
+}
+
+func (ch *channel) dropIncoming() {
+	c, in := ch.conn, &ch.incoming
+	if in.body != nil {
+		c.arriving -= int64(len(*in.body))
+		if *in.body = (*in.body)[:0]; cap(*in.body) <= maxKeptBody {
+			bodyBuffers.Put(in.body)
+		}
+	}
+	if cap(in.header) > maxKeptHeader {
+		in.header, c.content = nil, wire.Content{}
+	}
+	in.next, in.body, c.content.Message.Body = 0, nil, nil
+}
+
+// accept hands a whole message to the broker, and arranges its return, confirm or nack.
+func (ch *channel) accept(ctx context.Context, m *message.Message) error {
+	if m.ReplyTo == directReplyTo {
+		if m.ReplyTo = ch.replyQueue; m.ReplyTo == "" {
+			return wire.Errorf(wire.PreconditionFailed, "fast reply consumer does not exist: consume from %s on this channel first", directReplyTo)
+		}
+	}
+	var routed bool
+	err := ch.conn.whenRoom(ctx, func() (err error) {
+		if ch.tx != nil {
+			routed, err = ch.tx.Send(m)
+		} else {
+			routed, err = ch.session.Send(m)
+		}
+		return err
+	})
+	switch {
+	case err == nil:
+	case broker.CodeOf(err) == broker.Full:
+		if ch.confirming {
+			ch.conn.reply(ch.begin(wire.BasicNack).LongLong(ch.published + 1).Octet(0))
+			ch.published++
+			ch.confirmed++
+		}
+		return nil
+	default:
+		return err
+	}
+	if !routed && ch.incoming.mandatory {
+		ch.giveBack(m)
+	}
+	if ch.confirming {
+		if ch.published == ch.confirmed {
+			ch.conn.unconfirmed = append(ch.conn.unconfirmed, ch)
+		}
+		ch.published++
+	}
+	return nil
+}
+
+func (ch *channel) giveBack(m *message.Message) {
+	to := ch.incoming.to
+	b := wire.Begin(ch.returns, ch.number, wire.BasicReturn).
+		Short(uint16(wire.NoRoute)).ShortString(wire.NoRoute.String()).ShortString(to.Exchange).ShortString(to.Key).End()
+	b = wire.AppendHeader(b, ch.number, m)
+	for part := range slices.Chunk(m.Body, ch.conn.frameMax-wire.Overhead) {
+		b = wire.AppendBody(b, ch.number, part)
+	}
+	if ch.tx != nil {
+		ch.returns = b
+	} else {
+		ch.conn.send(b)
+	}
+}
+
+// confirm queues one basic.ack a channel, for all that it has published since the last.
+func (c *connection) confirm() {
+	for _, ch := range c.unconfirmed {
+		ack := wire.Begin(c.ack[:0], ch.number, wire.BasicAck).LongLong(ch.published).Bit(ch.published > ch.confirmed+1)
+		c.core.Reply(ack.End())
+		ch.confirmed = ch.published
+	}
+	clear(c.unconfirmed)
+	c.unconfirmed = c.unconfirmed[:0]
+}
+
+// whenRoom repeats store for as long as the disk is too full for it. Nothing is
+// read meanwhile, which is what holds the sender back. Later frames must wait
+// too: an acknowledgement that overtook the message could lose it in a crash.
+func (c *connection) whenRoom(ctx context.Context, store func() error) error {
+	for {
+		err := store()
+		if err == nil || broker.CodeOf(err) != broker.NoSpace {
+			return err
+		}
+		c.confirm()
+		wait, cancel := context.WithTimeout(ctx, probeEvery)
+		err = c.core.AwaitRoom(wait)
+		cancel()
+		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+			// Only a failed write can show that the client has gone, and free what it holds.
+			c.core.Reply([]byte(wire.Heartbeat))
+		} else if err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,133 @@
+// Package amqp is the AMQP 0-9-1 listener, with RabbitMQ's extensions and reply
+// codes. It translates between frames and core/broker, which has all messaging
+// semantics. It accepts no sockets and sets up no TLS. It is not API.
+//
+// A connection has two goroutines. The reader acts on frames, and queues its
+// answers in the broker's outbox, which holds each back until what it confirms
+// is on disk. The writer drains that outbox.
+package amqp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
+	"github.com/sluicemq/sluice/protocols/internal/socket"
+)
+
+// Settings are what the hub proposes to clients. A zero field means its default.
+type Settings struct {
+	MaxChannels int           `yaml:"max_channels" default:"2047" doc:"How many channels a connection may have, up to 65535."`
+	Heartbeat   time.Duration `yaml:"heartbeat" default:"60s" doc:"The heartbeat interval proposed to clients, in whole seconds. A client's own choice wins."`
+}
+
+const (
+	defaultMaxChannels = 2047
+	defaultHeartbeat   = time.Minute
+)
+
+// Validate checks that the settings fit the protocol's fields.
+func (s Settings) Validate() error {
+	switch {
+	case s.MaxChannels < 0 || s.MaxChannels > math.MaxUint16:
+		return fmt.Errorf("max_channels: must be from 1 to %d", math.MaxUint16)
+	case s.Heartbeat < 0 || s.Heartbeat > math.MaxUint16*time.Second || s.Heartbeat%time.Second != 0:
+		return fmt.Errorf("heartbeat: must be whole seconds, from 1s to %ds", math.MaxUint16)
+	}
+	return nil
+}
+
+// A Server serves AMQP connections. Its fields must not change once it does.
+type Server struct {
+	Broker   *broker.Broker
+	Users    *access.Directory
+	Log      *slog.Logger
+	Settings Settings
+	// Version is the hub's release. Clients are told the three numbers in it.
+	Version string
+}
+
+// ServeConn serves one client, and returns when the connection has ended and
+// conn is closed. Cancelling ctx closes it with the reply code 320.
+func (s *Server) ServeConn(ctx context.Context, conn net.Conn) {
+	c := &connection{server: s, frameMax: loginFrameMax}
+	c.socket = socket.New(conn, c.flush)
+	defer c.socket.Close()
+	defer context.AfterFunc(ctx, c.socket.Interrupt)()
+	log := s.Log.With("protocol", "amqp", "remote", conn.RemoteAddr().String())
+
+	if err := c.open(ctx, conn); err != nil {
+		if refusal := c.explain(ctx, err); refusal != nil {
+			log.Warn("refused a connection", "reason", refusal.Error())
+			_ = c.socket.Write(refusal.AppendClose(nil, 0, c.method)) // it is closed either way
+		}
+		return
+	}
+
+	var writing sync.WaitGroup
+	writing.Go((&writer{conn: c}).run)
+	defer c.core.Close() // even after a panic, so that the writer ends
+	err := c.read(ctx)
+	c.confirm()
+	var last []byte
+	if errors.Is(err, errClientClosed) {
+		last = wire.Begin(nil, 0, wire.ConnectionCloseOk).End()
+	} else if fault := c.explain(ctx, err); fault != nil {
+		if last = fault.AppendClose(nil, 0, c.method); ctx.Err() == nil {
+			log.Warn("closed a connection", "user", c.user, "reason", fault.Error())
+		}
+	}
+	c.core.CloseWith(last)
+	c.socket.Ending()
+	writing.Wait()
+	if errors.Is(err, errClientClosed) {
+		c.awaitHangUp()
+	}
+}
+
+// explain returns what to tell a client whose connection ends with err, or nil
+// if the network has failed.
+func (c *connection) explain(ctx context.Context, err error) *wire.Error {
+	if fault := faultOf(err); fault != nil {
+		return fault
+	}
+	c.method = 0
+	switch {
+	case errors.Is(err, errOtherProtocol):
+	case ctx.Err() != nil:
+		return wire.Errorf(wire.ConnectionForced, "the hub is stopping")
+	case errors.Is(err, socket.ErrDeadline), errors.Is(err, context.DeadlineExceeded):
+		return wire.Errorf(wire.ConnectionForced, "the client did not log in within %s", loginTime)
+	case errors.Is(err, socket.ErrSilent):
+		return wire.Errorf(wire.ConnectionForced, "%v", err)
+	}
+	return nil
+}
+
+var replyCodes = map[broker.Code]wire.Code{
+	broker.NotFound:    wire.NotFound,
+	broker.Forbidden:   wire.AccessRefused,
+	broker.Locked:      wire.ResourceLocked,
+	broker.Invalid:     wire.PreconditionFailed,
+	broker.TooLarge:    wire.PreconditionFailed,
+	broker.Full:        wire.PreconditionFailed,
+	broker.NoSpace:     wire.ResourceError,
+	broker.Unavailable: wire.ConnectionForced,
+}
+
+// faultOf returns the reply for the codec's or the broker's error, and nil for any other.
+func faultOf(err error) *wire.Error {
+	if code := broker.CodeOf(err); code != 0 {
+		return &wire.Error{Code: replyCodes[code], Reason: err.Error()}
+	}
+	fault, _ := errors.AsType[*wire.Error](err)
+	return fault
+}

@@ -1,0 +1,134 @@
+package amqp
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
+	"github.com/sluicemq/sluice/protocols/internal/socket"
+)
+
+// eventRoom is enough for the method and the header of nearly any delivery. A
+// larger one makes the buffer grow.
+const eventRoom = 4 << 10
+
+// A writer turns a connection's outbox into frames, many to a system call.
+type writer struct {
+	conn    *connection
+	buffer  []byte // borrowed for one batch of events
+	message message.Message
+	err     error // the first failure, after which nothing is written
+}
+
+// run returns once the broker has ended the connection and all that it owed has left.
+func (w *writer) run() {
+	c := w.conn
+	for w.err == nil {
+		switch events, ended := c.core.Take(); {
+		case len(events) > 0:
+			w.write(events)
+		case ended == nil:
+			<-c.core.Ready()
+		case errors.Is(ended, broker.ErrClosed):
+			return
+		default:
+			w.force(wire.Errorf(wire.ConnectionForced, "%v", ended))
+			return
+		}
+	}
+	c.core.Close()
+	if fault := faultOf(w.err); fault != nil {
+		w.force(fault)
+	}
+}
+
+// force closes the connection for a reason that the reader knows nothing of.
+func (w *writer) force(reason *wire.Error) {
+	w.conn.socket.Interrupt()
+	_ = w.conn.socket.Write(reason.AppendClose(nil, 0, 0)) // it is closed either way
+}
+
+func (w *writer) write(events []broker.Event) {
+	w.buffer = socket.Borrow()
+	for i := 0; i < len(events) && w.err == nil; i++ {
+		w.makeRoom(eventRoom)
+		w.event(&events[i])
+	}
+	w.flush()
+	socket.Return(w.buffer)
+	// The last message must not keep its journal page in memory.
+	properties := w.message.Properties
+	clear(properties[:cap(properties)])
+	w.buffer, w.message = nil, message.Message{Properties: properties[:0]}
+}
+
+func (w *writer) makeRoom(size int) {
+	if len(w.buffer)+size > cap(w.buffer) {
+		w.flush()
+	}
+}
+
+func (w *writer) flush() {
+	w.send(w.buffer)
+	w.buffer = w.buffer[:0]
+}
+
+func (w *writer) send(frames []byte) {
+	if len(frames) > 0 && w.err == nil {
+		w.err = w.conn.socket.Write(frames)
+	}
+}
+
+func (w *writer) event(e *broker.Event) {
+	c := w.conn
+	switch e.Kind {
+	case broker.Delivery, broker.Got:
+		w.deliver(e)
+	case broker.Reply:
+		if w.makeRoom(len(e.Data)); len(e.Data) > cap(w.buffer) {
+			w.send(e.Data)
+		} else {
+			w.buffer = append(w.buffer, e.Data...)
+		}
+	case broker.Cancelled:
+		if c.consumers.forget(e.Session.Number, e.Consumer) && c.hearsCancel {
+			w.buffer = wire.Begin(w.buffer, e.Session.Number, wire.BasicCancel).ShortString(e.Consumer.Label).Bit(true).End()
+		}
+	case broker.Blocked:
+		if c.hearsBlocked {
+			w.buffer = wire.Begin(w.buffer, 0, wire.ConnectionBlocked).ShortString(string(e.Data)).End()
+		}
+	case broker.Unblocked:
+		if c.hearsBlocked {
+			w.buffer = wire.Begin(w.buffer, 0, wire.ConnectionUnblocked).End()
+		}
+	case broker.Browsed, broker.BrowseEnd: // AMQP has no browsing
+	}
+}
+
+func (w *writer) deliver(e *broker.Event) {
+	m, channel := &w.message, e.Session.Number
+	if err := e.Decode(m); err != nil {
+		w.conn.server.Log.Error("a stored message cannot be read", "id", e.ID, "error", err)
+		w.err = cmp.Or[error](w.err, wire.Errorf(wire.InternalError, "message %d cannot be read: %v", e.ID, err))
+		return
+	}
+	var method wire.Builder
+	if e.Kind == broker.Got {
+		method = wire.Begin(w.buffer, channel, wire.BasicGetOk)
+	} else {
+		method = wire.Begin(w.buffer, channel, wire.BasicDeliver).ShortString(e.Consumer.Label)
+	}
+	method = method.LongLong(e.Tag).Bit(e.Redelivered).ShortString(m.Destination.Exchange).ShortString(m.Destination.Key)
+	if e.Kind == broker.Got {
+		method = method.Long(e.Remaining)
+	}
+	w.buffer = wire.AppendHeader(method.End(), channel, m)
+	for part := range slices.Chunk(m.Body, w.conn.frameMax-wire.Overhead) {
+		w.makeRoom(len(part) + wire.Overhead)
+		w.buffer = wire.AppendBody(w.buffer, channel, part)
+	}
+}
