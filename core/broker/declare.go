@@ -16,6 +16,11 @@ const (
 	amqpPrefix      = "amq."
 )
 
+// madeUp reports whether a name has the form of one that the hub gives to a reply queue.
+func madeUp(name string) bool {
+	return strings.HasPrefix(name, temporaryPrefix) || strings.HasPrefix(name, "amq.gen-") || strings.HasPrefix(name, "amq.rabbitmq.reply-to.")
+}
+
 // A QueueSpec is an AMQP queue.declare.
 type QueueSpec struct {
 	// Name is made up by the hub if it is empty. Such a name starts with Prefix,

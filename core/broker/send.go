@@ -86,6 +86,8 @@ func (c *Conn) prepare(m *message.Message) error {
 		return c.undeliverable(m, NotWritable, err)
 	}
 	switch d := m.Destination; {
+	case d.IsTopic() && reserved(d.Key) && !madeUp(d.Key) && !c.options.Internal:
+		return refuse(Forbidden, "%s is reserved, as are all names that start with %s", d, message.ReservedPrefix)
 	case !d.IsQueue():
 		x := h.exchanges[d.Exchange]
 		if x == nil {
@@ -98,7 +100,7 @@ func (c *Conn) prepare(m *message.Message) error {
 			m.DeliverAt = h.now.Add(span(ms))
 		}
 	case h.queues[d.Key] != nil:
-	case c.options.Declares || strings.HasPrefix(d.Key, temporaryPrefix) || strings.HasPrefix(d.Key, amqpPrefix):
+	case c.options.Declares || madeUp(d.Key):
 		// Dropped and confirmed, as is a reply whose caller has gone.
 		_ = c.undeliverable(m, DestinationDeleted, h.noQueue(d.Key))
 	default:
