@@ -25,6 +25,22 @@ func isTemporary(name string) bool {
 	return strings.HasPrefix(name, tempQueuePrefix) || strings.HasPrefix(name, tempTopicPrefix)
 }
 
+// composite returns the parts of ActiveMQ's "/queue/a,/topic/b", or nil for any
+// other name, which may have commas of its own.
+func composite(name string) []string {
+	if !strings.Contains(name, ",") {
+		return nil
+	}
+	parts := strings.Split(name, ",")
+	for i := range parts {
+		parts[i] = strings.TrimSpace(parts[i])
+		if !strings.HasPrefix(parts[i], "/queue/") && !strings.HasPrefix(parts[i], "/topic/") {
+			return nil
+		}
+	}
+	return parts
+}
+
 // resolve reads a destination header. The result may refer to name.
 func (c *connection) resolve(name string) (message.Destination, error) {
 	if isTemporary(name) {

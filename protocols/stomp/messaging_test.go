@@ -234,6 +234,37 @@ func TestRabbitMQDestinations(t *testing.T) {
 	r.holds("/amq/queue/x%2Fy", "a", "b", "c")
 }
 
+func TestACompositeSendReachesAllOrNone(t *testing.T) {
+	r := newRig(t, broker.Config{Hosts: map[string]broker.HostConfig{"/": {Queues: map[string]broker.Settings{"b": {MaxMessages: new(int64(1))}}}}})
+	p, listener := r.connect(), r.connect()
+	listener.do("SUBSCRIBE", "id:0", "destination:/topic/t")
+	p.do("BEGIN", "transaction:t")
+	p.send("/queue/a,/queue/b", "aborted", "transaction:t")
+	p.do("ABORT", "transaction:t")
+	p.send("/queue/a, /queue/b,/topic/t", "all")
+	listener.message("all", "destination:/topic/t")
+	p.send("/queue/a,b", "one name")
+	p.frame("SEND", "destination:/queue/a,/queue/b")
+	p.refused("/queue/b is full")
+	r.holds("a", "all")
+	r.holds("b", "all")
+	r.holds("a,b", "one name")
+	listener.frame("SUBSCRIBE", "id:1", "destination:/queue/a,/queue/b")
+	listener.refused("subscribe to each")
+}
+
+func TestOnlyAReplyToAGoneCallerIsDropped(t *testing.T) {
+	r := newRig(t, broker.Config{})
+	for _, gone := range []string{"amq.gen-x", "amq.rabbitmq.reply-to.x", "sluice.temp.x", "/topic/sluice.temp.x"} {
+		r.connect().send(gone, "late")
+	}
+	for name, cause := range map[string]string{"amq.orders": "cannot be created", "sluice.orders": "cannot be created", "/topic/sluice.orders": "reserved"} {
+		p := r.connect()
+		p.frame("SEND", "destination:"+name)
+		p.refused(cause)
+	}
+}
+
 func TestDurableSubscriptions(t *testing.T) {
 	long := strings.Repeat("n", 300)
 	for name, c := range map[string]struct {

@@ -25,13 +25,21 @@ func (c *connection) send(f *wire.Frame) error {
 	if err := f.ReadMessage(m); err != nil {
 		return err
 	}
-	if m.Destination, err = c.resolve(name); err != nil {
-		return err
-	}
 	if isTemporary(m.ReplyTo) {
 		if m.ReplyTo, err = c.replyAddress(m.ReplyTo); err != nil {
 			return err
 		}
+	}
+	if parts := composite(name); parts != nil {
+		return c.sendToEach(parts, tx)
+	}
+	return c.sendTo(name, tx)
+}
+
+func (c *connection) sendTo(name string, tx *broker.Tx) (err error) {
+	m := &c.message
+	if m.Destination, err = c.resolve(name); err != nil {
+		return err
 	}
 	if tx != nil {
 		_, err = tx.Send(m)
@@ -39,6 +47,24 @@ func (c *connection) send(f *wire.Frame) error {
 		_, err = c.session.Send(m)
 	}
 	return err
+}
+
+// sendToEach reaches all of the destinations or none, so that sending again repeats nothing.
+func (c *connection) sendToEach(names []string, tx *broker.Tx) error {
+	own := tx == nil
+	if own {
+		tx = c.session.Begin()
+		defer tx.Rollback()
+	}
+	for _, name := range names {
+		if err := c.sendTo(name, tx); err != nil {
+			return err
+		}
+	}
+	if own {
+		return tx.Commit()
+	}
+	return nil
 }
 
 // settle handles ACK and NACK. The headers message-id and ack of a MESSAGE are

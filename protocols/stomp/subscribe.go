@@ -56,6 +56,9 @@ func (c *connection) subscribe(f *wire.Frame) error {
 	if err := checkLabel("a subscription", id); err != nil {
 		return err
 	}
+	if composite(destination) != nil {
+		return fmt.Errorf("%.300q names several destinations; subscribe to each by itself", destination)
+	}
 	c.checkedQueue = ""
 	source, err := c.resolve(destination)
 	if err != nil {
