@@ -147,6 +147,8 @@ func TestFaultsNameTheirLineAndNoSecret(t *testing.T) {
 		{"servers:\n  a: {address: ${SECRET}}", `write a variable in quotes`},
 		{"servers:\n\ta: b", `2: this line is indented with a tab`},
 		{"servers:\n\u00a0\u00a0a: b", `2: this line is indented with no-break spaces`},
+		{"user:\u00a0a\npassword: b", `1: this line has a no-break space after a colon`},
+		{"```yaml\nuser: a\n```", `remove the Markdown fence`},
 		{"servers:\n  a:\n    tries: 2", `2: servers.a: the key "address" is required`},
 		{"servers:\n  a:\n    address: x\n    tries: 0", `4: servers.a.tries: must be at least 1`},
 		{"servers: [a]", `1: servers: expected keys and values, not a list`},

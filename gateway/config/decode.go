@@ -135,7 +135,7 @@ func (s Section) applyDefault(f field) {
 func (s Section) unknownKey(e entry, fields []field) (meant string) {
 	s.line = e.line
 	keys := make([]string, len(fields))
-	best := min(len(e.key)/3+1, 3) + 1
+	best := min(len(e.key)/4+1, 3) + 1
 	for i, f := range fields {
 		keys[i] = f.key
 		if len(e.key) > 2*len(f.key)+best {

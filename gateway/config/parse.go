@@ -118,9 +118,15 @@ func (f *file) syntaxFault(err error, lines []string) {
 				f.fault(i+1, "this line is indented with a tab; YAML allows only spaces")
 				return
 			}
+			if strings.Contains(content, ":\u00a0") {
+				f.fault(i+1, "this line has a no-break space after a colon; type an ordinary space in its place")
+				return
+			}
 		}
 	}
 	switch source := lines[line-1]; {
+	case strings.HasPrefix(source, "```"):
+		text += "; remove the Markdown fence around it"
 	case strings.Contains(source, "${"):
 		text += `; inside { } or [ ], write a variable in quotes, as "${NAME}"`
 	case strings.Contains(source, "{{"):
