@@ -50,9 +50,11 @@ type Broker struct {
 
 	changing sync.Mutex // held through Configure, a rebuild and Close
 	config   Config
+	early    *host // replayed for Stored, and not yet configured
 	mu       sync.Mutex
 	hosts    map[string]*host
 
+	lastID   atomic.Uint64 // of a connection, a consumer or a transaction
 	draining atomic.Bool
 	stop     chan struct{}
 	stopOnce sync.Once
@@ -189,6 +191,9 @@ func (b *Broker) Close() error {
 	b.stopOnce.Do(func() { close(b.stop) })
 	b.changing.Lock()
 	var err error
+	if b.early != nil {
+		err, b.early = b.early.journal.Close(), nil
+	}
 	for _, h := range b.allHosts() {
 		err = errors.Join(err, h.close(errStopping))
 	}

@@ -50,8 +50,10 @@ func (h *host) sweepTimers() {
 // schedule returns the state for an entry that is to wait, and sets its timer.
 func (h *host) schedule(q *line, e *journal.Entry) queue.State {
 	state, at := queue.Ready, int64(0)
-	if e.Due > h.now.UnixMilli() || e.Flags&repeatFlag != 0 {
+	if !h.due(e) {
 		state, at = queue.Delayed, max(e.Due, 1)
+	} else if q.rules.paused&Insertion != 0 {
+		state = queue.Delayed
 	}
 	if e.Expires != 0 {
 		at = earlier(at, e.Expires+1)
@@ -149,6 +151,9 @@ func (h *host) keepHouse() {
 	timeOuts := false
 	for _, q := range h.queues {
 		timeOuts = timeOuts || q.rules.ackTimeout > 0
+		if q.aboveThreshold() {
+			q.totals.AboveThreshold += time.Second
+		}
 	}
 	for c := range h.conns {
 		for s := range c.sessions {

@@ -113,6 +113,10 @@ type Settings struct {
 	SingleActive *bool          `yaml:"single_active_consumer" doc:"Only one consumer gets messages; the next takes over when it leaves."`
 	UnitOfOrder  *bool          `yaml:"unit_of_order" doc:"Only one message of a group is with a consumer at a time."`
 	AckTimeout   *time.Duration `yaml:"ack_timeout" doc:"How long a consumer may hold a message before that counts as a failed delivery; 0, the default, is for ever."`
+
+	Paused            []string `yaml:"paused" enum:"production,insertion,consumption" doc:"What is paused from the start. A resume lifts that until the next start."`
+	HighWaterMessages *int64   `yaml:"high_water_messages" doc:"Holding more messages than this counts as unhealthy, and the time spent so is measured. It limits nothing."`
+	HighWaterBytes    *int64   `yaml:"high_water_bytes" setting:"size" doc:"The same threshold, on the size of their bodies."`
 }
 
 // The values of WhenFull and Dispatch that are not the default.
@@ -127,6 +131,9 @@ const (
 func (s Settings) Validate() error {
 	if s.MaxMessages != nil && *s.MaxMessages < 0 {
 		return errors.New("max_messages: must not be negative")
+	}
+	if s.HighWaterMessages != nil && *s.HighWaterMessages < 0 {
+		return errors.New("high_water_messages: must not be negative")
 	}
 	return s.Policy.Validate()
 }

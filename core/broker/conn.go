@@ -34,6 +34,7 @@ type ConnOptions struct {
 // temporary destinations, and one ordered outbox. It is safe for concurrent use,
 // but only one goroutine may take events.
 type Conn struct {
+	id      uint64
 	host    *host
 	options ConnOptions
 	since   time.Time
@@ -45,6 +46,8 @@ type Conn struct {
 	temporary map[message.Destination]message.Destination
 	prefix    string
 	txBytes   int64
+	producers map[message.Destination]*ProducerStatus
+	producer  *ProducerStatus // the latest
 
 	// barrier is what the connection's own operations have reached. Replies wait for it.
 	barrier journal.Position
@@ -77,7 +80,7 @@ func (b *Broker) Connect(options ConnOptions) (*Conn, error) {
 		return nil, refuse(Locked, "client id %q is in use by another connection", options.ClientID)
 	}
 	c := &Conn{
-		host: h, options: options, since: h.now, done: make(chan struct{}), drained: sync.NewCond(&h.mu),
+		id: b.lastID.Add(1), host: h, options: options, since: h.now, done: make(chan struct{}), drained: sync.NewCond(&h.mu),
 		sessions: map[*Session]struct{}{}, exclusive: map[*line]struct{}{}, temporary: map[message.Destination]message.Destination{},
 	}
 	c.ready = make(chan struct{}, 1)

@@ -52,6 +52,7 @@ type Consumer struct {
 	// Label is from SubscribeOptions.
 	Label string
 
+	id       uint64
 	session  *Session
 	queue    *line
 	selector *selector.Selector
@@ -75,7 +76,7 @@ func (s *Session) Subscribe(options SubscribeOptions) (*Consumer, error) {
 	h := s.enter()
 	defer s.leave()
 	c := &Consumer{
-		Label: strings.Clone(options.Label), session: s, prefetch: options.Prefetch, priority: options.Priority,
+		id: h.broker.lastID.Add(1), Label: strings.Clone(options.Label), session: s, prefetch: options.Prefetch, priority: options.Priority,
 		autoAck: options.AutoAck, cumulative: options.Cumulative, exclusive: options.Exclusive, standby: options.Standby,
 		browsing: options.Browse, at: queue.Start, upTo: h.journal.LastID(),
 	}

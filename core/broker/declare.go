@@ -182,6 +182,8 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) 
 	s.observe(q)
 	count, _ := q.Queued()
 	switch {
+	case q.changing:
+		return 0, q.beingChanged()
 	case q.promised > 0:
 		return 0, q.stillPromised()
 	case ifUnused && len(q.consumers) > 0:
@@ -203,6 +205,9 @@ func (s *Session) Purge(name string) (int, error) {
 	q, err := s.existing(name, access.Read)
 	if err != nil {
 		return 0, err
+	}
+	if q.changing {
+		return 0, q.beingChanged()
 	}
 	s.observe(q)
 	count, _ := q.Queued()

@@ -18,7 +18,10 @@ const (
 	dedupTable    = "dedup"
 	preparedTable = "prepared"  // by xid
 	clauseTable   = "prepared/" // and an xid; by the number of the part
-	keyTable      = "keys/"     // and a scope
+	pauseTable    = "pauses"    // by destination
+	jobTable      = "job"
+	storedTable   = "stored" // see Broker.Store
+	keyTable      = "keys/"  // and a scope
 )
 
 // A field points at one part of a definition, so that one list serves for both

@@ -31,7 +31,7 @@ func (h *host) dispatch(q *line) {
 		h.browse(c, &search)
 	}
 	h.round++
-	for round := h.round; q.Count(queue.Ready) > 0 && search.left > 0; {
+	for round := h.round; q.delivers() && search.left > 0; {
 		c := q.pick(round)
 		if c == nil {
 			break
@@ -54,6 +54,10 @@ func (h *host) dispatch(q *line) {
 		q.deferred, h.deferred = true, append(h.deferred, q)
 		wake(h.wakeClock)
 	}
+}
+
+func (q *line) delivers() bool {
+	return q.Count(queue.Ready) > 0 && q.rules.paused&Consumption == 0 && !q.changing
 }
 
 func (c *Consumer) hasRoom() bool {
@@ -115,7 +119,7 @@ func (h *host) next(q *line, cursor *queue.Cursor, filter *selector.Selector, se
 			search.missing = e.Ref
 			break
 		}
-		if filter == nil || h.selects(filter, e, data, search) {
+		if filter == nil || h.selects(q, filter, e, data, search) {
 			return e, data
 		}
 		q.Pass(cursor, e)
@@ -123,9 +127,9 @@ func (h *host) next(q *line, cursor *queue.Cursor, filter *selector.Selector, se
 	return nil, nil
 }
 
-func (h *host) selects(filter *selector.Selector, e *queue.Entry, data []byte, search *scan) bool {
+func (h *host) selects(q *line, filter *selector.Selector, e *queue.Entry, data []byte, search *scan) bool {
 	search.left -= len(data) >> 10
-	h.subject = selector.Subject{Message: &h.decoded, ID: e.ID, Deliveries: int(e.Failures) + 1, Redelivered: e.Redelivered, State: stateName(e), Due: timeOf(e.Due)}
+	h.subject = selector.Subject{Message: &h.decoded, ID: e.ID, Deliveries: int(e.Failures) + 1, Redelivered: e.Redelivered, State: h.stateName(q, e), Due: timeOf(e.Due)}
 	return h.decoded.Decode(data) == nil && filter.Matches(&h.subject)
 }
 
@@ -160,7 +164,7 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 		h.touch(q)
 		h.fireTimers()
 		h.flush()
-		if q.Count(queue.Ready) == 0 || h.broker.draining.Load() {
+		if !q.delivers() || h.broker.draining.Load() {
 			return false, nil
 		}
 		if s.conn.messageBytes >= maxMessageBytes {
@@ -222,7 +226,7 @@ func (h *host) browse(c *Consumer, search *scan) {
 				search.missing = e.Ref
 				return
 			}
-			if c.selector == nil || h.selects(c.selector, e, data, search) {
+			if c.selector == nil || h.selects(q, c.selector, e, data, search) {
 				conn.pushMessage(Event{
 					Kind: Browsed, Session: c.session, Consumer: c, ID: e.ID, Redelivered: e.Redelivered, Failures: e.Failures,
 					Data: data, barrier: q.lastPut,

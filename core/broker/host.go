@@ -36,7 +36,10 @@ type host struct {
 	exchanges map[string]*exchange
 	fromFile  []*binding
 
-	prepared map[string]*prepared // by xid
+	prepared     map[string]*prepared // by xid
+	pauses       map[message.Destination]pause
+	topicsPaused bool          // some may be
+	changing     chan struct{} // held through a Change
 
 	conns     map[*Conn]struct{}
 	clientIDs map[string]*Conn
@@ -49,6 +52,7 @@ type host struct {
 
 	lastEntry uint64    // the id of the newest
 	preparing *prepared // takes the entries that are being put
+	approved  bool      // a full queue does not refuse what is being put
 	atomic    bool      // a transaction is being applied
 	unsynced  []*line   // got a transient message from it
 
@@ -71,7 +75,8 @@ type host struct {
 	closed                      sync.Once
 }
 
-func (b *Broker) openHost(name string, config *Config) (*host, error) {
+// replayHost reads a virtual host's journal, which needs no configuration.
+func (b *Broker) replayHost(name string) (*host, error) {
 	log, err := b.options.OpenLog(name)
 	if err != nil {
 		return nil, err
@@ -80,16 +85,28 @@ func (b *Broker) openHost(name string, config *Config) (*host, error) {
 		name: name, broker: b, log: b.options.Logger.With("vhost", name),
 		queues: map[string]*line{}, byID: map[uint64]*line{}, exchanges: map[string]*exchange{}, prepared: map[string]*prepared{},
 		conns: map[*Conn]struct{}{}, clientIDs: map[string]*Conn{}, blocked: map[*Conn]struct{}{},
+		pauses: map[message.Destination]pause{}, changing: make(chan struct{}, 1),
 		wakeClock: make(chan struct{}, 1), wakeChores: make(chan struct{}, 1), stop: make(chan struct{}),
 	}
 	h.journal = journal.New(log, &h.mu, (*ledger)(h), &b.budget, b.options.Sizes)
-	if err = h.journal.Open(); err == nil {
-		h.lock()
-		if err = h.restore(config); err == nil {
-			err = h.journal.Wait(h.journal.Tail())
-		}
-		h.mu.Unlock()
+	if err := h.journal.Open(); err != nil {
+		_ = h.journal.Close() // it would repeat err
+		return nil, err
 	}
+	return h, nil
+}
+
+func (b *Broker) openHost(name string, config *Config) (h *host, err error) {
+	if name == DefaultHost && b.early != nil {
+		h, b.early = b.early, nil
+	} else if h, err = b.replayHost(name); err != nil {
+		return nil, err
+	}
+	h.lock()
+	if err = h.restore(config); err == nil {
+		err = h.journal.Wait(h.journal.Tail())
+	}
+	h.mu.Unlock()
 	if err != nil {
 		_ = h.journal.Close() // it would repeat err
 		return nil, err

@@ -40,7 +40,9 @@ type line struct {
 	lastUsed  time.Time
 	watched   bool // a timer checks whether it is unused
 	totals    Totals
-	promised  int // entries that belong to prepared transactions
+	high      load // the most that it has held
+	changing  bool // an operator's Change has it, so it delivers nothing
+	promised  int  // entries that belong to prepared transactions
 
 	dirty, stalled, deferred bool
 	routed                   uint64 // the last round that chose it
@@ -81,6 +83,9 @@ func (h *host) deleteQueue(q *line) {
 	defer h.journal.End()
 	q.deleted = true
 	delete(h.queues, q.name)
+	if _, paused := h.pauses[q.destination()]; paused {
+		h.savePause(q.destination(), pause{})
+	}
 	if q.owner != nil {
 		delete(q.owner.exclusive, q)
 	}

@@ -20,6 +20,9 @@ func (h *host) restore(config *Config) error {
 	if err := h.loadPrepared(); err != nil {
 		return err
 	}
+	if err := h.loadPauses(); err != nil {
+		return err
+	}
 	h.apply(config)
 	for _, q := range h.byID {
 		for e := range q.After(queue.Start) {
@@ -30,13 +33,18 @@ func (h *host) restore(config *Config) error {
 			case fateOf(e) != 0:
 				h.chores = append(h.chores, chore{queue: q, key: e.Key()})
 			default:
-				q.Set(e, h.schedule(q, &e.Entry))
+				state := h.schedule(q, &e.Entry)
+				if state == queue.Delayed && h.due(&e.Entry) && h.wasVisible(q, &e.Entry) {
+					state = queue.Ready
+				}
+				q.Set(e, state)
 			}
 		}
+		q.noteHighWater()
 		h.dropIfSpent(q)
 	}
 	wake(h.wakeChores)
-	return nil
+	return h.finishJob()
 }
 
 func (h *host) reconfigure(config *Config) {
@@ -56,6 +64,7 @@ func (h *host) apply(config *Config) {
 	for _, q := range h.byID {
 		h.applyRules(q)
 	}
+	h.reviewTopicPauses()
 	h.applyNames()
 	for _, x := range h.exchanges {
 		for _, b := range x.bindings {

@@ -30,6 +30,8 @@ type rules struct {
 	dispatch              string
 	singleActive          bool
 	ackTimeout            time.Duration
+	paused                Activities
+	threshold             load // 0 where there is none
 }
 
 func (p Policy) or(fallback Policy) Policy {
@@ -48,16 +50,22 @@ func (p Policy) or(fallback Policy) Policy {
 }
 
 func (s Settings) or(fallback Settings) Settings {
+	if s.Paused == nil {
+		s.Paused = fallback.Paused
+	}
 	return Settings{
-		Policy:       s.Policy.or(fallback.Policy),
-		MaxMessages:  cmp.Or(s.MaxMessages, fallback.MaxMessages),
-		MaxBytes:     cmp.Or(s.MaxBytes, fallback.MaxBytes),
-		WhenFull:     cmp.Or(s.WhenFull, fallback.WhenFull),
-		TTL:          cmp.Or(s.TTL, fallback.TTL),
-		Dispatch:     cmp.Or(s.Dispatch, fallback.Dispatch),
-		SingleActive: cmp.Or(s.SingleActive, fallback.SingleActive),
-		UnitOfOrder:  cmp.Or(s.UnitOfOrder, fallback.UnitOfOrder),
-		AckTimeout:   cmp.Or(s.AckTimeout, fallback.AckTimeout),
+		Policy:            s.Policy.or(fallback.Policy),
+		MaxMessages:       cmp.Or(s.MaxMessages, fallback.MaxMessages),
+		MaxBytes:          cmp.Or(s.MaxBytes, fallback.MaxBytes),
+		WhenFull:          cmp.Or(s.WhenFull, fallback.WhenFull),
+		TTL:               cmp.Or(s.TTL, fallback.TTL),
+		Dispatch:          cmp.Or(s.Dispatch, fallback.Dispatch),
+		SingleActive:      cmp.Or(s.SingleActive, fallback.SingleActive),
+		UnitOfOrder:       cmp.Or(s.UnitOfOrder, fallback.UnitOfOrder),
+		AckTimeout:        cmp.Or(s.AckTimeout, fallback.AckTimeout),
+		Paused:            s.Paused,
+		HighWaterMessages: cmp.Or(s.HighWaterMessages, fallback.HighWaterMessages),
+		HighWaterBytes:    cmp.Or(s.HighWaterBytes, fallback.HighWaterBytes),
 	}
 }
 
@@ -127,6 +135,7 @@ func (h *host) applyRules(q *line) {
 	client, _ := parseArguments(q.arguments) // checked when they were declared
 	own := exact.or(client.Settings).or(matched)
 	all := own.or(h.config.Defaults)
+	before := q.rules.paused
 	q.rules = rules{
 		policy:       own.Policy,
 		maxMessages:  limitOf(all.MaxMessages, client.MaxMessages),
@@ -137,6 +146,11 @@ func (h *host) applyRules(q *line) {
 		dispatch:     all.Dispatch,
 		singleActive: valueOr(all.SingleActive, false),
 		ackTimeout:   valueOr(all.AckTimeout, 0),
+		paused:       h.pausedOf(all.Paused, q.source, q.destination()),
+		threshold:    load{valueOr(all.HighWaterMessages, 0), valueOr(all.HighWaterBytes, 0)},
+	}
+	if before&^q.rules.paused&Insertion != 0 {
+		h.insertWithheld(q)
 	}
 	if exact.DeadLetter == nil {
 		q.rules.exchange = client.exchange

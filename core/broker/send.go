@@ -48,6 +48,9 @@ func (s *Session) Send(m *message.Message) (routed bool, err error) {
 		return true, nil
 	}
 	targets := h.route(m, c)
+	if err := h.checkPaused(m.Destination, targets); err != nil {
+		return false, err
+	}
 	if err := h.checkRoom(targets, len(m.Body), false); err != nil {
 		return false, err
 	}
@@ -108,6 +111,7 @@ func (c *Conn) prepare(m *message.Message) error {
 			return c.undeliverable(m, DestinationDeleted, err)
 		}
 	}
+	c.noteSend(m.Destination)
 	m.Serial = h.journal.NextID()
 	return h.readSchedule(m)
 }
@@ -200,7 +204,7 @@ func (h *host) enqueue(m *message.Message, content *journal.Content, targets []*
 	kept := targets[:0]
 	for _, q := range targets {
 		e := entry
-		if !dead && q.rules.whenFull != dropOldest && h.full(q, load{1, int64(len(m.Body))}) {
+		if !dead && !(h.approved && q.refuses()) && q.rules.whenFull != dropOldest && h.full(q, load{1, int64(len(m.Body))}) {
 			if q.refuses() {
 				q.totals.Refused++
 				if refused = queueFull(q); !q.rules.deadLetterRefused {
@@ -291,6 +295,8 @@ func (h *host) insert(q *line, stored *journal.Entry, dead bool) {
 		return
 	}
 	q.Insert(stored, h.schedule(q, stored))
+	q.totals.EnqueuedBytes += uint64(stored.BodySize)
+	q.noteHighWater()
 	h.markDirty(q)
 	if stored.Expires != 0 && stored.Expires <= h.now.UnixMilli() && !h.atomic {
 		// With no time to live, a message reaches only a consumer that is ready now.

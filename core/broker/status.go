@@ -15,8 +15,11 @@ type Totals struct {
 	Enqueued, Delivered, Acknowledged, Requeued uint64
 	// Died counts the messages that were dead-lettered, or discarded in place of
 	// that. Expired ones are among them.
-	Died, Expired    uint64
-	Refused, Deleted uint64
+	Died, Expired           uint64
+	Refused, Deleted, Moved uint64
+	EnqueuedBytes           uint64
+	// AboveThreshold is the time spent over a high-water threshold, to the second.
+	AboveThreshold time.Duration
 }
 
 func (t *Totals) count(reason Reason) {
@@ -37,6 +40,19 @@ type DestinationStatus struct {
 	Ready, Delayed, Pending int
 	Bytes                   int64
 	Consumers               int
+	// InTransaction messages are sent or settled by a prepared transaction.
+	InTransaction int
+	// HighMessages and HighBytes are the most that it has held since the hub started.
+	HighMessages, HighBytes int64
+	// High is set while it holds more than a high-water threshold.
+	High   bool
+	Paused Activities
+	// Source is what a subscription is to.
+	Source message.Destination
+	// User made it. Arguments are those of its AMQP declare, and must not be changed.
+	User                  string
+	Arguments             message.Properties
+	AutoDelete, Exclusive bool
 	// Oldest is when the oldest message arrived, to the second; zero if there is none.
 	Oldest time.Time
 	// Temporary destinations have made-up names, and are no use as metric labels.
@@ -49,6 +65,8 @@ type HostStatus struct {
 	Name string
 	// Err is why it is not serving, or nil.
 	Err error
+	// Paused is what has been paused for all of it.
+	Paused Activities
 	// Connections are counted by ConnOptions.Protocol.
 	Connections  map[string]int
 	Destinations []DestinationStatus // by name
@@ -69,7 +87,7 @@ func (b *Broker) Status() Status {
 	for _, h := range b.allHosts() {
 		host := h.status()
 		slices.SortFunc(host.Destinations, func(a, b DestinationStatus) int {
-			return cmp.Or(strings.Compare(a.Destination.Exchange, b.Destination.Exchange), strings.Compare(a.Destination.Key, b.Destination.Key))
+			return compareDestinations(a.Destination, b.Destination)
 		})
 		status.Hosts = append(status.Hosts, host)
 	}
@@ -87,7 +105,13 @@ func (h *host) status() HostStatus {
 	for c := range h.conns {
 		status.Connections[c.options.Protocol]++
 	}
+	status.Paused = h.pausedOf(h.config.Defaults.Paused)
 	topics := map[string]DestinationStatus{}
+	for d, p := range h.pauses {
+		if d.IsTopic() && p.paused != 0 {
+			topics[d.Key] = DestinationStatus{}
+		}
+	}
 	for name := range h.own.Topics {
 		if !strings.Contains(name, "*") {
 			topics[name] = DestinationStatus{}
@@ -101,6 +125,7 @@ func (h *host) status() HostStatus {
 	}
 	for name, topic := range topics {
 		topic.Destination, topic.Temporary = message.Topic(name), reserved(name)
+		topic.Paused = h.pausedOfTopic(topic.Destination)
 		status.Destinations = append(status.Destinations, topic)
 	}
 	return status
@@ -110,6 +135,8 @@ func (q *line) status() DestinationStatus {
 	status := DestinationStatus{
 		Destination: q.destination(), Ready: q.Count(queue.Ready) + q.Count(queue.Waiting), Delayed: q.Count(queue.Delayed),
 		Pending: q.Count(queue.Unacked), Consumers: len(q.consumers), Durable: q.durable, Temporary: q.generated || q.owner != nil, Totals: q.totals,
+		InTransaction: q.promised, HighMessages: q.high.messages, HighBytes: q.high.bytes, High: q.aboveThreshold(), Paused: q.rules.paused,
+		Source: q.source, User: q.user, Arguments: q.arguments, AutoDelete: q.autoDelete, Exclusive: q.owner != nil,
 	}
 	_, status.Bytes = q.Total()
 	if e := q.Oldest(func(queue.State) bool { return true }); e != nil {
@@ -122,6 +149,7 @@ func (q *line) status() DestinationStatus {
 func (s DestinationStatus) plus(other DestinationStatus) DestinationStatus {
 	s.Ready, s.Delayed, s.Pending = s.Ready+other.Ready, s.Delayed+other.Delayed, s.Pending+other.Pending
 	s.Bytes, s.Consumers, s.Durable = s.Bytes+other.Bytes, s.Consumers+other.Consumers, s.Durable || other.Durable
+	s.InTransaction, s.High = s.InTransaction+other.InTransaction, s.High || other.High
 	if s.Oldest.IsZero() || !other.Oldest.IsZero() && other.Oldest.Before(s.Oldest) {
 		s.Oldest = other.Oldest
 	}
@@ -149,17 +177,17 @@ func (s *Session) Backlog(d message.Destination) (int, error) {
 	return most, nil
 }
 
-// stateName is what a selector sees as a message's state.
-func stateName(e *queue.Entry) string {
-	switch e.State() {
-	case queue.Ready:
-		return "visible"
-	case queue.Waiting:
-		return "waiting"
-	case queue.Delayed:
-		return "delayed"
-	case queue.Unacked:
-		return "unacknowledged"
-	}
-	return "expired"
+func (q *line) noteHighWater() {
+	count, bytes := q.Total()
+	q.high = load{max(q.high.messages, int64(count)), max(q.high.bytes, bytes)}
+}
+
+func (q *line) aboveThreshold() bool {
+	count, bytes := q.Total()
+	limit := q.rules.threshold
+	return limit.messages > 0 && int64(count) > limit.messages || limit.bytes > 0 && bytes > limit.bytes
+}
+
+func compareDestinations(a, b message.Destination) int {
+	return cmp.Or(strings.Compare(a.Exchange, b.Exchange), strings.Compare(a.Key, b.Key))
 }

@@ -95,6 +95,8 @@ func (s *Session) Unsubscribe(name string) error {
 		return err
 	case len(q.consumers) > 0:
 		return refuse(Locked, "%s still has a consumer", q.destination())
+	case q.changing:
+		return q.beingChanged()
 	case q.promised > 0:
 		return q.stillPromised()
 	}

@@ -21,6 +21,7 @@ const (
 // A Tx collects sends, settlements and source keys, which take effect together or,
 // even across a crash, not at all. It is over after Commit or Rollback.
 type Tx struct {
+	id       uint64
 	session  *Session
 	sends    []*txSend
 	settles  []txSettle
@@ -52,7 +53,7 @@ var errTxOver = refuse(Invalid, "the transaction is over")
 func (s *Session) Begin() *Tx {
 	s.enter()
 	defer s.leave()
-	tx := &Tx{session: s, over: s.ended()}
+	tx := &Tx{id: s.conn.host.broker.lastID.Add(1), session: s, over: s.ended()}
 	if tx.over == nil {
 		s.txs = append(s.txs, tx)
 	}
@@ -89,7 +90,11 @@ func (tx *Tx) Send(m *message.Message) (routed bool, err error) {
 		return false, err
 	}
 	m.Serial, m.Sender, m.Received = send.message.Serial, send.message.Sender, send.message.Received
-	return len(h.route(&send.message, c)) > 0, tx.add(send)
+	targets := h.route(&send.message, c)
+	if err := h.checkPaused(send.message.Destination, targets); err != nil {
+		return false, err
+	}
+	return len(targets) > 0, tx.add(send)
 }
 
 func (tx *Tx) add(send *txSend) error {

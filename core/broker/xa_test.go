@@ -131,6 +131,7 @@ func TestBothPhasesAreAllOrNothingWhereverTheLogIsCut(t *testing.T) {
 			must(t, err)
 		}
 		must(t, c.Conn().Sync())
+		hub.Disk("/").KeepAll()
 		_, start, _ := hub.Disk("/").Bounds()
 		must(t, tx.Prepare("x"))
 		must(t, c.Conn().Sync())

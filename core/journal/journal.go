@@ -128,6 +128,8 @@ type Journal struct {
 	size      int64
 	replaying bool
 	pressed   bool
+	purging   bool
+	copies    int // backups under way
 
 	tables          map[string]map[string]*item
 	lastID, idLimit uint64

@@ -78,7 +78,7 @@ func (j *Journal) compact(gain int64) error {
 		}
 	}
 	// Stopping at today's end keeps a round from copying its own copies.
-	for end := j.last; j.err == nil && !j.closing; j.spillExcess() {
+	for end := j.last; j.err == nil && !j.closing && j.copies == 0; j.spillExcess() {
 		n := j.plan(end, gain, tolerated)
 		if n == 0 {
 			return nil
@@ -236,9 +236,14 @@ func (j *Journal) purge(n int) (bool, error) {
 	for dead < n && j.extents[dead].page.live == 0 {
 		dead++
 	}
-	if dead == 0 || j.closing {
+	if dead == 0 || j.closing || j.copies > 0 {
 		return false, nil
 	}
+	j.purging = true
+	defer func() {
+		j.purging = false
+		j.progress.Broadcast()
+	}()
 	j.reserve(0) // so that an extent follows the dead ones
 	floor := j.extents[dead].first
 	j.op = binary.AppendUvarint(append(j.op[:0], opFloor), floor)

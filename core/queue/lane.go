@@ -172,6 +172,21 @@ func (l *lane) each(from uint64, yield func(*Entry) bool) bool {
 	return true
 }
 
+// eachBelow is each for the entries below an id, from the newest to the oldest.
+func (l *lane) eachBelow(below uint64, yield func(*Entry) bool) bool {
+	if len(l.chunks) == 0 {
+		return true
+	}
+	for _, c := range slices.Backward(l.chunks[:l.locate(below)+1]) {
+		for i := c.search(below) - 1; i >= 0; i-- {
+			if e := &c.entries[i]; e.state != gone && !yield(e) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 // firstReady returns the first Ready entry from an id on, or nil.
 func (l *lane) firstReady(from uint64) *Entry {
 	if from > l.newest {

@@ -6,6 +6,7 @@ package queue
 import (
 	"cmp"
 	"iter"
+	"math"
 	"slices"
 
 	"github.com/sluicemq/sluice/core/journal"
@@ -43,7 +44,7 @@ func (e *Entry) State() State { return e.state }
 type Queue struct {
 	lanes   []*lane // in order
 	cursors []*Cursor
-	counts  [states]int
+	counts  [states]int // every entry comes from gone, so that holds minus the total
 	bytes   [states]int64
 
 	groups      map[uint64]*group
@@ -58,7 +59,7 @@ func (q *Queue) Count(s State) int { return q.counts[s] }
 func (q *Queue) Queued() (count int, bytes int64) { return q.sum(Ready, Delayed) }
 
 // Total returns how many entries there are, and their bodies' size.
-func (q *Queue) Total() (count int, bytes int64) { return q.sum(Ready, Held) }
+func (q *Queue) Total() (count int, bytes int64) { return -q.counts[gone], -q.bytes[gone] }
 
 func (q *Queue) sum(from, to State) (count int, bytes int64) {
 	for s := from; s <= to; s++ {
@@ -96,7 +97,17 @@ func (q *Queue) Find(key journal.Key) *Entry {
 	return nil
 }
 
-// Set changes an entry's state to Ready, Delayed or Held.
+// FindID is Find for an entry whose priority is not known.
+func (q *Queue) FindID(id uint64) *Entry {
+	for _, l := range q.lanes {
+		if e := l.find(id); e != nil {
+			return e
+		}
+	}
+	return nil
+}
+
+// Set changes an entry's state. It is Unacked with no consumer only in a prepared transaction.
 func (q *Queue) Set(e *Entry, s State) { q.set(e, s, nil) }
 
 // Take hands an entry that Next returned to the cursor's consumer.
@@ -158,8 +169,31 @@ func (q *Queue) count(l *lane, c *chunk, e *Entry, s State) {
 	e.state = s
 }
 
-// Start is the key before the first entry of any queue.
-var Start = journal.Key{Priority: 255}
+// Start is the key before the first entry of any queue, and End the key after the last.
+var (
+	Start = journal.Key{Priority: 255}
+	End   = journal.Key{ID: math.MaxUint64}
+)
+
+// Compare orders two keys as a queue does.
+func Compare(a, b journal.Key) int {
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.ID, b.ID))
+}
+
+// Before is After in the other direction.
+func (q *Queue) Before(key journal.Key) iter.Seq[*Entry] {
+	return func(yield func(*Entry) bool) {
+		for _, l := range slices.Backward(q.lanes) {
+			below := uint64(math.MaxUint64)
+			if l.priority == key.Priority {
+				below = key.ID
+			}
+			if l.priority >= key.Priority && !l.eachBelow(below, yield) {
+				return
+			}
+		}
+	}
+}
 
 // After yields, in order, the entries that follow key. The loop may change their
 // state, but must stop before any Insert or Remove.

@@ -17,6 +17,17 @@ type Disk struct {
 	records [][]byte
 	gate    chan struct{}
 	failure error
+	keepAll bool
+}
+
+// StartingAt returns an empty disk whose next record has the number first.
+func StartingAt(first uint64) *Disk { return &Disk{purged: first - 1} }
+
+// KeepAll makes purges do nothing, as if the power always failed just before one.
+func (d *Disk) KeepAll() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.keepAll = true
 }
 
 // Hold keeps appends waiting until Release, which it returns.
@@ -117,7 +128,9 @@ func (d *Disk) Read(first, last uint64, each func(seq uint64, record []byte) err
 func (d *Disk) Purge(before uint64) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.records, d.purged = slices.Clone(d.records[before-1-d.purged:]), before-1
+	if !d.keepAll {
+		d.records, d.purged = slices.Clone(d.records[before-1-d.purged:]), before-1
+	}
 	return nil
 }
 

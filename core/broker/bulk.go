@@ -1,0 +1,370 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/selector"
+)
+
+// An Action is what a Change does to each of its messages. The numbers are stored.
+type Action uint8
+
+const (
+	// Move puts the messages behind those of another destination, in the order in
+	// which they arrived, as never delivered.
+	Move Action = iota + 1
+	// Copy is Move, but leaves them where they are as well.
+	Copy
+	// Delete removes them. It is how a scheduled message is cancelled.
+	Delete
+	// Replay moves dead letters back to where they died, without what they gained there.
+	Replay
+	// Hasten makes delayed messages due now.
+	Hasten
+)
+
+// A Change is an operator's action on the waiting messages of one queue. Those that
+// are with a consumer or in a transaction are left alone, as are those that would
+// reach no queue.
+type Change struct {
+	Action   Action
+	In       message.Destination
+	Selector *selector.Selector
+	// IDs, unless nil, are the only messages to consider.
+	IDs []uint64
+	// To is for Move and Copy.
+	To message.Destination
+	// DryRun makes every check and counts, but changes nothing.
+	DryRun bool
+	// Progress, if set, is told from time to time how far the change has come.
+	Progress func(done, total int)
+}
+
+// Changed says what a Change did, or would do.
+type Changed struct {
+	Messages int
+	Bytes    int64
+	// Left counts the messages that were selected but left alone.
+	Left int
+}
+
+// A job is a change that has been decided. Its list of entries is journalled as one
+// group, which is what makes the change all or nothing: the work is then done a
+// slice at a time, and recovery finishes it before anyone is served. Meanwhile the
+// queue delivers nothing, and all others carry on.
+type job struct {
+	action Action
+	queue  *line
+	to     message.Destination
+	keys   []journal.Key // by id
+	done   int
+}
+
+// Change carries out a change, all or nothing even across a crash, and returns once
+// it is on disk. A virtual host does one at a time. ctx can cancel it only while it
+// is still selecting.
+func (s *Session) Change(ctx context.Context, change Change) (Changed, error) {
+	h := s.conn.host
+	if !change.DryRun {
+		select {
+		case h.changing <- struct{}{}:
+			defer func() { <-h.changing }()
+		case <-ctx.Done():
+			return Changed{}, ctx.Err()
+		}
+	}
+	q, err := s.beginChange(change)
+	if err != nil {
+		return Changed{}, err
+	}
+	if !change.DryRun {
+		defer h.endChange(q)
+	}
+	plan, err := s.plan(ctx, change)
+	if err != nil {
+		return Changed{}, err
+	}
+	s.enter()
+	defer s.leave()
+	if err := s.approve(change, plan); err != nil || change.DryRun || len(plan.keys) == 0 {
+		return plan.Changed, err
+	}
+	j := &job{action: change.Action, queue: q, to: change.To, keys: plan.keys}
+	h.saveJob(j)
+	changed, err := h.work(j, change.Progress)
+	if changed.Left += plan.Left; cmp.Or(err, h.journal.Wait(h.journal.Tail())) != nil {
+		return changed, refuse(Unavailable, "%v; once the hub is back, the change has been made whole or not at all", h.unavailable(cmp.Or(err, h.journal.Err())))
+	}
+	return changed, nil
+}
+
+func (s *Session) beginChange(change Change) (*line, error) {
+	s.enter()
+	defer s.leave()
+	sends := change.Action == Move || change.Action == Copy
+	switch {
+	case change.Action < Move || change.Action > Hasten:
+		return nil, refuse(Invalid, "unknown action %d", change.Action)
+	case !change.In.IsQueue() || change.In.Key == "":
+		return nil, refuse(Invalid, "%s holds no messages; name a queue or a subscription", change.In)
+	case sends && change.To == message.Destination{}:
+		return nil, refuse(Invalid, "say where the messages are to go")
+	case change.Action == Move && change.To == change.In:
+		return nil, refuse(Invalid, "the messages are already in %s", change.To)
+	}
+	q, err := s.managed(change.In.Key)
+	if err == nil && sends {
+		err = s.conn.maySend(change.To)
+	}
+	if err == nil && !change.DryRun {
+		q.changing = true
+	}
+	return q, err
+}
+
+func (h *host) endChange(q *line) {
+	h.lock()
+	defer h.mu.Unlock()
+	q.changing = false
+	h.markDirty(q)
+	h.flush()
+}
+
+func (q *line) beingChanged() error {
+	return refuse(Locked, "messages of %s are being moved or deleted; try again when that is done", q.destination())
+}
+
+// A plan is the messages that a change has selected, and where they would go.
+type plan struct {
+	Changed
+	keys  []journal.Key
+	loads map[message.Destination]load
+}
+
+func (s *Session) plan(ctx context.Context, change Change) (plan, error) {
+	p := plan{loads: map[message.Destination]load{}}
+	sc := &scanner{
+		session: s, search: Search{In: change.In, Selector: change.Selector, IDs: change.IDs},
+		withMessages: change.Selector != nil || change.Action == Replay,
+	}
+	err := sc.run(ctx, func(f *Found) bool {
+		to, eligible := change.To, f.entry.State().Queued() && f.State != "expired"
+		switch change.Action {
+		case Replay:
+			to = origin(&f.Message)
+			eligible = eligible && to != message.Destination{} && to != change.In
+		case Hasten:
+			eligible = f.State == "delayed" && eligible
+		case Move, Copy, Delete:
+		}
+		if !eligible {
+			p.Left++
+			return true
+		}
+		size := int64(f.entry.BodySize)
+		if p.Messages, p.Bytes = p.Messages+1, p.Bytes+size; !change.DryRun {
+			p.keys = append(p.keys, f.key())
+		}
+		if change.Action != Delete && change.Action != Hasten {
+			sum, known := p.loads[to]
+			if !known {
+				to, _ = message.ParseDestination(to.String()) // a copy that holds no page
+			}
+			p.loads[to] = load{sum.messages + 1, sum.bytes + size}
+		}
+		return true
+	})
+	slices.SortFunc(p.keys, func(a, b journal.Key) int { return cmp.Compare(a.ID, b.ID) })
+	return p, err
+}
+
+// origin returns where a dead letter died, or the zero destination.
+func origin(m *message.Message) message.Destination {
+	value, _ := m.Properties.Get(message.DeadFrom)
+	d, err := message.ParseDestination(value.String())
+	if err != nil {
+		return message.Destination{}
+	}
+	return d
+}
+
+// approve makes the checks of a send for all of a plan at once.
+func (s *Session) approve(change Change, p plan) error {
+	c, h := s.conn, s.conn.host
+	if err := s.ended(); err != nil {
+		return err
+	}
+	if len(p.loads) > 0 && h.broker.budget.Disk()+p.Bytes > h.broker.volume.Load() {
+		return refuse(NoSpace, "the volume of the data folder has no room for another %s; take fewer messages at a time", humanize.IBytes(uint64(p.Bytes)))
+	}
+	for to, more := range p.loads {
+		if err := c.maySend(to); err != nil {
+			return err
+		}
+		if !to.IsQueue() && h.exchanges[to.Exchange] == nil {
+			return h.noExchange(to.Exchange)
+		}
+		h.unfiltered = true
+		targets := slices.Clone(h.route(&message.Message{Destination: to}, nil))
+		h.unfiltered = false
+		if err := h.checkPaused(to, targets); err != nil {
+			return err
+		}
+		for _, q := range targets {
+			if q.refuses() && q.over(more) {
+				return refuse(Full, "%s has no room for %d more messages of %s", q.destination(), more.messages, humanize.IBytes(uint64(more.bytes)))
+			}
+		}
+		// What a dead letter came from may have gone for good; then the letter stays.
+		if to.IsQueue() && len(targets) == 0 && !change.DryRun {
+			if err := c.create(to.Key); err != nil && change.Action != Replay {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// work does what is left of a job. It lets go of the lock between slices.
+func (h *host) work(j *job, progress func(done, total int)) (changed Changed, err error) {
+	var peek journal.Peek
+	for j.done < len(j.keys) {
+		if err := h.journal.Throttle(); err != nil {
+			return changed, err
+		}
+		var missing journal.Ref
+		h.atomically(func() {
+			missing = h.workSlice(j, &peek, &changed)
+			h.journal.Set(jobTable, "done", strconv.Itoa(j.done))
+		})
+		h.doChores()
+		h.flush()
+		if missing.Page != 0 {
+			if err := h.journal.Turn(&peek, missing); err != nil {
+				return changed, err
+			}
+		}
+		if h.breathe(); progress != nil {
+			h.mu.Unlock()
+			progress(j.done, len(j.keys))
+			h.lock()
+		}
+	}
+	h.journal.Begin()
+	defer h.journal.End()
+	h.dropParts(jobTable)
+	return changed, nil
+}
+
+// workSlice stops early at a message that is paged out, and returns that.
+func (h *host) workSlice(j *job, peek *journal.Peek, changed *Changed) (missing journal.Ref) {
+	q := j.queue
+	var m message.Message
+	for left := scanSlice; left > 0 && j.done < len(j.keys); j.done++ {
+		left -= 2
+		e := q.Find(j.keys[j.done])
+		if e == nil || !e.State().Queued() {
+			continue // it has expired or been pushed out since
+		}
+		size := int64(e.BodySize)
+		switch j.action {
+		case Delete:
+			if q.totals.Deleted++; h.policy(q, "").asksFor(Deleted) {
+				h.condemn(q, e, chore{reason: Deleted})
+			} else {
+				h.remove(q, e)
+			}
+		case Hasten:
+			e.Due = h.now.UnixMilli()
+			h.journal.Update(q.id, &e.Entry)
+			q.Set(e, h.schedule(q, &e.Entry))
+		case Move, Copy, Replay:
+			data := h.journal.Peek(peek, e.Ref)
+			if data == nil {
+				return e.Ref
+			}
+			if left -= len(data) >> 9; m.Decode(data) != nil || !h.forward(j, e.Key(), &m) {
+				changed.Left++
+				continue
+			}
+		}
+		changed.Messages, changed.Bytes = changed.Messages+1, changed.Bytes+size
+	}
+	return journal.Ref{}
+}
+
+// forward writes a message again for its new destination, and reports whether any queue took it.
+func (h *host) forward(j *job, key journal.Key, m *message.Message) bool {
+	if m.Destination = j.to; j.action == Replay {
+		m.Destination, m.DeliverAt = origin(m), time.Time{}
+		for _, name := range []string{message.DeadReason, message.DeadDetail, message.DeadFrom, deadCount} {
+			m.Properties.Delete(name)
+		}
+	}
+	targets := h.route(m, nil)
+	if len(targets) == 0 || len(targets) > journal.MaxPlaces {
+		return false
+	}
+	h.head = m.AppendHead(h.head[:0])
+	h.approved = true
+	_ = h.enqueue(m, &journal.Content{Head: h.head, Body: m.Body}, targets, false) // what is approved is not refused
+	h.approved = false
+	if e := j.queue.Find(key); e != nil && j.action != Copy {
+		j.queue.totals.Moved++
+		h.remove(j.queue, e)
+	}
+	return true
+}
+
+// A job's table holds its list, in parts, and how many of the entries are done.
+func (h *host) saveJob(j *job) {
+	h.journal.Begin()
+	defer h.journal.End()
+	to := storedName(j.to)
+	data := binary.AppendUvarint([]byte{byte(j.action)}, j.queue.id)
+	data = append(binary.AppendUvarint(data, uint64(len(to))), to...)
+	previous := uint64(0)
+	for _, key := range j.keys {
+		data, previous = append(binary.AppendUvarint(data, key.ID-previous), key.Priority), key.ID
+	}
+	h.saveParts(jobTable, data)
+	h.journal.Set(jobTable, "done", "0")
+}
+
+// finishJob completes a change that a stop or a crash has interrupted.
+func (h *host) finishJob() error {
+	done, found := h.journal.Get(jobTable, "done")
+	if !found {
+		return nil
+	}
+	in := h.loadParts(jobTable)
+	j := &job{action: Action(in.byte()), queue: cmp.Or(h.byID[in.number()], new(line))}
+	var err error
+	if to := in.Next(int(in.number())); len(to) > 0 {
+		j.to, err = message.ParseDestination(string(to))
+	}
+	for id := uint64(0); in.Len() > 0; {
+		id += in.number()
+		j.keys = append(j.keys, journal.Key{ID: id, Priority: in.byte()})
+	}
+	if err = errors.Join(err, in.err); err == nil {
+		j.done, err = strconv.Atoi(done)
+	}
+	if err != nil {
+		return fmt.Errorf("an unfinished move or delete in the journal is damaged: %w", err)
+	}
+	h.log.Info("finishing an interrupted move or delete", "queue", j.queue.name, "messages", len(j.keys)-j.done)
+	_, err = h.work(j, nil)
+	return err
+}

@@ -1,0 +1,119 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// TxStatus describes a transaction that holds work. An open one has an ID and a
+// Connection, and a prepared one an XID.
+type TxStatus struct {
+	Host, User     string
+	ID, Connection uint64
+	XID            string
+	// Since is when it was last used, or prepared.
+	Since          time.Time
+	Sends, Settles int
+	// Messages are the first hundred.
+	Messages []TxMessage
+}
+
+// A TxMessage is sent to a destination, or received from it. The send of an open
+// transaction is in no queue yet, so it has a Message, of which the body is cut
+// short, and no ID.
+type TxMessage struct {
+	Destination message.Destination
+	Sent        bool
+	ID          uint64
+	Message     *message.Message
+}
+
+const (
+	maxTxMessages = 100
+	maxTxBody     = 4 << 10
+)
+
+func (t *TxStatus) add(sent bool, describe func() TxMessage) {
+	if sent {
+		t.Sends++
+	} else {
+		t.Settles++
+	}
+	if len(t.Messages) < maxTxMessages {
+		m := describe()
+		m.Sent = sent
+		t.Messages = append(t.Messages, m)
+	}
+}
+
+// Transactions returns all of the hub's, oldest first. The caller decides who may see them.
+func (b *Broker) Transactions() []TxStatus {
+	var all []TxStatus
+	b.eachConn(func(c *Conn) {
+		for s := range c.sessions {
+			for _, tx := range s.txs {
+				if len(tx.sends)+len(tx.settles) > 0 {
+					all = append(all, tx.status())
+				}
+			}
+		}
+	})
+	for _, h := range b.allHosts() {
+		h.mu.Lock()
+		for _, p := range h.prepared {
+			all = append(all, h.statusOf(p))
+		}
+		_ = h.journal.Wait(h.journal.Tail()) // a journal that fails says so itself
+		h.mu.Unlock()
+	}
+	slices.SortFunc(all, func(a, b TxStatus) int {
+		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.XID, b.XID), cmp.Compare(a.ID, b.ID))
+	})
+	return all
+}
+
+func (tx *Tx) status() TxStatus {
+	c := tx.session.conn
+	status := TxStatus{Host: c.host.name, User: c.options.User.Name(), ID: tx.id, Connection: c.id, Since: tx.lastUsed}
+	for _, send := range tx.sends {
+		status.add(true, func() TxMessage {
+			m := send.message
+			m.Body = m.Body[:min(len(m.Body), maxTxBody)]
+			return TxMessage{Destination: m.Destination, Message: m.Clone()}
+		})
+	}
+	for _, each := range tx.settles {
+		if d := tx.session.unacked.withTag(each.tag); d != nil {
+			status.add(false, func() TxMessage { return TxMessage{Destination: d.queue.destination(), ID: d.id} })
+		}
+	}
+	return status
+}
+
+func (h *host) statusOf(p *prepared) TxStatus {
+	status := TxStatus{Host: h.name, User: p.user, XID: p.xid, Since: p.since}
+	for _, c := range p.clauses {
+		if q := h.byID[c.queue]; q != nil {
+			status.add(c.outcome == sent, func() TxMessage { return TxMessage{Destination: q.destination(), ID: c.key.ID} })
+		}
+	}
+	return status
+}
+
+// Abort rolls back an open transaction, whose owner is told the reason when it next
+// uses it, and reports whether there was one. Only its owner can commit it.
+func (b *Broker) Abort(id uint64, reason string) (found bool) {
+	b.eachConn(func(c *Conn) {
+		for s := range c.sessions {
+			if i := slices.IndexFunc(s.txs, func(tx *Tx) bool { return tx.id == id }); i >= 0 {
+				found = true
+				s.txs[i].over = refuse(Invalid, "%s", reason)
+				s.txs[i].end()
+			}
+		}
+	})
+	return found
+}
