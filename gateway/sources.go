@@ -5,7 +5,9 @@ import (
 	"github.com/sluicemq/sluice/acquisition/file"
 	"github.com/sluicemq/sluice/acquisition/ftp"
 	"github.com/sluicemq/sluice/acquisition/http"
+	"github.com/sluicemq/sluice/acquisition/imap"
 	"github.com/sluicemq/sluice/acquisition/metrics"
+	"github.com/sluicemq/sluice/acquisition/pop3"
 	"github.com/sluicemq/sluice/acquisition/sftp"
 )
 
@@ -15,6 +17,8 @@ func sources() []acquisition.Scheme {
 		file.Scheme(),
 		ftp.Scheme(),
 		sftp.Scheme(),
+		imap.Scheme(),
+		pop3.Scheme(),
 		http.Scheme(),
 		metrics.Scheme(),
 		metrics.Prometheus(),

@@ -1,0 +1,218 @@
+package imap
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/emersion/go-imap/v2"
+	"github.com/emersion/go-imap/v2/imapclient"
+	"github.com/emersion/go-sasl"
+
+	"github.com/sluicemq/sluice/acquisition/internal/mailbox"
+	"github.com/sluicemq/sluice/endpoint"
+)
+
+// grace is how long a server has to answer LOGOUT, or the end of an IDLE that
+// the hub cuts short.
+const grace = 3 * time.Second
+
+// A connection is a client that has logged in.
+type connection struct {
+	*imapclient.Client
+	socket *endpoint.Conn
+	stream *stream
+	noIdle bool
+}
+
+// A stream is what the client reads and writes. It ends at its first read error
+// and keeps it, since the client reads on after a time-out and then blames the syntax.
+type stream struct {
+	net.Conn
+	reader io.Reader
+	cause  atomic.Pointer[error]
+}
+
+func (s *stream) Read(p []byte) (int, error) {
+	n, err := s.reader.Read(p)
+	if err != nil && s.cause.CompareAndSwap(nil, &err) {
+		_ = s.Close()
+	}
+	return n, err
+}
+
+func refused(err error) bool {
+	_, is := errors.AsType[*imap.Error](err)
+	return is
+}
+
+// check closes the connection after any error but a refusal, and names the cause.
+func (c *connection) check(err error) error {
+	if err == nil || refused(err) {
+		return err
+	}
+	cause := c.stream.cause.Load()
+	c.abandon()
+	switch {
+	case cause == nil:
+		return err
+	case errors.Is(*cause, os.ErrDeadlineExceeded):
+		return errors.New("the server has been silent for longer than timeout")
+	}
+	return fmt.Errorf("the connection was lost: %w", *cause)
+}
+
+// abandon returns once the client's goroutine has ended.
+func (c *connection) abandon() {
+	_ = c.socket.Close()
+	<-c.Closed()
+}
+
+func (c *connection) alive() bool {
+	return c != nil && c.State() != imap.ConnStateLogout
+}
+
+func (s *source) dial(ctx context.Context) (*connection, error) {
+	port := map[string]string{"imap": "143", "imaps": "993"}[s.Target.URL.Scheme]
+	socket, err := s.Target.Dial(ctx, s.Target.Address(port))
+	if err != nil {
+		return nil, err
+	}
+	defer socket.Use(ctx)()
+	c := &connection{socket: socket}
+	var encrypted bool
+	if c.stream, encrypted, err = s.secure(ctx, socket); err != nil {
+		_ = socket.Close()
+		return nil, err
+	}
+	c.Client = imapclient.New(c.stream, &imapclient.Options{UnilateralDataHandler: &imapclient.UnilateralDataHandler{
+		Mailbox: func(data *imapclient.UnilateralDataMailbox) {
+			if data.NumMessages != nil {
+				s.announce()
+			}
+		},
+	}})
+	if err := c.check(s.logIn(ctx, c, encrypted)); err != nil {
+		c.abandon()
+		return nil, err
+	}
+	return c, nil
+}
+
+// secure starts TLS where it can. The client library can only insist on
+// STARTTLS or do without, so this exchange comes before it.
+func (s *source) secure(ctx context.Context, socket net.Conn) (_ *stream, encrypted bool, err error) {
+	if s.Target.URL.Scheme == "imaps" {
+		conn, err := s.Target.Handshake(ctx, socket)
+		return &stream{Conn: conn, reader: conn}, true, err
+	}
+	if s.StartTLS == "off" {
+		return &stream{Conn: socket, reader: socket}, false, nil
+	}
+	lines := bufio.NewReader(socket)
+	greeting, err := lines.ReadSlice('\n')
+	if err != nil {
+		return nil, false, fmt.Errorf("no greeting came (%w); a port that starts with TLS needs an imaps: URL", err)
+	}
+	if !strings.HasPrefix(strings.ToUpper(string(greeting)), "* OK") {
+		return nil, false, fmt.Errorf("the server's greeting is %.200q", strings.TrimSpace(string(greeting)))
+	}
+	capabilities, err := exchange(socket, lines, "CAPABILITY")
+	if err != nil {
+		return nil, false, err
+	}
+	if encrypted, err = s.Upgrades(slices.Contains(capabilities, "STARTTLS")); err != nil {
+		return nil, false, err
+	}
+	conn, rest := socket, io.Reader(lines)
+	if encrypted {
+		if _, err := exchange(socket, lines, "STARTTLS"); err != nil {
+			return nil, false, err
+		}
+		// What lines still holds came in clear, and is dropped.
+		if conn, err = s.Target.Handshake(ctx, socket); err != nil {
+			return nil, false, err
+		}
+		rest = conn
+	}
+	// The client waits for a greeting, and the real one has been read.
+	return &stream{Conn: conn, reader: io.MultiReader(strings.NewReader("* OK ready\r\n"), rest)}, encrypted, nil
+}
+
+// exchange sends a command and returns the words of its untagged answers.
+func exchange(w io.Writer, lines *bufio.Reader, command string) (untagged []string, err error) {
+	const tag, mostLines = "S1", 100
+	if _, err := fmt.Fprintf(w, "%s %s\r\n", tag, command); err != nil {
+		return nil, err
+	}
+	for range mostLines {
+		line, err := lines.ReadSlice('\n')
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", command, err)
+		}
+		switch words := strings.Fields(strings.ToUpper(string(line))); {
+		case len(words) < 2 || words[0] != tag:
+			untagged = append(untagged, words...)
+		case words[1] == "OK":
+			return untagged, nil
+		default:
+			return nil, fmt.Errorf("the server answered %s with %.200q", command, strings.TrimSpace(string(line)))
+		}
+	}
+	return nil, fmt.Errorf("the server's answer to %s does not end", command)
+}
+
+func (s *source) logIn(ctx context.Context, c *connection, encrypted bool) error {
+	if err := c.WaitGreeting(); err != nil {
+		return err
+	}
+	if c.State() == imap.ConnStateNotAuthenticated {
+		caps := c.Caps()
+		err := s.LogIn(ctx, mailbox.Login{
+			Encrypted: encrypted, Refused: refused, SASL: c.Authenticate,
+			Password: func(t *endpoint.Target) error {
+				if caps.Has(imap.CapLoginDisabled) && caps.Has(imap.AuthCap(sasl.Plain)) {
+					return c.Authenticate(sasl.NewPlainClient("", t.User, t.Password))
+				}
+				return c.Login(t.User, t.Password).Wait()
+			},
+		})
+		if err != nil {
+			return err
+		}
+	}
+	// Right after a login the client may still hold the capabilities from before it.
+	if _, err := c.Capability().Wait(); err != nil {
+		return err
+	}
+	// The client spells folder names in UTF-8 as soon as this is merely offered.
+	if c.Caps().Has(imap.CapIMAP4rev2) {
+		_, err := c.Enable(imap.CapIMAP4rev2).Wait()
+		return err
+	}
+	return nil
+}
+
+// Close implements acquisition.Source.
+func (s *source) Close() error {
+	c := s.conn
+	if s.conn = nil; c == nil {
+		return nil
+	}
+	if c.alive() {
+		ctx, cancel := context.WithTimeout(context.Background(), grace)
+		defer cancel()
+		defer c.socket.Use(ctx)()
+		_ = c.Logout().Wait() // a courtesy
+	}
+	c.abandon()
+	return nil
+}

@@ -1,0 +1,155 @@
+package imap
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/emersion/go-imap/v2"
+	"github.com/emersion/go-imap/v2/imapclient"
+)
+
+// A fetched mail has what was asked for, as far as the server sent it.
+type fetched struct {
+	uid  imap.UID
+	size int64
+	data []byte // nil if none came, or if it is over the limit
+}
+
+// fetch takes two round trips for a batch: one to learn which mails are worth
+// the transfer, and one for those.
+func (s *source) fetch(ctx context.Context, r *round, uids []imap.UID) error {
+	defer s.conn.socket.Use(ctx)()
+	glance := &imap.FetchOptions{RFC822Size: true}
+	if s.JudgesHeaders() {
+		glance.BodySection = []*imap.FetchItemBodySection{{Specifier: imap.PartSpecifierHeader, Peek: true}}
+	}
+	var wanted []imap.UID
+	err := s.each(uids, glance, func(m fetched) (err error) {
+		wants := true
+		if m.data != nil {
+			wants, err = r.Wants(ctx, m.uid, m.data)
+		}
+		if wants && r.Fits(m.uid, m.size) {
+			wanted = append(wanted, m.uid)
+		}
+		return err
+	})
+	if err != nil || len(wanted) == 0 {
+		return err
+	}
+	return s.each(wanted, &imap.FetchOptions{BodySection: []*imap.FetchItemBodySection{{Peek: true}}}, func(m fetched) error {
+		// The size is checked again, since Exchange only estimates RFC822.SIZE.
+		// An empty body is what some servers send for a mail that has just gone.
+		if !r.Fits(m.uid, m.size) || len(m.data) == 0 {
+			return nil
+		}
+		return r.Put(ctx, m.uid, m.data)
+	})
+}
+
+// each runs one FETCH, and calls got as the mails arrive.
+func (s *source) each(uids []imap.UID, options *imap.FetchOptions, got func(fetched) error) error {
+	command := s.conn.Fetch(imap.UIDSetNum(uids...), options)
+	for data := command.Next(); data != nil; data = command.Next() {
+		m, err := s.read(data)
+		if err != nil {
+			// The client's goroutine must be gone before the failed literal is read
+			// again, as Close does.
+			err = s.conn.check(err)
+		} else if err = got(m); err != nil {
+			_ = s.conn.socket.Close()
+		}
+		if err != nil {
+			_ = command.Close()
+			s.conn.abandon()
+			return err
+		}
+	}
+	return s.conn.check(command.Close())
+}
+
+func (s *source) read(data *imapclient.FetchMessageData) (m fetched, err error) {
+	for item := data.Next(); item != nil; item = data.Next() {
+		switch item := item.(type) {
+		case imapclient.FetchItemDataUID:
+			m.uid = item.UID
+		case imapclient.FetchItemDataRFC822Size:
+			m.size = max(m.size, item.Size)
+		case imapclient.FetchItemDataBodySection:
+			if item.Literal == nil {
+				continue
+			}
+			m.size = max(m.size, item.Literal.Size())
+			if m.data, err = readLiteral(item.Literal, s.MaxSize); err != nil {
+				return m, err
+			}
+		}
+	}
+	return m, nil
+}
+
+// readLiteral fails on a literal that is cut short, which the client takes for a
+// whole one. It passes over one that is above limit.
+func readLiteral(literal imap.LiteralReader, limit int64) (data []byte, err error) {
+	if size := literal.Size(); size > limit {
+		_, err = io.CopyN(io.Discard, literal, size)
+	} else {
+		data = make([]byte, size)
+		_, err = io.ReadFull(literal, data)
+	}
+	return data, err
+}
+
+// finish deletes or moves mails that are on disk.
+func (s *source) finish(ctx context.Context, r *round, uids []imap.UID) error {
+	defer s.conn.socket.Use(ctx)()
+	err := s.conn.check(s.clear(imap.UIDSetNum(uids...)))
+	if !refused(err) {
+		return err
+	}
+	if len(uids) == 1 {
+		r.SetAside(uids[0], fmt.Errorf("is stored, but could not be removed from the folder: %w", err))
+		return nil
+	}
+	// One mail can make a server refuse the batch.
+	for uid := range slices.Chunk(uids, 1) {
+		if err := s.finish(ctx, r, uid); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *source) clear(uids imap.UIDSet) error {
+	c := s.conn
+	caps := c.Caps()
+	if s.moveTo != "" {
+		// Without MOVE, the client's Move would delete even if the copy failed.
+		transfer := func() (err error) {
+			if caps.Has(imap.CapMove) {
+				_, err = c.Move(uids, s.moveTo).Wait()
+			} else {
+				_, err = c.Copy(uids, s.moveTo).Wait()
+			}
+			return err
+		}
+		err := transfer()
+		// Not every server says TRYCREATE.
+		if refused(err) && c.Create(s.moveTo, nil).Wait() == nil {
+			_ = c.Subscribe(s.moveTo).Wait() // so that mail programs show it
+			err = transfer()
+		}
+		if err != nil || caps.Has(imap.CapMove) {
+			return err
+		}
+	}
+	if err := c.Store(uids, &imap.StoreFlags{Op: imap.StoreFlagsAdd, Silent: true, Flags: []imap.Flag{imap.FlagDeleted}}, nil).Close(); err != nil {
+		return err
+	}
+	if caps.Has(imap.CapUIDPlus) {
+		return c.UIDExpunge(uids).Close()
+	}
+	return c.Expunge().Close()
+}

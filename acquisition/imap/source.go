@@ -1,0 +1,190 @@
+package imap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/emersion/go-imap/v2"
+
+	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/acquisition/internal/mailbox"
+)
+
+type source struct {
+	*mailbox.Account
+	folder, moveTo string
+	clears         bool
+
+	conn  *connection
+	news  chan struct{} // the server has announced mail since the folder was opened
+	taken state         // the folder when it was last taken in full
+}
+
+// A state changes whenever a mail comes or goes, since UIDs only ever rise.
+type state struct {
+	validity, count uint32
+	next            imap.UID
+}
+
+type round = mailbox.Round[imap.UID]
+
+// Probe implements acquisition.Source.
+func (s *source) Probe(ctx context.Context) error {
+	_, err := s.open(ctx)
+	return s.blame(err)
+}
+
+// Poll implements acquisition.Source.
+func (s *source) Poll(ctx context.Context, in *acquisition.Intake) error {
+	s.Attach(in)
+	return s.blame(s.poll(ctx, in))
+}
+
+func (s *source) blame(err error) error {
+	if err != nil {
+		return fmt.Errorf("%s: %w", s.Target, err)
+	}
+	return nil
+}
+
+func (s *source) poll(ctx context.Context, in *acquisition.Intake) error {
+	select {
+	case <-s.news:
+	default:
+	}
+	now, err := s.open(ctx)
+	if err != nil || now == s.taken && now.next != 0 && in.Settled() {
+		return err
+	}
+	if s.taken.validity != 0 && s.taken.validity != now.validity {
+		s.Log.Warn("the folder's UIDVALIDITY has changed, so all its mail counts as new", "folder", s.folder)
+	}
+	uids, err := s.list(ctx, now)
+	if err != nil {
+		return err
+	}
+	listing := mailbox.Listing[imap.UID]{
+		Place:   fmt.Sprint(s.folder, " ", now.validity),
+		IDs:     uids,
+		Partial: len(uids) < int(now.count),
+		Connect: func(ctx context.Context) error { return s.resume(ctx, now) },
+		Fetch:   s.fetch,
+	}
+	if s.clears {
+		listing.Finish = func(ctx context.Context, r *round, uids []imap.UID) error {
+			if err := s.resume(ctx, now); err != nil {
+				return err
+			}
+			return s.finish(ctx, r, uids)
+		}
+	}
+	if s.taken = now; listing.Partial {
+		s.taken.next = 0
+	}
+	return mailbox.NewRound(s.Account, listing).Take(ctx)
+}
+
+// open selects the folder, even if it is selected: only that tells UIDVALIDITY.
+func (s *source) open(ctx context.Context) (_ state, err error) {
+	// Servers drop a connection that idles between polls, which is no failure.
+	if s.conn.alive() {
+		if now, err := s.selectFolder(ctx); err == nil {
+			return now, nil
+		}
+	}
+	_ = s.Close()
+	if s.conn, err = s.dial(ctx); err != nil {
+		return state{}, err
+	}
+	return s.selectFolder(ctx)
+}
+
+func (s *source) selectFolder(ctx context.Context) (state, error) {
+	defer s.conn.socket.Use(ctx)()
+	data, err := s.conn.Select(s.folder, &imap.SelectOptions{ReadOnly: !s.clears}).Wait()
+	switch {
+	case refused(err):
+		return state{}, fmt.Errorf("the folder %q cannot be opened: %w", s.folder, err)
+	case err != nil:
+		return state{}, s.conn.check(err)
+	case s.clears && data.ReadOnly:
+		return state{}, fmt.Errorf("%s may only read the folder %q; use after: keep", s.Target.User, s.folder)
+	}
+	return state{data.UIDValidity, data.NumMessages, data.UIDNext}, nil
+}
+
+// resume reconnects, if need be, to the folder that was listed.
+func (s *source) resume(ctx context.Context, listed state) error {
+	if s.conn.alive() {
+		return nil
+	}
+	now, err := s.open(ctx)
+	if err == nil && now.validity != listed.validity {
+		return errors.New("the folder's UIDVALIDITY changed while it was being read")
+	}
+	if now.next != listed.next {
+		s.announce()
+	}
+	return err
+}
+
+func (s *source) announce() {
+	select {
+	case s.news <- struct{}{}:
+	default:
+	}
+}
+
+func (s *source) list(ctx context.Context, now state) ([]imap.UID, error) {
+	if now.count == 0 {
+		return nil, nil
+	}
+	defer s.conn.socket.Use(ctx)()
+	found, err := s.conn.UIDSearch(&imap.SearchCriteria{}, nil).Wait()
+	if err != nil {
+		return nil, fmt.Errorf("listing the folder: %w", s.conn.check(err))
+	}
+	set, _ := found.All.(imap.UIDSet)
+	uids, _ := set.Nums() // an open range gives none, and so a partial listing
+	slices.Sort(uids)
+	return uids, nil
+}
+
+// Wait implements acquisition.Waiter. Without IDLE it leaves the flow to its period.
+func (s *source) Wait(ctx context.Context) error {
+	c := s.conn
+	if len(s.news) > 0 {
+		return nil
+	}
+	if !c.alive() {
+		return s.blame(errors.New("the server closed the connection"))
+	}
+	if c.noIdle || !c.Caps().Has(imap.CapIdle) {
+		<-ctx.Done()
+		return nil
+	}
+	// The end of ctx must leave time to end the IDLE, which keeps the connection.
+	patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })()
+	defer c.socket.Use(patient)()
+
+	idle, err := c.Idle()
+	if c.noIdle = refused(err); c.noIdle {
+		return nil
+	} else if err != nil {
+		return s.blame(c.check(err))
+	}
+	c.socket.Rest(true)
+	select {
+	case <-s.news:
+	case <-c.Closed():
+	case <-ctx.Done():
+	}
+	c.socket.Rest(false)
+	_ = idle.Close() // Wait reports the same
+	return s.blame(c.check(idle.Wait()))
+}

@@ -1,0 +1,170 @@
+// Package pop3 is the source for a POP3 mailbox. It is not API.
+package pop3
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/acquisition/internal/mailbox"
+)
+
+// Scheme declares the source.
+func Scheme() acquisition.Scheme {
+	return acquisition.Scheme{
+		Names: []string{"pop3", "pop3s"},
+		Doc:   "Takes the mail in a POP3 mailbox.",
+		Every: 30 * time.Second,
+		New:   func() acquisition.Config { return new(Config) },
+	}
+}
+
+// Config is the source's settings.
+type Config struct {
+	acquisition.From `yaml:",inline"`
+	mailbox.Settings `yaml:",inline"`
+
+	After string `yaml:"after" enum:"keep,delete" default:"keep" doc:"What happens to a mail once it is stored."`
+}
+
+// Validate reports a setting that cannot work.
+func (c *Config) Validate() error { return c.Check(&c.From) }
+
+// NewSource implements acquisition.Config.
+func (c *Config) NewSource(env acquisition.Env) (acquisition.Source, error) {
+	if folder := strings.Trim(env.Target.URL.Path, "/"); folder != "" && !strings.EqualFold(folder, "INBOX") {
+		return nil, errors.New("names a folder, and POP3 has none; leave it out, or use imap: or imaps: for that")
+	}
+	return &source{Account: mailbox.NewAccount(c.Settings, env), deletes: c.After == "delete"}, nil
+}
+
+// A source has a session only during a poll: a session sees no new mail, and may
+// lock others out.
+type source struct {
+	*mailbox.Account
+	deletes bool
+	session *session
+}
+
+type round = mailbox.Round[string]
+
+// Probe implements acquisition.Source.
+func (s *source) Probe(ctx context.Context) error {
+	defer s.Close()
+	err := s.connect(ctx)
+	if err == nil {
+		err = s.session.quit()
+	}
+	return s.blame(err)
+}
+
+// Poll implements acquisition.Source.
+func (s *source) Poll(ctx context.Context, in *acquisition.Intake) error {
+	defer s.Close()
+	s.Attach(in)
+	return s.blame(s.poll(ctx))
+}
+
+func (s *source) blame(err error) error {
+	if err != nil {
+		return fmt.Errorf("%s: %w", s.Target, err)
+	}
+	return nil
+}
+
+func (s *source) poll(ctx context.Context) error {
+	if err := s.connect(ctx); err != nil {
+		return err
+	}
+	// A deletion counts only if its session ends in QUIT, so all wait for the last one.
+	var stored []string
+	listing := mailbox.Listing[string]{Place: "pop3", IDs: s.session.uidls, Connect: s.connect, Fetch: s.fetch}
+	if s.deletes {
+		listing.Finish = func(_ context.Context, _ *round, uidls []string) error {
+			stored = append(stored, uidls...)
+			return nil
+		}
+	}
+	r := mailbox.NewRound(s.Account, listing)
+	if err := r.Take(ctx); err != nil {
+		return err
+	}
+	if len(stored) == 0 {
+		_ = s.session.quit() // nothing depends on it
+		return nil
+	}
+	return s.delete(ctx, r, stored)
+}
+
+// connect does nothing while the session is good.
+func (s *source) connect(ctx context.Context) (err error) {
+	if s.session == nil || s.session.broken {
+		_ = s.Close()
+		s.session, err = dial(ctx, s.Account)
+	}
+	return err
+}
+
+func (s *source) fetch(ctx context.Context, r *round, uidls []string) error {
+	c := s.session
+	if err := c.learnSizes(); err != nil {
+		return err
+	}
+	uidls = slices.DeleteFunc(uidls, func(uidl string) bool {
+		number, there := c.numbers[uidl]
+		if !there {
+			r.Vanished(uidl)
+		}
+		return !there || !r.Fits(uidl, c.sizes[number])
+	})
+	return c.forEach("RETR", uidls, func(uidl string, refusal error) error {
+		if refusal != nil {
+			r.SetAside(uidl, refusal)
+			return nil
+		}
+		raw, size, err := c.readBlock(s.MaxSize)
+		if err != nil || !r.Fits(uidl, size) {
+			return err
+		}
+		return r.Put(ctx, uidl, raw)
+	})
+}
+
+func (s *source) delete(ctx context.Context, r *round, uidls []string) error {
+	if err := s.connect(ctx); err != nil {
+		return err
+	}
+	c := s.session
+	uidls = slices.DeleteFunc(uidls, func(uidl string) bool { return c.numbers[uidl] == 0 })
+	var gone []string
+	err := c.forEach("DELE", uidls, func(uidl string, refusal error) error {
+		if refusal != nil {
+			r.SetAside(uidl, fmt.Errorf("is stored, but could not be deleted: %w", refusal))
+		} else {
+			gone = append(gone, uidl)
+		}
+		return nil
+	})
+	if err == nil {
+		err = c.quit()
+	}
+	if err != nil {
+		return fmt.Errorf("deleting what is stored: %w", err)
+	}
+	// A server may give a later mail the UIDL of a deleted one, which a key kept
+	// until the next listing would have deleted unread.
+	return r.Forget(ctx, gone)
+}
+
+// Close implements acquisition.Source.
+func (s *source) Close() error {
+	if s.session != nil {
+		s.session.close()
+		s.session = nil
+	}
+	return nil
+}
