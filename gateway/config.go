@@ -109,6 +109,7 @@ func decode(root config.Section, options Options) (_ *Config, err error) {
 		}
 	}
 	c.planListeners(root.Key("listen"))
+	c.checkMailboxes(root)
 	c.checkVHosts(root.Key("vhosts"))
 	c.checkUsers(root, clean)
 	for key, f := range c.flows() {

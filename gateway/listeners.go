@@ -17,7 +17,7 @@ type listenSettings struct {
 	AMQP   []listen.Settings `yaml:"amqp" see:"A listener" doc:"AMQP 0-9-1. The default port is 5672, or 5671 with tls."`
 	HTTP   []listen.Settings `yaml:"http" see:"A listener" doc:"The API, metrics, health checks and STOMP over WebSocket. The default port is 8989."`
 	Native []listen.Settings `yaml:"native" see:"A listener" doc:"Kept for the native protocol. This version accepts the key and opens no port."`
-	SMTP   []listen.Settings `yaml:"smtp" see:"A listener" doc:"Kept for incoming mail. This version accepts only off."`
+	SMTP   []listen.Settings `yaml:"smtp" see:"A listener" doc:"Mail for the mailboxes. It is off unless it is named here; the default port is 2525."`
 }
 
 const httpProtocol = "http"
@@ -35,7 +35,7 @@ func (s *listenSettings) protocols() []protocol {
 		{name: httpProtocol, port: "8989", tlsPort: "8989", settings: s.HTTP},
 		{name: "stomp", port: "61613", tlsPort: "61614", settings: s.Stomp},
 		{name: "amqp", port: "5672", tlsPort: "5671", settings: s.AMQP},
-		{name: "smtp", port: "2525", tlsPort: "2525", settings: s.SMTP, optional: true},
+		{name: smtpProtocol, port: "2525", tlsPort: "2525", settings: s.SMTP, optional: true},
 	}
 }
 
@@ -68,8 +68,8 @@ func (c *Config) planListeners(section config.Section) {
 			if l.IsOff() {
 				continue
 			}
-			if p.name == "smtp" {
-				l.at.Faultf("this version has no SMTP listener; write off")
+			if s.StartTLS != nil && p.name != smtpProtocol {
+				l.at.Key("starttls").Faultf("only SMTP has STARTTLS; use tls")
 			}
 			if j := slices.IndexFunc(c.listeners, l.clashes); j >= 0 {
 				l.at.Faultf("%s is also the address of listen.%s", l.Address, c.listeners[j].protocol)

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/sluicemq/sluice/protocols/amqp"
+	"github.com/sluicemq/sluice/protocols/smtp"
 	"github.com/sluicemq/sluice/protocols/stomp"
 )
 
@@ -13,6 +14,9 @@ import (
 type protocolSettings struct {
 	Stomp stomp.Settings `yaml:"stomp" see:"stomp" doc:"How STOMP is spoken."`
 	AMQP  amqp.Settings  `yaml:"amqp" see:"amqp" doc:"How AMQP 0-9-1 is spoken."`
+
+	SMTP      smtp.Settings           `yaml:"smtp" see:"smtp" doc:"How the SMTP listener treats its clients."`
+	Mailboxes map[string]smtp.Mailbox `yaml:"mailboxes" see:"A mailbox" doc:"Whose mail the SMTP listener takes, by a pattern for the address in which * is any text, such as orders@*."`
 }
 
 type connServer interface {
@@ -30,5 +34,6 @@ func (h *Hub) newServers(c *Config) *servers {
 	return &servers{webSocket: stompServer, byProtocol: map[string]connServer{
 		"stomp": stompServer,
 		"amqp":  &amqp.Server{Broker: h.broker, Users: h.users, Log: h.log, Settings: c.settings.AMQP, Version: Version()},
+		"smtp":  &smtp.Server{Broker: h.broker, Users: h.users, Log: h.log, Settings: c.settings.SMTP, Mailboxes: c.settings.Mailboxes},
 	}}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/sluicemq/sluice/gateway/config"
 	"github.com/sluicemq/sluice/gateway/internal/listen"
 	"github.com/sluicemq/sluice/protocols/amqp"
+	"github.com/sluicemq/sluice/protocols/smtp"
 	"github.com/sluicemq/sluice/protocols/stomp"
 )
 
@@ -48,6 +49,8 @@ func reference() string {
 	section("## limits", "", new(limitSettings))
 	section("## stomp", "", new(stomp.Settings))
 	section("## amqp", "", new(amqp.Settings))
+	section("## smtp", "", new(smtp.Settings))
+	section("### A mailbox", "", new(smtp.Mailbox))
 	section("## A user", "", new(userSettings))
 	section("### A group", "", new(access.Grants))
 	section("## A virtual host", "", new(vhostSettings))

@@ -30,6 +30,14 @@ type conn struct {
 
 func (c *conn) RemoteAddr() net.Addr { return c.remote }
 
+// StartTLS returns what to shake hands with when the client asks for TLS, or nil.
+func (c *conn) StartTLS() *tls.Config {
+	if certs := c.listener.Policy().startTLS; certs != nil {
+		return certs.current(c.listener.log)
+	}
+	return nil
+}
+
 func (c *conn) Read(b []byte) (int, error) {
 	if len(c.early) == 0 {
 		return c.TCPConn.Read(b)

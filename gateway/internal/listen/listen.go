@@ -33,6 +33,7 @@ const (
 type Policy struct {
 	settings Settings
 	certs    *certificates
+	startTLS *certificates
 }
 
 // NewPolicy reads the certificates that s names.
@@ -40,6 +41,8 @@ func NewPolicy(s Settings) (p *Policy, err error) {
 	p = &Policy{settings: s}
 	if s.TLS != nil {
 		p.certs, err = newCertificates(*s.TLS)
+	} else if s.StartTLS != nil {
+		p.startTLS, err = newCertificates(*s.StartTLS)
 	}
 	return p, err
 }

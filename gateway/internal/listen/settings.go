@@ -16,6 +16,7 @@ const Off = "off"
 type Settings struct {
 	Address        string    `yaml:"address" setting:"shorthand" doc:"HOST:PORT, or off. The host localhost is 127.0.0.1 and ::1, no host is every address, and port 0 picks a free port. The default is the protocol's usual port on localhost."`
 	TLS            *TLS      `yaml:"tls" doc:"Makes the listener speak only TLS."`
+	StartTLS       *TLS      `yaml:"starttls" doc:"For SMTP, in place of tls: the listener speaks in clear until a client asks for TLS."`
 	Proxies        []Network `yaml:"proxies" doc:"Addresses or networks of load balancers, whose connections must start with a PROXY protocol header (version 1 or 2)."`
 	MaxConnections int       `yaml:"max_connections" doc:"The most connections that this listener holds, in place of limits.connections."`
 }
@@ -24,6 +25,9 @@ type Settings struct {
 func (s *Settings) Validate() error {
 	if s.MaxConnections < 0 {
 		return errors.New("max_connections: must not be negative")
+	}
+	if s.TLS != nil && s.StartTLS != nil {
+		return errors.New("starttls: give tls or starttls, not both")
 	}
 	if s.Address == "" || s.IsOff() {
 		return nil

@@ -1,0 +1,20 @@
+package gateway
+
+import (
+	"github.com/sluicemq/sluice/gateway/config"
+	"github.com/sluicemq/sluice/protocols/smtp"
+)
+
+const smtpProtocol = "smtp"
+
+// checkMailboxes reports what would make the SMTP listener refuse mail for good.
+func (c *Config) checkMailboxes(root config.Section) {
+	for pattern := range c.settings.Mailboxes {
+		root.Key("mailboxes").Key(pattern).Report(smtp.CheckPattern(pattern))
+	}
+	for _, l := range c.listeners {
+		if l.protocol == smtpProtocol && c.settings.SMTP.RequireTLS && l.TLS == nil && l.StartTLS == nil {
+			l.at.Faultf("smtp.require_tls is set, so this listener needs tls or starttls")
+		}
+	}
+}

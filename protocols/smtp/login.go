@@ -1,0 +1,76 @@
+package smtp
+
+import (
+	"encoding/base64"
+	"errors"
+	"net"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/access"
+)
+
+// private reports whether a password may travel on this connection.
+func (s *session) private() bool {
+	address, ok := s.remote.(*net.TCPAddr)
+	return s.encrypted || ok && address.IP.IsLoopback()
+}
+
+// authenticate is RFC 4954.
+func (s *session) authenticate(argument string) error {
+	switch {
+	case !s.greeted || s.user != nil || s.mail != nil:
+		return reply{503, "5.5.1 AUTH comes once, after EHLO and before MAIL"}
+	case !s.private():
+		return reply{538, "5.7.11 A password needs TLS"}
+	}
+	mechanism, initial, _ := strings.Cut(argument, " ")
+	name, password, err := s.credentials(strings.ToUpper(mechanism), initial)
+	if err != nil {
+		return err
+	}
+	user, err := s.Users.Login(s.ctx, name, password, s.remote)
+	if errors.Is(err, access.ErrThrottled) {
+		return replyf(454, "4.7.0 %v", err)
+	} else if err != nil {
+		s.Log.Warn("login refused", "protocol", "smtp", "client", s.remote, "error", err)
+		return replyf(535, "5.7.8 %v", err)
+	}
+	s.user = user
+	return reply{235, "2.7.0 Logged in"}
+}
+
+func (s *session) credentials(mechanism, initial string) (name, password string, err error) {
+	switch mechanism {
+	case "PLAIN":
+		response, err := s.response(initial, "")
+		if err != nil {
+			return "", "", err
+		}
+		fields := strings.Split(response, "\x00")
+		if len(fields) != 3 || fields[0] != "" && fields[0] != fields[1] {
+			return "", "", reply{501, "5.5.2 PLAIN takes one user and a password"}
+		}
+		return fields[1], fields[2], nil
+	case "LOGIN":
+		if name, err = s.response(initial, "Username:"); err == nil {
+			password, err = s.response("", "Password:")
+		}
+		return name, password, err
+	}
+	return "", "", reply{504, "5.5.4 The mechanisms are PLAIN and LOGIN"}
+}
+
+// response decodes what the client has given, or else asks for it.
+func (s *session) response(given, prompt string) (_ string, err error) {
+	if given == "" {
+		s.say(reply{334, base64.StdEncoding.EncodeToString([]byte(prompt))})
+		if given, err = s.readLine(); err != nil {
+			return "", err
+		}
+	}
+	decoded, err := base64.StdEncoding.DecodeString(given)
+	if err != nil {
+		return "", reply{501, "5.5.2 The response is not base64"}
+	}
+	return string(decoded), nil
+}
