@@ -96,6 +96,8 @@ linters:
             - {pkg: github.com/sluicemq/sluice, desc: distribution imports only core and shared packages}
         bridges:
           files: ["${base-path}/bridges/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/sluicemq/sluice/distribution/template]
           deny:
             - {pkg: github.com/sluicemq/sluice/gateway, desc: gateway imports bridges}
             - {pkg: github.com/sluicemq/sluice/protocols, desc: share a codec through internal/wire}

@@ -1,0 +1,63 @@
+// Package bridges holds what every bridge to another broker has in common: a
+// source that acknowledges only what is stored, a sink with many messages in
+// flight, and the socket under both. A bridge, in a folder of its own, adds its
+// protocol. This package knows none. It is not API.
+package bridges
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/endpoint"
+)
+
+const (
+	defaultInFlight = 1000
+	// maxInFlight is the most that ActiveMQ can prefetch.
+	maxInFlight = 32767
+)
+
+// Receiving holds the keys that every bridge takes as a source.
+type Receiving struct {
+	Prefetch       int    `yaml:"prefetch" default:"1000" doc:"How many messages the far broker may send ahead of the hub's acknowledgements."`
+	SentToProperty string `yaml:"sent_to_property" doc:"A property that gets the routing key, destination or subject that each message was sent to."`
+}
+
+// Check reports a setting that cannot work.
+func (r *Receiving) Check() error { return checkInFlight("prefetch", r.Prefetch) }
+
+// Credit returns Prefetch or its default.
+func (r *Receiving) Credit() int { return cmp.Or(r.Prefetch, defaultInFlight) }
+
+// Sending holds the keys that every bridge takes as a sink.
+type Sending struct {
+	Window int `yaml:"window" default:"1000" doc:"How many messages may await the far broker's answer, and so be repeated after a cut."`
+}
+
+// Check reports a setting that cannot work.
+func (s *Sending) Check() error { return checkInFlight("window", s.Window) }
+
+func checkInFlight(key string, n int) error {
+	if n < 0 || n > maxInFlight {
+		return errors.New(key + ": must be from 1 to 32767")
+	}
+	return nil
+}
+
+// CheckURL refuses a URL with no host, and one with options, which would
+// otherwise be ignored without a word.
+func CheckURL(t *endpoint.Target) error {
+	if t.URL.RawQuery != "" || t.URL.Fragment != "" {
+		return errors.New("the URL takes nothing after ? or #; write settings as keys beside url")
+	}
+	return t.NeedHost()
+}
+
+// Remaining returns how long m has to live, if it expires. That is at least a
+// millisecond, since to some brokers zero means for ever.
+func Remaining(m *message.Message) (left time.Duration, expires bool) {
+	deadline := m.Deadline()
+	return max(time.Until(deadline), time.Millisecond), !deadline.IsZero()
+}

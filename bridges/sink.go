@@ -1,0 +1,283 @@
+package bridges
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/endpoint"
+)
+
+// maxSuspects bounds the memory of messages that others have taken meanwhile.
+const maxSuspects = 2 * maxInFlight
+
+// A Link is a producer at the far broker. Its methods are called one at a time.
+type Link interface {
+	// Send starts message n on its way, and the link later gives its outcome to the
+	// Window. The numbers count from 1. An error made by distribution.Reject says
+	// that nothing was sent, so the number is used again; any other ends the link.
+	// ctx ends when the Window fails.
+	Send(ctx context.Context, n uint64, d *distribution.Delivery) error
+	// Close returns within seconds, once the link's goroutines have ended.
+	Close() error
+}
+
+// A Sink runs Links on the distribution loop.
+//
+// A message that was put off, or was in flight when a link was blamed on some
+// message, is a suspect. A suspect goes alone: nothing can overtake it, and what
+// the far broker says next is about it.
+type Sink struct {
+	Target   *endpoint.Target
+	Settings Sending
+	// Open connects; ctx covers only that.
+	Open func(ctx context.Context, w *Window) (Link, error)
+	// Look logs in, and sends and changes nothing.
+	Look func(ctx context.Context) error
+
+	mu       sync.Mutex
+	suspects map[string]bool // by delivery key: whether it has been blamed
+}
+
+// Blame marks an error that a message seems to have caused. One that is blamed
+// twice running, the second time alone, is dead-lettered. So a broker that says
+// something odd on its way down costs no message.
+func Blame(err error) error { return blame{err} }
+
+type blame struct{ error }
+
+func (b blame) Unwrap() error { return b.error }
+
+// named says which far end an error is about.
+func named(t *endpoint.Target, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", t, err)
+}
+
+// Probe implements distribution.Prober.
+func (s *Sink) Probe(ctx context.Context) error { return named(s.Target, s.Look(ctx)) }
+
+// Connect implements distribution.Sink.
+func (s *Sink) Connect(ctx context.Context) (distribution.Writer, error) {
+	w := &Window{sink: s, writes: map[uint64]write{}}
+	w.emptied.L = &w.mu
+	w.life, w.end = context.WithCancelCause(context.Background())
+	link, err := s.Open(ctx, w)
+	if err != nil {
+		w.end(err)
+		return nil, named(s.Target, err)
+	}
+	p := &pipeline{window: w, link: link}
+	p.watchdog.Go(w.watch)
+	return p, nil
+}
+
+func (s *Sink) suspected(key string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, suspect := s.suspects[key]
+	return suspect
+}
+
+// judge turns what the far broker said into a message's outcome, and keeps the
+// list of suspects. ending says that the link has ended with it.
+func (s *Sink) judge(w write, err error, ending bool) error {
+	if err == nil && !w.alone {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.suspects == nil || len(s.suspects) > maxSuspects {
+		s.suspects = map[string]bool{}
+	}
+	refusal, refused := errors.AsType[*distribution.Refusal](err)
+	switch _, blamed := errors.AsType[blame](err); {
+	case err == nil, refused && refusal.Final:
+		delete(s.suspects, w.key)
+	case blamed && w.alone && s.suspects[w.key]:
+		delete(s.suspects, w.key)
+		err = distribution.Reject(err)
+	case blamed:
+		if s.suspects[w.key] = true; !ending {
+			err = distribution.Defer(err, 0)
+		}
+	case refused:
+		s.suspects[w.key] = false
+	}
+	return named(s.Target, err)
+}
+
+// A Window holds the messages that await their outcome on one link. It is safe
+// for concurrent use.
+type Window struct {
+	sink *Sink
+	life context.Context
+	end  context.CancelCauseFunc
+
+	mu      sync.Mutex
+	emptied sync.Cond
+	writes  map[uint64]write
+	due     time.Time // when the far broker must have said something
+	stall   string
+}
+
+type write struct {
+	key   string
+	alone bool
+	done  func(error)
+}
+
+// Size returns the most messages that the window holds.
+func (w *Window) Size() int { return cmp.Or(w.sink.Settings.Window, defaultInFlight) }
+
+// Answer gives message n its outcome: nil once it is safe at the far broker, or
+// an error made by Blame, distribution.Reject or distribution.Defer. It ignores a
+// message that has one already.
+func (w *Window) Answer(n uint64, outcome error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if write, ok := w.writes[n]; ok {
+		delete(w.writes, n)
+		w.allow(0)
+		write.done(w.sink.judge(write, outcome, false))
+	}
+	if len(w.writes) == 0 {
+		w.emptied.Broadcast()
+	}
+}
+
+// Fail ends the link, and gives err to every message that has no outcome.
+func (w *Window) Fail(err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.end(err)
+	for _, n := range slices.Sorted(maps.Keys(w.writes)) {
+		w.writes[n].done(w.sink.judge(w.writes[n], err, true))
+	}
+	clear(w.writes)
+	w.emptied.Broadcast()
+}
+
+// Stalled notes the far broker's reason for not answering, or that it has none.
+func (w *Window) Stalled(reason string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.stall = reason
+}
+
+// allow starts the far broker's time anew, with more of it for each step of a body
+// that is yet to be sent. It needs mu.
+func (w *Window) allow(size int) {
+	w.due = time.Now().Add(w.sink.Target.Timeout * time.Duration(1+min(size/step, 1000)))
+}
+
+// watch fails a link on which heartbeats come and answers do not.
+func (w *Window) watch() {
+	timeout := w.sink.Target.Timeout
+	tick := time.NewTicker(max(timeout/4, time.Millisecond))
+	defer tick.Stop()
+	for {
+		select {
+		case <-w.life.Done():
+			return
+		case now := <-tick.C:
+			w.mu.Lock()
+			overdue, stall := len(w.writes) > 0 && now.After(w.due), w.stall
+			w.mu.Unlock()
+			if overdue {
+				w.Fail(errors.New(cmp.Or(stall, fmt.Sprintf("the far broker has confirmed nothing for %v", timeout))))
+			}
+		}
+	}
+}
+
+func (w *Window) awaitEmpty() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for len(w.writes) > 0 {
+		w.emptied.Wait()
+	}
+}
+
+func (w *Window) add(n uint64, write write, size int) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := context.Cause(w.life); err != nil {
+		return err
+	}
+	if len(w.writes) == 0 || size >= step {
+		w.allow(size)
+	}
+	w.writes[n] = write
+	return nil
+}
+
+// A pipeline is the loop's side of a link.
+type pipeline struct {
+	window   *Window
+	link     Link
+	sent     uint64
+	watchdog sync.WaitGroup
+	// watched is the context whose end fails the window, and unwatch undoes that.
+	watched context.Context
+	unwatch func() bool
+}
+
+func (p *pipeline) Window() int { return p.window.Size() }
+
+func (p *pipeline) Start(ctx context.Context, d *distribution.Delivery, done func(error)) {
+	w := p.window
+	if ctx != p.watched {
+		p.stopWatching()
+		p.watched, p.unwatch = ctx, context.AfterFunc(ctx, func() { w.Fail(ctx.Err()) })
+	}
+	alone := w.sink.suspected(d.Key)
+	if alone {
+		w.awaitEmpty()
+		defer w.awaitEmpty()
+	}
+	n := p.sent + 1
+	if err := w.add(n, write{key: d.Key, alone: alone, done: done}, len(d.Message.Body)); err != nil {
+		done(named(w.sink.Target, err))
+		return
+	}
+	err := p.link.Send(w.life, n, d)
+	if err == nil {
+		p.sent = n
+	} else if _, refused := errors.AsType[*distribution.Refusal](err); refused {
+		w.Answer(n, err)
+	} else {
+		w.Fail(err)
+	}
+}
+
+// Flush has nothing to do, since a link's socket sends as soon as it can.
+func (p *pipeline) Flush(context.Context) {}
+
+func (p *pipeline) Write(ctx context.Context, d *distribution.Delivery) error {
+	outcome := make(chan error, 1)
+	p.Start(ctx, d, func(err error) { outcome <- err })
+	return <-outcome
+}
+
+func (p *pipeline) stopWatching() {
+	if p.unwatch != nil {
+		p.unwatch()
+	}
+}
+
+func (p *pipeline) Close() error {
+	p.stopWatching()
+	p.window.Fail(net.ErrClosed)
+	p.watchdog.Wait()
+	return p.link.Close()
+}

@@ -1,0 +1,239 @@
+package bridges
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/core/message"
+)
+
+const (
+	// Every is how often an idle source reports that all is well.
+	Every = 30 * time.Second
+	// quiet is the pause that a scheduled poll takes for the far queue's end.
+	quiet = time.Second
+	// stint is how long a continuous poll keeps the loop from its other duties.
+	stint     = time.Second
+	readAhead = 256
+)
+
+// An Arrival is a message from the far broker. T is what acknowledges it there.
+type Arrival[T any] struct {
+	Tag T
+	// Message shares no memory with anything that the subscription will change.
+	Message *message.Message
+	// SentTo is its routing key, destination or subject there.
+	SentTo string
+	// Unreadable, if not nil, makes the message a dead letter.
+	Unreadable error
+}
+
+// A Subscription is a consumer at the far broker. Next and Ack run on a goroutine each.
+type Subscription[T any] interface {
+	// Next waits for a message, for ctx to end, or for the subscription to fail.
+	Next(ctx context.Context) (Arrival[T], error)
+	// Ack acknowledges messages, in the order of their arrival. With gaps, some
+	// earlier message must stay unacknowledged, which rules out a cumulative one.
+	Ack(tags []T, gaps bool) error
+	// Close sees the acknowledgements off and gives back the rest, within seconds.
+	Close() error
+}
+
+// A Source runs a Subscription on the acquisition loop.
+type Source[T any] struct {
+	Env      acquisition.Env
+	Settings Receiving
+	// Subscribe connects and subscribes; ctx covers only that.
+	Subscribe func(ctx context.Context) (Subscription[T], error)
+	// Look logs in, and takes and changes nothing.
+	Look func(ctx context.Context) error
+
+	open *feed[T]
+}
+
+// A feed is an open subscription and the two goroutines that serve it.
+type feed[T any] struct {
+	Subscription[T]
+	arrivals chan Arrival[T]
+	next     *Arrival[T] // taken from arrivals by Wait
+	// life ends with the cause of a failure.
+	life    context.Context
+	end     context.CancelCauseFunc
+	workers sync.WaitGroup
+
+	mu     sync.Mutex
+	stored []T
+	left   int // messages that are too large to take
+	news   chan struct{}
+}
+
+// Probe implements acquisition.Source.
+func (s *Source[T]) Probe(ctx context.Context) error { return named(s.Env.Target, s.Look(ctx)) }
+
+// Poll implements acquisition.Source. On a schedule it subscribes, empties the far
+// queue and leaves, so that between polls it holds nothing that others could take.
+func (s *Source[T]) Poll(ctx context.Context, in *acquisition.Intake) error {
+	if s.open == nil {
+		subscription, err := s.Subscribe(ctx)
+		if err != nil {
+			return named(s.Env.Target, err)
+		}
+		s.open = newFeed(subscription)
+	}
+	if err := s.take(ctx, in); err != nil {
+		return err
+	}
+	s.reportLeft(in)
+	if s.Env.Continuous {
+		return nil
+	}
+	if err := in.Sync(ctx); err != nil {
+		return err
+	}
+	_ = s.Close() // what it failed to acknowledge comes again
+	return nil
+}
+
+func (s *Source[T]) take(ctx context.Context, in *acquisition.Intake) error {
+	f := s.open
+	for end := time.Now().Add(stint); ; {
+		if !f.ready() && !s.Env.Continuous {
+			pause, cancel := context.WithTimeout(ctx, quiet)
+			f.await(pause)
+			cancel()
+		}
+		if err := cmp.Or(ctx.Err(), named(s.Env.Target, context.Cause(f.life))); err != nil {
+			// What has arrived cannot be acknowledged any more, but may not come again.
+			if ctx.Err() != nil || !f.ready() {
+				return err
+			}
+		}
+		if f.next == nil {
+			return nil
+		}
+		arrival := *f.next
+		f.next = nil
+		if err := s.put(ctx, in, arrival); err != nil {
+			return err
+		}
+		if s.Env.Continuous && time.Now().After(end) {
+			return nil
+		}
+	}
+}
+
+func (s *Source[T]) put(ctx context.Context, in *acquisition.Intake, a Arrival[T]) error {
+	f := s.open
+	if int64(len(a.Message.Body)) > s.Env.MaxSize {
+		f.mu.Lock()
+		f.left++
+		f.mu.Unlock()
+		s.reportLeft(in)
+		return nil
+	}
+	if name := s.Settings.SentToProperty; name != "" {
+		a.Message.Properties.Set(name, message.String(a.SentTo))
+	}
+	tag := a.Tag
+	return in.Put(ctx, acquisition.Item{Messages: []*message.Message{a.Message}, Unreadable: a.Unreadable, Stored: func() {
+		f.mu.Lock()
+		f.stored = append(f.stored, tag)
+		f.mu.Unlock()
+		select {
+		case f.news <- struct{}{}:
+		default:
+		}
+	}})
+}
+
+func (s *Source[T]) reportLeft(in *acquisition.Intake) {
+	if n := s.open.left; n > 0 {
+		in.SetAside("", "", fmt.Errorf("%s has messages %w: %d so far", s.Env.Target, acquisition.ErrTooLarge, n))
+	}
+}
+
+// Wait implements acquisition.Waiter. A failure is left for Poll to report, once
+// it has stored what came before.
+func (s *Source[T]) Wait(ctx context.Context) error {
+	if s.open != nil && !s.open.ready() {
+		s.open.await(ctx)
+	}
+	return nil
+}
+
+// Close acknowledges all that has been stored, and gives back the rest.
+func (s *Source[T]) Close() error {
+	f := s.open
+	if f == nil {
+		return nil
+	}
+	s.open = nil
+	f.end(nil)
+	f.workers.Wait()
+	return f.Close()
+}
+
+func newFeed[T any](subscription Subscription[T]) *feed[T] {
+	f := &feed[T]{Subscription: subscription, arrivals: make(chan Arrival[T], readAhead), news: make(chan struct{}, 1)}
+	f.life, f.end = context.WithCancelCause(context.Background())
+	f.workers.Go(func() { f.end(f.receive()) })
+	f.workers.Go(func() { f.end(f.acknowledge()) })
+	return f
+}
+
+func (f *feed[T]) receive() error {
+	for {
+		arrival, err := f.Next(f.life)
+		if err != nil {
+			return err
+		}
+		select {
+		case f.arrivals <- arrival:
+		case <-f.life.Done():
+			return nil
+		}
+	}
+}
+
+func (f *feed[T]) acknowledge() error {
+	var batch []T
+	for last := false; !last; {
+		select {
+		case <-f.news:
+		case <-f.life.Done():
+			last = true
+		}
+		f.mu.Lock()
+		batch, f.stored = f.stored, batch[:0]
+		gaps := f.left > 0
+		f.mu.Unlock()
+		if len(batch) > 0 {
+			if err := f.Ack(batch, gaps); err != nil {
+				return err
+			}
+			clear(batch)
+		}
+	}
+	return nil
+}
+
+// ready reports whether next is set, and sets it if that takes no waiting.
+func (f *feed[T]) ready() bool {
+	if f.next == nil && len(f.arrivals) > 0 {
+		f.next = new(<-f.arrivals)
+	}
+	return f.next != nil
+}
+
+func (f *feed[T]) await(ctx context.Context) {
+	select {
+	case arrival := <-f.arrivals:
+		f.next = &arrival
+	case <-f.life.Done():
+	case <-ctx.Done():
+	}
+}
