@@ -7,7 +7,9 @@ package bridges
 import (
 	"cmp"
 	"errors"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/endpoint"
@@ -53,6 +55,19 @@ func CheckURL(t *endpoint.Target) error {
 		return errors.New("the URL takes nothing after ? or #; write settings as keys beside url")
 	}
 	return t.NeedHost()
+}
+
+// Without returns a template's Escape that turns those characters of a value, and
+// control characters, into underscores.
+func Without(characters string) func(value, following string) string {
+	return func(value, _ string) string {
+		return strings.Map(func(r rune) rune {
+			if unicode.IsControl(r) || strings.ContainsRune(characters, r) {
+				return '_'
+			}
+			return r
+		}, value)
+	}
 }
 
 // Remaining returns how long m has to live, if it expires. That is at least a

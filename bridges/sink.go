@@ -68,7 +68,7 @@ func (s *Sink) Probe(ctx context.Context) error { return named(s.Target, s.Look(
 
 // Connect implements distribution.Sink.
 func (s *Sink) Connect(ctx context.Context) (distribution.Writer, error) {
-	w := &Window{sink: s, writes: map[uint64]write{}}
+	w := &Window{sink: s, writes: map[uint64]write{}, stall: func() string { return "" }}
 	w.emptied.L = &w.mu
 	w.life, w.end = context.WithCancelCause(context.Background())
 	link, err := s.Open(ctx, w)
@@ -119,15 +119,15 @@ func (s *Sink) judge(w write, err error, ending bool) error {
 // A Window holds the messages that await their outcome on one link. It is safe
 // for concurrent use.
 type Window struct {
-	sink *Sink
-	life context.Context
-	end  context.CancelCauseFunc
+	sink  *Sink
+	life  context.Context
+	end   context.CancelCauseFunc
+	stall func() string
 
 	mu      sync.Mutex
 	emptied sync.Cond
 	writes  map[uint64]write
 	due     time.Time // when the far broker must have said something
-	stall   string
 }
 
 type write struct {
@@ -167,12 +167,9 @@ func (w *Window) Fail(err error) {
 	w.emptied.Broadcast()
 }
 
-// Stalled notes the far broker's reason for not answering, or that it has none.
-func (w *Window) Stalled(reason string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.stall = reason
-}
+// ExplainStalls, which only Sink.Open may call, supplies the far broker's reason
+// for not answering, if it has given one.
+func (w *Window) ExplainStalls(reason func() string) { w.stall = reason }
 
 // allow starts the far broker's time anew, with more of it for each step of a body
 // that is yet to be sent. It needs mu.
@@ -191,10 +188,10 @@ func (w *Window) watch() {
 			return
 		case now := <-tick.C:
 			w.mu.Lock()
-			overdue, stall := len(w.writes) > 0 && now.After(w.due), w.stall
+			overdue := len(w.writes) > 0 && now.After(w.due)
 			w.mu.Unlock()
 			if overdue {
-				w.Fail(errors.New(cmp.Or(stall, fmt.Sprintf("the far broker has confirmed nothing for %v", timeout))))
+				w.Fail(errors.New(cmp.Or(w.stall(), fmt.Sprintf("the far broker has confirmed nothing for %v", timeout))))
 			}
 		}
 	}

@@ -35,6 +35,10 @@ type Options struct {
 	From        message.Destination
 	To          Config
 	Settings    Settings
+	// Choices, if any, take the place of To: a message goes to the one that its
+	// property ChooseBy names.
+	Choices  []Choice
+	ChooseBy string
 	// Dir is where relative paths start.
 	Dir string
 
@@ -55,13 +59,13 @@ type far struct {
 func (f *far) held() time.Duration { return time.Until(time.Unix(0, f.notBefore.Load())) }
 
 // fars makes a sink for each URL. Errors start with a key of the flow.
-func (o *Options) fars(state State) ([]*far, error) {
+func (o *Options) fars(to Config, state State) ([]*far, error) {
 	if err := o.Settings.Validate(); err != nil {
 		return nil, err
 	}
-	settings := o.To.Endpoint()
+	settings := to.Endpoint()
 	targets, err := settings.Targets()
-	if err = cmp.Or(o.To.Validate(), err); err != nil {
+	if err = cmp.Or(to.Validate(), err); err != nil {
 		return nil, fmt.Errorf("to: %w", err)
 	}
 	log := cmp.Or(o.Log, slog.Default()).With("flow", o.Name)
@@ -74,7 +78,7 @@ func (o *Options) fars(state State) ([]*far, error) {
 		if text == "" {
 			text = settings.URLs[i]
 		}
-		sink, err := o.To.NewSink(Env{VHost: cmp.Or(o.VHost, broker.DefaultHost), Flow: o.Name, Target: target, URL: text, Dir: o.Dir, State: state, Log: log})
+		sink, err := to.NewSink(Env{VHost: cmp.Or(o.VHost, broker.DefaultHost), Flow: o.Name, Target: target, URL: text, Dir: o.Dir, State: state, Log: log})
 		if err != nil {
 			return nil, fmt.Errorf("to: %w", err)
 		}
@@ -85,14 +89,14 @@ func (o *Options) fars(state State) ([]*far, error) {
 
 // Check reports what is wrong with a flow's settings, without the network.
 func Check(o Options) error {
-	_, err := o.fars(nil)
+	_, err := o.routes(nil)
 	return err
 }
 
 // Probe connects and logs in to each of a flow's URLs, and sends nothing.
 func Probe(ctx context.Context, o Options) error {
-	fars, err := o.fars(nil)
-	for _, far := range fars {
+	routes, err := o.routes(nil)
+	for _, far := range farsOf(routes) {
 		err = errors.Join(err, probe(ctx, far.Sink))
 	}
 	return err
@@ -111,7 +115,7 @@ func probe(ctx context.Context, sink Sink) error {
 
 // Preview writes what a flow would send for m, without the network.
 func Preview(w io.Writer, o Options, m *message.Message) error {
-	fars, err := o.fars(nil)
+	fars, err := o.fars(o.To, nil)
 	if err != nil {
 		return err
 	}
@@ -134,7 +138,7 @@ func Preview(w io.Writer, o Options, m *message.Message) error {
 type loop struct {
 	Options
 	flow    *flow.Flow
-	fars    []*far
+	routes  []*route
 	memory  *memory
 	limiter *rate.Limiter // nil without a rate
 	// first and retry are the shortest and the longest wait.
@@ -149,7 +153,7 @@ func New(o Options) (*flow.Flow, error) {
 	l.first = min(l.retry, time.Second)
 	l.memory = &memory{connect: l.connect, flow: o.Name}
 	var err error
-	if l.fars, err = o.fars(l.memory); err != nil {
+	if l.routes, err = o.routes(l.memory); err != nil {
 		return nil, err
 	}
 	if limit := o.Settings.Rate; limit > 0 {
@@ -162,7 +166,7 @@ func New(o Options) (*flow.Flow, error) {
 	// A failure here comes again, and is reported, when the flow runs. It is to
 	// be expected while the flow that this one replaces holds the subscription.
 	if session, err := l.connect(); err == nil {
-		_, _ = l.subscribe(session)
+		_, _ = l.subscribe(session, nil)
 		_ = session.Conn().Sync()
 		session.Conn().Close()
 	}
@@ -177,19 +181,33 @@ func (l *loop) connect() (*broker.Session, error) {
 	return conn.Session(0), nil
 }
 
-func (l *loop) subscribe(session *broker.Session) (*broker.Consumer, error) {
+// subscribe takes the messages that picks matches, or with nil all of the flow's.
+func (l *loop) subscribe(session *broker.Session, picks *selector.Selector) (*broker.Consumer, error) {
 	options := broker.SubscribeOptions{Source: l.From, Selector: l.Settings.Selector, Label: l.Name, Prefetch: 1}
 	if !l.From.IsQueue() {
 		options.Name, options.Durable, options.Shared = "flow."+l.Name, true, true
 	}
-	return session.Subscribe(options)
+	if picks == nil {
+		return session.Subscribe(options)
+	}
+	if !l.From.IsQueue() {
+		collector, err := session.Subscribe(options)
+		if err != nil {
+			return nil, err
+		}
+		collector.Withdraw(true)
+		options.Source = message.Queue(message.SubscriptionPrefix + options.Name)
+	}
+	return session.Subscribe(broker.SubscribeOptions{Source: options.Source, Selector: picks, Label: l.Name, Prefetch: 1})
 }
 
 func (l *loop) run(ctx context.Context) {
 	writing, abort := context.WithCancel(context.WithoutCancel(ctx))
 	var lanes sync.WaitGroup
-	for range max(l.Settings.Concurrency, 1) {
-		lanes.Go(newLane(ctx, writing, l).run)
+	for _, r := range l.routes {
+		for range max(l.Settings.Concurrency, 1) {
+			lanes.Go(newLane(ctx, writing, l, r).run)
+		}
 	}
 	l.attend(ctx)
 	timer := time.AfterFunc(grace, abort)
@@ -207,7 +225,7 @@ func (l *loop) attend(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-l.flow.Woken():
-			for _, far := range l.fars {
+			for _, far := range farsOf(l.routes) {
 				far.notBefore.Store(0)
 			}
 			close(*l.woken.Swap(new(make(chan struct{}))))
@@ -224,7 +242,7 @@ func (l *loop) tidy(ctx context.Context) {
 	if time.Since(l.flow.Status().LastSuccess) < 2*tidyEvery {
 		err = l.memory.forgetStale(time.Now())
 	}
-	for _, far := range l.fars {
+	for _, far := range farsOf(l.routes) {
 		if tidier, ok := far.Sink.(Tidier); ok {
 			err = errors.Join(err, tidier.Tidy(ctx))
 		}

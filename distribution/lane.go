@@ -29,6 +29,7 @@ var errHeld = errors.New("the far end has asked for a pause")
 // holds, so that no message is out of an operator's reach while the lane waits.
 type lane struct {
 	*loop
+	*route
 	// ctx ends when the flow is told to stop, and writing a grace period later.
 	ctx, writing context.Context
 	backoff      flow.Backoff
@@ -43,8 +44,8 @@ type lane struct {
 	deferred int
 }
 
-func newLane(ctx, writing context.Context, l *loop) *lane {
-	return &lane{loop: l, ctx: ctx, writing: writing, backoff: flow.Backoff{First: l.first, Max: l.retry, URLs: len(l.fars)}}
+func newLane(ctx, writing context.Context, l *loop, r *route) *lane {
+	return &lane{loop: l, route: r, ctx: ctx, writing: writing, backoff: flow.Backoff{First: l.first, Max: l.retry, URLs: len(r.fars)}}
 }
 
 func (l *lane) far() *far { return l.fars[l.backoff.Current()] }
@@ -72,6 +73,7 @@ func (l *lane) setBack(err error) time.Duration {
 		return 0
 	}
 	l.flow.Failed(err)
+	l.markDown(err)
 	wait := l.backoff.Failed()
 	if deferred && !l.Settings.strict() {
 		return min(wait, breath)
@@ -151,7 +153,7 @@ func (l *lane) takeTurn() error {
 	if t.identity, err = l.memory.open(session); err != nil {
 		return err
 	}
-	if t.consumer, err = l.subscribe(session); err != nil {
+	if t.consumer, err = l.subscribe(session, l.picks); err != nil {
 		return err
 	}
 	t.consumer.Start()

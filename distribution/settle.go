@@ -40,6 +40,7 @@ func (t *turn) conclude(w *write) error {
 	}
 	t.proven, t.deferred = t.writer != nil, 0
 	t.backoff.Reset()
+	t.markUp()
 	if w.err != nil {
 		t.flow.Succeeded(0, 0)
 		t.flow.DeadLettered(fmt.Sprintf("%.1000s", w.err))

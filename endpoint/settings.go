@@ -29,6 +29,9 @@ type Settings struct {
 	KeyFile  string        `yaml:"key_file" setting:"path" doc:"The client certificate's PEM key, if cert_file does not hold it."`
 	Insecure bool          `yaml:"insecure" doc:"Lets a password go unencrypted beyond loopback. Certificates are still verified."`
 	Timeout  time.Duration `yaml:"timeout" default:"30s" doc:"How long the far end may stay silent while connecting, answering or transferring."`
+
+	// Pool is set by the hub if these are the settings of a named connection.
+	Pool *Pool `yaml:"-"`
 }
 
 // Endpoint returns s, so that a struct which embeds Settings can hand them over.
@@ -72,6 +75,7 @@ func (s *Settings) Targets() ([]*Target, error) {
 			Insecure: s.Insecure,
 			Timeout:  cmp.Or(s.Timeout, DefaultTimeout),
 			TLS:      trust.Clone(),
+			Pool:     s.Pool,
 		}
 		u.User = nil
 		t.TLS.ServerName = u.Hostname()

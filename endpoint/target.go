@@ -23,6 +23,8 @@ type Target struct {
 	Timeout        time.Duration
 	// TLS has the flow's certificates and the URL's host as ServerName.
 	TLS *tls.Config
+	// Pool is for Share. It is nil unless the flow names a connection.
+	Pool *Pool
 }
 
 // String returns the URL without secrets.

@@ -50,6 +50,8 @@ type settings struct {
 
 	Defaults broker.Settings `yaml:"defaults" see:"A queue" doc:"Settings for every queue and subscription that has none of its own."`
 
+	Connections map[string]*connectionSettings `yaml:"connections" see:"Every remote end" doc:"Far ends that flows share, by name: each a URL, or a mapping."`
+
 	vhostSettings `yaml:",inline"`
 	VHosts        map[string]vhostSettings `yaml:"vhosts" see:"A virtual host" doc:"Other virtual hosts, by name. The top level describes the default one, /."`
 }
@@ -113,6 +115,7 @@ func decode(root config.Section, options Options) (_ *Config, err error) {
 	c.checkVHosts(root.Key("vhosts"))
 	c.checkUsers(root, clean)
 	for key, f := range c.flows() {
+		f.share(c.settings.Connections)
 		f.complete(key.vhost, key.name, c.settings.Limits)
 	}
 	if err := root.Err(); err != nil {

@@ -24,6 +24,7 @@ type flowSettings struct {
 	distribution *distribution.Options
 
 	at, remote  config.Section
+	choice      connectionChoice
 	fingerprint [sha256.Size]byte
 }
 
@@ -46,16 +47,22 @@ func (f *flowSettings) UnmarshalSettings(s config.Section) {
 		return
 	}
 	f.fingerprint = s.Fingerprint(func() {
-		source, fromOK := schemeOf(from)
-		sink, toOK := schemeOf(to)
+		froms, tos := withConnections(from), withConnections(to)
+		if len(froms) == 0 || len(tos) == 0 {
+			return
+		}
+		source, fromOK := schemeOf(froms[0])
+		sink, toOK := schemeOf(tos[0])
 		switch {
 		case !fromOK || !toOK:
 		case source != "" && sink != "":
 			s.Faultf("from and to are both remote; make two flows with a queue between them")
+		case len(froms) > 1 || from.Key("choose_by").Present():
+			from.Faultf("only to can choose among connections; make a flow from each")
 		case source != "":
-			f.decodeAcquisition(source, from, to)
+			f.decodeAcquisition(source, froms[0], to)
 		case sink != "":
-			f.decodeDistribution(sink, from, to)
+			f.decodeDistribution(sink, from, tos)
 		default:
 			s.Faultf("from and to are both destinations; one must be a URL, such as file:inbox or smtp://mail.example.org")
 		}
@@ -93,23 +100,21 @@ func (f *flowSettings) decodeAcquisition(scheme string, from, to config.Section)
 	options.Scheme, known = findScheme(from, scheme, sources(), func(s acquisition.Scheme) []string { return s.Names })
 	if known {
 		options.From = options.Scheme.New()
-		if f.remoteAt(from).Decode(options.From) && ok && toOK {
+		if f.remoteAt(from).Decode(options.From, &f.choice) && ok && toOK {
 			f.acquisition = options
 		}
 	}
 }
 
-func (f *flowSettings) decodeDistribution(scheme string, from, to config.Section) {
+func (f *flowSettings) decodeDistribution(scheme string, from config.Section, tos []config.Section) {
+	to := tos[0]
 	options := &distribution.Options{Dir: to.Dir()}
 	var known, fromOK bool
 	ok := f.at.Decode(new(flowEnds), &options.Settings)
 	options.From, fromOK = destinationAt(from)
 	options.Scheme, known = findScheme(to, scheme, sinks(), func(s distribution.Scheme) []string { return s.Names })
-	if known {
-		options.To = options.Scheme.New()
-		if f.remoteAt(to).Decode(options.To) && ok && fromOK {
-			f.distribution = options
-		}
+	if known && f.decodeChoices(options, tos) && ok && fromOK {
+		f.distribution = options
 	}
 }
 

@@ -53,12 +53,12 @@ func (h *Hub) buildFlow(key flowKey, settings *flowSettings) (_ *builtFlow, err 
 	if settings.acquisition != nil {
 		options := *settings.acquisition
 		options.Broker, options.Log = h.broker, log
-		f.From, f.To = shownURLs(options.From.Common().Endpoint()), options.To.String()
+		f.From, f.To = shownURLs(settings.endpoints()...), options.To.String()
 		f.Flow, err = acquisition.New(options)
 	} else {
 		options := *settings.distribution
 		options.Broker, options.Users, options.Log = h.broker, h.users, log
-		f.From, f.To = options.From.String(), shownURLs(options.To.Endpoint())
+		f.From, f.To = options.From.String(), shownURLs(settings.endpoints()...)
 		if to, ok := options.To.(*download.Config); ok {
 			if f.Copies, err = to.Copies(options.Dir); err != nil {
 				return nil, err
@@ -70,9 +70,12 @@ func (h *Hub) buildFlow(key flowKey, settings *flowSettings) (_ *builtFlow, err 
 }
 
 // shownURLs leaves out the path of an HTTP URL, which for many webhooks is the secret.
-func shownURLs(s *endpoint.Settings) string {
-	var shown []string
-	for _, text := range append([]string{s.URL}, s.URLs...) {
+func shownURLs(ends ...*endpoint.Settings) string {
+	var urls, shown []string
+	for _, s := range ends {
+		urls = append(append(urls, s.URL), s.URLs...)
+	}
+	for _, text := range urls {
 		u, err := endpoint.Parse(text)
 		if err != nil {
 			continue

@@ -61,6 +61,7 @@ func reference() string {
 	section("### A flow that brings messages in", "Beside `from` and `to`:", new(acquisition.Settings))
 	section("### A flow that sends messages out", "Beside `from` and `to`:", new(distribution.Settings))
 	section("### Every remote end", "", new(endpoint.Settings))
+	section("### Naming a connection", "In a remote end, in place of the keys above:", new(connectionChoice))
 	section("### Every source", "", new(acquisition.From))
 	for _, scheme := range sources() {
 		text := scheme.Doc

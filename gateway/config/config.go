@@ -76,6 +76,7 @@ type Section struct {
 type file struct {
 	name   string
 	dir    string
+	root   *node
 	faults Faults
 	trace  io.Writer // hears of every value read
 }
@@ -108,9 +109,9 @@ func Parse(name string, data []byte) (Section, error) {
 		return Section{}, err
 	}
 	f := &file{name: name, dir: dir, trace: io.Discard}
-	root := f.parse(data)
-	s := Section{file: f, node: root, line: 1}
-	if root == nil {
+	f.root = f.parse(data)
+	s := Section{file: f}.Root()
+	if f.root == nil {
 		return Section{}, s.Err()
 	}
 	return s, nil
@@ -194,6 +195,17 @@ func (s Section) Items() []Section {
 // short form.
 func (s Section) Under(key string) Section {
 	s.node = &node{kind: mappingNode, entries: []entry{{key: key, line: s.line, value: s.node}}}
+	return s
+}
+
+// Root returns the top level of the section's file.
+func (s Section) Root() Section { return Section{file: s.file, node: s.file.root, line: 1} }
+
+// With returns a mapping that has the keys of two mappings.
+func (s Section) With(other Section) Section {
+	joined := *s.node
+	joined.entries = slices.Concat(s.node.entries, other.node.entries)
+	s.node = &joined
 	return s
 }
 

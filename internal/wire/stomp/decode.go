@@ -26,6 +26,9 @@ type Decoder struct {
 	Version Version
 	// MaxBody is the size of the largest body to accept.
 	MaxBody int
+	// Tolerant is for a client, which cannot refuse a message without losing those
+	// behind it. It takes 16 MiB of headers, and drops a line that it cannot read.
+	Tolerant bool
 
 	progress
 }
@@ -122,6 +125,9 @@ var commands = [...]string{
 
 func (d *Decoder) scanHead(data []byte) error {
 	limit := d.headStart + MaxHeadSize
+	if d.Tolerant {
+		limit = d.headStart + 16<<20
+	}
 	data = data[:min(len(data), limit+len("\r\n"))]
 	from := d.scanned
 	for d.bodyStart == 0 {
@@ -203,7 +209,7 @@ func (d *Decoder) readHeaders(head []byte, f *Frame) (fault error) {
 		}
 		h, err := readHeader(line, escaped)
 		if err != nil {
-			if fault == nil {
+			if fault == nil && !d.Tolerant {
 				fault = err
 			}
 			continue
