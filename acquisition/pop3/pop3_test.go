@@ -1,0 +1,135 @@
+package pop3
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/acquisition/internal/mailbox/mailboxtest"
+	"github.com/sluicemq/sluice/acquisition/sourcetest"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/flow"
+)
+
+func TestConformance(t *testing.T) {
+	for _, mode := range []struct {
+		after string
+		old   bool
+	}{{"keep", false}, {"delete", false}, {"delete", true}} {
+		t.Run(fmt.Sprintf("%s, old server %t", mode.after, mode.old), func(t *testing.T) {
+			t.Parallel()
+			sourcetest.Run(t, Scheme(), func(t *testing.T) sourcetest.FarEnd {
+				s := startServer(t, mode.old)
+				c := s.config()
+				c.After = mode.after
+				far := sourcetest.FarEnd{Config: c, Add: s.add, SetDown: s.SetDown, CutAfter: s.CutAfter, AddUnreadable: func() []byte {
+					s.addRaw("unreadable", mailboxtest.Unreadable)
+					return []byte(mailboxtest.Unreadable)
+				}}
+				if mode.after == "delete" {
+					far.Left = func() int {
+						left, _ := s.counts()
+						return left
+					}
+				}
+				return far
+			})
+		})
+	}
+}
+
+// rig polls once at the start, and after that only when asked.
+func rig(t *testing.T, c *Config) *sourcetest.Rig {
+	c.Every = new(time.Hour)
+	return sourcetest.NewRig(t, Scheme(), c, broker.Config{})
+}
+
+func expect(t *testing.T, r *sourcetest.Rig, subjects ...string) {
+	t.Helper()
+	var got []string
+	for _, m := range r.Receive(len(subjects)) {
+		got = append(got, sourcetest.Property(m, "mail_subject"))
+	}
+	if !slices.Equal(got, subjects) {
+		t.Fatalf("got %q, want %q", got, subjects)
+	}
+	r.ExpectNoMore()
+}
+
+func TestRawMailIsByteForByte(t *testing.T) {
+	s := startServer(t, false)
+	raw := mailboxtest.Mail("dots", ".\r\n..\r\n.x\r\n\xff\x00 bare\nfeed\r\n"+strings.Repeat(".", 100_000))
+	s.addRaw("1", raw)
+	c := s.config()
+	c.Emit = "raw"
+	if got := rig(t, c).Start().Receive(1)[0].Body; string(got) != raw {
+		t.Errorf("got %d bytes for %d: %.100q", len(got), len(raw), got)
+	}
+}
+
+func TestMailIsKnownByItsUIDLAndNotItsPlace(t *testing.T) {
+	s := startServer(t, false)
+	s.add("one", "")
+	s.add("two", "")
+	r := rig(t, s.config()).Start()
+	expect(t, r, "one", "two")
+	r.Crash()
+	s.locked(func() { s.mails = s.mails[1:] })
+	s.add("three", "")
+	expect(t, r.Start(), "three")
+	if _, fetched := s.counts(); fetched != 3 {
+		t.Errorf("%d mails were fetched", fetched)
+	}
+}
+
+func TestTheUIDLOfADeletedMailMayComeBack(t *testing.T) {
+	s := startServer(t, false)
+	s.addRaw("1", mailboxtest.Mail("first", ""))
+	c := s.config()
+	c.After = "delete"
+	r := rig(t, c).Start()
+	r.Await("the first poll", func(s flow.Status) bool { return s.Polls > 0 })
+	s.addRaw("1", mailboxtest.Mail("second", ""))
+	r.Poll()
+	expect(t, r, "first", "second")
+}
+
+func TestMailThatTheServerCannotSendBlocksNoOther(t *testing.T) {
+	s := startServer(t, false)
+	for _, name := range []string{"one", "locked", "poison", "four"} {
+		s.add(name, "")
+	}
+	c := s.config()
+	c.After = "delete"
+	r := rig(t, c).Start()
+	expect(t, r, "one", "four")
+	if left, _ := s.counts(); left != 2 || r.Flow.Status().SetAside != 2 {
+		t.Errorf("%d mails are left, and the flow is %+v", left, r.Flow.Status())
+	}
+}
+
+func TestProbeSaysWhatIsWrong(t *testing.T) {
+	s := startServer(t, false)
+	for _, test := range []struct {
+		change func(*Config)
+		want   string
+	}{
+		{func(*Config) {}, ""},
+		{func(c *Config) { c.Password = "hunter2" }, "refused the login of billing"},
+		{func(c *Config) { c.Password = "x\r\nDELE 1" }, "one line"},
+		{func(c *Config) { c.StartTLS = "required" }, "offers no TLS"},
+		{func(c *Config) { c.URL += "/Sent" }, "POP3 has none"},
+		{func(c *Config) { c.Password, c.OAuth = "", new(s.tokens.ClientCredentials()) }, "refused the access token for billing"},
+		{func(c *Config) { c.User, c.Password, c.OAuth = "shared@example.org", "", new(s.tokens.RefreshToken()) }, ""},
+	} {
+		c := s.config()
+		test.change(c)
+		err := acquisition.Probe(t.Context(), acquisition.Options{Scheme: Scheme(), From: c})
+		if (err == nil) != (test.want == "") || err != nil && (!strings.Contains(err.Error(), test.want) || strings.Contains(err.Error(), "hunter2")) {
+			t.Errorf("got %v, want %q", err, test.want)
+		}
+	}
+}
