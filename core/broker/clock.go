@@ -165,5 +165,7 @@ func (h *host) keepHouse() {
 	h.doChores()
 	h.reviewRoom()
 	h.sweepTimers()
+	h.expireSeries()
+	h.expireLinks()
 	h.expireDedupKeys()
 }

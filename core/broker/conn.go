@@ -18,6 +18,9 @@ type ConnOptions struct {
 	User *access.User
 	// ClientID, if set, can be held by one connection of the virtual host at a time.
 	ClientID string
+	// Series, if set, names the client across its connections, for Once.Number. An
+	// earlier connection of the same user and series is ended.
+	Series string
 	// Protocol and Remote describe the connection to operators.
 	Protocol, Remote string
 	// Declares gives AMQP's rule: no queue comes into being on use, and a message
@@ -48,6 +51,7 @@ type Conn struct {
 	txBytes   int64
 	producers map[message.Destination]*ProducerStatus
 	producer  *ProducerStatus // the latest
+	series    *series
 
 	// barrier is what the connection's own operations have reached. Replies wait for it.
 	barrier journal.Position
@@ -68,7 +72,7 @@ func (b *Broker) Connect(options ConnOptions) (*Conn, error) {
 		}
 		return nil, refuse(NotFound, "there is no virtual host %q", options.Host)
 	}
-	options.Host = h.name
+	options.Host, options.Series = h.name, strings.Clone(options.Series)
 	h.lock()
 	defer h.mu.Unlock()
 	switch ended := h.ended.Load(); {
@@ -76,7 +80,9 @@ func (b *Broker) Connect(options ConnOptions) (*Conn, error) {
 		return nil, ended
 	case options.User.Deleted() || !options.User.CanEnter(h.name):
 		return nil, refuse(Forbidden, "user %q has no rights in vhost '%s'", options.User.Name(), h.name)
-	case h.clientIDs[options.ClientID] != nil:
+	case len(options.Series) > maxOnceName:
+		return nil, refuse(Invalid, "the name of a series may have %d bytes", maxOnceName)
+	case h.clientIDs[options.ClientID] != nil && !options.replaces(&h.clientIDs[options.ClientID].options):
 		return nil, refuse(Locked, "client id %q is in use by another connection", options.ClientID)
 	}
 	c := &Conn{
@@ -84,10 +90,17 @@ func (b *Broker) Connect(options ConnOptions) (*Conn, error) {
 		sessions: map[*Session]struct{}{}, exclusive: map[*line]struct{}{}, temporary: map[message.Destination]message.Destination{},
 	}
 	c.ready = make(chan struct{}, 1)
+	if options.Series != "" {
+		c.resume()
+	}
 	if h.conns[c] = struct{}{}; options.ClientID != "" {
 		h.clientIDs[options.ClientID] = c
 	}
 	return c, nil
+}
+
+func (o *ConnOptions) replaces(old *ConnOptions) bool {
+	return o.Series != "" && o.Series == old.Series && o.User.Name() == old.User.Name()
 }
 
 func (c *Conn) await(p journal.Position) { c.barrier = max(c.barrier, p) }
@@ -177,6 +190,7 @@ func (c *Conn) end(cause *Error) {
 	if after := h.journal.Tail(); after != before {
 		c.await(after)
 	}
+	c.leaveSeries()
 	delete(h.conns, c)
 	delete(h.clientIDs, c.options.ClientID)
 	c.unblock()

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 
@@ -22,6 +23,8 @@ type SubscribeOptions struct {
 	Label string
 	// Prefetch bounds the unacknowledged deliveries; 0 is no limit.
 	Prefetch int
+	// Metered delivers, or shows a browser, only as many messages as Grant allows.
+	Metered bool
 	// AutoAck acknowledges each delivery as it leaves. Cumulative makes a settlement
 	// cover the consumer's earlier deliveries.
 	AutoAck, Cumulative bool
@@ -57,6 +60,7 @@ type Consumer struct {
 	queue    *line
 	selector *selector.Selector
 	cursor   queue.Cursor
+	credit   int64 // how many more messages it may be sent
 
 	prefetch, inFlight, priority            int
 	autoAck, cumulative, exclusive, standby bool
@@ -79,6 +83,9 @@ func (s *Session) Subscribe(options SubscribeOptions) (*Consumer, error) {
 		id: h.broker.lastID.Add(1), Label: strings.Clone(options.Label), session: s, prefetch: options.Prefetch, priority: options.Priority,
 		autoAck: options.AutoAck, cumulative: options.Cumulative, exclusive: options.Exclusive, standby: options.Standby,
 		browsing: options.Browse, at: queue.Start, upTo: h.journal.LastID(),
+	}
+	if !options.Metered {
+		c.credit = math.MaxInt64
 	}
 	var err error
 	switch {
@@ -125,6 +132,14 @@ func (c *Consumer) SetPrefetch(count int) {
 	h := c.session.enter()
 	defer c.session.leave()
 	c.prefetch = count
+	h.markDirty(c.queue)
+}
+
+// Grant lets a Metered consumer be sent count more messages.
+func (c *Consumer) Grant(count uint32) {
+	h := c.session.enter()
+	defer c.session.leave()
+	c.credit += min(int64(count), math.MaxInt64-c.credit)
 	h.markDirty(c.queue)
 }
 

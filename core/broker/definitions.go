@@ -21,7 +21,10 @@ const (
 	pauseTable    = "pauses"    // by destination
 	jobTable      = "job"
 	storedTable   = "stored" // see Broker.Store
-	keyTable      = "keys/"  // and a scope
+	seriesTable   = "series" // by user and name
+	linkTable     = "links"
+	identityTable = "identity"
+	keyTable      = "keys/" // and a scope
 )
 
 // A field points at one part of a definition, so that one list serves for both

@@ -62,7 +62,7 @@ func (q *line) delivers() bool {
 
 func (c *Consumer) hasRoom() bool {
 	s := c.session
-	return c.started &&
+	return c.started && c.credit > 0 &&
 		(c.autoAck || (c.prefetch == 0 || c.inFlight < c.prefetch) && (s.prefetch == 0 || s.inFlight < s.prefetch)) &&
 		s.conn.hasRoom(c)
 }
@@ -141,7 +141,7 @@ func (s *Session) deliver(q *line, e *queue.Entry, data []byte, to *Consumer, cu
 	q.Take(e, cursor)
 	if q.totals.Delivered++; to == nil {
 		event.Kind, event.Remaining = Got, uint32(min(q.Count(queue.Ready)+q.Count(queue.Waiting), math.MaxInt32))
-	} else if !auto {
+	} else if to.credit--; !auto {
 		to.inFlight++
 		s.inFlight++
 	}
@@ -227,6 +227,10 @@ func (h *host) browse(c *Consumer, search *scan) {
 				return
 			}
 			if c.selector == nil || h.selects(q, c.selector, e, data, search) {
+				if c.credit == 0 {
+					return
+				}
+				c.credit--
 				conn.pushMessage(Event{
 					Kind: Browsed, Session: c.session, Consumer: c, ID: e.ID, Redelivered: e.Redelivered, Failures: e.Failures,
 					Data: data, barrier: q.lastPut,

@@ -60,6 +60,8 @@ type host struct {
 	chores    []chore
 	slowChore bool // the first is being done without the lock
 	repeats   []dedupKey
+	series    allSeries
+	links     links
 
 	// Scratch space, good until the next use.
 	decoded    message.Message

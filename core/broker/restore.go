@@ -23,6 +23,8 @@ func (h *host) restore(config *Config) error {
 	if err := h.loadPauses(); err != nil {
 		return err
 	}
+	h.loadSeries()
+	h.loadLinks()
 	h.apply(config)
 	for _, q := range h.byID {
 		for e := range q.After(queue.Start) {

@@ -19,11 +19,17 @@ const maxHead = 256 << 10
 // Send accepts a message for m.Destination, and reports whether any queue was
 // there for it. It sets the hub's fields in m. It blocks only while the disk is
 // behind, which includes writing a large body.
-func (s *Session) Send(m *message.Message) (routed bool, err error) {
+func (s *Session) Send(m *message.Message) (routed bool, err error) { return s.SendOnce(m, Once{}) }
+
+// SendOnce is Send, but does nothing if a send of that name has been accepted.
+func (s *Session) SendOnce(m *message.Message, once Once) (routed bool, err error) {
 	c, h := s.conn, s.enter()
 	defer s.leave()
 	if err := s.ended(); err != nil {
 		return false, err
+	}
+	if repeat, err := once.check(c); repeat || err != nil {
+		return repeat, err
 	}
 	if err := c.admit(len(m.Body)); err != nil {
 		return false, err
@@ -43,7 +49,8 @@ func (s *Session) Send(m *message.Message) (routed bool, err error) {
 			return false, err
 		}
 	}
-	if h.repeated(m) {
+	// Again, since the lock may have been let go.
+	if repeat, _ := once.check(c); repeat || h.repeated(m) {
 		c.await(h.journal.Tail())
 		return true, nil
 	}
@@ -54,7 +61,12 @@ func (s *Session) Send(m *message.Message) (routed bool, err error) {
 	if err := h.checkRoom(targets, len(m.Body), false); err != nil {
 		return false, err
 	}
-	return len(targets) > 0, h.accept(m, &content, targets)
+	h.journal.Begin()
+	defer h.journal.End()
+	if err = h.accept(m, &content, targets); err == nil && len(targets) > 0 {
+		once.note(c, m)
+	}
+	return len(targets) > 0, err
 }
 
 func (s *Session) stage(m *message.Message, content *journal.Content) error {

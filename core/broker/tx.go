@@ -21,6 +21,9 @@ const (
 // A Tx collects sends, settlements and source keys, which take effect together or,
 // even across a crash, not at all. It is over after Commit or Rollback.
 type Tx struct {
+	// Number, if set before Commit, is the commit's place in the connection's series.
+	Number uint64
+
 	id       uint64
 	session  *Session
 	sends    []*txSend
@@ -224,6 +227,9 @@ func (tx *Tx) apply() {
 		if d := s.unacked.withTag(each.tag); d != nil {
 			s.settle(d, each.settlement)
 		}
+	}
+	if tx.Number != 0 && s.conn.series != nil {
+		s.conn.noteNumber(tx.Number, true)
 	}
 	for _, k := range tx.keys {
 		if k.forget {

@@ -1,0 +1,95 @@
+package broker_test
+
+import (
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/broker/brokertest"
+)
+
+func (c client) once(body string, once broker.Once) error {
+	c.t.Helper()
+	_, err := c.SendOnce(text(jobs, body), once)
+	must(c.t, c.Conn().Sync())
+	return err
+}
+
+func TestASeriesTellsWhatWasAcceptedFromWhatWasRefused(t *testing.T) {
+	run(t, queues(map[string]broker.Settings{"jobs": {MaxMessages: new(int64(2))}}), func(t *testing.T, hub *brokertest.Hub) {
+		options := broker.ConnOptions{Series: "s"}
+		c := connect(t, hub, options)
+		must(t, c.once("one", broker.Once{Number: 1}))
+		must(t, c.once("two", broker.Once{Number: 2}))
+		refused(t, c.once("three", broker.Once{Number: 3}), broker.Full)
+		must(t, c.once("two again, with no room", broker.Once{Number: 2}))
+		hub.Receive(jobs, 2)
+		must(t, c.once("four", broker.Once{Number: 4}))
+
+		c = connect(t, hub.Crash(), options)
+		for n, body := range []string{"one", "two", "three", "four", "three"} {
+			must(t, c.once(body, broker.Once{Number: []uint64{1, 2, 3, 4, 3}[n]}))
+		}
+		c.from(jobs).expect("four", "three")
+	})
+}
+
+func TestResumingASeriesEndsItsOldConnectionAndKnowsItsCommits(t *testing.T) {
+	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		options := broker.ConnOptions{Series: "s", ClientID: "till"}
+		old := connect(t, hub, options)
+		done, open := old.Begin(), old.Begin()
+		done.Number, open.Number = 2, 1
+		must(t, done.Commit())
+		_, err := hub.Connect(broker.ConnOptions{User: hub.Users.Lookup("guest"), Series: "other", ClientID: "till"})
+		refused(t, err, broker.Locked)
+
+		c := connect(t, hub, options)
+		refused(t, open.Commit(), broker.Invalid)
+		refused(t, old.Conn().Err(), broker.Unavailable)
+		equal(t, "the commit is known", c.Accepted(2), true)
+		equal(t, "the open transaction is known", c.Accepted(1), false)
+
+		c.Conn().Close()
+		time.Sleep(8 * 24 * time.Hour)
+		equal(t, "the commit is known a week later", connect(t, hub.Restart(), options).Accepted(2), false)
+	})
+}
+
+func TestALinkRemembersItsLatestKeysHoweverLongAgo(t *testing.T) {
+	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		must(t, c.once("quiet", broker.Once{Link: "quiet", Key: "0"}))
+		const sent = 32<<10 + 1
+		for n := range sent {
+			_, err := c.SendOnce(text(jobs, ""), broker.Once{Link: "busy", Key: strconv.Itoa(n)})
+			must(t, err)
+		}
+		_, err := c.Purge("jobs")
+		must(t, err)
+		time.Sleep(time.Hour)
+
+		c = guest(t, hub.Restart())
+		must(t, c.once("quiet again", broker.Once{Link: "quiet", Key: "0"}))
+		must(t, c.once("the oldest that is kept", broker.Once{Link: "busy", Key: "1"}))
+		must(t, c.once("forgotten", broker.Once{Link: "busy", Key: "0"}))
+		must(t, c.once("the next oldest", broker.Once{Link: "busy", Key: "2"}))
+		c.from(jobs).expect("forgotten")
+	})
+}
+
+func TestAVirtualHostKeepsItsIdentity(t *testing.T) {
+	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		first, err := c.Identity()
+		must(t, err)
+		must(t, c.Conn().Sync())
+		second, err := guest(t, hub.Crash()).Identity()
+		must(t, err)
+		other, err := guest(t, brokertest.New(t, broker.Config{})).Identity()
+		must(t, err)
+		equal(t, "the identity after a crash", second, first)
+		equal(t, "another hub has it too", other == first, false)
+	})
+}
