@@ -16,7 +16,7 @@ type listenSettings struct {
 	Stomp  []listen.Settings `yaml:"stomp" see:"A listener" doc:"STOMP 1.0 to 1.2. The default port is 61613, or 61614 with tls."`
 	AMQP   []listen.Settings `yaml:"amqp" see:"A listener" doc:"AMQP 0-9-1. The default port is 5672, or 5671 with tls."`
 	HTTP   []listen.Settings `yaml:"http" see:"A listener" doc:"The API, metrics, health checks and STOMP over WebSocket. The default port is 8989."`
-	Native []listen.Settings `yaml:"native" see:"A listener" doc:"Kept for the native protocol. This version accepts the key and opens no port."`
+	Native []listen.Settings `yaml:"native" see:"A listener" doc:"The native protocol, for the Go client and for other hubs. The default port is 16010."`
 	SMTP   []listen.Settings `yaml:"smtp" see:"A listener" doc:"Mail for the mailboxes. It is off unless it is named here; the default port is 2525."`
 }
 
@@ -35,6 +35,7 @@ func (s *listenSettings) protocols() []protocol {
 		{name: httpProtocol, port: "8989", tlsPort: "8989", settings: s.HTTP},
 		{name: "stomp", port: "61613", tlsPort: "61614", settings: s.Stomp},
 		{name: "amqp", port: "5672", tlsPort: "5671", settings: s.AMQP},
+		{name: "native", port: "16010", tlsPort: "16010", settings: s.Native},
 		{name: smtpProtocol, port: "2525", tlsPort: "2525", settings: s.SMTP, optional: true},
 	}
 }

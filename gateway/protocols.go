@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/sluicemq/sluice/protocols/amqp"
+	"github.com/sluicemq/sluice/protocols/native"
 	"github.com/sluicemq/sluice/protocols/smtp"
 	"github.com/sluicemq/sluice/protocols/stomp"
 )
@@ -32,8 +33,9 @@ type servers struct {
 func (h *Hub) newServers(c *Config) *servers {
 	stompServer := &stomp.Server{Broker: h.broker, Users: h.users, Log: h.log, Settings: c.settings.Stomp}
 	return &servers{webSocket: stompServer, byProtocol: map[string]connServer{
-		"stomp": stompServer,
-		"amqp":  &amqp.Server{Broker: h.broker, Users: h.users, Log: h.log, Settings: c.settings.AMQP, Version: Version()},
-		"smtp":  &smtp.Server{Broker: h.broker, Users: h.users, Log: h.log, Settings: c.settings.SMTP, Mailboxes: c.settings.Mailboxes},
+		"stomp":  stompServer,
+		"amqp":   &amqp.Server{Broker: h.broker, Users: h.users, Log: h.log, Settings: c.settings.AMQP, Version: Version()},
+		"smtp":   &smtp.Server{Broker: h.broker, Users: h.users, Log: h.log, Settings: c.settings.SMTP, Mailboxes: c.settings.Mailboxes},
+		"native": &native.Server{Broker: h.broker, Users: h.users, Log: h.log},
 	}}
 }

@@ -23,7 +23,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			// hub FILE runs a hub until the script ends, and points $SLUICE_URL at it.
 			"hub": func(ts *testscript.TestScript, _ bool, args []string) {
-				const listen = "listen: {http: '127.0.0.1:0', amqp: off, stomp: off}\n"
+				const listen = "listen: {http: '127.0.0.1:0', amqp: off, stomp: off, native: off}\n"
 				text, err := os.ReadFile(ts.MkAbs(args[0]))
 				ts.Check(err)
 				config, err := gateway.Parse(ts.MkAbs(args[0]), append(text, listen...), gateway.Options{})

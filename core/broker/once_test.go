@@ -51,9 +51,11 @@ func TestResumingASeriesEndsItsOldConnectionAndKnowsItsCommits(t *testing.T) {
 		equal(t, "the commit is known", c.Accepted(2), true)
 		equal(t, "the open transaction is known", c.Accepted(1), false)
 
-		c.Conn().Close()
+		must(t, hub.Close())
 		time.Sleep(8 * 24 * time.Hour)
-		equal(t, "the commit is known a week later", connect(t, hub.Restart(), options).Accepted(2), false)
+		hub = hub.Crash()
+		time.Sleep(time.Minute)
+		equal(t, "the commit is known a week later", connect(t, hub, options).Accepted(2), false)
 	})
 }
 

@@ -1,0 +1,196 @@
+package client
+
+import (
+	"context"
+	"fmt"
+
+	wire "github.com/sluicemq/sluice/internal/wire/native"
+)
+
+// A client stops taking sends while this much awaits an answer.
+const (
+	maxPending      = wire.MaxUnconfirmed / 2
+	maxPendingBytes = 32 << 20
+)
+
+// A request is a frame that awaits its answer.
+type request struct {
+	kind  wire.Type
+	frame []byte
+	place uint64 // among its connection's requests
+	// repeatable ones are sent again on the next connection.
+	repeatable bool
+	number     uint64 // of a commit
+	bodySize   int
+
+	// done gets the answer. If it is nil, a refusal is kept for Flush.
+	done   func(error)
+	result *result
+	err    error
+}
+
+// A result is what a request brings back beside its answer.
+type result struct {
+	link      *link
+	texts     []string
+	delivery  *Delivery
+	abandoned bool // nobody waits for it any more
+}
+
+// submit needs mu and a link.
+func (c *Client) submit(r request) {
+	c.link.requests++
+	if r.place = c.link.requests; r.result != nil {
+		r.result.link, r.result.texts = c.link, nil
+	}
+	c.pending, c.pendingBytes = append(c.pending, r), c.pendingBytes+len(r.frame)
+	c.link.queue(r.frame)
+}
+
+// tell sends a request whose answer does not matter. It needs mu and a link.
+func (c *Client) tell(f wire.Frame) {
+	c.link.requests++
+	c.link.queue(f.Append(make([]byte, 0, 16), 0))
+}
+
+// announce needs mu.
+func (c *Client) announce() {
+	if c.changed != nil {
+		close(c.changed)
+		c.changed = nil
+	}
+}
+
+// ready returns with mu held once there is a link with room for a request, or
+// else with an error and without mu. If on is not nil, only that link will do.
+func (c *Client) ready(ctx context.Context, on *link, kind wire.Type) error {
+	for {
+		c.mu.Lock()
+		trouble := c.trouble
+		var err error
+		switch {
+		case c.life.Err() != nil:
+			err = c.Err()
+		case c.closing && (kind != wire.Sync || c.link != nil && c.link.saidGoodbye):
+			err = ErrClosed
+		case on != nil && on != c.link:
+			err = ErrConnectionLost
+		case ctx.Err() != nil && trouble != nil:
+			err = fmt.Errorf("%w with no connection to the hub: %v", context.Cause(ctx), trouble)
+		case ctx.Err() != nil:
+			err = context.Cause(ctx)
+		case c.link != nil && len(c.pending) < maxPending && c.pendingBytes < maxPendingBytes:
+			return nil
+		case c.changed == nil:
+			c.changed = make(chan struct{})
+		}
+		changed := c.changed
+		if c.mu.Unlock(); err != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		case <-c.life.Done():
+		}
+	}
+}
+
+// call makes a request and waits for its answer.
+func (c *Client) call(ctx context.Context, f wire.Frame) (*result, error) {
+	if err := c.ready(ctx, nil, f.Type); err != nil {
+		return nil, err
+	}
+	return c.finishCall(ctx, f)
+}
+
+// finishCall needs what ready leaves, and lets go of mu.
+func (c *Client) finishCall(ctx context.Context, f wire.Frame) (*result, error) {
+	answer := make(chan error, 1)
+	r := request{kind: f.Type, frame: f.Append(nil, 0), number: f.Number, result: new(result), done: func(err error) { answer <- err }}
+	if len(r.frame) > wire.MaxControl {
+		c.mu.Unlock()
+		return nil, &refusal{ErrTooLarge, fmt.Sprintf("the request's names and selector may total %d bytes", wire.MaxControl)}
+	}
+	switch f.Type {
+	case wire.Sync, wire.Commit, wire.Recover, wire.Get, wire.Temporary:
+		r.repeatable = true
+	}
+	c.submit(r)
+	c.mu.Unlock()
+	err := c.await(ctx, answer)
+	if err != nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if r.result.abandoned = true; r.result.delivery != nil {
+			r.result.delivery.giveBack()
+		}
+	}
+	return r.result, err
+}
+
+func (c *Client) await(ctx context.Context, answer <-chan error) error {
+	select {
+	case err := <-answer:
+		return err
+	case <-ctx.Done():
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.trouble != nil {
+			return fmt.Errorf("%w before the hub answered: %v", context.Cause(ctx), c.trouble)
+		}
+		return fmt.Errorf("%w before the hub answered", context.Cause(ctx))
+	}
+}
+
+// answer appends the requests that a Done, Refused or Result ends to answered.
+// Each of them says that all before it have succeeded.
+func (c *Client) answer(f *wire.Frame, answered []request) []request {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	n := 0
+	for ; n < len(c.pending) && c.pending[n].place <= f.Request; n++ {
+		r := &c.pending[n]
+		if r.place == f.Request && f.Type == wire.Result {
+			if r.result != nil {
+				r.result.texts = append(r.result.texts, f.Text)
+			}
+			break
+		}
+		if r.place == f.Request && f.Type == wire.Refused {
+			r.err = refusalOf(f)
+		}
+		c.pendingBytes -= len(r.frame)
+	}
+	answered = append(answered, c.pending[:n]...)
+	if clear(c.pending[:n]); n == len(c.pending) {
+		c.pending = c.pending[:0]
+	} else {
+		c.pending = c.pending[n:]
+	}
+	c.announce()
+	return answered
+}
+
+// complete must not have mu.
+func (c *Client) complete(requests []request) {
+	for i := range requests {
+		if r := &requests[i]; r.done != nil {
+			r.done(r.err)
+		} else if r.err != nil {
+			c.mu.Lock()
+			if c.refusal == nil {
+				c.refusal = r.err
+			}
+			c.mu.Unlock()
+		}
+	}
+	clear(requests)
+}
+
+func (c *Client) takeRefusal() (err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	err, c.refusal = c.refusal, nil
+	return err
+}

@@ -1,0 +1,144 @@
+package native
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+	wire "github.com/sluicemq/sluice/internal/wire/native"
+)
+
+const (
+	loginTime    = 10 * time.Second
+	minHeartbeat = time.Second
+	maxHeartbeat = time.Hour
+)
+
+func preamble() []byte { return []byte(wire.Preamble) }
+
+// open reads the preamble and Hello, attaches the client to core and queues Welcome.
+func (c *connection) open(ctx context.Context) error {
+	deadline := time.Now().Add(loginTime)
+	c.socket.SetDeadline(deadline)
+	if err := c.readPreamble(); err != nil {
+		return err
+	}
+	c.maxFrame = wire.MaxControl
+	if err := c.nextFrame(); err != nil {
+		return err
+	}
+	f := &c.frame
+	if f.Type != wire.Hello {
+		return errors.New("the first frame must be Hello")
+	}
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	user, err := c.identify(ctx, f.Login)
+	if err != nil {
+		if ctx.Err() != nil {
+			return &broker.Error{Code: broker.Unavailable, Text: "the login could not be checked in time"}
+		}
+		return &broker.Error{Code: broker.Forbidden, Text: "login refused: " + err.Error()}
+	}
+	core, err := c.server.Broker.Connect(broker.ConnOptions{
+		Host: f.Login.VHost, User: user, ClientID: f.Login.ClientID, Series: f.Name, Protocol: "native", Remote: c.conn.RemoteAddr().String(),
+	})
+	if err != nil {
+		return err
+	}
+	c.session = core.Session(0)
+	identity, err := c.session.Identity()
+	if err != nil {
+		core.Close()
+		return err
+	}
+
+	var beat time.Duration
+	if f.Millis > 0 {
+		beat = min(max(f.Duration(), minHeartbeat), maxHeartbeat)
+	}
+	welcome := wire.Frame{Type: wire.Welcome, Millis: uint64(beat.Milliseconds()), Count: uint64(c.maxBody()), Name: identity}
+	// Written here, so that no Ping or Close can come before it.
+	if err = core.Sync(); err == nil {
+		err = c.socket.Write(welcome.Append(preamble(), 0))
+	}
+	if err != nil {
+		core.Close()
+		return err
+	}
+	c.core, c.maxFrame = core, c.maxBody()+wire.MaxOverhead
+	c.socket.SetDeadline(time.Time{})
+	if c.socket.SetSilence(3 * beat); beat > 0 {
+		c.socket.Beat(beat, (&wire.Frame{Type: wire.Ping}).Append(nil, 0))
+	}
+	c.server.Log.Debug("native client connected", "remote", c.conn.RemoteAddr(), "user", user.Name())
+	return nil
+}
+
+// readPreamble fails at the first byte that is wrong, since a client of another
+// protocol may send less than a preamble and wait.
+func (c *connection) readPreamble() error {
+	for {
+		got := c.socket.Buffered()
+		if n := min(len(got), len(wire.Magic)); string(got[:n]) != wire.Magic[:n] {
+			return stranger(got)
+		}
+		if len(got) >= len(wire.Preamble) {
+			if got[len(wire.Magic)] < wire.Version {
+				return fmt.Errorf("there is no version 0 of the native protocol; this hub speaks version %d", wire.Version)
+			}
+			c.socket.Discard(len(wire.Preamble))
+			return nil
+		}
+		if err := c.socket.Fill(0); err != nil {
+			return err
+		}
+	}
+}
+
+// strangers are the first bytes of the clients that come here by mistake.
+var strangers = []struct {
+	starts []string
+	advice string
+}{
+	{[]string{"JORAM"}, "Joram's own protocol, which Sluice does not speak; use a STOMP or AMQP client, on listen.stomp or listen.amqp"},
+	{[]string{"AMQP"}, "AMQP; its port is listen.amqp"},
+	{[]string{"CONNECT", "STOMP"}, "STOMP; its port is listen.stomp"},
+	{[]string{"GET ", "POST ", "PUT ", "HEAD ", "OPTIONS ", "DELETE ", "PRI "}, "HTTP; its port is listen.http"},
+	{[]string{"\x16\x03"}, "TLS, and this listener has no tls; connect with sluice: in place of sluices:, or give listen.native a certificate"},
+}
+
+func stranger(got []byte) error {
+	const here = "this port is for Sluice's native protocol, and the client "
+	for _, each := range strangers {
+		for _, start := range each.starts {
+			if bytes.HasPrefix(got, []byte(start)) {
+				return errors.New(here + "speaks " + each.advice)
+			}
+		}
+	}
+	return fmt.Errorf(here+"began with %.8q; Joram has the same default port, but its clients must move to STOMP or AMQP", got)
+}
+
+// identify takes a login if there is one, or else a certificate, or else the anonymous user.
+func (c *connection) identify(ctx context.Context, login *wire.Login) (*access.User, error) {
+	users, from := c.server.Users, c.conn.RemoteAddr()
+	if login.User != "" {
+		return users.Login(ctx, strings.Clone(login.User), strings.Clone(login.Password), from)
+	}
+	if c.server.Implied != nil {
+		return c.server.Implied, nil
+	}
+	if secure, ok := c.conn.(*tls.Conn); ok {
+		if user, err := users.Certified(new(secure.ConnectionState())); !errors.Is(err, access.ErrNoCertificate) {
+			return user, err
+		}
+	}
+	return users.Anonymous(from)
+}

@@ -1,0 +1,64 @@
+// Package native is the listener for the hub's own protocol, which docs/native.md
+// specifies. It only translates: what a request does is decided in core/broker.
+// It is not API.
+package native
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/protocols/internal/socket"
+)
+
+// answerTime is how long an ending connection waits for the disk and for the
+// client before its last writes are given a deadline.
+const answerTime = 10 * time.Second
+
+// A Server serves native clients. Its fields do not change once it is in use.
+type Server struct {
+	Broker *broker.Broker
+	Users  *access.Directory
+	Log    *slog.Logger
+	// Implied, if not nil, is the user of a client that gives no login. It is for
+	// clients inside the process.
+	Implied *access.User
+}
+
+// ServeConn serves one client and closes conn. When ctx is cancelled the client
+// gets the answers that it is owed, and then a Close that says why.
+func (s *Server) ServeConn(ctx context.Context, conn net.Conn) {
+	c := &connection{server: s, conn: conn}
+	c.socket = socket.New(conn, c.beforeRead)
+	defer c.socket.Close()
+	defer context.AfterFunc(ctx, c.socket.Interrupt)()
+
+	if err := c.open(ctx); err != nil {
+		c.socket.Ending()
+		if last := c.farewell(ctx, err); last != nil {
+			_ = c.socket.Write(append(preamble(), last...)) // The connection is over either way.
+		}
+		return
+	}
+	defer c.core.Close()
+	read, written := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(written)
+		c.write(read)
+	}()
+	err := c.read()
+	close(read)
+	c.handOverAnswers()
+	if c.core.Err() == nil { // Otherwise the writer gives core's reason.
+		c.core.CloseWith(c.farewell(ctx, err))
+	}
+	select {
+	case <-written:
+	case <-time.After(answerTime):
+		c.socket.Ending()
+		<-written
+	}
+}

@@ -1,0 +1,89 @@
+package native
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/sluicemq/sluice/core/broker"
+	wire "github.com/sluicemq/sluice/internal/wire/native"
+)
+
+// maxTransactions is how many transactions a connection may have open.
+const maxTransactions = 1000
+
+var errRolledBack = errors.New("the transaction was rolled back")
+
+// A transaction remembers the first of its requests that was refused, and then
+// cannot commit. So a client need not wait for their answers.
+type transaction struct {
+	*broker.Tx
+	fault error
+}
+
+func (c *connection) begin(f *wire.Frame) error {
+	switch {
+	case f.Tx == 0 || c.transactions[f.Tx] != nil:
+		return fmt.Errorf("a transaction needs a number of its own above 0, which %d is not", f.Tx)
+	case len(c.transactions) >= maxTransactions:
+		return fmt.Errorf("a connection may have %d transactions open", maxTransactions)
+	case c.transactions == nil:
+		c.transactions = map[uint64]*transaction{}
+	}
+	c.transactions[f.Tx] = &transaction{Tx: c.session.Begin()}
+	return nil
+}
+
+func noTransaction(f *wire.Frame) error {
+	return fmt.Errorf("there is no transaction %d on this connection, which may have %d open", f.Tx, maxTransactions)
+}
+
+// within runs a request in the transaction that it names, if it names one.
+func (c *connection) within(f *wire.Frame, do func(*wire.Frame, *broker.Tx) error) error {
+	if f.Tx == 0 {
+		return do(f, nil)
+	}
+	t := c.transactions[f.Tx]
+	if t == nil {
+		return noTransaction(f)
+	}
+	if t.fault == nil {
+		t.fault = do(f, t.Tx)
+	}
+	return t.fault
+}
+
+// finish ends a transaction, which is rolled back unless last succeeds.
+func (c *connection) finish(f *wire.Frame, last func(*broker.Tx) error) error {
+	t := c.transactions[f.Tx]
+	if t == nil {
+		return noTransaction(f)
+	}
+	delete(c.transactions, f.Tx)
+	defer t.Rollback()
+	if t.fault != nil && f.Type != wire.Rollback {
+		return t.fault
+	}
+	return last(t.Tx)
+}
+
+// commit, with no transaction, asks after a commit whose answer was lost.
+func (c *connection) commit(f *wire.Frame) error {
+	if f.Tx != 0 {
+		return c.finish(f, func(tx *broker.Tx) error {
+			tx.Number = f.Number
+			return tx.Commit()
+		})
+	}
+	if c.session.Accepted(f.Number) {
+		return nil
+	}
+	return fmt.Errorf("%w when its connection ended", errRolledBack)
+}
+
+func (c *connection) recover() error {
+	xids, err := c.session.Recover()
+	for _, xid := range xids {
+		c.result(xid)
+	}
+	return err
+}

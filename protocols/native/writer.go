@@ -1,0 +1,73 @@
+package native
+
+import (
+	"errors"
+	"net"
+	"time"
+
+	"github.com/sluicemq/sluice/core/broker"
+	wire "github.com/sluicemq/sluice/internal/wire/native"
+	"github.com/sluicemq/sluice/protocols/internal/socket"
+)
+
+// largeMessage is the size above which a message is written from where it lies.
+// Twice that is left free in the buffer, so that a frame seldom makes it grow.
+const largeMessage = 16 << 10
+
+// write runs until core has nothing more for the client. read is closed when the
+// reader has finished.
+func (c *connection) write(read <-chan struct{}) {
+	for {
+		events, err := c.core.Take()
+		if err != nil {
+			if !errors.Is(err, broker.ErrClosed) {
+				c.socket.Interrupt()
+				_ = c.socket.Write(closeFrame(codeOf(err), err.Error())) // The connection is over either way.
+			}
+			return
+		}
+		if len(events) == 0 {
+			<-c.core.Ready()
+		} else if c.writeAll(events) != nil {
+			break
+		}
+	}
+	// The reader may yet find acknowledgements, or may be waiting for this writer.
+	select {
+	case <-read:
+	case <-time.After(socket.DrainTime):
+		c.core.Close()
+	}
+}
+
+// writeAll never decodes a message: the journal's form is the wire's.
+func (c *connection) writeAll(events []broker.Event) (err error) {
+	buffer := socket.Borrow()
+	defer socket.Return(buffer)
+	out := buffer
+	for i := 0; i < len(events) && err == nil; i++ {
+		switch e := &events[i]; e.Kind {
+		case broker.Reply:
+			out = append(out, e.Data...)
+		case broker.Delivery, broker.Got, broker.Browsed:
+			f := wire.Frame{
+				Type: wire.Deliver, Flags: wire.Redelivered.If(e.Redelivered), Subscription: subscriptionOf(e.Consumer),
+				Tag: e.Tag, ID: e.ID, Count: uint64(e.Failures),
+			}
+			if out = f.Append(out, len(e.Data)); len(e.Data) <= largeMessage {
+				out = append(out, e.Data...)
+			} else {
+				err, out = c.socket.WriteParts(net.Buffers{out, e.Data}), buffer
+			}
+		case broker.BrowseEnd:
+			out = (&wire.Frame{Type: wire.Ended, Subscription: subscriptionOf(e.Consumer)}).Append(out, 0)
+		case broker.Cancelled:
+			out = (&wire.Frame{Type: wire.Ended, Subscription: subscriptionOf(e.Consumer), Code: wire.NotFound, Text: string(e.Data)}).Append(out, 0)
+		case broker.Blocked, broker.Unblocked: // A refused send has had its answer.
+		}
+		if len(out) > socket.BufferSize-2*largeMessage || len(out) > 0 && i == len(events)-1 {
+			err, out = c.socket.Write(out), buffer
+		}
+	}
+	return err
+}
