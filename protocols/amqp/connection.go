@@ -92,7 +92,7 @@ func (c *connection) read(ctx context.Context) error {
 		}
 		if c.method = 0; frame.Type == wire.MethodFrame {
 			d := wire.View(frame.Payload)
-			if c.method = d.Method(); !c.method.Known() {
+			if c.method = d.Method(); c.method != wire.BasicPublish && c.method != wire.BasicAck && !c.method.Known() {
 				return wire.Errorf(wire.FrameError, "AMQP 0-9-1 has no %s", c.method)
 			}
 			frame.Payload = frame.Payload[4:]

@@ -86,6 +86,8 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) {
 		}
 	}
 	c.core.CloseWith(last)
+	// A slow disk must not use up the time for the last writes. The writer reports a failed one.
+	_ = c.core.Sync()
 	c.socket.Ending()
 	writing.Wait()
 	if errors.Is(err, errClientClosed) {

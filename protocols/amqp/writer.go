@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
@@ -39,9 +40,15 @@ func (w *writer) run() {
 			return
 		}
 	}
-	c.core.Close()
+	defer c.core.Close()
 	if fault := faultOf(w.err); fault != nil {
 		w.force(fault)
+		return
+	}
+	// The client has stopped listening, but the acknowledgements that it has sent still count.
+	select {
+	case <-c.core.Done():
+	case <-time.After(socket.DrainTime):
 	}
 }
 
