@@ -1,0 +1,35 @@
+//go:build interop
+
+package stomp_test
+
+import (
+	"net"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/sluicemq/sluice/integration/hubtest"
+)
+
+// Each program under clients/ makes its own checks, and exits 0 if all hold.
+func TestStockClients(t *testing.T) {
+	hub := hubtest.Start(t, "")
+	host, port, err := net.SplitHostPort(hub.Addr("stomp"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, command := range map[string][]string{
+		"stomp.py":   {"/usr/bin/python3", "clients/stomp_py.py", host, port},
+		"PHP":        {"php", "clients/pecl.php", host, port},
+		"Net::Stomp": {"perl", "clients/net_stomp.pl", host, port},
+		"Ruby":       {"ruby", "clients/gem.rb", host, port},
+	} {
+		t.Run(name, func(t *testing.T) { hubtest.Output(t, exec.Command(command[0], command[1:]...)) })
+	}
+	t.Run("stompjs", func(t *testing.T) {
+		url := "ws://" + hub.Addr("http") + "/ws"
+		if out := hubtest.Output(t, exec.Command("node", "clients/stompjs.mjs", url)); !strings.Contains(out, "done") {
+			t.Fatalf("the program stopped early: %s", out)
+		}
+	})
+}
