@@ -7,6 +7,7 @@ package bridges
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -75,4 +76,15 @@ func Without(characters string) func(value, following string) string {
 func Remaining(m *message.Message) (left time.Duration, expires bool) {
 	deadline := m.Deadline()
 	return max(time.Until(deadline), time.Millisecond), !deadline.IsZero()
+}
+
+// Author returns the user id and the properties with which m goes out under that
+// login. Brokers refuse any other user id, so that becomes a property.
+func Author(m *message.Message, login string) (userID string, properties message.Properties) {
+	if m.UserID == "" || m.UserID == login {
+		return m.UserID, m.Properties
+	}
+	properties = slices.Clone(m.Properties)
+	properties.Set("x-user-id", message.String(m.UserID))
+	return "", properties
 }

@@ -1,6 +1,10 @@
 package gateway
 
 import (
+	"github.com/sluicemq/sluice/bridges/amqp"
+	"github.com/sluicemq/sluice/bridges/amqp10"
+	"github.com/sluicemq/sluice/bridges/nats"
+	"github.com/sluicemq/sluice/bridges/stomp"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/distribution/download"
 	"github.com/sluicemq/sluice/distribution/file"
@@ -19,5 +23,9 @@ func sinks() []distribution.Scheme {
 		ftp.Scheme(),
 		sftp.Scheme(),
 		download.Scheme(),
+		amqp.Sink(),
+		stomp.Sink(),
+		amqp10.Sink(),
+		nats.Sink(),
 	}
 }

@@ -9,6 +9,10 @@ import (
 	"github.com/sluicemq/sluice/acquisition/metrics"
 	"github.com/sluicemq/sluice/acquisition/pop3"
 	"github.com/sluicemq/sluice/acquisition/sftp"
+	"github.com/sluicemq/sluice/bridges/amqp"
+	"github.com/sluicemq/sluice/bridges/amqp10"
+	"github.com/sluicemq/sluice/bridges/nats"
+	"github.com/sluicemq/sluice/bridges/stomp"
 )
 
 // sources lists the schemes that a flow may have as its from.
@@ -23,5 +27,9 @@ func sources() []acquisition.Scheme {
 		metrics.Scheme(),
 		metrics.Prometheus(),
 		metrics.Jolokia(),
+		amqp.Source(),
+		stomp.Source(),
+		amqp10.Source(),
+		nats.Source(),
 	}
 }

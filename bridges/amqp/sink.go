@@ -1,0 +1,206 @@
+package amqp
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/sluicemq/sluice/bridges"
+	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/distribution/template"
+	"github.com/sluicemq/sluice/endpoint"
+)
+
+// Sink declares the bridge as a flow's to.
+func Sink() distribution.Scheme {
+	return distribution.Scheme{
+		Names: schemes(),
+		Doc:   "Publishes each message, with confirms, at RabbitMQ or another AMQP 0-9-1 broker. The URL's path is the virtual host.",
+		New:   func() distribution.Config { return new(To) },
+	}
+}
+
+// To is a flow's to mapping.
+type To struct {
+	endpoint.Settings `yaml:",inline"`
+	Topology          `yaml:",inline"`
+	RoutingKey        *string `yaml:"routing_key" doc:"A template; by default the key, topic or queue that the message was sent to here."`
+	Mandatory         *bool   `yaml:"mandatory" default:"true" doc:"With false, the far broker drops a message that the exchange routes nowhere, which is otherwise dead-lettered here."`
+	bridges.Sending   `yaml:",inline"`
+}
+
+// Validate reports a setting that cannot work.
+func (t *To) Validate() error {
+	switch {
+	case t.Queue == "" && t.Exchange == "" && t.RoutingKey == nil:
+		return errors.New("queue: is required, or else exchange and routing_key")
+	case t.Queue != "" && (t.Exchange != "" || t.RoutingKey != nil):
+		return errors.New("queue: give queue, or exchange and routing_key, not both")
+	case t.Queue != "" && !t.mandatory():
+		return errors.New("mandatory: can be false only with exchange")
+	}
+	return cmp.Or(t.Settings.Validate(), t.Check(), t.check())
+}
+
+func (t *To) mandatory() bool { return t.Mandatory == nil || *t.Mandatory }
+
+// NewSink implements distribution.Config.
+func (t *To) NewSink(env distribution.Env) (_ distribution.Sink, err error) {
+	if err := bridges.CheckURL(env.Target); err != nil {
+		return nil, fmt.Errorf("url: %w", err)
+	}
+	var key *template.Template
+	if t.RoutingKey != nil {
+		if key, err = template.Parse("routing_key", *t.RoutingKey, template.Options{}); err != nil {
+			return nil, err
+		}
+	}
+	return &bridges.Sink{
+		Target: env.Target, Settings: t.Sending,
+		Look: func(ctx context.Context) error { return t.probe(ctx, env.Target, env.Flow) },
+		Open: func(ctx context.Context, w *bridges.Window) (bridges.Link, error) {
+			c, err := open(ctx, env.Target, "publishers", env.Flow, t.prepare)
+			if err != nil {
+				return nil, err
+			}
+			l := &link{channel: c, to: t, key: key, window: w, ended: make(chan struct{})}
+			l.user, _ = login(env.Target)
+			w.ExplainStalls(l.stalled)
+			// With room for a whole window, the library never waits, and so drops nothing.
+			go l.listen(c.NotifyPublish(make(chan amqp.Confirmation, w.Size())), c.NotifyReturn(make(chan amqp.Return, w.Size())))
+			return l, nil
+		},
+	}, nil
+}
+
+func (t *To) prepare(c *channel) error {
+	err := t.ensureExchange(c)
+	if t.Queue != "" {
+		_, err = t.ensureQueue(c, false)
+	}
+	if err != nil {
+		return err
+	}
+	return c.Confirm(false)
+}
+
+type link struct {
+	*channel
+	to     *To
+	key    *template.Template
+	user   string
+	window *bridges.Window
+	ended  chan struct{}
+
+	mu sync.Mutex
+	// unconfirmed is in the order of publishing, into which the library sorts confirms.
+	unconfirmed []*publication
+}
+
+type publication struct {
+	amqp.Publishing
+	key      string
+	returned error
+}
+
+func (l *link) Send(ctx context.Context, _ uint64, d *distribution.Delivery) (err error) {
+	p := &publication{key: cmp.Or(l.to.Queue, d.Message.Destination.Key)}
+	if l.key != nil {
+		p.key, err = l.key.Render(d.Input())
+	}
+	if err == nil {
+		p.Publishing, err = publishingOf(d.Message, l.user, l.socket.Config.FrameSize)
+	}
+	if err = cmp.Or(err, checkShort("the routing key", p.key)); err != nil {
+		return distribution.Reject(err)
+	}
+	l.mu.Lock()
+	l.unconfirmed = append(l.unconfirmed, p)
+	l.mu.Unlock()
+	if _, err = l.PublishWithDeferredConfirm(l.to.Exchange, p.key, l.to.mandatory(), false, p.Publishing); err != nil {
+		<-ctx.Done() // the channel is ending, and listen will learn why
+	}
+	return err
+}
+
+func (l *link) stalled() string {
+	if reason := l.socket.blocked.Load(); reason != nil {
+		return "the far broker has blocked its publishers: " + *reason
+	}
+	return ""
+}
+
+func (l *link) listen(confirms <-chan amqp.Confirmation, returns <-chan amqp.Return) {
+	defer close(l.ended)
+	for confirm := range confirms {
+		// A return comes before its message's confirm.
+		for len(returns) > 0 {
+			l.noteReturn(<-returns)
+		}
+		switch p := l.oldest(); {
+		case p == nil:
+			l.window.Fail(errors.New("the far broker confirmed a message that was not sent"))
+		case p.returned != nil && l.to.Queue != "":
+			l.window.Fail(fmt.Errorf("the queue %q has gone: %w", p.key, p.returned))
+		case p.returned != nil:
+			l.window.Answer(confirm.DeliveryTag, distribution.Reject(fmt.Errorf("%w: the exchange %q has no queue for the key %q", p.returned, l.to.Exchange, p.key)))
+		case confirm.Ack:
+			l.window.Answer(confirm.DeliveryTag, nil)
+		default:
+			l.window.Answer(confirm.DeliveryTag, distribution.Defer(errors.New("the far broker did not take the message (basic.nack); its queue may be full"), 0))
+		}
+	}
+	err := l.cause()
+	switch code := codeOf(err); {
+	case code == amqp.PreconditionFailed, code == amqp.ContentTooLarge,
+		// Rights to a topic are granted by key, which may come from the message.
+		code == amqp.AccessRefused && (l.key == nil || !l.key.Constant()) && strings.Contains(err.Error(), "access to topic"):
+		err = bridges.Blame(err)
+	case l.stalled() != "":
+		err = errors.New(l.stalled())
+	}
+	l.window.Fail(err)
+}
+
+func (l *link) oldest() (p *publication) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.unconfirmed) > 0 {
+		p, l.unconfirmed[0], l.unconfirmed = l.unconfirmed[0], nil, l.unconfirmed[1:]
+	}
+	return p
+}
+
+// noteReturn finds the message by its content, since a return has no number. Of
+// two that are alike in everything, it does not matter which is taken.
+func (l *link) noteReturn(r amqp.Return) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	cause := refusal{int(r.ReplyCode), r.ReplyText}
+	for _, p := range l.unconfirmed {
+		if p.returned == nil && (len(l.unconfirmed) == 1 || p.is(&r)) {
+			p.returned = cause
+			return
+		}
+	}
+	l.window.Fail(bridges.Blame(cause))
+}
+
+func (p *publication) is(r *amqp.Return) bool {
+	return p.key == r.RoutingKey && p.MessageId == r.MessageId && p.CorrelationId == r.CorrelationId && p.ReplyTo == r.ReplyTo &&
+		p.Type == r.Type && p.AppId == r.AppId && p.ContentType == r.ContentType && p.Priority == r.Priority &&
+		bytes.Equal(p.Body, r.Body) && slices.Equal(propertiesOf(p.Headers), propertiesOf(r.Headers))
+}
+
+func (l *link) Close() error {
+	err := l.channel.Close()
+	<-l.ended
+	return err
+}

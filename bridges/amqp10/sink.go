@@ -1,0 +1,143 @@
+package amqp10
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	amqp "github.com/Azure/go-amqp"
+
+	"github.com/sluicemq/sluice/bridges"
+	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/endpoint"
+)
+
+// Sink declares the bridge as a flow's to.
+func Sink() distribution.Scheme {
+	return distribution.Scheme{
+		Names: schemes(),
+		Doc:   "Sends each message to an address at an AMQP 1.0 broker. The URL's path, if any, is the host name to ask for.",
+		New:   func() distribution.Config { return new(To) },
+	}
+}
+
+// To is a flow's to mapping.
+type To struct {
+	endpoint.Settings `yaml:",inline"`
+	Address           `yaml:",inline"`
+	BytesOnly         bool `yaml:"bytes_only" doc:"Sends text and maps as bytes too, for consumers that are not JMS; always so to RabbitMQ."`
+	bridges.Sending   `yaml:",inline"`
+}
+
+// Validate reports a setting that cannot work.
+func (t *To) Validate() error { return cmp.Or(t.check(), t.Settings.Validate(), t.Check()) }
+
+// NewSink implements distribution.Config.
+func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
+	if err := bridges.CheckURL(env.Target); err != nil {
+		return nil, fmt.Errorf("url: %w", err)
+	}
+	return &bridges.Sink{
+		Target: env.Target, Settings: t.Sending,
+		Look: func(ctx context.Context) error { return probe(ctx, env.Target) },
+		Open: func(ctx context.Context, w *bridges.Window) (_ bridges.Link, err error) {
+			l := &link{user: env.Target.User, window: w, sent: make(chan receipt, w.Size())}
+			l.session, err = open(ctx, env.Target, "producers", "", func(on *session) (err error) {
+				l.sender, err = on.NewSender(ctx, t.Destination, &amqp.SenderOptions{
+					TargetCapabilities: t.Capabilities, SettlementMode: amqp.SenderSettleModeUnsettled.Ptr(),
+				})
+				return err
+			})
+			if err != nil {
+				return nil, err
+			}
+			l.bytesOnly = t.BytesOnly || l.socket.isRabbitMQ()
+			l.listening.Go(l.listen)
+			return l, nil
+		},
+	}, nil
+}
+
+type link struct {
+	*session
+	sender    *amqp.Sender
+	user      string
+	bytesOnly bool
+	window    *bridges.Window
+	sent      chan receipt
+	listening sync.WaitGroup
+}
+
+type receipt struct {
+	amqp.SendReceipt
+	n uint64
+}
+
+func (l *link) Send(ctx context.Context, n uint64, d *distribution.Delivery) error {
+	m, err := amqpOf(d.Message, l.user, l.bytesOnly)
+	if err != nil {
+		return distribution.Reject(err)
+	}
+	sent, err := l.sender.SendWithReceipt(ctx, m, nil)
+	// Unwrapped, this is the library's own check against the link's limit.
+	if own, ok := err.(*amqp.Error); ok && own.Condition == amqp.ErrCondMessageSizeExceeded {
+		return distribution.Reject(explain(err))
+	} else if err != nil {
+		return ending(err)
+	}
+	l.sent <- receipt{sent, n}
+	return nil
+}
+
+func (l *link) listen() {
+	for r := range l.sent {
+		if state, err := r.Wait(context.Background()); err != nil {
+			l.window.Fail(ending(err))
+		} else {
+			l.window.Answer(r.n, l.outcome(state))
+		}
+	}
+}
+
+// ending returns the error of a link that has ended.
+func ending(err error) error {
+	err = explain(err)
+	switch r, _ := errors.AsType[refusal](err); r.condition {
+	case amqp.ErrCondMessageSizeExceeded, amqp.ErrCondDecodeError, amqp.ErrCondInvalidField:
+		return bridges.Blame(err)
+	}
+	return err
+}
+
+func (l *link) outcome(state amqp.DeliveryState) error {
+	switch state := state.(type) {
+	case *amqp.StateAccepted:
+		return nil
+	case *amqp.StateRejected:
+		if state.Error == nil && l.socket.isRabbitMQ() {
+			return distribution.Defer(errors.New("the far broker did not take the message; its queue may be full"), 0)
+		} else if state.Error == nil {
+			return distribution.Reject(errors.New("the far broker rejected the message, and gave no reason"))
+		}
+		switch state.Error.Condition {
+		case amqp.ErrCondResourceLimitExceeded, amqp.ErrCondInternalError, amqp.ErrCondUnauthorizedAccess, amqp.ErrCondNotFound,
+			amqp.ErrCondResourceLocked, amqp.ErrCondResourceDeleted, amqp.ErrCondIllegalState, amqp.ErrCondTransferLimitExceeded,
+			"com.microsoft:server-busy", "com.microsoft:timeout", "com.microsoft:entity-disabled":
+			return distribution.Defer(explain(state.Error), 0)
+		}
+		return distribution.Reject(explain(state.Error))
+	case *amqp.StateModified:
+		if state.UndeliverableHere {
+			return distribution.Reject(errors.New("the far broker found the message undeliverable there"))
+		}
+	}
+	return distribution.Defer(errors.New("the far broker gave the message back; the address may lead to no queue"), 0)
+}
+
+func (l *link) Close() error {
+	close(l.sent)
+	defer l.listening.Wait()
+	return l.session.Close()
+}

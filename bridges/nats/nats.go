@@ -1,0 +1,150 @@
+// Package nats is the bridge to NATS subjects and JetStream streams. Each flow has
+// a socket of its own, since the server's errors name no publisher. It is not API.
+package nats
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sluicemq/sluice/bridges"
+	"github.com/sluicemq/sluice/endpoint"
+)
+
+// maxSubject keeps a protocol line well within the server's 4 KiB.
+const maxSubject = 1024
+
+func schemes() []string { return []string{"nats"} }
+
+// Server holds the keys that both directions take.
+type Server struct {
+	Stream      string `yaml:"stream" doc:"The JetStream stream, which must exist; without it, core NATS keeps and confirms nothing."`
+	Token       string `yaml:"token" setting:"secret" doc:"A token to log in with, in place of user and password."`
+	Credentials string `yaml:"credentials_file" setting:"path" doc:"A .creds file, with a user's JWT and seed, to log in with."`
+	TLS         bool   `yaml:"tls" doc:"Insists on TLS, as a certificate file or a secret sent beyond loopback does; otherwise it is used if the server requires it."`
+}
+
+func (s *Server) check() error {
+	if strings.ContainsAny(s.Stream, ".*>/\\ \t\r\n") {
+		return errors.New("stream: a stream's name has no space and none of . * > / \\")
+	}
+	return nil
+}
+
+func checkSubject(subject string, wildcards bool) error {
+	if len(subject) > maxSubject {
+		return fmt.Errorf("subject: has %d bytes, and the limit is %d", len(subject), maxSubject)
+	}
+	for word := range strings.SplitSeq(subject, ".") {
+		if word == "" || strings.ContainsAny(word, " \t\r\n") {
+			return fmt.Errorf("subject: %.80q must be words joined by dots, with no spaces", subject)
+		} else if !wildcards && (word == "*" || word == ">") {
+			return fmt.Errorf("subject: %.80q has a wildcard, which cannot be sent to", subject)
+		}
+	}
+	return nil
+}
+
+// A conn is a logged-in connection that does not reconnect; the loops do.
+type conn struct {
+	*nats.Conn
+	// life ends when the connection has, or at the server's first complaint.
+	life context.Context
+	end  context.CancelCauseFunc
+}
+
+// A dialer lets a context end the library's handshake.
+type dialer struct {
+	ctx    context.Context
+	target *endpoint.Target
+	stop   func() bool
+}
+
+func (d *dialer) Dial(_, address string) (net.Conn, error) {
+	dialled, err := d.target.Dial(d.ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	d.stop = context.AfterFunc(d.ctx, func() { _ = dialled.Close() })
+	return dialled.Conn, nil // the library sets deadlines, and pings
+}
+
+func (s *Server) dial(ctx context.Context, t *endpoint.Target, flow string) (*conn, error) {
+	c, d := new(conn), &dialer{ctx: ctx, target: t, stop: func() bool { return false }}
+	c.life, c.end = context.WithCancelCause(context.Background())
+	options := nats.GetDefaultOptions()
+	options.Url, options.Name = "nats://"+t.Address("4222"), "sluice flow "+flow
+	options.AllowReconnect, options.SkipHostLookup, options.CustomDialer = false, true, d
+	options.Timeout, options.FlusherTimeout, options.PingInterval = t.Timeout, t.Timeout, bridges.Heartbeat(t)
+	if options.Token = s.Token; t.Password != "" {
+		options.User, options.Password = t.User, t.Password
+	} else if s.Token == "" {
+		options.Token = t.User // as in nats://TOKEN@HOST
+	}
+	cleartext := t.AllowCleartext()
+	if options.Password == "" && options.Token == "" {
+		cleartext = nil
+	}
+	options.TLSConfig = t.TLS
+	options.Secure = s.TLS || cleartext != nil || t.TLS.RootCAs != nil || len(t.TLS.Certificates) > 0
+	options.AsyncErrorCB = func(_ *nats.Conn, _ *nats.Subscription, err error) { c.end(err) }
+	options.ClosedCB = func(nc *nats.Conn) {
+		c.end(fmt.Errorf("the connection was lost: %w", cmp.Or(nc.LastError(), nats.ErrConnectionClosed)))
+	}
+	var err error
+	if s.Credentials != "" {
+		err = nats.UserCredentials(s.Credentials)(&options)
+	}
+	if err == nil {
+		c.Conn, err = options.Connect()
+	}
+	if d.stop(); errors.Is(err, nats.ErrSecureConnWanted) {
+		err = cmp.Or(cleartext, errors.New("the server does not offer TLS"))
+	}
+	if err != nil {
+		c.end(err)
+		return nil, err
+	}
+	return c, nil
+}
+
+// stream returns the flow's stream.
+func (s *Server) stream(ctx context.Context, c *conn, t *endpoint.Target) (jetstream.Stream, error) {
+	js, err := jetstream.New(c.Conn, jetstream.WithDefaultTimeout(t.Timeout))
+	if err != nil {
+		return nil, err
+	}
+	stream, err := js.Stream(ctx, s.Stream)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil, fmt.Errorf("there is no stream %q; make it, or correct the setting stream", s.Stream)
+	} else if err != nil {
+		return nil, fmt.Errorf("stream %q: %w", s.Stream, cmp.Or(c.LastError(), err))
+	}
+	return stream, nil
+}
+
+func (s *Server) probe(ctx context.Context, t *endpoint.Target, flow string) error {
+	c, err := s.dial(ctx, t, flow)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	if s.Stream != "" {
+		_, err = s.stream(ctx, c, t)
+	}
+	return err
+}
+
+// Close returns once the server has read all that was sent, if that is quick.
+func (c *conn) Close() error {
+	err := c.FlushTimeout(bridges.Farewell)
+	c.Conn.Close()
+	c.end(nats.ErrConnectionClosed)
+	return err
+}

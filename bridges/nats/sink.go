@@ -1,0 +1,183 @@
+package nats
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sluicemq/sluice/bridges"
+	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/distribution/template"
+	"github.com/sluicemq/sluice/endpoint"
+)
+
+// JetStream's codes for a message and for its headers being too large.
+const (
+	messageTooLarge jetstream.ErrorCode = 10054
+	headersTooLarge jetstream.ErrorCode = 10097
+	wrongStream     jetstream.ErrorCode = 10060
+)
+
+// Sink declares the bridge as a flow's to.
+func Sink() distribution.Scheme {
+	return distribution.Scheme{
+		Names: schemes(),
+		Doc:   "Publishes each message to a NATS subject, or into a JetStream stream.",
+		New:   func() distribution.Config { return new(To) },
+	}
+}
+
+// To is a flow's to mapping.
+type To struct {
+	endpoint.Settings `yaml:",inline"`
+	Subject           string `yaml:"subject" doc:"A template for the subject."`
+	Server            `yaml:",inline"`
+	bridges.Sending   `yaml:",inline"`
+}
+
+// Validate reports a setting that cannot work.
+func (t *To) Validate() error {
+	if t.Subject == "" {
+		return errors.New("subject: is required")
+	}
+	return cmp.Or(t.Settings.Validate(), t.Check(), t.check())
+}
+
+// NewSink implements distribution.Config.
+func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
+	if err := bridges.CheckURL(env.Target); err != nil {
+		return nil, fmt.Errorf("url: %w", err)
+	}
+	// Subjects that start with $ command the server.
+	subject, err := template.Parse("subject", t.Subject, template.Options{Escape: bridges.Without("$*> ")})
+	if err == nil && subject.Constant() {
+		err = checkSubject(t.Subject, false)
+	}
+	return &bridges.Sink{
+		Target: env.Target, Settings: t.Sending,
+		Look: func(ctx context.Context) error { return t.probe(ctx, env.Target, env.Flow) },
+		Open: func(ctx context.Context, w *bridges.Window) (bridges.Link, error) {
+			c, err := t.dial(ctx, env.Target, env.Flow)
+			if err != nil {
+				return nil, err
+			}
+			l := &link{conn: c, subject: subject, stream: t.Stream, window: w, unflushed: make(chan struct{}, 1)}
+			if t.Stream != "" {
+				l.inbox = c.NewInbox() + "."
+				if _, err := c.Subscribe(l.inbox+"*", l.noteAnswer); err != nil {
+					_ = c.Close()
+					return nil, err
+				}
+			}
+			l.watching.Go(func() { l.fail(l.watch(env.Target)) })
+			return l, nil
+		},
+	}, err
+}
+
+type link struct {
+	*conn
+	subject       *template.Template
+	stream, inbox string
+	window        *bridges.Window
+	watching      sync.WaitGroup
+
+	// Core NATS confirms nothing, but answers a ping after all that came before.
+	sent      atomic.Uint64
+	unflushed chan struct{}
+}
+
+func (l *link) Send(_ context.Context, n uint64, d *distribution.Delivery) (err error) {
+	out := &nats.Msg{Header: headerOf(d.Message), Data: d.Message.Body}
+	if out.Subject, err = l.subject.Render(d.Input()); err == nil {
+		err = checkSubject(out.Subject, false)
+	}
+	if err != nil {
+		return distribution.Reject(err)
+	}
+	if l.stream != "" {
+		out.Reply = l.inbox + strconv.FormatUint(n, 10)
+		out.Header.Set(jetstream.MsgIDHeader, d.Key)
+		out.Header.Set(jetstream.ExpectedStreamHeader, l.stream)
+	}
+	switch err := l.PublishMsg(out); {
+	case errors.Is(err, nats.ErrMaxPayload):
+		return distribution.Reject(fmt.Errorf("the message is larger than the server's max_payload of %d bytes", l.MaxPayload()))
+	case errors.Is(err, nats.ErrBadHeaderMsg), errors.Is(err, nats.ErrHeadersNotSupported):
+		return distribution.Reject(err)
+	case err != nil:
+		return cmp.Or(l.LastError(), err)
+	}
+	if l.stream == "" {
+		l.sent.Store(n)
+		select {
+		case l.unflushed <- struct{}{}:
+		default:
+		}
+	}
+	return nil
+}
+
+// watch confirms what core NATS has read, and returns why the connection ended.
+func (l *link) watch(t *endpoint.Target) error {
+	for confirmed := uint64(0); ; {
+		select {
+		case <-l.life.Done():
+			return context.Cause(l.life)
+		case <-l.unflushed:
+		}
+		sent := l.sent.Load()
+		err := l.FlushTimeout(t.Timeout)
+		if err = cmp.Or(l.LastError(), err); err != nil {
+			return err
+		}
+		for confirmed < sent {
+			confirmed++
+			l.window.Answer(confirmed, nil)
+		}
+	}
+}
+
+func (l *link) fail(err error) {
+	if errors.Is(err, nats.ErrPermissionViolation) && !l.subject.Constant() && strings.Contains(err.Error(), "Publish") {
+		err = bridges.Blame(err)
+	}
+	l.window.Fail(err)
+}
+
+// noteAnswer reads acknowledgements itself, because the library's own publisher
+// tries a message again behind those that follow it.
+func (l *link) noteAnswer(answer *nats.Msg) {
+	n, _ := strconv.ParseUint(strings.TrimPrefix(answer.Subject, l.inbox), 10, 64)
+	var ack struct {
+		Stream string              `json:"stream"`
+		Error  *jetstream.APIError `json:"error"`
+	}
+	switch _ = json.Unmarshal(answer.Data, &ack); {
+	case answer.Header.Get("Status") == strconv.Itoa(http.StatusServiceUnavailable):
+		l.window.Answer(n, distribution.Defer(fmt.Errorf("no stream listens on the subject; check that %q exists and has it", l.stream), 0))
+	case ack.Error == nil && ack.Stream == l.stream:
+		l.window.Answer(n, nil)
+	case ack.Error == nil:
+		// Some other subscriber has answered.
+	case ack.Error.ErrorCode == messageTooLarge, ack.Error.ErrorCode == headersTooLarge, ack.Error.ErrorCode == wrongStream && !l.subject.Constant():
+		l.window.Answer(n, distribution.Reject(ack.Error))
+	default:
+		l.window.Answer(n, distribution.Defer(ack.Error, 0))
+	}
+}
+
+func (l *link) Close() error {
+	defer l.watching.Wait()
+	return l.conn.Close()
+}

@@ -1,0 +1,193 @@
+package nats
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/bridges"
+)
+
+const (
+	// ackWait is long, so that a flow which is held back gets no repeats.
+	ackWait = 10 * time.Minute
+	// recallTime is enough for the server to notice a changed wait, which takes it 100 ms.
+	recallTime = 300 * time.Millisecond
+)
+
+// Source declares the bridge as a flow's from.
+func Source() acquisition.Scheme {
+	return acquisition.Scheme{
+		Names: schemes(),
+		Doc:   "Takes the messages of a NATS subject, or of a JetStream stream.",
+		Every: bridges.Every,
+		New:   func() acquisition.Config { return new(From) },
+	}
+}
+
+// From is a flow's from mapping.
+type From struct {
+	acquisition.From  `yaml:",inline"`
+	Subject           string `yaml:"subject" doc:"The subject, with any wildcards; with stream, the default is all of it."`
+	Server            `yaml:",inline"`
+	Consumer          string `yaml:"consumer" doc:"The stream's durable consumer, which only this flow may use; the default is sluice- and the flow's name."`
+	QueueGroup        string `yaml:"queue_group" doc:"Without stream, a group whose members share the subject's messages."`
+	bridges.Receiving `yaml:",inline"`
+}
+
+// Validate reports a setting that cannot work.
+func (f *From) Validate() error {
+	switch scheduled := f.Every != nil || f.Cron != "" || f.Continuous != nil; {
+	case f.Subject == "" && f.Stream == "":
+		return errors.New("subject: is required")
+	case f.Stream == "" && f.Consumer != "":
+		return errors.New("consumer: needs stream")
+	case f.Stream != "" && f.QueueGroup != "":
+		return errors.New("queue_group: is for core NATS, not for a stream")
+	case f.Stream == "" && scheduled && (f.Continuous == nil || !*f.Continuous):
+		return errors.New("stream: is needed for a schedule, since core NATS keeps nothing between polls")
+	}
+	return cmp.Or(f.From.Validate(), f.Check(), f.check(), checkSubject(cmp.Or(f.Subject, ">"), true))
+}
+
+// NewSource implements acquisition.Config.
+func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
+	return &bridges.Source[jetstream.Msg]{
+		Env: env, Settings: f.Receiving,
+		Look: func(ctx context.Context) error { return f.probe(ctx, env.Target, env.Flow) },
+		Subscribe: func(ctx context.Context) (s bridges.Subscription[jetstream.Msg], err error) {
+			c, err := f.dial(ctx, env.Target, env.Flow)
+			if err != nil {
+				return nil, err
+			}
+			if f.Stream == "" {
+				s, err = f.listen(c, env)
+			} else {
+				s, err = f.consume(ctx, c, env)
+			}
+			if err != nil {
+				_ = c.Close()
+			}
+			return s, err
+		},
+	}, bridges.CheckURL(env.Target)
+}
+
+// A listener is a subscription in core NATS.
+type listener struct {
+	*conn
+	subscription *nats.Subscription
+}
+
+func (f *From) listen(c *conn, env acquisition.Env) (*listener, error) {
+	subscription, err := c.QueueSubscribeSync(f.Subject, f.QueueGroup)
+	if err != nil {
+		return nil, err
+	}
+	// A refusal comes before the answer to the flush.
+	err = c.FlushTimeout(env.Target.Timeout)
+	return &listener{c, subscription}, cmp.Or(c.LastError(), err)
+}
+
+func (l *listener) Next(ctx context.Context) (a bridges.Arrival[jetstream.Msg], err error) {
+	in, err := l.subscription.NextMsgWithContext(ctx)
+	if errors.Is(err, nats.ErrSlowConsumer) {
+		return a, errors.New("messages came faster than they could be stored, and core NATS has dropped some; use a stream")
+	} else if err != nil {
+		return a, cmp.Or(l.LastError(), err)
+	}
+	a.Message, a.SentTo = messageOf(in.Header, in.Data), in.Subject
+	a.Message.ReplyTo = cmp.Or(in.Reply, a.Message.ReplyTo)
+	return a, nil
+}
+
+// Ack does nothing. An acknowledgement would go to a requester, as its answer.
+func (l *listener) Ack([]jetstream.Msg, bool) error { return nil }
+
+// A consumer is a durable pull consumer in JetStream.
+type consumer struct {
+	*conn
+	messages jetstream.MessagesContext
+	// owed says that the next message should be one that was delivered before.
+	owed bool
+}
+
+func (f *From) consume(ctx context.Context, c *conn, env acquisition.Env) (*consumer, error) {
+	stream, err := f.stream(ctx, c, env.Target)
+	if err != nil {
+		return nil, err
+	}
+	name := cmp.Or(f.Consumer, "sluice-"+bridges.Without(".*>/\\ ")(env.Flow, ""))
+	durable, owed, err := f.prepare(ctx, stream, name)
+	if err != nil {
+		return nil, fmt.Errorf("consumer %q: %w", name, cmp.Or(c.LastError(), err))
+	}
+	messages, err := durable.Messages(jetstream.PullMaxMessages(f.Credit()), jetstream.PullHeartbeat(min(bridges.Heartbeat(env.Target), 10*time.Second)))
+	return &consumer{conn: c, messages: messages, owed: owed}, err
+}
+
+// prepare keeps what it can of a consumer that exists. The server knows nothing of
+// connections, so what an earlier one left unacknowledged would come again only
+// after the wait, and so after newer messages. A moment with no wait recalls them.
+func (f *From) prepare(ctx context.Context, stream jetstream.Stream, name string) (_ jetstream.Consumer, owed bool, err error) {
+	config := jetstream.ConsumerConfig{Durable: name, AckPolicy: jetstream.AckExplicitPolicy}
+	old, err := stream.Consumer(ctx, name)
+	if err == nil {
+		config, owed = old.CachedInfo().Config, old.CachedInfo().NumAckPending > 0
+	} else if !errors.Is(err, jetstream.ErrConsumerNotFound) {
+		return nil, false, err
+	}
+	if config.AckPolicy != jetstream.AckExplicitPolicy {
+		return nil, false, errors.New("its ack policy must be explicit")
+	}
+	config.MaxDeliver, config.BackOff = -1, nil
+	if owed {
+		config.AckWait = recallTime / 10
+		if _, err := stream.UpdateConsumer(ctx, config); err != nil {
+			return nil, false, err
+		}
+		select {
+		case <-time.After(recallTime):
+		case <-ctx.Done():
+		}
+	}
+	if config.AckWait, config.MaxAckPending = ackWait, f.Credit(); f.Subject != "" {
+		config.FilterSubject, config.FilterSubjects = f.Subject, nil
+	}
+	durable, err := stream.CreateOrUpdateConsumer(ctx, config)
+	return durable, owed, err
+}
+
+func (c *consumer) Next(ctx context.Context) (a bridges.Arrival[jetstream.Msg], err error) {
+	if a.Tag, err = c.messages.Next(jetstream.NextContext(ctx)); err != nil {
+		return a, cmp.Or(c.LastError(), err)
+	}
+	if c.owed {
+		c.owed = false
+		if facts, err := a.Tag.Metadata(); err == nil && facts.NumDelivered == 1 {
+			return a, errors.New("the server sent a new message ahead of unacknowledged ones; starting again to keep their order")
+		}
+	}
+	a.Message, a.SentTo = messageOf(a.Tag.Headers(), a.Tag.Data()), a.Tag.Subject()
+	return a, nil
+}
+
+func (c *consumer) Ack(messages []jetstream.Msg, _ bool) error {
+	for _, m := range messages {
+		if err := m.Ack(); err != nil {
+			return cmp.Or(c.LastError(), err)
+		}
+	}
+	return nil
+}
+
+func (c *consumer) Close() error {
+	c.messages.Stop()
+	return c.conn.Close()
+}

@@ -1,0 +1,170 @@
+package stomp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/sluicemq/sluice/bridges"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/distribution/template"
+	"github.com/sluicemq/sluice/endpoint"
+	wire "github.com/sluicemq/sluice/internal/wire/stomp"
+)
+
+// Sink declares the bridge as a flow's to.
+func Sink() distribution.Scheme {
+	return distribution.Scheme{
+		Names: schemes(),
+		Doc:   "Sends each message, with a receipt, to a destination at a STOMP broker. The URL's path is the virtual host.",
+		New:   func() distribution.Config { return new(To) },
+	}
+}
+
+// To is a flow's to mapping.
+type To struct {
+	endpoint.Settings `yaml:",inline"`
+	Destination       string `yaml:"destination" doc:"A template for the far queue or topic, as that broker writes it, such as /queue/orders."`
+	bridges.Sending   `yaml:",inline"`
+}
+
+// Validate reports a setting that cannot work.
+func (t *To) Validate() error {
+	if t.Destination == "" {
+		return errors.New("destination: is required")
+	}
+	return cmp.Or(t.Settings.Validate(), t.Check())
+}
+
+// syntax is what would let a value name more destinations, or another kind: to
+// ActiveMQ a comma makes a list, and a question mark starts options.
+const syntax = "/,?*>#"
+
+// NewSink implements distribution.Config.
+func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
+	if err := checkTarget(env.Target, ""); err != nil {
+		return nil, fmt.Errorf("url: %w", err)
+	}
+	destination, err := template.Parse("destination", t.Destination, template.Options{Escape: bridges.Without(syntax)})
+	if err != nil {
+		return nil, err
+	}
+	return &bridges.Sink{
+		Target: env.Target, Settings: t.Sending,
+		Look: func(ctx context.Context) error { return probe(ctx, env.Target) },
+		Open: func(ctx context.Context, w *bridges.Window) (bridges.Link, error) {
+			c, err := dial(ctx, env.Target, "")
+			if err != nil {
+				return nil, err
+			}
+			l := &link{conn: c, destination: destination, user: env.Target.User, window: w, ended: make(chan struct{})}
+			go l.listen()
+			return l, nil
+		},
+	}, nil
+}
+
+type link struct {
+	*conn
+	destination *template.Template
+	user        string
+	window      *bridges.Window
+	ended       chan struct{}
+	head        []byte
+}
+
+func (l *link) Send(ctx context.Context, n uint64, d *distribution.Delivery) error {
+	destination, err := l.destination.Render(d.Input())
+	if err != nil {
+		return distribution.Reject(err)
+	}
+	m := l.translate(*d.Message)
+	b := l.version.AppendHeader(wire.AppendCommand(l.head[:0], wire.Send), "destination", destination)
+	b = wire.AppendNumber(b, "receipt", int64(n))
+	// Otherwise ActiveMQ gives JMS consumers bytes for whatever has a content-length.
+	if l.dialect == activeMQ && m.BodyKind == message.TextBody && utf8.Valid(m.Body) {
+		b = l.version.AppendHeader(b, "amq-msg-type", "text")
+	}
+	l.head = wire.AppendLength(l.version.AppendMessage(b, &m), len(m.Body))
+	if err = l.write(l.head, m.Body, []byte{0}); err != nil {
+		<-ctx.Done() // listen may yet read the far broker's reason
+	}
+	return err
+}
+
+// translate returns m as the far broker must be told it.
+func (l *link) translate(m message.Message) message.Message {
+	m.Persistence = cmp.Or(m.Persistence, message.Persistent)
+	left, expires := bridges.Remaining(&m)
+	if m.Expires, m.TTL = m.Deadline(), (message.TTL{}); expires && l.dialect == rabbitMQ {
+		m.Expires, m.TTL = time.Time{}, message.TTLOf(left)
+	}
+	m.UserID, m.Properties = bridges.Author(&m, l.user)
+	if slices.ContainsFunc(m.Properties, l.misleads) {
+		m.Properties = slices.DeleteFunc(slices.Clone(m.Properties), l.misleads)
+	}
+	return m
+}
+
+// misleads reports a property that the far broker would take for an order.
+func (l *link) misleads(p message.Property) bool {
+	switch p.Name {
+	case "durable", "auto-delete", "exclusive", "x-queue-name", "CC", "BCC":
+		return l.dialect == rabbitMQ
+	}
+	return isAboutDelivery(p.Name)
+}
+
+// STOMP has no codes, so only its words tell an ERROR about the broker's state, or
+// about the flow's rights, from one about a message.
+var (
+	aboutTheBroker = regexp.MustCompile(`(?i)\b(full|space|disk|memory|quota|stopp(ed|ing)|shut(ting)? ?down|paused|blocked|unavailable|timed? ?out|` +
+		`too many|forced|internal)\b|ResourceAllocation|BrokerStopped|IOException`)
+	aboutRights = regexp.MustCompile(`(?i)authori[sz]|access.refused|permission|denied|SecurityException|may not|not.found|does not exist|` +
+		`(invalid|unknown|illegal|not a( valid)?) destination|inequivalent`)
+)
+
+func (l *link) listen() {
+	defer close(l.ended)
+	for {
+		f, err := l.read()
+		refused, isRefusal := errors.AsType[*refusal](err)
+		switch {
+		case isRefusal:
+			// ActiveMQ carries on after an ERROR, and answers what follows.
+			l.noteRefusal(refused)
+		case err != nil:
+			l.window.Fail(err)
+			return
+		case isGoodbye(f):
+			return
+		case f.Command == wire.Receipt:
+			n, _ := strconv.ParseUint(f.Get("receipt-id"), 10, 64)
+			l.window.Answer(n, nil)
+		}
+	}
+}
+
+func (l *link) noteRefusal(r *refusal) {
+	later := aboutTheBroker.MatchString(r.text) || l.destination.Constant() && aboutRights.MatchString(r.text)
+	n, err := strconv.ParseUint(r.receipt, 10, 64)
+	switch {
+	case err != nil && later:
+		l.window.Fail(r)
+	case err != nil:
+		l.window.Fail(bridges.Blame(r))
+	case later:
+		l.window.Answer(n, distribution.Defer(r, 0))
+	default:
+		l.window.Answer(n, bridges.Blame(r))
+	}
+}
+
+func (l *link) Close() error { return l.close(func() { <-l.ended }) }

@@ -1,0 +1,208 @@
+// Package stomp is the bridge to brokers that speak STOMP, such as ActiveMQ,
+// Artemis and RabbitMQ. Each flow has a socket of its own, since in STOMP any error
+// ends the connection. It is not API.
+package stomp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/bridges"
+	"github.com/sluicemq/sluice/endpoint"
+	wire "github.com/sluicemq/sluice/internal/wire/stomp"
+)
+
+const (
+	// maxBody is far above limits.max_message_size, because a frame has to be read
+	// to reach the next one.
+	maxBody    = 1<<31 - 1<<25
+	bufferSize = 64 << 10
+	goodbye    = "goodbye"
+)
+
+func schemes() []string { return []string{"stomp", "stomps"} }
+
+// A dialect is what the far broker says it is.
+type dialect int
+
+const (
+	other dialect = iota
+	activeMQ
+	rabbitMQ
+)
+
+// A conn is a logged-in connection. One goroutine at a time may read.
+type conn struct {
+	socket  *bridges.Socket
+	version wire.Version
+	dialect dialect
+
+	decoder wire.Decoder
+	frame   wire.Frame
+	buffer  []byte
+	start   int // of what has not been decoded
+
+	writing sync.Mutex // keeps heartbeats out of frames
+	stop    chan struct{}
+	beating sync.WaitGroup
+}
+
+// A refusal is an ERROR frame.
+type refusal struct{ text, receipt string }
+
+func (r *refusal) Error() string { return "ERROR " + r.text }
+
+func checkTarget(t *endpoint.Target, clientID string) error {
+	// CONNECT has no escapes.
+	if strings.ContainsAny(t.User+t.Password+t.URL.Path+clientID, "\r\n\x00") {
+		return errors.New("STOMP cannot carry a line break in a user, password, virtual host or client id")
+	}
+	return bridges.CheckURL(t)
+}
+
+func dial(ctx context.Context, t *endpoint.Target, clientID string) (*conn, error) {
+	secure, port := t.URL.Scheme == "stomps", "61613"
+	if secure {
+		port = "61614"
+	}
+	socket, err := bridges.Dial(ctx, t, port, secure)
+	if err != nil {
+		return nil, err
+	}
+	defer socket.During(ctx)()
+	c := &conn{socket: socket, decoder: wire.Decoder{MaxBody: maxBody, Tolerant: true}, stop: make(chan struct{})}
+	if err := socket.Within(t.Timeout, func() error { return c.login(t, clientID) }); err != nil {
+		socket.Abort(err)
+		return nil, fmt.Errorf("logging in: %w", err)
+	}
+	return c, nil
+}
+
+func (c *conn) login(t *endpoint.Target, clientID string) error {
+	beat := bridges.Heartbeat(t)
+	b := wire.AppendCommand(nil, wire.Connect)
+	for _, h := range [][2]string{
+		{"accept-version", wire.Versions}, {"host", cmp.Or(strings.TrimPrefix(t.URL.Path, "/"), "/")},
+		{"login", t.User}, {"passcode", t.Password}, {"client-id", clientID},
+		// ActiveMQ allows no margin, so we promise less often than we will send.
+		{"heart-beat", wire.HeartBeat{Send: 3 * beat, Receive: beat}.String()},
+	} {
+		b = wire.V10.AppendHeader(b, h[0], h[1])
+	}
+	if err := c.write(wire.AppendEnd(b)); err != nil {
+		return err
+	}
+	f, err := c.read()
+	if err != nil {
+		return err
+	} else if f.Command != wire.Connected {
+		return fmt.Errorf("the answer to CONNECT was %s", f.Command)
+	}
+	c.version, _ = wire.Negotiate(f.Get("version"))
+	c.decoder.Version = c.version
+	switch server := f.Get("server"); {
+	case strings.HasPrefix(server, "ActiveMQ/"):
+		c.dialect = activeMQ
+	case strings.HasPrefix(server, "RabbitMQ"):
+		c.dialect = rabbitMQ
+	}
+	far, err := wire.ParseHeartBeat(cmp.Or(f.Get("heart-beat"), "0,0"))
+	if c.socket.SetSilence(0); far.Send > 0 {
+		c.socket.SetSilence(3 * max(far.Send, beat))
+	}
+	if far.Receive > 0 {
+		c.beating.Go(func() { c.beat(beat) })
+	}
+	return err
+}
+
+func (c *conn) beat(period time.Duration) {
+	tick := time.NewTicker(period)
+	defer tick.Stop()
+	for {
+		select {
+		case <-tick.C:
+			if c.write([]byte{'\n'}) != nil {
+				return
+			}
+		case <-c.stop:
+			return
+		}
+	}
+}
+
+func (c *conn) write(parts ...[]byte) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	for _, part := range parts {
+		if _, err := c.socket.Write(part); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// read returns a frame that is good until the next read, or an ERROR as a *refusal.
+func (c *conn) read() (*wire.Frame, error) {
+	for f := &c.frame; ; {
+		n, err := c.decoder.Decode(c.buffer[c.start:], f)
+		switch c.start += n; {
+		case err != nil:
+			return nil, fmt.Errorf("the far broker does not speak STOMP as it should: %w", err)
+		case f.Command == wire.Error:
+			// ActiveMQ's body is a stack trace, whose first line names the exception.
+			detail, _, _ := strings.Cut(strings.TrimSpace(string(f.Body)), "\n")
+			if summary := f.Get("message"); !strings.Contains(detail, summary) {
+				detail = strings.TrimSuffix(summary+": "+detail, ": ")
+			}
+			return nil, &refusal{text: fmt.Sprintf("%.500s", detail), receipt: strings.Clone(f.Get("receipt-id"))}
+		case f.Command != "":
+			return f, nil
+		}
+		if err := c.fill(); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (c *conn) fill() error {
+	if rest := c.buffer[c.start:]; c.start > 0 && cap(c.buffer) > 4*bufferSize {
+		c.buffer = slices.Clone(rest) // lets go of a large message's room
+	} else if c.start > 0 {
+		c.buffer = append(c.buffer[:0], rest...)
+	}
+	c.buffer, c.start = slices.Grow(c.buffer, bufferSize), 0
+	n, err := c.socket.Read(c.buffer[len(c.buffer):cap(c.buffer)])
+	c.buffer = c.buffer[:len(c.buffer)+n]
+	return err
+}
+
+// close says goodbye. wait returns when the far broker has answered or hung up.
+func (c *conn) close(wait func()) error {
+	close(c.stop)
+	_ = c.socket.Within(bridges.Farewell, func() error {
+		err := c.write(wire.AppendEnd(c.version.AppendHeader(wire.AppendCommand(nil, wire.Disconnect), "receipt", goodbye)))
+		wait()
+		c.beating.Wait()
+		return err
+	})
+	return c.socket.Close()
+}
+
+func isGoodbye(f *wire.Frame) bool {
+	return f.Command == wire.Receipt && f.Get("receipt-id") == goodbye
+}
+
+func probe(ctx context.Context, t *endpoint.Target) error {
+	c, err := dial(ctx, t, "")
+	if err == nil {
+		_ = c.close(func() { _, _ = c.read() })
+	}
+	return err
+}
