@@ -32,6 +32,10 @@ var workloads = []workload{
 		measure: load{protocol: "amqp", messages: 20_000, flags: []string{"-rate", "5000"}}.latency,
 	},
 	{
+		name: "smtp", title: "SMTP fan-out, 1 KiB to 3 recipients", peers: []contender{smtplib},
+		measure: smtpFanOut,
+	},
+	{
 		name: "idle", title: "No data and no clients", peers: []contender{classic},
 		measure: idle,
 	},
