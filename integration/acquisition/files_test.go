@@ -119,6 +119,7 @@ flows:
 			if left, s := glob(t, server.Dir, "*.*"), flows(t, hub)["in"]; len(left) != 2 || !strings.Contains(s.Error, "huge.csv") {
 				t.Errorf("the folder holds %q, and the flow is %+v", left, s)
 			}
+			hub.Stop() // an open session would outlive sshd
 		})
 	}
 }
