@@ -88,7 +88,9 @@ func (in *Input) json() (any, error) {
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.UseNumber()
 	var document any
-	if err := decoder.Decode(&document); err != nil {
+	if err := decoder.Decode(&document); err == io.EOF {
+		return nil, fault("the body is not JSON: it is empty")
+	} else if err != nil {
 		return nil, fault("the body is not JSON: " + err.Error())
 	}
 	if _, err := decoder.Token(); err != io.EOF {

@@ -111,6 +111,8 @@ func read(path string) (string, error) {
 		return "", err
 	case len(data) > MaxSource:
 		return "", fmt.Errorf("%s is larger than %d bytes", path, MaxSource)
+	case len(bytes.TrimSpace(data)) == 0:
+		return "", fmt.Errorf("%s is empty", path)
 	case !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0:
 		return "", fmt.Errorf("%s is not UTF-8 text; save it as UTF-8", path)
 	}

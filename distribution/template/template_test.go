@@ -129,6 +129,9 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	if _, err := load("caf\xe9"); err == nil || !strings.Contains(err.Error(), "not UTF-8") {
 		t.Errorf("Latin-1: got %v", err)
 	}
+	if _, err := load("\uFEFF\r\n"); err == nil || !strings.Contains(err.Error(), "is empty") {
+		t.Errorf("an empty file: got %v", err)
+	}
 }
 
 func TestConcurrentRenderingsKeepToTheirOwnMessage(t *testing.T) {

@@ -18,7 +18,7 @@ import (
 
 // FTPSettings are the keys that FTP sources and sinks share.
 type FTPSettings struct {
-	TLS string `yaml:"tls" enum:"auto,explicit,implicit,off" default:"auto" doc:"With auto, ftp: uses AUTH TLS if the server has it, and ftps: is implicit except on port 21; explicit insists on AUTH TLS."`
+	TLS string `yaml:"tls" enum:"auto,explicit,implicit,off" default:"auto" doc:"With auto, ftp: uses AUTH TLS if the server has it, and ftps: is implicit or, if the server greets in clear, explicit; explicit insists on AUTH TLS."`
 	// Some firewalls pass only the data ports that they see in a PASV reply.
 	DisableEPSV bool `yaml:"disable_epsv" doc:"Uses PASV only, for a firewall that does not understand EPSV."`
 }
@@ -53,9 +53,12 @@ func DialFTP(ctx context.Context, t *endpoint.Target, s FTPSettings) (FS, error)
 	}
 	f := &ftpFS{target: t, times: map[string]map[string]exactTime{}}
 	err := f.connect(ctx, mode, s)
-	var reply *textproto.Error
-	if mode == "auto" && errors.As(err, &reply) && reply.Code >= 500 {
+	switch {
+	case mode == "auto" && replyCode(err) >= 500:
 		err = f.connect(ctx, "off", s)
+	case mode == "implicit" && s.TLS != mode && errors.As(err, new(tls.RecordHeaderError)):
+		// Providers call both kinds FTPS. This one has greeted in clear.
+		err = f.connect(ctx, "explicit", s)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("connecting to %s: %w", t.URL.Host, err)

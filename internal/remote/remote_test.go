@@ -114,6 +114,20 @@ func TestUntrustedCertificateDoesNotDowngrade(t *testing.T) {
 	}
 }
 
+func TestFTPSMeansEitherKindOfTLSButNeverNone(t *testing.T) {
+	for mode, works := range map[string]bool{"explicit": true, "": false} {
+		s := remotetest.FTP(t, remotetest.FTPOptions{TLS: mode})
+		to := target(t, s)
+		to.URL.Scheme = "ftps"
+		folder, err := dial(t, s, to)
+		if (err == nil) != works {
+			t.Fatalf("with TLS %q: got %v", mode, err)
+		} else if works {
+			_ = folder.Close()
+		}
+	}
+}
+
 func TestHostKeysAreVerified(t *testing.T) {
 	s, other := remotetest.SFTP(t), remotetest.SFTP(t)
 	u, err := url.Parse(s.URL)
