@@ -174,7 +174,7 @@ func New(o Options) (*flow.Flow, error) {
 }
 
 func (l *loop) connect() (*broker.Session, error) {
-	conn, err := l.Broker.Connect(broker.ConnOptions{Host: l.VHost, User: access.System("flow:" + l.Name), Protocol: "flow", Remote: l.Name, Internal: true})
+	conn, err := l.Broker.Connect(broker.ConnOptions{Host: l.VHost, User: access.System("flow:" + l.Name), Protocol: "flow", Remote: l.Name, Flow: l.Name, Internal: true})
 	if err != nil {
 		return nil, err
 	}

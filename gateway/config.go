@@ -14,6 +14,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/step"
 	"github.com/sluicemq/sluice/gateway/config"
 )
 
@@ -26,6 +27,8 @@ type Options struct {
 	Host string
 	// User and Password name an administrator.
 	User, Password string
+	// Steps are kinds of step beside, or in place of, the built-in ones.
+	Steps []step.Kind
 }
 
 // A Config is a configuration that has been read and found free of faults.
@@ -72,11 +75,38 @@ func (l limitSettings) Validate() error {
 type userSettings struct {
 	access.Account `yaml:",inline"`
 	broker.Policy  `yaml:",inline"`
+	Steps          userSteps `yaml:"steps" doc:"Interceptors for the user's messages."`
 }
 
 type vhostSettings struct {
-	broker.HostConfig `yaml:",inline"`
-	Flows             map[string]*flowSettings `yaml:"flows" see:"Flows" doc:"What comes in and goes out, by name."`
+	Queues    map[string]queueSettings           `yaml:"queues" doc:"Settings for queues, by name or by a pattern in which * is any text. A queue named exactly always exists."`
+	Topics    map[string]topicSettings           `yaml:"topics" doc:"Settings for topics and their subscriptions, by name or pattern."`
+	Exchanges map[string]broker.ExchangeSettings `yaml:"exchanges" doc:"Exchanges and their bindings, by name."`
+	Flows     map[string]*flowSettings           `yaml:"flows" see:"Flows" doc:"What comes in and goes out, by name."`
+}
+
+func (v vhostSettings) Validate() error { return v.hostConfig("", nil).Validate() }
+
+func (v vhostSettings) hostConfig(vhost string, steps chains) broker.HostConfig {
+	c := broker.HostConfig{
+		Queues: map[string]broker.Settings{}, Topics: map[string]broker.TopicSettings{}, Exchanges: v.Exchanges, Flows: map[string]broker.Chains{},
+	}
+	for name, q := range v.Queues {
+		q.Settings.Steps = steps.of(vhost, "/queue/"+name)
+		c.Queues[name] = q.Settings
+	}
+	for name, topic := range v.Topics {
+		topic.Settings.Steps = steps.of(vhost, "/topic/"+name)
+		c.Topics[name] = topic.TopicSettings
+	}
+	for name, f := range v.Flows {
+		if chain := steps.of(vhost, "flow:"+name); f.acquisition != nil {
+			c.Flows[name] = broker.Chains{In: chain}
+		} else {
+			c.Flows[name] = broker.Chains{Out: chain}
+		}
+	}
+	return c
 }
 
 // Load reads a configuration file. Its error lists every fault, one a line, as
@@ -114,6 +144,7 @@ func decode(root config.Section, options Options) (_ *Config, err error) {
 	c.checkMailboxes(root)
 	c.checkVHosts(root.Key("vhosts"))
 	c.checkUsers(root, clean)
+	c.decodeSteps()
 	for key, f := range c.flows() {
 		f.share(c.settings.Connections)
 		f.complete(key.vhost, key.name, c.settings.Limits)
@@ -202,22 +233,4 @@ func (c *Config) accessConfig() access.Config {
 		users[c.options.User] = access.Account{Password: c.options.Password, Admin: true}
 	}
 	return access.Config{Users: users, Groups: c.settings.Groups, Anonymous: c.settings.Anonymous}
-}
-
-// brokerConfig returns c for the broker, with those of other's virtual hosts
-// that c lacks.
-func (c *Config) brokerConfig(other *Config) broker.Config {
-	result := broker.Config{
-		Limits: c.settings.Limits.Limits, Defaults: c.settings.Defaults,
-		Users: map[string]broker.Policy{}, Hosts: map[string]broker.HostConfig{},
-	}
-	for name, user := range c.settings.Users {
-		result.Users[name] = user.Policy
-	}
-	for _, from := range []*Config{other, c} {
-		for name, vhost := range from.vhosts() {
-			result.Hosts[name] = vhost.HostConfig
-		}
-	}
-	return result
 }

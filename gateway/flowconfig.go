@@ -23,14 +23,16 @@ type flowSettings struct {
 	acquisition  *acquisition.Options
 	distribution *distribution.Options
 
+	steps       *stepList
 	at, remote  config.Section
 	choice      connectionChoice
 	fingerprint [sha256.Size]byte
 }
 
 type flowEnds struct {
-	From end `yaml:"from" setting:"required"`
-	To   end `yaml:"to" setting:"required"`
+	From  end `yaml:"from" setting:"required"`
+	To    end `yaml:"to" setting:"required"`
+	Steps end `yaml:"steps"`
 }
 
 // An end is left for flowSettings to decode.
@@ -40,7 +42,9 @@ func (*end) UnmarshalSettings(config.Section) {}
 
 // UnmarshalSettings implements config.Unmarshaler.
 func (f *flowSettings) UnmarshalSettings(s config.Section) {
-	f.at = s
+	if f.at = s; s.Key("steps").Present() {
+		f.steps = &stepList{at: s.Key("steps")}
+	}
 	from, to := s.Key("from"), s.Key("to")
 	if !from.Present() || !to.Present() {
 		s.Decode(new(flowEnds), new(acquisition.Settings), new(distribution.Settings))

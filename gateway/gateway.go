@@ -40,18 +40,17 @@ type Hub struct {
 	connections sync.WaitGroup
 	close       func() error
 
-	mu        sync.Mutex // held through a reload
-	closed    bool
-	config    *Config
+	mu     sync.Mutex // held through a reload
+	closed bool
+	build
 	listeners []admin.Listener
-	flows     map[flowKey]*builtFlow
 }
 
 // Start returns once the hub serves clients, which is after it has replayed its
 // journals. Ending ctx abandons the start; it has no effect after that. If log is
 // nil, the hub logs to standard error as the configuration says.
 func Start(ctx context.Context, c *Config, log *slog.Logger) (*Hub, error) {
-	h := &Hub{log: log, config: c, users: access.NewDirectory()}
+	h := &Hub{log: log, build: build{config: c}, users: access.NewDirectory()}
 	if h.level.Set(c.settings.Log.Level); log == nil {
 		h.log = standardLog(c.settings.Log, &h.level)
 	}
@@ -94,7 +93,7 @@ func (h *Hub) start(ctx context.Context) error {
 	h.broker = broker.New(broker.Options{Users: h.users, OpenLog: h.store.Log, FreeSpace: h.store.Free, Logger: h.log})
 	// Closing the store is what cuts a replay short.
 	keepStore := context.AfterFunc(ctx, func() { _ = h.store.Close() })
-	flows, err := h.prepare(c)
+	next, err := h.prepare(c)
 	if !keepStore() {
 		return context.Cause(ctx)
 	}
@@ -106,7 +105,7 @@ func (h *Hub) start(ctx context.Context) error {
 			h.log.Warn("the data folder keeps a virtual host that the configuration does not name; name it to reach its messages", "vhost", name)
 		}
 	}
-	if err := h.apply(c, flows); err != nil {
+	if err := h.apply(next); err != nil {
 		return err
 	}
 	for _, l := range h.listeners {
@@ -165,6 +164,7 @@ func (h *Hub) stop() error {
 	if h.broker != nil {
 		err = h.broker.Close()
 	}
+	h.chains.closeOutside(nil, h.log)
 	if h.store != nil {
 		err = errors.Join(err, h.store.Close())
 	}

@@ -57,7 +57,7 @@ func reference() string {
 	section("### A queue", "", new(broker.Settings))
 	section("### Redelivery and dead letters", "", new(broker.Policy))
 
-	page.WriteString("\n## Flows\n\nA flow has the keys `from` and `to`. One is a destination; the other is a URL, or a mapping with `url`\nand the keys of that URL's scheme.\n")
+	page.WriteString("\n## Flows\n\nA flow has the keys `from` and `to`, and may have [`steps`](#steps). One end is a destination; the other is a URL, or a mapping with `url`\nand the keys of that URL's scheme.\n")
 	section("### A flow that brings messages in", "Beside `from` and `to`:", new(acquisition.Settings))
 	section("### A flow that sends messages out", "Beside `from` and `to`:", new(distribution.Settings))
 	section("### Every remote end", "", new(endpoint.Settings))
@@ -72,6 +72,11 @@ func reference() string {
 	}
 	for _, scheme := range sinks() {
 		section("### To "+strings.Join(scheme.Names, ", "), scheme.Doc, scheme.New())
+	}
+
+	section("## Steps", "A queue, a topic, a flow and a user can have `steps`: a list in which each item has one of the keys below for\nits kind, and beside it any of these. [Steps](steps.md) has examples.", new(stepCommon))
+	for _, kind := range stepKinds() {
+		section("### "+kind.Name, kind.Doc, kind.New())
 	}
 	return page.String()
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/gateway/admin"
 )
 
@@ -23,13 +24,13 @@ func (h *Hub) Reload(c *Config) error {
 	if err != nil {
 		return err
 	}
-	flows, err := h.prepare(c)
+	next, err := h.prepare(c)
 	if err != nil {
 		change.abort()
-		return errors.Join(err, h.broker.Configure(h.config.brokerConfig(h.config)))
+		return errors.Join(err, h.broker.Configure(h.brokerConfig(h.build)))
 	}
 	change.commit()
-	err = h.apply(c, flows)
+	err = h.apply(next)
 	for _, l := range change.opened {
 		h.serve(l)
 	}
@@ -40,36 +41,44 @@ func (h *Hub) Reload(c *Config) error {
 }
 
 // prepare does all that a configuration or the disk can make fail, while the
-// running settings still hold: it replays c's new virtual hosts, and builds its flows.
-func (h *Hub) prepare(c *Config) (map[flowKey]*builtFlow, error) {
-	if err := h.broker.Configure(h.config.brokerConfig(c)); err != nil {
-		return nil, err
+// running settings still hold: it replays c's new virtual hosts, and builds its steps and flows.
+func (h *Hub) prepare(c *Config) (next build, err error) {
+	next.config = c
+	if next.chains, err = h.openChains(c); err != nil {
+		return next, err
 	}
-	flows, err := h.buildFlows(c)
+	if err = h.broker.Configure(h.brokerConfig(next)); err == nil {
+		next.flows, err = h.buildFlows(c)
+	}
 	if err == nil && len(c.accessConfig().Users) > 0 {
 		err = h.store.NoteUsers()
 	}
-	return flows, err
+	if err != nil {
+		next.chains.closeOutside(h.chains, h.log)
+	}
+	return next, err
 }
 
 // apply swaps in a configuration that has been prepared. The errors that it
 // passes on are those that decoding has already ruled out.
-func (h *Hub) apply(c *Config, flows map[flowKey]*builtFlow) error {
-	old, users := h.config, c.accessConfig()
+func (h *Hub) apply(next build) error {
+	old, c, flows := h.build, next.config, next.flows
+	users := c.accessConfig()
 	users.Guest = !h.store.HadUsers()
 	if !users.Guest && len(users.Users) == 0 {
 		h.log.Warn("nobody can log in: this data folder has had users, so there is no guest; add one under users, or set SLUICE_USER and SLUICE_PASSWORD")
 	}
 	// Rights take effect at once. A virtual host that is dropped stays until its
 	// flows have finished what they are writing.
-	err := errors.Join(h.users.Replace(users), h.broker.Configure(c.brokerConfig(old)))
-	for name, was := range old.accessConfig().Users {
+	err := errors.Join(h.users.Replace(users), h.broker.Configure(next.brokerConfig(old)))
+	for name, was := range old.config.accessConfig().Users {
 		if is := users.Users[name]; is.Password != was.Password || is.PasswordHash != was.PasswordHash {
 			h.admin.RevokeTokens(name)
 		}
 	}
 	h.stopFlowsOutside(flows)
-	err = errors.Join(err, h.broker.Configure(c.brokerConfig(c)))
+	err = errors.Join(err, h.broker.Configure(next.brokerConfig(next)))
+	old.chains.closeOutside(next.chains, h.log)
 
 	shown := &admin.Hub{Broker: h.broker, Listeners: h.listeners, Guest: users.Guest}
 	for key := range c.flows() {
@@ -78,11 +87,37 @@ func (h *Hub) apply(c *Config, flows map[flowKey]*builtFlow) error {
 			f.Start()
 		}
 	}
-	h.config, h.flows = c, flows
+	h.build = next
 	h.level.Set(c.settings.Log.Level)
 	servers := h.newServers(c)
 	h.servers.Store(servers)
 	shown.WebSocket = servers.webSocket
 	h.admin.Publish(shown)
 	return err
+}
+
+// A build is a configuration with the steps and flows that have been made of it.
+type build struct {
+	config *Config
+	chains chains
+	flows  map[flowKey]*builtFlow
+}
+
+// brokerConfig returns b for the broker, with those of other's virtual hosts that b lacks.
+func (b build) brokerConfig(other build) broker.Config {
+	settings := b.config.settings
+	result := broker.Config{
+		Limits: settings.Limits.Limits, Defaults: settings.Defaults,
+		Users: map[string]broker.Policy{}, UserSteps: map[string]broker.Chains{}, Hosts: map[string]broker.HostConfig{},
+	}
+	for name, user := range settings.Users {
+		result.Users[name] = user.Policy
+		result.UserSteps[name] = broker.Chains{In: b.chains.of("", "user:"+name+":in"), Out: b.chains.of("", "user:"+name+":out")}
+	}
+	for _, from := range []build{other, b} {
+		for name, vhost := range from.config.vhosts() {
+			result.Hosts[name] = vhost.hostConfig(name, from.chains)
+		}
+	}
+	return result
 }

@@ -29,6 +29,8 @@ const (
 	// Delete removes them. It is how a scheduled message is cancelled.
 	Delete
 	// Replay moves dead letters back to where they died, without what they gained there.
+	// No action runs steps, but this one does for the letters that a step stopped: each
+	// of those is replayed by itself, or stays if it is stopped again.
 	Replay
 	// Hasten makes delayed messages due now.
 	Hasten
@@ -95,10 +97,34 @@ func (s *Session) Change(ctx context.Context, change Change) (Changed, error) {
 	if err != nil {
 		return Changed{}, err
 	}
-	s.enter()
+	changed, err := s.carryOut(q, change, plan)
+	if err != nil || len(plan.stopped) == 0 {
+		return changed, err
+	}
+	slices.Sort(plan.stopped)
+	for _, id := range plan.stopped {
+		for f, err := range s.Scan(ctx, Search{In: change.In, IDs: []uint64{id}}) {
+			switch {
+			case err != nil:
+				return changed, err
+			case s.readmit(q, f.key(), &f.Message):
+				changed.Messages, changed.Bytes = changed.Messages+1, changed.Bytes+int64(len(f.Message.Body))
+			default:
+				changed.Left++
+			}
+		}
+	}
+	return changed, s.conn.Sync()
+}
+
+func (s *Session) carryOut(q *line, change Change, plan plan) (Changed, error) {
+	h := s.enter()
 	defer s.leave()
-	if err := s.approve(change, plan); err != nil || change.DryRun || len(plan.keys) == 0 {
+	if err := s.approve(change, plan); err != nil || change.DryRun {
 		return plan.Changed, err
+	}
+	if len(plan.keys) == 0 {
+		return Changed{Left: plan.Left}, nil
 	}
 	j := &job{action: change.Action, queue: q, to: change.To, keys: plan.keys}
 	h.saveJob(j)
@@ -148,8 +174,9 @@ func (q *line) beingChanged() error {
 // A plan is the messages that a change has selected, and where they would go.
 type plan struct {
 	Changed
-	keys  []journal.Key
-	loads map[message.Destination]load
+	keys    []journal.Key
+	stopped []uint64 // dead letters that have yet to get past their steps
+	loads   map[message.Destination]load
 }
 
 func (s *Session) plan(ctx context.Context, change Change) (plan, error) {
@@ -173,7 +200,12 @@ func (s *Session) plan(ctx context.Context, change Change) (plan, error) {
 			return true
 		}
 		size := int64(f.entry.BodySize)
-		if p.Messages, p.Bytes = p.Messages+1, p.Bytes+size; !change.DryRun {
+		p.Messages, p.Bytes = p.Messages+1, p.Bytes+size
+		switch _, stopped := f.Message.Properties.Get(DeadStep); {
+		case change.DryRun:
+		case stopped && change.Action == Replay:
+			p.stopped = append(p.stopped, f.ID)
+		default:
 			p.keys = append(p.keys, f.key())
 		}
 		if change.Action != Delete && change.Action != Hasten {
@@ -197,6 +229,14 @@ func origin(m *message.Message) message.Destination {
 		return message.Destination{}
 	}
 	return d
+}
+
+// revive undoes what made a message a dead letter.
+func revive(m *message.Message) {
+	m.Destination, m.DeliverAt = origin(m), time.Time{}
+	for _, name := range []string{message.DeadReason, message.DeadDetail, message.DeadFrom, deadCount, DeadStep} {
+		m.Properties.Delete(name)
+	}
 }
 
 // approve makes the checks of a send for all of a plan at once.
@@ -307,10 +347,7 @@ func (h *host) workSlice(j *job, peek *journal.Peek, changed *Changed) (missing 
 // forward writes a message again for its new destination, and reports whether any queue took it.
 func (h *host) forward(j *job, key journal.Key, m *message.Message) bool {
 	if m.Destination = j.to; j.action == Replay {
-		m.Destination, m.DeliverAt = origin(m), time.Time{}
-		for _, name := range []string{message.DeadReason, message.DeadDetail, message.DeadFrom, deadCount} {
-			m.Properties.Delete(name)
-		}
+		revive(m)
 	}
 	targets := h.route(m, nil)
 	if len(targets) == 0 || len(targets) > journal.MaxPlaces {

@@ -19,6 +19,8 @@ type Config struct {
 	Defaults Settings
 	// Users holds the policies of those users who have one.
 	Users map[string]Policy
+	// UserSteps holds the chains of those users who have any.
+	UserSteps map[string]Chains
 	// Hosts need not name the default virtual host.
 	Hosts map[string]HostConfig
 }
@@ -53,9 +55,12 @@ func (l Limits) orDefaults() Limits {
 
 // HostConfig describes one virtual host.
 type HostConfig struct {
-	Queues    map[string]Settings         `yaml:"queues" doc:"Settings for queues, by name or by a pattern in which * is any text. A queue named exactly always exists."`
-	Topics    map[string]TopicSettings    `yaml:"topics" doc:"Settings for topics and their subscriptions, by name or pattern."`
-	Exchanges map[string]ExchangeSettings `yaml:"exchanges" doc:"Exchanges and their bindings, by name."`
+	// Queues and Topics are by name, or by a pattern in which * is any text.
+	Queues    map[string]Settings
+	Topics    map[string]TopicSettings
+	Exchanges map[string]ExchangeSettings
+	// Flows holds the chains for ConnOptions.Flow.
+	Flows map[string]Chains
 }
 
 // A Policy says what happens to messages that fail. The hub, a destination and a
@@ -117,6 +122,9 @@ type Settings struct {
 	Paused            []string `yaml:"paused" enum:"production,insertion,consumption" doc:"What is paused from the start. A resume lifts that until the next start."`
 	HighWaterMessages *int64   `yaml:"high_water_messages" doc:"Holding more messages than this counts as unhealthy, and the time spent so is measured. It limits nothing."`
 	HighWaterBytes    *int64   `yaml:"high_water_bytes" setting:"size" doc:"The same threshold, on the size of their bodies."`
+
+	// Steps run on a message on its way into the queue, or for a topic once for all its subscriptions.
+	Steps Chain `yaml:"-"`
 }
 
 // The values of WhenFull and Dispatch that are not the default.

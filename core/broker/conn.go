@@ -29,6 +29,8 @@ type ConnOptions struct {
 	// Internal is for the hub's own flows. What they reject is always kept, they
 	// may use source keys, and the queues that they make accept any redeclare.
 	Internal bool
+	// Flow names the flow whose steps apply to what the connection sends and is given.
+	Flow string
 	// Relayed marks a client that another node has passed on.
 	Relayed bool
 }
@@ -40,6 +42,7 @@ type Conn struct {
 	id      uint64
 	host    *host
 	options ConnOptions
+	chains  Chains
 	since   time.Time
 	cause   *Error // why it has ended
 	done    chan struct{}
@@ -89,6 +92,7 @@ func (b *Broker) Connect(options ConnOptions) (*Conn, error) {
 		id: b.lastID.Add(1), host: h, options: options, since: h.now, done: make(chan struct{}), drained: sync.NewCond(&h.mu),
 		sessions: map[*Session]struct{}{}, exclusive: map[*line]struct{}{}, temporary: map[message.Destination]message.Destination{},
 	}
+	c.applyChains()
 	c.ready = make(chan struct{}, 1)
 	if options.Series != "" {
 		c.resume()

@@ -27,14 +27,19 @@ func dedupHash(m *message.Message) string {
 }
 
 func (h *host) repeated(m *message.Message) bool {
-	if m.DedupKey == "" {
-		return false
-	}
-	_, seen := h.journal.Get(dedupTable, dedupHash(m))
+	return m.DedupKey != "" && h.seen(dedupHash(m))
+}
+
+func (h *host) seen(hash string) bool {
+	_, seen := h.journal.Get(dedupTable, hash)
 	return seen
 }
 
 func (h *host) noteDedupKey(hash string) {
+	if h.preparing != nil {
+		h.preparing.dedupKeys = append(h.preparing.dedupKeys, hash)
+		return
+	}
 	key := dedupKey{hash, h.now.Unix()}
 	h.journal.Set(dedupTable, key.hash, strconv.FormatInt(key.at, 10))
 	if h.repeats = append(h.repeats, key); len(h.repeats) > maxDedupKeys {

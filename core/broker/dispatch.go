@@ -156,6 +156,8 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 	if !from.IsQueue() {
 		return false, refuse(Invalid, "%s holds no messages; subscribe to it", from)
 	}
+	var stepped uint64 // the entry that out is for
+	var out outward
 	for {
 		q, err := s.use(from.Key, access.Read)
 		if err != nil {
@@ -173,7 +175,19 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 		}
 		cursor, search := s.pollOf(q, filter), scan{left: scanSlice}
 		switch e, data := h.next(q, cursor, filter, &search); {
+		case e != nil && len(s.conn.chains.Out) > 0 && e.ID != stepped:
+			// Another consumer may take it meanwhile; then the next one has its turn.
+			chain := s.conn.chains.Out
+			stepped = e.ID
+			h.mu.Unlock()
+			out = chain.runOut(data, h.broker.limits.Load().MaxMessageSize)
+			h.lock()
+		case e != nil && e.ID == stepped && out.data == nil:
+			h.conclude(q, e, out.settlement, settler{user: s.conn.options.User.Name(), keep: true})
 		case e != nil:
+			if e.ID == stepped {
+				data = out.data
+			}
 			s.deliver(q, e, data, nil, cursor, autoAck)
 			h.markDirty(q)
 			return true, nil

@@ -173,10 +173,15 @@ func (c *Conn) Take() ([]Event, error) {
 		return nil, c.ended()
 	}
 	h.now = h.broker.options.Now()
-	n := 0
+	n, stepped := 0, false
 	for ; n < len(c.events) && c.released(&c.events[n]); n++ {
 		e := &c.events[n]
-		if c.discharge(e); e.Tag != 0 {
+		if stepped && e.Kind == Reply {
+			break // it has to wait for what the steps settle
+		}
+		if c.discharge(e); len(c.chains.Out) > 0 && e.awaitsSteps() {
+			stepped = true
+		} else if e.Tag != 0 {
 			e.Session.handOver(e.Tag)
 		}
 	}
@@ -187,7 +192,9 @@ func (c *Conn) Take() ([]Event, error) {
 	}
 	c.drained.Broadcast()
 	c.announce()
-	c.feed()
+	if c.feed(); stepped {
+		c.taken = c.sendOut(c.taken)
+	}
 	h.flush()
 	return c.taken, nil
 }

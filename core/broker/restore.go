@@ -66,6 +66,13 @@ func (h *host) apply(config *Config) {
 	for _, q := range h.byID {
 		h.applyRules(q)
 	}
+	h.topicSteps = false
+	for _, topic := range h.own.Topics {
+		h.topicSteps = h.topicSteps || len(topic.Steps) > 0
+	}
+	for c := range h.conns {
+		c.applyChains()
+	}
 	h.reviewTopicPauses()
 	h.applyNames()
 	for _, x := range h.exchanges {

@@ -30,6 +30,7 @@ type rules struct {
 	dispatch              string
 	singleActive          bool
 	ackTimeout            time.Duration
+	steps                 Chain
 	paused                Activities
 	threshold             load // 0 where there is none
 }
@@ -50,6 +51,9 @@ func (p Policy) or(fallback Policy) Policy {
 }
 
 func (s Settings) or(fallback Settings) Settings {
+	if s.Steps == nil {
+		s.Steps = fallback.Steps
+	}
 	if s.Paused == nil {
 		s.Paused = fallback.Paused
 	}
@@ -64,6 +68,7 @@ func (s Settings) or(fallback Settings) Settings {
 		UnitOfOrder:       cmp.Or(s.UnitOfOrder, fallback.UnitOfOrder),
 		AckTimeout:        cmp.Or(s.AckTimeout, fallback.AckTimeout),
 		Paused:            s.Paused,
+		Steps:             s.Steps,
 		HighWaterMessages: cmp.Or(s.HighWaterMessages, fallback.HighWaterMessages),
 		HighWaterBytes:    cmp.Or(s.HighWaterBytes, fallback.HighWaterBytes),
 	}
@@ -148,6 +153,9 @@ func (h *host) applyRules(q *line) {
 		ackTimeout:   valueOr(all.AckTimeout, 0),
 		paused:       h.pausedOf(all.Paused, q.source, q.destination()),
 		threshold:    load{valueOr(all.HighWaterMessages, 0), valueOr(all.HighWaterBytes, 0)},
+	}
+	if q.source == (message.Destination{}) {
+		q.rules.steps = all.Steps
 	}
 	if before&^q.rules.paused&Insertion != 0 {
 		h.insertWithheld(q)

@@ -37,6 +37,10 @@ func (s *Session) SendOnce(m *message.Message, once Once) (routed bool, err erro
 	if err := c.prepare(m); err != nil {
 		return false, err
 	}
+	targets := h.route(m, c)
+	if c.meetsSteps(m.Destination, targets) && !h.repeated(m) {
+		return s.sendThroughSteps(m, once)
+	}
 	h.head = m.AppendHead(h.head[:0])
 	content := journal.Content{Head: h.head, Body: m.Body}
 	if err := h.checkHead(m, content.Head); err != nil {
@@ -48,13 +52,15 @@ func (s *Session) SendOnce(m *message.Message, once Once) (routed bool, err erro
 		if err := s.stage(m, &content); err != nil {
 			return false, err
 		}
+		if targets = h.route(m, c); c.meetsSteps(m.Destination, targets) && !h.repeated(m) {
+			return s.sendThroughSteps(m, once) // they were configured meanwhile
+		}
 	}
 	// Again, since the lock may have been let go.
 	if repeat, _ := once.check(c); repeat || h.repeated(m) {
 		c.await(h.journal.Tail())
 		return true, nil
 	}
-	targets := h.route(m, c)
 	if err := h.checkPaused(m.Destination, targets); err != nil {
 		return false, err
 	}
@@ -198,11 +204,7 @@ func (h *host) accept(m *message.Message, content *journal.Content, targets []*l
 	h.journal.Begin()
 	defer h.journal.End()
 	err := h.enqueue(m, content, targets, false)
-	switch {
-	case err != nil || m.DedupKey == "" || len(targets) == 0:
-	case h.preparing != nil:
-		h.preparing.dedupKeys = append(h.preparing.dedupKeys, dedupHash(m))
-	default:
+	if err == nil && m.DedupKey != "" && len(targets) > 0 {
 		h.noteDedupKey(dedupHash(m))
 	}
 	return err

@@ -31,6 +31,7 @@ type Tx struct {
 	keys     []txKey
 	size     int64
 	lastUsed time.Time
+	busy     bool // its message is with the steps
 	over     error
 }
 
@@ -38,6 +39,11 @@ type txSend struct {
 	message message.Message
 	content journal.Content
 	grave   *grave // set for a dead letter
+	// queues is set for what has come out of steps, which was routed on the way.
+	queues []string
+	// The first that a message has become holds its de-duplication key, for so many sends.
+	dedupHash string
+	covers    int
 }
 
 type txSettle struct {
@@ -94,6 +100,9 @@ func (tx *Tx) Send(m *message.Message) (routed bool, err error) {
 	}
 	m.Serial, m.Sender, m.Received = send.message.Serial, send.message.Sender, send.message.Received
 	targets := h.route(&send.message, c)
+	if c.meetsSteps(send.message.Destination, targets) {
+		return tx.pass(&send.message, c.chains.In)
+	}
 	if err := h.checkPaused(send.message.Destination, targets); err != nil {
 		return false, err
 	}
@@ -157,10 +166,15 @@ func (tx *Tx) Commit() error {
 	})
 }
 
-// finish makes the checks that can fail a transaction, and then lets it take effect.
 func (tx *Tx) finish(effect func() error) error {
-	s, c, h := tx.session, tx.session.conn, tx.session.enter()
-	defer s.leave()
+	tx.session.enter()
+	defer tx.session.leave()
+	return tx.conclude(effect)
+}
+
+// conclude makes the checks that can fail a transaction, and then lets it take effect.
+func (tx *Tx) conclude(effect func() error) error {
+	s, c, h := tx.session, tx.session.conn, tx.session.conn.host
 	if tx.over != nil {
 		return tx.over
 	}
@@ -188,11 +202,11 @@ func (tx *Tx) finish(effect func() error) error {
 }
 
 func (tx *Tx) checkRoom() (err error) {
-	c, h := tx.session.conn, tx.session.conn.host
+	h := tx.session.conn.host
 	var counted []*line
-	for _, send := range tx.sends {
-		if send.grave == nil && err == nil && !h.repeated(&send.message) {
-			targets := h.route(&send.message, c)
+	for send := range tx.fresh {
+		if send.grave == nil && err == nil {
+			targets := tx.targets(send)
 			counted = append(counted, targets...)
 			err = h.checkRoom(targets, len(send.message.Body), true)
 		}
@@ -203,19 +217,54 @@ func (tx *Tx) checkRoom() (err error) {
 	return err
 }
 
+// fresh yields the sends that are not repeats.
+func (tx *Tx) fresh(yield func(*txSend) bool) {
+	c, h := tx.session.conn, tx.session.conn.host
+	for i := 0; i < len(tx.sends); i++ {
+		switch send := tx.sends[i]; {
+		case send.covers > 0 && h.seen(send.dedupHash):
+			i += send.covers - 1
+			c.await(h.journal.Tail())
+		case send.grave == nil && send.queues == nil && h.repeated(&send.message):
+			c.await(h.journal.Tail())
+		case !yield(send):
+			return
+		}
+	}
+}
+
+func (tx *Tx) targets(send *txSend) []*line {
+	h := tx.session.conn.host
+	if send.queues == nil {
+		return h.route(&send.message, tx.session.conn)
+	}
+	h.targets = h.targets[:0]
+	for _, name := range send.queues {
+		if q := h.queues[name]; q != nil {
+			h.targets = append(h.targets, q)
+		}
+	}
+	return h.targets
+}
+
 func (tx *Tx) applySends() {
-	s, h := tx.session, tx.session.conn.host
-	for _, send := range tx.sends {
-		switch m := &send.message; {
+	c, h := tx.session.conn, tx.session.conn.host
+	for send := range tx.fresh {
+		m := &send.message
+		if send.grave == nil && m.Destination.IsQueue() && h.queues[m.Destination.Key] == nil && !c.options.Declares {
+			_ = c.create(m.Destination.Key) // deleted since the send; a temporary one stays so
+		}
+		// checkRoom has seen to the limits.
+		switch {
 		case send.grave != nil:
 			h.inter(m, &send.content, *send.grave)
-		case h.repeated(m):
-			s.conn.await(h.journal.Tail())
+		case send.queues != nil:
+			_ = h.enqueue(m, &send.content, tx.targets(send), false)
 		default:
-			if m.Destination.IsQueue() && h.queues[m.Destination.Key] == nil && !s.conn.options.Declares {
-				_ = s.conn.create(m.Destination.Key) // deleted since the send; a temporary one stays so
-			}
-			_ = h.accept(m, &send.content, h.route(m, s.conn)) // checkRoom has seen to the limits
+			_ = h.accept(m, &send.content, tx.targets(send))
+		}
+		if send.covers > 0 {
+			h.noteDedupKey(send.dedupHash)
 		}
 	}
 }
@@ -280,7 +329,7 @@ func (s *Session) timeOutTransactions() {
 	h := s.conn.host
 	limit := h.broker.limits.Load().TransactionIdle
 	for _, tx := range slices.Clone(s.txs) {
-		if tx.size > 0 && h.now.Sub(tx.lastUsed) >= limit {
+		if tx.size > 0 && !tx.busy && h.now.Sub(tx.lastUsed) >= limit {
 			h.log.Warn("rolled back an idle transaction", "user", s.conn.options.User.Name(), "remote", s.conn.options.Remote)
 			tx.over = refuse(Invalid, "the transaction was rolled back after %s of idleness; see limits.transaction_idle", limit)
 			tx.end()

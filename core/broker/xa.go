@@ -49,7 +49,7 @@ func (tx *Tx) Prepare(xid string) error {
 			return refuse(Invalid, "an xid has 1 to %d bytes", MaxXID)
 		case h.prepared[xid] != nil:
 			return refuse(Locked, "a transaction with the xid %q is already prepared", xid)
-		case len(tx.keys) > 0 || slices.ContainsFunc(tx.sends, func(send *txSend) bool { return send.grave != nil }):
+		case len(tx.keys) > 0:
 			return refuse(Invalid, "a flow's transaction cannot be prepared")
 		}
 		p := &prepared{xid: strings.Clone(xid), user: s.conn.options.User.Name(), since: h.now}
@@ -131,7 +131,7 @@ func (s *Session) resolve(xid string, commit bool) error {
 			}
 		}
 		for _, hash := range p.dedupKeys {
-			if _, seen := h.journal.Get(dedupTable, hash); commit && !seen {
+			if commit && !h.seen(hash) {
 				h.noteDedupKey(hash)
 			}
 		}

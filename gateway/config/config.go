@@ -209,6 +209,14 @@ func (s Section) With(other Section) Section {
 	return s
 }
 
+// Without returns a mapping without one of its keys.
+func (s Section) Without(key string) Section {
+	rest := *s.node
+	rest.entries = slices.DeleteFunc(slices.Clone(rest.entries), func(e entry) bool { return e.key == key })
+	s.node = &rest
+	return s
+}
+
 // Fingerprint calls decode, and returns a digest of the values that it read and
 // of the state of the files that they name. Layout and comments play no part.
 func (s Section) Fingerprint(decode func()) (digest [sha256.Size]byte) {

@@ -1,0 +1,145 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/selector"
+	"github.com/sluicemq/sluice/core/step"
+)
+
+// A Chain is steps that run in order.
+type Chain []*Link
+
+// Chains are those of a user or a flow: for what it sends, and for what it is given.
+type Chains struct{ In, Out Chain }
+
+// A Link is a step in a chain.
+type Link struct {
+	// Name is for errors, dead letters and metrics.
+	Name string
+	Step step.Step
+	// Selector, if set, lets other messages past untouched.
+	Selector *selector.Selector
+	// DeadLetters makes a dead letter of what the step stops, and confirms it, in
+	// place of refusing it to its sender.
+	DeadLetters bool
+	// Timeout bounds the step's work on one message.
+	Timeout time.Duration
+
+	// Runs counts messages, Rejected and Failed those that it stopped.
+	Runs, Rejected, Failed, Nanoseconds atomic.Uint64
+}
+
+// What one message may become, in all the chains that it passes.
+const (
+	maxResults     = 100_000
+	maxResultBytes = maxTxBytes
+)
+
+// A stop is a link's refusal to let a message go on.
+type stop struct {
+	link   *Link
+	reason Reason
+	cause  error
+}
+
+func (s *stop) Error() string {
+	if s.reason == Rejected {
+		return fmt.Sprintf("step %s rejected the message: %v", s.link.Name, s.cause)
+	}
+	return fmt.Sprintf("step %s failed: %v", s.link.Name, s.cause)
+}
+
+// run passes a message down the chain, and leaves m as it is. A result that a link
+// sends elsewhere skips the links after it. If any part of m is stopped, all is.
+func (c Chain) run(m *message.Message, maxSize int64) (results []*message.Message, _ *stop) {
+	own := *m
+	own.Properties = slices.Clone(m.Properties)
+	current := []*message.Message{&own}
+	for _, link := range c {
+		var next []*message.Message
+		bytes := int64(0)
+		for _, each := range current {
+			if each.Destination != m.Destination || !link.Selector.Matches(&selector.Subject{Message: each, ID: each.Serial, Deliveries: 1}) {
+				next = append(next, each)
+				continue
+			}
+			made, err := link.run(each, maxSize)
+			for _, one := range made {
+				bytes += int64(len(one.Body))
+			}
+			if next = append(next, made...); err == nil && (len(next) > maxResults || bytes > max(maxResultBytes, maxSize)) {
+				err = step.Reject("it would become over %d messages or %s", maxResults, humanize.IBytes(uint64(max(maxResultBytes, maxSize))))
+			}
+			if err != nil {
+				return nil, link.stop(err)
+			}
+		}
+		current = next
+	}
+	return current, nil
+}
+
+func (l *Link) run(m *message.Message, maxSize int64) (made []*message.Message, err error) {
+	start := time.Now()
+	ctx, cancel := context.WithTimeout(context.Background(), l.Timeout)
+	defer func() {
+		if caught := recover(); caught != nil {
+			made, err = nil, fmt.Errorf("panic: %v", caught)
+		}
+		cancel()
+		l.Runs.Add(1)
+		l.Nanoseconds.Add(uint64(time.Since(start)))
+	}()
+	sender, received := m.Sender, m.Received
+	if made, err = l.Step.Run(ctx, m); err != nil && ctx.Err() != nil {
+		return nil, fmt.Errorf("it took over %s; see its timeout", l.Timeout)
+	} else if err != nil {
+		return nil, err
+	}
+	for _, each := range made {
+		if each.Sender, each.Received = sender, received; int64(len(each.Body)) > maxSize {
+			return nil, step.Reject("its result has %d bytes, and limits.max_message_size is %s", len(each.Body), humanize.IBytes(uint64(maxSize)))
+		}
+	}
+	return made, nil
+}
+
+func (l *Link) stop(cause error) *stop {
+	if _, rejected := errors.AsType[*step.Rejection](cause); rejected {
+		l.Rejected.Add(1)
+		return &stop{l, Rejected, cause}
+	}
+	l.Failed.Add(1)
+	return &stop{l, Failed, cause}
+}
+
+// runChain lets go of the lock while the steps run.
+func (h *host) runChain(c Chain, m *message.Message) ([]*message.Message, *stop) {
+	h.flush()
+	h.mu.Unlock()
+	defer h.lock()
+	return c.run(m, h.broker.limits.Load().MaxMessageSize)
+}
+
+// applyChains gives a connection those of its flow and its user.
+func (c *Conn) applyChains() {
+	flow, user := c.host.own.Flows[c.options.Flow], c.host.config.UserSteps[c.options.User.Name()]
+	c.chains = Chains{In: slices.Concat(flow.In, user.In), Out: slices.Concat(user.Out, flow.Out)}
+}
+
+func (h *host) topicChain(d message.Destination) Chain {
+	if !h.topicSteps || !d.IsTopic() {
+		return nil
+	}
+	exact, matched := h.configured(d)
+	return exact.or(matched).Steps
+}

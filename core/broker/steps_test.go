@@ -1,0 +1,172 @@
+package broker_test
+
+import (
+	"bytes"
+	"context"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/step"
+)
+
+func link(run func(*message.Message) ([]*message.Message, error)) *broker.Link {
+	return &broker.Link{Name: "test", Timeout: time.Second, Step: step.Func(func(_ context.Context, m *message.Message) ([]*message.Message, error) { return run(m) })}
+}
+
+func suffix(s string) *broker.Link {
+	return link(func(m *message.Message) ([]*message.Message, error) {
+		m.Body = []byte(string(m.Body) + s)
+		return step.Pass(m)
+	})
+}
+
+// words makes a message of each word, and rejects the word bad.
+func words() *broker.Link {
+	return link(func(m *message.Message) (made []*message.Message, _ error) {
+		for word := range bytes.FieldsSeq(m.Body) {
+			if string(word) == "bad" {
+				return nil, step.Reject("it has a bad word")
+			}
+			made = append(made, new(*m))
+			made[len(made)-1].Body = word
+		}
+		return made, nil
+	})
+}
+
+func copyTo(to message.Destination) *broker.Link {
+	return link(func(m *message.Message) ([]*message.Message, error) {
+		other := *m
+		other.Destination = to
+		return []*message.Message{m, &other}, nil
+	})
+}
+
+func TestStepsRunForTheUserThenTheTopicThenEachQueue(t *testing.T) {
+	config := broker.Config{
+		UserSteps: map[string]broker.Chains{"guest": {In: broker.Chain{suffix("-in")}, Out: broker.Chain{suffix("-out")}}},
+		Hosts: map[string]broker.HostConfig{"/": {
+			Topics:    map[string]broker.TopicSettings{"news.*": {Settings: broker.Settings{Steps: broker.Chain{suffix("-topic")}}}},
+			Queues:    map[string]broker.Settings{"jobs": {Steps: broker.Chain{suffix("-jobs")}}},
+			Exchanges: map[string]broker.ExchangeSettings{"amq.topic": {Type: "topic", Bindings: []broker.BindingSettings{{To: jobs, Key: "#"}}}},
+		}},
+	}
+	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
+		news := message.Topic("news.a")
+		c := guest(t, hub).from(news)
+		c.send(text(news, "m"))
+		c.expect("m-in-topic-out")
+		_, err := c.Get(jobs, nil, true)
+		must(t, err)
+		equal(t, "the destination", c.expect("m-in-topic-jobs-out")[0].Destination, news)
+	})
+}
+
+func TestARejectedMessageIsRefusedWholeOrDeadLettered(t *testing.T) {
+	keeping := words()
+	keeping.DeadLetters = true
+	config := queues(map[string]broker.Settings{
+		"jobs":    {Steps: broker.Chain{copyTo(message.Queue("log")), words()}},
+		"results": {Steps: broker.Chain{suffix(" more"), keeping}},
+	})
+	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub).from(jobs).from(message.Queue("log")).from(results)
+		err := c.try(text(jobs, "a bad one"))
+		refused(t, err, broker.Invalid)
+		equal(t, "the reason", err.Error(), "/queue/jobs: step test rejected the message: it has a bad word")
+		c.send(text(results, "bad"))
+		c.expect()
+		letter := guest(t, hub).from(dead).expect("bad")[0]
+		equal(t, "the letter", letter.property(message.DeadReason)+" "+letter.property(message.DeadFrom), "rejected /queue/results")
+	})
+}
+
+func TestWhatStepsMakeIsStoredWholeWhereverTheLogIsCut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hub := brokertest.New(t, queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{words(), copyTo(results)}}}), tiny)
+		hub.Disk("/").KeepAll()
+		_, start, _ := hub.Disk("/").Bounds()
+		m := text(jobs, strings.Repeat(strings.Repeat("x", 300)+" ", 20))
+		m.DedupKey = "once"
+		c := guest(t, hub)
+		c.send(m, m)
+		tx := c.Begin()
+		_, err := tx.Send(m)
+		must(t, err)
+		must(t, tx.Commit())
+		must(t, c.Conn().Sync())
+		seen := map[[2]int]bool{}
+		hub.EveryCut(start, func(cut *brokertest.Hub) {
+			seen[[2]int{cut.Destination(jobs).Ready, cut.Destination(results).Ready}] = true
+		})
+		equal(t, "whether the outcomes were none and all", len(seen) == 2 && seen[[2]int{}] && seen[[2]int{20, 20}], true)
+	})
+}
+
+func TestALoopOfStepsIsCaught(t *testing.T) {
+	run(t, queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{copyTo(results)}}, "results": {Steps: broker.Chain{copyTo(jobs)}}}), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub).from(jobs).from(results)
+		equal(t, "the refusal", c.try(text(jobs, "m")).Error(), "steps send the message round in a loop: /queue/jobs, /queue/results, /queue/jobs")
+		c.expect()
+	})
+}
+
+func TestASlowOrBrokenStepStallsNobodyElse(t *testing.T) {
+	slow := &broker.Link{Name: "slow", Timeout: time.Minute, Step: step.Func(func(ctx context.Context, _ *message.Message) ([]*message.Message, error) {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	})}
+	broken := link(func(*message.Message) ([]*message.Message, error) { panic("oops") })
+	run(t, queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{slow}}, "log": {Steps: broker.Chain{broken}}}), func(t *testing.T, hub *brokertest.Hub) {
+		outcome, sender := make(chan error), guest(t, hub)
+		go func() { outcome <- sender.try(text(jobs, "m")) }()
+		synctest.Wait()
+		c := guest(t, hub).from(results)
+		c.send(text(results, "quick"))
+		c.expect("quick")
+		equal(t, "the refusal", (<-outcome).Error(), "/queue/jobs: step slow failed: it took over 1m0s; see its timeout")
+		refused(t, c.try(text(message.Queue("log"), "m")), broker.Invalid)
+	})
+}
+
+func TestStepsOnTheWayOutFilterOrDeadLetter(t *testing.T) {
+	config := broker.Config{Hosts: map[string]broker.HostConfig{"/": {Flows: map[string]broker.Chains{"f": {Out: broker.Chain{words()}}}}}}
+	for _, auto := range []bool{false, true} {
+		run(t, config, func(t *testing.T, hub *brokertest.Hub) {
+			guest(t, hub).send(text(jobs, "bad"), text(jobs, " "), text(jobs, "two words"), text(jobs, " good "))
+			c := connect(t, hub, broker.ConnOptions{Flow: "f"})
+			c.subscribe(broker.SubscribeOptions{Source: jobs, AutoAck: auto})
+			if got := c.expect("good"); !auto {
+				c.answer(broker.Ack, got...)
+			}
+			guest(t, hub.Restart()).from(jobs).from(dead).expect("bad", "two words")
+		})
+	}
+}
+
+func TestReplayingAStoppedLetterRunsTheStepsAgain(t *testing.T) {
+	var mended atomic.Bool
+	gate := link(func(m *message.Message) ([]*message.Message, error) {
+		if !mended.Load() {
+			return nil, step.Reject("not yet")
+		}
+		return step.Pass(m)
+	})
+	gate.DeadLetters = true
+	run(t, queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{suffix("!"), gate}}}), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub).from(jobs)
+		c.send(text(jobs, "m"))
+		c.change(broker.Change{Action: broker.Replay, In: dead}, 0, 1)
+		mended.Store(true)
+		c.change(broker.Change{Action: broker.Replay, In: dead}, 1, 0)
+		c.answer(broker.Reject, c.expect("m!")...)
+		c.change(broker.Change{Action: broker.Replay, In: dead}, 1, 0)
+		c.expect("m!")
+	})
+}

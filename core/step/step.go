@@ -1,0 +1,70 @@
+// Package step is the contract for steps, the interceptors that a message passes
+// on its way into or out of the hub. It is offered to outside programs, which add
+// kinds of their own through gateway.Options. It knows no queue and no storage.
+package step
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// A Step takes a message and returns none, one or several, or rejects it.
+//
+// It may change the fields and properties of m and return it, but not the bytes of
+// its body: it gives m another slice instead. It keeps nothing of m after it has
+// returned. A result with another Destination goes there, through that
+// destination's steps. Run is called from many goroutines, and must return soon
+// after ctx ends.
+//
+// A Step that is also an io.Closer is closed when the configuration drops it. Calls
+// may still be under way or begin then; they must end, with an error if need be.
+type Step interface {
+	Run(ctx context.Context, m *message.Message) ([]*message.Message, error)
+}
+
+// Func makes a Step of a function.
+type Func func(ctx context.Context, m *message.Message) ([]*message.Message, error)
+
+// Run calls f.
+func (f Func) Run(ctx context.Context, m *message.Message) ([]*message.Message, error) {
+	return f(ctx, m)
+}
+
+// Pass is the result of a step that lets one message through.
+func Pass(m *message.Message) ([]*message.Message, error) { return []*message.Message{m}, nil }
+
+// A Rejection says that the message is at fault. Any other error says that the step
+// is. Either way the message goes no further, and its sender or its dead letter has the text.
+type Rejection struct{ Reason string }
+
+func (r *Rejection) Error() string { return r.Reason }
+
+// Reject returns a Rejection.
+func Reject(format string, args ...any) error { return &Rejection{fmt.Sprintf(format, args...)} }
+
+// A Kind is a key that the configuration can have in a list of steps.
+type Kind struct {
+	Name string
+	// Doc is what the settings reference says of it.
+	Doc string
+	// New returns a pointer to a struct, which is filled from the value of the key by
+	// its yaml, default and setting tags. If it has a method Validate() error, that
+	// is how `sluice check` finds its faults.
+	New func() Settings
+}
+
+// Settings describe one step.
+type Settings interface {
+	// Open returns the step. It should not wait for anything outside the hub.
+	Open(Env) (Step, error)
+}
+
+// Env is what the hub gives a step.
+type Env struct {
+	Log *slog.Logger
+	// MaxSize is limits.max_message_size, beyond which a step need not read its own output.
+	MaxSize int64
+}
