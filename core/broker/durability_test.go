@@ -179,6 +179,18 @@ func TestAtTheDiskLimitSendersAreRefusedUntilConsumersMakeRoom(t *testing.T) {
 	})
 }
 
+func TestAcknowledgedMessagesDoNotUseUpASmallDiskLimit(t *testing.T) {
+	run(t, broker.Config{Limits: broker.Limits{Disk: 8 << 20}}, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		m := &message.Message{Destination: jobs, Body: bytes.Repeat([]byte("x"), 100_000)}
+		for range 300 {
+			c.send(m)
+			hub.Receive(jobs, 1)
+			synctest.Wait()
+		}
+	})
+}
+
 func TestANearlyFullVolumeRefusesSenders(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		hub := brokertest.New(t, broker.Config{}, func(o *broker.Options) { o.FreeSpace = func() (int64, error) { return 3000, nil } })

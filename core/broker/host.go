@@ -45,6 +45,7 @@ type host struct {
 	conns     map[*Conn]struct{}
 	clientIDs map[string]*Conn
 	blocked   map[*Conn]struct{}
+	pressedAt int64   // the journals' least size since pressEarly last acted
 	waiting   []*Conn // for a sync
 	dirty     []*line // may have something to deliver
 	stalled   []*line // wait for a page

@@ -47,6 +47,7 @@ func (b *Broker) fits(size int) bool {
 func (c *Conn) admit(size int) error {
 	h := c.host
 	if h.broker.fits(size) {
+		h.pressEarly()
 		if err := h.journal.Throttle(); err != nil {
 			return h.unavailable(err)
 		}
@@ -66,6 +67,21 @@ func (c *Conn) admit(size int) error {
 		c.push(Event{Kind: Blocked, Data: []byte(err.Text)})
 	}
 	return err
+}
+
+// pressEarly reclaims space as the journal nears its limit. Left alone, the journal
+// saves up for a large purge, and senders would be refused for the sake of garbage.
+func (h *host) pressEarly() {
+	b := h.broker
+	used, limit := b.budget.Disk(), b.volume.Load()
+	if set := b.limits.Load().Disk; set > 0 {
+		limit = min(limit, set)
+	}
+	margin := min(limit/2, 2*int64(b.options.Sizes.Purge))
+	if h.pressedAt = min(h.pressedAt, used); limit-used < margin && used-h.pressedAt >= margin/8 {
+		h.pressedAt = used
+		h.journal.Press()
+	}
 }
 
 // reviewRoom tells refused senders when there is room again.

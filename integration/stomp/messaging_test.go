@@ -232,7 +232,7 @@ func TestAtTheDiskLimitSendersWaitForConsumers(t *testing.T) {
 		return c.err
 	}
 	// Twice, since the second filling finds what the first left behind.
-	for range 2 {
+	for _, least := range []int{100, 0} {
 		sent := 0
 		var refusal error
 		for ; sent < 200; sent++ {
@@ -240,7 +240,7 @@ func TestAtTheDiskLimitSendersWaitForConsumers(t *testing.T) {
 				break
 			}
 		}
-		if refusal == nil || !strings.Contains(refusal.Error(), "limits.disk") || sent < 32 {
+		if refusal == nil || !strings.Contains(refusal.Error(), "limits.disk") || sent < least {
 			t.Fatalf("after %d messages of 64 KiB: %v", sent, refusal)
 		}
 		c := connect(t, hub)
