@@ -30,6 +30,9 @@ type Event struct {
 	Redelivered bool
 	// Failures counts the earlier deliveries that came back.
 	Failures uint16
+	// Limited is set after a failure in a queue whose consumers watch that count:
+	// one with a limit on deliveries, or one declared as a quorum queue.
+	Limited bool
 	// Remaining counts the messages left in the queue.
 	Remaining uint32
 	Session   *Session

@@ -2,7 +2,6 @@ package amqp
 
 import (
 	"bytes"
-	"net"
 	"slices"
 	"testing"
 	"time"
@@ -24,8 +23,6 @@ func (s *script) Write(p []byte) (int, error)    { return s.output.Write(p) }
 func (*script) Close() error                     { return nil }
 func (*script) SetReadDeadline(time.Time) error  { return nil }
 func (*script) SetWriteDeadline(time.Time) error { return nil }
-
-var _ net.Conn = (*script)(nil)
 
 func (r *rig) play(input ...[]byte) []byte {
 	s := &script{input: bytes.NewReader(slices.Concat(input...))}

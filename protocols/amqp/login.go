@@ -122,7 +122,7 @@ func (s *Server) properties() message.Properties {
 		capabilities.Set(name, message.Bool(true))
 	}
 	return message.Properties{
-		{Name: "product", Value: message.String("Sluice")},
+		{Name: "product", Value: message.String(cmp.Or(s.Settings.Product, "Sluice"))},
 		{Name: "version", Value: message.String(cmp.Or(releaseNumbers.FindString(s.Version), "0.0.0"))},
 		{Name: "platform", Value: message.String("Go")},
 		{Name: "capabilities", Value: message.Table(capabilities)},

@@ -27,6 +27,7 @@ import (
 type Settings struct {
 	MaxChannels int           `yaml:"max_channels" default:"2047" doc:"How many channels a connection may have, up to 65535."`
 	Heartbeat   time.Duration `yaml:"heartbeat" default:"60s" doc:"The heartbeat interval proposed to clients, in whole seconds. A client's own choice wins."`
+	Product     string        `yaml:"product" default:"Sluice" doc:"The product name that clients are told. Set RabbitMQ for a program that insists on it."`
 }
 
 const (
@@ -41,6 +42,8 @@ func (s Settings) Validate() error {
 		return fmt.Errorf("max_channels: must be from 1 to %d", math.MaxUint16)
 	case s.Heartbeat < 0 || s.Heartbeat > math.MaxUint16*time.Second || s.Heartbeat%time.Second != 0:
 		return fmt.Errorf("heartbeat: must be whole seconds, from 1s to %ds", math.MaxUint16)
+	case len(s.Product) > wire.MaxShortString:
+		return fmt.Errorf("product: must be at most %d bytes", wire.MaxShortString)
 	}
 	return nil
 }

@@ -123,6 +123,9 @@ func (w *writer) deliver(e *broker.Event) {
 		w.err = cmp.Or[error](w.err, wire.Errorf(wire.InternalError, "message %d cannot be read: %v", e.ID, err))
 		return
 	}
+	if e.Limited {
+		m.Properties.Set("x-delivery-count", message.Int(int64(e.Failures)))
+	}
 	var method wire.Builder
 	if e.Kind == broker.Got {
 		method = wire.Begin(w.buffer, channel, wire.BasicGetOk)
