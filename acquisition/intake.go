@@ -13,6 +13,7 @@ import (
 // A flow's stored keys share one name space, so each kind has a prefix.
 const (
 	itemPrefix   = "i" // the value is the URL that the item came from
+	visitPrefix  = "v" // before a URL that is not the flow's own; the value is when it was last listed
 	statePrefix  = "s"
 	overridesKey = "o"
 )
@@ -33,6 +34,7 @@ type Intake struct {
 	store *store
 	round round
 
+	home    map[string]bool  // the flow's own URLs
 	aside   map[string]aside // by item key
 	settled bool
 	taking  bool

@@ -156,6 +156,15 @@ func (s *shift) closeSource() {
 	}
 }
 
+// settleOn adopts a plan for good.
+func (s *shift) settleOn(p plan) {
+	s.adopt(p)
+	s.in.home = map[string]bool{}
+	for _, target := range p.targets {
+		s.in.home[target.String()] = true
+	}
+}
+
 func (s *shift) adopt(p plan) {
 	s.closeSource()
 	s.plan, s.backoff = p, flow.Backoff{URLs: len(p.targets)}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -45,13 +44,11 @@ func (in *Intake) Take(ctx context.Context, l Listing) error {
 		}
 		listed[key] = true
 	}
-	if !l.Partial && !in.round.keepKeys {
-		for _, key := range l.Ignored {
-			listed[key] = true
-		}
-		if err := in.forgetUnlisted(ctx, listed); err != nil {
-			return err
-		}
+	for _, key := range l.Ignored {
+		listed[key] = true
+	}
+	if err := in.tidyKeys(ctx, listed, !l.Partial && !in.round.keepKeys); err != nil {
+		return err
 	}
 	for batch := range slices.Chunk(known, batchSize) {
 		if err := in.finish(ctx, l, batch); err != nil {
@@ -94,25 +91,6 @@ func (in *Intake) finish(ctx context.Context, l Listing, batch []int) error {
 		return err
 	}
 	return l.Finish(ctx, batch)
-}
-
-// forgetUnlisted spares the keys that came from another of the flow's URLs,
-// which this listing says nothing about.
-func (in *Intake) forgetUnlisted(ctx context.Context, listed map[string]bool) error {
-	var gone []string
-	in.mu.Lock()
-	for stored, place := range in.keys {
-		if key, ok := strings.CutPrefix(stored, itemPrefix); ok && !listed[key] && place == in.round.place {
-			gone = append(gone, key)
-		}
-	}
-	in.mu.Unlock()
-	for keys := range slices.Chunk(gone, batchSize) {
-		if err := in.Forget(ctx, keys...); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // Settled reports whether this source's last Take left nothing to try again. If

@@ -41,7 +41,7 @@ func (s *shift) adoptStored() error {
 		p, err = s.overridden(nil)
 	}
 	if err == nil {
-		s.adopt(p)
+		s.settleOn(p)
 	}
 	return err
 }
@@ -95,7 +95,7 @@ func (s *shift) serve(ctx context.Context, r *request) (replanned bool, err erro
 		if err := s.in.setValue(ctx, overridesKey, o.overrides.Append(nil)); err != nil {
 			return false, err
 		}
-		s.adopt(o.plan)
+		s.settleOn(o.plan)
 	case o.once:
 		defer s.adopt(s.plan)
 		o.plan.continuous = false

@@ -116,3 +116,30 @@ func TestAnOverriddenPeriodIsWrittenAsInTheFile(t *testing.T) {
 		b.expectPolls(0, 36*time.Minute)
 	})
 }
+
+func TestKeysOfAURLThatIsNoLongerVisitedGoAfterNinetyDays(t *testing.T) {
+	onRequest(t, func(b *bench) {
+		show := func(names ...string) {
+			b.change(func(f *shelf) { clear(f.items) })
+			b.put(names...)
+		}
+		show("monday.csv", "moved.csv")
+		b.request("url=shelf://a/monday")
+		b.expect("monday.csv", "moved.csv")
+		for _, step := range []struct {
+			wait time.Duration
+			keys int // two items and the visit, then the one that is still listed
+		}{{89 * day, 3}, {2 * day, 1}} {
+			b.Flow.Stop()
+			_ = b.Hub.Close() // so that no timer of the broker's runs through the months
+			time.Sleep(step.wait)
+			b.Hub = b.Hub.Restart()
+			b.Start()
+			show("moved.csv")
+			b.request()
+			if b.expect(); b.storedKeys() != step.keys {
+				b.t.Fatalf("%d keys are stored, want %d", b.storedKeys(), step.keys)
+			}
+		}
+	})
+}
