@@ -36,6 +36,18 @@ var workloads = []workload{
 		measure: smtpFanOut,
 	},
 	{
+		name: "imap", title: "IMAP import, decoded to JSON", peers: []contender{imaplib},
+		measure: mailbox{mails: 3000, emit: "json"}.throughput,
+	},
+	{
+		name: "imap-raw", title: "IMAP import, not decoded", peers: []contender{imaplib}, long: true,
+		measure: mailbox{mails: 5000, emit: "raw"}.throughput,
+	},
+	{
+		name: "imap-poll", title: "Polling an unchanged box of 20,000 mails", long: true,
+		measure: mailbox{mails: 20_000}.unchanged,
+	},
+	{
 		name: "idle", title: "No data and no clients", peers: []contender{classic},
 		measure: idle,
 	},
