@@ -116,7 +116,7 @@ func (s *shift) poll(ctx context.Context, r round) error {
 	}
 	if s.source == nil {
 		env := s.env(target)
-		env.Continuous, env.Figures = s.plan.continuous, s.figures
+		env.Hub, env.Continuous, env.Figures = in.store.hub, s.plan.continuous, s.figures
 		source, err := s.plan.config.NewSource(env)
 		if err != nil {
 			return err

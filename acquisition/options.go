@@ -43,7 +43,7 @@ func (o *Options) fillIn() {
 }
 
 func (o *Options) env(target *endpoint.Target) Env {
-	return Env{Flow: o.Name, Target: target, Dir: o.Dir, MaxSize: o.MaxSize, Log: o.Log.With("flow", o.Name)}
+	return Env{Flow: o.Name, To: o.To, Target: target, Dir: o.Dir, MaxSize: o.MaxSize, Log: o.Log.With("flow", o.Name)}
 }
 
 // Check reports what is wrong with a flow, without a broker or the network. The

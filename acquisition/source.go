@@ -40,6 +40,11 @@ type Config interface {
 type Env struct {
 	// Flow is the flow's name.
 	Flow string
+	// Hub is the identity of the flow's virtual host: a random name that it keeps
+	// for life. It is empty in a check or a probe.
+	Hub string
+	// To is where the flow's messages go.
+	To message.Destination
 	// Target is the one URL that this source is for. The loop fails over by
 	// closing the source and making another.
 	Target *endpoint.Target

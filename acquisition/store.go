@@ -20,6 +20,7 @@ type store struct {
 	*loop
 	conn     *broker.Conn
 	session  *broker.Session
+	hub      string
 	trigger  *broker.Consumer
 	requests chan *request
 	reader   sync.WaitGroup
@@ -47,6 +48,9 @@ func (s *store) open() (map[string]string, error) {
 	}
 	keys, err := s.session.Keys(s.Name)
 	if err != nil {
+		return nil, err
+	}
+	if s.hub, err = s.session.Identity(); err != nil {
 		return nil, err
 	}
 	if from := s.Settings.Trigger; from != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,11 +20,17 @@ const (
 	// stint is how long a continuous poll keeps the loop from its other duties.
 	stint     = time.Second
 	readAhead = 256
+	// keyLife is how long an idle source waits for the repeats of an earlier
+	// connection before it forgets their keys.
+	keyLife = 24 * time.Hour
 )
 
 // An Arrival is a message from the far broker. T is what acknowledges it there.
 type Arrival[T any] struct {
 	Tag T
+	// Key, if set, is the same when the far broker repeats the message, which is
+	// then not stored again. Ack must then return only once it cannot be repeated.
+	Key string
 	// Message shares no memory with anything that the subscription will change.
 	Message *message.Message
 	// SentTo is its routing key, destination or subject there.
@@ -52,7 +59,8 @@ type Source[T any] struct {
 	// Look logs in, and takes and changes nothing.
 	Look func(ctx context.Context) error
 
-	open *feed[T]
+	open  *feed[T]
+	since time.Time // of the first subscription, or the last sweep of keys
 }
 
 // A feed is an open subscription and the two goroutines that serve it.
@@ -60,6 +68,7 @@ type feed[T any] struct {
 	Subscription[T]
 	arrivals chan Arrival[T]
 	next     *Arrival[T] // taken from arrivals by Wait
+	unspent  int         // keys that were put and not yet forgotten
 	// life ends with the cause of a failure.
 	life    context.Context
 	end     context.CancelCauseFunc
@@ -67,7 +76,9 @@ type feed[T any] struct {
 
 	mu     sync.Mutex
 	stored []T
-	left   int // messages that are too large to take
+	keys   []string // of stored
+	spent  []string // keys that have been acknowledged
+	left   int      // messages that are too large to take
 	news   chan struct{}
 }
 
@@ -82,20 +93,42 @@ func (s *Source[T]) Poll(ctx context.Context, in *acquisition.Intake) error {
 		if err != nil {
 			return named(s.Env.Target, err)
 		}
-		s.open = newFeed(subscription)
+		if s.open = newFeed(subscription); s.since.IsZero() {
+			s.since = time.Now()
+		}
 	}
 	if err := s.take(ctx, in); err != nil {
 		return err
 	}
 	s.reportLeft(in)
 	if s.Env.Continuous {
-		return nil
+		return s.forget(ctx, in, s.open)
 	}
 	if err := in.Sync(ctx); err != nil {
 		return err
 	}
+	f := s.open
 	_ = s.Close() // what it failed to acknowledge comes again
-	return nil
+	return s.forget(ctx, in, f)
+}
+
+// forget drops the keys of the messages that cannot come again.
+func (s *Source[T]) forget(ctx context.Context, in *acquisition.Intake, f *feed[T]) error {
+	f.mu.Lock()
+	spent := f.spent
+	f.spent = nil
+	f.mu.Unlock()
+	for keys := range slices.Chunk(spent, readAhead) {
+		if err := in.Forget(ctx, keys...); err != nil {
+			return err
+		}
+	}
+	// A cut or a stop can lose the answer to an acknowledgement, and so strand its key.
+	if f.unspent -= len(spent); f.unspent > 0 || f.ready() || time.Since(s.since) < keyLife {
+		return nil
+	}
+	s.since = time.Now()
+	return in.Take(ctx, acquisition.Listing{})
 }
 
 func (s *Source[T]) take(ctx context.Context, in *acquisition.Intake) error {
@@ -138,10 +171,15 @@ func (s *Source[T]) put(ctx context.Context, in *acquisition.Intake, a Arrival[T
 	if name := s.Settings.SentToProperty; name != "" {
 		a.Message.Properties.Set(name, message.String(a.SentTo))
 	}
-	tag := a.Tag
-	return in.Put(ctx, acquisition.Item{Messages: []*message.Message{a.Message}, Unreadable: a.Unreadable, Stored: func() {
+	tag, key := a.Tag, a.Key
+	if key != "" {
+		f.unspent++
+	}
+	return in.Put(ctx, acquisition.Item{Key: key, Messages: []*message.Message{a.Message}, Unreadable: a.Unreadable, Stored: func() {
 		f.mu.Lock()
-		f.stored = append(f.stored, tag)
+		if f.stored = append(f.stored, tag); key != "" {
+			f.keys = append(f.keys, key)
+		}
 		f.mu.Unlock()
 		select {
 		case f.news <- struct{}{}:
@@ -209,13 +247,17 @@ func (f *feed[T]) acknowledge() error {
 		}
 		f.mu.Lock()
 		batch, f.stored = f.stored, batch[:0]
-		gaps := f.left > 0
+		gaps, keys := f.left > 0, f.keys
+		f.keys = nil
 		f.mu.Unlock()
 		if len(batch) > 0 {
 			if err := f.Ack(batch, gaps); err != nil {
 				return err
 			}
 			clear(batch)
+			f.mu.Lock()
+			f.spent = append(f.spent, keys...)
+			f.mu.Unlock()
 		}
 	}
 	return nil

@@ -1,8 +1,10 @@
 package distribution
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -91,4 +93,23 @@ func (l *lane) markUp() {
 	if l.down.Load() && l.down.Swap(false) {
 		l.flow.KeepAside(func(name string) bool { return name != l.name })
 	}
+}
+
+// maxLeft bounds what a lane's selector can grow to.
+const maxLeft = 32
+
+// leave reports whether the lane can stop taking the messages that test matches.
+func (l *lane) leave(test string) bool {
+	if !l.From.IsQueue() || len(l.left) >= maxLeft || slices.Contains(l.left, test) {
+		return false
+	}
+	text := "NOT (" + test + ")"
+	if before := cmp.Or(l.narrowed, l.picks, l.Settings.Selector).String(); before != "" {
+		text += " AND (" + before + ")"
+	}
+	narrowed, err := selector.Parse(text)
+	if err == nil {
+		l.left, l.narrowed = append(l.left, test), narrowed
+	}
+	return err == nil
 }

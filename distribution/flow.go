@@ -78,7 +78,7 @@ func (o *Options) fars(to Config, state State) ([]*far, error) {
 		if text == "" {
 			text = settings.URLs[i]
 		}
-		sink, err := to.NewSink(Env{VHost: cmp.Or(o.VHost, broker.DefaultHost), Flow: o.Name, Target: target, URL: text, Dir: o.Dir, State: state, Log: log})
+		sink, err := to.NewSink(Env{VHost: cmp.Or(o.VHost, broker.DefaultHost), Flow: o.Name, From: o.From, Target: target, URL: text, Dir: o.Dir, State: state, Log: log})
 		if err != nil {
 			return nil, fmt.Errorf("to: %w", err)
 		}

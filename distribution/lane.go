@@ -10,6 +10,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/selector"
 )
 
 const (
@@ -42,6 +43,9 @@ type lane struct {
 	proven bool
 	// deferred counts the messages in a row that were put off.
 	deferred int
+	// left are the selectors that the sink has given to Leave, and narrowed is picks without them.
+	left     []string
+	narrowed *selector.Selector
 }
 
 func newLane(ctx, writing context.Context, l *loop, r *route) *lane {
@@ -125,6 +129,7 @@ type turn struct {
 	session  *broker.Session
 	consumer *broker.Consumer
 	identity string
+	hub      string
 	prefetch int
 
 	answers  chan *write // of a pipeline
@@ -150,10 +155,13 @@ func (l *lane) takeTurn() error {
 	conn := session.Conn()
 	defer conn.Close()
 	t := &turn{lane: l, session: session}
+	if t.hub, err = session.Identity(); err != nil {
+		return err
+	}
 	if t.identity, err = l.memory.open(session); err != nil {
 		return err
 	}
-	if t.consumer, err = l.subscribe(session, l.picks); err != nil {
+	if t.consumer, err = l.subscribe(session, cmp.Or(l.narrowed, l.picks)); err != nil {
 		return err
 	}
 	t.consumer.Start()
@@ -229,7 +237,7 @@ func (t *turn) start(event *broker.Event) error {
 		return err
 	}
 	w.Delivery = Delivery{
-		Message: &w.message, Key: deliveryKey(t.identity, event.ID, &w.message), Repeat: event.Redelivered, Progress: progress,
+		Message: &w.message, Key: deliveryKey(t.identity, event.ID, &w.message), Hub: t.hub, Repeat: event.Redelivered, Progress: progress,
 		Remember: func(progress []byte) error {
 			w.Progress = progress
 			return t.memory.saveProgress(t.session, &w.message, progress)

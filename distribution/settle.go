@@ -21,6 +21,8 @@ func (t *turn) finish(w *write) {
 	t.inFlight--
 	refusal, refused := errors.AsType[*Refusal](w.err)
 	switch {
+	case refused && refusal.Leave != "" && t.leave(refusal.Leave):
+		t.fail(errHeld) // The next turn begins at once, and does not take it.
 	case w.err == nil, refused && refusal.Final:
 		t.fail(t.conclude(w))
 	case refused:

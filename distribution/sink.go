@@ -41,6 +41,8 @@ type Config interface {
 type Env struct {
 	// VHost and Flow name the flow.
 	VHost, Flow string
+	// From is where the flow takes its messages.
+	From message.Destination
 	// Target is the one URL that this sink is for. The loop fails over by
 	// connecting to another sink.
 	Target *endpoint.Target
@@ -122,6 +124,8 @@ type Delivery struct {
 	// restarts, and that no other delivery of any hub has. A far end can know a
 	// repeat by it.
 	Key string
+	// Hub is the identity of the flow's virtual host: a random name that it keeps for life.
+	Hub string
 	// Repeat says that an earlier attempt may have reached the far end.
 	Repeat bool
 	// Progress is what this attempt or an earlier one last gave to Remember.
@@ -152,11 +156,17 @@ func Reject(err error) error { return &Refusal{Err: err, Final: true} }
 // after is positive, the far end is left alone by the whole flow for that long.
 func Defer(err error, after time.Duration) error { return &Refusal{Err: err, After: after} }
 
-// A Refusal is the error that Reject and Defer make.
+// Leave marks err as "not for this far end". The message stays in the flow's queue
+// for other consumers, and from now on so do all that match selector, as it must.
+// In a flow from a topic it is Reject.
+func Leave(err error, selector string) error { return &Refusal{Err: err, Final: true, Leave: selector} }
+
+// A Refusal is the error that Reject, Defer and Leave make.
 type Refusal struct {
 	Err   error
 	Final bool
 	After time.Duration
+	Leave string
 }
 
 func (r *Refusal) Error() string { return r.Err.Error() }

@@ -4,6 +4,7 @@ import (
 	"github.com/sluicemq/sluice/bridges/amqp"
 	"github.com/sluicemq/sluice/bridges/amqp10"
 	"github.com/sluicemq/sluice/bridges/nats"
+	"github.com/sluicemq/sluice/bridges/sluice"
 	"github.com/sluicemq/sluice/bridges/stomp"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/distribution/download"
@@ -27,5 +28,6 @@ func sinks() []distribution.Scheme {
 		stomp.Sink(),
 		amqp10.Sink(),
 		nats.Sink(),
+		sluice.Sink(),
 	}
 }

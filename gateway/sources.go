@@ -12,6 +12,7 @@ import (
 	"github.com/sluicemq/sluice/bridges/amqp"
 	"github.com/sluicemq/sluice/bridges/amqp10"
 	"github.com/sluicemq/sluice/bridges/nats"
+	"github.com/sluicemq/sluice/bridges/sluice"
 	"github.com/sluicemq/sluice/bridges/stomp"
 )
 
@@ -31,5 +32,6 @@ func sources() []acquisition.Scheme {
 		stomp.Source(),
 		amqp10.Source(),
 		nats.Source(),
+		sluice.Source(),
 	}
 }

@@ -51,6 +51,7 @@ func sendCommand() *cobra.Command {
 	flags.StringVar(&send.CorrelationID, "correlation-id", "", "the `ID` of the request that this answers")
 	flags.StringVar(&send.ReplyTo, "reply-to", "", "the `DEST` for an answer")
 	flags.StringVar(&send.Type, "type", "", "the application's `NAME` for this kind of message")
+	flags.StringVar(&send.DedupKey, "dedup-key", "", "a `KEY` by which the hub knows and drops a repeat of this message")
 	flags.StringVar(&send.Priority, "priority", "", "a `LEVEL` from 0 to 9; higher goes first")
 	flags.StringVar(&send.TTL, "ttl", "", "the `DURATION` after which the message expires")
 	flags.StringVar(&send.Delay, "delay", "", "the `DURATION` before the message is delivered")

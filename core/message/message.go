@@ -61,6 +61,8 @@ type Message struct {
 const (
 	// GroupProperty names the ordered group that a message belongs to.
 	GroupProperty = "JMSXGroupID"
+	// DedupProperty is DedupKey for a protocol that has no field for it.
+	DedupProperty = "dedup-key"
 	// DeadReason, DeadDetail and DeadFrom are what a dead letter gains: a word,
 	// a sentence and the destination where it died.
 	DeadReason = "dead_reason"

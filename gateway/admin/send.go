@@ -25,6 +25,7 @@ type sendInput struct {
 	CorrelationID string   `query:"correlation_id" maxLength:"255"`
 	ReplyTo       string   `query:"reply_to" maxLength:"255"`
 	Type          string   `query:"type" maxLength:"255"`
+	DedupKey      string   `query:"dedup_key" maxLength:"255" doc:"A repeat with this key, within limits.dedup_window, is confirmed and dropped."`
 	Priority      uint8    `query:"priority" doc:"Higher goes first."`
 	Persistent    bool     `query:"persistent" default:"true"`
 	TTL           duration `query:"ttl" doc:"How long the message lives, such as 30s."`
@@ -76,7 +77,7 @@ func (in *sendInput) message() (*message.Message, error) {
 		return nil, invalid("destination", err)
 	}
 	m := &message.Message{
-		Destination: destination, ID: in.MessageID, CorrelationID: in.CorrelationID, ReplyTo: in.ReplyTo, Type: in.Type,
+		Destination: destination, ID: in.MessageID, CorrelationID: in.CorrelationID, ReplyTo: in.ReplyTo, Type: in.Type, DedupKey: in.DedupKey,
 		ContentType: in.ContentType, ContentEncoding: in.ContentEncoding, Persistence: message.Persistent,
 		TTL: message.TTL{Duration: in.TTL.value, Set: in.TTL.set},
 	}

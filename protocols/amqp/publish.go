@@ -136,6 +136,9 @@ func (ch *channel) accept(ctx context.Context, m *message.Message) error {
 			return wire.Errorf(wire.PreconditionFailed, "fast reply consumer does not exist: consume from %s on this channel first", directReplyTo)
 		}
 	}
+	if key, given := m.Properties.Get(message.DedupProperty); given {
+		m.DedupKey = key.String()
+	}
 	var routed bool
 	err := ch.conn.whenRoom(ctx, func() (err error) {
 		if ch.tx != nil {

@@ -1,11 +1,15 @@
 package smtp
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
+	netmail "net/mail"
 	"strings"
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/internal/mail"
 )
 
@@ -58,8 +62,12 @@ func add(tx *broker.Tx, e *envelope, box Mailbox, recipients []string) error {
 		// To accept it would be to lose it without a word to anyone.
 		return replyf(554, "5.6.0 <%s> takes only attachments, and this mail has none", recipients[0])
 	}
-	for _, m := range messages {
-		m.Destination = box.To
+	key := dedupKey(e.data)
+	for i, m := range messages {
+		if m.Destination = box.To; key != "" {
+			// One mail can make several messages for one destination.
+			m.DedupKey = fmt.Sprintf("%s %d %s", key, i, recipients[0])
+		}
 		m.Properties = append(m.Properties,
 			mail.Property("mail_envelope_from", e.from), mail.Property("mail_envelope_to", strings.Join(recipients, ", ")))
 		if unreadable != nil {
@@ -70,4 +78,13 @@ func add(tx *broker.Tx, e *envelope, box Mailbox, recipients []string) error {
 		}
 	}
 	return nil
+}
+
+// dedupKey is the sender's own header, and never Message-ID, which programs reuse.
+func dedupKey(data []byte) string {
+	parsed, err := netmail.ReadMessage(bytes.NewReader(data))
+	if err != nil {
+		return ""
+	}
+	return parsed.Header.Get(message.DedupProperty)
 }

@@ -29,14 +29,14 @@ type Send struct {
 	Properties []string
 
 	ContentType, MessageID, CorrelationID, ReplyTo, Type string
-	Priority, TTL, Delay                                 string
+	Priority, TTL, Delay, DedupKey                       string
 	Transient                                            bool
 }
 
 // Send returns once the message is on disk.
 func (c *Client) Send(ctx context.Context, s Send) error {
 	r := request{method: http.MethodPost, path: "/messages", header: http.Header{}, query: url.Values{
-		"destination": {s.Destination}, "property": s.Properties,
+		"destination": {s.Destination}, "property": s.Properties, "dedup_key": {s.DedupKey},
 		"message_id": {s.MessageID}, "correlation_id": {s.CorrelationID}, "reply_to": {s.ReplyTo}, "type": {s.Type},
 		"priority": {s.Priority}, "ttl": {s.TTL}, "delay": {s.Delay}, "persistent": {strconv.FormatBool(!s.Transient)},
 	}}

@@ -1,0 +1,75 @@
+// Package sluice links two hubs over the native protocol, as a source and as a
+// sink. Each message crosses exactly once, and carries a trail of where it has
+// been, so that links which form a circle do not. It is not API.
+package sluice
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/endpoint"
+)
+
+// partingTime is how long an ending link waits for the far hub's last answers.
+const partingTime = 3 * time.Second
+
+var names = []string{"sluice", "sluices"}
+
+// A connection is a client that leaves reconnecting to the flow's loop.
+type connection struct {
+	*client.Client
+	socket net.Conn
+}
+
+func dial(ctx context.Context, t *endpoint.Target, clientID string) (*connection, error) {
+	if t.Password != "" && t.URL.Scheme != "sluices" {
+		if err := t.AllowCleartext(); err != nil {
+			return nil, err
+		}
+	}
+	c := new(connection)
+	var err error
+	c.Client, err = client.Dial(ctx, t.URL.String(), &client.Options{
+		User: t.User, Password: t.Password, ClientID: clientID, TLS: t.TLS, Timeout: t.Timeout, Heartbeat: t.Timeout / 3,
+		NoReconnect: true, Ordered: true,
+		Dial: func(ctx context.Context, address string) (net.Conn, error) {
+			conn, err := t.Dial(ctx, address)
+			if err != nil {
+				return nil, err
+			}
+			c.socket = conn.Conn // The client keeps its own deadlines.
+			return c.socket, nil
+		},
+	})
+	return c, err
+}
+
+func look(ctx context.Context, t *endpoint.Target) error {
+	c, err := dial(ctx, t, "")
+	if err != nil {
+		return err
+	}
+	return c.Close()
+}
+
+// part cuts the connection unless it has ended by itself in good time.
+func (c *connection) part() {
+	select {
+	case <-c.Done():
+	case <-time.After(partingTime):
+		c.socket.Close()
+	}
+}
+
+func (c *connection) Close() error {
+	parted := make(chan struct{})
+	go func() {
+		defer close(parted)
+		c.part()
+	}()
+	err := c.Client.Close()
+	<-parted
+	return err
+}
