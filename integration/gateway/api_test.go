@@ -26,7 +26,8 @@ func TestAConfirmedSendSurvivesAKillByteForByte(t *testing.T) {
 	send = hub.Command("send", "blobs")
 	send.Stdin = strings.NewReader(body + "!")
 	contains(t, hubtest.Run(t, send).Stderr, "limits.max_message_size")
-	if got := hub.CLI("receive", "blobs", "--raw", "--count", "2", "--wait", "0s"); got != body {
+	contains(t, hub.CLI("status", "--json"), `"name":"/queue/blobs","ready":1,`)
+	if got := hub.CLI("receive", "blobs", "--raw", "--count", "1", "--wait", "1m"); got != body {
 		t.Errorf("received %d bytes, which differ from the %d sent", len(got), len(body))
 	}
 }

@@ -3,6 +3,7 @@
 package gateway
 
 import (
+	"context"
 	"crypto/tls"
 	"fmt"
 	"io"
@@ -17,6 +18,7 @@ import (
 	"github.com/pires/go-proxyproto"
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
 
@@ -24,7 +26,7 @@ import (
 // /queue/a. With no user it relies on the client certificate.
 type door func(t *testing.T, conn net.Conn, user, password string) error
 
-var doors = map[string]door{"stomp": enterSTOMP, "amqp": enterAMQP, "http": enterHTTP, "ws": enterWebSocket}
+var doors = map[string]door{"stomp": enterSTOMP, "amqp": enterAMQP, "native": enterNative, "http": enterHTTP, "ws": enterWebSocket}
 
 func listenerOf(door string) string { return strings.Replace(door, "ws", "http", 1) }
 
@@ -61,8 +63,20 @@ func enterAMQP(_ *testing.T, conn net.Conn, user, password string) error {
 	return err
 }
 
+func enterNative(t *testing.T, conn net.Conn, user, password string) error {
+	c, err := client.Dial(t.Context(), "sluice://localhost", &client.Options{
+		User: user, Password: password, NoReconnect: true,
+		Dial: func(context.Context, string) (net.Conn, error) { return conn, nil },
+	})
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return c.Send(t.Context(), "/queue/a", client.Text(""))
+}
+
 func over(conn net.Conn) *http.Client {
-	return &http.Client{Transport: &http.Transport{Dial: func(_, _ string) (net.Conn, error) { return conn, nil }}}
+	return &http.Client{Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return conn, nil }}}
 }
 
 func enterHTTP(t *testing.T, conn net.Conn, user, password string) error {
@@ -99,6 +113,7 @@ func everyListener(keys string) string {
 listen:
   stomp: {address: "${ADDR_STOMP_2}", %[1]s}
   amqp: {address: "${ADDR_AMQP_2}", %[1]s}
+  native: {address: "${ADDR_NATIVE_2}", %[1]s}
   http: ["${ADDR_HTTP}", {address: "${ADDR_HTTP_2}", %[1]s}]
 queues: {a: }
 `, keys)
@@ -173,7 +188,7 @@ func TestGuessesAreSlowedAcrossProtocols(t *testing.T) {
 	hub := hubtest.Start(t, "queues: {a: }\nusers: {shop: {password: right, write: a}}")
 	start := time.Now()
 	var guesses sync.WaitGroup
-	for _, name := range []string{"stomp", "stomp", "amqp", "amqp", "http", "ws"} {
+	for _, name := range []string{"stomp", "stomp", "amqp", "native", "http", "ws"} {
 		conn := dial(t, hub.Addr(listenerOf(name)))
 		guesses.Go(func() {
 			if doors[name](t, conn, "shop", "wrong") == nil {
@@ -194,7 +209,7 @@ func TestAClientThatDoesNotLogInIsDropped(t *testing.T) {
 	hub := hubtest.Start(t, fmt.Sprintf(`listen: {stomp: ["${ADDR_STOMP}", {address: "${ADDR_TLS}", tls: {cert_file: %q, key_file: %q}}]}`, cert.CertFile, cert.KeyFile))
 	patient := loggedIn(t, hub, "guest", "guest")
 	var silent sync.WaitGroup
-	for _, listener := range []string{"stomp", "tls", "amqp", "http"} {
+	for _, listener := range []string{"stomp", "tls", "amqp", "native", "http"} {
 		start, conn := time.Now(), dial(t, hub.Addr(listener))
 		silent.Go(func() {
 			conn.SetDeadline(start.Add(hubtest.Patience))
