@@ -4,6 +4,7 @@
 package endpoint
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
@@ -87,7 +88,7 @@ func (s *Settings) Targets() ([]*Target, error) {
 func (s *Settings) tlsConfig() (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if s.CAFile != "" {
-		pem, err := os.ReadFile(s.CAFile)
+		pem, err := readPEM(s.CAFile)
 		if err != nil {
 			return nil, fmt.Errorf("ca_file: %w", err)
 		}
@@ -102,12 +103,26 @@ func (s *Settings) tlsConfig() (*tls.Config, error) {
 		}
 		return config, nil
 	}
-	cert, err := tls.LoadX509KeyPair(s.CertFile, cmp.Or(s.KeyFile, s.CertFile))
+	chain, err := readPEM(s.CertFile)
+	if err != nil {
+		return nil, fmt.Errorf("cert_file: %w", err)
+	}
+	key, err := readPEM(cmp.Or(s.KeyFile, s.CertFile))
+	if err != nil {
+		return nil, fmt.Errorf("key_file: %w", err)
+	}
+	cert, err := tls.X509KeyPair(chain, key)
 	if err != nil {
 		return nil, fmt.Errorf("cert_file: %w", err)
 	}
 	config.Certificates = []tls.Certificate{cert}
 	return config, nil
+}
+
+// readPEM drops the byte order mark that Windows editors add, which would hide the first block.
+func readPEM(file string) ([]byte, error) {
+	pem, err := os.ReadFile(file)
+	return bytes.TrimPrefix(pem, []byte("\uFEFF")), err
 }
 
 // Parse reads a flow's URL. Its errors repeat no part of the text, which may

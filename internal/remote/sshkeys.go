@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"errors"
 	"fmt"
@@ -68,6 +69,7 @@ func (s *SFTPSettings) signer() (signer ssh.Signer, err error) {
 		return nil, nil
 	}
 	pem, err := os.ReadFile(s.PrivateKey)
+	pem = bytes.TrimPrefix(pem, []byte("\uFEFF")) // as Windows editors save it
 	switch {
 	case err != nil:
 	case s.Passphrase != "":
