@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sluicemq/sluice/integration/fileservers"
 	"github.com/sluicemq/sluice/integration/hubtest"
@@ -70,6 +71,8 @@ flows:
 
 func TestAnFTPQueueCopiesAFileFarLargerThanItsMemory(t *testing.T) {
 	const size = 2<<30 + 3
+	defer func(usual time.Duration) { hubtest.Patience = usual }(hubtest.Patience)
+	hubtest.Patience *= 4 // syncing this much takes minutes on a busy disk
 	server := fileservers.Vsftpd(t, fileservers.FTPOptions{})
 	file, err := os.Create(filepath.Join(server.Dir, "big.bin"))
 	if err == nil {
@@ -91,6 +94,15 @@ flows:
 	hub.CLI("send", "transfers", "", "--reply-to", "/queue/answers", "-p", "url=ftp://"+u.Host+"/big.bin;type=i", "-p", fmt.Sprint("crc=", size), "-p", "ack=true")
 	pointer := receive(t, hub, "copied").Headers
 	equal(t, fmt.Sprint(pointer["file_size"], receive(t, hub, "answers").Headers["ok"]), fmt.Sprint(size, true))
+
+	whole, err := http.Get(strings.Replace(hub.URL(fmt.Sprint(pointer["copy_url"])), "//", "//reader:pw@", 1))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer whole.Body.Close()
+	if n, err := io.Copy(io.Discard, whole.Body); n != size || err != nil {
+		t.Fatalf("fetched %d bytes: %v", n, err)
+	}
 
 	call := func(method, user string) string {
 		request, _ := http.NewRequestWithContext(t.Context(), method, hub.URL(fmt.Sprint(pointer["copy_url"])), nil)
@@ -117,5 +129,7 @@ flows:
 	}
 	if peak, _ := strconv.ParseInt(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(string(status))[1], 10, 64); peak<<10 > size/4 {
 		t.Errorf("the hub held %d MiB", peak>>10)
+	} else {
+		t.Logf("the hub held %d MiB", peak>>10)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/sluicemq/sluice/integration/hubtest"
+	"github.com/sluicemq/sluice/internal/oauth/oauthtest"
 )
 
 type mail struct {
@@ -163,6 +164,32 @@ flows:
 			}
 		})
 	}
+}
+
+// The provider revokes each refresh token that it replaces, so only the stored one works after a kill.
+func TestXOAUTH2OutlivesTheConfiguredRefreshToken(t *testing.T) {
+	ca, address, provider := hubtest.NewCA(t), hubtest.FreeAddr(t), oauthtest.Start(t)
+	cert, login := ca.Server(), provider.RefreshToken()
+	server := startMailServer(t, address, "starttls", cert.CertFile, cert.KeyFile)
+	hub := hubtest.Start(t, fmt.Sprintf(`
+flows:
+  out:
+    from: /queue/out
+    to:
+      url: smtp://%s
+      ca_file: %q
+      user: shop
+      oauth: {token_url: %q, client_id: %s, client_secret: %s, refresh_token: %s}
+      sender: shop@example.org
+      recipients: a@example.org
+`, address, ca.CertFile, login.TokenURL, login.ClientID, login.ClientSecret, login.RefreshToken))
+	hub.CLI("send", "out", "before")
+	server.await(1)
+	hub.Kill()
+	hub.Start()
+	hub.CLI("send", "out", "after")
+	server.AwaitLog(`"text": "after`)
+	equal(t, provider.Issued(), 2)
 }
 
 func TestMailSurvivesAnOutageStopsAndKills(t *testing.T) {

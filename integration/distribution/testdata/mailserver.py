@@ -2,7 +2,8 @@
 
 Usage: mailserver.py PORT none|starttls|implicit [CERT KEY]
 
-It refuses nobody@ for good, and grey@ the first time. With TLS it wants the login shop/secret.
+It refuses nobody@ for good, and grey@ the first time. With TLS it wants the login shop/secret,
+or XOAUTH2 with an access token that oauthtest has issued.
 """
 
 import asyncio
@@ -14,11 +15,17 @@ import sys
 
 from aiosmtpd.smtp import SMTP, AuthResult
 
+SMTP.line_length_limit = 12288  # what RFC 4954 asks for an AUTH response
+
 port, mode = int(sys.argv[1]), sys.argv[2]
 
 
 class Handler:
     greylisted = False
+
+    async def auth_XOAUTH2(self, server, arguments):
+        response = await server.challenge_auth("")
+        return AuthResult(success=response.startswith(b"user=shop\x01auth=Bearer access-"), handled=False)
 
     async def handle_RCPT(self, server, session, envelope, address, options):
         if address.startswith("nobody@"):
