@@ -95,7 +95,7 @@ linters:
           deny:
             - {pkg: github.com/sluicemq/sluice, desc: distribution imports only core and shared packages}
         bridges:
-          files: ["${base-path}/bridges/**", "!$test"]
+          files: ["${base-path}/bridges/**", "!${base-path}/bridges/bridgetest/**", "!$test"]
           list-mode: lax
           allow: [github.com/sluicemq/sluice/distribution/template]
           deny:

@@ -91,8 +91,10 @@ func (s *Server) dial(ctx context.Context, t *endpoint.Target, flow string) (*co
 	if options.Password == "" && options.Token == "" {
 		cleartext = nil
 	}
-	options.TLSConfig = t.TLS
-	options.Secure = s.TLS || cleartext != nil || t.TLS.RootCAs != nil || len(t.TLS.Certificates) > 0
+	// Without this the library still uses TLS if the server requires it.
+	if s.TLS || cleartext != nil || t.TLS.RootCAs != nil || len(t.TLS.Certificates) > 0 {
+		options.Secure, options.TLSConfig = true, t.TLS
+	}
 	options.AsyncErrorCB = func(_ *nats.Conn, _ *nats.Subscription, err error) { c.end(err) }
 	options.ClosedCB = func(nc *nats.Conn) {
 		c.end(fmt.Errorf("the connection was lost: %w", cmp.Or(nc.LastError(), nats.ErrConnectionClosed)))

@@ -13,10 +13,11 @@ type Link struct {
 	// Addr is the HOST:PORT to dial in place of the server's.
 	Addr string
 
-	mu     sync.Mutex
-	down   bool
-	budget int // bytes until a cut; zero for none
-	conns  map[net.Conn]bool
+	mu   sync.Mutex
+	down bool
+	// Bytes until a cut, towards the server and back; zero for none.
+	budget, budgetBack int
+	conns              map[net.Conn]bool
 }
 
 // NewLink starts a link to the server at address, until the test ends.
@@ -62,6 +63,13 @@ func (l *Link) CutAfter(n int) {
 	l.budget = n
 }
 
+// CutAfterReceiving is CutAfter for the bytes that come from the server.
+func (l *Link) CutAfterReceiving(n int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.budgetBack = n
+}
+
 func (l *Link) serve(client net.Conn, address string) {
 	defer client.Close()
 	l.mu.Lock()
@@ -77,23 +85,24 @@ func (l *Link) serve(client net.Conn, address string) {
 	}
 	var back sync.WaitGroup
 	back.Go(func() {
-		_, _ = io.Copy(client, server)
+		_, _ = io.Copy(metered{l, &l.budgetBack, client}, server)
 		_ = client.Close()
 	})
-	_, _ = io.Copy(metered{l, server}, client)
+	_, _ = io.Copy(metered{l, &l.budget, server}, client)
 	_, _ = server.Close(), client.Close()
 	back.Wait()
 }
 
 type metered struct {
-	link *Link
-	to   io.Writer
+	link   *Link
+	budget *int
+	to     io.Writer
 }
 
 func (m metered) Write(p []byte) (int, error) {
 	m.link.mu.Lock()
-	cut := m.link.budget > 0 && m.link.budget <= len(p)
-	m.link.budget = max(m.link.budget-len(p), 0)
+	cut := *m.budget > 0 && *m.budget <= len(p)
+	*m.budget = max(*m.budget-len(p), 0)
 	m.link.mu.Unlock()
 	if cut {
 		return 0, net.ErrClosed

@@ -1,0 +1,147 @@
+package amqp_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sluicemq/sluice/acquisition/sourcetest"
+	"github.com/sluicemq/sluice/bridges/amqp"
+	"github.com/sluicemq/sluice/bridges/bridgetest"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/distribution/sinktest"
+)
+
+var bridge = bridgetest.Bridge{Source: amqp.Source(), Sink: amqp.Sink()}
+
+func TestConformance(t *testing.T) {
+	bridge.Conform(t, func(t *testing.T) bridgetest.Far {
+		hub := bridgetest.NewFarHub(t, broker.Config{})
+		return bridgetest.Far{
+			Queue: hub.Queue(t, "far"), Address: hub.AMQP, Keys: `url: "amqp://%s/", queue: far`,
+			Poison: sinktest.Message("poison", strings.Repeat("n", 256), "value"), PoisonDetail: "AMQP allows 255",
+		}
+	})
+}
+
+func TestEveryHeaderAndTypeCrosses(t *testing.T) {
+	hub := bridgetest.NewFarHub(t, broker.Config{})
+	sent := bridgetest.Sample(append(bridgetest.Scalars(),
+		message.Property{Name: "x-array", Value: message.Array(message.Decimal(1234, 2), message.Value{})},
+		message.Property{Name: "x-table", Value: message.Table(bridgetest.Scalars())}))
+	bridge.Give(t, `url: "amqp://%s", queue: far`, hub.AMQP).Deliver(sent)
+	bridgetest.ExpectSame(t, bridge.Take(t, `url: "amqp://%s", queue: far`, hub.AMQP).Receive(1)[0], sent)
+}
+
+func TestHeadersThatWouldCommandTheFarBrokerAreRenamed(t *testing.T) {
+	hub := bridgetest.NewFarHub(t, broker.Config{})
+	m := sinktest.Message("", "CC", "other")
+	m.UserID = "ada"
+	bridge.Give(t, `url: "amqp://%s", queue: far`, hub.AMQP).Deliver(m)
+	got := hub.Receive(message.Queue("far"), 1)[0]
+	if len(got.Properties) != 2 || sourcetest.Property(got, "x-CC") != "other" || sourcetest.Property(got, "x-user-id") != "ada" {
+		t.Errorf("the properties are %v", got.Properties)
+	}
+}
+
+func TestOnlyTheReturnedOfManyAlikeIsDeadLettered(t *testing.T) {
+	hub := bridgetest.NewFarHub(t, broker.Config{})
+	in := bridge.Take(t, `url: "amqp://%s", queue: far, bindings: [{exchange: amq.headers, arguments: {wanted: "yes"}}]`, hub.AMQP)
+	out := bridge.Give(t, `url: "amqp://%s", exchange: amq.headers`, hub.AMQP)
+	var messages []*message.Message
+	for i := range 100 {
+		messages = append(messages, sinktest.Message("alike", "wanted", map[bool]string{true: "yes", false: "no"}[i != 70]))
+	}
+	out.Deliver(messages...)
+	in.Receive(99)
+	in.ExpectNoMore()
+	letter := out.Hub.Receive(sinktest.DeadLetters, 1)[0]
+	if sourcetest.Property(letter, "wanted") != "no" || !strings.Contains(sourcetest.Property(letter, message.DeadDetail), "312") {
+		t.Errorf("the dead letter has %v", letter.Properties)
+	}
+}
+
+func TestAMessageThatClosesTheChannelIsFoundAmongThoseInFlight(t *testing.T) {
+	hub := bridgetest.NewFarHub(t, broker.Config{Limits: broker.Limits{MaxMessageSize: 1000}})
+	far, out := hub.Queue(t, "far"), bridge.Give(t, `url: "amqp://%s", queue: far`, hub.AMQP)
+	large := strings.Repeat("x", 2000)
+	out.Deliver(sinktest.Message("a"), sinktest.Message("b"), sinktest.Message(large), sinktest.Message("c"), sinktest.Message(large), sinktest.Message("d"))
+	for range 2 {
+		if body, detail := out.DeadLetter(); body != large || !strings.Contains(detail, "406") {
+			t.Errorf("the dead letter is %.10q: %s", body, detail)
+		}
+	}
+	if got := slices.Compact(slices.Sorted(slices.Values(far.Drain()))); !slices.Equal(got, []string{"a", "b", "c", "d"}) {
+		t.Errorf("the far queue has %q", got)
+	}
+}
+
+func TestAFullFarQueueHoldsTheFlowBack(t *testing.T) {
+	hub := bridgetest.NewFarHub(t, broker.Config{})
+	out := bridge.Give(t, `url: "amqp://%s", queue: far, arguments: {x-max-length: 1, x-overflow: reject-publish}`, hub.AMQP)
+	out.Send(sinktest.Message("a"), sinktest.Message("b"), sinktest.Message("c"))
+	bridgetest.AwaitStatus(t, out.Flow, "refusals", func(s flow.Status) bool { return s.Failures > 2 && strings.Contains(s.Error, "nack") })
+	for _, want := range []string{"a", "b", "c"} {
+		if got := hub.Receive(message.Queue("far"), 1)[0]; string(got.Body) != want {
+			t.Fatalf("got %q, want %q", got.Body, want)
+		}
+	}
+}
+
+func TestWhatIsMissingIsWaitedFor(t *testing.T) {
+	for keys, want := range map[string]string{
+		`url: "amqp://%s", queue: far, declare: passive`: "404",
+		`url: "amqp://%s", exchange: far`:                "404",
+		`url: "amqp://guest:hunter2@%s", queue: far`:     "403",
+		`url: "amqp://%s/nowhere", queue: far`:           "nowhere",
+	} {
+		out := bridge.Give(t, keys, bridgetest.NewFarHub(t, broker.Config{}).AMQP)
+		out.Send(sinktest.Message("kept"))
+		bridgetest.AwaitStatus(t, out.Flow, want, func(s flow.Status) bool { return s.Failures > 1 && strings.Contains(s.Error, want) })
+		if s := out.Flow.Status(); s.DeadLetters > 0 || strings.Contains(s.Error, "hunter2") {
+			t.Errorf("with %s the flow is %+v", keys, s)
+		}
+	}
+}
+
+func TestATopicIsTakenThroughATemporaryQueue(t *testing.T) {
+	hub := bridgetest.NewFarHub(t, broker.Config{})
+	in := bridge.Take(t, `url: "amqp://%s", exchange: events, exchange_type: topic, routing_key: "eu.#", sent_to_property: key`, hub.AMQP)
+	out := bridge.Give(t, `url: "amqp://%s", exchange: events, routing_key: "{{.region}}.sales", mandatory: false`, hub.AMQP)
+	out.Deliver(sinktest.Message("dropped", "region", "us"), sinktest.Message("taken", "region", "eu"))
+	if got := in.Receive(1)[0]; sourcetest.Property(got, "key") != "eu.sales" || out.Flow.Status().DeadLetters > 0 {
+		t.Errorf("got %q with %v; the sender is %+v", got.Body, got.Properties, out.Flow.Status())
+	}
+}
+
+func TestAScheduledFlowLeavesBetweenPolls(t *testing.T) {
+	t.Parallel()
+	hub := bridgetest.NewFarHub(t, broker.Config{})
+	far := hub.Queue(t, "far")
+	far.Add("a")
+	in := bridge.TryToTake(t, `url: "amqp://%s", queue: far, every: 1h`, hub.AMQP)
+	in.Await("the poll", func(s flow.Status) bool { return s.Polls == 1 })
+	if status := hub.Destination(message.Queue("far")); in.Waiting() != 1 || far.Left() != 0 || status.Consumers != 0 {
+		t.Errorf("the hub has %d messages, and the far queue is %+v", in.Waiting(), status)
+	}
+}
+
+func TestStoppingInMidStreamRepeatsNothing(t *testing.T) {
+	hub := bridgetest.NewFarHub(t, broker.Config{})
+	far := hub.Queue(t, "far")
+	const n = 2000
+	for range n {
+		far.Add("message")
+	}
+	in := bridge.TryToTake(t, `url: "amqp://%s", queue: far, prefetch: 20`, hub.AMQP)
+	for taken := 0; far.Left() > 0; taken = in.Waiting() {
+		in.Flow.Start()
+		in.Await("progress", func(flow.Status) bool { return in.Waiting() > taken })
+		in.Flow.Stop()
+	}
+	if in.Waiting() != n {
+		t.Errorf("the hub has %d of %d messages", in.Waiting(), n)
+	}
+}

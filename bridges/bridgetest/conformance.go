@@ -1,0 +1,121 @@
+package bridgetest
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/sluicemq/sluice/acquisition/sourcetest"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/distribution/sinktest"
+)
+
+// A Queue is a fresh queue or stream at a far broker, reached without the bridge.
+type Queue struct {
+	Add func(body string)
+	// Left counts what has not been acknowledged. It is nil if the broker cannot say.
+	Left func() int
+	// Drain takes all that is there.
+	Drain func() []string
+}
+
+// A Far is a Queue and how a flow reaches it.
+type Far struct {
+	Queue
+	// Address is the broker's HOST:PORT.
+	Address string
+	// Keys are those of the flow's remote end, with %s for an address. ToKeys, if
+	// not empty, takes their place in a sink.
+	Keys, ToKeys string
+	// Poison can never be delivered, and PoisonDetail is a part of the reason.
+	Poison       *message.Message
+	PoisonDetail string
+	// Once says that the broker drops a repeat.
+	Once bool
+}
+
+// Conform runs the suites that every source and every sink passes.
+func (b Bridge) Conform(t *testing.T, start func(*testing.T) Far) {
+	t.Run("source", func(t *testing.T) {
+		t.Parallel()
+		sourcetest.Run(t, b.Source, func(t *testing.T) sourcetest.FarEnd {
+			far := start(t)
+			link := sinktest.NewLink(t, far.Address)
+			return sourcetest.FarEnd{
+				Config: b.From(t, far.Keys+", continuous: true", link.Addr), Promise: sourcetest.AtLeastOnce,
+				Add: func(_, text string) { far.Add(text) }, Left: far.Left, SetDown: link.SetDown, CutAfter: link.CutAfterReceiving,
+			}
+		})
+	})
+	t.Run("sink", func(t *testing.T) {
+		t.Parallel()
+		sinktest.Run(t, func(t *testing.T) sinktest.Far {
+			far := start(t)
+			link := sinktest.NewLink(t, far.Address)
+			if far.ToKeys != "" {
+				far.Keys = far.ToKeys
+			}
+			var received []string
+			return sinktest.Far{
+				Scheme: b.Sink, Config: b.To(t, far.Keys, link.Addr), Ordered: true, Once: far.Once,
+				Message: func(body string) *message.Message { return sinktest.Message(body, "to", "there") },
+				Poison:  far.Poison, PoisonDetail: far.PoisonDetail, SetDown: link.SetDown, CutAfter: link.CutAfter,
+				Received: func() []string {
+					received = append(received, far.Drain()...)
+					return slices.Clone(received)
+				},
+			}
+		})
+	})
+}
+
+// Scalars has a property of each type that both versions of AMQP know.
+func Scalars() message.Properties {
+	return message.Properties{
+		{Name: "bool", Value: message.Bool(true)},
+		{Name: "bytes", Value: message.Bytes([]byte{0, 0xff})},
+		{Name: "double", Value: message.Float(2.5)},
+		{Name: "float", Value: message.Float32(-0.25)},
+		{Name: "int16", Value: message.SizedInt(message.KindInt16, -300)},
+		{Name: "int32", Value: message.SizedInt(message.KindInt32, 70000)},
+		{Name: "int64", Value: message.Int(1 << 40)},
+		{Name: "int8", Value: message.SizedInt(message.KindInt8, -3)},
+		{Name: "string", Value: message.String("Zoë: a\\b")},
+		{Name: "time", Value: message.Time(time.Unix(1_800_000_000, 0))},
+	}
+}
+
+// Texts has properties as a protocol without types gives them back.
+func Texts() message.Properties {
+	return message.Properties{{Name: "count", Value: message.Text("42")}, {Name: "note", Value: message.Text("Zoë: a\\b")}}
+}
+
+// Sample returns a message with every header that bridges carry.
+func Sample(properties message.Properties) *message.Message {
+	return &message.Message{
+		ID: "id-1", CorrelationID: "request 7", ReplyTo: "/queue/answers", Type: "order", AppID: "shop",
+		ContentType: "application/octet-stream", ContentEncoding: "identity",
+		Persistence: message.Persistent, Priority: message.PriorityOf(7), Timestamp: time.Unix(1_700_000_000, 0), TTL: message.TTLOf(time.Hour),
+		Properties: properties, Body: []byte("\x00\xff\r\n\nbody\x00"),
+	}
+}
+
+// ExpectSame compares a message that has crossed with the one that was sent.
+func ExpectSame(t testing.TB, got, sent *message.Message) {
+	t.Helper()
+	if late := got.Deadline().Sub(sent.Deadline()); late < -time.Second || late > 10*time.Minute {
+		t.Errorf("it expires at %v, and was to at %v", got.Deadline(), sent.Deadline())
+	}
+	crossing := func(m message.Message) message.Message {
+		m.Destination, m.Serial, m.Received, m.Sender, m.Expires, m.TTL = message.Destination{}, 0, time.Time{}, "", time.Time{}, message.TTL{}
+		if m.Persistence == message.Unstated {
+			m.Persistence = message.Persistent
+		}
+		return m
+	}
+	if diff := cmp.Diff(crossing(*sent), crossing(*got), cmp.Comparer(func(a, b message.Value) bool { return a == b })); diff != "" {
+		t.Errorf("the message has changed (-sent +got):\n%s", diff)
+	}
+}

@@ -1,0 +1,126 @@
+package stomp_test
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net"
+	"regexp"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/sluicemq/sluice/acquisition/sourcetest"
+	"github.com/sluicemq/sluice/bridges/bridgetest"
+	"github.com/sluicemq/sluice/bridges/stomp"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/distribution/sinktest"
+)
+
+var bridge = bridgetest.Bridge{Source: stomp.Source(), Sink: stomp.Sink()}
+
+func TestConformance(t *testing.T) {
+	bridge.Conform(t, func(t *testing.T) bridgetest.Far {
+		hub := bridgetest.NewFarHub(t, broker.Config{})
+		return bridgetest.Far{
+			Queue: hub.Queue(t, "far"), Address: hub.STOMP, Keys: `url: "stomp://%s", destination: /queue/far`,
+			Poison: sinktest.Message("poison", "priority", "highest"), PoisonDetail: "whole number",
+		}
+	})
+}
+
+func TestEveryHeaderCrosses(t *testing.T) {
+	hub := bridgetest.NewFarHub(t, broker.Config{})
+	sent := bridgetest.Sample(append(message.Properties{{Name: "type", Value: message.Text("order")}}, bridgetest.Texts()...))
+	bridge.Give(t, `url: "stomp://%s", destination: /queue/far`, hub.STOMP).Deliver(sent)
+	bridgetest.ExpectSame(t, bridge.Take(t, `url: "stomp://%s", destination: /queue/far`, hub.STOMP).Receive(1)[0], sent)
+}
+
+func TestADurableSubscriptionCollectsWhatItsSelectorPicks(t *testing.T) {
+	hub := bridgetest.NewFarHub(t, broker.Config{})
+	in := bridge.Take(t, `url: "stomp://%s", destination: "/topic/news.*", subscription: mine, selector: "size > 2", sent_to_property: topic`, hub.STOMP)
+	in.Flow.Stop()
+	out := bridge.Give(t, `url: "stomp://%s", destination: "/topic/news.{{.kind}}"`, hub.STOMP)
+	out.Deliver(sinktest.Message("small", "kind", "a", "size", "1"), sinktest.Message("large", "kind", "a,/queue/b", "size", "3"))
+	in.Flow.Start()
+	if got := in.Receive(1)[0]; string(got.Body) != "large" || sourcetest.Property(got, "topic") != "/topic/news.a__queue_b" {
+		t.Errorf("got %q with %v", got.Body, got.Properties)
+	}
+	in.ExpectNoMore()
+}
+
+// script plays a broker that answers each frame with what answer returns.
+func script(t *testing.T, connected string, answer func(frame, receipt string) string) string {
+	receipt := regexp.MustCompile(`\nreceipt:(.*)`)
+	return bridgetest.Serve(t, func(conn net.Conn) {
+		for in := bufio.NewReader(conn); ; {
+			frame, err := in.ReadString(0)
+			if err != nil || strings.Contains(frame, "DISCONNECT") {
+				return
+			}
+			reply := "CONNECTED\n" + connected + "\n\x00"
+			if !strings.HasPrefix(frame, "CONNECT") {
+				reply = answer(frame, append(receipt.FindStringSubmatch(frame), "", "")[1])
+			}
+			_, _ = io.WriteString(conn, reply)
+		}
+	})
+}
+
+func TestAnErrorDeadLettersOnlyIfItIsAboutTheMessageAndComesTwice(t *testing.T) {
+	for _, c := range []struct {
+		text        string
+		times, dead int32
+	}{
+		{"something odd", 1, 0},
+		{"something odd", 2, 1},
+		{"Persistent store is Full, 100% of 1024", 5, 0},
+		{"User shop is not authorized to write to: queue://far", 5, 0},
+	} {
+		var tries atomic.Int32
+		address := script(t, "version:1.2\n", func(_, receipt string) string {
+			if tries.Add(1) <= c.times {
+				return fmt.Sprintf("ERROR\nmessage:%s\nreceipt-id:%s\n\n\x00", strings.ReplaceAll(c.text, ":", `\c`), receipt)
+			}
+			return "RECEIPT\nreceipt-id:" + receipt + "\n\n\x00"
+		})
+		out := bridge.Give(t, `url: "stomp://%s", destination: /queue/far`, address)
+		out.Deliver(sinktest.Message("a"))
+		if dead := bridgetest.Left(out.Hub, sinktest.DeadLetters); dead != int(c.dead) {
+			t.Errorf("after %q %d times there are %d dead letters", c.text, c.times, dead)
+		}
+	}
+}
+
+func TestASilentBrokerIsLeft(t *testing.T) {
+	t.Parallel()
+	mute := script(t, "version:1.2\n", func(_, _ string) string { return "" })
+	out := bridge.Give(t, `url: "stomp://%s", destination: /queue/far, timeout: 500ms`, mute)
+	out.Send(sinktest.Message("a"))
+	noBeats := script(t, "version:1.2\nheart-beat:100,100\n", func(_, receipt string) string { return "RECEIPT\nreceipt-id:" + receipt + "\n\n\x00" })
+	in := bridge.TryToTake(t, `url: "stomp://%s", destination: /queue/far, timeout: 3s`, noBeats)
+
+	bridgetest.AwaitStatus(t, out.Flow, "the time-out", func(s flow.Status) bool { return strings.Contains(s.Error, "confirmed nothing") })
+	in.Await("missing heartbeats", func(s flow.Status) bool { return strings.Contains(s.LastError, "silent") })
+}
+
+func TestOddMessagesBlockNothing(t *testing.T) {
+	acks := make(chan string, 10)
+	address := script(t, "", func(frame, _ string) string {
+		if !strings.HasPrefix(frame, "SUBSCRIBE") {
+			acks <- strings.Fields(frame)[1]
+			return ""
+		}
+		return "MESSAGE\nmessage-id:1\npriority:high\n\nunreadable\x00" +
+			"MESSAGE\nmessage-id:2\nhuge:" + strings.Repeat("x", 1<<20) + "\n\nhuge\x00" +
+			"MESSAGE\nmessage-id:3\n:nameless\n\nfine\x00"
+	})
+	in := bridge.Take(t, `url: "stomp://%s", destination: /queue/far`, address)
+	got := bridgetest.Bodies(append(in.Receive(1), in.Hub.Receive(message.Queue("dead"), 2)...))
+	if got = append(got, <-acks, <-acks, <-acks); !slices.Equal(got, []string{"fine", "unreadable", "huge", "message-id:1", "message-id:2", "message-id:3"}) {
+		t.Errorf("got %q", got)
+	}
+}
