@@ -359,7 +359,7 @@ func TestAReplyQueueIsPrivateAndEndsWithItsConnection(t *testing.T) {
 	}
 	caller.disconnect()
 	server.send(address, "too late")
-	if status := r.Destination(message.Queue(address)); status != (broker.DestinationStatus{}) {
+	if status := r.Destination(message.Queue(address)); status.Destination != (message.Destination{}) {
 		t.Errorf("the queue is still there: %+v", status)
 	}
 }
