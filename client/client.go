@@ -153,7 +153,7 @@ func (c *Client) reconnect(place int, pause *time.Duration) *link {
 			c.options.Log.Info("connected to the hub again", "address", c.hubs[l.place].hostPort)
 			c.attach(l)
 			return l
-		case everyHubForbids(err):
+		case hopeless(err):
 			c.end(err)
 			return nil
 		}
@@ -163,9 +163,10 @@ func (c *Client) reconnect(place int, pause *time.Duration) *link {
 	}
 }
 
-func everyHubForbids(joined error) bool {
+// hopeless reports whether every attempt failed in a way that waiting does not mend.
+func hopeless(joined error) bool {
 	for _, err := range joined.(interface{ Unwrap() []error }).Unwrap() {
-		if !errors.Is(err, ErrForbidden) {
+		if !errors.Is(err, ErrForbidden) && !errors.Is(err, ErrClosed) {
 			return false
 		}
 	}

@@ -26,7 +26,8 @@ type Options struct {
 	ClientID string
 	// TLS is for sluices: URLs. By default the system's authorities are trusted.
 	TLS *tls.Config
-	// Dial opens the connection to HOST:PORT, in place of TCP.
+	// Dial opens the connection to HOST:PORT, in place of TCP. ErrClosed from it
+	// says that the hub has gone for good.
 	Dial func(ctx context.Context, address string) (net.Conn, error)
 
 	// Timeout bounds each attempt to connect, and Close. The default is 30 seconds.

@@ -11,10 +11,12 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/step"
+	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/gateway/config"
 )
 
@@ -27,6 +29,12 @@ type Options struct {
 	Host string
 	// User and Password name an administrator.
 	User, Password string
+	// NoListeners leaves off each listener that the file does not name.
+	NoListeners bool
+	// Sources and Sinks are the program's own URL schemes for flows. One that has
+	// the name of a built-in scheme takes its place.
+	Sources []acquisition.Scheme
+	Sinks   []distribution.Scheme
 	// Steps are kinds of step beside, or in place of, the built-in ones.
 	Steps []step.Kind
 }
@@ -135,6 +143,9 @@ func decode(root config.Section, options Options) (_ *Config, err error) {
 		return nil, errors.New("the host is an address without a port, such as 0.0.0.0; set ports under listen")
 	}
 	clean := root.Decode(&c.settings)
+	for _, f := range c.flows() {
+		f.decode(&options)
+	}
 	if options.Data != "" {
 		if c.settings.Data, err = filepath.Abs(options.Data); err != nil {
 			return nil, err

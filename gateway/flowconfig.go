@@ -40,9 +40,13 @@ type end struct{}
 
 func (*end) UnmarshalSettings(config.Section) {}
 
-// UnmarshalSettings implements config.Unmarshaler.
-func (f *flowSettings) UnmarshalSettings(s config.Section) {
-	if f.at = s; s.Key("steps").Present() {
+// UnmarshalSettings implements config.Unmarshaler. The work is left for decode,
+// which knows the program's own schemes.
+func (f *flowSettings) UnmarshalSettings(s config.Section) { f.at = s }
+
+func (f *flowSettings) decode(own *Options) {
+	s := f.at
+	if s.Key("steps").Present() {
 		f.steps = &stepList{at: s.Key("steps")}
 	}
 	from, to := s.Key("from"), s.Key("to")
@@ -64,9 +68,9 @@ func (f *flowSettings) UnmarshalSettings(s config.Section) {
 		case len(froms) > 1 || from.Key("choose_by").Present():
 			from.Faultf("only to can choose among connections; make a flow from each")
 		case source != "":
-			f.decodeAcquisition(source, froms[0], to)
+			f.decodeAcquisition(slices.Concat(own.Sources, sources()), source, froms[0], to)
 		case sink != "":
-			f.decodeDistribution(sink, from, tos)
+			f.decodeDistribution(slices.Concat(own.Sinks, sinks()), sink, from, tos)
 		default:
 			s.Faultf("from and to are both destinations; one must be a URL, such as file:inbox or smtp://mail.example.org")
 		}
@@ -96,12 +100,12 @@ func schemeOf(s config.Section) (scheme string, ok bool) {
 	return "", ok && !s.IsMapping()
 }
 
-func (f *flowSettings) decodeAcquisition(scheme string, from, to config.Section) {
+func (f *flowSettings) decodeAcquisition(table []acquisition.Scheme, scheme string, from, to config.Section) {
 	options := &acquisition.Options{Dir: from.Dir()}
 	var known, toOK bool
 	ok := f.at.Decode(new(flowEnds), &options.Settings)
 	options.To, toOK = destinationAt(to)
-	options.Scheme, known = findScheme(from, scheme, sources(), func(s acquisition.Scheme) []string { return s.Names })
+	options.Scheme, known = findScheme(from, scheme, table, func(s acquisition.Scheme) []string { return s.Names })
 	if known {
 		options.From = options.Scheme.New()
 		if f.remoteAt(from).Decode(options.From, &f.choice) && ok && toOK {
@@ -110,13 +114,13 @@ func (f *flowSettings) decodeAcquisition(scheme string, from, to config.Section)
 	}
 }
 
-func (f *flowSettings) decodeDistribution(scheme string, from config.Section, tos []config.Section) {
+func (f *flowSettings) decodeDistribution(table []distribution.Scheme, scheme string, from config.Section, tos []config.Section) {
 	to := tos[0]
 	options := &distribution.Options{Dir: to.Dir()}
 	var known, fromOK bool
 	ok := f.at.Decode(new(flowEnds), &options.Settings)
 	options.From, fromOK = destinationAt(from)
-	options.Scheme, known = findScheme(to, scheme, sinks(), func(s distribution.Scheme) []string { return s.Names })
+	options.Scheme, known = findScheme(to, scheme, table, func(s distribution.Scheme) []string { return s.Names })
 	if known && f.decodeChoices(options, tos) && ok && fromOK {
 		f.distribution = options
 	}

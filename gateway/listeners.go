@@ -51,7 +51,7 @@ type plannedListener struct {
 func (c *Config) planListeners(section config.Section) {
 	host := cmp.Or(strings.Trim(c.options.Host, "[]"), "localhost")
 	for _, p := range c.settings.Listen.protocols() {
-		if len(p.settings) == 0 && !p.optional {
+		if len(p.settings) == 0 && !p.optional && !c.options.NoListeners {
 			p.settings = []listen.Settings{{}}
 		}
 		items := section.Key(p.name).Items()

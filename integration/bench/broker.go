@@ -21,13 +21,16 @@ type server interface {
 type contender struct {
 	name      string
 	queueType string
+	protocol  string // in place of the workload's
 	start     func(hubtest.T) server
 }
 
 var (
-	sluice  = contender{name: "Sluice", start: func(t hubtest.T) server { return hubtest.Start(t, "") }}
-	classic = contender{name: "RabbitMQ classic", queueType: "classic", start: rabbitMQ}
-	quorum  = contender{name: "RabbitMQ quorum", queueType: "quorum", start: rabbitMQ}
+	sluice    = contender{name: "Sluice", start: func(t hubtest.T) server { return hubtest.Start(t, "") }}
+	overAMQP  = contender{name: "Sluice over AMQP", protocol: "amqp", start: sluice.start}
+	overSTOMP = contender{name: "Sluice over STOMP", protocol: "stomp", start: sluice.start}
+	classic   = contender{name: "RabbitMQ classic", queueType: "classic", start: rabbitMQ}
+	quorum    = contender{name: "RabbitMQ quorum", queueType: "quorum", start: rabbitMQ}
 )
 
 func rabbitMQ(t hubtest.T) server { return hubtest.RabbitMQ(t) }
@@ -36,13 +39,14 @@ func rabbitMQ(t hubtest.T) server { return hubtest.RabbitMQ(t) }
 type broker struct {
 	server
 	queueType string
+	protocol  string
 	startup   time.Duration
 }
 
 func (c contender) launch(t *trial) broker {
 	start := time.Now()
 	s := c.start(t)
-	return broker{server: s, queueType: c.queueType, startup: time.Since(start)}
+	return broker{server: s, queueType: c.queueType, protocol: c.protocol, startup: time.Since(start)}
 }
 
 // memory returns a field of /proc/PID/status in MiB: VmRSS is the resident size,

@@ -31,6 +31,7 @@ type report struct {
 func scaled(count int) int { return max(1, int(float64(count)**scale)) }
 
 func (l load) run(t *trial, b broker, flags ...string) report {
+	l.protocol = cmp.Or(b.protocol, l.protocol)
 	cmd := exec.Command(hubtest.Build(t, mqloadPackage),
 		"-proto", l.protocol, "-addr", b.Addr(l.protocol), "-queue-type", b.queueType,
 		"-n", fmt.Sprint(scaled(l.messages)), "-producers", fmt.Sprint(cmp.Or(l.producers, 1)), "-limit", "20m")

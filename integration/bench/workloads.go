@@ -20,6 +20,10 @@ var workloads = []workload{
 		measure: load{protocol: "stomp", messages: 100_000}.throughput,
 	},
 	{
+		name: "native", title: "Native protocol, 1 KiB", peers: []contender{overAMQP, overSTOMP},
+		measure: load{protocol: "native", messages: 400_000}.throughput,
+	},
+	{
 		name: "single", title: "One unconfirmed message at a time, 1 producer", peers: []contender{classic},
 		measure: load{protocol: "amqp", messages: 4000, flags: []string{"-window", "1"}}.throughput,
 	},

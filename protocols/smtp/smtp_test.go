@@ -251,3 +251,12 @@ func TestALoginBringsItsRights(t *testing.T) {
 		t.Errorf("the sender is %q", m.Sender)
 	}
 }
+
+func TestADedupKeyMakesARepeatHarmless(t *testing.T) {
+	c := connect(t, Settings{}, broker.Config{})
+	for _, header := range []string{"Dedup-Key: k\r\n", "dedup-key: k\r\n", "", ""} {
+		c.begin("orders@shop.test")
+		c.send(header+letter+".\r\n", 250)
+	}
+	c.holds(orders, 3)
+}

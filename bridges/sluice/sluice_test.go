@@ -1,0 +1,263 @@
+package sluice_test
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/acquisition/sourcetest"
+	"github.com/sluicemq/sluice/bridges/sluice"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/distribution/sinktest"
+	"github.com/sluicemq/sluice/endpoint"
+	"github.com/sluicemq/sluice/protocols/native"
+)
+
+var (
+	inbox = message.Queue("inbox")
+	news  = message.Topic("news")
+	quiet = slog.New(slog.DiscardHandler)
+)
+
+// A site is a hub with a native listener, behind a link that a test can cut.
+type site struct {
+	*brokertest.Hub
+	*sinktest.Link
+	t *testing.T
+}
+
+func newSite(t *testing.T, settings broker.Settings) *site {
+	hub := brokertest.New(t, broker.Config{
+		Limits: broker.Limits{MaxMessageSize: 2 << 20}, Hosts: map[string]broker.HostConfig{"/": {Queues: map[string]broker.Settings{"inbox": settings}}},
+	})
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		for server := (&native.Server{Broker: hub.Broker, Users: hub.Users, Log: quiet}); ; {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			serving.Go(func() { server.ServeConn(ctx, conn) })
+		}
+	})
+	t.Cleanup(func() {
+		listener.Close()
+		cancel()
+		serving.Wait()
+	})
+	return &site{hub, sinktest.NewLink(t, listener.Addr().String()), t}
+}
+
+func (s *site) endpoint() endpoint.Settings {
+	return endpoint.Settings{URL: "sluice://guest:guest@" + s.Addr}
+}
+
+func (s *site) from(d message.Destination) *sluice.From {
+	return &sluice.From{From: acquisition.From{Settings: s.endpoint()}, Destination: d}
+}
+
+func (s *site) left(d message.Destination) int {
+	status := s.Destination(d)
+	return status.Ready + status.Pending
+}
+
+func (s *site) take(n int) (bodies []string) {
+	if n > 0 {
+		for _, m := range s.Receive(inbox, n) {
+			bodies = append(bodies, string(m.Body))
+		}
+	}
+	return bodies
+}
+
+func (s *site) run(f *flow.Flow, err error) *flow.Flow {
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	f.Start()
+	s.t.Cleanup(f.Stop)
+	return f
+}
+
+// push and pull link a destination of s to the same one of another site.
+func (s *site) push(to *site, d message.Destination) *flow.Flow {
+	return s.run(distribution.New(distribution.Options{
+		Name: "push", Scheme: sluice.Sink(), From: d, To: &sluice.To{Settings: to.endpoint()}, Broker: s.Broker, Users: s.Users, Log: quiet,
+		Settings: distribution.Settings{Retry: 10 * time.Millisecond},
+	}))
+}
+
+func (s *site) pull(to *site, d message.Destination) *flow.Flow {
+	f := to.run(acquisition.New(acquisition.Options{Name: "pull", Scheme: sluice.Source(), From: s.from(d), To: d, Broker: to.Broker, Log: quiet}))
+	sinktest.Eventually(s.t, "the link has subscribed", func() bool { return f.Status().Polls > 0 })
+	return f
+}
+
+var directions = map[string]func(from, to *site, d message.Destination) *flow.Flow{"push": (*site).push, "pull": (*site).pull}
+
+func text(to message.Destination, body string) *message.Message {
+	return &message.Message{Destination: to, Body: []byte(body)}
+}
+
+func TestTheSinkConforms(t *testing.T) {
+	sinktest.Run(t, func(t *testing.T) sinktest.Far {
+		far, received := newSite(t, broker.Settings{}), []string(nil)
+		return sinktest.Far{
+			Scheme: sluice.Sink(), Config: &sluice.To{Settings: far.endpoint(), Destination: "/queue/inbox"},
+			Message: func(body string) *message.Message { return sinktest.Message(body) },
+			Poison:  sinktest.Message(strings.Repeat("x", 2<<20+1)), PoisonDetail: "max_message_size",
+			Received: func() []string {
+				received = append(received, far.take(far.left(inbox))...)
+				return received
+			},
+			Ordered: true, Once: true, SetDown: far.SetDown, CutAfter: far.CutAfter,
+		}
+	})
+}
+
+func TestTheSourceConforms(t *testing.T) {
+	sourcetest.Run(t, sluice.Source(), func(t *testing.T) sourcetest.FarEnd {
+		far := newSite(t, broker.Settings{})
+		return sourcetest.FarEnd{
+			Config: far.from(inbox), Promise: sourcetest.ExactlyOnce, SetDown: far.SetDown,
+			Add:  func(_, body string) { far.Send(text(inbox, body)) },
+			Left: func() int { return far.left(inbox) },
+		}
+	})
+}
+
+func TestHeadersCrossAndASendersOwnKeyDoesNot(t *testing.T) {
+	for name, link := range directions {
+		t.Run(name, func(t *testing.T) {
+			a, b := newSite(t, broker.Settings{}), newSite(t, broker.Settings{})
+			sent := message.Message{
+				Destination: inbox, ID: "id", CorrelationID: "c", ReplyTo: "/queue/r", Type: "t", ContentType: "a/b", UserID: "someone", DedupKey: "k",
+				Priority: message.PriorityOf(7), BodyKind: message.MapBody, TTL: message.TTLOf(time.Hour), Body: []byte("{}"),
+				Properties: message.Properties{{Name: "n", Value: message.SizedInt(message.KindInt8, 3)}, {Name: "AMQ_SCHEDULED_DELAY", Value: message.Int(5)}},
+			}
+			a.Send(sent.Clone())
+			link(a, b, inbox)
+			got := b.Receive(inbox, 1)[0]
+			if ttl := got.TTL.Duration; ttl > time.Hour || ttl < 50*time.Minute || got.Properties[1].Name != "sluice_hops" {
+				t.Errorf("got a TTL of %v and %v", ttl, got.Properties)
+			}
+			want := sent
+			want.Serial, want.Sender, want.Received, want.TTL, want.UserID, want.DedupKey = got.Serial, got.Sender, got.Received, got.TTL, "", ""
+			want.Properties = message.Properties{sent.Properties[0], got.Properties[1]}
+			if string(got.AppendHead(nil)) != string(want.AppendHead(nil)) {
+				t.Errorf("got  %+v\nwant %+v", got, want)
+			}
+		})
+	}
+}
+
+func TestATopicGoesRoundARingOnce(t *testing.T) {
+	for name, link := range directions {
+		for _, size := range []int{2, 3} {
+			t.Run(name, func(t *testing.T) {
+				var ring []*site
+				for range size {
+					s := newSite(t, broker.Settings{})
+					session := s.Session()
+					if _, err := session.Subscribe(broker.SubscribeOptions{Source: news, Name: "reader", Durable: true}); err != nil {
+						t.Fatal(err)
+					}
+					session.Conn().Close()
+					ring = append(ring, s)
+				}
+				for i, s := range ring {
+					link(s, ring[(i+1)%size], news)
+				}
+				// Links keep their order, so an echo would come before a later round's message.
+				for _, body := range []string{"first", "second", "third"} {
+					for _, sender := range ring {
+						sender.Send(text(news, body))
+						for _, s := range ring {
+							if got := s.Receive(message.Queue(message.SubscriptionPrefix+"reader"), 1)[0]; string(got.Body) != body {
+								t.Fatalf("got %q, want %q", got.Body, body)
+							}
+						}
+					}
+				}
+			})
+		}
+	}
+}
+
+func TestAQueuesMessageIsNotSentBackAndNotLost(t *testing.T) {
+	for name, link := range directions {
+		t.Run(name, func(t *testing.T) {
+			a, b := newSite(t, broker.Settings{}), newSite(t, broker.Settings{})
+			links := []*flow.Flow{link(a, b, inbox), link(b, a, inbox)}
+			for round := range uint64(2) {
+				a.Send(text(inbox, "from a"))
+				sinktest.Eventually(t, "it has crossed", func() bool { return links[0].Status().Messages > round })
+				b.Send(text(inbox, "from b"))
+				sinktest.Eventually(t, "it has crossed", func() bool { return links[1].Status().Messages > round })
+			}
+			if onA, onB := a.take(2), b.take(2); !slices.Equal(onA, []string{"from b", "from b"}) || !slices.Equal(onB, []string{"from a", "from a"}) {
+				t.Errorf("a has %q and b %q", onA, onB)
+			}
+		})
+	}
+}
+
+func TestAFullFarQueueHoldsTheLinkBackInOrder(t *testing.T) {
+	a, b := newSite(t, broker.Settings{}), newSite(t, broker.Settings{MaxMessages: new(int64(3))})
+	want := strings.Split("abcdefghijklmnopqrstuvwxyz", "")
+	for _, body := range want {
+		a.Send(text(inbox, body))
+	}
+	f := a.push(b, inbox)
+	sinktest.Eventually(t, "the status says why", func() bool { return strings.Contains(f.Status().Error, "is full") })
+	for _, body := range want {
+		if got := b.take(1)[0]; got != body {
+			t.Fatalf("got %q, want %q", got, body)
+		}
+	}
+}
+
+func TestALinkToItselfSaysSo(t *testing.T) {
+	for _, start := range []func(*site) *flow.Flow{
+		func(a *site) *flow.Flow { return a.push(a, inbox) },
+		func(a *site) *flow.Flow {
+			return a.run(acquisition.New(acquisition.Options{Name: "pull", Scheme: sluice.Source(), From: a.from(inbox), To: inbox, Broker: a.Broker, Log: quiet}))
+		},
+	} {
+		a := newSite(t, broker.Settings{})
+		a.Send(text(inbox, "stays"))
+		f := start(a)
+		sinktest.Eventually(t, "the status says why", func() bool { return strings.Contains(f.Status().Error, "the far hub is this one") })
+		f.Stop()
+		a.take(1)
+	}
+}
+
+func TestTheSourceForgetsTheKeysOfWhatIsAcknowledged(t *testing.T) {
+	a, b := newSite(t, broker.Settings{}), newSite(t, broker.Settings{})
+	f := a.pull(b, inbox)
+	a.Send(text(inbox, "one"), text(inbox, "two"))
+	b.take(2)
+	sinktest.Eventually(t, "no key is left", func() bool {
+		_ = f.RunNow() // It fails only if the flow is stopped.
+		session := b.Session()
+		defer session.Conn().Close()
+		keys, err := session.Keys("pull")
+		return err == nil && len(keys) == 0
+	})
+}
