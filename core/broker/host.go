@@ -141,6 +141,10 @@ func (h *host) flush() {
 		q := h.dirty[i]
 		q.dirty = false
 		h.dispatch(q)
+		if q.swollen && h.queues[q.name] == q && !h.atomic && !h.broker.draining.Load() && h.ended.Load() == nil {
+			q.swollen = false
+			h.trim(q)
+		}
 		h.doChores()
 	}
 	clear(h.dirty)
@@ -149,7 +153,7 @@ func (h *host) flush() {
 }
 
 func (h *host) markDirty(q *line) {
-	if !q.dirty && len(q.consumers)+len(q.browsers) > 0 {
+	if !q.dirty && (len(q.consumers)+len(q.browsers) > 0 || q.swollen) {
 		q.dirty = true
 		h.dirty = append(h.dirty, q)
 	}

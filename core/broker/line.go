@@ -45,8 +45,10 @@ type line struct {
 	promised  int  // entries that belong to prepared transactions
 
 	dirty, stalled, deferred bool
-	routed                   uint64 // the last round that chose it
-	incoming                 load   // what a transaction is about to add
+	// swollen is set if the queue may be over its limits once its consumers have been served.
+	swollen  bool
+	routed   uint64 // the last round that chose it
+	incoming load   // what a transaction is about to add
 }
 
 type load struct{ messages, bytes int64 }

@@ -319,7 +319,18 @@ func (h *host) insert(q *line, stored *journal.Entry, dead bool) {
 			h.condemn(q, e, chore{reason: Expired})
 		}
 	}
-	for !dead && q.rules.whenFull == dropOldest && h.full(q, load{}) {
+	switch {
+	case dead:
+	case h.atomic && len(q.consumers) > 0: // they get their share only once the group is whole
+		q.swollen = true
+	default:
+		h.trim(q)
+	}
+}
+
+// trim drops the oldest messages of a queue that makes room in that way.
+func (h *host) trim(q *line) {
+	for q.rules.whenFull == dropOldest && h.full(q, load{}) {
 		h.condemn(q, q.Oldest(queue.State.Queued), chore{reason: Overflow})
 	}
 }

@@ -148,6 +148,9 @@ type settler struct {
 }
 
 func (h *host) conclude(q *line, e *queue.Entry, settlement Settlement, by settler) {
+	if (settlement.Outcome == Requeue || settlement.Outcome == Release) && !by.keep && q.rules.whenFull == dropOldest {
+		q.swollen = true
+	}
 	switch {
 	case settlement.Outcome == Ack:
 		q.totals.Acknowledged++

@@ -58,7 +58,10 @@ type player struct {
 	returns    chan amqp.Return
 	cancels    chan string
 	deliveries <-chan amqp.Delivery // of the one consumer, if it runs
-	held       []uint64
+	// tag is never used twice: RabbitMQ would credit a consumer with its namesake's acknowledgements.
+	tag     string
+	bounded bool // the consumer's queue has a length limit
+	held    []uint64
 }
 
 func newPlayer(t *testing.T, url string, seed int) *player {

@@ -37,9 +37,9 @@ func (p *player) operate() {
 		weight int
 		run    func()
 	}{
-		{4 + 10*(len(queueNames)-len(p.queues)), p.declareQueue}, {2 + 6*(3-len(p.exchanges)), p.declareExchange},
-		{12, p.bind}, {2, p.unbind}, {45, p.publish}, {14, p.get}, {14, p.settle}, {10, p.consume}, {6, p.finish},
-		{2, p.remove}, {1, p.intrude}, {1, p.recover},
+		{4 + 10*(len(queueNames)-len(p.queues)), p.committed(p.declareQueue)}, {2 + 6*(3-len(p.exchanges)), p.committed(p.declareExchange)},
+		{12, p.committed(p.bind)}, {2, p.committed(p.unbind)}, {45, p.publish}, {14, p.get}, {14, p.settle}, {10, p.committed(p.consume)}, {6, p.finish},
+		{2, p.committed(p.remove)}, {1, p.intrude}, {1, p.recover},
 	}
 	total := 0
 	for _, each := range operations {
@@ -51,6 +51,18 @@ func (p *player) operate() {
 			each.run()
 			return
 		}
+	}
+}
+
+// committed keeps a change of routes or consumers out of a transaction, which
+// RabbitMQ routes as it goes and Sluice at its commit.
+func (p *player) committed(change func()) func() {
+	return func() {
+		if p.inTx {
+			p.note("commit=%d", code(p.ch.TxCommit()))
+			p.survey()
+		}
+		change()
 	}
 }
 
@@ -180,6 +192,9 @@ func (p *player) settle() {
 	case p.chance(90):
 		return
 	}
+	if p.deliveries != nil && p.bounded {
+		requeue = false // RabbitMQ would drop the message before offering it to the consumer
+	}
 	verb := pick(p, "ack", "nack", "reject")
 	switch verb {
 	case "ack":
@@ -197,14 +212,16 @@ func (p *player) settle() {
 // consume starts the consumer or ends it, which is when its deliveries are compared.
 func (p *player) consume() {
 	if p.deliveries != nil {
-		p.must(p.ch.Cancel("c", false))
+		p.must(p.ch.Cancel(p.tag, false))
 		p.note("cancel")
 		p.drain()
 		return
 	}
 	name, prefetch := p.queue(), pick(p, 0, 1, 3)
 	p.must(p.ch.Qos(prefetch, 0, false))
-	p.deliveries, _ = p.ch.Consume(name, "c", false, p.chance(20), false, false, nil)
+	p.tag = fmt.Sprint("c", p.random.Uint32())
+	_, p.bounded = p.queues[name].args["x-max-length"]
+	p.deliveries, _ = p.ch.Consume(name, p.tag, false, p.chance(20), false, false, nil)
 	p.note("consume(%s prefetch=%d)", name, prefetch)
 }
 

@@ -30,9 +30,7 @@ func (r *rig) play(input ...[]byte) []byte {
 	return s.output.Bytes()
 }
 
-func handshake() []byte {
-	return slices.Concat([]byte(wire.Greeting), startOk("PLAIN", "\x00guest\x00guest"), tuneOk(0, 0, 0), openHost("/"), openChannel(1))
-}
+func opening() []byte { return slices.Concat(tuneOk(0, 0, 0), openHost("/"), openChannel(1)) }
 
 // FuzzConnection plays any bytes to a listener with a broker behind it. The
 // answer must be well formed, and what was stored must replay.
@@ -71,13 +69,14 @@ func FuzzConnection(f *testing.F) {
 	} {
 		f.Add(true, slices.Concat(frames...))
 	}
-	f.Add(false, handshake())
-	f.Fuzz(func(t *testing.T, loggedIn bool, input []byte) {
+	f.Add(false, opening())
+	f.Fuzz(func(t *testing.T, opened bool, input []byte) {
 		r := newRig(t, broker.Config{})
-		if loggedIn {
-			input = slices.Concat(handshake(), declareDurable("q"), input)
+		if opened {
+			input = slices.Concat(opening(), declareDurable("q"), input)
 		}
-		output := bytes.TrimPrefix(r.play(input), []byte(wire.Greeting))
+		// The login is fixed, because a wrong password is slow on purpose.
+		output := r.play([]byte(wire.Greeting), startOk("PLAIN", "\x00guest\x00guest"), input)
 		for len(output) > 0 {
 			frame, size, fault := wire.Cut(output, wire.MaxFrameSize-wire.Overhead)
 			if fault != nil || size > len(output) {

@@ -185,6 +185,25 @@ func TestLengthLimitsAndPriorities(t *testing.T) {
 	c.drains("ranked", "2", "9", "1", "none")
 }
 
+func TestALengthLimitCountsOnlyWhatNoConsumerTakes(t *testing.T) {
+	c := newRig(t, broker.Config{}).client()
+	c.declare("dropped", nil)
+	c.declare("ring", amqp.Table{"x-max-length": 2, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dropped"})
+	consumer := c.another()
+	must(t, consumer.Qos(2, 0, false))
+	deliveries := consumer.consume("ring", nil)
+	must(t, c.Tx())
+	c.send("ring", "a", "b", "c", "d", "e")
+	must(t, c.TxCommit())
+	c.next(deliveries, "a")
+	c.next(deliveries, "b")
+	c.drains("dropped", "c")
+
+	must(t, consumer.Close()) // what comes back counts again
+	c.drains("dropped", "a", "b")
+	c.drains("ring", "d", "e")
+}
+
 func TestDirectReplyTo(t *testing.T) {
 	r := newRig(t, broker.Config{})
 	caller, server := r.client(), r.client()
