@@ -1,0 +1,129 @@
+package api
+
+import "time"
+
+// Identity is the caller.
+type Identity struct {
+	User    string   `json:"user"`
+	Admin   bool     `json:"admin"`
+	Monitor bool     `json:"monitor" doc:"True for administrators too."`
+	VHosts  []string `json:"vhosts" nullable:"false" doc:"The virtual hosts that the user can see."`
+}
+
+// Overview is the whole hub at a glance.
+type Overview struct {
+	Version  string    `json:"version"`
+	Started  time.Time `json:"started"`
+	Healthy  bool      `json:"healthy"`
+	Problems []string  `json:"problems" nullable:"false" doc:"A sentence for each reason that the hub is not healthy, up to 100."`
+	Counts
+	Rates       Rates `json:"rates"`
+	Connections int   `json:"connections" doc:"Those of clients, without the hub's own flows."`
+
+	MemoryBytes  int64 `json:"memory_bytes"`
+	MemoryLimit  int64 `json:"memory_limit"`
+	JournalBytes int64 `json:"journal_bytes"`
+	JournalLimit int64 `json:"journal_limit" doc:"0 if only the volume limits it."`
+
+	VHosts    []VHost    `json:"vhosts" nullable:"false"`
+	Listeners []Listener `json:"listeners" nullable:"false"`
+}
+
+// Listener is an address that clients connect to.
+type Listener struct {
+	Protocol    string `json:"protocol"`
+	Address     string `json:"address"`
+	Connections int    `json:"connections"`
+}
+
+// VHost is the sums of a virtual host.
+type VHost struct {
+	Name   string   `json:"name"`
+	Error  string   `json:"error" doc:"Why it is not serving, or empty."`
+	Paused []string `json:"paused" nullable:"false"`
+	Counts
+	Rates       Rates `json:"rates"`
+	Queues      int   `json:"queues"`
+	Connections int   `json:"connections"`
+}
+
+// Counts are what is held now.
+type Counts struct {
+	Messages       int   `json:"messages" doc:"All that are held."`
+	Ready          int   `json:"ready" doc:"Messages that a consumer could take now."`
+	Pending        int   `json:"pending" doc:"Messages that are held but not ready: unacknowledged plus delayed."`
+	Unacknowledged int   `json:"unacknowledged"`
+	Delayed        int   `json:"delayed"`
+	InTransaction  int   `json:"in_transaction" doc:"Messages sent or settled by a prepared transaction."`
+	Bytes          int64 `json:"bytes"`
+	Consumers      int   `json:"consumers"`
+}
+
+// Rates are in messages a second, over the last few seconds.
+type Rates struct {
+	Enqueued     float64 `json:"enqueued"`
+	Delivered    float64 `json:"delivered"`
+	Acknowledged float64 `json:"acknowledged"`
+	DeadLettered float64 `json:"dead_lettered"`
+}
+
+// Totals count from the hub's start.
+type Totals struct {
+	Enqueued      uint64 `json:"enqueued"`
+	EnqueuedBytes uint64 `json:"enqueued_bytes"`
+	Delivered     uint64 `json:"delivered"`
+	Acknowledged  uint64 `json:"acknowledged"`
+	Requeued      uint64 `json:"requeued"`
+	DeadLettered  uint64 `json:"dead_lettered"`
+	Expired       uint64 `json:"expired"`
+	Refused       uint64 `json:"refused"`
+	Deleted       uint64 `json:"deleted"`
+	Moved         uint64 `json:"moved"`
+}
+
+// Statistics are all the figures of a queue, a subscription or a topic. A topic's
+// are the sums over the subscriptions to that very name.
+type Statistics struct {
+	Name  string `json:"name" example:"/queue/orders"`
+	VHost string `json:"vhost"`
+	Kind  string `json:"kind" enum:"queue,topic,subscription"`
+	// Source is what a subscription collects.
+	Source    string `json:"source,omitempty" doc:"The topic or exchange of a subscription."`
+	Durable   bool   `json:"durable"`
+	Temporary bool   `json:"temporary"`
+	Counts
+	Rates  Rates  `json:"rates"`
+	Totals Totals `json:"totals"`
+
+	HighMessages          int64    `json:"high_messages" doc:"The most held since the hub started."`
+	HighBytes             int64    `json:"high_bytes"`
+	OldestSeconds         int64    `json:"oldest_seconds" doc:"The age of the oldest message, or 0."`
+	AboveThreshold        bool     `json:"above_threshold" doc:"It holds more than high_water_messages or high_water_bytes."`
+	AboveThresholdSeconds int64    `json:"above_threshold_seconds"`
+	Paused                []string `json:"paused" nullable:"false"`
+	Health                string   `json:"health" enum:"ok,paused,high"`
+}
+
+// Detail is a destination with what is attached to it.
+type Detail struct {
+	Statistics
+	Aliases      []string    `json:"aliases" nullable:"false"`
+	Definition   *Definition `json:"definition,omitempty" doc:"Absent if it came into being on first use, or through a client's declare."`
+	ConsumerList []Consumer  `json:"consumer_list" nullable:"false"`
+	Producers    []Producer  `json:"producers" nullable:"false"`
+	Bindings     []Binding   `json:"bindings" nullable:"false"`
+}
+
+// History is recent samples, oldest first. It starts with the process.
+type History struct {
+	IntervalSeconds int      `json:"interval_seconds"`
+	Samples         []Sample `json:"samples" nullable:"false"`
+}
+
+// A Sample is the backlog at a time, and the rates since the sample before.
+type Sample struct {
+	Time    time.Time `json:"time"`
+	Ready   int       `json:"ready"`
+	Pending int       `json:"pending"`
+	Rates   Rates     `json:"rates"`
+}
