@@ -31,6 +31,7 @@ func (s Serve) Run(ctx context.Context) error {
 	defer signal.Stop(hangUp)
 	// The hub outlives whatever reads its log.
 	signal.Ignore(syscall.SIGPIPE)
+	paceCollector()
 
 	config, err := s.load()
 	if err != nil {

@@ -1,0 +1,32 @@
+package command
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+)
+
+// minHeadroom is the least garbage that may gather between collections.
+const minHeadroom = 48 << 20
+
+// paceCollector sizes the heap by what a collection costs. Go's default lets the
+// heap double, but a backlog is bytes with no pointers, which cost nothing to
+// collect: doubling those wastes memory, while a small heap is collected far more
+// often than it need be. GOGC in the environment turns this off.
+func paceCollector() {
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/total:bytes"}}
+	metrics.Read(samples)
+	debug.SetGCPercent(gcPercent(samples[0].Value.Uint64(), samples[1].Value.Uint64()))
+	// The cleanup runs after the next collection.
+	runtime.AddCleanup(new(*byte), func(struct{}) { paceCollector() }, struct{}{})
+}
+
+func gcPercent(live, scanned uint64) int {
+	// The runtime scales this floor by the percentage, as it does the live heap.
+	const smallestHeap = 4 << 20
+	return int(100 * max(minHeadroom, scanned, live/8) / max(live, smallestHeap))
+}
