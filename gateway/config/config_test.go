@@ -128,7 +128,7 @@ func TestFaultsNameTheirLineAndNoSecret(t *testing.T) {
 	}
 	for _, test := range [][2]string{
 		{"user: a\nevry: 1s", `2: unknown key "evry"; did you mean "every"?`},
-		{"servers:\n  a:\n    adress: x", `3: servers.a: unknown key "adress"; did you mean "address"?`},
+		{"servers:\n  a:\n    addrass: x", `3: servers.a: unknown key "addrass"; did you mean "address"?`},
 		{"user: a\n\nuser: b", `3: the key "user" is already on line 1`},
 		{"every: 5", `1: every: expected a duration such as 500ms, 30s, 5m, 2h or 7d, not "5"`},
 		{"every: -5s", `1: every: expected a duration`},

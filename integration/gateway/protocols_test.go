@@ -103,7 +103,7 @@ func enterWebSocket(t *testing.T, conn net.Conn, user, password string) error {
 	if err != nil {
 		return err
 	}
-	defer ws.CloseNow()
+	defer func() { _ = ws.CloseNow() }()
 	return enterSTOMP(t, websocket.NetConn(t.Context(), ws, websocket.MessageText), user, password)
 }
 
