@@ -38,7 +38,7 @@ type site struct {
 
 func newSite(t *testing.T, settings broker.Settings) *site {
 	hub := brokertest.New(t, broker.Config{
-		Limits: broker.Limits{MaxMessageSize: 2 << 20}, Hosts: map[string]broker.HostConfig{"/": {Queues: map[string]broker.Settings{"inbox": settings}}},
+		Limits: broker.Limits{MaxMessageSize: 4 << 20}, Hosts: map[string]broker.HostConfig{"/": {Queues: map[string]broker.Settings{"inbox": settings}}},
 	})
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -120,7 +120,7 @@ func TestTheSinkConforms(t *testing.T) {
 		return sinktest.Far{
 			Scheme: sluice.Sink(), Config: &sluice.To{Settings: far.endpoint(), Destination: "/queue/inbox"},
 			Message: func(body string) *message.Message { return sinktest.Message(body) },
-			Poison:  sinktest.Message(strings.Repeat("x", 2<<20+1)), PoisonDetail: "max_message_size",
+			Poison:  sinktest.Message(strings.Repeat("x", 4<<20+1)), PoisonDetail: "max_message_size",
 			Received: func() []string {
 				received = append(received, far.take(far.left(inbox))...)
 				return received

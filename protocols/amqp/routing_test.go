@@ -220,3 +220,17 @@ func TestDirectReplyTo(t *testing.T) {
 	server.ready("calls", 0)
 	server.refuses(404, directReplyTo, func(c *client) { _, _ = c.QueueDeclarePassive(address, false, false, false, false, nil) })
 }
+
+func TestADedupKeyMakesARepeatHarmless(t *testing.T) {
+	c := newRig(t, broker.Config{}).client()
+	c.declare("q", nil)
+	for _, body := range []string{"once", "twice"} {
+		c.publish("", "q", amqp.Publishing{Headers: amqp.Table{"dedup-key": "k"}, Body: []byte(body)})
+	}
+	c.send("q", "next")
+	deliveries := c.consume("q", nil)
+	if d := c.next(deliveries, "once"); d.Headers["dedup-key"] != "k" {
+		t.Errorf("the headers came back as %v", d.Headers)
+	}
+	c.next(deliveries, "next")
+}
