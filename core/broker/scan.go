@@ -61,6 +61,11 @@ type Found struct {
 	data  []byte
 }
 
+// Subject returns the message as a selector sees it.
+func (f *Found) Subject() selector.Subject {
+	return selector.Subject{Message: &f.Message, ID: f.ID, Deliveries: f.Failures + 1, Redelivered: f.Redelivered, State: f.State, Due: f.Due}
+}
+
 // A Holder is a connection, perhaps with its consumer, or a prepared transaction.
 type Holder struct {
 	User       string
@@ -127,7 +132,7 @@ func (sc *scanner) run(ctx context.Context, yield func(*Found) bool) error {
 					}
 					f.Message = decoded
 				}
-				subject := selector.Subject{Message: &f.Message, ID: f.ID, Deliveries: f.Failures + 1, Redelivered: f.Redelivered, State: f.State, Due: f.Due}
+				subject := f.Subject()
 				if sc.search.Selector.Matches(&subject) && !yield(f) {
 					return nil
 				}

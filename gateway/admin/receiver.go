@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -68,7 +67,7 @@ func (r *receiver) take(events []broker.Event) error {
 		case broker.Cancelled:
 			return huma.Error410Gone(string(e.Data))
 		case broker.Delivery:
-			m, err := shownMessage(e)
+			m, err := shownDelivery(e)
 			if err != nil {
 				return err
 			}
@@ -79,33 +78,14 @@ func (r *receiver) take(events []broker.Event) error {
 	return nil
 }
 
-func shownMessage(e *broker.Event) (api.Message, error) {
+func shownDelivery(e *broker.Event) (api.Message, error) {
 	var m message.Message
 	if err := e.Decode(&m); err != nil {
 		return api.Message{}, err
 	}
-	shown := api.Message{
-		Tag: e.Tag, ID: strconv.FormatUint(e.ID, 10), Destination: m.Destination.String(), Redelivered: e.Redelivered,
-		MessageID: m.ID, CorrelationID: m.CorrelationID, ReplyTo: m.ReplyTo, Type: m.Type,
-		ContentType: m.ContentType, ContentEncoding: m.ContentEncoding, Persistent: m.Persistence != message.Transient,
-		Sender: m.Sender, Received: jsonTime(m.Received), Expires: jsonTime(m.Deadline()),
-	}
-	if m.Priority.Set {
-		shown.Priority = &m.Priority.Level
-	}
-	shown.SetBody(m.Body)
-	var err error
-	shown.Properties, err = m.Properties.MarshalJSON()
+	shown, err := shownMessage(&m, e.ID)
+	shown.Tag, shown.Redelivered = e.Tag, e.Redelivered
 	return shown, err
-}
-
-// jsonTime drops a time that RFC 3339 cannot write, such as an expiry that stands
-// for never, so that it cannot make a message impossible to fetch.
-func jsonTime(t time.Time) time.Time {
-	if t = t.UTC(); t.Year() < 0 || t.Year() > 9999 {
-		return time.Time{}
-	}
-	return t
 }
 
 // acknowledge stops at the first unknown tag; those before it stand.

@@ -34,6 +34,8 @@ func (s *Server) api() http.Handler {
 	routes.UseMiddleware(s.admit)
 	s.registerStatus(routes)
 	s.registerSend(routes)
+	registerBrowse(routes)
+	s.registerMessageChanges(routes)
 	s.registerReceivers(routes)
 	s.registerFlows(routes)
 	registerCopies(routes)

@@ -77,6 +77,8 @@ type Message struct {
 	Sender          string    `json:"sender,omitempty"`
 	Received        time.Time `json:"received,omitzero"`
 	Expires         time.Time `json:"expires,omitzero"`
+	Timestamp       time.Time `json:"timestamp,omitzero" doc:"The sender's own time for the message."`
+	AppID           string    `json:"app_id,omitempty"`
 
 	Properties json.RawMessage `json:"properties" doc:"An object of names and values."`
 	Body       *string         `json:"body,omitempty" doc:"The body, if it is UTF-8 text."`

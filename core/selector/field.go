@@ -1,0 +1,22 @@
+package selector
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// A Field is what a name in a selector stands for: a header or a property.
+type Field struct{ node node }
+
+// FieldNamed returns the field of that name, which needs no quotes.
+func FieldNamed(name string) *Field {
+	if h, ok := headers[name]; ok {
+		return &Field{node{op: opHeader, header: h}}
+	}
+	return &Field{node{op: opProperty, text: strings.Clone(cmp.Or(propertyAliases[name], name)), header: stompHeaders[name]}}
+}
+
+// Of returns the field's value, or null. It may refer to the message's memory.
+func (f *Field) Of(subject *Subject) message.Value { return f.node.evaluate(subject, new(scratch)) }
