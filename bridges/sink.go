@@ -9,6 +9,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/distribution"
@@ -119,10 +120,12 @@ func (s *Sink) judge(w write, err error, ending bool) error {
 // A Window holds the messages that await their outcome on one link. It is safe
 // for concurrent use.
 type Window struct {
-	sink  *Sink
-	life  context.Context
-	end   context.CancelCauseFunc
-	stall func() string
+	sink    *Sink
+	life    context.Context
+	end     context.CancelCauseFunc
+	stall   func() string
+	abort   func(error)
+	sending atomic.Bool
 
 	mu      sync.Mutex
 	emptied sync.Cond
@@ -171,6 +174,17 @@ func (w *Window) Fail(err error) {
 // for not answering, if it has given one.
 func (w *Window) ExplainStalls(reason func() string) { w.stall = reason }
 
+// AbortWith, which only Sink.Open may call, supplies the way to end a Send that
+// is stuck on a far broker which reads nothing.
+func (w *Window) AbortWith(abort func(cause error)) { w.abort = abort }
+
+// giveUp is Fail for when time has run out.
+func (w *Window) giveUp(err error) {
+	if w.Fail(err); w.abort != nil && w.sending.Load() {
+		w.abort(err)
+	}
+}
+
 // allow starts the far broker's time anew, with more of it for each step of a body
 // that is yet to be sent. It needs mu.
 func (w *Window) allow(size int) {
@@ -191,7 +205,7 @@ func (w *Window) watch() {
 			overdue := len(w.writes) > 0 && now.After(w.due)
 			w.mu.Unlock()
 			if overdue {
-				w.Fail(errors.New(cmp.Or(w.stall(), fmt.Sprintf("the far broker has confirmed nothing for %v", timeout))))
+				w.giveUp(errors.New(cmp.Or(w.stall(), fmt.Sprintf("the far broker has confirmed nothing for %v", timeout))))
 			}
 		}
 	}
@@ -235,7 +249,7 @@ func (p *pipeline) Start(ctx context.Context, d *distribution.Delivery, done fun
 	w := p.window
 	if ctx != p.watched {
 		p.stopWatching()
-		p.watched, p.unwatch = ctx, context.AfterFunc(ctx, func() { w.Fail(ctx.Err()) })
+		p.watched, p.unwatch = ctx, context.AfterFunc(ctx, func() { w.giveUp(ctx.Err()) })
 	}
 	alone := w.sink.suspected(d.Key)
 	if alone {
@@ -247,7 +261,9 @@ func (p *pipeline) Start(ctx context.Context, d *distribution.Delivery, done fun
 		done(named(w.sink.Target, err))
 		return
 	}
+	w.sending.Store(true)
 	err := p.link.Send(w.life, n, d)
+	w.sending.Store(false)
 	if err == nil {
 		p.sent = n
 	} else if _, refused := errors.AsType[*distribution.Refusal](err); refused {

@@ -73,6 +73,7 @@ func (t *To) NewSink(env distribution.Env) (_ distribution.Sink, err error) {
 			l := &link{channel: c, to: t, key: key, window: w, ended: make(chan struct{})}
 			l.user, _ = login(env.Target)
 			w.ExplainStalls(l.stalled)
+			w.AbortWith(c.socket.wire.Abort)
 			// With room for a whole window, the library never waits, and so drops nothing.
 			go l.listen(c.NotifyPublish(make(chan amqp.Confirmation, w.Size())), c.NotifyReturn(make(chan amqp.Return, w.Size())))
 			return l, nil

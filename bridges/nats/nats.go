@@ -54,6 +54,7 @@ func checkSubject(subject string, wildcards bool) error {
 // A conn is a logged-in connection that does not reconnect; the loops do.
 type conn struct {
 	*nats.Conn
+	socket net.Conn
 	// life ends when the connection has, or at the server's first complaint.
 	life context.Context
 	end  context.CancelCauseFunc
@@ -63,6 +64,7 @@ type conn struct {
 type dialer struct {
 	ctx    context.Context
 	target *endpoint.Target
+	socket net.Conn
 	stop   func() bool
 }
 
@@ -71,7 +73,7 @@ func (d *dialer) Dial(_, address string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.stop = context.AfterFunc(d.ctx, func() { _ = dialled.Close() })
+	d.socket, d.stop = dialled, context.AfterFunc(d.ctx, func() { _ = dialled.Close() })
 	return dialled.Conn, nil // the library sets deadlines, and pings
 }
 
@@ -113,6 +115,7 @@ func (s *Server) dial(ctx context.Context, t *endpoint.Target, flow string) (*co
 		c.end(err)
 		return nil, err
 	}
+	c.socket = d.socket
 	return c, nil
 }
 

@@ -79,6 +79,7 @@ func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
 					return nil, err
 				}
 			}
+			w.AbortWith(func(error) { _ = c.socket.Close() })
 			l.watching.Go(func() { l.fail(l.watch(env.Target)) })
 			return l, nil
 		},

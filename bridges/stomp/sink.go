@@ -65,6 +65,7 @@ func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
 				return nil, err
 			}
 			l := &link{conn: c, destination: destination, user: env.Target.User, window: w, ended: make(chan struct{})}
+			w.AbortWith(c.socket.Abort)
 			go l.listen()
 			return l, nil
 		},
@@ -108,14 +109,30 @@ func (l *link) translate(m message.Message) message.Message {
 	}
 	m.UserID, m.Properties = bridges.Author(&m, l.user)
 	if slices.ContainsFunc(m.Properties, l.misleads) {
-		m.Properties = slices.DeleteFunc(slices.Clone(m.Properties), l.misleads)
+		m.Properties = slices.Clone(m.Properties)
+		for i, p := range m.Properties {
+			if l.misleads(p) {
+				m.Properties[i].Name = "property-" + p.Name
+			}
+		}
 	}
 	return m
 }
 
-// misleads reports a property that the far broker would take for an order.
+// misleads reports a property that the far broker would take for an order. Where
+// ActiveMQ expects a number and finds none, it hangs up without a word.
 func (l *link) misleads(p message.Property) bool {
 	switch p.Name {
+	case "priority", "expires", "expiration", "persistent":
+		return true
+	case "timestamp":
+		_, err := strconv.ParseInt(p.Value.String(), 10, 64)
+		return err != nil
+	case "JMSXGroupSeq":
+		_, err := strconv.ParseInt(p.Value.String(), 10, 32)
+		return err != nil
+	case "JMSPriority", "JMSExpiration", "JMSDeliveryMode", "JMSTimestamp", "JMSReplyTo", "JMSRedelivered", "transformation":
+		return l.dialect == activeMQ
 	case "durable", "auto-delete", "exclusive", "x-queue-name", "CC", "BCC":
 		return l.dialect == rabbitMQ
 	}

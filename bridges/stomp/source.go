@@ -139,6 +139,9 @@ func (s *subscription) arrivalOf(f *wire.Frame) bridges.Arrival[string] {
 	if id := f.Get("message-id"); m.ID == "" && strings.HasPrefix(id, "ID:") {
 		m.ID = id
 	}
+	if f.Get("amq-msg-type") == "text" {
+		m.BodyKind = message.TextBody
+	}
 	m.DeliverAt = time.Time{}
 	m.Properties = slices.DeleteFunc(m.Properties, func(p message.Property) bool {
 		return isAboutDelivery(p.Name) || p.Name == "timestamp" && !m.Timestamp.IsZero()

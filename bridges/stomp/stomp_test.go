@@ -2,6 +2,7 @@ package stomp_test
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -24,10 +25,10 @@ var bridge = bridgetest.Bridge{Source: stomp.Source(), Sink: stomp.Sink()}
 
 func TestConformance(t *testing.T) {
 	bridge.Conform(t, func(t *testing.T) bridgetest.Far {
-		hub := bridgetest.NewFarHub(t, broker.Config{})
+		hub := bridgetest.NewFarHub(t, broker.Config{Limits: broker.Limits{MaxMessageSize: 3 << 20}})
 		return bridgetest.Far{
 			Queue: hub.Queue(t, "far"), Address: hub.STOMP, Keys: `url: "stomp://%s", destination: /queue/far`,
-			Poison: sinktest.Message("poison", "priority", "highest"), PoisonDetail: "whole number",
+			Poison: sinktest.Message(strings.Repeat("x", 4<<20)), PoisonDetail: "too large",
 		}
 	})
 }
@@ -105,6 +106,20 @@ func TestASilentBrokerIsLeft(t *testing.T) {
 
 	bridgetest.AwaitStatus(t, out.Flow, "the time-out", func(s flow.Status) bool { return strings.Contains(s.Error, "confirmed nothing") })
 	in.Await("missing heartbeats", func(s flow.Status) bool { return strings.Contains(s.LastError, "silent") })
+}
+
+func TestAWriteToABrokerThatReadsNothingEndsWithItsContext(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	address := bridgetest.Serve(t, func(conn net.Conn) {
+		in := bufio.NewReader(conn)
+		_, _ = in.ReadString(0)
+		_, _ = io.WriteString(conn, "CONNECTED\n\n\x00")
+		_, _ = in.ReadByte()
+		cancel()
+		<-t.Context().Done()
+	})
+	writer := sinktest.Connect(t, bridge.To(t, `url: "stomp://%s", destination: /queue/far, timeout: 1h`, address))
+	sinktest.Expect(t, writer.Write(ctx, sinktest.Delivery(strings.Repeat("x", 32<<20))), "failed: *canceled")
 }
 
 func TestOddMessagesBlockNothing(t *testing.T) {
