@@ -52,6 +52,10 @@ var workloads = []workload{
 		measure: mailbox{mails: 20_000}.unchanged,
 	},
 	{
+		name: "bridge", title: "From one RabbitMQ queue to another, 1 KiB", peers: []contender{shovel},
+		measure: load{protocol: "amqp", messages: 60_000}.bridge,
+	},
+	{
 		name: "idle", title: "No data and no clients", peers: []contender{classic},
 		measure: idle,
 	},

@@ -48,11 +48,7 @@ func (p *Peer) AMQPURL() string { return "amqp://guest:guest@" + p.Addr("amqp") 
 func (p *Peer) Start() {
 	p.t.Helper()
 	Eventually(p.t, "the last run's epmd to end", func() bool { return !accepts(p.Addr("epmd")) })
-	cmd := exec.Command(filepath.Join(Root(p.t), "integration", "peer"), p.kind, p.dir)
-	cmd.Env = append(os.Environ(),
-		fmt.Sprint("AMQP_PORT=", p.ports["amqp"]), fmt.Sprint("STOMP_PORT=", p.ports["stomp"]),
-		fmt.Sprint("DIST_PORT=", p.ports["dist"]), fmt.Sprint("EPMD_PORT=", p.ports["epmd"]))
-	p.Process = Spawn(p.t, cmd)
+	p.Process = Spawn(p.t, p.command())
 	p.AwaitPort(p.Addr("stomp"))
 	if p.kind == "rabbitmq" {
 		p.AwaitPort(p.Addr("amqp"))
@@ -72,4 +68,19 @@ func (p *Peer) Restart() {
 		p.Stop()
 	}
 	p.Start()
+}
+
+// Tool runs rabbitmqctl or rabbitmq-plugins on a running RabbitMQ, and returns its output.
+func (p *Peer) Tool(name string, args ...string) string {
+	p.t.Helper()
+	return Output(p.t, p.command(append([]string{name}, args...)...))
+}
+
+func (p *Peer) command(args ...string) *exec.Cmd {
+	cmd := exec.Command(filepath.Join(Root(p.t), "integration", "peer"), p.kind, p.dir)
+	cmd.Env = append(os.Environ(),
+		fmt.Sprint("AMQP_PORT=", p.ports["amqp"]), fmt.Sprint("STOMP_PORT=", p.ports["stomp"]),
+		fmt.Sprint("DIST_PORT=", p.ports["dist"]), fmt.Sprint("EPMD_PORT=", p.ports["epmd"]))
+	cmd.Args = append(cmd.Args, args...)
+	return cmd
 }
