@@ -216,9 +216,14 @@ flows:
 			server.Deliver(name, mails[kill*wave:]...)
 		}
 		hub.Start()
-		hub.Await("mail to be taken", func() bool { return status(t, hub, names[kill%4]).Messages > 0 })
+		var stored uint64
+		hub.Await("mail to be taken", func() bool {
+			stored = status(t, hub, names[kill%4]).Messages
+			return stored > 0
+		})
 		time.Sleep(time.Duration(random.IntN(5000)) * time.Microsecond)
 		hub.Kill()
+		t.Logf("killed soon after %s had stored %d", names[kill%4], stored)
 	}
 	hub.Start()
 	for _, name := range names {
@@ -227,7 +232,8 @@ flows:
 			t.Errorf("%s: %d mails were left", name, len(left))
 		}
 	}
-	if moved := server.Files("move", ".Done"); len(moved) != len(mails) {
+	// A killed hub's MOVE may still be running when the next one repeats it.
+	if moved := server.Files("move", ".Done"); len(moved) < len(mails) {
 		t.Errorf("%d mails were moved", len(moved))
 	}
 }

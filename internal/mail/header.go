@@ -108,7 +108,7 @@ func bareAddress(text string) string {
 	if at := strings.LastIndexByte(text, '@'); at > 0 && text[at-1] != '"' {
 		local, domain := strings.Fields(text[:at]), strings.Fields(text[at+1:])
 		if len(local) > 0 && len(domain) > 0 {
-			return strings.Trim(local[len(local)-1]+"@"+domain[0], `"`)
+			return strings.Trim(local[len(local)-1]+"@"+domain[0], `"<>`)
 		}
 	}
 	return text

@@ -58,13 +58,16 @@ func ParseHeader(raw []byte) (Header, error) {
 // Parse decodes a mail. It overlooks the faults that leave the meaning clear,
 // and fails rather than return less than the mail holds.
 func Parse(raw []byte) (*Mail, error) {
-	return new(parser).mail(raw, 0)
+	return (&parser{room: 4 * len(raw)}).mail(raw, 0)
 }
 
 // readTop passes over what a mail gains by being saved as a file: a byte order
-// mark, empty lines, and the "From " line of an mbox.
+// mark, empty lines, the "From " line of an mbox, and CR alone for a line's end.
 func readTop(raw []byte) (part, error) {
 	raw = bytes.TrimPrefix(raw, []byte("\xef\xbb\xbf"))
+	if !bytes.Contains(bytes.Trim(raw, "\r\n"), []byte("\n")) {
+		raw = bytes.ReplaceAll(bytes.ReplaceAll(raw, []byte("\r\n"), []byte("\r")), []byte("\r"), []byte("\r\n"))
+	}
 	start := bytes.TrimLeft(raw, "\r\n")
 	line, rest := cutLine(start)
 	if _, _, field := cutField(line); !field && bytes.HasPrefix(bytes.TrimPrefix(line, []byte(">")), []byte("From ")) {
@@ -96,8 +99,11 @@ func (p *part) header() Header {
 	return h
 }
 
-// A parser counts the parts of a mail and of those forwarded in it.
-type parser struct{ parts int }
+// A parser bounds the work on a mail and on those forwarded in it.
+type parser struct {
+	parts int
+	room  int // for the copies that decoding forwarded mails makes, one inside another
+}
 
 // A place is where a part stands in its mail.
 type place struct {
@@ -166,8 +172,13 @@ func (r *parser) walk(c *content, p part, at *place) error {
 	default:
 		a := Attachment{Name: name, Type: kind, Data: data, contentID: strings.Trim(p.contentID, "<> \t")}
 		if kind == "message/rfc822" || kind == "message/global" {
+			if len(data) > 0 && &data[0] != &p.body[0] {
+				r.room -= len(data)
+			}
 			// One that cannot be read stays whole, as any other file does.
-			a.forwarded, _ = r.mail(data, at.depth+1)
+			if r.room >= 0 {
+				a.forwarded, _ = r.mail(data, at.depth+1)
+			}
 		}
 		c.attachments = append(c.attachments, a)
 	}

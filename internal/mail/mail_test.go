@@ -64,6 +64,7 @@ func TestAddresses(t *testing.T) {
 		`Team: a@x.org, B <b@x.org>; c@x.org`:                       "a@x.org|b@x.org|c@x.org",
 		`undisclosed-recipients:;`:                                  "",
 		`j@old.org <j@x.org>`:                                       "j@x.org",
+		`"Jane <j@x.org>`:                                           "j@x.org",
 		`Jane Doe j@x.org`:                                          "j@x.org",
 		`<@relay.org:j(own)@x.org>`:                                 "j@x.org",
 		`"j d"@x.org, a@[IPv6:::1]`:                                 `"j d"@x.org|a@[IPv6:::1]`,
@@ -148,6 +149,7 @@ func TestTextBecomesUTF8(t *testing.T) {
 func TestFaultsThatLeaveTheMeaningClear(t *testing.T) {
 	for name, raw := range map[string]string{
 		"line feeds":          "Subject: s\n\ntext",
+		"carriage returns":    "Subject: s\r\rtext",
 		"a byte order mark":   "\ufeffSubject: s\r\n\r\ntext",
 		"an mbox line":        "From a@x.org Sat Jan 31 09:00:00 2026\nSubject: s\n\ntext",
 		"empty lines first":   "\r\n\r\nSubject: s\r\n\r\ntext",
@@ -173,6 +175,7 @@ func TestUnreadableMailComesBackAsItCame(t *testing.T) {
 		"start with a mail header": "\x00\x01 junk\n\nmore",
 		"no part starts":           "Content-Type: multipart/mixed\n\n--b\n\ntext\n--b--",
 		`"a.pdf": the base64`:      file("application/pdf", "a.pdf", "abc") + "Q",
+		"far more bytes":           "Content-Transfer-Encoding: uue\n\nbegin 644 a\n" + strings.Repeat("_\n", 20_000) + "end\n",
 		"32 deep":                  deep,
 		"10000 parts":              multipart("mixed", slices.Repeat([]string{"\nx"}, maxParts)...),
 		"header of more than":      "X: " + strings.Repeat("x", maxHeader) + "\n\n",
@@ -225,6 +228,17 @@ func TestAttachmentsAreFilesButNotLogos(t *testing.T) {
 	}
 	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestEncodedForwardsAreOpenedOnlySoFar(t *testing.T) {
+	raw := "Content-Type: text/plain; name=a.txt\n\n" + strings.Repeat("text\n", 10_000)
+	for depth := 1; depth <= 5; depth++ {
+		raw = "Content-Type: message/rfc822\nContent-Transfer-Encoding: quoted-printable\n\n" + raw
+		files := parse(t, raw).files()
+		if len(files) != 1 || (files[0].Name == "a.txt") != (depth < 5) {
+			t.Errorf("at depth %d there are %d files, and the first is %q", depth, len(files), files[0].Name)
+		}
 	}
 }
 

@@ -81,6 +81,9 @@ func appendUnescaped(data, text []byte, escape byte) []byte {
 	}
 }
 
+// maxTrimmed bounds the zeros that trimmed spaces may stand for.
+const maxTrimmed = 1 << 20
+
 func decodeUU(text []byte) ([]byte, error) {
 	var data []byte
 	begun := false
@@ -90,6 +93,8 @@ func decodeUU(text []byte) ([]byte, error) {
 			begun = bytes.HasPrefix(line, []byte("begin "))
 		case string(bytes.TrimSpace(line)) == "end":
 			return data, nil
+		case len(data) > len(text)+maxTrimmed:
+			return nil, errors.New("the uuencoding claims far more bytes than it holds")
 		case len(line) > 0:
 			data = appendUULine(data, line)
 		}
