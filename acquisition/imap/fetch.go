@@ -105,7 +105,7 @@ func readLiteral(literal imap.LiteralReader, limit int64) (data []byte, err erro
 // finish deletes or moves mails that are on disk.
 func (s *source) finish(ctx context.Context, r *round, uids []imap.UID) error {
 	defer s.conn.socket.Use(ctx)()
-	err := s.conn.check(s.clear(imap.UIDSetNum(uids...)))
+	err := s.conn.check(s.clear(uids))
 	if !refused(err) {
 		return err
 	}
@@ -122,34 +122,41 @@ func (s *source) finish(ctx context.Context, r *round, uids []imap.UID) error {
 	return nil
 }
 
-func (s *source) clear(uids imap.UIDSet) error {
-	c := s.conn
+func (s *source) clear(uids []imap.UID) error {
+	c, set := s.conn, imap.UIDSetNum(uids...)
 	caps := c.Caps()
-	if s.moveTo != "" {
-		// Without MOVE, the client's Move would delete even if the copy failed.
-		transfer := func() (err error) {
-			if caps.Has(imap.CapMove) {
-				_, err = c.Move(uids, s.moveTo).Wait()
-			} else {
-				_, err = c.Copy(uids, s.moveTo).Wait()
-			}
+	if s.moveTo != "" && caps.Has(imap.CapMove) {
+		return s.transfer(func() error {
+			_, err := c.Move(set, s.moveTo).Wait()
 			return err
-		}
-		err := transfer()
-		// Not every server says TRYCREATE.
-		if refused(err) && c.Create(s.moveTo, nil).Wait() == nil {
-			_ = c.Subscribe(s.moveTo).Wait() // so that mail programs show it
-			err = transfer()
-		}
-		if err != nil || caps.Has(imap.CapMove) {
-			return err
-		}
+		})
 	}
-	if err := c.Store(uids, &imap.StoreFlags{Op: imap.StoreFlagsAdd, Silent: true, Flags: []imap.Flag{imap.FlagDeleted}}, nil).Close(); err != nil {
+	// Without MOVE, the client's Move would delete even if the copy failed.
+	if fresh := slices.DeleteFunc(slices.Clone(uids), s.copied.Contains); s.moveTo != "" && len(fresh) > 0 {
+		err := s.transfer(func() error {
+			_, err := c.Copy(imap.UIDSetNum(fresh...), s.moveTo).Wait()
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		s.copied.AddNum(fresh...)
+	}
+	if err := c.Store(set, &imap.StoreFlags{Op: imap.StoreFlagsAdd, Silent: true, Flags: []imap.Flag{imap.FlagDeleted}}, nil).Close(); err != nil {
 		return err
 	}
 	if caps.Has(imap.CapUIDPlus) {
-		return c.UIDExpunge(uids).Close()
+		return c.UIDExpunge(set).Close()
 	}
 	return c.Expunge().Close()
+}
+
+// transfer creates move_to after any refusal, since not every server says TRYCREATE.
+func (s *source) transfer(command func() error) error {
+	err := command()
+	if refused(err) && s.conn.Create(s.moveTo, nil).Wait() == nil {
+		_ = s.conn.Subscribe(s.moveTo).Wait() // so that mail programs show it
+		err = command()
+	}
+	return err
 }

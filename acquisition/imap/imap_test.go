@@ -144,7 +144,7 @@ func TestMailWithoutAttachmentsIsFetchedOnceAndNotDeleted(t *testing.T) {
 	}
 }
 
-func TestAFailedCopyDeletesNothing(t *testing.T) {
+func TestAMoveInStepsNeitherLosesNorMultipliesMail(t *testing.T) {
 	s := startServer(t, func(s *server) { s.bare = true })
 	s.full.Store(true)
 	s.add("one", "")
@@ -156,7 +156,10 @@ func TestAFailedCopyDeletesNothing(t *testing.T) {
 	if status := r.Flow.Status(); s.count(inbox) != 2 || !strings.Contains(status.Error, "no room") {
 		t.Fatalf("%d mails are left, and the flow is %+v", s.count(inbox), status)
 	}
+	s.undeletable.Store(true)
 	s.full.Store(false)
+	r.ExpectNoMore()
+	s.undeletable.Store(false)
 	r.ExpectNoMore()
 	if s.count(inbox) != 0 || s.count("Done") != 2 {
 		t.Fatalf("%d mails are left and %d moved", s.count(inbox), s.count("Done"))

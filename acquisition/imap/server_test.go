@@ -29,7 +29,7 @@ type server struct {
 
 	bodies, searches, idles atomic.Int64
 	poison                  atomic.Uint32 // the UID whose body drops the connection
-	full, mute              atomic.Bool
+	full, mute, undeletable atomic.Bool
 }
 
 func startServer(t *testing.T, adjust ...func(*server)) *server {
@@ -119,6 +119,13 @@ func (s *session) Copy(set imap.NumSet, to string) (*imap.CopyData, error) {
 		return nil, &imap.Error{Type: imap.StatusResponseTypeNo, Code: imap.ResponseCodeOverQuota, Text: "no room"}
 	}
 	return s.UserSession.Copy(set, to)
+}
+
+func (s *session) Expunge(w *imapserver.ExpungeWriter, uids *imap.UIDSet) error {
+	if s.server.undeletable.Load() {
+		return &imap.Error{Type: imap.StatusResponseTypeNo, Code: imap.ResponseCodeNoPerm, Text: "not allowed"}
+	}
+	return s.UserSession.Expunge(w, uids)
 }
 
 func (*session) AuthenticateMechanisms() []string { return []string{"XOAUTH2"} }

@@ -20,7 +20,9 @@ type source struct {
 
 	conn  *connection
 	news  chan struct{} // the server has announced mail since the folder was opened
-	taken state         // the folder when it was last taken in full
+	taken state         // the folder when it was last listed
+	// copied are in move_to already. One that cannot be deleted is not copied at every poll.
+	copied imap.UIDSet
 }
 
 // A state changes whenever a mail comes or goes, since UIDs only ever rise.
@@ -61,6 +63,7 @@ func (s *source) poll(ctx context.Context, in *acquisition.Intake) error {
 	}
 	if s.taken.validity != 0 && s.taken.validity != now.validity {
 		s.Log.Warn("the folder's UIDVALIDITY has changed, so all its mail counts as new", "folder", s.folder)
+		s.copied = nil
 	}
 	uids, err := s.list(ctx, now)
 	if err != nil {
