@@ -32,6 +32,7 @@ func Sink() distribution.Scheme {
 type To struct {
 	endpoint.Settings `yaml:",inline"`
 	Destination       string `yaml:"destination" doc:"A template for the far queue or topic, as that broker writes it, such as /queue/orders."`
+	MaxFrameSize      int64  `yaml:"max_frame_size" setting:"size" doc:"The far broker's limit on a frame, above which a message is dead-lettered unsent; by default 4MiB for RabbitMQ, and otherwise none."`
 	bridges.Sending   `yaml:",inline"`
 }
 
@@ -46,6 +47,9 @@ func (t *To) Validate() error {
 // syntax is what would let a value name more destinations, or another kind: to
 // ActiveMQ a comma makes a list, and a question mark starts options.
 const syntax = "/,?*>#"
+
+// rabbitMaxFrame is RabbitMQ's default. Past it, RabbitMQ hangs up without a word.
+const rabbitMaxFrame = 4 << 20
 
 // NewSink implements distribution.Config.
 func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
@@ -65,6 +69,9 @@ func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
 				return nil, err
 			}
 			l := &link{conn: c, destination: destination, user: env.Target.User, window: w, ended: make(chan struct{})}
+			if l.maxFrame = t.MaxFrameSize; l.maxFrame == 0 && c.dialect == rabbitMQ {
+				l.maxFrame = rabbitMaxFrame
+			}
 			w.AbortWith(c.socket.Abort)
 			go l.listen()
 			return l, nil
@@ -76,6 +83,7 @@ type link struct {
 	*conn
 	destination *template.Template
 	user        string
+	maxFrame    int64
 	window      *bridges.Window
 	ended       chan struct{}
 	head        []byte
@@ -94,6 +102,9 @@ func (l *link) Send(ctx context.Context, n uint64, d *distribution.Delivery) err
 		b = l.version.AppendHeader(b, "amq-msg-type", "text")
 	}
 	l.head = wire.AppendLength(l.version.AppendMessage(b, &m), len(m.Body))
+	if size := int64(len(l.head) + len(m.Body) + 1); l.maxFrame > 0 && size > l.maxFrame {
+		return distribution.Reject(fmt.Errorf("its frame has %d bytes, and the far broker takes %d; if it takes more, set to.max_frame_size", size, l.maxFrame))
+	}
 	if err = l.write(l.head, m.Body, []byte{0}); err != nil {
 		<-ctx.Done() // listen may yet read the far broker's reason
 	}

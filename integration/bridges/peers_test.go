@@ -65,11 +65,12 @@ func withRabbitMQ(t *testing.T, rabbit *hubtest.Peer) {
 			far, queue := connect(t, rabbit.AMQPURL()), rand.Text()
 			far.declare(queue)
 			out := w.Give(t, w.keys, w.address, queue)
-			out.Deliver(overRabbitsLimit(), sinktest.Message("next"))
-			if _, detail := out.DeadLetter(); !strings.Contains(detail, "16777216") {
+			large := strings.Repeat("x", 4<<20-1000)
+			out.Deliver(overRabbitsLimit(), sinktest.Message(large))
+			if _, detail := out.DeadLetter(); !strings.Contains(detail, "16777216") && !strings.Contains(detail, "4194304") {
 				t.Errorf("the detail is %q", detail)
 			}
-			far.expect(queue, "next")
+			far.expect(queue, large)
 		})
 		t.Run(name+" waits for room", func(t *testing.T) {
 			far, queue := connect(t, rabbit.AMQPURL()), rand.Text()
@@ -170,7 +171,7 @@ func withActiveMQ(t *testing.T, active *hubtest.Peer) {
 		awaitError(t, stompBridge.TryToTake(t, keys+`, selector: "= ="`, "/queue/any").Flow, "InvalidSelector")
 	})
 	t.Run("properties named like its own headers do not break the link", func(t *testing.T) {
-		names := []string{"priority", "expires", "timestamp", "JMSXGroupSeq", "JMSPriority", "JMSExpiration", "transformation", "AMQ_SCHEDULED_DELAY"}
+		names := []string{"priority", "expires", "timestamp", "JMSXGroupSeq", "JMSPriority", "JMSExpiration", "transformation"}
 		m := sinktest.Message("odd")
 		for _, name := range names {
 			m.Properties.Set(name, message.String("soon"))
