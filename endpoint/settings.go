@@ -134,7 +134,7 @@ func Parse(text string) (*url.URL, error) {
 	case err != nil, strayLogin(u):
 		return nil, errors.New("is not a valid URL; check its host and port, and " + escape)
 	case u.Scheme == "":
-		return nil, errors.New("has no scheme, such as file: or https:")
+		return nil, errors.New("has no scheme, as in file:inbox or https://example.org")
 	case u.Host == "" && u.Scheme != "file" && strings.HasPrefix(text[len(u.Scheme):], "://") && (u.User != nil || u.Path != ""):
 		return nil, errors.New("has no host")
 	}

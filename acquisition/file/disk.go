@@ -142,7 +142,7 @@ func (d *disk) copy(ctx context.Context, from, to string) error {
 	if err != nil {
 		return err
 	}
-	defer os.Remove(temporary.Name())
+	defer func() { _ = os.Remove(temporary.Name()) }()
 	if err := errors.Join(d.Read(ctx, from, temporary), temporary.Sync(), temporary.Close()); err != nil {
 		return err
 	}

@@ -34,7 +34,7 @@ func (c *Config) Validate() error {
 	if err := c.From.Validate(); err != nil {
 		return err
 	}
-	return c.Settings.Check(c.MoveTo)
+	return c.Check(c.MoveTo)
 }
 
 // NewSource implements acquisition.Config.

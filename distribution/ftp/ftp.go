@@ -31,7 +31,7 @@ func (c *Config) Validate() error {
 	if err := c.Settings.Validate(); err != nil {
 		return err
 	}
-	return c.Files.Check()
+	return c.Check()
 }
 
 // NewSink implements distribution.Config.
