@@ -189,8 +189,8 @@ flows:
 	}
 }
 
-// Mail comes in waves, and each kill follows the first sign that a wave is being
-// taken, so that the kills fall in the midst of fetching, storing and clearing.
+// Mail comes in waves, and each kill follows a wave's first or last mail being
+// stored, so that the kills fall in the midst of fetching, storing and clearing.
 func TestAThousandMailsArriveOnceThroughTwentyKills(t *testing.T) {
 	t.Parallel()
 	const kills, wave = 20, 50
@@ -219,7 +219,7 @@ flows:
 		var stored uint64
 		hub.Await("mail to be taken", func() bool {
 			stored = status(t, hub, names[kill%4]).Messages
-			return stored > 0
+			return stored > 0 && kill%3 > 0 || stored >= wave
 		})
 		time.Sleep(time.Duration(random.IntN(5000)) * time.Microsecond)
 		hub.Kill()
