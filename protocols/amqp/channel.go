@@ -65,9 +65,10 @@ func (ch *channel) handle(ctx context.Context, frame wire.Frame) error {
 }
 
 func (ch *channel) whileClosing() {
-	if ch.conn.method == wire.ChannelCloseOk {
+	switch ch.conn.method {
+	case wire.ChannelCloseOk:
 		ch.conn.channels[ch.number] = nil
-	} else if ch.conn.method == wire.ChannelClose {
+	case wire.ChannelClose:
 		ch.state = crossed
 		ch.answer(wire.ChannelCloseOk, false)
 	}
