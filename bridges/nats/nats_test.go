@@ -1,6 +1,7 @@
 package nats_test
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,10 +16,10 @@ import (
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
 	"github.com/sluicemq/sluice/bridges/bridgetest"
 	"github.com/sluicemq/sluice/bridges/nats"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/distribution/sinktest"
+	"github.com/sluicemq/sluice/integration/hubtest"
 )
 
 var bridge = bridgetest.Bridge{Source: nats.Source(), Sink: nats.Sink()}
@@ -49,6 +50,9 @@ func start(t *testing.T, adjust ...func(*server.Options)) far {
 	})
 	if !s.ReadyForConnections(time.Minute) {
 		t.Fatal("the server did not start")
+	}
+	if options.TLSConfig != nil {
+		return far{address: s.Addr().String()}
 	}
 	conn := must(client.Connect(s.ClientURL(), client.Timeout(time.Minute)))
 	t.Cleanup(conn.Close)
@@ -168,10 +172,22 @@ func TestCoreNATSDeadLettersWhatItWouldDrop(t *testing.T) {
 	}
 }
 
+func TestTLSIsVerifiedAndCanBeInsistedOn(t *testing.T) {
+	ca := hubtest.NewCA(t)
+	secure := start(t, func(o *server.Options) {
+		o.TLSConfig, o.TLSTimeout, o.AllowNonTLS = &tls.Config{Certificates: []tls.Certificate{ca.Server().TLS}}, 60, true
+	})
+	bridge.Take(t, `url: "nats://%s", subject: a, ca_file: %q`, secure.address, ca.CertFile)
+	for address, want := range map[string]string{secure.address: "certificate", start(t).address: "does not offer TLS"} {
+		in := bridge.TryToTake(t, `url: "nats://%s", subject: a, tls: true`, address)
+		in.Await(want, func(s flow.Status) bool { return strings.Contains(s.Error, want) })
+	}
+}
+
 func TestARefusedSubscriptionShows(t *testing.T) {
 	f := start(t, func(o *server.Options) {
 		o.Users, o.NoAuthUser = []*server.User{{Username: "test", Permissions: &server.Permissions{Subscribe: &server.SubjectPermission{Deny: []string{"secret"}}}}}, "test"
 	})
-	in := sourcetest.NewRig(t, bridge.Source, bridge.From(t, `url: "nats://%s", subject: secret`, f.address), broker.Config{}).Start()
+	in := bridge.TryToTake(t, `url: "nats://%s", subject: secret`, f.address)
 	in.Await("the refusal", func(s flow.Status) bool { return strings.Contains(s.Error, "Permissions Violation") })
 }

@@ -112,6 +112,25 @@ func withRabbitMQ(t *testing.T, rabbit *hubtest.Peer) {
 		})
 	})
 
+	t.Run("a durable STOMP subscription collects while the flow is away", func(t *testing.T) {
+		in := stompBridge.Take(t, `url: "stomp://guest:guest@%s", destination: /topic/news, subscription: mine`, rabbit.Addr("stomp"))
+		in.Flow.Stop()
+		amqpBridge.Give(t, `url: "amqp://%s", exchange: amq.topic, routing_key: news`, rabbit.Addr("amqp")).Deliver(sinktest.Message("kept"))
+		in.Flow.Start()
+		in.Receive(1)
+	})
+
+	t.Run("only what is returned is dead-lettered", func(t *testing.T) {
+		far := connect(t, rabbit.AMQPURL())
+		must(0, far.QueueBind(far.declare("routed").Name, "known", "amq.direct", false, nil))
+		out := amqpBridge.Give(t, `url: "amqp://%s", exchange: amq.direct, routing_key: "{{.key}}"`, rabbit.Addr("amqp"))
+		out.Deliver(sinktest.Message("a", "key", "known"), sinktest.Message("lost", "key", "unknown"), sinktest.Message("b", "key", "known"))
+		if body, detail := out.DeadLetter(); body != "lost" || !strings.Contains(detail, "312 NO_ROUTE") {
+			t.Errorf("the dead letter is %q: %s", body, detail)
+		}
+		far.expect("routed", "a", "b")
+	})
+
 	t.Run("a deleted queue is made again", func(t *testing.T) {
 		far, keys := connect(t, rabbit.AMQPURL()), `url: "amqp://%s", queue: deleted, arguments: {x-queue-type: quorum}`
 		in, out := amqpBridge.Take(t, keys, rabbit.Addr("amqp")), amqpBridge.Give(t, keys, rabbit.Addr("amqp"))
