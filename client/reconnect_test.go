@@ -109,7 +109,7 @@ func TestACommitWhoseAnswerWasLostLearnsItsOutcome(t *testing.T) {
 	}
 	must(t, commit("jobs", func() { h.await("jobs", 1, 0) }))
 	fails(t, commit("small", func() {
-		for h.core.Load().Destination(message.Queue("small")).Totals.Refused == 0 && h.ctx.Err() == nil {
+		for h.core.Load().Destination(message.Queue("small")).Refused == 0 && h.ctx.Err() == nil {
 			time.Sleep(time.Millisecond)
 		}
 	}), client.ErrRolledBack)

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -100,7 +101,7 @@ func (tx *Tx) finish(ctx context.Context, f wire.Frame) error {
 		c.mu.Unlock()
 		return ErrClosed
 	}
-	if tx.note(err); tx.fault != nil {
+	if tx.fault = cmp.Or(tx.fault, err); tx.fault != nil {
 		defer c.mu.Unlock()
 		tx.abort()
 		return fmt.Errorf("%w: %w", ErrRolledBack, tx.fault)

@@ -71,7 +71,7 @@ func Example() {
 	ctx, lines := context.Background(), make(chan string, 2)
 	data, err := os.MkdirTemp("", "hub")
 	check(err)
-	defer os.RemoveAll(data)
+	defer func() { check(os.RemoveAll(data)) }()
 
 	config, err := gateway.Parse("sluice.yaml", []byte(settings), gateway.Options{
 		Data: data, NoListeners: true,
