@@ -35,6 +35,23 @@ func TestASeriesTellsWhatWasAcceptedFromWhatWasRefused(t *testing.T) {
 	})
 }
 
+func TestNumbersThatShareABatchAreAllKnownAfterACrash(t *testing.T) {
+	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		const sent = 1000
+		a, b := connect(t, hub, broker.ConnOptions{Series: "a"}), connect(t, hub, broker.ConnOptions{Series: "b"})
+		for n := uint64(1); n <= sent; n++ {
+			_, err := a.SendOnce(text(jobs, ""), broker.Once{Number: n})
+			if must(t, err); n%300 == 0 {
+				must(t, b.once("", broker.Once{Number: n / 300}))
+			}
+		}
+		must(t, a.Conn().Sync())
+		hub = hub.Crash()
+		a, b = connect(t, hub, broker.ConnOptions{Series: "a"}), connect(t, hub, broker.ConnOptions{Series: "b"})
+		equal(t, "what is known", [...]bool{a.Accepted(sent), a.Accepted(sent + 1), b.Accepted(3), b.Accepted(4)}, [...]bool{true, false, true, false})
+	})
+}
+
 func TestResumingASeriesEndsItsOldConnectionAndKnowsItsCommits(t *testing.T) {
 	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		options := broker.ConnOptions{Series: "s", ClientID: "till"}

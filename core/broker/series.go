@@ -152,7 +152,7 @@ func (c *Conn) noteNumber(n uint64, store bool) {
 	if s.add(n); store {
 		s.used = h.now.Unix()
 		h.series.scratch = s.append(h.series.scratch[:0])
-		h.journal.Set(seriesTable, s.name, string(h.series.scratch))
+		h.journal.Advance(seriesTable, s.name, h.series.scratch)
 	}
 }
 

@@ -116,6 +116,7 @@ type Journal struct {
 	unclosed  bool   // the newest batch ended inside a group
 	mark      Mark
 	op        []byte // scratch
+	advanced  advanced
 
 	// Reading and reclaiming.
 	pages     map[uint32]*page

@@ -45,6 +45,27 @@ func (j *Journal) Set(table, key, value string) {
 	j.set(table, key, value, j.active)
 }
 
+// advanced is where the value of the latest Advance lies.
+type advanced struct {
+	item  *item
+	batch uint64
+	end   int // in the active page
+}
+
+// Advance is Set for a key that changes with every message, and that only Advance
+// sets. A batch takes effect whole, so it needs only the key's last value.
+func (j *Journal) Advance(table, key string, value []byte) {
+	a := &j.advanced
+	if it := a.item; it != nil && a.batch == j.last && j.batchAt >= 0 && it.key == key && it.table == table && len(it.value) == len(value) {
+		copy(j.active.data[a.end-len(value):], value)
+		it.value = string(value)
+		j.mark++
+		return
+	}
+	j.Set(table, key, string(value))
+	*a = advanced{j.tables[table][key], j.last, len(j.active.data)}
+}
+
 // Unset records that a key is gone.
 func (j *Journal) Unset(table, key string) {
 	if j.unset(table, key) {
