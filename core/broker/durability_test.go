@@ -228,3 +228,20 @@ func TestAnIdleTransactionIsRolledBack(t *testing.T) {
 		c.answer(broker.Ack, got)
 	})
 }
+
+func TestAnAcknowledgementSharesTheNextSyncOrSoonHasItsOwn(t *testing.T) {
+	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub).from(jobs)
+		synctest.Wait()
+		_, before, _ := hub.Disk("/").Bounds()
+		for range 10 {
+			must(t, c.try(text(jobs, "m")))
+			must(t, c.Settle(broker.Settlement{Tag: c.expect("m")[0].Tag}))
+			c.expect()
+		}
+		_, after, _ := hub.Disk("/").Bounds()
+		equal(t, "the number of syncs", after-before, 10)
+		time.Sleep(11 * time.Millisecond)
+		guest(t, hub.Crash()).from(jobs).expect()
+	})
+}

@@ -92,6 +92,7 @@ func (c *Conn) reply(data []byte) {
 	if len(data) == 0 {
 		return
 	}
+	c.host.journal.Hurry(c.barrier)
 	c.replyBytes += len(data)
 	if len(c.replies)+len(data) > cap(c.replies) {
 		c.replies = make([]byte, 0, max(len(data), min(2*cap(c.replies), 16<<10), 256))
@@ -149,9 +150,14 @@ func (c *Conn) announce() {
 		wake(c.ready)
 	case c.host.journal.Err() != nil:
 		c.abandon()
-	case !c.waiting:
-		c.waiting = true
-		c.host.waiting = append(c.host.waiting, c)
+	default:
+		if c.host.journal.Hurry(c.events[0].barrier); c.events[0].Kind == Reply {
+			c.host.journal.Hurry(c.settled)
+		}
+		if !c.waiting {
+			c.waiting = true
+			c.host.waiting = append(c.host.waiting, c)
+		}
 	}
 }
 

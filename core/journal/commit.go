@@ -3,6 +3,7 @@ package journal
 import (
 	"encoding/binary"
 	"fmt"
+	"time"
 )
 
 // A record is waiting to be written.
@@ -31,8 +32,38 @@ func (j *Journal) Synced() Position { return Position(j.synced) }
 // Flush starts to write the operations so far. They would otherwise wait for
 // the next batch, which lets a caller add many for one wake-up.
 func (j *Journal) Flush() {
-	if j.written < j.last {
+	switch {
+	case j.written == j.last:
+	case j.urgent || len(j.queued) > 0:
 		j.work.Signal()
+	default:
+		j.linger()
+	}
+}
+
+// lingerTime is how long a batch of nothing but removals waits for company, unless
+// someone waits for it. Syncing an acknowledgement by itself would make the next
+// message wait for two syncs, and nobody has been promised anything yet.
+const lingerTime = 10 * time.Millisecond
+
+func (j *Journal) linger() {
+	if j.lingering || j.batchAt < 0 {
+		return
+	}
+	j.lingering = true
+	time.AfterFunc(lingerTime, func() {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.lingering = false
+		j.Hurry(j.Tail())
+		j.Flush()
+	})
+}
+
+// Hurry says that someone waits for p, so that the next Flush starts to write it.
+func (j *Journal) Hurry(p Position) {
+	if p == j.Tail() && j.batchAt >= 0 {
+		j.urgent = true
 	}
 }
 
@@ -58,6 +89,7 @@ func (j *Journal) Throttle() error {
 
 func (j *Journal) await() error {
 	if j.err == nil {
+		j.Hurry(j.Tail())
 		j.Flush()
 		j.progress.Wait()
 		return nil
@@ -94,6 +126,7 @@ func (j *Journal) reserve(n int) {
 		j.batchAt = len(j.active.data)
 		j.active.data = append(j.active.data, version, 0)
 	}
+	j.urgent = true
 }
 
 // write adds the operation in j.op to the open batch.
@@ -111,7 +144,7 @@ func (j *Journal) cut() {
 	if j.unclosed = j.groups > 0; j.unclosed {
 		batch[1] |= continues
 	}
-	j.batchAt, j.active.size = -1, len(j.active.data)
+	j.batchAt, j.urgent, j.active.size = -1, false, len(j.active.data)
 	j.enqueue(record{seq: j.last, data: batch})
 }
 
@@ -156,7 +189,7 @@ func (j *Journal) commit() {
 	defer j.mu.Unlock()
 	var chunk []byte
 	for j.err == nil {
-		if len(j.queued) == 0 {
+		if len(j.queued) == 0 && (j.urgent || j.closing) {
 			j.cut()
 		}
 		if len(j.queued) == 0 {
@@ -165,6 +198,7 @@ func (j *Journal) commit() {
 				j.progress.Broadcast()
 				return
 			}
+			j.linger()
 			j.work.Wait()
 			continue
 		}

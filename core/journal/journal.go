@@ -114,6 +114,8 @@ type Journal struct {
 	synced    uint64 // the newest written record that ends no group halfway
 	groups    int    // depth of Begin
 	unclosed  bool   // the newest batch ended inside a group
+	urgent    bool   // the open batch holds more than removals, or someone waits for it
+	lingering bool   // a timer will make it so
 	mark      Mark
 	op        []byte // scratch
 	advanced  advanced

@@ -129,7 +129,10 @@ func (j *Journal) Update(queue uint64, e *Entry) {
 func (j *Journal) Remove(queue uint64, e *Entry) {
 	if e.Durable() {
 		j.op = appendKey(append(j.op[:0], opRemove), queue, e.Key())
+		// A group that spills into a new batch counts only once that is written.
+		urgent := j.urgent
 		j.write()
+		j.urgent = urgent || j.unclosed
 	}
 }
 
