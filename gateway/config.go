@@ -17,6 +17,7 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/step"
 	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/gateway/admin"
 	"github.com/sluicemq/sluice/gateway/config"
 )
 
@@ -44,6 +45,13 @@ type Config struct {
 	options   Options
 	settings  settings
 	listeners []plannedListener
+	aliases   map[admin.Alias]message.Destination
+
+	// file is what was read, from path unless that is empty. root is what was decoded:
+	// the file, with what has been made through the API.
+	file, root config.Section
+	path       string
+	made       fragments
 }
 
 // settings is the top level of the file.
@@ -124,7 +132,11 @@ func Load(file string, options Options) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return decode(root, options)
+	c, err := decode(root, options)
+	if err == nil {
+		c.path = file
+	}
+	return c, err
 }
 
 // Parse is Load for a file's content. The name appears in faults, and its folder
@@ -138,7 +150,7 @@ func Parse(name string, yaml []byte, options Options) (*Config, error) {
 }
 
 func decode(root config.Section, options Options) (_ *Config, err error) {
-	c := &Config{options: options}
+	c := &Config{options: options, file: root, root: root}
 	if _, _, err := net.SplitHostPort(options.Host); err == nil {
 		return nil, errors.New("the host is an address without a port, such as 0.0.0.0; set ports under listen")
 	}
@@ -155,6 +167,7 @@ func decode(root config.Section, options Options) (_ *Config, err error) {
 	c.checkMailboxes(root)
 	c.checkVHosts(root.Key("vhosts"))
 	c.checkUsers(root, clean)
+	c.checkAliases()
 	c.decodeSteps()
 	for key, f := range c.flows() {
 		f.share(c.settings.Connections)

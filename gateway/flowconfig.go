@@ -77,6 +77,9 @@ func (f *flowSettings) decode(own *Options) {
 	})
 }
 
+// localURL matches the schemes whose URL is a folder of this machine.
+var localURL = regexp.MustCompile(`(?i)^(file|download):`)
+
 var schemePrefix = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*):`)
 
 // schemeOf returns the scheme of a remote end, or nothing for a destination.
@@ -89,6 +92,12 @@ func schemeOf(s config.Section) (scheme string, ok bool) {
 		}
 	} else if _, ok := s.Text(); !ok {
 		return "", false
+	}
+	for _, each := range urls {
+		if each.Sealed() && localURL.MatchString(each.Written()) {
+			each.Faultf("only the configuration file may name a local path")
+			return "", false
+		}
 	}
 	text, ok := urls[0].Text()
 	if match := schemePrefix.FindStringSubmatch(text); match != nil {

@@ -93,7 +93,7 @@ func (h *Hub) start(ctx context.Context) error {
 	h.broker = broker.New(broker.Options{Users: h.users, OpenLog: h.store.Log, FreeSpace: h.store.Free, Logger: h.log})
 	// Closing the store is what cuts a replay short.
 	keepStore := context.AfterFunc(ctx, func() { _ = h.store.Close() })
-	next, err := h.prepare(c)
+	next, err := h.recover(c)
 	if !keepStore() {
 		return context.Cause(ctx)
 	}
@@ -114,6 +114,25 @@ func (h *Hub) start(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// recover replays the journals, the first of which has the rest of the configuration.
+func (h *Hub) recover(c *Config) (build, error) {
+	stored, err := h.broker.Stored()
+	if err != nil {
+		return build{}, err
+	}
+	made, err := readFragments(stored)
+	if err == nil {
+		err = h.admin.LoadChanges(stored)
+	}
+	if err == nil {
+		c, err = c.withStored(made)
+	}
+	if err != nil {
+		return build{}, err
+	}
+	return h.prepare(c, made)
 }
 
 // Log returns the hub's logger.

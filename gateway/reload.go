@@ -6,12 +6,21 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/gateway/admin"
+	"github.com/sluicemq/sluice/gateway/admin/api"
 )
 
 // Reload puts another configuration into effect. Clients stay connected, and
 // flows whose settings have not changed run on. If the configuration cannot be
 // used, the running one stays.
 func (h *Hub) Reload(c *Config) error {
+	err := h.reload(c)
+	if err == nil {
+		h.admin.Record(api.Change{User: "(process)", Action: "reload"})
+	}
+	return err
+}
+
+func (h *Hub) reload(c *Config) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {
@@ -20,17 +29,22 @@ func (h *Hub) Reload(c *Config) error {
 	case c.settings.Data != h.config.settings.Data:
 		return fmt.Errorf("data: moving from %s to %s needs a restart", h.config.settings.Data, c.settings.Data)
 	}
+	c, err := c.withStored(h.config.made)
+	if err != nil {
+		return err
+	}
 	change, err := h.changeListeners(c)
 	if err != nil {
 		return err
 	}
-	next, err := h.prepare(c)
+	next, err := h.prepare(c, h.config.made)
 	if err != nil {
 		change.abort()
 		return errors.Join(err, h.broker.Configure(h.brokerConfig(h.build)))
 	}
 	change.commit()
 	err = h.apply(next)
+	h.level.Set(c.settings.Log.Level)
 	for _, l := range change.opened {
 		h.serve(l)
 	}
@@ -42,13 +56,17 @@ func (h *Hub) Reload(c *Config) error {
 
 // prepare does all that a configuration or the disk can make fail, while the
 // running settings still hold: it replays c's new virtual hosts, and builds its steps and flows.
-func (h *Hub) prepare(c *Config) (next build, err error) {
+// Then it stores c's fragments in place of the stored ones.
+func (h *Hub) prepare(c *Config, stored fragments) (next build, err error) {
 	next.config = c
 	if next.chains, err = h.openChains(c); err != nil {
 		return next, err
 	}
 	if err = h.broker.Configure(h.brokerConfig(next)); err == nil {
 		next.flows, err = h.buildFlows(c)
+	}
+	if err == nil {
+		err = h.storeFragments(stored, c.made)
 	}
 	if err == nil && len(c.accessConfig().Users) > 0 {
 		err = h.store.NoteUsers()
@@ -81,6 +99,8 @@ func (h *Hub) apply(next build) error {
 	old.chains.closeOutside(next.chains, h.log)
 
 	shown := &admin.Hub{Broker: h.broker, Listeners: h.listeners, Guest: users.Guest}
+	shown.Control, shown.Level, shown.Steps = control{h}, &h.level, next.chains.shown()
+	shown.Definitions, shown.Users, shown.Aliases = c.definitions(), c.shownUsers(users), c.aliases
 	for key := range c.flows() {
 		f := flows[key]
 		if shown.Flows = append(shown.Flows, f.Flow); f != h.flows[key] && !f.settings.stopped() {
@@ -88,7 +108,6 @@ func (h *Hub) apply(next build) error {
 		}
 	}
 	h.build = next
-	h.level.Set(c.settings.Log.Level)
 	servers := h.newServers(c)
 	h.servers.Store(servers)
 	shown.WebSocket = servers.webSocket

@@ -18,6 +18,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/distribution/download"
 	"github.com/sluicemq/sluice/gateway/admin/api"
 	"github.com/sluicemq/sluice/gateway/internal/listen"
@@ -40,6 +41,14 @@ type Hub struct {
 	Listeners []Listener
 	// Guest says that the only user is the built-in guest.
 	Guest bool
+
+	Control Control
+	Level   *slog.LevelVar
+	Steps   []Step
+	// Definitions and Users hold no secrets.
+	Definitions []api.Definition
+	Users       []api.User
+	Aliases     map[Alias]message.Destination
 }
 
 // A Flow is a flow with its place, and its ends as they may be shown.
@@ -67,6 +76,9 @@ type Server struct {
 	hub       atomic.Pointer[Hub]
 	tokens    tokens
 	receivers receivers
+	changes   changes
+	history   history
+	started   time.Time
 
 	http     *http.Server
 	incoming handover
@@ -78,7 +90,7 @@ type Server struct {
 // New returns a server that is alive, but not ready until Publish. The caller
 // holds reloading while it replaces flows.
 func New(users *access.Directory, reloading sync.Locker, version string, log *slog.Logger) *Server {
-	s := &Server{users: users, reloading: reloading, version: version, log: log}
+	s := &Server{users: users, reloading: reloading, version: version, log: log, started: time.Now()}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.incoming = handover{conns: make(chan net.Conn), closed: make(chan struct{})}
 
@@ -89,6 +101,9 @@ func New(users *access.Directory, reloading sync.Locker, version string, log *sl
 	mux.Handle("GET /metrics", s.metrics())
 	mux.HandleFunc("GET /ws", s.serveWebSocket)
 	mux.Handle(api.Prefix+"/", s.api())
+	mux.HandleFunc("GET /api/overview", s.rabbit(s.rabbitOverview))
+	mux.HandleFunc("GET /api/queues", s.rabbit(s.rabbitQueues))
+	mux.HandleFunc("GET /api/queues/", s.rabbit(s.rabbitQueues))
 	s.http = &http.Server{
 		Handler:        withSafeHeaders(mux),
 		ReadTimeout:    stallTimeout,
@@ -98,6 +113,7 @@ func New(users *access.Directory, reloading sync.Locker, version string, log *sl
 		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
 	s.running.Go(func() { _ = s.http.Serve(&s.incoming) }) // it ends only by Shutdown
+	s.running.Go(s.keepHistory)
 	return s
 }
 

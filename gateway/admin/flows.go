@@ -19,6 +19,15 @@ type flowInput struct {
 }
 
 func (s *Server) registerFlows(routes huma.API) {
+	show(routes, "list-flows", "/flows", "List a virtual host's flows", func(c *call, in *InVHost) ([]api.Flow, error) {
+		flows := []api.Flow{}
+		for _, f := range c.hub.Flows {
+			if f.VHost == in.VHost {
+				flows = append(flows, f.shown())
+			}
+		}
+		return flows, c.needHost(in.VHost)
+	})
 	for _, action := range []struct {
 		name, summary string
 		do            func(Flow) error
@@ -52,6 +61,6 @@ func (s *Server) steer(c *call, in *flowInput, action string, do func(Flow) erro
 	if err := do(hub.Flows[i]); err != nil {
 		return nil, huma.Error409Conflict(err.Error())
 	}
-	s.log.Info("flow steered", "action", action, "flow", in.Name, "vhost", in.VHost, "user", c.user.Name())
+	s.record(c, action, in.VHost, "flow "+in.Name, "")
 	return &answer[api.Flow]{hub.Flows[i].shown()}, nil
 }

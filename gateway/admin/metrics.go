@@ -71,7 +71,16 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		s.add("listener_connections", "Open connections.", float64(open))
 		s.add("listener_refused_total", "Connections closed at once because of a limit.", float64(refused))
 	}
+	all.add("healthy", "0 if the overview lists a problem.", truth(len(problems(hub, status)) == 0))
+	all.add("start_time_seconds", "When the hub started.", float64(c.started.Unix()))
+	for _, step := range hub.Steps {
+		all.with("vhost", step.VHost, "on", step.On, "step", step.Name).addStep(step.Link)
+	}
 	for _, host := range status.Hosts {
+		all.with("vhost", host.Name).add("vhost_serving", "0 while the virtual host recovers.", truth(host.Err == nil))
+		for protocol, count := range host.Connections {
+			all.with("vhost", host.Name, "protocol", protocol).add("connections", "Connections that have logged in, flows included.", float64(count))
+		}
 		for _, d := range host.Destinations {
 			if !d.Temporary {
 				all.with("vhost", host.Name, "destination", d.Destination.String()).addDestination(d)
@@ -94,6 +103,11 @@ func (s series) addDestination(d broker.DestinationStatus) {
 		age = time.Since(d.Oldest).Seconds()
 	}
 	s.add("destination_oldest_message_age_seconds", "The age of the oldest message, or 0.", age)
+	s.add("destination_in_transaction_messages", "Messages sent or settled by a prepared transaction.", float64(d.InTransaction))
+	s.add("destination_above_threshold", "1 while it holds more than a high-water threshold.", truth(d.High))
+	s.add("destination_production_paused", "1 while production is paused.", truth(d.Paused&broker.Production != 0))
+	s.add("destination_insertion_paused", "1 while insertion is paused.", truth(d.Paused&broker.Insertion != 0))
+	s.add("destination_consumption_paused", "1 while consumption is paused.", truth(d.Paused&broker.Consumption != 0))
 	if d.Destination.IsTopic() {
 		return // its subscriptions do the counting
 	}
@@ -105,6 +119,24 @@ func (s series) addDestination(d broker.DestinationStatus) {
 	s.add("destination_expired_total", "Messages that expired.", float64(d.Expired))
 	s.add("destination_refused_total", "Messages refused because the queue was full.", float64(d.Refused))
 	s.add("destination_deleted_total", "Messages deleted or purged.", float64(d.Deleted))
+	s.add("destination_moved_total", "Messages moved away by an operator.", float64(d.Moved))
+	s.add("destination_enqueued_bytes_total", "Bytes of the messages put in the queue.", float64(d.EnqueuedBytes))
+	s.add("destination_high_messages", "The most messages held since the hub started.", float64(d.HighMessages))
+	s.add("destination_high_bytes", "The most bytes held since the hub started.", float64(d.HighBytes))
+	s.add("destination_above_threshold_seconds_total", "Time spent above a high-water threshold.", d.AboveThreshold.Seconds())
+}
+
+// A Step is a step with its place. A user's has no virtual host.
+type Step struct {
+	*broker.Link
+	VHost, On string
+}
+
+func (s series) addStep(link *broker.Link) {
+	s.add("step_messages_total", "Messages that entered the step.", float64(link.Runs.Load()))
+	s.add("step_rejected_total", "Messages that the step rejected.", float64(link.Rejected.Load()))
+	s.add("step_failures_total", "Messages on which the step failed.", float64(link.Failed.Load()))
+	s.add("step_seconds_total", "Time spent in the step.", time.Duration(link.Nanoseconds.Load()).Seconds())
 }
 
 func (s series) addFlow(f flow.Status) {

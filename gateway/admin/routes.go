@@ -40,6 +40,13 @@ func (s *Server) api() http.Handler {
 	s.registerFlows(routes)
 	registerCopies(routes)
 	s.registerTokens(routes)
+	s.registerStatistics(routes)
+	s.registerDefinitions(routes)
+	s.registerRouting(routes)
+	s.registerClients(routes)
+	s.registerTransactions(routes)
+	s.registerPauses(routes)
+	s.registerHub(routes)
 	return mux
 }
 

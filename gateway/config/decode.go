@@ -101,6 +101,10 @@ func (s Section) decodeStructs(targets ...reflect.Value) {
 	}
 	for _, f := range fields {
 		switch at := s.Key(f.key); {
+		case at.Sealed() && f.is("path"):
+			at.Faultf("only the configuration file may name a local path")
+		case at.Sealed() && f.is("program"):
+			at.Faultf("only the configuration file may name a program")
 		case at.Present():
 			at.decode(f.value, f)
 		case f.is("required") && s.Present() && !misshapen && !meant[f.key]:

@@ -38,6 +38,8 @@ type node struct {
 	line    int
 	text    string
 	quoted  bool
+	sealed  bool // grafted from outside the file
+	secret  bool // decoded into a secret setting
 	braces  bool // a mapping written {like: this}
 	items   []*node
 	entries []entry

@@ -37,6 +37,11 @@ func (s Section) Text() (text string, ok bool) {
 		if written == "$${" {
 			return "${"
 		}
+		if s.node.sealed {
+			s.Faultf("only the configuration file may name an environment variable; write $${ for the text ${")
+			ok = false
+			return ""
+		}
 		parts := variable.FindStringSubmatch(written)
 		if parts == nil {
 			s.Faultf("a variable is written ${NAME} or ${NAME:-default}; write $${ for the text ${")
@@ -61,6 +66,9 @@ func (s Section) decodeScalar(v reflect.Value, f field) {
 	text, ok := s.Text()
 	if !ok {
 		return
+	}
+	if f.is("secret") {
+		s.node.secret = true
 	}
 	if text == "" && f.is("required") {
 		s.Faultf("the value is empty")

@@ -73,7 +73,7 @@ func (s *Store) Log(vhost string) (journal.Log, error) {
 		return nil, err
 	}
 	if h = s.hosts[vhost]; h == nil {
-		if h, err = s.create(e, vhost); err != nil {
+		if h, err = s.create(e, vhost, 1); err != nil {
 			return nil, fmt.Errorf("create the journal of virtual host %q in %s: %w", vhost, s.folder, err)
 		}
 	}
@@ -82,16 +82,16 @@ func (s *Store) Log(vhost string) (journal.Log, error) {
 }
 
 // create makes the stream durable before its mark, which from then on vouches for it.
-func (s *Store) create(e *engine, vhost string) (*host, error) {
+func (s *Store) create(e *engine, vhost string, first uint64) (*host, error) {
 	stream := streamName(vhost)
-	err := e.createStream(stream, vhost)
+	err := e.createStream(stream, vhost, first)
 	if err == nil {
 		err = s.folder.syncUp(s.folder.blocks(stream))
 	}
 	if err != nil {
 		return nil, err
 	}
-	return s.adopt(vhost, position{floor: 1})
+	return s.adopt(vhost, position{confirmed: first - 1, floor: first})
 }
 
 func (s *Store) adopt(vhost string, at position) (*host, error) {

@@ -24,7 +24,10 @@ type contents struct {
 	missing     uint64 // records between first and last that are not there
 }
 
-func (e *engine) createStream(stream, vhost string) error {
+func (e *engine) createStream(stream, vhost string, first uint64) error {
+	if first == 1 {
+		first = 0 // JetStream's default, which writes nothing
+	}
 	_, err := call(e, fmt.Sprintf(server.JSApiStreamCreateT, stream), server.StreamConfig{
 		Name:        stream,
 		Subjects:    []string{stream},
@@ -33,6 +36,7 @@ func (e *engine) createStream(stream, vhost string) error {
 		Retention:   server.LimitsPolicy,
 		Discard:     server.DiscardNew,
 		AllowDirect: true,
+		FirstSeq:    first,
 		// The least allowed. We use no message ids, but each start reads back this much.
 		Duplicates: 100 * time.Millisecond,
 		// No limit in effect, but setting one selects blocks of 4 MiB rather than

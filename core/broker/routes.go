@@ -1,0 +1,77 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// ExchangeStatus describes an exchange to operators.
+type ExchangeStatus struct {
+	Name, Type, Alternate                           string
+	BuiltIn, Durable, AutoDelete, Internal, Delayed bool
+	Bindings                                        []BindingStatus
+}
+
+// BindingStatus describes a binding. Its Arguments must not be changed.
+type BindingStatus struct {
+	BindingSettings
+	Selector string
+	// Configured ones are among the exchange's settings. Durable ones are in the journal.
+	Configured, Durable bool
+}
+
+// Exchanges returns those of a virtual host, by name. The caller decides who may see them.
+func (b *Broker) Exchanges(vhost string) ([]ExchangeStatus, error) {
+	h := b.host(vhost)
+	if h == nil {
+		return nil, refuse(NotFound, "there is no virtual host %q", vhost)
+	}
+	h.mu.Lock()
+	all := make([]ExchangeStatus, 0, len(h.exchanges))
+	for _, x := range h.exchanges {
+		all = append(all, x.status())
+	}
+	h.mu.Unlock()
+	slices.SortFunc(all, func(a, b ExchangeStatus) int { return strings.Compare(a.Name, b.Name) })
+	for _, x := range all {
+		slices.SortFunc(x.Bindings, func(a, b BindingStatus) int {
+			return cmp.Or(compareDestinations(a.To, b.To), strings.Compare(a.Key, b.Key))
+		})
+	}
+	return all, nil
+}
+
+func (x *exchange) status() ExchangeStatus {
+	status := ExchangeStatus{Name: x.name, Type: string(x.kind), Durable: x.durable, AutoDelete: x.autoDelete, Internal: x.internal, Delayed: x.delayed}
+	_, status.BuiltIn = builtInExchanges[x.name]
+	if alternate, found := x.arguments.Get(alternateArgument); found {
+		status.Alternate = alternate.String()
+	}
+	for _, b := range x.bindings {
+		var to message.Destination
+		if b.queue != nil {
+			to = b.queue.destination()
+		} else {
+			to = b.exchange.destination()
+		}
+		status.Bindings = append(status.Bindings, BindingStatus{
+			BindingSettings: BindingSettings{To: to, Key: b.key, Arguments: b.arguments},
+			Selector:        b.selector.String(), Configured: b.fromFile, Durable: b.durable(),
+		})
+	}
+	return status
+}
+
+// DeclareSubscription makes the subscription that Subscribe would, and no consumer.
+func (s *Session) DeclareSubscription(options SubscribeOptions) error {
+	s.enter()
+	defer s.leave()
+	if options.Source.IsQueue() || !options.Durable {
+		return refuse(Invalid, "only a durable subscription to a topic or an exchange can be made without a consumer")
+	}
+	_, err := s.subscription(options)
+	return err
+}

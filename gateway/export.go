@@ -1,0 +1,130 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/gateway/admin"
+	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/gateway/config"
+)
+
+var notInVariable = regexp.MustCompile(`[^A-Z0-9]+`)
+
+// Export implements admin.Control. A secret becomes a variable, so that the file
+// is refused until the operator has supplied it.
+func (h control) Export() ([]byte, error) {
+	h.mu.Lock()
+	root := h.config.root
+	h.mu.Unlock()
+	for key := range root.Keys() {
+		if strings.HasPrefix(key, "x-") {
+			root = root.Without(key) // its anchors have been written out
+		}
+	}
+	var head strings.Builder
+	used := map[string]int{}
+	root = root.Rewritten(func(v config.Value) string {
+		if shownValue(v) == v.Text {
+			return v.Text
+		}
+		if head.Len() == 0 {
+			head.WriteString("# Secrets are left out. Set these variables, or write the values in their place:\n")
+		}
+		name := "SECRET_" + notInVariable.ReplaceAllString(strings.ToUpper(strings.Join(v.Path, "_")), "_")
+		if used[name]++; used[name] > 1 {
+			name = fmt.Sprintf("%s__%d", name, used[name])
+		}
+		fmt.Fprintf(&head, "#   %s\n", name)
+		return "${" + name + "}"
+	})
+	for _, host := range h.broker.Status().Hosts {
+		if err := h.addDeclared(root, host); err != nil {
+			return nil, err
+		}
+	}
+	return append([]byte(head.String()), root.YAML()...), nil
+}
+
+// addDeclared adds the durable queues, exchanges and bindings that clients have made.
+func (h control) addDeclared(root config.Section, host broker.HostStatus) error {
+	exchanges, err := h.broker.Exchanges(host.Name)
+	if err != nil || host.Err != nil {
+		return errors.Join(err, host.Err)
+	}
+	path := func(kind, name string) []string { return pathOf(admin.Place{Kind: kind, VHost: host.Name, Name: name}) }
+	// A name that the file would refuse, or take for a pattern, cannot be written.
+	writable := func(name string) bool {
+		return !strings.HasPrefix(name, message.ReservedPrefix) && !strings.HasPrefix(name, "/") && !strings.Contains(name, "*")
+	}
+	lasting := map[message.Destination]bool{}
+	for _, d := range host.Destinations {
+		if name := d.Destination.Key; d.Destination.IsQueue() && d.Durable && !d.Temporary && !d.AutoDelete && writable(name) {
+			if lasting[d.Destination] = true; !root.At(path(api.Queues, name)...).Present() {
+				root.Set(config.Mapping(), path(api.Queues, name)...)
+			}
+		}
+	}
+	for _, x := range exchanges {
+		lasting[message.Destination{Exchange: x.Name}] = x.Durable && !x.AutoDelete && writable(x.Name)
+	}
+	for _, x := range exchanges {
+		at := path(api.Exchanges, x.Name)
+		bindings := root.At(at...).Key("bindings").Items()
+		for _, b := range x.Bindings {
+			if b.Durable && lasting[b.To] {
+				binding, err := exportBinding(b.BindingSettings)
+				if err != nil {
+					return err
+				}
+				bindings = append(bindings, binding)
+			}
+		}
+		if !lasting[message.Destination{Exchange: x.Name}] || x.BuiltIn && len(bindings) == 0 {
+			continue
+		}
+		if !root.At(at...).Present() {
+			root.Set(exportExchange(x), at...)
+		}
+		if len(bindings) > 0 {
+			root.Set(config.List(bindings...), append(at, "bindings")...)
+		}
+	}
+	return nil
+}
+
+func exportExchange(x broker.ExchangeStatus) config.Section {
+	settings := config.Mapping()
+	settings.Set(config.Scalar(x.Type), "type")
+	if x.Alternate != "" {
+		settings.Set(config.Scalar(config.Escape(x.Alternate)), "alternate")
+	}
+	if x.Delayed {
+		settings.Set(config.Scalar("true"), "delayed")
+	}
+	return settings
+}
+
+func exportBinding(b broker.BindingSettings) (config.Section, error) {
+	settings := config.Mapping()
+	settings.Set(config.Scalar(b.To.String()), "to")
+	if b.Key != "" {
+		settings.Set(config.Scalar(b.Key), "key")
+	}
+	if len(b.Arguments) > 0 {
+		text, err := b.Arguments.MarshalJSON()
+		if err != nil {
+			return settings, err
+		}
+		arguments, err := config.ParseValue(text)
+		if err != nil {
+			return settings, err
+		}
+		settings.Set(arguments, "arguments")
+	}
+	return settings.Rewritten(func(v config.Value) string { return config.Escape(v.Text) }), nil
+}

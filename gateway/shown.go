@@ -1,0 +1,109 @@
+package gateway
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/gateway/admin"
+	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/gateway/config"
+)
+
+// definitions returns every entry of the configuration, without its secrets.
+func (c *Config) definitions() []api.Definition {
+	var all []api.Definition
+	add := func(vhost string, in config.Section, kinds ...string) {
+		for _, kind := range kinds {
+			for name, value := range in.Key(kind).Keys() {
+				d := api.Definition{Kind: kind, VHost: vhost, Name: name, Owner: api.ByFile, Settings: []byte("{}")}
+				if c.made[admin.Place{Kind: kind, VHost: vhost, Name: name}].Present() {
+					d.Owner = api.ByAPI
+				}
+				if kind != api.VHosts && value.IsMapping() {
+					d.Settings = value.Rewritten(shownValue).JSON()
+				}
+				all = append(all, d)
+			}
+		}
+	}
+	inVHost := []string{api.Queues, api.Topics, api.Exchanges, api.Flows}
+	add("", c.root, api.VHosts, api.Users, api.Groups)
+	add(broker.DefaultHost, c.root, inVHost...)
+	for name, vhost := range c.root.Key(api.VHosts).Keys() {
+		add(name, vhost, inVHost...)
+	}
+	slices.SortFunc(all, func(a, b api.Definition) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.Name, b.Name))
+	})
+	return all
+}
+
+func (c *Config) shownUsers(users access.Config) []api.User {
+	accounts := maps.Clone(users.Users)
+	if users.Guest {
+		accounts["guest"] = access.Account{Password: "guest", Admin: true}
+	}
+	var all []api.User
+	for _, name := range slices.Sorted(maps.Keys(accounts)) {
+		a := accounts[name]
+		user := api.User{
+			Name: name, Owner: api.ByHub, Admin: a.Admin, Monitor: a.Monitor, HasPassword: a.Password != "" || a.PasswordHash != "",
+			Groups: append([]string{}, a.Groups...), Rights: map[string]api.Rights{broker.DefaultHost: api.Rights(a.Rights)},
+		}
+		if at := c.root.At(api.Users, name); at.Sealed() {
+			user.Owner = api.ByAPI
+		} else if at.Present() {
+			user.Owner = api.ByFile
+		}
+		for vhost, rights := range a.VHosts {
+			user.Rights[vhost] = api.Rights(rights)
+		}
+		all = append(all, user)
+	}
+	return all
+}
+
+// checkAliases fills c.aliases, and sees to it that each name leads to one place.
+func (c *Config) checkAliases() {
+	c.aliases = map[admin.Alias]message.Destination{}
+	for vhost, settings := range c.vhosts() {
+		add := func(kind string, d message.Destination, aliases []string) {
+			for _, name := range aliases {
+				at := c.root.At(pathOf(admin.Place{Kind: kind, VHost: vhost, Name: d.Key})...).Key("aliases")
+				alias := admin.Alias{VHost: vhost, Name: name}
+				_, isQueue := settings.Queues[name]
+				switch other, taken := c.aliases[alias]; {
+				case strings.Contains(d.Key, "*"):
+					at.Faultf("a pattern cannot have aliases")
+				case name == "" || name[0] == '/' || len(name) > message.MaxNameLength:
+					at.Faultf("an alias has 1 to %d bytes, and does not start with /", message.MaxNameLength)
+				case isQueue && d != message.Queue(name):
+					at.Faultf("%q is the name of a queue", name)
+				case taken && other != d:
+					at.Faultf("%q is already an alias of %s", name, other)
+				}
+				c.aliases[alias] = d
+			}
+		}
+		for _, name := range slices.Sorted(maps.Keys(settings.Queues)) {
+			add(api.Queues, message.Queue(name), settings.Queues[name].Aliases)
+		}
+		for _, name := range slices.Sorted(maps.Keys(settings.Topics)) {
+			add(api.Topics, message.Topic(name), settings.Topics[name].Aliases)
+		}
+	}
+}
+
+func (c chains) shown() (all []admin.Step) {
+	for owner, steps := range c {
+		for _, s := range steps {
+			all = append(all, admin.Step{Link: s.Link, VHost: owner.vhost, On: owner.name})
+		}
+	}
+	return all
+}
