@@ -97,7 +97,6 @@ linters:
         bridges:
           files: ["${base-path}/bridges/**", "!${base-path}/bridges/bridgetest/**", "!$test"]
           list-mode: lax
-          allow: [github.com/sluicemq/sluice/distribution/template]
           deny:
             - {pkg: github.com/sluicemq/sluice/gateway, desc: gateway imports bridges}
             - {pkg: github.com/sluicemq/sluice/protocols, desc: share a codec through internal/wire}

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/distribution/template"
+	"github.com/sluicemq/sluice/core/template"
 	"github.com/sluicemq/sluice/endpoint"
 )
 

@@ -13,8 +13,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/sluicemq/sluice/bridges"
+	"github.com/sluicemq/sluice/core/template"
 	"github.com/sluicemq/sluice/distribution"
-	"github.com/sluicemq/sluice/distribution/template"
 	"github.com/sluicemq/sluice/endpoint"
 )
 

@@ -16,8 +16,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluicemq/sluice/bridges"
+	"github.com/sluicemq/sluice/core/template"
 	"github.com/sluicemq/sluice/distribution"
-	"github.com/sluicemq/sluice/distribution/template"
 	"github.com/sluicemq/sluice/endpoint"
 )
 

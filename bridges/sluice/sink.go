@@ -9,8 +9,8 @@ import (
 	"github.com/sluicemq/sluice/bridges"
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/template"
 	"github.com/sluicemq/sluice/distribution"
-	"github.com/sluicemq/sluice/distribution/template"
 	"github.com/sluicemq/sluice/endpoint"
 )
 

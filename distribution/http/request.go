@@ -24,8 +24,8 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/template"
 	"github.com/sluicemq/sluice/distribution"
-	"github.com/sluicemq/sluice/distribution/template"
 )
 
 const hidden = "***"

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/net/idna"
 
-	"github.com/sluicemq/sluice/distribution/template"
+	"github.com/sluicemq/sluice/core/template"
 )
 
 const (

@@ -17,8 +17,8 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/sluicemq/sluice/core/template"
 	"github.com/sluicemq/sluice/distribution"
-	"github.com/sluicemq/sluice/distribution/template"
 )
 
 const (

@@ -15,8 +15,8 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"github.com/sluicemq/sluice/core/template"
 	"github.com/sluicemq/sluice/distribution"
-	"github.com/sluicemq/sluice/distribution/template"
 	"github.com/sluicemq/sluice/internal/remote"
 )
 

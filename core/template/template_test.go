@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/distribution/template"
+	"github.com/sluicemq/sluice/core/template"
 )
 
 func order() *template.Input {

@@ -1,4 +1,4 @@
-// Package template renders a sink's settings for one message. Templates are
+// Package template renders a sink's or a step's settings for one message. Templates are
 // Go's: {{.name}} is a property, {{json.customer.email}} a field of the JSON
 // body. It is offered to outside programs as part of the sink contract, and
 // knows no protocol: a sink says how a value is escaped.
