@@ -25,6 +25,13 @@ type Step interface {
 	Run(ctx context.Context, m *message.Message) ([]*message.Message, error)
 }
 
+// What one message may become in a chain. A step need not go on beyond either.
+const (
+	MaxResults = 100_000
+	// MaxResultBytes counts all the bodies, and gives way to a larger Env.MaxSize.
+	MaxResultBytes = 256 << 20
+)
+
 // Func makes a Step of a function.
 type Func func(ctx context.Context, m *message.Message) ([]*message.Message, error)
 

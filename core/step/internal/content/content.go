@@ -1,0 +1,153 @@
+// Package content reads bodies, schemas and scripts as text or JSON, and makes the
+// messages that steps return. It is not API.
+package content
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/step"
+)
+
+// JSONType is the content type of a JSON result.
+const JSONType = "application/json"
+
+// MaxJSON is the largest body that is read into memory as a JSON document.
+const MaxJSON = 64 << 20
+
+// Text returns data as UTF-8. A byte order mark overrides charset, and nil means UTF-8.
+func Text(data []byte, charset encoding.Encoding) ([]byte, error) {
+	if charset == nil {
+		charset = encoding.Nop
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(charset.NewDecoder()), data)
+	if err != nil {
+		return nil, err
+	}
+	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
+		at := bytes.IndexFunc(text, func(r rune) bool { return r == utf8.RuneError || r == 0 })
+		return nil, fmt.Errorf("line %d is not UTF-8 text", lineAt(text, at))
+	}
+	return text, nil
+}
+
+func lineAt(text []byte, offset int) int {
+	return 1 + bytes.Count(text[:min(offset, len(text))], []byte("\n"))
+}
+
+// JSON reads one document, with numbers as json.Number so that no digit is lost.
+func JSON(data []byte) (any, error) {
+	if len(data) > MaxJSON {
+		return nil, fmt.Errorf("more than %d MiB is not read as JSON", MaxJSON>>20)
+	}
+	text, err := Text(data, nil)
+	if err != nil {
+		return nil, err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	var document any
+	if err := decoder.Decode(&document); err != nil {
+		return nil, Explain(text, err)
+	}
+	if _, err := decoder.Token(); err != io.EOF {
+		return nil, errors.New("there is more after the first value")
+	}
+	return document, nil
+}
+
+// Explain words an error from decoding text as JSON.
+func Explain(text []byte, err error) error {
+	switch syntax, ok := errors.AsType[*json.SyntaxError](err); {
+	case len(bytes.TrimSpace(text)) == 0:
+		return errors.New("it is empty")
+	case ok:
+		return fmt.Errorf("line %d: %w", lineAt(text, int(syntax.Offset)), err)
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("it ends too soon")
+	}
+	return err
+}
+
+// Document returns m's body as JSON, or a rejection.
+func Document(m *message.Message) (any, error) {
+	document, err := JSON(m.Body)
+	if err != nil {
+		return nil, step.Reject("the body is not JSON: %v", err)
+	}
+	return document, nil
+}
+
+// Copy returns a message that shares only its body with m.
+func Copy(m *message.Message) *message.Message {
+	twin := *m
+	twin.Properties = slices.Clone(m.Properties)
+	return &twin
+}
+
+// SetText gives m a new body. A map message stays one for as long as it is an object.
+func SetText(m *message.Message, body []byte, contentType string) {
+	if m.BodyKind != message.MapBody || contentType != JSONType || !bytes.HasPrefix(body, []byte("{")) {
+		m.BodyKind = message.TextBody
+	}
+	m.Body, m.ContentType = body, contentType
+}
+
+// Parts collects the messages that one becomes, within bounds.
+type Parts struct {
+	// MaxSize is Env.MaxSize.
+	MaxSize int64
+
+	messages []*message.Message
+	bytes    int64
+}
+
+// Add adds m, or returns a rejection.
+func (p *Parts) Add(m *message.Message) error {
+	p.messages, p.bytes = append(p.messages, m), p.bytes+int64(len(m.Body))
+	if limit := max(step.MaxResultBytes, p.MaxSize); len(p.messages) > step.MaxResults || p.bytes > limit {
+		return step.Reject("it would become over %d messages or %d MiB", step.MaxResults, limit>>20)
+	}
+	return nil
+}
+
+// Messages returns the parts of whole. If there are several, those that have kept its
+// id or de-duplication key get a number after it, lest a receiver take them for repeats.
+func (p *Parts) Messages(whole *message.Message) []*message.Message {
+	if len(p.messages) < 2 {
+		return p.messages
+	}
+	for i, m := range p.messages {
+		if m.ID != "" && m.ID == whole.ID {
+			m.ID += "-" + strconv.Itoa(i+1)
+		}
+		if m.DedupKey != "" {
+			m.DedupKey += "-" + strconv.Itoa(i+1)
+		}
+	}
+	return p.messages
+}
+
+// SendTo returns a copy of m for each destination.
+func SendTo(m *message.Message, destinations []message.Destination) []*message.Message {
+	var copies []*message.Message
+	for i, to := range destinations {
+		if !slices.Contains(destinations[:i], to) {
+			twin := Copy(m)
+			twin.Destination = to
+			copies = append(copies, twin)
+		}
+	}
+	return copies
+}
