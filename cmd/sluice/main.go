@@ -3,7 +3,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 
@@ -11,13 +10,6 @@ import (
 
 	"github.com/sluicemq/sluice/cmd/sluice/internal/command"
 	"github.com/sluicemq/sluice/gateway"
-)
-
-// Exit codes other than 0.
-const (
-	exitFailed      = 1
-	exitUsage       = 2
-	exitUnreachable = 3
 )
 
 func main() {
@@ -49,12 +41,9 @@ func main() {
 	case err == nil:
 	case !understood:
 		fmt.Fprintf(os.Stderr, "sluice: %v\nUsage: %s\nRun '%s --help' for more.\n", err, cmd.UseLine(), cmd.CommandPath())
-		os.Exit(exitUsage)
+		os.Exit(command.ExitUsage)
 	default:
 		command.PrintError(os.Stderr, err)
-		if errors.Is(err, command.ErrUnreachable) {
-			os.Exit(exitUnreachable)
-		}
-		os.Exit(exitFailed)
+		os.Exit(command.ExitCode(err))
 	}
 }

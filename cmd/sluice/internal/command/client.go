@@ -81,11 +81,31 @@ type request struct {
 	query        url.Values
 	header       http.Header
 	body         io.Reader
+	// wholeHub leaves the virtual host out.
+	wholeHub bool
 }
 
 // call returns the decoded answer to r.
 func call[T any](ctx context.Context, c *Client, r request) (answer T, err error) {
+	response, err := c.open(ctx, r)
+	if err != nil {
+		return answer, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusNoContent {
+		if err = json.NewDecoder(response.Body).Decode(&answer); err != nil {
+			err = fmt.Errorf("cannot read the answer from %s: %w", c.target.URL, err)
+		}
+	}
+	return answer, err
+}
+
+// open returns the hub's answer to r, unless that is a refusal. The caller closes its body.
+func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	query := url.Values{"vhost": {c.remote.VHost}}
+	if r.wholeHub {
+		clear(query)
+	}
 	for name, values := range r.query {
 		if len(values) > 1 || len(values) == 1 && values[0] != "" {
 			query[name] = values
@@ -94,7 +114,7 @@ func call[T any](ctx context.Context, c *Client, r request) (answer T, err error
 	address := strings.TrimSuffix(c.target.URL.String(), "/") + api.Prefix + r.path + "?" + query.Encode()
 	req, err := http.NewRequestWithContext(ctx, r.method, address, r.body)
 	if err != nil {
-		return answer, err
+		return nil, err
 	}
 	if r.header != nil {
 		req.Header = r.header
@@ -104,18 +124,13 @@ func call[T any](ctx context.Context, c *Client, r request) (answer T, err error
 	}
 	response, err := c.http.Do(req)
 	if err != nil {
-		return answer, c.unreachable(errors.Unwrap(err))
+		return nil, c.unreachable(errors.Unwrap(err))
 	}
-	defer response.Body.Close()
-	switch {
-	case response.StatusCode >= http.StatusMultipleChoices:
-		err = c.refusal(response)
-	case response.StatusCode != http.StatusNoContent:
-		if err = json.NewDecoder(response.Body).Decode(&answer); err != nil {
-			err = fmt.Errorf("cannot read the answer from %s: %w", c.target.URL, err)
-		}
+	if response.StatusCode >= http.StatusMultipleChoices {
+		defer response.Body.Close()
+		return nil, c.refusal(response)
 	}
-	return answer, err
+	return response, nil
 }
 
 func (c *Client) unreachable(cause error) error {
@@ -142,9 +157,9 @@ func (c *Client) refusal(response *http.Response) error {
 	}
 	switch response.StatusCode {
 	case http.StatusUnauthorized:
-		return fmt.Errorf("the hub refused the login of %q: %s; set SLUICE_USER and SLUICE_PASSWORD, or put them in the URL", c.target.User, problem.Detail)
+		problem.Detail = fmt.Sprintf("the hub refused the login of %q: %s; set SLUICE_USER and SLUICE_PASSWORD, or put them in the URL", c.target.User, problem.Detail)
 	case http.StatusServiceUnavailable:
 		return fmt.Errorf("%w: %s", ErrUnreachable, problem.Detail)
 	}
-	return errors.New(problem.Detail)
+	return refused{errors.New(problem.Detail), response.StatusCode}
 }
