@@ -5,7 +5,6 @@ package admin
 
 import (
 	"context"
-	_ "embed"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -21,6 +20,7 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/distribution/download"
 	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/gateway/console"
 	"github.com/sluicemq/sluice/gateway/internal/listen"
 )
 
@@ -95,7 +95,7 @@ func New(users *access.Directory, reloading sync.Locker, version string, log *sl
 	s.incoming = handover{conns: make(chan net.Conn), closed: make(chan struct{})}
 
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /{$}", servePage)
+	console.Register(mux)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "alive") })
 	mux.HandleFunc("GET /readyz", s.serveReadiness)
 	mux.Handle("GET /metrics", s.metrics())
@@ -184,14 +184,6 @@ func (s *Server) untilStopping(ctx context.Context) (context.Context, context.Ca
 	ctx, cancel := context.WithCancel(ctx)
 	forget := context.AfterFunc(s.stopping, cancel)
 	return ctx, func() { forget(); cancel() }
-}
-
-//go:embed page.html
-var page []byte
-
-func servePage(w http.ResponseWriter, _ *http.Request) {
-	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	_, _ = w.Write(page) // only the client could be told
 }
 
 func withSafeHeaders(next http.Handler) http.Handler {

@@ -76,8 +76,9 @@ func (s *Server) admit(ctx huma.Context, next func(huma.Context)) {
 		err = huma.Error400BadRequest("the query is malformed; write % as %25 and ; as %3B")
 	} else if c.hub, err = s.published(); err != nil {
 		err = huma.Error503ServiceUnavailable(err.Error())
-	} else {
-		c.caller, err = s.authenticate(r)
+	} else if c.caller, err = s.authenticate(r); err != nil && r.Header.Get("X-Requested-With") != "" {
+		// A Basic challenge would open the browser's own dialog over the page that asked.
+		w.Header().Set("WWW-Authenticate", `Bearer realm="Sluice"`)
 	}
 	if err != nil {
 		writeProblem(w, err)
@@ -92,7 +93,7 @@ func writeProblem(w http.ResponseWriter, err error) {
 	if !ok {
 		problem = huma.Error500InternalServerError(err.Error())
 	}
-	if problem.GetStatus() == http.StatusUnauthorized {
+	if problem.GetStatus() == http.StatusUnauthorized && w.Header().Get("WWW-Authenticate") == "" {
 		w.Header().Set("WWW-Authenticate", `Basic realm="Sluice", charset="UTF-8"`)
 	}
 	w.Header().Set("Content-Type", "application/problem+json")

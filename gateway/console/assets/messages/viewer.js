@@ -1,0 +1,125 @@
+// One message, in a drawer beside the list.
+
+import { download, get, here } from '../api.js';
+import { act, modal } from '../dialogs.js';
+import { h, patch } from '../dom.js';
+import { ago, bytes, capital, moment, shown } from '../format.js';
+import { badge, button, facts, iconButton, muted, notice, place, segments } from '../widgets.js';
+import { change, changes } from './actions.js';
+import { viewsOf } from './bodies.js';
+
+const maxBody = 8 * 1024 * 1024;
+
+const tones = { visible: 'good', delayed: 'info', unacknowledged: 'second', transaction: 'second', waiting: 'warn', paused: 'warn', expired: 'bad' };
+
+export const stateBadge = ({ state }) => badge(capital(state), tones[state]);
+export const isDead = (message) => message.properties.dead_reason !== undefined;
+
+// The changes that make sense for at least one of the messages.
+export const changesFor = (messages) => [
+  ...(messages.some(isDead) ? ['replay'] : []),
+  ...(messages.some((message) => message.state === 'delayed') ? ['release', 'cancel'] : []),
+  'move', 'copy', 'delete',
+];
+
+export function changeButton(action, onclick) {
+  const { verb, symbol, danger } = changes[action];
+  return button(verb, onclick, { key: action, symbol, kind: action === 'replay' ? 'primary' : danger && 'risky' });
+}
+
+function whyDead({ properties: { dead_reason: reason, dead_detail: detail, dead_from: from } }) {
+  return notice('bad', h('b', `Dead letter: ${shown(reason)}`), detail && h('p', shown(detail)), from && h('p', muted('It died in '), place(shown(from))));
+}
+
+function headers(message) {
+  const time = (value) => value && [moment(value), muted(`  ${ago(value)}`)];
+  const { holder } = message;
+  return facts([
+    ['Held in', place(message.queue)],
+    ['Sent to', message.destination !== message.queue && place(message.destination)],
+    ['Held by', holder && [holder.user, holder.remote, holder.consumer, holder.xid].filter(Boolean).join(' · ')],
+    ['Arrived', time(message.enqueued)],
+    ['Due', time(message.due)],
+    ['Expires', time(message.expires)],
+    ['Sender’s time', time(message.timestamp)],
+    ['Failed deliveries', message.failures > 0 && message.failures],
+    ['Sender', message.sender],
+    ['Application', message.app_id],
+    ['Message id', message.message_id],
+    ['Correlation id', message.correlation_id],
+    ['Reply to', message.reply_to],
+    ['Type', message.type],
+    ['Content type', message.content_type],
+    ['Content encoding', message.content_encoding],
+    ['Priority', message.priority],
+    ['Persistent', message.persistent ? 'Yes' : 'No'],
+  ]);
+}
+
+function properties(message) {
+  const pairs = Object.entries(message.properties).map(([name, value]) =>
+    [h('code', name), [h('code', shown(value)), h('small.faint', `  ${message.property_types?.[name] ?? ''}`)]]);
+  return pairs.length > 0 && h('section', h('h3', 'Properties'), facts(pairs));
+}
+
+// Shows messages[index], with a way to its neighbours, and calls onChange after a change.
+export function openViewer(messages, index, onChange) {
+  const dialog = modal('drawer', 'Message');
+  let loaded = {};
+
+  async function perform(action, { id, queue }) {
+    if (!await change(action, { destination: queue, ids: [id] })) return;
+    dialog.close();
+    onChange();
+  }
+
+  function details({ message, views, view }) {
+    const choose = (name) => {
+      loaded.view = name;
+      draw();
+    };
+    const saveBody = () => act(() => download(shown(message.properties.file_name ?? `message-${message.id}`),
+      `/messages/${message.id}/body`, here({ destination: message.queue })));
+    return [
+      isDead(message) && whyDead(message),
+      h('div.actions', changesFor([message]).map((action) => changeButton(action, () => perform(action, message)))),
+      h('section',
+        h('header', h('h3', 'Body ', muted(`· ${bytes(message.size)}`)),
+          h('div.actions', segments('View', Object.keys(views), view, choose), iconButton('Download the body', 'download', saveBody))),
+        message.size ? h('section', { key: view }, views[view]()) : muted('The body is empty.')),
+      h('section', h('h3', 'Headers'), headers(message)),
+      properties(message),
+    ];
+  }
+
+  function draw() {
+    const { message, error } = loaded;
+    patch(dialog,
+      h('header', h('h2', `Message ${messages[index].id}`), stateBadge(message ?? messages[index]),
+        h('div.actions',
+          iconButton('Previous message', 'left', () => show(index - 1), { disabled: index === 0 }),
+          iconButton('Next message', 'right', () => show(index + 1), { disabled: index === messages.length - 1 }),
+          iconButton('Close', 'close', () => dialog.close()))),
+      h('div.stack', (error && notice('bad', error.message)) ?? (message ? details(loaded) : h('p.loading', 'Loading…'))));
+  }
+
+  async function show(wanted) {
+    if (!messages[wanted]) return;
+    index = wanted;
+    const mine = (loaded = {});
+    draw();
+    try {
+      const { id, queue } = messages[index];
+      const message = await get(`/messages/${id}`, here({ destination: queue, max_body: maxBody }));
+      const views = viewsOf(message);
+      Object.assign(mine, { message, views, view: Object.keys(views)[0] });
+    } catch (error) {
+      mine.error = error;
+    }
+    draw();
+    if (!dialog.contains(document.activeElement)) dialog.focus();
+  }
+
+  dialog.addEventListener('keydown', ({ key }) => show(index + { j: 1, k: -1 }[key]));
+  show(index);
+}

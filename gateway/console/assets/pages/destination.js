@@ -1,0 +1,111 @@
+import { call, get, here, session } from '../api.js';
+import { charts } from '../chart.js';
+import { ask } from '../dialogs.js';
+import { h } from '../dom.js';
+import { bytes, capital, count, duration, plural, rate, yaml } from '../format.js';
+import { send } from '../messages/actions.js';
+import { messageBrowser } from '../messages/browser.js';
+import { go, href, hrefWith } from '../route.js';
+import { button, card, facts, heading, healthBadges, iconButton, kindOf, place, tabs, tile } from '../widgets.js';
+import { consumersCard, producersCard } from './connections.js';
+import { loadDestinations } from './destinations.js';
+import { editDefinition, ownerBadge } from './editor.js';
+import { bindingsCard } from './exchanges.js';
+import { pauseButton } from './pause.js';
+
+const remove = (name) => ask({
+  title: `Delete ${name}`,
+  text: 'Its messages go with it. This cannot be undone.',
+  verb: 'Delete',
+  danger: true,
+  async preview() {
+    const { messages, consumers } = await get('/destination', here({ name }));
+    return { ready: true, text: `It has ${plural(messages, 'message')} and ${plural(consumers, 'consumer')}.` };
+  },
+  async submit() {
+    const { messages } = await call('DELETE', '/destination', { query: here({ name }) });
+    go(href('destinations'));
+    return `Deleted ${name} with ${plural(messages, 'message')}.`;
+  },
+});
+
+const tiles = (d) => h('div.tiles', { key: 'tiles' },
+  tile('Ready', count(d.ready), `${bytes(d.bytes)} held`),
+  tile('Unacknowledged', count(d.unacknowledged), plural(d.consumers, 'consumer')),
+  tile('Delayed', count(d.delayed), 'waiting for their time'),
+  d.rates && [
+    tile('Coming in', rate(d.rates.enqueued), `${rate(d.rates.acknowledged)} going out`),
+    tile('Oldest', d.messages ? duration(d.oldest_seconds) : '–', 'age of a message'),
+  ]);
+
+const statistics = (d, history) => [
+  charts(history),
+  h('div.pair',
+    card('Since the hub started', facts(Object.entries(d.totals).map(([name, total]) =>
+      [capital(name.replace('_', ' ')), name.endsWith('bytes') ? bytes(total) : count(total)]))),
+    card('High water', facts([
+      ['Most messages', count(d.high_messages)],
+      ['Most bytes', bytes(d.high_bytes)],
+      ['Above the threshold', duration(d.above_threshold_seconds)],
+    ]))),
+];
+
+function settings(d) {
+  const definition = d.definition ?? { kind: `${d.kind}s`, name: d.name.slice(d.kind.length + 2) };
+  const editable = session.me.admin && d.kind !== 'subscription' && !d.temporary && definition.owner !== 'file';
+  const text = yaml(definition.settings);
+  return [
+    card('Settings', text ? h('pre', text) : h('p.muted', 'It has no settings under its own name. Patterns and the defaults apply.'),
+      d.definition && ownerBadge(d.definition), editable && button('Edit', () => editDefinition(definition))),
+    bindingsCard(d.bindings, d.kind === 'queue' && { to: d.name }),
+  ];
+}
+
+export function destinationPage(route) {
+  const { name = '', tab = 'messages' } = route;
+  const browser = tab === 'messages' && messageBrowser(name, route);
+  const panels = {
+    messages: () => browser.view(),
+    statistics,
+    clients: (d) => [consumersCard(d.consumer_list), producersCard(d.producers)],
+    settings,
+  };
+
+  async function load() {
+    if (session.me.monitor) return Promise.all([get('/destination', here({ name })), get('/history', here({ destination: name }))]);
+    const found = (await loadDestinations()).find((each) => each.name === name);
+    if (!found) throw new Error(`There is no ${name} that you may use.`);
+    return [found];
+  }
+
+  function view([d, history]) {
+    const sendHere = async () => (await send(d.name)) && browser && browser.reload();
+    const traits = [capital(kindOf(d.name)), d.source && ['of ', place(d.source)], d.durable && '· durable', d.aliases?.length > 0 && `· also ${d.aliases.join(', ')}`];
+    return [
+      heading([d.name, healthBadges(d)], h('span', traits.filter(Boolean).map((trait) => [trait, ' '])),
+        button('Send', sendHere, { symbol: 'send' }),
+        session.me.admin && [
+          pauseButton(d.name, d.paused, here({ destination: d.name })),
+          iconButton(`Delete ${d.name}`, 'trash', () => remove(d.name), { kind: 'square risky' }),
+        ]),
+      tiles(d),
+      session.me.monitor && tabs('Parts of the destination', Object.keys(panels).map((each) => ({
+        title: capital(each),
+        address: hrefWith({ tab: each === 'messages' ? '' : each }),
+        current: each === tab,
+        total: each === 'clients' && d.consumer_list.length + d.producers.length,
+      }))),
+      (browser || session.me.monitor) && panels[tab]?.(d, history),
+    ];
+  }
+  return { title: name, load, view };
+}
+
+export function searchPage(route) {
+  const browser = messageBrowser(undefined, route);
+  return {
+    title: 'Search',
+    load: async () => null,
+    view: () => [heading('Search', 'Find a message in any queue or subscription of this virtual host.'), browser.view()],
+  };
+}

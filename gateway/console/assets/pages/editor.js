@@ -1,0 +1,98 @@
+// Creating, changing and deleting definitions, in the configuration file's own keys.
+
+import { call, get, here, session } from '../api.js';
+import { area, ask, field, input, modal } from '../dialogs.js';
+import { h } from '../dom.js';
+import { plural, yaml } from '../format.js';
+import { icon } from '../icons.js';
+import { badge, button, iconButton } from '../widgets.js';
+
+export const kinds = {
+  queues: { title: 'Queues', noun: 'queue', local: true, example: 'max_deliveries: 5\nredelivery_delay: 10s\ndead_letter: /queue/orders.dead' },
+  topics: { title: 'Topics', noun: 'topic', local: true, example: 'parent: /topic/alerts\nttl: 1d' },
+  exchanges: { title: 'Exchanges', noun: 'exchange', local: true, example: 'type: direct\nbindings:\n  - {to: /queue/orders, key: new}' },
+  flows: { title: 'Flows', noun: 'flow', local: true, example: 'from: /queue/orders\nto: https://erp.example.org/orders\nretry: 10s' },
+  users: { title: 'Users', noun: 'user', example: 'password: a long secret\nread: ["/queue/orders*"]' },
+  groups: { title: 'Groups', noun: 'group', example: 'read: ["/queue/orders*"]\nwrite: ["/queue/orders*"]' },
+  vhosts: { title: 'Virtual hosts', noun: 'virtual host', example: '' },
+};
+
+export const callDefinition = (method, { kind, name }, options) =>
+  call(method, `/${kind}/${encodeURIComponent(name)}`, { query: kinds[kind].local ? here() : {}, ...options });
+
+// PUT would replace a definition without a word.
+export async function refuseIfTaken({ kind, name }) {
+  if ((await loadDefinitions(kind)).some((each) => each.name === name)) {
+    throw new Error(`The ${kinds[kind].noun} ${name} is already defined. Edit it, or choose another name.`);
+  }
+}
+
+export function ownerBadge({ owner }) {
+  if (owner === 'file') return h('span.named.muted', { title: 'Change it in the configuration file, and reload.' }, icon('lock'), 'File');
+  return badge({ api: 'API', client: 'Client', hub: 'Built in' }[owner], owner === 'api' && 'info');
+}
+
+// A definition with no owner is a new one.
+export function editDefinition({ kind, name, owner, settings }) {
+  const { noun, example } = kinds[kind];
+  return ask({
+    title: name ? `Edit the ${noun} ${name}` : `New ${noun}`,
+    verb: name ? 'Save' : 'Create',
+    wide: true,
+    fields: [
+      !name && field('Name', input('name', { required: true })),
+      field('Settings', area('settings', yaml(settings), { rows: 10, placeholder: example }),
+        'YAML or JSON, with the keys of the configuration file. A secret shown as (hidden) keeps its value.'),
+    ],
+    async submit(values) {
+      const target = { kind, name: name ?? values.name.trim() };
+      if (!owner) await refuseIfTaken(target);
+      await callDefinition('PUT', target, { body: values.settings.trim() ? values.settings : '{}', headers: { 'Content-Type': 'application/yaml' } });
+      return `Saved the ${noun} ${target.name}.`;
+    },
+  });
+}
+
+const losses = {
+  queues: 'A queue of that name goes with it, and so do its messages. ',
+  vhosts: 'All of its destinations and messages go with it. ',
+  users: 'The user’s connections are closed. ',
+};
+
+export const deleteDefinition = ({ kind, name }) => ask({
+  title: `Delete the ${kinds[kind].noun} ${name}`,
+  text: `${losses[kind] ?? ''}This cannot be undone.`,
+  verb: 'Delete',
+  danger: true,
+  async submit() {
+    const removed = await callDefinition('DELETE', { kind, name });
+    return `Deleted ${name}${removed?.messages ? ` with ${plural(removed.messages, 'message')}` : ''}.`;
+  },
+});
+
+function showDefinition({ name, owner, settings }) {
+  const dialog = modal('form wide', name,
+    h('header', h('h2', name)),
+    h('div.fields',
+      owner === 'file' && h('p.muted', 'The configuration file owns this. Change it there, and reload.'),
+      h('pre', yaml(settings) || 'No settings.')),
+    iconButton('Close', 'close', () => dialog.close()));
+}
+
+export function definitionButtons(definition, edit = editDefinition) {
+  if (!definition) return null;
+  if (definition.owner === 'file' || !session.me.admin) return button('View', () => showDefinition(definition), { 'aria-label': `View ${definition.name}` });
+  return [
+    button('Edit', () => edit(definition), { 'aria-label': `Edit ${definition.name}` }),
+    iconButton(`Delete ${definition.name}`, 'trash', () => deleteDefinition(definition)),
+  ];
+}
+
+export const newButton = (kind, edit = editDefinition) =>
+  session.me.admin && button(`New ${kinds[kind].noun}`, () => edit({ kind }), { symbol: 'plus', kind: 'primary' });
+
+// The definitions that concern the chosen virtual host.
+export async function loadDefinitions(kind) {
+  const { vhost } = here();
+  return (await get('/definitions', { kind })).filter((each) => (each.vhost ?? vhost) === vhost);
+}

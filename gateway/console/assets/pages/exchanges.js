@@ -1,0 +1,64 @@
+import { call, get, here, session } from '../api.js';
+import { ask, field, input } from '../dialogs.js';
+import { h } from '../dom.js';
+import { actionColumn, badge, button, card, filterBox, heading, iconButton, matches, numberColumn, place, table, textColumn } from '../widgets.js';
+import { definitionButtons, loadDefinitions, newButton, ownerBadge } from './editor.js';
+
+const bind = ({ to }) => ask({
+  title: 'New binding',
+  verb: 'Bind',
+  fields: [
+    field('Exchange', input('exchange', { required: true, placeholder: 'amq.direct' })),
+    field('To', input('to', { required: true, value: to, placeholder: '/queue/orders' }), 'A queue, or /exchange/NAME.'),
+    field('Routing key', input('key')),
+    field('Arguments', input('headers', { placeholder: '{"x-match": "all", "region": "eu"}' }), 'For a headers exchange, as JSON.'),
+  ],
+  async submit(values) {
+    const json = { exchange: values.exchange.trim(), to: values.to.trim(), key: values.key, arguments: values.headers.trim() ? JSON.parse(values.headers) : undefined };
+    await call('POST', '/bindings', { query: here(), json });
+    return `Bound ${json.to} to ${json.exchange}.`;
+  },
+});
+
+const unbind = ({ exchange, to, key, arguments: headers }) => ask({
+  title: 'Remove a binding',
+  text: `${exchange} will no longer route ${key || 'messages'} to ${to}.`,
+  verb: 'Remove',
+  danger: true,
+  async submit() {
+    await call('DELETE', '/bindings', { query: here(), json: { exchange, to, key, arguments: headers } });
+    return 'The binding was removed.';
+  },
+});
+
+// With a draft, an administrator can add a binding that starts from it.
+export const bindingsCard = (bindings, draft) => card('Bindings',
+  bindings.length ? table([
+    textColumn('Exchange', ({ exchange }) => exchange),
+    { title: 'Routing key', show: ({ key }) => h('code', key) },
+    { title: 'Condition', show: (binding) => h('code', binding.selector ?? JSON.stringify(binding.arguments)) },
+    { title: 'To', show: ({ to }) => place(to) },
+    actionColumn((binding) => session.me.admin && iconButton('Remove the binding', 'trash', () => unbind(binding))),
+  ], bindings, (binding) => JSON.stringify(binding)) : h('p.muted', 'None. A binding leads from an exchange to a queue.'),
+  draft && session.me.admin && button('Bind', () => bind(draft), { symbol: 'plus' }));
+
+export function exchangesPage() {
+  const state = { sort: 'Name' };
+  const traits = (exchange) => [
+    ['durable', 'auto_delete', 'internal', 'delayed'].filter((trait) => exchange[trait]).map((trait) => badge(trait.replace('_', '-'))),
+    exchange.alternate && badge(`alternate: ${exchange.alternate}`),
+  ];
+  const view = ([exchanges, bindings, definitions]) => [
+    heading('Exchanges', 'They route what is sent to them by their bindings.', filterBox(state, 'Filter by name'), newButton('exchanges')),
+    h('section.card', table([
+      { title: 'Name', by: ({ name }) => name, show: ({ name }) => h('b', name || '(default)') },
+      textColumn('Type', ({ type }) => type),
+      { title: 'Traits', show: (exchange) => h('div.named', traits(exchange)) },
+      numberColumn('Bindings', (exchange) => exchange.bindings),
+      { title: 'Defined by', by: ({ owner }) => owner, show: ownerBadge },
+      actionColumn((exchange) => definitionButtons(definitions.find(({ name }) => name === exchange.name))),
+    ], exchanges.filter(({ name }) => matches(state, name)), ({ name }) => name, state)),
+    bindingsCard(bindings.filter(({ exchange, to }) => matches(state, exchange, to)), {}),
+  ];
+  return { title: 'Exchanges', load: () => Promise.all([get('/exchanges', here()), get('/bindings', here()), loadDefinitions('exchanges')]), view };
+}

@@ -1,0 +1,48 @@
+import { call, get, here, session } from '../api.js';
+import { ask } from '../dialogs.js';
+import { h } from '../dom.js';
+import { capital, clip, plural } from '../format.js';
+import { badge, button, empty, heading, muted, place, table, textColumn, when } from '../widgets.js';
+
+const maxShown = 50;
+
+const outcomes = {
+  commit: { verb: 'Commit', done: 'Committed', text: 'What it sent is delivered, and what it received is gone for good.' },
+  rollback: { verb: 'Roll back', done: 'Rolled back', text: 'What it sent is discarded, and what it received goes back to its queues.' },
+};
+
+const force = ({ id }, action) => ask({
+  title: `${outcomes[action].verb} transaction ${clip(id, 30)}`,
+  text: `${outcomes[action].text} This overrides its owner, and cannot be undone.`,
+  verb: outcomes[action].verb,
+  danger: true,
+  async submit() {
+    await call('POST', `/transactions/${encodeURIComponent(id)}/${action}`, { query: here() });
+    return `${outcomes[action].done} the transaction.`;
+  },
+});
+
+const transactionCard = (t) => h('section.card', { key: t.id },
+  h('header',
+    h('div',
+      h('div.named', h('h2', `Transaction ${clip(t.xid ?? t.id, 80)}`), badge(capital(t.state), t.state === 'open' ? 'info' : 'warn')),
+      muted([`${t.user} · sends ${plural(t.sends, 'message')} and settles ${t.settles} · last used `, when(t.since)])),
+    session.me.admin && h('div.actions.small', Object.entries(outcomes).map(([action, { verb }]) => button(verb, () => force(t, action))))),
+  t.messages.length > 0 && table([
+    textColumn('Action', ({ action }) => capital(action)),
+    { title: 'Destination', show: ({ destination }) => place(destination) },
+    textColumn('Id', (m) => m.id ?? m.message_id),
+    { title: 'Body', class: 'fill', show: ({ body }) => h('code', body) },
+  ], t.messages));
+
+export const transactionsPage = () => ({
+  title: 'Transactions',
+  load: () => get('/transactions', here()),
+  view: (transactions) => [
+    heading('Transactions', 'Those that hold work, the longest idle first.'),
+    transactions.toSorted((a, b) => Date.parse(a.since) - Date.parse(b.since)).slice(0, maxShown).map(transactionCard),
+    transactions.length > maxShown && muted(`And ${plural(transactions.length - maxShown, 'other')}.`),
+    !transactions.length && h('section.card', empty('transaction', 'No transaction holds work',
+      'One that a client leaves open, or prepares and forgets, appears here, where you can commit it or roll it back.')),
+  ],
+});

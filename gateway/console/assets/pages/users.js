@@ -1,0 +1,68 @@
+import { get, here } from '../api.js';
+import { area, ask, choice, field, input, lines, row } from '../dialogs.js';
+import { h } from '../dom.js';
+import { capital } from '../format.js';
+import { actionColumn, badge, filterBox, heading, matches, muted, notice, numberColumn, table, textColumn } from '../widgets.js';
+import { callDefinition, definitionButtons, loadDefinitions, newButton, ownerBadge, refuseIfTaken } from './editor.js';
+
+const rights = ['read', 'write', 'create'];
+const roleOf = (user) => (user.admin && 'admin') || (user.monitor && 'monitor') || 'client';
+
+// The form covers the common keys, and keeps the others as they are.
+function editUser({ name, settings = {} }) {
+  const { vhost } = here();
+  const held = (vhost === '/' ? settings : settings.vhosts?.[vhost]) ?? {};
+  const listed = (value) => [value ?? []].flat();
+  return ask({
+    title: name ? `Edit the user ${name}` : 'New user',
+    verb: name ? 'Save' : 'Create',
+    wide: true,
+    fields: [
+      row(
+        !name && field('Name', input('name', { required: true })),
+        field('Password', input('password', { type: 'password', autocomplete: 'new-password', placeholder: name && 'Unchanged' }))),
+      row(
+        field('Role', choice('role', { client: 'Client: only the rights below', monitor: 'Monitor: sees the hub’s state', admin: 'Administrator' }, roleOf(settings))),
+        field('Groups', input('groups', { value: listed(settings.groups).join(', ') }), 'Separated by commas.')),
+      row(rights.map((right) => field(capital(right), area(right, listed(held[right]).join('\n'), { rows: 3, placeholder: '/queue/orders*' })))),
+      h('small', `Rights in the virtual host ${vhost}: one pattern a line, in which * is any text.`),
+    ],
+    async submit(values) {
+      const target = { kind: 'users', name: name ?? values.name.trim() };
+      if (!name) await refuseIfTaken(target);
+      const orNothing = (list) => (list.length ? list : undefined);
+      const granted = Object.fromEntries(rights.map((right) => [right, orNothing(lines(values[right]))]));
+      await callDefinition('PUT', target, {
+        json: {
+          ...settings,
+          ...(values.password && { password: values.password, password_hash: undefined }),
+          admin: values.role === 'admin' || undefined,
+          monitor: values.role === 'monitor' || undefined,
+          groups: orNothing(lines(values.groups.replaceAll(',', '\n'))),
+          ...(vhost === '/' ? granted : { vhosts: { ...settings.vhosts, [vhost]: granted } }),
+        },
+      });
+      return `Saved the user ${target.name}.`;
+    },
+  });
+}
+
+export function usersPage({ vhost }) {
+  const state = { sort: 'Name' };
+  const patterns = (user, right) => (user.admin ? muted('Everything') : user.rights?.[vhost]?.[right]?.map((pattern) => h('div.mono', pattern)));
+  const view = ([users, definitions]) => [
+    heading('Users', `Who may log in, and their own rights in the virtual host ${vhost}.`, newButton('users', editUser)),
+    users.some(({ name, owner }) => name === 'guest' && owner === 'hub')
+      && notice('warn', 'guest works only until there is another user. Make the first one an administrator, and then log in with it.'),
+    h('section.card', { key: 'users' }, h('div.toolbar', filterBox(state, 'Filter by name or group')), table([
+      { title: 'Name', by: ({ name }) => name, show: ({ name }) => h('b', name) },
+      { title: 'Role', by: roleOf, show: (user) => ({ admin: badge('Administrator', 'second'), monitor: badge('Monitor', 'info'), client: badge('Client') }[roleOf(user)]) },
+      textColumn('Groups', ({ groups }) => groups.join(', ')),
+      ...rights.map((right) => ({ title: capital(right), show: (user) => patterns(user, right) })),
+      numberColumn('Connections', ({ connections }) => connections),
+      { title: 'Defined by', by: ({ owner }) => owner, show: ownerBadge },
+      actionColumn((user) => definitionButtons(definitions.find(({ name }) => name === user.name), editUser)),
+    ], users.filter(({ name, groups }) => matches(state, name, ...groups)), ({ name }) => name, state)),
+  ];
+  return { title: 'Users', load: () => Promise.all([get('/users'), loadDefinitions('users')]), view };
+}
