@@ -241,7 +241,7 @@ func TestAnAcknowledgementSharesTheNextSyncOrSoonHasItsOwn(t *testing.T) {
 		}
 		_, after, _ := hub.Disk("/").Bounds()
 		equal(t, "the number of syncs", after-before, 10)
-		time.Sleep(11 * time.Millisecond)
+		time.Sleep(21 * time.Millisecond)
 		guest(t, hub.Crash()).from(jobs).expect()
 	})
 }

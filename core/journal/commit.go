@@ -51,12 +51,13 @@ func (j *Journal) linger() {
 		return
 	}
 	j.lingering = true
+	batch := j.Tail()
 	time.AfterFunc(lingerTime, func() {
 		j.mu.Lock()
 		defer j.mu.Unlock()
 		j.lingering = false
-		j.Hurry(j.Tail())
-		j.Flush()
+		j.Hurry(batch)
+		j.Flush() // a later batch starts its own wait
 	})
 }
 
