@@ -38,12 +38,6 @@ type Link struct {
 	Runs, Rejected, Failed, Nanoseconds atomic.Uint64
 }
 
-// What one message may become, in all the chains that it passes.
-const (
-	maxResults     = 100_000
-	maxResultBytes = maxTxBytes
-)
-
 // A stop is a link's refusal to let a message go on.
 type stop struct {
 	link   *Link
@@ -76,8 +70,8 @@ func (c Chain) run(m *message.Message, maxSize int64) (results []*message.Messag
 			for _, one := range made {
 				bytes += int64(len(one.Body))
 			}
-			if next = append(next, made...); err == nil && (len(next) > maxResults || bytes > max(maxResultBytes, maxSize)) {
-				err = step.Reject("it would become over %d messages or %s", maxResults, humanize.IBytes(uint64(max(maxResultBytes, maxSize))))
+			if next = append(next, made...); err == nil && (len(next) > step.MaxResults || bytes > max(step.MaxResultBytes, maxSize)) {
+				err = step.Reject("it would become over %d messages or %s", step.MaxResults, humanize.IBytes(uint64(max(step.MaxResultBytes, maxSize))))
 			}
 			if err != nil {
 				return nil, link.stop(err)

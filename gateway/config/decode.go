@@ -85,7 +85,7 @@ func (s Section) decodeStructs(targets ...reflect.Value) {
 		fields, structs = append(fields, moreFields...), append(structs, moreStructs...)
 	}
 	short := slices.IndexFunc(fields, func(f field) bool { return f.is("shorthand") })
-	if short >= 0 && s.node != nil && s.node.kind == scalarNode {
+	if short >= 0 && s.node != nil && (s.node.kind == scalarNode || s.node.kind == listNode && fields[short].value.Kind() == reflect.Slice) {
 		s = s.Under(fields[short].key)
 	}
 

@@ -74,12 +74,16 @@ func (s Section) decodeScalar(v reflect.Value, f field) {
 		s.Faultf("the value is empty")
 		return
 	}
-	if text != "" && f.is("path") {
-		if !filepath.IsAbs(text) {
-			text = filepath.Join(s.file.dir, text)
+	if text != "" && (f.is("path") || f.is("program")) { // a word of a command may be its script
+		path := text
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(s.file.dir, path)
 		}
-		if info, err := os.Stat(text); err == nil && info.Mode().IsRegular() {
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
 			fmt.Fprintln(s.file.trace, info.ModTime().UnixNano(), info.Size())
+		}
+		if f.is("path") {
+			text = path
 		}
 	}
 	hidden := f.is("secret") || reference.MatchString(s.node.text)

@@ -1,0 +1,77 @@
+// Package properties is the step that sets and removes a message's properties. It is not API.
+package properties
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/step"
+	"github.com/sluicemq/sluice/core/template"
+)
+
+// Kind is the key properties.
+var Kind = step.Kind{
+	Name: "properties", Doc: "Removes properties, then sets others.",
+	New: func() step.Settings { return new(settings) },
+}
+
+type settings struct {
+	Set    message.Properties `yaml:"set" doc:"Properties to set. Text is a template, which sees the message as it came to the step."`
+	Remove []string           `yaml:"remove" doc:"Names to remove; * is any text."`
+
+	templates []*template.Template // for each of Set, or nil
+	unwanted  *regexp.Regexp
+}
+
+func (s *settings) Validate() error {
+	if len(s.Set) == 0 && len(s.Remove) == 0 {
+		return errors.New("give set, remove or both")
+	}
+	var faults []error
+	s.templates = make([]*template.Template, len(s.Set))
+	for i, p := range s.Set {
+		var err error
+		if p.Name == "" || len(p.Name) > message.MaxNameLength {
+			err = fmt.Errorf("set: a property's name has 1 to %d bytes", message.MaxNameLength)
+		} else if text, _ := p.Value.Text(); strings.Contains(text, "{{") {
+			s.templates[i], err = template.Parse("set."+p.Name, text, template.Options{})
+		}
+		faults = append(faults, err)
+	}
+	if len(s.Remove) > 0 {
+		var patterns []string
+		for _, name := range s.Remove {
+			patterns = append(patterns, strings.ReplaceAll(regexp.QuoteMeta(name), `\*`, ".*"))
+		}
+		var err error
+		s.unwanted, err = regexp.Compile("(?s)^(?:" + strings.Join(patterns, "|") + ")$")
+		faults = append(faults, err)
+	}
+	return errors.Join(faults...)
+}
+
+func (s *settings) Open(step.Env) (step.Step, error) { return s, nil }
+
+func (s *settings) Run(_ context.Context, m *message.Message) ([]*message.Message, error) {
+	set, input := slices.Clone(s.Set), &template.Input{Message: m}
+	for i, t := range s.templates {
+		if t != nil {
+			text, err := t.Render(input)
+			if err != nil {
+				return nil, step.Reject("%v", err)
+			}
+			set[i].Value = message.Text(text) // untyped, so that a selector can read it as a number
+		}
+	}
+	m.Properties = slices.DeleteFunc(m.Properties, func(p message.Property) bool {
+		_, replaced := set.Get(p.Name)
+		return replaced || s.unwanted != nil && s.unwanted.MatchString(p.Name)
+	})
+	m.Properties = append(m.Properties, set...)
+	return step.Pass(m)
+}
