@@ -2,11 +2,13 @@ package main
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sluicemq/sluice/cmd/sluice/internal/command"
+	"github.com/sluicemq/sluice/gateway/admin/api"
 )
 
 // clientCommand gives cmd the flags that every command which talks to a hub has.
@@ -19,7 +21,11 @@ func clientCommand(cmd *cobra.Command, run func(ctx context.Context, c *command.
 	flags.StringVar(&remote.CAFile, "ca-file", "", "a PEM `FILE` of authorities to trust in place of the system's")
 	flags.StringVar(&remote.CertFile, "cert-file", "", "a PEM `FILE` with a client certificate")
 	flags.StringVar(&remote.KeyFile, "key-file", "", "a PEM `FILE` with that certificate's key")
+	if words := strings.Fields(cmd.Use); cmd.ValidArgsFunction == nil && len(words) > 1 && (words[1] == "DEST" || words[1] == "FROM") {
+		cmd.ValidArgsFunction = completeNames("")
+	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		remote.NamedVHost = flags.Changed("vhost")
 		client, err := remote.Client(cmd.OutOrStdout(), cmd.ErrOrStderr())
 		if err != nil {
 			return err
@@ -88,18 +94,14 @@ func statusCommand() *cobra.Command {
 }
 
 func flowCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "flow start|stop|run NAME",
-		Short: "Start or stop a flow, or run it now",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
+	cmd := parent("flow", "List, define, start, stop and run flows",
+		kindCommands(api.Flows, "flow create hook from=/queue/events to.url=https://example.org/events retry=10s")...)
 	for action, short := range map[string]string{
 		"start": "Start a stopped flow",
 		"stop":  "Stop a flow until it is started, its settings change or the hub restarts",
 		"run":   "Make a flow poll or retry now",
 	} {
-		cmd.AddCommand(clientCommand(&cobra.Command{Use: action + " NAME", Short: short, Args: cobra.ExactArgs(1)},
+		cmd.AddCommand(clientCommand(&cobra.Command{Use: action + " NAME", Short: short, Args: cobra.ExactArgs(1), ValidArgsFunction: completeNames(api.Flows)},
 			func(ctx context.Context, c *command.Client, args []string) error { return c.Flow(ctx, args[0], action) }))
 	}
 	return cmd

@@ -32,6 +32,8 @@ func main() {
 		hashPasswordCommand(),
 		versionCommand(),
 	)
+	root.AddCommand(definitionCommands()...)
+	root.AddCommand(operationCommands()...)
 	// Cobra runs this hook once it has accepted the flags and the arguments.
 	understood := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { understood = true }

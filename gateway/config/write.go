@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"regexp"
+	"strconv"
 	"strings"
 )
 
@@ -98,6 +99,6 @@ func writeText(b *bytes.Buffer, text string) {
 	if plain.MatchString(text) && !yamlWord.MatchString(text) {
 		b.WriteString(text)
 	} else {
-		writeQuoted(b, text)
+		b.WriteString(strings.ReplaceAll(strconv.Quote(text), "\uFFFD", `\uFFFD`)) // Parse takes a bare one for a wrong encoding
 	}
 }

@@ -30,6 +30,8 @@ type Remote struct {
 	Server, VHost             string
 	CAFile, CertFile, KeyFile string
 	JSON                      bool
+	// NamedVHost says that VHost is the user's choice, and not the default.
+	NamedVHost bool
 }
 
 // A Client calls a hub's HTTP API.

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice/cmd/sluice/internal/command"
+	"github.com/sluicemq/sluice/gateway/admin/api"
+)
+
+// parent returns a command that only holds others.
+func parent(name, short string, children ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(children...)
+	return cmd
+}
+
+func definitionCommands() []*cobra.Command {
+	return []*cobra.Command{
+		parent("vhost", "List, create and delete virtual hosts", listCommand(api.VHosts), createVHostCommand(), removeCommand(api.VHosts)),
+		parent("queue", "List, show, create, change and delete queues",
+			kindCommands(api.Queues, "queue create orders max_deliveries=5 dead_letter=/queue/orders.dead")...),
+		parent("topic", "List, show, create, change and delete topics", kindCommands(api.Topics, "topic create alerts.disk parent=/topic/alerts")...),
+		parent("exchange", "List, show, create, change and delete exchanges", kindCommands(api.Exchanges, "exchange create work type=topic")...),
+		parent("binding", "List, create and delete bindings", listCommand("bindings"), bindCommand("create", "Add a binding"), bindCommand("delete", "Remove a binding")),
+		parent("subscription", "List, show, create and delete durable subscriptions",
+			listCommand(command.Subscriptions), showCommand(command.Subscriptions), subscribeCommand(), removeCommand(command.Subscriptions)),
+		parent("user", "List, show, create, change and delete users and their rights",
+			kindCommands(api.Users, `user create shop --password 'read=/queue/orders*' 'write=[/queue/orders, /topic/alerts]'`)...),
+		parent("group", "List, show, create, change and delete groups of rights", kindCommands(api.Groups, `group create readers 'read=/queue/*'`)...),
+		clientCommand(&cobra.Command{Use: "definitions", Short: "Print all definitions as a configuration file", Args: cobra.NoArgs},
+			func(ctx context.Context, c *command.Client, _ []string) error { return c.Definitions(ctx) }),
+	}
+}
+
+func kindCommands(kind, example string) []*cobra.Command {
+	create := defineCommand(kind, &cobra.Command{Use: "create", Short: "Define one, with the keys of the configuration file", Example: "  sluice " + example})
+	change := defineCommand(kind, &cobra.Command{
+		Use: "change", Short: "Change some settings of one; KEY= removes a setting", ValidArgsFunction: completeNames(kind),
+	})
+	return []*cobra.Command{listCommand(kind), showCommand(kind), create, change, removeCommand(kind)}
+}
+
+func listCommand(kind string) *cobra.Command {
+	return clientCommand(&cobra.Command{Use: "list", Short: "List the " + kind, Args: cobra.NoArgs},
+		func(ctx context.Context, c *command.Client, _ []string) error { return c.List(ctx, kind) })
+}
+
+func showCommand(kind string) *cobra.Command {
+	return clientCommand(&cobra.Command{Use: "show NAME", Short: "Show one", Args: cobra.ExactArgs(1), ValidArgsFunction: completeNames(kind)},
+		func(ctx context.Context, c *command.Client, args []string) error {
+			return c.Show(ctx, command.Thing{Kind: kind, Name: args[0]})
+		})
+}
+
+func defineCommand(kind string, cmd *cobra.Command) *cobra.Command {
+	define := command.Define{Change: cmd.Use == "change"}
+	cmd.Use, cmd.Args = cmd.Use+" NAME [KEY=VALUE]...", cobra.MinimumNArgs(1)
+	cmd.Long = cmd.Short + ".\n\nDots in a KEY nest, as in to.url. A VALUE in [ ] or { } is YAML."
+	cmd.Flags().StringVarP(&define.File, "file", "f", "", "a YAML or JSON `FILE` of settings, or - for standard input")
+	if kind == api.Users {
+		cmd.Flags().BoolVar(&define.AskPassword, "password", false, "ask for the password, or read it from standard input")
+	}
+	return clientCommand(cmd, func(ctx context.Context, c *command.Client, args []string) error {
+		define.Thing, define.Settings = command.Thing{Kind: kind, Name: args[0]}, args[1:]
+		return c.Define(ctx, define)
+	})
+}
+
+func createVHostCommand() *cobra.Command {
+	return clientCommand(&cobra.Command{Use: "create NAME", Short: "Make one", Args: cobra.ExactArgs(1)},
+		func(ctx context.Context, c *command.Client, args []string) error {
+			return c.Define(ctx, command.Define{Thing: command.Thing{Kind: api.VHosts, Name: args[0]}})
+		})
+}
+
+func removeCommand(kind string) *cobra.Command {
+	var how command.Removal
+	cmd := clientCommand(&cobra.Command{Use: "delete NAME", Short: "Delete one", Args: cobra.ExactArgs(1), ValidArgsFunction: completeNames(kind)},
+		func(ctx context.Context, c *command.Client, args []string) error {
+			return c.Remove(ctx, command.Thing{Kind: kind, Name: args[0]}, how)
+		})
+	cmd.Flags().BoolVarP(&how.Yes, "yes", "y", false, "do not ask")
+	if kind == api.Queues || kind == api.VHosts || kind == command.Subscriptions {
+		cmd.Short += ", with its messages"
+		cmd.Flags().BoolVar(&how.IfEmpty, "if-empty", false, "refuse if it holds messages")
+	}
+	if kind == api.Queues {
+		cmd.Flags().BoolVar(&how.KeepMessages, "keep-messages", false, "remove only its settings")
+	}
+	return cmd
+}
+
+func bindCommand(action, short string) *cobra.Command {
+	var key string
+	var arguments []string
+	cmd := clientCommand(&cobra.Command{
+		Use: action + " EXCHANGE DEST", Short: short, Args: cobra.ExactArgs(2), Example: "  sluice binding " + action + " work /queue/orders --key new",
+	}, func(ctx context.Context, c *command.Client, args []string) error {
+		return c.Bind(ctx, api.Binding{Exchange: args[0], To: args[1], Key: key}, arguments, action == "delete")
+	})
+	cmd.Flags().StringVar(&key, "key", "", "the routing `KEY`, or for a topic exchange its pattern")
+	cmd.Flags().StringArrayVar(&arguments, "argument", nil, "for a headers exchange, a property to match or x-match, as `K=V`; may be repeated")
+	return cmd
+}
+
+func subscribeCommand() *cobra.Command {
+	var selector string
+	cmd := clientCommand(&cobra.Command{
+		Use: "create NAME TOPIC", Aliases: []string{"change"}, Short: "Make one, or change what it collects", Args: cobra.ExactArgs(2),
+		Example: "  sluice subscription create audit '/topic/orders.#'",
+	}, func(ctx context.Context, c *command.Client, args []string) error {
+		return c.Subscribe(ctx, args[0], api.Subscription{Topic: args[1], Selector: selector})
+	})
+	cmd.Flags().StringVar(&selector, "selector", "", "collect only the messages that match this JMS `SELECTOR`")
+	return cmd
+}

@@ -1,0 +1,243 @@
+package command
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/gateway/config"
+)
+
+// Subscriptions is a kind that can be listed, shown and deleted like those of package api.
+const Subscriptions = "subscriptions"
+
+// A Thing is what a command defines, shows or deletes.
+type Thing struct{ Kind, Name string }
+
+// bare lets a name be written as everywhere else, such as /queue/orders.
+func (t Thing) bare() string { return strings.TrimPrefix(t.Name, "/"+t.noun()+"/") }
+func (t Thing) noun() string { return strings.TrimSuffix(t.Kind, "s") }
+func (t Thing) path() string { return "/" + t.Kind + "/" + url.PathEscape(t.bare()) }
+
+func (t Thing) String() string { return t.noun() + " " + t.bare() }
+
+func (t Thing) isDestination() bool {
+	return t.Kind == api.Queues || t.Kind == api.Topics || t.Kind == Subscriptions
+}
+
+// Define creates or changes a definition.
+type Define struct {
+	Thing
+	// Settings are KEY=VALUE, and go on top of those in File.
+	Settings    []string
+	File        string
+	AskPassword bool
+	Change      bool
+}
+
+// Define sends the settings to the hub, which checks them as it would the file's.
+func (c *Client) Define(ctx context.Context, d Define) error {
+	settings, err := d.read()
+	if err != nil {
+		return err
+	}
+	r := request{method: http.MethodPut, path: d.path(), header: http.Header{"If-None-Match": {"*"}}, body: bytes.NewReader(settings.JSON())}
+	done := "created"
+	if d.Change {
+		r.method, r.header, done = http.MethodPatch, nil, "changed"
+	}
+	made, err := call[api.Definition](ctx, c, r)
+	if err != nil {
+		return err
+	}
+	if d.Kind == api.Users && !d.Change && c.target.User == "guest" {
+		fmt.Fprintln(c.log, "Now that there is a user, the built-in guest is gone. Commands log in with SLUICE_USER and SLUICE_PASSWORD;\nset for 'sluice serve', the same two name an administrator.")
+	}
+	if c.remote.JSON {
+		return printJSON(c.out, made)
+	}
+	return c.say("%s %s", done, d.Thing)
+}
+
+func (d Define) read() (config.Section, error) {
+	settings := config.Mapping()
+	if d.File != "" {
+		text, err := readSettings(d.File)
+		if err != nil {
+			return settings, err
+		}
+		if settings, err = config.ParseValue(text); err != nil {
+			return settings, fmt.Errorf("%s: %w", d.File, err)
+		}
+	}
+	for i, pair := range d.Settings {
+		key, text, found := strings.Cut(pair, "=")
+		value, err := config.Scalar(text), error(nil)
+		switch {
+		case !found || key == "":
+			return settings, fmt.Errorf("setting %d is not KEY=VALUE, as in max_deliveries=5", i+1)
+		case text == "":
+			value = config.Null()
+		case text[0] == '[' || text[0] == '{' && !strings.HasPrefix(text, "{{"):
+			if value, err = config.ParseValue([]byte(text)); err != nil {
+				return settings, fmt.Errorf("%s: %w", key, err)
+			}
+		}
+		settings.Set(value, strings.Split(key, ".")...)
+	}
+	if d.AskPassword {
+		password, err := askPassword()
+		if err != nil {
+			return settings, err
+		}
+		settings.Set(config.Scalar(password), "password")
+	}
+	return settings, nil
+}
+
+func readSettings(name string) (_ []byte, err error) {
+	file := os.Stdin
+	if name != "-" {
+		if file, err = os.Open(name); err != nil {
+			return nil, err
+		}
+		defer file.Close()
+	}
+	return io.ReadAll(io.LimitReader(file, config.MaxFileSize+1))
+}
+
+// Show prints a definition in the configuration's own form, and a destination's figures.
+func (c *Client) Show(ctx context.Context, t Thing) error {
+	if t.isDestination() && !strings.Contains(t.Name, "*") {
+		return c.Inspect(ctx, "/"+t.noun()+"/"+t.bare())
+	}
+	d, err := call[api.Definition](ctx, c, get(t.path()))
+	if err != nil {
+		return err
+	}
+	if c.remote.JSON {
+		return printJSON(c.out, d)
+	}
+	return c.printDefinition(d)
+}
+
+func (c *Client) printDefinition(d api.Definition) error {
+	settings, err := config.ParseValue(d.Settings)
+	if err != nil {
+		return err
+	}
+	owner := map[string]string{api.ByFile: "the configuration file", api.ByAPI: "the API"}[d.Owner]
+	_, err = fmt.Fprintf(c.out, "# defined by %s\n%s", owner, settings.YAML())
+	return err
+}
+
+// Removal says how to delete a thing.
+type Removal struct{ Yes, IfEmpty, KeepMessages bool }
+
+// Remove deletes a thing, after asking if it holds messages.
+func (c *Client) Remove(ctx context.Context, t Thing, how Removal) error {
+	if held := c.heldBy(ctx, t); held > 0 && !how.IfEmpty && !how.KeepMessages {
+		if err := c.confirm(how.Yes, fmt.Sprintf("Delete %s and its %d messages?", t, held)); err != nil {
+			return err
+		}
+	}
+	query := url.Values{"if_empty": {strconv.FormatBool(how.IfEmpty)}, "keep_messages": {strconv.FormatBool(how.KeepMessages)}}
+	removed, err := call[api.Removed](ctx, c, request{method: http.MethodDelete, path: t.path(), query: query})
+	switch {
+	case err != nil:
+		return err
+	case c.remote.JSON:
+		return printJSON(c.out, removed)
+	case how.KeepMessages:
+		return c.say("deleted the settings of %s", t)
+	}
+	return c.say("deleted %s%s", t, when(removed.Messages > 0, fmt.Sprintf(" and its %d messages", removed.Messages)))
+}
+
+// heldBy leaves errors to the deletion, which meets them too.
+func (c *Client) heldBy(ctx context.Context, t Thing) int {
+	switch t.Kind {
+	case api.Queues, Subscriptions:
+		detail, _ := c.lookUp(ctx, "/"+t.noun()+"/"+t.bare())
+		return detail.Messages
+	case api.VHosts:
+		overview, _ := call[api.Overview](ctx, c, get("/overview"))
+		if i := slices.IndexFunc(overview.VHosts, func(v api.VHost) bool { return v.Name == t.bare() }); i >= 0 {
+			return overview.VHosts[i].Messages
+		}
+	}
+	return 0
+}
+
+// Subscribe makes or changes a durable subscription.
+func (c *Client) Subscribe(ctx context.Context, name string, to api.Subscription) error {
+	t := Thing{Subscriptions, name}
+	if err := c.submit(ctx, request{method: http.MethodPut, path: t.path()}, to); err != nil {
+		return err
+	}
+	return c.say("/subscription/%s collects %s", t.bare(), to.Topic)
+}
+
+// Bind adds a binding, or with remove takes it away. Each argument is NAME=VALUE.
+func (c *Client) Bind(ctx context.Context, b api.Binding, arguments []string, remove bool) error {
+	if len(arguments) > 0 {
+		table := config.Mapping()
+		for _, pair := range arguments {
+			name, value, found := strings.Cut(pair, "=")
+			if !found {
+				return fmt.Errorf("the argument %q is not NAME=VALUE", pair)
+			}
+			table.Set(config.Scalar(value), name)
+		}
+		b.Arguments = table.JSON()
+	}
+	r, done := request{method: http.MethodPost, path: "/bindings"}, "bound %s to exchange %s"
+	if remove {
+		r.method, done = http.MethodDelete, "unbound %s from exchange %s"
+	}
+	if err := c.submit(ctx, r, b); err != nil {
+		return err
+	}
+	return c.say(done, b.To, b.Exchange)
+}
+
+// submit sends a JSON body, and ignores the answer's.
+func (c *Client) submit(ctx context.Context, r request, body any) error {
+	text, err := json.Marshal(body)
+	if err != nil {
+		return err
+	}
+	r.header, r.body = http.Header{"Content-Type": {"application/json"}}, bytes.NewReader(text)
+	_, err = call[struct{}](ctx, c, r)
+	return err
+}
+
+// Names returns those of one kind, or with no kind of all destinations, for a shell to complete.
+func (c *Client) Names(ctx context.Context, kind string) (names []string) {
+	t := Thing{Kind: kind}
+	if kind != "" && !t.isDestination() {
+		r := get("/definitions")
+		r.query = url.Values{"kind": {kind}}
+		definitions, _ := call[[]api.Definition](ctx, c, r) // a shell has no place for an error
+		for _, d := range definitions {
+			names = append(names, d.Name)
+		}
+		return names
+	}
+	status, _ := call[api.Status](ctx, c, get("/status"))
+	for _, d := range status.Destinations {
+		if t.Name = d.Name; kind == "" || t.bare() != d.Name {
+			names = append(names, t.bare())
+		}
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return printable(name) != name })
+}

@@ -1,0 +1,191 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/sluicemq/sluice/gateway/admin/api"
+)
+
+// List prints all the things of one kind, which is the last word of their route.
+func (c *Client) List(ctx context.Context, kind string) error {
+	r := get("/" + kind)
+	switch kind {
+	case api.Queues, api.Topics, Subscriptions:
+		return c.listDestinations(ctx, Thing{Kind: kind}.noun())
+	case api.VHosts:
+		overview, err := call[api.Overview](ctx, c, get("/overview"))
+		if err != nil {
+			return err
+		}
+		return printList(c, overview.VHosts, "NAME\tQUEUES\tMESSAGES\tSIZE\tCONNECTIONS\tPAUSED\tERROR", func(v api.VHost) []string {
+			return []string{v.Name, count(v.Queues), count(v.Messages), size(v.Bytes), count(v.Connections), strings.Join(v.Paused, ","), v.Error}
+		})
+	case api.Exchanges:
+		return list(ctx, c, r, "NAME\tTYPE\tOWNER\tBINDINGS\tALTERNATE", func(x api.Exchange) []string {
+			return []string{x.Name, x.Type, x.Owner, count(x.Bindings), x.Alternate}
+		})
+	case "bindings":
+		return list(ctx, c, r, bindingHead, bindingRow)
+	case api.Flows:
+		return list(ctx, c, r, "NAME\tSTATE\tFROM\tTO\tMESSAGES\tERROR", func(f api.Flow) []string {
+			return []string{f.Name, string(f.State), f.From, f.To, count(f.Messages), f.Error}
+		})
+	case api.Users:
+		r.wholeHub = true
+		return list(ctx, c, r, "NAME\tROLE\tOWNER\tGROUPS\tCONNECTIONS\tRIGHTS", userRow)
+	case "connections":
+		return list(ctx, c, c.inHub(r), "ID\tVHOST\tUSER\tPROTOCOL\tFROM\tSINCE\tPRODUCERS\tCONSUMERS", func(n api.Connection) []string {
+			return []string{count(n.ID), n.VHost, n.User, n.Protocol, n.Remote, humanize.Time(n.Since), count(n.Producers), count(n.Consumers)}
+		})
+	case "consumers":
+		return list(ctx, c, c.inHub(r), consumerHead, consumerRow)
+	case "producers":
+		return list(ctx, c, c.inHub(r), producerHead, producerRow)
+	case "transactions":
+		return list(ctx, c, c.inHub(r), "ID\tSTATE\tXID\tVHOST\tUSER\tSINCE\tSENDS\tSETTLES", func(t api.Transaction) []string {
+			return []string{t.ID, t.State, t.XID, t.VHost, t.User, humanize.Time(t.Since), count(t.Sends), count(t.Settles)}
+		})
+	}
+	r.path, r.query = "/definitions", url.Values{"kind": {kind}}
+	return list(ctx, c, r, "NAME\tOWNER\tSETTINGS", func(d api.Definition) []string { return []string{d.Name, d.Owner, string(d.Settings)} })
+}
+
+func (c *Client) listDestinations(ctx context.Context, kind string) error {
+	all, err := call[[]api.Statistics](ctx, c, get("/destinations"))
+	if err != nil {
+		return err
+	}
+	all = slices.DeleteFunc(all, func(d api.Statistics) bool { return d.Kind != kind })
+	return printList(c, all, "NAME\tREADY\tPENDING\tCONSUMERS\tSIZE\tOLDEST\tIN/S\tOUT/S\tHEALTH", func(d api.Statistics) []string {
+		return []string{
+			d.Name, count(d.Ready), count(d.Pending), count(d.Consumers), size(d.Bytes), when(d.Messages > 0, seconds(d.OldestSeconds)),
+			rate(d.Rates.Enqueued), rate(d.Rates.Acknowledged), health(d),
+		}
+	})
+}
+
+func health(d api.Statistics) string {
+	if d.Health == "paused" {
+		return "paused: " + strings.Join(d.Paused, ",")
+	}
+	return d.Health + when(len(d.Paused) > 0, ", paused: "+strings.Join(d.Paused, ","))
+}
+
+const (
+	bindingHead  = "EXCHANGE\tTO\tKEY\tARGUMENTS\tSELECTOR"
+	consumerHead = "CONSUMER\tCONNECTION\tVHOST\tUSER\tDESTINATION\tPREFETCH\tUNACKNOWLEDGED\tSELECTOR"
+	producerHead = "CONNECTION\tVHOST\tUSER\tSENT TO\tMESSAGES\tLAST"
+)
+
+func bindingRow(b api.Binding) []string {
+	return []string{b.Exchange, b.To, b.Key, string(b.Arguments), b.Selector}
+}
+
+func consumerRow(n api.Consumer) []string {
+	return []string{count(n.ID), count(n.Connection), n.VHost, n.User, n.Destination, count(n.Prefetch), count(n.Unacknowledged), n.Selector}
+}
+
+func producerRow(p api.Producer) []string {
+	return []string{count(p.Connection), p.VHost, p.User, p.Destination, count(p.Messages), humanize.Time(p.Last)}
+}
+
+func userRow(u api.User) []string {
+	var rights []string
+	for _, vhost := range slices.Sorted(maps.Keys(u.Rights)) {
+		r := u.Rights[vhost]
+		for i, patterns := range [][]string{r.Read, r.Write, r.Create} {
+			if len(patterns) > 0 {
+				rights = append(rights, []string{"read", "write", "create"}[i]+" "+strings.Join(patterns, ",")+when(vhost != "/", " in "+vhost))
+			}
+		}
+	}
+	role := when(u.Monitor, "monitor")
+	if u.Admin {
+		role = "admin"
+	}
+	return []string{u.Name, role, u.Owner, strings.Join(u.Groups, ","), count(u.Connections), strings.Join(rights, "; ")}
+}
+
+// Changes prints the latest administrative changes, newest first.
+func (c *Client) Changes(ctx context.Context, limit int) error {
+	r := c.inHub(get("/changes"))
+	r.query = url.Values{"limit": {count(limit)}}
+	return list(ctx, c, r, "TIME\tUSER\tACTION\tVHOST\tTARGET\tDETAIL", func(n api.Change) []string {
+		return []string{n.Time.Local().Format(time.DateTime), n.User, n.Action, n.VHost, n.Target, n.Detail}
+	})
+}
+
+func (c *Client) lookUp(ctx context.Context, name string) (api.Detail, error) {
+	r := get("/destination")
+	r.query = url.Values{"name": {name}}
+	return call[api.Detail](ctx, c, r)
+}
+
+// Inspect prints all that is known of the destination with that name or alias.
+func (c *Client) Inspect(ctx context.Context, name string) error {
+	d, err := c.lookUp(ctx, name)
+	if err != nil {
+		return err
+	}
+	if c.remote.JSON {
+		return printJSON(c.out, d)
+	}
+	t := d.Totals
+	facts := slices.DeleteFunc([][]string{
+		{"aliases", strings.Join(d.Aliases, ", ")},
+		{"collects", d.Source},
+		{"health", health(d.Statistics)},
+		{"messages", fmt.Sprintf("%d ready, %d unacknowledged, %d delayed, %d in a transaction; %s", d.Ready, d.Unacknowledged, d.Delayed, d.InTransaction, size(d.Bytes))},
+		{"oldest", when(d.Messages > 0, seconds(d.OldestSeconds))},
+		{"high water", fmt.Sprintf("%d messages, %s; %s above the threshold", d.HighMessages, size(d.HighBytes), seconds(d.AboveThresholdSeconds))},
+		{"a second", fmt.Sprintf("%s in, %s delivered, %s acknowledged", rate(d.Rates.Enqueued), rate(d.Rates.Delivered), rate(d.Rates.Acknowledged))},
+		{"in all", fmt.Sprintf("%d in, %d delivered, %d acknowledged, %d requeued, %d refused", t.Enqueued, t.Delivered, t.Acknowledged, t.Requeued, t.Refused)},
+		{"removed", fmt.Sprintf("%d dead-lettered (%d expired), %d moved, %d deleted", t.DeadLettered, t.Expired, t.Moved, t.Deleted)},
+	}, func(fact []string) bool { return fact[1] == "" })
+	err = errors.Join(
+		printTable(c.out, d.Kind+"\t"+printable(d.Name), facts, slices.Clone),
+		printSection(c.out, consumerHead, d.ConsumerList, consumerRow),
+		printSection(c.out, producerHead, d.Producers, producerRow),
+		printSection(c.out, bindingHead, d.Bindings, bindingRow))
+	if err != nil || d.Definition == nil {
+		return err
+	}
+	fmt.Fprintln(c.out)
+	return c.printDefinition(*d.Definition)
+}
+
+func printSection[T any](out io.Writer, head string, items []T, row func(T) []string) error {
+	if len(items) == 0 {
+		return nil
+	}
+	return printTable(out, "\n"+head, items, row)
+}
+
+// ShowTransaction prints the messages of the transaction with that id or XID.
+func (c *Client) ShowTransaction(ctx context.Context, id string) error {
+	all, err := call[[]api.Transaction](ctx, c, c.inHub(get("/transactions")))
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(all, func(t api.Transaction) bool { return t.ID == id || t.XID == id })
+	if i < 0 {
+		return refused{fmt.Errorf("there is no transaction %q; it may have ended", id), http.StatusNotFound}
+	}
+	if c.remote.JSON {
+		return printJSON(c.out, all[i])
+	}
+	return printTable(c.out, "ACTION\tDESTINATION\tID\tBODY", all[i].Messages, func(m api.TransactionMessage) []string {
+		return []string{m.Action, m.Destination, m.ID, fmt.Sprintf("%.60s", m.Body)}
+	})
+}

@@ -1,0 +1,111 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+
+	"github.com/sluicemq/sluice/gateway/admin/api"
+)
+
+// Pause applies pause or resume to a destination, or with none to all.
+func (c *Client) Pause(ctx context.Context, action string, destination *string, what string) error {
+	r := request{method: http.MethodPost, path: "/" + action, query: url.Values{"what": {what}}}
+	target := "the whole hub"
+	switch {
+	case destination != nil && *destination == "":
+		return errors.New("the destination is empty")
+	case destination != nil:
+		target, r.query["destination"] = *destination, []string{*destination}
+	case c.remote.NamedVHost:
+		target = "the virtual host " + c.remote.VHost
+	default:
+		r.wholeHub = true
+	}
+	if _, err := call[struct{}](ctx, c, r); err != nil {
+		return err
+	}
+	return c.say("%sd %s on %s", action, what, target)
+}
+
+// Disconnect closes a connection or a consumer.
+func (c *Client) Disconnect(ctx context.Context, t Thing) error {
+	if _, err := call[struct{}](ctx, c, request{method: http.MethodDelete, path: t.path(), wholeHub: true}); err != nil {
+		return err
+	}
+	return c.say("closed %s", t)
+}
+
+// Force applies commit or rollback to a transaction.
+func (c *Client) Force(ctx context.Context, id, action string, yes bool) error {
+	if err := c.confirm(yes, fmt.Sprintf("Force the %s of transaction %s, whatever its client decides?", action, id)); err != nil {
+		return err
+	}
+	if _, err := call[struct{}](ctx, c, c.inHub(request{method: http.MethodPost, path: "/transactions/" + url.PathEscape(id) + "/" + action})); err != nil {
+		return err
+	}
+	return c.say("forced the %s of transaction %s", action, id)
+}
+
+// Reload makes the hub read its configuration file again.
+func (c *Client) Reload(ctx context.Context) error {
+	if _, err := call[struct{}](ctx, c, request{method: http.MethodPost, path: "/reload", wholeHub: true}); err != nil {
+		return err
+	}
+	return c.say("reloaded the configuration")
+}
+
+// LogLevel prints the log level, after setting it if one is given.
+func (c *Client) LogLevel(ctx context.Context, set string) (err error) {
+	r, level := request{method: http.MethodGet, path: "/log-level", wholeHub: true}, api.LogLevel{Level: set}
+	if set == "" {
+		level, err = call[api.LogLevel](ctx, c, r)
+	} else {
+		r.method = http.MethodPut
+		err = c.submit(ctx, r, level)
+	}
+	if err != nil {
+		return err
+	}
+	if c.remote.JSON {
+		return printJSON(c.out, level)
+	}
+	return c.say("%s", level.Level)
+}
+
+// Definitions prints all of them as a configuration file, or as JSON with their owners.
+func (c *Client) Definitions(ctx context.Context) error {
+	if c.remote.JSON {
+		return list[api.Definition](ctx, c, c.inHub(get("/definitions")), "", nil)
+	}
+	response, err := c.open(ctx, request{method: http.MethodGet, path: "/configuration", wholeHub: true})
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	_, err = io.Copy(c.out, response.Body)
+	return err
+}
+
+// Health prints the hub's problems, and fails if there are any.
+func (c *Client) Health(ctx context.Context) error {
+	overview, err := call[api.Overview](ctx, c, get("/overview"))
+	switch {
+	case err != nil:
+	case c.remote.JSON:
+		err = printJSON(c.out, overview)
+	case overview.Healthy:
+		err = c.say("healthy")
+	default:
+		for _, problem := range overview.Problems {
+			err = c.say("%s", problem)
+		}
+	}
+	if err == nil && !overview.Healthy {
+		return errors.New("the hub is not healthy")
+	}
+	return err
+}

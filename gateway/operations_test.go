@@ -1,0 +1,172 @@
+package gateway_test
+
+import (
+	"encoding/json"
+	"io"
+	"log/slog"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/gateway"
+	"github.com/sluicemq/sluice/gateway/admin/api"
+)
+
+// An operated is a hub with a client, and with the API as the user "ops" sees it.
+type operated struct {
+	*testing.T
+	hub    *gateway.Hub
+	client *client.Client
+	user   string
+}
+
+func operate(t *testing.T, file string) *operated {
+	file += `
+listen: {http: '127.0.0.1:0', amqp: off, stomp: off, native: off}
+users: {ops: {password: p, admin: true}, eye: {password: p, monitor: true}, shop: {password: p, read: /queue/mine}}`
+	o := &operated{T: t, user: "ops"}
+	config, err := gateway.Parse("sluice.yaml", []byte(file), gateway.Options{Data: t.TempDir()})
+	o.must(err)
+	o.hub, err = gateway.Start(t.Context(), config, slog.New(slog.DiscardHandler))
+	o.must(err)
+	t.Cleanup(func() { o.must(o.hub.Close()) })
+	o.client, err = o.hub.Connect(t.Context(), nil)
+	o.must(err)
+	t.Cleanup(func() { o.client.Close() })
+	return o
+}
+
+func (o *operated) must(err error) {
+	o.Helper()
+	if err != nil {
+		o.Fatal(err)
+	}
+}
+
+// ask makes a request such as "GET /metrics", and checks the status and some parts of the answer.
+func (o *operated) ask(line, body string, status int, parts ...string) []byte {
+	o.Helper()
+	method, path, _ := strings.Cut(line, " ")
+	r, err := http.NewRequestWithContext(o.Context(), method, "http://"+o.hub.Addrs("http")[0].String()+path, strings.NewReader(body))
+	o.must(err)
+	r.SetBasicAuth(o.user, "p")
+	r.Close = true
+	response, err := http.DefaultClient.Do(r)
+	o.must(err)
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	if o.must(err); response.StatusCode != status {
+		o.Errorf("%s: got %s %s, want %d", line, response.Status, answer, status)
+	}
+	for _, part := range parts {
+		if !strings.Contains(string(answer), part) {
+			o.Errorf("%s: no %s in %s", line, part, answer)
+		}
+	}
+	return answer
+}
+
+func TestAnOperatorForcesTransactions(t *testing.T) {
+	o := operate(t, "queues: {q: {}}")
+	ctx := t.Context()
+	begin := func(body string) *client.Tx {
+		tx, err := o.client.Begin(ctx)
+		o.must(err)
+		o.must(tx.Send(ctx, "q", client.Text(body)))
+		return tx
+	}
+	open := begin("private")
+	o.must(begin("kept").Prepare(ctx, "a/1"))
+	o.must(begin("dropped").Prepare(ctx, "b"))
+
+	var all []api.Transaction
+	o.must(json.Unmarshal(o.ask("GET /api/v1/transactions", "", 200, `"body":"private"`, `"xid":"a/1"`), &all))
+	if o.user = "eye"; strings.Contains(string(o.ask("GET /api/v1/transactions", "", 200)), "private") {
+		t.Error("a monitor reads a body")
+	}
+	o.user = "ops"
+	o.ask("DELETE /api/v1/queues/q", "", 409)
+	for _, tx := range all {
+		switch path := "POST /api/v1/transactions/" + tx.ID; tx.XID {
+		case "":
+			o.ask(path+"/commit", "", 409, "not prepared")
+			o.ask(path+"/rollback", "", 204)
+		case "a/1":
+			o.ask(path+"/commit", "", 204)
+		}
+	}
+	o.ask("POST /api/v1/transactions/b/rollback", "", 204)
+	o.ask("POST /api/v1/transactions/b/commit", "", 404)
+	if err := open.Commit(ctx); err == nil || !strings.Contains(err.Error(), "administrator") {
+		t.Errorf("the commit gave %v", err)
+	}
+	o.ask("GET /api/v1/destination?name=q", "", 200, `"messages":1,`, `"in_transaction":0`)
+}
+
+func TestAnOperatorClosesConsumersAndConnections(t *testing.T) {
+	o := operate(t, "")
+	o.must(o.client.Send(t.Context(), "other", client.Text("")))
+	subscription, err := o.client.Subscribe(t.Context(), "q", nil)
+	o.must(err)
+	o.ask("GET /api/v1/producers", "", 200, `"destination":"/queue/other","messages":1`)
+	var consumers []api.Consumer
+	o.must(json.Unmarshal(o.ask("GET /api/v1/consumers", "", 200, `"/queue/q"`), &consumers))
+	o.ask("DELETE /api/v1/consumers/"+strconv.FormatUint(consumers[0].ID, 10), "", 204)
+	if _, err := subscription.Next(t.Context()); err == nil || !strings.Contains(err.Error(), "administrator") {
+		t.Errorf("the consumer got %v", err)
+	}
+	connection := "DELETE /api/v1/connections/" + strconv.FormatUint(consumers[0].Connection, 10)
+	o.ask(connection, "", 204)
+	o.ask(connection, "", 404)
+	o.ask("GET /api/v1/changes", "", 200, `"user":"ops"`, `"target":"connection `, `"target":"consumer `)
+}
+
+func TestRabbitMQsRoutesAndTheMetricsCountMessages(t *testing.T) {
+	o := operate(t, "queues: {mine: {high_water_messages: 1}, a/b: {}}")
+	for range 2 {
+		o.must(o.client.Send(t.Context(), "mine", client.Text("")))
+	}
+	o.ask("GET /api/overview", "", 200, `"queue_totals":{"messages":2,"messages_ready":2,"messages_unacknowledged":0}`, `"queues":2`)
+	o.ask("GET /api/queues", "", 200, `"name":"a/b"`, `"name":"mine"`)
+	o.ask("GET /api/queues/%2f/a%2Fb", "", 200, `"messages":0`, `"arguments":{}`)
+	o.ask("GET /api/queues/%2F?page=1&use_regex=true&pagination=false&name=%5Em&page_size=1", "", 200, `"name":"mine"`, `"filtered_count":1`, `"page_count":1`)
+	o.ask("GET /api/queues/nowhere", "", 404, "Object Not Found")
+	o.ask("GET /metrics", "", 200, `sluice_destination_high_messages{destination="/queue/mine",vhost="/"} 2`, "sluice_healthy 0")
+	o.user = "shop"
+	o.ask("GET /api/queues/%2F/mine", "", 200, `"messages":2`, `"publish":2`)
+	o.ask("GET /api/queues/%2F/a%2Fb", "", 404)
+	o.user = "nobody"
+	o.ask("GET /api/queues", "", 401)
+}
+
+func TestAnEditedDefinitionKeepsItsHiddenSecrets(t *testing.T) {
+	o := operate(t, "")
+	o.ask("PUT /api/v1/users/new", `{"password": "p"}`, 201, `{"password_hash":"(hidden)"}`)
+	o.ask("PUT /api/v1/users/new", `{"password_hash": "(hidden)", "monitor": true}`, 200)
+	o.ask("PUT /api/v1/users/other", `{"password_hash": "(hidden)"}`, 422)
+	o.ask("PUT /api/v1/queues/q", `[1]`, 422)
+	o.ask("PUT /api/v1/queues/q", "#"+strings.Repeat(" ", 256<<10), 413)
+	o.ask("PUT /api/v1/vhosts/v", `{"queues": {"q": {}}}`, 422)
+	o.user = "new"
+	o.ask("GET /api/v1/whoami", "", 200, `"monitor":true`)
+	o.ask("GET /api/v1/openapi.json", "", 200, `"operationId":"patch-user"`, "application/yaml")
+}
+
+func TestAMonitorChangesNothing(t *testing.T) {
+	o := operate(t, "queues: {q: {}}")
+	o.user = "eye"
+	for _, line := range []string{
+		"PUT /users/eye2", "PATCH /queues/x", "DELETE /queues/q", "DELETE /destination?name=q", "DELETE /subscriptions/s", "POST /resume?what=production",
+		"DELETE /connections/1", "DELETE /consumers/1", "POST /transactions/1/rollback", "POST /reload", "GET /backup", "GET /configuration",
+	} {
+		o.ask(strings.Replace(line, " ", " "+api.Prefix, 1), "", 403)
+	}
+	for _, path := range strings.Fields("overview history destinations exchanges bindings flows users definitions changes connections log-level") {
+		o.user = "eye"
+		o.ask("GET /api/v1/"+path, "", 200)
+		o.user = "shop"
+		o.ask("GET /api/v1/"+path, "", 403)
+	}
+}
