@@ -256,7 +256,7 @@ func (r *resolver) mapping(n *node, pairs []*ast.MappingValueNode, depth int) {
 		switch first, again := seen[key.text]; {
 		case key.kind != scalarNode:
 			r.fail(pair.Key, `a key must be text; write a template in quotes, as "{{.name}}"`)
-		case strings.HasPrefix(key.text, "\u00a0"):
+		case strings.HasPrefix(key.text, "\u00a0") && !key.quoted:
 			r.fail(pair.Key, "this line is indented with no-break spaces; type ordinary spaces in their place")
 		case again:
 			r.file.fault(line, fmt.Sprintf("the key %q is already on line %d", key.text, first))
