@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"time"
@@ -52,14 +53,14 @@ func (f *ftpFS) list(dir string) ([]Entry, error) {
 		entry := Entry{Name: e.Name, Dir: e.Type == ftp.EntryTypeFolder, Size: int64(e.Size), Time: e.Time}
 		switch {
 		case e.Type == ftp.EntryTypeLink:
-			if entry, err = f.stat(path.Join(dir, e.Name)); replyCode(err) >= 500 || entry.Dir {
+			if entry, err = f.stat(path.Join(dir, e.Name)); indescribable(err) || entry.Dir {
 				continue
 			}
 		case !entry.Dir && !f.conn.IsTimePreciseInList() && f.conn.IsGetTimeSupported():
 			times[e.Name], err = f.exactTime(dir, e)
 			entry.Time = times[e.Name].exact
 		}
-		if replyCode(err) >= 500 {
+		if indescribable(err) {
 			entry.Err, err = err, nil
 		}
 		if err != nil {
@@ -76,9 +77,9 @@ func (f *ftpFS) list(dir string) ([]Entry, error) {
 		seen[name] = true
 		entry, err := f.stat(path.Join(dir, name))
 		switch {
-		case replyCode(err) >= 500 && f.conn.ChangeDir(path.Join(dir, name)) == nil:
+		case indescribable(err) && f.conn.ChangeDir(path.Join(dir, name)) == nil:
 			entry = Entry{Name: name, Dir: true}
-		case replyCode(err) >= 500:
+		case indescribable(err):
 			entry = Entry{Name: name, Err: fmt.Errorf("the server names it but does not describe it: %w", err)}
 		case err != nil:
 			return nil, err
@@ -86,6 +87,12 @@ func (f *ftpFS) list(dir string) ([]Entry, error) {
 		entries = append(entries, entry)
 	}
 	return entries, nil
+}
+
+// indescribable reports an error that is one entry's own, and must not fail the
+// listing: the server's refusal, or a name that no command can carry.
+func indescribable(err error) bool {
+	return replyCode(err) >= 500 || errors.Is(err, ftp.ErrInvalidCommand)
 }
 
 func (f *ftpFS) exactTime(dir string, e *ftp.Entry) (known exactTime, err error) {

@@ -82,6 +82,27 @@ func TestFilesRoundTrip(t *testing.T) {
 	})
 }
 
+func TestANameThatNoCommandCanCarryDoesNotFailTheListing(t *testing.T) {
+	eachServer(t, func(t *testing.T, s *remotetest.Server) {
+		for _, name := range []string{"a\rb", "[a\rb", "plain"} {
+			must(t, os.WriteFile(filepath.Join(s.Dir, name), []byte("x"), 0o600))
+		}
+		folder, err := dial(t, s, target(t, s))
+		must(t, err)
+		defer folder.Close()
+		entries, err := folder.List(t.Context(), ".")
+		must(t, err)
+		if len(entries) != 3 {
+			t.Fatalf("listed %+v", entries)
+		}
+		for _, entry := range entries {
+			if err := folder.Read(t.Context(), entry.Name, new(bytes.Buffer)); err != nil && (entry.Name == "plain" || !remote.Refused(err)) {
+				t.Errorf("reading %q: %v", entry.Name, err)
+			}
+		}
+	})
+}
+
 func TestCutDownloadIsAnOutage(t *testing.T) {
 	eachServer(t, func(t *testing.T, s *remotetest.Server) {
 		must(t, os.WriteFile(filepath.Join(s.Dir, "big"), make([]byte, 1<<20), 0o600))
