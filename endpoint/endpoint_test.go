@@ -31,7 +31,7 @@ func TestLoginComesFromTheSettingsOrTheURL(t *testing.T) {
 func TestNoErrorOrShownURLHoldsAPassword(t *testing.T) {
 	for _, text := range []string{
 		"ftp://ann:hunter2@example.org/", "ftp://ann:hunter2%@example.org/", "ftp://ann:hunter2/x@example.org/",
-		"ftp://ann:hunter2#@example.org/", "ftp://ann:hunter2@/", "ftp:ann:hunter2@example.org",
+		"ftp://ann:hunter2#@example.org/", "ftp://ann:hunter2@/", "ftp:ann:hunter2@example.org", "nats://hunter2@example.org",
 	} {
 		shown := Redact(text)
 		if _, err := Parse(text); err != nil {

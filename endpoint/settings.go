@@ -154,7 +154,9 @@ func Redact(text string) string {
 		scheme, _, _ := strings.Cut(text, ":")
 		return scheme + ":..."
 	}
-	if u.User != nil {
+	if _, hasPassword := u.User.Password(); u.Scheme == "nats" && !hasPassword {
+		u.User = nil // as in nats://TOKEN@HOST
+	} else if u.User != nil {
 		u.User = url.User(u.User.Username())
 	}
 	u.RawQuery, u.Fragment = "", ""
