@@ -20,7 +20,7 @@ const (
 	// stint is how long a continuous poll keeps the loop from its other duties.
 	stint     = time.Second
 	readAhead = 256
-	// keyLife is how long an idle source waits for the repeats of an earlier
+	// keyLife is how long a source waits for the repeats of an earlier
 	// connection before it forgets their keys.
 	keyLife = 24 * time.Hour
 )
@@ -68,7 +68,7 @@ type feed[T any] struct {
 	Subscription[T]
 	arrivals chan Arrival[T]
 	next     *Arrival[T] // taken from arrivals by Wait
-	unspent  int         // keys that were put and not yet forgotten
+	unspent  []string    // keys that were put and not yet forgotten, in order
 	// life ends with the cause of a failure.
 	life    context.Context
 	end     context.CancelCauseFunc
@@ -124,11 +124,11 @@ func (s *Source[T]) forget(ctx context.Context, in *acquisition.Intake, f *feed[
 		}
 	}
 	// A cut or a stop can lose the answer to an acknowledgement, and so strand its key.
-	if f.unspent -= len(spent); f.unspent > 0 || f.ready() || time.Since(s.since) < keyLife {
+	if f.unspent = f.unspent[len(spent):]; f.ready() || time.Since(s.since) < keyLife {
 		return nil
 	}
 	s.since = time.Now()
-	return in.Take(ctx, acquisition.Listing{})
+	return in.Take(ctx, acquisition.Listing{Ignored: f.unspent})
 }
 
 func (s *Source[T]) take(ctx context.Context, in *acquisition.Intake) error {
@@ -173,7 +173,7 @@ func (s *Source[T]) put(ctx context.Context, in *acquisition.Intake, a Arrival[T
 	}
 	tag, key := a.Tag, a.Key
 	if key != "" {
-		f.unspent++
+		f.unspent = append(f.unspent, key)
 	}
 	return in.Put(ctx, acquisition.Item{Key: key, Messages: []*message.Message{a.Message}, Unreadable: a.Unreadable, Stored: func() {
 		f.mu.Lock()

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -213,6 +214,30 @@ func TestAQueuesMessageIsNotSentBackAndNotLost(t *testing.T) {
 			if onA, onB := a.take(2), b.take(2); !slices.Equal(onA, []string{"from b", "from b"}) || !slices.Equal(onB, []string{"from a", "from a"}) {
 				t.Errorf("a has %q and b %q", onA, onB)
 			}
+		})
+	}
+}
+
+func TestAMessageCrosses32LinksAndNoMore(t *testing.T) {
+	for name, link := range directions {
+		t.Run(name, func(t *testing.T) {
+			a, b := newSite(t, broker.Settings{}), newSite(t, broker.Settings{})
+			for _, crossed := range []int{32, 31} {
+				m := text(inbox, strconv.Itoa(crossed))
+				m.Properties.Set("sluice_hops", message.String(strings.TrimSpace(strings.Repeat("elsewhere:0 ", crossed))))
+				a.Send(m)
+			}
+			link(a, b, inbox)
+			if got := b.Receive(inbox, 1)[0]; string(got.Body) != "31" || len(strings.Fields(sourcetest.Property(got, "sluice_hops"))) != 32 {
+				t.Errorf("got %q with %v", got.Body, got.Properties)
+			}
+			// The dead letter is on the hub that has the flow.
+			owner := map[string]*site{"push": a, "pull": b}[name]
+			letter := owner.Receive(message.Queue("dead"), 1)[0]
+			if detail := sourcetest.Property(letter, message.DeadDetail); string(letter.Body) != "32" || !strings.Contains(detail, "crossed 32 links") {
+				t.Errorf("%q died of %q", letter.Body, detail)
+			}
+			sinktest.Eventually(t, "nothing is left behind", func() bool { return a.left(inbox) == 0 })
 		})
 	}
 }
