@@ -272,7 +272,8 @@ func (s *sink) pointer(d *distribution.Delivery, r *request, size int64) *messag
 
 	local := url.URL{Scheme: "file", Path: path.Join("/", filepath.ToSlash(s.copies.dir), d.Key, r.name)}
 	route := "/api/v1/copies/" + d.Key + "?" + url.Values{"vhost": {s.env.VHost}, "flow": {s.env.Flow}}.Encode()
-	m.Properties.Delete("url") // a repeated one could keep the password
+	m.Properties.Delete("AMQ_SCHEDULED_DELAY") // the request has served it
+	m.Properties.Delete("url")                 // a repeated one could keep the password
 	m.Properties.Set("url", message.String(local.String()))
 	m.Properties.Set("source_url", message.String(r.source))
 	m.Properties.Set("file_name", message.String(r.name))
