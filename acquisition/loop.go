@@ -167,7 +167,7 @@ func (s *shift) settleOn(p plan) {
 
 func (s *shift) adopt(p plan) {
 	s.closeSource()
-	s.plan, s.backoff = p, flow.Backoff{URLs: len(p.targets)}
+	s.plan, s.backoff = p, flow.Backoff{Max: s.Settings.Retry, URLs: len(p.targets)}
 }
 
 // wait returns when there is cause to poll: the time has come (the zero time

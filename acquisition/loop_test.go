@@ -72,6 +72,20 @@ func TestAFailedPollIsRetriedForEverWithoutWaitingForTheSchedule(t *testing.T) {
 	})
 }
 
+func TestRetryBoundsTheWaitAfterAFailure(t *testing.T) {
+	for _, retry := range []time.Duration{100 * time.Millisecond, 2 * time.Second, time.Minute} {
+		onBench(t, broker.Config{}, func(b *bench) {
+			b.settings.Retry, b.down["a"] = retry, true
+			b.Start()
+			b.pass(20 * retry)
+			last := b.polls[len(b.polls)-2:]
+			if gap := last[1].at - last[0].at; gap > retry || gap < retry*3/4 {
+				b.t.Fatalf("with retry: %v, the last wait was %v", retry, gap)
+			}
+		})
+	}
+}
+
 func TestFailoverStaysWithTheURLThatWorksAndRepeatsNothing(t *testing.T) {
 	onBench(t, broker.Config{}, func(b *bench) {
 		b.from.URL, b.from.URLs = "", []string{"shelf://a", "shelf://b"}

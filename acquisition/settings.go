@@ -69,6 +69,8 @@ func (f *From) calendar() (cron.Schedule, error) {
 type Settings struct {
 	flow.Settings `yaml:",inline"`
 
+	Retry time.Duration `yaml:"retry" default:"15s" doc:"The longest wait before trying again; waits start at 250ms, or at this if it is less, and double."`
+
 	Trigger     *message.Destination `yaml:"trigger" doc:"A queue or topic; each message sent there makes the flow poll."`
 	Overridable []string             `yaml:"overridable" doc:"The keys of from that a trigger message may set with a property of the same name."`
 
@@ -112,6 +114,8 @@ func (s *Settings) Validate() error {
 		return errors.New("overridable: needs trigger")
 	case s.Trigger != nil && !s.Trigger.IsQueue() && !s.Trigger.IsTopic():
 		return errors.New("trigger: must be a queue or a topic")
+	case s.Retry < 0:
+		return errors.New("retry: must not be negative")
 	case s.TTL < 0:
 		return errors.New("ttl: must not be negative")
 	case s.Priority != nil && (*s.Priority < 0 || *s.Priority > 255):
