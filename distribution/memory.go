@@ -39,7 +39,10 @@ type memory struct {
 	identity string
 }
 
-func (m *memory) scope() string { return "distribution/" + m.flow }
+// KeyScope names the broker's keys in which a flow keeps its memory. It is for the gateway.
+func KeyScope(flow string) string { return "distribution/" + flow }
+
+func (m *memory) scope() string { return KeyScope(m.flow) }
 
 // open returns the flow's identity, which is on disk.
 func (m *memory) open(session *broker.Session) (string, error) {

@@ -108,6 +108,7 @@ func (h *Hub) start(ctx context.Context) error {
 	if err := h.apply(next); err != nil {
 		return err
 	}
+	h.connections.Go(func() { h.tidyFlowKeysDaily(h.serving) })
 	for _, l := range h.listeners {
 		if l.Protocol != httpProtocol {
 			h.serve(l)

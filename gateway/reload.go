@@ -97,6 +97,7 @@ func (h *Hub) apply(next build) error {
 	h.stopFlowsOutside(flows)
 	err = errors.Join(err, h.broker.Configure(next.brokerConfig(next)))
 	old.chains.closeOutside(next.chains, h.log)
+	h.tidyFlowKeys(c)
 
 	shown := &admin.Hub{Broker: h.broker, Listeners: h.listeners, Guest: users.Guest}
 	shown.Control, shown.Level, shown.Steps = control{h}, &h.level, next.chains.shown()
