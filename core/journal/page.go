@@ -202,9 +202,18 @@ func (j *Journal) Fetch(ref Ref) ([]byte, error) {
 		data = j.read(p) // evicted before our turn came
 	}
 	if data == nil {
-		return nil, j.err
+		return nil, j.readError()
 	}
 	return data[ref.at : ref.at+ref.size : ref.at+ref.size], nil
+}
+
+// readError is why no page can be read. A closing journal still writes, and so has
+// no error yet; a reader that tried again would keep the lock from the committer.
+func (j *Journal) readError() error {
+	if j.closing {
+		return ErrClosed
+	}
+	return j.err
 }
 
 func (j *Journal) load(p *page) {

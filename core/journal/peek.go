@@ -26,10 +26,7 @@ func (j *Journal) Turn(p *Peek, ref Ref) error {
 	if page := j.page(ref.Page); page != nil && page.data == nil {
 		p.page, p.data = page, j.read(page)
 	}
-	if j.closing {
-		return ErrClosed
-	}
-	return j.err
+	return j.readError()
 }
 
 // Copy passes on every record that is synced, in order, after telling start their

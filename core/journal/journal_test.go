@@ -1,0 +1,49 @@
+package journal_test
+
+import (
+	"errors"
+	"sync"
+	"testing"
+	"testing/synctest"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/journal/journaltest"
+)
+
+// An idle owner has nothing to replay, and nothing for the journal to copy forward.
+type idle struct{ journal.Owner }
+
+func (idle) Older(uint32, func(uint64, *journal.Entry)) {}
+func (idle) Synced()                                    {}
+func (idle) Loaded()                                    {}
+
+func TestFetchFailsWhileAClosingJournalStillWrites(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var mu sync.Mutex
+		disk := new(journaltest.Disk)
+		j := journal.New(disk, &mu, idle{}, new(journal.Budget), journal.Sizes{Page: 1024, Inline: 512, Chunk: 512, Purge: 1 << 20})
+		if err := j.Open(); err != nil {
+			t.Fatal(err)
+		}
+		mu.Lock()
+		places := make([]journal.Place, 100)
+		for i := range places {
+			j.Put(&journal.Content{Body: make([]byte, 400)}, places[i:i+1])
+		}
+		if err := j.Wait(j.Tail()); err != nil {
+			t.Fatal(err)
+		}
+		release := disk.Hold()
+		defer release()
+		j.Set("table", "key", "value")
+		mu.Unlock()
+		go func() { _ = j.Close() }()
+		synctest.Wait()
+
+		mu.Lock()
+		defer mu.Unlock()
+		if data, err := j.Fetch(places[0].Entry.Ref); !errors.Is(err, journal.ErrClosed) {
+			t.Errorf("Fetch gave %d bytes and the error %v, which its caller would retry for ever", len(data), err)
+		}
+	})
+}
