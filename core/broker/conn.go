@@ -179,7 +179,7 @@ func (c *Conn) end(cause *Error) {
 	if c.cause != nil {
 		return
 	}
-	h, before := c.host, c.host.journal.Tail()
+	h, before := c.host, c.host.journal.Mark()
 	c.cause = cause
 	for s := range c.sessions {
 		s.detach()
@@ -191,8 +191,8 @@ func (c *Conn) end(cause *Error) {
 		h.deleteQueue(q)
 	}
 	h.doChores()
-	if after := h.journal.Tail(); after != before {
-		c.await(after)
+	if h.journal.Mark() != before {
+		c.await(h.journal.Tail())
 	}
 	c.leaveSeries()
 	delete(h.conns, c)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/queue"
 )
 
 // An outward is what a connection's steps made of a message on its way out: new
@@ -63,7 +64,7 @@ func (c *Conn) sendOut(events []Event) []Event {
 		case d == nil:
 			e.Data = nil // withdrawn meanwhile
 		case e.Data == nil:
-			if entry := d.queue.Find(d.key()); entry != nil {
+			if entry := d.queue.Find(d.key()); entry != nil && entry.State() == queue.Unacked {
 				h.conclude(d.queue, entry, result.settlement, settler{user: c.options.User.Name(), keep: true})
 			}
 			e.Session.letGo(d)

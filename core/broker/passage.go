@@ -217,6 +217,9 @@ func (s *Session) readmit(q *line, key journal.Key, letter *message.Message) boo
 	if routed, err := tx.pass(m, nil); err != nil || !routed || slices.ContainsFunc(tx.sends, func(send *txSend) bool { return send.grave != nil }) {
 		return false
 	}
+	for _, send := range tx.sends {
+		send.covers = 0 // its de-duplication key was noted when it became a dead letter
+	}
 	return tx.conclude(func() error {
 		e := q.Find(key)
 		if e == nil || !e.State().Queued() {

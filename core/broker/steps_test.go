@@ -3,6 +3,7 @@ package broker_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -168,5 +169,57 @@ func TestReplayingAStoppedLetterRunsTheStepsAgain(t *testing.T) {
 		c.answer(broker.Reject, c.expect("m!")...)
 		c.change(broker.Change{Action: broker.Replay, In: dead}, 1, 0)
 		c.expect("m!")
+	})
+}
+
+func TestAReplayedLetterIsNoRepeatOfItself(t *testing.T) {
+	gate := words()
+	gate.DeadLetters = true
+	run(t, queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{gate}}}), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub).from(jobs)
+		c.send(&message.Message{Destination: jobs, DedupKey: "k", Body: []byte("bad")})
+		must(t, hub.Configure(broker.Config{}))
+		c.change(broker.Change{Action: broker.Replay, In: dead}, 1, 0)
+		c.expect("bad")
+	})
+}
+
+func TestATransactionsOwnDeadLetterDoesNotCrowdOutItsMessage(t *testing.T) {
+	gate := words()
+	gate.DeadLetters = true
+	run(t, queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{gate}}, "dead": {MaxMessages: new(int64(1))}}), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		tx := c.Begin()
+		for _, m := range []*message.Message{text(jobs, "bad"), text(dead, "sent")} {
+			_, err := tx.Send(m)
+			must(t, err)
+		}
+		must(t, tx.Commit())
+		c.from(dead).expect("bad", "sent")
+	})
+}
+
+func TestAQueueCanBeDeletedWhileAStepHasItsMessageOnTheWayOut(t *testing.T) {
+	var meanwhile func()
+	broken := link(func(*message.Message) ([]*message.Message, error) {
+		meanwhile()
+		return nil, errors.New("broken")
+	})
+	config := broker.Config{
+		Defaults: broker.Settings{Policy: broker.Policy{DeadLetterOn: []string{"destination_deleted"}}},
+		Hosts:    map[string]broker.HostConfig{"/": {Flows: map[string]broker.Chains{"f": {Out: broker.Chain{broken}}}}},
+	}
+	synctest.Test(t, func(t *testing.T) {
+		hub := brokertest.New(t, config, tiny)
+		c, large := guest(t, hub), strings.Repeat("x", 5000)
+		c.send(text(jobs, large))
+		meanwhile = func() {
+			hub.Disk("/").Hold() // so that the dead letter is still to be written
+			_, err := c.DeleteQueue("jobs", false, false)
+			must(t, err)
+		}
+		connect(t, hub, broker.ConnOptions{Flow: "f"}).from(jobs).expect()
+		hub.Disk("/").Release()
+		equal(t, "the reason", c.from(dead).expect(large)[0].property(message.DeadReason), "destination_deleted")
 	})
 }

@@ -249,12 +249,15 @@ func (tx *Tx) targets(send *txSend) []*line {
 
 func (tx *Tx) applySends() {
 	c, h := tx.session.conn, tx.session.conn.host
+	// checkRoom has had its say. The transaction's own dead letters, or a queue that
+	// is made here, must not cost it a message that its sender is told is stored.
+	h.approved = true
+	defer func() { h.approved = false }()
 	for send := range tx.fresh {
 		m := &send.message
 		if send.grave == nil && m.Destination.IsQueue() && h.queues[m.Destination.Key] == nil && !c.options.Declares {
 			_ = c.create(m.Destination.Key) // deleted since the send; a temporary one stays so
 		}
-		// checkRoom has seen to the limits.
 		switch {
 		case send.grave != nil:
 			h.inter(m, &send.content, *send.grave)
