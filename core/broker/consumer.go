@@ -2,9 +2,12 @@ package broker
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/journal"
@@ -126,6 +129,36 @@ func (c *Consumer) Start() {
 
 // Queue returns where the consumer takes its messages from.
 func (c *Consumer) Queue() message.Destination { return c.queue.destination() }
+
+// Await is Conn.Next for a connection with this one consumer, but returns nothing
+// if no message comes within wait. However short that is, it does not give up on a
+// message that is already in the queue.
+func (c *Consumer) Await(ctx context.Context, wait time.Duration) ([]Event, error) {
+	// Nothing signals that a selector has passed over the last message.
+	const lookAgain = 10 * time.Millisecond
+	for ; ; wait = lookAgain {
+		limited, cancel := context.WithTimeout(ctx, wait)
+		events, err := c.session.conn.Next(limited)
+		if cancel(); !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+			return events, err
+		}
+		if !c.imminent() {
+			return nil, nil
+		}
+	}
+}
+
+// imminent reports whether an event waits for a sync, or a message that the consumer
+// has room for is still to be read from disk or shown to its selector.
+func (c *Consumer) imminent() bool {
+	h, q := c.session.enter(), c.queue
+	defer c.session.leave()
+	if h.flush(); len(c.session.conn.events) > 0 {
+		return true
+	}
+	served := !c.cancelled && !c.browsing && !h.broker.draining.Load() && (q.active == nil || q.active == c)
+	return served && q.delivers() && c.hasRoom() && q.Next(&c.cursor) != nil
+}
 
 // SetPrefetch changes the bound on unacknowledged deliveries; 0 is no limit.
 func (c *Consumer) SetPrefetch(count int) {

@@ -20,6 +20,10 @@ const scanSlice = 4096
 type scan struct {
 	left    int
 	missing journal.Ref // set if it stopped at a message that is paged out
+	// fetched is a message that has been read for this search. The cache may not
+	// keep one that is larger than its share of memory.
+	fetched     journal.Ref
+	fetchedData []byte
 }
 
 func (h *host) dispatch(q *line) {
@@ -114,7 +118,10 @@ func (h *host) next(q *line, cursor *queue.Cursor, filter *selector.Selector, se
 			h.condemn(q, e, chore{reason: Expired})
 			continue
 		}
-		data := h.journal.Bytes(e.Ref)
+		data := search.fetchedData
+		if data == nil || e.Ref != search.fetched {
+			data = h.journal.Bytes(e.Ref)
+		}
 		if data == nil {
 			search.missing = e.Ref
 			break
@@ -162,6 +169,7 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 	}
 	var stepped uint64 // the entry that out is for
 	var out outward
+	var search scan
 	for {
 		q, err := s.use(from.Key, access.Read)
 		if err != nil {
@@ -177,7 +185,8 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 			s.conn.drained.Wait() // a client that asks without reading
 			continue
 		}
-		cursor, search := s.pollOf(q, filter), scan{left: scanSlice}
+		cursor := s.pollOf(q, filter)
+		search.left, search.missing = scanSlice, journal.Ref{}
 		switch e, data := h.next(q, cursor, filter, &search); {
 		case e != nil && len(s.conn.chains.Out) > 0 && e.ID != stepped:
 			// Another consumer may take it meanwhile; then the next one has its turn.
@@ -196,7 +205,8 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 			h.markDirty(q)
 			return true, nil
 		case search.missing.Page != 0:
-			if _, err := h.journal.Fetch(search.missing); err != nil {
+			search.fetched = search.missing
+			if search.fetchedData, err = h.journal.Fetch(search.missing); err != nil {
 				return false, h.unavailable(err)
 			}
 		case search.left > 0:
@@ -251,7 +261,7 @@ func (h *host) browse(c *Consumer, search *scan) {
 				c.credit--
 				conn.pushMessage(Event{
 					Kind: Browsed, Session: c.session, Consumer: c, ID: e.ID, Redelivered: e.Redelivered, Failures: e.Failures,
-					Data: data, barrier: q.lastPut,
+					Data: data, barrier: max(q.lastPut, q.barrier),
 				}, e.Ref.Page)
 			}
 		}

@@ -179,6 +179,9 @@ func (h *host) deleteIfUnused(q *line) {
 	if q.rules.unusedFor == 0 || len(q.consumers) > 0 {
 		return
 	}
+	if q.changing {
+		q.lastUsed = h.now // deleting it would lose the rest of a move
+	}
 	if end := q.lastUsed.Add(q.rules.unusedFor).UnixMilli(); end > h.now.UnixMilli() {
 		q.watched = true
 		h.setTimer(timer{at: end, queue: q.id})

@@ -331,6 +331,6 @@ func (h *host) insert(q *line, stored *journal.Entry, dead bool) {
 // trim drops the oldest messages of a queue that makes room in that way.
 func (h *host) trim(q *line) {
 	for q.rules.whenFull == dropOldest && h.full(q, load{}) {
-		h.condemn(q, q.Oldest(queue.State.Queued), chore{reason: Overflow})
+		h.condemn(q, q.OldestQueued(), chore{reason: Overflow})
 	}
 }

@@ -139,7 +139,7 @@ func (q *line) status() DestinationStatus {
 		Source: q.source, User: q.user, Arguments: q.arguments, AutoDelete: q.autoDelete, Exclusive: q.owner != nil,
 	}
 	_, status.Bytes = q.Total()
-	if e := q.Oldest(func(queue.State) bool { return true }); e != nil {
+	if e := q.Oldest(); e != nil {
 		status.Oldest = time.Unix(int64(e.Enqueued), 0)
 	}
 	return status

@@ -18,6 +18,8 @@ type lane struct {
 	chunks   []*chunk
 	newest   uint64 // the highest id ever inserted
 	ready    int
+	// No queued entry has an id below queuedFrom.
+	queuedFrom uint64
 }
 
 // A chunk keeps removed entries as tombstones. Only a lane's sole chunk may be empty.

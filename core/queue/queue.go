@@ -162,6 +162,9 @@ func (q *Queue) count(l *lane, c *chunk, e *Entry, s State) {
 		l.ready++
 		c.ready++
 	}
+	if e.ID < l.queuedFrom && s.Queued() {
+		l.queuedFrom = e.ID
+	}
 	q.counts[e.state]--
 	q.bytes[e.state] -= int64(e.BodySize)
 	q.counts[s]++
@@ -211,20 +214,36 @@ func (q *Queue) After(key journal.Key) iter.Seq[*Entry] {
 	}
 }
 
-// Oldest returns the entry in one of the states that arrived first, whatever its priority.
-func (q *Queue) Oldest(wanted func(State) bool) (oldest *Entry) {
+// Oldest returns the entry that arrived first, whatever its priority, or nil.
+func (q *Queue) Oldest() (oldest *Entry) {
 	for _, l := range q.lanes {
 		l.each(0, func(e *Entry) bool {
-			if !wanted(e.state) {
-				return true
-			}
-			if oldest == nil || e.ID < oldest.ID {
-				oldest = e
-			}
+			oldest = older(oldest, e)
 			return false
 		})
 	}
 	return oldest
+}
+
+// OldestQueued is Oldest among the queued entries. It passes over the others only
+// once, so setting a whole backlog aside, one call at a time, takes linear time.
+func (q *Queue) OldestQueued() (oldest *Entry) {
+	for _, l := range q.lanes {
+		l.each(l.queuedFrom, func(e *Entry) bool {
+			if l.queuedFrom = e.ID; e.state.Queued() {
+				oldest = older(oldest, e)
+			}
+			return !e.state.Queued()
+		})
+	}
+	return oldest
+}
+
+func older(optional, other *Entry) *Entry {
+	if optional == nil || other.ID < optional.ID {
+		return other
+	}
+	return optional
 }
 
 // Ahead returns the id of an entry of the same priority about n places after e,

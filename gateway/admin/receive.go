@@ -17,9 +17,7 @@ import (
 const (
 	defaultLease = 30 * time.Second
 	maxLease     = time.Hour
-	// minWait gives the broker time to read a waiting message back from disk.
-	minWait = 250 * time.Millisecond
-	maxWait = 5 * time.Minute
+	maxWait      = 5 * time.Minute
 )
 
 type openInput struct {
@@ -120,7 +118,7 @@ func (s *Server) fetch(ctx context.Context, in *fetchInput) (*answer[api.Batch],
 	defer cancel()
 	var batch api.Batch
 	err := s.receivers.use(callOf(ctx).user, in.OfReceiver, func(r *receiver) (err error) {
-		batch.Messages, err = r.fetch(waiting, in.Count, max(in.Wait.value, minWait))
+		batch.Messages, err = r.fetch(waiting, in.Count, in.Wait.value)
 		if err != nil || ctx.Err() != nil {
 			// Nobody will read the answer, so the messages need not wait for the lease.
 			s.receivers.close(r)

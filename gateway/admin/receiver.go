@@ -3,7 +3,6 @@ package admin
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -42,12 +41,10 @@ type receiver struct {
 // keeps at most one message from other consumers.
 func (r *receiver) fetch(ctx context.Context, count int, wait time.Duration) ([]api.Message, error) {
 	if len(r.early) == 0 {
-		ctx, cancel := context.WithTimeout(ctx, wait)
-		defer cancel()
 		r.consumer.SetPrefetch(r.held + count)
 		r.consumer.Start()
-		events, err := r.conn.Next(ctx)
-		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
+		events, err := r.consumer.Await(ctx, wait)
+		if err != nil {
 			return nil, err
 		}
 		if err := r.take(events); err != nil {
