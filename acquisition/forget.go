@@ -13,10 +13,10 @@ import (
 // flow's own: one that a request named, or that the configuration once did.
 const strayLife = 90 * 24 * time.Hour
 
-// tidyKeys forgets the keys that a complete listing of their own URL lacks, and
-// those of a stray URL that has long had no visit.
-func (in *Intake) tidyKeys(ctx context.Context, listed map[string]bool, complete bool) error {
-	changes := in.keyChanges(listed, complete)
+// tidyKeys forgets the keys that are gone from their own URL, and those of a
+// stray URL that has long had no visit.
+func (in *Intake) tidyKeys(ctx context.Context, listed map[string]bool, gone func(key string) bool) error {
+	changes := in.keyChanges(listed, gone)
 	for keys := range slices.Chunk(slices.Collect(maps.Keys(changes)), batchSize) {
 		e := entry{keys: make(map[string][]byte, len(keys))}
 		for _, key := range keys {
@@ -33,7 +33,7 @@ func (in *Intake) tidyKeys(ctx context.Context, listed map[string]bool, complete
 }
 
 // keyChanges returns new values by stored key; nil deletes.
-func (in *Intake) keyChanges(listed map[string]bool, complete bool) map[string][]byte {
+func (in *Intake) keyChanges(listed map[string]bool, gone func(key string) bool) map[string][]byte {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	here, now := in.round.place, time.Now()
@@ -47,7 +47,7 @@ func (in *Intake) keyChanges(listed map[string]bool, complete bool) map[string][
 		switch {
 		case !isItem:
 		case place == here:
-			if complete && !listed[key] {
+			if gone(key) {
 				changes[stored] = nil
 			}
 		case in.home[place]: // this listing says nothing about another of the flow's URLs

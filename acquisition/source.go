@@ -115,6 +115,9 @@ type Listing struct {
 	Ignored []string
 	// Partial says that the far end may hold more, so no key is forgotten.
 	Partial bool
+	// Unseen, if not nil, reports the keys that this listing can say nothing about,
+	// such as those in a subfolder that could not be read. They are not forgotten.
+	Unseen func(key string) bool
 	// Fetch calls Put or SetAside for each of a batch of new items, given as
 	// indexes into Keys. It passes over one that has vanished.
 	Fetch func(ctx context.Context, batch []int) error

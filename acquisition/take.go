@@ -47,7 +47,10 @@ func (in *Intake) Take(ctx context.Context, l Listing) error {
 	for _, key := range l.Ignored {
 		listed[key] = true
 	}
-	if err := in.tidyKeys(ctx, listed, !l.Partial && !in.round.keepKeys); err != nil {
+	gone := func(key string) bool {
+		return !l.Partial && !in.round.keepKeys && !listed[key] && (l.Unseen == nil || !l.Unseen(key))
+	}
+	if err := in.tidyKeys(ctx, listed, gone); err != nil {
 		return err
 	}
 	for batch := range slices.Chunk(known, batchSize) {

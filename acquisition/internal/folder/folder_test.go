@@ -208,3 +208,36 @@ func TestServerWithOnlyListingsWorks(t *testing.T) {
 		t.Fatal(left)
 	}
 }
+
+func TestAKeptFileThatIsOutOfSightForAWhileIsNotTakenAgain(t *testing.T) {
+	t.Parallel()
+	var hidden atomic.Bool
+	p := overFTP(remotetest.FTPOptions{Refuse: func(command, name string) string {
+		if line := command + " " + name; hidden.Load() && (line == "MDTM /a" || line == "CWD /d") {
+			return "550 Not now"
+		}
+		return ""
+	}})(t)
+	p.settings.Recursive = true
+	write := func(name string) {
+		// A poll must not see it before it has its time.
+		p.write(".new", name)
+		must(t, os.Chtimes(filepath.Join(p.dir, ".new"), time.Time{}, time.Unix(1e9, 0)))
+		must(t, os.Rename(filepath.Join(p.dir, ".new"), filepath.Join(p.dir, name)))
+	}
+	p.write("d/e", "")
+	write("a")
+	write("ab")
+	rig := p.start()
+	expect(t, rig, "a", "ab", "d/e")
+
+	// Neither keeps the key of a file that has really gone.
+	hidden.Store(true)
+	must(t, os.Remove(filepath.Join(p.dir, "ab")))
+	if rig.Poll(); rig.Flow.Status().SetAside != 2 {
+		t.Fatalf("%+v", rig.Flow.Status())
+	}
+	write("ab")
+	hidden.Store(false)
+	expect(t, rig, "ab")
+}

@@ -65,7 +65,7 @@ func (s *Source) Poll(ctx context.Context, in *acquisition.Intake) error {
 	for i, f := range ready {
 		keys[i] = f.key
 	}
-	listing := acquisition.Listing{Keys: keys, Ignored: ignored, Partial: len(found.unlisted) > 0}
+	listing := acquisition.Listing{Keys: keys, Ignored: ignored, Unseen: s.unseen(found)}
 	listing.Fetch = func(ctx context.Context, batch []int) error {
 		for _, i := range batch {
 			if err := s.fetch(ctx, in, ready[i]); err != nil {
@@ -83,13 +83,39 @@ func (s *Source) Poll(ctx context.Context, in *acquisition.Intake) error {
 	return in.Take(ctx, listing)
 }
 
+// place starts a file's key. It leaves out the host, since servers that a flow
+// fails over between hold the same files.
+func (s *Source) place(name string) string {
+	return path.Join(cmp.Or(s.Env.Target.URL.Opaque, s.Env.Target.URL.Path), name)
+}
+
+// unseen tells the keys of files that may be there unchanged: those that the
+// survey could not describe, and those in a subfolder that it could not list.
+func (s *Source) unseen(found survey) func(key string) bool {
+	obscured := map[string]bool{}
+	for dir := range found.unlisted {
+		obscured[s.place(dir)] = true
+	}
+	for name, entry := range found.files {
+		if entry.Err != nil {
+			obscured[s.place(name)] = true
+		}
+	}
+	return func(key string) bool {
+		for i := range len(key) {
+			if (key[i] == '/' || key[i] == '|') && obscured[key[:i]] {
+				return true
+			}
+		}
+		return false
+	}
+}
+
 // choose returns the files that are whole, oldest first, and the others' keys.
 func (s *Source) choose(found survey, in *acquisition.Intake) (ready []file, ignored []string) {
 	now, firstSeen := time.Now(), map[string]time.Time{}
-	// Not the host: servers that a flow fails over between hold the same files.
-	root := cmp.Or(s.Env.Target.URL.Opaque, s.Env.Target.URL.Path)
 	for name, entry := range found.files {
-		key := fmt.Sprintf("%s|%d|%d", path.Join(root, name), entry.Size, entry.Time.UnixNano())
+		key := fmt.Sprintf("%s|%d|%d", s.place(name), entry.Size, entry.Time.UnixNano())
 		marker, marked := found.files[name+s.Marker]
 		take := false
 		switch {
