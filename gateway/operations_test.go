@@ -170,3 +170,29 @@ func TestAMonitorChangesNothing(t *testing.T) {
 		o.ask("GET /api/v1/"+path, "", 403)
 	}
 }
+
+func TestStepsWorkThroughTheAPIButReachNothingLocal(t *testing.T) {
+	o := operate(t, "")
+	for step, refusal := range map[string]string{
+		`{exec: [cat]}`:                     "may name a program",
+		`{exec: {command: cat}}`:            "may name a program",
+		`{validate: {json_schema: a.json}}`: "may name a local path",
+		`{authenticate: {keys: {a: [b]}}}`:  "may name a local path",
+	} {
+		o.ask("PUT /api/v1/queues/q", "steps: ["+step+"]", 422, refusal)
+	}
+	o.ask("PUT /api/v1/queues/q", `{"steps": [{"transform": {"jq": "{id, env: env.PATH}"}}]}`, 201)
+	o.must(o.client.Send(t.Context(), "q", client.Text(`{"id": 7, "other": 8}`)))
+	d, err := o.client.Get(t.Context(), "q", "")
+	if o.must(err); string(d.Body) != `{"env":null,"id":7}` {
+		t.Errorf("got %s", d.Body)
+	}
+	o.ask("GET /metrics", "", 200, `sluice_step_messages_total{on="/queue/q",step="1-transform",vhost="/"} 1`)
+}
+
+func TestALongDetailOfAChangeIsCutShort(t *testing.T) {
+	o := operate(t, "")
+	o.ask("PUT /api/v1/queues/q", "aliases: ["+strings.Repeat("a", 250)+", "+strings.Repeat("b", 250)+"]", 201)
+	o.ask("GET /api/v1/changes?limit=1", "", 200, `b…"`)
+	o.ask("GET /api/v1/changes?limit=2001", "", 422)
+}

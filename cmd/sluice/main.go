@@ -34,6 +34,7 @@ func main() {
 	)
 	root.AddCommand(definitionCommands()...)
 	root.AddCommand(operationCommands()...)
+	groupCommands(root)
 	// Cobra runs this hook once it has accepted the flags and the arguments.
 	understood := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { understood = true }
