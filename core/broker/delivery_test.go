@@ -199,6 +199,21 @@ func TestADeliveryTimesOutOnlyIfConfigured(t *testing.T) {
 	})
 }
 
+func TestAnAcknowledgementByIDIsForTheRedeliveryAfterATimeOut(t *testing.T) {
+	run(t, queues(map[string]broker.Settings{"jobs": {AckTimeout: new(time.Minute)}}), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub).from(jobs)
+		c.send(text(jobs, "m"))
+		c.expect("m")
+		time.Sleep(90 * time.Second)
+		ack := broker.Settlement{ID: c.expect("m")[0].Event.ID}
+		must(t, c.Settle(ack))
+		time.Sleep(time.Hour)
+		c.expect()
+		must(t, c.Settle(ack)) // a client that answers both deliveries
+		refused(t, c.Settle(ack), broker.Invalid)
+	})
+}
+
 func TestAGracefulStopIsNoFailedDelivery(t *testing.T) {
 	run(t, broker.Config{Defaults: broker.Settings{Policy: broker.Policy{MaxDeliveries: new(1)}}}, func(t *testing.T, hub *brokertest.Hub) {
 		hub.Send(text(jobs, "one"))

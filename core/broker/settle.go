@@ -199,7 +199,7 @@ func (s *Session) timeOutDeliveries() {
 		}
 		if h.now.UnixMilli()-d.since >= d.queue.rules.ackTimeout.Milliseconds() {
 			s.conclude(d, Settlement{Outcome: Requeue})
-			d.lapsed = true
+			d.lapsed, s.unacked.lapses = true, true
 			h.markDirty(d.queue)
 		}
 	}

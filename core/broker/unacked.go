@@ -31,6 +31,7 @@ type unacked struct {
 	live    int
 	lastTag uint64
 	byID    map[uint64]uint64 // to tags; built when a client settles by id out of order
+	lapses  bool              // some may have lapsed, and so share their id with a later one
 }
 
 func (u *unacked) add(d held) uint64 {
@@ -67,7 +68,31 @@ func (u *unacked) withTag(tag uint64) *held {
 	return &open[i]
 }
 
+// withID prefers a redelivery that the client has seen to one that has lapsed: the
+// client may never answer the first. For a cumulative consumer it cannot, since that
+// would also settle the deliveries in between.
 func (u *unacked) withID(id uint64) *held {
+	found := u.anyWithID(id)
+	if !u.lapses || found != nil && !found.lapsed && found.taken {
+		return found
+	}
+	open := u.open()
+	for i := range open {
+		switch d := &open[i]; {
+		case d.queue == nil || d.id != id || d.claimed || !d.taken:
+		case d.lapsed:
+			found = d
+		case found == nil || d.consumer == nil || !d.consumer.cumulative:
+			return d
+		}
+		if found != nil && found.lapsed && found.consumer != nil && found.consumer.cumulative {
+			break
+		}
+	}
+	return found
+}
+
+func (u *unacked) anyWithID(id uint64) *held {
 	const near = 32
 	open := u.open()
 	for i := range open[:min(near, len(open))] {
@@ -95,7 +120,7 @@ func (u *unacked) drop(d *held) {
 	}
 	d.queue, d.consumer = nil, nil
 	if u.live--; u.live == 0 {
-		u.byID = nil
+		u.byID, u.lapses = nil, false
 	}
 	for u.first < len(u.items) && u.items[u.first].queue == nil {
 		u.first++
