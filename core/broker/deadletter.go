@@ -99,7 +99,7 @@ func (h *host) discards(c chore, e *queue.Entry) bool {
 	case g.to == q.destination():
 		return reason != Expired && reason != Overflow // someone wants it out of the dead-letter queue
 	}
-	return g == grave{} && !(policy.DeadLetter == nil && policy.asksFor(reason))
+	return g == grave{} && (policy.DeadLetter != nil || !policy.asksFor(reason))
 }
 
 // A death is what a dead letter says of itself.

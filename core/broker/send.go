@@ -218,7 +218,7 @@ func (h *host) enqueue(m *message.Message, content *journal.Content, targets []*
 	kept := targets[:0]
 	for _, q := range targets {
 		e := entry
-		if !dead && !(h.approved && q.refuses()) && q.rules.whenFull != dropOldest && h.full(q, load{1, int64(len(m.Body))}) {
+		if !dead && (!h.approved || !q.refuses()) && q.rules.whenFull != dropOldest && h.full(q, load{1, int64(len(m.Body))}) {
 			if q.refuses() {
 				q.totals.Refused++
 				if refused = queueFull(q); !q.rules.deadLetterRefused {
