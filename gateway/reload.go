@@ -99,7 +99,7 @@ func (h *Hub) apply(next build) error {
 	old.chains.closeOutside(next.chains, h.log)
 	h.tidyFlowKeys(c)
 
-	shown := &admin.Hub{Broker: h.broker, Listeners: h.listeners, Guest: users.Guest}
+	shown := &admin.Hub{Broker: h.broker, Listeners: h.listeners, Data: c.settings.Data, Guest: users.Guest}
 	shown.Control, shown.Level, shown.Steps = control{h}, &h.level, next.chains.shown()
 	shown.Definitions, shown.Users, shown.Aliases = c.definitions(), c.shownUsers(users), c.aliases
 	for key := range c.flows() {

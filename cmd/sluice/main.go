@@ -35,6 +35,7 @@ func main() {
 	root.AddCommand(definitionCommands()...)
 	root.AddCommand(operationCommands()...)
 	groupCommands(root)
+	root.AddCommand(messageCommands()...)
 	// Cobra runs this hook once it has accepted the flags and the arguments.
 	understood := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { understood = true }

@@ -3,6 +3,7 @@ package main
 import (
 	"log/slog"
 	"os"
+	"regexp"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -21,6 +22,14 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			// capture NAME PATTERN sets $NAME to the pattern's group in the last output.
+			"capture": func(ts *testscript.TestScript, _ bool, args []string) {
+				match := regexp.MustCompile(args[1]).FindStringSubmatch(ts.ReadFile("stdout"))
+				if match == nil {
+					ts.Fatalf("no match for %s", args[1])
+				}
+				ts.Setenv(args[0], match[1])
+			},
 			// hub FILE runs a hub until the script ends, and points $SLUICE_URL at it.
 			"hub": func(ts *testscript.TestScript, _ bool, args []string) {
 				const listen = "listen: {http: '127.0.0.1:0', amqp: off, stomp: off, native: off}\n"

@@ -3,10 +3,35 @@ package broker
 import (
 	"cmp"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/queue"
 )
+
+// CheckImport makes the checks of Import that concern the message itself, and changes nothing.
+func (s *Session) CheckImport(m message.Message) error {
+	h := s.enter()
+	defer s.leave()
+	m.Sender, m.Received, m.Serial = cmp.Or(m.Sender, s.conn.options.User.Name()), h.now, h.journal.LastID()
+	if err := cmp.Or(s.ended(), s.needAdmin(), h.readSchedule(&m)); err != nil {
+		return err
+	}
+	h.head = m.AppendHead(h.head[:0])
+	return h.checkHead(&m, h.head)
+}
+
+// CheckRoom reports why a destination could not now take that many more messages,
+// with bodies of that many bytes in all, which take that much of the disk.
+func (s *Session) CheckRoom(to message.Destination, messages int, bytes, disk int64) error {
+	h := s.enter()
+	defer s.leave()
+	if limit := h.broker.limits.Load().Disk; limit > 0 && h.broker.budget.Disk()+disk > limit {
+		return refuse(NoSpace, "another %s would take the journal past limits.disk (%s)", humanize.IBytes(uint64(disk)), humanize.IBytes(uint64(limit)))
+	}
+	return s.approve(Change{DryRun: true}, plan{Changed: Changed{Bytes: disk}, loads: map[message.Destination]load{to: {int64(messages), bytes}}})
+}
 
 // Import puts an exported message on a queue. Unlike Send it keeps the message's
 // sender and time of arrival, and ignores its de-duplication key, so it is for

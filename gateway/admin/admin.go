@@ -39,6 +39,8 @@ type Hub struct {
 	WebSocket http.Handler
 	Flows     []Flow
 	Listeners []Listener
+	// Data is the data folder, where an import waits while it is checked.
+	Data string
 	// Guest says that the only user is the built-in guest.
 	Guest bool
 

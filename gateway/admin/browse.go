@@ -33,6 +33,15 @@ type MessageSearch struct {
 	IDs         []string `query:"id,explode" doc:"Only the messages with these ids."`
 }
 
+// resolve is parse for an operator, who may give a destination's alias.
+func (in *MessageSearch) resolve(ctx context.Context) (broker.Search, error) {
+	named := *in
+	if d, err := callOf(ctx).hub.Resolve(in.VHost, in.Destination); err == nil {
+		named.Destination = d.String()
+	}
+	return named.parse()
+}
+
 func (in *MessageSearch) parse() (search broker.Search, err error) {
 	if in.Destination != "" {
 		if search.In, err = message.ParseDestination(in.Destination); err != nil {
@@ -107,7 +116,7 @@ func registerBrowse(routes huma.API) {
 }
 
 func browse(ctx context.Context, in *browseInput) (*answer[api.MessagePage], error) {
-	search, err := in.parse()
+	search, err := in.resolve(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -134,7 +143,7 @@ func browse(ctx context.Context, in *browseInput) (*answer[api.MessagePage], err
 }
 
 func (in *OfMessage) with(ctx context.Context, use func(*broker.Found) error) error {
-	search, err := (&MessageSearch{Destination: in.Destination, IDs: []string{in.ID}}).parse()
+	search, err := (&MessageSearch{InVHost: in.InVHost, Destination: in.Destination, IDs: []string{in.ID}}).resolve(ctx)
 	if err != nil {
 		return err
 	}

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
@@ -42,7 +44,7 @@ func (s *Server) registerMessageChanges(routes huma.API) {
 			Description: "All or nothing, even across a crash. Messages that a consumer or a transaction has are left alone.",
 			Responses:   longResponses(routes),
 		}, func(ctx context.Context, in *messageChangeInput) (*huma.StreamResponse, error) {
-			change, err := a.change(in.Body)
+			change, err := a.change(ctx, in.InVHost, in.Body)
 			if err != nil {
 				return nil, err
 			}
@@ -62,14 +64,32 @@ func (s *Server) changeMessages(ctx context.Context, action string, in *messageC
 	}
 	defer conn.Close()
 	changed, err := conn.Session(0).Change(ctx, change)
-	if !change.DryRun && (err == nil || changed.Messages > 0) {
-		s.log.Info("messages changed", "action", action, "destination", change.In, "messages", changed.Messages, "vhost", in.VHost, "user", c.user.Name())
+	result := api.MessagesChanged{Messages: changed.Messages, Bytes: changed.Bytes, Left: changed.Left, DryRun: change.DryRun}
+	if !change.DryRun && err == nil {
+		s.recordMessages(c, action, in.VHost, change.In, result, describeChange(in.Body))
 	}
-	return api.MessagesChanged{Messages: changed.Messages, Bytes: changed.Bytes, Left: changed.Left, DryRun: change.DryRun}, err
+	return result, err
 }
 
-func (a messageAction) change(in api.MessageChange) (change broker.Change, err error) {
-	search, err := (&MessageSearch{Destination: in.Destination, Selector: in.Selector, IDs: in.IDs}).parse()
+func (s *Server) recordMessages(c *call, action, vhost string, in message.Destination, result api.MessagesChanged, how string) {
+	s.record(c, action, vhost, in.String(), english.Plural(result.Messages, "message", "")+how)
+}
+
+func describeChange(change api.MessageChange) (how string) {
+	if change.To != "" {
+		how += " to " + change.To
+	}
+	if change.Selector != "" {
+		how += fmt.Sprintf(" where %.200s", change.Selector)
+	}
+	if change.IDs != nil {
+		how += fmt.Sprintf(" with the ids %.200s", strings.Join(change.IDs, ", "))
+	}
+	return how
+}
+
+func (a messageAction) change(ctx context.Context, of InVHost, in api.MessageChange) (change broker.Change, err error) {
+	search, err := (&MessageSearch{InVHost: of, Destination: in.Destination, Selector: in.Selector, IDs: in.IDs}).resolve(ctx)
 	if err != nil {
 		return change, err
 	}
@@ -84,8 +104,10 @@ func (a messageAction) change(in api.MessageChange) (change broker.Change, err e
 		err = huma.Error422UnprocessableEntity("purge takes no selector and no ids; to delete some of the messages, use delete")
 	case !sends && in.To != "":
 		err = invalid("to", fmt.Errorf("is for move and copy, not %s", a.name))
+	case sends && in.To == "":
+		err = invalid("to", errors.New("say where the messages are to go"))
 	case sends:
-		if change.To, err = message.ParseDestination(in.To); err != nil {
+		if change.To, err = callOf(ctx).hub.Resolve(of.VHost, in.To); err != nil {
 			err = invalid("to", err)
 		}
 	case a.name == "cancel":

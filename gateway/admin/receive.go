@@ -9,8 +9,6 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/sluicemq/sluice/core/broker"
-	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/core/selector"
 	"github.com/sluicemq/sluice/gateway/admin/api"
 )
 
@@ -20,11 +18,16 @@ const (
 	maxWait      = 5 * time.Minute
 )
 
-type openInput struct {
+// NewReceiver is embedded in the input of the routes that start receiving.
+type NewReceiver struct {
 	InVHost
-	Destination string   `query:"destination" required:"true" example:"/queue/orders"`
-	Selector    string   `query:"selector" doc:"A JMS selector."`
-	Lease       duration `query:"lease" doc:"How long the receiver lives without a request: 1s to 1h, by default 30s."`
+	Destination  string   `query:"destination" required:"true" minLength:"1" example:"/queue/orders"`
+	Selector     string   `query:"selector" doc:"A JMS selector."`
+	Subscription string   `query:"subscription" doc:"For a topic or an exchange: the name of a durable subscription, which collects messages while nobody receives."`
+	Shared       bool     `query:"shared" doc:"Lets several receivers share the subscription."`
+	Name         string   `query:"name" maxLength:"255" doc:"Ends the user's earlier receiver of this name, whose messages then need not wait for their lease."`
+	Lease        duration `query:"lease" doc:"How long a message may go unacknowledged, and the receiver without a request: 1s to 1h, by default 30s."`
+	Exact        bool     `query:"exact" doc:"Gives each message as a record, which keeps every header and type."`
 }
 
 // OfReceiver is embedded in the input of the routes of one receiver.
@@ -44,60 +47,107 @@ type ackInput struct {
 	Body api.Ack
 }
 
+type releaseInput struct {
+	OfReceiver
+	Delay duration `query:"delay" doc:"Keeps the messages from consumers for this long, and counts no failed delivery."`
+	Body  api.Ack
+}
+
+type rejectInput struct {
+	OfReceiver
+	Detail string `query:"detail" maxLength:"1000" doc:"The dead letters' dead_detail."`
+	Body   api.Ack
+}
+
+type deleteReceiverInput struct {
+	OfReceiver
+	Unsubscribe bool `query:"unsubscribe" doc:"Also removes the durable subscription, with its messages."`
+}
+
 func (s *Server) registerReceivers(routes huma.API) {
 	huma.Register(routes, huma.Operation{
 		OperationID: "create-receiver", Method: http.MethodPost, Path: "/receivers", DefaultStatus: http.StatusCreated,
 		Summary:     "Start receiving from a queue or a topic",
 		Description: "What the receiver has fetched and not acknowledged goes back to its queue when it is deleted or its lease runs out.",
-	}, s.openReceiver)
+	}, func(ctx context.Context, in *NewReceiver) (*answer[api.Receiver], error) {
+		r, err := s.openReceiver(callOf(ctx), in, 0)
+		if err != nil {
+			return nil, err
+		}
+		return &answer[api.Receiver]{api.Receiver{ID: r.id}}, nil
+	})
 	huma.Register(routes, huma.Operation{
 		OperationID: "fetch", Method: http.MethodPost, Path: "/receivers/{id}/fetch",
 		Summary:     "Take the next messages",
-		Description: "If the answer is lost, delete the receiver or let it lapse, and the messages are delivered again.",
+		Description: "If the answer is lost, the messages are delivered again when their lease runs out.",
 	}, s.fetch)
 	huma.Register(routes, huma.Operation{
-		OperationID: "acknowledge", Method: http.MethodPost, Path: "/receivers/{id}/ack", MaxBodyBytes: 64 << 10,
-		Summary: "Acknowledge messages; the answer comes once that is on disk",
-	}, func(ctx context.Context, in *ackInput) (*struct{}, error) {
-		return nil, s.receivers.use(callOf(ctx).user, in.OfReceiver, func(r *receiver) error { return r.acknowledge(in.Body.Tags) })
+		OperationID: "renew", Method: http.MethodPost, Path: "/receivers/{id}/renew",
+		Summary: "Start the lease again, of the receiver and of every message that it holds",
+	}, func(ctx context.Context, in *OfReceiver) (*struct{}, error) {
+		return nil, s.receivers.use(callOf(ctx).user, *in, func(r *receiver) error { r.renew(); return nil })
 	})
 	huma.Register(routes, huma.Operation{
 		OperationID: "delete-receiver", Method: http.MethodDelete, Path: "/receivers/{id}",
 		Summary: "Stop receiving, and give back what is unacknowledged",
-	}, func(ctx context.Context, in *OfReceiver) (*struct{}, error) {
-		r, err := s.receivers.find(callOf(ctx).user, *in)
-		if err == nil {
-			r.consumer.Withdraw(true)
-			s.receivers.close(r)
+	}, s.deleteReceiver)
+	s.registerSettlements(routes)
+}
+
+func (s *Server) registerSettlements(routes huma.API) {
+	operation := func(id, path, summary string) huma.Operation {
+		return huma.Operation{
+			OperationID: id, Method: http.MethodPost, Path: "/receivers/{id}/" + path, MaxBodyBytes: 64 << 10, Summary: summary,
+			Description: "The answer comes once that is on disk. 409 names the tags that the receiver no longer holds.",
 		}
-		return nil, err
+	}
+	settle := func(ctx context.Context, of OfReceiver, ack api.Ack, how broker.Settlement) (*struct{}, error) {
+		return nil, s.receivers.use(callOf(ctx).user, of, func(r *receiver) error { return r.settle(ack.Tags, how) })
+	}
+	huma.Register(routes, operation("acknowledge", "ack", "Acknowledge messages"), func(ctx context.Context, in *ackInput) (*struct{}, error) {
+		return settle(ctx, in.OfReceiver, in.Body, broker.Settlement{Outcome: broker.Ack})
+	})
+	huma.Register(routes, operation("release", "release", "Give messages back, as failed deliveries"), func(ctx context.Context, in *releaseInput) (*struct{}, error) {
+		if in.Delay.set {
+			return settle(ctx, in.OfReceiver, in.Body, broker.Settlement{Outcome: broker.Release, Delay: in.Delay.value})
+		}
+		return settle(ctx, in.OfReceiver, in.Body, broker.Settlement{Outcome: broker.Requeue})
+	})
+	huma.Register(routes, operation("reject", "reject", "Make dead letters of messages"), func(ctx context.Context, in *rejectInput) (*struct{}, error) {
+		return settle(ctx, in.OfReceiver, in.Body, broker.Settlement{Outcome: broker.Reject, Detail: in.Detail})
 	})
 }
 
-func (s *Server) openReceiver(ctx context.Context, in *openInput) (*answer[api.Receiver], error) {
-	options := broker.SubscribeOptions{Prefetch: 1}
-	var err error
-	if options.Source, err = message.ParseDestination(in.Destination); err != nil {
-		return nil, invalid("destination", err)
-	}
-	if in.Selector != "" {
-		if options.Selector, err = selector.Parse(in.Selector); err != nil {
-			return nil, invalid("selector", err)
-		}
-	}
-	c := callOf(ctx)
-	r := &receiver{user: c.user, vhost: in.VHost, lease: defaultLease}
+// openReceiver takes a stream's prefetch, or 0 for a receiver that fetches.
+func (s *Server) openReceiver(c *call, in *NewReceiver, window int) (*receiver, error) {
+	search, err := (&MessageSearch{Destination: in.Destination, Selector: in.Selector}).parse()
+	r := &receiver{user: c.user, name: in.Name, vhost: in.VHost, subscription: in.Subscription, lease: defaultLease, exact: in.Exact, window: window}
 	if in.Lease.set {
 		r.lease = in.Lease.value
 	}
-	if r.lease < time.Second || r.lease > maxLease {
+	switch {
+	case err != nil:
+		return nil, err
+	case r.lease < time.Second || r.lease > maxLease:
 		return nil, invalid("lease", errors.New("must be from 1s to 1h"))
+	case in.Subscription != "" && search.In.IsQueue():
+		return nil, invalid("subscription", errors.New("is for a topic or an exchange, and destination is a queue"))
+	case in.Name != "":
+		s.receivers.opening.Lock()
+		defer s.receivers.opening.Unlock()
+		if old := s.receivers.namesake(r); old != nil {
+			s.receivers.dismiss(old)
+		}
 	}
 	if r.conn, err = c.connect(in.VHost); err != nil {
 		return nil, err
 	}
 	r.session = r.conn.Session(0)
-	if r.consumer, err = r.session.Subscribe(options); err == nil {
+	r.consumer, err = r.session.Subscribe(broker.SubscribeOptions{
+		Source: search.In, Selector: search.Selector, Label: in.Name, Prefetch: max(window, 1),
+		Name: in.Subscription, Durable: in.Subscription != "", Shared: in.Shared,
+	})
+	if err == nil {
 		err = r.conn.Sync()
 	}
 	if err == nil {
@@ -107,7 +157,7 @@ func (s *Server) openReceiver(ctx context.Context, in *openInput) (*answer[api.R
 		r.conn.Close()
 		return nil, problemOf(err)
 	}
-	return &answer[api.Receiver]{api.Receiver{ID: r.id}}, nil
+	return r, nil
 }
 
 func (s *Server) fetch(ctx context.Context, in *fetchInput) (*answer[api.Batch], error) {
@@ -119,8 +169,11 @@ func (s *Server) fetch(ctx context.Context, in *fetchInput) (*answer[api.Batch],
 	var batch api.Batch
 	err := s.receivers.use(callOf(ctx).user, in.OfReceiver, func(r *receiver) (err error) {
 		batch.Messages, err = r.fetch(waiting, in.Count, in.Wait.value)
-		if err != nil || ctx.Err() != nil {
+		switch {
+		case ctx.Err() != nil:
 			// Nobody will read the answer, so the messages need not wait for the lease.
+			return r.settle(tagsOf(batch.Messages), broker.Settlement{Outcome: broker.Release})
+		case err != nil && !errors.Is(err, errFetching):
 			s.receivers.close(r)
 		}
 		return err
@@ -129,4 +182,20 @@ func (s *Server) fetch(ctx context.Context, in *fetchInput) (*answer[api.Batch],
 		err = huma.Error503ServiceUnavailable("the hub is stopping")
 	}
 	return &answer[api.Batch]{batch}, err
+}
+
+func (s *Server) deleteReceiver(ctx context.Context, in *deleteReceiverInput) (*struct{}, error) {
+	return nil, s.receivers.use(callOf(ctx).user, in.OfReceiver, func(r *receiver) error {
+		if in.Unsubscribe && r.subscription == "" {
+			return invalid("unsubscribe", errors.New("the receiver has no durable subscription"))
+		}
+		defer s.receivers.close(r)
+		if r.consumer.Withdraw(true); !in.Unsubscribe {
+			return nil
+		}
+		if err := r.session.Unsubscribe(r.subscription); err != nil {
+			return err
+		}
+		return r.conn.Sync()
+	})
 }

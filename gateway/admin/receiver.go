@@ -2,10 +2,10 @@ package admin
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -15,164 +15,214 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/internal/archive"
 )
 
-const receiversPerUser = 1000
-
-// A receiver is a consumer that lives between requests, for as long as its lease.
+// A receiver is a consumer that lives between requests. Its lease covers itself and,
+// apart from that, each message: one whose answer was lost comes back even though
+// the client goes on fetching.
 type receiver struct {
-	id, vhost string
-	user      *access.User
-	lease     time.Duration
-	lapse     *time.Timer
+	id, name, vhost, subscription string
+	user                          *access.User
+	lease                         time.Duration
+	exact                         bool
 
 	conn     *broker.Conn
 	session  *broker.Session
 	consumer *broker.Consumer
 
-	busy sync.Mutex
-	// held counts the deliveries taken from the broker and not acknowledged.
-	held int
-	// early holds those of them that a smaller fetch had no room for.
+	fetching sync.Mutex
+	// early, under fetching, has what the broker gave and a smaller fetch had no room for.
 	early []api.Message
+
+	mu sync.Mutex
+	// leased says, by tag, when each message that the client has goes back.
+	leased map[uint64]time.Time
+	// taken counts those and the early ones, and wanted what a fetch is waiting for.
+	taken, wanted int
+	// window, if not 0, is a stream's prefetch.
+	window    int
+	requests  int
+	idleSince time.Time
+	ended     bool
+	timer     *time.Timer
 }
 
-// fetch opens the prefetch window only while it waits, so that an idle receiver
-// keeps at most one message from other consumers.
+func (r *receiver) startLease(lapse func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.leased, r.idleSince = map[uint64]time.Time{}, time.Now()
+	r.timer = time.AfterFunc(r.lease, func() {
+		if r.expire() {
+			lapse()
+		}
+	})
+}
+
+// expire gives back the messages that are overdue, and reports whether the receiver is.
+func (r *receiver) expire() (lapsed bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := time.Now()
+	next := now.Add(r.lease)
+	if r.requests == 0 {
+		next = r.idleSince.Add(r.lease)
+	}
+	if r.ended = r.ended || !next.After(now); r.ended {
+		return true
+	}
+	var overdue []uint64
+	for _, tag := range slices.Sorted(maps.Keys(r.leased)) {
+		if due := r.leased[tag]; !due.After(now) {
+			overdue = append(overdue, tag)
+		} else if due.Before(next) {
+			next = due
+		}
+	}
+	_ = r.settleLocked(overdue, broker.Settlement{Outcome: broker.Requeue}) // an ended connection has given them back
+	r.timer.Reset(next.Sub(now))
+	return false
+}
+
+func (r *receiver) end() {
+	r.mu.Lock()
+	r.ended = true
+	r.timer.Stop()
+	r.mu.Unlock()
+	r.conn.Close()
+}
+
+func (r *receiver) enter() (alive bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.requests++
+	return !r.ended
+}
+
+func (r *receiver) leave() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.requests, r.idleSince = r.requests-1, time.Now()
+}
+
+func (r *receiver) renew() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	due := time.Now().Add(r.lease)
+	for tag := range r.leased {
+		r.leased[tag] = due
+	}
+}
+
+// adjust opens the prefetch only while a fetch waits, so that an idle receiver
+// keeps at most one message from other consumers. It needs mu.
+func (r *receiver) adjust(taken, wanted int) {
+	if r.taken, r.wanted = r.taken+taken, wanted; r.window == 0 {
+		r.consumer.SetPrefetch(max(r.taken+r.wanted, 1))
+	}
+}
+
+var errFetching = huma.Error409Conflict("another request is fetching from this receiver")
+
+// fetch returns nothing if the wait runs out.
 func (r *receiver) fetch(ctx context.Context, count int, wait time.Duration) ([]api.Message, error) {
+	if !r.fetching.TryLock() {
+		return nil, errFetching
+	}
+	defer r.fetching.Unlock()
 	if len(r.early) == 0 {
-		r.consumer.SetPrefetch(r.held + count)
-		r.consumer.Start()
-		events, err := r.consumer.Await(ctx, wait)
-		if err != nil {
+		if err := r.await(ctx, count, wait); err != nil {
 			return nil, err
 		}
-		if err := r.take(events); err != nil {
-			return nil, err
-		}
-		r.consumer.SetPrefetch(max(r.held, 1))
 	}
 	count = min(count, len(r.early))
 	batch := append([]api.Message{}, r.early[:count]...)
 	r.early = slices.Delete(r.early, 0, count)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	due := time.Now().Add(r.lease)
+	for _, m := range batch {
+		r.leased[m.Tag] = due
+	}
 	return batch, nil
 }
 
-func (r *receiver) take(events []broker.Event) error {
-	for i := range events {
-		switch e := &events[i]; e.Kind {
-		case broker.Cancelled:
-			return huma.Error410Gone(string(e.Data))
-		case broker.Delivery:
-			m, err := shownDelivery(e)
-			if err != nil {
-				return err
-			}
-			r.early = append(r.early, m)
-			r.held++
-		}
+func (r *receiver) await(ctx context.Context, count int, wait time.Duration) error {
+	r.mu.Lock()
+	r.adjust(0, count)
+	r.mu.Unlock()
+	r.consumer.Start()
+	events, err := r.consumer.Await(ctx, wait)
+	for i := 0; i < len(events) && err == nil; i++ {
+		err = r.take(&events[i])
 	}
-	return nil
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.adjust(len(r.early), 0)
+	return err
 }
 
-func shownDelivery(e *broker.Event) (api.Message, error) {
+func (r *receiver) take(e *broker.Event) error {
+	if e.Kind == broker.Cancelled {
+		return huma.Error410Gone(string(e.Data))
+	}
+	if e.Kind != broker.Delivery {
+		return nil
+	}
 	var m message.Message
-	if err := e.Decode(&m); err != nil {
-		return api.Message{}, err
+	err := e.Decode(&m)
+	if err != nil {
+		return err
 	}
-	shown, err := shownMessage(&m, e.ID)
+	shown := api.Message{ID: strconv.FormatUint(e.ID, 10), Destination: m.Destination.String(), Persistent: m.Persistence != message.Transient}
+	if r.exact {
+		shown.Record = archive.AppendJSON(nil, archive.Entry{Message: &m, ID: shown.ID})
+	} else {
+		shown, err = shownMessage(&m, e.ID)
+	}
 	shown.Tag, shown.Redelivered = e.Tag, e.Redelivered
-	return shown, err
+	r.early = append(r.early, shown)
+	return err
 }
 
-// acknowledge stops at the first unknown tag; those before it stand.
-func (r *receiver) acknowledge(tags []uint64) (err error) {
-	r.consumer.SetPrefetch(max(r.held-len(tags), 1))
-	for _, tag := range tags {
-		if err = r.session.Settle(broker.Settlement{Tag: tag}); err != nil {
-			break
-		}
-		r.held--
-	}
+// settle deals with every tag that the client still holds, and returns once that is on disk.
+func (r *receiver) settle(tags []uint64, how broker.Settlement) error {
+	r.mu.Lock()
+	err := r.settleLocked(tags, how)
+	r.mu.Unlock()
 	if unknown := r.conn.Sync(); unknown != nil {
 		return unknown
 	}
 	return err
 }
 
-type receivers struct {
-	mu     sync.Mutex
-	byID   map[string]*receiver
-	counts map[*access.User]int
-}
-
-func (all *receivers) add(r *receiver) error {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	if all.counts[r.user] >= receiversPerUser {
-		return huma.Error429TooManyRequests(fmt.Sprintf("this user has %d receivers; delete those that are done", receiversPerUser))
+func (r *receiver) settleLocked(tags []uint64, how broker.Settlement) error {
+	var held, gone []uint64
+	for _, tag := range tags {
+		if _, leased := r.leased[tag]; leased {
+			held = append(held, tag)
+		} else {
+			gone = append(gone, tag)
+		}
+		delete(r.leased, tag)
 	}
-	if all.byID == nil {
-		all.byID, all.counts = map[string]*receiver{}, map[*access.User]int{}
+	r.adjust(-len(held), r.wanted)
+	defer r.conn.Flush()
+	for _, how.Tag = range held {
+		if err := r.session.Settle(how); err != nil {
+			return err
+		}
 	}
-	r.id = rand.Text()
-	r.lapse = time.AfterFunc(r.lease, func() { all.close(r) })
-	all.byID[r.id] = r
-	all.counts[r.user]++
+	if len(gone) > 0 {
+		return huma.Error409Conflict(fmt.Sprintf("the receiver does not hold the tags %d: they are settled already, or their lease ran out; any others are settled", gone))
+	}
 	return nil
 }
 
-var errNoReceiver = huma.Error404NotFound("there is no such receiver; if its lease ran out, its messages went back to their queue")
-
-func (all *receivers) find(user *access.User, name OfReceiver) (*receiver, error) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	if r := all.byID[name.ID]; r != nil && r.user == user && r.vhost == name.VHost {
-		return r, nil
+func tagsOf(messages []api.Message) []uint64 {
+	tags := make([]uint64, len(messages))
+	for i := range messages {
+		tags[i] = messages[i].Tag
 	}
-	return nil, errNoReceiver
-}
-
-// use runs one request on a receiver. The lease starts again when it ends.
-func (all *receivers) use(user *access.User, name OfReceiver, do func(*receiver) error) error {
-	r, err := all.find(user, name)
-	if err != nil {
-		return err
-	}
-	if !r.busy.TryLock() {
-		return huma.Error409Conflict("the receiver is busy with another request")
-	}
-	defer r.busy.Unlock()
-	if !r.lapse.Stop() {
-		return errNoReceiver
-	}
-	err = do(r)
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	if all.byID[r.id] == r {
-		r.lapse.Reset(r.lease)
-	}
-	return problemOf(err)
-}
-
-func (all *receivers) close(r *receiver) {
-	all.mu.Lock()
-	if all.byID[r.id] == r {
-		r.lapse.Stop()
-		delete(all.byID, r.id)
-		if all.counts[r.user]--; all.counts[r.user] == 0 {
-			delete(all.counts, r.user)
-		}
-	}
-	all.mu.Unlock()
-	r.conn.Close()
-}
-
-func (all *receivers) closeAll() {
-	all.mu.Lock()
-	open := slices.Collect(maps.Values(all.byID))
-	all.mu.Unlock()
-	for _, r := range open {
-		all.close(r)
-	}
+	return tags
 }

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,7 @@ type sendInput struct {
 	TTL           duration `query:"ttl" doc:"How long the message lives, such as 30s."`
 	Delay         duration `query:"delay" doc:"How long before the message is delivered, such as 7d."`
 
+	IdempotencyKey  string `header:"Idempotency-Key" maxLength:"255" doc:"The same as dedup_key."`
 	ContentType     string `header:"Content-Type" maxLength:"255"`
 	ContentEncoding string `header:"Content-Encoding" maxLength:"255" doc:"Kept with the message; the body is not decoded."`
 }
@@ -77,7 +79,8 @@ func (in *sendInput) message() (*message.Message, error) {
 		return nil, invalid("destination", err)
 	}
 	m := &message.Message{
-		Destination: destination, ID: in.MessageID, CorrelationID: in.CorrelationID, ReplyTo: in.ReplyTo, Type: in.Type, DedupKey: in.DedupKey,
+		Destination: destination, ID: in.MessageID, CorrelationID: in.CorrelationID, ReplyTo: in.ReplyTo, Type: in.Type,
+		DedupKey:    cmp.Or(in.DedupKey, in.IdempotencyKey),
 		ContentType: in.ContentType, ContentEncoding: in.ContentEncoding, Persistence: message.Persistent,
 		TTL: message.TTL{Duration: in.TTL.value, Set: in.TTL.set},
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/gateway/admin/api"
-	"github.com/sluicemq/sluice/gateway/internal/archive"
+	"github.com/sluicemq/sluice/internal/archive"
 )
 
 // shownMessage refers to the memory of m's headers, but not of its body.

@@ -59,6 +59,23 @@ type Ack struct {
 	Tags []uint64 `json:"tags" maxItems:"1000" nullable:"false"`
 }
 
+// BatchSent says how far a batch got. What follows a refusal is not sent.
+type BatchSent struct {
+	Accepted int      `json:"accepted" doc:"How many messages, from the first on, are on disk."`
+	Refusal  *Refusal `json:"refusal,omitempty" doc:"Why the next one is not."`
+}
+
+// Refusal is what a request would have been answered.
+type Refusal struct {
+	Status int    `json:"status"`
+	Detail string `json:"detail"`
+}
+
+// HostIdentity is a random name that a virtual host keeps for life.
+type HostIdentity struct {
+	Identity string `json:"identity"`
+}
+
 // Message is a message as scripts read it.
 type Message struct {
 	Tag         uint64 `json:"tag,omitempty" doc:"Acknowledges this delivery."`
@@ -80,9 +97,11 @@ type Message struct {
 	Timestamp       time.Time `json:"timestamp,omitzero" doc:"The sender's own time for the message."`
 	AppID           string    `json:"app_id,omitempty"`
 
-	Properties json.RawMessage `json:"properties" doc:"An object of names and values."`
+	Properties json.RawMessage `json:"properties,omitempty" doc:"An object of names and values."`
 	Body       *string         `json:"body,omitempty" doc:"The body, if it is UTF-8 text."`
 	BodyBase64 []byte          `json:"body_base64,omitempty" doc:"The body, if it is not."`
+
+	Record json.RawMessage `json:"record,omitempty" doc:"For an exact receiver, in place of properties and body: the message as a line of an export."`
 }
 
 // SetBody stores a copy of body as text if it can, else as base64.

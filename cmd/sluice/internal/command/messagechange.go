@@ -1,0 +1,118 @@
+package command
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+	"github.com/schollz/progressbar/v3"
+
+	"github.com/sluicemq/sluice/gateway/admin/api"
+)
+
+// MessageChange is a move, copy, delete, purge, replay, release or cancel.
+type MessageChange struct {
+	Pick
+	Action, To string
+	// Destroys has a person at a terminal asked first, unless Yes.
+	Destroys, Yes, DryRun bool
+}
+
+var pastTenses = map[string]string{
+	"move": "Moved", "copy": "Copied", "delete": "Deleted", "purge": "Purged", "replay": "Replayed", "release": "Released", "cancel": "Cancelled",
+	"import": "Imported", "replace": "Replaced",
+}
+
+// ChangeMessages returns once the change is on disk.
+func (c *Client) ChangeMessages(ctx context.Context, change MessageChange) error {
+	where := "in " + printable(change.Destination)
+	if change.To != "" {
+		where = "from " + printable(change.Destination) + " to " + printable(change.To)
+	}
+	if change.Destroys && !change.Yes && !change.DryRun && isTerminal(os.Stdin) {
+		would, err := c.requestChange(ctx, change, true)
+		if err != nil {
+			return err
+		}
+		if would.Messages == 0 {
+			would.DryRun = false
+			return c.printChanged(change.Action, where, would)
+		}
+		if err := c.confirm(change.Yes, fmt.Sprintf("Really %s %s %s?", change.Action, amountOf(would), where)); err != nil {
+			return err
+		}
+	}
+	changed, err := c.requestChange(ctx, change, change.DryRun)
+	if err != nil {
+		return err
+	}
+	return c.printChanged(change.Action, where, changed)
+}
+
+func (c *Client) requestChange(ctx context.Context, change MessageChange, dryRun bool) (api.MessagesChanged, error) {
+	body, err := json.Marshal(api.MessageChange{Destination: change.Destination, Selector: change.Selector, IDs: change.IDs, To: change.To, DryRun: dryRun})
+	if err != nil {
+		return api.MessagesChanged{}, err
+	}
+	return c.followWork(ctx, change.Action, request{
+		method: http.MethodPost, path: "/messages/" + change.Action, query: url.Values{},
+		header: http.Header{"Content-Type": {"application/json"}}, body: bytes.NewReader(body),
+	})
+}
+
+// followWork makes a request that answers with its progress.
+func (c *Client) followWork(ctx context.Context, what string, r request) (result api.MessagesChanged, err error) {
+	r.query.Set("progress", "true")
+	response, err := c.open(ctx, r)
+	if err != nil {
+		return result, err
+	}
+	defer response.Body.Close()
+	bar := progress(c.log, -1, what, false)
+	defer wipe(bar)
+	for lines := json.NewDecoder(response.Body); ; {
+		var line api.Progress
+		switch err := lines.Decode(&line); {
+		case err != nil:
+			return result, fmt.Errorf("%w any more (%w); browse to see what became of the %s", ErrUnreachable, err, what)
+		case line.Error != "":
+			return result, errors.New(line.Error)
+		case line.Result != nil:
+			return *line.Result, nil
+		case line.Total > 0 && line.Total != bar.GetMax():
+			bar.ChangeMax(line.Total)
+		}
+		_ = bar.Set(line.Done) // the work goes on whether or not it can be drawn
+	}
+}
+
+// wipe takes a bar off the screen, however far it has come.
+func wipe(bar *progressbar.ProgressBar) { _ = bar.Finish() }
+
+func amountOf(changed api.MessagesChanged) string {
+	return fmt.Sprintf("%s %s (%s)", humanize.Comma(int64(changed.Messages)), english.PluralWord(changed.Messages, "message", ""), humanize.IBytes(uint64(changed.Bytes)))
+}
+
+func (c *Client) printChanged(action, where string, changed api.MessagesChanged) error {
+	if c.remote.JSON {
+		return printJSON(c.out, changed)
+	}
+	verb := pastTenses[action]
+	if changed.DryRun {
+		verb = "Would " + action
+	}
+	text := fmt.Sprintf("%s %s %s.", verb, amountOf(changed), where)
+	if changed.Left > 0 {
+		why := map[string]string{"replay": ", or with nowhere to go back to", "release": ", or not delayed", "move": ", or wanted by no queue", "copy": ", or wanted by no queue"}
+		text += fmt.Sprintf(" Left alone: %s with a consumer or in a transaction%s.", humanize.Comma(int64(changed.Left)), why[action])
+	}
+	_, err := fmt.Fprintln(c.out, text)
+	return err
+}

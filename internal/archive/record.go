@@ -1,0 +1,256 @@
+package archive
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// A record is a message in JSON. It has the keys of a browse, so that what a
+// browse prints can be imported too.
+type record struct {
+	ID              string `json:"id,omitempty"`
+	Destination     string `json:"destination,omitempty"`
+	MessageID       string `json:"message_id,omitempty"`
+	CorrelationID   string `json:"correlation_id,omitempty"`
+	ReplyTo         string `json:"reply_to,omitempty"`
+	Type            string `json:"type,omitempty"`
+	ContentType     string `json:"content_type,omitempty"`
+	ContentEncoding string `json:"content_encoding,omitempty"`
+	AppID           string `json:"app_id,omitempty"`
+	UserID          string `json:"user_id,omitempty"`
+	DedupKey        string `json:"dedup_key,omitempty"`
+	Sender          string `json:"sender,omitempty"`
+
+	Priority   *uint8  `json:"priority,omitempty"`
+	Persistent *bool   `json:"persistent,omitempty"`
+	Received   instant `json:"received,omitzero"`
+	Timestamp  instant `json:"timestamp,omitzero"`
+	Expires    instant `json:"expires,omitzero"`
+	DeliverAt  instant `json:"deliver_at,omitzero"`
+	TTL        string  `json:"ttl,omitempty"`
+
+	// Base64 has the headers that are not text, each under its key.
+	Base64        map[string][]byte `json:"base64,omitempty"`
+	Properties    json.RawMessage   `json:"properties,omitempty"`
+	PropertyTypes json.RawMessage   `json:"property_types,omitempty"`
+	BodyKind      string            `json:"body_kind,omitempty"`
+	Body          *string           `json:"body,omitempty"`
+	BodyBase64    []byte            `json:"body_base64,omitempty"`
+
+	// The rest is what a browse says of a message's place in its queue.
+	Truncated   bool            `json:"truncated,omitempty"`
+	Queue       json.RawMessage `json:"queue,omitempty"`
+	State       json.RawMessage `json:"state,omitempty"`
+	Holder      json.RawMessage `json:"holder,omitempty"`
+	Redelivered json.RawMessage `json:"redelivered,omitempty"`
+	Failures    json.RawMessage `json:"failures,omitempty"`
+	Enqueued    json.RawMessage `json:"enqueued,omitempty"`
+	Size        json.RawMessage `json:"size,omitempty"`
+	Due         instant         `json:"due,omitzero"`
+}
+
+var bodyKinds = []string{message.BytesBody: "", message.TextBody: "text", message.MapBody: "map", message.OpaqueBody: "opaque"}
+
+// A text is a header in a record and in a message.
+type text struct {
+	key           string
+	written, held *string
+}
+
+func (r *record) texts(m *message.Message, destination *string) []text {
+	return []text{
+		{"destination", &r.Destination, destination}, {"message_id", &r.MessageID, &m.ID}, {"correlation_id", &r.CorrelationID, &m.CorrelationID},
+		{"reply_to", &r.ReplyTo, &m.ReplyTo}, {"type", &r.Type, &m.Type}, {"content_type", &r.ContentType, &m.ContentType},
+		{"content_encoding", &r.ContentEncoding, &m.ContentEncoding}, {"app_id", &r.AppID, &m.AppID}, {"user_id", &r.UserID, &m.UserID},
+		{"dedup_key", &r.DedupKey, &m.DedupKey}, {"sender", &r.Sender, &m.Sender},
+	}
+}
+
+// headersOf returns a record without the body, and without properties unless
+// they can only be given in base64. A text that fails ok is given so too.
+func headersOf(e Entry, ok func(string) bool) *record {
+	m := e.Message
+	r := &record{
+		ID: e.ID, BodyKind: bodyKinds[int(m.BodyKind)%len(bodyKinds)], Base64: map[string][]byte{},
+		Received: instant{m.Received}, Timestamp: instant{m.Timestamp}, Expires: instant{m.Expires}, DeliverAt: instant{m.DeliverAt},
+	}
+	var destination string
+	if m.Destination != (message.Destination{}) {
+		destination = m.Destination.String()
+	}
+	for _, t := range r.texts(m, &destination) {
+		if ok(*t.held) {
+			*t.written = *t.held
+		} else {
+			r.Base64[t.key] = []byte(*t.held)
+		}
+	}
+	if m.Origin != "" {
+		r.Base64["origin"] = []byte(m.Origin)
+	}
+	if !allSpellable(m.Properties, ok) {
+		r.Base64["properties"] = m.Properties.Append(nil)
+	}
+	if m.Priority.Set {
+		r.Priority = &m.Priority.Level
+	}
+	if m.Persistence != message.Unstated {
+		r.Persistent = new(m.Persistence == message.Persistent)
+	}
+	if m.TTL.Set {
+		r.TTL = m.TTL.Duration.String()
+	}
+	return r
+}
+
+// AppendJSON appends a message as a line of JSON.
+func AppendJSON(b []byte, e Entry) []byte {
+	r, m := headersOf(e, utf8.ValidString), e.Message
+	if len(m.Properties) > 0 && r.Base64["properties"] == nil {
+		table := message.Table(m.Properties)
+		r.Properties, r.PropertyTypes = appendTree(nil, table, appendScalar), appendTree(nil, table, appendType)
+	}
+	if utf8.Valid(m.Body) {
+		r.Body = new(string(m.Body))
+	} else {
+		r.BodyBase64 = m.Body
+	}
+	return appendEncoded(b, r)
+}
+
+// ParseJSON reads what AppendJSON wrote, or what a person has made of that.
+func ParseJSON(line []byte) (Entry, error) {
+	switch line = bytes.TrimSpace(line); {
+	case !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0:
+		return Entry{}, errors.New("this is not UTF-8 text; save the file as UTF-8")
+	case !bytes.HasPrefix(line, []byte("{")):
+		return Entry{}, fmt.Errorf("expected a JSON object, one message a line, and found %.20q", line)
+	}
+	var r record
+	decoder := newDecoder(line)
+	if err := decoder.Decode(&r); err != nil {
+		return Entry{}, explainJSON(err)
+	}
+	if rest := line[decoder.InputOffset():]; len(rest) > 0 {
+		return Entry{}, fmt.Errorf("%.20q follows the message; write one message a line, with nothing between", rest)
+	}
+	m := &message.Message{Received: r.Received.Time, Timestamp: r.Timestamp.Time, Expires: r.Expires.Time, DeliverAt: r.DeliverAt.Time}
+	return Entry{Message: m, ID: r.ID}, errors.Join(r.readTexts(m), r.readSettings(m), r.readProperties(m), r.readBody(m))
+}
+
+func (r *record) readTexts(m *message.Message) (err error) {
+	var destination string
+	texts := append(r.texts(m, &destination), text{"origin", new(string), &m.Origin})
+	for _, t := range texts {
+		*t.held = *t.written
+	}
+	for key, data := range r.Base64 {
+		switch i := slices.IndexFunc(texts, func(t text) bool { return t.key == key }); {
+		case key == "properties":
+		case i < 0 || *texts[i].held != "":
+			return fmt.Errorf("base64: %.40q is not a header, or is given as text too", key)
+		default:
+			*texts[i].held = string(data)
+		}
+	}
+	if destination != "" {
+		m.Destination, err = message.ParseDestination(destination)
+	}
+	return err
+}
+
+func (r *record) readSettings(m *message.Message) error {
+	if r.Priority != nil {
+		m.Priority = message.PriorityOf(*r.Priority)
+	}
+	if r.Persistent != nil {
+		if m.Persistence = message.Transient; *r.Persistent {
+			m.Persistence = message.Persistent
+		}
+	}
+	if m.DeliverAt.IsZero() {
+		m.DeliverAt = r.Due.Time
+	}
+	if r.TTL != "" {
+		ttl, err := time.ParseDuration(r.TTL)
+		if err != nil || ttl < 0 {
+			return fmt.Errorf("ttl: %.40q is not a duration such as 30s or 48h", r.TTL)
+		}
+		m.TTL = message.TTLOf(ttl)
+	}
+	return nil
+}
+
+func (r *record) readProperties(m *message.Message) error {
+	if data, encoded := r.Base64["properties"]; encoded {
+		if err := m.Properties.UnmarshalBinary(data); err != nil {
+			return fmt.Errorf("base64: properties: %w", err)
+		}
+	}
+	if len(r.Properties) == 0 {
+		return nil
+	}
+	table, err := parseTyped(r.Properties, r.PropertyTypes)
+	switch {
+	case err != nil:
+		return fmt.Errorf("properties: %w", err)
+	case table.Kind() != message.KindTable && table.Kind() != message.KindNull:
+		return errors.New("properties: must be an object of names and values")
+	}
+	m.Properties = append(m.Properties, table.Table()...)
+	return nil
+}
+
+func (r *record) readBody(m *message.Message) error {
+	kind := slices.Index(bodyKinds, r.BodyKind)
+	switch {
+	case kind < 0 && r.BodyKind != "bytes":
+		return fmt.Errorf("body_kind: %.40q is not bytes, text, map or opaque", r.BodyKind)
+	case r.Truncated:
+		return errors.New("the body was cut short by a browse; use an export")
+	case r.Body != nil && r.BodyBase64 != nil:
+		return errors.New("give body or body_base64, not both")
+	case r.Body != nil:
+		m.Body = []byte(*r.Body)
+	default:
+		m.Body = r.BodyBase64
+	}
+	m.BodyKind = message.BodyKind(max(kind, 0))
+	return nil
+}
+
+// An instant is written in RFC 3339, or beyond its years in milliseconds since 1970.
+type instant struct{ time.Time }
+
+func (t instant) MarshalJSON() ([]byte, error) {
+	if writable(t.Time) {
+		return t.UTC().MarshalJSON()
+	}
+	return strconv.AppendInt(nil, t.UnixMilli(), 10), nil
+}
+
+func (t *instant) UnmarshalJSON(data []byte) error {
+	if ms, err := strconv.ParseInt(string(data), 10, 64); err == nil {
+		t.Time = fromMilliseconds(ms)
+	} else if t.Time.UnmarshalJSON(data) != nil {
+		return fmt.Errorf("%.40q is not a time such as 2026-01-31T09:00:00Z", strings.Trim(string(data), `"`))
+	}
+	return nil
+}
+
+// fromMilliseconds takes 0 for no time, as JMS does.
+func fromMilliseconds(ms int64) time.Time {
+	if ms == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(ms)
+}
