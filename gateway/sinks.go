@@ -4,6 +4,7 @@ import (
 	"github.com/sluicemq/sluice/bridges/amqp"
 	"github.com/sluicemq/sluice/bridges/amqp10"
 	"github.com/sluicemq/sluice/bridges/nats"
+	"github.com/sluicemq/sluice/bridges/rest"
 	"github.com/sluicemq/sluice/bridges/sluice"
 	"github.com/sluicemq/sluice/bridges/stomp"
 	"github.com/sluicemq/sluice/distribution"
@@ -29,5 +30,6 @@ func sinks() []distribution.Scheme {
 		amqp10.Sink(),
 		nats.Sink(),
 		sluice.Sink(),
+		rest.Sink(),
 	}
 }

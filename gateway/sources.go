@@ -12,6 +12,7 @@ import (
 	"github.com/sluicemq/sluice/bridges/amqp"
 	"github.com/sluicemq/sluice/bridges/amqp10"
 	"github.com/sluicemq/sluice/bridges/nats"
+	"github.com/sluicemq/sluice/bridges/rest"
 	"github.com/sluicemq/sluice/bridges/sluice"
 	"github.com/sluicemq/sluice/bridges/stomp"
 )
@@ -33,5 +34,6 @@ func sources() []acquisition.Scheme {
 		amqp10.Source(),
 		nats.Source(),
 		sluice.Source(),
+		rest.Source(),
 	}
 }

@@ -3,13 +3,12 @@ package sluice
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"strconv"
 	"sync"
 
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/bridges"
+	"github.com/sluicemq/sluice/bridges/internal/hop"
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/selector"
@@ -34,13 +33,11 @@ func Source() acquisition.Scheme {
 
 // Validate implements acquisition.Config.
 func (f *From) Validate() error {
-	switch {
-	case f.Destination == message.Destination{}:
-		return errors.New("destination: is required")
-	case f.Destination.IsQueue() && f.Subscription != "":
-		return errors.New("subscription: is for a topic or an exchange, and destination is a queue")
-	}
-	return cmp.Or(f.From.Validate(), f.Check())
+	return cmp.Or(f.taking().Check(), f.From.Validate(), f.Check())
+}
+
+func (f *From) taking() hop.Taking {
+	return hop.Taking{Destination: f.Destination, Selector: f.Selector, Subscription: f.Subscription}
 }
 
 // NewSource implements acquisition.Config.
@@ -59,10 +56,8 @@ func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 
 type subscription struct {
 	*connection
-	from    *client.Subscription
-	far     string
-	here    stop
-	fansOut bool // from is not a queue
+	from *client.Subscription
+	tap  hop.Tap
 
 	watch sync.Once
 	mu    sync.Mutex
@@ -72,25 +67,15 @@ type subscription struct {
 func (f *From) subscribe(ctx context.Context, env acquisition.Env) (*subscription, error) {
 	// As a client id, the name keeps a new connection out until the far hub has
 	// taken back what the old one held, which keeps the order.
-	name := "link." + env.Hub + "." + env.Flow
-	c, err := dial(ctx, env.Target, name)
+	c, err := dial(ctx, env.Target, hop.Name(env))
 	if err != nil {
 		return nil, err
 	}
-	s := &subscription{connection: c, far: c.Hub().Identity, here: stopAt(env.Hub, env.To), fansOut: !f.Destination.IsQueue(), held: map[*client.Delivery]struct{}{}}
-	options := client.SubscribeOptions{Prefetch: f.Credit(), Selector: f.Selector.String()}
-	switch fresh := "NOT (" + s.here.visitors() + ")"; {
-	case s.fansOut:
-		options.Name, options.Durable = cmp.Or(f.Subscription, name), true
-	case options.Selector == "":
-		options.Selector = fresh
-	default:
-		options.Selector = fresh + " AND (" + options.Selector + ")"
-	}
-	if stopAt(s.far, f.Destination) == s.here {
-		err = fmt.Errorf("the far hub is this one, or runs on a copy of its data, and %s is where the messages go", env.To)
-	} else {
-		s.from, err = c.Subscribe(ctx, f.Destination.String(), &options)
+	s := &subscription{connection: c, held: map[*client.Delivery]struct{}{}}
+	if s.tap, err = f.taking().Tap(env, c.Hub().Identity); err == nil {
+		s.from, err = c.Subscribe(ctx, f.Destination.String(), &client.SubscribeOptions{
+			Prefetch: f.Credit(), Selector: s.tap.Selector, Name: s.tap.Subscription, Durable: s.tap.Subscription != "",
+		})
 	}
 	if err != nil {
 		c.Close()
@@ -107,9 +92,9 @@ func (s *subscription) Next(ctx context.Context) (a bridges.Arrival[*client.Deli
 		if err != nil {
 			return a, err
 		}
-		trail := trailOf(&d.Message).and(stopAt(s.far, d.Destination))
-		if s.fansOut && trail.has(s.here) {
-			if err := d.Ack(); err != nil { // It is a copy, and this hub has had its own.
+		a, fresh := hop.Arrive(s.tap, d, d.Entry, &d.Message)
+		if !fresh {
+			if err := d.Ack(); err != nil {
 				return a, err
 			}
 			continue
@@ -117,11 +102,7 @@ func (s *subscription) Next(ctx context.Context) (a bridges.Arrival[*client.Deli
 		s.mu.Lock()
 		s.held[d] = struct{}{}
 		s.mu.Unlock()
-		// The time tells apart two hubs that began from one backup.
-		key := s.far + strconv.FormatUint(d.Entry, 36) + "." + strconv.FormatInt(d.Received.UnixMilli(), 36)
-		return bridges.Arrival[*client.Delivery]{
-			Tag: d, Key: key, Message: forward(&d.Message, trail), SentTo: d.Destination.String(), Unreadable: trail.check(),
-		}, nil
+		return a, nil
 	}
 }
 

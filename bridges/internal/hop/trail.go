@@ -1,4 +1,4 @@
-package sluice
+package hop
 
 import (
 	"crypto/sha256"

@@ -1,0 +1,149 @@
+// Package hop is what the links between two hubs share, whatever their protocol:
+// their settings, and the trail of where a message has been, by which links that
+// form a circle do not pass it round. It is not API.
+package hop
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/bridges"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/selector"
+	"github.com/sluicemq/sluice/core/template"
+	"github.com/sluicemq/sluice/distribution"
+)
+
+// maxWindow keeps what a crash can repeat well within the keys that the far hub remembers.
+const maxWindow = 4096
+
+// CheckWindow reports a sink's window that cannot keep the promise.
+func CheckWindow(s bridges.Sending) error {
+	if s.Window < 0 || s.Window > maxWindow {
+		return fmt.Errorf("window: must be from 1 to %d", maxWindow)
+	}
+	return nil
+}
+
+// A Route says where a sink's messages go on the far hub.
+type Route struct {
+	env      distribution.Env
+	written  string
+	template *template.Template // nil unless the destination varies
+}
+
+// NewRoute reads a sink's destination, which may be empty.
+func NewRoute(env distribution.Env, destination string) (*Route, error) {
+	if err := bridges.CheckURL(env.Target); err != nil {
+		return nil, fmt.Errorf("url: %w", err)
+	}
+	r := &Route{env: env, written: destination}
+	to, err := template.Parse("destination", destination, template.Options{Escape: bridges.Without("/")})
+	switch {
+	case err != nil:
+		return nil, err
+	case !to.Constant():
+		r.template = to
+	case destination != "":
+		if _, err := message.ParseDestination(destination); err != nil {
+			return nil, fmt.Errorf("destination: %w", err)
+		}
+	}
+	return r, nil
+}
+
+// Link is the name under which the far hub remembers the keys of the sink's messages.
+func (r *Route) Link(d *distribution.Delivery) string { return d.Hub + " " + r.env.Flow }
+
+func (r *Route) destination(d *distribution.Delivery) (to message.Destination, err error) {
+	text := r.written
+	switch {
+	case text == "":
+		return d.Message.Destination, nil
+	case r.template != nil:
+		if text, err = r.template.Render(d.Input()); err != nil {
+			return to, err
+		}
+	}
+	return message.ParseDestination(text)
+}
+
+// Forward returns the message for the hub whose identity is far, or an error for
+// Link.Send. With neither, it is a copy of which that hub has had its own.
+func (r *Route) Forward(d *distribution.Delivery, far string) (m *message.Message, err error) {
+	to, err := r.destination(d)
+	before := trailOf(d.Message)
+	trail, next := before.and(stopAt(d.Hub, d.Message.Destination)), stopAt(far, to)
+	switch err = cmp.Or(err, trail.check()); {
+	case err != nil:
+		err = distribution.Reject(err)
+	case !trail.has(next):
+		m = forward(d.Message, trail)
+		m.Destination = to
+	case !before.has(next):
+		err = fmt.Errorf("the far hub is this one, or runs on a copy of its data, and %s is where the messages come from", to)
+	case !d.Message.Destination.IsTopic() && r.env.From.IsQueue():
+		err = distribution.Leave(fmt.Errorf("the message has come from %s on the far hub, and is not sent back", to), next.visitors())
+	}
+	return m, err
+}
+
+// Taking holds the keys that say what a source takes from the far hub.
+type Taking struct {
+	Destination  message.Destination
+	Selector     *selector.Selector
+	Subscription string
+}
+
+// Check reports a setting that cannot work.
+func (t Taking) Check() error {
+	switch {
+	case t.Destination == message.Destination{}:
+		return errors.New("destination: is required")
+	case t.Destination.IsQueue() && t.Subscription != "":
+		return errors.New("subscription: is for a topic or an exchange, and destination is a queue")
+	}
+	return nil
+}
+
+// Name is what a source calls itself on the far hub.
+func Name(env acquisition.Env) string { return "link." + env.Hub + "." + env.Flow }
+
+// A Tap is a source's place on the far hub.
+type Tap struct {
+	// Selector and Subscription are what to ask for. A queue has no subscription.
+	Selector, Subscription string
+
+	far  string
+	here stop
+}
+
+// Tap returns the place on the hub whose identity is far.
+func (t Taking) Tap(env acquisition.Env, far string) (Tap, error) {
+	tap := Tap{Selector: t.Selector.String(), far: far, here: stopAt(env.Hub, env.To)}
+	switch fresh := "NOT (" + tap.here.visitors() + ")"; {
+	case stopAt(far, t.Destination) == tap.here:
+		return tap, fmt.Errorf("the far hub is this one, or runs on a copy of its data, and %s is where the messages go", env.To)
+	case !t.Destination.IsQueue():
+		tap.Subscription = cmp.Or(t.Subscription, Name(env))
+	case tap.Selector == "":
+		tap.Selector = fresh
+	default:
+		tap.Selector = fresh + " AND (" + tap.Selector + ")"
+	}
+	return tap, nil
+}
+
+// Arrive takes a message that has that id on the far hub. One that is not fresh is
+// a copy of which this hub has had its own, and only needs acknowledging.
+func Arrive[T any](tap Tap, tag T, id uint64, m *message.Message) (a bridges.Arrival[T], fresh bool) {
+	trail := trailOf(m).and(stopAt(tap.far, m.Destination))
+	// The time tells apart two hubs that began from one backup.
+	key := tap.far + strconv.FormatUint(id, 36) + "." + strconv.FormatInt(m.Received.UnixMilli(), 36)
+	return bridges.Arrival[T]{
+		Tag: tag, Key: key, Message: forward(m, trail), SentTo: m.Destination.String(), Unreadable: trail.check(),
+	}, tap.Subscription == "" || !trail.has(tap.here)
+}

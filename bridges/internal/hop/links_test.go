@@ -1,0 +1,353 @@
+package hop_test
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/acquisition/sourcetest"
+	"github.com/sluicemq/sluice/bridges/rest"
+	"github.com/sluicemq/sluice/bridges/sluice"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/distribution/sinktest"
+	"github.com/sluicemq/sluice/endpoint"
+	"github.com/sluicemq/sluice/gateway/admin"
+	"github.com/sluicemq/sluice/protocols/native"
+)
+
+var (
+	inbox = message.Queue("inbox")
+	news  = message.Topic("news")
+	quiet = slog.New(slog.DiscardHandler)
+)
+
+// A protocol is one of those that link hubs, all of which make the same promises.
+type protocol struct {
+	source acquisition.Scheme
+	sink   distribution.Scheme
+	from   func(acquisition.From, message.Destination) acquisition.Config
+	to     func(far endpoint.Settings, destination string) distribution.Config
+	server func(*testing.T, *brokertest.Hub) func(net.Conn)
+}
+
+var overNative = protocol{
+	source: sluice.Source(), sink: sluice.Sink(),
+	from: func(far acquisition.From, d message.Destination) acquisition.Config {
+		return &sluice.From{From: far, Destination: d}
+	},
+	to: func(far endpoint.Settings, d string) distribution.Config {
+		return &sluice.To{Settings: far, Destination: d}
+	},
+	server: func(t *testing.T, hub *brokertest.Hub) func(net.Conn) {
+		server := &native.Server{Broker: hub.Broker, Users: hub.Users, Log: quiet}
+		ctx, cancel := context.WithCancel(context.Background())
+		t.Cleanup(cancel)
+		return func(conn net.Conn) { server.ServeConn(ctx, conn) }
+	},
+}
+
+var overREST = protocol{
+	source: rest.Source(), sink: rest.Sink(),
+	from: func(far acquisition.From, d message.Destination) acquisition.Config {
+		return &rest.From{From: far, Destination: d}
+	},
+	to: func(far endpoint.Settings, d string) distribution.Config {
+		return &rest.To{Settings: far, Destination: d}
+	},
+	server: func(t *testing.T, hub *brokertest.Hub) func(net.Conn) {
+		server := admin.New(hub.Users, new(sync.Mutex), "test", quiet)
+		server.Publish(&admin.Hub{Broker: hub.Broker})
+		t.Cleanup(func() { server.Shutdown(t.Context()) })
+		return server.Accept
+	},
+}
+
+func overEach(t *testing.T, test func(*testing.T, protocol)) {
+	t.Parallel()
+	for _, p := range []protocol{overNative, overREST} {
+		t.Run(p.sink.Names[0], func(t *testing.T) {
+			t.Parallel()
+			test(t, p)
+		})
+	}
+}
+
+// A site is a hub with a listener, behind a link that a test can cut.
+type site struct {
+	*brokertest.Hub
+	*sinktest.Link
+	t *testing.T
+	protocol
+}
+
+func (p protocol) newSite(t *testing.T, settings broker.Settings) *site {
+	hub := brokertest.New(t, broker.Config{
+		Limits: broker.Limits{MaxMessageSize: 4 << 20}, Hosts: map[string]broker.HostConfig{"/": {Queues: map[string]broker.Settings{"inbox": settings}}},
+	})
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var serving sync.WaitGroup
+	t.Cleanup(serving.Wait)
+	serve := p.server(t, hub)
+	t.Cleanup(func() { listener.Close() })
+	serving.Go(func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			serving.Go(func() { serve(conn) })
+		}
+	})
+	return &site{hub, sinktest.NewLink(t, listener.Addr().String()), t, p}
+}
+
+func (s *site) endpoint() endpoint.Settings {
+	return endpoint.Settings{URL: s.sink.Names[0] + "://guest:guest@" + s.Addr}
+}
+
+func (s *site) from(d message.Destination) acquisition.Config {
+	return s.protocol.from(acquisition.From{Settings: s.endpoint()}, d)
+}
+
+func (s *site) left(d message.Destination) int {
+	status := s.Destination(d)
+	return status.Ready + status.Pending
+}
+
+func (s *site) take(n int) (bodies []string) {
+	if n > 0 {
+		for _, m := range s.Receive(inbox, n) {
+			bodies = append(bodies, string(m.Body))
+		}
+	}
+	return bodies
+}
+
+func (s *site) run(f *flow.Flow, err error) *flow.Flow {
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	f.Start()
+	s.t.Cleanup(f.Stop)
+	return f
+}
+
+// push and pull link a destination of s to the same one of another site.
+func (s *site) push(to *site, d message.Destination) *flow.Flow {
+	return s.run(distribution.New(distribution.Options{
+		Name: "push", Scheme: s.sink, From: d, To: s.to(to.endpoint(), ""), Broker: s.Broker, Users: s.Users, Log: quiet,
+		Settings: distribution.Settings{Retry: 10 * time.Millisecond},
+	}))
+}
+
+func (s *site) pull(to *site, d message.Destination) *flow.Flow {
+	f := to.run(acquisition.New(acquisition.Options{Name: "pull", Scheme: s.source, From: s.from(d), To: d, Broker: to.Broker, Log: quiet}))
+	sinktest.Eventually(s.t, "the link has subscribed", func() bool { return f.Status().Polls > 0 })
+	return f
+}
+
+var directions = map[string]func(from, to *site, d message.Destination) *flow.Flow{"push": (*site).push, "pull": (*site).pull}
+
+func text(to message.Destination, body string) *message.Message {
+	return &message.Message{Destination: to, Body: []byte(body)}
+}
+
+func TestTheSinkConforms(t *testing.T) {
+	overEach(t, func(t *testing.T, p protocol) {
+		sinktest.Run(t, func(t *testing.T) sinktest.Far {
+			far, received := p.newSite(t, broker.Settings{}), []string(nil)
+			return sinktest.Far{
+				Scheme: p.sink, Config: p.to(far.endpoint(), "/queue/inbox"),
+				Message: func(body string) *message.Message { return sinktest.Message(body) },
+				Poison:  sinktest.Message(strings.Repeat("x", 4<<20+1)), PoisonDetail: "max_message_size",
+				Received: func() []string {
+					received = append(received, far.take(far.left(inbox))...)
+					return received
+				},
+				Ordered: true, Once: true, SetDown: far.SetDown, CutAfter: far.CutAfter,
+			}
+		})
+	})
+}
+
+func TestTheSourceConforms(t *testing.T) {
+	overEach(t, func(t *testing.T, p protocol) {
+		sourcetest.Run(t, p.source, func(t *testing.T) sourcetest.FarEnd {
+			far := p.newSite(t, broker.Settings{})
+			return sourcetest.FarEnd{
+				Config: far.from(inbox), Promise: sourcetest.ExactlyOnce, SetDown: far.SetDown,
+				Add:  func(_, body string) { far.Send(text(inbox, body)) },
+				Left: func() int { return far.left(inbox) },
+			}
+		})
+	})
+}
+
+func TestHeadersCrossAndASendersOwnKeyDoesNot(t *testing.T) {
+	overEach(t, func(t *testing.T, p protocol) {
+		for name, link := range directions {
+			t.Run(name, func(t *testing.T) {
+				a, b := p.newSite(t, broker.Settings{}), p.newSite(t, broker.Settings{})
+				sent := message.Message{
+					Destination: inbox, ID: "id", CorrelationID: "c", ReplyTo: "/queue/r", Type: "t", ContentType: "a/b", UserID: "someone", DedupKey: "k",
+					Priority: message.PriorityOf(7), BodyKind: message.MapBody, TTL: message.TTLOf(time.Hour), Body: []byte("{}"),
+					Properties: message.Properties{{Name: "n", Value: message.SizedInt(message.KindInt8, 3)}, {Name: "AMQ_SCHEDULED_DELAY", Value: message.Int(5)}},
+				}
+				a.Send(sent.Clone())
+				link(a, b, inbox)
+				got := b.Receive(inbox, 1)[0]
+				if ttl := got.TTL.Duration; ttl > time.Hour || ttl < 50*time.Minute || got.Properties[1].Name != "sluice_hops" {
+					t.Errorf("got a TTL of %v and %v", ttl, got.Properties)
+				}
+				want := sent
+				want.Serial, want.Sender, want.Received, want.TTL, want.UserID, want.DedupKey = got.Serial, got.Sender, got.Received, got.TTL, "", ""
+				want.Properties = message.Properties{sent.Properties[0], got.Properties[1]}
+				if string(got.AppendHead(nil)) != string(want.AppendHead(nil)) {
+					t.Errorf("got  %+v\nwant %+v", got, want)
+				}
+			})
+		}
+	})
+}
+
+func TestATopicGoesRoundARingOnce(t *testing.T) {
+	overEach(t, func(t *testing.T, p protocol) {
+		for name, link := range directions {
+			for _, size := range []int{2, 3} {
+				t.Run(name, func(t *testing.T) {
+					var ring []*site
+					for range size {
+						s := p.newSite(t, broker.Settings{})
+						session := s.Session()
+						if _, err := session.Subscribe(broker.SubscribeOptions{Source: news, Name: "reader", Durable: true}); err != nil {
+							t.Fatal(err)
+						}
+						session.Conn().Close()
+						ring = append(ring, s)
+					}
+					for i, s := range ring {
+						link(s, ring[(i+1)%size], news)
+					}
+					// Links keep their order, so an echo would come before a later round's message.
+					for _, body := range []string{"first", "second", "third"} {
+						for _, sender := range ring {
+							sender.Send(text(news, body))
+							for _, s := range ring {
+								if got := s.Receive(message.Queue(message.SubscriptionPrefix+"reader"), 1)[0]; string(got.Body) != body {
+									t.Fatalf("got %q, want %q", got.Body, body)
+								}
+							}
+						}
+					}
+				})
+			}
+		}
+	})
+}
+
+func TestAQueuesMessageIsNotSentBackAndNotLost(t *testing.T) {
+	overEach(t, func(t *testing.T, p protocol) {
+		for name, link := range directions {
+			t.Run(name, func(t *testing.T) {
+				a, b := p.newSite(t, broker.Settings{}), p.newSite(t, broker.Settings{})
+				links := []*flow.Flow{link(a, b, inbox), link(b, a, inbox)}
+				for round := range uint64(2) {
+					a.Send(text(inbox, "from a"))
+					sinktest.Eventually(t, "it has crossed", func() bool { return links[0].Status().Messages > round })
+					b.Send(text(inbox, "from b"))
+					sinktest.Eventually(t, "it has crossed", func() bool { return links[1].Status().Messages > round })
+				}
+				if onA, onB := a.take(2), b.take(2); !slices.Equal(onA, []string{"from b", "from b"}) || !slices.Equal(onB, []string{"from a", "from a"}) {
+					t.Errorf("a has %q and b %q", onA, onB)
+				}
+			})
+		}
+	})
+}
+
+func TestAMessageCrosses32LinksAndNoMore(t *testing.T) {
+	overEach(t, func(t *testing.T, p protocol) {
+		for name, link := range directions {
+			t.Run(name, func(t *testing.T) {
+				a, b := p.newSite(t, broker.Settings{}), p.newSite(t, broker.Settings{})
+				for _, crossed := range []int{32, 31} {
+					m := text(inbox, strconv.Itoa(crossed))
+					m.Properties.Set("sluice_hops", message.String(strings.TrimSpace(strings.Repeat("elsewhere:0 ", crossed))))
+					a.Send(m)
+				}
+				link(a, b, inbox)
+				if got := b.Receive(inbox, 1)[0]; string(got.Body) != "31" || len(strings.Fields(sourcetest.Property(got, "sluice_hops"))) != 32 {
+					t.Errorf("got %q with %v", got.Body, got.Properties)
+				}
+				// The dead letter is on the hub that has the flow.
+				owner := map[string]*site{"push": a, "pull": b}[name]
+				letter := owner.Receive(message.Queue("dead"), 1)[0]
+				if detail := sourcetest.Property(letter, message.DeadDetail); string(letter.Body) != "32" || !strings.Contains(detail, "crossed 32 links") {
+					t.Errorf("%q died of %q", letter.Body, detail)
+				}
+				sinktest.Eventually(t, "nothing is left behind", func() bool { return a.left(inbox) == 0 })
+			})
+		}
+	})
+}
+
+func TestAFullFarQueueHoldsTheLinkBackInOrder(t *testing.T) {
+	overEach(t, func(t *testing.T, p protocol) {
+		a, b := p.newSite(t, broker.Settings{}), p.newSite(t, broker.Settings{MaxMessages: new(int64(3))})
+		want := strings.Split("abcdefghijklmnopqrstuvwxyz", "")
+		for _, body := range want {
+			a.Send(text(inbox, body))
+		}
+		f := a.push(b, inbox)
+		sinktest.Eventually(t, "the status says why", func() bool { return strings.Contains(f.Status().Error, "is full") })
+		for _, body := range want {
+			if got := b.take(1)[0]; got != body {
+				t.Fatalf("got %q, want %q", got, body)
+			}
+		}
+	})
+}
+
+func TestALinkToItselfSaysSo(t *testing.T) {
+	overEach(t, func(t *testing.T, p protocol) {
+		for _, start := range []func(*site) *flow.Flow{
+			func(a *site) *flow.Flow { return a.push(a, inbox) },
+			func(a *site) *flow.Flow {
+				return a.run(acquisition.New(acquisition.Options{Name: "pull", Scheme: p.source, From: a.from(inbox), To: inbox, Broker: a.Broker, Log: quiet}))
+			},
+		} {
+			a := p.newSite(t, broker.Settings{})
+			a.Send(text(inbox, "stays"))
+			f := start(a)
+			sinktest.Eventually(t, "the status says why", func() bool { return strings.Contains(f.Status().Error, "the far hub is this one") })
+			f.Stop()
+			a.take(1)
+		}
+	})
+}
+
+func TestTheSourceForgetsTheKeysOfWhatIsAcknowledged(t *testing.T) {
+	overEach(t, func(t *testing.T, p protocol) {
+		a, b := p.newSite(t, broker.Settings{}), p.newSite(t, broker.Settings{})
+		f := a.pull(b, inbox)
+		a.Send(text(inbox, "one"), text(inbox, "two"))
+		b.take(2)
+		sinktest.Eventually(t, "no key is left", func() bool {
+			_ = f.RunNow() // It fails only if the flow is stopped.
+			session := b.Session()
+			defer session.Conn().Close()
+			keys, err := session.Keys("pull")
+			return err == nil && len(keys) == 0
+		})
+	})
+}

@@ -1,0 +1,186 @@
+package rest
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/bridges"
+	"github.com/sluicemq/sluice/bridges/internal/hop"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/selector"
+	"github.com/sluicemq/sluice/internal/archive"
+)
+
+const (
+	lease = time.Minute
+	// longPoll stays below the time-outs that proxies commonly have.
+	longPoll = 20 * time.Second
+	// maxTags is the most that one request may fetch or acknowledge.
+	maxTags = 1000
+	// maxFetched is above what the largest message that a hub can hold comes to.
+	maxFetched = 8 << 30
+	// partingTime is how long an ending link waits for the far hub's last answers.
+	partingTime = 3 * time.Second
+)
+
+// From is the settings of the source.
+type From struct {
+	acquisition.From  `yaml:",inline"`
+	VHost             string              `yaml:"vhost" default:"/" doc:"The virtual host on the far hub."`
+	Destination       message.Destination `yaml:"destination" setting:"required" doc:"The queue, topic or exchange on the far hub. A topic may have wildcards."`
+	Selector          *selector.Selector  `yaml:"selector" doc:"Which messages to take."`
+	Subscription      string              `yaml:"subscription" doc:"The name of the durable subscription to a topic or an exchange. By default it is made of this hub's identity and the flow's name."`
+	bridges.Receiving `yaml:",inline"`
+}
+
+// Source returns the scheme rest+http: for a flow's from.
+func Source() acquisition.Scheme {
+	return acquisition.Scheme{
+		Names: names, Doc: "Takes messages from another hub's HTTP API, exactly once.", Every: bridges.Every,
+		New: func() acquisition.Config { return new(From) },
+	}
+}
+
+// Validate implements acquisition.Config.
+func (f *From) Validate() error { return cmp.Or(f.taking().Check(), f.From.Validate(), f.Check()) }
+
+func (f *From) taking() hop.Taking {
+	return hop.Taking{Destination: f.Destination, Selector: f.Selector, Subscription: f.Subscription}
+}
+
+// NewSource implements acquisition.Config.
+func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
+	if err := bridges.CheckURL(env.Target); err != nil {
+		return nil, fmt.Errorf("url: %w", err)
+	}
+	return &bridges.Source[uint64]{
+		Env: env, Settings: f.Receiving,
+		Look:      func(ctx context.Context) error { return look(ctx, env.Target, f.VHost) },
+		Subscribe: func(ctx context.Context) (bridges.Subscription[uint64], error) { return f.subscribe(ctx, env) },
+	}, nil
+}
+
+// A receiver ends at the first failure, since it cannot know what a lost answer held.
+// The next has the same name, so the far hub first takes all back, which keeps the order.
+type receiver struct {
+	far     *hub
+	tap     hop.Tap
+	path    string
+	count   int
+	fetched []bridges.Arrival[uint64]
+
+	// life outlasts the context of Next by partingTime, for the last Ack.
+	life    context.Context
+	end     context.CancelFunc
+	watch   sync.Once
+	renewer sync.WaitGroup
+}
+
+func (f *From) subscribe(ctx context.Context, env acquisition.Env) (*receiver, error) {
+	far, err := reach(ctx, env.Target, f.VHost)
+	if err != nil {
+		return nil, err
+	}
+	r := &receiver{far: far, count: min(f.Credit(), maxTags)}
+	var opened struct{ ID string }
+	if r.tap, err = f.taking().Tap(env, far.identity); err == nil {
+		opened, err = call[struct{ ID string }](ctx, far, request{path: "/receivers", query: map[string]string{
+			"destination": f.Destination.String(), "selector": r.tap.Selector, "subscription": r.tap.Subscription,
+			"name": hop.Name(env), "lease": lease.String(), "exact": "true",
+		}})
+	}
+	if err != nil {
+		far.close()
+		return nil, err
+	}
+	r.path = "/receivers/" + url.PathEscape(opened.ID)
+	r.life, r.end = context.WithCancel(context.Background())
+	r.renewer.Go(r.renew)
+	return r, nil
+}
+
+// renew keeps the messages that wait for room here.
+func (r *receiver) renew() {
+	for ticks := time.Tick(lease / 4); ; {
+		select {
+		case <-r.life.Done():
+			return
+		case <-ticks:
+			_, _ = call[struct{}](r.life, r.far, request{path: r.path + "/renew"}) // if it lapses, the next fetch or ack fails
+		}
+	}
+}
+
+func (r *receiver) Next(ctx context.Context) (a bridges.Arrival[uint64], err error) {
+	r.watch.Do(func() { context.AfterFunc(ctx, func() { time.AfterFunc(partingTime, r.end) }) })
+	for len(r.fetched) == 0 {
+		if err := r.fetch(ctx); err != nil {
+			return a, err
+		}
+	}
+	a, r.fetched[0], r.fetched = r.fetched[0], a, r.fetched[1:]
+	return a, nil
+}
+
+type delivery struct {
+	Tag    uint64
+	ID     uint64 `json:",string"`
+	Record json.RawMessage
+}
+
+func (r *receiver) fetch(ctx context.Context) error {
+	wait := min(r.far.target.Timeout/3, longPoll)
+	batch, err := call[struct{ Messages []delivery }](ctx, r.far, request{path: r.path + "/fetch", limit: maxFetched, query: map[string]string{
+		"count": strconv.Itoa(r.count), "wait": strconv.FormatInt(wait.Milliseconds(), 10) + "ms",
+	}})
+	if err != nil {
+		return err
+	}
+	var copies []uint64
+	for _, d := range batch.Messages {
+		entry, err := archive.ParseJSON(d.Record)
+		if err != nil {
+			return fmt.Errorf("message %d of the far hub cannot be read: %w", d.ID, err)
+		}
+		if a, fresh := hop.Arrive(r.tap, d.Tag, d.ID, entry.Message); fresh {
+			r.fetched = append(r.fetched, a)
+		} else {
+			copies = append(copies, d.Tag)
+		}
+	}
+	return r.Ack(copies, true)
+}
+
+// Ack returns once the far hub has the acknowledgements on disk.
+func (r *receiver) Ack(tags []uint64, _ bool) error {
+	for some := range slices.Chunk(tags, maxTags) {
+		body, err := json.Marshal(map[string][]uint64{"tags": some})
+		if err == nil {
+			_, err = call[struct{}](r.life, r.far, request{path: r.path + "/ack", mediaType: jsonType, body: body})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close gives back what was not stored, which is no failed delivery.
+func (r *receiver) Close() error {
+	r.end()
+	r.renewer.Wait()
+	defer r.far.close()
+	ctx, cancel := context.WithTimeout(context.Background(), partingTime)
+	defer cancel()
+	_, err := call[struct{}](ctx, r.far, request{method: http.MethodDelete, path: r.path})
+	return err
+}
