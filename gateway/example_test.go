@@ -11,6 +11,7 @@ import (
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/step"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/endpoint"
 	"github.com/sluicemq/sluice/gateway"
@@ -55,7 +56,22 @@ func (b *board) Write(ctx context.Context, d *distribution.Delivery) error {
 	}
 }
 
+// A suffix is a step that adds to each body.
+type suffix struct {
+	Text string `yaml:"text" setting:"required"`
+}
+
+func (s *suffix) Open(step.Env) (step.Step, error) { return s, nil }
+
+func (s *suffix) Run(_ context.Context, m *message.Message) ([]*message.Message, error) {
+	m.Body = []byte(string(m.Body) + s.Text)
+	return step.Pass(m)
+}
+
 const settings = `
+queues:
+  greetings:
+    steps: [suffix: {text: "!"}]
 flows:
   arrivals:
     from: {url: "roster:", names: [Ada, Grace]}
@@ -66,7 +82,7 @@ flows:
 `
 
 // A hub inside the program, with no port open. The program's own source feeds a
-// queue, its client works on that, and its own sink gets the results.
+// queue, its client works on that, and its own step and sink get the results.
 func Example() {
 	ctx, lines := context.Background(), make(chan string, 2)
 	data, err := os.MkdirTemp("", "hub")
@@ -77,6 +93,7 @@ func Example() {
 		Data: data, NoListeners: true,
 		Sources: []acquisition.Scheme{{Names: []string{"roster"}, Every: time.Minute, New: func() acquisition.Config { return new(roster) }}},
 		Sinks:   []distribution.Scheme{{Names: []string{"board"}, New: func() distribution.Config { return &board{lines: lines} }}},
+		Steps:   []step.Kind{{Name: "suffix", New: func() step.Settings { return new(suffix) }}},
 	})
 	check(err)
 	hub, err := gateway.Start(ctx, config, slog.New(slog.DiscardHandler))
@@ -96,8 +113,8 @@ func Example() {
 		fmt.Println(<-lines)
 	}
 	// Output:
-	// Hello, Ada
-	// Hello, Grace
+	// Hello, Ada!
+	// Hello, Grace!
 }
 
 func check(err error) {

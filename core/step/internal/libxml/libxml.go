@@ -40,7 +40,7 @@ var (
 	XMLSchema = xmllint("--schema")
 	DTD       = xmllint("--dtdvalid")
 	RelaxNG   = xmllint("--relaxng")
-	XSLT      = Language{program: "xsltproc", debian: "xsltproc", sourceFaults: []int{1, 2, 3, 4, 5, 7}, flags: []string{"--nonet", "--nowrite", "--nomkdir"}}
+	XSLT      = Language{program: "xsltproc", debian: "xsltproc", sourceFaults: []int{1, 2, 3, 4, 5, 7, 8}, flags: []string{"--nonet", "--nowrite", "--nomkdir"}}
 )
 
 const (

@@ -1,0 +1,206 @@
+package steps
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/integration/hubtest"
+)
+
+// A user is a connection to a hub.
+type user struct {
+	t *testing.T
+	*client.Client
+}
+
+// login connects as name, whose password is the same.
+func login(t *testing.T, hub *hubtest.Hub, name string) user {
+	t.Helper()
+	c, err := client.Dial(t.Context(), "sluice://"+hub.Addr("native"), &client.Options{User: name, Password: name, Timeout: hubtest.Patience})
+	check(t, err)
+	t.Cleanup(func() { c.Close() })
+	return user{t, c}
+}
+
+func (u user) send(to, body string) {
+	u.t.Helper()
+	check(u.t, u.Send(u.t.Context(), to, client.Text(body)))
+}
+
+func (u user) refused(to, body, reason string) {
+	u.t.Helper()
+	if err := u.Send(u.t.Context(), to, client.Text(body)); err == nil || !strings.Contains(err.Error(), reason) {
+		u.t.Errorf("sending %.80q to %s gave %v, want %q", body, to, err, reason)
+	}
+}
+
+// drain takes all that a queue has.
+func (u user) drain(queue string) (messages []*client.Delivery) {
+	u.t.Helper()
+	for {
+		d, err := u.Get(u.t.Context(), queue, "")
+		if check(u.t, err); d == nil {
+			return messages
+		}
+		check(u.t, d.AckWait(u.t.Context()))
+		messages = append(messages, d)
+	}
+}
+
+func (u user) finds(queue string, bodies ...string) {
+	u.t.Helper()
+	var got []string
+	for _, d := range u.drain(queue) {
+		got = append(got, string(d.Body))
+	}
+	if !slices.Equal(got, bodies) {
+		u.t.Errorf("%s had %q, want %q", queue, got, bodies)
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is not in:\n%s", part, text)
+		}
+	}
+}
+
+func TestAQueueValidatesAndTransforms(t *testing.T) {
+	t.Parallel()
+	const config = `
+queues:
+  orders:
+    steps:
+      - validate: {json_schema: order.schema.json}
+      - transform: {jq: "{id, total}"}
+  lenient:
+    steps: [{validate: {json_schema: order.schema.json}, name: schema, on_reject: dead-letter}]
+`
+	hub := hubtest.New(t, config)
+	schema := filepath.Join(hub.Dir, "order.schema.json")
+	hubtest.WriteFile(t, schema, `{"required": ["id", "total"]}`)
+	hub.Start()
+	guest := login(t, hub, "guest")
+	guest.send("orders", `{"id": 12345678901234567890, "total": 19.90, "note": "x"}`)
+	guest.refused("orders", `{"id": 2}`, "step 1-validate rejected the message: missing property 'total'")
+	guest.send("lenient", `{"id": 3}`)
+	contains(t, hub.CLI("browse", "dead"), `"dead_step":"schema"`, `"dead_reason":"rejected"`, "missing property 'total'")
+
+	hubtest.WriteFile(t, schema, `{"required": ["id"]}`)
+	hub.Reload(config)
+	hub.CLI("replay", "dead")
+	hub.Restart()
+	guest = login(t, hub, "guest")
+	guest.finds("orders", `{"id":12345678901234567890,"total":19.90}`)
+	guest.finds("lenient", `{"id": 3}`)
+
+	hubtest.WriteFile(t, schema, `{"required": "id"}`)
+	result := hubtest.Run(t, hub.Command("check", hub.ConfigFile()))
+	contains(t, result.Stdout+result.Stderr, "sluice.yaml:5: queues.orders.steps.validate.json_schema: not a valid schema")
+}
+
+func TestTopicsAreLinkedSplitJoinedFilteredAndRouted(t *testing.T) {
+	t.Parallel()
+	hub := hubtest.Start(t, `
+topics:
+  north: {steps: [link: /topic/all]}
+  south: {steps: [link: {to: [/topic/all, /queue/copies], keep: true}]}
+  all:
+    steps:
+      - filter: {jq: ". > 0"}
+      - route: {rules: [{jq: ". > 9", to: large}], otherwise: small}
+  ping: {steps: [link: [/queue/copies, /topic/pong]]}
+  pong: {steps: [link: /topic/ping]}
+`)
+	guest := login(t, hub, "guest")
+	south, err := guest.Subscribe(t.Context(), "/topic/south", nil)
+	check(t, err)
+	guest.send("/topic/north", "1")
+	guest.send("/topic/south", "0")
+	guest.send("/topic/south", "10")
+	guest.send("/topic/north", "2")
+	guest.refused("/topic/ping", "3", "loop")
+	guest.refused("/topic/south", "four", "not JSON")
+	guest.finds("small", "1", "2")
+	guest.finds("large", "10")
+	guest.finds("copies", "0", "10")
+	d, err := south.Next(t.Context())
+	if check(t, err); string(d.Body) != "0" {
+		t.Errorf("the subscriber got %q", d.Body)
+	}
+}
+
+func TestAUserHasStepsInAndOut(t *testing.T) {
+	t.Parallel()
+	hub := hubtest.Start(t, `
+users:
+  shop:
+    password: shop
+    admin: true
+    steps:
+      in: [properties: {set: {from: "{{message.sender}}"}}, transform: {jq: ".from = $properties.from"}]
+  clerk:
+    password: clerk
+    admin: true
+    steps:
+      out: [filter: {jq: ".id != 2"}, transform: {jq: "del(.card)"}]
+`)
+	shop, clerk := login(t, hub, "shop"), login(t, hub, "clerk")
+	shop.send("orders", `{"id": 1, "card": "4111"}`)
+	shop.send("orders", `{"id": 2}`)
+	clerk.send("orders", `{"id": 3}`)
+	clerk.send("orders", `four`)
+	clerk.finds("orders", `{"from":"shop","id":1}`, `{"id":3}`)
+	shop.finds("orders")
+	shop.finds("dead", "four")
+}
+
+func TestFlowsHaveStepsInAndOut(t *testing.T) {
+	t.Parallel()
+	hub := hubtest.New(t, `
+flows:
+  in:
+    from: {url: "file:inbox", every: 100ms, settle: 100ms, after: delete}
+    to: /queue/rows
+    steps: [split: {format: csv, charset: windows-1252}]
+  out:
+    from: /queue/rows
+    to: {url: "file:outbox", name: "{{.split_index}}.txt"}
+    steps: [transform: {template: "{{json.name}} owes {{json.sum}}"}]
+`)
+	hubtest.WriteFile(t, filepath.Join(hub.Dir, "inbox", "good.csv"), "name;sum\r\nZo\xe9;1,50\r\nBob;2\r\n")
+	hubtest.WriteFile(t, filepath.Join(hub.Dir, "inbox", "bad.csv"), "name;sum\r\nAnn;1\r\nEve\r\n")
+	check(t, os.Mkdir(filepath.Join(hub.Dir, "outbox"), 0o755))
+	hub.Start()
+	for name, want := range map[string]string{"1.txt": "Zoé owes 1,50", "2.txt": "Bob owes 2"} {
+		hub.Await(name, func() bool {
+			got, _ := os.ReadFile(filepath.Join(hub.Dir, "outbox", name))
+			return string(got) == want
+		})
+	}
+	var letter struct {
+		Body       string
+		Properties struct {
+			Detail string `json:"dead_detail"`
+		}
+	}
+	hub.Await("the dead letter", func() bool {
+		return json.Unmarshal([]byte(hubtest.Run(t, hub.Command("browse", "dead")).Stdout), &letter) == nil
+	})
+	contains(t, letter.Body, "Ann;1\r\nEve")
+	contains(t, letter.Properties.Detail, "line 3: the row ends after 1 of the 2 columns")
+}
