@@ -56,6 +56,10 @@ var workloads = []workload{
 		measure: load{protocol: "amqp", messages: 60_000}.bridge,
 	},
 	{
+		name: "steps", title: "One step on a queue, 1 KiB, one sender", long: true,
+		measure: stepCosts,
+	},
+	{
 		name: "idle", title: "No data and no clients", peers: []contender{classic},
 		measure: idle,
 	},

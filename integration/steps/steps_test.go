@@ -2,6 +2,8 @@ package steps
 
 import (
 	"encoding/json"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -63,6 +65,31 @@ func (u user) finds(queue string, bodies ...string) {
 	}
 }
 
+// deadLetters returns the properties and bodies of those that there are.
+func (u user) deadLetters() (text string) {
+	for m, err := range u.Browse(u.t.Context(), "dead", "") {
+		if err == nil {
+			properties, err := json.Marshal(m.Properties)
+			check(u.t, err)
+			text += string(properties) + string(m.Body)
+		}
+	}
+	return text
+}
+
+func replay(t *testing.T, hub *hubtest.Hub) {
+	request, err := http.NewRequest(http.MethodPost, hub.URL("/api/v1/messages/replay"), strings.NewReader(`{"destination": "/queue/dead"}`))
+	check(t, err)
+	request.SetBasicAuth("guest", "guest")
+	request.Header.Set("Content-Type", "application/json")
+	response, err := http.DefaultClient.Do(request)
+	check(t, err)
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	check(t, err)
+	contains(t, string(answer), `"messages":1`)
+}
+
 func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -98,11 +125,11 @@ queues:
 	guest.send("orders", `{"id": 12345678901234567890, "total": 19.90, "note": "x"}`)
 	guest.refused("orders", `{"id": 2}`, "step 1-validate rejected the message: missing property 'total'")
 	guest.send("lenient", `{"id": 3}`)
-	contains(t, hub.CLI("browse", "dead"), `"dead_step":"schema"`, `"dead_reason":"rejected"`, "missing property 'total'")
+	contains(t, guest.deadLetters(), `"dead_step":"schema"`, `"dead_reason":"rejected"`, "missing property 'total'")
 
 	hubtest.WriteFile(t, schema, `{"required": ["id"]}`)
 	hub.Reload(config)
-	hub.CLI("replay", "dead")
+	replay(t, hub)
 	hub.Restart()
 	guest = login(t, hub, "guest")
 	guest.finds("orders", `{"id":12345678901234567890,"total":19.90}`)
@@ -192,15 +219,7 @@ flows:
 			return string(got) == want
 		})
 	}
-	var letter struct {
-		Body       string
-		Properties struct {
-			Detail string `json:"dead_detail"`
-		}
-	}
-	hub.Await("the dead letter", func() bool {
-		return json.Unmarshal([]byte(hubtest.Run(t, hub.Command("browse", "dead")).Stdout), &letter) == nil
-	})
-	contains(t, letter.Body, "Ann;1\r\nEve")
-	contains(t, letter.Properties.Detail, "line 3: the row ends after 1 of the 2 columns")
+	guest := login(t, hub, "guest")
+	hub.Await("the dead letter", func() bool { return guest.deadLetters() != "" })
+	contains(t, guest.deadLetters(), "Ann;1\r\nEve", "line 3: the row ends after 1 of the 2 columns")
 }
