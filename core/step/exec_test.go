@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 	"strings"
@@ -101,6 +102,14 @@ func TestAProgramIsRestartedAfterAnyFailure(t *testing.T) {
 		mishap()
 		s.makes(text("count"), "1")
 	}
+}
+
+func TestAMessageThatOutlastsAReloadIsStillServed(t *testing.T) {
+	s := openProgram(t, 1)
+	s.makes(text("count"), "1")
+	check(t, s.Step.(io.Closer).Close())
+	s.makes(text("count"), "1")
+	s.makes(text("count"), "1")
 }
 
 func TestProcessesDoNotMixUpMessages(t *testing.T) {

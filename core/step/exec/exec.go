@@ -95,12 +95,16 @@ func (p *pool) Run(ctx context.Context, m *message.Message) ([]*message.Message,
 	var worker *process
 	select {
 	case worker = <-p.idle:
-	case <-p.closed:
-		return nil, errors.New("it has been replaced or stopped; send the message again")
+		defer func() { p.idle <- worker }()
+	case <-p.closed: // a message that began its chain before a reload gets a process to itself
+		defer func() {
+			if worker != nil {
+				worker.stop(ctx)
+			}
+		}()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	defer func() { p.idle <- worker }()
 	for {
 		fresh := worker == nil
 		if fresh {
