@@ -67,4 +67,8 @@ var workloads = []workload{
 		name: "backlog", title: "Backlog of 1,000,000", peers: []contender{quorum, classic}, long: true,
 		measure: load{protocol: "amqp", messages: 1_000_000}.backlog,
 	},
+	{
+		name: "manage", title: "Browse, export and move 1,000,000 of 1 KiB", long: true,
+		measure: load{protocol: "amqp", messages: 1_000_000}.manage,
+	},
 }

@@ -1,0 +1,2 @@
+// Package messages tests the built binary's operations on messages, and REST messaging.
+package messages
