@@ -34,8 +34,8 @@ func main() {
 	)
 	root.AddCommand(definitionCommands()...)
 	root.AddCommand(operationCommands()...)
-	groupCommands(root)
 	root.AddCommand(messageCommands()...)
+	groupCommands(root)
 	// Cobra runs this hook once it has accepted the flags and the arguments.
 	understood := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { understood = true }

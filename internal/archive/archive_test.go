@@ -139,6 +139,11 @@ func TestAPropertyWithNoTypeHasTheNearestToItsJSON(t *testing.T) {
 	}})
 }
 
+func TestATimeMayHaveASpaceOrBeANumber(t *testing.T) {
+	at := time.Unix(1_769_850_000, 0)
+	expect(t, `{"received": "2026-01-31 10:00:00+01:00", "timestamp": 1769850000000, "expires": null}`, &message.Message{Received: at, Timestamp: at})
+}
+
 func TestABadFileIsRefusedByLineAndCause(t *testing.T) {
 	in := func(part string) string {
 		return "<JMSMessageExport><WLJMSMessage>\n" + part + "</WLJMSMessage></JMSMessageExport>"

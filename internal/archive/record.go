@@ -239,10 +239,13 @@ func (t instant) MarshalJSON() ([]byte, error) {
 }
 
 func (t *instant) UnmarshalJSON(data []byte) error {
-	if ms, err := strconv.ParseInt(string(data), 10, 64); err == nil {
+	var text string
+	if ms, err := strconv.ParseInt(string(data), 10, 64); err == nil || string(data) == "null" {
 		t.Time = fromMilliseconds(ms)
-	} else if t.Time.UnmarshalJSON(data) != nil {
-		return fmt.Errorf("%.40q is not a time such as 2026-01-31T09:00:00Z", strings.Trim(string(data), `"`))
+	} else if json.Unmarshal(data, &text) != nil {
+		return fmt.Errorf("%.40s is not a time such as \"2026-01-31T09:00:00Z\"", data)
+	} else if t.Time, err = parseTime(text); err != nil {
+		return fmt.Errorf("%.40q is not a time such as 2026-01-31T09:00:00Z", text)
 	}
 	return nil
 }

@@ -47,6 +47,11 @@ func scalarText(v message.Value) string {
 // writable reports whether RFC 3339 has a form for t.
 func writable(t time.Time) bool { return t.UTC().Year() >= 0 && t.UTC().Year() <= 9999 }
 
+// parseTime takes RFC 3339, which allows a space in place of the T.
+func parseTime(text string) (time.Time, error) {
+	return time.Parse(time.RFC3339, strings.Replace(text, " ", "T", 1))
+}
+
 func parseScalar(kind message.Kind, text string) (message.Value, error) {
 	switch kind {
 	case message.KindString:
@@ -82,7 +87,7 @@ func parseTrimmed(kind message.Kind, text string) (v message.Value, ok bool) {
 		if seconds, err := strconv.ParseInt(text, 10, 64); err == nil {
 			return message.Time(time.Unix(seconds, 0)), true
 		}
-		t, err := time.Parse(time.RFC3339, text)
+		t, err := parseTime(text)
 		return message.Time(t), err == nil
 	case message.KindBytes:
 		data, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(text), ""))
