@@ -280,7 +280,8 @@ func (s *Session) approve(change Change, p plan) error {
 func (h *host) work(j *job, progress func(done, total int)) (changed Changed, err error) {
 	var peek journal.Peek
 	for j.done < len(j.keys) {
-		if err := h.journal.Throttle(); err != nil {
+		// One slice at a time is unwritten. With more, other senders would be throttled until the end.
+		if err := cmp.Or(h.journal.Wait(h.journal.Tail()), h.journal.Err()); err != nil {
 			return changed, err
 		}
 		var missing journal.Ref

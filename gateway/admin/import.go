@@ -16,8 +16,14 @@ import (
 	"github.com/sluicemq/sluice/internal/archive"
 )
 
-// roomCheckEvery is how much may be spooled before the room is looked at again.
-const roomCheckEvery = 16 << 20
+const (
+	// roomCheckEvery is how much may be spooled before the room is looked at again.
+	roomCheckEvery = 16 << 20
+	// syncEvery keeps an import from getting so far ahead of the disk that other senders
+	// are throttled. perMessage stands for a message's headers.
+	syncEvery  = 1 << 20
+	perMessage = 256
+)
 
 type importInput struct {
 	InVHost
@@ -163,17 +169,22 @@ func (job *importJob) run(ctx context.Context, progress func(done, total int)) (
 	if job.dryRun {
 		return api.MessagesChanged{Messages: job.spool.count, Bytes: job.spool.bodies, DryRun: true}, nil
 	}
+	unsynced := 0
 	err = job.spool.each(func(index, line int, m *message.Message) error {
 		if err := job.session.Import(m, job.replaced.id(index)); err != nil {
 			return &archive.Fault{Line: line, Err: err}
 		}
 		result.Messages, result.Bytes = result.Messages+1, result.Bytes+int64(len(m.Body))
 		progress(result.Messages, job.spool.count)
-		return nil
+		if unsynced += len(m.Body) + perMessage; unsynced < syncEvery {
+			return nil
+		}
+		unsynced = 0
+		return job.session.Conn().Sync()
 	})
-	switch unsynced := job.session.Conn().Sync(); {
-	case unsynced != nil:
-		err = huma.NewError(statusOf(unsynced), fmt.Sprintf("%v; up to %d messages from the start of the file were imported", unsynced, result.Messages))
+	switch lost := job.session.Conn().Sync(); {
+	case lost != nil:
+		err = huma.NewError(statusOf(lost), fmt.Sprintf("%v; up to %d messages from the start of the file were imported", lost, result.Messages))
 	case err != nil && result.Messages == 0:
 		err = nothingImported(err)
 	case err != nil:
