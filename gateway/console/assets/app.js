@@ -67,7 +67,7 @@ function sidebar() {
   return h('aside',
     h('a.brand', { href: href('') }, h('img', { src: 'console/logo.svg', alt: '', width: 28, height: 28 }), 'Sluice'),
     h('label.vhost', h('span', 'Virtual host'),
-      h('select', { key: vhost, onchange: (event) => go(href(active, { vhost: event.target.value })) },
+      h('select', { key: vhost, name: 'vhost', onchange: (event) => go(href(active, { vhost: event.target.value })) },
         [...new Set([...me.vhosts, vhost])].map((name) => h('option', { key: name, value: name, selected: name === vhost }, name)))),
     h('nav', { 'aria-label': 'Pages' }, allowed().filter((section) => section.title).map((section) => [
       section.group && h('span.group', section.group),
@@ -149,7 +149,7 @@ function onShortcut(event) {
   root.querySelector('.search input')?.focus();
 }
 
-const expired = 'Your login has ended: it expired, or the hub was restarted.';
+const expired = 'Your login has ended: it expired, the user was changed, or the hub was restarted.';
 
 Object.assign(screen, { redraw, refresh });
 session.onExpiry = () => showLogin(expired);

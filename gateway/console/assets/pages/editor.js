@@ -1,7 +1,7 @@
 // Creating, changing and deleting definitions, in the configuration file's own keys.
 
 import { call, get, here, session } from '../api.js';
-import { area, ask, field, input, modal } from '../dialogs.js';
+import { area, ask, field, input, modal, tick } from '../dialogs.js';
 import { h } from '../dom.js';
 import { plural, yaml } from '../format.js';
 import { icon } from '../icons.js';
@@ -17,15 +17,11 @@ export const kinds = {
   vhosts: { title: 'Virtual hosts', noun: 'virtual host', example: '' },
 };
 
-export const callDefinition = (method, { kind, name }, options) =>
-  call(method, `/${kind}/${encodeURIComponent(name)}`, { query: kinds[kind].local ? here() : {}, ...options });
+export const callDefinition = (method, { kind, name }, { query, ...options }) =>
+  call(method, `/${kind}/${encodeURIComponent(name)}`, { query: kinds[kind].local ? here(query) : query, ...options });
 
-// PUT would replace a definition without a word.
-export async function refuseIfTaken({ kind, name }) {
-  if ((await loadDefinitions(kind)).some((each) => each.name === name)) {
-    throw new Error(`The ${kinds[kind].noun} ${name} is already defined. Edit it, or choose another name.`);
-  }
-}
+// Without this header, PUT replaces a definition of the same name.
+export const onlyNew = { 'If-None-Match': '*' };
 
 export function ownerBadge({ owner }) {
   if (owner === 'file') return h('span.named.muted', { title: 'Change it in the configuration file, and reload.' }, icon('lock'), 'File');
@@ -46,15 +42,16 @@ export function editDefinition({ kind, name, owner, settings }) {
     ],
     async submit(values) {
       const target = { kind, name: name ?? values.name.trim() };
-      if (!owner) await refuseIfTaken(target);
-      await callDefinition('PUT', target, { body: values.settings.trim() ? values.settings : '{}', headers: { 'Content-Type': 'application/yaml' } });
+      await callDefinition('PUT', target, {
+        body: values.settings.trim() ? values.settings : '{}',
+        headers: { 'Content-Type': 'application/yaml', ...(!owner && onlyNew) },
+      });
       return `Saved the ${noun} ${target.name}.`;
     },
   });
 }
 
 const losses = {
-  queues: 'A queue of that name goes with it, and so do its messages. ',
   vhosts: 'All of its destinations and messages go with it. ',
   users: 'The user’s connections are closed. ',
 };
@@ -64,8 +61,9 @@ export const deleteDefinition = ({ kind, name }) => ask({
   text: `${losses[kind] ?? ''}This cannot be undone.`,
   verb: 'Delete',
   danger: true,
-  async submit() {
-    const removed = await callDefinition('DELETE', { kind, name });
+  fields: kind === 'queues' && tick('keep', 'Keep the queue and its messages', 'Only its settings are deleted.', true),
+  async submit({ keep }) {
+    const removed = await callDefinition('DELETE', { kind, name }, { query: { keep_messages: keep && true } });
     return `Deleted ${name}${removed?.messages ? ` with ${plural(removed.messages, 'message')}` : ''}.`;
   },
 });

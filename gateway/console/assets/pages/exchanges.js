@@ -1,8 +1,8 @@
 import { call, get, here, session } from '../api.js';
 import { ask, field, input } from '../dialogs.js';
 import { h } from '../dom.js';
-import { actionColumn, badge, button, card, filterBox, heading, iconButton, matches, numberColumn, place, table, textColumn } from '../widgets.js';
-import { definitionButtons, loadDefinitions, newButton, ownerBadge } from './editor.js';
+import { actionColumn, badge, button, card, filterBox, heading, iconButton, kindOf, matches, numberColumn, place, table, textColumn } from '../widgets.js';
+import { definitionButtons, deleteDefinition, loadDefinitions, newButton, ownerBadge } from './editor.js';
 
 const bind = ({ to }) => ask({
   title: 'New binding',
@@ -32,13 +32,14 @@ const unbind = ({ exchange, to, key, arguments: headers }) => ask({
 });
 
 // With a draft, an administrator can add a binding that starts from it.
-export const bindingsCard = (bindings, draft) => card('Bindings',
+export const bindingsCard = (bindings, draft, removable = (binding) => !binding.configured) => card('Bindings',
   bindings.length ? table([
     textColumn('Exchange', ({ exchange }) => exchange),
     { title: 'Routing key', show: ({ key }) => h('code', key) },
     { title: 'Condition', show: (binding) => h('code', binding.selector ?? JSON.stringify(binding.arguments)) },
     { title: 'To', show: ({ to }) => place(to) },
-    actionColumn((binding) => session.me.admin && iconButton('Remove the binding', 'trash', () => unbind(binding))),
+    actionColumn((binding) => session.me.admin && kindOf(binding.to) !== 'subscription' && removable(binding)
+      && iconButton('Remove the binding', 'trash', () => unbind(binding))),
   ], bindings, (binding) => JSON.stringify(binding)) : h('p.muted', 'None. A binding leads from an exchange to a queue.'),
   draft && session.me.admin && button('Bind', () => bind(draft), { symbol: 'plus' }));
 
@@ -56,9 +57,12 @@ export function exchangesPage() {
       { title: 'Traits', show: (exchange) => h('div.named', traits(exchange)) },
       numberColumn('Bindings', (exchange) => exchange.bindings),
       { title: 'Defined by', by: ({ owner }) => owner, show: ownerBadge },
-      actionColumn((exchange) => definitionButtons(definitions.find(({ name }) => name === exchange.name))),
+      actionColumn(({ name, owner }) => (owner === 'client'
+        ? session.me.admin && iconButton(`Delete ${name}`, 'trash', () => deleteDefinition({ kind: 'exchanges', name }))
+        : definitionButtons(definitions.find((each) => each.name === name)))),
     ], exchanges.filter(({ name }) => matches(state, name)), ({ name }) => name, state)),
-    bindingsCard(bindings.filter(({ exchange, to }) => matches(state, exchange, to)), {}),
+    bindingsCard(bindings.filter(({ exchange, to }) => matches(state, exchange, to)), {},
+      ({ configured, exchange }) => !configured || definitions.some(({ name, owner }) => name === exchange && owner === 'api')),
   ];
   return { title: 'Exchanges', load: () => Promise.all([get('/exchanges', here()), get('/bindings', here()), loadDefinitions('exchanges')]), view };
 }

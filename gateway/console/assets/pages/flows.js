@@ -33,7 +33,7 @@ export function flowsPage() {
   const view = ([flows, definitions]) => [
     heading('Flows', 'What comes in from mail, files, URLs and other brokers, and what goes out to them.',
       flows.length > 0 && filterBox(state, 'Filter by name, end or state'), newButton('flows')),
-    flows.filter((flow) => matches(state, flow.name, flow.from, flow.to, flow.state))
+    flows.filter((flow) => matches(state, flow.name, flow.from, flow.to, flow.state)).toSorted((a, b) => a.healthy - b.healthy)
       .map((flow) => flowCard(flow, definitions.find(({ name }) => name === flow.name))),
     !flows.length && h('section.card', empty('flow', 'No flows yet',
       'A flow joins a destination to something outside. This one would post each order to a web service:', h('pre', kinds.flows.example))),

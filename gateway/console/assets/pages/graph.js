@@ -11,6 +11,20 @@ const [sources, routers, queues, sinks] = titles.keys();
 const lately = 10_000;
 const isRecent = (time) => Date.now() - Date.parse(time) < lately;
 
+const wordsOf = (topic) => topic.slice('/topic/'.length).split('.');
+const isPattern = (topic) => wordsOf(topic).some((word) => ['*', '#', '>'].includes(word));
+
+// Follows every way through the pattern at once, by how many of the words each has used.
+function covers(pattern, words) {
+  let used = [0];
+  for (const part of pattern) {
+    const least = Math.min(...used);
+    if (part === '#' || part === '>') used = [...words.keys(), words.length].filter((n) => n >= least);
+    else used = used.filter((n) => n < words.length && (part === '*' || part === words[n])).map((n) => n + 1);
+  }
+  return used.includes(words.length);
+}
+
 function symbolOf(url) {
   if (/^(imap|pop3|smtp)/.test(url)) return 'mail';
   if (/^(file|ftp|sftp)/.test(url)) return 'folder';
@@ -34,17 +48,29 @@ export function buildGraph([destinations, flows, connections, consumers, produce
   }
 
   for (const d of destinations) {
+    // A topic is listed under each pattern that is subscribed to, and a pattern is no place to send to.
+    if (d.kind === 'topic' && isPattern(d.name)) continue;
     const node = place(d.name);
+    if (d.temporary && d.source) node.title = `subscriber to ${d.source.split('/').slice(2).join('/')}`;
     node.busy = d.rates.enqueued > 0;
     node.draining = d.rates.delivered > 0;
     node.weight = d.messages + d.rates.enqueued;
     node.tone = { paused: 'warn', high: 'bad' }[d.health];
     node.detail = [d.paused.length > 0 && 'paused', d.kind === 'topic' ? 'topic' : `${count(d.messages)} held`, node.busy && `${rate(d.rates.enqueued)} in`]
       .filter(Boolean).join(' · ');
-    if (d.source) join(place(d.source), node, node.busy && 'first');
+  }
+  for (const { destination, last } of producers) {
+    if (kindOf(destination) === 'exchange' || kindOf(destination) === 'topic') place(destination).busy ||= isRecent(last);
+  }
+  const route = (from, to) => join(from, to, from.busy && to.busy && 'first');
+  for (const flow of flows) if (kindOf(flow.to)) place(flow.to).busy ||= isRecent(flow.last_message);
+  const topics = [...nodes.keys()].filter((name) => kindOf(name) === 'topic');
+  for (const { name, source } of destinations.filter((d) => d.source)) {
+    const feeds = kindOf(source) === 'topic' && isPattern(source) ? topics.filter((topic) => covers(wordsOf(source), wordsOf(topic))) : [source];
+    for (const feed of feeds) route(place(feed), place(name));
   }
   for (const { exchange, to } of bindings) {
-    if (kindOf(to) === 'queue') join(place(`/exchange/${exchange}`), place(to));
+    if (kindOf(to) === 'queue') route(place(`/exchange/${exchange}`), place(to));
   }
   for (const flow of flows) {
     const outward = Boolean(kindOf(flow.from));
@@ -56,7 +82,7 @@ export function buildGraph([destinations, flows, connections, consumers, produce
       hint: `${url}\n${flow.error}`,
     });
     const linkTone = tone === 'bad' ? tone : isRecent(flow.last_message) && 'first';
-    if (outward) join(place(flow.from), node, linkTone);
+    if (outward) join(nodes.get(`/subscription/flow.${flow.name}`) ?? place(flow.from), node, linkTone);
     else join(node, place(flow.to), linkTone);
   }
 

@@ -10,8 +10,18 @@ const mostInColumn = 40;
 const width = 1120;
 const margin = 20;
 const top = 72;
-const pitch = 64;
-const box = { width: 216, height: 50 };
+const pitch = 60;
+const box = { width: 200, height: 50 };
+
+const ruler = new OffscreenCanvas(1, 1).getContext('2d');
+
+// SVG text has no ellipsis of its own.
+function fitted(text, font) {
+  ruler.font = `${font} ${getComputedStyle(document.body).fontFamily}`;
+  let length = Math.min(text.length, 50);
+  while (ruler.measureText(clip(text, length)).width > box.width - 50) length--;
+  return clip(text, length);
+}
 
 function picture(graph) {
   const { columns, rows } = arrange(graph);
@@ -27,8 +37,8 @@ function picture(graph) {
     svg('title', `${node.title}\n${node.hint}`.trim()),
     svg('rect', { ...box, rx: 10 }),
     svg('path.icon', { d: strokes[node.symbol], transform: 'translate(12 15)' }),
-    svg('text', { x: 42, y: 21 }, clip(node.title, 22)),
-    svg('text.detail', { x: 42, y: 38 }, clip(node.detail, 29)));
+    svg('text', { x: 42, y: 21 }, fitted(node.title, '600 13.5px')),
+    svg('text.detail', { x: 42, y: 38 }, fitted(node.detail, '12px')));
   // Failing links are drawn last, on top of the others.
   const links = graph.links.toSorted((a, b) => (a.tone === 'bad') - (b.tone === 'bad'));
   return h('div.scroll', svg('svg.map', { viewBox: `0 0 ${width} ${top + (rows - 0.3) * pitch}`, role: 'group', 'aria-label': 'Sources, destinations and sinks' },

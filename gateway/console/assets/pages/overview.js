@@ -19,7 +19,7 @@ function busiest(destinations) {
     .toSorted((a, b) => b.messages - a.messages || b.totals.enqueued - a.totals.enqueued).slice(0, maxListed);
   return card('Largest queues', top.length ? table([
     { title: 'Name', show: ({ name }) => place(name) },
-    numberColumn('Ready', (d) => d.ready),
+    numberColumn('Messages', (d) => d.messages),
     numberColumn('Consumers', (d) => d.consumers),
     rateColumn('In', 'enqueued'),
     rateColumn('Out', 'acknowledged'),

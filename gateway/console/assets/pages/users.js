@@ -3,7 +3,7 @@ import { area, ask, choice, field, input, lines, row } from '../dialogs.js';
 import { h } from '../dom.js';
 import { capital } from '../format.js';
 import { actionColumn, badge, filterBox, heading, matches, muted, notice, numberColumn, table, textColumn } from '../widgets.js';
-import { callDefinition, definitionButtons, loadDefinitions, newButton, ownerBadge, refuseIfTaken } from './editor.js';
+import { callDefinition, definitionButtons, loadDefinitions, newButton, onlyNew, ownerBadge } from './editor.js';
 
 const rights = ['read', 'write', 'create'];
 const roleOf = (user) => (user.admin && 'admin') || (user.monitor && 'monitor') || 'client';
@@ -29,10 +29,10 @@ function editUser({ name, settings = {} }) {
     ],
     async submit(values) {
       const target = { kind: 'users', name: name ?? values.name.trim() };
-      if (!name) await refuseIfTaken(target);
       const orNothing = (list) => (list.length ? list : undefined);
       const granted = Object.fromEntries(rights.map((right) => [right, orNothing(lines(values[right]))]));
       await callDefinition('PUT', target, {
+        headers: name ? {} : onlyNew,
         json: {
           ...settings,
           ...(values.password && { password: values.password, password_hash: undefined }),
