@@ -64,7 +64,7 @@ export const deleteDefinition = ({ kind, name }) => ask({
   fields: kind === 'queues' && tick('keep', 'Keep the queue and its messages', 'Only its settings are deleted.', true),
   async submit({ keep }) {
     const removed = await callDefinition('DELETE', { kind, name }, { query: { keep_messages: keep && true } });
-    return `Deleted ${name}${removed?.messages ? ` with ${plural(removed.messages, 'message')}` : ''}.`;
+    return `Deleted ${keep ? 'the settings of ' : ''}${name}${removed?.messages ? ` with ${plural(removed.messages, 'message')}` : ''}.`;
   },
 });
 

@@ -62,15 +62,17 @@ export function buildGraph([destinations, flows, connections, consumers, produce
   for (const { destination, last } of producers) {
     if (kindOf(destination) === 'exchange' || kindOf(destination) === 'topic') place(destination).busy ||= isRecent(last);
   }
-  const route = (from, to) => join(from, to, from.busy && to.busy && 'first');
   for (const flow of flows) if (kindOf(flow.to)) place(flow.to).busy ||= isRecent(flow.last_message);
   const topics = [...nodes.keys()].filter((name) => kindOf(name) === 'topic');
   for (const { name, source } of destinations.filter((d) => d.source)) {
     const feeds = kindOf(source) === 'topic' && isPattern(source) ? topics.filter((topic) => covers(wordsOf(source), wordsOf(topic))) : [source];
-    for (const feed of feeds) route(place(feed), place(name));
+    for (const feed of feeds) join(place(feed), place(name), place(feed).busy && place(name).busy && 'first');
   }
-  for (const { exchange, to } of bindings) {
-    if (kindOf(to) === 'queue') route(place(`/exchange/${exchange}`), place(to));
+  const sentLately = [...new Set(producers.filter(({ last }) => isRecent(last)).map(({ destination }) => destination))];
+  for (const { exchange, key, to } of bindings.filter((binding) => kindOf(binding.to) === 'queue')) {
+    const start = `/exchange/${exchange}`;
+    const used = sentLately.some((sent) => `${sent}/`.startsWith(`${start}/`) && (!key || covers(key.split('.'), sent.slice(start.length + 1).split('.'))));
+    join(place(start), place(to), used && place(to).busy && 'first');
   }
   for (const flow of flows) {
     const outward = Boolean(kindOf(flow.from));

@@ -27,7 +27,8 @@ const transactionCard = (t) => h('section.card', { key: t.id },
     h('div',
       h('div.named', h('h2', `Transaction ${clip(t.xid ?? t.id, 80)}`), badge(capital(t.state), t.state === 'open' ? 'info' : 'warn')),
       muted([`${t.user} · sends ${plural(t.sends, 'message')} and settles ${t.settles} · last used `, when(t.since)])),
-    session.me.admin && h('div.actions.small', Object.entries(outcomes).map(([action, { verb }]) => button(verb, () => force(t, action))))),
+    session.me.admin && h('div.actions.small', (t.state === 'prepared' ? ['commit', 'rollback'] : ['rollback'])
+      .map((action) => button(outcomes[action].verb, () => force(t, action))))),
   t.messages.length > 0 && table([
     textColumn('Action', ({ action }) => capital(action)),
     { title: 'Destination', show: ({ destination }) => place(destination) },
@@ -43,6 +44,6 @@ export const transactionsPage = () => ({
     transactions.toSorted((a, b) => Date.parse(a.since) - Date.parse(b.since)).slice(0, maxShown).map(transactionCard),
     transactions.length > maxShown && muted(`And ${plural(transactions.length - maxShown, 'other')}.`),
     !transactions.length && h('section.card', empty('transaction', 'No transaction holds work',
-      'One that a client leaves open, or prepares and forgets, appears here, where you can commit it or roll it back.')),
+      'One that a client leaves open, or prepares and forgets, appears here, where you can end it.')),
   ],
 });
