@@ -179,9 +179,9 @@ func TestLoginsRolesAndEveryPage(t *testing.T) {
 users: {ops: {password: "pässword", admin: true}}
 vhosts: {staging: {queues: {rehearsal: {}}}}
 flows: {erp: {from: /queue/orders, to: "http://${ADDR_NOBODY}/", retry: 1h}}`)
-	order := hub.Command("send", "orders", "one")
-	order.Env = append(order.Env, "SLUICE_USER=ops", "SLUICE_PASSWORD=pässword")
-	hubtest.Output(t, order)
+	hub.Env = []string{"SLUICE_USER=ops", "SLUICE_PASSWORD=pässword"}
+	hub.CLI("send", "orders", "one")
+	hub.Env = nil // the restart would take it as a second definition of ops
 
 	b := open(t, hub)
 	// The browser's own dialog would hold this answer back.

@@ -68,11 +68,10 @@ export function buildGraph([destinations, flows, connections, consumers, produce
     const feeds = kindOf(source) === 'topic' && isPattern(source) ? topics.filter((topic) => covers(wordsOf(source), wordsOf(topic))) : [source];
     for (const feed of feeds) join(place(feed), place(name), place(feed).busy && place(name).busy && 'first');
   }
-  const sentLately = [...new Set(producers.filter(({ last }) => isRecent(last)).map(({ destination }) => destination))];
-  for (const { exchange, key, to } of bindings.filter((binding) => kindOf(binding.to) === 'queue')) {
-    const start = `/exchange/${exchange}`;
-    const used = sentLately.some((sent) => `${sent}/`.startsWith(`${start}/`) && (!key || covers(key.split('.'), sent.slice(start.length + 1).split('.'))));
-    join(place(start), place(to), used && place(to).busy && 'first');
+  // Nothing is counted for a binding, so one is taken to be busy when both of its ends are.
+  for (const { exchange, to } of bindings.filter((binding) => kindOf(binding.to) === 'queue')) {
+    const from = place(`/exchange/${exchange}`);
+    join(from, place(to), from.busy && place(to).busy && 'first');
   }
   for (const flow of flows) {
     const outward = Boolean(kindOf(flow.from));
