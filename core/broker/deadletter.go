@@ -69,10 +69,23 @@ func keptGrave(policy Policy) grave {
 	return grave{to: cmp.Or(valueOr(policy.DeadLetter, DeadLetter{}).To, defaultGrave), keep: true}
 }
 
+// isExchange reports whether a setting names an exchange, not a queue or one topic.
+func (d *DeadLetter) isExchange() bool {
+	return d != nil && !d.To.IsQueue() && (!d.To.IsTopic() || d.To.Key == "")
+}
+
+// is reports whether a client's arguments lead where a setting does.
+func (x *deadExchange) is(setting *DeadLetter) bool {
+	return x != nil && setting != nil && *setting != DeadLetter{} && setting.To == message.Destination{Exchange: x.name, Key: x.key}
+}
+
 func (h *host) graveOf(q *line, policy Policy, keep bool) grave {
 	switch {
 	case q.rules.exchange != nil:
-		return grave{exchange: q.rules.exchange, keep: keep, user: q.user}
+		return grave{exchange: q.rules.exchange, keep: keep || q.rules.exchange.is(policy.DeadLetter), user: q.user}
+	case policy.DeadLetter.isExchange():
+		to := policy.DeadLetter.To
+		return grave{exchange: &deadExchange{to.Exchange, to.Key, to.Key != ""}, keep: true}
 	case policy.DeadLetter != nil && *policy.DeadLetter != DeadLetter{}, keep:
 		return keptGrave(policy)
 	case policy.DeadLetter != nil, q.declared, !q.durable:

@@ -144,3 +144,19 @@ func TestForbiddenSendsAndDeletesAreDeadLetteredOnlyIfAsked(t *testing.T) {
 		})
 	}
 }
+
+func TestAConfiguredDeadLetterExchangeKeepsTheRoutingKey(t *testing.T) {
+	config := broker.Config{Hosts: map[string]broker.HostConfig{"/": {
+		Queues: map[string]broker.Settings{
+			"delay": {TTL: new(time.Second), Policy: broker.Policy{DeadLetter: &broker.DeadLetter{To: message.Destination{Exchange: "retry"}}}},
+		},
+		Exchanges: map[string]broker.ExchangeSettings{"retry": {Bindings: []broker.BindingSettings{{To: jobs, Key: "delay"}}}},
+	}}}
+	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		c.send(text(message.Queue("delay"), "later"))
+		time.Sleep(3 * time.Second)
+		history, _ := c.from(jobs).expect("later")[0].Properties.Get("x-death")
+		equal(t, "the deaths", len(history.Array()), 1)
+	})
+}

@@ -160,7 +160,7 @@ func (h *host) applyRules(q *line) {
 	if before&^q.rules.paused&Insertion != 0 {
 		h.insertWithheld(q)
 	}
-	if exact.DeadLetter == nil {
+	if exact.DeadLetter == nil || client.exchange.is(exact.DeadLetter) {
 		q.rules.exchange = client.exchange
 	}
 	if exact.WhenFull == "" && client.WhenFull != "" {
