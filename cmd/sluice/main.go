@@ -29,6 +29,7 @@ func main() {
 		receiveCommand(),
 		statusCommand(),
 		flowCommand(),
+		migrateCommand(),
 		hashPasswordCommand(),
 		versionCommand(),
 	)

@@ -1,0 +1,116 @@
+package rabbitmq
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/route"
+	"github.com/sluicemq/sluice/gateway/migrate/internal/draft"
+)
+
+var builtIn = map[string]string{
+	"amq.direct": "direct", "amq.fanout": "fanout", "amq.topic": "topic", "amq.headers": "headers", "amq.match": "headers",
+}
+
+// exchange returns an exchange's section. A built-in one gets it only when it needs one.
+func (c *converter) exchange(h *host, name string) *draft.Node {
+	return c.In(h.name).At("exchanges", name).Set("type", draft.Text(h.types[name]))
+}
+
+func (c *converter) exchanges() {
+	for _, entry := range c.latest("exchanges", "vhost", "name") {
+		name, kind := c.text(entry, "name"), cmp.Or(c.text(entry, "type"), "direct")
+		h, subject := c.locate(entry, "exchange", name)
+		if h == nil || name == "" || builtIn[name] != "" {
+			continue
+		}
+		own := c.typed(entry, "arguments", object)
+		delayed := kind == "x-delayed-message"
+		if delayed {
+			kind = c.text(own, "x-delayed-type")
+		}
+		err := draft.CheckName(name)
+		if _, known := route.ParseKind(kind); !known {
+			err = fmt.Errorf("the type %q has no counterpart", kind)
+		} else if strings.HasPrefix(name, "amq.") {
+			err = errors.New("it is RabbitMQ's own")
+		}
+		if h.exchanges[name], h.types[name] = err == nil, kind; err != nil {
+			c.Notef(entry.at, "%s: left out, because %v", subject, err)
+			continue
+		}
+		x := c.exchange(h, name)
+		if delayed {
+			x.Set("delayed", draft.Bool(true))
+		}
+		if alternate := cmp.Or(c.text(own, "alternate-exchange"), c.alternateByPolicy(h, name)); alternate != "" {
+			x.Set("alternate", draft.Text(alternate))
+		}
+		if temporary := c.flag(entry, "auto_delete", false); !c.flag(entry, "durable", true) || temporary {
+			c.Notef(entry.at, "%s: stays for good, like every exchange in the file", subject)
+		}
+		if c.flag(entry, "internal", false) {
+			c.Notef(entry.at, "%s: is no longer internal, so whoever has write on it can publish to it", subject)
+		}
+		c.unread(own, subject)
+		c.unread(entry, subject)
+	}
+	for _, h := range c.order {
+		for _, name := range slices.Sorted(maps.Keys(builtIn)) {
+			if alternate := c.alternateByPolicy(h, name); alternate != "" {
+				c.exchange(h, name).Set("alternate", draft.Text(alternate))
+			}
+		}
+	}
+}
+
+func (c *converter) alternateByPolicy(h *host, name string) string {
+	return c.text(policyFor(h.policies, "exchanges", name).definition, "alternate-exchange")
+}
+
+func (c *converter) bindings() {
+	seen := map[[3]string]bool{}
+	for _, entry := range c.entries["bindings"] {
+		source, target, key := c.text(entry, "source"), c.text(entry, "destination"), c.text(entry, "routing_key")
+		h, subject := c.locate(entry, fmt.Sprintf("binding of %q to", source), target)
+		if h == nil || source == "" && key == target {
+			continue
+		}
+		kind := cmp.Or(c.text(entry, "destination_type"), "queue")
+		to, exists := message.Queue(target), kind == "queue" && h.queues[target]
+		if kind == "exchange" {
+			to, exists = message.Destination{Exchange: target}, h.exchanges[target]
+		}
+		binding := (&draft.Node{}).Set("to", draft.Text(spell(to)))
+		if key != "" {
+			binding.Set("key", draft.Text(key))
+		}
+		var err error
+		switch arguments := c.typed(entry, "arguments", object); {
+		case !h.exchanges[source]:
+			err = errors.New("its exchange is not in the configuration")
+		case !exists:
+			err = errors.New("its destination is not in the configuration")
+		case strings.Contains(to.Exchange, "/"):
+			err = errors.New("a destination cannot name an exchange with a /")
+		case len(arguments.all()) > 0:
+			binding.Set("arguments", arguments.node())
+			trial := (&draft.Node{}).Set("to", draft.Text("q")).Set("arguments", arguments.node())
+			err = draft.Check((&draft.Node{}).Set("type", draft.Text(h.types[source])).Set("bindings", draft.List(trial)), "exchanges", "x")
+		}
+		if err != nil {
+			c.Notef(entry.at, "%s: left out, because %v", subject, err)
+			continue
+		}
+		if id := [3]string{h.name, source, binding.Inline()}; !seen[id] {
+			seen[id] = true
+			c.exchange(h, source).At("bindings").Append(binding)
+		}
+		c.unread(entry, subject)
+	}
+}
