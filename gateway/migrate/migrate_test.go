@@ -64,6 +64,7 @@ func TestFilesReadTheSameHoweverTheyAreSaved(t *testing.T) {
 		forms := map[string]string{
 			"CRLF":   strings.ReplaceAll(text, "\n", "\r\n"),
 			"a mark": "\ufeff" + text,
+			"points": strings.ReplaceAll(text, ": 60000", ": 60000.0"),
 			"UTF-16": must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.Replace(text, "UTF-8", "UTF-16", 1))),
 		}
 		if filepath.Ext(file) == ".xml" {

@@ -74,7 +74,7 @@ func (p *parser) value(depth int) (*value, error) {
 	case bool:
 		v.kind, v.text = boolean, strconv.FormatBool(token)
 	case json.Number:
-		v.kind, v.text = number, token.String()
+		v.kind, v.text = number, strings.TrimSuffix(token.String(), ".0")
 	case string:
 		v.kind, v.text = text, token
 	case json.Delim:
