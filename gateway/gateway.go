@@ -81,9 +81,12 @@ func (h *Hub) start(ctx context.Context) error {
 		return err
 	}
 	change.commit()
+	var waiting []admin.Listener
 	for _, l := range h.listeners {
 		if l.Protocol == httpProtocol {
 			h.serve(l)
+		} else {
+			waiting = append(waiting, l)
 		}
 	}
 
@@ -105,15 +108,10 @@ func (h *Hub) start(ctx context.Context) error {
 			h.log.Warn("the data folder keeps a virtual host that the configuration does not name; name it to reach its messages", "vhost", name)
 		}
 	}
-	if err := h.apply(next); err != nil {
+	if err := h.apply(next, waiting...); err != nil {
 		return err
 	}
 	h.connections.Go(func() { h.tidyFlowKeysDaily(h.serving) })
-	for _, l := range h.listeners {
-		if l.Protocol != httpProtocol {
-			h.serve(l)
-		}
-	}
 	return nil
 }
 

@@ -43,11 +43,8 @@ func (h *Hub) reload(c *Config) error {
 		return errors.Join(err, h.broker.Configure(h.brokerConfig(h.build)))
 	}
 	change.commit()
-	err = h.apply(next)
+	err = h.apply(next, change.opened...)
 	h.level.Set(c.settings.Log.Level)
-	for _, l := range change.opened {
-		h.serve(l)
-	}
 	if err == nil {
 		h.log.Info("configuration reloaded")
 	}
@@ -79,7 +76,8 @@ func (h *Hub) prepare(c *Config, stored fragments) (next build, err error) {
 
 // apply swaps in a configuration that has been prepared. The errors that it
 // passes on are those that decoding has already ruled out.
-func (h *Hub) apply(next build) error {
+// New listeners are served, and logged, before the hub says that it is ready.
+func (h *Hub) apply(next build, opened ...admin.Listener) error {
 	old, c, flows := h.build, next.config, next.flows
 	users := c.accessConfig()
 	users.Guest = !h.store.HadUsers()
@@ -112,6 +110,9 @@ func (h *Hub) apply(next build) error {
 	servers := h.newServers(c)
 	h.servers.Store(servers)
 	shown.WebSocket = servers.webSocket
+	for _, l := range opened {
+		h.serve(l)
+	}
 	h.admin.Publish(shown)
 	return err
 }
