@@ -335,7 +335,7 @@ func (h *host) workSlice(j *job, peek *journal.Peek, changed *Changed) (missing 
 			if data == nil {
 				return e.Ref
 			}
-			if left -= len(data) >> 9; m.Decode(data) != nil || !h.forward(j, e.Key(), &m) {
+			if left -= len(data) >> 9; m.Decode(data) != nil || !h.forward(j, &e.Entry, &m) {
 				changed.Left++
 				continue
 			}
@@ -346,7 +346,9 @@ func (h *host) workSlice(j *job, peek *journal.Peek, changed *Changed) (missing 
 }
 
 // forward writes a message again for its new destination, and reports whether any queue took it.
-func (h *host) forward(j *job, key journal.Key, m *message.Message) bool {
+func (h *host) forward(j *job, from *journal.Entry, m *message.Message) bool {
+	key := from.Key()
+	noteRelease(m, from)
 	if m.Destination = j.to; j.action == Replay {
 		revive(m)
 	}

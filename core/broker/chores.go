@@ -152,6 +152,7 @@ func (h *host) do(c chore, data []byte, mayWait bool) error {
 		h.log.Error("a stored message cannot be decoded, and stays where it is", "queue", q.name, "id", e.ID)
 		return nil
 	case reason == 0:
+		noteRelease(&m, &e.Entry)
 		replacements = replace(h.advance(&m))
 	default:
 		to = h.deadLetter(c, e, &m)

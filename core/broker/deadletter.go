@@ -170,6 +170,9 @@ func (d death) sentence() string {
 	case Expired:
 		return "The message expired at " + timeOf(d.expires).UTC().Format(time.RFC3339) + "."
 	case Undeliverable:
+		if d.failures == 1 {
+			return "The message was delivered once and never acknowledged."
+		}
 		return fmt.Sprintf("The message was delivered %d times and never acknowledged.", d.failures)
 	case Rejected:
 		return "A consumer rejected the message."

@@ -157,6 +157,26 @@ func TestAScheduledMessageCanBeCancelledOrReleased(t *testing.T) {
 	})
 }
 
+func TestAReleasedMessageIsNotHeldBackAgain(t *testing.T) {
+	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		series := scheduled("series")
+		series.Properties.Set("AMQ_SCHEDULED_REPEAT", message.Int(1))
+		series.Properties.Set("AMQ_SCHEDULED_PERIOD", message.Int(60_000))
+		c.send(scheduled("a"), series)
+		c.change(broker.Change{Action: broker.Hasten, In: jobs}, 2, 0)
+		time.Sleep(2 * time.Second)
+		c.sees(broker.Search{In: jobs}, "a:visible series:visible series:delayed")
+		for f, err := range c.Scan(t.Context(), broker.Search{In: jobs}) {
+			if err != nil || f.Message.DeliverAt.After(time.Now()) != (f.State == "delayed") {
+				t.Errorf("an export would have %+v, %v", f, err)
+			}
+		}
+		c.change(broker.Change{Action: broker.Move, In: jobs, To: results}, 3, 0)
+		c.sees(broker.Search{In: results}, "a:visible series:visible series:delayed")
+	})
+}
+
 func TestAChangeIsAllOrNothingWhereverTheLogIsCut(t *testing.T) {
 	for action, after := range map[broker.Action][2]int{broker.Move: {0, 40}, broker.Copy: {40, 40}, broker.Delete: {0, 0}} {
 		synctest.Test(t, func(t *testing.T) {

@@ -131,6 +131,7 @@ func (sc *scanner) run(ctx context.Context, yield func(*Found) bool) error {
 						return refuse(Invalid, "message %d of %s cannot be read: %v", f.ID, q.destination(), err)
 					}
 					f.Message = decoded
+					noteRelease(&f.Message, &f.entry.Entry)
 				}
 				subject := f.Subject()
 				if sc.search.Selector.Matches(&subject) && !yield(f) {

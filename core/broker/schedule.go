@@ -7,6 +7,7 @@ import (
 
 	"github.com/robfig/cron/v3"
 
+	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 )
 
@@ -113,4 +114,12 @@ func (h *host) advance(model *message.Message) (now, later *message.Message) {
 	later.Properties.Delete(repeatsDone)
 	later.DeliverAt = start.Add(span(max(delay, 0)))
 	return now, later
+}
+
+// noteRelease gives a stored message the time at which an operator released it. Only
+// its entry has that, and the message would be held back again wherever it went next.
+func noteRelease(m *message.Message, e *journal.Entry) {
+	if e.Due != 0 && m.DeliverAt.UnixMilli() > e.Due {
+		m.DeliverAt = timeOf(e.Due)
+	}
 }
