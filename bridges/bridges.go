@@ -88,3 +88,15 @@ func Author(m *message.Message, login string) (userID string, properties message
 	properties.Set("x-user-id", message.String(m.UserID))
 	return "", properties
 }
+
+// Unscheduled returns properties without those by which a hub holds a message back.
+// The first broker has served them, and the next would do so again.
+func Unscheduled(properties message.Properties) message.Properties {
+	schedules := func(p message.Property) bool {
+		return p.Name == "scheduleDate" || strings.HasPrefix(p.Name, "AMQ_SCHEDULED_")
+	}
+	if !slices.ContainsFunc(properties, schedules) {
+		return properties
+	}
+	return slices.DeleteFunc(slices.Clone(properties), schedules)
+}

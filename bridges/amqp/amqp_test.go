@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
 	"github.com/sluicemq/sluice/bridges/amqp"
@@ -43,6 +44,16 @@ func TestHeadersThatWouldCommandTheFarBrokerAreRenamed(t *testing.T) {
 	got := hub.Receive(message.Queue("far"), 1)[0]
 	if len(got.Properties) != 2 || sourcetest.Property(got, "x-CC") != "other" || sourcetest.Property(got, "x-user-id") != "ada" {
 		t.Errorf("the properties are %v", got.Properties)
+	}
+}
+
+func TestAServedDelayIsNotAskedForAgain(t *testing.T) {
+	hub := bridgetest.NewFarHub(t, broker.Config{})
+	m := sinktest.Message("", "AMQ_SCHEDULED_DELAY", "1", "scheduleDate", "1", "x-delay", "1", "kept", "yes")
+	m.DeliverAt = time.Now()
+	bridge.Give(t, `url: "amqp://%s", queue: far`, hub.AMQP).Deliver(m)
+	if got := hub.Receive(message.Queue("far"), 1)[0]; len(got.Properties) != 1 || !got.DeliverAt.IsZero() {
+		t.Errorf("the properties are %v, and it is held until %v", got.Properties, got.DeliverAt)
 	}
 }
 

@@ -36,7 +36,7 @@ func messageOf(d *amqp.Delivery) *message.Message {
 		ContentType: d.ContentType, ContentEncoding: d.ContentEncoding, Timestamp: d.Timestamp,
 		// The library cannot tell a priority of 0 from none.
 		Priority:   message.Priority{Level: d.Priority, Set: d.Priority > 0},
-		Properties: propertiesOf(d.Headers), Body: d.Body,
+		Properties: bridges.Unscheduled(propertiesOf(d.Headers)), Body: d.Body,
 	}
 	if mode := message.Persistence(d.DeliveryMode); mode <= message.Persistent {
 		m.Persistence = mode
@@ -61,8 +61,12 @@ func publishingOf(m *message.Message, user string, frameSize int) (p amqp.Publis
 	}
 	var properties message.Properties
 	p.UserId, properties = bridges.Author(m, user)
-	if p.Headers, err = tableOf(properties); err != nil {
+	if p.Headers, err = tableOf(bridges.Unscheduled(properties)); err != nil {
 		return p, err
+	}
+	// An x-delay that has not been served here is meant for the far exchange.
+	if !m.DeliverAt.IsZero() {
+		delete(p.Headers, "x-delay")
 	}
 	// RabbitMQ would route by these, to queues that the flow does not name.
 	for _, name := range [...]string{"CC", "BCC"} {

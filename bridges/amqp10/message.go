@@ -62,6 +62,7 @@ func messageOf(in *amqp.Message) (*message.Message, error) {
 			m.Properties = append(m.Properties, message.Property{Name: name, Value: value})
 		}
 	}
+	m.Properties = bridges.Unscheduled(m.Properties)
 	if p := in.Properties; p != nil {
 		m.ID, m.CorrelationID, m.UserID = valueOf(p.MessageID).String(), valueOf(p.CorrelationID).String(), string(p.UserID)
 		m.Type, m.ReplyTo, m.ContentType, m.ContentEncoding = valueAt(p.Subject), valueAt(p.ReplyTo), valueAt(p.ContentType), valueAt(p.ContentEncoding)
@@ -136,6 +137,7 @@ func valueOf(field any) message.Value {
 // amqpOf returns an error for a message that AMQP cannot carry.
 func amqpOf(m *message.Message, login string, bytesOnly bool) (*amqp.Message, error) {
 	user, properties := bridges.Author(m, login)
+	properties = bridges.Unscheduled(properties)
 	p := &amqp.MessageProperties{
 		UserID: []byte(user), Subject: unlessZero(m.Type), ReplyTo: unlessZero(m.ReplyTo), CreationTime: unlessZero(m.Timestamp),
 		ContentType: unlessZero(m.ContentType), ContentEncoding: unlessZero(m.ContentEncoding),
