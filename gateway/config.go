@@ -19,6 +19,7 @@ import (
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/gateway/admin"
 	"github.com/sluicemq/sluice/gateway/config"
+	"github.com/sluicemq/sluice/gateway/internal/store"
 )
 
 // Options are what a caller can say beside the file.
@@ -176,14 +177,24 @@ func decode(root config.Section, options Options) (_ *Config, err error) {
 	if err := root.Err(); err != nil {
 		return nil, err
 	}
-	if l, exposed := c.exposed(); exposed && len(c.accessConfig().Users) == 0 {
-		text := l.Address + " can be reached from other machines, and there is no user; add one under users, or set SLUICE_USER and SLUICE_PASSWORD"
-		if !l.at.Present() {
-			return nil, errors.New(text)
-		}
-		return nil, config.Faults{l.at.Fault(text)}
+	// Users made through the API are in the journal, so the check waits until that is read.
+	if err := c.checkExposure(); err != nil && !store.HadUsers(c.settings.Data) {
+		return nil, err
 	}
 	return c, nil
+}
+
+// checkExposure refuses a hub that other machines can reach and that has no user.
+func (c *Config) checkExposure() error {
+	l, exposed := c.exposed()
+	if !exposed || len(c.accessConfig().Users) > 0 {
+		return nil
+	}
+	text := l.Address + " can be reached from other machines, and there is no user; add one under users, or set SLUICE_USER and SLUICE_PASSWORD"
+	if !l.at.Present() {
+		return errors.New(text)
+	}
+	return config.Faults{l.at.Fault(text)}
 }
 
 func (c *Config) checkVHosts(section config.Section) {

@@ -63,6 +63,10 @@ func withConnections(end config.Section) (ends []config.Section) {
 			item.Faultf("there is no connection %q; define it under the top-level connections", name)
 			return nil
 		}
+		if end.Sealed() && end.Key("hosts").Present() && connectionAt(connection).Key("password").Present() {
+			end.Key("hosts").Faultf("only the configuration file may choose the servers that get the password of the connection %q", name)
+			return nil
+		}
 		ends = append(ends, end.With(connectionAt(connection)))
 	}
 	if len(ends) == 0 {

@@ -75,6 +75,9 @@ func (c *Config) with(made fragments) (*Config, error) {
 		}
 	}
 	next, err := decode(root, c.options)
+	if err == nil {
+		err = next.checkExposure()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -91,9 +94,14 @@ func (c *Config) withStored(made fragments) (*Config, error) {
 	if len(made) == 0 {
 		c := *c
 		c.made = fragments{}
-		return &c, nil
+		return &c, c.checkExposure()
 	}
 	next, err := c.with(made)
+	if err != nil && !slices.ContainsFunc(slices.Collect(maps.Keys(made)), func(p admin.Place) bool { return p.Kind == api.Users }) {
+		if exposed := c.checkExposure(); exposed != nil {
+			return nil, exposed
+		}
+	}
 	if err != nil {
 		return nil, fmt.Errorf("the file does not fit the definitions made through the API (%s); put back what they need, or define them in the file, which then takes them over", faultText(err))
 	}
@@ -177,6 +185,10 @@ func (h control) Define(edit admin.Edit) (created bool, err error) {
 		return false, err
 	}
 	old, exists := h.config.made[edit.Place]
+	decoded := h.config.root.At(pathOf(edit.Place)...)
+	if exists && edit.Kind == api.Flows {
+		old = decoded.Rewritten(shownValue) // so that a patch keeps secrets by the same rule as a replacement
+	}
 	switch {
 	case exists && edit.OnlyNew:
 		return false, admin.Refuse(http.StatusPreconditionFailed, "the %s is already defined; change it instead", edit.Place)
@@ -187,7 +199,7 @@ func (h control) Define(edit admin.Edit) (created bool, err error) {
 	case edit.Merge:
 		value = old.Patched(value)
 	}
-	if value, err = withSecretsOf(h.config.root.At(pathOf(edit.Place)...), value); err != nil {
+	if value, err = withSecretsOf(decoded, value); err != nil {
 		return false, admin.Refuse(http.StatusUnprocessableEntity, "%v", err)
 	}
 	made := maps.Clone(h.config.made)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/sluicemq/sluice/core/broker"
@@ -42,12 +43,60 @@ func (h control) Export() ([]byte, error) {
 		fmt.Fprintf(&head, "#   %s\n", name)
 		return "${" + name + "}"
 	})
+	var left []string
 	for _, host := range h.broker.Status().Hosts {
+		notes, err := h.leftOut(host)
+		if err != nil {
+			return nil, err
+		}
+		left = append(left, notes...)
 		if err := h.addDeclared(root, host); err != nil {
 			return nil, err
 		}
 	}
-	return append([]byte(head.String()), root.YAML()...), nil
+	file := append([]byte(head.String()), root.YAML()...)
+	if len(left) > 0 {
+		file = fmt.Appendf(file, "# A file cannot hold these. Their clients make them again, or else an operator must:\n#   %s\n", strings.Join(left, "\n#   "))
+	}
+	return file, nil
+}
+
+// leftOut describes what lasts in a virtual host but has no key in the file. What
+// clients chose is quoted, so that each note is one line.
+func (h control) leftOut(host broker.HostStatus) (notes []string, err error) {
+	exchanges, err := h.broker.Exchanges(host.Name)
+	selectors := map[message.Destination]string{}
+	for _, x := range exchanges {
+		for _, b := range x.Bindings {
+			if b.Selector != "" {
+				selectors[b.To] = fmt.Sprintf(", with the selector %q", b.Selector)
+			}
+		}
+	}
+	for _, d := range host.Destinations {
+		if !d.Destination.IsQueue() || !d.Durable || d.Temporary || d.AutoDelete {
+			continue
+		}
+		switch name, isSubscription := strings.CutPrefix(d.Destination.Key, message.SubscriptionPrefix); {
+		case isSubscription:
+			notes = append(notes, fmt.Sprintf("in %q, the durable subscription %q to %q%s", host.Name, name, d.Source, selectors[d.Destination]))
+		case strings.HasPrefix(name, message.ReservedPrefix):
+		case !writable(name):
+			notes = append(notes, fmt.Sprintf("in %q, the queue %q, whose name a file cannot have", host.Name, name))
+		case len(d.Arguments) > 0:
+			var arguments []string
+			for _, a := range d.Arguments {
+				arguments = append(arguments, strconv.Quote(a.Name+"="+a.Value.String()))
+			}
+			notes = append(notes, fmt.Sprintf("in %q, the arguments of the queue %q: %s", host.Name, name, strings.Join(arguments, ", ")))
+		}
+	}
+	return notes, err
+}
+
+// writable is false for a name that the file would refuse, or take for a pattern.
+func writable(name string) bool {
+	return !strings.HasPrefix(name, message.ReservedPrefix) && !strings.HasPrefix(name, "/") && !strings.Contains(name, "*")
 }
 
 // addDeclared adds the durable queues, exchanges and bindings that clients have made.
@@ -57,10 +106,6 @@ func (h control) addDeclared(root config.Section, host broker.HostStatus) error 
 		return errors.Join(err, host.Err)
 	}
 	path := func(kind, name string) []string { return pathOf(admin.Place{Kind: kind, VHost: host.Name, Name: name}) }
-	// A name that the file would refuse, or take for a pattern, cannot be written.
-	writable := func(name string) bool {
-		return !strings.HasPrefix(name, message.ReservedPrefix) && !strings.HasPrefix(name, "/") && !strings.Contains(name, "*")
-	}
 	lasting := map[message.Destination]bool{}
 	for _, d := range host.Destinations {
 		if name := d.Destination.Key; d.Destination.IsQueue() && d.Durable && !d.Temporary && !d.AutoDelete && writable(name) {

@@ -2,9 +2,11 @@ package gateway_test
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
 	"log/slog"
 	"net/http"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -152,6 +154,76 @@ func TestAnEditedDefinitionKeepsItsHiddenSecrets(t *testing.T) {
 	o.user = "new"
 	o.ask("GET /api/v1/whoami", "", 200, `"monitor":true`)
 	o.ask("GET /api/v1/openapi.json", "", 200, `"operationId":"patch-user"`, "application/yaml")
+}
+
+func TestAHiddenSecretDoesNotFollowAFlowToAnotherServer(t *testing.T) {
+	o := operate(t, "connections: {a: 'http://127.0.0.1:1', b: 'http://127.0.0.1:2'}")
+	flow := func(to string) string { return "{stopped: true, from: /queue/q, to: {" + to + "}}" }
+	const put, patch, again = "PUT /api/v1/flows/f", "PATCH /api/v1/flows/f", "give the secret again"
+	o.ask(put, flow("url: 'http://127.0.0.1:1/a', user: u, password: s"), 201)
+	o.ask(put, flow("url: 'http://127.0.0.1:1/b', user: u, password: (hidden)"), 200)
+	o.ask(patch, "retry: 5s", 200, `"password":"(hidden)"`)
+	o.ask(put, flow("url: 'http://127.0.0.1:2/a', user: u, password: (hidden)"), 422, "to.password: "+again)
+	o.ask(patch, "to: {url: 'http://127.0.0.1:2/a'}", 422, again)
+	o.ask(patch, "to: {url: null, urls: ['http://127.0.0.1:1/a', 'http://127.0.0.1:2/a']}", 422, again)
+	o.ask(patch, "to: {url: 'http://127.0.0.1:2/a', password: t}", 200)
+	o.ask(put, flow("connection: a, headers: {X-Key: s}"), 200, `"X-Key":"(hidden)"`)
+	o.ask(patch, "to: {connection: b}", 422, "to.headers.X-Key: "+again)
+}
+
+func TestTheAPICannotSendTheFilesPasswordToAServerOfItsChoice(t *testing.T) {
+	o := operate(t, "connections: {c: {url: 'download:"+filepath.ToSlash(t.TempDir())+"', user: u, password: s}}")
+	o.ask("PUT /api/v1/flows/f", "{stopped: true, from: /queue/q, to: {connection: c, hosts: ['127.0.0.1:1'], destination: r}}", 422, "may choose the servers")
+}
+
+func TestTheExportedFileListsTheSubscriptionsThatItCannotHold(t *testing.T) {
+	o := operate(t, "")
+	o.ask("PUT /api/v1/subscriptions/audit", `{"topic": "/topic/orders.#", "selector": "total\n> 1"}`, 204)
+	o.ask("GET /api/v1/configuration", "", 200, `#   in "/", the durable subscription "audit" to "/topic/orders.#", with the selector "total\n> 1"`)
+}
+
+func TestAUserMadeThroughTheAPIIsEnoughToListenBeyondLoopback(t *testing.T) {
+	options := gateway.Options{Data: t.TempDir(), NoListeners: true}
+	run := func(address string, options gateway.Options, do func(*operated)) error {
+		config, err := gateway.Parse("sluice.yaml", []byte("listen: {http: '"+address+"'}"), options)
+		if err != nil || do == nil {
+			return err
+		}
+		o := &operated{T: t, user: "first"}
+		if o.hub, err = gateway.Start(t.Context(), config, slog.New(slog.DiscardHandler)); err != nil {
+			return err
+		}
+		do(o)
+		return o.hub.Close()
+	}
+	refused := func(err error) {
+		t.Helper()
+		if err == nil || !strings.Contains(err.Error(), "there is no user") {
+			t.Errorf("with no user, got %v", err)
+		}
+	}
+	refused(run("0.0.0.0:0", options, nil))
+	named := options
+	named.User, named.Password = "first", "p"
+	err := run("127.0.0.1:0", named, func(o *operated) { o.ask("PUT /api/v1/queues/q", "{}", 201) })
+	refused(run("0.0.0.0:0", options, func(*operated) {}))
+	if err = errors.Join(err,
+		run("127.0.0.1:0", named, func(o *operated) { o.ask("PUT /api/v1/users/ops", "{password: p, admin: true}", 201) }),
+		run("0.0.0.0:0", options, func(*operated) {}),
+	); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestADeadLetterCountsOneDeliveryInWords(t *testing.T) {
+	o := operate(t, "queues: {q: {max_deliveries: 1}}")
+	o.must(o.client.Send(t.Context(), "q", client.Text("")))
+	var receiver struct{ ID string }
+	o.must(json.Unmarshal(o.ask("POST /api/v1/receivers?destination=q", "", 201), &receiver))
+	o.ask("POST /api/v1/receivers/"+receiver.ID+"/fetch?wait=1m", "", 200)
+	o.ask("POST /api/v1/receivers/"+receiver.ID+"/release", `{"tags": [1]}`, 204)
+	o.must(json.Unmarshal(o.ask("POST /api/v1/receivers?destination=dead", "", 201), &receiver))
+	o.ask("POST /api/v1/receivers/"+receiver.ID+"/fetch?wait=1m", "", 200, "delivered once and")
 }
 
 func TestAMonitorChangesNothing(t *testing.T) {

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -147,6 +149,12 @@ func (s *Store) Free() (int64, error) {
 
 // HadUsers reports whether NoteUsers has ever succeeded on this folder.
 func (s *Store) HadUsers() bool { return s.hadUsers.Load() }
+
+// HadUsers is Store.HadUsers for a folder that is not open. It is false for one that cannot be read.
+func HadUsers(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, usersFile))
+	return err == nil
+}
 
 // NoteUsers records, durably, that a user has existed here.
 func (s *Store) NoteUsers() error {
