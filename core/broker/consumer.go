@@ -112,7 +112,7 @@ func (s *Session) Subscribe(options SubscribeOptions) (*Consumer, error) {
 	default:
 		q.consumers = append(q.consumers, c)
 		q.Attach(&c.cursor)
-		q.rank()
+		q.rerank(c)
 	}
 	s.consumers = append(s.consumers, c)
 	s.conn.await(h.defined)
@@ -208,15 +208,14 @@ func (c *Consumer) cancel() {
 		return
 	}
 	s, q, h := c.session, c.queue, c.session.conn.host
-	isIt := func(each *Consumer) bool { return each == c }
-	c.cancelled, s.consumers = true, slices.DeleteFunc(s.consumers, isIt)
+	c.cancelled, s.consumers = true, without(s.consumers, c)
 	if c.browsing {
-		q.browsers = slices.DeleteFunc(q.browsers, isIt)
+		q.browsers = without(q.browsers, c)
 		return
 	}
-	q.consumers = slices.DeleteFunc(q.consumers, isIt)
+	q.consumers = without(q.consumers, c)
 	q.Detach(&c.cursor)
-	q.rank()
+	q.rerank(c)
 	h.touch(q)
 	h.markDirty(q)
 	// A stop of the hub is not the consumers' doing, so a durable queue outlasts it.
@@ -226,21 +225,41 @@ func (c *Consumer) cancel() {
 	}
 }
 
+func without(all []*Consumer, c *Consumer) []*Consumer {
+	if i := slices.Index(all, c); i >= 0 {
+		return slices.Delete(all, i, i+1)
+	}
+	return all
+}
+
+// compare puts the consumer that is served first before the other.
+func (q *line) compare(a, b *Consumer) int {
+	if relayed := a.session.conn.options.Relayed; a.priority == b.priority && q.rules.dispatch == localFirst && relayed != b.session.conn.options.Relayed {
+		if relayed {
+			return 1
+		}
+		return -1
+	}
+	return cmp.Compare(b.priority, a.priority)
+}
+
+// rerank is rank after c has come or gone. Among equals that changes nothing, which
+// keeps thousands of them from holding up the virtual host as they come and go.
+func (q *line) rerank(c *Consumer) {
+	if n := len(q.consumers); n >= 2 && !q.rules.singleActive && !c.standby {
+		if a, b := q.consumers[n-2], q.consumers[n-1]; a.tier == 0 && b.tier == 0 && q.compare(a, b) == 0 {
+			return
+		}
+	}
+	q.rank()
+}
+
 // rank orders the consumers, and picks the single active one if there is to be one.
 func (q *line) rank() {
-	compare := func(a, b *Consumer) int {
-		if relayed := a.session.conn.options.Relayed; a.priority == b.priority && q.rules.dispatch == localFirst && relayed != b.session.conn.options.Relayed {
-			if relayed {
-				return 1
-			}
-			return -1
-		}
-		return cmp.Compare(b.priority, a.priority)
-	}
-	slices.SortStableFunc(q.consumers, compare)
+	slices.SortStableFunc(q.consumers, q.compare)
 	for i, c := range q.consumers {
 		if c.tier = 0; i > 0 {
-			c.tier = q.consumers[i-1].tier + max(compare(c, q.consumers[i-1]), 0)
+			c.tier = q.consumers[i-1].tier + max(q.compare(c, q.consumers[i-1]), 0)
 		}
 	}
 	eligible := func(c *Consumer) bool { return !c.cancelled && (q.rules.singleActive || c.standby) }
