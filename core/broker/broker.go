@@ -43,6 +43,7 @@ type Options struct {
 // A Broker is a set of virtual hosts. It is safe for concurrent use.
 type Broker struct {
 	options Options
+	started time.Time
 	budget  journal.Budget
 	limits  atomic.Pointer[Limits]
 	// volume is the journal size at which the volume would be too full.
@@ -72,7 +73,7 @@ func New(options Options) *Broker {
 	if options.Sizes == (journal.Sizes{}) {
 		options.Sizes = journal.DefaultSizes
 	}
-	b := &Broker{options: options, hosts: map[string]*host{}, stop: make(chan struct{})}
+	b := &Broker{started: time.Now(), options: options, hosts: map[string]*host{}, stop: make(chan struct{})}
 	b.setLimits(Limits{})
 	b.volume.Store(math.MaxInt64)
 	b.workers.Go(b.watchVolume)

@@ -66,6 +66,10 @@ func (h *host) schedule(q *line, e *journal.Entry) queue.State {
 
 func (h *host) expired(e *queue.Entry) bool { return e.Expires != 0 && e.Expires < h.now.UnixMilli() }
 
+// uptime measures time-outs. Unlike the time of day it never steps, so setting
+// the machine's clock does not end a wait early or draw it out.
+func (b *Broker) uptime() time.Duration { return time.Since(b.started) }
+
 func timeOf(ms int64) time.Time {
 	if ms == 0 {
 		return time.Time{}

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/sluicemq/sluice/core/message"
 )
@@ -16,7 +17,7 @@ const dedupHashSize = 16
 
 type dedupKey struct {
 	hash string
-	at   int64 // in seconds
+	at   time.Duration // in uptime; the journal has the time of day
 }
 
 // dedupHash is per sender and destination, so that nobody can suppress another's message.
@@ -40,8 +41,8 @@ func (h *host) noteDedupKey(hash string) {
 		h.preparing.dedupKeys = append(h.preparing.dedupKeys, hash)
 		return
 	}
-	key := dedupKey{hash, h.now.Unix()}
-	h.journal.Set(dedupTable, key.hash, strconv.FormatInt(key.at, 10))
+	key := dedupKey{hash, h.broker.uptime()}
+	h.journal.Set(dedupTable, key.hash, strconv.FormatInt(h.now.Unix(), 10))
 	if h.repeats = append(h.repeats, key); len(h.repeats) > maxDedupKeys {
 		h.forgetDedupKey()
 	}
@@ -53,7 +54,7 @@ func (h *host) forgetDedupKey() {
 }
 
 func (h *host) expireDedupKeys() {
-	oldest := h.now.Add(-h.broker.limits.Load().DedupWindow).Unix()
+	oldest := h.broker.uptime() - h.broker.limits.Load().DedupWindow
 	for n := 1; len(h.repeats) > 0 && h.repeats[0].at < oldest; n++ {
 		if h.forgetDedupKey(); n%scanSlice == 0 {
 			h.breathe()
@@ -64,7 +65,7 @@ func (h *host) expireDedupKeys() {
 func (h *host) loadDedupKeys() {
 	for hash, text := range h.journal.All(dedupTable) {
 		at, _ := strconv.ParseInt(text, 10, 64)
-		h.repeats = append(h.repeats, dedupKey{hash, at})
+		h.repeats = append(h.repeats, dedupKey{hash, h.broker.uptime() - max(h.now.Sub(time.Unix(at+1, 0)), 0)})
 	}
 	slices.SortFunc(h.repeats, func(a, b dedupKey) int { return cmp.Compare(a.at, b.at) })
 }

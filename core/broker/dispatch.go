@@ -148,7 +148,7 @@ func (s *Session) deliver(q *line, e *queue.Entry, data []byte, to *Consumer, cu
 		event.Limited = kind.String() == "quorum" || valueOr(h.policy(q, s.conn.options.User.Name()).MaxDeliveries, 0) > 0
 	}
 	event.barrier = h.markDelivered(q, e)
-	event.Tag = s.unacked.add(held{id: e.ID, priority: e.Priority, queue: q, consumer: to, since: h.now.UnixMilli(), auto: auto})
+	event.Tag = s.unacked.add(held{id: e.ID, priority: e.Priority, queue: q, consumer: to, since: h.broker.uptime().Milliseconds(), auto: auto})
 	q.Take(e, cursor)
 	if q.totals.Delivered++; to == nil {
 		event.Kind, event.Remaining = Got, uint32(min(q.Count(queue.Ready)+q.Count(queue.Waiting), math.MaxInt32))

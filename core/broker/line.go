@@ -37,8 +37,8 @@ type line struct {
 	marks     []mark
 	barrier   journal.Position // deliveries wait for this
 	lastPut   journal.Position
-	lastUsed  time.Time
-	watched   bool // a timer checks whether it is unused
+	lastUsed  time.Duration // in uptime
+	watched   bool          // a timer checks whether it is unused
 	totals    Totals
 	high      load // the most that it has held
 	changing  bool // an operator's Change has it, so it delivers nothing
@@ -168,7 +168,7 @@ func (h *host) clear(q *line, doomed func(*queue.Entry) bool) {
 
 // touch notes that a queue is in use, which puts off its x-expires.
 func (h *host) touch(q *line) {
-	if q.lastUsed = h.now; q.rules.unusedFor > 0 && !q.watched {
+	if q.lastUsed = h.broker.uptime(); q.rules.unusedFor > 0 && !q.watched {
 		q.watched = true
 		h.setTimer(timer{at: h.now.Add(q.rules.unusedFor).UnixMilli(), queue: q.id})
 	}
@@ -180,11 +180,11 @@ func (h *host) deleteIfUnused(q *line) {
 		return
 	}
 	if q.changing {
-		q.lastUsed = h.now // deleting it would lose the rest of a move
+		q.lastUsed = h.broker.uptime() // deleting it would lose the rest of a move
 	}
-	if end := q.lastUsed.Add(q.rules.unusedFor).UnixMilli(); end > h.now.UnixMilli() {
+	if left := q.lastUsed + q.rules.unusedFor - h.broker.uptime(); left > 0 {
 		q.watched = true
-		h.setTimer(timer{at: end, queue: q.id})
+		h.setTimer(timer{at: h.now.UnixMilli() + max(left.Milliseconds(), 1), queue: q.id})
 		return
 	}
 	// A delay queue's last message may be due in this very millisecond.

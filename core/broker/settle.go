@@ -197,7 +197,7 @@ func (s *Session) timeOutDeliveries() {
 		if d.queue == nil || !d.taken || d.claimed || d.lapsed || d.queue.rules.ackTimeout == 0 {
 			continue
 		}
-		if h.now.UnixMilli()-d.since >= d.queue.rules.ackTimeout.Milliseconds() {
+		if h.broker.uptime().Milliseconds()-d.since >= d.queue.rules.ackTimeout.Milliseconds() {
 			s.conclude(d, Settlement{Outcome: Requeue})
 			d.lapsed, s.unacked.lapses = true, true
 			h.markDirty(d.queue)

@@ -31,7 +31,8 @@ type Tx struct {
 	keys     []txKey
 	size     int64
 	lastUsed time.Time
-	busy     bool // its message is with the steps
+	idleFrom time.Duration // the same moment, in uptime
+	busy     bool          // its message is with the steps
 	over     error
 }
 
@@ -82,7 +83,8 @@ func (tx *Tx) grow(size int) error {
 	if limit := max(maxTxBytes, 2*c.host.broker.limits.Load().MaxMessageSize); c.txBytes+cost > limit {
 		return refuse(TooLarge, "a connection's open transactions may hold %s; commit more often", humanize.IBytes(uint64(limit)))
 	}
-	tx.size, c.txBytes, tx.lastUsed = tx.size+cost, c.txBytes+cost, c.host.now
+	tx.size, c.txBytes = tx.size+cost, c.txBytes+cost
+	tx.touch(c.host)
 	return nil
 }
 
@@ -180,14 +182,14 @@ func (tx *Tx) conclude(effect func() error) error {
 	}
 	if len(tx.sends) > 0 {
 		if err := c.admit(int(tx.size)); err != nil {
-			tx.lastUsed = h.now
+			tx.touch(h)
 			return err
 		}
 	}
 	defer tx.end()
 	for _, send := range tx.sends {
 		defer h.journal.Unstage(&send.content)
-		tx.lastUsed = h.now
+		tx.touch(h)
 		if err := s.stage(&send.message, &send.content); err != nil {
 			return err
 		}
@@ -332,10 +334,12 @@ func (s *Session) timeOutTransactions() {
 	h := s.conn.host
 	limit := h.broker.limits.Load().TransactionIdle
 	for _, tx := range slices.Clone(s.txs) {
-		if tx.size > 0 && !tx.busy && h.now.Sub(tx.lastUsed) >= limit {
+		if tx.size > 0 && !tx.busy && h.broker.uptime()-tx.idleFrom >= limit {
 			h.log.Warn("rolled back an idle transaction", "user", s.conn.options.User.Name(), "remote", s.conn.options.Remote)
 			tx.over = refuse(Invalid, "the transaction was rolled back after %s of idleness; see limits.transaction_idle", limit)
 			tx.end()
 		}
 	}
 }
+
+func (tx *Tx) touch(h *host) { tx.lastUsed, tx.idleFrom = h.now, h.broker.uptime() }

@@ -13,7 +13,7 @@ type held struct {
 	id       uint64
 	queue    *line     // nil once settled
 	consumer *Consumer // nil for a Get
-	since    int64     // in milliseconds
+	since    int64     // in milliseconds of uptime
 	priority uint8
 	auto     bool // taking it from the outbox settles it
 	taken    bool // the client may have seen it
