@@ -40,6 +40,8 @@ func operationCommands() []*cobra.Command {
 		clientCommand(&cobra.Command{Use: "backup FILE", Short: "Back up a running hub's messages and run-time definitions", Args: cobra.ExactArgs(1)},
 			func(ctx context.Context, c *command.Client, args []string) error { return c.Backup(ctx, args[0]) }),
 		restoreCommand(),
+		verifyCommand(),
+		repairCommand(),
 	}
 }
 

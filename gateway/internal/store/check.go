@@ -101,7 +101,7 @@ func (s *Store) check(e *engine, stream string, h *host) error {
 	case found.first > want.floor:
 		return s.damaged(h, fmt.Sprintf("records %d to %d, its oldest, are missing", want.floor, found.first-1))
 	case found.last < want.confirmed:
-		return fmt.Errorf("the journal of virtual host %q in %s ends at record %d, but %d were confirmed%s; restore the data folder from a backup, or delete %s to go on without the lost records",
+		return fmt.Errorf("the journal of virtual host %q in %s ends at record %d, but %d were confirmed%s; restore the data folder from a backup, salvage the rest with sluice repair, or delete %s to go on without the lost records",
 			h.name, s.folder.blocks(stream), found.last, want.confirmed, s.rescueNote(stream), h.mark.path)
 	}
 	h.mark.confirm(found.last)
@@ -123,7 +123,7 @@ func (s *Store) unloadable(e *engine, stream string, h *host) error {
 
 // damaged reports a loss that leaves no usable journal.
 func (s *Store) damaged(h *host, what string) error {
-	return fmt.Errorf("the journal of virtual host %q in %s is damaged: %s%s; restore the data folder from a backup, or move %s and %s out of the data folder to start this virtual host empty",
+	return fmt.Errorf("the journal of virtual host %q in %s is damaged: %s%s; restore the data folder from a backup, salvage the rest with sluice repair, or move %s and %s out of the data folder to start this virtual host empty",
 		h.name, s.folder.blocks(h.stream), what, s.rescueNote(h.stream), s.folder.stream(h.stream), h.mark.path)
 }
 

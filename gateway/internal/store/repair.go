@@ -1,0 +1,125 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/sluicemq/sluice/core/journal"
+)
+
+const repairingDir = ".repairing"
+
+// A Mender makes a journal that has lost records usable, closes it, and says what it did.
+type Mender func(journal.Log) (notes []string, err error)
+
+// Damaged reports whether any journal has a fault.
+func Damaged(findings []Finding) bool {
+	return slices.ContainsFunc(findings, func(f Finding) bool { return len(f.Damage) > 0 })
+}
+
+// Repair rebuilds a damaged data folder from its sound records, and moves what it
+// held to the folder original. If there is no damage it changes nothing, and
+// original is empty.
+func Repair(dir string, mend Mender) (findings []Finding, original string, err error) {
+	f, lock, err := lockExisting(dir)
+	if err != nil {
+		return nil, "", err
+	}
+	defer lock.Close()
+	surveys, findings, err := f.verify()
+	if err != nil || !Damaged(findings) {
+		return findings, "", err
+	}
+	work := folder(f.path(repairingDir))
+	if findings, err = f.rebuild(work, surveys, mend); err != nil {
+		return nil, "", errors.Join(fmt.Errorf("nothing was changed: %w", err), os.RemoveAll(string(work)))
+	}
+	original = f.path("before-repair-" + time.Now().UTC().Format("20060102T150405.000Z"))
+	if err = f.setAside(folder(original)); err == nil {
+		err = work.moveTo(f)
+	}
+	if err != nil {
+		return nil, "", fmt.Errorf("move what is left in %s up into %s, %s last, once the old files are in %s: %w", work, f, formatFile, original, err)
+	}
+	return findings, original, os.RemoveAll(string(work))
+}
+
+func (f folder) rebuild(work folder, surveys []survey, mend Mender) (findings []Finding, err error) {
+	if err := os.RemoveAll(string(work)); err != nil {
+		return nil, err
+	}
+	into, err := Open(string(work), slog.New(slog.DiscardHandler))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, into.Close()) }()
+	for _, s := range surveys {
+		finding, err := f.salvage(s, into, mend)
+		if err != nil {
+			return nil, fmt.Errorf("virtual host %q: %w", s.vhost, err)
+		}
+		findings = append(findings, finding)
+	}
+	hadUsers, err := exists(f.path(usersFile))
+	if hadUsers {
+		err = into.NoteUsers()
+	}
+	return findings, err
+}
+
+// salvage copies a journal. Records keep their numbers, by which a large message
+// names its chunks, so fillers stand in for the lost ones.
+func (f folder) salvage(s survey, into *Store, mend Mender) (Finding, error) {
+	// A refused start has cut or deleted the newest block, after copying it aside.
+	rescued, err := listBlocks(f.path(rescueDir, pendingDir, s.stream))
+	if err != nil {
+		return Finding{}, err
+	}
+	// What the cut block still has is read twice, and scan passes over the repeats.
+	s.blocks = slices.Concat(s.blocks, rescued)
+	var log journal.Log
+	var first, next uint64
+	finding, err := s.scan(func(seq uint64, record []byte) (err error) {
+		if log == nil {
+			first, next = seq, seq
+			log, err = into.logFrom(s.vhost, first)
+		}
+		for ; err == nil && next < seq; next++ {
+			err = log.Append(next, journal.Filler(first))
+		}
+		if next++; err == nil {
+			err = log.Append(seq, record)
+		}
+		return err
+	})
+	if err != nil || log == nil || len(finding.Damage) == 0 {
+		return finding, err
+	}
+	if err := log.Append(next, journal.Filler(first)); err != nil {
+		return finding, err
+	}
+	finding.Notes, err = mend(log)
+	return finding, err
+}
+
+// setAside moves the format file first, so that no hub opens a folder that is half replaced.
+func (f folder) setAside(to folder) error {
+	if err := makeDurably(string(to)); err != nil {
+		return err
+	}
+	for _, name := range []string{formatFile, usersFile, marksDir, rescueDir, server.JetStreamStoreDir} {
+		if err := os.Rename(f.path(name), to.path(name)); err != nil && !errors.Is(err, os.ErrNotExist) {
+			return err
+		}
+		if err := errors.Join(syncDir(string(to)), syncDir(string(f))); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,51 @@
+package gateway
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/gateway/internal/store"
+)
+
+// Verify checks a data folder that no hub has open, and changes nothing. It writes
+// what it finds to report, and returns an error if that includes damage.
+func Verify(dir string, report io.Writer) error {
+	findings, err := store.Verify(dir)
+	if err != nil {
+		return err
+	}
+	if _, err = io.WriteString(report, describeFindings(findings)); err == nil && store.Damaged(findings) {
+		err = fmt.Errorf("%s is damaged; restore a backup, or salvage the rest with: sluice repair --data %[1]s", dir)
+	}
+	return err
+}
+
+// Repair rebuilds a damaged data folder from its sound records, and keeps the old
+// files in a folder inside it. It writes what was lost to report.
+func Repair(dir string, report io.Writer) error {
+	findings, original, err := store.Repair(dir, broker.Mend)
+	if err != nil {
+		return err
+	}
+	outcome := "there is nothing to repair\n"
+	if original != "" {
+		outcome = fmt.Sprintf("repaired %s; the old files are in %s\n", dir, original) +
+			"Messages sent in a lost record are gone, and those acknowledged in one are delivered again.\n"
+	}
+	_, err = io.WriteString(report, describeFindings(findings)+outcome)
+	return err
+}
+
+func describeFindings(findings []store.Finding) string {
+	var text strings.Builder
+	for _, f := range findings {
+		fmt.Fprintf(&text, "virtual host %q: %d sound records\n", f.Host, f.Records)
+		for _, line := range slices.Concat(f.Damage, f.Notes) {
+			fmt.Fprintf(&text, "  %s\n", line)
+		}
+	}
+	return text.String()
+}
