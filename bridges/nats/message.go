@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/sluicemq/sluice/bridges"
 	"github.com/sluicemq/sluice/core/message"
 )
 
@@ -41,7 +42,7 @@ func isReserved(name string) bool {
 
 func headerOf(m *message.Message) nats.Header {
 	h := nats.Header{}
-	for _, p := range slices.Backward(m.Properties) { // the first of a name wins
+	for _, p := range slices.Backward(bridges.Unscheduled(m.Properties)) { // the first of a name wins
 		if !isReserved(p.Name) {
 			h.Set(p.Name, p.Value.String())
 		}
@@ -82,6 +83,7 @@ func messageOf(h nats.Header, body []byte) *message.Message {
 			m.Properties = append(m.Properties, message.Property{Name: name, Value: message.Array(items...)})
 		}
 	}
+	m.Properties = bridges.Unscheduled(m.Properties)
 	m.ID = cmp.Or(m.ID, h.Get(jetstream.MsgIDHeader))
 	return m
 }
