@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -19,6 +21,8 @@ const (
 	ackWait = 10 * time.Minute
 	// recallTime is enough for the server to notice a changed wait, which takes it 100 ms.
 	recallTime = 300 * time.Millisecond
+	// recallPatience is how long the next of the recalled messages may take.
+	recallPatience = 3 * time.Second
 )
 
 // Source declares the bridge as a flow's from.
@@ -114,8 +118,8 @@ func (l *listener) Ack([]jetstream.Msg, bool) error { return nil }
 type consumer struct {
 	*conn
 	messages jetstream.MessagesContext
-	// owed says that the next message should be one that was delivered before.
-	owed bool
+	// recalled are the unacknowledged messages, which come before any new one.
+	recalled []jetstream.Msg
 }
 
 func (f *From) consume(ctx context.Context, c *conn, env acquisition.Env) (*consumer, error) {
@@ -124,33 +128,41 @@ func (f *From) consume(ctx context.Context, c *conn, env acquisition.Env) (*cons
 		return nil, err
 	}
 	name := cmp.Or(f.Consumer, "sluice-"+bridges.Without(".*>/\\ ")(env.Flow, ""))
-	durable, owed, err := f.prepare(ctx, stream, name)
+	durable, err := f.prepare(ctx, stream, name)
 	if err != nil {
 		return nil, fmt.Errorf("consumer %q: %w", name, cmp.Or(c.LastError(), err))
 	}
 	messages, err := durable.Messages(jetstream.PullMaxMessages(f.Credit()), jetstream.PullHeartbeat(min(bridges.Heartbeat(env.Target), 10*time.Second)))
-	return &consumer{conn: c, messages: messages, owed: owed}, err
+	if err != nil {
+		return nil, err
+	}
+	subscription := &consumer{conn: c, messages: messages}
+	if err = subscription.recall(ctx, durable.CachedInfo().NumAckPending); err != nil {
+		messages.Stop()
+	}
+	return subscription, err
 }
 
 // prepare keeps what it can of a consumer that exists. The server knows nothing of
 // connections, so what an earlier one left unacknowledged would come again only
 // after the wait, and so after newer messages. A moment with no wait recalls them.
-func (f *From) prepare(ctx context.Context, stream jetstream.Stream, name string) (_ jetstream.Consumer, owed bool, err error) {
+func (f *From) prepare(ctx context.Context, stream jetstream.Stream, name string) (jetstream.Consumer, error) {
+	owed := false
 	config := jetstream.ConsumerConfig{Durable: name, AckPolicy: jetstream.AckExplicitPolicy}
 	old, err := stream.Consumer(ctx, name)
 	if err == nil {
 		config, owed = old.CachedInfo().Config, old.CachedInfo().NumAckPending > 0
 	} else if !errors.Is(err, jetstream.ErrConsumerNotFound) {
-		return nil, false, err
+		return nil, err
 	}
 	if config.AckPolicy != jetstream.AckExplicitPolicy {
-		return nil, false, errors.New("its ack policy must be explicit")
+		return nil, errors.New("its ack policy must be explicit")
 	}
 	config.MaxDeliver, config.BackOff = -1, nil
 	if owed {
 		config.AckWait = recallTime / 10
 		if _, err := stream.UpdateConsumer(ctx, config); err != nil {
-			return nil, false, err
+			return nil, err
 		}
 		select {
 		case <-time.After(recallTime):
@@ -160,19 +172,39 @@ func (f *From) prepare(ctx context.Context, stream jetstream.Stream, name string
 	if config.AckWait, config.MaxAckPending = ackWait, f.Credit(); f.Subject != "" {
 		config.FilterSubject, config.FilterSubjects = f.Subject, nil
 	}
-	durable, err := stream.CreateOrUpdateConsumer(ctx, config)
-	return durable, owed, err
+	return stream.CreateOrUpdateConsumer(ctx, config)
+}
+
+// recall gathers what was left unacknowledged, which the server repeats in any order.
+func (c *consumer) recall(ctx context.Context, owed int) error {
+	bySequence := map[uint64]jetstream.Msg{}
+	for len(bySequence) < owed {
+		patience, cancel := context.WithTimeout(ctx, recallPatience)
+		m, err := c.messages.Next(jetstream.NextContext(patience))
+		cancel()
+		if err != nil {
+			return fmt.Errorf("waiting for %d unacknowledged messages: %w", owed-len(bySequence), cmp.Or(c.LastError(), err))
+		}
+		facts, err := m.Metadata()
+		if err != nil {
+			return err
+		}
+		if facts.NumDelivered == 1 {
+			return errors.New("the server sent a new message ahead of unacknowledged ones; starting again to keep their order")
+		}
+		bySequence[facts.Sequence.Stream] = m
+	}
+	for _, sequence := range slices.Sorted(maps.Keys(bySequence)) {
+		c.recalled = append(c.recalled, bySequence[sequence])
+	}
+	return nil
 }
 
 func (c *consumer) Next(ctx context.Context) (a bridges.Arrival[jetstream.Msg], err error) {
-	if a.Tag, err = c.messages.Next(jetstream.NextContext(ctx)); err != nil {
+	if len(c.recalled) > 0 {
+		a.Tag, c.recalled = c.recalled[0], c.recalled[1:]
+	} else if a.Tag, err = c.messages.Next(jetstream.NextContext(ctx)); err != nil {
 		return a, cmp.Or(c.LastError(), err)
-	}
-	if c.owed {
-		c.owed = false
-		if facts, err := a.Tag.Metadata(); err == nil && facts.NumDelivered == 1 {
-			return a, errors.New("the server sent a new message ahead of unacknowledged ones; starting again to keep their order")
-		}
 	}
 	a.Message, a.SentTo = messageOf(a.Tag.Headers(), a.Tag.Data()), a.Tag.Subject()
 	return a, nil
