@@ -220,6 +220,7 @@ func (p *peer) closedWith(method wire.Method, code wire.Code, cause string) {
 func (p *peer) ended(code wire.Code, cause string) {
 	p.t.Helper()
 	p.closedWith(wire.ConnectionClose, code, cause)
+	_, _ = p.conn.Write(wire.Begin(nil, 0, wire.ConnectionCloseOk).End()) // the hub need not wait for it
 	if frame, err := p.next(time.Minute); !errors.Is(err, io.EOF) {
 		p.t.Fatalf("got %q and %v, want the end of the connection", frame.Payload, err)
 	}

@@ -70,7 +70,7 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) {
 	if err := c.open(ctx, conn); err != nil {
 		if refusal := c.explain(ctx, err); refusal != nil {
 			log.Warn("refused a connection", "reason", refusal.Error())
-			_ = c.socket.Write(refusal.AppendClose(nil, 0, c.method)) // it is closed either way
+			_ = c.socket.Write(c.goodbye(refusal, c.method)) // it is closed either way
 		}
 		return
 	}
@@ -84,7 +84,7 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) {
 	if errors.Is(err, errClientClosed) {
 		last = wire.Begin(nil, 0, wire.ConnectionCloseOk).End()
 	} else if fault := c.explain(ctx, err); fault != nil {
-		if last = fault.AppendClose(nil, 0, c.method); ctx.Err() == nil {
+		if last = c.goodbye(fault, c.method); ctx.Err() == nil {
 			log.Warn("closed a connection", "user", c.user, "reason", fault.Error())
 		}
 	}
@@ -96,6 +96,12 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) {
 	if errors.Is(err, errClientClosed) {
 		c.awaitHangUp()
 	}
+}
+
+// goodbye returns a connection.close, and has the socket wait for its answer.
+func (c *connection) goodbye(reason *wire.Error, failed wire.Method) []byte {
+	c.socket.CloseAfter(wire.Begin(nil, 0, wire.ConnectionCloseOk).End())
+	return reason.AppendClose(nil, 0, failed)
 }
 
 // explain returns what to tell a client whose connection ends with err, or nil

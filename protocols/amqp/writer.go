@@ -55,7 +55,7 @@ func (w *writer) run() {
 // force closes the connection for a reason that the reader knows nothing of.
 func (w *writer) force(reason *wire.Error) {
 	w.conn.socket.Interrupt()
-	_ = w.conn.socket.Write(reason.AppendClose(nil, 0, 0)) // it is closed either way
+	_ = w.conn.socket.Write(w.conn.goodbye(reason, 0)) // it is closed either way
 }
 
 func (w *writer) write(events []broker.Event) {

@@ -5,9 +5,11 @@
 package socket
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,6 +25,8 @@ var (
 const (
 	// farewellTime is how long an ending connection may take over its last writes.
 	farewellTime = 5 * time.Second
+	// answerTime is how long Close waits for the answer to a goodbye.
+	answerTime = time.Second
 	// lingerTime is how long Close waits for the client to hang up.
 	lingerTime = 2 * time.Second
 )
@@ -39,6 +43,7 @@ type Conn struct {
 	silence    time.Duration
 
 	interrupted atomic.Bool
+	answer      atomic.Pointer[[]byte] // see CloseAfter
 	ending      sync.Once
 
 	writing   sync.Mutex // guards what follows, and keeps a heartbeat out of a frame
@@ -71,6 +76,23 @@ func (c *Conn) Ending() {
 	c.ending.Do(func() { _ = c.conn.SetWriteDeadline(time.Now().Add(farewellTime)) })
 }
 
+// CloseAfter makes Close wait a moment for these bytes before it shuts anything.
+// Some clients look for the end of input before they answer a goodbye, and then
+// report a broken pipe in place of the reason that they were given.
+func (c *Conn) CloseAfter(answer []byte) { c.answer.Store(&answer) }
+
+func (c *Conn) awaitAnswer(answer []byte) {
+	_ = c.conn.SetReadDeadline(time.Now().Add(answerTime))
+	seen, part := slices.Clone(c.buffer[c.start:c.end]), make([]byte, 4<<10)
+	for !bytes.Contains(seen, answer) {
+		n, err := c.conn.Read(part)
+		if err != nil {
+			return
+		}
+		seen = append(seen[max(0, len(seen)-len(answer)):], part[:n]...)
+	}
+}
+
 // Close ends the connection once reading and writing are over. Closing a socket
 // with unread input resets it, which can destroy the error that the client has
 // yet to read; so Close shuts the sending side first, and discards input until
@@ -84,6 +106,9 @@ func (c *Conn) Close() {
 	}
 	c.writing.Unlock()
 
+	if answer := c.answer.Load(); answer != nil {
+		c.awaitAnswer(*answer)
+	}
 	if half, ok := c.conn.(interface{ CloseWrite() error }); !ok || half.CloseWrite() == nil {
 		_ = c.conn.SetReadDeadline(time.Now().Add(lingerTime))
 		_, _ = io.Copy(io.Discard, c.conn)

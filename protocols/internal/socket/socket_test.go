@@ -131,3 +131,20 @@ func TestLastWordsReachAClientThatIsStillSending(t *testing.T) {
 		t.Fatalf("got %q, %v", got, err)
 	}
 }
+
+func TestTheAnswerToAGoodbyeIsAwaitedButNotForEver(t *testing.T) {
+	for answer, want := range map[string]time.Duration{"noise, then bye": answerTime / 2, "noise": answerTime} {
+		piped(t, func(t *testing.T, c *Conn, client net.Conn) {
+			go func() {
+				time.Sleep(answerTime / 2)
+				for i := range answer {
+					_, _ = client.Write([]byte{answer[i]})
+				}
+			}()
+			start := time.Now()
+			if c.awaitAnswer([]byte("bye")); time.Since(start) != want {
+				t.Errorf("after %q it waited %v, want %v", answer, time.Since(start), want)
+			}
+		})
+	}
+}
