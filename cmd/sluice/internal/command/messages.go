@@ -16,8 +16,6 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/term"
-
 	"github.com/sluicemq/sluice/gateway/admin/api"
 )
 
@@ -46,7 +44,7 @@ func (c *Client) Send(ctx context.Context, s Send) error {
 	if s.Body != nil {
 		r.body = strings.NewReader(*s.Body)
 	} else {
-		if term.IsTerminal(int(os.Stdin.Fd())) {
+		if isTerminal(os.Stdin) {
 			fmt.Fprintln(c.log, "Type the body, and end it with Ctrl-D.")
 		}
 		r.body = io.NopCloser(os.Stdin)

@@ -7,8 +7,6 @@ import (
 	"os"
 	"strings"
 
-	"golang.org/x/term"
-
 	"github.com/sluicemq/sluice/core/message"
 )
 
@@ -48,7 +46,7 @@ func (p Preview) body(log io.Writer) ([]byte, error) {
 	if p.Body != nil {
 		return []byte(*p.Body), nil
 	}
-	if term.IsTerminal(int(os.Stdin.Fd())) {
+	if isTerminal(os.Stdin) {
 		fmt.Fprintln(log, "Type the body, and end it with Ctrl-D.")
 	}
 	body, err := io.ReadAll(io.LimitReader(os.Stdin, maxSample+1))
