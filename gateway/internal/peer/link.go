@@ -1,0 +1,166 @@
+package peer
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+)
+
+// silence is how long a node may go unheard before its streams are broken. It is
+// about as long as the others take to elect its successor.
+const silence = 4 * time.Second
+
+type linkID [16]byte
+
+// A link is a connection on which two nodes do nothing but show that they are
+// alive. The streams that one has opened to the other live as long as it does. A
+// stream could not tell by itself: it is also silent when its client does not read.
+type link struct {
+	id    linkID
+	alive context.Context
+	lose  context.CancelFunc
+
+	opened chan struct{} // closed once a dialled link is up, or err says why not
+	err    error
+}
+
+func (p *Port) newLink(id linkID) *link {
+	l := &link{id: id, opened: make(chan struct{})}
+	l.alive, l.lose = context.WithCancel(p.open)
+	return l
+}
+
+// A stream is closed when its link is lost.
+type stream struct {
+	*tls.Conn
+	forget func() bool
+}
+
+func (l *link) adopt(conn *tls.Conn) net.Conn {
+	return &stream{conn, context.AfterFunc(l.alive, func() { conn.NetConn().Close() })}
+}
+
+// Close sends no TLS alert, since that could wait for a node that has frozen.
+func (s *stream) Close() error {
+	s.forget()
+	return s.NetConn().Close()
+}
+
+// watch returns when the link is lost. It calls remove under the port's lock.
+func (p *Port) watch(l *link, conn *tls.Conn, remove func()) {
+	defer l.lose()
+	beats := l.adopt(conn)
+	p.running.Go(func() {
+		for {
+			select {
+			case <-l.alive.Done():
+				return
+			case <-time.After(p.silence / 8):
+				_, _ = beats.Write([]byte{0}) // the reader finds a broken link
+			}
+		}
+	})
+	var limit time.Time
+	for heard, err := make([]byte, 64), error(nil); err == nil; _, err = beats.Read(heard) {
+		limit = time.Now().Add(p.silence)
+		beats.SetReadDeadline(limit)
+	}
+	beats.Close()
+	p.mu.Lock()
+	remove()
+	p.mu.Unlock()
+	// A node that has hung up may have said more on its streams than has been read yet.
+	select {
+	case <-p.open.Done():
+	case <-time.After(time.Until(limit)):
+	}
+}
+
+// Dial opens a stream to a service of the node at that address. After an error the
+// service has not been called on.
+func (p *Port) Dial(ctx context.Context, address, service string) (net.Conn, error) {
+	l, err := p.linkTo(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(l.alive, cancel)()
+	conn, err := p.greet(ctx, address, hello{l.id, serviceOf(service)})
+	if err != nil {
+		return nil, err
+	}
+	return l.adopt(conn), nil
+}
+
+// linkTo makes one attempt for all who ask at the same time.
+func (p *Port) linkTo(ctx context.Context, address string) (*link, error) {
+	p.mu.Lock()
+	if p.open.Err() != nil {
+		p.mu.Unlock()
+		return nil, net.ErrClosed
+	}
+	l := p.dialled[address]
+	if l == nil {
+		l = p.newLink(linkID([]byte(rand.Text())))
+		p.dialled[address] = l
+		p.running.Go(func() { p.keep(l, address) })
+	}
+	p.mu.Unlock()
+	select {
+	case <-l.opened:
+		return l, l.err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (p *Port) keep(l *link, address string) {
+	remove := func() { delete(p.dialled, address) }
+	var conn *tls.Conn
+	if conn, l.err = p.greet(p.open, address, hello{Link: l.id}); l.err == nil {
+		close(l.opened)
+		p.watch(l, conn, remove)
+		return
+	}
+	p.mu.Lock()
+	remove()
+	p.mu.Unlock()
+	l.lose()
+	close(l.opened)
+}
+
+func (p *Port) greet(ctx context.Context, address string, h hello) (*tls.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, openTime)
+	defer cancel()
+	raw, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	keep := context.AfterFunc(ctx, func() { raw.Close() })
+	conn := tls.Client(raw, p.tls)
+	if _, err = raw.Write([]byte{ownMark}); err == nil {
+		err = binary.Write(conn, binary.BigEndian, h)
+	}
+	if err == nil {
+		_, err = io.ReadFull(conn, make([]byte, 1))
+	}
+	switch _, stranger := errors.AsType[*tls.CertificateVerificationError](err); {
+	case !keep():
+		return nil, fmt.Errorf("%s does not answer", address)
+	case stranger:
+		err = fmt.Errorf("%s has another cluster.secret", address)
+	case err != nil:
+		err = fmt.Errorf("%s is starting or stopping: %w", address, err)
+	default:
+		return conn, nil
+	}
+	raw.Close()
+	return nil, err
+}

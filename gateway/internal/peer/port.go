@@ -1,0 +1,204 @@
+// Package peer is the one port that the nodes of a cluster share. It carries the
+// embedded NATS server's routes, and streams of the hub's own, all under mutual TLS
+// that is keyed from the cluster's secret. A stream fails within seconds when its
+// far end dies, freezes or is cut off. It knows nothing of what a stream holds.
+// It is not API.
+package peer
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+)
+
+// A connection's first byte says what it is.
+const (
+	routeMark = 0x16 // the start of a TLS handshake, with which NATS opens a route
+	ownMark   = 'S'  // TLS follows, and then a hello
+)
+
+// openTime bounds the opening of a connection, on either side.
+const openTime = 3 * time.Second
+
+// A hello opens a stream or, with no service, a link. One byte answers it.
+type hello struct {
+	Link    linkID
+	Service [16]byte
+}
+
+// A Port listens for other nodes and dials them. It is safe for concurrent use.
+type Port struct {
+	listener net.Listener
+	tls      *tls.Config
+	log      *slog.Logger
+	silence  time.Duration
+
+	open    context.Context
+	close   context.CancelFunc
+	running sync.WaitGroup
+
+	mu       sync.Mutex
+	routes   string
+	services map[[16]byte]func(net.Conn)
+	accepted map[linkID]*link
+	dialled  map[string]*link // by address
+}
+
+// Listen binds the address and serves it until Close.
+func Listen(address, secret string, log *slog.Logger) (*Port, error) {
+	return listen(address, secret, log, silence)
+}
+
+func listen(address, secret string, log *slog.Logger, silence time.Duration) (*Port, error) {
+	config, err := secure(secret)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	p := &Port{
+		listener: listener, tls: config, log: log, silence: silence,
+		services: map[[16]byte]func(net.Conn){}, accepted: map[linkID]*link{}, dialled: map[string]*link{},
+	}
+	p.open, p.close = context.WithCancel(context.Background())
+	p.running.Go(p.accept)
+	return p, nil
+}
+
+// Addr returns the address that is bound.
+func (p *Port) Addr() net.Addr { return p.listener.Addr() }
+
+// TLS returns the settings for both ends of a NATS route.
+func (p *Port) TLS() *tls.Config { return p.tls.Clone() }
+
+// PassRoutesTo names the loopback address on which the NATS server takes routes.
+func (p *Port) PassRoutesTo(address string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.routes = address
+}
+
+// Handle gives serve each stream that is opened for a service, whose name has up
+// to 16 bytes. It is called on a goroutine of its own, and must close the stream.
+func (p *Port) Handle(service string, serve func(net.Conn)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.services[serviceOf(service)] = serve
+}
+
+func serviceOf(name string) (service [16]byte) {
+	copy(service[:], name)
+	return service
+}
+
+// Close breaks all routes and streams, and waits for the handlers.
+func (p *Port) Close() error {
+	p.mu.Lock()
+	p.close()
+	p.mu.Unlock()
+	err := p.listener.Close()
+	p.running.Wait()
+	if errors.Is(err, net.ErrClosed) {
+		return nil
+	}
+	return err
+}
+
+func (p *Port) accept() {
+	for {
+		conn, err := p.listener.Accept()
+		if err == nil {
+			p.running.Go(func() { p.sort(conn) })
+			continue
+		}
+		select {
+		case <-p.open.Done():
+			return
+		case <-time.After(time.Second):
+			p.log.Warn("cannot accept a connection on cluster.listen", "error", err)
+		}
+	}
+}
+
+func (p *Port) sort(conn net.Conn) {
+	defer context.AfterFunc(p.open, func() { conn.Close() })()
+	conn.SetDeadline(time.Now().Add(openTime))
+	var mark [1]byte
+	_, err := io.ReadFull(conn, mark[:])
+	switch {
+	case err != nil:
+	case mark[0] == routeMark:
+		err = p.passRoute(conn)
+	case mark[0] == ownMark:
+		if err = p.admit(tls.Server(conn, p.tls)); err == nil {
+			return
+		}
+	default:
+		err = errors.New("this port is for the other nodes, and clients use those under listen")
+	}
+	if conn.Close(); err != nil {
+		p.log.Debug("refused a connection to cluster.listen", "remote", conn.RemoteAddr().String(), "error", err)
+	}
+}
+
+// passRoute copies between two TCP sockets, which Linux does inside the kernel.
+func (p *Port) passRoute(conn net.Conn) error {
+	p.mu.Lock()
+	routes := p.routes
+	p.mu.Unlock()
+	if routes == "" {
+		return errors.New("storage has not started yet")
+	}
+	inner, err := net.DialTimeout("tcp", routes, openTime)
+	if err != nil {
+		return err
+	}
+	defer inner.Close()
+	if _, err := inner.Write([]byte{routeMark}); err != nil {
+		return err
+	}
+	conn.SetDeadline(time.Time{})
+	pour := func(to, from net.Conn) {
+		_, _ = io.Copy(to, from) // NATS reports what becomes of its routes
+		to.Close()
+		from.Close()
+	}
+	p.running.Go(func() { pour(conn, inner) })
+	pour(inner, conn)
+	return nil
+}
+
+// admit returns nil once something else owns conn.
+func (p *Port) admit(conn *tls.Conn) error {
+	var h hello
+	if err := binary.Read(conn, binary.BigEndian, &h); err != nil {
+		return err
+	}
+	isLink := h.Service == [16]byte{}
+	p.mu.Lock()
+	l, serve := p.accepted[h.Link], p.services[h.Service]
+	if isLink {
+		l = p.newLink(h.Link)
+		p.accepted[h.Link] = l
+	}
+	p.mu.Unlock()
+	if l == nil || !isLink && serve == nil {
+		return errors.New("the link has been lost, or this node does not offer that service yet")
+	}
+	_, _ = conn.Write([]byte{0}) // a failure shows at the next use
+	conn.SetDeadline(time.Time{})
+	if !isLink {
+		serve(l.adopt(conn))
+		return nil
+	}
+	p.watch(l, conn, func() { delete(p.accepted, h.Link) })
+	return nil
+}
