@@ -30,6 +30,7 @@ const defaultVHost = "/"
 // has now. Its methods are safe for concurrent use, and neither lock nor allocate.
 type User struct {
 	name    string
+	system  bool
 	profile atomic.Pointer[profile]
 }
 
@@ -45,7 +46,7 @@ var gone = &profile{}
 // System returns a user with every right, for the hub's own work. It is in no
 // directory, so nobody can log in as it.
 func System(name string) *User {
-	u := &User{name: name}
+	u := &User{name: name, system: true}
 	u.profile.Store(&profile{admin: true})
 	return u
 }
@@ -85,6 +86,9 @@ func (p *profile) allow(vhost string, rights Rights) {
 
 // Name returns the user's name.
 func (u *User) Name() string { return u.name }
+
+// IsSystem reports whether System made the user.
+func (u *User) IsSystem() bool { return u.system }
 
 // Admin reports whether the user may do everything.
 func (u *User) Admin() bool { return u.profile.Load().admin }

@@ -15,6 +15,8 @@ import (
 type ConnStatus struct {
 	ID                                     uint64
 	Host, User, Protocol, Remote, ClientID string
+	// Node is the node of a cluster that the client dialled.
+	Node string
 	// Internal connections are the hub's own flows.
 	Internal bool
 	Since    time.Time
@@ -93,7 +95,7 @@ func (b *Broker) Connections() []ConnStatus {
 func (c *Conn) status() ConnStatus {
 	o := &c.options
 	status := ConnStatus{
-		ID: c.id, Host: o.Host, User: o.User.Name(), Protocol: o.Protocol, Remote: o.Remote, ClientID: o.ClientID,
+		ID: c.id, Host: o.Host, User: o.User.Name(), Protocol: o.Protocol, Remote: o.Remote, ClientID: o.ClientID, Node: o.Node,
 		Internal: o.Internal, Since: c.since, Sessions: len(c.sessions), Blocked: c.unblocked != nil,
 	}
 	for p := range maps.Values(c.producers) {

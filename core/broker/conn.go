@@ -33,6 +33,8 @@ type ConnOptions struct {
 	Flow string
 	// Relayed marks a client that another node has passed on.
 	Relayed bool
+	// Node is the node of a cluster that the client dialled.
+	Node string
 }
 
 // A Conn is one client's attachment to a virtual host: its sessions, its
@@ -45,6 +47,7 @@ type Conn struct {
 	chains  Chains
 	since   time.Time
 	cause   *Error // why it has ended
+	excused bool
 	done    chan struct{}
 
 	sessions  map[*Session]struct{}
@@ -157,6 +160,14 @@ func (c *Conn) Sync() error {
 		return h.unavailable(err)
 	}
 	return nil
+}
+
+// Excuse says that the connection is about to end through no fault of its client's,
+// as after Broker.Drain: what it gives back does not count as a failed delivery.
+func (c *Conn) Excuse() {
+	c.host.mu.Lock()
+	defer c.host.mu.Unlock()
+	c.excused = true
 }
 
 // Close ends the sessions, which returns what they hold, and removes the

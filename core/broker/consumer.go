@@ -219,7 +219,7 @@ func (c *Consumer) cancel() {
 	h.touch(q)
 	h.markDirty(q)
 	// A stop of the hub is not the consumers' doing, so a durable queue outlasts it.
-	stopping := h.broker.draining.Load() || h.ended.Load() != nil
+	stopping := h.broker.draining.Load() || h.ended.Load() != nil || s.conn.excused && q.durable
 	if q.autoDelete && len(q.consumers) == 0 && !h.fileNames(q) && !stopping {
 		h.deleteQueue(q)
 	}

@@ -91,7 +91,7 @@ func (s *Session) end() {
 	}
 	s.conn.withdraw(func(e *Event) bool { return e.Session == s })
 	outcome := Requeue
-	if h.broker.draining.Load() || h.ended.Load() != nil || s.conn.options.Internal {
+	if h.broker.draining.Load() || h.ended.Load() != nil || s.conn.options.Internal || s.conn.excused {
 		outcome = Release
 	}
 	s.settleAll(func(*held) bool { return true }, Settlement{Outcome: outcome})

@@ -18,13 +18,11 @@ var errClientClosed = errors.New("the client closed the connection")
 // A connection is the reader's state. The writer shares the first group of
 // fields, which do not change after the handshake, and the consumers.
 type connection struct {
-	server                    *Server
-	socket                    *socket.Conn
-	core                      *broker.Conn
-	user                      string
-	channelMax                uint16
-	frameMax                  int
-	hearsCancel, hearsBlocked bool
+	server *Server
+	socket *socket.Conn
+	core   *broker.Conn
+	user   string
+	terms
 
 	consumers consumers
 
@@ -62,7 +60,7 @@ func (c *connection) flush() {
 func (c *connection) nextFrame() (wire.Frame, error) {
 	for {
 		data := c.socket.Buffered()
-		frame, size, fault := wire.Cut(data, c.frameMax)
+		frame, size, fault := wire.Cut(data, c.FrameMax)
 		switch {
 		case fault != nil:
 			c.method = 0
@@ -140,8 +138,8 @@ func (c *connection) openChannel(frame wire.Frame) error {
 		return nil
 	case c.method != wire.ChannelOpen:
 		return wire.Errorf(wire.ChannelError, "expected 'channel.open': channel %d is not open", number)
-	case number > c.channelMax:
-		return wire.Errorf(wire.NotAllowed, "channel %d is over the channel-max of %d", number, c.channelMax)
+	case number > c.ChannelMax:
+		return wire.Errorf(wire.NotAllowed, "channel %d is over the channel-max of %d", number, c.ChannelMax)
 	}
 	if missing := int(number) + 1 - len(c.channels); missing > 0 {
 		c.channels = append(c.channels, make([]*channel, missing)...)

@@ -15,6 +15,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
+	"github.com/sluicemq/sluice/protocols/relay"
 )
 
 // What a client may take, in time and in a frame, until it has logged in.
@@ -28,8 +29,24 @@ var (
 	releaseNumbers   = regexp.MustCompile(`\d+\.\d+\.\d+`)
 )
 
-// open runs the handshake of section 2.2.4, and attaches the client to its virtual host.
-func (c *connection) open(ctx context.Context, conn net.Conn) error {
+// terms are what the handshake settles.
+type terms struct {
+	ChannelMax                uint16
+	FrameMax                  int
+	Heartbeat                 time.Duration
+	HearsCancel, HearsBlocked bool
+}
+
+func (t terms) silence() time.Duration {
+	if t.Heartbeat == 0 {
+		return 0
+	}
+	return 2*t.Heartbeat + time.Second
+}
+
+// open runs the handshake of section 2.2.4 up to its last answer, and attaches the
+// client to its virtual host. There is a passage if another node serves that.
+func (c *connection) open(ctx context.Context, conn net.Conn) (passage *relay.Passage, _ error) {
 	deadline := time.Now().Add(loginTime)
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
@@ -37,39 +54,31 @@ func (c *connection) open(ctx context.Context, conn net.Conn) error {
 	defer c.socket.SetDeadline(time.Time{})
 
 	if err := c.greet(); err != nil {
-		return err
+		return nil, err
 	}
 	user, err := c.login(ctx, conn)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	heartbeat, err := c.tune()
-	if err != nil {
-		return err
+	if c.Heartbeat, err = c.tune(); err != nil {
+		return nil, err
 	}
 	d, err := c.expect(wire.ConnectionOpen)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	host, _, _ := d.ShortString(), d.ShortString(), d.Bit()
 	if err := d.Err(); err != nil {
-		return err
-	}
-	c.core, err = c.server.Broker.Connect(broker.ConnOptions{
-		Host: host, User: user, Protocol: "amqp", Remote: conn.RemoteAddr().String(), Declares: true,
-	})
-	if code := broker.CodeOf(err); code == broker.NotFound || code == broker.Forbidden {
-		return wire.Errorf(wire.NotAllowed, "%v", err)
-	} else if err != nil {
-		return err
+		return nil, err
 	}
 	c.user = user.Name()
-	c.reply(c.begin(0, wire.ConnectionOpenOk).ShortString(""))
-	if heartbeat > 0 {
-		c.socket.Beat(heartbeat/2, []byte(wire.Heartbeat))
-		c.socket.SetSilence(2*heartbeat + time.Second)
+	c.core, passage, err = relay.Connect(ctx, c.server.Cluster, c.server.Broker, broker.ConnOptions{
+		Host: host, User: user, Protocol: "amqp", Remote: conn.RemoteAddr().String(), Declares: true,
+	}, c.terms)
+	if code := broker.CodeOf(err); code == broker.NotFound || code == broker.Forbidden {
+		return nil, wire.Errorf(wire.NotAllowed, "%v", err)
 	}
-	return nil
+	return passage, err
 }
 
 func (c *connection) greet() error {
@@ -152,7 +161,7 @@ func (c *connection) login(ctx context.Context, conn net.Conn) (*access.User, er
 	if err := d.Err(); err != nil {
 		return nil, err
 	}
-	c.hearsCancel, c.hearsBlocked = capable(properties, "consumer_cancel_notify"), capable(properties, "connection.blocked")
+	c.HearsCancel, c.HearsBlocked = capable(properties, "consumer_cancel_notify"), capable(properties, "connection.blocked")
 
 	var user *access.User
 	switch {
@@ -208,7 +217,7 @@ func (c *connection) tune() (heartbeat time.Duration, _ error) {
 	if frameMax != 0 && frameMax < wire.MinFrameSize {
 		return 0, wire.Errorf(wire.NotAllowed, "a frame-max of %d is below the protocol's minimum of %d", frameMax, wire.MinFrameSize)
 	}
-	c.channelMax = min(cmp.Or(channels, channelMax), channelMax)
-	c.frameMax = int(min(cmp.Or(frameMax, wire.MaxFrameSize), wire.MaxFrameSize))
+	c.ChannelMax = min(cmp.Or(channels, channelMax), channelMax)
+	c.FrameMax = int(min(cmp.Or(frameMax, wire.MaxFrameSize), wire.MaxFrameSize))
 	return time.Duration(seconds) * time.Second, nil
 }

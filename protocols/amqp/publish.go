@@ -177,7 +177,7 @@ func (ch *channel) giveBack(m *message.Message) {
 	b := wire.Begin(ch.returns, ch.number, wire.BasicReturn).
 		Short(uint16(wire.NoRoute)).ShortString(wire.NoRoute.String()).ShortString(to.Exchange).ShortString(to.Key).End()
 	b = wire.AppendHeader(b, ch.number, m)
-	for part := range slices.Chunk(m.Body, ch.conn.frameMax-wire.Overhead) {
+	for part := range slices.Chunk(m.Body, ch.conn.FrameMax-wire.Overhead) {
 		b = wire.AppendBody(b, ch.number, part)
 	}
 	if ch.tx != nil {

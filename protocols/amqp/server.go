@@ -21,6 +21,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
 	"github.com/sluicemq/sluice/protocols/internal/socket"
+	"github.com/sluicemq/sluice/protocols/relay"
 )
 
 // Settings are what the hub proposes to clients. A zero field means its default.
@@ -56,25 +57,59 @@ type Server struct {
 	Settings Settings
 	// Version is the hub's release. Clients are told the three numbers in it.
 	Version string
+	// Cluster is nil on a single node.
+	Cluster relay.Cluster
 }
 
 // ServeConn serves one client, and returns when the connection has ended and
 // conn is closed. Cancelling ctx closes it with the reply code 320.
 func (s *Server) ServeConn(ctx context.Context, conn net.Conn) {
-	c := &connection{server: s, frameMax: loginFrameMax}
+	c := &connection{server: s, terms: terms{FrameMax: loginFrameMax}}
 	c.socket = socket.New(conn, c.flush)
 	defer c.socket.Close()
 	defer context.AfterFunc(ctx, c.socket.Interrupt)()
-	log := s.Log.With("protocol", "amqp", "remote", conn.RemoteAddr().String())
+	log := s.logOf(conn)
 
-	if err := c.open(ctx, conn); err != nil {
+	switch passage, err := c.open(ctx, conn); {
+	case err != nil:
 		if refusal := c.explain(ctx, err); refusal != nil {
 			log.Warn("refused a connection", "reason", refusal.Error())
 			_ = c.socket.Write(c.goodbye(refusal, c.method)) // it is closed either way
 		}
-		return
+	case passage != nil:
+		if err := passage.Carry(ctx, c.socket, c.silence()); err != nil {
+			_ = c.socket.Write(c.goodbye(faultOf(err), 0)) // it is closed either way
+		} else if ctx.Err() != nil {
+			c.expectCloseOk()
+		}
+	default:
+		c.serve(ctx, log)
 	}
+}
 
+// Resume implements relay.Resumer.
+func (s *Server) Resume(ctx context.Context, a *relay.Arrival) (err error) {
+	c := &connection{server: s, core: a.Core, user: a.Options.User.Name()}
+	if c.terms, err = relay.TermsOf[terms](a); err != nil {
+		return err
+	}
+	c.socket = socket.New(a, c.flush)
+	defer c.socket.Close()
+	defer context.AfterFunc(ctx, c.socket.Interrupt)()
+	c.serve(ctx, s.logOf(a))
+	return nil
+}
+
+func (s *Server) logOf(conn net.Conn) *slog.Logger {
+	return s.Log.With("protocol", "amqp", "remote", conn.RemoteAddr().String())
+}
+
+// serve starts with connection.open-ok.
+func (c *connection) serve(ctx context.Context, log *slog.Logger) {
+	c.reply(c.begin(0, wire.ConnectionOpenOk).ShortString(""))
+	if c.socket.SetSilence(c.silence()); c.Heartbeat > 0 {
+		c.socket.Beat(c.Heartbeat/2, []byte(wire.Heartbeat))
+	}
 	var writing sync.WaitGroup
 	writing.Go((&writer{conn: c}).run)
 	defer c.core.Close() // even after a panic, so that the writer ends
@@ -100,8 +135,12 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) {
 
 // goodbye returns a connection.close, and has the socket wait for its answer.
 func (c *connection) goodbye(reason *wire.Error, failed wire.Method) []byte {
-	c.socket.CloseAfter(wire.Begin(nil, 0, wire.ConnectionCloseOk).End())
+	c.expectCloseOk()
 	return reason.AppendClose(nil, 0, failed)
+}
+
+func (c *connection) expectCloseOk() {
+	c.socket.CloseAfter(wire.Begin(nil, 0, wire.ConnectionCloseOk).End())
 }
 
 // explain returns what to tell a client whose connection ends with err, or nil

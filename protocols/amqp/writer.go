@@ -101,15 +101,15 @@ func (w *writer) event(e *broker.Event) {
 			w.buffer = append(w.buffer, e.Data...)
 		}
 	case broker.Cancelled:
-		if c.consumers.forget(e.Session.Number, e.Consumer) && c.hearsCancel {
+		if c.consumers.forget(e.Session.Number, e.Consumer) && c.HearsCancel {
 			w.buffer = wire.Begin(w.buffer, e.Session.Number, wire.BasicCancel).ShortString(e.Consumer.Label).Bit(true).End()
 		}
 	case broker.Blocked:
-		if c.hearsBlocked {
+		if c.HearsBlocked {
 			w.buffer = wire.Begin(w.buffer, 0, wire.ConnectionBlocked).ShortString(string(e.Data)).End()
 		}
 	case broker.Unblocked:
-		if c.hearsBlocked {
+		if c.HearsBlocked {
 			w.buffer = wire.Begin(w.buffer, 0, wire.ConnectionUnblocked).End()
 		}
 	case broker.Browsed, broker.BrowseEnd: // AMQP has no browsing
@@ -137,7 +137,7 @@ func (w *writer) deliver(e *broker.Event) {
 		method = method.Long(e.Remaining)
 	}
 	w.buffer = wire.AppendHeader(method.End(), channel, m)
-	for part := range slices.Chunk(m.Body, w.conn.frameMax-wire.Overhead) {
+	for part := range slices.Chunk(m.Body, w.conn.FrameMax-wire.Overhead) {
 		w.makeRoom(len(part) + wire.Overhead)
 		w.buffer = wire.AppendBody(w.buffer, channel, part)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	wire "github.com/sluicemq/sluice/internal/wire/native"
+	"github.com/sluicemq/sluice/protocols/relay"
 )
 
 const (
@@ -22,62 +23,67 @@ const (
 
 func preamble() []byte { return []byte(wire.Preamble) }
 
-// open reads the preamble and Hello, attaches the client to core and queues Welcome.
-func (c *connection) open(ctx context.Context) error {
+// terms are what the handshake settles.
+type terms struct{ Beat time.Duration }
+
+func (t terms) silence() time.Duration { return 3 * t.Beat }
+
+// open reads the preamble and Hello, and attaches the client to its virtual host.
+// There is a passage if another node serves that.
+func (c *connection) open(ctx context.Context) (t terms, passage *relay.Passage, _ error) {
 	deadline := time.Now().Add(loginTime)
 	c.socket.SetDeadline(deadline)
 	if err := c.readPreamble(); err != nil {
-		return err
+		return t, nil, err
 	}
 	c.maxFrame = wire.MaxControl
 	if err := c.nextFrame(); err != nil {
-		return err
+		return t, nil, err
 	}
 	f := &c.frame
 	if f.Type != wire.Hello {
-		return errors.New("the first frame must be Hello")
+		return t, nil, errors.New("the first frame must be Hello")
 	}
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	user, err := c.identify(ctx, f.Login)
 	if err != nil {
 		if ctx.Err() != nil {
-			return &broker.Error{Code: broker.Unavailable, Text: "the login could not be checked in time"}
+			return t, nil, &broker.Error{Code: broker.Unavailable, Text: "the login could not be checked in time"}
 		}
-		return &broker.Error{Code: broker.Forbidden, Text: "login refused: " + err.Error()}
+		return t, nil, &broker.Error{Code: broker.Forbidden, Text: "login refused: " + err.Error()}
 	}
-	core, err := c.server.Broker.Connect(broker.ConnOptions{
-		Host: f.Login.VHost, User: user, ClientID: f.Login.ClientID, Series: f.Name, Protocol: "native", Remote: c.conn.RemoteAddr().String(),
-	})
-	if err != nil {
-		return err
-	}
-	c.session = core.Session(0)
-	identity, err := c.session.Identity()
-	if err != nil {
-		core.Close()
-		return err
-	}
-
-	var beat time.Duration
 	if f.Millis > 0 {
-		beat = min(max(f.Duration(), minHeartbeat), maxHeartbeat)
+		t.Beat = min(max(f.Duration(), minHeartbeat), maxHeartbeat)
 	}
-	welcome := wire.Frame{Type: wire.Welcome, Millis: uint64(beat.Milliseconds()), Count: uint64(c.maxBody()), Name: identity}
-	// Written here, so that no Ping or Close can come before it.
-	if err = core.Sync(); err == nil {
-		err = c.socket.Write(welcome.Append(preamble(), 0))
+	c.core, passage, err = relay.Connect(ctx, c.server.Cluster, c.server.Broker, broker.ConnOptions{
+		Host: f.Login.VHost, User: user, ClientID: f.Login.ClientID, Series: f.Name, Protocol: "native", Remote: c.conn.RemoteAddr().String(),
+	}, t)
+	if err == nil {
+		c.server.Log.Debug("native client connected", "remote", c.conn.RemoteAddr(), "user", user.Name())
+	}
+	return t, passage, err
+}
+
+// welcome writes Welcome itself, so that no Ping or Close can come before it.
+func (c *connection) welcome(t terms) error {
+	c.session = c.core.Session(0)
+	identity, err := c.session.Identity()
+	if err == nil {
+		err = c.core.Sync()
 	}
 	if err != nil {
-		core.Close()
 		return err
 	}
-	c.core, c.maxFrame = core, c.maxBody()+wire.MaxOverhead
-	c.socket.SetDeadline(time.Time{})
-	if c.socket.SetSilence(3 * beat); beat > 0 {
-		c.socket.Beat(beat, (&wire.Frame{Type: wire.Ping}).Append(nil, 0))
+	welcome := wire.Frame{Type: wire.Welcome, Millis: uint64(t.Beat.Milliseconds()), Count: uint64(c.maxBody()), Name: identity}
+	if err := c.socket.Write(welcome.Append(preamble(), 0)); err != nil {
+		return err
 	}
-	c.server.Log.Debug("native client connected", "remote", c.conn.RemoteAddr(), "user", user.Name())
+	c.maxFrame = c.maxBody() + wire.MaxOverhead
+	c.socket.SetDeadline(time.Time{})
+	if c.socket.SetSilence(t.silence()); t.Beat > 0 {
+		c.socket.Beat(t.Beat, (&wire.Frame{Type: wire.Ping}).Append(nil, 0))
+	}
 	return nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/protocols/internal/socket"
+	"github.com/sluicemq/sluice/protocols/relay"
 )
 
 // answerTime is how long an ending connection waits for the disk and for the
@@ -26,6 +27,8 @@ type Server struct {
 	// Implied, if not nil, is the user of a client that gives no login. It is for
 	// clients inside the process.
 	Implied *access.User
+	// Cluster is nil on a single node.
+	Cluster relay.Cluster
 }
 
 // ServeConn serves one client and closes conn. When ctx is cancelled the client
@@ -36,14 +39,49 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) {
 	defer c.socket.Close()
 	defer context.AfterFunc(ctx, c.socket.Interrupt)()
 
-	if err := c.open(ctx); err != nil {
-		c.socket.Ending()
-		if last := c.farewell(ctx, err); last != nil {
-			_ = c.socket.Write(append(preamble(), last...)) // The connection is over either way.
+	switch t, passage, err := c.open(ctx); {
+	case err != nil:
+		c.refuse(ctx, err)
+	case passage == nil:
+		c.serve(ctx, t)
+	default:
+		if err := passage.Carry(ctx, c.socket, t.silence()); err != nil && passage.Begun() {
+			_ = c.socket.Write(closeFrame(codeOf(err), err.Error())) // The connection is over either way.
+		} else if err != nil {
+			c.refuse(ctx, err)
 		}
+	}
+}
+
+// Resume implements relay.Resumer.
+func (s *Server) Resume(ctx context.Context, a *relay.Arrival) error {
+	t, err := relay.TermsOf[terms](a)
+	if err != nil {
+		return err
+	}
+	c := &connection{server: s, conn: a, core: a.Core}
+	c.socket = socket.New(a, c.beforeRead)
+	defer c.socket.Close()
+	defer context.AfterFunc(ctx, c.socket.Interrupt)()
+	c.serve(ctx, t)
+	return nil
+}
+
+// refuse ends a connection that has had no Welcome.
+func (c *connection) refuse(ctx context.Context, err error) {
+	c.socket.Ending()
+	if last := c.farewell(ctx, err); last != nil {
+		_ = c.socket.Write(append(preamble(), last...)) // The connection is over either way.
+	}
+}
+
+func (c *connection) serve(ctx context.Context, t terms) {
+	defer c.core.Close()
+	if err := c.welcome(t); err != nil {
+		c.core.Close()
+		c.refuse(ctx, err)
 		return
 	}
-	defer c.core.Close()
 	read, written := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(written)

@@ -2,21 +2,84 @@ package smtp
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	netmail "net/mail"
 	"strings"
+	"time"
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/internal/mail"
+	"github.com/sluicemq/sluice/protocols/relay"
 )
+
+const (
+	// connectTime is how long a mail waits for an election.
+	connectTime = 10 * time.Second
+	// storeTime is how long another node may take over a mail; RFC 5321 section 4.5.3.2.6.
+	storeTime = 10 * time.Minute
+)
+
+// A waybill goes ahead of a mail to the node that serves the mailboxes. The
+// dialogue stays with the node that the client dialled.
+type waybill struct {
+	From  string
+	Boxes map[Mailbox][]string
+}
+
+// An outcome is a reply as it comes back from that node. Its code is 0 if the mail is stored.
+type outcome struct {
+	Code int
+	Text string
+}
 
 // deliver returns nil once the mail is on disk for all its mailboxes, and
 // otherwise a reply. No mailbox gets it unless all do.
 func (s *session) deliver(e *envelope) error {
-	err := s.commit(e)
+	// The mailboxes are the grant, and RCPT has checked a user's own rights. Only
+	// an internal connection may store a dead letter.
+	options := broker.ConnOptions{User: access.System("smtp"), Protocol: "smtp", Remote: s.remote.String(), Internal: true}
+	if s.user != nil {
+		options.User = access.System(s.user.Name())
+	}
+	connecting, cancel := context.WithTimeout(s.ctx, connectTime)
+	defer cancel()
+	conn, passage, err := relay.Connect(connecting, s.Cluster, s.Broker, options, waybill{e.from, e.boxes})
+	switch {
+	case err != nil:
+		return replyTo(err)
+	case passage == nil:
+		defer conn.Close()
+		return replyTo(commit(conn, e))
+	}
+	defer passage.Close()
+	storing, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), storeTime)
+	defer cancel()
+	result, err := relay.Ask[outcome](storing, passage, e.data)
+	if result.Code != 0 {
+		return reply{result.Code, result.Text}
+	}
+	return replyTo(err)
+}
+
+// Resume implements relay.Resumer. It stores one mail.
+func (*Server) Resume(_ context.Context, a *relay.Arrival) error {
+	bill, err := relay.TermsOf[waybill](a)
+	if err != nil {
+		return err
+	}
+	relay.Answer(a, func(data []byte) outcome {
+		refusal, _ := errors.AsType[reply](replyTo(commit(a.Core, &envelope{from: bill.From, boxes: bill.Boxes, data: data})))
+		return outcome{refusal.code, refusal.text}
+	})
+	return nil
+}
+
+// replyTo returns a reply for every error but nil.
+func replyTo(err error) error {
 	if _, isReply := errors.AsType[reply](err); isReply || err == nil {
 		return err
 	}
@@ -31,18 +94,7 @@ func (s *session) deliver(e *envelope) error {
 	return replyf(451, "4.3.0 %v", err)
 }
 
-func (s *session) commit(e *envelope) error {
-	// The mailboxes are the grant, and RCPT has checked a user's own rights. Only
-	// an internal connection may store a dead letter.
-	sender := "smtp"
-	if s.user != nil {
-		sender = s.user.Name()
-	}
-	conn, err := s.Broker.Connect(broker.ConnOptions{User: access.System(sender), Protocol: "smtp", Remote: s.remote.String(), Internal: true})
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
+func commit(conn *broker.Conn, e *envelope) error {
 	tx := conn.Session(0).Begin()
 	defer tx.Rollback()
 	for box, recipients := range e.boxes {

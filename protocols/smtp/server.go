@@ -23,6 +23,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/internal/mail"
+	"github.com/sluicemq/sluice/protocols/relay"
 )
 
 const (
@@ -80,6 +81,8 @@ type Server struct {
 	Settings Settings
 	// Mailboxes are keyed by a pattern for the recipient's address.
 	Mailboxes map[string]Mailbox
+	// Cluster is nil on a single node.
+	Cluster relay.Cluster
 
 	buffered atomic.Int64
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	wire "github.com/sluicemq/sluice/internal/wire/stomp"
 	"github.com/sluicemq/sluice/protocols/internal/socket"
+	"github.com/sluicemq/sluice/protocols/relay"
 )
 
 const (
@@ -67,14 +68,38 @@ func (s *Server) serve(ctx context.Context, conn net.Conn, from client) {
 	defer c.socket.Close()
 	defer context.AfterFunc(ctx, c.socket.Interrupt)()
 
-	if err := c.open(ctx); err != nil {
+	switch t, passage, err := c.open(ctx); {
+	case err != nil:
 		c.socket.Ending()
 		if last := c.farewell(ctx, err); last != nil {
 			_ = c.socket.Write(last) // The connection is over either way.
 		}
-		return
+	case passage != nil:
+		if err := passage.Carry(ctx, c.socket, t.silence()); err != nil {
+			_ = c.socket.Write(format{t.Version, t.Newline}.errorFrame(err.Error())) // The connection is over either way.
+		}
+	default:
+		c.serve(ctx, t)
 	}
+}
+
+// Resume implements relay.Resumer.
+func (s *Server) Resume(ctx context.Context, a *relay.Arrival) error {
+	t, err := relay.TermsOf[terms](a)
+	if err != nil {
+		return err
+	}
+	c := &connection{server: s, client: client{addr: a.RemoteAddr(), webSocket: t.WebSocket}, core: a.Core, clientID: a.Options.ClientID}
+	c.socket = socket.New(a, c.beforeRead)
+	defer c.socket.Close()
+	defer context.AfterFunc(ctx, c.socket.Interrupt)()
+	c.serve(ctx, t)
+	return nil
+}
+
+func (c *connection) serve(ctx context.Context, t terms) {
 	defer c.core.Close()
+	c.welcome(t)
 	read, written := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(written)

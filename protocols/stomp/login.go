@@ -13,6 +13,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	wire "github.com/sluicemq/sluice/internal/wire/stomp"
+	"github.com/sluicemq/sluice/protocols/relay"
 )
 
 const (
@@ -26,33 +27,47 @@ const (
 
 var errVersion = errors.New("no version in accept-version is supported; the supported versions are " + wire.Versions)
 
-// open reads CONNECT, attaches the client to core and queues CONNECTED.
-func (c *connection) open(ctx context.Context) error {
+// terms are what the handshake settles.
+type terms struct {
+	Version            wire.Version
+	Beat               wire.HeartBeat
+	Newline, WebSocket bool
+}
+
+func (t terms) silence() time.Duration { return 2 * t.Beat.Receive }
+
+// open reads CONNECT, and attaches the client to its virtual host. There is a
+// passage if another node serves that.
+func (c *connection) open(ctx context.Context) (t terms, passage *relay.Passage, err error) {
 	deadline := time.Now().Add(loginTime)
 	c.socket.SetDeadline(deadline)
 	c.decoder.MaxBody = maxLoginBody
 	if err := c.nextFrame(); err != nil {
-		return err
+		return t, nil, err
 	}
 	f := &c.frame
 	if f.Command != wire.Connect && f.Command != wire.Stomp {
-		return fmt.Errorf("the first frame must be CONNECT, not %s", f.Command)
+		return t, nil, fmt.Errorf("the first frame must be CONNECT, not %s", f.Command)
 	}
 	version, ok := wire.Negotiate(f.Get("accept-version"))
 	if !ok {
-		return errVersion
+		return t, nil, errVersion
 	}
-	beat, err := c.agreeHeartbeat(f)
-	if err != nil {
-		return err
+	t = terms{Version: version, Newline: c.format.newline, WebSocket: c.client.webSocket}
+	if t.Beat, err = c.agreeHeartbeat(f); err != nil {
+		return t, nil, err
 	}
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	if err := c.attach(ctx, f); err != nil {
-		return err
-	}
+	passage, err = c.attach(ctx, f, t)
+	return t, passage, err
+}
 
-	c.format.Version, c.decoder.Version, c.decoder.MaxBody = version, version, c.maxBody()
+// welcome queues CONNECTED.
+func (c *connection) welcome(t terms) {
+	version, beat := t.Version, t.Beat
+	c.session = c.core.Session(0)
+	c.format, c.decoder.Version, c.decoder.MaxBody = format{version, t.Newline}, version, c.maxBody()
 	b := wire.AppendCommand(nil, wire.Connected)
 	b = wire.V10.AppendHeader(b, "version", version.String())
 	b = wire.V10.AppendHeader(b, "heart-beat", beat.String())
@@ -61,12 +76,11 @@ func (c *connection) open(ctx context.Context) error {
 	c.core.Reply(c.format.end(b))
 
 	c.socket.SetDeadline(time.Time{})
-	c.socket.SetSilence(2 * beat.Receive)
+	c.socket.SetSilence(t.silence())
 	if beat.Send > 0 {
 		// Early, since some clients allow no margin.
 		c.socket.Beat(beat.Send/2, []byte{'\n'})
 	}
-	return nil
 }
 
 // agreeHeartbeat returns the server's side of the heartbeats, which is what the
@@ -87,10 +101,10 @@ func (c *connection) agreeHeartbeat(f *wire.Frame) (wire.HeartBeat, error) {
 	return agreed, err
 }
 
-func (c *connection) attach(ctx context.Context, f *wire.Frame) error {
+func (c *connection) attach(ctx context.Context, f *wire.Frame, t terms) (passage *relay.Passage, _ error) {
 	user, err := c.identify(ctx, f)
 	if err != nil {
-		return fmt.Errorf("login refused: %w", err)
+		return nil, fmt.Errorf("login refused: %w", err)
 	}
 	c.clientID = strings.Clone(f.Get("client-id"))
 	options := broker.ConnOptions{User: user, ClientID: c.clientID, Protocol: "stomp", Remote: c.client.addr.String()}
@@ -98,18 +112,17 @@ func (c *connection) attach(ctx context.Context, f *wire.Frame) error {
 	if host := f.Get("host"); c.server.Broker.HasHost(host) {
 		options.Host = host
 	}
-	if c.core, err = c.server.Broker.Connect(options); err != nil {
-		return err
+	if c.core, passage, err = relay.Connect(ctx, c.server.Cluster, c.server.Broker, options, t); err != nil {
+		return nil, err
 	}
-	c.session = c.core.Session(0)
 	c.server.Log.Debug("STOMP client connected", "remote", c.client.addr, "user", user.Name())
-	return nil
+	return passage, nil
 }
 
 // identify takes a login if there is one, or else a certificate, or else the anonymous user.
 func (c *connection) identify(ctx context.Context, f *wire.Frame) (*access.User, error) {
 	users, from := c.server.Users, c.client.addr
-	if c.client.relayed {
+	if c.client.proxied {
 		from = &net.TCPAddr{IP: net.IPv4zero}
 	}
 	if login := f.Get("login"); login != "" {

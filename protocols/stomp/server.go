@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/protocols/relay"
 )
 
 // Settings are the listener's part of the configuration. The zero value has the defaults.
@@ -48,6 +49,8 @@ type Server struct {
 	Users    *access.Directory
 	Log      *slog.Logger
 	Settings Settings
+	// Cluster is nil on a single node.
+	Cluster relay.Cluster
 }
 
 // A client is what is known of the other end before it has sent a frame.
@@ -55,7 +58,7 @@ type client struct {
 	addr      net.Addr
 	tls       func() tls.ConnectionState // nil without TLS; good once a frame has been read
 	webSocket bool
-	relayed   bool // a loopback addr does not show that the client is local
+	proxied   bool // a loopback addr does not show that the client is local
 }
 
 // ServeConn serves one client and closes conn. When ctx is cancelled the client

@@ -44,7 +44,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_ = feed.Close()
 	}()
 	addr, _ := netip.ParseAddrPort(r.RemoteAddr) // What does not parse is not loopback.
-	from := client{addr: net.TCPAddrFromAddrPort(addr), webSocket: true, relayed: addr.Addr().IsLoopback() && relayed(r)}
+	from := client{addr: net.TCPAddrFromAddrPort(addr), webSocket: true, proxied: addr.Addr().IsLoopback() && proxied(r)}
 	if r.TLS != nil {
 		from.tls = func() tls.ConnectionState { return *r.TLS }
 	}
@@ -52,9 +52,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	<-fed
 }
 
-// relayed reports whether a request may come from afar although its socket is
+// proxied reports whether a request may come from afar although its socket is
 // local: through a proxy, or from a page whose name was rebound to loopback.
-func relayed(r *http.Request) bool {
+func proxied(r *http.Request) bool {
 	for name := range r.Header {
 		if name == "Forwarded" || name == "Via" || name == "X-Real-Ip" || strings.HasPrefix(name, "X-Forwarded-") {
 			return true

@@ -40,6 +40,10 @@ func (c *Conn) Write(b []byte) error {
 func (c *Conn) WriteParts(parts net.Buffers) error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
+	// A connection that keeps the bounds of writes must see the parts as one.
+	if whole, ok := c.conn.(interface{ WriteParts(net.Buffers) error }); ok {
+		return c.wrote(whole.WriteParts(parts))
+	}
 	_, err := parts.WriteTo(c.conn)
 	return c.wrote(err)
 }

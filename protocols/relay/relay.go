@@ -1,0 +1,156 @@
+// Package relay passes a client on to the node that serves its virtual host. The
+// node that the client dialled does TLS and the login, and so learns the virtual
+// host. It then sends the serving node a ticket, which says who the client is and
+// what was agreed, and from there on copies bytes without decoding them. The
+// package knows no protocol. It is not API.
+package relay
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+)
+
+// Service names the streams on which clients are passed on. A change to the
+// ticket or the framing that older nodes cannot ignore needs a new name.
+const Service = "client.1"
+
+// retryPause spaces the attempts on a node that is said to serve and does not.
+const retryPause = 100 * time.Millisecond
+
+// A Cluster is this node's view of the others.
+type Cluster interface {
+	Name() string
+	// Serving returns "" while no node serves the virtual host. The channel is
+	// closed when the answer may have changed.
+	Serving(vhost string) (node string, changed <-chan struct{})
+	Dial(ctx context.Context, node, service string) (net.Conn, error)
+}
+
+// Pursue calls try with the node that serves a virtual host until it returns nil,
+// and so waits out an election. try must fail only if it has had no effect. When
+// ctx ends, the error has the code broker.Unavailable.
+func Pursue(ctx context.Context, cluster Cluster, vhost string, try func(node string) error) error {
+	for {
+		node, changed := cluster.Serving(vhost)
+		why := "no node serves it; the nodes are electing one, or this node cannot reach a majority"
+		if node != "" {
+			err := try(node)
+			if err == nil {
+				return nil
+			}
+			why = fmt.Sprintf("node %q: %v", node, err)
+		}
+		select {
+		case <-changed:
+		case <-time.After(retryPause):
+		case <-ctx.Done():
+		}
+		if err := ctx.Err(); errors.Is(err, context.Canceled) {
+			return errStopping
+		} else if err != nil {
+			return unavailable("the virtual host %q is not available: %s", vhost, why)
+		}
+	}
+}
+
+var errStopping = unavailable("the hub is stopping")
+
+func unavailable(format string, args ...any) error {
+	return &broker.Error{Code: broker.Unavailable, Text: fmt.Sprintf(format, args...)}
+}
+
+// A ticket introduces a client that has logged in. A broker.Error answers it,
+// whose code is 0 if the client is attached.
+type ticket struct {
+	User   string
+	System bool
+
+	Host, ClientID, Series, Protocol, Remote, Node string
+	Declares, Internal                             bool
+
+	Terms []byte
+}
+
+// Connect attaches a client to its virtual host, and returns either a connection
+// to this node's broker or a passage to another node's, which is given the terms:
+// a struct of what the handshake has settled. It waits for an election until ctx
+// ends. With a nil cluster it is b.Connect.
+func Connect[Terms any](ctx context.Context, cluster Cluster, b *broker.Broker, options broker.ConnOptions, terms Terms) (*broker.Conn, *Passage, error) {
+	if options.Host = cmp.Or(options.Host, broker.DefaultHost); cluster == nil || !b.HasHost(options.Host) {
+		core, err := b.Connect(options)
+		return core, nil, err
+	}
+	options.Node = cluster.Name()
+	var core *broker.Conn
+	var passage *Passage
+	var refusal error
+	err := Pursue(ctx, cluster, options.Host, func(node string) (err error) {
+		if node == options.Node {
+			core, err = b.Connect(options)
+		} else {
+			passage, err = open(ctx, cluster, node, ticketOf(options, encode(terms)))
+		}
+		if code := broker.CodeOf(err); code != 0 && code != broker.Unavailable {
+			refusal, err = err, nil
+		}
+		return err
+	})
+	return core, passage, cmp.Or(err, refusal)
+}
+
+func ticketOf(o broker.ConnOptions, terms []byte) ticket {
+	return ticket{
+		User: o.User.Name(), System: o.User.IsSystem(), Host: o.Host, ClientID: o.ClientID, Series: o.Series,
+		Protocol: o.Protocol, Remote: o.Remote, Node: o.Node, Declares: o.Declares, Internal: o.Internal, Terms: terms,
+	}
+}
+
+func (t *ticket) options(users *access.Directory) broker.ConnOptions {
+	user := users.Lookup(t.User)
+	if t.System {
+		user = access.System(t.User)
+	}
+	return broker.ConnOptions{
+		User: user, Host: t.Host, ClientID: t.ClientID, Series: t.Series,
+		Protocol: t.Protocol, Remote: t.Remote, Node: t.Node, Declares: t.Declares, Internal: t.Internal, Relayed: true,
+	}
+}
+
+func open(ctx context.Context, cluster Cluster, node string, t ticket) (*Passage, error) {
+	conn, err := cluster.Dial(ctx, node, Service)
+	if err != nil {
+		return nil, err
+	}
+	p := &Passage{stream: &stream{Conn: conn}, node: node}
+	verdict, err := Ask[broker.Error](ctx, p, encode(t))
+	if err == nil && verdict.Code != 0 {
+		err = &verdict
+	}
+	if err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func encode[T any](value T) []byte {
+	var b bytes.Buffer
+	if err := gob.NewEncoder(&b).Encode(value); err != nil {
+		panic(err) // only a type can be at fault, never a value
+	}
+	return b.Bytes()
+}
+
+func decode[T any](data []byte) (value T, err error) {
+	err = gob.NewDecoder(bytes.NewReader(data)).Decode(&value)
+	return value, err
+}
