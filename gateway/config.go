@@ -169,6 +169,7 @@ func decode(root config.Section, options Options) (_ *Config, err error) {
 	c.checkVHosts(root.Key("vhosts"))
 	c.checkUsers(root, clean)
 	c.checkAliases()
+	c.checkOwners()
 	c.decodeSteps()
 	for key, f := range c.flows() {
 		f.share(c.settings.Connections)

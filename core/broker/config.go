@@ -123,6 +123,8 @@ type Settings struct {
 	HighWaterMessages *int64   `yaml:"high_water_messages" doc:"Holding more messages than this counts as unhealthy, and the time spent so is measured. It limits nothing."`
 	HighWaterBytes    *int64   `yaml:"high_water_bytes" setting:"size" doc:"The same threshold, on the size of their bodies."`
 
+	Owner string `yaml:"owner" doc:"A user who may audit the destination and track all its messages, without being an administrator."`
+
 	// Steps run on a message on its way into the queue, or for a topic once for all its subscriptions.
 	Steps Chain `yaml:"-"`
 }

@@ -59,6 +59,7 @@ func (s Settings) or(fallback Settings) Settings {
 	}
 	return Settings{
 		Policy:            s.Policy.or(fallback.Policy),
+		Owner:             cmp.Or(s.Owner, fallback.Owner),
 		MaxMessages:       cmp.Or(s.MaxMessages, fallback.MaxMessages),
 		MaxBytes:          cmp.Or(s.MaxBytes, fallback.MaxBytes),
 		WhenFull:          cmp.Or(s.WhenFull, fallback.WhenFull),
