@@ -3,6 +3,7 @@ package journal
 import (
 	"encoding/binary"
 	"fmt"
+	"runtime"
 	"time"
 )
 
@@ -189,6 +190,7 @@ func (j *Journal) commit() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	var chunk []byte
+	var pace pacer
 	for j.err == nil {
 		if len(j.queued) == 0 && (j.urgent || j.closing) {
 			j.cut()
@@ -211,7 +213,9 @@ func (j *Journal) commit() {
 			chunk = append(chunk, r.data...)
 			data = chunk
 		}
+		began := time.Now()
 		err := j.log.Append(r.seq, data)
+		took := time.Since(began)
 		j.mu.Lock()
 		if err != nil {
 			j.fail(fmt.Errorf("writing record %d: %w", r.seq, err))
@@ -225,5 +229,19 @@ func (j *Journal) commit() {
 		}
 		j.evict()
 		j.progress.Broadcast()
+		if pause := pace.after(took, len(data)+j.waitingBytes(), j.urgent); pause > 0 {
+			j.unlocked(func() {
+				runtime.Gosched() // what the sync has released goes out first
+				sleepBriefly(pause)
+			})
+		}
 	}
+}
+
+// waitingBytes is the size of all that has yet to be written.
+func (j *Journal) waitingBytes() int {
+	if j.batchAt < 0 {
+		return j.unwritten
+	}
+	return j.unwritten + len(j.active.data) - j.batchAt
 }

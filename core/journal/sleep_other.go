@@ -1,0 +1,7 @@
+//go:build !linux
+
+package journal
+
+import "time"
+
+func sleepBriefly(d time.Duration) { time.Sleep(d) }
