@@ -12,7 +12,7 @@ import (
 	"github.com/sluicemq/sluice/gateway"
 )
 
-func main() {
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "sluice",
 		Short:         "A message hub: queues and topics over STOMP and AMQP, with mail, files and URLs flowing in and out",
@@ -23,7 +23,9 @@ func main() {
 	root.SetVersionTemplate("sluice {{.Version}}\n")
 	root.AddCommand(
 		serveCommand(),
+		initCommand(),
 		checkCommand(),
+		schemaCommand(),
 		previewCommand(),
 		sendCommand(),
 		receiveCommand(),
@@ -37,6 +39,11 @@ func main() {
 	root.AddCommand(operationCommands()...)
 	root.AddCommand(messageCommands()...)
 	groupCommands(root)
+	return root
+}
+
+func main() {
+	root := rootCommand()
 	// Cobra runs this hook once it has accepted the flags and the arguments.
 	understood := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { understood = true }
