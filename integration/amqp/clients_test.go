@@ -40,8 +40,13 @@ func TestStockClients(t *testing.T) {
 
 func TestCelery(t *testing.T) {
 	hub := hubtest.Start(t, "")
+	example := hub.Example("celery/tasks.py")
+	t.Setenv("PYTHONPATH", filepath.Dir(example))
 	worker := hubtest.Spawn(t, script(hub.AMQPURL(), "with_celery.py", "worker"))
 	worker.AwaitLog(" ready.")
+	if out := hubtest.Output(t, exec.Command("/usr/bin/python3", example)); out != "5\n" {
+		t.Errorf("the example printed %q", out)
+	}
 	pass(t, script(hub.AMQPURL(), "with_celery.py", "client"))
 	if code := worker.Wait(); code != 0 {
 		t.Errorf("the worker, told to shut down, exited %d", code)

@@ -142,7 +142,7 @@ func withRabbitMQ(t *testing.T, rabbit *hubtest.Peer) {
 	})
 
 	t.Run("the example for leaving RabbitMQ", func(t *testing.T) {
-		example := string(must(os.ReadFile(filepath.Join(hubtest.Root(t), "configs", "leaving-rabbitmq.yaml"))))
+		example := string(must(os.ReadFile(filepath.Join(hubtest.Root(t), "examples", "leaving-rabbitmq.yaml"))))
 		hub := hubtest.New(t, strings.Replace(example, "127.0.0.1:5673", `"${ADDR_AMQP}"`, 1))
 		hub.Env = []string{"RABBITMQ_URL=" + rabbit.AMQPURL()}
 		hub.Start()

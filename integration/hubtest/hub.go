@@ -21,6 +21,8 @@ type Hub struct {
 	Dir string
 	// Env is added to the environment of the hub and of client commands, as NAME=VALUE.
 	Env []string
+	// Binary is the program to run, in place of the one built from this checkout.
+	Binary string
 
 	t     T
 	addrs map[string]string
@@ -180,7 +182,11 @@ func (h *Hub) Command(args ...string) *exec.Cmd {
 		server = h.URL("")
 	}
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SLUICE_") })
-	cmd := exec.Command(Binary(h.t), args...)
+	binary := h.Binary
+	if binary == "" {
+		binary = Binary(h.t)
+	}
+	cmd := exec.Command(binary, args...)
 	cmd.Dir = h.Dir
 	cmd.Env = slices.Concat(inherited, []string{"SLUICE_URL=" + server, "GORACE=atexit_sleep_ms=0"}, h.Env)
 	return cmd

@@ -245,7 +245,7 @@ func TestTheInvoicesExample(t *testing.T) {
 	server.Deliver("billing", plain("Newsletter", ""),
 		"Subject: =?iso-8859-1?Q?Rechnung_f=FCr_Mai?=\r\nContent-Type: multipart/mixed; boundary=b\r\n\r\n--b\r\n\r\nAnbei.\r\n"+
 			"--b\r\nContent-Type: application/pdf; name=Mai.PDF\r\nContent-Transfer-Encoding: base64\r\n\r\n"+base64.StdEncoding.EncodeToString([]byte(pdf))+"\r\n--b--\r\n")
-	config, err := os.ReadFile(filepath.Join(hubtest.Root(t), "configs", "invoices-from-mail.yaml"))
+	config, err := os.ReadFile(filepath.Join(hubtest.Root(t), "examples", "invoices-from-mail.yaml"))
 	must(t, err)
 	hub := hubtest.New(t, string(config))
 	hub.Env = []string{"IMAP_URL=imaps://billing@" + server.Addr("imaps") + "/INBOX", "IMAP_PASSWORD=" + dovecot.Password, "SSL_CERT_FILE=" + server.CAFile}

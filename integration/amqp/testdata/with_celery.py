@@ -1,17 +1,10 @@
-"""A Celery application. The argument says which side to be: worker or client."""
-import os
+"""More tasks for the application of examples/celery. The argument says which side to be: worker or client."""
 import sys
 import time
 
-from celery import Celery
+from tasks import add, app
 
-app = Celery("shop", broker=os.environ["AMQP_URL"], backend="rpc://")
-app.conf.update(worker_prefetch_multiplier=1, task_acks_late=True, worker_send_task_events=True)
-
-
-@app.task(name="add")
-def add(x, y):
-    return x + y
+app.conf.update(worker_prefetch_multiplier=1, worker_send_task_events=True)
 
 
 @app.task(name="clock")

@@ -1,7 +1,7 @@
 # Moving off RabbitMQ one application at a time, with none of them changed but for
 # its broker's address.
 #
-#   RABBITMQ_URL=amqp://guest:guest@127.0.0.1:5672/ sluice serve --config configs/leaving-rabbitmq.yaml
+#   RABBITMQ_URL=amqp://guest:guest@127.0.0.1:5672/ sluice serve --config examples/leaving-rabbitmq.yaml
 #
 # A queue's messages cross one way only, towards its consumers; flows in both
 # directions would make them circle. Delete a flow when its last application has

@@ -1,8 +1,8 @@
 # Each PDF that is mailed to a billing address becomes a message on /queue/invoices.
 #
 #   export IMAP_URL=imaps://billing@mail.example.org/INBOX IMAP_PASSWORD=...
-#   sluice check --connect configs/invoices-from-mail.yaml
-#   sluice serve --config configs/invoices-from-mail.yaml
+#   sluice check --connect examples/invoices-from-mail.yaml
+#   sluice serve --config examples/invoices-from-mail.yaml
 #
 # The body is the file. Its name is in the property file_name, and the mail's
 # sender and subject in mail_from and mail_subject.
