@@ -23,14 +23,16 @@ type contender struct {
 	queueType string
 	protocol  string // in place of the workload's
 	start     func(hubtest.T) server
+	program   *program // what a steady workload uses in place of start, if set
 }
 
 var (
-	sluice    = contender{name: "Sluice", start: func(t hubtest.T) server { return hubtest.Start(t, "") }}
-	overAMQP  = contender{name: "Sluice over AMQP", protocol: "amqp", start: sluice.start}
-	overSTOMP = contender{name: "Sluice over STOMP", protocol: "stomp", start: sluice.start}
-	classic   = contender{name: "RabbitMQ classic", queueType: "classic", start: rabbitMQ}
-	quorum    = contender{name: "RabbitMQ quorum", queueType: "quorum", start: rabbitMQ}
+	sluice    = contender{name: "Sluice", program: sluiceProgram, start: func(t hubtest.T) server { return hubtest.Start(t, "") }}
+	overAMQP  = contender{name: "Sluice over AMQP", protocol: "amqp", program: sluiceProgram, start: sluice.start}
+	overSTOMP = contender{name: "Sluice over STOMP", protocol: "stomp", program: sluiceProgram, start: sluice.start}
+	classic   = contender{name: "RabbitMQ classic", queueType: "classic", program: rabbitProgram, start: rabbitMQ}
+	quorum    = contender{name: "RabbitMQ quorum", queueType: "quorum", program: rabbitProgram, start: rabbitMQ}
+	activeMQ  = contender{name: "ActiveMQ", program: activeProgram, start: func(t hubtest.T) server { return hubtest.ActiveMQ(t) }}
 )
 
 func rabbitMQ(t hubtest.T) server { return hubtest.RabbitMQ(t) }
@@ -41,12 +43,26 @@ type broker struct {
 	queueType string
 	protocol  string
 	startup   time.Duration
+	caFile    string // of its "amqps" listener, if it has one
+	// pace is kept from run to run of one workload; see load.steady.
+	pace *int
 }
 
 func (c contender) launch(t *trial) broker {
 	start := time.Now()
 	s := c.start(t)
 	return broker{server: s, queueType: c.queueType, protocol: c.protocol, startup: time.Since(start)}
+}
+
+// cpu returns the processor time that the broker has used, to a hundredth of a second.
+func (b broker) cpu(t *trial) time.Duration {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", b.Pid()))
+	t.check(err)
+	_, rest, _ := strings.Cut(string(stat), ") ")
+	var user, system time.Duration
+	_, err = fmt.Sscan(strings.Join(strings.Fields(rest)[11:13], " "), &user, &system)
+	t.check(err)
+	return (user + system) * 10 * time.Millisecond
 }
 
 // memory returns a field of /proc/PID/status in MiB: VmRSS is the resident size,

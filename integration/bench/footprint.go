@@ -2,6 +2,8 @@ package main
 
 import "time"
 
+const peakFigure = "peak resident size, MiB"
+
 // backlog fills a queue, restarts the broker and drains the queue.
 func (l load) backlog(t *trial, b broker) []figure {
 	fill := l.run(t, b, "-mode", "fill")
@@ -12,10 +14,12 @@ func (l load) backlog(t *trial, b broker) []figure {
 	restart := time.Since(start)
 	drain := l.run(t, b, "-mode", "drain")
 	return []figure{
-		less("peak resident size, MiB", max(peak, b.memory(t, "VmHWM"))),
+		less(peakFigure, max(peak, b.memory(t, "VmHWM"))),
 		less("restart, s", restart.Seconds()),
 		more("fill, messages a second", fill.Rate),
 		more("drain, messages a second", drain.Rate),
+		less("fill, CPU µs a message", fill.CPU),
+		less("drain, CPU µs a message", drain.CPU),
 	}
 }
 

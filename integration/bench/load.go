@@ -2,9 +2,12 @@ package main
 
 import (
 	"cmp"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"math"
 	"os/exec"
+	"syscall"
 
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
@@ -18,14 +21,19 @@ type load struct {
 	messages  int // from each producer, before -scale
 	producers int
 	flags     []string
+	tls       bool
 }
 
 // report is what mqload prints. It exits 0 only if every message arrived once,
 // in order and intact.
 type report struct {
-	Rate float64 `json:"msgs_per_s"`
-	P50  float64 `json:"p50_ms"`
-	P99  float64 `json:"p99_ms"`
+	Rate    float64 `json:"msgs_per_s"`
+	Seconds float64 `json:"seconds"`
+	Setup   float64 `json:"setup_s"`
+	First   float64 `json:"first_s"`
+	CPU     float64 `json:"broker_cpu_us_per_msg"`
+	P50     float64 `json:"p50_ms"`
+	P99     float64 `json:"p99_ms"`
 }
 
 func scaled(count int) int { return max(1, int(float64(count)**scale)) }
@@ -34,7 +42,10 @@ func (l load) run(t *trial, b broker, flags ...string) report {
 	l.protocol = cmp.Or(b.protocol, l.protocol)
 	cmd := exec.Command(hubtest.Build(t, mqloadPackage),
 		"-proto", l.protocol, "-addr", b.Addr(l.protocol), "-queue-type", b.queueType,
-		"-n", fmt.Sprint(scaled(l.messages)), "-producers", fmt.Sprint(cmp.Or(l.producers, 1)), "-limit", "20m")
+		"-n", fmt.Sprint(scaled(l.messages)), "-producers", fmt.Sprint(cmp.Or(l.producers, 1)), "-limit", "30m", "-pid", fmt.Sprint(b.Pid()))
+	if l.tls {
+		cmd.Args = append(cmd.Args, "-addr", b.Addr("amqps"), "-ca", b.caFile)
+	}
 	cmd.Args = append(append(cmd.Args, l.flags...), flags...)
 	var r report
 	t.check(json.Unmarshal([]byte(hubtest.Output(t, cmd)), &r))
@@ -42,10 +53,48 @@ func (l load) run(t *trial, b broker, flags ...string) report {
 }
 
 func (l load) throughput(t *trial, b broker) []figure {
-	return []figure{more("messages a second", l.run(t, b).Rate)}
+	return []figure{more(rateFigure, l.run(t, b).Rate)}
 }
 
+// once is run on a broker that others will use afterwards: on queues of its own, and
+// after what earlier runs have left in the page cache has been written.
+func (l load) once(t *trial, b broker, messages int) report {
+	flags := []string{"-n", fmt.Sprint(messages), "-queue", rand.Text()[:8]}
+	if cmp.Or(b.protocol, l.protocol) == "amqp" {
+		flags = append(flags, "-delete")
+	}
+	syscall.Sync()
+	return l.run(t, b, flags...)
+}
+
+// steady is throughput with as many messages as this broker moves in the time of
+// -steady, going by its last run. The first is preceded by a warm-up, which starts
+// with l.messages and is not counted.
+func (l load) steady(t *trial, b broker) []figure {
+	seconds := steadyTime.Seconds() * *scale
+	resize := func(messages int, r report) int {
+		return int(math.Ceil(float64(messages) * min(seconds/r.Seconds, 30)))
+	}
+	for messages := l.messages; *b.pace == 0; {
+		r := l.once(t, b, messages)
+		if messages = resize(messages, r); r.Seconds >= seconds/10 {
+			*b.pace = messages
+		} else {
+			messages = (messages + 2) / 3
+		}
+	}
+	r := l.once(t, b, *b.pace)
+	*b.pace = resize(*b.pace, r)
+	return []figure{more(rateFigure, r.Rate), less("CPU, µs a message", r.CPU)}
+}
+
+const rateFigure = "messages a second"
+
 func (l load) latency(t *trial, b broker) []figure {
-	r := l.run(t, b)
+	if *b.pace == 0 {
+		*b.pace = scaled(l.messages)
+		l.once(t, b, (*b.pace+3)/4) // a warm-up
+	}
+	r := l.once(t, b, *b.pace)
 	return []figure{less("p50, ms", r.P50), less("p99, ms", r.P99)}
 }

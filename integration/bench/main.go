@@ -1,12 +1,13 @@
 // Command bench measures Sluice beside other brokers and prints a Markdown table.
-// Every measurement has a freshly started broker with no data, and the machine to
-// itself. It reads /proc, so it needs Linux.
+// The brokers take turns, so each has the machine to itself. It reads /proc, so it
+// needs Linux.
 //
 // To add a workload, write a function that measures one broker, in a file of its
 // own, and list it in workloads.go.
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -14,7 +15,6 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -23,11 +23,17 @@ import (
 )
 
 var (
-	chosen = flag.String("workloads", "default", "comma-separated `names`, \"default\" or \"all\"")
+	chosen = flag.String("workloads", "default", "comma-separated `names`, or \"default\", \"messaging\", \"growth\", \"all\" or \"none\"")
 	runs   = flag.Int("runs", 3, "measurements of each broker on each workload")
 	scale  = flag.Float64("scale", 1, "multiplies every message count")
 	peers  = flag.Bool("peers", true, "measure the other brokers too")
 	dir    = flag.String("dir", "dist", "`folder` for the brokers' data, on the disk to be measured")
+
+	peerRuns    = flag.Int("peer-runs", 0, "measurements of each other broker, if fewer than -runs")
+	steadyTime  = flag.Duration("steady", 2500*time.Millisecond, "how long a run of a messaging workload is sized to take")
+	resultsFile = flag.String("results", "", "a JSON `file` that keeps each workload's latest results; the table and the chart then have them all")
+	chartFile   = flag.String("chart", "", "write a chart to this SVG `file`")
+	soakTime    = flag.Duration("soak", 0, "in place of the workloads, run mixed traffic for this long, and fail unless the hub's needs level off")
 )
 
 func main() {
@@ -49,7 +55,7 @@ func usage() {
 		if w.long {
 			name += " *"
 		}
-		log.Printf("  %-12s %s", name, w.title)
+		log.Printf("  %-16s %s", name, w.title)
 	}
 }
 
@@ -58,11 +64,11 @@ func choose(names string) ([]workload, error) {
 	for name := range strings.SplitSeq(names, ",") {
 		before := len(list)
 		for _, w := range workloads {
-			if name == w.name || name == "all" || name == "default" && !w.long {
+			if name == w.name || name == "all" || name == "default" && !w.long || name == "messaging" && w.shared || name == "growth" && w.grow != nil && !w.huge {
 				list = append(list, w)
 			}
 		}
-		if len(list) == before {
+		if len(list) == before && name != "none" {
 			return nil, fmt.Errorf("no workload is called %q; -help lists them", name)
 		}
 	}
@@ -74,8 +80,8 @@ func bench() error {
 	if err != nil {
 		return err
 	}
-	if *runs < 1 || *scale <= 0 || flag.NArg() > 0 {
-		return errors.New("-runs and -scale must be positive, and there are no arguments; see -help")
+	if *runs < 1 || *scale <= 0 || *steadyTime <= 0 || flag.NArg() > 0 {
+		return errors.New("-runs, -scale and -steady must be positive, and there are no arguments; see -help")
 	}
 	interrupt := make(chan os.Signal, 1)
 	signal.Notify(interrupt, os.Interrupt, syscall.SIGTERM)
@@ -87,43 +93,98 @@ func bench() error {
 		return err
 	}
 
-	var table table
+	if *soakTime > 0 {
+		return try(interrupt, soak)
+	}
+	records, err := readRecords(*resultsFile)
+	if err != nil {
+		return err
+	}
+
+	running := residents{}
+	defer running.keepOnly(nil)
 	var failures error
-	for _, w := range list {
-		err := compare(w, &table, interrupt)
-		failures = errors.Join(failures, err)
-		if errors.Is(err, errInterrupted) {
+	for i, w := range list {
+		running.keepOnly(list[i:])
+		began := time.Now()
+		r, err := compare(w, running, interrupt)
+		if log.Printf("%s took %.0f s", w.name, time.Since(began).Seconds()); err == nil {
+			records = replaceRecord(records, r)
+			err = writeRecords(*resultsFile, records)
+		} else {
+			running.keepOnly(nil) // one of them may be the cause
+		}
+		if failures = errors.Join(failures, err); errors.Is(err, errInterrupted) {
 			break
 		}
 	}
-	fmt.Printf("%s/%s, %d cores, %s. Median of %d runs (lowest to highest). A ratio above 1 favours Sluice.\n\n",
-		runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version(), *runs)
-	if *scale != 1 {
-		fmt.Printf("Message counts are scaled by %g.\n\n", *scale)
+	fmt.Printf("%s/%s, %d cores, %s. Medians (lowest to highest). A ratio above 1 favours Sluice.\n\n",
+		runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
+	fmt.Print(markdown(records))
+	if *chartFile != "" {
+		failures = errors.Join(failures, os.WriteFile(*chartFile, []byte(chart(records)), 0o644))
 	}
-	fmt.Print(table.markdown())
 	return failures
 }
 
-// compare lets the brokers take turns, so that a drift in the machine's speed
-// touches all alike. A workload that fails in any run gets no rows.
-func compare(w workload, table *table, interrupt <-chan os.Signal) error {
-	contenders := []contender{sluice}
-	if *peers {
-		contenders = slices.Concat(contenders, w.peers)
+// A side is one of the things that a workload compares: a broker, or a size.
+type side struct {
+	contender
+	runs    int
+	measure func(*trial, broker) []figure
+	pace    int
+}
+
+func (w workload) sides() []*side {
+	if w.grow != nil {
+		sized := func(size int) *side {
+			s := &side{contender: sluice, runs: *runs, measure: func(t *trial, b broker) []figure { return w.grow(t, b, size) }}
+			s.name = number(float64(size))
+			return s
+		}
+		return []*side{sized(scaled(w.size)), sized(10 * scaled(w.size))}
 	}
-	results := make([]result, len(contenders))
-	for run := range *runs {
-		for i, c := range contenders {
-			var figures []figure
-			err := try(interrupt, func(t *trial) { figures = w.measure(t, c.launch(t)) })
-			if err != nil {
-				return fmt.Errorf("%s on %s: %w", w.name, c.name, err)
-			}
-			log.Printf("%s, run %d, %s: %v", w.name, run+1, c.name, figures)
-			results[i] = result{broker: c.name, runs: append(results[i].runs, figures)}
+	sides := []*side{{contender: sluice, runs: *runs, measure: w.measure}}
+	for _, c := range w.peers {
+		if *peers {
+			sides = append(sides, &side{contender: c, runs: cmp.Or(max(*peerRuns, 0), *runs), measure: w.measure})
 		}
 	}
-	table.add(w.title, results[0], results[1:])
-	return nil
+	return sides
+}
+
+// compare lets the sides take turns, so that a drift in the machine's speed
+// touches all alike. A workload that fails in any run gets no rows.
+func compare(w workload, running residents, interrupt <-chan os.Signal) (record, error) {
+	sides := w.sides()
+	r := record{Workload: w.name, Title: w.title, Charted: w.charted, Growth: w.grow != nil, Scale: *scale, Results: make([]result, len(sides))}
+	for run := range *runs {
+		for i, s := range sides {
+			if run >= s.runs {
+				continue
+			}
+			var b broker
+			var figures []figure
+			var err error
+			shared := w.shared && s.program != nil
+			if shared {
+				b, err = running.get(s.contender, interrupt)
+			}
+			if err == nil {
+				err = try(interrupt, func(t *trial) {
+					if !shared {
+						b = s.launch(t)
+					}
+					b.pace = &s.pace
+					figures = s.measure(t, b)
+				})
+			}
+			if err != nil {
+				return r, fmt.Errorf("%s on %s: %w", w.name, s.name, err)
+			}
+			log.Printf("%s, run %d, %s: %v", w.name, run+1, s.name, figures)
+			r.Results[i] = result{Broker: s.name, Runs: append(r.Results[i].Runs, figures)}
+		}
+	}
+	return r, nil
 }

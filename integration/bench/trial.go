@@ -22,17 +22,22 @@ type trial struct {
 
 // try runs measure, and cleans up after it however it ends.
 func try(interrupt <-chan os.Signal, measure func(*trial)) error {
-	t, done := &trial{}, make(chan struct{})
+	t := &trial{}
+	defer t.cleanUp()
+	return t.do(interrupt, measure)
+}
+
+// do is try, but leaves running what work has started.
+func (t *trial) do(interrupt <-chan os.Signal, work func(*trial)) error {
+	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		measure(t)
+		work(t)
 	}()
 	select {
 	case <-done:
-		t.cleanUp()
 		return t.err
 	case <-interrupt:
-		t.cleanUp()
 		return errInterrupted
 	}
 }

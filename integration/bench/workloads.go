@@ -1,40 +1,53 @@
 package main
 
+import "cmp"
+
 // A workload is measured on Sluice and on each of its peers.
 type workload struct {
 	name  string // for -workloads
 	title string
 	peers []contender
-	long  bool // left out of the default run, which stays under five minutes
+	long  bool // left out of the default run
+	// shared uses brokers that stay up from one such workload to the next. Otherwise
+	// each measurement has a freshly started one, with no data.
+	shared  bool
+	charted string // the figure that the chart shows, if any
 	// measure returns the same figures, in the same order, for every broker.
 	measure func(*trial, broker) []figure
+
+	// grow, in place of measure, is run on Sluice alone: at size, and at ten times that.
+	grow func(t *trial, b broker, size int) []figure
+	size int
+	huge bool // left out of -workloads growth
+}
+
+// messaging is a workload that counts messages a second.
+func messaging(name, title string, l load, peers ...contender) workload {
+	l.protocol = cmp.Or(l.protocol, "amqp")
+	return workload{name: name, title: title, peers: peers, shared: true, charted: rateFigure, measure: l.steady}
 }
 
 var workloads = []workload{
+	messaging("amqp", "AMQP, 1 KiB", load{messages: 5000}, quorum, classic),
+	messaging("stomp", "STOMP, 1 KiB", load{protocol: "stomp", messages: 2000}, classic, activeMQ),
 	{
-		name: "amqp", title: "AMQP, 1 KiB", peers: []contender{quorum, classic},
-		measure: load{protocol: "amqp", messages: 150_000}.throughput,
+		name: "native", title: "Native protocol, 1 KiB", peers: []contender{overAMQP, overSTOMP}, shared: true,
+		measure: load{protocol: "native", messages: 40_000}.steady,
 	},
+	messaging("single", "One unconfirmed at a time, 1 producer", load{messages: 400, flags: []string{"-window", "1"}}, quorum, classic),
+	messaging("single-50", "One unconfirmed at a time, 50 producers", load{messages: 50, producers: 50, flags: []string{"-window", "1"}}, quorum, classic),
 	{
-		name: "stomp", title: "STOMP, 1 KiB", peers: []contender{classic},
-		measure: load{protocol: "stomp", messages: 100_000}.throughput,
-	},
-	{
-		name: "native", title: "Native protocol, 1 KiB", peers: []contender{overAMQP, overSTOMP},
-		measure: load{protocol: "native", messages: 400_000}.throughput,
-	},
-	{
-		name: "single", title: "One unconfirmed message at a time, 1 producer", peers: []contender{classic},
-		measure: load{protocol: "amqp", messages: 4000, flags: []string{"-window", "1"}}.throughput,
-	},
-	{
-		name: "single-50", title: "One unconfirmed message at a time, 50 producers", peers: []contender{classic},
-		measure: load{protocol: "amqp", messages: 600, producers: 50, flags: []string{"-window", "1"}}.throughput,
-	},
-	{
-		name: "latency", title: "Latency at 5,000 a second", peers: []contender{classic},
+		name: "latency", title: "Latency at 5,000 a second", peers: []contender{quorum, classic}, shared: true, charted: "p99, ms",
 		measure: load{protocol: "amqp", messages: 20_000, flags: []string{"-rate", "5000"}}.latency,
 	},
+	messaging("16b", "Bodies of 16 B", load{messages: 6000, flags: []string{"-size", "16"}}, quorum, classic),
+	messaging("64k", "Bodies of 64 KiB", load{messages: 1000, flags: []string{"-size", "65536", "-window", "200", "-prefetch", "200"}}, quorum, classic),
+	messaging("8m", "Bodies of 8 MiB", load{messages: 8, flags: []string{"-size", "8388608", "-window", "4", "-prefetch", "4"}}, quorum, classic),
+	messaging("100-queues", "100 queues, each with a producer and a consumer",
+		load{messages: 50, producers: 100, flags: []string{"-queues", "100", "-consumers", "100", "-window", "100"}}, quorum, classic),
+	messaging("topic", "Deliveries from a topic to 100 subscribers", load{messages: 100, flags: []string{"-topic", "-consumers", "100"}}, quorum, classic),
+	messaging("transactions", "Transactions of 100 sends", load{messages: 4000, flags: []string{"-tx", "100"}}, quorum, classic),
+	messaging("tls", "AMQP over TLS", load{messages: 4000, tls: true}, quorum, classic),
 	{
 		name: "smtp", title: "SMTP fan-out, 1 KiB to 3 recipients", peers: []contender{smtplib},
 		measure: smtpFanOut,
@@ -64,11 +77,18 @@ var workloads = []workload{
 		measure: idle,
 	},
 	{
-		name: "backlog", title: "Backlog of 1,000,000", peers: []contender{quorum, classic}, long: true,
+		name: "backlog", title: "Backlog of 1,000,000", peers: []contender{quorum, classic}, long: true, charted: peakFigure,
 		measure: load{protocol: "amqp", messages: 1_000_000}.backlog,
 	},
 	{
 		name: "manage", title: "Browse, export and move 1,000,000 of 1 KiB", long: true,
 		measure: load{protocol: "amqp", messages: 1_000_000}.manage,
 	},
+	{name: "grow-backlog", title: "Messages queued", long: true, huge: true, size: 1_000_000, grow: growBacklog},
+	{name: "grow-connections", title: "Connections", long: true, size: 1000, grow: growConnections},
+	{name: "grow-queues", title: "Queues", long: true, size: 1000, grow: growQueues},
+	{name: "grow-bindings", title: "Bindings", long: true, size: 10_000, grow: growBindings},
+	{name: "grow-scheduled", title: "Scheduled messages", long: true, size: 100_000, grow: growScheduled},
+	{name: "grow-groups", title: "Groups", long: true, size: 100_000, grow: growGroups},
+	{name: "grow-selector", title: "Messages ahead of a selective consumer", long: true, size: 100_000, grow: growSelector},
 }

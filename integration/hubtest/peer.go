@@ -14,24 +14,31 @@ type Peer struct {
 	t         T
 	kind, dir string
 	ports     map[string]int
+	cert      Cert
 }
 
 // RabbitMQ starts RabbitMQ with "amqp" and "stomp" listeners.
 func RabbitMQ(t T) *Peer {
 	t.Helper()
-	return startPeer(t, "rabbitmq")
+	return startPeer(t, "rabbitmq", Cert{})
+}
+
+// RabbitMQWithTLS is RabbitMQ with an "amqps" listener too.
+func RabbitMQWithTLS(t T, cert Cert) *Peer {
+	t.Helper()
+	return startPeer(t, "rabbitmq", cert)
 }
 
 // ActiveMQ starts ActiveMQ with a "stomp" listener.
 func ActiveMQ(t T) *Peer {
 	t.Helper()
-	return startPeer(t, "activemq")
+	return startPeer(t, "activemq", Cert{})
 }
 
-func startPeer(t T, kind string) *Peer {
+func startPeer(t T, kind string, cert Cert) *Peer {
 	t.Helper()
-	p := &Peer{t: t, kind: kind, dir: t.TempDir(), ports: map[string]int{}}
-	for _, name := range []string{"amqp", "stomp", "dist", "epmd"} {
+	p := &Peer{t: t, kind: kind, cert: cert, dir: t.TempDir(), ports: map[string]int{}}
+	for _, name := range []string{"amqp", "amqps", "stomp", "dist", "epmd"} {
 		p.ports[name] = FreePort(t)
 	}
 	p.Start()
@@ -52,6 +59,9 @@ func (p *Peer) Start() {
 	p.AwaitPort(p.Addr("stomp"))
 	if p.kind == "rabbitmq" {
 		p.AwaitPort(p.Addr("amqp"))
+	}
+	if p.cert.CertFile != "" {
+		p.AwaitPort(p.Addr("amqps"))
 	}
 }
 
@@ -80,6 +90,7 @@ func (p *Peer) command(args ...string) *exec.Cmd {
 	cmd := exec.Command(filepath.Join(Root(p.t), "integration", "peer"), p.kind, p.dir)
 	cmd.Env = append(os.Environ(),
 		fmt.Sprint("AMQP_PORT=", p.ports["amqp"]), fmt.Sprint("STOMP_PORT=", p.ports["stomp"]),
+		fmt.Sprint("AMQPS_PORT=", p.ports["amqps"]), "TLS_CERT="+p.cert.CertFile, "TLS_KEY="+p.cert.KeyFile,
 		fmt.Sprint("DIST_PORT=", p.ports["dist"]), fmt.Sprint("EPMD_PORT=", p.ports["epmd"]))
 	cmd.Args = append(cmd.Args, args...)
 	return cmd

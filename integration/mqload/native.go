@@ -26,7 +26,8 @@ type nativeClient struct {
 }
 
 func openNative(conn net.Conn) (client, error) {
-	c := &nativeClient{conn: conn, r: bufio.NewReaderSize(conn, 1<<16), w: bufio.NewWriterSize(conn, 1<<16)}
+	c := &nativeClient{conn: conn}
+	c.r, c.w = buffers(conn)
 	m := message.Message{Destination: message.Queue(*queue)}
 	if !*persistent {
 		m.Persistence = message.Transient
