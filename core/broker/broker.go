@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"maps"
 	"math"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -47,7 +48,10 @@ type Broker struct {
 	budget  journal.Budget
 	limits  atomic.Pointer[Limits]
 	// volume is the journal size at which the volume would be too full.
-	volume atomic.Int64
+	volume   atomic.Int64
+	arriving atomic.Int64 // see Arrival
+	// hearings bounds the costly selectors at work, each of which may build a large tree.
+	hearings chan struct{}
 
 	changing sync.Mutex // held through Configure, a rebuild and Close
 	config   Config
@@ -74,6 +78,7 @@ func New(options Options) *Broker {
 		options.Sizes = journal.DefaultSizes
 	}
 	b := &Broker{started: time.Now(), options: options, hosts: map[string]*host{}, stop: make(chan struct{})}
+	b.hearings = make(chan struct{}, runtime.GOMAXPROCS(0))
 	b.setLimits(Limits{})
 	b.volume.Store(math.MaxInt64)
 	b.workers.Go(b.watchVolume)

@@ -38,6 +38,15 @@ func (h *host) sweepTimers() {
 	if len(h.timers.heap) < h.timers.sweepAt {
 		return
 	}
+	// A sweep holds the lock, and is not worth that while timers are fewer than entries.
+	entries := 0
+	for _, q := range h.byID {
+		count, _ := q.Total()
+		entries += count
+	}
+	if len(h.timers.heap) <= entries {
+		return
+	}
 	kept := slices.DeleteFunc(h.timers.heap, func(t timer) bool {
 		q := h.byID[t.queue]
 		return q == nil || t.key.ID != 0 && q.Find(t.key) == nil

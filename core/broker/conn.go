@@ -58,6 +58,7 @@ type Conn struct {
 	producers map[message.Destination]*ProducerStatus
 	producer  *ProducerStatus // the latest
 	series    *series
+	verdicts  map[uint64]verdicts // by serial, for messages on their way in
 
 	// barrier is what the connection's own operations have reached. Replies wait for it.
 	barrier journal.Position

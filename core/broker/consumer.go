@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -62,13 +61,15 @@ type Consumer struct {
 	session  *Session
 	queue    *line
 	selector *selector.Selector
+	hearing  hearing
 	cursor   queue.Cursor
 	credit   int64 // how many more messages it may be sent
 
 	prefetch, inFlight, priority            int
 	autoAck, cumulative, exclusive, standby bool
 	started, cancelled, starved             bool
-	tier                                    int    // lower ones are served first
+	place                                   int    // among its queue's consumers, unless the roster is stale
+	tier                                    int64  // lower ones are served first
 	spent                                   uint64 // the last round in which it found nothing
 
 	// A browser shows the entries after at that were there when it began.
@@ -110,9 +111,7 @@ func (s *Session) Subscribe(options SubscribeOptions) (*Consumer, error) {
 	case len(q.consumers) > 0 && (c.exclusive || q.consumers[0].exclusive):
 		return nil, refuse(Forbidden, "queue '%s' in vhost '%s' in exclusive use", q.name, h.name)
 	default:
-		q.consumers = append(q.consumers, c)
-		q.Attach(&c.cursor)
-		q.rerank(c)
+		q.join(c)
 	}
 	s.consumers = append(s.consumers, c)
 	s.conn.await(h.defined)
@@ -121,10 +120,10 @@ func (s *Session) Subscribe(options SubscribeOptions) (*Consumer, error) {
 
 // Start lets deliveries begin, at the next Conn.Flush.
 func (c *Consumer) Start() {
-	h := c.session.enter()
+	c.session.enter()
 	defer c.session.leave()
 	c.started = true
-	h.markDirty(c.queue)
+	c.wake()
 }
 
 // Queue returns where the consumer takes its messages from.
@@ -162,18 +161,18 @@ func (c *Consumer) imminent() bool {
 
 // SetPrefetch changes the bound on unacknowledged deliveries; 0 is no limit.
 func (c *Consumer) SetPrefetch(count int) {
-	h := c.session.enter()
+	c.session.enter()
 	defer c.session.leave()
 	c.prefetch = count
-	h.markDirty(c.queue)
+	c.wake()
 }
 
 // Grant lets a Metered consumer be sent count more messages.
 func (c *Consumer) Grant(count uint32) {
-	h := c.session.enter()
+	c.session.enter()
 	defer c.session.leave()
 	c.credit += min(int64(count), math.MaxInt64-c.credit)
-	h.markDirty(c.queue)
+	c.wake()
 }
 
 // Cancel ends the consumer. What is in the outbox still leaves, and all that is
@@ -213,9 +212,7 @@ func (c *Consumer) cancel() {
 		q.browsers = without(q.browsers, c)
 		return
 	}
-	q.consumers = without(q.consumers, c)
-	q.Detach(&c.cursor)
-	q.rerank(c)
+	q.part(c)
 	h.touch(q)
 	h.markDirty(q)
 	// A stop of the hub is not the consumers' doing, so a durable queue outlasts it.
@@ -230,43 +227,4 @@ func without(all []*Consumer, c *Consumer) []*Consumer {
 		return slices.Delete(all, i, i+1)
 	}
 	return all
-}
-
-// compare puts the consumer that is served first before the other.
-func (q *line) compare(a, b *Consumer) int {
-	if relayed := a.session.conn.options.Relayed; a.priority == b.priority && q.rules.dispatch == localFirst && relayed != b.session.conn.options.Relayed {
-		if relayed {
-			return 1
-		}
-		return -1
-	}
-	return cmp.Compare(b.priority, a.priority)
-}
-
-// rerank is rank after c has come or gone. Among equals that changes nothing, which
-// keeps thousands of them from holding up the virtual host as they come and go.
-func (q *line) rerank(c *Consumer) {
-	if n := len(q.consumers); n >= 2 && !q.rules.singleActive && !c.standby {
-		if a, b := q.consumers[n-2], q.consumers[n-1]; a.tier == 0 && b.tier == 0 && q.compare(a, b) == 0 {
-			return
-		}
-	}
-	q.rank()
-}
-
-// rank orders the consumers, and picks the single active one if there is to be one.
-func (q *line) rank() {
-	slices.SortStableFunc(q.consumers, q.compare)
-	for i, c := range q.consumers {
-		if c.tier = 0; i > 0 {
-			c.tier = q.consumers[i-1].tier + max(q.compare(c, q.consumers[i-1]), 0)
-		}
-	}
-	eligible := func(c *Consumer) bool { return !c.cancelled && (q.rules.singleActive || c.standby) }
-	if q.active == nil || !eligible(q.active) {
-		q.active = nil
-		if i := slices.IndexFunc(q.consumers, eligible); i >= 0 {
-			q.active = q.consumers[i]
-		}
-	}
 }

@@ -40,8 +40,9 @@ func (h *host) dispatch(q *line) {
 		if c == nil {
 			break
 		}
-		e, data := h.next(q, &c.cursor, c.selector, &search)
+		e, data := h.next(q, &c.cursor, c.selector, &c.hearing, &search)
 		if e == nil {
+			h.hearLater(c)
 			c.spent = round
 			continue
 		}
@@ -71,29 +72,6 @@ func (c *Consumer) hasRoom() bool {
 		s.conn.hasRoom(c)
 }
 
-// pick returns the consumer whose turn it is, or nil.
-func (q *line) pick(round uint64) *Consumer {
-	if c := q.active; c != nil {
-		if c.spent == round || !c.hasRoom() {
-			return nil
-		}
-		return c
-	}
-	if q.rules.dispatch == ordered {
-		q.turn = 0
-	}
-	var best *Consumer
-	for i, start := 0, q.turn; i < len(q.consumers); i++ {
-		at := (start + i) % len(q.consumers)
-		if c := q.consumers[at]; (best == nil || c.tier < best.tier) && c.spent != round && c.hasRoom() {
-			if best, q.turn = c, at+1; c.tier == 0 {
-				break
-			}
-		}
-	}
-	return best
-}
-
 // leastGrouped spreads new groups evenly, which taking turns alone would not.
 func (q *line) leastGrouped(best *Consumer) *Consumer {
 	if q.rules.dispatch == ordered {
@@ -108,7 +86,7 @@ func (q *line) leastGrouped(best *Consumer) *Consumer {
 }
 
 // next returns the first entry that a cursor may take and its message, or nil.
-func (h *host) next(q *line, cursor *queue.Cursor, filter *selector.Selector, search *scan) (*queue.Entry, []byte) {
+func (h *host) next(q *line, cursor *queue.Cursor, filter *selector.Selector, slow *hearing, search *scan) (*queue.Entry, []byte) {
 	for ; search.left > 0; search.left-- {
 		e := q.Next(cursor)
 		if e == nil {
@@ -126,7 +104,13 @@ func (h *host) next(q *line, cursor *queue.Cursor, filter *selector.Selector, se
 			search.missing = e.Ref
 			break
 		}
-		if filter == nil || h.selects(q, filter, e, data, search) {
+		if filter == nil {
+			return e, data
+		}
+		switch matches, known := h.selects(filter, h.about(q, e), data, slow, search); {
+		case !known:
+			return nil, nil
+		case matches:
 			return e, data
 		}
 		q.Pass(cursor, e)
@@ -134,10 +118,9 @@ func (h *host) next(q *line, cursor *queue.Cursor, filter *selector.Selector, se
 	return nil, nil
 }
 
-func (h *host) selects(q *line, filter *selector.Selector, e *queue.Entry, data []byte, search *scan) bool {
-	search.left -= len(data) >> 10
-	h.subject = selector.Subject{Message: &h.decoded, ID: e.ID, Deliveries: int(e.Failures) + 1, Redelivered: e.Redelivered, State: h.stateName(q, e), Due: timeOf(e.Due)}
-	return h.decoded.Decode(data) == nil && filter.Matches(&h.subject)
+// about returns what a selector is told of an entry, beside its message.
+func (h *host) about(q *line, e *queue.Entry) selector.Subject {
+	return selector.Subject{ID: e.ID, Deliveries: int(e.Failures) + 1, Redelivered: e.Redelivered, State: h.stateName(q, e), Due: timeOf(e.Due)}
 }
 
 func (s *Session) deliver(q *line, e *queue.Entry, data []byte, to *Consumer, cursor *queue.Cursor, auto bool) {
@@ -170,6 +153,7 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 	var stepped uint64 // the entry that out is for
 	var out outward
 	var search scan
+	var slow hearing
 	for {
 		q, err := s.use(from.Key, access.Read)
 		if err != nil {
@@ -187,7 +171,7 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 		}
 		cursor := s.pollOf(q, filter)
 		search.left, search.missing = scanSlice, journal.Ref{}
-		switch e, data := h.next(q, cursor, filter, &search); {
+		switch e, data := h.next(q, cursor, filter, &slow, &search); {
 		case e != nil && len(s.conn.chains.Out) > 0 && e.ID != stepped:
 			// Another consumer may take it meanwhile; then the next one has its turn.
 			chain := s.conn.chains.Out
@@ -204,6 +188,8 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 			s.deliver(q, e, data, nil, cursor, autoAck)
 			h.markDirty(q)
 			return true, nil
+		case slow.pending():
+			h.slowly(func() { slow = hearing{about: slow.about, satisfied: hear(filter, slow.about, slow.data)} })
 		case search.missing.Page != 0:
 			search.fetched = search.missing
 			if search.fetchedData, err = h.journal.Fetch(search.missing); err != nil {
@@ -254,7 +240,15 @@ func (h *host) browse(c *Consumer, search *scan) {
 				search.missing = e.Ref
 				return
 			}
-			if c.selector == nil || h.selects(q, c.selector, e, data, search) {
+			matches, known := true, true
+			if c.selector != nil {
+				matches, known = h.selects(c.selector, h.about(q, e), data, &c.hearing, search)
+			}
+			if !known {
+				h.hearLater(c)
+				return
+			}
+			if matches {
 				if c.credit == 0 {
 					return
 				}

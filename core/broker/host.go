@@ -72,6 +72,8 @@ type host struct {
 	targets    []*line
 	matches    []*binding
 	unfiltered bool // routing ignores selectors
+	postponing bool // routing leaves costly selectors in unheard
+	unheard    []*selector.Selector
 	places     []journal.Place
 
 	wakeClock, wakeChores, stop chan struct{}

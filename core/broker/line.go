@@ -32,6 +32,8 @@ type line struct {
 	bindings  map[*binding]struct{}
 	consumers []*Consumer // by rank, then by age
 	browsers  []*Consumer
+	roster    roster
+	selective int // consumers with a selector
 	turn      int
 	active    *Consumer // the single active one
 	marks     []mark
@@ -120,6 +122,15 @@ func (h *host) dropIfSpent(q *line) {
 		}
 		h.undefine(queueTable, q.storedKey())
 	}
+}
+
+// soonWanted reports whether a message that has just joined the queue is likely to
+// be delivered before long, and so is worth keeping in memory.
+func (h *host) soonWanted(q *line) bool {
+	count, bodies := q.Total()
+	const headSize = 64
+	ahead, limit := bodies+int64(count)*headSize, h.broker.budget.MemoryLimit.Load()
+	return ahead <= limit/16 || len(q.consumers) > 0 && ahead <= limit/2 || q.selective > 0
 }
 
 // remove takes an entry out of its queue for good.

@@ -225,7 +225,7 @@ func (c *Conn) feed() {
 	for i := range c.starved {
 		consumer := c.starved[(i+1)%len(c.starved)]
 		consumer.starved = false
-		c.host.markDirty(consumer.queue)
+		consumer.wake()
 	}
 	clear(c.starved)
 	c.starved = c.starved[:0]

@@ -55,7 +55,7 @@ func (c *Conn) sendOut(events []Event) []Event {
 		}
 		if e.Data = result.data; e.Data == nil {
 			e.Consumer.credit++ // the client never hears of it
-			h.markDirty(e.Consumer.queue)
+			e.Consumer.wake()
 		}
 		if e.Kind == Browsed {
 			continue

@@ -136,7 +136,10 @@ func (p *passage) arrive(m *message.Message, trail []message.Destination) error 
 
 func (p *passage) route(m *message.Message, trail []message.Destination) error {
 	c, h := p.tx.session.conn, p.tx.session.conn.host
-	targets := h.route(m, c)
+	p.tx.busy = true
+	targets := c.routeSlowly(m)
+	c.forgetVerdicts(m)
+	p.tx.busy = false
 	if err := h.checkPaused(m.Destination, targets); err != nil {
 		return err
 	}

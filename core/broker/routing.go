@@ -66,6 +66,15 @@ func (h *host) passes(b *binding, m *message.Message, from *Conn) bool {
 	if b.selector == nil || h.unfiltered {
 		return true
 	}
+	if from != nil && b.selector.Costly() {
+		if matches, known := from.verdicts[m.Serial][b.selector]; known {
+			return matches
+		}
+		if h.postponing {
+			h.unheard = append(h.unheard, b.selector)
+			return false
+		}
+	}
 	h.subject = selector.Subject{Message: m, ID: m.Serial, Deliveries: 1}
 	return b.selector.Matches(&h.subject)
 }

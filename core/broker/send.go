@@ -37,7 +37,11 @@ func (s *Session) SendOnce(m *message.Message, once Once) (routed bool, err erro
 	if err := c.prepare(m); err != nil {
 		return false, err
 	}
-	targets := h.route(m, c)
+	targets := c.routeSlowly(m)
+	defer c.forgetVerdicts(m)
+	if err := s.ended(); err != nil {
+		return false, err
+	}
 	if c.meetsSteps(m.Destination, targets) && !h.repeated(m) {
 		return s.sendThroughSteps(m, once)
 	}
@@ -304,9 +308,13 @@ func (h *host) insert(q *line, stored *journal.Entry, dead bool) {
 		h.unsynced = append(h.unsynced, q)
 	}
 	if stored.Flags&fateMask != 0 {
+		h.journal.Want(stored.Ref)
 		q.Insert(stored, queue.Held)
 		h.chores = append(h.chores, chore{queue: q, key: stored.Key()})
 		return
+	}
+	if h.soonWanted(q) {
+		h.journal.Want(stored.Ref)
 	}
 	q.Insert(stored, h.schedule(q, stored))
 	q.totals.EnqueuedBytes += uint64(stored.BodySize)

@@ -106,13 +106,13 @@ func (s *Session) end() {
 // SetPrefetch bounds the unacknowledged deliveries of each consumer that is
 // running, or with shared, of all the session's consumers together. 0 is no limit.
 func (s *Session) SetPrefetch(count int, shared bool) {
-	h := s.enter()
+	s.enter()
 	defer s.leave()
 	if shared {
 		s.prefetch = count
 	}
 	for _, c := range s.consumers {
-		if h.markDirty(c.queue); !shared {
+		if c.wake(); !shared {
 			c.prefetch = count
 		}
 	}

@@ -123,11 +123,12 @@ func (s *Session) letGo(d *held) {
 	if c := d.consumer; c != nil && !d.auto {
 		if s.inFlight == s.prefetch {
 			for _, each := range s.consumers {
-				h.markDirty(each.queue)
+				each.wake()
 			}
 		}
 		c.inFlight--
 		s.inFlight--
+		c.wake()
 	}
 	s.unacked.drop(d)
 	h.markDirty(q)

@@ -32,7 +32,7 @@ type Tx struct {
 	size     int64
 	lastUsed time.Time
 	idleFrom time.Duration // the same moment, in uptime
-	busy     bool          // its message is with the steps
+	busy     bool          // its message is with the steps, or with a costly selector
 	over     error
 }
 
@@ -101,8 +101,16 @@ func (tx *Tx) Send(m *message.Message) (routed bool, err error) {
 		return false, err
 	}
 	m.Serial, m.Sender, m.Received = send.message.Serial, send.message.Sender, send.message.Received
-	targets := h.route(&send.message, c)
+	tx.busy = true
+	targets := c.routeSlowly(&send.message)
+	tx.busy = false
+	defer func() {
+		if err != nil {
+			c.forgetVerdicts(&send.message)
+		}
+	}()
 	if c.meetsSteps(send.message.Destination, targets) {
+		c.forgetVerdicts(&send.message)
 		return tx.pass(&send.message, c.chains.In)
 	}
 	if err := h.checkPaused(send.message.Destination, targets); err != nil {
@@ -321,6 +329,9 @@ func (tx *Tx) end() {
 		if d := s.unacked.withTag(each.tag); d != nil {
 			d.claimed = false
 		}
+	}
+	for _, send := range tx.sends {
+		s.conn.forgetVerdicts(&send.message)
 	}
 	s.conn.txBytes -= tx.size
 	s.txs = slices.DeleteFunc(s.txs, func(each *Tx) bool { return each == tx })

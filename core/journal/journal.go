@@ -123,8 +123,9 @@ type Journal struct {
 	// Reading and reclaiming.
 	pages     map[uint32]*page
 	lastPage  uint32
-	recent    *page // spares a map lookup for each message
-	transient *page // takes messages that need no disk
+	recent    *page   // spares a map lookup for each message
+	transient *page   // takes messages that need no disk
+	retired   []*page // full, and perhaps not yet written
 	cache     list.List
 	cached    int64
 	extents   []extent

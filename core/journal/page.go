@@ -30,6 +30,7 @@ type page struct {
 	cached  *list.Element
 
 	staging, loading, readAhead bool
+	wanted                      bool // worth keeping in memory once it is on disk
 }
 
 type span struct{ first, last uint64 }
@@ -91,8 +92,27 @@ func (j *Journal) retire(p *page) {
 		j.drop(p)
 		j.keep(p, bytes.Clone(data))
 	}
+	if p.refs > 0 && len(p.records) > 0 {
+		j.retired = append(j.retired, p)
+	}
 	j.evict()
 	j.tidy()
+}
+
+// Want says that a message which has just been put will soon be read. A page that
+// nobody wants leaves memory as soon as it is on disk, however much room there is.
+func (j *Journal) Want(ref Ref) { j.page(ref.Page).wanted = true }
+
+func (j *Journal) dropUnwanted() {
+	for len(j.retired) > 0 {
+		p := j.retired[0]
+		if p.records[len(p.records)-1].last > j.written {
+			return
+		}
+		if j.retired[0], j.retired = nil, j.retired[1:]; !p.wanted {
+			j.drop(p)
+		}
+	}
 }
 
 func (j *Journal) forget(p *page) {
@@ -120,6 +140,7 @@ func (j *Journal) drop(p *page) {
 // evict drops the pages used longest ago while the hub is over its budget and
 // this journal over its share. It always leaves enough to make progress with.
 func (j *Journal) evict() {
+	j.dropUnwanted()
 	limit := j.budget.MemoryLimit.Load()
 	excess := j.budget.Memory() - limit
 	if excess <= 0 {
@@ -176,6 +197,7 @@ func (j *Journal) Bytes(ref Ref) []byte {
 		return nil
 	}
 	j.cache.MoveToBack(p.cached)
+	p.wanted = true
 	if p.readAhead {
 		p.readAhead = false
 		if next := j.pages[p.id+1]; next != nil && next.data == nil && next.size <= j.sizes.Page {

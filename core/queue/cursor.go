@@ -1,10 +1,6 @@
 package queue
 
-import (
-	"slices"
-
-	"github.com/sluicemq/sluice/core/internal/minheap"
-)
+import "github.com/sluicemq/sluice/core/internal/minheap"
 
 // A Cursor is one consumer's way through a queue. It looks at each entry once,
 // so a selective consumer never rescans a backlog: an entry that becomes Ready
@@ -15,6 +11,7 @@ type Cursor struct {
 
 	places []place // by lane index
 	groups int
+	index  int // among the queue's cursors
 }
 
 type place struct {
@@ -43,11 +40,14 @@ func (c *Cursor) place(l *lane) *place {
 }
 
 // Attach starts a cursor at the front of the queue.
-func (q *Queue) Attach(c *Cursor) { q.cursors = append(q.cursors, c) }
+func (q *Queue) Attach(c *Cursor) { c.index, q.cursors = len(q.cursors), append(q.cursors, c) }
 
 // Detach ends a cursor. Its groups are free once their messages have come back.
 func (q *Queue) Detach(c *Cursor) {
-	q.cursors = slices.DeleteFunc(q.cursors, func(each *Cursor) bool { return each == c })
+	last := len(q.cursors) - 1
+	q.cursors[last].index = c.index
+	q.cursors[c.index], q.cursors[last] = q.cursors[last], nil
+	q.cursors = q.cursors[:last]
 	c.Passing = true
 	if c.groups == 0 {
 		return

@@ -95,11 +95,13 @@ type scratch struct {
 	id          [len("18446744073709551615")]byte
 	destination [len("/subscription/") + message.MaxNameLength]byte
 	xml         *document
+	spent       int // steps that XPath is to go without
 }
 
 func (work *scratch) document(body []byte) *document {
 	if work.xml == nil {
 		work.xml = readDocument(body)
+		work.xml.steps = work.spent
 	}
 	return work.xml
 }

@@ -33,7 +33,7 @@ type parser struct {
 	costly int
 }
 
-func parse(text string) (root *node, bad *fault) {
+func parse(text string) (root *node, costly bool, bad *fault) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			var ours bool
@@ -48,7 +48,7 @@ func parse(text string) (root *node, bad *fault) {
 	if p.token.kind != endToken {
 		panic(p.expected("an operator"))
 	}
-	return need(aCondition, root, "a selector"), nil
+	return need(aCondition, root, "a selector"), p.costly > 0, nil
 }
 
 func (p *parser) take() token {

@@ -15,8 +15,9 @@ const (
 	maxLength = 64 << 10
 	maxDepth  = 100
 	maxCostly = 64
-	// maxBody bounds what one message can cost, since callers may hold a lock.
-	maxBody = 1 << 20
+	// maxBody bounds what one message can cost.
+	maxBody               = 1 << 20
+	quickBody, quickSteps = 4 << 10, 10_000
 )
 
 // A Subject is a message, with what the queue that holds it knows about it.
@@ -32,8 +33,9 @@ type Subject struct {
 // A Selector is a parsed condition. It is safe for concurrent use. A nil or zero
 // Selector matches every message.
 type Selector struct {
-	text string
-	root *node
+	text   string
+	root   *node
+	costly bool
 }
 
 // Parse reads a selector. As in JMS, blank text is no selector, and gives nil.
@@ -46,11 +48,11 @@ func Parse(text string) (*Selector, error) {
 	}
 	// The tree refers to the text, which may lie in a connection's buffer.
 	text = strings.Clone(text)
-	root, bad := parse(text)
+	root, costly, bad := parse(text)
 	if bad != nil {
 		return nil, fmt.Errorf("invalid selector at character %d: %s", utf8.RuneCountInString(text[:bad.offset])+1, bad.cause)
 	}
-	return &Selector{text, root}, nil
+	return &Selector{text, root, costly}, nil
 }
 
 // Matches reports whether the selector is true of a message, as opposed to false
@@ -61,6 +63,23 @@ func (s *Selector) Matches(subject *Subject) bool {
 	}
 	var work scratch
 	return asTruth(s.root.evaluate(subject, &work)) == yes
+}
+
+// Costly reports whether the time that Matches takes can grow with the body.
+func (s *Selector) Costly() bool { return s != nil && s.costly }
+
+// MatchesQuickly is Matches for a caller that holds a lock. It gives up, and known
+// is false, rather than take more than about a millisecond.
+func (s *Selector) MatchesQuickly(subject *Subject) (matches, known bool) {
+	if !s.Costly() {
+		return s.Matches(subject), true
+	}
+	if len(subject.Message.Body) > quickBody {
+		return false, false
+	}
+	work := scratch{spent: maxSteps - quickSteps}
+	matches = asTruth(s.root.evaluate(subject, &work)) == yes
+	return matches, work.xml == nil || work.xml.steps <= maxSteps
 }
 
 // String returns the text that was parsed.

@@ -13,6 +13,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/dustin/go-humanize"
 
+	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/gateway/admin/api"
 )
@@ -106,7 +107,12 @@ func (c *call) readBody(limit int64) ([]byte, error) {
 	if c.request.ContentLength > limit {
 		return nil, tooLarge
 	}
-	body, err := io.ReadAll(io.LimitReader(steadyBody{c}, limit+1))
+	arriving := &arrivingBody{from: steadyBody{c}, share: c.hub.Broker.Arrival()}
+	defer arriving.share.Release()
+	body, err := io.ReadAll(io.LimitReader(arriving, limit+1))
+	if broker.CodeOf(err) != 0 {
+		return nil, problemOf(err)
+	}
 	if err != nil {
 		return nil, huma.Error400BadRequest("the body did not arrive whole, so nothing was sent")
 	}
@@ -114,6 +120,22 @@ func (c *call) readBody(limit int64) ([]byte, error) {
 		return nil, tooLarge
 	}
 	return body, nil
+}
+
+// An arrivingBody counts towards the hub's bound on unfinished messages.
+type arrivingBody struct {
+	from  io.Reader
+	share *broker.Arrival
+	size  int
+}
+
+func (b *arrivingBody) Read(p []byte) (int, error) {
+	if err := b.share.Hold(b.size); err != nil {
+		return 0, err
+	}
+	n, err := b.from.Read(p)
+	b.size += n
+	return n, err
 }
 
 // bodyPause is how long a body may pause, as one piped from a slow program does.

@@ -53,6 +53,27 @@ func TestEachLimitIsReachedAndThenRefused(t *testing.T) {
 			return fmt.Sprint(<-closed)
 		}
 	}
+	rest := func(ask func(n int) (line, body string)) attempt {
+		return func(t *testing.T, n int) string {
+			line, body := ask(n)
+			method, path, _ := strings.Cut(line, " ")
+			request, err := http.NewRequest(method, hub.URL("/api/v1"+path), strings.NewReader(body))
+			must(t, err)
+			request.SetBasicAuth("guest", "guest")
+			// The refusal comes in place of the 100 Continue, before any of the body.
+			request.Header.Set("Expect", "100-continue")
+			response, err := (&http.Transport{ExpectContinueTimeout: hubtest.Patience, DisableKeepAlives: true}).RoundTrip(request)
+			must(t, err)
+			defer response.Body.Close()
+			if response.StatusCode < 300 {
+				return ""
+			}
+			answer, err := io.ReadAll(response.Body)
+			must(t, err)
+			return response.Status + string(answer)
+		}
+	}
+	const tenYears = 10 * 365 * 24 * 3600 * 1000
 	for _, limit := range []struct {
 		name string
 		most int
@@ -78,22 +99,22 @@ func TestEachLimitIsReachedAndThenRefused(t *testing.T) {
 		{"AMQP properties", 64, "406", publish(func(kib int) amqp.Publishing {
 			return amqp.Publishing{Headers: amqp.Table{"pad": x(kib<<10 - 64)}}
 		})},
-		{"REST body", 1 << 20, "limits.max_message_size", func(t *testing.T, n int) string {
-			// The refusal comes in place of the 100 Continue, before any of the body.
-			request, err := http.NewRequest(http.MethodPost, hub.URL("/api/v1/messages?destination=a"), strings.NewReader(x(n)))
-			must(t, err)
-			request.SetBasicAuth("guest", "guest")
-			request.Header.Set("Expect", "100-continue")
-			response, err := (&http.Transport{ExpectContinueTimeout: hubtest.Patience, DisableKeepAlives: true}).RoundTrip(request)
-			must(t, err)
-			defer response.Body.Close()
-			if response.StatusCode < 300 {
-				return ""
+		{"AMQP nesting", 30, "502", publish(func(n int) amqp.Publishing {
+			table := amqp.Table{}
+			for range n {
+				table = amqp.Table{"in": table}
 			}
-			answer, err := io.ReadAll(response.Body)
-			must(t, err)
-			return response.Status + string(answer)
-		}},
+			return amqp.Publishing{Headers: table}
+		})},
+		{"AMQP expiration", tenYears, "406", publish(func(n int) amqp.Publishing { return amqp.Publishing{Expiration: fmt.Sprint(n)} })},
+		{"XPath expression", 1024, "1024", stomp(func(n int) string {
+			return "SUBSCRIBE\ndestination:/queue/idle\nid:1\nselector:XPATH '" + x(n) + "'\n\n\x00"
+		})},
+		{"costly tests in a selector", 64, "64", stomp(func(n int) string {
+			return "SUBSCRIBE\ndestination:/queue/idle\nid:1\nselector:" + strings.Repeat("XPATH '/a' OR ", n) + "FALSE\n\n\x00"
+		})},
+		{"REST body", 1 << 20, "limits.max_message_size", rest(func(n int) (string, string) { return "POST /messages?destination=a", x(n) })},
+		{"page of messages", 1000, "1000", rest(func(n int) (string, string) { return fmt.Sprint("GET /messages?destination=idle&limit=", n), "" })},
 	} {
 		t.Run(limit.name, func(t *testing.T) {
 			if refusal := limit.try(t, limit.most); refusal != "" {

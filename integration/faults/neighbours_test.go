@@ -101,6 +101,28 @@ func TestSendersThatTrickleHoldUpNobody(t *testing.T) {
 	drain(t, hub, "/queue/slow", 2, 16)
 }
 
+func TestSendersThatStallHalfWayShareOneBound(t *testing.T) {
+	t.Parallel()
+	const size = 16 << 20 // sixteen of these are the bound
+	hub := hubtest.Start(t, "limits: {max_message_size: 16MiB}")
+	frame := sendFrame("/queue/large", numbered(0, size))
+	var crowd []*client
+	answers := make(chan string, 17)
+	for range cap(answers) {
+		c := login(t, hub)
+		crowd = append(crowd, c)
+		go func() { answers <- c.ask(frame[:len(frame)-2]) }()
+	}
+	contains(t, <-answers, "ERROR", "too many large messages are arriving at once", "256 MiB")
+	served(t, hub)
+
+	for _, c := range crowd {
+		c.Close()
+	}
+	awaitSend(t, hub, "/queue/large", numbered(0, size))
+	drain(t, hub, "/queue/large", 1, size)
+}
+
 func TestAConnectionStormLeavesNothingBehind(t *testing.T) {
 	t.Parallel()
 	hub := hubtest.Start(t, "")

@@ -146,3 +146,25 @@ func TestVerifyKnowsAPurgeFromALoss(t *testing.T) {
 	hub.Start()
 	drain(t, hub, "/queue/b", 1, size)
 }
+
+func TestATornTailIsDroppedAtTheNextStart(t *testing.T) {
+	t.Parallel()
+	const size, count = 1 << 10, 10
+	hub := hubtest.Start(t, "")
+	sender := login(t, hub)
+	for n := range count {
+		sender.send("/queue/a", numbered(n, size))
+	}
+	hub.Kill()
+	blocks, err := filepath.Glob(filepath.Join(hub.DataDir(), "jetstream/*/streams/*/msgs/*.blk"))
+	must(t, err)
+	content, err := os.ReadFile(blocks[0])
+	must(t, err)
+	// The start of a record, as a power cut leaves one that was being written.
+	must(t, os.WriteFile(blocks[0], append(content, content[:40]...), 0o600))
+
+	hub.Start()
+	login(t, hub).send("/queue/a", numbered(count, size))
+	hub.Restart()
+	drain(t, hub, "/queue/a", count+1, size)
+}

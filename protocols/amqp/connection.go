@@ -30,9 +30,10 @@ type connection struct {
 	unconfirmed []*channel // those that are owed a confirm
 	method      wire.Method
 	content     wire.Content
-	arriving    int64     // bytes held for messages that are not yet whole
-	scratch     [128]byte // for the reply being built
-	ack         [32]byte  // for the confirms that go before it
+	arriving    int64           // bytes held for messages that are not yet whole
+	arrival     *broker.Arrival // the same, as a share of the hub's
+	scratch     [128]byte       // for the reply being built
+	ack         [32]byte        // for the confirms that go before it
 }
 
 // begin starts a frame, which must be finished before the next is begun.

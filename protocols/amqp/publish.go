@@ -107,6 +107,9 @@ func (ch *channel) gather(part []byte) error {
 	if limit := max(maxArriving, 2*c.server.Broker.Limits().MaxMessageSize); c.arriving+int64(len(part)) > limit {
 		return wire.Errorf(wire.ResourceError, "the unfinished messages of a connection's channels may total %d bytes", limit)
 	}
+	if err := c.arrival.Hold(int(c.arriving) + len(part)); err != nil {
+		return wire.Errorf(wire.ResourceError, "%v", err)
+	}
 	if total > cap(body) {
 		body = slices.Grow(body, min(2*total, in.size)-len(body))
 	}
@@ -119,6 +122,7 @@ func (ch *channel) dropIncoming() {
 	c, in := ch.conn, &ch.incoming
 	if in.body != nil {
 		c.arriving -= int64(len(*in.body))
+		_ = c.arrival.Hold(int(c.arriving)) // less is never refused
 		if *in.body = (*in.body)[:0]; cap(*in.body) <= maxKeptBody {
 			bodyBuffers.Put(in.body)
 		}

@@ -64,7 +64,8 @@ type Server struct {
 // ServeConn serves one client, and returns when the connection has ended and
 // conn is closed. Cancelling ctx closes it with the reply code 320.
 func (s *Server) ServeConn(ctx context.Context, conn net.Conn) {
-	c := &connection{server: s, terms: terms{FrameMax: loginFrameMax}}
+	c := &connection{server: s, terms: terms{FrameMax: loginFrameMax}, arrival: s.Broker.Arrival()}
+	defer c.arrival.Release()
 	c.socket = socket.New(conn, c.flush)
 	defer c.socket.Close()
 	defer context.AfterFunc(ctx, c.socket.Interrupt)()

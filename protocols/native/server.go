@@ -35,7 +35,10 @@ type Server struct {
 // gets the answers that it is owed, and then a Close that says why.
 func (s *Server) ServeConn(ctx context.Context, conn net.Conn) {
 	c := &connection{server: s, conn: conn}
+	arrival := s.Broker.Arrival()
+	defer arrival.Release()
 	c.socket = socket.New(conn, c.beforeRead)
+	c.socket.Bound(arrival.Hold)
 	defer c.socket.Close()
 	defer context.AfterFunc(ctx, c.socket.Interrupt)()
 

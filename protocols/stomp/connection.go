@@ -64,7 +64,10 @@ type connection struct {
 func (s *Server) serve(ctx context.Context, conn net.Conn, from client) {
 	c := &connection{server: s, client: from}
 	c.format.newline = s.Settings.TrailingNewline == nil || *s.Settings.TrailingNewline
+	arrival := s.Broker.Arrival()
+	defer arrival.Release()
 	c.socket = socket.New(conn, c.beforeRead)
+	c.socket.Bound(arrival.Hold)
 	defer c.socket.Close()
 	defer context.AfterFunc(ctx, c.socket.Interrupt)()
 

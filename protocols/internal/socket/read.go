@@ -21,6 +21,9 @@ func (c *Conn) SetDeadline(t time.Time) { c.deadline = t }
 // lifts it. Only the reading goroutine may call it.
 func (c *Conn) SetSilence(d time.Duration) { c.silence = d }
 
+// Bound has Fill tell hold how much is unread, and fail if that does. Call it before reading.
+func (c *Conn) Bound(hold func(unread int) error) { c.hold = hold }
+
 // Buffered returns what has arrived and has not been discarded. The caller may
 // change these bytes. They stay valid, even if discarded, until the next Fill or Peek.
 func (c *Conn) Buffered() []byte { return c.buffer[c.start:c.end] }
@@ -44,6 +47,11 @@ func (c *Conn) Peek(n int) ([]byte, error) {
 func (c *Conn) Fill(want int) error {
 	if c.beforeRead != nil {
 		c.beforeRead()
+	}
+	if c.hold != nil {
+		if err := c.hold(c.end - c.start); err != nil {
+			return err
+		}
 	}
 	now := time.Now()
 	limit, reason := c.deadline, ErrDeadline

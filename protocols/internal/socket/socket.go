@@ -35,6 +35,7 @@ const (
 type Conn struct {
 	conn       net.Conn
 	beforeRead func()
+	hold       func(unread int) error // see Bound
 
 	buffer     []byte // buffer[start:end] is unread
 	start, end int

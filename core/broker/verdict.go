@@ -1,0 +1,111 @@
+package broker
+
+import (
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/selector"
+)
+
+// A selector that reads the body can take half a second over one message, so such
+// work is done without the lock, and its verdict is kept until it is asked for.
+
+// costlyWeight is what a quick use of a costly selector counts against scanSlice.
+const costlyWeight = 64
+
+// A hearing is one selector's slow look at one entry.
+type hearing struct {
+	about            selector.Subject // with no Message
+	data             []byte           // set until there is a verdict
+	begun, satisfied bool
+}
+
+func (a *hearing) pending() bool { return a.data != nil }
+
+// hear needs no lock.
+func hear(filter *selector.Selector, about selector.Subject, data []byte) bool {
+	about.Message = new(message.Message)
+	return about.Message.Decode(data) == nil && filter.Matches(&about)
+}
+
+// selects reports whether filter matches an entry, if that is known or quickly
+// found. Otherwise slow is left pending.
+func (h *host) selects(filter *selector.Selector, about selector.Subject, data []byte, slow *hearing, search *scan) (matches, known bool) {
+	if search.left -= len(data) >> 10; filter.Costly() {
+		if slow.pending() || slow.about == about {
+			return slow.satisfied, !slow.pending()
+		}
+		search.left -= costlyWeight
+	}
+	if h.decoded.Decode(data) != nil {
+		return false, true
+	}
+	h.subject = about
+	h.subject.Message = &h.decoded
+	if matches, known = filter.MatchesQuickly(&h.subject); !known {
+		*slow = hearing{about: about, data: data}
+	}
+	return matches, known
+}
+
+// hearLater starts on a consumer's pending hearing, and serves the consumer again afterwards.
+func (h *host) hearLater(c *Consumer) {
+	slow := &c.hearing
+	if !slow.pending() || slow.begun {
+		return
+	}
+	slow.begun = true
+	about, data := slow.about, slow.data
+	h.workers.Go(func() {
+		select {
+		case h.broker.hearings <- struct{}{}:
+		case <-h.stop:
+			return
+		}
+		satisfied := hear(c.selector, about, data)
+		<-h.broker.hearings
+		h.lock()
+		defer h.mu.Unlock()
+		if *slow = (hearing{about: about, satisfied: satisfied}); h.ended.Load() == nil {
+			c.wake()
+			h.flush()
+		}
+	})
+}
+
+// slowly lets go of the lock for a selector's work.
+func (h *host) slowly(work func()) {
+	h.flush()
+	h.mu.Unlock()
+	h.broker.hearings <- struct{}{}
+	work()
+	<-h.broker.hearings
+	h.lock()
+}
+
+// verdicts are what subscriptions' costly selectors make of one message.
+type verdicts map[*selector.Selector]bool
+
+// routeSlowly is route, but lets go of the lock for costly selectors. Later
+// routings use their verdicts, until forgetVerdicts.
+func (c *Conn) routeSlowly(m *message.Message) []*line {
+	h := c.host
+	c.forgetVerdicts(m) // steps may have changed it
+	h.postponing = true
+	targets := h.route(m, c)
+	unheard := h.unheard
+	if h.postponing, h.unheard = false, nil; len(unheard) == 0 {
+		return targets
+	}
+	found := verdicts{}
+	h.slowly(func() {
+		for _, filter := range unheard {
+			found[filter] = filter.Matches(&selector.Subject{Message: m, ID: m.Serial, Deliveries: 1})
+		}
+	})
+	if c.verdicts == nil {
+		c.verdicts = map[uint64]verdicts{}
+	}
+	c.verdicts[m.Serial] = found
+	return h.route(m, c)
+}
+
+func (c *Conn) forgetVerdicts(m *message.Message) { delete(c.verdicts, m.Serial) }
