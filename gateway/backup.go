@@ -13,6 +13,9 @@ import (
 // virtual host is as it was at one moment.
 func (h *Hub) Backup(w io.Writer) error {
 	backup := store.NewBackup(w, h.store.HadUsers())
+	if h.peers != nil {
+		return h.backUpCluster(backup)
+	}
 	for _, name := range h.store.Hosts() {
 		start := func(first, last uint64) error { return backup.Host(name, first, last) }
 		err := h.broker.Backup(name, start, backup.Record)

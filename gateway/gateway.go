@@ -35,6 +35,9 @@ type Hub struct {
 	admin   *admin.Server
 	servers atomic.Pointer[servers]
 
+	peers    admin.Peers // nil on a single node
+	arrivals turnstile   // the clients that other nodes have passed on
+
 	serving     context.Context // ends the connections
 	stopServing context.CancelFunc
 	connections sync.WaitGroup
@@ -170,6 +173,7 @@ func (h *Hub) stop() error {
 		parts.Go(func() { h.admin.Shutdown(ctx) })
 		parts.Go(func() { h.stopFlowsOutside(nil) })
 		h.connections.Wait()
+		h.arrivals.close()
 		parts.Wait()
 	}()
 	select {

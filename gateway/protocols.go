@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluicemq/sluice/protocols/amqp"
 	"github.com/sluicemq/sluice/protocols/native"
+	"github.com/sluicemq/sluice/protocols/relay"
 	"github.com/sluicemq/sluice/protocols/smtp"
 	"github.com/sluicemq/sluice/protocols/stomp"
 )
@@ -22,20 +23,26 @@ type protocolSettings struct {
 
 type connServer interface {
 	ServeConn(ctx context.Context, conn net.Conn)
+	relay.Resumer
 }
 
 // servers are made anew on each reload. A connection keeps the one it began with.
 type servers struct {
 	byProtocol map[string]connServer
+	resumers   map[string]relay.Resumer
 	webSocket  http.Handler
 }
 
 func (h *Hub) newServers(c *Config) *servers {
-	stompServer := &stomp.Server{Broker: h.broker, Users: h.users, Log: h.log, Settings: c.settings.Stomp}
-	return &servers{webSocket: stompServer, byProtocol: map[string]connServer{
+	stompServer := &stomp.Server{Broker: h.broker, Users: h.users, Log: h.log, Cluster: h.peers, Settings: c.settings.Stomp}
+	all := &servers{webSocket: stompServer, resumers: map[string]relay.Resumer{}, byProtocol: map[string]connServer{
 		"stomp":  stompServer,
-		"amqp":   &amqp.Server{Broker: h.broker, Users: h.users, Log: h.log, Settings: c.settings.AMQP, Version: Version()},
-		"smtp":   &smtp.Server{Broker: h.broker, Users: h.users, Log: h.log, Settings: c.settings.SMTP, Mailboxes: c.settings.Mailboxes},
-		"native": &native.Server{Broker: h.broker, Users: h.users, Log: h.log},
+		"amqp":   &amqp.Server{Broker: h.broker, Users: h.users, Log: h.log, Cluster: h.peers, Settings: c.settings.AMQP, Version: Version()},
+		"smtp":   &smtp.Server{Broker: h.broker, Users: h.users, Log: h.log, Cluster: h.peers, Settings: c.settings.SMTP, Mailboxes: c.settings.Mailboxes},
+		"native": &native.Server{Broker: h.broker, Users: h.users, Log: h.log, Cluster: h.peers},
 	}}
+	for protocol, server := range all.byProtocol {
+		all.resumers[protocol] = server
+	}
+	return all
 }

@@ -100,6 +100,7 @@ func (h *Hub) apply(next build, opened ...admin.Listener) error {
 	shown := &admin.Hub{Broker: h.broker, Listeners: h.listeners, Data: c.settings.Data, Guest: users.Guest}
 	shown.Control, shown.Level, shown.Steps = control{h}, &h.level, next.chains.shown()
 	shown.Definitions, shown.Users, shown.Aliases = c.definitions(), c.shownUsers(users), c.aliases
+	shown.Accounts = users.Users
 	for key := range c.flows() {
 		f := flows[key]
 		if shown.Flows = append(shown.Flows, f.Flow); f != h.flows[key] && !f.settings.stopped() {

@@ -51,6 +51,8 @@ type Hub struct {
 	Definitions []api.Definition
 	Users       []api.User
 	Aliases     map[Alias]message.Destination
+	// Accounts hold the passwords, and are never shown.
+	Accounts map[string]access.Account
 }
 
 // A Flow is a flow with its place, and its ends as they may be shown.
@@ -76,6 +78,7 @@ type Server struct {
 	reloading sync.Locker
 
 	hub       atomic.Pointer[Hub]
+	peers     atomic.Pointer[peers] // nil on a single node
 	tokens    tokens
 	receivers receivers
 	changes   changes
@@ -107,7 +110,8 @@ func New(users *access.Directory, reloading sync.Locker, version string, log *sl
 	mux.HandleFunc("GET /api/queues", s.rabbit(s.rabbitQueues))
 	mux.HandleFunc("GET /api/queues/", s.rabbit(s.rabbitQueues))
 	s.http = &http.Server{
-		Handler:        withSafeHeaders(mux),
+		Handler:        withSafeHeaders(s.peerRoutes(mux)),
+		ConnContext:    markPeers,
 		ReadTimeout:    stallTimeout,
 		WriteTimeout:   answerTimeout,
 		IdleTimeout:    2 * time.Minute,
@@ -142,6 +146,9 @@ func (s *Server) Shutdown(ctx context.Context) {
 	}
 	s.running.Wait()
 	s.receivers.closeAll()
+	if p := s.peers.Load(); p != nil {
+		p.transport.CloseIdleConnections()
+	}
 }
 
 // published returns the hub, or why there is none to use.

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -10,7 +11,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/protocols/relay"
 )
 
 const (
@@ -58,6 +61,33 @@ func (s *Server) Record(change api.Change) {
 	}
 	s.log.Info("administrative change", "action", change.Action, "vhost", change.VHost, "target", change.Target,
 		"detail", change.Detail, "user", change.User, "client", change.From)
+	var err error
+	if p := s.peers.Load(); p == nil {
+		err = s.keep(change)
+	} else {
+		err = s.keepInCluster(p, change)
+	}
+	if err != nil {
+		s.log.Error("the record of that change is not on disk", "error", err)
+	}
+}
+
+// keepInCluster finds the node that has the record: the one that serves the default virtual host.
+func (s *Server) keepInCluster(p *peers, change api.Change) (outcome error) {
+	ctx, cancel := context.WithTimeout(s.stopping, electionTime)
+	defer cancel()
+	err := relay.Pursue(ctx, p, broker.DefaultHost, func(node string) error {
+		if node == p.Name() {
+			outcome = s.keep(change)
+		} else if _, outcome = callPeer[api.Change, struct{}](ctx, p, node, "/change", change); isUnsent(outcome) {
+			return outcome
+		}
+		return nil
+	})
+	return cmp.Or(err, outcome)
+}
+
+func (s *Server) keep(change api.Change) error {
 	all := &s.changes
 	all.mu.Lock()
 	defer all.mu.Unlock()
@@ -70,9 +100,7 @@ func (s *Server) Record(change api.Change) {
 	for all.kept = append(all.kept, change); len(all.kept) > maxChanges; all.kept = all.kept[1:] {
 		writes[changeKey(all.kept[0])] = ""
 	}
-	if err := s.hub.Load().Broker.Store(writes); err != nil {
-		s.log.Error("the record of that change is not on disk", "error", err)
-	}
+	return s.hub.Load().Broker.Store(writes)
 }
 
 type changesInput struct {

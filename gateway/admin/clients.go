@@ -21,7 +21,7 @@ func (s *Server) registerClients(routes huma.API) {
 		all := []api.Connection{}
 		for _, conn := range c.connections(*in) {
 			all = append(all, api.Connection{
-				ID: conn.ID, VHost: conn.Host, User: conn.User, Protocol: conn.Protocol, Remote: conn.Remote, ClientID: conn.ClientID,
+				ID: conn.ID, VHost: conn.Host, User: conn.User, Protocol: conn.Protocol, Remote: conn.Remote, ClientID: conn.ClientID, Node: c.nodeOf(conn),
 				Internal: conn.Internal, Since: conn.Since, Sessions: conn.Sessions, Blocked: conn.Blocked,
 				Producers: len(conn.Producers), Consumers: len(conn.Consumers),
 			})
@@ -44,6 +44,14 @@ func (s *Server) registerClients(routes huma.API) {
 
 func (c *call) connections(in InHub) []broker.ConnStatus {
 	return slices.DeleteFunc(c.hub.Broker.Connections(), func(conn broker.ConnStatus) bool { return !in.covers(conn.Host) })
+}
+
+// nodeOf counts a flow's connection as having come in by the node that runs it.
+func (c *call) nodeOf(conn broker.ConnStatus) string {
+	if conn.Node == "" && c.peers != nil {
+		return c.peers.Name()
+	}
+	return conn.Node
 }
 
 // nameOrNothing spells the zero destination as nothing.

@@ -161,17 +161,12 @@ func (h *Hub) vhosts() []string {
 }
 
 func listUsers(c *call, _ *struct{}) ([]api.User, error) {
-	connections := map[string]int{}
-	for _, conn := range c.hub.Broker.Connections() {
-		if !conn.Internal {
-			connections[conn.User]++
-		}
-	}
+	connections, err := c.connectionsByUser()
 	users := append([]api.User{}, c.hub.Users...)
 	for i := range users {
 		users[i].Connections = connections[users[i].Name]
 	}
-	return users, nil
+	return users, err
 }
 
 func (s *Server) define(c *call, edit Edit) (_ *defined, err error) {

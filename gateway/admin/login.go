@@ -19,11 +19,16 @@ type caller struct {
 	from net.Addr
 	// token is the bearer token that the caller gave, if any.
 	token string
+	// warrant is zero unless another node has passed the request on.
+	warrant warrant
 }
 
 // authenticate accepts a password, a bearer token or a client certificate. There
 // is no anonymous user over HTTP, since any web page can make a browser ask.
 func (s *Server) authenticate(r *http.Request) (c caller, err error) {
+	if fromPeer(r) {
+		return s.vouchedFor(r)
+	}
 	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // what does not parse is not loopback
 	c.from = net.TCPAddrFromAddrPort(peer)
 	vouched := c.from

@@ -38,7 +38,7 @@ func (s *Server) pause(c *call, in *pauseInput, action string, do pauseAction) e
 		return err
 	}
 	var d message.Destination
-	target, vhosts := "all", c.hub.vhosts()
+	target, vhosts := "all", c.vhosts()
 	if in.VHost != "" || in.Destination != "" {
 		vhosts = []string{cmp.Or(in.VHost, broker.DefaultHost)}
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/sluicemq/sluice/core/broker"
-	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/gateway/admin/api"
 )
 
@@ -61,19 +60,36 @@ func rabbitCountsOf(c api.Counts) rabbitCounts {
 }
 
 type rabbitQueue struct {
-	Name       string             `json:"name"`
-	VHost      string             `json:"vhost"`
-	Node       string             `json:"node"`
-	Type       string             `json:"type"`
-	State      string             `json:"state"`
-	Durable    bool               `json:"durable"`
-	AutoDelete bool               `json:"auto_delete"`
-	Exclusive  bool               `json:"exclusive"`
-	Arguments  message.Properties `json:"arguments"`
-	Consumers  int                `json:"consumers"`
+	Name       string          `json:"name"`
+	VHost      string          `json:"vhost"`
+	Node       string          `json:"node"`
+	Type       string          `json:"type"`
+	State      string          `json:"state"`
+	Durable    bool            `json:"durable"`
+	AutoDelete bool            `json:"auto_delete"`
+	Exclusive  bool            `json:"exclusive"`
+	Arguments  json.RawMessage `json:"arguments"`
+	Consumers  int             `json:"consumers"`
 	rabbitCounts
 	Bytes int64       `json:"message_bytes"`
 	Stats rabbitStats `json:"message_stats"`
+}
+
+type rabbitSummary struct {
+	Product           string       `json:"product_name"`
+	ProductVersion    string       `json:"product_version"`
+	ManagementVersion string       `json:"management_version"`
+	Cluster           string       `json:"cluster_name"`
+	Node              string       `json:"node"`
+	QueueTotals       rabbitCounts `json:"queue_totals"`
+	Stats             rabbitStats  `json:"message_stats"`
+	Objects           struct {
+		Connections int `json:"connections"`
+		Channels    int `json:"channels"`
+		Consumers   int `json:"consumers"`
+		Exchanges   int `json:"exchanges"`
+		Queues      int `json:"queues"`
+	} `json:"object_totals"`
 }
 
 type rabbitPage struct {
@@ -89,12 +105,17 @@ type rabbitPage struct {
 // rabbit answers in RabbitMQ's manner, errors included.
 func (s *Server) rabbit(read func(*call) ([]byte, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		c := &call{request: r}
+		c := s.newCall(w, r)
 		var body []byte
 		var err error
 		if c.hub, err = s.published(); err != nil {
 			err = huma.Error503ServiceUnavailable(err.Error())
 		} else if c.caller, err = s.authenticate(r); err == nil {
+			err = c.checkShare()
+		}
+		if vhost, _ := rabbitPath(r); err == nil && vhost != "" && c.gathers() && s.forward(w, c, vhost) {
+			return
+		} else if err == nil {
 			body, err = read(c)
 		}
 		w.Header().Set("Content-Type", "application/json")
@@ -113,24 +134,19 @@ func (s *Server) rabbitOverview(c *call) ([]byte, error) {
 	if err := c.needMonitor(); err != nil {
 		return nil, err
 	}
-	var overview struct {
-		Product           string       `json:"product_name"`
-		ProductVersion    string       `json:"product_version"`
-		ManagementVersion string       `json:"management_version"`
-		Cluster           string       `json:"cluster_name"`
-		Node              string       `json:"node"`
-		QueueTotals       rabbitCounts `json:"queue_totals"`
-		Stats             rabbitStats  `json:"message_stats"`
-		Objects           struct {
-			Connections int `json:"connections"`
-			Channels    int `json:"channels"`
-			Consumers   int `json:"consumers"`
-			Exchanges   int `json:"exchanges"`
-			Queues      int `json:"queues"`
-		} `json:"object_totals"`
-	}
+	var overview rabbitSummary
 	overview.Product, overview.ProductVersion, overview.ManagementVersion = "Sluice", s.version, s.version
 	overview.Cluster, overview.Node = rabbitNode, rabbitNode
+	if c.gathers() {
+		parts, err := gather[rabbitSummary](c, "/api/overview")
+		if err != nil {
+			return nil, err
+		}
+		for _, part := range parts {
+			overview.add(part)
+		}
+		return json.Marshal(overview)
+	}
 	hosts := c.hub.Broker.Status().Hosts
 	var totals api.Totals
 	for _, host := range hosts {
@@ -155,16 +171,25 @@ func (s *Server) rabbitOverview(c *call) ([]byte, error) {
 	return json.Marshal(overview)
 }
 
-// rabbitQueues serves /api/queues[/VHOST[/NAME]]. It splits the path itself, since
-// a ServeMux pattern does not match the segment %2F.
-func (s *Server) rabbitQueues(c *call) ([]byte, error) {
-	vhost, name, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(c.request.URL.EscapedPath(), "/api/queues"), "/"), "/")
+// rabbitPath splits /api/queues[/VHOST[/NAME]] itself, since a ServeMux pattern
+// does not match the segment %2F. Any other path has neither part.
+func rabbitPath(r *http.Request) (vhost, name string) {
+	if rest, ok := strings.CutPrefix(r.URL.EscapedPath(), "/api/queues/"); ok {
+		vhost, name, _ = strings.Cut(rest, "/")
+	}
 	vhost, _ = url.PathUnescape(vhost) // EscapedPath is well formed
 	name, _ = url.PathUnescape(name)
-	if err := c.needHost(vhost); err != nil {
-		return nil, err
-	}
+	return vhost, name
+}
+
+func (s *Server) findRabbitQueues(c *call, vhost, name string) ([]rabbitQueue, error) {
 	queues := []rabbitQueue{}
+	if vhost == "" && c.gathers() {
+		parts, err := gather[[]rabbitQueue](c, "/api/queues")
+		queues = append(queues, slices.Concat(parts...)...)
+		slices.SortStableFunc(queues, func(a, b rabbitQueue) int { return strings.Compare(a.VHost, b.VHost) })
+		return queues, err
+	}
 	for _, host := range c.hub.Broker.Status().Hosts {
 		if !(InHub{vhost}).covers(host.Name) {
 			continue
@@ -175,9 +200,22 @@ func (s *Server) rabbitQueues(c *call) ([]byte, error) {
 		}
 		for _, d := range host.Destinations {
 			if d.Destination.IsQueue() && (name == "" || name == d.Destination.Key) && c.sees(host.Name, d.Destination) {
-				queues = append(queues, s.rabbitQueueOf(host.Name, d))
+				queue, err := s.rabbitQueueOf(host.Name, d)
+				if err != nil {
+					return nil, err
+				}
+				queues = append(queues, queue)
 			}
 		}
+	}
+	return queues, c.needHost(vhost)
+}
+
+func (s *Server) rabbitQueues(c *call) ([]byte, error) {
+	vhost, name := rabbitPath(c.request)
+	queues, err := s.findRabbitQueues(c, vhost, name)
+	if err != nil {
+		return nil, err
 	}
 	switch query := c.request.URL.Query(); {
 	case name != "" && len(queues) == 0:
@@ -190,17 +228,18 @@ func (s *Server) rabbitQueues(c *call) ([]byte, error) {
 	return json.Marshal(queues)
 }
 
-func (s *Server) rabbitQueueOf(vhost string, d broker.DestinationStatus) rabbitQueue {
+func (s *Server) rabbitQueueOf(vhost string, d broker.DestinationStatus) (rabbitQueue, error) {
 	kind := "classic"
 	if asked, found := d.Arguments.Get("x-queue-type"); found {
 		kind = asked.String()
 	}
+	arguments, err := d.Arguments.MarshalJSON()
 	return rabbitQueue{
 		Name: d.Destination.Key, VHost: vhost, Node: rabbitNode, Type: kind, State: "running",
-		Durable: d.Durable, AutoDelete: d.AutoDelete, Exclusive: d.Exclusive, Arguments: d.Arguments, Consumers: d.Consumers,
+		Durable: d.Durable, AutoDelete: d.AutoDelete, Exclusive: d.Exclusive, Arguments: arguments, Consumers: d.Consumers,
 		rabbitCounts: rabbitCountsOf(countsOf(d)), Bytes: d.Bytes,
 		Stats: rabbitStatsOf(plusTotals(api.Totals{}, d.Totals), s.history.rates(subject{vhost, d.Destination})),
-	}
+	}, err
 }
 
 func rabbitPageOf(queues []rabbitQueue, query url.Values) ([]byte, error) {

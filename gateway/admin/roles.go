@@ -73,7 +73,7 @@ func manage[In, Out any](routes huma.API, operation huma.Operation, do func(*cal
 // durably runs do in a session of the caller's, and waits until its work is on disk.
 // The session is one of the hub's own, so that a subscription which it changes keeps its messages.
 func (c *call) durably(vhost string, do func(*broker.Session) error) error {
-	conn, err := c.hub.Broker.Connect(broker.ConnOptions{Host: vhost, User: c.user, Protocol: "http", Remote: c.from.String(), Internal: true})
+	conn, err := c.hub.Broker.Connect(broker.ConnOptions{Host: vhost, User: c.user, Protocol: "http", Remote: c.from.String(), Node: c.node(), Internal: true})
 	if err != nil {
 		return err
 	}

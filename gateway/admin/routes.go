@@ -60,6 +60,14 @@ type call struct {
 	hub     *Hub
 	request *http.Request
 	control *http.ResponseController
+
+	peers    *peers // nil on a single node
+	stopping <-chan struct{}
+}
+
+// newCall returns a call that has neither hub nor caller yet.
+func (s *Server) newCall(w http.ResponseWriter, r *http.Request) *call {
+	return &call{request: r, control: http.NewResponseController(w), peers: s.peers.Load(), stopping: s.stopping.Done()}
 }
 
 type callKey struct{}
@@ -71,7 +79,7 @@ var sameOrigin = http.NewCrossOriginProtection()
 // admit stands before every route.
 func (s *Server) admit(ctx huma.Context, next func(huma.Context)) {
 	r, w := humago.Unwrap(ctx)
-	c := &call{request: r, control: http.NewResponseController(w)}
+	c := s.newCall(w, r)
 	var err error
 	if sameOrigin.Check(r) != nil {
 		err = huma.Error403Forbidden("the request comes from a page of another origin")
@@ -84,11 +92,14 @@ func (s *Server) admit(ctx huma.Context, next func(huma.Context)) {
 		// A Basic challenge would open the browser's own dialog over the page that asked.
 		w.Header().Set("WWW-Authenticate", `Bearer realm="Sluice"`)
 	}
+	if err == nil {
+		err = c.checkShare()
+	}
 	if err != nil {
 		writeProblem(w, err)
-		return
+	} else if !s.direct(w, c, ctx.Operation()) {
+		next(huma.WithValue(ctx, callKey{}, c))
 	}
-	next(huma.WithValue(ctx, callKey{}, c))
 }
 
 // writeProblem answers as the routes do, with an RFC 9457 problem.
@@ -107,7 +118,7 @@ func writeProblem(w http.ResponseWriter, err error) {
 
 // connect attaches the caller to a virtual host.
 func (c *call) connect(vhost string) (*broker.Conn, error) {
-	conn, err := c.hub.Broker.Connect(broker.ConnOptions{Host: vhost, User: c.user, Protocol: "http", Remote: c.from.String()})
+	conn, err := c.hub.Broker.Connect(broker.ConnOptions{Host: vhost, User: c.user, Protocol: "http", Remote: c.from.String(), Node: c.node(), Relayed: c.warrant.Hops > 0})
 	return conn, problemOf(err)
 }
 

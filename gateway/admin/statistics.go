@@ -55,6 +55,9 @@ func (s *Server) registerStatistics(routes huma.API) {
 		return &answer[api.Detail]{detail}, problemOf(err)
 	})
 	show(routes, "get-history", "/history", "Show the last 15 minutes of backlog and rates", func(c *call, in *historyInput) (api.History, error) {
+		if c.gathers() && in.VHost == "" && in.Destination == "" {
+			return c.wholeHistory()
+		}
 		of := subject{vhost: in.VHost}
 		if in.Destination != "" {
 			var err error
@@ -211,6 +214,9 @@ func (s *Server) overview(c *call, _ *InHub) (api.Overview, error) {
 	for _, l := range c.hub.Listeners {
 		open, _ := l.Counts()
 		all.Listeners = append(all.Listeners, api.Listener{Protocol: l.Protocol, Address: l.Addrs()[0].String(), Connections: int(open)})
+	}
+	if c.gathers() {
+		all = c.addShares(all)
 	}
 	return all, nil
 }

@@ -10,6 +10,7 @@ type Connection struct {
 	Protocol  string    `json:"protocol"`
 	Remote    string    `json:"remote"`
 	ClientID  string    `json:"client_id,omitempty"`
+	Node      string    `json:"node,omitempty" doc:"In a cluster, the node that the client came in by."`
 	Internal  bool      `json:"internal" doc:"It belongs to a flow."`
 	Since     time.Time `json:"since"`
 	Sessions  int       `json:"sessions"`

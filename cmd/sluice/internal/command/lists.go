@@ -46,6 +46,9 @@ func (c *Client) List(ctx context.Context, kind string) error {
 		return list(ctx, c, r, "NAME\tROLE\tOWNER\tGROUPS\tCONNECTIONS\tRIGHTS", userRow)
 	case "connections":
 		return list(ctx, c, c.inHub(r), "ID\tVHOST\tUSER\tPROTOCOL\tFROM\tSINCE\tPRODUCERS\tCONSUMERS", func(n api.Connection) []string {
+			if n.Node != "" {
+				n.Remote += " by " + n.Node
+			}
 			return []string{count(n.ID), n.VHost, n.User, n.Protocol, n.Remote, humanize.Time(n.Since), count(n.Producers), count(n.Consumers)}
 		})
 	case "consumers":

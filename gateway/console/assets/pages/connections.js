@@ -45,7 +45,7 @@ const columns = [
   { title: 'Id', narrow: true, by: ({ id }) => id, show: ({ id }) => h('a', { href: href('connections', { connection: String(id) }) }, id) },
   { title: 'User', by: ({ user }) => user, show: (c) => h('div.named', h('b', c.user), c.internal && badge('Flow', 'info'), c.blocked && badge('Blocked', 'bad')) },
   textColumn('Protocol', ({ protocol }) => protocol),
-  { title: 'Client', by: ({ remote }) => remote, show: (c) => [h('code', c.remote), c.client_id && h('small', c.client_id)] },
+  { title: 'Client', by: ({ remote }) => remote, show: (c) => [h('code', c.remote), c.client_id && h('small', c.client_id), c.node && h('small', `by node ${c.node}`)] },
   numberColumn('Producers', ({ producers }) => producers),
   numberColumn('Consumers', ({ consumers }) => consumers),
   { title: 'Connected', number: true, by: ({ since }) => Date.parse(since), show: ({ since }) => when(since) },
@@ -55,7 +55,7 @@ const columns = [
 export function connectionsPage({ connection }) {
   const state = { sort: 'Id' };
   function view([all, consumers, producers]) {
-    const connections = all.filter((c) => (!connection || String(c.id) === connection) && matches(state, c.user, c.protocol, c.remote, c.client_id));
+    const connections = all.filter((c) => (!connection || String(c.id) === connection) && matches(state, c.user, c.protocol, c.remote, c.client_id, c.node));
     const ids = new Set(connections.map(({ id }) => id));
     const theirs = (each) => ids.has(each.connection);
     return [
