@@ -174,7 +174,13 @@ func New(o Options) (*flow.Flow, error) {
 }
 
 func (l *loop) connect() (*broker.Session, error) {
-	conn, err := l.Broker.Connect(broker.ConnOptions{Host: l.VHost, User: access.System("flow:" + l.Name), Protocol: "flow", Remote: l.Name, Flow: l.Name, Internal: true})
+	place := "chosen by " + l.ChooseBy
+	if len(l.Choices) == 0 {
+		place = l.To.Endpoint().Place()
+	}
+	conn, err := l.Broker.Connect(broker.ConnOptions{
+		Host: l.VHost, User: access.System("flow:" + l.Name), Protocol: "flow", Remote: l.Name, Flow: l.Name, Far: place, Internal: true,
+	})
 	if err != nil {
 		return nil, err
 	}

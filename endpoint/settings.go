@@ -38,6 +38,18 @@ type Settings struct {
 // Endpoint returns s, so that a struct which embeds Settings can hand them over.
 func (s *Settings) Endpoint() *Settings { return s }
 
+// Place names the far end to those who may not see the configuration: by scheme and
+// host alone, since a path can be a secret.
+func (s *Settings) Place() string {
+	var places []string
+	for _, text := range append([]string{s.URL}, s.URLs...) {
+		if u, err := Parse(text); err == nil && u.Scheme != "" && !strayLogin(u) {
+			places = append(places, (&url.URL{Scheme: u.Scheme, Host: u.Host}).String())
+		}
+	}
+	return strings.Join(places, ",")
+}
+
 // Validate reports a setting that cannot work.
 func (s *Settings) Validate() error {
 	_, err := s.Targets()

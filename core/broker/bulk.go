@@ -353,13 +353,16 @@ func (h *host) forward(j *job, from *journal.Entry, m *message.Message) bool {
 		revive(m)
 	}
 	targets := h.route(m, nil)
-	if len(targets) == 0 || len(targets) > journal.MaxPlaces {
+	if len(targets) == 0 && !h.retains(m.Destination) || len(targets) > journal.MaxPlaces {
 		return false
+	}
+	if j.queue.followed != nil {
+		h.history.sending.moved = h.trackChange(j, j.queue.Find(key), m.Destination)
 	}
 	h.head = m.AppendHead(h.head[:0])
 	h.approved = true
 	_ = h.enqueue(m, &journal.Content{Head: h.head, Body: m.Body}, targets, false) // what is approved is not refused
-	h.approved = false
+	h.approved, h.history.sending = false, provenance{}
 	if e := j.queue.Find(key); e != nil && j.action != Copy {
 		j.queue.totals.Moved++
 		h.remove(j.queue, e)

@@ -54,7 +54,7 @@ func (s *stop) Error() string {
 
 // run passes a message down the chain, and leaves m as it is. A result that a link
 // sends elsewhere skips the links after it. If any part of m is stopped, all is.
-func (c Chain) run(m *message.Message, maxSize int64) (results []*message.Message, _ *stop) {
+func (c Chain) run(m *message.Message, maxSize int64, way *passed) (results []*message.Message, _ *stop) {
 	own := *m
 	own.Properties = slices.Clone(m.Properties)
 	current := []*message.Message{&own}
@@ -73,7 +73,7 @@ func (c Chain) run(m *message.Message, maxSize int64) (results []*message.Messag
 			if next = append(next, made...); err == nil && (len(next) > step.MaxResults || bytes > max(step.MaxResultBytes, maxSize)) {
 				err = step.Reject("it would become over %d messages or %s", step.MaxResults, humanize.IBytes(uint64(max(step.MaxResultBytes, maxSize))))
 			}
-			if err != nil {
+			if way.step(link, m.Destination, made, err); err != nil {
 				return nil, link.stop(err)
 			}
 		}
@@ -117,11 +117,11 @@ func (l *Link) stop(cause error) *stop {
 }
 
 // runChain lets go of the lock while the steps run.
-func (h *host) runChain(c Chain, m *message.Message) ([]*message.Message, *stop) {
+func (h *host) runChain(c Chain, m *message.Message, way *passed) ([]*message.Message, *stop) {
 	h.flush()
 	h.mu.Unlock()
 	defer h.lock()
-	return c.run(m, h.broker.limits.Load().MaxMessageSize)
+	return c.run(m, h.broker.limits.Load().MaxMessageSize, way)
 }
 
 // applyChains gives a connection those of its flow and its user.

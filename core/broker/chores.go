@@ -171,6 +171,10 @@ func (h *host) do(c chore, data []byte, mayWait bool) error {
 	}
 	h.journal.Begin()
 	defer h.journal.End()
+	if q.followed != nil {
+		h.history.sending.moved = h.trackChore(q, e, len(replacements) > 0)
+	}
+	h.history.sending.repeat = reason == 0
 	h.remove(q, e)
 	q.totals.count(reason)
 	for _, r := range replacements {
@@ -180,6 +184,7 @@ func (h *host) do(c chore, data []byte, mayWait bool) error {
 			_ = h.enqueue(r.message, &r.content, []*line{q}, repeats(r.message)) // a full queue misses one of the series
 		}
 	}
+	h.history.sending = provenance{}
 	h.dropIfSpent(q)
 	return nil
 }

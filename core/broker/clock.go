@@ -59,7 +59,9 @@ func (h *host) sweepTimers() {
 // schedule returns the state for an entry that is to wait, and sets its timer.
 func (h *host) schedule(q *line, e *journal.Entry) queue.State {
 	state, at := queue.Ready, int64(0)
-	if !h.due(e) {
+	if holdOf(e) != 0 {
+		state = queue.Delayed
+	} else if !h.due(e) {
 		state, at = queue.Delayed, max(e.Due, 1)
 	} else if q.rules.paused&Insertion != 0 {
 		state = queue.Delayed
@@ -181,4 +183,5 @@ func (h *host) keepHouse() {
 	h.expireSeries()
 	h.expireLinks()
 	h.expireDedupKeys()
+	h.expireHistory()
 }

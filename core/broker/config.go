@@ -124,6 +124,8 @@ type Settings struct {
 	HighWaterBytes    *int64   `yaml:"high_water_bytes" setting:"size" doc:"The same threshold, on the size of their bodies."`
 
 	Owner string `yaml:"owner" doc:"A user who may audit the destination and track all its messages, without being an administrator."`
+	Audit *Keep  `yaml:"audit" doc:"Keeps every message that goes through, for the owner and administrators to search."`
+	Track *Keep  `yaml:"track" doc:"Keeps what happens to each message, for its sender, the owner and administrators to look up."`
 
 	// Steps run on a message on its way into the queue, or for a topic once for all its subscriptions.
 	Steps Chain `yaml:"-"`
@@ -152,6 +154,7 @@ func (s Settings) Validate() error {
 type TopicSettings struct {
 	Settings `yaml:",inline"`
 	Parent   *message.Destination `yaml:"parent" doc:"A topic whose subscribers get this topic's messages too."`
+	Retain   *Retention           `yaml:"retain" doc:"Keeps the topic's messages, so that a subscriber can begin at a time or a position."`
 }
 
 // Validate checks that the parent is a topic.

@@ -50,6 +50,11 @@ type SubscribeOptions struct {
 	Shared bool
 	// NoLocal leaves out what this connection, or its client id, has sent.
 	NoLocal bool
+	// From reads what the topic retains, from there on and then as it comes. Nothing
+	// is taken, and whatever the outcome of a settlement, nothing comes again.
+	From *Offset
+	// Pull asks for that many of the messages that topics in pull mode have left in the queue.
+	Pull int
 }
 
 // A Consumer takes messages from one queue.
@@ -93,6 +98,8 @@ func (s *Session) Subscribe(options SubscribeOptions) (*Consumer, error) {
 	}
 	var err error
 	switch {
+	case options.From != nil:
+		c.queue, err = s.readLog(c, options)
 	case options.Source.IsQueue():
 		c.selector = options.Selector
 		c.queue, err = s.use(options.Source.Key, access.Read)
@@ -111,7 +118,9 @@ func (s *Session) Subscribe(options SubscribeOptions) (*Consumer, error) {
 	case len(q.consumers) > 0 && (c.exclusive || q.consumers[0].exclusive):
 		return nil, refuse(Forbidden, "queue '%s' in vhost '%s' in exclusive use", q.name, h.name)
 	default:
-		q.join(c)
+		if q.join(c); options.Pull > 0 {
+			h.pull(q, 0, options.Pull)
+		}
 	}
 	s.consumers = append(s.consumers, c)
 	s.conn.await(h.defined)
@@ -154,6 +163,9 @@ func (c *Consumer) imminent() bool {
 	defer c.session.leave()
 	if h.flush(); len(c.session.conn.events) > 0 {
 		return true
+	}
+	if q.archive != nil {
+		return !c.cancelled && !h.broker.draining.Load() && c.hasRoom() && q.after(c.at.ID) != nil
 	}
 	served := !c.cancelled && !c.browsing && !h.broker.draining.Load() && (q.active == nil || q.active == c)
 	return served && q.delivers() && c.hasRoom() && q.Next(&c.cursor) != nil

@@ -147,7 +147,7 @@ func (h *host) loadQueues() error {
 		if err := decode(text, q.fields()); err != nil {
 			return err
 		}
-		if q.durable = true; !q.deleted {
+		if q.durable = true; !q.readArchive() && !q.deleted {
 			h.queues[q.name] = q
 		}
 	}

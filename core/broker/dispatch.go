@@ -32,7 +32,11 @@ func (h *host) dispatch(q *line) {
 	}
 	search := scan{left: scanSlice}
 	for _, c := range slices.Clone(q.browsers) {
-		h.browse(c, &search)
+		if q.archive != nil {
+			h.replay(c, &search)
+		} else {
+			h.browse(c, &search)
+		}
 	}
 	h.round++
 	for round := h.round; q.delivers() && search.left > 0; {
@@ -132,7 +136,9 @@ func (s *Session) deliver(q *line, e *queue.Entry, data []byte, to *Consumer, cu
 	}
 	event.barrier = h.markDelivered(q, e)
 	event.Tag = s.unacked.add(held{id: e.ID, priority: e.Priority, queue: q, consumer: to, since: h.broker.uptime().Milliseconds(), auto: auto})
-	q.Take(e, cursor)
+	if q.Take(e, cursor); q.followed != nil {
+		h.trackDelivery(q, e, s.conn)
+	}
 	if q.totals.Delivered++; to == nil {
 		event.Kind, event.Remaining = Got, uint32(min(q.Count(queue.Ready)+q.Count(queue.Waiting), math.MaxInt32))
 	} else if to.credit--; !auto {
@@ -162,7 +168,7 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 		h.touch(q)
 		h.fireTimers()
 		h.flush()
-		if !q.delivers() || h.broker.draining.Load() {
+		if h.pullForGet(q, filter != nil); !q.delivers() || h.broker.draining.Load() {
 			return false, nil
 		}
 		if s.conn.messageBytes >= maxMessageBytes {

@@ -64,6 +64,7 @@ type host struct {
 	repeats   []dedupKey
 	series    allSeries
 	links     links
+	history   history
 
 	// Scratch space, good until the next use.
 	decoded    message.Message

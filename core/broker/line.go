@@ -46,6 +46,10 @@ type line struct {
 	changing  bool // an operator's Change has it, so it delivers nothing
 	promised  int  // entries that belong to prepared transactions
 
+	archive  *archive            // set if the line is a record of history
+	watch    *watch              // nil until it is needed
+	followed map[uint64]*journey // the tracked entries; nil if there are none
+
 	dirty, stalled, deferred bool
 	// swollen is set if the queue may be over its limits once its consumers have been served.
 	swollen  bool
@@ -140,6 +144,9 @@ func (h *host) remove(q *line, e *queue.Entry) {
 }
 
 func (h *host) forget(q *line, e *queue.Entry) {
+	if q.followed != nil {
+		h.trackRemoval(q, e)
+	}
 	h.journal.Release(e.Ref)
 	q.Remove(e)
 }
@@ -148,6 +155,9 @@ func (h *host) forgetAll(q *line, doomed func(*queue.Entry) bool) {
 	q.RemoveFunc(func(e *queue.Entry) bool {
 		if !doomed(e) {
 			return false
+		}
+		if q.followed != nil {
+			h.trackRemoval(q, e)
 		}
 		h.journal.Release(e.Ref)
 		return true

@@ -42,6 +42,8 @@ type Event struct {
 	// ID names the message in its queue. It is unique in the virtual host, and
 	// stays the same through redeliveries and restarts.
 	ID uint64
+	// Position is set for a message from what a topic retains.
+	Position uint64
 	// Data, for a message, is its binary form, which never changes.
 	Data []byte
 

@@ -21,7 +21,7 @@ func (c Chain) runOut(data []byte, maxSize int64) outward {
 	if err := m.Decode(data); err != nil {
 		return outward{settlement: Settlement{Outcome: Reject, Reason: Failed, Detail: err.Error()}}
 	}
-	switch results, stopped := c.run(&m, maxSize); {
+	switch results, stopped := c.run(&m, maxSize, nil); {
 	case stopped != nil:
 		return outward{settlement: Settlement{Outcome: Reject, Reason: stopped.reason, Detail: stopped.Error()}}
 	case len(results) == 0:

@@ -22,6 +22,7 @@ const maxDetours = 32
 type passage struct {
 	tx     *Tx
 	routed bool
+	way    *passed // nil unless something is tracked
 }
 
 // meetsSteps reports whether a message, routed to targets, has to make a passage.
@@ -58,9 +59,13 @@ func (s *Session) sendThroughSteps(m *message.Message, once Once) (routed bool, 
 
 // pass adds to the transaction what the steps make of m, or else nothing. It lets go of the lock.
 func (tx *Tx) pass(m *message.Message, own Chain) (routed bool, err error) {
-	p, first := passage{tx: tx}, len(tx.sends)
+	c := tx.session.conn
+	p, first := passage{tx: tx, way: c.host.passing(m)}, len(tx.sends)
 	if err = p.through(own, m, nil, p.arrive); err == nil {
 		err = tx.grow(0) // it may have ended meanwhile
+	}
+	if (err != nil || len(tx.sends) == first) && tx.session.ended() == nil {
+		c.host.trackEnd(c, p.way, err != nil)
 	}
 	if err != nil {
 		tx.sends = tx.sends[:min(first, len(tx.sends))]
@@ -75,12 +80,13 @@ func (tx *Tx) pass(m *message.Message, own Chain) (routed bool, err error) {
 // through runs a chain, and hands each result that stays on course to next. trail
 // lists the destinations that have passed the message on so far.
 func (p *passage) through(chain Chain, m *message.Message, trail []message.Destination, next func(*message.Message, []message.Destination) error) error {
+	h := p.tx.session.conn.host
 	if len(chain) == 0 {
 		return next(m, trail)
 	}
-	h := p.tx.session.conn.host
+	p.way.meet(h, m.Destination)
 	p.tx.busy = true
-	results, stopped := h.runChain(chain, m)
+	results, stopped := h.runChain(chain, m, p.way)
 	p.tx.busy, p.routed = false, true // a message that is filtered out has not gone astray
 	if err := p.tx.grow(0); err != nil {
 		return err
@@ -143,7 +149,7 @@ func (p *passage) route(m *message.Message, trail []message.Destination) error {
 	if err := h.checkPaused(m.Destination, targets); err != nil {
 		return err
 	}
-	var plain []string
+	plain := []string{}
 	var stepped []*line
 	for _, q := range targets {
 		if len(q.rules.steps) == 0 {
@@ -152,8 +158,8 @@ func (p *passage) route(m *message.Message, trail []message.Destination) error {
 			stepped = append(stepped, q)
 		}
 	}
-	if len(plain) > 0 {
-		if err := p.place(m, plain); err != nil {
+	if len(plain) > 0 || h.records(m.Destination) {
+		if err := p.place(m, plain, false); err != nil {
 			return err
 		}
 	}
@@ -166,7 +172,7 @@ func (p *passage) route(m *message.Message, trail []message.Destination) error {
 		at.Destination = q.destination()
 		if err := p.through(q.rules.steps, &at, trail, func(result *message.Message, _ []message.Destination) error {
 			result.Destination = m.Destination
-			return p.place(result, []string{q.name})
+			return p.place(result, []string{q.name}, true)
 		}); err != nil {
 			return err
 		}
@@ -174,12 +180,12 @@ func (p *passage) route(m *message.Message, trail []message.Destination) error {
 	return nil
 }
 
-func (p *passage) place(m *message.Message, queues []string) error {
+func (p *passage) place(m *message.Message, queues []string, again bool) error {
 	if err := p.tx.grow(len(m.Body)); err != nil {
 		return err
 	}
-	p.routed = true
-	return p.tx.add(&txSend{message: *m, queues: queues})
+	p.routed = p.routed || len(queues) > 0 || p.tx.session.conn.host.retains(m.Destination)
+	return p.tx.add(&txSend{message: *m, queues: queues, origin: provenance{passed: p.way, again: again}})
 }
 
 // stop refuses a message that a step has stopped, or makes a dead letter of it as it
@@ -202,7 +208,8 @@ func (p *passage) astray(m *message.Message, cause *Error) error {
 func (p *passage) bury(m *message.Message, reason Reason, detail, step string) error {
 	h := p.tx.session.conn.host
 	policy := h.policyOfSend(m.Destination, m.Sender)
-	send := &txSend{message: *m, grave: new(keptGrave(policy))}
+	send := &txSend{message: *m, grave: new(keptGrave(policy)), origin: provenance{passed: p.way}}
+	p.way.bury(m.Destination, reason)
 	send.message.Properties = slices.Clone(m.Properties)
 	send.message.Properties.Set(DeadStep, message.String(step))
 	h.rewrite(&send.message, *send.grave, death{reason: reason, detail: detail, from: m.Destination, policy: policy})
@@ -230,6 +237,7 @@ func (s *Session) readmit(q *line, key journal.Key, letter *message.Message) boo
 		}
 		h.atomically(func() {
 			q.totals.Moved++
+			h.leave(q, e, Stage{Event: "replayed", Detail: "to " + m.Destination.String()})
 			h.remove(q, e)
 			tx.apply()
 		})

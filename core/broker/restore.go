@@ -25,6 +25,7 @@ func (h *host) restore(config *Config) error {
 	}
 	h.loadSeries()
 	h.loadLinks()
+	h.loadHistory()
 	h.apply(config)
 	for _, q := range h.byID {
 		for e := range q.After(queue.Start) {
@@ -75,6 +76,7 @@ func (h *host) apply(config *Config) {
 	}
 	h.reviewTopicPauses()
 	h.applyNames()
+	h.applyHistory()
 	for _, x := range h.exchanges {
 		for _, b := range x.bindings {
 			b.user = h.broker.options.Users.Lookup(b.userName)

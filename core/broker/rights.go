@@ -89,6 +89,9 @@ func (h *host) recheckRights() {
 			c.end(refuse(Forbidden, "user %q no longer has rights in vhost '%s'", user.Name(), h.name))
 		}
 	}
+	for _, q := range h.history.lines {
+		h.reviewReaders(q)
+	}
 	for _, q := range h.queues {
 		for _, consumer := range slices.Concat(q.consumers, q.browsers) {
 			if err := consumer.session.conn.needOn(access.Read, q); err != nil {

@@ -68,6 +68,8 @@ func (s Settings) or(fallback Settings) Settings {
 		SingleActive:      cmp.Or(s.SingleActive, fallback.SingleActive),
 		UnitOfOrder:       cmp.Or(s.UnitOfOrder, fallback.UnitOfOrder),
 		AckTimeout:        cmp.Or(s.AckTimeout, fallback.AckTimeout),
+		Audit:             cmp.Or(s.Audit, fallback.Audit),
+		Track:             cmp.Or(s.Track, fallback.Track),
 		Paused:            s.Paused,
 		Steps:             s.Steps,
 		HighWaterMessages: cmp.Or(s.HighWaterMessages, fallback.HighWaterMessages),
@@ -137,6 +139,9 @@ func (h *host) parent(topic string) *message.Destination {
 
 // applyRules works out a queue's rules afresh.
 func (h *host) applyRules(q *line) {
+	if q.archive != nil {
+		return
+	}
 	exact, matched := h.configured(cmp.Or(q.source, message.Queue(q.name)))
 	client, _ := parseArguments(q.arguments) // checked when they were declared
 	own := exact.or(client.Settings).or(matched)

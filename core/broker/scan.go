@@ -93,6 +93,7 @@ type scanner struct {
 	session      *Session
 	search       Search
 	withMessages bool
+	only         *line // an archive to search in place of queues; whoever sets it sets upTo
 
 	upTo    uint64
 	peek    journal.Peek
@@ -131,7 +132,9 @@ func (sc *scanner) run(ctx context.Context, yield func(*Found) bool) error {
 						return refuse(Invalid, "message %d of %s cannot be read: %v", f.ID, q.destination(), err)
 					}
 					f.Message = decoded
-					noteRelease(&f.Message, &f.entry.Entry)
+					if q.archive == nil {
+						noteRelease(&f.Message, &f.entry.Entry)
+					}
 				}
 				subject := f.Subject()
 				if sc.search.Selector.Matches(&subject) && !yield(f) {
@@ -146,6 +149,9 @@ func (sc *scanner) run(ctx context.Context, yield func(*Found) bool) error {
 // queues returns those to search, in order.
 func (sc *scanner) queues() ([]*line, error) {
 	s, search := sc.session, sc.search
+	if sc.only != nil {
+		return []*line{sc.only}, nil
+	}
 	h := s.enter()
 	defer s.leave()
 	h.fireTimers()

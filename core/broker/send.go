@@ -73,10 +73,12 @@ func (s *Session) SendOnce(m *message.Message, once Once) (routed bool, err erro
 	}
 	h.journal.Begin()
 	defer h.journal.End()
-	if err = h.accept(m, &content, targets); err == nil && len(targets) > 0 {
+	h.history.sending.conn = c
+	if err = h.accept(m, &content, targets); err == nil && (len(targets) > 0 || h.records(m.Destination)) {
 		once.note(c, m)
 	}
-	return len(targets) > 0, err
+	h.history.sending.conn = nil
+	return len(targets) > 0 || h.retains(m.Destination), err
 }
 
 func (s *Session) stage(m *message.Message, content *journal.Content) error {
@@ -208,7 +210,7 @@ func (h *host) accept(m *message.Message, content *journal.Content, targets []*l
 	h.journal.Begin()
 	defer h.journal.End()
 	err := h.enqueue(m, content, targets, false)
-	if err == nil && m.DedupKey != "" && len(targets) > 0 {
+	if err == nil && m.DedupKey != "" && (len(targets) > 0 || h.records(m.Destination)) {
 		h.noteDedupKey(dedupHash(m))
 	}
 	return err
@@ -242,7 +244,16 @@ func (h *host) enqueue(m *message.Message, content *journal.Content, targets []*
 		}
 		kept, h.places = append(kept, q), append(h.places, journal.Place{Queue: q.id, Entry: e})
 	}
+	recorded := h.history.on && (len(kept) > 0 || refused == nil)
+	if recorded {
+		h.journal.Begin()
+		defer h.journal.End()
+		kept = h.addCopies(m, content.Size(), kept)
+	}
 	if len(kept) == 0 {
+		if recorded {
+			h.recordPut(m, nil)
+		}
 		return refused
 	}
 	for i := range h.places {
@@ -252,7 +263,9 @@ func (h *host) enqueue(m *message.Message, content *journal.Content, targets []*
 		}
 		h.lastEntry = h.places[i].Entry.ID
 	}
-	h.journal.Put(content, h.places)
+	if h.journal.Put(content, h.places); recorded {
+		h.recordPut(m, kept)
+	}
 	for i, q := range kept {
 		if h.preparing != nil {
 			h.withhold(q, &h.places[i].Entry)
@@ -302,6 +315,10 @@ func earlier(optional, other int64) int64 {
 
 // insert adds an entry that has been journalled.
 func (h *host) insert(q *line, stored *journal.Entry, dead bool) {
+	if q.archive != nil {
+		h.file(q, stored)
+		return
+	}
 	if q.totals.Enqueued++; stored.Durable() {
 		q.lastPut = h.journal.Tail()
 	} else if h.atomic {

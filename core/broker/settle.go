@@ -137,18 +137,22 @@ func (s *Session) letGo(d *held) {
 // conclude gives the entry behind a delivery its outcome, unless it has been deleted.
 func (s *Session) conclude(d *held, settlement Settlement) {
 	if e := d.queue.Find(d.key()); e != nil && e.State() == queue.Unacked {
-		s.conn.host.conclude(d.queue, e, settlement, settler{s.conn.options.User.Name(), s.conn.options.Internal, d.taken})
+		s.conn.host.conclude(d.queue, e, settlement, settler{s.conn.options.User.Name(), s.conn.options.Internal, d.taken, s.conn.options.Far})
 	}
 }
 
 // A settler is who had a delivery.
 type settler struct {
 	user string
-	keep bool // its dead letters may not be discarded
-	saw  bool // the delivery left the outbox
+	keep bool   // its dead letters may not be discarded
+	saw  bool   // the delivery left the outbox
+	far  string // for a flow, where it sends
 }
 
 func (h *host) conclude(q *line, e *queue.Entry, settlement Settlement, by settler) {
+	if q.followed != nil {
+		h.trackSettlement(q, e, settlement, by)
+	}
 	if (settlement.Outcome == Requeue || settlement.Outcome == Release) && !by.keep && q.rules.whenFull == dropOldest {
 		q.swollen = true
 	}

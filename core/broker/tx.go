@@ -45,6 +45,7 @@ type txSend struct {
 	// The first that a message has become holds its de-duplication key, for so many sends.
 	dedupHash string
 	covers    int
+	origin    provenance
 }
 
 type txSettle struct {
@@ -116,7 +117,7 @@ func (tx *Tx) Send(m *message.Message) (routed bool, err error) {
 	if err := h.checkPaused(send.message.Destination, targets); err != nil {
 		return false, err
 	}
-	return len(targets) > 0, tx.add(send)
+	return len(targets) > 0 || h.retains(m.Destination), tx.add(send)
 }
 
 func (tx *Tx) add(send *txSend) error {
@@ -144,6 +145,8 @@ func (tx *Tx) SendDead(m *message.Message, reason Reason, detail string) error {
 		return err
 	}
 	send.message.Sender, send.message.Received, send.message.Serial = c.options.User.Name(), h.now, h.journal.NextID()
+	send.origin.passed = h.passing(&send.message)
+	send.origin.passed.bury(m.Destination, reason)
 	policy := h.policyOfSend(m.Destination, "")
 	send.grave = new(keptGrave(policy))
 	h.rewrite(&send.message, *send.grave, death{reason: reason, detail: detail, from: m.Destination, policy: policy})
@@ -262,9 +265,11 @@ func (tx *Tx) applySends() {
 	// checkRoom has had its say. The transaction's own dead letters, or a queue that
 	// is made here, must not cost it a message that its sender is told is stored.
 	h.approved = true
-	defer func() { h.approved = false }()
+	defer func() { h.approved, h.history.sending = false, provenance{} }()
 	for send := range tx.fresh {
 		m := &send.message
+		h.history.sending = send.origin
+		h.history.sending.conn = c
 		if send.grave == nil && m.Destination.IsQueue() && h.queues[m.Destination.Key] == nil && !c.options.Declares {
 			_ = c.create(m.Destination.Key) // deleted since the send; a temporary one stays so
 		}

@@ -146,7 +146,7 @@ func (h *host) fulfil(q *line, c clause, user string, commit bool) {
 	q.promised--
 	h.unsynced = append(h.unsynced, q)
 	switch {
-	case c.outcome == sent && !commit:
+	case c.outcome == sent && (!commit || q.deleted && q.archive != nil):
 		h.remove(q, e)
 	case q.deleted && (c.outcome != Ack || !commit):
 		e.Flags &^= fateMask
@@ -154,7 +154,11 @@ func (h *host) fulfil(q *line, c clause, user string, commit bool) {
 	case c.outcome == sent:
 		// A new id puts the message behind those that were sent while it waited.
 		place := journal.Place{Queue: q.id, Entry: e.Entry}
+		if q.archive != nil {
+			h.stamp(q, &place.Entry)
+		}
 		h.share(q, e, &place)
+		h.trackCommit(q, e, &place.Entry)
 		h.remove(q, e)
 		h.insert(q, &place.Entry, false)
 	default:

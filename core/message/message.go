@@ -63,6 +63,9 @@ const (
 	GroupProperty = "JMSXGroupID"
 	// DedupProperty is DedupKey for a protocol that has no field for it.
 	DedupProperty = "dedup-key"
+	// TraceParent and TraceState are W3C Trace Context, which the hub passes on unchanged.
+	TraceParent = "traceparent"
+	TraceState  = "tracestate"
 	// DeadReason, DeadDetail and DeadFrom are what a dead letter gains: a word,
 	// a sentence and the destination where it died.
 	DeadReason = "dead_reason"

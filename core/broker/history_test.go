@@ -1,0 +1,309 @@
+package broker_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/message"
+)
+
+var (
+	bulletin = message.Topic("bulletin")
+	twoHours = broker.Keep{For: 2 * time.Hour}
+)
+
+func bulletinWith(settings broker.TopicSettings) broker.Config {
+	return broker.Config{Hosts: map[string]broker.HostConfig{"/": {Topics: map[string]broker.TopicSettings{"bulletin": settings}}}}
+}
+
+func (c client) order(of message.Destination, record broker.Record, action string) {
+	c.t.Helper()
+	_, err := c.ChangeHistory(broker.HistoryChange{Of: of, Record: record, Action: action, Keep: twoHours})
+	must(c.t, err)
+	must(c.t, c.Conn().Sync())
+}
+
+// kept returns the bodies that a query finds, and their positions.
+func (c client) kept(query broker.HistoryQuery) (string, []uint64) {
+	c.t.Helper()
+	var bodies []string
+	var positions []uint64
+	for f, err := range c.History(c.t.Context(), query) {
+		must(c.t, err)
+		bodies, positions = append(bodies, string(f.Message.Body)), append(positions, f.ID)
+	}
+	return strings.Join(bodies, " "), positions
+}
+
+func (c client) audited(of message.Destination, want string) {
+	c.t.Helper()
+	got, _ := c.kept(broker.HistoryQuery{Of: of, Record: broker.Audit})
+	equal(c.t, "the trail", got, want)
+}
+
+func (c client) readFrom(offset string, prefetch int) client {
+	c.t.Helper()
+	from, err := broker.ParseOffset(offset)
+	must(c.t, err)
+	c.subscribe(broker.SubscribeOptions{Source: bulletin, From: from, Prefetch: prefetch})
+	return c
+}
+
+func (c client) post(bodies ...string) {
+	c.t.Helper()
+	for _, body := range bodies {
+		c.send(text(bulletin, body))
+	}
+}
+
+func TestATrailHoldsWhatTheQueueDoesAtEveryCrash(t *testing.T) {
+	run(t, queues(map[string]broker.Settings{"jobs": {Audit: &twoHours, Track: &twoHours}}), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		_, start, _ := hub.Disk("/").Bounds()
+		c.send(text(jobs, "a"))
+		c.send(text(jobs, strings.Repeat("b", 3<<20)))
+		if c.send(text(jobs, "c")); hub.Status().JournalBytes > 4<<20 {
+			t.Errorf("the journal has %d bytes, so a body was written twice", hub.Status().JournalBytes)
+		}
+		hub.EveryCut(start, func(hub *brokertest.Hub) {
+			_, positions := guest(t, hub).kept(broker.HistoryQuery{Of: jobs, Record: broker.Audit})
+			equal(t, "the trail's length", len(positions), hub.Destination(jobs).Ready)
+		})
+	})
+}
+
+func TestAuditingStartsSuspendsResumesAndEndsThroughCrashes(t *testing.T) {
+	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		for _, action := range []string{"start", "suspend", "resume", "end"} {
+			guest(t, hub).order(bulletin, broker.Audit, action)
+			hub = hub.Crash()
+			m := text(bulletin, action)
+			m.Persistence, m.DedupKey = message.Transient, action
+			guest(t, hub).send(m, m)
+		}
+		hub = hub.Crash()
+		c := guest(t, hub)
+		c.audited(bulletin, "start resume")
+		_, err := c.ChangeHistory(broker.HistoryChange{Of: bulletin, Record: broker.Audit, Action: "resume"})
+		refused(t, err, broker.Locked)
+		time.Sleep(twoHours.For + 2*time.Second)
+		left, _ := c.Histories(bulletin)
+		equal(t, "the records left", len(left), 0)
+	})
+}
+
+func TestATrailIsSearchedAndPaged(t *testing.T) {
+	run(t, queues(map[string]broker.Settings{"jobs": {Audit: &twoHours}}), func(t *testing.T, hub *brokertest.Hub) {
+		c, shop := guest(t, hub), users(t, hub, access.Rights{Write: []string{"*"}})
+		c.send(text(jobs, "one", "JMSXUserID", "shop", "sender", "shop"))
+		time.Sleep(time.Minute)
+		second := time.Now()
+		xml := text(jobs, "<two/>", "n", "2")
+		xml.ContentType = "Application/XML; charset=utf-8"
+		shop.send(xml)
+		time.Sleep(time.Millisecond)
+		c.send(text(jobs, "three"))
+		_, err := c.Purge("jobs")
+		must(t, err)
+		_, positions := c.kept(broker.HistoryQuery{Of: jobs, Record: broker.Audit})
+		for i, test := range []struct {
+			query broker.HistoryQuery
+			want  string
+		}{
+			{broker.HistoryQuery{Since: second}, "<two/> three"},
+			{broker.HistoryQuery{Until: second}, "one"},
+			{broker.HistoryQuery{Since: second, Until: second.Add(time.Millisecond), Backward: true}, "<two/>"},
+			{broker.HistoryQuery{Sender: "shop"}, "<two/>"},
+			{broker.HistoryQuery{ContentType: "*/xml"}, "<two/>"},
+			{broker.HistoryQuery{Text: "hre"}, "three"},
+			{broker.HistoryQuery{Selector: where(t, "n = 2")}, "<two/>"},
+			{broker.HistoryQuery{Selector: where(t, "XPATH '/two'")}, "<two/>"},
+			{broker.HistoryQuery{After: positions[0]}, "<two/> three"},
+			{broker.HistoryQuery{After: positions[2], Backward: true}, "<two/> one"},
+		} {
+			test.query.Of, test.query.Record = jobs, broker.Audit
+			got, _ := c.kept(test.query)
+			equal(t, fmt.Sprint("answer ", i), got, test.want)
+		}
+	})
+}
+
+func TestOnlyTheOwnerReachesATrail(t *testing.T) {
+	run(t, queues(map[string]broker.Settings{"jobs": {Audit: &twoHours}, "mine": {Owner: "shop"}}), func(t *testing.T, hub *brokertest.Hub) {
+		all, mine := []string{"*"}, message.Queue("mine")
+		shop := users(t, hub, access.Rights{Read: all, Write: all, Create: all})
+		shop.order(mine, broker.Audit, "start")
+		shop.send(text(jobs, "x"), text(mine, "y"))
+		shop.audited(mine, "y")
+		for _, err := range shop.History(t.Context(), broker.HistoryQuery{Of: jobs, Record: broker.Audit}) {
+			refused(t, err, broker.Forbidden)
+		}
+		for _, change := range []broker.HistoryChange{{Of: jobs, Action: "suspend"}, {Of: mine, Action: "discard"}} {
+			change.Record = broker.Audit
+			_, err := shop.ChangeHistory(change)
+			refused(t, err, broker.Forbidden)
+		}
+		_, err := shop.Purge("sluice.audit./queue/jobs")
+		refused(t, err, broker.NotFound)
+		_, err = shop.DeleteQueue("jobs", false, false)
+		must(t, err)
+		_, err = guest(t, hub).ChangeHistory(broker.HistoryChange{Of: jobs, Record: broker.Audit, Action: "end"})
+		refused(t, err, broker.Locked)
+		guest(t, hub).audited(jobs, "x")
+	})
+}
+
+func TestATopicRecordsAMessageOnceAndOnlyWhenItIsCommitted(t *testing.T) {
+	config := bulletinWith(broker.TopicSettings{Settings: broker.Settings{Audit: &twoHours, Steps: broker.Chain{suffix("!")}}})
+	config.Hosts["/"].Topics["local"] = broker.TopicSettings{Parent: &bulletin}
+	config.Hosts["/"] = broker.HostConfig{Topics: config.Hosts["/"].Topics, Queues: map[string]broker.Settings{"jobs": {Steps: broker.Chain{words()}}}}
+	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		c.post("alone")
+		must(t, c.Bind(broker.BindingSpec{Exchange: message.TopicExchange, To: "jobs", Key: "bulletin"}))
+		c.post("two words")
+		refused(t, c.try(text(bulletin, "bad word")), broker.Invalid)
+		for _, xid := range []string{"kept", "dropped"} {
+			tx := c.Begin()
+			_, err := tx.Send(text(bulletin, xid))
+			must(t, err)
+			must(t, tx.Prepare(xid))
+		}
+		c.send(text(message.Topic("local"), "child"))
+		c = guest(t, hub.Crash())
+		c.audited(bulletin, "alone! two words! child")
+		must(t, c.CommitPrepared("kept"))
+		must(t, c.RollbackPrepared("dropped"))
+		c.audited(bulletin, "alone! two words! child kept!")
+	})
+}
+
+func TestAReaderBeginsAtAnOffsetAndGoesLive(t *testing.T) {
+	run(t, bulletinWith(broker.TopicSettings{Retain: &broker.Retention{Keep: twoHours}}), func(t *testing.T, hub *brokertest.Hub) {
+		guest(t, hub).post("a")
+		time.Sleep(time.Hour)
+		second := time.Now()
+		guest(t, hub).post("b", "c")
+		hub = hub.Crash()
+		slow := guest(t, hub).readFrom("first", 2)
+		got := slow.expect("a", "b")
+		var readers []client
+		for _, offset := range []string{fmt.Sprint(got[0].Position + 1), fmt.Sprint("offset=", got[1].Position), "30m", fmt.Sprint("timestamp=", second.Unix()), second.Format(time.RFC3339)} {
+			readers = append(readers, guest(t, hub).readFrom(offset, 0))
+		}
+		last, next := guest(t, hub).readFrom("last", 0), guest(t, hub).readFrom("next", 0)
+		guest(t, hub).post("d")
+		for _, r := range readers {
+			r.expect("b", "c", "d")
+		}
+		last.expect("c", "d")
+		next.expect("d")
+		slow.answer(broker.Requeue, got...)
+		slow.expect("c", "d")
+		_, err := users(t, hub, access.Rights{Write: []string{"*"}}).Subscribe(broker.SubscribeOptions{Source: bulletin, From: &broker.Offset{}})
+		refused(t, err, broker.Forbidden)
+	})
+}
+
+func TestAReaderThatRetentionOvertakesIsTold(t *testing.T) {
+	run(t, bulletinWith(broker.TopicSettings{Retain: &broker.Retention{Keep: broker.Keep{MaxBytes: 2500}}}), func(t *testing.T, hub *brokertest.Hub) {
+		c, reader, body := guest(t, hub), guest(t, hub).readFrom("first", 1), strings.Repeat("x", 1000)
+		c.post(body, body, body, body)
+		equal(t, "the events while it is spared", len(reader.events()), 1)
+		c.post(body, body, body)
+		equal(t, "the event", reader.events()[0].Kind, broker.Cancelled)
+		time.Sleep(2 * time.Second)
+		status, _ := c.Histories(bulletin)
+		equal(t, "the entries", status[0].Entries, 2)
+	})
+}
+
+func TestPullModeHoldsMessagesUntilAskedAndLosesNone(t *testing.T) {
+	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		c, options := guest(t, hub), broker.SubscribeOptions{Source: bulletin, Name: "s", Durable: true, AutoAck: true}
+		in := c.subscribe(options).Queue()
+		c.order(bulletin, broker.Retain, "start")
+		c.post("pushed")
+		c.order(bulletin, broker.Retain, "pull")
+		c.post("1", "2", "3", "4", "5")
+		c.expect("pushed")
+		n, err := c.Pull(in, bulletin, 1)
+		must(t, err)
+		equal(t, "pulled", n, 1)
+		c.expect("1")
+		must(t, c.Conn().Sync())
+
+		hub = hub.Crash()
+		c = guest(t, hub)
+		_, err = c.Get(in, nil, true)
+		must(t, err)
+		options.Pull = 1
+		c.subscribe(options)
+		c.expect("2", "3")
+		c.order(bulletin, broker.Retain, "push")
+		c.post("6")
+		c.expect("4", "5", "6")
+	})
+}
+
+// journey returns the events of the one journey that an id finds.
+func (c client) journey(id string) string {
+	c.t.Helper()
+	journeys, err := c.Journeys(c.t.Context(), broker.JourneyQuery{ID: id})
+	must(c.t, err)
+	var events []string
+	for _, j := range journeys {
+		for _, stage := range j.Stages {
+			events = append(events, strings.TrimSpace(stage.Event+" "+strings.TrimPrefix(stage.At, "/queue/")))
+		}
+	}
+	return strings.Join(events, ", ")
+}
+
+func TestAJourneyIsFollowedThroughRetriesDeathAMoveAndACrash(t *testing.T) {
+	settings := broker.Settings{Track: &twoHours, Steps: broker.Chain{words()}, Policy: broker.Policy{MaxDeliveries: new(2)}}
+	run(t, queues(map[string]broker.Settings{"jobs": settings}), func(t *testing.T, hub *brokertest.Hub) {
+		shop := users(t, hub, access.Rights{Write: []string{"*"}})
+		named := text(jobs, "bad")
+		named.ID = "order-7"
+		shop.send(text(jobs, "nameless", message.TraceParent, "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"))
+		c := guest(t, hub).from(jobs)
+		refused(t, c.try(named), broker.Invalid)
+		first := c.expect("nameless")
+		c.answer(broker.Requeue, first...)
+		c.answer(broker.Requeue, c.expect("nameless")...)
+
+		hub = hub.Crash()
+		c, shop = guest(t, hub), connect(t, hub, broker.ConnOptions{User: hub.Users.Lookup("shop")})
+		c.change(broker.Change{Action: broker.Move, In: dead, To: results}, 1, 0)
+		sink := connect(t, hub, broker.ConnOptions{Flow: "out", Far: "smtp://relay"}).from(results)
+		sink.answer(broker.Ack, sink.expect("nameless")...)
+		const want = "accepted jobs, step jobs, queued jobs, delivered jobs, returned jobs, delivered jobs, returned jobs, " +
+			"dead_lettered jobs, queued dead, moved dead, queued results, delivered results, sent_on results"
+		for _, id := range []string{fmt.Sprint(first[0].Event.ID), "4bf92f3577b34da6a3ce929d0e0e4736", ""} {
+			equal(t, "the journey", shop.journey(id), want)
+		}
+		equal(t, "the refused journey", c.journey("order-7"), "accepted jobs, step jobs, refused")
+		equal(t, "another sender's journey", shop.journey("order-7"), "")
+	})
+}
+
+func TestAMessageForSeveralTrackedQueuesHasOneJourney(t *testing.T) {
+	run(t, queues(map[string]broker.Settings{"jobs": {Track: &twoHours}, "results": {Track: &twoHours}}), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		for _, name := range []string{"jobs", "results"} {
+			must(t, c.Bind(broker.BindingSpec{Exchange: message.TopicExchange, To: name, Key: "bulletin"}))
+		}
+		c.post("x")
+		_, err := c.Purge("jobs")
+		must(t, err)
+		equal(t, "the journey", c.journey(""), "accepted /topic/bulletin, queued jobs, queued results, deleted jobs")
+		time.Sleep(twoHours.For + 2*time.Second)
+		equal(t, "the journey after its time", c.journey(""), "")
+	})
+}
