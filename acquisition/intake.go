@@ -54,7 +54,8 @@ type round struct {
 	number      uint64
 	place       string
 	correlation string
-	keepKeys    bool // the settings are one request's, so its listing proves nothing
+	asked       message.Properties // those of the request that caused it
+	keepKeys    bool               // the settings are one request's, so its listing proves nothing
 	again       time.Time
 	unfinished  bool // the backlog cut it short
 }
@@ -126,7 +127,11 @@ func (in *Intake) stamp(m *message.Message) {
 	if m.CorrelationID == "" {
 		m.CorrelationID = in.round.correlation
 	}
+	m.Properties.JoinTraceOf(in.round.asked)
 }
+
+// Trace yields the W3C Trace Context headers of the request that this poll serves, if any.
+func (in *Intake) Trace(yield func(name, value string) bool) { in.round.asked.Trace(yield) }
 
 // Sync returns once every item put so far is on disk. Only then may the source
 // acknowledge, delete or move them at the far end.

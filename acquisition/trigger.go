@@ -105,7 +105,7 @@ func (s *shift) serve(ctx context.Context, r *request) (replanned bool, err erro
 	if correlation == "" {
 		correlation = r.message.ID
 	}
-	failure := s.pollToTheEnd(ctx, round{correlation: correlation, keepKeys: o.once && !o.elsewhere})
+	failure := s.pollToTheEnd(ctx, round{correlation: correlation, asked: r.message.Properties, keepKeys: o.once && !o.elsewhere})
 	if ctx.Err() != nil {
 		return false, ctx.Err()
 	}

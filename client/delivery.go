@@ -23,6 +23,8 @@ type Delivery struct {
 	// Entry names the message in its queue. It is unique in the virtual host, and
 	// the same at every delivery.
 	Entry uint64
+	// Position is set for a subscription with an Offset. Positions rise, but not one by one.
+	Position uint64
 	// Redelivered says that some consumer may have seen the message before.
 	Redelivered bool
 	// Failures counts the earlier deliveries that came back.
@@ -128,7 +130,7 @@ func (d *Delivery) intercept(ctx context.Context) bool {
 
 // deliver hands a Deliver to its subscription, or to the Get that it answers.
 func (c *Client) deliver(l *link, f *wire.Frame) error {
-	d := &Delivery{Entry: f.ID, Redelivered: f.Flags.Has(wire.Redelivered), Failures: int(f.Count), client: c, link: l, tag: f.Tag}
+	d := &Delivery{Entry: f.ID, Position: f.Position, Redelivered: f.Flags.Has(wire.Redelivered), Failures: int(f.Count), client: c, link: l, tag: f.Tag}
 	if err := d.Decode(f.Message); err != nil {
 		return fmt.Errorf("message %d cannot be read: %w", f.ID, err)
 	}

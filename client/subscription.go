@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"strconv"
 	"strings"
 
 	"github.com/sluicemq/sluice/core/message"
@@ -41,6 +42,13 @@ type SubscribeOptions struct {
 	Shared bool
 	// NoLocal leaves out what this connection, or its ClientID, has sent.
 	NoLocal bool
+	// Offset reads what the topic retains, and then what is published, from "first",
+	// "last", "next", a position, an RFC 3339 time or an age such as "30m". After a lost
+	// connection it goes on where it was. Settling a delivery never brings it again.
+	Offset string
+	// Pull asks for that many of the messages that a topic in pull mode has left in
+	// the queue or the durable subscription.
+	Pull int
 }
 
 // A Subscription is a stream of deliveries. Several goroutines may take from it.
@@ -57,6 +65,7 @@ type Subscription struct {
 	accepted bool // by the hub, so it is restored
 	waiting  []*Delivery
 	credit   uint64 // granted, and not yet delivered
+	position uint64 // of the last delivery, with an offset
 	err      error
 }
 
@@ -68,7 +77,9 @@ func (c *Client) Subscribe(ctx context.Context, from string, options *SubscribeO
 	return c.subscribe(ctx, wire.Frame{
 		Source: from, Selector: o.Selector, Name: o.Name, Priority: int64(o.Priority), Count: uint64(cmp.Or(max(o.Prefetch, 0), defaultPrefetch)),
 		Flags: wire.AutoAck.If(o.AutoAck) | wire.Exclusive.If(o.Exclusive) | wire.Standby.If(o.Standby) |
-			wire.Durable.If(o.Durable) | wire.Shared.If(o.Shared) | wire.NoLocal.If(o.NoLocal),
+			wire.Durable.If(o.Durable) | wire.Shared.If(o.Shared) | wire.NoLocal.If(o.NoLocal) |
+			wire.FromOffset.If(o.Offset != "") | wire.Pull.If(o.Pull > 0),
+		Text: o.Offset, Wanted: uint64(max(o.Pull, 0)),
 	})
 }
 
@@ -89,8 +100,12 @@ func (c *Client) subscribe(ctx context.Context, f wire.Frame) (*Subscription, er
 			bound:    f.Flags.Has(wire.Browse) || strings.HasPrefix(source.Key, temporaryPrefix),
 		}
 		c.subs[f.Subscription] = s
-		_, err := c.finishCall(ctx, f)
+		answer, err := c.finishCall(ctx, f)
 		c.mu.Lock()
+		// Restoring it must neither pull again, nor give "next" a new meaning.
+		if s.frame.Flags &^= wire.Pull; err == nil && len(answer.texts) > 0 && s.position == 0 {
+			s.frame.Text = answer.texts[0]
+		}
 		// A browse may be over already, and that is no failure.
 		if s.accepted = true; err == nil && errors.Is(s.err, ErrConnectionLost) {
 			err = s.err
@@ -241,7 +256,7 @@ func (s *Subscription) add(d *Delivery) {
 	if s.frame.Flags.Has(wire.AutoAck) {
 		d.tag = 0
 	}
-	s.credit -= min(s.credit, 1)
+	s.credit, s.position = s.credit-min(s.credit, 1), d.Position
 	if s.waiting = append(s.waiting, d); len(s.waiting) == 1 {
 		signal(s.wake)
 	}
@@ -280,7 +295,9 @@ func (s *Subscription) suspend(lost error) {
 func (s *Subscription) restore() {
 	c := s.client
 	s.credit = s.prefetch - min(s.prefetch, uint64(len(s.waiting)))
-	s.frame.Count = s.credit
+	if s.frame.Count = s.credit; s.position != 0 {
+		s.frame.Text = strconv.FormatUint(s.position+1, 10)
+	}
 	c.submit(request{kind: wire.Subscribe, frame: s.frame.Append(nil, 0), done: func(err error) {
 		if err != nil && !errors.Is(err, ErrConnectionLost) {
 			c.mu.Lock()

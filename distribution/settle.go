@@ -123,6 +123,7 @@ func (t *turn) commit(w *write, sends []*message.Message, forget bool) error {
 	tx := t.session.Begin()
 	defer tx.Rollback()
 	for _, m := range sends {
+		m.Properties.JoinTraceOf(w.message.Properties)
 		if _, err := tx.Send(m); err != nil {
 			return err
 		}

@@ -7,7 +7,10 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/acquisition/internal/web"
@@ -93,6 +96,7 @@ func (s *source) Poll(ctx context.Context, in *acquisition.Intake) error {
 			Properties:      message.Properties{{Name: "http_url", Value: message.String(s.name)}},
 			Body:            reply.Body,
 		}}
+		item.Messages[0].Properties.JoinTrace(reply.Header.Get(message.TraceParent), strings.Join(reply.Header.Values(message.TraceState), ","))
 	} else if len(state) == 0 {
 		return nil
 	}
@@ -101,6 +105,11 @@ func (s *source) Poll(ctx context.Context, in *acquisition.Intake) error {
 
 func (s *source) conditions(in *acquisition.Intake) http.Header {
 	header := http.Header{}
+	for name, value := range in.Trace {
+		if httpguts.ValidHeaderFieldValue(value) {
+			header.Set(name, value)
+		}
+	}
 	if s.always || !slices.Equal(in.State(statePlace), s.place) {
 		return header
 	}

@@ -12,6 +12,7 @@ func groupCommands(root *cobra.Command) {
 	for _, group := range []struct{ title, names string }{
 		{"Running a hub:", "serve init check schema preview migrate backup restore verify repair hash-password"},
 		{"Messages:", "send receive browse show move copy replay release cancel delete purge export import"},
+		{"History:", "audit retain pull track"},
 		{"Watching and steering:", "status top health inspect changes pause resume connection consumer producer transaction reload log-level"},
 		{"Definitions:", "vhost queue topic exchange binding subscription flow user group definitions"},
 	} {

@@ -38,6 +38,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(definitionCommands()...)
 	root.AddCommand(operationCommands()...)
 	root.AddCommand(messageCommands()...)
+	root.AddCommand(historyCommands()...)
 	groupCommands(root)
 	return root
 }

@@ -32,6 +32,8 @@ type HistoryQuery struct {
 	// After, unless 0, is the position to go on from, in the direction of the search.
 	After    uint64
 	Backward bool
+	// End, if set, is told the position beyond which lies all that arrives after the search has begun.
+	End *uint64
 }
 
 // History yields the messages that a query picks, as Scan does. The ID of each is its
@@ -40,6 +42,9 @@ func (s *Session) History(ctx context.Context, query HistoryQuery) iter.Seq2[*Fo
 	return func(yield func(*Found, error) bool) {
 		sc, low, high, err := s.consult(query)
 		if err == nil {
+			if query.End != nil {
+				*query.End = sc.upTo
+			}
 			wanted, text := mediaType(query.ContentType), []byte(query.Text)
 			err = sc.run(ctx, func(f *Found) bool {
 				if f.ID <= low || f.ID > high {

@@ -142,6 +142,13 @@ func (s *Session) Journeys(ctx context.Context, query JourneyQuery) ([]Journey, 
 	return journeys, nil
 }
 
+// Tracking reports whether any destination of the virtual host is tracked.
+func (s *Session) Tracking() bool {
+	h := s.enter()
+	defer s.leave()
+	return h.history.tracks
+}
+
 // trackLogs returns the records to search, and for each whether the user owns it.
 func (s *Session) trackLogs(of message.Destination) (logs map[*line]bool, upTo uint64, err error) {
 	h := s.enter()

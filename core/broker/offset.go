@@ -26,6 +26,13 @@ type Offset struct {
 // OffsetAt returns the offset of the first message from t or later.
 func OffsetAt(t time.Time) *Offset { return &Offset{time: t} }
 
+// OffsetProperty is RabbitMQ's name for a subscriber's offset and for a delivery's position.
+// PullProperty names a subscriber's SubscribeOptions.Pull.
+const (
+	OffsetProperty = "x-stream-offset"
+	PullProperty   = "x-pull"
+)
+
 var interval = regexp.MustCompile(`^(\d{1,9})([YMDdhms])$`)
 
 const day = 24 * time.Hour
@@ -104,6 +111,13 @@ func (s *Session) readLog(c *Consumer, options SubscribeOptions) (*line, error) 
 	}
 	c.browsing, c.selector, c.at = true, options.Selector, journal.Key{ID: h.locate(q, options.From)}
 	return q, nil
+}
+
+// Position returns the position from which a consumer with an offset goes on.
+func (c *Consumer) Position() uint64 {
+	c.session.enter()
+	defer c.session.leave()
+	return c.at.ID + 1
 }
 
 // replay sends a reader as much as it has room for. Its deliveries name no entry, so

@@ -3,6 +3,7 @@ package message
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 )
 
 // A Property is a named value.
@@ -38,6 +39,33 @@ func (p *Properties) Set(name string, value Value) {
 // Delete removes every property of that name.
 func (p *Properties) Delete(name string) {
 	*p = slices.DeleteFunc(*p, func(each Property) bool { return each.Name == name })
+}
+
+// Trace yields the W3C Trace Context properties that are there, by name.
+func (p Properties) Trace(yield func(name, value string) bool) {
+	for _, name := range [...]string{TraceParent, TraceState} {
+		if value, _ := p.Get(name); value.String() != "" && !yield(name, value.String()) {
+			return
+		}
+	}
+}
+
+// JoinTrace sets the W3C Trace Context properties, unless there is a traceparent already.
+// As the standard says, a state without a parent means nothing.
+func (p *Properties) JoinTrace(parent, state string) {
+	if _, traced := p.Get(TraceParent); traced || parent == "" {
+		return
+	}
+	if p.Set(TraceParent, Text(parent)); state != "" {
+		p.Set(TraceState, Text(state))
+	}
+}
+
+// JoinTraceOf is JoinTrace with the context of another message, which it copies.
+func (p *Properties) JoinTraceOf(other Properties) {
+	parent, _ := other.Get(TraceParent)
+	state, _ := other.Get(TraceState)
+	p.JoinTrace(strings.Clone(parent.String()), strings.Clone(state.String()))
 }
 
 // MarshalJSON writes an object; see [Value.MarshalJSON].

@@ -126,6 +126,9 @@ func (f *form) request(ctx context.Context, d *distribution.Delivery) (*http.Req
 		set("Content-Encoding", encoding)
 	}
 	set("Idempotency-Key", d.Key)
+	for name, value := range m.Properties.Trace {
+		set(name, value)
+	}
 	for _, h := range f.headers {
 		value, err := h.value.Render(input)
 		if err != nil {

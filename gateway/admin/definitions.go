@@ -313,6 +313,9 @@ func (c *call) vacate(session *broker.Session, vhost string) error {
 			}
 		}
 	}
+	if err := discardRecords(session); err != nil {
+		return err
+	}
 	exchanges, err := c.hub.Broker.Exchanges(vhost)
 	for _, x := range exchanges {
 		if !x.BuiltIn && err == nil {

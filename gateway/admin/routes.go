@@ -50,6 +50,7 @@ func (s *Server) api() http.Handler {
 	s.registerClients(routes)
 	s.registerTransactions(routes)
 	s.registerPauses(routes)
+	s.registerRecords(routes)
 	s.registerHub(routes)
 	return mux
 }

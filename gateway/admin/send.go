@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
@@ -34,6 +35,7 @@ type sendInput struct {
 	Delay         duration `query:"delay" doc:"How long before the message is delivered, such as 7d."`
 
 	IdempotencyKey  string `header:"Idempotency-Key" maxLength:"255" doc:"The same as dedup_key."`
+	TraceParent     string `header:"traceparent" maxLength:"512" doc:"W3C Trace Context, kept as a property, as is tracestate."`
 	ContentType     string `header:"Content-Type" maxLength:"255"`
 	ContentEncoding string `header:"Content-Encoding" maxLength:"255" doc:"Kept with the message; the body is not decoded."`
 }
@@ -59,6 +61,7 @@ func send(ctx context.Context, in *sendInput) (*answer[api.Sent], error) {
 	if c.request.URL.Query().Get("priority") != "" {
 		m.Priority = message.PriorityOf(in.Priority)
 	}
+	m.Properties.JoinTrace(in.TraceParent, strings.Join(c.request.Header.Values(message.TraceState), ","))
 	conn, err := c.connect(in.VHost)
 	if err != nil {
 		return nil, err
@@ -67,11 +70,16 @@ func send(ctx context.Context, in *sendInput) (*answer[api.Sent], error) {
 	if m.Body, err = c.readBody(c.hub.Broker.Limits().MaxMessageSize); err != nil {
 		return nil, err
 	}
-	routed, err := conn.Session(0).Send(m)
+	session := conn.Session(0)
+	routed, err := session.Send(m)
 	if err == nil {
 		err = conn.Sync()
 	}
-	return &answer[api.Sent]{api.Sent{Routed: routed}}, problemOf(err)
+	sent := api.Sent{Routed: routed}
+	if session.Tracking() {
+		sent.ID = strconv.FormatUint(m.Serial, 10)
+	}
+	return &answer[api.Sent]{sent}, problemOf(err)
 }
 
 func (in *sendInput) message() (*message.Message, error) {

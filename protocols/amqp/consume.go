@@ -99,7 +99,10 @@ func (ch *channel) consume(d *wire.Decoder) error {
 	if err != nil {
 		return err
 	}
-	options.Source = message.Queue(queue)
+	// AMQP consumes only by name, so with an offset the name is a topic's.
+	if options.Source = message.Queue(queue); options.From != nil {
+		options.Source = message.Topic(strings.TrimPrefix(queue, "/topic/"))
+	}
 	consumer, err := c.consumers.subscribe(ch.session, options)
 	if err != nil {
 		return err
@@ -123,6 +126,19 @@ func readConsumeArguments(arguments message.Properties, options *broker.Subscrib
 				return wire.Errorf(wire.PreconditionFailed, "invalid arg 'x-priority': it must be an integer")
 			}
 			options.Priority = int(min(max(n, math.MinInt32), math.MaxInt32))
+		case broker.PullProperty:
+			n, ok := argument.Value.Int()
+			if !ok || n < 0 {
+				return wire.Errorf(wire.PreconditionFailed, "invalid arg '%s': it must be a number of messages", argument.Name)
+			}
+			options.Pull = int(min(n, math.MaxInt32))
+		case broker.OffsetProperty:
+			var err error
+			if t, ok := argument.Value.Time(); ok {
+				options.From = broker.OffsetAt(t)
+			} else if options.From, err = broker.ParseOffset(argument.Value.String()); err != nil {
+				return wire.Errorf(wire.PreconditionFailed, "invalid arg '%s': %v", argument.Name, err)
+			}
 		case "x-selector", "selector":
 			text, ok := argument.Value.Text()
 			if !ok {

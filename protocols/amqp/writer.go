@@ -126,6 +126,9 @@ func (w *writer) deliver(e *broker.Event) {
 	if e.Limited {
 		m.Properties.Set("x-delivery-count", message.Int(int64(e.Failures)))
 	}
+	if e.Position != 0 {
+		m.Properties.Set(broker.OffsetProperty, message.Int(int64(e.Position)))
+	}
 	var method wire.Builder
 	if e.Kind == broker.Got {
 		method = wire.Begin(w.buffer, channel, wire.BasicGetOk)

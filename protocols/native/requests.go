@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strconv"
 	"strings"
 
 	"github.com/sluicemq/sluice/core/broker"
@@ -109,15 +110,24 @@ func (c *connection) subscribe(f *wire.Frame) error {
 	if from.IsQueue() && (f.Name != "" || has(wire.Durable|wire.Shared|wire.NoLocal)) {
 		return fmt.Errorf("%s is a queue; a name, durable, shared and no-local are for a subscription to a topic or an exchange", from)
 	}
+	var offset *broker.Offset
+	if has(wire.FromOffset) {
+		if offset, err = broker.ParseOffset(f.Text); err != nil {
+			return err
+		}
+	}
 	consumer, err := c.session.Subscribe(broker.SubscribeOptions{
 		Source: from, Selector: filter, Label: string(binary.AppendUvarint(nil, f.Subscription)), Metered: true, Priority: int(f.Priority),
 		AutoAck: has(wire.AutoAck), Browse: has(wire.Browse), Exclusive: has(wire.Exclusive), Standby: has(wire.Standby),
 		Name: f.Name, Durable: has(wire.Durable), Shared: has(wire.Shared), NoLocal: has(wire.NoLocal),
+		From: offset, Pull: int(min(f.Wanted, math.MaxInt32)),
 	})
 	if err != nil {
 		return err
 	}
-	c.consumers[f.Subscription] = consumer
+	if c.consumers[f.Subscription] = consumer; offset != nil {
+		c.result(strconv.FormatUint(consumer.Position(), 10))
+	}
 	consumer.Grant(credit(f))
 	consumer.Start()
 	return nil

@@ -51,8 +51,8 @@ func (c *connection) writeAll(events []broker.Event) (err error) {
 			out = append(out, e.Data...)
 		case broker.Delivery, broker.Got, broker.Browsed:
 			f := wire.Frame{
-				Type: wire.Deliver, Flags: wire.Redelivered.If(e.Redelivered), Subscription: subscriptionOf(e.Consumer),
-				Tag: e.Tag, ID: e.ID, Count: uint64(e.Failures),
+				Type: wire.Deliver, Flags: wire.Redelivered.If(e.Redelivered) | wire.Positioned.If(e.Position != 0), Subscription: subscriptionOf(e.Consumer),
+				Tag: e.Tag, ID: e.ID, Count: uint64(e.Failures), Position: e.Position,
 			}
 			if out = f.Append(out, len(e.Data)); len(e.Data) <= largeMessage {
 				out = append(out, e.Data...)

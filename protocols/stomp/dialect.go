@@ -47,6 +47,7 @@ func (c *connection) subscribeOptions(f *wire.Frame, source message.Destination)
 		Exclusive: h.flag(false, "exclusive"),
 		Standby:   h.flag(false, "activemq.exclusive"),
 		NoLocal:   h.flag(false, "no-local", "activemq.noLocal"),
+		Pull:      h.number(0, 0, broker.PullProperty),
 		Browse:    h.flag(false, "browser"),
 	}
 	switch mode := f.Get("ack"); mode {
@@ -62,6 +63,12 @@ func (c *connection) subscribeOptions(f *wire.Frame, source message.Destination)
 		var err error
 		if options.Selector, err = selector.Parse(strings.Clone(text)); err != nil {
 			return options, err
+		}
+	}
+	if text := f.Get(broker.OffsetProperty); text != "" {
+		var err error
+		if options.From, err = broker.ParseOffset(text); err != nil {
+			return options, fmt.Errorf("header %s: %w", broker.OffsetProperty, err)
 		}
 	}
 	if h.fault != nil || source.IsQueue() {

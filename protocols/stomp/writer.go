@@ -132,6 +132,9 @@ func (w *writer) appendMessage(e *broker.Event) error {
 	if mark, _ := m.Properties.Get("browser"); e.Kind == broker.Browsed && mark.String() == "end" {
 		m.Properties.Delete("browser")
 	}
+	if e.Position != 0 {
+		m.Properties.Set(broker.OffsetProperty, message.Int(int64(e.Position)))
+	}
 	w.appendEnvelope(e, m.Destination)
 	b := w.format.AppendMessage(w.out, m)
 	b = w.format.AppendHeader(b, wire.SenderHeader, m.Sender)

@@ -41,7 +41,8 @@ type Flow struct {
 
 // Sent confirms a message.
 type Sent struct {
-	Routed bool `json:"routed" doc:"False if no queue or subscription wanted the message, so that it was dropped."`
+	Routed bool   `json:"routed" doc:"False if no queue or subscription wanted the message, so that it was dropped."`
+	ID     string `json:"id,omitempty" doc:"Where anything is tracked, the id by which to look up the journey."`
 }
 
 // Receiver names a subscription that lives between requests.

@@ -15,6 +15,7 @@ import { destinationPage, searchPage } from './pages/destination.js';
 import { destinationsPage } from './pages/destinations.js';
 import { exchangesPage } from './pages/exchanges.js';
 import { flowsPage } from './pages/flows.js';
+import { historyPage, journeysPage, recordPage } from './pages/history.js';
 import { mapPage } from './pages/map.js';
 import { overviewPage } from './pages/overview.js';
 import { transactionsPage } from './pages/transactions.js';
@@ -31,6 +32,9 @@ const sections = [
   { path: 'destinations', title: 'Destinations', symbol: 'queue', open: destinationsPage, anyone: true, group: 'Messages' },
   { path: 'destination', under: 'destinations', open: destinationPage, anyone: true },
   { path: 'search', title: 'Search', symbol: 'search', open: searchPage, anyone: true },
+  { path: 'history', title: 'History', symbol: 'replay', open: historyPage, anyone: true },
+  { path: 'record', under: 'history', open: recordPage, anyone: true },
+  { path: 'journeys', title: 'Journeys', symbol: 'move', open: journeysPage, anyone: true },
   { path: 'exchanges', title: 'Exchanges', symbol: 'exchange', open: exchangesPage },
   { path: 'flows', title: 'Flows', symbol: 'flow', open: flowsPage },
   { path: 'connections', title: 'Connections', symbol: 'connection', open: connectionsPage, group: 'Clients' },

@@ -80,6 +80,8 @@ const (
 	Durable
 	Shared
 	NoLocal
+	FromOffset
+	Pull
 )
 
 // Of Settle.
@@ -92,6 +94,7 @@ const (
 const (
 	Topic       Flags = 1
 	Redelivered Flags = 1
+	Positioned  Flags = 2
 )
 
 // Has reports whether flag is set.
@@ -137,7 +140,7 @@ type Frame struct {
 
 	Request, Subscription, Tx, Number uint64
 	Tag, ID, Outcome, Count           uint64
-	Millis                            uint64
+	Millis, Wanted, Position          uint64
 	Priority                          int64
 
 	// Name is a subscription's, a temporary destination's, an xid, a series or an identity.
@@ -183,13 +186,19 @@ func (f *Frame) fields(c *coder) bool {
 		}
 		c.rest(&f.Message)
 	case Subscribe:
-		c.flags(&f.Flags, NoLocal<<1-1)
+		c.flags(&f.Flags, Pull<<1-1)
 		c.number(&f.Subscription)
 		c.number(&f.Count)
 		c.signed(&f.Priority)
 		c.text(&f.Source)
 		c.text(&f.Selector)
 		c.text(&f.Name)
+		if f.Flags.Has(FromOffset) {
+			c.text(&f.Text)
+		}
+		if f.Flags.Has(Pull) {
+			c.number(&f.Wanted)
+		}
 	case Credit:
 		c.number(&f.Subscription)
 		c.number(&f.Count)
@@ -232,11 +241,14 @@ func (f *Frame) fields(c *coder) bool {
 		c.number(&f.Request)
 		c.text(&f.Text)
 	case Deliver:
-		c.flags(&f.Flags, Redelivered)
+		c.flags(&f.Flags, Redelivered|Positioned)
 		c.number(&f.Subscription)
 		c.number(&f.Tag)
 		c.number(&f.ID)
 		c.number(&f.Count)
+		if f.Flags.Has(Positioned) {
+			c.number(&f.Position)
+		}
 		c.rest(&f.Message)
 	case Ended:
 		c.number(&f.Subscription)

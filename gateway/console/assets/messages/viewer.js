@@ -4,6 +4,7 @@ import { download, get, here } from '../api.js';
 import { act, modal } from '../dialogs.js';
 import { h, patch } from '../dom.js';
 import { ago, bytes, capital, moment, shown } from '../format.js';
+import { href } from '../route.js';
 import { badge, button, facts, iconButton, muted, notice, place, segments } from '../widgets.js';
 import { change, changes } from './actions.js';
 import { viewsOf } from './bodies.js';
@@ -31,11 +32,12 @@ function whyDead({ properties: { dead_reason: reason, dead_detail: detail, dead_
   return notice('bad', h('b', `Dead letter: ${shown(reason)}`), detail && h('p', shown(detail)), from && h('p', muted('It died in '), place(shown(from))));
 }
 
-function headers(message) {
+export function headers(message) {
   const time = (value) => value && [moment(value), muted(`  ${ago(value)}`)];
   const { holder } = message;
   return facts([
-    ['Held in', place(message.queue)],
+    ['Held in', message.queue && place(message.queue)],
+    ['Went through', time(message.time)],
     ['Sent to', message.destination !== message.queue && place(message.destination)],
     ['Held by', holder && [holder.user, holder.remote, holder.consumer, holder.xid].filter(Boolean).join(' · ')],
     ['Arrived', time(message.enqueued)],
@@ -56,7 +58,7 @@ function headers(message) {
   ]);
 }
 
-function properties(message) {
+export function properties(message) {
   const pairs = Object.entries(message.properties).map(([name, value]) =>
     [h('code', name), [h('code', shown(value)), h('small.faint', `  ${message.property_types?.[name] ?? ''}`)]]);
   return pairs.length > 0 && h('section', h('h3', 'Properties'), facts(pairs));
@@ -82,7 +84,8 @@ export function openViewer(messages, index, onChange) {
       `/messages/${message.id}/body`, here({ destination: message.queue })));
     return [
       isDead(message) && whyDead(message),
-      h('div.actions', changesFor([message]).map((action) => changeButton(action, () => perform(action, message)))),
+      h('div.actions', changesFor([message]).map((action) => changeButton(action, () => perform(action, message))),
+        h('a', { href: href('journeys', { id: message.id }) }, 'Journey')),
       h('section',
         h('header', h('h3', 'Body ', muted(`· ${bytes(message.size)}`)),
           h('div.actions', segments('View', Object.keys(views), view, choose), iconButton('Download the body', 'download', saveBody))),

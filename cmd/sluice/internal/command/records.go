@@ -1,0 +1,188 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/gateway/admin/api"
+)
+
+// RecordChange steers auditing, retention or tracking.
+type RecordChange struct {
+	Record, Action, Destination string
+	For, MaxBytes               string
+	Yes                         bool
+}
+
+// ChangeRecord prints the record as it then is.
+func (c *Client) ChangeRecord(ctx context.Context, change RecordChange) error {
+	if change.Action == "discard" {
+		if err := c.confirm(change.Yes, fmt.Sprintf("Delete all that %s has kept of %s?", change.Record, change.Destination)); err != nil {
+			return err
+		}
+	}
+	record, err := call[api.Record](ctx, c, request{
+		method: http.MethodPost, path: "/records/" + change.Record + "/" + change.Action,
+		query: url.Values{"destination": {change.Destination}, "for": {change.For}, "max_bytes": {change.MaxBytes}},
+	})
+	switch {
+	case err != nil:
+		return err
+	case c.remote.JSON:
+		return printJSON(c.out, record)
+	}
+	return c.printRecords([]api.Record{record})
+}
+
+// ListRecords lists one kind of record.
+func (c *Client) ListRecords(ctx context.Context, record, destination string) error {
+	all, err := call[[]api.Record](ctx, c, request{method: http.MethodGet, path: "/records", query: url.Values{"destination": {destination}}})
+	if err != nil {
+		return err
+	}
+	return c.printRecords(slices.DeleteFunc(all, func(r api.Record) bool { return r.Record != record }))
+}
+
+func (c *Client) printRecords(records []api.Record) error {
+	return printList(c, records, "DESTINATION\tSTATE\tSET\tFOR\tUP TO\tENTRIES\tSIZE\tOLDEST", func(r api.Record) []string {
+		span := time.Duration(r.ForSeconds * float64(time.Second))
+		keptFor := when(span > 0, span.String())
+		if day := 24 * time.Hour; span > 0 && span%day == 0 {
+			keptFor = fmt.Sprintf("%dd", span/day)
+		}
+		return []string{
+			r.Destination, r.State + when(r.Mode != "", ", "+r.Mode), cmp.Or(when(r.Configured, "in a definition"), "at run time"),
+			keptFor, when(r.MaxBytes > 0, size(r.MaxBytes)), count(r.Entries), size(r.Bytes), when(r.Entries > 0, instant(r.Oldest)),
+		}
+	})
+}
+
+func instant(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
+
+// RecordSearch picks messages from an audit trail or from what a topic retains.
+type RecordSearch struct {
+	Record, Destination                        string
+	Since, Until, From                         string
+	Sender, ContentType, Text, XPath, Selector string
+	NewestFirst, Follow                        bool
+	// Limit is 0 for the default.
+	Limit uint
+}
+
+const followEvery = 250 * time.Millisecond
+
+// SearchRecord prints a table, or a line of JSON for each message.
+func (c *Client) SearchRecord(ctx context.Context, s RecordSearch) error {
+	r := request{method: http.MethodGet, path: "/records/" + s.Record + "/messages", query: url.Values{
+		"destination": {s.Destination}, "since": {s.Since}, "until": {s.Until}, "from": {s.From}, "sender": {s.Sender}, "content_type": {s.ContentType},
+		"text": {s.Text}, "xpath": {s.XPath}, "selector": {s.Selector}, "newest_first": {strconv.FormatBool(s.NewestFirst)},
+	}}
+	limit := s.Limit
+	if !c.remote.JSON {
+		if r.query.Set("max_body", strconv.Itoa(bodyPreview)); !s.Follow {
+			limit = cmp.Or(limit, browseRows)
+		}
+	}
+	var rows []api.KeptMessage
+	var page api.KeptPage
+	for shown := uint(0); limit == 0 || shown < limit; shown += uint(len(page.Messages)) {
+		r.query.Set("limit", fmt.Sprint(min(browsePage, cmp.Or(limit, shown+browsePage)-shown)))
+		var err error
+		if page, err = call[api.KeptPage](ctx, c, r); err != nil {
+			return err
+		}
+		for _, m := range page.Messages {
+			switch {
+			case c.remote.JSON:
+				err = printJSON(c.out, m)
+			case s.Follow:
+				_, err = fmt.Fprintln(c.out, printable(strings.Join(keptRow(m), "  ")))
+			default:
+				rows = append(rows, m)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if page.Next == "" && !s.Follow {
+			break
+		}
+		// An age or "last" would mean something else by the next request.
+		if r.query.Set("after", page.Resume); !s.NewestFirst {
+			r.query.Del("from")
+			r.query.Del("since")
+		}
+		if page.Next == "" && (limit == 0 || shown+uint(len(page.Messages)) < limit) {
+			select {
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-time.After(followEvery):
+			}
+		}
+	}
+	switch {
+	case c.remote.JSON || s.Follow:
+		return nil
+	case len(rows) == 0:
+		fmt.Fprintln(c.log, "No messages.")
+		return nil
+	case page.Next != "" && s.Limit == 0:
+		defer fmt.Fprintln(c.log, "There are more; use --limit, or narrow the search.")
+	}
+	return printTable(c.out, "POSITION\tTIME\tSENDER\tTYPE\tSIZE\tBODY", rows, keptRow)
+}
+
+func keptRow(m api.KeptMessage) []string {
+	return []string{m.ID, instant(m.Time), m.Sender, m.ContentType, size(int64(m.Size)), bodyStart(api.StoredMessage{Message: m.Message, Truncated: m.Truncated})}
+}
+
+// Pull hands a subscriber what waits for it.
+func (c *Client) Pull(ctx context.Context, destination, topic string, n uint) error {
+	pulled, err := call[api.Pulled](ctx, c, request{
+		method: http.MethodPost, path: "/pull", query: url.Values{"destination": {destination}, "topic": {topic}, "count": {fmt.Sprint(n)}},
+	})
+	switch {
+	case err != nil:
+		return err
+	case c.remote.JSON:
+		return printJSON(c.out, pulled)
+	}
+	return c.say("pulled %d into %s", pulled.Messages, destination)
+}
+
+// ShowJourneys prints a timeline for each journey, or a line of JSON.
+func (c *Client) ShowJourneys(ctx context.Context, id, destination string, limit uint) error {
+	journeys, err := call[[]api.Journey](ctx, c, request{
+		method: http.MethodGet, path: "/journeys", query: url.Values{"id": {id}, "destination": {destination}, "limit": {fmt.Sprint(limit)}},
+	})
+	if err == nil && len(journeys) == 0 {
+		text := fmt.Errorf("no journey%s is on record for you; its destination may not be tracked, its stages may have passed the bounds, or it is another sender's",
+			when(id != "", fmt.Sprintf(" with the id %.100q", id)))
+		return refused{text, http.StatusNotFound}
+	}
+	for i := 0; i < len(journeys) && err == nil; i++ {
+		if c.remote.JSON {
+			err = printJSON(c.out, journeys[i])
+		} else {
+			fmt.Fprint(c.out, when(i > 0, "\n"))
+			err = c.printJourney(journeys[i])
+		}
+	}
+	return err
+}
+
+func (c *Client) printJourney(j api.Journey) error {
+	fmt.Fprintln(c.out, printable("Message "+j.ID+" from "+j.Sender+when(j.MessageID != "", ", message id "+j.MessageID)+
+		when(j.CorrelationID != "", ", correlation id "+j.CorrelationID)+when(j.TraceParent != "", ", traceparent "+j.TraceParent)+
+		when(j.Omitted > 0, fmt.Sprintf(" (%d stages are left out of the middle)", j.Omitted))))
+	return printTable(c.out, "TIME\tEVENT\tAT\tID\tBY\tVIA\tDETAIL", j.Stages, func(st api.Stage) []string {
+		return []string{instant(st.Time), st.Event, st.At, when(st.ID != 0, count(st.ID)), st.By, st.Via, st.Detail}
+	})
+}

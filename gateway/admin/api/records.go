@@ -1,0 +1,62 @@
+package api
+
+import "time"
+
+// Record is one kind of history of one destination.
+type Record struct {
+	Destination string    `json:"destination"`
+	Record      string    `json:"record" enum:"audit,retain,track"`
+	State       string    `json:"state" enum:"running,suspended,ended" doc:"An ended record lasts until its entries have passed the bounds."`
+	Mode        string    `json:"mode,omitempty" enum:"push,pull" doc:"Set for retention."`
+	Configured  bool      `json:"configured" doc:"A definition asks for it."`
+	ForSeconds  float64   `json:"for_seconds,omitempty" doc:"How long an entry is kept."`
+	MaxBytes    int64     `json:"max_bytes,omitempty"`
+	Entries     int       `json:"entries" doc:"Messages, or for tracking stages."`
+	Bytes       int64     `json:"bytes"`
+	First       uint64    `json:"first,omitempty,string" doc:"The oldest entry's position."`
+	Last        uint64    `json:"last,omitempty,string"`
+	Oldest      time.Time `json:"oldest,omitzero"`
+	Newest      time.Time `json:"newest,omitzero"`
+}
+
+// KeptMessage is a message of an audit trail, or one that a topic retains. Its id is its position.
+type KeptMessage struct {
+	Message
+	Time      time.Time `json:"time" doc:"When it went through the destination."`
+	Size      int       `json:"size" doc:"The size of the whole body in bytes."`
+	Truncated bool      `json:"truncated,omitempty" doc:"The body is cut at max_body."`
+}
+
+// KeptPage is one page of a search in a record.
+type KeptPage struct {
+	Messages []KeptMessage `json:"messages" nullable:"false"`
+	Next     string        `json:"next,omitempty" doc:"The after of the next page, unless this is the last."`
+	Resume   string        `json:"resume" doc:"The after with which to ask, even on the last page, for whatever comes later."`
+}
+
+// Pulled says how many messages a subscriber has been handed.
+type Pulled struct {
+	Messages int `json:"messages"`
+}
+
+// Journey is all that is known of one sent message, and of whatever was made from it.
+type Journey struct {
+	ID            string  `json:"id" doc:"The hub's serial number for the message."`
+	MessageID     string  `json:"message_id,omitempty"`
+	CorrelationID string  `json:"correlation_id,omitempty"`
+	TraceParent   string  `json:"traceparent,omitempty"`
+	Sender        string  `json:"sender"`
+	Stages        []Stage `json:"stages" nullable:"false"`
+	Omitted       int     `json:"omitted,omitempty" doc:"Stages left out of the middle of a journey with over 1,000."`
+}
+
+// Stage is one thing that happened to a message.
+type Stage struct {
+	Time   time.Time `json:"time"`
+	Event  string    `json:"event" example:"delivered"`
+	At     string    `json:"at,omitempty" doc:"A destination."`
+	ID     uint64    `json:"id,omitempty,string" doc:"The message's id or position there."`
+	By     string    `json:"by,omitempty" doc:"A user, a flow or a step."`
+	Via    string    `json:"via,omitempty" doc:"A protocol, for the owner with the client's address; or a flow's far end."`
+	Detail string    `json:"detail,omitempty"`
+}
