@@ -90,7 +90,8 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) {
 
 // Resume implements relay.Resumer.
 func (s *Server) Resume(ctx context.Context, a *relay.Arrival) (err error) {
-	c := &connection{server: s, core: a.Core, user: a.Options.User.Name()}
+	c := &connection{server: s, core: a.Core, user: a.Options.User.Name(), arrival: s.Broker.Arrival()}
+	defer c.arrival.Release()
 	if c.terms, err = relay.TermsOf[terms](a); err != nil {
 		return err
 	}

@@ -63,7 +63,10 @@ func (s *Server) Resume(ctx context.Context, a *relay.Arrival) error {
 		return err
 	}
 	c := &connection{server: s, conn: a, core: a.Core}
+	arrival := s.Broker.Arrival()
+	defer arrival.Release()
 	c.socket = socket.New(a, c.beforeRead)
+	c.socket.Bound(arrival.Hold)
 	defer c.socket.Close()
 	defer context.AfterFunc(ctx, c.socket.Interrupt)()
 	c.serve(ctx, t)

@@ -93,7 +93,10 @@ func (s *Server) Resume(ctx context.Context, a *relay.Arrival) error {
 		return err
 	}
 	c := &connection{server: s, client: client{addr: a.RemoteAddr(), webSocket: t.WebSocket}, core: a.Core, clientID: a.Options.ClientID}
+	arrival := s.Broker.Arrival()
+	defer arrival.Release()
 	c.socket = socket.New(a, c.beforeRead)
+	c.socket.Bound(arrival.Hold)
 	defer c.socket.Close()
 	defer context.AfterFunc(ctx, c.socket.Interrupt)()
 	c.serve(ctx, t)
