@@ -74,7 +74,7 @@ func (s *Server) Record(change api.Change) {
 
 // keepInCluster finds the node that has the record: the one that serves the default virtual host.
 func (s *Server) keepInCluster(p *peers, change api.Change) (outcome error) {
-	ctx, cancel := context.WithTimeout(s.stopping, electionTime)
+	ctx, cancel := context.WithTimeout(context.Background(), electionTime)
 	defer cancel()
 	err := relay.Pursue(ctx, p, broker.DefaultHost, func(node string) error {
 		if node == p.Name() {

@@ -20,9 +20,6 @@ import (
 	"github.com/sluicemq/sluice/protocols/relay"
 )
 
-// maxHops lets a node that has just lost a virtual host pass a request on once more.
-const maxHops = 2
-
 // direct answers a request with the help of other nodes, or reports that it is for
 // this node's handler. The route's shape decides:
 //
@@ -91,8 +88,8 @@ func (s *Server) forward(w http.ResponseWriter, c *call, vhost string) (answered
 	if node, _ := c.peers.Serving(vhost); node == c.peers.Name() || !c.hub.Broker.HasHost(vhost) {
 		return false
 	}
-	if c.warrant.Hops >= maxHops {
-		writeProblem(w, Refuse(http.StatusServiceUnavailable, "the virtual host %q is moving to another node; try again", vhost))
+	if fromPeer(c.request) {
+		writeProblem(w, misdirected(vhost))
 		return true
 	}
 	untilStopping, stop := s.untilStopping(c.request.Context())
@@ -118,9 +115,10 @@ func (s *Server) forward(w http.ResponseWriter, c *call, vhost string) (answered
 			return err
 		}
 		if r.ContentLength = c.request.ContentLength; r.ContentLength != 0 {
-			r.Body = io.NopCloser(body)
+			// The body stays unread until a node wants it, so that another can still be tried.
+			r.Body, r.Header["Expect"] = io.NopCloser(body), []string{"100-continue"}
 		}
-		if answer, err = c.peers.transport.RoundTrip(r); isUnsent(err) {
+		if answer, err = c.peers.send(r); isUnsent(err) && !body.begun.Load() {
 			return err
 		} else if err != nil {
 			failure = s.lost(node)
@@ -156,7 +154,7 @@ func (c *call) passedOn(ctx context.Context, node, method, target string, share 
 		r.Header.Del(name)
 	}
 	word, err := json.Marshal(warrant{
-		User: c.user.Name(), From: c.from.(*net.TCPAddr).AddrPort(), Node: c.node(), Hops: c.warrant.Hops + 1, Share: share,
+		User: c.user.Name(), From: c.from.(*net.TCPAddr).AddrPort(), Node: c.node(), Share: share,
 	})
 	r.Header.Set(warrantHeader, string(word))
 	return r, err
@@ -172,16 +170,16 @@ func (c *call) node() string {
 
 // A passedBody is read on the transport's goroutine, which can outlast the request.
 type passedBody struct {
-	from io.Reader
-	over atomic.Bool
-	err  error
+	from        io.Reader
+	begun, over atomic.Bool
+	err         error
 }
 
 func (b *passedBody) Read(p []byte) (n int, _ error) {
 	if b.over.Load() {
 		return 0, http.ErrBodyReadAfterClose
 	}
-	if b.err == nil {
+	if b.begun.Store(true); b.err == nil {
 		n, b.err = b.from.Read(p)
 	}
 	return n, b.err

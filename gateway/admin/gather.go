@@ -45,7 +45,7 @@ func (c *call) vhosts() []string {
 func (c *call) checkShare() error {
 	for _, vhost := range c.warrant.Share {
 		if node, _ := c.peers.Serving(vhost); node != c.peers.Name() {
-			return Refuse(http.StatusServiceUnavailable, "the virtual host %q is moving to another node", vhost)
+			return misdirected(vhost)
 		}
 	}
 	return nil
@@ -92,7 +92,7 @@ func (c *call) ask(shares []*share, method, target string, body []byte) []*share
 				each.body, err = c.peers.fetch(r)
 			}
 			if _, refused := errors.AsType[huma.StatusError](err); err != nil && !refused {
-				err = Refuse(http.StatusServiceUnavailable, "node %q, which serves the virtual host %q, does not answer: %v", each.node, each.vhosts[0], err)
+				err = Refuse(http.StatusServiceUnavailable, "node %q cannot answer for the virtual host %q: %v", each.node, each.vhosts[0], err)
 			}
 			each.err = err
 		})

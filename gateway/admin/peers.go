@@ -49,7 +49,7 @@ type peers struct {
 func (s *Server) Join(nodes Peers) {
 	p := &peers{Peers: nodes}
 	p.transport = &http.Transport{
-		DisableCompression: true, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute,
+		DisableCompression: true, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute, ExpectContinueTimeout: answerTimeout,
 		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
 			host, _, _ := net.SplitHostPort(address)
 			node, _ := hex.DecodeString(host) // as request wrote it
@@ -75,8 +75,32 @@ func (s *Server) Join(nodes Peers) {
 	})
 }
 
-// An unsent request has had no effect, and none of its body has been read.
+// An unsent request has had no effect.
 type unsent struct{ error }
+
+// misdirected is how a node turns another's request away before acting on it.
+func misdirected(vhost string) error {
+	return Refuse(http.StatusMisdirectedRequest, "it no longer serves the virtual host %q", vhost)
+}
+
+// notReady is the refusal for the error of published.
+func notReady(r *http.Request, err error) error {
+	if fromPeer(r) {
+		return huma.NewError(http.StatusMisdirectedRequest, err.Error())
+	}
+	return huma.Error503ServiceUnavailable(err.Error())
+}
+
+func (p *peers) send(r *http.Request) (*http.Response, error) {
+	answer, err := p.transport.RoundTrip(r)
+	if err != nil || answer.StatusCode != http.StatusMisdirectedRequest {
+		return answer, err
+	}
+	defer answer.Body.Close()
+	var problem huma.ErrorModel
+	_ = json.NewDecoder(answer.Body).Decode(&problem) // the status is what counts
+	return nil, unsent{errors.New(problem.Detail)}
+}
 
 // A peerConn comes from a node that has proved that it holds the cluster's secret.
 type peerConn struct {
@@ -104,9 +128,8 @@ func fromPeer(r *http.Request) bool { return r.Context().Value(peerKey{}) != nil
 type warrant struct {
 	User string
 	From netip.AddrPort
-	// Node is the one that the client asked, and Hops counts those that have passed it on.
+	// Node is the one that the client asked.
 	Node string
-	Hops int
 	// Share, if set, asks for only this node's share of a request to the whole hub.
 	// It lists the virtual hosts that the node is taken to serve.
 	Share []string
@@ -147,7 +170,9 @@ func peerRoute[In, Out any](s *Server, do func(*Hub, In) (Out, error)) http.Hand
 		var in In
 		var out Out
 		hub, err := s.published()
-		if err == nil {
+		if err != nil {
+			err = notReady(r, err)
+		} else {
 			err = json.NewDecoder(r.Body).Decode(&in)
 		}
 		if err == nil {
@@ -184,7 +209,7 @@ func callPeer[In, Out any](ctx context.Context, p *peers, node, path string, in 
 
 // fetch returns the body of a successful answer. A refusal is a huma.StatusError.
 func (p *peers) fetch(r *http.Request) ([]byte, error) {
-	answer, err := p.transport.RoundTrip(r)
+	answer, err := p.send(r)
 	if err != nil {
 		return nil, err
 	}

@@ -109,7 +109,7 @@ func (s *Server) rabbit(read func(*call) ([]byte, error)) http.HandlerFunc {
 		var body []byte
 		var err error
 		if c.hub, err = s.published(); err != nil {
-			err = huma.Error503ServiceUnavailable(err.Error())
+			err = notReady(r, err)
 		} else if c.caller, err = s.authenticate(r); err == nil {
 			err = c.checkShare()
 		}

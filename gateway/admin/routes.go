@@ -88,7 +88,7 @@ func (s *Server) admit(ctx huma.Context, next func(huma.Context)) {
 		// net/url would drop the parameter, such as a selector, without a word.
 		err = huma.Error400BadRequest("the query is malformed; write % as %25 and ; as %3B")
 	} else if c.hub, err = s.published(); err != nil {
-		err = huma.Error503ServiceUnavailable(err.Error())
+		err = notReady(r, err)
 	} else if c.caller, err = s.authenticate(r); err != nil && r.Header.Get("X-Requested-With") != "" {
 		// A Basic challenge would open the browser's own dialog over the page that asked.
 		w.Header().Set("WWW-Authenticate", `Bearer realm="Sluice"`)
@@ -119,7 +119,7 @@ func writeProblem(w http.ResponseWriter, err error) {
 
 // connect attaches the caller to a virtual host.
 func (c *call) connect(vhost string) (*broker.Conn, error) {
-	conn, err := c.hub.Broker.Connect(broker.ConnOptions{Host: vhost, User: c.user, Protocol: "http", Remote: c.from.String(), Node: c.node(), Relayed: c.warrant.Hops > 0})
+	conn, err := c.hub.Broker.Connect(broker.ConnOptions{Host: vhost, User: c.user, Protocol: "http", Remote: c.from.String(), Node: c.node(), Relayed: fromPeer(c.request)})
 	return conn, problemOf(err)
 }
 
