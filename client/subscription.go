@@ -49,6 +49,9 @@ type SubscribeOptions struct {
 	// Pull asks for that many of the messages that a topic in pull mode has left in
 	// the queue or the durable subscription.
 	Pull int
+	// ClearLink is for a link between hubs that has no TLS: the hub ends the
+	// subscription rather than give it a message of an encrypted destination.
+	ClearLink bool
 }
 
 // A Subscription is a stream of deliveries. Several goroutines may take from it.
@@ -78,7 +81,7 @@ func (c *Client) Subscribe(ctx context.Context, from string, options *SubscribeO
 		Source: from, Selector: o.Selector, Name: o.Name, Priority: int64(o.Priority), Count: uint64(cmp.Or(max(o.Prefetch, 0), defaultPrefetch)),
 		Flags: wire.AutoAck.If(o.AutoAck) | wire.Exclusive.If(o.Exclusive) | wire.Standby.If(o.Standby) |
 			wire.Durable.If(o.Durable) | wire.Shared.If(o.Shared) | wire.NoLocal.If(o.NoLocal) |
-			wire.FromOffset.If(o.Offset != "") | wire.Pull.If(o.Pull > 0),
+			wire.FromOffset.If(o.Offset != "") | wire.Pull.If(o.Pull > 0) | wire.ClearLink.If(o.ClearLink),
 		Text: o.Offset, Wanted: uint64(max(o.Pull, 0)),
 	})
 }

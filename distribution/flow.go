@@ -52,6 +52,7 @@ type Options struct {
 // A far is one of a flow's URLs.
 type far struct {
 	Sink
+	clearLink bool
 	// notBefore is when the far end has asked to be left alone until, in Unix nanoseconds.
 	notBefore atomic.Int64
 }
@@ -82,7 +83,7 @@ func (o *Options) fars(to Config, state State) ([]*far, error) {
 		if err != nil {
 			return nil, fmt.Errorf("to: %w", err)
 		}
-		fars = append(fars, &far{Sink: sink})
+		fars = append(fars, &far{Sink: sink, clearLink: slices.Contains(o.Scheme.ClearLinks, target.URL.Scheme)})
 	}
 	return fars, nil
 }
@@ -166,7 +167,7 @@ func New(o Options) (*flow.Flow, error) {
 	// A failure here comes again, and is reported, when the flow runs. It is to
 	// be expected while the flow that this one replaces holds the subscription.
 	if session, err := l.connect(); err == nil {
-		_, _ = l.subscribe(session, nil)
+		_, _ = l.subscribe(session, nil, false)
 		_ = session.Conn().Sync()
 		session.Conn().Close()
 	}
@@ -188,8 +189,8 @@ func (l *loop) connect() (*broker.Session, error) {
 }
 
 // subscribe takes the messages that picks matches, or with nil all of the flow's.
-func (l *loop) subscribe(session *broker.Session, picks *selector.Selector) (*broker.Consumer, error) {
-	options := broker.SubscribeOptions{Source: l.From, Selector: l.Settings.Selector, Label: l.Name, Prefetch: 1}
+func (l *loop) subscribe(session *broker.Session, picks *selector.Selector, clearLink bool) (*broker.Consumer, error) {
+	options := broker.SubscribeOptions{Source: l.From, Selector: l.Settings.Selector, Label: l.Name, Prefetch: 1, ClearLink: clearLink}
 	if !l.From.IsQueue() {
 		options.Name, options.Durable, options.Shared = "flow."+l.Name, true, true
 	}
@@ -204,7 +205,7 @@ func (l *loop) subscribe(session *broker.Session, picks *selector.Selector) (*br
 		collector.Withdraw(true)
 		options.Source = message.Queue(message.SubscriptionPrefix + options.Name)
 	}
-	return session.Subscribe(broker.SubscribeOptions{Source: options.Source, Selector: picks, Label: l.Name, Prefetch: 1})
+	return session.Subscribe(broker.SubscribeOptions{Source: options.Source, Selector: picks, Label: l.Name, Prefetch: 1, ClearLink: clearLink})
 }
 
 func (l *loop) run(ctx context.Context) {

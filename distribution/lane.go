@@ -161,7 +161,7 @@ func (l *lane) takeTurn() error {
 	if t.identity, err = l.memory.open(session); err != nil {
 		return err
 	}
-	if t.consumer, err = l.subscribe(session, cmp.Or(l.narrowed, l.picks)); err != nil {
+	if t.consumer, err = l.subscribe(session, cmp.Or(l.narrowed, l.picks), l.far().clearLink); err != nil {
 		return err
 	}
 	t.consumer.Start()

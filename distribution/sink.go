@@ -19,6 +19,9 @@ import (
 type Scheme struct {
 	// Names are the URL schemes, such as smtp and smtps.
 	Names []string
+	// ClearLinks are those of Names that lead to another hub without TLS. A flow to
+	// one waits rather than send a message of an encrypted destination.
+	ClearLinks []string
 	// Doc says in a sentence what the sink does with a message.
 	Doc string
 	// New returns empty settings for the configuration to be decoded into.

@@ -15,6 +15,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/seal"
 	"github.com/sluicemq/sluice/core/step"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/gateway/admin"
@@ -46,6 +47,7 @@ type Config struct {
 	options   Options
 	settings  settings
 	listeners []plannedListener
+	keys      map[string]*seal.Key
 	aliases   map[admin.Alias]message.Destination
 
 	// file is what was read, from path unless that is empty. root is what was decoded:
@@ -69,6 +71,8 @@ type settings struct {
 	Anonymous string                   `yaml:"anonymous" doc:"The user that a messaging client becomes when it gives no login."`
 
 	Defaults broker.Settings `yaml:"defaults" see:"A queue" doc:"Settings for every queue and subscription that has none of its own."`
+
+	Keys map[string]keySettings `yaml:"encryption_keys" doc:"The keys that encrypt may name, and older ones that stored messages still need, by name."`
 
 	Connections map[string]*connectionSettings `yaml:"connections" see:"Every remote end" doc:"Far ends that flows share, by name: each a URL, or a mapping."`
 
@@ -170,6 +174,7 @@ func decode(root config.Section, options Options) (_ *Config, err error) {
 	c.checkUsers(root, clean)
 	c.checkAliases()
 	c.checkOwners()
+	c.loadKeys()
 	c.decodeSteps()
 	for key, f := range c.flows() {
 		f.share(c.settings.Connections)

@@ -134,6 +134,7 @@ func (h *Hub) recover(c *Config) (build, error) {
 	if err != nil {
 		return build{}, err
 	}
+	h.config = c // what expires or is moved during the replay follows the API's definitions too
 	return h.prepare(c, made)
 }
 

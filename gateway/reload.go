@@ -3,8 +3,10 @@ package gateway
 import (
 	"errors"
 	"fmt"
+	"maps"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/seal"
 	"github.com/sluicemq/sluice/gateway/admin"
 	"github.com/sluicemq/sluice/gateway/admin/api"
 )
@@ -56,6 +58,9 @@ func (h *Hub) reload(c *Config) error {
 // Then it stores c's fragments in place of the stored ones.
 func (h *Hub) prepare(c *Config, stored fragments) (next build, err error) {
 	next.config = c
+	if err = h.checkRetired(c); err != nil {
+		return next, err
+	}
 	if next.chains, err = h.openChains(c); err != nil {
 		return next, err
 	}
@@ -131,12 +136,14 @@ func (b build) brokerConfig(other build) broker.Config {
 	result := broker.Config{
 		Limits: settings.Limits.Limits, Defaults: settings.Defaults,
 		Users: map[string]broker.Policy{}, UserSteps: map[string]broker.Chains{}, Hosts: map[string]broker.HostConfig{},
+		Keys: map[string]*seal.Key{},
 	}
 	for name, user := range settings.Users {
 		result.Users[name] = user.Policy
 		result.UserSteps[name] = broker.Chains{In: b.chains.of("", "user:"+name+":in"), Out: b.chains.of("", "user:"+name+":out")}
 	}
 	for _, from := range []build{other, b} {
+		maps.Copy(result.Keys, from.config.keys)
 		for name, vhost := range from.config.vhosts() {
 			result.Hosts[name] = vhost.hostConfig(name, from.chains)
 		}

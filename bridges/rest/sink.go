@@ -27,7 +27,7 @@ type To struct {
 
 // Sink returns the scheme rest+http: for a flow's to.
 func Sink() distribution.Scheme {
-	return distribution.Scheme{Names: names, Doc: "Sends each message to another hub's HTTP API, exactly once.", New: func() distribution.Config { return new(To) }}
+	return distribution.Scheme{Names: names, ClearLinks: []string{"rest+http"}, Doc: "Sends each message to another hub's HTTP API, exactly once.", New: func() distribution.Config { return new(To) }}
 }
 
 // Validate implements distribution.Config.

@@ -95,7 +95,7 @@ func (f *From) subscribe(ctx context.Context, env acquisition.Env) (*receiver, e
 	if r.tap, err = f.taking().Tap(env, far.identity); err == nil {
 		opened, err = call[struct{ ID string }](ctx, far, request{path: "/receivers", query: map[string]string{
 			"destination": f.Destination.String(), "selector": r.tap.Selector, "subscription": r.tap.Subscription,
-			"name": hop.Name(env), "lease": lease.String(), "exact": "true",
+			"name": hop.Name(env), "lease": lease.String(), "exact": "true", "clear_link": strconv.FormatBool(env.Target.URL.Scheme != "rest+https"),
 		}})
 	}
 	if err != nil {

@@ -21,7 +21,7 @@ type To struct {
 
 // Sink returns the scheme sluice: for a flow's to.
 func Sink() distribution.Scheme {
-	return distribution.Scheme{Names: names, Doc: "Sends each message to another hub, exactly once.", New: func() distribution.Config { return new(To) }}
+	return distribution.Scheme{Names: names, ClearLinks: []string{"sluice"}, Doc: "Sends each message to another hub, exactly once.", New: func() distribution.Config { return new(To) }}
 }
 
 // Validate implements distribution.Config.

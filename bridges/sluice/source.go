@@ -75,6 +75,7 @@ func (f *From) subscribe(ctx context.Context, env acquisition.Env) (*subscriptio
 	if s.tap, err = f.taking().Tap(env, c.Hub().Identity); err == nil {
 		s.from, err = c.Subscribe(ctx, f.Destination.String(), &client.SubscribeOptions{
 			Prefetch: f.Credit(), Selector: s.tap.Selector, Name: s.tap.Subscription, Durable: s.tap.Subscription != "",
+			ClearLink: env.Target.URL.Scheme != "sluices",
 		})
 	}
 	if err != nil {

@@ -33,6 +33,7 @@ func rootCommand() *cobra.Command {
 		flowCommand(),
 		migrateCommand(),
 		hashPasswordCommand(),
+		keyCommand(),
 		versionCommand(),
 	)
 	root.AddCommand(definitionCommands()...)

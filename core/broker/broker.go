@@ -102,6 +102,9 @@ func (b *Broker) Configure(config Config) error {
 			return fmt.Errorf("virtual host %q: %w", name, err)
 		}
 	}
+	if err := config.checkKeys(); err != nil {
+		return err
+	}
 	previous := b.Limits()
 	b.setLimits(config.Limits)
 	hosts := map[string]*host{}

@@ -107,7 +107,7 @@ func (s *Session) Change(ctx context.Context, change Change) (Changed, error) {
 			switch {
 			case err != nil:
 				return changed, err
-			case s.readmit(q, f.key(), &f.Message):
+			case f.Withheld == nil && s.readmit(q, f):
 				changed.Messages, changed.Bytes = changed.Messages+1, changed.Bytes+int64(len(f.Message.Body))
 			default:
 				changed.Left++
@@ -183,7 +183,7 @@ func (s *Session) plan(ctx context.Context, change Change) (plan, error) {
 	p := plan{loads: map[message.Destination]load{}}
 	sc := &scanner{
 		session: s, search: Search{In: change.In, Selector: change.Selector, IDs: change.IDs},
-		withMessages: change.Selector != nil || change.Action == Replay,
+		withMessages: change.Selector != nil || change.Action == Replay || change.To != message.Destination{} && s.encrypts(),
 	}
 	err := sc.run(ctx, func(f *Found) bool {
 		to, eligible := change.To, f.entry.State().Queued() && f.State != "expired"
@@ -195,7 +195,7 @@ func (s *Session) plan(ctx context.Context, change Change) (plan, error) {
 			eligible = f.State == "delayed" && eligible
 		case Move, Copy, Delete:
 		}
-		if !eligible {
+		if !eligible || to != (message.Destination{}) && !s.mayMove(f, to) {
 			p.Left++
 			return true
 		}
@@ -349,9 +349,11 @@ func (h *host) workSlice(j *job, peek *journal.Peek, changed *Changed) (missing 
 func (h *host) forward(j *job, from *journal.Entry, m *message.Message) bool {
 	key := from.Key()
 	noteRelease(m, from)
+	h.confine(m, j.queue.destination())
 	if m.Destination = j.to; j.action == Replay {
 		revive(m)
 	}
+	h.rehome(m)
 	targets := h.route(m, nil)
 	if len(targets) == 0 && !h.retains(m.Destination) || len(targets) > journal.MaxPlaces {
 		return false

@@ -161,7 +161,7 @@ func (h *host) do(c chore, data []byte, mayWait bool) error {
 	for _, r := range replacements {
 		defer h.journal.Unstage(&r.content)
 		if mayWait {
-			if err := h.journal.Stage(&r.content, r.message.Persistence != message.Transient); err != nil {
+			if err := h.stage(r.message, &r.content); err != nil {
 				return err
 			}
 		}

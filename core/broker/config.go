@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/route"
+	"github.com/sluicemq/sluice/core/seal"
 )
 
 // Config is all that the broker takes from the configuration.
@@ -21,6 +22,8 @@ type Config struct {
 	Users map[string]Policy
 	// UserSteps holds the chains of those users who have any.
 	UserSteps map[string]Chains
+	// Keys are those that Settings.Encrypt may name, and those that stored messages need.
+	Keys map[string]*seal.Key
 	// Hosts need not name the default virtual host.
 	Hosts map[string]HostConfig
 }
@@ -126,6 +129,8 @@ type Settings struct {
 	Owner string `yaml:"owner" doc:"A user who may audit the destination and track all its messages, without being an administrator."`
 	Audit *Keep  `yaml:"audit" doc:"Keeps every message that goes through, for the owner and administrators to search."`
 	Track *Keep  `yaml:"track" doc:"Keeps what happens to each message, for its sender, the owner and administrators to look up."`
+
+	Encrypt string `yaml:"encrypt" doc:"Stores bodies encrypted with this one of encryption_keys; off, the default, stores them as they are."`
 
 	// Steps run on a message on its way into the queue, or for a topic once for all its subscriptions.
 	Steps Chain `yaml:"-"`

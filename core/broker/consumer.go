@@ -38,6 +38,9 @@ type SubscribeOptions struct {
 	// Browse shows the messages that are waiting in a queue, scheduled ones too,
 	// takes none, and ends with a BrowseEnd.
 	Browse bool
+	// ClearLink marks a link between hubs that has no TLS. It is cancelled, with the
+	// reason, when its next message is encrypted.
+	ClearLink bool
 
 	// The rest is for topics and exchanges.
 
@@ -72,7 +75,7 @@ type Consumer struct {
 
 	prefetch, inFlight, priority            int
 	autoAck, cumulative, exclusive, standby bool
-	started, cancelled, starved             bool
+	started, cancelled, starved, clearLink  bool
 	place                                   int    // among its queue's consumers, unless the roster is stale
 	tier                                    int64  // lower ones are served first
 	spent                                   uint64 // the last round in which it found nothing
@@ -91,7 +94,7 @@ func (s *Session) Subscribe(options SubscribeOptions) (*Consumer, error) {
 	c := &Consumer{
 		id: h.broker.lastID.Add(1), Label: strings.Clone(options.Label), session: s, prefetch: options.Prefetch, priority: options.Priority,
 		autoAck: options.AutoAck, cumulative: options.Cumulative, exclusive: options.Exclusive, standby: options.Standby,
-		browsing: options.Browse, at: queue.Start, upTo: h.journal.LastID(),
+		browsing: options.Browse, clearLink: options.ClearLink, at: queue.Start, upTo: h.journal.LastID(),
 	}
 	if !options.Metered {
 		c.credit = math.MaxInt64
@@ -168,7 +171,7 @@ func (c *Consumer) imminent() bool {
 		return !c.cancelled && !h.broker.draining.Load() && c.hasRoom() && q.after(c.at.ID) != nil
 	}
 	served := !c.cancelled && !c.browsing && !h.broker.draining.Load() && (q.active == nil || q.active == c)
-	return served && q.delivers() && c.hasRoom() && q.Next(&c.cursor) != nil
+	return served && !q.illegible && q.delivers() && c.hasRoom() && q.Next(&c.cursor) != nil
 }
 
 // SetPrefetch changes the bound on unacknowledged deliveries; 0 is no limit.

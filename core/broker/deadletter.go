@@ -133,6 +133,7 @@ func (h *host) deadLetter(c chore, e *queue.Entry, m *message.Message) grave {
 	if g == (grave{}) {
 		g = keptGrave(d.policy)
 	}
+	h.sealBy(q.rules.guard, m) // a deleted queue cannot be found by its name
 	if g.exchange != nil {
 		recordDeath(m, q.name, d.reason, h.now)
 		if g.to = (message.Destination{Exchange: g.exchange.name, Key: g.exchange.key}); !g.exchange.hasKey {
@@ -144,6 +145,7 @@ func (h *host) deadLetter(c chore, e *queue.Entry, m *message.Message) grave {
 }
 
 func (h *host) rewrite(m *message.Message, g grave, d death) {
+	h.confine(m, d.from)
 	deaths := int64(1)
 	if _, again := m.Properties.Get(message.DeadReason); again && g.exchange == nil {
 		earlier, _ := integerProperty(m, deadCount)
@@ -159,6 +161,9 @@ func (h *host) rewrite(m *message.Message, g grave, d death) {
 	detail := cmp.Or(d.detail, d.sentence())
 	m.Properties.Set(message.DeadReason, message.String(d.reason.String()))
 	m.Properties.Set(message.DeadDetail, message.String(strings.ToValidUTF8(detail[:min(len(detail), maxDetail)], "?")))
+	if d.detail != "" {
+		h.sealDetail(m)
+	}
 	m.Properties.Set(message.DeadFrom, message.String(d.from.String()))
 	if valueOr(d.policy.JoramErrors, false) && deaths <= maxDeaths {
 		d.addJoramError(m)

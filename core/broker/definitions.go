@@ -25,6 +25,8 @@ const (
 	linkTable     = "links"
 	identityTable = "identity"
 	keyTable      = "keys/" // and a scope
+
+	encryptionTable = "encryption" // the name of each key that has been used, by its id
 )
 
 // A field points at one part of a definition, so that one list serves for both

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -24,6 +25,7 @@ type scan struct {
 	// keep one that is larger than its share of memory.
 	fetched     journal.Ref
 	fetchedData []byte
+	sight       // of the last message that it has looked at
 }
 
 func (h *host) dispatch(q *line) {
@@ -44,15 +46,20 @@ func (h *host) dispatch(q *line) {
 		if c == nil {
 			break
 		}
-		e, data := h.next(q, &c.cursor, c.selector, &c.hearing, &search)
+		e, data := c.session.conn.next(q, &c.cursor, c.selector, &c.hearing, &search)
 		if e == nil {
 			h.hearLater(c)
 			c.spent = round
 			continue
 		}
-		if e.Group != 0 && q.active == nil && q.Owner(e) == nil {
-			c = q.leastGrouped(c)
-			c.spent = 0
+		if c.exposes(&search.sight) {
+			c.revoke(q.undelivered(errClearLink))
+			continue
+		}
+		if e.Group != 0 && q.active == nil && q.Owner(e) == nil && !search.confined {
+			if other := q.leastGrouped(c); !other.exposes(&search.sight) {
+				c, other.spent = other, 0
+			}
 		}
 		c.session.deliver(q, e, data, c, &c.cursor, c.autoAck)
 	}
@@ -90,8 +97,9 @@ func (q *line) leastGrouped(best *Consumer) *Consumer {
 }
 
 // next returns the first entry that a cursor may take and its message, or nil.
-func (h *host) next(q *line, cursor *queue.Cursor, filter *selector.Selector, slow *hearing, search *scan) (*queue.Entry, []byte) {
-	for ; search.left > 0; search.left-- {
+func (c *Conn) next(q *line, cursor *queue.Cursor, filter *selector.Selector, slow *hearing, search *scan) (*queue.Entry, []byte) {
+	h := c.host
+	for search.err = nil; search.left > 0; search.left-- {
 		e := q.Next(cursor)
 		if e == nil {
 			break
@@ -107,6 +115,12 @@ func (h *host) next(q *line, cursor *queue.Cursor, filter *selector.Selector, sl
 		if data == nil {
 			search.missing = e.Ref
 			break
+		}
+		if data = c.reveal(q, data, search); search.err != nil {
+			break
+		} else if data == nil {
+			q.Pass(cursor, e)
+			continue
 		}
 		if filter == nil {
 			return e, data
@@ -177,7 +191,7 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 		}
 		cursor := s.pollOf(q, filter)
 		search.left, search.missing = scanSlice, journal.Ref{}
-		switch e, data := h.next(q, cursor, filter, &slow, &search); {
+		switch e, data := s.conn.next(q, cursor, filter, &slow, &search); {
 		case e != nil && len(s.conn.chains.Out) > 0 && e.ID != stepped:
 			// Another consumer may take it meanwhile; then the next one has its turn.
 			chain := s.conn.chains.Out
@@ -196,6 +210,8 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 			return true, nil
 		case slow.pending():
 			h.slowly(func() { slow = hearing{about: slow.about, satisfied: hear(filter, slow.about, slow.data)} })
+		case search.err != nil:
+			return false, q.undelivered(search.err)
 		case search.missing.Page != 0:
 			search.fetched = search.missing
 			if search.fetchedData, err = h.journal.Fetch(search.missing); err != nil {
@@ -246,8 +262,12 @@ func (h *host) browse(c *Consumer, search *scan) {
 				search.missing = e.Ref
 				return
 			}
-			matches, known := true, true
-			if c.selector != nil {
+			if data = conn.reveal(q, data, search); search.err != nil || c.exposes(&search.sight) {
+				c.revoke(q.undelivered(cmp.Or(search.err, errClearLink)))
+				return
+			}
+			matches, known := data != nil, true
+			if matches && c.selector != nil {
 				matches, known = h.selects(c.selector, h.about(q, e), data, &c.hearing, search)
 			}
 			if !known {

@@ -65,6 +65,7 @@ type host struct {
 	series    allSeries
 	links     links
 	history   history
+	keys      keys
 
 	// Scratch space, good until the next use.
 	decoded    message.Message

@@ -50,6 +50,10 @@ func (s *Session) Import(m *message.Message, replaces uint64) error {
 	if m.Sender, m.UserID = cmp.Or(sender, m.Sender), userID; !received.IsZero() {
 		m.Received, m.DeliverAt = received, deliverAt // its schedule was read when it first arrived
 	}
+	if from := origin(m); from != (message.Destination{}) {
+		m = new(*m)
+		h.confine(m, from) // an exported dead letter
+	}
 	content := journal.Content{Head: m.AppendHead(nil), Body: m.Body}
 	defer h.journal.Unstage(&content)
 	if err := cmp.Or(h.checkHead(m, content.Head), s.stage(m, &content)); err != nil {

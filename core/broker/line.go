@@ -51,6 +51,9 @@ type line struct {
 	followed map[uint64]*journey // the tracked entries; nil if there are none
 
 	dirty, stalled, deferred bool
+	// barred is set once a consumer has passed over a message that it may not read, and
+	// illegible while the next one cannot be decrypted.
+	barred, illegible bool
 	// swollen is set if the queue may be over its limits once its consumers have been served.
 	swollen  bool
 	routed   uint64 // the last round that chose it

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"math"
 	"regexp"
 	"slices"
@@ -137,7 +138,11 @@ func (h *host) replay(c *Consumer, search *scan) {
 			search.missing = e.Ref
 			return
 		}
-		matches, known := h.decoded.Decode(data) == nil && s.conn.mayHearOld(q, &h.decoded), true
+		if data = s.conn.reveal(q, data, search); search.err != nil || c.exposes(&search.sight) {
+			c.revoke(refuse(Locked, "position %d of %s cannot be delivered: %v", e.ID, q.archive.of, cmp.Or(search.err, errClearLink)))
+			return
+		}
+		matches, known := data != nil && h.decoded.Decode(data) == nil && s.conn.mayHearOld(q, &h.decoded), true
 		if matches && c.selector != nil {
 			matches, known = h.selects(c.selector, selector.Subject{ID: e.ID, Deliveries: 1}, data, &c.hearing, search)
 		}

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 )
 
@@ -23,6 +22,7 @@ type passage struct {
 	tx     *Tx
 	routed bool
 	way    *passed // nil unless something is tracked
+	guard  guard   // the first that the message has met
 }
 
 // meetsSteps reports whether a message, routed to targets, has to make a passage.
@@ -60,7 +60,7 @@ func (s *Session) sendThroughSteps(m *message.Message, once Once) (routed bool, 
 // pass adds to the transaction what the steps make of m, or else nothing. It lets go of the lock.
 func (tx *Tx) pass(m *message.Message, own Chain) (routed bool, err error) {
 	c := tx.session.conn
-	p, first := passage{tx: tx, way: c.host.passing(m)}, len(tx.sends)
+	p, first := passage{tx: tx, way: c.host.passing(m), guard: cmp.Or(tx.guard, c.host.guardAhead(m))}, len(tx.sends)
 	if err = p.through(own, m, nil, p.arrive); err == nil {
 		err = tx.grow(0) // it may have ended meanwhile
 	}
@@ -71,6 +71,7 @@ func (tx *Tx) pass(m *message.Message, own Chain) (routed bool, err error) {
 		tx.sends = tx.sends[:min(first, len(tx.sends))]
 		return false, err
 	}
+	tx.sealPassage(p.guard, tx.sends[first:])
 	if m.DedupKey != "" && len(tx.sends) > first {
 		tx.sends[first].dedupHash, tx.sends[first].covers = dedupHash(m), len(tx.sends)-first
 	}
@@ -137,6 +138,7 @@ func (p *passage) detour(m *message.Message, trail []message.Destination) error 
 }
 
 func (p *passage) arrive(m *message.Message, trail []message.Destination) error {
+	p.guard = cmp.Or(p.guard, p.tx.session.conn.host.guardAt(m.Destination))
 	return p.through(p.tx.session.conn.host.topicChain(m.Destination), m, trail, p.route)
 }
 
@@ -149,6 +151,7 @@ func (p *passage) route(m *message.Message, trail []message.Destination) error {
 	if err := h.checkPaused(m.Destination, targets); err != nil {
 		return err
 	}
+	p.guard = cmp.Or(p.guard, h.guardOf(m.Destination, targets))
 	plain := []string{}
 	var stepped []*line
 	for _, q := range targets {
@@ -217,12 +220,15 @@ func (p *passage) bury(m *message.Message, reason Reason, detail, step string) e
 }
 
 // readmit replays one dead letter that a step stopped, and reports whether it has left q.
-func (s *Session) readmit(q *line, key journal.Key, letter *message.Message) bool {
+func (s *Session) readmit(q *line, letter *Found) bool {
 	h := s.enter()
 	defer s.leave()
-	m := letter.Clone()
+	m := letter.Message.Clone()
 	revive(m)
 	tx := &Tx{session: s}
+	if letter.Encrypted {
+		tx.guard = h.guardAt(letter.label.home)
+	}
 	defer tx.end()
 	if routed, err := tx.pass(m, nil); err != nil || !routed || slices.ContainsFunc(tx.sends, func(send *txSend) bool { return send.grave != nil }) {
 		return false
@@ -231,7 +237,7 @@ func (s *Session) readmit(q *line, key journal.Key, letter *message.Message) boo
 		send.covers = 0 // its de-duplication key was noted when it became a dead letter
 	}
 	return tx.conclude(func() error {
-		e := q.Find(key)
+		e := q.Find(letter.key())
 		if e == nil || !e.State().Queued() {
 			return errTxOver
 		}

@@ -93,6 +93,11 @@ func (h *host) recheckRights() {
 		h.reviewReaders(q)
 	}
 	for _, q := range h.queues {
+		if q.barred {
+			q.barred = false
+			q.Rewind()
+			h.markDirty(q)
+		}
 		for _, consumer := range slices.Concat(q.consumers, q.browsers) {
 			if err := consumer.session.conn.needOn(access.Read, q); err != nil {
 				consumer.revoke(err)

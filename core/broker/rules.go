@@ -31,6 +31,7 @@ type rules struct {
 	singleActive          bool
 	ackTimeout            time.Duration
 	steps                 Chain
+	guard                 guard
 	paused                Activities
 	threshold             load // 0 where there is none
 }
@@ -72,6 +73,7 @@ func (s Settings) or(fallback Settings) Settings {
 		Track:             cmp.Or(s.Track, fallback.Track),
 		Paused:            s.Paused,
 		Steps:             s.Steps,
+		Encrypt:           cmp.Or(s.Encrypt, fallback.Encrypt),
 		HighWaterMessages: cmp.Or(s.HighWaterMessages, fallback.HighWaterMessages),
 		HighWaterBytes:    cmp.Or(s.HighWaterBytes, fallback.HighWaterBytes),
 	}
@@ -153,6 +155,7 @@ func (h *host) applyRules(q *line) {
 		maxBytes:     limitOf(all.MaxBytes, client.MaxBytes),
 		ttl:          limitOf(all.TTL, client.TTL),
 		whenFull:     all.WhenFull,
+		guard:        h.guardWith(all.Encrypt, cmp.Or(q.source, q.destination())),
 		maxPriority:  client.maxPriority,
 		dispatch:     all.Dispatch,
 		singleActive: valueOr(all.SingleActive, false),

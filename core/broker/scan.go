@@ -56,9 +56,16 @@ type Found struct {
 	Enqueued, Due, Expires time.Time
 	// Message is good until the next is yielded, and keeps a page in memory.
 	Message message.Message
+	// Size is that of the body.
+	Size int
+	// Encrypted says that the body is stored so. Withheld, if set, is why Message has none.
+	Encrypted bool
+	Withheld  error
 
-	entry queue.Entry
-	data  []byte
+	entry  queue.Entry
+	data   []byte
+	label  label
+	barred bool
 }
 
 // Subject returns the message as a selector sees it.
@@ -97,6 +104,7 @@ type scanner struct {
 
 	upTo    uint64
 	peek    journal.Peek
+	keys    keyring
 	batch   []Found
 	holders map[uint64]Holder // of the current queue, once needed
 }
@@ -131,7 +139,9 @@ func (sc *scanner) run(ctx context.Context, yield func(*Found) bool) error {
 					if err := decoded.Decode(f.data); err != nil {
 						return refuse(Invalid, "message %d of %s cannot be read: %v", f.ID, q.destination(), err)
 					}
-					f.Message = decoded
+					if f.Message, f.Size = decoded, bodySize(&decoded); decoded.Seal != "" {
+						sc.reveal(q, f)
+					}
 					if q.archive == nil {
 						noteRelease(&f.Message, &f.entry.Entry)
 					}
@@ -202,7 +212,7 @@ func (sc *scanner) fill(q *line, at journal.Key) (next journal.Key, more bool, e
 	s := sc.session
 	h := s.enter()
 	defer s.leave()
-	sc.batch = sc.batch[:0]
+	sc.batch, sc.keys = sc.batch[:0], h.keys.keyring
 	var missing journal.Ref
 	var pages []uint32
 	passed := 0

@@ -83,7 +83,7 @@ func (s *Session) SendOnce(m *message.Message, once Once) (routed bool, err erro
 
 func (s *Session) stage(m *message.Message, content *journal.Content) error {
 	h := s.conn.host
-	if err := h.journal.Stage(content, m.Persistence != message.Transient); err != nil {
+	if err := h.stage(m, content); err != nil {
 		return h.unavailable(err)
 	}
 	h.now = h.broker.options.Now()
@@ -108,7 +108,7 @@ func (c *Conn) prepare(m *message.Message) error {
 			m.Destination = named
 		}
 	}
-	m.Sender, m.Received = user, h.now
+	m.Sender, m.Received, m.Seal = user, h.now, ""
 	if err := c.maySend(m.Destination); err != nil {
 		return c.undeliverable(m, NotWritable, err)
 	}
@@ -219,6 +219,7 @@ func (h *host) accept(m *message.Message, content *journal.Content, targets []*l
 // enqueue puts a message on queues. The error is from a queue that refused it
 // for itself alone. A dead letter is neither refused nor given an expiry.
 func (h *host) enqueue(m *message.Message, content *journal.Content, targets []*line, dead bool) (refused error) {
+	h.protect(m, content, targets)
 	entry := h.entryFor(m)
 	h.places = h.places[:0]
 	kept := targets[:0]
@@ -277,7 +278,7 @@ func (h *host) enqueue(m *message.Message, content *journal.Content, targets []*
 }
 
 func (h *host) entryFor(m *message.Message) journal.Entry {
-	e := journal.Entry{BodySize: uint32(len(m.Body)), Enqueued: uint32(h.now.Unix())}
+	e := journal.Entry{BodySize: uint32(bodySize(m)), Enqueued: uint32(h.now.Unix())}
 	if m.Persistence == message.Transient {
 		e.Flags = journal.Transient
 	}

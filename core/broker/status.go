@@ -47,6 +47,8 @@ type DestinationStatus struct {
 	// High is set while it holds more than a high-water threshold.
 	High   bool
 	Paused Activities
+	// Encrypt names the key that its new messages take, if any.
+	Encrypt string
 	// Source is what a subscription is to.
 	Source message.Destination
 	// User made it. Arguments are those of its AMQP declare, and must not be changed.
@@ -67,6 +69,8 @@ type HostStatus struct {
 	Err error
 	// Paused is what has been paused for all of it.
 	Paused Activities
+	// MissingKeys says which encryption keys its messages need and the configuration lacks.
+	MissingKeys []string
 	// Connections are counted by ConnOptions.Protocol.
 	Connections  map[string]int
 	Destinations []DestinationStatus // by name
@@ -105,6 +109,7 @@ func (h *host) status() HostStatus {
 	for c := range h.conns {
 		status.Connections[c.options.Protocol]++
 	}
+	status.MissingKeys = h.keys.lacking
 	status.Paused = h.pausedOf(h.config.Defaults.Paused)
 	topics := map[string]DestinationStatus{}
 	for d, p := range h.pauses {
@@ -125,7 +130,7 @@ func (h *host) status() HostStatus {
 	}
 	for name, topic := range topics {
 		topic.Destination, topic.Temporary = message.Topic(name), reserved(name)
-		topic.Paused = h.pausedOfTopic(topic.Destination)
+		topic.Paused, topic.Encrypt = h.pausedOfTopic(topic.Destination), h.guardAt(topic.Destination).name
 		status.Destinations = append(status.Destinations, topic)
 	}
 	return status
@@ -136,7 +141,7 @@ func (q *line) status() DestinationStatus {
 		Destination: q.destination(), Ready: q.Count(queue.Ready) + q.Count(queue.Waiting), Delayed: q.Count(queue.Delayed),
 		Pending: q.Count(queue.Unacked), Consumers: len(q.consumers), Durable: q.durable, Temporary: q.generated || q.owner != nil, Totals: q.totals,
 		InTransaction: q.promised, HighMessages: q.high.messages, HighBytes: q.high.bytes, High: q.aboveThreshold(), Paused: q.rules.paused,
-		Source: q.source, User: q.user, Arguments: q.arguments, AutoDelete: q.autoDelete, Exclusive: q.owner != nil,
+		Source: q.source, User: q.user, Arguments: q.arguments, AutoDelete: q.autoDelete, Exclusive: q.owner != nil, Encrypt: q.rules.guard.name,
 	}
 	_, status.Bytes = q.Total()
 	if e := q.Oldest(); e != nil {

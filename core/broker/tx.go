@@ -34,6 +34,7 @@ type Tx struct {
 	idleFrom time.Duration // the same moment, in uptime
 	busy     bool          // its message is with the steps, or with a costly selector
 	over     error
+	guard    guard // of the dead letter that it sends again
 }
 
 type txSend struct {
@@ -145,6 +146,7 @@ func (tx *Tx) SendDead(m *message.Message, reason Reason, detail string) error {
 		return err
 	}
 	send.message.Sender, send.message.Received, send.message.Serial = c.options.User.Name(), h.now, h.journal.NextID()
+	send.message.Seal = ""
 	send.origin.passed = h.passing(&send.message)
 	send.origin.passed.bury(m.Destination, reason)
 	policy := h.policyOfSend(m.Destination, "")

@@ -23,7 +23,7 @@ type TxStatus struct {
 
 // A TxMessage is sent to a destination, or received from it. The send of an open
 // transaction is in no queue yet, so it has a Message, of which the body is cut
-// short, and no ID.
+// short or, if it is to be encrypted, left out; and no ID.
 type TxMessage struct {
 	Destination message.Destination
 	Sent        bool
@@ -81,6 +81,9 @@ func (tx *Tx) status() TxStatus {
 	for _, send := range tx.sends {
 		status.add(true, func() TxMessage {
 			m := send.message
+			if message.Sealed(send.content.Head) || c.host.guardAhead(&m).key != nil {
+				m.Body, m.Seal = nil, ""
+			}
 			m.Body = m.Body[:min(len(m.Body), maxTxBody)]
 			return TxMessage{Destination: m.Destination, Message: m.Clone()}
 		})

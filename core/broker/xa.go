@@ -177,6 +177,7 @@ func (h *host) fulfil(q *line, c clause, user string, commit bool) {
 func (h *host) share(q *line, e *queue.Entry, place *journal.Place) {
 	place.Entry.ID = h.journal.NextID()
 	h.lastEntry = place.Entry.ID
+	h.keys.carried++
 	h.journal.Link(q.id, &e.Entry, place)
 }
 

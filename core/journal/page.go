@@ -2,6 +2,7 @@ package journal
 
 import (
 	"bytes"
+	"cmp"
 	"container/list"
 	"fmt"
 )
@@ -10,6 +11,11 @@ import (
 type Ref struct {
 	Page     uint32 // later pages have higher numbers
 	at, size uint32
+}
+
+// Compare orders Refs so that those of one page, and of one message, come together.
+func (r Ref) Compare(other Ref) int {
+	return cmp.Or(cmp.Compare(r.Page, other.Page), cmp.Compare(r.at, other.at))
 }
 
 // A page is the unit of caching. It is one of three things: consecutive batches,

@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"cmp"
 	"encoding/binary"
 	"fmt"
 	"runtime"
@@ -152,9 +151,7 @@ func (j *Journal) evacuate(extents []extent) error {
 		}
 	})
 	j.unlocked(func() {
-		slices.SortFunc(residents, func(a, b resident) int {
-			return cmp.Or(cmp.Compare(a.ref.Page, b.ref.Page), cmp.Compare(a.ref.at, b.ref.at))
-		})
+		slices.SortFunc(residents, func(a, b resident) int { return a.ref.Compare(b.ref) })
 	})
 	var from *page
 	var data []byte

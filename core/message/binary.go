@@ -18,7 +18,8 @@ const (
 	hasTTL       = 1 << 18
 	hasPriority  = 1 << 19
 	hasKinds     = 1 << 20
-	knownBits    = 1<<21 - 1
+	hasSeal      = 1 << 21
+	knownBits    = 1<<22 - 1
 )
 
 // MaxDepth is how deeply arrays and tables may nest in a property.
@@ -42,7 +43,7 @@ func (m *Message) times() [4]*time.Time {
 func (m *Message) AppendHead(b []byte) []byte {
 	texts, times := m.texts(), m.times()
 	bits := bitIf(m.Serial != 0, hasSerial) | bitIf(m.TTL.Set, hasTTL) | bitIf(m.Priority.Set, hasPriority) |
-		bitIf(m.Persistence != Unstated || m.BodyKind != BytesBody, hasKinds)
+		bitIf(m.Persistence != Unstated || m.BodyKind != BytesBody, hasKinds) | bitIf(m.Seal != "", hasSeal)
 	for i, text := range &texts {
 		bits |= bitIf(*text != "", 1<<i)
 	}
@@ -73,7 +74,16 @@ func (m *Message) AppendHead(b []byte) []byte {
 	if bits&hasKinds != 0 {
 		b = append(b, byte(m.Persistence)|byte(m.BodyKind)<<4)
 	}
+	if bits&hasSeal != 0 {
+		b = appendText(b, m.Seal)
+	}
 	return m.Properties.Append(b)
+}
+
+// Sealed reports whether the message whose binary form starts with data has a Seal.
+func Sealed(data []byte) bool {
+	bits, _ := binary.Uvarint(data)
+	return bits&hasSeal != 0
 }
 
 // Decode fills m from its binary form, with times to the millisecond. It copies
@@ -108,6 +118,9 @@ func (m *Message) Decode(data []byte) error {
 	if bits&hasKinds != 0 {
 		kinds := d.byte()
 		m.Persistence, m.BodyKind = Persistence(kinds&0xf), BodyKind(kinds>>4)
+	}
+	if bits&hasSeal != 0 {
+		m.Seal = d.text()
 	}
 	m.Properties = d.properties(m.Properties)
 	if d.failed {

@@ -39,6 +39,9 @@ type Message struct {
 	// Origin holds what only the sending protocol can express, so that it can
 	// hand the message back unchanged. Its first byte names the protocol.
 	Origin string
+	// Seal is set on a stored message whose body is encrypted. It is the hub's own:
+	// a sender's is dropped, and no consumer, step or sink sees one.
+	Seal string
 
 	Persistence Persistence
 	Priority    Priority

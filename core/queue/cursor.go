@@ -32,6 +32,13 @@ func (c *Cursor) Groups() int { return c.groups }
 // Rewind makes the cursor look at every entry again.
 func (c *Cursor) Rewind() { c.places = nil }
 
+// Rewind makes all the queue's cursors look at every entry again.
+func (q *Queue) Rewind() {
+	for _, c := range q.cursors {
+		c.Rewind()
+	}
+}
+
 func (c *Cursor) place(l *lane) *place {
 	for len(c.places) <= l.index {
 		c.places = append(c.places, place{})

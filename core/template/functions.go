@@ -17,6 +17,17 @@ const (
 	iterateFunction = "_iterate"
 )
 
+var errStopped = fault("it ran out of time")
+
+func (in *instance) stopped() bool {
+	select {
+	case <-in.input.Done:
+		return true
+	default:
+		return false
+	}
+}
+
 func (in *instance) functions(escape func(value, following string) string) map[string]any {
 	return map[string]any{
 		"json":    func() (any, error) { return in.input.json() },
@@ -34,6 +45,9 @@ func (in *instance) functions(escape func(value, following string) string) map[s
 		"ge": ordering(func(order int) bool { return order >= 0 }),
 
 		printFunction: func(expression, following string, value any) (string, error) {
+			if in.stopped() {
+				return "", errStopped
+			}
 			if value == nil {
 				return "", fault("the message has nothing for {{" + expression + "}}")
 			}
@@ -43,6 +57,9 @@ func (in *instance) functions(escape func(value, following string) string) map[s
 			return text(value), nil
 		},
 		iterateFunction: func() (bool, error) {
+			if in.stopped() {
+				return false, errStopped
+			}
 			if in.iterations++; in.iterations > maxIterations {
 				return false, fault(fmt.Sprintf("loops ran more than %d times", maxIterations))
 			}

@@ -18,6 +18,8 @@ type Input struct {
 	Message *message.Message
 	// Key is {{message.key}}: the delivery's key, the same at every attempt.
 	Key string
+	// Done, once closed, stops a rendering at its next value, loop or template call.
+	Done <-chan struct{}
 
 	fields   map[string]any
 	document any

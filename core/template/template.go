@@ -138,7 +138,7 @@ func (t *Template) Render(input *Input) (string, error) {
 			return "", err
 		}
 	}
-	in.input, in.iterations = input, 0
+	in.input, in.iterations = input, -1 // the first call is no loop
 	output := boundedText{limit: t.options.Limit}
 	err := in.execute(&output, input.properties())
 	in.input = nil
@@ -159,6 +159,7 @@ func (t *Template) compile() (*instance, error) {
 	}
 	for _, defined := range text.Templates() {
 		instrument(defined.Root)
+		countIterations(defined.Root) // calling itself is a loop too
 	}
 	in.execute = text.Execute
 	if !t.options.HTML || t.Constant() {
@@ -203,15 +204,19 @@ func instrument(list *parse.ListNode) {
 		case *parse.RangeNode:
 			instrument(node.List)
 			instrument(node.ElseList)
-			// A declaration, because that prints nothing in any HTML context.
-			count := &parse.ActionNode{NodeType: parse.NodeAction, Pos: node.Pos, Pipe: &parse.PipeNode{
-				NodeType: parse.NodePipe, Pos: node.Pos,
-				Decl: []*parse.VariableNode{{NodeType: parse.NodeVariable, Pos: node.Pos, Ident: []string{"$" + iterateFunction}}},
-				Cmds: []*parse.CommandNode{call(node.Pos, iterateFunction)},
-			}}
-			node.List.Nodes = append([]parse.Node{count}, node.List.Nodes...)
+			countIterations(node.List)
 		}
 	}
+}
+
+// countIterations adds a declaration, because that prints nothing in any HTML context.
+func countIterations(list *parse.ListNode) {
+	count := &parse.ActionNode{NodeType: parse.NodeAction, Pos: list.Pos, Pipe: &parse.PipeNode{
+		NodeType: parse.NodePipe, Pos: list.Pos,
+		Decl: []*parse.VariableNode{{NodeType: parse.NodeVariable, Pos: list.Pos, Ident: []string{"$" + iterateFunction}}},
+		Cmds: []*parse.CommandNode{call(list.Pos, iterateFunction)},
+	}}
+	list.Nodes = append([]parse.Node{count}, list.Nodes...)
 }
 
 func call(at parse.Pos, function string, arguments ...string) *parse.CommandNode {

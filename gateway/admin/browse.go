@@ -110,7 +110,7 @@ func registerBrowse(routes huma.API) {
 		saved := &savedBody{ContentType: "application/octet-stream"}
 		return saved, in.with(ctx, func(f *broker.Found) error {
 			saved.Disposition, saved.Body = fmt.Sprintf("attachment; filename=message-%d", f.ID), bytes.Clone(f.Message.Body)
-			return nil
+			return problemOf(f.Withheld)
 		})
 	})
 }

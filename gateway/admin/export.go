@@ -67,6 +67,9 @@ func (d *messageFile) export(ctx context.Context, vhost string, search broker.Se
 		if err != nil {
 			return err
 		}
+		if f.Withheld != nil {
+			return f.Withheld // an import would take it for an empty message
+		}
 		if chunk = d.format.Append(chunk, archive.Entry{Message: &f.Message, ID: strconv.FormatUint(f.ID, 10)}); len(chunk) >= exportChunk {
 			if err := d.write(chunk); err != nil {
 				return err

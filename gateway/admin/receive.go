@@ -28,6 +28,7 @@ type NewReceiver struct {
 	Name         string   `query:"name" maxLength:"255" doc:"Ends the user's earlier receiver of this name, whose messages then need not wait for their lease."`
 	Lease        duration `query:"lease" doc:"How long a message may go unacknowledged, and the receiver without a request: 1s to 1h, by default 30s."`
 	Exact        bool     `query:"exact" doc:"Gives each message as a record, which keeps every header and type."`
+	ClearLink    bool     `query:"clear_link" doc:"For a link between hubs that has no TLS: ends the receiver rather than give it an encrypted message."`
 }
 
 // OfReceiver is embedded in the input of the routes of one receiver.
@@ -145,7 +146,7 @@ func (s *Server) openReceiver(c *call, in *NewReceiver, window int) (*receiver, 
 	r.session = r.conn.Session(0)
 	r.consumer, err = r.session.Subscribe(broker.SubscribeOptions{
 		Source: search.In, Selector: search.Selector, Label: in.Name, Prefetch: max(window, 1),
-		Name: in.Subscription, Durable: in.Subscription != "", Shared: in.Shared,
+		Name: in.Subscription, Durable: in.Subscription != "", Shared: in.Shared, ClearLink: in.ClearLink,
 	})
 	if err == nil {
 		err = r.conn.Sync()

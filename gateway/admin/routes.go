@@ -51,6 +51,7 @@ func (s *Server) api() http.Handler {
 	s.registerTransactions(routes)
 	s.registerPauses(routes)
 	s.registerRecords(routes)
+	s.registerEncryption(routes)
 	s.registerHub(routes)
 	return mux
 }

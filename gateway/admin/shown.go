@@ -40,8 +40,11 @@ func shownStored(f *broker.Found, maxBody int) (api.StoredMessage, error) {
 	shown.Redelivered, shown.Expires = f.Redelivered, jsonTime(f.Expires)
 	stored := api.StoredMessage{
 		Message: shown, Queue: message.Queue(f.Queue).String(), State: f.State, Failures: f.Failures,
-		Enqueued: jsonTime(f.Enqueued), Due: jsonTime(f.Due), Size: len(f.Message.Body), Truncated: len(m.Body) < len(f.Message.Body),
-		PropertyTypes: map[string]string{},
+		Enqueued: jsonTime(f.Enqueued), Due: jsonTime(f.Due), Size: f.Size, Truncated: len(m.Body) < len(f.Message.Body),
+		PropertyTypes: map[string]string{}, Encrypted: f.Encrypted,
+	}
+	if f.Withheld != nil {
+		stored.Withheld, stored.Body = f.Withheld.Error(), nil
 	}
 	if h := f.Holder; h.User != "" {
 		stored.Holder = &api.MessageHolder{User: h.User, Connection: h.Connection, Remote: h.Remote, Consumer: h.Consumer, XID: h.XID}

@@ -2,6 +2,9 @@ package admin
 
 import (
 	"bufio"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/rand"
 	"encoding/binary"
 	"io"
 	"os"
@@ -10,8 +13,10 @@ import (
 )
 
 // A spool keeps the messages of an import on disk until the whole file has been checked.
+// They may be for an encrypted queue, so it enciphers them with a key that dies with it.
 type spool struct {
 	file   *os.File
+	key    cipher.Block
 	writer *bufio.Writer
 	count  int
 	// bodies is their size, and size that of the spool.
@@ -23,13 +28,24 @@ type spool struct {
 type spooled struct{ Line, Size int64 }
 
 func newSpool(dir string) (*spool, error) {
+	secret := make([]byte, 32)
+	_, _ = rand.Read(secret) // it never fails
+	key, err := aes.NewCipher(secret)
+	if err != nil {
+		return nil, err
+	}
 	file, err := os.CreateTemp(dir, "import-*.tmp")
 	if err != nil {
 		return nil, err
 	}
 	_ = os.Remove(file.Name()) // Where an open file can lose its name, a crash leaves nothing behind.
-	return &spool{file: file, writer: bufio.NewWriterSize(file, 256<<10)}, nil
+	s := &spool{file: file, key: key}
+	s.writer = bufio.NewWriterSize(cipher.StreamWriter{S: s.stream(), W: file}, 256<<10)
+	return s, nil
 }
+
+// stream needs no nonce, since the key serves for one file that is written once.
+func (s *spool) stream() cipher.Stream { return cipher.NewCTR(s.key, make([]byte, aes.BlockSize)) }
 
 func (s *spool) close() {
 	_ = s.file.Close()
@@ -54,7 +70,7 @@ func (s *spool) each(visit func(index, line int, m *message.Message) error) erro
 	if _, err := s.file.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
-	reader := bufio.NewReaderSize(s.file, 256<<10)
+	reader := bufio.NewReaderSize(cipher.StreamReader{S: s.stream(), R: s.file}, 256<<10)
 	var m message.Message
 	for i := range s.count {
 		var next spooled

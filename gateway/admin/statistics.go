@@ -132,7 +132,7 @@ func (s *Server) statistics(host broker.HostStatus) []api.Statistics {
 			Name: d.Destination.String(), VHost: host.Name, Source: nameOrNothing(d.Source), Durable: d.Durable, Temporary: d.Temporary,
 			Counts: countsOf(d), Rates: s.history.rates(subject{host.Name, d.Destination}), Totals: plusTotals(ofSource[d.Destination], d.Totals),
 			HighMessages: d.HighMessages, HighBytes: d.HighBytes, AboveThreshold: d.High, AboveThresholdSeconds: int64(d.AboveThreshold / time.Second),
-			Paused: d.Paused.Names(), Health: "ok",
+			Paused: d.Paused.Names(), Encrypt: d.Encrypt, Health: "ok",
 		}
 		each.Kind, _, _ = strings.Cut(each.Name[1:], "/")
 		if !d.Oldest.IsZero() {
@@ -237,6 +237,9 @@ func problems(hub *Hub, status broker.Status) []string {
 	for _, host := range status.Hosts {
 		if host.Err != nil {
 			note(host.Name, "%v", host.Err)
+		}
+		for _, problem := range host.MissingKeys {
+			note(host.Name, "%s", problem)
 		}
 		for _, d := range host.Destinations {
 			if d.High && d.Destination.IsQueue() {

@@ -120,7 +120,7 @@ func (c *connection) subscribe(f *wire.Frame) error {
 		Source: from, Selector: filter, Label: string(binary.AppendUvarint(nil, f.Subscription)), Metered: true, Priority: int(f.Priority),
 		AutoAck: has(wire.AutoAck), Browse: has(wire.Browse), Exclusive: has(wire.Exclusive), Standby: has(wire.Standby),
 		Name: f.Name, Durable: has(wire.Durable), Shared: has(wire.Shared), NoLocal: has(wire.NoLocal),
-		From: offset, Pull: int(min(f.Wanted, math.MaxInt32)),
+		From: offset, Pull: int(min(f.Wanted, math.MaxInt32)), ClearLink: has(wire.ClearLink),
 	})
 	if err != nil {
 		return err

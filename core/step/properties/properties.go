@@ -57,8 +57,8 @@ func (s *settings) Validate() error {
 
 func (s *settings) Open(step.Env) (step.Step, error) { return s, nil }
 
-func (s *settings) Run(_ context.Context, m *message.Message) ([]*message.Message, error) {
-	set, input := slices.Clone(s.Set), &template.Input{Message: m}
+func (s *settings) Run(ctx context.Context, m *message.Message) ([]*message.Message, error) {
+	set, input := slices.Clone(s.Set), &template.Input{Message: m, Done: ctx.Done()}
 	for i, t := range s.templates {
 		if t != nil {
 			text, err := t.Render(input)

@@ -104,8 +104,8 @@ func (s *settings) useJQ(source content.Source) error {
 func (s *settings) useTemplate() error {
 	options := template.Options{Limit: template.MaxBody, HTML: strings.HasPrefix(s.ContentType, "text/html")}
 	body, err := template.Load("template", s.Template, s.TemplateFile, options)
-	s.run = func(_ context.Context, m *message.Message, _ int64) ([]*message.Message, error) {
-		text, err := body.Render(&template.Input{Message: m})
+	s.run = func(ctx context.Context, m *message.Message, _ int64) ([]*message.Message, error) {
+		text, err := body.Render(&template.Input{Message: m, Done: ctx.Done()})
 		if err != nil {
 			return nil, step.Reject("%v", err)
 		}

@@ -13,6 +13,8 @@ type StoredMessage struct {
 	Due           time.Time         `json:"due,omitzero" doc:"When a delayed message is delivered."`
 	Size          int               `json:"size" doc:"The size of the whole body in bytes."`
 	Truncated     bool              `json:"truncated,omitempty" doc:"The body is cut at max_body."`
+	Encrypted     bool              `json:"encrypted,omitempty" doc:"The body is stored encrypted."`
+	Withheld      string            `json:"withheld,omitempty" doc:"Why an encrypted body is not shown."`
 	PropertyTypes map[string]string `json:"property_types,omitempty" doc:"Each property's type, such as string or int32. A text came with no type."`
 }
 

@@ -13,6 +13,7 @@ import { connectionsPage } from './pages/connections.js';
 import { definitionsPage } from './pages/definitions.js';
 import { destinationPage, searchPage } from './pages/destination.js';
 import { destinationsPage } from './pages/destinations.js';
+import { encryptionPage } from './pages/encryption.js';
 import { exchangesPage } from './pages/exchanges.js';
 import { flowsPage } from './pages/flows.js';
 import { historyPage, journeysPage, recordPage } from './pages/history.js';
@@ -41,6 +42,7 @@ const sections = [
   { path: 'transactions', title: 'Transactions', symbol: 'transaction', open: transactionsPage },
   { path: 'users', title: 'Users', symbol: 'user', open: usersPage, group: 'Administration' },
   { path: 'definitions', title: 'Definitions', symbol: 'settings', open: definitionsPage },
+  { path: 'encryption', title: 'Encryption', symbol: 'lock', open: encryptionPage },
   { path: 'changes', title: 'Changes', symbol: 'clock', open: changesPage },
 ];
 

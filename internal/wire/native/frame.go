@@ -82,6 +82,7 @@ const (
 	NoLocal
 	FromOffset
 	Pull
+	ClearLink
 )
 
 // Of Settle.
@@ -186,7 +187,7 @@ func (f *Frame) fields(c *coder) bool {
 		}
 		c.rest(&f.Message)
 	case Subscribe:
-		c.flags(&f.Flags, Pull<<1-1)
+		c.flags(&f.Flags, ClearLink<<1-1)
 		c.number(&f.Subscription)
 		c.number(&f.Count)
 		c.signed(&f.Priority)

@@ -132,6 +132,9 @@ func stateOf(m api.StoredMessage) string {
 }
 
 func bodyStart(m api.StoredMessage) string {
+	if m.Withheld != "" {
+		return "(encrypted)"
+	}
 	if m.Body == nil {
 		return "(binary)"
 	}
@@ -189,6 +192,9 @@ func (c *Client) ShowMessage(ctx context.Context, destination, id string, bodyOn
 		for line := range strings.Lines(*m.Body) {
 			fmt.Fprintln(c.out, printable(strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "    ")))
 		}
+	}
+	if m.Withheld != "" {
+		fmt.Fprintln(c.log, printable(m.Withheld))
 	}
 	if m.Truncated {
 		fmt.Fprintln(c.log, "The body goes on; --body prints all of it.")

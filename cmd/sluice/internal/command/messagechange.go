@@ -110,7 +110,8 @@ func (c *Client) printChanged(action, where string, changed api.MessagesChanged)
 	}
 	text := fmt.Sprintf("%s %s %s.", verb, amountOf(changed), where)
 	if changed.Left > 0 {
-		why := map[string]string{"replay": ", or with nowhere to go back to", "release": ", or not delayed", "move": ", or wanted by no queue", "copy": ", or wanted by no queue"}
+		const notTaken = ", wanted by no queue, or encrypted for others"
+		why := map[string]string{"replay": ", or with nowhere to go back to", "release": ", or not delayed", "move": notTaken, "copy": notTaken}
 		text += fmt.Sprintf(" Left alone: %s with a consumer or in a transaction%s.", humanize.Comma(int64(changed.Left)), why[action])
 	}
 	_, err := fmt.Fprintln(c.out, text)

@@ -16,6 +16,7 @@ const examples = ["dead_reason = 'expired'", "JMS_SLUICE_Body LIKE '%timeout%'",
 function summary(message) {
   const title = message.properties.mail_subject ?? message.properties.file_name;
   if (title) return h('span', shown(title));
+  if (message.withheld) return muted('Encrypted');
   return message.body ? h('code', message.body) : muted(message.size ? message.content_type ?? 'Binary' : 'Empty');
 }
 

@@ -89,7 +89,8 @@ export function openViewer(messages, index, onChange) {
       h('section',
         h('header', h('h3', 'Body ', muted(`· ${bytes(message.size)}`)),
           h('div.actions', segments('View', Object.keys(views), view, choose), iconButton('Download the body', 'download', saveBody))),
-        message.size ? h('section', { key: view }, views[view]()) : muted('The body is empty.')),
+        (message.withheld && notice('warn', message.withheld))
+          || (message.size ? h('section', { key: view }, views[view]()) : muted('The body is empty.'))),
       h('section', h('h3', 'Headers'), headers(message)),
       properties(message),
     ];

@@ -1,0 +1,82 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/seal"
+	"github.com/sluicemq/sluice/gateway/admin/api"
+)
+
+// NewKey makes an encryption key, and writes it to a new file or, with no name, to out.
+func NewKey(out io.Writer, name string) error {
+	if name == "" {
+		_, err := fmt.Fprintln(out, seal.Generate())
+		return err
+	}
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("%s exists, and messages may need the key in it; choose another name", name)
+	} else if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(file, seal.Generate())
+	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return errors.Join(err, os.Remove(name))
+	}
+	_, err = fmt.Fprintf(out, "Wrote a key to %s. Keep a copy apart from your backups: without it, they cannot be read.\n", printable(name))
+	return err
+}
+
+// Keys prints the encryption keys of a virtual host.
+func (c *Client) Keys(ctx context.Context) error {
+	all, err := call[api.Encryption](ctx, c, get("/encryption"))
+	if err != nil {
+		return err
+	}
+	if c.remote.JSON {
+		return printJSON(c.out, all)
+	}
+	err = printList(c, all.Keys, "NAME ID MESSAGES STATE DESTINATIONS", func(k api.Key) []string {
+		return []string{k.Name, k.ID, count(k.Messages), keyState(k), strings.Join(k.Destinations, ",")}
+	})
+	if err == nil && all.Stale > 0 {
+		err = c.say("Messages not under their destination's key: %d, of which in clear: %d. Rewrite them with: sluice key reencrypt", all.Stale, all.Clear)
+	}
+	return err
+}
+
+func keyState(k api.Key) string {
+	switch {
+	case k.Missing:
+		return "missing"
+	case len(k.Destinations) > 0:
+		return "current"
+	case k.Messages > 0:
+		return "needed"
+	}
+	return "idle"
+}
+
+// Reencrypt returns once the messages are on disk again.
+func (c *Client) Reencrypt(ctx context.Context, fallback string) error {
+	changed, err := c.followWork(ctx, "re-encryption", request{method: http.MethodPost, path: "/encryption/reencrypt", query: url.Values{"key": {fallback}}})
+	switch {
+	case err != nil:
+	case c.remote.JSON:
+		err = printJSON(c.out, changed)
+	default:
+		err = c.say("Re-encrypted %s.", amountOf(changed))
+	}
+	if err == nil && changed.Left > 0 {
+		return fmt.Errorf("%d messages cannot be decrypted, and stay as they were; sluice key list shows the keys that are missing", changed.Left)
+	}
+	return err
+}

@@ -1,0 +1,289 @@
+package broker
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/seal"
+)
+
+// Encryption rests on three rules.
+//
+// A body reaches the journal only through enqueue and stage, and both seal it if its
+// destination or any of its queues is encrypted.
+//
+// A sealed body stays so wherever the hub takes the message. Only the readers in
+// reveal.go open one, and into memory of their own.
+//
+// A message that leaves its queue by dying or being moved is confined: from then on
+// its label lists the destinations whose readers may see the body.
+
+// NoEncryption is the value of Settings.Encrypt that overrides a pattern or the defaults.
+const NoEncryption = "off"
+
+// hiddenDetail stands for a dead_detail that is in the label, since it may quote the body.
+const hiddenDetail = "The detail is encrypted with the body."
+
+// A guard is an encrypted destination and its key. The zero guard is none.
+type guard struct {
+	key  *seal.Key
+	name string // of the key
+	home message.Destination
+}
+
+// A label is what Message.Seal holds.
+type label struct {
+	// home is the destination for whose sake the body is encrypted.
+	home message.Destination
+	// readers is empty until the message is confined.
+	readers []message.Destination
+	detail  string // a box
+}
+
+// encode writes a label as texts: the detail, then each destination's exchange and key.
+func (l label) encode() string {
+	b := appendText(make([]byte, 0, 64), l.detail)
+	b = appendText(appendText(b, l.home.Exchange), l.home.Key)
+	for _, d := range l.readers {
+		b = appendText(appendText(b, d.Exchange), d.Key)
+	}
+	return string(b)
+}
+
+func appendText(b []byte, text string) []byte {
+	return append(append(b, byte(len(text)>>8), byte(len(text))), text...)
+}
+
+func labelOf(m *message.Message) (l label) {
+	rest := m.Seal
+	text := func() (text string) {
+		if len(rest) < 2 {
+			rest = ""
+			return ""
+		}
+		end := min(2+int(rest[0])<<8+int(rest[1]), len(rest))
+		text, rest = rest[2:end], rest[end:]
+		return text
+	}
+	l.detail, l.home = text(), message.Destination{Exchange: text(), Key: text()}
+	for rest != "" {
+		l.readers = append(l.readers, message.Destination{Exchange: text(), Key: text()})
+	}
+	return l
+}
+
+// checkKeys sees to it that no destination is left in clear for want of its key.
+func (c *Config) checkKeys() error {
+	names := []string{c.Defaults.Encrypt}
+	for _, host := range c.Hosts {
+		for _, q := range host.Queues {
+			names = append(names, q.Encrypt)
+		}
+		for _, topic := range host.Topics {
+			names = append(names, topic.Encrypt)
+		}
+	}
+	for _, name := range names {
+		if name != "" && name != NoEncryption && c.Keys[name] == nil {
+			return fmt.Errorf("encrypt: there is no key %.40q", name)
+		}
+	}
+	return nil
+}
+
+func (h *host) encrypts() bool { return len(h.config.Keys) > 0 }
+
+func (h *host) guardWith(key string, home message.Destination) guard {
+	if found := h.config.Keys[key]; found != nil {
+		return guard{found, key, home}
+	}
+	return guard{}
+}
+
+// guardAt returns the guard of a queue or a topic, whether or not that exists. A topic
+// with none has that of its nearest ancestor, since its messages are the ancestor's too.
+func (h *host) guardAt(d message.Destination) guard {
+	switch {
+	case !h.encrypts() || !d.IsQueue() && !d.IsTopic():
+		return guard{}
+	case d.IsQueue() && h.queues[d.Key] != nil:
+		return h.queues[d.Key].rules.guard
+	}
+	for n := 0; ; n++ {
+		exact, matched := h.configured(d)
+		g := h.guardWith(cmp.Or(exact.Encrypt, matched.Encrypt, h.config.Defaults.Encrypt), d)
+		if g.key != nil || d.IsQueue() || n == maxAncestors || h.parent(d.Key) == nil {
+			return g
+		}
+		d = *h.parent(d.Key)
+	}
+}
+
+// guardOf returns that of a message's destination, or else of the first of its queues that has one.
+func (h *host) guardOf(to message.Destination, targets []*line) guard {
+	g := h.guardAt(to)
+	for i := 0; g.key == nil && i < len(targets); i++ {
+		g = targets[i].rules.guard
+	}
+	return g
+}
+
+// guardAhead is guardOf for a message that has yet to be routed.
+func (h *host) guardAhead(m *message.Message) guard {
+	if !h.encrypts() {
+		return guard{}
+	}
+	return h.guardOf(m.Destination, h.route(m, nil))
+}
+
+// seal replaces m's body, and writes to no memory that m refers to. It needs no lock.
+func (g guard) seal(m *message.Message, readers []message.Destination) {
+	l := label{home: g.home, readers: readers}
+	l.hideDetail(m, g.key)
+	m.Body, m.Seal = g.key.Seal(m.Body), l.encode()
+}
+
+// hideDetail drops the detail if there is no key.
+func (l *label) hideDetail(m *message.Message, key *seal.Key) {
+	value, _ := m.Properties.Get(message.DeadDetail)
+	detail := value.String()
+	if l.detail = ""; detail == "" || len(detail) > 2*maxDetail { // no dead letter's is so long
+		return
+	}
+	if key != nil {
+		l.detail = string(key.Seal([]byte(detail)))
+	}
+	m.Properties = slices.Clone(m.Properties)
+	m.Properties.Set(message.DeadDetail, message.String(hiddenDetail))
+}
+
+// content returns m as it is stored under the guard. It needs no lock.
+func (g guard) content(m message.Message) journal.Content {
+	g.seal(&m, nil)
+	return journal.Content{Head: m.AppendHead(nil), Body: m.Body}
+}
+
+// noteKey records a key's name, for the error that its absence would cause.
+func (h *host) noteKey(g guard) {
+	id := g.key.ID()
+	if name, _ := h.journal.Get(encryptionTable, string(id[:])); name != g.name {
+		h.journal.Set(encryptionTable, string(id[:]), g.name)
+	}
+}
+
+// protect seals content that is about to be put on queues, if it has to be and is not yet.
+func (h *host) protect(m *message.Message, content *journal.Content, targets []*line) {
+	if m.Seal != "" {
+		h.keys.carried++
+	} else if h.encrypts() && !message.Sealed(content.Head) {
+		if g := h.guardOf(m.Destination, targets); g.key != nil {
+			h.noteKey(g)
+			h.journal.Unstage(content)
+			*content = g.content(*m)
+		}
+	}
+}
+
+// stage writes a large message ahead of its enqueue. It lets go of the lock.
+func (h *host) stage(m *message.Message, content *journal.Content) error {
+	ahead := m.Persistence != message.Transient
+	if h.encrypts() && h.journal.Large(content) && !message.Sealed(content.Head) {
+		if g := h.guardAhead(m); g.key != nil {
+			h.noteKey(g)
+			h.mu.Unlock()
+			*content = g.content(*m)
+			h.lock()
+		} else if !m.Destination.IsQueue() {
+			ahead = false // an encrypted queue may be bound before it is put
+		}
+	}
+	return h.journal.Stage(content, ahead)
+}
+
+// confine is for a message that is taken from a destination other than by delivery.
+// If that is encrypted or the message is, only its readers may see the body from now on.
+func (h *host) confine(m *message.Message, from message.Destination) {
+	if m.Seal == "" && h.encrypts() {
+		at := *m
+		at.Destination = from
+		g := h.guardAhead(&at)
+		if m.Destination.IsTopic() {
+			g = cmp.Or(g, h.guardAt(m.Destination))
+		}
+		h.sealBy(g, m)
+	}
+	if m.Seal == "" {
+		return
+	}
+	if l := labelOf(m); len(l.readers) == 0 {
+		if l.readers = append(l.readers, from); l.home != from {
+			l.readers = append(l.readers, l.home)
+		}
+		if m.Destination.IsTopic() && !slices.Contains(l.readers, m.Destination) {
+			l.readers = append(l.readers, m.Destination)
+		}
+		m.Seal = l.encode()
+	}
+}
+
+func (h *host) sealBy(g guard, m *message.Message) {
+	if g.key != nil && m.Seal == "" {
+		h.noteKey(g)
+		g.seal(m, nil)
+	}
+}
+
+// sealDetail moves the dead_detail that a sealed message has just been given into its label.
+func (h *host) sealDetail(m *message.Message) {
+	if m.Seal != "" {
+		l := labelOf(m)
+		l.hideDetail(m, h.keys.byID[seal.IDOf(m.Body)])
+		m.Seal = l.encode()
+	}
+}
+
+// rehome frees a confined message that is moved back to where it was legible, or on to
+// an encrypted destination. Session.plan lets only its readers do the second.
+func (h *host) rehome(m *message.Message) {
+	if m.Seal == "" {
+		return
+	}
+	l := labelOf(m)
+	if g := h.guardAt(m.Destination); g.key != nil {
+		l.home, l.readers = g.home, nil
+	} else if slices.Contains(l.readers, m.Destination) {
+		l.readers = nil
+	}
+	m.Seal = l.encode()
+}
+
+// sealPassage seals all that steps have made of a message which met an encrypted
+// destination on its way, wherever they have sent it.
+func (tx *Tx) sealPassage(g guard, sends []*txSend) {
+	h := tx.session.conn.host
+	if g.key == nil {
+		return
+	}
+	for _, send := range sends {
+		if m := &send.message; send.grave == nil {
+			own := cmp.Or(h.guardOf(m.Destination, tx.targets(send)), g)
+			h.noteKey(own)
+			send.content = own.content(*m)
+		} else if m.Seal == "" {
+			h.noteKey(g)
+			g.seal(m, []message.Destination{g.home, origin(m)})
+			send.content = journal.Content{Head: m.AppendHead(nil), Body: m.Body}
+		}
+	}
+}
+
+// bodySize returns the size of the body that a consumer gets.
+func bodySize(m *message.Message) int {
+	if m.Seal != "" {
+		return len(m.Body) - seal.Overhead
+	}
+	return len(m.Body)
+}

@@ -1,0 +1,323 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/seal"
+)
+
+// keys is what a host knows of encryption keys.
+type keys struct {
+	keyring
+	// carried counts the sealed messages that have been given a new entry.
+	carried uint64
+	// lacking says which absent keys are needed, as of the last count.
+	lacking []string
+}
+
+// KeyUse says how many of a virtual host's messages need a key.
+type KeyUse struct {
+	ID   seal.ID
+	Name string
+	// Missing is set if the key is not configured; Name is then the last that it had.
+	Missing  bool
+	Messages int
+}
+
+// Encryption is a count of a virtual host's messages, each once for every queue that holds it.
+type Encryption struct {
+	Keys []KeyUse // by name
+	// Clear counts those that are stored in clear although their destination is encrypted.
+	Clear int
+	// Stale counts those and the ones under another key than their destination's.
+	Stale int
+
+	rewritten Changed
+}
+
+// applyKeys takes in the configuration's keys, and looks into those that have gone.
+func (h *host) applyKeys() {
+	ring := keyring{map[seal.ID]*seal.Key{}, map[seal.ID]string{}}
+	for _, key := range h.config.Keys {
+		ring.byID[key.ID()] = key
+	}
+	for stored, name := range h.journal.All(encryptionTable) {
+		if id := seal.IDOf([]byte(stored)); ring.byID[id] == nil {
+			ring.absent[id] = name
+		}
+	}
+	before := h.keys.absent
+	if h.keys.keyring = ring; maps.Equal(before, ring.absent) {
+		return
+	}
+	if h.keys.lacking = nil; len(ring.absent) > 0 {
+		h.workers.Go(func() {
+			h.lock()
+			defer h.mu.Unlock()
+			_, _ = h.survey(context.Background(), nil) // a journal that fails says so itself
+		})
+	}
+}
+
+// Encryption reads all of a virtual host's messages to count them. Traffic goes on meanwhile.
+func (b *Broker) Encryption(ctx context.Context, vhost string) (Encryption, error) {
+	return b.survey(ctx, vhost, nil)
+}
+
+// Reencrypt writes again each message that is not under the key that its destination
+// now has. One whose destination has none takes the key named fallback, or if that is
+// empty stays as it is. Messages keep their ids and their places, even those that are
+// with a consumer. It can be interrupted and repeated.
+func (b *Broker) Reencrypt(ctx context.Context, vhost, fallback string, progress func(done, total int)) (Changed, error) {
+	result, err := b.survey(ctx, vhost, &rewriting{fallback, progress})
+	result.rewritten.Left = result.Stale
+	return result.rewritten, err
+}
+
+type rewriting struct {
+	fallback string
+	progress func(done, total int) // it may not block
+}
+
+func (b *Broker) survey(ctx context.Context, vhost string, again *rewriting) (Encryption, error) {
+	h := b.host(vhost)
+	if h == nil {
+		return Encryption{}, refuse(NotFound, "there is no virtual host %q", vhost)
+	}
+	h.lock()
+	defer h.mu.Unlock()
+	if again != nil && again.fallback != "" && h.config.Keys[again.fallback] == nil {
+		return Encryption{}, refuse(Invalid, "encryption_keys has no key of that name")
+	}
+	if !h.encrypts() && len(h.keys.absent) == 0 {
+		return Encryption{}, nil
+	}
+	return h.survey(ctx, again)
+}
+
+// survey counts, and rewrites too unless again is nil. It lets go of the lock.
+func (h *host) survey(ctx context.Context, again *rewriting) (result Encryption, err error) {
+	counts := map[seal.ID]int{}
+	var m message.Message
+	done, total := 0, 0
+	for _, q := range h.byID {
+		count, _ := q.Total()
+		total += count
+	}
+	err = h.sweep(ctx, func(data []byte, sharers []resident) error {
+		if done += len(sharers); again != nil && again.progress != nil {
+			again.progress(min(done, total), total)
+		}
+		if a := sharers[0].queue.archive; a != nil && a.record == Track || m.Decode(data) != nil {
+			return nil // a stage has no body
+		}
+		g := h.guardNow(&m, sharers)
+		if g.key == nil && m.Seal != "" && again != nil {
+			g = h.guardWith(again.fallback, labelOf(&m).home)
+		}
+		stale := g.key != nil && (m.Seal == "" || seal.IDOf(m.Body) != g.key.ID())
+		if stale && again != nil && h.reseal(&m, g) {
+			if err := h.putAgain(&m, sharers); err != nil {
+				return err
+			}
+			stale = false
+			result.rewritten.Messages += len(sharers)
+			result.rewritten.Bytes += int64(bodySize(&m))
+		}
+		if m.Seal != "" {
+			counts[seal.IDOf(m.Body)] += len(sharers)
+		} else if stale {
+			result.Clear += len(sharers)
+		}
+		if stale {
+			result.Stale += len(sharers)
+		}
+		return nil
+	})
+	if result.rewritten.Messages > 0 {
+		h.journal.Press()
+		if lost := h.journal.Wait(h.journal.Tail()); lost != nil {
+			err = h.unavailable(lost)
+		}
+	}
+	if err == nil {
+		result.Keys = h.keyUses(counts)
+	}
+	return result, err
+}
+
+// keyUses also forgets the absent keys that nothing needs, and reports the others.
+func (h *host) keyUses(counts map[seal.ID]int) (uses []KeyUse) {
+	for name, key := range h.config.Keys {
+		uses = append(uses, KeyUse{ID: key.ID(), Name: name, Messages: counts[key.ID()]})
+	}
+	for id := range h.keys.absent {
+		if counts[id] == 0 {
+			h.journal.Unset(encryptionTable, string(id[:]))
+		}
+	}
+	var lacking []string
+	for id, count := range counts {
+		if h.keys.byID[id] == nil {
+			missing := missingKey{id, h.keys.absent[id]}
+			uses = append(uses, KeyUse{ID: id, Name: missing.name, Missing: true, Messages: count})
+			lacking = append(lacking, fmt.Sprintf("%d encrypted messages cannot be delivered: %v", count, missing))
+		}
+	}
+	if slices.Sort(lacking); !slices.Equal(lacking, h.keys.lacking) {
+		for _, problem := range lacking {
+			h.log.Error(problem)
+		}
+	}
+	h.keys.lacking = lacking
+	slices.SortFunc(uses, func(a, b KeyUse) int { return cmp.Or(cmp.Compare(a.Name, b.Name), slices.Compare(a.ID[:], b.ID[:])) })
+	return uses
+}
+
+// guardNow returns the guard that a stored message would have if it came today.
+func (h *host) guardNow(m *message.Message, sharers []resident) (g guard) {
+	if m.Seal != "" {
+		g = h.guardAt(labelOf(m).home)
+	} else if from := origin(m); from != (message.Destination{}) {
+		g = h.guardAt(from)
+	}
+	if m.Destination.IsTopic() {
+		g = cmp.Or(g, h.guardAt(m.Destination))
+	}
+	for i := 0; g.key == nil && i < len(sharers); i++ {
+		if q := sharers[i].queue; q.archive != nil {
+			g = h.guardAt(q.archive.of)
+		} else {
+			g = q.rules.guard
+		}
+	}
+	return g
+}
+
+// reseal reports whether it could.
+func (h *host) reseal(m *message.Message, g guard) bool {
+	var readers []message.Destination
+	if m.Seal != "" {
+		readers = labelOf(m).readers
+		if _, err := h.keys.open(m, false); err != nil {
+			return false
+		}
+	} else if from := origin(m); from != (message.Destination{}) && h.guardAt(from).key != nil {
+		readers = []message.Destination{from, g.home}
+	}
+	h.noteKey(g)
+	g.seal(m, readers)
+	return true
+}
+
+// putAgain gives entries another message, as copying forward does.
+func (h *host) putAgain(m *message.Message, sharers []resident) error {
+	if !h.broker.fits(len(m.Body)) {
+		return refuse(NoSpace, "the journal has no room to write the messages again; what is done is kept, so repeat this once space has come back")
+	}
+	places := make([]journal.Place, len(sharers))
+	for i, r := range sharers {
+		places[i] = journal.Place{Queue: r.queue.id, Entry: r.queue.Find(r.key).Entry}
+	}
+	h.journal.Put(&journal.Content{Head: m.AppendHead(nil), Body: m.Body}, places)
+	for i, r := range sharers {
+		r.queue.Find(r.key).Ref = places[i].Entry.Ref
+		h.journal.Release(r.ref)
+	}
+	return nil
+}
+
+// A resident is an entry, and where its message was when it was listed.
+type resident struct {
+	ref   journal.Ref
+	queue *line
+	key   journal.Key
+}
+
+// maxRounds bounds a sweep while sealed messages keep moving.
+const maxRounds = 8
+
+// sweep visits each stored message with the entries that share it, in the order of the
+// journal, and lets go of the lock in between. A sealed message that dies or is moved
+// meanwhile has a new entry, so a further round takes those that have come since.
+func (h *host) sweep(ctx context.Context, visit func(data []byte, sharers []resident) error) error {
+	var after uint64
+	for range maxRounds {
+		upTo, carried := h.journal.LastID(), h.keys.carried
+		if err := h.visitAll(ctx, h.residents(after, upTo), visit); err != nil || h.keys.carried == carried {
+			return err
+		}
+		after = upTo
+	}
+	return nil
+}
+
+func (h *host) residents(after, upTo uint64) (all []resident) {
+	for _, q := range slices.Collect(maps.Values(h.byID)) {
+		for at, passed := queue.Start, scanSlice; passed == scanSlice; {
+			passed = 0
+			for e := range q.After(at) {
+				if at = e.Key(); e.ID > after && e.ID <= upTo {
+					all = append(all, resident{e.Ref, q, at})
+				}
+				if passed++; passed == scanSlice {
+					break
+				}
+			}
+			h.breathe()
+		}
+	}
+	h.mu.Unlock()
+	defer h.lock()
+	slices.SortFunc(all, func(a, b resident) int { return a.ref.Compare(b.ref) })
+	return all
+}
+
+func (h *host) visitAll(ctx context.Context, all []resident, visit func([]byte, []resident) error) error {
+	var peek journal.Peek
+	var sharers []resident
+	for left := scanSlice; len(all) > 0; {
+		if ended := h.ended.Load(); ended != nil {
+			return ended
+		}
+		ref, n := all[0].ref, 0
+		for sharers = sharers[:0]; n < min(len(all), journal.MaxPlaces) && all[n].ref == ref; n++ {
+			if r, e := all[n], all[n].queue.Find(all[n].key); e != nil && e.Ref == ref {
+				sharers = append(sharers, r)
+			} else if e != nil {
+				all = append(all, resident{e.Ref, r.queue, r.key}) // it has been copied forward
+			}
+		}
+		if left -= 8; len(sharers) > 0 {
+			data := h.journal.Peek(&peek, ref)
+			if data == nil {
+				if err := h.journal.Turn(&peek, ref); err != nil {
+					return h.unavailable(err)
+				}
+				all = all[n-len(sharers):]
+				copy(all, sharers) // to be looked up again, since the lock was let go
+				continue
+			}
+			if err := visit(data, sharers); err != nil {
+				return err
+			}
+			left -= len(data) >> 9
+		}
+		if all = all[n:]; left <= 0 {
+			if left = scanSlice; h.journal.Throttle() != nil {
+				return h.unavailable(h.journal.Err())
+			}
+			if h.breathe(); ctx.Err() != nil {
+				return ctx.Err()
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,144 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/seal"
+	"github.com/sluicemq/sluice/gateway/admin"
+	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/gateway/config"
+)
+
+const maxKeyFile = 4096
+
+// A key's text is longer than any name, so one that is pasted in the wrong place is never kept.
+var keyName = regexp.MustCompile(`^[\w.-]{1,40}$`)
+
+type keySettings struct {
+	Key  string `yaml:"key" setting:"secret,shorthand" doc:"The key, best as a variable: 32 bytes in base64 or hexadecimal, as sluice key new makes it."`
+	File string `yaml:"file" setting:"path" doc:"A file outside the data folder that holds the key, in place of key."`
+}
+
+func (s keySettings) load(data string) (*seal.Key, error) {
+	switch {
+	case (s.Key == "") == (s.File == ""):
+		return nil, errors.New("give either a key or a file")
+	case s.File == "":
+		return seal.Parse(s.Key)
+	case within(data, s.File):
+		return nil, fmt.Errorf("%s is in the data folder, so a copy of that would hold the key too; move it elsewhere", s.File)
+	}
+	file, err := os.Open(s.File)
+	if _, notPath := seal.Parse(filepath.Base(s.File)); err != nil && notPath == nil {
+		return nil, errors.New("file: takes a path, and this is a key; write key: in its place")
+	} else if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(encoding.Nop.NewDecoder())), maxKeyFile))
+	if err != nil {
+		return nil, err
+	}
+	key, err := seal.Parse(string(text))
+	if err != nil {
+		return nil, fmt.Errorf("%s holds no key: %w", s.File, err)
+	}
+	return key, nil
+}
+
+// within reports whether a file lies in a folder, by whatever links it is named.
+func within(folder, file string) bool {
+	outer, err := os.Stat(folder)
+	if err != nil {
+		return false
+	}
+	for file, _ = filepath.EvalSymlinks(file); file != filepath.Dir(file); {
+		file = filepath.Dir(file)
+		if each, err := os.Stat(file); err == nil && os.SameFile(outer, each) {
+			return true
+		}
+	}
+	return false
+}
+
+// loadKeys fills c.keys, and checks the names by which destinations refer to them.
+func (c *Config) loadKeys() {
+	c.keys = map[string]*seal.Key{}
+	names, byID := slices.Sorted(maps.Keys(c.settings.Keys)), map[seal.ID]string{}
+	for _, name := range names {
+		at := c.root.Key("encryption_keys")
+		if !keyName.MatchString(name) || name == broker.NoEncryption {
+			at.Faultf("a key's name has 1 to 40 letters, digits, dots, dashes and underscores, and is not off")
+			return
+		}
+		switch key, err := c.settings.Keys[name].load(c.settings.Data); {
+		case err != nil:
+			at.Key(name).Faultf("%v", err)
+		case byID[key.ID()] != "":
+			at.Key(name).Faultf("this is the same key as %s; make another with sluice key new", byID[key.ID()])
+		default:
+			c.keys[name], byID[key.ID()] = key, name
+		}
+	}
+	check := func(at config.Section, name string) {
+		switch {
+		case name == "" && at.Key("encrypt").Present():
+			at.Key("encrypt").Faultf("is empty; name one of encryption_keys, or write off")
+		case name == "" || name == broker.NoEncryption || slices.Contains(names, name):
+		case len(names) == 0:
+			at.Key("encrypt").Faultf("takes the name of a key, and the configuration file has no encryption_keys")
+		default:
+			at.Key("encrypt").Faultf("takes off, or the name of one of encryption_keys: %s", strings.Join(names, ", "))
+		}
+	}
+	check(c.root.Key("defaults"), c.settings.Defaults.Encrypt)
+	for vhost, settings := range c.vhosts() {
+		for name, q := range settings.Queues {
+			check(c.root.At(pathOf(admin.Place{Kind: api.Queues, VHost: vhost, Name: name})...), q.Encrypt)
+		}
+		for name, topic := range settings.Topics {
+			check(c.root.At(pathOf(admin.Place{Kind: api.Topics, VHost: vhost, Name: name})...), topic.Encrypt)
+		}
+	}
+}
+
+// checkRetired refuses a configuration that drops or replaces a key which messages need.
+func (h *Hub) checkRetired(next *Config) error {
+	retired := map[seal.ID]bool{}
+	for _, key := range h.config.keys {
+		retired[key.ID()] = true
+	}
+	for _, key := range next.keys {
+		delete(retired, key.ID())
+	}
+	if len(retired) == 0 {
+		return nil
+	}
+	for vhost := range h.config.vhosts() {
+		count, err := h.broker.Encryption(context.Background(), vhost)
+		if err != nil && h.broker.HasHost(vhost) {
+			return err
+		}
+		for _, use := range count.Keys {
+			if retired[use.ID] && use.Messages > 0 {
+				return fmt.Errorf("encryption_keys: %d messages in the virtual host %q need the key that is now named %s; keep it, under any name, until sluice key reencrypt has freed it",
+					use.Messages, vhost, use.Name)
+			}
+		}
+	}
+	return nil
+}
