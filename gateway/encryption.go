@@ -25,8 +25,12 @@ import (
 
 const maxKeyFile = 4096
 
-// A key's text is longer than any name, so one that is pasted in the wrong place is never kept.
-var keyName = regexp.MustCompile(`^[\w.-]{1,40}$`)
+// These keep a key that is pasted in the wrong place out of errors: it is longer than any
+// name, and does not end as a path does.
+var (
+	keyName  = regexp.MustCompile(`^[\w.-]{1,40}$`)
+	endOfKey = regexp.MustCompile(`(=|[[:xdigit:]]{64})$`)
+)
 
 type keySettings struct {
 	Key  string `yaml:"key" setting:"secret,shorthand" doc:"The key, best as a variable: 32 bytes in base64 or hexadecimal, as sluice key new makes it."`
@@ -43,7 +47,7 @@ func (s keySettings) load(data string) (*seal.Key, error) {
 		return nil, fmt.Errorf("%s is in the data folder, so a copy of that would hold the key too; move it elsewhere", s.File)
 	}
 	file, err := os.Open(s.File)
-	if _, notPath := seal.Parse(filepath.Base(s.File)); err != nil && notPath == nil {
+	if err != nil && endOfKey.MatchString(s.File) {
 		return nil, errors.New("file: takes a path, and this is a key; write key: in its place")
 	} else if err != nil {
 		return nil, err
