@@ -169,7 +169,7 @@ func scalarSchema(t reflect.Type, f field) *Schema {
 	case t.Kind() == reflect.String:
 		return &Schema{Type: []string{"string", "number", "boolean"}}
 	case t.Kind() == reflect.Bool:
-		return spelt("boolean", "[Tt]rue|TRUE|[Ff]alse|FALSE|[Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF")
+		return spelt("boolean", "true|True|TRUE|false|False|FALSE|yes|Yes|YES|no|No|NO|on|On|ON|off|Off|OFF")
 	case t == reflect.TypeFor[time.Duration]():
 		s := spelt("integer", `0|([0-9.]+(ns|us|µs|ms|s|m|h|d))+`)
 		s.Maximum = new(0) // the only number that needs no unit
