@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -23,7 +24,7 @@ import (
 // direct answers a request with the help of other nodes, or reports that it is for
 // this node's handler. The route's shape decides:
 //
-//   - With no vhost parameter, it is for the node that was asked.
+//   - With no vhost parameter, or under /cluster, it is for the node that was asked.
 //   - One for a virtual host (InVHost, or InHub with a vhost or a destination) goes
 //     to the node that serves that.
 //   - One for the whole hub that reads a list gets every node's rows. A handler that
@@ -35,7 +36,7 @@ func (s *Server) direct(w http.ResponseWriter, c *call, route *huma.Operation) (
 		return false
 	}
 	i := slices.IndexFunc(route.Parameters, func(p *huma.Param) bool { return p.In == "query" && p.Name == "vhost" })
-	if i < 0 {
+	if i < 0 || strings.HasPrefix(route.Path, "/cluster") {
 		return false
 	}
 	query := c.request.URL.Query()
