@@ -52,7 +52,7 @@ func schemaCheck(t *testing.T) func(text string) error {
 var (
 	requiredVariable = regexp.MustCompile(`\$\{(\w+)\}`)
 	// The files and programs that an example names are the reader's.
-	notOnThisMachine = regexp.MustCompile(`no such file or directory|executable file not found`)
+	notOnThisMachine = regexp.MustCompile(`no such file or directory|executable file not found|is not on the PATH`)
 )
 
 // hubCheck returns what `sluice check` would say of a file.

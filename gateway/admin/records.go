@@ -233,7 +233,7 @@ func searchRecord(ctx context.Context, session *broker.Session, of message.Desti
 		if err != nil {
 			return page, err
 		}
-		page.Messages = append(page.Messages, api.KeptMessage{Message: stored.Message, Time: stored.Due, Size: stored.Size, Truncated: stored.Truncated})
+		page.Messages = append(page.Messages, api.KeptMessage{Message: stored.Message, Time: stored.Due, Size: stored.Size, Truncated: stored.Truncated, Withheld: stored.Withheld})
 		size += len(stored.Properties) + len(startOf(f.Message.Body, in.MaxBody))
 	}
 	page.Resume = strconv.FormatUint(end, 10)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/seal"
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
 
@@ -25,16 +26,18 @@ for line in sys.stdin:
     print(json.dumps({"seq": request["seq"], "messages": [request["message"]]}), flush=True)`
 )
 
-// stepCosts times confirmed sends to a queue with each kind of step, and to one with none.
+// stepCosts times confirmed sends to a queue with each kind of step, to one with none, and
+// to destinations that are encrypted or keep a record.
 func stepCosts(t *trial, b broker) []figure {
 	note := strings.Repeat("Handle with care. ", 54)
 	order, xml := `{"id": 7, "total": 19.90, "note": "`+note+`"}`, "<order>"+note+"</order>"
 	key, signature := signOrder(t, order)
 	const inHub, byProgram, byProcess = 20_000, 5000, 500
-	cases := []struct {
+	type stepCase struct {
 		name, step, body string
 		messages         int
-	}{
+	}
+	cases := []stepCase{
 		{"no step", "", order, inHub},
 		{"JSON Schema", `validate: {json_schema_inline: '{"required": ["id"], "properties": {"id": {"type": "integer"}, "total": {"minimum": 0}}}'}`, order, inHub},
 		{"XML Schema", fmt.Sprintf("validate: {xml_schema_inline: %q}", benchXSD), xml, byProcess},
@@ -51,11 +54,18 @@ func stepCosts(t *trial, b broker) []figure {
 		{"route, jq", `route: [{jq: ".total > 10", to: /queue/routed}]`, order, inHub},
 		{"authenticate, Ed25519", fmt.Sprintf("authenticate: {keys_inline: {guest: %q}}", key), order, byProgram},
 	}
-	config := "queues:\n"
+	const keep = "{max_bytes: 1GiB}"
+	config := fmt.Sprintf("encryption_keys: {bench: %q}\ntopics: {retained: {retain: %s}}\n", seal.Generate(), keep) +
+		fmt.Sprintf("exchanges: {amq.topic: {type: topic, bindings: [{to: /queue/subscriber, key: retained}]}}\n"+
+			"queues:\n  encrypted: {encrypt: bench}\n  audited: {audit: %s}\n  tracked: {track: %[1]s}\n", keep)
+	var destinations []string
 	for i, c := range cases {
-		if c.step != "" {
+		if destinations = append(destinations, fmt.Sprintf("q%d", i)); c.step != "" {
 			config += fmt.Sprintf("  q%d:\n    steps:\n      - %s\n", i, c.step)
 		}
+	}
+	for _, each := range [][2]string{{"encryption", "encrypted"}, {"auditing", "audited"}, {"retention", "/topic/retained"}, {"tracking", "tracked"}} {
+		cases, destinations = append(cases, stepCase{each[0], "", order, inHub}), append(destinations, each[1])
 	}
 	hub := b.server.(*hubtest.Hub)
 	hub.Configure(config)
@@ -67,7 +77,7 @@ func stepCosts(t *trial, b broker) []figure {
 	defer sender.Close()
 	var figures []figure
 	for i, c := range cases {
-		queue, count := fmt.Sprintf("q%d", i), scaled(c.messages)
+		queue, count := destinations[i], scaled(c.messages)
 		next := func() *client.Message {
 			m := client.Text(c.body)
 			m.Properties = message.Properties{{Name: "region", Value: message.String("eu")}, {Name: "jws", Value: message.String(signature)}}

@@ -25,6 +25,7 @@ type KeptMessage struct {
 	Time      time.Time `json:"time" doc:"When it went through the destination."`
 	Size      int       `json:"size" doc:"The size of the whole body in bytes."`
 	Truncated bool      `json:"truncated,omitempty" doc:"The body is cut at max_body."`
+	Withheld  string    `json:"withheld,omitempty" doc:"Why an encrypted body is not shown."`
 }
 
 // KeptPage is one page of a search in a record.
