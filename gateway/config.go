@@ -19,6 +19,7 @@ import (
 	"github.com/sluicemq/sluice/core/step"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/gateway/admin"
+	"github.com/sluicemq/sluice/gateway/cluster"
 	"github.com/sluicemq/sluice/gateway/config"
 	"github.com/sluicemq/sluice/gateway/internal/store"
 )
@@ -63,6 +64,8 @@ type settings struct {
 	Listen listenSettings `yaml:"listen" see:"listen" doc:"Where clients connect."`
 	Limits limitSettings  `yaml:"limits" see:"limits" doc:"Bounds on the whole hub."`
 	Log    logSettings    `yaml:"log" doc:"The log, which goes to standard error."`
+
+	Cluster *cluster.Settings `yaml:"cluster" see:"cluster" doc:"Makes this hub one node of a cluster. Only peers can change without a restart."`
 
 	protocolSettings `yaml:",inline"`
 
@@ -180,11 +183,12 @@ func decode(root config.Section, options Options) (_ *Config, err error) {
 		f.share(c.settings.Connections)
 		f.complete(key.vhost, key.name, c.settings.Limits)
 	}
+	c.checkFlowPlaces()
 	if err := root.Err(); err != nil {
 		return nil, err
 	}
 	// Users made through the API are in the journal, so the check waits until that is read.
-	if err := c.checkExposure(); err != nil && !store.HadUsers(c.settings.Data) {
+	if err := c.checkExposure(); err != nil && c.settings.Cluster == nil && !store.HadUsers(c.settings.Data) {
 		return nil, err
 	}
 	return c, nil

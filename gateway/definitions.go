@@ -140,6 +140,9 @@ func (h *Hub) storeFragments(old, next fragments) error {
 	if len(changes) == 0 {
 		return nil
 	}
+	if h.member != nil {
+		return h.member.define(changes)
+	}
 	return h.broker.Store(changes)
 }
 
@@ -179,8 +182,11 @@ func (h control) Define(edit admin.Edit) (created bool, err error) {
 		return false, admin.Refuse(http.StatusUnprocessableEntity, "%v", err)
 	}
 
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	unlock, err := h.lockDefinitions()
+	if err != nil {
+		return false, err
+	}
+	defer unlock()
 	if err := h.mayChange(edit.Place); err != nil {
 		return false, err
 	}
@@ -228,8 +234,11 @@ func hashPassword(user config.Section) (config.Section, error) {
 
 // Undefine implements admin.Control.
 func (h control) Undefine(p admin.Place, vacate func() error) (found bool, err error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	unlock, err := h.lockDefinitions()
+	if err != nil {
+		return false, err
+	}
+	defer unlock()
 	if err := h.mayChange(p); err != nil {
 		return false, err
 	}

@@ -23,6 +23,7 @@ type flowSettings struct {
 	acquisition  *acquisition.Options
 	distribution *distribution.Options
 
+	place       flowPlace
 	steps       *stepList
 	at, remote  config.Section
 	choice      connectionChoice
@@ -51,7 +52,7 @@ func (f *flowSettings) decode(own *Options) {
 	}
 	from, to := s.Key("from"), s.Key("to")
 	if !from.Present() || !to.Present() {
-		s.Decode(new(flowEnds), new(acquisition.Settings), new(distribution.Settings))
+		s.Decode(new(flowEnds), &f.place, new(acquisition.Settings), new(distribution.Settings))
 		return
 	}
 	f.fingerprint = s.Fingerprint(func() {
@@ -112,7 +113,7 @@ func schemeOf(s config.Section) (scheme string, ok bool) {
 func (f *flowSettings) decodeAcquisition(table []acquisition.Scheme, scheme string, from, to config.Section) {
 	options := &acquisition.Options{Dir: from.Dir()}
 	var known, toOK bool
-	ok := f.at.Decode(new(flowEnds), &options.Settings)
+	ok := f.at.Decode(new(flowEnds), &f.place, &options.Settings)
 	options.To, toOK = destinationAt(to)
 	options.Scheme, known = findScheme(from, scheme, table, func(s acquisition.Scheme) []string { return s.Names })
 	if known {
@@ -127,7 +128,7 @@ func (f *flowSettings) decodeDistribution(table []distribution.Scheme, scheme st
 	to := tos[0]
 	options := &distribution.Options{Dir: to.Dir()}
 	var known, fromOK bool
-	ok := f.at.Decode(new(flowEnds), &options.Settings)
+	ok := f.at.Decode(new(flowEnds), &f.place, &options.Settings)
 	options.From, fromOK = destinationAt(from)
 	options.Scheme, known = findScheme(to, scheme, table, func(s distribution.Scheme) []string { return s.Names })
 	if known && f.decodeChoices(options, tos) && ok && fromOK {

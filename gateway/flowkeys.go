@@ -52,6 +52,9 @@ func (h *Hub) tidyFlowKeysDaily(ctx context.Context) {
 // tidyFlowKeys needs mu, so that no flow comes back while its keys go.
 func (h *Hub) tidyFlowKeys(c *Config) {
 	for vhost := range c.vhosts() {
+		if !h.hostsFlows(vhost) {
+			continue
+		}
 		present := map[string]bool{}
 		for key, settings := range c.flows() {
 			if key.vhost == vhost {

@@ -21,6 +21,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/gateway/admin"
+	"github.com/sluicemq/sluice/gateway/cluster"
 	"github.com/sluicemq/sluice/gateway/internal/store"
 )
 
@@ -29,7 +30,10 @@ type Hub struct {
 	log   *slog.Logger
 	level slog.LevelVar
 
-	store   *store.Store
+	folder  *store.Folder
+	store   *store.Store  // nil in a cluster
+	cluster *cluster.Node // nil on a single node
+	member  *member       // likewise
 	users   *access.Directory
 	broker  *broker.Broker
 	admin   *admin.Server
@@ -51,7 +55,8 @@ type Hub struct {
 
 // Start returns once the hub serves clients, which is after it has replayed its
 // journals. Ending ctx abandons the start; it has no effect after that. If log is
-// nil, the hub logs to standard error as the configuration says.
+// nil, the hub logs to standard error as the configuration says. A node of a cluster
+// also waits for a majority of the nodes.
 func Start(ctx context.Context, c *Config, log *slog.Logger) (*Hub, error) {
 	h := &Hub{log: log, build: build{config: c}, users: access.NewDirectory()}
 	if h.level.Set(c.settings.Log.Level); log == nil {
@@ -60,7 +65,11 @@ func Start(ctx context.Context, c *Config, log *slog.Logger) (*Hub, error) {
 	h.serving, h.stopServing = context.WithCancel(context.WithoutCancel(ctx))
 	h.admin = admin.New(h.users, &h.mu, Version(), h.log)
 	h.close = sync.OnceValue(h.stop)
-	if err := h.start(ctx); err != nil {
+	err := h.start(ctx)
+	if err == nil && h.member != nil {
+		err = h.member.awaitStart(ctx)
+	}
+	if err != nil {
 		_ = h.close() // what it could say follows from err
 		return nil, err
 	}
@@ -84,6 +93,11 @@ func (h *Hub) start(ctx context.Context) error {
 		return err
 	}
 	change.commit()
+	if c.settings.Cluster != nil {
+		if err := h.openMember(c); err != nil {
+			return err
+		}
+	}
 	var waiting []admin.Listener
 	for _, l := range h.listeners {
 		if l.Protocol == httpProtocol {
@@ -93,9 +107,14 @@ func (h *Hub) start(ctx context.Context) error {
 		}
 	}
 
+	if h.member != nil {
+		h.member.join(waiting)
+		return nil
+	}
 	if h.store, err = store.Open(c.settings.Data, h.log); err != nil {
 		return err
 	}
+	h.folder = h.store.Folder
 	h.broker = broker.New(broker.Options{Users: h.users, OpenLog: h.store.Log, FreeSpace: h.store.Free, Logger: h.log})
 	// Closing the store is what cuts a replay short.
 	keepStore := context.AfterFunc(ctx, func() { _ = h.store.Close() })
@@ -124,6 +143,16 @@ func (h *Hub) recover(c *Config) (build, error) {
 	if err != nil {
 		return build{}, err
 	}
+	c, made, err := h.readStored(c, stored)
+	if err != nil {
+		return build{}, err
+	}
+	h.config = c // what expires or is moved during the replay follows the API's definitions too
+	return h.prepare(c, made)
+}
+
+// readStored returns c with the definitions that the broker has stored, and those.
+func (h *Hub) readStored(c *Config, stored map[string]string) (*Config, fragments, error) {
 	made, err := readFragments(stored)
 	if err == nil {
 		err = h.admin.LoadChanges(stored)
@@ -131,11 +160,7 @@ func (h *Hub) recover(c *Config) (build, error) {
 	if err == nil {
 		c, err = c.withStored(made)
 	}
-	if err != nil {
-		return build{}, err
-	}
-	h.config = c // what expires or is moved during the replay follows the API's definitions too
-	return h.prepare(c, made)
+	return c, made, err
 }
 
 // Log returns the hub's logger.
@@ -157,6 +182,9 @@ func (h *Hub) stop() error {
 		h.broker.Drain()
 	}
 	h.admin.Drain()
+	if h.cluster != nil {
+		h.cluster.Drain()
+	}
 	h.mu.Lock()
 	h.closed = true
 	h.mu.Unlock()
@@ -177,6 +205,9 @@ func (h *Hub) stop() error {
 		h.arrivals.close()
 		parts.Wait()
 	}()
+	if h.member != nil {
+		h.member.handOver(ctx, drained)
+	}
 	select {
 	case <-drained:
 	case <-ctx.Done():
@@ -184,8 +215,11 @@ func (h *Hub) stop() error {
 	}
 
 	var err error
+	if h.cluster != nil {
+		err = h.cluster.Close()
+	}
 	if h.broker != nil {
-		err = h.broker.Close()
+		err = errors.Join(err, h.broker.Close())
 	}
 	h.chains.closeOutside(nil, h.log)
 	if h.store != nil {

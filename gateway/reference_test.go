@@ -15,6 +15,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/endpoint"
+	"github.com/sluicemq/sluice/gateway/cluster"
 	"github.com/sluicemq/sluice/gateway/config"
 	"github.com/sluicemq/sluice/gateway/internal/listen"
 	"github.com/sluicemq/sluice/protocols/amqp"
@@ -47,6 +48,7 @@ func reference() string {
 	section("## listen", "Each key takes an address, `off`, a mapping, or a list of these.", new(listenSettings))
 	section("### A listener", "", new(listen.Settings))
 	section("## limits", "", new(limitSettings))
+	section("## cluster", "[Cluster](cluster.md) explains these.", new(cluster.Settings))
 	section("## stomp", "", new(stomp.Settings))
 	section("## amqp", "", new(amqp.Settings))
 	section("## smtp", "", new(smtp.Settings))
@@ -60,6 +62,7 @@ func reference() string {
 	page.WriteString("\n## Flows\n\nA flow has the keys `from` and `to`, and may have [`steps`](#steps). One end is a destination; the other is a URL, or a mapping with `url`\nand the keys of that URL's scheme.\n")
 	section("### A flow that brings messages in", "Beside `from` and `to`:", new(acquisition.Settings))
 	section("### A flow that sends messages out", "Beside `from` and `to`:", new(distribution.Settings))
+	section("### A flow in a cluster", "Beside `from` and `to`. A `file:` or `download:` flow needs one of the two:", new(flowPlace))
 	section("### Every remote end", "", new(endpoint.Settings))
 	section("### Naming a connection", "In a remote end, in place of the keys above:", new(connectionChoice))
 	section("### Every source", "", new(acquisition.From))

@@ -30,6 +30,8 @@ func (h *Hub) reload(c *Config) error {
 		return errors.New("the hub has stopped")
 	case c.settings.Data != h.config.settings.Data:
 		return fmt.Errorf("data: moving from %s to %s needs a restart", h.config.settings.Data, c.settings.Data)
+	case !c.settings.Cluster.SameNode(h.config.settings.Cluster):
+		return errors.New("cluster: a change of anything but peers needs a restart")
 	}
 	c, err := c.withStored(h.config.made)
 	if err != nil {
@@ -71,7 +73,7 @@ func (h *Hub) prepare(c *Config, stored fragments) (next build, err error) {
 		err = h.storeFragments(stored, c.made)
 	}
 	if err == nil && len(c.accessConfig().Users) > 0 {
-		err = h.store.NoteUsers()
+		err = h.folder.NoteUsers()
 	}
 	if err != nil {
 		next.chains.closeOutside(h.chains, h.log)
@@ -85,7 +87,7 @@ func (h *Hub) prepare(c *Config, stored fragments) (next build, err error) {
 func (h *Hub) apply(next build, opened ...admin.Listener) error {
 	old, c, flows := h.build, next.config, next.flows
 	users := c.accessConfig()
-	users.Guest = !h.store.HadUsers()
+	users.Guest = !h.folder.HadUsers()
 	if !users.Guest && len(users.Users) == 0 {
 		h.log.Warn("nobody can log in: this data folder has had users, so there is no guest; add one under users, or set SLUICE_USER and SLUICE_PASSWORD")
 	}
@@ -104,11 +106,12 @@ func (h *Hub) apply(next build, opened ...admin.Listener) error {
 
 	shown := &admin.Hub{Broker: h.broker, Listeners: h.listeners, Data: c.settings.Data, Guest: users.Guest}
 	shown.Control, shown.Level, shown.Steps = control{h}, &h.level, next.chains.shown()
+	shown.Cluster = h.cluster
 	shown.Definitions, shown.Users, shown.Aliases = c.definitions(), c.shownUsers(users), c.aliases
 	shown.Accounts = users.Users
 	for key := range c.flows() {
 		f := flows[key]
-		if shown.Flows = append(shown.Flows, f.Flow); f != h.flows[key] && !f.settings.stopped() {
+		if shown.Flows = append(shown.Flows, f.Flow); f != h.flows[key] && h.startsHere(f) {
 			f.Start()
 		}
 	}
@@ -120,6 +123,9 @@ func (h *Hub) apply(next build, opened ...admin.Listener) error {
 		h.serve(l)
 	}
 	h.admin.Publish(shown)
+	if h.member != nil {
+		h.member.applied(c)
+	}
 	return err
 }
 

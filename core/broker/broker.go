@@ -32,6 +32,9 @@ type Options struct {
 	Users *access.Directory
 	// OpenLog opens the log of a virtual host. It is called again after a failure.
 	OpenLog func(host string) (journal.Log, error)
+	// Placed says that the virtual hosts are spread over several brokers. Configure
+	// then opens none, and one whose journal fails stays closed: see Replay.
+	Placed bool
 	// FreeSpace returns the free bytes on the volume. Nil means no bound.
 	FreeSpace func() (int64, error)
 	Logger    *slog.Logger
@@ -58,6 +61,7 @@ type Broker struct {
 	early    *host // replayed for Stored, and not yet configured
 	mu       sync.Mutex
 	hosts    map[string]*host
+	named    map[string]HostConfig // config.Hosts, which if Placed has more than hosts
 
 	lastID   atomic.Uint64 // of a connection, a consumer or a transaction
 	draining atomic.Bool
@@ -109,7 +113,7 @@ func (b *Broker) Configure(config Config) error {
 	b.setLimits(config.Limits)
 	hosts := map[string]*host{}
 	for name := range config.Hosts {
-		if b.host(name) != nil {
+		if b.host(name) != nil || b.options.Placed {
 			continue
 		}
 		h, err := b.openHost(name, &config)
@@ -133,7 +137,7 @@ func (b *Broker) Configure(config Config) error {
 		}
 	}
 	b.mu.Lock()
-	b.hosts = hosts
+	b.hosts, b.named = hosts, config.Hosts
 	b.mu.Unlock()
 	b.measureVolume()
 	for _, h := range removed {
@@ -169,8 +173,13 @@ func (b *Broker) allHosts() []*host {
 	return hosts
 }
 
-// HasHost reports whether there is a virtual host of that name.
-func (b *Broker) HasHost(name string) bool { return b.host(name) != nil }
+// HasHost reports whether there is a virtual host of that name, here or on another node.
+func (b *Broker) HasHost(name string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	_, named := b.named[name]
+	return named
+}
 
 // Ready returns nil if every virtual host can serve clients, and else the reason.
 func (b *Broker) Ready() error {
@@ -178,7 +187,7 @@ func (b *Broker) Ready() error {
 	switch {
 	case b.draining.Load():
 		return errStopping
-	case len(hosts) == 0:
+	case !b.HasHost(DefaultHost):
 		return refuse(Unavailable, "the hub is starting")
 	}
 	for _, h := range hosts {

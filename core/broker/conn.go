@@ -79,7 +79,7 @@ func (b *Broker) Connect(options ConnOptions) (*Conn, error) {
 		if !b.HasHost(DefaultHost) {
 			return nil, b.Ready()
 		}
-		return nil, refuse(NotFound, "there is no virtual host %q", options.Host)
+		return nil, b.absent(options.Host)
 	}
 	options.Host, options.Series = h.name, strings.Clone(options.Series)
 	h.lock()

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"errors"
 	"log/slog"
 	"runtime"
 	"sync"
@@ -89,6 +90,11 @@ func (b *Broker) replayHost(name string) (*host, error) {
 	if err != nil {
 		return nil, err
 	}
+	if b.options.Placed {
+		if err := journal.Fence(log); err != nil {
+			return nil, errors.Join(err, log.Close())
+		}
+	}
 	h := &host{
 		name: name, broker: b, log: b.options.Logger.With("vhost", name),
 		queues: map[string]*line{}, byID: map[uint64]*line{}, exchanges: map[string]*exchange{}, prepared: map[string]*prepared{},
@@ -110,6 +116,11 @@ func (b *Broker) openHost(name string, config *Config) (h *host, err error) {
 	} else if h, err = b.replayHost(name); err != nil {
 		return nil, err
 	}
+	return h, h.start(config)
+}
+
+// start closes the journal if it fails.
+func (h *host) start(config *Config) (err error) {
 	h.lock()
 	if err = h.restore(config); err == nil {
 		err = h.journal.Wait(h.journal.Tail())
@@ -117,11 +128,11 @@ func (b *Broker) openHost(name string, config *Config) (h *host, err error) {
 	h.mu.Unlock()
 	if err != nil {
 		_ = h.journal.Close() // it would repeat err
-		return nil, err
+		return err
 	}
 	h.workers.Go(h.keepTime)
 	h.workers.Go(h.doSlowChores)
-	return h, nil
+	return nil
 }
 
 // lock starts an operation that may need the time.
@@ -179,6 +190,9 @@ func (h *host) end(cause *Error) {
 }
 
 func (h *host) unavailable(cause error) *Error {
+	if h.broker.options.Placed {
+		return cmp.Or(h.ended.Load(), moving(h.name))
+	}
 	return cmp.Or(h.ended.Load(), refuse(Unavailable, "virtual host %q cannot use its storage and is recovering: %v", h.name, cause))
 }
 
@@ -276,7 +290,9 @@ func (l *ledger) Failed(err error) {
 	for _, c := range h.waiting {
 		c.abandon()
 	}
-	if serving {
+	if serving && h.broker.options.Placed {
+		h.log.Warn("this node can no longer write the journal; dropping connections", "cause", err)
+	} else if serving {
 		h.log.Error("the journal has failed; dropping connections and recovering from disk", "error", err)
 		h.broker.workers.Go(func() { h.broker.rebuild(h) })
 	}

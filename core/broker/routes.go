@@ -27,7 +27,7 @@ type BindingStatus struct {
 func (b *Broker) Exchanges(vhost string) ([]ExchangeStatus, error) {
 	h := b.host(vhost)
 	if h == nil {
-		return nil, refuse(NotFound, "there is no virtual host %q", vhost)
+		return nil, b.absent(vhost)
 	}
 	h.mu.Lock()
 	all := make([]ExchangeStatus, 0, len(h.exchanges))

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"maps"
 
 	"github.com/sluicemq/sluice/core/journal"
@@ -9,6 +10,9 @@ import (
 // Stored returns what Store has kept. It may be called before the first Configure,
 // since what is stored can be part of the configuration.
 func (b *Broker) Stored() (map[string]string, error) {
+	if b.options.Placed {
+		return b.storedIfHere()
+	}
 	b.changing.Lock()
 	defer b.changing.Unlock()
 	h := b.host(DefaultHost)
@@ -37,7 +41,7 @@ func (b *Broker) Store(changes map[string]string) error {
 	}
 	h := b.host(DefaultHost)
 	if h == nil {
-		return b.Ready()
+		return cmp.Or(b.Ready(), b.absent(DefaultHost))
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -66,7 +70,7 @@ func (b *Broker) Store(changes map[string]string) error {
 func (b *Broker) Backup(name string, start func(first, last uint64) error, each func(seq uint64, record []byte) error) error {
 	h := b.host(name)
 	if h == nil {
-		return refuse(NotFound, "there is no virtual host %q", name)
+		return b.absent(name)
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -4,6 +4,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,7 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/distribution/download"
 	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/gateway/cluster"
 	"github.com/sluicemq/sluice/gateway/console"
 	"github.com/sluicemq/sluice/gateway/internal/listen"
 )
@@ -36,6 +38,7 @@ const (
 // A Hub is what the server shows and drives. It never changes once published.
 type Hub struct {
 	Broker    *broker.Broker
+	Cluster   *cluster.Node // nil on a single node
 	WebSocket http.Handler
 	Flows     []Flow
 	Listeners []Listener
@@ -78,7 +81,8 @@ type Server struct {
 	reloading sync.Locker
 
 	hub       atomic.Pointer[Hub]
-	peers     atomic.Pointer[peers] // nil on a single node
+	peers     atomic.Pointer[peers]        // nil on a single node
+	node      atomic.Pointer[cluster.Node] // likewise
 	tokens    tokens
 	receivers receivers
 	changes   changes
@@ -126,6 +130,9 @@ func New(users *access.Directory, reloading sync.Locker, version string, log *sl
 // Publish makes the server ready, or shows it the hub after a reload.
 func (s *Server) Publish(hub *Hub) { s.hub.Store(hub) }
 
+// ReadyWith makes readiness depend on a cluster, from before the first Publish.
+func (s *Server) ReadyWith(node *cluster.Node) { s.node.Store(node) }
+
 // Accept takes over a connection, and returns without waiting for its end.
 func (s *Server) Accept(conn net.Conn) {
 	select {
@@ -165,6 +172,9 @@ func (s *Server) published() (*Hub, error) {
 
 func (s *Server) serveReadiness(w http.ResponseWriter, _ *http.Request) {
 	hub, err := s.published()
+	if node := s.node.Load(); node != nil {
+		err = cmp.Or(node.Ready(), err)
+	}
 	if err == nil && hub.Broker.Ready() != nil {
 		err = errors.New("a virtual host is recovering; the log has the cause")
 	}

@@ -35,6 +35,7 @@ func changeKey(c api.Change) string { return changePrefix + strconv.FormatUint(c
 func (s *Server) LoadChanges(stored map[string]string) error {
 	s.changes.mu.Lock()
 	defer s.changes.mu.Unlock()
+	s.changes.kept = nil
 	for key, text := range stored {
 		if strings.HasPrefix(key, changePrefix) {
 			var change api.Change

@@ -16,6 +16,9 @@ import (
 // about as long as the others take to elect its successor.
 const silence = 4 * time.Second
 
+// ErrOtherSecret is what dialling a node of another cluster gives.
+var ErrOtherSecret = errors.New("has another cluster.secret")
+
 type linkID [16]byte
 
 // A link is a connection on which two nodes do nothing but show that they are
@@ -155,7 +158,7 @@ func (p *Port) greet(ctx context.Context, address string, h hello) (*tls.Conn, e
 	case !keep():
 		return nil, fmt.Errorf("%s does not answer", address)
 	case stranger:
-		err = fmt.Errorf("%s has another cluster.secret", address)
+		err = fmt.Errorf("%s %w", address, ErrOtherSecret)
 	case err != nil:
 		err = fmt.Errorf("%s is starting or stopping: %w", address, err)
 	default:

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bufio"
+	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -181,7 +182,11 @@ func Restore(r io.Reader, dir string, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(readBackup(r, s), s.Close(), f.refuseUsed()); err == nil {
+	sum := sha256.New()
+	if err = errors.Join(readBackup(io.TeeReader(r, sum), s), s.Close(), f.refuseUsed()); err == nil {
+		err = writeDurably(work.path(restoredFile), fmt.Appendf(nil, "%x\n", sum.Sum(nil)))
+	}
+	if err == nil {
 		err = work.moveTo(f)
 	}
 	return errors.Join(err, os.RemoveAll(string(work)))

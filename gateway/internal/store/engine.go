@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -26,6 +27,7 @@ const (
 // finished: the store stops it and starts another.
 type engine struct {
 	server  *server.Server
+	token   string // with which links log in, if the server has a port
 	log     *serverLog
 	sweeper *sweeper
 	alive   context.Context
@@ -33,7 +35,18 @@ type engine struct {
 }
 
 func startEngine(f folder, log *slog.Logger) (*engine, error) {
-	srv, err := server.NewServer(&server.Options{
+	e, err := newEngine(engineOptions(f), log)
+	if err == nil {
+		err = e.start()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("start storage in %s: %w", f, err)
+	}
+	return e, nil
+}
+
+func engineOptions(f folder) *server.Options {
+	return &server.Options{
 		ServerName: "sluice",
 		DontListen: true,
 		NoSigs:     true,
@@ -50,24 +63,32 @@ func startEngine(f folder, log *slog.Logger) (*engine, error) {
 		PingInterval:          never,
 		DisableShortFirstPing: true,
 		WriteDeadline:         never,
-	})
+	}
+}
+
+func newEngine(options *server.Options, log *slog.Logger) (*engine, error) {
+	srv, err := server.NewServer(options)
 	if err != nil {
-		return nil, fmt.Errorf("start storage in %s: %w", f, err)
+		return nil, err
 	}
 	e := &engine{server: srv}
 	e.alive, e.fail = context.WithCancelCause(context.Background())
 	e.sweeper = startSweeper(e.alive)
 	e.log = &serverLog{log: log.With("part", "jetstream"), fail: e.fail}
 	srv.SetLoggerV2(e.log, false, false, false)
-	srv.Start()
-	if e.failure() == nil && !srv.ReadyForConnections(patience) {
+	return e, nil
+}
+
+func (e *engine) start() error {
+	e.server.Start()
+	if e.failure() == nil && !e.server.ReadyForConnections(patience) {
 		e.fail(errors.New("the server did not become ready"))
 	}
-	if err := e.failure(); err != nil {
+	err := e.failure()
+	if err != nil {
 		e.stop()
-		return nil, fmt.Errorf("start storage in %s: %w", f, err)
 	}
-	return e, nil
+	return err
 }
 
 // failure says why the engine is finished, or is nil.
@@ -106,6 +127,10 @@ type serverLog struct {
 
 const recentComplaints = 100
 
+// routine matches what a member says over and over while another is away. The
+// cluster reports that once, in its own terms.
+var routine = regexp.MustCompile(`connect to route|TLS route handshake|Waiting for routing|has NO quorum|no metadata leader`)
+
 func (l *serverLog) Tracef(string, ...any) {}
 func (l *serverLog) Debugf(string, ...any) {}
 
@@ -119,6 +144,9 @@ func (l *serverLog) Fatalf(format string, args ...any) { l.fail(fmt.Errorf(forma
 
 func (l *serverLog) complain(level slog.Level, format string, args []any) {
 	text := strings.TrimSpace(fmt.Sprintf(format, args...))
+	if routine.MatchString(text) {
+		level = slog.LevelDebug
+	}
 	l.log.Log(context.Background(), level, text)
 	if strings.Contains(text, "critical write error") || strings.Contains(text, "disabling JetStream") {
 		l.fail(errors.New(text))

@@ -25,6 +25,7 @@ const (
 
 	formatVersion = 1
 	modeSingle    = "single"
+	modeCluster   = "cluster"
 
 	privateDir  = 0o700
 	privateFile = 0o600
@@ -34,6 +35,14 @@ const (
 type format struct {
 	Version int    `json:"version"`
 	Mode    string `json:"mode"`
+	Node    string `json:"node"`
+}
+
+func formatOf(node string) string {
+	if node == "" {
+		return fmt.Sprintf(`{"version": %d, "mode": %q}`, formatVersion, modeSingle)
+	}
+	return fmt.Sprintf(`{"version": %d, "mode": %q, "node": %q}`, formatVersion, modeCluster, node)
 }
 
 // folder is the absolute path of a data folder.
@@ -83,7 +92,7 @@ func (f folder) inUse() error {
 }
 
 // claim creates the folder or recognises it, and locks it.
-func claim(dir string) (folder, *flock.Flock, error) {
+func claim(dir, node string) (folder, *flock.Flock, error) {
 	if dir == "" {
 		return "", nil, errors.New("no data folder is given")
 	}
@@ -106,7 +115,7 @@ func claim(dir string) (folder, *flock.Flock, error) {
 	case !held:
 		return "", nil, f.inUse()
 	}
-	if err = f.checkFormat(); err == nil {
+	if err = f.checkFormat(node); err == nil && node == "" {
 		err = makeDurably(f.path(marksDir))
 	}
 	if err != nil {
@@ -132,9 +141,8 @@ func (f folder) refuseForeign() error {
 	return nil
 }
 
-func (f folder) checkFormat() error {
-	path := f.path(formatFile)
-	ours := fmt.Sprintf(`{"version": %d, "mode": %q}`, formatVersion, modeSingle)
+func (f folder) checkFormat(node string) error {
+	path, ours := f.path(formatFile), formatOf(node)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		// A mounted volume may belong to someone else; what goes into it is private anyway.
@@ -151,11 +159,8 @@ func (f folder) checkFormat() error {
 	case found.Version != formatVersion:
 		return fmt.Errorf("the data folder %s has format version %d and this Sluice reads version %d; run the release that wrote it, or choose another folder",
 			f, found.Version, formatVersion)
-	case found.Mode != modeSingle:
-		return fmt.Errorf("the data folder %s was made in mode %q and this hub runs in mode %q; start it as it was made, or choose another folder",
-			f, found.Mode, modeSingle)
 	}
-	return nil
+	return f.checkMode(found, node)
 }
 
 // list names what a folder holds, dotfiles aside. A missing folder holds nothing.

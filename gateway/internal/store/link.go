@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"sync/atomic"
 	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
 )
 
 // inlineBody is the largest body that is copied to go out in one write with its command.
@@ -34,6 +36,7 @@ type link struct {
 	inbox    string
 	out      []byte
 	reply    []byte
+	scratch  []byte
 	watchdog *time.Timer
 	release  func() bool
 }
@@ -56,7 +59,7 @@ func (e *engine) dial() (*link, error) {
 	}
 	defer l.watchdog.Stop()
 	if _, err = l.in.ReadSlice('\n'); err == nil { // INFO
-		_, err = fmt.Fprintf(conn, "CONNECT {\"verbose\":false,\"headers\":true,\"no_responders\":true}\r\nSUB %s 1\r\n", l.inbox)
+		_, err = fmt.Fprintf(conn, "CONNECT {\"verbose\":false,\"headers\":true,\"no_responders\":true,\"auth_token\":%q}\r\nSUB %s 1\r\n", e.token, l.inbox)
 	}
 	if err != nil {
 		l.close()
@@ -91,6 +94,23 @@ func (l *link) request(subject string, header, body []byte) ([]byte, error) {
 		return nil, fmt.Errorf("JetStream answered %q", status)
 	}
 	return reply, err
+}
+
+// publish relies on SyncAlways: the server answers only after its fsync has returned
+// or, in a cluster, after a majority's have.
+func (l *link) publish(subject string, seq uint64, record []byte) error {
+	header := append(l.scratch[:0], "NATS/1.0\r\n"+server.JSExpectedLastSeq+": "...)
+	header = append(strconv.AppendUint(header, seq-1, 10), "\r\n\r\n"...)
+	reply, err := l.request(subject, header, record)
+	if err != nil {
+		return err
+	}
+	// A refusal has sequence 0.
+	l.scratch = append(strconv.AppendUint(append(header[:0], `"seq":`...), seq, 10), '}')
+	if !bytes.HasSuffix(reply, l.scratch) {
+		return fmt.Errorf("JetStream answered %s", reply)
+	}
+	return nil
 }
 
 func (l *link) send(subject string, header, body []byte) error {

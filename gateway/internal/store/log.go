@@ -1,14 +1,10 @@
 package store
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
-
-	"github.com/nats-io/nats-server/v2/server"
 )
 
 // purgeStep is how many blocks are deleted before appends get a turn.
@@ -24,9 +20,8 @@ type hostLog struct {
 	tail    tail
 	purging sync.Mutex
 
-	mu      sync.Mutex // held while an append is in flight; never take Store.mu under it
-	broken  error
-	scratch []byte
+	mu     sync.Mutex // held while an append is in flight; never take Store.mu under it
+	broken error
 }
 
 func (l *hostLog) engine() (*engine, error) {
@@ -70,7 +65,7 @@ func (l *hostLog) append(seq uint64, record []byte) error {
 	case seq != last+1:
 		return fmt.Errorf("the last record is %d", last)
 	}
-	if l.broken = l.publish(w, seq, record); l.broken != nil {
+	if l.broken = w.publish(l.host.stream, seq, record); l.broken != nil {
 		w.engine.fail(l.broken)
 		return l.broken
 	}
@@ -93,22 +88,6 @@ func (l *hostLog) connect() (*link, error) {
 		l.writer.Store(w)
 	}
 	return w, err
-}
-
-// publish relies on SyncAlways: the server answers only after its fsync has returned.
-func (l *hostLog) publish(w *link, seq uint64, record []byte) error {
-	header := append(l.scratch[:0], "NATS/1.0\r\n"+server.JSExpectedLastSeq+": "...)
-	header = append(strconv.AppendUint(header, seq-1, 10), "\r\n\r\n"...)
-	reply, err := w.request(l.host.stream, header, record)
-	if err != nil {
-		return err
-	}
-	// A refusal has sequence 0.
-	l.scratch = append(strconv.AppendUint(append(header[:0], `"seq":`...), seq, 10), '}')
-	if !bytes.HasSuffix(reply, l.scratch) {
-		return fmt.Errorf("JetStream answered %s", reply)
-	}
-	return nil
 }
 
 func (l *hostLog) Purge(before uint64) error {

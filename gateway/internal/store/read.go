@@ -24,14 +24,20 @@ type batch struct {
 var batches = sync.Pool{New: func() any { return new(batch) }}
 
 func (l *hostLog) Read(first, last uint64, each func(seq uint64, record []byte) error) error {
-	if first > last {
+	r := reader{log: l, stream: l.host.stream, tail: &l.tail, last: last}
+	return r.read(first, each)
+}
+
+func (l *hostLog) damaged(what string) error { return l.store.damaged(l.host, what) }
+
+func (r *reader) read(first uint64, each func(seq uint64, record []byte) error) error {
+	if first > r.last {
 		return nil
 	}
-	r := reader{log: l, last: last}
 	defer r.hangUp()
 	b := batches.Get().(*batch)
 	defer batches.Put(b)
-	for seq := first; seq <= last; {
+	for seq := first; seq <= r.last; {
 		if err := r.fetch(seq, b); err != nil {
 			return err
 		}
@@ -46,11 +52,21 @@ func (l *hostLog) Read(first, last uint64, each func(seq uint64, record []byte) 
 	return nil
 }
 
+// readable is a single node's log, or a replicated one.
+type readable interface {
+	Bounds() (first, last uint64, err error)
+	engine() (*engine, error)
+	damaged(what string) error
+	readError(seq uint64, err error) error
+}
+
 // reader fetches a range by batched direct gets, on a link of its own.
 type reader struct {
-	log  *hostLog
-	last uint64
-	link *link // when set, the next batch has been asked for
+	log    readable
+	stream string
+	tail   *tail
+	last   uint64
+	link   *link // when set, the next batch has been asked for
 	// single is set once a batch has had a gap, to find the record at fault.
 	single bool
 }
@@ -65,11 +81,11 @@ func (r *reader) hangUp() {
 // fetch fills b with at least one record, starting at from.
 func (r *reader) fetch(from uint64, b *batch) error {
 	l := r.log
-	if err := l.holds(from, r.last); err != nil {
+	if err := r.holds(from); err != nil {
 		return l.readError(from, err)
 	}
-	l.tail.wake()
-	if r.link == nil && l.tail.fetch(from, r.last, b) {
+	r.tail.wake()
+	if r.link == nil && r.tail.fetch(from, r.last, b) {
 		return nil
 	}
 	whole, err := r.exchange(from, b)
@@ -83,8 +99,8 @@ func (r *reader) fetch(from uint64, b *batch) error {
 		whole, err = r.exchange(from, b)
 	}
 	if err == nil && !whole {
-		if err = l.holds(from, r.last); err == nil { // It was not purged meanwhile.
-			return l.store.damaged(l.host, fmt.Sprintf("record %d is missing or fails its checksum", from))
+		if err = r.holds(from); err == nil { // It was not purged meanwhile.
+			return l.damaged(fmt.Sprintf("record %d is missing or fails its checksum", from))
 		}
 	}
 	if err != nil {
@@ -93,10 +109,10 @@ func (r *reader) fetch(from uint64, b *batch) error {
 	return nil
 }
 
-func (l *hostLog) holds(first, last uint64) error {
-	oldest, newest, err := l.Bounds()
-	if err == nil && (first < oldest || last > newest) {
-		return fmt.Errorf("the journal holds records %d to %d, not %d to %d", oldest, newest, first, last)
+func (r *reader) holds(first uint64) error {
+	oldest, newest, err := r.log.Bounds()
+	if err == nil && (first < oldest || r.last > newest) {
+		return fmt.Errorf("the journal holds records %d to %d, not %d to %d", oldest, newest, first, r.last)
 	}
 	return err
 }
@@ -143,7 +159,7 @@ func (r *reader) exchange(from uint64, b *batch) (whole bool, err error) {
 	if next == from || !strings.HasSuffix(status, fmt.Sprintf("%s: %d", server.JSLastSequence, next-1)) {
 		return false, nil
 	}
-	if next > r.log.tail.below(r.last) {
+	if next > r.tail.below(r.last) {
 		r.hangUp()
 		return true, nil
 	}
@@ -151,11 +167,11 @@ func (r *reader) exchange(from uint64, b *batch) (whole bool, err error) {
 }
 
 func (r *reader) ask(from uint64) error {
-	count := min(max(r.log.tail.below(r.last), from)-from, batchRecords-1) + 1
+	count := min(max(r.tail.below(r.last), from)-from, batchRecords-1) + 1
 	if r.single {
 		count = 1
 	}
 	// Without headers, which would cost more than a small record does.
 	request := fmt.Appendf(nil, `{"seq":%d,"batch":%d,"max_bytes":%d,"no_hdr":true}`, from, count, batchBytes)
-	return r.link.send(fmt.Sprintf(server.JSDirectMsgGetT, r.log.host.stream), nil, request)
+	return r.link.send(fmt.Sprintf(server.JSDirectMsgGetT, r.stream), nil, request)
 }

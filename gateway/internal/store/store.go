@@ -9,13 +9,8 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
-	"sync/atomic"
-
-	"github.com/gofrs/flock"
 
 	"github.com/sluicemq/sluice/core/journal"
 )
@@ -24,10 +19,8 @@ var errClosed = errors.New("the journal is closed")
 
 // Store is an open data folder. It is safe for concurrent use.
 type Store struct {
-	folder   folder
-	log      *slog.Logger
-	lock     *flock.Flock
-	hadUsers atomic.Bool
+	*Folder
+	log *slog.Logger
 
 	mu     sync.Mutex
 	engine *engine // nil between a failure and the next successful start
@@ -45,19 +38,17 @@ type host struct {
 
 // Open locks and checks the data folder, creating it if need be.
 func Open(dir string, log *slog.Logger) (*Store, error) {
-	f, lock, err := claim(dir)
+	f, err := openFolder(dir, "")
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{folder: f, log: log, lock: lock, hosts: map[string]*host{}}
-	hadUsers, err := exists(f.path(usersFile))
-	if err == nil {
-		err = s.start(false)
+	s := &Store{Folder: f, log: log, hosts: map[string]*host{}}
+	if err = s.start(false); err == nil {
+		err = s.folder.forgetRestored()
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	s.hadUsers.Store(hadUsers)
 	return s, nil
 }
 
@@ -138,38 +129,10 @@ func (s *Store) Hosts() []string {
 	return slices.Sorted(maps.Keys(s.hosts))
 }
 
-// Free reports how many bytes the data folder's volume still offers this process.
-func (s *Store) Free() (int64, error) {
-	n, err := freeBytes(string(s.folder))
-	if err != nil {
-		return 0, fmt.Errorf("measure free space in %s: %w", s.folder, err)
-	}
-	return n, nil
-}
-
-// HadUsers reports whether NoteUsers has ever succeeded on this folder.
-func (s *Store) HadUsers() bool { return s.hadUsers.Load() }
-
-// HadUsers is Store.HadUsers for a folder that is not open. It is false for one that cannot be read.
-func HadUsers(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, usersFile))
-	return err == nil
-}
-
-// NoteUsers records, durably, that a user has existed here.
-func (s *Store) NoteUsers() error {
-	if s.hadUsers.Load() {
-		return nil
-	}
-	if err := writeDurably(s.folder.path(usersFile), []byte("This hub has had users.\n")); err != nil {
-		return err
-	}
-	s.hadUsers.Store(true)
-	return nil
-}
-
 // Close closes every log, stops the server and unlocks the folder.
-func (s *Store) Close() error {
+func (s *Store) Close() error { return errors.Join(s.shut(), s.lock.Unlock()) }
+
+func (s *Store) shut() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
@@ -192,5 +155,5 @@ func (s *Store) Close() error {
 		}
 		errs = append(errs, h.mark.close())
 	}
-	return errors.Join(append(errs, s.lock.Unlock())...)
+	return errors.Join(errs...)
 }

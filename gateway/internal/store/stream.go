@@ -25,10 +25,15 @@ type contents struct {
 }
 
 func (e *engine) createStream(stream, vhost string, first uint64) error {
+	_, err := call(e, fmt.Sprintf(server.JSApiStreamCreateT, stream), streamConfig(stream, vhost, first))
+	return err
+}
+
+func streamConfig(stream, vhost string, first uint64) server.StreamConfig {
 	if first == 1 {
 		first = 0 // JetStream's default, which writes nothing
 	}
-	_, err := call(e, fmt.Sprintf(server.JSApiStreamCreateT, stream), server.StreamConfig{
+	return server.StreamConfig{
 		Name:        stream,
 		Subjects:    []string{stream},
 		Metadata:    map[string]string{vhostKey: strconv.Quote(vhost)},
@@ -42,8 +47,7 @@ func (e *engine) createStream(stream, vhost string, first uint64) error {
 		// No limit in effect, but setting one selects blocks of 4 MiB rather than
 		// 8, and a block is the unit of caching, of cold reads and of purging.
 		MaxMsgsPer: math.MaxInt64,
-	})
-	return err
+	}
 }
 
 func (e *engine) inspect(stream string) (contents, error) {

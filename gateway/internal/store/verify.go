@@ -59,7 +59,10 @@ func lockExisting(dir string) (folder, *flock.Flock, error) {
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", nil, fmt.Errorf("cannot lock the data folder %s: %w", f, err)
 	}
-	if err := f.checkFormat(); err != nil {
+	if err := f.checkFormat(""); err != nil {
+		if member, ok := errors.AsType[*memberError](err); ok {
+			err = member.offline()
+		}
 		return "", nil, errors.Join(err, lock.Close())
 	}
 	return f, lock, nil

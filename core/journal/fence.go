@@ -1,0 +1,26 @@
+package journal
+
+import "fmt"
+
+// Version is the newest record format that this release reads.
+const Version = version
+
+// Fence shuts out every earlier writer of a log that several processes can reach,
+// by taking the number that such a writer would use next. Call it before Open.
+func Fence(log Log) error {
+	_, last, err := log.Bounds()
+	if err == nil {
+		err = log.Append(last+1, []byte{version, startsRun})
+	}
+	if err != nil {
+		return fmt.Errorf("fencing the journal: %w", err)
+	}
+	return nil
+}
+
+// Touch starts to write a batch, though it may be empty. A writer that has been
+// shut out fails on it.
+func (j *Journal) Touch() {
+	j.reserve(0)
+	j.Flush()
+}

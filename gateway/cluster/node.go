@@ -1,0 +1,318 @@
+// Package cluster makes a hub one node of several. It serves a virtual host while
+// JetStream's Raft has this node lead its journal, tells the other nodes so, and
+// says where the rest are served. It decides nothing by vote or by clock that safety
+// rests on: a write counts only if Raft commits it under the number that it names.
+// It knows no client protocol and no configuration file. It is not API.
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/gateway/internal/peer"
+	"github.com/sluicemq/sluice/gateway/internal/store"
+)
+
+// A Hub is what a node drives. Calls for one virtual host do not overlap.
+type Hub interface {
+	// Open replays a virtual host from Node.Log, and serves it.
+	Open(vhost string) error
+	// RunFlows starts or stops a virtual host's flows.
+	RunFlows(vhost string, run bool)
+	// Serves, Touch and Release are the broker's.
+	Serves(vhost string) bool
+	Touch(vhost string)
+	Release(vhost string)
+}
+
+// A Plan is what the node's configuration asks of the cluster.
+type Plan struct {
+	// VHosts has every virtual host, with the node that must serve it if there is one.
+	VHosts map[string]string
+	// Revision counts the changes to the run-time definitions that the plan includes.
+	Revision uint64
+	// Digests stand for the parts of the file that should be the same on all nodes, by key.
+	Digests map[string]string
+}
+
+// A Node is this process as a member of a cluster. It is safe for concurrent use.
+type Node struct {
+	settings Settings
+	address  string
+	version  string
+	log      *slog.Logger
+	port     *peer.Port
+	replica  *store.Replica
+	hub      Hub
+	started  time.Time
+
+	running context.Context
+	stop    context.CancelCauseFunc
+	workers sync.WaitGroup
+	speak   sync.Mutex // keeps this node's reports in order
+
+	mu        sync.Mutex
+	plan      Plan // with no VHosts until the hub has the definitions
+	draining  bool
+	leaving   time.Time            // until when it takes nothing over, because it is being removed
+	gathering time.Time            // when it last lacked a majority
+	pinned    map[string]time.Time // when it last handed a virtual host to the node that a flow names
+	seeding   bool
+	survey    store.Survey
+	broken    error // why storage does not run
+	stranger  error // names a peer that has another secret
+	tenures   map[string]*tenure
+	caughtUp  map[string]bool   // the replicas here that have been current since the start
+	passed    map[string]bool   // the journals that this node has led
+	promised  map[string]string // the node to which it last handed each
+	reports   map[string]*report
+	members   []string // as the coordinator last listed them
+	view      view
+	changed   chan struct{}
+}
+
+var (
+	errStopping = errors.New("the hub is stopping")
+	errRemoved  = errors.New("this node has been removed from the cluster; stop it, and give it an empty data folder if it is to join again")
+)
+
+// Open locks the data folder, binds the node's port and looks for the other nodes.
+// Call Join, and in the end Close.
+func Open(settings Settings, dir, version string, log *slog.Logger) (*Node, error) {
+	address, err := settings.advertised()
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{
+		settings: settings, address: address, version: version, log: log, started: time.Now(), gathering: time.Now(),
+		tenures: map[string]*tenure{}, caughtUp: map[string]bool{}, passed: map[string]bool{}, promised: map[string]string{}, pinned: map[string]time.Time{},
+		reports: map[string]*report{}, changed: make(chan struct{}),
+	}
+	n.settings.Peers = settings.members(address)
+	if n.port, err = peer.Listen(settings.Listen, settings.Secret, log); err != nil {
+		if locked := store.CheckLock(dir); locked != nil {
+			return nil, locked
+		}
+		return nil, fmt.Errorf("cannot listen for the other nodes: %w; give cluster.listen another address", err)
+	}
+	n.running, n.stop = context.WithCancelCause(context.Background())
+	n.replica, err = store.OpenReplica(dir, store.Membership{
+		Node: settings.Node, Advertise: address, Peers: n.settings.Peers, TLS: n.port.TLS(), Listening: n.port.PassRoutesTo, Hear: n.hear,
+	}, log)
+	if err != nil {
+		n.stop(err)
+		return nil, errors.Join(err, n.port.Close())
+	}
+	n.mu.Lock()
+	n.seeding = n.replica.Restored()
+	n.mu.Unlock()
+	log.Info("listening", "protocol", "cluster", "address", n.port.Addr().String(), "node", settings.Node)
+	return n, nil
+}
+
+// Join starts to take virtual hosts over. Until the first SetPlan that is only the
+// default one, which holds the run-time definitions.
+func (n *Node) Join(hub Hub) {
+	n.hub = hub
+	n.Handle(moveService, n.serveMove)
+	n.Handle(leaveService, n.serveLeave)
+	n.every(leadInterval, n.followLeads)
+	n.every(surveyInterval, n.takeSurvey)
+	n.every(reportInterval, n.announce)
+	n.every(surveyInterval, n.makeJournals)
+	n.every(time.Second, n.arrange)
+	n.every(5*time.Second, n.checkSecrets)
+}
+
+func (n *Node) every(interval time.Duration, work func()) {
+	n.workers.Go(func() {
+		for work(); pause(n.running, interval); work() {
+		}
+	})
+}
+
+// pause reports whether ctx has outlasted it.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+// SetPlan is called whenever the hub's configuration changes.
+func (n *Node) SetPlan(plan Plan) { n.update(func() { n.plan = plan }) }
+
+// update changes the node's state and tells the others.
+func (n *Node) update(change func()) {
+	n.mu.Lock()
+	change()
+	n.mu.Unlock()
+	n.announce()
+}
+
+// Name returns cluster.node.
+func (n *Node) Name() string { return n.settings.Node }
+
+// Folder returns the data folder.
+func (n *Node) Folder() *store.Folder { return n.replica.Folder }
+
+// Port returns the port that the nodes share.
+func (n *Node) Port() *peer.Port { return n.port }
+
+// Life ends when the node closes, or with the reason why it can never join.
+func (n *Node) Life() context.Context { return n.running }
+
+// Serving returns the node that serves a virtual host, or nothing. The channel is
+// closed when that, or anything else about the nodes, may have changed.
+func (n *Node) Serving(vhost string) (node string, changed <-chan struct{}) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.view.servers[vhost], n.changed
+}
+
+// Await returns the node that serves a virtual host, once there is one.
+func (n *Node) Await(ctx context.Context, vhost string) (node string, err error) {
+	if n.until(ctx, func() bool { node = n.view.servers[vhost]; return node != "" }) {
+		return node, nil
+	}
+	return "", fmt.Errorf("no node serves virtual host %q: %w", vhost, cmp.Or(n.Ready(), context.Cause(ctx), errStopping))
+}
+
+// until waits for a condition on the view, which it tests under the lock.
+func (n *Node) until(ctx context.Context, condition func() bool) bool {
+	for {
+		n.mu.Lock()
+		met, changed := condition(), n.changed
+		n.mu.Unlock()
+		if met {
+			return true
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return false
+		case <-n.running.Done():
+			return false
+		}
+	}
+}
+
+// Revision returns that of the definitions on the node that serves the default
+// virtual host, and whether one does.
+func (n *Node) Revision() (revision uint64, served bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	node, served := n.view.servers[broker.DefaultHost]
+	return n.view.nodes[node].revision, served
+}
+
+// Settle waits until every node that is up has this node's definitions, and the
+// virtual hosts in them are served.
+func (n *Node) Settle(ctx context.Context) {
+	n.until(ctx, func() bool {
+		for _, node := range n.view.nodes {
+			if node.planned && node.revision < n.plan.Revision {
+				return false
+			}
+		}
+		return len(n.unserved()) == 0
+	})
+}
+
+// Nodes returns those that have been heard from lately, this one included, in order.
+func (n *Node) Nodes() []string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.Sorted(maps.Keys(n.view.nodes))
+}
+
+// Ready returns nil if a client of this node can use every virtual host, and else the reason.
+func (n *Node) Ready() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.problem()
+}
+
+// Dial opens a stream to a service of another node. It is encrypted, and both ends know the secret.
+func (n *Node) Dial(ctx context.Context, node, service string) (net.Conn, error) {
+	n.mu.Lock()
+	r := n.reports[node]
+	n.mu.Unlock()
+	if r == nil {
+		return nil, fmt.Errorf("node %s has not been heard from", node)
+	}
+	return n.port.Dial(ctx, r.Address, service)
+}
+
+// Handle gives serve each stream that is opened for a service, whose name has up to
+// 16 bytes, and closes the stream when it returns.
+func (n *Node) Handle(service string, serve func(net.Conn)) {
+	n.port.Handle(service, func(conn net.Conn) {
+		defer conn.Close()
+		serve(conn)
+	})
+}
+
+// Drain makes the node not ready, and keeps it from taking anything over.
+func (n *Node) Drain() { n.update(func() { n.draining = true }) }
+
+// HandOver drains the node, and passes its virtual hosts on to others. It returns once
+// they serve them, or cannot be expected to.
+func (n *Node) HandOver(ctx context.Context) {
+	n.Drain()
+	n.passAll(ctx)
+}
+
+// declines reports whether the node passes on any lead that it is given.
+func (n *Node) declines() bool { return n.draining || time.Now().Before(n.leaving) }
+
+func (n *Node) passAll(ctx context.Context) {
+	n.mu.Lock()
+	held := slices.Collect(maps.Values(n.tenures))
+	n.mu.Unlock()
+	for _, t := range held {
+		t.ask("")
+	}
+	for _, t := range held {
+		select {
+		case <-t.over:
+		case <-ctx.Done():
+		}
+	}
+	// The election may need this node's vote.
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	n.until(ctx, func() bool {
+		return !n.othersCanServe() || !slices.ContainsFunc(held, func(t *tenure) bool { return n.view.servers[t.vhost] == "" })
+	})
+}
+
+func (n *Node) othersCanServe() bool {
+	staying := 0
+	for _, node := range n.view.nodes {
+		if !node.draining {
+			staying++
+		}
+	}
+	return staying > n.survey.Size/2
+}
+
+// Close ends what the node still serves, stops storage and unlocks the data folder.
+func (n *Node) Close() error {
+	n.stop(errStopping)
+	n.workers.Wait()
+	n.announce()
+	n.replica.Flush()
+	return errors.Join(n.replica.Close(), n.port.Close())
+}

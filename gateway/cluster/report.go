@@ -1,0 +1,311 @@
+package cluster
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/gateway/internal/peer"
+)
+
+const (
+	surveyInterval = 250 * time.Millisecond
+	reportInterval = 500 * time.Millisecond
+	// reportLife is as long as Raft waits, at the least, before it replaces a leader.
+	reportLife = 4 * time.Second
+)
+
+// A report is what a node says of itself, at intervals and on each change. Reports
+// guide clients and operators. A stale one costs a retry, and never a message.
+type report struct {
+	Node    string        `json:"node"`
+	Address string        `json:"address"`
+	Version string        `json:"version"`
+	Format  int           `json:"format"`
+	Uptime  time.Duration `json:"uptime"`
+	Problem string        `json:"problem,omitempty"`
+
+	Seeding  bool `json:"seeding,omitempty"`
+	Draining bool `json:"draining,omitempty"`
+	// Gone is set by a node that has closed, or been removed.
+	Gone bool `json:"gone,omitempty"`
+
+	Planned  bool              `json:"planned,omitempty"`
+	Revision uint64            `json:"revision,omitempty"`
+	Digests  map[string]string `json:"digests,omitempty"`
+	// Lacks are the virtual hosts of its plan that nobody serves.
+	Lacks   []string         `json:"lacks,omitempty"`
+	Serves  map[string]claim `json:"serves,omitempty"`
+	Members []string         `json:"members,omitempty"`
+
+	heard   time.Time
+	differs []string
+}
+
+// A claim says that a node serves a virtual host.
+type claim struct {
+	// Fence is the number of the record with which it took over. The highest claim is the newest.
+	Fence    uint64    `json:"fence"`
+	Replicas []Replica `json:"replicas"`
+}
+
+func (r *report) live() bool { return !r.Gone && time.Since(r.heard) < reportLife }
+
+// A view is what follows from the live reports. Waiters are woken when it changes.
+type view struct {
+	servers map[string]string
+	nodes   map[string]standing
+}
+
+type standing struct {
+	ready, planned, draining bool
+	revision                 uint64
+}
+
+// announce sends this node's report.
+func (n *Node) announce() {
+	n.speak.Lock()
+	defer n.speak.Unlock()
+	n.mu.Lock()
+	r := n.ownReport()
+	n.reports[r.Node] = r
+	n.review()
+	// What it lacks follows from its own claims too.
+	if r.Lacks = n.unserved(); n.problem() != nil {
+		r.Problem = n.problem().Error()
+	}
+	n.publishView()
+	news, _ := json.Marshal(r) // text and numbers cannot fail
+	n.mu.Unlock()
+	n.replica.Announce(news)
+}
+
+func (n *Node) ownReport() *report {
+	r := &report{
+		Node: n.Name(), Address: n.address, Version: n.version, Format: journal.Version, Uptime: time.Since(n.started), heard: time.Now(),
+		Seeding: n.seeding, Draining: n.declines(), Gone: n.running.Err() != nil || n.survey.Removed,
+		Planned: n.plan.VHosts != nil, Revision: n.plan.Revision, Digests: n.plan.Digests,
+		Members: n.survey.Members, Serves: map[string]claim{},
+	}
+	for vhost, t := range n.tenures {
+		if t.serving {
+			replicas := []Replica{{Node: r.Node, Current: true}}
+			for _, f := range n.survey.Journals[vhost].Followers {
+				replicas = append(replicas, Replica{Node: n.nameOf(f.Node), Current: f.Current && f.Silent < reportLife, Lag: f.Lag})
+			}
+			r.Serves[vhost] = claim{t.fence, replicas}
+		}
+	}
+	return r
+}
+
+// hear takes another node's report.
+func (n *Node) hear(news []byte) {
+	r := &report{heard: time.Now()}
+	if err := json.Unmarshal(news, r); err != nil || r.Node == n.Name() {
+		return
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	before := n.reports[r.Node]
+	if differs := n.differences(r); len(differs) > 0 && (before == nil || !slices.Equal(differs, before.differs)) {
+		n.log.Warn("the configurations of two nodes disagree, so behaviour depends on which of them a client or a virtual host is on",
+			"node", r.Node, "keys", strings.Join(differs, ", "))
+	}
+	r.differs = n.differences(r)
+	n.reports[r.Node] = r
+	n.review()
+	n.publishView()
+}
+
+// differences returns the keys in which another node's file differs from this one's.
+func (n *Node) differences(r *report) (keys []string) {
+	if !r.Planned || n.plan.VHosts == nil {
+		return nil
+	}
+	either := maps.Clone(n.plan.Digests)
+	maps.Copy(either, r.Digests)
+	for _, key := range slices.Sorted(maps.Keys(either)) {
+		if r.Digests[key] != n.plan.Digests[key] {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// review works out who serves what.
+func (n *Node) review() {
+	servers, fences := map[string]string{}, map[string]uint64{}
+	for name, r := range n.reports {
+		if !r.live() {
+			continue
+		}
+		if r.Members != nil {
+			n.members = r.Members
+		}
+		for vhost, c := range r.Serves {
+			if c.Fence > fences[vhost] {
+				servers[vhost], fences[vhost] = name, c.Fence
+			}
+		}
+	}
+	for vhost, t := range n.tenures {
+		if t.serving && fences[vhost] > t.fence {
+			t.end(fmt.Errorf("node %s has taken over", servers[vhost]))
+		}
+	}
+	if !maps.Equal(servers, n.view.servers) {
+		n.view.servers = servers
+		n.wake()
+	}
+	n.publishView()
+}
+
+func (n *Node) publishView() {
+	nodes := map[string]standing{}
+	for name, r := range n.reports {
+		_, was := n.view.nodes[name]
+		if r.live() {
+			nodes[name] = standing{ready: r.Problem == "", planned: r.Planned, draining: r.Draining, revision: r.Revision}
+		}
+		switch {
+		case name == n.Name() || was == r.live():
+		case r.live():
+			n.log.Info("a node is up", "node", name, "address", r.Address, "version", r.Version)
+		case r.Gone:
+			n.log.Info("a node has left", "node", name)
+		default:
+			n.log.Warn("a node has gone silent", "node", name, "address", r.Address)
+		}
+	}
+	if !maps.Equal(nodes, n.view.nodes) {
+		n.view.nodes = nodes
+		n.wake()
+	}
+}
+
+func (n *Node) wake() {
+	close(n.changed)
+	n.changed = make(chan struct{})
+}
+
+// wanted returns the virtual hosts that this node is able to serve.
+func (n *Node) wanted() map[string]string {
+	if n.plan.VHosts == nil {
+		return map[string]string{broker.DefaultHost: ""}
+	}
+	return n.plan.VHosts
+}
+
+func (n *Node) unserved() (vhosts []string) {
+	for vhost := range n.wanted() {
+		if n.view.servers[vhost] == "" {
+			vhosts = append(vhosts, vhost)
+		}
+	}
+	slices.Sort(vhosts)
+	return vhosts
+}
+
+// problem returns why the node is not ready.
+func (n *Node) problem() error {
+	size := max(n.survey.Size, 2)
+	switch unserved := n.unserved(); {
+	case n.draining || n.running.Err() != nil:
+		return errStopping
+	case n.survey.Removed:
+		return errRemoved
+	case n.broken != nil:
+		return fmt.Errorf("storage has failed: %w", n.broken)
+	case len(n.view.nodes) <= size/2:
+		return errors.Join(fmt.Errorf("no majority: this node reaches %d of %d nodes, itself included", max(len(n.view.nodes), 1), size), n.stranger)
+	case n.seeding:
+		return errors.New("the restored backup is being copied into the cluster")
+	case len(unserved) > 0:
+		return fmt.Errorf("virtual host %q is waiting for a node to take it over", unserved[0])
+	case n.plan.VHosts == nil:
+		return errors.New("the hub is starting, and waits for the cluster's definitions")
+	}
+	for vhost := range n.plan.VHosts {
+		if t := n.tenures[vhost]; t != nil && t.serving && time.Since(t.contact) > pauseAfter {
+			return fmt.Errorf("no majority: the other replicas of virtual host %q do not answer", vhost)
+		}
+		// So that a rolling restart does not take the next node down too early.
+		if !n.caughtUp[vhost] && n.keeps(n.Name(), vhost) {
+			return fmt.Errorf("this node's replica of virtual host %q is catching up", vhost)
+		}
+	}
+	return nil
+}
+
+// keeps reports whether a node has a replica of a virtual host, as its server says.
+func (n *Node) keeps(node, vhost string) bool {
+	return slices.ContainsFunc(n.replicasOf(vhost), func(r Replica) bool { return r.Node == node })
+}
+
+func (n *Node) replicasOf(vhost string) []Replica {
+	if r := n.reports[n.view.servers[vhost]]; r != nil {
+		return r.Serves[vhost].Replicas
+	}
+	return nil
+}
+
+// takeSurvey asks this node's storage what it knows.
+func (n *Node) takeSurvey() {
+	began := time.Now()
+	survey, err := n.replica.Survey()
+	if err != nil {
+		n.update(func() { n.broken = err })
+		if pause(n.running, 5*time.Second) {
+			if err := n.replica.Revive(); err != nil {
+				n.log.Error("storage cannot be restarted yet", "error", err)
+			}
+		}
+		return
+	}
+	n.mu.Lock()
+	caughtUp := maps.Clone(n.caughtUp)
+	n.mu.Unlock()
+	for vhost := range survey.Journals {
+		caughtUp[vhost] = caughtUp[vhost] || n.replica.Current(vhost)
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if survey.Removed && !n.survey.Removed {
+		n.log.Error(errRemoved.Error())
+	}
+	n.survey, n.caughtUp, n.broken = survey, caughtUp, nil
+	for vhost, t := range n.tenures {
+		if j, found := survey.Journals[vhost]; found && j.Leader == n.Name() {
+			if at := began.Add(-majoritySilence(j)); at.After(t.contact) {
+				t.contact = at
+			}
+		}
+	}
+}
+
+// checkSecrets finds out why peers are not heard, since a route's failure does not say.
+func (n *Node) checkSecrets() {
+	var stranger error
+	for _, address := range n.settings.Peers {
+		if len(n.Nodes()) >= len(n.settings.Peers) {
+			break
+		}
+		conn, err := n.port.Dial(n.running, address, moveService)
+		if err == nil {
+			conn.Close()
+		} else if errors.Is(err, peer.ErrOtherSecret) {
+			stranger = err
+			n.log.Error("a peer has another cluster.secret; give all nodes the same one", "peer", address)
+		}
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.stranger = stranger
+}

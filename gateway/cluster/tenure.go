@@ -1,0 +1,281 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/gateway/internal/store"
+)
+
+const (
+	leadInterval = 20 * time.Millisecond
+
+	// A leader that is cut off can write nothing, but Raft tells it so only after 10 to
+	// 20 s, and fencing does not hold back a flow's far end. So it goes by when a majority
+	// last answered it: flows stop before the others can have elected a successor, which
+	// takes 4 s at the least, and clients are sent away a little later.
+	pauseAfter  = 3500 * time.Millisecond
+	giveUpAfter = 6 * time.Second
+
+	// touchInterval spaces the fenced writes that find what heartbeats cannot, such as
+	// replicas that answer and do not store. Each stays in an idle journal, so they are few.
+	touchInterval = 30 * time.Second
+)
+
+var (
+	errDeposed    = errors.New("another node leads the journal, or will")
+	errNoMajority = errors.New("a majority of the replicas does not answer")
+)
+
+// A tenure lasts from when this node is seen to lead a journal until it has let go.
+type tenure struct {
+	vhost string
+	ctx   context.Context // ends it at once, and fails the journal
+	end   context.CancelCauseFunc
+	leave chan string // ends it in good order, in favour of that node or any
+	over  chan struct{}
+
+	// Guarded by Node.mu.
+	serving bool
+	since   time.Time
+	fence   uint64
+	contact time.Time // when a majority last answered
+}
+
+func (t *tenure) ask(successor string) {
+	select {
+	case t.leave <- successor:
+	default:
+	}
+}
+
+// majoritySilence returns how long ago enough followers had last answered their leader.
+func majoritySilence(j store.Journal) time.Duration {
+	silences := []time.Duration{0}
+	for _, f := range j.Followers {
+		if f.Votes {
+			silences = append(silences, f.Silent)
+		}
+	}
+	slices.Sort(silences)
+	return silences[len(silences)/2]
+}
+
+// followLeads starts and ends tenures as Raft moves the leaders.
+func (n *Node) followLeads() {
+	n.mu.Lock()
+	journals := n.survey.Journals
+	n.mu.Unlock()
+	for vhost, j := range journals {
+		leads := n.replica.Leads(vhost)
+		n.mu.Lock()
+		switch t := n.tenures[vhost]; {
+		case t == nil && leads && !j.Loading && n.isWanted(vhost):
+			t = &tenure{vhost: vhost, leave: make(chan string, 1), over: make(chan struct{}), contact: time.Now()}
+			t.ctx, t.end = context.WithCancelCause(n.running)
+			n.tenures[vhost] = t
+			n.workers.Go(func() { n.hold(t, j.Home) })
+		case t == nil:
+		case !leads:
+			t.end(errDeposed)
+		case time.Since(t.contact) > giveUpAfter:
+			t.end(errNoMajority)
+		}
+		n.mu.Unlock()
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for vhost, t := range n.tenures {
+		if _, kept := n.survey.Journals[vhost]; !kept {
+			t.end(errDeposed)
+		}
+	}
+}
+
+// isWanted reports whether this node can serve a virtual host with the right settings.
+// The default one brings the definitions with it; any other has to wait for them.
+func (n *Node) isWanted(vhost string) bool {
+	_, named := n.wanted()[vhost]
+	return named || n.declines()
+}
+
+// Log opens the journal of a virtual host for Hub.Open.
+func (n *Node) Log(vhost string) (journal.Log, error) {
+	n.mu.Lock()
+	t := n.tenures[vhost]
+	n.mu.Unlock()
+	if t == nil {
+		return nil, errDeposed
+	}
+	log, err := n.replica.Log(t.ctx, vhost)
+	if err != nil {
+		return nil, err
+	}
+	_, last, _ := log.Bounds() // its next use fails too
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	t.fence = last + 1
+	return log, nil
+}
+
+// hold runs a tenure. home is the node that should be the first to serve a new journal.
+func (n *Node) hold(t *tenure, home string) {
+	defer func() {
+		t.end(errDeposed)
+		n.update(func() { delete(n.tenures, t.vhost) })
+		close(t.over)
+	}()
+	log, began := n.log.With("vhost", t.vhost), time.Now()
+	if n.passOn(t, home) {
+		return
+	}
+	if err := n.open(t); err != nil {
+		if t.ctx.Err() == nil && !n.isDraining() {
+			log.Error("cannot take the virtual host over; leaving it to another node", "error", err)
+			// The others may fail in the same way, and should not pass it round at full speed.
+			pause(t.ctx, time.Second)
+			n.stepDown(t, "")
+		}
+		return
+	}
+	n.update(func() { t.serving, t.since = true, time.Now() })
+	log.Info("serving the virtual host", "took", time.Since(began).Round(time.Millisecond))
+	successor, asked := n.serve(t)
+	if asked {
+		n.hub.RunFlows(t.vhost, false) // first, so that what they have in hand is recorded
+	}
+	cause := context.Cause(t.ctx)
+	n.update(func() { t.serving = false })
+	n.hub.Release(t.vhost)
+	n.hub.RunFlows(t.vhost, false)
+	if asked {
+		log.Info("handing the virtual host over")
+		n.stepDown(t, successor)
+	} else if cause != nil {
+		log.Warn("no longer serving the virtual host", "cause", cause)
+	}
+}
+
+func (n *Node) isDraining() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.declines()
+}
+
+// passOn hands the lead to a node that should have it, before any client is disturbed.
+func (n *Node) passOn(t *tenure, home string) bool {
+	if n.isDraining() {
+		n.stepDown(t, "")
+		pause(n.running, 10*leadInterval)
+		return true
+	}
+	n.mu.Lock()
+	home = cmp.Or(n.wanted()[t.vhost], home)
+	node, up := n.view.nodes[home]
+	// One try, since that node may be unable to lead. Later, arrange has the figures to tell.
+	worthTrying := up && !node.draining && home != n.Name() && !n.passed[t.vhost] && n.survey.Journals[t.vhost].Home != ""
+	n.passed[t.vhost] = true
+	n.mu.Unlock()
+	return worthTrying && n.replica.PassLead(t.ctx, t.vhost, home) == nil || t.ctx.Err() != nil
+}
+
+// open tries again for a moment, since a new leader takes appends a little after it leads.
+func (n *Node) open(t *tenure) error {
+	if t.vhost != broker.DefaultHost {
+		ctx, cancel := context.WithTimeout(t.ctx, time.Second)
+		n.until(ctx, func() bool { return n.view.nodes[n.view.servers[broker.DefaultHost]].revision <= n.plan.Revision })
+		cancel()
+	}
+	for began := time.Now(); ; {
+		err := n.hub.Open(t.vhost)
+		if err == nil || time.Since(began) > time.Second || errors.Is(err, store.ErrDamagedReplica) || n.isDraining() || !pause(t.ctx, leadInterval) {
+			return err
+		}
+	}
+}
+
+// serve returns when the tenure should end, and whether that was asked for.
+func (n *Node) serve(t *tenure) (successor string, asked bool) {
+	check, touch := time.NewTicker(100*time.Millisecond), time.NewTicker(touchInterval)
+	defer check.Stop()
+	defer touch.Stop()
+	for flowing := false; n.hub.Serves(t.vhost); {
+		n.mu.Lock()
+		inContact := time.Since(t.contact) < pauseAfter
+		n.mu.Unlock()
+		if flowing != inContact {
+			flowing = inContact
+			n.hub.RunFlows(t.vhost, flowing)
+		}
+		select {
+		case <-t.ctx.Done():
+			return "", false
+		case successor := <-t.leave:
+			return successor, true
+		case <-touch.C:
+			n.hub.Touch(t.vhost)
+		case <-check.C:
+		}
+	}
+	return "", false
+}
+
+// stepDown passes the lead to a successor, or to the follower that is best placed.
+func (n *Node) stepDown(t *tenure, successor string) {
+	n.mu.Lock()
+	if successor == "" {
+		successor = n.successor(t.vhost)
+	}
+	n.mu.Unlock()
+	ctx, cancel := context.WithTimeout(t.ctx, 500*time.Millisecond)
+	defer cancel()
+	if successor == "" || n.replica.PassLead(ctx, t.vhost, successor) != nil {
+		n.replica.StepDown(t.vhost)
+	}
+}
+
+// successor returns the follower that should serve a virtual host next, or nothing.
+func (n *Node) successor(vhost string) (best string) {
+	load := n.load()
+	for _, node := range n.candidates(vhost) {
+		if node == n.wanted()[vhost] {
+			return node
+		} else if best == "" || load[node] < load[best] {
+			best = node
+		}
+	}
+	n.promised[vhost] = best
+	return best
+}
+
+// closeLag is how many records a follower may be behind and still take over at once.
+const closeLag = 64
+
+// candidates returns the followers of a journal led here that could serve it now.
+func (n *Node) candidates(vhost string) (nodes []string) {
+	for _, f := range n.survey.Journals[vhost].Followers {
+		if s := n.view.nodes[f.Node]; s.planned && !s.draining && f.Votes && f.Silent < pauseAfter && (f.Current || f.Lag < closeLag) {
+			nodes = append(nodes, f.Node)
+		}
+	}
+	slices.Sort(nodes)
+	return nodes
+}
+
+// load counts the virtual hosts that each node serves, or has been handed by this one.
+func (n *Node) load() map[string]int {
+	load := map[string]int{}
+	for vhost := range n.wanted() {
+		if node := n.view.servers[vhost]; node != "" {
+			load[node]++
+		} else {
+			load[n.promised[vhost]]++
+		}
+	}
+	return load
+}

@@ -1,0 +1,71 @@
+package gateway
+
+import (
+	"slices"
+
+	"github.com/sluicemq/sluice/distribution/download"
+)
+
+// flowPlace says where in a cluster a flow can run. A single node ignores it.
+type flowPlace struct {
+	Node   string `yaml:"node" doc:"The only node that runs the flow. While it is up, it serves the flow's virtual host."`
+	Shared bool   `yaml:"shared" doc:"The flow's folder is the same on every node, as on a network file system."`
+}
+
+func (f *flowSettings) usesLocalFolder() bool {
+	var names []string
+	if f.acquisition != nil {
+		names = f.acquisition.Scheme.Names
+	} else if f.distribution != nil {
+		names = f.distribution.Scheme.Names
+		if _, downloads := f.distribution.To.(*download.Config); downloads {
+			return true
+		}
+	}
+	return slices.Contains(names, "file")
+}
+
+// checkFlowPlaces refuses a flow that would meet another folder after a failover.
+func (c *Config) checkFlowPlaces() {
+	if c.settings.Cluster == nil {
+		return
+	}
+	tied := map[string]flowKey{}
+	for key, f := range c.flows() {
+		other, isTied := tied[key.vhost]
+		switch place := f.place; {
+		case place.Node != "" && place.Shared:
+			f.at.Key("shared").Faultf("a flow has node or shared, not both")
+		case place.Node == "" && !place.Shared && f.usesLocalFolder():
+			f.at.Faultf("in a cluster, a flow on a local folder must name the node that has it (node: %s) or say that every node sees the same folder (shared: true)", c.settings.Cluster.Node)
+		case place.Node == "":
+		case isTied && c.flow(other.vhost, other.name).place.Node != place.Node:
+			f.at.Key("node").Faultf("flow %q names another node, and one node serves the virtual host of both; put them in different virtual hosts", other.name)
+		default:
+			tied[key.vhost] = key
+		}
+	}
+}
+
+// pins returns every virtual host, with the node that its flows tie it to, if any.
+func (c *Config) pins() map[string]string {
+	pins := map[string]string{}
+	for vhost := range c.vhosts() {
+		pins[vhost] = ""
+	}
+	for key, f := range c.flows() {
+		if f.place.Node != "" {
+			pins[key.vhost] = f.place.Node
+		}
+	}
+	return pins
+}
+
+// hostsFlows reports whether a virtual host's background work belongs here. It needs mu.
+func (h *Hub) hostsFlows(vhost string) bool { return h.member == nil || h.member.flowing[vhost] }
+
+// startsHere reports whether a flow should run in this process. It needs mu.
+func (h *Hub) startsHere(f *builtFlow) bool {
+	node := f.settings.place.Node
+	return !f.settings.stopped() && h.hostsFlows(f.VHost) && (h.member == nil || node == "" || node == h.cluster.Name())
+}

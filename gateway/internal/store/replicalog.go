@@ -1,0 +1,146 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/sluicemq/sluice/core/journal"
+)
+
+// quorumPatience is how long an append may wait for a majority.
+const quorumPatience = 30 * time.Second
+
+// ErrDamagedReplica marks a loss in this node's copy of a journal.
+var ErrDamagedReplica = errors.New("stop this node, move its data folder away and start it again, and it copies the journal from the others")
+
+// replicaLog is a journal.Log on a stream that this node leads.
+//
+// The server stores a proposal in its Raft log, and a follower answers one, only
+// after an fsync, and the leader replies once it has applied what a majority holds.
+// So when an append returns, a majority has synced it, and this node's replica has
+// it and all before it. The stream's own files are synced only before the Raft log
+// is cut, which spares each record a second fsync.
+type replicaLog struct {
+	replica       *Replica
+	member        *member
+	vhost, stream string
+	subject       string
+	first, last   atomic.Uint64
+	tail          tail
+
+	writer  *link
+	open    context.Context
+	close   context.CancelCauseFunc
+	purges  chan struct{}
+	purging sync.WaitGroup
+}
+
+// Log opens the log of a virtual host that this node leads. It starts with what the
+// replica holds, which its first append proves to be all. It fails once ctx ends.
+func (r *Replica) Log(ctx context.Context, vhost string) (journal.Log, error) {
+	l := &replicaLog{replica: r, member: r.current.Load(), vhost: vhost, stream: streamName(vhost), purges: make(chan struct{}, 1)}
+	found, err := l.member.stream(l.stream)
+	if err != nil {
+		return nil, err
+	}
+	l.subject = journalPrefix + l.stream
+	l.first.Store(max(found.State.FirstSeq, 1))
+	l.last.Store(found.State.LastSeq)
+	if l.writer, err = l.member.dial(); err != nil {
+		return nil, err
+	}
+	l.open, l.close = context.WithCancelCause(ctx)
+	context.AfterFunc(l.open, l.writer.close)
+	l.purging.Go(l.purgeInTurn)
+	return l, nil
+}
+
+func (l *replicaLog) engine() (*engine, error) { return l.member.engine, context.Cause(l.open) }
+
+func (l *replicaLog) Bounds() (first, last uint64, err error) {
+	return l.first.Load(), l.last.Load(), context.Cause(l.open)
+}
+
+var errNoQuorum = fmt.Errorf("a majority of the nodes has not answered for %v", quorumPatience)
+
+func (l *replicaLog) Append(seq uint64, record []byte) error {
+	limit := time.AfterFunc(quorumPatience, func() { l.close(errNoQuorum) })
+	defer limit.Stop()
+	err := context.Cause(l.open)
+	if err == nil {
+		err = l.writer.publish(l.subject, seq, record)
+	}
+	if err != nil {
+		l.close(err) // It may yet land, so nothing can follow it.
+		return fmt.Errorf("replicate record %d of virtual host %q: %w", seq, l.vhost, context.Cause(l.open))
+	}
+	l.tail.add(seq, record)
+	l.last.Store(seq)
+	return nil
+}
+
+func (l *replicaLog) Read(first, last uint64, each func(seq uint64, record []byte) error) error {
+	r := reader{log: l, stream: l.stream, tail: &l.tail, last: last}
+	return r.read(first, each)
+}
+
+func (l *replicaLog) readError(seq uint64, err error) error {
+	return fmt.Errorf("read record %d of virtual host %q in %s: %w", seq, l.vhost, l.replica.folder, err)
+}
+
+// damaged first rules out two causes of a gap that are no damage.
+func (l *replicaLog) damaged(what string) error {
+	found, err := l.member.stream(l.stream)
+	if err != nil || found.State.FirstSeq > l.first.Load() || !l.replica.Leads(l.vhost) {
+		return fmt.Errorf("the journal of virtual host %q was purged or taken over by another node while it was read", l.vhost)
+	}
+	return fmt.Errorf("the replica of virtual host %q in %s is damaged: %s; %w", l.vhost, l.replica.folder, what, ErrDamagedReplica)
+}
+
+// Purge does not wait. The request needs the cluster's metadata to have a leader,
+// which appends do not, and space that comes back late is no reason to stop serving.
+// It is not fenced either, and need not be: a confirmed record has made these dead.
+func (l *replicaLog) Purge(before uint64) error {
+	if last := l.last.Load(); before > last+1 {
+		return fmt.Errorf("drop the records below %d of virtual host %q: the last record is %d", before, l.vhost, last)
+	}
+	if before > l.first.Load() {
+		l.first.Store(before)
+		select {
+		case l.purges <- struct{}{}:
+		default:
+		}
+	}
+	return context.Cause(l.open)
+}
+
+func (l *replicaLog) purgeInTurn() {
+	var retry <-chan time.Time
+	for {
+		select {
+		case <-l.open.Done():
+			return
+		case <-l.purges:
+		case <-retry:
+		}
+		retry = nil
+		request := server.JSApiStreamPurgeRequest{Sequence: l.first.Load()}
+		if _, err := ask(l.open, l.member.client, fmt.Sprintf(server.JSApiStreamPurgeT, l.stream), request); err != nil {
+			l.replica.log.Debug("a purge is put off", "vhost", l.vhost, "error", err)
+			retry = time.After(time.Second)
+		}
+	}
+}
+
+func (l *replicaLog) Close() error {
+	l.close(errClosed)
+	l.purging.Wait()
+	l.tail.drop()
+	return nil
+}

@@ -1,0 +1,259 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+)
+
+// askTime bounds a request of the JetStream API, which goes unanswered during an election.
+const askTime = 5 * time.Second
+
+// Keys of a replicated stream's metadata, beside vhostKey.
+const (
+	homeKey    = "sluice.home"    // the node that should serve it first
+	backupKey  = "sluice.backup"  // the checksum of the backup that it was made of
+	loadingKey = "sluice.loading" // the node that is still copying that backup in
+)
+
+// A Survey is what this node's server knows of the cluster.
+type Survey struct {
+	// Size is how many members there are, and Coordinator the one that keeps the list of them.
+	Size        int
+	Coordinator string
+	// Members is filled in only on the coordinator.
+	Members []string
+	// Removed says that this node is no longer a member.
+	Removed bool
+	// Journals are those of which this node has a replica, by virtual host.
+	Journals map[string]Journal
+}
+
+// A Journal is the state of one replicated stream.
+type Journal struct {
+	Leader   string
+	Replicas int
+	// Home is set until the first record is written.
+	Home string
+	// Loading is set while a backup is being copied in.
+	Loading bool
+	// Changing is set while replicas are being added or moved.
+	Changing bool
+	// Followers are accurate only on the leader.
+	Followers []Follower
+}
+
+// A Follower is a replica as its leader sees it.
+type Follower struct {
+	Node    string
+	Current bool
+	Lag     uint64
+	// Silent is how long ago it last answered.
+	Silent time.Duration
+	Votes  bool
+}
+
+// Survey asks no other node, so it works without a majority.
+func (r *Replica) Survey() (Survey, error) {
+	m := r.current.Load()
+	info, streams, err := m.streams()
+	if err != nil {
+		return Survey{}, err
+	}
+	s := Survey{Removed: info.Disabled, Journals: map[string]Journal{}}
+	if meta := info.Meta; meta != nil {
+		s.Size, s.Coordinator = meta.Size, meta.Leader
+		if meta.Leader == r.membership.Node {
+			s.Members = append(s.Members, meta.Leader)
+			for _, peer := range meta.Replicas {
+				s.Members = append(s.Members, peerName(peer))
+			}
+		}
+	}
+	for _, stream := range streams {
+		if vhost, err := strconv.Unquote(stream.Config.Metadata[vhostKey]); err == nil && stream.Cluster != nil {
+			s.Journals[vhost] = journalOf(stream)
+		}
+	}
+	return s, nil
+}
+
+func journalOf(stream server.StreamDetail) Journal {
+	metadata, group := stream.Config.Metadata, stream.Cluster
+	j := Journal{Leader: group.Leader, Replicas: stream.Config.Replicas, Loading: metadata[loadingKey] != "", Changing: group.Desired != nil}
+	if stream.State.LastSeq == 0 {
+		j.Home = metadata[homeKey]
+	}
+	for _, peer := range group.Replicas {
+		f := Follower{Node: peerName(peer), Current: peer.Current, Lag: peer.Lag, Silent: peer.Active, Votes: !peer.Pending}
+		if peer.Active == 0 {
+			f.Silent = never
+		}
+		j.Followers = append(j.Followers, f)
+	}
+	return j
+}
+
+// peerName falls back on the id, since a server forgets the names of absent peers when it restarts.
+func peerName(peer *server.PeerInfo) string {
+	if unknownPeer.MatchString(peer.Name) {
+		return peer.Peer
+	}
+	return peer.Name
+}
+
+var unknownPeer = regexp.MustCompile(`^$|\s`)
+
+func (m *member) streams() (*server.JSInfo, []server.StreamDetail, error) {
+	if err := m.failure(); err != nil {
+		return nil, nil, err
+	}
+	info, err := m.server.Jsz(&server.JSzOptions{Account: account, Streams: true, Config: true})
+	if err != nil || len(info.AccountDetails) == 0 {
+		return info, nil, err
+	}
+	return info, info.AccountDetails[0].Streams, nil
+}
+
+func (m *member) stream(name string) (server.StreamDetail, error) {
+	_, streams, err := m.streams()
+	for _, stream := range streams {
+		if stream.Name == name {
+			return stream, nil
+		}
+	}
+	return server.StreamDetail{}, cmp.Or(err, errNoStream)
+}
+
+// Leads reports whether this node is the Raft leader of a virtual host's journal.
+// One that has been cut off goes on believing so for a while.
+func (r *Replica) Leads(vhost string) bool {
+	m := r.current.Load()
+	return m.failure() == nil && m.server.JetStreamIsStreamLeader(account, streamName(vhost))
+}
+
+// Current reports whether this node's replica of a journal has caught up.
+func (r *Replica) Current(vhost string) bool {
+	return r.current.Load().server.JetStreamIsStreamCurrent(account, streamName(vhost))
+}
+
+func replicatedConfig(vhost string, first uint64, replicas int) server.StreamConfig {
+	stream := streamName(vhost)
+	config := streamConfig(stream, vhost, first)
+	config.Subjects, config.Replicas = []string{journalPrefix + stream, seedPrefix + stream}, replicas
+	return config
+}
+
+// Create makes the journal of a virtual host, unless the cluster has it.
+func (r *Replica) Create(ctx context.Context, vhost string, replicas int, home string) error {
+	config := replicatedConfig(vhost, 1, replicas)
+	config.Metadata[homeKey] = home
+	client := r.current.Load().client
+	_, err := ask(ctx, client, fmt.Sprintf(server.JSApiStreamCreateT, config.Name), config)
+	if isCode(err, server.JSStreamNameExistErr) {
+		return nil
+	}
+	return err
+}
+
+// Exists reports whether the cluster has a journal for a virtual host.
+func (r *Replica) Exists(ctx context.Context, vhost string) (bool, error) {
+	request := server.JSApiStreamNamesRequest{Subject: journalPrefix + streamName(vhost)}
+	a, err := ask(ctx, r.current.Load().client, server.JSApiStreams, request)
+	return len(a.Streams) > 0, err
+}
+
+// Resize changes the number of replicas of a journal of which this node has one.
+func (r *Replica) Resize(ctx context.Context, vhost string, replicas int) error {
+	m := r.current.Load()
+	found, err := m.stream(streamName(vhost))
+	if err != nil {
+		return err
+	}
+	config := *found.Config
+	config.Replicas = replicas
+	_, err = ask(ctx, m.client, fmt.Sprintf(server.JSApiStreamUpdateT, config.Name), config)
+	return err
+}
+
+// PassLead asks a journal's leader to hand over to a node that has a replica.
+func (r *Replica) PassLead(ctx context.Context, vhost, to string) error {
+	request := server.JSApiLeaderStepdownRequest{Placement: &server.Placement{Preferred: to}}
+	_, err := ask(ctx, r.current.Load().client, fmt.Sprintf(server.JSApiStreamLeaderStepDownT, streamName(vhost)), request)
+	return err
+}
+
+// StepDown hands a journal that this node leads to whichever follower Raft picks.
+func (r *Replica) StepDown(vhost string) {
+	_ = r.current.Load().server.JetStreamStepdownStream(account, streamName(vhost)) // it fails only if there is nothing to lead
+}
+
+// MoveReplica starts to copy a journal to one node, and then drops it from another.
+func (r *Replica) MoveReplica(ctx context.Context, vhost, from, to string) error {
+	request := server.JSApiMetaServerStreamMoveRequest{Server: from, Tags: []string{nodeTag(to)}}
+	_, err := ask(ctx, r.current.Load().system, fmt.Sprintf(server.JSApiServerStreamMoveT, account, streamName(vhost)), request)
+	return err
+}
+
+// Remove takes a node out of the cluster. JetStream rebuilds its replicas on nodes
+// that have none, now or when they join.
+func (r *Replica) Remove(ctx context.Context, node string) error {
+	system := r.current.Load().system
+	_, err := ask(ctx, system, server.JSApiRemoveServer, server.JSApiMetaServerRemoveRequest{Peer: PeerID(node)})
+	if isCode(err, server.JSClusterServerNotMemberErr) {
+		_, err = ask(ctx, system, server.JSApiRemoveServer, server.JSApiMetaServerRemoveRequest{Peer: node})
+	}
+	return err
+}
+
+// PeerID returns what Raft calls a node: eight digits in base 62 of its name's SHA-256.
+func PeerID(node string) string {
+	const digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+	sum := sha256.Sum256([]byte(node))
+	id := sum[:8]
+	for i, b := range id {
+		id[i] = digits[int(b)%len(digits)]
+	}
+	return string(id)
+}
+
+// reply has the fields that we use of a cluster's replies.
+type reply struct {
+	Error   *server.ApiError    `json:"error"`
+	Config  server.StreamConfig `json:"config"`
+	State   server.StreamState  `json:"state"`
+	Streams []string            `json:"streams"`
+}
+
+// ask is call for a cluster, where silence says nothing about this node's disk.
+func ask[Request any](ctx context.Context, conn *nats.Conn, subject string, request Request) (reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, askTime)
+	defer cancel()
+	body, err := json.Marshal(request)
+	if err != nil {
+		return reply{}, err
+	}
+	message, err := conn.RequestWithContext(ctx, subject, body)
+	if err != nil {
+		return reply{}, fmt.Errorf("the cluster has not answered, and may be holding an election: %w", err)
+	}
+	var r reply
+	if err := json.Unmarshal(message.Data, &r); err != nil || r.Error == nil {
+		return r, err
+	}
+	return r, r.Error
+}
+
+func isCode(err error, code server.ErrorIdentifier) bool {
+	refusal, ok := errors.AsType[*server.ApiError](err)
+	return ok && refusal.ErrCode == uint16(code)
+}

@@ -1,0 +1,151 @@
+package gateway
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/gateway/admin"
+	"github.com/sluicemq/sluice/gateway/cluster"
+)
+
+// A member is the hub as a node of a cluster drives it.
+type member struct {
+	*broker.Broker
+	hub     *Hub
+	started chan error // takes the outcome of the first adoption
+	storing sync.Mutex // makes checking a revision and storing the next one step
+
+	// Guarded by Hub.mu.
+	waiting  []admin.Listener // until there are users to log in
+	adopted  bool
+	revision uint64
+	flowing  map[string]bool // by virtual host
+}
+
+// openMember opens the data folder and the node's port, and serves nothing yet.
+func (h *Hub) openMember(c *Config) (err error) {
+	if h.cluster, err = cluster.Open(*c.settings.Cluster, c.settings.Data, Version(), h.log); err != nil {
+		return err
+	}
+	h.folder = h.cluster.Folder()
+	h.broker = broker.New(broker.Options{Users: h.users, OpenLog: h.cluster.Log, Placed: true, FreeSpace: h.folder.Free, Logger: h.log})
+	h.member = &member{Broker: h.broker, hub: h, started: make(chan error, 1), flowing: map[string]bool{}}
+	h.admin.ReadyWith(h.cluster)
+	h.relayThrough(h.cluster)
+	return nil
+}
+
+// join needs Hub.mu. The listeners are served once the cluster's definitions are known.
+func (m *member) join(waiting []admin.Listener) {
+	h := m.hub
+	m.waiting = waiting
+	h.cluster.Handle(storedService, m.serveStored)
+	h.cluster.Handle(storeService, m.serveStore)
+	h.cluster.Join(m)
+	h.connections.Go(func() { m.followDefinitions(h.serving) })
+	h.connections.Go(func() { h.tidyFlowKeysDaily(h.serving) })
+}
+
+// awaitStart returns once the hub has the cluster's definitions and, unless that takes
+// long, is ready.
+func (m *member) awaitStart(ctx context.Context) error {
+	node := m.hub.cluster
+	remind := time.NewTicker(5 * time.Second)
+	defer remind.Stop()
+	for {
+		select {
+		case err := <-m.started:
+			for limit := time.Now().Add(5 * time.Second); err == nil && node.Ready() != nil && time.Now().Before(limit); err = context.Cause(ctx) {
+				time.Sleep(20 * time.Millisecond)
+			}
+			return err
+		case <-remind.C:
+			m.hub.log.Info("waiting for the cluster", "cause", node.Ready())
+		case <-node.Life().Done():
+			return context.Cause(node.Life())
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// Open implements cluster.Hub.
+func (m *member) Open(vhost string) error {
+	replayed, err := m.Replay(vhost)
+	if err != nil {
+		return err
+	}
+	if vhost == broker.DefaultHost {
+		m.hub.mu.Lock()
+		err = m.adopt(replayed.Stored(), true)
+		m.hub.mu.Unlock()
+	}
+	if err != nil {
+		replayed.Discard()
+		return err
+	}
+	return replayed.Serve()
+}
+
+// RunFlows implements cluster.Hub.
+func (m *member) RunFlows(vhost string, run bool) {
+	h := m.hub
+	h.mu.Lock()
+	if run = run && !h.closed; m.flowing[vhost] == run {
+		h.mu.Unlock()
+		return
+	}
+	m.flowing[vhost] = run
+	var stopping sync.WaitGroup
+	for key, f := range h.flows {
+		if key.vhost == vhost && !run {
+			stopping.Go(f.Stop)
+		} else if key.vhost == vhost && h.startsHere(f) {
+			f.Start()
+		}
+	}
+	h.mu.Unlock()
+	stopping.Wait()
+}
+
+// applied tells the node of a configuration that has been put into effect. It needs Hub.mu.
+func (m *member) applied(c *Config) {
+	m.hub.cluster.SetPlan(cluster.Plan{VHosts: c.pins(), Revision: m.revision, Digests: c.digests()})
+}
+
+// ownKeys are the top-level keys in which nodes may well differ.
+var ownKeys = []string{"data", "listen", "log", "limits", "cluster", "encryption"}
+
+// digests stand for what the file says under each key, whatever its order and layout.
+// They are keyed, since some cover passwords.
+func (c *Config) digests() map[string]string {
+	digests := map[string]string{}
+	for key, section := range c.file.Keys() {
+		if slices.Contains(ownKeys, key) || strings.HasPrefix(key, "x-") {
+			continue
+		}
+		var value any
+		_ = json.Unmarshal(section.JSON(), &value) // what it wrote itself
+		sum := hmac.New(sha256.New, []byte(c.settings.Cluster.Secret))
+		_ = json.NewEncoder(sum).Encode(value) // which sorts the keys
+		digests[key] = hex.EncodeToString(sum.Sum(nil)[:8])
+	}
+	return digests
+}
+
+// handOver first gives the connections a moment, so that their last acknowledgements count.
+func (m *member) handOver(ctx context.Context, drained <-chan struct{}) {
+	select {
+	case <-drained:
+	case <-time.After(200 * time.Millisecond):
+	}
+	m.hub.cluster.HandOver(ctx)
+}
