@@ -4,7 +4,7 @@
 #
 #   sh make-keys.sh
 #   export CUSTOMS_PASSWORD=... TAX_PASSWORD=... POLICE_PASSWORD=... OPS_PASSWORD=...
-#   sluice serve sluice.yaml
+#   sluice serve --config sluice.yaml
 #   python3 customs.py declaration.xml &  php tax.php &  python3 police.py
 #   SLUICE_USER=ops SLUICE_PASSWORD=$OPS_PASSWORD sluice audit search /topic/declarations
 #

@@ -44,7 +44,7 @@ func (s service) hub(t *testing.T, local *strings.Replacer) *hubtest.Hub {
 	text, err := os.ReadFile(source)
 	check(t, err)
 	config := local.Replace(string(text))
-	for _, host := range regexp.MustCompile(`([\w.-]+):\d+\b`).FindAllStringSubmatch(config, -1) {
+	for _, host := range regexp.MustCompile(`(\w[\w.-]*):\d+\b`).FindAllStringSubmatch(config, -1) {
 		if host[1] != "127.0.0.1" {
 			t.Fatalf("no local server stands in for %s", host[0])
 		}
@@ -100,4 +100,26 @@ func TestComposeWiresFTPMailAndRabbitMQ(t *testing.T) {
 		t.Errorf("/queue/orders has %q", got)
 	}
 	hub.Await("every flow to be healthy", func() bool { return hubtest.Run(t, hub.Command("health")).Code == 0 })
+}
+
+func TestComposeClusterOutlivesANode(t *testing.T) {
+	all, names := services(t), []string{"node-a", "node-b", "node-c"}
+	var addresses []string
+	for _, name := range names {
+		addresses = append(addresses, name+":6222", hubtest.FreeAddr(t))
+	}
+	var nodes []*hubtest.Hub
+	for _, name := range names {
+		node := all[name].hub(t, strings.NewReplacer(addresses...))
+		node.Launch()
+		nodes = append(nodes, node)
+	}
+	for _, node := range nodes {
+		node.Await("the health check to pass", func() bool { return hubtest.Run(t, node.Command("health", "--ready")).Code == 0 })
+	}
+	nodes[0].CLI("send", "orders", "order 7")
+	nodes[0].Kill()
+	nodes[1].Await("another node to show the message", func() bool {
+		return strings.Contains(hubtest.Run(t, nodes[1].Command("browse", "orders")).Stdout, "order 7")
+	})
 }
