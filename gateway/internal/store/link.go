@@ -4,12 +4,12 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"net"
 	"slices"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -19,8 +19,7 @@ import (
 const inlineBody = 32 << 10
 
 var (
-	crlf      = []byte("\r\n")
-	linkCount atomic.Uint64
+	crlf = []byte("\r\n")
 
 	errNoAnswer = fmt.Errorf("the disk has not answered for %v", patience)
 )
@@ -53,7 +52,7 @@ func (e *engine) dial() (*link, error) {
 		engine:   e,
 		conn:     conn,
 		in:       bufio.NewReaderSize(conn, 16<<10),
-		inbox:    "_R." + strconv.FormatUint(linkCount.Add(1), 36),
+		inbox:    "_R." + rand.Text(), // replies cross to every node that listens on the subject
 		watchdog: time.AfterFunc(patience, func() { e.fail(errNoAnswer) }),
 		release:  context.AfterFunc(e.alive, func() { _ = conn.Close() }),
 	}
