@@ -79,6 +79,8 @@ type settings struct {
 
 	Connections map[string]*connectionSettings `yaml:"connections" see:"Every remote end" doc:"Far ends that flows share, by name: each a URL, or a mapping."`
 
+	Community *communitySettings `yaml:"community" see:"community" doc:"Switches on members and the channels that they run."`
+
 	vhostSettings `yaml:",inline"`
 	VHosts        map[string]vhostSettings `yaml:"vhosts" see:"A virtual host" doc:"Other virtual hosts, by name. The top level describes the default one, /."`
 }
@@ -177,6 +179,7 @@ func decode(root config.Section, options Options) (_ *Config, err error) {
 	c.checkUsers(root, clean)
 	c.checkAliases()
 	c.checkOwners()
+	c.checkCommunity()
 	c.loadKeys()
 	c.decodeSteps()
 	for key, f := range c.flows() {

@@ -110,6 +110,12 @@ func (c *Config) loadKeys() {
 		}
 	}
 	check(c.root.Key("defaults"), c.settings.Defaults.Encrypt)
+	if community := c.settings.Community; community != nil {
+		check(c.root.At("community", "inbox"), community.Inbox.Encrypt)
+		for name, ch := range community.Channels {
+			check(c.root.At("community", "channels", name), ch.Encrypt)
+		}
+	}
 	for vhost, settings := range c.vhosts() {
 		for name, q := range settings.Queues {
 			check(c.root.At(pathOf(admin.Place{Kind: api.Queues, VHost: vhost, Name: name})...), q.Encrypt)

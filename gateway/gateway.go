@@ -115,7 +115,7 @@ func (h *Hub) start(ctx context.Context) error {
 		return err
 	}
 	h.folder = h.store.Folder
-	h.broker = broker.New(broker.Options{Users: h.users, OpenLog: h.store.Log, FreeSpace: h.store.Free, Logger: h.log})
+	h.broker = broker.New(broker.Options{Users: h.users, OpenLog: h.store.Log, FreeSpace: h.store.Free, Logger: h.log, Clerk: clerk{h.log}})
 	// Closing the store is what cuts a replay short.
 	keepStore := context.AfterFunc(ctx, func() { _ = h.store.Close() })
 	next, err := h.recover(c)

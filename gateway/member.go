@@ -36,7 +36,7 @@ func (h *Hub) openMember(c *Config) (err error) {
 		return err
 	}
 	h.folder = h.cluster.Folder()
-	h.broker = broker.New(broker.Options{Users: h.users, OpenLog: h.cluster.Log, Placed: true, FreeSpace: h.folder.Free, Logger: h.log})
+	h.broker = broker.New(broker.Options{Users: h.users, OpenLog: h.cluster.Log, Placed: true, FreeSpace: h.folder.Free, Logger: h.log, Clerk: clerk{h.log}})
 	h.member = &member{Broker: h.broker, hub: h, started: make(chan error, 1), flowing: map[string]bool{}}
 	h.admin.ReadyWith(h.cluster)
 	h.relayThrough(h.cluster)

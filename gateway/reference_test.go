@@ -55,6 +55,8 @@ func reference() string {
 	section("### A mailbox", "", new(smtp.Mailbox))
 	section("## A user", "", new(userSettings))
 	section("### A group", "", new(access.Grants))
+	section("## community", "[Members and channels](channels.md) explains these.", new(communitySettings))
+	section("### A channel", "Of a topic's settings, those about queues apply to subscriptions straight to the topic, and not to inboxes.", new(channelSettings))
 	section("## A virtual host", "", new(vhostSettings))
 	section("### A queue", "", new(broker.Settings))
 	section("### Redelivery and dead letters", "", new(broker.Policy))

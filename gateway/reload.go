@@ -154,5 +154,6 @@ func (b build) brokerConfig(other build) broker.Config {
 			result.Hosts[name] = vhost.hostConfig(name, from.chains)
 		}
 	}
+	result.Hosts[broker.DefaultHost] = settings.Community.addTo(result.Hosts[broker.DefaultHost], b.chains)
 	return result
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/selector"
 	"github.com/sluicemq/sluice/core/step"
 	"github.com/sluicemq/sluice/gateway/config"
@@ -73,6 +74,11 @@ func (c *Config) stepLists() iter.Seq2[stepOwner, *stepList] {
 			}
 			for name, f := range settings.Flows {
 				all[stepOwner{vhost, "flow:" + name}] = f.steps
+			}
+		}
+		if c.settings.Community != nil {
+			for name, ch := range c.settings.Community.Channels {
+				all[stepOwner{broker.DefaultHost, community.Topic(name).String()}] = ch.Steps
 			}
 		}
 		for owner, list := range all {

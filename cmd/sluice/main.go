@@ -31,6 +31,7 @@ func rootCommand() *cobra.Command {
 		receiveCommand(),
 		statusCommand(),
 		flowCommand(),
+		communityCommand(),
 		migrateCommand(),
 		hashPasswordCommand(),
 		keyCommand(),

@@ -33,6 +33,7 @@ const (
 // A Directory holds the users. It is safe for concurrent use.
 type Directory struct {
 	replacing sync.Mutex
+	passes    map[string]pass // by user; guarded by replacing
 	roster    atomic.Pointer[roster]
 	verifier  *verifier
 	throttle  *throttle
@@ -48,11 +49,13 @@ type member struct {
 	user   *User
 	secret *secret
 	guest  bool // the built-in guest, not a user who has that name
+	// registered is set for a user who exists only as a member of the community.
+	registered bool
 }
 
 // NewDirectory returns a directory with no users.
 func NewDirectory() *Directory {
-	d := &Directory{verifier: newVerifier(), throttle: newThrottle()}
+	d := &Directory{passes: map[string]pass{}, verifier: newVerifier(), throttle: newThrottle()}
 	d.roster.Store(&roster{})
 	return d
 }
@@ -69,11 +72,11 @@ func (d *Directory) Replace(config Config) error {
 	next := &roster{members: map[string]member{}, anonymous: config.Anonymous}
 	enrol := func(name string, account Account, guest bool) {
 		m := old.members[name]
-		if m.user == nil || m.guest != guest {
+		if m.user == nil || m.guest != guest || m.registered {
 			m = member{user: &User{name: name}, guest: guest}
 		}
 		m.secret = d.verifier.secretOf(account, m.secret)
-		m.user.profile.Store(newProfile(account, config.Groups))
+		m.user.profile.Store(newProfile(account, config.Groups).with(d.passes[name]))
 		next.members[name] = m
 	}
 	for name, account := range config.Users {
@@ -85,6 +88,7 @@ func (d *Directory) Replace(config Config) error {
 			next.anonymous = guestName
 		}
 	}
+	d.keepRegistered(old, next)
 	d.roster.Store(next)
 	for name, m := range old.members {
 		if next.members[name].user != m.user {

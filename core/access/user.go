@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
 )
 
@@ -38,6 +39,7 @@ type User struct {
 type profile struct {
 	admin, monitor bool
 	vhosts         map[string][rightCount][]string
+	pass           map[passRight]bool
 }
 
 // gone is the profile of every deleted user.
@@ -108,7 +110,7 @@ func (u *User) Deleted() bool { return u.profile.Load() == gone }
 func (u *User) CanEnter(vhost string) bool {
 	p := u.profile.Load()
 	_, named := p.vhosts[vhost]
-	return p.admin || named
+	return p.admin || named || vhost == defaultVHost && len(p.pass) > 0
 }
 
 // Can reports whether the user has a right on a destination. For an exchange
@@ -117,6 +119,9 @@ func (u *User) Can(right Right, vhost string, d message.Destination) bool {
 	p := u.profile.Load()
 	if p.admin {
 		return true
+	}
+	if community.Governs(d) {
+		return vhost == defaultVHost && p.pass[passRight{right, d}]
 	}
 	if !d.IsQueue() && !d.IsTopic() {
 		d.Key = ""

@@ -206,6 +206,9 @@ func (s *Session) binding(spec BindingSpec) (*binding, error) {
 		}
 		return b, c.need(access.Write, b.exchange.destination())
 	}
+	if err := c.mayMoveTo(message.Queue(spec.To)); err != nil {
+		return nil, err
+	}
 	if b.queue, err = s.existing(spec.To, access.Create); CodeOf(err) == Forbidden {
 		b.queue, err = s.existing(spec.To, access.Write)
 	}

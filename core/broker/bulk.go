@@ -249,7 +249,7 @@ func (s *Session) approve(change Change, p plan) error {
 		return refuse(NoSpace, "the volume of the data folder has no room for another %s; take fewer messages at a time", humanize.IBytes(uint64(p.Bytes)))
 	}
 	for to, more := range p.loads {
-		if err := c.maySend(to); err != nil {
+		if err := cmp.Or(c.maySend(to), c.mayMoveTo(to)); err != nil {
 			return err
 		}
 		if !to.IsQueue() && h.exchanges[to.Exchange] == nil {

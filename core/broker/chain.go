@@ -131,6 +131,9 @@ func (c *Conn) applyChains() {
 }
 
 func (h *host) topicChain(d message.Destination) Chain {
+	if chain, owned := h.channelChain(d); owned {
+		return chain
+	}
 	if !h.topicSteps || !d.IsTopic() {
 		return nil
 	}

@@ -64,6 +64,8 @@ type HostConfig struct {
 	Exchanges map[string]ExchangeSettings
 	// Flows holds the chains for ConnOptions.Flow.
 	Flows map[string]Chains
+	// Community is only for the default virtual host.
+	Community *CommunityConfig
 }
 
 // A Policy says what happens to messages that fail. The hub, a destination and a
@@ -197,7 +199,7 @@ func (c HostConfig) Validate() error {
 		}
 	}
 	for name, topic := range c.Topics {
-		if err := checkConfiguredName(name); err != nil {
+		if err := checkConfiguredName(name); err != nil && !c.Community.names(name) {
 			return fmt.Errorf("topics: %w", err)
 		}
 		for range len(c.Topics) {

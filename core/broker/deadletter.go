@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/queue"
@@ -210,6 +211,11 @@ func (d death) addJoramError(m *message.Message) {
 func (h *host) inter(m *message.Message, content *journal.Content, g grave) {
 	if g.exchange == nil && g.to.IsQueue() {
 		h.ownQueue(g.to.Key)
+	}
+	if community.Governs(g.to) { // it would be a post in its first sender's name, past the channel's steps
+		g = grave{to: defaultGrave, keep: true}
+		h.ownQueue(g.to.Key)
+		m.Destination = g.to
 	}
 	targets := h.route(m, nil)
 	if g.exchange != nil {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/queue"
 )
@@ -193,6 +194,9 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) 
 	}
 	if h.deleteQueue(q); q.byHub || h.fileNames(q) {
 		h.applyNames()
+	}
+	if holder, _, ok := community.HolderOf(name); ok {
+		h.makeMailboxes(holder)
 	}
 	return count, nil
 }

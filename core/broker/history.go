@@ -353,7 +353,7 @@ type HistoryChange struct {
 func (s *Session) ChangeHistory(change HistoryChange) (HistoryStatus, error) {
 	h := s.enter()
 	defer s.leave()
-	if err := cmp.Or(s.ended(), change.check(), s.conn.needOwner(change.Of)); err != nil {
+	if err := cmp.Or(s.ended(), change.check(), s.conn.needOwner(change.Of), s.conn.boundKeep(&change)); err != nil {
 		return HistoryStatus{}, err
 	}
 	h.journal.Begin()

@@ -65,6 +65,7 @@ type host struct {
 	repeats   []dedupKey
 	series    allSeries
 	links     links
+	community postOffice
 	history   history
 	keys      keys
 
@@ -203,6 +204,7 @@ func (h *host) close(cause *Error) (err error) {
 		for _, q := range h.byID {
 			h.narrowMarks(q)
 		}
+		h.closeCommunity()
 		h.mu.Unlock()
 		close(h.stop)
 		err = h.journal.Close()

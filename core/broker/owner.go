@@ -1,11 +1,18 @@
 package broker
 
-import "github.com/sluicemq/sluice/core/message"
+import (
+	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/message"
+)
 
 // governs reports whether the user is an administrator, or the owner of a queue or a topic.
 func (c *Conn) governs(d message.Destination) bool {
 	if c.options.User.Admin() {
 		return true
+	}
+	if community.Governs(d) {
+		channel, ok := community.ChannelOf(d)
+		return ok && !c.options.User.Deleted() && c.host.community.Owns(c.options.User.Name(), channel)
 	}
 	exact, matched := c.host.configured(d)
 	return exact.or(matched).or(c.host.config.Defaults).Owner == c.options.User.Name()

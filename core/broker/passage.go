@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
 )
 
@@ -126,6 +127,10 @@ func (p *passage) detour(m *message.Message, trail []message.Destination) error 
 	switch {
 	case len(to.Key) > message.MaxNameLength:
 		return p.astray(m, refuse(Invalid, "a step sent the message to a name of over %d bytes", message.MaxNameLength))
+	case community.Governs(to):
+		if refusal := h.passPost(m, trail[len(trail)-1]); refusal != nil {
+			return p.astray(m, refusal)
+		}
 	case !to.IsQueue() && h.exchanges[to.Exchange] == nil:
 		return p.astray(m, h.noExchange(to.Exchange))
 	case to.IsQueue() && h.queues[to.Key] == nil:
@@ -144,6 +149,7 @@ func (p *passage) arrive(m *message.Message, trail []message.Destination) error 
 
 func (p *passage) route(m *message.Message, trail []message.Destination) error {
 	c, h := p.tx.session.conn, p.tx.session.conn.host
+	stampPost(m)
 	p.tx.busy = true
 	targets := c.routeSlowly(m)
 	c.forgetVerdicts(m)

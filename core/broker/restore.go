@@ -23,6 +23,9 @@ func (h *host) restore(config *Config) error {
 	if err := h.loadPauses(); err != nil {
 		return err
 	}
+	if err := h.loadCommunity(); err != nil {
+		return err
+	}
 	h.loadSeries()
 	h.loadLinks()
 	h.loadHistory()
@@ -64,6 +67,7 @@ func (h *host) reconfigure(config *Config) {
 func (h *host) apply(config *Config) {
 	h.config, h.own = config, config.Hosts[h.name]
 	h.queuePatterns, h.topicPatterns = patterns(h.own.Queues), patterns(h.own.Topics)
+	h.applyCommunity()
 	h.applyKeys()
 	for _, q := range h.byID {
 		h.applyRules(q)

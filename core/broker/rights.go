@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
 )
 
@@ -45,6 +46,10 @@ func (c *Conn) needOn(right access.Right, q *line) error {
 		return err
 	}
 	switch mine := q.user == c.options.User.Name(); {
+	case community.Governs(q.source) && mine:
+		return c.needSource(q.source)
+	case community.Governs(q.source) && !c.options.User.Admin():
+		return refuse(Forbidden, "%s is another member's subscription to a channel", q.destination())
 	case mine && q.source != (message.Destination{}) && !c.can(right, q.destination()):
 		return c.needSource(q.source)
 	case mine && q.generated:

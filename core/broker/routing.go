@@ -18,6 +18,9 @@ func (h *host) route(m *message.Message, from *Conn) []*line {
 	h.targets = h.targets[:0]
 	if !m.Destination.IsQueue() {
 		h.through(h.exchanges[m.Destination.Exchange], m, from)
+		if from != nil { // only a sender makes a post
+			h.addInboxes(m)
+		}
 	} else if q := h.queues[m.Destination.Key]; q != nil {
 		h.targets = append(h.targets, q)
 	}
@@ -60,7 +63,7 @@ func (h *host) passes(b *binding, m *message.Message, from *Conn) bool {
 	if from != nil && (b.notFromConn == from || b.notFromClient != "" && b.notFromClient == from.options.ClientID) {
 		return false
 	}
-	if b.source.name == message.TopicExchange && !h.mayHear(b, m.Destination.Key) {
+	if b.source.name == message.TopicExchange && (!h.mayHear(b, m.Destination.Key) || posesAsPost(m)) {
 		return false
 	}
 	if b.selector == nil || h.unfiltered {

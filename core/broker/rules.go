@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
 )
 
@@ -114,7 +115,14 @@ func (h *host) configured(d message.Destination) (exact, matched Settings) {
 				matched = matched.or(h.own.Topics[pattern].Settings)
 			}
 		}
+		if community.Governs(d) {
+			return h.channelSettings(d), matched.or(h.inboxLimits())
+		}
 		return h.own.Topics[d.Key].Settings, matched
+	case community.Governs(d) && h.own.Community != nil:
+		return h.own.Community.Inbox, h.inboxLimits()
+	case community.Governs(d):
+		return exact, h.inboxLimits()
 	case d.IsQueue() && !reserved(d.Key):
 		for _, pattern := range h.queuePatterns {
 			if access.Match(pattern, d.Key) {

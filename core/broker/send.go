@@ -7,6 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/queue"
@@ -23,6 +24,13 @@ func (s *Session) Send(m *message.Message) (routed bool, err error) { return s.S
 
 // SendOnce is Send, but does nothing if a send of that name has been accepted.
 func (s *Session) SendOnce(m *message.Message, once Once) (routed bool, err error) {
+	if community.Governs(m.Destination) {
+		return s.sendToCommunity(m, once)
+	}
+	return s.send(m, once)
+}
+
+func (s *Session) send(m *message.Message, once Once) (routed bool, err error) {
 	c, h := s.conn, s.enter()
 	defer s.leave()
 	if err := s.ended(); err != nil {
@@ -109,10 +117,16 @@ func (c *Conn) prepare(m *message.Message) error {
 		}
 	}
 	m.Sender, m.Received, m.Seal = user, h.now, ""
-	if err := c.maySend(m.Destination); err != nil {
+	governed := community.Governs(m.Destination)
+	if governed {
+		if err := c.preparePost(m); err != nil {
+			return err
+		}
+	} else if err := c.maySend(m.Destination); err != nil {
 		return c.undeliverable(m, NotWritable, err)
 	}
 	switch d := m.Destination; {
+	case governed && d.IsTopic():
 	case d.IsTopic() && reserved(d.Key) && !madeUp(d.Key) && !c.options.Internal:
 		return refuse(Forbidden, "%s is reserved, as are all names that start with %s", d, message.ReservedPrefix)
 	case !d.IsQueue():

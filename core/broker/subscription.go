@@ -64,6 +64,9 @@ func (s *Session) subscription(options SubscribeOptions) (*line, error) {
 		}
 		h.deleteQueue(old)
 	}
+	if err := c.roomToMonitor(source); err != nil {
+		return nil, err
+	}
 	b.queue = h.addQueue(q)
 	return q, h.bind(b)
 }

@@ -259,6 +259,7 @@ func (tx *Tx) targets(send *txSend) []*line {
 			h.targets = append(h.targets, q)
 		}
 	}
+	h.renewInboxes(&send.message)
 	return h.targets
 }
 

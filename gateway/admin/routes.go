@@ -21,6 +21,7 @@ import (
 func (s *Server) api() http.Handler {
 	settings := huma.DefaultConfig("Sluice", s.version)
 	settings.DocsPath, settings.SchemasPath, settings.CreateHooks = "", "", nil
+	settings.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
 	settings.RejectUnknownQueryParameters = true
 	settings.Servers = []*huma.Server{{URL: api.Prefix}}
 	settings.Components.SecuritySchemes = map[string]*huma.SecurityScheme{
@@ -52,6 +53,7 @@ func (s *Server) api() http.Handler {
 	s.registerPauses(routes)
 	s.registerRecords(routes)
 	s.registerEncryption(routes)
+	s.registerCommunity(routes)
 	s.registerHub(routes)
 	return mux
 }

@@ -4,6 +4,8 @@
 // load runs every few seconds, and view whenever something may have changed.
 
 import { get, hasToken, logOut, session } from './api.js';
+import { channelPage } from './community/channel.js';
+import { channelsPage } from './community/overview.js';
 import { closeDialogs } from './dialogs.js';
 import { h, patch } from './dom.js';
 import { icon } from './icons.js';
@@ -36,6 +38,8 @@ const sections = [
   { path: 'history', title: 'History', symbol: 'replay', open: historyPage, anyone: true },
   { path: 'record', under: 'history', open: recordPage, anyone: true },
   { path: 'journeys', title: 'Journeys', symbol: 'move', open: journeysPage, anyone: true },
+  { path: 'channels', title: 'Channels', symbol: 'topic', open: channelsPage, anyone: true },
+  { path: 'channel', under: 'channels', open: channelPage, anyone: true },
   { path: 'exchanges', title: 'Exchanges', symbol: 'exchange', open: exchangesPage },
   { path: 'flows', title: 'Flows', symbol: 'flow', open: flowsPage },
   { path: 'connections', title: 'Connections', symbol: 'connection', open: connectionsPage, group: 'Clients' },

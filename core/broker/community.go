@@ -1,0 +1,307 @@
+package broker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/step"
+)
+
+// communityTable holds the records of package community, in the default virtual host.
+const communityTable = "community"
+
+// CommunityConfig is the members and channels that the configuration names. The settings
+// of those channels are among the virtual host's topics.
+type CommunityConfig struct {
+	community.Config
+	// Inbox is for every inbox.
+	Inbox Settings
+}
+
+func (c *CommunityConfig) names(topic string) bool {
+	channel, ok := community.ChannelOf(message.Topic(topic))
+	return c != nil && ok && c.Channels[channel].Owner != ""
+}
+
+// A Clerk reads the parts of a request that are written as in the configuration.
+type Clerk interface {
+	// ChannelSettings applies a merge patch, which may be nil, to a channel's settings,
+	// and opens their steps.
+	ChannelSettings(channel string, stored, patch []byte, maxSize int64) (merged []byte, _ Settings, _ error)
+	// Keep reads the bounds of a history.
+	Keep(text []byte) (Keep, error)
+}
+
+// postOffice is what a host keeps beside the community's rules.
+type postOffice struct {
+	*community.State
+	// settings are those of the channels that requests have made.
+	settings map[string]channelSettings
+}
+
+type channelSettings struct {
+	Settings
+	text string // what they were opened from
+}
+
+func (s channelSettings) close() {
+	for _, link := range s.Steps {
+		if closer, ok := link.Step.(io.Closer); ok {
+			_ = closer.Close() // nothing depends on it any more
+		}
+	}
+}
+
+// A confinedStep is an owner's. Unlike the configuration's, it has no right to send anywhere.
+type confinedStep struct{ step.Step }
+
+func (s confinedStep) Run(ctx context.Context, m *message.Message) ([]*message.Message, error) {
+	results, err := s.Step.Run(ctx, m)
+	for _, each := range results {
+		if _, ok := community.ChannelOf(each.Destination); !ok {
+			return nil, step.Reject("a channel's steps may pass a message on only to /topic/%sNAME, not to %s", community.ChannelPrefix, each.Destination)
+		}
+	}
+	return results, err
+}
+
+func (s confinedStep) Close() error {
+	if closer, ok := s.Step.(io.Closer); ok {
+		return closer.Close()
+	}
+	return nil
+}
+
+// openChannel needs no lock.
+func (b *Broker) openChannel(name string, stored, patch []byte) (channelSettings, error) {
+	if b.options.Clerk == nil {
+		return channelSettings{}, errors.New("this hub reads no settings")
+	}
+	merged, settings, err := b.options.Clerk.ChannelSettings(name, stored, patch, b.Limits().MaxMessageSize)
+	for _, link := range settings.Steps {
+		link.Step = confinedStep{link.Step}
+	}
+	return channelSettings{settings, string(merged)}, err
+}
+
+// surroundings are a host as the community's rules see it.
+type surroundings host
+
+func (s *surroundings) IsUser(name string) bool { return s.broker.options.Users.Lookup(name) != nil }
+func (s *surroundings) Serial() uint64          { return s.journal.NextID() }
+func (s *surroundings) Now() time.Time          { return s.now }
+
+func (s *surroundings) HasMailboxes(member string) bool {
+	return len((*host)(s).mailboxesOf(member)) > 0
+}
+
+func (s *surroundings) Holds(queue string) (count int) {
+	if q := s.queues[queue]; q != nil {
+		count, _ = q.Total()
+	}
+	return count
+}
+
+func (s *surroundings) Full(queue string) bool {
+	q := s.queues[queue]
+	return q != nil && q.refuses() && q.over(load{1, 1})
+}
+
+func (s *surroundings) Stored(key string) string {
+	text, _ := s.journal.Get(communityTable, key)
+	return text
+}
+
+func (h *host) mailboxesOf(member string) (found []*line) {
+	for name, q := range h.queues {
+		if holder, _, ok := community.HolderOf(name); ok && holder == member {
+			found = append(found, q)
+		}
+	}
+	return found
+}
+
+func (h *host) loadCommunity() (err error) {
+	h.community.settings = map[string]channelSettings{}
+	h.community.State, err = community.Load((*surroundings)(h), h.journal.All(communityTable))
+	return err
+}
+
+// applyCommunity follows a change of the configuration.
+func (h *host) applyCommunity() {
+	if h.name != DefaultHost {
+		return
+	}
+	var named *community.Config
+	if h.own.Community != nil {
+		named = &h.own.Community.Config
+	}
+	h.community.Configure(named)
+	h.enact(h.community.TakeChanges(), nil)
+}
+
+// enact stores and acts on the community's changes, as one group. The work is in
+// proportion to those who are concerned. asker is nil for the configuration.
+func (h *host) enact(changes community.Changes, asker *Conn) {
+	h.journal.Begin()
+	defer h.journal.End()
+	for key, text := range changes.Records {
+		if text == "" {
+			h.journal.Unset(communityTable, key)
+		} else {
+			h.journal.Set(communityTable, key, text)
+		}
+		h.defined = h.journal.Tail()
+	}
+	if changes.All {
+		for name := range h.community.Members() {
+			changes.Members[name] = true
+		}
+		for name := range h.community.Channels() {
+			changes.Channels[name] = true
+		}
+	}
+	for _, gone := range changes.Gone {
+		h.clearOut(gone, asker)
+	}
+	for _, box := range changes.Released {
+		for _, name := range []string{box.Inbox, box.Outbox} {
+			if q := h.queues[name]; q != nil {
+				h.deleteQueue(q)
+			}
+		}
+	}
+	for _, name := range changes.Forgotten {
+		h.forgetChannel(community.Topic(name))
+	}
+	for name := range changes.Channels {
+		h.reviewChannel(name)
+	}
+	passes := map[string]community.Pass{}
+	for name := range changes.Members {
+		h.makeMailboxes(name)
+		passes[name] = h.community.PassOf(name)
+	}
+	if len(passes) > 0 || changes.All {
+		h.reviewUsers(h.broker.options.Users.Issue(passes, changes.All), changes.Members, asker)
+	}
+	for _, notice := range changes.Notices {
+		h.notify(notice)
+	}
+}
+
+func (h *host) makeMailboxes(member string) {
+	for _, box := range h.community.Mailboxes(member) {
+		h.ownQueue(box.Inbox)
+		h.ownQueue(box.Outbox)
+	}
+}
+
+// clearOut removes what a member leaves behind, so that nobody inherits it with the name.
+// Mailboxes that must be kept for their messages keep the name from being taken.
+func (h *host) clearOut(gone community.Departure, asker *Conn) {
+	for _, q := range h.mailboxesOf(gone.Name) {
+		if count, _ := q.Total(); gone.Erase || count == 0 {
+			h.deleteQueue(q)
+		}
+	}
+	for _, q := range h.queues {
+		if gone.Erase && q.user == gone.Name && (gone.Account || community.Governs(q.source)) && (q.owner == nil || q.owner != asker) {
+			h.deleteQueue(q)
+		}
+	}
+}
+
+// reviewChannel opens a channel's steps, unless the request that changed them has.
+func (h *host) reviewChannel(name string) {
+	var text json.RawMessage
+	if ch := h.community.Lookup(name); ch != nil {
+		text = ch.Settings
+	}
+	old := h.community.settings[name]
+	if old.text == string(text) {
+		return
+	}
+	old.close()
+	if delete(h.community.settings, name); text == nil {
+		return
+	}
+	opened, err := h.broker.openChannel(name, text, nil)
+	if err != nil {
+		h.log.Error("a channel's settings cannot be used, so it refuses posts", "channel", name, "error", err)
+		fail := func(context.Context, *message.Message) ([]*message.Message, error) {
+			return nil, fmt.Errorf("the channel's settings cannot be used: %w", err)
+		}
+		opened.Settings = Settings{Steps: Chain{{Name: "settings", Step: step.Func(fail), Timeout: time.Second}}}
+	}
+	opened.text = string(text)
+	h.community.settings[name] = opened
+}
+
+// farewell is how long a member who has just ended its own login may stay for the reply.
+const farewell = 5 * time.Second
+
+// reviewUsers is recheckRights for some users, of whom those that are replaced have a new account or none.
+func (h *host) reviewUsers(replaced []string, concerned map[string]bool, asker *Conn) {
+	if x := h.exchanges[message.TopicExchange]; len(replaced) > 0 && asker != nil {
+		for _, b := range x.bindings {
+			if slices.Contains(replaced, b.userName) {
+				b.user = h.broker.options.Users.Lookup(b.userName)
+			}
+		}
+	}
+	for c := range h.conns {
+		user := c.options.User
+		if !concerned[user.Name()] {
+			continue
+		}
+		if cause := refuse(Forbidden, "the membership or the password of %q has ended", user.Name()); user.Deleted() && c != asker {
+			c.end(cause)
+		} else if user.Deleted() {
+			time.AfterFunc(farewell, func() {
+				h.lock()
+				defer h.mu.Unlock()
+				if c.cause == nil {
+					c.end(cause)
+					h.flush()
+				}
+			})
+		}
+		for s := range c.sessions {
+			for _, consumer := range slices.Clone(s.consumers) {
+				if err := c.needOn(access.Read, consumer.queue); err != nil {
+					consumer.revoke(err)
+				}
+			}
+		}
+	}
+}
+
+// channelSettings returns those that a channel has from the file or from its owner.
+func (h *host) channelSettings(topic message.Destination) Settings {
+	name, _ := community.ChannelOf(topic)
+	if own, found := h.community.settings[name]; found {
+		return own.Settings
+	}
+	return h.own.Topics[topic.Key].Settings
+}
+
+// inboxLimits are for mailboxes, and for subscriptions straight to a channel's topic.
+func (h *host) inboxLimits() Settings {
+	limits := h.community.Limits()
+	return Settings{MaxMessages: &limits.InboxMessages, MaxBytes: &limits.InboxBytes}
+}
+
+func (h *host) closeCommunity() {
+	for _, settings := range h.community.settings {
+		settings.close()
+	}
+}

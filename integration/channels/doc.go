@@ -1,0 +1,2 @@
+// Package channels tests members and channels with stock clients.
+package channels
