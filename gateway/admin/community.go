@@ -34,12 +34,16 @@ func (s *Server) registerCommunity(routes huma.API) {
 			reply, err := s.askCommunity(ctx, verb, in)
 			return &answer[broker.Answer]{reply}, problemOf(err)
 		})
-		routes.OpenAPI().Paths[operation.Path].Post.RequestBody.Content = map[string]*huma.MediaType{"application/json": {Schema: schema}}
+		body := routes.OpenAPI().Paths[operation.Path].Post.RequestBody
+		body.Content, body.Required = map[string]*huma.MediaType{"application/json": {Schema: schema}}, len(verb.Needs) > 0
 	}
 }
 
 func (s *Server) askCommunity(ctx context.Context, verb community.Verb, in *communityInput) (reply broker.Answer, _ error) {
 	c := callOf(ctx)
+	if len(in.RawBody) == 0 {
+		in.RawBody = []byte("{}")
+	}
 	r, err := community.ParseRequest(in.RawBody)
 	if err != nil {
 		return reply, Refuse(http.StatusUnprocessableEntity, "%v", err)
