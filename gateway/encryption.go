@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -140,13 +141,13 @@ func (h *Hub) checkRetired(next *Config) error {
 	}
 	for vhost := range h.config.vhosts() {
 		count, err := h.broker.Encryption(context.Background(), vhost)
-		if err != nil && h.broker.HasHost(vhost) {
+		if err != nil && broker.CodeOf(err) != broker.NotFound { // another node may serve it
 			return err
 		}
 		for _, use := range count.Keys {
 			if retired[use.ID] && use.Messages > 0 {
-				return fmt.Errorf("encryption_keys: %d messages in the virtual host %q need the key that is now named %s; keep it, under any name, until sluice key reencrypt has freed it",
-					use.Messages, vhost, use.Name)
+				return fmt.Errorf("encryption_keys: the key that is now named %s is needed by %s in the virtual host %q; keep it, under any name, until sluice key reencrypt has freed it",
+					use.Name, english.Plural(use.Messages, "message", ""), vhost)
 			}
 		}
 	}

@@ -91,7 +91,7 @@ func TestAReloadKeepsAKeyThatIsNeeded(t *testing.T) {
 	o.must(c.Send(t.Context(), "q", client.Text("classified")))
 	next, err := gateway.Parse("sluice.yaml", fmt.Appendf(nil, file, seal.Generate()), gateway.Options{Data: data, NoListeners: true})
 	o.must(err)
-	if err := hub.Reload(next); err == nil || !strings.Contains(err.Error(), "need the key that is now named a") {
+	if err := hub.Reload(next); err == nil || !strings.Contains(err.Error(), "named a is needed by 1 message") {
 		t.Fatalf("got %v", err)
 	}
 }

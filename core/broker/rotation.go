@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/queue"
@@ -168,7 +170,7 @@ func (h *host) keyUses(counts map[seal.ID]int) (uses []KeyUse) {
 		if h.keys.byID[id] == nil {
 			missing := missingKey{id, h.keys.absent[id]}
 			uses = append(uses, KeyUse{ID: id, Name: missing.name, Missing: true, Messages: count})
-			lacking = append(lacking, fmt.Sprintf("%d encrypted messages cannot be delivered: %v", count, missing))
+			lacking = append(lacking, fmt.Sprintf("%s cannot be decrypted: %v", english.Plural(count, "message", ""), missing))
 		}
 	}
 	if slices.Sort(lacking); !slices.Equal(lacking, h.keys.lacking) {

@@ -11,6 +11,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/sluicemq/sluice/core/seal"
 	"github.com/sluicemq/sluice/gateway/admin/api"
 )
@@ -44,7 +46,7 @@ func (c *Client) Keys(ctx context.Context) error {
 	if c.remote.JSON {
 		return printJSON(c.out, all)
 	}
-	err = printList(c, all.Keys, "NAME ID MESSAGES STATE DESTINATIONS", func(k api.Key) []string {
+	err = printList(c, all.Keys, "NAME\tID\tMESSAGES\tSTATE\tDESTINATIONS", func(k api.Key) []string {
 		return []string{k.Name, k.ID, count(k.Messages), keyState(k), strings.Join(k.Destinations, ",")}
 	})
 	if err == nil && all.Stale > 0 {
@@ -76,7 +78,7 @@ func (c *Client) Reencrypt(ctx context.Context, fallback string) error {
 		err = c.say("Re-encrypted %s.", amountOf(changed))
 	}
 	if err == nil && changed.Left > 0 {
-		return fmt.Errorf("%d messages cannot be decrypted, and stay as they were; sluice key list shows the keys that are missing", changed.Left)
+		return fmt.Errorf("%s cannot be decrypted; sluice key list shows the keys that are missing", english.Plural(changed.Left, "message", ""))
 	}
 	return err
 }
