@@ -71,6 +71,12 @@ func (b Bridge) Conform(t *testing.T, start func(*testing.T) Far) {
 	})
 }
 
+// Every bridge carries W3C Trace Context.
+const (
+	traceParent = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
+	traceState  = "a=1,b=2"
+)
+
 // Scalars has a property of each type that both versions of AMQP know.
 func Scalars() message.Properties {
 	return message.Properties{
@@ -84,12 +90,17 @@ func Scalars() message.Properties {
 		{Name: "int8", Value: message.SizedInt(message.KindInt8, -3)},
 		{Name: "string", Value: message.String("Zoë: a\\b")},
 		{Name: "time", Value: message.Time(time.Unix(1_800_000_000, 0))},
+		{Name: message.TraceParent, Value: message.String(traceParent)},
+		{Name: message.TraceState, Value: message.String(traceState)},
 	}
 }
 
 // Texts has properties as a protocol without types gives them back.
 func Texts() message.Properties {
-	return message.Properties{{Name: "count", Value: message.Text("42")}, {Name: "note", Value: message.Text("Zoë: a\\b")}}
+	return message.Properties{
+		{Name: "count", Value: message.Text("42")}, {Name: "note", Value: message.Text("Zoë: a\\b")},
+		{Name: message.TraceParent, Value: message.Text(traceParent)}, {Name: message.TraceState, Value: message.Text(traceState)},
+	}
 }
 
 // Sample returns a message with every header that bridges carry.

@@ -31,8 +31,8 @@ type ConnOptions struct {
 	Internal bool
 	// Flow names the flow whose steps apply to what the connection sends and is given.
 	Flow string
-	// Far is the flow's remote end, as tracking shows it.
-	Far string
+	// Source or Sink is the flow's remote end, as tracking shows it.
+	Source, Sink string
 	// Relayed marks a client that another node has passed on.
 	Relayed bool
 	// Node is the node of a cluster that the client dialled.

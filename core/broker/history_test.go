@@ -281,7 +281,7 @@ func TestAJourneyIsFollowedThroughRetriesDeathAMoveAndACrash(t *testing.T) {
 		hub = hub.Crash()
 		c, shop = guest(t, hub), connect(t, hub, broker.ConnOptions{User: hub.Users.Lookup("shop")})
 		c.change(broker.Change{Action: broker.Move, In: dead, To: results}, 1, 0)
-		sink := connect(t, hub, broker.ConnOptions{Flow: "out", Far: "smtp://relay"}).from(results)
+		sink := connect(t, hub, broker.ConnOptions{Flow: "out", Sink: "smtp://relay"}).from(results)
 		sink.answer(broker.Ack, sink.expect("nameless")...)
 		const want = "accepted jobs, step jobs, queued jobs, delivered jobs, returned jobs, delivered jobs, returned jobs, " +
 			"dead_lettered jobs, queued dead, moved dead, queued results, delivered results, sent_on results"

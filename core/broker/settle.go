@@ -137,7 +137,7 @@ func (s *Session) letGo(d *held) {
 // conclude gives the entry behind a delivery its outcome, unless it has been deleted.
 func (s *Session) conclude(d *held, settlement Settlement) {
 	if e := d.queue.Find(d.key()); e != nil && e.State() == queue.Unacked {
-		s.conn.host.conclude(d.queue, e, settlement, settler{s.conn.options.User.Name(), s.conn.options.Internal, d.taken, s.conn.options.Far})
+		s.conn.host.conclude(d.queue, e, settlement, settler{s.conn.options.User.Name(), s.conn.options.Internal, d.taken, s.conn.options.Sink})
 	}
 }
 

@@ -92,7 +92,7 @@ func (p *passed) meet(h *host, d message.Destination) {
 func (st Stage) by(c *Conn) Stage {
 	o := &c.options
 	if st.By, st.Via = o.User.Name(), strings.TrimSpace(o.Protocol+" "+o.Remote); o.Flow != "" {
-		st.Via = o.Far
+		st.Via = o.Sink
 	}
 	return st
 }
@@ -113,7 +113,7 @@ func (h *host) begin(log *line, m *message.Message, from provenance) *journey {
 	} else if first = first.by(from.conn); from.conn.options.Flow != "" {
 		file, _ := m.Properties.Get("file_name")
 		mail, _ := m.Properties.Get("mail_message_id")
-		first.Event, first.Detail = "acquired", cmp.Or(file.String(), mail.String())
+		first.Event, first.Via, first.Detail = "acquired", from.conn.options.Source, cmp.Or(file.String(), mail.String())
 	}
 	h.note(j, first)
 	for _, st := range p.stages {

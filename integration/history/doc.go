@@ -1,0 +1,2 @@
+// Package history tests auditing, retention and tracking in the built binary. It is not API.
+package history
