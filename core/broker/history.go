@@ -138,7 +138,7 @@ func (h *host) saveArchive(q *line) {
 	}
 }
 
-func (h *host) loadHistory() {
+func (h *host) loadHistory() error {
 	h.history = history{lines: map[archiveKey]*line{}, holds: map[uint16]*line{}}
 	for _, q := range h.byID {
 		if a := q.archive; a != nil && !q.deleted {
@@ -150,7 +150,7 @@ func (h *host) loadHistory() {
 			}
 		}
 	}
-	h.loadJourneys()
+	return h.loadJourneys()
 }
 
 // configuredRecord returns what the configuration asks for, or nil.

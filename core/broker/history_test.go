@@ -293,6 +293,31 @@ func TestAJourneyIsFollowedThroughRetriesDeathAMoveAndACrash(t *testing.T) {
 	})
 }
 
+func TestEachOwnerSeesTheJourneyFromWhereItMetTheirDestination(t *testing.T) {
+	run(t, queues(map[string]broker.Settings{"jobs": {Track: &twoHours}, "results": {Track: &twoHours, Owner: "shop"}}), func(t *testing.T, hub *brokertest.Hub) {
+		users(t, hub, access.Rights{})
+		guest(t, hub).send(text(jobs, "x"))
+		guest(t, hub).change(broker.Change{Action: broker.Move, In: jobs, To: results}, 1, 0)
+		hub = hub.Crash()
+		hub.Receive(results, 1)
+		const after = "queued results, delivered results, acknowledged results"
+		equal(t, "the owner's view", connect(t, hub, broker.ConnOptions{User: hub.Users.Lookup("shop")}).journey(""), "arrived results, "+after)
+		equal(t, "the whole", guest(t, hub).journey(""), "accepted jobs, queued jobs, moved jobs, "+after)
+	})
+}
+
+func TestHistoryElsewhereCostsASendNoAllocation(t *testing.T) {
+	allocations := func(settings broker.Settings) (n float64) {
+		run(t, queues(map[string]broker.Settings{"results": settings}), func(t *testing.T, hub *brokertest.Hub) {
+			c, m := guest(t, hub), text(jobs, "x")
+			n = testing.AllocsPerRun(1000, func() { _ = c.try(m) })
+		})
+		return n
+	}
+	equal(t, "the allocations with history off", allocations(broker.Settings{}), 0)
+	equal(t, "the allocations with it on elsewhere", allocations(broker.Settings{Audit: &twoHours, Track: &twoHours}), 0)
+}
+
 func TestAMessageForSeveralTrackedQueuesHasOneJourney(t *testing.T) {
 	run(t, queues(map[string]broker.Settings{"jobs": {Track: &twoHours}, "results": {Track: &twoHours}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)

@@ -28,7 +28,7 @@ type Stage struct {
 	Detail string `json:"detail,omitempty"`
 
 	correlationID, traceParent string
-	position                   uint64
+	number                     uint64 // orders stages, and is the same in each record that has this one
 }
 
 // texts yields the texts under the names with which they are stored.
@@ -39,14 +39,14 @@ func (st *Stage) texts(yield func(string, *string) bool) {
 
 // stageOf refers to the memory of f.
 func stageOf(f *Found) Stage {
-	st := Stage{Time: f.Due.UTC(), position: f.ID}
+	st := Stage{Time: f.Due.UTC()}
 	for name, text := range st.texts {
 		value, _ := f.Message.Properties.Get(name)
 		*text, _ = value.Text()
 	}
-	value, _ := f.Message.Properties.Get("id")
-	id, _ := value.Int()
-	st.ID = uint64(id)
+	id, _ := integerProperty(&f.Message, "id")
+	number, _ := integerProperty(&f.Message, "n")
+	st.ID, st.number = uint64(id), uint64(number)
 	return st
 }
 
@@ -174,6 +174,10 @@ func (j *Journey) add(st Stage, owned bool) {
 		*text = strings.Clone(*text)
 	}
 	j.CorrelationID, j.TraceParent = cmp.Or(st.correlationID, j.CorrelationID), cmp.Or(st.traceParent, j.TraceParent)
+	if i := slices.IndexFunc(j.Stages, func(had Stage) bool { return had.number == st.number }); i >= 0 {
+		j.Stages[i].Via = max(j.Stages[i].Via, st.Via)
+		return
+	}
 	if len(j.Stages) == maxStages {
 		j.Stages, j.Omitted = slices.Delete(j.Stages, maxStages/2, maxStages/2+1), j.Omitted+1
 	}
@@ -182,15 +186,19 @@ func (j *Journey) add(st Stage, owned bool) {
 
 // order also drops the beginning that several records each have of a message that went to them all.
 func (j *Journey) order() {
-	slices.SortFunc(j.Stages, func(a, b Stage) int { return cmp.Compare(a.position, b.position) })
-	var beginning []Stage
+	slices.SortFunc(j.Stages, func(a, b Stage) int { return cmp.Compare(a.number, b.number) })
+	var told []Stage
+	first := j.Stages[0].number
 	j.Stages = slices.DeleteFunc(j.Stages, func(st Stage) bool {
-		if st.Event != "accepted" && st.Event != "acquired" && st.Event != "step" {
+		switch {
+		case st.Event == "accepted" || st.Event == "acquired" || st.Event == "arrived":
+			return st.number != first
+		case st.Event != "step" && (st.Event != "dead_lettered" || st.ID != 0):
 			return false
 		}
-		st.position, st.Time = 0, time.Time{}
-		seen := slices.Contains(beginning, st)
-		beginning = append(beginning, st)
+		st.number, st.Time = 0, time.Time{}
+		seen := slices.Contains(told, st)
+		told = append(told, st)
 		return seen
 	})
 }

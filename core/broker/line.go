@@ -62,7 +62,13 @@ type line struct {
 
 type load struct{ messages, bytes int64 }
 
-func (q *line) destination() message.Destination { return message.Queue(q.name) }
+// destination is, for an archive, what it is the record of.
+func (q *line) destination() message.Destination {
+	if q.archive != nil {
+		return q.archive.of
+	}
+	return message.Queue(q.name)
+}
 
 // addQueue brings a new line into being.
 func (h *host) addQueue(q *line) *line {

@@ -28,7 +28,9 @@ func (h *host) restore(config *Config) error {
 	}
 	h.loadSeries()
 	h.loadLinks()
-	h.loadHistory()
+	if err := h.loadHistory(); err != nil {
+		return err
+	}
 	h.apply(config)
 	for _, q := range h.byID {
 		for e := range q.After(queue.Start) {

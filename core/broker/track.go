@@ -15,19 +15,45 @@ import (
 // journeyTable holds, by queue id and entry id, the journey of each entry that is followed.
 const journeyTable = "journeys"
 
-// A journey names a tracked message. Its stages go to the record of the first tracked
-// destination that it met, wherever it goes from there.
+// A journey names a tracked message. Its stages go to the record of each tracked
+// destination that it has met, wherever it goes from there. It is never changed.
 type journey struct {
-	of         message.Destination
+	in         []message.Destination
 	serial     uint64 // as it was sent, before any step
 	sender, id string
 }
 
-func (j *journey) fields(serial *string) []field {
-	return []field{
-		{name: "exchange", text: &j.of.Exchange}, {name: "key", text: &j.of.Key}, {name: "serial", text: serial},
-		{name: "sender", text: &j.sender}, {name: "id", text: &j.id},
+// maxRecords is how many tracked destinations follow one message.
+const maxRecords = 16
+
+func (j *journey) encode() string {
+	stored := message.Properties{
+		{Name: "serial", Value: message.Int(int64(j.serial))}, {Name: "sender", Value: message.String(j.sender)}, {Name: "id", Value: message.String(j.id)},
 	}
+	for _, d := range j.in {
+		stored = append(stored, message.Property{Name: "in", Value: message.String(d.String())})
+	}
+	return string(stored.Append(nil))
+}
+
+func decodeJourney(text string) (*journey, error) {
+	var stored message.Properties
+	err, j := stored.UnmarshalBinary([]byte(text)), new(journey)
+	for _, p := range stored {
+		switch p.Name {
+		case "serial":
+			n, _ := p.Value.Int()
+			j.serial = uint64(n)
+		case "sender":
+			j.sender = p.Value.String()
+		case "id":
+			j.id = p.Value.String()
+		case "in":
+			d, bad := message.ParseDestination(p.Value.String())
+			j.in, err = append(j.in, d), cmp.Or(err, bad)
+		}
+	}
+	return j, err
 }
 
 // passed is a sent message's way through steps, while anything is tracked.
@@ -97,29 +123,43 @@ func (st Stage) by(c *Conn) Stage {
 	return st
 }
 
-// begin returns a message's journey in a record, and writes its first stages unless they are there.
-func (h *host) begin(log *line, m *message.Message, from provenance) *journey {
-	p := cmp.Or(from.passed, &passed{sent: *m})
-	m = &p.sent
-	j := &journey{log.archive.of, m.Serial, strings.Clone(m.Sender), strings.Clone(m.ID[:min(len(m.ID), maxStageText)])}
-	if slices.Contains(p.told, log) {
+// extend returns a journey that goes to one more record, if that is not nil, and tells
+// the record how the message began unless it knows. j is nil if there is none so far.
+func (h *host) extend(j *journey, log *line, m *message.Message, from *provenance) *journey {
+	if log == nil || from.repeat || j != nil && (slices.Contains(j.in, log.archive.of) || len(j.in) == maxRecords) {
 		return j
 	}
-	p.told = append(p.told, log)
+	if from.passed == nil {
+		from.passed = &passed{sent: *m}
+	}
+	p := from.passed
+	if m = &p.sent; j == nil {
+		j = &journey{nil, m.Serial, strings.Clone(m.Sender), strings.Clone(m.ID[:min(len(m.ID), maxStageText)])}
+	}
+	here := &journey{[]message.Destination{log.archive.of}, j.serial, j.sender, j.id}
+	if !slices.Contains(p.told, log) {
+		p.told = append(p.told, log)
+		h.note(here, beginning(m, from.conn))
+		for _, st := range p.stages {
+			h.note(here, st)
+		}
+	}
+	here.in = slices.Concat(j.in, here.in)
+	return here
+}
+
+// beginning is the first stage of a message that c, or with nil the hub, has sent.
+func beginning(m *message.Message, c *Conn) Stage {
 	parent, _ := m.Properties.Get(message.TraceParent)
-	first := Stage{Event: "accepted", At: m.Destination.String(), By: m.Sender, correlationID: m.CorrelationID, traceParent: parent.String()}
-	if from.conn == nil {
-		first.Event, first.Detail = "arrived", "from another queue, or by an import"
-	} else if first = first.by(from.conn); from.conn.options.Flow != "" {
+	st := Stage{Event: "accepted", At: m.Destination.String(), By: m.Sender, correlationID: m.CorrelationID, traceParent: parent.String()}
+	if c == nil {
+		st.Event, st.Detail = "arrived", "from another queue, or by an import"
+	} else if st = st.by(c); c.options.Flow != "" {
 		file, _ := m.Properties.Get("file_name")
 		mail, _ := m.Properties.Get("mail_message_id")
-		first.Event, first.Via, first.Detail = "acquired", from.conn.options.Source, cmp.Or(file.String(), mail.String())
+		st.Event, st.Via, st.Detail = "acquired", c.options.Source, cmp.Or(file.String(), mail.String())
 	}
-	h.note(j, first)
-	for _, st := range p.stages {
-		h.note(j, st)
-	}
-	return j
+	return st
 }
 
 // trackEnd notes a send that has left nothing in any queue.
@@ -131,40 +171,43 @@ func (h *host) trackEnd(c *Conn, p *passed, refused bool) {
 	if refused {
 		last = Stage{Event: "refused", Detail: "its sender was told why"}
 	}
-	h.note(h.begin(p.first, &p.sent, provenance{conn: c, passed: p}), last)
+	h.note(h.extend(nil, p.first, &p.sent, &provenance{conn: c, passed: p}), last)
 }
 
 // trackPut follows the entries that are in h.places, for the queues in kept.
 func (h *host) trackPut(m *message.Message, kept []*line) {
 	from := h.history.sending
-	if from.passed == nil {
-		from.passed = &passed{sent: *m}
-	}
 	common := from.moved
-	if log := cmp.Or(from.passed.first, h.topicWatch(m.Destination).track); common == nil && log != nil && !from.repeat {
-		if common = h.begin(log, m, from); len(kept) == 0 {
-			h.note(common, Stage{Event: "dropped", At: m.Destination.String(), Detail: "no queue was there to take it"})
-		}
+	if from.passed != nil {
+		common = h.extend(common, from.passed.first, m, &from)
 	}
-	var own []*journey // of tracked queues, for their trails, which come after them
+	if common = h.extend(common, h.topicWatch(m.Destination).track, m, &from); common != nil && len(kept) == 0 {
+		h.note(common, Stage{Event: "dropped", At: m.Destination.String(), Detail: "no queue was there to take it"})
+	}
+	var own map[message.Destination]*journey // of tracked queues, for their trails, which come after them
 	for i, q := range kept {
-		j, e := common, &h.places[i].Entry
-		st := Stage{Event: "queued", At: q.destination().String(), ID: e.ID, Detail: waitOf(e)}
-		if a := q.archive; a != nil {
-			if st = (Stage{Event: "retained", At: a.of.String(), ID: e.ID}); a.record == Audit {
-				st.Event = "audited"
-			}
-			if at := slices.IndexFunc(own, func(j *journey) bool { return j.of == a.of }); at >= 0 {
-				j = own[at]
-			}
-		} else if j == nil && !from.repeat && h.queueWatch(q).track != nil {
-			j = h.begin(h.queueWatch(q).track, m, from)
-			own = append(own, j)
-		}
-		if j != nil {
-			if h.note(j, st); st.Event != "audited" {
+		e, a := &h.places[i].Entry, q.archive
+		if a != nil {
+			switch j := cmp.Or(own[a.of], common); {
+			case j == nil:
+			case a.record == Audit:
+				h.note(j, Stage{Event: "audited", At: a.of.String(), ID: e.ID})
+			default:
+				h.note(j, Stage{Event: "retained", At: a.of.String(), ID: e.ID})
 				h.follow(q, e, j)
 			}
+			continue
+		}
+		j := h.extend(common, h.queueWatch(q).track, m, &from)
+		if j == nil {
+			continue
+		}
+		h.note(j, Stage{Event: "queued", At: q.destination().String(), ID: e.ID, Detail: waitOf(e)})
+		if h.follow(q, e, j); j != common && q.watch.copies != nil {
+			if own == nil {
+				own = map[message.Destination]*journey{}
+			}
+			own[q.destination()] = j
 		}
 	}
 }
@@ -188,7 +231,7 @@ func (h *host) follow(q *line, e *journal.Entry, j *journey) {
 		q.followed = map[uint64]*journey{}
 	}
 	if q.followed[e.ID] = j; e.Durable() {
-		h.journal.Set(journeyTable, journeyKey(q, e.ID), encode(j.fields(new(strconv.FormatUint(j.serial, 10)))))
+		h.journal.Set(journeyTable, journeyKey(q, e.ID), j.encode())
 	}
 }
 
@@ -295,10 +338,16 @@ func (h *host) trackCommit(q *line, e *queue.Entry, next *journal.Entry) {
 // maxStageText bounds each text of a stage.
 const maxStageText = 1024
 
-// note writes a stage, as a message with no body, if the journey's record is running.
+// note writes a stage, as one message with no body, to those of the journey's records that are running.
 func (h *host) note(j *journey, st Stage) {
-	log := h.archiveOf(Track, j.of)
-	if log == nil || !log.archive.running() {
+	var logs []*line
+	var places []journal.Place
+	for _, d := range j.in {
+		if log := h.archiveOf(Track, d); log != nil && log.archive.running() {
+			logs, places = append(logs, log), append(places, journal.Place{Queue: log.id, Entry: journal.Entry{ID: h.journal.NextID()}})
+		}
+	}
+	if len(logs) == 0 {
 		return
 	}
 	m := message.Message{Serial: j.serial, Sender: j.sender, ID: j.id}
@@ -307,30 +356,36 @@ func (h *host) note(j *journey, st Stage) {
 			m.Properties.Set(name, message.String((*text)[:min(len(*text), maxStageText)]))
 		}
 	}
-	if st.ID != 0 {
-		m.Properties.Set("id", message.Int(int64(st.ID)))
-	}
+	m.Properties.Set("id", message.Int(int64(st.ID)))
+	m.Properties.Set("n", message.Int(int64(places[0].Entry.ID)))
 	content := journal.Content{Head: m.AppendHead(nil)}
-	places := []journal.Place{{Queue: log.id, Entry: journal.Entry{ID: h.journal.NextID(), BodySize: uint32(content.Size())}}}
-	h.stamp(log, &places[0].Entry)
+	for i, log := range logs {
+		places[i].Entry.BodySize = uint32(content.Size())
+		h.stamp(log, &places[i].Entry)
+	}
 	h.journal.Put(&content, places)
-	h.file(log, &places[0].Entry)
+	for i, log := range logs {
+		h.file(log, &places[i].Entry)
+	}
 }
 
-func (h *host) loadJourneys() {
+func (h *host) loadJourneys() error {
 	for key, text := range h.journal.All(journeyTable) {
 		var queueID, id uint64
-		var serial string
-		j := new(journey)
-		_, err := fmt.Sscanf(key, "%d/%d", &queueID, &id)
+		_, badKey := fmt.Sscanf(key, "%d/%d", &queueID, &id)
+		j, err := decodeJourney(text)
+		if err = cmp.Or(badKey, err); err != nil {
+			return fmt.Errorf("the tracking of message %s in the journal is damaged: %w", key, err)
+		}
 		q := h.byID[queueID]
-		if err != nil || q == nil || q.FindID(id) == nil || decode(text, j.fields(&serial)) != nil {
+		if q == nil || q.FindID(id) == nil {
 			h.journal.Unset(journeyTable, key)
 			continue
 		}
-		if j.serial, _ = strconv.ParseUint(serial, 10, 64); q.followed == nil {
+		if q.followed == nil {
 			q.followed = map[uint64]*journey{}
 		}
 		q.followed[id] = j
 	}
+	return nil
 }
