@@ -13,6 +13,7 @@ import (
 )
 
 type closeInput struct {
+	InHub
 	ID uint64 `path:"id"`
 }
 
@@ -89,7 +90,7 @@ func producersOf(connections []broker.ConnStatus) []api.Producer {
 }
 
 func (s *Server) closeConnection(c *call, in *closeInput) (*struct{}, error) {
-	for _, conn := range c.connections(InHub{}) {
+	for _, conn := range c.connections(in.InHub) {
 		if conn.ID == in.ID && c.hub.Broker.Disconnect(in.ID, "an administrator closed the connection") {
 			s.record(c, "close", conn.Host, fmt.Sprint("connection ", in.ID), fmt.Sprintf("of %s, over %s from %s", conn.User, conn.Protocol, conn.Remote))
 			return nil, nil
@@ -99,7 +100,7 @@ func (s *Server) closeConnection(c *call, in *closeInput) (*struct{}, error) {
 }
 
 func (s *Server) closeConsumer(c *call, in *closeInput) (*struct{}, error) {
-	for _, each := range consumersOf(c.connections(InHub{})) {
+	for _, each := range consumersOf(c.connections(in.InHub)) {
 		if each.ID == in.ID && c.hub.Broker.CancelConsumer(in.ID, "an administrator cancelled the consumer") {
 			s.record(c, "close", each.VHost, fmt.Sprint("consumer ", in.ID), fmt.Sprintf("of %s, on %s", each.User, each.Destination))
 			return nil, nil

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
@@ -108,6 +109,7 @@ func (p *pair) start(t *testing.T, name string, config broker.Config) *node {
 		resumers[protocol] = server
 		listen(protocol, server.ServeConn)
 	}
+	listen("embedded", (&native.Server{Broker: n.Broker, Users: n.Users, Log: log, Cluster: n, Implied: access.System("embedded")}).ServeConn)
 	listen("relay", func(ctx context.Context, conn net.Conn) {
 		if err := relay.Serve(ctx, fragile{conn, &p.left}, n.Broker, n.Users, resumers); err != nil {
 			t.Error(err)

@@ -55,6 +55,21 @@ func TestAClientKeepsItsAddressAndIdentity(t *testing.T) {
 	}
 }
 
+func TestOnlyTheHubsOwnUsersNeedNoAccountOnTheServingNode(t *testing.T) {
+	p := elected(t, broker.Settings{})
+	check(p.near.Users.Replace(access.Config{Users: map[string]access.Account{"embedded": {Password: "s", Admin: true}}}))
+	_, err := client.Dial(t.Context(), "sluice://embedded:s@"+p.near.addrs["native"], &client.Options{NoReconnect: true})
+	if !errors.Is(err, client.ErrForbidden) || !strings.Contains(err.Error(), "same configuration") {
+		t.Errorf("a user that only one node has: %v", err)
+	}
+	own := must(client.Dial(t.Context(), "sluice://"+p.near.addrs["embedded"], nil))
+	defer own.Close()
+	check(own.Send(t.Context(), "jobs", client.Text("")))
+	if m := p.far.Receive(jobs, 1)[0]; m.Sender != "embedded" {
+		t.Errorf("the sender is %q", m.Sender)
+	}
+}
+
 func TestWhatAnAMQPClientAgreedHoldsOnTheServingNode(t *testing.T) {
 	p := elected(t, broker.Settings{})
 	conn := must(amqp091.DialConfig("amqp://"+p.near.addrs["amqp"], amqp091.Config{FrameSize: 4096}))
