@@ -2,6 +2,7 @@ package hubtest
 
 import (
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"slices"
@@ -140,3 +141,16 @@ func (n *Node) Wipe() {
 	n.Kill()
 	must(n.t, os.RemoveAll(n.DataDir()))
 }
+
+// MoveTo gives the node's listeners another host, and has it run under a command
+// that takes it there, such as nsenter. Configure must follow.
+func (n *Node) MoveTo(host string, under ...string) {
+	n.under = under
+	for name, addr := range n.addrs {
+		_, port, _ := net.SplitHostPort(addr)
+		n.addrs[name] = net.JoinHostPort(host, port)
+	}
+}
+
+// SetAddr says where a listener is, for a test that writes the node's file itself.
+func (n *Node) SetAddr(name, addr string) { n.addrs[name] = addr }

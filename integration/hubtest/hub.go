@@ -26,6 +26,7 @@ type Hub struct {
 
 	t     T
 	addrs map[string]string
+	under []string // a command that runs serve, such as nsenter
 }
 
 // listeners are the ones that a hub opens by default.
@@ -117,7 +118,13 @@ func (h *Hub) URL(path string) string { return "http://" + h.Addr("http") + path
 // Launch starts the hub without waiting for it. A data race that it reports fails the test.
 func (h *Hub) Launch() {
 	h.t.Helper()
-	p := Spawn(h.t, h.Command("serve", "--config", h.ConfigFile(), "--data", h.DataDir()))
+	cmd := h.Command("serve", "--config", h.ConfigFile(), "--data", h.DataDir())
+	if len(h.under) > 0 {
+		serve := cmd
+		cmd = exec.Command(h.under[0], slices.Concat(h.under[1:], serve.Args)...)
+		cmd.Dir, cmd.Env = serve.Dir, serve.Env
+	}
+	p := Spawn(h.t, cmd)
 	h.Process = p
 	h.t.Cleanup(func() {
 		p.Kill()
