@@ -65,9 +65,9 @@ type fate struct {
 type connection struct {
 	node, queue string
 	opened      moment
-	// sole marks the only consumer that its queue ever has. Nothing can come back
-	// from another, so the redelivered flag excuses no disorder.
-	sole   bool
+	// shared marks a consumer beside which others take from the queue. What one of
+	// them leaves comes back out of turn, so it cannot judge the order.
+	shared bool
 	latest map[int]int // by sender, the highest number delivered here
 }
 
@@ -135,16 +135,17 @@ func (h *history) delivered(c *connection, m id, intact, redelivered bool) bool 
 		return false
 	}
 	f := h.fate(m)
+	latest, seen := c.latest[m.sender]
 	switch {
 	// A delivery on another, older connection may have been on its way all the while.
 	case f.settled != 0 && (f.settled < c.opened || f.settledBy == c):
 		h.note(resurrected, "node %s delivered %v after node %s had confirmed its acknowledgement", c.node, m, f.settledBy.node)
-	case f.deliveredAsNew && !redelivered, f.delivered && c.sole:
+	case f.deliveredAsNew && !redelivered, seen && m.number == latest:
 		h.note(repeated, "node %s delivered %v as if there were two of it", c.node, m)
 	}
-	if latest, seen := c.latest[m.sender]; !seen || m.number > latest {
+	if !seen || m.number > latest {
 		c.latest[m.sender] = m.number
-	} else if m.number < latest && (c.sole || !redelivered) && (f.confirmed || f.connection == h.fate(id{m.sender, latest}).connection) {
+	} else if m.number < latest && !c.shared && (f.confirmed || f.connection == h.fate(id{m.sender, latest}).connection) {
 		h.note(reordered, "node %s delivered %v after number %d", c.node, m, latest)
 	}
 	f.delivered, f.deliveredAsNew = true, f.deliveredAsNew || !redelivered

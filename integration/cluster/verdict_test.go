@@ -51,8 +51,8 @@ func TestVerdictOnAHistory(t *testing.T) {
 		}},
 		"a message comes back from another consumer": {"", func(s *story) {
 			m, c := s.send(2), s.consumer()
-			s.take(c, fresh, m[1])
-			s.take(c, flagged, m[0])
+			c.shared = true
+			s.take(c, fresh, m[1], m[0])
 		}},
 		"a frozen node passes on an unconfirmed message late": {"", func(s *story) {
 			early := s.unconfirmed(1)[0]
@@ -102,9 +102,8 @@ func TestVerdictOnAHistory(t *testing.T) {
 			s.take(s.consumer(), fresh, m[1], m[0])
 		}},
 		"a backlog is recovered out of order": {reordered, func(s *story) {
-			m, c := s.send(2), s.consumer()
-			c.sole = true
-			s.take(c, flagged, m[1], m[0])
+			m := s.send(2)
+			s.take(s.consumer(), flagged, m[1], m[0])
 		}},
 		"a repeat is not flagged": {repeated, func(s *story) {
 			m := s.send(1)[0]
@@ -112,9 +111,8 @@ func TestVerdictOnAHistory(t *testing.T) {
 			s.take(s.consumer(), fresh, m)
 		}},
 		"a backlog holds a message twice": {repeated, func(s *story) {
-			m, c := s.send(1)[0], s.consumer()
-			c.sole = true
-			s.take(c, flagged, m, m)
+			m := s.send(1)[0]
+			s.take(s.consumer(), flagged, m, m)
 		}},
 		"an acknowledged message comes back": {resurrected, func(s *story) {
 			m := s.send(1)[0]

@@ -125,6 +125,7 @@ func (h *Hub) Launch() {
 		cmd.Dir, cmd.Env = serve.Dir, serve.Env
 	}
 	p := Spawn(h.t, cmd)
+	p.name = "sluice in " + filepath.Base(h.Dir)
 	h.Process = p
 	h.t.Cleanup(func() {
 		p.Kill()
