@@ -13,7 +13,7 @@ func groupCommands(root *cobra.Command) {
 		{"Running a hub:", "serve init check schema preview migrate backup restore verify repair hash-password key"},
 		{"Messages:", "send receive browse show move copy replay release cancel delete purge export import"},
 		{"History:", "audit retain pull track"},
-		{"Watching and steering:", "status top health inspect changes pause resume connection consumer producer transaction reload log-level"},
+		{"Watching and steering:", "status top health cluster inspect changes pause resume connection consumer producer transaction reload log-level"},
 		{"Definitions:", "vhost queue topic exchange binding subscription flow user group community definitions"},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

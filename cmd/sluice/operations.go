@@ -28,6 +28,7 @@ func operationCommands() []*cobra.Command {
 				}),
 			forceCommand("commit", "Commit a prepared transaction"), forceCommand("rollback", "Roll back an open or a prepared transaction")),
 		changesCommand(),
+		clusterCommand(),
 		clientCommand(&cobra.Command{Use: "reload", Short: "Make the hub read its configuration file again", Args: cobra.NoArgs},
 			func(ctx context.Context, c *command.Client, _ []string) error { return c.Reload(ctx) }),
 		clientCommand(&cobra.Command{

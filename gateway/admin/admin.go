@@ -170,7 +170,8 @@ func (s *Server) published() (*Hub, error) {
 	return hub, nil
 }
 
-func (s *Server) serveReadiness(w http.ResponseWriter, _ *http.Request) {
+// readiness returns why clients cannot be served.
+func (s *Server) readiness() error {
 	hub, err := s.published()
 	if node := s.node.Load(); node != nil {
 		err = cmp.Or(node.Ready(), err)
@@ -178,7 +179,11 @@ func (s *Server) serveReadiness(w http.ResponseWriter, _ *http.Request) {
 	if err == nil && hub.Broker.Ready() != nil {
 		err = errors.New("a virtual host is recovering; the log has the cause")
 	}
-	if err != nil {
+	return err
+}
+
+func (s *Server) serveReadiness(w http.ResponseWriter, _ *http.Request) {
+	if err := s.readiness(); err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
 	}

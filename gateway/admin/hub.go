@@ -64,6 +64,9 @@ func (s *Server) registerHub(routes huma.API) {
 func whoami(ctx context.Context, _ *struct{}) (*answer[api.Identity], error) {
 	c := callOf(ctx)
 	identity := api.Identity{User: c.user.Name(), Admin: c.user.Admin(), Monitor: c.user.Monitor(), VHosts: []string{}}
+	if c.hub.Cluster != nil {
+		identity.Node = c.hub.Cluster.Name()
+	}
 	for _, name := range c.hub.vhosts() {
 		if c.user.Monitor() || c.user.CanEnter(name) {
 			identity.VHosts = append(identity.VHosts, name)

@@ -55,7 +55,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	all := series{out: out}
 	all.with("version", c.version).add("build_info", "Always 1; the label is the version.", 1)
 	hub, err := c.published()
-	all.add("ready", "1 if clients can be served.", truth(err == nil && hub.Broker.Ready() == nil))
+	all.add("ready", "1 if clients can be served.", truth(c.readiness() == nil))
 	if err != nil {
 		return
 	}
@@ -71,7 +71,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		s.add("listener_connections", "Open connections.", float64(open))
 		s.add("listener_refused_total", "Connections closed at once because of a limit.", float64(refused))
 	}
-	all.add("healthy", "0 if the overview lists a problem.", truth(len(problems(hub, status)) == 0))
+	cluster := hub.clusterView()
+	all.addCluster(cluster)
+	all.add("healthy", "0 if the overview lists a problem.", truth(len(problems(hub, status))+len(cluster.Problems) == 0))
 	all.add("start_time_seconds", "When the hub started.", float64(c.started.Unix()))
 	for _, step := range hub.Steps {
 		all.with("vhost", step.VHost, "on", step.On, "step", step.Name).addStep(step.Link)

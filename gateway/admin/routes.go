@@ -55,6 +55,7 @@ func (s *Server) api() http.Handler {
 	s.registerEncryption(routes)
 	s.registerCommunity(routes)
 	s.registerHub(routes)
+	s.registerCluster(routes)
 	return mux
 }
 

@@ -16,7 +16,7 @@ import (
 // addShares makes this node's overview the cluster's. It waits for no election,
 // since it is how an operator learns of one. The listeners stay this node's.
 func (c *call) addShares(own api.Overview) api.Overview {
-	all := api.Overview{Version: own.Version, Started: own.Started, Listeners: own.Listeners, Problems: []string{}, VHosts: []api.VHost{}}
+	all := api.Overview{Version: own.Version, Started: own.Started, Listeners: own.Listeners, Problems: append([]string{}, c.hub.clusterView().Problems...), VHosts: []api.VHost{}}
 	for _, each := range c.ask(c.placed(), http.MethodGet, c.request.URL.RequestURI(), nil) {
 		var part api.Overview
 		if each.err == nil {

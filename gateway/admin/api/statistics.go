@@ -8,6 +8,7 @@ type Identity struct {
 	Admin   bool     `json:"admin"`
 	Monitor bool     `json:"monitor" doc:"True for administrators too."`
 	VHosts  []string `json:"vhosts" nullable:"false" doc:"The virtual hosts that the user can see."`
+	Node    string   `json:"node,omitempty" doc:"In a cluster, the node that answers."`
 }
 
 // Overview is the whole hub at a glance.

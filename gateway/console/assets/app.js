@@ -11,6 +11,7 @@ import { h, patch } from './dom.js';
 import { icon } from './icons.js';
 import { loginForm } from './login.js';
 import { changesPage } from './pages/changes.js';
+import { clusterPage } from './pages/cluster.js';
 import { connectionsPage } from './pages/connections.js';
 import { definitionsPage } from './pages/definitions.js';
 import { destinationPage, searchPage } from './pages/destination.js';
@@ -28,9 +29,10 @@ import { empty, iconButton, notice } from './widgets.js';
 
 const refreshEvery = 2000;
 
-// `anyone` marks the pages of a user who is neither administrator nor monitor.
+// `anyone` marks the pages of a user who is neither administrator nor monitor, and `clustered` those that a single node lacks.
 const sections = [
   { path: 'overview', title: 'Overview', symbol: 'overview', open: overviewPage },
+  { path: 'cluster', title: 'Cluster', symbol: 'cluster', open: clusterPage, clustered: true },
   { path: 'map', title: 'Map', symbol: 'map', open: mapPage },
   { path: 'destinations', title: 'Destinations', symbol: 'queue', open: destinationsPage, anyone: true, group: 'Messages' },
   { path: 'destination', under: 'destinations', open: destinationPage, anyone: true },
@@ -51,7 +53,7 @@ const sections = [
 ];
 
 const root = document.getElementById('app');
-const allowed = () => sections.filter((section) => section.anyone || session.me.monitor);
+const allowed = () => sections.filter((section) => (section.anyone || session.me.monitor) && (!section.clustered || session.me.node));
 
 // The page on show, with what it last loaded.
 let current = null;

@@ -1,0 +1,69 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/sluicemq/sluice/gateway/admin/api"
+)
+
+// Cluster prints the nodes, the virtual hosts' places, and what is wrong.
+func (c *Client) Cluster(ctx context.Context) error {
+	view, err := call[api.Cluster](ctx, c, request{method: http.MethodGet, path: "/cluster", wholeHub: true})
+	if err != nil {
+		return err
+	}
+	if c.remote.JSON {
+		return printJSON(c.out, view)
+	}
+	err = printTable(c.out, "NODE\tSTATE\tADDRESS\tVERSION\tDIFFERS IN", view.Nodes, func(n api.ClusterNode) []string {
+		return []string{n.Name + when(n.Name == view.Node, " (asked)"), nodeState(n), n.Address, n.Version, strings.Join(n.Differs, ", ")}
+	})
+	fmt.Fprintln(c.out)
+	err = errors.Join(err, printTable(c.out, "VHOST\tLEADER\tFOLLOWERS", view.VHosts, func(v api.ClusterVHost) []string {
+		var followers []string
+		for _, r := range v.Replicas {
+			if r.Node != v.Leader {
+				followers = append(followers, fmt.Sprintf("%s (%slag %d)", r.Node, when(!r.Current, "behind, "), r.Lag))
+			}
+		}
+		return []string{v.Name, v.Leader, strings.Join(followers, ", ")}
+	}))
+	for i, problem := range view.Problems {
+		fmt.Fprintln(c.out, when(i == 0, "\n")+printable(problem))
+	}
+	return err
+}
+
+func nodeState(n api.ClusterNode) string {
+	switch {
+	case n.Ready:
+		return "ready"
+	case n.Online:
+		return "not ready"
+	}
+	return "unreachable"
+}
+
+// RemoveNode takes a node out of the cluster.
+func (c *Client) RemoveNode(ctx context.Context, node string, yes bool) error {
+	if err := c.confirm(yes, fmt.Sprintf("Remove node %s from the cluster for good?", node)); err != nil {
+		return err
+	}
+	if _, err := call[struct{}](ctx, c, request{method: http.MethodDelete, path: "/cluster/nodes/" + url.PathEscape(node), wholeHub: true}); err != nil {
+		return err
+	}
+	return c.say("removed node %s", node)
+}
+
+// HandOver has that node serve the virtual host.
+func (c *Client) HandOver(ctx context.Context, vhost, node string) error {
+	if err := c.submit(ctx, request{method: http.MethodPost, path: "/cluster/handover", wholeHub: true}, api.Handover{VHost: vhost, Node: node}); err != nil {
+		return err
+	}
+	return c.say("node %s serves the virtual host %s", node, vhost)
+}

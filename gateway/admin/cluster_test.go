@@ -1,0 +1,33 @@
+package admin
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/sluicemq/sluice/gateway/cluster"
+)
+
+func TestClusterProblems(t *testing.T) {
+	for want, spoil := range map[string]func(*cluster.Status){
+		"":                                 func(*cluster.Status) {},
+		"node b is not ready: no majority": func(s *cluster.Status) { s.Members[1].Ready, s.Members[1].Problem = false, "no majority" },
+		"node b is down, or node a cannot reach it": func(s *cluster.Status) {
+			s.Members[1].Online, s.VHosts[0].Replicas[1].Current = false, false
+		},
+		"the configurations of nodes a and b differ in queues, users": func(s *cluster.Status) { s.Members[1].Differs = []string{"queues", "users"} },
+		`no node serves the virtual host "/"`: func(s *cluster.Status) {
+			s.VHosts[0].Leader, s.VHosts[0].Replicas[1].Current = "", false
+		},
+		`node b has yet to catch up with the virtual host "/"`: func(s *cluster.Status) { s.VHosts[0].Replicas[1].Current = false },
+	} {
+		status := cluster.Status{
+			Node: "a", Ready: true,
+			Members: []cluster.Member{{Name: "a", Online: true, Ready: true}, {Name: "b", Online: true, Ready: true}},
+			VHosts:  []cluster.Placement{{Name: "/", Leader: "a", Replicas: []cluster.Replica{{Node: "a", Current: true}, {Node: "b", Current: true}}}},
+		}
+		spoil(&status)
+		if got := shownCluster(status).Problems; want == "" && len(got) > 0 || want != "" && !slices.Equal(got, []string{want}) {
+			t.Errorf("the problems are %q, want %q", got, want)
+		}
+	}
+}
