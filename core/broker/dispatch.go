@@ -21,6 +21,7 @@ const scanSlice = 4096
 type scan struct {
 	left    int
 	missing journal.Ref // set if it stopped at a message that is paged out
+	passed  journal.Ref // the last that a selector did not want
 	// fetched is a message that has been read for this search. The cache may not
 	// keep one that is larger than its share of memory.
 	fetched     journal.Ref
@@ -108,6 +109,11 @@ func (c *Conn) next(q *line, cursor *queue.Cursor, filter *selector.Selector, sl
 			h.condemn(q, e, chore{reason: Expired})
 			continue
 		}
+		// A backlog that the cache cannot hold would only push everything else out of it.
+		if passed := search.passed; passed.Page != 0 && passed.Page != e.Ref.Page && q.weight() > h.broker.budget.MemoryLimit.Load()/2 {
+			h.journal.Leave(passed)
+		}
+		search.passed = journal.Ref{}
 		data := search.fetchedData
 		if data == nil || e.Ref != search.fetched {
 			data = h.journal.Bytes(e.Ref)
@@ -132,6 +138,7 @@ func (c *Conn) next(q *line, cursor *queue.Cursor, filter *selector.Selector, sl
 			return e, data
 		}
 		q.Pass(cursor, e)
+		search.passed = e.Ref
 	}
 	return nil, nil
 }

@@ -35,6 +35,21 @@ func TestOnlyMessagesThatAConsumerIsNearStayInMemory(t *testing.T) {
 	}
 }
 
+func TestASelectorsPassOverALongBacklogLeavesTheCacheFree(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const limit = 1 << 20
+		hub := brokertest.New(t, broker.Config{Limits: broker.Limits{Memory: limit}}, tiny)
+		c := guest(t, hub)
+		c.send(slices.Repeat([]*message.Message{text(jobs, strings.Repeat("x", 400))}, 2000)...)
+		c.send(text(jobs, "it", "n", "last"))
+		c.subscribe(broker.SubscribeOptions{Source: jobs, Selector: where(t, "n = 'last'")})
+		c.expect("it")
+		if used := hub.Status().MemoryBytes; used > limit/8 {
+			t.Errorf("%d bytes are in memory", used)
+		}
+	})
+}
+
 // Sorting them as each comes, or looking at each busy one for each message, would take quadratic time.
 func TestThousandsOfBusyConsumersTakeTheirTurns(t *testing.T) {
 	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {

@@ -137,12 +137,17 @@ func (h *host) dropIfSpent(q *line) {
 	}
 }
 
+// weight is about what it would take to keep all the queue's messages in memory.
+func (q *line) weight() int64 {
+	const headSize = 64
+	count, bodies := q.Total()
+	return bodies + int64(count)*headSize
+}
+
 // soonWanted reports whether a message that has just joined the queue is likely to
 // be delivered before long, and so is worth keeping in memory.
 func (h *host) soonWanted(q *line) bool {
-	count, bodies := q.Total()
-	const headSize = 64
-	ahead, limit := bodies+int64(count)*headSize, h.broker.budget.MemoryLimit.Load()
+	ahead, limit := q.weight(), h.broker.budget.MemoryLimit.Load()
 	return ahead <= limit/16 || len(q.consumers) > 0 && ahead <= limit/2 || q.selective > 0
 }
 

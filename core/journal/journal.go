@@ -81,8 +81,8 @@ type Sizes struct {
 	Purge  int // the least space worth a purge while busy
 }
 
-// DefaultSizes are the sizes for production.
-var DefaultSizes = Sizes{Page: 2 << 20, Inline: 512 << 10, Chunk: 1 << 20, Purge: 32 << 20}
+// DefaultSizes are the sizes for production. Two chunks fit one of the store's blocks.
+var DefaultSizes = Sizes{Page: 2 << 20, Inline: 512 << 10, Chunk: 2<<20 - 4<<10, Purge: 32 << 20}
 
 // ErrClosed is what waiting on a closed journal gives.
 var ErrClosed = errors.New("the journal is closed")

@@ -1,8 +1,8 @@
 package journal
 
 import (
+	"bytes"
 	"encoding/binary"
-	"slices"
 )
 
 // Content is an encoded message on its way in. The journal copies it.
@@ -13,6 +13,9 @@ type Content struct {
 
 // Size returns the length of the encoded message.
 func (c *Content) Size() int { return len(c.Head) + len(c.Body) }
+
+// joined uses bytes.Join, which does not clear the memory that it is about to fill.
+func (c *Content) joined() []byte { return bytes.Join([][]byte{c.Head, c.Body}, nil) }
 
 // Large reports whether c should be staged before it is put.
 func (j *Journal) Large(c *Content) bool { return c.Size() > j.sizes.Inline }
@@ -25,12 +28,14 @@ func (j *Journal) Stage(c *Content, durable bool) error {
 		return nil
 	}
 	var data []byte
-	j.unlocked(func() { data = slices.Concat(c.Head, c.Body) })
+	j.unlocked(func() { data = c.joined() })
 	p := j.stage(c, data)
+	// A few chunks may wait, so that the disk has work while the sender's next message is read.
+	const ahead = 3
 	for at := 0; durable && at < len(data); {
-		previous := j.last
 		at = j.writeChunk(p, data, at)
-		for j.written < previous {
+		j.Flush()
+		for n := len(p.records) - 1 - ahead; n >= 0 && j.written < p.records[n].last; {
 			if err := j.await(); err != nil {
 				return err
 			}
@@ -66,7 +71,7 @@ func (j *Journal) put(c *Content, places []Place, onDisk bool) {
 		}
 	}
 	if c.staged == nil && j.Large(c) {
-		j.stage(c, slices.Concat(c.Head, c.Body))
+		j.stage(c, c.joined())
 		defer j.Unstage(c)
 	}
 	var ref Ref

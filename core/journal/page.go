@@ -35,8 +35,8 @@ type page struct {
 	items   []*item
 	cached  *list.Element
 
-	staging, loading, readAhead bool
-	wanted                      bool // worth keeping in memory once it is on disk
+	staging, loading, readAhead, readBack bool
+	wanted                                bool // worth keeping in memory once it is on disk
 }
 
 type span struct{ first, last uint64 }
@@ -108,6 +108,13 @@ func (j *Journal) retire(p *page) {
 // Want says that a message which has just been put will soon be read. A page that
 // nobody wants leaves memory as soon as it is on disk, however much room there is.
 func (j *Journal) Want(ref Ref) { j.page(ref.Page).wanted = true }
+
+// Leave says that a scan has gone past a message's page, which need not stay if it was read back.
+func (j *Journal) Leave(ref Ref) {
+	if p := j.pages[ref.Page]; p != nil && p.readBack {
+		j.drop(p)
+	}
+}
 
 func (j *Journal) dropUnwanted() {
 	for len(j.retired) > 0 {
@@ -256,7 +263,7 @@ func (j *Journal) load(p *page) {
 		defer j.mu.Unlock()
 		if data := j.read(p); data != nil && p.refs > 0 {
 			j.keep(p, data)
-			p.readAhead = true
+			p.readAhead, p.readBack = true, true
 		}
 		p.loading = false
 		j.progress.Broadcast()

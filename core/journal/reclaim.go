@@ -67,9 +67,12 @@ func (j *Journal) reclaim() {
 	}
 }
 
+// Copying starts only when over one part in this many of the journal is garbage.
+const usuallyTolerated = 2
+
 // compact purges as long as that frees gain bytes at a fair price.
 func (j *Journal) compact(gain int64) error {
-	tolerated := int64(2) // copying starts when over this part of the journal is garbage
+	tolerated := int64(usuallyTolerated)
 	if j.pressed {
 		j.pressed, gain, tolerated = false, int64(j.sizes.Inline), 8
 		if p := j.active; p != nil && int64(len(p.data))-p.live >= gain {
@@ -116,7 +119,12 @@ func (j *Journal) plan(end uint64, gain, tolerated int64) int {
 	for _, x := range j.extents {
 		garbage -= x.live()
 	}
-	if garbage >= 2*gain && garbage*tolerated > j.size {
+	// What is small and lasts, such as definitions, is not worth copying for every little gain.
+	least := 2 * gain
+	if tolerated == usuallyTolerated {
+		least = max(least, 16*min(j.size-garbage, gain))
+	}
+	if garbage >= least && garbage*tolerated > j.size {
 		return affordable
 	}
 	return 0

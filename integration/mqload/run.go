@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"os"
 	"slices"
@@ -198,7 +199,7 @@ func exchange(l *ledger, senders, receivers []client) (err error) {
 	if *mode == "fill" {
 		moved = int(l.Confirmed)
 	}
-	l.Rate, l.PeakRSS = int(float64(moved)/elapsed.Seconds()), peakRSS()
+	l.Rate, l.PeakRSS = math.Round(100*float64(moved)/elapsed.Seconds())/100, peakRSS()
 	l.CPU = float64(used.Microseconds()*100/int64(max(moved, 1))) / 100
 	if slices.Sort(l.latencies); len(l.latencies) > 0 {
 		l.P50 = float64(l.latencies[len(l.latencies)/2].Microseconds()) / 1000

@@ -31,7 +31,8 @@ type connection struct {
 	method      wire.Method
 	content     wire.Content
 	arriving    int64           // bytes held for messages that are not yet whole
-	arrival     *broker.Arrival // the same, as a share of the hub's
+	reserved    int             // the size of their buffers
+	arrival     *broker.Arrival // holds what is reserved
 	scratch     [128]byte       // for the reply being built
 	ack         [32]byte        // for the confirms that go before it
 }

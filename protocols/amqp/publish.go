@@ -3,6 +3,7 @@ package amqp
 import (
 	"context"
 	"errors"
+	"math/bits"
 	"slices"
 	"sync"
 	"time"
@@ -16,14 +17,17 @@ const (
 	// maxArriving bounds the unfinished messages of a connection's channels
 	// together, unless twice the largest message is more.
 	maxArriving = 256 << 20
-	// A channel keeps a header buffer, and the pool a body buffer, up to these sizes.
+	// A channel keeps a header buffer up to this size.
 	maxKeptHeader = 2 << 10
-	maxKeptBody   = 1 << 20
 	// probeEvery is how often a blocked connection checks that its client is still there.
 	probeEvery = 2 * time.Second
 )
 
-var bodyBuffers = sync.Pool{New: func() any { return new([]byte) }}
+// bodyBuffers has a pool for each power of two, so that a buffer is used again only
+// for a body of about its size. The collector empties those that go unused.
+var bodyBuffers [bits.UintSize]sync.Pool
+
+func poolFor(size int) *sync.Pool { return &bodyBuffers[bits.Len(uint(size))] }
 
 // incoming is the message that a channel is receiving. Other channels' frames may
 // come between its own, so it copies the method and the header, which are small.
@@ -93,25 +97,32 @@ func (ch *channel) content(ctx context.Context, frame wire.Frame) error {
 	return ch.accept(ctx, m)
 }
 
-// gather adds a part to a body. Memory is taken as bytes arrive, not as they are declared.
+// gather adds a part to a body. New memory is taken as bytes arrive, not as they are declared.
 func (ch *channel) gather(part []byte) error {
 	c, in := ch.conn, &ch.incoming
 	if in.body == nil {
-		in.body, _ = bodyBuffers.Get().(*[]byte)
+		if in.body, _ = poolFor(in.size).Get().(*[]byte); in.body == nil {
+			in.body = new([]byte)
+		}
+		c.reserved += cap(*in.body)
 	}
 	body := *in.body
-	total := len(body) + len(part)
+	total, room := len(body)+len(part), cap(body)
 	if total > in.size {
 		return wire.Errorf(wire.FrameError, "the body frames hold more than the %d bytes that their header declares", in.size)
 	}
 	if limit := max(maxArriving, 2*c.server.Broker.Limits().MaxMessageSize); c.arriving+int64(len(part)) > limit {
 		return wire.Errorf(wire.ResourceError, "the unfinished messages of a connection's channels may total %d bytes", limit)
 	}
-	if err := c.arrival.Hold(int(c.arriving) + len(part)); err != nil {
+	if total > room {
+		room = min(2*total, in.size)
+	}
+	if err := c.arrival.Hold(c.reserved + room - cap(body)); err != nil {
 		return wire.Errorf(wire.ResourceError, "%v", err)
 	}
-	if total > cap(body) {
-		body = slices.Grow(body, min(2*total, in.size)-len(body))
+	if room > cap(body) {
+		c.reserved += room - cap(body)
+		body = append(make([]byte, 0, room), body...)
 	}
 	*in.body = append(body, part...)
 	c.arriving += int64(len(part))
@@ -122,10 +133,10 @@ func (ch *channel) dropIncoming() {
 	c, in := ch.conn, &ch.incoming
 	if in.body != nil {
 		c.arriving -= int64(len(*in.body))
-		_ = c.arrival.Hold(int(c.arriving)) // less is never refused
-		if *in.body = (*in.body)[:0]; cap(*in.body) <= maxKeptBody {
-			bodyBuffers.Put(in.body)
-		}
+		c.reserved -= cap(*in.body)
+		_ = c.arrival.Hold(c.reserved) // less is never refused
+		*in.body = (*in.body)[:0]
+		poolFor(cap(*in.body)).Put(in.body)
 	}
 	if cap(in.header) > maxKeptHeader {
 		in.header, c.content = nil, wire.Content{}

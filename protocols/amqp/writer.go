@@ -3,6 +3,7 @@ package amqp
 import (
 	"cmp"
 	"errors"
+	"net"
 	"slices"
 	"time"
 
@@ -15,6 +16,9 @@ import (
 // eventRoom is enough for the method and the header of nearly any delivery. A
 // larger one makes the buffer grow.
 const eventRoom = 4 << 10
+
+// uncopied is the size of a body, and of its frames, from which a system call costs less than a copy.
+const uncopied = 48 << 10
 
 // A writer turns a connection's outbox into frames, many to a system call.
 type writer struct {
@@ -140,8 +144,27 @@ func (w *writer) deliver(e *broker.Event) {
 		method = method.Long(e.Remaining)
 	}
 	w.buffer = wire.AppendHeader(method.End(), channel, m)
+	if min(len(m.Body), w.conn.FrameMax) >= uncopied {
+		w.writeInPlace(channel, m.Body)
+		return
+	}
 	for part := range slices.Chunk(m.Body, w.conn.FrameMax-wire.Overhead) {
 		w.makeRoom(len(part) + wire.Overhead)
 		w.buffer = wire.AppendBody(w.buffer, channel, part)
 	}
+}
+
+// writeInPlace sends the buffer, and then a body's frames from where the body lies.
+func (w *writer) writeInPlace(channel uint16, body []byte) {
+	var parts net.Buffers
+	from := 0
+	for part := range slices.Chunk(body, w.conn.FrameMax-wire.Overhead) {
+		w.buffer = wire.AppendBodyStart(w.buffer, channel, len(part))
+		parts, from = append(parts, w.buffer[from:], part), len(w.buffer)
+		w.buffer = append(w.buffer, wire.BodyEnd)
+	}
+	if w.err == nil {
+		w.err = w.conn.socket.WriteParts(append(parts, w.buffer[from:]))
+	}
+	w.buffer = w.buffer[:0]
 }

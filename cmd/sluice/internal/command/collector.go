@@ -7,8 +7,9 @@ import (
 	"runtime/metrics"
 )
 
-// minHeadroom is the least garbage that may gather between collections.
-const minHeadroom = 48 << 20
+// minHeadroom is the least garbage that may gather between collections. A heap of
+// many small things, such as bindings, is slow to mark, and gets up to ampleHeadroom more readily.
+const minHeadroom, ampleHeadroom = 48 << 20, 192 << 20
 
 // paceCollector sizes the heap by what a collection costs. Go's default lets the
 // heap double, but a backlog is bytes with no pointers, which cost nothing to
@@ -28,5 +29,5 @@ func paceCollector() {
 func gcPercent(live, scanned uint64) int {
 	// The runtime scales this floor by the percentage, as it does the live heap.
 	const smallestHeap = 4 << 20
-	return int(100 * max(minHeadroom, scanned, live/8) / max(live, smallestHeap))
+	return int(100 * max(minHeadroom, scanned, min(3*scanned, ampleHeadroom), live/8) / max(live, smallestHeap))
 }

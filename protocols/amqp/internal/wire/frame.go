@@ -74,3 +74,11 @@ func AppendBody(b []byte, channel uint16, part []byte) []byte {
 	w.b = append(w.b, part...)
 	return w.End()
 }
+
+// BodyEnd follows the payload of a frame that AppendBodyStart has begun.
+const BodyEnd = frameEnd
+
+// AppendBodyStart appends what comes before a body frame's payload, for a caller that will not copy that.
+func AppendBodyStart(b []byte, channel uint16, size int) []byte {
+	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint16(append(b, byte(BodyFrame)), channel), uint32(size))
+}
