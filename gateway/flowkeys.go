@@ -52,18 +52,21 @@ func (h *Hub) tidyFlowKeysDaily(ctx context.Context) {
 // tidyFlowKeys needs mu, so that no flow comes back while its keys go.
 func (h *Hub) tidyFlowKeys(c *Config) {
 	for vhost := range c.vhosts() {
-		if !h.hostsFlows(vhost) {
-			continue
+		if h.hostsFlows(vhost) {
+			h.tidyFlowKeysOf(c, vhost)
 		}
-		present := map[string]bool{}
-		for key, settings := range c.flows() {
-			if key.vhost == vhost {
-				present[settings.keyScope()] = true
-			}
+	}
+}
+
+func (h *Hub) tidyFlowKeysOf(c *Config, vhost string) {
+	present := map[string]bool{}
+	for key, settings := range c.flows() {
+		if key.vhost == vhost {
+			present[settings.keyScope()] = true
 		}
-		if err := callRoll(h.broker, vhost, present, time.Now()); err != nil {
-			h.log.Warn("could not tidy the keys of removed flows", "vhost", vhost, "error", err)
-		}
+	}
+	if err := callRoll(h.broker, vhost, present, time.Now()); err != nil {
+		h.log.Warn("could not tidy the keys of removed flows", "vhost", vhost, "error", err)
 	}
 }
 

@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/sluicemq/sluice/distribution/download"
@@ -64,8 +66,16 @@ func (c *Config) pins() map[string]string {
 // hostsFlows reports whether a virtual host's background work belongs here. It needs mu.
 func (h *Hub) hostsFlows(vhost string) bool { return h.member == nil || h.member.flowing[vhost] }
 
-// startsHere reports whether a flow should run in this process. It needs mu.
-func (h *Hub) startsHere(f *builtFlow) bool {
-	node := f.settings.place.Node
-	return !f.settings.stopped() && h.hostsFlows(f.VHost) && (h.member == nil || node == "" || node == h.cluster.Name())
+// startsHere reports whether a flow should start by itself in this process. It needs mu.
+func (h *Hub) startsHere(f *builtFlow) bool { return !f.settings.stopped() && h.mayStart(f) == nil }
+
+// mayStart says why a flow must not run in this process. It needs mu.
+func (h *Hub) mayStart(f *builtFlow) error {
+	switch node := f.settings.place.Node; {
+	case !h.hostsFlows(f.VHost):
+		return errors.New("the flow's virtual host is moving to another node; try again")
+	case h.member != nil && node != "" && node != h.cluster.Name():
+		return fmt.Errorf("the flow runs only on node %s, which does not serve its virtual host now", node)
+	}
+	return nil
 }

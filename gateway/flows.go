@@ -34,6 +34,7 @@ func (h *Hub) buildFlows(c *Config) (map[flowKey]*builtFlow, error) {
 		if err != nil {
 			return nil, fmt.Errorf("flow %q: %w", key.name, err)
 		}
+		built.MayStart = func() error { return h.mayStart(built) }
 		flows[key] = built
 	}
 	return flows, nil

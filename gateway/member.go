@@ -36,7 +36,7 @@ func (h *Hub) openMember(c *Config) (err error) {
 		return err
 	}
 	h.folder = h.cluster.Folder()
-	h.broker = broker.New(broker.Options{Users: h.users, OpenLog: h.cluster.Log, Placed: true, FreeSpace: h.folder.Free, Logger: h.log, Clerk: clerk{h.log}})
+	h.broker = broker.New(broker.Options{Users: h.users, OpenLog: h.cluster.Log, Placed: true, FreeSpace: h.cluster.Free, Logger: h.log, Clerk: clerk{h.log}})
 	h.member = &member{Broker: h.broker, hub: h, started: make(chan error, 1), flowing: map[string]bool{}}
 	h.admin.ReadyWith(h.cluster)
 	h.relayThrough(h.cluster)
@@ -49,7 +49,7 @@ func (m *member) join(waiting []admin.Listener) {
 	m.waiting = waiting
 	h.cluster.Handle(storedService, m.serveStored)
 	h.cluster.Handle(storeService, m.serveStore)
-	h.cluster.Join(m)
+	h.cluster.Join(m, h.config.pins()[broker.DefaultHost])
 	h.connections.Go(func() { m.followDefinitions(h.serving) })
 	h.connections.Go(func() { h.tidyFlowKeysDaily(h.serving) })
 }
@@ -110,7 +110,12 @@ func (m *member) RunFlows(vhost string, run bool) {
 			stopping.Go(f.Stop)
 		} else if key.vhost == vhost && h.startsHere(f) {
 			f.Start()
+		} else if key.vhost == vhost && !f.settings.stopped() {
+			h.log.Warn("a flow does not run", "vhost", vhost, "flow", key.name, "cause", h.mayStart(f))
 		}
+	}
+	if run {
+		h.tidyFlowKeysOf(h.config, vhost)
 	}
 	h.mu.Unlock()
 	stopping.Wait()

@@ -1,8 +1,6 @@
 package broker
 
-import (
-	"maps"
-)
+import "maps"
 
 // Replayed is a virtual host that has been read from its journal and does not serve
 // yet. Call Serve or Discard.
@@ -73,16 +71,22 @@ func (b *Broker) Serves(name string) bool {
 	return h != nil && h.ended.Load() == nil
 }
 
-// Touch writes to a virtual host's journal, and does not wait. If another broker has
-// taken it over, it ends here.
-func (b *Broker) Touch(name string) {
-	if h := b.host(name); h != nil {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		if h.ended.Load() == nil {
-			h.journal.Touch()
-		}
+// Touch writes to a virtual host's journal, and waits for that. If another broker has
+// taken the virtual host over, it ends here.
+func (b *Broker) Touch(name string) error {
+	h := b.host(name)
+	if h == nil {
+		return b.absent(name)
 	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err := h.ended.Load(); err != nil {
+		return err
+	}
+	if err := h.journal.Touch(); err != nil {
+		return h.unavailable(err)
+	}
+	return nil
 }
 
 // storedIfHere returns only what is synced, since other nodes will act on it.

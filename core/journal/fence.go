@@ -18,9 +18,9 @@ func Fence(log Log) error {
 	return nil
 }
 
-// Touch starts to write a batch, though it may be empty. A writer that has been
-// shut out fails on it.
-func (j *Journal) Touch() {
+// Touch writes a batch, though it may be empty, and lets go of the lock until that is
+// synced. A writer that has been shut out fails on it.
+func (j *Journal) Touch() error {
 	j.reserve(0)
-	j.Flush()
+	return j.Wait(j.Tail())
 }

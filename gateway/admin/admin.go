@@ -62,6 +62,8 @@ type Hub struct {
 type Flow struct {
 	*flow.Flow
 	VHost, Name, From, To string
+	// MayStart says why it must not run on this node. It needs the reloading lock.
+	MayStart func() error
 	// Copies is nil unless the flow downloads files.
 	Copies *download.Copies
 }

@@ -13,6 +13,16 @@ import (
 
 func (f Flow) shown() api.Flow { return api.Flow{Status: f.Status(), From: f.From, To: f.To} }
 
+func (f Flow) start() error {
+	if f.MayStart != nil {
+		if err := f.MayStart(); err != nil {
+			return err
+		}
+	}
+	f.Start()
+	return nil
+}
+
 type flowInput struct {
 	InVHost
 	Name string `path:"name"`
@@ -32,7 +42,7 @@ func (s *Server) registerFlows(routes huma.API) {
 		name, summary string
 		do            func(Flow) error
 	}{
-		{"start", "Start a stopped flow", func(f Flow) error { f.Start(); return nil }},
+		{"start", "Start a stopped flow", Flow.start},
 		{"stop", "Stop a flow until it is started, its settings change or the hub restarts", func(f Flow) error { f.Stop(); return nil }},
 		{"run", "Make a flow poll or retry now, without waiting for the outcome", Flow.RunNow},
 	} {

@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// gatherTime is how long a new cluster waits for all its nodes, one of which may hold a backup.
-	gatherTime = 10 * time.Second
 	// steadyTime is how long a node must have been up, and a virtual host in place,
 	// before clients are disturbed for the sake of balance.
 	steadyTime = 15 * time.Second
@@ -27,11 +25,8 @@ const (
 // replicaCount returns how many replicas a journal can have now, or 0 if it is too early to make one.
 func (n *Node) replicaCount() int {
 	up := len(n.view.nodes)
-	if up < 2 || n.survey.Coordinator == "" {
-		n.gathering = time.Now()
-		return 0
-	}
-	if n.plan.VHosts == nil && up < len(n.settings.Peers) && time.Since(n.gathering) < gatherTime {
+	// Any node of a new cluster may hold a backup, so all must have been heard.
+	if up < 2 || n.survey.Coordinator == "" || n.plan.VHosts == nil && up < max(n.survey.Size, len(n.members)) {
 		return 0
 	}
 	// JetStream can count on a member that is down, if it has ever known it.
@@ -134,8 +129,8 @@ func (n *Node) nextStep() func() error {
 		case t == nil || !t.serving || pin == n.Name() || !pinIsUp:
 		case !n.keeps(pin, vhost):
 			return func() error { return n.bringReplica(n.running, vhost, pin) }
-		case slices.Contains(n.candidates(vhost), pin) && time.Since(n.pinned[vhost]) > steadyTime:
-			n.pinned[vhost] = time.Now() // in case it cannot serve, and hands the virtual host back
+		case slices.Contains(n.candidates(vhost), pin) && time.Since(n.passed[vhost]) > steadyTime:
+			n.passed[vhost] = time.Now() // in case it cannot serve, and hands the virtual host back
 			t.ask(pin)
 		}
 	}

@@ -23,10 +23,22 @@ type outcome[Reply any] struct {
 // Call makes one request of a service that a node serves with Answer. The node may
 // be this one. A broker's refusal keeps its code.
 func Call[Reply, Request any](ctx context.Context, n *Node, node, service string, request Request) (Reply, error) {
+	reply, err := call[Reply](ctx, func(ctx context.Context) (net.Conn, error) { return n.Dial(ctx, node, service) }, request)
+	if silence, ok := errors.AsType[noAnswer](err); ok {
+		err = &broker.Error{Code: broker.Unavailable, Text: fmt.Sprintf("node %s has not answered: %v", node, silence.error)}
+	}
+	return reply, err
+}
+
+type noAnswer struct{ error }
+
+func (e noAnswer) Unwrap() error { return e.error }
+
+func call[Reply, Request any](ctx context.Context, dial func(context.Context) (net.Conn, error), request Request) (Reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTime)
 	defer cancel()
 	var o outcome[Reply]
-	conn, err := n.Dial(ctx, node, service)
+	conn, err := dial(ctx)
 	if err == nil {
 		defer conn.Close()
 		defer context.AfterFunc(ctx, func() { conn.Close() })()
@@ -36,7 +48,7 @@ func Call[Reply, Request any](ctx context.Context, n *Node, node, service string
 	}
 	switch {
 	case err != nil:
-		return o.Reply, &broker.Error{Code: broker.Unavailable, Text: fmt.Sprintf("node %s has not answered: %v", node, err)}
+		return o.Reply, noAnswer{err}
 	case o.Code != 0:
 		return o.Reply, &broker.Error{Code: o.Code, Text: o.Error}
 	case o.Error != "":

@@ -30,7 +30,7 @@ type Hub interface {
 	RunFlows(vhost string, run bool)
 	// Serves, Touch and Release are the broker's.
 	Serves(vhost string) bool
-	Touch(vhost string)
+	Touch(vhost string) error
 	Release(vhost string)
 }
 
@@ -60,24 +60,25 @@ type Node struct {
 	workers sync.WaitGroup
 	speak   sync.Mutex // keeps this node's reports in order
 
-	mu        sync.Mutex
-	plan      Plan // with no VHosts until the hub has the definitions
-	draining  bool
-	leaving   time.Time            // until when it takes nothing over, because it is being removed
-	gathering time.Time            // when it last lacked a majority
-	pinned    map[string]time.Time // when it last handed a virtual host to the node that a flow names
-	seeding   bool
-	survey    store.Survey
-	broken    error // why storage does not run
-	stranger  error // names a peer that has another secret
-	tenures   map[string]*tenure
-	caughtUp  map[string]bool   // the replicas here that have been current since the start
-	passed    map[string]bool   // the journals that this node has led
-	promised  map[string]string // the node to which it last handed each
-	reports   map[string]*report
-	members   []string // as the coordinator last listed them
-	view      view
-	changed   chan struct{}
+	mu       sync.Mutex
+	plan     Plan // with no VHosts until the hub has the definitions
+	draining bool
+	leaving  time.Time // until when it takes nothing over, because it is being removed
+	outside  error     // why storage has not been started yet
+	firstPin string
+	free     int64 // on the data folder's volume
+	seeding  bool
+	survey   store.Survey
+	broken   error // why storage does not run
+	stranger error // names a peer that has another secret
+	tenures  map[string]*tenure
+	caughtUp map[string]bool      // the replicas here that have been current since the start
+	passed   map[string]time.Time // when it last passed a virtual host to the node that should have it
+	promised map[string]string    // its last successor for each virtual host
+	reports  map[string]*report
+	members  []string // as the coordinator last listed them
+	view     view
+	changed  chan struct{}
 }
 
 var (
@@ -85,7 +86,7 @@ var (
 	errRemoved  = errors.New("this node has been removed from the cluster; stop it, and give it an empty data folder if it is to join again")
 )
 
-// Open locks the data folder, binds the node's port and looks for the other nodes.
+// Open locks the data folder and binds the node's port.
 // Call Join, and in the end Close.
 func Open(settings Settings, dir, version string, log *slog.Logger) (*Node, error) {
 	address, err := settings.advertised()
@@ -93,10 +94,11 @@ func Open(settings Settings, dir, version string, log *slog.Logger) (*Node, erro
 		return nil, err
 	}
 	n := &Node{
-		settings: settings, address: address, version: version, log: log, started: time.Now(), gathering: time.Now(),
-		tenures: map[string]*tenure{}, caughtUp: map[string]bool{}, passed: map[string]bool{}, promised: map[string]string{}, pinned: map[string]time.Time{},
+		settings: settings, address: address, version: version, log: log, started: time.Now(),
+		tenures: map[string]*tenure{}, caughtUp: map[string]bool{}, passed: map[string]time.Time{}, promised: map[string]string{},
 		reports: map[string]*report{}, changed: make(chan struct{}),
 	}
+	n.outside = errors.New("the hub is starting")
 	n.settings.Peers = settings.members(address)
 	if n.port, err = peer.Listen(settings.Listen, settings.Secret, log); err != nil {
 		if locked := store.CheckLock(dir); locked != nil {
@@ -120,17 +122,29 @@ func Open(settings Settings, dir, version string, log *slog.Logger) (*Node, erro
 }
 
 // Join starts to take virtual hosts over. Until the first SetPlan that is only the
-// default one, which holds the run-time definitions.
-func (n *Node) Join(hub Hub) {
-	n.hub = hub
-	n.Handle(moveService, n.serveMove)
-	n.Handle(leaveService, n.serveLeave)
-	n.every(leadInterval, n.followLeads)
-	n.every(surveyInterval, n.takeSurvey)
-	n.every(reportInterval, n.announce)
-	n.every(surveyInterval, n.makeJournals)
-	n.every(time.Second, n.arrange)
-	n.every(5*time.Second, n.checkSecrets)
+// default one, which holds the run-time definitions; pin is the node that must serve it, if any.
+func (n *Node) Join(hub Hub, pin string) {
+	n.update(func() { n.hub, n.firstPin = hub, pin })
+	n.Handle(admitService, n.serveAdmit)
+	n.workers.Go(func() {
+		if !n.replica.Joined() && !n.awaitAdmission() {
+			return
+		}
+		if err := n.replica.Start(); err != nil {
+			n.stop(err)
+			return
+		}
+		n.update(func() { n.outside = nil })
+		n.Handle(proveService, n.serveProve)
+		n.Handle(moveService, n.serveMove)
+		n.Handle(leaveService, n.serveLeave)
+		n.every(leadInterval, n.followLeads)
+		n.every(surveyInterval, n.takeSurvey)
+		n.every(reportInterval, n.announce)
+		n.every(surveyInterval, n.makeJournals)
+		n.every(time.Second, n.arrange)
+		n.every(5*time.Second, n.checkSecrets)
+	})
 }
 
 func (n *Node) every(interval time.Duration, work func()) {
@@ -167,8 +181,25 @@ func (n *Node) Name() string { return n.settings.Node }
 // Folder returns the data folder.
 func (n *Node) Folder() *store.Folder { return n.replica.Folder }
 
-// Port returns the port that the nodes share.
-func (n *Node) Port() *peer.Port { return n.port }
+// Free returns the free bytes on this node's volume or, if that is less, what a
+// majority of the nodes still have. They keep the same journals.
+func (n *Node) Free() (int64, error) {
+	own, err := n.replica.Free()
+	if err != nil {
+		return 0, err
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.free = own
+	all := []int64{own}
+	for name, r := range n.reports {
+		if name != n.Name() && r.live() && r.Free > 0 {
+			all = append(all, r.Free)
+		}
+	}
+	slices.Sort(all)
+	return min(own, all[max(len(all)-n.survey.Size/2-1, 0)]), nil
+}
 
 // Life ends when the node closes, or with the reason why it can never join.
 func (n *Node) Life() context.Context { return n.running }
@@ -313,6 +344,5 @@ func (n *Node) Close() error {
 	n.stop(errStopping)
 	n.workers.Wait()
 	n.announce()
-	n.replica.Flush()
 	return errors.Join(n.replica.Close(), n.port.Close())
 }

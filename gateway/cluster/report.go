@@ -29,6 +29,7 @@ type report struct {
 	Version string        `json:"version"`
 	Format  int           `json:"format"`
 	Uptime  time.Duration `json:"uptime"`
+	Free    int64         `json:"free"`
 	Problem string        `json:"problem,omitempty"`
 
 	Seeding  bool `json:"seeding,omitempty"`
@@ -91,7 +92,7 @@ func (n *Node) ownReport() *report {
 		Node: n.Name(), Address: n.address, Version: n.version, Format: journal.Version, Uptime: time.Since(n.started), heard: time.Now(),
 		Seeding: n.seeding, Draining: n.declines(), Gone: n.running.Err() != nil || n.survey.Removed,
 		Planned: n.plan.VHosts != nil, Revision: n.plan.Revision, Digests: n.plan.Digests,
-		Members: n.survey.Members, Serves: map[string]claim{},
+		Free: n.free, Members: n.survey.Members, Serves: map[string]claim{},
 	}
 	for vhost, t := range n.tenures {
 		if t.serving {
@@ -198,7 +199,7 @@ func (n *Node) wake() {
 // wanted returns the virtual hosts that this node is able to serve.
 func (n *Node) wanted() map[string]string {
 	if n.plan.VHosts == nil {
-		return map[string]string{broker.DefaultHost: ""}
+		return map[string]string{broker.DefaultHost: n.firstPin}
 	}
 	return n.plan.VHosts
 }
@@ -221,6 +222,8 @@ func (n *Node) problem() error {
 		return errStopping
 	case n.survey.Removed:
 		return errRemoved
+	case n.outside != nil:
+		return n.outside
 	case n.broken != nil:
 		return fmt.Errorf("storage has failed: %w", n.broken)
 	case len(n.view.nodes) <= size/2:
@@ -232,7 +235,10 @@ func (n *Node) problem() error {
 	case n.plan.VHosts == nil:
 		return errors.New("the hub is starting, and waits for the cluster's definitions")
 	}
-	for vhost := range n.plan.VHosts {
+	for vhost, pin := range n.plan.VHosts {
+		if pin == n.Name() && n.view.servers[vhost] != pin {
+			return fmt.Errorf("this node has yet to take over virtual host %q, which a flow ties to it", vhost)
+		}
 		if t := n.tenures[vhost]; t != nil && t.serving && time.Since(t.contact) > pauseAfter {
 			return fmt.Errorf("no majority: the other replicas of virtual host %q do not answer", vhost)
 		}
@@ -270,8 +276,13 @@ func (n *Node) takeSurvey() {
 		return
 	}
 	n.mu.Lock()
-	caughtUp := maps.Clone(n.caughtUp)
+	caughtUp, working := maps.Clone(n.caughtUp), len(n.view.servers) > 0
 	n.mu.Unlock()
+	if working && !n.replica.Joined() {
+		if err := n.replica.NoteJoined(); err != nil {
+			n.log.Warn("cannot note that this node has joined", "error", err)
+		}
+	}
 	for vhost := range survey.Journals {
 		caughtUp[vhost] = caughtUp[vhost] || n.replica.Current(vhost)
 	}
@@ -290,6 +301,8 @@ func (n *Node) takeSurvey() {
 	}
 }
 
+const otherSecret = "a peer has another cluster.secret; give all nodes the same one"
+
 // checkSecrets finds out why peers are not heard, since a route's failure does not say.
 func (n *Node) checkSecrets() {
 	var stranger error
@@ -297,12 +310,12 @@ func (n *Node) checkSecrets() {
 		if len(n.Nodes()) >= len(n.settings.Peers) {
 			break
 		}
-		conn, err := n.port.Dial(n.running, address, moveService)
+		conn, err := n.port.Dial(n.running, address, proveService)
 		if err == nil {
 			conn.Close()
 		} else if errors.Is(err, peer.ErrOtherSecret) {
 			stranger = err
-			n.log.Error("a peer has another cluster.secret; give all nodes the same one", "peer", address)
+			n.log.Error(otherSecret, "peer", address)
 		}
 	}
 	n.mu.Lock()

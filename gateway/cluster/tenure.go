@@ -14,6 +14,8 @@ import (
 
 const (
 	leadInterval = 20 * time.Millisecond
+	// passTime bounds a request that this node's own server answers, if any does.
+	passTime = 500 * time.Millisecond
 
 	// A leader that is cut off can write nothing, but Raft tells it so only after 10 to
 	// 20 s, and fencing does not hold back a flow's far end. So it goes by when a majority
@@ -97,8 +99,8 @@ func (n *Node) followLeads() {
 	}
 }
 
-// isWanted reports whether this node can serve a virtual host with the right settings.
-// The default one brings the definitions with it; any other has to wait for them.
+// isWanted reports whether this node can serve a virtual host with the right settings,
+// or has to pass it on. The default one brings the definitions with it; any other waits for them.
 func (n *Node) isWanted(vhost string) bool {
 	_, named := n.wanted()[vhost]
 	return named || n.declines()
@@ -177,11 +179,15 @@ func (n *Node) passOn(t *tenure, home string) bool {
 	n.mu.Lock()
 	home = cmp.Or(n.wanted()[t.vhost], home)
 	node, up := n.view.nodes[home]
-	// One try, since that node may be unable to lead. Later, arrange has the figures to tell.
-	worthTrying := up && !node.draining && home != n.Name() && !n.passed[t.vhost] && n.survey.Journals[t.vhost].Home != ""
-	n.passed[t.vhost] = true
+	// Not every time, since that node may be unable to lead.
+	worthTrying := up && !node.draining && home != n.Name() && time.Since(n.passed[t.vhost]) > steadyTime
+	if worthTrying {
+		n.passed[t.vhost] = time.Now()
+	}
 	n.mu.Unlock()
-	return worthTrying && n.replica.PassLead(t.ctx, t.vhost, home) == nil || t.ctx.Err() != nil
+	ctx, cancel := context.WithTimeout(t.ctx, passTime)
+	defer cancel()
+	return worthTrying && n.replica.PassLead(ctx, t.vhost, home) == nil || t.ctx.Err() != nil
 }
 
 // open tries again for a moment, since a new leader takes appends a little after it leads.
@@ -218,7 +224,7 @@ func (n *Node) serve(t *tenure) (successor string, asked bool) {
 		case successor := <-t.leave:
 			return successor, true
 		case <-touch.C:
-			n.hub.Touch(t.vhost)
+			n.workers.Go(func() { _ = n.hub.Touch(t.vhost) }) // a failure ends the virtual host
 		case <-check.C:
 		}
 	}
@@ -232,7 +238,7 @@ func (n *Node) stepDown(t *tenure, successor string) {
 		successor = n.successor(t.vhost)
 	}
 	n.mu.Unlock()
-	ctx, cancel := context.WithTimeout(t.ctx, 500*time.Millisecond)
+	ctx, cancel := context.WithTimeout(t.ctx, passTime)
 	defer cancel()
 	if successor == "" || n.replica.PassLead(ctx, t.vhost, successor) != nil {
 		n.replica.StepDown(t.vhost)

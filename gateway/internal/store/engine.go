@@ -129,7 +129,7 @@ const recentComplaints = 100
 
 // routine matches what a member says over and over while another is away. The
 // cluster reports that once, in its own terms.
-var routine = regexp.MustCompile(`connect to route|TLS route handshake|Waiting for routing|has NO quorum|no metadata leader`)
+var routine = regexp.MustCompile(`connect to route|TLS route handshake|Waiting for routing|has NO quorum|no metadata leader|contact with a meta leader|is not current|blocking snapshot`)
 
 func (l *serverLog) Tracef(string, ...any) {}
 func (l *serverLog) Debugf(string, ...any) {}

@@ -40,7 +40,15 @@ type link struct {
 	release  func() bool
 }
 
+// Answers to a localInbox stay in this process, as the requests do. In a cluster
+// any other inbox is open to all nodes.
+const localInbox = "_R."
+
 func (e *engine) dial() (*link, error) {
+	return e.dialWith(localInbox + rand.Text())
+}
+
+func (e *engine) dialWith(inbox string) (*link, error) {
 	if err := e.failure(); err != nil {
 		return nil, err
 	}
@@ -52,7 +60,7 @@ func (e *engine) dial() (*link, error) {
 		engine:   e,
 		conn:     conn,
 		in:       bufio.NewReaderSize(conn, 16<<10),
-		inbox:    "_R." + rand.Text(), // replies cross to every node that listens on the subject
+		inbox:    inbox,
 		watchdog: time.AfterFunc(patience, func() { e.fail(errNoAnswer) }),
 		release:  context.AfterFunc(e.alive, func() { _ = conn.Close() }),
 	}

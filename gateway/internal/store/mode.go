@@ -15,6 +15,8 @@ const (
 	// restoredFile has the checksum of the backup that made the folder, until a hub
 	// has used it. Such a folder can become a single node's or start a cluster.
 	restoredFile = "restored"
+	// joinedFile is among the files whose loss it is there to show.
+	joinedFile = clusterDir + "/joined"
 )
 
 // A memberError refuses a member's folder to a single node.

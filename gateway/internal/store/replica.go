@@ -47,7 +47,8 @@ type Replica struct {
 
 	life    sync.Mutex // held through Revive and Close
 	closed  bool
-	current atomic.Pointer[member]
+	current atomic.Pointer[member] // nil until Start
+	joined  atomic.Bool
 }
 
 // A member is an engine that is part of a cluster.
@@ -56,18 +57,29 @@ type member struct {
 	client, system *nats.Conn
 }
 
-// OpenReplica locks the data folder, creating it if need be, and starts to look for
-// the other nodes.
+// OpenReplica locks the data folder, creating it if need be. Call Start, and in the end Close.
 func OpenReplica(dir string, m Membership, log *slog.Logger) (*Replica, error) {
 	f, err := openFolder(dir, m.Node)
 	if err != nil {
 		return nil, err
 	}
-	r := &Replica{Folder: f, membership: m, log: log}
-	if err := r.start(); err != nil {
+	joined, err := exists(f.folder.path(joinedFile))
+	if err != nil {
 		return nil, errors.Join(err, f.lock.Unlock())
 	}
+	r := &Replica{Folder: f, membership: m, log: log}
+	r.joined.Store(joined)
 	return r, nil
+}
+
+// Joined reports whether NoteJoined has ever succeeded on this folder.
+func (r *Replica) Joined() bool { return r.joined.Load() }
+
+// NoteJoined records, durably, that the folder has been part of a working cluster.
+func (r *Replica) NoteJoined() error {
+	err := writeDurably(r.folder.path(joinedFile), []byte("This node has been part of a working cluster.\n"))
+	r.joined.Store(err == nil)
+	return err
 }
 
 func (r *Replica) options(gate *gate) *server.Options {
@@ -77,9 +89,9 @@ func (r *Replica) options(gate *gate) *server.Options {
 	// A server without a client port takes no routes.
 	o.DontListen, o.Host, o.Port, o.CustomClientAuthentication = false, "127.0.0.1", server.RANDOM_PORT, gate
 	o.AuthTimeout = patience.Seconds()
-	// Appends and reads never cross a route. So only the leader's own hub can write
+	// Appends, reads and their answers never cross a route. So only the leader's own hub can write
 	// a journal, and no read is answered by another replica, which might lag.
-	local := &server.SubjectPermission{Deny: []string{journalPrefix + ">", "$JS.API.DIRECT.GET.>"}}
+	local := &server.SubjectPermission{Deny: []string{journalPrefix + ">", "$JS.API.DIRECT.GET.>", localInbox + ">"}}
 	o.Cluster = server.ClusterOpts{
 		Name: "sluice", Host: "127.0.0.1", Port: server.RANDOM_PORT, Advertise: m.Advertise, NoAdvertise: true,
 		TLSConfig: m.TLS, TLSTimeout: 5, Permissions: &server.RoutePermissions{Import: local, Export: local},
@@ -98,7 +110,9 @@ func (r *Replica) options(gate *gate) *server.Options {
 
 func nodeTag(node string) string { return "node:" + node }
 
-func (r *Replica) start() error {
+// Start runs the server, which looks for the other nodes and takes part in their
+// elections. Until then nothing that concerns a journal may be called.
+func (r *Replica) Start() error {
 	gate := &gate{client: rand.Text(), system: rand.Text()}
 	e, err := newEngine(r.options(gate), r.log)
 	if err == nil {
@@ -156,7 +170,9 @@ func (g *gate) Check(c server.ClientAuthentication) bool {
 
 // Announce sends news to the nodes that can be reached, or loses it.
 func (r *Replica) Announce(news []byte) {
-	_ = r.current.Load().client.Publish(newsSubject, news) // it is repeated, and Revive deals with a failure
+	if m := r.current.Load(); m != nil {
+		_ = m.client.Publish(newsSubject, news) // it is repeated, and Revive deals with a failure
+	}
 }
 
 // Revive starts storage again if a write has failed, which JetStream does not get over.
@@ -169,7 +185,7 @@ func (r *Replica) Revive() error {
 	}
 	r.log.Warn("restarting storage", "cause", m.failure())
 	m.stop()
-	return r.start()
+	return r.Start()
 }
 
 // Close stops the server and unlocks the folder.
@@ -180,9 +196,9 @@ func (r *Replica) Close() error {
 		return nil
 	}
 	r.closed = true
-	r.current.Load().stop()
+	if m := r.current.Load(); m != nil {
+		_ = m.client.FlushTimeout(time.Second) // the last news is a courtesy
+		m.stop()
+	}
 	return r.lock.Unlock()
 }
-
-// Flush gives what has been announced a moment to leave.
-func (r *Replica) Flush() { _ = r.current.Load().client.FlushTimeout(time.Second) }

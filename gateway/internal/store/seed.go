@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 )
 
 // ErrClusterInUse is why a restored folder cannot start a cluster. Other errors of Seed may pass.
@@ -93,7 +94,7 @@ func (r *Replica) loadOne(ctx context.Context, m *member, source *Store, vhost s
 	if err != nil {
 		return err
 	}
-	w, err := m.dial()
+	w, err := m.dialWith(nats.NewInbox())
 	if err != nil {
 		return err
 	}
