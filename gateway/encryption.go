@@ -127,6 +127,14 @@ func (c *Config) loadKeys() {
 	}
 }
 
+func (c *Config) keyIDs() map[string]string {
+	ids := map[string]string{}
+	for name, key := range c.keys {
+		ids[name] = key.ID().String()
+	}
+	return ids
+}
+
 // checkRetired refuses a configuration that drops or replaces a key which messages need.
 func (h *Hub) checkRetired(next *Config) error {
 	retired := map[seal.ID]bool{}

@@ -127,7 +127,7 @@ func (m *member) applied(c *Config) {
 }
 
 // ownKeys are the top-level keys in which nodes may well differ.
-var ownKeys = []string{"data", "listen", "log", "limits", "cluster", "encryption"}
+var ownKeys = []string{"data", "listen", "log", "limits", "cluster"}
 
 // digests stand for what the file says under each key, whatever its order and layout.
 // They are keyed, since some cover passwords.
@@ -139,6 +139,9 @@ func (c *Config) digests() map[string]string {
 		}
 		var value any
 		_ = json.Unmarshal(section.JSON(), &value) // what it wrote itself
+		if key == "encryption_keys" {
+			value = c.keyIDs() // nodes may keep a key in different places, but must have the same one
+		}
 		sum := hmac.New(sha256.New, []byte(c.settings.Cluster.Secret))
 		_ = json.NewEncoder(sum).Encode(value) // which sorts the keys
 		digests[key] = hex.EncodeToString(sum.Sum(nil)[:8])
