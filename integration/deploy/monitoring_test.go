@@ -1,12 +1,16 @@
+//go:build interop
+
 // Package deploy tests the files with which a hub is run and watched: the
 // Dockerfile, docker-compose.yml, the dashboard and the alert rules.
 package deploy
 
 import (
 	"encoding/json"
-	"io"
-	"net/http"
+	"fmt"
+	"os/exec"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -68,14 +72,16 @@ var (
 )
 
 func TestDashboardAndAlertsNameWhatAHubExports(t *testing.T) {
-	hub := hubtest.Start(t, `
+	cluster := hubtest.StartCluster(t, 3, `
 queues: {orders: {steps: [filter: "total > 0"]}}
 flows: {figures: {from: "metrics:", to: figures}}`)
-	response, err := http.Get(hub.URL("/metrics"))
-	check(t, err)
-	defer response.Body.Close()
-	page, err := io.ReadAll(response.Body)
-	check(t, err)
+	var page string
+	hubtest.Eventually(t, "a node that shows the flow and the replicas", func() bool {
+		return slices.ContainsFunc(cluster.Nodes, func(node *hubtest.Node) bool {
+			page = hubtest.Output(t, exec.Command("curl", "--silent", "--fail", node.URL("/metrics")))
+			return strings.Contains(page, "\nsluice_flow_") && strings.Contains(page, "\nsluice_destination_") && strings.Contains(page, "\nsluice_cluster_replica_")
+		})
+	})
 
 	panels, variables := dashboardQueries(t)
 	for _, queries := range [][]query{panels, variables, alertQueries(t)} {
@@ -91,7 +97,7 @@ flows: {figures: {from: "metrics:", to: figures}}`)
 				t.Errorf("%s names no metric", q.Expr)
 			}
 			for _, name := range names {
-				series := regexp.MustCompile(`(?m)^` + name + `[{ ].*`).FindString(string(page))
+				series := regexp.MustCompile(`(?m)^` + name + `[{ ].*`).FindString(page)
 				if series == "" {
 					t.Errorf("the hub exports no %s", name)
 				}
@@ -103,4 +109,19 @@ flows: {figures: {from: "metrics:", to: figures}}`)
 			}
 		}
 	}
+}
+
+func TestAlertsFireWhenTheyShould(t *testing.T) {
+	hubtest.Output(t, exec.Command("promtool", "test", "rules", "testdata/alerts.yml"))
+}
+
+func TestDashboardQueriesArePromQL(t *testing.T) {
+	rules := "groups:\n- name: dashboard\n  rules:\n"
+	queries, _ := dashboardQueries(t)
+	for i, q := range queries {
+		rules += fmt.Sprintf("  - {record: query_%d, expr: %q}\n", i, strings.ReplaceAll(q.Expr, "$__rate_interval", "1m"))
+	}
+	file := filepath.Join(t.TempDir(), "rules.yml")
+	hubtest.WriteFile(t, file, rules)
+	hubtest.Output(t, exec.Command("promtool", "check", "rules", file))
 }

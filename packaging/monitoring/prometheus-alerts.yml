@@ -92,3 +92,37 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} turns away {{ $labels.protocol }} clients"
           description: The listener has reached a limit on connections.
+
+  - name: sluice-cluster
+    rules:
+      - alert: SluiceVirtualHostUnserved
+        expr: sluice_cluster_vhost_served == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} knows of no node that serves {{ $labels.vhost }}"
+          description: A majority of its replicas must run and reach each other. `sluice cluster` shows them.
+
+      - alert: SluiceNodeOffline
+        expr: sluice_cluster_node_online == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not hear from the node {{ $labels.node }}"
+          description: Stop no other node until it is back.
+
+      - alert: SluiceReplicaBehind
+        expr: sluice_cluster_replica_current == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The node {{ $labels.node }} has not caught up with {{ $labels.vhost }}"
+          description: Stop no other node until it has. `sluice cluster` shows how far behind it is.
+
+      - alert: SluiceConfigurationDiffers
+        expr: sluice_cluster_node_configuration_differs == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The node {{ $labels.node }} has another configuration than {{ $labels.instance }}"
+          description: A failover would change how a virtual host behaves. `sluice cluster` says what differs.

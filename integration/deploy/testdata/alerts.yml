@@ -35,7 +35,15 @@ tests:
       - {series: 'sluice_destination_consumers{instance="well",destination="/queue/orders.dead"}', values: 0x70}
       - {series: 'sluice_destination_ready_messages{instance="ill",destination="/queue/undead"}', values: 5x70}
       - {series: 'sluice_destination_consumers{instance="ill",destination="/queue/undead"}', values: 0x70}
+      - {series: 'sluice_cluster_vhost_served{instance="well"}', values: 1x70}
+      - {series: 'sluice_cluster_vhost_served{instance="ill"}', values: 0x70}
+      - {series: 'sluice_cluster_node_online{instance="well"}', values: 1x70}
+      - {series: 'sluice_cluster_node_online{instance="ill"}', values: 0x70}
+      - {series: 'sluice_cluster_replica_current{instance="well"}', values: 1x70}
+      - {series: 'sluice_cluster_replica_current{instance="ill"}', values: 0x70}
+      - {series: 'sluice_cluster_node_configuration_differs{instance="well"}', values: 0x70}
+      - {series: 'sluice_cluster_node_configuration_differs{instance="ill"}', values: 1x70}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 65m
-        exp_samples: [{labels: '{instance="ill"}', value: 11}]
+        exp_samples: [{labels: '{instance="ill"}', value: 15}]
