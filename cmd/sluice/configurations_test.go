@@ -148,3 +148,20 @@ func TestSchemaAgreesWithCheck(t *testing.T) {
 		}
 	}
 }
+
+// A struct that a flow or a step decodes by hand has to be named in gateway/schema.go.
+func TestSchemaHasEveryDocumentedKey(t *testing.T) {
+	schema, err := gateway.Schema()
+	if err != nil {
+		t.Fatal(err)
+	}
+	rows := regexp.MustCompile("(?m)^\\| `(?:[^`]*\\.)?(\\w+)` \\|").FindAllStringSubmatch(read(t, "docs/settings.md"), -1)
+	if len(rows) == 0 {
+		t.Fatal("docs/settings.md has no keys")
+	}
+	for _, row := range rows {
+		if !bytes.Contains(schema, []byte(`"`+row[1]+`": {`)) {
+			t.Errorf("the schema lacks the key %s", row[1])
+		}
+	}
+}
