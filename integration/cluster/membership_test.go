@@ -1,0 +1,73 @@
+//go:build interop
+
+package cluster
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/integration/hubtest"
+)
+
+func TestNodeIsReplacedWhileServing(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3, laneConfig)
+	c.Start()
+	l := startLoad(t, c.Nodes)
+	l.awaitService(c.Nodes...)
+
+	added := c.Add()
+	added.Env = login
+	added.Start()
+	l.join(added)
+	l.awaitService(c.Nodes...)
+	awaitWhole(t, added, 4)
+
+	removed := leaderOf(t, c, "/")
+	asked := c.Others(removed)[0]
+	contains(t, refused(t, asked.Hub, 5, "cluster", "remove", "nobody"), `no node "nobody"`)
+	contains(t, insist(t, asked, "cluster", "remove", removed.Name), "removed node "+removed.Name)
+	removed.Await("the removed node to say that it is not ready", func() bool { return !removed.Ready() })
+	removed.Stop()
+	l.awaitService(c.Running()...)
+	awaitWhole(t, asked, 3)
+	for _, vhost := range viewOf(asked).VHosts {
+		if len(vhost.Replicas) != 3 || slices.ContainsFunc(vhost.Replicas, func(r api.Replica) bool { return r.Node == removed.Name }) {
+			t.Fatalf("without node %s, the virtual host is at %+v", removed.Name, vhost)
+		}
+	}
+
+	// The new node is now needed for a majority.
+	c.Others(added)[0].Kill()
+	l.awaitService(c.Running()...)
+	l.finish(added)
+}
+
+func TestFiveNodesSpreadTheWorkAndBearTheLossOfTwo(t *testing.T) {
+	t.Parallel()
+	config := laneConfig
+	for i := range 4 {
+		config += fmt.Sprintf("  spare%d: {}\n", i)
+	}
+	c := newCluster(t, 5, config)
+	c.Start()
+	hubtest.Eventually(t, "six virtual hosts to spread over most nodes", func() bool {
+		leaders := map[string]bool{}
+		for _, vhost := range viewOf(c.Nodes[0]).VHosts {
+			leaders[vhost.Leader] = true
+		}
+		delete(leaders, "")
+		return len(leaders) >= 3
+	})
+	awaitWhole(t, c.Nodes[0], 5)
+	l := startLoad(t, c.Nodes)
+	l.awaitService(c.Nodes...)
+	first := leaderOf(t, c, "/")
+	second := c.Others(first)[0]
+	first.Kill()
+	second.Kill()
+	l.awaitService(c.Running()...)
+	l.finish(c.Running()[0])
+}
