@@ -240,16 +240,6 @@ func (h *host) openArchives(d message.Destination) {
 	}
 }
 
-// reviewHistory is applyHistory for a change in the settings of one destination.
-func (h *host) reviewHistory(d message.Destination) {
-	for _, record := range records {
-		if q := h.archiveOf(record, d); q != nil {
-			h.reviewArchive(q)
-		}
-	}
-	h.resetWatches()
-}
-
 // discardHistory deletes all records of a destination.
 func (h *host) discardHistory(d message.Destination) {
 	for _, record := range records {
