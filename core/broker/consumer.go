@@ -238,8 +238,10 @@ func (c *Consumer) cancel() {
 }
 
 func without(all []*Consumer, c *Consumer) []*Consumer {
-	if i := slices.Index(all, c); i >= 0 {
-		return slices.Delete(all, i, i+1)
+	for i, each := range slices.Backward(all) {
+		if each == c {
+			return slices.Delete(all, i, i+1)
+		}
 	}
 	return all
 }

@@ -79,8 +79,9 @@ func (s *Session) Close() {
 // returns is not handed to the next.
 func (s *Session) detach() {
 	s.closed = true
-	for _, c := range slices.Clone(s.consumers) {
-		c.cancel()
+	// From the newest back, which moves none of the others.
+	for len(s.consumers) > 0 {
+		s.consumers[len(s.consumers)-1].cancel()
 	}
 }
 

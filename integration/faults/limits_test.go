@@ -114,6 +114,7 @@ func TestEachLimitIsReachedAndThenRefused(t *testing.T) {
 			return "SUBSCRIBE\ndestination:/queue/idle\nid:1\nselector:" + strings.Repeat("XPATH '/a' OR ", n) + "FALSE\n\n\x00"
 		})},
 		{"REST body", 1 << 20, "limits.max_message_size", rest(func(n int) (string, string) { return "POST /messages?destination=a", x(n) })},
+		{"lease", 3600, "1h", rest(func(n int) (string, string) { return fmt.Sprintf("POST /receivers?destination=idle&lease=%ds", n), "" })},
 		{"page of messages", 1000, "1000", rest(func(n int) (string, string) { return fmt.Sprint("GET /messages?destination=idle&limit=", n), "" })},
 	} {
 		t.Run(limit.name, func(t *testing.T) {

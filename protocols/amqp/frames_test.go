@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -200,4 +201,18 @@ func TestNoWaitGetsNoAnswer(t *testing.T) {
 	)
 	p.expect(wire.BasicAck)
 	p.refused(wire.NotFound, "no queue 'amq.gen-")
+}
+
+func TestAConnectionsConsumersAreBounded(t *testing.T) {
+	const noWait = 8
+	p := newRig(t, broker.Config{}).peer()
+	p.call(declareDurable("q"), wire.QueueDeclareOk)
+	var frames [][]byte
+	for n := range maxConsumers - 1 {
+		frames = append(frames, consumeFrom("q", strconv.Itoa(n), noWait))
+	}
+	p.write(frames...)
+	p.call(consumeFrom("q", "last", 0), wire.BasicConsumeOk)
+	p.write(consumeFrom("q", "extra", 0))
+	p.refused(wire.NotAllowed, "65535 consumers")
 }
