@@ -23,10 +23,8 @@ const (
 	stopMark
 )
 
-// recordSize is the most that one TLS record holds.
-const recordSize = 16 << 10
-
-var writers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, recordSize) }}
+// writers make one write of a length and a listener's whole buffer.
+var writers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 4+socket.BufferSize) }}
 
 // A stream may have one reader and one writer at a time.
 type stream struct {

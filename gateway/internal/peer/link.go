@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
@@ -9,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"sync"
 	"time"
 )
 
@@ -42,11 +44,27 @@ func (p *Port) newLink(id linkID) *link {
 // A stream is closed when its link is lost.
 type stream struct {
 	*tls.Conn
-	forget func() bool
+	forget  func() bool
+	writing sync.Mutex
 }
 
 func (l *link) adopt(conn *tls.Conn) net.Conn {
-	return &stream{conn, context.AfterFunc(l.alive, func() { conn.NetConn().Close() })}
+	return &stream{Conn: conn, forget: context.AfterFunc(l.alive, func() { conn.NetConn().Close() })}
+}
+
+// recordSize is the most that one TLS record holds.
+const recordSize = 16 << 10
+
+func (s *stream) Write(b []byte) (int, error) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if len(b) <= recordSize {
+		return s.Conn.Write(b)
+	}
+	socket := s.NetConn().(*bulk)
+	socket.gather()
+	n, err := s.Conn.Write(b)
+	return n, cmp.Or(err, socket.flush())
 }
 
 // Close sends no TLS alert, since that could wait for a node that has frozen.
@@ -147,7 +165,7 @@ func (p *Port) greet(ctx context.Context, address string, h hello) (*tls.Conn, e
 		return nil, err
 	}
 	keep := context.AfterFunc(ctx, func() { raw.Close() })
-	conn := tls.Client(raw, p.tls)
+	conn := tls.Client(&bulk{Conn: raw}, p.tls)
 	if _, err = raw.Write([]byte{ownMark}); err == nil {
 		err = binary.Write(conn, binary.BigEndian, h)
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"io"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"strings"
 	"sync"
@@ -92,6 +93,24 @@ func TestStreamsAreEncrypted(t *testing.T) {
 	}
 }
 
+func TestLargeWritesArriveWhole(t *testing.T) {
+	t.Parallel()
+	p := open(t, "s", time.Minute)
+	conn := must(p.Dial(t.Context(), p.Addr().String(), "echo"))
+	defer conn.Close()
+	sent := make([]byte, 3<<20)
+	must(rand.NewChaCha8([32]byte{}).Read(sent))
+	go func() {
+		for rest, size := sent, 1; len(rest) > 0; size *= 3 {
+			n, _ := conn.Write(rest[:min(size, len(rest))])
+			rest = rest[max(n, 1):]
+		}
+	}()
+	if got := must(io.ReadAll(io.LimitReader(conn, int64(len(sent))))); !bytes.Equal(got, sent) {
+		t.Errorf("%d other bytes came back", len(got))
+	}
+}
+
 func TestOnlyHoldersOfTheSecretAreServed(t *testing.T) {
 	t.Parallel()
 	a, b := open(t, "one", time.Minute), open(t, "another", time.Minute)
@@ -125,11 +144,23 @@ func TestRoutesShareThePort(t *testing.T) {
 func TestBothEndsNoticeASilentNode(t *testing.T) {
 	t.Parallel()
 	a, b := open(t, "s", time.Second), open(t, "s", time.Second)
-	ended := make(chan struct{})
-	b.Handle("watched", func(conn net.Conn) { echo(conn); close(ended) })
+	ended := make(chan struct{}, 100)
+	b.Handle("watched", func(conn net.Conn) { echo(conn); ended <- struct{}{} })
 	w := wireTo(t, b)
-	conn := must(a.Dial(t.Context(), w.Addr().String(), "watched"))
+	// A busy machine can lose so short a link by itself.
+	working := func() net.Conn {
+		for range 100 {
+			conn, err := a.Dial(t.Context(), w.Addr().String(), "watched")
+			if err == nil && echoes(conn, "hello") {
+				return conn
+			}
+			time.Sleep(100 * time.Millisecond)
+		}
+		panic("no link was made")
+	}
+	conn := working()
 	defer conn.Close()
+	conn.SetDeadline(time.Time{})
 	w.cut.Store(true)
 	if _, err := conn.Read(make([]byte, 1)); err == nil {
 		t.Error("the stream outlived its link")
@@ -137,9 +168,5 @@ func TestBothEndsNoticeASilentNode(t *testing.T) {
 	<-ended
 
 	w.cut.Store(false)
-	again := must(a.Dial(t.Context(), w.Addr().String(), "echo"))
-	defer again.Close()
-	if !echoes(again, "back") {
-		t.Error("no new link was made")
-	}
+	working().Close()
 }

@@ -138,7 +138,7 @@ func (p *Port) sort(conn net.Conn) {
 	case mark[0] == routeMark:
 		err = p.passRoute(conn)
 	case mark[0] == ownMark:
-		if err = p.admit(tls.Server(conn, p.tls)); err == nil {
+		if err = p.admit(tls.Server(&bulk{Conn: conn}, p.tls)); err == nil {
 			return
 		}
 	default:
