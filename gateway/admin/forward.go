@@ -119,11 +119,14 @@ func (s *Server) forward(w http.ResponseWriter, c *call, vhost string) (answered
 			// The body stays unread until a node wants it, so that another can still be tried.
 			r.Body, r.Header["Expect"] = io.NopCloser(body), []string{"100-continue"}
 		}
-		if answer, err = c.peers.send(r); isUnsent(err) && !body.begun.Load() {
-			return err
-		} else if err != nil {
-			failure = s.lost(node)
+		if answer, err = c.peers.send(r); err == nil {
+			return nil
 		}
+		// A read can be repeated, and no route acts on a body before it has asked for it.
+		if !body.begun.Load() && (isUnsent(err) || r.Method == http.MethodGet || r.Body != nil) {
+			return err
+		}
+		failure = s.lost(node)
 		return nil
 	})
 	if err = cmp.Or(problemOf(err), failure); err != nil {

@@ -62,19 +62,19 @@ func TestStockClientsThroughAnotherNode(t *testing.T) {
 
 			fault.cause(server)
 			defer fault.end(server)
-			clients.Wait()
-			contains(t, clients.Log(), "pika: 320", "stomp.py: lost contact with node")
-			contains(t, string(must(io.ReadAll(events))), "\n\nevent: end\n", `"status":503`)
-
-			// The token outlasts the node that issued it.
+			// A send that the lost node never saw waits for the next one, and is not left in doubt.
+			// Its token outlasts the node that issued it.
 			web.login = token
 			entry.Await("the next node to serve", func() bool {
 				status, answer := web.try(http.MethodPost, "messages?destination=after", "x")
-				if status != http.StatusOK && (status != http.StatusServiceUnavailable || !strings.Contains(answer, "node")) {
+				if status != http.StatusOK && !strings.Contains(answer, "is not available") && !strings.Contains(answer, "is moving") {
 					t.Fatalf("a send during the election gave %d: %s", status, answer)
 				}
 				return status == http.StatusOK
 			})
+			clients.Wait()
+			contains(t, clients.Log(), "pika: 320", "stomp.py: lost contact with node")
+			contains(t, string(must(io.ReadAll(events))), "\n\nevent: end\n", `"status":503`)
 		})
 	}
 }
