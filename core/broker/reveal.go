@@ -84,7 +84,7 @@ type sight struct {
 	err      error // it cannot be shown, and nothing may overtake it
 }
 
-var errClearLink = errors.New("it is encrypted, and this link is not; use sluices: or rest+https:")
+var errClearLink = errors.New("it is encrypted, and this link is not; give its URL the scheme sluices or rest+https")
 
 // reveal returns a stored message as a consumer gets it, or nil. That comes with an
 // error in search, unless the connection is not among the message's readers.

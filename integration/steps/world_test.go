@@ -354,7 +354,7 @@ func (w *world) post(p *place, l letter, id, body string) error {
 		m.Properties.Set("channel", message.String("cases"))
 	}
 	if !l.inTransaction {
-		return c.Client.Send(ctx, to, m)
+		return c.Send(ctx, to, m)
 	}
 	tx, err := c.Begin(ctx)
 	w.must(err)
