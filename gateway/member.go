@@ -38,6 +38,7 @@ func (h *Hub) openMember(c *Config) (err error) {
 	h.folder = h.cluster.Folder()
 	h.broker = broker.New(broker.Options{Users: h.users, OpenLog: h.cluster.Log, Placed: true, FreeSpace: h.cluster.Free, Logger: h.log, Clerk: clerk{h.log}})
 	h.member = &member{Broker: h.broker, hub: h, started: make(chan error, 1), flowing: map[string]bool{}}
+	h.users.Consult(h.member.askRegistrar)
 	h.admin.ReadyWith(h.cluster)
 	h.relayThrough(h.cluster)
 	return nil
@@ -49,6 +50,7 @@ func (m *member) join(waiting []admin.Listener) {
 	m.waiting = waiting
 	h.cluster.Handle(storedService, m.serveStored)
 	h.cluster.Handle(storeService, m.serveStore)
+	h.cluster.Handle(registrarService, m.serveRegistrar)
 	h.cluster.Join(m, h.config.pins()[broker.DefaultHost])
 	h.connections.Go(func() { m.followDefinitions(h.serving) })
 	h.connections.Go(func() { h.tidyFlowKeysDaily(h.serving) })

@@ -34,6 +34,8 @@ const (
 type Directory struct {
 	replacing sync.Mutex
 	passes    map[string]pass // by user; guarded by replacing
+	issues    uint64          // counts calls of Issue; guarded likewise
+	registrar Registrar
 	roster    atomic.Pointer[roster]
 	verifier  *verifier
 	throttle  *throttle
@@ -112,6 +114,9 @@ func (d *Directory) Login(ctx context.Context, name, password string, from net.A
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, maxLoginWait, ErrThrottled)
 	defer cancel()
+	if err := d.Refresh(ctx, name); err != nil {
+		return nil, err
+	}
 	var user *User
 	err := d.throttle.attempt(ctx, address, name, func() error {
 		m := d.member(name)
@@ -145,6 +150,11 @@ func (d *Directory) Certified(state *tls.ConnectionState) (*User, error) {
 		return nil, ErrNoCertificate
 	}
 	name := state.VerifiedChains[0][0].Subject.CommonName
+	ctx, cancel := context.WithTimeout(context.Background(), maxLoginWait)
+	defer cancel()
+	if err := d.Refresh(ctx, name); err != nil {
+		return nil, err
+	}
 	m := d.member(name)
 	if m.user == nil || m.guest {
 		return nil, fmt.Errorf("the client certificate's common name, %.80q, is not a user", name)

@@ -1,7 +1,9 @@
 package access
 
 import (
+	"context"
 	"maps"
+	"strings"
 
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
@@ -25,7 +27,11 @@ type passRight struct {
 func (d *Directory) Issue(passes map[string]community.Pass, whole bool) (changed []string) {
 	d.replacing.Lock()
 	defer d.replacing.Unlock()
-	passes = maps.Clone(passes)
+	d.issues++
+	return d.issue(maps.Clone(passes), whole)
+}
+
+func (d *Directory) issue(passes map[string]community.Pass, whole bool) (changed []string) {
 	if whole {
 		for name := range d.passes {
 			if _, kept := passes[name]; !kept {
@@ -43,7 +49,7 @@ func (d *Directory) Issue(passes map[string]community.Pass, whole bool) (changed
 			}
 		}
 		before := d.passes[name].passwordHash
-		if d.passes[name] = p; len(p.rights) == 0 {
+		if d.passes[name] = p; len(p.rights) == 0 && p.passwordHash == "" {
 			delete(d.passes, name)
 		}
 		m := old.members[name]
@@ -69,9 +75,39 @@ func (d *Directory) Issue(passes map[string]community.Pass, whole bool) (changed
 	return changed
 }
 
+// Registration returns the password hash of a user who exists only as a member, and else nothing.
+func (u *User) Registration() string { return u.registration }
+
+// A Registrar returns the Registration of a name from the node that keeps the members, unless that is here.
+type Registrar func(ctx context.Context, name string) (passwordHash string, here bool, err error)
+
+// Consult is for a node of a cluster. Call it before the first login.
+func (d *Directory) Consult(registrar Registrar) { d.registrar = registrar }
+
+// Refresh brings what the directory has under a name up to date, if only the registrar can know it.
+func (d *Directory) Refresh(ctx context.Context, name string) error {
+	if m := d.member(name); d.registrar == nil || m.user != nil && !m.registered {
+		return nil
+	}
+	d.replacing.Lock()
+	before := d.issues
+	d.replacing.Unlock()
+	hash, here, err := d.registrar(ctx, name)
+	if err != nil {
+		return ErrThrottled // which tells the client to try again
+	}
+	d.replacing.Lock()
+	defer d.replacing.Unlock()
+	// If passes were issued meanwhile, this node has taken the members over and knows best.
+	if !here && d.issues == before && d.passes[name].passwordHash != hash {
+		d.issue(map[string]community.Pass{strings.Clone(name): {PasswordHash: hash}}, false)
+	}
+	return nil
+}
+
 func (d *Directory) register(name string, p pass) member {
 	account := Account{PasswordHash: p.passwordHash}
-	m := member{user: &User{name: name}, secret: d.verifier.secretOf(account, nil), registered: true}
+	m := member{user: &User{name: name, registration: p.passwordHash}, secret: d.verifier.secretOf(account, nil), registered: true}
 	m.user.profile.Store(newProfile(account, nil).with(p))
 	return m
 }

@@ -33,6 +33,8 @@ type User struct {
 	name    string
 	system  bool
 	profile atomic.Pointer[profile]
+
+	registration string
 }
 
 // A profile never changes once a user has it.

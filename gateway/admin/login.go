@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"context"
 	"errors"
 	"net"
 	"net/http"
@@ -46,6 +47,14 @@ func (s *Server) authenticate(r *http.Request) (c caller, err error) {
 	case strings.EqualFold(scheme, "Bearer"):
 		c.token = strings.TrimSpace(token)
 		c.user, err = s.tokens.user(c.token, isLocal(r))
+		if err == nil && c.user.Registration() != "" {
+			// In a cluster, another node may have ended the membership.
+			ctx, cancel := context.WithTimeout(r.Context(), electionTime)
+			defer cancel()
+			if err = s.users.Refresh(ctx, c.user.Name()); err == nil && c.user.Deleted() {
+				err = errBadToken
+			}
+		}
 	case r.TLS != nil && len(r.TLS.VerifiedChains) > 0:
 		c.user, err = s.users.Certified(r.TLS)
 	default:

@@ -43,8 +43,8 @@ type sharedGrant struct {
 	Seal string
 }
 
-func sealOf(digest [sha256.Size]byte, account access.Account) string {
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(digest[:], "%q%q", account.Password, account.PasswordHash)))
+func sealOf(digest [sha256.Size]byte, account access.Account, user *access.User) string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(digest[:], "%q%q", account.Password, account.PasswordHash+user.Registration())))
 }
 
 func (t *tokens) share() {
@@ -68,7 +68,7 @@ func (t *tokens) since(seen tokenMark, hub *Hub) tokenNews {
 	}
 	for digest, g := range t.grants {
 		if name := g.user.Name(); !g.lapsed() && (seen.Run != t.mark.Run || g.change > seen.Changes) {
-			news.Grants = append(news.Grants, sharedGrant{digest[:], name, g.expires, g.local, g.revoked, sealOf(digest, hub.Accounts[name])})
+			news.Grants = append(news.Grants, sharedGrant{digest[:], name, g.expires, g.local, g.revoked, sealOf(digest, hub.Accounts[name], g.user)})
 		}
 	}
 	return news
@@ -77,6 +77,15 @@ func (t *tokens) since(seen tokenMark, hub *Hub) tokenNews {
 func (t *tokens) take(news tokenNews, hub *Hub, users *access.Directory) {
 	if len(news.Grants) == 0 {
 		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), tellTime)
+	defer cancel()
+	refreshed := map[string]bool{}
+	for _, each := range news.Grants {
+		if !refreshed[each.User] {
+			refreshed[each.User] = true
+			_ = users.Refresh(ctx, each.User) // a member whose token is left out here logs in again
+		}
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -88,7 +97,7 @@ func (t *tokens) take(news tokenNews, hub *Hub, users *access.Directory) {
 		}
 		digest := [sha256.Size]byte(each.Digest)
 		old, known := t.grants[digest]
-		if each.Revoked && !old.revoked || !known && each.Seal == sealOf(digest, hub.Accounts[each.User]) {
+		if each.Revoked && !old.revoked || !known && each.Seal == sealOf(digest, hub.Accounts[each.User], user) {
 			t.put(digest, grant{user: user, expires: each.Expires, local: each.Local, revoked: each.Revoked})
 		}
 	}

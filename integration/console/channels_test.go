@@ -39,10 +39,10 @@ func TestAMemberRunsItsOwnChannel(t *testing.T) {
 	b.press("Edit")
 	b.fill("steps", `[{"exec": "/bin/cat"}]`)
 	b.confirm("Save", "only the configuration file may name a program")
-	b.fill("steps", `[{"transform": {"template": "today: {{.body}}"}}]`)
+	b.fill("steps", `[{"transform": {"jq": "\"today: \" + .", "raw": true}}]`)
 	b.confirm("Save", "Configured.")
 	b.press("Post")
-	b.fill("body", "rain")
+	b.fill("body", `"rain"`)
 	b.confirm("Post", "today: rain")
 	if got := hub.CLI("receive", "sluice.inbox.bo", "--count", "2"); !strings.Contains(got, "today: rain") {
 		t.Errorf("bo's inbox has %q", got)
