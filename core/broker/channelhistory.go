@@ -152,6 +152,16 @@ func (s *Session) posts(ctx context.Context, r community.Request) (posts []Post,
 	return posts, "", nil
 }
 
+// senderNames returns those under which the user sends to d: its own, and for a channel its alliances'.
+func (s *Session) senderNames(d message.Destination) []string {
+	h, user := s.enter(), s.conn.options.User.Name()
+	defer s.leave()
+	if channel, ok := community.ChannelOf(d); ok {
+		return append(h.community.AlliancesPosting(user, channel), user)
+	}
+	return []string{user}
+}
+
 // boundKeep holds the history that a member starts for its channel to community.limits.history_bytes.
 func (c *Conn) boundKeep(change *HistoryChange) error {
 	if !community.Governs(change.Of) || c.options.User.Admin() {

@@ -60,26 +60,6 @@ func (s channelSettings) close() {
 	}
 }
 
-// A confinedStep is an owner's. Unlike the configuration's, it has no right to send anywhere.
-type confinedStep struct{ step.Step }
-
-func (s confinedStep) Run(ctx context.Context, m *message.Message) ([]*message.Message, error) {
-	results, err := s.Step.Run(ctx, m)
-	for _, each := range results {
-		if _, ok := community.ChannelOf(each.Destination); !ok {
-			return nil, step.Reject("a channel's steps may pass a message on only to /topic/%sNAME, not to %s", community.ChannelPrefix, each.Destination)
-		}
-	}
-	return results, err
-}
-
-func (s confinedStep) Close() error {
-	if closer, ok := s.Step.(io.Closer); ok {
-		return closer.Close()
-	}
-	return nil
-}
-
 // openChannel needs no lock.
 func (b *Broker) openChannel(name string, stored, patch []byte) (channelSettings, error) {
 	if b.options.Clerk == nil {
@@ -277,7 +257,9 @@ func (h *host) reviewUsers(replaced []string, concerned map[string]bool, asker *
 		}
 		for s := range c.sessions {
 			for _, consumer := range slices.Clone(s.consumers) {
-				if err := c.needOn(access.Read, consumer.queue); err != nil {
+				if q := consumer.queue; q.archive != nil {
+					h.reviewReaders(q)
+				} else if err := c.needOn(access.Read, q); err != nil {
 					consumer.revoke(err)
 				}
 			}

@@ -131,12 +131,15 @@ func TestNoPatternOrDetourGivesARightOnAChannel(t *testing.T) {
 			refused(t, cy.try(&message.Message{Destination: message.Topic(community.Administration), ReplyTo: d.String()}), broker.Forbidden)
 		}
 		refused(t, cy.Bind(broker.BindingSpec{Exchange: "amq.topic", Key: "#", To: outbox("cy").Key}), broker.Forbidden)
+		as("ann").subscribe(broker.SubscribeOptions{Source: news, Name: "watch", Durable: true})
+		_, err := cy.Subscribe(broker.SubscribeOptions{Source: message.Queue(message.SubscriptionPrefix + "watch")})
+		refused(t, err, broker.Forbidden)
 		as("ann").send(text(news, "private"))
 		bob.expect("private")
 		wild.expect()
 
 		// Another's message, passed on by dying or by being moved, would be a post in that other's name.
-		_, err := cy.DeclareQueue(broker.QueueSpec{Name: "trap", Arguments: message.Properties{
+		_, err = cy.DeclareQueue(broker.QueueSpec{Name: "trap", Arguments: message.Properties{
 			{Name: "x-dead-letter-exchange", Value: message.String("amq.topic")}, {Name: "x-dead-letter-routing-key", Value: message.String("sluice.channel.world")},
 		}})
 		must(t, err)
@@ -161,11 +164,18 @@ func TestARemovedMemberGetsNothingMore(t *testing.T) {
 		ann.send(text(news, "early"))
 		equal(t, "result", cy.ask(`join "channel": "news"`).Result, "subscribed")
 		refused(t, cy.try(text(news, "x")), broker.Forbidden)
-		direct := as("cy").from(news)
+		_, err := ann.ChangeHistory(broker.HistoryChange{Of: news, Record: broker.Retain, Action: "start", Keep: broker.Keep{For: time.Hour}})
+		must(t, err)
+		first, err := broker.ParseOffset("first")
+		must(t, err)
+		direct, replay := as("cy").from(news), as("cy")
+		replay.subscribe(broker.SubscribeOptions{Source: news, From: first})
+		cy.ask(`create "channel": "other"`)
 		ann.send(text(news, "in"))
 		direct.expect("in")
+		replay.expect("in")
 		tx := ann.Begin()
-		_, err := tx.Send(text(news, "uncommitted"))
+		_, err = tx.Send(text(news, "uncommitted"))
 		must(t, err)
 		as("bob").denied(`remove "channel": "news", "member": "cy"`, broker.Forbidden)
 		ann.denied(`remove "channel": "news", "member": "bob"`, broker.Locked)
@@ -173,6 +183,7 @@ func TestARemovedMemberGetsNothingMore(t *testing.T) {
 		must(t, tx.Commit())
 		ann.send(text(news, "out"))
 		cy.expect("in")
+		replay.expect()
 		equal(t, "the subscription's end", direct.events()[0].Kind, broker.Cancelled)
 		as("bob").from(inbox("bob")).expect("early", "in", "uncommitted", "out")
 	})
@@ -232,7 +243,10 @@ func TestAnAllianceIsOneMemberToOthers(t *testing.T) {
 		ann.ask(`admit "channel": "news", "member": "pair"`)
 		equal(t, "kind", ann.ask(`find "name": "PAI"`).Entries[0].Kind, "member")
 
+		_, err := ann.ChangeHistory(broker.HistoryChange{Of: news, Record: broker.Track, Action: "start", Keep: broker.Keep{For: time.Hour}})
+		must(t, err)
 		cy.posts(inbox("pair")).send(text(outbox("pair"), "ours", "channel", "news"))
+		equal(t, "journeys", len(cy.ask(`track "channel": "news"`).Journeys), 1)
 		got := ann.expect("ours")[0]
 		equal(t, "sender", got.Sender+" "+got.UserID, "pair pair")
 		ann.send(text(news, "theirs"))

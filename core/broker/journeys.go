@@ -96,14 +96,15 @@ func (s *Session) Journeys(ctx context.Context, query JourneyQuery) ([]Journey, 
 	if err != nil {
 		return nil, err
 	}
-	limit, user := min(cmp.Or(max(query.Limit, 0), 20), MaxJourneys), s.conn.options.User.Name()
+	limit := min(cmp.Or(max(query.Limit, 0), 20), MaxJourneys)
 	// each visits the stages that the user may see, from the newest back, in each record until visit is done.
 	each := func(visit func(f *Found, st *Stage, owned bool) bool) error {
 		for q, owned := range logs {
+			own := s.senderNames(q.archive.of)
 			sc := &scanner{session: s, only: q, upTo: upTo, withMessages: true, search: Search{Backward: true}}
 			if err := sc.run(ctx, func(f *Found) bool {
 				st := stageOf(f)
-				return !owned && f.Message.Sender != user || visit(f, &st, owned)
+				return !owned && !slices.Contains(own, f.Message.Sender) || visit(f, &st, owned)
 			}); err != nil {
 				return err
 			}

@@ -112,6 +112,11 @@ func (s *State) MayPost(name, channel string) bool {
 	return s.on && s.seats[name][channel].posts()
 }
 
+// AlliancesPosting returns those of a user that may post to a channel.
+func (s *State) AlliancesPosting(user, channel string) []string {
+	return slices.DeleteFunc(slices.Collect(maps.Keys(s.alliances[user])), func(name string) bool { return !s.MayPost(name, channel) })
+}
+
 // Inboxes yields the queue of each subscriber that a post goes to, which leaves out its sender.
 func (s *State) Inboxes(channel string, m *message.Message) iter.Seq[string] {
 	return func(yield func(string) bool) {

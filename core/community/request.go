@@ -29,7 +29,7 @@ type Arguments struct {
 	Owner       string          `json:"owner,omitempty" doc:"The subscriber to whom an administrator hands the channel."`
 	Access      Access          `json:"access,omitempty" doc:"What the subscriber may do: read, post, or both."`
 	Settings    json.RawMessage `json:"settings,omitempty" doc:"Settings of the channel's topic, as a merge patch."`
-	Policy      *Policy         `json:"policy,omitempty" doc:"The guest, who may post to the world, and the limits."`
+	Policy      *Policy         `json:"policy,omitempty" doc:"The guest, who may post to the world or give settings, and the limits."`
 	Name        string          `json:"name,omitempty" doc:"Part of a name, in any case."`
 	Kind        string          `json:"kind,omitempty" doc:"Only entries of this kind: member or channel."`
 	Action      string          `json:"action,omitempty" doc:"By default, query. Else status, start or end; suspend or resume for audit and track; push or pull for retain."`
@@ -241,6 +241,8 @@ func (s *State) Check(asker Asker, r Request) (func(Prepared) Reply, error) {
 		return nil, refuse(NotFound, "members and channels are off; the key community in the configuration, or an administrator's request enable, switches them on")
 	case !asker.Admin && c.self == nil && (r.Request != "register" || asker.User != s.policy.Guest):
 		return nil, refuse(Forbidden, "user %q is not a member", asker.User)
+	case r.Settings != nil && !asker.Admin && s.policy.Settings == administrators:
+		return nil, refuse(Forbidden, "settings: on this hub only an administrator may give them")
 	case r.As == "":
 	case !asker.Admin && !s.speaksFor(asker.User, r.As):
 		return nil, refuse(Forbidden, "as: %q supervises no alliance %.70q", asker.User, r.As)

@@ -20,6 +20,10 @@ const post = (channel, outbox) => ask({
   },
 });
 
+// An owner who may give no settings can still edit the rest.
+const changedSettings = (old, steps, encrypt) =>
+  (JSON.stringify([old?.steps ?? [], String(old?.encrypt ?? '')]) === JSON.stringify([steps, encrypt]) ? undefined : { steps, encrypt: encrypt || null });
+
 const edit = (channel) => form({
   title: `Edit ${channel.name}`, verb: 'Save', name: 'configure', wide: true,
   fields: [
@@ -32,7 +36,7 @@ const edit = (channel) => form({
   ],
   json: (values) => acting({
     channel: channel.name, open: Boolean(values.open), owner: values.owner, ...listingOf(values),
-    settings: { steps: JSON.parse(values.steps || '[]'), encrypt: values.encrypt.trim() || null },
+    settings: changedSettings(channel.settings, JSON.parse(values.steps || '[]'), values.encrypt.trim()),
   }),
 });
 

@@ -28,12 +28,13 @@ const editPolicy = (policy = {}) => form({
   title: 'Members and channels', verb: 'Save', name: 'enable',
   fields: [
     row(field('Guest', input('guest', { value: policy.guest ?? '' }), 'The user as whom outsiders may ask to register. If empty, nobody may.'),
-      field('Who posts to the world', choice('world', { members: 'Members', administrators: 'Administrators' }, policy.world))),
+      field('Who posts to the world', choice('world', { members: 'Members', administrators: 'Administrators' }, policy.world)),
+      field('Who sets steps', choice('settings', { owners: 'Owners', administrators: 'Administrators' }, policy.settings))),
     Object.entries(policy.limits ?? {}).map(([name, value]) =>
       field(`Limit: ${name.replaceAll('_', ' ')}`, input(name, { type: 'number', min: 1, value }))),
   ],
-  json: ({ guest, world, ...limits }) =>
-    ({ policy: { guest: guest.trim(), world, limits: Object.fromEntries(Object.entries(limits).map(([name, value]) => [name, Number(value)])) } }),
+  json: ({ guest, world, settings, ...limits }) =>
+    ({ policy: { guest: guest.trim(), world, settings, limits: Object.fromEntries(Object.entries(limits).map(([name, value]) => [name, Number(value)])) } }),
 });
 
 const editMember = (member) => form({

@@ -1,0 +1,65 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"io"
+	"runtime/metrics"
+	"time"
+
+	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/step"
+)
+
+// An owner's step is ended once the heap has grown by greedyBytes and greedyFactor
+// times its message while it ran. Go cannot tell one goroutine's memory from another's.
+const (
+	greedyBytes  = 512 << 20
+	greedyFactor = 32
+	greedyEvery  = 10 * time.Millisecond
+)
+
+var errGreedy = errors.New("it took too much memory")
+
+// A confinedStep is an owner's. Unlike the configuration's, it has no right to send anywhere.
+type confinedStep struct{ step.Step }
+
+func (s confinedStep) Run(ctx context.Context, m *message.Message) ([]*message.Message, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	allowed := greedyBytes + greedyFactor*uint64(len(m.Body))
+	defer time.AfterFunc(greedyEvery, func() { watchHeap(ctx, cancel, allowed) }).Stop()
+	results, err := s.Step.Run(ctx, m)
+	if errors.Is(context.Cause(ctx), errGreedy) {
+		return nil, errGreedy
+	}
+	for _, each := range results {
+		if _, ok := community.ChannelOf(each.Destination); !ok {
+			return nil, step.Reject("a channel's steps may pass a message on only to /topic/%sNAME, not to %s", community.ChannelPrefix, each.Destination)
+		}
+	}
+	return results, err
+}
+
+func watchHeap(ctx context.Context, cancel context.CancelCauseFunc, allowed uint64) {
+	heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+	metrics.Read(heap)
+	limit, ticks := heap[0].Value.Uint64()+allowed, time.Tick(greedyEvery)
+	for heap[0].Value.Uint64() <= limit {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+			metrics.Read(heap)
+		}
+	}
+	cancel(errGreedy)
+}
+
+func (s confinedStep) Close() error {
+	if closer, ok := s.Step.(io.Closer); ok {
+		return closer.Close()
+	}
+	return nil
+}
