@@ -109,7 +109,7 @@ func (s *shift) work(ctx context.Context) error {
 // poll runs the source once, and returns when all that it fetched is on disk.
 func (s *shift) poll(ctx context.Context, r round) error {
 	in, target := s.in, s.plan.targets[s.backoff.Current()]
-	r.number, r.place = in.round.number+1, target.String()
+	r.number, r.place = in.round.number+1, in.loop.placeOf(target)
 	in.round = r
 	if _, err := in.awaitRoom(ctx, nil); err != nil {
 		return err
@@ -161,7 +161,7 @@ func (s *shift) settleOn(p plan) {
 	s.adopt(p)
 	s.in.home = map[string]bool{}
 	for _, target := range p.targets {
-		s.in.home[target.String()] = true
+		s.in.home[s.in.loop.placeOf(target)] = true
 	}
 }
 

@@ -234,6 +234,27 @@ func TestKeysAreForgottenOnlyOnceACompleteListingLacksThem(t *testing.T) {
 	})
 }
 
+func TestAListingOnOneNodeForgetsNothingThatAnotherTook(t *testing.T) {
+	onBench(t, broker.Config{}, func(b *bench) {
+		moveTo := func(node string, items map[string]string) {
+			b.Crash()
+			b.change(func(f *shelf) { f.items = items })
+			b.Options.Node = node
+			b.Start()
+			b.pass(2 * time.Minute)
+		}
+		b.Options.Node = "a"
+		b.put("1")
+		b.Start().Receive(1)
+		moveTo("b", map[string]string{"2": "2"})
+		b.expect("2")
+		moveTo("a", map[string]string{"1": "1"})
+		b.expect()
+		moveTo("c", map[string]string{"1": "1", "2": "2", "3": "3"}) // as if the folder were shared
+		b.expect("3")
+	})
+}
+
 func TestCheckNamesTheKeyAtFault(t *testing.T) {
 	type options = acquisition.Options
 	for want, spoil := range map[string]func(*options, *shelfConfig){

@@ -24,6 +24,9 @@ type Options struct {
 	Settings Settings
 	// Dir is where relative paths start.
 	Dir string
+	// Node is set if From may be another place on each node of a cluster. A listing
+	// then says nothing of the items that were taken on other nodes.
+	Node string
 	// MaxSize is limits.max_message_size.
 	MaxSize int64
 	Broker  *broker.Broker
@@ -40,6 +43,14 @@ func (o *Options) fillIn() {
 	} else if o.MaxSize <= 0 {
 		o.MaxSize = math.MaxInt32
 	}
+}
+
+// placeOf names where the items of a URL are, for their keys.
+func (o *Options) placeOf(target *endpoint.Target) string {
+	if o.Node == "" {
+		return target.String()
+	}
+	return target.String() + " on " + o.Node
 }
 
 func (o *Options) env(target *endpoint.Target) Env {

@@ -48,6 +48,7 @@ type Config struct {
 	options   Options
 	settings  settings
 	listeners []plannedListener
+	warnings  []string
 	keys      map[string]*seal.Key
 	aliases   map[admin.Alias]message.Destination
 

@@ -27,7 +27,10 @@ func (f *flowSettings) usesLocalFolder() bool {
 	return slices.Contains(names, "file")
 }
 
-// checkFlowPlaces refuses a flow that would meet another folder after a failover.
+// Warnings returns what is allowed but probably not meant, each as FILE:LINE: what.
+func (c *Config) Warnings() []string { return slices.Clone(c.warnings) }
+
+// checkFlowPlaces finds the flows that could meet another folder after a failover.
 func (c *Config) checkFlowPlaces() {
 	if c.settings.Cluster == nil {
 		return
@@ -39,7 +42,11 @@ func (c *Config) checkFlowPlaces() {
 		case place.Node != "" && place.Shared:
 			f.at.Key("shared").Faultf("a flow has node or shared, not both")
 		case place.Node == "" && !place.Shared && f.usesLocalFolder():
-			f.at.Faultf("in a cluster, a flow on a local folder must name the node that has it (node: %s) or say that every node sees the same folder (shared: true)", c.settings.Cluster.Node)
+			c.warnings = append(c.warnings, f.at.Fault("its folder is used on whichever node serves the virtual host; name the node that has it, as in node: "+
+				c.settings.Cluster.Node+", or say shared: true if every node sees the same folder").Error())
+			if f.acquisition != nil {
+				f.acquisition.Node = c.settings.Cluster.Node
+			}
 		case place.Node == "":
 		case isTied && c.flow(other.vhost, other.name).place.Node != place.Node:
 			f.at.Key("node").Faultf("flow %q names another node, and one node serves the virtual host of both; put them in different virtual hosts", other.name)

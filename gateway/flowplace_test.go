@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"fmt"
 	"maps"
 	"path/filepath"
 	"strings"
@@ -9,11 +10,11 @@ import (
 
 const clusterSection = "\ncluster:\n  node: a\n  listen: 127.0.0.1:6221\n  peers: [127.0.0.1:6221, 127.0.0.1:6222, 127.0.0.1:6223]\n  secret: s\n"
 
-func TestAClusterMustBeToldWhereAFlowsFolderIs(t *testing.T) {
+func TestAClusterWantsToKnowWhereAFlowsFolderIs(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "sluice.yaml")
 	for flows, want := range map[string]string{
-		`in: {from: "file:in", to: /queue/q}`:                                                          "must name the node",
-		`out: {from: /queue/q, to: "file:out"}`:                                                        "must name the node",
+		`in: {from: "file:in", to: /queue/q}`:                                                          "whichever node serves",
+		`out: {from: /queue/q, to: "file:out"}`:                                                        "whichever node serves",
 		`in: {from: "file:in", to: /queue/q, node: a, shared: true}`:                                   "not both",
 		`in: {from: "file:in", to: /queue/q, node: a}, out: {from: /queue/q, to: "file:out", node: b}`: "different virtual hosts",
 		`in: {from: "file:in", to: /queue/q, node: b}, out: {from: /queue/q, to: "file:out", node: b}`: "",
@@ -24,9 +25,14 @@ func TestAClusterMustBeToldWhereAFlowsFolderIs(t *testing.T) {
 		if _, err := Parse(file, []byte(text), Options{}); err != nil {
 			t.Errorf("a single node refuses %s: %v", flows, err)
 		}
-		_, err := Parse(file, []byte(text+clusterSection), Options{})
-		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
-			t.Errorf("%s gives %v, want %q", flows, err, want)
+		c, err := Parse(file, []byte(text+clusterSection), Options{})
+		got := fmt.Sprint(err)
+		if err == nil {
+			got = strings.Join(c.Warnings(), "\n")
+		}
+		mayRun := want == "" || want == "whichever node serves"
+		if (err == nil) != mayRun || (got == "") != (want == "") || !strings.Contains(got, want) {
+			t.Errorf("%s gives %q and the error %v, want %q", flows, got, err, want)
 		}
 	}
 }

@@ -26,6 +26,7 @@ type member struct {
 	// Guarded by Hub.mu.
 	waiting  []admin.Listener // until there are users to log in
 	adopted  bool
+	warned   []string
 	revision uint64
 	flowing  map[string]bool // by virtual host
 }
@@ -120,11 +121,22 @@ func (m *member) RunFlows(vhost string, run bool) {
 		h.tidyFlowKeysOf(h.config, vhost)
 	}
 	h.mu.Unlock()
-	stopping.Wait()
+	stopped := make(chan struct{})
+	go func() { stopping.Wait(); close(stopped) }()
+	select {
+	case <-stopped:
+	case <-h.cluster.Life().Done(): // limits.stop_timeout has passed
+	}
 }
 
 // applied tells the node of a configuration that has been put into effect. It needs Hub.mu.
 func (m *member) applied(c *Config) {
+	for _, warning := range c.warnings {
+		if !slices.Contains(m.warned, warning) {
+			m.hub.log.Warn(warning)
+		}
+	}
+	m.warned = c.warnings
 	m.hub.cluster.SetPlan(cluster.Plan{VHosts: c.pins(), Revision: m.revision, Digests: c.digests()})
 }
 

@@ -64,7 +64,7 @@ func reference() string {
 	page.WriteString("\n## Flows\n\nA flow has the keys `from` and `to`, and may have [`steps`](#steps). One end is a destination; the other is a URL, or a mapping with `url`\nand the keys of that URL's scheme.\n")
 	section("### A flow that brings messages in", "Beside `from` and `to`:", new(acquisition.Settings))
 	section("### A flow that sends messages out", "Beside `from` and `to`:", new(distribution.Settings))
-	section("### A flow in a cluster", "Beside `from` and `to`. A `file:` or `download:` flow needs one of the two:", new(flowPlace))
+	section("### A flow in a cluster", "Beside `from` and `to`. A `file:` or `download:` flow should have one of the two:", new(flowPlace))
 	section("### Every remote end", "", new(endpoint.Settings))
 	section("### Naming a connection", "In a remote end, in place of the keys above:", new(connectionChoice))
 	section("### Every source", "", new(acquisition.From))

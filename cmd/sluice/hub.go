@@ -34,7 +34,7 @@ func checkCommand() *cobra.Command {
 			if len(args) > 0 {
 				check.File = args[0]
 			}
-			return check.Run(cmd.Context(), cmd.OutOrStdout())
+			return check.Run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}
 	cmd.Flags().BoolVar(&check.Connect, "connect", false, "also log in to each flow's far end, taking and sending nothing")

@@ -5,6 +5,7 @@ package cluster
 import (
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -92,7 +93,7 @@ func TestADefinitionIsOnEveryNodeWhenItIsAnswered(t *testing.T) {
 	}
 	for _, n := range c.Nodes {
 		name := "made-on-" + n.Name
-		if got := status(n, user+":"+password, http.MethodPut, "/definitions/users/"+name, `{"password": "secret"}`); got/100 != 2 {
+		if got := status(n, user+":"+password, http.MethodPut, "/users/"+name, `{"password": "secret"}`); got/100 != 2 {
 			t.Fatalf("defining %s gives %d", name, got)
 		}
 		for _, other := range c.Nodes {
@@ -118,4 +119,14 @@ func TestAWrongSecretIsNamed(t *testing.T) {
 	}
 	// A node that is still waiting stops like any other.
 	a.Stop()
+}
+
+func TestCheckWarnsOfAFolderThatBelongsToNoNode(t *testing.T) {
+	t.Parallel()
+	a := newCluster(t, 3, "flows:\n  scans:\n    from: file:inbox\n    to: /queue/scans").Nodes[0]
+	result := hubtest.Run(t, exec.Command(hubtest.Binary(t), "check", "--config", a.ConfigFile()))
+	if result.Code != 0 {
+		t.Fatalf("check gives %+v", result)
+	}
+	contains(t, result.Stderr, "warning: ", "flows.scans", "shared: true")
 }

@@ -40,7 +40,7 @@ func TestAFreshVolumeCountsAsEmpty(t *testing.T) {
 func TestAnotherFormatIsRefused(t *testing.T) {
 	for content, want := range map[string]string{
 		`{"version": 2, "mode": "single"}`:  "has format version 2",
-		`{"version": 1, "mode": "cluster"}`: `made in mode "cluster"`,
+		`{"version": 1, "mode": "sharded"}`: `made in mode "sharded"`,
 		`{"vers`:                            "is damaged",
 	} {
 		dir := t.TempDir()

@@ -81,7 +81,7 @@ type Check struct {
 }
 
 // Run returns the file's faults as an error.
-func (c Check) Run(ctx context.Context, out io.Writer) error {
+func (c Check) Run(ctx context.Context, out, warnings io.Writer) error {
 	serve := Serve{File: cmp.Or(c.File, defaultFile)}
 	config, err := serve.load()
 	if err == nil && c.Connect {
@@ -89,6 +89,9 @@ func (c Check) Run(ctx context.Context, out io.Writer) error {
 	}
 	if err != nil {
 		return err
+	}
+	for _, warning := range config.Warnings() {
+		fmt.Fprintln(warnings, "warning:", warning)
 	}
 	verdict := "is valid"
 	if c.Connect {
