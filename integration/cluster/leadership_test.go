@@ -124,7 +124,7 @@ func TestAWrongSecretIsNamed(t *testing.T) {
 func TestCheckWarnsOfAFolderThatBelongsToNoNode(t *testing.T) {
 	t.Parallel()
 	a := newCluster(t, 3, "flows:\n  scans:\n    from: file:inbox\n    to: /queue/scans").Nodes[0]
-	result := hubtest.Run(t, exec.Command(hubtest.Binary(t), "check", "--config", a.ConfigFile()))
+	result := hubtest.Run(t, exec.Command(hubtest.Binary(t), "check", a.ConfigFile()))
 	if result.Code != 0 {
 		t.Fatalf("check gives %+v", result)
 	}
