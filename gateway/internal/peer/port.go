@@ -193,8 +193,9 @@ func (p *Port) admit(conn *tls.Conn) error {
 	if l == nil || !isLink && serve == nil {
 		return errors.New("the link has been lost, or this node does not offer that service yet")
 	}
-	_, _ = conn.Write([]byte{0}) // a failure shows at the next use
-	conn.SetDeadline(time.Time{})
+	// A failure of either shows at the next use.
+	_, _ = conn.Write([]byte{0})
+	_ = conn.SetDeadline(time.Time{})
 	if !isLink {
 		serve(l.adopt(conn))
 		return nil

@@ -1,12 +1,13 @@
 <?php
 // Drives the hub with PHP's stomp extension. Usage: pecl.php HOST PORT
 
+// The default of 2 s also covers the login, which a busy machine can exceed.
+ini_set('stomp.default_read_timeout_sec', '60');
+
 function connect(...$login): Stomp
 {
     global $argv;
-    $stomp = new Stomp("tcp://$argv[1]:$argv[2]", ...$login);
-    $stomp->setReadTimeout(60);
-    return $stomp;
+    return new Stomp("tcp://$argv[1]:$argv[2]", ...$login);
 }
 
 function same($want, $got, string $what): void
