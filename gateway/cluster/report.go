@@ -41,9 +41,10 @@ type report struct {
 	Revision uint64            `json:"revision,omitempty"`
 	Digests  map[string]string `json:"digests,omitempty"`
 	// Lacks are the virtual hosts of its plan that nobody serves.
-	Lacks   []string         `json:"lacks,omitempty"`
-	Serves  map[string]claim `json:"serves,omitempty"`
-	Members []string         `json:"members,omitempty"`
+	Lacks   []string          `json:"lacks,omitempty"`
+	Holds   map[string]uint64 `json:"holds,omitempty"` // the newest record of each replica
+	Serves  map[string]claim  `json:"serves,omitempty"`
+	Members []string          `json:"members,omitempty"`
 
 	heard   time.Time
 	differs []string
@@ -93,6 +94,10 @@ func (n *Node) ownReport() *report {
 		Seeding: n.seeding, Draining: n.declines(), Gone: n.running.Err() != nil || n.survey.Removed,
 		Planned: n.plan.VHosts != nil, Revision: n.plan.Revision, Digests: n.plan.Digests,
 		Free: n.free, Members: n.survey.Members, Serves: map[string]claim{},
+	}
+	r.Holds = map[string]uint64{}
+	for vhost, j := range n.survey.Journals {
+		r.Holds[vhost] = j.Last
 	}
 	for vhost, t := range n.tenures {
 		if t.serving {

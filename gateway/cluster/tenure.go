@@ -109,12 +109,17 @@ func (n *Node) isWanted(vhost string) bool {
 // Log opens the journal of a virtual host for Hub.Open.
 func (n *Node) Log(vhost string) (journal.Log, error) {
 	n.mu.Lock()
-	t := n.tenures[vhost]
+	t, known := n.tenures[vhost], uint64(0)
+	for _, r := range n.reports {
+		if r.live() {
+			known = max(known, r.Holds[vhost])
+		}
+	}
 	n.mu.Unlock()
 	if t == nil {
 		return nil, errDeposed
 	}
-	log, err := n.replica.Log(t.ctx, vhost)
+	log, err := n.replica.Log(t.ctx, vhost, known)
 	if err != nil {
 		return nil, err
 	}
@@ -199,7 +204,7 @@ func (n *Node) open(t *tenure) error {
 	}
 	for began := time.Now(); ; {
 		err := n.hub.Open(t.vhost)
-		if err == nil || time.Since(began) > time.Second || errors.Is(err, store.ErrDamagedReplica) || n.isDraining() || !pause(t.ctx, leadInterval) {
+		if err == nil || time.Since(began) > time.Second || n.isDraining() || !pause(t.ctx, leadInterval) {
 			return err
 		}
 	}

@@ -43,7 +43,10 @@ type replicaLog struct {
 
 // Log opens the log of a virtual host that this node leads. It starts with what the
 // replica holds, which its first append proves to be all. It fails once ctx ends.
-func (r *Replica) Log(ctx context.Context, vhost string) (journal.Log, error) {
+//
+// known is a record that another replica had before this call. A leader lacks it only if
+// recovery has dropped the end of a damaged file, which Raft's own log does not show.
+func (r *Replica) Log(ctx context.Context, vhost string, known uint64) (journal.Log, error) {
 	l := &replicaLog{replica: r, member: r.current.Load(), vhost: vhost, stream: streamName(vhost), purges: make(chan struct{}, 1)}
 	found, err := l.member.stream(l.stream)
 	if err != nil {
@@ -52,6 +55,9 @@ func (r *Replica) Log(ctx context.Context, vhost string) (journal.Log, error) {
 	l.subject = journalPrefix + l.stream
 	l.first.Store(max(found.State.FirstSeq, 1))
 	l.last.Store(found.State.LastSeq)
+	if found.State.LastSeq < known {
+		return nil, l.damaged(fmt.Sprintf("it ends at record %d, and another node has record %d", found.State.LastSeq, known))
+	}
 	if l.writer, err = l.member.dial(); err != nil {
 		return nil, err
 	}

@@ -42,6 +42,8 @@ type Survey struct {
 type Journal struct {
 	Leader   string
 	Replicas int
+	// Last is the newest record in this node's replica, which holds only committed ones.
+	Last uint64
 	// Home is set until the first record is written.
 	Home string
 	// Loading is set while a backup is being copied in.
@@ -90,7 +92,7 @@ func (r *Replica) Survey() (Survey, error) {
 func journalOf(stream server.StreamDetail) Journal {
 	metadata, group := stream.Config.Metadata, stream.Cluster
 	j := Journal{Leader: group.Leader, Replicas: stream.Config.Replicas, Loading: metadata[loadingKey] != "", Changing: group.Desired != nil}
-	if stream.State.LastSeq == 0 {
+	if j.Last = stream.State.LastSeq; j.Last == 0 {
 		j.Home = metadata[homeKey]
 	}
 	for _, peer := range group.Replicas {
