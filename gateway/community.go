@@ -38,7 +38,7 @@ func (c *Config) checkCommunity() {
 	}
 	s.Config.Channels = map[string]community.ChannelConfig{}
 	for name, ch := range s.Channels {
-		ch.ChannelConfig.Owner = ch.TopicSettings.Owner
+		ch.Owner = ch.TopicSettings.Owner // the key is among those of a topic
 		s.Config.Channels[name] = ch.ChannelConfig
 	}
 	users := c.accessConfig().Users
