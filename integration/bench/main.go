@@ -144,7 +144,7 @@ func (w workload) sides() []*side {
 		}
 		return []*side{sized(scaled(w.size)), sized(10 * scaled(w.size))}
 	}
-	sides := []*side{{contender: sluice, runs: *runs, measure: w.measure}}
+	sides := []*side{{contender: *cmp.Or(w.ours, &sluice), runs: *runs, measure: w.measure}}
 	for _, c := range w.peers {
 		if *peers {
 			sides = append(sides, &side{contender: c, runs: cmp.Or(max(*peerRuns, 0), *runs), measure: w.measure})

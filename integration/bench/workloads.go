@@ -7,7 +7,8 @@ type workload struct {
 	name  string // for -workloads
 	title string
 	peers []contender
-	long  bool // left out of the default run
+	ours  *contender // in place of a single Sluice
+	long  bool       // left out of the default run
 	// shared uses brokers that stay up from one such workload to the next. Otherwise
 	// each measurement has a freshly started one, with no data.
 	shared  bool
@@ -91,4 +92,16 @@ var workloads = []workload{
 	{name: "grow-scheduled", title: "Scheduled messages", long: true, size: 100_000, grow: growScheduled},
 	{name: "grow-groups", title: "Groups", long: true, size: 100_000, grow: growGroups},
 	{name: "grow-selector", title: "Messages ahead of a selective consumer", long: true, size: 100_000, grow: growSelector},
+	{
+		name: "cluster", title: "Three nodes, AMQP, 1 KiB", ours: &sluiceTrio, peers: []contender{quorumTrio}, long: true,
+		measure: load{protocol: "amqp", messages: 150_000}.replicated,
+	},
+	{
+		name: "failover", title: "Failover with a backlog of 100,000", ours: &sluiceTrio, long: true,
+		measure: load{protocol: "amqp", messages: 100_000}.failover,
+	},
+	{
+		name: "failover-1m", title: "Failover with a backlog of 1,000,000", ours: &sluiceTrio, long: true,
+		measure: load{protocol: "amqp", messages: 1_000_000}.failover,
+	},
 }
