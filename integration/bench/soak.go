@@ -96,7 +96,11 @@ func soak(t *trial) {
 		time.Sleep(100 * time.Millisecond)
 	})
 
-	gauges := []gauge{{name: "resident size, MiB", slack: 8}, {name: "heap, MiB", slack: 8}, {name: "goroutines", slack: 10}, {name: "open files", slack: 5}, {name: "disk, MiB", slack: 8}}
+	gauges := []gauge{
+		{name: "resident size, MiB", slack: 8}, {name: "heap, MiB", slack: 8}, {name: "goroutines", slack: 10},
+		// A purge holds up to 16 blocks open, and waits until it can free 32 MiB.
+		{name: "open files", slack: 16}, {name: "disk, MiB", slack: 32},
+	}
 	for n := 0; n < samples && !t.Failed(); n++ {
 		time.Sleep(time.Until(end) / time.Duration(samples-n))
 		metrics := scrape(t, hub)
