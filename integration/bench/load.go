@@ -52,10 +52,6 @@ func (l load) run(t *trial, b broker, flags ...string) report {
 	return r
 }
 
-func (l load) throughput(t *trial, b broker) []figure {
-	return []figure{more(rateFigure, l.run(t, b).Rate)}
-}
-
 // once is run on a broker that others will use afterwards: on queues of its own, and
 // after what earlier runs have left in the page cache has been written.
 func (l load) once(t *trial, b broker, messages int) report {
@@ -67,7 +63,7 @@ func (l load) once(t *trial, b broker, messages int) report {
 	return l.run(t, b, flags...)
 }
 
-// steady is throughput with as many messages as this broker moves in the time of
+// steady measures the rate over as many messages as this broker moves in the time of
 // -steady, going by its last run. The first is preceded by a warm-up, which starts
 // with l.messages and is not counted.
 func (l load) steady(t *trial, b broker) []figure {
