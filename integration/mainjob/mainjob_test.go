@@ -1,6 +1,6 @@
 //go:build interop
 
-// Package mainjob runs the example that the README walks through, with real
+// Package mainjob runs the example that docs/first-flow.md walks through, with real
 // clients, on the binary that each way of installing gives.
 package mainjob
 
