@@ -19,9 +19,7 @@ import (
 
 const soakConfig = `
 limits: {dedup_window: 1m}
-queues:
-  perishable: {dead_letter: /queue/expired}
-  expired: {max_messages: 100, when_full: drop-oldest}
+queues: {perishable: {dead_letter: off}}
 `
 
 // A stream is one kind of traffic. Each round of it connects anew and, over AMQP, has new queues.
