@@ -99,8 +99,12 @@ func soak(t *trial) {
 		// A purge holds up to 16 blocks open, and waits until it can free 32 MiB.
 		{name: "open files", slack: 16}, {name: "disk, MiB", slack: 32},
 	}
-	for n := 0; n < samples && !t.Failed(); n++ {
-		time.Sleep(time.Until(end) / time.Duration(samples-n))
+	ticker := time.NewTicker(max(*soakTime/samples, 500*time.Millisecond))
+	defer ticker.Stop()
+	for n := 0; !t.Failed(); n++ {
+		if <-ticker.C; time.Now().After(end) {
+			break
+		}
 		metrics := scrape(t, hub)
 		var now []figure
 		for i, value := range []float64{
@@ -114,6 +118,9 @@ func soak(t *trial) {
 	}
 	if traffic.Wait(); t.Failed() {
 		return
+	}
+	if len(gauges[0].samples) < 3 {
+		t.Fatalf("%s is too short to judge; raise -soak", *soakTime)
 	}
 	pinned.run(t, b, "-mode", "drain", "-limit", "1m")
 
