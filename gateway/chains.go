@@ -41,8 +41,7 @@ func (h *Hub) openChains(c *Config) (chains, error) {
 				opened.closeOutside(h.chains, h.log)
 				return nil, fmt.Errorf("step %s of %s: %w", s.Name, owner.name, err)
 			}
-			link := &broker.Link{Name: s.Name, Step: made, Selector: s.Selector, DeadLetters: s.OnReject == "dead-letter", Timeout: s.Timeout}
-			opened[owner] = append(opened[owner], openStep{link, s.fingerprint, env.MaxSize})
+			opened[owner] = append(opened[owner], openStep{s.link(made), s.fingerprint, env.MaxSize})
 		}
 	}
 	return opened, nil

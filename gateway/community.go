@@ -107,7 +107,7 @@ func (c clerk) ChannelSettings(channel string, stored, patch []byte, maxSize int
 			opened.closeOutside(nil, c.log)
 			return nil, settings, fmt.Errorf("step %s: %w", s.Name, err)
 		}
-		opened[owner] = append(opened[owner], openStep{Link: &broker.Link{Name: s.Name, Step: made, Selector: s.Selector, Timeout: s.Timeout}})
+		opened[owner] = append(opened[owner], openStep{Link: s.link(made)})
 	}
 	return merged, broker.Settings{Steps: opened.of(owner.vhost, owner.name), Encrypt: own.Encrypt}, nil
 }

@@ -1,8 +1,11 @@
 package gateway_test
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -122,5 +125,26 @@ func TestALinkWithoutTLSCarriesNoEncryptedMessage(t *testing.T) {
 		if all := string(o.ask("GET /api/v1/messages", "", 200)); strings.Count(all, "classified") != 2 || strings.Contains(all, "/queue/got") {
 			t.Error(all)
 		}
+	}
+}
+
+func TestAStepsReasonReachesTheSenderButNotTheLog(t *testing.T) {
+	o := &operated{T: t}
+	config, err := gateway.Parse("sluice.yaml", fmt.Appendf(nil, `
+listen: {stomp: '127.0.0.1:0', amqp: off, http: off, native: off}
+encryption_keys: {a: %q}
+queues: {q: {encrypt: a, steps: [transform: {jq: "error(.)"}]}}`, seal.Generate()), gateway.Options{Data: t.TempDir()})
+	o.must(err)
+	var log strings.Builder
+	hub, err := gateway.Start(t.Context(), config, slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})))
+	o.must(err)
+	conn, err := net.Dial("tcp", hub.Addrs("stomp")[0].String())
+	o.must(err)
+	_, err = io.WriteString(conn, "CONNECT\nlogin:guest\npasscode:guest\n\n\x00SEND\ndestination:/queue/q\n\n\"classified\"\x00")
+	o.must(err)
+	answer, err := io.ReadAll(conn)
+	o.must(errors.Join(err, conn.Close(), hub.Close()))
+	if !strings.Contains(string(answer), "classified") || strings.Contains(log.String(), "classified") || !strings.Contains(log.String(), "step 1-transform") {
+		t.Errorf("the sender got %q, and the log has\n%s", answer, &log)
 	}
 }

@@ -1,7 +1,10 @@
 package gateway_test
 
 import (
+	"crypto/ed25519"
+	"crypto/x509"
 	"encoding/json"
+	"encoding/pem"
 	"errors"
 	"io"
 	"log/slog"
@@ -260,6 +263,28 @@ func TestStepsWorkThroughTheAPIButReachNothingLocal(t *testing.T) {
 		t.Errorf("got %s", d.Body)
 	}
 	o.ask("GET /metrics", "", 200, `sluice_step_messages_total{on="/queue/q",step="1-transform",vhost="/"} 1`)
+}
+
+func TestRecordsHaveMetrics(t *testing.T) {
+	o := operate(t, "queues: {q: {audit: {for: 1h}}}")
+	o.must(o.client.Send(t.Context(), "q", client.Text("x")))
+	o.ask("POST /api/v1/records/audit/suspend?destination=q", "", 200)
+	const labels = `{destination="/queue/q",record="audit",vhost="/"}`
+	o.ask("GET /metrics", "", 200, "sluice_record_entries"+labels+" 1", "sluice_record_running"+labels+" 0")
+}
+
+func TestAMoveDoesNotGetAroundAuthentication(t *testing.T) {
+	public, _, err := ed25519.GenerateKey(nil)
+	o := operate(t, "queues: {mine: {}}")
+	o.must(err)
+	der, err := x509.MarshalPKIXPublicKey(public)
+	o.must(err)
+	key := strconv.Quote(string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der})))
+	o.ask("PUT /api/v1/queues/signed", "steps: [authenticate: {keys_inline: {clerk: ["+key+"]}}]", 201)
+	o.ask("PUT /api/v1/users/clerk", "{password: p, read: /queue/mine, write: /queue/signed}", 201)
+	o.must(o.client.Send(t.Context(), "mine", client.Text("unsigned")))
+	o.user = "clerk"
+	o.ask("POST /api/v1/messages/move", `{"destination": "mine", "to": "signed"}`, 403, "authenticates")
 }
 
 func TestALongDetailOfAChangeIsCutShort(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/selector"
 	"github.com/sluicemq/sluice/core/step"
+	"github.com/sluicemq/sluice/core/step/authenticate"
 	"github.com/sluicemq/sluice/gateway/config"
 )
 
@@ -31,6 +32,7 @@ func (l *stepList) UnmarshalSettings(s config.Section) { l.at = s }
 
 type stepSettings struct {
 	stepCommon
+	kind        string
 	own         step.Settings
 	fingerprint [sha256.Size]byte
 }
@@ -48,6 +50,13 @@ func (s stepCommon) Validate() error {
 		return errors.New("timeout: must be more than 0")
 	}
 	return nil
+}
+
+func (s stepSettings) link(opened step.Step) *broker.Link {
+	return &broker.Link{
+		Name: s.Name, Step: opened, Selector: s.Selector, Timeout: s.Timeout,
+		DeadLetters: s.OnReject == "dead-letter", Compulsory: s.kind == authenticate.Kind.Name,
+	}
 }
 
 type userSteps struct {
@@ -122,7 +131,7 @@ func (s *stepSettings) decode(at config.Section, index int, kinds []step.Kind) {
 	case len(slices.Compact(named)) > 1:
 		at.Faultf("%s and %s are two steps; start each with a dash", named[0], named[1])
 	default:
-		s.own = kind.New()
+		s.kind, s.own = kind.Name, kind.New()
 		at.Without(kind.Name).Decode(&s.stepCommon)
 		at.Key(kind.Name).Decode(s.own)
 		s.Name = cmp.Or(s.Name, fmt.Sprintf("%d-%s", index+1, kind.Name))

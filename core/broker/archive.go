@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"sort"
+	"strconv"
 	"strings"
 	"time"
 
@@ -142,6 +143,7 @@ func (h *host) addCopies(m *message.Message, size int, kept []*line) []*line {
 	}
 	for i, q := range kept[:queues] {
 		if add(h.queueWatch(q).copies); topic.hold != 0 {
+			q.withholds = true
 			withholdFor(topic.hold, &h.places[i].Entry)
 		}
 	}
@@ -226,7 +228,9 @@ func (h *host) trimArchive(q *line, most int) (more bool) {
 		if !past(1) || !past(2) && slices.ContainsFunc(q.browsers, func(c *Consumer) bool { return c.at.ID < e.ID }) {
 			return false
 		}
-		a.trimmed = e.ID
+		if a.trimmed = e.ID; a.record == Retain {
+			h.journal.Set(trimTable, q.storedKey(), strconv.FormatUint(e.ID, 10))
+		}
 		h.remove(q, e)
 		h.markDirty(q)
 	}

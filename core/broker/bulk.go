@@ -12,6 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/selector"
@@ -71,6 +72,7 @@ type job struct {
 	to     message.Destination
 	keys   []journal.Key // by id
 	done   int
+	by     *access.User // nil after a restart
 }
 
 // Change carries out a change, all or nothing even across a crash, and returns once
@@ -126,7 +128,7 @@ func (s *Session) carryOut(q *line, change Change, plan plan) (Changed, error) {
 	if len(plan.keys) == 0 {
 		return Changed{Left: plan.Left}, nil
 	}
-	j := &job{action: change.Action, queue: q, to: change.To, keys: plan.keys}
+	j := &job{action: change.Action, queue: q, to: change.To, keys: plan.keys, by: s.conn.options.User}
 	h.saveJob(j)
 	changed, err := h.work(j, change.Progress)
 	if changed.Left += plan.Left; cmp.Or(err, h.journal.Wait(h.journal.Tail())) != nil {
@@ -177,6 +179,7 @@ type plan struct {
 	keys    []journal.Key
 	stopped []uint64 // dead letters that have yet to get past their steps
 	loads   map[message.Destination]load
+	direct  bool // some would pass no steps
 }
 
 func (s *Session) plan(ctx context.Context, change Change) (plan, error) {
@@ -201,9 +204,11 @@ func (s *Session) plan(ctx context.Context, change Change) (plan, error) {
 		}
 		size := int64(f.entry.BodySize)
 		p.Messages, p.Bytes = p.Messages+1, p.Bytes+size
-		switch _, stopped := f.Message.Properties.Get(DeadStep); {
+		_, stopped := f.Message.Properties.Get(DeadStep)
+		stopped = stopped && change.Action == Replay
+		switch p.direct = p.direct || !stopped; {
 		case change.DryRun:
-		case stopped && change.Action == Replay:
+		case stopped:
 			p.stopped = append(p.stopped, f.ID)
 		default:
 			p.keys = append(p.keys, f.key())
@@ -259,6 +264,9 @@ func (s *Session) approve(change Change, p plan) error {
 		targets := slices.Clone(h.route(&message.Message{Destination: to}, nil))
 		h.unfiltered = false
 		if err := h.checkPaused(to, targets); err != nil {
+			return err
+		}
+		if err := h.checkBypass(c.options.User, to, targets); err != nil && p.direct {
 			return err
 		}
 		for _, q := range targets {
@@ -355,7 +363,7 @@ func (h *host) forward(j *job, from *journal.Entry, m *message.Message) bool {
 	}
 	h.rehome(m)
 	targets := h.route(m, nil)
-	if len(targets) == 0 && !h.retains(m.Destination) || len(targets) > journal.MaxPlaces {
+	if len(targets) == 0 && !h.retains(m.Destination) || len(targets) > journal.MaxPlaces || j.by != nil && h.checkBypass(j.by, m.Destination, targets) != nil {
 		return false
 	}
 	if j.queue.followed != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/selector"
 	"github.com/sluicemq/sluice/core/step"
@@ -31,12 +32,18 @@ type Link struct {
 	// DeadLetters makes a dead letter of what the step stops, and confirms it, in
 	// place of refusing it to its sender.
 	DeadLetters bool
-	// Timeout bounds the step's work on one message.
+	// Compulsory closes the ways around the step, such as a move, to all but its destination's
+	// owner and administrators.
+	Compulsory bool
+	// Timeout bounds the step's work on one message, or on one part of one.
 	Timeout time.Duration
 
 	// Runs counts messages, Rejected and Failed those that it stopped.
 	Runs, Rejected, Failed, Nanoseconds atomic.Uint64
 }
+
+// partsTimeouts is how many of its timeouts a step may spend on all the parts of one message.
+const partsTimeouts = 60
 
 // A stop is a link's refusal to let a message go on.
 type stop struct {
@@ -60,18 +67,18 @@ func (c Chain) run(m *message.Message, maxSize int64, way *passed) (results []*m
 	current := []*message.Message{&own}
 	for _, link := range c {
 		var next []*message.Message
-		bytes := int64(0)
+		tally, start := step.Tally{MaxSize: maxSize}, time.Now()
 		for _, each := range current {
 			if each.Destination != m.Destination || !link.Selector.Matches(&selector.Subject{Message: each, ID: each.Serial, Deliveries: 1}) {
 				next = append(next, each)
 				continue
 			}
 			made, err := link.run(each, maxSize)
-			for _, one := range made {
-				bytes += int64(len(one.Body))
+			if err == nil && len(current) > 1 && time.Since(start)/partsTimeouts > link.Timeout {
+				err = fmt.Errorf("the %d parts of the message took over %d times its timeout", len(current), partsTimeouts)
 			}
-			if next = append(next, made...); err == nil && (len(next) > step.MaxResults || bytes > max(step.MaxResultBytes, maxSize)) {
-				err = step.Reject("it would become over %d messages or %s", step.MaxResults, humanize.IBytes(uint64(max(step.MaxResultBytes, maxSize))))
+			for i := 0; i < len(made) && err == nil; i++ {
+				next, err = append(next, made[i]), tally.Add(made[i])
 			}
 			if way.step(link, m.Destination, made, err); err != nil {
 				return nil, link.stop(err)
@@ -139,4 +146,28 @@ func (h *host) topicChain(d message.Destination) Chain {
 	}
 	exact, matched := h.configured(d)
 	return exact.or(matched).Steps
+}
+
+func (c Chain) compulsory() bool {
+	return slices.ContainsFunc(c, func(l *Link) bool { return l.Compulsory })
+}
+
+// checkBypass is for a user who would put a message on targets without its passing any steps.
+func (h *host) checkBypass(user *access.User, to message.Destination, targets []*line) error {
+	check := func(d message.Destination, chain Chain) error {
+		if !chain.compulsory() || user != nil && h.governs(user, d) {
+			return nil
+		}
+		return refuse(Forbidden, "%s authenticates what is sent to it, so only its owner or an administrator may move messages there", d)
+	}
+	err := check(to, h.topicChain(to))
+	for i := 0; err == nil && i < len(targets); i++ {
+		err = check(targets[i].destination(), targets[i].rules.steps)
+	}
+	return err
+}
+
+// slipsIn reports whether another exchange is passing on a message whose key names a topic with a compulsory step.
+func (h *host) slipsIn(m *message.Message) bool {
+	return !m.Destination.IsTopic() && h.topicChain(message.Topic(m.Destination.Key)).compulsory()
 }

@@ -148,6 +148,7 @@ func (h *host) keepTime() {
 		if h.fireTimers(); ticked {
 			h.keepHouse()
 		}
+		h.releaseSome()
 		for _, q := range h.deferred {
 			q.deferred = false
 			h.markDirty(q)

@@ -84,6 +84,7 @@ type Consumer struct {
 	browsing bool
 	at       journal.Key
 	upTo     uint64
+	gap      bool // a reader has yet to be told that it has missed messages
 }
 
 // Subscribe adds a consumer. It gets nothing until Start, so that the caller can

@@ -219,7 +219,8 @@ func (h *host) inter(m *message.Message, content *journal.Content, g grave) {
 	}
 	targets := h.route(m, nil)
 	if g.exchange != nil {
-		if user := h.broker.options.Users.Lookup(g.user); user != nil && !user.Can(access.Write, h.name, g.to) {
+		user := h.broker.options.Users.Lookup(g.user)
+		if user != nil && !user.Can(access.Write, h.name, g.to) || g.user != "" && h.checkBypass(user, g.to, targets) != nil {
 			targets, g.keep = nil, true
 		}
 		targets = slices.DeleteFunc(targets, func(q *line) bool { return closesLoop(m, q.name) })

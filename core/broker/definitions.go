@@ -26,6 +26,8 @@ const (
 	identityTable = "identity"
 	keyTable      = "keys/" // and a scope
 
+	trimTable       = "trimmed"    // by the id of a topic's log: the last position that has gone
+	journeyTable    = "journeys"   // by queue id and entry id: the journey of each entry that is followed
 	encryptionTable = "encryption" // the name of each key that has been used, by its id
 )
 

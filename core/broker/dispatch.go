@@ -74,7 +74,7 @@ func (h *host) dispatch(q *line) {
 }
 
 func (q *line) delivers() bool {
-	return q.Count(queue.Ready) > 0 && q.rules.paused&Consumption == 0 && !q.changing
+	return q.Count(queue.Ready) > 0 && q.rules.paused&Consumption == 0 && !q.changing && q.releases == 0
 }
 
 func (c *Consumer) hasRoom() bool {
@@ -189,8 +189,8 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 		h.touch(q)
 		h.fireTimers()
 		h.flush()
-		if h.pullForGet(q, filter != nil); !q.delivers() || h.broker.draining.Load() {
-			return false, nil
+		if h.pullForGet(q, filter != nil); !q.delivers() || q.deleted || h.broker.draining.Load() || s.ended() != nil {
+			return false, s.ended()
 		}
 		if s.conn.messageBytes >= maxMessageBytes {
 			s.conn.drained.Wait() // a client that asks without reading

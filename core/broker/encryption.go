@@ -261,7 +261,7 @@ func (h *host) rehome(m *message.Message) {
 }
 
 // sealPassage seals all that steps have made of a message which met an encrypted
-// destination on its way, wherever they have sent it.
+// destination on its way, wherever they have sent it. It lets go of the lock.
 func (tx *Tx) sealPassage(g guard, sends []*txSend) {
 	h := tx.session.conn.host
 	if g.key == nil {
@@ -271,7 +271,10 @@ func (tx *Tx) sealPassage(g guard, sends []*txSend) {
 		if m := &send.message; send.grave == nil {
 			own := cmp.Or(h.guardOf(m.Destination, tx.targets(send)), g)
 			h.noteKey(own)
-			send.content = own.content(*m)
+			h.mu.Unlock()
+			content := own.content(*m)
+			h.lock()
+			send.content = content
 		} else if m.Seal == "" {
 			h.noteKey(g)
 			g.seal(m, []message.Destination{g.home, origin(m)})

@@ -284,3 +284,15 @@ func TestASenderCannotSetTheSeal(t *testing.T) {
 		equal(t, "the secrets on disk", written(t, hub), 0)
 	})
 }
+
+func TestAParentsTrailWithholdsAnEncryptedChildFromOthers(t *testing.T) {
+	config := encrypted("old")
+	config.Hosts["/"].Topics["bulletin"] = broker.TopicSettings{Settings: broker.Settings{Owner: "shop", Audit: &twoHours}}
+	config.Hosts["/"].Topics["cables"] = broker.TopicSettings{Settings: broker.Settings{Encrypt: "old"}, Parent: &bulletin}
+	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
+		shop := users(t, hub, access.Rights{Read: []string{"/topic/bulletin"}})
+		guest(t, hub).send(text(cables, secret), text(bulletin, "open"))
+		guest(t, hub).audited(bulletin, secret+" open")
+		shop.audited(bulletin, " open")
+	})
+}

@@ -36,6 +36,23 @@ func CodeOf(err error) Code {
 	return 0
 }
 
+// A confidence is a refusal whose text may quote a body that is to be encrypted.
+type confidence struct {
+	refusal *Error
+	logged  string
+}
+
+func (c confidence) Error() string { return c.refusal.Text }
+func (c confidence) Unwrap() error { return c.refusal }
+
+// ForLog returns what a log may say of an error that a send has returned.
+func ForLog(err error) string {
+	if c, ok := errors.AsType[confidence](err); ok {
+		return c.logged
+	}
+	return err.Error()
+}
+
 func refuse(code Code, format string, args ...any) *Error {
 	return &Error{code, fmt.Sprintf(format, args...)}
 }

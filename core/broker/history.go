@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -47,6 +48,11 @@ func (k Keep) Validate() error {
 	return nil
 }
 
+// tighter reports whether k would drop anything that other keeps.
+func (k Keep) tighter(other Keep) bool {
+	return k.For != 0 && (other.For == 0 || k.For < other.For) || k.MaxBytes != 0 && (other.MaxBytes == 0 || k.MaxBytes < other.MaxBytes)
+}
+
 // Retention is how a topic retains its messages.
 type Retention struct {
 	Keep `yaml:",inline"`
@@ -64,10 +70,11 @@ type history struct {
 	// Sends look no further unless one of these is set.
 	on, topics, tracks bool
 
-	lines   map[archiveKey]*line
-	watches map[string]*watch // by topic
-	holds   map[uint16]*line  // the logs of the topics in pull mode
-	sending provenance
+	lines    map[archiveKey]*line
+	watches  map[string]*watch // by topic
+	holds    map[uint16]holdState
+	releases []*release
+	sending  provenance
 }
 
 type archiveKey struct {
@@ -89,7 +96,7 @@ type archive struct {
 
 	configured *Retention
 	newest     int64  // the time of the last entry
-	trimmed    uint64 // the position of the last entry that has gone
+	trimmed    uint64 // it has nothing up to this position: the last that has gone, or its own id
 }
 
 func (a *archive) active() bool  { return a.configured != nil || a.started }
@@ -139,17 +146,21 @@ func (h *host) saveArchive(q *line) {
 }
 
 func (h *host) loadHistory() error {
-	h.history = history{lines: map[archiveKey]*line{}, holds: map[uint16]*line{}}
+	h.history = history{lines: map[archiveKey]*line{}, holds: map[uint16]holdState{}}
 	for _, q := range h.byID {
 		if a := q.archive; a != nil && !q.deleted {
 			if h.history.lines[a.archiveKey] = q; a.hold != 0 {
-				h.history.holds[a.hold] = q
+				h.history.holds[a.hold] = usedHold
 			}
 			if e := q.last(); e != nil {
 				a.newest = e.Due
 			}
+			stored, _ := h.journal.Get(trimTable, q.storedKey())
+			trimmed, _ := strconv.ParseUint(stored, 10, 64)
+			a.trimmed = max(trimmed, q.id)
 		}
 	}
+	h.loadHolds()
 	return h.loadJourneys()
 }
 
@@ -196,7 +207,7 @@ func (h *host) archiveOf(record Record, of message.Destination) *line {
 func (h *host) addArchive(k archiveKey) *line {
 	k.of = message.Destination{Exchange: strings.Clone(k.of.Exchange), Key: strings.Clone(k.of.Key)}
 	q := &line{id: h.journal.NextID(), name: k.name(), durable: true, archive: &archive{archiveKey: k}, lastUsed: h.broker.uptime()}
-	h.byID[q.id], h.history.lines[k] = q, q
+	q.archive.trimmed, h.byID[q.id], h.history.lines[k] = q.id, q, q
 	return q
 }
 
@@ -257,174 +268,10 @@ func (h *host) dropArchive(q *line) {
 	h.setPull(q, false)
 	q.deleted = true
 	delete(h.history.lines, q.archive.archiveKey)
+	h.journal.Unset(trimTable, q.storedKey())
 	h.reviewReaders(q)
 	h.clear(q, settled)
 	if h.dropIfSpent(q); h.byID[q.id] != nil {
 		h.saveQueue(q)
 	}
-}
-
-// HistoryStatus describes one record of one destination.
-type HistoryStatus struct {
-	Of     message.Destination
-	Record Record
-	// State is running, suspended or ended. An ended record lasts until its entries have gone.
-	State string
-	// Configured is set if the configuration asks for it.
-	Configured, Pull bool
-	Keep
-	Entries int
-	Bytes   int64
-	// First and Last are positions, and like the times are zero while it is empty.
-	First, Last    uint64
-	Oldest, Newest time.Time
-}
-
-func (q *line) historyStatus() HistoryStatus {
-	a := q.archive
-	status := HistoryStatus{Of: a.of, Record: a.record, State: "running", Configured: a.configured != nil, Pull: a.hold != 0, Keep: a.keep}
-	if !a.active() || q.deleted {
-		status.State = "ended"
-	} else if a.suspended {
-		status.State = "suspended"
-	}
-	if status.Entries, status.Bytes = q.Total(); status.Entries > 0 {
-		first, last := q.Oldest(), q.last()
-		status.First, status.Oldest, status.Last, status.Newest = first.ID, timeOf(first.Due), last.ID, timeOf(last.Due)
-	}
-	return status
-}
-
-// mayConsult checks the right to read a record: a topic's readers have it for what
-// the topic retains, and the owner for everything.
-func (c *Conn) mayConsult(k archiveKey) error {
-	if k.record == Retain && !c.governs(k.of) {
-		return c.need(access.Read, k.of)
-	}
-	return c.needOwner(k.of)
-}
-
-// Histories lists the records of a destination, or with the zero one of all, that
-// the user may read. A monitor sees all.
-func (s *Session) Histories(of message.Destination) ([]HistoryStatus, error) {
-	c, h := s.conn, s.enter()
-	defer s.leave()
-	var all []HistoryStatus
-	for k, q := range h.history.lines {
-		if (of == message.Destination{} || of == k.of) && (c.options.User.Monitor() || c.mayConsult(k) == nil) {
-			all = append(all, q.historyStatus())
-		}
-	}
-	slices.SortFunc(all, func(a, b HistoryStatus) int {
-		return cmp.Or(compareDestinations(a.Of, b.Of), cmp.Compare(a.Record, b.Record))
-	})
-	c.await(h.journal.Tail())
-	return all, s.ended()
-}
-
-// A HistoryChange is a run-time order for one record.
-type HistoryChange struct {
-	Of     message.Destination
-	Record Record
-	// Action is one of these:
-	//   - start, which also changes the bounds of a record that has been started;
-	//   - suspend and resume, for auditing and tracking;
-	//   - push and pull, for retention;
-	//   - end, after which the entries stay until they pass the bounds;
-	//   - discard, which ends it and deletes them, and is for administrators.
-	Action string
-	// Keep is for start.
-	Keep Keep
-}
-
-// ChangeHistory is for a destination's owner and for administrators. The change
-// lasts through restarts. What the configuration asks for cannot be started or
-// ended here, and only an administrator can suspend it.
-func (s *Session) ChangeHistory(change HistoryChange) (HistoryStatus, error) {
-	h := s.enter()
-	defer s.leave()
-	if err := cmp.Or(s.ended(), change.check(), s.conn.needOwner(change.Of), s.conn.boundKeep(&change)); err != nil {
-		return HistoryStatus{}, err
-	}
-	h.journal.Begin()
-	defer h.journal.End()
-	defer h.resetWatches()
-	k := archiveKey{change.Record, change.Of}
-	q := h.archiveOf(k.record, k.of)
-	if q == nil && change.Action == "start" {
-		q = h.addArchive(k)
-	}
-	if q == nil {
-		return HistoryStatus{}, k.missing()
-	}
-	if err := s.allow(change, q.archive); err != nil {
-		return HistoryStatus{}, err
-	}
-	switch a := q.archive; change.Action {
-	case "start":
-		a.keep, a.started, a.suspended = change.Keep, true, false
-	case "suspend", "resume":
-		a.suspended = change.Action == "suspend"
-	case pushMode, pullMode:
-		a.mode = strings.Clone(change.Action)
-	case "end":
-		a.started = false
-	default:
-		h.dropArchive(q)
-		return cmp.Or(h.archiveOf(k.record, k.of), q).historyStatus(), nil
-	}
-	h.reviewArchive(q)
-	s.conn.await(h.journal.Tail())
-	return q.historyStatus(), nil
-}
-
-func (k archiveKey) missing() error {
-	return refuse(NotFound, "%s has not been started for %s", k.record.noun(), k.of)
-}
-
-func (k archiveKey) check() error {
-	switch d := k.of; {
-	case !slices.Contains(records, k.record):
-		return refuse(Invalid, "there is no record %.40q; write audit, retain or track", k.record)
-	case d.Key == "" || !d.IsQueue() && !d.IsTopic() || madeUp(d.Key):
-		return refuse(Invalid, "%s has no history; name a queue or a topic that is not temporary", d)
-	case k.record == Retain && !d.IsTopic():
-		return refuse(Invalid, "only a topic retains messages, and %s is none", d)
-	case d.IsTopic() && slices.ContainsFunc(strings.Split(d.Key, "."), func(word string) bool { return word == "*" || word == "#" || word == ">" }):
-		return refuse(Invalid, "each topic has a history of its own; name one, without the wildcards of %s", d)
-	}
-	return nil
-}
-
-func (c HistoryChange) check() error {
-	actions := []string{"start", "suspend", "resume", "end", "discard"}
-	if c.Record == Retain {
-		actions = []string{"start", pushMode, pullMode, "end", "discard"}
-	}
-	if err := (archiveKey{c.Record, c.Of}).check(); err != nil {
-		return err
-	}
-	if !slices.Contains(actions, c.Action) {
-		return refuse(Invalid, "%s has no action %.40q; write one of %s", c.Record.noun(), c.Action, strings.Join(actions, ", "))
-	}
-	if err := c.Keep.Validate(); err != nil && c.Action == "start" {
-		return refuse(Invalid, "%v", err)
-	}
-	return nil
-}
-
-func (s *Session) allow(c HistoryChange, a *archive) error {
-	switch mode := c.Action == pushMode || c.Action == pullMode; {
-	case c.Action == "discard":
-		return s.needAdmin()
-	case a.configured == nil && (a.started || c.Action == "start" || c.Action == "end"):
-		return nil
-	case a.configured == nil:
-		return refuse(Locked, "%s of %s has ended; start it again", a.record.noun(), a.of)
-	case c.Action == "suspend" || c.Action == "resume":
-		return s.needAdmin()
-	case mode && cmp.Or(a.configured.Mode, c.Action) == c.Action:
-		return nil
-	}
-	return refuse(Locked, "%s of %s is set in its definition, under %s; change it there", a.record.noun(), a.of, a.record)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/sluicemq/sluice/core/access"
@@ -330,5 +331,66 @@ func TestAMessageForSeveralTrackedQueuesHasOneJourney(t *testing.T) {
 		equal(t, "the journey", c.journey(""), "accepted /topic/bulletin, queued jobs, queued results, deleted jobs")
 		time.Sleep(twoHours.For + 2*time.Second)
 		equal(t, "the journey after its time", c.journey(""), "")
+	})
+}
+
+func TestAnOwnerCannotEmptyATrailByItsBounds(t *testing.T) {
+	run(t, queues(map[string]broker.Settings{"jobs": {Owner: "shop"}}), func(t *testing.T, hub *brokertest.Hub) {
+		shop := users(t, hub, access.Rights{})
+		start := func(c client, keep broker.Keep) error {
+			_, err := c.ChangeHistory(broker.HistoryChange{Of: jobs, Record: broker.Audit, Action: "start", Keep: keep})
+			return err
+		}
+		must(t, start(shop, twoHours))
+		guest(t, hub).send(text(jobs, "x"))
+		shop.order(jobs, broker.Audit, "end")
+		for _, keep := range []broker.Keep{{For: time.Millisecond}, {For: twoHours.For, MaxBytes: 1}} {
+			refused(t, start(shop, keep), broker.Forbidden)
+		}
+		must(t, start(shop, broker.Keep{For: 3 * time.Hour}))
+		must(t, start(guest(t, hub), twoHours))
+	})
+}
+
+func TestAReaderThatGoesOnFromATrimmedPositionIsTold(t *testing.T) {
+	run(t, bulletinWith(broker.TopicSettings{Retain: &broker.Retention{Keep: twoHours}}), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub).readFrom("first", 0)
+		c.post("a", "b")
+		seen := c.expect("a", "b")
+		time.Sleep(twoHours.For + 2*time.Second)
+		c.post("c", "d")
+		hub = hub.Crash()
+		for offset, want := range map[string]string{fmt.Sprint(seen[0].Position + 1): "true", fmt.Sprint(seen[1].Position + 1): "", "first": "", "0": ""} {
+			got := guest(t, hub).readFrom(offset, 0).expect("c", "d")
+			equal(t, "the gap from "+offset, got[0].property(broker.GapProperty)+got[1].property(broker.GapProperty), want)
+		}
+	})
+}
+
+func TestALongBacklogIsPushedInOrderAtEveryCrash(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const backlog = 10_000
+		hub := brokertest.New(t, broker.Config{})
+		c, options := guest(t, hub), broker.SubscribeOptions{Source: bulletin, Name: "s", Durable: true, Prefetch: 2}
+		in := c.subscribe(options).Queue()
+		c.order(bulletin, broker.Retain, "start")
+		c.order(bulletin, broker.Retain, "pull")
+		for i := range backlog {
+			must(t, c.try(text(bulletin, fmt.Sprint(i))))
+		}
+		must(t, c.Conn().Sync())
+		hub.Disk("/").KeepAll()
+		_, start, _ := hub.Disk("/").Bounds()
+		_, err := c.ChangeHistory(broker.HistoryChange{Of: bulletin, Record: broker.Retain, Action: "push"})
+		must(t, err)
+		c.post("new")
+		c.expect("0", "1")
+		equal(t, "those still withheld", hub.Destination(in).Delayed, 0)
+		hub.EveryCut(start, func(cut *brokertest.Hub) {
+			synctest.Wait()
+			status, _ := guest(t, cut).Histories(bulletin)
+			want := map[bool]int{true: backlog}[status[0].Pull]
+			equal(t, "those withheld after a crash", cut.Destination(in).Delayed, want)
+		})
 	})
 }

@@ -39,6 +39,7 @@ type host struct {
 
 	prepared     map[string]*prepared // by xid
 	pauses       map[message.Destination]pause
+	queueSteps   bool          // some queue may have steps
 	topicSteps   bool          // some topic has steps
 	topicsPaused bool          // some may be
 	changing     chan struct{} // held through a Change

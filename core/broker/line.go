@@ -49,6 +49,9 @@ type line struct {
 	archive  *archive            // set if the line is a record of history
 	watch    *watch              // nil until it is needed
 	followed map[uint64]*journey // the tracked entries; nil if there are none
+	// withholds is set if it may have entries that wait to be pulled, and that none of its releases will reach.
+	withholds bool
+	releases  int
 
 	dirty, stalled, deferred bool
 	// barred is set once a consumer has passed over a message that it may not read, and

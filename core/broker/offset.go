@@ -28,10 +28,12 @@ type Offset struct {
 func OffsetAt(t time.Time) *Offset { return &Offset{time: t} }
 
 // OffsetProperty is RabbitMQ's name for a subscriber's offset and for a delivery's position.
-// PullProperty names a subscriber's SubscribeOptions.Pull.
+// PullProperty names a subscriber's SubscribeOptions.Pull. GapProperty is set on the first
+// delivery to one that gave a position from which not all is retained.
 const (
 	OffsetProperty = "x-stream-offset"
 	PullProperty   = "x-pull"
+	GapProperty    = "x-stream-gap"
 )
 
 var interval = regexp.MustCompile(`^(\d{1,9})([YMDdhms])$`)
@@ -111,6 +113,10 @@ func (s *Session) readLog(c *Consumer, options SubscribeOptions) (*line, error) 
 		return nil, refuse(NotFound, "%s retains no messages; give it the setting retain", k.of)
 	}
 	c.browsing, c.selector, c.at = true, options.Selector, journal.Key{ID: h.locate(q, options.From)}
+	if from := options.From.position; from != 0 && from <= q.archive.trimmed {
+		c.gap = true
+		h.log.Warn("a subscriber goes on from a position that is no longer retained", "topic", k.of, "user", s.conn.options.User.Name(), "position", from)
+	}
 	return q, nil
 }
 
@@ -118,6 +124,9 @@ func (s *Session) readLog(c *Consumer, options SubscribeOptions) (*line, error) 
 func (c *Consumer) Position() uint64 {
 	c.session.enter()
 	defer c.session.leave()
+	if c.gap {
+		return 1 // so that it is told again
+	}
 	return c.at.ID + 1
 }
 
@@ -153,6 +162,9 @@ func (h *host) replay(c *Consumer, search *scan) {
 		if c.at.ID = e.ID; !matches {
 			continue
 		}
+		if c.gap {
+			c.gap, data = false, withGap(data)
+		}
 		event := Event{Kind: Delivery, Session: s, Consumer: c, ID: h.journal.NextID(), Position: e.ID, Data: data, barrier: q.lastPut}
 		event.Tag = s.unacked.add(held{id: event.ID, queue: q, consumer: c, auto: c.autoAck})
 		if c.credit--; !c.autoAck {
@@ -167,6 +179,13 @@ func (h *host) replay(c *Consumer, search *scan) {
 	if !q.archive.active() {
 		c.revoke(refuse(NotFound, "%s no longer retains messages", q.archive.of))
 	}
+}
+
+func withGap(data []byte) []byte {
+	var m message.Message
+	_ = m.Decode(data) // replay has decoded it
+	m.Properties.Set(GapProperty, message.Bool(true))
+	return append(m.AppendHead(nil), m.Body...)
 }
 
 // mayHearOld checks a retained message's own topic, which may be a descendant of the log's.

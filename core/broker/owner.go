@@ -1,21 +1,24 @@
 package broker
 
 import (
+	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
 )
 
 // governs reports whether the user is an administrator, or the owner of a queue or a topic.
-func (c *Conn) governs(d message.Destination) bool {
-	if c.options.User.Admin() {
+func (c *Conn) governs(d message.Destination) bool { return c.host.governs(c.options.User, d) }
+
+func (h *host) governs(user *access.User, d message.Destination) bool {
+	if user.Admin() {
 		return true
 	}
 	if community.Governs(d) {
 		channel, ok := community.ChannelOf(d)
-		return ok && !c.options.User.Deleted() && c.host.community.Owns(c.options.User.Name(), channel)
+		return ok && !user.Deleted() && h.community.Owns(user.Name(), channel)
 	}
-	exact, matched := c.host.configured(d)
-	return exact.or(matched).or(c.host.config.Defaults).Owner == c.options.User.Name()
+	exact, matched := h.configured(d)
+	return exact.or(matched).or(h.config.Defaults).Owner == user.Name()
 }
 
 func (c *Conn) needOwner(d message.Destination) error {

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -28,16 +29,10 @@ type passage struct {
 
 // meetsSteps reports whether a message, routed to targets, has to make a passage.
 func (c *Conn) meetsSteps(to message.Destination, targets []*line) bool {
-	if len(c.chains.In) > 0 || len(c.host.topicChain(to)) > 0 {
-		return true
-	}
-	for _, q := range targets {
-		if len(q.rules.steps) > 0 {
-			return true
-		}
-	}
-	return false
+	return len(c.chains.In) > 0 || len(c.host.topicChain(to)) > 0 || c.host.queueSteps && slices.ContainsFunc(targets, (*line).hasSteps)
 }
+
+func (q *line) hasSteps() bool { return len(q.rules.steps) > 0 }
 
 // sendThroughSteps is Send for a message that has been prepared.
 func (s *Session) sendThroughSteps(m *message.Message, once Once) (routed bool, err error) {
@@ -63,6 +58,7 @@ func (tx *Tx) pass(m *message.Message, own Chain) (routed bool, err error) {
 	c := tx.session.conn
 	p, first := passage{tx: tx, way: c.host.passing(m), guard: cmp.Or(tx.guard, c.host.guardAhead(m))}, len(tx.sends)
 	if err = p.through(own, m, nil, p.arrive); err == nil {
+		tx.sealPassage(p.guard, tx.sends[min(first, len(tx.sends)):])
 		err = tx.grow(0) // it may have ended meanwhile
 	}
 	if (err != nil || len(tx.sends) == first) && tx.session.ended() == nil {
@@ -72,11 +68,31 @@ func (tx *Tx) pass(m *message.Message, own Chain) (routed bool, err error) {
 		tx.sends = tx.sends[:min(first, len(tx.sends))]
 		return false, err
 	}
-	tx.sealPassage(p.guard, tx.sends[first:])
 	if m.DedupKey != "" && len(tx.sends) > first {
 		tx.sends[first].dedupHash, tx.sends[first].covers = dedupHash(m), len(tx.sends)-first
 	}
 	return p.routed, nil
+}
+
+// catchUp passes the sends that met no steps when they were added, but would now reach
+// a queue that has some, since that has been bound or configured. It lets go of the lock.
+func (tx *Tx) catchUp() error {
+	behind := func(send *txSend) bool {
+		return send.grave == nil && send.queues == nil && slices.ContainsFunc(tx.targets(send), (*line).hasSteps)
+	}
+	for tx.session.conn.host.queueSteps && slices.ContainsFunc(tx.sends, behind) {
+		sends := tx.sends
+		tx.sends = nil
+		for i, send := range sends {
+			if !behind(send) {
+				tx.sends = append(tx.sends, send)
+			} else if _, err := tx.pass(&send.message, nil); err != nil {
+				tx.sends = append(tx.sends, sends[i:]...) // for Tx.end
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // through runs a chain, and hands each result that stays on course to next. trail
@@ -97,6 +113,9 @@ func (p *passage) through(chain Chain, m *message.Message, trail []message.Desti
 		return p.stop(m, stopped)
 	}
 	for i, each := range results {
+		if (i+1)%batchSize == 0 {
+			h.breathe()
+		}
 		if i > 0 || each.Serial != m.Serial {
 			each.Serial = h.journal.NextID()
 		}
@@ -161,7 +180,7 @@ func (p *passage) route(m *message.Message, trail []message.Destination) error {
 	plain := []string{}
 	var stepped []*line
 	for _, q := range targets {
-		if len(q.rules.steps) == 0 {
+		if !q.hasSteps() {
 			plain = append(plain, q.name)
 		} else {
 			stepped = append(stepped, q)
@@ -200,10 +219,15 @@ func (p *passage) place(m *message.Message, queues []string, again bool) error {
 // stop refuses a message that a step has stopped, or makes a dead letter of it as it
 // was before the chain. A flow has no sender to tell, so its messages are always kept.
 func (p *passage) stop(m *message.Message, stopped *stop) error {
-	if !stopped.link.DeadLetters && !p.tx.session.conn.options.Internal {
-		return refuse(Invalid, "%s: %.2000s", m.Destination, stopped.Error())
+	c := p.tx.session.conn
+	if stopped.link.DeadLetters || c.options.Internal {
+		return p.bury(m, stopped.reason, stopped.Error(), stopped.link.Name)
 	}
-	return p.bury(m, stopped.reason, stopped.Error(), stopped.link.Name)
+	refusal := refuse(Invalid, "%s: %.2000s", m.Destination, stopped.Error())
+	if !c.host.encrypts() {
+		return refusal
+	}
+	return confidence{refusal, fmt.Sprintf("%s: step %s stopped the message; only its sender is told why", m.Destination, stopped.link.Name)}
 }
 
 // astray is stop for a message that steps have sent where it cannot go.

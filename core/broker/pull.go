@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"maps"
 	"math"
 
 	"github.com/sluicemq/sluice/core/access"
@@ -38,48 +39,138 @@ func (h *host) setPull(q *line, pull bool) {
 	case pull && a.hold == 0 && len(holds) == maxHold:
 		h.log.Warn("too many topics are in pull mode, so this one pushes", "topic", a.of, "limit", maxHold)
 	case pull && a.hold == 0:
-		for a.hold = 1; holds[a.hold] != nil; a.hold++ {
+		for a.hold = 1; holds[a.hold] != freeHold; a.hold++ {
 		}
-		holds[a.hold] = q
+		holds[a.hold] = usedHold
 	case !pull && a.hold != 0:
-		for _, each := range h.byID {
-			if each.archive == nil && each.Count(queue.Delayed)+each.Count(queue.Held) > 0 {
-				h.pull(each, a.hold, math.MaxInt)
-			}
-		}
-		delete(holds, a.hold)
+		h.endHold(a.hold)
 		a.hold = 0
 	}
 }
 
-// pull makes up to count withheld messages of a queue due: those of one hold, or with 0 of any.
-func (h *host) pull(q *line, hold uint16, count int) (pulled int) {
-	for e := range q.After(queue.Start) {
-		if pulled == count {
+// A holdState says what a hold number stands for. An ended one is not free until its messages are due.
+type holdState uint8
+
+const (
+	freeHold holdState = iota
+	usedHold
+	endedHold
+)
+
+func (h *host) endHold(hold uint16) {
+	h.history.holds[hold] = endedHold
+	for _, q := range h.byID {
+		h.queueRelease(q, hold, math.MaxInt)
+	}
+	h.releaseSome()
+}
+
+// loadHolds goes on with the changes to push mode that a stop has interrupted.
+func (h *host) loadHolds() {
+	ended := map[uint16]bool{}
+	for _, q := range h.byID {
+		for e := range q.After(queue.Start) {
+			if hold := holdOf(&e.Entry); hold != 0 {
+				if q.withholds = true; h.history.holds[hold] == freeHold {
+					ended[hold] = true
+				}
+			}
+		}
+	}
+	for hold := range ended {
+		h.endHold(hold)
+	}
+}
+
+// A release makes up to count withheld messages of a queue due: those of one hold, or
+// with 0 of any. It works a slice at a time, and until it is done the queue delivers
+// nothing, so that no newer message overtakes them.
+type release struct {
+	queue         *line
+	hold          uint16
+	count, pulled int
+	at            journal.Key
+	done          bool
+}
+
+func (h *host) queueRelease(q *line, hold uint16, count int) *release {
+	if !q.withholds && q.releases == 0 {
+		return &release{done: true}
+	}
+	r := &release{queue: q, hold: hold, count: count, at: queue.Start}
+	q.withholds = false // until the release leaves one behind
+	q.releases++
+	h.history.releases = append(h.history.releases, r)
+	return r
+}
+
+// pull begins a release, and finishes a short one.
+func (h *host) pull(q *line, hold uint16, count int) *release {
+	r := h.queueRelease(q, hold, count)
+	h.releaseSome()
+	return r
+}
+
+// releaseSome does one slice of the releases, and leaves the rest to the clock.
+func (h *host) releaseSome() {
+	y := &h.history
+	for left := scanSlice; len(y.releases) > 0; y.releases[0], y.releases = nil, y.releases[1:] {
+		r := y.releases[0]
+		if r.done = h.advanceRelease(r, &left); !r.done {
+			wake(h.wakeClock)
+			return
+		}
+		r.queue.releases--
+		h.markDirty(r.queue)
+	}
+	maps.DeleteFunc(y.holds, func(_ uint16, state holdState) bool { return state == endedHold })
+}
+
+func (h *host) advanceRelease(r *release, left *int) (done bool) {
+	q := r.queue
+	for e := range q.After(r.at) {
+		if r.pulled == r.count {
+			q.withholds = true
 			break
 		}
-		of := holdOf(&e.Entry)
-		if of == 0 || hold != 0 && of != hold || e.State() != queue.Delayed && count != math.MaxInt {
-			continue
+		if *left--; *left < 0 {
+			return false
 		}
-		e.Due &= ownDue
-		if h.journal.Update(q.id, &e.Entry); e.State() == queue.Delayed {
-			q.Set(e, h.schedule(q, &e.Entry))
+		r.at = e.Key()
+		switch hold := holdOf(&e.Entry); {
+		case hold == 0:
+		case r.hold != 0 && hold != r.hold || e.State() != queue.Delayed && r.count != math.MaxInt:
+			q.withholds = true
+		default:
+			e.Due &= ownDue
+			if h.journal.Update(q.id, &e.Entry); e.State() == queue.Delayed {
+				q.Set(e, h.schedule(q, &e.Entry))
+			}
+			r.pulled++
 		}
-		pulled++
 	}
-	h.markDirty(q)
-	return pulled
+	return true
 }
 
 // pullForGet lets a Get count as asking. One with a selector has to see them all.
+// It may let go of the lock.
 func (h *host) pullForGet(q *line, selective bool) {
 	switch {
-	case len(h.history.holds) == 0 || q.Count(queue.Delayed) == 0:
+	case !q.withholds && q.releases == 0:
+		return
 	case selective:
 		h.pull(q, 0, math.MaxInt)
 	case q.Count(queue.Ready) == 0:
 		h.pull(q, 0, 1)
+	}
+	h.awaitRelease(func() bool { return q.releases == 0 })
+}
+
+// awaitRelease lets go of the lock between slices.
+func (h *host) awaitRelease(done func() bool) {
+	for !done() && h.ended.Load() == nil {
+		h.breathe()
+		h.releaseSome()
 	}
 }
 
@@ -105,5 +196,7 @@ func (s *Session) Pull(in, topic message.Destination, count int) (int, error) {
 	if count == 0 {
 		count = math.MaxInt
 	}
-	return h.pull(q, hold, count), nil
+	r := h.pull(q, hold, count)
+	h.awaitRelease(func() bool { return r.done })
+	return r.pulled, s.ended()
 }

@@ -71,6 +71,7 @@ func (h *host) apply(config *Config) {
 	h.queuePatterns, h.topicPatterns = patterns(h.own.Queues), patterns(h.own.Topics)
 	h.applyCommunity()
 	h.applyKeys()
+	h.queueSteps = false
 	for _, q := range h.byID {
 		h.applyRules(q)
 	}

@@ -58,23 +58,21 @@ func (r keyring) open(m *message.Message, withHead bool) (data []byte, err error
 }
 
 // mayRead reports whether a connection that may read q may also see the body of a
-// sealed message there. A flow has every right, so for it only the place counts.
-// It needs no lock.
-func (c *Conn) mayRead(q *line, l label) bool {
-	if q.archive != nil && !c.can(access.Read, q.archive.of) {
-		return false // its owner may consult a record without being a reader
+// sealed message there, and if not, whose reader it would have to be. A flow has every
+// right, so for it only the place counts. It needs no lock.
+func (c *Conn) mayRead(q *line, m *message.Message, l label) (allowed bool, audience message.Destination) {
+	// An owner may consult a record without being a reader, and a topic's has its descendants' messages.
+	switch a := q.archive; {
+	case a != nil && !c.can(access.Read, a.of):
+		return false, a.of
+	case a != nil && a.of.IsTopic() && !c.can(access.Read, m.Destination):
+		return false, m.Destination
+	case len(l.readers) == 0:
+		return true, audience
 	}
-	return len(l.readers) == 0 || slices.ContainsFunc(l.readers, func(d message.Destination) bool {
+	return slices.ContainsFunc(l.readers, func(d message.Destination) bool {
 		return d == q.destination() || c.options.Flow == "" && c.can(access.Read, d)
-	})
-}
-
-// audience returns a destination whose readers mayRead lets through.
-func (l label) audience(q *line) message.Destination {
-	if len(l.readers) > 0 {
-		return l.readers[0]
-	}
-	return q.archive.of
+	}), l.readers[0]
 }
 
 // A sight is how a stored message may be shown to a connection.
@@ -100,10 +98,11 @@ func (c *Conn) reveal(q *line, data []byte, search *scan) []byte {
 			return nil
 		}
 		l := labelOf(&h.decoded)
-		if search.confined = len(l.readers) > 0; !c.mayRead(q, l) {
+		search.confined = len(l.readers) > 0
+		if allowed, audience := c.mayRead(q, &h.decoded, l); !allowed {
 			if !q.barred {
 				h.log.Info("a consumer passes over encrypted messages, since it is no reader of where they came from",
-					"queue", q.name, "user", c.options.User.Name(), "from", l.audience(q).String())
+					"queue", q.name, "user", c.options.User.Name(), "from", audience.String())
 			}
 			q.barred = true
 			return nil
@@ -130,8 +129,8 @@ func (sc *scanner) reveal(q *line, f *Found) {
 	l := labelOf(m)
 	f.Encrypted, f.label = true, l
 	var err error
-	if f.barred = !sc.session.conn.mayRead(q, l); f.barred {
-		err = fmt.Errorf("it is only for the readers of %s", l.audience(q))
+	if allowed, audience := sc.session.conn.mayRead(q, m, l); !allowed {
+		f.barred, err = true, fmt.Errorf("it is only for the readers of %s", audience)
 	} else {
 		_, err = sc.keys.open(m, false)
 	}

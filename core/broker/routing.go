@@ -63,7 +63,7 @@ func (h *host) passes(b *binding, m *message.Message, from *Conn) bool {
 	if from != nil && (b.notFromConn == from || b.notFromClient != "" && b.notFromClient == from.options.ClientID) {
 		return false
 	}
-	if b.source.name == message.TopicExchange && (!h.mayHear(b, m.Destination.Key) || posesAsPost(m)) {
+	if b.source.name == message.TopicExchange && (!h.mayHear(b, m.Destination.Key) || posesAsPost(m) || h.slipsIn(m)) {
 		return false
 	}
 	if b.selector == nil || h.unfiltered {

@@ -172,7 +172,7 @@ func (h *host) applyRules(q *line) {
 		threshold:    load{valueOr(all.HighWaterMessages, 0), valueOr(all.HighWaterBytes, 0)},
 	}
 	if q.source == (message.Destination{}) {
-		q.rules.steps = all.Steps
+		q.rules.steps, h.queueSteps = all.Steps, h.queueSteps || len(all.Steps) > 0
 	}
 	if before&^q.rules.paused&Insertion != 0 {
 		h.insertWithheld(q)

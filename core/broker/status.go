@@ -74,6 +74,7 @@ type HostStatus struct {
 	// Connections are counted by ConnOptions.Protocol.
 	Connections  map[string]int
 	Destinations []DestinationStatus // by name
+	Records      []HistoryStatus     // in no order
 }
 
 // Status is the state of the hub.
@@ -108,6 +109,9 @@ func (h *host) status() HostStatus {
 	defer h.mu.Unlock()
 	for c := range h.conns {
 		status.Connections[c.options.Protocol]++
+	}
+	for _, q := range h.history.lines {
+		status.Records = append(status.Records, q.historyStatus())
 	}
 	status.MissingKeys = h.keys.lacking
 	status.Paused = h.pausedOf(h.config.Defaults.Paused)

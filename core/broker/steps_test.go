@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
@@ -221,5 +222,72 @@ func TestAQueueCanBeDeletedWhileAStepHasItsMessageOnTheWayOut(t *testing.T) {
 		connect(t, hub, broker.ConnOptions{Flow: "f"}).from(jobs).expect()
 		hub.Disk("/").Release()
 		equal(t, "the reason", c.from(dead).expect(large)[0].property(message.DeadReason), "destination_deleted")
+	})
+}
+
+func TestACommitPassesTheStepsOfAQueueThatWasBoundAfterTheSend(t *testing.T) {
+	run(t, queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{words()}}}), func(t *testing.T, hub *brokertest.Hub) {
+		c, fanout := guest(t, hub).from(jobs), message.Destination{Exchange: "amq.fanout"}
+		good, bad := c.Begin(), c.Begin()
+		for _, m := range []*message.Message{text(jobs, "1"), text(fanout, "2 3"), text(jobs, "4")} {
+			_, err := good.Send(m)
+			must(t, err)
+		}
+		_, err := bad.Send(text(fanout, "bad"))
+		must(t, err)
+		must(t, c.Bind(broker.BindingSpec{Exchange: fanout.Exchange, To: "jobs"}))
+		refused(t, bad.Commit(), broker.Invalid)
+		must(t, good.Commit())
+		c.expect("1", "2", "3", "4")
+	})
+}
+
+func TestOnlyTheOwnerGetsAroundACompulsoryStep(t *testing.T) {
+	gate := words()
+	gate.Compulsory, gate.DeadLetters = true, true
+	gated := broker.Settings{Steps: broker.Chain{gate}}
+	config := bulletinWith(broker.TopicSettings{Settings: gated})
+	config.Hosts["/"] = broker.HostConfig{Topics: config.Hosts["/"].Topics, Queues: map[string]broker.Settings{"jobs": gated}}
+	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
+		all := []string{"*"}
+		shop := users(t, hub, access.Rights{Read: all, Write: all, Create: all})
+		c := guest(t, hub).from(jobs).from(bulletin)
+
+		shop.send(text(results, "bad", message.DeadFrom, "/queue/jobs"))
+		for _, change := range []broker.Change{{Action: broker.Move, To: jobs}, {Action: broker.Copy, To: bulletin}, {Action: broker.Replay}} {
+			change.In = results
+			_, err := shop.Change(t.Context(), change)
+			refused(t, err, broker.Forbidden)
+		}
+		shop.send(text(jobs, "bad"))
+		shop.change(broker.Change{Action: broker.Replay, In: dead}, 0, 1)
+
+		_, err := shop.DeclareQueue(broker.QueueSpec{Name: "wait", Arguments: message.Properties{
+			{Name: "x-message-ttl", Value: message.Int(0)},
+			{Name: "x-dead-letter-exchange", Value: message.String("")}, {Name: "x-dead-letter-routing-key", Value: message.String("jobs")},
+		}})
+		must(t, err)
+		shop.send(text(message.Queue("wait"), "bad"))
+
+		must(t, c.Bind(broker.BindingSpec{Exchange: "amq.fanout", To: message.TopicExchange, ToExchange: true}))
+		shop.send(text(message.Destination{Exchange: "amq.fanout", Key: "bulletin"}, "bad"))
+		c.expect()
+		equal(t, "the dead letters", hub.Destination(dead).Ready, 2)
+
+		c.change(broker.Change{Action: broker.Move, In: results, To: jobs}, 1, 0)
+		c.expect("bad")
+	})
+}
+
+func TestAStepsTimeOverAllPartsIsBounded(t *testing.T) {
+	slow := link(func(m *message.Message) ([]*message.Message, error) {
+		time.Sleep(900 * time.Millisecond)
+		return step.Pass(m)
+	})
+	run(t, queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{words(), slow}}}), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		c.send(text(jobs, strings.Repeat("x ", 60)))
+		err := c.try(text(jobs, strings.Repeat("x ", 1000)))
+		equal(t, "the refusal", err.Error(), "/queue/jobs: step test failed: the 1000 parts of the message took over 60 times its timeout")
 	})
 }

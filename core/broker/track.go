@@ -12,9 +12,6 @@ import (
 	"github.com/sluicemq/sluice/core/queue"
 )
 
-// journeyTable holds, by queue id and entry id, the journey of each entry that is followed.
-const journeyTable = "journeys"
-
 // A journey names a tracked message. Its stages go to the record of each tracked
 // destination that it has met, wherever it goes from there. It is never changed.
 type journey struct {

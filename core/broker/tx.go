@@ -210,6 +210,9 @@ func (tx *Tx) conclude(effect func() error) error {
 	if tx.over != nil {
 		return tx.over
 	}
+	if err := tx.catchUp(); err != nil {
+		return err
+	}
 	if err := tx.checkRoom(); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package step_test
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 
@@ -42,6 +43,7 @@ func TestADoubtfulFileIsRejectedWithTheCause(t *testing.T) {
 		"a,b\n1,2\n3\n":                       "line 3: the row ends after 1 of the 2 columns",
 		"a,b\n1,2,3\n":                        `line 2: "3" is in column 3`,
 		"a,b\n1,\"2\n3,4\n":                   "line 2: extraneous or missing",
+		"a,b\n1,2\x00\n":                      "line 2 has a NUL byte",
 		"a,a\n1,2\n":                          `two columns have the name "a"`,
 		"Orders\na;b\n1;2\n":                  "skip_lines",
 		"Orders,\na,b\n1,2\n":                 "skip_lines",
@@ -65,4 +67,12 @@ func TestAnArrayIsSplitAsItWasWritten(t *testing.T) {
 	equal(t, s.run(text("[1, 2, 3]", "file_name", "f"))[1].Properties, message.Properties{
 		{Name: "file_name", Value: message.Text("f")}, {Name: "split_index", Value: message.Int(2)}, {Name: "split_count", Value: message.Int(3)},
 	})
+}
+
+func TestEachPartsPropertiesCountTowardsTheLimit(t *testing.T) {
+	m := text("a\n" + strings.Repeat("1\n", 10_000))
+	for i := range 10 {
+		m.Properties.Set(strconv.Itoa(i), message.String(strings.Repeat("x", 6000)))
+	}
+	open(t, split.Kind, "csv", nil).rejects(m, "or 256 MiB")
 }

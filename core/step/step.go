@@ -28,9 +28,34 @@ type Step interface {
 // What one message may become in a chain. A step need not go on beyond either.
 const (
 	MaxResults = 100_000
-	// MaxResultBytes counts all the bodies, and gives way to a larger Env.MaxSize.
+	// MaxResultBytes counts bodies, headers and properties, and gives way to a larger Env.MaxSize.
 	MaxResultBytes = 256 << 20
 )
+
+// A Tally holds the messages that one becomes to those limits.
+type Tally struct {
+	// MaxSize is Env.MaxSize.
+	MaxSize int64
+
+	messages int
+	bytes    int64
+	head     []byte
+}
+
+// Add counts m, and returns a Rejection once there is too much.
+func (t *Tally) Add(m *message.Message) error {
+	const propertySize = 48 // in memory, where each message has its own list
+	t.bytes += int64(len(m.Body))
+	if t.messages++; t.messages == 1 {
+		return nil
+	}
+	t.head = m.AppendHead(t.head[:0])
+	t.bytes += int64(len(t.head) + propertySize*len(m.Properties))
+	if limit := max(MaxResultBytes, t.MaxSize); t.messages > MaxResults || t.bytes > limit {
+		return Reject("it would become over %d messages or %d MiB", MaxResults, limit>>20)
+	}
+	return nil
+}
 
 // Func makes a Step of a function.
 type Func func(ctx context.Context, m *message.Message) ([]*message.Message, error)

@@ -88,6 +88,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 				all.with("vhost", host.Name, "destination", d.Destination.String()).addDestination(d)
 			}
 		}
+		for _, r := range host.Records {
+			all.with("vhost", host.Name, "destination", r.Of.String(), "record", string(r.Record)).addRecord(r)
+		}
 	}
 	for _, f := range hub.Flows {
 		all.with("vhost", f.VHost, "flow", f.Name).addFlow(f.Status())
@@ -100,11 +103,7 @@ func (s series) addDestination(d broker.DestinationStatus) {
 	s.add("destination_delayed_messages", "Messages that wait for their time.", float64(d.Delayed))
 	s.add("destination_bytes", "The size of the messages held.", float64(d.Bytes))
 	s.add("destination_consumers", "Consumers.", float64(d.Consumers))
-	age := 0.0
-	if !d.Oldest.IsZero() {
-		age = time.Since(d.Oldest).Seconds()
-	}
-	s.add("destination_oldest_message_age_seconds", "The age of the oldest message, or 0.", age)
+	s.add("destination_oldest_message_age_seconds", "The age of the oldest message, or 0.", age(d.Oldest))
 	s.add("destination_in_transaction_messages", "Messages sent or settled by a prepared transaction.", float64(d.InTransaction))
 	s.add("destination_above_threshold", "1 while it holds more than a high-water threshold.", truth(d.High))
 	s.add("destination_production_paused", "1 while production is paused.", truth(d.Paused&broker.Production != 0))
@@ -126,6 +125,21 @@ func (s series) addDestination(d broker.DestinationStatus) {
 	s.add("destination_high_messages", "The most messages held since the hub started.", float64(d.HighMessages))
 	s.add("destination_high_bytes", "The most bytes held since the hub started.", float64(d.HighBytes))
 	s.add("destination_above_threshold_seconds_total", "Time spent above a high-water threshold.", d.AboveThreshold.Seconds())
+}
+
+func (s series) addRecord(r broker.HistoryStatus) {
+	s.add("record_running", "0 if the record is suspended or has ended.", truth(r.State == "running"))
+	s.add("record_entries", "Messages, or stages of journeys, that the record keeps.", float64(r.Entries))
+	s.add("record_bytes", "The size of what it keeps.", float64(r.Bytes))
+	s.add("record_limit_bytes", "Its max_bytes, or 0.", float64(r.MaxBytes))
+	s.add("record_oldest_entry_age_seconds", "How far back it goes, or 0.", age(r.Oldest))
+}
+
+func age(t time.Time) float64 {
+	if t.IsZero() {
+		return 0
+	}
+	return time.Since(t).Seconds()
 }
 
 // A Step is a step with its place. A user's has no virtual host.

@@ -157,7 +157,7 @@ func (c *connection) farewell(ctx context.Context, err error) []byte {
 	case errors.Is(err, socket.ErrDeadline):
 		err = fmt.Errorf("no login within %s; this port is for Sluice's native protocol, in which the client speaks first", loginTime)
 	}
-	c.server.Log.Warn("closing a native connection", "remote", c.conn.RemoteAddr(), "error", err)
+	c.server.Log.Warn("closing a native connection", "remote", c.conn.RemoteAddr(), "error", broker.ForLog(err))
 	return closeFrame(codeOf(err), err.Error())
 }
 

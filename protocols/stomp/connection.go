@@ -233,7 +233,7 @@ func (c *connection) farewell(ctx context.Context, err error) []byte {
 	case errors.Is(err, socket.ErrDeadline):
 		err = fmt.Errorf("no login within %s; send CONNECT, ending in a blank line and a NUL byte", loginTime)
 	}
-	c.server.Log.Warn("closing a STOMP connection", "remote", c.client.addr, "error", err)
+	c.server.Log.Warn("closing a STOMP connection", "remote", c.client.addr, "error", broker.ForLog(err))
 	var headers []wire.Header
 	if id, asked := c.frame.Lookup("receipt"); asked {
 		headers = append(headers, wire.Header{Name: "receipt-id", Value: id})

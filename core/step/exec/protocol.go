@@ -78,7 +78,7 @@ func (a *answer) results(m *message.Message, maxSize int64) ([]*message.Message,
 	if a.Reject != nil {
 		return nil, step.Reject("%.2000s", *a.Reject)
 	}
-	parts := content.Parts{MaxSize: maxSize}
+	parts := content.NewParts(maxSize)
 	for _, f := range *a.Messages {
 		part := content.Copy(m)
 		if err := f.apply(part); err != nil {

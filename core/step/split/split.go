@@ -90,7 +90,7 @@ func (s *settings) Run(ctx context.Context, m *message.Message) ([]*message.Mess
 	if s.Format == "json" {
 		read = items
 	}
-	parts := content.Parts{MaxSize: s.maxSize}
+	parts := content.NewParts(s.maxSize)
 	err = read(text, func(body []byte) error {
 		part := content.Copy(m)
 		content.SetText(part, body, content.JSONType)

@@ -79,7 +79,7 @@ func (s *settings) useJQ(source content.Source) error {
 		if err != nil {
 			return nil, err
 		}
-		parts := content.Parts{MaxSize: maxSize}
+		parts := content.NewParts(maxSize)
 		for result, err := range program.Run(ctx, m, document) {
 			if err != nil {
 				return nil, err

@@ -140,7 +140,7 @@ func (c *Client) SearchRecord(ctx context.Context, s RecordSearch) error {
 }
 
 func keptRow(m api.KeptMessage) []string {
-	return []string{m.ID, instant(m.Time), m.Sender, m.ContentType, size(int64(m.Size)), bodyStart(api.StoredMessage{Message: m.Message, Truncated: m.Truncated})}
+	return []string{m.ID, instant(m.Time), m.Sender, m.ContentType, size(int64(m.Size)), bodyStart(api.StoredMessage{Message: m.Message, Truncated: m.Truncated, Withheld: m.Withheld})}
 }
 
 // Pull hands a subscriber what waits for it.

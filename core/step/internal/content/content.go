@@ -35,9 +35,11 @@ func Text(data []byte, charset encoding.Encoding) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
-		at := bytes.IndexFunc(text, func(r rune) bool { return r == utf8.RuneError || r == 0 })
-		return nil, fmt.Errorf("line %d is not UTF-8 text", lineAt(text, at))
+	if !utf8.Valid(text) {
+		return nil, fmt.Errorf("line %d is not UTF-8 text", lineAt(text, bytes.IndexRune(text, utf8.RuneError)))
+	}
+	if at := bytes.IndexByte(text, 0); at >= 0 {
+		return nil, fmt.Errorf("line %d has a NUL byte, as padding or UTF-16 without a byte order mark would", lineAt(text, at))
 	}
 	return text, nil
 }
@@ -106,20 +108,17 @@ func SetText(m *message.Message, body []byte, contentType string) {
 
 // Parts collects the messages that one becomes, within bounds.
 type Parts struct {
-	// MaxSize is Env.MaxSize.
-	MaxSize int64
-
+	tally    step.Tally
 	messages []*message.Message
-	bytes    int64
 }
+
+// NewParts takes Env.MaxSize.
+func NewParts(maxSize int64) *Parts { return &Parts{tally: step.Tally{MaxSize: maxSize}} }
 
 // Add adds m, or returns a rejection.
 func (p *Parts) Add(m *message.Message) error {
-	p.messages, p.bytes = append(p.messages, m), p.bytes+int64(len(m.Body))
-	if limit := max(step.MaxResultBytes, p.MaxSize); len(p.messages) > step.MaxResults || p.bytes > limit {
-		return step.Reject("it would become over %d messages or %d MiB", step.MaxResults, limit>>20)
-	}
-	return nil
+	p.messages = append(p.messages, m)
+	return p.tally.Add(m)
 }
 
 // Messages returns the parts of whole. If there are several, those that have kept its

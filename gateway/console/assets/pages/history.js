@@ -136,7 +136,8 @@ async function openKept(path, destination, id) {
       h('section',
         h('header', h('h3', 'Body ', muted(`· ${bytes(message.size)}`)),
           h('div.actions', segments('View', Object.keys(views), view, draw), iconButton('Download the body', 'download', saveBody))),
-        message.size ? h('section', { key: view }, views[view]()) : muted('The body is empty.')),
+        (message.withheld && notice('warn', message.withheld))
+          || (message.size ? h('section', { key: view }, views[view]()) : muted('The body is empty.'))),
       h('section', h('h3', 'Headers'), headers(message)),
       properties(message)));
   draw(Object.keys(views)[0]);
@@ -160,7 +161,7 @@ export function recordPage(route) {
     { title: 'Time', narrow: true, show: (m) => moment(m.time) },
     { title: 'Sender', narrow: true, show: (m) => m.sender },
     { title: 'Type', narrow: true, show: (m) => m.content_type },
-    { title: 'Body', class: 'fill', show: (m) => (m.body ? h('code', m.body) : muted(m.size ? 'Binary' : 'Empty')) },
+    { title: 'Body', class: 'fill', show: (m) => (m.body ? h('code', m.body) : muted((m.withheld && 'Encrypted') || (m.size ? 'Binary' : 'Empty'))) },
     numberColumn('Size', (m) => m.size, bytes),
   ];
   const list = ({ messages, next, trail }) => (messages.length || trail.length ? [
