@@ -49,18 +49,38 @@ func settledLeader(t hubtest.T, c *hubtest.Cluster) *hubtest.Node {
 // replicated measures with the clients on the node that leads the queue, then on another.
 func (l load) replicated(t *trial, b broker) []figure {
 	nodes := b.server.(trio)
-	l.run(t, b, "-n", fmt.Sprint(scaled(20_000))) // declares the queue, and warms up
+	// Each run has a queue of its own, since its last acknowledgements may not arrive.
+	queues := []string{"warm-up", "direct", "passed-on"}
+	declare(t, b, queues)
 	if rabbit, ok := nodes.server.(*hubtest.Peer); ok {
-		if members := rabbit.Tool("rabbitmqctl", "list_queues", "--silent", "online"); strings.Count(members, "@localhost") != 3 {
-			t.Fatalf("the quorum queue is not on three nodes: %s", members)
-		}
+		rabbit.Await("the quorum queues to be on three nodes", func() bool {
+			return strings.Count(rabbit.Tool("rabbitmqctl", "list_queues", "--silent", "online"), "@localhost") == 3*len(queues)
+		})
 	}
-	direct := l.run(t, b)
+	l.run(t, b, "-queue", queues[0], "-n", fmt.Sprint(scaled(20_000)))
+	direct := l.run(t, b, "-queue", queues[1])
+	b.server = nodes.follower
+	passedOn := l.run(t, b, "-queue", queues[2])
 	if nodes.sluice != nil && settledLeader(t, nodes.sluice) != nodes.server {
 		t.Fatalf("the leader moved during the run")
 	}
-	b.server = nodes.follower
-	return []figure{more("clients on the leader, messages a second", direct.Rate), more("clients on another node, messages a second", l.run(t, b).Rate)}
+	return []figure{more("clients on the leader, messages a second", direct.Rate), more("clients on another node, messages a second", passedOn.Rate)}
+}
+
+func declare(t *trial, b broker, queues []string) {
+	conn, err := amqp.Dial("amqp://guest:guest@" + b.Addr("amqp"))
+	t.check(err)
+	defer conn.Close()
+	channel, err := conn.Channel()
+	t.check(err)
+	arguments := amqp.Table{}
+	if b.queueType != "" {
+		arguments["x-queue-type"] = b.queueType
+	}
+	for _, queue := range queues {
+		_, err := channel.QueueDeclare(queue, true, false, false, false, arguments)
+		t.check(err)
+	}
 }
 
 // failover ends the leader of a backlog in both ways, and then checks that all of it is there.
