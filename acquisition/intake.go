@@ -2,281 +2,105 @@ package acquisition
 
 import (
 	"context"
-	"fmt"
-	"sync"
+	"errors"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
-)
-
-// A flow's stored keys share one name space, so each kind has a prefix.
-const (
-	itemPrefix   = "i" // the value is the URL that the item came from
-	visitPrefix  = "v" // before a URL that is not the flow's own; the value is when it was last listed
-	statePrefix  = "s"
-	overridesKey = "o"
-)
-
-const (
-	defaultUnstored = 512
-	// maxUnstoredBytes bounds memory whatever the thresholds say; one item may exceed it.
-	maxUnstoredBytes = 16 << 20
-	// recheck is how often a held-back flow looks at its target again.
-	recheck = 100 * time.Millisecond
 )
 
 // An Intake is a source's door into the hub. It stays the same for as long as
 // the source lives. State and SetState may be called from any goroutine and at
 // any time; the other methods, only by Poll.
-type Intake struct {
-	loop  *loop
-	store *store
-	round round
+//
+// The hub implements it, and a release may add methods, so a stand-in for a
+// test should embed it.
+type Intake interface {
+	// Take does all that a listing calls for. It finishes the items that were stored
+	// before, fetches the new ones in batches, finishes each batch once it is on
+	// disk, and forgets the keys that the far end no longer has. If the backlog
+	// stops it part-way, it returns nil and the loop polls again later. A Poll calls
+	// it once at most.
+	Take(ctx context.Context, l Listing) error
 
-	home    map[string]bool  // the flow's own URLs
-	aside   map[string]aside // by item key
-	settled bool
-	taking  bool
-	paused  bool // the backlog reached its high threshold and not yet its low one
+	// Put queues an item to be stored, together with whatever else is waiting. It
+	// blocks while a threshold holds the flow back. An item with a body above
+	// Env.MaxSize is set aside, or, if it has no key, refused with ErrTooLarge.
+	Put(ctx context.Context, item Item) error
 
-	mu       sync.Mutex
-	changed  chan struct{}     // closed and replaced whenever a field below changes
-	keys     map[string]string // as they will be once the waiting entries are stored
-	waiting  []entry
-	unstored tally
-	stored   uint64 // entries so far
-	failure  error
+	// Sync returns once every item put so far is on disk. Only then may the source
+	// acknowledge, delete or move them at the far end.
+	Sync(ctx context.Context) error
+
+	// Known reports whether an item with this key has been put, now or in an earlier life.
+	Known(key string) bool
+
+	// Forget drops the keys of items that are gone for good from the far end,
+	// sooner than the next listing would.
+	Forget(ctx context.Context, keys ...string) error
+
+	// SetAside leaves an item at the far end and shows why in the flow's status,
+	// until a later listing no longer has that trouble with it. With an empty key it
+	// shows until the next good poll.
+	SetAside(key, name string, why error)
+
+	// Settled reports whether this source's last Take left nothing to try again. If
+	// so, and the far end says that nothing has changed, Poll need not list it.
+	Settled() bool
+
+	// State returns the value last given that name, by SetState or with an item, or nil.
+	State(name string) []byte
+
+	// SetState returns once the value is on disk; nil deletes it.
+	SetState(ctx context.Context, name string, value []byte) error
+
+	// Again asks for another poll after d at the latest, whatever the schedule.
+	Again(d time.Duration)
+
+	// Trace yields the W3C Trace Context headers of the request that this poll serves, if any.
+	Trace(yield func(name, value string) bool)
 }
 
-// A round is one call of Poll.
-type round struct {
-	number      uint64
-	place       string
-	correlation string
-	asked       message.Properties // those of the request that caused it
-	keepKeys    bool               // the settings are one request's, so its listing proves nothing
-	again       time.Time
-	unfinished  bool // the backlog cut it short
+// An Item is one thing taken from the far end. Its messages, key and state are
+// stored in one atomic write.
+type Item struct {
+	// Key identifies the item for as long as the far end lists it. It is empty
+	// for an item that is never listed, such as a broker's delivery.
+	Key string
+	// Name is what an operator would call the item; the default is Key.
+	Name string
+	// Messages are none, one or several. The loop owns them from Put on, and
+	// sets their destination.
+	Messages []*message.Message
+	// Unreadable, if not nil, says why the item could not be parsed. Messages
+	// then hold it as it came, and are dead-lettered.
+	Unreadable error
+	// State holds values for Intake.State to return from now on; nil deletes one.
+	State map[string][]byte
+	// Stored, if not nil, is called once the item is on disk, in order and on
+	// another goroutine. A source that would rather not be called uses Sync.
+	Stored func()
 }
 
-// Put queues an item to be stored, together with whatever else is waiting. It
-// blocks while a threshold holds the flow back. An item with a body above
-// Env.MaxSize is set aside, or, if it has no key, refused with ErrTooLarge.
-func (in *Intake) Put(ctx context.Context, item Item) error {
-	e := entry{name: item.Name, messages: item.Messages, stored: item.Stored, keys: map[string][]byte{}}
-	if e.name == "" {
-		e.name = item.Key
-	}
-	for _, m := range item.Messages {
-		if int64(len(m.Body)) > in.loop.MaxSize {
-			err := fmt.Errorf("at %d bytes, its message is %w", len(m.Body), ErrTooLarge)
-			if item.Key == "" {
-				return err
-			}
-			in.SetAside(item.Key, item.Name, err)
-			return nil
-		}
-		e.bytes += len(m.Body)
-		in.stamp(m)
-	}
-	if item.Key != "" {
-		if in.Known(item.Key) {
-			e.messages, e.bytes = nil, 0
-		}
-		e.keys[itemPrefix+item.Key] = []byte(in.round.place)
-		delete(in.aside, item.Key)
-	}
-	if item.Unreadable != nil && len(e.messages) > 0 {
-		e.condemn(broker.Failed, item.Unreadable)
-	}
-	for name, value := range item.State {
-		e.keys[statePrefix+name] = value
-	}
-	// Take does its waiting between batches, when the far end is not mid-answer.
-	if len(e.messages) > 0 && !in.taking {
-		if _, err := in.awaitRoom(ctx, nil); err != nil {
-			return err
-		}
-	}
-	if err := in.enqueue(e); err != nil {
-		return err
-	}
-	return in.awaitUnstored(ctx)
+// A Listing is what a far end holds, for Intake.Take.
+type Listing struct {
+	// Keys are the items to take, in order, whether taken before or not.
+	Keys []string
+	// Ignored are the keys of items that are there but not wanted now. They are
+	// not forgotten.
+	Ignored []string
+	// Partial says that the far end may hold more, so no key is forgotten.
+	Partial bool
+	// Unseen, if not nil, reports the keys that this listing can say nothing about,
+	// such as those in a subfolder that could not be read. They are not forgotten.
+	Unseen func(key string) bool
+	// Fetch calls Put or SetAside for each of a batch of new items, given as
+	// indexes into Keys. It passes over one that has vanished.
+	Fetch func(ctx context.Context, batch []int) error
+	// Finish, if not nil, deletes or moves a batch of items that are on disk,
+	// including those stored before a crash. It never gets one that was set aside.
+	Finish func(ctx context.Context, batch []int) error
 }
 
-func (in *Intake) stamp(m *message.Message) {
-	s := &in.loop.Settings
-	m.Destination = in.loop.To
-	switch {
-	case s.Persistent == nil:
-	case *s.Persistent:
-		m.Persistence = message.Persistent
-	default:
-		m.Persistence = message.Transient
-	}
-	if s.TTL > 0 {
-		m.TTL = message.TTLOf(s.TTL)
-	}
-	if s.Priority != nil {
-		m.Priority = message.PriorityOf(uint8(*s.Priority))
-	}
-	for _, p := range s.Properties {
-		m.Properties.Set(p.Name, p.Value)
-	}
-	if m.CorrelationID == "" {
-		m.CorrelationID = in.round.correlation
-	}
-	m.Properties.JoinTraceOf(in.round.asked)
-}
-
-// Trace yields the W3C Trace Context headers of the request that this poll serves, if any.
-func (in *Intake) Trace(yield func(name, value string) bool) { in.round.asked.Trace(yield) }
-
-// Sync returns once every item put so far is on disk. Only then may the source
-// acknowledge, delete or move them at the far end.
-func (in *Intake) Sync(ctx context.Context) error {
-	return in.await(ctx, func() bool { return in.unstored.items == 0 })
-}
-
-// Known reports whether an item with this key has been put, now or in an earlier life.
-func (in *Intake) Known(key string) bool {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	_, known := in.keys[itemPrefix+key]
-	return known
-}
-
-// Forget drops the keys of items that are gone for good from the far end,
-// sooner than the next listing would.
-func (in *Intake) Forget(ctx context.Context, keys ...string) error {
-	if len(keys) == 0 {
-		return nil
-	}
-	e := entry{keys: make(map[string][]byte, len(keys))}
-	for _, key := range keys {
-		e.keys[itemPrefix+key] = nil
-	}
-	if err := in.enqueue(e); err != nil {
-		return err
-	}
-	return in.awaitUnstored(ctx)
-}
-
-// State returns the value last given that name, by SetState or with an item, or nil.
-func (in *Intake) State(name string) []byte { return in.value(statePrefix + name) }
-
-// SetState returns once the value is on disk; nil deletes it.
-func (in *Intake) SetState(ctx context.Context, name string, value []byte) error {
-	return in.setValue(ctx, statePrefix+name, value)
-}
-
-func (in *Intake) value(key string) []byte {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if value, ok := in.keys[key]; ok {
-		return []byte(value)
-	}
-	return nil
-}
-
-func (in *Intake) setValue(ctx context.Context, key string, value []byte) error {
-	if err := in.enqueue(entry{keys: map[string][]byte{key: value}}); err != nil {
-		return err
-	}
-	return in.Sync(ctx)
-}
-
-// Again asks for another poll after d at the latest, whatever the schedule.
-func (in *Intake) Again(d time.Duration) {
-	if at := time.Now().Add(d); in.round.again.IsZero() || at.Before(in.round.again) {
-		in.round.again = at
-	}
-}
-
-func (in *Intake) enqueue(e entry) error {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if in.failure != nil {
-		return in.failure
-	}
-	for key, value := range e.keys {
-		if value == nil {
-			delete(in.keys, key)
-		} else {
-			in.keys[key] = string(value)
-		}
-	}
-	in.waiting = append(in.waiting, e)
-	in.unstored.add(e, +1)
-	in.announce()
-	return nil
-}
-
-// announce needs mu.
-func (in *Intake) announce() {
-	close(in.changed)
-	in.changed = make(chan struct{})
-}
-
-// await returns once ready, which runs under mu, is true, or storing has failed.
-func (in *Intake) await(ctx context.Context, ready func() bool) error {
-	for {
-		in.mu.Lock()
-		failure, changed := in.failure, in.changed
-		done := failure != nil || ready()
-		in.mu.Unlock()
-		if done {
-			return failure
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-// write stores what is waiting, one commit at a time, until ctx ends or a commit
-// fails. While one is being synced the next fills. After a failure the keys in
-// memory are ahead of the disk, so the Intake is of no more use.
-func (in *Intake) write(ctx context.Context) error {
-	var err error
-	for err == nil {
-		var batch []entry
-		err = in.await(ctx, func() bool {
-			batch, in.waiting = in.waiting, nil
-			return len(batch) > 0
-		})
-		if err == nil {
-			err = in.store.commit(ctx, batch, in.committed)
-		}
-	}
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.failure = err
-	in.announce()
-	return err
-}
-
-func (in *Intake) committed(batch []entry) {
-	for _, e := range batch {
-		if e.stored != nil {
-			e.stored()
-		}
-	}
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	for _, e := range batch {
-		in.unstored.add(e, -1)
-	}
-	in.stored += uint64(len(batch))
-	in.announce()
-}
-
-// progress returns how many entries have been stored.
-func (in *Intake) progress() uint64 {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	return in.stored
-}
+// ErrTooLarge marks an item above Env.MaxSize. One that is set aside with it is
+// not fetched again; any other is, at the next poll.
+var ErrTooLarge = errors.New("larger than limits.max_message_size")

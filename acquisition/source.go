@@ -1,12 +1,11 @@
-// Package acquisition brings items from outside into the hub. It holds the
-// contract that a source fulfils, which is offered to outside programs, and the
-// loop that runs one: schedules, triggers, reconnects, thresholds, and storing
-// each item together with its key. It knows no far end's protocol.
+// Package acquisition is the contract that a source fulfils to bring items from
+// outside into the hub. It is offered to outside programs, which add sources of
+// their own through gateway.Options. The hub sees to schedules, reconnects and
+// storage; a source speaks only its far end's protocol.
 package acquisition
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"time"
 
@@ -32,7 +31,8 @@ type Config interface {
 	Common() *From
 	// Validate is supplied by From too; a struct with its own calls that first.
 	Validate() error
-	// NewSource returns a source for env.Target. It does not connect.
+	// NewSource returns a source for env.Target. It does not connect. An error
+	// is reported as a fault in that URL, so Validate checks the other keys.
 	NewSource(env Env) (Source, error)
 }
 
@@ -71,7 +71,7 @@ type Source interface {
 	// Poll connects if need be, and hands what the far end has now to in: with
 	// Take if the items can be listed, else with Put. It returns soon after ctx
 	// ends. The loop syncs after it returns.
-	Poll(ctx context.Context, in *Intake) error
+	Poll(ctx context.Context, in Intake) error
 	// Probe connects, logs in and looks, but takes and changes nothing.
 	Probe(ctx context.Context) error
 	Close() error
@@ -84,48 +84,3 @@ type Waiter interface {
 	// see, or when ctx ends, which leaves the source fit for the next Poll.
 	Wait(ctx context.Context) error
 }
-
-// An Item is one thing taken from the far end. Its messages, key and state are
-// stored in one atomic write.
-type Item struct {
-	// Key identifies the item for as long as the far end lists it. It is empty
-	// for an item that is never listed, such as a broker's delivery.
-	Key string
-	// Name is what an operator would call the item; the default is Key.
-	Name string
-	// Messages are none, one or several. The loop owns them from Put on, and
-	// sets their destination.
-	Messages []*message.Message
-	// Unreadable, if not nil, says why the item could not be parsed. Messages
-	// then hold it as it came, and are dead-lettered.
-	Unreadable error
-	// State holds values for Intake.State to return from now on; nil deletes one.
-	State map[string][]byte
-	// Stored, if not nil, is called once the item is on disk, in order and on
-	// another goroutine. A source that would rather not be called uses Sync.
-	Stored func()
-}
-
-// A Listing is what a far end holds, for Intake.Take.
-type Listing struct {
-	// Keys are the items to take, in order, whether taken before or not.
-	Keys []string
-	// Ignored are the keys of items that are there but not wanted now. They are
-	// not forgotten.
-	Ignored []string
-	// Partial says that the far end may hold more, so no key is forgotten.
-	Partial bool
-	// Unseen, if not nil, reports the keys that this listing can say nothing about,
-	// such as those in a subfolder that could not be read. They are not forgotten.
-	Unseen func(key string) bool
-	// Fetch calls Put or SetAside for each of a batch of new items, given as
-	// indexes into Keys. It passes over one that has vanished.
-	Fetch func(ctx context.Context, batch []int) error
-	// Finish, if not nil, deletes or moves a batch of items that are on disk,
-	// including those stored before a crash. It never gets one that was set aside.
-	Finish func(ctx context.Context, batch []int) error
-}
-
-// ErrTooLarge marks an item above Env.MaxSize. One that is set aside with it is
-// not fetched again; any other is, at the next poll.
-var ErrTooLarge = errors.New("larger than limits.max_message_size")

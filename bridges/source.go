@@ -87,7 +87,7 @@ func (s *Source[T]) Probe(ctx context.Context) error { return named(s.Env.Target
 
 // Poll implements acquisition.Source. On a schedule it subscribes, empties the far
 // queue and leaves, so that between polls it holds nothing that others could take.
-func (s *Source[T]) Poll(ctx context.Context, in *acquisition.Intake) error {
+func (s *Source[T]) Poll(ctx context.Context, in acquisition.Intake) error {
 	if s.open == nil {
 		subscription, err := s.Subscribe(ctx)
 		if err != nil {
@@ -113,7 +113,7 @@ func (s *Source[T]) Poll(ctx context.Context, in *acquisition.Intake) error {
 }
 
 // forget drops the keys of the messages that cannot come again.
-func (s *Source[T]) forget(ctx context.Context, in *acquisition.Intake, f *feed[T]) error {
+func (s *Source[T]) forget(ctx context.Context, in acquisition.Intake, f *feed[T]) error {
 	f.mu.Lock()
 	spent := f.spent
 	f.spent = nil
@@ -131,7 +131,7 @@ func (s *Source[T]) forget(ctx context.Context, in *acquisition.Intake, f *feed[
 	return in.Take(ctx, acquisition.Listing{Ignored: f.unspent})
 }
 
-func (s *Source[T]) take(ctx context.Context, in *acquisition.Intake) error {
+func (s *Source[T]) take(ctx context.Context, in acquisition.Intake) error {
 	f := s.open
 	for end := time.Now().Add(stint); ; {
 		if !f.ready() && !s.Env.Continuous {
@@ -159,7 +159,7 @@ func (s *Source[T]) take(ctx context.Context, in *acquisition.Intake) error {
 	}
 }
 
-func (s *Source[T]) put(ctx context.Context, in *acquisition.Intake, a Arrival[T]) error {
+func (s *Source[T]) put(ctx context.Context, in acquisition.Intake, a Arrival[T]) error {
 	f := s.open
 	if int64(len(a.Message.Body)) > s.Env.MaxSize {
 		f.mu.Lock()
@@ -188,7 +188,7 @@ func (s *Source[T]) put(ctx context.Context, in *acquisition.Intake, a Arrival[T
 	}})
 }
 
-func (s *Source[T]) reportLeft(in *acquisition.Intake) {
+func (s *Source[T]) reportLeft(in acquisition.Intake) {
 	if n := s.open.left; n > 0 {
 		in.SetAside("", "", fmt.Errorf("%s has messages %w: %d so far", s.Env.Target, acquisition.ErrTooLarge, n))
 	}

@@ -1,5 +1,5 @@
 // Package client is the Go client of a Sluice hub. It speaks the native protocol,
-// and pulls in no server code.
+// and pulls in no server code. It is offered to outside programs.
 //
 //	c, err := client.Dial(ctx, "sluice://guest:guest@127.0.0.1:16010", nil)
 //	...

@@ -1,7 +1,7 @@
-// Package distribution sends messages out of the hub. It holds the contract
-// that a sink fulfils, which is offered to outside programs, and the loop that
-// runs one: order, concurrency, rate, reconnects, and settling each message once
-// the far end has answered. It knows no far end's protocol.
+// Package distribution is the contract that a sink fulfils to send messages out of
+// the hub. It is offered to outside programs, which add sinks of their own through
+// gateway.Options. The hub sees to order, concurrency, rate, reconnects and
+// settling; a sink speaks only its far end's protocol.
 package distribution
 
 import (
@@ -166,8 +166,10 @@ func Leave(err error, selector string) error { return &Refusal{Err: err, Final: 
 
 // A Refusal is the error that Reject, Defer and Leave make.
 type Refusal struct {
-	Err   error
+	Err error
+	// Final is false after Defer alone.
 	Final bool
+	// After is Defer's wait, and Leave is Leave's selector.
 	After time.Duration
 	Leave string
 }

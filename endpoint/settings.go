@@ -16,8 +16,7 @@ import (
 	"time"
 )
 
-// DefaultTimeout applies when Settings state none.
-const DefaultTimeout = 30 * time.Second
+const defaultTimeout = 30 * time.Second
 
 // Settings are embedded in the settings of every connector.
 type Settings struct {
@@ -37,18 +36,6 @@ type Settings struct {
 
 // Endpoint returns s, so that a struct which embeds Settings can hand them over.
 func (s *Settings) Endpoint() *Settings { return s }
-
-// Place names the far end to those who may not see the configuration: by scheme and
-// host alone, since a path can be a secret.
-func (s *Settings) Place() string {
-	var places []string
-	for _, text := range append([]string{s.URL}, s.URLs...) {
-		if u, err := Parse(text); err == nil && u.Scheme != "" && !strayLogin(u) {
-			places = append(places, (&url.URL{Scheme: u.Scheme, Host: u.Host}).String())
-		}
-	}
-	return strings.Join(places, ",")
-}
 
 // Validate reports a setting that cannot work.
 func (s *Settings) Validate() error {
@@ -86,7 +73,7 @@ func (s *Settings) Targets() ([]*Target, error) {
 			User:     cmp.Or(s.User, u.User.Username()),
 			Password: cmp.Or(s.Password, password),
 			Insecure: s.Insecure,
-			Timeout:  cmp.Or(s.Timeout, DefaultTimeout),
+			Timeout:  cmp.Or(s.Timeout, defaultTimeout),
 			TLS:      trust.Clone(),
 			Pool:     s.Pool,
 		}

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/distribution/outflow"
 	"github.com/sluicemq/sluice/endpoint"
 	"github.com/sluicemq/sluice/gateway/config"
 )
@@ -76,7 +76,7 @@ func withConnections(end config.Section) (ends []config.Section) {
 }
 
 // decodeChoices fills in where a flow sends to, and reports whether it found no fault.
-func (f *flowSettings) decodeChoices(options *distribution.Options, ends []config.Section) bool {
+func (f *flowSettings) decodeChoices(options *outflow.Options, ends []config.Section) bool {
 	for _, end := range ends {
 		if scheme, ok := schemeOf(end); ok && !slices.Contains(options.Scheme.Names, scheme) {
 			end.Key("connection").Faultf("the connections to choose among must be of one kind, but these are %s: and %s:", options.Scheme.Names[0], scheme)
@@ -90,7 +90,7 @@ func (f *flowSettings) decodeChoices(options *distribution.Options, ends []confi
 			options.To, options.ChooseBy = to, f.choice.ChooseBy
 		}
 		if f.choice.ChooseBy != "" {
-			options.Choices = append(options.Choices, distribution.Choice{Name: f.choice.Connection[len(options.Choices)], To: to})
+			options.Choices = append(options.Choices, outflow.Choice{Name: f.choice.Connection[len(options.Choices)], To: to})
 		}
 	}
 	return true

@@ -28,7 +28,7 @@ func (r *roster) Probe(context.Context) error                           { return
 func (r *roster) Close() error                                          { return nil }
 
 // Poll offers every name each time. The hub knows by the key which it has taken.
-func (r *roster) Poll(ctx context.Context, in *acquisition.Intake) error {
+func (r *roster) Poll(ctx context.Context, in acquisition.Intake) error {
 	for _, name := range r.Names {
 		if err := in.Put(ctx, acquisition.Item{Key: name, Messages: []*message.Message{client.Text(name)}}); err != nil {
 			return err

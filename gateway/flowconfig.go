@@ -11,8 +11,10 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/distribution/outflow"
 	"github.com/sluicemq/sluice/gateway/config"
 )
 
@@ -20,8 +22,8 @@ import (
 // remote, and on that end's scheme.
 type flowSettings struct {
 	// One of these is set, unless the flow has faults.
-	acquisition  *acquisition.Options
-	distribution *distribution.Options
+	acquisition  *inflow.Options
+	distribution *outflow.Options
 
 	place       flowPlace
 	steps       *stepList
@@ -52,7 +54,7 @@ func (f *flowSettings) decode(own *Options) {
 	}
 	from, to := s.Key("from"), s.Key("to")
 	if !from.Present() || !to.Present() {
-		s.Decode(new(flowEnds), &f.place, new(acquisition.Settings), new(distribution.Settings))
+		s.Decode(new(flowEnds), &f.place, new(inflow.Settings), new(outflow.Settings))
 		return
 	}
 	f.fingerprint = s.Fingerprint(func() {
@@ -111,7 +113,7 @@ func schemeOf(s config.Section) (scheme string, ok bool) {
 }
 
 func (f *flowSettings) decodeAcquisition(table []acquisition.Scheme, scheme string, from, to config.Section) {
-	options := &acquisition.Options{Dir: from.Dir()}
+	options := &inflow.Options{Dir: from.Dir()}
 	var known, toOK bool
 	ok := f.at.Decode(new(flowEnds), &f.place, &options.Settings)
 	options.To, toOK = destinationAt(to)
@@ -126,7 +128,7 @@ func (f *flowSettings) decodeAcquisition(table []acquisition.Scheme, scheme stri
 
 func (f *flowSettings) decodeDistribution(table []distribution.Scheme, scheme string, from config.Section, tos []config.Section) {
 	to := tos[0]
-	options := &distribution.Options{Dir: to.Dir()}
+	options := &outflow.Options{Dir: to.Dir()}
 	var known, fromOK bool
 	ok := f.at.Decode(new(flowEnds), &f.place, &options.Settings)
 	options.From, fromOK = destinationAt(from)
@@ -173,11 +175,11 @@ func (f *flowSettings) complete(vhost, name string, limits limitSettings) {
 	}
 	if o := f.acquisition; o != nil {
 		o.Name, o.VHost, o.MaxSize = name, vhost, limits.MaxMessageSize
-		f.at.Report(acquisition.Check(*o))
+		f.at.Report(inflow.Check(*o))
 	}
 	if o := f.distribution; o != nil {
 		o.Name, o.VHost = name, vhost
-		f.at.Report(distribution.Check(*o))
+		f.at.Report(outflow.Check(*o))
 	}
 }
 
@@ -218,7 +220,7 @@ func (f *flowSettings) probe(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, probeTimeout, errors.New("the far end took over a minute"))
 	defer cancel()
 	if f.acquisition != nil {
-		return acquisition.Probe(ctx, *f.acquisition)
+		return inflow.Probe(ctx, *f.acquisition)
 	}
-	return distribution.Probe(ctx, *f.distribution)
+	return outflow.Probe(ctx, *f.distribution)
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
-	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/distribution/outflow"
 )
 
 const (
@@ -28,7 +28,7 @@ func (f *flowSettings) keyScope() string {
 	if f.acquisition != nil {
 		return f.acquisition.Name
 	}
-	return distribution.KeyScope(f.distribution.Name)
+	return outflow.KeyScope(f.distribution.Name)
 }
 
 // tidyFlowKeysDaily returns when ctx ends.

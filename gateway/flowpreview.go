@@ -9,7 +9,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/distribution/outflow"
 )
 
 // Preview writes what a flow would send for m, and connects to nothing. An empty
@@ -22,6 +22,6 @@ func (c *Config) Preview(w io.Writer, vhost, name string, m *message.Message) er
 	case f.distribution == nil:
 		return fmt.Errorf("flow %q brings messages in; only one that sends them out has a preview", name)
 	default:
-		return distribution.Preview(w, *f.distribution, m)
+		return outflow.Preview(w, *f.distribution, m)
 	}
 }

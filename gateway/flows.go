@@ -5,10 +5,10 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/core/broker"
-	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/distribution/download"
+	"github.com/sluicemq/sluice/distribution/outflow"
 	"github.com/sluicemq/sluice/endpoint"
 	"github.com/sluicemq/sluice/gateway/admin"
 )
@@ -55,7 +55,7 @@ func (h *Hub) buildFlow(key flowKey, settings *flowSettings) (_ *builtFlow, err 
 		options := *settings.acquisition
 		options.Broker, options.Log = h.broker, log
 		f.From, f.To = shownURLs(settings.endpoints()...), options.To.String()
-		f.Flow, err = acquisition.New(options)
+		f.Flow, err = inflow.New(options)
 	} else {
 		options := *settings.distribution
 		options.Broker, options.Users, options.Log = h.broker, h.users, log
@@ -65,7 +65,7 @@ func (h *Hub) buildFlow(key flowKey, settings *flowSettings) (_ *builtFlow, err 
 				return nil, err
 			}
 		}
-		f.Flow, err = distribution.New(options)
+		f.Flow, err = outflow.New(options)
 	}
 	return &builtFlow{Flow: f, settings: settings}, err
 }

@@ -11,9 +11,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
-	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/distribution/outflow"
 	"github.com/sluicemq/sluice/endpoint"
 	"github.com/sluicemq/sluice/gateway/cluster"
 	"github.com/sluicemq/sluice/gateway/config"
@@ -62,8 +63,8 @@ func reference() string {
 	section("### Redelivery and dead letters", "", new(broker.Policy))
 
 	page.WriteString("\n## Flows\n\nA flow has the keys `from` and `to`, and may have [`steps`](#steps). One end is a destination; the other is a URL, or a mapping with `url`\nand the keys of that URL's scheme.\n")
-	section("### A flow that brings messages in", "Beside `from` and `to`:", new(acquisition.Settings))
-	section("### A flow that sends messages out", "Beside `from` and `to`:", new(distribution.Settings))
+	section("### A flow that brings messages in", "Beside `from` and `to`:", new(inflow.Settings))
+	section("### A flow that sends messages out", "Beside `from` and `to`:", new(outflow.Settings))
 	section("### A flow in a cluster", "Beside `from` and `to`. A `file:` or `download:` flow should have one of the two:", new(flowPlace))
 	section("### Every remote end", "", new(endpoint.Settings))
 	section("### Naming a connection", "In a remote end, in place of the keys above:", new(connectionChoice))

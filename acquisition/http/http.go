@@ -68,7 +68,7 @@ type source struct {
 	always bool
 }
 
-func (s *source) Poll(ctx context.Context, in *acquisition.Intake) error {
+func (s *source) Poll(ctx context.Context, in acquisition.Intake) error {
 	reply, err := s.Do(ctx, s.conditions(in), nil)
 	if errors.Is(err, acquisition.ErrTooLarge) {
 		in.SetAside("", "", err)
@@ -103,7 +103,7 @@ func (s *source) Poll(ctx context.Context, in *acquisition.Intake) error {
 	return in.Put(ctx, item)
 }
 
-func (s *source) conditions(in *acquisition.Intake) http.Header {
+func (s *source) conditions(in acquisition.Intake) http.Header {
 	header := http.Header{}
 	for name, value := range in.Trace {
 		if httpguts.ValidHeaderFieldValue(value) {

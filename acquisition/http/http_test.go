@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluicemq/sluice/acquisition"
 	source "github.com/sluicemq/sluice/acquisition/http"
+	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/acquisition/internal/web/webtest"
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
 	"github.com/sluicemq/sluice/core/broker"
@@ -108,7 +108,7 @@ func TestLoginAndHeadersDoNotFollowARedirectToAnotherServer(t *testing.T) {
 func TestCheckRefusesATokenInClear(t *testing.T) {
 	c := new(source.Config)
 	c.URL, c.Token = "http://rates.invalid/", "t"
-	err := acquisition.Check(acquisition.Options{Scheme: source.Scheme(), From: c})
+	err := inflow.Check(inflow.Options{Scheme: source.Scheme(), From: c})
 	if err == nil || !strings.Contains(err.Error(), "insecure") {
 		t.Fatal(err)
 	}

@@ -40,7 +40,7 @@ func (s *source) Probe(ctx context.Context) error {
 }
 
 // Poll implements acquisition.Source.
-func (s *source) Poll(ctx context.Context, in *acquisition.Intake) error {
+func (s *source) Poll(ctx context.Context, in acquisition.Intake) error {
 	s.Attach(in)
 	return s.blame(s.poll(ctx, in))
 }
@@ -52,7 +52,7 @@ func (s *source) blame(err error) error {
 	return nil
 }
 
-func (s *source) poll(ctx context.Context, in *acquisition.Intake) error {
+func (s *source) poll(ctx context.Context, in acquisition.Intake) error {
 	select {
 	case <-s.news:
 	default:

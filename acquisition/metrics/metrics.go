@@ -93,7 +93,7 @@ type source struct {
 	client io.Closer
 }
 
-func (s *source) Poll(ctx context.Context, in *acquisition.Intake) error {
+func (s *source) Poll(ctx context.Context, in acquisition.Intake) error {
 	all, err := s.read(ctx)
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/acquisition/internal/web/webtest"
 	"github.com/sluicemq/sluice/acquisition/metrics"
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
@@ -123,7 +124,7 @@ func TestProbeSaysWhatIsWrongWithAnAnswer(t *testing.T) {
 		"not a Jolokia agent's":         serve(t, metrics.Jolokia(), new(metrics.JolokiaConfig), "", "<html>"),
 		"403: Origin null":              serve(t, metrics.Jolokia(), new(metrics.JolokiaConfig), "", `{"status":403,"error":"Origin null"}`),
 	} {
-		if err := acquisition.Probe(t.Context(), rig.Options); err == nil || !strings.Contains(err.Error(), want) {
+		if err := inflow.Probe(t.Context(), rig.Options); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %q, got %v", want, err)
 		}
 	}

@@ -63,7 +63,7 @@ func (s *source) Probe(ctx context.Context) error {
 }
 
 // Poll implements acquisition.Source.
-func (s *source) Poll(ctx context.Context, in *acquisition.Intake) error {
+func (s *source) Poll(ctx context.Context, in acquisition.Intake) error {
 	defer s.Close()
 	s.Attach(in)
 	return s.blame(s.poll(ctx))

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/acquisition/internal/mailbox/mailboxtest"
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
 	"github.com/sluicemq/sluice/core/broker"
@@ -127,7 +127,7 @@ func TestProbeSaysWhatIsWrong(t *testing.T) {
 	} {
 		c := s.config()
 		test.change(c)
-		err := acquisition.Probe(t.Context(), acquisition.Options{Scheme: Scheme(), From: c})
+		err := inflow.Probe(t.Context(), inflow.Options{Scheme: Scheme(), From: c})
 		if (err == nil) != (test.want == "") || err != nil && (!strings.Contains(err.Error(), test.want) || strings.Contains(err.Error(), "hunter2")) {
 			t.Errorf("got %v, want %q", err, test.want)
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/flow"
@@ -21,7 +22,7 @@ const MaxSize = 1 << 20
 type Rig struct {
 	Hub *brokertest.Hub
 	// Options are what Start builds the flow from.
-	Options acquisition.Options
+	Options inflow.Options
 	Flow    *flow.Flow
 
 	t testing.TB
@@ -35,7 +36,7 @@ func NewRig(t testing.TB, scheme acquisition.Scheme, from acquisition.Config, co
 	return &Rig{
 		t:       t,
 		Hub:     brokertest.New(t, config, func(o *broker.Options) { o.Logger = quiet }),
-		Options: acquisition.Options{Name: "test", Scheme: scheme, From: from, To: message.Queue("taken"), Log: quiet},
+		Options: inflow.Options{Name: "test", Scheme: scheme, From: from, To: message.Queue("taken"), Log: quiet},
 	}
 }
 
@@ -44,7 +45,7 @@ func (r *Rig) Start() *Rig {
 	r.t.Helper()
 	hub := r.Hub
 	r.Options.Broker = hub.Broker
-	f, err := acquisition.New(r.Options)
+	f, err := inflow.New(r.Options)
 	if err != nil {
 		r.t.Fatal(err)
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
@@ -116,7 +117,7 @@ func (c *trial) expect(texts []string, left int) {
 func downAtStart(c *trial) {
 	texts := c.add(3, 0)
 	c.SetDown(true)
-	if err := acquisition.Probe(c.t.Context(), c.Options); err == nil {
+	if err := inflow.Probe(c.t.Context(), c.Options); err == nil {
 		c.t.Fatal("the probe found nothing wrong")
 	}
 	c.Start().Await("the outage to show", func(s flow.Status) bool { return s.State == flow.Retrying && s.Error != "" })
@@ -126,7 +127,7 @@ func downAtStart(c *trial) {
 
 	c.Flow.Stop()
 	texts = c.add(1, 0)
-	if err := acquisition.Probe(c.t.Context(), c.Options); err != nil {
+	if err := inflow.Probe(c.t.Context(), c.Options); err != nil {
 		c.t.Fatal(err)
 	}
 	c.Flow.Start()
@@ -209,8 +210,8 @@ func poison(c *trial) {
 
 func thresholds(c *trial) {
 	const high, low = 4, 1
-	c.Options.Settings.Backlog = acquisition.Thresholds{High: high, Low: new(low)}
-	c.Options.Settings.Unstored = acquisition.Thresholds{High: 2}
+	c.Options.Settings.Backlog = inflow.Thresholds{High: high, Low: new(low)}
+	c.Options.Settings.Unstored = inflow.Thresholds{High: 2}
 	c.add(high+2, 0)
 	c.Start()
 	for n := 1; c.Promise == OnChange && n < high; n++ {

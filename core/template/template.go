@@ -24,21 +24,19 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 )
 
-// Limits on a template and on what it may make of one message.
-const (
-	// MaxSource is the size of the largest template.
-	MaxSource = 1 << 20
-	// MaxLine bounds the output for a header, a name or a list of addresses.
-	MaxLine = 64 << 10
-	// MaxBody bounds the output for a body or an attachment.
-	MaxBody = 64 << 20
+// MaxBody is the Limit for a body or an attachment.
+const MaxBody = 64 << 20
 
+const (
+	maxSource     = 1 << 20
+	maxLine       = 64 << 10
 	maxIterations = 1_000_000
 )
 
 // Options say what a template's output is for.
 type Options struct {
-	// Limit is the most bytes of output. Zero means MaxLine.
+	// Limit is the most bytes of output. Zero means 64 KiB, for a header, a name or
+	// a list of addresses.
 	Limit int
 	// HTML escapes each value for its place in the page.
 	HTML bool
@@ -62,14 +60,14 @@ type instance struct {
 	iterations int
 }
 
-// Parse parses the template of the setting called name. Its errors, and those
-// of Render, start with that name.
+// Parse parses the template, of up to 1 MiB, of the setting called name. Its
+// errors, and those of Render, start with that name.
 func Parse(name, source string, options Options) (*Template, error) {
-	if len(source) > MaxSource {
-		return nil, fmt.Errorf("%s: the template is larger than %d bytes", name, MaxSource)
+	if len(source) > maxSource {
+		return nil, fmt.Errorf("%s: the template is larger than %d bytes", name, maxSource)
 	}
 	if options.Limit == 0 {
-		options.Limit = MaxLine
+		options.Limit = maxLine
 	}
 	t := &Template{name: name, source: source, options: options}
 	first, err := t.compile()
@@ -105,12 +103,12 @@ func read(path string) (string, error) {
 	}
 	defer file.Close()
 	decoded := transform.NewReader(file, unicode.BOMOverride(encoding.Nop.NewDecoder()))
-	data, err := io.ReadAll(io.LimitReader(decoded, MaxSource+1))
+	data, err := io.ReadAll(io.LimitReader(decoded, maxSource+1))
 	switch {
 	case err != nil:
 		return "", err
-	case len(data) > MaxSource:
-		return "", fmt.Errorf("%s is larger than %d bytes", path, MaxSource)
+	case len(data) > maxSource:
+		return "", fmt.Errorf("%s is larger than %d bytes", path, maxSource)
 	case len(bytes.TrimSpace(data)) == 0:
 		return "", fmt.Errorf("%s is empty", path)
 	case !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0:

@@ -98,7 +98,7 @@ func TestHTMLEscapesValuesForTheirPlace(t *testing.T) {
 }
 
 func TestABadTemplateIsRefusedWhenParsed(t *testing.T) {
-	for _, source := range []string{"{{.a", "{{nosuch 1}}", `<a href="{{.a}}`, strings.Repeat("x", template.MaxSource+1)} {
+	for _, source := range []string{"{{.a", "{{nosuch 1}}", `<a href="{{.a}}`, strings.Repeat("x", 1<<20+1)} {
 		if _, err := template.Parse("html", source, template.Options{HTML: true}); err == nil || !strings.HasPrefix(err.Error(), "html: ") {
 			t.Errorf("%.20s: got %v", source, err)
 		}

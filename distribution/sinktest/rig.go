@@ -10,6 +10,7 @@ import (
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/distribution/outflow"
 )
 
 // The queue that a Rig's flow reads, and where its dead letters go.
@@ -23,7 +24,7 @@ var (
 type Rig struct {
 	Hub *brokertest.Hub
 	// Options may be changed before Start.
-	Options distribution.Options
+	Options outflow.Options
 
 	t testing.TB
 }
@@ -35,9 +36,9 @@ func NewRig(t testing.TB, scheme distribution.Scheme, config distribution.Config
 	return &Rig{
 		t:   t,
 		Hub: brokertest.New(t, once, func(o *broker.Options) { o.Logger = log }),
-		Options: distribution.Options{
+		Options: outflow.Options{
 			Name: "test", Scheme: scheme, From: Outbox, To: config, Log: log,
-			Settings: distribution.Settings{Retry: 10 * time.Millisecond},
+			Settings: outflow.Settings{Retry: 10 * time.Millisecond},
 		},
 	}
 }
@@ -46,7 +47,7 @@ func NewRig(t testing.TB, scheme distribution.Scheme, config distribution.Config
 func (r *Rig) Flow() *flow.Flow {
 	r.t.Helper()
 	r.Options.Broker, r.Options.Users = r.Hub.Broker, r.Hub.Users
-	f, err := distribution.New(r.Options)
+	f, err := outflow.New(r.Options)
 	if err != nil {
 		r.t.Fatal(err)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/distribution/outflow"
 )
 
 // A Far is a fresh far end, with the settings of a sink that reaches it.
@@ -171,11 +172,11 @@ func stops(r *run) {
 }
 
 func probe(r *run) {
-	if err := distribution.Probe(r.Context(), r.Options); err != nil {
+	if err := outflow.Probe(r.Context(), r.Options); err != nil {
 		r.Error(err)
 	}
 	r.SetDown(true)
-	if distribution.Probe(r.Context(), r.Options) == nil {
+	if outflow.Probe(r.Context(), r.Options) == nil {
 		r.Error("the probe of a far end that is down succeeded")
 	}
 	r.SetDown(false)

@@ -18,7 +18,7 @@ import (
 var errChanged = errors.New("changed since it was listed")
 
 // fetch returns an error only if the folder as a whole is out of reach.
-func (s *Source) fetch(ctx context.Context, in *acquisition.Intake, f file) error {
+func (s *Source) fetch(ctx context.Context, in acquisition.Intake, f file) error {
 	if f.Err != nil {
 		in.SetAside(f.key, f.Name, f.Err)
 		return nil
@@ -127,7 +127,7 @@ func (s *Source) lookUp(ctx context.Context, name string) (remote.Entry, error) 
 	return remote.Entry{}, &remote.Refusal{Err: fs.ErrNotExist}
 }
 
-func (s *Source) finish(ctx context.Context, in *acquisition.Intake, files []file, batch []int) error {
+func (s *Source) finish(ctx context.Context, in acquisition.Intake, files []file, batch []int) error {
 	var gone []string
 	for _, i := range batch {
 		f := files[i]

@@ -55,7 +55,7 @@ type survey struct {
 }
 
 // Poll implements acquisition.Source.
-func (s *Source) Poll(ctx context.Context, in *acquisition.Intake) error {
+func (s *Source) Poll(ctx context.Context, in acquisition.Intake) error {
 	found, err := s.survey(ctx)
 	if err != nil {
 		return err
@@ -112,7 +112,7 @@ func (s *Source) unseen(found survey) func(key string) bool {
 }
 
 // choose returns the files that are whole, oldest first, and the others' keys.
-func (s *Source) choose(found survey, in *acquisition.Intake) (ready []file, ignored []string) {
+func (s *Source) choose(found survey, in acquisition.Intake) (ready []file, ignored []string) {
 	now, firstSeen := time.Now(), map[string]time.Time{}
 	for name, entry := range found.files {
 		key := fmt.Sprintf("%s|%d|%d", s.place(name), entry.Size, entry.Time.UnixNano())

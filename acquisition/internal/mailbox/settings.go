@@ -1,6 +1,6 @@
 // Package mailbox takes mail from a mailbox, however it is reached: filters, what
 // a mail becomes, logins, and keeping one bad mail from blocking the rest. The
-// imap and pop3 sources only speak their protocols.
+// imap and pop3 sources only speak their protocols. It is not API.
 package mailbox
 
 import (
@@ -57,7 +57,7 @@ type Account struct {
 	acquisition.Env
 
 	tokens *oauth.Tokens
-	intake *acquisition.Intake // nil during a probe
+	intake acquisition.Intake // nil during a probe
 }
 
 // NewAccount returns the account at env.Target.
@@ -70,7 +70,7 @@ func NewAccount(settings Settings, env acquisition.Env) *Account {
 }
 
 // Attach gives the account a place for its refresh token. Call it first in Poll.
-func (a *Account) Attach(in *acquisition.Intake) { a.intake = in }
+func (a *Account) Attach(in acquisition.Intake) { a.intake = in }
 
 // Upgrades reports whether a plain connection is to start TLS.
 func (a *Account) Upgrades(offered bool) (bool, error) {
@@ -127,7 +127,7 @@ func hide(err error, secret string) string {
 	return strings.ReplaceAll(err.Error(), secret, "***")
 }
 
-type tokenStore struct{ in *acquisition.Intake }
+type tokenStore struct{ in acquisition.Intake }
 
 func (s tokenStore) Load(_ context.Context, name string) ([]byte, error) {
 	return s.in.State(name), nil

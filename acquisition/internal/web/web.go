@@ -1,4 +1,4 @@
-// Package web makes the HTTP requests of the http and metrics sources.
+// Package web makes the HTTP requests of the http and metrics sources. It is not API.
 package web
 
 import (

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
 	"github.com/sluicemq/sluice/bridges/rest"
 	"github.com/sluicemq/sluice/bridges/sluice"
@@ -20,6 +21,7 @@ import (
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/distribution/outflow"
 	"github.com/sluicemq/sluice/distribution/sinktest"
 	"github.com/sluicemq/sluice/endpoint"
 	"github.com/sluicemq/sluice/gateway/admin"
@@ -144,14 +146,14 @@ func (s *site) run(f *flow.Flow, err error) *flow.Flow {
 
 // push and pull link a destination of s to the same one of another site.
 func (s *site) push(to *site, d message.Destination) *flow.Flow {
-	return s.run(distribution.New(distribution.Options{
+	return s.run(outflow.New(outflow.Options{
 		Name: "push", Scheme: s.sink, From: d, To: s.to(to.endpoint(), ""), Broker: s.Broker, Users: s.Users, Log: quiet,
-		Settings: distribution.Settings{Retry: 10 * time.Millisecond},
+		Settings: outflow.Settings{Retry: 10 * time.Millisecond},
 	}))
 }
 
 func (s *site) pull(to *site, d message.Destination) *flow.Flow {
-	f := to.run(acquisition.New(acquisition.Options{Name: "pull", Scheme: s.source, From: s.from(d), To: d, Broker: to.Broker, Log: quiet}))
+	f := to.run(inflow.New(inflow.Options{Name: "pull", Scheme: s.source, From: s.from(d), To: d, Broker: to.Broker, Log: quiet}))
 	sinktest.Eventually(s.t, "the link has subscribed", func() bool { return f.Status().Polls > 0 })
 	return f
 }
@@ -323,7 +325,7 @@ func TestALinkToItselfSaysSo(t *testing.T) {
 		for _, start := range []func(*site) *flow.Flow{
 			func(a *site) *flow.Flow { return a.push(a, inbox) },
 			func(a *site) *flow.Flow {
-				return a.run(acquisition.New(acquisition.Options{Name: "pull", Scheme: p.source, From: a.from(inbox), To: inbox, Broker: a.Broker, Log: quiet}))
+				return a.run(inflow.New(inflow.Options{Name: "pull", Scheme: p.source, From: a.from(inbox), To: inbox, Broker: a.Broker, Log: quiet}))
 			},
 		} {
 			a := p.newSite(t, broker.Settings{})

@@ -1,5 +1,5 @@
 // Package minheap is a binary heap on a plain slice. Unlike container/heap it
-// does not allocate for each item, which matters on the delivery path.
+// does not allocate for each item, which matters on the delivery path. It is not API.
 package minheap
 
 // An Item is ordered by its Rank, lowest first.

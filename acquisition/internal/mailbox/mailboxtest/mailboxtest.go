@@ -1,4 +1,4 @@
-// Package mailboxtest has what the tests of the mail sources share.
+// Package mailboxtest has what the tests of the mail sources share. It is not API.
 package mailboxtest
 
 import (

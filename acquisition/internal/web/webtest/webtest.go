@@ -1,4 +1,5 @@
 // Package webtest is the conformance suite's far end for sources that speak HTTP.
+// It is not API.
 package webtest
 
 import (

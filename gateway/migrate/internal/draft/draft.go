@@ -1,5 +1,5 @@
 // Package draft holds a configuration while it is being made, and the notes on
-// what it lacks. It knows no other broker.
+// what it lacks. It knows no other broker. It is not API.
 package draft
 
 import (

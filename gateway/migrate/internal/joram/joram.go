@@ -1,5 +1,5 @@
 // Package joram converts Joram's platform configuration, a3servers.xml, and its
-// administration scripts, joramAdmin.xml.
+// administration scripts, joramAdmin.xml. It is not API.
 package joram
 
 import (

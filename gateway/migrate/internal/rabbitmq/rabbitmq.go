@@ -1,4 +1,4 @@
-// Package rabbitmq converts the definitions that RabbitMQ exports.
+// Package rabbitmq converts the definitions that RabbitMQ exports. It is not API.
 package rabbitmq
 
 import (

@@ -1,4 +1,4 @@
-package acquisition_test
+package inflow_test
 
 import (
 	"strings"

@@ -1,10 +1,12 @@
-package acquisition
+package inflow
 
 import (
 	"context"
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/sluicemq/sluice/acquisition"
 )
 
 const (
@@ -21,12 +23,7 @@ type aside struct {
 	final bool   // another try would end the same way
 }
 
-// Take does all that a listing calls for. It finishes the items that were stored
-// before, fetches the new ones in batches, finishes each batch once it is on
-// disk, and forgets the keys that the far end no longer has. If the backlog
-// stops it part-way, it returns nil and the loop polls again later. A Poll calls
-// it once at most.
-func (in *Intake) Take(ctx context.Context, l Listing) error {
+func (in *intake) Take(ctx context.Context, l acquisition.Listing) error {
 	in.taking, in.settled = true, false
 	defer func() { in.taking = false }()
 
@@ -85,7 +82,7 @@ func (in *Intake) Take(ctx context.Context, l Listing) error {
 	return nil
 }
 
-func (in *Intake) finish(ctx context.Context, l Listing, batch []int) error {
+func (in *intake) finish(ctx context.Context, l acquisition.Listing, batch []int) error {
 	if l.Finish == nil {
 		return ctx.Err()
 	}
@@ -96,15 +93,10 @@ func (in *Intake) finish(ctx context.Context, l Listing, batch []int) error {
 	return l.Finish(ctx, batch)
 }
 
-// Settled reports whether this source's last Take left nothing to try again. If
-// so, and the far end says that nothing has changed, Poll need not list it.
-func (in *Intake) Settled() bool { return in.settled }
+func (in *intake) Settled() bool { return in.settled }
 
-// SetAside leaves an item at the far end and shows why in the flow's status,
-// until a later listing no longer has that trouble with it. With an empty key it
-// shows until the next good poll.
-func (in *Intake) SetAside(key, name string, why error) {
-	in.aside[key] = aside{round: in.round.number, final: key != "" && errors.Is(why, ErrTooLarge)}
+func (in *intake) SetAside(key, name string, why error) {
+	in.aside[key] = aside{round: in.round.number, final: key != "" && errors.Is(why, acquisition.ErrTooLarge)}
 	text := why.Error()
 	if name != "" {
 		text = name + ": " + text
@@ -113,7 +105,7 @@ func (in *Intake) SetAside(key, name string, why error) {
 }
 
 // reportAside takes what is no longer set aside out of the status.
-func (in *Intake) reportAside() {
+func (in *intake) reportAside() {
 	if in.aside[""].round != in.round.number {
 		delete(in.aside, "")
 	}

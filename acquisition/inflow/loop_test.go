@@ -1,4 +1,4 @@
-package acquisition_test
+package inflow_test
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
@@ -136,7 +137,7 @@ func TestMessagesAreStamped(t *testing.T) {
 
 func TestFetchingStopsWhileTheDiskIsBehind(t *testing.T) {
 	onBench(t, broker.Config{}, func(b *bench) {
-		b.from.After, b.settings.Unstored = "delete", acquisition.Thresholds{High: 3}
+		b.from.After, b.settings.Unstored = "delete", inflow.Thresholds{High: 3}
 		b.Start().Poll()
 		b.Hub.Disk(broker.DefaultHost).Hold()
 		b.put("a", "b", "c", "d", "e")
@@ -152,7 +153,7 @@ func TestFetchingStopsWhileTheDiskIsBehind(t *testing.T) {
 
 func TestTheBacklogStopsAFlowAtHighAndResumesItAtLow(t *testing.T) {
 	onBench(t, broker.Config{}, func(b *bench) {
-		b.from.Every, b.settings.Backlog = new(day), acquisition.Thresholds{High: 4, Low: new(1)}
+		b.from.Every, b.settings.Backlog = new(day), inflow.Thresholds{High: 4, Low: new(1)}
 		b.put("a", "b", "c", "d", "e", "f", "g", "h", "i")
 		b.Start()
 		for _, step := range []struct{ take, waiting int }{{0, 4}, {2, 2}, {1, 4}} {
@@ -256,7 +257,7 @@ func TestAListingOnOneNodeForgetsNothingThatAnotherTook(t *testing.T) {
 }
 
 func TestCheckNamesTheKeyAtFault(t *testing.T) {
-	type options = acquisition.Options
+	type options = inflow.Options
 	for want, spoil := range map[string]func(*options, *shelfConfig){
 		"from: cron: give every or cron":   func(_ *options, c *shelfConfig) { c.Cron, c.Every = "@daily", new(day) },
 		`from: cron: "0 0 30 2 *" never`:   func(_ *options, c *shelfConfig) { c.Cron = "0 0 30 2 *" },
@@ -264,7 +265,7 @@ func TestCheckNamesTheKeyAtFault(t *testing.T) {
 		`from: time_zone: "Paris"`:         func(_ *options, c *shelfConfig) { c.Cron, c.TimeZone = "@daily", "Paris" },
 		"from: continuous:":                func(_ *options, c *shelfConfig) { c.Continuous = new(true) },
 		"from: urls: ftp://b":              func(_ *options, c *shelfConfig) { c.URL, c.URLs = "", []string{"shelf://a", "ftp://b"} },
-		"low: must be":                     func(o *options, _ *shelfConfig) { o.Settings.Backlog = acquisition.Thresholds{High: 2, Low: new(2)} },
+		"low: must be":                     func(o *options, _ *shelfConfig) { o.Settings.Backlog = inflow.Thresholds{High: 2, Low: new(2)} },
 		"trigger: is also the flow's":      func(o *options, _ *shelfConfig) { o.Settings.Trigger = &o.To },
 		`overridable: a shelf: source has`: func(o *options, _ *shelfConfig) { o.Settings.Overridable = []string{"colour"} },
 		"overridable: only the config":     func(o *options, _ *shelfConfig) { o.Settings.Overridable = []string{"password"} },
@@ -274,7 +275,7 @@ func TestCheckNamesTheKeyAtFault(t *testing.T) {
 		o := options{Scheme: acquisition.Scheme{Names: []string{"shelf"}}, From: from, To: message.Queue("taken")}
 		o.Settings.Trigger = &trigger
 		spoil(&o, from)
-		if err := acquisition.Check(o); err == nil || !strings.HasPrefix(err.Error(), want) {
+		if err := inflow.Check(o); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("want %q, got %v", want, err)
 		}
 	}

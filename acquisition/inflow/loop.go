@@ -1,10 +1,11 @@
-package acquisition
+package inflow
 
 import (
 	"context"
 	"sync"
 	"time"
 
+	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/core/flow"
 )
 
@@ -36,10 +37,10 @@ func (l *loop) run(ctx context.Context) {
 // A shift is a flow at work on one connection to the broker.
 type shift struct {
 	*loop
-	in      *Intake
+	in      *intake
 	plan    plan
 	backoff flow.Backoff
-	source  Source // nil after a failure
+	source  acquisition.Source // nil after a failure
 }
 
 func (l *loop) runShift(ctx context.Context) error {
@@ -51,7 +52,7 @@ func (l *loop) runShift(ctx context.Context) error {
 	}
 	defer store.close()
 
-	s := &shift{loop: l, in: &Intake{loop: l, store: store, keys: keys, aside: map[string]aside{}, changed: make(chan struct{})}}
+	s := &shift{loop: l, in: &intake{loop: l, store: store, keys: keys, aside: map[string]aside{}, changed: make(chan struct{})}}
 	var writer sync.WaitGroup
 	writer.Go(func() { cancel(s.in.write(ctx)) })
 	cancel(s.work(ctx))
@@ -180,7 +181,7 @@ func (s *shift) wait(ctx context.Context, until time.Time) (asked *request, err 
 	var news chan error
 	waiting, stop := context.WithCancel(ctx)
 	defer stop()
-	if waiter, ok := s.source.(Waiter); ok && s.plan.continuous && (until.IsZero() || time.Until(until) > 0) {
+	if waiter, ok := s.source.(acquisition.Waiter); ok && s.plan.continuous && (until.IsZero() || time.Until(until) > 0) {
 		news = make(chan error, 1)
 		go func() { news <- waiter.Wait(waiting) }()
 	}

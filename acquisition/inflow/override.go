@@ -1,4 +1,4 @@
-package acquisition
+package inflow
 
 import (
 	"encoding"
@@ -13,6 +13,7 @@ import (
 
 	"github.com/goccy/go-yaml"
 
+	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/endpoint"
 	"github.com/sluicemq/sluice/internal/scalar"
@@ -25,7 +26,7 @@ const maxOverride = 8 << 10
 var guards = []string{"urls", "insecure", "host_key", "tls", "starttls", "oauth"}
 
 // settingsOf returns the fields of a source's settings by key.
-func settingsOf(config Config) map[string]reflect.StructField {
+func settingsOf(config acquisition.Config) map[string]reflect.StructField {
 	fields := map[string]reflect.StructField{}
 	for _, field := range reflect.VisibleFields(reflect.TypeOf(config).Elem()) {
 		if key, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); key != "" && key != "-" {
@@ -75,7 +76,7 @@ func (o *Options) overridesIn(m *message.Message) (overrides message.Properties,
 func (o *Options) overridden(overrides message.Properties) (plan, error) {
 	copied := reflect.New(reflect.TypeOf(o.From).Elem())
 	copied.Elem().Set(reflect.ValueOf(o.From).Elem())
-	config := copied.Interface().(Config)
+	config := copied.Interface().(acquisition.Config)
 	fields := settingsOf(config)
 	for _, p := range overrides {
 		// The file may have changed since a lasting override was stored.

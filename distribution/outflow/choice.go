@@ -1,20 +1,19 @@
-package distribution
+package outflow
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"sync/atomic"
 
 	"github.com/sluicemq/sluice/core/selector"
+	"github.com/sluicemq/sluice/distribution"
 )
 
 // A Choice is one of the named connections that a property chooses among.
 type Choice struct {
 	Name string
-	To   Config
+	To   distribution.Config
 }
 
 // A route is where some of a flow's messages go. Each has lanes of its own, so
@@ -29,7 +28,7 @@ type route struct {
 
 // routes returns one route, or one for each choice and one for the messages that
 // choose none. Errors start with a key of the flow.
-func (o *Options) routes(state State) ([]*route, error) {
+func (o *Options) routes(state distribution.State) ([]*route, error) {
 	if len(o.Choices) == 0 {
 		fars, err := o.fars(o.To, state)
 		return []*route{{fars: fars}}, err
@@ -70,13 +69,13 @@ func farsOf(routes []*route) (fars []*far) {
 // nowhere is the sink of the messages that choose no connection.
 type nowhere struct{ property, names string }
 
-func (n nowhere) Connect(context.Context) (Writer, error) { return n, nil }
+func (n nowhere) Connect(context.Context) (distribution.Writer, error) { return n, nil }
 
-func (n nowhere) Write(_ context.Context, d *Delivery) error {
+func (n nowhere) Write(_ context.Context, d *distribution.Delivery) error {
 	if value, ok := d.Message.Properties.Get(n.property); ok {
-		return Reject(fmt.Errorf("the property %s is %.80q, which is not one of the flow's connections: %s", n.property, value, n.names))
+		return distribution.Reject(fmt.Errorf("the property %s is %.80q, which is not one of the flow's connections: %s", n.property, value, n.names))
 	}
-	return Reject(fmt.Errorf("the message has no property %s to choose among the flow's connections: %s", n.property, n.names))
+	return distribution.Reject(fmt.Errorf("the message has no property %s to choose among the flow's connections: %s", n.property, n.names))
 }
 
 func (n nowhere) Close() error { return nil }
@@ -93,23 +92,4 @@ func (l *lane) markUp() {
 	if l.down.Load() && l.down.Swap(false) {
 		l.flow.KeepAside(func(name string) bool { return name != l.name })
 	}
-}
-
-// maxLeft bounds what a lane's selector can grow to.
-const maxLeft = 32
-
-// leave reports whether the lane can stop taking the messages that test matches.
-func (l *lane) leave(test string) bool {
-	if !l.From.IsQueue() || len(l.left) >= maxLeft || slices.Contains(l.left, test) {
-		return false
-	}
-	text := "NOT (" + test + ")"
-	if before := cmp.Or(l.narrowed, l.picks, l.Settings.Selector).String(); before != "" {
-		text += " AND (" + before + ")"
-	}
-	narrowed, err := selector.Parse(text)
-	if err == nil {
-		l.left, l.narrowed = append(l.left, test), narrowed
-	}
-	return err == nil
 }

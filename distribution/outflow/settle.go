@@ -1,4 +1,4 @@
-package distribution
+package outflow
 
 import (
 	"cmp"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/distribution"
 )
 
 // maxUnsynced, beyond the window, bounds the settlements that a lane has not seen
@@ -19,7 +20,7 @@ const maxUnsynced = 32
 // is released, uncounted, when the turn ends.
 func (t *turn) finish(w *write) {
 	t.inFlight--
-	refusal, refused := errors.AsType[*Refusal](w.err)
+	refusal, refused := errors.AsType[*distribution.Refusal](w.err)
 	switch {
 	case refused && refusal.Leave != "" && t.leave(refusal.Leave):
 		t.fail(errHeld) // The next turn begins at once, and does not take it.
@@ -56,7 +57,7 @@ func (t *turn) conclude(w *write) error {
 	return t.session.Conn().Sync()
 }
 
-func (t *turn) putOff(w *write, refusal *Refusal) {
+func (t *turn) putOff(w *write, refusal *distribution.Refusal) {
 	t.proven = t.writer != nil
 	if until := time.Now().Add(refusal.After).UnixNano(); refusal.After > 0 && until > t.far().notBefore.Load() {
 		t.far().notBefore.Store(until)
@@ -100,7 +101,7 @@ func (t *turn) settle(w *write) error {
 			t.flow.Log().Warn("flow dropped an answer", "reply_to", w.message.ReplyTo, "error", err)
 			return nil
 		case code == broker.TooLarge, code == broker.Invalid:
-			w.err = Reject(err)
+			w.err = distribution.Reject(err)
 			return t.session.Settle(settlement(w))
 		}
 		// The write is done, and may have been long: it is kept until there is room.

@@ -1,17 +1,18 @@
-package acquisition
+package inflow
 
 import (
 	"cmp"
 	"time"
 
+	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 )
 
 // figures describes the flow's own virtual host, and the hub as a whole.
-func (l *loop) figures() []Figures {
+func (l *loop) figures() []acquisition.Figures {
 	status := l.Broker.Status()
-	var all []Figures
+	var all []acquisition.Figures
 	connections := 0
 	for _, host := range status.Hosts {
 		if host.Name != cmp.Or(l.VHost, broker.DefaultHost) {
@@ -22,11 +23,11 @@ func (l *loop) figures() []Figures {
 		}
 		for _, d := range host.Destinations {
 			if !d.Temporary {
-				all = append(all, Figures{Name: d.Destination.String(), Values: figuresOf(d)})
+				all = append(all, acquisition.Figures{Name: d.Destination.String(), Values: figuresOf(d)})
 			}
 		}
 	}
-	return append(all, Figures{Name: "hub", Values: message.Properties{
+	return append(all, acquisition.Figures{Name: "hub", Values: message.Properties{
 		figure("connections", connections), figure("memory_bytes", status.MemoryBytes), figure("journal_bytes", status.JournalBytes),
 	}})
 }

@@ -1,4 +1,4 @@
-package distribution
+package outflow
 
 import (
 	"context"
@@ -39,7 +39,7 @@ type memory struct {
 	identity string
 }
 
-// KeyScope names the broker's keys in which a flow keeps its memory. It is for the gateway.
+// KeyScope names the broker's keys in which a flow keeps its memory.
 func KeyScope(flow string) string { return "distribution/" + flow }
 
 func (m *memory) scope() string { return KeyScope(m.flow) }
@@ -83,7 +83,7 @@ func (m *memory) set(session *broker.Session, key, value string) error {
 	return session.Conn().Sync()
 }
 
-// Load implements State.
+// Load implements distribution.State.
 func (m *memory) Load(_ context.Context, name string) ([]byte, error) {
 	session, err := m.connect()
 	if err != nil {
@@ -97,7 +97,7 @@ func (m *memory) Load(_ context.Context, name string) ([]byte, error) {
 	return []byte(value), nil
 }
 
-// Save implements State.
+// Save implements distribution.State.
 func (m *memory) Save(_ context.Context, name string, value []byte) error {
 	session, err := m.connect()
 	if err != nil {

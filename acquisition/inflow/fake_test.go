@@ -1,4 +1,4 @@
-package acquisition_test
+package inflow_test
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
@@ -53,7 +54,7 @@ type shelfSource struct {
 // epoch is where synctest's clock starts: a Saturday.
 var epoch = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 
-func (s *shelfSource) Poll(ctx context.Context, in *acquisition.Intake) error {
+func (s *shelfSource) Poll(ctx context.Context, in acquisition.Intake) error {
 	var l acquisition.Listing
 	var items map[string]string
 	var down bool
@@ -89,7 +90,7 @@ func (s *shelfSource) Poll(ctx context.Context, in *acquisition.Intake) error {
 	return in.Take(ctx, l)
 }
 
-func take(ctx context.Context, in *acquisition.Intake, name, text string) error {
+func take(ctx context.Context, in acquisition.Intake, name, text string) error {
 	m := &message.Message{Body: []byte(text), Properties: message.Properties{{Name: "name", Value: message.String(name)}}}
 	item := acquisition.Item{Key: name, Messages: []*message.Message{m}}
 	switch text {
@@ -117,7 +118,7 @@ type bench struct {
 	*shelf
 	t        *testing.T
 	from     *shelfConfig
-	settings *acquisition.Settings
+	settings *inflow.Settings
 }
 
 func onBench(t *testing.T, config broker.Config, test func(*bench)) {

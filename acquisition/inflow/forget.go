@@ -1,4 +1,4 @@
-package acquisition
+package inflow
 
 import (
 	"context"
@@ -15,7 +15,7 @@ const strayLife = 90 * 24 * time.Hour
 
 // tidyKeys forgets the keys that are gone from their own URL, and those of a
 // stray URL that has long had no visit.
-func (in *Intake) tidyKeys(ctx context.Context, listed map[string]bool, gone func(key string) bool) error {
+func (in *intake) tidyKeys(ctx context.Context, listed map[string]bool, gone func(key string) bool) error {
 	changes := in.keyChanges(listed, gone)
 	for keys := range slices.Chunk(slices.Collect(maps.Keys(changes)), batchSize) {
 		e := entry{keys: make(map[string][]byte, len(keys))}
@@ -33,7 +33,7 @@ func (in *Intake) tidyKeys(ctx context.Context, listed map[string]bool, gone fun
 }
 
 // keyChanges returns new values by stored key; nil deletes.
-func (in *Intake) keyChanges(listed map[string]bool, gone func(key string) bool) map[string][]byte {
+func (in *intake) keyChanges(listed map[string]bool, gone func(key string) bool) map[string][]byte {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	here, now := in.round.place, time.Now()

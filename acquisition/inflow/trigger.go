@@ -1,4 +1,4 @@
-package acquisition
+package inflow
 
 import (
 	"context"

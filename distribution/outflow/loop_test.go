@@ -1,4 +1,4 @@
-package distribution_test
+package outflow_test
 
 import (
 	"context"

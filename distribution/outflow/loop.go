@@ -1,13 +1,9 @@
-package distribution
+package outflow
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,6 +15,7 @@ import (
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/selector"
+	"github.com/sluicemq/sluice/distribution"
 )
 
 const (
@@ -27,113 +24,6 @@ const (
 	grace     = 8 * time.Second
 	tidyEvery = time.Minute
 )
-
-// Options describe a flow that distributes.
-type Options struct {
-	Name, VHost string
-	Scheme      Scheme
-	From        message.Destination
-	To          Config
-	Settings    Settings
-	// Choices, if any, take the place of To: a message goes to the one that its
-	// property ChooseBy names.
-	Choices  []Choice
-	ChooseBy string
-	// Dir is where relative paths start.
-	Dir string
-
-	// Only New needs the rest.
-	Broker *broker.Broker
-	// Users is for the rights of a message's sender; see Delivery.Answer.
-	Users *access.Directory
-	Log   *slog.Logger
-}
-
-// A far is one of a flow's URLs.
-type far struct {
-	Sink
-	clearLink bool
-	// notBefore is when the far end has asked to be left alone until, in Unix nanoseconds.
-	notBefore atomic.Int64
-}
-
-func (f *far) held() time.Duration { return time.Until(time.Unix(0, f.notBefore.Load())) }
-
-// fars makes a sink for each URL. Errors start with a key of the flow.
-func (o *Options) fars(to Config, state State) ([]*far, error) {
-	if err := o.Settings.Validate(); err != nil {
-		return nil, err
-	}
-	settings := to.Endpoint()
-	targets, err := settings.Targets()
-	if err = cmp.Or(to.Validate(), err); err != nil {
-		return nil, fmt.Errorf("to: %w", err)
-	}
-	log := cmp.Or(o.Log, slog.Default()).With("flow", o.Name)
-	var fars []*far
-	for i, target := range targets {
-		if !slices.Contains(o.Scheme.Names, target.URL.Scheme) {
-			return nil, fmt.Errorf("to: urls: %s: and %s: cannot stand in for each other", o.Scheme.Names[0], target.URL.Scheme)
-		}
-		text := settings.URL
-		if text == "" {
-			text = settings.URLs[i]
-		}
-		sink, err := to.NewSink(Env{VHost: cmp.Or(o.VHost, broker.DefaultHost), Flow: o.Name, From: o.From, Target: target, URL: text, Dir: o.Dir, State: state, Log: log})
-		if err != nil {
-			return nil, fmt.Errorf("to: %w", err)
-		}
-		fars = append(fars, &far{Sink: sink, clearLink: slices.Contains(o.Scheme.ClearLinks, target.URL.Scheme)})
-	}
-	return fars, nil
-}
-
-// Check reports what is wrong with a flow's settings, without the network.
-func Check(o Options) error {
-	_, err := o.routes(nil)
-	return err
-}
-
-// Probe connects and logs in to each of a flow's URLs, and sends nothing.
-func Probe(ctx context.Context, o Options) error {
-	routes, err := o.routes(nil)
-	for _, far := range farsOf(routes) {
-		err = errors.Join(err, probe(ctx, far.Sink))
-	}
-	return err
-}
-
-func probe(ctx context.Context, sink Sink) error {
-	if prober, ok := sink.(Prober); ok {
-		return prober.Probe(ctx)
-	}
-	writer, err := sink.Connect(ctx)
-	if err == nil {
-		_ = writer.Close() // the login is what was asked about
-	}
-	return err
-}
-
-// Preview writes what a flow would send for m, without the network.
-func Preview(w io.Writer, o Options, m *message.Message) error {
-	fars, err := o.fars(o.To, nil)
-	if err != nil {
-		return err
-	}
-	previewer, ok := fars[0].Sink.(Previewer)
-	if !ok {
-		return fmt.Errorf("a flow to %s: has no preview", o.Scheme.Names[0])
-	}
-	m = m.Clone()
-	m.Destination, m.Received = o.From, time.Now()
-	if !o.Settings.Selector.Matches(&selector.Subject{Message: m, Deliveries: 1}) {
-		return fmt.Errorf("the flow would not take this message, which does not match its selector %q", o.Settings.Selector)
-	}
-	if err := previewer.Preview(w, &Delivery{Message: m, Key: deliveryKey("", 0, m)}); err != nil {
-		return fmt.Errorf("the flow would dead-letter this message: %w", err)
-	}
-	return nil
-}
 
 // A loop is what the lanes of one flow share.
 type loop struct {
@@ -177,7 +67,7 @@ func New(o Options) (*flow.Flow, error) {
 func (l *loop) connect() (*broker.Session, error) {
 	place := "chosen by " + l.ChooseBy
 	if len(l.Choices) == 0 {
-		place = l.To.Endpoint().Place()
+		place = flow.Place(l.To.Endpoint())
 	}
 	conn, err := l.Broker.Connect(broker.ConnOptions{
 		Host: l.VHost, User: access.System("flow:" + l.Name), Protocol: "flow", Remote: l.Name, Flow: l.Name, Sink: place, Internal: true,
@@ -250,7 +140,7 @@ func (l *loop) tidy(ctx context.Context) {
 		err = l.memory.forgetStale(time.Now())
 	}
 	for _, far := range farsOf(l.routes) {
-		if tidier, ok := far.Sink.(Tidier); ok {
+		if tidier, ok := far.Sink.(distribution.Tidier); ok {
 			err = errors.Join(err, tidier.Tidy(ctx))
 		}
 	}

@@ -1,4 +1,4 @@
-package acquisition
+package inflow
 
 import (
 	"context"
@@ -7,7 +7,7 @@ import (
 )
 
 // awaitUnstored holds the source back, from the high threshold down to the low one.
-func (in *Intake) awaitUnstored(ctx context.Context) error {
+func (in *intake) awaitUnstored(ctx context.Context) error {
 	limit := in.loop.Settings.Unstored
 	if limit.High == 0 {
 		limit.High = defaultUnstored
@@ -21,7 +21,7 @@ func (in *Intake) awaitUnstored(ctx context.Context) error {
 
 // awaitRoom returns how many more messages the target's backlog allows, once
 // that is some. It returns 0 if patience, which may be nil, runs out first.
-func (in *Intake) awaitRoom(ctx context.Context, patience <-chan time.Time) (int, error) {
+func (in *intake) awaitRoom(ctx context.Context, patience <-chan time.Time) (int, error) {
 	limit := in.loop.Settings.Backlog
 	if limit.High == 0 {
 		return math.MaxInt, nil

@@ -1,4 +1,4 @@
-package acquisition
+package inflow
 
 import (
 	"fmt"
@@ -7,19 +7,21 @@ import (
 
 	"github.com/robfig/cron/v3"
 
+	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/acquisition/internal/calendar"
 	"github.com/sluicemq/sluice/endpoint"
 )
 
 // A plan is a source's settings, checked and worked out.
 type plan struct {
-	config     Config
+	config     acquisition.Config
 	targets    []*endpoint.Target
 	every      time.Duration // 0 for never
 	calendar   cron.Schedule
 	continuous bool
 }
 
-func (o *Options) plan(config Config) (p plan, err error) {
+func (o *Options) plan(config acquisition.Config) (p plan, err error) {
 	if err := config.Validate(); err != nil {
 		return p, err
 	}
@@ -28,7 +30,7 @@ func (o *Options) plan(config Config) (p plan, err error) {
 	if p.targets, err = from.Targets(); err != nil {
 		return p, err
 	}
-	if p.calendar, err = from.calendar(); err != nil {
+	if p.calendar, err = calendar.Parse(from.Cron, from.TimeZone); err != nil {
 		return p, err
 	}
 	waits := true
@@ -40,7 +42,7 @@ func (o *Options) plan(config Config) (p plan, err error) {
 		if err != nil {
 			return p, fmt.Errorf("url: %w", err)
 		}
-		_, waits = source.(Waiter)
+		_, waits = source.(acquisition.Waiter)
 		_ = source.Close()
 	}
 

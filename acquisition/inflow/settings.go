@@ -1,69 +1,12 @@
-package acquisition
+package inflow
 
 import (
 	"errors"
-	"fmt"
 	"time"
-	_ "time/tzdata" // time_zone must work in a bare container and on Windows
-
-	"github.com/robfig/cron/v3"
 
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/endpoint"
 )
-
-// From holds the keys of a flow's from mapping that every source takes.
-type From struct {
-	endpoint.Settings `yaml:",inline"`
-
-	Every      *time.Duration `yaml:"every" doc:"The polling period; 0s polls only on request."`
-	Cron       string         `yaml:"cron" doc:"When to poll, in place of every: five cron fields, six with seconds first, or a word such as @daily."`
-	TimeZone   string         `yaml:"time_zone" doc:"The zone of cron, such as Europe/Paris; the default is the machine's."`
-	Continuous *bool          `yaml:"continuous" doc:"Also polls as soon as the far end announces something, where it can; the default unless every, cron or trigger is set."`
-}
-
-// Common returns f, so that a struct which embeds From can hand it over.
-func (f *From) Common() *From { return f }
-
-// Validate reports a setting that cannot work.
-func (f *From) Validate() error {
-	switch {
-	case f.Every != nil && *f.Every < 0:
-		return errors.New("every: must not be negative")
-	case f.Every != nil && f.Cron != "":
-		return errors.New("cron: give every or cron, not both")
-	case f.TimeZone != "" && f.Cron == "":
-		return errors.New("time_zone: needs cron")
-	}
-	if _, err := f.calendar(); err != nil {
-		return err
-	}
-	return f.Settings.Validate()
-}
-
-// calendar returns nil when there is no cron expression.
-func (f *From) calendar() (cron.Schedule, error) {
-	if f.Cron == "" {
-		return nil, nil
-	}
-	zone := "Local"
-	if f.TimeZone != "" {
-		zone = f.TimeZone
-	}
-	if _, err := time.LoadLocation(zone); err != nil {
-		return nil, fmt.Errorf("time_zone: %q is not a zone such as Europe/Paris or UTC", zone)
-	}
-	parser := cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor)
-	schedule, err := parser.Parse("TZ=" + zone + " " + f.Cron)
-	if err != nil {
-		return nil, fmt.Errorf("cron: %w", err)
-	}
-	if schedule.Next(time.Now()).IsZero() {
-		return nil, fmt.Errorf("cron: %q never comes", f.Cron)
-	}
-	return schedule, nil
-}
 
 // Settings are the keys beside from and to in a flow that acquires.
 type Settings struct {

@@ -1,4 +1,7 @@
-package acquisition
+// Package inflow is the loop that runs a source: schedules, triggers, reconnects,
+// thresholds, and storing each item together with its key. It knows no far end's
+// protocol. It is not API.
+package inflow
 
 import (
 	"context"
@@ -7,19 +10,19 @@ import (
 	"log/slog"
 	"math"
 
+	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/endpoint"
 )
 
-// Options describe one flow from a source to a local destination. They, and the
-// functions that take them, are for the gateway and not part of the contract.
+// Options describe one flow from a source to a local destination.
 type Options struct {
 	// Name owns the flow's source keys: under a new name it takes everything again.
 	Name     string
-	Scheme   Scheme
-	From     Config
+	Scheme   acquisition.Scheme
+	From     acquisition.Config
 	To       message.Destination
 	Settings Settings
 	// Dir is where relative paths start.
@@ -53,8 +56,8 @@ func (o *Options) placeOf(target *endpoint.Target) string {
 	return target.String() + " on " + o.Node
 }
 
-func (o *Options) env(target *endpoint.Target) Env {
-	return Env{Flow: o.Name, To: o.To, Target: target, Dir: o.Dir, MaxSize: o.MaxSize, Log: o.Log.With("flow", o.Name)}
+func (o *Options) env(target *endpoint.Target) acquisition.Env {
+	return acquisition.Env{Flow: o.Name, To: o.To, Target: target, Dir: o.Dir, MaxSize: o.MaxSize, Log: o.Log.With("flow", o.Name)}
 }
 
 // Check reports what is wrong with a flow, without a broker or the network. The

@@ -1,0 +1,269 @@
+package inflow
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// A flow's stored keys share one name space, so each kind has a prefix.
+const (
+	itemPrefix   = "i" // the value is the URL that the item came from
+	visitPrefix  = "v" // before a URL that is not the flow's own; the value is when it was last listed
+	statePrefix  = "s"
+	overridesKey = "o"
+)
+
+const (
+	defaultUnstored = 512
+	// maxUnstoredBytes bounds memory whatever the thresholds say; one item may exceed it.
+	maxUnstoredBytes = 16 << 20
+	// recheck is how often a held-back flow looks at its target again.
+	recheck = 100 * time.Millisecond
+)
+
+// An intake is the acquisition.Intake of one shift.
+type intake struct {
+	loop  *loop
+	store *store
+	round round
+
+	home    map[string]bool  // the flow's own URLs
+	aside   map[string]aside // by item key
+	settled bool
+	taking  bool
+	paused  bool // the backlog reached its high threshold and not yet its low one
+
+	mu       sync.Mutex
+	changed  chan struct{}     // closed and replaced whenever a field below changes
+	keys     map[string]string // as they will be once the waiting entries are stored
+	waiting  []entry
+	unstored tally
+	stored   uint64 // entries so far
+	failure  error
+}
+
+// A round is one call of Poll.
+type round struct {
+	number      uint64
+	place       string
+	correlation string
+	asked       message.Properties // those of the request that caused it
+	keepKeys    bool               // the settings are one request's, so its listing proves nothing
+	again       time.Time
+	unfinished  bool // the backlog cut it short
+}
+
+func (in *intake) Put(ctx context.Context, item acquisition.Item) error {
+	e := entry{name: item.Name, messages: item.Messages, stored: item.Stored, keys: map[string][]byte{}}
+	if e.name == "" {
+		e.name = item.Key
+	}
+	for _, m := range item.Messages {
+		if int64(len(m.Body)) > in.loop.MaxSize {
+			err := fmt.Errorf("at %d bytes, its message is %w", len(m.Body), acquisition.ErrTooLarge)
+			if item.Key == "" {
+				return err
+			}
+			in.SetAside(item.Key, item.Name, err)
+			return nil
+		}
+		e.bytes += len(m.Body)
+		in.stamp(m)
+	}
+	if item.Key != "" {
+		if in.Known(item.Key) {
+			e.messages, e.bytes = nil, 0
+		}
+		e.keys[itemPrefix+item.Key] = []byte(in.round.place)
+		delete(in.aside, item.Key)
+	}
+	if item.Unreadable != nil && len(e.messages) > 0 {
+		e.condemn(broker.Failed, item.Unreadable)
+	}
+	for name, value := range item.State {
+		e.keys[statePrefix+name] = value
+	}
+	// Take does its waiting between batches, when the far end is not mid-answer.
+	if len(e.messages) > 0 && !in.taking {
+		if _, err := in.awaitRoom(ctx, nil); err != nil {
+			return err
+		}
+	}
+	if err := in.enqueue(e); err != nil {
+		return err
+	}
+	return in.awaitUnstored(ctx)
+}
+
+func (in *intake) stamp(m *message.Message) {
+	s := &in.loop.Settings
+	m.Destination = in.loop.To
+	switch {
+	case s.Persistent == nil:
+	case *s.Persistent:
+		m.Persistence = message.Persistent
+	default:
+		m.Persistence = message.Transient
+	}
+	if s.TTL > 0 {
+		m.TTL = message.TTLOf(s.TTL)
+	}
+	if s.Priority != nil {
+		m.Priority = message.PriorityOf(uint8(*s.Priority))
+	}
+	for _, p := range s.Properties {
+		m.Properties.Set(p.Name, p.Value)
+	}
+	if m.CorrelationID == "" {
+		m.CorrelationID = in.round.correlation
+	}
+	m.Properties.JoinTraceOf(in.round.asked)
+}
+
+func (in *intake) Trace(yield func(name, value string) bool) { in.round.asked.Trace(yield) }
+
+func (in *intake) Sync(ctx context.Context) error {
+	return in.await(ctx, func() bool { return in.unstored.items == 0 })
+}
+
+func (in *intake) Known(key string) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	_, known := in.keys[itemPrefix+key]
+	return known
+}
+
+func (in *intake) Forget(ctx context.Context, keys ...string) error {
+	if len(keys) == 0 {
+		return nil
+	}
+	e := entry{keys: make(map[string][]byte, len(keys))}
+	for _, key := range keys {
+		e.keys[itemPrefix+key] = nil
+	}
+	if err := in.enqueue(e); err != nil {
+		return err
+	}
+	return in.awaitUnstored(ctx)
+}
+
+func (in *intake) State(name string) []byte { return in.value(statePrefix + name) }
+
+func (in *intake) SetState(ctx context.Context, name string, value []byte) error {
+	return in.setValue(ctx, statePrefix+name, value)
+}
+
+func (in *intake) value(key string) []byte {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if value, ok := in.keys[key]; ok {
+		return []byte(value)
+	}
+	return nil
+}
+
+func (in *intake) setValue(ctx context.Context, key string, value []byte) error {
+	if err := in.enqueue(entry{keys: map[string][]byte{key: value}}); err != nil {
+		return err
+	}
+	return in.Sync(ctx)
+}
+
+func (in *intake) Again(d time.Duration) {
+	if at := time.Now().Add(d); in.round.again.IsZero() || at.Before(in.round.again) {
+		in.round.again = at
+	}
+}
+
+func (in *intake) enqueue(e entry) error {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.failure != nil {
+		return in.failure
+	}
+	for key, value := range e.keys {
+		if value == nil {
+			delete(in.keys, key)
+		} else {
+			in.keys[key] = string(value)
+		}
+	}
+	in.waiting = append(in.waiting, e)
+	in.unstored.add(e, +1)
+	in.announce()
+	return nil
+}
+
+// announce needs mu.
+func (in *intake) announce() {
+	close(in.changed)
+	in.changed = make(chan struct{})
+}
+
+// await returns once ready, which runs under mu, is true, or storing has failed.
+func (in *intake) await(ctx context.Context, ready func() bool) error {
+	for {
+		in.mu.Lock()
+		failure, changed := in.failure, in.changed
+		done := failure != nil || ready()
+		in.mu.Unlock()
+		if done {
+			return failure
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// write stores what is waiting, one commit at a time, until ctx ends or a commit
+// fails. While one is being synced the next fills. After a failure the keys in
+// memory are ahead of the disk, so the intake is of no more use.
+func (in *intake) write(ctx context.Context) error {
+	var err error
+	for err == nil {
+		var batch []entry
+		err = in.await(ctx, func() bool {
+			batch, in.waiting = in.waiting, nil
+			return len(batch) > 0
+		})
+		if err == nil {
+			err = in.store.commit(ctx, batch, in.committed)
+		}
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.failure = err
+	in.announce()
+	return err
+}
+
+func (in *intake) committed(batch []entry) {
+	for _, e := range batch {
+		if e.stored != nil {
+			e.stored()
+		}
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, e := range batch {
+		in.unstored.add(e, -1)
+	}
+	in.stored += uint64(len(batch))
+	in.announce()
+}
+
+// progress returns how many entries have been stored.
+func (in *intake) progress() uint64 {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.stored
+}

@@ -1,0 +1,20 @@
+package flow
+
+import (
+	"net/url"
+	"strings"
+
+	"github.com/sluicemq/sluice/endpoint"
+)
+
+// Place names a far end to those who may not see the configuration: by scheme and
+// host alone, since a path can be a secret.
+func Place(far *endpoint.Settings) string {
+	var places []string
+	for _, text := range append([]string{far.URL}, far.URLs...) {
+		if u, err := endpoint.Parse(text); err == nil {
+			places = append(places, (&url.URL{Scheme: u.Scheme, Host: u.Host}).String())
+		}
+	}
+	return strings.Join(places, ",")
+}

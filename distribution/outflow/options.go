@@ -1,0 +1,129 @@
+// Package outflow is the loop that runs a sink: order, concurrency, rate,
+// reconnects, and settling each message once the far end has answered. It knows
+// no far end's protocol. It is not API.
+package outflow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/selector"
+	"github.com/sluicemq/sluice/distribution"
+)
+
+// Options describe a flow that distributes.
+type Options struct {
+	Name, VHost string
+	Scheme      distribution.Scheme
+	From        message.Destination
+	To          distribution.Config
+	Settings    Settings
+	// Choices, if any, take the place of To: a message goes to the one that its
+	// property ChooseBy names.
+	Choices  []Choice
+	ChooseBy string
+	// Dir is where relative paths start.
+	Dir string
+
+	// Only New needs the rest.
+	Broker *broker.Broker
+	// Users is for the rights of a message's sender; see Delivery.Answer.
+	Users *access.Directory
+	Log   *slog.Logger
+}
+
+// A far is one of a flow's URLs.
+type far struct {
+	distribution.Sink
+	clearLink bool
+	// notBefore is when the far end has asked to be left alone until, in Unix nanoseconds.
+	notBefore atomic.Int64
+}
+
+func (f *far) held() time.Duration { return time.Until(time.Unix(0, f.notBefore.Load())) }
+
+// fars makes a sink for each URL. Errors start with a key of the flow.
+func (o *Options) fars(to distribution.Config, state distribution.State) ([]*far, error) {
+	if err := o.Settings.Validate(); err != nil {
+		return nil, err
+	}
+	settings := to.Endpoint()
+	targets, err := settings.Targets()
+	if err = cmp.Or(to.Validate(), err); err != nil {
+		return nil, fmt.Errorf("to: %w", err)
+	}
+	log := cmp.Or(o.Log, slog.Default()).With("flow", o.Name)
+	var fars []*far
+	for i, target := range targets {
+		if !slices.Contains(o.Scheme.Names, target.URL.Scheme) {
+			return nil, fmt.Errorf("to: urls: %s: and %s: cannot stand in for each other", o.Scheme.Names[0], target.URL.Scheme)
+		}
+		text := settings.URL
+		if text == "" {
+			text = settings.URLs[i]
+		}
+		sink, err := to.NewSink(distribution.Env{VHost: cmp.Or(o.VHost, broker.DefaultHost), Flow: o.Name, From: o.From, Target: target, URL: text, Dir: o.Dir, State: state, Log: log})
+		if err != nil {
+			return nil, fmt.Errorf("to: %w", err)
+		}
+		fars = append(fars, &far{Sink: sink, clearLink: slices.Contains(o.Scheme.ClearLinks, target.URL.Scheme)})
+	}
+	return fars, nil
+}
+
+// Check reports what is wrong with a flow's settings, without the network.
+func Check(o Options) error {
+	_, err := o.routes(nil)
+	return err
+}
+
+// Probe connects and logs in to each of a flow's URLs, and sends nothing.
+func Probe(ctx context.Context, o Options) error {
+	routes, err := o.routes(nil)
+	for _, far := range farsOf(routes) {
+		err = errors.Join(err, probe(ctx, far.Sink))
+	}
+	return err
+}
+
+func probe(ctx context.Context, sink distribution.Sink) error {
+	if prober, ok := sink.(distribution.Prober); ok {
+		return prober.Probe(ctx)
+	}
+	writer, err := sink.Connect(ctx)
+	if err == nil {
+		_ = writer.Close() // the login is what was asked about
+	}
+	return err
+}
+
+// Preview writes what a flow would send for m, without the network.
+func Preview(w io.Writer, o Options, m *message.Message) error {
+	fars, err := o.fars(o.To, nil)
+	if err != nil {
+		return err
+	}
+	previewer, ok := fars[0].Sink.(distribution.Previewer)
+	if !ok {
+		return fmt.Errorf("a flow to %s: has no preview", o.Scheme.Names[0])
+	}
+	m = m.Clone()
+	m.Destination, m.Received = o.From, time.Now()
+	if !o.Settings.Selector.Matches(&selector.Subject{Message: m, Deliveries: 1}) {
+		return fmt.Errorf("the flow would not take this message, which does not match its selector %q", o.Settings.Selector)
+	}
+	if err := previewer.Preview(w, &distribution.Delivery{Message: m, Key: deliveryKey("", 0, m)}); err != nil {
+		return fmt.Errorf("the flow would dead-letter this message: %w", err)
+	}
+	return nil
+}
