@@ -162,6 +162,15 @@ func (d *Directory) Certified(state *tls.ConnectionState) (*User, error) {
 	return m.user, nil
 }
 
+// Implicit returns the user for a client that gives no login: that of its
+// certificate if it has a verified one, and otherwise the anonymous user.
+func (d *Directory) Implicit(state *tls.ConnectionState, from net.Addr) (*User, error) {
+	if user, err := d.Certified(state); !errors.Is(err, ErrNoCertificate) {
+		return user, err
+	}
+	return d.Anonymous(from)
+}
+
 // addressOf returns the zero address, which is not loopback, for a peer that has no IP address.
 func addressOf(from net.Addr) netip.Addr {
 	if from == nil {

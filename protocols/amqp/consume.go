@@ -145,7 +145,7 @@ func readConsumeArguments(arguments message.Properties, options *broker.Subscrib
 				return wire.Errorf(wire.PreconditionFailed, "invalid arg '%s': it must be a string", argument.Name)
 			}
 			var err error
-			if options.Selector, err = selector.Parse(strings.Clone(text)); err != nil {
+			if options.Selector, err = selector.Parse(text); err != nil {
 				return wire.Errorf(wire.PreconditionFailed, "invalid arg '%s': %v", argument.Name, err)
 			}
 		}

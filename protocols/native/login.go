@@ -142,9 +142,7 @@ func (c *connection) identify(ctx context.Context, login *wire.Login) (*access.U
 		return c.server.Implied, nil
 	}
 	if secure, ok := c.conn.(*tls.Conn); ok {
-		if user, err := users.Certified(new(secure.ConnectionState())); !errors.Is(err, access.ErrNoCertificate) {
-			return user, err
-		}
+		return users.Implicit(new(secure.ConnectionState()), from)
 	}
 	return users.Anonymous(from)
 }

@@ -87,8 +87,8 @@ func (c *connection) settle(f *wire.Frame, tx *broker.Tx) error {
 }
 
 func source(f *wire.Frame) (from message.Destination, filter *selector.Selector, err error) {
-	if from, err = message.ParseDestination(f.Source); err == nil && strings.TrimSpace(f.Selector) != "" {
-		filter, err = selector.Parse(strings.Clone(f.Selector))
+	if from, err = message.ParseDestination(f.Source); err == nil {
+		filter, err = selector.Parse(f.Selector)
 	}
 	return from, filter, err
 }

@@ -7,17 +7,12 @@ import (
 	"context"
 	"log/slog"
 	"net"
-	"time"
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
-	"github.com/sluicemq/sluice/protocols/internal/socket"
+	"github.com/sluicemq/sluice/protocols/internal/duplex"
 	"github.com/sluicemq/sluice/protocols/relay"
 )
-
-// answerTime is how long an ending connection waits for the disk and for the
-// client before its last writes are given a deadline.
-const answerTime = 10 * time.Second
 
 // A Server serves native clients. Its fields do not change once it is in use.
 type Server struct {
@@ -35,12 +30,9 @@ type Server struct {
 // gets the answers that it is owed, and then a Close that says why.
 func (s *Server) ServeConn(ctx context.Context, conn net.Conn) {
 	c := &connection{server: s, conn: conn}
-	arrival := s.Broker.Arrival()
-	defer arrival.Release()
-	c.socket = socket.New(conn, c.beforeRead)
-	c.socket.Bound(arrival.Hold)
-	defer c.socket.Close()
-	defer context.AfterFunc(ctx, c.socket.Interrupt)()
+	var done func()
+	c.socket, done = duplex.Open(ctx, conn, s.Broker, c.beforeRead)
+	defer done()
 
 	switch t, passage, err := c.open(ctx); {
 	case err != nil:
@@ -63,12 +55,9 @@ func (s *Server) Resume(ctx context.Context, a *relay.Arrival) error {
 		return err
 	}
 	c := &connection{server: s, conn: a, core: a.Core}
-	arrival := s.Broker.Arrival()
-	defer arrival.Release()
-	c.socket = socket.New(a, c.beforeRead)
-	c.socket.Bound(arrival.Hold)
-	defer c.socket.Close()
-	defer context.AfterFunc(ctx, c.socket.Interrupt)()
+	var done func()
+	c.socket, done = duplex.Open(ctx, a, s.Broker, c.beforeRead)
+	defer done()
 	c.serve(ctx, t)
 	return nil
 }
@@ -88,21 +77,14 @@ func (c *connection) serve(ctx context.Context, t terms) {
 		c.refuse(ctx, err)
 		return
 	}
-	read, written := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(written)
-		c.write(read)
-	}()
-	err := c.read()
-	close(read)
-	c.handOverAnswers()
-	if c.core.Err() == nil { // Otherwise the writer gives core's reason.
-		c.core.CloseWith(c.farewell(ctx, err))
-	}
-	select {
-	case <-written:
-	case <-time.After(answerTime):
-		c.socket.Ending()
-		<-written
-	}
+	duplex.Protocol{
+		Read: func() error {
+			err := c.read()
+			c.handOverAnswers()
+			return err
+		},
+		Write:     c.writeAll,
+		Farewell:  func(err error) []byte { return c.farewell(ctx, err) },
+		Dismissal: func(err error) []byte { return closeFrame(codeOf(err), err.Error()) },
+	}.Serve(c.socket, c.core)
 }

@@ -1,9 +1,7 @@
 package native
 
 import (
-	"errors"
 	"net"
-	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
 	wire "github.com/sluicemq/sluice/internal/wire/native"
@@ -13,32 +11,6 @@ import (
 // largeMessage is the size above which a message is written from where it lies.
 // Twice that is left free in the buffer, so that a frame seldom makes it grow.
 const largeMessage = 16 << 10
-
-// write runs until core has nothing more for the client. read is closed when the
-// reader has finished.
-func (c *connection) write(read <-chan struct{}) {
-	for {
-		events, err := c.core.Take()
-		if err != nil {
-			if !errors.Is(err, broker.ErrClosed) {
-				c.socket.Interrupt()
-				_ = c.socket.Write(closeFrame(codeOf(err), err.Error())) // The connection is over either way.
-			}
-			return
-		}
-		if len(events) == 0 {
-			<-c.core.Ready()
-		} else if c.writeAll(events) != nil {
-			break
-		}
-	}
-	// The reader may yet find acknowledgements, or may be waiting for this writer.
-	select {
-	case <-read:
-	case <-time.After(socket.DrainTime):
-		c.core.Close()
-	}
-}
 
 // writeAll never decodes a message: the journal's form is the wire's.
 func (c *connection) writeAll(events []broker.Event) (err error) {

@@ -7,11 +7,11 @@ import (
 	"io"
 	"net"
 	"sync"
-	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 	wire "github.com/sluicemq/sluice/internal/wire/stomp"
+	"github.com/sluicemq/sluice/protocols/internal/duplex"
 	"github.com/sluicemq/sluice/protocols/internal/socket"
 	"github.com/sluicemq/sluice/protocols/relay"
 )
@@ -21,9 +21,6 @@ const (
 	maxPendingReplies = 2 << 10
 	// keptHeaders is how many headers' worth of scratch space a waiting connection keeps.
 	keptHeaders = 64
-	// receiptTime is how long an ending connection waits for the disk and for the
-	// client before its last writes are given a deadline.
-	receiptTime = 10 * time.Second
 )
 
 var (
@@ -64,12 +61,9 @@ type connection struct {
 func (s *Server) serve(ctx context.Context, conn net.Conn, from client) {
 	c := &connection{server: s, client: from}
 	c.format.newline = s.Settings.TrailingNewline == nil || *s.Settings.TrailingNewline
-	arrival := s.Broker.Arrival()
-	defer arrival.Release()
-	c.socket = socket.New(conn, c.beforeRead)
-	c.socket.Bound(arrival.Hold)
-	defer c.socket.Close()
-	defer context.AfterFunc(ctx, c.socket.Interrupt)()
+	var done func()
+	c.socket, done = duplex.Open(ctx, conn, s.Broker, c.beforeRead)
+	defer done()
 
 	switch t, passage, err := c.open(ctx); {
 	case err != nil:
@@ -93,12 +87,9 @@ func (s *Server) Resume(ctx context.Context, a *relay.Arrival) error {
 		return err
 	}
 	c := &connection{server: s, client: client{addr: a.RemoteAddr(), webSocket: t.WebSocket}, core: a.Core, clientID: a.Options.ClientID}
-	arrival := s.Broker.Arrival()
-	defer arrival.Release()
-	c.socket = socket.New(a, c.beforeRead)
-	c.socket.Bound(arrival.Hold)
-	defer c.socket.Close()
-	defer context.AfterFunc(ctx, c.socket.Interrupt)()
+	var done func()
+	c.socket, done = duplex.Open(ctx, a, s.Broker, c.beforeRead)
+	defer done()
 	c.serve(ctx, t)
 	return nil
 }
@@ -106,23 +97,16 @@ func (s *Server) Resume(ctx context.Context, a *relay.Arrival) error {
 func (c *connection) serve(ctx context.Context, t terms) {
 	defer c.core.Close()
 	c.welcome(t)
-	read, written := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(written)
-		c.write(read)
-	}()
-	err := c.read()
-	close(read)
-	c.handOverReplies()
-	if c.core.Err() == nil { // Otherwise the writer gives core's reason.
-		c.core.CloseWith(c.farewell(ctx, err))
-	}
-	select {
-	case <-written:
-	case <-time.After(receiptTime):
-		c.socket.Ending()
-		<-written
-	}
+	duplex.Protocol{
+		Read: func() error {
+			err := c.read()
+			c.handOverReplies()
+			return err
+		},
+		Write:     (&writer{connection: c}).writeAll,
+		Farewell:  func(err error) []byte { return c.farewell(ctx, err) },
+		Dismissal: func(err error) []byte { return c.format.errorFrame(err.Error()) },
+	}.Serve(c.socket, c.core)
 }
 
 // read acts on frames until one of them, or the socket, ends the connection.

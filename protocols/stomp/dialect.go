@@ -59,14 +59,11 @@ func (c *connection) subscribeOptions(f *wire.Frame, source message.Destination)
 	default:
 		return options, fmt.Errorf("header ack is %.40q; it must be auto, client or client-individual", mode)
 	}
-	if text := f.Get("selector"); strings.TrimSpace(text) != "" {
-		var err error
-		if options.Selector, err = selector.Parse(strings.Clone(text)); err != nil {
-			return options, err
-		}
+	var err error
+	if options.Selector, err = selector.Parse(f.Get("selector")); err != nil {
+		return options, err
 	}
 	if text := f.Get(broker.OffsetProperty); text != "" {
-		var err error
 		if options.From, err = broker.ParseOffset(text); err != nil {
 			return options, fmt.Errorf("header %s: %w", broker.OffsetProperty, err)
 		}

@@ -129,9 +129,7 @@ func (c *connection) identify(ctx context.Context, f *wire.Frame) (*access.User,
 		return users.Login(ctx, strings.Clone(login), strings.Clone(f.Get("passcode")), from)
 	}
 	if c.client.tls != nil {
-		if user, err := users.Certified(new(c.client.tls())); !errors.Is(err, access.ErrNoCertificate) {
-			return user, err
-		}
+		return users.Implicit(new(c.client.tls()), from)
 	}
 	return users.Anonymous(from)
 }

@@ -1,11 +1,9 @@
 package stomp
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"strings"
-	"time"
 	"unsafe"
 
 	"github.com/sluicemq/sluice/core/broker"
@@ -49,33 +47,6 @@ type writer struct {
 	out     []byte
 	decoded message.Message
 	scratch []byte
-}
-
-// write runs until core has nothing more for the client. read is closed when the
-// reader has finished.
-func (c *connection) write(read <-chan struct{}) {
-	w := writer{connection: c}
-	for {
-		events, err := c.core.Take()
-		if err != nil {
-			if !errors.Is(err, broker.ErrClosed) {
-				c.socket.Interrupt()
-				_ = c.socket.Write(c.format.errorFrame(err.Error())) // The connection is over either way.
-			}
-			return
-		}
-		if len(events) == 0 {
-			<-c.core.Ready()
-		} else if w.writeAll(events) != nil {
-			break
-		}
-	}
-	// The reader may yet find acknowledgements, or may be waiting for this writer.
-	select {
-	case <-read:
-	case <-time.After(socket.DrainTime):
-		c.core.Close()
-	}
 }
 
 func (w *writer) writeAll(events []broker.Event) error {
