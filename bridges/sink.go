@@ -1,16 +1,11 @@
 package bridges
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
-	"slices"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/endpoint"
@@ -115,121 +110,6 @@ func (s *Sink) judge(w write, err error, ending bool) error {
 		s.suspects[w.key] = false
 	}
 	return named(s.Target, err)
-}
-
-// A Window holds the messages that await their outcome on one link. It is safe
-// for concurrent use.
-type Window struct {
-	sink    *Sink
-	life    context.Context
-	end     context.CancelCauseFunc
-	stall   func() string
-	abort   func(error)
-	sending atomic.Bool
-
-	mu      sync.Mutex
-	emptied sync.Cond
-	writes  map[uint64]write
-	due     time.Time // when the far broker must have said something
-}
-
-type write struct {
-	key   string
-	alone bool
-	done  func(error)
-}
-
-// Size returns the most messages that the window holds.
-func (w *Window) Size() int { return cmp.Or(w.sink.Settings.Window, defaultInFlight) }
-
-// Answer gives message n its outcome: nil once it is safe at the far broker, or
-// an error made by Blame, distribution.Reject or distribution.Defer. It ignores a
-// message that has one already.
-func (w *Window) Answer(n uint64, outcome error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if write, ok := w.writes[n]; ok {
-		delete(w.writes, n)
-		w.allow(0)
-		write.done(w.sink.judge(write, outcome, false))
-	}
-	if len(w.writes) == 0 {
-		w.emptied.Broadcast()
-	}
-}
-
-// Fail ends the link, and gives err to every message that has no outcome.
-func (w *Window) Fail(err error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.end(err)
-	for _, n := range slices.Sorted(maps.Keys(w.writes)) {
-		w.writes[n].done(w.sink.judge(w.writes[n], err, true))
-	}
-	clear(w.writes)
-	w.emptied.Broadcast()
-}
-
-// ExplainStalls, which only Sink.Open may call, supplies the far broker's reason
-// for not answering, if it has given one.
-func (w *Window) ExplainStalls(reason func() string) { w.stall = reason }
-
-// AbortWith, which only Sink.Open may call, supplies the way to end a Send that
-// is stuck on a far broker which reads nothing.
-func (w *Window) AbortWith(abort func(cause error)) { w.abort = abort }
-
-// giveUp is Fail for when time has run out.
-func (w *Window) giveUp(err error) {
-	if w.Fail(err); w.abort != nil && w.sending.Load() {
-		w.abort(err)
-	}
-}
-
-// allow starts the far broker's time anew, with more of it for each step of a body
-// that is yet to be sent. It needs mu.
-func (w *Window) allow(size int) {
-	w.due = time.Now().Add(w.sink.Target.Timeout * time.Duration(1+min(size/step, 1000)))
-}
-
-// watch fails a link on which heartbeats come and answers do not.
-func (w *Window) watch() {
-	timeout := w.sink.Target.Timeout
-	tick := time.NewTicker(max(timeout/4, time.Millisecond))
-	defer tick.Stop()
-	for {
-		select {
-		case <-w.life.Done():
-			return
-		case now := <-tick.C:
-			w.mu.Lock()
-			overdue := len(w.writes) > 0 && now.After(w.due)
-			w.mu.Unlock()
-			if overdue {
-				w.giveUp(errors.New(cmp.Or(w.stall(), fmt.Sprintf("the far broker has confirmed nothing for %v", timeout))))
-			}
-		}
-	}
-}
-
-func (w *Window) awaitEmpty() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for len(w.writes) > 0 {
-		w.emptied.Wait()
-	}
-}
-
-func (w *Window) add(n uint64, write write, size int) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if err := context.Cause(w.life); err != nil {
-		return err
-	}
-	if len(w.writes) == 0 || size >= step {
-		w.allow(size)
-	}
-	w.writes[n] = write
-	return nil
 }
 
 // A pipeline is the loop's side of a link.

@@ -15,8 +15,6 @@ import (
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/bridges"
 	"github.com/sluicemq/sluice/bridges/internal/hop"
-	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/core/selector"
 	"github.com/sluicemq/sluice/internal/archive"
 )
 
@@ -28,17 +26,13 @@ const (
 	maxTags = 1000
 	// maxFetched is above what the largest message that a hub can hold comes to.
 	maxFetched = 8 << 30
-	// partingTime is how long an ending link waits for the far hub's last answers.
-	partingTime = 3 * time.Second
 )
 
 // From is the settings of the source.
 type From struct {
 	acquisition.From  `yaml:",inline"`
-	VHost             string              `yaml:"vhost" default:"/" doc:"The virtual host on the far hub."`
-	Destination       message.Destination `yaml:"destination" setting:"required" doc:"The queue, topic or exchange on the far hub. A topic may have wildcards."`
-	Selector          *selector.Selector  `yaml:"selector" doc:"Which messages to take."`
-	Subscription      string              `yaml:"subscription" doc:"The name of the durable subscription to a topic or an exchange. By default it is made of this hub's identity and the flow's name."`
+	VHost             string `yaml:"vhost" default:"/" doc:"The virtual host on the far hub."`
+	hop.Taking        `yaml:",inline"`
 	bridges.Receiving `yaml:",inline"`
 }
 
@@ -51,16 +45,14 @@ func Source() acquisition.Scheme {
 }
 
 // Validate implements acquisition.Config.
-func (f *From) Validate() error { return cmp.Or(f.taking().Check(), f.From.Validate(), f.Check()) }
-
-func (f *From) taking() hop.Taking {
-	return hop.Taking{Destination: f.Destination, Selector: f.Selector, Subscription: f.Subscription}
+func (f *From) Validate() error {
+	return cmp.Or(f.Taking.Check(), f.From.Validate(), f.Receiving.Check())
 }
 
 // NewSource implements acquisition.Config.
 func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 	if err := bridges.CheckURL(env.Target); err != nil {
-		return nil, fmt.Errorf("url: %w", err)
+		return nil, err
 	}
 	return &bridges.Source[uint64]{
 		Env: env, Settings: f.Receiving,
@@ -78,7 +70,7 @@ type receiver struct {
 	count   int
 	fetched []bridges.Arrival[uint64]
 
-	// life outlasts the context of Next by partingTime, for the last Ack.
+	// life outlasts the context of Next by bridges.Farewell, for the last Ack.
 	life    context.Context
 	end     context.CancelFunc
 	watch   sync.Once
@@ -92,7 +84,7 @@ func (f *From) subscribe(ctx context.Context, env acquisition.Env) (*receiver, e
 	}
 	r := &receiver{far: far, count: min(f.Credit(), maxTags)}
 	var opened struct{ ID string }
-	if r.tap, err = f.taking().Tap(env, far.identity); err == nil {
+	if r.tap, err = f.Tap(env, far.identity); err == nil {
 		opened, err = call[struct{ ID string }](ctx, far, request{path: "/receivers", query: map[string]string{
 			"destination": f.Destination.String(), "selector": r.tap.Selector, "subscription": r.tap.Subscription,
 			"name": hop.Name(env), "lease": lease.String(), "exact": "true", "clear_link": strconv.FormatBool(env.Target.URL.Scheme != "rest+https"),
@@ -121,7 +113,7 @@ func (r *receiver) renew() {
 }
 
 func (r *receiver) Next(ctx context.Context) (a bridges.Arrival[uint64], err error) {
-	r.watch.Do(func() { context.AfterFunc(ctx, func() { time.AfterFunc(partingTime, r.end) }) })
+	r.watch.Do(func() { context.AfterFunc(ctx, func() { time.AfterFunc(bridges.Farewell, r.end) }) })
 	for len(r.fetched) == 0 {
 		if err := r.fetch(ctx); err != nil {
 			return a, err
@@ -179,7 +171,7 @@ func (r *receiver) Close() error {
 	r.end()
 	r.renewer.Wait()
 	defer r.far.close()
-	ctx, cancel := context.WithTimeout(context.Background(), partingTime)
+	ctx, cancel := context.WithTimeout(context.Background(), bridges.Farewell)
 	defer cancel()
 	_, err := call[struct{}](ctx, r.far, request{method: http.MethodDelete, path: r.path})
 	return err

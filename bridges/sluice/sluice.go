@@ -8,12 +8,10 @@ import (
 	"net"
 	"time"
 
+	"github.com/sluicemq/sluice/bridges"
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/endpoint"
 )
-
-// partingTime is how long an ending link waits for the far hub's last answers.
-const partingTime = 3 * time.Second
 
 var names = []string{"sluice", "sluices"}
 
@@ -58,7 +56,7 @@ func look(ctx context.Context, t *endpoint.Target) error {
 func (c *connection) part() {
 	select {
 	case <-c.Done():
-	case <-time.After(partingTime):
+	case <-time.After(bridges.Farewell):
 		c.socket.Close()
 	}
 }

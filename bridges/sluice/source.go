@@ -3,23 +3,18 @@ package sluice
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"sync"
 
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/bridges"
 	"github.com/sluicemq/sluice/bridges/internal/hop"
 	"github.com/sluicemq/sluice/client"
-	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/core/selector"
 )
 
 // From is the settings of the source.
 type From struct {
 	acquisition.From  `yaml:",inline"`
-	Destination       message.Destination `yaml:"destination" setting:"required" doc:"The queue, topic or exchange on the far hub. A topic may have wildcards."`
-	Selector          *selector.Selector  `yaml:"selector" doc:"Which messages to take."`
-	Subscription      string              `yaml:"subscription" doc:"The name of the durable subscription to a topic or an exchange. By default it is made of this hub's identity and the flow's name."`
+	hop.Taking        `yaml:",inline"`
 	bridges.Receiving `yaml:",inline"`
 }
 
@@ -33,17 +28,13 @@ func Source() acquisition.Scheme {
 
 // Validate implements acquisition.Config.
 func (f *From) Validate() error {
-	return cmp.Or(f.taking().Check(), f.From.Validate(), f.Check())
-}
-
-func (f *From) taking() hop.Taking {
-	return hop.Taking{Destination: f.Destination, Selector: f.Selector, Subscription: f.Subscription}
+	return cmp.Or(f.Taking.Check(), f.From.Validate(), f.Receiving.Check())
 }
 
 // NewSource implements acquisition.Config.
 func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 	if err := bridges.CheckURL(env.Target); err != nil {
-		return nil, fmt.Errorf("url: %w", err)
+		return nil, err
 	}
 	return &bridges.Source[*client.Delivery]{
 		Env: env, Settings: f.Receiving,
@@ -72,7 +63,7 @@ func (f *From) subscribe(ctx context.Context, env acquisition.Env) (*subscriptio
 		return nil, err
 	}
 	s := &subscription{connection: c, held: map[*client.Delivery]struct{}{}}
-	if s.tap, err = f.taking().Tap(env, c.Hub().Identity); err == nil {
+	if s.tap, err = f.Tap(env, c.Hub().Identity); err == nil {
 		s.from, err = c.Subscribe(ctx, f.Destination.String(), &client.SubscribeOptions{
 			Prefetch: f.Credit(), Selector: s.tap.Selector, Name: s.tap.Subscription, Durable: s.tap.Subscription != "",
 			ClearLink: env.Target.URL.Scheme != "sluices",

@@ -93,9 +93,9 @@ func (r *Route) Forward(d *distribution.Delivery, far string) (m *message.Messag
 
 // Taking holds the keys that say what a source takes from the far hub.
 type Taking struct {
-	Destination  message.Destination
-	Selector     *selector.Selector
-	Subscription string
+	Destination  message.Destination `yaml:"destination" setting:"required" doc:"The queue, topic or exchange on the far hub. A topic may have wildcards."`
+	Selector     *selector.Selector  `yaml:"selector" doc:"Which messages to take."`
+	Subscription string              `yaml:"subscription" doc:"The name of the durable subscription to a topic or an exchange. By default it is made of this hub's identity and the flow's name."`
 }
 
 // Check reports a setting that cannot work.

@@ -14,6 +14,7 @@ import (
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
+	"github.com/sluicemq/sluice/bridges/internal/hop"
 	"github.com/sluicemq/sluice/bridges/rest"
 	"github.com/sluicemq/sluice/bridges/sluice"
 	"github.com/sluicemq/sluice/core/broker"
@@ -46,7 +47,7 @@ type protocol struct {
 var overNative = protocol{
 	source: sluice.Source(), sink: sluice.Sink(),
 	from: func(far acquisition.From, d message.Destination) acquisition.Config {
-		return &sluice.From{From: far, Destination: d}
+		return &sluice.From{From: far, Taking: hop.Taking{Destination: d}}
 	},
 	to: func(far endpoint.Settings, d string) distribution.Config {
 		return &sluice.To{Settings: far, Destination: d}
@@ -62,7 +63,7 @@ var overNative = protocol{
 var overREST = protocol{
 	source: rest.Source(), sink: rest.Sink(),
 	from: func(far acquisition.From, d message.Destination) acquisition.Config {
-		return &rest.From{From: far, Destination: d}
+		return &rest.From{From: far, Taking: hop.Taking{Destination: d}}
 	},
 	to: func(far endpoint.Settings, d string) distribution.Config {
 		return &rest.To{Settings: far, Destination: d}
@@ -318,6 +319,16 @@ func TestAFullFarQueueHoldsTheLinkBackInOrder(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAFaultInASourcesURLNamesItsKeyOnce(t *testing.T) {
+	for _, p := range []protocol{overNative, overREST} {
+		far := acquisition.From{Settings: endpoint.Settings{URL: p.source.Names[0] + "://127.0.0.1?vhost=a"}}
+		err := inflow.Check(inflow.Options{Scheme: p.source, From: p.from(far, inbox)})
+		if want := "from: url: the URL takes nothing after ?"; err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
 }
 
 func TestALinkToItselfSaysSo(t *testing.T) {
