@@ -3,6 +3,7 @@ package sftp
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/distribution/internal/folder"
@@ -39,6 +40,9 @@ func (c *Config) Validate() error {
 
 // NewSink implements distribution.Config.
 func (c *Config) NewSink(env distribution.Env) (distribution.Sink, error) {
+	if err := env.Target.NeedHost(); err != nil {
+		return nil, fmt.Errorf("url: %w", err)
+	}
 	return c.Sink(env.Target.String(), func(ctx context.Context) (folder.FS, error) {
 		return remote.DialSFTP(ctx, env.Target, c.SFTPSettings)
 	})

@@ -16,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/distribution/file"
 	"github.com/sluicemq/sluice/distribution/ftp"
 	"github.com/sluicemq/sluice/distribution/internal/folder"
+	"github.com/sluicemq/sluice/distribution/outflow"
 	"github.com/sluicemq/sluice/distribution/sftp"
 	"github.com/sluicemq/sluice/distribution/sinktest"
 	"github.com/sluicemq/sluice/endpoint"
@@ -186,5 +187,16 @@ func TestConformance(t *testing.T) {
 	}
 	for name := range places {
 		t.Run(name, func(t *testing.T) { sinktest.Run(t, start(name)) })
+	}
+}
+
+func TestAServersURLMustNameItsHost(t *testing.T) {
+	for _, o := range []outflow.Options{
+		{Scheme: ftp.Scheme(), To: &ftp.Config{Settings: endpoint.Settings{URL: "ftp:out"}}},
+		{Scheme: sftp.Scheme(), To: &sftp.Config{Settings: endpoint.Settings{URL: "sftp:out"}}},
+	} {
+		if err := outflow.Check(o); err == nil || !strings.HasPrefix(err.Error(), "to: url: the URL names no host") {
+			t.Errorf("%s: got %v", o.To.Endpoint().URL, err)
+		}
 	}
 }
