@@ -316,3 +316,15 @@ func TestATransactionIsAllOrNothing(t *testing.T) {
 	h.holds(c, "results", "result", "second")
 	h.await("jobs", 0, 0)
 }
+
+func TestATemporaryTopicIsOpenToSendersAndHasOneReader(t *testing.T) {
+	h := start(t, nil)
+	owner, other := h.dial(nil), h.dial(nil)
+	topic, err := owner.TemporaryTopic(h.ctx)
+	must(t, err)
+	heard := h.subscribe(owner, topic, nil)
+	h.send(other, topic, "hello")
+	h.next(heard, "hello")
+	_, err = other.Subscribe(h.ctx, topic, nil)
+	fails(t, err, client.ErrForbidden)
+}

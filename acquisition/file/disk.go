@@ -8,7 +8,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"runtime"
 	"syscall"
 
 	"github.com/sluicemq/sluice/internal/remote"
@@ -70,7 +69,7 @@ func (d *disk) List(_ context.Context, dir string) ([]remote.Entry, error) {
 		case err != nil:
 			entries = append(entries, remote.Entry{Name: e.Name(), Err: err})
 		case e.IsDir(), info.Mode().IsRegular():
-			entries = append(entries, entryOf(e.Name(), info))
+			entries = append(entries, remote.EntryOf(info))
 		}
 	}
 	return entries, nil
@@ -84,16 +83,12 @@ func (d *disk) open() error {
 	return err
 }
 
-func entryOf(name string, info fs.FileInfo) remote.Entry {
-	return remote.Entry{Name: name, Dir: info.IsDir(), Size: info.Size(), Time: info.ModTime()}
-}
-
 func (d *disk) Stat(_ context.Context, name string) (remote.Entry, error) {
 	info, err := os.Stat(d.Abs(name))
 	if err != nil {
 		return remote.Entry{}, refusal(err)
 	}
-	return entryOf(info.Name(), info), nil
+	return remote.EntryOf(info), nil
 }
 
 func (d *disk) Read(_ context.Context, name string, w io.Writer) error {
@@ -152,29 +147,15 @@ func (d *disk) copy(ctx context.Context, from, to string) error {
 	if err := os.Rename(temporary.Name(), to); err != nil {
 		return err
 	}
-	return syncDir(filepath.Dir(to))
+	return remote.SyncFolder(filepath.Dir(to))
 }
 
 func (d *disk) flush() error {
 	for dir := range d.touched {
 		delete(d.touched, dir)
-		if err := syncDir(dir); err != nil {
+		if err := remote.SyncFolder(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
 	return nil
-}
-
-// syncDir succeeds where a folder cannot be synced, as on Windows and SMB.
-func syncDir(dir string) error {
-	folder, err := os.Open(dir)
-	if err != nil {
-		return nil //nolint:nilerr // a folder that is gone or write-only cannot be synced either
-	}
-	defer folder.Close()
-	err = folder.Sync()
-	if runtime.GOOS == "windows" || errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
-		return nil
-	}
-	return err
 }

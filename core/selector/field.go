@@ -8,14 +8,16 @@ import (
 )
 
 // A Field is what a name in a selector stands for: a header or a property.
-type Field struct{ node node }
+type Field struct{ node *node }
 
 // FieldNamed returns the field of that name, which needs no quotes.
-func FieldNamed(name string) *Field {
+func FieldNamed(name string) *Field { return &Field{nodeNamed(strings.Clone(name))} }
+
+func nodeNamed(name string) *node {
 	if h, ok := headers[name]; ok {
-		return &Field{node{op: opHeader, header: h}}
+		return &node{op: opHeader, sort: anything, header: h}
 	}
-	return &Field{node{op: opProperty, text: strings.Clone(cmp.Or(propertyAliases[name], name)), header: stompHeaders[name]}}
+	return &node{op: opProperty, sort: anything, text: cmp.Or(propertyAliases[name], name), header: stompHeaders[name]}
 }
 
 // Of returns the field's value, or null. It may refer to the message's memory.

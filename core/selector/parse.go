@@ -319,16 +319,11 @@ func (p *parser) name() *node {
 	case t.text == "":
 		panic(refuse(t.offset, "the name is empty; strings go in single quotes"))
 	}
-	if h, ok := headers[t.text]; ok {
-		if h == body {
-			p.countCostly(t)
-		}
-		return &node{op: opHeader, sort: anything, offset: t.offset, header: h}
+	n := nodeNamed(t.text)
+	if n.offset = t.offset; n.header == body {
+		p.countCostly(t)
 	}
-	if alias, ok := propertyAliases[t.text]; ok {
-		t.text = alias
-	}
-	return &node{op: opProperty, sort: anything, offset: t.offset, text: t.text, header: stompHeaders[t.text]}
+	return n
 }
 
 func (p *parser) xpath(start token, op operator, result sort, expression token) *node {

@@ -16,7 +16,6 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/selector"
 	"github.com/sluicemq/sluice/gateway/admin/api"
-	"github.com/sluicemq/sluice/gateway/config"
 	"github.com/sluicemq/sluice/internal/scalar"
 )
 
@@ -77,7 +76,7 @@ func (m *moment) UnmarshalText(text []byte) error {
 			return nil
 		}
 	}
-	age, err := config.ParseDuration(string(text))
+	age, err := scalar.ParseDuration(string(text))
 	if err != nil {
 		return errors.New("expected a time such as 2026-01-31T09:00:00Z, a date such as 2026-01-31, or an age such as 2h or 7d")
 	}

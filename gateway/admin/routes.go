@@ -13,7 +13,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/gateway/admin/api"
-	"github.com/sluicemq/sluice/gateway/config"
+	"github.com/sluicemq/sluice/internal/scalar"
 )
 
 // api returns the handler of everything under api.Prefix. Each group of routes
@@ -165,7 +165,7 @@ type duration struct {
 }
 
 func (d *duration) UnmarshalText(text []byte) (err error) {
-	d.value, err = config.ParseDuration(string(text))
+	d.value, err = scalar.ParseDuration(string(text))
 	d.set = true
 	return err
 }

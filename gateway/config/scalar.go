@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/sluicemq/sluice/internal/scalar"
 )
@@ -112,6 +111,3 @@ func conceal(complaint, value string, hidden bool) string {
 	}
 	return strings.NewReplacer(strconv.Quote(value), "the value", value, "the value").Replace(complaint)
 }
-
-// ParseDuration reads a duration as the file writes it, such as 500ms or 7d.
-func ParseDuration(text string) (time.Duration, error) { return scalar.ParseDuration(text) }

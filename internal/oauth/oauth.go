@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
 	"sync"
@@ -18,6 +17,8 @@ import (
 
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
+
+	"github.com/sluicemq/sluice/endpoint"
 )
 
 const timeout = 30 * time.Second
@@ -37,17 +38,12 @@ func (s *Settings) Validate() error {
 	switch {
 	case err != nil || u.Host == "" || u.User != nil || u.Scheme != "https" && u.Scheme != "http":
 		return errors.New("token_url: give an https URL without a user or password")
-	case u.Scheme == "http" && !loopback(u.Hostname()):
+	case u.Scheme == "http" && !(&endpoint.Target{URL: u}).Loopback():
 		return errors.New("token_url: use https, since the request carries secrets")
 	case s.ClientSecret == "" && s.RefreshToken == "":
 		return errors.New("client_id: give refresh_token, or client_secret for client credentials")
 	}
 	return nil
-}
-
-func loopback(host string) bool {
-	address, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && address.IsLoopback()
 }
 
 // A Store keeps a flow's small values across restarts.

@@ -1,5 +1,6 @@
 // Package remote reaches a folder on an FTP, FTPS or SFTP server, for the
-// sources and sinks that work on one. It knows no messages. It is not API.
+// sources and sinks that work on one. It also has what they share with those
+// for a local folder. It knows no messages. It is not API.
 package remote
 
 import (

@@ -80,22 +80,18 @@ func (f *sftpFS) do(ctx context.Context, verb, name string, op func(abs string) 
 
 func (f *sftpFS) Abs(name string) string { return join(f.root, name) }
 
-func entryOf(info fs.FileInfo) Entry {
-	return Entry{Name: info.Name(), Dir: info.IsDir(), Size: info.Size(), Time: info.ModTime()}
-}
-
 func (f *sftpFS) List(ctx context.Context, dir string) (entries []Entry, err error) {
 	err = f.do(ctx, "listing", dir, func(abs string) error {
 		infos, err := f.client.ReadDir(abs)
 		for _, info := range infos {
 			if info.Mode()&fs.ModeSymlink == 0 {
 				if info.IsDir() || info.Mode().IsRegular() {
-					entries = append(entries, entryOf(info))
+					entries = append(entries, EntryOf(info))
 				}
 			} else if file, err := f.client.Stat(path.Join(abs, info.Name())); err != nil {
 				entries = append(entries, Entry{Name: info.Name(), Err: err})
 			} else if file.Mode().IsRegular() {
-				entries = append(entries, entryOf(file))
+				entries = append(entries, EntryOf(file))
 			}
 		}
 		return err
@@ -107,7 +103,7 @@ func (f *sftpFS) Stat(ctx context.Context, name string) (entry Entry, err error)
 	err = f.do(ctx, "looking at", name, func(abs string) error {
 		info, err := f.client.Stat(abs)
 		if err == nil {
-			entry = entryOf(info)
+			entry = EntryOf(info)
 		}
 		return err
 	})

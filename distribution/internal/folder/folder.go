@@ -40,8 +40,8 @@ type FS interface {
 	Close() error
 }
 
-// A Sink implements distribution.Sink for any FS.
-type Sink struct {
+// A sink implements distribution.Sink for any FS.
+type sink struct {
 	place, ifExists, tempPrefix string
 	name, body                  *template.Template
 	dial                        func(context.Context) (FS, error)
@@ -58,35 +58,35 @@ func (s *Files) Sink(place string, dial func(context.Context) (FS, error)) (_ di
 	if strings.Contains(place, "{{") || strings.Contains(place, "%7B%7B") {
 		return nil, errors.New("url: names a fixed folder; put the template in name, which may lead into subfolders")
 	}
-	sink := &Sink{place: strings.TrimSuffix(place, "/"), ifExists: s.IfExists, tempPrefix: cmp.Or(s.TempPrefix, ".sluice-"), dial: dial}
-	if strings.Contains(sink.tempPrefix, "/") || CheckName(sink.tempPrefix+strings.Repeat("0", 40)) != nil {
+	made := &sink{place: strings.TrimSuffix(place, "/"), ifExists: s.IfExists, tempPrefix: cmp.Or(s.TempPrefix, ".sluice-"), dial: dial}
+	if strings.Contains(made.tempPrefix, "/") || CheckName(made.tempPrefix+strings.Repeat("0", 40)) != nil {
 		return nil, errors.New("temp_prefix: must be the start of a plain file name")
 	}
-	if sink.name, err = template.Load("name", s.Name, "", template.Options{}); err != nil {
+	if made.name, err = template.Load("name", s.Name, "", template.Options{}); err != nil {
 		return nil, err
 	}
-	if sink.name != nil && sink.name.Constant() {
+	if made.name != nil && made.name.Constant() {
 		if err := CheckName(s.Name); err != nil {
 			return nil, fmt.Errorf("name: %w", err)
 		}
 	}
-	if sink.body, err = template.Load("body", s.Body, s.BodyFile, template.Options{Limit: template.MaxBody}); err != nil {
+	if made.body, err = template.Load("body", s.Body, s.BodyFile, template.Options{Limit: template.MaxBody}); err != nil {
 		return nil, err
 	}
-	return sink, nil
+	return made, nil
 }
 
 // Connect implements distribution.Sink.
-func (s *Sink) Connect(ctx context.Context) (distribution.Writer, error) {
+func (s *sink) Connect(ctx context.Context) (distribution.Writer, error) {
 	fs, err := s.dial(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &writer{Sink: s, FS: fs}, nil
+	return &writer{sink: s, FS: fs}, nil
 }
 
 // Preview implements distribution.Previewer.
-func (s *Sink) Preview(w io.Writer, d *distribution.Delivery) error {
+func (s *sink) Preview(w io.Writer, d *distribution.Delivery) error {
 	name, content, err := s.render(d)
 	if err != nil {
 		return err
@@ -99,7 +99,7 @@ func (s *Sink) Preview(w io.Writer, d *distribution.Delivery) error {
 	return err
 }
 
-func (s *Sink) render(d *distribution.Delivery) (name string, content []byte, err error) {
+func (s *sink) render(d *distribution.Delivery) (name string, content []byte, err error) {
 	input := d.Input()
 	if name, err = s.name.Render(input); err != nil {
 		return "", nil, err
@@ -119,7 +119,7 @@ func (s *Sink) render(d *distribution.Delivery) (name string, content []byte, er
 }
 
 type writer struct {
-	*Sink
+	*sink
 	FS
 	made bool
 }

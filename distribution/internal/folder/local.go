@@ -8,7 +8,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"syscall"
 
@@ -41,7 +40,7 @@ func (l Local) Stat(_ context.Context, name string) (entry remote.Entry, err err
 	err = l.in(func(root *os.Root) error {
 		info, err := root.Lstat(name)
 		if err == nil {
-			entry = remote.Entry{Name: info.Name(), Dir: info.IsDir(), Size: info.Size(), Time: info.ModTime()}
+			entry = remote.EntryOf(info)
 		}
 		return err
 	})
@@ -89,7 +88,7 @@ func (l Local) Rename(_ context.Context, from, to string) error {
 		if err := root.Rename(from, to); err != nil {
 			return err
 		}
-		return syncFolder(filepath.Join(string(l), path.Dir(to)))
+		return remote.SyncFolder(filepath.Join(string(l), path.Dir(to)))
 	})
 }
 
@@ -114,7 +113,7 @@ func (l Local) MkdirAll(_ context.Context, dir string) error {
 		err := root.MkdirAll(dir, 0o777)
 		for _, parent := range parents {
 			if err == nil {
-				err = syncFolder(parent)
+				err = remote.SyncFolder(parent)
 			}
 		}
 		return err
@@ -131,21 +130,4 @@ func (l Local) Check() error {
 		return nil
 	}
 	return err
-}
-
-func syncFolder(dir string) error {
-	if runtime.GOOS == "windows" { // which cannot sync one
-		return nil
-	}
-	file, err := os.Open(dir)
-	if errors.Is(err, fs.ErrPermission) { // a drop box may be written but not opened
-		return nil
-	} else if err != nil {
-		return err
-	}
-	defer file.Close()
-	if err := file.Sync(); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) { // as some network mounts answer
-		return err
-	}
-	return nil
 }

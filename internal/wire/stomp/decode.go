@@ -9,14 +9,14 @@ import (
 	"unsafe"
 )
 
-// MaxHeadSize is the most that a frame's header lines may total, in bytes.
-const MaxHeadSize = 64 << 10
+// maxHeadSize is the most that a frame's header lines may total, in bytes.
+const maxHeadSize = 64 << 10
 
 // maxCommandLine is the length of the longest command, with CR and LF.
 const maxCommandLine = len(Unsubscribe) + 2
 
 var (
-	errHeadSize  = fmt.Errorf("the frame's headers total more than the limit of %d bytes", MaxHeadSize)
+	errHeadSize  = fmt.Errorf("the frame's headers total more than the limit of %d bytes", maxHeadSize)
 	errNULInHead = errors.New("the frame has a NUL byte before the blank line that ends its headers")
 )
 
@@ -124,7 +124,7 @@ var commands = [...]string{
 }
 
 func (d *Decoder) scanHead(data []byte) error {
-	limit := d.headStart + MaxHeadSize
+	limit := d.headStart + maxHeadSize
 	if d.Tolerant {
 		limit = d.headStart + 16<<20
 	}

@@ -105,12 +105,12 @@ func TestMalformedFramesNameTheCause(t *testing.T) {
 func TestHeadersMayTotalExactlyTheLimit(t *testing.T) {
 	for _, step := range []int{1, 1 << 20} {
 		for extra, want := range []error{nil, errHeadSize} {
-			frames, err := decodeAll(V12, "SEND\na:"+strings.Repeat("x", MaxHeadSize-3+extra)+"\n\r\n\x00", step)
+			frames, err := decodeAll(V12, "SEND\na:"+strings.Repeat("x", maxHeadSize-3+extra)+"\n\r\n\x00", step)
 			if !errors.Is(err, want) || len(frames) != 1-extra {
 				t.Errorf("%d over the limit: got %d frames and %v", extra, len(frames), err)
 			}
 		}
-		if _, err := decodeAll(V12, "SEND\n"+strings.Repeat("x", MaxHeadSize+2), step); !errors.Is(err, errHeadSize) {
+		if _, err := decodeAll(V12, "SEND\n"+strings.Repeat("x", maxHeadSize+2), step); !errors.Is(err, errHeadSize) {
 			t.Errorf("an endless line gave %v", err)
 		}
 	}
@@ -188,7 +188,7 @@ func checkRewriting(t *testing.T, v Version, stream string) {
 		first, back message.Message
 	)
 	d := Decoder{Version: v, MaxBody: 100}
-	if _, err := d.Decode([]byte(stream), &frame); err != nil || len(stream) > MaxHeadSize/4 || frame.ReadMessage(&first) != nil {
+	if _, err := d.Decode([]byte(stream), &frame); err != nil || len(stream) > maxHeadSize/4 || frame.ReadMessage(&first) != nil {
 		return
 	}
 	for to := V10; to <= V12; to++ {

@@ -23,8 +23,8 @@ import (
 // JSONType is the content type of a JSON result.
 const JSONType = "application/json"
 
-// MaxJSON is the largest body that is read into memory as a JSON document.
-const MaxJSON = 64 << 20
+// maxJSON is the largest body that is read into memory as a JSON document.
+const maxJSON = 64 << 20
 
 // Text returns data as UTF-8. A byte order mark overrides charset, and nil means UTF-8.
 func Text(data []byte, charset encoding.Encoding) ([]byte, error) {
@@ -50,8 +50,8 @@ func lineAt(text []byte, offset int) int {
 
 // JSON reads one document, with numbers as json.Number so that no digit is lost.
 func JSON(data []byte) (any, error) {
-	if len(data) > MaxJSON {
-		return nil, fmt.Errorf("more than %d MiB is not read as JSON", MaxJSON>>20)
+	if len(data) > maxJSON {
+		return nil, fmt.Errorf("more than %d MiB is not read as JSON", maxJSON>>20)
 	}
 	text, err := Text(data, nil)
 	if err != nil {

@@ -11,8 +11,8 @@ import (
 const (
 	// MaxHeaderSize bounds a content header's properties, the header table included.
 	MaxHeaderSize = 64 << 10
-	// MaxExpiration is the longest time to live: ten years, as in RabbitMQ.
-	MaxExpiration = 10 * 365 * 24 * time.Hour
+	// maxExpiration is the longest time to live: ten years, as in RabbitMQ.
+	maxExpiration = 10 * 365 * 24 * time.Hour
 
 	basicClass = 60
 	// headerPrefix is the class, weight, body size and flags before the properties.
@@ -127,8 +127,8 @@ func (c *Content) Decode(header []byte) *Error {
 	}
 	if flags&hasExpiration != 0 {
 		ms, err := strconv.ParseInt(expiration, 10, 64)
-		if err != nil || ms < 0 || ms > MaxExpiration.Milliseconds() {
-			return Errorf(PreconditionFailed, "invalid expiration %.40q: write a whole number of milliseconds from 0 to %d", expiration, MaxExpiration.Milliseconds())
+		if err != nil || ms < 0 || ms > maxExpiration.Milliseconds() {
+			return Errorf(PreconditionFailed, "invalid expiration %.40q: write a whole number of milliseconds from 0 to %d", expiration, maxExpiration.Milliseconds())
 		}
 		m.TTL = message.TTLOf(time.Duration(ms) * time.Millisecond)
 		if expiration[0] < '1' && expiration != "0" { // a sign or a leading zero
@@ -176,7 +176,7 @@ func AppendHeader(b []byte, channel uint16, m *message.Message) []byte {
 		text(hasExpiration, o.expiration)
 	} else if ttl := lifetime(m); has(hasExpiration, ttl.Set) {
 		at := len(w.b)
-		w.b = strconv.AppendInt(append(w.b, 0), min(max(ttl.Duration, 0), MaxExpiration).Milliseconds(), 10)
+		w.b = strconv.AppendInt(append(w.b, 0), min(max(ttl.Duration, 0), maxExpiration).Milliseconds(), 10)
 		w.b[at] = byte(len(w.b) - at - 1)
 	}
 	text(hasMessageID, m.ID)
