@@ -23,8 +23,9 @@ const maxDetours = 32
 type passage struct {
 	tx     *Tx
 	routed bool
-	way    *passed // nil unless something is tracked
-	guard  guard   // the first that the message has met
+	way    *passed  // nil unless something is tracked
+	guard  guard    // the first that the message has met
+	keys   []string // of SendAlso; they hold until a step sends the message elsewhere
 }
 
 // meetsSteps reports whether a message, routed to targets, has to make a passage.
@@ -54,9 +55,9 @@ func (s *Session) sendThroughSteps(m *message.Message, once Once) (routed bool, 
 }
 
 // pass adds to the transaction what the steps make of m, or else nothing. It lets go of the lock.
-func (tx *Tx) pass(m *message.Message, own Chain) (routed bool, err error) {
+func (tx *Tx) pass(m *message.Message, own Chain, keys ...string) (routed bool, err error) {
 	c := tx.session.conn
-	p, first := passage{tx: tx, way: c.host.passing(m), guard: cmp.Or(tx.guard, c.host.guardAhead(m))}, len(tx.sends)
+	p, first := passage{tx: tx, keys: keys, way: c.host.passing(m), guard: cmp.Or(tx.guard, c.host.guardAhead(m))}, len(tx.sends)
 	if err = p.through(own, m, nil, p.arrive); err == nil {
 		tx.sealPassage(p.guard, tx.sends[min(first, len(tx.sends)):])
 		err = tx.grow(0) // it may have ended meanwhile
@@ -170,7 +171,7 @@ func (p *passage) route(m *message.Message, trail []message.Destination) error {
 	c, h := p.tx.session.conn, p.tx.session.conn.host
 	stampPost(m)
 	p.tx.busy = true
-	targets := c.routeSlowly(m)
+	targets := c.routeSlowly(m, p.keysAfter(trail)...)
 	c.forgetVerdicts(m)
 	p.tx.busy = false
 	if err := h.checkPaused(m.Destination, targets); err != nil {

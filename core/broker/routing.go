@@ -12,15 +12,18 @@ import (
 const maxAncestors = 32
 
 // route returns the queues that a message goes to, each once. The slice is good
-// until the next call. from is the sender, or nil for the hub.
-func (h *host) route(m *message.Message, from *Conn) []*line {
+// until the next call. from is the sender, or nil for the hub. keys, if there are
+// any, take the place of the message's own routing key.
+func (h *host) route(m *message.Message, from *Conn, keys ...string) []*line {
 	h.round++
 	h.targets = h.targets[:0]
 	if !m.Destination.IsQueue() {
-		h.through(h.exchanges[m.Destination.Exchange], m, from)
+		h.through(h.exchanges[m.Destination.Exchange], m, from, keys)
 		if from != nil { // only a sender makes a post
 			h.addInboxes(m)
 		}
+	} else if len(keys) > 0 {
+		h.addNamed(keys)
 	} else if q := h.queues[m.Destination.Key]; q != nil {
 		h.targets = append(h.targets, q)
 	}
@@ -29,11 +32,26 @@ func (h *host) route(m *message.Message, from *Conn) []*line {
 
 // through routes a message in one exchange and those that it leads to. Each is
 // entered once, which ends any loop.
-func (h *host) through(x *exchange, m *message.Message, from *Conn) {
+func (h *host) through(x *exchange, m *message.Message, from *Conn, keys []string) {
 	if x == nil || x.routed == h.round {
 		return
 	}
 	x.routed = h.round
+	matched := len(keys) == 0 && h.takeBindings(x, m, from, nil)
+	for _, key := range keys {
+		keyed := *m
+		keyed.Destination.Key = key
+		matched = h.takeBindings(x, &keyed, from, keys) || matched
+	}
+	if !matched {
+		if name, found := x.arguments.Get(alternateArgument); found {
+			h.through(h.exchanges[name.String()], m, from, keys)
+		}
+	}
+}
+
+// takeBindings follows those that m's key matches, and reports whether there are any.
+func (h *host) takeBindings(x *exchange, m *message.Message, from *Conn, keys []string) bool {
 	start := len(h.matches)
 	h.matches = x.router.Route(m.Destination.Key, m.Properties, h.matches)
 	if x.name == message.TopicExchange && len(h.own.Topics) > 0 {
@@ -46,17 +64,14 @@ func (h *host) through(x *exchange, m *message.Message, from *Conn) {
 		switch b := h.matches[i]; {
 		case !h.passes(b, m, from):
 		case b.exchange != nil:
-			h.through(b.exchange, m, from)
+			h.through(b.exchange, m, from, keys)
 		case b.queue.routed != h.round:
 			b.queue.routed = h.round
 			h.targets = append(h.targets, b.queue)
 		}
 	}
-	if h.matches = h.matches[:start]; start == end {
-		if name, found := x.arguments.Get(alternateArgument); found {
-			h.through(h.exchanges[name.String()], m, from)
-		}
-	}
+	h.matches = h.matches[:start]
+	return start < end
 }
 
 func (h *host) passes(b *binding, m *message.Message, from *Conn) bool {

@@ -86,11 +86,11 @@ type verdicts map[*selector.Selector]bool
 
 // routeSlowly is route, but lets go of the lock for costly selectors. Later
 // routings use their verdicts, until forgetVerdicts.
-func (c *Conn) routeSlowly(m *message.Message) []*line {
+func (c *Conn) routeSlowly(m *message.Message, keys ...string) []*line {
 	h := c.host
 	c.forgetVerdicts(m) // steps may have changed it
 	h.postponing = true
-	targets := h.route(m, c)
+	targets := h.route(m, c, keys...)
 	unheard := h.unheard
 	if h.postponing, h.unheard = false, nil; len(unheard) == 0 {
 		return targets
@@ -105,7 +105,7 @@ func (c *Conn) routeSlowly(m *message.Message) []*line {
 		c.verdicts = map[uint64]verdicts{}
 	}
 	c.verdicts[m.Serial] = found
-	return h.route(m, c)
+	return h.route(m, c, keys...)
 }
 
 func (c *Conn) forgetVerdicts(m *message.Message) { delete(c.verdicts, m.Serial) }

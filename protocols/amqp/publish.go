@@ -92,9 +92,13 @@ func (ch *channel) content(ctx context.Context, frame wire.Frame) error {
 	if err := c.content.Decode(in.header); err != nil {
 		return err
 	}
+	keys, fault := c.content.TakeKeys()
+	if fault != nil {
+		return fault
+	}
 	m := &c.content.Message
 	m.Destination, m.Body = in.to, body
-	return ch.accept(ctx, m)
+	return ch.accept(ctx, m, keys)
 }
 
 // gather adds a part to a body. New memory is taken as bytes arrive, not as they are declared.
@@ -145,7 +149,7 @@ func (ch *channel) dropIncoming() {
 }
 
 // accept hands a whole message to the broker, and arranges its return, confirm or nack.
-func (ch *channel) accept(ctx context.Context, m *message.Message) error {
+func (ch *channel) accept(ctx context.Context, m *message.Message, keys []string) error {
 	if m.ReplyTo == directReplyTo {
 		if m.ReplyTo = ch.replyQueue; m.ReplyTo == "" {
 			return wire.Errorf(wire.PreconditionFailed, "fast reply consumer does not exist: consume from %s on this channel first", directReplyTo)
@@ -156,11 +160,7 @@ func (ch *channel) accept(ctx context.Context, m *message.Message) error {
 	}
 	var routed bool
 	err := ch.conn.whenRoom(ctx, func() (err error) {
-		if ch.tx != nil {
-			routed, err = ch.tx.Send(m)
-		} else {
-			routed, err = ch.session.Send(m)
-		}
+		routed, err = ch.send(m, keys)
 		return err
 	})
 	switch {
@@ -185,6 +185,18 @@ func (ch *channel) accept(ctx context.Context, m *message.Message) error {
 		ch.published++
 	}
 	return nil
+}
+
+func (ch *channel) send(m *message.Message, keys []string) (routed bool, err error) {
+	switch {
+	case len(keys) > 0 && ch.tx != nil:
+		return ch.tx.SendAlso(m, keys)
+	case len(keys) > 0:
+		return ch.session.SendAlso(m, keys)
+	case ch.tx != nil:
+		return ch.tx.Send(m)
+	}
+	return ch.session.Send(m)
 }
 
 func (ch *channel) giveBack(m *message.Message) {

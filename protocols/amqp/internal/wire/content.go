@@ -136,10 +136,44 @@ func (c *Content) Decode(header []byte) *Error {
 		}
 	}
 	if o != (origin{}) {
-		c.origin = Builder{b: c.origin[:0]}.Octet(originMark).Short(o.present).Octet(o.mode).ShortString(o.expiration).ShortString(o.clusterID).b
-		m.Origin = View(c.origin).rest
+		c.setOrigin(o)
 	}
 	return nil
+}
+
+func (c *Content) setOrigin(o origin) {
+	c.origin = Builder{b: c.origin[:0]}.Octet(originMark).Short(o.present).Octet(o.mode).ShortString(o.expiration).ShortString(o.clusterID).b
+	c.Message.Origin = View(c.origin).rest
+}
+
+// TakeKeys returns the routing keys in the CC and BCC headers, and removes BCC. As
+// in RabbitMQ, each must be an array, of which only the strings count.
+func (c *Content) TakeKeys() (keys []string, _ *Error) {
+	m, blind := &c.Message, false
+	for i := range m.Properties {
+		p := &m.Properties[i]
+		if p.Name != "CC" && p.Name != "BCC" {
+			continue
+		}
+		if p.Value.Kind() != message.KindArray {
+			return nil, Errorf(PreconditionFailed, "invalid message: the header %s must be an array of routing keys", p.Name)
+		}
+		for _, item := range p.Value.Array() {
+			if item.Kind() == message.KindString {
+				keys = append(keys, item.String())
+			}
+		}
+		blind = blind || p.Name == "BCC"
+	}
+	if blind {
+		// Consumers still get a header table, if an empty one.
+		if m.Properties.Delete("BCC"); len(m.Properties) == 0 {
+			o := originOf(m)
+			o.present |= hasHeaders
+			c.setOrigin(o)
+		}
+	}
+	return keys, nil
 }
 
 // AppendHeader appends the content header frame for m. A property from another
