@@ -24,7 +24,7 @@ type batch struct {
 var batches = sync.Pool{New: func() any { return new(batch) }}
 
 func (l *hostLog) Read(first, last uint64, each func(seq uint64, record []byte) error) error {
-	r := reader{log: l, stream: l.host.stream, tail: &l.tail, last: last}
+	r := reader{log: l, stream: l.host.stream, blocks: l.store.folder.blocks(l.host.stream), tail: &l.tail, last: last}
 	return r.read(first, each)
 }
 
@@ -33,6 +33,12 @@ func (l *hostLog) damaged(what string) error { return l.store.damaged(l.host, wh
 func (r *reader) read(first uint64, each func(seq uint64, record []byte) error) error {
 	if first > r.last {
 		return nil
+	}
+	if oldest, newest, _ := r.log.Bounds(); first == oldest && r.last == newest {
+		var err error
+		if first, err = r.readBlocks(first, each); err != nil {
+			return err
+		}
 	}
 	defer r.hangUp()
 	b := batches.Get().(*batch)
@@ -64,6 +70,7 @@ type readable interface {
 type reader struct {
 	log    readable
 	stream string
+	blocks string // the folder of its files
 	tail   *tail
 	last   uint64
 	link   *link // when set, the next batch has been asked for

@@ -92,7 +92,7 @@ func (l *replicaLog) Append(seq uint64, record []byte) error {
 }
 
 func (l *replicaLog) Read(first, last uint64, each func(seq uint64, record []byte) error) error {
-	r := reader{log: l, stream: l.stream, tail: &l.tail, last: last}
+	r := reader{log: l, stream: l.stream, blocks: folder(l.replica.folder.path(clusterDir)).blocks(l.stream), tail: &l.tail, last: last}
 	return r.read(first, each)
 }
 

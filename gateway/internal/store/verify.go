@@ -1,25 +1,18 @@
 package store
 
 import (
-	"bytes"
-	"crypto/sha256"
-	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash"
 	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
-	"time"
 
 	"github.com/gofrs/flock"
-	"github.com/minio/highwayhash"
 	"github.com/nats-io/nats-server/v2/server"
 )
 
@@ -151,13 +144,6 @@ func (f folder) describedHost(stream string) (string, error) {
 	return vhost, nil
 }
 
-// checksum is JetStream's, which is keyed by the name of what it covers.
-func checksum(name string) hash.Hash64 {
-	key := sha256.Sum256([]byte(name))
-	sum, _ := highwayhash.New64(key[:]) // it fails only for a key of another size
-	return sum
-}
-
 // scan visits, in order, the sound records from the floor on.
 func (s survey) scan(each func(seq uint64, record []byte) error) (Finding, error) {
 	finding := Finding{Host: s.vhost, Damage: slices.Clone(s.damage)}
@@ -174,7 +160,7 @@ func (s survey) scan(each func(seq uint64, record []byte) error) (Finding, error
 		if err != nil {
 			return finding, err
 		}
-		sum := checksum(s.stream + "-" + strings.TrimSuffix(filepath.Base(path), ".blk"))
+		sum := blockChecksum(s.stream, path)
 		for r, rest := nextRecord(block, s.stream, sum); r.seq != 0; r, rest = nextRecord(rest, s.stream, sum) {
 			if r.seq < next {
 				continue
@@ -192,52 +178,4 @@ func (s survey) scan(each func(seq uint64, record []byte) error) (Finding, error
 		lost(s.want.confirmed, "at the end")
 	}
 	return finding, nil
-}
-
-// nextRecord finds the first sound record, past any damage, or gives a zero one.
-// JetStream writes a length (4 bytes, the top bit set if there is a header), a
-// sequence (8), a time (8), the subject's length (2), the subject, perhaps a
-// header's length (4) and the header, the content, and a checksum (8).
-func nextRecord(block []byte, subject string, sum hash.Hash64) (r blockRecord, rest []byte) {
-	const headSize, hasHeader = 22, 1 << 31
-	le := binary.LittleEndian
-	for ; len(block) > headSize; block = block[1:] {
-		at := bytes.Index(block[headSize:], []byte(subject))
-		if at < 0 {
-			break
-		}
-		block = block[at:]
-		start, end := headSize+len(subject), int(le.Uint32(block)&^hasHeader)-sum.Size()
-		if end < start || end > len(block)-sum.Size() {
-			continue
-		}
-		data, header := block[start:end], 0
-		if le.Uint32(block)&hasHeader != 0 {
-			if len(data) < 4 || int64(le.Uint32(data)) > int64(len(data)-4) {
-				continue
-			}
-			data, header = data[4:], int(le.Uint32(data))
-		}
-		sum.Reset()
-		sum.Write(block[4:20])
-		sum.Write([]byte(subject))
-		sum.Write(data)
-		rest := block[end+sum.Size():]
-		// The checksum does not cover the lengths of the subject and the header.
-		framed := int(le.Uint16(block[20:])) == len(subject) && (header == 0 || bytes.HasSuffix(data[:header], []byte("\r\n\r\n")))
-		if seq := le.Uint64(block[4:]); framed && seq != 0 && seq>>62 == 0 && bytes.Equal(sum.Sum(nil), block[end:end+sum.Size()]) {
-			return blockRecord{seq, int64(le.Uint64(block[12:])), data[header:]}, rest
-		}
-	}
-	return blockRecord{}, nil
-}
-
-type blockRecord struct {
-	seq  uint64
-	nano int64
-	data []byte
-}
-
-func (r blockRecord) written() string {
-	return time.Unix(0, r.nano).UTC().Format("2006-01-02T15:04:05.000Z")
 }
