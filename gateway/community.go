@@ -75,12 +75,13 @@ func sealed(value config.Section) config.Section {
 }
 
 // ChannelSettings implements broker.Clerk.
-func (c clerk) ChannelSettings(channel string, stored, patch []byte, maxSize int64) (merged []byte, settings broker.Settings, err error) {
+func (c clerk) ChannelSettings(channel string, stored, patch []byte, maxSize int64, mayScript bool) (merged []byte, settings broker.Settings, err error) {
 	value, err := config.ParseValue(stored)
+	givesSteps := false
 	if patch != nil && err == nil {
 		var change config.Section
 		if change, err = config.ParseValue(patch); err == nil {
-			value = value.Patched(change)
+			value, givesSteps = value.Patched(change), change.Key("steps").Present()
 		}
 	}
 	if err != nil {
@@ -99,6 +100,9 @@ func (c clerk) ChannelSettings(channel string, stored, patch []byte, maxSize int
 	if err := at.Err(); err != nil {
 		return nil, settings, errors.New(faultText(err))
 	}
+	if i := slices.IndexFunc(steps, hasScript); i >= 0 && givesSteps && !mayScript {
+		return nil, settings, fmt.Errorf("step %s: on this hub only an administrator may give jq, XSLT or a template; see community.scripts", steps[i].Name)
+	}
 	owner := stepOwner{broker.DefaultHost, community.Topic(channel).String()}
 	opened := chains{owner: nil}
 	for _, s := range steps {
@@ -110,6 +114,11 @@ func (c clerk) ChannelSettings(channel string, stored, patch []byte, maxSize int
 		opened[owner] = append(opened[owner], openStep{Link: s.link(made)})
 	}
 	return merged, broker.Settings{Steps: opened.of(owner.vhost, owner.name), Encrypt: own.Encrypt}, nil
+}
+
+func hasScript(s stepSettings) bool {
+	scripted, ok := s.own.(step.Scripted)
+	return ok && scripted.HasScript()
 }
 
 // decodeOwnersSteps knows only the built-in kinds: an embedding program's were not written for strangers.

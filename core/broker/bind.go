@@ -200,7 +200,10 @@ func (s *Session) binding(spec BindingSpec) (*binding, error) {
 	if err != nil {
 		return nil, err
 	}
-	if b.arguments = spec.Arguments; spec.ToExchange {
+	if !c.isStranger() { // it binds only to topics, where arguments would just multiply its bindings
+		b.arguments = spec.Arguments
+	}
+	if spec.ToExchange {
 		if b.exchange = h.exchanges[spec.To]; b.exchange == nil {
 			return nil, h.noExchange(spec.To)
 		}

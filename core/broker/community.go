@@ -34,8 +34,8 @@ func (c *CommunityConfig) names(topic string) bool {
 // A Clerk reads the parts of a request that are written as in the configuration.
 type Clerk interface {
 	// ChannelSettings applies a merge patch, which may be nil, to a channel's settings,
-	// and opens their steps.
-	ChannelSettings(channel string, stored, patch []byte, maxSize int64) (merged []byte, _ Settings, _ error)
+	// and opens their steps. Without mayScript, the patch may give no step.Scripted one.
+	ChannelSettings(channel string, stored, patch []byte, maxSize int64, mayScript bool) (merged []byte, _ Settings, _ error)
 	// Keep reads the bounds of a history.
 	Keep(text []byte) (Keep, error)
 }
@@ -61,11 +61,11 @@ func (s channelSettings) close() {
 }
 
 // openChannel needs no lock.
-func (b *Broker) openChannel(name string, stored, patch []byte) (channelSettings, error) {
+func (b *Broker) openChannel(name string, stored, patch []byte, mayScript bool) (channelSettings, error) {
 	if b.options.Clerk == nil {
 		return channelSettings{}, errors.New("this hub reads no settings")
 	}
-	merged, settings, err := b.options.Clerk.ChannelSettings(name, stored, patch, b.Limits().MaxMessageSize)
+	merged, settings, err := b.options.Clerk.ChannelSettings(name, stored, patch, b.Limits().MaxMessageSize, mayScript)
 	for _, link := range settings.Steps {
 		link.Step = confinedStep{link.Step}
 	}
@@ -214,7 +214,7 @@ func (h *host) reviewChannel(name string) {
 	if delete(h.community.settings, name); text == nil {
 		return
 	}
-	opened, err := h.broker.openChannel(name, text, nil)
+	opened, err := h.broker.openChannel(name, text, nil, false)
 	if err != nil {
 		h.log.Error("a channel's settings cannot be used, so it refuses posts", "channel", name, "error", err)
 		fail := func(context.Context, *message.Message) ([]*message.Message, error) {
@@ -286,4 +286,29 @@ func (h *host) closeCommunity() {
 	for _, settings := range h.community.settings {
 		settings.close()
 	}
+}
+
+// ownersSteps returns the steps that requests have given to channels.
+func (h *host) ownersSteps() map[message.Destination]Chain {
+	chains := map[message.Destination]Chain{}
+	for name, settings := range h.community.settings {
+		chains[community.Topic(name)] = settings.Steps
+	}
+	return chains
+}
+
+// Registered returns the users who exist only as members, if the default virtual host is served here.
+func (b *Broker) Registered() (names []string) {
+	h := b.host(DefaultHost)
+	if h == nil || h.ended.Load() != nil {
+		return nil
+	}
+	h.lock()
+	defer h.mu.Unlock()
+	for name := range h.community.Members() {
+		if user := b.options.Users.Lookup(name); user != nil && user.Registration() != "" {
+			names = append(names, name)
+		}
+	}
+	return names
 }

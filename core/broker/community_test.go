@@ -97,7 +97,9 @@ func TestAPostReachesEverySubscriberButItsSender(t *testing.T) {
 }
 
 func TestAPostIsInEveryInboxOrInNone(t *testing.T) {
-	inVillage(t, village(community.Limits{InboxMessages: 3}), func(t *testing.T, hub *brokertest.Hub, as func(string) client) {
+	config := village(community.Limits{InboxMessages: 3})
+	config.Hosts["/"].Community.Inbox.WhenFull = "refuse"
+	inVillage(t, config, func(t *testing.T, hub *brokertest.Hub, as func(string) client) {
 		ann, world := as("ann"), community.Topic(community.World)
 		hub.Disk("/").KeepAll()
 		_, start, _ := hub.Disk("/").Bounds()

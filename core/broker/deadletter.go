@@ -106,6 +106,8 @@ func (h *host) discards(c chore, e *queue.Entry) bool {
 	switch {
 	case g.exchange != nil:
 		return false
+	case reason == Expired && policy.DeadLetter == nil && community.Governs(cmp.Or(q.source, q.destination())):
+		return true // or a post would stay for good, once for each member
 	case reason == Overflow && q.rules.whenFull == dropOldest && policy.DeadLetter == nil:
 		return true
 	case reason == Overflow && q.rules.whenFull == deadLetterNew && policy.DeadLetter == nil:

@@ -93,6 +93,8 @@ func (s *Session) declareQueue(spec QueueSpec) (*line, error) {
 		if err := c.need(access.Create, q.destination()); err != nil {
 			return nil, err
 		}
+	} else if err := c.tether(q); err != nil {
+		return nil, err
 	}
 	if err := c.checkArguments(spec.Arguments); err != nil {
 		return nil, err
@@ -288,6 +290,9 @@ func (s *Session) Temporary(name string, topic bool) (message.Destination, error
 	}
 	if len(c.temporary) >= maxTemporary {
 		return d, refuse(Invalid, "a connection may have %d temporary destinations", maxTemporary)
+	}
+	if err := c.roomForTemporary(); err != nil {
+		return d, err
 	}
 	d = message.Destination{Exchange: private.Exchange, Key: c.privatePrefix() + rand.Text()}
 	private.Key = strings.Clone(name)

@@ -64,7 +64,7 @@ func (s *Session) Import(m *message.Message, replaces uint64) error {
 		return err
 	}
 	if replaces == 0 {
-		if err := h.checkRoom(targets, len(m.Body), false); err != nil {
+		if err := h.checkRoom(m, targets, false); err != nil {
 			return err
 		}
 		return h.enqueue(m, &content, targets, false)

@@ -59,6 +59,7 @@ type line struct {
 	barred, illegible bool
 	// swollen is set if the queue may be over its limits once its consumers have been served.
 	swollen  bool
+	missing  bool   // an inbox whose member has been told that it misses posts to the world
 	routed   uint64 // the last round that chose it
 	incoming load   // what a transaction is about to add
 }

@@ -44,7 +44,7 @@ func (s *Session) request(r community.Request) (community.Reply, error) {
 	var opened channelSettings
 	if r.Password != "" || r.Settings != nil {
 		before := h.community.settings[r.Channel].text
-		prepared, opened, err = h.prepareRequest(r, before)
+		prepared, opened, err = h.prepareRequest(r, before, c.options.User.Admin() || h.community.OwnersScript())
 		if err == nil {
 			do, err = s.checkRequest(r) // again, since the lock was let go
 		}
@@ -90,7 +90,7 @@ func (s *Session) checkRequest(r community.Request) (func(community.Prepared) co
 
 // prepareRequest hashes a password or opens steps. It lets go of the lock, and takes
 // turns with others, so that a flood of such requests has one processor at most.
-func (h *host) prepareRequest(r community.Request, stored string) (p community.Prepared, opened channelSettings, err error) {
+func (h *host) prepareRequest(r community.Request, stored string, mayScript bool) (p community.Prepared, opened channelSettings, err error) {
 	h.flush()
 	h.mu.Unlock()
 	defer h.lock()
@@ -100,7 +100,7 @@ func (h *host) prepareRequest(r community.Request, stored string) (p community.P
 		p.PasswordHash, err = access.HashPassword(r.Password)
 		return p, opened, err
 	}
-	if opened, err = h.broker.openChannel(r.Channel, []byte(stored), r.Settings); err != nil {
+	if opened, err = h.broker.openChannel(r.Channel, []byte(stored), r.Settings, mayScript); err != nil {
 		return p, opened, refuse(Invalid, "settings: %v", err)
 	}
 	p.Settings = json.RawMessage(opened.text)
@@ -190,7 +190,7 @@ func (s *Session) replyQueue(m *message.Message, once Once) (name string, repeat
 	case !to.IsQueue() || q == nil || len(q.rules.steps) > 0:
 		return "", false, refuse(Invalid, "reply-to: %s must be a queue that exists and has no steps", to)
 	}
-	return q.name, false, h.checkRoom([]*line{q}, 0, false)
+	return q.name, false, c.roomForReply(q)
 }
 
 // tell puts a message of the hub's own on a queue.
@@ -211,7 +211,11 @@ func (h *host) notify(notice community.Notice) {
 		return
 	}
 	if count, bytes := q.Queued(); !q.over(load{int64(count) + 1, bytes}) {
-		body, _ := json.Marshal(notice)                             // strings cannot fail
-		_ = h.tell(q, &message.Message{Type: "notice", Body: body}) // status tells the member as much
+		h.putNotice(q, notice)
 	}
+}
+
+func (h *host) putNotice(q *line, notice community.Notice) {
+	body, _ := json.Marshal(notice)                             // strings cannot fail
+	_ = h.tell(q, &message.Message{Type: "notice", Body: body}) // status tells the member as much
 }

@@ -171,6 +171,9 @@ func (h *host) applyRules(q *line) {
 		paused:       h.pausedOf(all.Paused, q.source, q.destination()),
 		threshold:    load{valueOr(all.HighWaterMessages, 0), valueOr(all.HighWaterBytes, 0)},
 	}
+	if q.isStrangers() {
+		h.holdToInbox(q)
+	}
 	if q.source == (message.Destination{}) {
 		q.rules.steps, h.queueSteps = all.Steps, h.queueSteps || len(all.Steps) > 0
 	}

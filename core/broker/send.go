@@ -76,7 +76,7 @@ func (s *Session) send(m *message.Message, once Once) (routed bool, err error) {
 	if err := h.checkPaused(m.Destination, targets); err != nil {
 		return false, err
 	}
-	if err := h.checkRoom(targets, len(m.Body), false); err != nil {
+	if err := h.checkRoom(m, targets, false); err != nil {
 		return false, err
 	}
 	h.journal.Begin()
@@ -122,7 +122,7 @@ func (c *Conn) prepare(m *message.Message) error {
 		if err := c.preparePost(m); err != nil {
 			return err
 		}
-	} else if err := c.maySend(m.Destination); err != nil {
+	} else if err := c.mayStore(m.Destination); err != nil {
 		return c.undeliverable(m, NotWritable, err)
 	}
 	switch d := m.Destination; {
@@ -199,15 +199,16 @@ func queueFull(q *line) error {
 
 // checkRoom refuses a message whole if one of its queues is full, so that sending
 // it again repeats nothing. A transaction also adds up what its messages need.
-func (h *host) checkRoom(targets []*line, size int, inTransaction bool) error {
+func (h *host) checkRoom(m *message.Message, targets []*line, inTransaction bool) error {
 	if len(targets) > journal.MaxPlaces {
 		return refuse(TooLarge, "the message would go to %d queues, and the limit is %d", len(targets), journal.MaxPlaces)
 	}
+	_, post := community.ChannelOf(m.Destination)
 	for _, q := range targets {
-		if !q.refuses() || q.rules.alone && !inTransaction {
+		if !q.refuses() || q.rules.alone && !inTransaction || post && h.spares(m, q) {
 			continue
 		}
-		more := load{q.incoming.messages + 1, q.incoming.bytes + int64(size)}
+		more := load{q.incoming.messages + 1, q.incoming.bytes + int64(len(m.Body))}
 		if h.full(q, more) {
 			q.totals.Refused++
 			return queueFull(q)
@@ -233,6 +234,7 @@ func (h *host) accept(m *message.Message, content *journal.Content, targets []*l
 // enqueue puts a message on queues. The error is from a queue that refused it
 // for itself alone. A dead letter is neither refused nor given an expiry.
 func (h *host) enqueue(m *message.Message, content *journal.Content, targets []*line, dead bool) (refused error) {
+	targets = h.spare(m, targets)
 	h.protect(m, content, targets)
 	entry := h.entryFor(m)
 	h.places = h.places[:0]

@@ -71,6 +71,8 @@ type HostStatus struct {
 	Paused Activities
 	// MissingKeys says which encryption keys its messages need and the configuration lacks.
 	MissingKeys []string
+	// OwnersSteps are those that requests have given to channels, by topic.
+	OwnersSteps map[message.Destination]Chain
 	// Connections are counted by ConnOptions.Protocol.
 	Connections  map[string]int
 	Destinations []DestinationStatus // by name
@@ -115,6 +117,7 @@ func (h *host) status() HostStatus {
 	}
 	status.MissingKeys = h.keys.lacking
 	status.Paused = h.pausedOf(h.config.Defaults.Paused)
+	status.OwnersSteps = h.ownersSteps()
 	topics := map[string]DestinationStatus{}
 	for d, p := range h.pauses {
 		if d.IsTopic() && p.paused != 0 {

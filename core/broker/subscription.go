@@ -64,7 +64,7 @@ func (s *Session) subscription(options SubscribeOptions) (*line, error) {
 		}
 		h.deleteQueue(old)
 	}
-	if err := c.roomToMonitor(source); err != nil {
+	if err := c.roomToSubscribe(q); err != nil {
 		return nil, err
 	}
 	b.queue = h.addQueue(q)

@@ -226,7 +226,7 @@ func (tx *Tx) checkRoom() (err error) {
 		if send.grave == nil && err == nil {
 			targets := tx.targets(send)
 			counted = append(counted, targets...)
-			err = h.checkRoom(targets, len(send.message.Body), true)
+			err = h.checkRoom(&send.message, targets, true)
 		}
 	}
 	for _, q := range counted {

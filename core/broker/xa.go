@@ -49,6 +49,8 @@ func (tx *Tx) Prepare(xid string) error {
 			return refuse(Invalid, "an xid has 1 to %d bytes", MaxXID)
 		case h.prepared[xid] != nil:
 			return refuse(Locked, "a transaction with the xid %q is already prepared", xid)
+		case s.conn.isStranger():
+			return refuse(Forbidden, "user %q may prepare no transaction", s.conn.options.User.Name())
 		case len(tx.keys) > 0:
 			return refuse(Invalid, "a flow's transaction cannot be prepared")
 		}

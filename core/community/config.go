@@ -25,6 +25,7 @@ type Policy struct {
 	Guest    string `yaml:"guest" json:"guest,omitempty" doc:"The user as whom outsiders may ask to register. By default nobody may."`
 	World    string `yaml:"world" json:"world,omitempty" enum:"members,administrators" doc:"Who may post to the world channel. By default, members."`
 	Settings string `yaml:"settings" json:"settings,omitempty" enum:"owners,administrators" doc:"Who may give a channel steps and encryption by request. By default, its owner."`
+	Scripts  string `yaml:"scripts" json:"scripts,omitempty" enum:"owners,administrators" doc:"Who may give a channel steps with jq, XSLT or a template, which can exhaust the hub's memory. By default, administrators."`
 	Limits   Limits `yaml:"limits" json:"limits,omitzero" doc:"Bounds on what requests can make."`
 }
 
@@ -60,6 +61,8 @@ func (p Policy) Validate() error {
 		return errors.New("world: must be members or administrators")
 	case !slices.Contains([]string{"", "owners", administrators}, p.Settings):
 		return errors.New("settings: must be owners or administrators")
+	case !slices.Contains([]string{"", "owners", administrators}, p.Scripts):
+		return errors.New("scripts: must be owners or administrators")
 	case min(l.Members, l.Applicants, l.Channels, l.Subjects, l.ChannelsEach, l.SubscriptionsEach, l.AlliancesEach, l.DedicatedEach, l.SubjectsEach) < 0,
 		min(l.InboxMessages, l.InboxBytes, l.HistoryBytes) < 0:
 		return errors.New("limits: none may be negative")

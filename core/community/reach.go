@@ -14,6 +14,12 @@ func (s *State) On() bool { return s.on }
 // Limits returns those in force.
 func (s *State) Limits() Limits { return s.policy.Limits }
 
+// IsGuest reports whether outsiders ask to register as that user.
+func (s *State) IsGuest(user string) bool { return s.on && user != "" && user == s.policy.Guest }
+
+// OwnersScript reports whether owners may give their channels steps that run a script.
+func (s *State) OwnersScript() bool { return s.policy.Scripts == "owners" }
+
 // Members yields the name of every member and alliance.
 func (s *State) Members() iter.Seq[string] { return maps.Keys(s.members) }
 

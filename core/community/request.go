@@ -29,7 +29,7 @@ type Arguments struct {
 	Owner       string          `json:"owner,omitempty" doc:"The subscriber to whom an administrator hands the channel."`
 	Access      Access          `json:"access,omitempty" doc:"What the subscriber may do: read, post, or both."`
 	Settings    json.RawMessage `json:"settings,omitempty" doc:"Settings of the channel's topic, as a merge patch."`
-	Policy      *Policy         `json:"policy,omitempty" doc:"The guest, who may post to the world or give settings, and the limits."`
+	Policy      *Policy         `json:"policy,omitempty" doc:"The guest, who may post to the world or give settings and scripts, and the limits."`
 	Name        string          `json:"name,omitempty" doc:"Part of a name, in any case."`
 	Kind        string          `json:"kind,omitempty" doc:"Only entries of this kind: member or channel."`
 	Action      string          `json:"action,omitempty" doc:"By default, query. Else status, start or end; suspend or resume for audit and track; push or pull for retain."`

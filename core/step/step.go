@@ -94,6 +94,9 @@ type Settings interface {
 	Open(Env) (Step, error)
 }
 
+// Scripted is for Settings that may hold a script, whose memory the hub cannot bound.
+type Scripted interface{ HasScript() bool }
+
 // Env is what the hub gives a step.
 type Env struct {
 	Log *slog.Logger

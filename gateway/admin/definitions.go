@@ -161,8 +161,13 @@ func (h *Hub) vhosts() []string {
 }
 
 func listUsers(c *call, _ *struct{}) ([]api.User, error) {
-	connections, err := c.connectionsByUser()
+	connections, registered, err := c.countUsers()
 	users := append([]api.User{}, c.hub.Users...)
+	for _, name := range registered {
+		users = append(users, api.User{Name: name, Owner: api.ByCommunity, HasPassword: true, Groups: []string{}, Rights: map[string]api.Rights{}})
+	}
+	slices.SortStableFunc(users, func(a, b api.User) int { return strings.Compare(a.Name, b.Name) })
+	users = slices.CompactFunc(users, func(a, b api.User) bool { return a.Name == b.Name })
 	for i := range users {
 		users[i].Connections = connections[users[i].Name]
 	}

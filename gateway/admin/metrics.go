@@ -80,6 +80,11 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, host := range status.Hosts {
 		all.with("vhost", host.Name).add("vhost_serving", "0 while the virtual host recovers.", truth(host.Err == nil))
+		for topic, chain := range host.OwnersSteps {
+			for _, link := range chain {
+				all.with("vhost", host.Name, "on", topic.String(), "step", link.Name).addStep(link)
+			}
+		}
 		for protocol, count := range host.Connections {
 			all.with("vhost", host.Name, "protocol", protocol).add("connections", "Connections that have logged in, flows included.", float64(count))
 		}

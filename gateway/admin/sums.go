@@ -72,22 +72,24 @@ func (c *call) wholeHistory() (api.History, error) {
 	return all, nil
 }
 
-// connectionsByUser counts the clients' connections in the whole hub.
-func (c *call) connectionsByUser() (map[string]int, error) {
-	counts := map[string]int{}
+// countUsers counts the clients' connections in the whole hub, and names the registered members.
+func (c *call) countUsers() (counts map[string]int, registered []string, _ error) {
+	counts = map[string]int{}
 	if !c.gathers() {
 		for _, conn := range c.hub.Broker.Connections() {
 			if !conn.Internal {
 				counts[conn.User]++
 			}
 		}
-		return counts, nil
+		return counts, c.hub.Broker.Registered(), nil
 	}
 	parts, err := gather[[]api.User](c, api.Prefix+"/users")
 	for _, user := range slices.Concat(parts...) {
-		counts[user.Name] += user.Connections
+		if counts[user.Name] += user.Connections; user.Owner == api.ByCommunity {
+			registered = append(registered, user.Name)
+		}
 	}
-	return counts, err
+	return counts, registered, err
 }
 
 func (a *rabbitSummary) add(b rabbitSummary) {

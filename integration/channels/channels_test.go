@@ -17,7 +17,7 @@ const config = `
 users:
   admin: {password: admin, admin: true}
   visitor: {password: visitor}
-community: {guest: visitor}
+community: {guest: visitor, scripts: owners}
 `
 
 func TestMembersNeedOnlyStockClients(t *testing.T) {

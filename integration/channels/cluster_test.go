@@ -53,6 +53,9 @@ func TestARegisteredMemberCanUseAnyNode(t *testing.T) {
 			return status == 200
 		})
 		expect(200, n, ada, "/community/create", `{"channel": "`+n.Name+`"}`)
+		if users := hubtest.Output(t, n.Command("user", "list", "--server", "http://admin:admin@"+n.Addr("http"))); strings.Count(users, "community") != 1 {
+			t.Errorf("the users on node %s:\n%s", n.Name, users)
+		}
 	}
 
 	var left []*hubtest.Node

@@ -11,7 +11,7 @@ import (
 
 func TestAMemberRunsItsOwnChannel(t *testing.T) {
 	hub := hubtest.Start(t, "")
-	hub.CLI("community", "enable")
+	hub.CLI("community", "enable", "--policy", "{scripts: owners}")
 	for _, name := range []string{"ada", "bo"} {
 		register := hub.Command("community", "register", name, "--ask-password")
 		register.Stdin = strings.NewReader("a long secret")

@@ -55,6 +55,10 @@ func (s *settings) Validate() error {
 	return errors.Join(faults...)
 }
 
+func (s *settings) HasScript() bool {
+	return slices.ContainsFunc(s.templates, func(t *template.Template) bool { return t != nil })
+}
+
 func (s *settings) Open(step.Env) (step.Step, error) { return s, nil }
 
 func (s *settings) Run(ctx context.Context, m *message.Message) ([]*message.Message, error) {

@@ -4,6 +4,7 @@ package route
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/step"
@@ -41,6 +42,8 @@ func (s *settings) Validate() error {
 	}
 	return nil
 }
+
+func (s *settings) HasScript() bool { return slices.ContainsFunc(s.Rules, rule.HasScript) }
 
 func (s *settings) Open(step.Env) (step.Step, error) { return s, nil }
 

@@ -62,6 +62,8 @@ func (s *settings) Validate() error {
 	return s.useTemplate()
 }
 
+func (s *settings) HasScript() bool { return true }
+
 func (s *settings) Open(env step.Env) (step.Step, error) {
 	return step.Func(func(ctx context.Context, m *message.Message) ([]*message.Message, error) {
 		return s.run(ctx, m, env.MaxSize)

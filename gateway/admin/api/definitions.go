@@ -22,6 +22,8 @@ const (
 	ByAPI    = "api"
 	ByClient = "client"
 	ByHub    = "hub"
+	// ByCommunity is for a user who exists only as a registered member.
+	ByCommunity = "community"
 )
 
 // Hidden stands for a secret. In a change it means the value that is there.
@@ -69,7 +71,7 @@ type Subscription struct {
 // User is an account without its secrets.
 type User struct {
 	Name        string            `json:"name"`
-	Owner       string            `json:"owner" enum:"file,api,hub" doc:"hub is guest, or the user that SLUICE_USER names."`
+	Owner       string            `json:"owner" enum:"file,api,hub,community" doc:"hub is guest, or the user that SLUICE_USER names; community is a registered member."`
 	Admin       bool              `json:"admin"`
 	Monitor     bool              `json:"monitor"`
 	HasPassword bool              `json:"has_password"`

@@ -5,6 +5,7 @@ import sys
 
 import pika
 import stomp
+from jwcrypto import jwk, jws
 
 PHASE = sys.argv[1]
 (HOST, STOMP), (_, AMQP) = (address.rsplit(":", 1) for address in sys.argv[2:])
@@ -110,6 +111,37 @@ def begin():
     assert "rejected the message" in m1.send("/topic/sluice.channel.c", "{}")
 
 
+SCHEMA = '<schema xmlns="http://www.w3.org/2001/XMLSchema"><element name="n" type="integer"/></schema>'
+STYLESHEET = """<stylesheet version="1.0" xmlns="http://www.w3.org/1999/XSL/Transform"><output method="text"/>
+<template match="/">{"n": <value-of select="%s"/>}</template></stylesheet>"""
+
+
+def signed_xml():
+    owner, key = Amqp("m1"), jwk.JWK.generate(kty="EC", crv="P-256")
+    owner.ask("create", channel="xml", open=True)
+
+    def configure(select):
+        return owner.ask("configure", channel="xml", settings={"steps": [
+            {"authenticate": {"keys_inline": {"m2": [key.export_to_pem().decode()]}}},
+            {"validate": {"xml_schema_inline": SCHEMA}}, {"transform": {"xslt_inline": STYLESHEET % select}}]})
+
+    def post(body, signed):
+        token = jws.JWS(signed.encode())
+        token.add_signature(key, protected={"alg": "ES256"})
+        head, _, signature = token.serialize(compact=True).split(".")
+        return Stomp("m2").send("/queue/sluice.outbox.m2", body, channel="xml", jws=f"{head}..{signature}")
+
+    assert "document()" in configure("document('other.xml')")["error"]
+    same(configure("n")["result"], "configured")
+    Amqp("m2").ask("join", channel="xml")
+    owner.channel.queue_purge("sluice.inbox.m1")
+    assert "signature does not fit" in post("<n>7</n>", "<n>8</n>")
+    assert "not a valid value" in post("<n>x</n>", "<n>x</n>")
+    same(post("<n>7</n>", "<n>7</n>"), None)
+    same([owner.next(), owner.next()], [("m2", "xml", {"n": 7}), None])
+    owner.ask("destroy", channel="xml")
+
+
 def end():
     m1, m2 = Stomp("m1"), Amqp("m2")
     same([m2.next(), m2.next(), m2.next()], [("m3", "c", {"n": 3, "seen": True}), ("m4", "world", "hello"), None])
@@ -122,6 +154,7 @@ def end():
     same(m2.ask("leave", "sluice.supervisory.c")["result"], "left")
     same(m1.send("/topic/sluice.channel.c", '{"n": 5}'), None)
     same(m2.next(), None)
+    signed_xml()
     same(m1.ask("destroy", channel="c")["result"], "destroyed")
     for member in (m1, m2):
         same(member.ask("unregister")["result"], "unregistered")

@@ -23,6 +23,9 @@ func (c Condition) Check() error {
 	return nil
 }
 
+// HasScript implements step.Scripted.
+func (c Condition) HasScript() bool { return c.JQ != nil }
+
 // A Subject is a message whose body is decoded once, however many conditions read it.
 type Subject struct {
 	Message  *message.Message

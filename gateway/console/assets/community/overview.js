@@ -29,12 +29,13 @@ const editPolicy = (policy = {}) => form({
   fields: [
     row(field('Guest', input('guest', { value: policy.guest ?? '' }), 'The user as whom outsiders may ask to register. If empty, nobody may.'),
       field('Who posts to the world', choice('world', { members: 'Members', administrators: 'Administrators' }, policy.world)),
-      field('Who sets steps', choice('settings', { owners: 'Owners', administrators: 'Administrators' }, policy.settings))),
+      field('Who sets steps', choice('settings', { owners: 'Owners', administrators: 'Administrators' }, policy.settings)),
+      field('Who sets scripts', choice('scripts', { administrators: 'Administrators', owners: 'Owners' }, policy.scripts), 'jq, XSLT and templates can exhaust memory.')),
     Object.entries(policy.limits ?? {}).map(([name, value]) =>
       field(`Limit: ${name.replaceAll('_', ' ')}`, input(name, { type: 'number', min: 1, value }))),
   ],
-  json: ({ guest, world, settings, ...limits }) =>
-    ({ policy: { guest: guest.trim(), world, settings, limits: Object.fromEntries(Object.entries(limits).map(([name, value]) => [name, Number(value)])) } }),
+  json: ({ guest, world, settings, scripts, ...limits }) =>
+    ({ policy: { guest: guest.trim(), world, settings, scripts, limits: Object.fromEntries(Object.entries(limits).map(([name, value]) => [name, Number(value)])) } }),
 });
 
 const editMember = (member) => form({

@@ -25,7 +25,7 @@ export const onlyNew = { 'If-None-Match': '*' };
 
 export function ownerBadge({ owner }) {
   if (owner === 'file') return h('span.named.muted', { title: 'Change it in the configuration file, and reload.' }, icon('lock'), 'File');
-  return badge({ api: 'API', client: 'Client', hub: 'Built in' }[owner], owner === 'api' && 'info');
+  return badge({ api: 'API', client: 'Client', hub: 'Built in', community: 'Registration' }[owner], owner === 'api' && 'info');
 }
 
 // A definition with no owner is a new one.

@@ -1,0 +1,102 @@
+package broker_test
+
+import (
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/message"
+)
+
+func TestAnAbsentMemberDoesNotHoldUpTheWorld(t *testing.T) {
+	inVillage(t, village(community.Limits{InboxMessages: 6}), func(t *testing.T, hub *brokertest.Hub, as func(string) client) {
+		ann, cy, world := as("ann"), as("cy").from(inbox("cy")), community.Topic(community.World)
+		for _, body := range []string{"1", "2", "3", "4", "5", "6", "7"} {
+			ann.send(text(world, body))
+			cy.expect(body)
+		}
+		tx := ann.Begin()
+		_, err := tx.Send(text(world, "8"))
+		must(t, err)
+		must(t, tx.Commit())
+		cy.expect("8")
+		equal(t, "missed", hub.Destination(inbox("bob")).Refused, 5)
+		ann.send(text(news, "a"), text(news, "b"))
+		refused(t, ann.try(text(news, "c")), broker.Full)
+		as("bob").from(inbox("bob")).expect("1", "2", "3", `{"notice":"missed","channel":"world"}`, "a", "b")
+	})
+}
+
+func TestAMembersOwnQueueDoesNotHoldUpAChannel(t *testing.T) {
+	inVillage(t, village(community.Limits{}), func(t *testing.T, _ *brokertest.Hub, as func(string) client) {
+		ann, bob := as("ann"), as("bob").from(inbox("bob"))
+		q, err := bob.DeclareQueue(broker.QueueSpec{Exclusive: true, Arguments: message.Properties{
+			{Name: "x-max-length", Value: message.Int(0)}, {Name: "x-overflow", Value: message.String("reject-publish")},
+		}})
+		must(t, err)
+		must(t, bob.Bind(broker.BindingSpec{Exchange: "amq.topic", Key: news.Key, To: q.Name}))
+		ann.send(text(news, "alone"))
+		tx := ann.Begin()
+		_, err = tx.Send(text(news, "committed"))
+		must(t, err)
+		must(t, tx.Commit())
+		bob.expect("alone", "committed")
+	})
+}
+
+func TestAnExpiredPostLeavesNothing(t *testing.T) {
+	inVillage(t, village(community.Limits{}), func(t *testing.T, hub *brokertest.Hub, as func(string) client) {
+		post := text(community.Topic(community.World), "brief")
+		post.Expires = time.Now().Add(time.Second)
+		as("ann").send(post)
+		time.Sleep(time.Minute)
+		synctest.Wait()
+		equal(t, "expired", hub.Destination(inbox("bob")).Expired, 1)
+		as("guest").from(message.Queue("dead")).expect()
+	})
+}
+
+func TestWhatStrangersMakeIsBounded(t *testing.T) {
+	inVillage(t, village(community.Limits{InboxMessages: 200}), func(t *testing.T, hub *brokertest.Hub, as func(string) client) {
+		as("guest").ask(`register "member": "dee", "password": "open sesame"`)
+		for name, limit := range map[string]int{"visitor": 10, "dee": 100} {
+			c := as(name)
+			refused(t, c.Begin().Prepare("x"), broker.Forbidden)
+			_, err := c.DeclareQueue(broker.QueueSpec{Exclusive: true, Arguments: message.Properties{{Name: "x-dead-letter-exchange", Value: message.String("")}}})
+			refused(t, err, broker.Forbidden)
+			topic, err := c.Temporary("t", true)
+			must(t, err)
+			_, err = c.Subscribe(broker.SubscribeOptions{Source: topic, Name: "kept", Durable: true})
+			refused(t, err, broker.Forbidden)
+			var last broker.QueueInfo
+			for range limit {
+				last, err = c.DeclareQueue(broker.QueueSpec{Durable: true, AutoDelete: true})
+				must(t, err)
+			}
+			_, err = c.DeclareQueue(broker.QueueSpec{Exclusive: true})
+			refused(t, err, broker.Full)
+			_, err = c.Temporary("more", false)
+			refused(t, err, broker.Full)
+			_, err = c.Subscribe(broker.SubscribeOptions{Source: topic})
+			refused(t, err, broker.Full)
+
+			m, room := text(message.Queue(last.Name), "x"), 200
+			if name == "visitor" {
+				refused(t, c.try(m), broker.Forbidden)
+				m, room = &message.Message{Destination: message.Topic(community.Administration), ReplyTo: m.Destination.String()}, 100
+			}
+			for range room {
+				c.send(m)
+			}
+			refused(t, c.try(m), broker.Full)
+			c.Conn().Close()
+			_, err = as("guest").DeclareQueue(broker.QueueSpec{Name: last.Name, Passive: true})
+			refused(t, err, broker.NotFound)
+		}
+		equal(t, "registered", fmt.Sprint(hub.Registered()), "[dee]")
+	})
+}
