@@ -6,13 +6,16 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/gateway/admin"
+	"github.com/sluicemq/sluice/gateway/admin/api"
 	"github.com/sluicemq/sluice/gateway/cluster"
 )
 
@@ -20,15 +23,18 @@ import (
 type member struct {
 	*broker.Broker
 	hub     *Hub
-	started chan error // takes the outcome of the first adoption
-	storing sync.Mutex // makes checking a revision and storing the next one step
+	started chan error                      // takes the outcome of the first adoption
+	filed   atomic.Pointer[map[string]bool] // the users that no run-time definition can change
+	storing sync.Mutex                      // makes checking a revision and storing the next one step
 
 	// Guarded by Hub.mu.
-	waiting  []admin.Listener // until there are users to log in
-	adopted  bool
-	warned   []string
-	revision uint64
-	flowing  map[string]bool // by virtual host
+	waiting   []admin.Listener // until there are users to log in
+	adopted   bool
+	warned    []string
+	revision  uint64
+	rejected  map[string]string // the newest definitions, if they could not be adopted
+	complaint string            // why not, as last logged
+	flowing   map[string]bool   // by virtual host
 }
 
 // openMember opens the data folder and the node's port, and serves nothing yet.
@@ -40,6 +46,7 @@ func (h *Hub) openMember(c *Config) (err error) {
 	h.broker = broker.New(broker.Options{Users: h.users, OpenLog: h.cluster.Log, Placed: true, FreeSpace: h.cluster.Free, Logger: h.log, Clerk: clerk{h.log}})
 	h.member = &member{Broker: h.broker, hub: h, started: make(chan error, 1), flowing: map[string]bool{}}
 	h.users.Consult(h.member.askRegistrar)
+	h.users.Screen(h.member.screen)
 	h.admin.ReadyWith(h.cluster)
 	h.relayThrough(h.cluster)
 	return nil
@@ -82,6 +89,14 @@ func (m *member) awaitStart(ctx context.Context) error {
 
 // Open implements cluster.Hub.
 func (m *member) Open(vhost string) error {
+	if vhost != broker.DefaultHost {
+		// This node may have been out of touch while the definitions changed.
+		ctx, cancel := context.WithTimeout(m.hub.serving, checkTime)
+		defer cancel()
+		if err := m.catchUp(ctx); err != nil {
+			return fmt.Errorf("fetch the cluster's definitions: %w", err)
+		}
+	}
 	replayed, err := m.Replay(vhost)
 	if err != nil {
 		return err
@@ -137,6 +152,11 @@ func (m *member) applied(c *Config) {
 		}
 	}
 	m.warned = c.warnings
+	filed := map[string]bool{}
+	for name := range c.accessConfig().Users {
+		filed[name] = name == c.options.User || c.fileNames(admin.Place{Kind: api.Users, Name: name})
+	}
+	m.filed.Store(&filed)
 	m.hub.cluster.SetPlan(cluster.Plan{VHosts: c.pins(), Revision: m.revision, Digests: c.digests()})
 }
 

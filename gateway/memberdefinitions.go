@@ -21,6 +21,8 @@ const (
 
 	// definitionTime covers an election.
 	definitionTime = 15 * time.Second
+	// checkTime is how long a takeover waits for the definitions before it is left to another node.
+	checkTime = 3 * time.Second
 )
 
 func revisionOf(stored map[string]string) uint64 {
@@ -52,35 +54,64 @@ func (m *member) adopt(stored map[string]string, takingOver bool) error {
 	} else if m.adopted {
 		err = errors.Join(err, h.broker.Configure(h.brokerConfig(h.build)))
 	}
-	if !m.adopted {
-		m.adopted = err == nil
-		select {
-		case m.started <- err:
-		default:
-		}
+	if m.adopted {
+		m.noteAdoption(stored, err)
+		return err
+	}
+	m.adopted = err == nil
+	select {
+	case m.started <- err:
+	default:
 	}
 	return err
+}
+
+// noteAdoption takes the node out of service if it has failed, and else back in. It needs Hub.mu.
+func (m *member) noteAdoption(stored map[string]string, err error) {
+	h := m.hub
+	switch {
+	case err != nil && revisionOf(stored) > m.revision:
+		m.rejected = stored
+		if m.complaint != err.Error() {
+			m.complaint = err.Error()
+			h.log.Error("this node cannot use the cluster's definitions, and serves no virtual host until it can; correct its file, and reload", "error", err)
+			h.cluster.Reject(err)
+		}
+	case err != nil:
+		h.log.Error("cannot put all of the cluster's definitions into effect", "error", err)
+	case m.rejected != nil && m.revision >= revisionOf(m.rejected):
+		m.rejected, m.complaint = nil, ""
+		h.log.Info("this node has the cluster's definitions again")
+		h.cluster.Reject(nil)
+	}
+}
+
+// screen keeps a node with old definitions from going by them at a login. The file's
+// users are left, so that an operator can look and reload.
+func (m *member) screen(name string) error {
+	if filed := m.filed.Load(); filed != nil && (*filed)[name] {
+		return nil
+	}
+	return m.hub.cluster.Outdated()
 }
 
 // followDefinitions keeps this node's definitions up to date until ctx ends.
 func (m *member) followDefinitions(ctx context.Context) {
 	h := m.hub
-	var complaint string
 	for {
 		_, changed := h.cluster.Serving(broker.DefaultHost)
 		revision, served := h.cluster.Revision()
 		h.mu.Lock()
-		behind := served && (!m.adopted || m.revision < revision)
+		if !served && m.rejected != nil {
+			// Perhaps no node that is left can serve them, until it is reloaded.
+			_ = m.adopt(m.rejected, false) // which reports a failure
+		}
+		rejected := m.rejected != nil
+		behind := served && (!m.adopted || rejected || m.revision < revision)
 		h.mu.Unlock()
 		var retry <-chan time.Time
-		if behind {
-			if err := m.catchUp(ctx); err != nil {
-				retry = time.After(time.Second)
-				if broker.CodeOf(err) != broker.Unavailable && ctx.Err() == nil && complaint != err.Error() {
-					complaint = err.Error()
-					h.log.Error("this node cannot use the cluster's definitions, and keeps those that it has", "error", err)
-				}
-			}
+		if behind && m.catchUp(ctx) != nil || rejected {
+			retry = time.After(time.Second)
 		}
 		select {
 		case <-ctx.Done():
@@ -162,9 +193,7 @@ func (m *member) storeNext(changes map[string]string) (struct{}, error) {
 // serveStore adopts the changes too, since the others go by this node's revision.
 func (m *member) serveStore(conn net.Conn) {
 	cluster.Answer(conn, m.storeNext)
-	if err := m.catchUp(m.hub.serving); err != nil && broker.CodeOf(err) != broker.Unavailable {
-		m.hub.log.Error("this node cannot use the cluster's definitions, and keeps those that it has", "error", err)
-	}
+	_ = m.catchUp(m.hub.serving) // adopt reports its own failure, and any other means that a successor will adopt them
 }
 
 // lockDefinitions takes mu for a change to the definitions. In a cluster it first brings

@@ -21,6 +21,8 @@ var (
 	ErrLoginRequired = errors.New("a user name and password are required")
 	ErrGuestIsLocal  = errors.New("guest may connect only from the hub's own machine; define a user under users")
 	ErrNoCertificate = errors.New("the client gave no verified certificate")
+	// ErrUndecided is no verdict on the login: another node, or a later attempt, may take it.
+	ErrUndecided = errors.New("the login cannot be checked here now")
 )
 
 const (
@@ -36,6 +38,7 @@ type Directory struct {
 	passes    map[string]pass // by user; guarded by replacing
 	issues    uint64          // counts calls of Issue; guarded likewise
 	registrar Registrar
+	screen    func(name string) error
 	roster    atomic.Pointer[roster]
 	verifier  *verifier
 	throttle  *throttle
@@ -136,6 +139,9 @@ func (d *Directory) Login(ctx context.Context, name, password string, from net.A
 // Anonymous returns the user for a client that gives no login.
 func (d *Directory) Anonymous(from net.Addr) (*User, error) {
 	r := d.roster.Load()
+	if err := d.screened(r.anonymous); err != nil && r.anonymous != "" {
+		return nil, err
+	}
 	m := r.members[r.anonymous]
 	if m.user == nil || m.guest && !addressOf(from).IsLoopback() {
 		return nil, ErrLoginRequired

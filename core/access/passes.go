@@ -2,6 +2,7 @@ package access
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"strings"
 
@@ -84,8 +85,25 @@ type Registrar func(ctx context.Context, name string) (passwordHash string, here
 // Consult is for a node of a cluster. Call it before the first login.
 func (d *Directory) Consult(registrar Registrar) { d.registrar = registrar }
 
+// Screen has each login put off for which check gives a reason. Call it before the first.
+func (d *Directory) Screen(check func(name string) error) { d.screen = check }
+
+// screened returns ErrUndecided if what the directory has under a name cannot be relied on.
+func (d *Directory) screened(name string) error {
+	if d.screen == nil {
+		return nil
+	}
+	if err := d.screen(name); err != nil {
+		return fmt.Errorf("%w: %w", ErrUndecided, err)
+	}
+	return nil
+}
+
 // Refresh brings what the directory has under a name up to date, if only the registrar can know it.
 func (d *Directory) Refresh(ctx context.Context, name string) error {
+	if err := d.screened(name); err != nil {
+		return err
+	}
 	if m := d.member(name); d.registrar == nil || m.user != nil && !m.registered {
 		return nil
 	}

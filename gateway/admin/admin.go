@@ -162,10 +162,12 @@ func (s *Server) Shutdown(ctx context.Context) {
 
 // published returns the hub, or why there is none to use.
 func (s *Server) published() (*Hub, error) {
-	hub := s.hub.Load()
+	hub, node := s.hub.Load(), s.node.Load()
 	switch {
 	case s.stopping.Err() != nil:
 		return nil, errors.New("the hub is stopping")
+	case hub == nil && node != nil:
+		return nil, cmp.Or(node.Ready(), errors.New("the hub is starting"))
 	case hub == nil:
 		return nil, errors.New("the hub is starting, and still reads its journal")
 	}

@@ -47,8 +47,8 @@ func (s *Server) authenticate(r *http.Request) (c caller, err error) {
 	case strings.EqualFold(scheme, "Bearer"):
 		c.token = strings.TrimSpace(token)
 		c.user, err = s.tokens.user(c.token, isLocal(r))
-		if err == nil && c.user.Registration() != "" {
-			// In a cluster, another node may have ended the membership.
+		if err == nil {
+			// In a cluster, another node may have deleted the user or ended the membership.
 			ctx, cancel := context.WithTimeout(r.Context(), electionTime)
 			defer cancel()
 			if err = s.users.Refresh(ctx, c.user.Name()); err == nil && c.user.Deleted() {
@@ -63,6 +63,8 @@ func (s *Server) authenticate(r *http.Request) (c caller, err error) {
 	switch {
 	case err == nil:
 		return c, nil
+	case errors.Is(err, access.ErrUndecided):
+		return c, huma.Error503ServiceUnavailable(err.Error())
 	case errors.Is(err, access.ErrThrottled):
 		return c, huma.Error429TooManyRequests(err.Error())
 	}

@@ -209,6 +209,8 @@ func (n *Node) Move(ctx context.Context, vhost, node string) error {
 	switch {
 	case !named:
 		return fmt.Errorf("there is no virtual host %q", vhost)
+	case target.outdated:
+		return fmt.Errorf("node %s lacks the cluster's definitions; sluice cluster has the cause", node)
 	case !up || target.draining:
 		return fmt.Errorf("no node called %q is up", node)
 	case pin != "" && pin != node:

@@ -79,6 +79,9 @@ type Node struct {
 	members  []string // as the coordinator last listed them
 	view     view
 	changed  chan struct{}
+
+	rejection error // why the hub cannot use the cluster's definitions
+	lag       lag
 }
 
 var (
@@ -118,6 +121,9 @@ func Open(settings Settings, dir, version string, log *slog.Logger) (*Node, erro
 	n.seeding = n.replica.Restored()
 	n.mu.Unlock()
 	log.Info("listening", "protocol", "cluster", "address", n.port.Addr().String(), "node", settings.Node)
+	if len(settings.Secret) < goodSecret {
+		log.Warn("cluster.secret is short: whoever reaches cluster.listen can guess at it offline, and it gives every right; make one with openssl rand -hex 32")
+	}
 	return n, nil
 }
 
@@ -248,12 +254,12 @@ func (n *Node) Revision() (revision uint64, served bool) {
 	return n.view.nodes[node].revision, served
 }
 
-// Settle waits until every node that is up has this node's definitions, and the
-// virtual hosts in them are served.
+// Settle waits until every node that is up has this node's definitions or serves nothing
+// for want of them, and the virtual hosts in them are served.
 func (n *Node) Settle(ctx context.Context) {
 	n.until(ctx, func() bool {
-		for _, node := range n.view.nodes {
-			if node.planned && node.revision < n.plan.Revision {
+		for name, node := range n.view.nodes {
+			if node.planned && node.revision < n.plan.Revision && (!node.outdated || len(n.reports[name].Serves) > 0) {
 				return false
 			}
 		}

@@ -39,6 +39,7 @@ type report struct {
 
 	Planned  bool              `json:"planned,omitempty"`
 	Revision uint64            `json:"revision,omitempty"`
+	Outdated bool              `json:"outdated,omitempty"`
 	Digests  map[string]string `json:"digests,omitempty"`
 	// Lacks are the virtual hosts of its plan that nobody serves.
 	Lacks   []string          `json:"lacks,omitempty"`
@@ -66,8 +67,8 @@ type view struct {
 }
 
 type standing struct {
-	ready, planned, draining bool
-	revision                 uint64
+	ready, planned, draining, outdated bool
+	revision                           uint64
 }
 
 // announce sends this node's report.
@@ -79,9 +80,7 @@ func (n *Node) announce() {
 	n.reports[r.Node] = r
 	n.review()
 	// What it lacks follows from its own claims too.
-	if r.Lacks = n.unserved(); n.problem() != nil {
-		r.Problem = n.problem().Error()
-	}
+	r.Lacks, r.Problem = n.unserved(), n.explained()
 	n.publishView()
 	news, _ := json.Marshal(r) // text and numbers cannot fail
 	n.mu.Unlock()
@@ -92,7 +91,7 @@ func (n *Node) ownReport() *report {
 	r := &report{
 		Node: n.Name(), Address: n.address, Version: n.version, Format: journal.Version, Uptime: time.Since(n.started), heard: time.Now(),
 		Seeding: n.seeding, Draining: n.declines(), Gone: n.running.Err() != nil || n.survey.Removed,
-		Planned: n.plan.VHosts != nil, Revision: n.plan.Revision, Digests: n.plan.Digests,
+		Planned: n.plan.VHosts != nil, Revision: n.plan.Revision, Outdated: n.outdated() != nil, Digests: n.plan.Digests,
 		Free: n.free, Members: n.survey.Members, Serves: map[string]claim{},
 	}
 	r.Holds = map[string]uint64{}
@@ -147,6 +146,7 @@ func (n *Node) differences(r *report) (keys []string) {
 
 // review works out who serves what.
 func (n *Node) review() {
+	n.noteLag()
 	servers, fences := map[string]string{}, map[string]uint64{}
 	for name, r := range n.reports {
 		if !r.live() {
@@ -178,7 +178,7 @@ func (n *Node) publishView() {
 	for name, r := range n.reports {
 		_, was := n.view.nodes[name]
 		if r.live() {
-			nodes[name] = standing{ready: r.Problem == "", planned: r.Planned, draining: r.Draining, revision: r.Revision}
+			nodes[name] = standing{ready: r.Problem == "", planned: r.Planned, draining: r.Draining, outdated: r.Outdated, revision: r.Revision}
 		}
 		switch {
 		case name == n.Name() || was == r.live():
@@ -231,6 +231,8 @@ func (n *Node) problem() error {
 		return n.outside
 	case n.broken != nil:
 		return fmt.Errorf("storage has failed: %w", n.broken)
+	case n.outdated() != nil:
+		return n.outdated()
 	case len(n.view.nodes) <= size/2:
 		return errors.Join(fmt.Errorf("no majority: this node reaches %d of %d nodes, itself included", max(len(n.view.nodes), 1), size), n.stranger)
 	case n.seeding:

@@ -22,7 +22,11 @@ type Settings struct {
 	Replicas  int      `yaml:"replicas" doc:"How many nodes keep each virtual host: 3 or 5. The default is 5 with five peers or more, and otherwise 3."`
 }
 
-const maxPeers = 15
+const (
+	maxPeers = 15
+	// goodSecret is the length below which a secret draws a warning.
+	goodSecret = 16
+)
 
 var nodeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
 

@@ -50,10 +50,8 @@ type Replica struct {
 func (n *Node) Status(context.Context) Status {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	s := Status{Node: n.Name(), Ready: true}
-	if err := n.problem(); err != nil {
-		s.Ready, s.Problem = false, err.Error()
-	}
+	s := Status{Node: n.Name(), Problem: n.explained()}
+	s.Ready = s.Problem == ""
 	serves := map[string][]string{}
 	for _, vhost := range slices.Sorted(maps.Keys(n.wanted())) {
 		p := Placement{Name: vhost, Leader: n.view.servers[vhost], Replicas: append([]Replica{}, n.replicasOf(vhost)...)}

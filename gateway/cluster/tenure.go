@@ -103,7 +103,7 @@ func (n *Node) followLeads() {
 // or has to pass it on. The default one brings the definitions with it; any other waits for them.
 func (n *Node) isWanted(vhost string) bool {
 	_, named := n.wanted()[vhost]
-	return named || n.declines()
+	return named || n.shuns(vhost)
 }
 
 // Log opens the journal of a virtual host for Hub.Open.
@@ -142,7 +142,7 @@ func (n *Node) hold(t *tenure, home string) {
 		return
 	}
 	if err := n.open(t); err != nil {
-		if t.ctx.Err() == nil && !n.isDraining() {
+		if t.ctx.Err() == nil && !n.mustPass(t) {
 			log.Error("cannot take the virtual host over; leaving it to another node", "error", err)
 			// The others may fail in the same way, and should not pass it round at full speed.
 			pause(t.ctx, time.Second)
@@ -168,15 +168,15 @@ func (n *Node) hold(t *tenure, home string) {
 	}
 }
 
-func (n *Node) isDraining() bool {
+func (n *Node) mustPass(t *tenure) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.declines()
+	return n.shuns(t.vhost)
 }
 
 // passOn hands the lead to a node that should have it, before any client is disturbed.
 func (n *Node) passOn(t *tenure, home string) bool {
-	if n.isDraining() {
+	if n.awaitRelief(t); n.mustPass(t) {
 		n.stepDown(t, "")
 		pause(n.running, 10*leadInterval)
 		return true
@@ -185,7 +185,7 @@ func (n *Node) passOn(t *tenure, home string) bool {
 	home = cmp.Or(n.wanted()[t.vhost], home)
 	node, up := n.view.nodes[home]
 	// Not every time, since that node may be unable to lead.
-	worthTrying := up && !node.draining && home != n.Name() && time.Since(n.passed[t.vhost]) > steadyTime
+	worthTrying := up && !node.draining && !node.outdated && home != n.Name() && time.Since(n.passed[t.vhost]) > steadyTime
 	if worthTrying {
 		n.passed[t.vhost] = time.Now()
 	}
@@ -197,14 +197,16 @@ func (n *Node) passOn(t *tenure, home string) bool {
 
 // open tries again for a moment, since a new leader takes appends a little after it leads.
 func (n *Node) open(t *tenure) error {
-	if t.vhost != broker.DefaultHost {
-		ctx, cancel := context.WithTimeout(t.ctx, time.Second)
-		n.until(ctx, func() bool { return n.view.nodes[n.view.servers[broker.DefaultHost]].revision <= n.plan.Revision })
-		cancel()
-	}
-	for began := time.Now(); ; {
+	for began := (time.Time{}); ; {
+		// The hub asks the default virtual host for the definitions first, and that may be moving too.
+		n.until(t.ctx, func() bool {
+			return t.vhost == broker.DefaultHost || n.view.servers[broker.DefaultHost] != "" || n.shuns(t.vhost)
+		})
+		if began.IsZero() {
+			began = time.Now()
+		}
 		err := n.hub.Open(t.vhost)
-		if err == nil || time.Since(began) > time.Second || n.isDraining() || !pause(t.ctx, leadInterval) {
+		if err == nil || time.Since(began) > time.Second || n.mustPass(t) || !pause(t.ctx, leadInterval) {
 			return err
 		}
 	}
@@ -218,7 +220,11 @@ func (n *Node) serve(t *tenure) (successor string, asked bool) {
 	for flowing := false; n.hub.Serves(t.vhost); {
 		n.mu.Lock()
 		inContact := time.Since(t.contact) < pauseAfter
+		outdated := n.outdated() != nil && n.shuns(t.vhost)
 		n.mu.Unlock()
+		if outdated {
+			return "", true
+		}
 		if flowing != inContact {
 			flowing = inContact
 			n.hub.RunFlows(t.vhost, flowing)
@@ -270,7 +276,7 @@ const closeLag = 64
 // candidates returns the followers of a journal led here that could serve it now.
 func (n *Node) candidates(vhost string) (nodes []string) {
 	for _, f := range n.survey.Journals[vhost].Followers {
-		if s := n.view.nodes[f.Node]; s.planned && !s.draining && f.Votes && f.Silent < pauseAfter && (f.Current || f.Lag < closeLag) {
+		if s := n.view.nodes[f.Node]; s.planned && !s.draining && !s.outdated && f.Votes && f.Silent < pauseAfter && (f.Current || f.Lag < closeLag) {
 			nodes = append(nodes, f.Node)
 		}
 	}

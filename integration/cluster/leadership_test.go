@@ -117,6 +117,8 @@ func TestAWrongSecretIsNamed(t *testing.T) {
 			t.Errorf("node %s is ready", n.Name)
 		}
 	}
+	a.Await("a command to give the cause", func() bool { return strings.Contains(refused(t, a.Hub, 3, "cluster"), "secret") })
+	odd.AwaitLog("cluster.secret is short")
 	// A node that is still waiting stops like any other.
 	a.Stop()
 }

@@ -29,7 +29,7 @@ func (s *session) authenticate(argument string) error {
 		return err
 	}
 	user, err := s.Users.Login(s.ctx, name, password, s.remote)
-	if errors.Is(err, access.ErrThrottled) {
+	if errors.Is(err, access.ErrThrottled) || errors.Is(err, access.ErrUndecided) {
 		return replyf(454, "4.7.0 %v", err)
 	} else if err != nil {
 		s.Log.Warn("login refused", "protocol", "smtp", "client", s.remote, "error", err)
