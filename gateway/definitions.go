@@ -140,8 +140,8 @@ func (h *Hub) storeFragments(old, next fragments) error {
 	if len(changes) == 0 {
 		return nil
 	}
-	if h.member != nil {
-		return h.member.define(changes)
+	if h.node != nil {
+		return h.node.define(changes)
 	}
 	return h.broker.Store(changes)
 }

@@ -71,7 +71,7 @@ func (c *Config) pins() map[string]string {
 }
 
 // hostsFlows reports whether a virtual host's background work belongs here. It needs mu.
-func (h *Hub) hostsFlows(vhost string) bool { return h.member == nil || h.member.flowing[vhost] }
+func (h *Hub) hostsFlows(vhost string) bool { return h.node == nil || h.node.flowing[vhost] }
 
 // startsHere reports whether a flow should start by itself in this process. It needs mu.
 func (h *Hub) startsHere(f *builtFlow) bool { return !f.settings.stopped() && h.mayStart(f) == nil }
@@ -81,7 +81,7 @@ func (h *Hub) mayStart(f *builtFlow) error {
 	switch node := f.settings.place.Node; {
 	case !h.hostsFlows(f.VHost):
 		return errors.New("the flow's virtual host is moving to another node; try again")
-	case h.member != nil && node != "" && node != h.cluster.Name():
+	case h.node != nil && node != "" && node != h.cluster.Name():
 		return fmt.Errorf("the flow runs only on node %s, which does not serve its virtual host now", node)
 	}
 	return nil

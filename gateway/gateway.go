@@ -33,7 +33,7 @@ type Hub struct {
 	folder  *store.Folder
 	store   *store.Store  // nil in a cluster
 	cluster *cluster.Node // nil on a single node
-	member  *member       // likewise
+	node    *clusterNode  // likewise
 	users   *access.Directory
 	broker  *broker.Broker
 	admin   *admin.Server
@@ -66,8 +66,8 @@ func Start(ctx context.Context, c *Config, log *slog.Logger) (*Hub, error) {
 	h.admin = admin.New(h.users, &h.mu, Version(), h.log)
 	h.close = sync.OnceValue(h.stop)
 	err := h.start(ctx)
-	if err == nil && h.member != nil {
-		err = h.member.awaitStart(ctx)
+	if err == nil && h.node != nil {
+		err = h.node.awaitStart(ctx)
 	}
 	if err != nil {
 		_ = h.close() // what it could say follows from err
@@ -94,7 +94,7 @@ func (h *Hub) start(ctx context.Context) error {
 	}
 	change.commit()
 	if c.settings.Cluster != nil {
-		if err := h.openMember(c); err != nil {
+		if err := h.openNode(c); err != nil {
 			return err
 		}
 	}
@@ -107,8 +107,8 @@ func (h *Hub) start(ctx context.Context) error {
 		}
 	}
 
-	if h.member != nil {
-		h.member.join(waiting)
+	if h.node != nil {
+		h.node.join(waiting)
 		return nil
 	}
 	if h.store, err = store.Open(c.settings.Data, h.log); err != nil {
@@ -205,8 +205,8 @@ func (h *Hub) stop() error {
 		h.arrivals.close()
 		parts.Wait()
 	}()
-	if h.member != nil {
-		h.member.handOver(ctx, drained)
+	if h.node != nil {
+		h.node.handOver(ctx, drained)
 	}
 	select {
 	case <-drained:

@@ -14,7 +14,7 @@ import (
 const registrarService = "hub.registrar"
 
 // askRegistrar implements access.Registrar.
-func (m *member) askRegistrar(ctx context.Context, name string) (passwordHash string, here bool, err error) {
+func (m *clusterNode) askRegistrar(ctx context.Context, name string) (passwordHash string, here bool, err error) {
 	n := m.hub.cluster
 	err = relay.Pursue(ctx, n, broker.DefaultHost, func(node string) (err error) {
 		if here = node == n.Name(); !here {
@@ -25,7 +25,7 @@ func (m *member) askRegistrar(ctx context.Context, name string) (passwordHash st
 	return passwordHash, here || m.Serves(broker.DefaultHost), err
 }
 
-func (m *member) serveRegistrar(conn net.Conn) {
+func (m *clusterNode) serveRegistrar(conn net.Conn) {
 	cluster.Answer(conn, func(name string) (string, error) {
 		if !m.Serves(broker.DefaultHost) {
 			return "", &broker.Error{Code: broker.Unavailable, Text: "the virtual host / has moved"}

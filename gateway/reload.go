@@ -123,8 +123,8 @@ func (h *Hub) apply(next build, opened ...admin.Listener) error {
 		h.serve(l)
 	}
 	h.admin.Publish(shown)
-	if h.member != nil {
-		h.member.applied(c)
+	if h.node != nil {
+		h.node.applied(c)
 	}
 	return err
 }

@@ -32,7 +32,7 @@ func revisionOf(stored map[string]string) uint64 {
 
 // adopt puts stored definitions into effect, unless they are old. It needs Hub.mu.
 // A node that takes the default virtual host over needs all else that is stored too.
-func (m *member) adopt(stored map[string]string, takingOver bool) error {
+func (m *clusterNode) adopt(stored map[string]string, takingOver bool) error {
 	h, revision := m.hub, revisionOf(stored)
 	switch {
 	case h.closed:
@@ -67,7 +67,7 @@ func (m *member) adopt(stored map[string]string, takingOver bool) error {
 }
 
 // noteAdoption takes the node out of service if it has failed, and else back in. It needs Hub.mu.
-func (m *member) noteAdoption(stored map[string]string, err error) {
+func (m *clusterNode) noteAdoption(stored map[string]string, err error) {
 	h := m.hub
 	switch {
 	case err != nil && revisionOf(stored) > m.revision:
@@ -88,7 +88,7 @@ func (m *member) noteAdoption(stored map[string]string, err error) {
 
 // screen keeps a node with old definitions from going by them at a login. The file's
 // users are left, so that an operator can look and reload.
-func (m *member) screen(name string) error {
+func (m *clusterNode) screen(name string) error {
 	if filed := m.filed.Load(); filed != nil && (*filed)[name] {
 		return nil
 	}
@@ -96,7 +96,7 @@ func (m *member) screen(name string) error {
 }
 
 // followDefinitions keeps this node's definitions up to date until ctx ends.
-func (m *member) followDefinitions(ctx context.Context) {
+func (m *clusterNode) followDefinitions(ctx context.Context) {
 	h := m.hub
 	for {
 		_, changed := h.cluster.Serving(broker.DefaultHost)
@@ -123,7 +123,7 @@ func (m *member) followDefinitions(ctx context.Context) {
 }
 
 // catchUp adopts all that has been stored so far.
-func (m *member) catchUp(ctx context.Context) error {
+func (m *clusterNode) catchUp(ctx context.Context) error {
 	m.hub.mu.Lock()
 	known := storedRequest{Adopted: m.adopted, Revision: m.revision}
 	m.hub.mu.Unlock()
@@ -154,7 +154,7 @@ type storedRequest struct {
 }
 
 // storedSince returns nil if the caller has the latest.
-func (m *member) storedSince(known storedRequest) (map[string]string, error) {
+func (m *clusterNode) storedSince(known storedRequest) (map[string]string, error) {
 	stored, err := m.Stored()
 	if err != nil || known.Adopted && known.Revision >= revisionOf(stored) {
 		return nil, err
@@ -162,10 +162,10 @@ func (m *member) storedSince(known storedRequest) (map[string]string, error) {
 	return stored, nil
 }
 
-func (m *member) serveStored(conn net.Conn) { cluster.Answer(conn, m.storedSince) }
+func (m *clusterNode) serveStored(conn net.Conn) { cluster.Answer(conn, m.storedSince) }
 
 // define stores changes that were checked against this node's revision. It needs Hub.mu.
-func (m *member) define(changes map[string]string) error {
+func (m *clusterNode) define(changes map[string]string) error {
 	ctx, cancel := context.WithTimeout(m.hub.serving, definitionTime)
 	defer cancel()
 	changes[revisionKey] = strconv.FormatUint(m.revision+1, 10)
@@ -177,7 +177,7 @@ func (m *member) define(changes map[string]string) error {
 }
 
 // storeNext refuses changes that were made without knowledge of the latest ones.
-func (m *member) storeNext(changes map[string]string) (struct{}, error) {
+func (m *clusterNode) storeNext(changes map[string]string) (struct{}, error) {
 	m.storing.Lock()
 	defer m.storing.Unlock()
 	stored, err := m.Stored()
@@ -191,7 +191,7 @@ func (m *member) storeNext(changes map[string]string) (struct{}, error) {
 }
 
 // serveStore adopts the changes too, since the others go by this node's revision.
-func (m *member) serveStore(conn net.Conn) {
+func (m *clusterNode) serveStore(conn net.Conn) {
 	cluster.Answer(conn, m.storeNext)
 	_ = m.catchUp(m.hub.serving) // adopt reports its own failure, and any other means that a successor will adopt them
 }
@@ -199,7 +199,7 @@ func (m *member) serveStore(conn net.Conn) {
 // lockDefinitions takes mu for a change to the definitions. In a cluster it first brings
 // them up to date, and unlock waits for the change to reach the other nodes.
 func (h *Hub) lockDefinitions() (unlock func(), err error) {
-	if h.member == nil {
+	if h.node == nil {
 		h.mu.Lock()
 		return h.mu.Unlock, nil
 	}
@@ -208,13 +208,13 @@ func (h *Hub) lockDefinitions() (unlock func(), err error) {
 	if _, err = h.cluster.Await(ctx, broker.DefaultHost); err != nil {
 		return nil, &broker.Error{Code: broker.Unavailable, Text: err.Error()}
 	}
-	if err = h.member.catchUp(ctx); err != nil {
+	if err = h.node.catchUp(ctx); err != nil {
 		return nil, fmt.Errorf("fetch the cluster's definitions: %w", err)
 	}
 	h.mu.Lock()
-	before := h.member.revision
+	before := h.node.revision
 	return func() {
-		changed := h.member.revision != before
+		changed := h.node.revision != before
 		if h.mu.Unlock(); changed {
 			ctx, cancel := context.WithTimeout(h.serving, definitionTime)
 			defer cancel()

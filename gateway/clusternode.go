@@ -19,8 +19,8 @@ import (
 	"github.com/sluicemq/sluice/gateway/cluster"
 )
 
-// A member is the hub as a node of a cluster drives it.
-type member struct {
+// A clusterNode is the hub as a node of a cluster drives it.
+type clusterNode struct {
 	*broker.Broker
 	hub     *Hub
 	started chan error                      // takes the outcome of the first adoption
@@ -37,23 +37,23 @@ type member struct {
 	flowing   map[string]bool   // by virtual host
 }
 
-// openMember opens the data folder and the node's port, and serves nothing yet.
-func (h *Hub) openMember(c *Config) (err error) {
+// openNode opens the data folder and the node's port, and serves nothing yet.
+func (h *Hub) openNode(c *Config) (err error) {
 	if h.cluster, err = cluster.Open(*c.settings.Cluster, c.settings.Data, Version(), h.log); err != nil {
 		return err
 	}
 	h.folder = h.cluster.Folder()
 	h.broker = broker.New(broker.Options{Users: h.users, OpenLog: h.cluster.Log, Placed: true, FreeSpace: h.cluster.Free, Logger: h.log, Clerk: clerk{h.log}})
-	h.member = &member{Broker: h.broker, hub: h, started: make(chan error, 1), flowing: map[string]bool{}}
-	h.users.Consult(h.member.askRegistrar)
-	h.users.Screen(h.member.screen)
+	h.node = &clusterNode{Broker: h.broker, hub: h, started: make(chan error, 1), flowing: map[string]bool{}}
+	h.users.Consult(h.node.askRegistrar)
+	h.users.Screen(h.node.screen)
 	h.admin.ReadyWith(h.cluster)
 	h.relayThrough(h.cluster)
 	return nil
 }
 
 // join needs Hub.mu. The listeners are served once the cluster's definitions are known.
-func (m *member) join(waiting []admin.Listener) {
+func (m *clusterNode) join(waiting []admin.Listener) {
 	h := m.hub
 	m.waiting = waiting
 	h.cluster.Handle(storedService, m.serveStored)
@@ -66,7 +66,7 @@ func (m *member) join(waiting []admin.Listener) {
 
 // awaitStart returns once the hub has the cluster's definitions and, unless that takes
 // long, is ready.
-func (m *member) awaitStart(ctx context.Context) error {
+func (m *clusterNode) awaitStart(ctx context.Context) error {
 	node := m.hub.cluster
 	remind := time.NewTicker(5 * time.Second)
 	defer remind.Stop()
@@ -88,7 +88,7 @@ func (m *member) awaitStart(ctx context.Context) error {
 }
 
 // Open implements cluster.Hub.
-func (m *member) Open(vhost string) error {
+func (m *clusterNode) Open(vhost string) error {
 	if vhost != broker.DefaultHost {
 		// This node may have been out of touch while the definitions changed.
 		ctx, cancel := context.WithTimeout(m.hub.serving, checkTime)
@@ -114,7 +114,7 @@ func (m *member) Open(vhost string) error {
 }
 
 // RunFlows implements cluster.Hub.
-func (m *member) RunFlows(vhost string, run bool) {
+func (m *clusterNode) RunFlows(vhost string, run bool) {
 	h := m.hub
 	h.mu.Lock()
 	if run = run && !h.closed; m.flowing[vhost] == run {
@@ -145,7 +145,7 @@ func (m *member) RunFlows(vhost string, run bool) {
 }
 
 // applied tells the node of a configuration that has been put into effect. It needs Hub.mu.
-func (m *member) applied(c *Config) {
+func (m *clusterNode) applied(c *Config) {
 	for _, warning := range c.warnings {
 		if !slices.Contains(m.warned, warning) {
 			m.hub.log.Warn(warning)
@@ -184,7 +184,7 @@ func (c *Config) digests() map[string]string {
 }
 
 // handOver first gives the connections a moment, so that their last acknowledgements count.
-func (m *member) handOver(ctx context.Context, drained <-chan struct{}) {
+func (m *clusterNode) handOver(ctx context.Context, drained <-chan struct{}) {
 	select {
 	case <-drained:
 	case <-time.After(200 * time.Millisecond):
