@@ -28,7 +28,7 @@ func (s Section) Text() (text string, ok bool) {
 		s.Faultf("a value is missing; write text that starts with # or &, and the word null, in quotes")
 		return "", false
 	case s.node.kind != scalarNode:
-		s.Faultf("expected a single value; write text that starts with { or [, or has a colon and a space, in quotes")
+		s.Faultf("expected a single value; write text that starts with { or [, or has a colon and a space, in quotes; inside { }, also an item of a list that has any colon, as in [\"mq1:6222\"]")
 		return "", false
 	}
 	ok = true
