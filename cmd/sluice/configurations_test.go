@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,7 +19,9 @@ import (
 )
 
 func exampleFiles(t *testing.T) []string {
-	return glob(t, "configs/*.yaml", "configs/*/*.yaml", "examples/*.yaml", "examples/*/*.yaml")
+	names := glob(t, "configs/*.yaml", "configs/*/*.yaml", "examples/*.yaml", "examples/*/*.yaml")
+	// That one is Kubernetes's. integration/cluster runs the configuration inside it.
+	return slices.DeleteFunc(names, func(name string) bool { return filepath.Base(name) == "kubernetes.yaml" })
 }
 
 // schemaCheck returns what an editor would say of a file.

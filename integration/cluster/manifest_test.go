@@ -13,7 +13,7 @@ import (
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
 
-// A manifest is the objects of packaging/kubernetes.yaml, by KIND/NAME.
+// A manifest is the objects of configs/kubernetes.yaml, by KIND/NAME.
 type manifest struct {
 	t       *testing.T
 	objects map[string]string
@@ -21,7 +21,7 @@ type manifest struct {
 
 func readManifest(t *testing.T) manifest {
 	t.Helper()
-	text, err := os.ReadFile(filepath.Join(hubtest.Root(t), "packaging", "kubernetes.yaml"))
+	text, err := os.ReadFile(filepath.Join(hubtest.Root(t), "configs", "kubernetes.yaml"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -2,7 +2,7 @@
 #
 #   kubectl create secret generic sluice \
 #     --from-literal=cluster-secret="$(openssl rand -hex 32)" --from-literal=password="$(openssl rand -hex 16)"
-#   kubectl apply -f packaging/kubernetes.yaml     # after naming your image below
+#   kubectl apply -f configs/kubernetes.yaml     # after naming your image below
 
 apiVersion: v1
 kind: ConfigMap
