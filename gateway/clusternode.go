@@ -17,6 +17,7 @@ import (
 	"github.com/sluicemq/sluice/gateway/admin"
 	"github.com/sluicemq/sluice/gateway/admin/api"
 	"github.com/sluicemq/sluice/gateway/cluster"
+	"github.com/sluicemq/sluice/internal/clock"
 )
 
 // A clusterNode is the hub as a node of a cluster drives it.
@@ -43,7 +44,7 @@ func (h *Hub) openNode(c *Config) (err error) {
 		return err
 	}
 	h.folder = h.cluster.Folder()
-	h.broker = broker.New(broker.Options{Users: h.users, OpenLog: h.cluster.Log, Placed: true, FreeSpace: h.cluster.Free, Logger: h.log, Clerk: clerk{h.log}})
+	h.broker = broker.New(broker.Options{Users: h.users, Now: clock.Now, OpenLog: h.cluster.Log, Placed: true, FreeSpace: h.cluster.Free, Logger: h.log, Clerk: clerk{h.log}})
 	h.node = &clusterNode{Broker: h.broker, hub: h, started: make(chan error, 1), flowing: map[string]bool{}}
 	h.users.Consult(h.node.askRegistrar)
 	h.users.Screen(h.node.screen)

@@ -23,6 +23,7 @@ import (
 	"github.com/sluicemq/sluice/gateway/admin"
 	"github.com/sluicemq/sluice/gateway/cluster"
 	"github.com/sluicemq/sluice/gateway/internal/store"
+	"github.com/sluicemq/sluice/internal/clock"
 )
 
 // A Hub is a running hub. It is safe for concurrent use.
@@ -115,7 +116,7 @@ func (h *Hub) start(ctx context.Context) error {
 		return err
 	}
 	h.folder = h.store.Folder
-	h.broker = broker.New(broker.Options{Users: h.users, OpenLog: h.store.Log, FreeSpace: h.store.Free, Logger: h.log, Clerk: clerk{h.log}})
+	h.broker = broker.New(broker.Options{Users: h.users, Now: clock.Now, OpenLog: h.store.Log, FreeSpace: h.store.Free, Logger: h.log, Clerk: clerk{h.log}})
 	// Closing the store is what cuts a replay short.
 	keepStore := context.AfterFunc(ctx, func() { _ = h.store.Close() })
 	next, err := h.recover(c)

@@ -17,6 +17,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/internal/clock"
 )
 
 type sendInput struct {
@@ -97,7 +98,7 @@ func (in *sendInput) message() (*message.Message, error) {
 		m.Persistence = message.Transient
 	}
 	if in.Delay.value > 0 {
-		m.DeliverAt = time.Now().Add(in.Delay.value)
+		m.DeliverAt = clock.Now().Add(in.Delay.value)
 	}
 	for _, property := range in.Properties {
 		name, value, ok := strings.Cut(property, "=")

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/internal/clock"
 )
 
 // SenderHeader is ActiveMQ's name for the user who sent a message. Only a server
@@ -115,7 +116,7 @@ func readSharedField(h Header, m *message.Message) error {
 		// RabbitMQ negates the header once the delay is over, and programs send it on.
 		n, err := h.Int(-maxMillis, maxMillis)
 		if n > 0 {
-			m.DeliverAt = time.Now().Add(time.Duration(n) * time.Millisecond)
+			m.DeliverAt = clock.Now().Add(time.Duration(n) * time.Millisecond)
 		}
 		return err
 	}
