@@ -137,7 +137,7 @@ func (p *passage) through(chain Chain, m *message.Message, trail []message.Desti
 // configured the step has given it.
 func (p *passage) detour(m *message.Message, trail []message.Destination) error {
 	h, to := p.tx.session.conn.host, m.Destination
-	if slices.Contains(trail, to) || len(trail) > maxDetours {
+	if slices.Contains(trail, to) {
 		var names []string
 		for _, d := range trail {
 			names = append(names, d.String())
@@ -145,6 +145,8 @@ func (p *passage) detour(m *message.Message, trail []message.Destination) error 
 		return p.astray(m, refuse(Invalid, "steps send the message round in a loop: %s, %s", strings.Join(names, ", "), to))
 	}
 	switch {
+	case len(trail) > maxDetours:
+		return p.astray(m, refuse(Invalid, "the steps of more than %d destinations pass the message on, from %s to %s", maxDetours, trail[0], to))
 	case len(to.Key) > message.MaxNameLength:
 		return p.astray(m, refuse(Invalid, "a step sent the message to a name of over %d bytes", message.MaxNameLength))
 	case community.Governs(to):
