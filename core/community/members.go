@@ -238,7 +238,7 @@ func (c call) enlist() (effect, error) {
 		err = noMember(c.Member)
 	case m.isAlliance():
 		err = refuse(Invalid, "member: %q cannot be in an alliance", m.Name)
-	case len(a.Allies) >= maxAllies:
+	case len(a.Allies) >= maxAllies && !slices.Contains(a.users(), c.Member):
 		err = refuse(Full, "an alliance may have %d members", maxAllies)
 	}
 	return func(Prepared) Reply {
