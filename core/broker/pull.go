@@ -39,7 +39,8 @@ func (h *host) setPull(q *line, pull bool) {
 	case pull && a.hold == 0 && len(holds) == maxHold:
 		h.log.Warn("too many topics are in pull mode, so this one pushes", "topic", a.of, "limit", maxHold)
 	case pull && a.hold == 0:
-		for a.hold = 1; holds[a.hold] != freeHold; a.hold++ {
+		// The low numbers are mostly taken, so the search starts after them and wraps.
+		for a.hold = uint16(len(holds)) + 1; holds[a.hold] != freeHold; a.hold = a.hold%maxHold + 1 {
 		}
 		holds[a.hold] = usedHold
 	case !pull && a.hold != 0:
