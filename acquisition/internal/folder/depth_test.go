@@ -1,0 +1,18 @@
+package folder_test
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestAFolderPastThirtyTwoDeepIsSetAside(t *testing.T) {
+	p, deepest := local(t), strings.Repeat("d/", 32)
+	p.settings.Recursive = true
+	p.write(deepest+"taken", "a")
+	p.write(deepest+"d/left", "b")
+	rig := p.start()
+	expect(t, rig, deepest+"taken")
+	if s := rig.Flow.Status(); s.SetAside != 1 || !strings.Contains(s.Error, "more than 32 folders deep") {
+		t.Fatalf("%+v", s)
+	}
+}

@@ -1,0 +1,133 @@
+package broker_test
+
+import (
+	"bytes"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// The figures here are those of docs/limits.md, and not the constants, so that neither changes alone.
+
+func refusedWith(t *testing.T, err error, code broker.Code, cause string) {
+	t.Helper()
+	if refused(t, err, code); !strings.Contains(err.Error(), cause) {
+		t.Fatalf("the refusal %q does not say %q", err, cause)
+	}
+}
+
+func TestAMessageGoesToFortyThousandQueuesAndNoMore(t *testing.T) {
+	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		bind := func(n int) {
+			name := strconv.Itoa(n)
+			_, err := c.DeclareQueue(broker.QueueSpec{Name: name, Durable: true})
+			must(t, err)
+			must(t, c.Bind(broker.BindingSpec{Exchange: "amq.topic", Key: "bulletin", To: name}))
+		}
+		for n := range 40_000 {
+			bind(n)
+		}
+		c.post("all")
+		bind(40_000)
+		refusedWith(t, c.try(text(bulletin, "none")), broker.TooLarge, "40001 queues, and the limit is 40000")
+		must(t, c.Conn().Sync())
+
+		holding := map[int]int{}
+		for _, d := range hub.Crash().Status().Hosts[0].Destinations {
+			if d.Destination.IsQueue() {
+				holding[d.Ready]++
+			}
+		}
+		equal(t, "queues with one message", holding[1], 40_000)
+		equal(t, "queues with two", holding[2], 0)
+	})
+}
+
+func TestTheOldestOfAMillionDeduplicationKeysIsForgotten(t *testing.T) {
+	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		send := func(key, body string) {
+			m := text(jobs, body)
+			m.DedupKey = key
+			c.send(m)
+		}
+		send("oldest", "first")
+		send("next", "second")
+		c.NoteDedupKeys(1_000_000 - 2)
+		send("oldest", "still known")
+		send("newest", "one more")
+		send("next", "still known")
+		send("oldest", "forgotten")
+		c.from(jobs).expect("first", "second", "one more", "forgotten")
+	})
+}
+
+func TestATopicPushesOnceTooManyPull(t *testing.T) {
+	topics := map[string]broker.TopicSettings{}
+	for n := range 16_382 {
+		topics[strconv.Itoa(n)] = broker.TopicSettings{Retain: &broker.Retention{Keep: twoHours, Mode: "pull"}}
+	}
+	synctest.Test(t, func(t *testing.T) {
+		var log bytes.Buffer
+		hub := brokertest.New(t, broker.Config{Hosts: map[string]broker.HostConfig{"/": {Topics: topics}}}, func(o *broker.Options) {
+			o.Logger = slog.New(slog.NewTextHandler(&log, nil))
+		})
+		last, extra := message.Topic("last"), message.Topic("extra")
+		c := guest(t, hub).from(last).from(extra)
+		for _, topic := range []message.Destination{last, extra} {
+			c.order(topic, broker.Retain, "start")
+			c.order(topic, broker.Retain, "pull")
+			c.send(text(topic, topic.Key))
+		}
+		c.expect("extra")
+		equal(t, "warnings", strings.Count(log.String(), "too many topics are in pull mode"), 1)
+
+		c.order(last, broker.Retain, "push")
+		c.order(extra, broker.Retain, "pull")
+		c.send(text(extra, "held"))
+		c.expect("last")
+	})
+}
+
+func TestALongJourneyLosesItsMiddle(t *testing.T) {
+	run(t, queues(map[string]broker.Settings{"jobs": {Track: &twoHours}}), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub).from(jobs)
+		shown := func() string {
+			journeys, err := c.Journeys(t.Context(), broker.JourneyQuery{})
+			must(t, err)
+			stages := journeys[0].Stages
+			return fmt.Sprintf("%d from %s to %s, without %d", len(stages), stages[0].Event, stages[len(stages)-1].Event, journeys[0].Omitted)
+		}
+		c.send(text(jobs, "a"))
+		for range 498 {
+			c.answer(broker.Release, c.expect("a")...)
+		}
+		c.answer(broker.Ack, c.expect("a")...)
+		equal(t, "the journey", shown(), "1000 from accepted to acknowledged, without 0")
+
+		c.send(text(jobs, "b"))
+		for range 499 {
+			c.answer(broker.Release, c.expect("b")...)
+		}
+		c.expect("b")
+		equal(t, "the journey", shown(), "1000 from accepted to delivered, without 1")
+	})
+}
+
+func TestARefusedNumberIsTriedAfreshOnlyWithinTheWindow(t *testing.T) {
+	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		c := connect(t, hub, broker.ConnOptions{Series: "s"})
+		must(t, c.once("highest", broker.Once{Number: 8194}))
+		must(t, c.once("8,193 below", broker.Once{Number: 1}))
+		must(t, c.once("8,192 below", broker.Once{Number: 2}))
+		c.from(jobs).expect("highest", "8,192 below")
+	})
+}

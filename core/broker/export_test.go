@@ -1,0 +1,12 @@
+package broker
+
+import "strconv"
+
+// NoteDedupKeys remembers n de-duplication keys, without the cost of n messages.
+func (s *Session) NoteDedupKeys(n int) {
+	h := s.enter()
+	defer s.leave()
+	for key := range n {
+		h.noteDedupKey(strconv.Itoa(key))
+	}
+}
