@@ -162,6 +162,27 @@ func TestOneOldMessageDoesNotPinTheJournalAndMemoryStaysBounded(t *testing.T) {
 	})
 }
 
+// The search for what to copy works in slices of 16,384 entries. Two queues that
+// fill together have gaps between their ids, as most have.
+func TestALongBacklogIsCopiedForwardWhole(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hub := brokertest.New(t, broker.Config{})
+		c, kept := guest(t, hub), message.Queue("kept")
+		var bodies []string
+		for i := range 20_000 {
+			bodies = append(bodies, fmt.Sprint(i))
+			c.send(text(kept, bodies[i]), text(jobs, strings.Repeat("x", 2000)))
+		}
+		_, err := hub.Session().Purge(jobs.Key)
+		must(t, err)
+		time.Sleep(5 * time.Second)
+		if size := hub.Disk("/").Size(); size > 6<<20 {
+			t.Errorf("the journal has %d bytes, so it has not been compacted", size)
+		}
+		guest(t, hub.Crash()).from(kept).expect(bodies...)
+	})
+}
+
 func TestAtTheDiskLimitSendersAreRefusedUntilConsumersMakeRoom(t *testing.T) {
 	run(t, broker.Config{Limits: broker.Limits{Disk: 4 << 20}}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"runtime"
@@ -159,7 +160,11 @@ func (j *Journal) evacuate(extents []extent) error {
 		}
 	})
 	j.unlocked(func() {
-		slices.SortFunc(residents, func(a, b resident) int { return a.ref.Compare(b.ref) })
+		slices.SortFunc(residents, func(a, b resident) int {
+			return cmp.Or(a.ref.Compare(b.ref), cmp.Compare(a.queue, b.queue), cmp.Compare(a.key.ID, b.key.ID))
+		})
+		// An entry that was listed twice would release its page twice, under the others there.
+		residents = slices.Compact(residents)
 	})
 	var from *page
 	var data []byte

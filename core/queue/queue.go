@@ -254,7 +254,7 @@ func (q *Queue) Ahead(e *Entry, n int) uint64 {
 }
 
 // OnPages visits at least the entries after key whose messages are on page or an
-// earlier one. It does a slice of the work, and says where to go on if there is more.
+// earlier one, and none up to key. It does a slice of the work, and says where to go on if there is more.
 func (q *Queue) OnPages(key journal.Key, page uint32, visit func(*Entry)) (next journal.Key, more bool) {
 	const slice = 64
 	visited := 0
@@ -262,15 +262,19 @@ func (q *Queue) OnPages(key journal.Key, page uint32, visit func(*Entry)) (next 
 		if l.priority > key.Priority || len(l.chunks) == 0 {
 			continue
 		}
-		at := 0
+		var after uint64
 		if l.priority == key.Priority {
-			at = l.locate(key.ID + 1)
+			after = key.ID
 		}
-		for _, c := range l.chunks[at:] {
+		for _, c := range l.chunks[l.locate(after+1):] {
 			if c.oldestPage > page || c.live == 0 {
 				continue
 			}
-			c.visit(visit)
+			c.visit(func(e *Entry) {
+				if e.ID > after {
+					visit(e)
+				}
+			})
 			if visited++; visited == slice {
 				return journal.Key{ID: c.last(), Priority: l.priority}, true
 			}

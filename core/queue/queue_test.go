@@ -62,6 +62,29 @@ func TestEntriesComeOutInOrderHoweverTheyWentIn(t *testing.T) {
 	}
 }
 
+func TestASearchInSlicesVisitsEachEntryOnceWhileTheQueueGrows(t *testing.T) {
+	for _, step := range []uint64{1, 3} {
+		var q queue.Queue
+		var last uint64
+		add := func(count int) {
+			for range count {
+				last += step
+				q.Insert(&journal.Entry{ID: last}, queue.Ready)
+			}
+		}
+		add(2*16_384 - 100)
+		seen := map[uint64]int{}
+		for at, more := queue.Start, true; more; add(10) {
+			at, more = q.OnPages(at, 1, func(e *queue.Entry) { seen[e.ID]++ })
+		}
+		for id := step; id <= last-10*step; id += step {
+			if seen[id] != 1 {
+				t.Fatalf("with ids %d apart, entry %d was visited %d times", step, id, seen[id])
+			}
+		}
+	}
+}
+
 func TestASelectiveCursorLooksAtEachEntryOnce(t *testing.T) {
 	var q queue.Queue
 	var picky queue.Cursor
