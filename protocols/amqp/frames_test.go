@@ -24,6 +24,16 @@ func TestAnotherProtocolIsToldWhichOneThisIs(t *testing.T) {
 	}
 }
 
+// On a real clock, a busy machine could spend the time to log in on the password's hash.
+func TestAWrongPasswordIsRefused(t *testing.T) {
+	onFakeClock(t, func(_ *testing.T, r *rig) {
+		p := r.dial()
+		p.greet()
+		p.write(startOk("PLAIN", "\x00guest\x00wrong"))
+		p.ended(wire.AccessRefused, "Login was refused")
+	})
+}
+
 func TestARefusedHandshakeSaysWhy(t *testing.T) {
 	r := newRig(t, broker.Config{})
 	login := startOk("PLAIN", "\x00guest\x00guest")
@@ -33,7 +43,6 @@ func TestARefusedHandshakeSaysWhy(t *testing.T) {
 		code    wire.Code
 		because string
 	}{
-		{[][]byte{startOk("PLAIN", "\x00guest\x00wrong")}, false, wire.AccessRefused, "Login was refused"},
 		{[][]byte{startOk("PLAIN", "guest")}, false, wire.AccessRefused, "does not hold a user name"},
 		{[][]byte{startOk("AMQPLAIN", "\x05LOGINS")}, false, wire.AccessRefused, "does not hold a user name"},
 		{[][]byte{startOk("EXTERNAL", "")}, false, wire.AccessRefused, "not on offer"},
