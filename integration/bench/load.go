@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"os/exec"
-	"syscall"
 
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
@@ -59,7 +58,7 @@ func (l load) once(t *trial, b broker, messages int) report {
 	if cmp.Or(b.protocol, l.protocol) == "amqp" {
 		flags = append(flags, "-delete")
 	}
-	syscall.Sync()
+	t.check(exec.Command("sync").Run())
 	return l.run(t, b, flags...)
 }
 
