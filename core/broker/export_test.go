@@ -10,3 +10,10 @@ func (s *Session) NoteDedupKeys(n int) {
 		h.noteDedupKey(strconv.Itoa(key))
 	}
 }
+
+// Press asks the journal for space now, as a nearly full disk does.
+func (s *Session) Press() {
+	h := s.enter()
+	defer s.leave()
+	h.journal.Press()
+}
