@@ -126,7 +126,9 @@ func TestARefusedNumberIsTriedAfreshOnlyWithinTheWindow(t *testing.T) {
 	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := connect(t, hub, broker.ConnOptions{Series: "s"})
 		must(t, c.once("highest", broker.Once{Number: 8194}))
-		must(t, c.once("8,193 below", broker.Once{Number: 1}))
+		refused(t, c.once("8,193 below", broker.Once{Number: 1}), broker.Invalid)
+		_, err := c.Accepted(1)
+		refused(t, err, broker.Invalid)
 		must(t, c.once("8,192 below", broker.Once{Number: 2}))
 		c.from(jobs).expect("highest", "8,192 below")
 	})

@@ -16,6 +16,13 @@ func (c client) once(body string, once broker.Once) error {
 	return err
 }
 
+func (c client) accepted(number uint64) bool {
+	c.t.Helper()
+	accepted, err := c.Accepted(number)
+	must(c.t, err)
+	return accepted
+}
+
 func TestASeriesTellsWhatWasAcceptedFromWhatWasRefused(t *testing.T) {
 	run(t, queues(map[string]broker.Settings{"jobs": {MaxMessages: new(int64(2))}}), func(t *testing.T, hub *brokertest.Hub) {
 		options := broker.ConnOptions{Series: "s"}
@@ -48,7 +55,7 @@ func TestNumbersThatShareABatchAreAllKnownAfterACrash(t *testing.T) {
 		must(t, a.Conn().Sync())
 		hub = hub.Crash()
 		a, b = connect(t, hub, broker.ConnOptions{Series: "a"}), connect(t, hub, broker.ConnOptions{Series: "b"})
-		equal(t, "what is known", [...]bool{a.Accepted(sent), a.Accepted(sent + 1), b.Accepted(3), b.Accepted(4)}, [...]bool{true, false, true, false})
+		equal(t, "what is known", [...]bool{a.accepted(sent), a.accepted(sent + 1), b.accepted(3), b.accepted(4)}, [...]bool{true, false, true, false})
 	})
 }
 
@@ -65,14 +72,14 @@ func TestResumingASeriesEndsItsOldConnectionAndKnowsItsCommits(t *testing.T) {
 		c := connect(t, hub, options)
 		refused(t, open.Commit(), broker.Invalid)
 		refused(t, old.Conn().Err(), broker.Unavailable)
-		equal(t, "the commit is known", c.Accepted(2), true)
-		equal(t, "the open transaction is known", c.Accepted(1), false)
+		equal(t, "the commit is known", c.accepted(2), true)
+		equal(t, "the open transaction is known", c.accepted(1), false)
 
 		must(t, hub.Close())
 		time.Sleep(8 * 24 * time.Hour)
 		hub = hub.Crash()
 		time.Sleep(time.Minute)
-		equal(t, "the commit is known a week later", connect(t, hub, options).Accepted(2), false)
+		equal(t, "the commit is known a week later", connect(t, hub, options).accepted(2), false)
 	})
 }
 

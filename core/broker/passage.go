@@ -43,14 +43,15 @@ func (s *Session) sendThroughSteps(m *message.Message, once Once) (routed bool, 
 		return false, err
 	}
 	return routed, tx.conclude(func() error {
-		if repeat, _ := once.check(s.conn); !repeat {
+		repeat, err := once.check(s.conn)
+		if err == nil && !repeat {
 			s.conn.host.atomically(func() {
 				if tx.apply(); routed {
 					once.note(s.conn, m)
 				}
 			})
 		}
-		return nil
+		return err
 	})
 }
 

@@ -69,7 +69,9 @@ func (s *Session) send(m *message.Message, once Once) (routed bool, err error) {
 		}
 	}
 	// Again, since the lock may have been let go.
-	if repeat, _ := once.check(c); repeat || h.repeated(m) {
+	if repeat, err := once.check(c); err != nil {
+		return false, err
+	} else if repeat || h.repeated(m) {
 		c.await(h.journal.Tail())
 		return true, nil
 	}

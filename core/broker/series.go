@@ -47,8 +47,11 @@ func (s *series) has(n uint64) bool {
 		return false
 	}
 	_, missing := s.gapOf(n)
-	return !missing || s.high-n > SeriesWindow
+	return !missing
 }
+
+// forgot reports whether n is so old that has cannot tell.
+func (s *series) forgot(n uint64) bool { return n < s.high && s.high-n > SeriesWindow }
 
 func (s *series) add(n uint64) {
 	if n > s.high {
@@ -58,7 +61,7 @@ func (s *series) add(n uint64) {
 		for s.high = n; len(s.gaps) > 0 && n-s.gaps[0].last > SeriesWindow; {
 			s.gaps = s.gaps[1:]
 		}
-	} else if !s.has(n) {
+	} else if !s.forgot(n) && !s.has(n) {
 		i, _ := s.gapOf(n)
 		parts := []gap{{s.gaps[i].first, n - 1}, {n + 1, s.gaps[i].last}}
 		s.gaps = slices.Replace(s.gaps, i, i+1, slices.DeleteFunc(parts, func(g gap) bool { return g.first > g.last })...)
@@ -157,12 +160,11 @@ func (c *Conn) noteNumber(n uint64, store bool) {
 }
 
 // Accepted reports whether the send or commit with that number has taken effect.
-// A later Reply waits until it is on disk.
-func (s *Session) Accepted(number uint64) bool {
+// A later Reply waits until it is on disk. A number beyond SeriesWindow is Invalid.
+func (s *Session) Accepted(number uint64) (bool, error) {
 	s.enter()
 	defer s.leave()
-	repeat, _ := Once{Number: number}.check(s.conn)
-	return repeat
+	return Once{Number: number}.check(s.conn)
 }
 
 // EndSeries forgets the connection's series. The client will repeat nothing.

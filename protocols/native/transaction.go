@@ -74,8 +74,8 @@ func (c *connection) commit(f *wire.Frame) error {
 			return tx.Commit()
 		})
 	}
-	if c.session.Accepted(f.Number) {
-		return nil
+	if accepted, err := c.session.Accepted(f.Number); accepted || err != nil {
+		return err
 	}
 	return fmt.Errorf("%w when its connection ended", errRolledBack)
 }
