@@ -68,6 +68,7 @@ type Node struct {
 	firstPin string
 	free     int64 // on the data folder's volume
 	seeding  bool
+	joined   bool // the data folder says so
 	survey   store.Survey
 	broken   error // why storage does not run
 	stranger error // names a peer that has another secret

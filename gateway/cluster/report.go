@@ -241,6 +241,9 @@ func (n *Node) problem() error {
 		return fmt.Errorf("virtual host %q is waiting for a node to take it over", unserved[0])
 	case n.plan.VHosts == nil:
 		return errors.New("the hub is starting, and waits for the cluster's definitions")
+	case !n.joined:
+		// After a restart it would pass for the node of a cluster that has never worked.
+		return errors.New("this node has yet to note in its data folder that it has joined")
 	}
 	for vhost, pin := range n.plan.VHosts {
 		if pin == n.Name() && n.view.servers[vhost] != pin {
@@ -298,7 +301,7 @@ func (n *Node) takeSurvey() {
 	if survey.Removed && !n.survey.Removed {
 		n.log.Error(errRemoved.Error())
 	}
-	n.survey, n.caughtUp, n.broken = survey, caughtUp, nil
+	n.survey, n.caughtUp, n.broken, n.joined = survey, caughtUp, nil, n.replica.Joined()
 	for vhost, t := range n.tenures {
 		if j, found := survey.Journals[vhost]; found && j.Leader == n.Name() {
 			if at := began.Add(-majoritySilence(j)); at.After(t.contact) {

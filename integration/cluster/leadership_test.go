@@ -19,7 +19,7 @@ func TestALostDiskDoesNotElectAStaleReplica(t *testing.T) {
 	c.Start()
 	leader := leaderOf(t, c, "/")
 	stale, wiped := c.Others(leader)[0], c.Others(leader)[1]
-	stale.Kill()
+	stale.Kill() // at once: a node that has been ready must remember that it has joined
 	insist(t, leader, "send", "orders", "held by two")
 
 	// Alone, the leader lets go by itself and confirms nothing.
