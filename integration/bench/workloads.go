@@ -44,6 +44,7 @@ var workloads = []workload{
 	messaging("16b", "Bodies of 16 B", load{messages: 6000, flags: []string{"-size", "16"}}, quorum, classic),
 	messaging("64k", "Bodies of 64 KiB", load{messages: 1000, flags: []string{"-size", "65536", "-window", "200", "-prefetch", "200"}}, quorum, classic),
 	messaging("8m", "Bodies of 8 MiB", load{messages: 8, flags: []string{"-size", "8388608", "-window", "4", "-prefetch", "4"}}, quorum, classic),
+	{name: "disk", title: "The disk alone: append and sync", shared: true, measure: bareDisk},
 	messaging("100-queues", "100 queues, producers and consumers",
 		load{messages: 50, producers: 100, flags: []string{"-queues", "100", "-consumers", "100", "-window", "100"}}, quorum, classic),
 	messaging("topic", "Deliveries from a topic to 100 subscribers", load{messages: 100, flags: []string{"-topic", "-consumers", "100"}}, quorum, classic),
