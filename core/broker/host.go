@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -266,6 +267,11 @@ func (l *ledger) Older(page uint32, visit func(queue uint64, e *journal.Entry)) 
 func (l *ledger) Synced() {
 	waiting := l.waiting
 	l.waiting = l.waiting[:0]
+	// Go runs first the goroutine that was woken last. Let that one carry a confirm,
+	// so that its sender gets on with the next message while the deliveries leave.
+	if i, last := slices.IndexFunc(waiting, func(c *Conn) bool { return c.replyBytes > 0 }), len(waiting)-1; i >= 0 {
+		waiting[i], waiting[last] = waiting[last], waiting[i]
+	}
 	for _, c := range waiting {
 		c.waiting = false
 		c.announce()
