@@ -270,13 +270,10 @@ func (n *Node) successor(vhost string) (best string) {
 	return best
 }
 
-// closeLag is how many records a follower may be behind and still take over at once.
-const closeLag = 64
-
 // candidates returns the followers of a journal led here that could serve it now.
 func (n *Node) candidates(vhost string) (nodes []string) {
 	for _, f := range n.survey.Journals[vhost].Followers {
-		if s := n.view.nodes[f.Node]; s.planned && !s.draining && !s.outdated && f.Votes && f.Silent < pauseAfter && (f.Current || f.Lag < closeLag) {
+		if s := n.view.nodes[f.Node]; s.planned && !s.draining && !s.outdated && f.Current && f.Silent < pauseAfter {
 			nodes = append(nodes, f.Node)
 		}
 	}

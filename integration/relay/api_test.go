@@ -125,8 +125,13 @@ func (s site) messages(t *testing.T) {
 func (s site) sums(t *testing.T) {
 	for _, n := range s.Nodes {
 		each := caller{t, n, ops}
-		all := parse[api.Overview](each.get("overview"))
-		if all.Ready != 6 || len(all.VHosts) != 3 || all.VHosts[1].Name != "one" || all.VHosts[1].Ready != 2 || !all.Healthy {
+		var all api.Overview
+		// Health goes by the nodes' reports, which follow a move by a moment.
+		n.Await("the cluster to be healthy", func() bool {
+			all = parse[api.Overview](each.get("overview"))
+			return all.Healthy
+		})
+		if all.Ready != 6 || len(all.VHosts) != 3 || all.VHosts[1].Name != "one" || all.VHosts[1].Ready != 2 {
 			t.Errorf("node %s has the overview %+v", n.Name, all)
 		}
 		if got := strings.Count(each.get("/metrics"), `sluice_destination_ready_messages{destination="/queue/work"`); got != 1 {

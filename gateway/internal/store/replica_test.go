@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 )
 
@@ -72,5 +73,20 @@ func TestAMembersClientPortAdmitsNobodyElse(t *testing.T) {
 	}
 	if _, err := os.Stat(r.folder.streams()); err == nil {
 		t.Error("the member uses the place where a single node has its streams")
+	}
+}
+
+func TestAFollowerIsCurrentUnlessItIsFarBehind(t *testing.T) {
+	for peer, want := range map[*server.PeerInfo]bool{
+		{Current: true}:     true,
+		{Lag: 1}:            true,
+		{Lag: closeLag - 1}: true,
+		{Lag: closeLag}:     false,
+		{Pending: true}:     false,
+	} {
+		j := journalOf(server.StreamDetail{Config: &server.StreamConfig{}, Cluster: &server.ClusterInfo{Replicas: []*server.PeerInfo{peer}}})
+		if got := j.Followers[0].Current; got != want {
+			t.Errorf("%+v is current: %v", *peer, got)
+		}
 	}
 }

@@ -59,7 +59,8 @@ type Journal struct {
 
 // A Follower is a replica as its leader sees it.
 type Follower struct {
-	Node    string
+	Node string
+	// Current says that it votes, and is near enough to the leader to take over at once.
 	Current bool
 	Lag     uint64
 	// Silent is how long ago it last answered.
@@ -92,6 +93,10 @@ func (r *Replica) Survey() (Survey, error) {
 	return s, nil
 }
 
+// closeLag is how many records a follower may be behind and still count as current. To
+// JetStream one is too many, but under traffic some replica is always the last to sync.
+const closeLag = 64
+
 func journalOf(stream server.StreamDetail) Journal {
 	metadata, group := stream.Config.Metadata, stream.Cluster
 	j := Journal{Leader: group.Leader, Replicas: stream.Config.Replicas, Loading: metadata[loadingKey] != "", Changing: group.Desired != nil}
@@ -99,7 +104,7 @@ func journalOf(stream server.StreamDetail) Journal {
 		j.Home = metadata[homeKey]
 	}
 	for _, peer := range group.Replicas {
-		f := Follower{Node: peerName(peer), Current: peer.Current, Lag: peer.Lag, Silent: peer.Active, Votes: !peer.Pending}
+		f := Follower{Node: peerName(peer), Current: !peer.Pending && (peer.Current || peer.Lag < closeLag), Lag: peer.Lag, Silent: peer.Active, Votes: !peer.Pending}
 		if peer.Active == 0 {
 			f.Silent = never
 		}
