@@ -3,8 +3,6 @@
 package faults
 
 import (
-	"fmt"
-	"os/exec"
 	"testing"
 
 	"github.com/sluicemq/sluice/integration/hubtest"
@@ -19,8 +17,7 @@ func TestAFailedSyncConfirmsNothing(t *testing.T) {
 	for n := range earlier {
 		sender.send("/queue/kept", numbered(n, size))
 	}
-	strace := hubtest.Spawn(t, exec.Command("strace", "-f", "-p", fmt.Sprint(hub.Pid()), "-e", "trace=fsync,fdatasync", "-e", "inject=fsync,fdatasync:error=EIO"))
-	strace.AwaitLog("attached")
+	strace := attach(t, hub, "-f", "-e", "trace=fsync,fdatasync", "-e", "inject=fsync,fdatasync:error=EIO")
 	contains(t, sender.ask(sendFrame("/queue/unknown", numbered(0, size))), "ERROR")
 	hub.AwaitLog("input/output error")
 
