@@ -154,7 +154,7 @@ func TestEachOutcomeDoesWhatItSays(t *testing.T) {
 	d = h.next(s, "one")
 	equal(t, "the failures after a requeue", d.Failures, 1)
 	must(t, d.Reject("no such customer"))
-	detail, _ := h.next(h.subscribe(c, "dead", nil), "one").Properties.Get(message.DeadDetail)
+	detail, _ := h.next(h.subscribe(c, "dead", nil), "one").Properties.Get(message.DeadDetailProperty)
 	equal(t, "the detail", detail.String(), "no such customer")
 }
 

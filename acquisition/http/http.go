@@ -96,7 +96,7 @@ func (s *source) Poll(ctx context.Context, in acquisition.Intake) error {
 			Properties:      message.Properties{{Name: "http_url", Value: message.String(s.name)}},
 			Body:            reply.Body,
 		}}
-		item.Messages[0].Properties.JoinTrace(reply.Header.Get(message.TraceParent), strings.Join(reply.Header.Values(message.TraceState), ","))
+		item.Messages[0].Properties.JoinTrace(reply.Header.Get(message.TraceParentProperty), strings.Join(reply.Header.Values(message.TraceStateProperty), ","))
 	} else if len(state) == 0 {
 		return nil
 	}

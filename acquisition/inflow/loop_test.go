@@ -193,7 +193,7 @@ func TestBadItemsAreKeptAndBlockNothing(t *testing.T) {
 		b.pass(150 * time.Second)
 		b.expect("d")
 		letters := b.drain(dead)
-		if len(letters) != 1 || string(letters[0].Body) != "garbage" || sourcetest.Property(letters[0], message.DeadDetail) != "c: is no invoice" {
+		if len(letters) != 1 || string(letters[0].Body) != "garbage" || sourcetest.Property(letters[0], message.DeadDetailProperty) != "c: is no invoice" {
 			b.t.Fatalf("the dead letters are %+v", letters)
 		}
 		// Only the locked one is worth fetching at each of the three polls.

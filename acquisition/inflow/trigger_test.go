@@ -88,7 +88,7 @@ func TestARequestThatCannotBeServedIsDeadLetteredWithTheCause(t *testing.T) {
 		} {
 			b.request(property)
 			b.pass(2 * time.Minute)
-			if letters := b.drain(dead); len(letters) != 1 || !strings.Contains(sourcetest.Property(letters[0], message.DeadDetail), want) {
+			if letters := b.drain(dead); len(letters) != 1 || !strings.Contains(sourcetest.Property(letters[0], message.DeadDetailProperty), want) {
 				b.t.Errorf("want %q, got %+v", want, letters)
 			}
 		}

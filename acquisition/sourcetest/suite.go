@@ -201,7 +201,7 @@ func poison(c *trial) {
 	c.expect(c.add(2, 0), 1)
 	if unreadable != nil {
 		dead := c.Hub.Receive(message.Queue("dead"), 1)[0]
-		if !bytes.Equal(dead.Body, unreadable) || Property(dead, message.DeadDetail) == "" {
+		if !bytes.Equal(dead.Body, unreadable) || Property(dead, message.DeadDetailProperty) == "" {
 			c.t.Fatalf("the dead letter is %v %.80q", dead.Properties, dead.Body)
 		}
 	}

@@ -69,7 +69,7 @@ func TestOnlyTheReturnedOfManyAlikeIsDeadLettered(t *testing.T) {
 	in.Receive(99)
 	in.ExpectNoMore()
 	letter := out.Hub.Receive(sinktest.DeadLetters, 1)[0]
-	if sourcetest.Property(letter, "wanted") != "no" || !strings.Contains(sourcetest.Property(letter, message.DeadDetail), "312") {
+	if sourcetest.Property(letter, "wanted") != "no" || !strings.Contains(sourcetest.Property(letter, message.DeadDetailProperty), "312") {
 		t.Errorf("the dead letter has %v", letter.Properties)
 	}
 }

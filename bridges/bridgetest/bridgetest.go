@@ -89,7 +89,7 @@ func (s *Sender) DeadLetter() (body, detail string) {
 	s.t.Helper()
 	AwaitStatus(s.t, s.Flow, "a dead letter", func(flow.Status) bool { return Left(s.Hub, sinktest.DeadLetters) > 0 })
 	letter := s.Hub.Receive(sinktest.DeadLetters, 1)[0]
-	return string(letter.Body), sourcetest.Property(letter, message.DeadDetail)
+	return string(letter.Body), sourcetest.Property(letter, message.DeadDetailProperty)
 }
 
 // AwaitStatus fails the test unless done comes true within a minute.

@@ -90,8 +90,8 @@ func Scalars() message.Properties {
 		{Name: "int8", Value: message.SizedInt(message.KindInt8, -3)},
 		{Name: "string", Value: message.String("Zoë: a\\b")},
 		{Name: "time", Value: message.Time(time.Unix(1_800_000_000, 0))},
-		{Name: message.TraceParent, Value: message.String(traceParent)},
-		{Name: message.TraceState, Value: message.String(traceState)},
+		{Name: message.TraceParentProperty, Value: message.String(traceParent)},
+		{Name: message.TraceStateProperty, Value: message.String(traceState)},
 	}
 }
 
@@ -99,7 +99,7 @@ func Scalars() message.Properties {
 func Texts() message.Properties {
 	return message.Properties{
 		{Name: "count", Value: message.Text("42")}, {Name: "note", Value: message.Text("Zoë: a\\b")},
-		{Name: message.TraceParent, Value: message.Text(traceParent)}, {Name: message.TraceState, Value: message.Text(traceState)},
+		{Name: message.TraceParentProperty, Value: message.Text(traceParent)}, {Name: message.TraceStateProperty, Value: message.Text(traceState)},
 	}
 }
 

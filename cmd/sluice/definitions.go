@@ -27,7 +27,7 @@ func definitionCommands() []*cobra.Command {
 		parent("subscription", "List, show, create and delete durable subscriptions",
 			listCommand(command.Subscriptions), showCommand(command.Subscriptions), subscribeCommand(), removeCommand(command.Subscriptions)),
 		parent("user", "List, show, create, change and delete users and their rights",
-			kindCommands(api.Users, `user create shop --password 'read=/queue/orders*' 'write=[/queue/orders, /topic/alerts]'`)...),
+			kindCommands(api.Users, `user create shop --ask-password 'read=/queue/orders*' 'write=[/queue/orders, /topic/alerts]'`)...),
 		parent("group", "List, show, create, change and delete groups of rights", kindCommands(api.Groups, `group create readers 'read=/queue/*'`)...),
 		clientCommand(&cobra.Command{Use: "definitions", Short: "Print all definitions as a configuration file", Args: cobra.NoArgs},
 			func(ctx context.Context, c *command.Client, _ []string) error { return c.Definitions(ctx) }),
@@ -60,7 +60,7 @@ func defineCommand(kind string, cmd *cobra.Command) *cobra.Command {
 	cmd.Long = cmd.Short + ".\n\nDots in a KEY nest, as in to.url. A VALUE in [ ] or { } is YAML."
 	cmd.Flags().StringVarP(&define.File, "file", "f", "", "a YAML or JSON `FILE` of settings, or - for standard input")
 	if kind == api.Users {
-		cmd.Flags().BoolVar(&define.AskPassword, "password", false, "ask for the password, or read it from standard input")
+		cmd.Flags().BoolVar(&define.AskPassword, "ask-password", false, "ask for the password, or read it from standard input")
 	}
 	return clientCommand(cmd, func(ctx context.Context, c *command.Client, args []string) error {
 		define.Thing, define.Settings = command.Thing{Kind: kind, Name: args[0]}, args[1:]

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -140,6 +142,47 @@ func TestManualsCommandsParse(t *testing.T) {
 		if faultOfCommand(root, wrong, true) == "" {
 			t.Errorf("sluice %s passes", wrong)
 		}
+	}
+}
+
+var (
+	ownFile = regexp.MustCompile(`(?m)(?:^| )(?:\./)?((?:cmd|configs|examples|integration|internal|packaging|protocols)/[\w./-]+)`)
+	apiCall = regexp.MustCompile(`(?m)^curl (?:.*-X (\w+) )?.*/api/v1(/[\w/]+)(?:\?(\w+))?(.*\\$)?`)
+)
+
+func TestManualsOtherCommandsNameWhatExists(t *testing.T) {
+	var routes []*regexp.Regexp
+	for _, name := range routeNames(t) {
+		routes = append(routes, regexp.MustCompile("^"+regexp.MustCompile(`{\w+}`).ReplaceAllString(name, `\w+`)+"$"))
+	}
+	files, calls := 0, 0
+	for _, p := range manual(t) {
+		for _, b := range p.blocks {
+			if b.language != "sh" {
+				continue
+			}
+			for _, match := range ownFile.FindAllStringSubmatch(b.text, -1) {
+				files++
+				// The inbox is made by the hub.
+				if _, err := fs.Stat(repository, match[1]); err != nil && !strings.HasPrefix(match[1], "configs/inbox/") {
+					t.Errorf("%s:%d: %v", p.name, b.line, err)
+				}
+			}
+			for _, match := range apiCall.FindAllStringSubmatch(b.text, -1) {
+				calls++
+				method := "GET"
+				if match[4] != "" { // a body follows on the next line
+					method = "POST"
+				}
+				call := strings.TrimSpace(fmt.Sprintf("route %s %s %s", match[2], cmp.Or(match[1], method), match[3]))
+				if !slices.ContainsFunc(routes, func(route *regexp.Regexp) bool { return route.MatchString(call) }) {
+					t.Errorf("%s:%d: there is no %s", p.name, b.line, call)
+				}
+			}
+		}
+	}
+	if files < 10 || calls < 3 {
+		t.Errorf("found only %d files and %d calls", files, calls)
 	}
 }
 

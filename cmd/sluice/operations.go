@@ -103,7 +103,7 @@ func changesCommand() *cobra.Command {
 	var limit int
 	cmd := clientCommand(&cobra.Command{Use: "changes", Short: "List administrative changes and who made them, newest first", Args: cobra.NoArgs},
 		func(ctx context.Context, c *command.Client, _ []string) error { return c.Changes(ctx, limit) })
-	cmd.Flags().IntVar(&limit, "limit", 50, "list at most `N`, up to 2000")
+	cmd.Flags().IntVarP(&limit, "limit", "n", 50, "list at most `N`, up to 2000")
 	return cmd
 }
 

@@ -228,7 +228,7 @@ func (s *Session) plan(ctx context.Context, change Change) (plan, error) {
 
 // origin returns where a dead letter died, or the zero destination.
 func origin(m *message.Message) message.Destination {
-	value, _ := m.Properties.Get(message.DeadFrom)
+	value, _ := m.Properties.Get(message.DeadFromProperty)
 	d, err := message.ParseDestination(value.String())
 	if err != nil {
 		return message.Destination{}
@@ -239,7 +239,7 @@ func origin(m *message.Message) message.Destination {
 // revive undoes what made a message a dead letter.
 func revive(m *message.Message) {
 	m.Destination, m.DeliverAt = origin(m), time.Time{}
-	for _, name := range []string{message.DeadReason, message.DeadDetail, message.DeadFrom, deadCount, DeadStep} {
+	for _, name := range []string{message.DeadReasonProperty, message.DeadDetailProperty, message.DeadFromProperty, deadCount, DeadStep} {
 		m.Properties.Delete(name)
 	}
 }

@@ -150,7 +150,7 @@ func (h *host) deadLetter(c chore, e *queue.Entry, m *message.Message) grave {
 func (h *host) rewrite(m *message.Message, g grave, d death) {
 	h.confine(m, d.from)
 	deaths := int64(1)
-	if _, again := m.Properties.Get(message.DeadReason); again && g.exchange == nil {
+	if _, again := m.Properties.Get(message.DeadReasonProperty); again && g.exchange == nil {
 		earlier, _ := integerProperty(m, deadCount)
 		deaths = max(earlier, 1) + 1
 		m.Properties.Set(deadCount, message.Int(deaths))
@@ -162,12 +162,12 @@ func (h *host) rewrite(m *message.Message, g grave, d death) {
 	m.Properties.Delete(scheduleRepeat)
 	m.Properties.Delete(scheduleCron)
 	detail := cmp.Or(d.detail, d.sentence())
-	m.Properties.Set(message.DeadReason, message.String(d.reason.String()))
-	m.Properties.Set(message.DeadDetail, message.String(strings.ToValidUTF8(detail[:min(len(detail), maxDetail)], "?")))
+	m.Properties.Set(message.DeadReasonProperty, message.String(d.reason.String()))
+	m.Properties.Set(message.DeadDetailProperty, message.String(strings.ToValidUTF8(detail[:min(len(detail), maxDetail)], "?")))
 	if d.detail != "" {
 		h.sealDetail(m)
 	}
-	m.Properties.Set(message.DeadFrom, message.String(d.from.String()))
+	m.Properties.Set(message.DeadFromProperty, message.String(d.from.String()))
 	if valueOr(d.policy.JoramErrors, false) && deaths <= maxDeaths {
 		d.addJoramError(m)
 	}

@@ -148,7 +148,7 @@ func (g guard) seal(m *message.Message, readers []message.Destination) {
 
 // hideDetail drops the detail if there is no key.
 func (l *label) hideDetail(m *message.Message, key *seal.Key) {
-	value, _ := m.Properties.Get(message.DeadDetail)
+	value, _ := m.Properties.Get(message.DeadDetailProperty)
 	detail := value.String()
 	if l.detail = ""; detail == "" || len(detail) > 2*maxDetail { // no dead letter's is so long
 		return
@@ -157,7 +157,7 @@ func (l *label) hideDetail(m *message.Message, key *seal.Key) {
 		l.detail = string(key.Seal([]byte(detail)))
 	}
 	m.Properties = slices.Clone(m.Properties)
-	m.Properties.Set(message.DeadDetail, message.String(hiddenDetail))
+	m.Properties.Set(message.DeadDetailProperty, message.String(hiddenDetail))
 }
 
 // content returns m as it is stored under the guard. It needs no lock.

@@ -168,7 +168,7 @@ func TestADeadLetterIsOnlyForTheReadersOfWhereItDied(t *testing.T) {
 
 		search := broker.Search{In: dead, Selector: where(t, "XPATH '/a' OR dead_detail LIKE '%SECRET%'")}
 		equal(t, "what the clerk finds", len(clerk.scan(search)), 0)
-		detail, _ := c.scan(search)[0].Message.Properties.Get(message.DeadDetail)
+		detail, _ := c.scan(search)[0].Message.Properties.Get(message.DeadDetailProperty)
 		equal(t, "the detail", detail.String(), "bad <a>SECRET</a>")
 		if f := clerk.scan(broker.Search{In: dead})[0]; f.Withheld == nil || f.Message.Body != nil || f.Size != 13 {
 			t.Fatalf("the clerk sees %+v", f)

@@ -272,7 +272,7 @@ func TestAJourneyIsFollowedThroughRetriesDeathAMoveAndACrash(t *testing.T) {
 		shop := users(t, hub, access.Rights{Write: []string{"*"}})
 		named := text(jobs, "bad")
 		named.ID = "order-7"
-		shop.send(text(jobs, "nameless", message.TraceParent, "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"))
+		shop.send(text(jobs, "nameless", message.TraceParentProperty, "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"))
 		c := guest(t, hub).from(jobs)
 		refused(t, c.try(named), broker.Invalid)
 		first := c.expect("nameless")

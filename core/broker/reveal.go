@@ -39,10 +39,10 @@ func (r keyring) open(m *message.Message, withHead bool) (data []byte, err error
 	}
 	plain := *m
 	plain.Seal = ""
-	if value, _ := m.Properties.Get(message.DeadDetail); value.String() == hiddenDetail {
+	if value, _ := m.Properties.Get(message.DeadDetailProperty); value.String() == hiddenDetail {
 		if detail, err := key.Open(nil, []byte(labelOf(m).detail)); err == nil {
 			plain.Properties = slices.Clone(m.Properties)
-			plain.Properties.Set(message.DeadDetail, message.String(string(detail)))
+			plain.Properties.Set(message.DeadDetailProperty, message.String(string(detail)))
 		}
 	}
 	if withHead {

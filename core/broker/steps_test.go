@@ -85,7 +85,7 @@ func TestARejectedMessageIsRefusedWholeOrDeadLettered(t *testing.T) {
 		c.send(text(results, "bad"))
 		c.expect()
 		letter := guest(t, hub).from(dead).expect("bad")[0]
-		equal(t, "the letter", letter.property(message.DeadReason)+" "+letter.property(message.DeadFrom), "rejected /queue/results")
+		equal(t, "the letter", letter.property(message.DeadReasonProperty)+" "+letter.property(message.DeadFromProperty), "rejected /queue/results")
 	})
 }
 
@@ -221,7 +221,7 @@ func TestAQueueCanBeDeletedWhileAStepHasItsMessageOnTheWayOut(t *testing.T) {
 		}
 		connect(t, hub, broker.ConnOptions{Flow: "f"}).from(jobs).expect()
 		hub.Disk("/").Release()
-		equal(t, "the reason", c.from(dead).expect(large)[0].property(message.DeadReason), "destination_deleted")
+		equal(t, "the reason", c.from(dead).expect(large)[0].property(message.DeadReasonProperty), "destination_deleted")
 	})
 }
 
@@ -253,7 +253,7 @@ func TestOnlyTheOwnerGetsAroundACompulsoryStep(t *testing.T) {
 		shop := users(t, hub, access.Rights{Read: all, Write: all, Create: all})
 		c := guest(t, hub).from(jobs).from(bulletin)
 
-		shop.send(text(results, "bad", message.DeadFrom, "/queue/jobs"))
+		shop.send(text(results, "bad", message.DeadFromProperty, "/queue/jobs"))
 		for _, change := range []broker.Change{{Action: broker.Move, To: jobs}, {Action: broker.Copy, To: bulletin}, {Action: broker.Replay}} {
 			change.In = results
 			_, err := shop.Change(t.Context(), change)

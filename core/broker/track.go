@@ -147,7 +147,7 @@ func (h *host) extend(j *journey, log *line, m *message.Message, from *provenanc
 
 // beginning is the first stage of a message that c, or with nil the hub, has sent.
 func beginning(m *message.Message, c *Conn) Stage {
-	parent, _ := m.Properties.Get(message.TraceParent)
+	parent, _ := m.Properties.Get(message.TraceParentProperty)
 	st := Stage{Event: "accepted", At: m.Destination.String(), By: m.Sender, correlationID: m.CorrelationID, traceParent: parent.String()}
 	if c == nil {
 		st.Event, st.Detail = "arrived", "from another queue, or by an import"

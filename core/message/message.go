@@ -66,14 +66,14 @@ const (
 	GroupProperty = "JMSXGroupID"
 	// DedupProperty is DedupKey for a protocol that has no field for it.
 	DedupProperty = "dedup-key"
-	// TraceParent and TraceState are W3C Trace Context, which the hub passes on unchanged.
-	TraceParent = "traceparent"
-	TraceState  = "tracestate"
-	// DeadReason, DeadDetail and DeadFrom are what a dead letter gains: a word,
+	// TraceParentProperty and TraceStateProperty are W3C Trace Context, which the hub passes on unchanged.
+	TraceParentProperty = "traceparent"
+	TraceStateProperty  = "tracestate"
+	// DeadReasonProperty, DeadDetailProperty and DeadFromProperty are what a dead letter gains: a word,
 	// a sentence and the destination where it died.
-	DeadReason = "dead_reason"
-	DeadDetail = "dead_detail"
-	DeadFrom   = "dead_from"
+	DeadReasonProperty = "dead_reason"
+	DeadDetailProperty = "dead_detail"
+	DeadFromProperty   = "dead_from"
 )
 
 // Persistence is what the sender said about surviving a restart.

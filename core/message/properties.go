@@ -43,7 +43,7 @@ func (p *Properties) Delete(name string) {
 
 // Trace yields the W3C Trace Context properties that are there, by name.
 func (p Properties) Trace(yield func(name, value string) bool) {
-	for _, name := range [...]string{TraceParent, TraceState} {
+	for _, name := range [...]string{TraceParentProperty, TraceStateProperty} {
 		if value, _ := p.Get(name); value.String() != "" && !yield(name, value.String()) {
 			return
 		}
@@ -53,18 +53,18 @@ func (p Properties) Trace(yield func(name, value string) bool) {
 // JoinTrace sets the W3C Trace Context properties, unless there is a traceparent already.
 // As the standard says, a state without a parent means nothing.
 func (p *Properties) JoinTrace(parent, state string) {
-	if _, traced := p.Get(TraceParent); traced || parent == "" {
+	if _, traced := p.Get(TraceParentProperty); traced || parent == "" {
 		return
 	}
-	if p.Set(TraceParent, Text(parent)); state != "" {
-		p.Set(TraceState, Text(state))
+	if p.Set(TraceParentProperty, Text(parent)); state != "" {
+		p.Set(TraceStateProperty, Text(state))
 	}
 }
 
 // JoinTraceOf is JoinTrace with the context of another message, which it copies.
 func (p *Properties) JoinTraceOf(other Properties) {
-	parent, _ := other.Get(TraceParent)
-	state, _ := other.Get(TraceState)
+	parent, _ := other.Get(TraceParentProperty)
+	state, _ := other.Get(TraceStateProperty)
 	p.JoinTrace(strings.Clone(parent.String()), strings.Clone(state.String()))
 }
 

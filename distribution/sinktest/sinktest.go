@@ -135,8 +135,8 @@ func poison(r *run) {
 	r.Start()
 	r.expect("a", "b")
 	letter := r.Hub.Receive(DeadLetters, 1)[0]
-	reason, _ := letter.Properties.Get(message.DeadReason)
-	detail, _ := letter.Properties.Get(message.DeadDetail)
+	reason, _ := letter.Properties.Get(message.DeadReasonProperty)
+	detail, _ := letter.Properties.Get(message.DeadDetailProperty)
 	if string(letter.Body) != string(r.Poison.Body) || reason.String() != "rejected" || !strings.Contains(detail.String(), r.PoisonDetail) {
 		r.Errorf("the dead letter is %q, %v: %v; want rejected: %s", letter.Body, reason, detail, r.PoisonDetail)
 	}

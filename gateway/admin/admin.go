@@ -88,7 +88,7 @@ type Server struct {
 	tokens    tokens
 	receivers receivers
 	changes   changes
-	history   history
+	sampler   sampler
 	started   time.Time
 
 	http     *http.Server
@@ -125,7 +125,7 @@ func New(users *access.Directory, reloading sync.Locker, version string, log *sl
 		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
 	s.running.Go(func() { _ = s.http.Serve(&s.incoming) }) // it ends only by Shutdown
-	s.running.Go(s.keepHistory)
+	s.running.Go(s.keepSampling)
 	return s
 }
 

@@ -35,9 +35,9 @@ func (s *Server) registerCluster(routes huma.API) {
 		return nil, err
 	})
 	manage(routes, huma.Operation{
-		OperationID: "hand-over", Method: http.MethodPost, Path: "/cluster/handover", Summary: "Have another node serve a virtual host",
+		OperationID: "move-vhost", Method: http.MethodPost, Path: "/cluster/move", Summary: "Have another node serve a virtual host",
 		Description: "The virtual host's clients have to connect again.",
-	}, func(c *call, in *answer[api.Handover]) (*struct{}, error) {
+	}, func(c *call, in *answer[api.Move]) (*struct{}, error) {
 		vhost, node := in.Body.VHost, in.Body.Node
 		if err := c.needHost(vhost); err != nil {
 			return nil, err

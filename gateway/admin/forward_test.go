@@ -44,7 +44,7 @@ func TestEveryRouteHasAPlaceInACluster(t *testing.T) {
 	// These need no virtual host, or ask the other nodes themselves.
 	ownAnswer := []string{
 		"whoami", "create-token", "delete-token", "get-log-level", "set-log-level", "reload", "export-configuration", "backup",
-		"list-users", "get-overview", "get-history",
+		"list-users", "get-overview", "get-samples",
 	}
 	for path, methods := range described.Paths {
 		for method, route := range methods {

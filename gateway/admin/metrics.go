@@ -121,7 +121,7 @@ func (s series) addDestination(d broker.DestinationStatus) {
 	s.add("destination_delivered_total", "Deliveries, repeated ones included.", float64(d.Delivered))
 	s.add("destination_acknowledged_total", "Messages acknowledged.", float64(d.Acknowledged))
 	s.add("destination_requeued_total", "Deliveries that failed and came back.", float64(d.Requeued))
-	s.add("destination_dead_letters_total", "Messages dead-lettered, or discarded in place of that.", float64(d.Died))
+	s.add("destination_dead_lettered_total", "Messages dead-lettered, or discarded in place of that.", float64(d.Died))
 	s.add("destination_expired_total", "Messages that expired.", float64(d.Expired))
 	s.add("destination_refused_total", "Messages refused because the queue was full.", float64(d.Refused))
 	s.add("destination_deleted_total", "Messages deleted or purged.", float64(d.Deleted))

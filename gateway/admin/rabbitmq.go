@@ -167,7 +167,7 @@ func (s *Server) rabbitOverview(c *call) ([]byte, error) {
 	}
 	counts := sumOf(hosts...)
 	overview.QueueTotals, overview.Objects.Consumers = rabbitCountsOf(counts), counts.Consumers
-	overview.Stats = rabbitStatsOf(totals, s.history.rates(subject{}))
+	overview.Stats = rabbitStatsOf(totals, s.sampler.rates(subject{}))
 	return json.Marshal(overview)
 }
 
@@ -238,7 +238,7 @@ func (s *Server) rabbitQueueOf(vhost string, d broker.DestinationStatus) (rabbit
 		Name: d.Destination.Key, VHost: vhost, Node: rabbitNode, Type: kind, State: "running",
 		Durable: d.Durable, AutoDelete: d.AutoDelete, Exclusive: d.Exclusive, Arguments: arguments, Consumers: d.Consumers,
 		rabbitCounts: rabbitCountsOf(countsOf(d)), Bytes: d.Bytes,
-		Stats: rabbitStatsOf(plusTotals(api.Totals{}, d.Totals), s.history.rates(subject{vhost, d.Destination})),
+		Stats: rabbitStatsOf(plusTotals(api.Totals{}, d.Totals), s.sampler.rates(subject{vhost, d.Destination})),
 	}, err
 }
 

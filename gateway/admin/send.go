@@ -62,7 +62,7 @@ func send(ctx context.Context, in *sendInput) (*answer[api.Sent], error) {
 	if c.request.URL.Query().Get("priority") != "" {
 		m.Priority = message.PriorityOf(in.Priority)
 	}
-	m.Properties.JoinTrace(in.TraceParent, strings.Join(c.request.Header.Values(message.TraceState), ","))
+	m.Properties.JoinTrace(in.TraceParent, strings.Join(c.request.Header.Values(message.TraceStateProperty), ","))
 	conn, err := c.connect(in.VHost)
 	if err != nil {
 		return nil, err

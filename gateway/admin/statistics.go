@@ -36,7 +36,7 @@ type OfDestination struct {
 	Name string `query:"name" required:"true" example:"/queue/orders" doc:"A name or an alias."`
 }
 
-type historyInput struct {
+type samplesInput struct {
 	InHub
 	Destination string `query:"destination" doc:"A name or an alias; by default, the sum of all."`
 }
@@ -54,19 +54,19 @@ func (s *Server) registerStatistics(routes huma.API) {
 		detail, err := s.lookUp(callOf(ctx), in)
 		return &answer[api.Detail]{detail}, problemOf(err)
 	})
-	show(routes, "get-history", "/history", "Show the last 15 minutes of backlog and rates", func(c *call, in *historyInput) (api.History, error) {
+	show(routes, "get-samples", "/samples", "Show the last 15 minutes of backlog and rates", func(c *call, in *samplesInput) (api.Samples, error) {
 		if c.gathers() && in.VHost == "" && in.Destination == "" {
-			return c.wholeHistory()
+			return c.wholeSamples()
 		}
 		of := subject{vhost: in.VHost}
 		if in.Destination != "" {
 			var err error
 			of.vhost = cmp.Or(in.VHost, broker.DefaultHost)
 			if of.destination, err = c.hub.Resolve(of.vhost, in.Destination); err != nil {
-				return api.History{}, invalid("destination", err)
+				return api.Samples{}, invalid("destination", err)
 			}
 		}
-		return s.history.chart(of), c.needHost(in.VHost)
+		return s.sampler.chart(of), c.needHost(in.VHost)
 	})
 }
 
@@ -130,7 +130,7 @@ func (s *Server) statistics(host broker.HostStatus) []api.Statistics {
 	for _, d := range host.Destinations {
 		each := api.Statistics{
 			Name: d.Destination.String(), VHost: host.Name, Source: nameOrNothing(d.Source), Durable: d.Durable, Temporary: d.Temporary,
-			Counts: countsOf(d), Rates: s.history.rates(subject{host.Name, d.Destination}), Totals: plusTotals(ofSource[d.Destination], d.Totals),
+			Counts: countsOf(d), Rates: s.sampler.rates(subject{host.Name, d.Destination}), Totals: plusTotals(ofSource[d.Destination], d.Totals),
 			HighMessages: d.HighMessages, HighBytes: d.HighBytes, AboveThreshold: d.High, AboveThresholdSeconds: int64(d.AboveThreshold / time.Second),
 			Paused: d.Paused.Names(), Encrypt: d.Encrypt, Health: "ok",
 		}
@@ -186,7 +186,7 @@ func (s *Server) lookUp(c *call, in *OfDestination) (detail api.Detail, err erro
 func (s *Server) overview(c *call, _ *InHub) (api.Overview, error) {
 	status, limits := c.hub.Broker.Status(), c.hub.Broker.Limits()
 	all := api.Overview{
-		Version: s.version, Started: s.started, Problems: problems(c.hub, status), Counts: sumOf(status.Hosts...), Rates: s.history.rates(subject{}),
+		Version: s.version, Started: s.started, Problems: problems(c.hub, status), Counts: sumOf(status.Hosts...), Rates: s.sampler.rates(subject{}),
 		MemoryBytes: status.MemoryBytes, MemoryLimit: limits.Memory, JournalBytes: status.JournalBytes, JournalLimit: limits.Disk,
 	}
 	all.Healthy = len(all.Problems) == 0
@@ -199,7 +199,7 @@ func (s *Server) overview(c *call, _ *InHub) (api.Overview, error) {
 	}
 	for _, host := range status.Hosts {
 		vhost := api.VHost{
-			Name: host.Name, Paused: host.Paused.Names(), Counts: sumOf(host), Rates: s.history.rates(subject{vhost: host.Name}), Connections: connections[host.Name],
+			Name: host.Name, Paused: host.Paused.Names(), Counts: sumOf(host), Rates: s.sampler.rates(subject{vhost: host.Name}), Connections: connections[host.Name],
 		}
 		if host.Err != nil {
 			vhost.Error = host.Err.Error()

@@ -55,13 +55,13 @@ func addRates(a, b api.Rates) api.Rates {
 	}
 }
 
-// wholeHistory lines the nodes' samples up from the latest, under the times of the longest.
-func (c *call) wholeHistory() (api.History, error) {
-	parts, err := gather[api.History](c, c.request.URL.RequestURI())
+// wholeSamples lines the nodes' samples up from the latest, under the times of the longest.
+func (c *call) wholeSamples() (api.Samples, error) {
+	parts, err := gather[api.Samples](c, c.request.URL.RequestURI())
 	if err != nil {
-		return api.History{}, err
+		return api.Samples{}, err
 	}
-	slices.SortStableFunc(parts, func(a, b api.History) int { return len(b.Samples) - len(a.Samples) })
+	slices.SortStableFunc(parts, func(a, b api.Samples) int { return len(b.Samples) - len(a.Samples) })
 	all := parts[0]
 	for _, part := range parts[1:] {
 		for i, sample := range part.Samples {

@@ -16,16 +16,33 @@ var (
 // ports in place of the default ones, and returns the copy's path.
 func (h *Hub) Example(name string) string {
 	h.t.Helper()
-	text := ReadFile(h.t, "examples", name)
-	if !defaultPort.MatchString(text) {
-		h.t.Fatalf("examples/%s names no port, so it would not reach this hub", name)
-	}
 	path := filepath.Join(h.Dir, "examples", name)
-	WriteFile(h.t, path, defaultPort.ReplaceAllStringFunc(text, func(port string) string {
+	WriteFile(h.t, path, h.Aim(ReadFile(h.t, "examples", name)))
+	return path
+}
+
+// Aim puts this hub's ports in place of the default ones in a program.
+func (h *Hub) Aim(program string) string {
+	h.t.Helper()
+	if !defaultPort.MatchString(program) {
+		h.t.Fatalf("this names no port, so it would not reach the hub:\n%s", program)
+	}
+	return defaultPort.ReplaceAllStringFunc(program, func(port string) string {
 		_, own, _ := net.SplitHostPort(h.Addr(defaultPorts[port]))
 		return own
-	}))
-	return path
+	})
+}
+
+// Blocks returns the blocks of code in that language on a page of docs/. There must be some.
+func Blocks(t T, page, language string) (blocks []string) {
+	t.Helper()
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(ReadFile(t, "docs", page), -1) {
+		blocks = append(blocks, match[1])
+	}
+	if len(blocks) == 0 {
+		t.Fatalf("docs/%s has no %s", page, language)
+	}
+	return blocks
 }
 
 // ReadFile returns a file of the repository.

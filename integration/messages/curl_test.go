@@ -3,9 +3,7 @@
 package messages
 
 import (
-	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -15,22 +13,14 @@ import (
 
 func TestTheRESTPageRunsAsWritten(t *testing.T) {
 	t.Parallel()
-	const address = "127.0.0.1:8989"
-	page, err := os.ReadFile(filepath.Join(hubtest.Root(t), "docs", "rest.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	var script string
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1) {
-		script += string(block[1])
-	}
+	script := strings.Join(hubtest.Blocks(t, "rest.md", "sh"), "")
 	expected := regexp.MustCompile("(?m)^#> (.*)$").FindAllStringSubmatch(script, -1)
-	if len(expected) == 0 || !strings.Contains(script, address) {
-		t.Fatal("the page has no examples for " + address)
+	if len(expected) == 0 {
+		t.Fatal("the page shows no answers")
 	}
 	hub := hubtest.Start(t, "")
 	// The last example is a stream, which does not end.
-	shell := hubtest.Spawn(t, exec.Command("bash", "-euo", "pipefail", "-c", strings.ReplaceAll(script, address, hub.Addr("http"))))
+	shell := hubtest.Spawn(t, exec.Command("bash", "-euo", "pipefail", "-c", hub.Aim(script)))
 	shell.AwaitLog(expected[len(expected)-1][1])
 	rest := shell.Log()
 	if strings.Contains(rest, `"detail"`) {

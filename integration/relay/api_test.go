@@ -141,8 +141,8 @@ func (s site) sums(t *testing.T) {
 	contains(t, s.same(t, "/api/overview"), `"messages_ready":6`)
 	contains(t, s.same(t, "/api/queues/two/work"), `"vhost":"two"`, `"messages_ready":2`)
 	contains(t, s.same(t, "/api/queues?page=2&page_size=2&name=work"), `"vhost":"two"`, `"filtered_count":3`, `"item_count":1`)
-	hubtest.Eventually(t, "the history to add up", func() bool {
-		samples := parse[api.History](s.same(t, "history")).Samples
+	hubtest.Eventually(t, "the samples to add up", func() bool {
+		samples := parse[api.Samples](s.same(t, "samples")).Samples
 		return len(samples) > 0 && samples[len(samples)-1].Ready == 6
 	})
 }

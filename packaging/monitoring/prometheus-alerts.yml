@@ -72,7 +72,7 @@ groups:
           description: It has reached max_messages or max_bytes.
 
       - alert: SluiceDeadLetters
-        expr: increase(sluice_destination_dead_letters_total[15m]) > 0
+        expr: increase(sluice_destination_dead_lettered_total[15m]) > 0
         labels: {severity: warning}
         annotations:
           summary: "Messages of {{ $labels.destination }} in {{ $labels.vhost }} became dead letters"

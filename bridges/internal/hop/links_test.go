@@ -295,7 +295,7 @@ func TestAMessageCrosses32LinksAndNoMore(t *testing.T) {
 				// The dead letter is on the hub that has the flow.
 				owner := map[string]*site{"push": a, "pull": b}[name]
 				letter := owner.Receive(message.Queue("dead"), 1)[0]
-				if detail := sourcetest.Property(letter, message.DeadDetail); string(letter.Body) != "32" || !strings.Contains(detail, "crossed 32 links") {
+				if detail := sourcetest.Property(letter, message.DeadDetailProperty); string(letter.Body) != "32" || !strings.Contains(detail, "crossed 32 links") {
 					t.Errorf("%q died of %q", letter.Body, detail)
 				}
 				sinktest.Eventually(t, "nothing is left behind", func() bool { return a.left(inbox) == 0 })

@@ -32,8 +32,8 @@ type Replica struct {
 	Lag     uint64 `json:"lag" doc:"How many batches it is behind the leader."`
 }
 
-// A Handover names a virtual host and the node that is to serve it.
-type Handover struct {
+// A Move names a virtual host and the node that is to serve it.
+type Move struct {
 	VHost string `json:"vhost" minLength:"1" maxLength:"255"`
 	Node  string `json:"node" minLength:"1" maxLength:"255"`
 }

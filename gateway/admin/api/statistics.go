@@ -116,8 +116,8 @@ type Detail struct {
 	Bindings     []Binding   `json:"bindings" nullable:"false"`
 }
 
-// History is recent samples, oldest first. It starts with the process.
-type History struct {
+// Samples are the recent ones, oldest first. They start with the process.
+type Samples struct {
 	IntervalSeconds int      `json:"interval_seconds"`
 	Samples         []Sample `json:"samples" nullable:"false"`
 }

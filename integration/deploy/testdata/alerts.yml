@@ -21,8 +21,8 @@ tests:
       - {series: 'sluice_destination_above_threshold{instance="ill"}', values: 1x70}
       - {series: 'sluice_destination_refused_total{instance="well"}', values: 3x70}
       - {series: 'sluice_destination_refused_total{instance="ill"}', values: 0+1x70}
-      - {series: 'sluice_destination_dead_letters_total{instance="well"}', values: 3x70}
-      - {series: 'sluice_destination_dead_letters_total{instance="ill"}', values: 0+1x70}
+      - {series: 'sluice_destination_dead_lettered_total{instance="well"}', values: 3x70}
+      - {series: 'sluice_destination_dead_lettered_total{instance="ill"}', values: 0+1x70}
       - {series: 'sluice_destination_ready_messages{instance="well"}', values: 5x70}
       - {series: 'sluice_destination_ready_messages{instance="ill"}', values: 5x70}
       - {series: 'sluice_destination_consumers{instance="well"}', values: 1x70}

@@ -91,7 +91,7 @@ func (c *Client) printMessageRows(rows []api.StoredMessage, destination string) 
 		return nil
 	}
 	asked, _ := message.ParseDestination(destination) // none, or an alias, differs from every queue
-	reason := func(m api.StoredMessage) string { return propertyTexts(m)[message.DeadReason] }
+	reason := func(m api.StoredMessage) string { return propertyTexts(m)[message.DeadReasonProperty] }
 	type column struct {
 		title string
 		cell  func(api.StoredMessage) string

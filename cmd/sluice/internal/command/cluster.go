@@ -62,7 +62,7 @@ func (c *Client) RemoveNode(ctx context.Context, node string, yes bool) error {
 
 // HandOver has that node serve the virtual host.
 func (c *Client) HandOver(ctx context.Context, vhost, node string) error {
-	if err := c.submit(ctx, request{method: http.MethodPost, path: "/cluster/handover", wholeHub: true}, api.Handover{VHost: vhost, Node: node}); err != nil {
+	if err := c.submit(ctx, request{method: http.MethodPost, path: "/cluster/move", wholeHub: true}, api.Move{VHost: vhost, Node: node}); err != nil {
 		return err
 	}
 	return c.say("node %s serves the virtual host %s", node, vhost)

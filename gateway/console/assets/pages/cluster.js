@@ -26,7 +26,7 @@ const move = (vhost) => ask({
   fields: [field('To node', choice('node', Object.fromEntries(successors(vhost).map((node) => [node, node]))))],
   verb: 'Move it',
   async submit({ node }) {
-    await call('POST', '/cluster/handover', { json: { vhost: vhost.name, node } });
+    await call('POST', '/cluster/move', { json: { vhost: vhost.name, node } });
     return `Node ${node} serves ${vhost.name}.`;
   },
 });

@@ -72,7 +72,7 @@ export function destinationPage(route) {
   };
 
   async function load() {
-    if (session.me.monitor) return Promise.all([get('/destination', here({ name })), get('/history', here({ destination: name }))]);
+    if (session.me.monitor) return Promise.all([get('/destination', here({ name })), get('/samples', here({ destination: name }))]);
     const found = (await loadDestinations()).find((each) => each.name === name);
     if (!found) throw new Error(`There is no ${name} that you may use.`);
     return [found];

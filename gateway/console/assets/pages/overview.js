@@ -68,6 +68,6 @@ function view([hub, history, destinations, flows], vhost) {
 
 export const overviewPage = ({ vhost }) => ({
   title: 'Overview',
-  load: () => Promise.all([get('/overview'), get('/history', here()), get('/destinations', here()), get('/flows', here())]),
+  load: () => Promise.all([get('/overview'), get('/samples', here()), get('/destinations', here()), get('/flows', here())]),
   view: (data) => view(data, vhost),
 });

@@ -8,8 +8,8 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 )
 
-func TestHistoryTurnsTotalsIntoRatesAndStaysBounded(t *testing.T) {
-	var h history
+func TestSamplingTurnsTotalsIntoRatesAndStaysBounded(t *testing.T) {
+	var h sampler
 	queue, topic := message.Queue("q"), message.Topic("t")
 	sample := func(enqueued uint64) {
 		d := broker.DestinationStatus{Destination: queue, Source: topic, Ready: 3, Totals: broker.Totals{Enqueued: enqueued}}

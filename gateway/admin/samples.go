@@ -37,8 +37,8 @@ func (p point) rates() api.Rates {
 	return api.Rates{Enqueued: round(p.enqueued), Delivered: round(p.delivered), Acknowledged: round(p.acknowledged), DeadLettered: round(p.died)}
 }
 
-// history turns the broker's totals into rates and charts, so that a message costs it nothing.
-type history struct {
+// A sampler turns the broker's totals into rates and charts, so that a message costs it nothing.
+type sampler struct {
 	mu     sync.Mutex
 	times  []time.Time
 	totals map[subject]broker.Totals
@@ -47,7 +47,7 @@ type history struct {
 	charts map[subject][]point
 }
 
-func (s *Server) keepHistory() {
+func (s *Server) keepSampling() {
 	ticker := time.NewTicker(sampleEvery)
 	defer ticker.Stop()
 	for since := s.started; ; {
@@ -58,13 +58,13 @@ func (s *Server) keepHistory() {
 		}
 		if hub := s.hub.Load(); hub != nil {
 			now := time.Now()
-			s.history.sample(hub.Broker.Status(), now, now.Sub(since))
+			s.sampler.sample(hub.Broker.Status(), now, now.Sub(since))
 			since = now
 		}
 	}
 }
 
-func (h *history) sample(status broker.Status, now time.Time, elapsed time.Duration) {
+func (h *sampler) sample(status broker.Status, now time.Time, elapsed time.Duration) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	rate := func(is, was uint64) float32 {
@@ -110,20 +110,20 @@ func (h *history) sample(status broker.Status, now time.Time, elapsed time.Durat
 	h.totals, h.latest, h.charts = totals, latest, charts
 }
 
-func (h *history) rates(of subject) api.Rates {
+func (h *sampler) rates(of subject) api.Rates {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.latest[of].rates()
 }
 
-func (h *history) chart(of subject) api.History {
+func (h *sampler) chart(of subject) api.Samples {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	times, chart := h.times, h.charts[of]
 	if p := h.latest[of]; chart == nil && p != (point{}) {
 		times, chart = times[len(times)-1:], []point{p}
 	}
-	result := api.History{IntervalSeconds: int(sampleEvery / time.Second), Samples: make([]api.Sample, len(times))}
+	result := api.Samples{IntervalSeconds: int(sampleEvery / time.Second), Samples: make([]api.Sample, len(times))}
 	for i, at := range times {
 		var p point
 		if j := i - (len(times) - len(chart)); j >= 0 {
