@@ -57,7 +57,7 @@ func sendBatch(ctx context.Context, in *batchInput) (*answer[api.BatchSent], err
 	defer conn.Close()
 	var sent api.BatchSent
 	session := conn.Session(0)
-	for entry, err := range archive.Read(steadyBody{c}, c.hub.Broker.Limits().MaxMessageSize) {
+	for entry, err := range c.readEntries() {
 		if err == nil {
 			err = in.send(session, entry, search.In)
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -45,7 +46,7 @@ func (s *Server) registerImport(routes huma.API) {
 		if err != nil {
 			return nil, err
 		}
-		if err := job.receive(steadyBody{c}, c.hub.Broker.Limits().MaxMessageSize); err != nil {
+		if err := job.receive(c.readEntries()); err != nil {
 			job.close()
 			c.discardBody()
 			return nil, nothingImported(err)
@@ -138,9 +139,9 @@ func (job *importJob) checkRoom() error {
 }
 
 // receive checks and spools the file.
-func (job *importJob) receive(file io.Reader, maxBody int64) error {
+func (job *importJob) receive(file iter.Seq2[archive.Entry, error]) error {
 	checked := int64(0)
-	for entry, err := range archive.Read(file, maxBody) {
+	for entry, err := range file {
 		if err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net/http"
 	"strconv"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/internal/archive"
 	"github.com/sluicemq/sluice/internal/clock"
 )
 
@@ -129,6 +131,20 @@ func (c *call) readBody(limit int64) ([]byte, error) {
 		return nil, tooLarge
 	}
 	return body, nil
+}
+
+// readEntries reads a body that is a file of messages. Only the one that is arriving takes memory.
+func (c *call) readEntries() iter.Seq2[archive.Entry, error] {
+	return func(yield func(archive.Entry, error) bool) {
+		arriving := &arrivingBody{from: steadyBody{c}, share: c.hub.Broker.Arrival()}
+		defer arriving.share.Release()
+		for entry, err := range archive.Read(arriving, c.hub.Broker.Limits().MaxMessageSize) {
+			if !yield(entry, err) {
+				return
+			}
+			arriving.size = 0
+		}
+	}
 }
 
 // An arrivingBody counts towards the hub's bound on unfinished messages.
