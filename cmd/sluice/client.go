@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -25,6 +26,9 @@ func clientCommand(cmd *cobra.Command, run func(ctx context.Context, c *command.
 		cmd.ValidArgsFunction = completeNames("")
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if remote.VHost == "" { // as from a script's unset variable
+			return errors.New("--vhost is empty; name a virtual host, or leave the flag out")
+		}
 		remote.NamedVHost = flags.Changed("vhost")
 		client, err := remote.Client(cmd.OutOrStdout(), cmd.ErrOrStderr())
 		if err != nil {

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"errors"
 	"net/http"
 	"strings"
 
@@ -43,7 +44,11 @@ func (s *Server) pause(c *call, in *pauseInput, action string, do pauseAction) e
 		vhosts = []string{cmp.Or(in.VHost, broker.DefaultHost)}
 	}
 	// An empty name, as from a script's unset variable, must not pause everything.
-	if c.request.URL.Query().Has("destination") {
+	query := c.request.URL.Query()
+	if query.Has("vhost") && in.VHost == "" {
+		return invalid("vhost", errors.New("the name is empty"))
+	}
+	if query.Has("destination") {
 		if d, err = c.hub.Resolve(vhosts[0], in.Destination); err != nil {
 			return invalid("destination", err)
 		}
