@@ -247,7 +247,8 @@ func (c *call) removeQueue(p Place, how Removal) (found bool, messages int, err 
 	if err := how.allows(d.String(), messages); err != nil {
 		return false, 0, err
 	}
-	if owned := c.hub.definition(p); owned == nil || owned.Owner != api.ByFile {
+	defined := c.hub.definition(p)
+	if defined == nil || defined.Owner != api.ByFile {
 		bindings, err := c.bindings(p.VHost)
 		if err != nil {
 			return false, 0, err
@@ -259,10 +260,17 @@ func (c *call) removeQueue(p Place, how Removal) (found bool, messages int, err 
 	if found, err = c.hub.Control.Undefine(p, nil); err != nil || !live {
 		return found, 0, err
 	}
-	return true, messages, c.durably(p.VHost, func(session *broker.Session) error {
+	// The settings had to go first, or they would make the queue again.
+	err = c.durably(p.VHost, func(session *broker.Session) error {
 		_, err := session.DeleteQueue(p.Name, false, how.IfEmpty)
 		return err
 	})
+	if err != nil && found && defined != nil {
+		if _, lost := c.hub.Control.Define(Edit{Place: p, Settings: defined.Settings, OnlyNew: true}); lost != nil {
+			err = fmt.Errorf("%w; the queue has lost its settings: %w", err, lost)
+		}
+	}
+	return true, messages, err
 }
 
 func (c *call) removeExchange(p Place) (found bool, err error) {
