@@ -175,6 +175,12 @@ func (c *Config) Check(isUser func(string) bool) error {
 		if isUser(name) {
 			add("alliances", name, errors.New("a user has this name"))
 		}
+		if len(a.Members) > maxAllies {
+			add("alliances", name, fmt.Errorf("members: there may be %d", maxAllies))
+		}
+	}
+	if len(c.Members)+len(c.Alliances) > maxMembers {
+		faults = append(faults, fmt.Errorf("members: there may be %d, with the alliances", maxMembers))
 	}
 	for name, ch := range c.Channels {
 		add("channels", name, checkName("name", name), ch.check(isSubject), members("owner", true, ch.Owner),

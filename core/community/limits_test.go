@@ -78,3 +78,27 @@ func TestAThousandAlliesOrInvitations(t *testing.T) {
 		})
 	}
 }
+
+func TestTheFileIsBoundAsRequestsAre(t *testing.T) {
+	check := func(members, allies int) error {
+		guild := community.AllianceConfig{Supervisor: "m0"}
+		c := community.Config{Members: map[string]community.Listing{}}
+		for n := range members {
+			name := fmt.Sprint("m", n)
+			if c.Members[name] = (community.Listing{}); n > 0 && n <= allies {
+				guild.Members = append(guild.Members, name)
+			}
+		}
+		c.Alliances = map[string]community.AllianceConfig{"guild": guild}
+		return c.Check(func(name string) bool { return name != "guild" })
+	}
+	if err := check(29_999, 1000); err != nil {
+		t.Error(err)
+	}
+	if err := check(30_000, 1); err == nil || !strings.Contains(err.Error(), "30000") {
+		t.Errorf("one member more gave %v", err)
+	}
+	if err := check(2000, 1001); err == nil || !strings.Contains(err.Error(), "guild: members: there may be 1000") {
+		t.Errorf("one ally more gave %v", err)
+	}
+}
