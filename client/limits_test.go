@@ -28,3 +28,19 @@ func TestASendWaitsWhileTooManyAreUnanswered(t *testing.T) {
 		t.Errorf("the queue has %d messages", got)
 	}
 }
+
+func TestASendWaitsWhileTooMuchIsUnanswered(t *testing.T) {
+	h := start(t, nil)
+	c := h.dial(nil)
+	h.mute()
+	for range 16 {
+		must(t, c.Post(h.ctx, "jobs", client.Bytes(make([]byte, 2<<20)), nil))
+	}
+	brief, cancel := context.WithTimeout(h.ctx, 50*time.Millisecond)
+	defer cancel()
+	if err := c.Post(brief, "jobs", client.Text("given up"), nil); !errors.Is(err, context.DeadlineExceeded) {
+		t.Fatalf("one more gave %v", err)
+	}
+	h.cut()
+	h.send(c, "jobs", "with room again")
+}

@@ -12,9 +12,11 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/core/step"
 	"github.com/sluicemq/sluice/gateway"
 	"github.com/sluicemq/sluice/gateway/admin/api"
 )
@@ -27,12 +29,12 @@ type operated struct {
 	user   string
 }
 
-func operate(t *testing.T, file string) *operated {
+func operate(t *testing.T, file string, steps ...step.Kind) *operated {
 	file += `
 listen: {http: '127.0.0.1:0', amqp: off, stomp: off, native: off}
 users: {ops: {password: p, admin: true}, eye: {password: p, monitor: true}, shop: {password: p, read: /queue/mine}}`
 	o := &operated{T: t, user: "ops"}
-	config, err := gateway.Parse("sluice.yaml", []byte(file), gateway.Options{Data: t.TempDir()})
+	config, err := gateway.Parse("sluice.yaml", []byte(file), gateway.Options{Data: t.TempDir(), Steps: steps})
 	o.must(err)
 	o.hub, err = gateway.Start(t.Context(), config, slog.New(slog.DiscardHandler))
 	o.must(err)
@@ -138,7 +140,7 @@ func TestRabbitMQsRoutesAndTheMetricsCountMessages(t *testing.T) {
 	o.ask("GET /api/queues/%2f/a%2Fb", "", 200, `"messages":0`, `"arguments":{}`)
 	o.ask("GET /api/queues/%2F?page=1&use_regex=true&pagination=false&name=%5Em&page_size=1", "", 200, `"name":"mine"`, `"filtered_count":1`, `"page_count":1`)
 	o.ask("GET /api/queues/nowhere", "", 404, "Object Not Found")
-	o.ask("GET /metrics", "", 200, `sluice_destination_high_messages{destination="/queue/mine",vhost="/"} 2`, "sluice_healthy 0")
+	o.ask("GET /metrics", "", 200, `sluice_destination_peak_messages{destination="/queue/mine",vhost="/"} 2`, "sluice_healthy 0")
 	o.user = "shop"
 	o.ask("GET /api/queues/%2F/mine", "", 200, `"messages":2`, `"publish":2`)
 	o.ask("GET /api/queues/%2F/a%2Fb", "", 404)
@@ -238,7 +240,7 @@ func TestAMonitorChangesNothing(t *testing.T) {
 	} {
 		o.ask(strings.Replace(line, " ", " "+api.Prefix, 1), "", 403)
 	}
-	for _, path := range strings.Fields("overview history destinations exchanges bindings flows users definitions changes connections log-level") {
+	for _, path := range strings.Fields("overview samples destinations exchanges bindings flows users definitions changes connections log-level") {
 		o.user = "eye"
 		o.ask("GET /api/v1/"+path, "", 200)
 		o.user = "shop"
@@ -292,4 +294,54 @@ func TestALongDetailOfAChangeIsCutShort(t *testing.T) {
 	o.ask("PUT /api/v1/queues/q", "aliases: ["+strings.Repeat("a", 250)+", "+strings.Repeat("b", 250)+"]", 201)
 	o.ask("GET /api/v1/changes?limit=1", "", 200, `b…"`)
 	o.ask("GET /api/v1/changes?limit=2001", "", 422)
+}
+
+func TestAnEmptyNameDoesNotPauseEverything(t *testing.T) {
+	o := operate(t, "")
+	o.ask("POST /api/v1/pause?what=production&vhost=", "", 422, "vhost")
+	o.ask("POST /api/v1/pause?what=production&destination=", "", 422, "destination")
+	o.must(o.client.Send(t.Context(), "orders", client.Text("x")))
+}
+
+// A lastWord is a step that does something when it is closed.
+type lastWord struct {
+	step.Func `yaml:"-"`
+	say       func()
+}
+
+func (l *lastWord) Open(step.Env) (step.Step, error) { return l, nil }
+func (l *lastWord) Close() error                     { l.say(); return nil }
+
+func TestARefusedDeletionLeavesAQueueItsSettings(t *testing.T) {
+	var o *operated
+	// The message arrives when the queue has been found empty and its settings have gone.
+	say := sync.OnceFunc(func() {
+		if err := o.client.Send(t.Context(), "orders", client.Text("late")); err != nil {
+			t.Error(err)
+		}
+	})
+	o = operate(t, "", step.Kind{Name: "last_word", New: func() step.Settings { return &lastWord{say: say} }})
+	o.ask("PUT /api/v1/queues/orders", `{"max_messages": 7, "steps": [{"last_word": {}}]}`, 201)
+	o.ask("DELETE /api/v1/queues/orders?if_empty=true", "", 422, "not empty")
+	o.ask("GET /api/v1/queues/orders", "", 200, `"max_messages":7`)
+}
+
+func TestAnOwnersSettingsAreBounded(t *testing.T) {
+	o := operate(t, "")
+	configure := func(step string, status int, parts ...string) {
+		t.Helper()
+		o.ask("POST /api/v1/community/configure", `{"channel": "c", "settings": {"steps": [`+step+`]}}`, status, parts...)
+	}
+	o.ask("POST /api/v1/community/enable", "", 200)
+	o.ask("POST /api/v1/community/register", `{"member": "shop"}`, 200)
+	o.user = "shop"
+	o.ask("POST /api/v1/community/create", `{"channel": "c"}`, 200)
+	configure(`{"filter": "a = 1", "timeout": "10s"}`, 200)
+	configure(`{"filter": "a = 1", "timeout": "10001ms"}`, 422, "10s")
+	padded := func(size int) string {
+		const around = len(`{"steps":[{"properties":{"remove":[""]}}]}`)
+		return `{"properties": {"remove": ["` + strings.Repeat("x", size-around) + `"]}}`
+	}
+	configure(padded(256<<10), 200)
+	configure(padded(256<<10+1), 422, "262144 bytes")
 }

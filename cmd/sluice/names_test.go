@@ -26,7 +26,7 @@ import (
 var addNames = flag.Bool("add-names", false, "add the new names to "+promisedNames)
 
 // promisedNames lists, a line each, what docs/compatibility.md promises to keep.
-const promisedNames = "cmd/sluice/testdata/names.txt"
+const promisedNames = "cmd/sluice/testdata/promised-names"
 
 var offeredPackages = []string{"gateway", "client", "endpoint", "acquisition", "distribution", "core/message", "core/step", "core/template"}
 

@@ -42,7 +42,7 @@ type line struct {
 	lastUsed  time.Duration // in uptime
 	watched   bool          // a timer checks whether it is unused
 	totals    Totals
-	high      load // the most that it has held
+	peak      load // the most that it has held
 	changing  bool // an operator's Change has it, so it delivers nothing
 	promised  int  // entries that belong to prepared transactions
 

@@ -293,7 +293,7 @@ func TestHighWaterMarksAndTimeAboveTheThreshold(t *testing.T) {
 		c.answer(broker.Ack, c.from(jobs).expect("ab", "cd")...)
 		time.Sleep(time.Minute)
 		status := hub.Destination(jobs)
-		equal(t, "the marks", [2]int64{status.HighMessages, status.HighBytes}, [2]int64{2, 4})
+		equal(t, "the marks", [2]int64{status.PeakMessages, status.PeakBytes}, [2]int64{2, 4})
 		equal(t, "the time above", status.AboveThreshold, 10*time.Second)
 	})
 }

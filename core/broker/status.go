@@ -42,8 +42,8 @@ type DestinationStatus struct {
 	Consumers               int
 	// InTransaction messages are sent or settled by a prepared transaction.
 	InTransaction int
-	// HighMessages and HighBytes are the most that it has held since the hub started.
-	HighMessages, HighBytes int64
+	// PeakMessages and PeakBytes are the most that it has held since the hub started.
+	PeakMessages, PeakBytes int64
 	// High is set while it holds more than a high-water threshold.
 	High   bool
 	Paused Activities
@@ -147,7 +147,7 @@ func (q *line) status() DestinationStatus {
 	status := DestinationStatus{
 		Destination: q.destination(), Ready: q.Count(queue.Ready) + q.Count(queue.Waiting), Delayed: q.Count(queue.Delayed),
 		Pending: q.Count(queue.Unacked), Consumers: len(q.consumers), Durable: q.durable, Temporary: q.generated || q.owner != nil, Totals: q.totals,
-		InTransaction: q.promised, HighMessages: q.high.messages, HighBytes: q.high.bytes, High: q.aboveThreshold(), Paused: q.rules.paused,
+		InTransaction: q.promised, PeakMessages: q.peak.messages, PeakBytes: q.peak.bytes, High: q.aboveThreshold(), Paused: q.rules.paused,
 		Source: q.source, User: q.user, Arguments: q.arguments, AutoDelete: q.autoDelete, Exclusive: q.owner != nil, Encrypt: q.rules.guard.name,
 	}
 	_, status.Bytes = q.Total()
@@ -191,7 +191,7 @@ func (s *Session) Backlog(d message.Destination) (int, error) {
 
 func (q *line) noteHighWater() {
 	count, bytes := q.Total()
-	q.high = load{max(q.high.messages, int64(count)), max(q.high.bytes, bytes)}
+	q.peak = load{max(q.peak.messages, int64(count)), max(q.peak.bytes, bytes)}
 }
 
 func (q *line) aboveThreshold() bool {

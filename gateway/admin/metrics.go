@@ -127,8 +127,8 @@ func (s series) addDestination(d broker.DestinationStatus) {
 	s.add("destination_deleted_total", "Messages deleted or purged.", float64(d.Deleted))
 	s.add("destination_moved_total", "Messages moved away by an operator.", float64(d.Moved))
 	s.add("destination_enqueued_bytes_total", "Bytes of the messages put in the queue.", float64(d.EnqueuedBytes))
-	s.add("destination_high_messages", "The most messages held since the hub started.", float64(d.HighMessages))
-	s.add("destination_high_bytes", "The most bytes held since the hub started.", float64(d.HighBytes))
+	s.add("destination_peak_messages", "The most messages held since the hub started.", float64(d.PeakMessages))
+	s.add("destination_peak_bytes", "The most bytes held since the hub started.", float64(d.PeakBytes))
 	s.add("destination_above_threshold_seconds_total", "Time spent above a high-water threshold.", d.AboveThreshold.Seconds())
 }
 

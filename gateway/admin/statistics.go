@@ -131,7 +131,7 @@ func (s *Server) statistics(host broker.HostStatus) []api.Statistics {
 		each := api.Statistics{
 			Name: d.Destination.String(), VHost: host.Name, Source: nameOrNothing(d.Source), Durable: d.Durable, Temporary: d.Temporary,
 			Counts: countsOf(d), Rates: s.sampler.rates(subject{host.Name, d.Destination}), Totals: plusTotals(ofSource[d.Destination], d.Totals),
-			HighMessages: d.HighMessages, HighBytes: d.HighBytes, AboveThreshold: d.High, AboveThresholdSeconds: int64(d.AboveThreshold / time.Second),
+			PeakMessages: d.PeakMessages, PeakBytes: d.PeakBytes, AboveThreshold: d.High, AboveThresholdSeconds: int64(d.AboveThreshold / time.Second),
 			Paused: d.Paused.Names(), Encrypt: d.Encrypt, Health: "ok",
 		}
 		each.Kind, _, _ = strings.Cut(each.Name[1:], "/")

@@ -52,8 +52,11 @@ func (s Settings) Validate() error {
 		}
 	}
 	// Two other nodes are enough, where the list plainly leaves this one out.
-	if others := slices.DeleteFunc(slices.Clone(s.Peers), s.isOwn); len(others) < 2 || len(s.Peers) > maxPeers {
+	if others := slices.DeleteFunc(slices.Clone(s.Peers), s.isOwn); len(others) < 2 {
 		return fmt.Errorf("peers: list 3 to %d nodes, this one included; two could not outlast the loss of either", maxPeers)
+	}
+	if len(s.Peers) > maxPeers {
+		return fmt.Errorf("peers: list 3 to %d nodes, not %d", maxPeers, len(s.Peers))
 	}
 	return nil
 }

@@ -96,8 +96,8 @@ type Statistics struct {
 	Rates  Rates  `json:"rates"`
 	Totals Totals `json:"totals"`
 
-	HighMessages          int64    `json:"high_messages" doc:"The most held since the hub started."`
-	HighBytes             int64    `json:"high_bytes"`
+	PeakMessages          int64    `json:"peak_messages" doc:"The most held since the hub started."`
+	PeakBytes             int64    `json:"peak_bytes"`
 	OldestSeconds         int64    `json:"oldest_seconds" doc:"The age of the oldest message, or 0."`
 	AboveThreshold        bool     `json:"above_threshold" doc:"It holds more than high_water_messages or high_water_bytes."`
 	AboveThresholdSeconds int64    `json:"above_threshold_seconds"`

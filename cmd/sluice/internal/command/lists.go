@@ -151,7 +151,7 @@ func (c *Client) Inspect(ctx context.Context, name string) error {
 		{"health", health(d.Statistics)},
 		{"messages", fmt.Sprintf("%d ready, %d unacknowledged, %d delayed, %d in a transaction; %s", d.Ready, d.Unacknowledged, d.Delayed, d.InTransaction, size(d.Bytes))},
 		{"oldest", when(d.Messages > 0, seconds(d.OldestSeconds))},
-		{"high water", fmt.Sprintf("%d messages, %s; %s above the threshold", d.HighMessages, size(d.HighBytes), seconds(d.AboveThresholdSeconds))},
+		{"peak", fmt.Sprintf("%d messages, %s; %s above the threshold", d.PeakMessages, size(d.PeakBytes), seconds(d.AboveThresholdSeconds))},
 		{"a second", fmt.Sprintf("%s in, %s delivered, %s acknowledged", rate(d.Rates.Enqueued), rate(d.Rates.Delivered), rate(d.Rates.Acknowledged))},
 		{"in all", fmt.Sprintf("%d in, %d delivered, %d acknowledged, %d requeued, %d refused", t.Enqueued, t.Delivered, t.Acknowledged, t.Requeued, t.Refused)},
 		{"removed", fmt.Sprintf("%d dead-lettered (%d expired), %d moved, %d deleted", t.DeadLettered, t.Expired, t.Moved, t.Deleted)},

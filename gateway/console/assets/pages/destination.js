@@ -44,8 +44,8 @@ const statistics = (d, history) => [
     card('Since the hub started', facts(Object.entries(d.totals).map(([name, total]) =>
       [capital(name.replace('_', ' ')), name.endsWith('bytes') ? bytes(total) : count(total)]))),
     card('High water', facts([
-      ['Most messages', count(d.high_messages)],
-      ['Most bytes', bytes(d.high_bytes)],
+      ['Most messages', count(d.peak_messages)],
+      ['Most bytes', bytes(d.peak_bytes)],
       ['Above the threshold', duration(d.above_threshold_seconds)],
     ]))),
 ];
