@@ -17,17 +17,10 @@ import (
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func flows(t *testing.T, hub *hubtest.Hub) map[string]flow.Status {
 	t.Helper()
 	var status struct{ Flows []flow.Status }
-	must(t, json.Unmarshal([]byte(hub.CLI("status", "--json")), &status))
+	hubtest.Must(t, json.Unmarshal([]byte(hub.CLI("status", "--json")), &status))
 	byName := map[string]flow.Status{}
 	for _, f := range status.Flows {
 		byName[f.Name] = f
@@ -57,7 +50,7 @@ func expectFiles(t *testing.T, hub *hubtest.Hub, queue string, want map[string]s
 			Body   string
 			Binary []byte `json:"body_base64"`
 		}
-		must(t, json.Unmarshal([]byte(line), &m))
+		hubtest.Must(t, json.Unmarshal([]byte(line), &m))
 		path := m.Properties.Path
 		if content, ok := want[path]; !ok || seen[path] || content != m.Body+string(m.Binary) {
 			t.Fatalf("%s: %q is repeated, unwanted or damaged", queue, path)
@@ -71,7 +64,7 @@ func expectFiles(t *testing.T, hub *hubtest.Hub, queue string, want map[string]s
 
 func glob(t *testing.T, parts ...string) []string {
 	names, err := filepath.Glob(filepath.Join(parts...))
-	must(t, err)
+	hubtest.Must(t, err)
 	return names
 }
 
@@ -114,7 +107,7 @@ flows:
 
 			for name := range want {
 				_, err := os.Stat(filepath.Join(server.Dir, "done", name))
-				must(t, err)
+				hubtest.Must(t, err)
 			}
 			if left, s := glob(t, server.Dir, "*.*"), flows(t, hub)["in"]; len(left) != 2 || !strings.Contains(s.Error, "huge.csv") {
 				t.Errorf("the folder holds %q, and the flow is %+v", left, s)
@@ -153,7 +146,7 @@ flows:
 		hub.Start()
 		for _, name := range names {
 			for _, dir := range dirs {
-				must(t, os.Rename(filepath.Join(dir, "."+name), filepath.Join(dir, name)))
+				hubtest.Must(t, os.Rename(filepath.Join(dir, "."+name), filepath.Join(dir, name)))
 			}
 		}
 		if kill%4 == 3 {

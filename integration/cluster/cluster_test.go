@@ -18,22 +18,6 @@ const user, password = "ops", "a-password-for-tests"
 
 var login = []string{"SLUICE_USER=" + user, "SLUICE_PASSWORD=" + password}
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func contains(t *testing.T, got string, want ...string) {
-	t.Helper()
-	for _, each := range want {
-		if !strings.Contains(got, each) {
-			t.Fatalf("got %.2000q, want %q in it", got, each)
-		}
-	}
-}
-
 // newCluster prepares nodes that have an administrator.
 func newCluster(t *testing.T, size int, config string) *hubtest.Cluster {
 	t.Helper()

@@ -22,7 +22,7 @@ func onDisk(t *testing.T, c *hubtest.Cluster, text string) (found bool) {
 	t.Helper()
 	for _, n := range c.Nodes {
 		n.Kill()
-		must(t, filepath.WalkDir(n.DataDir(), func(path string, entry fs.DirEntry, err error) error {
+		hubtest.Must(t, filepath.WalkDir(n.DataDir(), func(path string, entry fs.DirEntry, err error) error {
 			if err != nil || entry.IsDir() {
 				return err
 			}
@@ -59,16 +59,16 @@ func defineWithoutKeys(t *testing.T, held, other string) {
 	insist(t, a, "user", "delete", "leaver", "--yes")
 	for _, n := range c.Others(a) {
 		n.Await("the node to give up", func() bool { return !n.Ready() && strings.Contains(n.Log(), complaint) })
-		contains(t, n.CLI("cluster"), "node "+n.Name+" is not ready", "encryption_keys")
+		hubtest.Contains(t, n.CLI("cluster"), "node "+n.Name+" is not ready", "encryption_keys")
 		list := n.Command("user", "list")
 		list.Env = append(list.Env, "SLUICE_USER=leaver", "SLUICE_PASSWORD=secret")
-		contains(t, hubtest.Run(t, list).Stderr, complaint)
+		hubtest.Contains(t, hubtest.Run(t, list).Stderr, complaint)
 		if conn, err := amqp.Dial("amqp://leaver:secret@" + n.Addr("amqp") + "/"); err == nil {
 			conn.Close()
 			t.Error("a deleted user logs in")
 		}
 	}
-	contains(t, refused(t, a.Hub, 6, "cluster", "move", held, holder.Name), "lacks the cluster's definitions")
+	hubtest.Contains(t, refused(t, a.Hub, 6, "cluster", "move", held, holder.Name), "lacks the cluster's definitions")
 
 	// The two still make a majority. The first to be given the key serves everything.
 	since := len(b.Log())
@@ -81,7 +81,7 @@ func defineWithoutKeys(t *testing.T, held, other string) {
 	}
 	b.Reload(keyed + vhosts + c.Section(b))
 	b.AwaitReady()
-	contains(t, insist(t, b, "receive", "--vhost", held, "payroll", "--count", "2"), "salary-one", "salary-two")
+	hubtest.Contains(t, insist(t, b, "receive", "--vhost", held, "payroll", "--count", "2"), "salary-one", "salary-two")
 	if onDisk(t, c, "salary-") {
 		t.Error("a body is stored in clear")
 	}
@@ -103,15 +103,15 @@ topics: {prices: {encrypt: main, retain: {for: 1d}}}
 		insist(t, n, "send", "notes", "open-note-"+when)
 	}
 	insist(t, n, "send", "claims", "sealed-claim-settled")
-	contains(t, insist(t, n, "receive", "claims"), "sealed-claim-settled")
+	hubtest.Contains(t, insist(t, n, "receive", "claims"), "sealed-claim-settled")
 	send("before")
 	retained := insist(t, n, "retain", "read", "/topic/prices", "--json")
-	contains(t, retained, "sealed-price-before")
+	hubtest.Contains(t, retained, "sealed-price-before")
 
 	first.Wipe()
 	leaderOf(t, c, "/")
 	send("after")
-	contains(t, insist(t, n, "receive", "claims", "--count", "2"), "sealed-claim-before", "sealed-claim-after")
+	hubtest.Contains(t, insist(t, n, "receive", "claims", "--count", "2"), "sealed-claim-before", "sealed-claim-after")
 	lines := func(want []string, args ...string) string {
 		t.Helper()
 		text := insist(t, n, append(args, "--json")...)
@@ -120,13 +120,13 @@ topics: {prices: {encrypt: main, retain: {for: 1d}}}
 			t.Fatalf("%s gives %q, want %q", args, got, want)
 		}
 		for i := range want {
-			contains(t, got[i], want[i])
+			hubtest.Contains(t, got[i], want[i])
 		}
 		return text
 	}
 	lines([]string{"sealed-claim-settled", "sealed-claim-before", "sealed-claim-after"}, "audit", "search", "claims")
 	lines([]string{"open-note-before", "open-note-after"}, "audit", "search", "notes")
-	contains(t, lines([]string{"sealed-price-before", "sealed-price-after"}, "retain", "read", "/topic/prices"), retained)
+	hubtest.Contains(t, lines([]string{"sealed-price-before", "sealed-price-after"}, "retain", "read", "/topic/prices"), retained)
 
 	journeys := insist(t, n, "track", "show")
 	for _, event := range []string{"accepted", "queued", "delivered", "acknowledged"} {

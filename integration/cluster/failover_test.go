@@ -25,7 +25,7 @@ func dial(t *testing.T, c *hubtest.Cluster) (context.Context, *client.Client) {
 		urls = append(urls, "sluice://"+n.Addr("native"))
 	}
 	conn, err := client.Dial(ctx, urls[0], &client.Options{Failover: urls[1:], User: user, Password: password})
-	must(t, err)
+	hubtest.Must(t, err)
 	t.Cleanup(func() { conn.Close() })
 	return ctx, conn
 }
@@ -87,14 +87,14 @@ flows:
 	a.CLI("send", "held", "settled")
 	for _, xid := range []string{"to-commit", "to-roll-back"} {
 		tx, err := conn.Begin(ctx)
-		must(t, err)
-		must(t, tx.Send(ctx, "/queue/prepared", client.Text(xid)))
+		hubtest.Must(t, err)
+		hubtest.Must(t, tx.Send(ctx, "/queue/prepared", client.Text(xid)))
 		if xid == "to-roll-back" {
 			held, err := conn.Get(ctx, "/queue/held", "")
-			must(t, err)
-			must(t, tx.Ack(held))
+			hubtest.Must(t, err)
+			hubtest.Must(t, tx.Ack(held))
 		}
-		must(t, tx.Prepare(ctx, xid))
+		hubtest.Must(t, tx.Prepare(ctx, xid))
 	}
 
 	stopFiles := drip(t, func(i int) {
@@ -129,7 +129,7 @@ flows:
 	n := first
 	awaitNewFile(n)
 	files, sends := stopFiles(), stopSends()
-	must(t, conn.Flush(ctx))
+	hubtest.Must(t, conn.Flush(ctx))
 
 	equal := func(t *testing.T, got []string, want ...string) {
 		t.Helper()
@@ -139,9 +139,9 @@ flows:
 	}
 	for name, check := range map[string]func(t *testing.T){
 		"scheduled messages": func(t *testing.T) {
-			contains(t, insist(t, n, "receive", "scheduled", "--wait", "1m"), "soon")
+			hubtest.Contains(t, insist(t, n, "receive", "scheduled", "--wait", "1m"), "soon")
 			equal(t, bodies(t, n, "scheduled"))
-			contains(t, insist(t, n, "browse", "scheduled", "--json"), "distant")
+			hubtest.Contains(t, insist(t, n, "browse", "scheduled", "--json"), "distant")
 		},
 		"a durable subscription": func(t *testing.T) {
 			insist(t, n, "send", "/topic/orders.paid", "after")
@@ -149,11 +149,11 @@ flows:
 		},
 		"prepared transactions": func(t *testing.T) {
 			xids, err := conn.Recover(ctx)
-			must(t, err)
+			hubtest.Must(t, err)
 			equal(t, slices.Sorted(slices.Values(xids)), "to-commit", "to-roll-back")
 			equal(t, bodies(t, n, "held"))
-			must(t, conn.CommitPrepared(ctx, "to-commit"))
-			must(t, conn.RollbackPrepared(ctx, "to-roll-back"))
+			hubtest.Must(t, conn.CommitPrepared(ctx, "to-commit"))
+			hubtest.Must(t, conn.RollbackPrepared(ctx, "to-roll-back"))
 			equal(t, bodies(t, n, "prepared"), "to-commit")
 			equal(t, bodies(t, n, "held"), "settled")
 		},
@@ -161,8 +161,8 @@ flows:
 			send := n.Command("send", "small", "fits")
 			send.Env = append(send.Env, "SLUICE_USER=shop", "SLUICE_PASSWORD=secret")
 			hubtest.Output(t, send)
-			contains(t, refused(t, n.Hub, 1, "send", "small", "too many"), "full")
-			contains(t, insist(t, n, "receive", "--vhost", "later", "carts"), "cart")
+			hubtest.Contains(t, refused(t, n.Hub, 1, "send", "small", "too many"), "full")
+			hubtest.Contains(t, insist(t, n, "receive", "--vhost", "later", "carts"), "cart")
 		},
 		"de-duplication keys": func(t *testing.T) {
 			insist(t, n, "send", "once", "second", "--dedup-key", "k")

@@ -40,7 +40,7 @@ func TestALostDiskDoesNotElectAStaleReplica(t *testing.T) {
 
 	// The copy that the wiped node has made is now one of the two that are left.
 	leader.Stop()
-	contains(t, insist(t, wiped, "receive", "orders", "--raw"), "held by two")
+	hubtest.Contains(t, insist(t, wiped, "receive", "orders", "--raw"), "held by two")
 }
 
 func TestAFlowRunsOnlyOnTheNodeThatItNames(t *testing.T) {
@@ -48,7 +48,7 @@ func TestAFlowRunsOnlyOnTheNodeThatItNames(t *testing.T) {
 	c := newCluster(t, 3, `flows: {scans: {from: {url: "file:inbox", every: 100ms}, to: /queue/scans, node: c}}`)
 	drop := func(n *hubtest.Node, name string) string {
 		path := filepath.Join(n.Dir, "inbox", name)
-		must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		hubtest.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
 		hubtest.WriteFile(t, path, name)
 		return path
 	}
@@ -74,7 +74,7 @@ func TestAFlowRunsOnlyOnTheNodeThatItNames(t *testing.T) {
 	next("second")
 	for _, path := range strays {
 		_, err := os.Stat(path)
-		must(t, err)
+		hubtest.Must(t, err)
 	}
 }
 
@@ -84,10 +84,10 @@ func TestADefinitionIsOnEveryNodeWhenItIsAnswered(t *testing.T) {
 	c.Start()
 	status := func(n *hubtest.Node, login, method, path, body string) int {
 		request, err := http.NewRequestWithContext(t.Context(), method, "http://"+login+"@"+n.Addr("http")+"/api/v1"+path, strings.NewReader(body))
-		must(t, err)
+		hubtest.Must(t, err)
 		request.Header.Set("Content-Type", "application/json")
 		response, err := http.DefaultClient.Do(request)
-		must(t, err)
+		hubtest.Must(t, err)
 		defer response.Body.Close()
 		return response.StatusCode
 	}
@@ -130,5 +130,5 @@ func TestCheckWarnsOfAFolderThatBelongsToNoNode(t *testing.T) {
 	if result.Code != 0 {
 		t.Fatalf("check gives %+v", result)
 	}
-	contains(t, result.Stderr, "warning: ", "flows.scans", "shared: true")
+	hubtest.Contains(t, result.Stderr, "warning: ", "flows.scans", "shared: true")
 }

@@ -27,8 +27,8 @@ func TestNodeIsReplacedWhileServing(t *testing.T) {
 
 	removed := leaderOf(t, c, "/")
 	asked := c.Others(removed)[0]
-	contains(t, refused(t, asked.Hub, 5, "cluster", "remove", "nobody"), `no node "nobody"`)
-	contains(t, insist(t, asked, "cluster", "remove", removed.Name), "removed node "+removed.Name)
+	hubtest.Contains(t, refused(t, asked.Hub, 5, "cluster", "remove", "nobody"), `no node "nobody"`)
+	hubtest.Contains(t, insist(t, asked, "cluster", "remove", removed.Name), "removed node "+removed.Name)
 	removed.Await("the removed node to say that it is not ready", func() bool { return !removed.Ready() })
 	removed.Stop()
 	l.awaitService(c.Running()...)

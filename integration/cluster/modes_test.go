@@ -17,7 +17,7 @@ import (
 func contentsOf(t *testing.T, dir string) map[string][32]byte {
 	t.Helper()
 	sums := map[string][32]byte{}
-	must(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+	hubtest.Must(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
@@ -32,7 +32,7 @@ func contentsOf(t *testing.T, dir string) map[string][32]byte {
 func refusesFolder(t *testing.T, hub *hubtest.Hub, data string) {
 	t.Helper()
 	before := contentsOf(t, data)
-	contains(t, refused(t, hub, 1, "serve", "--config", hub.ConfigFile(), "--data", data), "cluster", "backup", "restore")
+	hubtest.Contains(t, refused(t, hub, 1, "serve", "--config", hub.ConfigFile(), "--data", data), "cluster", "backup", "restore")
 	if !maps.Equal(before, contentsOf(t, data)) {
 		t.Errorf("the refused start changed %s", data)
 	}
@@ -62,16 +62,16 @@ func TestSingleNodeBecomesAClusterAndBack(t *testing.T) {
 	first.Stop()
 	n := c.Nodes[1]
 	refusesFolder(t, single, first.DataDir())
-	contains(t, insist(t, n, "receive", "--vhost", "shop", "carts"), "cart")
-	contains(t, insist(t, n, "queue", "show", "orders"), "max_deliveries", "7")
+	hubtest.Contains(t, insist(t, n, "receive", "--vhost", "shop", "carts"), "cart")
+	hubtest.Contains(t, insist(t, n, "queue", "show", "orders"), "max_deliveries", "7")
 	insist(t, n, "send", "orders", "from-cluster")
 
 	insist(t, n, "backup", backup)
-	must(t, os.RemoveAll(single.DataDir()))
+	hubtest.Must(t, os.RemoveAll(single.DataDir()))
 	single.CLI("restore", backup, "--data", single.DataDir())
 	single.Start()
 	if got := bodies(t, &hubtest.Node{Hub: single}, "orders"); !slices.Equal(got, []string{"from-single", "from-cluster"}) {
 		t.Errorf("the single node has %q", got)
 	}
-	contains(t, refused(t, single, 5, "cluster"), "single node")
+	hubtest.Contains(t, refused(t, single, 5, "cluster"), "single node")
 }

@@ -23,7 +23,7 @@ func TestNodesShareOneFileAndFindEachOtherByName(t *testing.T) {
 	m := readManifest(t)
 	hosts := filepath.Join(t.TempDir(), "hosts")
 	hubtest.WriteFile(t, hosts, "127.0.0.1 localhost\n")
-	must(t, syscall.Mount(hosts, "/etc/hosts", "", syscall.MS_BIND, ""))
+	hubtest.Must(t, syscall.Mount(hosts, "/etc/hosts", "", syscall.MS_BIND, ""))
 
 	w, c := newNetwork(t, 3, "")
 	names := "127.0.0.1 localhost\n"
@@ -47,7 +47,7 @@ func TestNodesShareOneFileAndFindEachOtherByName(t *testing.T) {
 	hubtest.WriteFile(t, hosts, names)
 	c.AwaitReady()
 	awaitWhole(t, c.Nodes[0], 3)
-	contains(t, c.Nodes[0].CLI("cluster"), "sluice-2.sluice-peers:6222")
+	hubtest.Contains(t, c.Nodes[0].CLI("cluster"), "sluice-2.sluice-peers:6222")
 	c.Nodes[0].CLI("send", "orders", "by name")
 
 	// A pod that is made again has its name and its disk, but another address.
@@ -60,5 +60,5 @@ func TestNodesShareOneFileAndFindEachOtherByName(t *testing.T) {
 	moved.Start()
 	awaitWhole(t, moved, 3)
 	moved.CLI("cluster", "move", "/", moved.Name)
-	contains(t, insist(t, c.Others(moved)[0], "receive", "orders"), "by name")
+	hubtest.Contains(t, insist(t, c.Others(moved)[0], "receive", "orders"), "by name")
 }

@@ -25,7 +25,7 @@ func inOwnNamespaces(t *testing.T) bool {
 	t.Helper()
 	if os.Getenv(insideVariable) != "" {
 		links, err := net.Interfaces()
-		must(t, err)
+		hubtest.Must(t, err)
 		for _, link := range links {
 			if link.Flags&net.FlagUp != 0 {
 				t.Fatalf("%s is set, but this network is not new: %s is up", insideVariable, link.Name)

@@ -18,10 +18,10 @@ import (
 func metricsOf(t *testing.T, n *hubtest.Node) string {
 	t.Helper()
 	response, err := http.Get(n.URL("/metrics"))
-	must(t, err)
+	hubtest.Must(t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	must(t, err)
+	hubtest.Must(t, err)
 	return string(text)
 }
 
@@ -37,17 +37,17 @@ func TestOperatorSeesNodesLeadersAndTrouble(t *testing.T) {
 		a.Await("sluice cluster to show "+pattern, func() bool { return regexp.MustCompile(pattern).MatchString(a.CLI("cluster")) })
 	}
 
-	contains(t, b.CLI("cluster", "move", "/", "a"), "node a serves")
+	hubtest.Contains(t, b.CLI("cluster", "move", "/", "a"), "node a serves")
 	awaitTable(`(?s)a \(asked\) +ready +` + a.Addr("cluster") + `.*\nb +ready.*\n/ +a +b \(lag \d+\), c \(lag \d+\)\n$`)
 	var view api.Cluster
-	must(t, json.Unmarshal([]byte(b.CLI("cluster", "--json")), &view))
+	hubtest.Must(t, json.Unmarshal([]byte(b.CLI("cluster", "--json")), &view))
 	if view.Node != "b" || len(view.Nodes) != 3 || len(view.VHosts) != 1 || view.VHosts[0].Leader != "a" {
 		t.Errorf("node b sees %+v", view)
 	}
-	contains(t, metricsOf(t, b), `sluice_cluster_node_online{node="c"} 1`, `sluice_cluster_replica_leader{node="a",vhost="/"} 1`,
+	hubtest.Contains(t, metricsOf(t, b), `sluice_cluster_node_online{node="c"} 1`, `sluice_cluster_replica_leader{node="a",vhost="/"} 1`,
 		`sluice_cluster_replica_leader{node="b",vhost="/"} 0`, `sluice_cluster_replica_lag_batches{node="c",vhost="/"}`)
-	contains(t, refused(t, a.Hub, 5, "cluster", "move", "nowhere", "b"), "no virtual host")
-	contains(t, refused(t, a.Hub, 6, "cluster", "remove", "c"), "add a node first")
+	hubtest.Contains(t, refused(t, a.Hub, 5, "cluster", "move", "nowhere", "b"), "no virtual host")
+	hubtest.Contains(t, refused(t, a.Hub, 6, "cluster", "remove", "c"), "add a node first")
 
 	a.Env = []string{"SLUICE_USER=watcher", "SLUICE_PASSWORD=secret"}
 	a.CLI("cluster")
@@ -57,14 +57,14 @@ func TestOperatorSeesNodesLeadersAndTrouble(t *testing.T) {
 
 	last.Reload(config + "queues: {odd: {max_messages: 1}}\n" + c.Section(last))
 	awaitTable(`nodes a and c differ in .*queues`)
-	contains(t, metricsOf(t, a), `sluice_cluster_node_configuration_differs{node="c"} 1`)
+	hubtest.Contains(t, metricsOf(t, a), `sluice_cluster_node_configuration_differs{node="c"} 1`)
 
 	last.Kill()
 	for i := range 3 {
 		insist(t, a, "send", "orders", fmt.Sprint(i))
 	}
 	awaitTable(`(?s)\nc +unreachable.*c \(behind, lag \d+\).*node c is down`)
-	contains(t, metricsOf(t, a), `sluice_cluster_node_online{node="c"} 0`, "sluice_healthy 0")
+	hubtest.Contains(t, metricsOf(t, a), `sluice_cluster_node_online{node="c"} 0`, "sluice_healthy 0")
 	if result := hubtest.Run(t, a.Command("health")); result.Code != 1 || !strings.Contains(result.Stdout, "node c is down") {
 		t.Errorf("health gives %+v", result)
 	}
@@ -72,5 +72,5 @@ func TestOperatorSeesNodesLeadersAndTrouble(t *testing.T) {
 	// The command matters most when there is no majority.
 	b.Kill()
 	awaitTable(`(?s)a \(asked\) +not ready.*no node serves`)
-	contains(t, metricsOf(t, a), "sluice_ready 0", `sluice_cluster_vhost_served{vhost="/"} 0`)
+	hubtest.Contains(t, metricsOf(t, a), "sluice_ready 0", `sluice_cluster_vhost_served{vhost="/"} 0`)
 }

@@ -20,7 +20,7 @@ func TestAConfirmWaitsForAMajorityToSync(t *testing.T) {
 	c := newCluster(t, 3, "")
 	c.Start()
 	ctx, conn := dial(t, c)
-	must(t, conn.Send(ctx, "/queue/orders", client.Text("first")))
+	hubtest.Must(t, conn.Send(ctx, "/queue/orders", client.Text("first")))
 	for _, quick := range c.Nodes { // one of which is the leader
 		var straces []*hubtest.Process
 		for _, slow := range c.Others(quick) {
@@ -31,7 +31,7 @@ func TestAConfirmWaitsForAMajorityToSync(t *testing.T) {
 		}
 		for range 2 {
 			start := time.Now()
-			must(t, conn.Send(ctx, "/queue/orders", client.Text("next")))
+			hubtest.Must(t, conn.Send(ctx, "/queue/orders", client.Text("next")))
 			if took := time.Since(start); took < delay {
 				t.Errorf("confirmed after %v, when only node %s can have synced", took, quick.Name)
 			}

@@ -53,7 +53,7 @@ var things = slices.Concat(messageThings, definitionThings, recordThings)
 
 func TestEveryFixtureOpens(t *testing.T) {
 	fixtures, err := filepath.Glob(filepath.Join("testdata", "format-*", "*"))
-	must(t, err)
+	hubtest.Must(t, err)
 	var stored []string
 	for _, dir := range fixtures {
 		contents := strings.Fields(string(read(t, filepath.Join(dir, contentsFile))))
@@ -78,16 +78,16 @@ func TestEveryFixtureOpens(t *testing.T) {
 
 func unzipFolder(t *testing.T, hub *hubtest.Hub, dir string) {
 	archive, err := zip.OpenReader(filepath.Join(dir, dataFile))
-	must(t, err)
+	hubtest.Must(t, err)
 	defer archive.Close()
-	must(t, os.CopyFS(hub.DataDir(), archive))
+	hubtest.Must(t, os.CopyFS(hub.DataDir(), archive))
 }
 
 func restoreBackup(t *testing.T, hub *hubtest.Hub, dir string) {
 	unpacked, err := gzip.NewReader(bytes.NewReader(read(t, filepath.Join(dir, backupFile))))
-	must(t, err)
+	hubtest.Must(t, err)
 	backup, err := io.ReadAll(unpacked)
-	must(t, err)
+	hubtest.Must(t, err)
 	hubtest.WriteFile(t, filepath.Join(hub.Dir, "hub.backup"), string(backup))
 	hub.CLI("restore", "hub.backup", "--data", hub.DataDir())
 }
@@ -101,7 +101,7 @@ func checkAll(t *testing.T, hub *hubtest.Hub, contents []string) {
 		}
 		t.Run(name, func(t *testing.T) { things[i].check(session{t, hub, s.client}) })
 	}
-	must(t, s.client.Close())
+	hubtest.Must(t, s.client.Close())
 }
 
 func TestWriteFixture(t *testing.T) {
@@ -111,7 +111,7 @@ func TestWriteFixture(t *testing.T) {
 	hub := newHub(t, config)
 	hub.Start()
 	var format struct{ Version int }
-	must(t, json.Unmarshal(read(t, filepath.Join(hub.DataDir(), "format.json")), &format))
+	hubtest.Must(t, json.Unmarshal(read(t, filepath.Join(hub.DataDir(), "format.json")), &format))
 	dir := filepath.Join("testdata", fmt.Sprint("format-", format.Version), *write)
 	if _, err := os.Stat(dir); err == nil && !*overwrite {
 		t.Fatalf("%s exists; choose another name or, if no release wrote it, add -overwrite", dir)
@@ -123,13 +123,13 @@ func TestWriteFixture(t *testing.T) {
 		each.store(s)
 		fmt.Fprintln(&contents, each.name)
 	}
-	must(t, s.client.Close())
+	hubtest.Must(t, s.client.Close())
 	hub.CLI("backup", "hub.backup")
 	hub.Stop()
 
 	backup := read(t, filepath.Join(hub.Dir, "hub.backup"))
 	refuseLeaks(t, hub, "the backup", backup)
-	must(t, filepath.WalkDir(hub.DataDir(), func(path string, entry fs.DirEntry, err error) error {
+	hubtest.Must(t, filepath.WalkDir(hub.DataDir(), func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			refuseLeaks(t, hub, path, read(t, path))
 		}
@@ -138,11 +138,11 @@ func TestWriteFixture(t *testing.T) {
 
 	var zipped, gzipped bytes.Buffer
 	folder, stream := zip.NewWriter(&zipped), gzip.NewWriter(&gzipped)
-	must(t, folder.AddFS(os.DirFS(hub.DataDir())))
-	must(t, folder.Close())
+	hubtest.Must(t, folder.AddFS(os.DirFS(hub.DataDir())))
+	hubtest.Must(t, folder.Close())
 	_, err := stream.Write(backup)
-	must(t, err)
-	must(t, stream.Close())
+	hubtest.Must(t, err)
+	hubtest.Must(t, stream.Close())
 	for name, content := range map[string]string{
 		configFile: config, contentsFile: contents.String(), dataFile: zipped.String(), backupFile: gzipped.String(),
 	} {
@@ -155,7 +155,7 @@ func refuseLeaks(t *testing.T, hub *hubtest.Hub, name string, content []byte) {
 	t.Helper()
 	unwanted := []string{filepath.Dir(hub.Dir), hubtest.Root(t), secretBody}
 	host, err := os.Hostname()
-	must(t, err)
+	hubtest.Must(t, err)
 	if len(host) > 5 { // a shorter one may be there by chance
 		unwanted = append(unwanted, host)
 	}

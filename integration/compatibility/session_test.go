@@ -17,17 +17,10 @@ import (
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func read(t *testing.T, path string) []byte {
 	t.Helper()
 	content, err := os.ReadFile(path)
-	must(t, err)
+	hubtest.Must(t, err)
 	return content
 }
 
@@ -37,7 +30,7 @@ func newHub(t *testing.T, config string) *hubtest.Hub {
 	hub.Env = []string{"SLUICE_URL=http://" + login("admin") + hub.Addr("http")}
 	scan := filepath.Join(hub.Dir, "inbox", "old.txt")
 	hubtest.WriteFile(t, scan, "old scan")
-	must(t, os.Chtimes(scan, longAgo, longAgo))
+	hubtest.Must(t, os.Chtimes(scan, longAgo, longAgo))
 	return hub
 }
 
@@ -77,7 +70,7 @@ func (s session) ctx() context.Context {
 
 func (s session) must(err error) {
 	s.Helper()
-	must(s.T, err)
+	hubtest.Must(s.T, err)
 }
 
 func (s session) send(to string, messages ...*client.Message) {

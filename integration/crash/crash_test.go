@@ -103,15 +103,15 @@ func newScene(t *testing.T) *scene {
 		l.seed = s.random.Uint64()
 		queues = append(queues, l.queue)
 	}
-	check(t, os.Mkdir(s.deleted.path(), 0o755))
-	check(t, os.Mkdir(s.kept.path(), 0o755))
+	hubtest.Must(t, os.Mkdir(s.deleted.path(), 0o755))
+	hubtest.Must(t, os.Mkdir(s.kept.path(), 0o755))
 	hub.Start()
 	c, err := dialAMQP(s.addrs["amqp"], "", false)
-	check(t, err)
+	hubtest.Must(t, err)
 	defer c.close()
 	for _, queue := range queues {
 		_, err := c.channel.QueueDeclare(queue, true, false, false, false, nil)
-		check(t, err)
+		hubtest.Must(t, err)
 	}
 	return s
 }
@@ -161,12 +161,5 @@ func (s *scene) dropFiles(t *testing.T, longest time.Duration) {
 		s.deleted.drop(t)
 		s.kept.drop(t)
 		time.Sleep(min(10*time.Millisecond, time.Until(end)))
-	}
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

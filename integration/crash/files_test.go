@@ -27,7 +27,7 @@ func fileContent(name string) string { return strings.Repeat(name, 100) }
 func (f *folder) drop(t *testing.T) {
 	name, draft := fileName(f.dropped), filepath.Join(f.hub.Dir, "draft")
 	hubtest.WriteFile(t, draft, fileContent(name))
-	check(t, os.Rename(draft, filepath.Join(f.path(), name)))
+	hubtest.Must(t, os.Rename(draft, filepath.Join(f.path(), name)))
 	f.dropped++
 }
 
@@ -35,13 +35,13 @@ func (f *folder) drop(t *testing.T) {
 // by when the flow has had another look at all the others.
 func (f *folder) audit(t *testing.T) {
 	c, err := dialAMQP(f.hub.Addr("amqp"), f.name, false)
-	check(t, err)
+	hubtest.Must(t, err)
 	defer c.close()
 	seen := map[string]bool{}
 	takeAll := func() bool {
 		for {
 			d, found, err := c.channel.Get(f.name, true)
-			check(t, err)
+			hubtest.Must(t, err)
 			if !found {
 				return len(seen) == f.dropped
 			}
@@ -62,6 +62,6 @@ func (f *folder) audit(t *testing.T) {
 
 func (f *folder) count(t *testing.T) int {
 	entries, err := os.ReadDir(f.path())
-	check(t, err)
+	hubtest.Must(t, err)
 	return len(entries)
 }

@@ -30,7 +30,7 @@ func services(t *testing.T) map[string]service {
 	cmd := exec.Command("/usr/bin/docker-compose", "--env-file", noVariables, "--profile", "cluster", "config")
 	cmd.Dir, cmd.Env = hubtest.Root(t), []string{"PATH=/usr/bin"}
 	var project struct{ Services map[string]service }
-	check(t, yaml.Unmarshal([]byte(hubtest.Output(t, cmd)), &project))
+	hubtest.Must(t, yaml.Unmarshal([]byte(hubtest.Output(t, cmd)), &project))
 	return project.Services
 }
 
@@ -42,7 +42,7 @@ func (s service) hub(t *testing.T, local *strings.Replacer) *hubtest.Hub {
 		t.Fatalf("the configuration is mounted as %s, not %s", target, want)
 	}
 	text, err := os.ReadFile(source)
-	check(t, err)
+	hubtest.Must(t, err)
 	config := local.Replace(string(text))
 	for _, host := range regexp.MustCompile(`(\w[\w.-]*):\d+\b`).FindAllStringSubmatch(config, -1) {
 		if host[1] != "127.0.0.1" {
@@ -84,18 +84,18 @@ func TestComposeWiresFTPMailAndRabbitMQ(t *testing.T) {
 
 	hub.AwaitEmpty("/queue/uploads.rabbitmq")
 	conn, err := amqp.Dial(rabbit.AMQPURL())
-	check(t, err)
+	hubtest.Must(t, err)
 	defer conn.Close()
 	channel, err := conn.Channel()
-	check(t, err)
+	hubtest.Must(t, err)
 	upload, _, err := channel.Get("uploads", true)
-	check(t, err)
+	hubtest.Must(t, err)
 	if string(upload.Body) != rows {
 		t.Errorf("RabbitMQ has %q", upload.Body)
 	}
 	_, err = channel.QueueDeclare("orders", true, false, false, false, nil)
-	check(t, err)
-	check(t, channel.PublishWithContext(t.Context(), "", "orders", false, false, amqp.Publishing{Body: []byte("order 7")}))
+	hubtest.Must(t, err)
+	hubtest.Must(t, channel.PublishWithContext(t.Context(), "", "orders", false, false, amqp.Publishing{Body: []byte("order 7")}))
 	if got := hub.Receive("orders"); got != "order 7" {
 		t.Errorf("/queue/orders has %q", got)
 	}

@@ -27,7 +27,7 @@ func instruction(t *testing.T, words string) string {
 }
 
 func command(t *testing.T, words string) (args []string) {
-	check(t, json.Unmarshal([]byte(instruction(t, words)), &args))
+	hubtest.Must(t, json.Unmarshal([]byte(instruction(t, words)), &args))
 	return args
 }
 
@@ -39,7 +39,7 @@ func TestTheImagesCommandsNeedOnlyALogin(t *testing.T) {
 	}
 	root, workdir := t.TempDir(), instruction(t, "WORKDIR")
 	for _, folder := range []string{"/usr/bin", workdir, instruction(t, "VOLUME")} {
-		check(t, os.MkdirAll(filepath.Join(root, folder), 0o755))
+		hubtest.Must(t, os.MkdirAll(filepath.Join(root, folder), 0o755))
 	}
 	hubtest.Output(t, exec.Command("cp", hubtest.Binary(t), filepath.Join(root, "usr", "bin")))
 	inImage := []string{"unshare", "--root", root, "--wd", workdir}

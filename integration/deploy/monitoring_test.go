@@ -19,13 +19,6 @@ import (
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // A query is PromQL, with the text that shows its labels.
 type query struct{ Expr, LegendFormat string }
 
@@ -36,7 +29,7 @@ func dashboardQueries(t *testing.T) (queries, variables []query) {
 			List []struct{ Type, Query string }
 		}
 	}
-	check(t, json.Unmarshal([]byte(hubtest.ReadFile(t, "packaging", "monitoring", "grafana-dashboard.json")), &dashboard))
+	hubtest.Must(t, json.Unmarshal([]byte(hubtest.ReadFile(t, "packaging", "monitoring", "grafana-dashboard.json")), &dashboard))
 	for _, panel := range dashboard.Panels {
 		queries = append(queries, panel.Targets...)
 	}
@@ -57,7 +50,7 @@ func alertQueries(t *testing.T) (queries []query) {
 			}
 		}
 	}
-	check(t, yaml.Unmarshal([]byte(hubtest.ReadFile(t, "packaging", "monitoring", "prometheus-alerts.yml")), &file))
+	hubtest.Must(t, yaml.Unmarshal([]byte(hubtest.ReadFile(t, "packaging", "monitoring", "prometheus-alerts.yml")), &file))
 	for _, group := range file.Groups {
 		for _, rule := range group.Rules {
 			queries = append(queries, query{rule.Expr, rule.Annotations.Summary})

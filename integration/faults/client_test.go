@@ -18,22 +18,6 @@ import (
 
 const connectFrame = "CONNECT\naccept-version:1.2\nhost:/\nlogin:guest\npasscode:guest\n\n\x00"
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func contains(t *testing.T, got string, want ...string) {
-	t.Helper()
-	for _, each := range want {
-		if !strings.Contains(got, each) {
-			t.Fatalf("got %.400q, want %q in it", got, each)
-		}
-	}
-}
-
 // A client is a socket to the hub. Its methods speak STOMP, with bodies that hold no NUL.
 type client struct {
 	net.Conn
@@ -44,16 +28,16 @@ type client struct {
 func dial(t *testing.T, addr string) *client {
 	t.Helper()
 	conn, err := net.DialTimeout("tcp", addr, hubtest.Patience)
-	must(t, err)
+	hubtest.Must(t, err)
 	t.Cleanup(func() { conn.Close() })
-	must(t, conn.SetDeadline(time.Now().Add(hubtest.Patience)))
+	hubtest.Must(t, conn.SetDeadline(time.Now().Add(hubtest.Patience)))
 	return &client{conn, t, bufio.NewReader(conn)}
 }
 
 func login(t *testing.T, hub *hubtest.Hub) *client {
 	t.Helper()
 	c := dial(t, hub.Addr("stomp"))
-	contains(t, c.ask(connectFrame), "CONNECTED")
+	hubtest.Contains(t, c.ask(connectFrame), "CONNECTED")
 	return c
 }
 
@@ -78,13 +62,13 @@ func sendFrame(to, body string) string {
 
 func (c *client) send(to, body string) {
 	c.t.Helper()
-	contains(c.t, c.ask(sendFrame(to, body)), "RECEIPT")
+	hubtest.Contains(c.t, c.ask(sendFrame(to, body)), "RECEIPT")
 }
 
 func (c *client) subscribe(to, headers string) {
 	c.t.Helper()
 	_, err := fmt.Fprintf(c, "SUBSCRIBE\nid:1\ndestination:%s\nack:client-individual\n%s\n\x00", to, headers)
-	must(c.t, err)
+	hubtest.Must(c.t, err)
 }
 
 var ackHeader = regexp.MustCompile(`\nack:(.*)`)
@@ -93,10 +77,10 @@ var ackHeader = regexp.MustCompile(`\nack:(.*)`)
 func (c *client) take() string {
 	c.t.Helper()
 	frame := c.next()
-	contains(c.t, frame, "MESSAGE\n")
+	hubtest.Contains(c.t, frame, "MESSAGE\n")
 	head, body, _ := strings.Cut(frame, "\n\n")
 	_, err := fmt.Fprintf(c, "ACK\nid:%s\n\n\x00", ackHeader.FindStringSubmatch(head)[1])
-	must(c.t, err)
+	hubtest.Must(c.t, err)
 	return body
 }
 
@@ -114,7 +98,7 @@ func drain(t *testing.T, hub *hubtest.Hub, from string, n, size int) {
 		}
 	}
 	for answer := c.ask("DISCONNECT\nreceipt:r\n\n\x00"); !strings.HasPrefix(answer, "RECEIPT"); answer = c.next() {
-		contains(t, answer, "MESSAGE\n")
+		hubtest.Contains(t, answer, "MESSAGE\n")
 	}
 }
 
@@ -158,9 +142,9 @@ func raceDetector() bool {
 func peakBelow(t *testing.T, hub *hubtest.Hub, mebibytes int) {
 	t.Helper()
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", hub.Pid()))
-	must(t, err)
+	hubtest.Must(t, err)
 	peak, err := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))
-	must(t, err)
+	hubtest.Must(t, err)
 	if t.Logf("peak memory: %d MiB", peak>>10); peak>>10 > mebibytes && !raceDetector() {
 		t.Errorf("that is over %d MiB", mebibytes)
 	}
@@ -169,6 +153,6 @@ func peakBelow(t *testing.T, hub *hubtest.Hub, mebibytes int) {
 func descriptors(t *testing.T, hub *hubtest.Hub) int {
 	t.Helper()
 	open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", hub.Pid()))
-	must(t, err)
+	hubtest.Must(t, err)
 	return len(open)
 }

@@ -71,7 +71,7 @@ func TestSchedulesAndExpiryFollowTheClock(t *testing.T) {
 	sender.sendWith("/queue/unread", "expiration:3600000", "perishable")
 	sender.send("/queue/retried", "again")
 	retrier := listen(t, hub, "/queue/retried")
-	contains(t, retrier.ask("NACK\nreceipt:r\nid:"+ackHeader.FindStringSubmatch(retrier.next())[1]+"\n\n\x00"), "RECEIPT")
+	hubtest.Contains(t, retrier.ask("NACK\nreceipt:r\nid:"+ackHeader.FindStringSubmatch(retrier.next())[1]+"\n\n\x00"), "RECEIPT")
 
 	set(-day)
 	worker.expectNothing(sender, "/queue/jobs")
@@ -106,16 +106,16 @@ func TestNoStepOfTheClockEndsATimeOutEarly(t *testing.T) {
 	t.Parallel()
 	hub, set := withOwnClock(t, "queues: {held: {ack_timeout: 1h}}\nlimits: {transaction_idle: 1h, dedup_window: 1h}")
 	conn, err := amqp.Dial(hub.AMQPURL())
-	must(t, err)
+	hubtest.Must(t, err)
 	defer conn.Close()
 	channel, err := conn.Channel()
-	must(t, err)
+	hubtest.Must(t, err)
 	_, err = channel.QueueDeclare("brief", true, false, false, false, amqp.Table{"x-expires": 3_600_000})
-	must(t, err)
-	must(t, channel.Tx())
-	must(t, channel.Publish("", "brief", false, false, amqp.Publishing{Body: []byte(numbered(0, 16))}))
+	hubtest.Must(t, err)
+	hubtest.Must(t, channel.Tx())
+	hubtest.Must(t, channel.Publish("", "brief", false, false, amqp.Publishing{Body: []byte(numbered(0, 16))}))
 	_, err = channel.QueueDeclarePassive("brief", true, false, false, false, nil)
-	must(t, err)
+	hubtest.Must(t, err)
 	sendOnce := func() {
 		if refusal := request(t, hub, "guest", "POST /messages?destination=held&dedup_key=k", "once"); refusal != "" {
 			t.Fatal(refusal)
@@ -131,10 +131,10 @@ func TestNoStepOfTheClockEndsATimeOutEarly(t *testing.T) {
 		sendOnce()
 		worker.expectNothing(sender, "/queue/held")
 	}
-	contains(t, worker.ask("ACK\nreceipt:r\nid:"+ackHeader.FindStringSubmatch(held)[1]+"\n\n\x00"), "RECEIPT")
+	hubtest.Contains(t, worker.ask("ACK\nreceipt:r\nid:"+ackHeader.FindStringSubmatch(held)[1]+"\n\n\x00"), "RECEIPT")
 	_, err = channel.QueueDeclarePassive("brief", true, false, false, false, nil)
-	must(t, err)
-	must(t, channel.TxCommit())
+	hubtest.Must(t, err)
+	hubtest.Must(t, channel.TxCommit())
 	drain(t, hub, "/queue/brief", 1, 16)
 }
 

@@ -18,13 +18,13 @@ func TestTheJournalSurvivesWithNoDescriptorLeft(t *testing.T) {
 		sender.send("/queue/kept", numbered(n, size))
 	}
 	var usual unix.Rlimit
-	must(t, unix.Prlimit(hub.Pid(), unix.RLIMIT_NOFILE, nil, &usual))
-	must(t, unix.Prlimit(hub.Pid(), unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 3, Max: usual.Max}, nil))
+	hubtest.Must(t, unix.Prlimit(hub.Pid(), unix.RLIMIT_NOFILE, nil, &usual))
+	hubtest.Must(t, unix.Prlimit(hub.Pid(), unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 3, Max: usual.Max}, nil))
 	confirmed, answer := sender.sendUntilRefused("/queue/kept", earlier, size)
-	contains(t, answer, "ERROR")
+	hubtest.Contains(t, answer, "ERROR")
 	hub.AwaitLog("too many open files")
 
-	must(t, unix.Prlimit(hub.Pid(), unix.RLIMIT_NOFILE, &usual, nil))
+	hubtest.Must(t, unix.Prlimit(hub.Pid(), unix.RLIMIT_NOFILE, &usual, nil))
 	awaitSend(t, hub, "/queue/after", numbered(0, size))
 	hub.Kill()
 	hub.Start()

@@ -35,10 +35,10 @@ func killInThirdBlock(t *testing.T, hub *hubtest.Hub, frames string) {
 	}
 	blocks := filepath.Dir(first[0])
 	strace := attach(t, hub, append(killAt("pwrite64"), "-P", filepath.Join(blocks, "3.blk"))...)
-	contains(t, login(t, hub).ask(frames), "no frame")
+	hubtest.Contains(t, login(t, hub).ask(frames), "no frame")
 	hub.Wait()
 	strace.Wait()
-	contains(t, strace.Log(), "killed by SIGKILL")
+	hubtest.Contains(t, strace.Log(), "killed by SIGKILL")
 	if second, err := os.Stat(filepath.Join(blocks, "2.blk")); err != nil || second.Size() < 1<<20 {
 		t.Fatalf("the kill came too early: %v", err)
 	}
@@ -86,7 +86,7 @@ func TestKillsDuringStartUpLoseNothing(t *testing.T) {
 		traced.Dir, traced.Env = serve.Dir, serve.Env
 		strace := hubtest.Spawn(t, traced)
 		strace.Wait()
-		if contains(t, strace.Log(), "killed by SIGKILL"); strings.Contains(strace.Log(), "msg=ready") {
+		if hubtest.Contains(t, strace.Log(), "killed by SIGKILL"); strings.Contains(strace.Log(), "msg=ready") {
 			t.Fatalf("the hub was ready before it called %s", calls)
 		}
 	}
@@ -116,7 +116,7 @@ func TestAKillDuringCompactionLosesAndRepeatsNothing(t *testing.T) {
 	}
 	hub.Wait()
 	strace.Wait()
-	contains(t, strace.Log(), ".blk", "killed by SIGKILL")
+	hubtest.Contains(t, strace.Log(), ".blk", "killed by SIGKILL")
 
 	hub.Start()
 	login(t, hub).send("/queue/pinned", numbered(pinned, 1<<10))

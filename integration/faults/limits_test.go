@@ -148,7 +148,7 @@ func (p probe) nativeLimits() []limit {
 		})},
 		{"id of a prepared transaction", 512, "512", p.native(func(t *testing.T, c *native.Client, n int) error {
 			tx, err := c.Begin(t.Context())
-			must(t, err)
+			hubtest.Must(t, err)
 			return tx.Prepare(t.Context(), x(n))
 		})},
 		{"key of a link", 255, "255", p.native(func(t *testing.T, c *native.Client, n int) error {
@@ -244,7 +244,7 @@ func TestTheDiskLimitRefusesUntilConsumersMakeRoom(t *testing.T) {
 	const size = 64 << 10
 	hub := hubtest.Start(t, "limits: {disk: 8MiB}")
 	confirmed, answer := login(t, hub).sendUntilRefused("/queue/a", 0, size)
-	contains(t, answer, "ERROR", "limits.disk")
+	hubtest.Contains(t, answer, "ERROR", "limits.disk")
 	drain(t, hub, "/queue/a", confirmed, size)
 	awaitSend(t, hub, "/queue/b", numbered(0, size))
 }

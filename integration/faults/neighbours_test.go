@@ -35,16 +35,16 @@ func TestConsumersThatStopReadingHoldUpNobody(t *testing.T) {
 	hub := hubtest.Start(t, "limits: {memory: 4MiB}")
 	stalled := login(t, hub)
 	stalled.subscribe("/queue/work", "receipt:r\n")
-	contains(t, stalled.next(), "RECEIPT")
+	hubtest.Contains(t, stalled.next(), "RECEIPT")
 
 	var gate sync.Mutex
 	socket := dial(t, hub.Addr("amqp"))
 	conn, err := amqp.DialConfig(hub.AMQPURL()+"?heartbeat=0", amqp.Config{Dial: func(string, string) (net.Conn, error) { return gatedConn{socket, &gate}, nil }})
-	must(t, err)
+	hubtest.Must(t, err)
 	channel, err := conn.Channel()
-	must(t, err)
+	hubtest.Must(t, err)
 	_, err = channel.Consume("work", "", false, false, false, false, nil)
-	must(t, err)
+	hubtest.Must(t, err)
 	gate.Lock()
 	defer gate.Unlock()
 
@@ -84,13 +84,13 @@ func TestSendersThatTrickleHoldUpNobody(t *testing.T) {
 	for i, b := range []byte(sendFrame("/queue/slow", numbered(0, 16))) {
 		for _, c := range append(crowd, patient) {
 			_, err := c.Write([]byte{b})
-			must(t, err)
+			hubtest.Must(t, err)
 		}
 		if i%16 == 0 {
 			served(t, hub)
 		}
 	}
-	contains(t, patient.next(), "RECEIPT")
+	hubtest.Contains(t, patient.next(), "RECEIPT")
 	peakBelow(t, hub, 200) // of 8 GB announced
 
 	// Half a message is no message.
@@ -113,7 +113,7 @@ func TestSendersThatStallHalfWayShareOneBound(t *testing.T) {
 		crowd = append(crowd, c)
 		go func() { answers <- c.ask(frame[:len(frame)-2]) }()
 	}
-	contains(t, <-answers, "ERROR", "too many large messages are arriving at once", "256 MiB")
+	hubtest.Contains(t, <-answers, "ERROR", "too many large messages are arriving at once", "256 MiB")
 	served(t, hub)
 
 	for _, c := range crowd {

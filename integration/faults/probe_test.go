@@ -34,7 +34,7 @@ func reach(t *testing.T, limits []limit) {
 			if refusal := limit.try(t, limit.most); refusal != "" {
 				t.Errorf("%d was refused: %.300q", limit.most, refusal)
 			}
-			contains(t, limit.try(t, limit.most+1), limit.says)
+			hubtest.Contains(t, limit.try(t, limit.most+1), limit.says)
 		})
 	}
 }
@@ -94,12 +94,12 @@ func (p probe) repeated(format string) attempt {
 func (p probe) publish(message func(n int) amqp.Publishing) attempt {
 	return func(t *testing.T, n int) string {
 		conn, err := amqp.Dial(p.hub.AMQPURL())
-		must(t, err)
+		hubtest.Must(t, err)
 		defer conn.Close()
 		channel, err := conn.Channel()
-		must(t, err)
+		hubtest.Must(t, err)
 		closed := channel.NotifyClose(make(chan *amqp.Error, 1))
-		must(t, channel.Confirm(false))
+		hubtest.Must(t, channel.Confirm(false))
 		if confirm, err := channel.PublishWithDeferredConfirm("amq.topic", "a", false, false, message(n)); err == nil && confirm.Wait() {
 			return ""
 		}
@@ -110,7 +110,7 @@ func (p probe) publish(message func(n int) amqp.Publishing) attempt {
 func (p probe) native(do func(t *testing.T, c *native.Client, n int) error) attempt {
 	return func(t *testing.T, n int) string {
 		c, err := native.Dial(t.Context(), "sluice://guest:guest@"+p.hub.Addr("native"), nil)
-		must(t, err)
+		hubtest.Must(t, err)
 		defer c.Close()
 		if err := do(t, c, n); err != nil {
 			return err.Error()
@@ -166,7 +166,7 @@ func respond(t *testing.T, hub *hubtest.Hub, user, line, body string) (status in
 	t.Helper()
 	method, path, _ := strings.Cut(line, " ")
 	request, err := http.NewRequest(method, hub.URL("/api/v1"+path), strings.NewReader(body))
-	must(t, err)
+	hubtest.Must(t, err)
 	request.SetBasicAuth(user, user)
 	if strings.HasPrefix(body, "{") {
 		request.Header.Set("Content-Type", "application/json")
@@ -174,9 +174,9 @@ func respond(t *testing.T, hub *hubtest.Hub, user, line, body string) (status in
 	// The refusal comes in place of the 100 Continue, before any of the body.
 	request.Header.Set("Expect", "100-continue")
 	response, err := (&http.Transport{ExpectContinueTimeout: hubtest.Patience, DisableKeepAlives: true}).RoundTrip(request)
-	must(t, err)
+	hubtest.Must(t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	must(t, err)
+	hubtest.Must(t, err)
 	return response.StatusCode, string(text)
 }

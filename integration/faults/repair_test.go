@@ -20,7 +20,7 @@ import (
 func files(t *testing.T, dir string) map[string][sha256.Size]byte {
 	t.Helper()
 	all := map[string][sha256.Size]byte{}
-	must(t, fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
+	hubtest.Must(t, fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() || path == "sluice.lock" {
 			return err
 		}
@@ -35,13 +35,13 @@ func files(t *testing.T, dir string) map[string][sha256.Size]byte {
 func spoil(t *testing.T, hub *hubtest.Hub, pattern, text string) {
 	t.Helper()
 	paths, err := filepath.Glob(filepath.Join(hub.DataDir(), "jetstream/*/streams/*", pattern))
-	must(t, err)
+	hubtest.Must(t, err)
 	for _, path := range paths {
 		content, err := os.ReadFile(path)
-		must(t, err)
+		hubtest.Must(t, err)
 		if at := bytes.Index(content, []byte(text)); at >= 0 {
 			content[at] ^= 1
-			must(t, os.WriteFile(path, content, 0o600))
+			hubtest.Must(t, os.WriteFile(path, content, 0o600))
 			return
 		}
 	}
@@ -71,22 +71,22 @@ func TestRepairLosesOnlyTheDamagedRecords(t *testing.T) {
 			sender.send("/queue/a", "doomed and new")
 		}
 	}
-	contains(t, offline(t, hub, "repair", 1), "in use")
+	hubtest.Contains(t, offline(t, hub, "repair", 1), "in use")
 	hub.Kill()
-	contains(t, offline(t, hub, "verify", 0), `virtual host "/"`)
-	contains(t, offline(t, hub, "repair", 0), "nothing to repair")
+	hubtest.Contains(t, offline(t, hub, "verify", 0), `virtual host "/"`)
+	hubtest.Contains(t, offline(t, hub, "repair", 0), "nothing to repair")
 
 	for _, text := range []string{"doomed and old", "doomed and large", "doomed and new"} {
 		spoil(t, hub, "msgs/*.blk", text)
 	}
 	spoil(t, hub, "meta.inf", "storage")
 	before := files(t, hub.DataDir())
-	contains(t, offline(t, hub, "verify", 1), "is damaged or missing", "description", "sluice repair")
+	hubtest.Contains(t, offline(t, hub, "verify", 1), "is damaged or missing", "description", "sluice repair")
 	if !maps.Equal(before, files(t, hub.DataDir())) {
 		t.Fatal("verify changed the folder")
 	}
 	report := offline(t, hub, "repair", 0)
-	contains(t, report, fmt.Sprint(count+1, " messages are queued"))
+	hubtest.Contains(t, report, fmt.Sprint(count+1, " messages are queued"))
 	if !maps.Equal(before, files(t, regexp.MustCompile(`old files are in (.*)`).FindStringSubmatch(report)[1])) {
 		t.Error("the original was not kept as it was")
 	}
@@ -100,16 +100,16 @@ func TestRepairAfterARefusedStartFindsAHomeForOrphans(t *testing.T) {
 	t.Parallel()
 	hub := hubtest.Start(t, "")
 	conn, err := amqp.Dial(hub.AMQPURL())
-	must(t, err)
+	hubtest.Must(t, err)
 	channel, err := conn.Channel()
-	must(t, err)
+	hubtest.Must(t, err)
 	_, err = channel.QueueDeclare("orphaned", true, false, false, false, nil)
-	must(t, err)
+	hubtest.Must(t, err)
 	sender := login(t, hub)
 	sender.send("/queue/orphaned", numbered(0, 16))
-	must(t, channel.QueueBind("orphaned", "key", "amq.direct", false, nil))
+	hubtest.Must(t, channel.QueueBind("orphaned", "key", "amq.direct", false, nil))
 	sender.send("/queue/orphaned", numbered(1, 16))
-	must(t, conn.Close())
+	hubtest.Must(t, conn.Close())
 	hub.Stop()
 	spoil(t, hub, "msgs/*.blk", "orphaned")
 	spoil(t, hub, "msgs/*.blk", "id-limit")
@@ -117,10 +117,10 @@ func TestRepairAfterARefusedStartFindsAHomeForOrphans(t *testing.T) {
 	if hub.Wait() == 0 {
 		t.Fatal("the hub took a damaged journal")
 	}
-	contains(t, hub.Log(), "sluice repair")
+	hubtest.Contains(t, hub.Log(), "sluice repair")
 
 	report := offline(t, hub, "repair", 0)
-	contains(t, report, "its 2 messages are now in", `binding from exchange "amq.direct"`)
+	hubtest.Contains(t, report, "its 2 messages are now in", `binding from exchange "amq.direct"`)
 	found := regexp.MustCompile(`/queue/lost-and-found\.\d+`).FindString(report)
 	hub.Start()
 	// New messages must not take the ids of the old.
@@ -157,11 +157,11 @@ func TestATornTailIsDroppedAtTheNextStart(t *testing.T) {
 	}
 	hub.Kill()
 	blocks, err := filepath.Glob(filepath.Join(hub.DataDir(), "jetstream/*/streams/*/msgs/*.blk"))
-	must(t, err)
+	hubtest.Must(t, err)
 	content, err := os.ReadFile(blocks[0])
-	must(t, err)
+	hubtest.Must(t, err)
 	// The start of a record, as a power cut leaves one that was being written.
-	must(t, os.WriteFile(blocks[0], append(content, content[:40]...), 0o600))
+	hubtest.Must(t, os.WriteFile(blocks[0], append(content, content[:40]...), 0o600))
 
 	hub.Start()
 	login(t, hub).send("/queue/a", numbered(count, size))

@@ -18,7 +18,7 @@ func TestAFailedSyncConfirmsNothing(t *testing.T) {
 		sender.send("/queue/kept", numbered(n, size))
 	}
 	strace := attach(t, hub, "-f", "-e", "trace=fsync,fdatasync", "-e", "inject=fsync,fdatasync:error=EIO")
-	contains(t, sender.ask(sendFrame("/queue/unknown", numbered(0, size))), "ERROR")
+	hubtest.Contains(t, sender.ask(sendFrame("/queue/unknown", numbered(0, size))), "ERROR")
 	hub.AwaitLog("input/output error")
 
 	strace.Terminate()

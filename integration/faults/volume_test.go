@@ -36,7 +36,7 @@ func TestSendersFillTheVolumeAndConsumersFreeIt(t *testing.T) {
 		queue := fmt.Sprint("/queue/round", round)
 		awaitSend(t, hub, queue, numbered(0, size))
 		confirmed, answer := login(t, hub).sendUntilRefused(queue, 1, size)
-		contains(t, answer, "ERROR", "nearly full")
+		hubtest.Contains(t, answer, "ERROR", "nearly full")
 		drain(t, hub, queue, confirmed, size)
 	}
 	awaitSend(t, hub, "/queue/after", numbered(0, size))
@@ -55,9 +55,9 @@ func TestAnotherProgramTakesTheVolumesLastByte(t *testing.T) {
 		t.Fatalf("filling the volume gave %v", err)
 	}
 	confirmed, answer := sender.sendUntilRefused("/queue/kept", earlier, size)
-	contains(t, answer, "ERROR")
+	hubtest.Contains(t, answer, "ERROR")
 
-	must(t, os.Remove(volume+"/filler"))
+	hubtest.Must(t, os.Remove(volume+"/filler"))
 	awaitSend(t, hub, "/queue/after", numbered(0, size))
 	drain(t, hub, "/queue/kept", confirmed, size)
 	drain(t, hub, "/queue/after", 1, size)

@@ -39,13 +39,6 @@ func (s *Server) Start() {
 	s.AwaitPort(s.address)
 }
 
-func must(t hubtest.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-}
-
 // FTPOptions choose how vsftpd is set up.
 type FTPOptions struct {
 	// TLS is "", "explicit" or "implicit". With it, the server insists on
@@ -91,10 +84,10 @@ func Vsftpd(t hubtest.T, options FTPOptions) *Server {
 func OpenSSH(t hubtest.T) *Server {
 	t.Helper()
 	me, err := user.Current()
-	must(t, err)
+	hubtest.Must(t, err)
 	if me.Uid == "0" {
 		// As root, sshd needs the folder that its service would have made.
-		must(t, os.MkdirAll("/run/sshd", 0o755))
+		hubtest.Must(t, os.MkdirAll("/run/sshd", 0o755))
 	}
 	dir := t.TempDir()
 	in := func(name string) string { return filepath.Join(dir, name) }
@@ -115,11 +108,11 @@ func OpenSSH(t hubtest.T) *Server {
 func newKey(t hubtest.T, file string) string {
 	t.Helper()
 	public, private, err := ed25519.GenerateKey(nil)
-	must(t, err)
+	hubtest.Must(t, err)
 	block, err := ssh.MarshalPrivateKey(private, "")
-	must(t, err)
-	must(t, os.WriteFile(file, pem.EncodeToMemory(block), 0o600))
+	hubtest.Must(t, err)
+	hubtest.Must(t, os.WriteFile(file, pem.EncodeToMemory(block), 0o600))
 	key, err := ssh.NewPublicKey(public)
-	must(t, err)
+	hubtest.Must(t, err)
 	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))
 }

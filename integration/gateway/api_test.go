@@ -25,8 +25,8 @@ func TestAConfirmedSendSurvivesAKillByteForByte(t *testing.T) {
 
 	send = hub.Command("send", "blobs")
 	send.Stdin = strings.NewReader(body + "!")
-	contains(t, hubtest.Run(t, send).Stderr, "limits.max_message_size")
-	contains(t, hub.CLI("status", "--json"), `"name":"/queue/blobs","ready":1,`)
+	hubtest.Contains(t, hubtest.Run(t, send).Stderr, "limits.max_message_size")
+	hubtest.Contains(t, hub.CLI("status", "--json"), `"name":"/queue/blobs","ready":1,`)
 	if got := hub.CLI("receive", "blobs", "--raw", "--count", "1", "--wait", "1m"); got != body {
 		t.Errorf("received %d bytes, which differ from the %d sent", len(got), len(body))
 	}
@@ -38,11 +38,11 @@ func TestALostAnswerLosesNoMessage(t *testing.T) {
 	guest := webAs(t, hub, "guest:guest")
 	hub.CLI("send", "jobs", "one")
 	receiver := "POST /api/v1/receivers/" + parse[api.Receiver](t, guest.do(201, "POST /api/v1/receivers?destination=jobs&lease=2s", "")).ID
-	contains(t, guest.do(200, receiver+"/fetch?wait=30s", ""), `"body":"one"`)
+	hubtest.Contains(t, guest.do(200, receiver+"/fetch?wait=30s", ""), `"body":"one"`)
 
-	contains(t, hub.CLI("receive", "jobs", "--wait", "1m", "--json"), `"body":"one"`, `"redelivered":true`)
+	hubtest.Contains(t, hub.CLI("receive", "jobs", "--wait", "1m", "--json"), `"body":"one"`, `"redelivered":true`)
 	guest.do(404, receiver+"/ack", `{"tags":[1]}`, "Content-Type: application/json")
-	contains(t, hub.CLI("status", "--json"), `"name":"/queue/jobs","ready":0,"pending":0`)
+	hubtest.Contains(t, hub.CLI("status", "--json"), `"name":"/queue/jobs","ready":0,"pending":0`)
 }
 
 func TestWhatCannotBePrintedStaysQueued(t *testing.T) {
@@ -60,7 +60,7 @@ func TestWhatCannotBePrintedStaysQueued(t *testing.T) {
 	if code := hubtest.Spawn(t, receive).Wait(); code != 1 {
 		t.Errorf("exit code %d", code)
 	}
-	contains(t, hub.CLI("receive", "jobs"), "one")
+	hubtest.Contains(t, hub.CLI("receive", "jobs"), "one")
 }
 
 func TestReceiveFollowsATopic(t *testing.T) {
@@ -80,14 +80,14 @@ func TestBadRequestsNameTheCause(t *testing.T) {
 	guest := webAs(t, hub, "guest:guest")
 	const send = "POST /api/v1/messages?destination="
 	guest.do(200, send+"tiny", "")
-	contains(t, guest.do(507, send+"tiny", ""), "tiny")
-	contains(t, guest.do(422, send+"a&prioirty=1", ""), "prioirty")
-	contains(t, guest.do(422, send+"a&property=alone", ""), "NAME=VALUE")
-	contains(t, guest.do(422, send+"a&ttl=soon", ""), "duration")
-	contains(t, guest.do(422, send+"/qeue/a", ""), "/qeue/a")
-	contains(t, guest.do(422, "POST /api/v1/receivers?destination=a&selector=a+%3D", ""), "selector")
-	contains(t, guest.do(400, "POST /api/v1/receivers?destination=a&selector=a+LIKE+'x%'", ""), "%25")
-	contains(t, guest.do(404, "POST /api/v1/flows/none/run", ""), "none")
+	hubtest.Contains(t, guest.do(507, send+"tiny", ""), "tiny")
+	hubtest.Contains(t, guest.do(422, send+"a&prioirty=1", ""), "prioirty")
+	hubtest.Contains(t, guest.do(422, send+"a&property=alone", ""), "NAME=VALUE")
+	hubtest.Contains(t, guest.do(422, send+"a&ttl=soon", ""), "duration")
+	hubtest.Contains(t, guest.do(422, send+"/qeue/a", ""), "/qeue/a")
+	hubtest.Contains(t, guest.do(422, "POST /api/v1/receivers?destination=a&selector=a+%3D", ""), "selector")
+	hubtest.Contains(t, guest.do(400, "POST /api/v1/receivers?destination=a&selector=a+LIKE+'x%'", ""), "%25")
+	hubtest.Contains(t, guest.do(404, "POST /api/v1/flows/none/run", ""), "none")
 }
 
 func TestThePagesThatNeedNoLogin(t *testing.T) {
@@ -95,10 +95,10 @@ func TestThePagesThatNeedNoLogin(t *testing.T) {
 	hub := hubtest.Start(t, "")
 	hub.CLI("send", "orders", "x")
 	nobody := webAs(t, hub, "")
-	contains(t, nobody.do(200, "GET /", ""), "<h1>Sluice")
+	hubtest.Contains(t, nobody.do(200, "GET /", ""), "<h1>Sluice")
 	nobody.do(200, "GET /healthz", "")
-	contains(t, nobody.do(200, "GET /api/v1/openapi.json", ""), `"/receivers/{id}/fetch"`)
-	contains(t, nobody.do(200, "GET /metrics", ""), `sluice_destination_ready_messages{destination="/queue/orders",vhost="/"} 1`)
+	hubtest.Contains(t, nobody.do(200, "GET /api/v1/openapi.json", ""), `"/receivers/{id}/fetch"`)
+	hubtest.Contains(t, nobody.do(200, "GET /metrics", ""), `sluice_destination_ready_messages{destination="/queue/orders",vhost="/"} 1`)
 
 	ws, _, err := websocket.Dial(t.Context(), hub.URL("/ws"), &websocket.DialOptions{Subprotocols: []string{"v12.stomp"}})
 	if err != nil {
@@ -106,7 +106,7 @@ func TestThePagesThatNeedNoLogin(t *testing.T) {
 	}
 	client := stompOn(websocket.NetConn(t.Context(), ws, websocket.MessageText))
 	defer client.Close()
-	contains(t, client.login("guest", "guest"), "CONNECTED")
+	hubtest.Contains(t, client.login("guest", "guest"), "CONNECTED")
 	ws.CloseRead(t.Context())
 	hub.Stop()
 }

@@ -61,17 +61,8 @@ func (c *stompClient) send(destination string) string {
 func loggedIn(t *testing.T, hub *hubtest.Hub, user, password string) *stompClient {
 	t.Helper()
 	c := stompOn(dial(t, hub.Addr("stomp")))
-	contains(t, c.login(user, password), "CONNECTED")
+	hubtest.Contains(t, c.login(user, password), "CONNECTED")
 	return c
-}
-
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Fatalf("expected %q in:\n%s", part, text)
-		}
-	}
 }
 
 // A web makes HTTP requests to one listener. Its base URL may carry a login.

@@ -26,7 +26,7 @@ func TestPortZeroIsLoggedAsTheRealAddress(t *testing.T) {
 		t.Fatal(hub.Log())
 	}
 	for _, address := range addresses {
-		contains(t, stompOn(dial(t, address[1])).ask("CONNECT"), "CONNECTED")
+		hubtest.Contains(t, stompOn(dial(t, address[1])).ask("CONNECT"), "CONNECTED")
 	}
 }
 
@@ -37,7 +37,7 @@ func TestWhatIsTakenIsOneSentence(t *testing.T) {
 		t.Helper()
 		result := hubtest.Run(t, hub.Command("serve", "--config", hub.ConfigFile(), "--data", data))
 		lines := strings.Split(strings.TrimSpace(result.Stderr), "\n")
-		if contains(t, lines[len(lines)-1], want); result.Code != 1 {
+		if hubtest.Contains(t, lines[len(lines)-1], want); result.Code != 1 {
 			t.Errorf("exit code %d", result.Code)
 		}
 	}
@@ -66,7 +66,7 @@ users:
 		t.Helper()
 		conn := tls.Client(dial(t, hub.Addr("stomps")), trust)
 		c := stompOn(conn)
-		contains(t, c.ask("CONNECT"), "CONNECTED")
+		hubtest.Contains(t, c.ask("CONNECT"), "CONNECTED")
 		if !conn.ConnectionState().PeerCertificates[0].Equal(want.TLS.Leaf) {
 			t.Fatal("the hub presented another certificate")
 		}
@@ -77,7 +77,7 @@ users:
 	before := connect(cert)
 	hub.CLI("status", "--server", "https://"+hub.Addr("https"), "--ca-file", ca.CertFile, "--cert-file", client.CertFile, "--key-file", client.KeyFile)
 	bare := stompOn(tls.Client(dial(t, hub.Addr("stomps")), &tls.Config{RootCAs: ca.Pool(), ServerName: "localhost"}))
-	contains(t, bare.login("ops", "secret"), "ended")
+	hubtest.Contains(t, bare.login("ops", "secret"), "ended")
 
 	renewed := ca.Server()
 	replace := func(from, to string) {
@@ -89,7 +89,7 @@ users:
 	connect(cert) // the key is still the old one
 	replace(renewed.KeyFile, cert.KeyFile)
 	connect(renewed)
-	contains(t, before.send("/queue/a"), "RECEIPT")
+	hubtest.Contains(t, before.send("/queue/a"), "RECEIPT")
 }
 
 func TestOnlyNamedProxiesAreBelieved(t *testing.T) {
@@ -109,21 +109,21 @@ listen:
 		return stompOn(conn).ask(string(header) + "CONNECT\nlogin:guest\npasscode:guest")
 	}
 	for version := byte(1); version <= 2; version++ {
-		contains(t, through("stomp", version, "127.0.0.9"), "CONNECTED")
-		contains(t, through("stomp", version, "192.0.2.7"), "ERROR", "guest")
+		hubtest.Contains(t, through("stomp", version, "127.0.0.9"), "CONNECTED")
+		hubtest.Contains(t, through("stomp", version, "192.0.2.7"), "ERROR", "guest")
 	}
-	contains(t, stompOn(dial(t, hub.Addr("stomp"))).login("guest", "guest"), "ended")
+	hubtest.Contains(t, stompOn(dial(t, hub.Addr("stomp"))).login("guest", "guest"), "ended")
 	hub.AwaitLog("must send a PROXY header")
-	contains(t, through("direct", 1, "127.0.0.9"), "ERROR")
+	hubtest.Contains(t, through("direct", 1, "127.0.0.9"), "ERROR")
 }
 
 func TestTheConnectionLimitRefusesAndRecovers(t *testing.T) {
 	t.Parallel()
 	hub := hubtest.Start(t, `listen: {stomp: {address: "${ADDR_STOMP}", max_connections: 2}}`)
 	first, second := loggedIn(t, hub, "guest", "guest"), loggedIn(t, hub, "guest", "guest")
-	contains(t, stompOn(dial(t, hub.Addr("stomp"))).ask("CONNECT"), "ended")
+	hubtest.Contains(t, stompOn(dial(t, hub.Addr("stomp"))).ask("CONNECT"), "ended")
 	hub.AwaitLog("raise limits.connections")
-	contains(t, second.send("/queue/a"), "RECEIPT")
+	hubtest.Contains(t, second.send("/queue/a"), "RECEIPT")
 	first.Close()
 	awaitRoom(t, hub)
 }
@@ -150,7 +150,7 @@ func TestClientsCannotUseUpTheDescriptors(t *testing.T) {
 		crowd = append(crowd, dial(t, hub.Addr("stomp")))
 	}
 	hub.AwaitLog("ulimit -n")
-	contains(t, sender.send("/queue/a"), "RECEIPT")
+	hubtest.Contains(t, sender.send("/queue/a"), "RECEIPT")
 	for _, conn := range crowd {
 		conn.Close()
 	}

@@ -168,7 +168,7 @@ users:
 			}
 		}
 	}
-	contains(t, hub.Log(), "192.0.2.7")
+	hubtest.Contains(t, hub.Log(), "192.0.2.7")
 }
 
 func TestGuestIsLocalOnEveryProtocol(t *testing.T) {
@@ -219,5 +219,5 @@ func TestAClientThatDoesNotLogInIsDropped(t *testing.T) {
 		})
 	}
 	silent.Wait()
-	contains(t, patient.send("/queue/a"), "RECEIPT")
+	hubtest.Contains(t, patient.send("/queue/a"), "RECEIPT")
 }

@@ -21,18 +21,18 @@ users:
   gone: {password: p, admin: true}
 `)
 	kept, curbed, gone := loggedIn(t, hub, "kept", "p"), loggedIn(t, hub, "curbed", "p"), loggedIn(t, hub, "gone", "p")
-	contains(t, curbed.send("/queue/a"), "RECEIPT")
-	contains(t, hub.Reload(`
+	hubtest.Contains(t, curbed.send("/queue/a"), "RECEIPT")
+	hubtest.Contains(t, hub.Reload(`
 users:
   kept: {password: p, admin: true}
   curbed: {password: p, write: /queue/b}
 queues:
   a: {max_messages: 2}
 `), "reloaded")
-	contains(t, gone.next(), "ERROR")
-	contains(t, curbed.send("/queue/a"), "ERROR")
-	contains(t, kept.send("/queue/a"), "RECEIPT")
-	contains(t, kept.send("/queue/a"), "ERROR")
+	hubtest.Contains(t, gone.next(), "ERROR")
+	hubtest.Contains(t, curbed.send("/queue/a"), "ERROR")
+	hubtest.Contains(t, kept.send("/queue/a"), "RECEIPT")
+	hubtest.Contains(t, kept.send("/queue/a"), "ERROR")
 }
 
 func TestARefusedReloadChangesNothing(t *testing.T) {
@@ -50,8 +50,8 @@ func TestARefusedReloadChangesNothing(t *testing.T) {
 		users + "limits: {memry: 1GiB}":                            "sluice.yaml:2: limits: unknown key",
 		users + "listen: {stomp: '" + taken.Addr().String() + "'}": "already in use",
 	} {
-		contains(t, hub.Reload(config), "reload refused", want)
-		contains(t, client.send("/queue/a"), "RECEIPT")
+		hubtest.Contains(t, hub.Reload(config), "reload refused", want)
+		hubtest.Contains(t, client.send("/queue/a"), "RECEIPT")
 		loggedIn(t, hub, "ops", "old")
 	}
 }
@@ -60,9 +60,9 @@ func TestReloadMovesAListenerAndKeepsItsClients(t *testing.T) {
 	t.Parallel()
 	hub := hubtest.Start(t, "")
 	client := loggedIn(t, hub, "guest", "guest")
-	contains(t, hub.Reload(`listen: {stomp: "${ADDR_MOVED}"}`), "reloaded")
-	contains(t, stompOn(dial(t, hub.Addr("moved"))).ask("CONNECT"), "CONNECTED")
-	contains(t, client.send("/queue/a"), "RECEIPT")
+	hubtest.Contains(t, hub.Reload(`listen: {stomp: "${ADDR_MOVED}"}`), "reloaded")
+	hubtest.Contains(t, stompOn(dial(t, hub.Addr("moved"))).ask("CONNECT"), "CONNECTED")
+	hubtest.Contains(t, client.send("/queue/a"), "RECEIPT")
 	if conn, err := net.Dial("tcp", hub.Addr("stomp")); err == nil {
 		conn.Close()
 		t.Error("the old address still accepts")
@@ -105,7 +105,7 @@ func TestStoppingWaitsForNoClient(t *testing.T) {
 	t.Parallel()
 	hub := hubtest.Start(t, "")
 	client := loggedIn(t, hub, "guest", "guest")
-	contains(t, client.send("/queue/kept"), "RECEIPT")
+	hubtest.Contains(t, client.send("/queue/kept"), "RECEIPT")
 	dial(t, hub.Addr("amqp"))
 	waiting := hubtest.Spawn(t, hub.Command("receive", "empty", "--wait", "1h"))
 	hub.Await("the receiver", func() bool { return strings.Contains(hub.CLI("status", "--json"), "/queue/empty") })
@@ -115,7 +115,7 @@ func TestStoppingWaitsForNoClient(t *testing.T) {
 		t.Fatal(hub.Log(), waiting.Log())
 	}
 	hub.Start()
-	contains(t, hub.CLI("status", "--json"), `"name":"/queue/kept","ready":1`)
+	hubtest.Contains(t, hub.CLI("status", "--json"), `"name":"/queue/kept","ready":1`)
 }
 
 func TestRemovingAKeyDeletesNoMessage(t *testing.T) {
@@ -124,11 +124,11 @@ func TestRemovingAKeyDeletesNoMessage(t *testing.T) {
 	hub := hubtest.Start(t, config)
 	hub.CLI("send", "named", "one")
 	hub.CLI("send", "named", "in the lab", "--vhost", "lab")
-	contains(t, hub.Reload(""), "reloaded")
+	hubtest.Contains(t, hub.Reload(""), "reloaded")
 	hub.CLI("send", "named", "two")
-	contains(t, hubtest.Run(t, hub.Command("status", "--vhost", "lab")).Stderr, "lab")
+	hubtest.Contains(t, hubtest.Run(t, hub.Command("status", "--vhost", "lab")).Stderr, "lab")
 	hub.Restart()
-	contains(t, hub.CLI("receive", "named", "--count", "2"), "one\ntwo\n")
-	contains(t, hub.Reload(config), "reloaded")
-	contains(t, hub.CLI("receive", "named", "--count", "1", "--vhost", "lab"), "in the lab")
+	hubtest.Contains(t, hub.CLI("receive", "named", "--count", "2"), "one\ntwo\n")
+	hubtest.Contains(t, hub.Reload(config), "reloaded")
+	hubtest.Contains(t, hub.CLI("receive", "named", "--count", "1", "--vhost", "lab"), "in the lab")
 }

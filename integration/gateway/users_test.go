@@ -38,11 +38,11 @@ func TestGuestDoesNotComeBack(t *testing.T) {
 	hub := hubtest.Start(t, "")
 	guest := loggedIn(t, hub, "guest", "guest")
 	hub.Reload("users: {ops: {password: secret}}")
-	contains(t, guest.next(), "ERROR")
+	hubtest.Contains(t, guest.next(), "ERROR")
 	hub.Configure("")
 	hub.Restart()
 	webAs(t, hub, "guest:guest").do(401, getStatus, "")
-	contains(t, hub.Log(), "nobody can log in")
+	hubtest.Contains(t, hub.Log(), "nobody can log in")
 }
 
 func TestTheEnvironmentNamesAnAdministrator(t *testing.T) {
@@ -75,10 +75,10 @@ users:
 		t.Errorf("app sees %+v", s)
 	}
 	seen := watcher.do(200, getStatus, "") + watcher.do(200, "GET /metrics", "")
-	if contains(t, seen, "/queue/other", `"hook"`); strings.Contains(seen+hub.Log(), "hunter2") {
+	if hubtest.Contains(t, seen, "/queue/other", `"hook"`); strings.Contains(seen+hub.Log(), "hunter2") {
 		t.Errorf("a secret shows in %s", seen+hub.Log())
 	}
-	contains(t, ops.do(200, getStatus+"?vhost=lab", ""), "/queue/bench")
+	hubtest.Contains(t, ops.do(200, getStatus+"?vhost=lab", ""), "/queue/bench")
 	ops.do(404, getStatus+"?vhost=nowhere", "")
 	app.do(403, getStatus+"?vhost=lab", "")
 	app.do(403, "GET /metrics", "", "Host: hub.example.org")

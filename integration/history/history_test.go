@@ -16,27 +16,11 @@ import (
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Fatalf("expected %q in:\n%s", part, text)
-		}
-	}
-}
-
 func lines[T any](t *testing.T, text string) (all []T) {
 	t.Helper()
 	for line := range strings.Lines(text) {
 		var value T
-		check(t, json.Unmarshal([]byte(line), &value))
+		hubtest.Must(t, json.Unmarshal([]byte(line), &value))
 		all = append(all, value)
 	}
 	return all
@@ -69,10 +53,10 @@ users:
 queues:
   claims: {owner: clerk}
   ledger: {owner: clerk, audit: {max_bytes: 1MiB}}`)
-	contains(t, as(t, hub, "shop", "audit", "start", "claims", "--for", "1d"), "neither an administrator nor the owner")
-	contains(t, as(t, hub, "clerk", "audit", "start", "claims"), "give for, max_bytes or both")
-	contains(t, as(t, hub, "clerk", "audit", "end", "ledger"), "is set in its definition")
-	contains(t, as(t, hub, "clerk", "audit", "start", "claims", "--for", "30d", "--max-bytes", "1GiB"), "running", "30d", "1.0 GiB")
+	hubtest.Contains(t, as(t, hub, "shop", "audit", "start", "claims", "--for", "1d"), "neither an administrator nor the owner")
+	hubtest.Contains(t, as(t, hub, "clerk", "audit", "start", "claims"), "give for, max_bytes or both")
+	hubtest.Contains(t, as(t, hub, "clerk", "audit", "end", "ledger"), "is set in its definition")
+	hubtest.Contains(t, as(t, hub, "clerk", "audit", "start", "claims", "--for", "30d", "--max-bytes", "1GiB"), "running", "30d", "1.0 GiB")
 	const big, small = "<claim><total>2000</total></claim>", "<claim><total>5</total></claim>"
 	as(t, hub, "shop", "send", "claims", big, "--content-type", "text/xml")
 	as(t, hub, "clerk", "send", "claims", small, "--content-type", "application/xml", "--property", "region=eu")
@@ -82,8 +66,8 @@ queues:
 	hub.Kill()
 	hub.Start()
 
-	contains(t, as(t, hub, "clerk", "audit", "list"), "/queue/claims", "suspended", "/queue/ledger")
-	contains(t, as(t, hub, "shop", "audit", "search", "claims"), "neither an administrator nor the owner")
+	hubtest.Contains(t, as(t, hub, "clerk", "audit", "list"), "/queue/claims", "suspended", "/queue/ledger")
+	hubtest.Contains(t, as(t, hub, "shop", "audit", "search", "claims"), "neither an administrator nor the owner")
 	search := func(args ...string) string {
 		return as(t, hub, "clerk", append([]string{"audit", "search", "claims", "--json"}, args...)...)
 	}
@@ -102,21 +86,21 @@ func TestAReaderCatchesUpAndGoesLiveThroughAKill(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*hubtest.Patience)
 	defer cancel()
 	c, err := client.Dial(ctx, "sluice://guest:guest@"+hub.Addr("native"), &client.Options{Timeout: hubtest.Patience})
-	check(t, err)
+	hubtest.Must(t, err)
 	defer c.Close()
 	var all []string
 	publish := func(count int) {
 		tx, err := c.Begin(ctx)
-		check(t, err)
+		hubtest.Must(t, err)
 		for range count {
 			all = append(all, fmt.Sprint(len(all)))
-			check(t, tx.Send(ctx, "/topic/prices", client.Text(all[len(all)-1])))
+			hubtest.Must(t, tx.Send(ctx, "/topic/prices", client.Text(all[len(all)-1])))
 		}
-		check(t, tx.Commit(ctx))
+		hubtest.Must(t, tx.Commit(ctx))
 	}
 	publish(total / 3)
 	reader, err := c.Subscribe(ctx, "/topic/prices", &client.SubscribeOptions{Offset: "first", AutoAck: true, Prefetch: 50})
-	check(t, err)
+	hubtest.Must(t, err)
 	for n, position := 0, uint64(0); n < total; n++ {
 		switch n {
 		case 100, total / 2:
@@ -126,7 +110,7 @@ func TestAReaderCatchesUpAndGoesLiveThroughAKill(t *testing.T) {
 			hub.Start()
 		}
 		d, err := reader.Next(ctx)
-		if check(t, err); string(d.Body) != all[n] || d.Position <= position {
+		if hubtest.Must(t, err); string(d.Body) != all[n] || d.Position <= position {
 			t.Fatalf("message %d is %q, at position %d after %d", n, d.Body, d.Position, position)
 		}
 		position = d.Position
@@ -180,25 +164,25 @@ flows:
 	hub.Start()
 
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, hub.URL("/api/v1/messages?destination=ask"), nil)
-	check(t, err)
+	hubtest.Must(t, err)
 	request.SetBasicAuth("guest", "guest")
 	request.Header = http.Header{"Authorization": request.Header["Authorization"], "Traceparent": {parent}, "Tracestate": strings.Split(state, ",")}
 	response, err := http.DefaultClient.Do(request)
-	check(t, err)
+	hubtest.Must(t, err)
 	defer response.Body.Close()
 	var sent api.Sent
-	check(t, json.NewDecoder(response.Body).Decode(&sent))
+	hubtest.Must(t, json.NewDecoder(response.Body).Decode(&sent))
 	hub.Await("the webhook", func() bool { return len(seen) == 2 })
-	contains(t, <-seen, "GET "+parent+" "+state)
-	contains(t, <-seen, "POST "+parent+" "+state+" order 7")
+	hubtest.Contains(t, <-seen, "GET "+parent+" "+state)
+	hubtest.Contains(t, <-seen, "POST "+parent+" "+state+" order 7")
 
-	contains(t, hub.CLI("track", "show", sent.ID), "accepted", "/queue/ask", parent)
+	hubtest.Contains(t, hub.CLI("track", "show", sent.ID), "accepted", "/queue/ask", parent)
 	var shown string
 	hub.Await("every hop on record", func() bool {
 		shown = strings.Join(strings.Fields(hub.CLI("track", "show", trace)), " ")
 		return strings.Contains(shown, "sent_on /queue/5") && strings.Count(shown, "sent_on") >= 5
 	})
-	contains(t, shown, "acquired /queue/fetched - flow:fetch "+web.URL, "step /queue/fetched - 1-split", "sent it to /queue/1", "flow:hook "+web.URL+" -")
+	hubtest.Contains(t, shown, "acquired /queue/fetched - flow:fetch "+web.URL, "step /queue/fetched - 1-split", "sent it to /queue/1", "flow:hook "+web.URL+" -")
 	if strings.Contains(shown, "sent_on /queue/ask") {
 		t.Errorf("serving a trigger sends nothing on: %s", shown)
 	}

@@ -15,7 +15,7 @@ func (h *Hub) AwaitEmpty(queue string) {
 	}
 	h.Await(queue+" to be empty", func() bool {
 		var status struct{ Destinations []destination }
-		must(h.t, json.Unmarshal([]byte(h.CLI("status", "--json")), &status))
+		Must(h.t, json.Unmarshal([]byte(h.CLI("status", "--json")), &status))
 		return slices.Contains(status.Destinations, destination{Name: queue})
 	})
 }

@@ -20,7 +20,7 @@ import (
 func Root(t T) string {
 	t.Helper()
 	dir, err := root()
-	must(t, err)
+	Must(t, err)
 	return dir
 }
 
@@ -47,7 +47,7 @@ func Build(t T, pkg string) string {
 	dir := Root(t)
 	once, _ := builds.LoadOrStore(pkg, sync.OnceValues(func() (string, error) { return build(dir, pkg) }))
 	binary, err := once.(func() (string, error))()
-	must(t, err)
+	Must(t, err)
 	return binary
 }
 

@@ -72,21 +72,21 @@ func (ca *CA) issue(template *x509.Certificate) Cert {
 	t.Helper()
 	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
+	Must(t, err)
 	parent, signer := ca.TLS.Leaf, ca.TLS.PrivateKey
 	if template.IsCA {
 		parent, signer = template, key
 	}
 	certDER, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)
-	must(t, err)
+	Must(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
+	Must(t, err)
 
 	dir := t.TempDir()
 	cert := Cert{CertFile: filepath.Join(dir, "cert.pem"), KeyFile: filepath.Join(dir, "key.pem")}
 	WriteFile(t, cert.CertFile, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER})))
 	WriteFile(t, cert.KeyFile, string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})))
 	cert.TLS, err = tls.LoadX509KeyPair(cert.CertFile, cert.KeyFile)
-	must(t, err)
+	Must(t, err)
 	return cert
 }

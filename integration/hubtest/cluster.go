@@ -139,7 +139,7 @@ func (n *Node) AwaitReady() {
 func (n *Node) Wipe() {
 	n.t.Helper()
 	n.Kill()
-	must(n.t, os.RemoveAll(n.DataDir()))
+	Must(n.t, os.RemoveAll(n.DataDir()))
 }
 
 // MoveTo gives the node's listeners another host, and has it run under a command

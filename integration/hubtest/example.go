@@ -49,6 +49,6 @@ func Blocks(t T, page, language string) (blocks []string) {
 func ReadFile(t T, path ...string) string {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(Root(t), filepath.Join(path...)))
-	must(t, err)
+	Must(t, err)
 	return string(text)
 }

@@ -86,7 +86,7 @@ func (h *Hub) withListeners(config string) string {
 		}
 	}
 	text, err := yaml.Marshal(append(top, yaml.MapItem{Key: "listen", Value: listen}))
-	must(h.t, err)
+	Must(h.t, err)
 	return config + string(text)
 }
 

@@ -38,7 +38,7 @@ func Spawn(t T, cmd *exec.Cmd) *Process {
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, os.ErrNotExist) {
 		t.Fatalf("%v; integration/install installs the programs that tests need", err)
 	}
-	must(t, err)
+	Must(t, err)
 	go func() {
 		_ = cmd.Wait() // Wait reports the exit code
 		close(p.exited)

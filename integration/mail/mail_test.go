@@ -23,21 +23,14 @@ import (
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // status asks the API, which is quick enough to time a kill by.
 func status(t *testing.T, hub *hubtest.Hub, name string) flow.Status {
 	t.Helper()
 	response, err := http.Get("http://guest:guest@" + hub.Addr("http") + api.Prefix + "/status")
-	must(t, err)
+	hubtest.Must(t, err)
 	defer response.Body.Close()
 	var all struct{ Flows []flow.Status }
-	must(t, json.NewDecoder(response.Body).Decode(&all))
+	hubtest.Must(t, json.NewDecoder(response.Body).Decode(&all))
 	return all.Flows[slices.IndexFunc(all.Flows, func(f flow.Status) bool { return f.Name == name })]
 }
 
@@ -69,7 +62,7 @@ func receive(t *testing.T, hub *hubtest.Hub, queue string, n int) (messages []re
 	}
 	for line := range strings.Lines(hub.CLI("receive", queue, "--json", "--count", fmt.Sprint(n), "--wait", wait)) {
 		var m received
-		must(t, json.Unmarshal([]byte(line), &m))
+		hubtest.Must(t, json.Unmarshal([]byte(line), &m))
 		m.Body += string(m.Binary)
 		messages = append(messages, m)
 	}
@@ -177,8 +170,8 @@ flows:
 		server.Deliver(name, mails...)
 		// With both sizes in its name, the file is listed without being opened.
 		file := server.Files(name, "")[1]
-		must(t, os.Chmod(file, 0))
-		must(t, os.Rename(file, fmt.Sprint(file, ",W=", len(mails[1]))))
+		hubtest.Must(t, os.Chmod(file, 0))
+		hubtest.Must(t, os.Rename(file, fmt.Sprint(file, ",W=", len(mails[1]))))
 	}
 	hub.Start()
 	for _, name := range []string{"imap", "pop3"} {
@@ -246,7 +239,7 @@ func TestTheInvoicesExample(t *testing.T) {
 		"Subject: =?iso-8859-1?Q?Rechnung_f=FCr_Mai?=\r\nContent-Type: multipart/mixed; boundary=b\r\n\r\n--b\r\n\r\nAnbei.\r\n"+
 			"--b\r\nContent-Type: application/pdf; name=Mai.PDF\r\nContent-Transfer-Encoding: base64\r\n\r\n"+base64.StdEncoding.EncodeToString([]byte(pdf))+"\r\n--b--\r\n")
 	config, err := os.ReadFile(filepath.Join(hubtest.Root(t), "examples", "invoices-from-mail.yaml"))
-	must(t, err)
+	hubtest.Must(t, err)
 	hub := hubtest.New(t, string(config))
 	hub.Env = []string{"IMAP_URL=imaps://billing@" + server.Addr("imaps") + "/INBOX", "IMAP_PASSWORD=" + dovecot.Password, "SSL_CERT_FILE=" + server.CAFile}
 	hub.Start()
@@ -293,7 +286,7 @@ mailboxes:
 				Data []byte
 			}
 		}
-		must(t, json.Unmarshal([]byte(m.Body), &got))
+		hubtest.Must(t, json.Unmarshal([]byte(m.Body), &got))
 		if got.Subject != fmt.Sprint("Bestellung №", i+1) || got.From != "zoe@example.org" || got.Text != "Grüße\n.\n..\n" || len(got.Attachments) != 1 ||
 			got.Attachments[0].Name != strings.Repeat("reçu 日本語 ", 8)+".pdf" || !bytes.Equal(got.Attachments[0].Data, pdf) {
 			t.Errorf("got %s", m.Body)

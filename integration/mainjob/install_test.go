@@ -33,7 +33,7 @@ func run(t *testing.T, env []string, dir string, command ...string) string {
 func expectStaticAndVersioned(t *testing.T, binary string) {
 	t.Helper()
 	file, err := elf.Open(binary)
-	check(t, err)
+	hubtest.Must(t, err)
 	defer file.Close()
 	if slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP || p.Type == elf.PT_DYNAMIC }) {
 		t.Error("the binary is linked dynamically")

@@ -22,7 +22,7 @@ import (
 func startExample(t *testing.T, binary, mailServer string) *hubtest.Hub {
 	hub := hubtest.New(t, hubtest.ReadFile(t, "configs", "files-in-mail-out.yaml"))
 	hub.Binary, hub.Env = binary, []string{"SMTP_URL=smtp://" + mailServer}
-	check(t, os.Mkdir(filepath.Join(hub.Dir, "inbox"), 0o755))
+	hubtest.Must(t, os.Mkdir(filepath.Join(hub.Dir, "inbox"), 0o755))
 	hub.Start()
 	return hub
 }
@@ -43,7 +43,7 @@ func runMainJob(t *testing.T, binary string) {
 		Body []byte
 	}
 	printed := hubtest.Output(t, exec.Command("/usr/bin/python3", "testdata/consume.py", hub.AMQPURL()))
-	check(t, json.Unmarshal([]byte(printed), &got))
+	hubtest.Must(t, json.Unmarshal([]byte(printed), &got))
 	if got.Name != name || got.Size != len(content) || string(got.Body) != content {
 		t.Errorf("pika got %q, with file_size %d and %d bytes; want %q and its %d bytes", got.Name, got.Size, len(got.Body), name, len(content))
 	}
@@ -86,12 +86,5 @@ func expectOneMail(t *testing.T, hub *hubtest.Hub, mails <-chan mailserver.Mail)
 	}
 	if diff := cmp.Diff(parcel, <-mails); diff != "" {
 		t.Error(diff)
-	}
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

@@ -61,14 +61,14 @@ func TestACursorOutlivesItsMessageButNotItsIdleTime(t *testing.T) {
 	if got := numbers(guest.page("destination=q&cursor=" + next)); !slices.Equal(got, []int{3, 4}) {
 		t.Errorf("got %v", got)
 	}
-	contains(t, guest.do(422, "GET /messages?destination=q&sort=n&cursor="+next, ""), "another browse")
+	hubtest.Contains(t, guest.do(422, "GET /messages?destination=q&sort=n&cursor="+next, ""), "another browse")
 	guest.do(422, "GET /messages?destination=q&cursor=nonsense", "")
 	brief := guest.page("destination=q&limit=1&idle=1ms").Next
 	hubtest.Eventually(t, "the cursor lapses", func() bool {
 		response, err := guest.request("GET /messages?destination=q&cursor="+brief, "")
 		return err == nil && response.Body.Close() == nil && response.StatusCode == 410
 	})
-	contains(t, guest.hub.CLI("changes"), "delete", "/queue/q", "3 messages where n < 3")
+	hubtest.Contains(t, guest.hub.CLI("changes"), "delete", "/queue/q", "3 messages where n < 3")
 }
 
 func TestLargeBodiesShortenAPageUnlessTheyAreCut(t *testing.T) {
@@ -105,7 +105,7 @@ func TestAUserSeesAndChangesOnlyWhatItMayRead(t *testing.T) {
 	shop.do(403, "POST /messages/move", `{"destination": "mine", "to": "other"}`)
 	shop.do(403, "POST /messages/import?destination=mine", "{}")
 	shop.do(403, "GET /events?destination=other", "")
-	contains(t, shop.do(200, "POST /messages/batch?destination=other", "{}"), `"accepted":0`, `"status":403`)
+	hubtest.Contains(t, shop.do(200, "POST /messages/batch?destination=other", "{}"), `"accepted":0`, `"status":403`)
 	eye.do(403, "GET /messages?destination=mine", "")
 }
 
@@ -117,10 +117,10 @@ func TestASubscriptionsMessagesMoveButNotTheOneInFlight(t *testing.T) {
 		guest.do(200, "POST /messages?destination=/topic/news", body)
 	}
 	guest.do(200, receiver+"/fetch?wait=1m", "")
-	contains(t, guest.hub.CLI("browse", "/topic/news"), "/subscription/s", "unacknowledged (guest 127.0.0.1:")
-	contains(t, guest.hub.CLI("move", "/subscription/s", "q"), "Moved 2 messages", "Left alone: 1 ")
+	hubtest.Contains(t, guest.hub.CLI("browse", "/topic/news"), "/subscription/s", "unacknowledged (guest 127.0.0.1:")
+	hubtest.Contains(t, guest.hub.CLI("move", "/subscription/s", "q"), "Moved 2 messages", "Left alone: 1 ")
 	if got := numbers(guest.page("destination=q")); !slices.Equal(got, []int{1, 2}) {
 		t.Errorf("got %v", got)
 	}
-	contains(t, guest.do(200, "POST /messages/import?destination=/subscription/s", `{"body": "3"}`), `"messages":1`)
+	hubtest.Contains(t, guest.do(200, "POST /messages/import?destination=/subscription/s", `{"body": "3"}`), `"messages":1`)
 }

@@ -60,15 +60,6 @@ func parse[T any](t *testing.T, text string) (value T) {
 	return value
 }
 
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Fatalf("expected %q in:\n%s", part, text)
-		}
-	}
-}
-
 // fill adds messages whose body, and property n, count from 0. Property k repeats.
 func (u user) fill(queue string, count int) {
 	var file strings.Builder

@@ -40,5 +40,5 @@ users: {branch: {password: b, vhosts: {shops: {read: [/queue/sales], write: [/qu
 	if got := near.bodies("back"); !slices.Equal(got, sequence(0, 200)) {
 		t.Errorf("got %v", got)
 	}
-	contains(t, string(near.page("destination=dead").Messages[0].Properties), "413")
+	hubtest.Contains(t, string(near.page("destination=dead").Messages[0].Properties), "413")
 }

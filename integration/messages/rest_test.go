@@ -18,9 +18,9 @@ func TestAMessageWhoseAnswerWasLostComesBackToAClientThatGoesOn(t *testing.T) {
 		guest.do(200, "POST /messages?destination=q", "once", "Idempotency-Key", "k")
 	}
 	receiver := guest.receiver("destination=q&lease=5s")
-	contains(t, guest.do(200, receiver+"/fetch?count=9&wait=1m", ""), `"tag":1`)
-	contains(t, guest.do(200, receiver+"/fetch?wait=1m", ""), `"tag":2`, `"redelivered":true`)
-	contains(t, guest.do(409, receiver+"/ack", `{"tags": [1, 2]}`), "tags [1]")
+	hubtest.Contains(t, guest.do(200, receiver+"/fetch?count=9&wait=1m", ""), `"tag":1`)
+	hubtest.Contains(t, guest.do(200, receiver+"/fetch?wait=1m", ""), `"tag":2`, `"redelivered":true`)
+	hubtest.Contains(t, guest.do(409, receiver+"/ack", `{"tags": [1, 2]}`), "tags [1]")
 	if left := guest.held("q"); left != 0 {
 		t.Errorf("%d messages are left", left)
 	}
@@ -34,16 +34,16 @@ func TestReleaseCountsAFailureAndRejectDeadLetters(t *testing.T) {
 	// The namesake gets the first message at once, and that was no failure.
 	receiver := guest.receiver("destination=q&name=w&lease=1h")
 	for n := range 3 {
-		contains(t, guest.do(200, receiver+"/fetch?wait=1m", ""), fmt.Sprintf(`"body":"%d"`, n))
+		hubtest.Contains(t, guest.do(200, receiver+"/fetch?wait=1m", ""), fmt.Sprintf(`"body":"%d"`, n))
 	}
 	guest.do(204, receiver+"/release", `{"tags": [1]}`)
 	guest.do(204, receiver+"/reject?detail=unreadable", `{"tags": [2]}`)
 	guest.do(204, receiver+"/release?delay=1h", `{"tags": [3]}`)
 	hubtest.Eventually(t, "two dead letters", func() bool { return guest.held("dead") == 2 })
 	dead := guest.page("destination=dead")
-	contains(t, string(dead.Messages[0].Properties), `"undeliverable"`, `"n":0`)
-	contains(t, string(dead.Messages[1].Properties), `"dead_detail":"unreadable"`)
-	contains(t, guest.do(200, "GET /messages?destination=q&selector=n=2", ""), `"state":"delayed"`)
+	hubtest.Contains(t, string(dead.Messages[0].Properties), `"undeliverable"`, `"n":0`)
+	hubtest.Contains(t, string(dead.Messages[1].Properties), `"dead_detail":"unreadable"`)
+	hubtest.Contains(t, guest.do(200, "GET /messages?destination=q&selector=n=2", ""), `"state":"delayed"`)
 }
 
 func TestAStreamKeepsToItsPrefetchAndGivesBackTheRest(t *testing.T) {
@@ -66,12 +66,12 @@ func TestAStreamKeepsToItsPrefetchAndGivesBackTheRest(t *testing.T) {
 		return fmt.Sprint("the stream ended: ", lines.Err())
 	}
 	id := parse[api.Receiver](t, next()).ID
-	contains(t, next(), `"tag":1`, `"body":"0"`)
-	contains(t, guest.do(200, "GET /messages?destination=q&selector=n=1", ""), `"state":"visible"`)
+	hubtest.Contains(t, next(), `"tag":1`, `"body":"0"`)
+	hubtest.Contains(t, guest.do(200, "GET /messages?destination=q&selector=n=1", ""), `"state":"visible"`)
 	guest.do(204, "POST /receivers/"+id+"/ack", `{"tags": [1]}`)
-	contains(t, next(), `"tag":2`, `"body":"1"`)
+	hubtest.Contains(t, next(), `"tag":2`, `"body":"1"`)
 	guest.hub.Stop()
-	contains(t, next(), `"status":503`)
+	hubtest.Contains(t, next(), `"status":503`)
 	guest.hub.Start()
 	if got := guest.bodies("q"); !slices.Equal(got, []string{"1", "2"}) {
 		t.Errorf("got %v", got)

@@ -47,7 +47,7 @@ func TestALinkIsExactlyOnceThroughCutsAndKills(t *testing.T) {
 					m := client.Text(strconv.Itoa(round*each+i) + filler)
 					m.ID = "the same for all"
 					m.Properties.Set("n", message.Int(int64(round*each+i)))
-					must(t, sender.Post(ctx, "sales", m, nil))
+					hubtest.Must(t, sender.Post(ctx, "sales", m, nil))
 				}
 				hubtest.Eventually(t, "the round is under way", func() bool { return arrived(round * each) })
 				switch round % 4 {
@@ -65,13 +65,13 @@ func TestALinkIsExactlyOnceThroughCutsAndKills(t *testing.T) {
 					far.Restart()
 				}
 			}
-			must(t, sender.Send(ctx, "sales", client.Text("end")))
+			hubtest.Must(t, sender.Send(ctx, "sales", client.Text("end")))
 
 			sales, err := watcher.Subscribe(ctx, "sales", nil)
-			must(t, err)
+			hubtest.Must(t, err)
 			for n := range rounds*each + 1 {
 				d, err := sales.Next(ctx)
-				must(t, err)
+				hubtest.Must(t, err)
 				if got := strings.TrimSpace(string(d.Body)); got != strconv.Itoa(n) && (n < rounds*each || got != "end") {
 					t.Fatalf("message %d is %s", n, got)
 				}
@@ -91,17 +91,17 @@ flows: {link: {from: /topic/#, to: {url: "sluices://%s", ca_file: %q, cert_file:
 		far.Addr("native"), ca.CertFile, branch.CertFile, branch.KeyFile))
 
 	c, err := client.Dial(ctx, "sluices://"+far.Addr("native"), &client.Options{TLS: &tls.Config{RootCAs: ca.Pool(), Certificates: []tls.Certificate{branch.TLS}}})
-	must(t, err)
+	hubtest.Must(t, err)
 	defer c.Close()
 	alerts, err := c.Subscribe(ctx, "/topic/alerts.*", nil)
-	must(t, err)
+	hubtest.Must(t, err)
 	for _, body := range []string{"once", "a repeat"} {
 		near.CLI("send", "/topic/alerts.disk", body, "--dedup-key", "k")
 	}
 	near.CLI("send", "/topic/alerts.disk", "next")
 	for _, want := range []string{"once", "next"} {
 		d, err := alerts.Next(ctx)
-		if must(t, err); string(d.Body) != want || d.Sender != "branch" || d.Destination.Key != "alerts.disk" {
+		if hubtest.Must(t, err); string(d.Body) != want || d.Sender != "branch" || d.Destination.Key != "alerts.disk" {
 			t.Errorf("got %q from %q at %s, want %q", d.Body, d.Sender, d.Destination, want)
 		}
 	}

@@ -14,13 +14,6 @@ import (
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func patience(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*hubtest.Patience)
 	t.Cleanup(cancel)
@@ -32,7 +25,7 @@ func url(hub *hubtest.Hub) string { return "sluice://guest:guest@" + hub.Addr("n
 func dial(t *testing.T, hub *hubtest.Hub, options *client.Options) *client.Client {
 	t.Helper()
 	c, err := client.Dial(patience(t), url(hub), options)
-	must(t, err)
+	hubtest.Must(t, err)
 	t.Cleanup(func() { c.Close() })
 	return c
 }
@@ -40,7 +33,7 @@ func dial(t *testing.T, hub *hubtest.Hub, options *client.Options) *client.Clien
 func waiting(t *testing.T, c *client.Client, queue string) (bodies []string) {
 	t.Helper()
 	for m, err := range c.Browse(patience(t), queue, "") {
-		must(t, err)
+		hubtest.Must(t, err)
 		bodies = append(bodies, string(m.Body))
 	}
 	return bodies
@@ -98,7 +91,7 @@ func (x *transfer) resolve(commit bool) error {
 func (x *transfer) state() string {
 	x.Helper()
 	xids, err := x.c.Recover(x.ctx)
-	must(x.T, err)
+	hubtest.Must(x.T, err)
 	got := fmt.Sprint(slices.Contains(xids, x.xid), waiting(x.T, x.c, x.in), waiting(x.T, x.c, x.out))
 	state, whole := map[string]string{"false [job] []": "undone", "true [] []": "prepared", "false [] [one two]": "committed"}[got]
 	if !whole {
@@ -124,12 +117,12 @@ func TestXASurvivesAKillAtEveryStep(t *testing.T) {
 			s := &scene{step: n / 4, commit: n&1 == 0, racing: n&2 == 0, answer: make(chan error, 1)}
 			s.transfer = &transfer{T: t, ctx: ctx, hub: hub, xid: "\x00\xff" + name, in: "in." + name, out: "out." + name}
 			s.connect()
-			must(t, s.c.Send(ctx, s.in, client.Text("job")))
+			hubtest.Must(t, s.c.Send(ctx, s.in, client.Text("job")))
 			for _, step := range s.steps(s.commit)[:s.step] {
-				must(t, step())
+				hubtest.Must(t, step())
 			}
 			if !s.racing {
-				must(t, s.steps(s.commit)[s.step]())
+				hubtest.Must(t, s.steps(s.commit)[s.step]())
 				s.answer <- nil
 			}
 			scenes = append(scenes, s)

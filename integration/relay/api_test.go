@@ -110,10 +110,10 @@ func (s site) messages(t *testing.T) {
 		}
 		c.expect(204, post, receiver+"/ack"+in, fmt.Sprintf(`{"tags":[%d]}`, first.Tag))
 		a.expect(204, remove, receiver+in, "")
-		contains(t, s.same(t, "messages"+in+"&destination=work"), "by b", "by c")
-		contains(t, s.same(t, "status"+in), `"name":"/queue/work","ready":2`, `"name":"pin"`)
+		hubtest.Contains(t, s.same(t, "messages"+in+"&destination=work"), "by b", "by c")
+		hubtest.Contains(t, s.same(t, "status"+in), `"name":"/queue/work","ready":2`, `"name":"pin"`)
 	}
-	contains(t, c.node.CLI("status", "--vhost", "one"), "/queue/work")
+	hubtest.Contains(t, c.node.CLI("status", "--vhost", "one"), "/queue/work")
 
 	stream := a.open(get, "events?vhost=two&destination=/topic/news&ack=auto", nil)
 	defer stream.Body.Close()
@@ -138,9 +138,9 @@ func (s site) sums(t *testing.T) {
 			t.Errorf("node %s has metrics of %d of the three queues", n.Name, got)
 		}
 	}
-	contains(t, s.same(t, "/api/overview"), `"messages_ready":6`)
-	contains(t, s.same(t, "/api/queues/two/work"), `"vhost":"two"`, `"messages_ready":2`)
-	contains(t, s.same(t, "/api/queues?page=2&page_size=2&name=work"), `"vhost":"two"`, `"filtered_count":3`, `"item_count":1`)
+	hubtest.Contains(t, s.same(t, "/api/overview"), `"messages_ready":6`)
+	hubtest.Contains(t, s.same(t, "/api/queues/two/work"), `"vhost":"two"`, `"messages_ready":2`)
+	hubtest.Contains(t, s.same(t, "/api/queues?page=2&page_size=2&name=work"), `"vhost":"two"`, `"filtered_count":3`, `"item_count":1`)
 	hubtest.Eventually(t, "the samples to add up", func() bool {
 		samples := parse[api.Samples](s.same(t, "samples")).Samples
 		return len(samples) > 0 && samples[len(samples)-1].Ready == 6
@@ -155,7 +155,7 @@ func (s site) backup(t *testing.T) {
 	single.CLI("restore", file, "--data", single.DataDir())
 	single.Start()
 	for _, vhost := range vhosts {
-		contains(t, single.CLI("browse", "work", "--vhost", vhost, "--json"), "by b", "by c")
+		hubtest.Contains(t, single.CLI("browse", "work", "--vhost", vhost, "--json"), "by b", "by c")
 	}
 }
 
@@ -200,7 +200,7 @@ func (s site) connections(t *testing.T) {
 	if len(all) != 2 || all[0].User != "device" || all[0].Node != "b" || all[0].VHost != "two" || all[0].Remote != conn.LocalAddr().String() || all[1].Node != "c" {
 		t.Fatalf("the connections are %+v", all)
 	}
-	contains(t, a.node.CLI("connection", "list"), conn.LocalAddr().String()+" by b")
+	hubtest.Contains(t, a.node.CLI("connection", "list"), conn.LocalAddr().String()+" by b")
 	if users := parse[[]api.User](s.same(t, "users")); users[0].Name != "device" || users[0].Connections != 1 {
 		t.Errorf("the users are %+v", users)
 	}
@@ -220,11 +220,11 @@ func (s site) transactions(t *testing.T) {
 		check(tx.Prepare(t.Context(), "twin"))
 		check(c.Close())
 	}
-	contains(t, s.same(t, "transactions"), `"vhost":"one"`, `"vhost":"two"`)
+	hubtest.Contains(t, s.same(t, "transactions"), `"vhost":"one"`, `"vhost":"two"`)
 	a.expect(409, post, "transactions/twin/commit", "")
 	a.expect(204, post, "transactions/twin/rollback?vhost=one", "")
 	b.expect(204, post, "transactions/twin/commit", "")
-	contains(t, a.get("messages?vhost=two&destination=promised"), "kept")
+	hubtest.Contains(t, a.get("messages?vhost=two&destination=promised"), "kept")
 }
 
 func (s site) definitions(t *testing.T) {
@@ -234,15 +234,15 @@ func (s site) definitions(t *testing.T) {
 		caller{t, n, "new:fresh"}.get("status?vhost=two")
 	}
 	c.expect(201, put, "queues/made?vhost=one", `{"max_messages": 1}`)
-	contains(t, c.get("definitions?kind=queues"), "made")
+	hubtest.Contains(t, c.get("definitions?kind=queues"), "made")
 	a.expect(200, post, "messages?vhost=one&destination=made", "x")
 	a.expect(507, post, "messages?vhost=one&destination=made", "x")
-	contains(t, c.expect(200, remove, "queues/made?vhost=one", ""), `"messages":1`)
-	contains(t, s.same(t, "changes"), `"user new"`, `"action":"delete"`, `"/queue/made"`)
+	hubtest.Contains(t, c.expect(200, remove, "queues/made?vhost=one", ""), `"messages":1`)
+	hubtest.Contains(t, s.same(t, "changes"), `"user new"`, `"action":"delete"`, `"/queue/made"`)
 
 	b.expect(201, put, "vhosts/three", "{}")
 	c.expect(200, post, "messages?vhost=three&destination=work", "x")
-	contains(t, caller{t, s.Others(serverOf(t, s.Nodes, "three"))[0], ops}.expect(200, remove, "vhosts/three", ""), `"messages":1`)
+	hubtest.Contains(t, caller{t, s.Others(serverOf(t, s.Nodes, "three"))[0], ops}.expect(200, remove, "vhosts/three", ""), `"messages":1`)
 	a.expect(404, get, "status?vhost=three", "")
 }
 
@@ -283,5 +283,5 @@ func (s site) tokens(t *testing.T) {
 
 func (s site) mail(t *testing.T) {
 	check(smtp.SendMail(s.Nodes[2].Addr("smtp"), nil, "a@example.org", []string{"b@example.org"}, []byte("Subject: by way of c\r\n\r\nHello.\r\n")))
-	contains(t, s.same(t, "messages?destination=mail"), "by way of c")
+	hubtest.Contains(t, s.same(t, "messages?destination=mail"), "by way of c")
 }

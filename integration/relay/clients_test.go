@@ -58,7 +58,7 @@ func TestStockClientsThroughAnotherNode(t *testing.T) {
 			stream := web.open(http.MethodGet, "events?destination=streamed", nil)
 			defer stream.Body.Close()
 			events := bufio.NewReader(stream.Body)
-			contains(t, must(events.ReadString('\n')), "event: receiver")
+			hubtest.Contains(t, must(events.ReadString('\n')), "event: receiver")
 
 			fault.cause(server)
 			defer fault.end(server)
@@ -73,8 +73,8 @@ func TestStockClientsThroughAnotherNode(t *testing.T) {
 				return status == http.StatusOK
 			})
 			clients.Wait()
-			contains(t, clients.Log(), "pika: 320", "stomp.py: lost contact with node")
-			contains(t, string(must(io.ReadAll(events))), "\n\nevent: end\n", `"status":503`)
+			hubtest.Contains(t, clients.Log(), "pika: 320", "stomp.py: lost contact with node")
+			hubtest.Contains(t, string(must(io.ReadAll(events))), "\n\nevent: end\n", `"status":503`)
 		})
 	}
 }

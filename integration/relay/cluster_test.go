@@ -26,15 +26,6 @@ func check(err error) {
 	}
 }
 
-func contains(t *testing.T, got string, want ...string) {
-	t.Helper()
-	for _, each := range want {
-		if !strings.Contains(got, each) {
-			t.Fatalf("got %.2000q, want %q in it", got, each)
-		}
-	}
-}
-
 // A caller uses one node's HTTP side, as USER:PASSWORD or with a token.
 type caller struct {
 	t     *testing.T

@@ -23,14 +23,14 @@ func TestThreeAgenciesExchangeXML(t *testing.T) {
 	}
 	example, ports := filepath.Join(hubtest.Root(t), "configs", "agencies"), strings.NewReplacer("5672", port("amqp"), "61613", port("stomp"))
 	files, err := os.ReadDir(example)
-	check(t, err)
+	hubtest.Must(t, err)
 	for _, file := range files {
 		if !file.IsDir() {
 			hubtest.WriteFile(t, filepath.Join(hub.Dir, file.Name()), ports.Replace(read(t, example, file.Name())))
 		}
 	}
 	bin := t.TempDir()
-	check(t, os.Symlink(hubtest.Binary(t), filepath.Join(bin, "sluice")))
+	hubtest.Must(t, os.Symlink(hubtest.Binary(t), filepath.Join(bin, "sluice")))
 	passwords := []string{"OPS_PASSWORD=ops", "CUSTOMS_PASSWORD=customs", "TAX_PASSWORD=tax", "POLICE_PASSWORD=police"}
 	program := func(args ...string) *exec.Cmd {
 		cmd := exec.Command(args[0], args[1:]...)
@@ -49,35 +49,35 @@ func TestThreeAgenciesExchangeXML(t *testing.T) {
 
 	declaration := read(t, example, "declaration.xml")
 	hubtest.WriteFile(t, filepath.Join(hub.Dir, "invalid.xml"), strings.Replace(declaration, "1200.00", "plenty", 1))
-	contains(t, hubtest.Run(t, program("/usr/bin/python3", "customs.py", "invalid.xml")).Stderr, "2-validate rejected", "plenty")
-	contains(t, as("customs", "send", "/topic/declarations", declaration).Stderr, "1-authenticate rejected")
+	hubtest.Contains(t, hubtest.Run(t, program("/usr/bin/python3", "customs.py", "invalid.xml")).Stderr, "2-validate rejected", "plenty")
+	hubtest.Contains(t, as("customs", "send", "/topic/declarations", declaration).Stderr, "1-authenticate rejected")
 
 	customs := hubtest.Spawn(t, program("/usr/bin/python3", "customs.py", "declaration.xml"))
 	const importer = "<importer>Müller &amp; Daughters</importer>"
-	contains(t, hubtest.Output(t, program("php", "tax.php")), `signed by customs: <request declaration="D-1001" total="1500.00">`+importer+"</request>")
-	contains(t, hubtest.Output(t, program("/usr/bin/python3", "police.py")), `signed by customs: <referral declaration="D-1001">`+importer+"<goods>Rosewood</goods></referral>")
+	hubtest.Contains(t, hubtest.Output(t, program("php", "tax.php")), `signed by customs: <request declaration="D-1001" total="1500.00">`+importer+"</request>")
+	hubtest.Contains(t, hubtest.Output(t, program("/usr/bin/python3", "police.py")), `signed by customs: <referral declaration="D-1001">`+importer+"<goods>Rosewood</goods></referral>")
 	if customs.Wait() != 0 {
 		t.Fatal(customs.Log())
 	}
-	contains(t, customs.Log(), `signed by tax: <assessment declaration="D-1001" duty="60.00"/>`, `signed by police: <clearance declaration="D-1001" granted="true" />`)
+	hubtest.Contains(t, customs.Log(), `signed by tax: <assessment declaration="D-1001" duty="60.00"/>`, `signed by police: <clearance declaration="D-1001" granted="true" />`)
 
 	hub.Restart()
 	trail := as("customs", "audit", "search", "/topic/declarations", "--xpath", `/declaration[@id = "D-1001"]`, "--json").Stdout
-	if contains(t, trail, "Violin strings", `"jws":`); strings.Count(trail, "Violin strings") != 1 {
+	if hubtest.Contains(t, trail, "Violin strings", `"jws":`); strings.Count(trail, "Violin strings") != 1 {
 		t.Errorf("the trail has what was refused: %s", trail)
 	}
-	contains(t, as("customs", "audit", "search", "customs.answers", "--sender", "tax", "--json").Stdout, "60.00")
-	contains(t, as("police", "audit", "search", "police.referrals", "--json").Stdout, "Rosewood")
-	contains(t, as("customs", "track", "show", "D-1001").Stdout, "/queue/tax.requests", "/queue/police.referrals", "acknowledged")
+	hubtest.Contains(t, as("customs", "audit", "search", "customs.answers", "--sender", "tax", "--json").Stdout, "60.00")
+	hubtest.Contains(t, as("police", "audit", "search", "police.referrals", "--json").Stdout, "Rosewood")
+	hubtest.Contains(t, as("customs", "track", "show", "D-1001").Stdout, "/queue/tax.requests", "/queue/police.referrals", "acknowledged")
 	if peek := as("tax", "audit", "search", "/topic/declarations"); peek.Stderr == "" || peek.Stdout != "" {
 		t.Errorf("the tax office reads the trail of customs: %+v", peek)
 	}
-	contains(t, as("ops", "key", "list").Stdout, "main", "current", "/topic/declarations")
-	contains(t, as("ops", "key", "reencrypt").Stdout, "Re-encrypted 0 messages")
+	hubtest.Contains(t, as("ops", "key", "list").Stdout, "main", "current", "/topic/declarations")
+	hubtest.Contains(t, as("ops", "key", "reencrypt").Stdout, "Re-encrypted 0 messages")
 	hub.Stop()
 
 	stored := ""
-	check(t, filepath.WalkDir(hub.DataDir(), func(path string, file fs.DirEntry, err error) error {
+	hubtest.Must(t, filepath.WalkDir(hub.DataDir(), func(path string, file fs.DirEntry, err error) error {
 		if err == nil && !file.IsDir() {
 			stored += read(t, path)
 		}

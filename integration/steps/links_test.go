@@ -22,5 +22,5 @@ func TestEncryptedMessagesCrossALinkWithTLS(t *testing.T) {
 `, far.Addr("tls"), ca.CertFile))
 	guest := login(t, near, "guest")
 	guest.send("out", "classified")
-	contains(t, near.Receive("in"), "classified")
+	hubtest.Contains(t, near.Receive("in"), "classified")
 }

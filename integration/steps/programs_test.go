@@ -18,7 +18,7 @@ import (
 func read(t *testing.T, path ...string) string {
 	t.Helper()
 	data, err := os.ReadFile(filepath.Join(path...))
-	check(t, err)
+	hubtest.Must(t, err)
 	return string(data)
 }
 
@@ -36,7 +36,7 @@ queues:
   xslt-inline: {steps: [{transform: {xslt_inline: %q, parameters: {greeting: "--Dear"}}, timeout: 2m}]}
   hasty: {steps: [{transform: {xslt: order.xsl}, timeout: 300ms}]}
 `, inline("order.dtd"), inline("order.rng"), inline("order.xsl")))
-	check(t, os.CopyFS(hub.Dir, os.DirFS("testdata")))
+	hubtest.Must(t, os.CopyFS(hub.Dir, os.DirFS("testdata")))
 	hub.Start()
 	return hub, login(t, hub, "guest")
 }
@@ -115,15 +115,15 @@ func TestCheckReportsABadXMLSourceWithItsLine(t *testing.T) {
 	hubtest.WriteFile(t, filepath.Join(hub.Dir, "bad.xsl"), strings.Replace(read(t, "testdata", "order.xsl"), "concat(", "concat((", 1))
 	result := hubtest.Run(t, hub.Command("check", hub.ConfigFile()))
 	t.Log(result.Stdout + result.Stderr)
-	contains(t, result.Stdout+result.Stderr, "yaml:4: ", "bad.xsd:2", "yaml:5: ", "yaml:6: ", "yaml:7: ", "bad.xsl line 5", "yaml:8: ")
+	hubtest.Contains(t, result.Stdout+result.Stderr, "yaml:4: ", "bad.xsd:2", "yaml:5: ", "yaml:6: ", "yaml:7: ", "bad.xsl line 5", "yaml:8: ")
 }
 
 func TestTheExampleRunsPythonAndPHP(t *testing.T) {
 	t.Parallel()
 	example := filepath.Join(hubtest.Root(t), "configs", "steps")
 	hub := hubtest.New(t, "")
-	check(t, os.Remove(hub.ConfigFile()))
-	check(t, os.CopyFS(hub.Dir, os.DirFS(example)))
+	hubtest.Must(t, os.Remove(hub.ConfigFile()))
+	hubtest.Must(t, os.CopyFS(hub.Dir, os.DirFS(example)))
 	config := read(t, example, "sluice.yaml")
 	hub.Configure(config)
 	hub.Start()
@@ -155,7 +155,7 @@ queues: {signed: {steps: [authenticate: {keys: {ann: ann.pem}, ca_file: %q}]}}
 	printed := hubtest.Output(t, exec.Command("/usr/bin/python3", "testdata/sign.py", "send", hub.Dir, "amqp://ann:ann@"+hub.Addr("amqp"), ann.CertFile, ann.KeyFile))
 	names := strings.Fields("RS256 RS384 RS512 PS256 PS384 PS512 ES256 ES384 ES512 EdDSA unencoded certified")
 	for _, name := range names {
-		contains(t, printed, name+" accepted refused\n")
+		hubtest.Contains(t, printed, name+" accepted refused\n")
 	}
 	delivered := login(t, hub, "ann").drain("signed")
 	if len(delivered) != len(names) {

@@ -24,14 +24,14 @@ type user struct {
 func login(t *testing.T, hub *hubtest.Hub, name string) user {
 	t.Helper()
 	c, err := client.Dial(t.Context(), "sluice://"+hub.Addr("native"), &client.Options{User: name, Password: name, Timeout: hubtest.Patience})
-	check(t, err)
+	hubtest.Must(t, err)
 	t.Cleanup(func() { c.Close() })
 	return user{t, c}
 }
 
 func (u user) send(to, body string) {
 	u.t.Helper()
-	check(u.t, u.Send(u.t.Context(), to, client.Text(body)))
+	hubtest.Must(u.t, u.Send(u.t.Context(), to, client.Text(body)))
 }
 
 func (u user) refused(to, body, reason string) {
@@ -46,10 +46,10 @@ func (u user) drain(queue string) (messages []*client.Delivery) {
 	u.t.Helper()
 	for {
 		d, err := u.Get(u.t.Context(), queue, "")
-		if check(u.t, err); d == nil {
+		if hubtest.Must(u.t, err); d == nil {
 			return messages
 		}
-		check(u.t, d.AckWait(u.t.Context()))
+		hubtest.Must(u.t, d.AckWait(u.t.Context()))
 		messages = append(messages, d)
 	}
 }
@@ -70,7 +70,7 @@ func (u user) deadLetters() (text string) {
 	for m, err := range u.Browse(u.t.Context(), "dead", "") {
 		if err == nil {
 			properties, err := json.Marshal(m.Properties)
-			check(u.t, err)
+			hubtest.Must(u.t, err)
 			text += string(properties) + string(m.Body)
 		}
 	}
@@ -79,31 +79,15 @@ func (u user) deadLetters() (text string) {
 
 func replay(t *testing.T, hub *hubtest.Hub) {
 	request, err := http.NewRequest(http.MethodPost, hub.URL("/api/v1/messages/replay"), strings.NewReader(`{"destination": "/queue/dead"}`))
-	check(t, err)
+	hubtest.Must(t, err)
 	request.SetBasicAuth("guest", "guest")
 	request.Header.Set("Content-Type", "application/json")
 	response, err := http.DefaultClient.Do(request)
-	check(t, err)
+	hubtest.Must(t, err)
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
-	check(t, err)
-	contains(t, string(answer), `"messages":1`)
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is not in:\n%s", part, text)
-		}
-	}
+	hubtest.Must(t, err)
+	hubtest.Contains(t, string(answer), `"messages":1`)
 }
 
 func TestAQueueValidatesAndTransforms(t *testing.T) {
@@ -125,7 +109,7 @@ queues:
 	guest.send("orders", `{"id": 12345678901234567890, "total": 19.90, "note": "x"}`)
 	guest.refused("orders", `{"id": 2}`, "step 1-validate rejected the message: missing property 'total'")
 	guest.send("lenient", `{"id": 3}`)
-	contains(t, guest.deadLetters(), `"dead_step":"schema"`, `"dead_reason":"rejected"`, "missing property 'total'")
+	hubtest.Contains(t, guest.deadLetters(), `"dead_step":"schema"`, `"dead_reason":"rejected"`, "missing property 'total'")
 
 	hubtest.WriteFile(t, schema, `{"required": ["id"]}`)
 	hub.Reload(config)
@@ -137,7 +121,7 @@ queues:
 
 	hubtest.WriteFile(t, schema, `{"required": "id"}`)
 	result := hubtest.Run(t, hub.Command("check", hub.ConfigFile()))
-	contains(t, result.Stdout+result.Stderr, "sluice.yaml:5: queues.orders.steps.validate.json_schema: not a valid schema")
+	hubtest.Contains(t, result.Stdout+result.Stderr, "sluice.yaml:5: queues.orders.steps.validate.json_schema: not a valid schema")
 }
 
 func TestTopicsAreLinkedSplitJoinedFilteredAndRouted(t *testing.T) {
@@ -155,7 +139,7 @@ topics:
 `)
 	guest := login(t, hub, "guest")
 	south, err := guest.Subscribe(t.Context(), "/topic/south", nil)
-	check(t, err)
+	hubtest.Must(t, err)
 	guest.send("/topic/north", "1")
 	guest.send("/topic/south", "0")
 	guest.send("/topic/south", "10")
@@ -166,7 +150,7 @@ topics:
 	guest.finds("large", "10")
 	guest.finds("copies", "0", "10")
 	d, err := south.Next(t.Context())
-	if check(t, err); string(d.Body) != "0" {
+	if hubtest.Must(t, err); string(d.Body) != "0" {
 		t.Errorf("the subscriber got %q", d.Body)
 	}
 }
@@ -211,7 +195,7 @@ flows:
 `)
 	hubtest.WriteFile(t, filepath.Join(hub.Dir, "inbox", "good.csv"), "name;sum\r\nZo\xe9;1,50\r\nBob;2\r\n")
 	hubtest.WriteFile(t, filepath.Join(hub.Dir, "inbox", "bad.csv"), "name;sum\r\nAnn;1\r\nEve\r\n")
-	check(t, os.Mkdir(filepath.Join(hub.Dir, "outbox"), 0o755))
+	hubtest.Must(t, os.Mkdir(filepath.Join(hub.Dir, "outbox"), 0o755))
 	hub.Start()
 	for name, want := range map[string]string{"1.txt": "Zoé owes 1,50", "2.txt": "Bob owes 2"} {
 		hub.Await(name, func() bool {
@@ -221,5 +205,5 @@ flows:
 	}
 	guest := login(t, hub, "guest")
 	hub.Await("the dead letter", func() bool { return guest.deadLetters() != "" })
-	contains(t, guest.deadLetters(), "Ann;1\r\nEve", "line 3: the row ends after 1 of the 2 columns")
+	hubtest.Contains(t, guest.deadLetters(), "Ann;1\r\nEve", "line 3: the row ends after 1 of the 2 columns")
 }

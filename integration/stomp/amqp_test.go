@@ -13,10 +13,10 @@ import (
 func channel(t *testing.T, hub *hubtest.Hub) *amqp.Channel {
 	t.Helper()
 	conn, err := amqp.Dial(hub.AMQPURL())
-	must(t, err)
+	hubtest.Must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	ch, err := conn.Channel()
-	must(t, err)
+	hubtest.Must(t, err)
 	return ch
 }
 
@@ -24,7 +24,7 @@ func channel(t *testing.T, hub *hubtest.Hub) *amqp.Channel {
 func consume(t *testing.T, ch *amqp.Channel, queue string) func() amqp.Delivery {
 	t.Helper()
 	deliveries, err := ch.Consume(queue, "", true, false, false, false, nil)
-	must(t, err)
+	hubtest.Must(t, err)
 	return func() (d amqp.Delivery) {
 		t.Helper()
 		select {
@@ -46,7 +46,7 @@ func TestBetweenSTOMPAndAMQP(t *testing.T) {
 			"priority:7", "persistent:true", "weight:10", `time:09\c00`)
 		// A queue made over STOMP is durable and has no arguments.
 		_, err := ch.QueueDeclare("out", true, false, false, false, nil)
-		must(t, err)
+		hubtest.Must(t, err)
 		d := consume(t, ch, "out")()
 		got := amqp.Publishing{
 			Headers: d.Headers, ContentType: d.ContentType, CorrelationId: d.CorrelationId, ReplyTo: d.ReplyTo,
@@ -64,7 +64,7 @@ func TestBetweenSTOMPAndAMQP(t *testing.T) {
 	t.Run("AMQP to STOMP", func(t *testing.T) {
 		c, ch := connect(t, hub), channel(t, hub)
 		c.do("SUBSCRIBE", "", "id:0", "destination:/topic/in.*")
-		must(t, ch.Publish("amq.topic", "in.eu", false, false, amqp.Publishing{
+		hubtest.Must(t, ch.Publish("amq.topic", "in.eu", false, false, amqp.Publishing{
 			Headers:     amqp.Table{"count": int32(-3), "ratio": 0.5, "ok": true, "lines": "a\nb", "destination": "forged"},
 			ContentType: "text/csv", CorrelationId: "c", ReplyTo: "answers", Priority: 7, DeliveryMode: amqp.Persistent,
 			MessageId: "m", Type: "order", Timestamp: time.Unix(1700000000, 0), Expiration: "600000", Body: []byte("a\x00b"),
@@ -78,7 +78,7 @@ func TestBetweenSTOMPAndAMQP(t *testing.T) {
 		c, ch := connect(t, hub), channel(t, hub)
 		c.do("SEND", "ping", "destination:/queue/amqp-server", "reply-to:/temp-queue/r", "correlation-id:1")
 		request := consume(t, ch, "amqp-server")()
-		must(t, ch.Publish("", request.ReplyTo, false, false, amqp.Publishing{CorrelationId: request.CorrelationId, Body: []byte("pong")}))
+		hubtest.Must(t, ch.Publish("", request.ReplyTo, false, false, amqp.Publishing{CorrelationId: request.CorrelationId, Body: []byte("pong")}))
 		c.message("pong", "subscription:/temp-queue/r", "correlation-id:1")
 	})
 
@@ -86,12 +86,12 @@ func TestBetweenSTOMPAndAMQP(t *testing.T) {
 		c, ch := connect(t, hub), channel(t, hub)
 		c.do("SUBSCRIBE", "", "id:0", "destination:/queue/stomp-server")
 		private, err := ch.QueueDeclare("", false, true, true, false, nil)
-		must(t, err)
+		hubtest.Must(t, err)
 		for _, replyTo := range []string{private.Name, "amq.rabbitmq.reply-to"} {
 			reply := consume(t, ch, replyTo)
-			must(t, ch.Publish("", "stomp-server", false, false, amqp.Publishing{ReplyTo: replyTo, Body: []byte("ping")}))
+			hubtest.Must(t, ch.Publish("", "stomp-server", false, false, amqp.Publishing{ReplyTo: replyTo, Body: []byte("ping")}))
 			c.do("SEND", "pong", "destination:"+c.message("ping").Get("reply-to"))
-			must(t, c.err)
+			hubtest.Must(t, c.err)
 			if got := reply().Body; string(got) != "pong" {
 				t.Errorf("%s got %q", replyTo, got)
 			}

@@ -33,20 +33,13 @@ func login(conn net.Conn, headers ...string) *client {
 func connect(t *testing.T, hub *hubtest.Hub, headers ...string) *client {
 	t.Helper()
 	conn, err := net.Dial("tcp", hub.Addr("stomp"))
-	must(t, err)
+	hubtest.Must(t, err)
 	c := login(conn, headers...)
 	t.Cleanup(func() {
 		_ = conn.Close()
-		must(t, c.err)
+		hubtest.Must(t, c.err)
 	})
 	return c
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func (c *client) write(command, body string, headers ...string) {

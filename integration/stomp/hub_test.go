@@ -28,7 +28,7 @@ func TestSubscriptionsAndSchedulesSurviveAKill(t *testing.T) {
 	sender.do("SEND", "before", "destination:/topic/news.a", "weight:10")
 	sender.do("SEND", "tomorrow", "destination:/queue/later", "x-delay:86400000")
 	sender.do("SEND", "soon", "destination:/queue/later", fmt.Sprint("scheduleDate:", due.UnixMilli()))
-	must(t, sender.err)
+	hubtest.Must(t, sender.err)
 
 	hub.Kill()
 	hub.Start()
@@ -93,7 +93,7 @@ func TestAThousandTLSConnectionsExchangeMessages(t *testing.T) {
 	}
 	group.Wait()
 	for _, c := range ring {
-		must(t, c.err)
+		hubtest.Must(t, c.err)
 	}
 	for i, c := range ring {
 		group.Go(func() {
@@ -107,6 +107,6 @@ func TestAThousandTLSConnectionsExchangeMessages(t *testing.T) {
 	}
 	group.Wait()
 	for _, c := range ring {
-		must(t, c.err)
+		hubtest.Must(t, c.err)
 	}
 }

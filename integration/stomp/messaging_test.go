@@ -43,7 +43,7 @@ func TestPriorityAndGroupOrderSurviveAKill(t *testing.T) {
 	c.send("grouped", "second", "JMSXGroupID:a", "priority:9")
 	c.subscribe("grouped", individually)
 	c.messages("first second")
-	must(t, c.err)
+	hubtest.Must(t, c.err)
 	hub.Kill()
 	hub.Start()
 
@@ -249,7 +249,7 @@ func TestAtTheDiskLimitSendersWaitForConsumers(t *testing.T) {
 			c.write("ACK", "", "id:"+c.message(body(n)).Get("ack"))
 		}
 		c.done()
-		must(t, c.err)
+		hubtest.Must(t, c.err)
 		hub.Await("room", func() bool { return try(0) == nil })
 		hub.CLI("receive", "bulk", "--count", "1")
 	}
