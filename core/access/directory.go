@@ -16,11 +16,11 @@ import (
 
 // The reasons for refusing a login. Their text is safe to show to the client.
 var (
-	ErrRefused       = errors.New("wrong user name or password")
+	errRefused       = errors.New("wrong user name or password")
 	ErrThrottled     = errors.New("too many logins have failed or are waiting; try again shortly")
 	ErrLoginRequired = errors.New("a user name and password are required")
 	ErrGuestIsLocal  = errors.New("guest may connect only from the hub's own machine; define a user under users")
-	ErrNoCertificate = errors.New("the client gave no verified certificate")
+	errNoCertificate = errors.New("the client gave no verified certificate")
 	// ErrUndecided is no verdict on the login: another node, or a later attempt, may take it.
 	ErrUndecided = errors.New("the login cannot be checked here now")
 )
@@ -128,7 +128,7 @@ func (d *Directory) Login(ctx context.Context, name, password string, from net.A
 		}
 		// The configuration may have been replaced during either wait.
 		if d.member(name) != m || m.guest && !address.IsLoopback() {
-			return ErrRefused
+			return errRefused
 		}
 		user = m.user
 		return nil
@@ -153,7 +153,7 @@ func (d *Directory) Anonymous(from net.Addr) (*User, error) {
 // certificate, provided that the handshake verified it.
 func (d *Directory) Certified(state *tls.ConnectionState) (*User, error) {
 	if state == nil || len(state.VerifiedChains) == 0 || len(state.VerifiedChains[0]) == 0 {
-		return nil, ErrNoCertificate
+		return nil, errNoCertificate
 	}
 	name := state.VerifiedChains[0][0].Subject.CommonName
 	ctx, cancel := context.WithTimeout(context.Background(), maxLoginWait)
@@ -171,7 +171,7 @@ func (d *Directory) Certified(state *tls.ConnectionState) (*User, error) {
 // Implicit returns the user for a client that gives no login: that of its
 // certificate if it has a verified one, and otherwise the anonymous user.
 func (d *Directory) Implicit(state *tls.ConnectionState, from net.Addr) (*User, error) {
-	if user, err := d.Certified(state); !errors.Is(err, ErrNoCertificate) {
+	if user, err := d.Certified(state); !errors.Is(err, errNoCertificate) {
 		return user, err
 	}
 	return d.Anonymous(from)

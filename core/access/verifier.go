@@ -108,5 +108,5 @@ func (v *verifier) verify(ctx context.Context, s *secret, password string) error
 		s.known.Store(offered)
 		return nil
 	}
-	return ErrRefused
+	return errRefused
 }

@@ -8,21 +8,15 @@ import (
 	"github.com/sluicemq/sluice/core/route"
 )
 
-// DelayedExchange is the type of an exchange that holds a message back for its
+// delayedExchange is the type of an exchange that holds a message back for its
 // x-delay. The argument x-delayed-type says how it routes.
-const DelayedExchange = "x-delayed-message"
+const delayedExchange = "x-delayed-message"
 
 // An ExchangeSpec is an AMQP exchange.declare.
 type ExchangeSpec struct {
 	Name, Type                             string
 	Passive, Durable, AutoDelete, Internal bool
 	Arguments                              message.Properties
-}
-
-// KnownExchangeType reports whether DeclareExchange can make that type.
-func KnownExchangeType(name string) bool {
-	_, known := route.ParseKind(name)
-	return known || name == DelayedExchange
 }
 
 var errDefaultExchange = refuse(Forbidden, "operation not permitted on the default exchange")
@@ -73,7 +67,7 @@ func (s *Session) DeclareExchange(spec ExchangeSpec) error {
 
 func newExchange(spec ExchangeSpec) (*exchange, error) {
 	x := &exchange{
-		name: spec.Name, arguments: spec.Arguments, delayed: spec.Type == DelayedExchange,
+		name: spec.Name, arguments: spec.Arguments, delayed: spec.Type == delayedExchange,
 		durable: spec.Durable, autoDelete: spec.AutoDelete, internal: spec.Internal,
 	}
 	r := argumentReader{given: spec.Arguments}
@@ -96,7 +90,7 @@ func newExchange(spec ExchangeSpec) (*exchange, error) {
 
 func (x *exchange) typeName() string {
 	if x.delayed {
-		return DelayedExchange
+		return delayedExchange
 	}
 	return string(x.kind)
 }

@@ -204,7 +204,7 @@ func (s *Session) plan(ctx context.Context, change Change) (plan, error) {
 		}
 		size := int64(f.entry.BodySize)
 		p.Messages, p.Bytes = p.Messages+1, p.Bytes+size
-		_, stopped := f.Message.Properties.Get(DeadStep)
+		_, stopped := f.Message.Properties.Get(deadStep)
 		stopped = stopped && change.Action == Replay
 		switch p.direct = p.direct || !stopped; {
 		case change.DryRun:
@@ -239,7 +239,7 @@ func origin(m *message.Message) message.Destination {
 // revive undoes what made a message a dead letter.
 func revive(m *message.Message) {
 	m.Destination, m.DeliverAt = origin(m), time.Time{}
-	for _, name := range []string{message.DeadReasonProperty, message.DeadDetailProperty, message.DeadFromProperty, deadCount, DeadStep} {
+	for _, name := range []string{message.DeadReasonProperty, message.DeadDetailProperty, message.DeadFromProperty, deadCount, deadStep} {
 		m.Properties.Delete(name)
 	}
 }

@@ -259,7 +259,8 @@ func TestAnAllianceIsOneMemberToOthers(t *testing.T) {
 		refused(t, cy.try(text(outbox("pair"), "x", "channel", "news")), broker.Forbidden)
 
 		bob.ask(`create "channel": "joint", "as": "pair"`)
-		must(t, bob.NeedOwner(community.Topic("joint")))
+		_, err = bob.ChangeHistory(broker.HistoryChange{Of: community.Topic("joint"), Record: broker.Audit, Action: "start", Keep: twoHours})
+		must(t, err) // which only an owner may
 		bob.denied(`dissolve "alliance": "pair"`, broker.Locked)
 		bob.ask(`destroy "channel": "joint"`)
 		bob.ask(`dissolve "alliance": "pair"`)

@@ -65,7 +65,7 @@ type Journey struct {
 
 // The bounds of an answer.
 const (
-	MaxJourneys = 100
+	maxJourneys = 100
 	maxStages   = 1000
 )
 
@@ -76,7 +76,7 @@ type JourneyQuery struct {
 	ID string
 	// Of, unless zero, is the tracked destination.
 	Of message.Destination
-	// Limit is 20 by default, and at most MaxJourneys.
+	// Limit is 20 by default, and at most maxJourneys.
 	Limit int
 }
 
@@ -96,7 +96,7 @@ func (s *Session) Journeys(ctx context.Context, query JourneyQuery) ([]Journey, 
 	if err != nil {
 		return nil, err
 	}
-	limit := min(cmp.Or(max(query.Limit, 0), 20), MaxJourneys)
+	limit := min(cmp.Or(max(query.Limit, 0), 20), maxJourneys)
 	// each visits the stages that the user may see, from the newest back, in each record until visit is done.
 	each := func(visit func(f *Found, st *Stage, owned bool) bool) error {
 		for q, owned := range logs {

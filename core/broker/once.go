@@ -28,7 +28,7 @@ func (once Once) check(c *Conn) (repeat bool, err error) {
 		return false, refuse(Invalid, "a numbered send needs a connection that has named its series")
 	case once.Number != 0 && c.series.forgot(once.Number):
 		return false, refuse(Invalid, "number %d is more than %d below the series' highest, %d, so the hub cannot tell whether it has accepted it before",
-			once.Number, SeriesWindow, c.series.high)
+			once.Number, seriesWindow, c.series.high)
 	case once.Number != 0 && c.series.has(once.Number):
 		repeat = true
 	case once.Key != "":

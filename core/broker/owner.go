@@ -27,10 +27,3 @@ func (c *Conn) needOwner(d message.Destination) error {
 	}
 	return refuse(Forbidden, "user %q is neither an administrator nor the owner of %s", c.options.User.Name(), d)
 }
-
-// NeedOwner refuses a user who is neither an administrator nor the owner of d.
-func (s *Session) NeedOwner(d message.Destination) error {
-	s.enter()
-	defer s.leave()
-	return s.conn.needOwner(d)
-}

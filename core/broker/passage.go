@@ -10,9 +10,9 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 )
 
-// DeadStep is the property in which a dead letter names the step that stopped it on
+// deadStep is the property in which a dead letter names the step that stopped it on
 // its way in. Replaying such a letter runs its destination's steps again.
-const DeadStep = "dead_step"
+const deadStep = "dead_step"
 
 // maxDetours is how many destinations' steps may pass a message on, one to the next.
 const maxDetours = 32
@@ -248,7 +248,7 @@ func (p *passage) bury(m *message.Message, reason Reason, detail, step string) e
 	send := &txSend{message: *m, grave: new(keptGrave(policy)), origin: provenance{passed: p.way}}
 	p.way.bury(m.Destination, reason)
 	send.message.Properties = slices.Clone(m.Properties)
-	send.message.Properties.Set(DeadStep, message.String(step))
+	send.message.Properties.Set(deadStep, message.String(step))
 	h.rewrite(&send.message, *send.grave, death{reason: reason, detail: detail, from: m.Destination, policy: policy})
 	return cmp.Or(p.tx.grow(len(m.Body)), p.tx.add(send))
 }

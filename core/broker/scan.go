@@ -15,8 +15,8 @@ import (
 	"github.com/sluicemq/sluice/core/selector"
 )
 
-// MaxIDs is how many messages a Search may name.
-const MaxIDs = 10_000
+// maxIDs is how many messages a Search may name.
+const maxIDs = 10_000
 
 // A Search picks messages, whatever their state.
 type Search struct {
@@ -168,8 +168,8 @@ func (sc *scanner) queues() ([]*line, error) {
 	sc.upTo = h.journal.LastID()
 	var queues []*line
 	switch in := search.In; {
-	case len(search.IDs) > MaxIDs:
-		return nil, refuse(TooLarge, "a search may name %d messages; use a selector", MaxIDs)
+	case len(search.IDs) > maxIDs:
+		return nil, refuse(TooLarge, "a search may name %d messages; use a selector", maxIDs)
 	case in.IsQueue() && in.Key != "":
 		q, err := s.managed(in.Key)
 		if err != nil {

@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// SeriesWindow is how far behind its highest number a series tells a number
+	// seriesWindow is how far behind its highest number a series tells a number
 	// that was accepted from one that was not. A sender keeps fewer unconfirmed.
-	SeriesWindow = 8192
+	seriesWindow = 8192
 	// A series that has no connection is kept this long, and only the latest so many.
 	seriesLife    = 7 * 24 * time.Hour
 	maxIdleSeries = 100_000
@@ -51,14 +51,14 @@ func (s *series) has(n uint64) bool {
 }
 
 // forgot reports whether n is so old that has cannot tell.
-func (s *series) forgot(n uint64) bool { return n < s.high && s.high-n > SeriesWindow }
+func (s *series) forgot(n uint64) bool { return n < s.high && s.high-n > seriesWindow }
 
 func (s *series) add(n uint64) {
 	if n > s.high {
 		if n > s.high+1 {
 			s.gaps = append(s.gaps, gap{s.high + 1, n - 1})
 		}
-		for s.high = n; len(s.gaps) > 0 && n-s.gaps[0].last > SeriesWindow; {
+		for s.high = n; len(s.gaps) > 0 && n-s.gaps[0].last > seriesWindow; {
 			s.gaps = s.gaps[1:]
 		}
 	} else if !s.forgot(n) && !s.has(n) {
@@ -160,7 +160,7 @@ func (c *Conn) noteNumber(n uint64, store bool) {
 }
 
 // Accepted reports whether the send or commit with that number has taken effect.
-// A later Reply waits until it is on disk. A number beyond SeriesWindow is Invalid.
+// A later Reply waits until it is on disk. A number beyond seriesWindow is Invalid.
 func (s *Session) Accepted(number uint64) (bool, error) {
 	s.enter()
 	defer s.leave()

@@ -14,9 +14,9 @@ import (
 	"github.com/sluicemq/sluice/core/queue"
 )
 
-// MaxXID bounds the name of a prepared transaction. XA's own takes 132 bytes, or
+// maxXID bounds the name of a prepared transaction. XA's own takes 132 bytes, or
 // 270 as text.
-const MaxXID = 512
+const maxXID = 512
 
 // A prepared transaction has passed every check and is on disk. Its sends lie in
 // their queues, where nobody sees them, and its deliveries belong to no session.
@@ -45,8 +45,8 @@ func (tx *Tx) Prepare(xid string) error {
 	s, h := tx.session, tx.session.conn.host
 	return tx.finish(func() error {
 		switch {
-		case xid == "" || len(xid) > MaxXID:
-			return refuse(Invalid, "an xid has 1 to %d bytes", MaxXID)
+		case xid == "" || len(xid) > maxXID:
+			return refuse(Invalid, "an xid has 1 to %d bytes", maxXID)
 		case h.prepared[xid] != nil:
 			return refuse(Locked, "a transaction with the xid %q is already prepared", xid)
 		case s.conn.isStranger():

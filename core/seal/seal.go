@@ -108,20 +108,20 @@ func (k *Key) Seal(plain []byte) []byte {
 	return aead.Seal(box, nil, plain, nil)
 }
 
-// ErrDamaged is for a box that this key did not make as it is.
-var ErrDamaged = errors.New("it has been altered since it was encrypted")
+// errDamaged is for a box that this key did not make as it is.
+var errDamaged = errors.New("it has been altered since it was encrypted")
 
 // Open appends what a box holds to b.
 func (k *Key) Open(b, box []byte) ([]byte, error) {
 	if len(box) < Overhead || IDOf(box) != k.id {
-		return nil, ErrDamaged
+		return nil, errDamaged
 	}
 	k.mu.Lock()
 	aead := k.cipher([saltSize]byte(box[idSize:]))
 	k.mu.Unlock()
 	b, err := aead.Open(slices.Grow(b, len(box)-Overhead), nil, box[prefixSize:], nil)
 	if err != nil {
-		return nil, ErrDamaged
+		return nil, errDamaged
 	}
 	return b, nil
 }

@@ -263,7 +263,7 @@ func (n *Node) Remove(ctx context.Context, node string) error {
 	n.mu.Unlock()
 	switch left := len(members) - 1; {
 	case !slices.Contains(members, node) && !slices.Contains(members, store.PeerID(node)):
-		return fmt.Errorf("%w called %q", ErrNoSuchNode, node)
+		return fmt.Errorf("%w called %q", errNoSuchNode, node)
 	case node == n.Name():
 		return fmt.Errorf("node %s cannot remove itself; ask another node", node)
 	case left < 2 || up && left < 3:
@@ -290,8 +290,8 @@ func (n *Node) Remove(ctx context.Context, node string) error {
 	return nil
 }
 
-// ErrNoSuchNode is what Remove gives for a name that is not a member's.
-var ErrNoSuchNode = errors.New("the cluster has no node")
+// errNoSuchNode is what Remove gives for a name that is not a member's.
+var errNoSuchNode = errors.New("the cluster has no node")
 
 const leaveService = "hub.leave"
 

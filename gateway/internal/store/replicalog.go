@@ -16,8 +16,8 @@ import (
 // quorumPatience is how long an append may wait for a majority.
 const quorumPatience = 30 * time.Second
 
-// ErrDamagedReplica marks a loss in this node's copy of a journal.
-var ErrDamagedReplica = errors.New("stop this node, move its data folder away and start it again, and it copies the journal from the others")
+// errDamagedReplica marks a loss in this node's copy of a journal.
+var errDamagedReplica = errors.New("stop this node, move its data folder away and start it again, and it copies the journal from the others")
 
 // replicaLog is a journal.Log on a stream that this node leads.
 //
@@ -106,7 +106,7 @@ func (l *replicaLog) damaged(what string) error {
 	if err != nil || found.State.FirstSeq > l.first.Load() || !l.replica.Leads(l.vhost) {
 		return fmt.Errorf("the journal of virtual host %q was purged or taken over by another node while it was read", l.vhost)
 	}
-	return fmt.Errorf("the replica of virtual host %q in %s is damaged: %s; %w", l.vhost, l.replica.folder, what, ErrDamagedReplica)
+	return fmt.Errorf("the replica of virtual host %q in %s is damaged: %s; %w", l.vhost, l.replica.folder, what, errDamagedReplica)
 }
 
 // Purge does not wait. The request needs the cluster's metadata to have a leader,

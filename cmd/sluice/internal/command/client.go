@@ -22,8 +22,8 @@ import (
 // DefaultServer is where a hub with no configuration listens.
 const DefaultServer = "http://127.0.0.1:8989"
 
-// ErrUnreachable marks a hub that did not answer, or is not ready.
-var ErrUnreachable = errors.New("cannot reach the hub")
+// errUnreachable marks a hub that did not answer, or is not ready.
+var errUnreachable = errors.New("cannot reach the hub")
 
 // Remote says how to reach a hub, and how to print its answers.
 type Remote struct {
@@ -142,7 +142,7 @@ func (c *Client) unreachable(cause error) error {
 	} else if op, ok := errors.AsType[*net.OpError](cause); !ok || op.Op != "dial" {
 		advice = "check that this is its HTTP listener, and whether that speaks http or https"
 	}
-	return fmt.Errorf("%w at %s (%w); %s", ErrUnreachable, c.target.URL, cause, advice)
+	return fmt.Errorf("%w at %s (%w); %s", errUnreachable, c.target.URL, cause, advice)
 }
 
 // refusal reads an RFC 9457 problem.
@@ -161,7 +161,7 @@ func (c *Client) refusal(response *http.Response) error {
 	case http.StatusUnauthorized:
 		problem.Detail = fmt.Sprintf("the hub refused the login of %q: %s; set SLUICE_USER and SLUICE_PASSWORD, or put them in the URL", c.target.User, problem.Detail)
 	case http.StatusServiceUnavailable:
-		return fmt.Errorf("%w: %s", ErrUnreachable, problem.Detail)
+		return fmt.Errorf("%w: %s", errUnreachable, problem.Detail)
 	}
 	return refused{errors.New(problem.Detail), response.StatusCode}
 }

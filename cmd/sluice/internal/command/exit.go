@@ -7,12 +7,12 @@ import (
 
 // Exit codes other than 0.
 const (
-	ExitFailed      = 1
+	exitFailed      = 1
 	ExitUsage       = 2
-	ExitUnreachable = 3
-	ExitDenied      = 4
-	ExitNotFound    = 5
-	ExitConflict    = 6
+	exitUnreachable = 3
+	exitDenied      = 4
+	exitNotFound    = 5
+	exitConflict    = 6
 )
 
 // A refused is an error that the hub answered with.
@@ -23,16 +23,16 @@ type refused struct {
 
 // ExitCode tells a script what kind of error err is.
 func ExitCode(err error) int {
-	if errors.Is(err, ErrUnreachable) {
-		return ExitUnreachable
+	if errors.Is(err, errUnreachable) {
+		return exitUnreachable
 	}
 	switch answer, _ := errors.AsType[refused](err); answer.status {
 	case http.StatusUnauthorized, http.StatusForbidden:
-		return ExitDenied
+		return exitDenied
 	case http.StatusNotFound:
-		return ExitNotFound
+		return exitNotFound
 	case http.StatusConflict, http.StatusPreconditionFailed:
-		return ExitConflict
+		return exitConflict
 	}
-	return ExitFailed
+	return exitFailed
 }

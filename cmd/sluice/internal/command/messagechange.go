@@ -81,7 +81,7 @@ func (c *Client) followWork(ctx context.Context, what string, r request) (result
 		var line api.Progress
 		switch err := lines.Decode(&line); {
 		case err != nil:
-			return result, fmt.Errorf("%w any more (%w); browse to see what became of the %s", ErrUnreachable, err, what)
+			return result, fmt.Errorf("%w any more (%w); browse to see what became of the %s", errUnreachable, err, what)
 		case line.Error != "":
 			return result, errors.New(line.Error)
 		case line.Result != nil:

@@ -24,7 +24,7 @@ func (c *Client) Ready(ctx context.Context) error {
 	switch {
 	case response.StatusCode == http.StatusServiceUnavailable:
 		reason, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10)) // the status is the answer
-		return fmt.Errorf("%w: it is not ready: %s", ErrUnreachable, strings.TrimSpace(string(reason)))
+		return fmt.Errorf("%w: it is not ready: %s", errUnreachable, strings.TrimSpace(string(reason)))
 	case response.StatusCode != http.StatusOK:
 		return c.refusal(response)
 	case c.remote.JSON:
