@@ -224,3 +224,23 @@ func TestAGracefulStopIsNoFailedDelivery(t *testing.T) {
 		equal(t, "the flag", guest(t, hub.Restart()).from(jobs).expect("one")[0].Redelivered, true)
 	})
 }
+
+// Bridges, selectors and the API go by Deadline, and the queue by its own entry.
+func TestAMessageExpiresAtItsDeadline(t *testing.T) {
+	for _, delay := range []time.Duration{0, time.Minute} {
+		run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+			m := text(jobs, "x", "AMQ_SCHEDULED_DELAY", fmt.Sprint(delay.Milliseconds()))
+			m.TTL = message.TTLOf(30 * time.Second)
+			c := guest(t, hub)
+			c.send(m)
+			found := 0
+			for f, err := range c.Scan(t.Context(), broker.Search{In: jobs}) {
+				must(t, err)
+				equal(t, "the time left", time.Until(f.Message.Deadline()), delay+30*time.Second)
+				equal(t, "the time left in the queue", time.Until(f.Expires), delay+30*time.Second)
+				found++
+			}
+			equal(t, "the messages", found, 1)
+		})
+	}
+}

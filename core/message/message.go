@@ -51,7 +51,7 @@ type Message struct {
 	Timestamp time.Time
 	// Expires is when the message dies if nobody has taken it.
 	Expires time.Time
-	// TTL is the same, counted from Received. If both are set the earlier wins.
+	// TTL is the same, counted from Received or a later DeliverAt. If both are set the earlier wins.
 	TTL TTL
 	// DeliverAt keeps the message from consumers until then.
 	DeliverAt time.Time
@@ -133,7 +133,11 @@ func (m *Message) Deadline() time.Time {
 	if !m.TTL.Set {
 		return m.Expires
 	}
-	if end := m.Received.Add(m.TTL.Duration); m.Expires.IsZero() || end.Before(m.Expires) {
+	start := m.Received
+	if m.DeliverAt.After(start) {
+		start = m.DeliverAt
+	}
+	if end := start.Add(m.TTL.Duration); m.Expires.IsZero() || end.Before(m.Expires) {
 		return end
 	}
 	return m.Expires
