@@ -115,6 +115,8 @@ func (h *host) fire(q *line, e *queue.Entry) {
 	case h.expired(e):
 		h.condemn(q, e, chore{reason: Expired})
 	case e.State() != queue.Delayed || e.Due > h.now.UnixMilli():
+	case e.Flags&repeatFlag != 0 && q.changing: // the next of the series would have an id that the change does not know
+		h.setTimer(timer{h.now.Add(100 * time.Millisecond).UnixMilli(), q.id, e.Key()})
 	case e.Flags&repeatFlag != 0:
 		q.Set(e, queue.Held)
 		h.chores = append(h.chores, chore{queue: q, key: e.Key()})

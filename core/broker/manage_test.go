@@ -341,3 +341,18 @@ func TestABackupOpensWithAllThatWasConfirmed(t *testing.T) {
 		equal(t, "the definition", stored["user/shop"], "definition")
 	})
 }
+
+func TestASeriesThatFallsDueDuringAChangeDoesNotEscapeIt(t *testing.T) {
+	const ahead = 3000 // more than one slice
+	for action, after := range map[broker.Action][2]int{broker.Delete: {0, 0}, broker.Copy: {ahead + 1, 1}} {
+		run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+			c := guest(t, hub)
+			c.send(slices.Repeat([]*message.Message{text(jobs, "x")}, ahead)...)
+			c.send(text(jobs, "series", "AMQ_SCHEDULED_DELAY", "1000", "AMQ_SCHEDULED_PERIOD", "3600000", "AMQ_SCHEDULED_REPEAT", "-1"))
+			c.change(broker.Change{Action: action, In: jobs, To: results, Progress: func(int, int) { time.Sleep(2 * time.Second) }}, ahead+1, 0)
+			time.Sleep(time.Second)
+			status := hub.Destination(jobs)
+			equal(t, "what is ready and delayed", [2]int{status.Ready, status.Delayed}, after)
+		})
+	}
+}
