@@ -48,7 +48,7 @@ func (h *host) restore(config *Config) error {
 				q.Set(e, state)
 			}
 		}
-		q.noteHighWater()
+		q.notePeak()
 		h.dropIfSpent(q)
 	}
 	wake(h.wakeChores)

@@ -189,7 +189,7 @@ func (s *Session) Backlog(d message.Destination) (int, error) {
 	return most, nil
 }
 
-func (q *line) noteHighWater() {
+func (q *line) notePeak() {
 	count, bytes := q.Total()
 	q.peak = load{max(q.peak.messages, int64(count)), max(q.peak.bytes, bytes)}
 }

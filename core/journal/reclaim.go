@@ -68,21 +68,18 @@ func (j *Journal) reclaim() {
 	}
 }
 
-// Copying starts only when over one part in this many of the journal is garbage.
-const usuallyTolerated = 2
-
 // compact purges as long as that frees gain bytes at a fair price.
 func (j *Journal) compact(gain int64) error {
-	tolerated := int64(usuallyTolerated)
-	if j.pressed {
-		j.pressed, gain, tolerated = false, int64(j.sizes.Inline), 8
+	pressed := j.pressed
+	if pressed {
+		j.pressed, gain = false, int64(j.sizes.Inline)
 		if p := j.active; p != nil && int64(len(p.data))-p.live >= gain {
 			j.seal()
 		}
 	}
 	// Stopping at today's end keeps a round from copying its own copies.
 	for end := j.last; j.err == nil && !j.closing && j.copies == 0; j.spillExcess() {
-		n := j.plan(end, gain, tolerated)
+		n := j.plan(end, gain, pressed)
 		if n == 0 {
 			return nil
 		}
@@ -97,7 +94,7 @@ func (j *Journal) compact(gain int64) error {
 }
 
 // plan returns how many extents to clear out.
-func (j *Journal) plan(end uint64, gain, tolerated int64) int {
+func (j *Journal) plan(end uint64, gain int64, pressed bool) int {
 	var size, live, cheapSize int64
 	var cheap, affordable int
 	for i, x := range j.extents {
@@ -120,10 +117,11 @@ func (j *Journal) plan(end uint64, gain, tolerated int64) int {
 	for _, x := range j.extents {
 		garbage -= x.live()
 	}
-	// What is small and lasts, such as definitions, is not worth copying for every little gain.
-	least := 2 * gain
-	if tolerated == usuallyTolerated {
-		least = max(least, 16*min(j.size-garbage, gain))
+	// Copying starts only when over one part in tolerated is garbage. What is small and
+	// lasts, such as definitions, is not worth copying for every little gain.
+	least, tolerated := max(2*gain, 16*min(j.size-garbage, gain)), int64(2)
+	if pressed {
+		least, tolerated = 2*gain, 8
 	}
 	if garbage >= least && garbage*tolerated > j.size {
 		return affordable

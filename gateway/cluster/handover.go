@@ -1,0 +1,52 @@
+package cluster
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+)
+
+// Drain makes the node not ready, and keeps it from taking anything over.
+func (n *Node) Drain() { n.update(func() { n.draining = true }) }
+
+// HandOver drains the node, and passes its virtual hosts on to others. It returns once
+// they serve them, or cannot be expected to.
+func (n *Node) HandOver(ctx context.Context) {
+	n.Drain()
+	n.passAll(ctx)
+}
+
+// declines reports whether the node passes on any lead that it is given.
+func (n *Node) declines() bool { return n.draining || time.Now().Before(n.leaving) }
+
+func (n *Node) passAll(ctx context.Context) {
+	n.mu.Lock()
+	held := slices.Collect(maps.Values(n.tenures))
+	n.mu.Unlock()
+	for _, t := range held {
+		t.ask("")
+	}
+	for _, t := range held {
+		select {
+		case <-t.over:
+		case <-ctx.Done():
+		}
+	}
+	// The election may need this node's vote.
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	n.until(ctx, func() bool {
+		return !n.othersCanServe() || !slices.ContainsFunc(held, func(t *tenure) bool { return n.view.servers[t.vhost] == "" })
+	})
+}
+
+func (n *Node) othersCanServe() bool {
+	staying := 0
+	for _, node := range n.view.nodes {
+		if !node.draining {
+			staying++
+		}
+	}
+	return staying > n.survey.Size/2
+}
