@@ -124,8 +124,8 @@ func TestManualsCommandsParse(t *testing.T) {
 	}
 	for _, p := range manual(t) {
 		for _, b := range p.blocks {
-			if b.language == "sh" {
-				check(p.name, b.text, true)
+			if b.language == "sh" || b.language == "console" {
+				check(p.name, strings.ReplaceAll(b.text, "$ sluice", "sluice"), true)
 			}
 		}
 		for _, span := range codeSpan.FindAllStringSubmatch(p.prose, -1) {

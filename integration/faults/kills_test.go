@@ -28,14 +28,14 @@ func attach(t *testing.T, hub *hubtest.Hub, args ...string) *hubtest.Process {
 }
 
 // killInThirdBlock has the hub killed when over 4 MiB of what follows has been synced, and more is to come.
-func killInThirdBlock(t *testing.T, hub *hubtest.Hub, frames string) {
+func killInThirdBlock(t *testing.T, hub *hubtest.Hub, sender *client, frames string) {
 	first, err := filepath.Glob(filepath.Join(hub.DataDir(), "jetstream/*/streams/*/msgs/1.blk"))
 	if err != nil || len(first) != 1 {
 		t.Fatalf("the first blocks are %v: %v", first, err)
 	}
 	blocks := filepath.Dir(first[0])
 	strace := attach(t, hub, append(killAt("pwrite64"), "-P", filepath.Join(blocks, "3.blk"))...)
-	hubtest.Contains(t, login(t, hub).ask(frames), "no frame")
+	hubtest.Contains(t, sender.ask(frames), "no frame")
 	hub.Wait()
 	strace.Wait()
 	hubtest.Contains(t, strace.Log(), "killed by SIGKILL")
@@ -56,17 +56,21 @@ func onlyTheConfirmed(t *testing.T, hub *hubtest.Hub) {
 func TestAKillDuringALargeMessageLeavesNoneOfIt(t *testing.T) {
 	t.Parallel()
 	hub := hubtest.Start(t, "")
-	login(t, hub).send("/queue/kept", numbered(0, 16))
-	killInThirdBlock(t, hub, sendFrame("/queue/kept", numbered(7, 16<<20)))
+	sender := login(t, hub)
+	sender.send("/queue/kept", numbered(0, 16))
+	killInThirdBlock(t, hub, sender, sendFrame("/queue/kept", numbered(7, 16<<20)))
 	onlyTheConfirmed(t, hub)
 }
 
 func TestAKillDuringACommitLeavesNoneOfTheTransaction(t *testing.T) {
 	t.Parallel()
 	hub := hubtest.Start(t, "")
-	login(t, hub).send("/queue/kept", numbered(0, 16))
+	sender := login(t, hub)
+	sender.send("/queue/kept", numbered(0, 16))
+	sender.subscribe("/queue/kept", "")
+	ack := "ACK\ntransaction:t\nid:" + ackHeader.FindStringSubmatch(sender.next())[1] + "\n\n\x00"
 	send := "SEND\ndestination:/queue/kept\ntransaction:t\n\n" + numbered(7, 128<<10) + "\x00"
-	killInThirdBlock(t, hub, "BEGIN\ntransaction:t\n\n\x00"+strings.Repeat(send, 128)+"COMMIT\ntransaction:t\nreceipt:r\n\n\x00")
+	killInThirdBlock(t, hub, sender, "BEGIN\ntransaction:t\n\n\x00"+ack+strings.Repeat(send, 128)+"COMMIT\ntransaction:t\nreceipt:r\n\n\x00")
 	onlyTheConfirmed(t, hub)
 }
 
@@ -79,8 +83,8 @@ func TestKillsDuringStartUpLoseNothing(t *testing.T) {
 		sender.send("/queue/kept", numbered(n, size))
 	}
 	hub.Kill()
-	// A start copies the newest block aside, lets JetStream recover, replays, and writes its first record.
-	for _, calls := range []string{"fsync", "?rename,?renameat,renameat2", "pwrite64", "fsync"} {
+	// The first sync and rename are in recovery, and the first pwrite follows it.
+	for _, calls := range []string{"fsync", "?rename,?renameat,renameat2", "pwrite64"} {
 		serve := hub.Command("serve", "--config", hub.ConfigFile(), "--data", hub.DataDir())
 		traced := exec.Command("strace", slices.Concat(killAt(calls), serve.Args)...)
 		traced.Dir, traced.Env = serve.Dir, serve.Env
