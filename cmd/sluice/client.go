@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -26,8 +26,11 @@ func clientCommand(cmd *cobra.Command, run func(ctx context.Context, c *command.
 		cmd.ValidArgsFunction = completeNames("")
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if remote.VHost == "" { // as from a script's unset variable
-			return errors.New("--vhost is empty; name a virtual host, or leave the flag out")
+		// A script's unset variable must not widen what a command acts on.
+		for _, name := range []string{"vhost", "selector"} {
+			if flags.Changed(name) && strings.TrimSpace(flags.Lookup(name).Value.String()) == "" {
+				return fmt.Errorf("--%s is empty; give it a value, or leave the flag out", name)
+			}
 		}
 		remote.NamedVHost = flags.Changed("vhost")
 		client, err := remote.Client(cmd.OutOrStdout(), cmd.ErrOrStderr())
