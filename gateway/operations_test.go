@@ -345,3 +345,12 @@ func TestAnOwnersSettingsAreBounded(t *testing.T) {
 	configure(padded(256<<10), 200)
 	configure(padded(256<<10+1), 422, "262144 bytes")
 }
+
+func TestATokenIsHiddenWhateverTheCaseOfItsScheme(t *testing.T) {
+	o := operate(t, "flows: {out: {stopped: true, from: orders, to: {url: 'NATS://s3cret@127.0.0.1:1', subject: a}}}")
+	for _, path := range []string{"flows", "flows/out", "configuration"} {
+		if answer := o.ask("GET /api/v1/"+path, "", 200, "out"); strings.Contains(string(answer), "s3cret") {
+			t.Errorf("%s shows the token: %s", path, answer)
+		}
+	}
+}

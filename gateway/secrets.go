@@ -28,7 +28,7 @@ func shownValue(v config.Value) string {
 	scheme, login, host, path, query := parts[1], parts[2], parts[3], parts[4], parts[5]
 	if user, password, both := strings.Cut(login, ":"); both {
 		login = user + ":" + hide(password) + "@"
-	} else if login != "" && strings.HasPrefix(scheme, "nats") {
+	} else if login != "" && strings.HasPrefix(strings.ToLower(scheme), "nats") {
 		login = hide(login) + "@" // a token
 	} else if login != "" {
 		login += "@"
