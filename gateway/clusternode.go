@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -60,6 +61,7 @@ func (m *clusterNode) join(waiting []admin.Listener) {
 	h.cluster.Handle(storedService, m.serveStored)
 	h.cluster.Handle(storeService, m.serveStore)
 	h.cluster.Handle(registrarService, m.serveRegistrar)
+	h.cluster.Handle(keysService, func(conn net.Conn) { cluster.Answer(conn, h.ownKeyUses) })
 	h.cluster.Join(m, h.config.pins()[broker.DefaultHost])
 	h.connections.Go(func() { m.followDefinitions(h.serving) })
 	h.connections.Go(func() { h.tidyFlowKeysDaily(h.serving) })

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -21,6 +20,7 @@ import (
 	"github.com/sluicemq/sluice/core/seal"
 	"github.com/sluicemq/sluice/gateway/admin"
 	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/gateway/cluster"
 	"github.com/sluicemq/sluice/gateway/config"
 )
 
@@ -148,11 +148,11 @@ func (h *Hub) checkRetired(next *Config) error {
 		return nil
 	}
 	for vhost := range h.config.vhosts() {
-		count, err := h.broker.Encryption(context.Background(), vhost)
-		if err != nil && broker.CodeOf(err) != broker.NotFound { // another node may serve it
-			return err
+		uses, err := h.keyUses(vhost)
+		if err != nil {
+			return fmt.Errorf("encryption_keys: cannot tell whether the virtual host %q needs a key that is to go: %w", vhost, err)
 		}
-		for _, use := range count.Keys {
+		for _, use := range uses {
 			if retired[use.ID] && use.Messages > 0 {
 				return fmt.Errorf("encryption_keys: the key that is now named %s is needed by %s in the virtual host %q; keep it, under any name, until sluice key reencrypt has freed it",
 					use.Name, english.Plural(use.Messages, "message", ""), vhost)
@@ -160,4 +160,25 @@ func (h *Hub) checkRetired(next *Config) error {
 		}
 	}
 	return nil
+}
+
+const keysService = "hub.keys"
+
+// keyUses asks the node that serves the virtual host, since any node may have to serve it next.
+func (h *Hub) keyUses(vhost string) ([]broker.KeyUse, error) {
+	if h.cluster != nil {
+		if node, _ := h.cluster.Serving(vhost); node != "" && node != h.cluster.Name() {
+			return cluster.Call[[]broker.KeyUse](h.serving, h.cluster, node, keysService, vhost)
+		}
+	}
+	uses, err := h.ownKeyUses(vhost)
+	if broker.CodeOf(err) == broker.NotFound { // nobody serves it, and a reload may be what that takes
+		return nil, nil
+	}
+	return uses, err
+}
+
+func (h *Hub) ownKeyUses(vhost string) ([]broker.KeyUse, error) {
+	count, err := h.broker.Encryption(h.serving, vhost)
+	return count.Keys, err
 }

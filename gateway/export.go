@@ -3,7 +3,9 @@ package gateway
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -20,7 +22,7 @@ var notInVariable = regexp.MustCompile(`[^A-Z0-9]+`)
 // is refused until the operator has supplied it.
 func (h control) Export() ([]byte, error) {
 	h.mu.Lock()
-	root := h.config.root
+	root, vhosts := h.config.root, slices.Sorted(maps.Keys(h.config.vhosts()))
 	h.mu.Unlock()
 	for key := range root.Keys() {
 		if strings.HasPrefix(key, "x-") {
@@ -52,6 +54,11 @@ func (h control) Export() ([]byte, error) {
 		left = append(left, notes...)
 		if err := h.addDeclared(root, host); err != nil {
 			return nil, err
+		}
+	}
+	for _, vhost := range vhosts {
+		if !h.broker.Serves(vhost) {
+			fmt.Fprintf(&head, "# What clients have declared in %q is left out: ask the node that serves it.\n", vhost)
 		}
 	}
 	file := append([]byte(head.String()), root.YAML()...)

@@ -33,9 +33,12 @@ type journalPart struct {
 
 // backUpCluster takes each journal from the node that serves it, since a replica may lag.
 func (h *Hub) backUpCluster(backup *store.Backup) error {
-	h.mu.Lock()
+	unlock, err := h.lockDefinitions() // which fetches any virtual host that this node has yet to hear of
+	if err != nil {
+		return err
+	}
 	names := slices.Sorted(maps.Keys(h.config.vhosts()))
-	h.mu.Unlock()
+	unlock()
 	for _, name := range names {
 		if err := h.backUpFromItsNode(name, backup); err != nil {
 			return fmt.Errorf("virtual host %q: %w", name, err)

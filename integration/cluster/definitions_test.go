@@ -89,10 +89,11 @@ func defineWithoutKeys(t *testing.T, held, other string) {
 
 func TestEncryptionAndHistorySurviveFailover(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, 3, keyed+`
+	config := keyed + `
 queues: {claims: {encrypt: main, audit: {for: 1d}, track: {for: 1d}}}
 topics: {prices: {encrypt: main, retain: {for: 1d}}}
-`)
+`
+	c := newCluster(t, 3, config)
 	c.Start()
 	first := leaderOf(t, c, "/")
 	n := c.Others(first)[0]
@@ -107,6 +108,14 @@ topics: {prices: {encrypt: main, retain: {for: 1d}}}
 	send("before")
 	retained := insist(t, n, "retain", "read", "/topic/prices", "--json")
 	hubtest.Contains(t, retained, "sealed-price-before")
+
+	// A node that serves nothing still keeps the key, and says what its export lacks.
+	n.Configure(c.Section(n))
+	n.Await("a reload without the key to be refused", func() bool {
+		return strings.Contains(hubtest.Run(t, n.Command("reload")).Stderr, "is needed by")
+	})
+	c.Configure(config)
+	hubtest.Contains(t, insist(t, n, "definitions"), `declared in "/" is left out`)
 
 	first.Wipe()
 	leaderOf(t, c, "/")
