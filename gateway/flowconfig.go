@@ -1,14 +1,10 @@
 package gateway
 
 import (
-	"context"
 	"crypto/sha256"
-	"errors"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/acquisition/inflow"
@@ -183,44 +179,4 @@ func (f *flowSettings) complete(vhost, name string, limits limitSettings) {
 	}
 }
 
-const (
-	maxFlowName    = 200
-	probeTimeout   = time.Minute
-	parallelProbes = 16
-)
-
-// Probe connects and logs in to the far end of every flow, and takes and sends
-// nothing. Its error lists the flows that failed, with their lines.
-func (c *Config) Probe(ctx context.Context) error {
-	var (
-		mu     sync.Mutex
-		faults config.Faults
-		probes sync.WaitGroup
-		slots  = make(chan struct{}, parallelProbes)
-	)
-	for _, f := range c.flows() {
-		slots <- struct{}{}
-		probes.Go(func() {
-			defer func() { <-slots }()
-			if err := f.probe(ctx); err != nil {
-				mu.Lock()
-				defer mu.Unlock()
-				faults = append(faults, f.remote.Fault(err.Error()))
-			}
-		})
-	}
-	probes.Wait()
-	if len(faults) > 0 {
-		return faults.Sorted()
-	}
-	return nil
-}
-
-func (f *flowSettings) probe(ctx context.Context) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, probeTimeout, errors.New("the far end took over a minute"))
-	defer cancel()
-	if f.acquisition != nil {
-		return inflow.Probe(ctx, *f.acquisition)
-	}
-	return outflow.Probe(ctx, *f.distribution)
-}
+const maxFlowName = 200

@@ -32,8 +32,8 @@ var recordActions = map[string]string{
 }
 
 func recordCommand(record, short string, own ...string) *cobra.Command {
-	parent := &cobra.Command{Use: record, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
-	parent.AddCommand(clientCommand(&cobra.Command{Use: "list [DEST]", Short: "List the destinations that have it", Args: cobra.MaximumNArgs(1)},
+	all := parent(record, short)
+	all.AddCommand(clientCommand(&cobra.Command{Use: "list [DEST]", Short: "List the destinations that have it", Args: cobra.MaximumNArgs(1)},
 		func(ctx context.Context, c *command.Client, args []string) error {
 			return c.ListRecords(ctx, record, optionalArgument(args, 0))
 		}))
@@ -52,9 +52,9 @@ func recordCommand(record, short string, own ...string) *cobra.Command {
 		case "discard":
 			cmd.Flags().BoolVarP(&change.Yes, "yes", "y", false, "do not ask, as a terminal is asked")
 		}
-		parent.AddCommand(cmd)
+		all.AddCommand(cmd)
 	}
-	return parent
+	return all
 }
 
 func keptCommand(record, use, short, example string) *cobra.Command {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/journal"
-	"github.com/sluicemq/sluice/gateway/internal/peer"
 )
 
 const (
@@ -272,63 +271,4 @@ func (n *Node) replicasOf(vhost string) []Replica {
 	return nil
 }
 
-// takeSurvey asks this node's storage what it knows.
-func (n *Node) takeSurvey() {
-	began := time.Now()
-	survey, err := n.replica.Survey()
-	if err != nil {
-		n.update(func() { n.broken = err })
-		if pause(n.running, 5*time.Second) {
-			if err := n.replica.Revive(); err != nil {
-				n.log.Error("storage cannot be restarted yet", "error", err)
-			}
-		}
-		return
-	}
-	n.mu.Lock()
-	caughtUp, working := maps.Clone(n.caughtUp), len(n.view.servers) > 0
-	n.mu.Unlock()
-	if working && !n.replica.Joined() {
-		if err := n.replica.NoteJoined(); err != nil {
-			n.log.Warn("cannot note that this node has joined", "error", err)
-		}
-	}
-	for vhost := range survey.Journals {
-		caughtUp[vhost] = caughtUp[vhost] || n.replica.Current(vhost)
-	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if survey.Removed && !n.survey.Removed {
-		n.log.Error(errRemoved.Error())
-	}
-	n.survey, n.caughtUp, n.broken, n.joined = survey, caughtUp, nil, n.replica.Joined()
-	for vhost, t := range n.tenures {
-		if j, found := survey.Journals[vhost]; found && j.Leader == n.Name() {
-			if at := began.Add(-majoritySilence(j)); at.After(t.contact) {
-				t.contact = at
-			}
-		}
-	}
-}
-
 const otherSecret = "a peer has another cluster.secret; give all nodes the same one"
-
-// checkSecrets finds out why peers are not heard, since a route's failure does not say.
-func (n *Node) checkSecrets() {
-	var stranger error
-	for _, address := range n.settings.Peers {
-		if len(n.Nodes()) >= len(n.settings.Peers) {
-			break
-		}
-		conn, err := n.port.Dial(n.running, address, proveService)
-		if err == nil {
-			conn.Close()
-		} else if errors.Is(err, peer.ErrOtherSecret) {
-			stranger = err
-			n.log.Error(otherSecret, "peer", address)
-		}
-	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.stranger = stranger
-}

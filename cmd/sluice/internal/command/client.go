@@ -139,6 +139,8 @@ func (c *Client) unreachable(cause error) error {
 	advice := "start one with 'sluice serve', or give the URL of its HTTP listener with --server or SLUICE_URL"
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](cause); ok {
 		advice = "name the authority that signed its certificate with --ca-file"
+	} else if late, ok := errors.AsType[net.Error](cause); ok && late.Timeout() {
+		advice = "it may be overloaded, or cut off; what was asked may still happen"
 	} else if op, ok := errors.AsType[*net.OpError](cause); !ok || op.Op != "dial" {
 		advice = "check that this is its HTTP listener, and whether that speaks http or https"
 	}
@@ -160,8 +162,6 @@ func (c *Client) refusal(response *http.Response) error {
 	switch response.StatusCode {
 	case http.StatusUnauthorized:
 		problem.Detail = fmt.Sprintf("the hub refused the login of %q: %s; set SLUICE_USER and SLUICE_PASSWORD, or put them in the URL", c.target.User, problem.Detail)
-	case http.StatusServiceUnavailable:
-		return fmt.Errorf("%w: %s", errUnreachable, problem.Detail)
 	}
 	return refused{errors.New(problem.Detail), response.StatusCode}
 }

@@ -29,6 +29,8 @@ func ExitCode(err error) int {
 	switch answer, _ := errors.AsType[refused](err); answer.status {
 	case http.StatusUnauthorized, http.StatusForbidden:
 		return exitDenied
+	case http.StatusServiceUnavailable:
+		return exitUnreachable
 	case http.StatusNotFound:
 		return exitNotFound
 	case http.StatusConflict, http.StatusPreconditionFailed:

@@ -1,9 +1,7 @@
 package command
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -136,13 +134,7 @@ func (c *Client) deliver(ctx context.Context, receiver string, messages []api.Me
 	if len(ack.Tags) == 0 {
 		return printErr
 	}
-	body, err := json.Marshal(ack)
-	if err == nil {
-		_, err = call[struct{}](ctx, c, request{
-			method: http.MethodPost, path: receiver + "/ack",
-			header: http.Header{"Content-Type": {"application/json"}}, body: bytes.NewReader(body),
-		})
-	}
+	err := c.submit(ctx, request{method: http.MethodPost, path: receiver + "/ack"}, ack)
 	if err != nil {
 		err = fmt.Errorf("the last %d messages printed may be delivered again: %w", len(ack.Tags), err)
 	}
