@@ -44,7 +44,7 @@ func (s *Server) registerCluster(routes huma.API) {
 		}
 		err := c.changeCluster(node, func(ctx context.Context) error { return c.hub.Cluster.Move(ctx, vhost, node) })
 		if err == nil {
-			s.record(c, "hand over", vhost, "node "+node, "")
+			s.record(c, "move", vhost, "node "+node, "")
 		}
 		return nil, err
 	})
