@@ -17,6 +17,10 @@ const (
 	Every = 30 * time.Second
 	// quiet is the pause that a scheduled poll takes for the far queue's end.
 	quiet = time.Second
+	// A pause in which over trickle bytes came is part of a message, not heartbeats. A
+	// connection that other flows keep busy could look so for ever, hence longestArrival.
+	trickle        = 1 << 10
+	longestArrival = time.Hour
 	// stint is how long a continuous poll keeps the loop from its other duties.
 	stint     = time.Second
 	readAhead = 256
@@ -48,6 +52,12 @@ type Subscription[T any] interface {
 	Ack(tags []T, gaps bool) error
 	// Close sees the acknowledgements off and gives back the rest, within seconds.
 	Close() error
+}
+
+// An Asking subscription asks for its messages, and so is told when there are none.
+type Asking interface {
+	// Drained reports whether the latest answer was empty.
+	Drained() bool
 }
 
 // A Source runs a Subscription on the acquisition loop.
@@ -135,9 +145,7 @@ func (s *Source[T]) take(ctx context.Context, in acquisition.Intake) error {
 	f := s.open
 	for end := time.Now().Add(stint); ; {
 		if !f.ready() && !s.Env.Continuous {
-			pause, cancel := context.WithTimeout(ctx, quiet)
-			f.await(pause)
-			cancel()
+			s.awaitMore(ctx)
 		}
 		if err := cmp.Or(ctx.Err(), named(s.Env.Target, context.Cause(f.life))); err != nil {
 			// What has arrived cannot be acknowledged any more, but may not come again.
@@ -155,6 +163,23 @@ func (s *Source[T]) take(ctx context.Context, in acquisition.Intake) error {
 		}
 		if s.Env.Continuous && time.Now().After(end) {
 			return nil
+		}
+	}
+}
+
+// awaitMore returns with a message, a failure, or once the far queue seems empty. Giving
+// up on a message that is slow to arrive would give it back at every poll.
+func (s *Source[T]) awaitMore(ctx context.Context) {
+	f := s.open
+	for range longestArrival / quiet {
+		before := s.Env.Target.Received()
+		pause, cancel := context.WithTimeout(ctx, quiet)
+		f.await(pause)
+		cancel()
+		asking, asks := f.Subscription.(Asking)
+		coming := asks && !asking.Drained() || s.Env.Target.Received()-before > trickle
+		if f.ready() || !coming || ctx.Err() != nil || f.life.Err() != nil {
+			return
 		}
 	}
 }

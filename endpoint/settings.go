@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -69,6 +70,7 @@ func (s *Settings) Targets() ([]*Target, error) {
 		}
 		password, _ := u.User.Password()
 		t := &Target{
+			received: new(atomic.Uint64),
 			URL:      u,
 			User:     cmp.Or(s.User, u.User.Username()),
 			Password: cmp.Or(s.Password, password),

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -25,6 +26,16 @@ type Target struct {
 	TLS *tls.Config
 	// Pool is for Share. It is nil unless the flow names a connection.
 	Pool *Pool
+
+	received *atomic.Uint64 // nil unless it came from Settings.Targets
+}
+
+// Received counts the bytes that have been read from the connections made by Dial.
+func (t *Target) Received() uint64 {
+	if t.received == nil {
+		return 0
+	}
+	return t.received.Load()
 }
 
 // String returns the URL without secrets.
@@ -81,7 +92,21 @@ func (t *Target) Dial(ctx context.Context, address string) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	if t.received != nil {
+		conn = countedConn{conn.(*net.TCPConn), t.received}
+	}
 	return &Conn{Conn: conn, timeout: t.Timeout}, nil
+}
+
+type countedConn struct {
+	*net.TCPConn
+	received *atomic.Uint64
+}
+
+func (c countedConn) Read(p []byte) (int, error) {
+	n, err := c.TCPConn.Read(p)
+	c.received.Add(uint64(n))
+	return n, err
 }
 
 // Handshake starts TLS on conn, and closes conn if that fails.

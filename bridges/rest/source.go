@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/acquisition"
@@ -22,6 +23,8 @@ const (
 	lease = time.Minute
 	// longPoll stays below the time-outs that proxies commonly have.
 	longPoll = 20 * time.Second
+	// shortPoll is for a flow on a schedule, which waits to hear that the queue is empty.
+	shortPoll = 500 * time.Millisecond
 	// maxTags is the most that one request may fetch or acknowledge.
 	maxTags = 1000
 	// maxFetched is above what the largest message that a hub can hold comes to.
@@ -68,6 +71,8 @@ type receiver struct {
 	tap     hop.Tap
 	path    string
 	count   int
+	wait    time.Duration
+	drained atomic.Bool
 	fetched []bridges.Arrival[uint64]
 
 	// life outlasts the context of Next by bridges.Farewell, for the last Ack.
@@ -82,7 +87,10 @@ func (f *From) subscribe(ctx context.Context, env acquisition.Env) (*receiver, e
 	if err != nil {
 		return nil, err
 	}
-	r := &receiver{far: far, count: min(f.Credit(), maxTags)}
+	r := &receiver{far: far, count: min(f.Credit(), maxTags), wait: min(far.target.Timeout/3, longPoll)}
+	if !env.Continuous {
+		r.wait = min(r.wait, shortPoll)
+	}
 	var opened struct{ ID string }
 	if r.tap, err = f.Tap(env, far.identity); err == nil {
 		opened, err = call[struct{ ID string }](ctx, far, request{path: "/receivers", query: map[string]string{
@@ -130,13 +138,13 @@ type delivery struct {
 }
 
 func (r *receiver) fetch(ctx context.Context) error {
-	wait := min(r.far.target.Timeout/3, longPoll)
 	batch, err := call[struct{ Messages []delivery }](ctx, r.far, request{path: r.path + "/fetch", limit: maxFetched, query: map[string]string{
-		"count": strconv.Itoa(r.count), "wait": strconv.FormatInt(wait.Milliseconds(), 10) + "ms",
+		"count": strconv.Itoa(r.count), "wait": strconv.FormatInt(r.wait.Milliseconds(), 10) + "ms",
 	}})
 	if err != nil {
 		return err
 	}
+	r.drained.Store(len(batch.Messages) == 0)
 	var copies []uint64
 	for _, d := range batch.Messages {
 		entry, err := archive.ParseJSON(d.Record)
@@ -151,6 +159,9 @@ func (r *receiver) fetch(ctx context.Context) error {
 	}
 	return r.Ack(copies, true)
 }
+
+// Drained implements bridges.Asking.
+func (r *receiver) Drained() bool { return r.drained.Load() }
 
 // Ack returns once the far hub has the acknowledgements on disk.
 func (r *receiver) Ack(tags []uint64, _ bool) error {

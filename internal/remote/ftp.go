@@ -190,7 +190,7 @@ func (d *secureData) Read(p []byte) (int, error) {
 // reply on the control connection says how the upload went.
 func (d *secureData) Close() error {
 	if !d.read && d.ConnectionState().HandshakeComplete && d.CloseWrite() == nil {
-		if tcp, ok := d.raw.Conn.(*net.TCPConn); ok {
+		if tcp, ok := d.raw.Conn.(interface{ CloseWrite() error }); ok {
 			_ = tcp.CloseWrite()
 		}
 		_, _ = io.Copy(io.Discard, d.Conn)

@@ -364,3 +364,36 @@ func TestTheSourceForgetsTheKeysOfWhatIsAcknowledged(t *testing.T) {
 		})
 	})
 }
+
+// A slowConn takes a second for each 100 KiB that it writes.
+type slowConn struct{ net.Conn }
+
+func (c slowConn) Write(p []byte) (written int, err error) {
+	for part := range slices.Chunk(p, 2<<10) {
+		time.Sleep(time.Duration(len(part)) * time.Second / (100 << 10))
+		n, err := c.Conn.Write(part)
+		if written += n; err != nil {
+			return written, err
+		}
+	}
+	return written, nil
+}
+
+func TestAScheduledPollWaitsForAMessageThatIsSlowToArrive(t *testing.T) {
+	overEach(t, func(t *testing.T, p protocol) {
+		quick := p.server
+		p.server = func(t *testing.T, hub *brokertest.Hub) func(net.Conn) {
+			serve := quick(t, hub)
+			return func(conn net.Conn) { serve(slowConn{conn}) }
+		}
+		a, b := p.newSite(t, broker.Settings{}), p.newSite(t, broker.Settings{})
+		body := strings.Repeat("x", 300<<10)
+		a.Send(text(inbox, body))
+		from := a.from(inbox)
+		from.Common().Every = new(20 * time.Millisecond)
+		b.run(inflow.New(inflow.Options{Name: "pull", Scheme: p.source, From: from, To: inbox, Broker: b.Broker, Log: quiet}))
+		if got := b.take(1)[0]; got != body {
+			t.Errorf("%d bytes arrived", len(got))
+		}
+	})
+}
