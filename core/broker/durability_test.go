@@ -200,6 +200,19 @@ func TestAtTheDiskLimitSendersAreRefusedUntilConsumersMakeRoom(t *testing.T) {
 	})
 }
 
+func TestASenderIsUnblockedBeforeItsNextMessageIsConfirmed(t *testing.T) {
+	run(t, broker.Config{Limits: broker.Limits{Disk: 4 << 20}}, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		c.send(&message.Message{Destination: jobs, Body: make([]byte, 5<<20)})
+		refused(t, c.try(text(jobs, "x")), broker.NoSpace)
+		equal(t, "the event", c.events()[0].Kind, broker.Blocked)
+		must(t, hub.Broker.Configure(broker.Config{}))
+		c.send(text(jobs, "x"))
+		c.Conn().Reply([]byte("confirm"))
+		equal(t, "the first event", c.events()[0].Kind, broker.Unblocked)
+	})
+}
+
 func TestAcknowledgedMessagesDoNotUseUpASmallDiskLimit(t *testing.T) {
 	run(t, broker.Config{Limits: broker.Limits{Disk: 8 << 20}}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)

@@ -47,6 +47,10 @@ func (b *Broker) fits(size int) bool {
 func (c *Conn) admit(size int) error {
 	h := c.host
 	if h.broker.fits(size) {
+		if c.unblocked != nil && h.broker.fits(c.wanted) { // it has tried again before reviewRoom came round
+			c.unblock()
+			c.push(Event{Kind: Unblocked})
+		}
 		h.pressEarly()
 		if err := h.journal.Throttle(); err != nil {
 			return h.unavailable(err)
