@@ -53,6 +53,10 @@ func TestStockClientsThroughAnotherNode(t *testing.T) {
 		t.Run(fault.name, func(t *testing.T) {
 			web := caller{t, entry, guest}
 			token := parse[api.Token](caller{t, server, guest}.expect(http.StatusCreated, http.MethodPost, "tokens", "")).Token
+			entry.Await("the token to be known, if this node has just been away", func() bool {
+				status, _ := caller{t, entry, token}.try(http.MethodGet, "whoami", "")
+				return status == http.StatusOK
+			})
 			clients := hubtest.Spawn(t, exec.Command("/usr/bin/python3", "testdata/goodbye.py", entry.Addr("amqp"), entry.Addr("stomp")))
 			clients.AwaitLog("connected")
 			stream := web.open(http.MethodGet, "events?destination=streamed", nil)
