@@ -6,8 +6,13 @@ import (
 	"sync"
 )
 
-// blocksAhead is how many blocks are read and checked while the caller works on one.
-const blocksAhead = 2
+const (
+	// blocksAhead is how many blocks are read and checked while the caller works on one.
+	blocksAhead = 2
+	// cachedBlocks is how many of the oldest, which consumers will want first, a replay leaves
+	// in the page cache. Finding fresh memory for all of a long journal is slower than reading it.
+	cachedBlocks = 256
+)
 
 // A loadedBlock has the sound records with which a block file begins.
 type loadedBlock struct {
@@ -16,7 +21,7 @@ type loadedBlock struct {
 }
 
 // load leaves no records if the file cannot be read.
-func (b *loadedBlock) load(stream, path string) {
+func (b *loadedBlock) load(stream, path string, keepCached bool) {
 	b.content.Reset()
 	b.records = b.records[:0]
 	file, err := os.Open(path)
@@ -24,6 +29,9 @@ func (b *loadedBlock) load(stream, path string) {
 		return
 	}
 	defer file.Close()
+	if !keepCached {
+		defer uncache(file)
+	}
 	b.content.Grow(int(size(path)) + bytes.MinRead)
 	if _, err := b.content.ReadFrom(file); err != nil {
 		return
@@ -52,12 +60,12 @@ func (r *reader) readBlocks(next uint64, each func(seq uint64, record []byte) er
 	defer close(free)
 	loading.Go(func() {
 		defer close(loaded)
-		for _, path := range paths {
+		for i, path := range paths {
 			b, more := <-free
 			if !more {
 				return
 			}
-			b.load(r.stream, path)
+			b.load(r.stream, path, i < cachedBlocks)
 			loaded <- b
 		}
 	})
