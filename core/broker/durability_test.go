@@ -206,7 +206,7 @@ func TestASenderIsUnblockedBeforeItsNextMessageIsConfirmed(t *testing.T) {
 		c.send(&message.Message{Destination: jobs, Body: make([]byte, 5<<20)})
 		refused(t, c.try(text(jobs, "x")), broker.NoSpace)
 		equal(t, "the event", c.events()[0].Kind, broker.Blocked)
-		must(t, hub.Broker.Configure(broker.Config{}))
+		must(t, hub.Configure(broker.Config{}))
 		c.send(text(jobs, "x"))
 		c.Conn().Reply([]byte("confirm"))
 		equal(t, "the first event", c.events()[0].Kind, broker.Unblocked)
