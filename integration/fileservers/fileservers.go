@@ -93,7 +93,7 @@ func OpenSSH(t hubtest.T) *Server {
 	in := func(name string) string { return filepath.Join(dir, name) }
 	s := &Server{t: t, Dir: t.TempDir(), address: hubtest.FreeAddr(t), command: []string{"/usr/sbin/sshd", "-D", "-e", "-f", in("sshd_config")}}
 	s.URL = (&url.URL{Scheme: "sftp", User: url.User(me.Username), Host: s.address, Path: s.Dir}).String()
-	s.Settings = fmt.Sprintf("private_key: %q, host_key: %q", in("client"), newKey(t, in("host")))
+	s.Settings = fmt.Sprintf("private_key_file: %q, host_key: %q", in("client"), newKey(t, in("host")))
 	hubtest.WriteFile(t, in("authorized_keys"), newKey(t, in("client"))+"\n")
 	hubtest.WriteFile(t, in("sshd_config"), strings.Join([]string{
 		"ListenAddress " + s.address, "HostKey " + in("host"), "AuthorizedKeysFile " + in("authorized_keys"),

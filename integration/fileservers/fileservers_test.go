@@ -32,7 +32,7 @@ func operate(t *testing.T, s *fileservers.Server) {
 	targets, err := settings.Targets()
 	hubtest.Must(t, err)
 	var folder remote.FS
-	if keys.PrivateKey != "" {
+	if keys.PrivateKeyFile != "" {
 		folder, err = remote.DialSFTP(ctx, targets[0], keys)
 	} else {
 		folder, err = remote.DialFTP(ctx, targets[0], remote.FTPSettings{})

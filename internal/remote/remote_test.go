@@ -159,10 +159,10 @@ func TestHostKeysAreVerified(t *testing.T) {
 		return name
 	}
 	for want, settings := range map[string]remote.SFTPSettings{
-		"":                        {KnownHosts: file(u.Host, s.HostKey)},
+		"":                        {KnownHostsFile: file(u.Host, s.HostKey)},
 		"not the one in host_key": {HostKey: []string{other.HostKey}},
-		"known_hosts":             {KnownHosts: file(u.Host, other.HostKey)},
-		"is unknown":              {KnownHosts: file("elsewhere:22", s.HostKey)},
+		"known_hosts":             {KnownHostsFile: file(u.Host, other.HostKey)},
+		"is unknown":              {KnownHostsFile: file("elsewhere:22", s.HostKey)},
 	} {
 		folder, err := remote.DialSFTP(t.Context(), target(t, s), settings)
 		if err == nil {

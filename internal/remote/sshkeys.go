@@ -20,16 +20,16 @@ import (
 
 // SFTPSettings are the keys that SFTP sources and sinks share.
 type SFTPSettings struct {
-	HostKey    []string `yaml:"host_key" doc:"The server's public keys, each as in a .pub file or as a SHA256: fingerprint."`
-	KnownHosts string   `yaml:"known_hosts" setting:"path" doc:"An OpenSSH known_hosts file, in place of host_key; the default is ~/.ssh/known_hosts."`
-	PrivateKey string   `yaml:"private_key" setting:"path" doc:"The file of an SSH private key to log in with."`
-	Passphrase string   `yaml:"passphrase" setting:"secret" doc:"The passphrase of private_key."`
+	HostKey        []string `yaml:"host_key" doc:"The server's public keys, each as in a .pub file or as a SHA256: fingerprint."`
+	KnownHostsFile string   `yaml:"known_hosts_file" setting:"path" doc:"An OpenSSH known_hosts file, in place of host_key; the default is ~/.ssh/known_hosts."`
+	PrivateKeyFile string   `yaml:"private_key_file" setting:"path" doc:"The file of an SSH private key to log in with."`
+	Passphrase     string   `yaml:"passphrase" setting:"secret" doc:"The passphrase of private_key_file."`
 }
 
 // Check reports a setting that cannot work.
 func (s *SFTPSettings) Check() error {
-	if len(s.HostKey) > 0 && s.KnownHosts != "" {
-		return errors.New("known_hosts: give host_key or known_hosts, not both")
+	if len(s.HostKey) > 0 && s.KnownHostsFile != "" {
+		return errors.New("known_hosts_file: give host_key or known_hosts_file, not both")
 	}
 	if _, _, err := s.verifier("localhost:22"); err != nil {
 		return err
@@ -65,10 +65,10 @@ func (s *SFTPSettings) clientConfig(t *endpoint.Target, address string) (*ssh.Cl
 
 // signer returns nil when there is no private key.
 func (s *SFTPSettings) signer() (signer ssh.Signer, err error) {
-	if s.PrivateKey == "" {
+	if s.PrivateKeyFile == "" {
 		return nil, nil
 	}
-	pem, err := os.ReadFile(s.PrivateKey)
+	pem, err := os.ReadFile(s.PrivateKeyFile)
 	pem = bytes.TrimPrefix(pem, []byte("\uFEFF")) // as Windows editors save it
 	switch {
 	case err != nil:
@@ -78,7 +78,7 @@ func (s *SFTPSettings) signer() (signer ssh.Signer, err error) {
 		signer, err = ssh.ParsePrivateKey(pem)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("private_key: %w", err)
+		return nil, fmt.Errorf("private_key_file: %w", err)
 	}
 	return signer, nil
 }
@@ -109,16 +109,16 @@ func (s *SFTPSettings) verifier(address string) (ssh.HostKeyCallback, []string, 
 }
 
 func (s *SFTPSettings) knownHosts(address string) (ssh.HostKeyCallback, []string, error) {
-	file := s.KnownHosts
+	file := s.KnownHostsFile
 	if home, err := os.UserHomeDir(); file == "" && err == nil {
 		file = filepath.Join(home, ".ssh", "known_hosts")
 	}
 	check, err := knownhosts.New(file)
-	if s.KnownHosts == "" && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)) {
+	if s.KnownHostsFile == "" && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)) {
 		check, err = knownhosts.New()
 	}
 	if err != nil {
-		return nil, nil, fmt.Errorf("known_hosts: %w", err)
+		return nil, nil, fmt.Errorf("known_hosts_file: %w", err)
 	}
 
 	// The file tells which keys it has for a host only when it refuses another.
@@ -138,7 +138,7 @@ func (s *SFTPSettings) knownHosts(address string) (ssh.HostKeyCallback, []string
 		case len(types) > 0:
 			return fmt.Errorf("the server's host key, %s, is not the one in %s", describe(key), file)
 		}
-		return fmt.Errorf("the server's host key, %s, is unknown; check it, then put it in host_key or known_hosts", describe(key))
+		return fmt.Errorf("the server's host key, %s, is unknown; check it, then put it in host_key or known_hosts_file", describe(key))
 	}, types, nil
 }
 
