@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/endpoint"
 	"github.com/sluicemq/sluice/internal/oauth"
+	"github.com/sluicemq/sluice/internal/replies"
 )
 
 // Scheme declares the sink.
@@ -233,12 +235,7 @@ func (w *writer) hideSecrets(text string, request *http.Request) string {
 			secrets = append(secrets, request.Header.Get(h.name))
 		}
 	}
-	for _, secret := range secrets {
-		if len(secret) >= shortest {
-			text = strings.ReplaceAll(text, secret, hidden)
-		}
-	}
-	return text
+	return replies.Hide(text, slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < shortest })...)
 }
 
 // retryAfter reads seconds or a date, and believes up to a day.

@@ -26,9 +26,8 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/template"
 	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/internal/replies"
 )
-
-const hidden = "***"
 
 // A form is a request with its templates parsed.
 type form struct {
@@ -181,7 +180,7 @@ func (s *sink) Preview(w io.Writer, d *distribution.Delivery) error {
 	}
 	for _, h := range s.form.headers {
 		if h.sensitive() {
-			request.Header.Set(h.name, hidden)
+			request.Header.Set(h.name, replies.Hidden)
 		}
 	}
 	body, err := io.ReadAll(request.Body)

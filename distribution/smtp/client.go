@@ -3,9 +3,9 @@ package smtp
 import (
 	"context"
 	"crypto/tls"
+	"encoding/base64"
 	"errors"
 	"fmt"
-	"net"
 	"net/smtp"
 	"net/textproto"
 	"slices"
@@ -16,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/endpoint"
 	"github.com/sluicemq/sluice/internal/oauth"
+	"github.com/sluicemq/sluice/internal/replies"
 )
 
 // Reply codes that do not mean what their first digit says about the mail.
@@ -25,13 +26,15 @@ const (
 	loginRequired     = 530
 )
 
+// maxReplies is needed because net/textproto reads a reply of any length into memory.
+const maxReplies = 1 << 20
+
 // A client is one connection. It stands on net/smtp because go-smtp's client
 // can neither upgrade to TLS only where that is offered, nor pipeline.
 type client struct {
 	sink    *sink
 	host    string
 	conn    *endpoint.Conn
-	bounded *boundedConn
 	session *smtp.Client
 
 	pipelining, international, sized bool
@@ -47,7 +50,7 @@ func (s *sink) Connect(ctx context.Context) (distribution.Writer, error) {
 		return nil, err
 	}
 	defer conn.Use(ctx)()
-	c := &client{sink: s, host: target.URL.Host, conn: conn, bounded: &boundedConn{Conn: conn}}
+	c := &client{sink: s, host: target.URL.Host, conn: conn}
 	if err := c.greet(ctx); err != nil {
 		_ = conn.Close()
 		return nil, fmt.Errorf("%s: %w", c.host, err)
@@ -57,7 +60,7 @@ func (s *sink) Connect(ctx context.Context) (distribution.Writer, error) {
 
 func (c *client) greet(ctx context.Context) (err error) {
 	target := c.sink.env.Target
-	var transport net.Conn = c.bounded
+	transport := replies.Bound(c.conn, maxReplies)
 	secure := target.URL.Scheme == "smtps"
 	if secure {
 		transport = tls.Client(transport, target.TLS)
@@ -117,11 +120,16 @@ func (c *client) login(ctx context.Context) error {
 	if !slices.Contains(offered, login.mechanism) {
 		return fmt.Errorf("the server offers no login that fits %s (it offers %q)", setting, offered)
 	}
+	var sent []string
+	for _, response := range login.responses {
+		sent = append(sent, base64.StdEncoding.EncodeToString([]byte(response)))
+	}
 	err := c.session.Auth(&login)
 	if reply, refused := errors.AsType[*textproto.Error](err); refused {
 		if tokens != nil {
 			tokens.Forget()
 		}
+		reply.Msg = replies.Hide(reply.Msg, sent...)
 		return fmt.Errorf("the login of %s was refused with %s; check %s", target.User, words(reply), setting)
 	}
 	return err
@@ -159,7 +167,6 @@ func (s *script) Next(_ []byte, more bool) ([]byte, error) {
 // has taken the mail for it, and otherwise the reply that stood in the way.
 // After an error the connection is useless.
 func (c *client) send(m *mail, recipients []string) ([]*textproto.Error, error) {
-	c.bounded.read = 0
 	answers := make([]*textproto.Error, len(recipients))
 	fill := func(refusal *textproto.Error) {
 		for i, answer := range answers {
@@ -274,20 +281,4 @@ func (c *client) Close() error {
 		return nil
 	}
 	return c.conn.Close()
-}
-
-// boundedConn bounds what a server may say in one transaction, since
-// net/textproto reads a reply of any length into memory.
-type boundedConn struct {
-	net.Conn
-	read int
-}
-
-func (b *boundedConn) Read(p []byte) (int, error) {
-	if b.read > 1<<20 {
-		return 0, errors.New("the server's replies are longer than 1 MiB")
-	}
-	n, err := b.Conn.Read(p)
-	b.read += n
-	return n, err
 }

@@ -126,7 +126,7 @@ func (l *login) Next(response []byte) ([]byte, bool, error) {
 		user, ok = fields[0], fields[1] == password
 	}
 	if !ok {
-		return nil, true, gosmtp.ErrAuthFailed
+		return nil, true, &gosmtp.SMTPError{Code: 535, Message: "Not " + base64.StdEncoding.EncodeToString([]byte(l.responses[len(l.responses)-1]))}
 	}
 	l.user = user
 	return nil, true, nil

@@ -154,6 +154,9 @@ func TestTLSAndPasswords(t *testing.T) {
 		config.User, config.Password = "shop", "wrong"
 		_, err = sinktest.Sink(t, config, nil).Connect(t.Context())
 		sinktest.Expect(t, err, "failed: *login of shop was refused with 535*")
+		if !strings.Contains(err.Error(), "Not ***;") {
+			t.Errorf("the server repeated the password, and the error is %q", err)
+		}
 
 		config.Password = password
 		sinktest.Expect(t, sinktest.Connect(t, config).Write(t.Context(), sinktest.Delivery("hi")), "done")

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 
 	"github.com/sluicemq/sluice/endpoint"
+	"github.com/sluicemq/sluice/internal/replies"
 )
 
 const timeout = 30 * time.Second
@@ -163,11 +164,6 @@ func (t *Tokens) explain(err error, refresh string) error {
 	if !ok {
 		return fmt.Errorf("getting an access token: %w", err)
 	}
-	words := strings.TrimSpace(refusal.ErrorCode + " " + refusal.ErrorDescription)
-	for _, secret := range []string{refresh, t.settings.ClientSecret} {
-		if secret != "" {
-			words = strings.ReplaceAll(words, secret, "***")
-		}
-	}
+	words := replies.Hide(strings.TrimSpace(refusal.ErrorCode+" "+refusal.ErrorDescription), refresh, t.settings.ClientSecret)
 	return fmt.Errorf("the token endpoint answered %s %.300q; check the oauth settings", refusal.Response.Status, words)
 }

@@ -14,6 +14,14 @@ import (
 	"github.com/jlaffaye/ftp"
 
 	"github.com/sluicemq/sluice/endpoint"
+	"github.com/sluicemq/sluice/internal/replies"
+)
+
+// The library reads a reply and a listing of any length into memory.
+const (
+	maxReply = 1 << 20
+	// maxListing is room for about a million files in one folder.
+	maxListing = 128 << 20
 )
 
 // FTPSettings are the keys that FTP sources and sinks share.
@@ -83,7 +91,7 @@ func (f *ftpFS) connect(ctx context.Context, mode string, s FTPSettings) (err er
 	// Many servers want each data connection to resume the control connection's session.
 	f.tls = f.target.TLS.Clone()
 	f.tls.ClientSessionCache = tls.NewLRUClientSessionCache(1)
-	first := net.Conn(f.control)
+	first := replies.Bound(f.control, maxReply)
 	options := []ftp.DialOption{
 		ftp.DialWithDisabledEPSV(s.DisableEPSV),
 		// The library ignores the host in a PASV reply, which is wrong behind NAT.
@@ -99,7 +107,7 @@ func (f *ftpFS) connect(ctx context.Context, mode string, s FTPSettings) (err er
 	case "off":
 		f.tls = nil
 	case "implicit":
-		first = tls.Client(f.control, f.tls)
+		first = tls.Client(first, f.tls)
 		options = append(options, ftp.DialWithTLS(f.tls))
 	default:
 		options = append(options, ftp.DialWithExplicitTLS(f.tls))
@@ -124,7 +132,8 @@ func (f *ftpFS) login(ctx context.Context) error {
 		user, password = "anonymous", "anonymous@"
 	}
 	if err := f.conn.Login(user, password); err != nil {
-		if errors.As(err, new(*textproto.Error)) {
+		if reply, refused := errors.AsType[*textproto.Error](err); refused {
+			reply.Msg = replies.Hide(reply.Msg, t.Password)
 			return fmt.Errorf("%s refused the login of %s: %w; check user and password", t.URL.Host, user, err)
 		}
 		return fmt.Errorf("logging in to %s: %w", t.URL.Host, err)

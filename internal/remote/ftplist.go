@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"path"
 	"time"
 
 	"github.com/jlaffaye/ftp"
+
+	"github.com/sluicemq/sluice/internal/replies"
 )
 
 // exactTime is what MDTM said of a file. LIST gives times to the minute, and to
@@ -24,6 +27,14 @@ func (f *ftpFS) List(ctx context.Context, dir string) (entries []Entry, err erro
 		// Servers take LIST's argument for a glob, and list a missing folder as empty.
 		if err := f.conn.ChangeDir(abs); err != nil {
 			return err
+		}
+		open := f.data
+		f.data = func(address string) (net.Conn, error) {
+			conn, err := open(address)
+			if err != nil {
+				return nil, err
+			}
+			return replies.Bound(conn, maxListing), nil
 		}
 		entries, err = f.list(abs)
 		return err

@@ -127,6 +127,31 @@ func TestWrongPasswordNamesTheUserOnly(t *testing.T) {
 	})
 }
 
+func TestAPasswordThatTheServerRepeatsIsHidden(t *testing.T) {
+	s := remotetest.FTP(t, remotetest.FTPOptions{Refuse: func(command, argument string) string {
+		return map[string]string{"PASS": "500 'PASS " + argument + "': not understood"}[command]
+	}})
+	if _, err := dial(t, s, target(t, s)); err == nil || !strings.Contains(err.Error(), "'PASS ***'") {
+		t.Fatalf("got %v", err)
+	}
+}
+
+func TestRepliesAndListingsAreBounded(t *testing.T) {
+	long := strings.Repeat("550-and so on\r\n", 100_000) + "550 End"
+	for limit, options := range map[string]remotetest.FTPOptions{
+		"1.0 MiB": {Refuse: func(command, _ string) string { return map[string]string{"CWD": long}[command] }},
+		"128 MiB": {Endless: true},
+	} {
+		s := remotetest.FTP(t, options)
+		folder, err := dial(t, s, target(t, s))
+		must(t, err)
+		if _, err := folder.List(t.Context(), "."); err == nil || remote.Refused(err) || !strings.Contains(err.Error(), "longer than "+limit) {
+			t.Errorf("want a limit of %s, got %.200v", limit, err)
+		}
+		_ = folder.Close()
+	}
+}
+
 func TestUntrustedCertificateDoesNotDowngrade(t *testing.T) {
 	s := remotetest.FTP(t, remotetest.FTPOptions{TLS: "explicit"})
 	s.CAFile = ""

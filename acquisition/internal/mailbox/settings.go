@@ -15,6 +15,7 @@ import (
 	"github.com/sluicemq/sluice/endpoint"
 	"github.com/sluicemq/sluice/internal/mail"
 	"github.com/sluicemq/sluice/internal/oauth"
+	"github.com/sluicemq/sluice/internal/replies"
 )
 
 // Settings are the keys that every mail source takes.
@@ -100,7 +101,7 @@ func (a *Account) LogIn(ctx context.Context, l Login) error {
 	if a.tokens == nil {
 		err := l.Password(t)
 		if l.Refused(err) {
-			return fmt.Errorf("the server refused the login of %s: %s; check from.user and from.password", t.User, hide(err, t.Password))
+			return fmt.Errorf("the server refused the login of %s: %s; check from.user and from.password", t.User, replies.Hide(err.Error(), t.Password))
 		}
 		return err
 	}
@@ -114,17 +115,9 @@ func (a *Account) LogIn(ctx context.Context, l Login) error {
 	}
 	if err = l.SASL(oauth.XOAUTH2(t.User, token)); l.Refused(err) {
 		a.tokens.Forget()
-		return fmt.Errorf("the server refused the access token for %s: %s; check from.user and from.oauth", t.User, hide(err, token))
+		return fmt.Errorf("the server refused the access token for %s: %s; check from.user and from.oauth", t.User, replies.Hide(err.Error(), token))
 	}
 	return err
-}
-
-// hide is for the servers that repeat a command which they do not understand.
-func hide(err error, secret string) string {
-	if secret == "" {
-		return err.Error()
-	}
-	return strings.ReplaceAll(err.Error(), secret, "***")
 }
 
 type tokenStore struct{ in acquisition.Intake }

@@ -25,6 +25,8 @@ type FTPOptions struct {
 	NAT bool
 	// Garble makes LIST describe the names that contain it in an unknown format.
 	Garble string
+	// Endless makes listings go on until the client hangs up.
+	Endless bool
 	// Refuse, if it returns a reply such as "452 Disk full", answers a command with it.
 	Refuse func(command, argument string) string
 }
@@ -207,7 +209,13 @@ func (c *ftpSession) onFolder(command, name, local string) (string, error) {
 				listing.WriteString(c.describe(command, info) + "\r\n")
 			}
 		}
-		return c.transfer(func(data net.Conn) error { _, err := io.WriteString(data, listing.String()); return err }), nil
+		return c.transfer(func(data net.Conn) error {
+			_, err := io.WriteString(data, listing.String())
+			for line := []byte(strings.Repeat("x", 32<<10) + "\r\n"); c.Endless && err == nil; {
+				_, err = data.Write(line)
+			}
+			return err
+		}), nil
 	}
 	return "", errors.ErrUnsupported
 }
