@@ -124,6 +124,10 @@ func (f *ftpFS) Stat(ctx context.Context, name string) (entry Entry, err error) 
 		entry, err = f.stat(abs)
 		return err
 	})
+	// A server that lacks the command has not said that there is no such file.
+	if code := replyCode(err); code == ftp.StatusBadCommand || code == ftp.StatusNotImplemented {
+		return LookUp(ctx, f.List, name)
+	}
 	return entry, err
 }
 

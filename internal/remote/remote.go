@@ -7,6 +7,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
+	"path"
 	"time"
 )
 
@@ -41,6 +43,20 @@ type Entry struct {
 	Time time.Time
 	// Err says why nothing but the name is known.
 	Err error
+}
+
+// LookUp stands in for Stat on a server that describes files only in listings.
+func LookUp(ctx context.Context, list func(ctx context.Context, dir string) ([]Entry, error), name string) (Entry, error) {
+	entries, err := list(ctx, path.Dir(name))
+	if err != nil {
+		return Entry{}, err
+	}
+	for _, entry := range entries {
+		if entry.Name == path.Base(name) {
+			return entry, nil
+		}
+	}
+	return Entry{}, &Refusal{Err: fs.ErrNotExist}
 }
 
 // A Refusal is the server's "no" to one operation; the connection is still good.

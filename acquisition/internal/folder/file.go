@@ -105,26 +105,12 @@ func (s *Source) read(ctx context.Context, f file) ([]byte, error) {
 func (s *Source) unchanged(ctx context.Context, f file) error {
 	now, err := s.fs.Stat(ctx, f.Name)
 	if remote.Refused(err) && !errors.Is(err, fs.ErrNotExist) || err == nil && now.Time.IsZero() {
-		now, err = s.lookUp(ctx, f.Name)
+		now, err = remote.LookUp(ctx, s.fs.List, f.Name)
 	}
 	if err == nil && (now.Size != f.Size || !now.Time.Equal(f.Time)) {
 		return &remote.Refusal{Err: errChanged}
 	}
 	return err
-}
-
-// lookUp stands in for Stat on a server that describes files only in listings.
-func (s *Source) lookUp(ctx context.Context, name string) (remote.Entry, error) {
-	entries, err := s.fs.List(ctx, path.Dir(name))
-	if err != nil {
-		return remote.Entry{}, err
-	}
-	for _, entry := range entries {
-		if entry.Name == path.Base(name) {
-			return entry, nil
-		}
-	}
-	return remote.Entry{}, &remote.Refusal{Err: fs.ErrNotExist}
 }
 
 func (s *Source) finish(ctx context.Context, in acquisition.Intake, files []file, batch []int) error {

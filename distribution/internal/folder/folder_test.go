@@ -129,6 +129,14 @@ func TestATakenName(t *testing.T) {
 	})
 }
 
+func TestAServerWithoutSIZEKeepsTheEarlierFile(t *testing.T) {
+	p := overFTP(remotetest.FTPOptions{Refuse: func(command, _ string) string { return map[string]string{"SIZE": "502 Not implemented"}[command] }})(t)
+	writer, second := sinktest.Connect(t, p.config(folder.Files{Name: "a.txt"})), sinktest.Delivery("2")
+	sinktest.Expect(t, writer.Write(t.Context(), sinktest.Delivery("1")), "done")
+	sinktest.Expect(t, writer.Write(t.Context(), second), "done")
+	p.holds(t, map[string]string{"out/a.txt": "1", "out/a-" + second.Key + ".txt": "2"})
+}
+
 func TestConnectionsThatWriteOneNameAtOnceLoseNothing(t *testing.T) {
 	p := local(t)
 	var group sync.WaitGroup
