@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/emersion/go-imap/v2"
+
 	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/acquisition/internal/mailbox/mailboxtest"
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
@@ -243,5 +245,14 @@ func TestProbeSaysWhatIsWrong(t *testing.T) {
 		if (err == nil) != (test.want == "") || err != nil && (!strings.Contains(err.Error(), test.want) || strings.Contains(err.Error(), "hunter2")) {
 			t.Errorf("got %v, want %q", err, test.want)
 		}
+	}
+}
+
+func TestARangeOfUIDsIsCountedBeforeItIsExpanded(t *testing.T) {
+	if uids, err := expand(imap.UIDSet{{Start: 7, Stop: 7}, {Start: 2, Stop: 3}}); err != nil || !slices.Equal(uids, []imap.UID{2, 3, 7}) {
+		t.Errorf("got %v, %v", uids, err)
+	}
+	if uids, err := expand(imap.UIDSet{{Start: 1, Stop: maxMails}, {Start: 1 << 30, Stop: 1 << 30}}); err == nil {
+		t.Errorf("got %d UIDs", len(uids))
 	}
 }

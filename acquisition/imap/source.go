@@ -151,6 +151,19 @@ func (s *source) list(ctx context.Context, now state) ([]imap.UID, error) {
 		return nil, fmt.Errorf("listing the folder: %w", s.conn.check(err))
 	}
 	set, _ := found.All.(imap.UIDSet)
+	return expand(set)
+}
+
+// maxMails bounds a folder, since a range of a few bytes can stand for four billion UIDs.
+const maxMails = 10_000_000
+
+func expand(set imap.UIDSet) ([]imap.UID, error) {
+	var count int64
+	for _, r := range set {
+		if count += max(int64(r.Stop)-int64(r.Start), 0) + 1; count > maxMails {
+			return nil, fmt.Errorf("the server lists more than %d mails in the folder", maxMails)
+		}
+	}
 	uids, _ := set.Nums() // an open range gives none, and so a partial listing
 	slices.Sort(uids)
 	return uids, nil

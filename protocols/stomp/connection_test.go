@@ -93,7 +93,8 @@ func TestABadFrameEndsOnlyItsConnection(t *testing.T) {
 		"BEGIN transaction:t":                            "already begun",
 		"COMMIT transaction:x":                           "no transaction",
 		"CONNECT":                                        "already connected",
-		"MESSAGE":                                        "server's frame",
+		"BEGIN transaction:" + strings.Repeat("t", 1025): "1024 bytes",
+		"MESSAGE": "server's frame",
 	} {
 		p, words := r.connect(), strings.Fields(text)
 		p.do("SUBSCRIBE", "id:0", "destination:other")

@@ -122,6 +122,8 @@ func (c *connection) begin(f *wire.Frame) error {
 	switch {
 	case err != nil:
 		return err
+	case len(name) > maxLabel:
+		return checkLabel("a transaction", name)
 	case c.transactions[name] != nil:
 		return fmt.Errorf("transaction %.80q has already begun", name)
 	case len(c.transactions) >= maxTransactions:
