@@ -113,3 +113,12 @@ func TestCheckRefusesATokenInClear(t *testing.T) {
 		t.Fatal(err)
 	}
 }
+
+func TestCheckRefusesTwoLogins(t *testing.T) {
+	c := new(source.Config)
+	c.URL, c.Token = "https://shop:pw@rates.invalid/", "t"
+	err := inflow.Check(inflow.Options{Scheme: source.Scheme(), From: c})
+	if err == nil || !strings.Contains(err.Error(), "only one login") {
+		t.Fatal(err)
+	}
+}

@@ -97,7 +97,7 @@ func (c *Config) NewSink(env distribution.Env) (distribution.Sink, error) {
 		return nil, err
 	}
 	form.origin = env.Target.URL.Scheme + "://" + env.Target.URL.Host
-	s := &sink{env: env, form: form, token: c.Token}
+	s := &sink{env: env, form: form, token: strings.TrimSpace(c.Token)}
 	if c.OAuth != nil {
 		s.tokens = oauth.New(*c.OAuth, env.Target.TLS)
 	}

@@ -61,6 +61,16 @@ func TestARequestHasTheExactBodyAKeyAndASignature(t *testing.T) {
 	sinktest.Expect(t, writer.Write(t.Context(), sinktest.Delivery("", "note", "")), `rejected: url: *"id"*`)
 }
 
+func TestATokenMayEndInALineBreak(t *testing.T) {
+	config := serve(t, "/", func(w nethttp.ResponseWriter, r *nethttp.Request) {
+		if r.Header.Get("Authorization") != "Bearer from-a-file" {
+			w.WriteHeader(nethttp.StatusUnauthorized)
+		}
+	})
+	config.Token = "from-a-file\r\n"
+	sinktest.Expect(t, sinktest.Connect(t, config).Write(t.Context(), sinktest.Delivery("")), "done")
+}
+
 func TestTheStatusDecides(t *testing.T) {
 	config := serve(t, "/hook-secret?code={{body}}", func(w nethttp.ResponseWriter, r *nethttp.Request) {
 		code, _ := strconv.Atoi(r.URL.Query().Get("code"))

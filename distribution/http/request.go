@@ -66,7 +66,7 @@ func parseTail(key, text string) (*template.Template, error) {
 
 func (c *Config) compile() (f *form, err error) {
 	f = &form{method: cmp.Or(c.Method, http.MethodPost), contentType: c.ContentType, signingKey: []byte(c.SigningSecret)}
-	if !httpguts.ValidHeaderFieldValue(c.Token) {
+	if !httpguts.ValidHeaderFieldValue(strings.TrimSpace(c.Token)) {
 		return nil, errors.New("token: holds a line break or a control character")
 	}
 	if encoded, ok := strings.CutPrefix(c.SigningSecret, "whsec_"); ok {
@@ -118,7 +118,7 @@ func (f *form) request(ctx context.Context, d *distribution.Delivery) (*http.Req
 			request.Header.Set(name, value)
 		}
 	}
-	set("User-Agent", "Sluice")
+	set("User-Agent", "sluice")
 	set("Content-Type", cmp.Or(f.contentType, m.ContentType, impliedType(m.BodyKind)))
 	// AMQP clients also put a charset here, which is no HTTP content coding.
 	if slices.Contains([]string{"gzip", "deflate", "br", "zstd"}, strings.ToLower(encoding)) {

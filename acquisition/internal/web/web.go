@@ -60,9 +60,12 @@ func New(env acquisition.Env, s Settings) (*Client, error) {
 	for name, value := range s.Headers {
 		c.header.Set(name, value)
 	}
-	if s.Token != "" {
+	switch basic := t.User+t.Password != ""; {
+	case basic && s.Token != "":
+		return nil, errors.New("has a user or a password as well as token; give only one login")
+	case s.Token != "":
 		c.header.Set("Authorization", "Bearer "+strings.TrimSpace(s.Token))
-	} else if t.User != "" || t.Password != "" {
+	case basic:
 		(&http.Request{Header: c.header}).SetBasicAuth(t.User, t.Password)
 	}
 	if c.url.Scheme == "http" && c.header.Get("Authorization") != "" {
