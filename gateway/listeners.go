@@ -10,6 +10,7 @@ import (
 	"github.com/sluicemq/sluice/gateway/admin"
 	"github.com/sluicemq/sluice/gateway/config"
 	"github.com/sluicemq/sluice/gateway/internal/listen"
+	"github.com/sluicemq/sluice/internal/loopback"
 )
 
 type listenSettings struct {
@@ -87,7 +88,7 @@ func (l plannedListener) clashes(other plannedListener) bool {
 // exposed returns the first listener that other machines can reach.
 func (c *Config) exposed() (plannedListener, bool) {
 	for _, l := range c.listeners {
-		if !listen.IsLoopback(l.Address) {
+		if !loopback.Is(l.Address) {
 			return l, true
 		}
 	}

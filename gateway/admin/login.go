@@ -11,7 +11,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/gateway/internal/listen"
+	"github.com/sluicemq/sluice/internal/loopback"
 )
 
 // A caller is who made a request.
@@ -33,7 +33,7 @@ func (s *Server) authenticate(r *http.Request) (c caller, err error) {
 	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // what does not parse is not loopback
 	c.from = net.TCPAddrFromAddrPort(peer)
 	vouched := c.from
-	if peer.Addr().IsLoopback() && relayed(r) {
+	if peer.Addr().IsLoopback() && loopback.Relayed(r) {
 		vouched = nil
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
@@ -72,15 +72,4 @@ func (s *Server) authenticate(r *http.Request) (c caller, err error) {
 }
 
 // isLocal reports whether the client itself is on this machine.
-func isLocal(r *http.Request) bool { return listen.IsLoopback(r.RemoteAddr) && !relayed(r) }
-
-// relayed reports whether a request came through a proxy, or from a page whose
-// name has been pointed at loopback.
-func relayed(r *http.Request) bool {
-	for name := range r.Header {
-		if name == "Forwarded" || name == "Via" || name == "X-Real-Ip" || strings.HasPrefix(name, "X-Forwarded-") {
-			return true
-		}
-	}
-	return !listen.IsLoopback(r.Host)
-}
+func isLocal(r *http.Request) bool { return loopback.Is(r.RemoteAddr) && !loopback.Relayed(r) }

@@ -8,13 +8,13 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"net/url"
 	"strconv"
-	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/coder/websocket"
+
+	"github.com/sluicemq/sluice/internal/loopback"
 )
 
 // ServeHTTP serves STOMP over WebSocket. It returns when the connection has
@@ -44,24 +44,12 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_ = feed.Close()
 	}()
 	addr, _ := netip.ParseAddrPort(r.RemoteAddr) // What does not parse is not loopback.
-	from := client{addr: net.TCPAddrFromAddrPort(addr), webSocket: true, proxied: addr.Addr().IsLoopback() && proxied(r)}
+	from := client{addr: net.TCPAddrFromAddrPort(addr), webSocket: true, proxied: addr.Addr().IsLoopback() && loopback.Relayed(r)}
 	if r.TLS != nil {
 		from.tls = func() tls.ConnectionState { return *r.TLS }
 	}
 	s.serve(r.Context(), &webSocket{Conn: incoming, ws: ws, ctx: ctx, cancel: cancel}, from)
 	<-fed
-}
-
-// proxied reports whether a request may come from afar although its socket is
-// local: through a proxy, or from a page whose name was rebound to loopback.
-func proxied(r *http.Request) bool {
-	for name := range r.Header {
-		if name == "Forwarded" || name == "Via" || name == "X-Real-Ip" || strings.HasPrefix(name, "X-Forwarded-") {
-			return true
-		}
-	}
-	host := (&url.URL{Host: r.Host}).Hostname()
-	return !strings.EqualFold(host, "localhost") && !net.ParseIP(host).IsLoopback()
 }
 
 func copyMessages(ctx context.Context, to io.Writer, ws *websocket.Conn) {

@@ -48,17 +48,6 @@ func (s *Settings) IsOff() bool {
 	return strings.EqualFold(s.Address, Off) || strings.EqualFold(s.Address, "false")
 }
 
-// IsLoopback reports whether HOST:PORT or HOST can be reached only from this
-// machine. It trusts no name but localhost.
-func IsLoopback(address string) bool {
-	host, _, err := net.SplitHostPort(address)
-	if err != nil {
-		host = strings.Trim(address, "[]")
-	}
-	ip, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, localhost) || err == nil && ip.IsLoopback()
-}
-
 // A Network is one IP address, or a range in CIDR form.
 type Network struct{ netip.Prefix }
 
