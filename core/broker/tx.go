@@ -357,7 +357,7 @@ func (s *Session) timeOutTransactions() {
 	limit := h.broker.limits.Load().TransactionIdle
 	for _, tx := range slices.Clone(s.txs) {
 		if tx.size > 0 && !tx.busy && h.broker.uptime()-tx.idleFrom >= limit {
-			h.log.Warn("rolled back an idle transaction", "user", s.conn.options.User.Name(), "remote", s.conn.options.Remote)
+			h.log.Warn("rolled back an idle transaction", "user", s.conn.options.User.Name(), "client", s.conn.options.Remote)
 			tx.over = refuse(Invalid, "the transaction was rolled back after %s of idleness; see limits.transaction_idle", limit)
 			tx.end()
 		}

@@ -58,7 +58,7 @@ func (ch *channel) handle(ctx context.Context, frame wire.Frame) error {
 	if fault == nil || !fault.Code.Soft() {
 		return err
 	}
-	c.server.Log.Debug("closed a channel", "protocol", "amqp", "user", c.user, "reason", broker.ForLog(err))
+	c.server.Log.Debug("channel closed", "protocol", "amqp", "user", c.user, "error", broker.ForLog(err))
 	ch.end()
 	c.send(fault.AppendClose(nil, ch.number, c.method))
 	return nil

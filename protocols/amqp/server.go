@@ -74,7 +74,7 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) {
 	switch passage, err := c.open(ctx, conn); {
 	case err != nil:
 		if refusal := c.explain(ctx, err); refusal != nil {
-			log.Warn("refused a connection", "reason", refusal.Error())
+			log.Warn("connection refused", "error", refusal.Error())
 			_ = c.socket.Write(c.goodbye(refusal, c.method)) // it is closed either way
 		}
 	case passage != nil:
@@ -103,7 +103,7 @@ func (s *Server) Resume(ctx context.Context, a *relay.Arrival) (err error) {
 }
 
 func (s *Server) logOf(conn net.Conn) *slog.Logger {
-	return s.Log.With("protocol", "amqp", "remote", conn.RemoteAddr().String())
+	return s.Log.With("protocol", "amqp", "client", conn.RemoteAddr().String())
 }
 
 // serve starts with connection.open-ok.
@@ -122,7 +122,7 @@ func (c *connection) serve(ctx context.Context, log *slog.Logger) {
 		last = wire.Begin(nil, 0, wire.ConnectionCloseOk).End()
 	} else if fault := c.explain(ctx, err); fault != nil {
 		if last = c.goodbye(fault, c.method); ctx.Err() == nil {
-			log.Warn("closed a connection", "user", c.user, "reason", fault.Error())
+			log.Warn("connection closed", "user", c.user, "error", fault.Error())
 		}
 	}
 	c.core.CloseWith(last)

@@ -152,12 +152,12 @@ func (c *connection) farewell(ctx context.Context, err error) []byte {
 	case errors.Is(err, socket.ErrInterrupted) && ctx.Err() != nil:
 		return closeFrame(wire.Unavailable, "the hub is stopping")
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.ErrClosedPipe), errors.Is(err, socket.ErrInterrupted), network:
-		c.server.Log.Debug("native client has gone", "remote", c.conn.RemoteAddr(), "error", err)
+		c.server.Log.Debug("client has gone", "protocol", "native", "client", c.conn.RemoteAddr(), "error", err)
 		return nil
 	case errors.Is(err, socket.ErrDeadline):
 		err = fmt.Errorf("no login within %s; this port is for Sluice's native protocol, in which the client speaks first", loginTime)
 	}
-	c.server.Log.Warn("closing a native connection", "remote", c.conn.RemoteAddr(), "error", broker.ForLog(err))
+	c.server.Log.Warn("connection closed", "protocol", "native", "client", c.conn.RemoteAddr(), "error", broker.ForLog(err))
 	return closeFrame(codeOf(err), err.Error())
 }
 

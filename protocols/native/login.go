@@ -60,7 +60,7 @@ func (c *connection) open(ctx context.Context) (t terms, passage *relay.Passage,
 		Host: f.Login.VHost, User: user, ClientID: f.Login.ClientID, Series: f.Name, Protocol: "native", Remote: c.conn.RemoteAddr().String(),
 	}, t)
 	if err == nil {
-		c.server.Log.Debug("native client connected", "remote", c.conn.RemoteAddr(), "user", user.Name())
+		c.server.Log.Debug("client connected", "protocol", "native", "client", c.conn.RemoteAddr(), "user", user.Name())
 	}
 	return t, passage, err
 }

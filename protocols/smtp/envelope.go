@@ -121,7 +121,7 @@ func (s *session) data() error {
 		err = s.deliver(s.mail)
 	}
 	if refusal, ok := errors.AsType[reply](err); ok {
-		s.Log.Warn("mail refused", "client", s.remote, "from", s.mail.from, "reply", refusal.Error())
+		s.Log.Warn("mail refused", "protocol", "smtp", "client", s.remote, "from", s.mail.from, "error", refusal.Error())
 	}
 	if err != nil {
 		return err

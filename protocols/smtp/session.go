@@ -202,7 +202,7 @@ func (s *session) upgrade() error {
 	defer cancel()
 	secure := tls.Server(s.conn, s.startTLS)
 	if err := secure.HandshakeContext(ctx); err != nil {
-		s.Log.Debug("STARTTLS failed", "client", s.remote, "error", err)
+		s.Log.Debug("STARTTLS failed", "protocol", "smtp", "client", s.remote, "error", err)
 		return errQuit
 	}
 	s.speakOn(secure)

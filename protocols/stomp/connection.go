@@ -212,12 +212,12 @@ func (c *connection) farewell(ctx context.Context, err error) []byte {
 	case errors.Is(err, io.EOF) && len(c.socket.Buffered()) > 0:
 		err = errors.New("the connection ended in the middle of a frame; a frame ends with a NUL byte")
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, socket.ErrInterrupted), network:
-		c.server.Log.Debug("STOMP client has gone", "remote", c.client.addr, "error", err)
+		c.server.Log.Debug("client has gone", "protocol", "stomp", "client", c.client.addr, "error", err)
 		return nil
 	case errors.Is(err, socket.ErrDeadline):
 		err = fmt.Errorf("no login within %s; send CONNECT, ending in a blank line and a NUL byte", loginTime)
 	}
-	c.server.Log.Warn("closing a STOMP connection", "remote", c.client.addr, "error", broker.ForLog(err))
+	c.server.Log.Warn("connection closed", "protocol", "stomp", "client", c.client.addr, "error", broker.ForLog(err))
 	var headers []wire.Header
 	if id, asked := c.frame.Lookup("receipt"); asked {
 		headers = append(headers, wire.Header{Name: "receipt-id", Value: id})

@@ -115,7 +115,7 @@ func (c *connection) attach(ctx context.Context, f *wire.Frame, t terms) (passag
 	if c.core, passage, err = relay.Connect(ctx, c.server.Cluster, c.server.Broker, options, t); err != nil {
 		return nil, err
 	}
-	c.server.Log.Debug("STOMP client connected", "remote", c.client.addr, "user", user.Name())
+	c.server.Log.Debug("client connected", "protocol", "stomp", "client", c.client.addr, "user", user.Name())
 	return passage, nil
 }
 

@@ -26,7 +26,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	})
 	if err != nil {
 		// Accept has answered the client.
-		s.Log.Debug("WebSocket refused", "remote", r.RemoteAddr, "error", err)
+		s.Log.Debug("WebSocket refused", "protocol", "stomp", "client", r.RemoteAddr, "error", err)
 		return
 	}
 	// Messages are streamed, and the frame decoder has the limits.

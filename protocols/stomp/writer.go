@@ -89,7 +89,7 @@ func (w *writer) appendEvent(e *broker.Event) error {
 
 // fail ends the connection from the writer's side.
 func (w *writer) fail(reason string, more ...wire.Header) {
-	w.server.Log.Warn("closing a STOMP connection", "remote", w.client.addr, "error", reason)
+	w.server.Log.Warn("connection closed", "protocol", "stomp", "client", w.client.addr, "error", reason)
 	w.core.CloseWith(w.format.errorFrame(reason, more...))
 	w.socket.Interrupt()
 }

@@ -161,7 +161,7 @@ func (l *Listener) accept(socket *net.TCPListener) *conn {
 			return c
 		}
 		l.refused.Add(1)
-		l.fullWarning.Do(func() { l.log.Warn("connection refused", "client", c.remote, "reason", why) })
+		l.fullWarning.Do(func() { l.log.Warn("connection refused", "client", c.remote, "error", why) })
 		c.Close()
 	}
 }
