@@ -7,12 +7,9 @@ package bridges
 import (
 	"cmp"
 	"errors"
-	"slices"
 	"strings"
-	"time"
 	"unicode"
 
-	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/endpoint"
 )
 
@@ -69,34 +66,4 @@ func Without(characters string) func(value, following string) string {
 			return r
 		}, value)
 	}
-}
-
-// Remaining returns how long m has to live, if it expires. That is at least a
-// millisecond, since to some brokers zero means for ever.
-func Remaining(m *message.Message) (left time.Duration, expires bool) {
-	deadline := m.Deadline()
-	return max(time.Until(deadline), time.Millisecond), !deadline.IsZero()
-}
-
-// Author returns the user id and the properties with which m goes out under that
-// login. Brokers refuse any other user id, so that becomes a property.
-func Author(m *message.Message, login string) (userID string, properties message.Properties) {
-	if m.UserID == "" || m.UserID == login {
-		return m.UserID, m.Properties
-	}
-	properties = slices.Clone(m.Properties)
-	properties.Set("x-user-id", message.String(m.UserID))
-	return "", properties
-}
-
-// Unscheduled returns properties without those by which a hub holds a message back.
-// The first broker has served them, and the next would do so again.
-func Unscheduled(properties message.Properties) message.Properties {
-	schedules := func(p message.Property) bool {
-		return p.Name == "scheduleDate" || strings.HasPrefix(p.Name, "AMQ_SCHEDULED_")
-	}
-	if !slices.ContainsFunc(properties, schedules) {
-		return properties
-	}
-	return slices.DeleteFunc(slices.Clone(properties), schedules)
 }

@@ -36,20 +36,13 @@ type round = mailbox.Round[imap.UID]
 // Probe implements acquisition.Source.
 func (s *source) Probe(ctx context.Context) error {
 	_, err := s.open(ctx)
-	return s.blame(err)
+	return s.Blame(err)
 }
 
 // Poll implements acquisition.Source.
 func (s *source) Poll(ctx context.Context, in acquisition.Intake) error {
 	s.Attach(in)
-	return s.blame(s.poll(ctx, in))
-}
-
-func (s *source) blame(err error) error {
-	if err != nil {
-		return fmt.Errorf("%s: %w", s.Target, err)
-	}
-	return nil
+	return s.Blame(s.poll(ctx, in))
 }
 
 func (s *source) poll(ctx context.Context, in acquisition.Intake) error {
@@ -176,7 +169,7 @@ func (s *source) Wait(ctx context.Context) error {
 		return nil
 	}
 	if !c.alive() {
-		return s.blame(errors.New("the server closed the connection"))
+		return s.Blame(errors.New("the server closed the connection"))
 	}
 	if c.noIdle || !c.Caps().Has(imap.CapIdle) {
 		<-ctx.Done()
@@ -192,7 +185,7 @@ func (s *source) Wait(ctx context.Context) error {
 	if c.noIdle = refused(err); c.noIdle {
 		return nil
 	} else if err != nil {
-		return s.blame(c.check(err))
+		return s.Blame(c.check(err))
 	}
 	c.socket.Rest(true)
 	select {
@@ -202,5 +195,5 @@ func (s *source) Wait(ctx context.Context) error {
 	}
 	c.socket.Rest(false)
 	_ = idle.Close() // Wait reports the same
-	return s.blame(c.check(idle.Wait()))
+	return s.Blame(c.check(idle.Wait()))
 }

@@ -59,21 +59,14 @@ func (s *source) Probe(ctx context.Context) error {
 	if err == nil {
 		err = s.session.quit()
 	}
-	return s.blame(err)
+	return s.Blame(err)
 }
 
 // Poll implements acquisition.Source.
 func (s *source) Poll(ctx context.Context, in acquisition.Intake) error {
 	defer s.Close()
 	s.Attach(in)
-	return s.blame(s.poll(ctx))
-}
-
-func (s *source) blame(err error) error {
-	if err != nil {
-		return fmt.Errorf("%s: %w", s.Target, err)
-	}
-	return nil
+	return s.Blame(s.poll(ctx))
 }
 
 func (s *source) poll(ctx context.Context) error {

@@ -153,7 +153,7 @@ func (s *subscription) arrivalOf(f *wire.Frame) bridges.Arrival[string] {
 // isAboutDelivery names the headers that one broker has acted on, and that
 // another would act on again.
 func isAboutDelivery(name string) bool {
-	return strings.HasPrefix(name, "AMQ_SCHEDULED_") || name == "scheduleDate" || name == "x-delay" || name == "amq-msg-type"
+	return bridges.Schedules(name) || name == "x-delay" || name == "amq-msg-type"
 }
 
 func (s *subscription) Next(ctx context.Context) (a bridges.Arrival[string], err error) {

@@ -5,18 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"net/url"
-	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/endpoint"
 	"github.com/sluicemq/sluice/internal/oauth"
-	"github.com/sluicemq/sluice/internal/replies"
 )
 
 // Scheme declares the sink.
@@ -140,115 +134,4 @@ func (s *sink) Probe(ctx context.Context) error {
 		return answer
 	}
 	return err
-}
-
-// A writer uses its transport without an http.Client, and so follows no
-// redirect: one would turn a POST into a GET whose 200 looks like success.
-type writer struct {
-	*sink
-	transport *http.Transport
-}
-
-func (w *writer) Write(ctx context.Context, d *distribution.Delivery) error {
-	for renewed := false; ; renewed = true {
-		request, err := w.form.request(ctx, d)
-		if err != nil {
-			return distribution.Reject(err)
-		}
-		answer, err := w.do(request)
-		switch {
-		case err != nil:
-			return err
-		case answer.code/100 == 2:
-			return nil
-		case answer.code == http.StatusUnauthorized && w.tokens != nil && !renewed:
-			w.tokens.Forget()
-		case answer.code == http.StatusRequestTimeout || answer.code == http.StatusTooManyRequests || answer.code >= 500:
-			return distribution.Defer(answer, answer.retryAfter)
-		default:
-			return distribution.Reject(answer)
-		}
-	}
-}
-
-// An answer names the host alone, since a webhook's path is often its secret.
-type answer struct {
-	host       string
-	code       int
-	words      string
-	retryAfter time.Duration
-}
-
-func (a *answer) Error() string {
-	text := strings.TrimSpace(fmt.Sprintf("%s answered %d %s", a.host, a.code, http.StatusText(a.code)))
-	if a.words != "" {
-		text += ": " + a.words
-	}
-	return text
-}
-
-func (w *writer) do(request *http.Request) (*answer, error) {
-	target, token := w.env.Target, w.token
-	if w.tokens != nil {
-		var err error
-		if token, err = w.tokens.Access(request.Context(), w.env.State); err != nil {
-			return nil, err
-		}
-	}
-	if token != "" {
-		request.Header.Set("Authorization", "Bearer "+token)
-	} else if target.User+target.Password != "" {
-		request.SetBasicAuth(target.User, target.Password)
-	}
-	response, err := w.transport.RoundTrip(request)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", target.URL.Host, err)
-	}
-	defer response.Body.Close()
-
-	// The status has decided. The body is read for its words and so that the
-	// connection can be used again, but one that trickles is not waited for.
-	timer := time.AfterFunc(time.Second, func() { _ = response.Body.Close() })
-	defer timer.Stop()
-	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
-	a := &answer{host: target.URL.Host, code: response.StatusCode, retryAfter: retryAfter(response.Header.Get("Retry-After"))}
-	if a.code/100 == 2 {
-		return a, nil
-	}
-	a.words = fmt.Sprintf("%.500s", oneLine(w.hideSecrets(string(body), request)))
-	if a.code/100 == 3 {
-		a.words = "redirects are not followed; correct the flow's url"
-	}
-	return a, nil
-}
-
-// hideSecrets cleans the words of a server that echoes the request.
-func (w *writer) hideSecrets(text string, request *http.Request) string {
-	const shortest = 4 // hiding less would only garble the text
-	_, credentials, _ := strings.Cut(request.Header.Get("Authorization"), " ")
-	secrets := []string{credentials, w.env.Target.Password, request.URL.RawQuery}
-	if query, err := url.QueryUnescape(request.URL.RawQuery); err == nil {
-		secrets = append(secrets, query)
-	}
-	for _, h := range w.form.headers {
-		if h.sensitive() {
-			secrets = append(secrets, request.Header.Get(h.name))
-		}
-	}
-	return replies.Hide(text, slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < shortest })...)
-}
-
-// retryAfter reads seconds or a date, and believes up to a day.
-func retryAfter(header string) time.Duration {
-	const longest = 24 * time.Hour
-	if date, err := http.ParseTime(header); err == nil {
-		return min(max(time.Until(date), 0), longest)
-	}
-	seconds, _ := strconv.ParseUint(header, 10, 32) // the largest value if out of range
-	return min(time.Duration(seconds)*time.Second, longest)
-}
-
-func (w *writer) Close() error {
-	w.transport.CloseIdleConnections()
-	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/distribution"
@@ -161,10 +162,14 @@ func (t *turn) answer(w *write) *message.Message {
 // maySend tries m as that user and rolls it back. The flow itself may write
 // anywhere, and a reply-to address must not lend that right to a sender.
 func (l *loop) maySend(name string, m *message.Message) error {
-	if l.Users == nil || l.Users.Lookup(name) == nil {
+	var user *access.User
+	if l.Users != nil {
+		user = l.Users.Lookup(name)
+	}
+	if user == nil {
 		return fmt.Errorf("the sender %q is not a user", name)
 	}
-	conn, err := l.Broker.Connect(broker.ConnOptions{Host: l.VHost, User: l.Users.Lookup(name), Protocol: "flow", Remote: l.Name})
+	conn, err := l.Broker.Connect(broker.ConnOptions{Host: l.VHost, User: user, Protocol: "flow", Remote: l.Name})
 	if err != nil {
 		return err
 	}

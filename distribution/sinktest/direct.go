@@ -63,9 +63,9 @@ func Delivery(body string, properties ...string) *distribution.Delivery {
 	return d
 }
 
-// Outcome words the result of a write: "done", or "rejected: ", "deferred: " or
+// outcome words the result of a write: "done", or "rejected: ", "deferred: " or
 // "failed: " and then the error.
-func Outcome(err error) string {
+func outcome(err error) string {
 	refusal, refused := errors.AsType[*distribution.Refusal](err)
 	switch {
 	case err == nil:
@@ -79,11 +79,11 @@ func Outcome(err error) string {
 	}
 }
 
-// Expect fails the test unless the Outcome of err matches a pattern in which *
+// Expect fails the test unless the outcome of err matches a pattern in which *
 // is any text.
 func Expect(t testing.TB, err error, pattern string) {
 	t.Helper()
-	if got := Outcome(err); !access.Match(pattern, got) {
+	if got := outcome(err); !access.Match(pattern, got) {
 		t.Errorf("got %q, want %q", got, pattern)
 	}
 }

@@ -36,7 +36,7 @@ func Messages(raw []byte, emit string, filter *Filter) ([]*message.Message, erro
 		}
 		return asItCame(raw, header, err)
 	}
-	m, err := Parse(raw)
+	m, err := parse(raw)
 	if err != nil {
 		header, unreadable := ParseHeader(raw)
 		if unreadable == nil && !filter.Admits(header) {
@@ -47,7 +47,7 @@ func Messages(raw []byte, emit string, filter *Filter) ([]*message.Message, erro
 	if !filter.Admits(m.Header) {
 		return nil, nil
 	}
-	var files []Attachment
+	var files []attachment
 	if emit == Attachments || filter.needsParts() {
 		if files = slices.DeleteFunc(m.files(), filter.refuses); len(files) == 0 {
 			return nil, nil
@@ -90,23 +90,23 @@ func Property(name, text string) message.Property {
 }
 
 // document returns the body of emit: json.
-func (m *Mail) document() []byte {
-	type attachment struct {
+func (m *mail) document() []byte {
+	type file struct {
 		Name string `json:"name"`
 		Type string `json:"type"`
 		Data []byte `json:"data"`
 	}
 	document := struct {
-		Subject     string       `json:"subject"`
-		From        string       `json:"from"`
-		To          []string     `json:"to"`
-		Cc          []string     `json:"cc"`
-		Date        string       `json:"date"`
-		MessageID   string       `json:"message_id"`
-		Text        string       `json:"text"`
-		HTML        string       `json:"html"`
-		Attachments []attachment `json:"attachments"`
-	}{m.Subject, m.From, m.To, m.Cc, "", m.MessageID, m.Text, m.HTML, make([]attachment, len(m.Attachments))}
+		Subject     string   `json:"subject"`
+		From        string   `json:"from"`
+		To          []string `json:"to"`
+		Cc          []string `json:"cc"`
+		Date        string   `json:"date"`
+		MessageID   string   `json:"message_id"`
+		Text        string   `json:"text"`
+		HTML        string   `json:"html"`
+		Attachments []file   `json:"attachments"`
+	}{m.Subject, m.From, m.To, m.Cc, "", m.MessageID, m.Text, m.HTML, make([]file, len(m.Attachments))}
 	if !m.Date.IsZero() {
 		document.Date = m.Date.Format(time.RFC3339)
 	}
@@ -114,7 +114,7 @@ func (m *Mail) document() []byte {
 		if a.Data == nil {
 			a.Data = []byte{} // nil would be null
 		}
-		document.Attachments[i] = attachment{a.Name, a.Type, a.Data}
+		document.Attachments[i] = file{a.Name, a.Type, a.Data}
 	}
 	var body bytes.Buffer
 	encoder := json.NewEncoder(&body)
@@ -127,14 +127,14 @@ var cidURL = regexp.MustCompile(`(?i)cid:([^\s"'<>)]+)`)
 
 // files returns the attachments that a person would call files: not the images
 // that the HTML shows, and for a forwarded mail the files inside it.
-func (m *Mail) files() (files []Attachment) {
+func (m *mail) files() (files []attachment) {
 	embedded := map[string]bool{}
 	for _, match := range cidURL.FindAllStringSubmatch(m.HTML, -1) {
 		unescaped, _ := url.PathUnescape(match[1])
 		embedded[match[1]], embedded[unescaped] = true, true
 	}
 	for _, a := range m.Attachments {
-		var inside []Attachment
+		var inside []attachment
 		if a.forwarded != nil {
 			inside = a.forwarded.files()
 		}
@@ -156,7 +156,7 @@ var extensions = map[string]string{
 }
 
 // mediaType goes by the name where the sender has not said what the file is.
-func (a *Attachment) mediaType() string {
+func (a *attachment) mediaType() string {
 	if a.Type == "application/octet-stream" {
 		for kind, extension := range extensions {
 			if strings.EqualFold(path.Ext(a.Name), extension) {
@@ -169,7 +169,7 @@ func (a *Attachment) mediaType() string {
 
 var separators = strings.NewReplacer("/", "_", `\`, "_")
 
-func (m *Mail) fileMessages(files []Attachment) []*message.Message {
+func (m *mail) fileMessages(files []attachment) []*message.Message {
 	shared := m.properties()
 	messages := make([]*message.Message, len(files))
 	for i, a := range files {

@@ -82,7 +82,7 @@ func (f *Filter) needsParts() bool {
 	return f != nil && len(f.AttachmentName)+len(f.AttachmentType) > 0
 }
 
-func (f *Filter) refuses(a Attachment) bool {
+func (f *Filter) refuses(a attachment) bool {
 	if f == nil {
 		return false
 	}

@@ -28,23 +28,23 @@ type Header struct {
 	MessageID string
 }
 
-// A Mail is a decoded mail. It may share memory with what it was parsed from.
-type Mail struct {
+// A mail has been decoded. It may share memory with what it was parsed from.
+type mail struct {
 	Header
 	// Text and HTML are UTF-8, with LF for line ends.
 	Text, HTML  string
-	Attachments []Attachment
+	Attachments []attachment
 }
 
-// An Attachment is a part that is not the mail's text or HTML.
-type Attachment struct {
+// An attachment is a part that is not the mail's text or HTML.
+type attachment struct {
 	Name string // empty if the sender gave none
 	Type string
 	// Data has had its transfer encoding undone, and nothing else.
 	Data []byte
 
 	contentID string
-	forwarded *Mail // set if Data is a mail that can be read
+	forwarded *mail // set if Data is a mail that can be read
 }
 
 var errNoHeader = errors.New("it does not start with a mail header")
@@ -55,9 +55,9 @@ func ParseHeader(raw []byte) (Header, error) {
 	return top.header(), err
 }
 
-// Parse decodes a mail. It overlooks the faults that leave the meaning clear,
+// parse decodes a mail. It overlooks the faults that leave the meaning clear,
 // and fails rather than return less than the mail holds.
-func Parse(raw []byte) (*Mail, error) {
+func parse(raw []byte) (*mail, error) {
 	return (&parser{room: 4 * len(raw)}).mail(raw, 0)
 }
 
@@ -115,10 +115,10 @@ type place struct {
 // content is what a part and those inside it give.
 type content struct {
 	text, html  [][]byte
-	attachments []Attachment
+	attachments []attachment
 }
 
-func (r *parser) mail(raw []byte, depth int) (*Mail, error) {
+func (r *parser) mail(raw []byte, depth int) (*mail, error) {
 	top, err := readTop(raw)
 	if err != nil {
 		return nil, err
@@ -127,7 +127,7 @@ func (r *parser) mail(raw []byte, depth int) (*Mail, error) {
 	if err := r.walk(&c, top, &place{depth: depth}); err != nil {
 		return nil, err
 	}
-	return &Mail{Header: top.header(), Text: join(c.text), HTML: join(c.html), Attachments: c.attachments}, nil
+	return &mail{Header: top.header(), Text: join(c.text), HTML: join(c.html), Attachments: c.attachments}, nil
 }
 
 // join puts together a body that its writer split around inline attachments.
@@ -170,7 +170,7 @@ func (r *parser) walk(c *content, p part, at *place) error {
 	case body && at.parent == "multipart/alternative" && strings.HasPrefix(kind, "text/") && kind != "text/calendar":
 		// The same words again, for a watch or in enriched text.
 	default:
-		a := Attachment{Name: name, Type: kind, Data: data, contentID: strings.Trim(p.contentID, "<> \t")}
+		a := attachment{Name: name, Type: kind, Data: data, contentID: strings.Trim(p.contentID, "<> \t")}
 		if kind == "message/rfc822" || kind == "message/global" {
 			if len(data) > 0 && &data[0] != &p.body[0] {
 				r.room -= len(data)

@@ -11,9 +11,9 @@ import (
 
 func crlf(text string) []byte { return []byte(strings.ReplaceAll(text, "\n", "\r\n")) }
 
-func parse(t *testing.T, text string) *Mail {
+func mustParse(t *testing.T, text string) *mail {
 	t.Helper()
-	m, err := Parse(crlf(text))
+	m, err := parse(crlf(text))
 	if err != nil {
 		t.Fatalf("%q: %v", text, err)
 	}
@@ -51,7 +51,7 @@ func TestSubjects(t *testing.T) {
 		"what =? is this ?=":                                            "what =? is this ?=",
 		"first\nSubject: second":                                        "first",
 	} {
-		if got := parse(t, "Subject: "+field+"\n\n").Subject; got != want {
+		if got := mustParse(t, "Subject: "+field+"\n\n").Subject; got != want {
 			t.Errorf("%q gives %q, want %q", field, got, want)
 		}
 	}
@@ -74,7 +74,7 @@ func TestAddresses(t *testing.T) {
 		"root (Cron Daemon)":                                        "root",
 		"<>":                                                        "",
 	} {
-		if got := strings.Join(parse(t, "To: "+field+"\n\n").To, "|"); got != want {
+		if got := strings.Join(mustParse(t, "To: "+field+"\n\n").To, "|"); got != want {
 			t.Errorf("%q gives %q, want %q", field, got, want)
 		}
 	}
@@ -86,11 +86,11 @@ func TestDates(t *testing.T) {
 		"Sat, 31 Jan 2026 10:00:00 +0100 (CET)", "31 Jan 26 04:00 EST", "Sat,31  Jan 2026 09:00:00 GMT",
 		"2026-01-31T11:00:00+02:00", "Sat, 31 Jan 2026 09:00:00",
 	} {
-		if got := parse(t, "Date: "+field+"\n\n").Date; !got.Equal(want) {
+		if got := mustParse(t, "Date: "+field+"\n\n").Date; !got.Equal(want) {
 			t.Errorf("%q gives %v", field, got)
 		}
 	}
-	if got := parse(t, "Date: soon\n\n").Date; !got.IsZero() {
+	if got := mustParse(t, "Date: soon\n\n").Date; !got.IsZero() {
 		t.Errorf("got %v", got)
 	}
 }
@@ -111,7 +111,7 @@ func TestFileNames(t *testing.T) {
 		`size=3 filename="a.txt";;`:                                         "a.txt",
 		`filename="never closed`:                                            "never closed",
 	} {
-		m := parse(t, "Content-Disposition: inline; "+parameters+"\n\nx")
+		m := mustParse(t, "Content-Disposition: inline; "+parameters+"\n\nx")
 		if len(m.Attachments) != 1 || m.Attachments[0].Name != want || m.Text != "" {
 			t.Errorf("%q gives %+v, want %q", parameters, m, want)
 		}
@@ -128,7 +128,7 @@ func TestAttachmentsKeepTheirBytes(t *testing.T) {
 		{"x-uuencode", "begin 644 a\n$8V%FZ0\n`\nend\n", "caf\xe9"},
 		{"base64", "", ""},
 	} {
-		m := parse(t, multipart("mixed", "Content-Type: text/csv; charset=iso-8859-1; name=a\nContent-Transfer-Encoding: "+test.encoding+"\n\n"+test.body))
+		m := mustParse(t, multipart("mixed", "Content-Type: text/csv; charset=iso-8859-1; name=a\nContent-Transfer-Encoding: "+test.encoding+"\n\n"+test.body))
 		if got := string(m.Attachments[0].Data); got != test.want {
 			t.Errorf("%+q gives %q", test, got)
 		}
@@ -140,7 +140,7 @@ func TestTextBecomesUTF8(t *testing.T) {
 		"utf-8": "\ufeffé €+", "us-ascii": "é €+", "ISO-8859-1": "\xe9 \x80+", "iso-8859-15": "\xe9 \xa4+", "ibm00858": "\x82 \xd5+",
 		`""`: "\xe9 \x80+", "utf-16": "\xfe\xff\x00\xe9\x00 \x20\xac\x00+", "unicode-1-1-utf-7": "+AOk +IKw-+-",
 	} {
-		if got := parse(t, "Content-Type: text/plain; charset="+charset+"\n\n"+body).Text; got != "é €+" {
+		if got := mustParse(t, "Content-Type: text/plain; charset="+charset+"\n\n"+body).Text; got != "é €+" {
 			t.Errorf("%s gives %q", charset, got)
 		}
 	}
@@ -160,7 +160,7 @@ func TestFaultsThatLeaveTheMeaningClear(t *testing.T) {
 		"a part's bare text":  "Subject: s\nContent-Type: multipart/mixed; boundary=b\n\n--b\ntext\n--b--",
 		"boundary as prefix":  "Subject: s\nContent-Type: multipart/mixed; boundary=b\n\n--b\nContent-Type: multipart/mixed; boundary=b2\n\n--b2\n\ntext\n--b2--\n--b--",
 	} {
-		if m, err := Parse([]byte(raw)); err != nil || m.Subject != "s" || m.Text != "text" {
+		if m, err := parse([]byte(raw)); err != nil || m.Subject != "s" || m.Text != "text" {
 			t.Errorf("%s: %+v, %v", name, m, err)
 		}
 	}
@@ -235,7 +235,7 @@ func TestEncodedForwardsAreOpenedOnlySoFar(t *testing.T) {
 	raw := "Content-Type: text/plain; name=a.txt\n\n" + strings.Repeat("text\n", 10_000)
 	for depth := 1; depth <= 5; depth++ {
 		raw = "Content-Type: message/rfc822\nContent-Transfer-Encoding: quoted-printable\n\n" + raw
-		files := parse(t, raw).files()
+		files := mustParse(t, raw).files()
 		if len(files) != 1 || (files[0].Name == "a.txt") != (depth < 5) {
 			t.Errorf("at depth %d there are %d files, and the first is %q", depth, len(files), files[0].Name)
 		}

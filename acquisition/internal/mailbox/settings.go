@@ -73,6 +73,14 @@ func NewAccount(settings Settings, env acquisition.Env) *Account {
 // Attach gives the account a place for its refresh token. Call it first in Poll.
 func (a *Account) Attach(in acquisition.Intake) { a.intake = in }
 
+// Blame says which mailbox an error, which may be nil, is about.
+func (a *Account) Blame(err error) error {
+	if err != nil {
+		return fmt.Errorf("%s: %w", a.Target, err)
+	}
+	return nil
+}
+
 // Upgrades reports whether a plain connection is to start TLS.
 func (a *Account) Upgrades(offered bool) (bool, error) {
 	if a.StartTLS == "required" && !offered {

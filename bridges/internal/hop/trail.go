@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluicemq/sluice/bridges"
 	"github.com/sluicemq/sluice/core/message"
 )
 
@@ -67,7 +68,7 @@ func forward(m *message.Message, t trail) *message.Message {
 	// It has served its delay, and must not be given it again.
 	next.DeliverAt = time.Time{}
 	next.Properties = slices.DeleteFunc(append(make(message.Properties, 0, len(m.Properties)+1), m.Properties...), func(p message.Property) bool {
-		return p.Name == "scheduleDate" || p.Name == "x-delay" || strings.HasPrefix(p.Name, "AMQ_SCHEDULED_")
+		return bridges.Schedules(p.Name) || p.Name == "x-delay"
 	})
 	next.Properties.Set(trailProperty, message.String(string(t)))
 	return &next

@@ -1,0 +1,42 @@
+package bridges
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// Remaining returns how long m has to live, if it expires. That is at least a
+// millisecond, since to some brokers zero means for ever.
+func Remaining(m *message.Message) (left time.Duration, expires bool) {
+	deadline := m.Deadline()
+	return max(time.Until(deadline), time.Millisecond), !deadline.IsZero()
+}
+
+// Author returns the user id and the properties with which m goes out under that
+// login. Brokers refuse any other user id, so that becomes a property.
+func Author(m *message.Message, login string) (userID string, properties message.Properties) {
+	if m.UserID == "" || m.UserID == login {
+		return m.UserID, m.Properties
+	}
+	properties = slices.Clone(m.Properties)
+	properties.Set("x-user-id", message.String(m.UserID))
+	return "", properties
+}
+
+// Schedules reports whether a hub holds a message back by a property of that name.
+// The first broker has served it, and the next would do so again.
+func Schedules(name string) bool {
+	return name == "scheduleDate" || strings.HasPrefix(name, "AMQ_SCHEDULED_")
+}
+
+// Unscheduled returns properties without those that Schedules names.
+func Unscheduled(properties message.Properties) message.Properties {
+	schedules := func(p message.Property) bool { return Schedules(p.Name) }
+	if !slices.ContainsFunc(properties, schedules) {
+		return properties
+	}
+	return slices.DeleteFunc(slices.Clone(properties), schedules)
+}
