@@ -27,8 +27,8 @@ export const notice = (tone, ...content) =>
 export const empty = (symbol, title, advice, ...more) =>
   h('div.empty', h('span.emblem', icon(symbol)), h('h3', title), h('p', advice), more);
 
-export const tile = (label, value, note, ...more) =>
-  h('div.tile', h('span.label', label), h('strong', value), h('span.note', note), more);
+export const tile = (label, value, note) =>
+  h('div.tile', h('span.label', label), h('strong', value), h('span.note', note));
 
 export const muted = (text) => h('span.muted', text);
 export const when = (time) => (time ? h('time', { datetime: time, title: moment(time) }, ago(time)) : muted('never'));

@@ -11,7 +11,7 @@ const maxHex = 64 * 1024;
 const maxTokens = 20_000;
 const maxIndent = 40;
 
-const fromBase64 = (text) => Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
+export const fromBase64 = (text) => Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
 
 const newline = (depth) => `\n${'  '.repeat(Math.max(0, Math.min(depth, maxIndent)))}`;
 

@@ -9,7 +9,7 @@ import { badge, button, facts, iconButton, muted, notice, place, segments } from
 import { change, changes } from './actions.js';
 import { viewsOf } from './bodies.js';
 
-const maxBody = 8 * 1024 * 1024;
+export const maxBody = 8 * 1024 * 1024;
 
 const tones = { visible: 'good', delayed: 'info', unacknowledged: 'second', transaction: 'second', waiting: 'warn', paused: 'warn', expired: 'bad' };
 
@@ -32,7 +32,7 @@ function whyDead({ properties: { dead_reason: reason, dead_detail: detail, dead_
   return notice('bad', h('b', `Dead letter: ${shown(reason)}`), detail && h('p', shown(detail)), from && h('p', muted('It died in '), place(shown(from))));
 }
 
-export function headers(message) {
+function headers(message) {
   const time = (value) => value && [moment(value), muted(`  ${ago(value)}`)];
   const { holder } = message;
   return facts([
@@ -58,11 +58,22 @@ export function headers(message) {
   ]);
 }
 
-export function properties(message) {
+function properties(message) {
   const pairs = Object.entries(message.properties).map(([name, value]) =>
     [h('code', name), [h('code', shown(value)), h('small.faint', `  ${message.property_types?.[name] ?? ''}`)]]);
   return pairs.length > 0 && h('section', h('h3', 'Properties'), facts(pairs));
 }
+
+// The body in one of its views, the headers and the properties.
+export const sections = ({ message, views, view }, choose, saveBody) => [
+  h('section',
+    h('header', h('h3', 'Body ', muted(`· ${bytes(message.size)}`)),
+      h('div.actions', segments('View', Object.keys(views), view, choose), iconButton('Download the body', 'download', saveBody))),
+    (message.withheld && notice('warn', message.withheld))
+      || (message.size ? h('section', { key: view }, views[view]()) : muted('The body is empty.'))),
+  h('section', h('h3', 'Headers'), headers(message)),
+  properties(message),
+];
 
 // Shows messages[index], with a way to its neighbours, and calls onChange after a change.
 export function openViewer(messages, index, onChange) {
@@ -86,13 +97,7 @@ export function openViewer(messages, index, onChange) {
       isDead(message) && whyDead(message),
       h('div.actions', changesFor([message]).map((action) => changeButton(action, () => perform(action, message))),
         h('a', { href: href('journeys', { id: message.id }) }, 'Journey')),
-      h('section',
-        h('header', h('h3', 'Body ', muted(`· ${bytes(message.size)}`)),
-          h('div.actions', segments('View', Object.keys(views), view, choose), iconButton('Download the body', 'download', saveBody))),
-        (message.withheld && notice('warn', message.withheld))
-          || (message.size ? h('section', { key: view }, views[view]()) : muted('The body is empty.'))),
-      h('section', h('h3', 'Headers'), headers(message)),
-      properties(message),
+      sections({ message, views, view }, choose, saveBody),
     ];
   }
 

@@ -5,13 +5,12 @@ import { act, ask, choice, field, input, modal, row } from '../dialogs.js';
 import { h, patch } from '../dom.js';
 import { bytes, capital, count, duration, moment, plural, shown } from '../format.js';
 import { icon } from '../icons.js';
-import { viewsOf } from '../messages/bodies.js';
-import { headers, properties } from '../messages/viewer.js';
+import { fromBase64, viewsOf } from '../messages/bodies.js';
+import { maxBody, sections } from '../messages/viewer.js';
 import { go, href, hrefWith, screen } from '../route.js';
-import { actionColumn, badge, button, card, empty, facts, heading, iconButton, muted, notice, numberColumn, place, segments, table, when } from '../widgets.js';
+import { actionColumn, badge, button, card, empty, facts, heading, iconButton, muted, notice, numberColumn, place, table, when } from '../widgets.js';
 
 const nouns = { audit: 'Auditing', retain: 'Retention', track: 'Tracking' };
-const maxBody = 8 * 1024 * 1024;
 
 const order = ({ record, destination }, action, query) => call('POST', `/records/${record}/${action}`, { query: here({ destination, ...query }) });
 
@@ -128,18 +127,11 @@ async function openKept(path, destination, id) {
   const dialog = modal('drawer', 'Message');
   const saveBody = () => act(async () => {
     const { body, body_base64: encoded } = await fetch(-1);
-    save(shown(message.properties.file_name ?? `message-${id}`), body ?? Uint8Array.from(atob(encoded ?? ''), (each) => each.charCodeAt(0)));
+    save(shown(message.properties.file_name ?? `message-${id}`), body ?? fromBase64(encoded ?? ''));
   });
   const draw = (view) => patch(dialog,
     h('header', h('h2', `Position ${id}`), h('div.actions', h('a', { href: href('journeys', { id }) }, 'Journey'), iconButton('Close', 'close', () => dialog.close()))),
-    h('div.stack',
-      h('section',
-        h('header', h('h3', 'Body ', muted(`· ${bytes(message.size)}`)),
-          h('div.actions', segments('View', Object.keys(views), view, draw), iconButton('Download the body', 'download', saveBody))),
-        (message.withheld && notice('warn', message.withheld))
-          || (message.size ? h('section', { key: view }, views[view]()) : muted('The body is empty.'))),
-      h('section', h('h3', 'Headers'), headers(message)),
-      properties(message)));
+    h('div.stack', sections({ message, views, view }, draw, saveBody)));
   draw(Object.keys(views)[0]);
 }
 
