@@ -27,7 +27,7 @@ func Source() acquisition.Scheme {
 
 // Address holds the keys that name a node at the far broker.
 type Address struct {
-	Destination  string   `yaml:"destination" doc:"The far address, as that broker writes it, such as orders or /queues/orders."`
+	Destination  string   `yaml:"destination" setting:"required" doc:"The far address, as that broker writes it, such as orders or /queues/orders."`
 	Capabilities []string `yaml:"capabilities" doc:"What the address must be; JMS brokers take queue or topic."`
 }
 

@@ -40,7 +40,7 @@ func Sink() distribution.Scheme {
 // To is a flow's to mapping.
 type To struct {
 	endpoint.Settings `yaml:",inline"`
-	Subject           string `yaml:"subject" doc:"A template for the subject."`
+	Subject           string `yaml:"subject" setting:"required" doc:"A template for the subject."`
 	Server            `yaml:",inline"`
 	bridges.Sending   `yaml:",inline"`
 }

@@ -31,7 +31,7 @@ func Sink() distribution.Scheme {
 // To is a flow's to mapping.
 type To struct {
 	endpoint.Settings `yaml:",inline"`
-	Destination       string `yaml:"destination" doc:"A template for the far queue or topic, as that broker writes it, such as /queue/orders."`
+	Destination       string `yaml:"destination" setting:"required" doc:"A template for the far queue or topic, as that broker writes it, such as /queue/orders."`
 	MaxFrameSize      int64  `yaml:"max_frame_size" setting:"size" doc:"The far broker's limit on a frame, above which a message is dead-lettered unsent; by default 4MiB for RabbitMQ, and otherwise none."`
 	bridges.Sending   `yaml:",inline"`
 }

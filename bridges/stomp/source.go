@@ -30,7 +30,7 @@ func Source() acquisition.Scheme {
 // From is a flow's from mapping.
 type From struct {
 	acquisition.From  `yaml:",inline"`
-	Destination       string            `yaml:"destination" doc:"The far queue or topic, as that broker writes it, such as /queue/orders."`
+	Destination       string            `yaml:"destination" setting:"required" doc:"The far queue or topic, as that broker writes it, such as /queue/orders."`
 	Selector          string            `yaml:"selector" doc:"A selector for the far broker to apply."`
 	Subscription      string            `yaml:"subscription" doc:"The name of a durable subscription, which collects a topic's messages while the hub is away."`
 	ClientID          string            `yaml:"client_id" doc:"The client id; with a subscription, the default is sluice- and the flow's name."`
