@@ -24,3 +24,13 @@ func TestAClientThatNeverLogsInIsClosed(t *testing.T) {
 	}
 	resident.send("/queue/a", "still here")
 }
+
+// The byte starts a TLS handshake, which the port leaves to the storage engine, and its time limit too.
+func TestAStrangerWhoPosesAsAReplicaIsClosed(t *testing.T) {
+	t.Parallel()
+	stranger := dial(t, hubtest.StartCluster(t, 3, "").Nodes[0].Addr("cluster"))
+	_, err := stranger.Write([]byte{0x16})
+	hubtest.Must(t, err)
+	_, err = io.Copy(io.Discard, stranger)
+	hubtest.Must(t, err)
+}

@@ -177,7 +177,7 @@ func (l *Listener) admit() (refusal string) {
 	if limit := l.Policy().settings.MaxConnections; limit > 0 && open > int64(limit) {
 		return fmt.Sprintf("the listener holds %d connections; raise limits.connections or its max_connections", limit)
 	}
-	if limit := descriptorLimit(); total > limit-min(limit/2, 256) {
+	if limit := DescriptorLimit(); total > limit-min(limit/2, 256) {
 		return fmt.Sprintf("the process may open only %d files; raise that limit (ulimit -n, LimitNOFILE)", limit)
 	}
 	return ""

@@ -9,7 +9,8 @@ import (
 
 const addressInUse = syscall.EADDRINUSE
 
-func descriptorLimit() int64 {
+// DescriptorLimit returns how many files and sockets the process may have open.
+func DescriptorLimit() int64 {
 	var limit syscall.Rlimit
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
 		return math.MaxInt32

@@ -8,4 +8,5 @@ import (
 
 const addressInUse = windows.WSAEADDRINUSE
 
-func descriptorLimit() int64 { return math.MaxInt32 }
+// DescriptorLimit returns how many files and sockets the process may have open.
+func DescriptorLimit() int64 { return math.MaxInt32 }

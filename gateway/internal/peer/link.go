@@ -33,10 +33,12 @@ type link struct {
 
 	opened chan struct{} // closed once a dialled link is up, or err says why not
 	err    error
+
+	opening chan struct{} // holds one for each stream that is being dialled
 }
 
 func (p *Port) newLink(id linkID) *link {
-	l := &link{id: id, opened: make(chan struct{})}
+	l := &link{id: id, opened: make(chan struct{}), opening: make(chan struct{}, maxOpening)}
 	l.alive, l.lose = context.WithCancel(p.open)
 	return l
 }
@@ -113,6 +115,12 @@ func (p *Port) Dial(ctx context.Context, address, service string) (net.Conn, err
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(l.alive, cancel)()
+	select {
+	case l.opening <- struct{}{}:
+		defer func() { <-l.opening }()
+	case <-ctx.Done():
+		return nil, fmt.Errorf("%s does not answer", address)
+	}
 	conn, err := p.greet(ctx, address, hello{l.id, serviceOf(service)})
 	if err != nil {
 		return nil, err

@@ -23,7 +23,7 @@ func must[T any](value T, err error) T {
 }
 
 func open(t *testing.T, secret string, silence time.Duration) *Port {
-	p := must(listen("127.0.0.1:0", secret, slog.New(slog.DiscardHandler), silence))
+	p := must(bind("127.0.0.1:0", secret, slog.New(slog.DiscardHandler), silence, maxStrangers))
 	t.Cleanup(func() { p.Close() })
 	p.Handle("echo", echo)
 	return p

@@ -15,6 +15,10 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/sluicemq/sluice/gateway/internal/listen"
 )
 
 // A connection's first byte says what it is.
@@ -25,6 +29,18 @@ const (
 
 // openTime bounds the opening of a connection, on either side.
 const openTime = 3 * time.Second
+
+const (
+	// maxStrangers bounds the connections that have not proved to the port that they hold
+	// the secret. A route never does, as its TLS is the NATS server's, but a node needs few.
+	maxStrangers = 1024
+	// descriptorsEach is the share of the open-file limit that allows one stranger. A route
+	// takes seven, with its inner sockets and the kernel's pipes, and the journal needs some too.
+	descriptorsEach = 16
+	// maxOpening is how many streams a node opens to another at a time, so that the
+	// largest cluster stays below maxStrangers when all its clients connect at once.
+	maxOpening = 64
+)
 
 // A hello opens a stream or, with no service, a link. One byte answers it.
 type hello struct {
@@ -39,6 +55,9 @@ type Port struct {
 	log      *slog.Logger
 	silence  time.Duration
 
+	strangers   chan struct{} // holds one for each
+	fullWarning rate.Sometimes
+
 	open    context.Context
 	close   context.CancelFunc
 	running sync.WaitGroup
@@ -52,10 +71,10 @@ type Port struct {
 
 // Listen binds the address and serves it until Close.
 func Listen(address, secret string, log *slog.Logger) (*Port, error) {
-	return listen(address, secret, log, silence)
+	return bind(address, secret, log, silence, min(maxStrangers, listen.DescriptorLimit()/descriptorsEach))
 }
 
-func listen(address, secret string, log *slog.Logger, silence time.Duration) (*Port, error) {
+func bind(address, secret string, log *slog.Logger, silence time.Duration, strangers int64) (*Port, error) {
 	config, err := secure(secret)
 	if err != nil {
 		return nil, err
@@ -66,6 +85,7 @@ func listen(address, secret string, log *slog.Logger, silence time.Duration) (*P
 	}
 	p := &Port{
 		listener: listener, tls: config, log: log, silence: silence,
+		strangers: make(chan struct{}, strangers), fullWarning: rate.Sometimes{Interval: 10 * time.Second},
 		services: map[[16]byte]func(net.Conn){}, accepted: map[linkID]*link{}, dialled: map[string]*link{},
 	}
 	p.open, p.close = context.WithCancel(context.Background())
@@ -116,7 +136,7 @@ func (p *Port) accept() {
 	for {
 		conn, err := p.listener.Accept()
 		if err == nil {
-			p.running.Go(func() { p.sort(conn) })
+			p.take(conn)
 			continue
 		}
 		select {
@@ -128,7 +148,22 @@ func (p *Port) accept() {
 	}
 }
 
+func (p *Port) take(conn net.Conn) {
+	select {
+	case p.strangers <- struct{}{}:
+		p.running.Go(func() { p.sort(conn) })
+	default:
+		p.fullWarning.Do(func() {
+			p.log.Warn("refused a connection to cluster.listen, which holds too many that have not authenticated; let only the other nodes reach it",
+				"remote", conn.RemoteAddr().String(), "limit", cap(p.strangers))
+		})
+		conn.Close()
+	}
+}
+
 func (p *Port) sort(conn net.Conn) {
+	release := sync.OnceFunc(func() { <-p.strangers })
+	defer release()
 	defer context.AfterFunc(p.open, func() { conn.Close() })()
 	conn.SetDeadline(time.Now().Add(openTime))
 	var mark [1]byte
@@ -138,7 +173,7 @@ func (p *Port) sort(conn net.Conn) {
 	case mark[0] == routeMark:
 		err = p.passRoute(conn)
 	case mark[0] == ownMark:
-		if err = p.admit(tls.Server(&bulk{Conn: conn}, p.tls)); err == nil {
+		if err = p.admit(tls.Server(&bulk{Conn: conn}, p.tls), release); err == nil {
 			return
 		}
 	default:
@@ -177,11 +212,12 @@ func (p *Port) passRoute(conn net.Conn) error {
 }
 
 // admit returns nil once something else owns conn.
-func (p *Port) admit(conn *tls.Conn) error {
+func (p *Port) admit(conn *tls.Conn, authenticated func()) error {
 	var h hello
 	if err := binary.Read(conn, binary.BigEndian, &h); err != nil {
 		return err
 	}
+	authenticated()
 	isLink := h.Service == [16]byte{}
 	p.mu.Lock()
 	l, serve := p.accepted[h.Link], p.services[h.Service]
