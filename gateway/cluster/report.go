@@ -26,10 +26,12 @@ type report struct {
 	Node    string        `json:"node"`
 	Address string        `json:"address"`
 	Version string        `json:"version"`
-	Format  int           `json:"format"`
 	Uptime  time.Duration `json:"uptime"`
 	Free    int64         `json:"free"`
 	Problem string        `json:"problem,omitempty"`
+	// Format is the newest record format that the node reads. A release that brings a
+	// newer one must not write it until every member, offline ones too, has reported it.
+	Format int `json:"format"`
 
 	Seeding  bool `json:"seeding,omitempty"`
 	Draining bool `json:"draining,omitempty"`

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/gateway/internal/store"
 )
 
@@ -72,16 +71,6 @@ func (n *Node) Status(context.Context) Status {
 		s.Members = append(s.Members, m)
 	}
 	return s
-}
-
-// Format returns the newest record format that every member is known to read. A
-// release that brings a new one must not write it before this says so.
-func (n *Node) Format() int {
-	formats := []int{}
-	for _, m := range n.Status(n.running).Members {
-		formats = append(formats, max(m.Format, 1))
-	}
-	return slices.Min(append(formats, journal.Version))
 }
 
 // memberNames returns Raft's members, and the nodes that are about to become some.
