@@ -1,5 +1,5 @@
 # docker build -t sluice .
-# docker run -e SLUICE_USER=ops -e SLUICE_PASSWORD=... -v sluice:/var/lib/sluice sluice
+# docker run --stop-timeout 30 -e SLUICE_USER=ops -e SLUICE_PASSWORD=... -v sluice:/var/lib/sluice sluice
 FROM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/goccy/go-yaml"
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -19,8 +20,10 @@ import (
 )
 
 type service struct {
-	Environment map[string]string
-	Volumes     []string
+	Build                    struct{ Context string }
+	Environment              map[string]string
+	Ports, Profiles, Volumes []string
+	StopGracePeriod          time.Duration `yaml:"stop_grace_period"`
 }
 
 // services returns what Compose makes of docker-compose.yml, which it also validates.

@@ -60,7 +60,9 @@ func TestTheImagesCommandsNeedOnlyALogin(t *testing.T) {
 		t.Errorf("without a login: %+v", result)
 	}
 	hub := hubtest.Spawn(t, prepare(true, serve))
-	hub.AwaitLog(":8989")
+	for port := range strings.FieldsSeq(instruction(t, "EXPOSE")) {
+		hub.AwaitLog(":" + port)
+	}
 	beside := []string{"nsenter", "--target", fmt.Sprint(hub.Pid()), "--user", "--net", "--preserve-credentials"}
 	hub.Await("the health check to pass", func() bool {
 		return hubtest.Run(t, prepare(true, beside, inImage, command(t, "HEALTHCHECK .* CMD"))).Code == 0

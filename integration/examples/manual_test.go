@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/sluicemq/sluice/integration/hubtest"
-	"github.com/sluicemq/sluice/integration/mailserver"
 )
 
 // These tests run the programs on the manual's pages, with whatever a fragment takes for granted around it.
@@ -26,7 +26,12 @@ func php(program string) *exec.Cmd {
 func TestTheFirstFlowPage(t *testing.T) {
 	t.Parallel()
 	addr := hubtest.FreeAddr(t)
-	mails := mailserver.Start(t, addr)
+	server := regexp.MustCompile("`python3 (-m aiosmtpd .*)127.0.0.1:2525`").FindStringSubmatch(hubtest.ReadFile(t, "docs", "first-flow.md"))
+	if server == nil {
+		t.Fatal("the page names no mail server at the flow's address")
+	}
+	mails := hubtest.Spawn(t, exec.Command("/usr/bin/python3", strings.Fields("-u "+server[1]+addr)...))
+	mails.AwaitPort(addr)
 	hub := hubtest.New(t, block(t, "first-flow.md", "yaml"))
 	hub.Env = []string{"SMTP_URL=smtp://" + addr}
 	hubtest.WriteFile(t, filepath.Join(hub.Dir, "inbox", "note.txt"), "first file")
@@ -35,10 +40,8 @@ func TestTheFirstFlowPage(t *testing.T) {
 	hubtest.Spawn(t, python(hub.Aim(block(t, "first-flow.md", "python")))).AwaitLog("note.txt b'first file'")
 
 	hubtest.Output(t, php(hub.Aim(block(t, "first-flow.md", "php"))))
-	hub.Await("a mail", func() bool { return len(mails) > 0 })
-	if mail := <-mails; mail.Subject != "Order 42" || mail.To[0] != "customer@example.org" {
-		t.Errorf("the mail is %+v", mail)
-	}
+	mails.AwaitLog("END MESSAGE")
+	hubtest.Contains(t, mails.Log(), "Subject: Order 42", "customer@example.org", "Your parcel has left.")
 }
 
 func TestTheProtocolPages(t *testing.T) {
@@ -56,7 +59,7 @@ func TestTheProtocolPages(t *testing.T) {
 
 func TestTheChannelsPage(t *testing.T) {
 	t.Parallel()
-	hub := hubtest.New(t, block(t, "channels.md", "yaml"))
+	hub := hubtest.New(t, block(t, "channels.md", "yaml")+"encryption_keys: {main: "+strings.Repeat("ab", 32)+"}")
 	hub.Start()
 	member := hubtest.Spawn(t, python(hub.Aim(`
 import stomp, threading
@@ -65,9 +68,31 @@ connection.set_listener("", stomp.PrintingListener())
 connection.connect("customs", "change-me", wait=True)
 `)+block(t, "channels.md", "python")+`
 connection.send("/queue/sluice.outbox.customs", "", headers={"channel": "alerts", "receipt": "posted"})
+connection.send("/topic/sluice.administration", r'''`+block(t, "channels.md", "json")+`''')
 threading.Event().wait()`))
 	member.AwaitLog(`"result":"created"`)
 	member.AwaitLog("'receipt-id': 'posted'")
+	member.AwaitLog(`"result":"configured"`)
+}
+
+// curl runs a page's curl commands as guest, and returns the answers.
+func curl(t *testing.T, hub *hubtest.Hub, page string) string {
+	lines := regexp.MustCompile(`(?m)^curl -u \S+ ((?:.*\\\n)*.*)`).FindAllStringSubmatch(strings.Join(hubtest.Blocks(t, page, "sh"), ""), -1)
+	var script string
+	for _, line := range lines {
+		script += "curl -sS --fail-with-body -u guest:guest " + line[1] + "\n"
+	}
+	return hubtest.Output(t, exec.Command("sh", "-ec", hub.Aim(script)))
+}
+
+func TestTheOperatorsPages(t *testing.T) {
+	t.Parallel()
+	hub := hubtest.Start(t, "")
+	hubtest.Contains(t, curl(t, hub, "operations.md"), `"max_deliveries":5`)
+	file := filepath.Join(hub.Dir, "orders.jsonl")
+	hubtest.WriteFile(t, file, block(t, "messages.md", "json"))
+	hub.CLI("import", "orders", file)
+	hubtest.Contains(t, curl(t, hub, "messages.md"), `{"messages":1,"bytes":`, `"left":0,"dry_run":true}`)
 }
 
 func TestTheHistoryPage(t *testing.T) {

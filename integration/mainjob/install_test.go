@@ -7,8 +7,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -87,18 +89,31 @@ func TestPackages(t *testing.T) {
 		expectStaticAndVersioned(t, binary)
 		runMainJob(t, binary)
 	})
-	t.Run("the .deb, installed in a throw-away root", func(t *testing.T) {
-		command := []string{"unshare", "--mount", "--net", "--pid", "--fork", "--kill-child", "bash", "testdata/throw-away-root", t.TempDir(), deb, "testdata/try-deb"}
-		if os.Geteuid() != 0 {
-			command = slices.Insert(command, 0, "sudo")
-		}
-		if out := hubtest.Output(t, exec.Command(command[0], command[1:]...)); !strings.HasSuffix(out, "\ndone\n") {
-			t.Errorf("the script stopped early:\n%s", out)
-		}
-	})
+	for _, kind := range []string{"deb", "tarball"} {
+		t.Run("the manual's commands for the "+kind+", in a throw-away root", func(t *testing.T) {
+			command := []string{"unshare", "--mount", "--net", "--pid", "--fork", "--kill-child", "bash", "testdata/throw-away-root", t.TempDir(), withManual(t, dir), "testdata/try-" + kind}
+			if os.Geteuid() != 0 {
+				command = slices.Insert(command, 0, "sudo")
+			}
+			if out := hubtest.Output(t, exec.Command(command[0], command[1:]...)); !strings.HasSuffix(out, "\ndone\n") {
+				t.Errorf("the script stopped early:\n%s", out)
+			}
+		})
+	}
 	t.Run("the licences of other systems' dependencies", func(t *testing.T) {
 		for _, system := range []string{"darwin", "windows"} {
 			run(t, nil, root, "go", "run", "./packaging/notices", "-os", system)
 		}
 	})
+}
+
+// withManual returns a folder with the packages in dist/, and each piece of code of docs/install.md in manual/.
+func withManual(t *testing.T, packages string) string {
+	dir := t.TempDir()
+	run(t, nil, dir, "sh", "-c", `mkdir dist && cp "$0"/*.deb "$0"/*.tar.gz dist`, packages)
+	page := strings.ReplaceAll(hubtest.ReadFile(t, "docs", "install.md"), "_amd64", "_"+runtime.GOARCH)
+	for i, code := range regexp.MustCompile("(?s)```\\w+\n(.*?)```|`([^`]+)`").FindAllStringSubmatch(page, -1) {
+		hubtest.WriteFile(t, filepath.Join(dir, "manual", strconv.Itoa(i)), code[1]+code[2]+"\n")
+	}
+	return dir
 }

@@ -33,3 +33,16 @@ func TestStockClients(t *testing.T) {
 		}
 	})
 }
+
+func TestTheManualsJavaScriptConnects(t *testing.T) {
+	hub := hubtest.Start(t, `users: {shop: {password: "..."}}`)
+	hubtest.Contains(t, hubtest.Output(t, exec.Command("node", "--input-type=module", "--eval", `
+import * as StompJs from "@stomp/stompjs";
+import WebSocket from "ws";
+globalThis.WebSocket = WebSocket;
+const client = `+hub.Aim(hubtest.Blocks(t, "stomp.md", "js")[0])+`
+client.reconnectDelay = 0;
+client.onStompError = (frame) => console.log(frame.headers.message);
+client.onConnect = () => { console.log("logged in over", client.webSocket.protocol); client.deactivate(); };
+client.activate();`)), "logged in over v12.stomp")
+}
