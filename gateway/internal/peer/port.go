@@ -155,7 +155,7 @@ func (p *Port) take(conn net.Conn) {
 	default:
 		p.fullWarning.Do(func() {
 			p.log.Warn("refused a connection to cluster.listen, which holds too many that have not authenticated; let only the other nodes reach it",
-				"remote", conn.RemoteAddr().String(), "limit", cap(p.strangers))
+				"client", conn.RemoteAddr().String(), "limit", cap(p.strangers))
 		})
 		conn.Close()
 	}
@@ -180,7 +180,7 @@ func (p *Port) sort(conn net.Conn) {
 		err = errors.New("this port is for the other nodes, and clients use those under listen")
 	}
 	if conn.Close(); err != nil {
-		p.log.Debug("refused a connection to cluster.listen", "remote", conn.RemoteAddr().String(), "error", err)
+		p.log.Debug("refused a connection to cluster.listen", "client", conn.RemoteAddr().String(), "error", err)
 	}
 }
 
