@@ -60,6 +60,28 @@ func TestAFailedWriteConfirmsNothingAndTheHostRecovers(t *testing.T) {
 	})
 }
 
+func TestADiskThatHangsDropsTheClientsAfterAMinuteAndTheHostRecovers(t *testing.T) {
+	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		c.send(text(jobs, "kept"))
+		release := hub.Disk("/").Hold()
+		defer release()
+		must(t, c.try(text(jobs, "late")))
+		c.Conn().Reply([]byte("confirm"))
+		equal(t, "the number of replies", len(c.events()), 0)
+		time.Sleep(time.Minute - time.Second)
+		must(t, hub.Ready())
+		time.Sleep(2 * time.Second)
+		refused(t, c.Conn().Sync(), broker.Unavailable)
+		refused(t, hub.Ready(), broker.Unavailable)
+
+		release()
+		time.Sleep(time.Minute)
+		must(t, hub.Ready())
+		guest(t, hub).from(jobs).expect("kept", "late")
+	})
+}
+
 func TestATransactionIsAllOrNothingWhereverTheLogIsCut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		hub := brokertest.New(t, broker.Config{}, tiny)

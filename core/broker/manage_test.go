@@ -11,6 +11,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/journal/journaltest"
 	"github.com/sluicemq/sluice/core/message"
 )
@@ -330,7 +331,7 @@ func TestABackupOpensWithAllThatWasConfirmed(t *testing.T) {
 			copied = journaltest.StartingAt(first)
 			churn() // it would purge what is yet to be read
 			return nil
-		}, func(seq uint64, record []byte) error { return copied.Append(seq, record) }))
+		}, func(seq uint64, record []byte) error { return journal.AppendOne(copied, seq, record) }))
 
 		b, err := openOn(copied)
 		must(t, err)

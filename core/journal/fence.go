@@ -10,7 +10,7 @@ const Version = version
 func Fence(log Log) error {
 	_, last, err := log.Bounds()
 	if err == nil {
-		err = log.Append(last+1, []byte{version, startsRun})
+		err = AppendOne(log, last+1, []byte{version, startsRun})
 	}
 	if err != nil {
 		return fmt.Errorf("fencing the journal: %w", err)

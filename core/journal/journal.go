@@ -22,16 +22,32 @@ type Log interface {
 	// Bounds returns the oldest and newest record. With none, first is last+1;
 	// a new log gives 1 and 0.
 	Bounds() (first, last uint64, err error)
-	// Append stores record as number seq, which must be last+1, and returns once
-	// it is synced. An error means that the outcome is unknown. Calls do not
-	// overlap, a record is at most 4 MiB, and Append does not keep it.
-	Append(seq uint64, record []byte) error
+	// Append stores the first of the records as number first, which must be last+1, and as
+	// many of the others as it can put under the same sync. It returns how many, once they
+	// are synced. An error means that the outcome is unknown. Calls do not overlap, and
+	// Append keeps nothing.
+	Append(first uint64, records []Record) (stored int, err error)
 	// Read passes on every record from first to last, in order, or fails. A record
 	// is valid only during the call. Read may overlap any other call.
 	Read(first, last uint64, each func(seq uint64, record []byte) error) error
 	// Purge drops every record below before.
 	Purge(before uint64) error
 	Close() error
+}
+
+// MaxRecord is the size that no record exceeds.
+const MaxRecord = 4 << 20
+
+// A Record is on its way into a Log, which joins its two parts.
+type Record struct{ Head, Body []byte }
+
+// Size returns the length of the record.
+func (r Record) Size() int { return len(r.Head) + len(r.Body) }
+
+// AppendOne stores one record, and returns once it is synced.
+func AppendOne(log Log, seq uint64, record []byte) error {
+	_, err := log.Append(seq, []Record{{Body: record}})
+	return err
 }
 
 // A Position is a point in the journal. Later operations have higher or equal ones.
@@ -81,7 +97,7 @@ type Sizes struct {
 	Purge  int // the least space worth a purge while busy
 }
 
-// DefaultSizes are the sizes for production. Two chunks fit one of the store's blocks.
+// DefaultSizes are the sizes for production. Two chunks fit one of JetStream's blocks, and share a sync on a single node.
 var DefaultSizes = Sizes{Page: 2 << 20, Inline: 512 << 10, Chunk: 2<<20 - 4<<10, Purge: 32 << 20}
 
 // ErrClosed is what waiting on a closed journal gives.
@@ -105,11 +121,11 @@ type Journal struct {
 	err      error
 
 	// Writing.
-	active    *page    // takes operations
-	batchAt   int      // where in it the open batch starts, or -1
-	queued    []record // complete, and waiting for the committer
-	unwritten int      // their bytes
-	last      uint64   // the newest record, counting the open batch
+	active    *page     // takes operations
+	batchAt   int       // where in it the open batch starts, or -1
+	queued    []pending // complete, and waiting for the committer
+	unwritten int       // their bytes
+	last      uint64    // the newest record, counting the open batch
 	written   uint64
 	synced    uint64 // the newest written record that ends no group halfway
 	groups    int    // depth of Begin

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
-	"github.com/sluicemq/sluice/gateway/internal/store"
+	"github.com/sluicemq/sluice/gateway/internal/replica"
 )
 
 const (
@@ -86,7 +86,7 @@ func (n *Node) seed(replicas int) {
 	case err == nil:
 		n.log.Info("the cluster holds the restored backup")
 		n.update(func() { n.seeding = false })
-	case errors.Is(err, store.ErrClusterInUse):
+	case errors.Is(err, replica.ErrClusterInUse):
 		n.stop(err)
 	case n.running.Err() == nil:
 		n.log.Warn("the restored backup is not in the cluster yet", "cause", err)
@@ -187,7 +187,7 @@ func (n *Node) bringReplica(ctx context.Context, vhost, node string) error {
 	if len(followers) == 0 {
 		return errDeposed
 	}
-	from := slices.MaxFunc(followers, func(a, b store.Follower) int { return cmp.Compare(a.Silent, b.Silent) })
+	from := slices.MaxFunc(followers, func(a, b replica.Follower) int { return cmp.Compare(a.Silent, b.Silent) })
 	n.log.Info("moving a replica", "vhost", vhost, "from", from.Node, "to", node)
 	return n.replica.MoveReplica(ctx, vhost, from.Node, node)
 }
@@ -262,7 +262,7 @@ func (n *Node) Remove(ctx context.Context, node string) error {
 	_, up := n.view.nodes[node]
 	n.mu.Unlock()
 	switch left := len(members) - 1; {
-	case !slices.Contains(members, node) && !slices.Contains(members, store.PeerID(node)):
+	case !slices.Contains(members, node) && !slices.Contains(members, replica.PeerID(node)):
 		return fmt.Errorf("%w called %q", errNoSuchNode, node)
 	case node == n.Name():
 		return fmt.Errorf("node %s cannot remove itself; ask another node", node)

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluicemq/sluice/gateway/internal/store"
+	"github.com/sluicemq/sluice/gateway/internal/replica"
 )
 
 func sound() Settings {
@@ -69,16 +69,16 @@ func TestAnEmptyFolderJoinsOnlyWhereItsVoteCanDoNoHarm(t *testing.T) {
 }
 
 func TestContactGoesByTheMajorityOfVoters(t *testing.T) {
-	voter := func(seconds time.Duration) store.Follower {
-		return store.Follower{Silent: seconds * time.Second, Votes: true}
+	voter := func(seconds time.Duration) replica.Follower {
+		return replica.Follower{Silent: seconds * time.Second, Votes: true}
 	}
-	for want, followers := range map[time.Duration][]store.Follower{
+	for want, followers := range map[time.Duration][]replica.Follower{
 		1: {voter(60), voter(1)},
 		2: {voter(60), voter(1), voter(2), voter(60)},
 		8: {voter(9), voter(8), {Silent: time.Second}},
 		9: {voter(9)},
 	} {
-		if got := majoritySilence(store.Journal{Followers: followers}); got != want*time.Second {
+		if got := majoritySilence(replica.Journal{Followers: followers}); got != want*time.Second {
 			t.Errorf("got %v for %v, want %d s", got, followers, want)
 		}
 	}

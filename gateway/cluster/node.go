@@ -19,6 +19,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/gateway/internal/peer"
+	"github.com/sluicemq/sluice/gateway/internal/replica"
 	"github.com/sluicemq/sluice/gateway/internal/store"
 )
 
@@ -51,7 +52,7 @@ type Node struct {
 	version  string
 	log      *slog.Logger
 	port     *peer.Port
-	replica  *store.Replica
+	replica  *replica.Replica
 	hub      Hub
 	started  time.Time
 
@@ -69,7 +70,7 @@ type Node struct {
 	free     int64 // on the data folder's volume
 	seeding  bool
 	joined   bool // the data folder says so
-	survey   store.Survey
+	survey   replica.Survey
 	broken   error // why storage does not run
 	stranger error // names a peer that has another secret
 	tenures  map[string]*tenure
@@ -111,7 +112,7 @@ func Open(settings Settings, dir, version string, log *slog.Logger) (*Node, erro
 		return nil, fmt.Errorf("cannot listen for the other nodes: %w; give cluster.listen another address", err)
 	}
 	n.running, n.stop = context.WithCancelCause(context.Background())
-	n.replica, err = store.OpenReplica(dir, store.Membership{
+	n.replica, err = replica.Open(dir, replica.Membership{
 		Node: settings.Node, Advertise: address, Peers: n.settings.Peers, TLS: n.port.TLS(), Listening: n.port.PassRoutesTo, Hear: n.hear,
 	}, log)
 	if err != nil {

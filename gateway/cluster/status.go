@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluicemq/sluice/gateway/internal/store"
+	"github.com/sluicemq/sluice/gateway/internal/replica"
 )
 
 // Status is the cluster as one node sees it.
@@ -87,7 +87,7 @@ func (n *Node) memberNames() []string {
 func (n *Node) nameOf(member string) string {
 	if n.reports[member] == nil {
 		for name := range n.reports {
-			if store.PeerID(name) == member {
+			if replica.PeerID(name) == member {
 				return name
 			}
 		}

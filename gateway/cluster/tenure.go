@@ -9,7 +9,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/journal"
-	"github.com/sluicemq/sluice/gateway/internal/store"
+	"github.com/sluicemq/sluice/gateway/internal/replica"
 )
 
 const (
@@ -57,7 +57,7 @@ func (t *tenure) ask(successor string) {
 }
 
 // majoritySilence returns how long ago enough followers had last answered their leader.
-func majoritySilence(j store.Journal) time.Duration {
+func majoritySilence(j replica.Journal) time.Duration {
 	silences := []time.Duration{0}
 	for _, f := range j.Followers {
 		if f.Votes {

@@ -4,12 +4,13 @@ package faults
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
@@ -27,21 +28,26 @@ func attach(t *testing.T, hub *hubtest.Hub, args ...string) *hubtest.Process {
 	return strace
 }
 
-// killInThirdBlock has the hub killed when over 4 MiB of what follows has been synced, and more is to come.
-func killInThirdBlock(t *testing.T, hub *hubtest.Hub, sender *client, frames string) {
-	first, err := filepath.Glob(filepath.Join(hub.DataDir(), "jetstream/*/streams/*/msgs/1.blk"))
-	if err != nil || len(first) != 1 {
-		t.Fatalf("the first blocks are %v: %v", first, err)
+// killInThirdFile has the hub killed when over 4 MiB of what follows has been synced, and more is to come.
+func killInThirdFile(t *testing.T, hub *hubtest.Hub, sender *client, frames string) {
+	journals, err := filepath.Glob(filepath.Join(hub.DataDir(), "journals/*"))
+	if err != nil || len(journals) != 1 {
+		t.Fatalf("the journals are %v: %v", journals, err)
 	}
-	blocks := filepath.Dir(first[0])
-	strace := attach(t, hub, append(killAt("pwrite64"), "-P", filepath.Join(blocks, "3.blk"))...)
+	// Each new file's name is synced, and strace counts calls by thread. So the second is held, and the test kills.
+	strace := attach(t, hub, "-f", "-P", journals[0], "-e", "trace=fsync", "-e", "inject=fsync:delay_enter=300ms")
+	killed := make(chan struct{})
+	go func() {
+		defer close(killed)
+		for files := []string(nil); len(files) < 3 && t.Context().Err() == nil; time.Sleep(time.Millisecond) {
+			files, _ = filepath.Glob(filepath.Join(journals[0], "*.log"))
+		}
+		hub.Signal(syscall.SIGKILL)
+	}()
 	hubtest.Contains(t, sender.ask(frames), "no frame")
+	<-killed
 	hub.Wait()
 	strace.Wait()
-	hubtest.Contains(t, strace.Log(), "killed by SIGKILL")
-	if second, err := os.Stat(filepath.Join(blocks, "2.blk")); err != nil || second.Size() < 1<<20 {
-		t.Fatalf("the kill came too early: %v", err)
-	}
 }
 
 // onlyTheConfirmed restarts a hub that had confirmed one message, and finds nothing between that and the next.
@@ -58,7 +64,7 @@ func TestAKillDuringALargeMessageLeavesNoneOfIt(t *testing.T) {
 	hub := hubtest.Start(t, "")
 	sender := login(t, hub)
 	sender.send("/queue/kept", numbered(0, 16))
-	killInThirdBlock(t, hub, sender, sendFrame("/queue/kept", numbered(7, 16<<20)))
+	killInThirdFile(t, hub, sender, sendFrame("/queue/kept", numbered(7, 16<<20)))
 	onlyTheConfirmed(t, hub)
 }
 
@@ -70,21 +76,22 @@ func TestAKillDuringACommitLeavesNoneOfTheTransaction(t *testing.T) {
 	sender.subscribe("/queue/kept", "")
 	ack := "ACK\ntransaction:t\nid:" + ackHeader.FindStringSubmatch(sender.next())[1] + "\n\n\x00"
 	send := "SEND\ndestination:/queue/kept\ntransaction:t\n\n" + numbered(7, 128<<10) + "\x00"
-	killInThirdBlock(t, hub, sender, "BEGIN\ntransaction:t\n\n\x00"+ack+strings.Repeat(send, 128)+"COMMIT\ntransaction:t\nreceipt:r\n\n\x00")
+	killInThirdFile(t, hub, sender, "BEGIN\ntransaction:t\n\n\x00"+ack+strings.Repeat(send, 128)+"COMMIT\ntransaction:t\nreceipt:r\n\n\x00")
 	onlyTheConfirmed(t, hub)
 }
 
 func TestKillsDuringStartUpLoseNothing(t *testing.T) {
 	t.Parallel()
-	const size, count = 256 << 10, 40
+	const size, count = 256 << 10, 42
 	hub := hubtest.Start(t, "")
 	sender := login(t, hub)
 	for n := range count {
 		sender.send("/queue/kept", numbered(n, size))
 	}
 	hub.Kill()
-	// The first sync and rename are in recovery, and the first pwrite follows it.
-	for _, calls := range []string{"fsync", "?rename,?renameat,renameat2", "pwrite64"} {
+	// All but the last are in recovery, which a torn record calls for.
+	for _, calls := range []string{"ftruncate", "pwrite64", "fsync", "fdatasync"} {
+		tear(t, hub)
 		serve := hub.Command("serve", "--config", hub.ConfigFile(), "--data", hub.DataDir())
 		traced := exec.Command("strace", slices.Concat(killAt(calls), serve.Args)...)
 		traced.Dir, traced.Env = serve.Dir, serve.Env
@@ -98,7 +105,7 @@ func TestKillsDuringStartUpLoseNothing(t *testing.T) {
 	drain(t, hub, "/queue/kept", count, size)
 }
 
-// The kill comes with the call that would delete the first old block, when the messages in it exist twice.
+// The kill comes with the call that would delete the first old file, when the messages in it exist twice.
 func TestAKillDuringCompactionLosesAndRepeatsNothing(t *testing.T) {
 	t.Parallel()
 	const size, pinned = 256 << 10, 50
@@ -112,7 +119,7 @@ func TestAKillDuringCompactionLosesAndRepeatsNothing(t *testing.T) {
 	worker := listen(t, hub, "/queue/churn")
 	for n := 0; strings.HasPrefix(sender.ask(sendFrame("/queue/churn", numbered(n, size))), "RECEIPT"); n++ {
 		if n*size > 512<<20 {
-			t.Fatal("512 MiB went through, and no block was deleted")
+			t.Fatal("512 MiB went through, and no file was deleted")
 		}
 		if ack := ackHeader.FindStringSubmatch(worker.next()); ack != nil {
 			worker.ask("ACK\nreceipt:r\nid:" + ack[1] + "\n\n\x00")
@@ -120,7 +127,7 @@ func TestAKillDuringCompactionLosesAndRepeatsNothing(t *testing.T) {
 	}
 	hub.Wait()
 	strace.Wait()
-	hubtest.Contains(t, strace.Log(), ".blk", "killed by SIGKILL")
+	hubtest.Contains(t, strace.Log(), ".log", "killed by SIGKILL")
 
 	hub.Start()
 	login(t, hub).send("/queue/pinned", numbered(pinned, 1<<10))

@@ -34,7 +34,7 @@ func files(t *testing.T, dir string) map[string][sha256.Size]byte {
 // spoil flips a bit wherever the journal's files of that pattern first have text.
 func spoil(t *testing.T, hub *hubtest.Hub, pattern, text string) {
 	t.Helper()
-	paths, err := filepath.Glob(filepath.Join(hub.DataDir(), "jetstream/*/streams/*", pattern))
+	paths, err := filepath.Glob(filepath.Join(hub.DataDir(), "journals/*", pattern))
 	hubtest.Must(t, err)
 	for _, path := range paths {
 		content, err := os.ReadFile(path)
@@ -77,11 +77,11 @@ func TestRepairLosesOnlyTheDamagedRecords(t *testing.T) {
 	hubtest.Contains(t, offline(t, hub, "repair", 0), "nothing to repair")
 
 	for _, text := range []string{"doomed and old", "doomed and large", "doomed and new"} {
-		spoil(t, hub, "msgs/*.blk", text)
+		spoil(t, hub, "*.log", text)
 	}
-	spoil(t, hub, "meta.inf", "storage")
+	spoil(t, hub, "vhost", "/")
 	before := files(t, hub.DataDir())
-	hubtest.Contains(t, offline(t, hub, "verify", 1), "is damaged or missing", "description", "sluice repair")
+	hubtest.Contains(t, offline(t, hub, "verify", 1), "is damaged or missing", "names the virtual host", "sluice repair")
 	if !maps.Equal(before, files(t, hub.DataDir())) {
 		t.Fatal("verify changed the folder")
 	}
@@ -111,8 +111,8 @@ func TestRepairAfterARefusedStartFindsAHomeForOrphans(t *testing.T) {
 	sender.send("/queue/orphaned", numbered(1, 16))
 	hubtest.Must(t, conn.Close())
 	hub.Stop()
-	spoil(t, hub, "msgs/*.blk", "orphaned")
-	spoil(t, hub, "msgs/*.blk", "id-limit")
+	spoil(t, hub, "*.log", "orphaned")
+	spoil(t, hub, "*.log", "id-limit")
 	hub.Launch()
 	if hub.Wait() == 0 {
 		t.Fatal("the hub took a damaged journal")
@@ -141,10 +141,20 @@ func TestVerifyKnowsAPurgeFromALoss(t *testing.T) {
 	login(t, hub).send("/queue/c", "doomed")
 	hub.Stop()
 	offline(t, hub, "verify", 0)
-	spoil(t, hub, "msgs/*.blk", "doomed")
+	spoil(t, hub, "*.log", "doomed")
 	offline(t, hub, "repair", 0)
 	hub.Start()
 	drain(t, hub, "/queue/b", 1, size)
+}
+
+// tear ends the journal with the start of a record, as a power cut leaves one that was being written.
+func tear(t *testing.T, hub *hubtest.Hub) {
+	paths, err := filepath.Glob(filepath.Join(hub.DataDir(), "journals/*/*.log"))
+	hubtest.Must(t, err)
+	newest := paths[len(paths)-1]
+	content, err := os.ReadFile(newest)
+	hubtest.Must(t, err)
+	hubtest.Must(t, os.WriteFile(newest, append(content, content[:min(len(content), 40)]...), 0o600))
 }
 
 func TestATornTailIsDroppedAtTheNextStart(t *testing.T) {
@@ -156,13 +166,7 @@ func TestATornTailIsDroppedAtTheNextStart(t *testing.T) {
 		sender.send("/queue/a", numbered(n, size))
 	}
 	hub.Kill()
-	blocks, err := filepath.Glob(filepath.Join(hub.DataDir(), "jetstream/*/streams/*/msgs/*.blk"))
-	hubtest.Must(t, err)
-	content, err := os.ReadFile(blocks[0])
-	hubtest.Must(t, err)
-	// The start of a record, as a power cut leaves one that was being written.
-	hubtest.Must(t, os.WriteFile(blocks[0], append(content, content[:40]...), 0o600))
-
+	tear(t, hub)
 	hub.Start()
 	login(t, hub).send("/queue/a", numbered(count, size))
 	hub.Restart()

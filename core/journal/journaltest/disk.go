@@ -3,11 +3,12 @@
 package journaltest
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
+
+	"github.com/sluicemq/sluice/core/journal"
 )
 
 // A Disk is a journal.Log that outlives the journals opened on it.
@@ -86,8 +87,9 @@ func (d *Disk) Bounds() (first, last uint64, err error) {
 	return d.purged + 1, d.purged + uint64(len(d.records)), nil
 }
 
-// Append implements journal.Log.
-func (d *Disk) Append(seq uint64, record []byte) error {
+// Append implements journal.Log. It takes one, two or three records, by turns.
+func (d *Disk) Append(seq uint64, records []journal.Record) (int, error) {
+	records = records[:min(len(records), int(seq%3)+1)]
 	d.mu.Lock()
 	gate := d.gate
 	d.mu.Unlock()
@@ -98,14 +100,16 @@ func (d *Disk) Append(seq uint64, record []byte) error {
 	defer d.mu.Unlock()
 	switch next := d.purged + uint64(len(d.records)) + 1; {
 	case d.failure != nil:
-		return d.failure
+		return 0, d.failure
 	case seq != next:
-		return fmt.Errorf("record %d offered where %d is next", seq, next)
-	case len(record) > 4<<20:
-		return errors.New("the record is over 4 MiB")
+		return 0, fmt.Errorf("record %d offered where %d is next", seq, next)
+	case slices.ContainsFunc(records, func(r journal.Record) bool { return r.Size() > journal.MaxRecord }):
+		return 0, errors.New("a record is over 4 MiB")
 	}
-	d.records = append(d.records, bytes.Clone(record))
-	return nil
+	for _, r := range records {
+		d.records = append(d.records, slices.Concat(r.Head, r.Body))
+	}
+	return len(records), nil
 }
 
 // Read implements journal.Log.

@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/gateway/internal/disk"
 )
 
 // A backup is backupMagic and then frames: a kind, a length in four bytes, that
@@ -97,7 +98,7 @@ func (b *backupReader) next() (kind byte, content []byte, err error) {
 		return 0, nil, err
 	}
 	size := binary.BigEndian.Uint32(head[1:])
-	if size > maxRecord {
+	if size > journal.MaxRecord {
 		return 0, nil, errDamaged
 	}
 	b.buffer = slices.Grow(b.buffer[:0], int(size)+4)[:size+4]
@@ -130,7 +131,7 @@ func readBackup(r io.Reader, into *Store) error {
 			err = errDamaged
 		case kind == recordFrame:
 			if next++; into != nil {
-				err = log.Append(next-1, slices.Clone(content))
+				err = journal.AppendOne(log, next-1, content)
 			}
 		case kind == hostFrame && len(content) > 16:
 			if next, last = binary.BigEndian.Uint64(content), binary.BigEndian.Uint64(content[8:]); into != nil {
@@ -149,20 +150,6 @@ func readBackup(r io.Reader, into *Store) error {
 			return err
 		}
 	}
-}
-
-// logFrom makes a log whose first record will have that number.
-func (s *Store) logFrom(vhost string, first uint64) (journal.Log, error) {
-	s.mu.Lock()
-	e, err := s.runningLocked()
-	if err == nil {
-		_, err = s.create(e, vhost, first)
-	}
-	s.mu.Unlock()
-	if err != nil {
-		return nil, err
-	}
-	return s.Log(vhost)
 }
 
 // CheckBackup reads a backup to its end.
@@ -184,7 +171,7 @@ func Restore(r io.Reader, dir string, log *slog.Logger) error {
 	}
 	sum := sha256.New()
 	if err = errors.Join(readBackup(io.TeeReader(r, sum), s), s.Close(), f.refuseUsed()); err == nil {
-		err = writeDurably(work.path(restoredFile), fmt.Appendf(nil, "%x\n", sum.Sum(nil)))
+		err = disk.WriteDurably(work.path(restoredFile), fmt.Appendf(nil, "%x\n", sum.Sum(nil)))
 	}
 	if err == nil {
 		err = work.moveTo(f)
@@ -193,7 +180,7 @@ func Restore(r io.Reader, dir string, log *slog.Logger) error {
 }
 
 func (f folder) refuseUsed() error {
-	names, err := list(string(f))
+	names, err := disk.List(string(f))
 	if slices.ContainsFunc(names, func(name string) bool { return name != "lost+found" }) {
 		return fmt.Errorf("%s is not empty; restore into a new folder, or move this one away first", f)
 	}
@@ -202,12 +189,12 @@ func (f folder) refuseUsed() error {
 
 // moveTo moves the format file last, since no hub opens a folder that has content and lacks it.
 func (f folder) moveTo(to folder) error {
-	names, err := list(string(f))
+	names, err := disk.List(string(f))
 	if err != nil {
 		return err
 	}
 	for _, name := range append(slices.DeleteFunc(names, func(name string) bool { return name == formatFile }), formatFile) {
-		if err := errors.Join(os.Rename(f.path(name), to.path(name)), syncDir(string(to))); err != nil {
+		if err := errors.Join(os.Rename(f.path(name), to.path(name)), disk.SyncDir(string(to))); err != nil {
 			return err
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"github.com/sluicemq/sluice/core/journal"
 )
 
 // sampleBackup has a journal whose prefix has been purged, and one that is empty.
@@ -34,7 +36,7 @@ func TestARestoredJournalKeepsItsNumbers(t *testing.T) {
 	defer s.Close()
 	log, err := s.Log("/")
 	if err == nil {
-		err = log.Append(7002, []byte("c"))
+		err = journal.AppendOne(log, 7002, []byte("c"))
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/gofrs/flock"
+
+	"github.com/sluicemq/sluice/gateway/internal/disk"
 )
 
 // A Folder is a locked data folder, of a single node or of a member of a cluster.
@@ -23,7 +25,7 @@ func openFolder(dir, node string) (*Folder, error) {
 	if err != nil {
 		return nil, err
 	}
-	hadUsers, err := exists(f.path(usersFile))
+	hadUsers, err := disk.Exists(f.path(usersFile))
 	if err != nil {
 		return nil, errors.Join(err, lock.Unlock())
 	}
@@ -32,9 +34,15 @@ func openFolder(dir, node string) (*Folder, error) {
 	return s, nil
 }
 
+// Close unlocks the folder.
+func (s *Folder) Close() error { return s.lock.Unlock() }
+
+// String returns the folder's path.
+func (s *Folder) String() string { return string(s.folder) }
+
 // Free reports how many bytes the data folder's volume still offers this process.
 func (s *Folder) Free() (int64, error) {
-	n, err := freeBytes(string(s.folder))
+	n, err := disk.Free(string(s.folder))
 	if err != nil {
 		return 0, fmt.Errorf("measure free space in %s: %w", s.folder, err)
 	}
@@ -55,7 +63,7 @@ func (s *Folder) NoteUsers() error {
 	if s.hadUsers.Load() {
 		return nil
 	}
-	if err := writeDurably(s.folder.path(usersFile), []byte("This hub has had users.\n")); err != nil {
+	if err := disk.WriteDurably(s.folder.path(usersFile), []byte("This hub has had users.\n")); err != nil {
 		return err
 	}
 	s.hadUsers.Store(true)

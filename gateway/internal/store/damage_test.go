@@ -3,6 +3,7 @@ package store
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -10,16 +11,20 @@ import (
 	"path/filepath"
 	"strconv"
 	"testing"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/journal/journaltest"
+	"github.com/sluicemq/sluice/gateway/internal/disk"
 )
 
-// large makes four records fill a block.
-const large = 1_000_000
+// large makes four records fill a file.
+const large = 1 << 20
 
-var root = streamName("/")
+var root = JournalName("/")
 
-func blockFiles(t testing.TB, dir string) []string {
+func journalFiles(t testing.TB, dir string) []string {
 	t.Helper()
-	paths, err := listBlocks(folder(dir).blocks(root))
+	paths, err := filepath.Glob(filepath.Join(folder(dir).journal(root), "*.log"))
 	must(t, err)
 	return paths
 }
@@ -34,7 +39,7 @@ func readFile(t *testing.T, path string) []byte {
 func edit(t *testing.T, path string, change func([]byte) []byte) []byte {
 	t.Helper()
 	content := change(readFile(t, path))
-	must(t, os.WriteFile(path, content, privateFile))
+	must(t, os.WriteFile(path, content, disk.PrivateFile))
 	return content
 }
 
@@ -50,7 +55,7 @@ func stopped(t *testing.T, clean bool, records uint64, size int) string {
 	t.Helper()
 	dir := t.TempDir()
 	s := openStore(t, dir)
-	fill(t, openLog(t, s, "/"), 1, records, size)
+	journaltest.Fill(t, openLog(t, s, "/"), 1, records, size)
 	if !clean {
 		must(t, s.hosts["/"].mark.close())
 		dir = t.TempDir()
@@ -65,20 +70,12 @@ func refused(t *testing.T, dir string, parts ...string) {
 	t.Helper()
 	s, err := Open(dir, quiet)
 	if err == nil {
-		_ = s.Close()
+		// A start replays every journal that it serves.
+		l := openLog(t, s, "/")
+		first, last, _ := l.Bounds()
+		err = errors.Join(l.Read(first, last, func(uint64, []byte) error { return nil }), s.Close())
 	}
 	wantError(t, err, parts...)
-}
-
-func rescued(t *testing.T, dir string) []string {
-	t.Helper()
-	var paths []string
-	for _, pattern := range []string{"*/*.blk", "*/*/*.blk"} {
-		found, err := filepath.Glob(filepath.Join(dir, rescueDir, pattern))
-		must(t, err)
-		paths = append(paths, found...)
-	}
-	return paths
 }
 
 func afterEitherStop(t *testing.T, test func(t *testing.T, clean bool)) {
@@ -89,11 +86,11 @@ func afterEitherStop(t *testing.T, test func(t *testing.T, clean bool)) {
 // startsEmpty takes the way out that is offered for a journal beyond use.
 func startsEmpty(t *testing.T, dir string) {
 	t.Helper()
-	must(t, os.RemoveAll(folder(dir).stream(root)))
+	must(t, os.RemoveAll(folder(dir).journal(root)))
 	must(t, os.Remove(folder(dir).mark(root)))
 	l := openLog(t, openStore(t, dir), "/")
-	wantRecords(t, l, 1, 0, 0)
-	fill(t, l, 1, 1, 10)
+	journaltest.WantRecords(t, l, 1, 0, 0)
+	journaltest.Fill(t, l, 1, 1, 10)
 }
 
 func TestALostEndIsRefusedUntilTheOperatorAcceptsIt(t *testing.T) {
@@ -105,18 +102,18 @@ func TestALostEndIsRefusedUntilTheOperatorAcceptsIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			afterEitherStop(t, func(t *testing.T, clean bool) {
 				dir := stopped(t, clean, 10, size)
-				found := edit(t, blockFiles(t, dir)[0], harm)
+				found := edit(t, journalFiles(t, dir)[0], harm)
 				mark := folder(dir).mark(root)
 				for range 2 {
-					refused(t, dir, `virtual host "/"`, "ends at record 4, but 10 were confirmed", rescueDir, "delete "+mark)
+					refused(t, dir, `virtual host "/"`, "ends at record 4, but 10 were confirmed", "delete "+mark)
+				}
+				if !bytes.Equal(readFile(t, journalFiles(t, dir)[0]), found) {
+					t.Fatal("a refused start changed the file")
 				}
 				must(t, os.Remove(mark))
 				l := openLog(t, openStore(t, dir), "/")
-				fill(t, l, 5, 6, size)
-				wantRecords(t, l, 1, 6, size)
-				if copies := rescued(t, dir); len(copies) != 1 || !bytes.Equal(readFile(t, copies[0]), found) {
-					t.Fatalf("want one copy of the block as it was found, got %q", copies)
-				}
+				journaltest.Fill(t, l, 5, 6, size)
+				journaltest.WantRecords(t, l, 1, 6, size)
 			})
 		})
 	}
@@ -125,24 +122,21 @@ func TestALostEndIsRefusedUntilTheOperatorAcceptsIt(t *testing.T) {
 func TestATornRecordThatWasNeverConfirmedIsDropped(t *testing.T) {
 	dir := stopped(t, false, 3, 1000)
 	for last := uint64(3); last < 6; last++ {
-		edit(t, blockFiles(t, dir)[0], func(content []byte) []byte { return append(content, content[:500]...) })
+		edit(t, journalFiles(t, dir)[0], func(content []byte) []byte { return append(content, content[:500]...) })
 		s := openStore(t, dir)
 		l := openLog(t, s, "/")
-		wantRecords(t, l, 1, last, 1000)
-		fill(t, l, last+1, last+1, 1000)
+		journaltest.WantRecords(t, l, 1, last, 1000)
+		journaltest.Fill(t, l, last+1, last+1, 1000)
 		must(t, s.Close())
-		if copies := rescued(t, dir); len(copies) != 1 {
-			t.Fatalf("copies: %q", copies)
-		}
 	}
 }
 
-func TestAMissingBlockIsRefused(t *testing.T) {
-	for block, want := range []string{"records 1 to 4, its oldest, are missing", "4 of the records from 1 to 9 are missing", "ends at record 8"} {
+func TestAMissingFileIsRefused(t *testing.T) {
+	for file, want := range []string{"records 1 to 4, its oldest, are missing", "record 5 is missing", "ends at record 8"} {
 		t.Run(want, func(t *testing.T) {
 			afterEitherStop(t, func(t *testing.T, clean bool) {
 				dir := stopped(t, clean, 9, large)
-				must(t, os.Remove(blockFiles(t, dir)[block]))
+				must(t, os.Remove(journalFiles(t, dir)[file]))
 				refused(t, dir, want, folder(dir).mark(root))
 				refused(t, dir, want)
 				startsEmpty(t, dir)
@@ -151,37 +145,37 @@ func TestAMissingBlockIsRefused(t *testing.T) {
 	}
 }
 
-func TestDamageInAnOlderBlockIsNeverServed(t *testing.T) {
-	t.Run("found by recovery", func(t *testing.T) {
-		dir := stopped(t, false, 6, large)
-		edit(t, blockFiles(t, dir)[0], flipAt(large*3/2))
-		refused(t, dir, "3 of the records from 1 to 6 are missing", folder(dir).stream(root))
-		startsEmpty(t, dir)
-	})
-	t.Run("found by a read", func(t *testing.T) {
+func TestDamageInAnOlderFileIsNeverServedAndTheRestIsKept(t *testing.T) {
+	afterEitherStop(t, func(t *testing.T, clean bool) {
 		const size = 100_000
-		dir := stopped(t, true, 50, size)
-		edit(t, blockFiles(t, dir)[0], flipAt(size*9/2))
-		l := openLog(t, openStore(t, dir), "/")
-		wantError(t, verify(l, 1, 50, size), "record 5 is missing or fails its checksum", folder(dir).stream(root))
-		must(t, verify(l, 1, 4, size))
+		dir := stopped(t, clean, 50, size)
+		edit(t, journalFiles(t, dir)[0], flipAt(size*9/2))
+		refused(t, dir, "record 5 is missing or fails its checksum", folder(dir).journal(root), "sluice repair")
+		findings, err := Verify(dir)
+		if must(t, err); findings[0].Records != 49 || len(findings[0].Damage) != 1 {
+			t.Errorf("verify finds %+v", findings)
+		}
+		startsEmpty(t, dir)
 	})
 }
 
 func TestAVanishedJournalIsRefused(t *testing.T) {
 	dir := stopped(t, true, 3, 10)
-	must(t, os.RemoveAll(filepath.Join(dir, "jetstream")))
+	must(t, os.RemoveAll(filepath.Join(dir, journalsDir)))
 	refused(t, dir, "has vanished", "delete "+folder(dir).mark(root))
 	startsEmpty(t, dir)
 }
 
-func TestAJournalThatCannotBeLoadedIsRefusedAndLeftAlone(t *testing.T) {
+func TestAJournalWithNeitherMarkNorNameIsRefusedAndLeftAlone(t *testing.T) {
 	dir := stopped(t, true, 3, 10)
-	meta := filepath.Join(folder(dir).stream(root), "meta.inf")
-	edit(t, meta, flipAt(20))
-	refused(t, dir, "cannot be loaded", "checksum")
-	edit(t, meta, flipAt(20))
-	wantRecords(t, openLog(t, openStore(t, dir), "/"), 1, 3, 10)
+	name := filepath.Join(folder(dir).journal(root), nameFile)
+	edit(t, name, flipAt(1))
+	must(t, os.Remove(folder(dir).mark(root)))
+	refused(t, dir, "not the journal of any known virtual host", name)
+	_, err := Verify(dir)
+	wantError(t, err, "not the journal of any known virtual host")
+	edit(t, name, flipAt(1))
+	journaltest.WantRecords(t, openLog(t, openStore(t, dir), "/"), 1, 3, 10)
 }
 
 func TestADamagedMarkIsRefusedUntilItIsDeleted(t *testing.T) {
@@ -190,16 +184,16 @@ func TestADamagedMarkIsRefusedUntilItIsDeleted(t *testing.T) {
 	edit(t, mark, flipAt(len("confirmed ")+19))
 	refused(t, dir, mark+" is damaged", "delete")
 	must(t, os.Remove(mark))
-	wantRecords(t, openLog(t, openStore(t, dir), "/"), 1, 3, 10)
+	journaltest.WantRecords(t, openLog(t, openStore(t, dir), "/"), 1, 3, 10)
 }
 
 func TestACreationThatWasCutShortIsDoneAgain(t *testing.T) {
 	dir := t.TempDir()
 	must(t, openStore(t, dir).Close())
-	must(t, os.MkdirAll(folder(dir).blocks(root), privateDir))
+	must(t, os.MkdirAll(folder(dir).journal(root), disk.PrivateDir))
 	l := openLog(t, openStore(t, dir), "/")
-	fill(t, l, 1, 1, 10)
-	wantRecords(t, l, 1, 1, 10)
+	journaltest.Fill(t, l, 1, 1, 10)
+	journaltest.WantRecords(t, l, 1, 1, 10)
 }
 
 func TestAPurgeThatWasCutShortIsNotTakenForDamage(t *testing.T) {
@@ -207,8 +201,8 @@ func TestAPurgeThatWasCutShortIsNotTakenForDamage(t *testing.T) {
 	m, err := loadMark(folder(dir).mark(root), quiet)
 	must(t, err)
 	must(t, m.save(func(at *position) { at.floor = 10 }))
-	must(t, os.Remove(blockFiles(t, dir)[1]))
-	wantRecords(t, openLog(t, openStore(t, dir), "/"), 10, 10, large)
+	must(t, os.Remove(journalFiles(t, dir)[1]))
+	journaltest.WantRecords(t, openLog(t, openStore(t, dir), "/"), 10, 10, large)
 }
 
 const (
@@ -236,7 +230,7 @@ func TestMain(m *testing.M) {
 	_, last, err := l.Bounds()
 	check(err)
 	for seq := last + 1; seq < math.MaxInt16; seq++ {
-		check(l.Append(seq, record(seq, victimSize)))
+		check(journal.AppendOne(l, seq, journaltest.Content(seq, victimSize)))
 		fmt.Println(seq)
 		if seq > victimKeeps {
 			check(l.Purge(seq - victimKeeps))
@@ -273,7 +267,7 @@ func TestAKillLosesNothingThatWasConfirmed(t *testing.T) {
 		if last < confirmed || last > confirmed+1 || first > 1 && first+victimKeeps > confirmed {
 			t.Fatalf("the log holds %d to %d after %d was confirmed", first, last, confirmed)
 		}
-		wantRecords(t, l, first, last, victimSize)
+		journaltest.WantRecords(t, l, first, last, victimSize)
 		must(t, s.Close())
 	}
 }

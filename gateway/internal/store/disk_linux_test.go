@@ -8,12 +8,16 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/journal/journaltest"
+	"github.com/sluicemq/sluice/gateway/internal/disk"
 )
 
 // descriptors maps this process's file descriptors to what they refer to.
 func descriptors(t *testing.T) map[int]string {
 	t.Helper()
-	names, err := list("/proc/self/fd")
+	names, err := disk.List("/proc/self/fd")
 	must(t, err)
 	targets := map[int]string{}
 	for _, name := range names {
@@ -24,11 +28,11 @@ func descriptors(t *testing.T) map[int]string {
 	return targets
 }
 
-// breakDisk swaps a device in under JetStream's descriptor of the newest block.
+// breakDisk swaps a device in under the descriptor of the newest file.
 func breakDisk(t *testing.T, dir, device string) {
 	t.Helper()
-	blocks := blockFiles(t, dir)
-	newest, err := filepath.EvalSymlinks(blocks[len(blocks)-1])
+	files := journalFiles(t, dir)
+	newest, err := filepath.EvalSymlinks(files[len(files)-1])
 	must(t, err)
 	broken, err := os.OpenFile(device, os.O_WRONLY, 0)
 	must(t, err)
@@ -48,10 +52,10 @@ func TestAppendWaitsForTheSync(t *testing.T) {
 	dir := t.TempDir()
 	s := openStore(t, dir)
 	l := openLog(t, s, "/")
-	fill(t, l, 1, 3, 100)
+	journaltest.Fill(t, l, 1, 3, 100)
 	breakDisk(t, dir, "/dev/null")
-	wantError(t, l.Append(4, record(4, 100)), "sync ", ".blk: invalid argument")
-	wantRecords(t, openLog(t, s, "/"), 1, 3, 100)
+	wantError(t, journal.AppendOne(l, 4, journaltest.Content(4, 100)), "sync ", ".log: invalid argument")
+	journaltest.WantRecords(t, openLog(t, s, "/"), 1, 3, 100)
 }
 
 func TestALogWorksAgainAfterAWriteError(t *testing.T) {
@@ -59,21 +63,21 @@ func TestALogWorksAgainAfterAWriteError(t *testing.T) {
 	s := openStore(t, dir)
 	l, other := openLog(t, s, "/"), openLog(t, s, "other")
 	for seq := uint64(1); seq <= 3; seq++ {
-		fill(t, l, seq, seq, 100)
-		fill(t, other, seq, seq, 100)
+		journaltest.Fill(t, l, seq, seq, 100)
+		journaltest.Fill(t, other, seq, seq, 100)
 		breakDisk(t, dir, "/dev/full")
-		wantError(t, l.Append(seq+1, []byte("lost")), "no space left on device")
-		wantError(t, l.Append(seq+1, []byte("lost")), "no space left on device")
+		wantError(t, journal.AppendOne(l, seq+1, []byte("lost")), "no space left on device")
+		wantError(t, journal.AppendOne(l, seq+1, []byte("lost")), "no space left on device")
 		must(t, l.Close())
 		l = openLog(t, s, "/")
-		wantRecords(t, l, 1, seq, 100)
-		wantRecords(t, other, 1, seq, 100)
+		journaltest.WantRecords(t, l, 1, seq, 100)
+		journaltest.WantRecords(t, other, 1, seq, 100)
 	}
 }
 
 func TestNoSocketIsOpened(t *testing.T) {
 	before := descriptors(t)
-	fill(t, openLog(t, openStore(t, t.TempDir()), "/"), 1, 1, 10)
+	journaltest.Fill(t, openLog(t, openStore(t, t.TempDir()), "/"), 1, 1, 10)
 	for fd, target := range descriptors(t) {
 		if strings.HasPrefix(target, "socket:") && before[fd] != target {
 			t.Fatalf("descriptor %d is %s", fd, target)

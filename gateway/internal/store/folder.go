@@ -8,27 +8,26 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/gofrs/flock"
-	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/sluicemq/sluice/gateway/internal/disk"
 )
 
 const (
-	formatFile = "format.json"
-	lockFile   = "sluice.lock"
-	usersFile  = "had-users"
-	marksDir   = "confirmed"
-	rescueDir  = "rescue"
+	formatFile  = "format.json"
+	lockFile    = "sluice.lock"
+	usersFile   = "had-users"
+	marksDir    = "confirmed"
+	journalsDir = "journals"
+	// nameFile, in a journal's folder, has its virtual host's name, for when the mark is gone.
+	nameFile = "vhost"
 
 	formatVersion = 1
 	modeSingle    = "single"
 	modeCluster   = "cluster"
-
-	privateDir  = 0o700
-	privateFile = 0o600
 )
 
 // format is the content of formatFile.
@@ -52,17 +51,12 @@ func (f folder) path(parts ...string) string {
 	return filepath.Join(string(f), filepath.Join(parts...))
 }
 
-func (f folder) streams() string {
-	return f.path(server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams")
-}
+func (f folder) journal(name string) string { return f.path(journalsDir, name) }
+func (f folder) mark(name string) string    { return f.path(marksDir, name) }
 
-func (f folder) stream(name string) string   { return filepath.Join(f.streams(), name) }
-func (f folder) blocks(stream string) string { return filepath.Join(f.stream(stream), "msgs") }
-func (f folder) mark(stream string) string   { return f.path(marksDir, stream) }
-
-// streamName gives a name that is safe as a subject and as a file name on any
+// JournalName gives a name that is safe as a subject and as a file name on any
 // system, whether or not it tells case apart. The readable part is for operators.
-func streamName(vhost string) string {
+func JournalName(vhost string) string {
 	readable := strings.Map(func(r rune) rune {
 		if r >= 'a' && r <= 'z' || r >= '0' && r <= '9' {
 			return r
@@ -98,7 +92,7 @@ func claim(dir, node string) (folder, *flock.Flock, error) {
 	}
 	dir, err := filepath.Abs(dir)
 	if err == nil {
-		err = makeDurably(dir)
+		err = disk.MakeDurably(dir)
 	}
 	if err != nil {
 		return "", nil, fmt.Errorf("cannot create the data folder: %w", err)
@@ -108,7 +102,7 @@ func claim(dir, node string) (folder, *flock.Flock, error) {
 	if err := f.refuseForeign(); err != nil {
 		return "", nil, err
 	}
-	lock := flock.New(f.path(lockFile), flock.SetPermissions(privateFile))
+	lock := flock.New(f.path(lockFile), flock.SetPermissions(disk.PrivateFile))
 	switch held, err := lock.TryLock(); {
 	case err != nil:
 		return "", nil, fmt.Errorf("cannot lock the data folder %s: %w", f, err)
@@ -116,7 +110,7 @@ func claim(dir, node string) (folder, *flock.Flock, error) {
 		return "", nil, f.inUse()
 	}
 	if err = f.checkFormat(node); err == nil && node == "" {
-		err = makeDurably(f.path(marksDir))
+		err = disk.MakeDurably(f.path(marksDir))
 	}
 	if err != nil {
 		return "", nil, errors.Join(err, lock.Unlock())
@@ -125,7 +119,7 @@ func claim(dir, node string) (folder, *flock.Flock, error) {
 }
 
 func (f folder) refuseForeign() error {
-	names, err := list(string(f))
+	names, err := disk.List(string(f))
 	if err != nil {
 		return fmt.Errorf("cannot read the data folder: %w", err)
 	}
@@ -146,8 +140,8 @@ func (f folder) checkFormat(node string) error {
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		// A mounted volume may belong to someone else; what goes into it is private anyway.
-		_ = os.Chmod(string(f), privateDir)
-		return writeDurably(path, []byte(ours+"\n"))
+		_ = os.Chmod(string(f), disk.PrivateDir)
+		return disk.WriteDurably(path, []byte(ours+"\n"))
 	}
 	if err != nil {
 		return err
@@ -161,90 +155,4 @@ func (f folder) checkFormat(node string) error {
 			f, found.Version, formatVersion)
 	}
 	return f.checkMode(found, node)
-}
-
-// list names what a folder holds, dotfiles aside. A missing folder holds nothing.
-func list(dir string) ([]string, error) {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	var names []string
-	for _, entry := range entries {
-		if !strings.HasPrefix(entry.Name(), ".") {
-			names = append(names, entry.Name())
-		}
-	}
-	return names, err
-}
-
-func exists(path string) (bool, error) {
-	_, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	return err == nil, err
-}
-
-// writeDurably replaces a file so that a crash leaves the old content or the new.
-func writeDurably(path string, content []byte) error {
-	dir := filepath.Dir(path)
-	draft := filepath.Join(dir, "."+filepath.Base(path)+".new")
-	err := writeSynced(draft, os.O_CREATE|os.O_TRUNC, content)
-	if err == nil {
-		err = os.Rename(draft, path)
-	}
-	if err != nil {
-		_ = os.Remove(draft)
-		return err
-	}
-	return syncDir(dir)
-}
-
-// writeSynced writes content at the start of a file and syncs the whole file.
-func writeSynced(path string, flags int, content []byte) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|flags, privateFile)
-	if err != nil {
-		return err
-	}
-	if _, err = file.Write(content); err == nil {
-		err = file.Sync()
-	}
-	return errors.Join(err, file.Close())
-}
-
-// makeDurably is os.MkdirAll with each new name synced.
-func makeDurably(dir string) error {
-	parent := filepath.Dir(dir)
-	if found, err := exists(dir); found || err != nil || parent == dir {
-		return os.MkdirAll(dir, privateDir)
-	}
-	if err := makeDurably(parent); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(dir, privateDir); err != nil {
-		return err
-	}
-	return syncDir(parent)
-}
-
-// syncUp syncs dir and each folder above it, up to the data folder.
-func (f folder) syncUp(dir string) error {
-	for ; len(dir) >= len(f); dir = filepath.Dir(dir) {
-		if err := syncDir(dir); err != nil || dir == string(f) {
-			return err
-		}
-	}
-	return nil
-}
-
-func syncDir(dir string) error {
-	if runtime.GOOS == "windows" {
-		return nil // Windows cannot sync a folder.
-	}
-	file, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
 }

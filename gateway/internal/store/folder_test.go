@@ -7,6 +7,9 @@ import (
 	"path/filepath"
 	"runtime"
 	"testing"
+
+	"github.com/sluicemq/sluice/core/journal/journaltest"
+	"github.com/sluicemq/sluice/gateway/internal/disk"
 )
 
 func TestAFolderIsOpenOnlyOnce(t *testing.T) {
@@ -20,7 +23,7 @@ func TestAFolderIsOpenOnlyOnce(t *testing.T) {
 func TestSomebodyElsesFolderIsRefusedAndLeftAlone(t *testing.T) {
 	dir := t.TempDir()
 	thesis := filepath.Join(dir, "thesis.txt")
-	must(t, os.WriteFile(thesis, nil, privateFile))
+	must(t, os.WriteFile(thesis, nil, disk.PrivateFile))
 	refused(t, dir, "not a Sluice data folder", "thesis.txt", "choose an empty or new folder")
 	refused(t, thesis, "not a directory")
 	if entries, _ := os.ReadDir(dir); len(entries) != 1 {
@@ -30,8 +33,8 @@ func TestSomebodyElsesFolderIsRefusedAndLeftAlone(t *testing.T) {
 
 func TestAFreshVolumeCountsAsEmpty(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.Mkdir(filepath.Join(dir, "lost+found"), privateDir))
-	must(t, os.WriteFile(filepath.Join(dir, ".gitkeep"), nil, privateFile))
+	must(t, os.Mkdir(filepath.Join(dir, "lost+found"), disk.PrivateDir))
+	must(t, os.WriteFile(filepath.Join(dir, ".gitkeep"), nil, disk.PrivateFile))
 	if free, err := openStore(t, dir).Free(); err != nil || free <= 0 {
 		t.Fatalf("free space: %d, %v", free, err)
 	}
@@ -44,7 +47,7 @@ func TestAnotherFormatIsRefused(t *testing.T) {
 		`{"vers`:                            "is damaged",
 	} {
 		dir := t.TempDir()
-		must(t, os.WriteFile(filepath.Join(dir, formatFile), []byte(content), privateFile))
+		must(t, os.WriteFile(filepath.Join(dir, formatFile), []byte(content), disk.PrivateFile))
 		refused(t, dir, want)
 		refused(t, dir, want)
 	}
@@ -69,7 +72,7 @@ func TestEverythingInTheFolderIsPrivate(t *testing.T) {
 	}
 	dir := filepath.Join(t.TempDir(), "var", "data")
 	s := openStore(t, dir)
-	fill(t, openLog(t, s, "/"), 1, 1, 10)
+	journaltest.Fill(t, openLog(t, s, "/"), 1, 1, 10)
 	must(t, s.NoteUsers())
 	must(t, s.Close())
 	must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
@@ -78,13 +81,4 @@ func TestEverythingInTheFolderIsPrivate(t *testing.T) {
 		}
 		return err
 	}))
-}
-
-func TestJetStreamsLimitDoesNotFollowTheFreeSpace(t *testing.T) {
-	s := openStore(t, t.TempDir())
-	free, err := s.Free()
-	must(t, err)
-	if limit := s.engine.server.JetStreamConfig().MaxStore; limit/1000 < free {
-		t.Fatalf("JetStream would refuse writes at %d bytes, with %d free", limit, free)
-	}
 }

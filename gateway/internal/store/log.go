@@ -1,153 +1,65 @@
 package store
 
 import (
+	"errors"
 	"fmt"
-	"slices"
-	"sync"
-	"sync/atomic"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/gateway/internal/segment"
 )
 
-// purgeStep is how many blocks are deleted before appends get a turn.
-const purgeStep = 16
-
-// hostLog is a journal.Log on one stream. It outlives a restart of the engine
-// unless one of its own appends was caught in it.
+// hostLog is a journal.Log that keeps its host's mark up to date.
 type hostLog struct {
-	store   *Store
-	host    *host
-	closed  atomic.Bool
-	writer  atomic.Pointer[link]
-	tail    tail
-	purging sync.Mutex
-
-	mu     sync.Mutex // held while an append is in flight; never take Store.mu under it
-	broken error
+	*segment.Log
+	host *host
 }
 
-func (l *hostLog) engine() (*engine, error) {
-	if l.closed.Load() {
-		return nil, errClosed
-	}
-	return l.store.running()
-}
-
-// Bounds answers from the mark, which every start holds against the stream.
-func (l *hostLog) Bounds() (first, last uint64, err error) {
-	if l.closed.Load() {
-		return 0, 0, errClosed
-	}
-	return l.host.mark.floor.Load(), l.host.mark.confirmed.Load(), nil
-}
-
-func (l *hostLog) Append(seq uint64, record []byte) error {
-	if err := l.append(seq, record); err != nil {
-		return fmt.Errorf("write record %d of virtual host %q in %s: %w", seq, l.host.name, l.store.folder, err)
-	}
-	return nil
-}
-
-func (l *hostLog) append(seq uint64, record []byte) error {
-	if len(record) > maxRecord {
-		return fmt.Errorf("it has %d bytes and the limit is %d", len(record), maxRecord)
-	}
-	w, err := l.connect()
+func (l hostLog) Append(first uint64, records []journal.Record) (int, error) {
+	n, err := l.Log.Append(first, records)
 	if err != nil {
-		return err
+		return 0, l.host.explain("write to", err)
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	switch last := l.host.mark.confirmed.Load(); {
-	case l.closed.Load():
-		w.close()
-		return errClosed
-	case l.broken != nil:
-		return l.broken
-	case seq != last+1:
-		return fmt.Errorf("the last record is %d", last)
-	}
-	if l.broken = w.publish(l.host.stream, seq, record); l.broken != nil {
-		w.engine.fail(l.broken)
-		return l.broken
-	}
-	l.tail.add(seq, record)
-	l.host.mark.confirm(seq)
-	return nil
+	l.host.mark.confirm(first + uint64(n) - 1)
+	return n, nil
 }
 
-// connect returns the link for appends, making one if the engine is new to this log.
-func (l *hostLog) connect() (*link, error) {
-	if w := l.writer.Load(); w != nil && w.engine.alive.Err() == nil {
-		return w, nil
+func (l hostLog) Read(first, last uint64, each func(seq uint64, record []byte) error) error {
+	var refusal error
+	err := l.Log.Read(first, last, func(seq uint64, record []byte) error {
+		refusal = each(seq, record)
+		return refusal
+	})
+	if err != nil && refusal == nil {
+		return l.host.explain("read", err)
 	}
-	e, err := l.engine()
-	if err != nil {
-		return nil, err
+	return err
+}
+
+func (l hostLog) Purge(before uint64) error {
+	_, last, err := l.Bounds()
+	if err == nil && before <= last+1 {
+		// The mark goes first, or the next start could take the purge for damage.
+		err = l.host.mark.save(func(at *position) { at.floor = max(at.floor, before) })
 	}
-	w, err := e.dial()
 	if err == nil {
-		l.writer.Store(w)
+		err = l.Log.Purge(before)
 	}
-	return w, err
-}
-
-func (l *hostLog) Purge(before uint64) error {
-	if err := l.purge(before); err != nil {
-		return fmt.Errorf("drop the records below %d of virtual host %q in %s: %w", before, l.host.name, l.store.folder, err)
-	}
-	return nil
-}
-
-// purge raises the floor, below which nothing is served, and deletes the whole
-// blocks under it. To cut inside a block JetStream would load it, pin it, and
-// rewrite it or write a tombstone for each record, all with appends held back.
-func (l *hostLog) purge(before uint64) error {
-	l.purging.Lock()
-	defer l.purging.Unlock()
-	e, err := l.engine()
 	if err != nil {
-		return err
-	}
-	at := l.host.mark.position()
-	if before <= at.floor {
-		return nil
-	}
-	if before > at.confirmed+1 {
-		return fmt.Errorf("the last record is %d", at.confirmed)
-	}
-	// The mark goes first, or the next start could take the purge for damage.
-	if err := l.host.mark.save(func(at *position) { at.floor = max(at.floor, before) }); err != nil {
-		return err
-	}
-	dead, err := blocksBelow(l.store.folder.blocks(l.host.stream), before)
-	if err != nil {
-		return err
-	}
-	for step := range slices.Chunk(dead, purgeStep) {
-		release := holdOpen(step)
-		err := e.purge(l.host.stream, step[len(step)-1].next)
-		release()
-		if err != nil {
-			e.fail(err) // It sticks like a write error.
-			return err
-		}
+		return l.host.explain("purge", err)
 	}
 	return nil
 }
 
-func (l *hostLog) Close() error {
-	l.shut()
-	return nil
-}
-
-// shut interrupts an append in flight and waits for it, so that the engine is
-// known to have failed before anyone opens the log again.
-func (l *hostLog) shut() {
-	l.closed.Store(true)
-	if w := l.writer.Load(); w != nil {
-		w.close()
+// explain names the journal and, if records have been lost, the ways out.
+func (h *host) explain(verb string, err error) error {
+	const ways = "restore the data folder from a backup, salvage the rest with sluice repair"
+	if short, ok := errors.AsType[*segment.ShortError](err); ok {
+		return fmt.Errorf("the journal of virtual host %q in %s ends at record %d, but %d were confirmed; %s, or delete %s to go on without the lost records",
+			h.name, h.dir, short.Last, short.Confirmed, ways, h.mark.path)
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.broken = errClosed
-	l.tail.drop()
+	if _, ok := errors.AsType[*segment.DamageError](err); ok {
+		return fmt.Errorf("the journal of virtual host %q in %s is damaged: %w; %s, or move %[2]s and %[5]s out of the data folder to start this virtual host empty",
+			h.name, h.dir, err, ways, h.mark.path)
+	}
+	return fmt.Errorf("%s the journal of virtual host %q: %w", verb, h.name, err)
 }

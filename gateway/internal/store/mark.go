@@ -8,6 +8,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/sluicemq/sluice/gateway/internal/disk"
+	"github.com/sluicemq/sluice/gateway/internal/segment"
 )
 
 // markDelay is how far a mark trails the confirmed records.
@@ -16,32 +19,32 @@ const markDelay = 100 * time.Millisecond
 // The numbers have a fixed width and come first, so an update overwrites part
 // of one sector: it cannot tear, and needs no new space on a full volume.
 const (
-	markWritten = "confirmed %020d\nfloor %020d\nseal %08x\ncheck %08x\nvhost %q\n"
-	markScanned = "confirmed %d\nfloor %d\nseal %x\ncheck %x\nvhost %q\n"
+	markWritten = "confirmed %020d\nfloor %020d\ncheck %08x\nvhost %q\n"
+	markScanned = "confirmed %d\nfloor %d\ncheck %x\nvhost %q\n"
 )
 
-// position is what a stream must hold at least.
+// position is what a journal must hold at least.
 type position struct {
-	confirmed uint64 // the stream ends here or later
-	floor     uint64 // the stream begins here or earlier
-	seal      uint32 // checksum of the newest block at the last clean stop
+	confirmed uint64 // the journal ends here or later
+	floor     uint64 // the journal begins here or earlier
 }
 
 func (p position) encode(vhost string) []byte {
-	check := crc32.ChecksumIEEE(fmt.Appendf(nil, markWritten, p.confirmed, p.floor, p.seal, 0, vhost))
-	return fmt.Appendf(nil, markWritten, p.confirmed, p.floor, p.seal, check, vhost)
+	check := crc32.ChecksumIEEE(fmt.Appendf(nil, markWritten, p.confirmed, p.floor, 0, vhost))
+	return fmt.Appendf(nil, markWritten, p.confirmed, p.floor, check, vhost)
 }
 
-// mark keeps a stream's position in a file outside JetStream, whose recovery
-// drops damaged records without a word.
+func (p position) known() segment.Known { return segment.Known{Floor: p.floor, Confirmed: p.confirmed} }
+
+// mark keeps a journal's position in a file of its own. Nothing in the journal could
+// show that its end, or all of it, has been lost.
 type mark struct {
 	path  string
 	vhost string
 	log   *slog.Logger
 
 	confirmed atomic.Uint64
-	floor     atomic.Uint64 // saved.floor, for readers that must not wait for a sync
-	due       atomic.Bool   // a save is scheduled
+	due       atomic.Bool // a save is scheduled
 
 	mu     sync.Mutex
 	saved  position
@@ -51,12 +54,11 @@ type mark struct {
 func newMark(path, vhost string, at position, log *slog.Logger) *mark {
 	m := &mark{path: path, vhost: vhost, log: log, saved: at}
 	m.confirmed.Store(at.confirmed)
-	m.floor.Store(at.floor)
 	return m
 }
 
 func createMark(path, vhost string, at position, log *slog.Logger) (*mark, error) {
-	if err := writeDurably(path, at.encode(vhost)); err != nil {
+	if err := disk.WriteDurably(path, at.encode(vhost)); err != nil {
 		return nil, err
 	}
 	return newMark(path, vhost, at, log), nil
@@ -72,11 +74,15 @@ func loadMark(path string, log *slog.Logger) (*mark, error) {
 		check uint32
 		vhost string
 	)
-	_, err = fmt.Sscanf(string(text), markScanned, &at.confirmed, &at.floor, &at.seal, &check, &vhost)
+	_, err = fmt.Sscanf(string(text), markScanned, &at.confirmed, &at.floor, &check, &vhost)
 	if err != nil || string(at.encode(vhost)) != string(text) {
 		return nil, fmt.Errorf("%s is damaged, so the journal cannot be checked for lost records; delete that file to accept the journal as it is", path)
 	}
 	return newMark(path, vhost, at, log), nil
+}
+
+func (m *mark) stray(f folder) error {
+	return fmt.Errorf("%s is a stray copy of %s; move it out of the data folder", m.path, f.mark(JournalName(m.vhost)))
 }
 
 func (m *mark) position() position {
@@ -114,11 +120,10 @@ func (m *mark) save(change func(*position)) error {
 	if change(&at); at == m.saved {
 		return nil
 	}
-	if err := writeSynced(m.path, 0, at.encode(m.vhost)); err != nil {
+	if err := disk.WriteSynced(m.path, 0, at.encode(m.vhost)); err != nil {
 		return err
 	}
 	m.saved = at
-	m.floor.Store(at.floor)
 	return nil
 }
 

@@ -6,11 +6,12 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+
+	"github.com/sluicemq/sluice/gateway/internal/disk"
 )
 
 const (
-	// A member keeps JetStream's files apart from where a single node does, because a
-	// clustered server deletes the streams that it finds and was not assigned.
+	// clusterDir is where a member has its replicas.
 	clusterDir = "cluster"
 	// restoredFile has the checksum of the backup that made the folder, until a hub
 	// has used it. Such a folder can become a single node's or start a cluster.
@@ -62,5 +63,5 @@ func (f folder) forgetRestored() error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	return errors.Join(err, syncDir(string(f)))
+	return errors.Join(err, disk.SyncDir(string(f)))
 }

@@ -8,9 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
-
 	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/gateway/internal/disk"
 )
 
 const repairingDir = ".repairing"
@@ -60,13 +59,13 @@ func (f folder) rebuild(work folder, surveys []survey, mend Mender) (findings []
 	}
 	defer func() { err = errors.Join(err, into.Close()) }()
 	for _, s := range surveys {
-		finding, err := f.salvage(s, into, mend)
+		finding, err := salvage(s, into, mend)
 		if err != nil {
 			return nil, fmt.Errorf("virtual host %q: %w", s.vhost, err)
 		}
 		findings = append(findings, finding)
 	}
-	hadUsers, err := exists(f.path(usersFile))
+	hadUsers, err := disk.Exists(f.path(usersFile))
 	if hadUsers {
 		err = into.NoteUsers()
 	}
@@ -75,14 +74,7 @@ func (f folder) rebuild(work folder, surveys []survey, mend Mender) (findings []
 
 // salvage copies a journal. Records keep their numbers, by which a large message
 // names its chunks, so fillers stand in for the lost ones.
-func (f folder) salvage(s survey, into *Store, mend Mender) (Finding, error) {
-	// A refused start has cut or deleted the newest block, after copying it aside.
-	rescued, err := listBlocks(f.path(rescueDir, pendingDir, s.stream))
-	if err != nil {
-		return Finding{}, err
-	}
-	// What the cut block still has is read twice, and scan passes over the repeats.
-	s.blocks = slices.Concat(s.blocks, rescued)
+func salvage(s survey, into *Store, mend Mender) (Finding, error) {
 	var log journal.Log
 	var first, next uint64
 	finding, err := s.scan(func(seq uint64, record []byte) (err error) {
@@ -91,17 +83,17 @@ func (f folder) salvage(s survey, into *Store, mend Mender) (Finding, error) {
 			log, err = into.logFrom(s.vhost, first)
 		}
 		for ; err == nil && next < seq; next++ {
-			err = log.Append(next, journal.Filler(first))
+			err = journal.AppendOne(log, next, journal.Filler(first))
 		}
 		if next++; err == nil {
-			err = log.Append(seq, record)
+			err = journal.AppendOne(log, seq, record)
 		}
 		return err
 	})
 	if err != nil || log == nil || len(finding.Damage) == 0 {
 		return finding, err
 	}
-	if err := log.Append(next, journal.Filler(first)); err != nil {
+	if err := journal.AppendOne(log, next, journal.Filler(first)); err != nil {
 		return finding, err
 	}
 	finding.Notes, err = mend(log)
@@ -110,14 +102,14 @@ func (f folder) salvage(s survey, into *Store, mend Mender) (Finding, error) {
 
 // setAside moves the format file first, so that no hub opens a folder that is half replaced.
 func (f folder) setAside(to folder) error {
-	if err := makeDurably(string(to)); err != nil {
+	if err := disk.MakeDurably(string(to)); err != nil {
 		return err
 	}
-	for _, name := range []string{formatFile, usersFile, marksDir, rescueDir, server.JetStreamStoreDir} {
+	for _, name := range []string{formatFile, usersFile, marksDir, journalsDir} {
 		if err := os.Rename(f.path(name), to.path(name)); err != nil && !errors.Is(err, os.ErrNotExist) {
 			return err
 		}
-		if err := errors.Join(syncDir(string(to)), syncDir(string(f))); err != nil {
+		if err := errors.Join(disk.SyncDir(string(to)), disk.SyncDir(string(f))); err != nil {
 			return err
 		}
 	}

@@ -1,7 +1,6 @@
-// Package store owns the data folder and the embedded NATS server that keeps
-// each virtual host's journal in it, as one JetStream stream. It locks the
-// folder, refuses one that has lost confirmed records, and knows nothing of
-// what a record holds. It is not API.
+// Package store owns the data folder. It locks it and, on a single node, keeps each
+// virtual host's journal there and refuses one that has lost confirmed records. It
+// knows nothing of what a record holds. It is not API.
 package store
 
 import (
@@ -9,31 +8,37 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"sync"
 
 	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/gateway/internal/disk"
+	"github.com/sluicemq/sluice/gateway/internal/segment"
 )
 
-var errClosed = errors.New("the journal is closed")
+// roomyVolume is the free space above which a journal may hold on to dead files for reuse.
+const roomyVolume = 1 << 30
 
-// Store is an open data folder. It is safe for concurrent use.
+// Store is a single node's open data folder. It is safe for concurrent use.
 type Store struct {
 	*Folder
 	log *slog.Logger
 
 	mu     sync.Mutex
-	engine *engine // nil between a failure and the next successful start
 	hosts  map[string]*host
 	closed bool
 }
 
-// host is a virtual host that has a stream. It outlasts restarts of the engine.
+// host is a virtual host that has a journal.
 type host struct {
-	name   string
-	stream string
-	mark   *mark
-	open   *hostLog // guarded by Store.mu
+	name, dir string
+	mark      *mark
+
+	mu     sync.Mutex // held while its log is opened or closed, which a failing disk can hold up
+	open   *segment.Log
+	closed bool
 }
 
 // Open locks and checks the data folder, creating it if need be.
@@ -43,7 +48,7 @@ func Open(dir string, log *slog.Logger) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{Folder: f, log: log, hosts: map[string]*host{}}
-	if err = s.start(false); err == nil {
+	if err = s.check(); err == nil {
 		err = s.folder.forgetRestored()
 	}
 	if err != nil {
@@ -53,107 +58,97 @@ func Open(dir string, log *slog.Logger) (*Store, error) {
 }
 
 // Log opens the log of a virtual host, which is empty the first time. An
-// earlier log of the same host is closed, so a stream never has two writers.
-func (s *Store) Log(vhost string) (journal.Log, error) {
+// earlier log of the same host is closed, so a journal never has two writers.
+func (s *Store) Log(vhost string) (journal.Log, error) { return s.logFrom(vhost, 1) }
+
+// logFrom is Log, but a new journal's first record will have that number.
+func (s *Store) logFrom(vhost string, first uint64) (journal.Log, error) {
+	h, err := s.host(vhost, first)
+	if err != nil {
+		return nil, err
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.closed {
+		return nil, journal.ErrClosed
+	}
+	if h.open != nil {
+		_ = h.open.Close() // the next one finds out what is on the disk
+	}
+	if h.open, err = segment.Open(h.dir, h.mark.position().known(), s.roomy, s.log); err != nil {
+		return nil, h.explain("open", err)
+	}
+	_, last, err := h.open.Bounds()
+	if err != nil {
+		return nil, err
+	}
+	h.mark.confirm(last)
+	return hostLog{h.open, h}, nil
+}
+
+func (s *Store) roomy() bool {
+	free, err := s.Free()
+	return err == nil && free > roomyVolume
+}
+
+// host makes a new journal's folder durable before its mark, which from then on vouches for it.
+func (s *Store) host(vhost string, first uint64) (h *host, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	h := s.hosts[vhost]
-	if h != nil && h.open != nil {
-		h.open.shut()
+	if s.closed {
+		return nil, journal.ErrClosed
 	}
-	e, err := s.runningLocked()
-	if err != nil {
-		return nil, err
+	if h = s.hosts[vhost]; h != nil {
+		return h, nil
 	}
-	if h = s.hosts[vhost]; h == nil {
-		if h, err = s.create(e, vhost, 1); err != nil {
-			return nil, fmt.Errorf("create the journal of virtual host %q in %s: %w", vhost, s.folder, err)
-		}
+	dir := s.folder.journal(JournalName(vhost))
+	if err = disk.MakeDurably(dir); err == nil {
+		err = disk.WriteDurably(filepath.Join(dir, nameFile), []byte(strconv.Quote(vhost)+"\n"))
 	}
-	h.open = &hostLog{store: s, host: h}
-	return h.open, nil
-}
-
-// create makes the stream durable before its mark, which from then on vouches for it.
-func (s *Store) create(e *engine, vhost string, first uint64) (*host, error) {
-	stream := streamName(vhost)
-	err := e.createStream(stream, vhost, first)
 	if err == nil {
-		err = s.folder.syncUp(s.folder.blocks(stream))
+		h, err = s.adopt(vhost, position{confirmed: first - 1, floor: first})
 	}
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("create the journal of virtual host %q in %s: %w", vhost, s.folder, err)
 	}
-	return s.adopt(vhost, position{confirmed: first - 1, floor: first})
-}
-
-func (s *Store) adopt(vhost string, at position) (*host, error) {
-	stream := streamName(vhost)
-	m, err := createMark(s.folder.mark(stream), vhost, at, s.log)
-	if err != nil {
-		return nil, err
-	}
-	h := &host{name: vhost, stream: stream, mark: m}
-	s.hosts[vhost] = h
 	return h, nil
 }
 
-// running returns a working engine, replacing one that has failed.
-func (s *Store) running() (*engine, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.runningLocked()
+func (s *Store) adopt(vhost string, at position) (*host, error) {
+	m, err := createMark(s.folder.mark(JournalName(vhost)), vhost, at, s.log)
+	if err != nil {
+		return nil, err
+	}
+	return s.add(m), nil
 }
 
-func (s *Store) runningLocked() (*engine, error) {
-	if s.closed {
-		return nil, errClosed
-	}
-	if s.engine != nil && s.engine.failure() != nil {
-		s.log.Warn("restarting storage", "cause", s.engine.failure())
-		s.engine.stop()
-		s.engine = nil
-	}
-	if s.engine == nil {
-		if err := s.start(true); err != nil {
-			return nil, err
-		}
-	}
-	return s.engine, nil
+func (s *Store) add(m *mark) *host {
+	h := &host{name: m.vhost, dir: s.folder.journal(JournalName(m.vhost)), mark: m}
+	s.hosts[h.name] = h
+	return h
 }
 
-// Hosts lists, in order, the virtual hosts that have a stream.
+// Hosts lists, in order, the virtual hosts that have a journal.
 func (s *Store) Hosts() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Sorted(maps.Keys(s.hosts))
 }
 
-// Close closes every log, stops the server and unlocks the folder.
-func (s *Store) Close() error { return errors.Join(s.shut(), s.lock.Unlock()) }
+// Close closes every log and unlocks the folder.
+func (s *Store) Close() error { return errors.Join(s.shut(), s.Folder.Close()) }
 
-func (s *Store) shut() error {
+func (s *Store) shut() (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed {
-		return nil
-	}
 	s.closed = true
 	for _, h := range s.hosts {
-		if h.open != nil {
-			h.open.shut()
+		h.mu.Lock()
+		if h.closed = true; h.open != nil {
+			err = errors.Join(err, h.open.Close())
 		}
+		err = errors.Join(err, h.mark.close())
+		h.mu.Unlock()
 	}
-	clean := s.engine != nil && s.engine.failure() == nil
-	if s.engine != nil {
-		s.engine.stop()
-	}
-	var errs []error
-	for _, h := range s.hosts {
-		if clean {
-			errs = append(errs, s.seal(h))
-		}
-		errs = append(errs, h.mark.close())
-	}
-	return errors.Join(errs...)
+	return err
 }

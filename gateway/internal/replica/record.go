@@ -1,4 +1,4 @@
-package store
+package replica
 
 import (
 	"bytes"
@@ -7,7 +7,6 @@ import (
 	"hash"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/minio/highwayhash"
 )
@@ -18,25 +17,16 @@ import (
 // and a checksum (8).
 type blockRecord struct {
 	seq  uint64
-	nano int64
 	data []byte
 }
 
 const recordHead = 22
 
-func (r blockRecord) written() string {
-	return time.Unix(0, r.nano).UTC().Format("2006-01-02T15:04:05.000Z")
-}
-
-// checksum is JetStream's, which is keyed by the name of what it covers.
-func checksum(name string) hash.Hash64 {
-	key := sha256.Sum256([]byte(name))
+// blockChecksum is JetStream's, which is keyed by the stream's name and the block's number.
+func blockChecksum(stream, path string) hash.Hash64 {
+	key := sha256.Sum256([]byte(stream + "-" + strings.TrimSuffix(filepath.Base(path), ".blk")))
 	sum, _ := highwayhash.New64(key[:]) // it fails only for a key of another size
 	return sum
-}
-
-func blockChecksum(stream, path string) hash.Hash64 {
-	return checksum(stream + "-" + strings.TrimSuffix(filepath.Base(path), ".blk"))
 }
 
 // cutRecord gives the record with which block starts, or a zero one if that is not sound.
@@ -67,21 +57,5 @@ func cutRecord(block []byte, sum hash.Hash64) (r blockRecord, rest []byte) {
 	if !framed || seq == 0 || seq>>62 != 0 || sum.Sum64() != le.Uint64(block[end:]) {
 		return blockRecord{}, nil
 	}
-	return blockRecord{seq, int64(le.Uint64(block[12:])), data[header:len(data):len(data)]}, block[end+sum.Size():]
-}
-
-// nextRecord finds the first sound record, past any damage, or gives a zero one.
-func nextRecord(block []byte, subject string, sum hash.Hash64) (r blockRecord, rest []byte) {
-	for ; len(block) > recordHead; block = block[1:] {
-		at := bytes.Index(block[recordHead:], []byte(subject))
-		if at < 0 {
-			break
-		}
-		if block = block[at:]; int(binary.LittleEndian.Uint16(block[20:])) == len(subject) {
-			if r, rest = cutRecord(block, sum); r.seq != 0 {
-				return r, rest
-			}
-		}
-	}
-	return blockRecord{}, nil
+	return blockRecord{seq, data[header:len(data):len(data)]}, block[end+sum.Size():]
 }

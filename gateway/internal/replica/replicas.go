@@ -1,4 +1,4 @@
-package store
+package replica
 
 import (
 	"cmp"
@@ -13,6 +13,8 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+
+	"github.com/sluicemq/sluice/gateway/internal/store"
 )
 
 // askTime bounds a request of the JetStream API, which goes unanswered during an election.
@@ -148,19 +150,12 @@ func (m *member) stream(name string) (server.StreamDetail, error) {
 // One that has been cut off goes on believing so for a while.
 func (r *Replica) Leads(vhost string) bool {
 	m := r.current.Load()
-	return m.failure() == nil && m.server.JetStreamIsStreamLeader(account, streamName(vhost))
+	return m.failure() == nil && m.server.JetStreamIsStreamLeader(account, store.JournalName(vhost))
 }
 
 // Current reports whether this node's replica of a journal has caught up.
 func (r *Replica) Current(vhost string) bool {
-	return r.current.Load().server.JetStreamIsStreamCurrent(account, streamName(vhost))
-}
-
-func replicatedConfig(vhost string, first uint64, replicas int) server.StreamConfig {
-	stream := streamName(vhost)
-	config := streamConfig(stream, vhost, first)
-	config.Subjects, config.Replicas = []string{journalPrefix + stream, seedPrefix + stream}, replicas
-	return config
+	return r.current.Load().server.JetStreamIsStreamCurrent(account, store.JournalName(vhost))
 }
 
 // Create makes the journal of a virtual host, unless the cluster has it.
@@ -177,7 +172,7 @@ func (r *Replica) Create(ctx context.Context, vhost string, replicas int, home s
 
 // Exists reports whether the cluster has a journal for a virtual host.
 func (r *Replica) Exists(ctx context.Context, vhost string) (bool, error) {
-	request := server.JSApiStreamNamesRequest{Subject: journalPrefix + streamName(vhost)}
+	request := server.JSApiStreamNamesRequest{Subject: journalPrefix + store.JournalName(vhost)}
 	a, err := ask(ctx, r.current.Load().client, server.JSApiStreams, request)
 	return len(a.Streams) > 0, err
 }
@@ -185,7 +180,7 @@ func (r *Replica) Exists(ctx context.Context, vhost string) (bool, error) {
 // Resize changes the number of replicas of a journal of which this node has one.
 func (r *Replica) Resize(ctx context.Context, vhost string, replicas int) error {
 	m := r.current.Load()
-	found, err := m.stream(streamName(vhost))
+	found, err := m.stream(store.JournalName(vhost))
 	if err != nil {
 		return err
 	}
@@ -198,19 +193,19 @@ func (r *Replica) Resize(ctx context.Context, vhost string, replicas int) error 
 // PassLead asks a journal's leader to hand over to a node that has a replica.
 func (r *Replica) PassLead(ctx context.Context, vhost, to string) error {
 	request := server.JSApiLeaderStepdownRequest{Placement: &server.Placement{Preferred: to}}
-	_, err := ask(ctx, r.current.Load().client, fmt.Sprintf(server.JSApiStreamLeaderStepDownT, streamName(vhost)), request)
+	_, err := ask(ctx, r.current.Load().client, fmt.Sprintf(server.JSApiStreamLeaderStepDownT, store.JournalName(vhost)), request)
 	return err
 }
 
 // StepDown hands a journal that this node leads to whichever follower Raft picks.
 func (r *Replica) StepDown(vhost string) {
-	_ = r.current.Load().server.JetStreamStepdownStream(account, streamName(vhost)) // it fails only if there is nothing to lead
+	_ = r.current.Load().server.JetStreamStepdownStream(account, store.JournalName(vhost)) // it fails only if there is nothing to lead
 }
 
 // MoveReplica starts to copy a journal to one node, and then drops it from another.
 func (r *Replica) MoveReplica(ctx context.Context, vhost, from, to string) error {
 	request := server.JSApiMetaServerStreamMoveRequest{Server: from, Tags: []string{nodeTag(to)}}
-	_, err := ask(ctx, r.current.Load().system, fmt.Sprintf(server.JSApiServerStreamMoveT, account, streamName(vhost)), request)
+	_, err := ask(ctx, r.current.Load().system, fmt.Sprintf(server.JSApiServerStreamMoveT, account, store.JournalName(vhost)), request)
 	return err
 }
 
@@ -264,7 +259,7 @@ type reply struct {
 	Streams []string            `json:"streams"`
 }
 
-// ask is call for a cluster, where silence says nothing about this node's disk.
+// ask makes one request of the JetStream API. Silence says nothing about this node's disk.
 func ask[Request any](ctx context.Context, conn *nats.Conn, subject string, request Request) (reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTime)
 	defer cancel()

@@ -1,20 +1,23 @@
-package store
+package segment
 
 import (
 	"fmt"
 	"testing"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/journal/journaltest"
 )
 
 // BenchmarkAppend purges every 32 MiB, as the journal does when consumers keep up.
 func BenchmarkAppend(b *testing.B) {
 	for _, size := range []int{50, 1 << 10, 64 << 10, 2 << 20} {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
-			l := openLog(b, openStore(b, b.TempDir()), "/")
-			content := record(0, size)
+			l := open(b, b.TempDir(), Known{})
+			content := journaltest.Content(0, size)
 			b.SetBytes(int64(size))
 			b.ReportAllocs()
 			for seq := uint64(1); b.Loop(); seq++ {
-				err := l.Append(seq, content)
+				err := journal.AppendOne(l, seq, content)
 				if err == nil && seq%uint64(32<<20/size) == 0 {
 					err = l.Purge(seq)
 				}
@@ -31,27 +34,14 @@ func BenchmarkRead(b *testing.B) {
 	const ranges = 8
 	for _, size := range []int{1 << 10, 64 << 10, 2 << 20} {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
-			l := openLog(b, openStore(b, b.TempDir()), "/")
+			l := open(b, b.TempDir(), Known{})
 			span := uint64(2 << 20 / size)
-			fill(b, l, 1, ranges*span, size)
+			journaltest.Fill(b, l, 1, ranges*span, size)
 			b.SetBytes(2 << 20)
 			b.ReportAllocs()
 			for i := uint64(0); b.Loop(); i = (i + 1) % ranges {
 				must(b, l.Read(i*span+1, (i+1)*span, func(uint64, []byte) error { return nil }))
 			}
 		})
-	}
-}
-
-func BenchmarkOpen(b *testing.B) {
-	dir := b.TempDir()
-	s := openStore(b, dir)
-	fill(b, openLog(b, s, "/"), 1, 100, 1<<10)
-	must(b, s.Close())
-	b.ReportAllocs()
-	for b.Loop() {
-		s, err := Open(dir, quiet)
-		must(b, err)
-		must(b, s.Close())
 	}
 }

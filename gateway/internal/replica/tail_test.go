@@ -1,14 +1,17 @@
-package store
+package replica
 
 import (
 	"bytes"
 	"math/rand/v2"
 	"testing"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/journal/journaltest"
 )
 
 func TestTheTailHoldsTheNewestBlockExactly(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	source := record(0, maxRecord+1000)
+	source := journaltest.Content(0, journal.MaxRecord+1000)
 	var (
 		recent  tail
 		b       batch
@@ -17,9 +20,9 @@ func TestTheTailHoldsTheNewestBlockExactly(t *testing.T) {
 	defer recent.drop()
 	recent.wake()
 	for seq := uint64(1); seq <= 150; seq++ {
-		size := min(seq*seq*seq*8, uint64(random.IntN(1<<random.IntN(24))), maxRecord)
+		size := min(seq*seq*seq*8, uint64(random.IntN(1<<random.IntN(24))), journal.MaxRecord)
 		records = append(records, source[seq:seq+size])
-		recent.add(seq, records[seq])
+		recent.add(seq, journal.Record{Head: records[seq][:size/3], Body: records[seq][size/3:]})
 		inBlock := 0
 		for from := seq; from > 0; from-- {
 			if inBlock += len(records[from]) + recordOverhead; inBlock > blockSize && from < seq {

@@ -1,4 +1,4 @@
-package store
+package replica
 
 import (
 	"fmt"
@@ -6,6 +6,8 @@ import (
 	"sync"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/sluicemq/sluice/core/journal"
 )
 
 // The server holds appends back while it gathers a batch, and keeps several
@@ -22,13 +24,6 @@ type batch struct {
 }
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
-
-func (l *hostLog) Read(first, last uint64, each func(seq uint64, record []byte) error) error {
-	r := reader{log: l, stream: l.host.stream, blocks: l.store.folder.blocks(l.host.stream), tail: &l.tail, last: last}
-	return r.read(first, each)
-}
-
-func (l *hostLog) damaged(what string) error { return l.store.damaged(l.host, what) }
 
 func (r *reader) read(first uint64, each func(seq uint64, record []byte) error) error {
 	if first > r.last {
@@ -58,22 +53,11 @@ func (r *reader) read(first uint64, each func(seq uint64, record []byte) error) 
 	return nil
 }
 
-// readable is a single node's log, or a replicated one.
-type readable interface {
-	Bounds() (first, last uint64, err error)
-	engine() (*engine, error)
-	damaged(what string) error
-	readError(seq uint64, err error) error
-}
-
 // reader fetches a range by batched direct gets, on a link of its own.
 type reader struct {
-	log    readable
-	stream string
-	blocks string // the folder of its files
-	tail   *tail
-	last   uint64
-	link   *link // when set, the next batch has been asked for
+	log  *replicaLog
+	last uint64
+	link *link // when set, the next batch has been asked for
 	// single is set once a batch has had a gap, to find the record at fault.
 	single bool
 }
@@ -91,15 +75,11 @@ func (r *reader) fetch(from uint64, b *batch) error {
 	if err := r.holds(from); err != nil {
 		return l.readError(from, err)
 	}
-	r.tail.wake()
-	if r.link == nil && r.tail.fetch(from, r.last, b) {
+	r.log.tail.wake()
+	if r.link == nil && r.log.tail.fetch(from, r.last, b) {
 		return nil
 	}
 	whole, err := r.exchange(from, b)
-	if err != nil && r.link != nil && r.link.engine.failure() != nil {
-		r.hangUp() // A write has failed, perhaps another host's. The next engine can answer.
-		whole, err = r.exchange(from, b)
-	}
 	if err == nil && !whole && !r.single {
 		r.hangUp()
 		r.single = true
@@ -124,18 +104,11 @@ func (r *reader) holds(first uint64) error {
 	return err
 }
 
-func (l *hostLog) readError(seq uint64, err error) error {
-	return fmt.Errorf("read record %d of virtual host %q in %s: %w", seq, l.host.name, l.store.folder, err)
-}
-
 // exchange receives one batch and says whether it is free of gaps. If so it
 // asks for the next, which the server gathers while the caller works on this one.
 func (r *reader) exchange(from uint64, b *batch) (whole bool, err error) {
 	if r.link == nil {
-		e, err := r.log.engine()
-		if err != nil {
-			return false, err
-		}
+		e := r.log.member
 		if r.link, err = e.dial(); err != nil {
 			return false, err
 		}
@@ -166,7 +139,7 @@ func (r *reader) exchange(from uint64, b *batch) (whole bool, err error) {
 	if next == from || !strings.HasSuffix(status, fmt.Sprintf("%s: %d", server.JSLastSequence, next-1)) {
 		return false, nil
 	}
-	if next > r.tail.below(r.last) {
+	if next > r.log.tail.below(r.last) {
 		r.hangUp()
 		return true, nil
 	}
@@ -174,11 +147,11 @@ func (r *reader) exchange(from uint64, b *batch) (whole bool, err error) {
 }
 
 func (r *reader) ask(from uint64) error {
-	count := min(max(r.tail.below(r.last), from)-from, batchRecords-1) + 1
+	count := min(max(r.log.tail.below(r.last), from)-from, batchRecords-1) + 1
 	if r.single {
 		count = 1
 	}
 	// Without headers, which would cost more than a small record does.
 	request := fmt.Appendf(nil, `{"seq":%d,"batch":%d,"max_bytes":%d,"no_hdr":true}`, from, count, batchBytes)
-	return r.link.send(fmt.Sprintf(server.JSDirectMsgGetT, r.stream), nil, request)
+	return r.link.send(fmt.Sprintf(server.JSDirectMsgGetT, r.log.stream), nil, journal.Record{Body: request})
 }

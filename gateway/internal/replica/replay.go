@@ -1,9 +1,11 @@
-package store
+package replica
 
 import (
 	"bytes"
 	"os"
 	"sync"
+
+	"github.com/sluicemq/sluice/gateway/internal/disk"
 )
 
 const (
@@ -30,9 +32,9 @@ func (b *loadedBlock) load(stream, path string, keepCached bool) {
 	}
 	defer file.Close()
 	if !keepCached {
-		defer uncache(file)
+		defer disk.Uncache(file)
 	}
-	b.content.Grow(int(size(path)) + bytes.MinRead)
+	b.content.Grow(blockSize + bytes.MinRead)
 	if _, err := b.content.ReadFrom(file); err != nil {
 		return
 	}
@@ -47,7 +49,7 @@ func (b *loadedBlock) load(stream, path string, keepCached bool) {
 // but the next record with a good checksum it stops, and returns the number of that
 // record for the server to serve, or to be found wanting.
 func (r *reader) readBlocks(next uint64, each func(seq uint64, record []byte) error) (uint64, error) {
-	paths, err := listBlocks(r.blocks)
+	paths, err := listBlocks(blocksOf(r.log.replica.Replicas(), r.log.stream))
 	if err != nil {
 		return next, nil
 	}
@@ -65,7 +67,7 @@ func (r *reader) readBlocks(next uint64, each func(seq uint64, record []byte) er
 			if !more {
 				return
 			}
-			b.load(r.stream, path, i < cachedBlocks)
+			b.load(r.log.stream, path, i < cachedBlocks)
 			loaded <- b
 		}
 	})

@@ -1,4 +1,4 @@
-package store
+package replica
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/gateway/internal/store"
 )
 
 // quorumPatience is how long an append may wait for a majority.
@@ -47,7 +48,7 @@ type replicaLog struct {
 // known is a record that another replica had before this call. A leader lacks it only if
 // recovery has dropped the end of a damaged file, which Raft's own log does not show.
 func (r *Replica) Log(ctx context.Context, vhost string, known uint64) (journal.Log, error) {
-	l := &replicaLog{replica: r, member: r.current.Load(), vhost: vhost, stream: streamName(vhost), purges: make(chan struct{}, 1)}
+	l := &replicaLog{replica: r, member: r.current.Load(), vhost: vhost, stream: store.JournalName(vhost), purges: make(chan struct{}, 1)}
 	found, err := l.member.stream(l.stream)
 	if err != nil {
 		return nil, err
@@ -67,15 +68,15 @@ func (r *Replica) Log(ctx context.Context, vhost string, known uint64) (journal.
 	return l, nil
 }
 
-func (l *replicaLog) engine() (*engine, error) { return l.member.engine, context.Cause(l.open) }
-
 func (l *replicaLog) Bounds() (first, last uint64, err error) {
 	return l.first.Load(), l.last.Load(), context.Cause(l.open)
 }
 
 var errNoQuorum = fmt.Errorf("a majority of the nodes has not answered for %v", quorumPatience)
 
-func (l *replicaLog) Append(seq uint64, record []byte) error {
+// Append takes one record: with two in flight, the second could land after another writer's.
+func (l *replicaLog) Append(seq uint64, records []journal.Record) (int, error) {
+	record := records[0]
 	limit := time.AfterFunc(quorumPatience, func() { l.close(errNoQuorum) })
 	defer limit.Stop()
 	err := context.Cause(l.open)
@@ -84,20 +85,20 @@ func (l *replicaLog) Append(seq uint64, record []byte) error {
 	}
 	if err != nil {
 		l.close(err) // It may yet land, so nothing can follow it.
-		return fmt.Errorf("replicate record %d of virtual host %q: %w", seq, l.vhost, context.Cause(l.open))
+		return 0, fmt.Errorf("replicate record %d of virtual host %q: %w", seq, l.vhost, context.Cause(l.open))
 	}
 	l.tail.add(seq, record)
 	l.last.Store(seq)
-	return nil
+	return 1, nil
 }
 
 func (l *replicaLog) Read(first, last uint64, each func(seq uint64, record []byte) error) error {
-	r := reader{log: l, stream: l.stream, blocks: folder(l.replica.folder.path(clusterDir)).blocks(l.stream), tail: &l.tail, last: last}
+	r := reader{log: l, last: last}
 	return r.read(first, each)
 }
 
 func (l *replicaLog) readError(seq uint64, err error) error {
-	return fmt.Errorf("read record %d of virtual host %q in %s: %w", seq, l.vhost, l.replica.folder, err)
+	return fmt.Errorf("read record %d of virtual host %q in %s: %w", seq, l.vhost, l.replica.Folder, err)
 }
 
 // damaged first rules out two causes of a gap that are no damage.
@@ -106,7 +107,7 @@ func (l *replicaLog) damaged(what string) error {
 	if err != nil || found.State.FirstSeq > l.first.Load() || !l.replica.Leads(l.vhost) {
 		return fmt.Errorf("the journal of virtual host %q was purged or taken over by another node while it was read", l.vhost)
 	}
-	return fmt.Errorf("the replica of virtual host %q in %s is damaged: %s; %w", l.vhost, l.replica.folder, what, errDamagedReplica)
+	return fmt.Errorf("the replica of virtual host %q in %s is damaged: %s; %w", l.vhost, l.replica.Folder, what, errDamagedReplica)
 }
 
 // Purge does not wait. The request needs the cluster's metadata to have a leader,
@@ -116,7 +117,7 @@ func (l *replicaLog) Purge(before uint64) error {
 	if last := l.last.Load(); before > last+1 {
 		return fmt.Errorf("drop the records below %d of virtual host %q: the last record is %d", before, l.vhost, last)
 	}
-	if before > l.first.Load() {
+	if before > l.first.Load() && l.open.Err() == nil {
 		l.first.Store(before)
 		select {
 		case l.purges <- struct{}{}:
@@ -145,7 +146,7 @@ func (l *replicaLog) purgeInTurn() {
 }
 
 func (l *replicaLog) Close() error {
-	l.close(errClosed)
+	l.close(journal.ErrClosed)
 	l.purging.Wait()
 	l.tail.drop()
 	return nil

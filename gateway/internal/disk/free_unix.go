@@ -1,10 +1,11 @@
 //go:build unix
 
-package store
+package disk
 
 import "golang.org/x/sys/unix"
 
-func freeBytes(dir string) (int64, error) {
+// Free returns how many bytes the volume of dir still offers this process.
+func Free(dir string) (int64, error) {
 	var volume unix.Statfs_t
 	if err := unix.Statfs(dir, &volume); err != nil {
 		return 0, err

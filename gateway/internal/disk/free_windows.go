@@ -1,8 +1,9 @@
-package store
+package disk
 
 import "golang.org/x/sys/windows"
 
-func freeBytes(dir string) (int64, error) {
+// Free returns how many bytes the volume of dir still offers this process.
+func Free(dir string) (int64, error) {
 	name, err := windows.UTF16PtrFromString(dir)
 	if err != nil {
 		return 0, err

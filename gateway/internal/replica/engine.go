@@ -1,4 +1,4 @@
-package store
+package replica
 
 import (
 	"context"
@@ -6,17 +6,15 @@ import (
 	"fmt"
 	"log/slog"
 	"regexp"
-	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/sluicemq/sluice/core/journal"
 )
 
 const (
-	maxRecord = 4 << 20
-
 	// patience is how long a request may go unanswered before the disk counts as failed.
 	patience = time.Minute
 	never    = 100 * 365 * 24 * time.Hour
@@ -24,40 +22,26 @@ const (
 
 // engine is one run of the embedded server. A write error sticks to a stream,
 // and an unanswered append may still land, so after either the engine is
-// finished: the store stops it and starts another.
+// finished: Revive stops it and starts another.
 type engine struct {
 	server  *server.Server
-	token   string // with which links log in, if the server has a port
-	log     *serverLog
+	token   string // with which links log in
 	sweeper *sweeper
 	alive   context.Context
 	fail    context.CancelCauseFunc
 }
 
-func startEngine(f folder, log *slog.Logger) (*engine, error) {
-	e, err := newEngine(engineOptions(f), log)
-	if err == nil {
-		err = e.start()
-	}
-	if err != nil {
-		return nil, fmt.Errorf("start storage in %s: %w", f, err)
-	}
-	return e, nil
-}
-
-func engineOptions(f folder) *server.Options {
+func engineOptions(dir string) *server.Options {
 	return &server.Options{
-		ServerName: "sluice",
-		DontListen: true,
 		NoSigs:     true,
 		JetStream:  true,
-		StoreDir:   string(f),
+		StoreDir:   dir,
 		SyncAlways: true,
 		// The default is a share of the space that is free at start. Refusing
 		// senders is the broker's job, and acknowledgements must always fit.
 		JetStreamMaxStore:      1 << 60,
 		DisableJetStreamBanner: true,
-		MaxPayload:             maxRecord + 1024,
+		MaxPayload:             journal.MaxRecord + 1024,
 		MaxClosedClients:       1,
 		// A link is read only while it awaits an answer, and cannot go stale.
 		PingInterval:          never,
@@ -74,8 +58,7 @@ func newEngine(options *server.Options, log *slog.Logger) (*engine, error) {
 	e := &engine{server: srv}
 	e.alive, e.fail = context.WithCancelCause(context.Background())
 	e.sweeper = startSweeper(e.alive)
-	e.log = &serverLog{log: log.With("part", "jetstream"), fail: e.fail}
-	srv.SetLoggerV2(e.log, false, false, false)
+	srv.SetLoggerV2(&serverLog{log: log.With("part", "jetstream"), fail: e.fail}, false, false, false)
 	return e, nil
 }
 
@@ -97,22 +80,10 @@ func (e *engine) failure() error { return context.Cause(e.alive) }
 // stop returns once nothing more can be written: closing a stream waits for a
 // write in progress, however long the disk takes, and refuses those behind it.
 func (e *engine) stop() {
-	e.fail(errClosed)
+	e.fail(journal.ErrClosed)
 	e.server.Shutdown()
 	e.server.WaitForShutdown()
 	<-e.sweeper.done
-}
-
-// complaintAbout gives the server's latest warning that names a stream.
-func (e *engine) complaintAbout(stream string) string {
-	e.log.mu.Lock()
-	defer e.log.mu.Unlock()
-	for _, text := range slices.Backward(e.log.recent) {
-		if strings.Contains(text, stream) {
-			return text
-		}
-	}
-	return "the log has the cause"
 }
 
 // serverLog passes the server's log to ours, and watches it: a failed write
@@ -120,12 +91,7 @@ func (e *engine) complaintAbout(stream string) string {
 type serverLog struct {
 	log  *slog.Logger
 	fail context.CancelCauseFunc
-
-	mu     sync.Mutex
-	recent []string
 }
-
-const recentComplaints = 100
 
 // routine matches what a member says over and over while another is away. The
 // cluster reports that once, in its own terms.
@@ -151,7 +117,4 @@ func (l *serverLog) complain(level slog.Level, format string, args []any) {
 	if strings.Contains(text, "critical write error") || strings.Contains(text, "disabling JetStream") {
 		l.fail(errors.New(text))
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.recent = append(l.recent[max(0, len(l.recent)-recentComplaints):], text)
 }

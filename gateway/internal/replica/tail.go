@@ -1,8 +1,10 @@
-package store
+package replica
 
 import (
 	"sync"
 	"time"
+
+	"github.com/sluicemq/sluice/core/journal"
 )
 
 const (
@@ -48,25 +50,28 @@ func (t *tail) drop() {
 }
 
 // add takes the record that follows the one before.
-func (t *tail) add(seq uint64, record []byte) {
+func (t *tail) add(seq uint64, record journal.Record) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.expiry == nil {
 		return
 	}
-	for len(t.sizes) > 0 && t.used+len(record)+len(t.sizes)*recordOverhead > blockSize {
+	for len(t.sizes) > 0 && t.used+record.Size()+len(t.sizes)*recordOverhead > blockSize {
 		oldest := int(t.sizes[0])
 		t.sizes, t.start, t.used = t.sizes[1:], (t.start+oldest)%len(t.ring), t.used-oldest
 	}
 	// Grown on demand: most hubs write a few records in the tailLife after their replay.
-	if need := t.used + len(record); t.ring == nil || need > len(t.ring) {
-		ring := make([]byte, 0, min(max(4*need, 4096), max(blockSize, maxRecord)))
+	if need := t.used + record.Size(); t.ring == nil || need > len(t.ring) {
+		ring := make([]byte, 0, min(max(4*need, 4096), max(blockSize, journal.MaxRecord)))
 		t.ring, t.start = t.appendRange(ring, 0, t.used)[:cap(ring)], 0
 	}
-	n := copy(t.ring[(t.start+t.used)%len(t.ring):], record)
-	copy(t.ring, record[n:])
+	for _, part := range [...][]byte{record.Head, record.Body} {
+		n := copy(t.ring[(t.start+t.used)%len(t.ring):], part)
+		copy(t.ring, part[n:])
+		t.used += len(part)
+	}
 	t.first = seq - uint64(len(t.sizes))
-	t.sizes, t.used = append(t.sizes, int32(len(record))), t.used+len(record)
+	t.sizes = append(t.sizes, int32(record.Size()))
 }
 
 func (t *tail) appendRange(into []byte, offset, n int) []byte {

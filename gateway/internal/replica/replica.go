@@ -1,4 +1,7 @@
-package store
+// Package replica keeps a cluster's journals as JetStream streams, which the Raft of an
+// embedded NATS server replicates. It knows nothing of what a record holds, nor of which
+// node should lead. It is not API.
+package replica
 
 import (
 	"crypto/rand"
@@ -14,6 +17,9 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/gateway/internal/store"
 )
 
 const (
@@ -41,14 +47,13 @@ type Membership struct {
 // replicated stream, and all that decides who may write one is JetStream's Raft.
 // It is safe for concurrent use.
 type Replica struct {
-	*Folder
+	*store.Member
 	membership Membership
 	log        *slog.Logger
 
 	life    sync.Mutex // held through Revive and Close
 	closed  bool
 	current atomic.Pointer[member] // nil until Start
-	joined  atomic.Bool
 }
 
 // A member is an engine that is part of a cluster.
@@ -57,37 +62,21 @@ type member struct {
 	client, system *nats.Conn
 }
 
-// OpenReplica locks the data folder, creating it if need be. Call Start, and in the end Close.
-func OpenReplica(dir string, m Membership, log *slog.Logger) (*Replica, error) {
-	f, err := openFolder(dir, m.Node)
+// Open locks the data folder, creating it if need be. Call Start, and in the end Close.
+func Open(dir string, m Membership, log *slog.Logger) (*Replica, error) {
+	folder, err := store.OpenMember(dir, m.Node)
 	if err != nil {
 		return nil, err
 	}
-	joined, err := exists(f.folder.path(joinedFile))
-	if err != nil {
-		return nil, errors.Join(err, f.lock.Unlock())
-	}
-	r := &Replica{Folder: f, membership: m, log: log}
-	r.joined.Store(joined)
-	return r, nil
-}
-
-// Joined reports whether NoteJoined has ever succeeded on this folder.
-func (r *Replica) Joined() bool { return r.joined.Load() }
-
-// NoteJoined records, durably, that the folder has been part of a working cluster.
-func (r *Replica) NoteJoined() error {
-	err := writeDurably(r.folder.path(joinedFile), []byte("This node has been part of a working cluster.\n"))
-	r.joined.Store(err == nil)
-	return err
+	return &Replica{Member: folder, membership: m, log: log}, nil
 }
 
 func (r *Replica) options(gate *gate) *server.Options {
 	m := r.membership
-	o := engineOptions(folder(r.folder.path(clusterDir)))
+	o := engineOptions(r.Replicas())
 	o.ServerName, o.Tags = m.Node, []string{nodeTag(m.Node)}
 	// A server without a client port takes no routes.
-	o.DontListen, o.Host, o.Port, o.CustomClientAuthentication = false, "127.0.0.1", server.RANDOM_PORT, gate
+	o.Host, o.Port, o.CustomClientAuthentication = "127.0.0.1", server.RANDOM_PORT, gate
 	o.AuthTimeout = patience.Seconds()
 	// Appends, reads and their answers never cross a route. So only the leader's own hub can write
 	// a journal, and no read is answered by another replica, which might lag.
@@ -120,7 +109,7 @@ func (r *Replica) Start() error {
 		err = e.start()
 	}
 	if err != nil {
-		return fmt.Errorf("start storage in %s: %w", r.folder, err)
+		return fmt.Errorf("start storage in %s: %w", r.Folder, err)
 	}
 	m := &member{engine: e}
 	if m.client, err = m.connect(gate.client); err == nil {
@@ -131,7 +120,7 @@ func (r *Replica) Start() error {
 	}
 	if err != nil {
 		m.stop()
-		return fmt.Errorf("connect to storage in %s: %w", r.folder, err)
+		return fmt.Errorf("connect to storage in %s: %w", r.Folder, err)
 	}
 	r.current.Store(m)
 	r.membership.Listening(e.server.ClusterAddr().String())
@@ -144,7 +133,7 @@ func (m *member) connect(token string) (*nats.Conn, error) {
 }
 
 func (m *member) stop() {
-	m.fail(errClosed)
+	m.fail(journal.ErrClosed)
 	m.client.Close()
 	m.system.Close()
 	m.engine.stop()
@@ -200,5 +189,5 @@ func (r *Replica) Close() error {
 		_ = m.client.FlushTimeout(time.Second) // the last news is a courtesy
 		m.stop()
 	}
-	return r.lock.Unlock()
+	return r.Member.Close()
 }

@@ -1,4 +1,4 @@
-package store
+package replica
 
 import (
 	"bufio"
@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/sluicemq/sluice/core/journal"
 )
 
 // inlineBody is the largest body that is copied to go out in one write with its command.
@@ -90,7 +92,7 @@ func (l *link) explain(err error) error {
 }
 
 // request returns the body of the reply, which is valid until the next request.
-func (l *link) request(subject string, header, body []byte) ([]byte, error) {
+func (l *link) request(subject string, header []byte, body journal.Record) ([]byte, error) {
 	l.watchdog.Reset(patience)
 	defer l.watchdog.Stop()
 	if err := l.send(subject, header, body); err != nil {
@@ -103,9 +105,8 @@ func (l *link) request(subject string, header, body []byte) ([]byte, error) {
 	return reply, err
 }
 
-// publish relies on SyncAlways: the server answers only after its fsync has returned
-// or, in a cluster, after a majority's have.
-func (l *link) publish(subject string, seq uint64, record []byte) error {
+// publish relies on SyncAlways: the server answers only after a majority's fsync has returned.
+func (l *link) publish(subject string, seq uint64, record journal.Record) error {
 	header := append(l.scratch[:0], "NATS/1.0\r\n"+server.JSExpectedLastSeq+": "...)
 	header = append(strconv.AppendUint(header, seq-1, 10), "\r\n\r\n"...)
 	reply, err := l.request(subject, header, record)
@@ -120,7 +121,7 @@ func (l *link) publish(subject string, seq uint64, record []byte) error {
 	return nil
 }
 
-func (l *link) send(subject string, header, body []byte) error {
+func (l *link) send(subject string, header []byte, body journal.Record) error {
 	out := l.out[:0]
 	if header != nil {
 		out = append(out, 'H')
@@ -130,13 +131,13 @@ func (l *link) send(subject string, header, body []byte) error {
 	if header != nil {
 		out = strconv.AppendInt(append(out, ' '), int64(len(header)), 10)
 	}
-	out = strconv.AppendInt(append(out, ' '), int64(len(header)+len(body)), 10)
-	out = append(append(out, crlf...), header...)
-	if len(body) > inlineBody {
+	out = strconv.AppendInt(append(out, ' '), int64(len(header)+body.Size()), 10)
+	out = append(append(append(out, crlf...), header...), body.Head...)
+	if len(body.Body) > inlineBody {
 		l.out = out
-		return l.write(out, body, crlf)
+		return l.write(out, body.Body, crlf)
 	}
-	l.out = append(append(out, body...), crlf...)
+	l.out = append(append(out, body.Body...), crlf...)
 	return l.write(l.out)
 }
 

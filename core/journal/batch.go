@@ -1,0 +1,182 @@
+package journal
+
+import (
+	"encoding/binary"
+	"time"
+)
+
+// A pending record is waiting to be written.
+type pending struct {
+	Record
+	midGroup bool
+}
+
+// Tail returns the position of the latest operation.
+func (j *Journal) Tail() Position { return Position(j.last) }
+
+// A Mark changes with every operation, so two of them tell whether one was added.
+type Mark uint64
+
+// Mark returns the current mark.
+func (j *Journal) Mark() Mark { return j.mark }
+
+// Err returns why nothing more will be synced, or nil.
+func (j *Journal) Err() error { return j.err }
+
+// Synced returns the position up to which operations will survive a crash.
+func (j *Journal) Synced() Position { return Position(j.synced) }
+
+// Flush starts to write the operations so far. They would otherwise wait for
+// the next batch, which lets a caller add many for one wake-up.
+func (j *Journal) Flush() {
+	switch {
+	case j.written == j.last:
+	case j.urgent || len(j.queued) > 0:
+		j.work.Signal()
+	default:
+		j.linger()
+	}
+}
+
+// lingerTime is how long a batch of nothing but removals waits for company, unless
+// someone waits for it. Syncing an acknowledgement by itself would make the next
+// message wait for two syncs, and nobody has been promised anything yet.
+const lingerTime = 10 * time.Millisecond
+
+func (j *Journal) linger() {
+	if j.lingering || j.batchAt < 0 {
+		return
+	}
+	j.lingering = true
+	batch := j.Tail()
+	time.AfterFunc(lingerTime, func() {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.lingering = false
+		j.Hurry(batch)
+		j.Flush() // a later batch starts its own wait
+	})
+}
+
+// Hurry says that someone waits for p, so that the next Flush starts to write it.
+func (j *Journal) Hurry(p Position) {
+	if p == j.Tail() && j.batchAt >= 0 {
+		j.urgent = true
+	}
+}
+
+// Wait lets go of the lock until p is synced.
+func (j *Journal) Wait(p Position) error {
+	for j.Synced() < p {
+		if err := j.await(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Throttle lets go of the lock for as long as the disk is far behind.
+func (j *Journal) Throttle() error {
+	for j.unwritten > 4*j.sizes.Page {
+		if err := j.await(); err != nil {
+			return err
+		}
+	}
+	return j.err
+}
+
+func (j *Journal) await() error {
+	if j.err == nil {
+		j.Hurry(j.Tail())
+		j.Flush()
+		j.progress.Wait()
+		return nil
+	}
+	return j.err
+}
+
+// Begin starts a group: after a crash, all operations up to End have happened,
+// or none. Groups nest. The lock must be held throughout.
+func (j *Journal) Begin() { j.groups++ }
+
+// End ends a group.
+func (j *Journal) End() {
+	if j.groups--; j.groups == 0 && j.unclosed {
+		j.reserve(0)
+	}
+}
+
+// reserve makes room for an operation of n bytes in the open batch.
+func (j *Journal) reserve(n int) {
+	n += headerSize
+	j.mark++
+	if j.active != nil && len(j.active.data)+n > cap(j.active.data) {
+		j.seal()
+	}
+	if j.active == nil {
+		j.active = j.newPage(make([]byte, 0, max(n, j.sizes.Page)))
+		j.active.records = []span{{first: j.last + 1}}
+		j.extents = append(j.extents, extent{first: j.last + 1, page: j.active})
+	}
+	if j.batchAt < 0 {
+		j.last++
+		j.active.records[0].last = j.last
+		j.batchAt = len(j.active.data)
+		j.active.data = append(j.active.data, version, 0)
+	}
+	j.urgent = true
+}
+
+// write adds the operation in j.op to the open batch.
+func (j *Journal) write() {
+	j.reserve(len(j.op))
+	j.active.data = append(j.active.data, j.op...)
+}
+
+// cut closes the open batch.
+func (j *Journal) cut() {
+	if j.batchAt < 0 {
+		return
+	}
+	batch := j.active.data[j.batchAt:]
+	if j.unclosed = j.groups > 0; j.unclosed {
+		batch[1] |= continues
+	}
+	j.batchAt, j.urgent, j.active.size = -1, false, len(j.active.data)
+	j.enqueue(Record{Body: batch})
+}
+
+// seal closes the active page.
+func (j *Journal) seal() {
+	if p := j.active; p != nil {
+		j.cut()
+		j.active = nil
+		j.retire(p)
+	}
+}
+
+// writeChunk adds the part of p that starts at offset at, and returns where the next starts.
+func (j *Journal) writeChunk(p *page, data []byte, at int) int {
+	j.seal()
+	j.last++
+	p.records = append(p.records, span{j.last, j.last})
+	j.extents = append(j.extents, extent{first: j.last, page: p})
+	end := min(at+j.sizes.Chunk, len(data))
+	j.unclosed = j.groups > 0
+	head := binary.AppendUvarint(binary.AppendUvarint([]byte{version, isChunk}, p.records[0].first), uint64(at))
+	j.enqueue(Record{head, data[at:end]})
+	return end
+}
+
+func (j *Journal) enqueue(r Record) {
+	j.queued = append(j.queued, pending{r, j.groups > 0})
+	j.unwritten += len(r.Body)
+	j.grow(len(r.Body))
+}
+
+// grow counts n more bytes in the newest extent.
+func (j *Journal) grow(n int) {
+	j.extents[len(j.extents)-1].size += int64(n)
+	j.size += int64(n)
+	j.budget.disk.Add(int64(n))
+}

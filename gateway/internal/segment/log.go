@@ -1,0 +1,220 @@
+// Package segment keeps numbered records in a folder of append-only files, and is a
+// single node's journal on disk. It knows nothing of what a record holds, nor of the
+// rest of the data folder. docs/storage.md has the format. It is not API.
+package segment
+
+import (
+	"bufio"
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/gateway/internal/disk"
+)
+
+const (
+	// fileSize is the size at which a file is closed. The write that reaches it may go beyond.
+	fileSize = 4 << 20
+	// writeSize is the most that shares a sync. Beyond it a disk gains little, and confirms wait.
+	writeSize = journal.MaxRecord
+	// bufferSize is how much is gathered into one system call.
+	bufferSize = 16 << 10
+	// startSize is how much is handed to the disk while the rest is still being copied.
+	startSize = 512 << 10
+	// indexStep is the least distance between two records whose places are remembered.
+	indexStep = 128 << 10
+)
+
+// A Log is an open folder. It is safe for concurrent use.
+type Log struct {
+	dir    string
+	folder *os.File // stays open, so that a new file needs no further descriptor
+	roomy  func() bool
+	log    *slog.Logger
+	closed atomic.Bool
+
+	// The locks are taken in this order.
+	tidying sync.Mutex   // held while files are deleted or cut
+	writing sync.Mutex   // held through an append
+	reading sync.RWMutex // held shared while a file is open for reading
+	mu      sync.Mutex
+
+	// Under writing.
+	file   *os.File // the newest
+	out    *bufio.Writer
+	broken error
+
+	// Under mu.
+	files       []*file
+	spares      []spare
+	floor, last uint64
+	timer       *time.Timer // set while something is left to tidy
+}
+
+// A file has the records from its first to the one before the next file's.
+type file struct {
+	name
+	size  int64   // where the records end or, until they have been read, where the file does
+	index []place // nil until then
+	// reused is when it began its new life, while it may go on beyond size.
+	reused time.Time
+}
+
+// A place is where a record starts.
+type place struct {
+	seq uint64
+	at  int64
+}
+
+func (f *file) note(seq uint64, at int64) {
+	if len(f.index) == 0 || at-f.index[len(f.index)-1].at >= indexStep {
+		f.index = append(f.index, place{seq, at})
+	}
+}
+
+// learn takes in all of a file's records.
+func (f *file) learn(records []record) {
+	f.size = 0
+	for _, r := range records {
+		f.note(r.seq, int64(r.at))
+		f.size = int64(r.end())
+	}
+}
+
+// Bounds returns the oldest and the newest record.
+func (l *Log) Bounds() (first, last uint64, err error) {
+	if l.closed.Load() {
+		return 0, 0, journal.ErrClosed
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.floor, l.last, nil
+}
+
+// Append stores and syncs one or more of the records, and says how many. Once a write has
+// failed, all fail: only Open can tell what is on the disk.
+func (l *Log) Append(first uint64, records []journal.Record) (int, error) {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	switch _, last, err := l.Bounds(); {
+	case err != nil || l.broken != nil:
+		return 0, cmp.Or(err, l.broken)
+	case first != last+1:
+		return 0, fmt.Errorf("the last record is %d", last)
+	case records[0].Size() > journal.MaxRecord:
+		return 0, fmt.Errorf("it has %d bytes and the limit is %d", records[0].Size(), journal.MaxRecord)
+	}
+	n := 1
+	for size := records[0].Size(); n < len(records) && size+records[n].Size() <= writeSize; n++ {
+		size += records[n].Size()
+	}
+	if l.broken = l.append(first, records[:n]); l.broken != nil {
+		return 0, l.broken
+	}
+	return n, nil
+}
+
+func (l *Log) append(first uint64, records []journal.Record) error {
+	f := l.newest()
+	if f == nil || f.size >= fileSize {
+		var err error
+		if f, err = l.begin(first); err != nil {
+			return err
+		}
+	}
+	if err := l.write(f, first, records); err != nil {
+		return err
+	}
+	if err := disk.SyncData(l.file); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, r := range records {
+		l.last++
+		f.note(l.last, f.size)
+		f.size += int64(headerSize + r.Size())
+	}
+	return nil
+}
+
+func (l *Log) newest() *file {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.files) == 0 {
+		return nil
+	}
+	return l.files[len(l.files)-1]
+}
+
+// write leaves its errors to the buffer, which keeps the first.
+func (l *Log) write(f *file, first uint64, records []journal.Record) error {
+	l.out.Reset(io.NewOffsetWriter(l.file, f.size))
+	now := time.Now().UnixMilli()
+	for i, r := range records {
+		l.out.Write(appendHeader(l.out.AvailableBuffer(), f.stamp, first+uint64(i), now, i == 0, r))
+		l.out.Write(r.Head)
+		for ; len(r.Body) > startSize; r.Body = r.Body[startSize:] {
+			l.out.Write(r.Body[:startSize])
+			disk.StartWriting(l.file)
+		}
+		l.out.Write(r.Body)
+	}
+	return l.out.Flush()
+}
+
+// begin makes the next file. Its name is durable before anything is written to it.
+func (l *Log) begin(first uint64) (*file, error) {
+	if err := l.closeFile(); err != nil {
+		return nil, err
+	}
+	var stamp [8]byte
+	rand.Read(stamp[:])
+	f := &file{name: name{first, le.Uint64(stamp[:])}}
+	if old, found := l.takeSpare(); found {
+		if err := os.Rename(old.in(l.dir), f.in(l.dir)); err != nil {
+			return nil, err
+		}
+		f.reused = time.Now()
+	}
+	var err error
+	if l.file, err = os.OpenFile(f.in(l.dir), os.O_WRONLY|os.O_CREATE, disk.PrivateFile); err != nil {
+		return nil, err
+	}
+	if err := disk.SyncOpenDir(l.folder); err != nil {
+		return nil, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.files = append(l.files, f)
+	return f, nil
+}
+
+func (l *Log) closeFile() error {
+	file := l.file
+	if l.file = nil; file == nil {
+		return nil
+	}
+	return file.Close()
+}
+
+// Close waits for an append in flight, so that nothing can land after it. It leaves
+// the folder with nothing but records.
+func (l *Log) Close() error {
+	if !l.closed.Swap(true) {
+		l.tidy(0)
+	}
+	l.tidying.Lock()
+	defer l.tidying.Unlock()
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	_ = l.folder.Close() // it was only ever synced
+	return l.closeFile()
+}

@@ -1,0 +1,250 @@
+package segment
+
+import (
+	"bytes"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/journal/journaltest"
+)
+
+// large makes four records fill a file.
+const large = 1 << 20
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func tryOpen(dir string, known Known) (*Log, error) {
+	return Open(dir, known, func() bool { return true }, slog.New(slog.DiscardHandler))
+}
+
+func open(t testing.TB, dir string, known Known) *Log {
+	t.Helper()
+	l, err := tryOpen(dir, known)
+	must(t, err)
+	t.Cleanup(func() { _ = l.Close() })
+	return l
+}
+
+func together(t *testing.T, l *Log, first, last uint64, size int) {
+	t.Helper()
+	var records []journal.Record
+	for seq := first; seq <= last; seq++ {
+		records = append(records, journal.Record{Body: journaltest.Content(seq, size)})
+	}
+	n, err := l.Append(first, records)
+	if must(t, err); n != len(records) {
+		t.Fatalf("%d of %d records shared the sync", n, len(records))
+	}
+}
+
+func read(t *testing.T, path string) []byte {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	must(t, err)
+	return content
+}
+
+// usage counts a folder's files and their bytes.
+func usage(t *testing.T, dir string) (files int, size int64) {
+	t.Helper()
+	entries, err := os.ReadDir(dir)
+	must(t, err)
+	for _, entry := range entries {
+		info, err := entry.Info()
+		must(t, err)
+		size += info.Size()
+	}
+	return len(entries), size
+}
+
+func scan(t *testing.T, dir string, known Known) (sound []uint64, gaps []Gap) {
+	t.Helper()
+	gaps, err := Scan(dir, known, func(seq uint64, _ []byte) error {
+		sound = append(sound, seq)
+		return nil
+	})
+	must(t, err)
+	return sound, gaps
+}
+
+// A power cut leaves any of the sectors of the last write, in any order, over whatever the file held.
+func TestAPowerCutLeavesAllThatWasSyncedAndAPrefixOfTheRest(t *testing.T) {
+	const sector, size, synced = 512, 700, 11
+	random := rand.New(rand.NewPCG(3, 4))
+	dir := t.TempDir()
+	l := open(t, dir, Known{})
+	journaltest.Fill(t, l, 1, 1, journal.MaxRecord)
+	together(t, l, 2, synced, size)
+	path := l.newest().in(dir)
+	before := read(t, path)
+	together(t, l, synced+1, synced+6, size)
+	after := read(t, path)
+	must(t, l.Close())
+	// What a reused file goes on with: these very records, but from another life.
+	stale := bytes.ReplaceAll(after, after[:8], []byte("an older"))
+
+	seen := map[uint64]bool{}
+	for round := range 60 {
+		torn := slices.Concat(before, [][]byte{stale, make([]byte, len(after))}[round%2][len(before):])
+		for at := len(before) / sector * sector; at < len(after); at += sector {
+			if random.IntN(6) > 0 {
+				copy(torn[at:], after[at:min(at+sector, len(after))])
+			}
+		}
+		must(t, os.WriteFile(path, torn[:len(after)-random.IntN(2)*random.IntN(len(after)-len(before))], 0o600))
+		known := Known{Floor: 1, Confirmed: 1}
+		sound, gaps := scan(t, dir, known)
+		l := open(t, dir, known)
+		_, last, err := l.Bounds()
+		if must(t, err); last < synced || len(gaps) > 0 || uint64(len(sound)) != last {
+			t.Fatalf("the log ends at %d; a scan finds %v, and the gaps %v", last, sound, gaps)
+		}
+		seen[last] = true
+		// Were the rest of the torn write still there, it would follow on from this record.
+		journaltest.Fill(t, l, last+1, last+1, size)
+		must(t, l.Close())
+		l = open(t, dir, Known{Floor: 2, Confirmed: 1})
+		journaltest.WantRecords(t, l, 2, last+1, size)
+		must(t, errors.Join(l.Close(), os.WriteFile(name{1, 1}.in(dir), oneRecord(1, 1, nil), 0o600)))
+	}
+	if len(seen) < 5 {
+		t.Errorf("the cuts fell only after %v", seen)
+	}
+}
+
+func oneRecord(stamp, seq uint64, content []byte) []byte {
+	return append(appendHeader(nil, stamp, seq, 0, true, journal.Record{Body: content}), content...)
+}
+
+// No outside evidence is needed for any write but the last.
+func TestEveryFlippedBitBeforeTheLastWriteIsFoundAndNothingIsChanged(t *testing.T) {
+	const size = 5
+	dir, known := t.TempDir(), Known{Floor: 1}
+	l := open(t, dir, known)
+	together(t, l, 1, 2, size)
+	together(t, l, 3, 3, size)
+	together(t, l, 4, 4, size)
+	path := l.newest().in(dir)
+	must(t, l.Close())
+	whole := read(t, path)
+	for bit := range 3 * (headerSize + size) * 8 {
+		flipped, hit := slices.Clone(whole), uint64(bit/8/(headerSize+size)+1)
+		flipped[bit/8] ^= 1 << (bit % 8)
+		must(t, os.WriteFile(path, flipped, 0o600))
+		_, err := tryOpen(dir, known)
+		if short, ok := errors.AsType[*ShortError](err); !ok || *short != (ShortError{hit - 1, 3}) || !bytes.Equal(read(t, path), flipped) {
+			t.Fatalf("bit %d gives %v", bit, err)
+		}
+		if sound, gaps := scan(t, dir, known); len(sound) != 3 || len(gaps) != 1 || gaps[0].First != hit || gaps[0].Last != hit {
+			t.Fatalf("after bit %d a scan finds %v, and the gaps %v", bit, sound, gaps)
+		}
+	}
+}
+
+func TestARecordInsideAMessageIsNotSalvaged(t *testing.T) {
+	dir := t.TempDir()
+	l := open(t, dir, Known{})
+	for seq := range uint64(3) {
+		must(t, journal.AppendOne(l, seq+1, slices.Concat(oneRecord(0, 2, []byte("forged")), oneRecord(1, 2, []byte("forged")))))
+	}
+	path := l.newest().in(dir)
+	must(t, l.Close())
+	content := read(t, path)
+	content[len(content)/3] ^= 1
+	must(t, os.WriteFile(path, content, 0o600))
+	if sound, _ := scan(t, dir, Known{}); !slices.Equal(sound, []uint64{1, 3}) {
+		t.Errorf("a scan finds %v", sound)
+	}
+}
+
+func TestDeadFilesAreReusedAndThenGivenBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		l := open(t, dir, Known{})
+		journaltest.Fill(t, l, 1, 12, large)
+		must(t, l.Purge(13))
+		journaltest.Fill(t, l, 13, 13, 10)
+		if files, size := usage(t, dir); files != 3 || size < 12*large {
+			t.Fatalf("a busy log has %d files of %d bytes", files, size)
+		}
+
+		crashed := t.TempDir()
+		must(t, os.CopyFS(crashed, os.DirFS(dir)))
+		journaltest.WantRecords(t, open(t, crashed, Known{Floor: 13, Confirmed: 12}), 13, 13, 10)
+		if files, size := usage(t, crashed); files != 1 || size != headerSize+10 {
+			t.Errorf("recovery leaves %d files of %d bytes", files, size)
+		}
+
+		must(t, l.Purge(13))
+		time.Sleep(spareLife + time.Second)
+		synctest.Wait()
+		if files, size := usage(t, dir); files != 1 || size != headerSize+10 {
+			t.Errorf("a quiet log has %d files of %d bytes", files, size)
+		}
+		journaltest.Fill(t, l, 14, 14, 10)
+		journaltest.WantRecords(t, l, 13, 14, 10)
+	})
+}
+
+func TestAClosedLogLeavesOnlyRecords(t *testing.T) {
+	dir := t.TempDir()
+	l := open(t, dir, Known{})
+	journaltest.Fill(t, l, 1, 13, large)
+	must(t, l.Purge(13))
+	journaltest.Fill(t, l, 14, 17, large)
+	must(t, l.Close())
+	if files, size := usage(t, dir); files != 2 || size != 5*(headerSize+large) {
+		t.Errorf("it leaves %d files of %d bytes", files, size)
+	}
+	journaltest.WantRecords(t, open(t, dir, Known{}), 13, 17, large)
+}
+
+func TestATightVolumeGetsItsSpaceBackAtOnce(t *testing.T) {
+	dir := t.TempDir()
+	l := open(t, dir, Known{})
+	l.roomy = func() bool { return false }
+	journaltest.Fill(t, l, 1, 9, large)
+	must(t, l.Purge(9))
+	if files, _ := usage(t, dir); files != 1 {
+		t.Errorf("%d files are left", files)
+	}
+}
+
+func TestAnEmptyNewestFileIsTakenUp(t *testing.T) {
+	dir := t.TempDir()
+	l := open(t, dir, Known{})
+	journaltest.Fill(t, l, 1, 4, large)
+	_, err := l.begin(5)
+	must(t, errors.Join(err, l.Close()))
+	l = open(t, dir, Known{Floor: 1, Confirmed: 3})
+	journaltest.WantRecords(t, l, 1, 4, large)
+	journaltest.Fill(t, l, 5, 5, large)
+	must(t, l.Close())
+	journaltest.WantRecords(t, open(t, dir, Known{Floor: 1, Confirmed: 5}), 1, 5, large)
+}
+
+func TestAReadThatAPurgeOvertakesIsNotTakenForDamage(t *testing.T) {
+	l := open(t, t.TempDir(), Known{})
+	journaltest.Fill(t, l, 1, 4*filesAhead+5, large)
+	err := l.Read(1, 4*filesAhead+5, func(seq uint64, _ []byte) error {
+		if seq == 1 {
+			must(t, l.Purge(4*filesAhead+5))
+		}
+		return nil
+	})
+	if _, damage := errors.AsType[*DamageError](err); err == nil || damage {
+		t.Errorf("the read gives %v", err)
+	}
+}
