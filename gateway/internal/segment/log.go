@@ -28,6 +28,9 @@ const (
 	bufferSize = 16 << 10
 	// startSize is how much is handed to the disk while the rest is still being copied.
 	startSize = 512 << 10
+	// Zeros are written ahead of small records that follow each other closely. Until these are
+	// used up, a sync has no new size or blocks to note, and takes a third less time.
+	padSize, padBelow, padWithin = 256 << 10, 32 << 10, 10 * time.Millisecond
 	// indexStep is the least distance between two records whose places are remembered.
 	indexStep = 128 << 10
 )
@@ -49,6 +52,8 @@ type Log struct {
 	// Under writing.
 	file   *os.File // the newest
 	out    *bufio.Writer
+	length int64 // of that file
+	wrote  time.Time
 	broken error
 
 	// Under mu.
@@ -63,8 +68,8 @@ type file struct {
 	name
 	size  int64   // where the records end or, until they have been read, where the file does
 	index []place // nil until then
-	// reused is when it began its new life, while it may go on beyond size.
-	reused time.Time
+	// overlong is since when it may go on beyond size, with zeros or with what it held before.
+	overlong time.Time
 }
 
 // A place is where a record starts.
@@ -157,9 +162,10 @@ func (l *Log) newest() *file {
 // write leaves its errors to the buffer, which keeps the first.
 func (l *Log) write(f *file, first uint64, records []journal.Record) error {
 	l.out.Reset(io.NewOffsetWriter(l.file, f.size))
-	now := time.Now().UnixMilli()
+	now, end := time.Now(), f.size
 	for i, r := range records {
-		l.out.Write(appendHeader(l.out.AvailableBuffer(), f.stamp, first+uint64(i), now, i == 0, r))
+		end += int64(headerSize + r.Size())
+		l.out.Write(appendHeader(l.out.AvailableBuffer(), f.stamp, first+uint64(i), now.UnixMilli(), i == 0, r))
 		l.out.Write(r.Head)
 		for ; len(r.Body) > startSize; r.Body = r.Body[startSize:] {
 			l.out.Write(r.Body[:startSize])
@@ -167,8 +173,18 @@ func (l *Log) write(f *file, first uint64, records []journal.Record) error {
 		}
 		l.out.Write(r.Body)
 	}
+	if end > l.length && end-f.size < padBelow && now.Sub(l.wrote) < padWithin && l.roomy() {
+		l.out.Write(zeros[:])
+		end += padSize
+		l.mu.Lock()
+		l.noteOverlong(f)
+		l.mu.Unlock()
+	}
+	l.length, l.wrote = max(l.length, end), now
 	return l.out.Flush()
 }
+
+var zeros [padSize]byte
 
 // begin makes the next file. Its name is durable before anything is written to it.
 func (l *Log) begin(first uint64) (*file, error) {
@@ -182,10 +198,12 @@ func (l *Log) begin(first uint64) (*file, error) {
 		if err := os.Rename(old.in(l.dir), f.in(l.dir)); err != nil {
 			return nil, err
 		}
-		f.reused = time.Now()
 	}
 	var err error
 	if l.file, err = os.OpenFile(f.in(l.dir), os.O_WRONLY|os.O_CREATE, disk.PrivateFile); err != nil {
+		return nil, err
+	}
+	if l.length, err = l.file.Seek(0, io.SeekEnd); err != nil {
 		return nil, err
 	}
 	if err := disk.SyncOpenDir(l.folder); err != nil {
@@ -193,7 +211,9 @@ func (l *Log) begin(first uint64) (*file, error) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.files = append(l.files, f)
+	if l.files = append(l.files, f); l.length > 0 {
+		l.noteOverlong(f)
+	}
 	return f, nil
 }
 

@@ -106,6 +106,7 @@ func (l *Log) recover(end ending, known Known, dead []name) (err error) {
 	if l.file, err = os.OpenFile(f.in(l.dir), os.O_WRONLY, 0); err != nil {
 		return err
 	}
+	l.length = f.size
 	rest := end.data[f.size:]
 	if len(rest) == 0 && len(end.records) > 0 && l.last == known.Confirmed {
 		return nil

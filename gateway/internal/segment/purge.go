@@ -74,15 +74,21 @@ func (l *Log) remove(spares []spare) error {
 	return nil
 }
 
-// scheduleTidy needs mu. While a spare is left the timer runs, so it also covers the file that is made of one.
+// noteOverlong needs mu.
+func (l *Log) noteOverlong(f *file) {
+	f.overlong = time.Now()
+	l.scheduleTidy()
+}
+
+// scheduleTidy needs mu.
 func (l *Log) scheduleTidy() {
-	reused := func(f *file) bool { return !f.reused.IsZero() }
-	if l.timer == nil && !l.closed.Load() && (len(l.spares) > 0 || slices.ContainsFunc(l.files, reused)) {
+	overlong := func(f *file) bool { return !f.overlong.IsZero() }
+	if l.timer == nil && !l.closed.Load() && (len(l.spares) > 0 || slices.ContainsFunc(l.files, overlong)) {
 		l.timer = time.AfterFunc(spareLife/5, func() { l.tidy(spareLife) })
 	}
 }
 
-// tidy deletes the spares, and cuts the old content off the reused files, that are of some age.
+// tidy deletes the spares, and trims the overlong files, that are of some age.
 func (l *Log) tidy(age time.Duration) {
 	l.tidying.Lock()
 	defer l.tidying.Unlock()
@@ -100,14 +106,15 @@ func (l *Log) tidy(age time.Duration) {
 	unused := l.cutSpares(stale)
 	var overlong []*file
 	for _, f := range l.files {
-		if !f.reused.IsZero() && time.Since(f.reused) >= age {
-			f.reused, overlong = time.Time{}, append(overlong, f)
+		if !f.overlong.IsZero() && time.Since(f.overlong) >= age {
+			f.overlong, overlong = time.Time{}, append(overlong, f)
 		}
 	}
 	l.scheduleTidy()
 	l.mu.Unlock()
 	var err error
 	if n := len(overlong); n > 0 && overlong[n-1] == l.newest() {
+		l.length = overlong[n-1].size
 		err, overlong = l.trim(overlong[n-1]), overlong[:n-1]
 	}
 	l.writing.Unlock()
