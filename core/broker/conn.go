@@ -64,6 +64,8 @@ type Conn struct {
 
 	// barrier is what the connection's own operations have reached. Replies wait for it.
 	barrier journal.Position
+	// sent is where its last persistent message is.
+	sent journal.Position
 	outbox
 	drained *sync.Cond
 

@@ -85,7 +85,18 @@ func (s *Session) send(m *message.Message, once Once) (routed bool, err error) {
 		once.note(c, m)
 	}
 	h.history.sending.conn = nil
+	if m.Persistence != message.Transient {
+		c.noteStreaming()
+	}
 	return len(targets) > 0 || h.retains(m.Destination), err
+}
+
+func (c *Conn) noteStreaming() {
+	j := c.host.journal
+	if c.sent > j.Synced() {
+		j.Streaming()
+	}
+	c.sent = j.Tail()
 }
 
 func (s *Session) stage(m *message.Message, content *journal.Content) error {

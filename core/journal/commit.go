@@ -25,7 +25,6 @@ func (j *Journal) commit() {
 	})
 	watchdog.Stop()
 	var offered []Record
-	var pace pacer
 	for j.awaitWork() {
 		for _, r := range j.queued[:min(len(j.queued), mostOffered)] {
 			offered = append(offered, r.Record)
@@ -45,7 +44,7 @@ func (j *Journal) commit() {
 			return
 		}
 		size := j.advance(stored)
-		if pause := pace.after(took, size+j.waitingBytes(), j.urgent); pause > 0 {
+		if pause := j.pacer.after(took, size+j.waitingBytes(), j.urgent); pause > 0 {
 			j.unlocked(func() {
 				runtime.Gosched() // what the sync has released goes out first
 				sleepBriefly(pause)

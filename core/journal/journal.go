@@ -134,6 +134,7 @@ type Journal struct {
 	lingering bool   // a timer will make it so
 	mark      Mark
 	op        []byte // scratch
+	pacer     pacer
 	advanced  advanced
 
 	// Reading and reclaiming.

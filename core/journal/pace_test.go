@@ -23,8 +23,21 @@ func TestPacing(t *testing.T) {
 				paced++
 			}
 		}
-		if paced != crowdMemory {
+		if paced != paceMemory {
 			t.Errorf("paced %d batches", paced)
+		}
+	})
+	t.Run("a stream is synced once a period, until it has ended", func(t *testing.T) {
+		var j Journal
+		j.Streaming()
+		for i := range paceMemory + 1 {
+			if pause, paced := j.pacer.after(sync, small, false), i < paceMemory; paced && pause != streamPeriod-sync || !paced && pause != 0 {
+				t.Errorf("batch %d paused for %v", i, pause)
+			}
+		}
+		j.Streaming()
+		if slow, full := j.pacer.after(streamPeriod, small, false), j.pacer.after(sync, fullBatch, false); slow != 0 || full != 0 {
+			t.Errorf("a slow disk paused for %v, and a full batch for %v", slow, full)
 		}
 	})
 	for _, c := range []struct {
@@ -33,7 +46,7 @@ func TestPacing(t *testing.T) {
 		size       int
 	}{
 		{"a crowd waits for half a sync", sync, sync / 2, small},
-		{"a slow disk does not lengthen the pause", time.Second, longestPause, small},
+		{"a slow disk does not lengthen the pause", time.Second, crowdPause, small},
 		{"a fast disk has none", 40 * time.Microsecond, 0, small},
 		{"full batches have none", sync, 0, fullBatch},
 	} {
