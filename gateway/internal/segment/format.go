@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"encoding/binary"
@@ -18,59 +19,70 @@ import (
 // is no record, and no sender can put one inside a message for a salvage to find.
 const nameFormat = "%020d-%016x.log"
 
-// A record's header is little-endian: the stamp (8 bytes), a CRC-32C of all that follows
-// it (4), the content's length (4), the record's number (8) and the time in milliseconds (8).
+// A record is little-endian: the stamp (8 bytes), the content's length (4), the record's
+// number (8), the time in milliseconds (8), the content, and a CRC-32 of all that (4).
 const (
-	headerSize = 32
-	checkedAt  = 12
+	headerSize = 28
+	overhead   = headerSize + crc32.Size
 
 	// opensWrite, in the length, marks the first record under one sync. It shows
 	// that all before it had been synced.
 	opensWrite = 1 << 31
 )
 
-var (
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-	le         = binary.LittleEndian
-)
+var le = binary.LittleEndian
 
+// A header is what is stored with a record's content.
+type header struct {
+	stamp, seq uint64
+	millis     int64
+	opens      bool
+}
+
+// A record has been read.
 type record struct {
-	seq     uint64
-	millis  int64
-	opens   bool
+	header
 	at      int // where it starts in what was read
 	content []byte
 }
 
-func (r record) end() int { return r.at + headerSize + len(r.content) }
+func (r record) end() int { return r.at + overhead + len(r.content) }
 
-func appendHeader(b []byte, stamp, seq uint64, millis int64, opens bool, r journal.Record) []byte {
-	length := uint32(r.Size())
-	if opens {
+// writeRecord calls progress after each part of a large body, which it sums and copies while
+// that is in the processor's cache. It leaves its errors to out, which keeps the first.
+func writeRecord(out *bufio.Writer, h header, r journal.Record, progress func()) {
+	length, body := uint32(r.Size()), r.Body
+	if h.opens {
 		length |= opensWrite
 	}
-	b = le.AppendUint32(le.AppendUint32(le.AppendUint64(b, stamp), 0), length)
-	b = le.AppendUint64(le.AppendUint64(b, seq), uint64(millis))
-	header := b[len(b)-headerSize:]
-	sum := crc32.Update(crc32.Checksum(header[checkedAt:], castagnoli), castagnoli, r.Head)
-	le.PutUint32(header[8:], crc32.Update(sum, castagnoli, r.Body))
-	return b
+	var sum uint32
+	write := func(part []byte) {
+		sum = crc32.Update(sum, crc32.IEEETable, part)
+		out.Write(part)
+	}
+	write(le.AppendUint64(le.AppendUint64(le.AppendUint32(le.AppendUint64(out.AvailableBuffer(), h.stamp), length), h.seq), uint64(h.millis)))
+	write(r.Head)
+	for ; len(body) > partSize; body = body[partSize:] {
+		write(body[:partSize])
+		progress()
+	}
+	write(body)
+	out.Write(le.AppendUint32(out.AvailableBuffer(), sum))
 }
 
 // recordAt reports whether a sound record starts there.
 func recordAt(data []byte, at int, stamp uint64) (record, bool) {
 	b := data[at:]
-	if len(b) < headerSize || le.Uint64(b) != stamp {
+	if len(b) < overhead || le.Uint64(b) != stamp {
 		return record{}, false
 	}
-	length := le.Uint32(b[checkedAt:])
-	size := int64(length &^ opensWrite)
-	if size > int64(len(b)-headerSize) {
+	length := le.Uint32(b[8:])
+	end := headerSize + int64(length&^opensWrite)
+	if end > int64(len(b)-crc32.Size) {
 		return record{}, false
 	}
-	b = b[: headerSize+size : headerSize+size]
-	r := record{seq: le.Uint64(b[16:]), millis: int64(le.Uint64(b[24:])), opens: length&opensWrite != 0, at: at, content: b[headerSize:]}
-	return r, crc32.Checksum(b[checkedAt:], castagnoli) == le.Uint32(b[8:])
+	h := header{stamp, le.Uint64(b[12:]), int64(le.Uint64(b[20:])), length&opensWrite != 0}
+	return record{h, at, b[headerSize:end:end]}, crc32.ChecksumIEEE(b[:end]) == le.Uint32(b[end:])
 }
 
 // appendRun adds the sound records with which data begins, as long as they count up from first.

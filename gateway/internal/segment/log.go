@@ -26,11 +26,11 @@ const (
 	writeSize = journal.MaxRecord
 	// bufferSize is how much is gathered into one system call.
 	bufferSize = 16 << 10
-	// startSize is how much is handed to the disk while the rest is still being copied.
-	startSize = 512 << 10
+	// partSize is how much is handed to the disk while the rest is still being copied.
+	partSize = 512 << 10
 	// Zeros are written ahead of small records that follow each other closely. Until these are
 	// used up, a sync has no new size or blocks to note, and takes a third less time.
-	padSize, padBelow, padWithin = 256 << 10, 32 << 10, 10 * time.Millisecond
+	padSize, padBelow, padWithin = 64 << 10, 16 << 10, 10 * time.Millisecond
 	// indexStep is the least distance between two records whose places are remembered.
 	indexStep = 128 << 10
 )
@@ -145,7 +145,7 @@ func (l *Log) append(first uint64, records []journal.Record) error {
 	for _, r := range records {
 		l.last++
 		f.note(l.last, f.size)
-		f.size += int64(headerSize + r.Size())
+		f.size += int64(overhead + r.Size())
 	}
 	return nil
 }
@@ -159,19 +159,12 @@ func (l *Log) newest() *file {
 	return l.files[len(l.files)-1]
 }
 
-// write leaves its errors to the buffer, which keeps the first.
 func (l *Log) write(f *file, first uint64, records []journal.Record) error {
 	l.out.Reset(io.NewOffsetWriter(l.file, f.size))
 	now, end := time.Now(), f.size
 	for i, r := range records {
-		end += int64(headerSize + r.Size())
-		l.out.Write(appendHeader(l.out.AvailableBuffer(), f.stamp, first+uint64(i), now.UnixMilli(), i == 0, r))
-		l.out.Write(r.Head)
-		for ; len(r.Body) > startSize; r.Body = r.Body[startSize:] {
-			l.out.Write(r.Body[:startSize])
-			disk.StartWriting(l.file)
-		}
-		l.out.Write(r.Body)
+		end += int64(overhead + r.Size())
+		writeRecord(l.out, header{f.stamp, first + uint64(i), now.UnixMilli(), i == 0}, r, func() { disk.StartWriting(l.file) })
 	}
 	if end > l.length && end-f.size < padBelow && now.Sub(l.wrote) < padWithin && l.roomy() {
 		l.out.Write(zeros[:])

@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"log/slog"
@@ -85,6 +86,7 @@ func TestAPowerCutLeavesAllThatWasSyncedAndAPrefixOfTheRest(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	dir := t.TempDir()
 	l := open(t, dir, Known{})
+	l.roomy = func() bool { return false } // no zeros ahead: the test supplies what follows
 	journaltest.Fill(t, l, 1, 1, journal.MaxRecord)
 	together(t, l, 2, synced, size)
 	path := l.newest().in(dir)
@@ -125,7 +127,11 @@ func TestAPowerCutLeavesAllThatWasSyncedAndAPrefixOfTheRest(t *testing.T) {
 }
 
 func oneRecord(stamp, seq uint64, content []byte) []byte {
-	return append(appendHeader(nil, stamp, seq, 0, true, journal.Record{Body: content}), content...)
+	var encoded bytes.Buffer
+	out := bufio.NewWriter(&encoded)
+	writeRecord(out, header{stamp: stamp, seq: seq, opens: true}, journal.Record{Body: content}, nil)
+	_ = out.Flush()
+	return encoded.Bytes()
 }
 
 // No outside evidence is needed for any write but the last.
@@ -139,8 +145,8 @@ func TestEveryFlippedBitBeforeTheLastWriteIsFoundAndNothingIsChanged(t *testing.
 	path := l.newest().in(dir)
 	must(t, l.Close())
 	whole := read(t, path)
-	for bit := range 3 * (headerSize + size) * 8 {
-		flipped, hit := slices.Clone(whole), uint64(bit/8/(headerSize+size)+1)
+	for bit := range 3 * (overhead + size) * 8 {
+		flipped, hit := slices.Clone(whole), uint64(bit/8/(overhead+size)+1)
 		flipped[bit/8] ^= 1 << (bit % 8)
 		must(t, os.WriteFile(path, flipped, 0o600))
 		_, err := tryOpen(dir, known)
@@ -183,18 +189,46 @@ func TestDeadFilesAreReusedAndThenGivenBack(t *testing.T) {
 		crashed := t.TempDir()
 		must(t, os.CopyFS(crashed, os.DirFS(dir)))
 		journaltest.WantRecords(t, open(t, crashed, Known{Floor: 13, Confirmed: 12}), 13, 13, 10)
-		if files, size := usage(t, crashed); files != 1 || size != headerSize+10 {
+		if files, size := usage(t, crashed); files != 1 || size != overhead+10 {
 			t.Errorf("recovery leaves %d files of %d bytes", files, size)
 		}
 
 		must(t, l.Purge(13))
 		time.Sleep(spareLife + time.Second)
 		synctest.Wait()
-		if files, size := usage(t, dir); files != 1 || size != headerSize+10 {
+		if files, size := usage(t, dir); files != 1 || size != overhead+10 {
 			t.Errorf("a quiet log has %d files of %d bytes", files, size)
 		}
 		journaltest.Fill(t, l, 14, 14, 10)
 		journaltest.WantRecords(t, l, 13, 14, 10)
+	})
+}
+
+func TestZerosLieAheadOnlyOfABusyLogAndAreNoDamage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const size = 100
+		dir := t.TempDir()
+		l := open(t, dir, Known{})
+		wantSize := func(want int64) {
+			t.Helper()
+			if _, got := usage(t, dir); got != want {
+				t.Errorf("the file has %d bytes, want %d", got, want)
+			}
+		}
+		journaltest.Fill(t, l, 1, 1, size)
+		time.Sleep(padWithin)
+		journaltest.Fill(t, l, 2, 2, size)
+		wantSize(2 * (overhead + size))
+		journaltest.Fill(t, l, 3, 9, size)
+		wantSize(3*(overhead+size) + padSize)
+		if sound, gaps := scan(t, dir, Known{Floor: 1, Confirmed: 9}); len(sound) != 9 || len(gaps) > 0 {
+			t.Errorf("a scan finds %v, and the gaps %v", sound, gaps)
+		}
+		time.Sleep(spareLife + time.Second)
+		synctest.Wait()
+		wantSize(9 * (overhead + size))
+		journaltest.Fill(t, l, 10, 10, size)
+		journaltest.WantRecords(t, l, 1, 10, size)
 	})
 }
 
@@ -205,7 +239,7 @@ func TestAClosedLogLeavesOnlyRecords(t *testing.T) {
 	must(t, l.Purge(13))
 	journaltest.Fill(t, l, 14, 17, large)
 	must(t, l.Close())
-	if files, size := usage(t, dir); files != 2 || size != 5*(headerSize+large) {
+	if files, size := usage(t, dir); files != 2 || size != 5*(overhead+large) {
 		t.Errorf("it leaves %d files of %d bytes", files, size)
 	}
 	journaltest.WantRecords(t, open(t, dir, Known{}), 13, 17, large)
