@@ -28,8 +28,8 @@ func TestFaultsInBridgesNameTheirCause(t *testing.T) {
 		`from: a, to: {connection: rabbit, queue: a, exchange: b}`:            "not both",
 		`from: {connection: rabbit, queue: a, prefetch: 70000}, to: a`:        "from 1 to 32767",
 		`from: {url: "amqp://127.0.0.1?heartbeat=5", queue: a}, to: a`:        "nothing after ?",
-		`from: {connection: active}, to: a`:                                   "destination: is required",
-		`from: a, to: "amqp10://127.0.0.1"`:                                   "destination: is required",
+		`from: {connection: active}, to: a`:                                   `"destination" is required`,
+		`from: a, to: "amqp10://127.0.0.1"`:                                   `"destination" is required`,
 		`from: a, to: {url: "nats://127.0.0.1", subject: "a.>"}`:              "wildcard",
 		`from: {url: "nats://127.0.0.1", subject: a, every: 1m}, to: a`:       "keeps nothing between polls",
 	} {

@@ -34,7 +34,7 @@ func TestAwaitWithNoWaitFindsWhatIsAlreadyQueued(t *testing.T) {
 			consumer, err := guest(t, hub).Subscribe(broker.SubscribeOptions{Source: jobs, Selector: where(t, condition)})
 			must(t, err)
 			consumer.Start()
-			slowDisk := time.AfterFunc(time.Minute, hub.Disk("/").Hold())
+			slowDisk := time.AfterFunc(30*time.Second, hub.Disk("/").Hold())
 			defer slowDisk.Stop()
 			defer hub.Disk("/").Release()
 			events, err := consumer.Await(t.Context(), 0)

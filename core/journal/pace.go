@@ -39,7 +39,7 @@ func (p *pacer) after(took time.Duration, size int, overlapped bool) (pause time
 		pause = min(took/2, crowdPause)
 	}
 	if p.streaming > 0 {
-		pause = max(pause, streamPeriod-took)
+		pause = max(pause, min(streamPeriod-took, 3*took)) // a fast disk needs little rest
 	}
 	if size >= fullBatch || pause < shortestPause {
 		return 0
