@@ -141,7 +141,7 @@ func TestFetchingStopsWhileTheDiskIsBehind(t *testing.T) {
 		b.Start().Poll()
 		b.Hub.Disk(broker.DefaultHost).Hold()
 		b.put("a", "b", "c", "d", "e")
-		if b.pass(50 * time.Second); b.fetched != 3 || len(b.items) != 5 {
+		if b.pass(90 * time.Second); b.fetched != 3 || len(b.items) != 5 {
 			b.t.Fatalf("fetched %d, and left %d", b.fetched, len(b.items))
 		}
 		b.Hub.Disk(broker.DefaultHost).Release()

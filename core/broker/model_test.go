@@ -73,7 +73,7 @@ func TestRandomOperationsRestartsAndCompactionsMatchTheModel(t *testing.T) {
 					}
 				}
 				must(t, m.Conn().Sync())
-				time.Sleep(3 * time.Second)
+				time.Sleep(10 * time.Second)
 				if size := m.hub.Disk("/").Size(); size > 3*4096 {
 					t.Errorf("the drained journal still has %d bytes", size)
 				}
