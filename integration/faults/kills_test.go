@@ -105,7 +105,7 @@ func TestKillsDuringStartUpLoseNothing(t *testing.T) {
 	drain(t, hub, "/queue/kept", count, size)
 }
 
-// The kill comes with the call that would delete the first old file, when the messages in it exist twice.
+// The kill comes with the call that would delete or reuse the first old file, when the messages in it exist twice.
 func TestAKillDuringCompactionLosesAndRepeatsNothing(t *testing.T) {
 	t.Parallel()
 	const size, pinned = 256 << 10, 50
@@ -114,12 +114,12 @@ func TestAKillDuringCompactionLosesAndRepeatsNothing(t *testing.T) {
 	for n := range pinned {
 		sender.send("/queue/pinned", numbered(n, 1<<10))
 	}
-	strace := attach(t, hub, killAt("?unlink,unlinkat")...)
+	strace := attach(t, hub, killAt("?unlink,unlinkat,?rename,?renameat,renameat2")...)
 
 	worker := listen(t, hub, "/queue/churn")
 	for n := 0; strings.HasPrefix(sender.ask(sendFrame("/queue/churn", numbered(n, size))), "RECEIPT"); n++ {
 		if n*size > 512<<20 {
-			t.Fatal("512 MiB went through, and no file was deleted")
+			t.Fatal("512 MiB went through, and no file was given up")
 		}
 		if ack := ackHeader.FindStringSubmatch(worker.next()); ack != nil {
 			worker.ask("ACK\nreceipt:r\nid:" + ack[1] + "\n\n\x00")
