@@ -85,9 +85,22 @@ func recordAt(data []byte, at int, stamp uint64) (record, bool) {
 	return record{h, at, b[headerSize:end:end]}, crc32.ChecksumIEEE(b[:end]) == le.Uint32(b[end:])
 }
 
-// appendRun adds the sound records with which data begins, as long as they count up from first.
-func appendRun(records []record, data []byte, stamp, first uint64) []record {
-	for at := 0; ; first++ {
+// readRun gives the sound records with which data begins, as long as they count up from first.
+// If they break off before the first that is needed, it gives those from that one on.
+func readRun(reused []record, data []byte, stamp, first, needed uint64) []record {
+	records := appendRun(reused[:0], data, 0, stamp, first)
+	if first+uint64(len(records)) < needed {
+		for _, r := range salvage(data, stamp) {
+			if r.seq == needed {
+				return appendRun(records[:0], data, r.at, stamp, needed)
+			}
+		}
+	}
+	return records
+}
+
+func appendRun(records []record, data []byte, at int, stamp, first uint64) []record {
+	for ; ; first++ {
 		r, sound := recordAt(data, at, stamp)
 		if !sound || r.seq != first {
 			return records

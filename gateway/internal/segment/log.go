@@ -221,9 +221,9 @@ func (l *Log) closeFile() error {
 // Close waits for an append in flight, so that nothing can land after it. It leaves
 // the folder with nothing but records.
 func (l *Log) Close() error {
-	if !l.closed.Swap(true) {
-		l.tidy(0)
-	}
+	// Every caller tidies, or another's late trim could cut what the folder's next Log has written.
+	l.closed.Store(true)
+	l.tidy(0)
 	l.tidying.Lock()
 	defer l.tidying.Unlock()
 	l.writing.Lock()

@@ -52,11 +52,13 @@ func Open(dir string, known Known, roomy func() bool, log *slog.Logger) (*Log, e
 	}
 	var end ending
 	if f := l.newest(); f != nil {
-		if end, err = examine(dir, f.name); err != nil {
+		if end, err = examine(dir, f.name, known.Floor); err != nil {
 			return nil, err
 		}
 		f.learn(end.records)
-		l.last = f.first - 1 + uint64(len(end.records))
+		if l.last = f.first - 1; len(end.records) > 0 {
+			l.last = end.records[len(end.records)-1].seq
+		}
 	}
 	switch confirmed := max(known.Confirmed, end.synced); {
 	case known == Known{} && len(needed) > 0:
@@ -78,13 +80,13 @@ func Open(dir string, known Known, roomy func() bool, log *slog.Logger) (*Log, e
 // An ending is the content of the newest file.
 type ending struct {
 	data    []byte
-	records []record // up to the first that is not sound
+	records []record // up to the first that is needed and not sound
 	synced  uint64   // the newest record that a later write vouches for
 }
 
-func examine(dir string, n name) (ending, error) {
+func examine(dir string, n name, floor uint64) (ending, error) {
 	data, err := os.ReadFile(n.in(dir))
-	e := ending{data: data, records: appendRun(nil, data, n.stamp, n.first), synced: n.first - 1}
+	e := ending{data: data, records: readRun(nil, data, n.stamp, n.first, floor), synced: n.first - 1}
 	for _, r := range salvage(data, n.stamp) {
 		if r.opens {
 			e.synced = max(e.synced, r.seq-1)
@@ -96,7 +98,7 @@ func examine(dir string, n name) (ending, error) {
 func (l *Log) recover(end ending, known Known, dead []name) (err error) {
 	for _, n := range dead {
 		if err := os.Remove(n.in(l.dir)); err != nil {
-			return err
+			l.log.Warn("cannot give back unused space of the journal", "error", err) // on Windows, any reader prevents it
 		}
 	}
 	f := l.newest()
@@ -109,7 +111,7 @@ func (l *Log) recover(end ending, known Known, dead []name) (err error) {
 	l.length = f.size
 	rest := end.data[f.size:]
 	if len(rest) == 0 && len(end.records) > 0 && l.last == known.Confirmed {
-		return nil
+		return l.file.Sync() // the cut that left it so clean may not be on the disk
 	}
 	if bytes.Contains(rest, le.AppendUint64(nil, f.stamp)) {
 		l.log.Warn("recovery dropped the unreadable end of a journal", "file", f.in(l.dir), "last", l.last)
@@ -117,8 +119,8 @@ func (l *Log) recover(end ending, known Known, dead []name) (err error) {
 	// The last write may never have been synced, and is about to be served. After a failed
 	// sync the kernel counts the pages as clean, so only writing them again gets them to the disk.
 	var from int64
-	for _, r := range end.records {
-		if r.opens {
+	for i, r := range end.records {
+		if r.opens || i == 0 {
 			from = int64(r.at)
 		}
 	}

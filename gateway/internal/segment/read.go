@@ -72,10 +72,14 @@ func (p piece) serve(loaded *load, each func(seq uint64, record []byte) error) e
 	if loaded.err != nil {
 		return loaded.err
 	}
+	from := p.from.seq
+	if len(loaded.records) > 0 {
+		from = loaded.records[0].seq
+	}
 	for seq := p.first; seq <= p.last; seq++ {
-		i := seq - p.from.seq
+		i := seq - from
 		if sound := uint64(len(loaded.records)); i >= sound {
-			return &DamageError{fmt.Sprintf("record %d is missing or fails its checksum", p.from.seq+sound)}
+			return &DamageError{fmt.Sprintf("record %d is missing or fails its checksum", max(seq, from+sound))}
 		}
 		if err := each(seq, loaded.records[i].content); err != nil {
 			return err
@@ -130,7 +134,7 @@ func (l *Log) load(p piece) *load {
 	if into.data, into.err = l.readFile(p, into.data); into.err != nil {
 		return into
 	}
-	into.records = appendRun(into.records[:0], into.data, p.file.stamp, p.from.seq)
+	into.records = readRun(into.records, into.data, p.file.stamp, p.from.seq, p.first)
 	if p.unlearnt {
 		l.mu.Lock()
 		defer l.mu.Unlock()

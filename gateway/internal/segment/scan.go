@@ -21,7 +21,7 @@ func Scan(dir string, known Known, each func(seq uint64, record []byte) error) (
 	}
 	next, confirmed := known.Floor, known.Confirmed
 	if len(needed) > 0 {
-		end, err := examine(dir, needed[len(needed)-1])
+		end, err := examine(dir, needed[len(needed)-1], known.Floor)
 		if err != nil {
 			return nil, err
 		}

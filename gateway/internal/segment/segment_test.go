@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -281,4 +282,46 @@ func TestAReadThatAPurgeOvertakesIsNotTakenForDamage(t *testing.T) {
 	if _, damage := errors.AsType[*DamageError](err); err == nil || damage {
 		t.Errorf("the read gives %v", err)
 	}
+}
+
+// A scan does not look below the floor, so a repair could not cure such a refusal.
+func TestDamageBelowTheFloorCostsNothing(t *testing.T) {
+	for _, last := range []uint64{3, 6} { // the floor is in the newest file, or in an older one
+		dir, known := t.TempDir(), Known{Floor: 3, Confirmed: last - 1}
+		l := open(t, dir, Known{})
+		journaltest.Fill(t, l, 1, last, large)
+		path := l.files[0].in(dir)
+		must(t, l.Close())
+		content := read(t, path)
+		content[large+large/2] ^= 1
+		must(t, os.WriteFile(path, content, 0o600))
+		if _, gaps := scan(t, dir, known); len(gaps) > 0 {
+			t.Errorf("a scan finds the gaps %v", gaps)
+		}
+		l = open(t, dir, known)
+		journaltest.Fill(t, l, last+1, last+1, large)
+		journaltest.WantRecords(t, l, 3, last+1, large)
+	}
+}
+
+func TestACloseThatAnotherOvertakesCutsNothingFromTheNextLog(t *testing.T) {
+	dir := t.TempDir()
+	old := open(t, dir, Known{})
+	journaltest.Fill(t, old, 1, 5, large)
+	must(t, old.Purge(5))
+	journaltest.Fill(t, old, 6, 9, large) // the last is in a reused file
+	old.closed.Store(true)                // the first Close has come this far
+	must(t, old.Close())
+	l := open(t, dir, Known{Floor: 5, Confirmed: 9})
+	journaltest.Fill(t, l, 10, 10, large)
+	old.tidy(0) // and goes on
+	journaltest.WantRecords(t, l, 5, 10, large)
+}
+
+func TestADeadFileThatCannotBeDeletedDoesNotStopAStart(t *testing.T) {
+	dir := t.TempDir()
+	l := open(t, dir, Known{Floor: 5, Confirmed: 4})
+	journaltest.Fill(t, l, 5, 6, 10)
+	must(t, errors.Join(l.Close(), os.MkdirAll(filepath.Join(name{1, 1}.in(dir), "in the way"), 0o700)))
+	journaltest.WantRecords(t, open(t, dir, Known{Floor: 5, Confirmed: 6}), 5, 6, 10)
 }

@@ -188,12 +188,13 @@ func (f folder) refuseUsed() error {
 }
 
 // moveTo moves the format file last, since no hub opens a folder that has content and lacks it.
+// The lock stays behind: the other folder's may be held, and Windows cannot replace an open file.
 func (f folder) moveTo(to folder) error {
 	names, err := disk.List(string(f))
 	if err != nil {
 		return err
 	}
-	for _, name := range append(slices.DeleteFunc(names, func(name string) bool { return name == formatFile }), formatFile) {
+	for _, name := range append(slices.DeleteFunc(names, func(name string) bool { return name == formatFile || name == lockFile }), formatFile) {
 		if err := errors.Join(os.Rename(f.path(name), to.path(name)), disk.SyncDir(string(to))); err != nil {
 			return err
 		}

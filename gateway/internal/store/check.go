@@ -35,6 +35,10 @@ func (s *Store) check() error {
 			return fmt.Errorf("the journal of virtual host %q has vanished: %s is missing, and %d records were confirmed; put it back or restore the data folder from a backup, or delete %s to start this virtual host empty",
 				m.vhost, s.folder.journal(name), m.confirmed.Load(), m.path)
 		}
+		// A hub may have died between writing a floor and syncing it. Files are about to be deleted on its word.
+		if err := m.write(m.position()); err != nil {
+			s.log.Warn("cannot note the last confirmed record", "vhost", m.vhost, "error", err) // a full volume needs them deleted
+		}
 		s.add(m)
 	}
 	for _, name := range found {

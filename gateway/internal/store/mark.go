@@ -120,12 +120,14 @@ func (m *mark) save(change func(*position)) error {
 	if change(&at); at == m.saved {
 		return nil
 	}
-	if err := disk.WriteSynced(m.path, 0, at.encode(m.vhost)); err != nil {
+	if err := m.write(at); err != nil {
 		return err
 	}
 	m.saved = at
 	return nil
 }
+
+func (m *mark) write(at position) error { return disk.WriteSynced(m.path, 0, at.encode(m.vhost)) }
 
 // close saves for the last time.
 func (m *mark) close() error {
