@@ -121,7 +121,7 @@ func readBackup(r io.Reader, into *Store) error {
 	} else if string(magic) != backupMagic {
 		return errors.New("this is not a backup that this release of Sluice reads; if it is compressed, unpack it first")
 	}
-	var log journal.Log
+	var log *copier
 	next, last := uint64(1), uint64(0)
 	for {
 		kind, content, err := b.next()
@@ -131,11 +131,13 @@ func readBackup(r io.Reader, into *Store) error {
 			err = errDamaged
 		case kind == recordFrame:
 			if next++; into != nil {
-				err = journal.AppendOne(log, next-1, content)
+				if err = log.add(content); err == nil && next > last {
+					err = log.flush()
+				}
 			}
 		case kind == hostFrame && len(content) > 16:
 			if next, last = binary.BigEndian.Uint64(content), binary.BigEndian.Uint64(content[8:]); into != nil {
-				log, err = into.logFrom(string(content[16:]), next)
+				log, err = into.copyInto(string(content[16:]), next)
 			}
 		case kind == usersFrame:
 			if into != nil {

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/journal/journaltest"
 )
 
 // sampleBackup has a journal whose prefix has been purged, and one that is empty.
@@ -53,6 +54,34 @@ func TestARestoredJournalKeepsItsNumbers(t *testing.T) {
 	if err := log.Purge(7002); err != nil {
 		t.Error(err)
 	}
+}
+
+func TestALongBackupIsRestoredWhole(t *testing.T) {
+	for size, count := range map[int]uint64{10: 2*mostGathered + 1, journal.MaxRecord/2 - 1: 3} {
+		var file bytes.Buffer
+		b := NewBackup(&file, false)
+		must(t, b.Host("/", 1, count))
+		for seq := range count {
+			must(t, b.Record(seq+1, journaltest.Content(seq+1, size)))
+		}
+		must(t, b.Finish())
+		dir := t.TempDir()
+		must(t, Restore(&file, dir, quiet))
+		journaltest.WantRecords(t, openLog(t, openStore(t, dir), "/"), 1, count, size)
+	}
+}
+
+func TestRepairKeepsASoundJournalBesideADamagedOne(t *testing.T) {
+	dir := stopped(t, true, 5, 100)
+	s := openStore(t, dir)
+	journaltest.Fill(t, openLog(t, s, "sound"), 1, 3, 100)
+	must(t, s.Close())
+	edit(t, journalFiles(t, dir)[0], flipAt(50))
+	_, _, err := Repair(dir, func(l journal.Log) ([]string, error) { return nil, l.Close() })
+	must(t, err)
+	s = openStore(t, dir)
+	journaltest.WantRecords(t, openLog(t, s, "sound"), 1, 3, 100)
+	must(t, journaltest.Verify(openLog(t, s, "/"), 2, 5, 100))
 }
 
 func TestEveryCutAndEveryFlippedByteOfABackupIsFound(t *testing.T) {

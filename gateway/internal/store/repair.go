@@ -75,28 +75,31 @@ func (f folder) rebuild(work folder, surveys []survey, mend Mender) (findings []
 // salvage copies a journal. Records keep their numbers, by which a large message
 // names its chunks, so fillers stand in for the lost ones.
 func salvage(s survey, into *Store, mend Mender) (Finding, error) {
-	var log journal.Log
-	var first, next uint64
+	var to *copier
+	var filler []byte
 	finding, err := s.scan(func(seq uint64, record []byte) (err error) {
-		if log == nil {
-			first, next = seq, seq
-			log, err = into.logFrom(s.vhost, first)
+		if to == nil {
+			filler = journal.Filler(seq)
+			to, err = into.copyInto(s.vhost, seq)
 		}
-		for ; err == nil && next < seq; next++ {
-			err = journal.AppendOne(log, next, journal.Filler(first))
+		for err == nil && to.next < seq {
+			err = to.add(filler)
 		}
-		if next++; err == nil {
-			err = journal.AppendOne(log, seq, record)
+		if err == nil {
+			err = to.add(record)
 		}
 		return err
 	})
-	if err != nil || log == nil || len(finding.Damage) == 0 {
+	if err != nil || to == nil {
 		return finding, err
 	}
-	if err := journal.AppendOne(log, next, journal.Filler(first)); err != nil {
+	if len(finding.Damage) == 0 {
+		return finding, to.flush()
+	}
+	if err := errors.Join(to.add(filler), to.flush()); err != nil {
 		return finding, err
 	}
-	finding.Notes, err = mend(log)
+	finding.Notes, err = mend(to.log)
 	return finding, err
 }
 
