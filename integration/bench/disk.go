@@ -9,28 +9,32 @@ import (
 	"time"
 )
 
-// bareDisk measures what no broker that syncs before it confirms can beat: a loop
-// that appends to a file and syncs it.
+// bareDisk measures a loop that writes to a file and syncs it. Writing over a file in large
+// pieces is what no broker that syncs before it confirms can beat.
 func bareDisk(t *trial, _ broker) []figure {
-	const small, large = 1 << 10, 2 << 20
-	// At 5,000 messages a second, the journal syncs about a thousand times.
-	each := syncedAppends(t, small, scaled(2000), time.Millisecond)
-	bulk := syncedAppends(t, large, scaled(300), 0)
-	var total time.Duration
-	for _, took := range bulk {
-		total += took
-	}
+	const small, large = 1 << 10, 4 << 20
+	// At 5,000 messages a second, the journal syncs a thousand times or more.
+	each := syncedWrites(t, filepath.Join(t.TempDir(), "small"), small, scaled(2000), time.Millisecond)
 	slices.Sort(each)
+	path := filepath.Join(t.TempDir(), "large")
+	bulk := func() float64 {
+		var total time.Duration
+		for _, took := range syncedWrites(t, path, large, scaled(150), 0) {
+			total += took
+		}
+		return float64(scaled(150)*large>>20) / total.Seconds()
+	}
 	return []figure{
 		less("1 KiB, p50, ms", each[len(each)/2].Seconds()*1000),
 		less("1 KiB, p99, ms", each[len(each)*99/100].Seconds()*1000),
-		more("2 MiB at a time, MiB a second", float64(len(bulk)*large>>20)/total.Seconds()),
+		more("4 MiB at a time to a new file, MiB a second", bulk()),
+		more("the same over that file, MiB a second", bulk()),
 	}
 }
 
-// syncedAppends starts a write and its sync no oftener than every, and returns how long each took.
-func syncedAppends(t *trial, size, count int, every time.Duration) []time.Duration {
-	file, err := os.Create(filepath.Join(t.TempDir(), "appended"))
+// syncedWrites starts a write and its sync no oftener than every, and returns how long each took.
+func syncedWrites(t *trial, path string, size, count int, every time.Duration) []time.Duration {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
 	t.check(err)
 	defer func() { t.check(file.Close()) }()
 	content := make([]byte, size)
