@@ -18,7 +18,7 @@ func (s *Session) sendToCommunity(m *message.Message, once Once) (routed bool, e
 	}
 	// The caller may send m again, so it keeps its destination and its sender's claims.
 	post := *m
-	routed, err = s.send(&post, once)
+	routed, err = s.send(&post, once, nil)
 	m.Serial, m.Sender, m.Received = post.Serial, post.Sender, post.Received
 	return routed, err
 }

@@ -24,10 +24,22 @@ func (s *Session) SendOnce(m *message.Message, once Once) (routed bool, err erro
 	if community.Governs(m.Destination) {
 		return s.sendToCommunity(m, once)
 	}
-	return s.send(m, once)
+	return s.send(m, once, nil)
 }
 
-func (s *Session) send(m *message.Message, once Once) (routed bool, err error) {
+// A Parcel is where a listener gathers a body that arrives in parts.
+type Parcel = journal.Parcel
+
+// SendParcel is Send for a body that lies in from, unless that is nil. The hub may
+// keep the parcel's memory and leave it empty; m.Body can still be read then.
+func (s *Session) SendParcel(m *message.Message, from *Parcel) (routed bool, err error) {
+	if community.Governs(m.Destination) {
+		return s.sendToCommunity(m, Once{})
+	}
+	return s.send(m, Once{}, from)
+}
+
+func (s *Session) send(m *message.Message, once Once, from *Parcel) (routed bool, err error) {
 	c, h := s.conn, s.enter()
 	defer s.leave()
 	if err := s.ended(); err != nil {
@@ -51,7 +63,7 @@ func (s *Session) send(m *message.Message, once Once) (routed bool, err error) {
 		return s.sendThroughSteps(m, once)
 	}
 	h.head = m.AppendHead(h.head[:0])
-	content := journal.Content{Head: h.head, Body: m.Body}
+	content := journal.Content{Head: h.head, Body: m.Body, Parcel: from}
 	if err := h.checkHead(m, content.Head); err != nil {
 		return false, err
 	}

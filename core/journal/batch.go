@@ -114,7 +114,11 @@ func (j *Journal) reserve(n int) {
 		j.seal()
 	}
 	if j.active == nil {
-		j.active = j.newPage(make([]byte, 0, max(n, j.sizes.Page)))
+		size := j.sizes.Page
+		if j.chunked { // the next chunk may well close this page too
+			size, j.chunked = size/32, false
+		}
+		j.active = j.newPage(uncleared(max(n, size)))
 		j.active.records = []span{{first: j.last + 1}}
 		j.extents = append(j.extents, extent{first: j.last + 1, page: j.active})
 	}
@@ -158,6 +162,7 @@ func (j *Journal) seal() {
 // writeChunk adds the part of p that starts at offset at, and returns where the next starts.
 func (j *Journal) writeChunk(p *page, data []byte, at int) int {
 	j.seal()
+	j.chunked = true
 	j.last++
 	p.records = append(p.records, span{j.last, j.last})
 	j.extents = append(j.extents, extent{first: j.last, page: p})

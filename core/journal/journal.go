@@ -97,7 +97,7 @@ type Sizes struct {
 	Purge  int // the least space worth a purge while busy
 }
 
-// DefaultSizes are the sizes for production. Two chunks fit one of JetStream's blocks, and share a sync on a single node.
+// DefaultSizes are the sizes for production. Two chunks fit one of JetStream's blocks.
 var DefaultSizes = Sizes{Page: 2 << 20, Inline: 512 << 10, Chunk: 2<<20 - 4<<10, Purge: 32 << 20}
 
 // ErrClosed is what waiting on a closed journal gives.
@@ -130,6 +130,7 @@ type Journal struct {
 	synced    uint64 // the newest written record that ends no group halfway
 	groups    int    // depth of Begin
 	unclosed  bool   // the newest batch ended inside a group
+	chunked   bool   // a chunk has come since a page of batches was begun
 	urgent    bool   // the open batch holds more than removals, or someone waits for it
 	lingering bool   // a timer will make it so
 	mark      Mark

@@ -8,14 +8,21 @@ import (
 // Content is an encoded message on its way in. The journal copies it.
 type Content struct {
 	Head, Body []byte
-	staged     *page
+	// Parcel, if set, is where Body was gathered. The journal may take that over instead.
+	Parcel *Parcel
+	staged *page
 }
 
 // Size returns the length of the encoded message.
 func (c *Content) Size() int { return len(c.Head) + len(c.Body) }
 
-// joined uses bytes.Join, which does not clear the memory that it is about to fill.
-func (c *Content) joined() []byte { return bytes.Join([][]byte{c.Head, c.Body}, nil) }
+func (c *Content) joined() []byte {
+	if data := c.Parcel.take(c.Head, c.Body); data != nil {
+		return data
+	}
+	// Join does not clear the memory that it is about to fill.
+	return bytes.Join([][]byte{c.Head, c.Body}, nil)
+}
 
 // Large reports whether c should be staged before it is put.
 func (j *Journal) Large(c *Content) bool { return c.Size() > j.sizes.Inline }
@@ -31,7 +38,7 @@ func (j *Journal) Stage(c *Content, durable bool) error {
 	j.unlocked(func() { data = c.joined() })
 	p := j.stage(c, data)
 	// A few chunks may wait, so that the disk has work while the sender's next message is read.
-	const ahead = 3
+	const ahead = 5
 	for at := 0; durable && at < len(data); {
 		at = j.writeChunk(p, data, at)
 		j.Flush()

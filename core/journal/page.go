@@ -70,7 +70,7 @@ func (j *Journal) transientPage(room int) *page {
 		j.retire(p)
 	}
 	if j.transient == nil {
-		j.transient = j.newPage(make([]byte, 0, max(room, j.sizes.Inline)))
+		j.transient = j.newPage(uncleared(max(room, j.sizes.Inline)))
 	}
 	return j.transient
 }
@@ -282,7 +282,7 @@ func (j *Journal) read(p *page) []byte {
 	var err error
 	records, size := p.records, p.size
 	j.unlocked(func() {
-		data = make([]byte, 0, size)
+		data = uncleared(size)
 		for i := 0; i < len(records) && err == nil; i++ {
 			err = j.log.Read(records[i].first, records[i].last, func(_ uint64, record []byte) error {
 				if len(record) >= headerSize && record[1]&isChunk != 0 {

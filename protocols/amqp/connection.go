@@ -32,6 +32,7 @@ type connection struct {
 	content     wire.Content
 	arriving    int64           // bytes held for messages that are not yet whole
 	reserved    int             // the size of their buffers
+	proven      int             // the size of the last body that was gathered whole, until another has drawn on it
 	arrival     *broker.Arrival // holds what is reserved
 	scratch     [128]byte       // for the reply being built
 	ack         [32]byte        // for the confirms that go before it
@@ -68,6 +69,9 @@ func (c *connection) nextFrame() (wire.Frame, error) {
 			c.method = 0
 			return frame, fault
 		case size > len(data):
+			if frame.Payload = c.placeFor(frame, size-wire.Overhead); frame.Payload != nil {
+				return frame, c.readInPlace(frame.Payload)
+			}
 			if err := c.socket.Fill(size); err != nil {
 				return frame, err
 			}
@@ -97,11 +101,7 @@ func (c *connection) read(ctx context.Context) error {
 			}
 			frame.Payload = frame.Payload[4:]
 		}
-		var ch *channel
-		if int(frame.Channel) < len(c.channels) {
-			ch = c.channels[frame.Channel]
-		}
-		switch {
+		switch ch := c.channel(frame.Channel); {
 		case frame.Channel == 0:
 			err = c.control(frame)
 		case ch == nil || ch.state == crossed && c.method == wire.ChannelOpen:
@@ -113,6 +113,14 @@ func (c *connection) read(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// channel returns nil for one that is not open.
+func (c *connection) channel(number uint16) *channel {
+	if int(number) < len(c.channels) {
+		return c.channels[number]
+	}
+	return nil
 }
 
 func (c *connection) control(frame wire.Frame) error {

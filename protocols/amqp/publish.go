@@ -3,9 +3,7 @@ package amqp
 import (
 	"context"
 	"errors"
-	"math/bits"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
@@ -14,31 +12,23 @@ import (
 )
 
 const (
-	// maxArriving bounds the unfinished messages of a connection's channels
-	// together, unless twice the largest message is more.
-	maxArriving = 256 << 20
 	// A channel keeps a header buffer up to this size.
 	maxKeptHeader = 2 << 10
 	// probeEvery is how often a blocked connection checks that its client is still there.
 	probeEvery = 2 * time.Second
 )
 
-// bodyBuffers has a pool for each power of two, so that a buffer is used again only
-// for a body of about its size. The collector empties those that go unused.
-var bodyBuffers [bits.UintSize]sync.Pool
-
-func poolFor(size int) *sync.Pool { return &bodyBuffers[bits.Len(uint(size))] }
-
 // incoming is the message that a channel is receiving. Other channels' frames may
 // come between its own, so it copies the method and the header, which are small.
 // A body that comes in one frame is used where it lies.
 type incoming struct {
-	next           wire.FrameType // zero between messages
-	method, header []byte
-	to             message.Destination // lies in method
-	mandatory      bool
-	size           int
-	body           *[]byte // the parts so far, if there are several
+	next              wire.FrameType // zero between messages
+	method, header    []byte
+	to                message.Destination // lies in method
+	mandatory         bool
+	size              int
+	body              *broker.Parcel // the parts so far, if there are several
+	arrived, reserved int            // their size and that of their memory, which the broker may have taken since
 }
 
 func (in *incoming) awaited() wire.FrameType { return max(in.next, wire.MethodFrame) }
@@ -84,7 +74,7 @@ func (ch *channel) content(ctx context.Context, frame wire.Frame) error {
 		if err := ch.gather(frame.Payload); err != nil {
 			return err
 		}
-		if body = *in.body; len(body) < in.size {
+		if body = in.body.Body(); len(body) < in.size {
 			return nil
 		}
 	}
@@ -101,51 +91,15 @@ func (ch *channel) content(ctx context.Context, frame wire.Frame) error {
 	return ch.accept(ctx, m, keys)
 }
 
-// gather adds a part to a body. New memory is taken as bytes arrive, not as they are declared.
-func (ch *channel) gather(part []byte) error {
-	c, in := ch.conn, &ch.incoming
-	if in.body == nil {
-		if in.body, _ = poolFor(in.size).Get().(*[]byte); in.body == nil {
-			in.body = new([]byte)
-		}
-		c.reserved += cap(*in.body)
-	}
-	body := *in.body
-	total, room := len(body)+len(part), cap(body)
-	if total > in.size {
-		return wire.Errorf(wire.FrameError, "the body frames hold more than the %d bytes that their header declares", in.size)
-	}
-	if limit := max(maxArriving, 2*c.server.Broker.Limits().MaxMessageSize); c.arriving+int64(len(part)) > limit {
-		return wire.Errorf(wire.ResourceError, "the unfinished messages of a connection's channels may total %d bytes", limit)
-	}
-	if total > room {
-		room = min(2*total, in.size)
-	}
-	if err := c.arrival.Hold(c.reserved + room - cap(body)); err != nil {
-		return wire.Errorf(wire.ResourceError, "%v", err)
-	}
-	if room > cap(body) {
-		c.reserved += room - cap(body)
-		body = append(make([]byte, 0, room), body...)
-	}
-	*in.body = append(body, part...)
-	c.arriving += int64(len(part))
-	return nil
-}
-
 func (ch *channel) dropIncoming() {
 	c, in := ch.conn, &ch.incoming
 	if in.body != nil {
-		c.arriving -= int64(len(*in.body))
-		c.reserved -= cap(*in.body)
-		_ = c.arrival.Hold(c.reserved) // less is never refused
-		*in.body = (*in.body)[:0]
-		poolFor(cap(*in.body)).Put(in.body)
+		ch.dropBody()
 	}
 	if cap(in.header) > maxKeptHeader {
 		in.header, c.content = nil, wire.Content{}
 	}
-	in.next, in.body, c.content.Message.Body = 0, nil, nil
+	in.next, c.content.Message.Body = 0, nil
 }
 
 // accept hands a whole message to the broker, and arranges its return, confirm or nack.
@@ -196,7 +150,7 @@ func (ch *channel) send(m *message.Message, keys []string) (routed bool, err err
 	case ch.tx != nil:
 		return ch.tx.Send(m)
 	}
-	return ch.session.Send(m)
+	return ch.session.SendParcel(m, ch.incoming.body)
 }
 
 func (ch *channel) giveBack(m *message.Message) {

@@ -22,12 +22,13 @@ import (
 const (
 	// fileSize is the size at which a file is closed. The write that reaches it may go beyond.
 	fileSize = 4 << 20
-	// writeSize is the most that shares a sync. Beyond it a disk gains little, and confirms wait.
-	writeSize = journal.MaxRecord
+	// writeSize is the most that shares a sync: four chunks and the batches around them. Beyond
+	// it a disk gains little, and confirms wait.
+	writeSize = 9 << 20
 	// bufferSize is how much is gathered into one system call.
 	bufferSize = 16 << 10
 	// partSize is how much is handed to the disk while the rest is still being copied.
-	partSize = 512 << 10
+	partSize = 1 << 20
 	// Zeros are written ahead of small records that follow each other closely. Until these are
 	// used up, a sync has no new size or blocks to note, and takes a third less time.
 	padSize, padBelow, padWithin = 64 << 10, 16 << 10, 10 * time.Millisecond

@@ -45,12 +45,34 @@ func (c *Conn) Peek(n int) ([]byte, error) {
 // in all, want says so and keeps the buffer from overshooting; otherwise it is 0.
 // Either way the buffer grows only as bytes arrive.
 func (c *Conn) Fill(want int) error {
+	_, err := c.receive(want, nil)
+	return err
+}
+
+// Sip makes the next Fill read at most n bytes, so that what follows them is left for ReadInto.
+func (c *Conn) Sip(n int) { c.sip = n }
+
+// ReadInto fills p with the next bytes. Those that are not yet buffered go there with no copy.
+func (c *Conn) ReadInto(p []byte) error {
+	got := copy(p, c.Buffered())
+	for c.Discard(got); got < len(p); {
+		n, err := c.receive(0, p[got:])
+		if err != nil {
+			return err
+		}
+		got += n
+	}
+	return nil
+}
+
+// receive reads once, into the buffer if direct is nil.
+func (c *Conn) receive(want int, direct []byte) (int, error) {
 	if c.beforeRead != nil {
 		c.beforeRead()
 	}
 	if c.hold != nil {
 		if err := c.hold(c.end - c.start); err != nil {
-			return err
+			return 0, err
 		}
 	}
 	now := time.Now()
@@ -67,21 +89,29 @@ func (c *Conn) Fill(want int) error {
 		_ = c.conn.SetReadDeadline(wake) // A broken socket fails the read too.
 		// Checked after setting the deadline, which would undo Interrupt's.
 		if c.interrupted.Load() {
-			return ErrInterrupted
+			return 0, ErrInterrupted
 		}
-		n, err := c.conn.Read(c.buffer[c.end:])
+		into := c.buffer[c.end:]
+		if direct != nil {
+			into = direct
+		} else if c.sip > 0 {
+			into, c.sip = into[:min(len(into), c.sip)], 0
+		}
+		n, err := c.conn.Read(into)
 		now = time.Now()
 		switch {
+		case n > 0 && direct != nil:
+			return n, nil
 		case n > 0:
 			c.end += n
 			if sizeFor(c.end-c.start) > len(c.buffer)/4 {
 				c.neededAt = now
 			}
-			return nil
+			return n, nil
 		case err != nil && !errors.Is(err, os.ErrDeadlineExceeded):
-			return err
+			return 0, err
 		case !limit.IsZero() && !now.Before(limit):
-			return reason
+			return 0, reason
 		}
 	}
 }

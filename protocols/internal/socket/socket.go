@@ -39,6 +39,7 @@ type Conn struct {
 
 	buffer     []byte // buffer[start:end] is unread
 	start, end int
+	sip        int       // see Sip
 	neededAt   time.Time // when a buffer of this size was last put to use
 	deadline   time.Time
 	silence    time.Duration

@@ -39,10 +39,18 @@ func TestBytesSurviveGrowingAndShrinking(t *testing.T) {
 		random := rand.New(rand.NewPCG(2, 2))
 		for rest := sent; len(rest) > 0; {
 			n := min(len(rest), 1+random.IntN(1<<random.IntN(21)))
-			if got, err := c.Peek(n); err != nil || !bytes.Equal(got, rest[:n]) {
+			var got []byte
+			var err error
+			if c.Sip(random.IntN(2) * 8); random.IntN(3) == 0 {
+				got = make([]byte, n)
+				err = c.ReadInto(got)
+			} else {
+				got, err = c.Peek(n)
+				c.Discard(n)
+			}
+			if err != nil || !bytes.Equal(got, rest[:n]) {
 				t.Fatalf("wrong bytes at offset %d (error: %v)", len(sent)-len(rest), err)
 			}
-			c.Discard(n)
 			rest = rest[n:]
 		}
 	})

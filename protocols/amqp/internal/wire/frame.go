@@ -44,7 +44,7 @@ type Frame struct {
 }
 
 // Cut returns the frame that data starts with, and its size. A size over
-// len(data) means that there is no frame until so many bytes have arrived. The
+// len(data) means that there is no payload until so many bytes have arrived. The
 // type, and the size against frameMax, are checked as soon as the head is there.
 func Cut(data []byte, frameMax int) (frame Frame, size int, err *Error) {
 	if len(data) < headSize {
@@ -59,13 +59,23 @@ func Cut(data []byte, frameMax int) (frame Frame, size int, err *Error) {
 		return Frame{}, 0, Errorf(FrameError, "a frame of %d bytes is over the frame-max of %d", length+Overhead, frameMax)
 	}
 	end := headSize + int(length)
+	frame = Frame{Type: kind, Channel: binary.BigEndian.Uint16(data[1:])}
 	if len(data) <= end {
-		return Frame{}, end + 1, nil
+		return frame, end + 1, nil
 	}
-	if data[end] != frameEnd {
-		return Frame{}, 0, Errorf(FrameError, "a frame ends in 0x%02x and not in the frame-end octet 0xce", data[end])
+	if err := CheckEnd(data[end]); err != nil {
+		return Frame{}, 0, err
 	}
-	return Frame{kind, binary.BigEndian.Uint16(data[1:]), data[headSize:end:end]}, end + 1, nil
+	frame.Payload = data[headSize:end:end]
+	return frame, end + 1, nil
+}
+
+// CheckEnd judges the byte that follows a payload.
+func CheckEnd(b byte) *Error {
+	if b != frameEnd {
+		return Errorf(FrameError, "a frame ends in 0x%02x and not in the frame-end octet 0xce", b)
+	}
+	return nil
 }
 
 // AppendBody appends one body frame.

@@ -1,0 +1,71 @@
+package journal
+
+import (
+	"strings"
+	"unsafe"
+)
+
+// uncleared is make([]byte, 0, room) without a pass over the memory to zero it, which only a
+// Builder offers. No string outlives the call, and nothing reads a page or a parcel past its length.
+func uncleared(room int) []byte {
+	var b strings.Builder
+	b.Grow(room)
+	b.WriteByte(0)
+	return unsafe.Slice(unsafe.StringData(b.String()), max(room, 1))[:0]
+}
+
+// headRoom is what a parcel leaves for a message's headers and properties.
+const headRoom = 4 << 10
+
+// A Parcel gathers a body in memory that the journal can take over, which spares a
+// large one its copy. The zero value is empty, and so is one that has been taken over.
+type Parcel struct {
+	data []byte // headRoom, and then the body
+}
+
+// Body returns what has been gathered.
+func (p *Parcel) Body() []byte { return p.data[min(len(p.data), headRoom):] }
+
+// Room returns the size that the body can reach without new memory.
+func (p *Parcel) Room() int { return cap(p.Body()) }
+
+// Grow makes Room at least that large.
+func (p *Parcel) Grow(room int) {
+	if room > p.Room() {
+		p.data = append(uncleared(headRoom + room)[:headRoom], p.Body()...)
+	}
+}
+
+// Next returns where a part of that size would go, or nil if there is no room. Appending
+// what has been written there copies nothing.
+func (p *Parcel) Next(size int) []byte {
+	if end := len(p.data) + size; end <= cap(p.data) {
+		return p.data[len(p.data):end:end]
+	}
+	return nil
+}
+
+// Append adds to the body, for which Grow has made room.
+func (p *Parcel) Append(part []byte) {
+	if next := p.Next(len(part)); !same(next, part) {
+		copy(next, part)
+	}
+	p.data = p.data[:len(p.data)+len(part)]
+}
+
+func same(a, b []byte) bool { return len(a) == len(b) && len(a) > 0 && &a[0] == &b[0] }
+
+// Reset empties the parcel, and keeps its memory.
+func (p *Parcel) Reset() { p.data = p.data[:min(len(p.data), headRoom)] }
+
+// take gives up the parcel's memory with head put before body. It returns nil if head
+// does not fit or body is not the parcel's, as after encryption.
+func (p *Parcel) take(head, body []byte) []byte {
+	if p == nil || len(head) > headRoom || !same(body, p.Body()) {
+		return nil
+	}
+	data := p.data[headRoom-len(head):]
+	p.data = nil
+	copy(data, head)
+	return data
+}

@@ -1,0 +1,95 @@
+package amqp
+
+import (
+	"math/bits"
+	"sync"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
+)
+
+// maxArriving bounds the unfinished messages of a connection's channels
+// together, unless twice the largest message is more.
+const maxArriving = 256 << 20
+
+// bodyBuffers has a pool for each power of two, so that a buffer is used again only
+// for a body of about its size. The collector empties those that go unused.
+var bodyBuffers [bits.UintSize]sync.Pool
+
+func poolFor(size int) *sync.Pool { return &bodyBuffers[bits.Len(uint(size))] }
+
+// gather adds a part to a body. New memory is taken as bytes arrive, and as declared
+// only up to twice the size of the last body that the connection sent whole.
+func (ch *channel) gather(part []byte) error {
+	c, in := ch.conn, &ch.incoming
+	if in.body == nil {
+		if in.body, _ = poolFor(in.size).Get().(*broker.Parcel); in.body == nil {
+			in.body = new(broker.Parcel)
+		}
+	}
+	total, room := in.arrived+len(part), in.body.Room()
+	if total > in.size {
+		return wire.Errorf(wire.FrameError, "the body frames hold more than the %d bytes that their header declares", in.size)
+	}
+	if limit := max(maxArriving, 2*c.server.Broker.Limits().MaxMessageSize); c.arriving+int64(len(part)) > limit {
+		return wire.Errorf(wire.ResourceError, "the unfinished messages of a connection's channels may total %d bytes", limit)
+	}
+	if total > room {
+		room, c.proven = min(2*max(total, c.proven), in.size), 0
+	}
+	if err := c.arrival.Hold(c.reserved + room - in.reserved); err != nil {
+		return wire.Errorf(wire.ResourceError, "%v", err)
+	}
+	in.body.Grow(room)
+	in.body.Append(part)
+	c.arriving += int64(len(part))
+	c.reserved += room - in.reserved
+	if in.arrived, in.reserved = total, room; total == in.size {
+		c.proven = total
+	} else if len(part) >= uncopied {
+		c.socket.Sip(wire.Overhead)
+	}
+	return nil
+}
+
+// dropBody gives up what has been gathered.
+func (ch *channel) dropBody() {
+	c, in := ch.conn, &ch.incoming
+	c.arriving -= int64(in.arrived)
+	c.reserved -= in.reserved
+	_ = c.arrival.Hold(c.reserved) // less is never refused
+	if in.body.Reset(); in.body.Room() > 0 {
+		poolFor(in.body.Room()).Put(in.body)
+	}
+	in.body, in.arrived, in.reserved = nil, 0, 0
+}
+
+// placeFor returns where gather would put the payload of a frame that has only begun to
+// arrive, or nil if that is small or has no place yet.
+func (c *connection) placeFor(frame wire.Frame, size int) []byte {
+	if frame.Type != wire.BodyFrame || size < uncopied {
+		return nil
+	}
+	if ch := c.channel(frame.Channel); ch != nil && ch.incoming.body != nil {
+		return ch.incoming.body.Next(size)
+	}
+	return nil
+}
+
+// readInPlace takes a frame whose head is buffered off the connection.
+func (c *connection) readInPlace(payload []byte) error {
+	c.socket.Discard(wire.Overhead - 1)
+	if err := c.socket.ReadInto(payload); err != nil {
+		return err
+	}
+	end, err := c.socket.Peek(1)
+	if err != nil {
+		return err
+	}
+	if fault := wire.CheckEnd(end[0]); fault != nil {
+		c.method = 0
+		return fault
+	}
+	c.socket.Discard(1)
+	return nil
+}
