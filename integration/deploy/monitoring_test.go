@@ -29,7 +29,7 @@ func dashboardQueries(t *testing.T) (queries, variables []query) {
 			List []struct{ Type, Query string }
 		}
 	}
-	hubtest.Must(t, json.Unmarshal([]byte(hubtest.ReadFile(t, "packaging", "monitoring", "grafana-dashboard.json")), &dashboard))
+	hubtest.Must(t, json.Unmarshal([]byte(hubtest.ReadFile(t, "monitoring", "grafana-dashboard.json")), &dashboard))
 	for _, panel := range dashboard.Panels {
 		queries = append(queries, panel.Targets...)
 	}
@@ -50,7 +50,7 @@ func alertQueries(t *testing.T) (queries []query) {
 			}
 		}
 	}
-	hubtest.Must(t, yaml.Unmarshal([]byte(hubtest.ReadFile(t, "packaging", "monitoring", "prometheus-alerts.yml")), &file))
+	hubtest.Must(t, yaml.Unmarshal([]byte(hubtest.ReadFile(t, "monitoring", "prometheus-alerts.yml")), &file))
 	for _, group := range file.Groups {
 		for _, rule := range group.Rules {
 			queries = append(queries, query{rule.Expr, rule.Annotations.Summary})

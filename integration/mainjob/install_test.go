@@ -80,12 +80,14 @@ func TestPackages(t *testing.T) {
 		tree := filepath.Join(dir, name)
 		run(t, nil, tree, "ls", "LICENSE", "sluice.service", "sluice.schema.json", "completions/_sluice", "docs/install.md", "examples/README.md")
 		run(t, nil, tree, "grep", "-x", "Go: LICENSE", "THIRD-PARTY-NOTICES")
+		expectLinksResolve(t, tree)
 		expectStaticAndVersioned(t, filepath.Join(tree, "sluice"))
 		runMainJob(t, filepath.Join(tree, "sluice"))
 	})
 	t.Run("the .deb, unpacked", func(t *testing.T) {
 		run(t, nil, dir, "dpkg-deb", "--extract", deb, "unpacked")
 		binary := filepath.Join(dir, "unpacked", "usr", "bin", "sluice")
+		expectLinksResolve(t, filepath.Join(dir, "unpacked", "usr", "share", "doc", "sluice"))
 		expectStaticAndVersioned(t, binary)
 		runMainJob(t, binary)
 	})
@@ -105,6 +107,20 @@ func TestPackages(t *testing.T) {
 			run(t, nil, root, "go", "run", "./packaging/notices", "-os", system)
 		}
 	})
+}
+
+// expectLinksResolve checks that a package has every file to which its manual links.
+func expectLinksResolve(t *testing.T, manual string) {
+	code, link := regexp.MustCompile("(?s)```.*?```|`[^`]+`"), regexp.MustCompile(`\]\(([^):#]+)[)#]`)
+	for page := range strings.FieldsSeq(run(t, nil, manual, "find", ".", "-name", "*.md")) {
+		text, err := os.ReadFile(filepath.Join(manual, page))
+		hubtest.Must(t, err)
+		for _, match := range link.FindAllStringSubmatch(code.ReplaceAllString(string(text), ""), -1) {
+			if _, err := os.Stat(filepath.Join(manual, filepath.Dir(page), match[1])); err != nil {
+				t.Errorf("%s links to %s, which the package lacks", page, match[1])
+			}
+		}
+	}
 }
 
 // withManual returns a folder with the packages in dist/, and each piece of code of docs/install.md in manual/.

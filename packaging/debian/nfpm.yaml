@@ -36,3 +36,6 @@ contents:
   - {src: tree/docs, dst: /usr/share/doc/sluice/docs, type: tree}
   - {src: tree/examples, dst: /usr/share/doc/sluice/examples, type: tree}
   - {src: tree/configs, dst: /usr/share/doc/sluice/configs, type: tree}
+  # The manual links to these two.
+  - {src: copyright, dst: /usr/share/doc/sluice/LICENSE, type: symlink}
+  - {src: ../../sluice/monitoring, dst: /usr/share/doc/sluice/monitoring, type: symlink}

@@ -1,5 +1,5 @@
 # For promtool: every alert fires for the hub "ill", and none for the hub "well".
-rule_files: [../../../packaging/monitoring/prometheus-alerts.yml]
+rule_files: [../../../monitoring/prometheus-alerts.yml]
 tests:
   - interval: 1m
     input_series:
