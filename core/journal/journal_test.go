@@ -2,6 +2,7 @@ package journal_test
 
 import (
 	"errors"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -45,5 +46,38 @@ func TestFetchFailsWhileAClosingJournalStillWrites(t *testing.T) {
 		if data, err := j.Fetch(places[0].Entry.Ref); !errors.Is(err, journal.ErrClosed) {
 			t.Errorf("Fetch gave %d bytes and the error %v, which its caller would retry for ever", len(data), err)
 		}
+	})
+}
+
+func TestALargeMessageOnASlowDiskThrottlesNoOtherSender(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var mu sync.Mutex
+		disk := new(journaltest.Disk)
+		j := journal.New(disk, &mu, idle{}, new(journal.Budget), journal.DefaultSizes)
+		if err := j.Open(); err != nil {
+			t.Fatal(err)
+		}
+		defer j.Close()
+		release := disk.Hold()
+		var senders sync.WaitGroup
+		var finished []string
+		send := func(name string, work func() error) {
+			senders.Go(func() {
+				mu.Lock()
+				defer mu.Unlock()
+				if err := work(); err != nil {
+					t.Error(err)
+				}
+				finished = append(finished, name)
+			})
+			synctest.Wait()
+		}
+		send("large", func() error { return j.Stage(&journal.Content{Body: make([]byte, 20<<20)}, true) })
+		send("small", j.Throttle)
+		if !slices.Equal(finished, []string{"small"}) {
+			t.Errorf("before the disk answered, these went on: %q", finished)
+		}
+		release()
+		senders.Wait()
 	})
 }

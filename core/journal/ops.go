@@ -37,12 +37,13 @@ func (j *Journal) Stage(c *Content, durable bool) error {
 	var data []byte
 	j.unlocked(func() { data = c.joined() })
 	p := j.stage(c, data)
-	// A few chunks may wait, so that the disk has work while the sender's next message is read.
-	const ahead = 5
+	// A few chunks may wait, but too few for Throttle to hold others up. The last two are not waited
+	// for, so that the disk has work while the sender's next message is read.
+	const ahead = 3
 	for at := 0; durable && at < len(data); {
 		at = j.writeChunk(p, data, at)
 		j.Flush()
-		for n := len(p.records) - 1 - ahead; n >= 0 && j.written < p.records[n].last; {
+		for n := len(p.records) - 1 - ahead; n >= 0 && len(data)-at > j.sizes.Chunk && j.written < p.records[n].last; {
 			if err := j.await(); err != nil {
 				return err
 			}

@@ -5,12 +5,12 @@ import (
 	"unsafe"
 )
 
-// uncleared is make([]byte, 0, room) without a pass over the memory to zero it, which only a
-// Builder offers. No string outlives the call, and nothing reads a page or a parcel past its length.
+// uncleared is make([]byte, 0, room) without a pass over the memory to zero it. That memory may
+// hold another client's data, so no byte of it may be read before it is written.
 func uncleared(room int) []byte {
 	var b strings.Builder
 	b.Grow(room)
-	b.WriteByte(0)
+	b.WriteByte(0) // an empty string has no address
 	return unsafe.Slice(unsafe.StringData(b.String()), max(room, 1))[:0]
 }
 
@@ -36,8 +36,8 @@ func (p *Parcel) Grow(room int) {
 	}
 }
 
-// Next returns where a part of that size would go, or nil if there is no room. Appending
-// what has been written there copies nothing.
+// Next returns where a part of that size would go, or nil if there is no room. A part that
+// was read into it needs no copy in Append.
 func (p *Parcel) Next(size int) []byte {
 	if end := len(p.data) + size; end <= cap(p.data) {
 		return p.data[len(p.data):end:end]

@@ -32,7 +32,7 @@ type connection struct {
 	content     wire.Content
 	arriving    int64           // bytes held for messages that are not yet whole
 	reserved    int             // the size of their buffers
-	proven      int             // the size of the last body that was gathered whole, until another has drawn on it
+	proven      int             // the size of the last whole body, until gather has counted on it
 	arrival     *broker.Arrival // holds what is reserved
 	scratch     [128]byte       // for the reply being built
 	ack         [32]byte        // for the confirms that go before it

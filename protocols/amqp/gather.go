@@ -18,8 +18,8 @@ var bodyBuffers [bits.UintSize]sync.Pool
 
 func poolFor(size int) *sync.Pool { return &bodyBuffers[bits.Len(uint(size))] }
 
-// gather adds a part to a body. New memory is taken as bytes arrive, and as declared
-// only up to twice the size of the last body that the connection sent whole.
+// gather adds a part to a body. A declared size alone must not reserve memory, so that is taken
+// as bytes arrive. But each whole body vouches for one more of up to twice its size, which is then spared the growing.
 func (ch *channel) gather(part []byte) error {
 	c, in := ch.conn, &ch.incoming
 	if in.body == nil {
@@ -47,7 +47,7 @@ func (ch *channel) gather(part []byte) error {
 	if in.arrived, in.reserved = total, room; total == in.size {
 		c.proven = total
 	} else if len(part) >= uncopied {
-		c.socket.Sip(wire.Overhead)
+		c.socket.Sip(wire.Overhead) // no further than the next frame's head, so that its payload can be read in place
 	}
 	return nil
 }
@@ -78,7 +78,7 @@ func (c *connection) placeFor(frame wire.Frame, size int) []byte {
 
 // readInPlace takes a frame whose head is buffered off the connection.
 func (c *connection) readInPlace(payload []byte) error {
-	c.socket.Discard(wire.Overhead - 1)
+	c.socket.Discard(wire.HeadSize)
 	if err := c.socket.ReadInto(payload); err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ type incoming struct {
 	mandatory         bool
 	size              int
 	body              *broker.Parcel // the parts so far, if there are several
-	arrived, reserved int            // their size and that of their memory, which the broker may have taken since
+	arrived, reserved int            // its length and its room, which it forgets when the broker takes it over
 }
 
 func (in *incoming) awaited() wire.FrameType { return max(in.next, wire.MethodFrame) }

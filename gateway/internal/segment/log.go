@@ -117,14 +117,25 @@ func (l *Log) Append(first uint64, records []journal.Record) (int, error) {
 	case records[0].Size() > journal.MaxRecord:
 		return 0, fmt.Errorf("it has %d bytes and the limit is %d", records[0].Size(), journal.MaxRecord)
 	}
-	n := 1
-	for size := records[0].Size(); n < len(records) && size+records[n].Size() <= writeSize; n++ {
-		size += records[n].Size()
+	n := fitting(records, journal.MaxRecord)
+	// Space comes back by the file, so a volume that is nearly full needs small ones.
+	if more := fitting(records, writeSize); more > n && l.roomy() {
+		n = more
 	}
 	if l.broken = l.append(first, records[:n]); l.broken != nil {
 		return 0, l.broken
 	}
 	return n, nil
+}
+
+// fitting counts the first records that are within their limit, and together within room.
+func fitting(records []journal.Record, room int) int {
+	for n, r := range records {
+		if room -= r.Size(); room < 0 || r.Size() > journal.MaxRecord {
+			return n
+		}
+	}
+	return len(records)
 }
 
 func (l *Log) append(first uint64, records []journal.Record) error {

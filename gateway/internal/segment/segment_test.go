@@ -325,3 +325,25 @@ func TestADeadFileThatCannotBeDeletedDoesNotStopAStart(t *testing.T) {
 	must(t, errors.Join(l.Close(), os.MkdirAll(filepath.Join(name{1, 1}.in(dir), "in the way"), 0o700)))
 	journaltest.WantRecords(t, open(t, dir, Known{Floor: 5, Confirmed: 6}), 5, 6, 10)
 }
+
+func TestWhatSharesASync(t *testing.T) {
+	for name, c := range map[string]struct {
+		roomy bool
+		sizes []int
+		want  int
+	}{
+		"on a roomy volume":                 {true, slices.Repeat([]int{large}, 12), 9},
+		"on a tight one":                    {false, slices.Repeat([]int{large}, 12), 4},
+		"before a record that is too large": {true, []int{1, journal.MaxRecord + 1}, 1},
+	} {
+		l := open(t, t.TempDir(), Known{})
+		l.roomy = func() bool { return c.roomy }
+		var records []journal.Record
+		for _, size := range c.sizes {
+			records = append(records, journal.Record{Body: make([]byte, size)})
+		}
+		if n, err := l.Append(1, records); n != c.want || err != nil {
+			t.Errorf("%s: %d records were stored, want %d (error: %v)", name, n, c.want, err)
+		}
+	}
+}

@@ -25,7 +25,7 @@ func (c *Conn) SetSilence(d time.Duration) { c.silence = d }
 func (c *Conn) Bound(hold func(unread int) error) { c.hold = hold }
 
 // Buffered returns what has arrived and has not been discarded. The caller may
-// change these bytes. They stay valid, even if discarded, until the next Fill or Peek.
+// change these bytes. They stay valid, even if discarded, until the next Fill, Peek or ReadInto.
 func (c *Conn) Buffered() []byte { return c.buffer[c.start:c.end] }
 
 // Discard drops the first n buffered bytes.
@@ -52,7 +52,8 @@ func (c *Conn) Fill(want int) error {
 // Sip makes the next Fill read at most n bytes, so that what follows them is left for ReadInto.
 func (c *Conn) Sip(n int) { c.sip = n }
 
-// ReadInto fills p with the next bytes. Those that are not yet buffered go there with no copy.
+// ReadInto fills p with the next bytes. Those that are not yet buffered go there with no copy,
+// and Bound does not count them.
 func (c *Conn) ReadInto(p []byte) error {
 	got := copy(p, c.Buffered())
 	for c.Discard(got); got < len(p); {

@@ -23,7 +23,7 @@ func Begin(b []byte, channel uint16, method Method) Builder {
 }
 
 func begin(b []byte, kind FrameType, channel uint16) Builder {
-	return Builder{append(b, byte(kind), byte(channel>>8), byte(channel), 0, 0, 0, 0), len(b) + headSize}
+	return Builder{append(b, byte(kind), byte(channel>>8), byte(channel), 0, 0, 0, 0), len(b) + HeadSize}
 }
 
 // End finishes the frame and returns the buffer.

@@ -15,9 +15,9 @@ const Heartbeat = "\x08\x00\x00\x00\x00\x00\x00\xce"
 const (
 	MinFrameSize = 4096
 	MaxFrameSize = 128 << 10
-	Overhead     = headSize + 1
+	HeadSize     = 7
+	Overhead     = HeadSize + 1
 
-	headSize = 7
 	frameEnd = 0xce
 )
 
@@ -47,8 +47,8 @@ type Frame struct {
 // len(data) means that there is no payload until so many bytes have arrived. The
 // type, and the size against frameMax, are checked as soon as the head is there.
 func Cut(data []byte, frameMax int) (frame Frame, size int, err *Error) {
-	if len(data) < headSize {
-		return Frame{}, headSize, nil
+	if len(data) < HeadSize {
+		return Frame{}, HeadSize, nil
 	}
 	kind, length := FrameType(data[0]), int64(binary.BigEndian.Uint32(data[3:]))
 	if (kind < MethodFrame || kind > BodyFrame) && kind != HeartbeatFrame {
@@ -58,7 +58,7 @@ func Cut(data []byte, frameMax int) (frame Frame, size int, err *Error) {
 	if length > int64(frameMax) {
 		return Frame{}, 0, Errorf(FrameError, "a frame of %d bytes is over the frame-max of %d", length+Overhead, frameMax)
 	}
-	end := headSize + int(length)
+	end := HeadSize + int(length)
 	frame = Frame{Type: kind, Channel: binary.BigEndian.Uint16(data[1:])}
 	if len(data) <= end {
 		return frame, end + 1, nil
@@ -66,7 +66,7 @@ func Cut(data []byte, frameMax int) (frame Frame, size int, err *Error) {
 	if err := CheckEnd(data[end]); err != nil {
 		return Frame{}, 0, err
 	}
-	frame.Payload = data[headSize:end:end]
+	frame.Payload = data[HeadSize:end:end]
 	return frame, end + 1, nil
 }
 

@@ -18,7 +18,7 @@ func header(flags uint16, properties string) []byte {
 	return append(binary.BigEndian.AppendUint16([]byte{0, 60, 11: 0}, flags), properties...)
 }
 
-func payloadOf(frame []byte) []byte { return frame[headSize : len(frame)-1] }
+func payloadOf(frame []byte) []byte { return frame[HeadSize : len(frame)-1] }
 
 func nested(depth int) string {
 	value := "V"
