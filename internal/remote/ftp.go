@@ -17,7 +17,7 @@ import (
 	"github.com/sluicemq/sluice/internal/replies"
 )
 
-// The library reads a reply and a listing of any length into memory.
+// The FTP and SFTP libraries read a reply and a listing of any length into memory.
 const (
 	maxReply = 1 << 20
 	// maxListing is room for about a million files in one folder.

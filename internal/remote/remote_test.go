@@ -138,11 +138,12 @@ func TestAPasswordThatTheServerRepeatsIsHidden(t *testing.T) {
 
 func TestRepliesAndListingsAreBounded(t *testing.T) {
 	long := strings.Repeat("550-and so on\r\n", 100_000) + "550 End"
-	for limit, options := range map[string]remotetest.FTPOptions{
-		"1.0 MiB": {Refuse: func(command, _ string) string { return map[string]string{"CWD": long}[command] }},
-		"128 MiB": {Endless: true},
+	refuse := func(command, _ string) string { return map[string]string{"CWD": long}[command] }
+	for s, limit := range map[*remotetest.Server]string{
+		remotetest.FTP(t, remotetest.FTPOptions{Refuse: refuse}): "1.0 MiB",
+		remotetest.FTP(t, remotetest.FTPOptions{Endless: true}):  "128 MiB",
+		remotetest.EndlessSFTP(t):                                "128 MiB",
 	} {
-		s := remotetest.FTP(t, options)
 		folder, err := dial(t, s, target(t, s))
 		must(t, err)
 		if _, err := folder.List(t.Context(), "."); err == nil || remote.Refused(err) || !strings.Contains(err.Error(), "longer than "+limit) {

@@ -14,10 +14,12 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/sluicemq/sluice/endpoint"
+	"github.com/sluicemq/sluice/internal/replies"
 )
 
 type sftpFS struct {
 	conn   *endpoint.Conn
+	meter  *replies.Meter
 	client *sftp.Client
 	root   string
 }
@@ -36,7 +38,7 @@ func DialSFTP(ctx context.Context, t *endpoint.Target, s SFTPSettings) (FS, erro
 		return nil, fmt.Errorf("connecting to %s: %w", t.URL.Host, err)
 	}
 	defer conn.Use(ctx)()
-	f := &sftpFS{conn: conn, root: t.URL.Path}
+	f := &sftpFS{conn: conn, meter: &replies.Meter{Conn: conn}, root: t.URL.Path}
 	if err := f.start(address, config); err != nil {
 		_ = conn.Close()
 		return nil, fmt.Errorf("logging in to %s as %s: %w", t.URL.Host, t.User, err)
@@ -45,7 +47,7 @@ func DialSFTP(ctx context.Context, t *endpoint.Target, s SFTPSettings) (FS, erro
 }
 
 func (f *sftpFS) start(address string, config *ssh.ClientConfig) error {
-	conn, channels, requests, err := ssh.NewClientConn(f.conn, address, config)
+	conn, channels, requests, err := ssh.NewClientConn(f.meter, address, config)
 	if err != nil {
 		return err
 	}
@@ -82,7 +84,14 @@ func (f *sftpFS) Abs(name string) string { return join(f.root, name) }
 
 func (f *sftpFS) List(ctx context.Context, dir string) (entries []Entry, err error) {
 	err = f.do(ctx, "listing", dir, func(abs string) error {
-		infos, err := f.client.ReadDir(abs)
+		var infos []fs.FileInfo
+		err := f.meter.Within(maxListing, func() (err error) {
+			infos, err = f.client.ReadDir(abs)
+			return err
+		})
+		if err != nil {
+			return err
+		}
 		for _, info := range infos {
 			if info.Mode()&fs.ModeSymlink == 0 {
 				if info.IsDir() || info.Mode().IsRegular() {
@@ -94,7 +103,7 @@ func (f *sftpFS) List(ctx context.Context, dir string) (entries []Entry, err err
 				entries = append(entries, EntryOf(file))
 			}
 		}
-		return err
+		return nil
 	})
 	return entries, err
 }

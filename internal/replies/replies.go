@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
 )
@@ -26,10 +27,44 @@ func (b *bounded) Write(p []byte) (int, error) {
 
 func (b *bounded) Read(p []byte) (int, error) {
 	if b.read > b.limit {
-		return 0, fmt.Errorf("the server's answer is longer than %s", humanize.IBytes(uint64(b.limit)))
+		return 0, tooLong(b.limit)
 	}
 	n, err := b.Conn.Read(p)
 	b.read += n
+	return n, err
+}
+
+func tooLong(limit int) error {
+	return fmt.Errorf("the server's answer is longer than %s", humanize.IBytes(uint64(limit)))
+}
+
+// A Meter bounds an answer that takes many exchanges, on a connection that a library reads in the background.
+type Meter struct {
+	net.Conn
+	read, stopAt atomic.Int64
+}
+
+// Within makes reads fail once more than limit bytes have come during ask. Calls must not overlap.
+func (m *Meter) Within(limit int, ask func() error) error {
+	m.stopAt.Store(m.read.Load() + int64(limit))
+	defer m.stopAt.Store(0)
+	if err := ask(); !m.spent() {
+		return err
+	}
+	return tooLong(limit)
+}
+
+func (m *Meter) spent() bool {
+	stopAt := m.stopAt.Load()
+	return stopAt > 0 && m.read.Load() > stopAt
+}
+
+func (m *Meter) Read(p []byte) (int, error) {
+	if m.spent() {
+		return 0, net.ErrClosed
+	}
+	n, err := m.Conn.Read(p)
+	m.read.Add(int64(n))
 	return n, err
 }
 

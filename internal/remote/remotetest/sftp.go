@@ -3,8 +3,10 @@ package remotetest
 import (
 	"crypto/ed25519"
 	"errors"
+	"io/fs"
 	"net"
 	"net/url"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -15,6 +17,38 @@ import (
 
 // SFTP starts an SFTP server whose login folder is Dir.
 func SFTP(t testing.TB) *Server {
+	t.Helper()
+	return startSFTP(t, func(s *Server, channel ssh.Channel) {
+		if server, err := sftp.NewServer(channel, sftp.WithServerWorkingDirectory(s.Dir)); err == nil {
+			_ = server.Serve()
+		}
+	})
+}
+
+// EndlessSFTP starts an SFTP server whose listings go on until the client hangs up.
+func EndlessSFTP(t testing.TB) *Server {
+	t.Helper()
+	return startSFTP(t, func(s *Server, channel ssh.Channel) {
+		if info, err := os.Stat(s.Dir); err == nil {
+			_ = sftp.NewRequestServer(channel, sftp.Handlers{FileList: endless{info}}).Serve()
+		}
+	})
+}
+
+// endless is both a listing and each entry in it.
+type endless struct{ fs.FileInfo }
+
+func (endless) Name() string                                    { return strings.Repeat("x", 1000) }
+func (e endless) Filelist(*sftp.Request) (sftp.ListerAt, error) { return e, nil }
+
+func (e endless) ListAt(entries []fs.FileInfo, _ int64) (int, error) {
+	for i := range entries {
+		entries[i] = e
+	}
+	return len(entries), nil
+}
+
+func startSFTP(t testing.TB, serve func(*Server, ssh.Channel)) *Server {
 	t.Helper()
 	_, private, err := ed25519.GenerateKey(nil)
 	if err != nil {
@@ -42,13 +76,13 @@ func SFTP(t testing.TB) *Server {
 		}
 		s.running.Go(func() { ssh.DiscardRequests(requests) })
 		for offer := range channels {
-			s.sftpSession(offer)
+			s.sftpSession(offer, serve)
 		}
 	})
 	return s
 }
 
-func (s *Server) sftpSession(offer ssh.NewChannel) {
+func (s *Server) sftpSession(offer ssh.NewChannel, serve func(*Server, ssh.Channel)) {
 	channel, requests, err := offer.Accept()
 	if err != nil {
 		return
@@ -58,8 +92,6 @@ func (s *Server) sftpSession(offer ssh.NewChannel) {
 			_ = request.Reply(request.Type == "subsystem", nil)
 		}
 	})
-	if server, err := sftp.NewServer(channel, sftp.WithServerWorkingDirectory(s.Dir)); err == nil {
-		_ = server.Serve()
-	}
+	serve(s, channel)
 	_ = channel.Close()
 }
