@@ -142,6 +142,11 @@ func list(dir string, floor uint64) (needed, dead []name, err error) {
 		}
 	}
 	slices.SortStableFunc(needed, func(a, b name) int { return cmp.Compare(a.first, b.first) })
+	for i := 1; i < len(needed); i++ {
+		if a, b := needed[i-1], needed[i]; a.first == b.first {
+			return nil, nil, fmt.Errorf("%s and %s begin with the same record, as when one data folder is copied over another; move the one that does not belong out of the data folder", a.in(dir), b.in(dir))
+		}
+	}
 	for len(needed) > 1 && needed[1].first <= floor {
 		needed, dead = needed[1:], append(dead, needed[0])
 	}

@@ -40,10 +40,7 @@ func Open(dir string, known Known, roomy func() bool, log *slog.Logger) (*Log, e
 	}
 	l := &Log{dir: dir, roomy: roomy, log: log, out: bufio.NewWriterSize(nil, bufferSize), floor: max(known.Floor, 1)}
 	l.last = l.floor - 1
-	for i, n := range needed {
-		if i > 0 && n.first == needed[i-1].first {
-			return nil, &DamageError{fmt.Sprintf("two files begin with record %d", n.first)}
-		}
+	for _, n := range needed {
 		info, err := os.Stat(n.in(dir))
 		if err != nil {
 			return nil, err

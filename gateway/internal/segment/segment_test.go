@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -345,5 +346,25 @@ func TestWhatSharesASync(t *testing.T) {
 		if n, err := l.Append(1, records); n != c.want || err != nil {
 			t.Errorf("%s: %d records were stored, want %d (error: %v)", name, n, c.want, err)
 		}
+	}
+}
+
+func TestAFolderCopiedOverAnotherIsRefusedByAStartAndAScanAlike(t *testing.T) {
+	dir, other, known := t.TempDir(), t.TempDir(), Known{Floor: 1, Confirmed: 2}
+	for _, folder := range []string{dir, other} {
+		l := open(t, folder, Known{})
+		journaltest.Fill(t, l, 1, 2, 10)
+		must(t, l.Close())
+	}
+	must(t, os.CopyFS(dir, os.DirFS(other)))
+	_, opening := tryOpen(dir, known)
+	_, scanning := Scan(dir, known, func(uint64, []byte) error { return nil })
+	for _, err := range []error{opening, scanning} {
+		if err == nil || !strings.Contains(err.Error(), "begin with the same record") {
+			t.Errorf("got %v", err)
+		}
+	}
+	if files, _ := usage(t, dir); files != 2 {
+		t.Errorf("%d files are left of 2", files)
 	}
 }
