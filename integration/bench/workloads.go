@@ -41,6 +41,10 @@ var workloads = []workload{
 		name: "latency", title: "Latency at 5,000 a second", peers: []contender{quorum, classic}, shared: true, charted: "p99, ms",
 		measure: load{protocol: "amqp", messages: 20_000, flags: []string{"-rate", "5000"}}.latency,
 	},
+	{
+		name: "latency-transient", title: "Latency at 5,000 a second, transient", peers: []contender{classic}, shared: true,
+		measure: load{protocol: "amqp", messages: 20_000, flags: []string{"-rate", "5000", "-persistent=false"}}.latency,
+	},
 	messaging("16b", "Bodies of 16 B", load{messages: 6000, flags: []string{"-size", "16"}}, quorum, classic),
 	messaging("64k", "Bodies of 64 KiB", load{messages: 1000, flags: []string{"-size", "65536", "-window", "200", "-prefetch", "200"}}, quorum, classic),
 	messaging("8m", "Bodies of 8 MiB", load{messages: 8, flags: []string{"-size", "8388608", "-window", "4", "-prefetch", "4"}}, quorum, classic),
