@@ -55,7 +55,7 @@ func usage() {
 		if w.long {
 			name += " *"
 		}
-		log.Printf("  %-16s %s", name, w.title)
+		log.Printf("  %-19s %s", name, w.title)
 	}
 }
 
@@ -86,6 +86,7 @@ func bench() error {
 	interrupt := make(chan os.Signal, 1)
 	signal.Notify(interrupt, os.Interrupt, syscall.SIGTERM)
 	err = try(interrupt, func(t *trial) {
+		t.check(os.Setenv("CGO_ENABLED", "0")) // as in a release
 		hubtest.Binary(t)
 		hubtest.Build(t, mqloadPackage)
 	})

@@ -41,7 +41,9 @@ func TestTheImagesCommandsNeedOnlyALogin(t *testing.T) {
 	for _, folder := range []string{"/usr/bin", workdir, instruction(t, "VOLUME")} {
 		hubtest.Must(t, os.MkdirAll(filepath.Join(root, folder), 0o755))
 	}
-	hubtest.Output(t, exec.Command("cp", hubtest.Binary(t), filepath.Join(root, "usr", "bin")))
+	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-o", filepath.Join(root, "usr", "bin"), "./cmd/sluice")
+	build.Dir, build.Env = hubtest.Root(t), append(os.Environ(), "CGO_ENABLED=0")
+	hubtest.Output(t, build)
 	inImage := []string{"unshare", "--root", root, "--wd", workdir}
 	prepare := func(login bool, words ...[]string) *exec.Cmd {
 		args := slices.Concat(words...)

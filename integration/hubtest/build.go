@@ -41,7 +41,8 @@ func Binary(t T) string {
 var builds sync.Map // package → func() (string, error)
 
 // Build compiles one of the repository's commands into dist/test, where all test
-// packages share it, and returns its path. It has the race detector if the caller has.
+// packages share it, and returns its path. It has the race detector if the caller has, and
+// the caller's environment, so that nothing is compiled twice.
 func Build(t T, pkg string) string {
 	t.Helper()
 	dir := Root(t)
@@ -52,9 +53,9 @@ func Build(t T, pkg string) string {
 }
 
 func build(root, pkg string) (string, error) {
-	dir, race, cgo := filepath.Join(root, "dist", "test"), "-race=false", "CGO_ENABLED=0"
+	dir, race := filepath.Join(root, "dist", "test"), "-race=false"
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		dir, race, cgo = filepath.Join(dir, "race"), "-race", "CGO_ENABLED=1"
+		dir, race = filepath.Join(dir, "race"), "-race"
 	}
 	if err := errors.Join(os.MkdirAll(dir, 0o755), dependOnSources(root)); err != nil {
 		return "", err
@@ -66,7 +67,7 @@ func build(root, pkg string) (string, error) {
 	}
 	defer lock.Close()
 	cmd := exec.Command("go", "build", race, "-buildvcs=false", "-o", binary, pkg)
-	cmd.Dir, cmd.Env = root, append(os.Environ(), cgo)
+	cmd.Dir = root
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build %s: %w\n%s", pkg, err, out)
 	}
