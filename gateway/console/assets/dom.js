@@ -2,14 +2,21 @@
 
 const events = ['onclick', 'onsubmit', 'oninput', 'onchange', 'onkeydown', 'onpointermove', 'onpointerleave'];
 
+// What tells a node from its siblings between refreshes: its key, or else its place in the lists
+// that it came in. A child that is left out keeps its place, so none takes over its neighbour's.
+const keys = new WeakMap();
+const places = new WeakMap();
+const identity = (node) => `${node.nodeName} ${keys.has(node) ? `key ${keys.get(node)}` : places.get(node)}`;
+
 // Attributes may be left out. "div.a.b" is a div with two classes, and `key` names an element to patch.
 function builder(create) {
   return (spec, ...children) => {
     const [tag, ...classes] = spec.split('.');
     const element = create(tag);
-    const attributes = children[0]?.constructor === Object ? children.shift() : {};
+    const { key, ...attributes } = children[0]?.constructor === Object ? children.shift() : {};
+    if (key !== undefined) keys.set(element, key);
     for (const [name, value] of Object.entries(attributes)) {
-      if (name === 'key' || events.includes(name)) element[name] = value;
+      if (events.includes(name)) element[name] = value;
       else if (name === 'class') classes.push(value || '');
       else if (value != null && value !== false) element.setAttribute(name, value === true ? '' : value);
     }
@@ -22,36 +29,42 @@ function builder(create) {
 export const h = builder((tag) => document.createElement(tag));
 export const svg = builder((tag) => document.createElementNS('http://www.w3.org/2000/svg', tag));
 
-function nodes(children) {
-  return children.flat(Infinity)
-    .filter((child) => child != null && child !== false && child !== '')
-    .map((child) => (child instanceof Node ? child : new Text(child)));
+function nodes(children, path = '') {
+  return children.flatMap((child, index) => {
+    const place = `${path}.${index}`;
+    if (Array.isArray(child)) return nodes(child, place);
+    if (child == null || child === false || child === '') return [];
+    const node = child instanceof Node ? child : new Text(child);
+    places.set(node, place);
+    return [node];
+  });
 }
 
 // Makes parent's children like these. It keeps the nodes that it can, so that the
 // focus, a text selection and what has been typed outlive a refresh.
 export function patch(parent, ...children) {
-  const wanted = nodes(children);
-  const keys = new Set(wanted.map((node) => node.key));
-  const keyed = new Map();
+  const focused = document.activeElement;
+  arrange(parent, nodes(children));
+  // A node that is moved loses the focus.
+  if (focused !== document.activeElement) focused?.focus({ preventScroll: true });
+}
+
+function arrange(parent, wanted) {
+  const identities = new Set(wanted.map(identity));
+  const kept = new Map();
   for (const old of [...parent.childNodes]) {
-    if (old.key === undefined) continue;
-    if (keys.has(old.key)) keyed.set(old.key, old);
+    const name = identity(old);
+    if (identities.has(name) && !kept.has(name)) kept.set(name, old);
     else old.remove();
   }
   let next = parent.firstChild;
   for (const node of wanted) {
-    let old = node.key === undefined ? next : keyed.get(node.key);
-    if (old?.nodeName === node.nodeName && old.key === node.key) update(old, node);
-    else old = node;
-    keyed.delete(node.key);
+    const name = identity(node);
+    const old = kept.get(name);
+    kept.delete(name);
+    if (old) update(old, node);
     if (old === next) next = next.nextSibling;
-    else parent.insertBefore(old, next);
-  }
-  while (next) {
-    const spare = next;
-    next = next.nextSibling;
-    spare.remove();
+    else parent.insertBefore(old ?? node, next);
   }
 }
 
@@ -67,5 +80,5 @@ function update(old, node) {
   for (const name of old.getAttributeNames()) if (!node.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of node.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   for (const name of events) old[name] = node[name];
-  patch(old, [...node.childNodes]);
+  arrange(old, [...node.childNodes]);
 }

@@ -10,7 +10,7 @@ function controls({ name, state }) {
   const control = (label, action, symbol, done) => button(label,
     () => act(() => call('POST', `/flows/${encodeURIComponent(name)}/${action}`, { query: here() }), done),
     { symbol, 'aria-label': `${label}: ${name}` });
-  if (state === 'stopped') return control('Start', 'start', 'play', `Started ${name}.`);
+  if (state === 'stopped') return [control('Start', 'start', 'play', `Started ${name}.`)];
   return [control('Stop', 'stop', 'pause', `Stopped ${name}.`), control('Run now', 'run', 'refresh', `Asked ${name} to run.`)];
 }
 
