@@ -3,7 +3,7 @@ package journal
 import "time"
 
 const (
-	// streamPeriod is the least time from one sync of small batches to the next, for a stream.
+	// streamPeriod is the most that a stream's pause makes of the time from one sync to the next.
 	streamPeriod = 500 * time.Microsecond
 	// crowdPause is the most that pacing adds to the confirms of senders that wait for each.
 	crowdPause = 200 * time.Microsecond
@@ -39,7 +39,7 @@ func (p *pacer) after(took time.Duration, size int, overlapped bool) (pause time
 		pause = min(took/2, crowdPause)
 	}
 	if p.streaming > 0 {
-		pause = max(pause, min(streamPeriod-took, 3*took)) // a fast disk needs little rest
+		pause = max(pause, min(streamPeriod-took, took)) // a disk needs no more rest than it had work
 	}
 	if size >= fullBatch || pause < shortestPause {
 		return 0

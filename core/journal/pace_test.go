@@ -6,7 +6,7 @@ import (
 )
 
 func TestPacing(t *testing.T) {
-	const sync, small = 200 * time.Microsecond, 2000
+	const sync, small = 300 * time.Microsecond, 2000
 	t.Run("a sender that waits for each confirm is never held back", func(t *testing.T) {
 		var p pacer
 		for range 100 {
@@ -38,6 +38,10 @@ func TestPacing(t *testing.T) {
 		j.Streaming()
 		if pause := j.pacer.after(10*time.Microsecond, small, false); pause != 0 {
 			t.Errorf("a fast disk paused for %v", pause)
+		}
+		const quick = 140 * time.Microsecond
+		if pause := j.pacer.after(quick, small, false); pause != quick {
+			t.Errorf("a sync of %v was followed by a pause of %v", quick, pause)
 		}
 		if slow, full := j.pacer.after(streamPeriod, small, false), j.pacer.after(sync, fullBatch, false); slow != 0 || full != 0 {
 			t.Errorf("a slow disk paused for %v, and a full batch for %v", slow, full)
