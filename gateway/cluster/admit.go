@@ -30,6 +30,7 @@ const (
 
 // An admission is what a peer tells a node that has an empty folder.
 type admission struct {
+	Node string `json:"node"`
 	// Joined says that the peer's own folder has been part of a working cluster.
 	Joined bool `json:"joined"`
 	// Proved says that every journal has confirmed a write since the question.
@@ -42,6 +43,7 @@ func (n *Node) awaitAdmission() bool {
 		answers, failures := n.askPeers()
 		err := admitted(answers, slices.Sorted(maps.Keys(failures)))
 		if err == nil {
+			n.update(func() { n.admitters = answers })
 			return true
 		}
 		// Short, because a new cluster's first election is quick only if its servers start together.
@@ -94,7 +96,7 @@ func (n *Node) askPeers() (answers []admission, failures map[string]error) {
 	failures = map[string]error{}
 	for _, address := range n.settings.Peers {
 		asking.Go(func() {
-			var a admission
+			a := admission{Node: n.Name()}
 			var err error
 			if address != n.address { // its own name may not resolve yet
 				a, err = call[admission](ctx, func(ctx context.Context) (net.Conn, error) { return n.port.Dial(ctx, address, admitService) }, struct{}{})
@@ -114,7 +116,7 @@ func (n *Node) askPeers() (answers []admission, failures map[string]error) {
 
 func (n *Node) serveAdmit(conn net.Conn) {
 	Answer(conn, func(struct{}) (admission, error) {
-		return admission{Joined: n.replica.Joined(), Proved: n.prove()}, nil
+		return admission{Node: n.Name(), Joined: n.replica.Joined(), Proved: n.prove()}, nil
 	})
 }
 

@@ -26,11 +26,21 @@ const (
 func (n *Node) replicaCount() int {
 	up := len(n.view.nodes)
 	// Any node of a new cluster may hold a backup, so all must have been heard.
-	if up < 2 || n.survey.Coordinator == "" || n.plan.VHosts == nil && up < max(n.survey.Size, len(n.members)) {
+	if up < 2 || n.survey.Coordinator == "" || n.plan.VHosts == nil && !n.hearsAll() {
 		return 0
 	}
 	// JetStream can count on a member that is down, if it has ever known it.
 	return min(n.settings.replicas(), max(up, len(n.members)))
+}
+
+// hearsAll cannot go by Raft alone, whose size falls to two while a new cluster's first leader adds the others.
+func (n *Node) hearsAll() bool {
+	for _, a := range n.admitters {
+		if _, up := n.view.nodes[a.Node]; !up {
+			return false
+		}
+	}
+	return len(n.view.nodes) >= max(n.survey.Size, len(n.members))
 }
 
 // makeJournals creates those that the plan needs and the cluster lacks.

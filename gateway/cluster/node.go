@@ -82,7 +82,8 @@ type Node struct {
 	view     view
 	changed  chan struct{}
 
-	rejection error // why the hub cannot use the cluster's definitions
+	admitters []admission // the answers on which it joined, if it did so since the start
+	rejection error       // why the hub cannot use the cluster's definitions
 	lag       lag
 }
 

@@ -32,6 +32,8 @@ type report struct {
 	// Format is the newest record format that the node reads. A release that brings a
 	// newer one must not write it until every member, offline ones too, has reported it.
 	Format int `json:"format"`
+	// Replicas is how many it gives each journal that it leads, if there are nodes for them.
+	Replicas int `json:"replicas"`
 
 	Seeding  bool `json:"seeding,omitempty"`
 	Draining bool `json:"draining,omitempty"`
@@ -93,7 +95,7 @@ func (n *Node) ownReport() *report {
 		Node: n.Name(), Address: n.address, Version: n.version, Format: journal.Version, Uptime: time.Since(n.started), heard: time.Now(),
 		Seeding: n.seeding, Draining: n.declines(), Gone: n.running.Err() != nil || n.survey.Removed,
 		Planned: n.plan.VHosts != nil, Revision: n.plan.Revision, Outdated: n.outdated() != nil, Digests: n.plan.Digests,
-		Free: n.free, Members: n.survey.Members, Serves: map[string]claim{},
+		Free: n.free, Members: n.survey.Members, Serves: map[string]claim{}, Replicas: n.settings.replicas(),
 	}
 	r.Holds = map[string]uint64{}
 	for vhost, j := range n.survey.Journals {
@@ -254,8 +256,11 @@ func (n *Node) problem() error {
 			return fmt.Errorf("no majority: the other replicas of virtual host %q do not answer", vhost)
 		}
 		// So that a rolling restart does not take the next node down too early.
-		if !n.caughtUp[vhost] && n.keeps(n.Name(), vhost) {
+		switch keeps := n.keeps(n.Name(), vhost); {
+		case keeps && !n.caughtUp[vhost]:
 			return fmt.Errorf("this node's replica of virtual host %q is catching up", vhost)
+		case !keeps && len(n.replicasOf(vhost)) < n.reports[n.view.servers[vhost]].Replicas:
+			return fmt.Errorf("virtual host %q has too few replicas, and this node has yet to get one", vhost)
 		}
 	}
 	return nil

@@ -45,6 +45,26 @@ func TestNodeIsReplacedWhileServing(t *testing.T) {
 	l.finish(added)
 }
 
+func TestAReturningNodeIsReadyOnlyOnceAnotherMayStop(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3, "")
+	c.Start()
+	for _, n := range c.Nodes {
+		n.Kill()
+	}
+	// These two have not heard of the third since they started, so they place no replica on it.
+	first, second, late := c.Nodes[0], c.Nodes[1], c.Nodes[2]
+	first.Launch()
+	second.Launch()
+	c.AwaitReady()
+	insist(t, first, "vhost", "create", "shop")
+	insist(t, first, "send", "--vhost", "shop", "carts", "cart")
+
+	c.Start()
+	first.Kill()
+	hubtest.Contains(t, insist(t, late, "receive", "--vhost", "shop", "carts"), "cart")
+}
+
 func TestFiveNodesSpreadTheWorkAndBearTheLossOfTwo(t *testing.T) {
 	t.Parallel()
 	config := laneConfig
@@ -70,4 +90,21 @@ func TestFiveNodesSpreadTheWorkAndBearTheLossOfTwo(t *testing.T) {
 	second.Kill()
 	l.awaitService(c.Running()...)
 	l.finish(c.Running()[0])
+}
+
+func TestANodeIsReadyOnlyWithTheReplicaThatAVirtualHostLacks(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3, "")
+	for _, n := range c.Nodes {
+		n.Configure(c.Section(n) + "  replicas: 5\n")
+	}
+	c.Start()
+	added := c.Add()
+	added.Env = login
+	added.Launch()
+	added.AwaitReady()
+	vhosts := viewOf(added).VHosts
+	if len(vhosts) != 1 || !slices.ContainsFunc(vhosts[0].Replicas, func(r api.Replica) bool { return r.Node == added.Name }) {
+		t.Errorf("node %s is ready with the virtual hosts at %+v", added.Name, vhosts)
+	}
 }
