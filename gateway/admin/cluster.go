@@ -112,6 +112,8 @@ func shownCluster(status cluster.Status) api.Cluster {
 		vhost := api.ClusterVHost{Name: p.Name, Leader: p.Leader, Replicas: []api.Replica{}}
 		if p.Leader == "" {
 			note("no node serves the virtual host %q", p.Name)
+		} else if len(p.Replicas) < cluster.SafeReplicas {
+			note("the virtual host %q has only %d replicas, and would not outlast the loss of one; a third node must join or catch up", p.Name, len(p.Replicas))
 		}
 		for _, r := range p.Replicas {
 			vhost.Replicas = append(vhost.Replicas, api.Replica{Node: r.Node, Current: r.Current, Lag: r.Lag})

@@ -19,11 +19,14 @@ func TestClusterProblems(t *testing.T) {
 			s.VHosts[0].Leader, s.VHosts[0].Replicas[1].Current = "", false
 		},
 		`node b has yet to catch up with the virtual host "/"`: func(s *cluster.Status) { s.VHosts[0].Replicas[1].Current = false },
+		`the virtual host "/" has only 2 replicas, and would not outlast the loss of one; a third node must join or catch up`: func(s *cluster.Status) {
+			s.VHosts[0].Replicas = s.VHosts[0].Replicas[:2]
+		},
 	} {
 		status := cluster.Status{
 			Node: "a", Ready: true,
-			Members: []cluster.Member{{Name: "a", Online: true, Ready: true}, {Name: "b", Online: true, Ready: true}},
-			VHosts:  []cluster.Placement{{Name: "/", Leader: "a", Replicas: []cluster.Replica{{Node: "a", Current: true}, {Node: "b", Current: true}}}},
+			Members: []cluster.Member{{Name: "a", Online: true, Ready: true}, {Name: "b", Online: true, Ready: true}, {Name: "c", Online: true, Ready: true}},
+			VHosts:  []cluster.Placement{{Name: "/", Leader: "a", Replicas: []cluster.Replica{{Node: "a", Current: true}, {Node: "b", Current: true}, {Node: "c", Current: true}}}},
 		}
 		spoil(&status)
 		if got := shownCluster(status).Problems; want == "" && len(got) > 0 || want != "" && !slices.Equal(got, []string{want}) {

@@ -74,7 +74,7 @@ type Node struct {
 	broken   error // why storage does not run
 	stranger error // names a peer that has another secret
 	tenures  map[string]*tenure
-	caughtUp map[string]bool      // the replicas here that have been current since the start
+	caughtUp map[string]bool      // the replicas here that have once been current
 	passed   map[string]time.Time // when it last passed a virtual host to the node that should have it
 	promised map[string]string    // its last successor for each virtual host
 	reports  map[string]*report

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"log/slog"
-	"strings"
 	"testing"
 	"time"
 
@@ -31,24 +30,29 @@ func TestANewClusterMakesNoJournalBeforeAllItsNodesAreHeard(t *testing.T) {
 }
 
 func TestANodeIsNotReadyWhileAJournalNeedsItsReplica(t *testing.T) {
-	for _, c := range []struct {
-		keepers string
-		wanted  int
-		ready   bool
+	b, c := Replica{Node: "b"}, Replica{Node: "c"}
+	for _, test := range []struct {
+		replicas []Replica
+		problem  string
 	}{
-		{"b c", 3, false},
-		{"b c d", 5, false},
-		{"a b", 3, true},
-		{"b c d", 3, true},
+		{[]Replica{b, c}, `virtual host "/" has too few replicas, and this node has yet to get one`},
+		{[]Replica{b, c, {Node: "a", Joining: true}}, `this node's replica of virtual host "/" is catching up`},
+		{[]Replica{b, {Node: "a"}}, ""},
+		{[]Replica{b, c, {Node: "d"}}, ""},
 	} {
-		var replicas []Replica
-		for node := range strings.FieldsSeq(c.keepers) {
-			replicas = append(replicas, Replica{Node: node, Current: true})
-		}
-		n := hearing(report{Node: "b", Replicas: c.wanted, Serves: map[string]claim{"/": {Fence: 1, Replicas: replicas}}}, report{Node: "c"})
+		n := hearing(report{Node: "b", Serves: map[string]claim{"/": {Fence: 1, Replicas: test.replicas}}}, report{Node: "c"})
 		n.running, n.joined, n.caughtUp, n.plan.VHosts = t.Context(), true, map[string]bool{"/": true}, map[string]string{"/": ""}
-		if err := n.Ready(); (err == nil) != c.ready || err != nil && !strings.Contains(err.Error(), "too few replicas") {
-			t.Errorf("with %d replicas wanted and those on %s: %v", c.wanted, c.keepers, err)
+		if got := n.explained(); got != test.problem {
+			t.Errorf("with the replicas %+v the problem is %q, want %q", test.replicas, got, test.problem)
 		}
+	}
+}
+
+func TestANewLeaderCountsItsOwnReplicaOnce(t *testing.T) {
+	n := hearing()
+	n.running, n.tenures = t.Context(), map[string]*tenure{"/": {serving: true}}
+	n.survey.Journals = map[string]replica.Journal{"/": {Followers: []replica.Follower{{Node: "a"}, {Node: "b"}}}}
+	if got := n.ownReport().Serves["/"].Replicas; len(got) != 2 {
+		t.Errorf("it claims the replicas %+v", got)
 	}
 }

@@ -32,8 +32,6 @@ type report struct {
 	// Format is the newest record format that the node reads. A release that brings a
 	// newer one must not write it until every member, offline ones too, has reported it.
 	Format int `json:"format"`
-	// Replicas is how many it gives each journal that it leads, if there are nodes for them.
-	Replicas int `json:"replicas"`
 
 	Seeding  bool `json:"seeding,omitempty"`
 	Draining bool `json:"draining,omitempty"`
@@ -95,7 +93,7 @@ func (n *Node) ownReport() *report {
 		Node: n.Name(), Address: n.address, Version: n.version, Format: journal.Version, Uptime: time.Since(n.started), heard: time.Now(),
 		Seeding: n.seeding, Draining: n.declines(), Gone: n.running.Err() != nil || n.survey.Removed,
 		Planned: n.plan.VHosts != nil, Revision: n.plan.Revision, Outdated: n.outdated() != nil, Digests: n.plan.Digests,
-		Free: n.free, Members: n.survey.Members, Serves: map[string]claim{}, Replicas: n.settings.replicas(),
+		Free: n.free, Members: n.survey.Members, Serves: map[string]claim{},
 	}
 	r.Holds = map[string]uint64{}
 	for vhost, j := range n.survey.Journals {
@@ -105,7 +103,9 @@ func (n *Node) ownReport() *report {
 		if t.serving {
 			replicas := []Replica{{Node: r.Node, Current: true}}
 			for _, f := range n.survey.Journals[vhost].Followers {
-				replicas = append(replicas, Replica{Node: n.nameOf(f.Node), Current: f.Current && f.Silent < reportLife, Lag: f.Lag})
+				if f.Node != r.Node { // a survey from before the election lists this node too
+					replicas = append(replicas, Replica{Node: n.nameOf(f.Node), Current: f.Current && f.Silent < reportLife, Lag: f.Lag, Joining: !f.Votes})
+				}
 			}
 			r.Serves[vhost] = claim{t.fence, replicas}
 		}
@@ -256,10 +256,11 @@ func (n *Node) problem() error {
 			return fmt.Errorf("no majority: the other replicas of virtual host %q do not answer", vhost)
 		}
 		// So that a rolling restart does not take the next node down too early.
-		switch keeps := n.keeps(n.Name(), vhost); {
-		case keeps && !n.caughtUp[vhost]:
+		replicas := n.replicasOf(vhost)
+		switch own := slices.IndexFunc(replicas, func(r Replica) bool { return r.Node == n.Name() }); {
+		case own >= 0 && (!n.caughtUp[vhost] || replicas[own].Joining):
 			return fmt.Errorf("this node's replica of virtual host %q is catching up", vhost)
-		case !keeps && len(n.replicasOf(vhost)) < n.reports[n.view.servers[vhost]].Replicas:
+		case own < 0 && len(replicas) < SafeReplicas:
 			return fmt.Errorf("virtual host %q has too few replicas, and this node has yet to get one", vhost)
 		}
 	}

@@ -9,6 +9,9 @@ import (
 	"github.com/sluicemq/sluice/gateway/internal/replica"
 )
 
+// SafeReplicas is the fewest with which a virtual host outlasts the loss of a node.
+const SafeReplicas = 3
+
 // Status is the cluster as one node sees it.
 type Status struct {
 	Node    string      `json:"node" doc:"The node that answers."`
@@ -43,6 +46,7 @@ type Replica struct {
 	Node    string `json:"node"`
 	Current bool   `json:"current"`
 	Lag     uint64 `json:"lag" doc:"How many records it is behind."`
+	Joining bool   `json:"joining,omitempty" doc:"Set until it has a vote."`
 }
 
 // Status asks no other node, so it works without a majority. It is up to a second old.

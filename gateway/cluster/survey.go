@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"errors"
-	"maps"
 	"time"
 
 	"github.com/sluicemq/sluice/gateway/internal/peer"
@@ -22,15 +21,16 @@ func (n *Node) takeSurvey() {
 		return
 	}
 	n.mu.Lock()
-	caughtUp, working := maps.Clone(n.caughtUp), len(n.view.servers) > 0
+	before, working := n.caughtUp, len(n.view.servers) > 0
 	n.mu.Unlock()
 	if working && !n.replica.Joined() {
 		if err := n.replica.NoteJoined(); err != nil {
 			n.log.Warn("cannot note that this node has joined", "error", err)
 		}
 	}
+	caughtUp := map[string]bool{} // a replica that has gone, and comes back, starts anew
 	for vhost := range survey.Journals {
-		caughtUp[vhost] = caughtUp[vhost] || n.replica.Current(vhost)
+		caughtUp[vhost] = before[vhost] || n.replica.Current(vhost)
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()

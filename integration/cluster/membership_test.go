@@ -5,6 +5,7 @@ package cluster
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/sluicemq/sluice/gateway/admin/api"
@@ -92,19 +93,23 @@ func TestFiveNodesSpreadTheWorkAndBearTheLossOfTwo(t *testing.T) {
 	l.finish(c.Running()[0])
 }
 
-func TestANodeIsReadyOnlyWithTheReplicaThatAVirtualHostLacks(t *testing.T) {
+func TestTwoReplicasAreAProblemUntilAThirdNodeJoins(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 3, "")
-	for _, n := range c.Nodes {
-		n.Configure(c.Section(n) + "  replicas: 5\n")
-	}
 	c.Start()
+	leader := leaderOf(t, c, "/")
+	dead := c.Others(leader)[0]
+	dead.Stop()
+	insist(t, leader, "cluster", "remove", dead.Name)
+	leader.Await("the lack of a replica to be the only problem", func() bool {
+		problems := viewOf(leader).Problems
+		return len(problems) == 1 && strings.Contains(problems[0], `"/" has only 2 replicas`)
+	})
+
 	added := c.Add()
 	added.Env = login
 	added.Launch()
 	added.AwaitReady()
-	vhosts := viewOf(added).VHosts
-	if len(vhosts) != 1 || !slices.ContainsFunc(vhosts[0].Replicas, func(r api.Replica) bool { return r.Node == added.Name }) {
-		t.Errorf("node %s is ready with the virtual hosts at %+v", added.Name, vhosts)
-	}
+	leader.Kill()
+	insist(t, added, "send", "orders", "order")
 }
