@@ -256,11 +256,10 @@ func (n *Node) problem() error {
 			return fmt.Errorf("no majority: the other replicas of virtual host %q do not answer", vhost)
 		}
 		// So that a rolling restart does not take the next node down too early.
-		replicas := n.replicasOf(vhost)
-		switch own := slices.IndexFunc(replicas, func(r Replica) bool { return r.Node == n.Name() }); {
-		case own >= 0 && (!n.caughtUp[vhost] || replicas[own].Joining):
+		switch own, kept := n.replicaOn(n.Name(), vhost); {
+		case kept && (!n.caughtUp[vhost] || own.Joining):
 			return fmt.Errorf("this node's replica of virtual host %q is catching up", vhost)
-		case own < 0 && len(replicas) < SafeReplicas:
+		case !kept && len(n.replicasOf(vhost)) < SafeReplicas:
 			return fmt.Errorf("virtual host %q has too few replicas, and this node has yet to get one", vhost)
 		}
 	}
@@ -269,7 +268,17 @@ func (n *Node) problem() error {
 
 // keeps reports whether a node has a replica of a virtual host, as its server says.
 func (n *Node) keeps(node, vhost string) bool {
-	return slices.ContainsFunc(n.replicasOf(vhost), func(r Replica) bool { return r.Node == node })
+	_, kept := n.replicaOn(node, vhost)
+	return kept
+}
+
+func (n *Node) replicaOn(node, vhost string) (Replica, bool) {
+	for _, r := range n.replicasOf(vhost) {
+		if r.Node == node {
+			return r, true
+		}
+	}
+	return Replica{}, false
 }
 
 func (n *Node) replicasOf(vhost string) []Replica {
