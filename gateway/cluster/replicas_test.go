@@ -40,7 +40,7 @@ func TestANodeIsNotReadyWhileAJournalNeedsItsReplica(t *testing.T) {
 		{[]Replica{b, {Node: "a"}}, ""},
 		{[]Replica{b, c, {Node: "d"}}, ""},
 	} {
-		n := hearing(report{Node: "b", Serves: map[string]claim{"/": {Fence: 1, Replicas: test.replicas}}}, report{Node: "c"})
+		n := hearing(report{Node: "b", Serves: map[string]claim{"/": {Fence: 1, Replicas: test.replicas}}}, report{Node: "c", Members: []string{"a", "b", "c"}})
 		n.running, n.joined, n.caughtUp, n.plan.VHosts = t.Context(), true, map[string]bool{"/": true}, map[string]string{"/": ""}
 		if got := n.explained(); got != test.problem {
 			t.Errorf("with the replicas %+v the problem is %q, want %q", test.replicas, got, test.problem)

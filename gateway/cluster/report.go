@@ -247,6 +247,9 @@ func (n *Node) problem() error {
 	case !n.joined:
 		// After a restart it would pass for the node of a cluster that has never worked.
 		return errors.New("this node has yet to note in its data folder that it has joined")
+	case !slices.ContainsFunc(n.members, func(member string) bool { return n.nameOf(member) == n.Name() }):
+		// Raft does not tell a node that was away, and takes it back after five minutes.
+		return errors.New("the cluster does not list this node as a member yet; if it was removed, stop it, or it joins again within five minutes")
 	}
 	for vhost, pin := range n.plan.VHosts {
 		if pin == n.Name() && n.view.servers[vhost] != pin {

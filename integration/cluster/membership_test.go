@@ -113,3 +113,24 @@ func TestTwoReplicasAreAProblemUntilAThirdNodeJoins(t *testing.T) {
 	leader.Kill()
 	insist(t, added, "send", "orders", "order")
 }
+
+func TestANodeThatWasRemovedWhileAwayIsNotReady(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 4, "")
+	c.Start()
+	asked := leaderOf(t, c, "/")
+	away := c.Others(asked)[0]
+	away.Stop()
+	insist(t, asked, "cluster", "remove", away.Name)
+	awaitWhole(t, asked, 3)
+
+	away.Launch()
+	away.Await("the node to say that it is no member", func() bool {
+		return slices.ContainsFunc(viewOf(asked).Problems, func(p string) bool { return strings.Contains(p, "does not list this node as a member") })
+	})
+	// It passes clients on all the same.
+	insist(t, away, "send", "orders", "order")
+	if away.Ready() {
+		t.Error("the removed node is ready")
+	}
+}

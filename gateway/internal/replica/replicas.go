@@ -20,9 +20,6 @@ import (
 // askTime bounds a request of the JetStream API, which goes unanswered during an election.
 const askTime = 5 * time.Second
 
-// removeTime bounds the removal of a node, which may take more than one election.
-const removeTime = 45 * time.Second
-
 // Keys of a replicated stream's metadata, beside vhostKey.
 const (
 	homeKey    = "sluice.home"    // the node that should serve it first
@@ -206,37 +203,6 @@ func (r *Replica) StepDown(vhost string) {
 func (r *Replica) MoveReplica(ctx context.Context, vhost, from, to string) error {
 	request := server.JSApiMetaServerStreamMoveRequest{Server: from, Tags: []string{nodeTag(to)}}
 	_, err := ask(ctx, r.current.Load().system, fmt.Sprintf(server.JSApiServerStreamMoveT, account, store.JournalName(vhost)), request)
-	return err
-}
-
-// Remove takes a node out of the cluster. JetStream rebuilds its replicas on nodes
-// that have none, now or when they join.
-func (r *Replica) Remove(ctx context.Context, node string) error {
-	ctx, cancel := context.WithTimeout(ctx, removeTime)
-	defer cancel()
-	// A coordinator that removes itself may leave without an answer, and an election follows.
-	for unanswered := false; ; unanswered = true {
-		err := r.askRemoval(ctx, node)
-		switch {
-		case unanswered && isCode(err, server.JSClusterServerNotMemberErr):
-			return nil
-		case !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, nats.ErrNoResponders) && !isCode(err, server.JSClusterServerMemberChangeInflightErr):
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(250 * time.Millisecond):
-		}
-	}
-}
-
-func (r *Replica) askRemoval(ctx context.Context, node string) error {
-	system := r.current.Load().system
-	_, err := ask(ctx, system, server.JSApiRemoveServer, server.JSApiMetaServerRemoveRequest{Peer: PeerID(node)})
-	if isCode(err, server.JSClusterServerNotMemberErr) {
-		_, err = ask(ctx, system, server.JSApiRemoveServer, server.JSApiMetaServerRemoveRequest{Peer: node})
-	}
 	return err
 }
 
