@@ -72,3 +72,17 @@ func TestAQueueIsNotUnusedWhileItsMessagesAreMoved(t *testing.T) {
 		equal(t, "the number moved", changed.Messages, 5000)
 	})
 }
+
+func TestABacklogOfLargeMessagesDrainsWithoutASyncForEach(t *testing.T) {
+	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		c, body := guest(t, hub), strings.Repeat("x", 8<<20)
+		c.send(text(jobs, body), text(jobs, body), text(jobs, body), text(jobs, body))
+		c.subscribe(broker.SubscribeOptions{Source: jobs, Prefetch: 2})
+		first := c.expect(body, body)
+		defer hub.Disk("/").Hold()()
+		for _, r := range first {
+			must(t, c.Settle(broker.Settlement{Tag: r.Tag}))
+		}
+		c.expect(body, body)
+	})
+}

@@ -16,13 +16,15 @@ type mark struct {
 	upTo      uint64
 	at        journal.Position // where upTo was written
 	delivered uint64           // the highest id that really was
+	bytes     int64            // of the bodies delivered since the start
 }
 
-// A queue that has delivered warmUp messages marks markAhead at a time, so that
-// draining a backlog does not wait for a sync at every step.
+// A queue that has delivered warmUp messages, or warmUpBytes, marks markAhead at a time, so
+// that draining a backlog does not wait at every step for a sync, and for the senders' writes before it.
 const (
-	warmUp    = 256
-	markAhead = 1024
+	warmUp      = 256
+	warmUpBytes = 16 << 20
+	markAhead   = 1024
 )
 
 func (q *line) mark(priority uint8) *mark {
@@ -42,8 +44,9 @@ func (h *host) markDelivered(q *line, e *queue.Entry) journal.Position {
 		return q.barrier
 	}
 	m := q.mark(e.Priority)
+	m.bytes += int64(e.BodySize)
 	if m.delivered = max(m.delivered, e.ID); e.ID > m.upTo {
-		if m.upTo = e.ID; q.totals.Delivered >= warmUp {
+		if m.upTo = e.ID; q.totals.Delivered >= warmUp || m.bytes >= warmUpBytes {
 			m.upTo = q.Ahead(e, markAhead)
 		}
 		h.saveMark(m)

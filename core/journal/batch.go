@@ -75,9 +75,10 @@ func (j *Journal) Wait(p Position) error {
 	return nil
 }
 
-// Throttle lets go of the lock for as long as the disk is far behind.
+// Throttle lets go of the lock for as long as the disk is far behind. That is by more than
+// one sync takes, so that the next is ready when it ends.
 func (j *Journal) Throttle() error {
-	for j.unwritten > 4*j.sizes.Page {
+	for j.unwritten > 5*j.sizes.Page {
 		if err := j.await(); err != nil {
 			return err
 		}

@@ -25,7 +25,7 @@ func (j *Journal) commit() {
 	})
 	watchdog.Stop()
 	var offered []Record
-	for j.awaitWork() {
+	for shares := true; j.awaitWork(shares); {
 		for _, r := range j.queued[:min(len(j.queued), mostOffered)] {
 			offered = append(offered, r.Record)
 		}
@@ -36,6 +36,9 @@ func (j *Journal) commit() {
 		stored, err := j.log.Append(first, offered)
 		took := time.Since(began)
 		watchdog.Stop()
+		if len(offered) > 1 {
+			shares = stored > 1
+		}
 		clear(offered)
 		offered = offered[:0]
 		j.mu.Lock()
@@ -53,10 +56,11 @@ func (j *Journal) commit() {
 	}
 }
 
-// awaitWork lets go of the lock until a record is queued, and is false if none will be.
-func (j *Journal) awaitWork() bool {
+// awaitWork lets go of the lock until a record is queued, and is false if none will be. If the
+// log's records can share a sync, the open batch goes with the queued ones. If not, it fills on.
+func (j *Journal) awaitWork(shares bool) bool {
 	for j.err == nil {
-		if len(j.queued) == 0 && (j.urgent || j.closing) {
+		if (shares || len(j.queued) == 0) && (j.urgent || j.closing) {
 			j.cut()
 		}
 		switch {

@@ -139,18 +139,23 @@ func fitting(records []journal.Record, room int) int {
 }
 
 func (l *Log) append(first uint64, records []journal.Record) error {
+	var (
+		naming       sync.WaitGroup
+		err, nameErr error
+	)
 	f := l.newest()
 	if f == nil || f.size >= fileSize {
-		var err error
 		if f, err = l.begin(first); err != nil {
 			return err
 		}
+		// A spare whose new name is lost in a power cut is still below the floor, whatever it holds.
+		naming.Go(func() { nameErr = disk.SyncOpenDir(l.folder) })
 	}
-	if err := l.write(f, first, records); err != nil {
-		return err
+	if err = l.write(f, first, records); err == nil {
+		err = disk.SyncData(l.file)
 	}
-	if err := disk.SyncData(l.file); err != nil {
-		return err
+	if naming.Wait(); err != nil || nameErr != nil {
+		return cmp.Or(err, nameErr)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -191,7 +196,7 @@ func (l *Log) write(f *file, first uint64, records []journal.Record) error {
 
 var zeros [padSize]byte
 
-// begin makes the next file. Its name is durable before anything is written to it.
+// begin makes the next file, whose name has yet to be synced.
 func (l *Log) begin(first uint64) (*file, error) {
 	if err := l.closeFile(); err != nil {
 		return nil, err
@@ -209,9 +214,6 @@ func (l *Log) begin(first uint64) (*file, error) {
 		return nil, err
 	}
 	if l.length, err = l.file.Seek(0, io.SeekEnd); err != nil {
-		return nil, err
-	}
-	if err := disk.SyncOpenDir(l.folder); err != nil {
 		return nil, err
 	}
 	l.mu.Lock()

@@ -368,3 +368,24 @@ func TestAFolderCopiedOverAnotherIsRefusedByAStartAndAScanAlike(t *testing.T) {
 		t.Errorf("%d files are left of 2", files)
 	}
 }
+
+func TestARecordIsNotStoredUnlessItsFilesNameIsSynced(t *testing.T) {
+	l := open(t, t.TempDir(), Known{})
+	together(t, l, 1, 4, large)
+	must(t, l.folder.Close())
+	if err := journal.AppendOne(l, 5, nil); !errors.Is(err, os.ErrClosed) {
+		t.Errorf("with a folder that cannot be synced, the first record of a file gives the error %v", err)
+	}
+}
+
+func TestAPowerCutThatUndoesASparesNewNameCostsNothing(t *testing.T) {
+	dir := t.TempDir()
+	l := open(t, dir, Known{})
+	journaltest.Fill(t, l, 1, 8, large)
+	must(t, l.Purge(5))
+	old := l.spares[0].name
+	journaltest.Fill(t, l, 9, 9, large)
+	must(t, l.Close())
+	must(t, os.Rename(l.newest().in(dir), old.in(dir)))
+	journaltest.WantRecords(t, open(t, dir, Known{Floor: 5, Confirmed: 8}), 5, 8, large)
+}
