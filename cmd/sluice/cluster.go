@@ -13,7 +13,7 @@ func clusterCommand() *cobra.Command {
 		func(ctx context.Context, c *command.Client, _ []string) error { return c.Cluster(ctx) })
 
 	var yes bool
-	remove := clientCommand(&cobra.Command{Use: "remove NODE", Short: "Remove a node for good, and build its replicas again on the others", Args: cobra.ExactArgs(1)},
+	remove := clientCommand(&cobra.Command{Use: "remove NODE", Short: "Take a node out of the cluster, and build its replicas again on the others", Args: cobra.ExactArgs(1)},
 		func(ctx context.Context, c *command.Client, args []string) error {
 			return c.RemoveNode(ctx, args[0], yes)
 		})

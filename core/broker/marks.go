@@ -16,11 +16,11 @@ type mark struct {
 	upTo      uint64
 	at        journal.Position // where upTo was written
 	delivered uint64           // the highest id that really was
-	bytes     int64            // of the bodies delivered since the start
+	bytes     int64            // of the durable bodies delivered since the start
 }
 
-// A queue that has delivered warmUp messages, or warmUpBytes, marks markAhead at a time, so
-// that draining a backlog does not wait at every step for a sync, and for the senders' writes before it.
+// A queue that has delivered warmUp messages, or warmUpBytes under one mark, marks markAhead at a
+// time. Otherwise each step through a backlog would wait for a sync, and for the senders' writes before it.
 const (
 	warmUp      = 256
 	warmUpBytes = 16 << 20

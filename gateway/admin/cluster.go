@@ -25,7 +25,7 @@ func (s *Server) registerCluster(routes huma.API) {
 		return c.cluster()
 	})
 	manage(routes, huma.Operation{
-		OperationID: "remove-node", Method: http.MethodDelete, Path: "/cluster/nodes/{name}", Summary: "Remove a node for good",
+		OperationID: "remove-node", Method: http.MethodDelete, Path: "/cluster/nodes/{name}", Summary: "Take a node out of the cluster",
 		Description: "Its replicas are built again on the other nodes.",
 	}, func(c *call, in *nodeInput) (*struct{}, error) {
 		err := c.changeCluster(in.Name, func(ctx context.Context) error { return c.hub.Cluster.Remove(ctx, in.Name) })

@@ -259,7 +259,7 @@ func (n *Node) serveMove(conn net.Conn) {
 	})
 }
 
-// Remove takes a node out of the cluster for good. What it serves moves first, and its
+// Remove takes a node out of the cluster. What it serves moves first, and its
 // replicas are rebuilt on nodes that have none, now or when such a node joins.
 func (n *Node) Remove(ctx context.Context, node string) error {
 	n.mu.Lock()

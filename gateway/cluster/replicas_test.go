@@ -56,3 +56,22 @@ func TestANewLeaderCountsItsOwnReplicaOnce(t *testing.T) {
 		t.Errorf("it claims the replicas %+v", got)
 	}
 }
+
+func TestANodeIsReadyOnlyOnceTheCoordinatorListsIt(t *testing.T) {
+	for _, test := range []struct {
+		members []string
+		ready   bool
+	}{
+		{nil, false},
+		{[]string{"b", "c", "d"}, false},
+		{[]string{"a", "b", "c"}, true},
+		{[]string{replica.PeerID("a"), "b", "c"}, true},
+	} {
+		served := map[string]claim{"/": {Fence: 1, Replicas: []Replica{{Node: "b"}, {Node: "c"}, {Node: "d"}}}}
+		n := hearing(report{Node: "b", Serves: served}, report{Node: "c", Members: test.members})
+		n.running, n.joined, n.plan.VHosts = t.Context(), true, map[string]string{"/": ""}
+		if err := n.problem(); (err == nil) != test.ready {
+			t.Errorf("with the members %q the problem is %v", test.members, err)
+		}
+	}
+}

@@ -248,7 +248,7 @@ func (n *Node) problem() error {
 		// After a restart it would pass for the node of a cluster that has never worked.
 		return errors.New("this node has yet to note in its data folder that it has joined")
 	case !slices.ContainsFunc(n.members, func(member string) bool { return n.nameOf(member) == n.Name() }):
-		// Raft does not tell a node that was away, and takes it back after five minutes.
+		// Raft may not tell a node that was away of its removal, and takes it back within five minutes.
 		return errors.New("the cluster does not list this node as a member yet; if it was removed, stop it, or it joins again within five minutes")
 	}
 	for vhost, pin := range n.plan.VHosts {

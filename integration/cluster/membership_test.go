@@ -125,11 +125,9 @@ func TestANodeThatWasRemovedWhileAwayIsNotReady(t *testing.T) {
 	awaitWhole(t, asked, 3)
 
 	away.Launch()
-	away.Await("the node to say that it is no member", func() bool {
-		return slices.ContainsFunc(viewOf(asked).Problems, func(p string) bool { return strings.Contains(p, "does not list this node as a member") })
-	})
-	// It passes clients on all the same.
-	insist(t, away, "send", "orders", "order")
+	// Raft may tell it after all, and then it gives another reason.
+	away.Await("the node to say that it may have been removed", func() bool { return strings.Contains(away.Unready(), "removed") })
+	insist(t, asked, "send", "orders", "order")
 	if away.Ready() {
 		t.Error("the removed node is ready")
 	}

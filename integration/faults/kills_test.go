@@ -29,13 +29,13 @@ func attach(t *testing.T, hub *hubtest.Hub, args ...string) *hubtest.Process {
 }
 
 // killInThirdFile has the hub killed when over 4 MiB of what follows has been synced, and more is to come.
-// Two files hold up to 26 MiB, so the frames must have more.
+// Three files hold up to 39 MiB, so the frames must have more.
 func killInThirdFile(t *testing.T, hub *hubtest.Hub, sender *client, frames string) {
 	journals, err := filepath.Glob(filepath.Join(hub.DataDir(), "journals/*"))
 	if err != nil || len(journals) != 1 {
 		t.Fatalf("the journals are %v: %v", journals, err)
 	}
-	// Each new file's name is synced, and strace counts calls by thread. So the second is held, and the test kills.
+	// Each new file's name is synced, and strace counts calls by thread. So each is held, and the test kills.
 	strace := attach(t, hub, "-f", "-P", journals[0], "-e", "trace=fsync", "-e", "inject=fsync:delay_enter=300ms")
 	killed := make(chan struct{})
 	go func() {
@@ -65,7 +65,7 @@ func TestAKillDuringALargeMessageLeavesNoneOfIt(t *testing.T) {
 	hub := hubtest.Start(t, "")
 	sender := login(t, hub)
 	sender.send("/queue/kept", numbered(0, 16))
-	killInThirdFile(t, hub, sender, sendFrame("/queue/kept", numbered(7, 28<<20)))
+	killInThirdFile(t, hub, sender, sendFrame("/queue/kept", numbered(7, 40<<20)))
 	onlyTheConfirmed(t, hub)
 }
 
@@ -77,7 +77,7 @@ func TestAKillDuringACommitLeavesNoneOfTheTransaction(t *testing.T) {
 	sender.subscribe("/queue/kept", "")
 	ack := "ACK\ntransaction:t\nid:" + ackHeader.FindStringSubmatch(sender.next())[1] + "\n\n\x00"
 	send := "SEND\ndestination:/queue/kept\ntransaction:t\n\n" + numbered(7, 128<<10) + "\x00"
-	killInThirdFile(t, hub, sender, "BEGIN\ntransaction:t\n\n\x00"+ack+strings.Repeat(send, 224)+"COMMIT\ntransaction:t\nreceipt:r\n\n\x00")
+	killInThirdFile(t, hub, sender, "BEGIN\ntransaction:t\n\n\x00"+ack+strings.Repeat(send, 320)+"COMMIT\ntransaction:t\nreceipt:r\n\n\x00")
 	onlyTheConfirmed(t, hub)
 }
 

@@ -2,6 +2,7 @@ package hubtest
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -119,14 +120,21 @@ func (c *Cluster) Node(name string) *Node {
 func (n *Node) Running() bool { return n.Process != nil && n.Process.Running() }
 
 // Ready reports whether /readyz answers 200.
-func (n *Node) Ready() bool {
+func (n *Node) Ready() bool { return n.Unready() == "" }
+
+// Unready returns why /readyz does not answer 200, or nothing if it does.
+func (n *Node) Unready() string {
 	client := http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Get(n.URL("/readyz"))
 	if err != nil {
-		return false
+		return err.Error()
 	}
 	defer response.Body.Close()
-	return response.StatusCode == http.StatusOK
+	if response.StatusCode == http.StatusOK {
+		return ""
+	}
+	reason, _ := io.ReadAll(response.Body) // the status says enough without it
+	return response.Status + ": " + string(reason)
 }
 
 // AwaitReady waits until /readyz answers 200.

@@ -29,13 +29,8 @@ func (r *Replica) Remove(ctx context.Context, node string) error {
 			}
 			asked = true
 		}
-		if !passes(err) {
+		if !passes(err) || !pause(ctx) {
 			return err
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(250 * time.Millisecond):
 		}
 	}
 }
@@ -57,9 +52,33 @@ func (r *Replica) depose(ctx context.Context, node string) error {
 		return errNoCoordinator
 	case s.Coordinator == node:
 		_, err = ask(ctx, r.current.Load().system, server.JSApiLeaderStepDown, server.JSApiLeaderStepdownRequest{})
+		if err == nil {
+			r.awaitSuccessor(ctx, node)
+		}
 		return cmp.Or(err, errNoCoordinator)
 	}
 	return nil
+}
+
+// awaitSuccessor keeps a second request, made on old news, from deposing the successor.
+func (r *Replica) awaitSuccessor(ctx context.Context, node string) {
+	ctx, cancel := context.WithTimeout(ctx, askTime)
+	defer cancel()
+	for pause(ctx) {
+		if s, err := r.Survey(); err != nil || s.Coordinator != node {
+			return
+		}
+	}
+}
+
+// pause reports whether ctx has outlasted it.
+func pause(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(250 * time.Millisecond):
+		return true
+	}
 }
 
 func (r *Replica) askRemoval(ctx context.Context, node string) error {

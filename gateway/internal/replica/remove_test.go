@@ -33,24 +33,28 @@ func startCluster(t *testing.T, names ...string) map[string]*Replica {
 	return nodes
 }
 
-func (r *Replica) awaitSurvey(t *testing.T, what string, met func(Survey) bool) Survey {
+func (r *Replica) awaitSurvey(t *testing.T, what string, met func(Survey) bool) {
 	t.Helper()
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
 		if s, err := r.Survey(); err == nil && met(s) {
-			return s
+			return
 		}
 	}
 	t.Fatalf("node %s never saw %s", r.membership.Node, what)
-	return Survey{}
 }
 
 func TestACoordinatorStepsDownBeforeItIsRemovedAndThenKnows(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, "a", "b", "c")
+	// Raft's size starts at three, before any node has been added.
 	var coordinator string
-	for _, r := range nodes {
-		coordinator = r.awaitSurvey(t, "a whole cluster", func(s Survey) bool { return s.Size == 3 && s.Coordinator != "" }).Coordinator
-	}
+	nodes["a"].awaitSurvey(t, "a whole cluster", func(s Survey) bool {
+		if coordinator = s.Coordinator; coordinator == "" {
+			return false
+		}
+		own, err := nodes[coordinator].Survey()
+		return err == nil && len(own.Members) == 3
+	})
 	asked := nodes["a"]
 	if coordinator == "a" {
 		asked = nodes["b"]

@@ -51,7 +51,7 @@ func nodeState(n api.ClusterNode) string {
 
 // RemoveNode takes a node out of the cluster.
 func (c *Client) RemoveNode(ctx context.Context, node string, yes bool) error {
-	if err := c.confirm(yes, fmt.Sprintf("Remove node %s from the cluster for good?", node)); err != nil {
+	if err := c.confirm(yes, fmt.Sprintf("Remove node %s from the cluster?", node)); err != nil {
 		return err
 	}
 	if _, err := call[struct{}](ctx, c, request{method: http.MethodDelete, path: "/cluster/nodes/" + url.PathEscape(node), wholeHub: true}); err != nil {

@@ -8,7 +8,7 @@ const stateBadge = ({ online, ready }) => (ready && badge('Ready', 'good')) || (
 
 const remove = ({ name }) => ask({
   title: `Remove node ${name}`,
-  text: 'It leaves the cluster for good, and its replicas are built again on the other nodes. A node that will come back need not be removed.',
+  text: 'It leaves the cluster, and its replicas are built again on the other nodes. A node that will come back need not be removed.',
   verb: 'Remove the node',
   danger: true,
   async submit() {
