@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/gateway/internal/peer"
+	"github.com/sluicemq/sluice/internal/clock"
 )
 
 // Raft takes it that a node remembers what it has stored. One that has lost its disk
@@ -60,7 +61,7 @@ func (n *Node) awaitAdmission() bool {
 			wait = 500 * time.Millisecond
 		}
 		n.update(func() { n.outside = err })
-		if !pause(n.running, wait) {
+		if !clock.Sleep(n.running, wait) {
 			return false
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/gateway/internal/replica"
+	"github.com/sluicemq/sluice/internal/clock"
 )
 
 const (
@@ -100,7 +101,7 @@ func (n *Node) seed(replicas int) {
 		n.stop(err)
 	case n.running.Err() == nil:
 		n.log.Warn("the restored backup is not in the cluster yet", "cause", err)
-		pause(n.running, time.Second)
+		clock.Sleep(n.running, time.Second)
 	}
 }
 
@@ -292,7 +293,7 @@ func (n *Node) Remove(ctx context.Context, node string) error {
 	n.log.Info("removed a node from the cluster", "node", node)
 	ctx, cancel := context.WithTimeout(ctx, reportLife)
 	defer cancel()
-	for listed := true; listed && pause(ctx, surveyInterval); {
+	for listed := true; listed && clock.Sleep(ctx, surveyInterval); {
 		n.mu.Lock()
 		listed = slices.Contains(n.memberNames(), node)
 		n.mu.Unlock()

@@ -21,6 +21,7 @@ import (
 	"github.com/sluicemq/sluice/gateway/internal/peer"
 	"github.com/sluicemq/sluice/gateway/internal/replica"
 	"github.com/sluicemq/sluice/gateway/internal/store"
+	"github.com/sluicemq/sluice/internal/clock"
 )
 
 // A Hub is what a node drives. Calls for one virtual host do not overlap.
@@ -158,19 +159,9 @@ func (n *Node) Join(hub Hub, pin string) {
 
 func (n *Node) every(interval time.Duration, work func()) {
 	n.workers.Go(func() {
-		for work(); pause(n.running, interval); work() {
+		for work(); clock.Sleep(n.running, interval); work() {
 		}
 	})
-}
-
-// pause reports whether ctx has outlasted it.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }
 
 // SetPlan is called whenever the hub's configuration changes.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/internal/clock"
 )
 
 // Old definitions could admit a user who has been deleted, or store in clear what should
@@ -76,7 +77,7 @@ func (n *Node) awaitRelief(t *tenure) {
 		waiting = n.shuns(t.vhost) && !n.declines()
 		n.mu.Unlock()
 		// The pause comes in any case, since a candidate may be a few records behind.
-		waiting = waiting && pause(t.ctx, surveyInterval) && !relieved
+		waiting = waiting && clock.Sleep(t.ctx, surveyInterval) && !relieved
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/gateway/internal/peer"
+	"github.com/sluicemq/sluice/internal/clock"
 )
 
 // takeSurvey asks this node's storage what it knows.
@@ -13,7 +14,7 @@ func (n *Node) takeSurvey() {
 	survey, err := n.replica.Survey()
 	if err != nil {
 		n.update(func() { n.broken = err })
-		if pause(n.running, 5*time.Second) {
+		if clock.Sleep(n.running, 5*time.Second) {
 			if err := n.replica.Revive(); err != nil {
 				n.log.Error("storage cannot be restarted yet", "error", err)
 			}

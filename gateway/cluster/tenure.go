@@ -10,6 +10,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/gateway/internal/replica"
+	"github.com/sluicemq/sluice/internal/clock"
 )
 
 const (
@@ -145,7 +146,7 @@ func (n *Node) hold(t *tenure, home string) {
 		if t.ctx.Err() == nil && !n.mustPass(t) {
 			log.Error("cannot take the virtual host over; leaving it to another node", "error", err)
 			// The others may fail in the same way, and should not pass it round at full speed.
-			pause(t.ctx, time.Second)
+			clock.Sleep(t.ctx, time.Second)
 			n.stepDown(t, "")
 		}
 		return
@@ -178,7 +179,7 @@ func (n *Node) mustPass(t *tenure) bool {
 func (n *Node) passOn(t *tenure, home string) bool {
 	if n.awaitRelief(t); n.mustPass(t) {
 		n.stepDown(t, "")
-		pause(n.running, 10*leadInterval)
+		clock.Sleep(n.running, 10*leadInterval)
 		return true
 	}
 	n.mu.Lock()
@@ -206,7 +207,7 @@ func (n *Node) open(t *tenure) error {
 			began = time.Now()
 		}
 		err := n.hub.Open(t.vhost)
-		if err == nil || time.Since(began) > time.Second || n.mustPass(t) || !pause(t.ctx, leadInterval) {
+		if err == nil || time.Since(began) > time.Second || n.mustPass(t) || !clock.Sleep(t.ctx, leadInterval) {
 			return err
 		}
 	}

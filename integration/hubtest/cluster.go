@@ -2,13 +2,10 @@ package hubtest
 
 import (
 	"fmt"
-	"io"
 	"net"
-	"net/http"
 	"os"
 	"slices"
 	"strings"
-	"time"
 )
 
 // Cluster is several hubs on loopback that name each other as peers.
@@ -118,24 +115,6 @@ func (c *Cluster) Node(name string) *Node {
 
 // Running reports whether the node has been launched and has yet to exit.
 func (n *Node) Running() bool { return n.Process != nil && n.Process.Running() }
-
-// Ready reports whether /readyz answers 200.
-func (n *Node) Ready() bool { return n.Unready() == "" }
-
-// Unready returns why /readyz does not answer 200, or nothing if it does.
-func (n *Node) Unready() string {
-	client := http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
-	response, err := client.Get(n.URL("/readyz"))
-	if err != nil {
-		return err.Error()
-	}
-	defer response.Body.Close()
-	if response.StatusCode == http.StatusOK {
-		return ""
-	}
-	reason, _ := io.ReadAll(response.Body) // the status says enough without it
-	return response.Status + ": " + string(reason)
-}
 
 // AwaitReady waits until /readyz answers 200.
 func (n *Node) AwaitReady() {

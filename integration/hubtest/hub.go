@@ -1,6 +1,7 @@
 package hubtest
 
 import (
+	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -140,15 +141,25 @@ func (h *Hub) Launch() {
 func (h *Hub) Start() {
 	h.t.Helper()
 	h.Launch()
+	h.Await("the hub to be ready", h.Ready)
+}
+
+// Ready reports whether /readyz answers 200.
+func (h *Hub) Ready() bool { return h.Unready() == "" }
+
+// Unready returns why /readyz does not answer 200, or nothing if it does.
+func (h *Hub) Unready() string {
 	client := http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
-	h.Await("the hub to be ready", func() bool {
-		response, err := client.Get(h.URL("/readyz"))
-		if err != nil {
-			return false
-		}
-		defer response.Body.Close()
-		return response.StatusCode == http.StatusOK
-	})
+	response, err := client.Get(h.URL("/readyz"))
+	if err != nil {
+		return err.Error()
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusOK {
+		return ""
+	}
+	reason, _ := io.ReadAll(response.Body) // the status says enough without it
+	return response.Status + ": " + string(reason)
 }
 
 // Stop sends SIGTERM and fails the test unless the hub exits 0.

@@ -8,10 +8,14 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+
+	"github.com/sluicemq/sluice/internal/clock"
 )
 
 // removeTime bounds the removal of a node, which may take more than one election.
 const removeTime = 45 * time.Second
+
+const retryPause = 250 * time.Millisecond
 
 var errNoCoordinator = errors.New("the other nodes have yet to elect a coordinator")
 
@@ -29,7 +33,7 @@ func (r *Replica) Remove(ctx context.Context, node string) error {
 			}
 			asked = true
 		}
-		if !passes(err) || !pause(ctx) {
+		if !passes(err) || !clock.Sleep(ctx, retryPause) {
 			return err
 		}
 	}
@@ -64,20 +68,10 @@ func (r *Replica) depose(ctx context.Context, node string) error {
 func (r *Replica) awaitSuccessor(ctx context.Context, node string) {
 	ctx, cancel := context.WithTimeout(ctx, askTime)
 	defer cancel()
-	for pause(ctx) {
+	for clock.Sleep(ctx, retryPause) {
 		if s, err := r.Survey(); err != nil || s.Coordinator != node {
 			return
 		}
-	}
-}
-
-// pause reports whether ctx has outlasted it.
-func pause(ctx context.Context) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(250 * time.Millisecond):
-		return true
 	}
 }
 

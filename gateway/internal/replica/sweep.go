@@ -6,6 +6,8 @@ import (
 	"runtime/metrics"
 	"sync/atomic"
 	"time"
+
+	"github.com/sluicemq/sluice/internal/clock"
 )
 
 // sweepAfter is how many ranges may be read between two garbage collections.
@@ -55,10 +57,7 @@ func (s *sweeper) run(ctx context.Context) {
 		}
 		seen = collections()
 		// On a heap that is slow to collect, memory gives way to speed.
-		select {
-		case <-ctx.Done():
-		case <-time.After(2 * time.Since(began)):
-		}
+		clock.Sleep(ctx, 2*time.Since(began))
 	}
 }
 
