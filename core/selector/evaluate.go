@@ -14,6 +14,7 @@ const (
 	opLiteral operator = iota
 	opProperty
 	opHeader
+	opBody
 	opXPathValue
 	opAdd
 	opSubtract
@@ -51,79 +52,61 @@ type node struct {
 	offset int
 }
 
-// truth is ordered so that AND is the minimum, OR the maximum and NOT the negative.
-type truth int8
-
-const (
-	no truth = iota - 1
-	unknown
-	yes
-)
-
-func truthOf(b bool) truth {
-	if b {
-		return yes
-	}
-	return no
-}
-
 func isNull(v message.Value) bool { return v.Kind() == message.KindNull }
 
-// asTruth is unknown for anything but a boolean.
-func asTruth(v message.Value) truth {
-	if b, ok := typed(v).Bool(); ok {
-		return truthOf(b)
-	}
-	return unknown
-}
-
-func (t truth) value() message.Value {
-	if t == unknown {
-		return message.Value{}
-	}
-	return message.Bool(t == yes)
-}
-
-// evaluate returns null for unknown. It alone recurses: were a value to pass
-// between two recursive functions, the compiler would move work to the heap.
-func (n *node) evaluate(s *Subject, work *scratch) message.Value {
+// evaluate returns null for unknown. If the bounds are in doubt, the value means
+// nothing. It alone recurses: were a value to pass between two recursive
+// functions, the compiler would move work to the heap.
+func (n *node) evaluate(s *Subject, work *scratch) (message.Value, bounds) {
 	switch n.op {
 	case opLiteral:
-		return n.value
+		return n.value, certain
 	case opProperty:
 		if value, ok := s.Message.Properties.Get(n.text); ok {
-			return value
+			return value, certain
 		}
-		return n.header.asStomp(s, work)
+		return n.header.asStomp(s, work), certain
 	case opHeader:
-		return n.header.of(s, work)
-	case opXPath:
-		return work.document(s.Message.Body).test(n.text).value()
-	case opXPathValue:
-		return work.document(s.Message.Body).value(n.text)
+		return n.header.of(s, work), certain
+	case opBody:
+		return work.body.text(s.Message)
+	case opXPath, opXPathValue:
+		return work.body.xpath(n, s.Message)
 	case opAnd:
-		result := yes
-		for i := 0; i < len(n.operands) && result != no; i++ {
-			result = min(result, asTruth(n.operands[i].evaluate(s, work)))
+		all := bounds{yes, yes}
+		for i := 0; i < len(n.operands) && all.most != no; i++ {
+			all = all.and(boundsOf(n.operands[i].evaluate(s, work)))
 		}
-		return result.value()
+		return all.result()
 	case opOr:
-		result := no
-		for i := 0; i < len(n.operands) && result != yes; i++ {
-			result = max(result, asTruth(n.operands[i].evaluate(s, work)))
+		some := bounds{no, no}
+		for i := 0; i < len(n.operands) && some.least != yes; i++ {
+			some = some.or(boundsOf(n.operands[i].evaluate(s, work)))
 		}
-		return result.value()
+		return some.result()
 	case opNot:
-		return (-asTruth(n.operands[0].evaluate(s, work))).value()
-	case opIsNull:
-		return message.Bool(isNull(n.operands[0].evaluate(s, work)))
-	case opIn, opLike:
-		return n.admits(n.operands[0].evaluate(s, work)).value()
-	case opAdd, opSubtract, opMultiply, opDivide, opRemainder:
-		return calculate(n.op, typed(n.operands[0].evaluate(s, work)), typed(n.operands[1].evaluate(s, work)))
-	default:
-		return compare(n.op, n.operands[0].evaluate(s, work), n.operands[1].evaluate(s, work)).value()
+		return boundsOf(n.operands[0].evaluate(s, work)).not().result()
+	case opIsNull, opIn, opLike:
+		v, doubt := n.operands[0].evaluate(s, work)
+		if doubt.inDoubt() {
+			return undecided.result()
+		}
+		if n.op == opIsNull {
+			return message.Bool(isNull(v)), certain
+		}
+		return n.admits(v).value(), certain
 	}
+	a, doubtA := n.operands[0].evaluate(s, work)
+	b, doubtB := n.operands[1].evaluate(s, work)
+	switch {
+	case isNull(a) && !doubtA.inDoubt(), isNull(b) && !doubtB.inDoubt():
+		return message.Value{}, certain // whatever the other operand is
+	case doubtA.inDoubt() || doubtB.inDoubt():
+		return undecided.result()
+	case n.sort == aNumber:
+		return calculate(n.op, typed(a), typed(b)), certain
+	}
+	return compare(n.op, a, b).value(), certain
 }
 
 // admits is IN or LIKE.
@@ -160,11 +143,8 @@ func typed(v message.Value) message.Value {
 	return v
 }
 
-// compare is unknown with a null, and false for values of unlike types.
+// compare takes no null. It is false for values of unlike types.
 func compare(op operator, a, b message.Value) truth {
-	if isNull(a) || isNull(b) {
-		return unknown
-	}
 	equality := op == opEqual || op == opUnequal
 	textA, isTextA := a.Text()
 	textB, isTextB := b.Text()

@@ -14,6 +14,9 @@ type Field struct{ node *node }
 func FieldNamed(name string) *Field { return &Field{nodeNamed(strings.Clone(name))} }
 
 func nodeNamed(name string) *node {
+	if name == "JMS_SLUICE_Body" {
+		return &node{op: opBody, sort: anything}
+	}
 	if h, ok := headers[name]; ok {
 		return &node{op: opHeader, sort: anything, header: h}
 	}
@@ -21,4 +24,7 @@ func nodeNamed(name string) *node {
 }
 
 // Of returns the field's value, or null. It may refer to the message's memory.
-func (f *Field) Of(subject *Subject) message.Value { return f.node.evaluate(subject, new(scratch)) }
+func (f *Field) Of(subject *Subject) message.Value {
+	value, _ := f.node.evaluate(subject, &scratch{body: bodyReader{budget: ordinaryBudget}})
+	return value
+}

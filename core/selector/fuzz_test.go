@@ -19,6 +19,7 @@ func FuzzSelector(f *testing.F) {
 	for text := range refusals {
 		f.Add(text, "-1.5e3", []byte(`<?xml version="1.0" encoding="latin1"?><s:a xmlns:s="u">b<![CDATA[c]]><!--d--></s:a>`))
 	}
+	f.Add("XPATH '/a'", "", []byte(`<!DOCTYPE a [<!ENTITY e "&#233;"><!ATTLIST a b ID #IMPLIED>]><a>&e;</a>`))
 	f.Fuzz(func(t *testing.T, text, weight string, body []byte) {
 		s, err := Parse(text)
 		if err != nil {
@@ -30,7 +31,10 @@ func FuzzSelector(f *testing.F) {
 		subject := order()
 		subject.Message.Properties.Set("weight", message.Text(weight))
 		subject.Message.Body = body
-		matches := s.Matches(subject)
+		matches, undecided := s.Decide(subject)
+		if quickly, known := s.MatchesQuickly(subject); known && (quickly != matches || undecided != nil) {
+			t.Fatalf("the quick answer is %v, and the full one %v, %v", quickly, matches, undecided)
+		}
 		if s == nil {
 			return
 		}

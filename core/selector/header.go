@@ -35,7 +35,6 @@ const (
 	webLogicState
 	size
 	serial
-	body
 )
 
 // headers cannot be hidden by a property, so a sender cannot forge one.
@@ -57,7 +56,6 @@ var headers = map[string]header{
 	"JMS_SLUICE_State":  state,
 	"JMS_SLUICE_Size":   size,
 	"JMS_SLUICE_Serial": serial,
-	"JMS_SLUICE_Body":   body,
 
 	"JMS_BEA_State":          webLogicState,
 	"JMS_BEA_Size":           size,
@@ -94,16 +92,7 @@ var propertyAliases = map[string]string{"JMS_BEA_UnitOfOrder": message.GroupProp
 type scratch struct {
 	id          [len("18446744073709551615")]byte
 	destination [len("/subscription/") + message.MaxNameLength]byte
-	xml         *document
-	spent       int // steps that XPath is to go without
-}
-
-func (work *scratch) document(body []byte) *document {
-	if work.xml == nil {
-		work.xml = readDocument(body)
-		work.xml.steps = work.spent
-	}
-	return work.xml
+	body        bodyReader
 }
 
 func (h header) of(s *Subject, work *scratch) message.Value {
@@ -157,10 +146,6 @@ func (h header) of(s *Subject, work *scratch) message.Value {
 		return message.Int(int64(len(m.Body)))
 	case serial:
 		return message.Int(int64(cmp.Or(m.Serial, s.ID)))
-	case body:
-		if len(m.Body) <= maxBody {
-			return message.Text(view(m.Body))
-		}
 	case noHeader:
 	}
 	return message.Value{}

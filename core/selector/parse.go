@@ -320,7 +320,7 @@ func (p *parser) name() *node {
 		panic(refuse(t.offset, "the name is empty; strings go in single quotes"))
 	}
 	n := nodeNamed(t.text)
-	if n.offset = t.offset; n.header == body {
+	if n.offset = t.offset; n.op == opBody {
 		p.countCostly(t)
 	}
 	return n

@@ -3,21 +3,13 @@
 package selector
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/sluicemq/sluice/core/message"
-)
-
-const (
-	maxLength = 64 << 10
-	maxDepth  = 100
-	maxCostly = 64
-	// maxBody bounds what one message can cost.
-	maxBody               = 1 << 20
-	quickBody, quickSteps = 4 << 10, 10_000
 )
 
 // A Subject is a message, with what the queue that holds it knows about it.
@@ -55,31 +47,62 @@ func Parse(text string) (*Selector, error) {
 	return &Selector{text, root, costly}, nil
 }
 
-// Matches reports whether the selector is true of a message, as opposed to false
-// or unknown. It allocates only to evaluate XPath.
+// Decide reports whether the selector is true of a message, as opposed to false or
+// unknown. It returns an error if the answer depends on a body that it cannot read,
+// such as one past a limit. The error says why, and quotes nothing of the body.
+// Decide allocates only for that error and to evaluate XPath.
+func (s *Selector) Decide(subject *Subject) (bool, error) {
+	return s.decide(subject, &scratch{body: bodyReader{budget: ordinaryBudget}})
+}
+
+// Matches is Decide for a caller that leaves a message where it is unless it is
+// sure to match. One that drops or redirects the others must use Decide.
 func (s *Selector) Matches(subject *Subject) bool {
+	matches, _ := s.Decide(subject)
+	return matches
+}
+
+func (s *Selector) decide(subject *Subject, work *scratch) (bool, error) {
 	if s == nil || s.root == nil {
-		return true
+		return true, nil
 	}
-	var work scratch
-	return asTruth(s.root.evaluate(subject, &work)) == yes
+	answer := boundsOf(s.root.evaluate(subject, work))
+	if answer.most == yes && answer.least != yes {
+		return false, fmt.Errorf("the condition cannot be decided: %w", work.body.cause)
+	}
+	return answer.least == yes, nil
+}
+
+// An Examination puts selectors to one message for a step, which holds no lock and
+// has a deadline. It reads a larger body than Decide does, and parses it only once.
+type Examination struct {
+	Subject Subject
+	xml     *document
+}
+
+// Decide is like Selector.Decide, and gives up soon after ctx ends.
+func (e *Examination) Decide(ctx context.Context, s *Selector) (bool, error) {
+	if e.xml != nil {
+		e.xml.ctx, e.xml.steps = ctx, 0
+	}
+	work := scratch{body: bodyReader{budget: largeBudget, ctx: ctx, xml: e.xml}}
+	matches, err := s.decide(&e.Subject, &work)
+	e.xml = work.body.xml
+	return matches, err
 }
 
 // Costly reports whether the time that Matches takes can grow with the body.
 func (s *Selector) Costly() bool { return s != nil && s.costly }
 
-// MatchesQuickly is Matches for a caller that holds a lock. It gives up, and known
-// is false, rather than take more than about a millisecond.
+// MatchesQuickly is Decide for a caller that holds a lock. It gives up, and known
+// is false, rather than take more than about a millisecond. That is also its
+// answer whenever Decide would return an error.
 func (s *Selector) MatchesQuickly(subject *Subject) (matches, known bool) {
-	if !s.Costly() {
-		return s.Matches(subject), true
-	}
-	if len(subject.Message.Body) > quickBody {
+	if s.Costly() && len(subject.Message.Body) > quickBudget.body {
 		return false, false
 	}
-	work := scratch{spent: maxSteps - quickSteps}
-	matches = asTruth(s.root.evaluate(subject, &work)) == yes
-	return matches, work.xml == nil || work.xml.steps <= maxSteps
+	matches, err := s.decide(subject, &scratch{body: bodyReader{budget: quickBudget}})
+	return matches, err == nil
 }
 
 // String returns the text that was parsed.

@@ -78,7 +78,11 @@ func mustParse(t testing.TB, text string) *Selector {
 // wantAnswer tells false from unknown as a user could: by negating the selector.
 func wantAnswer(t *testing.T, subject *Subject, text string, want truth) {
 	t.Helper()
-	plain, negated := mustParse(t, text).Matches(subject), mustParse(t, "NOT ("+text+")").Matches(subject)
+	plain, err := mustParse(t, text).Decide(subject)
+	if err != nil {
+		t.Errorf("%.200s of %.80q: %v", text, subject.Message.Body, err)
+	}
+	negated := mustParse(t, "NOT ("+text+")").Matches(subject)
 	if plain != (want == yes) || negated != (want == no) {
 		t.Errorf("%.200s: matches: %v, its negation matches: %v; want truth %d", text, plain, negated, want)
 	}

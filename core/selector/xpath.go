@@ -17,19 +17,14 @@ const (
 	maxXPathLength = 1024
 	// Each last() or position() can double the size of the library's plan.
 	maxPositions = 4
-	// maxSteps allows a few passes over the largest document. A short expression
-	// can ask for a pass for each node, and another within that.
-	maxSteps     = 2_000_000
 	bytesPerStep = 16
+	// stepsPerLook is how often an evaluation looks at its deadline.
+	stepsPerLook = 1 << 16
 )
 
-var (
-	// xpathBracket finds each bracket, with the name before an opening one, and
-	// each literal, so that the brackets within it are passed over.
-	xpathBracket = regexp.MustCompile(`'[^']*'|"[^"]*"|([A-Za-z][\w.-]*)?[\s\pZ\x{85}\v]*\(|\)`)
-
-	errTooMuchWork = errors.New("the XPath expression takes too many steps")
-)
+// xpathBracket finds each bracket, with the name before an opening one, and
+// each literal, so that the brackets within it are passed over.
+var xpathBracket = regexp.MustCompile(`'[^']*'|"[^"]*"|([A-Za-z][\w.-]*)?[\s\pZ\x{85}\v]*\(|\)`)
 
 // prepareXPath checks an expression, and returns it as the library must be given it.
 func prepareXPath(expression string) (string, error) {
@@ -77,54 +72,68 @@ func prepareXPath(expression string) (string, error) {
 }
 
 // test is the XPATH predicate: the expression as XPath's boolean() reads it.
-func (d *document) test(expression string) truth {
-	if d.root == nil && !d.tooBig {
-		return no
-	}
-	result := unknown
-	d.evaluate(expression, func(value any) {
+func (d *document) test(expression string) (message.Value, error) {
+	holds := false
+	err := d.evaluate(expression, func(value any) {
 		switch value := value.(type) {
 		case bool:
-			result = truthOf(value)
+			holds = value
 		case float64:
-			result = truthOf(value != 0 && !math.IsNaN(value))
+			holds = value != 0 && !math.IsNaN(value)
 		case string:
-			result = truthOf(value != "")
+			holds = value != ""
 		case *xpath.NodeIterator:
-			result = truthOf(value.MoveNext())
+			holds = value.MoveNext()
 		}
 	})
-	return result
+	return message.Bool(holds), err
 }
 
 // value is JMS_BEA_SELECT: the text of the first node, or null if there is none.
-func (d *document) value(expression string) (result message.Value) {
-	d.evaluate(expression, func(value any) {
+func (d *document) value(expression string) (result message.Value, err error) {
+	err = d.evaluate(expression, func(value any) {
 		if nodes, ok := value.(*xpath.NodeIterator); !ok {
 			result = message.Text(fmt.Sprint(value))
 		} else if nodes.MoveNext() {
 			result = message.Text(nodes.Current().Value())
 		}
 	})
-	return result
+	return result, err
 }
 
-// evaluate gives use the expression's value, and abandons both if it runs out of
-// steps or the library panics, which is how that reports an argument of a wrong type.
-func (d *document) evaluate(expression string, use func(value any)) {
-	if d.root == nil || d.steps > maxSteps {
-		return
+// An interruption is the panic that gets an evaluation out of the library.
+type interruption struct{ cause error }
+
+// evaluate gives use the expression's value, if the body is XML.
+func (d *document) evaluate(expression string, use func(value any)) (err error) {
+	if d.root == nil {
+		return d.unreadable
 	}
-	defer func() { _ = recover() }()
+	defer func() {
+		switch caught := recover().(type) {
+		case nil:
+		case interruption:
+			err = caught.cause
+		default:
+			// The library panics to report this, and may quote the body.
+			err = errors.New("an XPath function or operator was given a value that it cannot take")
+		}
+	}()
 	// A compiled expression holds the state of its evaluation, so it cannot be shared.
 	compiled := xpath.MustCompile(expression)
 	d.copyCost = 1 + len(expression)/64
 	use(compiled.Evaluate(&navigator{*xmlquery.CreateXPathNavigator(d.root), d}))
+	return nil
 }
 
 func (d *document) spend(steps int) {
-	if d.steps += steps; d.steps > maxSteps {
-		panic(errTooMuchWork)
+	before := d.steps
+	d.steps += steps
+	if d.steps > d.budget.steps {
+		panic(interruption{fmt.Errorf("XPath takes over %d steps on this body", d.budget.steps)})
+	}
+	if before/stepsPerLook != d.steps/stepsPerLook && d.ctx.Err() != nil {
+		panic(interruption{d.ctx.Err()})
 	}
 }
 

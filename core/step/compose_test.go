@@ -1,6 +1,7 @@
 package step_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/sluicemq/sluice/core/step/filter"
@@ -39,4 +40,28 @@ func TestARouteFollowsItsRules(t *testing.T) {
 	all.sends(text(`{"n": 1}`), "/queue/z")
 	open(t, route.Kind, `[{where: "XPATH '/a[@n > 1]'", to: a}]`, nil).sends(text(`<a n="2"/>`), "/queue/a")
 	wantFault(t, route.Kind, "\n- {where: a = 1, to: a}\n- {to: b}", nil, ":3: route.rules: give where")
+}
+
+func TestAConditionThatCannotBeDecidedFailsTheStep(t *testing.T) {
+	const secret = "XPATH '/report[@secret]'"
+	filtering := open(t, filter.Kind, `"`+secret+`"`, nil)
+	routing := open(t, route.Kind, `{otherwise: rest, rules: [{where: "`+secret+`", to: restricted}]}`, nil)
+	for _, body := range []string{
+		`<report secret="1">` + strings.Repeat("x", 2<<20) + "</report>",
+		`<!DOCTYPE report [<!ENTITY firm "Acme">]><report secret="1">&firm;</report>`,
+	} {
+		filtering.makes(text(body), body)
+		routing.sends(text(body), "/queue/restricted")
+	}
+	for _, s := range []subject{filtering, routing} {
+		s.fails(text(`<report secret="1">&nbsp;</report>`), "cannot be decided: line 1 of the body has a stray &, or an entity")
+		s.fails(text(`<report secret="1">`+strings.Repeat("x", 16<<20)+"</report>"), "no more than 16 MiB")
+	}
+	filtering.makes(text("no XML"))
+	routing.sends(text("no XML"), "/queue/rest")
+
+	both := open(t, filter.Kind, `{where: "JMS_SLUICE_Body LIKE '%paid%'", jq: .paid}`, nil)
+	padding := strings.Repeat(" ", 16<<20)
+	both.makes(text(`{"paid": false}` + padding))
+	both.fails(text(`{"paid": true}`+padding), "cannot be decided")
 }

@@ -28,18 +28,26 @@ func (c Condition) HasScript() bool { return c.JQ != nil }
 
 // A Subject is a message whose body is decoded once, however many conditions read it.
 type Subject struct {
-	Message  *message.Message
-	document any
+	Message     *message.Message
+	document    any
+	examination selector.Examination
 }
 
-// Holds reports whether the condition is true of s.
-func (c Condition) Holds(ctx context.Context, s *Subject) (_ bool, err error) {
-	if !c.Where.Matches(&selector.Subject{Message: s.Message, ID: s.Message.Serial, Deliveries: 1}) {
-		return false, nil
+// Holds reports whether the condition is true of s. One that cannot be decided is an error.
+func (c Condition) Holds(ctx context.Context, s *Subject) (bool, error) {
+	s.examination.Subject = selector.Subject{Message: s.Message, ID: s.Message.Serial, Deliveries: 1}
+	matches, undecided := s.examination.Decide(ctx, c.Where)
+	if c.JQ == nil || !matches && undecided == nil {
+		return matches, undecided
 	}
-	if c.JQ == nil {
-		return true, nil
+	holds, err := c.jqHolds(ctx, s)
+	if undecided != nil && (holds || err != nil) {
+		return false, undecided
 	}
+	return holds, err
+}
+
+func (c Condition) jqHolds(ctx context.Context, s *Subject) (_ bool, err error) {
 	if s.document == nil {
 		if s.document, err = content.Document(s.Message); err != nil {
 			return false, err
