@@ -15,6 +15,8 @@ type arguments struct {
 	deadLetterRefused bool
 	unusedFor         time.Duration
 	maxPriority       int
+	quorum            bool
+	consumerTimeout   time.Duration
 }
 
 type deadExchange struct {
@@ -23,10 +25,11 @@ type deadExchange struct {
 	hasKey bool
 }
 
-// queueArguments are those that a redeclare must repeat.
+// queueArguments are those that the hub acts on. A redeclare must repeat them.
 var queueArguments = []string{
 	"x-message-ttl", "x-expires", "x-max-length", "x-max-length-bytes", "x-overflow", "x-max-priority",
 	"x-dead-letter-exchange", "x-dead-letter-routing-key", "x-delivery-limit", "x-single-active-consumer", "x-queue-type",
+	"x-consumer-timeout",
 }
 
 // maxSpan, ten years, is RabbitMQ's bound on a time to live.
@@ -101,13 +104,29 @@ func parseArguments(given message.Properties) (arguments, *Error) {
 			r.fail("x-single-active-consumer", "a boolean")
 		}
 	}
-	r.text("x-queue-type", "classic", "quorum")
+	kind, _ := r.text("x-queue-type", "classic", "quorum")
+	a.quorum = kind == "quorum"
+	a.consumerTimeout = span(valueOr(r.number("x-consumer-timeout", 1, math.MaxInt64, "a positive integer of milliseconds"), 0))
 	return a, r.fault
+}
+
+// mergeArguments returns first, and those of fallback that it lacks.
+func mergeArguments(first, fallback message.Properties) message.Properties {
+	merged := slices.Clip(first)
+	for _, argument := range fallback {
+		if _, given := first.Get(argument.Name); !given {
+			merged = append(merged, argument)
+		}
+	}
+	return merged
 }
 
 // sameArguments refuses a redeclare that differs in one of the named arguments.
 func sameArguments(names []string, current, received message.Properties, kind, name string) *Error {
 	for _, argument := range names {
+		if argument == "x-consumer-timeout" { // RabbitMQ does not compare it
+			continue
+		}
 		was, is := describeArgument(current, argument), describeArgument(received, argument)
 		if was != is {
 			return inequivalent(argument, kind, name, is, was)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -124,6 +125,9 @@ type Settings struct {
 	UnitOfOrder  *bool          `yaml:"unit_of_order" doc:"Only one message of a group is with a consumer at a time."`
 	AckTimeout   *time.Duration `yaml:"ack_timeout" doc:"How long a consumer may hold a message before that counts as a failed delivery; 0, the default, is for ever."`
 
+	Arguments  message.Properties `yaml:"arguments" doc:"RabbitMQ's queue arguments, such as x-dead-letter-exchange. The queue then behaves as if an AMQP client had declared it with them."`
+	JMSHeaders *bool              `yaml:"jms_headers" doc:"Lets JMSXGroupID and the scheduling headers group and schedule what is sent over AMQP to a queue that was declared over AMQP."`
+
 	Paused            []string `yaml:"paused" enum:"production,insertion,consumption" doc:"What is paused from the start. A resume lifts that until the next start."`
 	HighWaterMessages *int64   `yaml:"high_water_messages" doc:"Holding more messages than this counts as unhealthy, and the time spent so is measured. It limits nothing."`
 	HighWaterBytes    *int64   `yaml:"high_water_bytes" setting:"size" doc:"The same threshold, on the size of their bodies."`
@@ -153,6 +157,14 @@ func (s Settings) Validate() error {
 	}
 	if s.HighWaterMessages != nil && *s.HighWaterMessages < 0 {
 		return errors.New("high_water_messages: must not be negative")
+	}
+	for _, argument := range s.Arguments {
+		if !slices.Contains(queueArguments, argument.Name) {
+			return fmt.Errorf("arguments: %.60q is not among %s", argument.Name, strings.Join(queueArguments, ", "))
+		}
+	}
+	if _, fault := parseArguments(s.Arguments); fault != nil {
+		return fmt.Errorf("arguments: %w", fault)
 	}
 	return s.Policy.Validate()
 }

@@ -89,7 +89,7 @@ func (h *host) graveOf(q *line, policy Policy, keep bool) grave {
 		return grave{exchange: &deadExchange{to.Exchange, to.Key, to.Key != ""}, keep: true}
 	case policy.DeadLetter != nil && *policy.DeadLetter != DeadLetter{}, keep:
 		return keptGrave(policy)
-	case policy.DeadLetter != nil, q.declared, !q.durable:
+	case policy.DeadLetter != nil, q.rules.amqp, !q.durable:
 		return grave{}
 	}
 	return keptGrave(policy)

@@ -142,30 +142,45 @@ func (s *Session) redeclareQueue(q *line, spec QueueSpec) error {
 		return nil
 	}
 	differs := sameArguments(queueArguments, q.arguments, spec.Arguments, "queue", q.name)
+	mayCreate := c.can(access.Create, q.destination())
 	if q.byHub || h.fileNames(q) {
 		// What the configuration made takes on the arguments of a client that may
 		// make it. A client that gives none leaves them alone.
-		if differs == nil || len(spec.Arguments) == 0 || !c.can(access.Create, q.destination()) {
+		if differs == nil || len(spec.Arguments) == 0 || !mayCreate {
 			return nil
 		}
-		if err := c.checkArguments(spec.Arguments); err != nil {
-			return err
-		}
-		q.arguments, q.user = detach(spec.Arguments), c.options.User.Name()
-		h.saveQueue(q)
-		h.applyRules(q)
-		return nil
+		return c.adopt(q, spec.Arguments)
 	}
 	switch durable := q.durable || q.askedToBe; {
 	case spec.Exclusive != (q.owner != nil):
 		return lockedQueue(q)
+	case q.madeOnUse() && mayCreate:
+		return c.adopt(q, spec.Arguments)
+	case q.adopted: // it may hold confirmed messages, so it stays durable whatever the flags say
 	case spec.Durable != durable:
 		return inequivalent("durable", "queue", q.name, spec.Durable, durable)
 	case spec.AutoDelete != q.autoDelete:
 		return inequivalent("auto_delete", "queue", q.name, spec.AutoDelete, q.autoDelete)
-	case differs != nil:
+	}
+	if differs != nil {
 		return differs
 	}
+	return nil
+}
+
+// madeOnUse reports whether a send or a subscribe made the queue, and nobody has declared it since.
+func (q *line) madeOnUse() bool {
+	return !q.declared && !q.adopted && !q.generated && q.source == message.Destination{}
+}
+
+// adopt gives a queue that came into being without a declare the arguments of one.
+func (c *Conn) adopt(q *line, arguments message.Properties) error {
+	if err := c.checkArguments(arguments); err != nil {
+		return err
+	}
+	q.arguments, q.user, q.adopted = detach(arguments), c.options.User.Name(), true
+	c.host.saveQueue(q)
+	c.host.applyRules(q)
 	return nil
 }
 
@@ -199,29 +214,6 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) 
 	}
 	if holder, _, ok := community.HolderOf(name); ok {
 		h.makeMailboxes(holder)
-	}
-	return count, nil
-}
-
-// Purge removes the messages that are waiting in a queue, all or nothing, and
-// returns how many. Those with a consumer stay.
-func (s *Session) Purge(name string) (int, error) {
-	h := s.enter()
-	defer s.leave()
-	q, err := s.existing(name, access.Read)
-	if err != nil {
-		return 0, err
-	}
-	if q.changing {
-		return 0, q.beingChanged()
-	}
-	s.observe(q)
-	count, _ := q.Queued()
-	queued := func(e *queue.Entry) bool { return e.State().Queued() }
-	if q.totals.Deleted += uint64(count); h.policy(q, "").asksFor(Deleted) {
-		h.condemnAll(q, Deleted, queued)
-	} else {
-		h.clear(q, queued)
 	}
 	return count, nil
 }

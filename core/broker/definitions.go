@@ -81,7 +81,7 @@ func (q *line) fields() []field {
 	return []field{
 		{name: "name", text: &q.name}, {name: "user", text: &q.user}, {name: "arguments", table: &q.arguments},
 		{name: "auto_delete", flag: &q.autoDelete}, {name: "declared", flag: &q.declared}, {name: "by_hub", flag: &q.byHub},
-		{name: "generated", flag: &q.generated}, {name: "deleted", flag: &q.deleted},
+		{name: "generated", flag: &q.generated}, {name: "deleted", flag: &q.deleted}, {name: "adopted", flag: &q.adopted},
 		{name: "source_exchange", text: &q.source.Exchange}, {name: "source_key", text: &q.source.Key},
 	}
 }

@@ -152,8 +152,7 @@ func (s *Session) deliver(q *line, e *queue.Entry, data []byte, to *Consumer, cu
 	h := s.conn.host
 	event := Event{Kind: Delivery, Session: s, Consumer: to, ID: e.ID, Redelivered: e.Redelivered, Failures: e.Failures, Data: data}
 	if e.Failures > 0 {
-		kind, _ := q.arguments.Get("x-queue-type")
-		event.Limited = kind.String() == "quorum" || valueOr(h.policy(q, s.conn.options.User.Name()).MaxDeliveries, 0) > 0
+		event.Limited = q.rules.quorum || valueOr(h.policy(q, s.conn.options.User.Name()).MaxDeliveries, 0) > 0
 	}
 	event.barrier = h.markDelivered(q, e)
 	event.Tag = s.unacked.add(held{id: e.ID, priority: e.Priority, queue: q, consumer: to, since: h.broker.uptime().Milliseconds(), auto: auto})

@@ -94,6 +94,8 @@ func (h *host) enqueue(m *message.Message, content *journal.Content, targets []*
 		}
 		if e.Priority = q.rules.priority(m.Priority); !q.durable {
 			e.Flags |= journal.Transient
+		} else if q.rules.quorum {
+			e.Flags &^= journal.Transient
 		}
 		if h.preparing != nil {
 			e.Flags |= preparedFlag

@@ -21,7 +21,8 @@ type line struct {
 	arguments  message.Properties
 	durable    bool // it is journalled
 	autoDelete bool
-	declared   bool  // by an AMQP client, which expects dead letters to be discarded
+	declared   bool  // made by an AMQP client
+	adopted    bool  // made on first use, and given its arguments by a later declare
 	byHub      bool  // made by the configuration or a flow, so any redeclare will do
 	generated  bool  // its name cannot be guessed, and knowing it is the right to send
 	deleted    bool  // it lingers, nameless, until its messages are dead-lettered or their transactions end

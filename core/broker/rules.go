@@ -27,7 +27,7 @@ type rules struct {
 	deadLetterRefused     bool
 	ttl                   time.Duration // -1 if there is none
 	unusedFor             time.Duration // 0 if the queue never expires
-	maxPriority           int           // -1 for JMS priorities
+	maxPriority           int           // -1 if the arguments give none
 	dispatch              string
 	singleActive          bool
 	ackTimeout            time.Duration
@@ -35,6 +35,11 @@ type rules struct {
 	guard                 guard
 	paused                Activities
 	threshold             load // 0 where there is none
+
+	// amqp is set for a queue that an AMQP client has declared, or whose settings have arguments.
+	// It orders and discards as RabbitMQ's does.
+	amqp, quorum, jmsHeaders bool
+	consumerTimeout          time.Duration
 }
 
 func (p Policy) or(fallback Policy) Policy {
@@ -72,6 +77,8 @@ func (s Settings) or(fallback Settings) Settings {
 		AckTimeout:        cmp.Or(s.AckTimeout, fallback.AckTimeout),
 		Audit:             cmp.Or(s.Audit, fallback.Audit),
 		Track:             cmp.Or(s.Track, fallback.Track),
+		Arguments:         mergeArguments(s.Arguments, fallback.Arguments),
+		JMSHeaders:        cmp.Or(s.JMSHeaders, fallback.JMSHeaders),
 		Paused:            s.Paused,
 		Steps:             s.Steps,
 		Encrypt:           cmp.Or(s.Encrypt, fallback.Encrypt),
@@ -153,10 +160,11 @@ func (h *host) applyRules(q *line) {
 		return
 	}
 	exact, matched := h.configured(cmp.Or(q.source, message.Queue(q.name)))
-	client, _ := parseArguments(q.arguments) // checked when they were declared
+	given := mergeArguments(mergeArguments(exact.Arguments, q.arguments), matched.or(h.config.Defaults).Arguments)
+	client, _ := parseArguments(given) // checked when they were declared or configured
 	own := exact.or(client.Settings).or(matched)
 	all := own.or(h.config.Defaults)
-	before := q.rules.paused
+	before, unusedBefore := q.rules.paused, q.rules.unusedFor
 	q.rules = rules{
 		policy:       own.Policy,
 		maxMessages:  limitOf(all.MaxMessages, client.MaxMessages),
@@ -170,6 +178,11 @@ func (h *host) applyRules(q *line) {
 		ackTimeout:   valueOr(all.AckTimeout, 0),
 		paused:       h.pausedOf(all.Paused, q.source, q.destination()),
 		threshold:    load{valueOr(all.HighWaterMessages, 0), valueOr(all.HighWaterBytes, 0)},
+
+		amqp:            q.declared || len(given) > 0,
+		quorum:          client.quorum,
+		jmsHeaders:      valueOr(all.JMSHeaders, false),
+		consumerTimeout: client.consumerTimeout,
 	}
 	if q.isStrangers() {
 		h.holdToInbox(q)
@@ -191,7 +204,10 @@ func (h *host) applyRules(q *line) {
 	}
 	q.SetUnitOfOrder(valueOr(all.UnitOfOrder, false))
 	q.rank()
-	h.touch(q)
+	if q.rules.unusedFor != unusedBefore {
+		q.watched = false // its timer may be set for too late
+		h.touch(q)
+	}
 	h.markDirty(q)
 }
 
@@ -213,13 +229,25 @@ func (h *host) policy(q *line, user string) Policy {
 	if !q.durable {
 		shared.DeadLetter = nil // replies and events expire all day by design
 	}
+	if q.rules.quorum && shared.MaxDeliveries == nil {
+		shared.MaxDeliveries = &quorumDeliveries
+	}
 	return q.rules.policy.or(shared)
 }
 
+// quorumDeliveries is RabbitMQ's default for a quorum queue: the first delivery and 20 more.
+var quorumDeliveries = 21
+
 // priority returns a message's place in the queue's order.
 func (r *rules) priority(p message.Priority) uint8 {
-	if r.maxPriority < 0 {
+	const quorumHigh = 5 // a quorum queue has two levels
+	switch {
+	case r.maxPriority >= 0:
+		return min(p.Or(0), uint8(r.maxPriority))
+	case !r.amqp:
 		return min(p.Or(message.DefaultPriority), 9)
+	case r.quorum && p.Or(0) >= quorumHigh:
+		return quorumHigh
 	}
-	return min(p.Or(0), uint8(r.maxPriority))
+	return 0
 }
