@@ -26,8 +26,8 @@ const (
 // A waybill goes ahead of a mail to the node that serves the mailboxes. The
 // dialogue stays with the node that the client dialled.
 type waybill struct {
-	From  string
-	Boxes map[Mailbox][]string
+	From, Stranger string
+	Boxes          map[Mailbox][]string
 }
 
 // An outcome is a reply as it comes back from that node. Its code is 0 if the mail is stored.
@@ -47,7 +47,7 @@ func (s *session) deliver(e *envelope) error {
 	}
 	connecting, cancel := context.WithTimeout(s.ctx, connectTime)
 	defer cancel()
-	conn, passage, err := relay.Connect(connecting, s.Cluster, s.Broker, options, waybill{e.from, e.boxes})
+	conn, passage, err := relay.Connect(connecting, s.Cluster, s.Broker, options, waybill{e.from, e.stranger, e.boxes})
 	switch {
 	case err != nil:
 		return replyTo(err)
@@ -72,7 +72,7 @@ func (*Server) Resume(_ context.Context, a *relay.Arrival) error {
 		return err
 	}
 	relay.Answer(a, func(data []byte) outcome {
-		refusal, _ := errors.AsType[reply](replyTo(commit(a.Core, &envelope{from: bill.From, boxes: bill.Boxes, data: data})))
+		refusal, _ := errors.AsType[reply](replyTo(commit(a.Core, &envelope{from: bill.From, stranger: bill.Stranger, boxes: bill.Boxes, data: data})))
 		return outcome{refusal.code, refusal.text}
 	})
 	return nil
@@ -116,9 +116,11 @@ func add(tx *broker.Tx, e *envelope, box Mailbox, recipients []string) error {
 	}
 	key := dedupKey(e.data)
 	for i, m := range messages {
-		if m.Destination = box.To; key != "" {
-			// One mail can make several messages for one destination.
-			m.DedupKey = fmt.Sprintf("%s %d %s", key, i, recipients[0])
+		m.Destination = box.To
+		if key != "" {
+			// One mail can make several messages for one destination, and the hub
+			// knows all senders with no login as one user.
+			m.DedupKey = strings.TrimSpace(fmt.Sprintf("%s %d %s %s", key, i, recipients[0], e.stranger))
 		}
 		m.Properties = append(m.Properties,
 			mail.Property("mail_envelope_from", e.from), mail.Property("mail_envelope_to", strings.Join(recipients, ", ")))

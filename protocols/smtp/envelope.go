@@ -3,7 +3,11 @@ package smtp
 import (
 	"bufio"
 	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
+	"fmt"
+	"net"
 	"regexp"
 	"strconv"
 	"strings"
@@ -17,7 +21,9 @@ const maxAddress = 1024
 
 // An envelope is a mail on its way in.
 type envelope struct {
-	from       string
+	from string
+	// stranger tells a sender with no login from the others. It is empty after a login.
+	stranger   string
 	recipients int
 	boxes      map[Mailbox][]string // the recipients of each
 	data       []byte
@@ -71,8 +77,19 @@ func (s *session) begin(argument string) error {
 			return replyf(555, "5.5.4 There is no parameter %.20q", name)
 		}
 	}
-	s.mail = &envelope{from: from, boxes: map[Mailbox][]string{}}
+	s.mail = &envelope{from: from, stranger: s.stranger(from), boxes: map[Mailbox][]string{}}
 	return okay
+}
+
+// stranger is a digest of all that a sender with no login keeps from one connection
+// to the next. Devices share a sender address, and programs a machine, so neither will do alone.
+func (s *session) stranger(from string) string {
+	if s.user != nil {
+		return ""
+	}
+	host, _, _ := net.SplitHostPort(s.remote.String())
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{host, strings.ToLower(s.clientName), from}))
+	return hex.EncodeToString(sum[:12])
 }
 
 func (s *session) tooLarge() reply {

@@ -60,10 +60,11 @@ type session struct {
 	startTLS  *tls.Config
 	encrypted bool
 
-	greeted bool
-	user    *access.User // nil without a login
-	faults  int
-	mail    *envelope // nil between mails
+	greeted    bool
+	clientName string       // from HELO or EHLO
+	user       *access.User // nil without a login
+	faults     int
+	mail       *envelope // nil between mails
 }
 
 func (s *session) speakOn(conn net.Conn) {
@@ -144,7 +145,7 @@ func (s *session) readLine() (string, error) {
 func (s *session) handle(verb, argument string) error {
 	switch verb {
 	case "HELO", "EHLO":
-		return s.hello(verb == "EHLO")
+		return s.hello(argument, verb == "EHLO")
 	case "STARTTLS":
 		return s.upgrade()
 	case "AUTH":
@@ -171,9 +172,10 @@ func (s *session) handle(verb, argument string) error {
 	return replyf(500, "5.5.1 There is no command %.20q", verb)
 }
 
-func (s *session) hello(extended bool) error {
+func (s *session) hello(clientName string, extended bool) error {
 	s.reset()
-	if s.greeted = true; !extended {
+	s.greeted, s.clientName = true, clientName
+	if !extended {
 		return replyf(250, "%s", s.hostname())
 	}
 	lines := []string{s.hostname(), "PIPELINING", "8BITMIME", "SMTPUTF8", "ENHANCEDSTATUSCODES"}

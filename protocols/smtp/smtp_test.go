@@ -260,3 +260,39 @@ func TestADedupKeyMakesARepeatHarmless(t *testing.T) {
 	}
 	c.holds(orders, 3)
 }
+
+// elsewhere is a connection that seems to come from another address.
+type elsewhere struct {
+	net.Conn
+	from net.Addr
+}
+
+func (c elsewhere) RemoteAddr() net.Addr { return c.from }
+
+func TestSendersWithNoLoginHaveKeysOfTheirOwn(t *testing.T) {
+	first := connect(t, Settings{}, broker.Config{})
+	for port, sender := range []struct {
+		address, name, from string
+		stored              int
+	}{
+		{"192.0.2.1", "till", "a@example.org", 1},
+		{"192.0.2.1", "till", "b@example.org", 2},
+		{"192.0.2.2", "till", "a@example.org", 3},
+		{"192.0.2.1", "scanner", "a@example.org", 4},
+		{"192.0.2.1", "till", "a@example.org", 4},
+	} {
+		near, far := net.Pipe()
+		ended := make(chan struct{})
+		go func() {
+			defer close(ended)
+			first.server.ServeConn(t.Context(), elsewhere{far, &net.TCPAddr{IP: net.ParseIP(sender.address), Port: 4000 + port}})
+		}()
+		c := &client{Conn: textproto.NewConn(near), t: t, socket: near}
+		c.expect(220)
+		c.send("EHLO "+sender.name+"\r\nMAIL FROM:<"+sender.from+">\r\nRCPT TO:<orders@shop.test>\r\nDATA\r\n", 250, 250, 250, 354)
+		c.send("Dedup-Key: 1\r\n"+letter+".\r\n", 250)
+		c.must(near.Close())
+		<-ended
+		first.holds(orders, sender.stored)
+	}
+}
