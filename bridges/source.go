@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/trail"
 )
 
 const (
@@ -41,6 +42,9 @@ type Arrival[T any] struct {
 	SentTo string
 	// Unreadable, if not nil, makes the message a dead letter.
 	Unreadable error
+	// FromHub says that a link between hubs wrote the message's trail. Any other
+	// broker's clients may have copied one to a new message.
+	FromHub bool
 }
 
 // A Subscription is a consumer at the far broker. Next and Ack run on a goroutine each.
@@ -192,6 +196,9 @@ func (s *Source[T]) put(ctx context.Context, in acquisition.Intake, a Arrival[T]
 		f.mu.Unlock()
 		s.reportLeft(in)
 		return nil
+	}
+	if !a.FromHub {
+		trail.Drop(a.Message)
 	}
 	if name := s.Settings.SentToProperty; name != "" {
 		a.Message.Properties.Set(name, message.String(a.SentTo))

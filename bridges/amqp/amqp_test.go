@@ -156,3 +156,14 @@ func TestStoppingInMidStreamRepeatsNothing(t *testing.T) {
 		t.Errorf("the hub has %d of %d messages", in.Waiting(), n)
 	}
 }
+
+func TestTwoSendersKeysDoNotMeetOnAFarHub(t *testing.T) {
+	hub := bridgetest.NewFarHub(t, broker.Config{})
+	bridge.Give(t, `url: "amqp://%s", queue: far`, hub.AMQP).Deliver(sinktest.Message("a", "dedup-key", "1"), sinktest.Message("b", "dedup-key", "1"))
+	if n := bridgetest.Left(hub.Hub, message.Queue("far")); n != 2 {
+		t.Fatalf("%d of 2 messages arrived", n)
+	}
+	if got := hub.Receive(message.Queue("far"), 1)[0]; sourcetest.Property(got, "x-dedup-key") != "1" {
+		t.Errorf("the properties are %v", got.Properties)
+	}
+}

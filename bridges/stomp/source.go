@@ -142,7 +142,11 @@ func (s *subscription) arrivalOf(f *wire.Frame) bridges.Arrival[string] {
 	if f.Get("amq-msg-type") == "text" {
 		m.BodyKind = message.TextBody
 	}
-	m.DeliverAt = time.Time{}
+	// A key speaks for its sender there. Here the flow is the sender of all.
+	if m.DedupKey != "" {
+		m.Properties.Set(message.DedupProperty, message.Text(m.DedupKey))
+	}
+	m.DeliverAt, m.DedupKey = time.Time{}, ""
 	m.Properties = slices.DeleteFunc(m.Properties, func(p message.Property) bool {
 		return isAboutDelivery(p.Name) || p.Name == "timestamp" && !m.Timestamp.IsZero()
 	})

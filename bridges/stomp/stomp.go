@@ -35,6 +35,7 @@ const (
 	other dialect = iota
 	activeMQ
 	rabbitMQ
+	sluice
 )
 
 // A conn is a logged-in connection. One goroutine at a time may read.
@@ -111,6 +112,8 @@ func (c *conn) login(t *endpoint.Target, clientID string) error {
 		c.dialect = activeMQ
 	case strings.HasPrefix(server, "RabbitMQ"):
 		c.dialect = rabbitMQ
+	case strings.HasPrefix(server, "Sluice"):
+		c.dialect = sluice
 	}
 	far, err := wire.ParseHeartBeat(cmp.Or(f.Get("heart-beat"), "0,0"))
 	if c.socket.SetSilence(0); far.Send > 0 {

@@ -139,3 +139,32 @@ func TestOddMessagesBlockNothing(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestTwoSendersKeysDoNotMeetOnAFarHub(t *testing.T) {
+	hub := bridgetest.NewFarHub(t, broker.Config{})
+	inField := sinktest.Message("a")
+	inField.DedupKey = "1"
+	bridge.Give(t, `url: "stomp://%s", destination: /queue/far`, hub.STOMP).Deliver(inField, sinktest.Message("b", "dedup-key", "1"))
+	if n := bridgetest.Left(hub.Hub, message.Queue("far")); n != 2 {
+		t.Fatalf("%d of 2 messages arrived", n)
+	}
+	for _, got := range hub.Receive(message.Queue("far"), 2) {
+		if sourcetest.Property(got, "property-dedup-key") != "1" {
+			t.Errorf("the properties of %q are %v", got.Body, got.Properties)
+		}
+	}
+}
+
+func TestHeadersCopiedOnTheFarBrokerStopNoMessage(t *testing.T) {
+	address := script(t, "", func(frame, _ string) string {
+		if !strings.HasPrefix(frame, "SUBSCRIBE") {
+			return ""
+		}
+		const copied = "dedup-key:1\nsluice_hops:here:0\n\n"
+		return "MESSAGE\nmessage-id:1\n" + copied + "question\x00MESSAGE\nmessage-id:2\n" + copied + "answer\x00MESSAGE\nmessage-id:3\n\nlast\x00"
+	})
+	got := bridge.Take(t, `url: "stomp://%s", destination: /queue/far`, address).Receive(2)[1]
+	if string(got.Body) != "answer" || sourcetest.Property(got, "dedup-key") != "1" || sourcetest.Property(got, "sluice_hops") != "" {
+		t.Errorf("the second message is %q with %v", got.Body, got.Properties)
+	}
+}

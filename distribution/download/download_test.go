@@ -51,7 +51,7 @@ func property(m *message.Message, name string) string {
 func TestAMessageThatNamesAFileGivesOneThatPointsToItsCopy(t *testing.T) {
 	f := start(t)
 	f.User, f.Password = "", ""
-	d := sinktest.Delivery("note", "url", "ftp://"+remotetest.User+":"+remotetest.Password+"@"+f.host+"/a%20report.txt;type=i", "crc", "300000", "ack", "true", "batch", "7", "AMQ_SCHEDULED_DELAY", "5")
+	d := sinktest.Delivery("note", "url", "ftp://"+remotetest.User+":"+remotetest.Password+"@"+f.host+"/a%20report.txt;type=i", "crc", "300000", "ack", "true", "batch", "7", "AMQ_SCHEDULED_DELAY", "5", "sluice_hops", "far:0")
 	f.server.CutAfter(100_000)
 	writer := sinktest.Connect(t, f.Config)
 	sinktest.Expect(t, writer.Write(t.Context(), d), "deferred: *")
@@ -64,7 +64,7 @@ func TestAMessageThatNamesAFileGivesOneThatPointsToItsCopy(t *testing.T) {
 	for _, pair := range [][2]string{
 		{pointer.Destination.String() + " " + string(pointer.Body) + " " + property(pointer, "batch"), "/queue/ready note 7"},
 		{property(pointer, "source_url"), "ftp://" + f.host + "/a%20report.txt"},
-		{property(pointer, "AMQ_SCHEDULED_DELAY"), ""},
+		{property(pointer, "AMQ_SCHEDULED_DELAY") + property(pointer, "sluice_hops"), ""},
 		{property(pointer, "file_name") + " " + property(pointer, "file_size"), "a report.txt 300000"},
 		{property(d.Answer, "ok") + " " + property(d.Answer, "copy_id"), "true " + d.Key},
 	} {

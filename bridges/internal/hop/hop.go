@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strconv"
 
 	"github.com/sluicemq/sluice/acquisition"
@@ -75,21 +76,26 @@ func (r *Route) destination(d *distribution.Delivery) (to message.Destination, e
 // Link.Send. With neither, it is a copy of which that hub has had its own.
 func (r *Route) Forward(d *distribution.Delivery, far string) (m *message.Message, err error) {
 	to, err := r.destination(d)
-	before := trailOf(d.Message)
-	trail, next := before.and(stopAt(d.Hub, d.Message.Destination)), stopAt(far, to)
-	switch err = cmp.Or(err, trail.check()); {
+	before := pathOf(d.Message)
+	after, next := before.and(stopAt(d.Hub, d.Message.Destination)), stopAt(far, to)
+	switch err = cmp.Or(err, after.check()); {
 	case err != nil:
 		err = distribution.Reject(err)
-	case !trail.has(next):
-		m = forward(d.Message, trail)
+	case !after.has(next):
+		m = forward(d.Message, after)
 		m.Destination = to
 	case !before.has(next):
 		err = fmt.Errorf("the far hub is this one, or runs on a copy of its data, and %s is where the messages come from", to)
-	case !d.Message.Destination.IsTopic() && r.env.From.IsQueue():
+	case to.IsQueue(), !d.Message.Destination.IsTopic() && r.env.From.IsQueue():
+		// What a link takes from a queue is no longer there, so this may be the only copy.
 		err = distribution.Leave(fmt.Errorf("the message has come from %s on the far hub, and is not sent back", to), next.visitors())
+	default:
+		r.env.Log.Debug(notRepeated, "destination", to)
 	}
 	return m, err
 }
+
+const notRepeated = "link passed over a message that the subscribers there have had"
 
 // Taking holds the keys that say what a source takes from the far hub.
 type Taking struct {
@@ -118,12 +124,14 @@ type Tap struct {
 	Selector, Subscription string
 
 	far  string
+	to   message.Destination
 	here stop
+	log  *slog.Logger
 }
 
 // Tap returns the place on the hub whose identity is far.
 func (t Taking) Tap(env acquisition.Env, far string) (Tap, error) {
-	tap := Tap{Selector: t.Selector.String(), far: far, here: stopAt(env.Hub, env.To)}
+	tap := Tap{Selector: t.Selector.String(), far: far, to: env.To, here: stopAt(env.Hub, env.To), log: env.Log}
 	switch fresh := "NOT (" + tap.here.visitors() + ")"; {
 	case stopAt(far, t.Destination) == tap.here:
 		return tap, fmt.Errorf("the far hub is this one, or runs on a copy of its data, and %s is where the messages go", env.To)
@@ -140,10 +148,19 @@ func (t Taking) Tap(env acquisition.Env, far string) (Tap, error) {
 // Arrive takes a message that has that id on the far hub. One that is not fresh is
 // a copy of which this hub has had its own, and only needs acknowledging.
 func Arrive[T any](tap Tap, tag T, id uint64, m *message.Message) (a bridges.Arrival[T], fresh bool) {
-	trail := trailOf(m).and(stopAt(tap.far, m.Destination))
+	after := pathOf(m).and(stopAt(tap.far, m.Destination))
 	// The time tells apart two hubs that began from one backup.
 	key := tap.far + strconv.FormatUint(id, 36) + "." + strconv.FormatInt(m.Received.UnixMilli(), 36)
-	return bridges.Arrival[T]{
-		Tag: tag, Key: key, Message: forward(m, trail), SentTo: m.Destination.String(), Unreadable: trail.check(),
-	}, tap.Subscription == "" || !trail.has(tap.here)
+	a = bridges.Arrival[T]{
+		Tag: tag, Key: key, Message: forward(m, after), SentTo: m.Destination.String(), Unreadable: after.check(), FromHub: true,
+	}
+	switch {
+	case tap.Subscription == "" || !after.has(tap.here):
+	case tap.to.IsQueue():
+		a.Unreadable = fmt.Errorf("the message has come from %s on this hub, and is not taken back", tap.to)
+	default:
+		tap.log.Debug(notRepeated, "destination", tap.to)
+		return a, false
+	}
+	return a, true
 }

@@ -145,13 +145,16 @@ func (s *site) run(f *flow.Flow, err error) *flow.Flow {
 	return f
 }
 
-// push and pull link a destination of s to the same one of another site.
-func (s *site) push(to *site, d message.Destination) *flow.Flow {
+// send starts a flow from a destination of s to one of another site.
+func (s *site) send(name string, from message.Destination, to *site, destination string) *flow.Flow {
 	return s.run(outflow.New(outflow.Options{
-		Name: "push", Scheme: s.sink, From: d, To: s.to(to.endpoint(), ""), Broker: s.Broker, Users: s.Users, Log: quiet,
+		Name: name, Scheme: s.sink, From: from, To: s.to(to.endpoint(), destination), Broker: s.Broker, Users: s.Users, Log: quiet,
 		Settings: outflow.Settings{Retry: 10 * time.Millisecond},
 	}))
 }
+
+// push and pull link a destination of s to the same one of another site.
+func (s *site) push(to *site, d message.Destination) *flow.Flow { return s.send("push", d, to, "") }
 
 func (s *site) pull(to *site, d message.Destination) *flow.Flow {
 	f := to.run(inflow.New(inflow.Options{Name: "pull", Scheme: s.source, From: s.from(d), To: d, Broker: to.Broker, Log: quiet}))
@@ -274,6 +277,28 @@ func TestAQueuesMessageIsNotSentBackAndNotLost(t *testing.T) {
 					t.Errorf("a has %q and b %q", onA, onB)
 				}
 			})
+		}
+	})
+}
+
+func TestAMessageThatComesBackToItsQueueThroughATopicIsADeadLetter(t *testing.T) {
+	overEach(t, func(t *testing.T, p protocol) {
+		for _, pulled := range []bool{false, true} {
+			a, b := p.newSite(t, broker.Settings{}), p.newSite(t, broker.Settings{})
+			owner := b
+			if pulled {
+				f := a.run(inflow.New(inflow.Options{Name: "back", Scheme: p.source, From: b.from(news), To: inbox, Broker: a.Broker, Log: quiet}))
+				sinktest.Eventually(t, "the link has subscribed", func() bool { return f.Status().Polls > 0 })
+				owner = a
+			} else {
+				b.send("back", news, a, inbox.String())
+			}
+			a.Send(text(inbox, "only copy"))
+			a.send("out", inbox, b, news.String())
+			letter := owner.Receive(message.Queue("dead"), 1)[0]
+			if detail := sourcetest.Property(letter, message.DeadDetailProperty); !strings.Contains(detail, "has come from /queue/inbox") {
+				t.Errorf("%q died of %q", letter.Body, detail)
+			}
 		}
 	})
 }

@@ -10,14 +10,11 @@ import (
 
 	"github.com/sluicemq/sluice/bridges"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/trail"
 )
 
-const (
-	// trailProperty lists the stops that a message has left, with spaces between.
-	trailProperty = "sluice_hops"
-	// maxHops ends a circle in which each round has a new destination.
-	maxHops = 32
-)
+// maxHops ends a circle in which each round has a new destination.
+const maxHops = 32
 
 // A stop is a destination on one hub. It is spelt in letters, digits and a colon,
 // which mean nothing to a selector.
@@ -30,30 +27,30 @@ func stopAt(hub string, d message.Destination) stop {
 
 // visitors is the selector for the messages that have been at s.
 func (s stop) visitors() string {
-	return trailProperty + " IS NOT NULL AND " + trailProperty + " LIKE '%" + string(s) + "%'"
+	return trail.Property + " IS NOT NULL AND " + trail.Property + " LIKE '%" + string(s) + "%'"
 }
 
-// A trail is a message's trailProperty.
-type trail string
+// A path is the stops in a message's trail.
+type path string
 
-func trailOf(m *message.Message) trail {
-	value, _ := m.Properties.Get(trailProperty)
-	return trail(value.String())
+func pathOf(m *message.Message) path {
+	value, _ := m.Properties.Get(trail.Property)
+	return path(value.String())
 }
 
-func (t trail) and(s stop) trail { return trail(strings.TrimSpace(string(t) + " " + string(s))) }
+func (p path) and(s stop) path { return path(strings.TrimSpace(string(p) + " " + string(s))) }
 
-func (t trail) has(s stop) bool { return strings.Contains(string(t), string(s)) }
+func (p path) has(s stop) bool { return strings.Contains(string(p), string(s)) }
 
-func (t trail) check() error {
-	if strings.Count(string(t), " ") >= maxHops {
+func (p path) check() error {
+	if strings.Count(string(p), " ") >= maxHops {
 		return fmt.Errorf("the message has already crossed %d links between hubs, so they probably form a circle", maxHops)
 	}
 	return nil
 }
 
 // forward returns m as the next hub is to get it. It shares m's body.
-func forward(m *message.Message, t trail) *message.Message {
+func forward(m *message.Message, p path) *message.Message {
 	next := *m
 	next.Serial, next.Sender, next.Received = 0, "", time.Time{}
 	// These two speak of the sender, who on the next hub is the link.
@@ -67,9 +64,9 @@ func forward(m *message.Message, t trail) *message.Message {
 	}
 	// It has served its delay, and must not be given it again.
 	next.DeliverAt = time.Time{}
-	next.Properties = slices.DeleteFunc(append(make(message.Properties, 0, len(m.Properties)+1), m.Properties...), func(p message.Property) bool {
-		return bridges.Schedules(p.Name) || p.Name == "x-delay"
+	next.Properties = slices.DeleteFunc(append(make(message.Properties, 0, len(m.Properties)+1), m.Properties...), func(each message.Property) bool {
+		return bridges.Schedules(each.Name) || each.Name == "x-delay"
 	})
-	next.Properties.Set(trailProperty, message.String(string(t)))
+	next.Properties.Set(trail.Property, message.String(string(p)))
 	return &next
 }

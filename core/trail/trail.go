@@ -1,0 +1,23 @@
+// Package trail names the property in which links between hubs list where a message
+// has been. A link never takes a message back there, so the property must be on
+// nothing but the very message that the link brought: not on an answer, a retry or
+// anything else that was made with its headers. It is not API.
+package trail
+
+import (
+	"slices"
+
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// Property lists the stops that a message has left, with spaces between. A stop is
+// a hub's identity, a colon, and a digest of the destination there.
+const Property = "sluice_hops"
+
+// Drop makes m a message that has been nowhere. It leaves the old list of properties as it is.
+func Drop(m *message.Message) {
+	if _, has := m.Properties.Get(Property); has {
+		m.Properties = slices.Clone(m.Properties)
+		m.Properties.Delete(Property)
+	}
+}
