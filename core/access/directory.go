@@ -26,7 +26,8 @@ var (
 )
 
 const (
-	guestName = "guest"
+	// GuestName is the name and the password of the built-in guest.
+	GuestName = "guest"
 	// maxLoginWait is below the time that a connection has to log in, so that
 	// the client is told why it failed.
 	maxLoginWait = 8 * time.Second
@@ -87,10 +88,10 @@ func (d *Directory) Replace(config Config) error {
 	for name, account := range config.Users {
 		enrol(name, account, false)
 	}
-	if _, taken := config.Users[guestName]; config.Guest && !taken {
-		enrol(guestName, Account{Password: guestName, Admin: true}, true)
+	if _, taken := config.Users[GuestName]; config.Guest && !taken {
+		enrol(GuestName, Account{Password: GuestName, Admin: true}, true)
 		if next.anonymous == "" {
-			next.anonymous = guestName
+			next.anonymous = GuestName
 		}
 	}
 	d.keepRegistered(old, next)
@@ -120,20 +121,21 @@ func (d *Directory) Login(ctx context.Context, name, password string, from net.A
 	if err := d.Refresh(ctx, name); err != nil {
 		return nil, err
 	}
-	var user *User
-	err := d.throttle.attempt(ctx, address, name, func() error {
-		m := d.member(name)
-		if err := d.verifier.verify(ctx, m.secret, password); err != nil {
-			return err
-		}
-		// The configuration may have been replaced during either wait.
-		if d.member(name) != m || m.guest && !address.IsLoopback() {
-			return errRefused
-		}
-		user = m.user
-		return nil
-	})
-	return user, err
+	var m member
+	offered := d.verifier.fingerprint(password)
+	current := func() guess {
+		m = d.member(name)
+		return guess{m.secret, *offered}
+	}
+	err := d.throttle.attempt(ctx, address, name, current, func() error { return d.verifier.verify(ctx, m.secret, password) })
+	if err != nil {
+		return nil, err
+	}
+	// The configuration may have been replaced while the password was checked.
+	if d.member(name) != m || m.guest && !address.IsLoopback() {
+		return nil, errRefused
+	}
+	return m.user, nil
 }
 
 // Anonymous returns the user for a client that gives no login.

@@ -130,7 +130,7 @@ func TestParallelGuessesTakeTurns(t *testing.T) {
 		start := time.Now()
 		var guesses sync.WaitGroup
 		for n := range 500 {
-			guesses.Go(func() { _, _ = d.Login(t.Context(), "ann", "guess", at(fmt.Sprintf("2001:db8::%x", n))) })
+			guesses.Go(func() { _, _ = d.Login(t.Context(), "ann", fmt.Sprint("guess", n), at(fmt.Sprintf("2001:db8::%x", n))) })
 		}
 		synctest.Wait()
 		wantLogin(t, d, "bob", "pässword", at("2001:db8::1"), nil)
@@ -157,6 +157,60 @@ func TestParallelGuessesTakeTurns(t *testing.T) {
 		wantLogin(t, d, "ann", "a", at("2001:db8::1"), nil)
 		if waited := time.Since(start); waited != 0 {
 			t.Errorf("old failures cost %v", waited)
+		}
+	})
+}
+
+func TestClientsThatRetryAnOldPasswordHoldUpNobody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := directory(t, ann(Account{Password: "new"}))
+		var examined, refused atomic.Int32
+		d.verifier.decoy.matches = func(string) bool { examined.Add(1); return false }
+		end := time.Now().Add(3 * forgetAfter)
+		var stale sync.WaitGroup
+		for n := range 30 {
+			stale.Go(func() {
+				for time.Now().Before(end) {
+					wantLogin(t, d, "ann", fmt.Sprint("old", n%2), remote, errRefused)
+					refused.Add(1)
+				}
+			})
+		}
+		for time.Now().Before(end) {
+			start := time.Now()
+			wantLogin(t, d, "ann", "new", remote, nil)
+			if waited := time.Since(start); waited != 0 {
+				t.Fatalf("the right password waited %v", waited)
+			}
+			time.Sleep(time.Second)
+		}
+		stale.Wait()
+		if examined.Load() != 2 || refused.Load() > 30*100 {
+			t.Errorf("%d passwords were examined, and %d logins refused; each client should get about one answer in 2 s", examined.Load(), refused.Load())
+		}
+
+		replace(t, d, ann(Account{Password: "old0"}))
+		wantLogin(t, d, "ann", "old0", remote, nil)
+	})
+}
+
+func TestRepeatsBuyAGuesserNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := directory(t, ann(Account{Password: "right"}))
+		examined := 0
+		d.verifier.decoy.matches = func(string) bool { examined++; return false }
+		for n, start := 0, time.Now(); time.Since(start) < 2*forgetAfter; n++ {
+			for range 2 {
+				wantLogin(t, d, "ann", fmt.Sprint(n), remote, errRefused)
+			}
+		}
+		if examined > 60+2*freeFailures+1 {
+			t.Errorf("%d guesses were examined in two minutes", examined)
+		}
+		for _, r := range d.throttle.records {
+			if len(r.refused) != maxRefused {
+				t.Errorf("%d wrong passwords are remembered", len(r.refused))
+			}
 		}
 	})
 }
@@ -190,7 +244,8 @@ func TestFailuresAreRememberedInBoundedMemory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		throttle := newThrottle()
 		fail := func(name string) {
-			_ = throttle.attempt(t.Context(), addressOf(remote), name, func() error { return errRefused })
+			fresh := guess{secret: new(secret)}
+			_ = throttle.attempt(t.Context(), addressOf(remote), name, func() guess { return fresh }, func() error { return errRefused })
 		}
 		for range freeFailures {
 			fail("ann")

@@ -2,8 +2,10 @@ package access
 
 import (
 	"context"
+	"errors"
 	"hash/maphash"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 )
@@ -11,11 +13,14 @@ import (
 const (
 	freeFailures = 3
 	firstDelay   = 250 * time.Millisecond
-	maxDoublings = 3 // to 2 s
+	maxDoublings = 3
+	longestDelay = firstDelay << maxDoublings
 	// forgetAfter is how long after the last failure a record starts afresh. A
 	// success does not clear it, or a busy client would cover for a guesser.
 	forgetAfter = time.Minute
 
+	// maxRefused is how many wrong passwords a record knows again.
+	maxRefused     = 16
 	maxRecords     = 1 << 14
 	evictionSample = 16
 )
@@ -23,6 +28,9 @@ const (
 // A throttle slows password guessing. Attempts on one name from one source take
 // turns, and wait before the password is looked at, so a guesser gains nothing
 // from parallel connections or from hanging up on a slow answer.
+//
+// A password that has just been refused is no new guess. It takes no turn and counts
+// as no failure, so clients that retry an old one do not hold up those with the new.
 type throttle struct {
 	seed    maphash.Seed
 	mu      sync.Mutex
@@ -36,45 +44,123 @@ type source struct {
 
 type record struct {
 	turn    chan struct{}
-	holders int // guarded by throttle.mu
+	holders int       // guarded by throttle.mu
+	refused []refusal // guarded likewise; the latest is last
 
 	// These belong to whoever has the turn or, with no holders, throttle.mu.
 	failures   int
 	lastFailed time.Time
 }
 
+// A guess is a password, and what it is checked against. With a new secret it is a new guess.
+type guess struct {
+	secret   *secret
+	password fingerprint
+}
+
+type refusal struct {
+	guess guess
+	times int
+	last  time.Time
+}
+
 func newThrottle() *throttle {
 	return &throttle{seed: maphash.MakeSeed(), records: map[source]*record{}}
 }
 
-// attempt runs check when it is due, and counts any error from it as a failure.
-func (t *throttle) attempt(ctx context.Context, from netip.Addr, name string, check func() error) error {
+// attempt runs check when it is due, and counts any error from it as a failure. check
+// judges the guess that current last returned, and gives errRefused if it is wrong.
+func (t *throttle) attempt(ctx context.Context, from netip.Addr, name string, current func() guess, check func() error) error {
 	// One IPv6 host commonly has a whole /64 to send from.
 	network, _ := from.Prefix(min(from.BitLen(), 64))
 	key := source{network, maphash.String(t.seed, name)}
 	r := t.hold(key)
 	defer t.release(key, r)
-	select {
-	case r.turn <- struct{}{}:
-		defer func() { <-r.turn }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	r.failures = r.recentFailures()
-	if r.failures >= freeFailures {
-		delay := firstDelay << min(r.failures-freeFailures, maxDoublings)
+	repeats := t.countRepeat(r, current())
+	if repeats == 0 {
 		select {
-		case <-time.After(delay - time.Since(r.lastFailed)):
+		case r.turn <- struct{}{}:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
+		// An attempt that was ahead of this one may have had the same password.
+		repeats = t.countRepeat(r, current())
+		if repeats == 0 {
+			defer func() { <-r.turn }()
+			return t.examine(ctx, r, current, check)
+		}
+		<-r.turn
 	}
+	if repeats >= freeFailures {
+		_ = pause(ctx, longestDelay) // which keeps a client that retries at once from spinning
+	}
+	return errRefused
+}
+
+// examine needs the record's turn.
+func (t *throttle) examine(ctx context.Context, r *record, current func() guess, check func() error) error {
+	r.failures = r.recentFailures()
+	if err := pause(ctx, delayAfter(r.failures)-time.Since(r.lastFailed)); err != nil {
+		return err
+	}
+	examined := current()
 	err := check()
 	if err != nil {
 		r.failures++
 		r.lastFailed = time.Now()
 	}
+	if errors.Is(err, errRefused) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		r.noteRefusal(refusal{guess: examined})
+	}
 	return err
+}
+
+// countRepeat returns how often g has been refused lately. Unless that is never, it counts one more time.
+func (t *throttle) countRepeat(r *record, g guess) int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, earlier := range r.refused {
+		if earlier.guess == g && time.Since(earlier.last) <= forgetAfter {
+			r.noteRefusal(earlier)
+			return earlier.times
+		}
+	}
+	return 0
+}
+
+// noteRefusal needs throttle.mu.
+func (r *record) noteRefusal(before refusal) {
+	r.refused = slices.DeleteFunc(r.refused, func(each refusal) bool { return each.guess == before.guess })
+	if len(r.refused) == maxRefused {
+		r.refused = slices.Delete(r.refused, 0, 1)
+	}
+	r.refused = append(r.refused, refusal{before.guess, before.times + 1, time.Now()})
+}
+
+// hasRecentRefusal needs throttle.mu.
+func (r *record) hasRecentRefusal() bool {
+	return len(r.refused) > 0 && time.Since(r.refused[len(r.refused)-1].last) <= forgetAfter
+}
+
+func delayAfter(failures int) time.Duration {
+	if failures < freeFailures {
+		return 0
+	}
+	return firstDelay << min(failures-freeFailures, maxDoublings)
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	if d <= 0 {
+		return nil
+	}
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 func (r *record) recentFailures() int {
@@ -103,7 +189,7 @@ func (t *throttle) release(key source, r *record) {
 	if r.holders--; r.holders > 0 {
 		return
 	}
-	if r.failures == 0 {
+	if r.failures == 0 && !r.hasRecentRefusal() {
 		delete(t.records, key)
 	} else if len(t.records) > maxRecords {
 		delete(t.records, t.mildest(key))

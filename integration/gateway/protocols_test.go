@@ -188,10 +188,10 @@ func TestGuessesAreSlowedAcrossProtocols(t *testing.T) {
 	hub := hubtest.Start(t, "queues: {a: }\nusers: {shop: {password: right, write: a}}")
 	start := time.Now()
 	var guesses sync.WaitGroup
-	for _, name := range []string{"stomp", "stomp", "amqp", "native", "http", "ws"} {
+	for n, name := range []string{"stomp", "stomp", "amqp", "native", "http", "ws"} {
 		conn := dial(t, hub.Addr(listenerOf(name)))
 		guesses.Go(func() {
-			if doors[name](t, conn, "shop", "wrong") == nil {
+			if doors[name](t, conn, "shop", fmt.Sprint("wrong", n)) == nil {
 				t.Errorf("%s took a wrong password", name)
 			}
 		})
