@@ -12,7 +12,7 @@ import (
 // Backup writes all that the hub has confirmed, while it goes on serving. Each
 // virtual host is as it was at one moment.
 func (h *Hub) Backup(w io.Writer) error {
-	backup := store.NewBackup(w, h.folder.HadUsers())
+	backup := store.NewBackup(w, h.folder.Users())
 	if h.peers != nil {
 		return h.backUpCluster(backup)
 	}

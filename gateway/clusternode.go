@@ -16,7 +16,6 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/gateway/admin"
-	"github.com/sluicemq/sluice/gateway/admin/api"
 	"github.com/sluicemq/sluice/gateway/cluster"
 	"github.com/sluicemq/sluice/internal/clock"
 )
@@ -32,7 +31,6 @@ type clusterNode struct {
 	// Guarded by Hub.mu.
 	waiting   []admin.Listener // until there are users to log in
 	adopted   bool
-	warned    []string
 	revision  uint64
 	rejected  map[string]string // the newest definitions, if they could not be adopted
 	complaint string            // why not, as last logged
@@ -149,15 +147,9 @@ func (m *clusterNode) RunFlows(vhost string, run bool) {
 
 // applied tells the node of a configuration that has been put into effect. It needs Hub.mu.
 func (m *clusterNode) applied(c *Config) {
-	for _, warning := range c.warnings {
-		if !slices.Contains(m.warned, warning) {
-			m.hub.log.Warn(warning)
-		}
-	}
-	m.warned = c.warnings
 	filed := map[string]bool{}
 	for name := range c.accessConfig().Users {
-		filed[name] = name == c.options.User || c.fileNames(admin.Place{Kind: api.Users, Name: name})
+		filed[name] = c.ownsUser(name)
 	}
 	m.filed.Store(&filed)
 	m.hub.cluster.SetPlan(cluster.Plan{VHosts: c.pins(), Revision: m.revision, Digests: c.digests()})

@@ -48,7 +48,6 @@ type Config struct {
 	options   Options
 	settings  settings
 	listeners []plannedListener
-	warnings  []string
 	keys      map[string]*seal.Key
 	aliases   map[admin.Alias]message.Destination
 

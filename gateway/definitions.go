@@ -271,8 +271,8 @@ func (h control) Undefine(p admin.Place, vacate func() error) (found bool, err e
 
 // change puts into effect a configuration that differs only in its fragments.
 func (h control) change(c *Config) error {
-	if h.config.hasAdmin() && !c.hasAdmin() {
-		return admin.Refuse(http.StatusConflict, "that would leave the hub without an administrator; make another one first")
+	if h.hasAdministrator(h.config) && !h.hasAdministrator(c) {
+		return admin.Refuse(http.StatusConflict, "that would leave the hub without an administrator who can log in; make another one first")
 	}
 	next, err := h.prepare(c, h.config.made)
 	if err != nil {
@@ -282,10 +282,6 @@ func (h control) change(c *Config) error {
 		return errors.Join(err, h.broker.Configure(h.brokerConfig(h.build)))
 	}
 	return h.apply(next)
-}
-
-func (c *Config) hasAdmin() bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(c.accessConfig().Users)), func(a access.Account) bool { return a.Admin })
 }
 
 // ReloadFile implements admin.Control.

@@ -28,7 +28,8 @@ func (f *flowSettings) usesLocalFolder() bool {
 }
 
 // Warnings returns what is allowed but probably not meant, each as FILE:LINE: what.
-func (c *Config) Warnings() []string { return slices.Clone(c.warnings) }
+// At present everything that is found is a fault, so there is none.
+func (c *Config) Warnings() []string { return nil }
 
 // checkFlowPlaces finds the flows that could meet another folder after a failover.
 func (c *Config) checkFlowPlaces() {
@@ -42,11 +43,8 @@ func (c *Config) checkFlowPlaces() {
 		case place.Node != "" && place.Shared:
 			f.at.Key("shared").Faultf("a flow has node or shared, not both")
 		case place.Node == "" && !place.Shared && f.usesLocalFolder():
-			c.warnings = append(c.warnings, f.at.Fault("its folder is used on whichever node serves the virtual host; name the node that has it, as in node: "+
-				c.settings.Cluster.Node+", or say shared: true if every node sees the same folder").Error())
-			if f.acquisition != nil {
-				f.acquisition.Node = c.settings.Cluster.Node
-			}
+			f.at.Faultf("its folder would be used on whichever node serves the virtual host; name the node that has it, as in node: %s, "+
+				"or say shared: true if every node sees the same folder", c.settings.Cluster.Node)
 		case place.Node == "":
 		case isTied && c.flow(other.vhost, other.name).place.Node != place.Node:
 			f.at.Key("node").Faultf("flow %q names another node, and one node serves the virtual host of both; put them in different virtual hosts", other.name)

@@ -8,13 +8,14 @@ import (
 	"testing"
 )
 
-const clusterSection = "\ncluster:\n  node: a\n  listen: 127.0.0.1:6221\n  peers: [127.0.0.1:6221, 127.0.0.1:6222, 127.0.0.1:6223]\n  secret: s\n"
+const clusterSection = "\ncluster:\n  node: a\n  listen: 127.0.0.1:6221\n  peers: [127.0.0.1:6221, 127.0.0.1:6222, 127.0.0.1:6223]\n  secret: sixteen-bytes-ok\n"
 
 func TestAClusterWantsToKnowWhereAFlowsFolderIs(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "sluice.yaml")
 	for flows, want := range map[string]string{
 		`in: {from: "file:in", to: /queue/q}`:                                                          "whichever node serves",
 		`out: {from: /queue/q, to: "file:out"}`:                                                        "whichever node serves",
+		`out: {from: /queue/q, to: {url: "download:copies", hosts: [a], destination: r}}`:              "whichever node serves",
 		`in: {from: "file:in", to: /queue/q, node: a, shared: true}`:                                   "not both",
 		`in: {from: "file:in", to: /queue/q, node: a}, out: {from: /queue/q, to: "file:out", node: b}`: "different virtual hosts",
 		`in: {from: "file:in", to: /queue/q, node: b}, out: {from: /queue/q, to: "file:out", node: b}`: "",
@@ -25,14 +26,9 @@ func TestAClusterWantsToKnowWhereAFlowsFolderIs(t *testing.T) {
 		if _, err := Parse(file, []byte(text), Options{}); err != nil {
 			t.Errorf("a single node refuses %s: %v", flows, err)
 		}
-		c, err := Parse(file, []byte(text+clusterSection), Options{})
-		got := fmt.Sprint(err)
-		if err == nil {
-			got = strings.Join(c.Warnings(), "\n")
-		}
-		mayRun := want == "" || want == "whichever node serves"
-		if (err == nil) != mayRun || (got == "") != (want == "") || !strings.Contains(got, want) {
-			t.Errorf("%s gives %q and the error %v, want %q", flows, got, err, want)
+		_, err := Parse(file, []byte(text+clusterSection), Options{})
+		if (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s gives the error %v, want %q", flows, err, want)
 		}
 	}
 }

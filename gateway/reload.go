@@ -72,8 +72,8 @@ func (h *Hub) prepare(c *Config, stored fragments) (next build, err error) {
 	if err == nil {
 		err = h.storeFragments(stored, c.made)
 	}
-	if err == nil && len(c.accessConfig().Users) > 0 {
-		err = h.folder.NoteUsers()
+	if err == nil {
+		err = h.folder.NoteUsers(c.userStage())
 	}
 	if err != nil {
 		next.chains.closeOutside(h.chains, h.log)
@@ -87,7 +87,7 @@ func (h *Hub) prepare(c *Config, stored fragments) (next build, err error) {
 func (h *Hub) apply(next build, opened ...admin.Listener) error {
 	old, c, flows := h.build, next.config, next.flows
 	users := c.accessConfig()
-	users.Guest = !h.folder.HadUsers()
+	users.Guest = h.hasGuest(c)
 	if !users.Guest && len(users.Users) == 0 {
 		h.log.Warn("nobody can log in: this data folder has had users, so there is no guest; add one under users, or set SLUICE_USER and SLUICE_PASSWORD")
 	}

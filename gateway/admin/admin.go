@@ -44,7 +44,7 @@ type Hub struct {
 	Listeners []Listener
 	// Data is the data folder, where an import waits while it is checked.
 	Data string
-	// Guest says that the only user is the built-in guest.
+	// Guest says that the user called guest is the built-in one.
 	Guest bool
 
 	Control Control

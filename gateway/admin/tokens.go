@@ -127,7 +127,7 @@ func (s *Server) registerTokens(routes huma.API) {
 			return nil, huma.Error403Forbidden("a token cannot renew itself; log in with a password or a certificate")
 		}
 		defer s.tellTokens(c, s.tokens.now())
-		token, err := s.tokens.issue(c.user, c.hub.Guest)
+		token, err := s.tokens.issue(c.user, c.hub.Guest && c.user.Name() == access.GuestName)
 		return &answer[api.Token]{token}, err
 	})
 	huma.Register(routes, huma.Operation{

@@ -9,7 +9,7 @@ import (
 )
 
 func sound() Settings {
-	return Settings{Node: "a", Listen: "10.0.0.1:6222", Peers: []string{"10.0.0.1:6222", "10.0.0.2:6222", "c.example.org:6222"}, Secret: "s"}
+	return Settings{Node: "a", Listen: "10.0.0.1:6222", Peers: []string{"10.0.0.1:6222", "10.0.0.2:6222", "c.example.org:6222"}, Secret: "sixteen-bytes-ok"}
 }
 
 func TestFaultySettingsNameTheirKey(t *testing.T) {
@@ -17,14 +17,15 @@ func TestFaultySettingsNameTheirKey(t *testing.T) {
 		t.Fatal(err)
 	}
 	for want, spoil := range map[string]func(*Settings){
-		"node: ":                 func(s *Settings) { s.Node = "node a" },
-		"secret: ":               func(s *Settings) { s.Secret = "" },
-		"replicas: ":             func(s *Settings) { s.Replicas = 2 },
-		"listen: ":               func(s *Settings) { s.Listen = "10.0.0.1" },
-		"advertise: ":            func(s *Settings) { s.Advertise = "0.0.0.0:6222" },
-		`peers: "b:70000"`:       func(s *Settings) { s.Peers[1] = "b:70000" },
-		"peers: 10.0.0.1:6222 i": func(s *Settings) { s.Peers[1] = s.Peers[0] },
-		"peers: list 3":          func(s *Settings) { s.Peers = s.Peers[:2] },
+		"node: ":                    func(s *Settings) { s.Node = "node a" },
+		"secret: ":                  func(s *Settings) { s.Secret = "" },
+		"secret: needs at least 16": func(s *Settings) { s.Secret = s.Secret[1:] },
+		"replicas: ":                func(s *Settings) { s.Replicas = 2 },
+		"listen: ":                  func(s *Settings) { s.Listen = "10.0.0.1" },
+		"advertise: ":               func(s *Settings) { s.Advertise = "0.0.0.0:6222" },
+		`peers: "b:70000"`:          func(s *Settings) { s.Peers[1] = "b:70000" },
+		"peers: 10.0.0.1:6222 i":    func(s *Settings) { s.Peers[1] = s.Peers[0] },
+		"peers: list 3":             func(s *Settings) { s.Peers = s.Peers[:2] },
 	} {
 		s := sound()
 		spoil(&s)

@@ -125,9 +125,6 @@ func Open(settings Settings, dir, version string, log *slog.Logger) (*Node, erro
 	n.seeding = n.replica.Restored()
 	n.mu.Unlock()
 	log.Info("listening", "protocol", "cluster", "address", n.port.Addr().String(), "node", settings.Node)
-	if len(settings.Secret) < goodSecret {
-		log.Warn("cluster.secret is short: whoever reaches cluster.listen can guess at it offline, and it gives every right; make one with openssl rand -hex 32")
-	}
 	return n, nil
 }
 

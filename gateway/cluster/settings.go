@@ -18,14 +18,14 @@ type Settings struct {
 	Listen    string   `yaml:"listen" setting:"required" doc:"The address for all traffic between the nodes, such as 10.0.0.1:6222 or 0.0.0.0:6222."`
 	Advertise string   `yaml:"advertise" doc:"The address at which the others reach this node. The default is listen or, if that names no host, this node's entry in peers."`
 	Peers     []string `yaml:"peers" setting:"required" doc:"The addresses of all nodes, this one included. They may be DNS names."`
-	Secret    string   `yaml:"secret" setting:"required,secret" doc:"What the nodes know each other by, and encrypt their traffic with. Make it long and random."`
+	Secret    string   `yaml:"secret" setting:"required,secret" doc:"What the nodes know each other by, and encrypt their traffic with. It must be random, and have at least 16 bytes."`
 	Replicas  int      `yaml:"replicas" doc:"How many nodes keep each virtual host: 3 or 5. The default is 5 with five peers or more, and otherwise 3."`
 }
 
 const (
 	maxPeers = 15
-	// goodSecret is the length below which a secret draws a warning.
-	goodSecret = 16
+	// minSecret is in bytes. Whoever reaches the port can guess at the secret offline.
+	minSecret = 16
 )
 
 var nodeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
@@ -35,8 +35,8 @@ func (s Settings) Validate() error {
 	switch {
 	case !nodeName.MatchString(s.Node):
 		return errors.New("node: a name has up to 128 letters, digits, dots, hyphens and underscores, and starts with a letter or digit")
-	case s.Secret == "":
-		return errors.New("secret: is empty; give all nodes the same long, random text")
+	case len(s.Secret) < minSecret:
+		return fmt.Errorf("secret: needs at least %d bytes, since it gives every right; give all nodes the same output of openssl rand -hex 32", minSecret)
 	case s.Replicas != 0 && s.Replicas != 3 && s.Replicas != 5:
 		return errors.New("replicas: must be 3 or 5")
 	case !isAddress(s.Listen, true):

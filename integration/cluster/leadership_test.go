@@ -108,7 +108,7 @@ func TestAWrongSecretIsNamed(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 3, "")
 	a, odd := c.Nodes[0], c.Nodes[1]
-	odd.Configure(strings.Replace(c.Section(odd), hubtest.ClusterSecret, "another", 1))
+	odd.Configure(strings.Replace(c.Section(odd), hubtest.ClusterSecret, "the-secret-of-another-cluster", 1))
 	a.Launch()
 	odd.Launch()
 	for _, n := range []*hubtest.Node{a, odd} {
@@ -118,17 +118,33 @@ func TestAWrongSecretIsNamed(t *testing.T) {
 		}
 	}
 	a.Await("a command to give the cause", func() bool { return strings.Contains(refused(t, a.Hub, 3, "cluster"), "secret") })
-	odd.AwaitLog("cluster.secret is short")
 	// A node that is still waiting stops like any other.
 	a.Stop()
 }
 
-func TestCheckWarnsOfAFolderThatBelongsToNoNode(t *testing.T) {
+func TestCheckRefusesAFolderThatBelongsToNoNode(t *testing.T) {
 	t.Parallel()
 	a := newCluster(t, 3, "flows:\n  scans:\n    from: file:inbox\n    to: /queue/scans").Nodes[0]
 	result := hubtest.Run(t, exec.Command(hubtest.Binary(t), "check", a.ConfigFile()))
-	if result.Code != 0 {
+	if result.Code == 0 {
 		t.Fatalf("check gives %+v", result)
 	}
-	hubtest.Contains(t, result.Stderr, "warning: ", "flows.scans", "shared: true")
+	hubtest.Contains(t, result.Stderr, "flows.scans", "shared: true")
+}
+
+func TestGuestLastsOnEveryNodeUntilThereIsAnAdministrator(t *testing.T) {
+	t.Parallel()
+	c := hubtest.StartCluster(t, 3, "")
+	insist(t, c.Nodes[0], "user", "create", "shop", "password=secret")
+	for _, n := range c.Nodes {
+		hubtest.Contains(t, insist(t, n, "user", "list"), "guest", "shop")
+	}
+	absent := c.Nodes[2]
+	absent.Stop()
+	insist(t, c.Nodes[1], "user", "change", "shop", "admin=true")
+	absent.Start()
+	const loginRefused = 4
+	for _, n := range c.Nodes {
+		refused(t, n.Hub, loginRefused, "user", "list")
+	}
 }

@@ -27,5 +27,5 @@ export function loginForm(reason, onLogin) {
     h('button.primary', { type: 'submit' }, 'Log in'),
     location.protocol === 'https:' && button('Use a client certificate', () => attempt()));
   return h('main.login', form,
-    h('p.muted', 'A hub with no users takes ', h('code', 'guest'), ' / ', h('code', 'guest'), ' from its own machine.'));
+    h('p.muted', 'A new hub takes ', h('code', 'guest'), ' / ', h('code', 'guest'), ' from its own machine.'));
 }

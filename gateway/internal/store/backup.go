@@ -21,7 +21,7 @@ import (
 const (
 	backupMagic = "Sluice backup 1\n"
 
-	usersFrame  = 'U' // the hub has had users
+	usersFrame  = 'U' // the hub has had users; see parseUsers
 	hostFrame   = 'H' // the numbers of a virtual host's first and last records, then its name
 	recordFrame = 'R'
 	endFrame    = 'E'
@@ -39,10 +39,11 @@ type Backup struct {
 }
 
 // NewBackup starts a backup. Call Host and then Record for each journal, and Finish.
-func NewBackup(w io.Writer, hadUsers bool) *Backup {
+func NewBackup(w io.Writer, users Users) *Backup {
 	b := &Backup{w: bufio.NewWriterSize(w, 256<<10)}
-	if b.w.WriteString(backupMagic); hadUsers {
-		_ = b.frame(usersFrame, nil) // it fits in the buffer
+	b.w.WriteString(backupMagic)
+	if users != NoUsers {
+		_ = b.frame(usersFrame, []byte(usersTexts[users])) // it fits in the buffer
 	}
 	return b
 }
@@ -141,7 +142,7 @@ func readBackup(r io.Reader, into *Store) error {
 			}
 		case kind == usersFrame:
 			if into != nil {
-				err = into.NoteUsers()
+				err = into.NoteUsers(parseUsers(content))
 			}
 		case kind == endFrame:
 			return nil

@@ -3,8 +3,6 @@ package store
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"sync/atomic"
 
 	"github.com/gofrs/flock"
@@ -14,9 +12,9 @@ import (
 
 // A Folder is a locked data folder, of a single node or of a member of a cluster.
 type Folder struct {
-	folder   folder
-	lock     *flock.Flock
-	hadUsers atomic.Bool
+	folder folder
+	lock   *flock.Flock
+	users  atomic.Uint32
 }
 
 // openFolder is for the member of that name or, with none, for a single node.
@@ -25,12 +23,12 @@ func openFolder(dir, node string) (*Folder, error) {
 	if err != nil {
 		return nil, err
 	}
-	hadUsers, err := disk.Exists(f.path(usersFile))
+	users, err := f.readUsers()
 	if err != nil {
 		return nil, errors.Join(err, lock.Unlock())
 	}
 	s := &Folder{folder: f, lock: lock}
-	s.hadUsers.Store(hadUsers)
+	s.users.Store(uint32(users))
 	return s, nil
 }
 
@@ -47,25 +45,4 @@ func (s *Folder) Free() (int64, error) {
 		return 0, fmt.Errorf("measure free space in %s: %w", s.folder, err)
 	}
 	return n, nil
-}
-
-// HadUsers reports whether NoteUsers has ever succeeded on this folder.
-func (s *Folder) HadUsers() bool { return s.hadUsers.Load() }
-
-// HadUsers is Folder.HadUsers for a folder that is not open. It is false for one that cannot be read.
-func HadUsers(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, usersFile))
-	return err == nil
-}
-
-// NoteUsers records, durably, that a user has existed here.
-func (s *Folder) NoteUsers() error {
-	if s.hadUsers.Load() {
-		return nil
-	}
-	if err := disk.WriteDurably(s.folder.path(usersFile), []byte("This hub has had users.\n")); err != nil {
-		return err
-	}
-	s.hadUsers.Store(true)
-	return nil
 }

@@ -56,13 +56,16 @@ func TestAnotherFormatIsRefused(t *testing.T) {
 func TestUsersAreRemembered(t *testing.T) {
 	dir := t.TempDir()
 	s := openStore(t, dir)
-	if s.HadUsers() {
+	if s.Users() != NoUsers || HadUsers(dir) {
 		t.Fatal("a new folder has had users")
 	}
-	must(t, s.NoteUsers())
-	must(t, s.Close())
-	if !s.HadUsers() || !openStore(t, dir).HadUsers() {
-		t.Fatal("the users are forgotten")
+	for _, step := range [][2]Users{{UsersBesideGuest, UsersBesideGuest}, {GuestEnded, GuestEnded}, {UsersBesideGuest, GuestEnded}} {
+		must(t, s.NoteUsers(step[0]))
+		must(t, s.Close())
+		s = openStore(t, dir)
+		if s.Users() != step[1] || !HadUsers(dir) {
+			t.Fatalf("after noting %d the folder has %d", step[0], s.Users())
+		}
 	}
 }
 
@@ -73,7 +76,7 @@ func TestEverythingInTheFolderIsPrivate(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "var", "data")
 	s := openStore(t, dir)
 	journaltest.Fill(t, openLog(t, s, "/"), 1, 1, 10)
-	must(t, s.NoteUsers())
+	must(t, s.NoteUsers(GuestEnded))
 	must(t, s.Close())
 	must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
 		if err == nil && info.Mode().Perm()&0o077 != 0 {

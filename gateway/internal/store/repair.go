@@ -65,9 +65,9 @@ func (f folder) rebuild(work folder, surveys []survey, mend Mender) (findings []
 		}
 		findings = append(findings, finding)
 	}
-	hadUsers, err := disk.Exists(f.path(usersFile))
-	if hadUsers {
-		err = into.NoteUsers()
+	users, err := f.readUsers()
+	if err == nil {
+		err = into.NoteUsers(users)
 	}
 	return findings, err
 }

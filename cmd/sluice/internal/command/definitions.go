@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -59,13 +60,19 @@ func (c *Client) Define(ctx context.Context, d Define) error {
 	if err != nil {
 		return err
 	}
-	if d.Kind == api.Users && !d.Change && c.target.User == "guest" {
-		fmt.Fprintln(c.log, "Now that there is a user, the built-in guest is gone. Commands log in with SLUICE_USER and SLUICE_PASSWORD;\nset for 'sluice serve', the same two name an administrator.")
+	if d.Kind == api.Users && c.target.User == "guest" && c.loginRefused(ctx) {
+		fmt.Fprintln(c.log, "Now that there is an administrator, the built-in guest is gone. Commands log in with SLUICE_USER and SLUICE_PASSWORD;\nset for 'sluice serve', the same two name an administrator.")
 	}
 	if c.remote.JSON {
 		return printJSON(c.out, made)
 	}
 	return c.say("%s %s", done, d.Thing)
+}
+
+func (c *Client) loginRefused(ctx context.Context) bool {
+	_, err := call[api.Identity](ctx, c, request{method: http.MethodGet, path: "/whoami", wholeHub: true})
+	refusal, ok := errors.AsType[refused](err)
+	return ok && refusal.status == http.StatusUnauthorized
 }
 
 func (d Define) read() (config.Section, error) {

@@ -53,7 +53,7 @@ export function usersPage({ vhost }) {
   const view = ([users, definitions]) => [
     heading('Users', `Who may log in, and their own rights in the virtual host ${vhost}.`, newButton('users', editUser)),
     users.some(({ name, owner }) => name === 'guest' && owner === 'hub')
-      && notice('warn', 'guest works only until there is another user. Make the first one an administrator, and then log in with it.'),
+      && notice('warn', 'guest works only until there is an administrator who can log in. Make one with a password, and then log in with it.'),
     h('section.card', { key: 'users' }, h('div.toolbar', filterBox(state, 'Filter by name or group')), table([
       { title: 'Name', by: ({ name }) => name, show: ({ name }) => h('b', name) },
       { title: 'Role', by: roleOf, show: (user) => ({ admin: badge('Administrator', 'second'), monitor: badge('Monitor', 'info'), client: badge('Client') }[roleOf(user)]) },
