@@ -6,6 +6,7 @@ package trail
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/sluicemq/sluice/core/message"
 )
@@ -19,5 +20,23 @@ func Drop(m *message.Message) {
 	if _, has := m.Properties.Get(Property); has {
 		m.Properties = slices.Clone(m.Properties)
 		m.Properties.Delete(Property)
+	}
+}
+
+// LinkName is the name under which a flow of that hub sends to another hub.
+func LinkName(hub, flow string) string { return hub + " " + flow }
+
+// DropUnlessCarried is Drop, but for a message that comes by a link from the hub where
+// it last stopped. link is the name that its sender gave for the send, if any. A
+// program may give one too, but not that of a hub, and no consumer is shown it.
+func DropUnlessCarried(m *message.Message, link string) {
+	value, has := m.Properties.Get(Property)
+	if !has {
+		return
+	}
+	stops := value.String()
+	lastHub, _, _ := strings.Cut(stops[strings.LastIndexByte(stops, ' ')+1:], ":")
+	if lastHub == "" || !strings.HasPrefix(link, LinkName(lastHub, "")) {
+		Drop(m)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/selector"
 	"github.com/sluicemq/sluice/core/template"
+	"github.com/sluicemq/sluice/core/trail"
 	"github.com/sluicemq/sluice/distribution"
 )
 
@@ -57,7 +58,7 @@ func NewRoute(env distribution.Env, destination string) (*Route, error) {
 }
 
 // Link is the name under which the far hub remembers the keys of the sink's messages.
-func (r *Route) Link(d *distribution.Delivery) string { return d.Hub + " " + r.env.Flow }
+func (r *Route) Link(d *distribution.Delivery) string { return trail.LinkName(d.Hub, r.env.Flow) }
 
 func (r *Route) destination(d *distribution.Delivery) (to message.Destination, err error) {
 	text := r.written
