@@ -163,7 +163,7 @@ func TestTwoSendersKeysDoNotMeetOnAFarHub(t *testing.T) {
 	if n := bridgetest.Left(hub.Hub, message.Queue("far")); n != 2 {
 		t.Fatalf("%d of 2 messages arrived", n)
 	}
-	if got := hub.Receive(message.Queue("far"), 1)[0]; sourcetest.Property(got, "x-dedup-key") != "1" {
+	if got := hub.Receive(message.Queue("far"), 1)[0]; sourcetest.Property(got, "original-dedup-key") != "1" {
 		t.Errorf("the properties are %v", got.Properties)
 	}
 }

@@ -50,7 +50,7 @@ func messageOf(d *amqp.Delivery) *message.Message {
 }
 
 // publishingOf returns an error for a message that AMQP cannot carry.
-func publishingOf(m *message.Message, user string, far *amqp.Connection) (p amqp.Publishing, err error) {
+func publishingOf(m *message.Message, user string, frameSize int) (p amqp.Publishing, err error) {
 	p = amqp.Publishing{
 		MessageId: m.ID, CorrelationId: m.CorrelationID, ReplyTo: m.ReplyTo, Type: m.Type, AppId: m.AppID,
 		ContentType: m.ContentType, ContentEncoding: m.ContentEncoding, Timestamp: m.Timestamp,
@@ -69,18 +69,13 @@ func publishingOf(m *message.Message, user string, far *amqp.Connection) (p amqp
 		delete(p.Headers, "x-delay")
 	}
 	// RabbitMQ would route by these, to queues that the flow does not name.
-	orders := []string{"CC", "BCC"}
-	// A hub, whatever product it says it is, would take the keys of all our senders for those of one.
-	if far.Properties["platform"] == "Go" {
-		orders = append(orders, message.DedupProperty)
-	}
-	for _, name := range orders {
+	for _, name := range [...]string{"CC", "BCC"} {
 		if value, ok := p.Headers[name]; ok {
 			p.Headers["x-"+name] = value
 			delete(p.Headers, name)
 		}
 	}
-	if size, frameSize := fixedProperties+sizeOf(p.Headers), far.Config.FrameSize; frameSize > 0 && size > frameSize {
+	if size := fixedProperties + sizeOf(p.Headers); frameSize > 0 && size > frameSize {
 		return p, fmt.Errorf("the properties take about %d bytes, and the far broker's frames hold %d", size, frameSize)
 	}
 	return p, cmp.Or(

@@ -117,7 +117,7 @@ func (l *link) Send(ctx context.Context, _ uint64, d *distribution.Delivery) (er
 		p.key, err = l.key.Render(d.Input())
 	}
 	if err == nil {
-		p.Publishing, err = publishingOf(d.Message, l.user, l.socket.Connection)
+		p.Publishing, err = publishingOf(d.Message, l.user, l.socket.Config.FrameSize)
 	}
 	if err = cmp.Or(err, checkShort("the routing key", p.key)); err != nil {
 		return distribution.Reject(err)

@@ -119,11 +119,6 @@ func (l *link) translate(m message.Message) message.Message {
 		m.Expires, m.TTL = time.Time{}, message.TTLOf(left)
 	}
 	m.UserID, m.Properties = bridges.Author(&m, l.user)
-	if m.DedupKey != "" {
-		m.Properties = slices.Clone(m.Properties)
-		m.Properties.Set(message.DedupProperty, message.Text(m.DedupKey))
-		m.DedupKey = ""
-	}
 	if slices.ContainsFunc(m.Properties, l.misleads) {
 		m.Properties = slices.Clone(m.Properties)
 		for i, p := range m.Properties {
@@ -151,9 +146,6 @@ func (l *link) misleads(p message.Property) bool {
 		return l.dialect == activeMQ
 	case "durable", "auto-delete", "exclusive", "x-queue-name", "CC", "BCC":
 		return l.dialect == rabbitMQ
-	case message.DedupProperty:
-		// A hub would take the keys of all our senders for those of one.
-		return l.dialect == sluice
 	}
 	return isAboutDelivery(p.Name)
 }

@@ -149,7 +149,7 @@ func TestTwoSendersKeysDoNotMeetOnAFarHub(t *testing.T) {
 		t.Fatalf("%d of 2 messages arrived", n)
 	}
 	for _, got := range hub.Receive(message.Queue("far"), 2) {
-		if sourcetest.Property(got, "property-dedup-key") != "1" {
+		if sourcetest.Property(got, "original-dedup-key") != "1" {
 			t.Errorf("the properties of %q are %v", got.Body, got.Properties)
 		}
 	}
@@ -164,7 +164,7 @@ func TestHeadersCopiedOnTheFarBrokerStopNoMessage(t *testing.T) {
 		return "MESSAGE\nmessage-id:1\n" + copied + "question\x00MESSAGE\nmessage-id:2\n" + copied + "answer\x00MESSAGE\nmessage-id:3\n\nlast\x00"
 	})
 	got := bridge.Take(t, `url: "stomp://%s", destination: /queue/far`, address).Receive(2)[1]
-	if string(got.Body) != "answer" || sourcetest.Property(got, "dedup-key") != "1" || sourcetest.Property(got, "sluice_hops") != "" {
+	if string(got.Body) != "answer" || sourcetest.Property(got, "original-dedup-key") != "1" || sourcetest.Property(got, "sluice_hops") != "" {
 		t.Errorf("the second message is %q with %v", got.Body, got.Properties)
 	}
 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"sort"
@@ -31,9 +32,7 @@ type provenance struct {
 	conn   *Conn
 	passed *passed  // its way through steps
 	moved  *journey // it has been in another queue
-	// again is set for a part of a send that its topic has already recorded, and
-	// repeat for a delivery of a series, which nothing records.
-	again, repeat bool
+	repeat bool     // a delivery of a series, which nothing records
 }
 
 // resetWatches follows any change of the records.
@@ -70,38 +69,55 @@ func (h *host) queueWatch(q *line) *watch {
 	return q.watch
 }
 
-// topicWatch includes the records of a topic's ancestors, which its messages go through too.
-func (h *host) topicWatch(d message.Destination) *watch {
-	if !h.history.topics || !d.IsTopic() {
+func (h *host) topicWatch(topic string) *watch {
+	if !h.history.topics {
 		return unwatched
 	}
-	w := h.history.watches[d.Key]
+	w := h.history.watches[topic]
 	if w == nil {
-		lineage := []message.Destination{d}
-		for parent := h.parent(d.Key); parent != nil && len(lineage) <= maxAncestors && !slices.Contains(lineage, *parent); parent = h.parent(parent.Key) {
-			lineage = append(lineage, *parent)
-		}
-		if w = h.watchFor(lineage...); len(h.history.watches) >= maxWatches {
+		if len(h.history.watches) >= maxWatches {
 			clear(h.history.watches)
 		}
-		h.history.watches[strings.Clone(d.Key)] = w
+		w = h.watchFor(message.Topic(topic))
+		h.history.watches[strings.Clone(topic)] = w
 	}
 	return w
 }
 
-func (h *host) watchFor(destinations ...message.Destination) *watch {
+// lineage returns a topic and its ancestors, which its messages go through too.
+func (h *host) lineage(topic string) []string {
+	all := []string{topic}
+	for parent := h.parent(topic); parent != nil && len(all) <= maxAncestors && !slices.Contains(all, parent.Key); parent = h.parent(parent.Key) {
+		all = append(all, parent.Key)
+	}
+	return all
+}
+
+// holdAmong returns the hold of the first of the topics that is in pull mode, or 0.
+func (h *host) holdAmong(topics []string) (hold uint16) {
+	for _, topic := range topics {
+		hold = cmp.Or(hold, h.topicWatch(topic).hold)
+	}
+	return hold
+}
+
+// trackAmong returns the journeys' record of the first of the topics that has one, or nil.
+func (h *host) trackAmong(topics []string) (log *line) {
+	for _, topic := range topics {
+		log = cmp.Or(log, h.topicWatch(topic).track)
+	}
+	return log
+}
+
+func (h *host) watchFor(d message.Destination) *watch {
 	var w watch
-	for _, d := range destinations {
-		for _, record := range records {
-			switch q := h.archiveOf(record, d); {
-			case q == nil || !q.archive.running():
-			case record != Track:
-				if w.copies, w.retains = append(w.copies, q), w.retains || record == Retain; w.hold == 0 {
-					w.hold = q.archive.hold
-				}
-			case w.track == nil:
-				w.track = q
-			}
+	for _, record := range records {
+		switch q := h.archiveOf(record, d); {
+		case q == nil || !q.archive.running():
+		case record == Track:
+			w.track = q
+		default:
+			w.copies, w.retains, w.hold = append(w.copies, q), w.retains || record == Retain, cmp.Or(w.hold, q.archive.hold)
 		}
 	}
 	if w.copies == nil && w.track == nil {
@@ -110,50 +126,47 @@ func (h *host) watchFor(destinations ...message.Destination) *watch {
 	return &w
 }
 
-// retains reports whether a message for d reaches someone even with no queue to go to.
-func (h *host) retains(d message.Destination) bool {
-	return h.history.topics && h.topicWatch(d).retains
+// retains reports whether a message through the topics reaches someone even with no queue to go to.
+func (h *host) retains(topics []string) bool {
+	return slices.ContainsFunc(topics, func(topic string) bool { return h.topicWatch(topic).retains })
 }
 
 // records reports whether such a message leaves a trace.
-func (h *host) records(d message.Destination) bool {
-	return h.history.topics && h.topicWatch(d) != unwatched
+func (h *host) records(topics []string) bool {
+	return slices.ContainsFunc(topics, func(topic string) bool { return h.topicWatch(topic) != unwatched })
 }
 
-// addCopies adds to the queues that take a message, and to h.places, the archives
-// that keep it. They are places of the same put, so the body is written once, and
-// no crash can separate a message from its record.
-func (h *host) addCopies(m *message.Message, size int, kept []*line) []*line {
-	from := h.history.sending
-	if from.repeat {
-		return kept
-	}
-	topic, queues := h.topicWatch(m.Destination), len(kept)
+// addCopies adds to h.kept and h.places the archives that keep a message. They are places of
+// the same put, so the body is written once, and no crash can separate a message from its record.
+func (h *host) addCopies(p *placement, w *write) {
+	queues, hold := h.kept, h.holdAmong(p.topics)
 	add := func(archives []*line) {
 		for _, q := range archives {
-			e := journal.Entry{BodySize: uint32(size)}
-			if h.stamp(q, &e); h.preparing != nil {
+			e := journal.Entry{BodySize: uint32(p.content.Size())}
+			h.stamp(q, &e)
+			if w.prepared != nil {
 				e.Flags = preparedFlag
 			}
-			kept, h.places = append(kept, q), append(h.places, journal.Place{Queue: q.id, Entry: e})
+			h.kept, h.places = append(h.kept, q), append(h.places, journal.Place{Queue: q.id, Entry: e})
 		}
 	}
-	if !from.again {
-		add(topic.copies)
+	for _, topic := range p.topics[p.recorded:] {
+		add(h.topicWatch(topic).copies)
 	}
-	for i, q := range kept[:queues] {
-		if add(h.queueWatch(q).copies); topic.hold != 0 {
+	for i, q := range queues {
+		add(h.queueWatch(q).copies)
+		if hold != 0 && !q.holdsDelayed() {
 			q.withholds = true
-			withholdFor(topic.hold, &h.places[i].Entry)
+			withholdFor(hold, &h.places[i].Entry)
 		}
 	}
-	return kept
 }
 
 // recordPut follows the put of h.places, which may be none.
-func (h *host) recordPut(m *message.Message, kept []*line) {
+func (h *host) recordPut(p *placement, from provenance) {
+	kept := h.kept
 	if h.history.tracks {
-		h.trackPut(m, kept)
+		h.trackPut(p, from)
 	}
 	if len(kept) == 0 || kept[len(kept)-1].archive == nil {
 		return

@@ -25,8 +25,7 @@ const (
 	// Delete removes them. It is how a scheduled message is cancelled.
 	Delete
 	// Replay moves dead letters back to where they died, without what they gained there.
-	// No action runs steps, but this one does for the letters that a step stopped: each
-	// of those is replayed by itself, or stays if it is stopped again.
+	// One that its sender's or its flow's steps stopped passes those first.
 	Replay
 	// Hasten makes delayed messages due now.
 	Hasten
@@ -34,7 +33,7 @@ const (
 
 // A Change is an operator's action on the waiting messages of one queue. Those that
 // are with a consumer or in a transaction are left alone, as are those that would
-// reach no queue.
+// reach no queue, those that a step refuses, and those that are hidden from the user.
 type Change struct {
 	Action   Action
 	In       message.Destination
@@ -55,6 +54,8 @@ type Changed struct {
 	Bytes    int64
 	// Left counts the messages that were selected but left alone.
 	Left int
+	// Refusal says why the first of those stayed that its new destination did not take.
+	Refusal string
 }
 
 // Change carries out a change, all or nothing even across a crash, and returns once
@@ -81,24 +82,7 @@ func (s *Session) Change(ctx context.Context, change Change) (Changed, error) {
 	if err != nil {
 		return Changed{}, err
 	}
-	changed, err := s.carryOut(q, change, plan)
-	if err != nil || len(plan.stopped) == 0 {
-		return changed, err
-	}
-	slices.Sort(plan.stopped)
-	for _, id := range plan.stopped {
-		for f, err := range s.Scan(ctx, Search{In: change.In, IDs: []uint64{id}}) {
-			switch {
-			case err != nil:
-				return changed, err
-			case f.Withheld == nil && s.readmit(q, f):
-				changed.Messages, changed.Bytes = changed.Messages+1, changed.Bytes+int64(len(f.Message.Body))
-			default:
-				changed.Left++
-			}
-		}
-	}
-	return changed, s.conn.Sync()
+	return s.carryOut(q, change, plan)
 }
 
 func (s *Session) carryOut(q *line, change Change, plan plan) (Changed, error) {
@@ -158,41 +142,38 @@ func (q *line) beingChanged() error {
 // A plan is the messages that a change has selected, and where they would go.
 type plan struct {
 	Changed
-	keys    []journal.Key
-	stopped []uint64 // dead letters that have yet to get past their steps
-	loads   map[message.Destination]load
-	direct  bool // some would pass no steps
+	keys   []journal.Key
+	loads  map[message.Destination]load
+	direct bool // some are not the replay of a letter that a step stopped
 }
 
 func (s *Session) plan(ctx context.Context, change Change) (plan, error) {
 	p := plan{loads: map[message.Destination]load{}}
 	sc := &scanner{
 		session: s, search: Search{In: change.In, Selector: change.Selector, IDs: change.IDs},
-		withMessages: change.Selector != nil || change.Action == Replay || change.To != message.Destination{} && s.encrypts(),
+		withMessages: change.Selector != nil || change.Action == Replay || s.hasBlindSpots(),
 	}
 	err := sc.run(ctx, func(f *Found) bool {
 		to, eligible := change.To, f.entry.State().Queued() && f.State != "expired"
 		switch change.Action {
 		case Replay:
-			to = origin(&f.Message)
+			to = diedAt(&f.stored)
 			eligible = eligible && to != message.Destination{} && to != change.In
 		case Hasten:
 			eligible = f.State == "delayed" && eligible
-		case Move, Copy, Delete:
+		case Delete:
+			eligible = eligible && !f.barred
+		case Move, Copy:
 		}
-		if !eligible || to != (message.Destination{}) && !s.mayMove(f, to) {
+		stopped := change.Action == Replay && wasStopped(&f.stored)
+		if !eligible || stopped && f.Withheld != nil || to != (message.Destination{}) && !s.mayMove(f, to) {
 			p.Left++
 			return true
 		}
 		size := int64(f.entry.BodySize)
 		p.Messages, p.Bytes = p.Messages+1, p.Bytes+size
-		_, stopped := f.Message.Properties.Get(deadStep)
-		stopped = stopped && change.Action == Replay
-		switch p.direct = p.direct || !stopped; {
-		case change.DryRun:
-		case stopped:
-			p.stopped = append(p.stopped, f.ID)
-		default:
+		p.direct = p.direct || !stopped
+		if !change.DryRun {
 			p.keys = append(p.keys, f.key())
 		}
 		if change.Action != Delete && change.Action != Hasten {
@@ -208,19 +189,21 @@ func (s *Session) plan(ctx context.Context, change Change) (plan, error) {
 	return p, err
 }
 
-// origin returns where a dead letter died, or the zero destination.
-func origin(m *message.Message) message.Destination {
-	value, _ := m.Properties.Get(message.DeadFromProperty)
-	d, err := message.ParseDestination(value.String())
-	if err != nil {
-		return message.Destination{}
-	}
-	return d
+// wasStopped reports whether a dead letter is one that a step stopped on its way in.
+func wasStopped(m *message.Message) bool {
+	_, stopped := m.Properties.Get(deadStep)
+	return stopped
 }
 
 // revive undoes what made a message a dead letter.
-func revive(m *message.Message) {
-	m.Destination, m.DeliverAt = origin(m), time.Time{}
+func (h *host) revive(m *message.Message) {
+	m.Destination, m.DeliverAt = diedAt(m), time.Time{}
+	// One without annotations, as from a file that was written by hand, tells by the step's name whose it was.
+	step, _ := m.Properties.Get(deadStep)
+	named := func(link *Link) bool { return link.Name == step.String() }
+	if m.Annotations == "" && slices.ContainsFunc(h.chainOfSender(m.Sender), named) && !slices.ContainsFunc(h.chainAt(m.Destination).links, named) {
+		annotate(m, func(n *annotations) { n.owesSender = true })
+	}
 	for _, name := range []string{message.DeadReasonProperty, message.DeadDetailProperty, message.DeadFromProperty, deadCount, deadStep} {
 		m.Properties.Delete(name)
 	}
@@ -242,18 +225,17 @@ func (s *Session) approve(change Change, p plan) error {
 		if !to.IsQueue() && h.exchanges[to.Exchange] == nil {
 			return h.noExchange(to.Exchange)
 		}
-		h.unfiltered = true
-		targets := slices.Clone(h.route(&message.Message{Destination: to}, nil))
-		h.unfiltered = false
-		if err := h.checkPaused(to, targets); err != nil {
+		ahead := h.reach(&message.Message{Destination: to}).clone()
+		targets := ahead.queues
+		if err := h.checkPaused(ahead.topics, targets); err != nil {
 			return err
 		}
-		if err := h.checkBypass(c.options.User, to, targets); err != nil && p.direct {
+		if err := c.checkBypasses(ahead); err != nil && p.direct {
 			return err
 		}
 		for _, q := range targets {
 			if q.refuses() && q.over(more) {
-				return refuse(Full, "%s has no room for %d more messages of %s", q.destination(), more.messages, humanize.IBytes(uint64(more.bytes)))
+				return noRoom(q, more)
 			}
 		}
 		// What a dead letter came from may have gone for good; then the letter stays.
@@ -262,6 +244,21 @@ func (s *Session) approve(change Change, p plan) error {
 				return err
 			}
 		}
+	}
+	return nil
+}
+
+func (c *Conn) checkBypasses(ahead routes) error {
+	h, by := c.host, &agent{c.options.User}
+	var refusal *Error
+	for _, topic := range ahead.topics {
+		refusal = cmp.Or(refusal, h.checkBypass(by, message.Topic(topic), h.chainAt(message.Topic(topic)).links))
+	}
+	for _, q := range ahead.queues {
+		refusal = cmp.Or(refusal, h.checkBypass(by, q.destination(), q.rules.steps.links))
+	}
+	if refusal != nil {
+		return refusal
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +20,13 @@ import (
 // A Chain is steps that run in order.
 type Chain []*Link
 
+// A namedChain is a destination's. Its name is the key that configures it, so all the
+// destinations that one pattern covers have the same. A sender's has none.
+type namedChain struct {
+	name  string
+	links Chain
+}
+
 // Chains are those of a user or a flow: for what it sends, and for what it is given.
 type Chains struct{ In, Out Chain }
 
@@ -32,8 +40,8 @@ type Link struct {
 	// DeadLetters makes a dead letter of what the step stops, and confirms it, in
 	// place of refusing it to its sender.
 	DeadLetters bool
-	// Compulsory closes the ways around the step, such as a move, to all but its destination's
-	// owner and administrators.
+	// Compulsory lets only its destination's owner and administrators bring another sender's
+	// message there, as by a move.
 	Compulsory bool
 	// Timeout bounds the step's work on one message, or on one part of one.
 	Timeout time.Duration
@@ -63,13 +71,22 @@ func (s *stop) Error() string {
 // sends elsewhere skips the links after it. If any part of m is stopped, all is.
 func (c Chain) run(m *message.Message, maxSize int64, way *passed) (results []*message.Message, _ *stop) {
 	own := *m
-	own.Properties = slices.Clone(m.Properties)
+	own.Properties, own.Annotations = slices.Clone(m.Properties), ""
 	current := []*message.Message{&own}
 	for _, link := range c {
 		var next []*message.Message
 		tally, start := step.Tally{MaxSize: maxSize}, time.Now()
 		for _, each := range current {
-			if each.Destination != m.Destination || !link.Selector.Matches(&selector.Subject{Message: each, ID: each.Serial, Deliveries: 1}) {
+			if each.Destination != m.Destination {
+				next = append(next, each)
+				continue
+			}
+			chosen, err := link.chooses(each)
+			if err != nil {
+				way.step(link, m.Destination, nil, err)
+				return nil, link.stop(fmt.Errorf("its selector cannot be decided: %w", err))
+			}
+			if !chosen {
 				next = append(next, each)
 				continue
 			}
@@ -87,6 +104,16 @@ func (c Chain) run(m *message.Message, maxSize int64, way *passed) (results []*m
 		current = next
 	}
 	return current, nil
+}
+
+func (l *Link) chooses(m *message.Message) (bool, error) {
+	subject := selector.Subject{Message: m, ID: m.Serial, Deliveries: 1}
+	if l.Selector == nil || !l.Selector.Costly() {
+		return l.Selector.Decide(&subject)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), l.Timeout)
+	defer cancel()
+	return (&selector.Examination{Subject: subject}).Decide(ctx, l.Selector)
 }
 
 func (l *Link) run(m *message.Message, maxSize int64) (made []*message.Message, err error) {
@@ -107,7 +134,8 @@ func (l *Link) run(m *message.Message, maxSize int64) (made []*message.Message, 
 		return nil, err
 	}
 	for _, each := range made {
-		if each.Sender, each.Received = sender, received; int64(len(each.Body)) > maxSize {
+		each.Sender, each.Received, each.Seal, each.Annotations = sender, received, "", ""
+		if int64(len(each.Body)) > maxSize {
 			return nil, step.Reject("its result has %d bytes, and limits.max_message_size is %s", len(each.Body), humanize.IBytes(uint64(maxSize)))
 		}
 	}
@@ -137,37 +165,48 @@ func (c *Conn) applyChains() {
 	c.chains = Chains{In: slices.Concat(flow.In, user.In), Out: slices.Concat(user.Out, flow.Out)}
 }
 
-func (h *host) topicChain(d message.Destination) Chain {
+// chainOfSender returns the steps of the flow or the user that Message.Sender names.
+func (h *host) chainOfSender(sender string) Chain {
+	if flow, ok := strings.CutPrefix(sender, FlowUserPrefix); ok && h.own.Flows[flow].In != nil {
+		return h.own.Flows[flow].In
+	}
+	return h.config.UserSteps[sender].In
+}
+
+// FlowUserPrefix and a flow's name make the user that it connects as.
+const FlowUserPrefix = "flow:"
+
+// chainAt returns the steps of a queue or a topic: those of its exact name, or else of the longest pattern that has any.
+func (h *host) chainAt(d message.Destination) namedChain {
 	if chain, owned := h.channelChain(d); owned {
-		return chain
+		return namedChain{d.String(), chain}
 	}
-	if !h.topicSteps || !d.IsTopic() {
-		return nil
+	steps, patterns := func(key string) Chain { return h.own.Queues[key].Steps }, h.queuePatterns
+	switch {
+	case d.IsTopic() && h.topicSteps:
+		steps, patterns = func(key string) Chain { return h.own.Topics[key].Steps }, h.topicPatterns
+	case !d.IsQueue() || reserved(d.Key):
+		return namedChain{}
 	}
-	exact, matched := h.configured(d)
-	return exact.or(matched).Steps
+	if exact := steps(d.Key); exact != nil {
+		return namedChain{d.String(), exact}
+	}
+	for _, pattern := range patterns {
+		if access.Match(pattern, d.Key) && steps(pattern) != nil {
+			return namedChain{message.Destination{Exchange: d.Exchange, Key: pattern}.String(), steps(pattern)}
+		}
+	}
+	return namedChain{}
 }
 
 func (c Chain) compulsory() bool {
 	return slices.ContainsFunc(c, func(l *Link) bool { return l.Compulsory })
 }
 
-// checkBypass is for a user who would put a message on targets without its passing any steps.
-func (h *host) checkBypass(user *access.User, to message.Destination, targets []*line) error {
-	check := func(d message.Destination, chain Chain) error {
-		if !chain.compulsory() || user != nil && h.governs(user, d) {
-			return nil
-		}
-		return refuse(Forbidden, "%s authenticates what is sent to it, so only its owner or an administrator may move messages there", d)
+// checkBypass is for an agent, if there is one, who brings another sender's message to a chain of d.
+func (h *host) checkBypass(by *agent, d message.Destination, chain Chain) *Error {
+	if by == nil || !chain.compulsory() || by.user != nil && h.governs(by.user, d) {
+		return nil
 	}
-	err := check(to, h.topicChain(to))
-	for i := 0; err == nil && i < len(targets); i++ {
-		err = check(targets[i].destination(), targets[i].rules.steps)
-	}
-	return err
-}
-
-// slipsIn reports whether another exchange is passing on a message whose key names a topic with a compulsory step.
-func (h *host) slipsIn(m *message.Message) bool {
-	return !m.Destination.IsTopic() && h.topicChain(message.Topic(m.Destination.Key)).compulsory()
+	return refuse(Forbidden, "%s authenticates what is sent to it, so only its owner or an administrator may move messages there", d)
 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/sluicemq/sluice/core/journal"
@@ -10,7 +11,7 @@ import (
 
 // An entry's flags, beside the journal's own. They are stored.
 const (
-	repeatFlag   journal.Flags = 1 << 1 // it is the model for a series; see advance
+	repeatFlag   journal.Flags = 1 << 1 // a chore replaces it when it is due: it is the model for a series, or waits for a delayed exchange
 	keepFlag     journal.Flags = 1 << 2 // its dead letter may not be discarded
 	preparedFlag journal.Flags = 1 << 3 // a prepared transaction has sent or settled it
 	fateShift                  = 4
@@ -27,7 +28,7 @@ func fateFlags(reason Reason, keep bool) journal.Flags {
 }
 
 // A chore replaces a Held entry with something made from its message: a dead
-// letter, or the next of a series. That needs the message, which may be on disk,
+// letter, the next of a series, or what a delayed exchange routes. That needs the message, which may be on disk,
 // and may itself push other messages out of a full queue; so chores wait in line,
 // and are done at the end of an operation or, if slow, in the background.
 type chore struct {
@@ -77,7 +78,7 @@ func (h *host) doChores() {
 			}
 		}
 		h.chores[0], h.chores = chore{}, h.chores[1:]
-		_ = h.do(c, data, false) // only staging can fail
+		_ = h.do(c, data, inline) // only letting go of the lock can fail
 	}
 }
 
@@ -105,86 +106,117 @@ func (h *host) doSlowChores() {
 }
 
 func (h *host) doFirstChore() error {
-	if err := h.journal.Throttle(); err != nil {
+	c := h.chores[0]
+	data, err := h.fetchFor(c)
+	if err != nil {
 		return err
 	}
-	c := h.chores[0]
-	var data []byte
-	for e := c.queue.Find(c.key); e != nil && data == nil; e = c.queue.Find(c.key) {
-		var err error
-		if data, err = h.journal.Fetch(e.Ref); err != nil {
-			return err
-		}
-	}
 	h.chores[0], h.chores = chore{}, h.chores[1:]
-	return h.do(c, data, true)
+	return h.do(c, data, withDisk)
 }
 
-// A replacement is a message that takes a Held entry's place.
-type replacement struct {
-	message *message.Message
-	content journal.Content
-}
-
-func replace(messages ...*message.Message) (all []*replacement) {
-	for _, m := range messages {
-		if m != nil {
-			all = append(all, &replacement{m, journal.Content{Head: m.AppendHead(nil), Body: m.Body}})
+// doStepChores does those whose message has to pass steps, so that a slow step holds up no other chore.
+func (h *host) doStepChores() {
+	for {
+		select {
+		case <-h.stop:
+			return
+		case <-h.wakeSteps:
 		}
+		h.lock()
+		for len(h.stepChores) > 0 && h.ended.Load() == nil && !h.broker.draining.Load() {
+			c := h.stepChores[0]
+			h.stepChores[0], h.stepChores = chore{}, h.stepChores[1:]
+			data, err := h.fetchFor(c)
+			if err != nil || h.do(c, data, withSteps) != nil {
+				break // the virtual host is ending, and its next start does the chore
+			}
+			h.doChores()
+			h.flush()
+			h.breathe()
+		}
+		h.mu.Unlock()
 	}
-	return all
 }
+
+// fetchFor lets go of the lock to read a chore's message. It returns nil if that has gone.
+func (h *host) fetchFor(c chore) (data []byte, err error) {
+	err = h.journal.Throttle()
+	for e := c.queue.Find(c.key); e != nil && data == nil && err == nil; e = c.queue.Find(c.key) {
+		data, err = h.journal.Fetch(e.Ref)
+	}
+	return data, err
+}
+
+// A choreMode says for what a chore may let go of the lock.
+type choreMode uint8
+
+const (
+	inline choreMode = iota
+	withDisk
+	withSteps // and the disk
+)
 
 // do carries out a chore. data is nil if the message is to be discarded.
-func (h *host) do(c chore, data []byte, mayWait bool) error {
+func (h *host) do(c chore, data []byte, mode choreMode) error {
 	q := c.queue
 	e := q.Find(c.key)
 	if e == nil {
 		return nil
 	}
-	var m message.Message
-	var replacements []*replacement
-	var to grave
 	reason := fateOf(e)
-	switch {
-	case data == nil || reason != 0 && h.discards(c, e):
-	case m.Decode(data) != nil:
+	if data == nil || reason != 0 && h.discards(c, e) {
+		h.dropped[reason]++
+		h.replaceEntry(q, e, &admission{host: h})
+		return nil
+	}
+	var m message.Message
+	if m.Decode(data) != nil {
 		h.log.Error("a stored message cannot be decoded, and stays where it is", "queue", q.name, "id", e.ID)
 		return nil
-	case reason == 0:
+	}
+	h.inferPassed(q, &m)
+	a := &admission{host: h, holdLock: mode != withSteps, durable: e.Durable()}
+	defer a.unstage()
+	var err error
+	switch {
+	case reason != 0:
+		err = a.deadLetterEntry(c, e, &m)
+	case q.holdsDelayed():
 		noteRelease(&m, &e.Entry)
-		replacements = replace(h.advance(&m))
-	default:
-		to = h.deadLetter(c, e, &m)
-		replacements = replace(&m)
+		err = a.endDelay(&m)
+	case !q.deleted:
+		noteRelease(&m, &e.Entry)
+		err = a.repeat(q, &m)
 	}
-	for _, r := range replacements {
-		defer h.journal.Unstage(&r.content)
-		if mayWait {
-			if err := h.stage(r.message, &r.content); err != nil {
-				return err
-			}
-		}
+	if err == nil && mode != inline {
+		err = a.stage()
 	}
-	if e = q.Find(c.key); e == nil {
+	switch {
+	case errors.Is(err, errNeedsUnlock):
+		h.stepChores = append(h.stepChores, c)
+		wake(h.wakeSteps)
 		return nil
+	case err != nil:
+		return err
 	}
-	h.journal.Begin()
-	defer h.journal.End()
-	if q.followed != nil {
-		h.history.sending.moved = h.trackChore(q, e, len(replacements) > 0)
+	if e = q.Find(c.key); e != nil {
+		h.replaceEntry(q, e, a)
 	}
-	h.history.sending.repeat = reason == 0
-	h.remove(q, e)
-	q.totals.count(reason)
-	for _, r := range replacements {
-		if reason != 0 {
-			h.inter(r.message, &r.content, to)
-		} else if !q.deleted {
-			_ = h.enqueue(r.message, &r.content, []*line{q}, repeats(r.message)) // a full queue misses one of the series
-		}
-	}
-	h.history.sending = provenance{}
-	h.dropIfSpent(q)
 	return nil
+}
+
+// replaceEntry removes an entry, and in the same write stores what has been made of its message.
+func (h *host) replaceEntry(q *line, e *queue.Entry, a *admission) {
+	h.atomically(func(w *write) {
+		if q.followed != nil {
+			a.moved = h.trackChore(q, e, len(a.placements) > 0)
+		}
+		q.totals.count(fateOf(e))
+		h.remove(q, e)
+		a.refresh()
+		w.partial = !a.stepped
+		_ = a.store(w) // a queue that refuses it makes a dead letter of it
+		h.dropIfSpent(q)
+	})
 }

@@ -168,12 +168,13 @@ func (h *host) keepTime() {
 func (h *host) keepHouse() {
 	timeOuts := false
 	for _, q := range h.queues {
-		timeOuts = timeOuts || q.rules.ackTimeout > 0
+		timeOuts = timeOuts || q.rules.ackTimeout > 0 || q.rules.consumerTimeout > 0
 		if q.aboveThreshold() {
 			q.totals.AboveThreshold += time.Second
 		}
 	}
 	for c := range h.conns {
+		c.timeOutTrial()
 		for s := range c.sessions {
 			if s.timeOutTransactions(); timeOuts {
 				s.timeOutDeliveries()

@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"crypto/rand"
+	"maps"
 	"strings"
 	"sync"
 	"time"
@@ -60,7 +61,7 @@ type Conn struct {
 	producers map[message.Destination]*ProducerStatus
 	producer  *ProducerStatus // the latest
 	series    *series
-	verdicts  map[uint64]verdicts // by serial, for messages on their way in
+	trials    trials
 
 	// barrier is what the connection's own operations have reached. Replies wait for it.
 	barrier journal.Position
@@ -200,8 +201,9 @@ func (c *Conn) end(cause *Error) {
 	for s := range c.sessions {
 		s.detach()
 	}
+	blamed := culprit(maps.Keys(c.sessions))
 	for s := range c.sessions {
-		s.end()
+		s.end(blamed)
 	}
 	for q := range c.exclusive {
 		h.deleteQueue(q)

@@ -80,6 +80,9 @@ type Consumer struct {
 	tier                                    int64  // lower ones are served first
 	spent                                   uint64 // the last round in which it found nothing
 
+	rest    time.Duration // the last wait in a loop of requeues
+	resting *time.Timer
+
 	// A browser shows the entries after at that were there when it began.
 	browsing bool
 	at       journal.Key
@@ -206,7 +209,11 @@ func (c *Consumer) Withdraw(unacked bool) {
 	s.enter()
 	defer s.leave()
 	s.conn.withdraw(func(e *Event) bool { return e.Consumer == c })
-	s.settleAll(func(d *held) bool { return d.consumer == c && !d.claimed && (unacked || !d.taken) }, Settlement{Outcome: Release})
+	s.eachHeld(func(d *held) {
+		if d.consumer == c && !d.claimed && (unacked || !d.taken) {
+			s.settle(d, Settlement{Outcome: Release})
+		}
+	})
 	c.cancel()
 }
 
@@ -224,6 +231,9 @@ func (c *Consumer) cancel() {
 	}
 	s, q, h := c.session, c.queue, c.session.conn.host
 	c.cancelled, s.consumers = true, without(s.consumers, c)
+	if c.resting != nil {
+		c.resting.Stop()
+	}
 	if c.browsing {
 		q.browsers = without(q.browsers, c)
 		return

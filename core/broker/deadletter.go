@@ -9,12 +9,11 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/community"
-	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/queue"
 )
 
-// Reason is why a message became a dead letter. The numbers are stored.
+// Reason is why a message became a dead letter, or was dropped. The numbers are stored.
 type Reason uint8
 
 // The reasons. String gives the dead_reason of each.
@@ -27,6 +26,10 @@ const (
 	DestinationDeleted
 	Deleted
 	Failed
+	// These only ever drop a message.
+	Unroutable
+	Duplicate
+	Filtered
 )
 
 // reasons holds each one's name here, in RabbitMQ's x-death, and in Joram.
@@ -42,6 +45,9 @@ var reasons = [...]struct {
 	Overflow:           {"full", "maxlen", "Queue full", 5},
 	Failed:             {"error", "rejected", "Unexpected error", 6},
 	Rejected:           {"rejected", "rejected", "Unexpected error", 6},
+	Unroutable:         {name: "unroutable"},
+	Duplicate:          {name: "duplicate"},
+	Filtered:           {name: "filtered"},
 }
 
 func (r Reason) String() string { return reasons[r].name }
@@ -63,7 +69,7 @@ type grave struct {
 	to       message.Destination
 	exchange *deadExchange // if set, to is worked out from it
 	keep     bool          // if that leads nowhere, defaultGrave takes the message
-	user     string        // who chose the exchange
+	user     string        // who declared the exchange, if a client did
 }
 
 func keptGrave(policy Policy) grave {
@@ -80,16 +86,22 @@ func (x *deadExchange) is(setting *DeadLetter) bool {
 	return x != nil && setting != nil && *setting != DeadLetter{} && setting.To == message.Destination{Exchange: x.name, Key: x.key}
 }
 
-func (h *host) graveOf(q *line, policy Policy, keep bool) grave {
+// graveOf returns where a queue's messages go that die for a reason. Only a setting discards those that
+// run out of deliveries: no client has asked for that.
+func (h *host) graveOf(q *line, policy Policy, reason Reason, keep bool) grave {
 	switch {
 	case q.rules.exchange != nil:
-		return grave{exchange: q.rules.exchange, keep: keep || q.rules.exchange.is(policy.DeadLetter), user: q.user}
+		g := grave{exchange: q.rules.exchange, keep: keep || q.durable || reason == Undeliverable}
+		if q.rules.declaredExchange {
+			g.user = q.user
+		}
+		return g
 	case policy.DeadLetter.isExchange():
 		to := policy.DeadLetter.To
 		return grave{exchange: &deadExchange{to.Exchange, to.Key, to.Key != ""}, keep: true}
 	case policy.DeadLetter != nil && *policy.DeadLetter != DeadLetter{}, keep:
 		return keptGrave(policy)
-	case policy.DeadLetter != nil, q.rules.amqp, !q.durable:
+	case policy.DeadLetter != nil, (q.rules.amqp || !q.durable) && reason != Undeliverable:
 		return grave{}
 	}
 	return keptGrave(policy)
@@ -102,12 +114,10 @@ func (h *host) discards(c chore, e *queue.Entry) bool {
 		return false
 	}
 	policy := h.policy(q, c.user)
-	g := h.graveOf(q, policy, false)
+	g := h.graveOf(q, policy, reason, false)
 	switch {
 	case g.exchange != nil:
 		return false
-	case reason == Expired && policy.DeadLetter == nil && community.Governs(cmp.Or(q.source, q.destination())):
-		return true // or a post would stay for good, once for each member
 	case reason == Overflow && q.rules.whenFull == dropOldest && policy.DeadLetter == nil:
 		return true
 	case reason == Overflow && q.rules.whenFull == deadLetterNew && policy.DeadLetter == nil:
@@ -126,25 +136,43 @@ type death struct {
 	policy   Policy
 	expires  int64
 	failures uint16
+	// step names the one that stopped it on its way in, and owesSender says that its sender's steps are still to be passed.
+	step       string
+	owesSender bool
 }
 
-// deadLetter turns the message of a condemned entry into its dead letter.
-func (h *host) deadLetter(c chore, e *queue.Entry, m *message.Message) grave {
-	q := c.queue
-	d := death{fateOf(e), c.detail, q.destination(), h.policy(q, c.user), e.Expires, e.Failures}
-	g := h.graveOf(q, d.policy, e.Flags&keepFlag != 0)
+// deadLetterEntry admits the dead letter of a condemned entry, whose message is m.
+func (a *admission) deadLetterEntry(c chore, e *queue.Entry, m *message.Message) error {
+	h, q := a.host, c.queue
+	d := death{reason: fateOf(e), detail: c.detail, from: q.destination(), policy: h.policy(q, c.user), expires: e.Expires, failures: e.Failures}
+	g := h.graveOf(q, d.policy, d.reason, e.Flags&keepFlag != 0)
 	if g == (grave{}) {
 		g = keptGrave(d.policy)
 	}
 	h.sealBy(q.rules.guard, m) // a deleted queue cannot be found by its name
 	if g.exchange != nil {
 		recordDeath(m, q.name, d.reason, h.now)
-		if g.to = (message.Destination{Exchange: g.exchange.name, Key: g.exchange.key}); !g.exchange.hasKey {
+		g.to = message.Destination{Exchange: g.exchange.name, Key: g.exchange.key}
+		if !g.exchange.hasKey {
 			g.to.Key = m.Destination.Key
 		}
 	}
 	h.rewrite(m, g, d)
-	return g
+	return a.finish(a.routeDeadLetter(m, g, ""))
+}
+
+// deadLetter takes a message that is on its way in to the dead letters of d.from instead.
+func (a *admission) deadLetter(m *message.Message, l leg, d death) error {
+	h, letter := a.host, *m
+	letter.Properties = slices.Clone(m.Properties)
+	if g := cmp.Or(l.guard, a.guard); g.key != nil && letter.Seal == "" {
+		h.noteKey(g)
+		g.seal(&letter, l.readers)
+	}
+	d.policy = h.policyOfSend(d.from, m.Sender)
+	a.way.bury(d.from, d.reason)
+	h.rewrite(&letter, keptGrave(d.policy), d)
+	return a.routeDeadLetter(&letter, keptGrave(d.policy), l.stoppedBy)
 }
 
 func (h *host) rewrite(m *message.Message, g grave, d death) {
@@ -159,8 +187,20 @@ func (h *host) rewrite(m *message.Message, g grave, d death) {
 	if g.exchange == nil && (deaths > maxDeaths || g.to == d.from && d.reason != Expired && d.reason != Overflow) {
 		m.DeliverAt = h.now.Add(circleDelay)
 	}
-	m.Properties.Delete(scheduleRepeat)
-	m.Properties.Delete(scheduleCron)
+	noted := annotationsOf(m)
+	if !noted.literal {
+		m.Properties.Delete(scheduleRepeat)
+		m.Properties.Delete(scheduleCron)
+	}
+	if g.exchange == nil || g.exchange.hasKey {
+		noted.keys = nil
+	}
+	noted.owesSender, noted.delayedBy = noted.owesSender || d.owesSender, ""
+	m.Annotations = noted.encode()
+	m.Properties.Delete(deadStep)
+	if d.step != "" {
+		m.Properties.Set(deadStep, message.String(d.step))
+	}
 	detail := cmp.Or(d.detail, d.sentence())
 	m.Properties.Set(message.DeadReasonProperty, message.String(d.reason.String()))
 	m.Properties.Set(message.DeadDetailProperty, message.String(strings.ToValidUTF8(detail[:min(len(detail), maxDetail)], "?")))
@@ -209,30 +249,46 @@ func (d death) addJoramError(m *message.Message) {
 	m.Properties.Set(fmt.Sprint("JMS_JORAM_ERRORCAUSE_", n), message.String(cause))
 }
 
-// inter puts a dead letter in its grave.
-func (h *host) inter(m *message.Message, content *journal.Content, g grave) {
-	if g.exchange == nil && g.to.IsQueue() {
-		h.ownQueue(g.to.Key)
-	}
-	if community.Governs(g.to) { // it would be a post in its first sender's name, past the channel's steps
-		g = grave{to: defaultGrave, keep: true}
-		h.ownQueue(g.to.Key)
-		m.Destination = g.to
-	}
-	targets := h.route(m, nil)
+// routeDeadLetter takes a dead letter to its grave. stoppedBy names the chain that made it one, if any did.
+func (a *admission) routeDeadLetter(m *message.Message, g grave, stoppedBy string) error {
+	h := a.host
+	l := leg{origin: fromDeadLetter, keep: g.keep, stoppedBy: stoppedBy}
 	if g.exchange != nil {
-		user := h.broker.options.Users.Lookup(g.user)
-		if user != nil && !user.Can(access.Write, h.name, g.to) || g.user != "" && h.checkBypass(user, g.to, targets) != nil {
-			targets, g.keep = nil, true
-		}
-		targets = slices.DeleteFunc(targets, func(q *line) bool { return closesLoop(m, q.name) })
+		// Through an exchange it is a message like any other, which a full queue may refuse.
+		l.origin, l.keys = fromDeadLetterExchange, annotationsOf(m).keys
 	}
-	targets = targets[:min(len(targets), journal.MaxPlaces)]
-	// Through an exchange it is a message like any other, which a full queue may refuse.
-	placed := len(targets) > 0 && h.enqueue(m, content, targets, g.exchange == nil) == nil
-	if !placed && g.keep {
-		_ = h.enqueue(m, content, []*line{h.ownQueue(defaultGrave.Key)}, true) // a dead letter is never refused
+	if g.user != "" {
+		l.by = &agent{h.broker.options.Users.Lookup(g.user)}
 	}
+	switch {
+	case community.Governs(g.to): // it would be a post in its first sender's name
+		return a.keep(m, l)
+	case l.by != nil && l.by.user != nil && !h.mayDeadLetter(l.by.user, g.to, l.keys):
+		return a.keep(m, l)
+	case g.exchange == nil && g.to.IsQueue():
+		h.ownQueue(g.to.Key)
+	}
+	return a.route(m, l)
+}
+
+// mayDeadLetter checks the right to send to a dead-letter exchange, with each of a message's routing keys.
+func (h *host) mayDeadLetter(user *access.User, to message.Destination, keys []string) bool {
+	return !slices.ContainsFunc(append([]string{to.Key}, keys...), func(key string) bool {
+		d := message.Destination{Exchange: to.Exchange, Key: key}
+		return community.Governs(d) || !user.Can(access.Write, h.name, d)
+	})
+}
+
+// keep puts a dead letter that cannot go where it should on the default queue for those. If the
+// steps of that queue stop it too, it is stored there as it is.
+func (a *admission) keep(m *message.Message, l leg) error {
+	letter, q := *m, a.host.ownQueue(defaultGrave.Key)
+	letter.Destination = defaultGrave
+	next := leg{origin: fromDeadLetter, keep: true, lastResort: true, stoppedBy: l.stoppedBy, secrecy: l.secrecy}
+	if l.lastResort {
+		return a.place(&letter, &next, []*line{q}, nil, nil)
+	}
+	return a.route(&letter, next)
 }
 
 func (h *host) policyOfSend(to message.Destination, user string) Policy {
@@ -240,17 +296,27 @@ func (h *host) policyOfSend(to message.Destination, user string) Policy {
 	return h.config.Users[user].or(exact.Policy).or(matched.Policy).or(h.config.Defaults.Policy)
 }
 
-// undeliverable keeps a message that cannot be sent as a dead letter, if a policy
-// asks for that, and returns the cause, which the sender is told all the same.
+// undeliverable keeps a message that cannot be sent as a dead letter, if a policy asks for that, and
+// returns the cause, which the sender is told all the same. It may let go of the lock.
 func (c *Conn) undeliverable(m *message.Message, reason Reason, cause error) error {
 	h := c.host
-	if policy := h.policyOfSend(m.Destination, m.Sender); policy.asksFor(reason) && h.broker.fits(len(m.Body)) {
-		letter := *m
-		letter.Serial, letter.Properties = h.journal.NextID(), slices.Clone(m.Properties)
-		h.rewrite(&letter, keptGrave(policy), death{reason: reason, detail: cause.Error(), from: m.Destination, policy: policy})
-		if r := replace(&letter)[0]; h.checkHead(&letter, r.content.Head) == nil {
-			h.inter(&letter, &r.content, keptGrave(policy))
-		}
+	if !h.policyOfSend(m.Destination, m.Sender).asksFor(reason) || !h.broker.fits(len(m.Body)) || h.checkHead(m, m.AppendHead(nil)) != nil {
+		return cause
+	}
+	a, letter := &admission{host: h}, *m
+	letter.Serial = h.journal.NextID()
+	if a.finish(a.deadLetter(&letter, leg{}, death{reason: reason, detail: cause.Error(), from: m.Destination, owesSender: true})) == nil {
+		h.atomically(func(w *write) { _ = a.store(w) }) // a dead letter is never refused
 	}
 	return cause
+}
+
+// diedAt returns where a dead letter died, or the zero destination.
+func diedAt(m *message.Message) message.Destination {
+	value, _ := m.Properties.Get(message.DeadFromProperty)
+	d, err := message.ParseDestination(value.String())
+	if err != nil {
+		return message.Destination{}
+	}
+	return d
 }

@@ -27,18 +27,15 @@ func dedupHash(m *message.Message) string {
 	return string(sum[:dedupHashSize])
 }
 
-func (h *host) repeated(m *message.Message) bool {
-	return m.DedupKey != "" && h.seen(dedupHash(m))
-}
-
 func (h *host) seen(hash string) bool {
 	_, seen := h.journal.Get(dedupTable, hash)
 	return seen
 }
 
-func (h *host) noteDedupKey(hash string) {
-	if h.preparing != nil {
-		h.preparing.dedupKeys = append(h.preparing.dedupKeys, hash)
+// noteDedupKey leaves the key with a prepared transaction, if there is one, until that is committed.
+func (h *host) noteDedupKey(hash string, p *prepared) {
+	if p != nil {
+		p.dedupKeys = append(p.dedupKeys, hash)
 		return
 	}
 	key := dedupKey{hash, h.broker.uptime()}

@@ -24,7 +24,9 @@ const (
 	seriesTable   = "series" // by user and name
 	linkTable     = "links"
 	identityTable = "identity"
-	keyTable      = "keys/" // and a scope
+	importTable   = "imports"  // those that are decided and not yet visible, by name
+	upgradeTable  = "upgrades" // since when the journal has had something
+	keyTable      = "keys/"    // and a scope
 
 	trimTable       = "trimmed"    // by the id of a topic's log: the last position that has gone
 	journeyTable    = "journeys"   // by queue id and entry id: the journey of each entry that is followed

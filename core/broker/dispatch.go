@@ -30,7 +30,7 @@ type scan struct {
 }
 
 func (h *host) dispatch(q *line) {
-	if h.broker.draining.Load() || h.ended.Load() != nil || h.atomic {
+	if h.broker.draining.Load() || h.ended.Load() != nil {
 		return
 	}
 	search := scan{left: scanSlice}
@@ -62,6 +62,10 @@ func (h *host) dispatch(q *line) {
 				c, other.spent = other, 0
 			}
 		}
+		if c.mustWait(e) {
+			c.spent = round
+			continue
+		}
 		c.session.deliver(q, e, data, c, &c.cursor, c.autoAck)
 	}
 	if search.missing.Page != 0 && !q.stalled {
@@ -79,7 +83,7 @@ func (q *line) delivers() bool {
 
 func (c *Consumer) hasRoom() bool {
 	s := c.session
-	return c.started && c.credit > 0 &&
+	return c.started && c.credit > 0 && c.resting == nil &&
 		(c.autoAck || (c.prefetch == 0 || c.inFlight < c.prefetch) && (s.prefetch == 0 || s.inFlight < s.prefetch)) &&
 		s.conn.hasRoom(c)
 }
@@ -155,7 +159,11 @@ func (s *Session) deliver(q *line, e *queue.Entry, data []byte, to *Consumer, cu
 		event.Limited = q.rules.quorum || valueOr(h.policy(q, s.conn.options.User.Name()).MaxDeliveries, 0) > 0
 	}
 	event.barrier = h.markDelivered(q, e)
-	event.Tag = s.unacked.add(held{id: e.ID, priority: e.Priority, queue: q, consumer: to, since: h.broker.uptime().Milliseconds(), auto: auto})
+	d := held{id: e.ID, priority: e.Priority, queue: q, consumer: to, since: h.broker.uptime().Milliseconds(), auto: auto}
+	if h.isSuspect(q, e, s.conn.options.User.Name()) {
+		s.conn.beginTrial(&d)
+	}
+	event.Tag = s.unacked.add(d)
 	if q.Take(e, cursor); q.followed != nil {
 		h.trackDelivery(q, e, s.conn)
 	}
@@ -203,7 +211,7 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 			chain := s.conn.chains.Out
 			stepped = e.ID
 			h.mu.Unlock()
-			out = chain.runOut(data, h.broker.limits.Load().MaxMessageSize)
+			out = chain.deliverThrough(data, h.broker.limits.Load().MaxMessageSize, nil, selector.Subject{})
 			h.lock()
 		case e != nil && e.ID == stepped && out.data == nil:
 			h.conclude(q, e, out.settlement, settler{user: s.conn.options.User.Name(), keep: true})
@@ -212,6 +220,7 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 				data = out.data
 			}
 			s.deliver(q, e, data, nil, cursor, autoAck)
+			s.conn.events[len(s.conn.events)-1].stepped = e.ID == stepped
 			h.markDirty(q)
 			return true, nil
 		case slow.pending():
@@ -273,7 +282,7 @@ func (h *host) browse(c *Consumer, search *scan) {
 				return
 			}
 			matches, known := data != nil, true
-			if matches && c.selector != nil {
+			if matches && c.earlySelector() != nil {
 				matches, known = h.selects(c.selector, h.about(q, e), data, &c.hearing, search)
 			}
 			if !known {
@@ -285,10 +294,14 @@ func (h *host) browse(c *Consumer, search *scan) {
 					return
 				}
 				c.credit--
-				conn.pushMessage(Event{
+				event := Event{
 					Kind: Browsed, Session: c.session, Consumer: c, ID: e.ID, Redelivered: e.Redelivered, Failures: e.Failures,
 					Data: data, barrier: max(q.lastPut, q.barrier),
-				}, e.Ref.Page)
+				}
+				if c.selector != nil {
+					event.about = new(h.about(q, e))
+				}
+				conn.pushMessage(event, e.Ref.Page)
 			}
 		}
 		c.at = e.Key()

@@ -12,11 +12,11 @@ import (
 
 // Encryption rests on three rules.
 //
-// A body reaches the journal only through enqueue and stage, and both seal it if its
-// destination or any of its queues is encrypted.
+// A body reaches the journal only through an admission, which seals it if any topic or
+// queue on its way is encrypted.
 //
-// A sealed body stays so wherever the hub takes the message. Only the readers in
-// reveal.go open one, and into memory of their own.
+// A sealed body stays so wherever the hub takes the message. Only steps and
+// the readers in reveal.go get one opened, and into memory of their own.
 //
 // A message that leaves its queue by dying or being moved is confined: from then on
 // its label lists the destinations whose readers may see the body.
@@ -122,11 +122,13 @@ func (h *host) guardAt(d message.Destination) guard {
 	}
 }
 
-// guardOf returns that of a message's destination, or else of the first of its queues that has one.
-func (h *host) guardOf(to message.Destination, targets []*line) guard {
-	g := h.guardAt(to)
-	for i := 0; g.key == nil && i < len(targets); i++ {
-		g = targets[i].rules.guard
+// guardOf returns that of the first of the topics, or else of the queues, that has one.
+func (h *host) guardOf(topics []string, queues []*line) (g guard) {
+	for i := 0; g.key == nil && i < len(topics); i++ {
+		g = h.guardAt(message.Topic(topics[i]))
+	}
+	for i := 0; g.key == nil && i < len(queues); i++ {
+		g = queues[i].rules.guard
 	}
 	return g
 }
@@ -136,7 +138,8 @@ func (h *host) guardAhead(m *message.Message) guard {
 	if !h.encrypts() {
 		return guard{}
 	}
-	return h.guardOf(m.Destination, h.route(m, nil))
+	ahead := h.reach(m)
+	return cmp.Or(h.guardAt(m.Destination), h.guardOf(ahead.topics, ahead.queues))
 }
 
 // seal replaces m's body, and writes to no memory that m refers to. It needs no lock.
@@ -161,8 +164,8 @@ func (l *label) hideDetail(m *message.Message, key *seal.Key) {
 }
 
 // content returns m as it is stored under the guard. It needs no lock.
-func (g guard) content(m message.Message) journal.Content {
-	g.seal(&m, nil)
+func (g guard) content(m message.Message, readers []message.Destination) journal.Content {
+	g.seal(&m, readers)
 	return journal.Content{Head: m.AppendHead(nil), Body: m.Body}
 }
 
@@ -174,33 +177,65 @@ func (h *host) noteKey(g guard) {
 	}
 }
 
-// protect seals content that is about to be put on queues, if it has to be and is not yet.
-func (h *host) protect(m *message.Message, content *journal.Content, targets []*line) {
-	if m.Seal != "" {
-		h.keys.carried++
-	} else if h.encrypts() && !message.Sealed(content.Head) {
-		if g := h.guardOf(m.Destination, targets); g.key != nil {
-			h.noteKey(g)
-			h.journal.Unstage(content)
-			*content = g.content(*m)
-		}
-	}
+// secrecy is how a message was sealed before it was opened for steps. All that they make of it is sealed so.
+type secrecy struct {
+	guard   guard
+	readers []message.Destination
 }
 
-// stage writes a large message ahead of its enqueue. It lets go of the lock.
-func (h *host) stage(m *message.Message, content *journal.Content) error {
-	ahead := m.Persistence != message.Transient
-	if h.encrypts() && h.journal.Large(content) && !message.Sealed(content.Head) {
-		if g := h.guardAhead(m); g.key != nil {
-			h.noteKey(g)
-			h.mu.Unlock()
-			*content = g.content(*m)
-			h.lock()
-		} else if !m.Destination.IsQueue() {
-			ahead = false // an encrypted queue may be bound before it is put
+// decrypt opens a sealed message for steps.
+func (h *host) decrypt(m *message.Message) (secrecy, error) {
+	l, id := labelOf(m), seal.IDOf(m.Body)
+	_, err := h.keys.open(m, false)
+	for name, key := range h.config.Keys {
+		if key.ID() == id {
+			return secrecy{guard{key, name, l.home}, l.readers}, err
 		}
 	}
-	return h.journal.Stage(content, ahead)
+	return secrecy{}, err
+}
+
+// encrypt seals all that a message has become if it has met an encrypted destination
+// anywhere on its way. It lets go of the lock for a large body, if it may.
+func (a *admission) encrypt() error {
+	h := a.host
+	for i := 0; i < len(a.placements) && h.encrypts(); i++ {
+		p := &a.placements[i]
+		g, readers := cmp.Or(h.guardOf(p.topics, p.queues), p.guard, a.guard), p.readers
+		if g.key == nil || message.Sealed(p.content.Head) {
+			continue
+		}
+		if p.origin == fromDeadLetter && a.stepped && readers == nil {
+			readers = []message.Destination{g.home, diedAt(p.message)}
+		}
+		h.noteKey(g)
+		if a.holdLock || !h.journal.Large(&p.content) {
+			p.content = g.content(*p.message, readers)
+			continue
+		}
+		h.mu.Unlock()
+		content := g.content(*p.message, readers)
+		h.lock()
+		p.content = content
+		if err := a.ended(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// protect seals what is about to be put, if one of its destinations has been encrypted since it was admitted.
+func (h *host) protect(p *placement) {
+	switch sealed := message.Sealed(p.content.Head); {
+	case sealed && !p.origin.rules().sent:
+		h.keys.carried++
+	case !sealed && h.encrypts():
+		if g := h.guardOf(p.topics, p.queues); g.key != nil {
+			h.noteKey(g)
+			h.journal.Unstage(&p.content)
+			p.content = g.content(*p.message, nil)
+		}
+	}
 }
 
 // confine is for a message that is taken from a destination other than by delivery.
@@ -258,29 +293,6 @@ func (h *host) rehome(m *message.Message) {
 		l.readers = nil
 	}
 	m.Seal = l.encode()
-}
-
-// sealPassage seals all that steps have made of a message which met an encrypted
-// destination on its way, wherever they have sent it. It lets go of the lock.
-func (tx *Tx) sealPassage(g guard, sends []*txSend) {
-	h := tx.session.conn.host
-	if g.key == nil {
-		return
-	}
-	for _, send := range sends {
-		if m := &send.message; send.grave == nil {
-			own := cmp.Or(h.guardOf(m.Destination, tx.targets(send)), g)
-			h.noteKey(own)
-			h.mu.Unlock()
-			content := own.content(*m)
-			h.lock()
-			send.content = content
-		} else if m.Seal == "" {
-			h.noteKey(g)
-			g.seal(m, []message.Destination{g.home, origin(m)})
-			send.content = journal.Content{Head: m.AppendHead(nil), Body: m.Body}
-		}
-	}
 }
 
 // bodySize returns the size of the body that a consumer gets.

@@ -89,10 +89,10 @@ func TestNoRoadLeadsABodyToTheDiskInClear(t *testing.T) {
 			must(c.t, tx.Prepare("x"))
 			must(c.t, c.CommitPrepared("x"))
 		}},
-		"an import":         {at: vault, take: func(c client, body string) { must(c.t, c.Import(text(vault, body), 0)) }},
+		"an import":         {at: vault, take: func(c client, body string) { must(c.t, c.importOne(text(vault, body), 0)) }},
 		"a step's copy":     {at: lobby, steps: broker.Chain{copyTo(lobby)}, take: func(c client, body string) { c.send(text(vault, body)) }},
 		"a step's reject":   {at: dead, steps: broker.Chain{quoting}, take: func(c client, body string) { c.send(text(both, body)) }},
-		"an exported death": {at: lobby, take: func(c client, body string) { must(c.t, c.Import(text(lobby, body, "dead_from", "/queue/vault"), 0)) }},
+		"an exported death": {at: lobby, take: func(c client, body string) { must(c.t, c.importOne(text(lobby, body, "dead_from", "/queue/vault"), 0)) }},
 		"a move": {at: lobby, take: func(c client, body string) {
 			c.send(text(vault, body))
 			c.alter(broker.Change{Action: broker.Move, In: vault, To: lobby})

@@ -2,120 +2,172 @@ package broker
 
 import (
 	"hash/fnv"
+	"slices"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
-	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/queue"
 )
 
-// over reports whether a queue would pass a limit with that much more.
-func (q *line) over(more load) bool {
-	if q.rules.maxMessages < 0 && q.rules.maxBytes < 0 {
-		return false
+// A write is one group of changes, which a crash leaves whole or undone.
+type write struct {
+	// partial is for a lone message. A queue with a client's own limit may refuse it while the
+	// others take it, and it may be delivered at once. Otherwise nothing is, not even a
+	// transient message, before all of the write is on disk.
+	partial bool
+	// prepared, if set, takes the new entries, which stay hidden until it is committed.
+	prepared *prepared
+
+	unsynced []*line // have had a transient message
+}
+
+// atomically runs change as one write. The lock must be held throughout.
+func (h *host) atomically(change func(*write)) {
+	var w write
+	h.journal.Begin()
+	change(&w)
+	h.endWrite(&w)
+}
+
+// endWrite ends the journal's group for a write.
+func (h *host) endWrite(w *write) {
+	h.journal.End()
+	for _, q := range w.unsynced {
+		q.barrier = h.journal.Tail()
 	}
-	count, bytes := q.Queued()
-	return q.rules.maxMessages >= 0 && int64(count)+more.messages > q.rules.maxMessages ||
-		q.rules.maxBytes >= 0 && bytes+more.bytes > q.rules.maxBytes
 }
 
-// full is over, once the consumers have had what they have room for.
-func (h *host) full(q *line, more load) bool {
-	if q.over(more) && len(q.consumers) > 0 {
-		h.dispatch(q)
-	}
-	return q.over(more)
-}
-
-func (q *line) refuses() bool {
-	return q.rules.whenFull != dropOldest && q.rules.whenFull != deadLetterNew
-}
-
-func queueFull(q *line) error {
-	count, bytes := q.Queued()
-	return refuse(Full, "%s is full: %d messages of %s are waiting", q.destination(), count, humanize.IBytes(uint64(bytes)))
-}
-
-// checkRoom refuses a message whole if one of its queues is full, so that sending
-// it again repeats nothing. A transaction also adds up what its messages need.
-func (h *host) checkRoom(m *message.Message, targets []*line, inTransaction bool) error {
-	if len(targets) > journal.MaxPlaces {
-		return refuse(TooLarge, "the message would go to %d queues, and the limit is %d", len(targets), journal.MaxPlaces)
-	}
-	_, post := community.ChannelOf(m.Destination)
-	for _, q := range targets {
-		if !q.refuses() || q.rules.alone && !inTransaction || post && h.spares(m, q) {
+// stage writes the large messages ahead of store. It lets go of the lock. Call unstage in the end.
+func (a *admission) stage() error {
+	h := a.host
+	for i := range a.placements {
+		p := &a.placements[i]
+		if !h.journal.Large(&p.content) {
 			continue
 		}
-		more := load{q.incoming.messages + 1, q.incoming.bytes + int64(len(m.Body))}
-		if h.full(q, more) {
-			q.totals.Refused++
-			return queueFull(q)
+		if err := h.journal.Stage(&p.content, a.durable || p.message.Persistence != message.Transient); err != nil {
+			return h.unavailable(err)
 		}
-		if inTransaction {
-			q.incoming = more
+		h.now = h.broker.options.Now()
+		if err := a.ended(); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// accept stores a sender's message and its de-duplication key together.
-func (h *host) accept(m *message.Message, content *journal.Content, targets []*line) error {
-	h.journal.Begin()
-	defer h.journal.End()
-	err := h.enqueue(m, content, targets, false)
-	if err == nil && m.DedupKey != "" && (len(targets) > 0 || h.records(m.Destination)) {
-		h.noteDedupKey(dedupHash(m))
+func (a *admission) unstage() {
+	for i := range a.placements {
+		a.host.journal.Unstage(&a.placements[i].content)
 	}
-	return err
 }
 
-// enqueue puts a message on queues. The error is from a queue that refused it
-// for itself alone. A dead letter is neither refused nor given an expiry.
-func (h *host) enqueue(m *message.Message, content *journal.Content, targets []*line, dead bool) (refused error) {
-	targets = h.spare(m, targets)
-	h.protect(m, content, targets)
-	entry := h.entryFor(m)
-	h.places = h.places[:0]
-	kept := targets[:0]
-	for _, q := range targets {
-		e := entry
-		if !dead && (!h.approved || !q.refuses()) && q.rules.whenFull != dropOldest && h.full(q, load{1, int64(len(m.Body))}) {
-			if q.refuses() {
-				q.totals.Refused++
-				if refused = queueFull(q); !q.rules.deadLetterRefused {
-					continue
-				}
-			}
-			e.Flags |= fateFlags(Overflow, false)
+func (a *admission) isDuplicate() bool {
+	return a.dedupHash != "" && (a.host.seen(a.dedupHash) || slices.Contains(a.drops, Duplicate))
+}
+
+// refresh follows what has become of the queues since admit. One that was deleted gives way to its namesake.
+func (a *admission) refresh() {
+	h := a.host
+	for i := range a.placements {
+		p := &a.placements[i]
+		if a.stepped || p.origin == fromTransaction || p.origin == fromFlow {
+			p.queues = h.renewInboxes(p.queues, p.message)
 		}
-		if e.Priority = q.rules.priority(m.Priority); !q.durable {
+		if !slices.ContainsFunc(p.queues, func(q *line) bool { return q.deleted }) {
+			continue
+		}
+		var current []*line
+		for _, q := range p.queues {
+			switch direct := p.message.Destination == q.destination(); {
+			case h.queues[q.name] != nil || !direct:
+			case p.origin == fromDeadLetter:
+				h.ownQueue(q.name)
+			case a.session != nil && !a.session.conn.options.Declares:
+				_ = a.session.conn.create(q.name) // a temporary queue stays deleted
+			}
+			if successor := h.queues[q.name]; successor != nil {
+				current = append(current, successor)
+			} else {
+				a.drops = append(a.drops, DestinationDeleted)
+			}
+		}
+		p.queues = current
+	}
+}
+
+// store journals what admit has worked out, together with the de-duplication key, and puts it on the
+// queues. The error is from a queue that refused a partial write for itself alone.
+func (a *admission) store(w *write) (refused error) {
+	h := a.host
+	if a.isDuplicate() {
+		h.dropped[Duplicate]++
+		a.session.conn.await(h.journal.Tail()) // the original may not be on disk yet
+		return nil
+	}
+	for _, reason := range a.drops {
+		h.dropped[reason]++
+	}
+	h.journal.Begin()
+	defer h.journal.End()
+	for i := range a.placements {
+		if err := a.put(&a.placements[i], w); err != nil {
+			refused = err
+		}
+	}
+	if refused == nil && a.dedupHash != "" && len(a.placements) > 0 {
+		h.noteDedupKey(a.dedupHash, w.prepared)
+	}
+	return refused
+}
+
+// put stores one placement: its message once, and an entry for each queue and each record of history.
+func (a *admission) put(p *placement, w *write) (refused error) {
+	h, m, rules := a.host, p.message, p.origin.rules()
+	h.protect(p)
+	entry := h.entryFor(m)
+	h.places, h.kept = h.places[:0], h.kept[:0]
+	for _, q := range p.queues {
+		e := entry
+		switch full := p.overflows(q, w) && h.hasNoRoom(q, int64(e.BodySize), w); {
+		case full && q.refuses():
+			q.totals.Refused++
+			if !p.isPost() {
+				refused = declaredLimit{queueFull(q)}
+			} else if !q.rules.deadLetterRefused {
+				h.dropped[Overflow]++
+			}
+			if !q.rules.deadLetterRefused {
+				continue
+			}
+			fallthrough
+		case full:
+			e.Flags |= fateFlags(Overflow, false)
+		case slices.Contains(p.undecided, q):
+			e.Flags |= fateFlags(Failed, false)
+		}
+		e.Priority = q.rules.priority(m.Priority)
+		switch {
+		case !q.durable:
 			e.Flags |= journal.Transient
-		} else if q.rules.quorum {
+		case a.durable || q.rules.quorum || q.holdsDelayed():
 			e.Flags &^= journal.Transient
 		}
-		if h.preparing != nil {
+		if w.prepared != nil {
 			e.Flags |= preparedFlag
 		}
-		if !dead && q.rules.ttl >= 0 {
+		switch {
+		case q.holdsDelayed():
+			e.Flags, e.Expires, e.Group = e.Flags|repeatFlag, 0, 0
+		case rules.limits != ignoreLimits && q.rules.ttl >= 0:
 			e.Expires = earlier(e.Expires, max(e.Due, h.now.UnixMilli())+q.rules.ttl.Milliseconds())
 		}
-		kept, h.places = append(kept, q), append(h.places, journal.Place{Queue: q.id, Entry: e})
+		h.kept, h.places = append(h.kept, q), append(h.places, journal.Place{Queue: q.id, Entry: e})
 	}
-	recorded := h.history.on && (len(kept) > 0 || refused == nil)
-	if recorded {
-		h.journal.Begin()
-		defer h.journal.End()
-		kept = h.addCopies(m, content.Size(), kept)
-	}
-	if len(kept) == 0 {
-		if recorded {
-			h.recordPut(m, nil)
-		}
-		return refused
+	recorded := h.history.on && (len(h.kept) > 0 || refused == nil)
+	if recorded && rules.history {
+		h.addCopies(p, w)
 	}
 	for i := range h.places {
 		// Ids rise in the order of arrival; the serial serves as one if nothing came between.
@@ -124,17 +176,41 @@ func (h *host) enqueue(m *message.Message, content *journal.Content, targets []*
 		}
 		h.lastEntry = h.places[i].Entry.ID
 	}
-	if h.journal.Put(content, h.places); recorded {
-		h.recordPut(m, kept)
+	if len(h.places) > 0 {
+		h.journal.Put(&p.content, h.places)
 	}
-	for i, q := range kept {
-		if h.preparing != nil {
-			h.withhold(q, &h.places[i].Entry)
+	if recorded {
+		h.recordPut(p, provenance{conn: a.sender(), passed: a.way, moved: a.moved, repeat: !rules.history})
+	}
+	for i, q := range h.kept {
+		if w.prepared != nil {
+			w.prepared.withhold(q, &h.places[i].Entry)
 		} else {
-			h.insert(q, &h.places[i].Entry, dead)
+			h.insert(q, &h.places[i].Entry, rules.limits, w)
 		}
 	}
 	return refused
+}
+
+// overflows reports whether a queue, if it is full, turns a message away or dead-letters it as it is put.
+// A queue that would refuse the whole admission has had its say before.
+func (p *placement) overflows(q *line, w *write) bool {
+	switch limits := p.origin.rules().limits; {
+	case limits == ignoreLimits || q.rules.whenFull == dropOldest:
+		return false
+	case !q.refuses():
+		return true
+	case limits == skipFullQueues:
+		return q.rules.deadLetterRefused
+	}
+	return p.refusesAlone(q, w.partial)
+}
+
+func (h *host) hasNoRoom(q *line, size int64, w *write) bool {
+	if w.partial {
+		return h.isFull(q, load{1, size})
+	}
+	return q.over(load{1, size})
 }
 
 func (h *host) entryFor(m *message.Message) journal.Entry {
@@ -152,7 +228,7 @@ func (h *host) entryFor(m *message.Message) journal.Entry {
 	if m.TTL.Set {
 		e.Expires = earlier(e.Expires, max(e.Due, h.now.UnixMilli())+m.TTL.Duration.Milliseconds())
 	}
-	if len(m.Properties) == 0 {
+	if !hasJMSHeaders(m) || annotationsOf(m).literal {
 		return e
 	}
 	if value, _ := m.Properties.Get(message.GroupProperty); value.String() != "" {
@@ -175,20 +251,25 @@ func earlier(optional, other int64) int64 {
 }
 
 // insert adds an entry that has been journalled.
-func (h *host) insert(q *line, stored *journal.Entry, dead bool) {
+func (h *host) insert(q *line, stored *journal.Entry, limits limitRule, w *write) {
 	if q.archive != nil {
 		h.file(q, stored)
 		return
 	}
-	if q.totals.Enqueued++; stored.Durable() {
+	q.totals.Enqueued++
+	if stored.Durable() {
 		q.lastPut = h.journal.Tail()
-	} else if h.atomic {
-		h.unsynced = append(h.unsynced, q)
+	} else if !w.partial {
+		w.unsynced = append(w.unsynced, q)
 	}
 	if stored.Flags&fateMask != 0 {
 		h.journal.Want(stored.Ref)
 		q.Insert(stored, queue.Held)
-		h.chores = append(h.chores, chore{queue: q, key: stored.Key()})
+		next := chore{queue: q, key: stored.Key()}
+		if Reason(stored.Flags>>fateShift) == Failed {
+			next.detail = "The subscription's selector could not read the body, so it is not known whether the message was wanted."
+		}
+		h.chores = append(h.chores, next)
 		return
 	}
 	if h.soonWanted(q) {
@@ -198,7 +279,7 @@ func (h *host) insert(q *line, stored *journal.Entry, dead bool) {
 	q.totals.EnqueuedBytes += uint64(stored.BodySize)
 	q.notePeak()
 	h.markDirty(q)
-	if stored.Expires != 0 && stored.Expires <= h.now.UnixMilli() && !h.atomic {
+	if stored.Expires != 0 && stored.Expires <= h.now.UnixMilli() && w.partial {
 		// With no time to live, a message reaches only a consumer that is ready now.
 		h.dispatch(q)
 		if e := q.Find(stored.Key()); e.State().Queued() {
@@ -206,17 +287,10 @@ func (h *host) insert(q *line, stored *journal.Entry, dead bool) {
 		}
 	}
 	switch {
-	case dead:
-	case h.atomic && len(q.consumers) > 0: // they get their share only once the group is whole
+	case limits == ignoreLimits:
+	case !w.partial && len(q.consumers) > 0: // they get their share only once the write is whole
 		q.swollen = true
 	default:
 		h.trim(q)
-	}
-}
-
-// trim drops the oldest messages of a queue that makes room in that way.
-func (h *host) trim(q *line) {
-	for q.rules.whenFull == dropOldest && h.full(q, load{}) {
-		h.condemn(q, q.OldestQueued(), chore{reason: Overflow})
 	}
 }

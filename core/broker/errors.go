@@ -53,6 +53,18 @@ func ForLog(err error) string {
 	return err.Error()
 }
 
+// A declaredLimit is a refusal that a client has asked for, with x-overflow.
+type declaredLimit struct{ refusal *Error }
+
+func (d declaredLimit) Error() string { return d.refusal.Text }
+func (d declaredLimit) Unwrap() error { return d.refusal }
+
+// AskedFor reports whether a send was refused only by a length limit that a client has declared.
+func AskedFor(err error) bool {
+	_, ok := errors.AsType[declaredLimit](err)
+	return ok
+}
+
 func refuse(code Code, format string, args ...any) *Error {
 	return &Error{code, fmt.Sprintf(format, args...)}
 }

@@ -7,7 +7,7 @@ func (s *Session) NoteDedupKeys(n int) {
 	h := s.enter()
 	defer s.leave()
 	for key := range n {
-		h.noteDedupKey(strconv.Itoa(key))
+		h.noteDedupKey(strconv.Itoa(key), nil)
 	}
 }
 

@@ -74,7 +74,6 @@ type history struct {
 	watches  map[string]*watch // by topic
 	holds    map[uint16]holdState
 	releases []*release
-	sending  provenance
 }
 
 type archiveKey struct {

@@ -177,10 +177,10 @@ func TestATopicRecordsAMessageOnceAndOnlyWhenItIsCommitted(t *testing.T) {
 		}
 		c.send(text(message.Topic("local"), "child"))
 		c = guest(t, hub.Crash())
-		c.audited(bulletin, "alone! two words! child")
+		c.audited(bulletin, "alone! two words! child!")
 		must(t, c.CommitPrepared("kept"))
 		must(t, c.RollbackPrepared("dropped"))
-		c.audited(bulletin, "alone! two words! child kept!")
+		c.audited(bulletin, "alone! two words! child! kept!")
 	})
 }
 

@@ -38,7 +38,6 @@ type host struct {
 
 	prepared     map[string]*prepared // by xid
 	pauses       map[message.Destination]pause
-	queueSteps   bool          // some queue may have steps
 	topicSteps   bool          // some topic has steps
 	topicsPaused bool          // some may be
 	changing     chan struct{} // held through a Change
@@ -53,36 +52,33 @@ type host struct {
 	deferred  []*line // have had their turn with the lock
 	round     uint64  // tells one dispatch or one routing from the last
 
-	lastEntry uint64    // the id of the newest
-	preparing *prepared // takes the entries that are being put
-	approved  bool      // a full queue does not refuse what is being put
-	atomic    bool      // a transaction is being applied
-	unsynced  []*line   // got a transient message from it
+	lastEntry      uint64 // the id of the newest
+	annotatedAfter uint64 // see inferPassed
+	dropped        [len(reasons)]uint64
 
-	timers    timers
-	chores    []chore
-	slowChore bool // the first is being done without the lock
-	repeats   []dedupKey
-	series    allSeries
-	links     links
-	community postOffice
-	history   history
-	keys      keys
+	timers     timers
+	chores     []chore
+	slowChore  bool    // the first is being done without the lock
+	stepChores []chore // have to pass steps
+	repeats    []dedupKey
+	series     allSeries
+	links      links
+	community  postOffice
+	history    history
+	keys       keys
 
 	// Scratch space, good until the next use.
-	decoded    message.Message
-	subject    selector.Subject
-	head       []byte
-	targets    []*line
-	matches    []*binding
-	unfiltered bool // routing ignores selectors
-	postponing bool // routing leaves costly selectors in unheard
-	unheard    []*selector.Selector
-	places     []journal.Place
+	decoded  message.Message
+	subject  selector.Subject
+	head     []byte
+	routing  routing
+	recycled *admission
+	kept     []*line // the queues of places
+	places   []journal.Place
 
-	wakeClock, wakeChores, stop chan struct{}
-	workers                     sync.WaitGroup
-	closed                      sync.Once
+	wakeClock, wakeChores, wakeSteps, stop chan struct{}
+	workers                                sync.WaitGroup
+	closed                                 sync.Once
 }
 
 // replayHost reads a virtual host's journal, which needs no configuration.
@@ -101,7 +97,7 @@ func (b *Broker) replayHost(name string) (*host, error) {
 		queues: map[string]*line{}, byID: map[uint64]*line{}, exchanges: map[string]*exchange{}, prepared: map[string]*prepared{},
 		conns: map[*Conn]struct{}{}, clientIDs: map[string]*Conn{}, blocked: map[*Conn]struct{}{},
 		pauses: map[message.Destination]pause{}, changing: make(chan struct{}, 1),
-		wakeClock: make(chan struct{}, 1), wakeChores: make(chan struct{}, 1), stop: make(chan struct{}),
+		wakeClock: make(chan struct{}, 1), wakeChores: make(chan struct{}, 1), wakeSteps: make(chan struct{}, 1), stop: make(chan struct{}),
 	}
 	h.journal = journal.New(log, &h.mu, (*ledger)(h), &b.budget, b.options.Sizes)
 	if err := h.journal.Open(); err != nil {
@@ -133,6 +129,7 @@ func (h *host) start(config *Config) (err error) {
 	}
 	h.workers.Go(h.keepTime)
 	h.workers.Go(h.doSlowChores)
+	h.workers.Go(h.doStepChores)
 	return nil
 }
 
@@ -157,7 +154,7 @@ func (h *host) flush() {
 		q := h.dirty[i]
 		q.dirty = false
 		h.dispatch(q)
-		if q.swollen && h.queues[q.name] == q && !h.atomic && !h.broker.draining.Load() && h.ended.Load() == nil {
+		if q.swollen && h.queues[q.name] == q && !h.broker.draining.Load() && h.ended.Load() == nil {
 			q.swollen = false
 			h.trim(q)
 		}

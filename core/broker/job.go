@@ -5,11 +5,13 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/queue"
 )
 
 // A job is a change that has been decided. Its list of entries is journalled as one
@@ -25,7 +27,7 @@ type job struct {
 	by     *access.User // nil after a restart
 }
 
-// work does what is left of a job. It lets go of the lock between slices.
+// work does what is left of a job. It lets go of the lock between slices, and for steps.
 func (h *host) work(j *job, progress func(done, total int)) (changed Changed, err error) {
 	var peek journal.Peek
 	for j.done < len(j.keys) {
@@ -33,19 +35,13 @@ func (h *host) work(j *job, progress func(done, total int)) (changed Changed, er
 		if err := cmp.Or(h.journal.Wait(h.journal.Tail()), h.journal.Err()); err != nil {
 			return changed, err
 		}
-		var missing journal.Ref
-		h.atomically(func() {
-			missing = h.workSlice(j, &peek, &changed)
-			h.journal.Set(jobTable, "done", strconv.Itoa(j.done))
-		})
+		if err := h.workSlice(j, &peek, &changed); err != nil {
+			return changed, err
+		}
 		h.doChores()
 		h.flush()
-		if missing.Page != 0 {
-			if err := h.journal.Turn(&peek, missing); err != nil {
-				return changed, err
-			}
-		}
-		if h.breathe(); progress != nil {
+		h.breathe()
+		if progress != nil {
 			h.mu.Unlock()
 			progress(j.done, len(j.keys))
 			h.lock()
@@ -57,8 +53,8 @@ func (h *host) work(j *job, progress func(done, total int)) (changed Changed, er
 	return changed, nil
 }
 
-// workSlice stops early at a message that is paged out, and returns that.
-func (h *host) workSlice(j *job, peek *journal.Peek, changed *Changed) (missing journal.Ref) {
+// workSlice ends early at a message that is paged out, once it has read that.
+func (h *host) workSlice(j *job, peek *journal.Peek, changed *Changed) error {
 	q := j.queue
 	var m message.Message
 	for left := scanSlice; left > 0 && j.done < len(j.keys); j.done++ {
@@ -70,11 +66,7 @@ func (h *host) workSlice(j *job, peek *journal.Peek, changed *Changed) (missing 
 		size := int64(e.BodySize)
 		switch j.action {
 		case Delete:
-			if q.totals.Deleted++; h.policy(q, "").asksFor(Deleted) {
-				h.condemn(q, e, chore{reason: Deleted})
-			} else {
-				h.remove(q, e)
-			}
+			h.deleteEntry(q, e)
 		case Hasten:
 			e.Due = h.now.UnixMilli()
 			h.journal.Update(q.id, &e.Entry)
@@ -82,43 +74,89 @@ func (h *host) workSlice(j *job, peek *journal.Peek, changed *Changed) (missing 
 		case Move, Copy, Replay:
 			data := h.journal.Peek(peek, e.Ref)
 			if data == nil {
-				return e.Ref
+				return h.journal.Turn(peek, e.Ref)
 			}
-			if left -= len(data) >> 9; m.Decode(data) != nil || !h.forward(j, &e.Entry, &m) {
-				changed.Left++
+			left -= len(data) >> 9
+			err := m.Decode(data)
+			if err == nil {
+				err = h.forward(j, e.Entry, &m)
+			}
+			if CodeOf(err) == Unavailable {
+				return err
+			} else if err != nil {
+				changed.Left, changed.Refusal = changed.Left+1, cmp.Or(changed.Refusal, ForLog(err))
 				continue
 			}
 		}
 		changed.Messages, changed.Bytes = changed.Messages+1, changed.Bytes+size
 	}
-	return journal.Ref{}
+	return nil
 }
 
-// forward writes a message again for its new destination, and reports whether any queue took it.
-func (h *host) forward(j *job, from *journal.Entry, m *message.Message) bool {
-	key := from.Key()
-	noteRelease(m, from)
-	h.confine(m, j.queue.destination())
-	if m.Destination = j.to; j.action == Replay {
-		revive(m)
+func (h *host) deleteEntry(q *line, e *queue.Entry) {
+	q.totals.Deleted++
+	if h.policy(q, "").asksFor(Deleted) {
+		h.condemn(q, e, chore{reason: Deleted})
+		return
+	}
+	h.dropped[Deleted]++
+	h.remove(q, e)
+}
+
+// forward admits the message of an entry to its new destination, or says why it stays. It may let go of the lock.
+func (h *host) forward(j *job, from journal.Entry, m *message.Message) error {
+	q, l := j.queue, leg{origin: fromMove}
+	if j.by != nil && (j.action != Replay || !wasStopped(m)) {
+		l.by = &agent{j.by}
+	}
+	h.inferPassed(q, m)
+	noteRelease(m, &from)
+	forgetRoute(m)
+	h.confine(m, q.destination())
+	m.Destination = j.to
+	if j.action == Replay {
+		l.origin = fromReplay
+		h.revive(m)
 	}
 	h.rehome(m)
-	targets := h.route(m, nil)
-	if len(targets) == 0 && !h.retains(m.Destination) || len(targets) > journal.MaxPlaces || j.by != nil && h.checkBypass(j.by, m.Destination, targets) != nil {
-		return false
+
+	a := h.newAdmission(nil)
+	defer h.recycle(a)
+	a.durable = from.Durable()
+	if err := a.admit(m, l); err != nil {
+		return err
 	}
-	if j.queue.followed != nil {
-		h.history.sending.moved = h.trackChange(j, j.queue.Find(key), m.Destination)
+	if !a.routed || slices.Contains(a.drops, Unroutable) {
+		return refuse(NotFound, "no queue is there for a message to %s", m.Destination)
 	}
-	h.head = m.AppendHead(h.head[:0])
-	h.approved = true
-	_ = h.enqueue(m, &journal.Content{Head: h.head, Body: m.Body}, targets, false) // what is approved is not refused
-	h.approved, h.history.sending = false, provenance{}
-	if e := j.queue.Find(key); e != nil && j.action != Copy {
-		j.queue.totals.Moved++
-		h.remove(j.queue, e)
+	if a.stepped { // Session.approve knew only what it was before
+		if err := h.checkRoom(false, a); err != nil {
+			return err
+		}
 	}
-	return true
+	e := q.Find(from.Key())
+	if e == nil || !e.State().Queued() {
+		return refuse(NotFound, "message %d has left %s meanwhile", from.ID, q.destination())
+	}
+	h.atomically(func(w *write) {
+		if q.followed != nil {
+			a.moved = h.trackChange(j, e, m.Destination)
+		}
+		if j.action != Copy {
+			q.totals.Moved++
+			h.remove(q, e)
+		}
+		a.refresh()
+		_ = a.store(w) // only a partial write can be refused
+		j.noteDone(h, j.done+1)
+	})
+	return nil
+}
+
+// noteDone keeps a copy from being made twice. Whatever else a job does can be repeated.
+func (j *job) noteDone(h *host, count int) {
+	var digits [20]byte
+	h.journal.Advance(jobTable, "done", strconv.AppendInt(digits[:0], int64(count), 10))
 }
 
 // A job's table holds its list, in parts, and how many of the entries are done.
@@ -133,7 +171,7 @@ func (h *host) saveJob(j *job) {
 		data, previous = append(binary.AppendUvarint(data, key.ID-previous), key.Priority), key.ID
 	}
 	h.saveParts(jobTable, data)
-	h.journal.Set(jobTable, "done", "0")
+	j.noteDone(h, 0)
 }
 
 // finishJob completes a change that a stop or a crash has interrupted.

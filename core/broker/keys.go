@@ -58,18 +58,18 @@ func (tx *Tx) Forget(scope, key string) error {
 }
 
 func (tx *Tx) addKey(k txKey) error {
-	tx.session.enter()
-	defer tx.session.leave()
-	size := len(k.scope) + len(k.key) + len(k.value)
-	if size > journal.MaxItemSize {
-		return refuse(TooLarge, "a source key and its value have %d bytes, and the limit is %d", size, journal.MaxItemSize)
-	}
-	if err := tx.session.conn.needInternal(); err != nil {
-		return err
-	}
-	if err := tx.grow(size); err != nil {
-		return err
-	}
-	tx.keys = append(tx.keys, k)
-	return nil
+	return tx.do(func() error {
+		size := len(k.scope) + len(k.key) + len(k.value)
+		if size > journal.MaxItemSize {
+			return refuse(TooLarge, "a source key and its value have %d bytes, and the limit is %d", size, journal.MaxItemSize)
+		}
+		if err := tx.session.conn.needInternal(); err != nil {
+			return err
+		}
+		if err := tx.grow(size); err != nil {
+			return err
+		}
+		tx.keys = append(tx.keys, k)
+		return nil
+	})
 }

@@ -60,12 +60,9 @@ type line struct {
 	barred, illegible bool
 	// swollen is set if the queue may be over its limits once its consumers have been served.
 	swollen  bool
-	missing  bool   // an inbox whose member has been told that it misses posts to the world
 	routed   uint64 // the last round that chose it
-	incoming load   // what a transaction is about to add
+	incoming load   // what checkRoom has counted so far
 }
-
-type load struct{ messages, bytes int64 }
 
 // destination is, for an archive, what it is the record of.
 func (q *line) destination() message.Destination {
@@ -121,7 +118,7 @@ func (h *host) deleteQueue(q *line) {
 	if h.policy(q, "").asksFor(DestinationDeleted) {
 		h.condemnAll(q, DestinationDeleted, unspoken)
 	} else {
-		h.clear(q, unspoken)
+		h.dropped[DestinationDeleted] += uint64(h.clear(q, unspoken))
 	}
 	if h.dropIfSpent(q); h.byID[q.id] != nil {
 		h.saveQueue(q)
@@ -183,10 +180,11 @@ func (h *host) forgetAll(q *line, doomed func(*queue.Entry) bool) {
 	})
 }
 
-// clear removes many entries at once, all or nothing.
-func (h *host) clear(q *line, doomed func(*queue.Entry) bool) {
+// clear removes many entries at once, all or nothing, and returns how many.
+func (h *host) clear(q *line, doomed func(*queue.Entry) bool) int {
 	h.journal.Begin()
 	defer h.journal.End()
+	before, _ := q.Total()
 	var keep []journal.Key
 	for e := range q.After(queue.Start) {
 		if !doomed(e) && len(keep) <= journal.MaxKept {
@@ -204,6 +202,8 @@ func (h *host) clear(q *line, doomed func(*queue.Entry) bool) {
 	}
 	h.forgetAll(q, doomed)
 	h.markDirty(q)
+	after, _ := q.Total()
+	return before - after
 }
 
 // touch notes that a queue is in use, which puts off its x-expires.

@@ -42,6 +42,15 @@ func (c client) change(change broker.Change, messages, left int) {
 	equal(c.t, "what was changed and left", [2]int{changed.Messages, changed.Left}, [2]int{messages, left})
 }
 
+func (c client) importOne(m *message.Message, replaces uint64) error {
+	adding := c.BeginImport()
+	defer adding.Rollback()
+	if err := adding.Add(m, replaces); err != nil {
+		return err
+	}
+	return adding.Commit()
+}
+
 func scheduled(body string) *message.Message {
 	return &message.Message{Destination: jobs, Body: []byte(body), DeliverAt: time.Now().Add(time.Hour)}
 }
@@ -305,8 +314,8 @@ func TestAnImportKeepsTheSenderAndCanReplace(t *testing.T) {
 		c.send(text(jobs, "old"))
 		id := c.sees(broker.Search{In: jobs}, "old:visible")[0].ID
 		edited := &message.Message{Destination: jobs, Sender: "shop", UserID: "shop", Body: []byte("new")}
-		refused(t, c.Import(edited, id+100), broker.NotFound)
-		must(t, c.Import(edited, id))
+		refused(t, c.importOne(edited, id+100), broker.NotFound)
+		must(t, c.importOne(edited, id))
 		equal(t, "the sender", c.from(jobs).expect("new")[0].Sender, "shop")
 	})
 }

@@ -33,14 +33,15 @@ func (h *host) mend() ([]string, error) {
 	var highest uint64
 	messages := 0
 	for _, id := range slices.Sorted(maps.Keys(h.byID)) {
-		count := 0
+		count, ranked := 0, false
 		for e := range h.byID[id].After(queue.Start) {
-			count, highest = count+1, max(highest, e.ID)
+			count, highest, ranked = count+1, max(highest, e.ID), ranked || e.Priority > 0
 		}
 		messages += count
 		key := strconv.FormatUint(id, 10)
 		if _, defined := h.journal.Get(queueTable, key); !defined && count > 0 {
-			found := line{name: "lost-and-found." + key}
+			// Only a queue that was declared over AMQP has all at priority 0, and new messages must not overtake them.
+			found := line{name: "lost-and-found." + key, declared: !ranked}
 			h.journal.Set(queueTable, key, encode(found.fields()))
 			notes = append(notes, fmt.Sprintf("a queue's definition was lost; its %d messages are now in /queue/%s", count, found.name))
 		}

@@ -208,7 +208,7 @@ func (m *model) transaction() {
 	tx := m.Begin()
 	effects := []func(){m.settle(tx.Settle, broker.Ack)}
 	for range m.random.IntN(8) {
-		effects = append(effects, m.send(tx.Send))
+		effects = append(effects, m.send(func(each *message.Message) (bool, error) { return tx.Send(each) }))
 	}
 	key, value := fmt.Sprint(m.random.IntN(10)), fmt.Sprint(m.count)
 	if m.random.IntN(3) == 0 {

@@ -152,7 +152,7 @@ func (h *host) replay(c *Consumer, search *scan) {
 			return
 		}
 		matches, known := data != nil && h.decoded.Decode(data) == nil && s.conn.mayHearOld(q, &h.decoded), true
-		if matches && c.selector != nil {
+		if matches && c.earlySelector() != nil {
 			matches, known = h.selects(c.selector, selector.Subject{ID: e.ID, Deliveries: 1}, data, &c.hearing, search)
 		}
 		if !known {
@@ -166,6 +166,9 @@ func (h *host) replay(c *Consumer, search *scan) {
 			c.gap, data = false, withGap(data)
 		}
 		event := Event{Kind: Delivery, Session: s, Consumer: c, ID: h.journal.NextID(), Position: e.ID, Data: data, barrier: q.lastPut}
+		if c.selector != nil {
+			event.about = &selector.Subject{ID: e.ID, Deliveries: 1}
+		}
 		event.Tag = s.unacked.add(held{id: event.ID, queue: q, consumer: c, auto: c.autoAck})
 		if c.credit--; !c.autoAck {
 			c.inFlight++
@@ -190,7 +193,8 @@ func withGap(data []byte) []byte {
 
 // mayHearOld checks a retained message's own topic, which may be a descendant of the log's.
 func (c *Conn) mayHearOld(q *line, m *message.Message) bool {
-	return m.Destination == q.archive.of || c.can(access.Read, m.Destination) || c.governs(m.Destination)
+	topic := message.Topic(m.Destination.Key) // whichever exchange it came through
+	return topic == q.archive.of || c.can(access.Read, topic) || c.governs(topic)
 }
 
 // reviewReaders ends those who may read no more. Once retention has ended, the others

@@ -3,8 +3,6 @@ package broker
 import (
 	"crypto/rand"
 	"time"
-
-	"github.com/sluicemq/sluice/core/message"
 )
 
 // Once names a send apart from its message, so that sending it again after a lost
@@ -40,10 +38,10 @@ func (once Once) check(c *Conn) (repeat bool, err error) {
 	return repeat, err
 }
 
-// note belongs in the same atomic group as the message.
-func (once Once) note(c *Conn, m *message.Message) {
+// note belongs in the same atomic group as the message. durable is false if that is only in memory.
+func (once Once) note(c *Conn, durable bool) {
 	if once.Number != 0 {
-		c.noteNumber(once.Number, m.Persistence != message.Transient)
+		c.noteNumber(once.Number, durable)
 	}
 	if once.Key != "" {
 		c.host.links.note(c, once)

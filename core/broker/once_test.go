@@ -11,7 +11,7 @@ import (
 
 func (c client) once(body string, once broker.Once) error {
 	c.t.Helper()
-	_, err := c.SendOnce(text(jobs, body), once)
+	_, err := c.SendWith(text(jobs, body), broker.SendOptions{Once: once})
 	must(c.t, c.Conn().Sync())
 	return err
 }
@@ -47,7 +47,7 @@ func TestNumbersThatShareABatchAreAllKnownAfterACrash(t *testing.T) {
 		const sent = 1000
 		a, b := connect(t, hub, broker.ConnOptions{Series: "a"}), connect(t, hub, broker.ConnOptions{Series: "b"})
 		for n := uint64(1); n <= sent; n++ {
-			_, err := a.SendOnce(text(jobs, ""), broker.Once{Number: n})
+			_, err := a.SendWith(text(jobs, ""), broker.SendOptions{Once: broker.Once{Number: n}})
 			if must(t, err); n%300 == 0 {
 				must(t, b.once("", broker.Once{Number: n / 300}))
 			}
@@ -89,7 +89,7 @@ func TestALinkRemembersItsLatestKeysHoweverLongAgo(t *testing.T) {
 		must(t, c.once("quiet", broker.Once{Link: "quiet", Key: "0"}))
 		const sent = 32<<10 + 1
 		for n := range sent {
-			_, err := c.SendOnce(text(jobs, ""), broker.Once{Link: "busy", Key: strconv.Itoa(n)})
+			_, err := c.SendWith(text(jobs, ""), broker.SendOptions{Once: broker.Once{Link: "busy", Key: strconv.Itoa(n)}})
 			must(t, err)
 		}
 		_, err := c.Purge("jobs")

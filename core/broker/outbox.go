@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/core/journal"
-	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/selector"
 )
 
 // EventKind says what an Event is.
@@ -20,6 +20,7 @@ const (
 	Browsed                        // the same for a browser, with no Tag
 	BrowseEnd                      // Session, Consumer
 	Cancelled                      // Session, Consumer; Data is the reason. Its queue or its right is gone.
+	Expelled                       // Session, which the hub has closed; Data is the reason
 	Blocked                        // Data is the reason. A send was refused with NoSpace.
 	Unblocked                      // there is room again
 )
@@ -44,15 +45,13 @@ type Event struct {
 	ID uint64
 	// Position is set for a message from what a topic retains.
 	Position uint64
-	// Data, for a message, is its binary form, which never changes.
+	// Data, for a message, is its stored form, which never changes. Read it with Decode or Binary.
 	Data []byte
 
+	stepped bool              // Data is what the connection's steps have made of it
+	about   *selector.Subject // for a selector that has its turn after the steps
 	barrier journal.Position
 }
-
-// Decode fills m from a delivery without copying; see [message.Message.Decode].
-// What m refers to keeps a whole page in memory, so Clone it to keep it for long.
-func (e *Event) Decode(m *message.Message) error { return m.Decode(e.Data) }
 
 func (e *Event) hasMessage() bool { return e.Kind >= Delivery && e.Kind <= Browsed }
 

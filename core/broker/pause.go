@@ -196,14 +196,15 @@ func (h *host) reviewTopicPauses() {
 	}
 }
 
-// checkPaused refuses a new message whole if its topic or one of its queues takes none.
-func (h *host) checkPaused(to message.Destination, targets []*line) error {
-	if h.topicsPaused && to.IsTopic() {
-		if err := refusePaused(to, h.pausedOfTopic(to)); err != nil {
+// checkPaused refuses a new message whole if one of its topics or queues takes none.
+func (h *host) checkPaused(topics []string, queues []*line) error {
+	for i := 0; h.topicsPaused && i < len(topics); i++ {
+		topic := message.Topic(topics[i])
+		if err := refusePaused(topic, h.pausedOfTopic(topic)); err != nil {
 			return err
 		}
 	}
-	for _, q := range targets {
+	for _, q := range queues {
 		if q.rules.paused&(Production|Insertion) != 0 {
 			q.totals.Refused++
 			return refusePaused(q.destination(), q.rules.paused)

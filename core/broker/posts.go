@@ -11,14 +11,14 @@ import (
 // A post is one message with a place in every subscriber's inbox, so it is stored once,
 // and whole or not at all. An outbox holds nothing: what is sent to it becomes a post first.
 
-// sendToCommunity is SendOnce for a channel, a mailbox or a request.
-func (s *Session) sendToCommunity(m *message.Message, once Once) (routed bool, err error) {
-	if community.TakesRequests(m.Destination) {
-		return true, s.answer(m, once)
+// sendToCommunity is SendWith for a channel, a mailbox or a request.
+func (s *Session) sendToCommunity(m *message.Message, options SendOptions) (routed bool, err error) {
+	if community.TakesRequests(m.Destination) && len(options.Keys) == 0 {
+		return true, s.answer(m, options.Once)
 	}
 	// The caller may send m again, so it keeps its destination and its sender's claims.
 	post := *m
-	routed, err = s.send(&post, once, nil)
+	routed, err = s.send(&post, options)
 	m.Serial, m.Sender, m.Received = post.Serial, post.Sender, post.Received
 	return routed, err
 }
@@ -88,29 +88,39 @@ func stampPost(m *message.Message) {
 	}
 }
 
-// addInboxes adds to h.targets those that a post goes to.
-func (h *host) addInboxes(m *message.Message) {
+// appendInboxes adds those that m goes to, if it is a post.
+func (h *host) appendInboxes(queues []*line, m *message.Message) []*line {
 	if channel, ok := community.ChannelOf(m.Destination); ok {
 		for name := range h.community.Inboxes(channel, m) {
-			h.targets = append(h.targets, h.ownQueue(name))
+			queues = append(queues, h.ownQueue(name))
 		}
 	}
+	return queues
 }
 
 // renewInboxes is for a post that was routed before its steps or its transaction were done.
-func (h *host) renewInboxes(m *message.Message) {
-	if _, ok := community.ChannelOf(m.Destination); !ok {
-		return
+func (h *host) renewInboxes(queues []*line, m *message.Message) []*line {
+	if _, post := community.ChannelOf(m.Destination); !post || !slices.ContainsFunc(queues, isMailbox) {
+		return queues
 	}
-	before := len(h.targets)
-	if h.targets = slices.DeleteFunc(h.targets, isMailbox); len(h.targets) < before {
-		h.addInboxes(m)
+	return h.appendInboxes(slices.DeleteFunc(queues, isMailbox), m)
+}
+
+// checkWorldShare keeps half of an inbox from the world, so that no member can stop other members' channels.
+// The post, which has that size, is counted in q.incoming.
+func (h *host) checkWorldShare(q *line, size int64) *Error {
+	count, bytes := q.Queued()
+	held := load{int64(count) + q.incoming.messages - 1, bytes + q.incoming.bytes - size}
+	whole := h.own.Community != nil && h.own.Community.Inbox.WhenFull != ""
+	if whole || held.messages == 0 || !q.over(load{held.messages + q.incoming.messages, held.bytes + q.incoming.bytes}) {
+		return nil
 	}
+	return refuse(Full, "%s is half full, and the other half is not for posts to the world", q.destination())
 }
 
 // posesAsPost reports whether a message has come from another exchange with a channel's routing key.
-func posesAsPost(m *message.Message) bool {
-	return strings.HasPrefix(m.Destination.Key, community.ChannelPrefix) && !m.Destination.IsTopic()
+func posesAsPost(m *message.Message, key string) bool {
+	return strings.HasPrefix(key, community.ChannelPrefix) && m.Destination != message.Topic(key)
 }
 
 func isMailbox(q *line) bool { return community.Governs(q.destination()) }

@@ -190,7 +190,7 @@ func (s *Session) Pull(in, topic message.Destination, count int) (int, error) {
 	}
 	var hold uint16
 	if topic != (message.Destination{}) {
-		if hold = h.topicWatch(topic).hold; hold == 0 {
+		if hold = h.holdAmong(h.lineage(topic.Key)); hold == 0 || !topic.IsTopic() {
 			return 0, nil
 		}
 	}

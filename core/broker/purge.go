@@ -1,29 +1,44 @@
 package broker
 
 import (
+	"context"
+
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/queue"
 )
 
-// Purge removes the messages that are waiting in a queue, all or nothing, and
-// returns how many. Those with a consumer stay.
+// Purge removes the messages that are waiting in a queue, all or nothing, and returns
+// how many. Those with a consumer stay, and so do those that the user may not read.
 func (s *Session) Purge(name string) (int, error) {
-	h := s.enter()
+	count, selective, err := s.purgeAll(name)
+	if selective == nil {
+		return count, err
+	}
+	changed, err := s.Change(context.Background(), Change{Action: Delete, In: selective.destination()})
+	return changed.Messages, err
+}
+
+// purgeAll reads no message. It does nothing, and returns the queue, if some could be hidden from the user.
+func (s *Session) purgeAll(name string) (count int, selective *line, err error) {
+	c, h := s.conn, s.enter()
 	defer s.leave()
 	q, err := s.existing(name, access.Read)
-	if err != nil {
-		return 0, err
-	}
-	if q.changing {
-		return 0, q.beingChanged()
+	switch {
+	case err != nil:
+		return 0, nil, err
+	case q.changing:
+		return 0, nil, q.beingChanged()
+	case c.hasBlindSpots():
+		return 0, q, nil
 	}
 	s.observe(q)
-	count, _ := q.Queued()
+	count, _ = q.Queued()
 	queued := func(e *queue.Entry) bool { return e.State().Queued() }
-	if q.totals.Deleted += uint64(count); h.policy(q, "").asksFor(Deleted) {
+	q.totals.Deleted += uint64(count)
+	if h.policy(q, "").asksFor(Deleted) {
 		h.condemnAll(q, Deleted, queued)
 	} else {
-		h.clear(q, queued)
+		h.dropped[Deleted] += uint64(h.clear(q, queued))
 	}
-	return count, nil
+	return count, nil, nil
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/community"
-	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 )
 
@@ -150,7 +149,7 @@ func (s *Session) answer(m *message.Message, once Once) error {
 	}
 	h.journal.Begin()
 	defer h.journal.End()
-	if once.note(s.conn, reply); len(answer.Messages) > 0 {
+	if once.note(s.conn, true); len(answer.Messages) > 0 {
 		h.sealBy(h.guardAt(community.Topic(r.Channel)), reply) // it quotes them
 	}
 	if q := h.queues[to]; q != nil {
@@ -166,7 +165,7 @@ func (s *Session) replyQueue(m *message.Message, once Once) (name string, repeat
 	if repeat, err = once.check(c); repeat || err != nil {
 		return "", repeat, err
 	}
-	if err := cmp.Or(s.ended(), c.admit(len(m.Body))); err != nil {
+	if err := cmp.Or(s.ended(), c.awaitDisk(len(m.Body))); err != nil {
 		return "", false, err
 	}
 	to := message.Queue(community.Inbox(c.options.User.Name()))
@@ -187,7 +186,7 @@ func (s *Session) replyQueue(m *message.Message, once Once) (name string, repeat
 	switch {
 	case err != nil:
 		return "", false, err
-	case !to.IsQueue() || q == nil || len(q.rules.steps) > 0:
+	case !to.IsQueue() || q == nil || len(q.rules.steps.links) > 0:
 		return "", false, refuse(Invalid, "reply-to: %s must be a queue that exists and has no steps", to)
 	}
 	return q.name, false, c.roomForReply(q)
@@ -197,11 +196,17 @@ func (s *Session) replyQueue(m *message.Message, once Once) (name string, repeat
 func (h *host) tell(q *line, m *message.Message) error {
 	m.Destination, m.Sender, m.UserID, m.Received, m.Serial = q.destination(), community.Administration, community.Administration, h.now, h.journal.NextID()
 	m.ContentType, m.BodyKind = "application/json", message.TextBody
-	content := journal.Content{Head: m.AppendHead(nil), Body: m.Body}
-	if err := h.checkHead(m, content.Head); err != nil {
+	a := &admission{host: h, holdLock: true}
+	if fault := h.checkHead(m, m.AppendHead(nil)); fault != nil {
+		return fault
+	}
+	if err := a.admit(m, leg{origin: fromHub, queue: q}); err != nil {
 		return err
 	}
-	return h.enqueue(m, &content, []*line{q}, false)
+	if err := h.checkRoom(false, a); err != nil {
+		return err
+	}
+	return a.store(&write{partial: true})
 }
 
 // notify leaves half of an inbox to posts, since any member can cause notices for another.
@@ -211,11 +216,7 @@ func (h *host) notify(notice community.Notice) {
 		return
 	}
 	if count, bytes := q.Queued(); !q.over(load{int64(count) + 1, bytes}) {
-		h.putNotice(q, notice)
+		body, _ := json.Marshal(notice)                             // strings cannot fail
+		_ = h.tell(q, &message.Message{Type: "notice", Body: body}) // status tells the member as much
 	}
-}
-
-func (h *host) putNotice(q *line, notice community.Notice) {
-	body, _ := json.Marshal(notice)                             // strings cannot fail
-	_ = h.tell(q, &message.Message{Type: "notice", Body: body}) // status tells the member as much
 }

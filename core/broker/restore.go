@@ -13,6 +13,9 @@ func (h *host) restore(config *Config) error {
 	if err := h.loadRouting(); err != nil {
 		return err
 	}
+	if err := h.loadAnnotated(); err != nil {
+		return err
+	}
 	h.loadMarks()
 	h.loadDedupKeys()
 	if err := h.loadPrepared(); err != nil {
@@ -50,6 +53,9 @@ func (h *host) restore(config *Config) error {
 		h.dropIfSpent(q)
 	}
 	wake(h.wakeChores)
+	if err := h.finishImports(); err != nil {
+		return err
+	}
 	return h.finishJob()
 }
 
@@ -69,7 +75,6 @@ func (h *host) apply(config *Config) {
 	h.queuePatterns, h.topicPatterns = patterns(h.own.Queues), patterns(h.own.Topics)
 	h.applyCommunity()
 	h.applyKeys()
-	h.queueSteps = false
 	for _, q := range h.byID {
 		h.applyRules(q)
 	}

@@ -65,8 +65,8 @@ func (c *Conn) mayRead(q *line, m *message.Message, l label) (allowed bool, audi
 	switch a := q.archive; {
 	case a != nil && !c.can(access.Read, a.of):
 		return false, a.of
-	case a != nil && a.of.IsTopic() && !c.can(access.Read, m.Destination):
-		return false, m.Destination
+	case a != nil && a.of.IsTopic() && !c.can(access.Read, message.Topic(m.Destination.Key)):
+		return false, message.Topic(m.Destination.Key)
 	case len(l.readers) == 0:
 		return true, audience
 	}
@@ -154,8 +154,14 @@ func (s *Session) mayMove(f *Found, to message.Destination) bool {
 	return h.guardAt(to).key == nil
 }
 
-func (s *Session) encrypts() bool {
-	h := s.enter()
+// hasBlindSpots reports whether some messages of a queue that the user may read could be hidden from it.
+func (c *Conn) hasBlindSpots() bool {
+	sealed := c.host.encrypts() || len(c.host.keys.absent) > 0
+	return len(c.chains.Out) > 0 || sealed && !c.options.User.Admin()
+}
+
+func (s *Session) hasBlindSpots() bool {
+	s.enter()
 	defer s.leave()
-	return h.encrypts()
+	return s.conn.hasBlindSpots()
 }

@@ -43,8 +43,8 @@ func (b *Broker) fits(size int) bool {
 	return (limit == 0 || used < limit) && used+int64(size) <= b.volume.Load()
 }
 
-// admit refuses new messages while the disk is full, and slows them while it is behind.
-func (c *Conn) admit(size int) error {
+// awaitDisk refuses new messages while the disk is full, and slows them while it is behind.
+func (c *Conn) awaitDisk(size int) error {
 	h := c.host
 	if h.broker.fits(size) {
 		if c.unblocked != nil && h.broker.fits(c.wanted) { // it has tried again before reviewRoom came round

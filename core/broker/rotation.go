@@ -186,7 +186,7 @@ func (h *host) keyUses(counts map[seal.ID]int) (uses []KeyUse) {
 func (h *host) guardNow(m *message.Message, sharers []resident) (g guard) {
 	if m.Seal != "" {
 		g = h.guardAt(labelOf(m).home)
-	} else if from := origin(m); from != (message.Destination{}) {
+	} else if from := diedAt(m); from != (message.Destination{}) {
 		g = h.guardAt(from)
 	}
 	if m.Destination.IsTopic() {
@@ -210,7 +210,7 @@ func (h *host) reseal(m *message.Message, g guard) bool {
 		if _, err := h.keys.open(m, false); err != nil {
 			return false
 		}
-	} else if from := origin(m); from != (message.Destination{}) && h.guardAt(from).key != nil {
+	} else if from := diedAt(m); from != (message.Destination{}) && h.guardAt(from).key != nil {
 		readers = []message.Destination{from, g.home}
 	}
 	h.noteKey(g)

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/sluicemq/sluice/core/access"
@@ -11,90 +12,232 @@ import (
 // maxAncestors bounds a topic's hierarchy, which patterns can make circular.
 const maxAncestors = 32
 
-// route returns the queues that a message goes to, each once. The slice is good
-// until the next call. from is the sender, or nil for the hub. keys, if there are
-// any, take the place of the message's own routing key.
-func (h *host) route(m *message.Message, from *Conn, keys ...string) []*line {
-	h.round++
-	h.targets = h.targets[:0]
-	if !m.Destination.IsQueue() {
-		h.through(h.exchanges[m.Destination.Exchange], m, from, keys)
-		if from != nil { // only a sender makes a post
-			h.addInboxes(m)
+// routes are where one leg takes a message.
+type routes struct {
+	// queues has each once. undecided are those among them whose selector could not be decided.
+	queues, undecided []*line
+	// topics are those that the message has come through, a child before its parent.
+	topics []string
+	gates  []gate
+	delays []*exchange
+}
+
+// A gate is a topic whose steps a message has to pass before it goes on to that topic's subscribers.
+type gate struct {
+	topic   string
+	key     string // the routing key, which names the topic or a descendant
+	matched bool   // a binding has matched on the way here
+}
+
+// simple reports whether the message has only to be put on the queues.
+func (r *routes) simple(l *leg) bool {
+	return len(r.queues) > 0 && len(r.gates)+len(r.delays)+len(r.undecided) == 0 && l.origin.rules().limits != skipFullQueues &&
+		!slices.ContainsFunc(r.queues, func(q *line) bool { return len(q.rules.steps.links) > 0 || q.holdsDelayed() })
+}
+
+func (r *routes) clone() routes {
+	return routes{slices.Clone(r.queues), slices.Clone(r.undecided), slices.Clone(r.topics), slices.Clone(r.gates), slices.Clone(r.delays)}
+}
+
+// A routing is one search for a message's routes. A host has one, which each search uses again.
+type routing struct {
+	routes
+	host   *host
+	leg    leg
+	sender *Conn
+	// everywhere looks for all that the message might reach, whatever selectors, steps and delays do.
+	everywhere bool
+	// verdicts are those of costly selectors, and unheard the costly ones that have none yet.
+	verdicts verdicts
+	unheard  []*selector.Selector
+
+	matches []*binding
+}
+
+// newRouting returns one whose results are good until the next.
+func (h *host) newRouting(l *leg, sender *Conn) *routing {
+	r := &h.routing
+	r.queues, r.undecided, r.topics, r.gates, r.delays = r.queues[:0], r.undecided[:0], r.topics[:0], r.gates[:0], r.delays[:0]
+	r.host, r.leg, r.sender, r.everywhere, r.verdicts, r.unheard = h, *l, sender, false, nil, nil
+	return r
+}
+
+// reach returns all that a message might get to.
+func (h *host) reach(m *message.Message, keys ...string) *routes {
+	r := h.newRouting(&leg{keys: keys}, nil)
+	r.everywhere = true
+	r.run(m)
+	return &r.routes
+}
+
+// findRoutes routes one leg. It lets go of the lock for costly selectors.
+func (a *admission) findRoutes(m *message.Message, l *leg) (*routes, error) {
+	h := a.host
+	var heard verdicts
+	for {
+		r := h.newRouting(l, a.sender())
+		r.verdicts = heard
+		r.run(m)
+		if l.origin == fromDeadLetterExchange {
+			r.queues = slices.DeleteFunc(r.queues, closesLoop(m))
 		}
-	} else if len(keys) > 0 {
-		h.addNamed(keys)
-	} else if q := h.queues[m.Destination.Key]; q != nil {
-		h.targets = append(h.targets, q)
+		if len(r.unheard) == 0 {
+			return &r.routes, nil
+		}
+		if a.holdLock {
+			return nil, errNeedsUnlock
+		}
+		heard = h.hearAll(r.unheard, m, heard)
+		if err := a.ended(); err != nil {
+			return nil, err
+		}
 	}
-	return h.targets
+}
+
+func (r *routing) run(m *message.Message) {
+	h, l := r.host, &r.leg
+	h.round++
+	for _, q := range l.queues {
+		q.routed = h.round
+	}
+	switch {
+	case l.queue != nil:
+		r.add(l.queue)
+	case l.gate != nil:
+		x := h.exchanges[message.TopicExchange]
+		x.routed = h.round
+		if !r.climb(x, m, *l.gate) {
+			r.alternate(x, m)
+		}
+	case l.exchange != nil:
+		r.through(l.exchange, m)
+	case !m.Destination.IsQueue():
+		r.through(h.exchanges[m.Destination.Exchange], m)
+	case len(l.keys) == 0:
+		r.add(h.queues[m.Destination.Key])
+	default:
+		for _, name := range l.keys {
+			r.add(h.queues[name])
+		}
+	}
+}
+
+// add reports whether q, which may be nil, is new among the routes.
+func (r *routing) add(q *line) bool {
+	if q == nil || q.routed == r.host.round {
+		return false
+	}
+	q.routed = r.host.round
+	r.queues = append(r.queues, q)
+	return true
 }
 
 // through routes a message in one exchange and those that it leads to. Each is
 // entered once, which ends any loop.
-func (h *host) through(x *exchange, m *message.Message, from *Conn, keys []string) {
-	if x == nil || x.routed == h.round {
+func (r *routing) through(x *exchange, m *message.Message) {
+	if x == nil || x.routed == r.host.round {
 		return
 	}
-	x.routed = h.round
-	matched := len(keys) == 0 && h.takeBindings(x, m, from, nil)
-	for _, key := range keys {
-		keyed := *m
-		keyed.Destination.Key = key
-		matched = h.takeBindings(x, &keyed, from, keys) || matched
+	x.routed = r.host.round
+	if x.delayed && !r.everywhere && delayOf(m) > 0 {
+		r.delays = append(r.delays, x)
+		return
+	}
+	matched := len(r.leg.keys) == 0 && r.byKey(x, m, m.Destination.Key)
+	for _, key := range r.leg.keys {
+		matched = r.byKey(x, m, key) || matched
 	}
 	if !matched {
-		if name, found := x.arguments.Get(alternateArgument); found {
-			h.through(h.exchanges[name.String()], m, from, keys)
-		}
+		r.alternate(x, m)
 	}
 }
 
-// takeBindings follows those that m's key matches, and reports whether there are any.
-func (h *host) takeBindings(x *exchange, m *message.Message, from *Conn, keys []string) bool {
-	start := len(h.matches)
-	h.matches = x.router.Route(m.Destination.Key, m.Properties, h.matches)
-	if x.name == message.TopicExchange && len(h.own.Topics) > 0 {
-		for n, parent := 0, h.parent(m.Destination.Key); parent != nil && n < maxAncestors; n, parent = n+1, h.parent(parent.Key) {
-			h.matches = x.router.Route(parent.Key, m.Properties, h.matches)
-		}
+func (r *routing) alternate(x *exchange, m *message.Message) {
+	if name, found := x.arguments.Get(alternateArgument); found {
+		r.through(r.host.exchanges[name.String()], m)
 	}
-	end := len(h.matches)
+}
+
+// byKey follows the bindings that a key matches, and reports whether there are any.
+func (r *routing) byKey(x *exchange, m *message.Message, key string) bool {
+	if x.name != message.TopicExchange {
+		return r.follow(x, m, key, key)
+	}
+	return !posesAsPost(m, key) && r.climb(x, m, gate{topic: key, key: key})
+}
+
+// climb takes a message through a topic and its ancestors, as far as the first whose steps it has yet
+// to pass. It reports whether a binding has matched, or still may.
+func (r *routing) climb(x *exchange, m *message.Message, at gate) bool {
+	h := r.host
+	for range maxAncestors + 1 {
+		if slices.Contains(r.topics, at.topic) || slices.Contains(r.leg.topics, at.topic) {
+			break
+		}
+		passed := r.everywhere || r.leg.gate != nil && r.leg.gate.topic == at.topic
+		if !passed && r.leg.owes(h.chainAt(message.Topic(at.topic)), m) {
+			if !slices.ContainsFunc(r.gates, func(g gate) bool { return g.topic == at.topic }) {
+				r.gates = append(r.gates, at)
+			}
+			return true
+		}
+		r.topics = append(r.topics, at.topic)
+		at.matched = r.follow(x, m, at.topic, at.key) || at.matched
+		if r.leg.posts && m.Destination == message.Topic(at.topic) {
+			r.queues = h.appendInboxes(r.queues, m)
+		}
+		parent := h.parent(at.topic)
+		if parent == nil {
+			break
+		}
+		at.topic = parent.Key
+	}
+	return at.matched
+}
+
+// follow takes the bindings that match name, for a message with that routing key, and reports whether there are any.
+func (r *routing) follow(x *exchange, m *message.Message, name, key string) bool {
+	start := len(r.matches)
+	r.matches = x.router.Route(name, m.Properties, r.matches)
+	end := len(r.matches)
 	for i := start; i < end; i++ {
-		switch b := h.matches[i]; {
-		case !h.passes(b, m, from):
+		switch b := r.matches[i]; {
+		case !r.mayTake(b, key):
 		case b.exchange != nil:
-			h.through(b.exchange, m, from, keys)
-		case b.queue.routed != h.round:
-			b.queue.routed = h.round
-			h.targets = append(h.targets, b.queue)
+			r.through(b.exchange, m)
+		case b.selector == nil || r.everywhere:
+			r.add(b.queue)
+		default:
+			r.addIfSelected(b, m)
 		}
 	}
-	h.matches = h.matches[:start]
+	r.matches = r.matches[:start]
 	return start < end
 }
 
-func (h *host) passes(b *binding, m *message.Message, from *Conn) bool {
-	if from != nil && (b.notFromConn == from || b.notFromClient != "" && b.notFromClient == from.options.ClientID) {
+func (r *routing) mayTake(b *binding, key string) bool {
+	if from := r.sender; from != nil && (b.notFromConn == from || b.notFromClient != "" && b.notFromClient == from.options.ClientID) {
 		return false
 	}
-	if b.source.name == message.TopicExchange && (!h.mayHear(b, m.Destination.Key) || posesAsPost(m) || h.slipsIn(m)) {
-		return false
+	return b.source.name != message.TopicExchange || r.host.mayHear(b, key)
+}
+
+func (r *routing) addIfSelected(b *binding, m *message.Message) {
+	found, known := r.verdicts[b.selector]
+	if !known && b.selector.Costly() {
+		r.unheard = append(r.unheard, b.selector)
+		return
 	}
-	if b.selector == nil || h.unfiltered {
-		return true
+	if !known {
+		r.host.subject = selector.Subject{Message: m, ID: m.Serial, Deliveries: 1}
+		found = decide(b.selector, &r.host.subject)
 	}
-	if from != nil && b.selector.Costly() {
-		if matches, known := from.verdicts[m.Serial][b.selector]; known {
-			return matches
-		}
-		if h.postponing {
-			h.unheard = append(h.unheard, b.selector)
-			return false
-		}
+	if found == unwanted {
+		return
 	}
-	h.subject = selector.Subject{Message: m, ID: m.Serial, Deliveries: 1}
-	return b.selector.Matches(&h.subject)
+	if added := r.add(b.queue); added && found == undecided {
+		r.undecided = append(r.undecided, b.queue)
+	}
 }
 
 func (h *host) mayHear(b *binding, topic string) bool {

@@ -20,6 +20,8 @@ type rules struct {
 	policy Policy // without the user's and the hub's; see host.policy
 	// exchange, if set, takes dead letters as RabbitMQ's dead-letter exchange does.
 	exchange *deadExchange
+	// declaredExchange is set if a client has named that, and so needs the right to send there.
+	declaredExchange bool
 
 	maxMessages, maxBytes int64 // -1 if there is none
 	whenFull              string
@@ -31,7 +33,7 @@ type rules struct {
 	dispatch              string
 	singleActive          bool
 	ackTimeout            time.Duration
-	steps                 Chain
+	steps                 namedChain
 	guard                 guard
 	paused                Activities
 	threshold             load // 0 where there is none
@@ -188,13 +190,16 @@ func (h *host) applyRules(q *line) {
 		h.holdToInbox(q)
 	}
 	if q.source == (message.Destination{}) {
-		q.rules.steps, h.queueSteps = all.Steps, h.queueSteps || len(all.Steps) > 0
+		q.rules.steps = h.chainAt(q.destination())
 	}
 	if before&^q.rules.paused&Insertion != 0 {
 		h.insertWithheld(q)
 	}
 	if exact.DeadLetter == nil || client.exchange.is(exact.DeadLetter) {
 		q.rules.exchange = client.exchange
+		_, declared := q.arguments.Get("x-dead-letter-exchange")
+		_, configured := exact.Arguments.Get("x-dead-letter-exchange")
+		q.rules.declaredExchange = declared && !configured
 	}
 	if exact.WhenFull == "" && client.WhenFull != "" {
 		q.rules.alone, q.rules.deadLetterRefused = true, client.deadLetterRefused
@@ -251,3 +256,6 @@ func (r *rules) priority(p message.Priority) uint8 {
 	}
 	return 0
 }
+
+// ignoresJMSHeaders reports whether groups and schedules are ordinary headers in what AMQP clients send to the queue.
+func (q *line) ignoresJMSHeaders() bool { return q.rules.amqp && !q.rules.jmsHeaders }

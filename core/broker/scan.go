@@ -62,10 +62,12 @@ type Found struct {
 	Encrypted bool
 	Withheld  error
 
-	entry  queue.Entry
-	data   []byte
-	label  label
-	barred bool
+	stored   message.Message // before the user's steps
+	inferred string          // see inferPassed
+	entry    queue.Entry
+	data     []byte
+	label    label
+	barred   bool
 }
 
 // Subject returns the message as a selector sees it.
@@ -84,7 +86,7 @@ type Holder struct {
 	inTransaction bool
 }
 
-// Scan yields the messages that a search picks, among those that are there when it
+// Scan yields the messages that a search picks, as the user's steps leave them, among those that are there when it
 // starts. It takes the lock for a slice at a time, selects without it, and keeps a
 // few pages in memory however many messages there are. An error is the last thing yielded.
 func (s *Session) Scan(ctx context.Context, search Search) iter.Seq2[*Found, error] {
@@ -105,6 +107,7 @@ type scanner struct {
 	upTo    uint64
 	peek    journal.Peek
 	keys    keyring
+	steps   Chain // the user's, on the way out
 	batch   []Found
 	holders map[uint64]Holder // of the current queue, once needed
 }
@@ -139,11 +142,9 @@ func (sc *scanner) run(ctx context.Context, yield func(*Found) bool) error {
 					if err := decoded.Decode(f.data); err != nil {
 						return refuse(Invalid, "message %d of %s cannot be read: %v", f.ID, q.destination(), err)
 					}
-					if f.Message, f.Size = decoded, bodySize(&decoded); decoded.Seal != "" {
-						sc.reveal(q, f)
-					}
-					if q.archive == nil {
-						noteRelease(&f.Message, &f.entry.Entry)
+					f.Message = decoded
+					if !sc.show(q, f) {
+						continue
 					}
 				}
 				subject := f.Subject()
@@ -212,7 +213,7 @@ func (sc *scanner) fill(q *line, at journal.Key) (next journal.Key, more bool, e
 	s := sc.session
 	h := s.enter()
 	defer s.leave()
-	sc.batch, sc.keys = sc.batch[:0], h.keys.keyring
+	sc.batch, sc.keys, sc.steps = sc.batch[:0], h.keys.keyring, s.conn.chains.Out
 	var missing journal.Ref
 	var pages []uint32
 	passed := 0
@@ -272,6 +273,10 @@ func (sc *scanner) describe(q *line, e *queue.Entry, data []byte) Found {
 	f := Found{
 		Place: Place{q.name, e.Priority, e.ID}, State: h.stateName(q, e), Failures: int(e.Failures), Redelivered: e.Redelivered,
 		Enqueued: time.Unix(int64(e.Enqueued), 0), Due: timeOf(e.Due), Expires: timeOf(e.Expires), entry: *e, data: data,
+	}
+	if e.ID <= h.annotatedAfter && q.archive == nil && h.decoded.Decode(data) == nil {
+		h.inferPassed(q, &h.decoded)
+		f.inferred = h.decoded.Annotations
 	}
 	if e.State() == queue.Unacked || e.Flags&preparedFlag != 0 {
 		if sc.holders == nil {

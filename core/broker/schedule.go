@@ -34,8 +34,22 @@ func span(ms int64) time.Duration {
 	return time.Duration(min(ms, 10*maxSpan.Milliseconds())) * time.Millisecond
 }
 
+// hasJMSHeaders reports whether m has a property that groups or schedules it.
+func hasJMSHeaders(m *message.Message) bool {
+	for i := range m.Properties {
+		switch m.Properties[i].Name {
+		case message.GroupProperty, scheduleDate, scheduleDelay, schedulePeriod, scheduleRepeat, scheduleCron:
+			return true
+		}
+	}
+	return false
+}
+
 // readSchedule sets DeliverAt from the properties that ask for it.
 func (h *host) readSchedule(m *message.Message) error {
+	if !hasJMSHeaders(m) || annotationsOf(m).literal {
+		return nil
+	}
 	scheduled := false
 	for i := range m.Properties {
 		switch p := &m.Properties[i]; p.Name {
@@ -114,6 +128,15 @@ func (h *host) advance(model *message.Message) (now, later *message.Message) {
 	later.Properties.Delete(repeatsDone)
 	later.DeliverAt = start.Add(span(max(delay, 0)))
 	return now, later
+}
+
+// repeat admits to q the delivery that a model is due for, which a full queue misses, and the model for the next.
+func (a *admission) repeat(q *line, model *message.Message) error {
+	now, later := a.host.advance(model)
+	if err := a.admit(now, leg{origin: fromSchedule, queue: q}); err != nil || later == nil {
+		return err
+	}
+	return a.admit(later, leg{origin: fromSeries, queue: q})
 }
 
 // noteRelease gives a stored message the time at which an operator released it. Only

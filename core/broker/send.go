@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -8,99 +9,98 @@ import (
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/trail"
 )
 
-// maxHead bounds a message's encoded headers and properties. It is above what a
-// frame's 64 KiB of headers can come to.
-const maxHead = 256 << 10
-
-// Send accepts a message for m.Destination, and reports whether any queue was
-// there for it. It sets the hub's fields in m. It blocks only while the disk is
-// behind, which includes writing a large body.
-func (s *Session) Send(m *message.Message) (routed bool, err error) { return s.SendOnce(m, Once{}) }
-
-// SendOnce is Send, but does nothing if a send of that name has been accepted.
-func (s *Session) SendOnce(m *message.Message, once Once) (routed bool, err error) {
-	if community.Governs(m.Destination) {
-		return s.sendToCommunity(m, once)
-	}
-	return s.send(m, once, nil)
-}
+const (
+	// maxHead bounds a message's encoded headers and properties. It is above what a
+	// frame's 64 KiB of headers can come to.
+	maxHead = 256 << 10
+	// maxFurtherKeys bounds the routing that one message can ask for under the lock.
+	maxFurtherKeys = 1000
+)
 
 // A Parcel is where a listener gathers a body that arrives in parts.
 type Parcel = journal.Parcel
 
-// SendParcel is Send for a body that lies in from, unless that is nil. The hub may
-// keep the parcel's memory and leave it empty; m.Body can still be read then.
-func (s *Session) SendParcel(m *message.Message, from *Parcel) (routed bool, err error) {
-	if community.Governs(m.Destination) {
-		return s.sendToCommunity(m, Once{})
-	}
-	return s.send(m, Once{}, from)
+// SendOptions are what a listener can add to a send.
+type SendOptions struct {
+	// Once makes the send do nothing if one of that name has been accepted.
+	Once Once
+	// Parcel is where the body lies. The hub may keep its memory and leave it empty; the body can still be read then.
+	Parcel *Parcel
+	// Keys are further routing keys on the message's exchange, as in AMQP's CC and BCC headers.
+	// A queue gets one copy, which shows only the message's own key.
+	Keys []string
 }
 
-func (s *Session) send(m *message.Message, once Once, from *Parcel) (routed bool, err error) {
+// Send accepts a message for m.Destination, and reports whether any queue was
+// there for it. It sets the hub's fields in m. It blocks only for steps and while the
+// disk is behind, which includes writing a large body.
+func (s *Session) Send(m *message.Message) (routed bool, err error) {
+	return s.SendWith(m, SendOptions{})
+}
+
+// SendWith is Send with options.
+func (s *Session) SendWith(m *message.Message, options SendOptions) (routed bool, err error) {
+	if community.Governs(m.Destination) {
+		return s.sendToCommunity(m, options)
+	}
+	return s.send(m, options)
+}
+
+func (s *Session) send(m *message.Message, options SendOptions) (routed bool, err error) {
 	c, h := s.conn, s.enter()
 	defer s.leave()
 	if err := s.ended(); err != nil {
 		return false, err
 	}
-	if repeat, err := once.check(c); repeat || err != nil {
+	if repeat, err := options.Once.check(c); repeat || err != nil {
 		return repeat, err
 	}
-	if err := c.admit(len(m.Body)); err != nil {
+	if err := c.awaitDisk(len(m.Body)); err != nil {
 		return false, err
 	}
-	if err := c.prepare(m); err != nil {
+	a := h.newAdmission(s)
+	defer h.recycle(a)
+	a.parcel = options.Parcel
+	first := c.firstLeg(fromClient, m, options.Keys)
+	first.link = options.Once.Link
+	if err := a.admit(m, first); err != nil {
 		return false, err
 	}
-	targets := c.routeSlowly(m)
-	defer c.forgetVerdicts(m)
-	if err := s.ended(); err != nil {
+	if err := a.stage(); err != nil {
 		return false, err
-	}
-	if c.meetsSteps(m.Destination, targets) && !h.repeated(m) {
-		return s.sendThroughSteps(m, once)
-	}
-	h.head = m.AppendHead(h.head[:0])
-	content := journal.Content{Head: h.head, Body: m.Body, Parcel: from}
-	if err := h.checkHead(m, content.Head); err != nil {
-		return false, err
-	}
-	if h.journal.Large(&content) {
-		h.head = nil // others use the scratch space while the lock is let go
-		defer h.journal.Unstage(&content)
-		if err := s.stage(m, &content); err != nil {
-			return false, err
-		}
-		if targets = h.route(m, c); c.meetsSteps(m.Destination, targets) && !h.repeated(m) {
-			return s.sendThroughSteps(m, once) // they were configured meanwhile
-		}
 	}
 	// Again, since the lock may have been let go.
-	if repeat, err := once.check(c); err != nil {
-		return false, err
-	} else if repeat || h.repeated(m) {
-		c.await(h.journal.Tail())
-		return true, nil
+	if repeat, err := options.Once.check(c); repeat || err != nil {
+		return repeat, err
 	}
-	if err := h.checkPaused(m.Destination, targets); err != nil {
+	if err := h.checkRoom(!a.stepped, a); err != nil {
 		return false, err
 	}
-	if err := h.checkRoom(m, targets, false); err != nil {
-		return false, err
-	}
+	w, before := write{partial: !a.stepped}, h.journal.Mark()
 	h.journal.Begin()
-	defer h.journal.End()
-	h.history.sending.conn = c
-	if err = h.accept(m, &content, targets); err == nil && (len(targets) > 0 || h.records(m.Destination)) {
-		once.note(c, m)
+	if err = a.store(&w); err == nil && (a.routed || len(a.placements) > 0) {
+		options.Once.note(c, h.journal.Mark() != before || m.Persistence != message.Transient)
 	}
-	h.history.sending.conn = nil
+	h.endWrite(&w)
 	if m.Persistence != message.Transient {
 		c.noteStreaming()
 	}
-	return len(targets) > 0 || h.retains(m.Destination), err
+	return a.routed, err
+}
+
+// firstLeg is that of a message which the connection sends, with any further routing keys.
+func (c *Conn) firstLeg(from origin, m *message.Message, further []string) leg {
+	l := leg{origin: from, posts: true}
+	if c.options.Internal {
+		l.origin = fromFlow
+	}
+	if len(further) > 0 {
+		l.keys = slices.Concat([]string{m.Destination.Key}, further)
+	}
+	return l
 }
 
 func (c *Conn) noteStreaming() {
@@ -111,35 +111,50 @@ func (c *Conn) noteStreaming() {
 	c.sent = j.Tail()
 }
 
-func (s *Session) stage(m *message.Message, content *journal.Content) error {
-	h := s.conn.host
-	if err := h.stage(m, content); err != nil {
-		return h.unavailable(err)
-	}
-	h.now = h.broker.options.Now()
-	return s.ended()
-}
-
-// prepare checks a message, makes its queue if this is the first use, and stamps it.
-func (c *Conn) prepare(m *message.Message) error {
+// prepare checks a new message, makes its queue if this is the first use, and stamps it.
+func (c *Conn) prepare(m *message.Message, l leg) error {
 	h, user := c.host, c.options.User.Name()
 	if limit := h.broker.limits.Load().MaxMessageSize; int64(len(m.Body)) > limit {
 		return refuse(TooLarge, "the message has %d bytes, and limits.max_message_size is %s", len(m.Body), humanize.IBytes(uint64(limit)))
 	}
-	if m.UserID != "" && m.UserID != user && !c.options.Internal {
-		return refuse(Invalid, "user_id property set to '%s' but authenticated user was '%s'", m.UserID, user)
-	}
 	if len(m.Destination.Key) > message.MaxNameLength {
 		return refuse(Invalid, "the routing key is over %d bytes", message.MaxNameLength)
 	}
+	if l.origin == fromImport {
+		return c.prepareImport(m)
+	}
+	if m.UserID != "" && m.UserID != user && !c.options.Internal {
+		return refuse(Invalid, "user_id property set to '%s' but authenticated user was '%s'", m.UserID, user)
+	}
 	// An AMQP server answers a STOMP request by using its reply-to as the key.
 	if d := m.Destination; d.IsQueue() && strings.HasPrefix(d.Key, "/") && h.queues[d.Key] == nil && c.options.Declares {
-		if named, err := message.ParseDestination(d.Key); err == nil {
+		if named, err := message.ParseDestination(d.Key); err == nil && l.keys != nil {
+			return refuse(Invalid, "a routing key that stands for %s can have no further ones", named)
+		} else if err == nil {
 			m.Destination = named
 		}
 	}
-	m.Sender, m.Received, m.Seal = user, h.now, ""
-	governed := community.Governs(m.Destination)
+	m.Sender, m.Received, m.Seal, m.Annotations = user, h.now, "", ""
+	if l.origin != fromFlow {
+		trail.DropUnlessCarried(m, l.link)
+	}
+	if err := c.checkFurtherKeys(m, l.keys); err != nil {
+		return err
+	}
+	if err := c.checkDestination(m); err != nil {
+		return err
+	}
+	c.noteSend(m.Destination)
+	m.Serial = h.journal.NextID()
+	if c.options.Declares && hasJMSHeaders(m) && slices.ContainsFunc(h.reach(m, l.keys...).queues, (*line).ignoresJMSHeaders) {
+		annotate(m, func(n *annotations) { n.literal = true })
+	}
+	return h.readSchedule(m)
+}
+
+// checkDestination checks the right to send m, and that there is something to send it to.
+func (c *Conn) checkDestination(m *message.Message) error {
+	h, governed := c.host, community.Governs(m.Destination)
 	if governed {
 		if err := c.preparePost(m); err != nil {
 			return err
@@ -159,25 +174,45 @@ func (c *Conn) prepare(m *message.Message) error {
 		if x.internal {
 			return refuse(Forbidden, "cannot publish to internal exchange '%s' in vhost '%s'", x.name, h.name)
 		}
-		if ms, ok := integerProperty(m, "x-delay"); ok && x.delayed && ms > 0 {
-			m.DeliverAt = h.now.Add(span(ms))
-		}
 	case h.queues[d.Key] != nil:
-	case c.options.Declares || madeUp(d.Key):
-		// Dropped and confirmed, as is a reply whose caller has gone.
-		_ = c.undeliverable(m, DestinationDeleted, h.noQueue(d.Key))
+	case c.options.Declares || madeUp(d.Key): // unroutable, as is a reply whose caller has gone
 	default:
 		if err := c.create(d.Key); err != nil {
 			return c.undeliverable(m, DestinationDeleted, err)
 		}
 	}
-	c.noteSend(m.Destination)
-	m.Serial = h.journal.NextID()
-	return h.readSchedule(m)
+	return nil
+}
+
+// checkFurtherKeys gives each the checks of a send with that key, and notes them for the message's dead letter.
+func (c *Conn) checkFurtherKeys(m *message.Message, keys []string) error {
+	switch {
+	case keys == nil:
+		return nil
+	case len(keys) > 1+maxFurtherKeys:
+		return refuse(TooLarge, "the message has %d further routing keys, and the limit is %d", len(keys)-1, maxFurtherKeys)
+	case community.Governs(m.Destination):
+		return refuse(Invalid, "a message for %s can have no further routing keys", m.Destination)
+	}
+	for _, key := range keys {
+		switch d := (message.Destination{Exchange: m.Destination.Exchange, Key: key}); {
+		case d == m.Destination:
+		case len(key) > message.MaxNameLength:
+			return refuse(Invalid, "a further routing key is over %d bytes", message.MaxNameLength)
+		case community.Governs(d), d.IsTopic() && reserved(key) && !madeUp(key):
+			return refuse(Forbidden, "%s cannot be a further routing key", d)
+		default:
+			if err := c.maySend(d); err != nil {
+				return err
+			}
+		}
+	}
+	annotate(m, func(n *annotations) { n.keys = keys })
+	return nil
 }
 
 // checkHead refuses what could be stored but not read back.
-func (h *host) checkHead(m *message.Message, head []byte) error {
+func (h *host) checkHead(m *message.Message, head []byte) *Error {
 	if len(head) > maxHead {
 		return refuse(TooLarge, "the message's headers and properties have %d bytes, and the limit is %d", len(head), maxHead)
 	}

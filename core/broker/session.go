@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/sluicemq/sluice/core/journal"
@@ -16,6 +17,7 @@ type Session struct {
 
 	conn      *Conn
 	closed    bool
+	expelled  *Error // why the hub has closed it, if it has
 	entered   journal.Mark
 	consumers []*Consumer
 	polls     map[*line]*poll
@@ -59,7 +61,7 @@ func (s *Session) leave() {
 
 func (s *Session) ended() error {
 	if s.closed && s.conn.cause == nil {
-		return ErrClosed
+		return cmp.Or(s.expelled, ErrClosed)
 	}
 	return s.conn.ended()
 }
@@ -71,8 +73,18 @@ func (s *Session) Close() {
 	defer s.leave()
 	if !s.closed {
 		s.detach()
-		s.end()
+		s.end(culprit(s.alone))
 	}
+}
+
+func (s *Session) alone(yield func(*Session) bool) { yield(s) }
+
+// expel closes a session whose client did not ask for that, and tells the client why.
+func (s *Session) expel(cause *Error) {
+	s.expelled = cause
+	s.detach()
+	s.end(culprit(s.alone))
+	s.conn.push(Event{Kind: Expelled, Session: s, Data: []byte(cause.Text)})
 }
 
 // detach comes before end for all the sessions that are closing, so that what one
@@ -85,17 +97,24 @@ func (s *Session) detach() {
 	}
 }
 
-func (s *Session) end() {
+// end returns what the session holds. blamed is the delivery, if any, that counts as the cause of its end.
+func (s *Session) end(blamed *held) {
 	h := s.conn.host
 	for _, tx := range slices.Clone(s.txs) {
+		if s.expelled != nil {
+			tx.over = s.expelled
+		}
 		tx.end()
 	}
 	s.conn.withdraw(func(e *Event) bool { return e.Session == s })
-	outcome := Requeue
-	if h.broker.draining.Load() || h.ended.Load() != nil || s.conn.options.Internal || s.conn.excused {
-		outcome = Release
-	}
-	s.settleAll(func(*held) bool { return true }, Settlement{Outcome: outcome})
+	excused := h.broker.draining.Load() || h.ended.Load() != nil || s.conn.options.Internal || s.conn.excused
+	s.eachHeld(func(d *held) {
+		if excused {
+			s.settle(d, Settlement{Outcome: Release})
+		} else {
+			s.settle(d, lost(d, blamed))
+		}
+	})
 	for q, p := range s.polls {
 		q.Detach(&p.cursor)
 		h.markDirty(q)

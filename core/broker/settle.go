@@ -34,6 +34,8 @@ type Settlement struct {
 	// Reason, by default Rejected, and Detail go into a rejected message's dead letter.
 	Reason Reason
 	Detail string
+
+	failure failure
 }
 
 // Settle acts on deliveries. For a Cumulative consumer any outcome covers that
@@ -84,12 +86,12 @@ func (s *Session) eachOpen(upTo uint64, of *Consumer, visit func(*held)) {
 	}
 }
 
-// settleAll settles the deliveries that chosen picks, whatever state they are in.
-func (s *Session) settleAll(chosen func(*held) bool, settlement Settlement) {
+// eachHeld visits the session's deliveries, whatever state they are in.
+func (s *Session) eachHeld(visit func(*held)) {
 	open := s.unacked.open()
 	for i := range open {
-		if d := &open[i]; d.queue != nil && chosen(d) {
-			s.settle(d, settlement)
+		if open[i].queue != nil {
+			visit(&open[i])
 		}
 	}
 }
@@ -130,6 +132,7 @@ func (s *Session) letGo(d *held) {
 		s.inFlight--
 		c.wake()
 	}
+	s.conn.endTrial(d)
 	s.unacked.drop(d)
 	h.markDirty(q)
 }
@@ -137,6 +140,9 @@ func (s *Session) letGo(d *held) {
 // conclude gives the entry behind a delivery its outcome, unless it has been deleted.
 func (s *Session) conclude(d *held, settlement Settlement) {
 	if e := d.queue.Find(d.key()); e != nil && e.State() == queue.Unacked {
+		if d.consumer != nil {
+			d.consumer.noteSettlement(e, settlement)
+		}
 		s.conn.host.conclude(d.queue, e, settlement, settler{s.conn.options.User.Name(), s.conn.options.Internal, d.taken, s.conn.options.Sink})
 	}
 }
@@ -158,54 +164,20 @@ func (h *host) conclude(q *line, e *queue.Entry, settlement Settlement, by settl
 	}
 	switch {
 	case settlement.Outcome == Ack:
+		if settlement.Reason == Filtered {
+			h.dropped[Filtered]++
+		}
 		q.totals.Acknowledged++
 		h.remove(q, e)
 	case settlement.Outcome == Reject:
 		h.condemn(q, e, chore{reason: cmp.Or(settlement.Reason, Rejected), detail: settlement.Detail, user: by.user, keep: by.keep})
 	case settlement.Outcome == Requeue && by.saw:
-		h.fail(q, e, by.user, by.keep)
+		h.fail(q, e, settlement.failure, by)
 	default:
 		if e.Redelivered = e.Redelivered || by.saw; settlement.Delay > 0 {
 			e.Due = h.now.Add(settlement.Delay).UnixMilli()
 			h.journal.Update(q.id, &e.Entry)
 		}
 		q.Set(e, h.schedule(q, &e.Entry))
-	}
-}
-
-// fail counts a delivery that came back, and redelivers or dead-letters the message.
-func (h *host) fail(q *line, e *queue.Entry, user string, keep bool) {
-	if e.Redelivered = true; e.Failures < math.MaxUint16 {
-		e.Failures++
-	}
-	q.totals.Requeued++
-	policy := h.policy(q, user)
-	// A dead-letter queue has nowhere further to send what keeps failing.
-	if limit := valueOr(policy.MaxDeliveries, 0); limit > 0 && int(e.Failures) >= limit && h.graveOf(q, policy, keep).to != q.destination() {
-		h.condemn(q, e, chore{reason: Undeliverable, user: user, keep: keep})
-		return
-	}
-	if delay := policy.delay(int(e.Failures)); delay > 0 {
-		e.Due = h.now.Add(delay).UnixMilli() + 1
-	}
-	h.journal.Update(q.id, &e.Entry)
-	q.Set(e, h.schedule(q, &e.Entry))
-}
-
-// timeOutDeliveries takes back what consumers have held for longer than ack_timeout.
-// The late settlement is then accepted, and does nothing.
-func (s *Session) timeOutDeliveries() {
-	h := s.conn.host
-	open := s.unacked.open()
-	for i := range open {
-		d := &open[i]
-		if d.queue == nil || !d.taken || d.claimed || d.lapsed || d.queue.rules.ackTimeout == 0 {
-			continue
-		}
-		if h.broker.uptime().Milliseconds()-d.since >= d.queue.rules.ackTimeout.Milliseconds() {
-			s.conclude(d, Settlement{Outcome: Requeue})
-			d.lapsed, s.unacked.lapses = true, true
-			h.markDirty(d.queue)
-		}
 	}
 }

@@ -73,6 +73,9 @@ type HostStatus struct {
 	MissingKeys []string
 	// OwnersSteps are those that requests have given to channels, by topic.
 	OwnersSteps map[message.Destination]Chain
+	// Dropped counts the messages that have left unread and with no dead letter, since it began to serve.
+	// One that was for several queues counts once for each.
+	Dropped map[Reason]uint64
 	// Connections are counted by ConnOptions.Protocol.
 	Connections  map[string]int
 	Destinations []DestinationStatus // by name
@@ -114,6 +117,12 @@ func (h *host) status() HostStatus {
 	}
 	for _, q := range h.history.lines {
 		status.Records = append(status.Records, q.historyStatus())
+	}
+	status.Dropped = map[Reason]uint64{}
+	for reason := Expired; int(reason) < len(reasons); reason++ {
+		if reason != NotWritable { // its sender is refused
+			status.Dropped[reason] = h.dropped[reason]
+		}
 	}
 	status.MissingKeys = h.keys.lacking
 	status.Paused = h.pausedOf(h.config.Defaults.Paused)
@@ -180,12 +189,10 @@ func (s *Session) Backlog(d message.Destination) (int, error) {
 		return 0, err
 	}
 	most := 0
-	h.unfiltered = true
-	for _, q := range h.route(&message.Message{Destination: d}, nil) {
+	for _, q := range h.reach(&message.Message{Destination: d}).queues {
 		count, _ := q.Total()
 		most = max(most, count)
 	}
-	h.unfiltered = false
 	return most, nil
 }
 

@@ -242,7 +242,7 @@ func TestACommitPassesTheStepsOfAQueueThatWasBoundAfterTheSend(t *testing.T) {
 	})
 }
 
-func TestOnlyTheOwnerGetsAroundACompulsoryStep(t *testing.T) {
+func TestOnlyTheOwnerBringsOthersMessagesToACompulsoryStep(t *testing.T) {
 	gate := words()
 	gate.Compulsory, gate.DeadLetters = true, true
 	gated := broker.Settings{Steps: broker.Chain{gate}}
@@ -272,10 +272,12 @@ func TestOnlyTheOwnerGetsAroundACompulsoryStep(t *testing.T) {
 		must(t, c.Bind(broker.BindingSpec{Exchange: "amq.fanout", To: message.TopicExchange, ToExchange: true}))
 		shop.send(text(message.Destination{Exchange: "amq.fanout", Key: "bulletin"}, "bad"))
 		c.expect()
-		equal(t, "the dead letters", hub.Destination(dead).Ready, 2)
+		equal(t, "the dead letters", hub.Destination(dead).Ready, 3)
 
-		c.change(broker.Change{Action: broker.Move, In: results, To: jobs}, 1, 0)
-		c.expect("bad")
+		shop.send(text(results, "good"))
+		c.change(broker.Change{Action: broker.Move, In: results, To: jobs}, 2, 0)
+		c.expect("good")
+		equal(t, "the dead letters", hub.Destination(dead).Ready, 4)
 	})
 }
 

@@ -89,5 +89,8 @@ func (c *Conn) roomForReply(q *line) error {
 	if count, _ := q.Total(); count >= maxGuestsReplies && c.isGuest() {
 		return refuse(Full, "%s holds %d replies; acknowledge them first", q.destination(), count)
 	}
-	return c.host.checkRoom(&message.Message{}, []*line{q}, false)
+	if q.refuses() && c.host.isFull(q, load{messages: 1}) {
+		return queueFull(q)
+	}
+	return nil
 }

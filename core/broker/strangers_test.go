@@ -12,22 +12,19 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 )
 
-func TestAnAbsentMemberDoesNotHoldUpTheWorld(t *testing.T) {
-	inVillage(t, village(community.Limits{InboxMessages: 6}), func(t *testing.T, hub *brokertest.Hub, as func(string) client) {
+func TestTheWorldIsRefusedAtAHalfFullInboxAndOtherChannelsAreNot(t *testing.T) {
+	inVillage(t, village(community.Limits{InboxMessages: 6}), func(t *testing.T, _ *brokertest.Hub, as func(string) client) {
 		ann, cy, world := as("ann"), as("cy").from(inbox("cy")), community.Topic(community.World)
-		for _, body := range []string{"1", "2", "3", "4", "5", "6", "7"} {
-			ann.send(text(world, body))
-			cy.expect(body)
-		}
+		ann.send(text(world, "1"), text(world, "2"), text(world, "3"))
+		refusedWith(t, ann.try(text(world, "4")), broker.Full, "sluice.inbox.bob is half full")
 		tx := ann.Begin()
-		_, err := tx.Send(text(world, "8"))
+		_, err := tx.Send(text(world, "5"))
 		must(t, err)
-		must(t, tx.Commit())
-		cy.expect("8")
-		equal(t, "missed", hub.Destination(inbox("bob")).Refused, 5)
-		ann.send(text(news, "a"), text(news, "b"))
-		refused(t, ann.try(text(news, "c")), broker.Full)
-		as("bob").from(inbox("bob")).expect("1", "2", "3", `{"notice":"missed","channel":"world"}`, "a", "b")
+		refused(t, tx.Commit(), broker.Full)
+		cy.expect("1", "2", "3")
+		ann.send(text(news, "a"), text(news, "b"), text(news, "c"))
+		refused(t, ann.try(text(news, "d")), broker.Full)
+		as("bob").from(inbox("bob")).expect("1", "2", "3", "a", "b", "c")
 	})
 }
 
@@ -48,7 +45,7 @@ func TestAMembersOwnQueueDoesNotHoldUpAChannel(t *testing.T) {
 	})
 }
 
-func TestAnExpiredPostLeavesNothing(t *testing.T) {
+func TestAnExpiredPostIsADeadLetterForEachWhoMissedIt(t *testing.T) {
 	inVillage(t, village(community.Limits{}), func(t *testing.T, hub *brokertest.Hub, as func(string) client) {
 		post := text(community.Topic(community.World), "brief")
 		post.Expires = time.Now().Add(time.Second)
@@ -56,7 +53,7 @@ func TestAnExpiredPostLeavesNothing(t *testing.T) {
 		time.Sleep(time.Minute)
 		synctest.Wait()
 		equal(t, "expired", hub.Destination(inbox("bob")).Expired, 1)
-		as("guest").from(message.Queue("dead")).expect()
+		as("guest").from(dead).expect("brief", "brief")
 	})
 }
 

@@ -106,7 +106,9 @@ func (p *passed) meet(h *host, d message.Destination) {
 	if p == nil || p.first != nil {
 		return
 	}
-	if p.first = h.topicWatch(d).track; d.IsQueue() && h.queues[d.Key] != nil {
+	if d.IsTopic() {
+		p.first = h.trackAmong(h.lineage(d.Key))
+	} else if d.IsQueue() && h.queues[d.Key] != nil {
 		p.first = h.queueWatch(h.queues[d.Key]).track
 	}
 }
@@ -171,14 +173,14 @@ func (h *host) trackEnd(c *Conn, p *passed, refused bool) {
 	h.note(h.extend(nil, p.first, &p.sent, &provenance{conn: c, passed: p}), last)
 }
 
-// trackPut follows the entries that are in h.places, for the queues in kept.
-func (h *host) trackPut(m *message.Message, kept []*line) {
-	from := h.history.sending
+// trackPut follows the entries that are in h.places, for the queues in h.kept.
+func (h *host) trackPut(p *placement, from provenance) {
+	m, kept := p.message, h.kept
 	common := from.moved
 	if from.passed != nil {
 		common = h.extend(common, from.passed.first, m, &from)
 	}
-	if common = h.extend(common, h.topicWatch(m.Destination).track, m, &from); common != nil && len(kept) == 0 {
+	if common = h.extend(common, h.trackAmong(p.topics), m, &from); common != nil && len(kept) == 0 {
 		h.note(common, Stage{Event: "dropped", At: m.Destination.String(), Detail: "no queue was there to take it"})
 	}
 	var own map[message.Destination]*journey // of tracked queues, for their trails, which come after them
@@ -302,9 +304,12 @@ func (h *host) trackSettlement(q *line, e *queue.Entry, settlement Settlement, b
 // trackChore is for an entry that becomes a dead letter, is discarded, or is followed by the next of its series.
 func (h *host) trackChore(q *line, e *queue.Entry, replaced bool) *journey {
 	st := Stage{Event: "discarded", Detail: fateOf(e).String()}
-	if fateOf(e) == 0 {
+	switch {
+	case fateOf(e) == 0 && q.holdsDelayed():
+		st.Event, st.Detail = "moved", "its delay has ended"
+	case fateOf(e) == 0:
 		st.Event = "repeated"
-	} else if replaced {
+	case replaced:
 		st.Event = "dead_lettered"
 	}
 	return h.leave(q, e, st)

@@ -1,52 +1,51 @@
 package broker
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 )
 
 // A connection's open transactions may hold this much, or twice the largest
 // message if that is more. Each operation counts txOverhead on top of its size.
 const (
-	maxTxBytes = 256 << 20
+	minTxBytes = 256 << 20
 	txOverhead = 512
 )
 
+func (h *host) maxTxBytes() int64 { return max(minTxBytes, 2*h.broker.limits.Load().MaxMessageSize) }
+
 // A Tx collects sends, settlements and source keys, which take effect together or,
-// even across a crash, not at all. It is over after Commit or Rollback.
+// even across a crash, not at all. It is over after Commit or Rollback. Once one of
+// its operations has failed, Commit fails for that reason.
 type Tx struct {
 	// Number, if set before Commit, is the commit's place in the connection's series.
 	Number uint64
 
 	id       uint64
 	session  *Session
-	sends    []*txSend
+	sends    []txSend
 	settles  []txSettle
 	keys     []txKey
 	size     int64
 	lastUsed time.Time
 	idleFrom time.Duration // the same moment, in uptime
 	busy     bool          // its message is with the steps, or with a costly selector
+	failure  error         // of the first operation that failed
 	over     error
-	guard    guard // of the dead letter that it sends again
 }
 
 type txSend struct {
-	message message.Message
-	content journal.Content
-	grave   *grave // set for a dead letter
-	// queues is set for what has come out of steps, which was routed on the way.
-	queues []string
-	// The first that a message has become holds its de-duplication key, for so many sends.
-	dedupHash string
-	covers    int
-	origin    provenance
+	*admission
+	// again, if set, is the message to route afresh at the commit, along leg.
+	again *message.Message
+	leg   leg
 }
 
 type txSettle struct {
@@ -82,7 +81,7 @@ func (tx *Tx) grow(size int) error {
 		return tx.over
 	}
 	cost := int64(size + txOverhead)
-	if limit := max(maxTxBytes, 2*c.host.broker.limits.Load().MaxMessageSize); c.txBytes+cost > limit {
+	if limit := c.host.maxTxBytes(); c.txBytes+cost > limit {
 		return refuse(TooLarge, "a connection's open transactions may hold %s; commit more often", humanize.IBytes(uint64(limit)))
 	}
 	tx.size, c.txBytes = tx.size+cost, c.txBytes+cost
@@ -90,86 +89,88 @@ func (tx *Tx) grow(size int) error {
 	return nil
 }
 
-// Send adds a message, with the checks of Session.Send but for room, which Commit
-// checks. routed says whether there is a queue for it as things stand.
-func (tx *Tx) Send(m *message.Message) (routed bool, err error) {
-	send := &txSend{message: *m.Clone()}
-	c, h := tx.session.conn, tx.session.enter()
+// do runs one operation, unless an earlier one has failed.
+func (tx *Tx) do(operation func() error) error {
+	tx.session.enter()
 	defer tx.session.leave()
-	if err := tx.grow(len(m.Body)); err != nil {
-		return false, err
+	if tx.failure != nil {
+		return tx.failure
 	}
-	if err := c.prepare(&send.message); err != nil {
-		return false, err
-	}
-	m.Serial, m.Sender, m.Received = send.message.Serial, send.message.Sender, send.message.Received
-	tx.busy = true
-	targets := c.routeSlowly(&send.message)
-	tx.busy = false
-	defer func() {
-		if err != nil {
-			c.forgetVerdicts(&send.message)
-		}
-	}()
-	if c.meetsSteps(send.message.Destination, targets) {
-		c.forgetVerdicts(&send.message)
-		return tx.pass(&send.message, c.chains.In)
-	}
-	if err := h.checkPaused(send.message.Destination, targets); err != nil {
-		return false, err
-	}
-	return len(targets) > 0 || h.retains(m.Destination), tx.add(send)
+	tx.failure = operation()
+	return tx.failure
 }
 
-func (tx *Tx) add(send *txSend) error {
-	send.content = journal.Content{Head: send.message.AppendHead(nil), Body: send.message.Body}
-	if err := tx.session.conn.host.checkHead(&send.message, send.content.Head); err != nil {
+// Send adds a message, with the checks of Session.Send but for room, which Commit checks. further are as
+// SendOptions.Keys. routed says whether there is a queue for it as things stand. An AMQP client's message
+// goes to the queues that are bound now, and any other's, as in JMS, to those that are bound at the commit.
+func (tx *Tx) Send(m *message.Message, further ...string) (routed bool, err error) {
+	c, own := tx.session.conn, m.Clone()
+	send := txSend{admission: &admission{host: c.host, session: tx.session}, leg: c.firstLeg(fromTransaction, own, further)}
+	err = tx.do(func() error {
+		if err := tx.add(&send, func() error { return send.admit(own, send.leg) }); err != nil {
+			return err
+		}
+		m.Serial, m.Sender, m.Received = own.Serial, own.Sender, own.Received
+		if !c.options.Declares && !send.stepped && !send.isDuplicate() {
+			tx.sends[len(tx.sends)-1].again = own
+		}
+		return nil
+	})
+	return err == nil && send.routed, err
+}
+
+// add runs admit, which may let go of the lock, and makes its result part of the transaction.
+func (tx *Tx) add(send *txSend, admit func() error) error {
+	if err := tx.grow(0); err != nil {
 		return err
 	}
-	if err := tx.grow(len(send.content.Head)); err != nil {
+	tx.busy = true
+	err := admit()
+	tx.busy = false
+	if err != nil {
 		return err
 	}
-	tx.sends = append(tx.sends, send)
+	if err := tx.grow(int(send.size)); err != nil {
+		return err
+	}
+	tx.sends = append(tx.sends, *send)
 	return nil
 }
 
 // SendDead adds a message that a flow could not turn into one for m.Destination.
 // It goes where that destination's dead letters go, and is always kept.
 func (tx *Tx) SendDead(m *message.Message, reason Reason, detail string) error {
-	send := &txSend{message: *m.Clone()}
-	c, h := tx.session.conn, tx.session.enter()
-	defer tx.session.leave()
-	if err := c.needInternal(); err != nil {
-		return err
-	}
-	if err := tx.grow(len(m.Body)); err != nil {
-		return err
-	}
-	send.message.Sender, send.message.Received, send.message.Serial = c.options.User.Name(), h.now, h.journal.NextID()
-	send.message.Seal = ""
-	send.origin.passed = h.passing(&send.message)
-	send.origin.passed.bury(m.Destination, reason)
-	policy := h.policyOfSend(m.Destination, "")
-	send.grave = new(keptGrave(policy))
-	h.rewrite(&send.message, *send.grave, death{reason: reason, detail: detail, from: m.Destination, policy: policy})
-	return tx.add(send)
+	c, own := tx.session.conn, m.Clone()
+	h, send := c.host, txSend{admission: &admission{host: c.host, session: tx.session}}
+	return tx.do(func() error {
+		if err := c.needInternal(); err != nil {
+			return err
+		}
+		own.Sender, own.Received, own.Serial, own.Seal, own.Annotations = c.options.User.Name(), h.now, h.journal.NextID(), "", ""
+		send.way = h.passing(own)
+		return tx.add(&send, func() error {
+			return send.finish(send.deadLetter(own, leg{}, death{reason: reason, detail: detail, from: own.Destination, owesSender: true}))
+		})
+	})
 }
 
 // Settle adds a settlement. The deliveries fill the prefetch until Commit, and
 // after a Rollback they are unacknowledged again.
 func (tx *Tx) Settle(settlement Settlement) error {
-	s := tx.session
-	s.enter()
-	defer s.leave()
-	if err := tx.grow(0); err != nil {
-		return err
-	}
-	settlement.Detail = strings.Clone(settlement.Detail)
-	return s.each(settlement, func(d *held) {
-		d.claimed = true
-		tx.settles = append(tx.settles, txSettle{d.tag, settlement})
+	return tx.do(func() error {
+		if err := tx.grow(0); err != nil {
+			return err
+		}
+		settlement.Detail = strings.Clone(settlement.Detail)
+		return tx.session.each(settlement, func(d *held) {
+			d.claimed = true
+			tx.settles = append(tx.settles, txSettle{d.tag, settlement})
+		})
 	})
 }
+
+// Fail is for an operation that the listener itself has refused. Commit then fails too.
+func (tx *Tx) Fail(cause error) { _ = tx.do(func() error { return cause }) }
 
 // Commit applies the transaction, or rolls it back and says why. As with any
 // operation, it is on disk once a later Reply leaves or Sync returns. After
@@ -181,121 +182,62 @@ func (tx *Tx) Commit() error {
 	})
 }
 
+// finish makes the checks that can fail a transaction, and then lets it take effect.
 func (tx *Tx) finish(effect func() error) error {
-	tx.session.enter()
+	c, h := tx.session.conn, tx.session.enter()
 	defer tx.session.leave()
-	return tx.conclude(effect)
-}
-
-// conclude makes the checks that can fail a transaction, and then lets it take effect.
-func (tx *Tx) conclude(effect func() error) error {
-	s, c, h := tx.session, tx.session.conn, tx.session.conn.host
 	if tx.over != nil {
 		return tx.over
 	}
-	if len(tx.sends) > 0 {
-		if err := c.admit(int(tx.size)); err != nil {
+	if len(tx.sends) > 0 && tx.failure == nil {
+		if err := c.awaitDisk(int(tx.size)); err != nil {
 			tx.touch(h)
 			return err
 		}
 	}
 	defer tx.end()
-	for _, send := range tx.sends {
-		defer h.journal.Unstage(&send.content)
-		tx.touch(h)
-		if err := s.stage(&send.message, &send.content); err != nil {
+	if tx.failure != nil {
+		return fmt.Errorf("the transaction was rolled back, since a part of it had failed: %w", tx.failure)
+	}
+	tx.busy = true
+	admissions := make([]*admission, len(tx.sends))
+	for i, send := range tx.sends {
+		admissions[i] = send.admission
+		defer send.unstage()
+		if err := send.ready(); err != nil {
 			return err
 		}
 	}
-	if tx.over != nil {
-		return tx.over
-	}
-	if err := tx.catchUp(); err != nil {
-		return err
-	}
-	if err := tx.checkRoom(); err != nil {
+	if err := cmp.Or(tx.over, h.checkRoom(false, admissions...)); err != nil {
 		return err
 	}
 	return effect()
 }
 
-func (tx *Tx) checkRoom() (err error) {
-	h := tx.session.conn.host
-	var counted []*line
-	for send := range tx.fresh {
-		if send.grave == nil && err == nil {
-			targets := tx.targets(send)
-			counted = append(counted, targets...)
-			err = h.checkRoom(&send.message, targets, true)
-		}
-	}
-	for _, q := range counted {
-		q.incoming = load{}
-	}
-	return err
-}
-
-// fresh yields the sends that are not repeats.
-func (tx *Tx) fresh(yield func(*txSend) bool) {
-	c, h := tx.session.conn, tx.session.conn.host
-	for i := 0; i < len(tx.sends); i++ {
-		switch send := tx.sends[i]; {
-		case send.covers > 0 && h.seen(send.dedupHash):
-			i += send.covers - 1
-			c.await(h.journal.Tail())
-		case send.grave == nil && send.queues == nil && h.repeated(&send.message):
-			c.await(h.journal.Tail())
-		case !yield(send):
-			return
-		}
-	}
-}
-
-func (tx *Tx) targets(send *txSend) []*line {
-	h := tx.session.conn.host
-	if send.queues == nil {
-		return h.route(&send.message, tx.session.conn)
-	}
-	h.targets = h.targets[:0]
-	for _, name := range send.queues {
-		if q := h.queues[name]; q != nil {
-			h.targets = append(h.targets, q)
-		}
-	}
-	h.renewInboxes(&send.message)
-	return h.targets
-}
-
-func (tx *Tx) applySends() {
-	c, h := tx.session.conn, tx.session.conn.host
-	// checkRoom has had its say. The transaction's own dead letters, or a queue that
-	// is made here, must not cost it a message that its sender is told is stored.
-	h.approved = true
-	defer func() { h.approved, h.history.sending = false, provenance{} }()
-	for send := range tx.fresh {
-		m := &send.message
-		h.history.sending = send.origin
-		h.history.sending.conn = c
-		if send.grave == nil && m.Destination.IsQueue() && h.queues[m.Destination.Key] == nil && !c.options.Declares {
+// ready routes a send again if it is to be, and stages it. It may let go of the lock.
+func (send txSend) ready() error {
+	if m := send.again; m != nil {
+		c := send.session.conn
+		if m.Destination.IsQueue() && send.host.queues[m.Destination.Key] == nil {
 			_ = c.create(m.Destination.Key) // deleted since the send; a temporary one stays so
 		}
-		switch {
-		case send.grave != nil:
-			h.inter(m, &send.content, *send.grave)
-		case send.queues != nil:
-			_ = h.enqueue(m, &send.content, tx.targets(send), false)
-		default:
-			_ = h.accept(m, &send.content, tx.targets(send))
+		send.placements, send.drops, send.size, send.leg.committing = send.placements[:0], nil, 0, true
+		if err := send.finish(send.route(m, send.leg)); err != nil {
+			return err
 		}
-		if send.covers > 0 {
-			h.noteDedupKey(send.dedupHash)
-		}
+	}
+	return send.stage()
+}
+
+func (tx *Tx) storeSends(w *write) {
+	for _, send := range tx.sends {
+		_ = send.store(w) // checkRoom has had its say
 	}
 }
 
-func (tx *Tx) apply() {
+func (tx *Tx) apply(w *write) {
 	s, h := tx.session, tx.session.conn.host
-	tx.applySends()
+	tx.storeSends(w)
 	for _, each := range tx.settles {
 		if d := s.unacked.withTag(each.tag); d != nil {
 			s.settle(d, each.settlement)
@@ -313,20 +255,6 @@ func (tx *Tx) apply() {
 	}
 }
 
-// atomically runs change as one group, of which nothing, not even a transient
-// message, is delivered before all is on disk.
-func (h *host) atomically(change func()) {
-	h.journal.Begin()
-	h.atomic = true
-	change()
-	h.atomic = false
-	h.journal.End()
-	for _, q := range h.unsynced {
-		q.barrier = h.journal.Tail()
-	}
-	h.unsynced = nil
-}
-
 // Rollback discards the transaction. It does nothing to one that is over.
 func (tx *Tx) Rollback() {
 	tx.session.enter()
@@ -340,9 +268,6 @@ func (tx *Tx) end() {
 		if d := s.unacked.withTag(each.tag); d != nil {
 			d.claimed = false
 		}
-	}
-	for _, send := range tx.sends {
-		s.conn.forgetVerdicts(&send.message)
 	}
 	s.conn.txBytes -= tx.size
 	s.txs = slices.DeleteFunc(s.txs, func(each *Tx) bool { return each == tx })

@@ -79,14 +79,12 @@ func (tx *Tx) status() TxStatus {
 	c := tx.session.conn
 	status := TxStatus{Host: c.host.name, User: c.options.User.Name(), ID: tx.id, Connection: c.id, Since: tx.lastUsed}
 	for _, send := range tx.sends {
-		status.add(true, func() TxMessage {
-			m := send.message
-			if message.Sealed(send.content.Head) || c.host.guardAhead(&m).key != nil {
-				m.Body, m.Seal = nil, ""
-			}
-			m.Body = m.Body[:min(len(m.Body), maxTxBody)]
-			return TxMessage{Destination: m.Destination, Message: m.Clone()}
-		})
+		if len(send.placements) == 0 && send.again != nil {
+			status.add(true, func() TxMessage { return c.host.showSend(*send.again, false) })
+		}
+		for _, p := range send.placements {
+			status.add(true, func() TxMessage { return c.host.showSend(*p.message, message.Sealed(p.content.Head)) })
+		}
 	}
 	for _, each := range tx.settles {
 		if d := tx.session.unacked.withTag(each.tag); d != nil {
@@ -94,6 +92,14 @@ func (tx *Tx) status() TxStatus {
 		}
 	}
 	return status
+}
+
+func (h *host) showSend(m message.Message, sealed bool) TxMessage {
+	if sealed || h.guardAhead(&m).key != nil {
+		m.Body, m.Seal = nil, ""
+	}
+	m.Body, m.Annotations = m.Body[:min(len(m.Body), maxTxBody)], ""
+	return TxMessage{Destination: m.Destination, Message: m.Clone()}
 }
 
 func (h *host) statusOf(p *prepared) TxStatus {

@@ -18,6 +18,7 @@ type held struct {
 	auto     bool // taking it from the outbox settles it
 	taken    bool // the client may have seen it
 	claimed  bool // by a transaction
+	suspect  bool // see isSuspect
 	lapsed   bool // it timed out and has gone back, but still fills the consumer's prefetch
 }
 

@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"maps"
+
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/selector"
 )
@@ -81,31 +83,43 @@ func (h *host) slowly(work func()) {
 	h.lock()
 }
 
-// verdicts are what subscriptions' costly selectors make of one message.
-type verdicts map[*selector.Selector]bool
+// A verdict is what a subscription's selector makes of a message.
+type verdict uint8
 
-// routeSlowly is route, but lets go of the lock for costly selectors. Later
-// routings use their verdicts, until forgetVerdicts.
-func (c *Conn) routeSlowly(m *message.Message, keys ...string) []*line {
-	h := c.host
-	c.forgetVerdicts(m) // steps may have changed it
-	h.postponing = true
-	targets := h.route(m, c, keys...)
-	unheard := h.unheard
-	if h.postponing, h.unheard = false, nil; len(unheard) == 0 {
-		return targets
+const (
+	unwanted verdict = iota
+	wanted
+	undecided
+)
+
+type verdicts map[*selector.Selector]verdict
+
+func decide(filter *selector.Selector, subject *selector.Subject) verdict {
+	switch matches, err := filter.Decide(subject); {
+	case err != nil:
+		return undecided
+	case matches:
+		return wanted
 	}
-	found := verdicts{}
-	h.slowly(func() {
-		for _, filter := range unheard {
-			found[filter] = filter.Matches(&selector.Subject{Message: m, ID: m.Serial, Deliveries: 1})
-		}
-	})
-	if c.verdicts == nil {
-		c.verdicts = map[uint64]verdicts{}
-	}
-	c.verdicts[m.Serial] = found
-	return h.route(m, c, keys...)
+	return unwanted
 }
 
-func (c *Conn) forgetVerdicts(m *message.Message) { delete(c.verdicts, m.Serial) }
+// hearAll lets go of the lock to add the verdicts of costly selectors on m to those that are known.
+func (h *host) hearAll(filters []*selector.Selector, m *message.Message, known verdicts) verdicts {
+	found, keys := verdicts{}, h.keys.keyring
+	maps.Copy(found, known)
+	h.slowly(func() {
+		plain := *m
+		var illegible error
+		if m.Seal != "" {
+			_, illegible = keys.open(&plain, false)
+		}
+		for _, filter := range filters {
+			found[filter] = undecided
+			if illegible == nil {
+				found[filter] = decide(filter, &selector.Subject{Message: &plain, ID: m.Serial, Deliveries: 1})
+			}
+		}
+	})
+	return found
+}

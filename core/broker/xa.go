@@ -55,10 +55,9 @@ func (tx *Tx) Prepare(xid string) error {
 			return refuse(Invalid, "a flow's transaction cannot be prepared")
 		}
 		p := &prepared{xid: strings.Clone(xid), user: s.conn.options.User.Name(), since: h.now}
-		h.atomically(func() {
-			h.preparing = p
-			tx.applySends()
-			h.preparing = nil
+		h.atomically(func(w *write) {
+			w.prepared = p
+			tx.storeSends(w)
 			for _, each := range tx.settles {
 				if d := s.unacked.withTag(each.tag); d != nil {
 					h.claim(p, d, each.settlement.Outcome)
@@ -71,11 +70,11 @@ func (tx *Tx) Prepare(xid string) error {
 	})
 }
 
-// withhold adds an entry that has been journalled for the transaction being prepared.
-func (h *host) withhold(q *line, stored *journal.Entry) {
+// withhold adds an entry that has been journalled for the transaction.
+func (p *prepared) withhold(q *line, stored *journal.Entry) {
 	q.Insert(stored, queue.Held)
 	q.promised++
-	h.preparing.clauses = append(h.preparing.clauses, clause{q.id, stored.Key(), sent})
+	p.clauses = append(p.clauses, clause{q.id, stored.Key(), sent})
 }
 
 func (h *host) claim(p *prepared, d *held, outcome Outcome) {
@@ -125,16 +124,13 @@ func (s *Session) resolve(xid string, commit bool) error {
 		s.conn.await(h.journal.Tail()) // another session may just have ended it
 		return refuse(NotFound, "user %q has no prepared transaction with the xid %.300q", s.conn.options.User.Name(), xid)
 	}
-	h.atomically(func() {
+	h.atomically(func(w *write) {
 		for _, c := range p.clauses {
-			// What was transient has not outlived a restart.
-			if q := h.byID[c.queue]; q != nil && q.Find(c.key) != nil {
-				h.fulfil(q, c, p.user, commit)
-			}
+			h.fulfil(c, p.user, commit, w)
 		}
 		for _, hash := range p.dedupKeys {
 			if commit && !h.seen(hash) {
-				h.noteDedupKey(hash)
+				h.noteDedupKey(hash, nil)
 			}
 		}
 		h.dropPrepared(p)
@@ -142,11 +138,16 @@ func (s *Session) resolve(xid string, commit bool) error {
 	return nil
 }
 
-func (h *host) fulfil(q *line, c clause, user string, commit bool) {
+// fulfil commits or rolls back one clause, unless its entry has gone, as a transient one has after a restart.
+func (h *host) fulfil(c clause, user string, commit bool, w *write) {
+	q := h.byID[c.queue]
+	if q == nil || q.Find(c.key) == nil {
+		return
+	}
 	e := q.Find(c.key)
 	e.Flags &^= preparedFlag
 	q.promised--
-	h.unsynced = append(h.unsynced, q)
+	w.unsynced = append(w.unsynced, q)
 	switch {
 	case c.outcome == sent && (!commit || q.deleted && q.archive != nil):
 		h.remove(q, e)
@@ -162,7 +163,7 @@ func (h *host) fulfil(q *line, c clause, user string, commit bool) {
 		h.share(q, e, &place)
 		h.trackCommit(q, e, &place.Entry)
 		h.remove(q, e)
-		h.insert(q, &place.Entry, false)
+		h.insert(q, &place.Entry, refuseMessage, w)
 	default:
 		settlement := Settlement{Outcome: Requeue}
 		if commit {
@@ -187,11 +188,15 @@ func (h *host) savePrepared(p *prepared) {
 	h.prepared[p.xid] = p
 	since := strconv.FormatInt(p.since.UnixMilli(), 10)
 	h.journal.Set(preparedTable, p.xid, encode([]field{{name: "user", text: &p.user}, {name: "since", text: &since}}))
+	h.saveParts(clauseTable+p.xid, p.encode())
+}
+
+func (p *prepared) encode() []byte {
 	data := binary.AppendUvarint(nil, uint64(len(p.clauses)))
 	for _, c := range p.clauses {
 		data = append(binary.AppendUvarint(binary.AppendUvarint(data, c.queue), c.key.ID), c.key.Priority, byte(c.outcome))
 	}
-	h.saveParts(clauseTable+p.xid, append(data, strings.Join(p.dedupKeys, "")...))
+	return append(data, strings.Join(p.dedupKeys, "")...)
 }
 
 func (h *host) dropPrepared(p *prepared) {

@@ -9,7 +9,8 @@ import (
 )
 
 // xDeath is RabbitMQ's history of a message's deaths: newest first, one table for
-// each queue and reason. A history that a client sends with a message carries on.
+// each queue and reason. A history that a client sends with a message carries on, but only
+// the deaths in the hub's own annotations can make a loop.
 const xDeath = "x-death"
 
 func fieldText(table message.Value, name string) string {
@@ -19,13 +20,20 @@ func fieldText(table message.Value, name string) string {
 
 func recordDeath(m *message.Message, queue string, reason Reason, now time.Time) {
 	cause := reasons[reason].rabbit
+	annotate(m, func(n *annotations) {
+		n.died = append(n.died, queue)
+		if cause == reasons[Rejected].rabbit {
+			n.died = nil
+		}
+	})
+	copies, _ := m.Properties.Get("CC")
 	entry := message.Properties{
 		{Name: "count", Value: message.Int(1)},
 		{Name: "reason", Value: message.String(cause)},
 		{Name: "queue", Value: message.String(queue)},
 		{Name: "time", Value: message.Time(now)},
 		{Name: "exchange", Value: message.String(m.Destination.Exchange)},
-		{Name: "routing-keys", Value: message.Array(message.String(m.Destination.Key))},
+		{Name: "routing-keys", Value: message.Array(slices.Insert(copies.Array(), 0, message.String(m.Destination.Key))...)},
 	}
 	if m.TTL.Set {
 		entry.Set("original-expiration", message.String(strconv.FormatInt(m.TTL.Duration.Milliseconds(), 10)))
@@ -53,17 +61,9 @@ func recordDeath(m *message.Message, queue string, reason Reason, now time.Time)
 	}
 }
 
-// closesLoop reports whether a dead letter has died in a queue before, and has
-// not been rejected since. Nobody is handling it, so it would circle for ever.
-func closesLoop(m *message.Message, queue string) bool {
-	stored, _ := m.Properties.Get(xDeath)
-	for _, each := range stored.Array() {
-		if fieldText(each, "reason") == reasons[Rejected].rabbit {
-			return false
-		}
-		if fieldText(each, "queue") == queue {
-			return true
-		}
-	}
-	return false
+// closesLoop returns a test for the queues in which a dead letter has died since it was last
+// sent or rejected. Nobody is handling it, so it would circle for ever.
+func closesLoop(m *message.Message) func(*line) bool {
+	died := annotationsOf(m).died
+	return func(q *line) bool { return slices.Contains(died, q.name) }
 }

@@ -3,6 +3,7 @@ package message
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 	"time"
 	"unsafe"
 )
@@ -77,8 +78,18 @@ func (m *Message) AppendHead(b []byte) []byte {
 	if bits&hasSeal != 0 {
 		b = appendText(b, m.Seal)
 	}
-	return m.Properties.Append(b)
+	if m.Annotations == "" && !m.Properties.startLikeAnnotations() {
+		return m.Properties.Append(b)
+	}
+	b = appendText(binary.AppendUvarint(b, uint64(1+len(m.Properties))), annotationsName)
+	return m.Properties.appendEach(String(m.Annotations).append(b))
 }
+
+// Annotations are written as a first property of this name. If a message's own first
+// property has it, empty annotations go before that.
+const annotationsName = "\x00sluice"
+
+func (p Properties) startLikeAnnotations() bool { return len(p) > 0 && p[0].Name == annotationsName }
 
 // Sealed reports whether the message whose binary form starts with data has a Seal.
 func Sealed(data []byte) bool {
@@ -126,13 +137,20 @@ func (m *Message) Decode(data []byte) error {
 	if d.failed {
 		return errMalformed
 	}
+	if m.Properties.startLikeAnnotations() {
+		m.Annotations = m.Properties[0].Value.text
+		m.Properties = slices.Delete(m.Properties, 0, 1)
+	}
 	m.Body = data[len(data)-len(d.rest) : len(data) : len(data)]
 	return nil
 }
 
 // Append appends the properties' binary form: a count, then names and values.
 func (p Properties) Append(b []byte) []byte {
-	b = binary.AppendUvarint(b, uint64(len(p)))
+	return p.appendEach(binary.AppendUvarint(b, uint64(len(p))))
+}
+
+func (p Properties) appendEach(b []byte) []byte {
 	for i := range p {
 		b = p[i].Value.append(appendText(b, p[i].Name))
 	}

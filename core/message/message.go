@@ -35,6 +35,7 @@ type Message struct {
 	UserID string
 	// DedupKey makes a repeated send harmless: within a bounded window, another
 	// message to the same destination with this key is confirmed and dropped.
+	// A consumer finds the key in OriginalDedupProperty, so that it can send the message on.
 	DedupKey string
 	// Origin holds what only the sending protocol can express, so that it can
 	// hand the message back unchanged. Its first byte names the protocol.
@@ -42,6 +43,9 @@ type Message struct {
 	// Seal is set on a stored message whose body is encrypted. It is the hub's own:
 	// a sender's is dropped, and no consumer, step or sink sees one.
 	Seal string
+	// Annotations are the hub's own notes on a stored message, such as which steps it has
+	// passed. A sender's are dropped, and no consumer, step or sink sees them.
+	Annotations string
 
 	Persistence Persistence
 	Priority    Priority
@@ -66,6 +70,8 @@ const (
 	GroupProperty = "JMSXGroupID"
 	// DedupProperty is DedupKey for a protocol that has no field for it.
 	DedupProperty = "dedup-key"
+	// OriginalDedupProperty shows a consumer the key that a message was sent with.
+	OriginalDedupProperty = "original-dedup-key"
 	// TraceParentProperty and TraceStateProperty are W3C Trace Context, which the hub passes on unchanged.
 	TraceParentProperty = "traceparent"
 	TraceStateProperty  = "tracestate"

@@ -14,7 +14,7 @@ func everything() *message.Message {
 	return &message.Message{
 		Destination: message.Topic("a.b"), Serial: 7, Received: time.UnixMilli(1_700_000_000_123), Sender: "shop",
 		ID: "id", CorrelationID: "c", ReplyTo: "r", Type: "t", ContentType: "text/plain", ContentEncoding: "gzip", AppID: "app",
-		UserID: "shop", DedupKey: "k", Seal: "seal", Origin: "a\x00", Persistence: message.Persistent, Priority: message.PriorityOf(0), BodyKind: message.MapBody,
+		UserID: "shop", DedupKey: "k", Seal: "seal", Annotations: "noted", Origin: "a\x00", Persistence: message.Persistent, Priority: message.PriorityOf(0), BodyKind: message.MapBody,
 		Timestamp: time.Unix(-1, 0), Expires: time.UnixMilli(5), TTL: message.TTLOf(0), DeliverAt: time.Unix(1<<60, 0),
 		Properties: message.Properties{
 			{Name: "null"}, {Name: "small", Value: message.SizedInt(message.KindInt8, -3)}, {Name: "\xff", Value: message.Bytes([]byte{0})},
@@ -77,5 +77,16 @@ func TestDestinations(t *testing.T) {
 		if d, err := message.ParseDestination(text); err == nil {
 			t.Errorf("%q gives %v, want an error", text, d)
 		}
+	}
+}
+
+func TestAPropertyCannotPassForAnnotations(t *testing.T) {
+	var stolen message.Properties
+	head := (&message.Message{Annotations: "passed"}).AppendHead(nil)
+	if err := stolen.UnmarshalBinary(head[1:]); err != nil || len(stolen) != 1 {
+		t.Fatalf("annotations are not stored as one property: %v, %v", stolen, err)
+	}
+	if clone := (&message.Message{Properties: stolen}).Clone(); clone.Annotations != "" || !reflect.DeepEqual(clone.Properties, stolen) {
+		t.Errorf("came back with annotations %q and properties %v", clone.Annotations, clone.Properties)
 	}
 }

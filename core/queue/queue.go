@@ -35,6 +35,8 @@ type Entry struct {
 	journal.Entry
 	state       State
 	Redelivered bool
+	// SharedFailures counts those of the failures that other messages had at the same time. It is not stored.
+	SharedFailures uint16
 }
 
 // State returns what the entry is doing.

@@ -70,7 +70,7 @@ func (l *loop) connect() (*broker.Session, error) {
 		place = flow.Place(l.To.Endpoint())
 	}
 	conn, err := l.Broker.Connect(broker.ConnOptions{
-		Host: l.VHost, User: access.System("flow:" + l.Name), Protocol: "flow", Remote: l.Name, Flow: l.Name, Sink: place, Internal: true,
+		Host: l.VHost, User: access.System(broker.FlowUserPrefix + l.Name), Protocol: "flow", Remote: l.Name, Flow: l.Name, Sink: place, Internal: true,
 	})
 	if err != nil {
 		return nil, err

@@ -38,7 +38,7 @@ func (s *Server) registerImport(routes huma.API) {
 	huma.Register(routes, huma.Operation{
 		OperationID: "import-messages", Method: http.MethodPost, Path: "/messages/import",
 		Summary:     "Add the messages of a file in either format of an export",
-		Description: "For administrators. The whole file, and the room for it, are checked before any message is added.",
+		Description: "For administrators. All of the file is imported or none, even if the hub is killed meanwhile.",
 		Responses:   longResponses(routes),
 	}, func(ctx context.Context, in *importInput) (*huma.StreamResponse, error) {
 		c := callOf(ctx)
@@ -162,34 +162,36 @@ func (job *importJob) receive(file iter.Seq2[archive.Entry, error]) error {
 	return nil
 }
 
-// run does not stop for a client that has gone, once it has added a message.
-func (job *importJob) run(ctx context.Context, progress func(done, total int)) (result api.MessagesChanged, err error) {
-	if err = cmp.Or(job.replaced.find(ctx, job.session, job.to), job.checkRoom(), ctx.Err()); err != nil {
-		return result, nothingImported(err)
+// run adds all of the messages or none.
+func (job *importJob) run(ctx context.Context, progress func(done, total int)) (api.MessagesChanged, error) {
+	if err := cmp.Or(job.replaced.find(ctx, job.session, job.to), job.checkRoom(), ctx.Err()); err != nil {
+		return api.MessagesChanged{}, nothingImported(err)
 	}
+	result := api.MessagesChanged{Messages: job.spool.count, Bytes: job.spool.bodies, DryRun: job.dryRun}
 	if job.dryRun {
-		return api.MessagesChanged{Messages: job.spool.count, Bytes: job.spool.bodies, DryRun: true}, nil
+		return result, nil
 	}
-	unsynced := 0
-	err = job.spool.each(func(index, line int, m *message.Message) error {
-		if err := job.session.Import(m, job.replaced.id(index)); err != nil {
+	adding, unsynced := job.session.BeginImport(), 0
+	defer adding.Rollback()
+	if err := job.spool.each(func(index, line int, m *message.Message) error {
+		if err := adding.Add(m, job.replaced.id(index)); err != nil {
 			return &archive.Fault{Line: line, Err: err}
 		}
-		result.Messages, result.Bytes = result.Messages+1, result.Bytes+int64(len(m.Body))
-		progress(result.Messages, job.spool.count)
-		if unsynced += len(m.Body) + perMessage; unsynced < syncEvery {
+		progress(index+1, job.spool.count)
+		unsynced += len(m.Body) + perMessage
+		if unsynced < syncEvery {
 			return nil
 		}
 		unsynced = 0
 		return job.session.Conn().Sync()
-	})
-	switch lost := job.session.Conn().Sync(); {
-	case lost != nil:
-		err = huma.NewError(statusOf(lost), fmt.Sprintf("%v; up to %d messages from the start of the file were imported", lost, result.Messages))
-	case err != nil && result.Messages == 0:
-		err = nothingImported(err)
-	case err != nil:
-		err = huma.NewError(statusOf(err), fmt.Sprintf("%v; the first %d messages of the file were imported, and the rest were not", err, result.Messages))
+	}); err != nil {
+		return api.MessagesChanged{}, nothingImported(err)
 	}
-	return result, err
+	switch err := adding.Commit(); {
+	case broker.CodeOf(err) == broker.Unavailable:
+		return api.MessagesChanged{}, huma.NewError(statusOf(err), err.Error())
+	case err != nil:
+		return api.MessagesChanged{}, nothingImported(err)
+	}
+	return result, nil
 }

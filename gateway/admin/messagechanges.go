@@ -64,7 +64,7 @@ func (s *Server) changeMessages(ctx context.Context, action string, in *messageC
 	}
 	defer conn.Close()
 	changed, err := conn.Session(0).Change(ctx, change)
-	result := api.MessagesChanged{Messages: changed.Messages, Bytes: changed.Bytes, Left: changed.Left, DryRun: change.DryRun}
+	result := api.MessagesChanged{Messages: changed.Messages, Bytes: changed.Bytes, Left: changed.Left, Refusal: changed.Refusal, DryRun: change.DryRun}
 	if !change.DryRun && err == nil {
 		s.recordMessages(c, action, in.VHost, change.In, result, describeChange(in.Body))
 	}

@@ -85,6 +85,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 				all.with("vhost", host.Name, "on", topic.String(), "step", link.Name).addStep(link)
 			}
 		}
+		for reason, count := range host.Dropped {
+			all.with("vhost", host.Name, "reason", reason.String()).add("dropped_total", "Messages that left unread and with no dead letter, by the rule that asked for it.", float64(count))
+		}
 		for protocol, count := range host.Connections {
 			all.with("vhost", host.Name, "protocol", protocol).add("connections", "Connections that have logged in, flows included.", float64(count))
 		}

@@ -22,6 +22,8 @@ var messageThings = []thing{
 			s.Errorf("the serial is %d and the time of arrival %s", got.Serial, got.Received)
 		}
 		want.Destination, want.Sender, want.Serial, want.Received = message.Queue("typed"), "admin", got.Serial, got.Received
+		want.Properties.Set(message.OriginalDedupProperty, message.String(want.DedupKey))
+		want.DedupKey = ""
 		got.Timestamp, got.Expires = got.Timestamp.UTC(), got.Expires.UTC()
 		if !reflect.DeepEqual(got, want) {
 			s.Errorf("got  %+v\nwant %+v", got, want)

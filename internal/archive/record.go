@@ -28,6 +28,7 @@ type record struct {
 	UserID          string `json:"user_id,omitempty"`
 	DedupKey        string `json:"dedup_key,omitempty"`
 	Sender          string `json:"sender,omitempty"`
+	Annotations     string `json:"annotations,omitempty"`
 
 	Priority   *uint8  `json:"priority,omitempty"`
 	Persistent *bool   `json:"persistent,omitempty"`
@@ -70,7 +71,7 @@ func (r *record) texts(m *message.Message, destination *string) []text {
 		{"destination", &r.Destination, destination}, {"message_id", &r.MessageID, &m.ID}, {"correlation_id", &r.CorrelationID, &m.CorrelationID},
 		{"reply_to", &r.ReplyTo, &m.ReplyTo}, {"type", &r.Type, &m.Type}, {"content_type", &r.ContentType, &m.ContentType},
 		{"content_encoding", &r.ContentEncoding, &m.ContentEncoding}, {"app_id", &r.AppID, &m.AppID}, {"user_id", &r.UserID, &m.UserID},
-		{"dedup_key", &r.DedupKey, &m.DedupKey}, {"sender", &r.Sender, &m.Sender},
+		{"dedup_key", &r.DedupKey, &m.DedupKey}, {"sender", &r.Sender, &m.Sender}, {"annotations", &r.Annotations, &m.Annotations},
 	}
 }
 

@@ -68,7 +68,7 @@ func TestEveryExchangeOnTheWaySeesAllTheKeys(t *testing.T) {
 	}
 }
 
-func TestCopiesAreStoredTogetherOrNotAtAll(t *testing.T) {
+func TestCopiesAreCommittedTogetherAndAFullQueueRefusesOnlyItsOwn(t *testing.T) {
 	c := newRig(t, broker.Config{}).client()
 	c.declare("a", nil)
 	c.declare("small", amqp.Table{"x-max-length": int32(1), "x-overflow": "reject-publish"})
@@ -85,7 +85,7 @@ func TestCopiesAreStoredTogetherOrNotAtAll(t *testing.T) {
 	if c.publish("", "a", copied("no room", "CC", "small")); await(t, confirms).Ack {
 		t.Error("a message was confirmed that a full queue refused")
 	}
-	c.drains("a", "committed")
+	c.drains("a", "committed", "no room")
 	c.drains("small", "committed")
 }
 
@@ -112,7 +112,6 @@ func TestFurtherKeysSkipNoRightAndNoStep(t *testing.T) {
 	refuses(403, "no write right on /queue/payroll", "", copied("", "BCC", "payroll"))
 	refuses(403, "no write right on /topic/payroll", "amq.topic", copied("", "CC", "payroll"))
 	refuses(403, "cannot be a further routing key", "amq.topic", copied("", "CC", "sluice.events"))
-	refuses(406, "has steps", "amq.topic", copied("", "CC", "shop.marked"))
 	refuses(406, "must be an array", "", amqp.Publishing{Headers: amqp.Table{"CC": "shop.marked"}})
 	refuses(406, "over 255 bytes", "", copied("", "CC", "shop."+strings.Repeat("x", 251)))
 	refuses(406, "the limit is 1000", "", copied("", "CC", slices.Repeat([]any{"shop.a"}, 1001)...))
@@ -123,4 +122,10 @@ func TestFurtherKeysSkipNoRightAndNoStep(t *testing.T) {
 	admin.drains("shop.orders", "order")
 	admin.drains("shop.marked", "order marked")
 	admin.drains("payroll")
+
+	admin.bound("watcher", "amq.topic", "shop.marked", nil)
+	c.publish("amq.topic", "shop.orders", copied("event", "CC", "shop.marked"))
+	must(t, c.TxCommit())
+	admin.drains("shop.orders", "event")
+	admin.drains("watcher", "event marked")
 }

@@ -2,6 +2,8 @@ package amqp
 
 import (
 	"context"
+	"sync"
+	"sync/atomic"
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
@@ -15,12 +17,41 @@ const (
 	crossed              // the same, but the client's own close has been answered, so it may open the channel again
 )
 
-// A channel is one broker session. Only the reader uses it.
+// openChannels are those that nobody has begun to close. The reader closes one for a fault or at the
+// client's word, and the writer one that the broker has expelled. Whoever takes it from here does so.
+type openChannels struct {
+	mu        sync.Mutex
+	bySession map[*broker.Session]*channel
+}
+
+func (o *openChannels) add(ch *channel) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.bySession == nil {
+		o.bySession = map[*broker.Session]*channel{}
+	}
+	o.bySession[ch.session] = ch
+}
+
+// take reports whether the session's channel was still open.
+func (o *openChannels) take(session *broker.Session) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	ch := o.bySession[session]
+	if ch != nil {
+		ch.taken.Store(true)
+		delete(o.bySession, session)
+	}
+	return ch != nil
+}
+
+// A channel is one broker session. Only the reader uses it, but for taken.
 type channel struct {
 	conn    *connection
 	number  uint16
 	state   channelState
 	session *broker.Session
+	taken   atomic.Bool // from openChannels
 
 	lastQueue string // what an empty queue name stands for
 	prefetch  int    // for each consumer
@@ -39,6 +70,9 @@ type channel struct {
 // handle acts on a frame. An error that it returns ends the connection.
 func (ch *channel) handle(ctx context.Context, frame wire.Frame) error {
 	c := ch.conn
+	if ch.state == open && ch.taken.Load() {
+		ch.end()
+	}
 	var err error
 	switch {
 	case ch.state != open:
@@ -59,8 +93,9 @@ func (ch *channel) handle(ctx context.Context, frame wire.Frame) error {
 		return err
 	}
 	c.server.Log.Debug("channel closed", "protocol", "amqp", "user", c.user, "error", broker.ForLog(err))
-	ch.end()
-	c.send(fault.AppendClose(nil, ch.number, c.method))
+	if ch.end() {
+		c.send(fault.AppendClose(nil, ch.number, c.method))
+	}
 	return nil
 }
 
@@ -74,11 +109,14 @@ func (ch *channel) whileClosing() {
 	}
 }
 
-func (ch *channel) end() {
+// end reports whether the writer had yet to close the channel.
+func (ch *channel) end() (wasOpen bool) {
+	wasOpen = ch.conn.unclosed.take(ch.session)
 	ch.session.Close()
 	ch.conn.consumers.forgetChannel(ch.number)
 	ch.dropIncoming()
 	ch.state, ch.returns = closing, nil
+	return wasOpen
 }
 
 func (ch *channel) begin(method wire.Method) wire.Builder { return ch.conn.begin(ch.number, method) }

@@ -16,7 +16,7 @@ const hangUpTime = 2 * time.Second
 var errClientClosed = errors.New("the client closed the connection")
 
 // A connection is the reader's state. The writer shares the first group of
-// fields, which do not change after the handshake, and the consumers.
+// fields, which do not change after the handshake, the consumers and the open channels.
 type connection struct {
 	server *Server
 	socket *socket.Conn
@@ -25,6 +25,7 @@ type connection struct {
 	terms
 
 	consumers consumers
+	unclosed  openChannels
 
 	channels    []*channel // by number; nil if not open
 	unconfirmed []*channel // those that are owed a confirm
@@ -155,6 +156,7 @@ func (c *connection) openChannel(frame wire.Frame) error {
 		c.channels = append(c.channels, make([]*channel, missing)...)
 	}
 	c.channels[number] = &channel{conn: c, number: number, session: c.core.Session(number)}
+	c.unclosed.add(c.channels[number])
 	c.reply(c.begin(number, wire.ChannelOpenOk).LongString(""))
 	return nil
 }

@@ -19,11 +19,14 @@ func (ch *channel) queue(name string) (string, error) {
 	return "", wire.Errorf(wire.NotFound, "no previously declared queue")
 }
 
+// oneLine removes line breaks from a name, as RabbitMQ does where one is declared, bound or deleted.
+var oneLine = strings.NewReplacer("\r", "", "\n", "").Replace
+
 func count(n int) uint32 { return uint32(min(n, math.MaxInt32)) }
 
 func (ch *channel) declareQueue(d *wire.Decoder) error {
 	d.Short()
-	spec := broker.QueueSpec{Name: d.ShortString()}
+	spec := broker.QueueSpec{Name: oneLine(d.ShortString())}
 	var noWait bool
 	d.Bits(&spec.Passive, &spec.Durable, &spec.Exclusive, &spec.AutoDelete, &noWait)
 	spec.Arguments = d.Table()
@@ -76,7 +79,7 @@ func (ch *channel) emptyQueue(method wire.Method, d *wire.Decoder) error {
 	if method == wire.QueuePurge {
 		removed, err = ch.session.Purge(queue)
 	} else {
-		removed, err = ch.session.DeleteQueue(queue, ifUnused, ifEmpty)
+		removed, err = ch.session.DeleteQueue(oneLine(queue), ifUnused, ifEmpty)
 	}
 	if err == nil && !noWait {
 		ch.conn.reply(ch.begin(method.Answer()).Long(count(removed)))
@@ -86,7 +89,7 @@ func (ch *channel) emptyQueue(method wire.Method, d *wire.Decoder) error {
 
 func (ch *channel) declareExchange(d *wire.Decoder) error {
 	d.Short()
-	spec := broker.ExchangeSpec{Name: d.ShortString(), Type: d.ShortString()}
+	spec := broker.ExchangeSpec{Name: oneLine(d.ShortString()), Type: d.ShortString()}
 	var noWait bool
 	d.Bits(&spec.Passive, &spec.Durable, &spec.AutoDelete, &spec.Internal, &noWait)
 	spec.Arguments = d.Table()
@@ -107,7 +110,7 @@ func (ch *channel) deleteExchange(d *wire.Decoder) error {
 	if err := d.Err(); err != nil {
 		return err
 	}
-	if err := ch.session.DeleteExchange(name, ifUnused); err != nil {
+	if err := ch.session.DeleteExchange(oneLine(name), ifUnused); err != nil {
 		return err
 	}
 	ch.answer(wire.ExchangeDeleteOk, noWait)
@@ -118,7 +121,7 @@ func (ch *channel) deleteExchange(d *wire.Decoder) error {
 func (ch *channel) bind(method wire.Method, d *wire.Decoder) (err error) {
 	d.Short()
 	spec := broker.BindingSpec{
-		To: d.ShortString(), Exchange: d.ShortString(), Key: d.ShortString(),
+		To: oneLine(d.ShortString()), Exchange: oneLine(d.ShortString()), Key: d.ShortString(),
 		ToExchange: method == wire.ExchangeBind || method == wire.ExchangeUnbind,
 	}
 	noWait := method != wire.QueueUnbind && d.Bit() // which alone lacks the field

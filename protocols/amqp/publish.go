@@ -119,12 +119,14 @@ func (ch *channel) accept(ctx context.Context, m *message.Message, keys []string
 	})
 	switch {
 	case err == nil:
-	case broker.CodeOf(err) == broker.Full:
-		if ch.confirming {
-			ch.conn.reply(ch.begin(wire.BasicNack).LongLong(ch.published + 1).Octet(0))
-			ch.published++
-			ch.confirmed++
-		}
+	case broker.CodeOf(err) == broker.Full && ch.confirming:
+		ch.conn.reply(ch.begin(wire.BasicNack).LongLong(ch.published + 1).Octet(0))
+		ch.published++
+		ch.confirmed++
+		return nil
+	case broker.CodeOf(err) == broker.Full && ch.tx != nil: // the commit fails
+		return nil
+	case broker.AskedFor(err): // without confirms, RabbitMQ says nothing of reject-publish either
 		return nil
 	default:
 		return err
@@ -142,15 +144,10 @@ func (ch *channel) accept(ctx context.Context, m *message.Message, keys []string
 }
 
 func (ch *channel) send(m *message.Message, keys []string) (routed bool, err error) {
-	switch {
-	case len(keys) > 0 && ch.tx != nil:
-		return ch.tx.SendAlso(m, keys)
-	case len(keys) > 0:
-		return ch.session.SendAlso(m, keys)
-	case ch.tx != nil:
-		return ch.tx.Send(m)
+	if ch.tx != nil {
+		return ch.tx.Send(m, keys...)
 	}
-	return ch.session.SendParcel(m, ch.incoming.body)
+	return ch.session.SendWith(m, broker.SendOptions{Keys: keys, Parcel: ch.incoming.body})
 }
 
 func (ch *channel) giveBack(m *message.Message) {

@@ -229,7 +229,7 @@ func TestADedupKeyMakesARepeatHarmless(t *testing.T) {
 	}
 	c.send("q", "next")
 	deliveries := c.consume("q", nil)
-	if d := c.next(deliveries, "once"); d.Headers["dedup-key"] != "k" {
+	if d := c.next(deliveries, "once"); d.Headers["original-dedup-key"] != "k" || d.Headers["dedup-key"] != nil {
 		t.Errorf("the headers came back as %v", d.Headers)
 	}
 	c.next(deliveries, "next")

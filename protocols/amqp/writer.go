@@ -108,6 +108,10 @@ func (w *writer) event(e *broker.Event) {
 		if c.consumers.forget(e.Session.Number, e.Consumer) && c.HearsCancel {
 			w.buffer = wire.Begin(w.buffer, e.Session.Number, wire.BasicCancel).ShortString(e.Consumer.Label).Bit(true).End()
 		}
+	case broker.Expelled:
+		if c.unclosed.take(e.Session) {
+			w.buffer = wire.Errorf(wire.PreconditionFailed, "%s", e.Data).AppendClose(w.buffer, e.Session.Number, 0)
+		}
 	case broker.Blocked:
 		if c.HearsBlocked {
 			w.buffer = wire.Begin(w.buffer, 0, wire.ConnectionBlocked).ShortString(string(e.Data)).End()

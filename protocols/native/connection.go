@@ -41,7 +41,7 @@ type connection struct {
 	message message.Message
 
 	consumers    map[uint64]*broker.Consumer
-	transactions map[uint64]*transaction
+	transactions map[uint64]*broker.Tx
 }
 
 // read acts on frames until one of them, or the socket, ends the connection.

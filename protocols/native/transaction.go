@@ -13,13 +13,6 @@ const maxTransactions = 1000
 
 var errRolledBack = errors.New("the transaction was rolled back")
 
-// A transaction remembers the first of its requests that was refused, and then
-// cannot commit. So a client need not wait for their answers.
-type transaction struct {
-	*broker.Tx
-	fault error
-}
-
 func (c *connection) begin(f *wire.Frame) error {
 	switch {
 	case f.Tx == 0 || c.transactions[f.Tx] != nil:
@@ -27,9 +20,9 @@ func (c *connection) begin(f *wire.Frame) error {
 	case len(c.transactions) >= maxTransactions:
 		return fmt.Errorf("a connection may have %d transactions open", maxTransactions)
 	case c.transactions == nil:
-		c.transactions = map[uint64]*transaction{}
+		c.transactions = map[uint64]*broker.Tx{}
 	}
-	c.transactions[f.Tx] = &transaction{Tx: c.session.Begin()}
+	c.transactions[f.Tx] = c.session.Begin()
 	return nil
 }
 
@@ -46,10 +39,11 @@ func (c *connection) within(f *wire.Frame, do func(*wire.Frame, *broker.Tx) erro
 	if t == nil {
 		return noTransaction(f)
 	}
-	if t.fault == nil {
-		t.fault = do(f, t.Tx)
+	err := do(f, t)
+	if err != nil {
+		t.Fail(err)
 	}
-	return t.fault
+	return err
 }
 
 // finish ends a transaction, which is rolled back unless last succeeds.
@@ -60,10 +54,7 @@ func (c *connection) finish(f *wire.Frame, last func(*broker.Tx) error) error {
 	}
 	delete(c.transactions, f.Tx)
 	defer t.Rollback()
-	if t.fault != nil && f.Type != wire.Rollback {
-		return t.fault
-	}
-	return last(t.Tx)
+	return last(t)
 }
 
 // commit, with no transaction, asks after a commit whose answer was lost.

@@ -4,6 +4,7 @@ import (
 	"net"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/message"
 	wire "github.com/sluicemq/sluice/internal/wire/native"
 	"github.com/sluicemq/sluice/protocols/internal/socket"
 )
@@ -12,11 +13,12 @@ import (
 // Twice that is left free in the buffer, so that a frame seldom makes it grow.
 const largeMessage = 16 << 10
 
-// writeAll never decodes a message: the journal's form is the wire's.
+// writeAll seldom encodes a message: the journal's form is the wire's.
 func (c *connection) writeAll(events []broker.Event) (err error) {
 	buffer := socket.Borrow()
 	defer socket.Return(buffer)
 	out := buffer
+	var scratch message.Message
 	for i := 0; i < len(events) && err == nil; i++ {
 		switch e := &events[i]; e.Kind {
 		case broker.Reply:
@@ -26,10 +28,12 @@ func (c *connection) writeAll(events []broker.Event) (err error) {
 				Type: wire.Deliver, Flags: wire.Redelivered.If(e.Redelivered) | wire.Positioned.If(e.Position != 0), Subscription: subscriptionOf(e.Consumer),
 				Tag: e.Tag, ID: e.ID, Count: uint64(e.Failures), Position: e.Position,
 			}
-			if out = f.Append(out, len(e.Data)); len(e.Data) <= largeMessage {
-				out = append(out, e.Data...)
+			head, rest := e.Binary(&scratch)
+			size := len(head) + len(rest)
+			if out = f.Append(out, size); size <= largeMessage {
+				out = append(append(out, head...), rest...)
 			} else {
-				err, out = c.socket.WriteParts(net.Buffers{out, e.Data}), buffer
+				err, out = c.socket.WriteParts(net.Buffers{out, head, rest}), buffer
 			}
 		case broker.BrowseEnd:
 			out = (&wire.Frame{Type: wire.Ended, Subscription: subscriptionOf(e.Consumer)}).Append(out, 0)

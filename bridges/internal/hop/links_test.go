@@ -136,6 +136,25 @@ func (s *site) take(n int) (bodies []string) {
 	return bodies
 }
 
+// subscribe gives news a subscriber, whose next message read returns.
+func (s *site) subscribe() {
+	session := s.Session()
+	defer session.Conn().Close()
+	_, err := session.Subscribe(broker.SubscribeOptions{Source: news, Name: "reader", Durable: true})
+	s.must(err)
+}
+
+func (s *site) read() *message.Message {
+	return s.Receive(message.Queue(message.SubscriptionPrefix+"reader"), 1)[0]
+}
+
+func (s *site) must(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}
+
 func (s *site) run(f *flow.Flow, err error) *flow.Flow {
 	if err != nil {
 		s.t.Fatal(err)
@@ -212,12 +231,12 @@ func TestHeadersCrossAndASendersOwnKeyDoesNot(t *testing.T) {
 				a.Send(sent.Clone())
 				link(a, b, inbox)
 				got := b.Receive(inbox, 1)[0]
-				if ttl := got.TTL.Duration; ttl > time.Hour || ttl < 50*time.Minute || got.Properties[1].Name != "sluice_hops" {
+				if ttl := got.TTL.Duration; ttl > time.Hour || ttl < 50*time.Minute || got.Properties[2].Name != "sluice_hops" {
 					t.Errorf("got a TTL of %v and %v", ttl, got.Properties)
 				}
 				want := sent
 				want.Serial, want.Sender, want.Received, want.TTL, want.UserID, want.DedupKey = got.Serial, got.Sender, got.Received, got.TTL, "", ""
-				want.Properties = message.Properties{sent.Properties[0], got.Properties[1]}
+				want.Properties = message.Properties{sent.Properties[0], {Name: "original-dedup-key", Value: message.String("k")}, got.Properties[2]}
 				if string(got.AppendHead(nil)) != string(want.AppendHead(nil)) {
 					t.Errorf("got  %+v\nwant %+v", got, want)
 				}
@@ -234,11 +253,7 @@ func TestATopicGoesRoundARingOnce(t *testing.T) {
 					var ring []*site
 					for range size {
 						s := p.newSite(t, broker.Settings{})
-						session := s.Session()
-						if _, err := session.Subscribe(broker.SubscribeOptions{Source: news, Name: "reader", Durable: true}); err != nil {
-							t.Fatal(err)
-						}
-						session.Conn().Close()
+						s.subscribe()
 						ring = append(ring, s)
 					}
 					for i, s := range ring {
@@ -249,7 +264,7 @@ func TestATopicGoesRoundARingOnce(t *testing.T) {
 						for _, sender := range ring {
 							sender.Send(text(news, body))
 							for _, s := range ring {
-								if got := s.Receive(message.Queue(message.SubscriptionPrefix+"reader"), 1)[0]; string(got.Body) != body {
+								if got := s.read(); string(got.Body) != body {
 									t.Fatalf("got %q, want %q", got.Body, body)
 								}
 							}
@@ -257,6 +272,46 @@ func TestATopicGoesRoundARingOnce(t *testing.T) {
 					}
 				})
 			}
+		}
+	})
+}
+
+func TestAnAnswerWithCopiedHeadersCrossesBack(t *testing.T) {
+	overEach(t, func(t *testing.T, p protocol) {
+		for name, link := range directions {
+			t.Run(name, func(t *testing.T) {
+				a, b := p.newSite(t, broker.Settings{}), p.newSite(t, broker.Settings{})
+				a.subscribe()
+				b.subscribe()
+				link(a, b, news)
+				link(b, a, news)
+				a.Send(text(news, "question"))
+				question := b.read()
+				answer := func(body string) *message.Message {
+					m := question.Clone()
+					m.Body = []byte(body)
+					return m
+				}
+				// The worker is the same user as the links.
+				conn, err := b.Connect(broker.ConnOptions{User: b.Users.Lookup("guest")})
+				b.must(err)
+				defer conn.Close()
+				worker := conn.Session(0)
+				_, err = worker.Send(answer("plain"))
+				b.must(err)
+				_, err = worker.SendWith(answer("once"), broker.SendOptions{Once: broker.Once{Link: "worker", Key: "1"}})
+				b.must(err)
+				tx := worker.Begin()
+				_, err = tx.Send(answer("transacted"))
+				b.must(err)
+				b.must(tx.Commit())
+				b.Send(text(news, "last"))
+				for _, want := range []string{"question", "plain", "once", "transacted", "last"} {
+					if got := a.read(); string(got.Body) != want {
+						t.Fatalf("got %q, want %q", got.Body, want)
+					}
+				}
+			})
 		}
 	})
 }

@@ -45,10 +45,11 @@ type MessageChange struct {
 
 // MessagesChanged says what a change or an import did, or would do.
 type MessagesChanged struct {
-	Messages int   `json:"messages"`
-	Bytes    int64 `json:"bytes" doc:"The size of their bodies."`
-	Left     int   `json:"left" doc:"Messages that were picked but left alone, such as those that a consumer has."`
-	DryRun   bool  `json:"dry_run"`
+	Messages int    `json:"messages"`
+	Bytes    int64  `json:"bytes" doc:"The size of their bodies."`
+	Left     int    `json:"left" doc:"Messages that were picked but left alone, such as those that a consumer has."`
+	Refusal  string `json:"refusal,omitempty" doc:"Why the first of those stayed that its new destination did not take, as when a step rejected it."`
+	DryRun   bool   `json:"dry_run"`
 }
 
 // Progress is a line of the answer to long work. The last has Result or Error.

@@ -110,9 +110,12 @@ func (c *Client) printChanged(action, where string, changed api.MessagesChanged)
 	}
 	text := fmt.Sprintf("%s %s %s.", verb, amountOf(changed), where)
 	if changed.Left > 0 {
-		const notTaken = ", wanted by no queue, or encrypted for others"
-		why := map[string]string{"replay": ", or with nowhere to go back to", "release": ", or not delayed", "move": notTaken, "copy": notTaken}
+		const notTaken = ", refused, or encrypted for others"
+		why := map[string]string{"replay": ", refused, or with nowhere to go back to", "delete": ", or encrypted for others", "purge": ", or encrypted for others", "release": ", or not delayed", "move": notTaken, "copy": notTaken}
 		text += fmt.Sprintf(" Left alone: %s with a consumer or in a transaction%s.", humanize.Comma(int64(changed.Left)), why[action])
+	}
+	if changed.Refusal != "" {
+		text += " The first that was refused: " + printable(changed.Refusal)
 	}
 	_, err := fmt.Fprintln(c.out, text)
 	return err

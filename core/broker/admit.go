@@ -1,0 +1,285 @@
+package broker
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// An admission is the one way into queues. Whatever a message's origin, it takes three calls:
+//
+//   - admit applies the rules of that origin, routes, runs steps and encrypts. It changes no
+//     queue, and its result is a list of placements. It may let go of the lock.
+//   - checkRoom holds the placements of one or more admissions to the queues' limits.
+//   - store journals them, and puts them on their queues.
+//
+// The message ends up stored, refused with an error, or dropped for a Reason that is counted.
+type admission struct {
+	host *host
+	// session is the sender's, or nil if the hub is moving the message.
+	session *Session
+	// holdLock makes admit return errNeedsUnlock rather than let go of the lock.
+	holdLock bool
+	// durable stores even a transient message, since it has been stored so far.
+	durable bool
+	parcel  *Parcel  // where the body lies, if a listener gathered it
+	moved   *journey // how it has been tracked so far
+
+	placements []placement
+	drops      []Reason
+	dedupHash  string
+	// routed is false if no queue was there for it. A message that steps took has not gone astray.
+	routed  bool
+	stepped bool
+	size    int64
+	guard   guard   // the first that it has met on a way through steps
+	way     *passed // its way through steps, if anything is tracked
+}
+
+// A placement is one message and the queues that are to share it.
+type placement struct {
+	origin  origin
+	message *message.Message
+	content journal.Content
+	queues  []*line
+	// undecided are those of the queues whose selector could not say whether it wants the message.
+	undecided []*line
+	// topics are those that it has come through. Earlier placements have the records of the first so many.
+	topics   []string
+	recorded int
+	secrecy
+}
+
+// A leg is one stretch of a message's way. A new one begins after steps, and when it becomes a dead letter.
+type leg struct {
+	origin origin
+	// keys, if there are any, take the place of the message's own routing key.
+	keys []string
+	// link is the name that its sender gave for the send.
+	link string
+	// posts is set if the message becomes a post where it meets a channel.
+	posts bool
+	// committing is set for a send that is routed again as its transaction commits, which no pause stops.
+	committing bool
+	// by is the user who chose the destination, unless that is the message's sender or the configuration.
+	by *agent
+	// keep sends a message that reaches no queue to the default dead-letter queue. lastResort is set once it is going there.
+	keep, lastResort bool
+	// stoppedBy names the chain that made a dead letter of it, which does not run on the letter.
+	stoppedBy string
+
+	// Routing begins at the message's destination, unless one of these is set.
+	gate     *gate
+	exchange *exchange
+	queue    *line
+	// queues and topics are what earlier legs have reached, and detours the destinations whose steps have sent it on.
+	queues  []*line
+	topics  []string
+	detours []message.Destination
+	secrecy
+}
+
+var errNeedsUnlock = errors.New("the message has to pass steps or a slow selector")
+
+// admit works out where a message goes. It may change m, and refers to it until store.
+func (a *admission) admit(m *message.Message, l leg) error {
+	rules := l.origin.rules()
+	if rules.sent {
+		if err := a.session.conn.prepare(m, l); err != nil {
+			return err
+		}
+	}
+	if rules.dedup && m.DedupKey != "" {
+		if a.dedupHash = dedupHash(m); a.host.seen(a.dedupHash) {
+			a.routed, a.drops = true, append(a.drops, Duplicate)
+			return nil
+		}
+	}
+	if chain := a.senderChain(m, rules); len(chain) > 0 {
+		return a.finish(a.runSteps(namedChain{links: chain}, m, l, a.route))
+	}
+	return a.finish(a.route(m, l))
+}
+
+// finish ends an admit with the error, if any, of its routing.
+func (a *admission) finish(err error) error {
+	if err == nil {
+		err = a.encrypt()
+	}
+	if (err != nil || len(a.placements) == 0) && a.session != nil && a.ended() == nil {
+		a.host.trackEnd(a.session.conn, a.way, err != nil)
+	}
+	return err
+}
+
+// ended must be asked each time the lock has been let go.
+func (a *admission) ended() error {
+	if a.session != nil {
+		return a.session.ended()
+	}
+	if cause := a.host.ended.Load(); cause != nil {
+		return cause
+	}
+	return nil
+}
+
+func (a *admission) sender() *Conn {
+	if a.session == nil {
+		return nil
+	}
+	return a.session.conn
+}
+
+// route takes a message along one leg: to the queues that take it as it is, and into the steps of the others.
+func (a *admission) route(m *message.Message, l leg) error {
+	h := a.host
+	if l.posts {
+		stampPost(m)
+	}
+	found, err := a.findRoutes(m, &l)
+	if err != nil {
+		return err
+	}
+	if l.origin.rules().pause && !l.committing {
+		if err := h.checkPaused(found.topics, found.queues); err != nil {
+			return err
+		}
+	}
+	if !found.simple(&l) {
+		return a.branch(m, l, found.clone())
+	}
+	a.routed = true
+	return a.place(m, &l, found.queues, found.topics, nil)
+}
+
+// branch is the rest of route for a message that meets more than queues which simply take it.
+func (a *admission) branch(m *message.Message, l leg, found routes) error {
+	h, earlier := a.host, len(l.topics)
+	reached, topics := slices.Concat(l.queues, found.queues), slices.Concat(l.topics, found.topics)
+	a.guard = cmp.Or(a.guard, h.guardOf(topics, found.queues))
+	taken := len(reached)+len(found.gates)+len(found.delays) > 0 || h.retains(topics)
+	a.routed = a.routed || len(found.queues) > 0 || h.retains(topics)
+
+	var plain, stepped, full []*line
+	for _, q := range found.queues {
+		switch {
+		case q.holdsDelayed():
+			return a.astray(m, l, refuse(Forbidden, "%s takes only what a delayed exchange holds back", q.destination()))
+		case l.origin.rules().limits == skipFullQueues && q.refuses() && !q.rules.deadLetterRefused && h.isFull(q, load{1, int64(bodySize(m))}):
+			q.totals.Refused++
+			full = append(full, q)
+		case l.owes(q.rules.steps, m):
+			stepped = append(stepped, q)
+		default:
+			plain = append(plain, q)
+		}
+	}
+	if len(plain) > 0 || h.records(topics[earlier:]) {
+		if err := a.place(m, &l, plain, found.topics, found.undecided); err != nil {
+			return err
+		}
+	}
+	for _, x := range found.delays {
+		if err := a.holdBack(m, l, x); err != nil {
+			return err
+		}
+	}
+	if len(full) > 0 || !taken {
+		if err := a.missed(m, l, full); err != nil {
+			return err
+		}
+	}
+	l.queues, l.topics = reached, topics
+	for _, q := range stepped {
+		if err := a.throughQueue(m, l, q); err != nil {
+			return err
+		}
+	}
+	for _, g := range found.gates {
+		first := len(a.placements)
+		if err := a.throughTopic(m, l, g); err != nil {
+			return err
+		}
+		for _, p := range a.placements[first:] { // another routing key's gate may lead to the same
+			l.queues, l.topics = slices.Concat(l.queues, p.queues), slices.Concat(l.topics, p.topics[p.recorded:])
+		}
+	}
+	return nil
+}
+
+// missed deals with a message that full queues have skipped, or if there are none, that no queue was there for.
+func (a *admission) missed(m *message.Message, l leg, full []*line) error {
+	h, to := a.host, m.Destination
+	switch {
+	case l.keep:
+		return a.keep(m, l)
+	case len(full) > 0 && l.origin == fromDelay:
+		return a.deadLetter(m, l, death{reason: Overflow, from: full[0].destination()})
+	case len(full) > 0:
+		a.drops = append(a.drops, Overflow)
+	case l.origin.rules().sent && to.IsQueue() && h.policyOfSend(to, m.Sender).asksFor(DestinationDeleted):
+		return a.deadLetter(m, l, death{reason: DestinationDeleted, detail: h.noQueue(to.Key).Text, from: to})
+	default:
+		h.head = m.AppendHead(h.head[:0])
+		if fault := h.checkHead(m, h.head); fault != nil && a.session != nil {
+			return fault // as it would be if there were a queue
+		}
+		a.drops = append(a.drops, Unroutable)
+	}
+	return nil
+}
+
+// place adds a placement on queues, after the topics that this leg has come through. It copies the lists.
+func (a *admission) place(m *message.Message, l *leg, queues []*line, topics []string, undecided []*line) error {
+	if len(queues) > journal.MaxPlaces {
+		return a.astray(m, *l, refuse(TooLarge, "the message would go to %d queues, and the limit is %d", len(queues), journal.MaxPlaces))
+	}
+	// What a recycled admission has left beyond the end is used again.
+	a.placements = slices.Grow(a.placements, 1)[:len(a.placements)+1]
+	p := &a.placements[len(a.placements)-1]
+	*p = placement{
+		origin: l.origin, message: m, content: journal.Content{Head: m.AppendHead(p.content.Head[:0]), Body: m.Body, Parcel: a.parcel},
+		queues: append(p.queues[:0], queues...), undecided: undecided, topics: append(append(p.topics[:0], l.topics...), topics...),
+		recorded: len(l.topics), secrecy: l.secrecy,
+	}
+	if a.size += int64(p.content.Size() + txOverhead); len(a.placements) > 1 && a.size > a.host.maxTxBytes() {
+		a.placements = a.placements[:len(a.placements)-1]
+		return a.astray(m, *l, refuse(TooLarge, "all that one message becomes may total %s", humanize.IBytes(uint64(a.host.maxTxBytes()))))
+	}
+	if a.session == nil {
+		return nil // its head was checked when it was sent, or as it came out of a step
+	}
+	if fault := a.host.checkHead(m, p.content.Head); fault != nil {
+		return fault
+	}
+	return nil
+}
+
+// newAdmission returns one that spares a plain send all allocation, if it is recycled afterwards.
+func (h *host) newAdmission(sender *Session) *admission {
+	a := h.recycled
+	if a == nil {
+		a = new(admission)
+	}
+	h.recycled = nil
+	a.host, a.session = h, sender
+	return a
+}
+
+func (h *host) recycle(a *admission) {
+	a.unstage()
+	if len(a.placements) != 1 {
+		return
+	}
+	p := &a.placements[0]
+	clear(p.queues)
+	clear(p.topics)
+	*p = placement{content: journal.Content{Head: p.content.Head[:0]}, queues: p.queues[:0], topics: p.topics[:0]}
+	*a = admission{placements: a.placements[:0:1]}
+	h.recycled = a
+}

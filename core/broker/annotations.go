@@ -1,0 +1,110 @@
+package broker
+
+import (
+	"net/url"
+	"slices"
+	"strconv"
+
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// annotations are what the hub notes on a message for itself. No sender can set them and no
+// consumer gets them, so a header that is copied from one message to the next never steers the hub.
+type annotations struct {
+	// passed names the chains that the message has come out of.
+	passed []string
+	// owesSender is set on a dead letter that has yet to pass the steps of its sender or flow.
+	owesSender bool
+	// literal is set if the JMS headers for groups and schedules are ordinary ones.
+	literal bool
+	// died names the queues that have dead-lettered it since it was sent, moved or rejected.
+	died []string
+	// keys are its routing keys, if it has several.
+	keys []string
+	// delayedBy is the exchange that routes it when its delay ends.
+	delayedBy string
+}
+
+// maxNoted bounds passed and died. The oldest are forgotten first.
+const maxNoted = 64
+
+func annotationsOf(m *message.Message) annotations {
+	if m.Annotations == "" {
+		return annotations{}
+	}
+	stored, _ := url.ParseQuery(m.Annotations) // what an imported file has garbled counts as not noted
+	return annotations{
+		passed: stored["passed"], owesSender: stored.Has("owes_sender"), literal: stored.Has("literal"),
+		died: stored["died"], keys: stored["key"], delayedBy: stored.Get("delayed_by"),
+	}
+}
+
+func (n annotations) encode() string {
+	stored := url.Values{"passed": n.passed[max(len(n.passed)-maxNoted, 0):], "died": n.died[max(len(n.died)-maxNoted, 0):], "key": n.keys}
+	if n.owesSender {
+		stored.Set("owes_sender", "1")
+	}
+	if n.literal {
+		stored.Set("literal", "1")
+	}
+	if n.delayedBy != "" {
+		stored.Set("delayed_by", n.delayedBy)
+	}
+	return stored.Encode()
+}
+
+func annotate(m *message.Message, change func(*annotations)) {
+	n := annotationsOf(m)
+	change(&n)
+	m.Annotations = n.encode()
+}
+
+// forgetRoute keeps only what is true of the message wherever it goes, which is what a move and an export carry.
+func forgetRoute(m *message.Message) {
+	if m.Annotations != "" {
+		annotate(m, func(n *annotations) { n.died, n.keys, n.delayedBy = nil, nil, "" })
+	}
+}
+
+func hasPassed(m *message.Message, chain string) bool {
+	return slices.Contains(annotationsOf(m).passed, chain)
+}
+
+// annotatedKey, in upgradeTable, holds the last serial that was given out before this journal had annotations.
+const annotatedKey = "annotations"
+
+func (h *host) loadAnnotated() (err error) {
+	stored, found := h.journal.Get(upgradeTable, annotatedKey)
+	if !found {
+		stored = strconv.FormatUint(h.journal.LastID(), 10)
+		h.journal.Set(upgradeTable, annotatedKey, stored)
+	}
+	h.annotatedAfter, err = strconv.ParseUint(stored, 10, 64)
+	return err
+}
+
+// inferPassed annotates a message of q that is older than annotations. It has passed
+// the steps of where it was sent and of where it died, unless those stopped it.
+func (h *host) inferPassed(q *line, m *message.Message) {
+	if m.Serial > h.annotatedAfter || m.Annotations != "" {
+		return
+	}
+	_, dead := m.Properties.Get(message.DeadReasonProperty)
+	_, stopped := m.Properties.Get(deadStep)
+	visited := []message.Destination{m.Destination, q.destination()}
+	switch {
+	case stopped:
+		return
+	case dead:
+		visited = []message.Destination{diedAt(m)}
+		deaths, _ := m.Properties.Get(xDeath)
+		for _, death := range deaths.Array() {
+			visited = append(visited, message.Queue(fieldText(death, "queue")))
+		}
+	}
+	for _, d := range visited {
+		if chain := h.chainAt(d); len(chain.links) > 0 && !hasPassed(m, chain.name) {
+			annotate(m, func(n *annotations) { n.passed = append(n.passed, chain.name) })
+		}
+	}
+}

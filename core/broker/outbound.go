@@ -1,0 +1,172 @@
+package broker
+
+import (
+	"slices"
+
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/selector"
+)
+
+// There is one way out of a queue. A delivery, a get, a browse, a search and an export each need
+// the reader's right to the queue; have the body opened if it is for that reader (reveal.go); and
+// then pass the reader's steps in Chain.runOut. What a purge or a move selects is seen in the same way.
+
+// forConsumer removes what is the hub's own, and reports whether there was any. A consumer that
+// sends the message's headers on must not have its send taken for a repeat of the original.
+func forConsumer(m *message.Message) (changed bool) {
+	key, keyed := m.Properties.Get(message.DedupProperty)
+	if m.DedupKey != "" {
+		key, keyed = message.String(m.DedupKey), true
+	}
+	if keyed {
+		m.Properties.Delete(message.DedupProperty)
+		m.Properties.Set(message.OriginalDedupProperty, key)
+	}
+	changed = keyed || m.Annotations != ""
+	m.Annotations, m.DedupKey = "", ""
+	return changed
+}
+
+// Decode fills m from a delivery without copying; see [message.Message.Decode].
+// What m refers to keeps a whole page in memory, so Clone it to keep it for long.
+func (e *Event) Decode(m *message.Message) error {
+	err := m.Decode(e.Data)
+	if !e.stepped {
+		forConsumer(m)
+	}
+	return err
+}
+
+// Binary returns a delivery's binary form in two parts, of which the first may be empty. It overwrites scratch.
+func (e *Event) Binary(scratch *message.Message) (head, rest []byte) {
+	if e.stepped || scratch.Decode(e.Data) != nil || !forConsumer(scratch) {
+		return nil, e.Data
+	}
+	return scratch.AppendHead(nil), scratch.Body
+}
+
+// runOut returns what a reader's steps make of a message, or else nil and what becomes of its delivery.
+// Nobody can be refused on the way out, so one that is stopped becomes a dead letter. It needs no lock.
+func (c Chain) runOut(m *message.Message, maxSize int64) (*message.Message, Settlement) {
+	switch results, stopped := c.run(m, maxSize, nil); {
+	case stopped != nil:
+		return nil, Settlement{Outcome: Reject, Reason: stopped.reason, Detail: stopped.Error()}
+	case len(results) == 0:
+		return nil, Settlement{Outcome: Ack, Reason: Filtered}
+	case len(results) > 1 || results[0].Destination != m.Destination:
+		return nil, Settlement{Outcome: Reject, Reason: Failed, Detail: "A step on the way out cannot split or redirect a message; put that step on the destination."}
+	default:
+		return results[0], Settlement{}
+	}
+}
+
+// An outward is what a connection's steps made of a delivery: new bytes, or else its settlement.
+type outward struct {
+	data       []byte
+	settlement Settlement
+}
+
+// deliverThrough is runOut for a message's binary form. A result that filter, if there is one, does not match is left out.
+func (c Chain) deliverThrough(data []byte, maxSize int64, filter *selector.Selector, about selector.Subject) outward {
+	var m message.Message
+	if err := m.Decode(data); err != nil {
+		return outward{settlement: Settlement{Outcome: Reject, Reason: Failed, Detail: err.Error()}}
+	}
+	forConsumer(&m)
+	result, settlement := c.runOut(&m, maxSize)
+	if about.Message = result; result == nil || !filter.Matches(&about) {
+		return outward{settlement: settlement}
+	}
+	result.DedupKey = ""
+	return outward{data: append(result.AppendHead(nil), result.Body...)}
+}
+
+// earlySelector returns the selector to apply to stored messages. One that only looks, for a reader
+// with steps, gets its turn after those, or it could find out what they hide.
+func (c *Consumer) earlySelector() *selector.Selector {
+	if c.browsing && len(c.session.conn.chains.Out) > 0 {
+		return nil
+	}
+	return c.selector
+}
+
+// show turns a stored message that a scan has found into what its user may see, and reports
+// whether that is anything. It needs no lock.
+func (sc *scanner) show(q *line, f *Found) bool {
+	m := &f.Message
+	if f.inferred != "" {
+		m.Annotations = f.inferred
+	}
+	forgetRoute(m)
+	f.stored, f.Size = *m, bodySize(m)
+	if m.Seal != "" {
+		sc.reveal(q, f)
+	}
+	if q.archive == nil {
+		noteRelease(m, &f.entry.Entry)
+	}
+	if len(sc.steps) == 0 || q.archive != nil && q.archive.record == Track {
+		return true
+	}
+	if f.Withheld != nil {
+		return false // the steps might hide its properties, and cannot tell without the body
+	}
+	shown, _ := sc.steps.runOut(m, sc.session.conn.host.broker.limits.Load().MaxMessageSize)
+	if shown == nil {
+		return false
+	}
+	shown.Annotations = m.Annotations
+	f.Message, f.Size = *shown, len(shown.Body)
+	return true
+}
+
+// sendOut passes taken events through the connection's steps, without the lock, and
+// returns those that are to leave.
+func (c *Conn) sendOut(events []Event) []Event {
+	h, chain := c.host, c.chains.Out
+	results := make([]outward, len(events))
+	h.flush()
+	h.mu.Unlock()
+	for i := range events {
+		if e := &events[i]; e.awaitsSteps() {
+			var late *selector.Selector
+			var about selector.Subject
+			if e.about != nil {
+				late, about = e.Consumer.selector, *e.about
+			}
+			results[i] = chain.deliverThrough(e.Data, h.broker.limits.Load().MaxMessageSize, late, about)
+		}
+	}
+	h.lock()
+	for i := range events {
+		e, result := &events[i], results[i]
+		if !e.awaitsSteps() {
+			continue
+		}
+		e.Data, e.stepped = result.data, true
+		if e.Data == nil {
+			e.Consumer.credit++ // the client never hears of it
+			e.Consumer.wake()
+		}
+		if e.Kind == Browsed {
+			continue
+		}
+		switch d := e.Session.unacked.withTag(e.Tag); {
+		case d == nil:
+			e.Data = nil // withdrawn meanwhile
+		case e.Data == nil:
+			if entry := d.queue.Find(d.key()); entry != nil && entry.State() == queue.Unacked {
+				h.conclude(d.queue, entry, result.settlement, settler{user: c.options.User.Name(), keep: true})
+			}
+			e.Session.letGo(d)
+		default:
+			e.Session.handOver(e.Tag)
+		}
+	}
+	h.doChores()
+	return slices.DeleteFunc(events, func(e Event) bool { return e.awaitsSteps() && e.Data == nil })
+}
+
+// awaitsSteps is false for Got, since Get has to know the outcome and runs them itself.
+func (e *Event) awaitsSteps() bool { return e.Kind == Delivery || e.Kind == Browsed }
