@@ -105,6 +105,8 @@ type userSettings struct {
 }
 
 type vhostSettings struct {
+	DefaultQueueType string `yaml:"default_queue_type" default:"classic" enum:"classic,quorum" doc:"The x-queue-type of a durable queue that a client makes without one."`
+
 	Queues    map[string]queueSettings           `yaml:"queues" doc:"Settings for queues, by name or by a pattern in which * is any text. A queue named exactly always exists."`
 	Topics    map[string]topicSettings           `yaml:"topics" doc:"Settings for topics and their subscriptions, by name or pattern."`
 	Exchanges map[string]broker.ExchangeSettings `yaml:"exchanges" doc:"Exchanges and their bindings, by name."`
@@ -116,6 +118,7 @@ func (v vhostSettings) Validate() error { return v.hostConfig("", nil).Validate(
 func (v vhostSettings) hostConfig(vhost string, steps chains) broker.HostConfig {
 	c := broker.HostConfig{
 		Queues: map[string]broker.Settings{}, Topics: map[string]broker.TopicSettings{}, Exchanges: v.Exchanges, Flows: map[string]broker.Chains{},
+		DefaultQueueType: v.DefaultQueueType,
 	}
 	for name, q := range v.Queues {
 		q.Settings.Steps = steps.of(vhost, "/queue/"+name)
@@ -224,19 +227,22 @@ func (c *Config) checkVHosts(section config.Section) {
 // checkUsers finds the names that refer to nothing. Rights in a misspelt virtual
 // host would otherwise be lost without a word.
 func (c *Config) checkUsers(root config.Section, clean bool) {
-	checkGrants := func(at config.Section, grants access.Grants) {
-		for name := range grants.VHosts {
-			if _, ok := c.vhosts()[name]; !ok {
-				at.Key("vhosts").Key(name).Faultf("there is no such virtual host; define it under the top-level vhosts")
+	vhosts := c.vhosts()
+	checkVHosts := func(at config.Section, names iter.Seq[string]) {
+		for name := range names {
+			if _, ok := vhosts[name]; !ok {
+				at.Key(name).Faultf("there is no such virtual host; define it under the top-level vhosts")
 			}
 		}
 	}
 	for name, grants := range c.settings.Groups {
-		checkGrants(root.Key("groups").Key(name), grants)
+		checkVHosts(root.At("groups", name, "vhosts"), maps.Keys(grants.VHosts))
 	}
 	for name, user := range c.settings.Users {
 		at := root.Key("users").Key(name)
-		checkGrants(at, user.Grants)
+		checkVHosts(at.Key("vhosts"), maps.Keys(user.VHosts))
+		checkVHosts(at.Key("permissions"), maps.Keys(user.Permissions))
+		checkVHosts(at.Key("topic_permissions"), maps.Keys(user.TopicPermissions))
 		if name == c.options.User {
 			at.Faultf("SLUICE_USER names this user too; remove one of the two")
 		}

@@ -61,6 +61,12 @@ func (c *Config) shownUsers(users access.Config) []api.User {
 		for vhost, rights := range a.VHosts {
 			user.Rights[vhost] = api.Rights(rights)
 		}
+		if a.Permissions != nil {
+			user.Permissions = map[string]api.Permissions{}
+		}
+		for vhost, permissions := range a.Permissions {
+			user.Permissions[vhost] = api.Permissions(permissions)
+		}
 		all = append(all, user)
 	}
 	return all

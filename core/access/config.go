@@ -27,10 +27,14 @@ type Config struct {
 type Account struct {
 	Password     string   `yaml:"password" setting:"secret" doc:"The password, in clear."`
 	PasswordHash string   `yaml:"password_hash" setting:"secret" doc:"In place of password: a bcrypt hash, or RabbitMQ's hash after rabbitmq-sha256: or rabbitmq-sha512:."`
-	Admin        bool     `yaml:"admin" doc:"Gives every right in every virtual host, and the management of the hub."`
+	Admin        bool     `yaml:"admin" doc:"Gives the management of the hub and, unless the user has permissions, every right in every virtual host."`
 	Monitor      bool     `yaml:"monitor" doc:"Lets the user see the hub's state through the console and the API, and change nothing."`
 	Groups       []string `yaml:"groups" doc:"Groups whose rights the user has as well."`
 	Grants       `yaml:",inline"`
+
+	Permissions      map[string]Permissions                 `yaml:"permissions" doc:"RabbitMQ's permissions, by virtual host, in place of all the patterns and groups. They bind an administrator too."`
+	TopicPermissions map[string]map[string]TopicPermissions `yaml:"topic_permissions" doc:"RabbitMQ's topic permissions, by virtual host and then by exchange."`
+	LoopbackOnly     bool                                   `yaml:"loopback_only" doc:"Lets the user connect only from the hub's own machine, as guest does."`
 }
 
 // Grants are the rights of a user or a group: those in the default virtual host,
@@ -87,7 +91,7 @@ func (g Grants) Validate() error {
 
 // Validate checks the password settings and the rights.
 func (a Account) Validate() error {
-	found := faults{a.Grants.Validate()}
+	found := faults{a.Grants.Validate(), a.checkPermissions()}
 	if a.PasswordHash != "" {
 		_, err := parseHash(a.PasswordHash)
 		if a.Password != "" {

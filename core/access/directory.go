@@ -59,6 +59,10 @@ type member struct {
 	registered bool
 }
 
+func (m member) barredFrom(address netip.Addr) bool {
+	return m.user != nil && m.user.LoopbackOnly() && !address.IsLoopback()
+}
+
 // NewDirectory returns a directory with no users.
 func NewDirectory() *Directory {
 	d := &Directory{passes: map[string]pass{}, verifier: newVerifier(), throttle: newThrottle()}
@@ -82,14 +86,14 @@ func (d *Directory) Replace(config Config) error {
 			m = member{user: &User{name: name}, guest: guest}
 		}
 		m.secret = d.verifier.secretOf(account, m.secret)
-		m.user.profile.Store(newProfile(account, config.Groups).with(d.passes[name]))
+		m.user.profile.Store(newProfile(name, account, config.Groups).with(d.passes[name]))
 		next.members[name] = m
 	}
 	for name, account := range config.Users {
 		enrol(name, account, false)
 	}
 	if _, taken := config.Users[GuestName]; config.Guest && !taken {
-		enrol(GuestName, Account{Password: GuestName, Admin: true}, true)
+		enrol(GuestName, Account{Password: GuestName, Admin: true, LoopbackOnly: true}, true)
 		if next.anonymous == "" {
 			next.anonymous = GuestName
 		}
@@ -113,8 +117,8 @@ func (d *Directory) member(name string) member { return d.roster.Load().members[
 // that name from that address it first waits, for a few seconds at most.
 func (d *Directory) Login(ctx context.Context, name, password string, from net.Addr) (*User, error) {
 	address := addressOf(from)
-	if d.member(name).guest && !address.IsLoopback() {
-		return nil, ErrGuestIsLocal
+	if name == GuestName && d.member(name).barredFrom(address) {
+		return nil, ErrGuestIsLocal // any other name's refusal must not show that it exists
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, maxLoginWait, ErrThrottled)
 	defer cancel()
@@ -132,7 +136,7 @@ func (d *Directory) Login(ctx context.Context, name, password string, from net.A
 		return nil, err
 	}
 	// The configuration may have been replaced while the password was checked.
-	if d.member(name) != m || m.guest && !address.IsLoopback() {
+	if d.member(name) != m || m.barredFrom(address) {
 		return nil, errRefused
 	}
 	return m.user, nil
@@ -145,7 +149,7 @@ func (d *Directory) Anonymous(from net.Addr) (*User, error) {
 		return nil, err
 	}
 	m := r.members[r.anonymous]
-	if m.user == nil || m.guest && !addressOf(from).IsLoopback() {
+	if m.user == nil || m.barredFrom(addressOf(from)) {
 		return nil, ErrLoginRequired
 	}
 	return m.user, nil
@@ -166,6 +170,9 @@ func (d *Directory) Certified(state *tls.ConnectionState) (*User, error) {
 	m := d.member(name)
 	if m.user == nil || m.guest {
 		return nil, fmt.Errorf("the client certificate's common name, %.80q, is not a user", name)
+	}
+	if m.user.LoopbackOnly() {
+		return nil, fmt.Errorf("user %.80q is loopback_only, and so logs in only with a password", name)
 	}
 	return m.user, nil
 }

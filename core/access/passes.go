@@ -126,7 +126,7 @@ func (d *Directory) Refresh(ctx context.Context, name string) error {
 func (d *Directory) register(name string, p pass) member {
 	account := Account{PasswordHash: p.passwordHash}
 	m := member{user: &User{name: name, registration: p.passwordHash}, secret: d.verifier.secretOf(account, nil), registered: true}
-	m.user.profile.Store(newProfile(account, nil).with(p))
+	m.user.profile.Store(newProfile(name, account, nil).with(p))
 	return m
 }
 

@@ -28,7 +28,7 @@ func (r Right) String() string {
 const defaultVHost = "/"
 
 // A User is a live handle: it answers from the configuration that its directory
-// has now. Its methods are safe for concurrent use, and neither lock nor allocate.
+// has now. Its methods are safe for concurrent use, and for patterns neither lock nor allocate.
 type User struct {
 	name    string
 	system  bool
@@ -40,6 +40,8 @@ type User struct {
 // A profile never changes once a user has it.
 type profile struct {
 	admin, monitor bool
+	loopbackOnly   bool
+	permissions    map[string]hostPermissions // by virtual host; unless nil, they alone give rights
 	vhosts         map[string][rightCount][]string
 	pass           map[passRight]bool
 }
@@ -55,8 +57,12 @@ func System(name string) *User {
 	return u
 }
 
-func newProfile(account Account, groups map[string]Grants) *profile {
-	p := &profile{admin: account.Admin, monitor: account.Monitor, vhosts: map[string][rightCount][]string{}}
+func newProfile(user string, account Account, groups map[string]Grants) *profile {
+	p := &profile{admin: account.Admin, monitor: account.Monitor, loopbackOnly: account.LoopbackOnly, permissions: compilePermissions(user, account)}
+	if p.permissions != nil {
+		return p
+	}
+	p.vhosts = map[string][rightCount][]string{}
 	p.grant(account.Grants)
 	for _, name := range account.Groups {
 		p.grant(groups[name])
@@ -94,8 +100,13 @@ func (u *User) Name() string { return u.name }
 // IsSystem reports whether System made the user.
 func (u *User) IsSystem() bool { return u.system }
 
-// Admin reports whether the user may do everything.
+// Admin reports whether the user manages the hub. Unless it has permissions, it may do everything.
 func (u *User) Admin() bool { return u.profile.Load().admin }
+
+func (p *profile) hasEveryRight() bool { return p.admin && p.permissions == nil }
+
+// LoopbackOnly reports whether the user may connect only from the hub's own machine.
+func (u *User) LoopbackOnly() bool { return u.profile.Load().loopbackOnly }
 
 // Monitor reports whether the user may see the state of the whole hub, as every
 // administrator may. The role gives no right on any destination.
@@ -112,18 +123,21 @@ func (u *User) Deleted() bool { return u.profile.Load() == gone }
 func (u *User) CanEnter(vhost string) bool {
 	p := u.profile.Load()
 	_, named := p.vhosts[vhost]
-	return p.admin || named || vhost == defaultVHost && len(p.pass) > 0
+	_, permitted := p.permissions[vhost]
+	return p.hasEveryRight() || named || permitted || vhost == defaultVHost && len(p.pass) > 0
 }
 
 // Can reports whether the user has a right on a destination. For an exchange
 // other than that of the topics, the routing key plays no part.
 func (u *User) Can(right Right, vhost string, d message.Destination) bool {
 	p := u.profile.Load()
-	if p.admin {
+	switch {
+	case p.hasEveryRight():
 		return true
-	}
-	if community.Governs(d) {
-		return vhost == defaultVHost && p.pass[passRight{right, d}]
+	case community.Governs(d):
+		return p.admin || vhost == defaultVHost && p.pass[passRight{right, d}]
+	case p.permissions != nil:
+		return p.permissions[vhost].can(right, d)
 	}
 	if !d.IsQueue() && !d.IsTopic() {
 		d.Key = ""
@@ -139,11 +153,11 @@ func (u *User) Can(right Right, vhost string, d message.Destination) bool {
 	return false
 }
 
-// CanReadSomeTopic reports whether there is any topic that the user may read, and
+// CanReadSomeTopic reports whether patterns let the user read any topic at all, and
 // so whether a subscription with wildcards could ever give it a message.
 func (u *User) CanReadSomeTopic(vhost string) bool {
 	p := u.profile.Load()
-	return p.admin || slices.ContainsFunc(p.vhosts[vhost][Read], func(pattern string) bool {
+	return p.hasEveryRight() || slices.ContainsFunc(p.vhosts[vhost][Read], func(pattern string) bool {
 		return reaches(pattern, "/topic/")
 	})
 }

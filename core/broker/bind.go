@@ -39,8 +39,11 @@ func (s *Session) DeclareExchange(spec ExchangeSpec) error {
 		return errDefaultExchange
 	case x == nil && spec.Passive:
 		return h.noExchange(spec.Name)
-	case spec.Passive || configured:
+	case spec.Passive:
 		return nil
+	}
+	if err := c.needToName(message.Destination{Exchange: spec.Name}); err != nil || configured {
+		return err
 	}
 	wanted, err := newExchange(spec)
 	if err != nil {
@@ -56,7 +59,7 @@ func (s *Session) DeclareExchange(spec ExchangeSpec) error {
 		return err
 	}
 	if alternate, found := spec.Arguments.Get(alternateArgument); found {
-		if err := c.need(access.Write, message.Destination{Exchange: alternate.String()}); err != nil {
+		if err := c.needForAlternate(wanted, alternate.String()); err != nil {
 			return err
 		}
 	}
@@ -127,7 +130,7 @@ func (s *Session) DeleteExchange(name string, ifUnused bool) error {
 	case strings.HasPrefix(name, amqpPrefix):
 		return refuse(Forbidden, "deletion of system exchange '%s' in vhost '%s' not allowed", name, h.name)
 	case x == nil:
-		return nil
+		return s.conn.needToName(message.Destination{Exchange: name})
 	}
 	if err := s.conn.need(access.Create, x.destination()); err != nil {
 		return err
@@ -152,8 +155,14 @@ type BindingSpec struct {
 	Arguments  message.Properties
 }
 
-// Bind adds a binding. It takes the right to read the exchange, and to write to
-// or create what it leads to.
+func (spec BindingSpec) target() message.Destination {
+	if spec.ToExchange {
+		return message.Destination{Exchange: spec.To}
+	}
+	return message.Queue(spec.To)
+}
+
+// Bind adds a binding. It takes a right on the exchange, and one on what it leads to.
 func (s *Session) Bind(spec BindingSpec) error {
 	h := s.enter()
 	defer s.leave()
@@ -190,7 +199,11 @@ func (s *Session) binding(spec BindingSpec) (*binding, error) {
 	if spec.Exchange == "" || spec.ToExchange && spec.To == "" {
 		return nil, errDefaultExchange
 	}
-	b, err := c.bindingFrom(message.Destination{Exchange: spec.Exchange, Key: spec.Key})
+	source := message.Destination{Exchange: spec.Exchange, Key: spec.Key}
+	if err := c.needForEnds(source, spec.target()); err != nil {
+		return nil, err
+	}
+	b, err := c.bindingFrom(source)
 	if err != nil {
 		return nil, err
 	}
@@ -201,18 +214,18 @@ func (s *Session) binding(spec BindingSpec) (*binding, error) {
 		if b.exchange = h.exchanges[spec.To]; b.exchange == nil {
 			return nil, h.noExchange(spec.To)
 		}
-		return b, c.need(access.Write, b.exchange.destination())
+		return b, c.needToBindExchange(b.exchange)
 	}
 	if err := c.mayMoveTo(message.Queue(spec.To)); err != nil {
 		return nil, err
 	}
-	if b.queue, err = s.existing(spec.To, access.Create); CodeOf(err) == Forbidden {
-		b.queue, err = s.existing(spec.To, access.Write)
+	if b.queue = h.queues[spec.To]; b.queue == nil {
+		return nil, h.noQueue(spec.To)
 	}
-	return b, err
+	return b, c.needToBind(b.queue)
 }
 
-// bindingFrom starts a binding to a source that the user may read. With wildcards
+// bindingFrom starts a binding to a source that the user may read. With patterns and wildcards
 // any readable topic will do, since each message's own is checked.
 func (c *Conn) bindingFrom(source message.Destination) (*binding, error) {
 	h, user := c.host, c.options.User

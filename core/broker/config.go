@@ -63,6 +63,8 @@ type HostConfig struct {
 	Queues    map[string]Settings
 	Topics    map[string]TopicSettings
 	Exchanges map[string]ExchangeSettings
+	// DefaultQueueType is the x-queue-type of a lasting queue whose client gives none.
+	DefaultQueueType string
 	// Flows holds the chains for ConnOptions.Flow.
 	Flows map[string]Chains
 	// Community is only for the default virtual host.
@@ -189,6 +191,7 @@ type ExchangeSettings struct {
 	Type      string            `yaml:"type" default:"direct" enum:"direct,fanout,topic,headers" doc:"How the exchange routes."`
 	Alternate string            `yaml:"alternate" doc:"The name of the exchange that gets what this one cannot route."`
 	Delayed   bool              `yaml:"delayed" doc:"Holds a message back for the milliseconds in its x-delay property."`
+	Internal  bool              `yaml:"internal" doc:"Takes messages only from other exchanges and as dead letters; nobody can publish to it."`
 	Bindings  []BindingSettings `yaml:"bindings" doc:"Where the exchange routes to."`
 }
 
@@ -239,6 +242,8 @@ func (c HostConfig) checkExchange(name string, x ExchangeSettings) error {
 	kind, known := x.kind()
 	if builtIn, found := builtInExchanges[name]; found && builtIn != kind {
 		return fmt.Errorf("%q is built in, and its type is %s", name, builtIn)
+	} else if found && x.Internal {
+		return fmt.Errorf("%q is built in, and cannot be internal", name)
 	} else if !known {
 		return fmt.Errorf("%q has the unknown type %q", name, x.Type)
 	}

@@ -1,6 +1,11 @@
 package broker
 
-import "strings"
+import (
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/message"
+)
 
 // applyNames makes the queues, exchanges and bindings that the configuration
 // names. Its bindings are not journalled, so that removing one removes it.
@@ -36,4 +41,13 @@ func (h *host) applyNames() {
 func (h *host) fileNames(q *line) bool {
 	_, named := h.own.Queues[q.name]
 	return named
+}
+
+// fileGives reports whether the queue's own settings have a value for each of these arguments that the hub acts on.
+func (h *host) fileGives(q *line, arguments message.Properties) bool {
+	own := h.own.Queues[q.name].Arguments
+	return len(own) > 0 && !slices.ContainsFunc(arguments, func(argument message.Property) bool {
+		_, given := own.Get(argument.Name)
+		return !given && slices.Contains(queueArguments, argument.Name)
+	})
 }

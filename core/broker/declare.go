@@ -13,13 +13,14 @@ import (
 
 // Names that the hub makes up start with one of these.
 const (
-	temporaryPrefix = message.ReservedPrefix + "temp."
-	amqpPrefix      = "amq."
+	temporaryPrefix   = message.ReservedPrefix + "temp."
+	amqpPrefix        = "amq."
+	directReplyPrefix = "amq.rabbitmq.reply-to."
 )
 
 // madeUp reports whether a name has the form of one that the hub gives to a reply queue.
 func madeUp(name string) bool {
-	return strings.HasPrefix(name, temporaryPrefix) || strings.HasPrefix(name, "amq.gen-") || strings.HasPrefix(name, "amq.rabbitmq.reply-to.")
+	return strings.HasPrefix(name, temporaryPrefix) || strings.HasPrefix(name, "amq.gen-") || strings.HasPrefix(name, directReplyPrefix)
 }
 
 // A QueueSpec is an AMQP queue.declare.
@@ -46,6 +47,9 @@ func (s *Session) DeclareQueue(spec QueueSpec) (QueueInfo, error) {
 		return QueueInfo{}, err
 	}
 	q := h.queues[spec.Name]
+	if spec.Durable && !spec.Exclusive && !spec.AutoDelete && (q == nil || q.typeByDefault()) {
+		spec.Arguments = h.withDefaultType(spec.Arguments)
+	}
 	var err error
 	switch {
 	case q != nil:
@@ -62,6 +66,18 @@ func (s *Session) DeclareQueue(spec QueueSpec) (QueueInfo, error) {
 	s.observe(q)
 	return QueueInfo{q.name, q.Count(queue.Ready) + q.Count(queue.Waiting), len(q.consumers)}, nil
 }
+
+// withDefaultType adds the virtual host's type of queue to arguments that have none.
+func (h *host) withDefaultType(arguments message.Properties) message.Properties {
+	if h.own.DefaultQueueType != "quorum" {
+		return arguments
+	}
+	return mergeArguments(arguments, message.Properties{{Name: "x-queue-type", Value: message.String("quorum")}})
+}
+
+// typeByDefault reports whether a declare that gives no type means the default one. For
+// a classic queue that is older than the setting, it still means classic.
+func (q *line) typeByDefault() bool { return q.rules.quorum || q.madeOnUse() && !q.byHub }
 
 // observe brings a queue up to date for a client that is about to be told of it.
 func (s *Session) observe(q *line) {
@@ -93,10 +109,10 @@ func (s *Session) declareQueue(spec QueueSpec) (*line, error) {
 		if err := c.need(access.Create, q.destination()); err != nil {
 			return nil, err
 		}
-	} else if err := c.tether(q); err != nil {
+	} else if err := cmp.Or(c.needForTemporary(q.name), c.tether(q)); err != nil {
 		return nil, err
 	}
-	if err := c.checkArguments(spec.Arguments); err != nil {
+	if err := c.checkArguments(q, spec.Arguments); err != nil {
 		return nil, err
 	}
 	if kind, _ := spec.Arguments.Get("x-queue-type"); kind.String() == "quorum" && (!q.durable || q.autoDelete) {
@@ -115,19 +131,15 @@ func checkNewName(kind, name string) error {
 	return nil
 }
 
-// checkArguments also sees to it that dead letters are no way round the right to send.
-func (c *Conn) checkArguments(given message.Properties) error {
-	parsed, fault := parseArguments(given)
-	switch x := parsed.exchange; {
-	case fault != nil:
+// checkArguments checks those that a client gives a queue, together with those that the file gives that very name.
+func (c *Conn) checkArguments(q *line, given message.Properties) error {
+	if parsed, fault := parseArguments(given); fault != nil {
 		return fault
-	case x != nil:
-		// Without a key of its own, each dead letter is checked as it leaves.
-		if to := (message.Destination{Exchange: x.name, Key: x.key}); x.hasKey || !to.IsQueue() && !to.IsTopic() {
-			return c.need(access.Write, to)
-		}
+	} else if parsed.exchange == nil {
+		return nil
 	}
-	return nil
+	merged, _ := parseArguments(mergeArguments(c.host.own.Queues[q.name].Arguments, given))
+	return c.needForDeadLetters(q, merged.exchange)
 }
 
 func (s *Session) redeclareQueue(q *line, spec QueueSpec) error {
@@ -135,18 +147,15 @@ func (s *Session) redeclareQueue(q *line, spec QueueSpec) error {
 	if err := c.reach(q); err != nil {
 		return err
 	}
-	if !q.generated && !c.canAtAll(q.destination()) {
-		return c.need(access.Create, q.destination())
-	}
-	if spec.Passive {
-		return nil
+	if err := c.needToRedeclare(q, spec.Passive); err != nil || spec.Passive {
+		return err
 	}
 	differs := sameArguments(queueArguments, q.arguments, spec.Arguments, "queue", q.name)
 	mayCreate := c.can(access.Create, q.destination())
 	if q.byHub || h.fileNames(q) {
 		// What the configuration made takes on the arguments of a client that may
-		// make it. A client that gives none leaves them alone.
-		if differs == nil || len(spec.Arguments) == 0 || !mayCreate {
+		// make it. A client that gives none, or repeats the file's, leaves them alone.
+		if differs == nil || len(spec.Arguments) == 0 || h.fileGives(q, spec.Arguments) || !mayCreate {
 			return nil
 		}
 		return c.adopt(q, spec.Arguments)
@@ -175,7 +184,7 @@ func (q *line) madeOnUse() bool {
 
 // adopt gives a queue that came into being without a declare the arguments of one.
 func (c *Conn) adopt(q *line, arguments message.Properties) error {
-	if err := c.checkArguments(arguments); err != nil {
+	if err := c.checkArguments(q, arguments); err != nil {
 		return err
 	}
 	q.arguments, q.user, q.adopted = detach(arguments), c.options.User.Name(), true
@@ -192,7 +201,7 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) 
 	q := h.queues[name]
 	if err := s.ended(); err != nil || q == nil {
 		s.conn.await(h.defined)
-		return 0, err
+		return 0, cmp.Or(err, s.conn.needToName(message.Queue(name)))
 	}
 	if err := s.conn.needOn(access.Create, q); err != nil {
 		return 0, err
@@ -252,7 +261,11 @@ func (c *Conn) create(name string) error {
 	if !c.can(access.Create, message.Queue(name)) {
 		return refuse(NotFound, "there is no %s, and user %q may not create it", message.Queue(name), c.options.User.Name())
 	}
-	c.host.addQueue(&line{name: strings.Clone(name), user: c.options.User.Name(), durable: true, byHub: c.options.Internal})
+	q := &line{name: strings.Clone(name), user: c.options.User.Name(), durable: true, byHub: c.options.Internal}
+	if !q.byHub {
+		q.arguments = c.host.withDefaultType(nil)
+	}
+	c.host.addQueue(q)
 	return nil
 }
 
@@ -287,6 +300,9 @@ func (s *Session) Temporary(name string, topic bool) (message.Destination, error
 		return d, err
 	}
 	d = message.Destination{Exchange: private.Exchange, Key: c.privatePrefix() + rand.Text()}
+	if err := c.needForTemporary(d.Key); err != nil {
+		return message.Destination{}, err
+	}
 	private.Key = strings.Clone(name)
 	if c.temporary[private] = d; !topic {
 		h.addQueue(&line{name: d.Key, user: c.options.User.Name(), owner: c, generated: true})

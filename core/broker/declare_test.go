@@ -89,3 +89,18 @@ func TestConfiguredArgumentsMakeARetryLoopWithNoClientsDeclare(t *testing.T) {
 		equal(t, "its deaths", len(deaths.Array()), 2)
 	})
 }
+
+func TestALastingQueueWithNoTypeGetsTheVirtualHostsDefault(t *testing.T) {
+	run(t, broker.Config{Hosts: map[string]broker.HostConfig{"/": {DefaultQueueType: "quorum"}}}, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		c.send(text(message.Queue("used"), "1"))
+		for range 2 {
+			must(t, declaring(broker.QueueSpec{Name: "declared", Durable: true})(c))
+			must(t, declaring(broker.QueueSpec{Name: "brief", AutoDelete: true})(c))
+		}
+		for name, want := range map[string]bool{"used": true, "declared": true, "brief": false} {
+			_, got := hub.Destination(message.Queue(name)).Arguments.Get("x-queue-type")
+			equal(t, name+" being a quorum queue", got, want)
+		}
+	})
+}

@@ -167,7 +167,7 @@ func (h *host) deleteExchange(x *exchange) {
 // bindings that clients have given it.
 func (h *host) ownExchange(name string, settings ExchangeSettings) {
 	kind, _ := settings.kind()
-	wanted := &exchange{name: name, kind: kind, delayed: settings.Delayed, durable: true}
+	wanted := &exchange{name: name, kind: kind, delayed: settings.Delayed, internal: settings.Internal, durable: true}
 	if settings.Alternate != "" {
 		wanted.arguments.Set(alternateArgument, message.String(settings.Alternate))
 	}

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -13,13 +14,12 @@ func (c *Conn) can(right access.Right, d message.Destination) bool {
 	return c.options.User.Can(right, c.host.name, d)
 }
 
-func (c *Conn) canAtAll(d message.Destination) bool {
-	return c.can(access.Create, d) || c.can(access.Read, d) || c.can(access.Write, d)
-}
-
 func (c *Conn) need(right access.Right, d message.Destination) error {
 	if c.can(right, d) {
 		return nil
+	}
+	if c.byPermissions(d) {
+		return cmp.Or[error](c.permit(access.Resource(right, d), right), c.keyNotPermitted(right, d))
 	}
 	if !d.IsQueue() && !d.IsTopic() {
 		d.Key = ""
@@ -42,6 +42,9 @@ func lockedQueue(q *line) *Error {
 // needOn checks a right on a queue. A queue that the hub named for a user is that
 // user's, and a subscription stays so while the user may read what it is to.
 func (c *Conn) needOn(right access.Right, q *line) error {
+	if c.byPermissions(cmp.Or(q.source, q.destination())) {
+		return cmp.Or(c.permitOn(right, q), c.reach(q))
+	}
 	if err := c.reach(q); err != nil {
 		return err
 	}
@@ -61,21 +64,24 @@ func (c *Conn) needOn(right access.Right, q *line) error {
 // needSource checks the right to subscribe to a topic or an exchange.
 func (c *Conn) needSource(source message.Destination) error {
 	switch {
-	case !source.IsTopic():
-	case strings.HasPrefix(source.Key, c.privatePrefix()):
+	case source.IsTopic() && strings.HasPrefix(source.Key, c.privatePrefix()):
 		return nil
-	case strings.HasPrefix(source.Key, temporaryPrefix):
+	case source.IsTopic() && strings.HasPrefix(source.Key, temporaryPrefix):
 		return refuse(Forbidden, "%s is another connection's temporary topic", source)
-	case strings.ContainsAny(source.Key, "*#") && c.options.User.CanReadSomeTopic(c.host.name):
+	case c.byPermissions(source):
+		return c.permitRoute(access.Read, source)
+	case source.IsTopic() && strings.ContainsAny(source.Key, "*#") && c.options.User.CanReadSomeTopic(c.host.name):
 		return nil
 	}
 	return c.need(access.Read, source)
 }
 
-// maySend checks the right to send. A name that the hub made up needs none, so
+// maySend checks the right to send. A name that the hub made up needs no pattern, so
 // that a reply can go wherever the request says.
 func (c *Conn) maySend(d message.Destination) error {
 	switch {
+	case c.byPermissions(d):
+		return c.permitSend(d)
 	case c.can(access.Write, d):
 	case (d.IsQueue() || d.IsTopic()) && strings.HasPrefix(d.Key, temporaryPrefix):
 	case d.IsQueue() && strings.HasPrefix(d.Key, amqpPrefix):
@@ -83,6 +89,89 @@ func (c *Conn) maySend(d message.Destination) error {
 		return c.need(access.Write, d)
 	}
 	return nil
+}
+
+// needToName checks a declare or a delete before it is known to change anything. Patterns
+// are asked only when it does, and permissions always.
+func (c *Conn) needToName(d message.Destination) error {
+	if c.byPermissions(d) {
+		return c.permit(d, access.Create)
+	}
+	return nil
+}
+
+// needToRedeclare checks a declare of a queue that exists.
+func (c *Conn) needToRedeclare(q *line, passive bool) error {
+	switch d := q.destination(); {
+	case c.byPermissions(d) && passive:
+		return nil
+	case c.byPermissions(d):
+		return c.permit(d, access.Create)
+	case q.generated || c.can(access.Read, d) || c.can(access.Write, d):
+		return nil
+	default:
+		return c.need(access.Create, d)
+	}
+}
+
+// needForTemporary checks the making of a queue that the hub names, and that ends with its client.
+func (c *Conn) needForTemporary(name string) error {
+	if strings.HasPrefix(name, directReplyPrefix) {
+		return nil
+	}
+	return c.needToName(message.Queue(name))
+}
+
+// needForSubscription checks the use of the queue behind a subscription, which for RabbitMQ is a
+// declare, a bind and a consume.
+func (c *Conn) needForSubscription(q *line) error {
+	if c.byPermissions(q.source) {
+		return c.permit(q.destination(), access.Create, access.Write, access.Read)
+	}
+	return nil
+}
+
+// needForEnds checks a bind or an unbind before its ends are known to exist.
+func (c *Conn) needForEnds(source, to message.Destination) error {
+	if c.byPermissions(to) {
+		return cmp.Or(c.permit(to, access.Write), c.needSource(source))
+	}
+	return nil
+}
+
+// needToBind checks the queue that a binding leads to.
+func (c *Conn) needToBind(q *line) error {
+	if !c.byPermissions(q.destination()) && c.needOn(access.Create, q) == nil {
+		return nil
+	}
+	return c.needOn(access.Write, q)
+}
+
+// needToBindExchange checks the exchange that a binding leads to.
+func (c *Conn) needToBindExchange(x *exchange) error {
+	if c.byPermissions(x.destination()) {
+		return c.permit(x.destination(), access.Write)
+	}
+	return c.need(access.Write, x.destination())
+}
+
+// needForAlternate checks the alternate exchange of a new exchange.
+func (c *Conn) needForAlternate(x *exchange, alternate string) error {
+	if c.byPermissions(x.destination()) {
+		return c.permitOverflow(x.destination(), alternate)
+	}
+	return c.need(access.Write, message.Destination{Exchange: alternate})
+}
+
+// needForDeadLetters sees to it that a queue's dead letters are no way round the right to send.
+func (c *Conn) needForDeadLetters(q *line, x *deadExchange) error {
+	switch to := (message.Destination{Exchange: x.name, Key: x.key}); {
+	case c.byPermissions(q.destination()):
+		return c.permitOverflow(q.destination(), x.name)
+	case x.hasKey || !to.IsQueue() && !to.IsTopic():
+		return c.need(access.Write, to)
+	}
+	return nil // without a key of its own, each dead letter is checked as it leaves
 }
 
 // recheckRights applies a change of users to those who are connected.

@@ -35,6 +35,9 @@ func (s *Session) subscription(options SubscribeOptions) (*line, error) {
 	case len(q.name) > message.MaxNameLength:
 		return nil, refuse(Invalid, "a subscription's name may have %d bytes", message.MaxNameLength-len(message.SubscriptionPrefix))
 	}
+	if err := c.needForSubscription(q); err != nil {
+		return nil, err
+	}
 
 	h.journal.Begin()
 	defer h.journal.End()

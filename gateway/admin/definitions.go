@@ -96,6 +96,9 @@ func (s *Server) registerDefinitions(routes huma.API) {
 	show(routes, "list-definitions", "/definitions", "List what the file and the API have defined", func(c *call, in *definitionsInput) ([]api.Definition, error) {
 		found := []api.Definition{}
 		for _, d := range c.hub.Definitions {
+			if (d.Kind == api.Users || d.Kind == api.Groups) && !c.seesUsers() {
+				continue
+			}
 			if (in.Kind == "" || in.Kind == d.Kind) && (d.VHost == "" || in.covers(d.VHost)) {
 				found = append(found, d)
 			}

@@ -76,6 +76,9 @@ func whoami(ctx context.Context, _ *struct{}) (*answer[api.Identity], error) {
 }
 
 func (s *Server) backUp(c *call, _ *struct{}) (*huma.StreamResponse, error) {
+	if err := c.needEveryMessage(); err != nil {
+		return nil, err
+	}
 	return &huma.StreamResponse{Body: func(ctx huma.Context) {
 		_, w := humago.Unwrap(ctx)
 		w.Header().Set("Content-Type", "application/octet-stream")

@@ -55,7 +55,7 @@ func (s *Server) pause(c *call, in *pauseInput, action string, do pauseAction) e
 		target = d.String()
 	}
 	for _, vhost := range vhosts {
-		if err := c.durably(vhost, func(session *broker.Session) error { return do(session, d, what) }); err != nil {
+		if err := c.durablyAs(c.unbound(), vhost, func(session *broker.Session) error { return do(session, d, what) }); err != nil {
 			return err
 		}
 		s.record(c, action, vhost, target, strings.Join(what.Names(), ", "))

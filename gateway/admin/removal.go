@@ -123,7 +123,7 @@ func (c *call) removeVHost(p Place, how Removal) (found bool, messages int, err 
 				c.hub.Broker.Disconnect(conn.ID, "the virtual host has been deleted")
 			}
 		}
-		return c.durably(p.Name, func(session *broker.Session) error { return c.vacate(session, p.Name) })
+		return c.durablyAs(c.unbound(), p.Name, func(session *broker.Session) error { return c.vacate(session, p.Name) })
 	})
 	return found, counts.Messages, err
 }

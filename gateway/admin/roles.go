@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 )
 
@@ -25,6 +27,22 @@ func (c *call) needAdmin() error {
 func (c *call) needMonitor() error {
 	if !c.user.Monitor() {
 		return Refuse(http.StatusForbidden, "user %q is neither administrator nor monitor", c.user.Name())
+	}
+	return nil
+}
+
+// seesUsers is false for a monitor that has permissions, to which RabbitMQ shows no users either.
+func (c *call) seesUsers() bool { return c.user.Admin() || !c.user.HasPermissions() }
+
+// aboutUsers are the routes that show users or their rights.
+var aboutUsers = []string{"list-users", "get-user-definition", "get-group-definition", "list-changes"}
+
+// needEveryMessage refuses an administrator whose permissions leave out some queue.
+func (c *call) needEveryMessage() error {
+	for _, vhost := range c.hub.vhosts() {
+		if !c.user.CanReadAll(vhost) {
+			return Refuse(http.StatusForbidden, "a backup holds every message, and user %q may not read all of the virtual host %q; that takes the read permission .*", c.user.Name(), vhost)
+		}
 	}
 	return nil
 }
@@ -53,6 +71,9 @@ func show[In, Out any](routes huma.API, id, path, summary string, read func(*cal
 			if err := c.needMonitor(); err != nil {
 				return nil, err
 			}
+			if !c.seesUsers() && slices.Contains(aboutUsers, id) {
+				return nil, c.needAdmin()
+			}
 			body, err := read(c, in)
 			return &answer[Out]{body}, problemOf(err)
 		})
@@ -73,7 +94,14 @@ func manage[In, Out any](routes huma.API, operation huma.Operation, do func(*cal
 // durably runs do in a session of the caller's, and waits until its work is on disk.
 // The session is one of the hub's own, so that a subscription which it changes keeps its messages.
 func (c *call) durably(vhost string, do func(*broker.Session) error) error {
-	conn, err := c.hub.Broker.Connect(broker.ConnOptions{Host: vhost, User: c.user, Protocol: "http", Remote: c.from.String(), Node: c.node(), Internal: true})
+	return c.durablyAs(c.user, vhost, do)
+}
+
+// unbound returns the caller without the bounds of its permissions, for pausing and for deleting a virtual host.
+func (c *call) unbound() *access.User { return access.System(c.user.Name()) }
+
+func (c *call) durablyAs(user *access.User, vhost string, do func(*broker.Session) error) error {
+	conn, err := c.hub.Broker.Connect(broker.ConnOptions{Host: vhost, User: user, Protocol: "http", Remote: c.from.String(), Node: c.node(), Internal: true})
 	if err != nil {
 		return err
 	}

@@ -90,6 +90,8 @@ func (t *tokens) user(token string, local bool) (*access.User, error) {
 		return nil, errBadToken
 	case g.local && !local:
 		return nil, access.ErrGuestIsLocal
+	case g.user.LoopbackOnly() && !local:
+		return nil, errBadToken
 	}
 	return g.user, nil
 }

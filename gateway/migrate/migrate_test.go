@@ -69,6 +69,8 @@ func TestFilesReadTheSameHoweverTheyAreSaved(t *testing.T) {
 		}
 		if filepath.Ext(file) == ".xml" {
 			forms["Latin-1"] = must(charmap.ISO8859_1.NewEncoder().String(strings.Replace(text, "UTF-8", "ISO-8859-1", 1)))
+		} else {
+			forms["trailing commas"] = strings.NewReplacer("}\n", "},\n", "true}", "true,}").Replace(strings.TrimSpace(text))
 		}
 		want := string(must(convert(file)).Config)
 		for form, saved := range forms {
@@ -95,5 +97,12 @@ func TestABadFileIsRefusedWithItsCause(t *testing.T) {
 		if _, err := convertText(t, c[0], c[1]); err == nil || !strings.Contains(err.Error(), c[2]) {
 			t.Errorf("%.40q gave %v, want %q", c[1], err, c[2])
 		}
+	}
+}
+
+func TestACommaInTextIsNoTrailingComma(t *testing.T) {
+	got, err := convertText(t, "a.json", `{"queues": [{"name": "a\",]", "vhost": "/",},],}`)
+	if err != nil || !strings.Contains(string(got.Config), `"a\",]":`) {
+		t.Errorf("%v\n%s", err, got.Config)
 	}
 }

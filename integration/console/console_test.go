@@ -181,6 +181,7 @@ vhosts: {staging: {queues: {rehearsal: {}}}}
 flows: {erp: {from: /queue/orders, to: "http://${ADDR_NOBODY}/", retry: 1h}}`)
 	hub.Env = []string{"SLUICE_USER=ops", "SLUICE_PASSWORD=pässword"}
 	hub.CLI("send", "orders", "one")
+	hub.CLI("user", "create", "moved", "admin=true", "permissions={/: {read: ^old}}")
 	hub.Env = nil // the restart would take it as a second definition of ops
 
 	b := open(t, hub)
@@ -211,6 +212,11 @@ flows: {erp: {from: /queue/orders, to: "http://${ADDR_NOBODY}/", retry: 1h}}`)
 	b.fill("read", "/queue/orders")
 	b.press("Save")
 	b.until("the new right", "!document.querySelector('dialog') && document.querySelector('tbody').innerText.includes('/queue/orders')")
+	b.sees("^old")
+	b.press("Edit moved")
+	b.fill("write", "^new")
+	b.confirm("Save", "Saved the user moved")
+	b.sees("^old", "^new")
 
 	b.confirm("Destinations", "Queues, topics and their subscriptions")
 	b.focus("select", "vhost")

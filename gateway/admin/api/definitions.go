@@ -70,14 +70,22 @@ type Subscription struct {
 
 // User is an account without its secrets.
 type User struct {
-	Name        string            `json:"name"`
-	Owner       string            `json:"owner" enum:"file,api,hub,community" doc:"hub is guest, or the user that SLUICE_USER names; community is a registered member."`
-	Admin       bool              `json:"admin"`
-	Monitor     bool              `json:"monitor"`
-	HasPassword bool              `json:"has_password"`
-	Groups      []string          `json:"groups" nullable:"false"`
-	Rights      map[string]Rights `json:"rights" doc:"The user's own, by virtual host."`
-	Connections int               `json:"connections"`
+	Name        string                 `json:"name"`
+	Owner       string                 `json:"owner" enum:"file,api,hub,community" doc:"hub is guest, or the user that SLUICE_USER names; community is a registered member."`
+	Admin       bool                   `json:"admin"`
+	Monitor     bool                   `json:"monitor"`
+	HasPassword bool                   `json:"has_password"`
+	Groups      []string               `json:"groups" nullable:"false"`
+	Rights      map[string]Rights      `json:"rights" doc:"The user's own, by virtual host."`
+	Permissions map[string]Permissions `json:"permissions,omitzero" doc:"By virtual host. If this is present, even empty, the user has no other rights, administrator or not."`
+	Connections int                    `json:"connections"`
+}
+
+// Permissions are RabbitMQ's regular expressions, as they were given.
+type Permissions struct {
+	Configure string `json:"configure"`
+	Write     string `json:"write"`
+	Read      string `json:"read"`
 }
 
 // Rights are patterns of destinations.

@@ -113,6 +113,10 @@ func userRow(u api.User) []string {
 			}
 		}
 	}
+	for _, vhost := range slices.Sorted(maps.Keys(u.Permissions)) {
+		p := u.Permissions[vhost]
+		rights = append(rights, fmt.Sprintf("configure '%s' write '%s' read '%s'", p.Configure, p.Write, p.Read)+when(vhost != "/", " in "+vhost))
+	}
 	role := when(u.Monitor, "monitor")
 	if u.Admin {
 		role = "admin"

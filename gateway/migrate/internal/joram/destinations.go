@@ -12,8 +12,8 @@ import (
 )
 
 // destinationElement matches the elements that define a destination. The first group
-// is the bridge's kind, if any.
-var destinationElement = regexp.MustCompile(`^(?:Destination|DMQueue|SchedulerQueue|(?:Collector|(JMS|AMQP|Rest)(?:Acquisition|Distribution))?(?:Queue|Topic))$`)
+// is its handler, if the name says that.
+var destinationElement = regexp.MustCompile(`^(?:Destination|DMQueue|SchedulerQueue|(Collector|Monitoring|(?:JMS|AMQP|Rest)(?:Acquisition|Distribution))?(?:Queue|Topic))$`)
 
 type destination struct {
 	*element

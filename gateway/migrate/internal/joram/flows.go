@@ -17,9 +17,7 @@ func (c *converter) specialise(d *destination) {
 	class := d.get("className")
 	handler := cmp.Or(d.property("acquisition.className").value, d.property("distribution.className").value)
 	// An element such as AMQPAcquisitionQueue stands for its handler.
-	if destinationElement.FindStringSubmatch(d.element.name)[1] != "" || strings.HasPrefix(d.element.name, "Collector") {
-		handler = cmp.Or(handler, strings.TrimSuffix(strings.TrimSuffix(d.element.name, "Queue"), "Topic"))
-	}
+	handler = cmp.Or(handler, destinationElement.FindStringSubmatch(d.element.name)[1])
 	switch strings.TrimSuffix(strings.ToLower(simpleName(cmp.Or(handler, class))), "async") {
 	case "", "queue", "topic", "deadmqueue", "schedulerqueue":
 	case "clusterqueue":
@@ -30,7 +28,7 @@ func (c *converter) specialise(d *destination) {
 		c.mailOut(d)
 	case "urlacquisition", "collector":
 		c.collector(d)
-	case "monitoringacquisition":
+	case "monitoringacquisition", "monitoring":
 		c.monitoring(d)
 	case "ftpqueue":
 		c.ftp(d)

@@ -23,6 +23,7 @@ func (c *converter) exchange(h *host, name string) *draft.Node {
 }
 
 func (c *converter) exchanges() {
+	var checks []func()
 	for _, entry := range c.latest("exchanges", "vhost", "name") {
 		name, kind := c.text(entry, "name"), cmp.Or(c.text(entry, "type"), "direct")
 		h, subject := c.locate(entry, "exchange", name)
@@ -50,15 +51,19 @@ func (c *converter) exchanges() {
 		}
 		if alternate := cmp.Or(c.text(own, "alternate-exchange"), c.alternateByPolicy(h, name)); alternate != "" {
 			x.Set("alternate", draft.Text(alternate))
+			checks = append(checks, func() { c.checkDefined(h, alternate, entry.at, subject) })
 		}
 		if temporary := c.flag(entry, "auto_delete", false); !c.flag(entry, "durable", true) || temporary {
 			c.Notef(entry.at, "%s: stays for good, like every exchange in the file", subject)
 		}
 		if c.flag(entry, "internal", false) {
-			c.Notef(entry.at, "%s: is no longer internal, so whoever has write on it can publish to it", subject)
+			x.Set("internal", draft.Bool(true))
 		}
 		c.unread(own, subject)
 		c.unread(entry, subject)
+	}
+	for _, check := range checks {
+		check()
 	}
 	for _, h := range c.order {
 		for _, name := range slices.Sorted(maps.Keys(builtIn)) {
@@ -69,8 +74,23 @@ func (c *converter) exchanges() {
 	}
 }
 
-func (c *converter) alternateByPolicy(h *host, name string) string {
-	return c.text(policyFor(h.policies, "exchanges", name).definition, "alternate-exchange")
+func (*converter) alternateByPolicy(h *host, name string) string {
+	alternate, _ := h.policies.Alternate(name)
+	return alternate
+}
+
+const internalHint = "RabbitMQ exports no internal exchange, so give those in a second file"
+
+// checkDefined notes a dead-letter or an alternate exchange that is missing, since what is sent there would be lost.
+func (c *converter) checkDefined(h *host, exchange string, at draft.Place, subject string) {
+	if !h.defines(exchange) {
+		c.Notef(at, "%s: sends messages on to the exchange %q, which the definitions lack; %s", subject, exchange, internalHint)
+	}
+}
+
+func (h *host) defines(exchange string) bool {
+	_, defined := h.exchanges[exchange]
+	return defined || exchange == "" || strings.HasPrefix(exchange, "amq.")
 }
 
 func (c *converter) bindings() {
@@ -92,6 +112,10 @@ func (c *converter) bindings() {
 		}
 		var err error
 		switch arguments := c.typed(entry, "arguments", object); {
+		case kind != "queue" && kind != "exchange":
+			err = fmt.Errorf("its destination_type is %q, and must be queue or exchange", kind)
+		case !h.defines(source), kind == "exchange" && !h.defines(target):
+			err = errors.New("the definitions lack its exchange; " + internalHint)
 		case !h.exchanges[source]:
 			err = errors.New("its exchange is not in the configuration")
 		case !exists:

@@ -3,11 +3,13 @@ package rabbitmq
 import (
 	"encoding/json"
 	"errors"
+	"regexp"
 	"strconv"
 	"strings"
 
 	"golang.org/x/text/encoding"
 
+	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/gateway/migrate/internal/draft"
 )
 
@@ -40,6 +42,9 @@ func parse(file draft.File) (*value, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !json.Valid([]byte(source)) {
+		source = withoutTrailingCommas(source)
+	}
 	p := parser{Decoder: json.NewDecoder(strings.NewReader(source)), source: source, at: draft.Place{File: file.Name, Line: 1}}
 	// A decoder's tokens do not say where a fault is.
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(source), new(json.RawMessage))); ok {
@@ -48,6 +53,19 @@ func parse(file draft.File) (*value, error) {
 	}
 	p.UseNumber()
 	return p.value(0)
+}
+
+// stringOrLastComma matches a string, so that nothing in it is looked at, or a comma that ends a list or an object.
+var stringOrLastComma = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|[\[{]\s*,|,\s*[\]}]`)
+
+// withoutTrailingCommas blanks the comma after a last item, which RabbitMQ accepts.
+func withoutTrailingCommas(source string) string {
+	return stringOrLastComma.ReplaceAllStringFunc(source, func(found string) string {
+		if found[0] == ',' {
+			return " " + found[1:]
+		}
+		return found
+	})
 }
 
 type parser struct {
@@ -138,6 +156,20 @@ func (v *value) skip() {
 	for _, child := range v.all() {
 		child.read = true
 	}
+}
+
+// scalar returns text, a whole number or a switch with its type, and null for anything else.
+func (v *value) scalar() message.Value {
+	if n, err := strconv.ParseInt(v.text, 10, 64); err == nil && v.kind == number {
+		return message.Int(n)
+	}
+	switch v.kind {
+	case boolean:
+		return message.Bool(v.text == "true")
+	case text:
+		return message.String(v.text)
+	}
+	return message.Value{}
 }
 
 // node returns the value as a binding's arguments are written.

@@ -1,14 +1,11 @@
 package rabbitmq
 
 import (
-	"regexp"
 	"regexp/syntax"
 	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/sluicemq/sluice/core/access"
 )
 
 // maxGlobs bounds the patterns that one expression may turn into.
@@ -23,20 +20,9 @@ type expression struct {
 	globs []string
 	// exact says that they also match every name that it does.
 	exact bool
-	// Without match, the expression could not be read and matches nothing.
-	match, except *regexp.Regexp
-}
-
-func (e expression) matches(name string) bool {
-	name = widen(name)
-	return e.match != nil && e.match.MatchString(name) && (e.except == nil || !e.except.MatchString(name))
 }
 
 func (e expression) everything() bool { return slices.Contains(e.globs, "*") }
-
-func covered(globs []string, name string) bool {
-	return slices.ContainsFunc(globs, func(glob string) bool { return access.Match(glob, name) })
-}
 
 // widen makes a character of each byte, which is how Go's expressions can match bytes.
 func widen(text string) string {
@@ -54,12 +40,9 @@ func compile(source string) expression {
 	source = widen(source)
 	tree, err := syntax.Parse(source, syntax.Perl)
 	if err != nil {
-		return compileExcept(source)
-	}
-	e := expression{exact: true}
-	if e.match, err = regexp.Compile(source); err != nil {
 		return expression{}
 	}
+	e := expression{exact: true}
 	for _, path := range e.expand(tree.Simplify()) {
 		if glob, ok := e.glob(path); ok {
 			e.globs = append(e.globs, glob)
@@ -70,21 +53,6 @@ func compile(source string) expression {
 		e.globs, e.exact = []string{"*"}, true
 	}
 	return e
-}
-
-// compileExcept reads ^(?!this)that, the usual way to spare some names, for which Go has no syntax.
-func compileExcept(source string) expression {
-	rest, ok := strings.CutPrefix(source, "^(?!")
-	for i := 0; ok && i < len(rest); i++ {
-		if rest[i] != ')' {
-			continue
-		}
-		if except, err := regexp.Compile("^(?:" + rest[:i+1]); err == nil {
-			match, _ := regexp.Compile("^" + rest[i+1:])
-			return expression{match: match, except: except}
-		}
-	}
-	return expression{}
 }
 
 // A path is one way through an expression: bytes, and these marks.

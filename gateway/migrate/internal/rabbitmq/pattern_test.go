@@ -3,8 +3,15 @@ package rabbitmq
 import (
 	"math/rand/v2"
 	"regexp"
+	"slices"
 	"testing"
+
+	"github.com/sluicemq/sluice/core/access"
 )
+
+func covered(globs []string, name string) bool {
+	return slices.ContainsFunc(globs, func(glob string) bool { return access.Match(glob, name) })
+}
 
 func TestGlobsNeverMatchMoreThanTheirExpression(t *testing.T) {
 	parts := []string{"a", "b", ".", `\.`, ".*", ".+", "^", "$", "|", "(a|b)", "[ab]", "a?", "b*", `\*`, "(?i)a", "(^a|b$)", "[^a]"}

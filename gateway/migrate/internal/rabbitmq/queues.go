@@ -3,13 +3,20 @@ package rabbitmq
 import (
 	"cmp"
 	"errors"
-	"math"
+	"slices"
 	"strconv"
 	"strings"
-	"time"
 
+	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/gateway/migrate/internal/draft"
+)
+
+const (
+	deadLetterExchange = "x-dead-letter-exchange"
+	deadLetterKey      = "x-dead-letter-routing-key"
+	deadLetterStrategy = "x-dead-letter-strategy"
 )
 
 func (c *converter) queues() {
@@ -32,146 +39,134 @@ func (c *converter) queues() {
 			c.Notef(entry.at, "%s: only its bindings are kept, because %v", subject, err)
 			continue
 		}
-		own := c.typed(entry, "arguments", object)
-		kind := cmp.Or(c.text(own, "x-queue-type"), c.text(entry, "type"), h.queueType)
-		entry.get("type")
-		switch kind {
-		case "classic", "undefined", "":
-			kind = "classic_queues"
-		case "quorum":
-			kind = "quorum_queues"
-			replicated[entry.at.File] = append(replicated[entry.at.File], entry.at)
-		default:
-			c.Notef(entry.at, "%s: the type %q has no counterpart, so it becomes a queue that gives each message to one consumer, once", subject, kind)
-			kind += "s"
-		}
 		if !c.flag(entry, "durable", true) {
 			c.Notef(entry.at, "%s: becomes durable, like every queue in the file", subject)
 		}
-		for _, key := range []string{"x-max-priority", "x-expires"} {
-			if v := own.get(key); v != nil {
-				c.Notef(v.at, "%s: %s", subject, withoutKey[key])
-			}
+		kind := c.queueType(h, entry, subject)
+		if kind == "quorum" {
+			replicated[entry.at.File] = append(replicated[entry.at.File], entry.at)
 		}
-		given := arguments{own: own, policy: policyFor(h.policies, kind, name), operator: policyFor(h.operatorPolicies, kind, name).definition}
-		c.In(h.name).At("queues").Set(name, c.settings(given, subject))
-		c.unread(own, subject)
+		own := c.ownArguments(c.typed(entry, "arguments", object), kind, subject)
+		effective := h.policies.QueueArguments(name, own)
+		settings := c.In(h.name).At("queues", name).Set("arguments", table(withoutStrategy(effective)))
+		if _, expires := effective.Get("x-expires"); expires {
+			c.Notef(entry.at, "%s: no longer expires, because a queue in the file is never deleted; remove it from the file if its client declares it", subject)
+		}
+		if exchange, found := effective.Get(deadLetterExchange); found {
+			c.checkDefined(h, exchange.String(), entry.at, subject)
+		}
+		if kind == "quorum" {
+			c.keepDeadLetters(settings, effective, entry.at, subject)
+		}
 		c.unread(entry, subject)
 	}
 	for _, places := range replicated {
-		c.Notef(places[0], "quorum queues (%d, from here on) are stored like all others: one hub does not replicate them, and sets no delivery limit of its own", len(places))
+		c.Notef(places[0], "quorum queues (%d, from here on) are stored like all others, so only a cluster replicates them", len(places))
 	}
 }
 
-var withoutKey = map[string]string{
-	"x-max-priority": "x-max-priority has no setting; priorities run from 0 to 9 until a client declares the queue with it",
-	"x-expires":      "x-expires is left out, because a queue in the file is never deleted; remove the queue from the file if its client declares it",
-}
-
-// arguments are all that RabbitMQ consults for a queue.
-type arguments struct {
-	own, operator *value
-	policy        *policy
-}
-
-// all returns the values of a key, the queue's own first.
-func (a arguments) all(key string) []*value {
-	var found []*value
-	for _, v := range []*value{a.own.get("x-" + key), a.operator.get(key), a.policy.definition.get(key)} {
-		if v != nil {
-			found = append(found, v)
-		}
+// queueType returns classic or quorum.
+func (c *converter) queueType(h *host, entry *value, subject string) string {
+	kind := cmp.Or(c.text(c.typed(entry, "arguments", object), "x-queue-type"), c.text(entry, "type"))
+	if (kind == "" || kind == "undefined") && c.flag(entry, "durable", true) {
+		kind = h.queueType
 	}
-	return found
-}
-
-// least returns the lowest of a key's values, which is the one that RabbitMQ applies.
-// A negative delivery-limit is no limit, and comes back as -1 if it stands alone.
-func (c *converter) least(a arguments, key string, most int64, subject string) (least int64, at *value) {
-	for _, v := range a.all(key) {
-		n, err := strconv.ParseInt(v.text, 10, 64)
-		switch {
-		case err != nil || n > most || n < 0 && key != "delivery-limit":
-			c.Notef(v.at, "%s: %s is left out, because it is not a whole number from 0 to %d", subject, v.key, most)
-		case at == nil || n >= 0 && (n < least || least < 0):
-			least, at = max(n, -1), v
-		}
+	switch kind {
+	case "quorum":
+		return kind
+	case "classic", "undefined", "":
+	default:
+		c.Notef(entry.at, "%s: the type %q has no counterpart, so it becomes a queue that gives each message to one consumer, once", subject, kind)
 	}
-	return least, at
+	return "classic"
 }
 
-func (c *converter) first(a arguments, key, subject string) *value {
-	for _, v := range a.all(key) {
-		if v.kind == text {
-			return v
-		}
-		c.Notef(v.at, "%s: %s is left out, because it is not text", subject, v.key)
-	}
-	return nil
-}
-
-func (c *converter) settings(a arguments, subject string) *draft.Node {
-	settings := &draft.Node{}
-	for _, pair := range [][2]string{{"message-ttl", "ttl"}, {"consumer-timeout", "ack_timeout"}} {
-		if ms, v := c.least(a, pair[0], draft.MaxSpan.Milliseconds(), subject); v != nil {
-			if ms == 0 {
-				c.Notef(v.at, "%s: %s 0 becomes 1ms, because 0 means for ever here", subject, v.key)
+// ownArguments returns those that have an effect on a queue of that type. The type is
+// always among them, which makes the hub treat the queue as one that a client has declared.
+func (c *converter) ownArguments(given *value, kind, subject string) message.Properties {
+	keys := append(slices.Clone(policy.QueueKeys), "single-active-consumer", "max-priority")
+	foreign := map[string]string{"classic": "x-delivery-limit", "quorum": "x-max-priority"}[kind]
+	own := message.Properties{{Name: "x-queue-type", Value: message.String(kind)}}
+	for _, key := range keys {
+		switch v := given.get("x-" + key); {
+		case v == nil:
+		case v.key == foreign:
+			c.Notef(v.at, "%s: %s is left out, because a %s queue does not act on it", subject, v.key, kind)
+		default:
+			if argument, ok := c.argument(v.key, v, subject); ok {
+				own.Set(v.key, argument)
 			}
-			settings.Set(pair[1], draft.Duration(time.Duration(max(ms, 1))*time.Millisecond))
 		}
 	}
-	limited := false
-	for _, pair := range [][2]string{{"max-length", "max_messages"}, {"max-length-bytes", "max_bytes"}} {
-		if n, v := c.least(a, pair[0], 1<<53, subject); v != nil {
-			if n == 0 {
-				c.Notef(v.at, "%s: %s 0 becomes 1, because 0 means no limit here", subject, v.key)
-			}
-			settings.Set(pair[1], draft.Int(max(n, 1)))
-			limited = true
-		}
+	if overflow, found := own.Get("x-overflow"); found && kind == "quorum" {
+		own.Set("x-overflow", policy.QuorumOverflow(overflow))
 	}
-	switch v := c.first(a, "overflow", subject); {
-	case v != nil && v.text != "drop-head":
-		settings.Set("when_full", draft.Literal("refuse"))
-		if v.text != "reject-publish" {
-			c.Notef(v.at, "%s: %s %q becomes refuse, which tells the sender and leaves no dead letter", subject, v.key, v.text)
-		}
-	case v != nil || limited:
-		settings.Set("when_full", draft.Literal("drop-oldest"))
+	if _, found := own.Get(deadLetterExchange); !found && given.get(deadLetterKey) != nil {
+		c.Notef(given.at, "%s: %s is left out, because there is no dead-letter exchange", subject, deadLetterKey)
+		own.Delete(deadLetterKey)
 	}
-	if n, v := c.least(a, "delivery-limit", math.MaxUint16-1, subject); v != nil {
-		// RabbitMQ counts redeliveries.
-		settings.Set("max_deliveries", draft.Int(n+1))
-	}
-	if to := c.deadLetter(a, subject); to != "" {
-		settings.Set("dead_letter", draft.Text(to))
-	}
-	if c.flag(a.own, "x-single-active-consumer", false) {
-		settings.Set("single_active_consumer", draft.Bool(true))
-	}
-	return settings
+	c.unread(given, subject)
+	return own
 }
 
-func (c *converter) deadLetter(a arguments, subject string) string {
-	exchange, key := c.first(a, "dead-letter-exchange", subject), c.first(a, "dead-letter-routing-key", subject)
-	if exchange == nil {
-		if key != nil {
-			c.Notef(key.at, "%s: %s is left out, because there is no dead-letter exchange", subject, key.key)
-		}
-		return ""
-	}
-	to := message.Destination{Exchange: exchange.text}
-	if key != nil {
-		if to.Key = key.text; key.text == "" && !to.IsQueue() {
-			c.Notef(key.at, "%s: an empty %s is left out, so dead letters keep their own routing keys", subject, key.key)
+// argument returns v as the argument of that name, or false after a note that a hub would refuse it.
+func (c *converter) argument(name string, v *value, subject string) (message.Value, bool) {
+	argument := v.scalar()
+	// Files that are written by hand have numbers in quotes.
+	if !strings.HasPrefix(name, "x-dead-letter-") && v.kind == text {
+		if n, err := strconv.ParseInt(v.text, 10, 64); err == nil {
+			argument = message.Int(n)
 		}
 	}
+	trial := message.Properties{{Name: deadLetterExchange, Value: message.String("")}}
+	trial.Set(name, argument)
+	if err := checkArguments(trial); err != nil {
+		c.Notef(v.at, "%s: %s is left out, because a hub would refuse it: %v", subject, v.key, errors.Unwrap(err))
+		return argument, false
+	}
+	return argument, true
+}
+
+func checkArguments(arguments message.Properties) error {
+	return broker.Settings{Arguments: withoutStrategy(arguments)}.Validate()
+}
+
+func withoutStrategy(arguments message.Properties) message.Properties {
+	return slices.DeleteFunc(slices.Clone(arguments), func(p message.Property) bool { return p.Name == deadLetterStrategy })
+}
+
+// keepDeadLetters stands in for at-least-once dead-lettering, which RabbitMQ does only with reject-publish.
+// A dead_letter setting that leads where the arguments do has the hub keep what no queue takes there.
+func (c *converter) keepDeadLetters(settings *draft.Node, arguments message.Properties, at draft.Place, subject string) {
+	get := func(name string) string {
+		value, _ := arguments.Get(name)
+		text, _ := value.Text()
+		return text
+	}
+	if _, found := arguments.Get(deadLetterExchange); !found || get(deadLetterStrategy) != "at-least-once" || get("x-overflow") != "reject-publish" {
+		return
+	}
+	to := message.Destination{Exchange: get(deadLetterExchange), Key: get(deadLetterKey)}
 	written := spell(to)
 	if back, err := message.ParseDestination(written); err != nil || back != to || strings.HasPrefix(to.Key, message.ReservedPrefix) {
-		c.Notef(exchange.at, "%s: no destination stands for the exchange %q with the key %q, so dead letters go to /queue/dead", subject, to.Exchange, to.Key)
-		return "/queue/dead"
+		c.Notef(at, "%s: at-least-once is left out, because no destination stands for the exchange %q with the key %q", subject, to.Exchange, to.Key)
+		return
 	}
-	return written
+	settings.Set("dead_letter", draft.Text(written))
+	c.Notef(at, "%s: a dead letter that no queue takes goes to /queue/dead, where at-least-once would have tried it again", subject)
+}
+
+// table writes arguments, or a policy's definition.
+func table(properties message.Properties) *draft.Node {
+	n := &draft.Node{}
+	for _, p := range properties {
+		if text, isText := p.Value.Text(); isText {
+			n.Set(p.Name, draft.Text(text))
+		} else {
+			n.Set(p.Name, draft.Literal(p.Value.String()))
+		}
+	}
+	return n
 }
 
 // spell is String, but can also write the topic exchange as a whole.

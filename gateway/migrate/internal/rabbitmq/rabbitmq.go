@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/gateway/migrate/internal/draft"
 )
 
@@ -30,8 +31,8 @@ type host struct {
 	queues, exchanges map[string]bool
 	types             map[string]string
 	queueType         string
-	policies          []*policy
-	operatorPolicies  []*policy
+	placed            []placedPolicy
+	policies          policy.Set
 }
 
 // Convert adds the files' definitions to a draft.
@@ -157,6 +158,9 @@ func (c *converter) vhosts() {
 				}
 			}
 			c.unread(part, subject)
+		}
+		if h.queueType == "quorum" {
+			c.In(h.name).Set("default_queue_type", draft.Text(h.queueType))
 		}
 	}
 }

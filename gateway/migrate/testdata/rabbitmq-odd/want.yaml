@@ -4,12 +4,18 @@ defaults:
   dead_letter: off
 
 users:
-  "a\"b: #c": {password: "$${HOME}\n$$${x}", read: ["/queue/$${HOME}", "/exchange/$${HOME}"]}
+  "a\"b: #c":
+    password: "$${HOME}\n$$${x}"
+    permissions:
+      /: {configure: "^a\\*b$", write: "(?<=x)y", read: "^\\$\\{HOME\\}$"}
 
 queues:
-  "${HOME}": {ttl: 1ms}
-  "null": {dead_letter: /queue/dead}
-  "<<": {}
+  "${HOME}":
+    arguments: {x-queue-type: classic, x-message-ttl: 0}
+  "null":
+    arguments: {x-queue-type: classic, x-dead-letter-exchange: a/b}
+  "<<":
+    arguments: {x-queue-type: classic}
 
 exchanges:
   "*":

@@ -3,36 +3,58 @@
 defaults:
   dead_letter: off
 
+anonymous: guest
+
 users:
   ops:
     password_hash: "rabbitmq-sha512:c2FsdJoMneSvnzay8ZeyuUu4qtb0hutNE8F0y2Qz8t9loII4tvPea2063Daim0Xcu2QNMn92zpSpy16GVxj7gPRS/F0="
     admin: true
+    permissions:
+      /: {configure: ".*", write: ".*", read: ".*"}
   shop:
     password_hash: "rabbitmq-sha256:c2FsdOt+59kPAMapcaOLmau216icHZ4yTqkd8AeFjXhdvhtT"
-    read: ["/queue/orders*", /queue/work, "/exchange/orders*", /exchange/work]
-    write: ["/queue/*", "/exchange/orders*", /exchange/work]
-    create: ["/queue/orders*", "/exchange/orders*"]
-    vhosts:
-      lab: {read: ["*"], write: ["*"], create: ["*"]}
+    permissions:
+      /: {configure: "^orders.*", write: "^(amq\\.default|work|orders.*)$", read: "^(orders.*|work)$"}
+      lab: {configure: ".*", write: ".*", read: ".*"}
+  guest:
+    password_hash: "rabbitmq-sha256:c2FsdDRwMuw4kgNZhm0cEYx1m4NAR6BCdplxDdFbnDjbRIKq"
+    admin: true
+    loopback_only: true
+    permissions: {}
   sensor:
-    write:
-      - "/queue/*"
-      - /exchange/amq.direct
-      - /exchange/amq.fanout
-      - /exchange/amq.headers
-      - /exchange/amq.match
-      - /exchange/retry
-      - /exchange/shards
-      - /exchange/work
-      - "/topic/readings.sensor.*"
-  "zoé": {password: "naïve", monitor: true, read: [/queue/audit-2026], write: ["/exchange/orders*"]}
+    permissions:
+      /: {configure: "", write: ".*", read: "^$"}
+    topic_permissions:
+      /:
+        amq.topic: {write: "^readings\\.{username}\\.", read: ""}
+        events: {write: "^sensor\\.", read: ""}
+  "zoé":
+    password: "naïve"
+    monitor: true
+    permissions:
+      /: {configure: "", write: "^orders", read: "^audit-[0-9]+$"}
 
 queues:
-  orders: {max_messages: 10000, when_full: refuse, max_deliveries: 5, dead_letter: /queue/orders.late}
-  orders.late: {ttl: 1m, dead_letter: /exchange/retry, single_active_consumer: true}
-  audit-2026: {max_messages: 500, when_full: drop-oldest}
-  sales: {max_messages: 10000, when_full: drop-oldest}
-  "orders.*": {ttl: 1m, dead_letter: /exchange/retry}
+  orders:
+    arguments:
+      x-queue-type: quorum
+      x-delivery-limit: 4
+      x-overflow: reject-publish
+      x-dead-letter-exchange: ""
+      x-dead-letter-routing-key: orders.late
+  orders.late:
+    arguments:
+      x-queue-type: classic
+      x-message-ttl: 60000
+      x-single-active-consumer: true
+      x-max-priority: 5
+      x-dead-letter-exchange: retry
+  audit-2026:
+    arguments: {x-queue-type: classic, x-max-length: 500}
+  sales:
+    arguments: {x-queue-type: classic, x-expires: 1000, x-max-length: 10000}
+  "orders.*":
+    arguments: {x-message-ttl: 60000, x-dead-letter-exchange: retry}
   shovel.stock: {}
 
 exchanges:
@@ -51,6 +73,7 @@ exchanges:
     type: headers
     delayed: true
     alternate: unrouted
+    internal: true
     bindings:
       - {to: /queue/orders, arguments: {x-match: any, tries: 3, code: "3"}}
   amq.topic:
@@ -73,8 +96,10 @@ flows:
 
 vhosts:
   lab:
+    default_queue_type: quorum
     queues:
-      samples: {}
+      samples:
+        arguments: {x-queue-type: quorum}
     flows:
       samples:
         from:

@@ -1,0 +1,183 @@
+// Package policy works out which of RabbitMQ's policies holds for a queue or an
+// exchange, and what comes of it and the arguments. It does no I/O. It is not API.
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/regex"
+)
+
+// A Policy gives arguments to the queues and exchanges whose names it matches.
+type Policy struct {
+	Pattern    string             `yaml:"pattern" setting:"required" doc:"A regular expression, which may match anywhere in a name."`
+	ApplyTo    string             `yaml:"apply_to" default:"all" enum:"all,exchanges,queues,classic_queues,quorum_queues" doc:"What it can apply to."`
+	Priority   int                `yaml:"priority" doc:"Of the policies that match, only the one with the highest applies; of equals, the first by name."`
+	Definition message.Properties `yaml:"definition" doc:"RabbitMQ's keys and values, such as message-ttl, max-length, dead-letter-exchange and alternate-exchange."`
+}
+
+// The kinds of thing that a policy applies to, as ApplyTo spells them.
+const (
+	exchanges     = "exchanges"
+	classicQueues = "classic_queues"
+	quorumQueues  = "quorum_queues"
+)
+
+// AlternateExchange is the one key that acts on exchanges.
+const AlternateExchange = "alternate-exchange"
+
+var (
+	// limits are the keys of which the lowest value holds.
+	limits = []string{"message-ttl", "expires", "max-length", "max-length-bytes", "delivery-limit", "consumer-timeout"}
+	// QueueKeys act on queues. Each is an argument's name without its x-.
+	QueueKeys = slices.Concat(limits, []string{"overflow", "dead-letter-exchange", "dead-letter-routing-key", "dead-letter-strategy"})
+
+	streamKeys = []string{"max-age", "stream-max-segment-size-bytes", "initial-cluster-size"}
+	// foreignKeys keep a whole policy from applying to a type of queue, so that the next one does.
+	foreignKeys = map[string][]string{
+		classicQueues: slices.Concat(streamKeys, []string{
+			"delivery-limit", "dead-letter-strategy", "max-in-memory-length", "max-in-memory-bytes", "target-group-size",
+		}),
+		quorumQueues: slices.Concat(streamKeys, []string{
+			"queue-mode", "queue-master-locator", "ha-mode", "ha-params", "ha-sync-mode", "ha-promote-on-shutdown", "ha-promote-on-failure",
+		}),
+	}
+)
+
+// Known reports whether a key of a definition has any effect, if only on where its policy applies.
+func Known(key string) bool {
+	return key == AlternateExchange || slices.Contains(QueueKeys, key) ||
+		slices.Contains(foreignKeys[classicQueues], key) || slices.Contains(foreignKeys[quorumQueues], key)
+}
+
+// Validate checks the pattern and the keys. The values are checked as the arguments that they become.
+func (p Policy) Validate() error {
+	if _, err := regex.Compile(p.Pattern); err != nil {
+		return fmt.Errorf("pattern: %w", err)
+	}
+	for _, each := range p.Definition {
+		if !Known(each.Name) {
+			return fmt.Errorf("definition: %.60q is not among %s, %s", each.Name, strings.Join(QueueKeys, ", "), AlternateExchange)
+		}
+		if _, isText := each.Value.Text(); each.Name == AlternateExchange && !isText {
+			return errors.New("definition: alternate-exchange must be an exchange's name; put it in quotes")
+		}
+	}
+	return nil
+}
+
+func (p Policy) appliesTo(kind string) bool {
+	addressed := p.ApplyTo == kind || cmp.Or(p.ApplyTo, "all") == "all" || p.ApplyTo == "queues" && kind != exchanges
+	return addressed && !slices.ContainsFunc(p.Definition, func(each message.Property) bool { return slices.Contains(foreignKeys[kind], each.Name) })
+}
+
+// AppliesToEveryQueue reports whether the type of a queue plays no part.
+func (p Policy) AppliesToEveryQueue() bool {
+	return p.appliesTo(classicQueues) && p.appliesTo(quorumQueues)
+}
+
+type compiled struct {
+	Policy
+	pattern *regex.Regex
+}
+
+// ranked policies are in the order in which they are tried.
+type ranked []compiled
+
+func rank(policies map[string]Policy) (all ranked) {
+	for _, name := range slices.Sorted(maps.Keys(policies)) {
+		pattern, _ := regex.Compile(policies[name].Pattern) // a faulty one matches nothing
+		all = append(all, compiled{policies[name], pattern})
+	}
+	slices.SortStableFunc(all, func(a, b compiled) int { return cmp.Compare(b.Priority, a.Priority) })
+	return all
+}
+
+func (r ranked) definitionFor(kind, name string) message.Properties {
+	for _, p := range r {
+		if p.appliesTo(kind) && p.pattern.Match(name) {
+			return p.Definition
+		}
+	}
+	return nil
+}
+
+// A Set is the policies of one virtual host. The zero Set has none.
+type Set struct{ ordinary, operator ranked }
+
+// NewSet takes policies and operator policies, by name.
+func NewSet(ordinary, operator map[string]Policy) Set { return Set{rank(ordinary), rank(operator)} }
+
+// Alternate returns the alternate exchange that a policy gives an exchange.
+func (s Set) Alternate(exchange string) (string, bool) {
+	value, _ := s.ordinary.definitionFor(exchanges, exchange).Get(AlternateExchange)
+	return value.Text()
+}
+
+// QueueArguments returns the arguments by which a queue behaves, given its own. It does not change those.
+func (s Set) QueueArguments(queue string, own message.Properties) message.Properties {
+	kind := classicQueues
+	if value, _ := own.Get("x-queue-type"); value.String() == "quorum" {
+		kind = quorumQueues
+	}
+	ordinary, operator := s.ordinary.definitionFor(kind, queue), s.operator.definitionFor(kind, queue)
+	if len(ordinary)+len(operator) == 0 {
+		return own
+	}
+	all := slices.Clone(own)
+	for _, key := range QueueKeys {
+		value, found := merge(key, operator, ordinary)
+		if !found {
+			continue
+		}
+		switch argument, given := own.Get("x-" + key); {
+		case key == "overflow" && kind == quorumQueues:
+			value = QuorumOverflow(value)
+		case given && slices.Contains(limits, key):
+			value = stricter(value, argument)
+		case given:
+			value = argument
+		}
+		all.Set("x-"+key, value)
+	}
+	if _, found := all.Get("x-dead-letter-exchange"); !found {
+		all.Delete("x-dead-letter-routing-key")
+	}
+	return all
+}
+
+// QuorumOverflow returns what a quorum queue does when it is told to do this: it has no reject-publish-dlx.
+func QuorumOverflow(value message.Value) message.Value {
+	if value.String() == "reject-publish-dlx" {
+		return message.String("drop-head")
+	}
+	return value
+}
+
+func merge(key string, operator, ordinary message.Properties) (message.Value, bool) {
+	imposed, isImposed := operator.Get(key)
+	chosen, isChosen := ordinary.Get(key)
+	switch {
+	case !isImposed:
+		return chosen, isChosen
+	case isChosen && slices.Contains(limits, key):
+		return stricter(imposed, chosen), true
+	}
+	return imposed, true
+}
+
+// stricter returns the lower of two limits. A negative one, which only delivery-limit has, is no limit.
+func stricter(a, b message.Value) message.Value {
+	first, _ := a.Int()
+	second, _ := b.Int()
+	if first < 0 || second >= 0 && second < first {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,17 @@
+# Converted from RabbitMQ by sluice migrate. It holds logins, so keep it private.
+
+defaults:
+  dead_letter: off
+
+queues:
+  work:
+    arguments:
+      x-queue-type: classic
+      x-dead-letter-exchange: ""
+      x-dead-letter-routing-key: work.wait
+  work.wait:
+    arguments:
+      x-queue-type: classic
+      x-message-ttl: 200
+      x-dead-letter-exchange: ""
+      x-dead-letter-routing-key: work
