@@ -17,3 +17,10 @@ func (s *Session) Press() {
 	defer s.leave()
 	h.journal.Press()
 }
+
+// ForgetAnnotating leaves the journal as one from before annotations.
+func (s *Session) ForgetAnnotating() {
+	h := s.enter()
+	defer s.leave()
+	h.journal.Unset(upgradeTable, annotatedKey)
+}

@@ -19,7 +19,7 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 )
 
-var seeds = flag.Int("seeds", 30, "how many seeds the model test runs")
+var seeds = flag.Int("seeds", 30, "how many seeds the model test and the simulation each run")
 
 // tiny makes a few kilobytes of traffic page, chunk, spill and compact.
 func tiny(options *broker.Options) {

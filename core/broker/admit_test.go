@@ -1,0 +1,393 @@
+package broker_test
+
+import (
+	"bytes"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/seal"
+	"github.com/sluicemq/sluice/core/step"
+)
+
+var side = message.Queue("side")
+
+func dropped(hub *brokertest.Hub, reason broker.Reason) uint64 {
+	synctest.Wait()
+	return hub.Status().Hosts[0].Dropped[reason]
+}
+
+// bodies lists what waits in a queue.
+func (c client) bodies(in message.Destination) (all []string) {
+	c.t.Helper()
+	synctest.Wait()
+	must(c.t, c.Ensure(in))
+	for _, f := range c.scan(broker.Search{In: in}) {
+		all = append(all, string(f.Message.Body))
+	}
+	return all
+}
+
+func (c client) holds(in message.Destination, want ...string) {
+	c.t.Helper()
+	if got := c.bodies(in); !slices.Equal(got, want) {
+		c.t.Fatalf("%s holds %q, want %q", in, got, want)
+	}
+}
+
+func (c client) rejectNext(from message.Destination) {
+	c.t.Helper()
+	_, err := c.Get(from, nil, false)
+	must(c.t, err)
+	c.answer(broker.Reject, c.events()...)
+}
+
+// arrivals are the ways in which a body can get to a queue or a topic.
+var arrivals = map[string]func(c client, to message.Destination, body string){
+	"a send": func(c client, to message.Destination, body string) { _ = c.try(text(to, body)) },
+	"a move": func(c client, to message.Destination, body string) {
+		c.send(text(side, body))
+		c.alter(broker.Change{Action: broker.Move, In: side, To: to})
+	},
+	"a copy": func(c client, to message.Destination, body string) {
+		c.send(text(side, body))
+		c.alter(broker.Change{Action: broker.Copy, In: side, To: to})
+		c.alter(broker.Change{Action: broker.Delete, In: side})
+	},
+	"an import": func(c client, to message.Destination, body string) { _ = c.importOne(text(to, body), 0) },
+	"a forged replay": func(c client, to message.Destination, body string) {
+		m := text(side, body, message.DeadFromProperty, to.String())
+		m.Annotations = "passed=" + to.String()
+		c.send(m)
+		c.alter(broker.Change{Action: broker.Replay, In: side})
+	},
+	"a dead-letter exchange": func(c client, to message.Destination, body string) {
+		c.declare("side", word("x-dead-letter-exchange", to.Exchange), word("x-dead-letter-routing-key", to.Key))
+		c.send(text(side, body))
+		c.rejectNext(side)
+	},
+	"another exchange": func(c client, to message.Destination, body string) {
+		must(c.t, c.Bind(bindingTo(to, "amq.fanout")))
+		_ = c.try(text(message.Destination{Exchange: "amq.fanout", Key: to.Key}, body))
+	},
+	"a delayed exchange": func(c client, to message.Destination, body string) {
+		c.declareDelayed("later")
+		must(c.t, c.Bind(bindingTo(to, "later")))
+		c.send(text(message.Destination{Exchange: "later", Key: to.Key}, body, "x-delay", "1000"))
+		time.Sleep(2 * time.Second)
+	},
+	"a further key": func(c client, to message.Destination, body string) {
+		_, _ = c.SendWith(text(message.Destination{Exchange: to.Exchange, Key: "other"}, body), broker.SendOptions{Keys: []string{to.Key}})
+	},
+	"a child topic": func(c client, to message.Destination, body string) {
+		if to.IsTopic() {
+			to = child
+		}
+		_ = c.try(text(to, body))
+	},
+}
+
+func bindingTo(to message.Destination, exchange string) broker.BindingSpec {
+	if to.IsTopic() {
+		return broker.BindingSpec{Exchange: exchange, To: message.TopicExchange, ToExchange: true}
+	}
+	return broker.BindingSpec{Exchange: exchange, To: to.Key}
+}
+
+func (c client) declareDelayed(name string) {
+	c.t.Helper()
+	must(c.t, c.DeclareExchange(broker.ExchangeSpec{Name: name, Type: "x-delayed-message", Durable: true, Arguments: message.Properties{word("x-delayed-type", "fanout")}}))
+}
+
+func TestStepsRecordsAndEncryptionHoldForEveryArrival(t *testing.T) {
+	// The step is what makes the secret, so that the queues before it may hold their own messages in clear.
+	guarded := broker.Settings{Steps: broker.Chain{words(), suffix(secret)}, Audit: &twoHours, Encrypt: "old"}
+	config := broker.Config{Keys: map[string]*seal.Key{"old": oldKey}, Hosts: map[string]broker.HostConfig{"/": {
+		Queues: map[string]broker.Settings{"jobs": guarded},
+		Topics: map[string]broker.TopicSettings{"parent": {Settings: guarded}, "child": {Parent: &parent}},
+	}}}
+	for name, arrive := range arrivals {
+		for to, queue := range map[message.Destination]message.Destination{jobs: jobs, parent: message.Queue(message.SubscriptionPrefix + "all")} {
+			t.Run(name+" to "+to.Key, func(t *testing.T) {
+				run(t, config, func(t *testing.T, hub *brokertest.Hub) {
+					c := guest(t, hub)
+					must(t, c.DeclareSubscription(broker.SubscribeOptions{Source: parent, Name: "all", Durable: true}))
+					arrive(c, to, "one two")
+					arrive(c, to, "bad")
+					c.holds(queue, "one"+secret, "two"+secret)
+					c.audited(to, "one"+secret+" two"+secret)
+					must(t, c.Conn().Sync())
+					equal(t, "the secrets on disk", written(t, hub), 0)
+				})
+			})
+		}
+	}
+}
+
+func TestAParentsStepsRunOnlyForItsOwnSubscribers(t *testing.T) {
+	config := broker.Config{Hosts: map[string]broker.HostConfig{"/": {Topics: map[string]broker.TopicSettings{
+		"parent": {Settings: broker.Settings{Steps: broker.Chain{suffix("-parent")}}},
+		"child":  {Settings: broker.Settings{Steps: broker.Chain{suffix("-child")}}, Parent: &parent},
+	}}}}
+	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
+		above, below, all := guest(t, hub).from(parent), guest(t, hub).from(child), guest(t, hub).from(message.Topic("#"))
+		guest(t, hub).send(text(child, "x"))
+		equal(t, "where it was sent", above.expect("x-child-parent")[0].Destination, child)
+		below.expect("x-child")
+		all.expect("x-child")
+	})
+}
+
+func TestAChainThatAMessageHasPassedDoesNotRunAgain(t *testing.T) {
+	run(t, queues(map[string]broker.Settings{
+		"job*":     {Steps: broker.Chain{suffix("!")}},
+		"jobs":     {Arguments: deadLettersTo("job.wait")},
+		"job.wait": {Arguments: deadLettersTo("jobs", number("x-message-ttl", 100))},
+	}), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		c.send(text(jobs, "x"), text(message.Queue("job.plain"), "y"))
+		c.rejectNext(jobs)
+		c.rejectNext(message.Queue("job.plain"))
+		c = guest(t, hub.Crash())
+		time.Sleep(time.Second)
+		c.holds(jobs, "x!")
+		c.change(broker.Change{Action: broker.Replay, In: dead}, 1, 0)
+		c.holds(message.Queue("job.plain"), "y!")
+
+		exported := c.scan(broker.Search{In: jobs})[0].Message
+		must(t, c.importOne(&exported, 0))
+		c.send(exported.Clone()) // a client's is a new message, whatever it has copied
+		c.holds(jobs, "x!", "x!", "x!!")
+	})
+}
+
+func TestAMessageFromBeforeItsQueueHadStepsPassesThemWhenReplayed(t *testing.T) {
+	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		c.send(text(jobs, "x"))
+		must(t, hub.Configure(queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{suffix("!")}}})))
+		c.rejectNext(jobs)
+		c.change(broker.Change{Action: broker.Replay, In: dead}, 1, 0)
+		c.holds(jobs, "x!")
+	})
+}
+
+func TestAMessageOlderThanAnnotationsCountsAsHavingPassedItsQueuesSteps(t *testing.T) {
+	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		c.send(text(jobs, "dead!"), text(jobs, "waiting!"))
+		c.rejectNext(jobs)
+		c.ForgetAnnotating()
+		must(t, c.Conn().Sync())
+		hub = hub.Crash()
+		must(t, hub.Configure(queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{suffix("!")}}})))
+		c = guest(t, hub)
+		c.rejectNext(jobs)
+		c.change(broker.Change{Action: broker.Replay, In: dead}, 2, 0)
+		c.holds(jobs, "dead!", "waiting!")
+	})
+}
+
+func TestWhatAFlowsStepsRejectedPassesThemWhenReplayed(t *testing.T) {
+	config := broker.Config{Hosts: map[string]broker.HostConfig{"/": {
+		Flows: map[string]broker.Chains{"in": {In: broker.Chain{words()}}}, Queues: map[string]broker.Settings{"jobs": {Steps: broker.Chain{suffix("!")}}},
+	}}}
+	for name, keepsAnnotations := range map[string]bool{"as exported": true, "written by hand": false} {
+		t.Run(name, func(t *testing.T) {
+			config.Hosts["/"].Flows["in"].In[0].Name = "split"
+			run(t, config, func(t *testing.T, hub *brokertest.Hub) {
+				connect(t, hub, broker.ConnOptions{User: access.System("flow:in"), Flow: "in", Internal: true}).send(text(jobs, "one bad"))
+				c := guest(t, hub.Crash())
+				equal(t, "the refusal", c.alter(broker.Change{Action: broker.Replay, In: dead}).Refusal, "/queue/jobs: step split rejected the message: it has a bad word")
+
+				letter := c.scan(broker.Search{In: dead})[0]
+				corrected := &letter.Message
+				corrected.Body = []byte("one two")
+				if !keepsAnnotations {
+					corrected.Annotations = ""
+				}
+				must(t, c.importOne(corrected, letter.ID))
+				c.change(broker.Change{Action: broker.Replay, In: dead}, 1, 0)
+				c.holds(jobs, "one!", "two!")
+
+				c.rejectNext(jobs)
+				c.change(broker.Change{Action: broker.Replay, In: dead}, 1, 0)
+				c.holds(jobs, "two!", "one!")
+			})
+		})
+	}
+}
+
+func TestADeadLetterThatStepsStopIsKept(t *testing.T) {
+	failed := message.Queue("failed")
+	run(t, queues(map[string]broker.Settings{
+		"jobs":   {Policy: broker.Policy{DeadLetter: &broker.DeadLetter{To: failed}}},
+		"failed": {Steps: broker.Chain{words(), suffix("!")}}, "dead": {Steps: broker.Chain{words()}},
+	}), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		c.send(text(jobs, "good"), text(jobs, "bad"))
+		c.rejectNext(jobs)
+		c.rejectNext(jobs)
+		c.holds(failed, "good!")
+		equal(t, "where it died", c.from(dead).expect("bad")[0].property(message.DeadFromProperty), "/queue/jobs")
+	})
+}
+
+func TestASlowStepHoldsUpNoOtherDeadLetterAndSurvivesACrash(t *testing.T) {
+	slow := link(func(m *message.Message) ([]*message.Message, error) {
+		time.Sleep(900 * time.Millisecond)
+		return step.Pass(m)
+	})
+	run(t, queues(map[string]broker.Settings{"side": {Arguments: deadLettersTo("slow")}, "slow": {Steps: broker.Chain{slow, suffix("!")}}}), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		c.send(text(side, "x"), text(jobs, "y"))
+		c.rejectNext(side)
+		c.rejectNext(jobs)
+		c.holds(dead, "y")
+		c.holds(message.Queue("slow"))
+		c = guest(t, hub.Crash())
+		time.Sleep(time.Second)
+		c.holds(message.Queue("slow"), "x!")
+		c.holds(side)
+	})
+}
+
+func TestACopyThroughStepsIsMadeOnceWhereverACrashCutsIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hub := brokertest.New(t, queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{words()}}}), tiny)
+		c := guest(t, hub)
+		var want []string
+		for _, m := range numbered(40) {
+			c.send(text(side, string(m.Body)+"a "+string(m.Body)+"b"))
+			want = append(want, string(m.Body)+"a", string(m.Body)+"b")
+		}
+		_, start, _ := hub.Disk("/").Bounds()
+		c.change(broker.Change{Action: broker.Copy, In: side, To: jobs}, 40, 0)
+		hub.EveryCut(start+1, func(hub *brokertest.Hub) { guest(t, hub).holds(jobs, want...) })
+	})
+}
+
+func TestAnImportIsWholeOrNothingWhereverACrashCutsIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hub := brokertest.New(t, queues(map[string]broker.Settings{"jobs": {Audit: &twoHours}}), tiny)
+		c := guest(t, hub)
+		c.send(text(jobs, "old"))
+		old := c.scan(broker.Search{In: jobs})[0].ID
+		_, start, _ := hub.Disk("/").Bounds()
+		adding := c.BeginImport()
+		var whole []string
+		for _, m := range numbered(100) {
+			must(t, adding.Add(m, old))
+			must(t, c.Conn().Sync())
+			whole, old = append(whole, string(m.Body)), 0
+		}
+		guest(t, hub).from(jobs).expect("old")
+		refused(t, adding.Commit(), broker.NotFound) // a consumer has what it was to replace
+		c.holds(jobs, "old")
+
+		adding = c.BeginImport()
+		for _, m := range numbered(100) {
+			must(t, adding.Add(m, 0))
+		}
+		must(t, adding.Commit())
+		outcomes := map[int]bool{}
+		hub.EveryCut(start, func(hub *brokertest.Hub) {
+			got := guest(t, hub).bodies(jobs)
+			if len(got) > 1 && !slices.Equal(got[1:], whole) {
+				t.Fatalf("the queue holds %q", got)
+			}
+			equal(t, "the entries of the trail", hub.Status().Hosts[0].Records[0].Entries, len(got))
+			equal(t, "what is still hidden", hub.Destination(jobs).InTransaction, 0)
+			outcomes[len(got)] = true
+		})
+		equal(t, "the outcomes", len(outcomes), 2)
+	})
+}
+
+func TestAnImportThatOthersLeaveNoRoomForAddsNothing(t *testing.T) {
+	run(t, queues(map[string]broker.Settings{"jobs": {MaxMessages: new(int64(2))}}), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		adding := c.BeginImport()
+		must(t, adding.Add(text(jobs, "1"), 0))
+		must(t, adding.Add(text(jobs, "2"), 0))
+		hub.Send(text(jobs, "other"))
+		refused(t, adding.Commit(), broker.Full)
+		c.holds(jobs, "other")
+	})
+}
+
+func TestATransactionCannotCommitPastAFailure(t *testing.T) {
+	run(t, queues(map[string]broker.Settings{"side": {Paused: []string{"production"}}}), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub).from(jobs)
+		c.send(text(jobs, "input"))
+		input := c.expect("input")[0]
+		tx := c.Begin()
+		must(t, tx.Settle(broker.Settlement{Tag: input.Tag}))
+		_, err := tx.Send(text(side, "output"))
+		refused(t, err, broker.Full)
+		refusedWith(t, tx.Commit(), broker.Full, "production is paused")
+		c.Conn().Close()
+		guest(t, hub).holds(jobs, "input")
+	})
+}
+
+func TestADeadLetterThatWouldCircleOrHasNowhereToGoIsKept(t *testing.T) {
+	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		c.declare("jobs", deadLettersTo("side", number("x-message-ttl", 10))...)
+		c.declare("side", deadLettersTo("jobs", number("x-message-ttl", 10))...)
+		c.declare("lone", deadLettersTo("missing", number("x-message-ttl", 100))...)
+		_, err := c.DeclareQueue(broker.QueueSpec{Name: "brief", Arguments: deadLettersTo("missing", number("x-message-ttl", 10))})
+		must(t, err)
+		c.send(text(jobs, "circling"), text(message.Queue("lone"), "astray"), text(message.Queue("brief"), "passing"))
+		time.Sleep(time.Second)
+		c.holds(dead, "circling", "astray")
+		equal(t, "the unroutable", dropped(hub, broker.Unroutable), 1)
+	})
+}
+
+func TestADelayedExchangeRoutesWhenTheDelayEnds(t *testing.T) {
+	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		c.declareDelayed("later")
+		c.declare("jobs", number("x-max-length", 2))
+		late := text(later, "late")
+		late.Properties.Set("x-delay", message.Float(1500.5))
+		late.TTL = message.TTLOf(time.Second)
+		c.send(late, text(jobs, "1"), text(jobs, "2"))
+		must(t, c.Bind(broker.BindingSpec{Exchange: "later", To: "jobs"}))
+		must(t, c.Conn().Sync())
+		refused(t, c.try(text(message.Queue("sluice.delayed"), "x")), broker.Forbidden)
+
+		c = guest(t, hub.Crash())
+		time.Sleep(1400 * time.Millisecond)
+		c.holds(jobs, "1", "2")
+		time.Sleep(200 * time.Millisecond)
+		got := c.from(jobs).expect("2", "late")[1]
+		equal(t, "its x-delay", got.property("x-delay"), "-1500")
+		equal(t, "where it was sent", got.Destination, later)
+	})
+}
+
+func TestASubscriptionThatCannotDecideKeepsADeadLetter(t *testing.T) {
+	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		must(t, c.DeclareSubscription(broker.SubscribeOptions{Source: parent, Name: "orders", Durable: true, Selector: where(t, "XPATH '/order'")}))
+		c.send(text(parent, "<order>"+string(bytes.Repeat([]byte("x"), 2<<20))+"</order>"), text(parent, "<other/>"), text(parent, "<order/>"))
+		c.holds(message.Queue(message.SubscriptionPrefix+"orders"), "<order/>")
+		equal(t, "the dead letters", len(c.bodies(dead)), 1)
+	})
+}
+
+func TestAStepWhoseSelectorCannotBeDecidedFails(t *testing.T) {
+	redact := suffix("-redacted")
+	redact.Selector = where(t, "XPATH '/report'")
+	run(t, queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{redact}}}), func(t *testing.T, hub *brokertest.Hub) {
+		refusedWith(t, guest(t, hub).try(text(jobs, "<report>&nbsp;</report>")), broker.Invalid, "its selector cannot be decided")
+	})
+}

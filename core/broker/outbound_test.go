@@ -1,0 +1,85 @@
+package broker_test
+
+import (
+	"bytes"
+	"testing"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/step"
+)
+
+var everything = access.Rights{Read: []string{"*"}, Write: []string{"*"}, Create: []string{"*"}}
+
+// censored hides from shop the messages that say hidden, and the property card of the others.
+func censored() broker.Config {
+	config := queues(map[string]broker.Settings{"jobs": {Audit: &twoHours, Owner: "shop"}})
+	config.UserSteps = map[string]broker.Chains{"shop": {Out: broker.Chain{link(func(m *message.Message) ([]*message.Message, error) {
+		if bytes.Contains(m.Body, []byte("hidden")) {
+			return nil, nil
+		}
+		m.Properties.Delete("card")
+		m.Body = []byte("censored")
+		return step.Pass(m)
+	})}}}
+	return config
+}
+
+func TestEveryWayOfLookingObeysTheReadersSteps(t *testing.T) {
+	run(t, censored(), func(t *testing.T, hub *brokertest.Hub) {
+		hub.Send(text(jobs, "hidden"), text(jobs, "order", "card", "42"))
+		shop := users(t, hub, everything)
+		shop.holds(jobs, "censored")
+		shop.audited(jobs, "censored")
+		guess := where(t, "card = '42'")
+		shop.sees(broker.Search{In: jobs, Selector: guess}, "")
+		shop.change(broker.Change{Action: broker.Copy, In: jobs, To: side, Selector: guess, DryRun: true}, 0, 0)
+		shop.subscribe(broker.SubscribeOptions{Source: jobs, Browse: true, Selector: guess})
+		shop.expect()
+		shop.subscribe(broker.SubscribeOptions{Source: jobs, Browse: true, Selector: where(t, "card IS NULL")})
+		shop.expect("censored")
+		guest(t, hub).holds(jobs, "hidden", "order")
+	})
+}
+
+func TestAPurgeSparesWhatItsUsersStepsHide(t *testing.T) {
+	run(t, censored(), func(t *testing.T, hub *brokertest.Hub) {
+		hub.Send(text(jobs, "hidden"), text(jobs, "order"))
+		count, err := users(t, hub, everything).Purge("jobs")
+		must(t, err)
+		equal(t, "the count", count, 1)
+		guest(t, hub).holds(jobs, "hidden")
+		equal(t, "the deleted", dropped(hub, broker.Deleted), 1)
+	})
+}
+
+func TestAPurgeSparesWhatIsEncryptedForOthers(t *testing.T) {
+	run(t, encrypted("old"), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		c.send(text(vault, secret), text(lobby, "open"), text(lobby, "open too"))
+		c.rejectNext(vault)
+		c.rejectNext(lobby)
+		shop := users(t, hub, access.Rights{Read: []string{"dead"}})
+		count, err := shop.Purge("dead")
+		must(t, err)
+		equal(t, "the count", count, 1)
+		c.rejectNext(lobby)
+		shop.change(broker.Change{Action: broker.Delete, In: dead}, 1, 1)
+		c.holds(dead, secret)
+	})
+}
+
+func TestAConsumerThatSendsAMessageBackIsNoRepeatOfItsSender(t *testing.T) {
+	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		c, job := guest(t, hub).from(jobs), text(jobs, "x", message.DedupProperty, "k")
+		job.DedupKey = "k"
+		c.send(job)
+		got := c.expect("x")[0]
+		equal(t, "the key that it shows", got.property(message.OriginalDedupProperty), "k")
+		c.send(got.Clone(), job)
+		c.expect("x")
+		equal(t, "the duplicates", dropped(hub, broker.Duplicate), 1)
+	})
+}
