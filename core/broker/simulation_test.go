@@ -148,7 +148,8 @@ func (s *simulation) connect() {
 func (s *simulation) declare() {
 	c := s.admin
 	c.declare("work", deadLettersTo("wait")...)
-	c.declare("wait", deadLettersTo("work", number("x-message-ttl", 200))...)
+	c.declare("wait", deadLettersTo("wait.more", number("x-message-ttl", 50))...)
+	c.declare("wait.more", deadLettersTo("work", number("x-message-ttl", 50))...)
 	c.declare("ping", deadLettersTo("pong", number("x-message-ttl", 300))...)
 	c.declare("pong", deadLettersTo("ping", number("x-message-ttl", 300))...)
 	c.declare("lossy", number("x-max-length", 3), number("x-message-ttl", 2000))
@@ -447,7 +448,7 @@ func (s *simulation) inspect(f *broker.Found) {
 			s.fatalf("%q, in %s, has passed the steps of %s %d times", body, f.Queue, queue, n)
 		}
 	}
-	if from, _ := f.Message.Properties.Get(message.DeadFromProperty); f.Queue == "dead" && from.String() == "/queue/wait" {
+	if from, _ := f.Message.Properties.Get(message.DeadFromProperty); f.Queue == "dead" && strings.HasPrefix(from.String(), "/queue/wait") {
 		s.fatalf("%q has not gone back from wait to work", body)
 	}
 }
