@@ -104,13 +104,16 @@ type userSettings struct {
 	Steps          userSteps `yaml:"steps" doc:"Interceptors for the user's messages."`
 }
 
+const subscriptionsKey = "subscriptions"
+
 type vhostSettings struct {
 	DefaultQueueType string `yaml:"default_queue_type" default:"classic" enum:"classic,quorum" doc:"The x-queue-type of a durable queue that a client makes without one."`
 
-	Queues    map[string]queueSettings           `yaml:"queues" doc:"Settings for queues, by name or by a pattern in which * is any text. A queue named exactly always exists."`
-	Topics    map[string]topicSettings           `yaml:"topics" doc:"Settings for topics and their subscriptions, by name or pattern."`
-	Exchanges map[string]broker.ExchangeSettings `yaml:"exchanges" doc:"Exchanges and their bindings, by name."`
-	Flows     map[string]*flowSettings           `yaml:"flows" see:"Flows" doc:"What comes in and goes out, by name."`
+	Queues        map[string]queueSettings               `yaml:"queues" doc:"Settings for queues, by name or by a pattern in which * is any text. A queue named exactly always exists."`
+	Topics        map[string]topicSettings               `yaml:"topics" doc:"Settings for topics and their subscriptions, by name or pattern."`
+	Exchanges     map[string]broker.ExchangeSettings     `yaml:"exchanges" doc:"Exchanges and their bindings, by name."`
+	Subscriptions map[string]broker.SubscriptionSettings `yaml:"subscriptions" doc:"Durable subscriptions, by name. Each always exists, and collects from the start."`
+	Flows         map[string]*flowSettings               `yaml:"flows" see:"Flows" doc:"What comes in and goes out, by name."`
 }
 
 func (v vhostSettings) Validate() error { return v.hostConfig("", nil).Validate() }
@@ -118,7 +121,7 @@ func (v vhostSettings) Validate() error { return v.hostConfig("", nil).Validate(
 func (v vhostSettings) hostConfig(vhost string, steps chains) broker.HostConfig {
 	c := broker.HostConfig{
 		Queues: map[string]broker.Settings{}, Topics: map[string]broker.TopicSettings{}, Exchanges: v.Exchanges, Flows: map[string]broker.Chains{},
-		DefaultQueueType: v.DefaultQueueType,
+		DefaultQueueType: v.DefaultQueueType, Subscriptions: v.Subscriptions,
 	}
 	for name, q := range v.Queues {
 		q.Settings.Steps = steps.of(vhost, "/queue/"+name)

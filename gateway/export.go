@@ -1,12 +1,10 @@
 package gateway
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/sluicemq/sluice/core/broker"
@@ -22,8 +20,35 @@ var notInVariable = regexp.MustCompile(`[^A-Z0-9]+`)
 // is refused until the operator has supplied it.
 func (h control) Export() ([]byte, error) {
 	h.mu.Lock()
-	root, vhosts := h.config.root, slices.Sorted(maps.Keys(h.config.vhosts()))
+	c := h.config
 	h.mu.Unlock()
+	root, head := withoutSecrets(c.root)
+	users := map[string]bool{}
+	for name := range c.settings.Users {
+		users[name] = true
+	}
+	var leftOut []string
+	for _, vhost := range slices.Sorted(maps.Keys(c.vhosts())) {
+		declared, err := h.declarations(vhost, users)
+		if err == nil {
+			err = addDeclarations(root, vhost, declared)
+		}
+		if err != nil {
+			return nil, err
+		}
+		for _, note := range declared.LeftOut {
+			leftOut = append(leftOut, fmt.Sprintf("in %q, %s", vhost, note))
+		}
+	}
+	file := append([]byte(head), root.YAML()...)
+	if len(leftOut) > 0 {
+		file = fmt.Appendf(file, "# These are left out. Their clients make them again, or else an operator must:\n#   %s\n", strings.Join(leftOut, "\n#   "))
+	}
+	return file, nil
+}
+
+// withoutSecrets returns a copy of a configuration, and a comment that lists the variables in it.
+func withoutSecrets(root config.Section) (_ config.Section, comment string) {
 	for key := range root.Keys() {
 		if strings.HasPrefix(key, "x-") {
 			root = root.Without(key) // its anchors have been written out
@@ -39,144 +64,103 @@ func (h control) Export() ([]byte, error) {
 			head.WriteString("# Secrets are left out. Set these variables, or write the values in their place:\n")
 		}
 		name := "SECRET_" + notInVariable.ReplaceAllString(strings.ToUpper(strings.Join(v.Path, "_")), "_")
-		if used[name]++; used[name] > 1 {
+		used[name]++
+		if used[name] > 1 {
 			name = fmt.Sprintf("%s__%d", name, used[name])
 		}
 		fmt.Fprintf(&head, "#   %s\n", name)
 		return "${" + name + "}"
 	})
-	var left []string
-	for _, host := range h.broker.Status().Hosts {
-		notes, err := h.leftOut(host)
-		if err != nil {
-			return nil, err
-		}
-		left = append(left, notes...)
-		if err := h.addDeclared(root, host); err != nil {
-			return nil, err
-		}
-	}
-	for _, vhost := range vhosts {
-		if !h.broker.Serves(vhost) {
-			fmt.Fprintf(&head, "# What clients have declared in %q is left out: ask the node that serves it.\n", vhost)
-		}
-	}
-	file := append([]byte(head.String()), root.YAML()...)
-	if len(left) > 0 {
-		file = fmt.Appendf(file, "# A file cannot hold these. Their clients make them again, or else an operator must:\n#   %s\n", strings.Join(left, "\n#   "))
-	}
-	return file, nil
+	return root, head.String()
 }
 
-// leftOut describes what lasts in a virtual host but has no key in the file. What
-// clients chose is quoted, so that each note is one line.
-func (h control) leftOut(host broker.HostStatus) (notes []string, err error) {
-	exchanges, err := h.broker.Exchanges(host.Name)
-	selectors := map[message.Destination]string{}
-	for _, x := range exchanges {
-		for _, b := range x.Bindings {
-			if b.Selector != "" {
-				selectors[b.To] = fmt.Sprintf(", with the selector %q", b.Selector)
-			}
-		}
+// addDeclarations adds what clients have made. What root says already stays, as it does in the hub.
+func addDeclarations(root config.Section, vhost string, declared broker.Declarations) error {
+	path := func(kind, name string, more ...string) []string {
+		return append(pathOf(admin.Place{Kind: kind, VHost: vhost, Name: name}), more...)
 	}
-	for _, d := range host.Destinations {
-		if !d.Destination.IsQueue() || !d.Durable || d.Temporary || d.AutoDelete {
-			continue
-		}
-		switch name, isSubscription := strings.CutPrefix(d.Destination.Key, message.SubscriptionPrefix); {
-		case isSubscription:
-			notes = append(notes, fmt.Sprintf("in %q, the durable subscription %q to %q%s", host.Name, name, d.Source, selectors[d.Destination]))
-		case strings.HasPrefix(name, message.ReservedPrefix):
-		case !writable(name):
-			notes = append(notes, fmt.Sprintf("in %q, the queue %q, whose name a file cannot have", host.Name, name))
-		case len(d.Arguments) > 0:
-			var arguments []string
-			for _, a := range d.Arguments {
-				arguments = append(arguments, strconv.Quote(a.Name+"="+a.Value.String()))
-			}
-			notes = append(notes, fmt.Sprintf("in %q, the arguments of the queue %q: %s", host.Name, name, strings.Join(arguments, ", ")))
-		}
-	}
-	return notes, err
-}
-
-// writable is false for a name that the file would refuse, or take for a pattern.
-func writable(name string) bool {
-	return !strings.HasPrefix(name, message.ReservedPrefix) && !strings.HasPrefix(name, "/") && !strings.Contains(name, "*")
-}
-
-// addDeclared adds the durable queues, exchanges and bindings that clients have made.
-func (h control) addDeclared(root config.Section, host broker.HostStatus) error {
-	exchanges, err := h.broker.Exchanges(host.Name)
-	if err != nil || host.Err != nil {
-		return errors.Join(err, host.Err)
-	}
-	path := func(kind, name string) []string { return pathOf(admin.Place{Kind: kind, VHost: host.Name, Name: name}) }
-	lasting := map[message.Destination]bool{}
-	for _, d := range host.Destinations {
-		if name := d.Destination.Key; d.Destination.IsQueue() && d.Durable && !d.Temporary && !d.AutoDelete && writable(name) {
-			if lasting[d.Destination] = true; !root.At(path(api.Queues, name)...).Present() {
-				root.Set(config.Mapping(), path(api.Queues, name)...)
-			}
-		}
-	}
-	for _, x := range exchanges {
-		lasting[message.Destination{Exchange: x.Name}] = x.Durable && !x.AutoDelete && writable(x.Name)
-	}
-	for _, x := range exchanges {
-		at := path(api.Exchanges, x.Name)
-		bindings := root.At(at...).Key("bindings").Items()
-		for _, b := range x.Bindings {
-			if b.Durable && lasting[b.To] {
-				binding, err := exportBinding(b.BindingSettings)
-				if err != nil {
-					return err
-				}
-				bindings = append(bindings, binding)
-			}
-		}
-		if !lasting[message.Destination{Exchange: x.Name}] || x.BuiltIn && len(bindings) == 0 {
-			continue
-		}
+	add := func(value config.Section, at []string) {
 		if !root.At(at...).Present() {
-			root.Set(exportExchange(x), at...)
+			root.Set(value, at...)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(declared.Queues)) {
+		arguments, err := exportProperties(declared.Queues[name])
+		if err != nil {
+			return err
+		}
+		add(config.Mapping(), path(api.Queues, name))
+		for argument, value := range arguments.Keys() {
+			add(value, path(api.Queues, name, "arguments", argument))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(declared.Exchanges)) {
+		x := declared.Exchanges[name]
+		add(exportSettings("type", x.Type, "alternate", x.Alternate, "delayed", switchText(x.Delayed), "internal", switchText(x.Internal)), path(api.Exchanges, name))
+		at := path(api.Exchanges, name, "bindings")
+		bindings := root.At(at...).Items()
+		for _, b := range x.Bindings {
+			binding, err := exportBinding(b)
+			if err != nil {
+				return err
+			}
+			bindings = append(bindings, binding)
 		}
 		if len(bindings) > 0 {
-			root.Set(config.List(bindings...), append(at, "bindings")...)
+			root.Set(config.List(bindings...), at...)
 		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(declared.Subscriptions)) {
+		s := declared.Subscriptions[name]
+		add(exportSettings("topic", exportDestination(s.Topic), "selector", s.Selector, "user", s.User, "no_local", s.NoLocal), path(subscriptionsKey, name))
 	}
 	return nil
 }
 
-func exportExchange(x broker.ExchangeStatus) config.Section {
+// exportSettings takes keys and values in turn, and leaves out each empty value.
+func exportSettings(pairs ...string) config.Section {
 	settings := config.Mapping()
-	settings.Set(config.Scalar(x.Type), "type")
-	if x.Alternate != "" {
-		settings.Set(config.Scalar(config.Escape(x.Alternate)), "alternate")
-	}
-	if x.Delayed {
-		settings.Set(config.Scalar("true"), "delayed")
+	for pair := range slices.Chunk(pairs, 2) {
+		if pair[1] != "" {
+			settings.Set(config.Scalar(config.Escape(pair[1])), pair[0])
+		}
 	}
 	return settings
 }
 
-func exportBinding(b broker.BindingSettings) (config.Section, error) {
-	settings := config.Mapping()
-	settings.Set(config.Scalar(b.To.String()), "to")
-	if b.Key != "" {
-		settings.Set(config.Scalar(b.Key), "key")
+func switchText(on bool) string {
+	if on {
+		return "true"
 	}
-	if len(b.Arguments) > 0 {
-		text, err := b.Arguments.MarshalJSON()
-		if err != nil {
-			return settings, err
-		}
-		arguments, err := config.ParseValue(text)
-		if err != nil {
-			return settings, err
-		}
+	return ""
+}
+
+// exportDestination can also write the topic exchange as a whole.
+func exportDestination(d message.Destination) string {
+	if d == message.Topic("") {
+		return "/exchange/" + d.Exchange
+	}
+	return d.String()
+}
+
+func exportBinding(b broker.BindingSettings) (config.Section, error) {
+	settings := exportSettings("to", exportDestination(b.To), "key", b.Key, "user", b.User)
+	arguments, err := exportProperties(b.Arguments)
+	if err == nil && len(b.Arguments) > 0 {
 		settings.Set(arguments, "arguments")
 	}
-	return settings.Rewritten(func(v config.Value) string { return config.Escape(v.Text) }), nil
+	return settings, err
+}
+
+// exportProperties goes by way of JSON, whose quotes keep text from being read as a number.
+func exportProperties(properties message.Properties) (config.Section, error) {
+	text, err := properties.MarshalJSON()
+	if err != nil {
+		return config.Section{}, err
+	}
+	section, err := config.ParseValue(text)
+	if err != nil {
+		return section, err
+	}
+	return section.Rewritten(func(v config.Value) string { return config.Escape(v.Text) }), nil
 }

@@ -181,12 +181,6 @@ func TestTheAPICannotSendTheFilesPasswordToAServerOfItsChoice(t *testing.T) {
 	o.ask("PUT /api/v1/flows/f", "{stopped: true, from: /queue/q, to: {connection: c, hosts: ['127.0.0.1:1'], destination: r}}", 422, "may choose the servers")
 }
 
-func TestTheExportedFileListsTheSubscriptionsThatItCannotHold(t *testing.T) {
-	o := operate(t, "")
-	o.ask("PUT /api/v1/subscriptions/audit", `{"topic": "/topic/orders.#", "selector": "total\n> 1"}`, 204)
-	o.ask("GET /api/v1/configuration", "", 200, `#   in "/", the durable subscription "audit" to "/topic/orders.#", with the selector "total\n> 1"`)
-}
-
 func TestAUserMadeThroughTheAPIIsEnoughToListenBeyondLoopback(t *testing.T) {
 	options := gateway.Options{Data: t.TempDir(), NoListeners: true}
 	run := func(address string, options gateway.Options, do func(*operated)) error {

@@ -6,21 +6,33 @@ import (
 	"github.com/sluicemq/sluice/gateway/config"
 )
 
-// checkOwners refuses an owner who is no user, since whoever took that name later would be the owner.
+// checkOwners refuses the owner of a destination, a subscription or a binding who is no user,
+// since whoever took that name later would be the owner.
 func (c *Config) checkOwners() {
 	users := c.accessConfig().Users
 	check := func(at config.Section, owner string) {
 		if _, known := users[owner]; owner != "" && !known {
-			at.Key("owner").Faultf("there is no user %q; define it under users", owner)
+			at.Faultf("there is no user %q; define it under users", owner)
 		}
 	}
-	check(c.root.Key("defaults"), c.settings.Defaults.Owner)
+	check(c.root.At("defaults", "owner"), c.settings.Defaults.Owner)
 	for vhost, settings := range c.vhosts() {
+		at := func(kind, name string) config.Section {
+			return c.root.At(pathOf(admin.Place{Kind: kind, VHost: vhost, Name: name})...)
+		}
 		for name, q := range settings.Queues {
-			check(c.root.At(pathOf(admin.Place{Kind: api.Queues, VHost: vhost, Name: name})...), q.Owner)
+			check(at(api.Queues, name).Key("owner"), q.Owner)
 		}
 		for name, topic := range settings.Topics {
-			check(c.root.At(pathOf(admin.Place{Kind: api.Topics, VHost: vhost, Name: name})...), topic.Owner)
+			check(at(api.Topics, name).Key("owner"), topic.Owner)
+		}
+		for name, s := range settings.Subscriptions {
+			check(at(subscriptionsKey, name).Key("user"), s.User)
+		}
+		for name, x := range settings.Exchanges {
+			for _, b := range x.Bindings {
+				check(at(api.Exchanges, name).Key("bindings"), b.User)
+			}
 		}
 	}
 }

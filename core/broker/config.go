@@ -12,6 +12,7 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/route"
 	"github.com/sluicemq/sluice/core/seal"
+	"github.com/sluicemq/sluice/core/selector"
 )
 
 // Config is all that the broker takes from the configuration.
@@ -60,9 +61,10 @@ func (l Limits) orDefaults() Limits {
 // HostConfig describes one virtual host.
 type HostConfig struct {
 	// Queues and Topics are by name, or by a pattern in which * is any text.
-	Queues    map[string]Settings
-	Topics    map[string]TopicSettings
-	Exchanges map[string]ExchangeSettings
+	Queues        map[string]Settings
+	Topics        map[string]TopicSettings
+	Exchanges     map[string]ExchangeSettings
+	Subscriptions map[string]SubscriptionSettings
 	// DefaultQueueType is the x-queue-type of a lasting queue whose client gives none.
 	DefaultQueueType string
 	// Flows holds the chains for ConnOptions.Flow.
@@ -204,6 +206,35 @@ type BindingSettings struct {
 	To        message.Destination `yaml:"to" setting:"required" doc:"A queue, or /exchange/NAME."`
 	Key       string              `yaml:"key" doc:"The routing key, or for a topic exchange its pattern."`
 	Arguments message.Properties  `yaml:"arguments" doc:"For a headers exchange, the properties to match, and x-match."`
+	User      string              `yaml:"user" doc:"On amq.topic, lets through only the topics that this user may read."`
+}
+
+// SubscriptionSettings describe a durable subscription.
+type SubscriptionSettings struct {
+	Topic    message.Destination `yaml:"topic" setting:"required" doc:"What it collects: /topic/NAME, which may have wildcards, or /exchange/NAME/KEY."`
+	Selector string              `yaml:"selector" doc:"Collects only the messages that match."`
+	User     string              `yaml:"user" doc:"Who may resume it. It collects only the topics that this user may read; without one, all."`
+	NoLocal  string              `yaml:"no_local" doc:"A client id whose own messages it leaves out."`
+}
+
+// Validate checks the source and the selector.
+func (s SubscriptionSettings) Validate() error {
+	switch _, err := s.selector(); {
+	case s.Topic.IsQueue():
+		return fmt.Errorf("topic: %s is a queue; write /topic/NAME or /exchange/NAME/KEY", s.Topic)
+	case reserved(s.Topic.Key):
+		return fmt.Errorf("topic: %s is a reserved name", s.Topic)
+	case err != nil:
+		return fmt.Errorf("selector: %w", err)
+	}
+	return nil
+}
+
+func (s SubscriptionSettings) selector() (*selector.Selector, error) {
+	if s.Selector == "" {
+		return nil, nil
+	}
+	return selector.Parse(s.Selector)
 }
 
 // Validate checks what no single setting can: names, and how they refer to each other.
@@ -232,6 +263,29 @@ func (c HostConfig) Validate() error {
 			return fmt.Errorf("exchanges: %w", err)
 		}
 	}
+	for name, s := range c.Subscriptions {
+		if err := c.checkSubscription(name, s); err != nil {
+			return fmt.Errorf("subscriptions: %w", err)
+		}
+	}
+	return nil
+}
+
+func (c HostConfig) hasExchange(name string) bool {
+	_, configured := c.Exchanges[name]
+	_, builtIn := builtInExchanges[name]
+	return configured || builtIn
+}
+
+func (c HostConfig) checkSubscription(name string, s SubscriptionSettings) error {
+	switch err := s.Validate(); {
+	case name == "" || len(name) > maxSubscriptionName:
+		return fmt.Errorf("the name %.40q must have 1 to %d bytes", name, maxSubscriptionName)
+	case err != nil:
+		return fmt.Errorf("%q: %w", name, err)
+	case !c.hasExchange(s.Topic.Exchange):
+		return fmt.Errorf("%q is to %s, which is not among the exchanges", name, s.Topic)
+	}
 	return nil
 }
 
@@ -248,13 +302,14 @@ func (c HostConfig) checkExchange(name string, x ExchangeSettings) error {
 		return fmt.Errorf("%q has the unknown type %q", name, x.Type)
 	}
 	for _, b := range x.Bindings {
-		_, configured := c.Exchanges[b.To.Exchange]
-		switch _, builtIn := builtInExchanges[b.To.Exchange]; {
+		switch {
+		case b.User != "" && name != message.TopicExchange:
+			return fmt.Errorf("%q has a binding with a user, which only those of %s can have", name, message.TopicExchange)
 		case b.To.IsQueue() && reserved(b.To.Key):
 			return fmt.Errorf("%q is bound to %s, which is a reserved name", name, b.To)
 		case !b.To.IsQueue() && b.To.Key != "":
 			return fmt.Errorf("%q is bound to %s, but a binding cannot change the routing key; write /queue/NAME or /exchange/NAME", name, b.To)
-		case !b.To.IsQueue() && !configured && !builtIn:
+		case !b.To.IsQueue() && !c.hasExchange(b.To.Exchange):
 			return fmt.Errorf("%q is bound to %s, which is not among the exchanges", name, b.To)
 		}
 		if err := route.New[int](kind).Add(b.Key, b.Arguments, 0); err != nil {

@@ -7,8 +7,8 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 )
 
-// applyNames makes the queues, exchanges and bindings that the configuration
-// names. Its bindings are not journalled, so that removing one removes it.
+// applyNames makes the queues, exchanges, bindings and subscriptions that the configuration
+// names. The bindings among an exchange's settings are not journalled, so that removing one removes it.
 func (h *host) applyNames() {
 	for name := range h.own.Queues {
 		if !strings.Contains(name, "*") {
@@ -24,7 +24,8 @@ func (h *host) applyNames() {
 	}
 	for name, settings := range h.own.Exchanges {
 		for _, each := range settings.Bindings {
-			b := &binding{source: h.exchanges[name], key: each.Key, arguments: each.Arguments, trusted: true, fromFile: true}
+			b := h.configuredBinding(message.Destination{Exchange: name, Key: each.Key}, each.User)
+			b.arguments, b.fromFile = each.Arguments, true
 			if each.To.IsQueue() {
 				b.queue = h.ownQueue(each.To.Key)
 			} else {
@@ -36,6 +37,44 @@ func (h *host) applyNames() {
 			}
 		}
 	}
+	for name, settings := range h.own.Subscriptions {
+		h.ownSubscription(name, settings)
+	}
+}
+
+// configuredBinding starts one that is bound by a user's rights, or with no user by none.
+func (h *host) configuredBinding(source message.Destination, user string) *binding {
+	return &binding{source: h.exchanges[source.Exchange], key: source.Key, userName: user, user: h.broker.options.Users.Lookup(user), trusted: user == ""}
+}
+
+// ownSubscription makes a durable subscription what the configuration says, and keeps what it has collected.
+func (h *host) ownSubscription(name string, settings SubscriptionSettings) {
+	wanted := &line{name: message.SubscriptionPrefix + name, user: settings.User, source: subscriptionSource(settings.Topic), durable: true}
+	b := h.configuredBinding(wanted.source, settings.User)
+	b.selector, _ = settings.selector() // HostConfig.Validate has read it
+	b.notFromClient = settings.NoLocal
+	q := h.queues[wanted.name]
+	if q != nil && q.user == wanted.user && q.subscribesLike(wanted, b) {
+		return
+	}
+	h.journal.Begin()
+	defer h.journal.End()
+	if q != nil && !q.durable {
+		h.deleteQueue(q)
+	}
+	if q == nil || q.deleted {
+		q = h.addQueue(wanted)
+	}
+	q.user = wanted.user
+	if err := h.resubscribe(q, wanted.source, b); err != nil {
+		h.log.Warn("a subscription cannot be bound to its source", "subscription", name, "error", err)
+	}
+}
+
+func (h *host) fileSubscribes(q *line) bool {
+	name, isSubscription := strings.CutPrefix(q.name, message.SubscriptionPrefix)
+	_, named := h.own.Subscriptions[name]
+	return isSubscription && named
 }
 
 func (h *host) fileNames(q *line) bool {

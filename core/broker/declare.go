@@ -218,7 +218,8 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) 
 	case ifEmpty && count > 0:
 		return 0, refuse(Invalid, "queue '%s' in vhost '%s' is not empty", name, h.name)
 	}
-	if h.deleteQueue(q); q.byHub || h.fileNames(q) {
+	h.deleteQueue(q)
+	if q.byHub || h.fileNames(q) || h.fileSubscribes(q) {
 		h.applyNames()
 	}
 	if holder, _, ok := community.HolderOf(name); ok {

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-
-	"github.com/sluicemq/sluice/core/message"
 )
 
 // ExchangeStatus describes an exchange to operators.
@@ -51,18 +49,22 @@ func (x *exchange) status() ExchangeStatus {
 		status.Alternate = alternate.String()
 	}
 	for _, b := range x.bindings {
-		var to message.Destination
-		if b.queue != nil {
-			to = b.queue.destination()
-		} else {
-			to = b.exchange.destination()
-		}
 		status.Bindings = append(status.Bindings, BindingStatus{
-			BindingSettings: BindingSettings{To: to, Key: b.key, Arguments: b.arguments},
+			BindingSettings: b.settings(),
 			Selector:        b.selector.String(), Configured: b.fromFile, Durable: b.durable(),
 		})
 	}
 	return status
+}
+
+func (b *binding) settings() BindingSettings {
+	settings := BindingSettings{Key: b.key, Arguments: b.arguments}
+	if b.queue != nil {
+		settings.To = b.queue.destination()
+	} else {
+		settings.To = b.exchange.destination()
+	}
+	return settings
 }
 
 // DeclareSubscription makes the subscription that Subscribe would, and no consumer.

@@ -8,6 +8,17 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 )
 
+const maxSubscriptionName = message.MaxNameLength - len(message.SubscriptionPrefix)
+
+// subscriptionSource copies a source, with # for ActiveMQ's final >.
+func subscriptionSource(given message.Destination) message.Destination {
+	source := message.Destination{Exchange: strings.Clone(given.Exchange), Key: strings.Clone(given.Key)}
+	if source.IsTopic() && strings.HasSuffix("."+source.Key, ".>") {
+		source.Key = strings.TrimSuffix(source.Key, ">") + "#"
+	}
+	return source
+}
+
 // subscription returns the queue that collects a topic's or an exchange's
 // messages for a consumer, and makes and binds it if need be.
 func (s *Session) subscription(options SubscribeOptions) (*line, error) {
@@ -15,10 +26,7 @@ func (s *Session) subscription(options SubscribeOptions) (*line, error) {
 	if err := s.ended(); err != nil {
 		return nil, err
 	}
-	source := message.Destination{Exchange: strings.Clone(options.Source.Exchange), Key: strings.Clone(options.Source.Key)}
-	if source.IsTopic() && strings.HasSuffix("."+source.Key, ".>") {
-		source.Key = strings.TrimSuffix(source.Key, ">") + "#"
-	}
+	source := subscriptionSource(options.Source)
 	b, err := c.bindingFrom(source)
 	if err != nil {
 		return nil, err
@@ -32,8 +40,8 @@ func (s *Session) subscription(options SubscribeOptions) (*line, error) {
 		return nil, refuse(Invalid, "a durable subscription needs a name")
 	case options.Name == "":
 		q.name, q.owner, q.generated = message.SubscriptionPrefix+rand.Text(), c, true
-	case len(q.name) > message.MaxNameLength:
-		return nil, refuse(Invalid, "a subscription's name may have %d bytes", message.MaxNameLength-len(message.SubscriptionPrefix))
+	case len(options.Name) > maxSubscriptionName:
+		return nil, refuse(Invalid, "a subscription's name may have %d bytes", maxSubscriptionName)
 	}
 	if err := c.needForSubscription(q); err != nil {
 		return nil, err
@@ -52,15 +60,11 @@ func (s *Session) subscription(options SubscribeOptions) (*line, error) {
 			return nil, refuse(Locked, "%s is in use with another topic, selector or durability", old.destination())
 		case same:
 			return old, nil
+		case h.fileSubscribes(old):
+			return nil, refuse(Locked, "the configuration gives %s another topic, selector or durability; change it there", old.destination())
 		case c.options.Internal:
 			// A flow whose settings were edited still owes what it has collected.
-			for each := range old.bindings {
-				h.unbind(each)
-			}
-			old.source, b.queue = source, old
-			h.saveQueue(old)
-			h.applyRules(old)
-			return old, h.bind(b)
+			return old, h.resubscribe(old, source, b)
 		}
 		if err := c.needOn(access.Create, old); err != nil {
 			return nil, err
@@ -72,6 +76,17 @@ func (s *Session) subscription(options SubscribeOptions) (*line, error) {
 	}
 	b.queue = h.addQueue(q)
 	return q, h.bind(b)
+}
+
+// resubscribe gives a subscription another source and binding, and keeps its messages.
+func (h *host) resubscribe(q *line, source message.Destination, b *binding) error {
+	for each := range q.bindings {
+		h.unbind(each)
+	}
+	q.source, b.queue = source, q
+	h.saveQueue(q)
+	h.applyRules(q)
+	return h.bind(b)
 }
 
 func (q *line) subscribesLike(wanted *line, b *binding) bool {
@@ -90,6 +105,7 @@ func (q *line) subscribesLike(wanted *line, b *binding) bool {
 }
 
 // Unsubscribe removes a named subscription and its messages. It must have no consumer.
+// One that the configuration names comes back empty.
 func (s *Session) Unsubscribe(name string) error {
 	h := s.enter()
 	defer s.leave()
@@ -107,5 +123,8 @@ func (s *Session) Unsubscribe(name string) error {
 		return q.stillPromised()
 	}
 	h.deleteQueue(q)
+	if h.fileSubscribes(q) {
+		h.applyNames()
+	}
 	return nil
 }

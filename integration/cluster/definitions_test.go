@@ -109,13 +109,15 @@ topics: {prices: {encrypt: main, retain: {for: 1d}}}
 	retained := insist(t, n, "retain", "read", "/topic/prices", "--json")
 	hubtest.Contains(t, retained, "sealed-price-before")
 
-	// A node that serves nothing still keeps the key, and says what its export lacks.
+	// A node that serves nothing still keeps the key, and exports what clients have made elsewhere.
 	n.Configure(c.Section(n))
 	n.Await("a reload without the key to be refused", func() bool {
 		return strings.Contains(hubtest.Run(t, n.Command("reload")).Stderr, "is needed by")
 	})
 	c.Configure(config)
-	hubtest.Contains(t, insist(t, n, "definitions"), `declared in "/" is left out`)
+	insist(t, n, "subscription", "create", "watch", "/topic/news.#", "--selector", "urgent")
+	insist(t, n, "send", "by-use", "one")
+	hubtest.Contains(t, insist(t, n, "definitions"), "by-use: {}", "watch:", "selector: urgent")
 
 	first.Wipe()
 	leaderOf(t, c, "/")

@@ -48,15 +48,15 @@ func (c *converter) queues() {
 		}
 		own := c.ownArguments(c.typed(entry, "arguments", object), kind, subject)
 		effective := h.policies.QueueArguments(name, own)
-		settings := c.In(h.name).At("queues", name).Set("arguments", table(withoutStrategy(effective)))
+		c.In(h.name).At("queues", name).Set("arguments", table(withoutStrategy(effective)))
 		if _, expires := effective.Get("x-expires"); expires {
 			c.Notef(entry.at, "%s: no longer expires, because a queue in the file is never deleted; remove it from the file if its client declares it", subject)
 		}
 		if exchange, found := effective.Get(deadLetterExchange); found {
 			c.checkDefined(h, exchange.String(), entry.at, subject)
 		}
-		if kind == "quorum" {
-			c.keepDeadLetters(settings, effective, entry.at, subject)
+		if strategy, _ := effective.Get(deadLetterStrategy); strategy.String() == "at-least-once" {
+			c.Notef(entry.at, "%s: a dead letter that no queue takes goes to /queue/dead, where at-least-once would have tried it again", subject)
 		}
 		c.unread(entry, subject)
 	}
@@ -133,27 +133,6 @@ func checkArguments(arguments message.Properties) error {
 
 func withoutStrategy(arguments message.Properties) message.Properties {
 	return slices.DeleteFunc(slices.Clone(arguments), func(p message.Property) bool { return p.Name == deadLetterStrategy })
-}
-
-// keepDeadLetters stands in for at-least-once dead-lettering, which RabbitMQ does only with reject-publish.
-// A dead_letter setting that leads where the arguments do has the hub keep what no queue takes there.
-func (c *converter) keepDeadLetters(settings *draft.Node, arguments message.Properties, at draft.Place, subject string) {
-	get := func(name string) string {
-		value, _ := arguments.Get(name)
-		text, _ := value.Text()
-		return text
-	}
-	if _, found := arguments.Get(deadLetterExchange); !found || get(deadLetterStrategy) != "at-least-once" || get("x-overflow") != "reject-publish" {
-		return
-	}
-	to := message.Destination{Exchange: get(deadLetterExchange), Key: get(deadLetterKey)}
-	written := spell(to)
-	if back, err := message.ParseDestination(written); err != nil || back != to || strings.HasPrefix(to.Key, message.ReservedPrefix) {
-		c.Notef(at, "%s: at-least-once is left out, because no destination stands for the exchange %q with the key %q", subject, to.Exchange, to.Key)
-		return
-	}
-	settings.Set("dead_letter", draft.Text(written))
-	c.Notef(at, "%s: a dead letter that no queue takes goes to /queue/dead, where at-least-once would have tried it again", subject)
 }
 
 // table writes arguments, or a policy's definition.

@@ -1,0 +1,52 @@
+package broker_test
+
+import (
+	"testing"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/message"
+)
+
+func subscribed(settings broker.SubscriptionSettings) broker.Config {
+	return broker.Config{Hosts: map[string]broker.HostConfig{"/": {Subscriptions: map[string]broker.SubscriptionSettings{"watch": settings}}}}
+}
+
+var watch = message.Queue(message.SubscriptionPrefix + "watch")
+
+func TestAConfiguredSubscriptionIsItsUsers(t *testing.T) {
+	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		reader := access.Account{Grants: access.Grants{Rights: access.Rights{Read: []string{"/topic/open.*"}}}}
+		must(t, hub.Users.Replace(access.Config{Guest: true, Users: map[string]access.Account{"ann": reader, "bob": reader}}))
+		must(t, hub.Configure(subscribed(broker.SubscriptionSettings{Topic: message.Topic(">"), Selector: "size = 'L'", User: "ann", NoLocal: "till"})))
+		open := message.Topic("open.a")
+		own := connect(t, hub, broker.ConnOptions{ClientID: "till"})
+		own.send(text(open, "own", "size", "L"))
+		own.Conn().Close()
+		hub.Send(text(open, "small", "size", "S"), text(message.Topic("secret"), "secret", "size", "L"), text(open, "wanted", "size", "L"))
+
+		resume := broker.SubscribeOptions{Source: message.Topic("#"), Name: "watch", Durable: true, NoLocal: true, Selector: where(t, "size = 'L'")}
+		_, err := connect(t, hub, broker.ConnOptions{User: hub.Users.Lookup("bob")}).Subscribe(resume)
+		refused(t, err, broker.Forbidden)
+		ann := connect(t, hub, broker.ConnOptions{User: hub.Users.Lookup("ann"), ClientID: "till"})
+		_, err = ann.Subscribe(broker.SubscribeOptions{Source: open, Name: "watch", Durable: true})
+		refused(t, err, broker.Locked)
+		ann.subscribe(resume)
+		ann.expect("wanted")
+	})
+}
+
+func TestAConfiguredSubscriptionKeepsItsMessagesThroughChanges(t *testing.T) {
+	a, b := message.Topic("a"), message.Topic("b")
+	run(t, subscribed(broker.SubscriptionSettings{Topic: a}), func(t *testing.T, hub *brokertest.Hub) {
+		hub.Send(text(a, "dropped"))
+		must(t, guest(t, hub).Unsubscribe("watch"))
+		hub.Send(text(a, "1"))
+		must(t, hub.Configure(subscribed(broker.SubscriptionSettings{Topic: b})))
+		hub.Send(text(a, "no longer"), text(b, "2"))
+		must(t, hub.Configure(broker.Config{}))
+		hub.Send(text(b, "3"))
+		guest(t, hub.Crash()).from(watch).expect("1", "2", "3")
+	})
+}
