@@ -171,6 +171,19 @@ func (c *Consumer) noteSettlement(e *queue.Entry, settlement Settlement) {
 	}
 }
 
+// TimeOut takes back deliveries that the client has held for longer than its protocol allows.
+// They have failed together, as those of a worker that hangs do.
+func (s *Session) TimeOut(tags []uint64) {
+	s.enter()
+	defer s.leave()
+	blamed := culprit(s.alone)
+	for _, tag := range tags {
+		if d := s.unacked.withTag(tag); d != nil && !d.claimed {
+			s.settle(d, lost(d, blamed))
+		}
+	}
+}
+
 // timeOutDeliveries takes back what consumers have held for longer than ack_timeout. The late settlement
 // is then accepted, and does nothing. x-consumer-timeout does the same, but closes an AMQP channel, as RabbitMQ does.
 func (s *Session) timeOutDeliveries() {

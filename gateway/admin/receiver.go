@@ -75,11 +75,14 @@ func (r *receiver) expire() (lapsed bool) {
 	for _, tag := range slices.Sorted(maps.Keys(r.leased)) {
 		if due := r.leased[tag]; !due.After(now) {
 			overdue = append(overdue, tag)
+			delete(r.leased, tag)
 		} else if due.Before(next) {
 			next = due
 		}
 	}
-	_ = r.settleLocked(overdue, broker.Settlement{Outcome: broker.Requeue}) // an ended connection has given them back
+	r.adjust(-len(overdue), r.wanted)
+	r.session.TimeOut(overdue)
+	r.conn.Flush()
 	r.timer.Reset(next.Sub(now))
 	return false
 }
