@@ -37,3 +37,22 @@ func TestAMonitorWithPermissionsSeesNoUsers(t *testing.T) {
 		t.Error("the definitions show a user")
 	}
 }
+
+func TestAnAdministratorThatOnlyManagesHasJustItsPatterns(t *testing.T) {
+	o := operate(t, "queues: {open: {}, secret: {}}")
+	private, err := o.client.TemporaryQueue(t.Context())
+	o.must(err)
+	o.ask("PUT /api/v1/users/boss", `{password: p, admin: true, manage_only: true, read: [open, /topic/open]}`, 201)
+	o.ask("GET /api/v1/messages?destination="+private, "", 200)
+	o.user = "boss"
+	o.ask("GET /api/v1/users", "", 200, `"manage_only":true`)
+	o.ask("GET /api/v1/messages?destination=open", "", 200)
+	for _, path := range []string{"messages?destination=secret", "messages?destination=" + private, "backup"} {
+		o.ask("GET /api/v1/"+path, "", 403)
+	}
+	o.ask("POST /api/v1/messages?destination=open", "1", 403)
+	o.ask("PUT /api/v1/subscriptions/all", `{"topic": "/topic/#"}`, 204)
+	o.user = "ops"
+	o.ask("POST /api/v1/messages?destination=/topic/open", "1", 200, `"routed":true`)
+	o.ask("POST /api/v1/messages?destination=/topic/secret", "1", 200, `"routed":false`)
+}

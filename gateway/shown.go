@@ -50,7 +50,7 @@ func (c *Config) shownUsers(users access.Config) []api.User {
 	for _, name := range slices.Sorted(maps.Keys(accounts)) {
 		a := accounts[name]
 		user := api.User{
-			Name: name, Owner: api.ByHub, Admin: a.Admin, Monitor: a.Monitor, HasPassword: a.Password != "" || a.PasswordHash != "",
+			Name: name, Owner: api.ByHub, Admin: a.Admin, ManageOnly: a.ManageOnly, Monitor: a.Monitor, HasPassword: a.Password != "" || a.PasswordHash != "",
 			Groups: append([]string{}, a.Groups...), Rights: map[string]api.Rights{broker.DefaultHost: api.Rights(a.Rights)},
 		}
 		if at := c.root.At(api.Users, name); at.Sealed() {

@@ -27,7 +27,8 @@ type Config struct {
 type Account struct {
 	Password     string   `yaml:"password" setting:"secret" doc:"The password, in clear."`
 	PasswordHash string   `yaml:"password_hash" setting:"secret" doc:"In place of password: a bcrypt hash, or RabbitMQ's hash after rabbitmq-sha256: or rabbitmq-sha512:."`
-	Admin        bool     `yaml:"admin" doc:"Gives the management of the hub and, unless the user has permissions, every right in every virtual host."`
+	Admin        bool     `yaml:"admin" doc:"Gives the management of the hub and, without manage_only or permissions, every right in every virtual host."`
+	ManageOnly   bool     `yaml:"manage_only" doc:"Gives an administrator no rights but those of its patterns and groups."`
 	Monitor      bool     `yaml:"monitor" doc:"Lets the user see the hub's state through the console and the API, and change nothing."`
 	Groups       []string `yaml:"groups" doc:"Groups whose rights the user has as well."`
 	Grants       `yaml:",inline"`

@@ -39,11 +39,11 @@ type User struct {
 
 // A profile never changes once a user has it.
 type profile struct {
-	admin, monitor bool
-	loopbackOnly   bool
-	permissions    map[string]hostPermissions // by virtual host; unless nil, they alone give rights
-	vhosts         map[string][rightCount][]string
-	pass           map[passRight]bool
+	admin, monitor           bool
+	manageOnly, loopbackOnly bool
+	permissions              map[string]hostPermissions // by virtual host; unless nil, they alone give rights
+	vhosts                   map[string][rightCount][]string
+	pass                     map[passRight]bool
 }
 
 // gone is the profile of every deleted user.
@@ -58,7 +58,8 @@ func System(name string) *User {
 }
 
 func newProfile(user string, account Account, groups map[string]Grants) *profile {
-	p := &profile{admin: account.Admin, monitor: account.Monitor, loopbackOnly: account.LoopbackOnly, permissions: compilePermissions(user, account)}
+	p := &profile{admin: account.Admin, monitor: account.Monitor, manageOnly: account.ManageOnly, loopbackOnly: account.LoopbackOnly}
+	p.permissions = compilePermissions(user, account)
 	if p.permissions != nil {
 		return p
 	}
@@ -100,10 +101,13 @@ func (u *User) Name() string { return u.name }
 // IsSystem reports whether System made the user.
 func (u *User) IsSystem() bool { return u.system }
 
-// Admin reports whether the user manages the hub. Unless it has permissions, it may do everything.
+// Admin reports whether the user manages the hub.
 func (u *User) Admin() bool { return u.profile.Load().admin }
 
-func (p *profile) hasEveryRight() bool { return p.admin && p.permissions == nil }
+// HasEveryRight reports whether the user is an administrator whom neither patterns nor permissions bind.
+func (u *User) HasEveryRight() bool { return u.profile.Load().hasEveryRight() }
+
+func (p *profile) hasEveryRight() bool { return p.admin && !p.manageOnly && p.permissions == nil }
 
 // LoopbackOnly reports whether the user may connect only from the hub's own machine.
 func (u *User) LoopbackOnly() bool { return u.profile.Load().loopbackOnly }

@@ -229,8 +229,8 @@ func (s *Session) binding(spec BindingSpec) (*binding, error) {
 // any readable topic will do, since each message's own is checked.
 func (c *Conn) bindingFrom(source message.Destination) (*binding, error) {
 	h, user := c.host, c.options.User
-	b := &binding{source: h.exchanges[source.Exchange], key: source.Key, trusted: user.Admin()}
-	if !c.options.Internal {
+	b := &binding{source: h.exchanges[source.Exchange], key: source.Key, trusted: user.HasEveryRight()}
+	if !c.options.Internal || !b.trusted {
 		b.userName, b.user = user.Name(), user
 	}
 	if b.source == nil {

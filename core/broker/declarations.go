@@ -192,7 +192,7 @@ func (b *binding) limitedByUser() bool {
 	if b.user == nil || b.user.Deleted() {
 		return !b.trusted
 	}
-	return !b.user.Admin()
+	return !b.user.HasEveryRight()
 }
 
 func (d *declaring) addBinding(b *binding) {

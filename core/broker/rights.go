@@ -39,15 +39,20 @@ func lockedQueue(q *line) *Error {
 	return refuse(Locked, "cannot obtain exclusive access to locked queue '%s': it is another connection's, or was declared with a different exclusive flag", q.name)
 }
 
-// needOn checks a right on a queue. A queue that the hub named for a user is that
-// user's, and a subscription stays so while the user may read what it is to.
+// needOn checks a right on a queue, and that no other connection has it to itself.
 func (c *Conn) needOn(right access.Right, q *line) error {
-	if c.byPermissions(cmp.Or(q.source, q.destination())) {
+	switch {
+	case c.byPermissions(cmp.Or(q.source, q.destination())):
 		return cmp.Or(c.permitOn(right, q), c.reach(q))
+	case c.options.User.Admin(): // which may look into a locked queue, but only with the right
+		return cmp.Or(c.needPatternOn(right, q), c.reach(q))
 	}
-	if err := c.reach(q); err != nil {
-		return err
-	}
+	return cmp.Or(c.reach(q), c.needPatternOn(right, q))
+}
+
+// needPatternOn takes a queue that the hub named for a user to be that user's, and
+// a subscription to stay so while the user may read what it is to.
+func (c *Conn) needPatternOn(right access.Right, q *line) error {
 	switch mine := q.user == c.options.User.Name(); {
 	case community.Governs(q.source) && mine:
 		return c.needSource(q.source)

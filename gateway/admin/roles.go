@@ -37,11 +37,11 @@ func (c *call) seesUsers() bool { return c.user.Admin() || !c.user.HasPermission
 // aboutUsers are the routes that show users or their rights.
 var aboutUsers = []string{"list-users", "get-user-definition", "get-group-definition", "list-changes"}
 
-// needEveryMessage refuses an administrator whose permissions leave out some queue.
+// needEveryMessage refuses an administrator whose rights leave out some queue.
 func (c *call) needEveryMessage() error {
 	for _, vhost := range c.hub.vhosts() {
 		if !c.user.CanReadAll(vhost) {
-			return Refuse(http.StatusForbidden, "a backup holds every message, and user %q may not read all of the virtual host %q; that takes the read permission .*", c.user.Name(), vhost)
+			return Refuse(http.StatusForbidden, "a backup holds every message, and user %q may not read all of the virtual host %q; that takes the pattern * or the permission .*", c.user.Name(), vhost)
 		}
 	}
 	return nil
@@ -97,7 +97,7 @@ func (c *call) durably(vhost string, do func(*broker.Session) error) error {
 	return c.durablyAs(c.user, vhost, do)
 }
 
-// unbound returns the caller without the bounds of its permissions, for pausing and for deleting a virtual host.
+// unbound returns the caller without the bounds of its rights, for pausing and for deleting a virtual host.
 func (c *call) unbound() *access.User { return access.System(c.user.Name()) }
 
 func (c *call) durablyAs(user *access.User, vhost string, do func(*broker.Session) error) error {

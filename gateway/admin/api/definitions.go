@@ -73,6 +73,7 @@ type User struct {
 	Name        string                 `json:"name"`
 	Owner       string                 `json:"owner" enum:"file,api,hub,community" doc:"hub is guest, or the user that SLUICE_USER names; community is a registered member."`
 	Admin       bool                   `json:"admin"`
+	ManageOnly  bool                   `json:"manage_only,omitempty" doc:"An administrator that has only the rights that are listed."`
 	Monitor     bool                   `json:"monitor"`
 	HasPassword bool                   `json:"has_password"`
 	Groups      []string               `json:"groups" nullable:"false"`

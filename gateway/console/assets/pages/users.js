@@ -71,7 +71,7 @@ export function usersPage({ vhost }) {
       const expression = user.permissions[vhost]?.[permissionOf[right]];
       return expression ? [h('div.mono', expression), muted('Regular expression')] : muted('Nothing');
     }
-    return user.admin ? muted('Everything') : user.rights?.[vhost]?.[right]?.map((pattern) => h('div.mono', pattern));
+    return user.admin && !user.manage_only ? muted('Everything') : user.rights?.[vhost]?.[right]?.map((pattern) => h('div.mono', pattern));
   };
   const view = ([users, definitions]) => [
     heading('Users', `Who may log in, and their own rights in the virtual host ${vhost}.`, newButton('users', editUser)),

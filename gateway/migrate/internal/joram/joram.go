@@ -65,9 +65,7 @@ func Convert(d *draft.Draft, files []draft.File) error {
 	}
 	if users := d.Get("users"); users != nil && d.Get("groups") != nil {
 		for _, name := range users.Keys() {
-			if user := users.Get(name); user.Get("admin") == nil {
-				user.Include("groups", everyone)
-			}
+			users.Get(name).Include("groups", everyone)
 		}
 	}
 	for _, root := range roots {

@@ -32,7 +32,8 @@ func (c *converter) account(at draft.Place, login, password string) *draft.Node 
 
 func (c *converter) administrator(at draft.Place, login, password string) {
 	if user := c.account(at, login, password); user != nil && user.Get("admin") == nil {
-		user.Set("admin", draft.Bool(true))
+		// Joram's administrator makes and deletes destinations, but reads and writes only where it is let.
+		user.Set("admin", draft.Bool(true)).Set("manage_only", draft.Bool(true)).Include("create", "*")
 		if password == "root" {
 			c.Notef(at, "user %q: is an administrator with Joram's default password; change it", login)
 		}

@@ -16,7 +16,7 @@ groups:
   everyone: {write: [/queue/orders], read: [/topic/news, /topic/news.sport, /topic/news.sport.tennis]}
 
 users:
-  boss: {password: s3cret, admin: true}
+  boss: {password: s3cret, admin: true, manage_only: true, create: ["*"], groups: [everyone]}
   anonymous: {password: anonymous, groups: [everyone]}
   "zoé":
     password: "$${naïve}"
