@@ -34,7 +34,7 @@ type servers struct {
 }
 
 func (h *Hub) newServers(c *Config) *servers {
-	stompServer := &stomp.Server{Broker: h.broker, Users: h.users, Log: h.log, Cluster: h.peers, Settings: c.settings.Stomp}
+	stompServer := &stomp.Server{Broker: h.broker, Users: h.users, Log: h.log, Cluster: h.peers, Settings: c.settings.Stomp, WasHost: h.wasHost}
 	all := &servers{webSocket: stompServer, resumers: map[string]relay.Resumer{}, byProtocol: map[string]connServer{
 		"stomp":  stompServer,
 		"amqp":   &amqp.Server{Broker: h.broker, Users: h.users, Log: h.log, Cluster: h.peers, Settings: c.settings.AMQP, Version: Version()},

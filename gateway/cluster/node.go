@@ -63,7 +63,8 @@ type Node struct {
 	speak   sync.Mutex // keeps this node's reports in order
 
 	mu       sync.Mutex
-	plan     Plan // with no VHosts until the hub has the definitions
+	plan     Plan      // with no VHosts until the hub has the definitions
+	planned  time.Time // when it got the plan
 	draining bool
 	leaving  time.Time // until when it takes nothing over, because it is being removed
 	outside  error     // why storage has not been started yet
@@ -162,7 +163,7 @@ func (n *Node) every(interval time.Duration, work func()) {
 }
 
 // SetPlan is called whenever the hub's configuration changes.
-func (n *Node) SetPlan(plan Plan) { n.update(func() { n.plan = plan }) }
+func (n *Node) SetPlan(plan Plan) { n.update(func() { n.plan, n.planned = plan, time.Now() }) }
 
 // update changes the node's state and tells the others.
 func (n *Node) update(change func()) {

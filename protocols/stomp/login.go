@@ -108,15 +108,32 @@ func (c *connection) attach(ctx context.Context, f *wire.Frame, t terms) (passag
 	}
 	c.clientID = strings.Clone(f.Get("client-id"))
 	options := broker.ConnOptions{User: user, ClientID: c.clientID, Protocol: "stomp", Remote: c.client.addr.String()}
-	// Many clients put the address that they dialled in host.
-	if host := f.Get("host"); c.server.Broker.HasHost(host) {
-		options.Host = host
+	if options.Host, err = c.server.virtualHost(ctx, f.Get("host")); err != nil {
+		return nil, err
 	}
 	if c.core, passage, err = relay.Connect(ctx, c.server.Cluster, c.server.Broker, options, t); err != nil {
 		return nil, err
 	}
 	c.server.Log.Debug("client connected", "protocol", "stomp", "client", c.client.addr, "user", user.Name())
 	return passage, nil
+}
+
+// virtualHost reads the header host. Many clients put the address that they dialled there,
+// so a name that has never been a virtual host means the default one.
+func (s *Server) virtualHost(ctx context.Context, name string) (string, error) {
+	if name == "" || s.Broker.HasHost(name) {
+		return name, nil
+	}
+	if s.WasHost == nil {
+		return broker.DefaultHost, nil
+	}
+	switch removed, err := s.WasHost(ctx, name); {
+	case err != nil:
+		return "", fmt.Errorf("cannot tell yet whether %.80q is a virtual host; connect again: %w", name, err)
+	case removed:
+		return "", fmt.Errorf("virtual host %.80q has been removed; for the default one, give the header host:/", name)
+	}
+	return broker.DefaultHost, nil
 }
 
 // identify takes a login if there is one, or else a certificate, or else the anonymous user.

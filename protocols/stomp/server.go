@@ -51,6 +51,8 @@ type Server struct {
 	Settings Settings
 	// Cluster is nil on a single node.
 	Cluster relay.Cluster
+	// WasHost, if set, reports whether a name that is no virtual host has ever been one.
+	WasHost func(ctx context.Context, name string) (bool, error)
 }
 
 // A client is what is known of the other end before it has sent a frame.
