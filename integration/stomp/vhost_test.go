@@ -48,6 +48,7 @@ func TestAClientOfARemovedVirtualHostIsRefused(t *testing.T) {
 func TestEveryNodeRefusesAClientOfARemovedVirtualHost(t *testing.T) {
 	t.Parallel()
 	cluster := hubtest.StartCluster(t, 4, "")
+	cluster.Nodes[0].CLI("queue", "create", "q")
 	cluster.Nodes[0].CLI("vhost", "create", "made")
 	cluster.Nodes[0].CLI("vhost", "delete", "made")
 	last := cluster.Nodes[3]
