@@ -247,12 +247,12 @@ func (a *admission) place(m *message.Message, l *leg, queues []*line, topics []s
 		queues: append(p.queues[:0], queues...), undecided: undecided, topics: append(append(p.topics[:0], l.topics...), topics...),
 		recorded: len(l.topics), secrecy: l.secrecy,
 	}
-	if a.size += int64(p.content.Size() + txOverhead); len(a.placements) > 1 && a.size > a.host.maxTxBytes() {
-		a.placements = a.placements[:len(a.placements)-1]
-		return a.astray(m, *l, refuse(TooLarge, "all that one message becomes may total %s", humanize.IBytes(uint64(a.host.maxTxBytes()))))
-	}
+	a.size += int64(p.content.Size() + txOverhead)
 	if a.session == nil {
-		return nil // its head was checked when it was sent, or as it came out of a step
+		return nil // it was checked when it was sent, or as it came out of a step, and nobody could be refused
+	}
+	if len(a.placements) > 1 && a.size > a.host.maxTxBytes() {
+		return refuse(TooLarge, "all that one message becomes may total %s", humanize.IBytes(uint64(a.host.maxTxBytes())))
 	}
 	if fault := a.host.checkHead(m, p.content.Head); fault != nil {
 		return fault

@@ -391,3 +391,26 @@ func TestAStepWhoseSelectorCannotBeDecidedFails(t *testing.T) {
 		refusedWith(t, guest(t, hub).try(text(jobs, "<report>&nbsp;</report>")), broker.Invalid, "its selector cannot be decided")
 	})
 }
+
+func TestAllThatASendBecomesIsBoundedAndADeadLetterIsNotRefusedForThat(t *testing.T) {
+	large := make([]byte, 100<<20)
+	inflating := link(func(m *message.Message) ([]*message.Message, error) {
+		m.Body, m.Persistence = large, message.Transient
+		return step.Pass(m)
+	})
+	run(t, queues(map[string]broker.Settings{"job*": {Steps: broker.Chain{inflating}}}), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		for _, name := range []string{"job1", "job2", "job3"} {
+			_, err := c.DeclareQueue(broker.QueueSpec{Name: name})
+			must(t, err)
+			must(t, c.Bind(broker.BindingSpec{Exchange: "amq.fanout", To: name}))
+		}
+		refusedWith(t, c.try(text(message.Destination{Exchange: "amq.fanout"}, "x")), broker.TooLarge, "may total 256 MiB")
+		_, err := c.DeclareQueue(broker.QueueSpec{Name: "side", Arguments: message.Properties{word("x-dead-letter-exchange", "amq.fanout")}})
+		must(t, err)
+		c.send(text(side, "x"))
+		c.rejectNext(side)
+		synctest.Wait()
+		equal(t, "what the last queue holds", hub.Destination(message.Queue("job3")).Ready, 1)
+	})
+}
