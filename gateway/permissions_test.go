@@ -47,9 +47,10 @@ func TestAnAdministratorThatOnlyManagesHasJustItsPatterns(t *testing.T) {
 	o.user = "boss"
 	o.ask("GET /api/v1/users", "", 200, `"manage_only":true`)
 	o.ask("GET /api/v1/messages?destination=open", "", 200)
-	for _, path := range []string{"messages?destination=secret", "messages?destination=" + private, "backup"} {
+	for _, path := range []string{"messages?destination=secret", "backup"} {
 		o.ask("GET /api/v1/"+path, "", 403)
 	}
+	o.ask("GET /api/v1/messages?destination="+private, "", 409, "locked")
 	o.ask("POST /api/v1/messages?destination=open", "1", 403)
 	o.ask("PUT /api/v1/subscriptions/all", `{"topic": "/topic/#"}`, 204)
 	o.user = "ops"

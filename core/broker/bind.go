@@ -229,7 +229,7 @@ func (s *Session) binding(spec BindingSpec) (*binding, error) {
 // any readable topic will do, since each message's own is checked.
 func (c *Conn) bindingFrom(source message.Destination) (*binding, error) {
 	h, user := c.host, c.options.User
-	b := &binding{source: h.exchanges[source.Exchange], key: source.Key, trusted: user.HasEveryRight()}
+	b := &binding{source: h.exchanges[source.Exchange], key: source.Key, trusted: user.HasEveryRight(), permitted: user.HasPermissions()}
 	if !c.options.Internal || !b.trusted {
 		b.userName, b.user = user.Name(), user
 	}

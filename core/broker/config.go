@@ -175,15 +175,19 @@ func (s Settings) Validate() error {
 
 // TopicSettings are those of a topic.
 type TopicSettings struct {
-	Settings `yaml:",inline"`
-	Parent   *message.Destination `yaml:"parent" doc:"A topic whose subscribers get this topic's messages too."`
-	Retain   *Retention           `yaml:"retain" doc:"Keeps the topic's messages, so that a subscriber can begin at a time or a position."`
+	Settings         `yaml:",inline"`
+	Parent           *message.Destination `yaml:"parent" doc:"A topic whose subscribers get this topic's messages too."`
+	SharedWithParent bool                 `yaml:"shared_with_parent" doc:"Those who subscribe to the parent by its name get this topic's messages with read on the parent alone."`
+	Retain           *Retention           `yaml:"retain" doc:"Keeps the topic's messages, so that a subscriber can begin at a time or a position."`
 }
 
 // Validate checks that the parent is a topic.
 func (t TopicSettings) Validate() error {
 	if t.Parent != nil && !t.Parent.IsTopic() {
 		return fmt.Errorf("parent: %s is not a topic; write /topic/NAME", t.Parent)
+	}
+	if t.SharedWithParent && t.Parent == nil {
+		return errors.New("shared_with_parent: there is no parent beside it")
 	}
 	return t.Settings.Validate()
 }

@@ -44,7 +44,9 @@ func (h *host) applyNames() {
 
 // configuredBinding starts one that is bound by a user's rights, or with no user by none.
 func (h *host) configuredBinding(source message.Destination, user string) *binding {
-	return &binding{source: h.exchanges[source.Exchange], key: source.Key, userName: user, user: h.broker.options.Users.Lookup(user), trusted: user == ""}
+	b := &binding{source: h.exchanges[source.Exchange], key: source.Key, userName: user, user: h.broker.options.Users.Lookup(user), trusted: user == ""}
+	b.permitted = b.user != nil && b.user.HasPermissions()
+	return b
 }
 
 // ownSubscription makes a durable subscription what the configuration says, and keeps what it has collected.

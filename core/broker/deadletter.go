@@ -272,10 +272,11 @@ func (a *admission) routeDeadLetter(m *message.Message, g grave, stoppedBy strin
 }
 
 // mayDeadLetter checks the right to send to a dead-letter exchange, with each of a message's routing keys.
+// Permissions are asked only at the declare, as in RabbitMQ.
 func (h *host) mayDeadLetter(user *access.User, to message.Destination, keys []string) bool {
 	return !slices.ContainsFunc(append([]string{to.Key}, keys...), func(key string) bool {
 		d := message.Destination{Exchange: to.Exchange, Key: key}
-		return community.Governs(d) || !user.Can(access.Write, h.name, d)
+		return community.Governs(d) || !user.HasPermissions() && !user.Can(access.Write, h.name, d)
 	})
 }
 

@@ -164,7 +164,7 @@ func (d *declaring) addSubscription(q *line) {
 	case b != nil && b.userName == "" && strings.HasPrefix(q.user, "flow:"): // its flow makes it
 	case b == nil || !hasExchange || reserved(q.source.Key) || !spellable(q.source):
 		d.leaveOut("the durable subscription %q, since a file cannot have its source, %q", name, q.source)
-	case !d.users[q.user] && !b.trusted:
+	case !d.users[q.user] && !b.trusted && !b.permitted:
 		d.leaveOut("the durable subscription %q to %q, since its user, %q, is not in the file", name, q.source, q.user)
 	case !utf8.ValidString(name+b.selector.String()+b.notFromClient) || strings.HasPrefix(name, "\u00a0"):
 		d.leaveOut("the durable subscription %q to %q, since a file cannot have its name or its selector", name, q.source)
@@ -190,7 +190,7 @@ func (b *binding) limitedByUser() bool {
 		return false
 	}
 	if b.user == nil || b.user.Deleted() {
-		return !b.trusted
+		return !b.trusted && !b.permitted
 	}
 	return !b.user.HasEveryRight()
 }

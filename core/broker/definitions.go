@@ -106,6 +106,7 @@ func (s *storedBinding) fields() []field {
 		{name: "from", text: &s.from}, {name: "to_queue", text: &s.toQueue}, {name: "to_exchange", text: &s.toExchange},
 		{name: "key", text: &s.key}, {name: "arguments", table: &s.arguments}, {name: "selector", text: &s.selectorText},
 		{name: "user", text: &s.userName}, {name: "trusted", flag: &s.trusted}, {name: "not_from", text: &s.notFromClient},
+		{name: "permitted", flag: &s.permitted},
 	}
 }
 

@@ -56,6 +56,9 @@ type binding struct {
 	userName string
 	user     *access.User
 	trusted  bool
+	// permitted is set if permissions allowed its key. As in RabbitMQ, it then takes whatever
+	// matches that, whatever becomes of its maker. Channels still go by membership.
+	permitted bool
 }
 
 // identify sets and returns what makes two bindings the same one.

@@ -2,6 +2,7 @@ package broker_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
@@ -120,5 +121,37 @@ func TestRepeatingTheFilesArgumentsTakesNoRightToTheirExchange(t *testing.T) {
 		must(t, declaring(broker.QueueSpec{Name: "jobs", Arguments: arguments})(c))
 		rerouted := message.Properties{word("x-dead-letter-exchange", "own"), word("x-dead-letter-routing-key", "elsewhere")}
 		refused(t, declaring(broker.QueueSpec{Name: "jobs", Arguments: rerouted})(c), broker.Forbidden)
+	})
+}
+
+func TestWhatPermissionsAllowedWorksWhateverBecomesOfThem(t *testing.T) {
+	run(t, withExchanges, func(t *testing.T, hub *brokertest.Hub) {
+		limits := map[string]map[string]access.TopicPermissions{"/": {"amq.topic": {Read: `^logs\.#$`}}}
+		c := permitted(t, hub, access.Account{TopicPermissions: limits}, ".*", ".*", ".*")
+		must(t, c.Bind(broker.BindingSpec{Exchange: "amq.topic", To: "jobs", Key: "logs.#"}))
+		onward := message.Properties{number("x-message-ttl", 0), word("x-dead-letter-exchange", "amq.topic"), word("x-dead-letter-routing-key", "logs.late")}
+		must(t, declaring(broker.QueueSpec{Name: "brief", Durable: true, Arguments: onward})(c))
+		hub.Send(text(message.Queue("brief"), "1"))
+		time.Sleep(time.Second)
+		must(t, hub.Users.Replace(access.Config{Guest: true}))
+		hub = hub.Restart()
+		hub.Send(text(message.Topic("logs.a"), "2"))
+		guest(t, hub).from(jobs).expect("1", "2")
+	})
+}
+
+func TestAParentsReaderHearsASharedChildOnlyThroughTheParent(t *testing.T) {
+	news, sport := message.Topic("news"), message.Topic("sport")
+	run(t, broker.Config{Hosts: map[string]broker.HostConfig{"/": {Topics: map[string]broker.TopicSettings{
+		"sport": {Parent: &news, SharedWithParent: true}, "tennis": {Parent: &sport, SharedWithParent: true}, "private": {Parent: &news},
+	}}}}, func(t *testing.T, hub *brokertest.Hub) {
+		reader := access.Account{Grants: access.Grants{Rights: access.Rights{Read: []string{"/topic/news"}}}}
+		must(t, hub.Users.Replace(access.Config{Users: map[string]access.Account{"ann": reader}}))
+		ann := broker.ConnOptions{User: hub.Users.Lookup("ann")}
+		refused(t, subscribing(sport)(connect(t, hub, ann)), broker.Forbidden)
+		byName, byWildcard := connect(t, hub, ann).from(news), connect(t, hub, ann).from(message.Topic("sport.#"))
+		hub.Send(text(sport, "1"), text(message.Topic("private"), "secret"), text(message.Topic("tennis"), "2"))
+		byName.expect("1", "2")
+		byWildcard.expect()
 	})
 }

@@ -157,7 +157,7 @@ func (s *Session) mayMove(f *Found, to message.Destination) bool {
 // hasBlindSpots reports whether some messages of a queue that the user may read could be hidden from it.
 func (c *Conn) hasBlindSpots() bool {
 	sealed := c.host.encrypts() || len(c.host.keys.absent) > 0
-	return len(c.chains.Out) > 0 || sealed && !c.options.User.Admin()
+	return len(c.chains.Out) > 0 || sealed && !c.options.User.HasEveryRight()
 }
 
 func (s *Session) hasBlindSpots() bool {

@@ -41,11 +41,8 @@ func lockedQueue(q *line) *Error {
 
 // needOn checks a right on a queue, and that no other connection has it to itself.
 func (c *Conn) needOn(right access.Right, q *line) error {
-	switch {
-	case c.byPermissions(cmp.Or(q.source, q.destination())):
+	if c.byPermissions(cmp.Or(q.source, q.destination())) {
 		return cmp.Or(c.permitOn(right, q), c.reach(q))
-	case c.options.User.Admin(): // which may look into a locked queue, but only with the right
-		return cmp.Or(c.needPatternOn(right, q), c.reach(q))
 	}
 	return cmp.Or(c.reach(q), c.needPatternOn(right, q))
 }
@@ -177,6 +174,33 @@ func (c *Conn) needForDeadLetters(q *line, x *deadExchange) error {
 		return c.need(access.Write, to)
 	}
 	return nil // without a key of its own, each dead letter is checked as it leaves
+}
+
+// makerMayRead reports whether the rights of whoever made a binding let a topic's message through it.
+func (h *host) makerMayRead(b *binding, topic string) bool {
+	switch d := message.Topic(topic); {
+	case b.permitted && !community.Governs(d):
+		return true
+	case b.user == nil || b.user.Deleted():
+		return b.trusted
+	default:
+		return b.user.Can(access.Read, h.name, d) || h.sharesWith(topic, b.key) && b.user.Can(access.Read, h.name, message.Topic(b.key))
+	}
+}
+
+// sharesWith reports whether a topic lets the readers of an ancestor have its messages.
+func (h *host) sharesWith(topic, ancestor string) bool {
+	for range maxAncestors {
+		parent, shared := h.parentage(topic)
+		if !shared {
+			return false
+		}
+		topic = parent.Key
+		if topic == ancestor {
+			return true
+		}
+	}
+	return false
 }
 
 // recheckRights applies a change of users to those who are connected.

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/selector"
 )
@@ -241,11 +240,8 @@ func (r *routing) addIfSelected(b *binding, m *message.Message) {
 }
 
 func (h *host) mayHear(b *binding, topic string) bool {
-	switch {
-	case strings.HasPrefix(topic, temporaryPrefix):
+	if strings.HasPrefix(topic, temporaryPrefix) {
 		return b.key == topic // private, whatever the wildcards
-	case b.user != nil && !b.user.Deleted():
-		return b.user.Can(access.Read, h.name, message.Topic(topic))
 	}
-	return b.trusted
+	return h.makerMayRead(b, topic)
 }

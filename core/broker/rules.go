@@ -145,15 +145,21 @@ func (h *host) configured(d message.Destination) (exact, matched Settings) {
 
 // parent returns the topic that also gets a topic's messages.
 func (h *host) parent(topic string) *message.Destination {
-	if parent := h.own.Topics[topic].Parent; parent != nil {
-		return parent
+	parent, _ := h.parentage(topic)
+	return parent
+}
+
+// parentage also says whether the parent's readers may have them.
+func (h *host) parentage(topic string) (parent *message.Destination, shared bool) {
+	if settings := h.own.Topics[topic]; settings.Parent != nil {
+		return settings.Parent, settings.SharedWithParent
 	}
 	for _, pattern := range h.topicPatterns {
-		if parent := h.own.Topics[pattern].Parent; parent != nil && access.Match(pattern, topic) {
-			return parent
+		if settings := h.own.Topics[pattern]; settings.Parent != nil && access.Match(pattern, topic) {
+			return settings.Parent, settings.SharedWithParent
 		}
 	}
-	return nil
+	return nil, false
 }
 
 // applyRules works out a queue's rules afresh.

@@ -198,11 +198,11 @@ func (sc *scanner) queues() ([]*line, error) {
 	}), s.ended()
 }
 
-// managed returns a queue that the user may read. For an administrator that
+// managed returns a queue that the user may read. For one with every right that
 // includes other connections' exclusive ones.
 func (s *Session) managed(name string) (*line, error) {
 	q, err := s.existing(name, access.Read)
-	if CodeOf(err) == Locked && s.conn.options.User.Admin() {
+	if CodeOf(err) == Locked && s.conn.options.User.HasEveryRight() {
 		return q, nil
 	}
 	return q, err

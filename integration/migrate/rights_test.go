@@ -44,6 +44,7 @@ func grants() []grant {
 		{name: "subscriber", permissions: []string{`^(amq\.gen|stomp-sub)`, `^(amq\.gen|stomp-sub)`, `^(amq\.(gen|topic)|stomp-sub|events)`}},
 		{name: "not-amq", permissions: []string{`^(?!amq\.)`, `^(?!amq\.)`, `^(?!amq\.)`}},
 		{name: "own-keys", permissions: []string{".*", ".*", ".*"}, keys: []string{`^{username}\.`, `^{username}\.`}},
+		{name: "one-binding", permissions: []string{".*", ".*", ".*"}, keys: []string{"", `^logs\.#$`}},
 		{name: "no-keys", permissions: []string{".*", ".*", ".*"}, keys: []string{"", ""}},
 		{name: "bare-admin", tags: "administrator"},
 		{name: "empty-admin", tags: "administrator", permissions: []string{"", "", ""}},

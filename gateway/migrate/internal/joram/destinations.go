@@ -88,12 +88,7 @@ func (c *converter) adopt(d *destination, name string) {
 		return
 	}
 	self.parent = parent
-	d.settings.Set("parent", draft.Text(parent.path))
-	// A subscriber's right is checked against each message's own topic, so those
-	// who heard a child through its parent need it on the child.
-	for above := parent; above != nil; above = above.parent {
-		above.readable = append(above.readable, self.readable...)
-	}
+	d.settings.Set("parent", draft.Text(parent.path)).Set("shared_with_parent", draft.Bool(true))
 }
 
 func (c *converter) alias(d *destination, at draft.Place, name string) {

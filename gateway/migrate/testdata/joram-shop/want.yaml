@@ -13,7 +13,7 @@ defaults:
 anonymous: anonymous
 
 groups:
-  everyone: {write: [/queue/orders], read: [/topic/news, /topic/news.sport, /topic/news.sport.tennis]}
+  everyone: {write: [/queue/orders], read: [/topic/news]}
 
 users:
   boss: {password: s3cret, admin: true, manage_only: true, create: ["*"], groups: [everyone]}
@@ -39,6 +39,6 @@ queues:
   work0: {}
 
 topics:
-  news.sport.tennis: {parent: /topic/news.sport}
-  news.sport: {parent: /topic/news}
+  news.sport.tennis: {parent: /topic/news.sport, shared_with_parent: true}
+  news.sport: {parent: /topic/news, shared_with_parent: true}
   news: {}
