@@ -15,6 +15,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/seal"
 	"github.com/sluicemq/sluice/core/step"
 	"github.com/sluicemq/sluice/distribution"
@@ -109,11 +110,13 @@ const subscriptionsKey = "subscriptions"
 type vhostSettings struct {
 	DefaultQueueType string `yaml:"default_queue_type" default:"classic" enum:"classic,quorum" doc:"The x-queue-type of a durable queue that a client makes without one."`
 
-	Queues        map[string]queueSettings               `yaml:"queues" doc:"Settings for queues, by name or by a pattern in which * is any text. A queue named exactly always exists."`
-	Topics        map[string]topicSettings               `yaml:"topics" doc:"Settings for topics and their subscriptions, by name or pattern."`
-	Exchanges     map[string]broker.ExchangeSettings     `yaml:"exchanges" doc:"Exchanges and their bindings, by name."`
-	Subscriptions map[string]broker.SubscriptionSettings `yaml:"subscriptions" doc:"Durable subscriptions, by name. Each always exists, and collects from the start."`
-	Flows         map[string]*flowSettings               `yaml:"flows" see:"Flows" doc:"What comes in and goes out, by name."`
+	Queues           map[string]queueSettings               `yaml:"queues" doc:"Settings for queues, by name or by a pattern in which * is any text. A queue named exactly always exists."`
+	Topics           map[string]topicSettings               `yaml:"topics" doc:"Settings for topics and their subscriptions, by name or pattern."`
+	Exchanges        map[string]broker.ExchangeSettings     `yaml:"exchanges" doc:"Exchanges and their bindings, by name."`
+	Subscriptions    map[string]broker.SubscriptionSettings `yaml:"subscriptions" doc:"Durable subscriptions, by name. Each always exists, and collects from the start."`
+	Policies         map[string]policy.Policy               `yaml:"policies" doc:"RabbitMQ's policies, by name. They give arguments to present and future queues and exchanges."`
+	OperatorPolicies map[string]policy.Policy               `yaml:"operator_policies" doc:"RabbitMQ's operator policies, by name. One applies beside the ordinary policy, and the lower limit holds."`
+	Flows            map[string]*flowSettings               `yaml:"flows" see:"Flows" doc:"What comes in and goes out, by name."`
 }
 
 func (v vhostSettings) Validate() error { return v.hostConfig("", nil).Validate() }
@@ -121,7 +124,7 @@ func (v vhostSettings) Validate() error { return v.hostConfig("", nil).Validate(
 func (v vhostSettings) hostConfig(vhost string, steps chains) broker.HostConfig {
 	c := broker.HostConfig{
 		Queues: map[string]broker.Settings{}, Topics: map[string]broker.TopicSettings{}, Exchanges: v.Exchanges, Flows: map[string]broker.Chains{},
-		DefaultQueueType: v.DefaultQueueType, Subscriptions: v.Subscriptions,
+		DefaultQueueType: v.DefaultQueueType, Subscriptions: v.Subscriptions, Policies: v.Policies, OperatorPolicies: v.OperatorPolicies,
 	}
 	for name, q := range v.Queues {
 		q.Settings.Steps = steps.of(vhost, "/queue/"+name)

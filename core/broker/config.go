@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/route"
 	"github.com/sluicemq/sluice/core/seal"
 	"github.com/sluicemq/sluice/core/selector"
@@ -61,10 +62,11 @@ func (l Limits) orDefaults() Limits {
 // HostConfig describes one virtual host.
 type HostConfig struct {
 	// Queues and Topics are by name, or by a pattern in which * is any text.
-	Queues        map[string]Settings
-	Topics        map[string]TopicSettings
-	Exchanges     map[string]ExchangeSettings
-	Subscriptions map[string]SubscriptionSettings
+	Queues                     map[string]Settings
+	Topics                     map[string]TopicSettings
+	Exchanges                  map[string]ExchangeSettings
+	Subscriptions              map[string]SubscriptionSettings
+	Policies, OperatorPolicies map[string]policy.Policy
 	// DefaultQueueType is the x-queue-type of a lasting queue whose client gives none.
 	DefaultQueueType string
 	// Flows holds the chains for ConnOptions.Flow.
@@ -272,7 +274,7 @@ func (c HostConfig) Validate() error {
 			return fmt.Errorf("subscriptions: %w", err)
 		}
 	}
-	return nil
+	return cmp.Or(checkPolicies("policies", c.Policies, false), checkPolicies("operator_policies", c.OperatorPolicies, true))
 }
 
 func (c HostConfig) hasExchange(name string) bool {

@@ -161,7 +161,7 @@ func (d *declaring) addSubscription(q *line) {
 	_, hasExchange := d.Exchanges[q.source.Exchange]
 	switch {
 	case d.host.fileSubscribes(q):
-	case b != nil && b.userName == "" && strings.HasPrefix(q.user, "flow:"): // its flow makes it
+	case q.isFlowsSubscription():
 	case b == nil || !hasExchange || reserved(q.source.Key) || !spellable(q.source):
 		d.leaveOut("the durable subscription %q, since a file cannot have its source, %q", name, q.source)
 	case !d.users[q.user] && !b.trusted && !b.permitted:

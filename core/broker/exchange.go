@@ -22,6 +22,7 @@ type exchange struct {
 	kind                                   route.Kind
 	arguments                              message.Properties
 	durable, autoDelete, internal, delayed bool
+	alternate                              string // by its argument or a policy; empty for none
 
 	router   *route.Router[*binding]
 	bindings map[string]*binding   // from it, by identity
@@ -143,7 +144,9 @@ func (h *host) unbind(b *binding) {
 }
 
 func (h *host) addExchange(x *exchange) {
-	if h.exchanges[x.name] = x.start(); x.durable {
+	h.exchanges[x.name] = x.start()
+	h.chooseAlternate(x)
+	if x.durable {
 		h.define(exchangeTable, x.name, x.fields())
 	}
 }

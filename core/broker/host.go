@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/selector"
 )
 
@@ -30,6 +31,7 @@ type host struct {
 	config                       *Config
 	own                          HostConfig
 	queuePatterns, topicPatterns []string
+	policies                     policy.Set
 
 	queues    map[string]*line
 	byID      map[uint64]*line

@@ -73,6 +73,7 @@ func (h *host) reconfigure(config *Config) {
 func (h *host) apply(config *Config) {
 	h.config, h.own = config, config.Hosts[h.name]
 	h.queuePatterns, h.topicPatterns = patterns(h.own.Queues), patterns(h.own.Topics)
+	h.applyPolicies()
 	h.applyCommunity()
 	h.applyKeys()
 	for _, q := range h.byID {

@@ -45,9 +45,7 @@ func (b *Broker) Exchanges(vhost string) ([]ExchangeStatus, error) {
 func (x *exchange) status() ExchangeStatus {
 	status := ExchangeStatus{Name: x.name, Type: string(x.kind), Durable: x.durable, AutoDelete: x.autoDelete, Internal: x.internal, Delayed: x.delayed}
 	_, status.BuiltIn = builtInExchanges[x.name]
-	if alternate, found := x.arguments.Get(alternateArgument); found {
-		status.Alternate = alternate.String()
-	}
+	status.Alternate = x.alternate
 	for _, b := range x.bindings {
 		status.Bindings = append(status.Bindings, BindingStatus{
 			BindingSettings: b.settings(),

@@ -152,9 +152,7 @@ func (r *routing) through(x *exchange, m *message.Message) {
 }
 
 func (r *routing) alternate(x *exchange, m *message.Message) {
-	if name, found := x.arguments.Get(alternateArgument); found {
-		r.through(r.host.exchanges[name.String()], m)
-	}
+	r.through(r.host.exchanges[x.alternate], m)
 }
 
 // byKey follows the bindings that a key matches, and reports whether there are any.

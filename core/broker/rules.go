@@ -169,7 +169,7 @@ func (h *host) applyRules(q *line) {
 	}
 	exact, matched := h.configured(cmp.Or(q.source, message.Queue(q.name)))
 	given := mergeArguments(mergeArguments(exact.Arguments, q.arguments), matched.or(h.config.Defaults).Arguments)
-	client, _ := parseArguments(given) // checked when they were declared or configured
+	client, _ := parseArguments(h.withPolicies(q, given)) // checked when they were declared or configured
 	own := exact.or(client.Settings).or(matched)
 	all := own.or(h.config.Defaults)
 	before, unusedBefore := q.rules.paused, q.rules.unusedFor

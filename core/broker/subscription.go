@@ -89,6 +89,11 @@ func (h *host) resubscribe(q *line, source message.Destination, b *binding) erro
 	return h.bind(b)
 }
 
+func (q *line) isFlowsSubscription() bool {
+	flow, found := strings.CutPrefix(q.user, "flow:")
+	return found && q.name == message.SubscriptionPrefix+"flow."+flow
+}
+
 func (q *line) subscribesLike(wanted *line, b *binding) bool {
 	text := func(b *binding) string {
 		if b.selector == nil {

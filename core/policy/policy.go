@@ -77,11 +77,6 @@ func (p Policy) appliesTo(kind string) bool {
 	return addressed && !slices.ContainsFunc(p.Definition, func(each message.Property) bool { return slices.Contains(foreignKeys[kind], each.Name) })
 }
 
-// AppliesToEveryQueue reports whether the type of a queue plays no part.
-func (p Policy) AppliesToEveryQueue() bool {
-	return p.appliesTo(classicQueues) && p.appliesTo(quorumQueues)
-}
-
 type compiled struct {
 	Policy
 	pattern *regex.Regex

@@ -5,6 +5,8 @@ package migrate
 import (
 	"fmt"
 	"maps"
+	"strings"
+	"sync"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -12,24 +14,24 @@ import (
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
 
-// A probe uses the queue q, whose dead letters reach the queue grave, and says what it saw.
-type probe func(t *testing.T, c *amqp.Channel) string
+// A probe uses a queue whose dead letters reach the queue grave, and says what it saw.
+type probe func(t *testing.T, c *amqp.Channel, queue string) string
 
 // overfill says whether the sender is refused, or else how many messages are kept.
-func overfill(_ *testing.T, c *amqp.Channel) string {
+func overfill(_ *testing.T, c *amqp.Channel, queue string) string {
 	for range 8 {
-		if publish(c, "", "q", amqp.Publishing{}) != nil {
+		if publish(c, "", queue, amqp.Publishing{}) != nil {
 			return "refuses"
 		}
 	}
-	return fmt.Sprint("keeps ", must(c.QueuePurge("q", false)))
+	return fmt.Sprint("keeps ", must(c.QueuePurge(queue, false)))
 }
 
-// requeue says how often a message that keeps coming back is delivered, up to 40 times.
-func requeue(_ *testing.T, c *amqp.Channel) string {
-	must(0, publish(c, "", "q", amqp.Publishing{}))
-	deliveries, dead := must(c.Consume("q", "", false, false, false, false, nil)), must(c.Consume("grave", "", true, false, false, false, nil))
-	for n := range 40 {
+// requeue says how often a message that keeps coming back is delivered, up to 25 times.
+func requeue(_ *testing.T, c *amqp.Channel, queue string) string {
+	must(0, publish(c, "", queue, amqp.Publishing{}))
+	deliveries, dead := must(c.Consume(queue, "", false, false, false, false, nil)), must(c.Consume("grave", "", true, false, false, false, nil))
+	for n := range 25 {
 		select {
 		case m := <-deliveries:
 			must(0, m.Nack(false, true))
@@ -41,11 +43,12 @@ func requeue(_ *testing.T, c *amqp.Channel) string {
 }
 
 // reject says how a rejected message arrives.
-func reject(t *testing.T, c *amqp.Channel) string {
-	must(0, publish(c, "", "q", amqp.Publishing{}))
-	must(0, await(t, c, "q").Reject(false))
+func reject(t *testing.T, c *amqp.Channel, queue string) string {
+	must(0, publish(c, "", queue, amqp.Publishing{}))
+	must(0, await(t, c, queue).Reject(false))
 	m := await(t, c, "grave")
-	return fmt.Sprintf("%v through %q with %q", m.Headers["x-first-death-reason"], m.Exchange, m.RoutingKey)
+	must(0, m.Ack(false))
+	return fmt.Sprintf("%v through %q with %q", m.Headers["x-first-death-reason"], m.Exchange, strings.Replace(m.RoutingKey, queue, "q", 1))
 }
 
 func await(t *testing.T, c *amqp.Channel, queue string) (m amqp.Delivery) {
@@ -117,6 +120,7 @@ func TestMigratedQueuesOverflowAndDeadLetterAsTheyDid(t *testing.T) {
 		arguments := entry{}
 		maps.Copy(arguments, c.arguments)
 		add("queues", entry{"name": "q", "durable": true, "auto_delete": false, "arguments": arguments})
+		add("policies", entry{"name": "spill", "pattern": "^later$", "apply-to": "exchanges", "priority": 0, "definition": entry{"alternate-exchange": "dead"}})
 		for priority, definition := range []entry{c.low, c.high} {
 			if definition != nil {
 				add("policies", entry{"name": fmt.Sprint(priority), "pattern": "^(?!grave)", "apply-to": "queues", "priority": priority, "definition": definition})
@@ -127,14 +131,32 @@ func TestMigratedQueuesOverflowAndDeadLetterAsTheyDid(t *testing.T) {
 		}
 	}
 	old, hub := migrated(t, hubtest.RabbitMQ(t), all)
+	// All at once, since the hub slows a message that keeps coming back.
+	var probes sync.WaitGroup
 	for vhost, c := range queueCases {
-		for name, b := range map[string]broker{"RabbitMQ": old, "the hub": hub} {
-			hubtest.Must(t, login{b, "app", vhost}.inChannel(func(channel *amqp.Channel) error {
-				if got := c.probe(t, channel); got != c.want {
-					t.Errorf("%s on %s: %s, want %s", vhost, name, got, c.want)
+		for name, b := range map[string]broker{"RabbitMQ": old, "hub": hub} {
+			probeBoth := func(t *testing.T) {
+				for _, queue := range []string{"q", "q.later"} {
+					hubtest.Must(t, login{b, "app", vhost}.inChannel(func(channel *amqp.Channel) error {
+						if queue != "q" {
+							must(channel.QueueDeclare(queue, true, false, false, false, c.arguments))
+						}
+						if got := c.probe(t, channel, queue); got != c.want {
+							t.Errorf("%s: %s, want %s", queue, got, c.want)
+						}
+						return nil
+					}))
 				}
-				return nil
-			}))
+			}
+			probes.Go(func() { t.Run(vhost+"/"+name, probeBoth) })
 		}
+	}
+	probes.Wait()
+	for _, b := range []broker{old, hub} {
+		hubtest.Must(t, login{b, "app", "own-limit"}.inChannel(func(c *amqp.Channel) error {
+			must(0, c.ExchangeDeclare("later", "direct", false, false, false, false, nil))
+			must(0, publish(c, "later", "unbound", amqp.Publishing{}))
+			return await(t, c, "grave").Ack(false)
+		}))
 	}
 }

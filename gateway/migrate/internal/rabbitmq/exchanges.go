@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/sluicemq/sluice/core/message"
@@ -49,10 +47,12 @@ func (c *converter) exchanges() {
 		if delayed {
 			x.Set("delayed", draft.Bool(true))
 		}
-		if alternate := cmp.Or(c.text(own, "alternate-exchange"), c.alternateByPolicy(h, name)); alternate != "" {
+		alternate := c.text(own, "alternate-exchange")
+		if alternate != "" {
 			x.Set("alternate", draft.Text(alternate))
-			checks = append(checks, func() { c.checkDefined(h, alternate, entry.at, subject) })
 		}
+		byPolicy, _ := h.policies.Alternate(name)
+		checks = append(checks, func() { c.checkDefined(h, cmp.Or(alternate, byPolicy), entry.at, subject) })
 		if temporary := c.flag(entry, "auto_delete", false); !c.flag(entry, "durable", true) || temporary {
 			c.Notef(entry.at, "%s: stays for good, like every exchange in the file", subject)
 		}
@@ -65,18 +65,6 @@ func (c *converter) exchanges() {
 	for _, check := range checks {
 		check()
 	}
-	for _, h := range c.order {
-		for _, name := range slices.Sorted(maps.Keys(builtIn)) {
-			if alternate := c.alternateByPolicy(h, name); alternate != "" {
-				c.exchange(h, name).Set("alternate", draft.Text(alternate))
-			}
-		}
-	}
-}
-
-func (*converter) alternateByPolicy(h *host, name string) string {
-	alternate, _ := h.policies.Alternate(name)
-	return alternate
 }
 
 const internalHint = "RabbitMQ exports no internal exchange, so give those in a second file"

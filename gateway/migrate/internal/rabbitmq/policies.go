@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
@@ -13,19 +12,11 @@ import (
 
 const operatorPolicy = "operator_policy"
 
-// A placedPolicy is one that can be applied, with what notes need to speak of it.
-type placedPolicy struct {
-	policy.Policy
-	at            draft.Place
-	name, subject string
-	operator      bool
-}
-
 func (c *converter) policies() {
 	for _, entry := range c.latest("policies", "vhost", "name") {
 		name := c.text(entry, "name")
 		if h, subject := c.locate(entry, "policy", name); h != nil {
-			c.addPolicy(h, entry, placedPolicy{name: name, subject: subject})
+			c.addPolicy(h, "policies", name, entry, subject)
 		}
 	}
 	for _, entry := range c.latest("parameters", "vhost", "component", "name") {
@@ -35,40 +26,34 @@ func (c *converter) policies() {
 		name := c.text(entry, "name")
 		h, subject := c.locate(entry, "operator policy", name)
 		if body := c.typed(entry, "value", object); h != nil && body != nil {
-			c.addPolicy(h, body, placedPolicy{name: name, subject: subject, operator: true})
+			c.addPolicy(h, "operator_policies", name, body, subject)
 		}
 		c.unread(entry, subject)
 	}
 	for _, h := range c.order {
-		ordinary, operator := map[string]policy.Policy{}, map[string]policy.Policy{}
-		for _, p := range h.placed {
-			if p.operator {
-				operator[p.name] = p.Policy
-			} else {
-				ordinary[p.name] = p.Policy
-			}
-		}
-		h.policies = policy.NewSet(ordinary, operator)
+		h.policies = policy.NewSet(h.sections["policies"], h.sections["operator_policies"])
 	}
 }
 
-func (c *converter) addPolicy(h *host, entry *value, p placedPolicy) {
-	p.at, p.Pattern, p.ApplyTo = entry.at, c.text(entry, "pattern"), cmp.Or(c.text(entry, "apply-to"), "all")
+func (c *converter) addPolicy(h *host, section, name string, entry *value, subject string) {
+	p := policy.Policy{Pattern: c.text(entry, "pattern"), ApplyTo: cmp.Or(c.text(entry, "apply-to"), "all")}
 	if v := c.typed(entry, "priority", number); v != nil {
 		p.Priority, _ = strconv.Atoi(v.text)
 	}
 	definition := c.typed(entry, "definition", object)
-	c.unread(entry, p.subject)
+	c.unread(entry, subject)
 	if !slices.Contains([]string{"all", "exchanges", "queues", "classic_queues", "quorum_queues"}, p.ApplyTo) {
-		c.Notef(p.at, "%s: left out, because it applies to %q", p.subject, p.ApplyTo)
+		c.Notef(entry.at, "%s: left out, because it applies to %q", subject, p.ApplyTo)
 		return
 	}
-	if err := p.Validate(); err != nil {
-		c.Notef(p.at, "%s: left out, so what it matched gets the next policy, if any; its %v", p.subject, err)
+	if err := cmp.Or(draft.CheckLogin(name), p.Validate()); err != nil {
+		c.Notef(entry.at, "%s: left out, so what it matched gets the next policy, if any: %v", subject, err)
 		return
 	}
-	p.Definition = c.definition(definition, p.subject)
-	h.placed = append(h.placed, p)
+	p.Definition = c.definition(definition, subject)
+	h.sections[section][name] = p
+	c.In(h.name).At(section, name).Set("pattern", draft.Text(p.Pattern)).Set("apply_to", draft.Text(p.ApplyTo)).
+		Set("priority", draft.Int(int64(p.Priority))).Set("definition", table(p.Definition))
 }
 
 // definition keeps the keys that have an effect.
@@ -89,53 +74,4 @@ func (c *converter) definition(given *value, subject string) (kept message.Prope
 		}
 	}
 	return kept
-}
-
-// policyPatterns carries policies over for queues that are made later. Patterns add
-// up where policies shut each other out, so only a policy that nothing can outrank
-// becomes one.
-func (c *converter) policyPatterns(h *host) {
-	for _, p := range h.placed {
-		if _, found := p.Definition.Get(policy.AlternateExchange); found {
-			c.Notef(p.at, "%s: its alternate-exchange is set only on exchanges in these definitions", p.subject)
-		}
-		var arguments message.Properties
-		for _, each := range p.Definition {
-			if slices.Contains(policy.QueueKeys, each.Name) {
-				arguments.Set("x-"+each.Name, each.Value)
-			}
-		}
-		if len(arguments) == 0 || p.ApplyTo == "exchanges" {
-			continue
-		}
-		pattern := compile(p.Pattern)
-		outranks := func(other placedPolicy) bool {
-			return other.name != p.name && !other.operator && other.ApplyTo != "exchanges" && other.Priority >= p.Priority && compile(other.Pattern).mayOverlap(pattern)
-		}
-		var reason string
-		switch {
-		case p.operator:
-			reason = "no pattern can overrule a client's arguments"
-		case !pattern.exact:
-			reason = "its expression has no exact pattern"
-		case !p.AppliesToEveryQueue():
-			reason = "no pattern can tell the types of queue apart"
-		case slices.ContainsFunc(h.placed, outranks):
-			reason = "as a pattern it could add to a policy that outranks it"
-		case checkArguments(arguments) != nil:
-			reason = "it has a dead-letter-routing-key and no exchange"
-		}
-		if reason != "" {
-			c.Notef(p.at, "%s: is set only on queues in these definitions, because %s", p.subject, reason)
-			continue
-		}
-		for _, glob := range pattern.globs {
-			switch {
-			case strings.Contains(glob, "*") && draft.CheckName(glob) == nil:
-				c.In(h.name).At("queues", glob).Set("arguments", table(arguments))
-			case c.In(h.name).Get("queues").Get(glob) == nil:
-				c.Notef(p.at, "%s: is not set on %q, which is not among the queues", p.subject, glob)
-			}
-		}
-	}
 }

@@ -48,7 +48,7 @@ func (c *converter) queues() {
 		}
 		own := c.ownArguments(c.typed(entry, "arguments", object), kind, subject)
 		effective := h.policies.QueueArguments(name, own)
-		c.In(h.name).At("queues", name).Set("arguments", table(withoutStrategy(effective)))
+		c.In(h.name).At("queues", name).Set("arguments", table(withoutStrategy(own)))
 		if _, expires := effective.Get("x-expires"); expires {
 			c.Notef(entry.at, "%s: no longer expires, because a queue in the file is never deleted; remove it from the file if its client declares it", subject)
 		}

@@ -31,7 +31,7 @@ type host struct {
 	queues, exchanges map[string]bool
 	types             map[string]string
 	queueType         string
-	placed            []placedPolicy
+	sections          map[string]map[string]policy.Policy // policies and operator_policies, by name
 	policies          policy.Set
 }
 
@@ -49,9 +49,6 @@ func Convert(d *draft.Draft, files []draft.File) error {
 	c.policies()
 	c.exchanges()
 	c.queues()
-	for _, h := range c.order {
-		c.policyPatterns(h)
-	}
 	c.bindings()
 	c.parameters()
 	c.users()
@@ -123,6 +120,7 @@ func (c *converter) host(name string, entry *value, subject string) *host {
 	}
 	if c.hosts[name] == nil {
 		h := &host{name: name, queues: map[string]bool{}, exchanges: map[string]bool{}, types: map[string]string{}}
+		h.sections = map[string]map[string]policy.Policy{"policies": {}, "operator_policies": {}}
 		for name, kind := range builtIn {
 			h.exchanges[name], h.types[name] = true, kind
 		}

@@ -34,6 +34,30 @@ users:
     permissions:
       /: {configure: "", write: "^orders", read: "^audit-[0-9]+$"}
 
+policies:
+  all:
+    pattern: "^(?!amq\\.).*"
+    apply_to: all
+    priority: 0
+    definition: {ha-mode: all, max-length: 10000, alternate-exchange: unrouted}
+  orders:
+    pattern: "^orders\\."
+    apply_to: queues
+    priority: 5
+    definition: {message-ttl: 60000, dead-letter-exchange: retry}
+  late:
+    pattern: "late$"
+    apply_to: queues
+    priority: 1
+    definition: {max-length-bytes: 1048576}
+
+operator_policies:
+  cap:
+    pattern: "^audit"
+    apply_to: queues
+    priority: 0
+    definition: {max-length: 500}
+
 queues:
   orders:
     arguments:
@@ -45,22 +69,18 @@ queues:
   orders.late:
     arguments:
       x-queue-type: classic
-      x-message-ttl: 60000
+      x-message-ttl: 86400000
       x-single-active-consumer: true
       x-max-priority: 5
-      x-dead-letter-exchange: retry
   audit-2026:
-    arguments: {x-queue-type: classic, x-max-length: 500}
+    arguments: {x-queue-type: classic}
   sales:
-    arguments: {x-queue-type: classic, x-expires: 1000, x-max-length: 10000}
-  "orders.*":
-    arguments: {x-message-ttl: 60000, x-dead-letter-exchange: retry}
+    arguments: {x-queue-type: classic, x-expires: 1000}
   shovel.stock: {}
 
 exchanges:
   work:
     type: direct
-    alternate: unrouted
     bindings:
       - {to: /queue/orders, key: new}
   events:
@@ -72,7 +92,6 @@ exchanges:
   retry:
     type: headers
     delayed: true
-    alternate: unrouted
     internal: true
     bindings:
       - {to: /queue/orders, arguments: {x-match: any, tries: 3, code: "3"}}
