@@ -102,6 +102,10 @@ func (c *Conn) needToName(d message.Destination) error {
 	return nil
 }
 
+// MayDeclare checks what a declare takes even of a queue that exists, for a protocol in
+// which RabbitMQ declares a queue whenever a client names it.
+func (s *Session) MayDeclare(queue string) error { return s.conn.needToName(message.Queue(queue)) }
+
 // needToRedeclare checks a declare of a queue that exists.
 func (c *Conn) needToRedeclare(q *line, passive bool) error {
 	switch d := q.destination(); {

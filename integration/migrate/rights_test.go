@@ -198,6 +198,7 @@ func operations() []operation {
 		send("", "orders", nil), send("", "amq.gen-gone", nil), send("work", "new", nil), send("inner", "", nil), send("absent", "", nil),
 		tap("work", "new", "new"),
 		overSTOMP("SEND", "destination:/amq/queue/orders"), overSTOMP("SUBSCRIBE", "id:1", "destination:/amq/queue/orders"),
+		overSTOMP("SEND", "destination:/queue/orders"), overSTOMP("SUBSCRIBE", "id:1", "destination:/queue/orders"),
 		overSTOMP("SEND", "destination:/queue/newly"), overSTOMP("SUBSCRIBE", "id:1", "destination:/queue/newer"),
 		overSTOMP("SEND", "destination:/exchange/work/new", "reply-to:/temp-queue/r"), overSTOMP("SEND", "destination:/exchange/inner"),
 		overSTOMP("SUBSCRIBE", "id:1", "destination:/topic/logs.#", "durable:true", "auto-delete:false"),

@@ -57,6 +57,10 @@ func (c *connection) resolve(name string) (message.Destination, error) {
 		return message.Queue(queue), nil
 	}
 	d, err := message.ParseDestination(name)
+	// A reply's address is no queue that RabbitMQ would have declared.
+	if err == nil && d.IsQueue() && !strings.HasPrefix(d.Key, "amq.") && !strings.HasPrefix(d.Key, message.ReservedPrefix) {
+		return d, c.session.MayDeclare(d.Key)
+	}
 	if strings.HasPrefix(name, "/exchange/") {
 		d = message.Destination{Exchange: unslash(d.Exchange), Key: unslash(d.Key)}
 	}
