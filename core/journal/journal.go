@@ -10,6 +10,7 @@ package journal
 
 import (
 	"container/list"
+	"context"
 	"errors"
 	"fmt"
 	"strconv"
@@ -32,6 +33,10 @@ type Log interface {
 	Read(first, last uint64, each func(seq uint64, record []byte) error) error
 	// Purge drops every record below before.
 	Purge(before uint64) error
+	// Margin is how many bytes have to be appended after a record, for the appends that follow to share no file with it.
+	Margin() int
+	// Erase returns once the files that hold only purged records have left every disk.
+	Erase(ctx context.Context) error
 	Close() error
 }
 
@@ -151,7 +156,8 @@ type Journal struct {
 	replaying bool
 	pressed   bool
 	purging   bool
-	copies    int // backups under way
+	copies    int    // backups under way
+	doomed    uint64 // the records up to this one are to be purged at any price; see Erase
 
 	tables          map[string]map[string]*item
 	lastID, idLimit uint64
@@ -188,6 +194,13 @@ func (j *Journal) Open() error {
 	j.workers.Go(j.commit)
 	j.workers.Go(j.reclaim)
 	return j.Wait(j.Tail())
+}
+
+// OpenToRead is Open for a journal that will only be peeked into. It writes nothing.
+func (j *Journal) OpenToRead() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.replay()
 }
 
 // Close syncs what is left and closes the log. It returns what made the journal fail, if anything did.

@@ -66,13 +66,19 @@ func (j *Journal) page(id uint32) *page {
 
 func (j *Journal) transientPage(room int) *page {
 	if p := j.transient; p != nil && len(p.data)+room > cap(p.data) {
-		j.transient, p.size = nil, len(p.data)
-		j.retire(p)
+		j.closeTransientPage()
 	}
 	if j.transient == nil {
 		j.transient = j.newPage(uncleared(max(room, j.sizes.Inline)))
 	}
 	return j.transient
+}
+
+func (j *Journal) closeTransientPage() {
+	if p := j.transient; p != nil {
+		j.transient, p.size = nil, len(p.data)
+		j.retire(p)
+	}
 }
 
 func (j *Journal) hold(ref Ref) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"runtime"
 	"slices"
 	"time"
@@ -110,6 +111,9 @@ func (j *Journal) plan(end uint64, gain int64, pressed bool) int {
 			cheap, cheapSize = i+1, size
 		}
 	}
+	if affordable > 0 && j.extents[0].first <= j.doomed {
+		return affordable
+	}
 	if cheapSize >= gain {
 		return cheap
 	}
@@ -139,20 +143,24 @@ type resident struct {
 // evacuate copies forward all that still lives in the extents, a message at a time.
 func (j *Journal) evacuate(extents []extent) error {
 	pages := map[uint32]bool{}
-	var newest uint32
 	for _, x := range extents {
 		if err := j.copyItems(x.page); err != nil {
 			return err
 		}
 		if x.page.refs > 0 {
-			pages[x.page.id], newest = true, max(newest, x.page.id)
+			pages[x.page.id] = true
 		}
 	}
+	return j.copyMessages(pages)
+}
+
+// copyMessages gives the messages of those pages a place on new ones.
+func (j *Journal) copyMessages(pages map[uint32]bool) error {
 	if len(pages) == 0 {
 		return nil
 	}
 	var residents []resident
-	j.owner.Older(newest, func(queue uint64, e *Entry) {
+	j.owner.Older(slices.Max(slices.Collect(maps.Keys(pages))), func(queue uint64, e *Entry) {
 		if pages[e.Ref.Page] {
 			residents = append(residents, resident{e.Ref, queue, e.Key()})
 		}
@@ -180,7 +188,7 @@ func (j *Journal) evacuate(extents []extent) error {
 			}
 		}
 		if data != nil {
-			if err := j.copyMessage(data[ref.at:ref.at+ref.size], residents[:sharers]); err != nil {
+			if err := j.copyMessage(data[ref.at:ref.at+ref.size], residents[:sharers], len(from.records) > 0); err != nil {
 				return err
 			}
 		}
@@ -214,7 +222,7 @@ func (j *Journal) copyItems(p *page) error {
 	return nil
 }
 
-func (j *Journal) copyMessage(data []byte, sharers []resident) error {
+func (j *Journal) copyMessage(data []byte, sharers []resident, onDisk bool) error {
 	content := Content{Body: data}
 	defer j.Unstage(&content)
 	if err := j.Stage(&content, true); err != nil {
@@ -228,7 +236,7 @@ func (j *Journal) copyMessage(data []byte, sharers []resident) error {
 		}
 	}
 	if len(places) > 0 {
-		j.put(&content, places, true)
+		j.put(&content, places, onDisk)
 	}
 	for _, place := range places {
 		j.owner.Find(place.Queue, place.Entry.Key()).Ref = place.Entry.Ref

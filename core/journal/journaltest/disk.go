@@ -3,6 +3,7 @@
 package journaltest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -137,6 +138,12 @@ func (d *Disk) Purge(before uint64) error {
 	}
 	return nil
 }
+
+// Margin implements journal.Log. A Disk has no files, so a purge is exact.
+func (d *Disk) Margin() int { return 0 }
+
+// Erase implements journal.Log.
+func (d *Disk) Erase(context.Context) error { return nil }
 
 // Close implements journal.Log. The records stay.
 func (d *Disk) Close() error { return nil }

@@ -118,6 +118,9 @@ func (r *Replica) Start() error {
 	if err == nil {
 		_, err = m.client.Subscribe(newsSubject, func(news *nats.Msg) { r.membership.Hear(news.Data) })
 	}
+	if err == nil {
+		_, err = m.client.Subscribe(erasedPrefix+PeerID(r.membership.Node), m.answerFloorQuestion)
+	}
 	if err != nil {
 		m.stop()
 		return fmt.Errorf("connect to storage in %s: %w", r.Folder, err)

@@ -119,12 +119,16 @@ func (l *replicaLog) Purge(before uint64) error {
 	}
 	if before > l.first.Load() && l.open.Err() == nil {
 		l.first.Store(before)
-		select {
-		case l.purges <- struct{}{}:
-		default:
-		}
+		l.requestPurge()
 	}
 	return context.Cause(l.open)
+}
+
+func (l *replicaLog) requestPurge() {
+	select {
+	case l.purges <- struct{}{}:
+	default:
+	}
 }
 
 func (l *replicaLog) purgeInTurn() {

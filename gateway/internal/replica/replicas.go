@@ -223,6 +223,7 @@ type reply struct {
 	Config  server.StreamConfig `json:"config"`
 	State   server.StreamState  `json:"state"`
 	Streams []string            `json:"streams"`
+	Erased  bool                `json:"erased"` // from another node; see floorQuestion
 }
 
 // ask makes one request of the JetStream API. Silence says nothing about this node's disk.

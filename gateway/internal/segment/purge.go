@@ -92,6 +92,13 @@ func (l *Log) scheduleTidy() {
 func (l *Log) tidy(age time.Duration) {
 	l.tidying.Lock()
 	defer l.tidying.Unlock()
+	if err := l.giveBack(age); err != nil {
+		l.log.Warn("cannot give back unused space of the journal", "error", err)
+	}
+}
+
+// giveBack is tidy's work, and needs tidying.
+func (l *Log) giveBack(age time.Duration) error {
 	// Between two appends, no spare is halfway to being a file.
 	l.writing.Lock()
 	l.mu.Lock()
@@ -121,9 +128,7 @@ func (l *Log) tidy(age time.Duration) {
 	for _, f := range overlong {
 		err = errors.Join(err, l.trim(f))
 	}
-	if err = errors.Join(err, l.remove(unused)); err != nil {
-		l.log.Warn("cannot give back unused space of the journal", "error", err)
-	}
+	return errors.Join(err, l.remove(unused))
 }
 
 func (l *Log) trim(f *file) error { return os.Truncate(f.in(l.dir), f.size) }

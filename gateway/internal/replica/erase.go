@@ -1,0 +1,103 @@
+package replica
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"github.com/sluicemq/sluice/internal/clock"
+)
+
+// A record lies on each node twice: in a block of the stream, and in one of Raft's log. JetStream
+// deletes only whole blocks, and cuts Raft's log when that has grown beyond raftLogSize.
+const (
+	raftLogSize = 8 << 20
+	// raftSlack is for what Raft adds to the records, and for those that come while the log is cut.
+	raftSlack = 1 << 20
+
+	// erasePatience is how long a replica may take to catch up and drop its blocks.
+	erasePatience = 30 * time.Second
+	// erasedPrefix and a node's PeerID make the subject on which it answers a floorQuestion.
+	erasedPrefix = "sluice.erased."
+)
+
+// Margin implements journal.Log. Once Raft's log is short again, it starts over a block after the record.
+func (l *replicaLog) Margin() int { return raftLogSize + raftSlack + blockSize }
+
+// A floorQuestion asks whether a node has purged a stream up to Floor, and cut its Raft log.
+type floorQuestion struct {
+	Stream string `json:"stream"`
+	Floor  uint64 `json:"floor"`
+}
+
+// Erase implements journal.Log. It waits for every replica, and names those that it has waited for in vain.
+func (l *replicaLog) Erase(ctx context.Context) error {
+	found, err := l.member.stream(l.stream)
+	if err != nil {
+		return err
+	}
+	question, waiting := floorQuestion{l.stream, l.first.Load()}, []string{l.replica.membership.Node}
+	if found.Cluster != nil {
+		for _, peer := range found.Cluster.Replicas {
+			waiting = append(waiting, peerName(peer))
+		}
+	}
+	for limit := time.Now().Add(erasePatience); time.Now().Before(limit); {
+		l.requestPurge() // each is an entry of Raft's log, after which JetStream looks at the log's size
+		if !clock.Sleep(ctx, retryPause) {
+			return ctx.Err()
+		}
+		if err := context.Cause(l.open); err != nil {
+			return err
+		}
+		absent := 0
+		waiting = slices.DeleteFunc(waiting, func(node string) bool {
+			erased, err := l.hasErased(ctx, node, question)
+			if errors.Is(err, nats.ErrNoResponders) {
+				absent++
+			}
+			return erased
+		})
+		if len(waiting) == 0 {
+			return nil
+		}
+		if absent == len(waiting) {
+			break
+		}
+	}
+	return fmt.Errorf("these nodes are down or behind, and may still have old records: %s", strings.Join(waiting, ", "))
+}
+
+func (l *replicaLog) hasErased(ctx context.Context, node string, question floorQuestion) (bool, error) {
+	if node == l.replica.membership.Node {
+		return l.member.hasErased(question), nil
+	}
+	answer, err := ask(ctx, l.member.client, erasedPrefix+PeerID(node), question)
+	return answer.Erased, err
+}
+
+func (m *member) answerFloorQuestion(request *nats.Msg) {
+	var question floorQuestion
+	erased := json.Unmarshal(request.Data, &question) == nil && m.hasErased(question)
+	_ = request.Respond(fmt.Appendf(nil, `{"erased":%t}`, erased)) // the leader asks again
+}
+
+func (m *member) hasErased(question floorQuestion) bool {
+	found, err := m.stream(question.Stream)
+	if err != nil || found.State.FirstSeq < question.Floor {
+		return false
+	}
+	if found.Cluster == nil || found.Cluster.RaftGroup == "" || found.Config.Replicas == 1 {
+		return true
+	}
+	groups := m.server.Raftz(&server.RaftzOptions{AccountFilter: account, GroupFilter: found.Cluster.RaftGroup})
+	group, running := (*groups)[account][found.Cluster.RaftGroup]
+	return running && group.WAL.Bytes <= raftLogSize+raftSlack
+}
