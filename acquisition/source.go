@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/endpoint"
 )
@@ -76,6 +77,10 @@ type Source interface {
 	Probe(ctx context.Context) error
 	Close() error
 }
+
+// Summarize is for an error of Poll, Wait or SetAside that may quote what the source has fetched. If the
+// flow's destination is encrypted, the log and the flow's status show summary in place of err.
+func Summarize(err error, summary string) error { return flow.Summarize(err, summary) }
 
 // A Waiter is a Source that can run continuously: IMAP IDLE, folder
 // notifications, a subscription at a broker. The loop alternates Poll and Wait.

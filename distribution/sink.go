@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/template"
 	"github.com/sluicemq/sluice/endpoint"
@@ -82,7 +83,8 @@ type Writer interface {
 	// loop closes the connection, waits, and offers the message again.
 	//
 	// When the flow stops, ctx ends only after a grace period. No error may hold
-	// a secret.
+	// a secret. One may quote the message: for an encrypted one, the log and the
+	// status have only its kind and what Summarize has added.
 	Write(ctx context.Context, d *Delivery) error
 	Close() error
 }
@@ -131,6 +133,9 @@ type Delivery struct {
 	Hub string
 	// Repeat says that an earlier attempt may have reached the far end.
 	Repeat bool
+	// Encrypted says that the hub stores the message so. None of its text may then go to
+	// the log, to State or to Remember. Results and Answer are encrypted likewise.
+	Encrypted bool
 	// Progress is what this attempt or an earlier one last gave to Remember.
 	Progress []byte
 	// Remember returns once progress, of up to 500 KiB, is on disk, for a sink that
@@ -163,6 +168,10 @@ func Defer(err error, after time.Duration) error { return &Refusal{Err: err, Aft
 // for other consumers, and from now on so do all that match selector, as it must.
 // In a flow from a topic it is Reject.
 func Leave(err error, selector string) error { return &Refusal{Err: err, Final: true, Leave: selector} }
+
+// Summarize gives err a text that quotes neither the message nor the far end's words, such as a
+// status code. If the message is encrypted, the log and the flow's status show that in place of err.
+func Summarize(err error, summary string) error { return flow.Summarize(err, summary) }
 
 // A Refusal is the error that Reject, Defer and Leave make.
 type Refusal struct {

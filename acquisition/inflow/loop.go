@@ -24,7 +24,7 @@ func (l *loop) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		l.flow.Failed(err)
+		l.flow.Failed(l.shown(err))
 		if time.Since(began) > time.Minute {
 			backoff.Reset()
 		}
@@ -145,7 +145,7 @@ func (s *shift) poll(ctx context.Context, r round) error {
 
 // failed returns when to try again.
 func (s *shift) failed(err error) time.Time {
-	s.flow.Failed(err)
+	s.flow.Failed(s.shown(err))
 	s.closeSource()
 	return time.Now().Add(s.backoff.Failed())
 }

@@ -94,7 +94,7 @@ func (s *store) read(ctx context.Context) error {
 				return err
 			}
 			select {
-			case s.requests <- &request{message: m.Clone(), settle: s.settler(event.Tag)}:
+			case s.requests <- &request{message: m.Clone(), settle: s.settler(event.Tag, event.ID, event.Protection)}:
 			case <-ctx.Done():
 				return ctx.Err()
 			}
@@ -102,12 +102,16 @@ func (s *store) read(ctx context.Context) error {
 	}
 }
 
-func (s *store) settler(tag uint64) func(error) error {
+func (s *store) settler(tag, id uint64, p broker.Protection) func(error) error {
 	return func(refusal error) error {
 		settlement := broker.Settlement{Tag: tag}
 		if refusal != nil {
-			settlement.Outcome, settlement.Detail = broker.Reject, fmt.Sprintf("flow %q could not serve the request: %v", s.Name, refusal)
-			s.flow.DeadLettered(settlement.Detail)
+			settlement.Outcome, settlement.Detail = broker.Reject, fmt.Sprintf("flow %q could not serve the request: %v", s.Name, s.shown(refusal))
+			shown := settlement.Detail
+			if p.Encrypted() {
+				shown = fmt.Sprintf("flow %q could not serve request %d; %s", s.Name, id, flow.Withheld)
+			}
+			s.flow.DeadLettered(shown)
 		}
 		// Invalid says that ack_timeout has taken the request back, so it will come again.
 		if err := s.session.Settle(settlement); broker.CodeOf(err) != broker.Invalid && err != nil {
@@ -147,7 +151,7 @@ func (s *store) sync(batch []entry, done func([]entry)) error {
 	var stored tally
 	for _, e := range batch {
 		if e.dead != 0 {
-			s.flow.DeadLettered(e.detail)
+			s.flow.DeadLettered(s.shownDetail(&e))
 		} else {
 			stored.add(e, +1)
 		}

@@ -97,7 +97,7 @@ func (in *intake) Settled() bool { return in.settled }
 
 func (in *intake) SetAside(key, name string, why error) {
 	in.aside[key] = aside{round: in.round.number, final: key != "" && errors.Is(why, acquisition.ErrTooLarge)}
-	text := why.Error()
+	text := in.loop.shown(why).Error()
 	if name != "" {
 		text = name + ": " + text
 	}

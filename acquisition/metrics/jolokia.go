@@ -95,7 +95,7 @@ func parseBeans(requests []readRequest, reply []byte) ([]acquisition.Figures, er
 		// The agent refuses a whole request with one object, under HTTP status 200.
 		var refusal readResponse
 		if json.Unmarshal(reply, &refusal) == nil && refusal.Error != "" {
-			return nil, fmt.Errorf("the agent answered %d: %s", refusal.Status, refusal.Error)
+			return nil, refusedBy(fmt.Sprintf("the agent answered %d", refusal.Status), refusal.Error)
 		}
 		return nil, errors.New("the answer is not a Jolokia agent's")
 	}
@@ -107,7 +107,7 @@ func parseBeans(requests []readRequest, reply []byte) ([]acquisition.Figures, er
 		switch {
 		case pattern && response.Status == http.StatusNotFound: // nothing matches just now
 		case response.Status != http.StatusOK:
-			return nil, fmt.Errorf("reading %s, the agent answered %d: %s", name, response.Status, response.Error)
+			return nil, refusedBy(fmt.Sprintf("reading %s, the agent answered %d", name, response.Status), response.Error)
 		case !pattern:
 			beans[name] = response.Value
 		case json.Unmarshal(response.Value, &beans) != nil:
@@ -150,4 +150,8 @@ func flatten(values *message.Properties, name string, raw json.RawMessage) {
 	case json.Unmarshal(raw, &text) == nil:
 		values.Set(name, message.String(text))
 	}
+}
+
+func refusedBy(status, words string) error {
+	return acquisition.Summarize(fmt.Errorf("%s: %s", status, words), status)
 }

@@ -61,7 +61,8 @@ func (c *PrometheusConfig) NewSource(env acquisition.Env) (acquisition.Source, e
 		}
 		all, err := parseExposition(reply.Body)
 		if err != nil {
-			return nil, fmt.Errorf("%s does not give Prometheus text: %w", env.Target, err)
+			fault := fmt.Sprintf("%s does not give Prometheus text", env.Target)
+			return nil, acquisition.Summarize(fmt.Errorf("%s: %w", fault, err), fault)
 		}
 		return c.filter(all), nil
 	}

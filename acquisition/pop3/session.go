@@ -14,6 +14,7 @@ import (
 
 	"github.com/emersion/go-sasl"
 
+	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/acquisition/internal/mailbox"
 	"github.com/sluicemq/sluice/endpoint"
 )
@@ -255,7 +256,7 @@ func (s *session) answer() (string, error) {
 	case strings.HasPrefix(line, "-ERR"):
 		return "", refusal(line)
 	default:
-		return "", s.fail(fmt.Errorf("%.100q is not a POP3 answer", line))
+		return "", s.fail(acquisition.Summarize(fmt.Errorf("%.100q is not a POP3 answer", line), "the server sent a line that is not a POP3 answer"))
 	}
 }
 

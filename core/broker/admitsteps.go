@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -75,11 +74,13 @@ func (a *admission) runSteps(chain namedChain, m *message.Message, l leg, next f
 		return a.astray(m, l, err)
 	}
 	if !a.stepped {
-		a.stepped, a.way, a.guard = true, h.passing(m), cmp.Or(a.guard, h.guardAhead(m))
+		a.stepped, a.way = true, h.passing(m)
 	}
 	a.routed = true
 	a.way.meet(h, m.Destination)
-	a.guard = cmp.Or(a.guard, h.guardAt(m.Destination))
+	if a.guard.key == nil {
+		a.guard = h.guardAhead(m)
+	}
 	plain := *m
 	if m.Seal != "" {
 		var err error
@@ -87,7 +88,7 @@ func (a *admission) runSteps(chain namedChain, m *message.Message, l leg, next f
 			return a.astray(m, l, refuse(Locked, "the message cannot pass the steps of %s: %v", m.Destination, err))
 		}
 	}
-	results, stopped := h.runChain(chain.links, &plain, a.way)
+	results, stopped := h.runChain(chain.links, &plain, a.way, a.secret(&l))
 	for i := 0; i < len(results) && stopped == nil; i++ {
 		h.head = results[i].AppendHead(h.head[:0])
 		if fault := h.checkHead(results[i], h.head); fault != nil {
@@ -104,19 +105,24 @@ func (a *admission) runSteps(chain namedChain, m *message.Message, l leg, next f
 	case len(results) == 0:
 		a.drops = append(a.drops, Filtered)
 	}
-	redirected, onCourse := annotationsOf(m), annotationsOf(m)
+	redirected, onCourse := annotationsOf(&plain), annotationsOf(&plain)
 	if chain.name == "" {
 		redirected.owesSender, onCourse.owesSender = false, false
 	} else {
 		onCourse.passed = append(onCourse.passed, chain.name)
 	}
-	ifRedirected, ifOnCourse := redirected.encode(), onCourse.encode()
+	derived := derivationOf(&plain)
+	var ifRedirected, ifOnCourse string
 	for i, each := range results {
 		if (i+1)%batchSize == 0 {
 			h.breathe()
 		}
 		if i > 0 || each.Serial != m.Serial {
 			each.Serial = h.journal.NextID()
+		}
+		if d := derived.with(&plain, each); i == 0 || !d.equal(onCourse.derived) {
+			redirected.derived, onCourse.derived = d, d
+			ifRedirected, ifOnCourse = redirected.encode(), onCourse.encode()
 		}
 		var err error
 		if each.Destination == m.Destination {
@@ -175,13 +181,13 @@ func (a *admission) stop(m *message.Message, l leg, chain string, stopped *stop)
 	case rule == keepAsItIs:
 		return a.keep(m, l)
 	case rule == makeDeadLetter, rule == tellSender && stopped.link.DeadLetters:
-		return a.deadLetter(m, l, death{reason: stopped.reason, detail: stopped.Error(), from: m.Destination, step: stopped.link.Name, owesSender: chain == ""})
+		return a.deadLetter(m, l, death{reason: stopped.reason, detail: stopped.detail(), from: m.Destination, step: stopped.link.Name, owesSender: chain == ""})
 	}
 	refusal := refuse(Invalid, "%s: %.2000s", m.Destination, stopped.Error())
-	if !a.host.encrypts() {
+	if !a.secret(&l) {
 		return refusal
 	}
-	return confidence{refusal, fmt.Sprintf("%s: step %s stopped the message; only its sender is told why", m.Destination, stopped.link.Name)}
+	return confidence{refusal, fmt.Sprintf("%s: %s; %s", m.Destination, stopped.summary(), reasonWithheld)}
 }
 
 // astray is stop for a message that cannot go where it is being sent.
@@ -191,6 +197,8 @@ func (a *admission) astray(m *message.Message, l leg, cause *Error) error {
 		return a.keep(m, l)
 	case rule == makeDeadLetter && (a.stepped || a.session == nil):
 		return a.deadLetter(m, l, death{reason: Failed, detail: cause.Text, from: m.Destination, step: "routing"})
+	case a.stepped && a.secret(&l): // a step may have made the destination's name of the body
+		return confidence{cause, "the message cannot go where its steps lead; " + reasonWithheld}
 	}
 	return cause
 }

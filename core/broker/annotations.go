@@ -23,6 +23,8 @@ type annotations struct {
 	keys []string
 	// delayedBy is the exchange that routes it when its delay ends.
 	delayedBy string
+	// derived is what steps have set. While the message is sealed, this is in its label.
+	derived derivation
 }
 
 // maxNoted bounds passed and died. The oldest are forgotten first.
@@ -36,21 +38,35 @@ func annotationsOf(m *message.Message) annotations {
 	return annotations{
 		passed: stored["passed"], owesSender: stored.Has("owes_sender"), literal: stored.Has("literal"),
 		died: stored["died"], keys: stored["key"], delayedBy: stored.Get("delayed_by"),
+		derived: derivation{stored.Has("derived_all"), stored["derived_header"], stored["derived"]},
 	}
 }
 
+// encode writes a URL's query. It runs for each message that passes steps, where url.Values would cost a tenth of the time.
 func (n annotations) encode() string {
-	stored := url.Values{"passed": n.passed[max(len(n.passed)-maxNoted, 0):], "died": n.died[max(len(n.died)-maxNoted, 0):], "key": n.keys}
-	if n.owesSender {
-		stored.Set("owes_sender", "1")
+	stored := make([]byte, 0, 128)
+	add := func(name string, values ...string) {
+		for _, value := range values {
+			stored = append(append(append(append(stored, '&'), name...), '='), url.QueryEscape(value)...)
+		}
 	}
-	if n.literal {
-		stored.Set("literal", "1")
+	flag := func(name string, set bool) {
+		if set {
+			add(name, "1")
+		}
 	}
 	if n.delayedBy != "" {
-		stored.Set("delayed_by", n.delayedBy)
+		add("delayed_by", n.delayedBy)
 	}
-	return stored.Encode()
+	add("derived", n.derived.properties...)
+	flag("derived_all", n.derived.all)
+	add("derived_header", n.derived.headers...)
+	add("died", n.died[max(len(n.died)-maxNoted, 0):]...)
+	add("key", n.keys...)
+	flag("literal", n.literal)
+	flag("owes_sender", n.owesSender)
+	add("passed", n.passed[max(len(n.passed)-maxNoted, 0):]...)
+	return string(stored[min(len(stored), 1):])
 }
 
 func annotate(m *message.Message, change func(*annotations)) {
@@ -84,7 +100,8 @@ func (h *host) loadAnnotated() (err error) {
 }
 
 // inferPassed annotates a message of q that is older than annotations. It has passed
-// the steps of where it was sent and of where it died, unless those stopped it.
+// the steps of where it was sent and of where it died, unless those stopped it. Nothing says
+// which of its values they have set, so all count as derived.
 func (h *host) inferPassed(q *line, m *message.Message) {
 	if m.Serial > h.annotatedAfter || m.Annotations != "" {
 		return
@@ -106,5 +123,8 @@ func (h *host) inferPassed(q *line, m *message.Message) {
 		if chain := h.chainAt(d); len(chain.links) > 0 && !hasPassed(m, chain.name) {
 			annotate(m, func(n *annotations) { n.passed = append(n.passed, chain.name) })
 		}
+	}
+	if m.Annotations != "" || len(h.chainOfSender(m.Sender)) > 0 {
+		annotate(m, func(n *annotations) { n.derived.all = true })
 	}
 }

@@ -56,6 +56,8 @@ type Changed struct {
 	Left int
 	// Refusal says why the first of those stayed that its new destination did not take.
 	Refusal string
+	// Encrypted says that a selector has picked an encrypted message, and so may quote it.
+	Encrypted bool
 }
 
 // Change carries out a change, all or nothing even across a crash, and returns once
@@ -82,7 +84,9 @@ func (s *Session) Change(ctx context.Context, change Change) (Changed, error) {
 	if err != nil {
 		return Changed{}, err
 	}
-	return s.carryOut(q, change, plan)
+	changed, err := s.carryOut(q, change, plan)
+	changed.Encrypted = plan.Encrypted
+	return changed, err
 }
 
 func (s *Session) carryOut(q *line, change Change, plan plan) (Changed, error) {
@@ -154,6 +158,7 @@ func (s *Session) plan(ctx context.Context, change Change) (plan, error) {
 		withMessages: change.Selector != nil || change.Action == Replay || s.hasBlindSpots(),
 	}
 	err := sc.run(ctx, func(f *Found) bool {
+		p.Encrypted = p.Encrypted || f.Encrypted
 		to, eligible := change.To, f.entry.State().Queued() && f.State != "expired"
 		switch change.Action {
 		case Replay:

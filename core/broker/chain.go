@@ -60,16 +60,31 @@ type stop struct {
 	cause  error
 }
 
-func (s *stop) Error() string {
+func (s *stop) Error() string { return fmt.Sprintf("%s: %v", s.summary(), s.cause) }
+
+// summary quotes nothing of the message.
+func (s *stop) summary() string {
 	if s.reason == Rejected {
-		return fmt.Sprintf("step %s rejected the message: %v", s.link.Name, s.cause)
+		return fmt.Sprintf("step %s rejected the message", s.link.Name)
 	}
-	return fmt.Sprintf("step %s failed: %v", s.link.Name, s.cause)
+	return fmt.Sprintf("step %s failed", s.link.Name)
+}
+
+// detail is for the message's dead letter.
+func (s *stop) detail() string {
+	if more, ok := errors.AsType[*step.Detailed](s.cause); ok {
+		return s.Error() + "\n" + more.Detail
+	}
+	return s.Error()
 }
 
 // run passes a message down the chain, and leaves m as it is. A result that a link
 // sends elsewhere skips the links after it. If any part of m is stopped, all is.
-func (c Chain) run(m *message.Message, maxSize int64, way *passed) (results []*message.Message, _ *stop) {
+func (c Chain) run(m *message.Message, maxSize int64, way *passed, encrypted bool) (results []*message.Message, _ *stop) {
+	ctx := context.Background()
+	if encrypted {
+		ctx = step.WithEncrypted(ctx)
+	}
 	own := *m
 	own.Properties, own.Annotations = slices.Clone(m.Properties), ""
 	current := []*message.Message{&own}
@@ -90,7 +105,7 @@ func (c Chain) run(m *message.Message, maxSize int64, way *passed) (results []*m
 				next = append(next, each)
 				continue
 			}
-			made, err := link.run(each, maxSize)
+			made, err := link.run(ctx, each, maxSize)
 			if err == nil && len(current) > 1 && time.Since(start)/partsTimeouts > link.Timeout {
 				err = fmt.Errorf("the %d parts of the message took over %d times its timeout", len(current), partsTimeouts)
 			}
@@ -116,9 +131,9 @@ func (l *Link) chooses(m *message.Message) (bool, error) {
 	return (&selector.Examination{Subject: subject}).Decide(ctx, l.Selector)
 }
 
-func (l *Link) run(m *message.Message, maxSize int64) (made []*message.Message, err error) {
+func (l *Link) run(ctx context.Context, m *message.Message, maxSize int64) (made []*message.Message, err error) {
 	start := time.Now()
-	ctx, cancel := context.WithTimeout(context.Background(), l.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, l.Timeout)
 	defer func() {
 		if caught := recover(); caught != nil {
 			made, err = nil, fmt.Errorf("panic: %v", caught)
@@ -152,11 +167,11 @@ func (l *Link) stop(cause error) *stop {
 }
 
 // runChain lets go of the lock while the steps run.
-func (h *host) runChain(c Chain, m *message.Message, way *passed) ([]*message.Message, *stop) {
+func (h *host) runChain(c Chain, m *message.Message, way *passed, encrypted bool) ([]*message.Message, *stop) {
 	h.flush()
 	h.mu.Unlock()
 	defer h.lock()
-	return c.run(m, h.broker.limits.Load().MaxMessageSize, way)
+	return c.run(m, h.broker.limits.Load().MaxMessageSize, way, encrypted)
 }
 
 // applyChains gives a connection those of its flow and its user.

@@ -136,7 +136,7 @@ func (s *Session) posts(ctx context.Context, r community.Request) (posts []Post,
 			return posts, strconv.FormatUint(posts[len(posts)-1].Position, 10), nil
 		}
 		m := f.Message.Clone()
-		post := Post{Position: f.ID, Time: f.Due.UTC(), Sender: m.Sender, MessageID: m.ID, ContentType: m.ContentType, Size: len(m.Body)}
+		post := Post{Position: f.ID, Time: f.Due.UTC(), Sender: m.Sender, MessageID: m.ID, ContentType: m.ContentType, Size: f.Size}
 		if post.Properties, err = m.Properties.MarshalJSON(); err != nil {
 			return nil, "", err
 		}

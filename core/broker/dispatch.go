@@ -66,7 +66,7 @@ func (h *host) dispatch(q *line) {
 			c.spent = round
 			continue
 		}
-		c.session.deliver(q, e, data, c, &c.cursor, c.autoAck)
+		c.session.deliver(q, e, data, search.Protection, c, &c.cursor, c.autoAck)
 	}
 	if search.missing.Page != 0 && !q.stalled {
 		q.stalled, h.stalled = true, append(h.stalled, q)
@@ -152,9 +152,9 @@ func (h *host) about(q *line, e *queue.Entry) selector.Subject {
 	return selector.Subject{ID: e.ID, Deliveries: int(e.Failures) + 1, Redelivered: e.Redelivered, State: h.stateName(q, e), Due: timeOf(e.Due)}
 }
 
-func (s *Session) deliver(q *line, e *queue.Entry, data []byte, to *Consumer, cursor *queue.Cursor, auto bool) {
+func (s *Session) deliver(q *line, e *queue.Entry, data []byte, p Protection, to *Consumer, cursor *queue.Cursor, auto bool) {
 	h := s.conn.host
-	event := Event{Kind: Delivery, Session: s, Consumer: to, ID: e.ID, Redelivered: e.Redelivered, Failures: e.Failures, Data: data}
+	event := Event{Kind: Delivery, Session: s, Consumer: to, ID: e.ID, Redelivered: e.Redelivered, Failures: e.Failures, Data: data, Protection: p}
 	if e.Failures > 0 {
 		event.Limited = q.rules.quorum || valueOr(h.policy(q, s.conn.options.User.Name()).MaxDeliveries, 0) > 0
 	}
@@ -211,7 +211,7 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 			chain := s.conn.chains.Out
 			stepped = e.ID
 			h.mu.Unlock()
-			out = chain.deliverThrough(data, h.broker.limits.Load().MaxMessageSize, nil, selector.Subject{})
+			out = chain.deliverThrough(data, search.Protection, h.broker.limits.Load().MaxMessageSize, nil, selector.Subject{})
 			h.lock()
 		case e != nil && e.ID == stepped && out.data == nil:
 			h.conclude(q, e, out.settlement, settler{user: s.conn.options.User.Name(), keep: true})
@@ -219,7 +219,7 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 			if e.ID == stepped {
 				data = out.data
 			}
-			s.deliver(q, e, data, nil, cursor, autoAck)
+			s.deliver(q, e, data, search.Protection, nil, cursor, autoAck)
 			s.conn.events[len(s.conn.events)-1].stepped = e.ID == stepped
 			h.markDirty(q)
 			return true, nil
@@ -296,7 +296,7 @@ func (h *host) browse(c *Consumer, search *scan) {
 				c.credit--
 				event := Event{
 					Kind: Browsed, Session: c.session, Consumer: c, ID: e.ID, Redelivered: e.Redelivered, Failures: e.Failures,
-					Data: data, barrier: max(q.lastPut, q.barrier),
+					Data: data, Protection: search.Protection, barrier: max(q.lastPut, q.barrier),
 				}
 				if c.selector != nil {
 					event.about = new(h.about(q, e))

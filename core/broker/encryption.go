@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
@@ -13,7 +14,7 @@ import (
 // Encryption rests on three rules.
 //
 // A body reaches the journal only through an admission, which seals it if any topic or
-// queue on its way is encrypted.
+// queue on its way is encrypted. The values that derived.go describes are sealed with it.
 //
 // A sealed body stays so wherever the hub takes the message. Only steps and
 // the readers in reveal.go get one opened, and into memory of their own.
@@ -26,6 +27,9 @@ const NoEncryption = "off"
 
 // hiddenDetail stands for a dead_detail that is in the label, since it may quote the body.
 const hiddenDetail = "The detail is encrypted with the body."
+
+// maxHiddenDetail is longer than any dead letter's detail.
+const maxHiddenDetail = 2 * maxDetail
 
 // A guard is an encrypted destination and its key. The zero guard is none.
 type guard struct {
@@ -40,15 +44,23 @@ type label struct {
 	home message.Destination
 	// readers is empty until the message is confined.
 	readers []message.Destination
-	detail  string // a box
+	// These are boxes, or empty.
+	detail, derived string
 }
 
-// encode writes a label as texts: the detail, then each destination's exchange and key.
+// derivedMark is a length that no name has.
+const derivedMark = "\xff\xff"
+
+// encode writes a label as texts: the detail, then each destination's exchange and key. The
+// derived values, if there are any, follow derivedMark and run to the end.
 func (l label) encode() string {
 	b := appendText(make([]byte, 0, 64), l.detail)
 	b = appendText(appendText(b, l.home.Exchange), l.home.Key)
 	for _, d := range l.readers {
 		b = appendText(appendText(b, d.Exchange), d.Key)
+	}
+	if l.derived != "" {
+		b = append(append(b, derivedMark...), l.derived...)
 	}
 	return string(b)
 }
@@ -69,9 +81,10 @@ func labelOf(m *message.Message) (l label) {
 		return text
 	}
 	l.detail, l.home = text(), message.Destination{Exchange: text(), Key: text()}
-	for rest != "" {
+	for rest != "" && !strings.HasPrefix(rest, derivedMark) {
 		l.readers = append(l.readers, message.Destination{Exchange: text(), Key: text()})
 	}
+	l.derived = strings.TrimPrefix(rest, derivedMark)
 	return l
 }
 
@@ -133,18 +146,76 @@ func (h *host) guardOf(topics []string, queues []*line) (g guard) {
 	return g
 }
 
+// guardOfSealed returns the guard under which m is sealed, or none if its key is missing.
+func (h *host) guardOfSealed(m *message.Message) guard {
+	return h.guardWith(h.keys.names[seal.IDOf(m.Body)], labelOf(m).home)
+}
+
+// renewed is for a guard that may be older than the configuration. If its key has gone, it gives way to its home's.
+func (h *host) renewed(g guard) guard {
+	if g.key == nil || h.keys.byID[g.key.ID()] != nil {
+		return g
+	}
+	return h.guardAt(g.home)
+}
+
 // guardAhead is guardOf for a message that has yet to be routed.
 func (h *host) guardAhead(m *message.Message) guard {
 	if !h.encrypts() {
 		return guard{}
 	}
-	ahead := h.reach(m)
+	ahead := h.reach(m, annotationsOf(m).keys...)
 	return cmp.Or(h.guardAt(m.Destination), h.guardOf(ahead.topics, ahead.queues))
 }
 
-// seal replaces m's body, and writes to no memory that m refers to. It needs no lock.
+// guardBehind returns the guard of the topics that a stored message has come through.
+func (h *host) guardBehind(m *message.Message) guard {
+	if m.Destination.IsQueue() {
+		return guard{}
+	}
+	return cmp.Or(h.guardAt(m.Destination), h.guardOf(h.reach(m, annotationsOf(m).keys...).topics, nil))
+}
+
+// Encrypts reports whether what is sent to a destination now may be encrypted. For a virtual
+// host that is not served here, it can only say whether the hub has any key.
+func (b *Broker) Encrypts(vhost string, to message.Destination) bool {
+	h := b.host(cmp.Or(vhost, DefaultHost))
+	if h == nil {
+		b.changing.Lock()
+		defer b.changing.Unlock()
+		return len(b.config.Keys) > 0
+	}
+	h.lock()
+	defer h.mu.Unlock()
+	return h.guardAhead(&message.Message{Destination: to}).key != nil
+}
+
+// Encrypts reports whether m would be encrypted if it were sent now, whatever steps do.
+func (s *Session) Encrypts(m *message.Message) bool {
+	h := s.enter()
+	defer s.leave()
+	return h.guardAhead(m).key != nil
+}
+
+// A Protection says whether a delivered message is stored encrypted, or its queue is encrypted now.
+type Protection struct{ guard *guard }
+
+// Encrypted reports whether the message's text has to stay out of logs and statuses.
+func (p Protection) Encrypted() bool { return p.guard != nil }
+
+// SendUnder is Send for what a flow has made of a delivery, which is encrypted if that was.
+func (tx *Tx) SendUnder(p Protection, m *message.Message) (routed bool, err error) {
+	return tx.send(m, secrecy{guard: valueOr(p.guard, guard{})}, nil)
+}
+
+// seal replaces m's body and takes its derived values out, and writes to no memory that m refers to. It needs no lock.
 func (g guard) seal(m *message.Message, readers []message.Destination) {
+	g.sealWith(derivationOf(m), m, readers)
+}
+
+func (g guard) sealWith(d derivation, m *message.Message, readers []message.Destination) {
 	l := label{home: g.home, readers: readers}
+	l.hideDerived(m, d, g.key)
 	l.hideDetail(m, g.key)
 	m.Body, m.Seal = g.key.Seal(m.Body), l.encode()
 }
@@ -153,7 +224,7 @@ func (g guard) seal(m *message.Message, readers []message.Destination) {
 func (l *label) hideDetail(m *message.Message, key *seal.Key) {
 	value, _ := m.Properties.Get(message.DeadDetailProperty)
 	detail := value.String()
-	if l.detail = ""; detail == "" || len(detail) > 2*maxDetail { // no dead letter's is so long
+	if l.detail = ""; detail == "" || len(detail) > maxHiddenDetail {
 		return
 	}
 	if key != nil {
@@ -185,23 +256,34 @@ type secrecy struct {
 
 // decrypt opens a sealed message for steps.
 func (h *host) decrypt(m *message.Message) (secrecy, error) {
-	l, id := labelOf(m), seal.IDOf(m.Body)
+	was := secrecy{h.guardOfSealed(m), labelOf(m).readers}
 	_, err := h.keys.open(m, false)
-	for name, key := range h.config.Keys {
-		if key.ID() == id {
-			return secrecy{guard{key, name, l.home}, l.readers}, err
-		}
+	return was, err
+}
+
+// secret reports whether the text of a message on this leg has to stay out of logs.
+func (a *admission) secret(l *leg) bool { return cmp.Or(l.guard, a.guard).key != nil }
+
+// guardFor returns the guard of a placement's own way.
+func (h *host) guardFor(p *placement) guard {
+	if len(p.queues) == 1 && p.queues[0].holdsDelayed() { // where it is going counts, not where it waits
+		return cmp.Or(h.renewed(p.guard), p.queues[0].rules.guard)
 	}
-	return secrecy{}, err
+	return cmp.Or(h.guardOf(p.topics, p.queues), h.renewed(p.guard))
 }
 
 // encrypt seals all that a message has become if it has met an encrypted destination
 // anywhere on its way. It lets go of the lock for a large body, if it may.
 func (a *admission) encrypt() error {
 	h := a.host
+	if h.encrypts() && len(a.placements) > 1 {
+		for i := 0; i < len(a.placements) && a.guard.key == nil; i++ {
+			a.guard = h.guardFor(&a.placements[i])
+		}
+	}
 	for i := 0; i < len(a.placements) && h.encrypts(); i++ {
 		p := &a.placements[i]
-		g, readers := cmp.Or(h.guardOf(p.topics, p.queues), p.guard, a.guard), p.readers
+		g, readers := cmp.Or(h.guardFor(p), h.renewed(a.guard)), p.readers
 		if g.key == nil || message.Sealed(p.content.Head) {
 			continue
 		}
@@ -243,20 +325,19 @@ func (h *host) protect(p *placement) {
 func (h *host) confine(m *message.Message, from message.Destination) {
 	if m.Seal == "" && h.encrypts() {
 		at := *m
-		at.Destination = from
-		g := h.guardAhead(&at)
-		if m.Destination.IsTopic() {
-			g = cmp.Or(g, h.guardAt(m.Destination))
+		if from != m.Destination {
+			at.Destination, at.Annotations = from, "" // its further routing keys are not for there
 		}
-		h.sealBy(g, m)
+		h.sealBy(cmp.Or(h.guardAhead(&at), h.guardBehind(m)), m)
 	}
 	if m.Seal == "" {
 		return
 	}
 	if l := labelOf(m); len(l.readers) == 0 {
-		if l.readers = append(l.readers, from); l.home != from {
-			l.readers = append(l.readers, l.home)
+		if from != message.Queue(delayedQueue) && from != l.home { // whoever may read that queue is no reader of all that waits there
+			l.readers = append(l.readers, from)
 		}
+		l.readers = append(l.readers, l.home)
 		if m.Destination.IsTopic() && !slices.Contains(l.readers, m.Destination) {
 			l.readers = append(l.readers, m.Destination)
 		}

@@ -46,6 +46,7 @@ func (a *admission) stage() error {
 		if !h.journal.Large(&p.content) {
 			continue
 		}
+		h.protect(p)
 		if err := h.journal.Stage(&p.content, a.durable || p.message.Persistence != message.Transient); err != nil {
 			return h.unavailable(err)
 		}
@@ -126,7 +127,7 @@ func (a *admission) store(w *write) (refused error) {
 func (a *admission) put(p *placement, w *write) (refused error) {
 	h, m, rules := a.host, p.message, p.origin.rules()
 	h.protect(p)
-	entry := h.entryFor(m)
+	entry := h.entryFor(h.keys.withDerived(m))
 	h.places, h.kept = h.places[:0], h.kept[:0]
 	for _, q := range p.queues {
 		e := entry

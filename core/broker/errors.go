@@ -42,6 +42,8 @@ type confidence struct {
 	logged  string
 }
 
+const reasonWithheld = "the reason is withheld, since the message is encrypted"
+
 func (c confidence) Error() string { return c.refusal.Text }
 func (c confidence) Unwrap() error { return c.refusal }
 

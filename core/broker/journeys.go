@@ -127,8 +127,9 @@ func (s *Session) Journeys(ctx context.Context, query JourneyQuery) ([]Journey, 
 	if err := each(func(f *Found, st *Stage, owned bool) bool {
 		if m := &f.Message; slices.Contains(serials, m.Serial) {
 			if found[m.Serial] == nil {
-				found[m.Serial] = &Journey{ID: m.Serial, MessageID: strings.Clone(m.ID), Sender: strings.Clone(m.Sender)}
+				found[m.Serial] = &Journey{ID: m.Serial, Sender: strings.Clone(m.Sender)}
 			}
+			found[m.Serial].MessageID = cmp.Or(found[m.Serial].MessageID, strings.Clone(m.ID))
 			found[m.Serial].add(*st, owned)
 		}
 		return f.ID > serials[0]

@@ -165,7 +165,7 @@ func (h *host) replay(c *Consumer, search *scan) {
 		if c.gap {
 			c.gap, data = false, withGap(data)
 		}
-		event := Event{Kind: Delivery, Session: s, Consumer: c, ID: h.journal.NextID(), Position: e.ID, Data: data, barrier: q.lastPut}
+		event := Event{Kind: Delivery, Session: s, Consumer: c, ID: h.journal.NextID(), Position: e.ID, Data: data, Protection: search.Protection, barrier: q.lastPut}
 		if c.selector != nil {
 			event.about = &selector.Subject{ID: e.ID, Deliveries: 1}
 		}

@@ -48,10 +48,10 @@ func (e *Event) Binary(scratch *message.Message) (head, rest []byte) {
 
 // runOut returns what a reader's steps make of a message, or else nil and what becomes of its delivery.
 // Nobody can be refused on the way out, so one that is stopped becomes a dead letter. It needs no lock.
-func (c Chain) runOut(m *message.Message, maxSize int64) (*message.Message, Settlement) {
-	switch results, stopped := c.run(m, maxSize, nil); {
+func (c Chain) runOut(m *message.Message, p Protection, maxSize int64) (*message.Message, Settlement) {
+	switch results, stopped := c.run(m, maxSize, nil, p.Encrypted()); {
 	case stopped != nil:
-		return nil, Settlement{Outcome: Reject, Reason: stopped.reason, Detail: stopped.Error()}
+		return nil, Settlement{Outcome: Reject, Reason: stopped.reason, Detail: stopped.detail()}
 	case len(results) == 0:
 		return nil, Settlement{Outcome: Ack, Reason: Filtered}
 	case len(results) > 1 || results[0].Destination != m.Destination:
@@ -68,13 +68,13 @@ type outward struct {
 }
 
 // deliverThrough is runOut for a message's binary form. A result that filter, if there is one, does not match is left out.
-func (c Chain) deliverThrough(data []byte, maxSize int64, filter *selector.Selector, about selector.Subject) outward {
+func (c Chain) deliverThrough(data []byte, p Protection, maxSize int64, filter *selector.Selector, about selector.Subject) outward {
 	var m message.Message
 	if err := m.Decode(data); err != nil {
 		return outward{settlement: Settlement{Outcome: Reject, Reason: Failed, Detail: err.Error()}}
 	}
 	forConsumer(&m)
-	result, settlement := c.runOut(&m, maxSize)
+	result, settlement := c.runOut(&m, p, maxSize)
 	if about.Message = result; result == nil || !filter.Matches(&about) {
 		return outward{settlement: settlement}
 	}
@@ -112,7 +112,7 @@ func (sc *scanner) show(q *line, f *Found) bool {
 	if f.Withheld != nil {
 		return false // the steps might hide its properties, and cannot tell without the body
 	}
-	shown, _ := sc.steps.runOut(m, sc.session.conn.host.broker.limits.Load().MaxMessageSize)
+	shown, _ := sc.steps.runOut(m, sc.protection(q, f), sc.session.conn.host.broker.limits.Load().MaxMessageSize)
 	if shown == nil {
 		return false
 	}
@@ -135,7 +135,7 @@ func (c *Conn) sendOut(events []Event) []Event {
 			if e.about != nil {
 				late, about = e.Consumer.selector, *e.about
 			}
-			results[i] = chain.deliverThrough(e.Data, h.broker.limits.Load().MaxMessageSize, late, about)
+			results[i] = chain.deliverThrough(e.Data, e.Protection, h.broker.limits.Load().MaxMessageSize, late, about)
 		}
 	}
 	h.lock()

@@ -47,6 +47,8 @@ type Event struct {
 	Position uint64
 	// Data, for a message, is its stored form, which never changes. Read it with Decode or Binary.
 	Data []byte
+	// Protection is that of a message.
+	Protection Protection
 
 	stepped bool              // Data is what the connection's steps have made of it
 	about   *selector.Subject // for a selector that has its turn after the steps

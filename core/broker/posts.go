@@ -54,6 +54,7 @@ func (c *Conn) preparePost(m *message.Message) error {
 		if !h.community.MayPost(holder, channel) {
 			return refuse(Forbidden, "member %q may post to no channel %.70q", holder, channel)
 		}
+		keepDerivation(m)
 		m.Destination, m.Sender = community.Topic(channel), holder
 	}
 	switch {

@@ -17,6 +17,7 @@ const MissingKey = "sluice_missing_key"
 // used and has no longer. It never changes, so it can be used without the lock.
 type keyring struct {
 	byID   map[seal.ID]*seal.Key
+	names  map[seal.ID]string
 	absent map[seal.ID]string
 }
 
@@ -30,20 +31,23 @@ func (m missingKey) Error() string {
 	return fmt.Sprintf("the key with the id %s, once named %q, is not among encryption_keys; put it back under any name, and reload", m.id, m.name)
 }
 
-// open gives m its plain body and detail. With withHead, it returns m's binary form.
+// open gives m its plain body, detail and derived values. With withHead, it returns m's binary form.
 func (r keyring) open(m *message.Message, withHead bool) (data []byte, err error) {
 	id := seal.IDOf(m.Body)
 	key := r.byID[id]
 	if key == nil {
 		return nil, missingKey{id, r.absent[id]}
 	}
-	plain := *m
+	plain, l := *m, labelOf(m)
 	plain.Seal = ""
 	if value, _ := m.Properties.Get(message.DeadDetailProperty); value.String() == hiddenDetail {
-		if detail, err := key.Open(nil, []byte(labelOf(m).detail)); err == nil {
+		if detail, err := key.Open(nil, []byte(l.detail)); err == nil {
 			plain.Properties = slices.Clone(m.Properties)
 			plain.Properties.Set(message.DeadDetailProperty, message.String(string(detail)))
 		}
+	}
+	if err := l.restoreDerived(&plain, key); err != nil {
+		return nil, err
 	}
 	if withHead {
 		data = plain.AppendHead(make([]byte, 0, len(m.Body)+128))
@@ -67,6 +71,8 @@ func (c *Conn) mayRead(q *line, m *message.Message, l label) (allowed bool, audi
 		return false, a.of
 	case a != nil && a.of.IsTopic() && !c.can(access.Read, message.Topic(m.Destination.Key)):
 		return false, message.Topic(m.Destination.Key)
+	case q.holdsDelayed() && !c.can(access.Read, l.home):
+		return false, l.home
 	case len(l.readers) == 0:
 		return true, audience
 	}
@@ -77,7 +83,7 @@ func (c *Conn) mayRead(q *line, m *message.Message, l label) (allowed bool, audi
 
 // A sight is how a stored message may be shown to a connection.
 type sight struct {
-	guarded  bool // it is sealed, or its queue is encrypted
+	Protection
 	confined bool
 	err      error // it cannot be shown, and nothing may overtake it
 }
@@ -88,9 +94,9 @@ var errClearLink = errors.New("it is encrypted, and this link is not; give its U
 // error in search, unless the connection is not among the message's readers.
 func (c *Conn) reveal(q *line, data []byte, search *scan) []byte {
 	h, sealed := c.host, message.Sealed(data)
-	if search.sight = (sight{guarded: sealed || q.rules.guard.key != nil}); !search.guarded {
-		q.illegible = false
-		return data
+	search.sight = sight{}
+	if !sealed && q.rules.guard.key != nil {
+		search.guard = new(q.rules.guard)
 	}
 	if sealed {
 		search.left -= len(data) >> 10
@@ -98,7 +104,7 @@ func (c *Conn) reveal(q *line, data []byte, search *scan) []byte {
 			return nil
 		}
 		l := labelOf(&h.decoded)
-		search.confined = len(l.readers) > 0
+		search.guard, search.confined = new(h.guardOfSealed(&h.decoded)), len(l.readers) > 0
 		if allowed, audience := c.mayRead(q, &h.decoded, l); !allowed {
 			if !q.barred {
 				h.log.Info("a consumer passes over encrypted messages, since it is no reader of where they came from",
@@ -117,7 +123,7 @@ func (c *Conn) reveal(q *line, data []byte, search *scan) []byte {
 
 // exposes reports whether handing over what has just been revealed would send it
 // in clear to another hub.
-func (c *Consumer) exposes(s *sight) bool { return s.guarded && c.clearLink }
+func (c *Consumer) exposes(s *sight) bool { return s.Encrypted() && c.clearLink }
 
 func (q *line) undelivered(cause error) error {
 	return refuse(Locked, "the next message of %s cannot be delivered: %v", q.destination(), cause)
@@ -142,6 +148,19 @@ func (sc *scanner) reveal(q *line, f *Found) {
 	}
 	m.Body, m.Seal = nil, ""
 	f.Withheld = refuse(Forbidden, "the body of message %d is encrypted, and %v", f.ID, err)
+}
+
+// protection is that of a message which a scan has found.
+func (sc *scanner) protection(q *line, f *Found) Protection {
+	h := sc.session.enter()
+	defer sc.session.leave()
+	switch {
+	case f.Encrypted:
+		return Protection{new(h.guardOfSealed(&f.stored))}
+	case q.rules.guard.key != nil:
+		return Protection{new(q.rules.guard)}
+	}
+	return Protection{}
 }
 
 // mayMove refuses a user who is not a message's reader the means to become one.

@@ -3,11 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
-	"slices"
-
-	"github.com/dustin/go-humanize/english"
 
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
@@ -23,21 +19,12 @@ type keys struct {
 	lacking []string
 }
 
-// KeyUse says how many of a virtual host's messages need a key.
-type KeyUse struct {
-	ID   seal.ID
-	Name string
-	// Missing is set if the key is not configured; Name is then the last that it had.
-	Missing  bool
-	Messages int
-}
-
 // Encryption is a count of a virtual host's messages, each once for every queue that holds it.
 type Encryption struct {
 	Keys []KeyUse // by name
 	// Clear counts those that are stored in clear although their destination is encrypted.
 	Clear int
-	// Stale counts those and the ones under another key than their destination's.
+	// Stale counts those and the ones under another key than their destination's or with derived values in clear.
 	Stale int
 
 	rewritten Changed
@@ -45,14 +32,17 @@ type Encryption struct {
 
 // applyKeys takes in the configuration's keys, and looks into those that have gone.
 func (h *host) applyKeys() {
-	ring := keyring{map[seal.ID]*seal.Key{}, map[seal.ID]string{}}
-	for _, key := range h.config.Keys {
-		ring.byID[key.ID()] = key
+	ring := keyring{map[seal.ID]*seal.Key{}, map[seal.ID]string{}, map[seal.ID]string{}}
+	for name, key := range h.config.Keys {
+		ring.byID[key.ID()], ring.names[key.ID()] = key, name
 	}
 	for stored, name := range h.journal.All(encryptionTable) {
 		if id := seal.IDOf([]byte(stored)); ring.byID[id] == nil {
 			ring.absent[id] = name
 		}
+	}
+	for _, problem := range h.strandedChannels() {
+		h.log.Error(problem)
 	}
 	before := h.keys.absent
 	if h.keys.keyring = ring; maps.Equal(before, ring.absent) {
@@ -75,7 +65,8 @@ func (b *Broker) Encryption(ctx context.Context, vhost string) (Encryption, erro
 // Reencrypt writes again each message that is not under the key that its destination
 // now has. One whose destination has none takes the key named fallback, or if that is
 // empty stays as it is. Messages keep their ids and their places, even those that are
-// with a consumer. It can be interrupted and repeated.
+// with a consumer. Then it erases all that the journal no longer needs, and so every
+// older copy. It can be interrupted and repeated.
 func (b *Broker) Reencrypt(ctx context.Context, vhost, fallback string, progress func(done, total int)) (Changed, error) {
 	result, err := b.survey(ctx, vhost, &rewriting{fallback, progress})
 	result.rewritten.Left = result.Stale
@@ -90,18 +81,39 @@ type rewriting struct {
 func (b *Broker) survey(ctx context.Context, vhost string, again *rewriting) (Encryption, error) {
 	h := b.host(vhost)
 	if h == nil {
-		return Encryption{}, refuse(NotFound, "there is no virtual host %q", vhost)
+		return Encryption{}, b.absent(vhost)
 	}
 	h.lock()
 	defer h.mu.Unlock()
 	if again != nil && again.fallback != "" && h.config.Keys[again.fallback] == nil {
 		return Encryption{}, refuse(Invalid, "encryption_keys has no key of that name")
 	}
-	if !h.encrypts() && len(h.keys.absent) == 0 {
+	if !h.encrypts() && len(h.missingKeys())+len(h.keys.absent) == 0 {
 		return Encryption{}, nil
 	}
-	return h.survey(ctx, again)
+	result, err := h.survey(ctx, again)
+	if err == nil && again != nil {
+		err = h.eraseOldCopies(ctx)
+	}
+	return result, err
 }
+
+// eraseOldCopies lets go of the lock.
+func (h *host) eraseOldCopies(ctx context.Context) error {
+	if h.broker.budget.Disk()+int64(h.journal.EraseRoom()) > h.broker.volume.Load() {
+		return errNoRoomToRewrite
+	}
+	switch err := h.journal.Erase(ctx); {
+	case h.journal.Err() != nil:
+		return h.unavailable(h.journal.Err())
+	case err != nil && ctx.Err() == nil:
+		return refuse(Locked, "the messages are re-encrypted, but not all older copies are erased, so repeat this later: %v", err)
+	default:
+		return err
+	}
+}
+
+var errNoRoomToRewrite = refuse(NoSpace, "the journal has no room to write the messages again; what is done is kept, so repeat this once space has come back")
 
 // survey counts, and rewrites too unless again is nil. It lets go of the lock.
 func (h *host) survey(ctx context.Context, again *rewriting) (result Encryption, err error) {
@@ -116,15 +128,28 @@ func (h *host) survey(ctx context.Context, again *rewriting) (result Encryption,
 		if done += len(sharers); again != nil && again.progress != nil {
 			again.progress(min(done, total), total)
 		}
-		if a := sharers[0].queue.archive; a != nil && a.record == Track || m.Decode(data) != nil {
+		if m.Decode(data) != nil {
+			return nil
+		}
+		derived := derivationOf
+		switch q := sharers[0].queue; {
+		case q.archive == nil || q.archive.record != Track:
+			h.inferPassed(q, &m)
+		case m.Seal == "" && !namesItem(&m):
 			return nil // a stage has no body
+		default:
+			derived = func(*message.Message) derivation { return derivedInBeginning }
 		}
 		g := h.guardNow(&m, sharers)
 		if g.key == nil && m.Seal != "" && again != nil {
 			g = h.guardWith(again.fallback, labelOf(&m).home)
 		}
-		stale := g.key != nil && (m.Seal == "" || seal.IDOf(m.Body) != g.key.ID())
-		if stale && again != nil && h.reseal(&m, g) {
+		exposed := m.Seal != "" && derived(&m).showsIn(&m) // as an earlier release sealed it
+		if g.key == nil && exposed {
+			g = h.guardOfSealed(&m)
+		}
+		stale := g.key != nil && (m.Seal == "" || seal.IDOf(m.Body) != g.key.ID() || exposed)
+		if stale && again != nil && h.reencrypt(&m, g, derived) {
 			if err := h.putAgain(&m, sharers); err != nil {
 				return err
 			}
@@ -149,37 +174,10 @@ func (h *host) survey(ctx context.Context, again *rewriting) (result Encryption,
 		}
 	}
 	if err == nil {
+		h.countUncommitted(counts)
 		result.Keys = h.keyUses(counts)
 	}
 	return result, err
-}
-
-// keyUses also forgets the absent keys that nothing needs, and reports the others.
-func (h *host) keyUses(counts map[seal.ID]int) (uses []KeyUse) {
-	for name, key := range h.config.Keys {
-		uses = append(uses, KeyUse{ID: key.ID(), Name: name, Messages: counts[key.ID()]})
-	}
-	for id := range h.keys.absent {
-		if counts[id] == 0 {
-			h.journal.Unset(encryptionTable, string(id[:]))
-		}
-	}
-	var lacking []string
-	for id, count := range counts {
-		if h.keys.byID[id] == nil {
-			missing := missingKey{id, h.keys.absent[id]}
-			uses = append(uses, KeyUse{ID: id, Name: missing.name, Missing: true, Messages: count})
-			lacking = append(lacking, fmt.Sprintf("%s cannot be decrypted: %v", english.Plural(count, "message", ""), missing))
-		}
-	}
-	if slices.Sort(lacking); !slices.Equal(lacking, h.keys.lacking) {
-		for _, problem := range lacking {
-			h.log.Error(problem)
-		}
-	}
-	h.keys.lacking = lacking
-	slices.SortFunc(uses, func(a, b KeyUse) int { return cmp.Or(cmp.Compare(a.Name, b.Name), slices.Compare(a.ID[:], b.ID[:])) })
-	return uses
 }
 
 // guardNow returns the guard that a stored message would have if it came today.
@@ -195,15 +193,21 @@ func (h *host) guardNow(m *message.Message, sharers []resident) (g guard) {
 	for i := 0; g.key == nil && i < len(sharers); i++ {
 		if q := sharers[i].queue; q.archive != nil {
 			g = h.guardAt(q.archive.of)
-		} else {
+		} else if !q.holdsDelayed() {
 			g = q.rules.guard
 		}
+	}
+	if g.key == nil && m.Seal == "" && !m.Destination.IsQueue() {
+		g = h.guardAhead(m) // it is one of several copies, or waits for a delayed exchange
+	}
+	if g.key == nil && sharers[0].queue.holdsDelayed() {
+		g = sharers[0].queue.rules.guard
 	}
 	return g
 }
 
-// reseal reports whether it could.
-func (h *host) reseal(m *message.Message, g guard) bool {
+// reencrypt seals a message under g. It returns false if the message's old key is missing.
+func (h *host) reencrypt(m *message.Message, g guard, derived func(*message.Message) derivation) bool {
 	var readers []message.Destination
 	if m.Seal != "" {
 		readers = labelOf(m).readers
@@ -214,14 +218,14 @@ func (h *host) reseal(m *message.Message, g guard) bool {
 		readers = []message.Destination{from, g.home}
 	}
 	h.noteKey(g)
-	g.seal(m, readers)
+	g.sealWith(derived(m), m, readers)
 	return true
 }
 
 // putAgain gives entries another message, as copying forward does.
 func (h *host) putAgain(m *message.Message, sharers []resident) error {
 	if !h.broker.fits(len(m.Body)) {
-		return refuse(NoSpace, "the journal has no room to write the messages again; what is done is kept, so repeat this once space has come back")
+		return errNoRoomToRewrite
 	}
 	places := make([]journal.Place, len(sharers))
 	for i, r := range sharers {

@@ -95,6 +95,7 @@ func (a *admission) findRoutes(m *message.Message, l *leg) (*routes, error) {
 
 func (r *routing) run(m *message.Message) {
 	h, l := r.host, &r.leg
+	m = h.keys.withDerived(m)
 	h.round++
 	for _, q := range l.queues {
 		q.routed = h.round

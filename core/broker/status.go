@@ -124,7 +124,7 @@ func (h *host) status() HostStatus {
 			status.Dropped[reason] = h.dropped[reason]
 		}
 	}
-	status.MissingKeys = h.keys.lacking
+	status.MissingKeys = h.missingKeys()
 	status.Paused = h.pausedOf(h.config.Defaults.Paused)
 	status.OwnersSteps = h.ownersSteps()
 	topics := map[string]DestinationStatus{}

@@ -124,7 +124,8 @@ func (st Stage) by(c *Conn) Stage {
 
 // extend returns a journey that goes to one more record, if that is not nil, and tells
 // the record how the message began unless it knows. j is nil if there is none so far.
-func (h *host) extend(j *journey, log *line, m *message.Message, from *provenance) *journey {
+// g is the guard under which the message is stored, if any.
+func (h *host) extend(j *journey, log *line, m *message.Message, from *provenance, g guard) *journey {
 	if log == nil || from.repeat || j != nil && (slices.Contains(j.in, log.archive.of) || len(j.in) == maxRecords) {
 		return j
 	}
@@ -132,13 +133,21 @@ func (h *host) extend(j *journey, log *line, m *message.Message, from *provenanc
 		from.passed = &passed{sent: *m}
 	}
 	p := from.passed
-	if m = &p.sent; j == nil {
-		j = &journey{nil, m.Serial, strings.Clone(m.Sender), strings.Clone(m.ID[:min(len(m.ID), maxStageText)])}
+	m = &p.sent
+	var derived derivation
+	if g.key != nil {
+		derived = derivationOf(m)
+	}
+	if j == nil {
+		j = &journey{serial: m.Serial, sender: strings.Clone(m.Sender)}
+		if !derived.hasHeader(idHeader) {
+			j.id = strings.Clone(m.ID[:min(len(m.ID), maxStageText)])
+		}
 	}
 	here := &journey{[]message.Destination{log.archive.of}, j.serial, j.sender, j.id}
 	if !slices.Contains(p.told, log) {
 		p.told = append(p.told, log)
-		h.note(here, beginning(m, from.conn))
+		h.noteBeginning(here, m, from.conn, derived, g)
 		for _, st := range p.stages {
 			h.note(here, st)
 		}
@@ -161,6 +170,28 @@ func beginning(m *message.Message, c *Conn) Stage {
 	return st
 }
 
+// derivedInBeginning is what a first stage repeats of a message's derived values. No other stage has any.
+var derivedInBeginning = derivation{headers: []string{idHeader}, properties: []string{"correlation", "detail"}}
+
+// noteBeginning writes the first stage of m, and seals it if it repeats anything that is derived.
+func (h *host) noteBeginning(j *journey, m *message.Message, c *Conn, derived derivation, g guard) {
+	st := beginning(m, c)
+	stage := stageMessage(j, st)
+	if derived.hasHeader(idHeader) && m.ID != "" || derived.hasHeader(correlationHeader) && m.CorrelationID != "" || derived.all && namesItem(&stage) {
+		stage.ID, stage.Destination = m.ID[:min(len(m.ID), maxStageText)], m.Destination
+		h.noteKey(g)
+		g.sealWith(derivedInBeginning, &stage, nil)
+	}
+	h.putStage(j, &stage)
+}
+
+// namesItem reports whether a stored stage has the name of a file or a mail that a flow has acquired.
+func namesItem(stage *message.Message) bool {
+	event, _ := stage.Properties.Get("event")
+	_, named := stage.Properties.Get("detail")
+	return named && event.String() == "acquired"
+}
+
 // trackEnd notes a send that has left nothing in any queue.
 func (h *host) trackEnd(c *Conn, p *passed, refused bool) {
 	if p == nil || p.first == nil {
@@ -170,17 +201,22 @@ func (h *host) trackEnd(c *Conn, p *passed, refused bool) {
 	if refused {
 		last = Stage{Event: "refused", Detail: "its sender was told why"}
 	}
-	h.note(h.extend(nil, p.first, &p.sent, &provenance{conn: c, passed: p}), last)
+	h.note(h.extend(nil, p.first, &p.sent, &provenance{conn: c, passed: p}, h.guardAhead(&p.sent)), last)
 }
 
 // trackPut follows the entries that are in h.places, for the queues in h.kept.
 func (h *host) trackPut(p *placement, from provenance) {
 	m, kept := p.message, h.kept
 	common := from.moved
-	if from.passed != nil {
-		common = h.extend(common, from.passed.first, m, &from)
+	var g guard
+	if sealed := new(message.Message); message.Sealed(p.content.Head) && sealed.Decode(p.content.Head) == nil {
+		sealed.Body = p.content.Body
+		g = h.guardOfSealed(sealed)
 	}
-	if common = h.extend(common, h.trackAmong(p.topics), m, &from); common != nil && len(kept) == 0 {
+	if from.passed != nil {
+		common = h.extend(common, from.passed.first, m, &from, g)
+	}
+	if common = h.extend(common, h.trackAmong(p.topics), m, &from, g); common != nil && len(kept) == 0 {
 		h.note(common, Stage{Event: "dropped", At: m.Destination.String(), Detail: "no queue was there to take it"})
 	}
 	var own map[message.Destination]*journey // of tracked queues, for their trails, which come after them
@@ -197,7 +233,7 @@ func (h *host) trackPut(p *placement, from provenance) {
 			}
 			continue
 		}
-		j := h.extend(common, h.queueWatch(q).track, m, &from)
+		j := h.extend(common, h.queueWatch(q).track, m, &from, g)
 		if j == nil {
 			continue
 		}
@@ -340,8 +376,22 @@ func (h *host) trackCommit(q *line, e *queue.Entry, next *journal.Entry) {
 // maxStageText bounds each text of a stage.
 const maxStageText = 1024
 
-// note writes a stage, as one message with no body, to those of the journey's records that are running.
-func (h *host) note(j *journey, st Stage) {
+// note writes a stage to those of the journey's records that are running.
+func (h *host) note(j *journey, st Stage) { h.putStage(j, new(stageMessage(j, st))) }
+
+// stageMessage returns a stage as it is stored: a message with no body.
+func stageMessage(j *journey, st Stage) message.Message {
+	m := message.Message{Serial: j.serial, Sender: j.sender, ID: j.id}
+	for name, text := range st.texts {
+		if *text != "" {
+			m.Properties.Set(name, message.String((*text)[:min(len(*text), maxStageText)]))
+		}
+	}
+	m.Properties.Set("id", message.Int(int64(st.ID)))
+	return m
+}
+
+func (h *host) putStage(j *journey, m *message.Message) {
 	var logs []*line
 	var places []journal.Place
 	for _, d := range j.in {
@@ -352,15 +402,8 @@ func (h *host) note(j *journey, st Stage) {
 	if len(logs) == 0 {
 		return
 	}
-	m := message.Message{Serial: j.serial, Sender: j.sender, ID: j.id}
-	for name, text := range st.texts {
-		if *text != "" {
-			m.Properties.Set(name, message.String((*text)[:min(len(*text), maxStageText)]))
-		}
-	}
-	m.Properties.Set("id", message.Int(int64(st.ID)))
 	m.Properties.Set("n", message.Int(int64(places[0].Entry.ID)))
-	content := journal.Content{Head: m.AppendHead(nil)}
+	content := journal.Content{Head: m.AppendHead(nil), Body: m.Body}
 	for i, log := range logs {
 		places[i].Entry.BodySize = uint32(content.Size())
 		h.stamp(log, &places[i].Entry)

@@ -104,8 +104,13 @@ func (tx *Tx) do(operation func() error) error {
 // SendOptions.Keys. routed says whether there is a queue for it as things stand. An AMQP client's message
 // goes to the queues that are bound now, and any other's, as in JMS, to those that are bound at the commit.
 func (tx *Tx) Send(m *message.Message, further ...string) (routed bool, err error) {
+	return tx.send(m, secrecy{}, further)
+}
+
+func (tx *Tx) send(m *message.Message, under secrecy, further []string) (routed bool, err error) {
 	c, own := tx.session.conn, m.Clone()
 	send := txSend{admission: &admission{host: c.host, session: tx.session}, leg: c.firstLeg(fromTransaction, own, further)}
+	send.leg.secrecy = under
 	err = tx.do(func() error {
 		if err := tx.add(&send, func() error { return send.admit(own, send.leg) }); err != nil {
 			return err

@@ -23,7 +23,7 @@ type TxStatus struct {
 
 // A TxMessage is sent to a destination, or received from it. The send of an open
 // transaction is in no queue yet, so it has a Message, of which the body is cut
-// short or, if it is to be encrypted, left out; and no ID.
+// short or, if it is to be encrypted, left out with the derived values; and no ID.
 type TxMessage struct {
 	Destination message.Destination
 	Sent        bool
@@ -96,6 +96,7 @@ func (tx *Tx) status() TxStatus {
 
 func (h *host) showSend(m message.Message, sealed bool) TxMessage {
 	if sealed || h.guardAhead(&m).key != nil {
+		derivationOf(&m).takeFrom(&m)
 		m.Body, m.Seal = nil, ""
 	}
 	m.Body, m.Annotations = m.Body[:min(len(m.Body), maxTxBody)], ""

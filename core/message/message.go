@@ -80,6 +80,8 @@ const (
 	DeadReasonProperty = "dead_reason"
 	DeadDetailProperty = "dead_detail"
 	DeadFromProperty   = "dead_from"
+	// MailEnvelopeProperty has the recipients of a mail that the SMTP listener has taken.
+	MailEnvelopeProperty = "mail_envelope_to"
 )
 
 // Persistence is what the sender said about surviving a restart.

@@ -77,6 +77,26 @@ func (r *Rejection) Error() string { return r.Reason }
 // Reject returns a Rejection.
 func Reject(format string, args ...any) error { return &Rejection{fmt.Sprintf(format, args...)} }
 
+// A Detailed error has more to say to the readers of the message's dead letter than to its sender.
+type Detailed struct {
+	Err    error
+	Detail string
+}
+
+func (d *Detailed) Error() string { return d.Err.Error() }
+func (d *Detailed) Unwrap() error { return d.Err }
+
+type encryptedKey struct{}
+
+// WithEncrypted returns the context for a Run on a message of an encrypted destination.
+func WithEncrypted(ctx context.Context) context.Context {
+	return context.WithValue(ctx, encryptedKey{}, true)
+}
+
+// Encrypted reports whether the message of a Run is encrypted where it is stored. The step may
+// then write none of it to the log or to a file. Its error may quote it all the same.
+func Encrypted(ctx context.Context) bool { return ctx.Value(encryptedKey{}) != nil }
+
 // A Kind is a key that the configuration can have in a list of steps.
 type Kind struct {
 	Name string

@@ -159,14 +159,14 @@ func (s *sink) Write(ctx context.Context, d *distribution.Delivery) error {
 func (s *sink) copy(ctx context.Context, d *distribution.Delivery) (*message.Message, error) {
 	r, err := s.parse(d.Message)
 	if err != nil {
-		return nil, distribution.Reject(err)
+		return nil, distribution.Reject(distribution.Summarize(err, "its url or crc property is missing, wrong or not allowed"))
 	}
 	limit := cmp.Or(s.config.MaxSize, defaultMaxSize)
-	tooLarge := fmt.Errorf("%s is larger than max_size, %d bytes", r.source, limit)
+	tooLarge := distribution.Summarize(fmt.Errorf("%s is larger than max_size, %d bytes", r.source, limit), "the file is larger than max_size")
 	if r.size > limit {
 		return nil, distribution.Reject(tooLarge)
 	} else if r.size >= 0 {
-		limit, tooLarge = r.size, fmt.Errorf("%s is longer than the %d bytes that crc states", r.source, r.size)
+		limit, tooLarge = r.size, distribution.Summarize(fmt.Errorf("%s is longer than the %d bytes that crc states", r.source, r.size), "the file is longer than crc states")
 	}
 	server, err := remote.DialFTP(ctx, r.target, s.config.FTPSettings)
 	if loginRefused(err) && (r.ownLogin || r.target.User == "") {

@@ -26,7 +26,7 @@ func (w *writer) Write(ctx context.Context, d *distribution.Delivery) error {
 	for renewed := false; ; renewed = true {
 		request, err := w.form.request(ctx, d)
 		if err != nil {
-			return distribution.Reject(err)
+			return distribution.Reject(distribution.Summarize(err, "the flow's url, headers or body cannot be filled in from it"))
 		}
 		answer, err := w.do(request)
 		switch {
@@ -37,9 +37,9 @@ func (w *writer) Write(ctx context.Context, d *distribution.Delivery) error {
 		case answer.code == http.StatusUnauthorized && w.tokens != nil && !renewed:
 			w.tokens.Forget()
 		case answer.code == http.StatusRequestTimeout || answer.code == http.StatusTooManyRequests || answer.code >= 500:
-			return distribution.Defer(answer, answer.retryAfter)
+			return distribution.Defer(distribution.Summarize(answer, answer.status()), answer.retryAfter)
 		default:
-			return distribution.Reject(answer)
+			return distribution.Reject(distribution.Summarize(answer, answer.status()))
 		}
 	}
 }
@@ -52,8 +52,12 @@ type answer struct {
 	retryAfter time.Duration
 }
 
+func (a *answer) status() string {
+	return strings.TrimSpace(fmt.Sprintf("%s answered %d %s", a.host, a.code, http.StatusText(a.code)))
+}
+
 func (a *answer) Error() string {
-	text := strings.TrimSpace(fmt.Sprintf("%s answered %d %s", a.host, a.code, http.StatusText(a.code)))
+	text := a.status()
 	if a.words != "" {
 		text += ": " + a.words
 	}
@@ -65,7 +69,7 @@ func (w *writer) do(request *http.Request) (*answer, error) {
 	if w.tokens != nil {
 		var err error
 		if token, err = w.tokens.Access(request.Context(), w.env.State); err != nil {
-			return nil, err
+			return nil, distribution.Summarize(err, err.Error()) // the message has had no part in it
 		}
 	}
 	if token != "" {

@@ -72,10 +72,11 @@ type nowhere struct{ property, names string }
 func (n nowhere) Connect(context.Context) (distribution.Writer, error) { return n, nil }
 
 func (n nowhere) Write(_ context.Context, d *distribution.Delivery) error {
+	err := fmt.Errorf("the message has no property %s to choose among the flow's connections: %s", n.property, n.names)
 	if value, ok := d.Message.Properties.Get(n.property); ok {
-		return distribution.Reject(fmt.Errorf("the property %s is %.80q, which is not one of the flow's connections: %s", n.property, value, n.names))
+		err = fmt.Errorf("the property %s is %.80q, which is not one of the flow's connections: %s", n.property, value, n.names)
 	}
-	return distribution.Reject(fmt.Errorf("the message has no property %s to choose among the flow's connections: %s", n.property, n.names))
+	return distribution.Reject(distribution.Summarize(err, fmt.Sprintf("the property %s names none of the flow's connections", n.property)))
 }
 
 func (n nowhere) Close() error { return nil }

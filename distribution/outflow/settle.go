@@ -34,7 +34,7 @@ func (t *turn) finish(w *write) {
 		if !t.Settings.strict() && !t.proven && t.ctx.Err() == nil {
 			t.setAside(w, 0)
 		}
-		t.fail(w.err)
+		t.fail(w.shown(w.err))
 	}
 }
 
@@ -47,7 +47,7 @@ func (t *turn) conclude(w *write) error {
 	t.markUp()
 	if w.err != nil {
 		t.flow.Succeeded(0, 0)
-		t.flow.DeadLettered(fmt.Sprintf("%.1000s", w.err))
+		t.flow.DeadLettered(fmt.Sprintf("%.1000s", w.shown(w.err)))
 	} else {
 		t.flow.Succeeded(1, len(w.message.Body))
 	}
@@ -64,14 +64,14 @@ func (t *turn) putOff(w *write, refusal *distribution.Refusal) {
 		t.far().notBefore.Store(until)
 	}
 	if t.Settings.strict() {
-		t.fail(w.err)
+		t.fail(w.shown(w.err))
 		return
 	}
 	t.setAside(w, refusal.After)
 	if t.deferred++; t.deferred >= patience || len(t.fars) > 1 || refusal.After > 0 {
-		t.fail(w.err)
+		t.fail(w.shown(w.err))
 	} else {
-		t.flow.Failed(w.err)
+		t.flow.Failed(w.shown(w.err))
 	}
 }
 
@@ -99,13 +99,14 @@ func (t *turn) settle(w *write) error {
 		case err == nil, code == broker.Unavailable:
 			return err
 		case answer != nil && code != broker.NoSpace && t.commit(w, w.Results, forget) == nil:
-			t.flow.Log().Warn("flow dropped an answer", "reply_to", w.message.ReplyTo, "error", err)
+			t.dropAnswer(w, err)
 			return nil
 		case code == broker.TooLarge, code == broker.Invalid:
-			w.err = distribution.Reject(err)
+			w.err = distribution.Reject(distribution.Summarize(err, "the hub did not take what the sink made of it"))
 			return t.session.Settle(settlement(w))
 		}
 		// The write is done, and may have been long: it is kept until there is room.
+		err = w.shown(err)
 		t.flow.Failed(err)
 		if !t.flow.Sleep(t.ctx, wait) {
 			return err
@@ -126,7 +127,7 @@ func (t *turn) commit(w *write, sends []*message.Message, forget bool) error {
 	defer tx.Rollback()
 	for _, m := range sends {
 		m.Properties.JoinTraceOf(w.message.Properties)
-		if _, err := tx.Send(m); err != nil {
+		if _, err := tx.SendUnder(w.protection, m); err != nil {
 			return err
 		}
 	}
@@ -150,10 +151,10 @@ func (t *turn) answer(w *write) *message.Message {
 	answer.CorrelationID = cmp.Or(w.message.CorrelationID, w.message.ID)
 	var err error
 	if answer.Destination, err = message.ParseDestination(w.message.ReplyTo); err == nil {
-		err = t.maySend(w.message.Sender, answer)
+		err = t.maySend(w.message.Sender, answer, w.protection)
 	}
 	if err != nil {
-		t.flow.Log().Warn("flow dropped an answer", "reply_to", w.message.ReplyTo, "error", err)
+		t.dropAnswer(w, err)
 		return nil
 	}
 	return answer
@@ -161,7 +162,7 @@ func (t *turn) answer(w *write) *message.Message {
 
 // maySend tries m as that user and rolls it back. The flow itself may write
 // anywhere, and a reply-to address must not lend that right to a sender.
-func (l *loop) maySend(name string, m *message.Message) error {
+func (l *loop) maySend(name string, m *message.Message, p broker.Protection) error {
 	var user *access.User
 	if l.Users != nil {
 		user = l.Users.Lookup(name)
@@ -174,6 +175,6 @@ func (l *loop) maySend(name string, m *message.Message) error {
 		return err
 	}
 	defer conn.Close()
-	_, err = conn.Session(0).Begin().Send(m.Clone())
+	_, err = conn.Session(0).Begin().SendUnder(p, m.Clone())
 	return err
 }

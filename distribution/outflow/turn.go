@@ -30,9 +30,10 @@ type turn struct {
 // A write is a delivery on its way, and then its answer.
 type write struct {
 	distribution.Delivery
-	message message.Message
-	tag     uint64
-	err     error
+	message    message.Message
+	tag, id    uint64
+	protection broker.Protection
+	err        error
 }
 
 func (l *lane) takeTurn() error {
@@ -99,7 +100,7 @@ func (t *turn) work() {
 }
 
 func (t *turn) start(event *broker.Event) error {
-	w := &write{tag: event.Tag}
+	w := &write{tag: event.Tag, id: event.ID, protection: event.Protection}
 	if err := event.Decode(&w.message); err != nil {
 		return err
 	}
@@ -126,6 +127,7 @@ func (t *turn) start(event *broker.Event) error {
 	}
 	w.Delivery = distribution.Delivery{
 		Message: &w.message, Key: deliveryKey(t.identity, event.ID, &w.message), Hub: t.hub, Repeat: event.Redelivered, Progress: progress,
+		Encrypted: event.Protection.Encrypted(),
 		Remember: func(progress []byte) error {
 			w.Progress = progress
 			return t.memory.saveProgress(t.session, &w.message, progress)

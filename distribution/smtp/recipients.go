@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net/textproto"
@@ -45,7 +46,7 @@ const recipientsPerMail = 100
 func (c *client) Write(ctx context.Context, d *distribution.Delivery) error {
 	mail, err := c.sink.composer.compose(d)
 	if err != nil {
-		return distribution.Reject(err)
+		return distribution.Reject(distribution.Summarize(err, "no mail can be made from it: a template cannot be filled in, or an address is wrong"))
 	}
 	done := results{}
 	if d.Progress != nil {
@@ -77,7 +78,7 @@ func (c *client) Write(ctx context.Context, d *distribution.Delivery) error {
 			case answer.Code == tooManyRecipients && accepted:
 				waiting = append(slices.Clip(waiting), batch[i])
 			case deferred == nil:
-				deferred = fmt.Errorf("%s answered %s for %s", c.host, words(answer), batch[i])
+				deferred = distribution.Summarize(fmt.Errorf("%s answered %s for %s", c.host, words(answer), batch[i]), fmt.Sprintf("%s answered %d", c.host, answer.Code))
 			}
 		}
 		if len(done) > before && (len(waiting) > 0 || deferred != nil) {
@@ -114,15 +115,27 @@ func (c *client) conclude(d *distribution.Delivery, recipients []string, done re
 	if len(done) > 0 {
 		prefix = fmt.Sprintf("sent to %d of %d recipients; ", len(recipients)-len(refusals), len(recipients))
 	}
-	return distribution.Reject(fmt.Errorf("%s%s answered %s", prefix, c.host, strings.Join(refusals, "; ")))
+	prefix += c.host + " answered "
+	return distribution.Reject(distribution.Summarize(errors.New(prefix+strings.Join(refusals, "; ")), prefix+codeOf(refusals[0])))
 }
 
 func (r results) remember(d *distribution.Delivery) error {
+	if d.Encrypted { // the server's words may repeat the mail
+		r = maps.Clone(r)
+		for address, refusal := range r {
+			r[address] = codeOf(refusal)
+		}
+	}
 	progress, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}
 	return d.Remember(progress)
+}
+
+func codeOf(refusal string) string {
+	code, _, _ := strings.Cut(refusal, " ")
+	return code
 }
 
 func words(reply *textproto.Error) string {

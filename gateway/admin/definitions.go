@@ -28,6 +28,7 @@ type Control interface {
 	ReloadFile() error
 	Export() ([]byte, error)
 	Backup(io.Writer) error
+	KeyCounter
 }
 
 // A Place names a definition. Virtual hosts, users and groups have no VHost.

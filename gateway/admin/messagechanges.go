@@ -66,7 +66,7 @@ func (s *Server) changeMessages(ctx context.Context, action string, in *messageC
 	changed, err := conn.Session(0).Change(ctx, change)
 	result := api.MessagesChanged{Messages: changed.Messages, Bytes: changed.Bytes, Left: changed.Left, Refusal: changed.Refusal, DryRun: change.DryRun}
 	if !change.DryRun && err == nil {
-		s.recordMessages(c, action, in.VHost, change.In, result, describeChange(in.Body))
+		s.recordMessages(c, action, in.VHost, change.In, result, describeChange(in.Body, changed.Encrypted || c.hub.Broker.Encrypts(in.VHost, change.In)))
 	}
 	return result, err
 }
@@ -75,11 +75,13 @@ func (s *Server) recordMessages(c *call, action, vhost string, in message.Destin
 	s.record(c, action, vhost, in.String(), english.Plural(result.Messages, "message", "")+how)
 }
 
-func describeChange(change api.MessageChange) (how string) {
+func describeChange(change api.MessageChange, encrypted bool) (how string) {
 	if change.To != "" {
 		how += " to " + change.To
 	}
-	if change.Selector != "" {
+	if change.Selector != "" && encrypted {
+		how += " by a selector, which is withheld since it may quote encrypted messages"
+	} else if change.Selector != "" {
 		how += fmt.Sprintf(" where %.200s", change.Selector)
 	}
 	if change.IDs != nil {

@@ -123,7 +123,7 @@ func add(tx *broker.Tx, e *envelope, box Mailbox, recipients []string) error {
 			m.DedupKey = strings.TrimSpace(fmt.Sprintf("%s %d %s %s", key, i, recipients[0], e.stranger))
 		}
 		m.Properties = append(m.Properties,
-			mail.Property("mail_envelope_from", e.from), mail.Property("mail_envelope_to", strings.Join(recipients, ", ")))
+			mail.Property("mail_envelope_from", e.from), mail.Property(message.MailEnvelopeProperty, strings.Join(recipients, ", ")))
 		if unreadable != nil {
 			return tx.SendDead(m, broker.Failed, unreadable.Error())
 		}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/flow"
 )
 
 // maxAddress is four times what RFC 5321 allows, which bounce addresses exceed.
@@ -138,13 +139,26 @@ func (s *session) data() error {
 		err = s.deliver(s.mail)
 	}
 	if refusal, ok := errors.AsType[reply](err); ok {
-		s.Log.Warn("mail refused", "protocol", "smtp", "client", s.remote, "from", s.mail.from, "error", refusal.Error())
+		s.logRefusal(refusal)
 	}
 	if err != nil {
 		return err
 	}
 	s.faults = 0
 	return reply{250, "2.0.0 Stored"}
+}
+
+// logRefusal leaves out the addresses of a mail for an encrypted mailbox, and the words that may repeat them.
+func (s *session) logRefusal(refusal reply) {
+	for box := range s.mail.boxes {
+		if s.Broker.Encrypts(broker.DefaultHost, box.To) {
+			status, _, _ := strings.Cut(refusal.text, " ")
+			s.Log.Warn("mail refused", "protocol", "smtp", "client", s.remote, "to", box.To.String(),
+				"error", fmt.Sprintf("%d %s; %s", refusal.code, status, flow.Withheld))
+			return
+		}
+	}
+	s.Log.Warn("mail refused", "protocol", "smtp", "client", s.remote, "from", s.mail.from, "error", refusal.Error())
 }
 
 // readData reads to the mail's end, even when it will refuse it. Only CRLF.CRLF

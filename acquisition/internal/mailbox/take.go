@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/internal/mail"
 )
 
@@ -99,7 +100,10 @@ func (r *Round[ID]) fetch(ctx context.Context, batch []ID) error {
 		if err := r.listing.Connect(ctx); err != nil {
 			return err
 		}
-		cause = r.listing.Fetch(ctx, r, slices.Clone(ids))
+		if cause = r.listing.Fetch(ctx, r, slices.Clone(ids)); cause != nil {
+			// An answer that is out of step can be a line of a mail.
+			cause = acquisition.Summarize(cause, cmp.Or(flow.Summary(cause), "the server did not send it properly"))
+		}
 		return cmp.Or(r.failure, ctx.Err())
 	}
 	if err := try(batch...); err != nil {

@@ -3,6 +3,7 @@ package web
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/endpoint"
 )
 
@@ -111,7 +113,13 @@ func (c *Client) Do(ctx context.Context, header http.Header, body []byte) (Reply
 	if errors.As(err, &quoting) {
 		err = quoting.Err
 	}
-	return Reply{}, fmt.Errorf("%s: %w", c.target, err)
+	// An answer that is not HTTP is quoted in the error, and may be the content itself.
+	summary := cmp.Or(flow.Summary(err), "the request failed")
+	return Reply{}, acquisition.Summarize(fmt.Errorf("%s: %w", c.target, err), fmt.Sprintf("%s: %s", c.target, summary))
+}
+
+func refusal(response *http.Response, advice string) error {
+	return acquisition.Summarize(fmt.Errorf("the server answered %s%s", response.Status, advice), fmt.Sprintf("the server answered %d%s", response.StatusCode, advice))
 }
 
 func (c *Client) do(ctx context.Context, header http.Header, body []byte) (Reply, error) {
@@ -140,9 +148,9 @@ func (c *Client) do(ctx context.Context, header http.Header, body []byte) (Reply
 	case http.StatusNoContent, http.StatusNotModified:
 		return Reply{Empty: true}, nil
 	case http.StatusUnauthorized, http.StatusForbidden:
-		return Reply{}, fmt.Errorf("the server answered %s; check user and password, or token", response.Status)
+		return Reply{}, refusal(response, "; check user and password, or token")
 	default:
-		return Reply{}, fmt.Errorf("the server answered %s", response.Status)
+		return Reply{}, refusal(response, "")
 	}
 	if response.ContentLength <= c.maxSize {
 		content, err := io.ReadAll(io.LimitReader(response.Body, c.maxSize+1))
@@ -153,7 +161,8 @@ func (c *Client) do(ctx context.Context, header http.Header, body []byte) (Reply
 			return Reply{Header: response.Header, Body: content}, nil
 		}
 	}
-	return Reply{}, fmt.Errorf("the content is %w", acquisition.ErrTooLarge)
+	err = fmt.Errorf("the content is %w", acquisition.ErrTooLarge)
+	return Reply{}, acquisition.Summarize(err, err.Error())
 }
 
 // Close drops the idle connections.

@@ -2,13 +2,11 @@ package exec
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"os/exec"
 	"time"
@@ -17,11 +15,8 @@ import (
 	"github.com/sluicemq/sluice/core/step"
 )
 
-const (
-	// grace is how long a program has to leave once its input has ended.
-	grace      = 2 * time.Second
-	maxLogLine = 4 << 10
-)
+// grace is how long a program has to leave once its input has ended.
+const grace = 2 * time.Second
 
 var errGone = errors.New("the program ended without answering")
 
@@ -34,11 +29,14 @@ type process struct {
 	maxLine int
 	seq     uint64
 	exited  chan struct{}
+	stderr  errorOutput
+	// hadEncrypted is set once it has been given an encrypted message.
+	hadEncrypted bool
 }
 
 func start(s *settings, env step.Env) (_ *process, err error) {
-	p := &process{cmd: exec.Command(s.program, s.Command[1:]...), exited: make(chan struct{})}
-	p.cmd.Dir, p.cmd.WaitDelay, p.cmd.Stderr = s.Dir, grace, &logWriter{log: env.Log}
+	p := &process{cmd: exec.Command(s.program, s.Command[1:]...), exited: make(chan struct{}), stderr: errorOutput{log: env.Log}}
+	p.cmd.Dir, p.cmd.WaitDelay, p.cmd.Stderr = s.Dir, grace, &p.stderr
 	p.cmd.Env = p.cmd.Environ()
 	for name, value := range s.Env {
 		p.cmd.Env = append(p.cmd.Env, name+"="+value)
@@ -79,6 +77,10 @@ func (p *process) ask(ctx context.Context, m *message.Message) (_ *answer, err e
 			err = fmt.Errorf("the program did not answer in time: %w", ctx.Err())
 		}
 	}()
+	if step.Encrypted(ctx) {
+		p.hadEncrypted = true
+		p.stderr.withhold()
+	}
 	p.seq++
 	line, err := json.Marshal(newRequest(p.seq, m))
 	if err != nil {
@@ -98,10 +100,24 @@ func (p *process) ask(ctx context.Context, m *message.Message) (_ *answer, err e
 
 // end stops the process because of cause, and returns that with what more is known.
 func (p *process) end(ctx context.Context, cause error) error {
-	if p.stop(ctx); errors.Is(cause, errGone) {
+	p.stop(ctx)
+	stray, isStray := errors.AsType[strayLine](cause)
+	gone, detail := errors.Is(cause, errGone), ""
+	switch {
+	case !p.hadEncrypted && gone:
 		return fmt.Errorf("%w (%s); the hub's log has its standard error", cause, p.cmd.ProcessState)
+	case !p.hadEncrypted:
+		return cause
+	case gone:
+		cause, detail = fmt.Errorf("%w (%s)", cause, p.cmd.ProcessState), p.stderr.end()
+	case isStray:
+		cause, detail = errors.New("the program wrote a line that is not an answer; anything else belongs on standard error"), stray.Error()
 	}
-	return cause
+	// What it wrote may be about any message that it has had.
+	if detail == "" || p.seq > 1 {
+		return cause
+	}
+	return &step.Detailed{Err: cause, Detail: detail}
 }
 
 // stop ends the program's input, and after a while the program and its children.
@@ -115,21 +131,4 @@ func (p *process) stop(ctx context.Context) {
 	}
 	kill(p.cmd.Process)
 	<-p.exited
-}
-
-// A logWriter makes a log entry of each line.
-type logWriter struct {
-	log  *slog.Logger
-	line []byte
-}
-
-func (w *logWriter) Write(data []byte) (int, error) {
-	for piece := range bytes.Lines(data) {
-		w.line = append(w.line, piece[:min(len(piece), maxLogLine-len(w.line))]...)
-		if piece[len(piece)-1] == '\n' {
-			w.log.Warn("the step's program wrote to standard error", "text", string(bytes.TrimRight(w.line, "\r\n")))
-			w.line = w.line[:0]
-		}
-	}
-	return len(data), nil
 }

@@ -56,13 +56,16 @@ func newRequest(seq uint64, m *message.Message) request {
 	return request{seq, f}
 }
 
+// A strayLine is an error that quotes the program's output.
+type strayLine struct{ error }
+
 func parseAnswer(line []byte, seq uint64) (*answer, error) {
 	decoder := json.NewDecoder(bytes.NewReader(line))
 	decoder.DisallowUnknownFields()
 	var a answer
 	switch err := decoder.Decode(&a); {
 	case err != nil:
-		return nil, fmt.Errorf("the program wrote %.80q, which is not an answer (%w); anything else belongs on standard error", line, err)
+		return nil, strayLine{fmt.Errorf("the program wrote %.80q, which is not an answer (%w); anything else belongs on standard error", line, err)}
 	case a.Seq != seq:
 		return nil, fmt.Errorf("the program's answer has seq %d, and the request had %d", a.Seq, seq)
 	case a.Messages == nil && a.Reject == nil && a.Error == nil:

@@ -127,13 +127,14 @@ type writer struct {
 func (w *writer) Write(ctx context.Context, d *distribution.Delivery) error {
 	name, content, err := w.render(d)
 	if err != nil {
-		return distribution.Reject(err)
+		return distribution.Reject(distribution.Summarize(err, "no valid file name or content can be made from it"))
 	}
 	// Up to the rename no name comes from the message, so no failure is its
 	// fault. An attempt that is cut leaves a file that the next one overwrites.
 	if !w.made {
 		if err := w.MkdirAll(ctx, "."); err != nil {
-			return fmt.Errorf("%s: %w", w.place, err)
+			err = fmt.Errorf("%s: %w", w.place, err)
+			return distribution.Summarize(err, err.Error())
 		}
 		w.made = true
 	}
@@ -176,7 +177,7 @@ func (w *writer) publish(ctx context.Context, d *distribution.Delivery, temporar
 	case err != nil:
 		return err
 	case existing.Dir:
-		return &remote.Refusal{Err: fmt.Errorf("%q is a folder", name)}
+		return &remote.Refusal{Err: distribution.Summarize(fmt.Errorf("%q is a folder", name), "its name is a folder's")}
 	case w.ifExists == "replace":
 		return w.replace(ctx, temporary, name)
 	}
@@ -190,7 +191,7 @@ func (w *writer) publish(ctx context.Context, d *distribution.Delivery, temporar
 		}
 	}
 	if w.ifExists == "wait" || w.ifExists == "reject" {
-		return &remote.Refusal{Err: fmt.Errorf("%q exists already", name), Temporary: w.ifExists == "wait"}
+		return &remote.Refusal{Err: distribution.Summarize(fmt.Errorf("%q exists already", name), "a file of its name exists already"), Temporary: w.ifExists == "wait"}
 	}
 	return w.replace(ctx, temporary, distinct(name, d.Key))
 }
@@ -203,7 +204,7 @@ func (w *writer) makeParents(ctx context.Context, name string) error {
 	// Servers report a file in the way as they do faults that may pass.
 	for dir := path.Dir(name); failure != nil && dir != "."; dir = path.Dir(dir) {
 		if entry, err := w.Stat(ctx, dir); err == nil && !entry.Dir {
-			return &remote.Refusal{Err: fmt.Errorf("%q is a file, not a folder", dir)}
+			return &remote.Refusal{Err: distribution.Summarize(fmt.Errorf("%q is a file, not a folder", dir), "a file is in the way of its folder")}
 		}
 	}
 	return failure

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
@@ -47,7 +48,7 @@ func (c *Client) Keys(ctx context.Context) error {
 		return printJSON(c.out, all)
 	}
 	err = printList(c, all.Keys, "NAME\tID\tMESSAGES\tSTATE\tDESTINATIONS", func(k api.Key) []string {
-		return []string{k.Name, k.ID, count(k.Messages), keyState(k), strings.Join(k.Destinations, ",")}
+		return []string{k.Name, k.ID, count(k.Messages), k.State, strings.Join(keyUsers(k), ",")}
 	})
 	if err == nil && all.Stale > 0 {
 		err = c.say("Messages not under their destination's key: %d, of which in clear: %d. Rewrite them with: sluice key reencrypt", all.Stale, all.Clear)
@@ -55,16 +56,13 @@ func (c *Client) Keys(ctx context.Context) error {
 	return err
 }
 
-func keyState(k api.Key) string {
-	switch {
-	case k.Missing:
-		return "missing"
-	case len(k.Destinations) > 0:
-		return "current"
-	case k.Messages > 0:
-		return "needed"
+// keyUsers returns the key's destinations here, and then the other virtual hosts that need it.
+func keyUsers(k api.Key) []string {
+	users := slices.Clone(k.Destinations)
+	for _, other := range k.Elsewhere {
+		users = append(users, "vhost:"+other.VHost)
 	}
-	return "idle"
+	return users
 }
 
 // Reencrypt returns once the messages are on disk again.

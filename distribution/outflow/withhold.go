@@ -1,0 +1,45 @@
+package outflow
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/distribution"
+)
+
+// shown returns an error about w as the log and the status may have it. A far end can echo
+// anything, so for an encrypted message that is only what is known to be harmless.
+func (w *write) shown(err error) error {
+	if !w.Encrypted {
+		return err
+	}
+	refusal, refused := errors.AsType[*distribution.Refusal](err)
+	outcome, summary := "could not be sent", flow.Summary(err)
+	switch code := broker.CodeOf(err); {
+	case refused && refusal.Final:
+		outcome = "was refused for good"
+	case refused:
+		outcome = "was put off"
+	case code == broker.Full || code == broker.NoSpace || code == broker.Unavailable:
+		return err // it names a queue or the disk
+	}
+	if summary != "" {
+		outcome += ": " + summary
+	}
+	text := fmt.Errorf("message %d %s; %s", w.id, outcome, flow.Withheld)
+	if refused {
+		return &distribution.Refusal{Err: text, Final: refusal.Final, After: refusal.After}
+	}
+	return text
+}
+
+// dropAnswer logs why the answer to w goes nowhere.
+func (t *turn) dropAnswer(w *write, cause error) {
+	if w.Encrypted {
+		t.flow.Log().Warn("flow dropped an answer", "message", w.id, "error", "its reply-to is missing, forbidden or full, or refused it; "+flow.Withheld)
+		return
+	}
+	t.flow.Log().Warn("flow dropped an answer", "reply_to", w.message.ReplyTo, "error", cause)
+}
