@@ -6,18 +6,19 @@ import { screen } from '../route.js';
 import { badge, button, empty, heading, notice, numberColumn, place, table } from '../widgets.js';
 import { callDefinition } from './editor.js';
 
-function stateBadge(key) {
-  if (key.missing) return badge('Missing', 'bad');
-  if (key.destinations.length) return badge('Current', 'good');
-  return key.messages ? badge('Still needed', 'warn') : badge('Idle');
-}
+const states = { missing: ['Missing', 'bad'], current: ['Current', 'good'], needed: ['Still needed', 'warn'], idle: ['Idle'] };
+
+// A pattern, the defaults and the inboxes' settings have no page to lead to.
+const encrypted = (name) => [name.startsWith('/') && !name.includes('*') ? place(name) : h('code', name), ' '];
+
+const elsewhere = ({ vhost, messages }) => [h('span.muted', `${plural(messages, 'message')} in ${vhost}`), ' '];
 
 const columns = [
   { title: 'Key', show: ({ name }) => h('b', name) },
   { title: 'Id', show: ({ id }) => h('code.muted', id) },
-  { title: 'State', show: stateBadge },
+  { title: 'State', show: ({ state }) => badge(...states[state]) },
   numberColumn('Messages', ({ messages }) => messages),
-  { title: 'Encrypts', class: 'fill', show: ({ destinations }) => destinations.map((name) => [place(name), ' ']) },
+  { title: 'Encrypts', class: 'fill', show: (key) => [key.destinations.map(encrypted), key.elsewhere.map(elsewhere)] },
 ];
 
 export function encryptionPage() {
