@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/sluicemq/sluice/core/message"
@@ -20,11 +21,11 @@ func (q *line) holdsDelayed() bool { return q.name == delayedQueue }
 
 // delayOf returns the milliseconds of x-delay, which may be any kind of number, or text.
 func delayOf(m *message.Message) int64 {
-	if ms, ok := integerProperty(m, delayProperty); ok {
-		return ms
+	value, found := m.Properties.Get(delayProperty)
+	if !found {
+		return 0
 	}
-	value, _ := m.Properties.Get(delayProperty)
-	if ms, ok := value.Float(); ok && ms >= 1 {
+	if ms, err := strconv.ParseFloat(value.String(), 64); err == nil && ms >= 1 {
 		return int64(min(ms, float64(10*maxSpan.Milliseconds())))
 	}
 	return 0

@@ -141,7 +141,12 @@ func (h *host) fail(q *line, e *queue.Entry, how failure, by settler) {
 		e.Due = h.now.Add(delay).UnixMilli() + 1
 	}
 	h.journal.Update(q.id, &e.Entry)
-	q.Set(e, h.schedule(q, &e.Entry))
+	state := h.schedule(q, &e.Entry)
+	if state == queue.Ready && how == refused && q.rules.quorum && limit == 0 {
+		q.SendToBack(e) // as in RabbitMQ: with no limit to end it, it would hold up the others for ever
+	} else {
+		q.Set(e, state)
+	}
 }
 
 // A consumer that does nothing but requeue messages which have failed loopFailures times gets nothing for

@@ -170,6 +170,10 @@ func (h *host) applyRules(q *line) {
 	exact, matched := h.configured(cmp.Or(q.source, message.Queue(q.name)))
 	given := mergeArguments(mergeArguments(exact.Arguments, q.arguments), matched.or(h.config.Defaults).Arguments)
 	client, _ := parseArguments(h.withPolicies(q, given)) // checked when they were declared or configured
+	if client.quorum && client.deadLetterRefused {
+		// RabbitMQ takes reject-publish-dlx on a quorum queue for drop-head.
+		client.WhenFull, client.deadLetterRefused = dropOldest, false
+	}
 	own := exact.or(client.Settings).or(matched)
 	all := own.or(h.config.Defaults)
 	before, unusedBefore := q.rules.paused, q.rules.unusedFor
@@ -187,7 +191,7 @@ func (h *host) applyRules(q *line) {
 		paused:       h.pausedOf(all.Paused, q.source, q.destination()),
 		threshold:    load{valueOr(all.HighWaterMessages, 0), valueOr(all.HighWaterBytes, 0)},
 
-		amqp:            q.declared || len(given) > 0,
+		amqp:            q.declared || q.adopted || len(given) > 0,
 		quorum:          client.quorum,
 		jmsHeaders:      valueOr(all.JMSHeaders, false),
 		consumerTimeout: client.consumerTimeout,
@@ -214,6 +218,7 @@ func (h *host) applyRules(q *line) {
 		q.rules.unusedFor = client.unusedFor
 	}
 	q.SetUnitOfOrder(valueOr(all.UnitOfOrder, false))
+	q.SetInterleaving(client.quorum && client.maxPriority < 0)
 	q.rank()
 	if q.rules.unusedFor != unusedBefore {
 		q.watched = false // its timer may be set for too late
@@ -254,7 +259,7 @@ func (r *rules) priority(p message.Priority) uint8 {
 	const quorumHigh = 5 // a quorum queue has two levels
 	switch {
 	case r.maxPriority >= 0:
-		return min(p.Or(0), uint8(r.maxPriority))
+		return min(p.Or(0), uint8(max(r.maxPriority, 1))) // RabbitMQ takes 0 for 1
 	case !r.amqp:
 		return min(p.Or(message.DefaultPriority), 9)
 	case r.quorum && p.Or(0) >= quorumHigh:

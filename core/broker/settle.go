@@ -20,6 +20,8 @@ const (
 	Release
 	// Reject dead-letters it.
 	Reject
+	// Recover is AMQP's basic.recover: Requeue on a quorum queue, and Release on any other.
+	Recover
 )
 
 // A Settlement names deliveries and their outcome.
@@ -139,6 +141,12 @@ func (s *Session) letGo(d *held) {
 
 // conclude gives the entry behind a delivery its outcome, unless it has been deleted.
 func (s *Session) conclude(d *held, settlement Settlement) {
+	switch {
+	case settlement.Outcome == Recover && d.queue.rules.quorum:
+		settlement.Outcome = Requeue
+	case settlement.Outcome == Recover:
+		settlement.Outcome = Release
+	}
 	if e := d.queue.Find(d.key()); e != nil && e.State() == queue.Unacked {
 		if d.consumer != nil {
 			d.consumer.noteSettlement(e, settlement)

@@ -18,6 +18,17 @@ func fieldText(table message.Value, name string) string {
 	return value.String()
 }
 
+// shownKeys returns the routing keys that a message came by, without those of BCC. A dead
+// letter that has been given a key of its own keeps the header CC, but no longer goes by it.
+func shownKeys(m *message.Message) []message.Value {
+	keys := []message.Value{message.String(m.Destination.Key)}
+	if annotationsOf(m).keys == nil {
+		return keys
+	}
+	copies, _ := m.Properties.Get("CC")
+	return append(keys, slices.DeleteFunc(copies.Array(), func(key message.Value) bool { return key.Kind() != message.KindString })...)
+}
+
 func recordDeath(m *message.Message, queue string, reason Reason, now time.Time) {
 	cause := reasons[reason].rabbit
 	annotate(m, func(n *annotations) {
@@ -26,14 +37,13 @@ func recordDeath(m *message.Message, queue string, reason Reason, now time.Time)
 			n.died = nil
 		}
 	})
-	copies, _ := m.Properties.Get("CC")
 	entry := message.Properties{
 		{Name: "count", Value: message.Int(1)},
 		{Name: "reason", Value: message.String(cause)},
 		{Name: "queue", Value: message.String(queue)},
 		{Name: "time", Value: message.Time(now)},
 		{Name: "exchange", Value: message.String(m.Destination.Exchange)},
-		{Name: "routing-keys", Value: message.Array(slices.Insert(copies.Array(), 0, message.String(m.Destination.Key))...)},
+		{Name: "routing-keys", Value: message.Array(shownKeys(m)...)},
 	}
 	if m.TTL.Set {
 		entry.Set("original-expiration", message.String(strconv.FormatInt(m.TTL.Duration.Milliseconds(), 10)))

@@ -89,16 +89,29 @@ func (p *place) offer(entry uint64) {
 // Next returns the first Ready entry that the cursor has not passed and whose
 // group is not another's, or nil. It returns the same one until that is taken,
 // passed or changed.
-func (q *Queue) Next(c *Cursor) *Entry {
+func (q *Queue) Next(c *Cursor) (next *Entry) {
 	for _, l := range q.lanes {
-		for l.ready > 0 {
-			e := c.place(l).candidate(l)
-			if e == nil {
-				break
-			}
-			if owner := q.Owner(e); owner == nil || owner == c {
-				return e
-			}
+		switch e := q.nextIn(l, c); {
+		case e == nil:
+		case !q.interleaves:
+			return e
+		case next == nil || q.overtakes(e, next):
+			next = e
+		}
+	}
+	return next
+}
+
+func (q *Queue) nextIn(l *lane, c *Cursor) *Entry {
+	for l.ready > 0 || len(l.back.entries) > 0 {
+		switch e := c.place(l).candidate(l); {
+		case e == nil && len(l.back.entries) == 0:
+			return nil
+		case e == nil: // nothing waits behind entries that a consumer has no use for
+			q.releaseFirst(l)
+		case q.Owner(e) == nil || q.Owner(e) == c:
+			return e
+		default:
 			c.place(l).pass(e)
 		}
 	}

@@ -20,6 +20,7 @@ type lane struct {
 	ready    int
 	// No queued entry has an id below queuedFrom.
 	queuedFrom uint64
+	back       backline
 }
 
 // A chunk keeps removed entries as tombstones. Only a lane's sole chunk may be empty.

@@ -19,7 +19,7 @@ type State uint8
 const (
 	gone    State = iota
 	Ready         // may be delivered
-	Waiting       // behind another message of its group
+	Waiting       // behind another message of its group, or sent to the back
 	Delayed       // until its due time
 	Unacked       // with a consumer
 	Held          // by the hub: about to be dead-lettered, or not yet recovered
@@ -52,6 +52,9 @@ type Queue struct {
 	groups      map[uint64]*group
 	idleGroups  int
 	unitOfOrder bool
+
+	interleaves bool
+	turn        int // counts first deliveries, up to lowTurn
 }
 
 // Count returns how many entries are in a state.
@@ -113,7 +116,12 @@ func (q *Queue) FindID(id uint64) *Entry {
 func (q *Queue) Set(e *Entry, s State) { q.set(e, s, nil) }
 
 // Take hands an entry that Next returned to the cursor's consumer.
-func (q *Queue) Take(e *Entry, by *Cursor) { q.set(e, Unacked, by) }
+func (q *Queue) Take(e *Entry, by *Cursor) {
+	if q.interleaves && !e.Redelivered {
+		q.turn = (q.turn + 1) % lowTurn
+	}
+	q.set(e, Unacked, by)
+}
 
 func (q *Queue) set(e *Entry, s State, by *Cursor) {
 	l := q.lane(e.Priority)
@@ -145,13 +153,17 @@ func (q *Queue) RemoveFunc(doomed func(*Entry) bool) {
 
 // move is every change of state.
 func (q *Queue) move(l *lane, c *chunk, e *Entry, s State, by *Cursor) {
+	wasReady, isNew := e.state == Ready, e.state == gone && e.ID >= l.newest
 	if e.Group != 0 {
 		q.moveInGroup(l, c, e, s, by)
-		return
+	} else {
+		q.count(l, c, e, s)
+		if s == Ready && !isNew {
+			q.offer(l, e.ID, nil)
+		}
 	}
-	isNew := e.state == gone && e.ID >= l.newest
-	if q.count(l, c, e, s); s == Ready && !isNew {
-		q.offer(l, e.ID, nil)
+	if wasReady && len(l.back.entries) > 0 {
+		q.advanceBackline(l)
 	}
 }
 

@@ -246,7 +246,7 @@ func (ch *channel) recover(method wire.Method, d *wire.Decoder) error {
 	if !requeue {
 		return wire.Errorf(wire.NotImplemented, "requeue=false")
 	}
-	if err := ch.session.Settle(broker.Settlement{Multiple: true, Outcome: broker.Release}); err != nil {
+	if err := ch.session.Settle(broker.Settlement{Multiple: true, Outcome: broker.Recover}); err != nil {
 		return err
 	}
 	ch.answer(wire.BasicRecoverOk, method == wire.BasicRecoverAsync)

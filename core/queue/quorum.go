@@ -1,0 +1,60 @@
+package queue
+
+// This file has the two ways in which RabbitMQ's quorum queues leave the order of priority and
+// id. Neither is stored, so a restart returns to that order.
+
+// Every lowTurn-th entry of a queue that interleaves is the oldest, whatever its priority.
+const lowTurn = 3
+
+// SetInterleaving says whether lower priorities get a share of the deliveries, and
+// entries that have come back go before all others.
+func (q *Queue) SetInterleaving(on bool) { q.interleaves = on }
+
+// overtakes reports whether an entry goes before one of a higher priority, in a queue that interleaves.
+func (q *Queue) overtakes(low, high *Entry) bool {
+	if low.Redelivered != high.Redelivered {
+		return low.Redelivered
+	}
+	return low.ID < high.ID && (low.Redelivered || q.turn == lowTurn-1)
+}
+
+// A backline holds a lane's entries that are Waiting for those that were ahead of them.
+type backline struct {
+	entries []lateEntry
+	passed  int // how many Ready entries have gone while any was waiting
+}
+
+type lateEntry struct {
+	id      uint64
+	readyAt int // in terms of passed
+}
+
+// SendToBack makes an entry Ready once all of its priority that are Ready now have gone. In a
+// queue with groups, which must keep their order, it is Ready at once.
+func (q *Queue) SendToBack(e *Entry) {
+	l := q.lane(e.Priority)
+	if len(q.groups) > 0 || l.ready == 0 {
+		q.Set(e, Ready)
+		return
+	}
+	q.Set(e, Waiting)
+	back := &l.back
+	back.entries = append(back.entries, lateEntry{e.ID, back.passed + l.ready + len(back.entries)})
+}
+
+// advanceBackline follows the departure of a Ready entry from a lane that has a backline.
+func (q *Queue) advanceBackline(l *lane) {
+	back := &l.back
+	back.passed++
+	for len(back.entries) > 0 && (l.ready == 0 || back.entries[0].readyAt <= back.passed) {
+		q.releaseFirst(l)
+	}
+}
+
+func (q *Queue) releaseFirst(l *lane) {
+	e := l.find(l.back.entries[0].id)
+	l.back.entries = l.back.entries[1:]
+	if e != nil && e.state == Waiting {
+		q.Set(e, Ready)
+	}
+}
