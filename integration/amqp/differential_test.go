@@ -6,6 +6,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -44,6 +45,7 @@ type player struct {
 	other  *amqp.Connection
 	notes  []string
 	sent   int
+	seen   []amqp.Delivery
 	// A sequence has transactions or queues that refuse, never both: a refusal
 	// undoes Sluice's whole transaction, and only part of RabbitMQ's.
 	transacts bool
@@ -62,6 +64,7 @@ type player struct {
 	tag     string
 	bounded bool // the consumer's queue has a length limit
 	held    []uint64
+	read    map[string]bool // the queues that this channel has read from
 }
 
 func newPlayer(t *testing.T, url string, seed int) *player {
@@ -76,6 +79,8 @@ func newPlayer(t *testing.T, url string, seed int) *player {
 		t.Cleanup(func() { _ = (*conn).Close() })
 	}
 	p.open()
+	_, err := p.ch.QueueDeclare(p.prefix+"wait", true, false, false, false, dyingTo(p.prefix+"a", amqp.Table{"x-message-ttl": 0}))
+	p.must(err)
 	return p
 }
 
@@ -100,7 +105,7 @@ func (p *player) open() {
 	p.closed = p.ch.NotifyClose(make(chan *amqp.Error, 1))
 	p.returns = p.ch.NotifyReturn(make(chan amqp.Return, *steps))
 	p.cancels = p.ch.NotifyCancel(make(chan string, 1))
-	p.deliveries, p.held = nil, nil
+	p.deliveries, p.held, p.read = nil, nil, map[string]bool{}
 	if p.inTx = p.transacts && p.chance(50); p.inTx {
 		p.must(p.ch.Tx())
 	} else {
@@ -142,7 +147,7 @@ func (p *player) stillOpen() bool {
 // on after a call has returned, so it asks until two rounds agree.
 func (p *player) survey() {
 	for last := "none yet"; ; {
-		var counts []string
+		counts := []string{"wait=" + p.count(p.prefix+"wait")}
 		for _, name := range queueNames {
 			if _, exists := p.queues[p.prefix+name]; exists {
 				counts = append(counts, name+"="+p.count(p.prefix+name))
@@ -188,17 +193,42 @@ func (p *player) drain() {
 	p.deliveries = nil
 }
 
+// resent marks a message that was published with the headers of a delivery. The hub carries on
+// with the deaths in those and RabbitMQ forgets them, so only its latest death is compared.
+const resent = "resent"
+
+func markResent(received amqp.Table) amqp.Table {
+	marked := amqp.Table{resent: true}
+	maps.Copy(marked, received)
+	return marked
+}
+
+// sharedHeaders returns the headers that should be the same on both brokers.
+func sharedHeaders(received amqp.Table) amqp.Table {
+	headers := maps.Clone(received)
+	_, isResent := headers[resent]
+	maps.DeleteFunc(headers, func(name string, _ any) bool {
+		return strings.HasPrefix(name, "dead_") || isResent && strings.HasPrefix(name, "x-first-death-")
+	})
+	history, isHistory := headers["x-death"].([]any)
+	if !isHistory {
+		return headers
+	}
+	var deaths []amqp.Table
+	for _, each := range history {
+		death := maps.Clone(each.(amqp.Table))
+		death["time"] = fmt.Sprintf("%T", death["time"])
+		deaths = append(deaths, death)
+	}
+	if isResent {
+		deaths = []amqp.Table{{"queue": deaths[0]["queue"], "reason": deaths[0]["reason"]}}
+	}
+	headers["x-death"] = deaths
+	return headers
+}
+
 func (p *player) received(d amqp.Delivery) {
-	for _, added := range []string{"dead_reason", "dead_detail", "dead_from"} {
-		delete(d.Headers, added)
-	}
-	deaths, _ := d.Headers["x-death"].([]any)
-	for _, each := range deaths {
-		if death, ok := each.(amqp.Table); ok {
-			death["time"] = fmt.Sprintf("%T", death["time"])
-		}
-	}
-	p.held = append(p.held, d.DeliveryTag)
+	p.held, p.seen = append(p.held, d.DeliveryTag), append(p.seen, d)
 	p.note("got(%s tag=%d again=%t %q %q left=%d mode=%d priority=%d ttl=%q %v)", d.Body, d.DeliveryTag, d.Redelivered,
-		d.Exchange, d.RoutingKey, d.MessageCount, d.DeliveryMode, d.Priority, d.Expiration, d.Headers)
+		d.Exchange, d.RoutingKey, d.MessageCount, d.DeliveryMode, d.Priority, d.Expiration, sharedHeaders(d.Headers))
 }

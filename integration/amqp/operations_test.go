@@ -37,8 +37,8 @@ func (p *player) operate() {
 		weight int
 		run    func()
 	}{
-		{4 + 10*(len(queueNames)-len(p.queues)), p.committed(p.declareQueue)}, {2 + 6*(3-len(p.exchanges)), p.committed(p.declareExchange)},
-		{12, p.committed(p.bind)}, {2, p.committed(p.unbind)}, {45, p.publish}, {14, p.get}, {14, p.settle}, {10, p.committed(p.consume)}, {6, p.finish},
+		{4 + 10*(len(queueNames)-len(p.queues)), p.declareQueue}, {2 + 6*(3-len(p.exchanges)), p.declareExchange},
+		{12, p.bind}, {2, p.unbind}, {45, p.publish}, {12, p.republish}, {14, p.get}, {14, p.settle}, {10, p.committed(p.consume)}, {6, p.finish},
 		{2, p.committed(p.remove)}, {1, p.intrude}, {1, p.recover},
 	}
 	total := 0
@@ -54,8 +54,7 @@ func (p *player) operate() {
 	}
 }
 
-// committed keeps a change of routes or consumers out of a transaction, which
-// RabbitMQ routes as it goes and Sluice at its commit.
+// committed keeps out of a transaction what may delete a queue. RabbitMQ would fail a commit that has a message for that.
 func (p *player) committed(change func()) func() {
 	return func() {
 		if p.inTx {
@@ -82,6 +81,11 @@ func likely[T any](p *player, existing map[string]T, names []string) string {
 func (p *player) declareQueue() {
 	name := p.prefix + pick(p, queueNames...)
 	shape, exists := p.queues[name]
+	if !exists && p.read[name] {
+		p.note("close") // RabbitMQ would apply a settlement for the deleted queue to the new one
+		p.must(p.ch.Close())
+		return
+	}
 	if !exists || p.chance(10) {
 		shape = queueShape{p.chance(70), p.chance(10), p.chance(15), amqp.Table{}}
 		if strings.HasSuffix(name, ".a") && p.chance(80) {
@@ -98,6 +102,9 @@ func (p *player) declareQueue() {
 		case 3:
 			shape.args[pick(p, "x-message-ttl", "x-expires", "x-unknown")] = pick[any](p, int32(3600000), int32(3600000), "soon", int32(-1))
 		}
+	}
+	if was := p.queues[name]; was.exclusive {
+		shape.durable = was.durable // RabbitMQ does not compare it
 	}
 	q, err := p.ch.QueueDeclare(name, shape.durable, shape.autoDelete, shape.exclusive, false, shape.args)
 	if err == nil && !exists {
@@ -163,12 +170,29 @@ func (p *player) publish() {
 		Body: fmt.Append(nil, "m", p.sent), Headers: p.headers(), DeliveryMode: pick[uint8](p, 0, 1, 2),
 		Priority: pick[uint8](p, 0, 0, 1, 3, 7), Expiration: pick(p, "", "", "3600000"),
 	}
-	if _, ordered := p.queues[key].args["x-max-priority"]; !ordered {
-		m.Priority = 0 // RabbitMQ would ignore it, and Sluice would not
+	if p.chance(15) {
+		m.Headers[pick(p, "CC", "BCC")] = []any{p.prefix + pick(p, "b", "c"), pick(p, "a", "a.b")}
 	}
+	p.send(exchange, key, mandatory, m)
+}
+
+// republish sends an earlier delivery on with its headers, mostly by way of the queue wait, from which it expires into a.
+func (p *player) republish() {
+	if len(p.seen) == 0 {
+		return
+	}
+	d, to := pick(p, p.seen[max(len(p.seen)-3, 0):]...), p.prefix+"wait"
+	// In a transaction RabbitMQ would race the dead letter with the other messages for a.
+	if p.inTx || p.chance(25) {
+		to = p.queue()
+	}
+	p.send("", to, false, amqp.Publishing{Body: append(slices.Clip(d.Body), '+'), Headers: markResent(d.Headers), DeliveryMode: d.DeliveryMode, Priority: d.Priority})
+}
+
+func (p *player) send(exchange, key string, mandatory bool, m amqp.Publishing) {
 	confirmation, err := p.ch.PublishWithDeferredConfirm(exchange, key, mandatory, false, m)
 	p.must(err)
-	p.note("publish(%s %q %q mandatory=%t priority=%d %v)", m.Body, exchange, key, mandatory, m.Priority, m.Headers)
+	p.note("publish(%s %q %q mandatory=%t priority=%d %v)", m.Body, exchange, key, mandatory, m.Priority, sharedHeaders(m.Headers))
 	if !p.inTx {
 		p.note("acked=%t", confirmation.Wait())
 	}
@@ -176,6 +200,7 @@ func (p *player) publish() {
 
 func (p *player) get() {
 	name, noAck := p.queue(), p.chance(20)
+	p.read[name] = true
 	p.note("get(%s noAck=%t)", name, noAck)
 	if d, ok, _ := p.ch.Get(name, noAck); ok {
 		if p.received(d); noAck {
@@ -192,8 +217,8 @@ func (p *player) settle() {
 	case p.chance(90):
 		return
 	}
-	if p.deliveries != nil && p.bounded {
-		requeue = false // RabbitMQ would drop the message before offering it to the consumer
+	if p.deliveries != nil && (p.bounded || p.inTx) {
+		requeue = false // RabbitMQ would drop the message, or deliver the transaction's new ones, before offering it to the consumer
 	}
 	verb := pick(p, "ack", "nack", "reject")
 	switch verb {
@@ -219,6 +244,7 @@ func (p *player) consume() {
 	}
 	name, prefetch := p.queue(), pick(p, 0, 1, 3)
 	p.must(p.ch.Qos(prefetch, 0, false))
+	p.read[name] = true
 	p.tag = fmt.Sprint("c", p.random.Uint32())
 	_, p.bounded = p.queues[name].args["x-max-length"]
 	p.deliveries, _ = p.ch.Consume(name, p.tag, false, p.chance(20), false, false, nil)

@@ -15,10 +15,12 @@ import (
 
 func TestBesideRabbitMQ(t *testing.T) {
 	// Some of the module's tests do nothing unless the broker gives this name.
-	hub, rabbit := hubtest.Start(t, "amqp: {product: RabbitMQ}").AMQPURL(), hubtest.RabbitMQ(t).AMQPURL()
+	hub, rabbit := hubtest.Start(t, "amqp: {product: RabbitMQ}"), hubtest.RabbitMQ(t)
+	// RabbitMQ looks for overdue acknowledgements once a minute.
+	rabbit.Tool("rabbitmqctl", "eval", "application:set_env(rabbit, channel_tick_interval, 100).")
 	t.Run("corners", func(t *testing.T) { compareCorners(t, hub, rabbit) })
-	t.Run("random operations", func(t *testing.T) { compareRandomOperations(t, hub, rabbit) })
-	t.Run("the tests of amqp091-go", func(t *testing.T) { compareModuleTests(t, hub, rabbit) })
+	t.Run("random operations", func(t *testing.T) { compareRandomOperations(t, hub.AMQPURL(), rabbit.AMQPURL()) })
+	t.Run("the tests of amqp091-go", func(t *testing.T) { compareModuleTests(t, hub.AMQPURL(), rabbit.AMQPURL()) })
 }
 
 var (
