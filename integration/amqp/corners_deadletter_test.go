@@ -137,9 +137,10 @@ func (c corner) dieTwiceWithCopies(args amqp.Table) {
 	}
 }
 
-// republish is a worker that sends a message back to a delay queue with the headers that it came with.
+// republish is a worker that sends a message back through two delay queues with the headers that it came with.
 func (c corner) republish(args amqp.Table, expiration string) {
-	c.declareAs(c.q+".wait", dyingTo(c.q, args))
+	c.declareAs(c.q+".wait", dyingTo(c.q+".wait2", args))
+	c.declareAs(c.q+".wait2", dyingTo(c.q, amqp.Table{"x-message-ttl": 1}))
 	c.declare(nil)
 	var d amqp.Delivery
 	for attempt := range 4 {

@@ -79,8 +79,10 @@ func newPlayer(t *testing.T, url string, seed int) *player {
 		t.Cleanup(func() { _ = (*conn).Close() })
 	}
 	p.open()
-	_, err := p.ch.QueueDeclare(p.prefix+"wait", true, false, false, false, dyingTo(p.prefix+"a", amqp.Table{"x-message-ttl": 0}))
-	p.must(err)
+	for from, to := range map[string]string{"wait": "wait2", "wait2": "a"} {
+		_, err := p.ch.QueueDeclare(p.prefix+from, true, false, false, false, dyingTo(p.prefix+to, amqp.Table{"x-message-ttl": 0}))
+		p.must(err)
+	}
 	return p
 }
 
@@ -147,7 +149,7 @@ func (p *player) stillOpen() bool {
 // on after a call has returned, so it asks until two rounds agree.
 func (p *player) survey() {
 	for last := "none yet"; ; {
-		counts := []string{"wait=" + p.count(p.prefix+"wait")}
+		counts := []string{"wait=" + p.count(p.prefix+"wait"), p.count(p.prefix + "wait2")}
 		for _, name := range queueNames {
 			if _, exists := p.queues[p.prefix+name]; exists {
 				counts = append(counts, name+"="+p.count(p.prefix+name))

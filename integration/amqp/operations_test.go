@@ -176,7 +176,7 @@ func (p *player) publish() {
 	p.send(exchange, key, mandatory, m)
 }
 
-// republish sends an earlier delivery on with its headers, mostly by way of the queue wait, from which it expires into a.
+// republish sends an earlier delivery on with its headers, mostly by way of wait and wait2, from which it expires into a.
 func (p *player) republish() {
 	if len(p.seen) == 0 {
 		return

@@ -4,7 +4,6 @@ package amqp
 
 import (
 	"cmp"
-	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -19,23 +18,23 @@ import (
 
 // celery55 prepares a command of the Celery that integration/install takes from conda-forge. On quorum
 // queues it delays a task by sending it, with the headers that it came with, down a chain of queues with times to live.
-func celery55(t *testing.T, hub *hubtest.Hub, countdown int, args ...string) *exec.Cmd {
+func celery55(t *testing.T, hub *hubtest.Hub, args ...string) *exec.Cmd {
 	home, err := os.UserHomeDir()
 	hubtest.Must(t, err)
 	prefix := cmp.Or(os.Getenv("CELERY_PREFIX"), filepath.Join(home, ".cache", "peers", "celery"))
 	cmd := exec.Command(filepath.Join(prefix, "bin", "celery"), append([]string{"--app=celery_retry"}, args...)...)
 	cmd.Dir = "testdata"
-	cmd.Env = append(os.Environ(), "AMQP_URL="+hub.AMQPURL(), fmt.Sprint("COUNTDOWN=", countdown), "PYTHONDONTWRITEBYTECODE=1")
+	cmd.Env = append(os.Environ(), "AMQP_URL="+hub.AMQPURL(), "PYTHONDONTWRITEBYTECODE=1")
 	return cmd
 }
 
 var attempt = regexp.MustCompile(`attempt \d`)
 
-func retryWithCelery(t *testing.T, countdown int, meanwhile func(*hubtest.Hub, *hubtest.Process)) {
+func retryWithCelery(t *testing.T, meanwhile func(*hubtest.Hub, *hubtest.Process)) {
 	hub := hubtest.Start(t, "")
-	worker := hubtest.Spawn(t, celery55(t, hub, countdown, "worker", "--concurrency=1", "--loglevel=INFO", "--without-mingle"))
+	worker := hubtest.Spawn(t, celery55(t, hub, "worker", "--concurrency=1", "--loglevel=INFO", "--without-mingle"))
 	worker.AwaitLog(" ready.")
-	hubtest.Output(t, celery55(t, hub, countdown, "call", "bill"))
+	hubtest.Output(t, celery55(t, hub, "call", "bill"))
 	meanwhile(hub, worker)
 	worker.AwaitLog(" succeeded in ")
 	if got, want := attempt.FindAllString(worker.Log(), -1), []string{"attempt 1", "attempt 2", "attempt 3", "attempt 4"}; !slices.Equal(got, want) {
@@ -45,11 +44,11 @@ func retryWithCelery(t *testing.T, countdown int, meanwhile func(*hubtest.Hub, *
 }
 
 func TestCeleryRetriesOnQuorumQueues(t *testing.T) {
-	retryWithCelery(t, 1, func(*hubtest.Hub, *hubtest.Process) {})
+	retryWithCelery(t, func(*hubtest.Hub, *hubtest.Process) {})
 }
 
 func TestCeleryRetriesAcrossARestart(t *testing.T) {
-	retryWithCelery(t, 3, func(hub *hubtest.Hub, worker *hubtest.Process) {
+	retryWithCelery(t, func(hub *hubtest.Hub, worker *hubtest.Process) {
 		worker.Await("the second retry to be sent", func() bool { return strings.Count(worker.Log(), "retry: Retry in") == 2 })
 		hub.Restart()
 	})

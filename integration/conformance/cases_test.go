@@ -166,7 +166,8 @@ var scenarios = slices.Concat(obstacleScenarios(), []scenario{
 
 	{
 		name: "a message that is sent on with all its headers arrives", needs: is[receiver], play: goRoundARetryLoop,
-		out: `arguments: {x-message-ttl: 1, x-dead-letter-exchange: "", x-dead-letter-routing-key: in}`,
+		out:  `arguments: {x-message-ttl: 1, x-dead-letter-exchange: "", x-dead-letter-routing-key: side}`,
+		side: `arguments: {x-message-ttl: 1, x-dead-letter-exchange: "", x-dead-letter-routing-key: in}`,
 	},
 	{name: "a sender cannot set annotations", out: "steps: [" + timesTen + "]", play: func(w *world) {
 		w.fill("out", "1")
@@ -197,7 +198,7 @@ func halfway(w *world) transactor {
 }
 
 // goRoundARetryLoop has a message arrive as from another hub, with a key, and under the worker's own
-// name. It expires from out into in, and the worker sends it back there with its history, twice.
+// name. It expires from out through side into in, and the worker sends it back with its history, twice.
 func goRoundARetryLoop(w *world) {
 	first := &message.Message{Body: []byte("1"), DedupKey: "order-1", Properties: message.Properties{{Name: trail.Property, Value: message.Text("far:01")}}}
 	path := "/messages/batch?destination=out&link=" + strings.ReplaceAll(trail.LinkName("far", "flow"), " ", "+")

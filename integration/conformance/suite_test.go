@@ -78,10 +78,10 @@ var errNoReason = errors.New("refused")
 // The user may read and write all but the last.
 type scenario struct {
 	name string
-	// in, out and steps are the YAML of those queues' settings, and of the user's steps.
-	in, out, steps string
-	needs          func(sender) bool
-	play           func(*world)
+	// in, out, side and steps are the YAML of those queues' settings, and of the user's steps.
+	in, out, side, steps string
+	needs                func(sender) bool
+	play                 func(*world)
 }
 
 func is[C sender](client sender) bool {
@@ -96,7 +96,7 @@ users:
 queues:
   in: {%s}
   out: {%s}
-  side: {}
+  side: {%s}
   locked: {}
   dead: {}
 `
@@ -109,7 +109,7 @@ func run[C sender](t *testing.T, l listener[C]) {
 			continue
 		}
 		t.Run(s.name, func(t *testing.T) {
-			hub := hubtest.Start(t, fmt.Sprintf(configFormat, s.steps, s.in, s.out)+l.config)
+			hub := hubtest.Start(t, fmt.Sprintf(configFormat, s.steps, s.in, s.out, s.side)+l.config)
 			s.play(&world{operator{t, hub}, func() sender { return l.dial(t, hub) }})
 		})
 	}

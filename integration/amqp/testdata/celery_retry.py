@@ -1,4 +1,4 @@
-"""Needs Celery 5.5. AMQP_URL names the broker, and COUNTDOWN is the seconds between attempts."""
+"""Needs Celery 5.5. AMQP_URL names the broker."""
 import os
 
 from celery import Celery
@@ -12,4 +12,4 @@ app.conf.update(task_default_queue="invoices", task_default_queue_type="quorum",
 def bill(self):
     print(f"attempt {self.request.retries + 1}")
     if self.request.retries < 3:
-        raise self.retry(countdown=int(os.environ["COUNTDOWN"]))
+        raise self.retry(countdown=3)  # the shortest that takes two delay queues
