@@ -91,7 +91,7 @@ func comparePlaces(a, b admin.Place) int {
 
 // withStored is with for a file that has just been read.
 func (c *Config) withStored(made fragments) (*Config, error) {
-	if len(made) == 0 {
+	if len(made) == 0 && len(c.made) == 0 {
 		c := *c
 		c.made = fragments{}
 		return &c, c.checkExposure()

@@ -157,6 +157,14 @@ func (u *User) Can(right Right, vhost string, d message.Destination) bool {
 	return false
 }
 
+// CanReadSomeQueue reports whether the user may have the right to read any queue at all.
+func (u *User) CanReadSomeQueue(vhost string) bool {
+	p := u.profile.Load()
+	return p.hasEveryRight() || p.permissions != nil || slices.ContainsFunc(p.vhosts[vhost][Read], func(pattern string) bool {
+		return reaches(pattern, "/queue/")
+	})
+}
+
 // CanReadSomeTopic reports whether patterns let the user read any topic at all, and
 // so whether a subscription with wildcards could ever give it a message.
 func (u *User) CanReadSomeTopic(vhost string) bool {

@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"errors"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -19,7 +20,13 @@ import (
 type SubscribeOptions struct {
 	// Source is a queue; or a topic, which may have wildcards, or an exchange with
 	// a binding key, for which the hub binds a queue of the subscription's own.
-	Source   message.Destination
+	Source message.Destination
+	// Also has the further parts of a composite destination. Its topics share one subscription.
+	Also []message.Destination
+	// Wildcards lets a queue's name have ActiveMQ's * for a word and a final > for the rest.
+	Wildcards bool
+	// Request is what the client asks of the queues that it names, or of the subscription's.
+	Request  QueueRequest
 	Selector *selector.Selector
 	// Label is the caller's own, such as a consumer tag.
 	Label string
@@ -44,6 +51,8 @@ type SubscribeOptions struct {
 
 	// The rest is for topics and exchanges.
 
+	// Queue, in place of a subscription, names an ordinary queue to bind and to read.
+	Queue string
 	// Name makes the subscription /subscription/NAME, which consumers can come
 	// back to or share. Another source or selector starts it afresh.
 	Name string
@@ -56,11 +65,20 @@ type SubscribeOptions struct {
 	// From reads what the topic retains, from there on and then as it comes. Nothing
 	// is taken, and whatever the outcome of a settlement, nothing comes again.
 	From *Offset
+	// Retroactive reads from the first message that the topic retains, if it retains any.
+	Retroactive bool
 	// Pull asks for that many of the messages that topics in pull mode have left in the queue.
 	Pull int
 }
 
-// A Consumer takes messages from one queue.
+// A window is how much more a consumer may be sent. The members of a composite share one.
+type window struct {
+	credit             int64
+	prefetch, inFlight int
+}
+
+// A Consumer takes messages from one queue, or as a composite from several. The events of a
+// composite's messages name its members, which have its Label.
 type Consumer struct {
 	// Label is from SubscribeOptions.
 	Label string
@@ -71,9 +89,13 @@ type Consumer struct {
 	selector *selector.Selector
 	hearing  hearing
 	cursor   queue.Cursor
-	credit   int64 // how many more messages it may be sent
+	*window
 
-	prefetch, inFlight, priority            int
+	partOf  *composite
+	matched bool // it is a member only by a wildcard
+	waits   bool // it is among the composite's waiting
+
+	priority                                int
 	autoAck, cumulative, exclusive, standby bool
 	started, cancelled, starved, clearLink  bool
 	place                                   int    // among its queue's consumers, unless the roster is stale
@@ -96,42 +118,40 @@ func (s *Session) Subscribe(options SubscribeOptions) (*Consumer, error) {
 	h := s.enter()
 	defer s.leave()
 	c := &Consumer{
-		id: h.broker.lastID.Add(1), Label: strings.Clone(options.Label), session: s, prefetch: options.Prefetch, priority: options.Priority,
-		autoAck: options.AutoAck, cumulative: options.Cumulative, exclusive: options.Exclusive, standby: options.Standby,
+		id: h.broker.lastID.Add(1), Label: strings.Clone(options.Label), session: s, window: &window{prefetch: options.Prefetch},
+		priority: options.Priority, autoAck: options.AutoAck, cumulative: options.Cumulative, standby: options.Standby,
 		browsing: options.Browse, clearLink: options.ClearLink, at: queue.Start, upTo: h.journal.LastID(),
 	}
 	if !options.Metered {
 		c.credit = math.MaxInt64
 	}
-	var err error
+	feeds, patterns, err := c.findFeeds(options)
 	switch {
-	case options.From != nil:
-		c.queue, err = s.readLog(c, options)
-	case options.Source.IsQueue():
-		c.selector = options.Selector
-		c.queue, err = s.use(options.Source.Key, access.Read)
-	case options.Browse:
-		err = refuse(Invalid, "%s holds no messages to browse; only a queue or a subscription does", options.Source)
+	case err != nil:
+	case len(feeds) == 1 && len(patterns) == 0:
+		c.attach(feeds[0], options.Pull)
 	default:
-		c.queue, err = s.subscription(options)
+		err = c.compose(feeds, patterns, options)
 	}
 	if err != nil {
 		return nil, err
 	}
-	q := c.queue
-	switch {
-	case c.browsing:
-		q.browsers = append(q.browsers, c)
-	case len(q.consumers) > 0 && (c.exclusive || q.consumers[0].exclusive):
-		return nil, refuse(Forbidden, "queue '%s' in vhost '%s' in exclusive use", q.name, h.name)
-	default:
-		if q.join(c); options.Pull > 0 {
-			h.pull(q, 0, options.Pull)
-		}
-	}
-	s.consumers = append(s.consumers, c)
 	s.conn.await(h.defined)
 	return c, nil
+}
+
+// attach makes c one of a queue's consumers or browsers.
+func (c *Consumer) attach(f feed, pull int) {
+	s, q := c.session, f.queue
+	c.queue, c.selector, c.exclusive = q, f.selector, f.exclusive
+	s.consumers = append(s.consumers, c)
+	if c.browsing {
+		q.browsers = append(q.browsers, c)
+		return
+	}
+	if q.join(c); pull > 0 {
+		s.conn.host.pull(q, 0, pull)
+	}
 }
 
 // Start lets deliveries begin, at the next Conn.Flush.
@@ -166,10 +186,16 @@ func (c *Consumer) Await(ctx context.Context, wait time.Duration) ([]Event, erro
 // imminent reports whether an event waits for a sync, or a message that the consumer
 // has room for is still to be read from disk or shown to its selector.
 func (c *Consumer) imminent() bool {
-	h, q := c.session.enter(), c.queue
+	h := c.session.enter()
 	defer c.session.leave()
-	if h.flush(); len(c.session.conn.events) > 0 {
-		return true
+	h.flush()
+	return len(c.session.conn.events) > 0 || c.hasMoreToRead()
+}
+
+func (c *Consumer) hasMoreToRead() bool {
+	h, q := c.session.conn.host, c.queue
+	if q.composite != nil {
+		return slices.ContainsFunc(slices.Collect(maps.Values(q.composite.members)), (*Consumer).hasMoreToRead)
 	}
 	if q.archive != nil {
 		return !c.cancelled && !h.broker.draining.Load() && c.hasRoom() && q.after(c.at.ID) != nil
@@ -208,7 +234,7 @@ func (c *Consumer) Withdraw(unacked bool) {
 	s := c.session
 	s.enter()
 	defer s.leave()
-	s.conn.withdraw(func(e *Event) bool { return e.Consumer == c })
+	s.conn.withdraw(func(e *Event) bool { return e.Consumer.owner() == c })
 	s.eachHeld(func(d *held) {
 		if d.consumer == c && !d.claimed && (unacked || !d.taken) {
 			s.settle(d, Settlement{Outcome: Release})
@@ -217,11 +243,17 @@ func (c *Consumer) Withdraw(unacked bool) {
 	c.cancel()
 }
 
-// revoke ends a consumer that did not ask for it.
+// revoke ends a consumer that did not ask for it. A composite ends with any of its members,
+// unless that is on a queue which its wildcard would not match now.
 func (c *Consumer) revoke(reason error) {
-	if !c.cancelled {
+	conn := c.session.conn
+	switch {
+	case c.cancelled:
+	case c.matched && (c.queue.deleted || conn.needOn(access.Read, c.queue) != nil):
 		c.cancel()
-		c.session.conn.push(Event{Kind: Cancelled, Session: c.session, Consumer: c, Data: []byte(reason.Error())})
+	default:
+		c.owner().cancel()
+		conn.push(Event{Kind: Cancelled, Session: c.session, Consumer: c.owner(), Data: []byte(reason.Error())})
 	}
 }
 
@@ -229,8 +261,20 @@ func (c *Consumer) cancel() {
 	if c.cancelled {
 		return
 	}
+	c.session.consumers = without(c.session.consumers, c)
+	c.detach()
+	if c.partOf != nil {
+		c.partOf.part(c)
+	}
+	if whole := c.queue.composite; whole != nil {
+		whole.cancel()
+	}
+}
+
+// detach undoes attach, but for the session's list.
+func (c *Consumer) detach() {
 	s, q, h := c.session, c.queue, c.session.conn.host
-	c.cancelled, s.consumers = true, without(s.consumers, c)
+	c.cancelled = true
 	if c.resting != nil {
 		c.resting.Stop()
 	}
@@ -245,6 +289,9 @@ func (c *Consumer) cancel() {
 	stopping := h.broker.draining.Load() || h.ended.Load() != nil || s.conn.excused && q.durable
 	if q.autoDelete && len(q.consumers) == 0 && !h.fileNames(q) && !stopping {
 		h.deleteQueue(q)
+	}
+	if len(q.consumers) == 0 && q.composite == nil {
+		h.offerToWildcards(q) // an exclusive consumer may have been in the way
 	}
 }
 

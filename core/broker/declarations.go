@@ -166,6 +166,8 @@ func (d *declaring) addSubscription(q *line) {
 		d.leaveOut("the durable subscription %q, since a file cannot have its source, %q", name, q.source)
 	case !d.users[q.user] && !b.trusted && !b.permitted:
 		d.leaveOut("the durable subscription %q to %q, since its user, %q, is not in the file", name, q.source, q.user)
+	case len(q.arguments) > 0 || len(q.furtherSources()) > 0:
+		d.leaveOut("the durable subscription %q to %q, since a file cannot have its arguments or its further topics", name, q.source)
 	case !utf8.ValidString(name+b.selector.String()+b.notFromClient) || strings.HasPrefix(name, "\u00a0"):
 		d.leaveOut("the durable subscription %q to %q, since a file cannot have its name or its selector", name, q.source)
 	default:
@@ -204,8 +206,10 @@ func (d *declaring) addBinding(b *binding) {
 	_, toExchange := d.Exchanges[settings.To.Exchange]
 	toSubscription := b.queue != nil && b.queue.lasts() && b.queue.source != (message.Destination{})
 	switch {
-	case b.inFile(), toSubscription && b == b.queue.subscribingBinding():
+	case b.inFile(), b.virtual, b.isFurther(), toSubscription && b == b.queue.subscribingBinding():
 	case !toQueue && !toExchange && !toSubscription: // it is temporary, or left out with what it leads to
+	case !toSubscription && (b.selector != nil || b.notFromConn != nil || b.notFromClient != ""):
+		d.leaveOut("the binding of %q to %q with the key %q, since a file cannot have its subscriber's selector", b.source.name, settings.To, b.key)
 	case toSubscription || !spellable(settings.To) || !utf8.ValidString(b.key) || !writable(message.Table(b.arguments)):
 		d.leaveOut("the binding of %q to %q with the key %q, since a file cannot have its end, key or arguments", b.source.name, settings.To, b.key)
 	case settings.User != "" && !d.users[settings.User]:

@@ -41,16 +41,25 @@ type QueueInfo struct {
 
 // DeclareQueue makes a queue, or checks that the one of that name is like spec.
 func (s *Session) DeclareQueue(spec QueueSpec) (QueueInfo, error) {
-	h := s.enter()
+	s.enter()
 	defer s.leave()
 	if err := s.ended(); err != nil {
 		return QueueInfo{}, err
 	}
-	q := h.queues[spec.Name]
+	q, err := s.declare(spec)
+	if err != nil {
+		return QueueInfo{}, err
+	}
+	s.observe(q)
+	return QueueInfo{q.name, q.Count(queue.Ready) + q.Count(queue.Waiting), len(q.consumers)}, nil
+}
+
+func (s *Session) declare(spec QueueSpec) (q *line, err error) {
+	h := s.conn.host
+	q = h.queues[spec.Name]
 	if spec.Durable && !spec.Exclusive && !spec.AutoDelete && (q == nil || q.typeByDefault()) {
 		spec.Arguments = h.withDefaultType(spec.Arguments)
 	}
-	var err error
 	switch {
 	case q != nil:
 		err = s.redeclareQueue(q, spec)
@@ -59,12 +68,10 @@ func (s *Session) DeclareQueue(spec QueueSpec) (QueueInfo, error) {
 	default:
 		q, err = s.declareQueue(spec)
 	}
-	if err != nil {
-		return QueueInfo{}, err
+	if err == nil {
+		h.touch(q)
 	}
-	h.touch(q)
-	s.observe(q)
-	return QueueInfo{q.name, q.Count(queue.Ready) + q.Count(queue.Waiting), len(q.consumers)}, nil
+	return q, err
 }
 
 // withDefaultType adds the virtual host's type of queue to arguments that have none.
@@ -112,13 +119,21 @@ func (s *Session) declareQueue(spec QueueSpec) (*line, error) {
 	} else if err := cmp.Or(c.needForTemporary(q.name), c.tether(q)); err != nil {
 		return nil, err
 	}
-	if err := c.checkArguments(q, spec.Arguments); err != nil {
+	if err := c.checkNewQueue(q); err != nil {
 		return nil, err
 	}
-	if kind, _ := spec.Arguments.Get("x-queue-type"); kind.String() == "quorum" && (!q.durable || q.autoDelete) {
-		return nil, refuse(Invalid, "invalid property for queue '%s': a quorum queue is durable, and neither exclusive nor auto-delete", q.name)
-	}
 	return c.host.addQueue(q), nil
+}
+
+// checkNewQueue checks what a client has asked a queue to be.
+func (c *Conn) checkNewQueue(q *line) error {
+	if err := c.checkArguments(q, q.arguments); err != nil {
+		return err
+	}
+	if kind, _ := q.arguments.Get("x-queue-type"); kind.String() == "quorum" && (!q.durable || q.autoDelete) {
+		return refuse(Invalid, "invalid property for queue '%s': a quorum queue is durable, and neither exclusive nor auto-delete", q.name)
+	}
+	return nil
 }
 
 func checkNewName(kind, name string) error {
@@ -133,6 +148,9 @@ func checkNewName(kind, name string) error {
 
 // checkArguments checks those that a client gives a queue, together with those that the file gives that very name.
 func (c *Conn) checkArguments(q *line, given message.Properties) error {
+	if err := c.needVirtualTopic(q.name); err != nil {
+		return err
+	}
 	if parsed, fault := parseArguments(given); fault != nil {
 		return fault
 	} else if parsed.exchange == nil {
@@ -261,6 +279,9 @@ func (c *Conn) create(name string) error {
 	}
 	if !c.can(access.Create, message.Queue(name)) {
 		return refuse(NotFound, "there is no %s, and user %q may not create it", message.Queue(name), c.options.User.Name())
+	}
+	if err := c.needVirtualTopic(name); err != nil {
+		return err
 	}
 	q := &line{name: strings.Clone(name), user: c.options.User.Name(), durable: true, byHub: c.options.Internal}
 	if !q.byHub {

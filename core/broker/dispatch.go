@@ -33,6 +33,10 @@ func (h *host) dispatch(q *line) {
 	if h.broker.draining.Load() || h.ended.Load() != nil {
 		return
 	}
+	if q.composite != nil {
+		q.composite.serve(h)
+		return
+	}
 	search := scan{left: scanSlice}
 	for _, c := range slices.Clone(q.browsers) {
 		if q.archive != nil {
@@ -67,14 +71,34 @@ func (h *host) dispatch(q *line) {
 			continue
 		}
 		c.session.deliver(q, e, data, search.Protection, c, &c.cursor, c.autoAck)
+		if e.Group != 0 && h.closesGroup(data) {
+			q.CloseGroup(e)
+			h.round++ // those that have found nothing look again
+			round = h.round
+		}
 	}
 	if search.missing.Page != 0 && !q.stalled {
 		q.stalled, h.stalled = true, append(h.stalled, q)
 	}
-	if search.left <= 0 && !q.deferred {
+	if search.left <= 0 {
+		h.dispatchLater(q)
+	}
+}
+
+func (h *host) dispatchLater(q *line) {
+	if !q.deferred {
 		q.deferred, h.deferred = true, append(h.deferred, q)
 		wake(h.wakeClock)
 	}
+}
+
+// closesGroup reports whether a message is the last of its group, which ActiveMQ's clients say with a negative JMSXGroupSeq.
+func (h *host) closesGroup(data []byte) bool {
+	if h.decoded.Decode(data) != nil {
+		return false
+	}
+	sequence, _ := integerProperty(&h.decoded, "JMSXGroupSeq")
+	return sequence < 0
 }
 
 func (q *line) delivers() bool {
@@ -82,6 +106,13 @@ func (q *line) delivers() bool {
 }
 
 func (c *Consumer) hasRoom() bool {
+	if whole := c.partOf; whole != nil {
+		room := c.started && whole.consumer.hasRoom()
+		if !room {
+			whole.wait(c)
+		}
+		return room
+	}
 	s := c.session
 	return c.started && c.credit > 0 && c.resting == nil &&
 		(c.autoAck || (c.prefetch == 0 || c.inFlight < c.prefetch) && (s.prefetch == 0 || s.inFlight < s.prefetch)) &&
@@ -159,7 +190,7 @@ func (s *Session) deliver(q *line, e *queue.Entry, data []byte, p Protection, to
 		event.Limited = q.rules.quorum || valueOr(h.policy(q, s.conn.options.User.Name()).MaxDeliveries, 0) > 0
 	}
 	event.barrier = h.markDelivered(q, e)
-	d := held{id: e.ID, priority: e.Priority, queue: q, consumer: to, since: h.broker.uptime().Milliseconds(), auto: auto}
+	d := held{id: e.ID, priority: e.Priority, queue: q, consumer: to.owner(), since: h.broker.uptime().Milliseconds(), auto: auto}
 	if h.isSuspect(q, e, s.conn.options.User.Name()) {
 		s.conn.beginTrial(&d)
 	}
@@ -306,6 +337,12 @@ func (h *host) browse(c *Consumer, search *scan) {
 		}
 		c.at = e.Key()
 	}
+	c.endBrowse()
+}
+
+func (c *Consumer) endBrowse() {
 	c.cancel()
-	conn.push(Event{Kind: BrowseEnd, Session: c.session, Consumer: c})
+	if c.partOf == nil {
+		c.session.conn.push(Event{Kind: BrowseEnd, Session: c.session, Consumer: c})
+	}
 }

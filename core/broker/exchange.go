@@ -46,6 +46,7 @@ type binding struct {
 	arguments message.Properties
 	identity  string
 	fromFile  bool
+	virtual   bool // it follows from the name of a queue that a virtual topic feeds
 
 	// A subscription's binding filters.
 	selector      *selector.Selector
@@ -79,13 +80,13 @@ func (b *binding) identify() string {
 	}
 	b.identity = encode([]field{
 		{name: "f", text: &b.source.name}, {name: "q", text: &toQueue}, {name: "x", text: &toExchange},
-		{name: "k", text: &b.key}, {name: "a", table: &arguments}, {name: "c", flag: &b.fromFile},
+		{name: "k", text: &b.key}, {name: "a", table: &arguments}, {name: "c", flag: &b.fromFile}, {name: "v", flag: &b.virtual},
 	})
 	return b.identity
 }
 
 func (b *binding) durable() bool {
-	return !b.fromFile && b.source.durable && (b.queue != nil && b.queue.durable || b.exchange != nil && b.exchange.durable)
+	return !b.fromFile && !b.virtual && b.source.durable && (b.queue != nil && b.queue.durable || b.exchange != nil && b.exchange.durable)
 }
 
 // link puts a binding into effect.

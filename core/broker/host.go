@@ -12,6 +12,7 @@ import (
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/route"
 	"github.com/sluicemq/sluice/core/selector"
 )
 
@@ -37,6 +38,7 @@ type host struct {
 	byID      map[uint64]*line
 	exchanges map[string]*exchange
 	fromFile  []*binding
+	wildcards *route.Router[*wildcard]
 
 	prepared     map[string]*prepared // by xid
 	pauses       map[message.Destination]pause
@@ -98,7 +100,7 @@ func (b *Broker) replayHost(name string) (*host, error) {
 		name: name, broker: b, log: b.options.Logger.With("vhost", name),
 		queues: map[string]*line{}, byID: map[uint64]*line{}, exchanges: map[string]*exchange{}, prepared: map[string]*prepared{},
 		conns: map[*Conn]struct{}{}, clientIDs: map[string]*Conn{}, blocked: map[*Conn]struct{}{},
-		pauses: map[message.Destination]pause{}, changing: make(chan struct{}, 1),
+		pauses: map[message.Destination]pause{}, changing: make(chan struct{}, 1), wildcards: route.New[*wildcard](route.Topic),
 		wakeClock: make(chan struct{}, 1), wakeChores: make(chan struct{}, 1), wakeSteps: make(chan struct{}, 1), stop: make(chan struct{}),
 	}
 	h.journal = journal.New(log, &h.mu, (*ledger)(h), &b.budget, b.options.Sizes)

@@ -47,6 +47,8 @@ type line struct {
 	changing  bool // an operator's Change has it, so it delivers nothing
 	promised  int  // entries that belong to prepared transactions
 
+	composite *composite // set if the line is only that consumer's placeholder
+
 	archive  *archive            // set if the line is a record of history
 	watch    *watch              // nil until it is needed
 	followed map[uint64]*journey // the tracked entries; nil if there are none
@@ -81,6 +83,8 @@ func (h *host) addQueue(q *line) *line {
 	}
 	h.saveQueue(q)
 	h.applyRules(q)
+	h.linkVirtualTopic(q)
+	h.offerToWildcards(q)
 	return q
 }
 

@@ -13,6 +13,9 @@ func (h *host) restore(config *Config) error {
 	if err := h.loadRouting(); err != nil {
 		return err
 	}
+	for _, q := range h.queues {
+		h.linkVirtualTopic(q)
+	}
 	if err := h.loadAnnotated(); err != nil {
 		return err
 	}
@@ -65,6 +68,7 @@ func (h *host) reconfigure(config *Config) {
 	if h.ended.Load() == nil {
 		h.apply(config)
 		h.recheckRights()
+		h.reviewWildcards()
 		h.flush()
 	}
 }

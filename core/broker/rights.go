@@ -41,10 +41,29 @@ func lockedQueue(q *line) *Error {
 
 // needOn checks a right on a queue, and that no other connection has it to itself.
 func (c *Conn) needOn(right access.Right, q *line) error {
+	if q.composite != nil {
+		return nil // its members are checked
+	}
+	if err := c.needFeeders(q); err != nil && right == access.Read {
+		return err
+	}
 	if c.byPermissions(cmp.Or(q.source, q.destination())) {
 		return cmp.Or(c.permitOn(right, q), c.reach(q))
 	}
 	return cmp.Or(c.reach(q), c.needPatternOn(right, q))
+}
+
+// needFeeders checks the topics that fill a queue and are not its source. Permissions know all
+// subscriptions by one name, so another user's takes the right to each of its topics.
+func (c *Conn) needFeeders(q *line) error {
+	if q.source.IsTopic() && c.byPermissions(q.source) && q.user != c.options.User.Name() {
+		for _, source := range q.furtherSources() {
+			if err := c.needSource(source); err != nil {
+				return err
+			}
+		}
+	}
+	return c.needVirtualTopic(q.name)
 }
 
 // needPatternOn takes a queue that the hub named for a user to be that user's, and
@@ -76,6 +95,14 @@ func (c *Conn) needSource(source message.Destination) error {
 		return nil
 	}
 	return c.need(access.Read, source)
+}
+
+// needSomeQueue refuses a queue wildcard that could never give the user a message.
+func (c *Conn) needSomeQueue() error {
+	if user := c.options.User; !user.CanReadSomeQueue(c.host.name) {
+		return refuse(Forbidden, "user %q may read no queue in vhost '%s'", user.Name(), c.host.name)
+	}
+	return nil
 }
 
 // maySend checks the right to send. A name that the hub made up needs no pattern, so

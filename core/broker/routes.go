@@ -72,6 +72,6 @@ func (s *Session) DeclareSubscription(options SubscribeOptions) error {
 	if options.Source.IsQueue() || !options.Durable {
 		return refuse(Invalid, "only a durable subscription to a topic or an exchange can be made without a consumer")
 	}
-	_, err := s.subscription(options)
+	_, err := s.subscription(options, false)
 	return err
 }

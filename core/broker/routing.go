@@ -217,6 +217,9 @@ func (r *routing) mayTake(b *binding, key string) bool {
 	if from := r.sender; from != nil && (b.notFromConn == from || b.notFromClient != "" && b.notFromClient == from.options.ClientID) {
 		return false
 	}
+	if b.virtual {
+		return r.host.mayFeed(b, key)
+	}
 	return b.source.name != message.TopicExchange || r.host.mayHear(b, key)
 }
 

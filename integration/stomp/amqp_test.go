@@ -10,7 +10,7 @@ import (
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
 
-func channel(t *testing.T, hub *hubtest.Hub) *amqp.Channel {
+func channel(t *testing.T, hub server) *amqp.Channel {
 	t.Helper()
 	conn, err := amqp.Dial(hub.AMQPURL())
 	hubtest.Must(t, err)

@@ -29,8 +29,14 @@ func login(conn net.Conn, headers ...string) *client {
 	return c
 }
 
+// A server is the hub, or a broker that it is compared with.
+type server interface {
+	Addr(protocol string) string
+	AMQPURL() string
+}
+
 // connect returns a client whose error, if it has one in the end, fails the test.
-func connect(t *testing.T, hub *hubtest.Hub, headers ...string) *client {
+func connect(t *testing.T, hub server, headers ...string) *client {
 	t.Helper()
 	conn, err := net.Dial("tcp", hub.Addr("stomp"))
 	hubtest.Must(t, err)

@@ -44,11 +44,10 @@ func TestAClientOfARemovedVirtualHostIsRefused(t *testing.T) {
 	c.message("kept")
 }
 
-// One of the four nodes has no replica of the virtual host.
+// One of the four nodes has no replica of the virtual host, which is also the last definition made through the API.
 func TestEveryNodeRefusesAClientOfARemovedVirtualHost(t *testing.T) {
 	t.Parallel()
 	cluster := hubtest.StartCluster(t, 4, "")
-	cluster.Nodes[0].CLI("queue", "create", "q")
 	cluster.Nodes[0].CLI("vhost", "create", "made")
 	cluster.Nodes[0].CLI("vhost", "delete", "made")
 	last := cluster.Nodes[3]

@@ -25,22 +25,6 @@ func isTemporary(name string) bool {
 	return strings.HasPrefix(name, tempQueuePrefix) || strings.HasPrefix(name, tempTopicPrefix)
 }
 
-// composite returns the parts of ActiveMQ's "/queue/a,/topic/b", or nil for any
-// other name, which may have commas of its own.
-func composite(name string) []string {
-	if !strings.Contains(name, ",") {
-		return nil
-	}
-	parts := strings.Split(name, ",")
-	for i := range parts {
-		parts[i] = strings.TrimSpace(parts[i])
-		if !strings.HasPrefix(parts[i], "/queue/") && !strings.HasPrefix(parts[i], "/topic/") {
-			return nil
-		}
-	}
-	return parts
-}
-
 // resolve reads a destination header. The result may refer to name.
 func (c *connection) resolve(name string) (message.Destination, error) {
 	if isTemporary(name) {
@@ -57,12 +41,12 @@ func (c *connection) resolve(name string) (message.Destination, error) {
 		return message.Queue(queue), nil
 	}
 	d, err := message.ParseDestination(name)
+	if err == nil {
+		err = checkService(d)
+	}
 	// A reply's address is no queue that RabbitMQ would have declared.
 	if err == nil && d.IsQueue() && !strings.HasPrefix(d.Key, "amq.") && !strings.HasPrefix(d.Key, message.ReservedPrefix) {
 		return d, c.session.MayDeclare(d.Key)
-	}
-	if strings.HasPrefix(name, "/exchange/") {
-		d = message.Destination{Exchange: unslash(d.Exchange), Key: unslash(d.Key)}
 	}
 	return d, err
 }
@@ -119,7 +103,7 @@ func (c *connection) replyAddress(name string) (string, error) {
 	if t.consumers > 0 || !t.destination.IsQueue() {
 		return t.address, nil
 	}
-	s := &subscription{id: name, destination: name, implicit: true}
+	s := &subscription{id: name, destination: name, parts: []string{strings.Clone(name)}, implicit: true}
 	if err := c.add(s, broker.SubscribeOptions{Source: t.destination, AutoAck: true}); err != nil {
 		return "", err
 	}

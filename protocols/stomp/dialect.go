@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/sluicemq/sluice/core/broker"
@@ -37,19 +38,26 @@ func (h *headers) number(fallback int, least int64, names ...string) int {
 	return int(value)
 }
 
-// subscribeOptions reads a SUBSCRIBE in any dialect.
-func (c *connection) subscribeOptions(f *wire.Frame, source message.Destination) (broker.SubscribeOptions, error) {
-	h := headers{Frame: f}
-	options := broker.SubscribeOptions{
-		Source:    source,
-		Prefetch:  h.number(c.server.Settings.Prefetch, 0, "prefetch-count", "activemq.prefetchSize"),
-		Priority:  h.number(0, math.MinInt32, "x-priority", "activemq.priority"),
-		Exclusive: h.flag(false, "exclusive"),
-		Standby:   h.flag(false, "activemq.exclusive"),
-		NoLocal:   h.flag(false, "no-local", "activemq.noLocal"),
-		Pull:      h.number(0, 0, broker.PullProperty),
-		Browse:    h.flag(false, "browser"),
+// subscribeOptions reads a SUBSCRIBE in any dialect, and notes in s what UNSUBSCRIBE will need.
+func (c *connection) subscribeOptions(f *wire.Frame, s *subscription) (broker.SubscribeOptions, error) {
+	sources, err := c.resolveAll(nil, s.parts)
+	if err != nil {
+		return broker.SubscribeOptions{}, err
 	}
+	h := headers{Frame: f, fault: checkTransformation(f)}
+	options := broker.SubscribeOptions{
+		Source:      sources[0],
+		Also:        sources[1:],
+		Wildcards:   isActiveMQForm(s.parts[0]),
+		Prefetch:    h.number(c.server.Settings.Prefetch, 0, "prefetch-count", "activemq.prefetchSize"),
+		Priority:    h.number(0, math.MinInt32, "x-priority", "activemq.priority"),
+		Standby:     h.flag(false, "activemq.exclusive"),
+		NoLocal:     h.flag(false, "no-local", "activemq.noLocal"),
+		Pull:        h.number(0, 0, broker.PullProperty),
+		Browse:      h.flag(false, "browser", "activemq.browser"),
+		Retroactive: h.flag(false, "activemq.retroactive"),
+	}
+	s.browser, s.routed = options.Browse, slices.ContainsFunc(sources, func(d message.Destination) bool { return !d.IsQueue() })
 	switch mode := f.Get("ack"); mode {
 	case "", "auto":
 		options.AutoAck = true
@@ -59,8 +67,7 @@ func (c *connection) subscribeOptions(f *wire.Frame, source message.Destination)
 	default:
 		return options, fmt.Errorf("header ack is %.40q; it must be auto, client or client-individual", mode)
 	}
-	var err error
-	if options.Selector, err = selector.Parse(f.Get("selector")); err != nil {
+	if options.Selector, err = selector.Parse(f.Find("selector", "activemq.selector").Value); err != nil {
 		return options, err
 	}
 	if text := f.Get(broker.OffsetProperty); text != "" {
@@ -68,23 +75,32 @@ func (c *connection) subscribeOptions(f *wire.Frame, source message.Destination)
 			return options, fmt.Errorf("header %s: %w", broker.OffsetProperty, err)
 		}
 	}
-	if h.fault != nil || source.IsQueue() {
-		return options, h.fault
+	if options.Request, err = subscribeRequest(f); err != nil {
+		return options, err
 	}
-	identity, err := c.identity(f, f.Get("destination"))
-	options.Name, options.Durable, options.Shared = identity.name, identity.durable, identity.shared
-	return options, err
+	if !declares(s.parts[0]) {
+		options.Request, options.Exclusive = broker.QueueRequest{}, h.flag(false, "exclusive")
+	}
+	if s.routed && h.fault == nil {
+		s.identity, h.fault = c.identity(f, s.destination, true)
+		s.identity.apply(&h, &options)
+	}
+	return options, h.fault
 }
 
 // An identity is how a subscription to a topic or an exchange outlives a consumer
 // or is shared by several. The zero value is an ordinary, private subscription.
 type identity struct {
-	name            string
+	// name is a subscription's, and queue that of an ordinary queue which takes its place.
+	name, queue     string
 	durable, shared bool
+	// saysDurable is RabbitMQ's durable:true, which by itself does not keep a subscription.
+	saysDurable bool
 }
 
 // identity reads the headers that name a subscription, on SUBSCRIBE and UNSUBSCRIBE.
-func (c *connection) identity(f *wire.Frame, destination string) (identity, error) {
+// routed says whether the destination may be a topic or an exchange.
+func (c *connection) identity(f *wire.Frame, destination string, routed bool) (identity, error) {
 	// ActiveMQ's, Artemis's, and the older spellings of each.
 	name := f.Find("activemq.subscriptionName", "durable-subscription-name", "activemq.subcriptionName", "durable-subscriber-name").Value
 	switch {
@@ -97,23 +113,35 @@ func (c *connection) identity(f *wire.Frame, destination string) (identity, erro
 	// RabbitMQ's, where persistent:true once stood for both of the others.
 	h := headers{Frame: f}
 	older := h.flag(false, "persistent")
-	named := h.flag(older, "durable")
-	found := identity{name: f.Get("x-queue-name"), durable: !h.flag(!older, "auto-delete") && named, shared: true}
+	found := identity{queue: f.Get("x-queue-name"), saysDurable: h.flag(older, "durable")}
+	kept := !h.flag(!older, "auto-delete")
 	switch id := f.Get("id"); {
-	case h.fault != nil || found.name != "":
+	case h.fault != nil || found.queue != "":
 		return found, h.fault
-	case !named || isQueue(destination):
+	case !found.saysDurable || !routed:
 		return identity{}, nil
 	case id == "" || destination == "":
 		return identity{}, errors.New("a durable subscription is named by the headers id and destination; give both")
 	default:
-		found.name = joinName(id, "@", strings.TrimPrefix(destination, "/topic/"))
+		found.name, found.durable, found.shared = joinName(id, "@", strings.TrimPrefix(destination, "/topic/")), kept, true
 		return found, nil
 	}
 }
 
-func isQueue(destination string) bool {
-	return destination != "" && !strings.HasPrefix(destination, "/topic/") && !strings.HasPrefix(destination, "/exchange/")
+// apply adds the identity to the options of a subscription to topics or to an exchange, with the headers that depend on it.
+func (i identity) apply(h *headers, options *broker.SubscribeOptions) {
+	options.Queue, options.Name, options.Durable, options.Shared = i.queue, i.name, i.durable, i.shared
+	request := &options.Request
+	pending := h.number(0, math.MinInt32, "activemq.maximumPendingMessageLimit")
+	switch {
+	case i.queue == "" && !i.durable && pending > 0 && options.Source.IsTopic():
+		request.Arguments.Set("x-max-length", message.Int(int64(pending)))
+	case i.queue == "":
+	case i.saysDurable && h.flag(false, "persistent"):
+		request.Durable, request.AutoDelete = new(true), cmp.Or(request.AutoDelete, new(false))
+	case !i.saysDurable && !options.Source.IsTopic() && request.Exclusive == nil:
+		request.AutoDelete = nil // RabbitMQ makes this one exclusive, so it does not outlast its client
+	}
 }
 
 var nameEscapes = strings.NewReplacer("%", "%25", ":", "%3A", "@", "%40")

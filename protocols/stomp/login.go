@@ -32,6 +32,8 @@ type terms struct {
 	Version            wire.Version
 	Beat               wire.HeartBeat
 	Newline, WebSocket bool
+	// Request is what the client wants CONNECTED to answer to, as ActiveMQ's does.
+	Request string
 }
 
 func (t terms) silence() time.Duration { return 2 * t.Beat.Receive }
@@ -54,6 +56,7 @@ func (c *connection) open(ctx context.Context) (t terms, passage *relay.Passage,
 		return t, nil, errVersion
 	}
 	t = terms{Version: version, Newline: c.format.newline, WebSocket: c.client.webSocket}
+	t.Request = strings.Clone(f.Find("request-id", "receipt").Value)
 	if t.Beat, err = c.agreeHeartbeat(f); err != nil {
 		return t, nil, err
 	}
@@ -73,6 +76,9 @@ func (c *connection) welcome(t terms) {
 	b = wire.V10.AppendHeader(b, "heart-beat", beat.String())
 	b = wire.V10.AppendHeader(b, "session", rand.Text())
 	b = wire.V10.AppendHeader(b, "server", cmp.Or(c.server.Settings.ServerName, defaultServerName))
+	if t.Request != "" {
+		b = wire.V10.AppendHeader(wire.V10.AppendHeader(b, "response-id", t.Request), "receipt-id", t.Request)
+	}
 	c.core.Reply(c.format.end(b))
 
 	c.socket.SetDeadline(time.Time{})

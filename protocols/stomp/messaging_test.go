@@ -243,14 +243,10 @@ func TestACompositeSendReachesAllOrNone(t *testing.T) {
 	p.do("ABORT", "transaction:t")
 	p.send("/queue/a, /queue/b,/topic/t", "all")
 	listener.message("all", "destination:/topic/t")
-	p.send("/queue/a,b", "one name")
 	p.frame("SEND", "destination:/queue/a,/queue/b")
 	p.refused("/queue/b is full")
 	r.holds("a", "all")
 	r.holds("b", "all")
-	r.holds("a,b", "one name")
-	listener.frame("SUBSCRIBE", "id:1", "destination:/queue/a,/queue/b")
-	listener.refused("subscribe to each")
 }
 
 func TestOnlyAReplyToAGoneCallerIsDropped(t *testing.T) {

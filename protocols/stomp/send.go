@@ -2,10 +2,12 @@ package stomp
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/message"
 	wire "github.com/sluicemq/sluice/internal/wire/stomp"
 )
 
@@ -30,16 +32,22 @@ func (c *connection) send(f *wire.Frame) error {
 			return err
 		}
 	}
-	if parts := composite(name); parts != nil {
+	if err := checkTransformation(f); err != nil {
+		return err
+	}
+	if name, _, err = c.cutOptions(name); err != nil { // a sender may share the destination's text with its consumers
+		return err
+	}
+	if parts := c.split(name); parts != nil {
 		return c.sendToEach(parts, tx)
 	}
-	return c.sendTo(name, tx)
-}
-
-func (c *connection) sendTo(name string, tx *broker.Tx) (err error) {
-	m := &c.message
 	if m.Destination, err = c.resolve(name); err != nil {
 		return err
+	}
+	if m.Destination.IsQueue() && declares(name) {
+		if err := c.requestQueues(m.Destination); err != nil {
+			return err
+		}
 	}
 	if tx != nil {
 		_, err = tx.Send(m)
@@ -49,20 +57,33 @@ func (c *connection) sendTo(name string, tx *broker.Tx) (err error) {
 	return err
 }
 
-// sendToEach reaches all of the destinations or none, so that sending again repeats nothing.
 func (c *connection) sendToEach(names []string, tx *broker.Tx) error {
-	own := tx == nil
-	if own {
-		tx = c.session.Begin()
-		defer tx.Rollback()
+	destinations, err := c.resolveAll(nil, names)
+	if err == nil && slices.ContainsFunc(destinations, message.Destination.IsQueue) {
+		err = c.requestQueues(destinations...)
 	}
-	for _, name := range names {
-		if err := c.sendTo(name, tx); err != nil {
+	switch {
+	case err != nil:
+		return err
+	case tx != nil:
+		return tx.SendToEach(&c.message, destinations)
+	}
+	return c.session.SendToEach(&c.message, destinations)
+}
+
+// requestQueues applies the queue headers of the message that is about to be sent.
+func (c *connection) requestQueues(destinations ...message.Destination) error {
+	request, err := takeRequest(&c.message)
+	if err != nil || request.IsZero() {
+		return err
+	}
+	for _, d := range destinations {
+		if !d.IsQueue() {
+			continue
+		}
+		if err := c.session.RequestQueue(d.Key, request); err != nil {
 			return err
 		}
-	}
-	if own {
-		return tx.Commit()
 	}
 	return nil
 }

@@ -17,11 +17,13 @@ const (
 )
 
 type subscription struct {
-	id          string // empty only on 1.0
-	destination string // as the client wrote it
-	name        string // of a durable or shared subscription
-	consumer    *broker.Consumer
+	id          string   // empty only on 1.0
+	destination string   // as the client wrote it
+	parts       []string // the names in that
+	identity
+	consumer *broker.Consumer
 
+	routed   bool // it has a topic or an exchange
 	browser  bool
 	implicit bool // made for a reply-to, not by SUBSCRIBE
 	// keepsUnacked is RabbitMQ's rule for UNSUBSCRIBE, which leaves the client
@@ -56,23 +58,26 @@ func (c *connection) subscribe(f *wire.Frame) error {
 	if err := checkLabel("a subscription", id); err != nil {
 		return err
 	}
-	if composite(destination) != nil {
-		return fmt.Errorf("%.300q names several destinations; subscribe to each by itself", destination)
-	}
 	c.checkedQueue = ""
-	source, err := c.resolve(destination)
+	name, more, err := c.cutOptions(strings.Clone(destination))
 	if err != nil {
 		return err
 	}
-	options, err := c.subscribeOptions(f, source)
+	f.Headers = append(f.Headers, more...)
+	s := &subscription{id: id, destination: destination, parts: c.split(name), keepsUnacked: f.Get("prefetch-count") != ""}
+	if s.parts == nil {
+		s.parts = []string{name}
+	}
+	options, err := c.subscribeOptions(f, s)
 	if err != nil {
 		return err
 	}
 	// The client's own subscription to its reply queue replaces the one made for it.
-	if old := c.subscriptions[destination]; old != nil && old.implicit {
-		c.remove(old)
+	for _, part := range s.parts {
+		if old := c.subscriptions[part]; old != nil && old.implicit {
+			c.remove(old)
+		}
 	}
-	s := &subscription{id: id, destination: destination, name: options.Name, browser: options.Browse, keepsUnacked: f.Get("prefetch-count") != ""}
 	if err := c.add(s, options); err != nil {
 		return err
 	}
@@ -96,25 +101,29 @@ func (c *connection) add(s *subscription, options broker.SubscribeOptions) (err 
 	case c.subscriptions == nil:
 		c.subscriptions = map[string]*subscription{}
 	}
-	s.id, s.destination, s.name = strings.Clone(s.id), strings.Clone(s.destination), strings.Clone(s.name)
+	s.id, s.destination, s.name, s.queue = strings.Clone(s.id), strings.Clone(s.destination), strings.Clone(s.name), strings.Clone(s.queue)
 	options.Label = s.id
 	if s.consumer, err = c.session.Subscribe(options); err != nil {
 		return err
 	}
 	c.subscriptions[s.key()] = s
-	if t := c.temporaries[s.destination]; t != nil {
-		t.consumers++
-	}
+	c.countConsumers(s, +1)
 	return nil
+}
+
+func (c *connection) countConsumers(s *subscription, change int) {
+	for _, part := range s.parts {
+		if t := c.temporaries[part]; t != nil {
+			t.consumers += change
+		}
+	}
 }
 
 func (c *connection) remove(s *subscription) {
 	s.consumer.Withdraw(!s.keepsUnacked)
 	c.strayAcks = c.strayAcks || !s.keepsUnacked
 	delete(c.subscriptions, s.key())
-	if t := c.temporaries[s.destination]; t != nil {
-		t.consumers--
-	}
+	c.countConsumers(s, -1)
 }
 
 // unsubscribe detaches a subscription, and removes a durable one if the frame
@@ -122,19 +131,18 @@ func (c *connection) remove(s *subscription) {
 func (c *connection) unsubscribe(f *wire.Frame) error {
 	id, destination := f.Get("id"), f.Get("destination")
 	named := c.subscriptions[id]
+	routed := destination == "" || strings.HasPrefix(destination, "/topic/") || strings.HasPrefix(destination, "/exchange/")
 	if named != nil {
-		destination = named.destination
+		destination, routed = named.destination, named.routed
 	}
-	identity, err := c.identity(f, destination)
+	identity, err := c.identity(f, destination, routed)
 	if err != nil {
 		return err
 	}
 	switch {
 	case named != nil:
 		c.remove(named)
-		if identity.durable && named.name != "" {
-			return c.session.Unsubscribe(named.name)
-		}
+		return c.discard(named, identity)
 	case identity.durable:
 		c.removeAll(func(s *subscription) bool { return s.name == identity.name })
 		return c.session.Unsubscribe(identity.name)
@@ -144,6 +152,19 @@ func (c *connection) unsubscribe(f *wire.Frame) error {
 		return fmt.Errorf("%s needs the header id", f.Command)
 	case !c.removeAll(func(s *subscription) bool { return s.destination == destination }):
 		return fmt.Errorf("there is no subscription to %.300q on this connection", destination)
+	}
+	return nil
+}
+
+// discard removes what is behind a subscription that has just been detached, if the UNSUBSCRIBE asks for that.
+func (c *connection) discard(s *subscription, asked identity) error {
+	// RabbitMQ wants no more than durable:true, but only for a topic.
+	removesTopic := asked.saysDurable && !strings.HasPrefix(s.destination, "/exchange/")
+	switch {
+	case s.queue != "" && s.queue == asked.queue && removesTopic:
+		return c.session.UnsubscribeQueue(s.queue)
+	case s.name != "" && asked.durable, s.durable && s.name == asked.name && removesTopic:
+		return c.session.Unsubscribe(s.name)
 	}
 	return nil
 }

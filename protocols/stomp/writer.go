@@ -106,7 +106,13 @@ func (w *writer) appendMessage(e *broker.Event) error {
 	if e.Position != 0 {
 		m.Properties.Set(broker.OffsetProperty, message.Int(int64(e.Position)))
 	}
-	w.appendEnvelope(e, m.Destination)
+	if queue := e.Consumer.Queue(); m.Destination.IsTopic() && queue.IsQueue() && broker.HasVirtualTopic(queue.Key) {
+		// ActiveMQ's programs take it for a message that was sent to the queue.
+		w.appendEnvelope(e, queue)
+		m.Properties.Set("original-destination", message.String(m.Destination.String()))
+	} else {
+		w.appendEnvelope(e, m.Destination)
+	}
 	b := w.format.AppendMessage(w.out, m)
 	b = w.format.AppendHeader(b, wire.SenderHeader, m.Sender)
 	// ActiveMQ stamps every message, and its programs count on that.

@@ -156,6 +156,23 @@ class Version12(Version11):
         for _ in range(2):
             client.beats.get(timeout=PATIENCE)
 
+    def test_virtual_topic_and_wildcard(self):
+        name = uuid.uuid4().hex
+        self.conn.subscribe(f"/queue/Consumer.A.VirtualTopic.{name},/queue/{name}.*", "s")
+        for destination in (f"/topic/VirtualTopic.{name}", f"/queue/{name}.later"):
+            self.conn.send(destination, destination)
+            self.assertEqual(self.client.next().body.decode(), destination)
+
+    def test_named_queue_with_arguments(self):
+        name = uuid.uuid4().hex
+        headers = {"x-queue-name": name, "durable": True, "auto-delete": False, "x-max-length": 1}
+        self.conn.subscribe("/topic/" + name, "s", headers=headers)
+        self.conn.unsubscribe("s")
+        for body in ("old", "new"):
+            self.conn.send("/topic/" + name, body)
+        self.conn.subscribe("/amq/queue/" + name, "s")
+        self.assertEqual(self.client.next().body, b"new")
+
     def test_error_names_the_cause(self):
         client = Client(self.kind)
         client.conn.subscribe(self.queue, "s", headers={"selector": "weight >", "receipt": "r"})

@@ -1,6 +1,7 @@
 package stomp
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -48,6 +49,12 @@ func (f *Frame) ReadMessage(m *message.Message) error {
 		if !taken && !isFraming(h.Name) {
 			m.Properties = append(m.Properties, message.Property{Name: h.Name, Value: message.Text(h.Value)})
 		}
+	}
+	switch f.Get("amq-msg-type") {
+	case "text":
+		m.BodyKind = message.TextBody
+	case "bytes":
+		m.BodyKind = message.BytesBody
 	}
 	return nil
 }
@@ -119,8 +126,36 @@ func readSharedField(h Header, m *message.Message) error {
 			m.DeliverAt = clock.Now().Add(time.Duration(n) * time.Millisecond)
 		}
 		return err
+	default:
+		if standard, found := standardHeader(h); found {
+			if _, err := readField(standard, m); err != nil {
+				return fmt.Errorf("%s: %w", h.Name, err)
+			}
+		}
 	}
 	return nil
+}
+
+// standardHeader returns what ActiveMQ takes a header for that has the name of one in JMS.
+func standardHeader(h Header) (_ Header, found bool) {
+	switch h.Name {
+	case "JMSCorrelationID":
+		h.Name = "correlation-id"
+	case "JMSReplyTo":
+		h.Name = "reply-to"
+	case "JMSType":
+		h.Name = "type"
+	case "JMSPriority":
+		h.Name = "priority"
+	case "JMSExpiration":
+		h.Name = "expires"
+	case "JMSDeliveryMode":
+		transient := h.Value == "1" || strings.EqualFold(h.Value, "NON_PERSISTENT") || strings.EqualFold(h.Value, "false")
+		h = Header{"persistent", strconv.FormatBool(!transient)}
+	default:
+		return h, false
+	}
+	return h, true
 }
 
 // AppendMessage appends the headers that carry m's fields and properties. Those

@@ -1,0 +1,173 @@
+package broker
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// A composite consumer reads several queues, as ActiveMQ's composite destinations and queue wildcards
+// ask. It has a member on each, which is an ordinary consumer to that queue. The deliveries count as the
+// composite's own, so one prefetch and one cumulative acknowledgement cover them all. Its own queue is
+// a placeholder that holds nothing: dispatching that gives the members their turns.
+type composite struct {
+	consumer *Consumer
+	// options are for the members that its wildcards bring later.
+	options   SubscribeOptions
+	wildcards []*wildcard
+	members   map[*line]*Consumer
+	// waiting are the members that have yet to start, or have found no room, in turn.
+	waiting []*Consumer
+}
+
+const (
+	// maxSources bounds the destinations that one subscription or one send names.
+	maxSources = 1000
+	// maxMembers bounds a session's consumers when composites add to them.
+	maxMembers = 100_000
+)
+
+var errTooManySources = refuse(TooLarge, "a composite destination may have %d parts", maxSources)
+
+// owner returns the consumer that the client knows.
+func (c *Consumer) owner() *Consumer {
+	if c != nil && c.partOf != nil {
+		return c.partOf.consumer
+	}
+	return c
+}
+
+// compose makes c a composite of the feeds, and of the queues that match the patterns.
+func (c *Consumer) compose(feeds []feed, patterns []string, options SubscribeOptions) error {
+	var names []string
+	for _, f := range feeds {
+		names = append(names, f.queue.name)
+	}
+	whole := &composite{consumer: c, members: map[*line]*Consumer{}}
+	whole.options = SubscribeOptions{Selector: options.Selector, Exclusive: options.Exclusive, Pull: options.Pull}
+	c.attach(feed{queue: &line{name: strings.Join(append(names, patterns...), ","), composite: whole}}, 0)
+	for _, f := range feeds {
+		if _, err := whole.add(f); err != nil {
+			c.cancel()
+			return err
+		}
+	}
+	if err := whole.match(patterns); err != nil {
+		c.cancel()
+		return err
+	}
+	return nil
+}
+
+// add gives the composite a member on a queue, unless it has one there.
+func (whole *composite) add(f feed) (*Consumer, error) {
+	c, s := whole.consumer, whole.consumer.session
+	if member := whole.members[f.queue]; member != nil {
+		return member, nil
+	}
+	if len(s.consumers) >= maxMembers {
+		return nil, refuse(TooLarge, "a connection's subscriptions may read %d queues", maxMembers)
+	}
+	member := &Consumer{
+		id: s.conn.host.broker.lastID.Add(1), Label: c.Label, session: s, window: c.window, partOf: whole, priority: c.priority,
+		autoAck: c.autoAck, standby: c.standby, browsing: c.browsing, clearLink: c.clearLink, at: c.at, upTo: c.upTo,
+	}
+	member.attach(f, whole.options.Pull)
+	whole.members[f.queue] = member
+	whole.wait(member)
+	c.wake()
+	return member, nil
+}
+
+func (whole *composite) wait(member *Consumer) {
+	if !member.waits {
+		member.waits, whole.waiting = true, append(whole.waiting, member)
+	}
+}
+
+// serve gives the members their turns while there is room. Browsers go one after the other.
+func (whole *composite) serve(h *host) {
+	c := whole.consumer
+	for turns := 0; len(whole.waiting) > 0; turns++ {
+		member := whole.waiting[0]
+		switch {
+		case turns == scanSlice:
+			h.dispatchLater(c.queue)
+			return
+		case member.cancelled:
+			whole.waiting = whole.waiting[1:]
+			continue
+		case c.browsing:
+			member.started = c.started
+			member.wake()
+			return
+		case !c.hasRoom():
+			return
+		}
+		member.started, member.waits, whole.waiting = true, false, whole.waiting[1:]
+		member.wake()
+		h.dispatch(member.queue)
+	}
+	if c.browsing && c.started {
+		c.endBrowse()
+	}
+}
+
+// part is for a member that has ended while the composite goes on.
+func (whole *composite) part(member *Consumer) {
+	delete(whole.members, member.queue)
+	if member.browsing {
+		whole.consumer.wake()
+	}
+	if len(whole.waiting) > 2*len(whole.members) { // queues may come and go while there is no room
+		whole.waiting = slices.DeleteFunc(whole.waiting, func(each *Consumer) bool { return each.cancelled })
+	}
+}
+
+func (whole *composite) cancel() {
+	s := whole.consumer.session
+	for _, w := range whole.wildcards {
+		s.conn.host.wildcards.Remove(w.key, w)
+	}
+	s.consumers = slices.DeleteFunc(s.consumers, func(each *Consumer) bool { return each.partOf == whole })
+	for _, member := range whole.members {
+		member.detach()
+	}
+	whole.members, whole.waiting = nil, nil
+}
+
+// SendToEach is Send for a composite destination: each gets one copy, or none gets any.
+func (s *Session) SendToEach(m *message.Message, destinations []message.Destination) error {
+	tx := s.Begin()
+	defer tx.Rollback()
+	if err := tx.SendToEach(m, destinations); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+// SendToEach adds one copy of a message for each destination.
+func (tx *Tx) SendToEach(m *message.Message, destinations []message.Destination) error {
+	if len(destinations) > maxSources {
+		tx.Fail(errTooManySources)
+		return errTooManySources
+	}
+	for _, d := range distinct(destinations) {
+		m.Destination = d
+		if _, err := tx.Send(m); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func distinct(all []message.Destination) []message.Destination {
+	var kept []message.Destination
+	for _, d := range all {
+		if !slices.Contains(kept, d) {
+			kept = append(kept, d)
+		}
+	}
+	return kept
+}

@@ -1,0 +1,139 @@
+package broker
+
+import (
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// A subscriber may name an ordinary queue to collect a topic's or an exchange's messages, as with
+// RabbitMQ's x-queue-name. That is a declare, a bind and a consume, so each further source adds a
+// binding and no subscribe ever empties the queue.
+
+// filterArguments keep a binding with a subscriber's selector apart from a plain one with the same key.
+var filterArguments = message.Properties{{Name: "x-filtered", Value: message.Bool(true)}}
+
+// namedFeeds is findFeeds for SubscribeOptions.Queue.
+func (c *Consumer) namedFeeds(options SubscribeOptions) ([]feed, error) {
+	s, h := c.session, c.session.conn.host
+	if err := s.ended(); err != nil {
+		return nil, err
+	}
+	stored, existed := s.storedSubscription(options.Queue), h.queues[options.Queue] != nil
+	if stored != nil && !existed {
+		options.Name, options.Durable, options.Shared = options.Queue, true, true
+		return c.subscriptionFeeds(options, true)
+	}
+	h.journal.Begin()
+	defer h.journal.End()
+	f, err := c.bindNamed(options)
+	if q := h.queues[options.Queue]; err != nil && !existed && q != nil {
+		h.deleteQueue(q)
+	}
+	if err != nil || stored == nil {
+		return []feed{f}, err
+	}
+	// Both have a backlog. The queue collects from now on, and the subscription goes once it has been read.
+	for b := range stored.bindings {
+		h.unbind(b)
+	}
+	if count, _ := stored.Total(); count > 0 || len(stored.consumers) > 0 {
+		return []feed{f, {queue: stored}}, nil
+	}
+	h.deleteQueue(stored)
+	return []feed{f}, nil
+}
+
+// storedSubscription returns the durable subscription that a journal from before
+// annotations has in place of the named queue, if the user may read it.
+func (s *Session) storedSubscription(name string) *line {
+	h := s.conn.host
+	q := h.queues[message.SubscriptionPrefix+name]
+	if q == nil || q.id > h.annotatedAfter || q.isFlowsSubscription() || h.fileSubscribes(q) || s.conn.needOn(access.Read, q) != nil {
+		return nil
+	}
+	return q
+}
+
+func (c *Consumer) bindNamed(options SubscribeOptions) (feed, error) {
+	s := c.session
+	var err error
+	if q := s.conn.host.queues[options.Queue]; q != nil {
+		err = s.checkQueueRequest(q, options.Request, access.Read)
+	} else {
+		_, err = s.declare(options.Request.over(QueueSpec{Name: options.Queue, AutoDelete: true}))
+	}
+	if err != nil {
+		return feed{}, err
+	}
+	q, err := s.existing(options.Queue, access.Read)
+	if err != nil {
+		return feed{}, err
+	}
+	f := options.feedOn(q, nil)
+	if err := c.checkExclusive(f); err != nil {
+		return f, err
+	}
+	var bindings []*binding
+	for _, source := range options.boundSources() {
+		b, err := s.binding(BindingSpec{Exchange: source.Exchange, Key: source.Key, To: q.name})
+		if err != nil {
+			return f, err
+		}
+		bindings = append(bindings, b)
+	}
+	for _, b := range bindings {
+		unfiltered, err := s.conn.bindFiltered(b, options)
+		if err != nil {
+			return f, err
+		}
+		if unfiltered {
+			f.selector = options.Selector
+		}
+	}
+	return f, nil
+}
+
+// bindFiltered binds a named queue with the subscriber's selector. It never narrows a plain binding
+// that is there, on which others may rely; it reports that, and the consumer has to select for itself.
+func (c *Conn) bindFiltered(plain *binding, options SubscribeOptions) (unfiltered bool, _ error) {
+	h, q, x := c.host, plain.queue, plain.source
+	if x.bindings[plain.identify()] != nil || plain.inFile() {
+		if options.NoLocal {
+			return true, refuse(Invalid, "%s is bound to take every message of the source, so it cannot leave out this client's", q.destination())
+		}
+		return true, nil
+	}
+	wanted := *plain
+	wanted.arguments = filterArguments
+	c.filter(&wanted, options)
+	old := x.bindings[wanted.identify()]
+	switch {
+	case old != nil && old.filtersLike(&wanted) && len(q.consumers) > 0:
+		return false, nil
+	case old != nil && len(q.consumers) > 0:
+		return false, refuse(Locked, "%s is in use with another selector", q.destination())
+	case options.Selector == nil && !options.NoLocal:
+		err := h.bind(plain)
+		if old != nil && err == nil {
+			h.unbind(old)
+		}
+		return false, err
+	case old != nil:
+		h.unlink(old) // the new one is stored under the same identity
+	}
+	return false, h.bind(&wanted)
+}
+
+// UnsubscribeQueue deletes the queue that a subscriber has named, and its messages.
+func (s *Session) UnsubscribeQueue(name string) error {
+	h := s.enter()
+	stored, exists := s.storedSubscription(name), h.queues[name] != nil
+	s.leave()
+	if stored != nil {
+		if err := s.Unsubscribe(name); err != nil || !exists {
+			return err
+		}
+	}
+	_, err := s.DeleteQueue(name, false, false)
+	return err
+}

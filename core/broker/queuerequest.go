@@ -1,0 +1,116 @@
+package broker
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// A QueueRequest is what a client asks of a queue in the very send or subscribe that uses it, as
+// RabbitMQ's STOMP clients do. It is a declare in which whatever is left out is left as it is.
+type QueueRequest struct {
+	Durable, AutoDelete, Exclusive *bool
+	Arguments                      message.Properties
+}
+
+// IsZero reports whether the client asks for nothing.
+func (r QueueRequest) IsZero() bool {
+	return r.Durable == nil && r.AutoDelete == nil && r.Exclusive == nil && len(r.Arguments) == 0
+}
+
+// AddArgument gives a value that came as text its type, and reports whether the name is that of a queue argument.
+func (r *QueueRequest) AddArgument(name, text string) bool {
+	if !strings.HasPrefix(name, "x-") || !slices.Contains(queueArguments, name) {
+		return false
+	}
+	text = strings.TrimSpace(text)
+	value := message.String(text)
+	switch n, err := strconv.ParseInt(text, 10, 64); {
+	case strings.HasPrefix(name, "x-dead-letter-"): // a name, which may be empty or look like a number
+	case text == "":
+		return true
+	case err == nil:
+		value = message.Int(n)
+	case strings.EqualFold(text, "true") || strings.EqualFold(text, "false"):
+		value = message.Bool(strings.EqualFold(text, "true"))
+	}
+	r.Arguments.Set(name, value)
+	return true
+}
+
+// over returns spec with what the request states in place of its own.
+func (r QueueRequest) over(spec QueueSpec) QueueSpec {
+	spec.Durable, spec.AutoDelete = valueOr(r.Durable, spec.Durable), valueOr(r.AutoDelete, spec.AutoDelete)
+	spec.Exclusive, spec.Arguments = valueOr(r.Exclusive, spec.Exclusive), mergeArguments(r.Arguments, spec.Arguments)
+	return spec
+}
+
+// RequestQueue comes before a send to a queue. It makes that as the request says, or checks that it is so.
+func (s *Session) RequestQueue(name string, r QueueRequest) error {
+	s.enter()
+	defer s.leave()
+	return s.requestQueue(name, r, access.Write)
+}
+
+// requestQueue leaves a queue of the usual kind to be made by its use, for which the client needs a right.
+func (s *Session) requestQueue(name string, r QueueRequest, use access.Right) error {
+	if err := s.ended(); err != nil || r.IsZero() || use == access.Write && madeUp(name) {
+		return err
+	}
+	if q := s.conn.host.queues[name]; q != nil {
+		return s.checkQueueRequest(q, r, use)
+	}
+	durable := valueOr(r.Durable, true)
+	spec := r.over(QueueSpec{Name: name, Durable: true, AutoDelete: !durable, Exclusive: !durable})
+	if usual := durable && !spec.AutoDelete && !spec.Exclusive && len(spec.Arguments) == 0; usual {
+		return nil
+	}
+	if err := s.conn.need(use, message.Queue(name)); err != nil {
+		return err
+	}
+	_, err := s.declare(spec)
+	return err
+}
+
+// checkQueueRequest is the redeclare of a queue that exists.
+func (s *Session) checkQueueRequest(q *line, r QueueRequest, use access.Right) error {
+	current := QueueSpec{Name: q.name, Durable: q.durable || q.askedToBe, AutoDelete: q.autoDelete, Exclusive: q.owner != nil, Arguments: q.arguments}
+	wanted := r.over(current)
+	if use == access.Read && q.owner == nil {
+		wanted.Exclusive = false // see feedOn
+	}
+	// A queue that was made on use stays durable in any case, and is still open to a declare's arguments.
+	sameFlags := q.madeOnUse() || wanted.Durable == current.Durable && wanted.AutoDelete == current.AutoDelete
+	if len(r.Arguments) == 0 && wanted.Exclusive == current.Exclusive && sameFlags {
+		return nil
+	}
+	_, err := s.declare(wanted)
+	return err
+}
+
+// requestArguments gives a subscription's queue, new or old, the arguments that its client asks for.
+func (c *Conn) requestArguments(q *line, arguments message.Properties) error {
+	if len(arguments) == 0 {
+		return nil
+	}
+	if c.isStranger() || reserved(q.source.Key) && !madeUp(q.source.Key) {
+		return refuse(Forbidden, "user %q may give a subscription to %s no arguments", c.options.User.Name(), q.source)
+	}
+	switch {
+	case q.id == 0:
+		q.arguments = detach(arguments)
+		return c.checkNewQueue(q)
+	case len(q.arguments) > 0:
+		if differs := sameArguments(queueArguments, q.arguments, mergeArguments(arguments, q.arguments), "queue", q.name); differs != nil {
+			return differs
+		}
+		return nil
+	}
+	if err := c.needOn(access.Create, q); err != nil {
+		return err
+	}
+	return c.adopt(q, arguments)
+}

@@ -1,0 +1,97 @@
+package broker_test
+
+import (
+	"testing"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/message"
+)
+
+var (
+	virtualTopic  = message.Topic("VirtualTopic.Orders")
+	consumerQueue = message.Queue("Consumer.A.VirtualTopic.Orders")
+)
+
+func TestAVirtualTopicFeedsItsQueuesHoweverTheyWereMade(t *testing.T) {
+	run(t, queues(map[string]broker.Settings{"Consumer.File.VirtualTopic.Orders": {}}), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		must(t, c.Ensure(consumerQueue))
+		for _, name := range []string{"Consumer.AMQP.VirtualTopic.*", "Consumer.A.B.VirtualTopic.Orders", "Consumer.Gone.VirtualTopic.Orders"} {
+			_, err := c.DeclareQueue(broker.QueueSpec{Name: name, Durable: true})
+			must(t, err)
+		}
+		_, err := c.DeleteQueue("Consumer.Gone.VirtualTopic.Orders", false, false)
+		must(t, err)
+		must(t, c.Unbind(broker.BindingSpec{Exchange: message.TopicExchange, Key: virtualTopic.Key, To: consumerQueue.Key}))
+		c.send(text(virtualTopic, "1"))
+		hub = hub.Crash()
+		guest(t, hub).send(text(virtualTopic, "2"))
+		for name, want := range map[string]int{"A.VirtualTopic.Orders": 2, "File.VirtualTopic.Orders": 2, "AMQP.VirtualTopic.*": 2, "A.B.VirtualTopic.Orders": 0} {
+			equal(t, name, hub.Destination(message.Queue("Consumer."+name)).Ready, want)
+		}
+		declared, err := hub.Declarations("/", nil)
+		must(t, err)
+		equal(t, "the exchanges with bindings to export", len(declared.Exchanges), 0)
+	})
+}
+
+func TestAConsumerQueueIsNoWayAroundTheRightToItsTopic(t *testing.T) {
+	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		all := []string{"/queue/*"}
+		rights := map[string]access.Rights{
+			"eve": {Read: append(all, "/topic/other"), Write: all, Create: all},
+			"ann": {Read: append(all, virtualTopic.String()), Write: all, Create: all},
+			"bob": {Read: append(all, virtualTopic.String())},
+		}
+		giveRights(t, hub, broker.Config{}, rights)
+		eve, ann := connectAs(t, hub, "eve"), connectAs(t, hub, "ann")
+		leak := message.Properties{
+			{Name: "x-message-ttl", Value: message.Int(0)},
+			{Name: "x-dead-letter-exchange", Value: message.String("")}, {Name: "x-dead-letter-routing-key", Value: message.String("jobs")},
+		}
+		ways := func() {
+			t.Helper()
+			_, err := eve.DeclareQueue(broker.QueueSpec{Name: consumerQueue.Key, Durable: true, Arguments: leak})
+			refused(t, err, broker.Forbidden)
+			_, err = eve.Subscribe(broker.SubscribeOptions{Source: consumerQueue, Browse: true})
+			refused(t, err, broker.Forbidden)
+			_, err = eve.Get(consumerQueue, nil, true)
+			refused(t, err, broker.Forbidden)
+		}
+		ways()
+		refused(t, eve.try(text(consumerQueue, "makes it")), broker.Forbidden)
+		refused(t, ann.Ensure(message.Queue("Consumer.A.VirtualTopic.>")), broker.Forbidden)
+
+		must(t, ann.Ensure(consumerQueue))
+		must(t, ann.Ensure(jobs))
+		eve.subscribe(matching("Consumer.>"))
+		guest(t, hub).send(text(virtualTopic, "1"))
+		ways()
+		_, err := eve.Change(t.Context(), broker.Change{Action: broker.Copy, In: consumerQueue, To: jobs})
+		refused(t, err, broker.Forbidden)
+		eve.expect()
+
+		// The queue goes on collecting for its other readers when its maker loses the right, but sends nothing on.
+		spy := broker.QueueSpec{Name: "Consumer.Spy.VirtualTopic.Orders", Durable: true, Arguments: leak}
+		_, err = ann.DeclareQueue(spy)
+		must(t, err)
+		rights["ann"] = rights["eve"]
+		giveRights(t, hub, broker.Config{}, rights)
+		guest(t, hub).send(text(virtualTopic, "2"))
+		connectAs(t, hub, "bob").from(consumerQueue).expect("1", "2")
+		equal(t, "what has leaked", hub.Destination(jobs).Ready, 0)
+	})
+}
+
+func TestAVirtualTopicsStepsAndEncryptionHoldForItsQueues(t *testing.T) {
+	config := encrypted("old")
+	config.Hosts["/"].Topics[virtualTopic.Key] = broker.TopicSettings{Settings: broker.Settings{Encrypt: "old", Steps: broker.Chain{suffix("!")}}}
+	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub).from(consumerQueue)
+		c.send(text(virtualTopic, secret))
+		c.expect(secret + "!")
+		equal(t, "the count of bodies in clear", written(t, hub), 0)
+	})
+}
