@@ -41,6 +41,9 @@ func (c *connection) resolve(name string) (message.Destination, error) {
 		return message.Queue(queue), nil
 	}
 	d, err := message.ParseDestination(name)
+	if strings.HasPrefix(name, "/exchange/") {
+		d = message.Destination{Exchange: unslash(d.Exchange), Key: unslash(d.Key)}
+	}
 	if err == nil {
 		err = checkService(d)
 	}

@@ -227,7 +227,7 @@ func TestRabbitMQDestinations(t *testing.T) {
 	consumer.do("SUBSCRIBE", "id:0", "destination:/exchange/amq.direct/a%2Fb")
 	p.send("/exchange/amq.direct/other", "unrouted")
 	p.send("/exchange/amq.direct/a%2Fb", "routed")
-	consumer.message("routed")
+	consumer.message("routed", "destination:/exchange/amq.direct/a/b")
 	p.send("/queue/x/y", "a")
 	p.send("/amq/queue/x%2Fy", "b")
 	p.send("/reply-queue/x/y", "c")
