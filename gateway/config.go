@@ -124,7 +124,7 @@ func (v vhostSettings) Validate() error { return v.hostConfig("", nil).Validate(
 func (v vhostSettings) hostConfig(vhost string, steps chains) broker.HostConfig {
 	c := broker.HostConfig{
 		Queues: map[string]broker.Settings{}, Topics: map[string]broker.TopicSettings{}, Exchanges: v.Exchanges, Flows: map[string]broker.Chains{},
-		DefaultQueueType: v.DefaultQueueType, Subscriptions: v.Subscriptions, Policies: v.Policies, OperatorPolicies: v.OperatorPolicies,
+		Aliases: v.aliases(), DefaultQueueType: v.DefaultQueueType, Subscriptions: v.Subscriptions, Policies: v.Policies, OperatorPolicies: v.OperatorPolicies,
 	}
 	for name, q := range v.Queues {
 		q.Settings.Steps = steps.of(vhost, "/queue/"+name)

@@ -26,6 +26,7 @@ type flowSettings struct {
 	at, remote  config.Section
 	choice      connectionChoice
 	fingerprint [sha256.Size]byte
+	resolved    string // what the aliases among its destinations stand for
 }
 
 type flowEnds struct {

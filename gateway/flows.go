@@ -41,7 +41,7 @@ func (h *Hub) buildFlows(c *Config) (map[flowKey]*builtFlow, error) {
 }
 
 func (f *flowSettings) same(other *flowSettings) bool {
-	return f.fingerprint == other.fingerprint && f.at.Dir() == other.at.Dir() &&
+	return f.fingerprint == other.fingerprint && f.resolved == other.resolved && f.at.Dir() == other.at.Dir() &&
 		(f.acquisition == nil || f.acquisition.MaxSize == other.acquisition.MaxSize)
 }
 

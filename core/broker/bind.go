@@ -199,6 +199,12 @@ func (s *Session) binding(spec BindingSpec) (*binding, error) {
 	if spec.Exchange == "" || spec.ToExchange && spec.To == "" {
 		return nil, errDefaultExchange
 	}
+	if !spec.ToExchange {
+		var err error
+		if spec.To, err = h.queueName(spec.To); err != nil {
+			return nil, err
+		}
+	}
 	source := message.Destination{Exchange: spec.Exchange, Key: spec.Key}
 	if err := c.needForEnds(source, spec.target()); err != nil {
 		return nil, err

@@ -153,21 +153,14 @@ func (tx *Tx) SendToEach(m *message.Message, destinations []message.Destination)
 		tx.Fail(errTooManySources)
 		return errTooManySources
 	}
-	for _, d := range distinct(destinations) {
+	h := tx.session.enter()
+	destinations = h.resolveAll(destinations)
+	tx.session.leave()
+	for _, d := range destinations {
 		m.Destination = d
 		if _, err := tx.Send(m); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func distinct(all []message.Destination) []message.Destination {
-	var kept []message.Destination
-	for _, d := range all {
-		if !slices.Contains(kept, d) {
-			kept = append(kept, d)
-		}
-	}
-	return kept
 }

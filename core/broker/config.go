@@ -67,6 +67,8 @@ type HostConfig struct {
 	Exchanges                  map[string]ExchangeSettings
 	Subscriptions              map[string]SubscriptionSettings
 	Policies, OperatorPolicies map[string]policy.Policy
+	// Aliases are other names of queues and topics that are named exactly above.
+	Aliases map[string]message.Destination
 	// DefaultQueueType is the x-queue-type of a lasting queue whose client gives none.
 	DefaultQueueType string
 	// Flows holds the chains for ConnOptions.Flow.

@@ -41,17 +41,23 @@ type QueueInfo struct {
 
 // DeclareQueue makes a queue, or checks that the one of that name is like spec.
 func (s *Session) DeclareQueue(spec QueueSpec) (QueueInfo, error) {
-	s.enter()
+	h, asked := s.enter(), spec.Name
 	defer s.leave()
-	if err := s.ended(); err != nil {
+	name, err := h.queueName(asked)
+	if err = cmp.Or(s.ended(), err); err != nil {
 		return QueueInfo{}, err
 	}
+	spec.Name = name
 	q, err := s.declare(spec)
 	if err != nil {
 		return QueueInfo{}, err
 	}
 	s.observe(q)
-	return QueueInfo{q.name, q.Count(queue.Ready) + q.Count(queue.Waiting), len(q.consumers)}, nil
+	info := QueueInfo{q.name, q.Count(queue.Ready) + q.Count(queue.Waiting), len(q.consumers)}
+	if name != asked {
+		info.Name = strings.Clone(asked)
+	}
+	return info, nil
 }
 
 func (s *Session) declare(spec QueueSpec) (q *line, err error) {
@@ -216,6 +222,10 @@ func (c *Conn) adopt(q *line, arguments message.Properties) error {
 func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) {
 	h := s.enter()
 	defer s.leave()
+	name, err := s.conn.managedName(name)
+	if err != nil {
+		return 0, err
+	}
 	q := h.queues[name]
 	if err := s.ended(); err != nil || q == nil {
 		s.conn.await(h.defined)
@@ -248,7 +258,8 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) 
 
 // existing returns a queue on which the session has a right.
 func (s *Session) existing(name string, right access.Right) (*line, error) {
-	if err := s.ended(); err != nil {
+	name, err := s.conn.managedName(name)
+	if err = cmp.Or(s.ended(), err); err != nil {
 		return nil, err
 	}
 	q := s.conn.host.queues[name]
@@ -295,6 +306,7 @@ func (c *Conn) create(name string) error {
 func (s *Session) Ensure(d message.Destination) error {
 	h := s.enter()
 	defer s.leave()
+	d = h.own.Resolve(d)
 	if err := s.ended(); err != nil || !d.IsQueue() || h.queues[d.Key] != nil {
 		return err
 	}

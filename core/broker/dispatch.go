@@ -212,6 +212,7 @@ func (s *Session) deliver(q *line, e *queue.Entry, data []byte, p Protection, to
 func (s *Session) Get(from message.Destination, filter *selector.Selector, autoAck bool) (bool, error) {
 	h := s.enter()
 	defer s.leave()
+	from = h.own.Resolve(from)
 	if !from.IsQueue() {
 		return false, refuse(Invalid, "%s holds no messages; subscribe to it", from)
 	}

@@ -21,7 +21,16 @@ func (c *Consumer) findFeeds(options SubscribeOptions) (feeds []feed, patterns [
 	if len(options.Also) >= maxSources {
 		return nil, nil, errTooManySources
 	}
-	sources := distinct(append([]message.Destination{options.Source}, options.Also...))
+	sources := h.resolveAll(append([]message.Destination{options.Source}, options.Also...))
+	if s.conn.options.Declares && options.Source.IsQueue() { // AMQP consumes only from queues
+		if _, err := h.queueName(options.Source.Key); err != nil {
+			return nil, nil, err
+		}
+	}
+	if options.Queue, err = h.queueName(options.Queue); err != nil {
+		return nil, nil, err
+	}
+	options.Source = sources[0]
 	if options.Retroactive && options.From == nil {
 		if options.From, err = h.retroactiveOffset(sources); err != nil {
 			return nil, nil, err

@@ -32,6 +32,7 @@ type host struct {
 	config                       *Config
 	own                          HostConfig
 	queuePatterns, topicPatterns []string
+	topicAliases                 map[string][]string // by the real name
 	policies                     policy.Set
 
 	queues    map[string]*line

@@ -126,6 +126,7 @@ func (c *Conn) bindFiltered(plain *binding, options SubscribeOptions) (unfiltere
 
 // UnsubscribeQueue deletes the queue that a subscriber has named, and its messages.
 func (s *Session) UnsubscribeQueue(name string) error {
+	name = s.Resolve(message.Queue(name)).Key
 	h := s.enter()
 	stored, exists := s.storedSubscription(name), h.queues[name] != nil
 	s.leave()

@@ -50,9 +50,12 @@ func (r QueueRequest) over(spec QueueSpec) QueueSpec {
 
 // RequestQueue comes before a send to a queue. It makes that as the request says, or checks that it is so.
 func (s *Session) RequestQueue(name string, r QueueRequest) error {
-	s.enter()
+	h := s.enter()
 	defer s.leave()
-	return s.requestQueue(name, r, access.Write)
+	if d := h.own.Resolve(message.Queue(name)); d.IsQueue() {
+		return s.requestQueue(d.Key, r, access.Write)
+	}
+	return nil
 }
 
 // requestQueue leaves a queue of the usual kind to be made by its use, for which the client needs a right.

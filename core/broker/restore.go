@@ -75,7 +75,9 @@ func (h *host) reconfigure(config *Config) {
 
 // apply makes what the configuration names, and gives every queue its settings.
 func (h *host) apply(config *Config) {
+	aliases := h.own.Aliases
 	h.config, h.own = config, config.Hosts[h.name]
+	h.applyAliases()
 	h.queuePatterns, h.topicPatterns = patterns(h.own.Queues), patterns(h.own.Topics)
 	h.applyPolicies()
 	h.applyCommunity()
@@ -91,6 +93,7 @@ func (h *host) apply(config *Config) {
 		c.applyChains()
 	}
 	h.reviewTopicPauses()
+	h.setStraysAside(aliases)
 	h.applyNames()
 	h.applyHistory()
 	for _, x := range h.exchanges {

@@ -84,6 +84,7 @@ func (c *Conn) needPatternOn(right access.Right, q *line) error {
 
 // needSource checks the right to subscribe to a topic or an exchange.
 func (c *Conn) needSource(source message.Destination) error {
+	source = c.host.own.Resolve(source) // a binding may keep an alias as its key
 	switch {
 	case source.IsTopic() && strings.HasPrefix(source.Key, c.privatePrefix()):
 		return nil
@@ -131,7 +132,15 @@ func (c *Conn) needToName(d message.Destination) error {
 
 // MayDeclare checks what a declare takes even of a queue that exists, for a protocol in
 // which RabbitMQ declares a queue whenever a client names it.
-func (s *Session) MayDeclare(queue string) error { return s.conn.needToName(message.Queue(queue)) }
+func (s *Session) MayDeclare(queue string) error {
+	if !s.conn.options.User.HasPermissions() {
+		return nil
+	}
+	if d := s.Resolve(message.Queue(queue)); d.IsQueue() {
+		return s.conn.needToName(d)
+	}
+	return nil
+}
 
 // needToRedeclare checks a declare of a queue that exists.
 func (c *Conn) needToRedeclare(q *line, passive bool) error {

@@ -67,8 +67,9 @@ func (b *binding) settings() BindingSettings {
 
 // DeclareSubscription makes the subscription that Subscribe would, and no consumer.
 func (s *Session) DeclareSubscription(options SubscribeOptions) error {
-	s.enter()
+	h := s.enter()
 	defer s.leave()
+	options.Source = h.own.Resolve(options.Source)
 	if options.Source.IsQueue() || !options.Durable {
 		return refuse(Invalid, "only a durable subscription to a topic or an exchange can be made without a consumer")
 	}

@@ -181,6 +181,7 @@ func (r *routing) climb(x *exchange, m *message.Message, at gate) bool {
 		}
 		r.topics = append(r.topics, at.topic)
 		at.matched = r.follow(x, m, at.topic, at.key) || at.matched
+		at.matched = r.followAliases(x, m, at) || at.matched
 		if r.leg.posts && m.Destination == message.Topic(at.topic) {
 			r.queues = h.appendInboxes(r.queues, m)
 		}
@@ -197,6 +198,11 @@ func (r *routing) climb(x *exchange, m *message.Message, at gate) bool {
 func (r *routing) follow(x *exchange, m *message.Message, name, key string) bool {
 	start := len(r.matches)
 	r.matches = x.router.Route(name, m.Properties, r.matches)
+	return r.take(start, m, key)
+}
+
+// take follows the matches from start on, and drops them.
+func (r *routing) take(start int, m *message.Message, key string) bool {
 	end := len(r.matches)
 	for i := start; i < end; i++ {
 		switch b := r.matches[i]; {

@@ -121,6 +121,7 @@ func (c *Conn) prepare(m *message.Message, l leg) error {
 		return refuse(Invalid, "the routing key is over %d bytes", message.MaxNameLength)
 	}
 	if l.origin == fromImport {
+		m.Destination = h.own.Resolve(m.Destination)
 		return c.prepareImport(m)
 	}
 	if m.UserID != "" && m.UserID != user && !c.options.Internal {
@@ -133,6 +134,9 @@ func (c *Conn) prepare(m *message.Message, l leg) error {
 		} else if err == nil {
 			m.Destination = named
 		}
+	}
+	if err := h.resolveRoute(m, l.keys); err != nil {
+		return err
 	}
 	m.Sender, m.Received, m.Seal, m.Annotations = user, h.now, "", ""
 	if l.origin != fromFlow {

@@ -121,7 +121,7 @@ func (s *Session) subscription(options SubscribeOptions, keep bool) (*line, erro
 		if err := c.needOn(access.Create, old); err != nil {
 			return nil, err
 		}
-		if keep {
+		if keep || h.boundByAlias(old) {
 			if err := cmp.Or(c.roomToSubscribe(q), c.requestArguments(old, options.Request.Arguments)); err != nil {
 				return nil, err
 			}

@@ -57,7 +57,7 @@ func (c *connection) subscribeOptions(f *wire.Frame, s *subscription) (broker.Su
 		Browse:      h.flag(false, "browser", "activemq.browser"),
 		Retroactive: h.flag(false, "activemq.retroactive"),
 	}
-	s.browser, s.routed = options.Browse, slices.ContainsFunc(sources, func(d message.Destination) bool { return !d.IsQueue() })
+	s.browser, s.routed = options.Browse, slices.ContainsFunc(sources, func(d message.Destination) bool { return !c.session.Resolve(d).IsQueue() })
 	switch mode := f.Get("ack"); mode {
 	case "", "auto":
 		options.AutoAck = true
