@@ -146,3 +146,16 @@ func TestSettingsMayNameAliases(t *testing.T) {
 		equal(t, "the subscription's source", hub.Destination(message.Queue(message.SubscriptionPrefix+"s")).Source, newsTopic)
 	})
 }
+
+func TestAReplayDoesNotBringAStrayBack(t *testing.T) {
+	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		c.send(text(jobsAlias, "a"))
+		c.rejectNext(jobsAlias)
+		_, err := c.DeleteQueue(jobsAlias.Key, false, false)
+		must(t, err)
+		must(t, hub.Configure(aliased()))
+		c.alter(broker.Change{Action: broker.Replay, In: dead})
+		c.holds(dead, "a")
+	})
+}

@@ -288,6 +288,9 @@ func (c *Conn) create(name string) error {
 	if name == "" || checkNewName("queue", name) != nil {
 		return refuse(NotFound, "there is no %.300s, and that name cannot be created", message.Queue(name))
 	}
+	if meant, isAlias := c.host.own.Aliases[name]; isAlias {
+		return refuse(NotFound, "there is no %s, and that name is an alias of %s", message.Queue(name), meant)
+	}
 	if !c.can(access.Create, message.Queue(name)) {
 		return refuse(NotFound, "there is no %s, and user %q may not create it", message.Queue(name), c.options.User.Name())
 	}

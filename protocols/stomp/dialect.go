@@ -83,7 +83,7 @@ func (c *connection) subscribeOptions(f *wire.Frame, s *subscription) (broker.Su
 	}
 	if s.routed && h.fault == nil {
 		s.identity, h.fault = c.identity(f, s.destination, true)
-		s.identity.apply(&h, &options)
+		s.apply(&h, &options)
 	}
 	return options, h.fault
 }
