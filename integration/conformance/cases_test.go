@@ -85,6 +85,16 @@ var scenarios = slices.Concat(obstacleScenarios(), []scenario{
 		}
 		w.holds("out", "a", "b")
 	}},
+	{name: "paused consumption delivers nothing until it is resumed", needs: is[receiver], play: func(w *world) {
+		w.call(http.MethodPost, "/pause?destination=in&what=consumption", nil)
+		w.fill("in", "1")
+		worker := subscriber[receiver](w, "in")
+		w.call(http.MethodPost, "/messages/move", []byte(`{"destination": "in", "to": "side"}`)) // which leaves what a consumer has
+		w.comesToHold("side", "1")
+		w.fill("in", "2")
+		w.call(http.MethodPost, "/resume?destination=in&what=consumption", nil)
+		w.next(worker, "2")
+	}},
 	{name: "reading needs the right", needs: is[receiver], play: func(w *world) {
 		w.fill("locked", "1")
 		w.refused(w.dial().(receiver).subscribe("locked"), "no read right")
