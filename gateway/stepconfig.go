@@ -141,12 +141,12 @@ func (s *stepSettings) decode(at config.Section, index int, kinds []step.Kind) {
 // queueSettings and topicSettings add to the broker's what only the gateway can build.
 type queueSettings struct {
 	broker.Settings `yaml:",inline"`
-	Aliases         []string  `yaml:"aliases" doc:"Other names by which the API and the commands find it, such as its JNDI name."`
+	Aliases         []string  `yaml:"aliases" doc:"Other names for it, on every protocol, such as its JNDI name."`
 	Steps           *stepList `yaml:"steps" see:"Steps" doc:"Interceptors, run in order on the way in."`
 }
 
 type topicSettings struct {
 	broker.TopicSettings `yaml:",inline"`
-	Aliases              []string  `yaml:"aliases" doc:"Other names by which the API and the commands find it, such as its JNDI name."`
+	Aliases              []string  `yaml:"aliases" doc:"Other names for it, on every protocol, such as its JNDI name."`
 	Steps                *stepList `yaml:"steps" see:"Steps" doc:"Interceptors, run in order on the way in."`
 }

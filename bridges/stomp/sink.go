@@ -142,10 +142,15 @@ func (l *link) misleads(p message.Property) bool {
 	case "JMSXGroupSeq":
 		_, err := strconv.ParseInt(p.Value.String(), 10, 32)
 		return err != nil
-	case "JMSPriority", "JMSExpiration", "JMSDeliveryMode", "JMSTimestamp", "JMSReplyTo", "JMSRedelivered", "transformation":
+	case "JMSPriority", "JMSExpiration", "JMSDeliveryMode", "JMSReplyTo", "transformation":
+		return l.dialect == activeMQ || l.dialect == sluice
+	case "JMSTimestamp", "JMSRedelivered":
 		return l.dialect == activeMQ
-	case "durable", "auto-delete", "exclusive", "x-queue-name", "CC", "BCC":
+	case "x-queue-name", "CC", "BCC":
 		return l.dialect == rabbitMQ
+	}
+	if wire.DescribesQueue(p.Name) {
+		return l.dialect == rabbitMQ || l.dialect == sluice
 	}
 	return isAboutDelivery(p.Name)
 }

@@ -140,6 +140,14 @@ func TestOddMessagesBlockNothing(t *testing.T) {
 	}
 }
 
+func TestAPropertyDoesNotConfigureAFarHubsQueue(t *testing.T) {
+	hub := bridgetest.NewFarHub(t, broker.Config{})
+	bridge.Give(t, `url: "stomp://%s", destination: /queue/far`, hub.STOMP).Deliver(sinktest.Message("a", "x-message-ttl", "0"))
+	if n := bridgetest.Left(hub.Hub, message.Queue("far")); n != 1 {
+		t.Fatalf("the far queue has %d messages", n)
+	}
+}
+
 func TestTwoSendersKeysDoNotMeetOnAFarHub(t *testing.T) {
 	hub := bridgetest.NewFarHub(t, broker.Config{})
 	inField := sinktest.Message("a")

@@ -142,6 +142,7 @@ func (a *admission) runSteps(chain namedChain, m *message.Message, l leg, next f
 // detour takes a message to where a step has sent it. That needs no right: whoever
 // configured the step has given it.
 func (a *admission) detour(m *message.Message, l leg, from message.Destination) error {
+	m.Destination = a.host.own.Resolve(m.Destination)
 	h, to := a.host, m.Destination
 	l = leg{
 		origin: l.origin, posts: true, committing: l.committing, keep: l.keep, lastResort: l.lastResort, stoppedBy: l.stoppedBy,

@@ -6,6 +6,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
 )
 
@@ -157,5 +158,48 @@ func TestAReplayDoesNotBringAStrayBack(t *testing.T) {
 		must(t, hub.Configure(aliased()))
 		c.alter(broker.Change{Action: broker.Replay, In: dead})
 		c.holds(dead, "a")
+	})
+}
+
+func TestADeadLetterRoutingKeyMayBeAnAlias(t *testing.T) {
+	run(t, aliased(), func(t *testing.T, hub *brokertest.Hub) {
+		over := func(name string) access.Rights {
+			names := []string{name, "work"}
+			return access.Rights{Read: names, Write: names, Create: names}
+		}
+		giveRights(t, hub, aliased(), map[string]access.Rights{"real": over("jobs"), "alias": over("jms/*")})
+		work := broker.QueueSpec{Name: "work", Durable: true, Arguments: message.Properties{
+			word("x-dead-letter-exchange", ""), word("x-dead-letter-routing-key", jobsAlias.Key),
+		}}
+		refused(t, declaring(work)(declarer(t, hub, "alias")), broker.Forbidden)
+		c := declarer(t, hub, "real")
+		must(t, declaring(work)(c))
+		c.sendTo("work", "a")
+		c.rejectNext(message.Queue("work"))
+		c.holds(jobs, "a")
+	})
+}
+
+func TestAStepAndAMoveMayNameAnAlias(t *testing.T) {
+	config := aliased()
+	config.Hosts["/"].Queues["side"] = broker.Settings{Steps: broker.Chain{copyTo(jobsAlias)}}
+	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		c.send(text(side, "stepped"), text(dead, "moved"))
+		c.alter(broker.Change{Action: broker.Move, In: dead, To: jobsAlias})
+		c.holds(jobs, "stepped", "moved")
+		_, err := c.Change(t.Context(), broker.Change{Action: broker.Move, In: jobsAlias, To: jobs})
+		refused(t, err, broker.Invalid)
+	})
+}
+
+func TestTheReplyToARequestMayGoToAnAlias(t *testing.T) {
+	config := village(community.Limits{})
+	host := config.Hosts["/"]
+	host.Queues, host.Aliases = aliased().Hosts["/"].Queues, aliased().Hosts["/"].Aliases
+	config.Hosts["/"] = host
+	inVillage(t, config, func(t *testing.T, hub *brokertest.Hub, as func(string) client) {
+		as("cy").send(&message.Message{Destination: message.Topic(community.Administration), ReplyTo: jobsAlias.Key, Body: []byte("{}")})
+		equal(t, "the replies", hub.Destination(jobs).Ready, 1)
 	})
 }

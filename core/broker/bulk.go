@@ -65,6 +65,7 @@ type Changed struct {
 // is still selecting.
 func (s *Session) Change(ctx context.Context, change Change) (Changed, error) {
 	h := s.conn.host
+	change.To = s.Resolve(change.To)
 	if !change.DryRun {
 		select {
 		case h.changing <- struct{}{}:
@@ -118,10 +119,11 @@ func (s *Session) beginChange(change Change) (*line, error) {
 		return nil, refuse(Invalid, "%s holds no messages; name a queue or a subscription", change.In)
 	case sends && change.To == message.Destination{}:
 		return nil, refuse(Invalid, "say where the messages are to go")
-	case change.Action == Move && change.To == change.In:
-		return nil, refuse(Invalid, "the messages are already in %s", change.To)
 	}
 	q, err := s.managed(change.In.Key)
+	if err == nil && change.Action == Move && change.To == q.destination() {
+		return nil, refuse(Invalid, "the messages are already in %s", change.To)
+	}
 	if err == nil && sends {
 		err = s.conn.maySend(change.To)
 	}

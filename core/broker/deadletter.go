@@ -256,6 +256,10 @@ func (a *admission) routeDeadLetter(m *message.Message, g grave, stoppedBy strin
 	if g.exchange != nil {
 		// Through an exchange it is a message like any other, which a full queue may refuse.
 		l.origin, l.keys = fromDeadLetterExchange, annotationsOf(m).keys
+		if h.resolveRoute(m, l.keys) != nil {
+			return a.keep(m, l)
+		}
+		g.to = m.Destination
 	}
 	if g.user != "" {
 		l.by = &agent{h.broker.options.Users.Lookup(g.user)}

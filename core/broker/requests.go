@@ -174,6 +174,7 @@ func (s *Session) replyQueue(m *message.Message, once Once) (name string, repeat
 			return "", false, refuse(Invalid, "reply-to: %v", err)
 		}
 	}
+	to = h.own.Resolve(to)
 	q := h.queues[to.Key]
 	switch {
 	case m.ReplyTo == "" && (q == nil || !h.community.ActsFor(c.options.User.Name(), c.options.User.Name())):

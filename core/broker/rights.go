@@ -207,7 +207,7 @@ func (c *Conn) needForAlternate(x *exchange, alternate string) error {
 
 // needForDeadLetters sees to it that a queue's dead letters are no way round the right to send.
 func (c *Conn) needForDeadLetters(q *line, x *deadExchange) error {
-	switch to := (message.Destination{Exchange: x.name, Key: x.key}); {
+	switch to := c.host.own.Resolve(message.Destination{Exchange: x.name, Key: x.key}); {
 	case c.byPermissions(q.destination()):
 		return c.permitOverflow(q.destination(), x.name)
 	case x.hasKey || !to.IsQueue() && !to.IsTopic():
