@@ -414,3 +414,18 @@ func TestAllThatASendBecomesIsBoundedAndADeadLetterIsNotRefusedForThat(t *testin
 		equal(t, "what the last queue holds", hub.Destination(message.Queue("job3")).Ready, 1)
 	})
 }
+
+func TestWhatIsPutStraightIntoASubscriptionPassesItsTopicsSteps(t *testing.T) {
+	config := broker.Config{Hosts: map[string]broker.HostConfig{"/": {Topics: map[string]broker.TopicSettings{
+		"parent": {Settings: broker.Settings{Steps: broker.Chain{suffix("!")}}},
+	}}}}
+	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
+		c, all := guest(t, hub), message.Queue(message.SubscriptionPrefix+"all")
+		must(t, c.DeclareSubscription(broker.SubscribeOptions{Source: parent, Name: "all", Durable: true}))
+		c = guest(t, hub.Restart())
+		c.send(text(parent, "published"), text(all, "sent"))
+		c.rejectNext(all)
+		c.change(broker.Change{Action: broker.Replay, In: dead}, 1, 0)
+		c.holds(all, "sent!", "published!")
+	})
+}

@@ -174,7 +174,7 @@ func (s *Session) Bind(spec BindingSpec) error {
 	return h.bind(b)
 }
 
-// Unbind removes a binding, if there is one.
+// Unbind removes a binding, if there is one. One that the configuration names is refused.
 func (s *Session) Unbind(spec BindingSpec) error {
 	h := s.enter()
 	defer s.leave()
@@ -182,12 +182,18 @@ func (s *Session) Unbind(spec BindingSpec) error {
 	if CodeOf(err) == NotFound {
 		return nil
 	}
-	if err == nil {
-		if b = b.source.bindings[b.identify()]; b != nil {
-			h.unbind(b)
-		}
+	if err != nil {
+		return err
 	}
-	return err
+	own := b.source.bindings[b.identify()]
+	b.fromFile = true
+	if b.source.bindings[b.identify()] != nil {
+		return refuse(Forbidden, "the binding from exchange '%s' to '%s' is in that exchange's definition; remove it there", spec.Exchange, spec.To)
+	}
+	if own != nil {
+		h.unbind(own)
+	}
+	return nil
 }
 
 func (s *Session) binding(spec BindingSpec) (*binding, error) {

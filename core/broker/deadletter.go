@@ -303,14 +303,14 @@ func (h *host) policyOfSend(to message.Destination, user string) Policy {
 
 // undeliverable keeps a message that cannot be sent as a dead letter, if a policy asks for that, and
 // returns the cause, which the sender is told all the same. It may let go of the lock.
-func (c *Conn) undeliverable(m *message.Message, reason Reason, cause error) error {
+func (c *Conn) undeliverable(m *message.Message, l leg, reason Reason, cause error) error {
 	h := c.host
 	if !h.policyOfSend(m.Destination, m.Sender).asksFor(reason) || !h.broker.fits(len(m.Body)) || h.checkHead(m, m.AppendHead(nil)) != nil {
 		return cause
 	}
 	a, letter := &admission{host: h}, *m
 	letter.Serial = h.journal.NextID()
-	if a.finish(a.deadLetter(&letter, leg{}, death{reason: reason, detail: cause.Error(), from: m.Destination, owesSender: true})) == nil {
+	if a.finish(a.deadLetter(&letter, l, death{reason: reason, detail: cause.Error(), from: m.Destination, owesSender: true})) == nil {
 		h.atomically(func(w *write) { _ = a.store(w) }) // a dead letter is never refused
 	}
 	return cause

@@ -104,3 +104,9 @@ func TestALastingQueueWithNoTypeGetsTheVirtualHostsDefault(t *testing.T) {
 		}
 	})
 }
+
+func TestAClientCannotUnbindWhatTheConfigurationBinds(t *testing.T) {
+	run(t, encrypted("old"), func(t *testing.T, hub *brokertest.Hub) {
+		refusedWith(t, guest(t, hub).Unbind(broker.BindingSpec{Exchange: "both", To: "lobby"}), broker.Forbidden, "in that exchange's definition")
+	})
+}

@@ -85,14 +85,14 @@ func (i *Import) Add(m *message.Message, replaces uint64) error {
 }
 
 // prepareImport is Conn.prepare for a message that may have arrived once before.
-func (c *Conn) prepareImport(m *message.Message) error {
+func (c *Conn) prepareImport(m *message.Message, l leg) error {
 	h, arrived := c.host, !m.Received.IsZero()
 	m.Sender, m.Seal = cmp.Or(m.Sender, c.options.User.Name()), ""
 	if !arrived {
 		m.Received = h.now
 	}
 	forgetRoute(m)
-	if err := c.checkDestination(m); err != nil {
+	if err := c.checkDestination(m, l); err != nil {
 		return err
 	}
 	c.noteSend(m.Destination)

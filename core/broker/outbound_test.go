@@ -83,3 +83,17 @@ func TestAConsumerThatSendsAMessageBackIsNoRepeatOfItsSender(t *testing.T) {
 		equal(t, "the duplicates", dropped(hub, broker.Duplicate), 1)
 	})
 }
+
+func TestWhatASinkMakesOfAnEncryptedMessageIsEncryptedEvenWhereItCannotBeSent(t *testing.T) {
+	config := encrypted("old")
+	config.Defaults.DeadLetterOn = []string{"destination_deleted"}
+	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
+		hub.Send(text(vault, "request"))
+		sink := client{hub.Session(), t}.from(vault)
+		_, err := sink.Begin().SendUnder(sink.expect("request")[0].Protection, text(message.Destination{Exchange: "missing"}, secret))
+		refused(t, err, broker.NotFound)
+		must(t, sink.Conn().Sync())
+		guest(t, hub).holds(dead, secret)
+		equal(t, "the secrets on disk", written(t, hub), 0)
+	})
+}

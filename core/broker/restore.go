@@ -82,12 +82,12 @@ func (h *host) apply(config *Config) {
 	h.applyPolicies()
 	h.applyCommunity()
 	h.applyKeys()
-	for _, q := range h.byID {
-		h.applyRules(q)
-	}
 	h.topicSteps = false
 	for _, topic := range h.own.Topics {
 		h.topicSteps = h.topicSteps || len(topic.Steps) > 0
+	}
+	for _, q := range h.byID {
+		h.applyRules(q)
 	}
 	for c := range h.conns {
 		c.applyChains()

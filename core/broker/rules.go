@@ -199,8 +199,11 @@ func (h *host) applyRules(q *line) {
 	if q.isStrangers() {
 		h.holdToInbox(q)
 	}
-	if q.source == (message.Destination{}) {
+	switch {
+	case q.source == message.Destination{}:
 		q.rules.steps = h.chainAt(q.destination())
+	case q.source.IsTopic() && !strings.ContainsAny(q.source.Key, "*#") && !community.Governs(q.source):
+		q.rules.steps = h.chainAt(q.source) // what has come through the topic has passed them
 	}
 	if before&^q.rules.paused&Insertion != 0 {
 		h.insertWithheld(q)

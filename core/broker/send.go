@@ -122,7 +122,7 @@ func (c *Conn) prepare(m *message.Message, l leg) error {
 	}
 	if l.origin == fromImport {
 		m.Destination = h.own.Resolve(m.Destination)
-		return c.prepareImport(m)
+		return c.prepareImport(m, l)
 	}
 	if m.UserID != "" && m.UserID != user && !c.options.Internal {
 		return refuse(Invalid, "user_id property set to '%s' but authenticated user was '%s'", m.UserID, user)
@@ -145,7 +145,7 @@ func (c *Conn) prepare(m *message.Message, l leg) error {
 	if err := c.checkFurtherKeys(m, l.keys); err != nil {
 		return err
 	}
-	if err := c.checkDestination(m); err != nil {
+	if err := c.checkDestination(m, l); err != nil {
 		return err
 	}
 	c.noteSend(m.Destination)
@@ -157,14 +157,14 @@ func (c *Conn) prepare(m *message.Message, l leg) error {
 }
 
 // checkDestination checks the right to send m, and that there is something to send it to.
-func (c *Conn) checkDestination(m *message.Message) error {
+func (c *Conn) checkDestination(m *message.Message, l leg) error {
 	h, governed := c.host, community.Governs(m.Destination)
 	if governed {
 		if err := c.preparePost(m); err != nil {
 			return err
 		}
 	} else if err := c.mayStore(m.Destination); err != nil {
-		return c.undeliverable(m, NotWritable, err)
+		return c.undeliverable(m, l, NotWritable, err)
 	}
 	switch d := m.Destination; {
 	case governed && d.IsTopic():
@@ -173,7 +173,7 @@ func (c *Conn) checkDestination(m *message.Message) error {
 	case !d.IsQueue():
 		x := h.exchanges[d.Exchange]
 		if x == nil {
-			return c.undeliverable(m, DestinationDeleted, h.noExchange(d.Exchange))
+			return c.undeliverable(m, l, DestinationDeleted, h.noExchange(d.Exchange))
 		}
 		if x.internal {
 			return refuse(Forbidden, "cannot publish to internal exchange '%s' in vhost '%s'", x.name, h.name)
@@ -182,7 +182,7 @@ func (c *Conn) checkDestination(m *message.Message) error {
 	case c.options.Declares || madeUp(d.Key): // unroutable, as is a reply whose caller has gone
 	default:
 		if err := c.create(d.Key); err != nil {
-			return c.undeliverable(m, DestinationDeleted, err)
+			return c.undeliverable(m, l, DestinationDeleted, err)
 		}
 	}
 	return nil
