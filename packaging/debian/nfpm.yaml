@@ -33,6 +33,7 @@ contents:
   - {src: tree/LICENSE, dst: /usr/share/doc/sluice/copyright}
   - {src: tree/THIRD-PARTY-NOTICES, dst: /usr/share/doc/sluice/THIRD-PARTY-NOTICES}
   - {src: tree/README.md, dst: /usr/share/doc/sluice/README.md}
+  - {src: tree/CHANGELOG.md, dst: /usr/share/doc/sluice/CHANGELOG.md}
   - {src: tree/docs, dst: /usr/share/doc/sluice/docs, type: tree}
   - {src: tree/examples, dst: /usr/share/doc/sluice/examples, type: tree}
   - {src: tree/configs, dst: /usr/share/doc/sluice/configs, type: tree}
