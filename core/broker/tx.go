@@ -27,6 +27,9 @@ func (h *host) maxTxBytes() int64 { return max(minTxBytes, 2*h.broker.limits.Loa
 type Tx struct {
 	// Number, if set before Commit, is the commit's place in the connection's series.
 	Number uint64
+	// TellsSender, if set before Send, is for an internal connection whose sender waits for the
+	// answer. A message that a step stops is then refused, where a flow's becomes a dead letter.
+	TellsSender bool
 
 	id       uint64
 	session  *Session
@@ -111,6 +114,9 @@ func (tx *Tx) send(m *message.Message, under secrecy, further []string) (routed 
 	c, own := tx.session.conn, m.Clone()
 	send := txSend{admission: &admission{host: c.host, session: tx.session}, leg: c.firstLeg(fromTransaction, own, further)}
 	send.leg.secrecy = under
+	if tx.TellsSender {
+		send.leg.origin = fromTransaction
+	}
 	err = tx.do(func() error {
 		if err := tx.add(&send, func() error { return send.admit(own, send.leg) }); err != nil {
 			return err

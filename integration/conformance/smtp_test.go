@@ -19,9 +19,7 @@ mailboxes:
   "out@*": {to: /queue/out, emit: attachments}
   "locked@*": {to: /queue/locked, emit: attachments}
 `,
-		// A mail that a step rejects is accepted, and becomes a dead letter.
-		except: []string{"a send is refused for the queue's step", "a send is refused for the sender's step"},
-		dial:   func(t *testing.T, hub *hubtest.Hub) smtpClient { return smtpClient{t, hub.Addr("smtp")} },
+		dial: func(t *testing.T, hub *hubtest.Hub) smtpClient { return smtpClient{t, hub.Addr("smtp")} },
 	})
 }
 

@@ -20,8 +20,6 @@ type listener[C sender] struct {
 	config string
 	// dial logs in. The client ends with the test.
 	dial func(*testing.T, *hubtest.Hub) C
-	// except names the cases that do not hold for it.
-	except []string
 }
 
 // The methods of a client return an error only if the hub has refused, and end the test on any other failure.
@@ -105,7 +103,7 @@ queues:
 func run[C sender](t *testing.T, l listener[C]) {
 	t.Parallel()
 	for _, s := range scenarios {
-		if s.needs != nil && !s.needs(*new(C)) || slices.Contains(l.except, s.name) {
+		if s.needs != nil && !s.needs(*new(C)) {
 			continue
 		}
 		t.Run(s.name, func(t *testing.T) {

@@ -97,6 +97,7 @@ func replyTo(err error) error {
 func commit(conn *broker.Conn, e *envelope) error {
 	tx := conn.Session(0).Begin()
 	defer tx.Rollback()
+	tx.TellsSender = true
 	for box, recipients := range e.boxes {
 		if err := add(tx, e, box, recipients); err != nil {
 			return err
