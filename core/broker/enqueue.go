@@ -20,6 +20,7 @@ type write struct {
 	prepared *prepared
 
 	unsynced []*line // have had a transient message
+	urgent   []*line // have had one with no time to live
 }
 
 // atomically runs change as one write. The lock must be held throughout.
@@ -35,6 +36,9 @@ func (h *host) endWrite(w *write) {
 	h.journal.End()
 	for _, q := range w.unsynced {
 		q.barrier = h.journal.Tail()
+	}
+	for _, q := range w.urgent {
+		h.dispatch(q)
 	}
 }
 
@@ -280,8 +284,10 @@ func (h *host) insert(q *line, stored *journal.Entry, limits limitRule, w *write
 	q.totals.EnqueuedBytes += uint64(stored.BodySize)
 	q.notePeak()
 	h.markDirty(q)
-	if stored.Expires != 0 && stored.Expires <= h.now.UnixMilli() && w.partial {
-		// With no time to live, a message reaches only a consumer that is ready now.
+	// With no time to live, a message reaches only a consumer that is ready now.
+	if urgent := stored.Expires != 0 && stored.Expires <= h.now.UnixMilli(); urgent && !w.partial {
+		w.urgent = append(w.urgent, q)
+	} else if urgent {
 		h.dispatch(q)
 		if e := q.Find(stored.Key()); e.State().Queued() {
 			h.condemn(q, e, chore{reason: Expired})

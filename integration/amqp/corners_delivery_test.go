@@ -76,6 +76,11 @@ var deliveryCorners = []cornerCase{
 		c.must(d.Reject(true))
 		c.list(c.dead, 1)
 	}},
+	{name: "an expiration of 0 in a transaction", play: func(c corner) {
+		c.declareDying(amqp.Table{})
+		c.transact()
+		c.sendNowOrNever(func() { c.must(c.ch.TxCommit()) })
+	}},
 
 	{name: "qos after consume", sluice: "1", rabbit: "2", play: func(c corner) {
 		c.declare(nil)
