@@ -102,6 +102,10 @@ func (h *host) checkIncoming(q *line, p *placement) error {
 // trim drops the oldest messages of a queue that makes room in that way.
 func (h *host) trim(q *line) {
 	for q.rules.whenFull == dropOldest && h.isFull(q, load{}) {
-		h.condemn(q, q.OldestQueued(), chore{reason: Overflow})
+		if q.rules.alone { // drop-head, which with priorities is not the oldest
+			h.condemn(q, q.ClaimHead(), chore{reason: Overflow})
+		} else {
+			h.condemn(q, q.OldestQueued(), chore{reason: Overflow})
+		}
 	}
 }

@@ -190,6 +190,17 @@ func (l *lane) eachBelow(below uint64, yield func(*Entry) bool) bool {
 	return true
 }
 
+func (l *lane) firstQueued() (first *Entry) {
+	l.each(l.queuedFrom, func(e *Entry) bool {
+		l.queuedFrom = e.ID
+		if e.state.Queued() {
+			first = e
+		}
+		return first == nil
+	})
+	return first
+}
+
 // firstReady returns the first Ready entry from an id on, or nil.
 func (l *lane) firstReady(from uint64) *Entry {
 	if from > l.newest {

@@ -117,9 +117,7 @@ func (q *Queue) Set(e *Entry, s State) { q.set(e, s, nil) }
 
 // Take hands an entry that Next returned to the cursor's consumer.
 func (q *Queue) Take(e *Entry, by *Cursor) {
-	if q.interleaves && !e.Redelivered {
-		q.turn = (q.turn + 1) % lowTurn
-	}
+	q.countTurn(e)
 	q.set(e, Unacked, by)
 }
 
@@ -243,14 +241,25 @@ func (q *Queue) Oldest() (oldest *Entry) {
 // once, so setting a whole backlog aside, one call at a time, takes linear time.
 func (q *Queue) OldestQueued() (oldest *Entry) {
 	for _, l := range q.lanes {
-		l.each(l.queuedFrom, func(e *Entry) bool {
-			if l.queuedFrom = e.ID; e.state.Queued() {
-				oldest = older(oldest, e)
-			}
-			return !e.state.Queued()
-		})
+		if e := l.firstQueued(); e != nil {
+			oldest = older(oldest, e)
+		}
 	}
 	return oldest
+}
+
+// ClaimHead returns the queued entry that is first in the order of delivery, or nil. The
+// caller must set it aside, since it has used up its turn.
+func (q *Queue) ClaimHead() (head *Entry) {
+	for _, l := range q.lanes {
+		if e := l.firstQueued(); e != nil && (head == nil || q.interleaves && q.overtakes(e, head)) {
+			head = e
+		}
+	}
+	if head != nil {
+		q.countTurn(head)
+	}
+	return head
 }
 
 func older(optional, other *Entry) *Entry {

@@ -10,6 +10,12 @@ const lowTurn = 3
 // entries that have come back go before all others.
 func (q *Queue) SetInterleaving(on bool) { q.interleaves = on }
 
+func (q *Queue) countTurn(e *Entry) {
+	if q.interleaves && !e.Redelivered {
+		q.turn = (q.turn + 1) % lowTurn
+	}
+}
+
 // overtakes reports whether an entry goes before one of a higher priority, in a queue that interleaves.
 func (q *Queue) overtakes(low, high *Entry) bool {
 	if low.Redelivered != high.Redelivered {

@@ -81,6 +81,12 @@ var deadLetterCorners = []cornerCase{
 			c.received(c.take(c.dead))
 		}
 	}},
+	{name: "a length limit with priorities", play: func(c corner) {
+		c.declareDying(amqp.Table{"x-max-length": 2, "x-max-priority": 5})
+		c.fill("a b5 c d3")
+		c.list(c.dead, 2)
+		c.list(c.q, 2)
+	}},
 
 	{name: "x-death from a client", sluice: "2", rabbit: "1", play: func(c corner) {
 		c.declareDying(amqp.Table{})

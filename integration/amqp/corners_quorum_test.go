@@ -101,6 +101,12 @@ var quorumCorners = []cornerCase{
 		c.declare(quorum(amqp.Table{"x-single-active-consumer": true}))
 		c.handOver()
 	}},
+	{name: "a quorum queue's length limit", play: func(c corner) {
+		c.declareDying(quorum(amqp.Table{"x-max-length": 2}))
+		c.fill("a b9 c d e9 f9 g")
+		c.list(c.dead, 5)
+		c.list(c.q, 2)
+	}},
 
 	{name: "reject-publish on a quorum queue", sluice: "refused(b) [a]", rabbit: "[a b]", play: func(c corner) {
 		c.declare(quorum(amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"}))

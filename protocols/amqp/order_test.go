@@ -30,6 +30,7 @@ func TestTheArgumentsDecideTheOrderAndWhatIsKept(t *testing.T) {
 		"classic":                       {nil, "a0 b9 c4", "a0 b9 c4"},
 		"a highest priority of 0":       {amqp.Table{"x-max-priority": 0}, "a0 b1 c2", "b1 c2 a0"},
 		"quorum":                        {amqp.Table{"x-queue-type": "quorum"}, "a0 b4 c5 d9 e5 f9 g5", "c5 d9 a0 e5 f9 b4 g5"},
+		"drop-head with priorities":     {amqp.Table{"x-max-priority": 5, "x-max-length": 2}, "a0 b5 c0 d3", "a0 c0"},
 		"quorum and reject-publish-dlx": {amqp.Table{"x-queue-type": "quorum", "x-max-length": 1, "x-overflow": "reject-publish-dlx"}, "a0 b0", "b0"},
 	} {
 		t.Run(name, func(t *testing.T) {
