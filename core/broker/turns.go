@@ -80,6 +80,13 @@ func (q *line) chooseActive() {
 
 // pick returns the consumer whose turn it is, or nil.
 func (q *line) pick(round uint64) *Consumer {
+	if q.active != nil && q.rules.quorum && q.rules.singleActive && q.consumers[0].priority > q.active.priority {
+		// It gives way once it has settled what it holds, which keeps the order.
+		if q.active.inFlight > 0 {
+			return nil
+		}
+		q.active = q.consumers[0]
+	}
 	if c := q.active; c != nil {
 		if c.spent == round || !c.hasRoom() {
 			return nil

@@ -107,6 +107,10 @@ var quorumCorners = []cornerCase{
 		c.list(c.dead, 5)
 		c.list(c.q, 2)
 	}},
+	{name: "a quorum queue's single active consumer, and one of a higher priority", play: func(c corner) {
+		c.declare(quorum(amqp.Table{"x-single-active-consumer": true}))
+		c.outrank()
+	}},
 
 	{name: "reject-publish on a quorum queue", sluice: "refused(b) [a]", rabbit: "[a b]", play: func(c corner) {
 		c.declare(quorum(amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"}))
