@@ -150,10 +150,16 @@ func (c *Conn) prepare(m *message.Message, l leg) error {
 	}
 	c.noteSend(m.Destination)
 	m.Serial = h.journal.NextID()
-	if c.options.Declares && hasJMSHeaders(m) && slices.ContainsFunc(h.reach(m, l.keys...).queues, (*line).ignoresJMSHeaders) {
+	if c.options.Declares && hasJMSHeaders(m) && h.ignoresJMSHeaders(h.reach(m, l.keys...)) {
 		annotate(m, func(n *annotations) { n.literal = true })
 	}
 	return h.readSchedule(m)
+}
+
+// ignoresJMSHeaders reports whether the routes lead to a queue that does, or nowhere at all.
+func (h *host) ignoresJMSHeaders(r *routes) bool {
+	mayRedirect := func(topic string) bool { return len(h.chainAt(message.Topic(topic)).links) > 0 }
+	return slices.ContainsFunc(r.queues, (*line).ignoresJMSHeaders) || len(r.queues) == 0 && !slices.ContainsFunc(r.topics, mayRedirect)
 }
 
 // checkDestination checks the right to send m, and that there is something to send it to.

@@ -81,6 +81,7 @@ var deliveryCorners = []cornerCase{
 		c.transact()
 		c.sendNowOrNever(func() { c.must(c.ch.TxCommit()) })
 	}},
+	{name: "a JMS header on a message with no route", play: func(c corner) { c.send("a", headers(amqp.Table{"scheduleDate": "next week"})) }},
 
 	{name: "qos after consume", sluice: "1", rabbit: "2", play: func(c corner) {
 		c.declare(nil)
