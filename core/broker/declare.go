@@ -108,7 +108,7 @@ func (s *Session) declareQueue(spec QueueSpec) (*line, error) {
 	c := s.conn
 	q := &line{
 		name: strings.Clone(spec.Name), user: c.options.User.Name(), arguments: detach(spec.Arguments), declared: true,
-		durable: spec.Durable && !spec.Exclusive, askedToBe: spec.Durable, autoDelete: spec.AutoDelete, generated: spec.Name == "",
+		durable: spec.Durable && !spec.Exclusive, autoDelete: spec.AutoDelete, generated: spec.Name == "",
 	}
 	if spec.Exclusive {
 		q.owner = c
@@ -184,14 +184,14 @@ func (s *Session) redeclareQueue(q *line, spec QueueSpec) error {
 		}
 		return c.adopt(q, spec.Arguments)
 	}
-	switch durable := q.durable || q.askedToBe; {
+	switch {
 	case spec.Exclusive != (q.owner != nil):
 		return lockedQueue(q)
 	case q.madeOnUse() && mayCreate:
 		return c.adopt(q, spec.Arguments)
 	case q.adopted: // it may hold confirmed messages, so it stays durable whatever the flags say
-	case spec.Durable != durable:
-		return inequivalent("durable", "queue", q.name, spec.Durable, durable)
+	case spec.Durable != q.durable && !spec.Exclusive:
+		return inequivalent("durable", "queue", q.name, spec.Durable, q.durable)
 	case spec.AutoDelete != q.autoDelete:
 		return inequivalent("auto_delete", "queue", q.name, spec.AutoDelete, q.autoDelete)
 	}

@@ -27,7 +27,6 @@ type line struct {
 	generated  bool  // its name cannot be guessed, and knowing it is the right to send
 	deleted    bool  // it lingers, nameless, until its messages are dead-lettered or their transactions end
 	owner      *Conn // if exclusive
-	askedToBe  bool  // an exclusive queue was declared durable, which it cannot be
 
 	rules     rules
 	bindings  map[*binding]struct{}

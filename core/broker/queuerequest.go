@@ -80,7 +80,7 @@ func (s *Session) requestQueue(name string, r QueueRequest, use access.Right) er
 
 // checkQueueRequest is the redeclare of a queue that exists.
 func (s *Session) checkQueueRequest(q *line, r QueueRequest, use access.Right) error {
-	current := QueueSpec{Name: q.name, Durable: q.durable || q.askedToBe, AutoDelete: q.autoDelete, Exclusive: q.owner != nil, Arguments: q.arguments}
+	current := QueueSpec{Name: q.name, Durable: q.durable, AutoDelete: q.autoDelete, Exclusive: q.owner != nil, Arguments: q.arguments}
 	wanted := r.over(current)
 	if use == access.Read && q.owner == nil {
 		wanted.Exclusive = false // see feedOn

@@ -62,6 +62,11 @@ var declareCorners = []cornerCase{
 		c.fill("b c9")
 		c.list(c.q, 3)
 	}},
+	{name: "an exclusive queue redeclared as durable", play: func(c corner) {
+		for _, durable := range []bool{false, true} {
+			_, _ = c.ch.QueueDeclare(c.q, durable, false, true, false, nil)
+		}
+	}},
 
 	{name: "a queue that STOMP made, declared with arguments", sluice: "[a] [b] closed(406)", rabbit: "closed(406)", play: func(c corner) {
 		c.sendOverSTOMP("a")

@@ -103,9 +103,6 @@ func (p *player) declareQueue() {
 			shape.args[pick(p, "x-message-ttl", "x-expires", "x-unknown")] = pick[any](p, int32(3600000), int32(3600000), "soon", int32(-1))
 		}
 	}
-	if was := p.queues[name]; was.exclusive {
-		shape.durable = was.durable // RabbitMQ does not compare it
-	}
 	q, err := p.ch.QueueDeclare(name, shape.durable, shape.autoDelete, shape.exclusive, false, shape.args)
 	if err == nil && !exists {
 		p.queues[name] = shape
