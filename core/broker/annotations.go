@@ -23,6 +23,8 @@ type annotations struct {
 	keys []string
 	// delayedBy is the exchange that routes it when its delay ends.
 	delayedBy string
+	// keep is set if it is then a dead letter that may not be dropped.
+	keep bool
 	// derived is what steps have set. While the message is sealed, this is in its label.
 	derived derivation
 }
@@ -37,7 +39,7 @@ func annotationsOf(m *message.Message) annotations {
 	stored, _ := url.ParseQuery(m.Annotations) // what an imported file has garbled counts as not noted
 	return annotations{
 		passed: stored["passed"], owesSender: stored.Has("owes_sender"), literal: stored.Has("literal"),
-		died: stored["died"], keys: stored["key"], delayedBy: stored.Get("delayed_by"),
+		died: stored["died"], keys: stored["key"], delayedBy: stored.Get("delayed_by"), keep: stored.Has("keep"),
 		derived: derivation{stored.Has("derived_all"), stored["derived_header"], stored["derived"]},
 	}
 }
@@ -62,6 +64,7 @@ func (n annotations) encode() string {
 	flag("derived_all", n.derived.all)
 	add("derived_header", n.derived.headers...)
 	add("died", n.died[max(len(n.died)-maxNoted, 0):]...)
+	flag("keep", n.keep)
 	add("key", n.keys...)
 	flag("literal", n.literal)
 	flag("owes_sender", n.owesSender)
@@ -78,7 +81,7 @@ func annotate(m *message.Message, change func(*annotations)) {
 // forgetRoute keeps only what is true of the message wherever it goes, which is what a move and an export carry.
 func forgetRoute(m *message.Message) {
 	if m.Annotations != "" {
-		annotate(m, func(n *annotations) { n.died, n.keys, n.delayedBy = nil, nil, "" })
+		annotate(m, func(n *annotations) { n.died, n.keys, n.delayedBy, n.keep = nil, nil, "", false })
 	}
 }
 

@@ -40,7 +40,7 @@ func (a *admission) holdBack(m *message.Message, l leg, x *exchange) error {
 	if due := h.now.Add(span(ms)); due.After(m.DeliverAt) {
 		waiting.DeliverAt = due
 	}
-	annotate(&waiting, func(n *annotations) { n.delayedBy = x.name })
+	annotate(&waiting, func(n *annotations) { n.delayedBy, n.keep = x.name, l.keep })
 
 	ahead := h.newRouting(&leg{exchange: x, keys: l.keys}, nil)
 	ahead.everywhere = true
@@ -53,11 +53,11 @@ func (a *admission) holdBack(m *message.Message, l leg, x *exchange) error {
 // endDelay routes a message whose delay is over.
 func (a *admission) endDelay(m *message.Message) error {
 	noted := annotationsOf(m)
-	annotate(m, func(n *annotations) { n.delayedBy = "" })
+	annotate(m, func(n *annotations) { n.delayedBy, n.keep = "", false })
 	x := a.host.exchanges[noted.delayedBy]
 	if x == nil {
 		m.DeliverAt = time.Time{}
 		return a.finish(a.deadLetter(m, leg{}, death{reason: DestinationDeleted, detail: a.host.noExchange(noted.delayedBy).Text, from: m.Destination}))
 	}
-	return a.admit(m, leg{origin: fromDelay, exchange: x, keys: noted.keys})
+	return a.admit(m, leg{origin: fromDelay, exchange: x, keys: noted.keys, keep: noted.keep})
 }

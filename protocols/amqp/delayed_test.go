@@ -128,3 +128,15 @@ func TestADelayedMessageIsReturnedOnlyIfNothingIsBoundYet(t *testing.T) {
 		}
 	})
 }
+
+func TestADelayedDeadLetterWithNoRouteIsKept(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, r *rig) {
+		c := r.client()
+		c.delayedExchange("later")
+		c.declare("dead", nil)
+		c.declare("work", amqp.Table{"x-dead-letter-exchange": "later"})
+		c.publish("", "work", delayed(1000))
+		must(t, c.get("work", "late").Reject(false))
+		c.getsAfterASecond("dead")
+	})
+}
