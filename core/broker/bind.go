@@ -71,7 +71,7 @@ func (s *Session) DeclareExchange(spec ExchangeSpec) error {
 func newExchange(spec ExchangeSpec) (*exchange, error) {
 	x := &exchange{
 		name: spec.Name, arguments: spec.Arguments, delayed: spec.Type == delayedExchange,
-		durable: spec.Durable, autoDelete: spec.AutoDelete, internal: spec.Internal,
+		transient: !spec.Durable, autoDelete: spec.AutoDelete, internal: spec.Internal,
 	}
 	r := argumentReader{given: spec.Arguments}
 	if r.text(alternateArgument); r.fault != nil {
@@ -102,8 +102,8 @@ func sameExchange(x, wanted *exchange) error {
 	switch {
 	case x.kind != wanted.kind || x.delayed != wanted.delayed:
 		return inequivalent("type", "exchange", x.name, wanted.typeName(), x.typeName())
-	case x.durable != wanted.durable:
-		return inequivalent("durable", "exchange", x.name, wanted.durable, x.durable)
+	case x.transient != wanted.transient:
+		return inequivalent("durable", "exchange", x.name, !wanted.transient, !x.transient)
 	case x.autoDelete != wanted.autoDelete:
 		return inequivalent("auto_delete", "exchange", x.name, wanted.autoDelete, x.autoDelete)
 	case x.internal != wanted.internal:

@@ -86,7 +86,7 @@ func (d *declaring) leaveOut(format string, args ...any) {
 
 func (q *line) lasts() bool { return q.durable && !q.autoDelete && !q.generated && q.owner == nil }
 
-func (x *exchange) lasts() bool { return x.durable && !x.autoDelete }
+func (x *exchange) lasts() bool { return !x.transient && !x.autoDelete }
 
 // nameable reports whether a name can be a key of the file. No key starts with a no-break space.
 func nameable(name string) bool {

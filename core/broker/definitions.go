@@ -91,7 +91,7 @@ func (q *line) fields() []field {
 func (x *exchange) fields() []field {
 	return []field{
 		{name: "type", text: (*string)(&x.kind)}, {name: "arguments", table: &x.arguments}, {name: "delayed", flag: &x.delayed},
-		{name: "auto_delete", flag: &x.autoDelete}, {name: "internal", flag: &x.internal},
+		{name: "auto_delete", flag: &x.autoDelete}, {name: "internal", flag: &x.internal}, {name: "transient", flag: &x.transient},
 	}
 }
 
@@ -170,10 +170,10 @@ func (h *host) loadQueues() error {
 
 func (h *host) loadRouting() error {
 	for name, kind := range builtInExchanges {
-		h.exchanges[name] = (&exchange{name: name, kind: kind, durable: true}).start()
+		h.exchanges[name] = (&exchange{name: name, kind: kind}).start()
 	}
 	for name, text := range h.journal.All(exchangeTable) {
-		x := &exchange{name: name, durable: true}
+		x := &exchange{name: name}
 		if err := decode(text, x.fields()); err != nil {
 			return err
 		}
@@ -201,6 +201,11 @@ func (h *host) loadRouting() error {
 		}
 		if err != nil {
 			return fmt.Errorf("a binding of exchange %q in the journal: %w", stored.from, err)
+		}
+	}
+	for _, x := range h.exchanges {
+		if x.transient && x.autoDelete && len(x.bindings) == 0 { // its queues have gone with the last run
+			h.deleteExchange(x)
 		}
 	}
 	return nil

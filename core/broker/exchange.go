@@ -18,11 +18,13 @@ var builtInExchanges = map[string]route.Kind{
 const alternateArgument = "alternate-exchange"
 
 type exchange struct {
-	name                                   string
-	kind                                   route.Kind
-	arguments                              message.Properties
-	durable, autoDelete, internal, delayed bool
-	alternate                              string // by its argument or a policy; empty for none
+	name                          string
+	kind                          route.Kind
+	arguments                     message.Properties
+	autoDelete, internal, delayed bool
+	// transient is only shown and compared. As in RabbitMQ 4.2, every exchange outlives a restart.
+	transient bool
+	alternate string // by its argument or a policy; empty for none
 
 	router   *route.Router[*binding]
 	bindings map[string]*binding   // from it, by identity
@@ -86,7 +88,7 @@ func (b *binding) identify() string {
 }
 
 func (b *binding) durable() bool {
-	return !b.fromFile && !b.virtual && b.source.durable && (b.queue != nil && b.queue.durable || b.exchange != nil && b.exchange.durable)
+	return !b.fromFile && !b.virtual && (b.queue == nil || b.queue.durable)
 }
 
 // link puts a binding into effect.
@@ -147,9 +149,7 @@ func (h *host) unbind(b *binding) {
 func (h *host) addExchange(x *exchange) {
 	h.exchanges[x.name] = x.start()
 	h.chooseAlternate(x)
-	if x.durable {
-		h.define(exchangeTable, x.name, x.fields())
-	}
+	h.define(exchangeTable, x.name, x.fields())
 }
 
 func (h *host) deleteExchange(x *exchange) {
@@ -165,21 +165,19 @@ func (h *host) deleteExchange(x *exchange) {
 	for b := range x.incoming {
 		h.unbind(b)
 	}
-	if x.durable {
-		h.undefine(exchangeTable, x.name)
-	}
+	h.undefine(exchangeTable, x.name)
 }
 
 // ownExchange makes an exchange what the configuration says, and keeps the
 // bindings that clients have given it.
 func (h *host) ownExchange(name string, settings ExchangeSettings) {
 	kind, _ := settings.kind()
-	wanted := &exchange{name: name, kind: kind, delayed: settings.Delayed, internal: settings.Internal, durable: true}
+	wanted := &exchange{name: name, kind: kind, delayed: settings.Delayed, internal: settings.Internal}
 	if settings.Alternate != "" {
 		wanted.arguments.Set(alternateArgument, message.String(settings.Alternate))
 	}
 	x := h.exchanges[name]
-	if x != nil && x.durable && encode(x.fields()) == encode(wanted.fields()) {
+	if x != nil && encode(x.fields()) == encode(wanted.fields()) {
 		return
 	}
 	h.journal.Begin()

@@ -43,7 +43,7 @@ func (b *Broker) Exchanges(vhost string) ([]ExchangeStatus, error) {
 }
 
 func (x *exchange) status() ExchangeStatus {
-	status := ExchangeStatus{Name: x.name, Type: string(x.kind), Durable: x.durable, AutoDelete: x.autoDelete, Internal: x.internal, Delayed: x.delayed}
+	status := ExchangeStatus{Name: x.name, Type: string(x.kind), Durable: !x.transient, AutoDelete: x.autoDelete, Internal: x.internal, Delayed: x.delayed}
 	_, status.BuiltIn = builtInExchanges[x.name]
 	status.Alternate = x.alternate
 	for _, b := range x.bindings {

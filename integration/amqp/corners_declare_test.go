@@ -67,6 +67,18 @@ var declareCorners = []cornerCase{
 			_, _ = c.ch.QueueDeclare(c.q, durable, false, true, false, nil)
 		}
 	}},
+	{
+		name: "an exchange that is not durable",
+		play: func(c corner) {
+			c.must(c.ch.ExchangeDeclare(c.q, "fanout", false, false, false, false, nil))
+			c.bind(c.dead, "", c.q)
+		},
+		afterRestart: func(c corner) {
+			c.must(c.ch.ExchangeDeclare(c.q, "fanout", false, false, false, false, nil))
+			c.sendTo(c.q, "", "a", amqp.Publishing{})
+			c.list(c.dead, 0)
+		},
+	},
 
 	{name: "a queue that STOMP made, declared with arguments", sluice: "[a] [b] closed(406)", rabbit: "closed(406)", play: func(c corner) {
 		c.sendOverSTOMP("a")
