@@ -23,6 +23,7 @@ type admission struct {
 	host *host
 	// session is the sender's, or nil if the hub is moving the message.
 	session *Session
+	first   leg
 	// holdLock makes admit return errNeedsUnlock rather than let go of the lock.
 	holdLock bool
 	// durable stores even a transient message, since it has been stored so far.
@@ -86,9 +87,9 @@ type leg struct {
 
 var errNeedsUnlock = errors.New("the message has to pass steps or a slow selector")
 
-// admit works out where a message goes. It may change m, and refers to it until store.
-func (a *admission) admit(m *message.Message, l leg) error {
-	rules := l.origin.rules()
+// admit works out where a message goes from a.first on. It may change m, and refers to it until store.
+func (a *admission) admit(m *message.Message) error {
+	l, rules := &a.first, a.first.origin.rules()
 	if rules.sent {
 		if err := a.session.conn.prepare(m, l); err != nil {
 			return err
@@ -101,14 +102,14 @@ func (a *admission) admit(m *message.Message, l leg) error {
 		}
 	}
 	if chain := a.senderChain(m, rules); len(chain) > 0 {
-		return a.finish(a.runSteps(namedChain{links: chain}, m, l, a.route))
+		return a.finish(a.runSteps(namedChain{links: chain}, m, *l, func(result *message.Message, l leg) error { return a.route(result, &l) }))
 	}
 	return a.finish(a.route(m, l))
 }
 
 // finish ends an admit with the error, if any, of its routing.
 func (a *admission) finish(err error) error {
-	if err == nil {
+	if err == nil && a.host.encrypts() {
 		err = a.encrypt()
 	}
 	if (err != nil || len(a.placements) == 0) && a.session != nil && a.ended() == nil {
@@ -136,12 +137,12 @@ func (a *admission) sender() *Conn {
 }
 
 // route takes a message along one leg: to the queues that take it as it is, and into the steps of the others.
-func (a *admission) route(m *message.Message, l leg) error {
+func (a *admission) route(m *message.Message, l *leg) error {
 	h := a.host
 	if l.posts {
 		stampPost(m)
 	}
-	found, err := a.findRoutes(m, &l)
+	found, err := a.findRoutes(m, l)
 	if err != nil {
 		return err
 	}
@@ -150,11 +151,11 @@ func (a *admission) route(m *message.Message, l leg) error {
 			return err
 		}
 	}
-	if !found.simple(&l) {
-		return a.branch(m, l, found.clone())
+	if !found.simple(l) {
+		return a.branch(m, *l, found.clone())
 	}
 	a.routed = true
-	return a.place(m, &l, found.queues, found.topics, nil)
+	return a.place(m, l, found.queues, found.topics, nil)
 }
 
 // branch is the rest of route for a message that meets more than queues which simply take it.
@@ -242,11 +243,9 @@ func (a *admission) place(m *message.Message, l *leg, queues []*line, topics []s
 	// What a recycled admission has left beyond the end is used again.
 	a.placements = slices.Grow(a.placements, 1)[:len(a.placements)+1]
 	p := &a.placements[len(a.placements)-1]
-	*p = placement{
-		origin: l.origin, message: m, content: journal.Content{Head: m.AppendHead(p.content.Head[:0]), Body: m.Body, Parcel: a.parcel},
-		queues: append(p.queues[:0], queues...), undecided: undecided, topics: append(append(p.topics[:0], l.topics...), topics...),
-		recorded: len(l.topics), secrecy: l.secrecy,
-	}
+	p.origin, p.message, p.undecided, p.recorded, p.secrecy = l.origin, m, undecided, len(l.topics), l.secrecy
+	p.content.Head, p.content.Body, p.content.Parcel = m.AppendHead(p.content.Head[:0]), m.Body, a.parcel
+	p.queues, p.topics = append(p.queues[:0], queues...), append(append(p.topics[:0], l.topics...), topics...)
 	a.size += int64(p.content.Size() + txOverhead)
 	if a.session == nil {
 		return nil // it was checked when it was sent, or as it came out of a step, and nobody could be refused
@@ -277,9 +276,9 @@ func (h *host) recycle(a *admission) {
 		return
 	}
 	p := &a.placements[0]
-	clear(p.queues)
-	clear(p.topics)
-	*p = placement{content: journal.Content{Head: p.content.Head[:0]}, queues: p.queues[:0], topics: p.topics[:0]}
-	*a = admission{placements: a.placements[:0:1]}
-	h.recycled = a
+	p.message, p.content.Body, p.content.Parcel = nil, nil, nil
+	clear(p.topics) // they may lie in a sender's buffer
+	kept := a.placements[:0:1]
+	*a = admission{}
+	a.placements, h.recycled = kept, a
 }

@@ -60,7 +60,7 @@ func (a *admission) throughTopic(m *message.Message, l leg, g gate) error {
 	at.Destination = message.Topic(g.topic)
 	return a.runSteps(a.host.chainAt(at.Destination), &at, l, func(result *message.Message, l leg) error {
 		result.Destination, l.gate = m.Destination, &g
-		return a.route(result, l)
+		return a.route(result, &l)
 	})
 }
 
@@ -171,7 +171,7 @@ func (a *admission) detour(m *message.Message, l leg, from message.Destination) 
 		}
 		h.ownQueue(strings.Clone(to.Key))
 	}
-	return a.route(m, l)
+	return a.route(m, &l)
 }
 
 // stop deals with a message that a step has stopped. m is as it was before the chain.

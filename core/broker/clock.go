@@ -81,6 +81,22 @@ func (h *host) expired(e *queue.Entry) bool { return e.Expires != 0 && e.Expires
 // the machine's clock does not end a wait early or draw it out.
 func (b *Broker) uptime() time.Duration { return time.Since(b.started) }
 
+// A reading is the time of day, and the uptime at which it was read.
+type reading struct {
+	time   time.Time
+	uptime time.Duration
+}
+
+// readClock sets h.now and h.uptime. For a millisecond after reading the time of day it only adds
+// the time that has elapsed, which costs half as much.
+func (h *host) readClock() {
+	h.uptime = h.broker.uptime()
+	if h.uptime-h.lastRead.uptime >= time.Millisecond || h.lastRead.time.IsZero() {
+		h.lastRead = reading{h.broker.options.Now(), h.uptime}
+	}
+	h.now = h.lastRead.time.Add(h.uptime - h.lastRead.uptime)
+}
+
 func timeOf(ms int64) time.Time {
 	if ms == 0 {
 		return time.Time{}

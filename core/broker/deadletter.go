@@ -272,7 +272,7 @@ func (a *admission) routeDeadLetter(m *message.Message, g grave, stoppedBy strin
 	case g.exchange == nil && g.to.IsQueue():
 		h.ownQueue(g.to.Key)
 	}
-	return a.route(m, l)
+	return a.route(m, &l)
 }
 
 // mayDeadLetter checks the right to send to a dead-letter exchange, with each of a message's routing keys.
@@ -293,7 +293,7 @@ func (a *admission) keep(m *message.Message, l leg) error {
 	if l.lastResort {
 		return a.place(&letter, &next, []*line{q}, nil, nil)
 	}
-	return a.route(&letter, next)
+	return a.route(&letter, &next)
 }
 
 func (h *host) policyOfSend(to message.Destination, user string) Policy {
@@ -303,14 +303,14 @@ func (h *host) policyOfSend(to message.Destination, user string) Policy {
 
 // undeliverable keeps a message that cannot be sent as a dead letter, if a policy asks for that, and
 // returns the cause, which the sender is told all the same. It may let go of the lock.
-func (c *Conn) undeliverable(m *message.Message, l leg, reason Reason, cause error) error {
+func (c *Conn) undeliverable(m *message.Message, l *leg, reason Reason, cause error) error {
 	h := c.host
 	if !h.policyOfSend(m.Destination, m.Sender).asksFor(reason) || !h.broker.fits(len(m.Body)) || h.checkHead(m, m.AppendHead(nil)) != nil {
 		return cause
 	}
 	a, letter := &admission{host: h}, *m
 	letter.Serial = h.journal.NextID()
-	if a.finish(a.deadLetter(&letter, l, death{reason: reason, detail: cause.Error(), from: m.Destination, owesSender: true})) == nil {
+	if a.finish(a.deadLetter(&letter, *l, death{reason: reason, detail: cause.Error(), from: m.Destination, owesSender: true})) == nil {
 		h.atomically(func(w *write) { _ = a.store(w) }) // a dead letter is never refused
 	}
 	return cause

@@ -59,5 +59,6 @@ func (a *admission) endDelay(m *message.Message) error {
 		m.DeliverAt = time.Time{}
 		return a.finish(a.deadLetter(m, leg{}, death{reason: DestinationDeleted, detail: a.host.noExchange(noted.delayedBy).Text, from: m.Destination}))
 	}
-	return a.admit(m, leg{origin: fromDelay, exchange: x, keys: noted.keys, keep: noted.keep})
+	a.first = leg{origin: fromDelay, exchange: x, keys: noted.keys, keep: noted.keep}
+	return a.admit(m)
 }

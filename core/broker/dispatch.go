@@ -190,7 +190,7 @@ func (s *Session) deliver(q *line, e *queue.Entry, data []byte, p Protection, to
 		event.Limited = q.rules.quorum || valueOr(h.policy(q, s.conn.options.User.Name()).MaxDeliveries, 0) > 0
 	}
 	event.barrier = h.markDelivered(q, e)
-	d := held{id: e.ID, priority: e.Priority, queue: q, consumer: to.owner(), since: h.broker.uptime().Milliseconds(), auto: auto}
+	d := held{id: e.ID, priority: e.Priority, queue: q, consumer: to.owner(), since: h.uptime.Milliseconds(), auto: auto}
 	if h.isSuspect(q, e, s.conn.options.User.Name()) {
 		s.conn.beginTrial(&d)
 	}

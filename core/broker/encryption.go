@@ -276,7 +276,7 @@ func (h *host) guardFor(p *placement) guard {
 // anywhere on its way. It lets go of the lock for a large body, if it may.
 func (a *admission) encrypt() error {
 	h := a.host
-	if h.encrypts() && len(a.placements) > 1 {
+	if len(a.placements) > 1 {
 		for i := 0; i < len(a.placements) && a.guard.key == nil; i++ {
 			a.guard = h.guardFor(&a.placements[i])
 		}
@@ -308,6 +308,9 @@ func (a *admission) encrypt() error {
 
 // protect seals what is about to be put, if one of its destinations has been encrypted since it was admitted.
 func (h *host) protect(p *placement) {
+	if !h.encrypts() && p.message.Seal == "" {
+		return
+	}
 	switch sealed := message.Sealed(p.content.Head); {
 	case sealed && !p.origin.rules().sent:
 		h.keys.carried++

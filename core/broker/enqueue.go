@@ -54,7 +54,7 @@ func (a *admission) stage() error {
 		if err := h.journal.Stage(&p.content, a.durable || p.message.Persistence != message.Transient); err != nil {
 			return h.unavailable(err)
 		}
-		h.now = h.broker.options.Now()
+		h.readClock()
 		if err := a.ended(); err != nil {
 			return err
 		}

@@ -24,10 +24,12 @@ type host struct {
 	log    *slog.Logger
 	ended  atomic.Pointer[Error] // why it serves no more
 
-	mu      sync.Mutex
-	journal *journal.Journal
-	now     time.Time // as of the current operation
-	defined journal.Position
+	mu       sync.Mutex
+	journal  *journal.Journal
+	now      time.Time     // as of the current operation
+	uptime   time.Duration // likewise
+	lastRead reading
+	defined  journal.Position
 
 	config                       *Config
 	own                          HostConfig
@@ -141,7 +143,7 @@ func (h *host) start(config *Config) (err error) {
 // lock starts an operation that may need the time.
 func (h *host) lock() {
 	h.mu.Lock()
-	h.now = h.broker.options.Now()
+	h.readClock()
 }
 
 // breathe lets others have the lock in the middle of a long job.

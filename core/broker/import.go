@@ -70,7 +70,8 @@ func (i *Import) Add(m *message.Message, replaces uint64) error {
 	}
 	a := h.newAdmission(s)
 	defer h.recycle(a)
-	if err := a.admit(new(*m), leg{origin: fromImport}); err != nil {
+	a.first.origin = fromImport
+	if err := a.admit(new(*m)); err != nil {
 		return err
 	}
 	if err := a.stage(); err != nil {
@@ -85,7 +86,7 @@ func (i *Import) Add(m *message.Message, replaces uint64) error {
 }
 
 // prepareImport is Conn.prepare for a message that may have arrived once before.
-func (c *Conn) prepareImport(m *message.Message, l leg) error {
+func (c *Conn) prepareImport(m *message.Message, l *leg) error {
 	h, arrived := c.host, !m.Received.IsZero()
 	m.Sender, m.Seal = cmp.Or(m.Sender, c.options.User.Name()), ""
 	if !arrived {

@@ -122,8 +122,8 @@ func (h *host) forward(j *job, from journal.Entry, m *message.Message) error {
 
 	a := h.newAdmission(nil)
 	defer h.recycle(a)
-	a.durable = from.Durable()
-	if err := a.admit(m, l); err != nil {
+	a.first, a.durable = l, from.Durable()
+	if err := a.admit(m); err != nil {
 		return err
 	}
 	if !a.routed || slices.Contains(a.drops, Unroutable) {

@@ -73,7 +73,7 @@ func (l *ledger) Synced() {
 
 func (l *ledger) Loaded() {
 	h := (*host)(l)
-	h.now = h.broker.options.Now()
+	h.readClock()
 	for _, q := range h.stalled {
 		q.stalled = false
 		h.markDirty(q)

@@ -184,7 +184,7 @@ func (c *Conn) Take() ([]Event, error) {
 	if len(c.events) == 0 {
 		return nil, c.ended()
 	}
-	h.now = h.broker.options.Now()
+	h.readClock()
 	n, stepped := 0, false
 	for ; n < len(c.events) && c.released(&c.events[n]); n++ {
 		e := &c.events[n]

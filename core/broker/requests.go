@@ -197,11 +197,11 @@ func (s *Session) replyQueue(m *message.Message, once Once) (name string, repeat
 func (h *host) tell(q *line, m *message.Message) error {
 	m.Destination, m.Sender, m.UserID, m.Received, m.Serial = q.destination(), community.Administration, community.Administration, h.now, h.journal.NextID()
 	m.ContentType, m.BodyKind = "application/json", message.TextBody
-	a := &admission{host: h, holdLock: true}
+	a := &admission{host: h, first: leg{origin: fromHub, queue: q}, holdLock: true}
 	if fault := h.checkHead(m, m.AppendHead(nil)); fault != nil {
 		return fault
 	}
-	if err := a.admit(m, leg{origin: fromHub, queue: q}); err != nil {
+	if err := a.admit(m); err != nil {
 		return err
 	}
 	if err := h.checkRoom(false, a); err != nil {

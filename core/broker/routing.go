@@ -42,7 +42,7 @@ func (r *routes) clone() routes {
 type routing struct {
 	routes
 	host   *host
-	leg    leg
+	leg    *leg
 	sender *Conn
 	// everywhere looks for all that the message might reach, whatever selectors, steps and delays do.
 	everywhere bool
@@ -57,7 +57,7 @@ type routing struct {
 func (h *host) newRouting(l *leg, sender *Conn) *routing {
 	r := &h.routing
 	r.queues, r.undecided, r.topics, r.gates, r.delays = r.queues[:0], r.undecided[:0], r.topics[:0], r.gates[:0], r.delays[:0]
-	r.host, r.leg, r.sender, r.everywhere, r.verdicts, r.unheard = h, *l, sender, false, nil, nil
+	r.host, r.leg, r.sender, r.everywhere, r.verdicts, r.unheard = h, l, sender, false, nil, nil
 	return r
 }
 
@@ -94,7 +94,7 @@ func (a *admission) findRoutes(m *message.Message, l *leg) (*routes, error) {
 }
 
 func (r *routing) run(m *message.Message) {
-	h, l := r.host, &r.leg
+	h, l := r.host, r.leg
 	m = h.keys.withDerived(m)
 	h.round++
 	for _, q := range l.queues {

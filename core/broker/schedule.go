@@ -133,10 +133,12 @@ func (h *host) advance(model *message.Message) (now, later *message.Message) {
 // repeat admits to q the delivery that a model is due for, which a full queue misses, and the model for the next.
 func (a *admission) repeat(q *line, model *message.Message) error {
 	now, later := a.host.advance(model)
-	if err := a.admit(now, leg{origin: fromSchedule, queue: q}); err != nil || later == nil {
+	a.first = leg{origin: fromSchedule, queue: q}
+	if err := a.admit(now); err != nil || later == nil {
 		return err
 	}
-	return a.admit(later, leg{origin: fromSeries, queue: q})
+	a.first.origin = fromSeries
+	return a.admit(later)
 }
 
 // noteRelease gives a stored message the time at which an operator released it. Only

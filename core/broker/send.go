@@ -50,9 +50,17 @@ func (s *Session) SendWith(m *message.Message, options SendOptions) (routed bool
 }
 
 func (s *Session) send(m *message.Message, options SendOptions) (routed bool, err error) {
-	c, h := s.conn, s.enter()
+	h := s.enter()
 	defer s.leave()
-	if err := s.ended(); err != nil {
+	a := h.newAdmission(s)
+	defer h.recycle(a)
+	return a.send(m, &options)
+}
+
+// send takes a lone message through all of an admission.
+func (a *admission) send(m *message.Message, options *SendOptions) (routed bool, err error) {
+	c, h := a.session.conn, a.host
+	if err := a.ended(); err != nil {
 		return false, err
 	}
 	if repeat, err := options.Once.check(c); repeat || err != nil {
@@ -61,12 +69,10 @@ func (s *Session) send(m *message.Message, options SendOptions) (routed bool, er
 	if err := c.awaitDisk(len(m.Body)); err != nil {
 		return false, err
 	}
-	a := h.newAdmission(s)
-	defer h.recycle(a)
 	a.parcel = options.Parcel
-	first := c.firstLeg(fromClient, m, options.Keys)
-	first.link = options.Once.Link
-	if err := a.admit(m, first); err != nil {
+	a.begin(fromClient, m, options.Keys)
+	a.first.link = options.Once.Link
+	if err := a.admit(m); err != nil {
 		return false, err
 	}
 	if err := a.stage(); err != nil {
@@ -91,16 +97,15 @@ func (s *Session) send(m *message.Message, options SendOptions) (routed bool, er
 	return a.routed, err
 }
 
-// firstLeg is that of a message which the connection sends, with any further routing keys.
-func (c *Conn) firstLeg(from origin, m *message.Message, further []string) leg {
-	l := leg{origin: from, posts: true}
-	if c.options.Internal {
-		l.origin = fromFlow
+// begin sets the first leg of a message that the session sends, with any further routing keys.
+func (a *admission) begin(from origin, m *message.Message, further []string) {
+	a.first.origin, a.first.posts = from, true
+	if a.session.conn.options.Internal {
+		a.first.origin = fromFlow
 	}
 	if len(further) > 0 {
-		l.keys = slices.Concat([]string{m.Destination.Key}, further)
+		a.first.keys = slices.Concat([]string{m.Destination.Key}, further)
 	}
-	return l
 }
 
 func (c *Conn) noteStreaming() {
@@ -112,7 +117,7 @@ func (c *Conn) noteStreaming() {
 }
 
 // prepare checks a new message, makes its queue if this is the first use, and stamps it.
-func (c *Conn) prepare(m *message.Message, l leg) error {
+func (c *Conn) prepare(m *message.Message, l *leg) error {
 	h, user := c.host, c.options.User.Name()
 	if limit := h.broker.limits.Load().MaxMessageSize; int64(len(m.Body)) > limit {
 		return refuse(TooLarge, "the message has %d bytes, and limits.max_message_size is %s", len(m.Body), humanize.IBytes(uint64(limit)))
@@ -163,7 +168,7 @@ func (h *host) ignoresJMSHeaders(r *routes) bool {
 }
 
 // checkDestination checks the right to send m, and that there is something to send it to.
-func (c *Conn) checkDestination(m *message.Message, l leg) error {
+func (c *Conn) checkDestination(m *message.Message, l *leg) error {
 	h, governed := c.host, community.Governs(m.Destination)
 	if governed {
 		if err := c.preparePost(m); err != nil {

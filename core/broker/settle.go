@@ -43,8 +43,14 @@ type Settlement struct {
 // Settle acts on deliveries. For a Cumulative consumer any outcome covers that
 // consumer's earlier deliveries too. An unknown delivery is Invalid.
 func (s *Session) Settle(settlement Settlement) error {
-	s.enter()
+	h := s.conn.host
+	h.mu.Lock()
+	s.entered = h.journal.Mark()
 	defer s.leave()
+	// Reading the clock is a good part of an acknowledgement's cost, and it seldom needs the time.
+	if settlement.Outcome != Ack || h.history.tracks || len(h.chores) > 0 {
+		h.readClock()
+	}
 	return s.each(settlement, func(d *held) { s.settle(d, settlement) })
 }
 

@@ -46,9 +46,8 @@ type Tx struct {
 
 type txSend struct {
 	*admission
-	// again, if set, is the message to route afresh at the commit, along leg.
+	// again, if set, is the message to route afresh at the commit.
 	again *message.Message
-	leg   leg
 }
 
 type txSettle struct {
@@ -112,13 +111,14 @@ func (tx *Tx) Send(m *message.Message, further ...string) (routed bool, err erro
 
 func (tx *Tx) send(m *message.Message, under secrecy, further []string) (routed bool, err error) {
 	c, own := tx.session.conn, m.Clone()
-	send := txSend{admission: &admission{host: c.host, session: tx.session}, leg: c.firstLeg(fromTransaction, own, further)}
-	send.leg.secrecy = under
+	send := txSend{admission: &admission{host: c.host, session: tx.session}}
+	send.begin(fromTransaction, own, further)
+	send.first.secrecy = under
 	if tx.TellsSender {
-		send.leg.origin = fromTransaction
+		send.first.origin = fromTransaction
 	}
 	err = tx.do(func() error {
-		if err := tx.add(&send, func() error { return send.admit(own, send.leg) }); err != nil {
+		if err := tx.add(&send, func() error { return send.admit(own) }); err != nil {
 			return err
 		}
 		m.Serial, m.Sender, m.Received = own.Serial, own.Sender, own.Received
@@ -232,8 +232,8 @@ func (send txSend) ready() error {
 		if m.Destination.IsQueue() && send.host.queues[m.Destination.Key] == nil {
 			_ = c.create(m.Destination.Key) // deleted since the send; a temporary one stays so
 		}
-		send.placements, send.drops, send.size, send.leg.committing = send.placements[:0], nil, 0, true
-		if err := send.finish(send.route(m, send.leg)); err != nil {
+		send.placements, send.drops, send.size, send.first.committing = send.placements[:0], nil, 0, true
+		if err := send.finish(send.route(m, &send.first)); err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@ package message
 import (
 	"encoding/binary"
 	"errors"
+	"math/bits"
 	"slices"
 	"time"
 	"unsafe"
@@ -15,6 +16,8 @@ import (
 // The bits below firstTimeBit belong to texts(), and the next four to times().
 const (
 	firstTimeBit = 13
+	textBits     = 1<<firstTimeBit - 1
+	timeBits     = 0xf << firstTimeBit
 	hasSerial    = 1 << 17
 	hasTTL       = 1 << 18
 	hasPriority  = 1 << 19
@@ -52,16 +55,13 @@ func (m *Message) AppendHead(b []byte) []byte {
 		bits |= bitIf(!t.IsZero(), 1<<(firstTimeBit+i))
 	}
 	b = binary.AppendUvarint(b, bits)
-	for _, text := range &texts {
-		if *text != "" {
-			b = appendText(b, *text)
-		}
+	for set := bits & textBits; set != 0; set &= set - 1 {
+		b = appendText(b, *texts[lowest(set)])
 	}
-	for _, t := range &times {
-		if !t.IsZero() {
-			b = binary.AppendUvarint(b, uint64(t.Unix()))
-			b = binary.AppendUvarint(b, uint64(t.Nanosecond()/int(time.Millisecond)))
-		}
+	for set := bits & timeBits; set != 0; set &= set - 1 {
+		t := times[lowest(set)-firstTimeBit]
+		b = binary.AppendUvarint(b, uint64(t.Unix()))
+		b = binary.AppendUvarint(b, uint64(t.Nanosecond()/int(time.Millisecond)))
 	}
 	if bits&hasSerial != 0 {
 		b = binary.AppendUvarint(b, m.Serial)
@@ -107,15 +107,12 @@ func (m *Message) Decode(data []byte) error {
 	if bits&^knownBits != 0 {
 		return errors.New("the encoded message has headers that this version does not know")
 	}
-	for i, text := range m.texts() {
-		if bits&(1<<i) != 0 {
-			*text = d.text()
-		}
+	texts, times := m.texts(), m.times()
+	for set := bits & textBits; set != 0; set &= set - 1 {
+		*texts[lowest(set)] = d.text()
 	}
-	for i, t := range m.times() {
-		if bits&(1<<(firstTimeBit+i)) != 0 {
-			*t = time.Unix(int64(d.number()), int64(d.number())*int64(time.Millisecond))
-		}
+	for set := bits & timeBits; set != 0; set &= set - 1 {
+		*times[lowest(set)-firstTimeBit] = time.Unix(int64(d.number()), int64(d.number())*int64(time.Millisecond))
 	}
 	if bits&hasSerial != 0 {
 		m.Serial = d.number()
@@ -181,6 +178,8 @@ func appendText(b []byte, text string) []byte {
 	return append(binary.AppendUvarint(b, uint64(len(text))), text...)
 }
 
+func lowest(set uint64) int { return bits.TrailingZeros64(set) }
+
 func bitIf(set bool, bit uint64) uint64 {
 	if set {
 		return bit
@@ -208,6 +207,9 @@ func (d *decoder) byte() byte {
 }
 
 func (d *decoder) number() uint64 {
+	if d.rest != "" && d.rest[0] < 0x80 {
+		return uint64(d.byte())
+	}
 	n, size := binary.Uvarint(unsafe.Slice(unsafe.StringData(d.rest), len(d.rest)))
 	if size <= 0 {
 		d.fail()

@@ -27,7 +27,7 @@ type contender struct {
 }
 
 var (
-	sluice    = contender{name: "Sluice", program: sluiceProgram, start: func(t hubtest.T) server { return hubtest.Start(t, "") }}
+	sluice    = contender{name: "Sluice", program: sluiceProgram, start: func(t hubtest.T) server { return hubtest.Start(t, "defaults: {jms_headers: true}") }}
 	overAMQP  = contender{name: "Sluice over AMQP", protocol: "amqp", program: sluiceProgram, start: sluice.start}
 	overSTOMP = contender{name: "Sluice over STOMP", protocol: "stomp", program: sluiceProgram, start: sluice.start}
 	classic   = contender{name: "RabbitMQ classic", queueType: "classic", program: rabbitProgram, start: rabbitMQ}

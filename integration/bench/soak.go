@@ -19,6 +19,7 @@ import (
 
 const soakConfig = `
 limits: {dedup_window: 1m}
+defaults: {jms_headers: true}
 queues: {perishable: {dead_letter: off}}
 `
 
