@@ -40,7 +40,8 @@ type Intake interface {
 
 	// SetAside leaves an item at the far end and shows why in the flow's status,
 	// until a later listing no longer has that trouble with it. With an empty key it
-	// shows until the next good poll.
+	// shows until the next good poll. The flow is unhealthy meanwhile. The item is
+	// fetched again at each poll, unless why is ErrTooLarge or comes from Permanent.
 	SetAside(key, name string, why error)
 
 	// Settled reports whether this source's last Take left nothing to try again. If
@@ -104,3 +105,15 @@ type Listing struct {
 // ErrTooLarge marks an item above Env.MaxSize. One that is set aside with it is
 // not fetched again; any other is, at the next poll.
 var ErrTooLarge = errors.New("larger than limits.max_message_size")
+
+// ErrPermanent is what the errors of Permanent match.
+var ErrPermanent = errors.New("another try would end the same way")
+
+// Permanent marks a reason for SetAside that another try would not change, such as content that
+// cannot be opened. The item shows in the status for as long as it is listed, and is not fetched
+// again until the flow restarts.
+func Permanent(why error) error { return permanent{why} }
+
+type permanent struct{ error }
+
+func (p permanent) Unwrap() []error { return []error{p.error, ErrPermanent} }

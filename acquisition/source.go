@@ -82,6 +82,21 @@ type Source interface {
 // flow's destination is encrypted, the log and the flow's status show summary in place of err.
 func Summarize(err error, summary string) error { return flow.Summarize(err, summary) }
 
+// Defer is for an error of Poll or Wait when the far end has asked for a pause. The flow leaves
+// that host alone for as long as after, up to a day, whatever its schedule, its triggers and its
+// retry say. Only an operator's "run now" ends the pause early.
+func Defer(err error, after time.Duration) error { return &Deferral{Err: err, After: after} }
+
+// A Deferral is the error that Defer makes.
+type Deferral struct {
+	Err   error
+	After time.Duration
+}
+
+func (d *Deferral) Error() string { return d.Err.Error() }
+
+func (d *Deferral) Unwrap() error { return d.Err }
+
 // A Waiter is a Source that can run continuously: IMAP IDLE, folder
 // notifications, a subscription at a broker. The loop alternates Poll and Wait.
 type Waiter interface {

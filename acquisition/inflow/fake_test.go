@@ -22,7 +22,8 @@ import (
 type shelf struct {
 	mu      sync.Mutex
 	items   map[string]string
-	down    map[string]bool // by host
+	down    map[string]bool          // by host
+	pause   map[string]time.Duration // that a host which is down asks for
 	partial bool
 	polls   []poll
 	fetched int
@@ -58,10 +59,15 @@ func (s *shelfSource) Poll(ctx context.Context, in acquisition.Intake) error {
 	var l acquisition.Listing
 	var items map[string]string
 	var down bool
+	var pause time.Duration
 	s.shelf.change(func(f *shelf) {
 		f.polls = append(f.polls, poll{time.Since(epoch), s.host, s.Pattern})
 		items, down, l.Partial = maps.Clone(f.items), f.down[s.host], f.partial
+		pause = f.pause[s.host]
 	})
+	if down && pause > 0 {
+		return acquisition.Defer(errors.New(s.host+" is busy"), pause)
+	}
 	if down {
 		return errors.New(s.host + " is down")
 	}
@@ -96,6 +102,9 @@ func take(ctx context.Context, in acquisition.Intake, name, text string) error {
 	switch text {
 	case "locked":
 		in.SetAside(name, name, errors.New("permission denied"))
+		return nil
+	case "sealed":
+		in.SetAside(name, name, acquisition.Permanent(errors.New("cannot be opened")))
 		return nil
 	case "garbage":
 		item.Unreadable = errors.New("is no invoice")

@@ -12,7 +12,8 @@ import (
 // A loop is what a flow keeps for its whole life.
 type loop struct {
 	Options
-	flow *flow.Flow
+	flow   *flow.Flow
+	pauses pauses
 }
 
 // run starts afresh from the stored keys whenever the broker's side has failed.
@@ -109,9 +110,13 @@ func (s *shift) work(ctx context.Context) error {
 
 // poll runs the source once, and returns when all that it fetched is on disk.
 func (s *shift) poll(ctx context.Context, r round) error {
-	in, target := s.in, s.plan.targets[s.backoff.Current()]
+	in, target := s.in, s.target()
 	r.number, r.place = in.round.number+1, in.loop.placeOf(target)
 	in.round = r
+	s.sleep(ctx, s.pauses.left(target))
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
 	if _, err := in.awaitRoom(ctx, nil); err != nil {
 		return err
 	}
@@ -147,7 +152,8 @@ func (s *shift) poll(ctx context.Context, r round) error {
 func (s *shift) failed(err error) time.Time {
 	s.flow.Failed(s.shown(err))
 	s.closeSource()
-	return time.Now().Add(s.backoff.Failed())
+	s.pauses.note(s.target(), err)
+	return time.Now().Add(s.failOver())
 }
 
 func (s *shift) closeSource() {
@@ -191,6 +197,7 @@ func (s *shift) wait(ctx context.Context, until time.Time) (asked *request, err 
 	case asked = <-s.in.store.requests:
 	case <-due:
 	case <-s.flow.Woken():
+		clear(s.pauses)
 	case <-ctx.Done():
 	}
 	if stop(); news != nil && <-news != nil {

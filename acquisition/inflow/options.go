@@ -102,7 +102,7 @@ func New(o Options) (*flow.Flow, error) {
 	if err := Check(o); err != nil {
 		return nil, err
 	}
-	l := &loop{Options: o}
+	l := &loop{Options: o, pauses: pauses{}}
 	l.flow = flow.New(o.Name, o.Settings.Settings, o.Log, l.run)
 	return l.flow, nil
 }

@@ -96,7 +96,8 @@ func (in *intake) finish(ctx context.Context, l acquisition.Listing, batch []int
 func (in *intake) Settled() bool { return in.settled }
 
 func (in *intake) SetAside(key, name string, why error) {
-	in.aside[key] = aside{round: in.round.number, final: key != "" && errors.Is(why, acquisition.ErrTooLarge)}
+	final := errors.Is(why, acquisition.ErrTooLarge) || errors.Is(why, acquisition.ErrPermanent)
+	in.aside[key] = aside{round: in.round.number, final: final && key != ""}
 	text := in.loop.shown(why).Error()
 	if name != "" {
 		text = name + ": " + text

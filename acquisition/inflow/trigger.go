@@ -134,6 +134,6 @@ func (s *shift) pollToTheEnd(ctx context.Context, r round) error {
 		case again.After(giveUp):
 			return err
 		}
-		s.flow.Sleep(ctx, time.Until(s.in.round.again))
+		s.sleep(ctx, time.Until(s.in.round.again))
 	}
 }

@@ -89,10 +89,8 @@ func (f *Flow) Ready() {
 func (f *Flow) Succeeded(messages, bytes int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.failure != "" {
-		f.log.Info("flow recovered")
-	}
-	f.status.State, f.failure, f.status.LastSuccess = Running, "", time.Now()
+	f.recovered()
+	f.status.LastSuccess = time.Now()
 	if messages > 0 {
 		f.status.LastMessage = f.status.LastSuccess
 		f.status.Messages += uint64(messages)
@@ -100,11 +98,14 @@ func (f *Flow) Succeeded(messages, bytes int) {
 	}
 }
 
-// Polled records that a source was polled to the end.
+// Polled records that a source was polled to the end. That is a success unless it left items behind.
 func (f *Flow) Polled() {
-	f.Succeeded(0, 0)
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.recovered()
+	if len(f.aside) == 0 {
+		f.status.LastSuccess = time.Now()
+	}
 	f.status.Polls++
 }
 
@@ -154,6 +155,13 @@ func (f *Flow) KeepAside(keep func(key string) bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	maps.DeleteFunc(f.aside, func(key, _ string) bool { return !keep(key) })
+}
+
+func (f *Flow) recovered() {
+	if f.failure != "" {
+		f.log.Info("flow recovered")
+	}
+	f.status.State, f.failure = Running, ""
 }
 
 func (f *Flow) noteError(text string) {
