@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
@@ -65,6 +66,8 @@ type Tokens struct {
 
 	mu     sync.Mutex
 	access *oauth2.Token
+	// style is how the provider last took the client's id and secret.
+	style oauth2.AuthStyle
 	// unsaved is a refresh token that the provider has issued and that is not
 	// on disk yet. The provider may already have revoked the one before it.
 	unsaved string
@@ -78,7 +81,7 @@ func New(settings Settings, tlsConfig *tls.Config) *Tokens {
 		tlsConfig = tlsConfig.Clone()
 		tlsConfig.ServerName = ""
 	}
-	return &Tokens{settings: settings, client: &http.Client{
+	return &Tokens{settings: settings, style: oauth2.AuthStyleInParams, client: &http.Client{
 		Timeout:       timeout,
 		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig, DisableKeepAlives: true},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -112,29 +115,55 @@ func (t *Tokens) Forget() {
 	t.access = nil
 }
 
-func (t *Tokens) renew(ctx context.Context, store Store) (err error) {
-	s := t.settings
-	if s.RefreshToken == "" {
-		config := clientcredentials.Config{ClientID: s.ClientID, ClientSecret: s.ClientSecret, TokenURL: s.TokenURL, Scopes: s.Scopes, AuthStyle: oauth2.AuthStyleInParams}
-		t.access, err = config.Token(ctx)
-		return t.explain(err, "")
-	}
+// renew sends the client's secret in the form, as Google and Microsoft want it, or
+// with Basic authentication, which some providers insist on (RFC 6749, 2.3.1).
+func (t *Tokens) renew(ctx context.Context, store Store) error {
 	refresh, err := t.refreshToken(ctx, store)
 	if err != nil {
 		return err
 	}
-	config := oauth2.Config{ClientID: s.ClientID, ClientSecret: s.ClientSecret, Endpoint: oauth2.Endpoint{TokenURL: s.TokenURL, AuthStyle: oauth2.AuthStyleInParams}}
-	if t.access, err = config.TokenSource(ctx, &oauth2.Token{RefreshToken: refresh}).Token(); err != nil {
+	token, err := t.request(ctx, refresh, t.style)
+	if mayBlameClient(err) {
+		other := oauth2.AuthStyleInHeader
+		if t.style == other {
+			other = oauth2.AuthStyleInParams
+		}
+		// Of two refusals, the one that got past the client's login says what is wrong.
+		if second, secondErr := t.request(ctx, refresh, other); !mayBlameClient(secondErr) {
+			token, err, t.style = second, secondErr, other
+		}
+	}
+	if err != nil {
 		return t.explain(err, refresh)
 	}
-	if t.access.RefreshToken != refresh {
-		t.unsaved = t.access.RefreshToken
+	if t.access = token; refresh != "" && token.RefreshToken != refresh {
+		t.unsaved = token.RefreshToken
 	}
 	return nil
 }
 
+func (t *Tokens) request(ctx context.Context, refresh string, style oauth2.AuthStyle) (*oauth2.Token, error) {
+	s := t.settings
+	if refresh == "" {
+		config := clientcredentials.Config{ClientID: s.ClientID, ClientSecret: s.ClientSecret, TokenURL: s.TokenURL, Scopes: s.Scopes, AuthStyle: style}
+		return config.Token(ctx)
+	}
+	config := oauth2.Config{ClientID: s.ClientID, ClientSecret: s.ClientSecret, Endpoint: oauth2.Endpoint{TokenURL: s.TokenURL, AuthStyle: style}}
+	return config.TokenSource(ctx, &oauth2.Token{RefreshToken: refresh}).Token()
+}
+
+// mayBlameClient reports whether err can mean that the secret came the wrong way. Providers
+// word that freely, so it is any refusal but one of the grant or the scope, or an outage.
+func mayBlameClient(err error) bool {
+	refusal, ok := errors.AsType[*oauth2.RetrieveError](err)
+	if !ok || refusal.ErrorCode == "invalid_grant" || refusal.ErrorCode == "invalid_scope" {
+		return false
+	}
+	return refusal.Response.StatusCode < http.StatusInternalServerError && refusal.Response.StatusCode != http.StatusTooManyRequests
+}
+
 func (t *Tokens) refreshToken(ctx context.Context, store Store) (string, error) {
-	if t.unsaved != "" {
+	if t.unsaved != "" || t.settings.RefreshToken == "" {
 		return t.unsaved, nil
 	}
 	if store != nil {
@@ -157,13 +186,11 @@ func (t *Tokens) lineage() []byte {
 
 // explain words a refusal without the response's body, which may echo secrets.
 func (t *Tokens) explain(err error, refresh string) error {
-	if err == nil {
-		return nil
-	}
 	refusal, ok := errors.AsType[*oauth2.RetrieveError](err)
 	if !ok {
 		return fmt.Errorf("getting an access token: %w", err)
 	}
-	words := replies.Hide(strings.TrimSpace(refusal.ErrorCode+" "+refusal.ErrorDescription), refresh, t.settings.ClientSecret)
+	basic := base64.StdEncoding.EncodeToString([]byte(url.QueryEscape(t.settings.ClientID) + ":" + url.QueryEscape(t.settings.ClientSecret)))
+	words := replies.Hide(strings.TrimSpace(refusal.ErrorCode+" "+refusal.ErrorDescription), refresh, t.settings.ClientSecret, basic)
 	return fmt.Errorf("the token endpoint answered %s %.300q; check the oauth settings", refusal.Response.Status, words)
 }

@@ -86,3 +86,25 @@ func TestSecretsGoInClearOnlyToLoopback(t *testing.T) {
 		}
 	}
 }
+
+func TestAProviderThatWantsBasicAuthenticationGetsIt(t *testing.T) {
+	provider := oauthtest.Start(t)
+	provider.WantBasic()
+	stale := provider.RefreshToken()
+	for _, settings := range []oauth.Settings{provider.ClientCredentials(), stale} {
+		tokens, before := oauth.New(settings, nil), provider.Asked()
+		login(t, provider, tokens, nil)
+		tokens.Forget()
+		login(t, provider, tokens, nil)
+		if asked := provider.Asked() - before; asked != 3 {
+			t.Errorf("two tokens took %d requests, want 3", asked)
+		}
+	}
+	wrong := provider.ClientCredentials()
+	wrong.ClientSecret = "wrong"
+	for want, settings := range map[string]oauth.Settings{"invalid_grant": stale, "invalid_client": wrong} {
+		if _, err := oauth.New(settings, nil).Access(t.Context(), nil); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}

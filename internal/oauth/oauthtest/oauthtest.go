@@ -18,6 +18,8 @@ type Provider struct {
 	url string
 
 	mu      sync.Mutex
+	basic   bool
+	asked   int
 	issued  int
 	refresh string
 	valid   map[string]bool
@@ -51,6 +53,21 @@ func (p *Provider) Issued() int {
 	return p.issued
 }
 
+// Asked returns how many requests there have been.
+func (p *Provider) Asked() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.asked
+}
+
+// WantBasic makes the provider take the client's secret with Basic authentication
+// alone, in place of the form alone.
+func (p *Provider) WantBasic() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.basic = true
+}
+
 // Revoke makes every access token issued so far invalid.
 func (p *Provider) Revoke() {
 	p.mu.Lock()
@@ -73,8 +90,13 @@ func (p *Provider) serve(w http.ResponseWriter, r *http.Request) {
 	defer p.mu.Unlock()
 	w.Header().Set("Content-Type", "application/json")
 	refreshing := r.PostFormValue("grant_type") == "refresh_token"
+	id, secret := r.PostFormValue("client_id"), r.PostFormValue("client_secret")
+	if p.basic {
+		id, secret, _ = r.BasicAuth()
+	}
+	p.asked++
 	switch {
-	case r.PostFormValue("client_id") != "app" || r.PostFormValue("client_secret") != "app-secret":
+	case id != "app" || secret != "app-secret":
 		w.WriteHeader(http.StatusUnauthorized)
 		fmt.Fprint(w, `{"error": "invalid_client"}`)
 		return
