@@ -9,7 +9,6 @@ import (
 	"net/smtp"
 	"net/textproto"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -17,13 +16,6 @@ import (
 	"github.com/sluicemq/sluice/endpoint"
 	"github.com/sluicemq/sluice/internal/oauth"
 	"github.com/sluicemq/sluice/internal/replies"
-)
-
-// Reply codes that do not mean what their first digit says about the mail.
-const (
-	closing           = 421
-	tooManyRecipients = 452
-	loginRequired     = 530
 )
 
 // maxReplies is needed because net/textproto reads a reply of any length into memory.
@@ -36,26 +28,40 @@ type client struct {
 	host    string
 	conn    *endpoint.Conn
 	session *smtp.Client
+	broken  bool
 
 	pipelining, international, sized bool
 }
 
 func (s *sink) Connect(ctx context.Context) (distribution.Writer, error) {
-	target, port := s.env.Target, "25"
+	c := &client{sink: s, host: s.env.Target.URL.Host}
+	if err := c.dial(ctx); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *client) dial(ctx context.Context) error {
+	target, port := c.sink.env.Target, "25"
 	if target.URL.Scheme == "smtps" {
 		port = "465"
 	}
 	conn, err := target.Dial(ctx, target.Address(port))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer conn.Use(ctx)()
-	c := &client{sink: s, host: target.URL.Host, conn: conn}
+	c.conn, c.broken = conn, false
 	if err := c.greet(ctx); err != nil {
-		_ = conn.Close()
-		return nil, fmt.Errorf("%s: %w", c.host, err)
+		c.hangUp()
+		return fmt.Errorf("%s: %w", c.host, err)
 	}
-	return c, nil
+	return nil
+}
+
+func (c *client) hangUp() {
+	c.broken = true
+	_ = c.conn.Close()
 }
 
 func (c *client) greet(ctx context.Context) (err error) {
@@ -163,117 +169,10 @@ func (s *script) Next(_ []byte, more bool) ([]byte, error) {
 	return []byte(response), nil
 }
 
-// send runs one transaction. It returns, for each recipient, nil if the server
-// has taken the mail for it, and otherwise the reply that stood in the way.
-// After an error the connection is useless.
-func (c *client) send(m *mail, recipients []string) ([]*textproto.Error, error) {
-	answers := make([]*textproto.Error, len(recipients))
-	fill := func(refusal *textproto.Error) {
-		for i, answer := range answers {
-			if answer == nil {
-				answers[i] = refusal
-			}
-		}
-	}
-	commands := []string{"MAIL FROM:" + m.sender}
-	if c.international && m.international {
-		commands[0] += " SMTPUTF8"
-	}
-	if c.sized { // so that a mail which is too large is refused, and not cut off
-		commands[0] += " SIZE=" + strconv.Itoa(m.leastSize())
-	}
-	var asked []int
-	for i, address := range recipients {
-		if !c.international && !ascii(m.sender+address) {
-			answers[i] = &textproto.Error{Code: 553, Msg: "(no SMTPUTF8, which an address that is not ASCII needs)"}
-			continue
-		}
-		commands, asked = append(commands, "RCPT TO:"+address), append(asked, i)
-	}
-	if len(asked) == 0 {
-		return answers, nil
-	}
-	commands = append(commands, "DATA")
-
-	// With pipelining (RFC 2920) the commands leave together and all are
-	// answered. Without it, each waits for the one before, and may be left out.
-	text := c.session.Text
-	if c.pipelining {
-		if err := text.PrintfLine("%s", strings.Join(commands, "\r\n")); err != nil {
-			return nil, err
-		}
-	}
-	var invited bool
-	for i, command := range commands {
-		if !c.pipelining {
-			if !slices.Contains(answers, nil) {
-				break
-			}
-			if err := text.PrintfLine("%s", command); err != nil {
-				return nil, err
-			}
-		}
-		expected, last := 2, i == len(commands)-1
-		if last {
-			expected = 354
-		}
-		refusal, err := c.reply(expected)
-		switch {
-		case err != nil:
-			return nil, err
-		case i == 0 || last:
-			fill(refusal)
-			invited = last && refusal == nil
-		case answers[asked[i-1]] == nil:
-			answers[asked[i-1]] = refusal
-		}
-	}
-	if !invited {
-		// The answers stand even if the server has hung up; the next mail finds that out.
-		if c.session.Reset() != nil {
-			_ = c.conn.Close()
-		}
-		return answers, nil
-	}
-
-	data := text.DotWriter()
-	if slices.Contains(answers, nil) { // else the server wants a lone dot
-		if err := m.writeTo(data); err != nil {
-			return nil, err
-		}
-	}
-	if err := data.Close(); err != nil {
-		return nil, err
-	}
-	// Giving up on this answer would repeat a mail that the server is only slow to
-	// scan, so it gets far longer than the others (RFC 5321, 4.5.3.2.6).
-	c.conn.Rest(true)
-	defer c.conn.Rest(false)
-	defer time.AfterFunc(10*c.sink.env.Target.Timeout, func() { _ = c.conn.Close() }).Stop()
-	refusal, err := c.reply(2)
-	fill(refusal)
-	return answers, err
-}
-
-// reply reads one reply, and returns it if it refuses the mail. One that is
-// about the connection is an error, so that no message is blamed for it.
-func (c *client) reply(expected int) (*textproto.Error, error) {
-	_, _, err := c.session.Text.ReadResponse(expected)
-	refusal, ok := errors.AsType[*textproto.Error](err)
-	switch {
-	case err == nil:
-		return nil, nil
-	case !ok:
-		return nil, fmt.Errorf("waiting for an answer: %w", err)
-	case refusal.Code == loginRequired:
-		return nil, fmt.Errorf("the server answered %s; check user, password and starttls", words(refusal))
-	case refusal.Code == closing || refusal.Code < 400:
-		return nil, fmt.Errorf("the server answered %s", words(refusal))
-	}
-	return refusal, nil
-}
-
 func (c *client) Close() error {
+	if c.broken {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	defer c.conn.Use(ctx)()

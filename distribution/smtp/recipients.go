@@ -54,43 +54,77 @@ func (c *client) Write(ctx context.Context, d *distribution.Delivery) error {
 			return distribution.Reject(fmt.Errorf("the record of who has had this mail is unreadable: %w", err))
 		}
 	}
-	waiting := slices.DeleteFunc(slices.Clone(mail.recipients), func(address string) bool {
+	a := attempt{host: c.host, done: done, perMail: recipientsPerMail}
+	a.waiting = slices.DeleteFunc(slices.Clone(mail.recipients), func(address string) bool {
 		_, known := done[digest(address)]
 		return known
 	})
-
-	defer c.conn.Use(ctx)()
-	var deferred error
-	for len(waiting) > 0 {
-		batch := waiting[:min(len(waiting), recipientsPerMail)]
-		waiting = waiting[len(batch):]
-		answers, err := c.send(mail, batch)
-		if err != nil {
-			return fmt.Errorf("%s: %w", c.host, err)
-		}
-		before, accepted := len(done), slices.Contains(answers, nil)
-		for i, answer := range answers {
-			switch {
-			case answer == nil:
-				done[digest(batch[i])] = ""
-			case answer.Code >= 500:
-				done.refuse(batch[i], answer)
-			case answer.Code == tooManyRecipients && accepted:
-				waiting = append(slices.Clip(waiting), batch[i])
-			case deferred == nil:
-				deferred = distribution.Summarize(fmt.Errorf("%s answered %s for %s", c.host, words(answer), batch[i]), fmt.Sprintf("%s answered %d", c.host, answer.Code))
-			}
-		}
-		if len(done) > before && (len(waiting) > 0 || deferred != nil) {
+	for len(a.waiting) > 0 {
+		answers, failure := c.send(ctx, mail, a.waiting[:min(len(a.waiting), a.perMail)])
+		before := len(done)
+		advanced := a.record(answers, failure == nil)
+		if len(done) > before && (len(a.waiting) > 0 || a.deferred != nil) {
 			if err := done.remember(d); err != nil {
 				return err
 			}
 		}
+		// Servers hang up after so many refusals. While each connection leaves less
+		// to ask, that is no outage.
+		if !advanced {
+			return failure
+		}
 	}
-	if deferred != nil {
-		return distribution.Defer(deferred, 0)
+	if a.deferred != nil {
+		return distribution.Defer(a.deferred, 0)
 	}
 	return c.conclude(d, mail.recipients, done)
+}
+
+// An attempt is one Write on its way through a mail's recipients.
+type attempt struct {
+	host     string
+	done     results
+	waiting  []string
+	perMail  int
+	deferred error // the first "try later"
+}
+
+// record takes the answers for the first of the waiting recipients, from a transaction
+// that may not have been completed. It reports whether the next one will ask for less,
+// which after a completed one is always so.
+func (a *attempt) record(answers []*refusal, completed bool) (advanced bool) {
+	accepted := 0
+	for _, answer := range answers {
+		if answer == nil {
+			accepted++
+		} else if answer.maybeTooMany() {
+			break
+		}
+	}
+	perMail := a.perMail
+	var again []string
+	for i, answer := range answers {
+		switch address := a.waiting[i]; {
+		case answer == nil && completed:
+			a.done[digest(address)] = ""
+		case answer == nil:
+			again = append(again, address)
+		case answer.maybeTooMany() && accepted > 0:
+			again = append(again, address)
+			if answer.tooMany() || !completed {
+				perMail = accepted
+			}
+		case answer.tooMany() && answer.stage == atData && len(answers) > 1:
+			again, perMail = append(again, address), len(answers)/2
+		case answer.Code >= 500 && (answer.stage != atRecipient || !answer.tooMany()):
+			a.done.refuse(address, answer.Error)
+		case a.deferred == nil:
+			a.deferred = distribution.Summarize(fmt.Errorf("%s answered %s for %s", a.host, words(answer.Error), address), fmt.Sprintf("%s answered %d", a.host, answer.Code))
+		}
+	}
+	advanced = len(again) < len(answers) || perMail < a.perMail
+	a.waiting, a.perMail = append(a.waiting[len(answers):], again...), perMail
+	return advanced
 }
 
 // conclude rejects a message that some recipient will never get.
@@ -136,8 +170,4 @@ func (r results) remember(d *distribution.Delivery) error {
 func codeOf(refusal string) string {
 	code, _, _ := strings.Cut(refusal, " ")
 	return code
-}
-
-func words(reply *textproto.Error) string {
-	return fmt.Sprintf("%d %.300s", reply.Code, strings.ReplaceAll(reply.Msg, "\n", " "))
 }

@@ -35,6 +35,9 @@ type server struct {
 	mechanisms    []string
 	provider      *oauthtest.Provider
 	maxRecipients int
+	// refuse, if set, is asked first. command is MAIL, RCPT or DATA, and accepted
+	// counts the mail's recipients so far.
+	refuse func(command, address string, accepted int) error
 
 	addr string
 
@@ -137,10 +140,15 @@ func (s *session) Mail(from string, _ *gosmtp.MailOptions) error {
 		return &gosmtp.SMTPError{Code: 530, Message: "Authentication required"}
 	}
 	s.mail = received{user: s.user, from: from, secure: s.secure}
-	return s.judge(from)
+	return s.judge("MAIL", from)
 }
 
-func (s *session) judge(address string) error {
+func (s *session) judge(command, address string) error {
+	if s.server.refuse != nil {
+		if err := s.server.refuse(command, address, len(s.mail.to)); err != nil {
+			return err
+		}
+	}
 	s.server.mu.Lock()
 	defer s.server.mu.Unlock()
 	switch {
@@ -153,7 +161,7 @@ func (s *session) judge(address string) error {
 }
 
 func (s *session) Rcpt(to string, _ *gosmtp.RcptOptions) error {
-	err := s.judge(to)
+	err := s.judge("RCPT", to)
 	if err == nil {
 		s.mail.to = append(s.mail.to, to)
 	}
@@ -162,6 +170,9 @@ func (s *session) Rcpt(to string, _ *gosmtp.RcptOptions) error {
 
 func (s *session) Data(r io.Reader) (err error) {
 	if s.mail.raw, err = io.ReadAll(r); err != nil {
+		return err
+	}
+	if err := s.judge("DATA", ""); err != nil {
 		return err
 	}
 	if bytes.Contains(s.mail.raw, []byte("Subject: spam")) {
