@@ -1,12 +1,19 @@
 package step_test
 
 import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/step/split"
+	"github.com/sluicemq/sluice/core/step/transform"
+	"github.com/sluicemq/sluice/core/step/validate"
 )
 
 func TestSpreadsheetExportsGiveTheSameRows(t *testing.T) {
@@ -42,10 +49,11 @@ func TestADoubtfulFileIsRejectedWithTheCause(t *testing.T) {
 		"a,b\n1,caf\xe9\n":                    "line 2 is not UTF-8 text; save the file as UTF-8, or set the step's charset",
 		"a,b\n1,2\n3\n":                       "line 3: the row ends after 1 of the 2 columns",
 		"a,b\n1,2,3\n":                        `line 2: "3" is in column 3`,
-		"a,b\n1,\"2\n3,4\n":                   "line 2: extraneous or missing",
+		"a,b\n1,\"2\n3,4\n":                   "line 2: a quote is never closed",
 		"a,b\n1,2\x00\n":                      "line 2 has a NUL byte",
 		"a,a\n1,2\n":                          `two columns have the name "a"`,
 		"Orders\na;b\n1;2\n":                  "skip_lines",
+		"Orders\na;b\n1;2\nEnd\n":             "skip_lines",
 		"Orders,\na,b\n1,2\n":                 "skip_lines",
 		"a;b,c\n1;2,5\n":                      "set the step's delimiter",
 		"PK\x03\x04":                          "save the sheet as CSV",
@@ -75,4 +83,67 @@ func TestEachPartsPropertiesCountTowardsTheLimit(t *testing.T) {
 		m.Properties.Set(strconv.Itoa(i), message.String(strings.Repeat("x", 6000)))
 	}
 	open(t, split.Kind, "csv", nil).rejects(m, "or 256 MiB")
+}
+
+func TestAStrayQuoteOrASpaceBesideAQuotedCellIsRead(t *testing.T) {
+	s := open(t, split.Kind, "csv", nil)
+	for cell, want := range map[string]string{
+		`24" screen`:       `24" screen`,
+		`24"`:              `24"`,
+		`a "big" screen`:   `a "big" screen`,
+		`"Big" screen`:     `"Big" screen`,
+		`"24" screen"`:     `24" screen`,
+		`"a "big" screen"`: `a "big" screen`,
+		` "a, b; ""c""" `:  `a, b; "c"`,
+		`" a"  `:           ` a`,
+	} {
+		for _, delimiter := range []string{"\t", ",", ";"} {
+			file := strings.ReplaceAll("sku|name|n\r\n1|CELL|2\r\n3|4|CELL\r\n", "|", delimiter)
+			s.makes(text(strings.ReplaceAll(file, "CELL", cell)),
+				fmt.Sprintf(`{"sku":"1","name":%q,"n":"2"}`, want), fmt.Sprintf(`{"sku":"3","name":"4","n":%q}`, want))
+		}
+	}
+	s.makes(text("sku;size in \"\n1;2,5\n"), `{"sku":"1","size in \"":"2,5"}`)
+	s.makes(text("id;\"name, first\"\n1;\"Doe, J\"\n"), `{"id":"1","name, first":"Doe, J"}`)
+}
+
+func TestAQuoteThatCouldMeanTwoThingsIsRejected(t *testing.T) {
+	s := open(t, split.Kind, "csv", nil)
+	for file, reason := range map[string]string{
+		"a,b\n\"24\" screen, black\",\n":         "line 2: the row has a stray quote, and 3 cells for 2 columns",
+		"a,b\n1,say \"x,y\"\n":                   "3 cells for 2 columns",
+		"a,b\n1,\"A\" or \"B\"\n":                "line 2: it is unclear where",
+		"a,b\n1,\"x \\\"y\\\" z\"\n":             "unclear",
+		"a,b\n\"x\ny\",1\n2,\"open\n3,\"z\"\n":   "line 4: it is unclear",
+		"a\tb\n1\t\"Big\n2\t24\"\n3\t27\" TV\n":  "line 2: a quote joins several lines, and may be a stray one like that in line 4",
+		"{\"a\":1,\"b\":2}\n{\"a\":3,\"b\":4}\n": "line 1",
+		"{\"a\":1}\n":                            "no header of a CSV file",
+		"<?xml version=\"1.0\"?>\n<a/>\n":        "no header of a CSV file",
+	} {
+		s.rejects(text(file), reason)
+	}
+}
+
+func TestAPackedBodyIsRejectedAsWhatItIs(t *testing.T) {
+	var gzipped, tarred bytes.Buffer
+	packer, archiver := gzip.NewWriter(&gzipped), tar.NewWriter(&tarred)
+	_, _ = packer.Write([]byte("a,b\n1,2\n"))
+	check(t, errors.Join(packer.Close(), archiver.WriteHeader(&tar.Header{Name: "a.csv"}), archiver.Close()))
+	for _, s := range []subject{
+		open(t, split.Kind, "csv", nil), open(t, split.Kind, "{format: csv, charset: windows-1252}", nil), open(t, split.Kind, "json", nil),
+		open(t, validate.Kind, "{json_schema_inline: '{}'}", nil),
+		open(t, transform.Kind, "{jq: .a}", nil), open(t, transform.Kind, "{template: '{{json.a}}'}", nil),
+	} {
+		for body, what := range map[string]string{
+			gzipped.String(): "compressed with gzip",
+			tarred.String():  "a tar archive",
+			"\r\n-----BEGIN PGP MESSAGE-----\r\n\r\nhQEMA\r\n=abcd\r\n-----END PGP MESSAGE-----\r\n": "an armoured PGP MESSAGE",
+			"-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\na\n":                                "an armoured PGP SIGNED MESSAGE",
+			"\x85\x01\x0c\x03\xaa\xbb": "encrypted with PGP",
+			"BZh91AY&SY\xaa":           "compressed with bzip2",
+			"PK\x03\x04":               "a zip archive",
+		} {
+			s.rejects(text(body), "it is "+what)
+		}
+	}
 }

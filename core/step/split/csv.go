@@ -2,7 +2,7 @@ package split
 
 import (
 	"bytes"
-	"encoding/csv"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,36 +21,47 @@ const (
 )
 
 // hint is the line with which a file tells Excel its delimiter.
-var hint = regexp.MustCompile(`^"?sep=([^"\r\n])"?[,;\t]*\r?\n`)
+var hint = regexp.MustCompile(`^"?sep=([^"\r\n])"?[,;\t]*\n`)
 
 // rows emits each row as a JSON object of strings.
 func (s *settings) rows(text []byte, emit func([]byte) error) error {
-	table, err := s.open(text)
+	table, err := s.open(string(text))
 	if err != nil {
 		return err
 	}
-	names := s.Columns
-	if len(names) == 0 {
+	names := row{cells: s.Columns}
+	if len(s.Columns) == 0 {
 		if names, err = table.next(); err == io.EOF {
 			return errors.New("the file is empty")
 		} else if err != nil {
 			return err
 		}
 	}
-	head, err := newHeader(names)
+	head, err := newHeader(names.cells)
 	if err != nil {
-		return fmt.Errorf("line %d: %w", table.line, err)
+		return fmt.Errorf("line %d: %w", names.line, err)
+	}
+	// Nothing vouches for a header, and the first line of JSON or XML would pass for one.
+	if names.stray && slices.ContainsFunc(names.cells, func(name string) bool { return strings.Count(name, `"`) > 1 }) {
+		return fmt.Errorf("line %d is no header of a CSV file, or has stray quotes; %s", names.line, quoteAdvice)
+	}
+	doubts := quoteCheck{width: len(names.cells)}
+	if err := doubts.add(names); err != nil {
+		return err
 	}
 	for {
-		cells, err := table.next()
+		r, err := table.next()
 		if err == io.EOF {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		object, err := head.object(cells)
+		if err := doubts.add(r); err != nil {
+			return err
+		}
+		object, err := head.object(r.cells)
 		if err != nil {
-			return fmt.Errorf("line %d: %w", table.line, err)
+			return fmt.Errorf("line %d: %w", r.line, err)
 		}
 		if err := emit(object); err != nil {
 			return err
@@ -58,76 +69,72 @@ func (s *settings) rows(text []byte, emit func([]byte) error) error {
 	}
 }
 
-// A table reads the rows of a file that are not blank.
-type table struct {
-	reader  *csv.Reader
-	skipped int
-	line    int // of the latest row
+// A quoteCheck refuses a file in which a stray quote may have moved the border of a cell or a row.
+type quoteCheck struct {
+	width        int
+	stray, spans int // the first line of each kind
 }
 
-func (s *settings) open(text []byte) (*table, error) {
-	if first := bytes.IndexAny(text, "\r\n"); first >= 0 && text[first] == '\r' && !bytes.HasPrefix(text[first:], []byte("\r\n")) {
-		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n")) // Excel's CSV (Macintosh)
+func (c *quoteCheck) add(r row) error {
+	if r.stray {
+		c.stray = cmp.Or(c.stray, r.line)
 	}
+	if r.spans {
+		c.spans = cmp.Or(c.spans, r.line)
+	}
+	switch {
+	case r.stray && len(r.cells) != c.width:
+		return fmt.Errorf("line %d: the row has a stray quote, and %d cells for %d columns; %s", r.line, len(r.cells), c.width, quoteAdvice)
+	case c.stray > 0 && c.spans > 0:
+		return fmt.Errorf("line %d: a quote joins several lines, and may be a stray one like that in line %d; %s", c.spans, c.stray, quoteAdvice)
+	}
+	return nil
+}
+
+func (s *settings) open(text string) (*table, error) {
+	if first := strings.IndexAny(text, "\r\n"); first >= 0 && text[first] == '\r' && !strings.HasPrefix(text[first:], "\r\n") {
+		text = strings.ReplaceAll(text, "\r", "\n") // Excel's CSV (Macintosh)
+	}
+	text = strings.TrimSuffix(strings.ReplaceAll(text, "\r\n", "\n"), "\r")
 	delimiter, skipped := s.delimiter, 0
-	if found := hint.FindSubmatch(text); found != nil {
-		delimiter, skipped, text = bytes.Runes(found[1])[0], 1, text[len(found[0]):]
+	if found := hint.FindStringSubmatch(text); found != nil {
+		delimiter, skipped, text = []rune(found[1])[0], 1, text[len(found[0]):]
 	}
 	for n := s.SkipLines; n > 0 && len(text) > 0; n-- {
-		_, text, _ = bytes.Cut(text, []byte("\n"))
+		_, text, _ = strings.Cut(text, "\n")
 		skipped++
 	}
-	if delimiter == 0 {
-		var err error
-		if delimiter, err = chooseDelimiter(text[:min(len(text), sampleBytes)]); err != nil {
-			return nil, err
+	// Under the wrong delimiter a file's quotes look stray, so one that finds none goes first.
+	var err error
+	for _, strays := range []bool{false, true} {
+		if delimiter == 0 {
+			delimiter, err = chooseDelimiter(text[:min(len(text), sampleBytes)], strays)
 		}
 	}
-	t := newTable(text, delimiter)
-	t.skipped = skipped
+	if err != nil {
+		return nil, err
+	}
+	t := newTable(text, cmp.Or(delimiter, ','))
+	t.lines = skipped
 	return t, nil
 }
 
-func newTable(text []byte, delimiter rune) *table {
-	t := &table{reader: csv.NewReader(bytes.NewReader(text))}
-	first, _, _ := bytes.Cut(text, []byte("\n"))
-	delimiters := bytes.Count(first, []byte(string(delimiter)))
-	// A file that was typed may have a space after each delimiter.
-	t.reader.TrimLeadingSpace = delimiter > ' ' && delimiters > 0 && delimiters == bytes.Count(first, []byte(string(delimiter)+" "))
-	t.reader.Comma, t.reader.FieldsPerRecord = delimiter, -1
-	return t
-}
-
-func (t *table) next() ([]string, error) {
-	for {
-		cells, err := t.reader.Read()
-		if syntax, ok := errors.AsType[*csv.ParseError](err); ok {
-			return nil, fmt.Errorf(`line %d: %w; a cell that has a quote is put in quotes, with that one doubled`, syntax.StartLine+t.skipped, syntax.Err)
-		} else if err != nil {
-			return nil, err
-		}
-		if slices.ContainsFunc(cells, filled) {
-			t.line, _ = t.reader.FieldPos(0)
-			t.line += t.skipped
-			return cells, nil
-		}
-	}
-}
-
-func filled(cell string) bool { return strings.TrimSpace(cell) != "" }
-
 // chooseDelimiter takes the one that divides the first row and, if several do, the
-// one that divides the next rows alike.
-func chooseDelimiter(sample []byte) (rune, error) {
+// one that divides the next rows alike. It returns 0 if none divides any row.
+func chooseDelimiter(sample string, strays bool) (rune, error) {
 	var dividing, even, later []rune
 	for _, candidate := range ",;\t|" {
 		var widths []int
+		divided := 0
 		for t := newTable(sample, candidate); len(widths) < sampleRows; {
-			cells, err := t.next()
-			if err != nil {
+			r, err := t.next()
+			if err != nil || r.stray && !strays {
 				break
 			}
-			widths = append(widths, len(cells))
+			widths = append(widths, len(r.cells))
+			if len(r.cells) > 1 {
+				divided++
+			}
 		}
 		switch {
 		case len(widths) == 0:
@@ -135,7 +142,7 @@ func chooseDelimiter(sample []byte) (rune, error) {
 			if dividing = append(dividing, candidate); len(widths) > 1 && slices.Min(widths) == slices.Max(widths) {
 				even = append(even, candidate)
 			}
-		case widths[len(widths)-1] > 1:
+		case widths[len(widths)-1] > 1, 2*divided >= len(widths):
 			later = append(later, candidate)
 		}
 	}
@@ -149,7 +156,7 @@ func chooseDelimiter(sample []byte) (rune, error) {
 	case len(later) > 0:
 		return 0, fmt.Errorf("the first line has one cell, and later ones are divided by %q; set the step's skip_lines if that line is a title, or else its delimiter", later[0])
 	}
-	return ',', nil
+	return 0, nil
 }
 
 // A header is the columns' names as JSON keys. A column with no name has none.

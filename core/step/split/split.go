@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
@@ -79,8 +80,8 @@ func (s *settings) Open(env step.Env) (step.Step, error) {
 }
 
 func (s *settings) Run(ctx context.Context, m *message.Message) ([]*message.Message, error) {
-	if bytes.HasPrefix(m.Body, []byte("PK\x03\x04")) || bytes.HasPrefix(m.Body, []byte("\xD0\xCF\x11\xE0")) {
-		return nil, step.Reject("the body is a workbook or an archive, not text; save the sheet as CSV")
+	if err := content.Packed(m.Body); err != nil {
+		return nil, step.Reject("the body is not %s: %v", strings.ToUpper(s.Format), err)
 	}
 	text, err := content.Text(m.Body, s.charset)
 	if err != nil {

@@ -4,6 +4,7 @@ package content
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -86,7 +87,7 @@ func Explain(text []byte, err error) error {
 func Document(m *message.Message) (any, error) {
 	document, err := JSON(m.Body)
 	if err != nil {
-		return nil, step.Reject("the body is not JSON: %v", err)
+		return nil, step.Reject("the body is not JSON: %v", cmp.Or(Packed(m.Body), err))
 	}
 	return document, nil
 }

@@ -4,6 +4,7 @@ package libxml
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -84,7 +85,7 @@ func (l Language) Open(source content.Source, flags ...string) (*Tool, error) {
 func (t *Tool) Run(ctx context.Context, body []byte, limit int64) ([]byte, error) {
 	document, err := confine(body)
 	if err != nil {
-		return nil, step.Reject("the body is not acceptable XML: %v", err)
+		return nil, step.Reject("the body is not acceptable XML: %v", cmp.Or(content.Packed(body), err))
 	}
 	select {
 	case t.running <- struct{}{}:

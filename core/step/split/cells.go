@@ -1,0 +1,128 @@
+package split
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+const quoteAdvice = "a cell that has a quote is put in quotes, with that one doubled"
+
+// A table reads the rows of a file that are not blank. It is ours because encoding/csv
+// either refuses every stray quote, or lets one swallow the rows after it.
+type table struct {
+	rest      string
+	delimiter string
+	spaced    bool // a space follows each delimiter, as in a file that was typed
+	lines     int  // read so far
+}
+
+// A row is the cells of one record.
+type row struct {
+	cells []string
+	line  int
+	// stray says that a quote was taken as text, although it was not doubled.
+	stray bool
+	// spans says that a quoted cell holds both a line end and a delimiter.
+	spans bool
+}
+
+// newTable takes text whose lines end in LF.
+func newTable(text string, delimiter rune) *table {
+	t := &table{rest: text, delimiter: string(delimiter)}
+	first, _, _ := strings.Cut(text, "\n")
+	delimiters := strings.Count(first, t.delimiter)
+	t.spaced = delimiter > ' ' && delimiters > 0 && delimiters == strings.Count(first, t.delimiter+" ")
+	return t
+}
+
+func (t *table) next() (row, error) {
+	for t.rest != "" {
+		r := row{line: t.lines + 1}
+		for more := true; more; {
+			cell, err := t.cell(&r)
+			if err != nil {
+				return r, fmt.Errorf("line %d: %w; %s", r.line, err, quoteAdvice)
+			}
+			r.cells = append(r.cells, cell)
+			t.rest, more = strings.CutPrefix(t.rest, t.delimiter)
+		}
+		t.rest = strings.TrimPrefix(t.rest, "\n")
+		t.lines++
+		if slices.ContainsFunc(r.cells, filled) {
+			return r, nil
+		}
+	}
+	return row{}, io.EOF
+}
+
+func filled(cell string) bool { return strings.TrimSpace(cell) != "" }
+
+func (t *table) endsCell(r rune) bool { return r == '\n' || string(r) == t.delimiter }
+
+func (t *table) isPadding(r rune) bool { return unicode.IsSpace(r) && !t.endsCell(r) }
+
+// cutBare cuts text before the first delimiter or line end, whatever the quotes.
+func (t *table) cutBare(text string) (cell, rest string) {
+	if i := strings.IndexFunc(text, t.endsCell); i >= 0 {
+		return text[:i], text[i:]
+	}
+	return text, ""
+}
+
+// cell reads up to the delimiter or line end after the next cell.
+func (t *table) cell(r *row) (cell string, err error) {
+	start := strings.TrimLeftFunc(t.rest, t.isPadding)
+	if t.spaced {
+		t.rest = start
+	}
+	if !strings.HasPrefix(start, `"`) {
+		cell, t.rest = t.cutBare(t.rest)
+		r.stray = r.stray || strings.Contains(cell, `"`)
+		return cell, nil
+	}
+	inside, after, closed := cutQuoted(start[1:])
+	if !closed {
+		return "", errors.New("a quote is never closed")
+	}
+	if beside, rest := t.cutBare(after); !filled(beside) {
+		t.rest, t.lines = rest, t.lines+strings.Count(inside, "\n")
+		r.spans = r.spans || strings.Contains(inside, "\n") && strings.Contains(inside, t.delimiter)
+		return strings.ReplaceAll(inside, `""`, `"`), nil
+	}
+	cell, t.rest = t.cutBare(t.rest)
+	r.stray = true
+	if quotedWord.MatchString(cell) {
+		return cell, nil
+	}
+	if found := undoubled.FindStringSubmatch(cell); found != nil {
+		return found[1], nil
+	}
+	return "", fmt.Errorf("it is unclear where the cell that starts with %.40q ends", cell)
+}
+
+// A cell that starts with a quote and goes on after the next has one meaning in these forms alone.
+var (
+	// quotedWord is a cell without quotes of its own: "Big" screen
+	quotedWord = regexp.MustCompile(`^\s*"[^"\s](?:[^"]*[^"\s\\])?" [^"]*$`)
+	// undoubled is a cell in quotes whose writer left those inside single: "24" screen" or "a "big" screen"
+	undoubled = regexp.MustCompile(`^\s*"([^"]*\d"[^"]+|(?:[^"]*[ (]"[^"\s][^"]*")+[^"]*)"\s*$`)
+)
+
+// cutQuoted cuts text at the first quote that is not doubled.
+func cutQuoted(text string) (inside, after string, closed bool) {
+	for from := 0; ; {
+		i := strings.IndexByte(text[from:], '"')
+		if i < 0 {
+			return "", "", false
+		}
+		if i += from; !strings.HasPrefix(text[i+1:], `"`) {
+			return text[:i], text[i+1:], true
+		}
+		from = i + 2
+	}
+}

@@ -1,0 +1,32 @@
+package split
+
+import (
+	"encoding/csv"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// FuzzCells holds the table to encoding/csv for every file that the latter reads.
+func FuzzCells(f *testing.F) {
+	for _, seed := range []string{"a,b\n\"1,\"\"\n\",\n\n,\n2", "a, b\n1,\t \"2\"", "a,\"b\" c\n \"24\" x\" ,\""} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		text = strings.ToValidUTF8(strings.ReplaceAll(text, "\r", ""), "")
+		table := newTable(text, ',')
+		var got [][]string
+		r, err := table.next()
+		for ; err == nil; r, err = table.next() {
+			got = append(got, r.cells)
+		}
+		strict := csv.NewReader(strings.NewReader(text))
+		strict.FieldsPerRecord, strict.TrimLeadingSpace = -1, table.spaced
+		want, invalid := strict.ReadAll()
+		want = slices.DeleteFunc(want, func(cells []string) bool { return !slices.ContainsFunc(cells, filled) })
+		if invalid == nil && (err != io.EOF || !slices.EqualFunc(got, want, slices.Equal)) {
+			t.Errorf("got %q and %v, want %q", got, err, want)
+		}
+	})
+}
