@@ -1,8 +1,11 @@
 package step_test
 
 import (
+	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/sluicemq/sluice/core/step/transform"
@@ -67,4 +70,50 @@ func TestInlineXMLCannotNameAFile(t *testing.T) {
 	} {
 		wantFault(t, transform.Kind, "{xslt_inline: '"+inline+"'}", nil, "cannot use "+way)
 	}
+}
+
+func patternSchema(keyword, pattern string) files {
+	quoted, _ := json.Marshal(pattern)
+	return files{"s.json": fmt.Sprintf(keyword, quoted)}
+}
+
+func TestPatternsAreECMAScripts(t *testing.T) {
+	for _, c := range []struct{ pattern, fits, misfits string }{
+		{`^(?!test-)[a-z-]+$`, "live-a", "test-a"},
+		{`(?<!\.tmp)$`, "a.csv", "a.tmp"},
+		{`^(?<q>['"])(a)\1\2\k<q>$`, `'a'a'`, `'aa''`},
+		{`^(a)?\1b$`, "b", "ab"},
+		{`^\s$`, "\u00a0", "\u0085"},
+		{`^[\S]\S$`, "é\u0085", "\ufeffa"},
+		{`^.$`, "😀", "\r"},
+		{`^[^]$`, "\n", "ab"},
+		{`^a[]|b`, "b", "a"},
+		{`^a$`, "a", "a\n"},
+		{`^\d\w$`, "1a", "١é"},
+		{`a\b`, "aé", "ab"},
+		{`^\u00e9\u{1F600}\uD83D\uDE00\cJ[\b]$`, "é😀😀\n\b", "u00e9"},
+		{`^[\u0020-\uD7FF\--/+-[]+$`, "é", "😀"},
+		{`^\p{Letter}\p{Script=Greek}\P{gc=Nd}$`, "éλ-", "éa-"},
+		{`^a{1001}$`, strings.Repeat("a", 1001), "a"},
+		{`(?is)\A[[:alpha:]][^]].\Q.+\E\x{41}\z`, "Bc\n.+a", "1c\n.+a"},
+	} {
+		// An empty look-ahead changes nothing but the engine.
+		for _, pattern := range []string{c.pattern, c.pattern + "(?=)"} {
+			s := open(t, validate.Kind, "{json_schema: s.json}", patternSchema(`{"pattern": %s}`, pattern))
+			fits, _ := json.Marshal(c.fits)
+			misfits, _ := json.Marshal(c.misfits)
+			s.makes(text(string(fits)), string(fits))
+			s.rejects(text(string(misfits)), "does not match pattern")
+		}
+	}
+	for pattern, fault := range map[string]string{`(?=a`: "missing closing )", `[a\]`: "unterminated", `a\h`: `invalid escape sequence: \h`, `\p{Nope}`: "Nope"} {
+		wantFault(t, validate.Kind, "{json_schema: s.json}", patternSchema(`{"pattern": %s}`, pattern), fault)
+	}
+}
+
+func TestAPatternThatRunsOutOfTimeFailsTheStep(t *testing.T) {
+	t.Parallel()
+	body := `"` + strings.Repeat("a", 100) + `!"`
+	open(t, validate.Kind, "{json_schema: s.json}", patternSchema(`{"not": {"pattern": %s}}`, `^(?=(a+)+$)`)).fails(text(body), "takes more than 1s")
+	open(t, validate.Kind, "{json_schema: s.json}", patternSchema(`{"pattern": %s}`, `^(a+)+$`)).rejects(text(body), "does not match")
 }

@@ -41,6 +41,7 @@ func compile(source content.Source, assertFormats bool) (*jsonSchema, error) {
 	}
 	compiler := jsonschema.NewCompiler()
 	compiler.UseLoader(files)
+	compiler.UseRegexpEngine(compilePattern)
 	if assertFormats {
 		compiler.AssertFormat()
 	}
