@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/dustin/go-humanize"
@@ -85,6 +86,29 @@ type leg struct {
 	secrecy
 }
 
+// heedsPauses reports whether a pause refuses the message. A move has been checked for
+// the pauses of its own destination, but not for those of where steps send it on.
+func (l *leg) heedsPauses() bool {
+	rules := l.origin.rules()
+	return rules.pause && !l.committing || (l.origin == fromMove || l.origin == fromReplay) && len(l.detours) > 0
+}
+
+// exclude keeps later routing from the queues and topics that placements have reached.
+func (l *leg) exclude(placements []placement) {
+	queues, topics := map[*line]bool{}, map[string]bool{}
+	for i := range placements {
+		p := &placements[i]
+		for _, q := range p.queues {
+			queues[q] = true
+		}
+		for _, topic := range p.topics[p.recorded:] {
+			topics[topic] = true
+		}
+	}
+	l.queues = slices.AppendSeq(slices.Clip(l.queues), maps.Keys(queues))
+	l.topics = slices.AppendSeq(slices.Clip(l.topics), maps.Keys(topics))
+}
+
 var errNeedsUnlock = errors.New("the message has to pass steps or a slow selector")
 
 // admit works out where a message goes from a.first on. It may change m, and refers to it until store.
@@ -146,7 +170,7 @@ func (a *admission) route(m *message.Message, l *leg) error {
 	if err != nil {
 		return err
 	}
-	if l.origin.rules().pause && !l.committing {
+	if l.heedsPauses() {
 		if err := h.checkPaused(found.topics, found.queues); err != nil {
 			return err
 		}
@@ -174,7 +198,7 @@ func (a *admission) branch(m *message.Message, l leg, found routes) error {
 		case l.origin.rules().limits == skipFullQueues && q.refuses() && !q.rules.deadLetterRefused && h.isFull(q, load{1, int64(bodySize(m))}):
 			q.totals.Refused++
 			full = append(full, q)
-		case l.owes(q.rules.steps, m):
+		case l.owes(q.rules.steps, m) && (m.Destination.IsQueue() || !q.hasFurtherSources()): // those are its first topic's alone
 			stepped = append(stepped, q)
 		default:
 			plain = append(plain, q)
@@ -201,23 +225,39 @@ func (a *admission) branch(m *message.Message, l leg, found routes) error {
 			return err
 		}
 	}
-	for _, g := range found.gates {
+	for i, g := range found.gates {
 		first := len(a.placements)
 		if err := a.throughTopic(m, l, g); err != nil {
 			return err
 		}
-		for _, p := range a.placements[first:] { // another routing key's gate may lead to the same
-			l.queues, l.topics = slices.Concat(l.queues, p.queues), slices.Concat(l.topics, p.topics[p.recorded:])
+		if i+1 < len(found.gates) { // another routing key's gate may lead to the same
+			l.exclude(a.placements[first:])
 		}
 	}
 	return nil
+}
+
+// routeOrKeep is route for a leg that may have keep set.
+func (a *admission) routeOrKeep(m *message.Message, l leg) error {
+	placed, dropped := len(a.placements), len(a.drops)
+	if err := a.route(m, &l); err != nil || !l.keep || !wentNowhere(a.placements[placed:], a.drops[dropped:]) {
+		return err
+	}
+	a.drops = a.drops[:dropped]
+	return a.keep(m, l)
+}
+
+// wentNowhere reports whether a message is in no queue for want of a route. It has not if only
+// a copy was unroutable, as when a step tells a topic to which nobody subscribes.
+func wentNowhere(placements []placement, drops []Reason) bool {
+	return slices.Contains(drops, Unroutable) && !slices.ContainsFunc(placements, func(p placement) bool { return len(p.queues) > 0 })
 }
 
 // missed deals with a message that full queues have skipped, or if there are none, that no queue was there for.
 func (a *admission) missed(m *message.Message, l leg, full []*line) error {
 	h, to := a.host, m.Destination
 	switch {
-	case l.keep:
+	case len(full) > 0 && l.keep:
 		return a.keep(m, l)
 	case len(full) > 0 && l.origin == fromDelay:
 		return a.deadLetter(m, l, death{reason: Overflow, from: full[0].destination()})

@@ -2,7 +2,10 @@ package broker_test
 
 import (
 	"bytes"
+	"errors"
+	"runtime"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -427,5 +430,218 @@ func TestWhatIsPutStraightIntoASubscriptionPassesItsTopicsSteps(t *testing.T) {
 		c.rejectNext(all)
 		c.change(broker.Change{Action: broker.Replay, In: dead}, 1, 0)
 		c.holds(all, "sent!", "published!")
+	})
+}
+
+func withTopicSteps(topic message.Destination, chain ...*broker.Link) broker.Config {
+	return broker.Config{Hosts: map[string]broker.HostConfig{"/": {Topics: map[string]broker.TopicSettings{topic.Key: {Settings: broker.Settings{Steps: chain}}}}}}
+}
+
+func TestThePartsThatATopicsStepsMakeCostNoMoreForBeingMany(t *testing.T) {
+	const parts = 20_000
+	run(t, withTopicSteps(parent, words()), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		must(t, c.DeclareSubscription(broker.SubscribeOptions{Source: message.Topic("#"), Name: "all", Durable: true}))
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		c.send(text(parent, strings.Repeat("row ", parts)))
+		runtime.ReadMemStats(&after)
+		equal(t, "the parts", hub.Destination(message.Queue(message.SubscriptionPrefix+"all")).Ready, parts)
+		if each := (after.TotalAlloc - before.TotalAlloc) / parts; each > 20<<10 {
+			t.Errorf("%d bytes were allocated for each part", each)
+		}
+	})
+}
+
+func TestAQueueBehindTheStepsOfTwoRoutingKeysGetsOneCopy(t *testing.T) {
+	run(t, withTopicSteps(message.Topic("t.*"), suffix("!")), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub).from(message.Topic("#"))
+		_, err := c.SendWith(text(message.Topic("t.a"), "x"), broker.SendOptions{Keys: []string{"t.b"}})
+		must(t, err)
+		c.expect("x!")
+	})
+}
+
+func TestACompositeSubscriptionGivesNoTopicTheStepsOfAnother(t *testing.T) {
+	first, second, fanout := message.Topic("a"), message.Topic("b"), message.Destination{Exchange: "fan"}
+	run(t, withTopicSteps(first, words(), suffix("!")), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		must(t, c.DeclareExchange(broker.ExchangeSpec{Name: fanout.Exchange, Type: "fanout"}))
+		c.subscribe(broker.SubscribeOptions{Source: first, Also: []message.Destination{second, fanout}})
+		c.send(text(first, "one"), text(second, "bad"), text(fanout, "three"))
+		c.expect("one!", "bad", "three")
+	})
+}
+
+func TestACopyForATopicWithNoSubscriberStopsAndRepeatsNothing(t *testing.T) {
+	alert := broker.Settings{Steps: broker.Chain{copyTo(message.Topic("alerts"))}}
+	run(t, queues(map[string]broker.Settings{"jobs": alert, "dead": alert}), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		c.send(text(side, "moved"))
+		c.change(broker.Change{Action: broker.Move, In: side, To: jobs}, 1, 0)
+		c.declare("side", deadLettersTo("jobs")...)
+		c.send(text(side, "retried"))
+		c.rejectNext(side)
+		c.holds(jobs, "moved", "retried")
+		c.rejectNext(jobs)
+		c.holds(dead, "moved")
+	})
+}
+
+func sendTo(to message.Destination) *broker.Link {
+	return link(func(m *message.Message) ([]*message.Message, error) {
+		m.Destination = to
+		return step.Pass(m)
+	})
+}
+
+func TestWhatStepsSendWhollyToNobodyStaysOrIsKept(t *testing.T) {
+	away := broker.Settings{Steps: broker.Chain{sendTo(message.Topic("alerts"))}}
+	run(t, queues(map[string]broker.Settings{"jobs": away, "dead": away}), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		c.declare("side", deadLettersTo("jobs")...)
+		c.send(text(side, "x"))
+		c.change(broker.Change{Action: broker.Move, In: side, To: jobs}, 0, 1)
+		c.rejectNext(side)
+		c.holds(dead, "x")
+		equal(t, "the unroutable", dropped(hub, broker.Unroutable), 0)
+	})
+}
+
+func TestAPauseHoldsBehindADelayAHeadersExchangeAndAStep(t *testing.T) {
+	relay, headers := message.Queue("relay"), message.Destination{Exchange: "amq.headers"}
+	run(t, queues(map[string]broker.Settings{"jobs": {Paused: []string{"production"}}, "relay": {Steps: broker.Chain{sendTo(jobs)}}}), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		c.declareDelayed("later")
+		must(t, c.Bind(broker.BindingSpec{Exchange: "later", To: "jobs"}))
+		refusedWith(t, c.try(text(later, "delayed", "x-delay", "10")), broker.Full, "paused")
+
+		must(t, c.Bind(broker.BindingSpec{Exchange: headers.Exchange, To: "jobs", Arguments: message.Properties{word("kind", "job")}}))
+		c.send(text(side, "moved", "kind", "job"))
+		_, err := c.Change(t.Context(), broker.Change{Action: broker.Move, In: side, To: headers})
+		refusedWith(t, err, broker.Full, "paused")
+		c.change(broker.Change{Action: broker.Move, In: side, To: relay}, 0, 1)
+		c.holds(jobs)
+	})
+}
+
+func TestAnEncryptedQueueIsSeenBehindAHeadersExchange(t *testing.T) {
+	config := queues(map[string]broker.Settings{"jobs": {Encrypt: "old"}})
+	config.Keys = map[string]*seal.Key{"old": oldKey}
+	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
+		must(t, guest(t, hub).Bind(broker.BindingSpec{Exchange: "amq.headers", To: "jobs", Arguments: message.Properties{word("kind", "job")}}))
+		equal(t, "whether it may be encrypted", hub.Encrypts("/", message.Destination{Exchange: "amq.headers"}), true)
+	})
+}
+
+func TestWhatAnImportOrAPreparedTransactionHasTooManyBecomesDeadLetters(t *testing.T) {
+	run(t, queues(map[string]broker.Settings{"jobs": {MaxMessages: new(int64(2)), WhenFull: "dead-letter"}}), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		adding := c.BeginImport()
+		for _, body := range []string{"1", "2", "3"} {
+			must(t, adding.Add(text(jobs, body), 0))
+		}
+		must(t, adding.Commit())
+		must(t, c.importOne(text(jobs, "in place of 1"), c.scan(broker.Search{In: jobs})[0].ID))
+
+		tx := c.Begin()
+		_, err := tx.Send(text(jobs, "4"))
+		must(t, errors.Join(err, tx.Prepare("xid"), c.CommitPrepared("xid"), c.Conn().Sync()))
+		c = guest(t, hub.Crash())
+		c.holds(jobs, "2", "in place of 1")
+		c.holds(dead, "3", "4")
+	})
+}
+
+func TestATransactionHasRoomForTwoHundredThousandSmallMessages(t *testing.T) {
+	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		tx, m := guest(t, hub).Begin(), text(jobs, strings.Repeat("x", 200))
+		defer tx.Rollback()
+		for range 200_000 {
+			if _, err := tx.Send(m); err != nil {
+				t.Fatal(err)
+			}
+		}
+	})
+}
+
+func TestADeclaredQueueDiscardsOnlyWhatAClientAskedItTo(t *testing.T) {
+	run(t, queues(map[string]broker.Settings{"job*": {TTL: new(time.Minute)}}), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		c.declare("jobs")
+		c.declare("job.brief", number("x-message-ttl", 120_000))
+		brief := text(jobs, "its sender's")
+		brief.TTL = message.TTLOf(time.Second)
+		c.send(text(jobs, "the hub's"), brief, text(message.Queue("job.brief"), "its queue's"))
+		time.Sleep(time.Hour)
+		c.holds(dead, "the hub's")
+		equal(t, "the expired", dropped(hub, broker.Expired), 2)
+
+		c.declare("side")
+		c.subscribe(broker.SubscribeOptions{Source: parent, Queue: "side", Selector: where(t, "XPATH '/order'")})
+		c.send(text(parent, "<order>&nbsp;</order>"))
+		c.holds(dead, "the hub's", "<order>&nbsp;</order>")
+	})
+}
+
+func TestDefaultsNeitherLimitNorExpireTheQueuesThatHoldOthersMessages(t *testing.T) {
+	defaults := broker.Settings{MaxMessages: new(int64(1)), WhenFull: "drop-oldest", Arguments: message.Properties{number("x-expires", 1000)}}
+	config := queues(map[string]broker.Settings{"jobs": {}, "side": {Policy: broker.Policy{MaxDeliveries: new(1)}}})
+	config.Defaults = defaults
+	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		must(t, c.DeclareExchange(broker.ExchangeSpec{Name: "later", Type: "x-delayed-message", Arguments: message.Properties{word("x-delayed-type", "direct")}}))
+		c.send(text(side, "poison"))
+		_, err := c.Get(side, nil, false)
+		must(t, err)
+		c.answer(broker.Requeue, c.events()...)
+		for _, name := range []string{"jobs", "side"} {
+			must(t, c.Bind(broker.BindingSpec{Exchange: "later", Key: name, To: name}))
+			c.send(text(message.Destination{Exchange: "later", Key: name}, name, "x-delay", "5000"))
+		}
+		time.Sleep(time.Minute)
+		c.holds(jobs, "jobs")
+		c.holds(side, "side")
+		c.holds(dead, "poison")
+	})
+}
+
+func TestTheDefaultDeadLetterQueueLastsHoweverAClientDeclaresIt(t *testing.T) {
+	for _, spec := range []broker.QueueSpec{{Name: "dead"}, {Name: "dead", Durable: true, Exclusive: true}, {Name: "dead", Durable: true, AutoDelete: true}} {
+		run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+			c, declarer := guest(t, hub), guest(t, hub)
+			for range 2 {
+				_, err := declarer.DeclareQueue(spec)
+				must(t, err)
+			}
+			declarer.from(dead)
+			c.send(text(jobs, "x"))
+			c.rejectNext(jobs)
+			declarer.Conn().Close()
+			guest(t, hub.Restart()).holds(dead, "x")
+		})
+	}
+}
+
+func TestDeadLettersGoToTheQueueWhoseAliasIsDead(t *testing.T) {
+	config := broker.Config{Hosts: map[string]broker.HostConfig{"/": {Queues: map[string]broker.Settings{"side": {}}, Aliases: map[string]message.Destination{"dead": side}}}}
+	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		c.send(text(jobs, "x"))
+		c.rejectNext(jobs)
+		c.from(dead).expect("x")
+	})
+}
+
+func TestAMessageWithNoTimeToLiveMayEndItsQueue(t *testing.T) {
+	config := queues(map[string]broker.Settings{"job*": {Encrypt: "old"}})
+	config.Keys = map[string]*seal.Key{"old": oldKey}
+	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		_, err := c.DeclareQueue(broker.QueueSpec{Name: "jobs", AutoDelete: true, Arguments: message.Properties{number("x-message-ttl", 0)}})
+		must(t, err)
+		guest(t, hub).subscribe(broker.SubscribeOptions{Source: jobs, ClearLink: true}) // which is cancelled at the first encrypted message
+		c.send(text(jobs, "x"))
+		equal(t, "what went with the queue", dropped(hub, broker.DestinationDeleted), 1)
 	})
 }

@@ -232,7 +232,7 @@ func (s *Session) approve(change Change, p plan) error {
 		if !to.IsQueue() && h.exchanges[to.Exchange] == nil {
 			return h.noExchange(to.Exchange)
 		}
-		ahead := h.reach(&message.Message{Destination: to}).clone()
+		ahead := h.reachOfAny(to).clone()
 		targets := ahead.queues
 		if err := h.checkPaused(ahead.topics, targets); err != nil {
 			return err

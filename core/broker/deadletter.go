@@ -53,7 +53,10 @@ var reasons = [...]struct {
 func (r Reason) String() string { return reasons[r].name }
 
 // defaultGrave takes the dead letters that no setting sends elsewhere.
-var defaultGrave = message.Queue("dead")
+func (h *host) defaultGrave() message.Destination {
+	name, _ := h.queueName("dead") // if that is a topic's alias, the letters still need a queue
+	return message.Queue(name)
+}
 
 // A message that has died maxDeaths times, or dies where dead letters go, is going
 // round in a circle. It is kept, but waits for circleDelay each time.
@@ -72,8 +75,8 @@ type grave struct {
 	user     string        // who declared the exchange, if a client did
 }
 
-func keptGrave(policy Policy) grave {
-	return grave{to: cmp.Or(valueOr(policy.DeadLetter, DeadLetter{}).To, defaultGrave), keep: true}
+func (h *host) keptGrave(policy Policy) grave {
+	return grave{to: cmp.Or(valueOr(policy.DeadLetter, DeadLetter{}).To, h.defaultGrave()), keep: true}
 }
 
 // isExchange reports whether a setting names an exchange, not a queue or one topic.
@@ -87,7 +90,7 @@ func (x *deadExchange) is(setting *DeadLetter) bool {
 }
 
 // graveOf returns where a queue's messages go that die for a reason. Only a setting discards those that
-// run out of deliveries: no client has asked for that.
+// run out of deliveries, or that fail on their way into a durable queue: no client has asked for that.
 func (h *host) graveOf(q *line, policy Policy, reason Reason, keep bool) grave {
 	switch {
 	case q.rules.exchange != nil:
@@ -100,11 +103,11 @@ func (h *host) graveOf(q *line, policy Policy, reason Reason, keep bool) grave {
 		to := policy.DeadLetter.To
 		return grave{exchange: &deadExchange{to.Exchange, to.Key, to.Key != ""}, keep: true}
 	case policy.DeadLetter != nil && *policy.DeadLetter != DeadLetter{}, keep:
-		return keptGrave(policy)
-	case policy.DeadLetter != nil, (q.rules.amqp || !q.durable) && reason != Undeliverable:
+		return h.keptGrave(policy)
+	case policy.DeadLetter != nil, (q.rules.amqp && reason != Failed || !q.durable) && reason != Undeliverable:
 		return grave{}
 	}
-	return keptGrave(policy)
+	return h.keptGrave(policy)
 }
 
 // discards reports whether a condemned entry leaves no dead letter.
@@ -122,10 +125,18 @@ func (h *host) discards(c chore, e *queue.Entry) bool {
 		return true
 	case reason == Overflow && q.rules.whenFull == deadLetterNew && policy.DeadLetter == nil:
 		return false
+	case reason == Expired && q.durable && policy.DeadLetter == nil && q.reachedOwnTTL(e):
+		return false
 	case g.to == q.destination():
 		return reason != Expired && reason != Overflow // someone wants it out of the dead-letter queue
 	}
 	return g == grave{} && (policy.DeadLetter != nil || !policy.asksFor(reason))
+}
+
+// reachedOwnTTL reports whether an entry's life has lasted for the ttl in the hub's settings,
+// so that no client's shorter one has ended it. An entry knows its arrival only to the second.
+func (q *line) reachedOwnTTL(e *queue.Entry) bool {
+	return q.rules.ownTTL && e.Expires >= int64(e.Enqueued)*1000+q.rules.ttl.Milliseconds()
 }
 
 // A death is what a dead letter says of itself.
@@ -147,7 +158,7 @@ func (a *admission) deadLetterEntry(c chore, e *queue.Entry, m *message.Message)
 	d := death{reason: fateOf(e), detail: c.detail, from: q.destination(), policy: h.policy(q, c.user), expires: e.Expires, failures: e.Failures}
 	g := h.graveOf(q, d.policy, d.reason, e.Flags&keepFlag != 0)
 	if g == (grave{}) {
-		g = keptGrave(d.policy)
+		g = h.keptGrave(d.policy)
 	}
 	h.sealBy(q.rules.guard, m) // a deleted queue cannot be found by its name
 	if g.exchange != nil {
@@ -171,8 +182,8 @@ func (a *admission) deadLetter(m *message.Message, l leg, d death) error {
 	}
 	d.policy = h.policyOfSend(d.from, m.Sender)
 	a.way.bury(d.from, d.reason)
-	h.rewrite(&letter, keptGrave(d.policy), d)
-	return a.routeDeadLetter(&letter, keptGrave(d.policy), l.stoppedBy)
+	h.rewrite(&letter, h.keptGrave(d.policy), d)
+	return a.routeDeadLetter(&letter, h.keptGrave(d.policy), l.stoppedBy)
 }
 
 func (h *host) rewrite(m *message.Message, g grave, d death) {
@@ -272,7 +283,7 @@ func (a *admission) routeDeadLetter(m *message.Message, g grave, stoppedBy strin
 	case g.exchange == nil && g.to.IsQueue():
 		h.ownQueue(g.to.Key)
 	}
-	return a.route(m, &l)
+	return a.routeOrKeep(m, l)
 }
 
 // mayDeadLetter checks the right to send to a dead-letter exchange, with each of a message's routing keys.
@@ -287,13 +298,13 @@ func (h *host) mayDeadLetter(user *access.User, to message.Destination, keys []s
 // keep puts a dead letter that cannot go where it should on the default queue for those. If the
 // steps of that queue stop it too, it is stored there as it is.
 func (a *admission) keep(m *message.Message, l leg) error {
-	letter, q := *m, a.host.ownQueue(defaultGrave.Key)
-	letter.Destination = defaultGrave
+	letter, q := *m, a.host.ownQueue(a.host.defaultGrave().Key)
+	letter.Destination = q.destination()
 	next := leg{origin: fromDeadLetter, keep: true, lastResort: true, stoppedBy: l.stoppedBy, secrecy: l.secrecy}
 	if l.lastResort {
 		return a.place(&letter, &next, []*line{q}, nil, nil)
 	}
-	return a.route(&letter, &next)
+	return a.routeOrKeep(&letter, next)
 }
 
 func (h *host) policyOfSend(to message.Destination, user string) Policy {

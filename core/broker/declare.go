@@ -128,6 +128,10 @@ func (s *Session) declareQueue(spec QueueSpec) (*line, error) {
 	if err := c.checkNewQueue(q); err != nil {
 		return nil, err
 	}
+	if q.destination() == c.host.defaultGrave() && (!q.durable || q.autoDelete) {
+		// It takes other queues' dead letters, so it is as if the hub had made it first.
+		q.durable, q.autoDelete, q.owner, q.byHub = true, false, nil, true
+	}
 	return c.host.addQueue(q), nil
 }
 

@@ -42,12 +42,18 @@ func (a *admission) holdBack(m *message.Message, l leg, x *exchange) error {
 	}
 	annotate(&waiting, func(n *annotations) { n.delayedBy, n.keep = x.name, l.keep })
 
+	holding := []*line{h.ownQueue(delayedQueue)}
 	ahead := h.newRouting(&leg{exchange: x, keys: l.keys}, nil)
 	ahead.everywhere = true
 	ahead.run(m)
+	if l.heedsPauses() {
+		if err := h.checkPaused(ahead.topics, slices.Concat(ahead.queues, holding)); err != nil {
+			return err
+		}
+	}
 	a.routed = a.routed || len(ahead.queues) > 0
 	l.topics, l.guard = nil, cmp.Or(l.guard, h.guardOf(ahead.topics, ahead.queues))
-	return a.place(&waiting, &l, []*line{h.ownQueue(delayedQueue)}, nil, nil)
+	return a.place(&waiting, &l, holding, nil, nil)
 }
 
 // endDelay routes a message whose delay is over.
@@ -59,6 +65,5 @@ func (a *admission) endDelay(m *message.Message) error {
 		m.DeliverAt = time.Time{}
 		return a.finish(a.deadLetter(m, leg{}, death{reason: DestinationDeleted, detail: a.host.noExchange(noted.delayedBy).Text, from: m.Destination}))
 	}
-	a.first = leg{origin: fromDelay, exchange: x, keys: noted.keys, keep: noted.keep}
-	return a.admit(m)
+	return a.finish(a.routeOrKeep(m, leg{origin: fromDelay, exchange: x, keys: noted.keys, keep: noted.keep}))
 }

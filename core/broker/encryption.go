@@ -187,7 +187,12 @@ func (b *Broker) Encrypts(vhost string, to message.Destination) bool {
 	}
 	h.lock()
 	defer h.mu.Unlock()
-	return h.guardAhead(&message.Message{Destination: to}).key != nil
+	if !h.encrypts() {
+		return false
+	}
+	to = h.own.Resolve(to)
+	ahead := h.reachOfAny(to)
+	return cmp.Or(h.guardAt(to), h.guardOf(ahead.topics, ahead.queues)).key != nil
 }
 
 // Encrypts reports whether m would be encrypted if it were sent now, whatever steps do.

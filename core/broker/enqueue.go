@@ -204,7 +204,7 @@ func (p *placement) overflows(q *line, w *write) bool {
 	case limits == ignoreLimits || q.rules.whenFull == dropOldest:
 		return false
 	case !q.refuses():
-		return true
+		return w.prepared == nil // hidden entries take no room, so fulfil decides
 	case limits == skipFullQueues:
 		return q.rules.deadLetterRefused
 	}
@@ -289,7 +289,7 @@ func (h *host) insert(q *line, stored *journal.Entry, limits limitRule, w *write
 		w.urgent = append(w.urgent, q)
 	} else if urgent {
 		h.dispatch(q)
-		if e := q.Find(stored.Key()); e.State().Queued() {
+		if e := q.Find(stored.Key()); e != nil && e.State().Queued() {
 			h.condemn(q, e, chore{reason: Expired})
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/sluicemq/sluice/core/access"
@@ -126,7 +125,7 @@ func (h *host) forward(j *job, from journal.Entry, m *message.Message) error {
 	if err := a.admit(m); err != nil {
 		return err
 	}
-	if !a.routed || slices.Contains(a.drops, Unroutable) {
+	if !a.routed || wentNowhere(a.placements, a.drops) {
 		return refuse(NotFound, "no queue is there for a message to %s", m.Destination)
 	}
 	if a.stepped { // Session.approve knew only what it was before

@@ -33,7 +33,7 @@ func (h *host) withPolicies(q *line, given message.Properties) message.Propertie
 	switch {
 	case reserved(name), strings.HasPrefix(name, directReplyPrefix), community.Governs(q.source):
 	case h.fileSubscribes(q), q.isFlowsSubscription():
-	case q.destination() == defaultGrave && !q.declared && len(given) == 0:
+	case q.destination() == h.defaultGrave() && !q.declared && len(given) == 0:
 	default:
 		return h.policies.QueueArguments(name, given)
 	}

@@ -1,10 +1,12 @@
 package broker
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/route"
 	"github.com/sluicemq/sluice/core/selector"
 )
 
@@ -46,6 +48,8 @@ type routing struct {
 	sender *Conn
 	// everywhere looks for all that the message might reach, whatever selectors, steps and delays do.
 	everywhere bool
+	// anyHeaders takes every binding of a headers exchange, for a message that is not known yet.
+	anyHeaders bool
 	// verdicts are those of costly selectors, and unheard the costly ones that have none yet.
 	verdicts verdicts
 	unheard  []*selector.Selector
@@ -57,7 +61,7 @@ type routing struct {
 func (h *host) newRouting(l *leg, sender *Conn) *routing {
 	r := &h.routing
 	r.queues, r.undecided, r.topics, r.gates, r.delays = r.queues[:0], r.undecided[:0], r.topics[:0], r.gates[:0], r.delays[:0]
-	r.host, r.leg, r.sender, r.everywhere, r.verdicts, r.unheard = h, l, sender, false, nil, nil
+	r.host, r.leg, r.sender, r.everywhere, r.anyHeaders, r.verdicts, r.unheard = h, l, sender, false, false, nil, nil
 	return r
 }
 
@@ -66,6 +70,14 @@ func (h *host) reach(m *message.Message, keys ...string) *routes {
 	r := h.newRouting(&leg{keys: keys}, nil)
 	r.everywhere = true
 	r.run(m)
+	return &r.routes
+}
+
+// reachOfAny returns all that any message to a destination might get to.
+func (h *host) reachOfAny(to message.Destination) *routes {
+	r := h.newRouting(&leg{}, nil)
+	r.everywhere, r.anyHeaders = true, true
+	r.run(&message.Message{Destination: to})
 	return &r.routes
 }
 
@@ -197,6 +209,11 @@ func (r *routing) climb(x *exchange, m *message.Message, at gate) bool {
 // follow takes the bindings that match name, for a message with that routing key, and reports whether there are any.
 func (r *routing) follow(x *exchange, m *message.Message, name, key string) bool {
 	start := len(r.matches)
+	if r.anyHeaders && x.kind == route.Headers {
+		r.matches = slices.AppendSeq(r.matches, maps.Values(x.bindings))
+		r.take(start, m, key)
+		return false // as it may be, so the alternate exchange counts too
+	}
 	r.matches = x.router.Route(name, m.Properties, r.matches)
 	return r.take(start, m, key)
 }

@@ -28,6 +28,7 @@ type rules struct {
 	alone                 bool // when full, other queues still get the message
 	deadLetterRefused     bool
 	ttl                   time.Duration // -1 if there is none
+	ownTTL                bool          // ttl is a setting's, not an argument's
 	unusedFor             time.Duration // 0 if the queue never expires
 	maxPriority           int           // -1 if the arguments give none
 	dispatch              string
@@ -217,7 +218,11 @@ func (h *host) applyRules(q *line) {
 	if exact.WhenFull == "" && client.WhenFull != "" {
 		q.rules.alone, q.rules.deadLetterRefused = true, client.deadLetterRefused
 	}
-	if !h.fileNames(q) {
+	q.rules.ownTTL = q.rules.ttl >= 0 && all.TTL != client.TTL
+	if q.holdsDelayed() { // it holds the messages of many queues, whose own limits apply when those are due
+		q.rules.maxMessages, q.rules.maxBytes = -1, -1
+	}
+	if !h.fileNames(q) && !q.holdsDelayed() && q.destination() != h.defaultGrave() {
 		q.rules.unusedFor = client.unusedFor
 	}
 	q.SetUnitOfOrder(valueOr(all.UnitOfOrder, false))

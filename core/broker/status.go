@@ -189,7 +189,7 @@ func (s *Session) Backlog(d message.Destination) (int, error) {
 		return 0, err
 	}
 	most := 0
-	for _, q := range h.reach(&message.Message{Destination: d}).queues {
+	for _, q := range h.reachOfAny(d).queues {
 		count, _ := q.Total()
 		most = max(most, count)
 	}

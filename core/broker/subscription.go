@@ -172,6 +172,18 @@ func (b *binding) filtersLike(other *binding) bool {
 	return b.selector.String() == other.selector.String() && b.notFromClient == other.notFromClient
 }
 
+func (q *line) hasFurtherSources() bool {
+	if q.source == (message.Destination{}) {
+		return false
+	}
+	for b := range q.bindings {
+		if b.isFurther() {
+			return true
+		}
+	}
+	return false
+}
+
 // furtherSources returns a composite subscription's after the first, in order.
 func (q *line) furtherSources() (sources []message.Destination) {
 	for b := range q.bindings {

@@ -73,14 +73,14 @@ func (s *Session) Begin() *Tx {
 	return tx
 }
 
+// ended returns why the transaction takes no more operations, or nil.
+func (tx *Tx) ended() error { return cmp.Or(tx.session.ended(), tx.over) }
+
 // grow accounts for one more operation.
 func (tx *Tx) grow(size int) error {
 	c := tx.session.conn
-	if err := tx.session.ended(); err != nil {
+	if err := tx.ended(); err != nil {
 		return err
-	}
-	if tx.over != nil {
-		return tx.over
 	}
 	cost := int64(size + txOverhead)
 	if limit := c.host.maxTxBytes(); c.txBytes+cost > limit {
@@ -132,7 +132,7 @@ func (tx *Tx) send(m *message.Message, under secrecy, further []string) (routed 
 
 // add runs admit, which may let go of the lock, and makes its result part of the transaction.
 func (tx *Tx) add(send *txSend, admit func() error) error {
-	if err := tx.grow(0); err != nil {
+	if err := tx.ended(); err != nil {
 		return err
 	}
 	tx.busy = true

@@ -160,6 +160,9 @@ func (h *host) fulfil(c clause, user string, commit bool, w *write) {
 		if q.archive != nil {
 			h.stamp(q, &place.Entry)
 		}
+		if q.rules.whenFull == deadLetterNew && fateOf(e) == 0 && q.over(load{1, int64(e.BodySize)}) {
+			place.Entry.Flags |= fateFlags(Overflow, false)
+		}
 		h.share(q, e, &place)
 		h.trackCommit(q, e, &place.Entry)
 		h.remove(q, e)
