@@ -645,3 +645,14 @@ func TestAMessageWithNoTimeToLiveMayEndItsQueue(t *testing.T) {
 		equal(t, "what went with the queue", dropped(hub, broker.DestinationDeleted), 1)
 	})
 }
+
+func TestAllCopiesOfACompositeSendAreEncryptedIfOneIs(t *testing.T) {
+	config := queues(map[string]broker.Settings{"jobs": {Encrypt: "old"}})
+	config.Keys = map[string]*seal.Key{"old": oldKey}
+	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		must(t, errors.Join(c.SendToEach(text(side, secret), []message.Destination{side, jobs}), c.Conn().Sync()))
+		equal(t, "the secrets on disk", written(t, hub), 0)
+		c.holds(side, secret)
+	})
+}

@@ -147,7 +147,7 @@ func (s *Session) SendToEach(m *message.Message, destinations []message.Destinat
 	return tx.Commit()
 }
 
-// SendToEach adds one copy of a message for each destination.
+// SendToEach adds one copy of a message for each destination. If one of them is encrypted, so are all the copies.
 func (tx *Tx) SendToEach(m *message.Message, destinations []message.Destination) error {
 	if len(destinations) > maxSources {
 		tx.Fail(errTooManySources)
@@ -155,10 +155,15 @@ func (tx *Tx) SendToEach(m *message.Message, destinations []message.Destination)
 	}
 	h := tx.session.enter()
 	destinations = h.resolveAll(destinations)
+	var under secrecy
+	for i := 0; i < len(destinations) && under.guard.key == nil; i++ {
+		m.Destination = destinations[i]
+		under.guard = h.guardAhead(m)
+	}
 	tx.session.leave()
 	for _, d := range destinations {
 		m.Destination = d
-		if _, err := tx.Send(m); err != nil {
+		if _, err := tx.send(m, under, nil); err != nil {
 			return err
 		}
 	}

@@ -232,10 +232,14 @@ func (ch *channel) settle(method wire.Method, d *wire.Decoder) error {
 	if requeue {
 		settlement.Outcome = broker.Requeue
 	}
-	if ch.tx != nil {
-		return ch.tx.Settle(settlement)
+	if ch.tx == nil {
+		return ch.session.Settle(settlement)
 	}
-	return ch.session.Settle(settlement)
+	// Full is a pause that an earlier publish has met. The commit says so, and a rollback is still open.
+	if err := ch.tx.Settle(settlement); broker.CodeOf(err) != broker.Full {
+		return err
+	}
+	return nil
 }
 
 func (ch *channel) recover(method wire.Method, d *wire.Decoder) error {

@@ -169,6 +169,21 @@ func TestATransactionTakesEffectAtItsCommit(t *testing.T) {
 	c.drains("out", "kept")
 }
 
+func TestATransactionThatHasMetAPauseCanBeRolledBack(t *testing.T) {
+	c := newRig(t, broker.Config{Hosts: map[string]broker.HostConfig{"/": {Queues: map[string]broker.Settings{"out": {Paused: []string{"production"}}}}}}).client()
+	c.declare("in", nil)
+	c.send("in", "a")
+	must(t, c.Tx())
+	d := c.get("in", "a")
+	c.send("out", "result")
+	must(t, d.Ack(false))
+	must(t, c.TxRollback())
+	c.send("out", "result")
+	must(t, d.Ack(false))
+	refusal(t, c.TxCommit(), 406, "rolled back")
+	c.another().drains("in", "a")
+}
+
 // BenchmarkPublishConfirmDeliverAck runs the listener and the broker on a log in
 // memory. Its client allocates nothing, so the figures are the hub's.
 func BenchmarkPublishConfirmDeliverAck(b *testing.B) {
