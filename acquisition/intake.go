@@ -18,8 +18,8 @@ type Intake interface {
 	// Take does all that a listing calls for. It finishes the items that were stored
 	// before, fetches the new ones in batches, finishes each batch once it is on
 	// disk, and forgets the keys that the far end no longer has. If the backlog
-	// stops it part-way, it returns nil and the loop polls again later. A Poll calls
-	// it once at most.
+	// stops it part-way, or the target has no subscriber, it returns nil and the loop
+	// polls again later. A Poll calls it once at most.
 	Take(ctx context.Context, l Listing) error
 
 	// Put queues an item to be stored, together with whatever else is waiting. It
@@ -75,6 +75,10 @@ type Item struct {
 	// Unreadable, if not nil, says why the item could not be parsed. Messages
 	// then hold it as it came, and are dead-lettered.
 	Unreadable error
+	// Expendable says that nothing is lost if no subscriber is there for the messages, as with a
+	// reading or a broadcast. Any other item waits for one. In a Take it is the listing's Finish that
+	// tells: items that stay at the far end do not wait.
+	Expendable bool
 	// State holds values for Intake.State to return from now on; nil deletes one.
 	State map[string][]byte
 	// Stored, if not nil, is called once the item is on disk, in order and on

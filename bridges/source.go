@@ -68,6 +68,8 @@ type Asking interface {
 type Source[T any] struct {
 	Env      acquisition.Env
 	Settings Receiving
+	// Broadcast says that the messages are copies from a topic, which wait for no subscriber here.
+	Broadcast bool
 	// Subscribe connects and subscribes; ctx covers only that.
 	Subscribe func(ctx context.Context) (Subscription[T], error)
 	// Look logs in, and takes and changes nothing.
@@ -207,7 +209,7 @@ func (s *Source[T]) put(ctx context.Context, in acquisition.Intake, a Arrival[T]
 	if key != "" {
 		f.unspent = append(f.unspent, key)
 	}
-	return in.Put(ctx, acquisition.Item{Key: key, Messages: []*message.Message{a.Message}, Unreadable: a.Unreadable, Stored: func() {
+	return in.Put(ctx, acquisition.Item{Key: key, Messages: []*message.Message{a.Message}, Unreadable: a.Unreadable, Expendable: s.Broadcast, Stored: func() {
 		f.mu.Lock()
 		if f.stored = append(f.stored, tag); key != "" {
 			f.keys = append(f.keys, key)

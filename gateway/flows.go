@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/distribution/download"
 	"github.com/sluicemq/sluice/distribution/outflow"
 	"github.com/sluicemq/sluice/endpoint"
@@ -70,21 +71,12 @@ func (h *Hub) buildFlow(key flowKey, settings *flowSettings) (_ *builtFlow, err 
 	return &builtFlow{Flow: f, settings: settings}, err
 }
 
-// shownURLs leaves out the path of an HTTP URL, which for many webhooks is the secret.
 func shownURLs(ends ...*endpoint.Settings) string {
-	var urls, shown []string
-	for _, s := range ends {
-		urls = append(append(urls, s.URL), s.URLs...)
-	}
-	for _, text := range urls {
-		u, err := endpoint.Parse(text)
-		if err != nil {
-			continue
+	var shown []string
+	for _, end := range ends {
+		for _, u := range flow.URLs(end) {
+			shown = append(shown, flow.ShownURL(u))
 		}
-		if strings.Contains(u.Scheme, "http") {
-			text = u.Scheme + "://" + u.Host
-		}
-		shown = append(shown, endpoint.Redact(text))
 	}
 	return strings.Join(shown, " ")
 }

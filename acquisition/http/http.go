@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/acquisition/internal/web"
+	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 )
 
@@ -50,7 +51,7 @@ func (c *Config) NewSource(env acquisition.Env) (acquisition.Source, error) {
 		return nil, err
 	}
 	place := sha256.Sum256([]byte(env.Target.URL.String()))
-	return &source{Client: client, name: env.Target.String(), place: place[:], always: c.When == "always"}, nil
+	return &source{Client: client, name: env.Target.String(), shown: flow.ShownURL(env.Target.URL), place: place[:], always: c.When == "always"}, nil
 }
 
 // The state describes the last content taken, and is stored in its commit.
@@ -64,6 +65,7 @@ const (
 type source struct {
 	*web.Client
 	name   string
+	shown  string // name without its path
 	place  []byte
 	always bool
 }
@@ -88,7 +90,7 @@ func (s *source) Poll(ctx context.Context, in acquisition.Intake) error {
 			delete(state, name)
 		}
 	}
-	item := acquisition.Item{Name: s.name, State: state}
+	item := acquisition.Item{Name: s.shown, State: state, Expendable: true}
 	if _, changed := state[stateHash]; changed || s.always {
 		item.Messages = []*message.Message{{
 			ContentType:     reply.Header.Get("Content-Type"),

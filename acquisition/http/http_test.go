@@ -75,9 +75,9 @@ func TestChangeWithinTheSecondOfLastModifiedIsSeen(t *testing.T) {
 }
 
 func TestErrorPageIsNoContentAndTheErrorNoSecret(t *testing.T) {
-	rig := rigFor(t, new(source.Config), "/x?key=hunter2", http.NotFound).Start()
+	rig := rigFor(t, new(source.Config), "/feeds/private?key=hunter2", http.NotFound).Start()
 	rig.Await("the failure", func(s flow.Status) bool { return strings.Contains(s.Error, "404") })
-	if s := rig.Flow.Status(); strings.Contains(s.Error, "hunter2") || rig.Waiting() > 0 {
+	if s := rig.Flow.Status(); strings.Contains(s.Error, "hunter2") || strings.Contains(s.Error, "private") || rig.Waiting() > 0 {
 		t.Fatalf("%+v", s)
 	}
 }

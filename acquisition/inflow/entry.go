@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 )
 
@@ -18,18 +19,23 @@ type entry struct {
 	keys     map[string][]byte // nil deletes
 	stored   func()
 	bytes    int
+	// onlyCopy says that the source lets go of the item once it is stored.
+	onlyCopy bool
 
 	dead   broker.Reason // not zero if the messages are dead letters
 	detail string
 	bare   bool
+	// stopped explains each of the messages that steps have made a dead letter of.
+	stopped []string
 }
 
 // condemn makes the entry's messages dead letters.
-func (e *entry) condemn(reason broker.Reason, why error) {
+func (e *entry) condemn(reason broker.Reason, why error, secrets flow.Secrets) {
 	e.dead, e.detail = reason, why.Error()
 	if e.name != "" {
 		e.detail = e.name + ": " + e.detail
 	}
+	e.detail = secrets.Hide(e.detail)
 	e.detail = strings.ToValidUTF8(e.detail[:min(len(e.detail), maxDetail)], "")
 	for _, m := range e.messages {
 		m.Persistence = message.Persistent

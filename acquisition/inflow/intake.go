@@ -36,8 +36,8 @@ type intake struct {
 	home    map[string]bool  // the flow's own URLs
 	aside   map[string]aside // by item key
 	settled bool
-	taking  bool
-	paused  bool // the backlog reached its high threshold and not yet its low one
+	listing *acquisition.Listing // during a Take
+	paused  bool                 // the backlog reached its high threshold and not yet its low one
 
 	mu       sync.Mutex
 	changed  chan struct{}     // closed and replaced whenever a field below changes
@@ -56,7 +56,8 @@ type round struct {
 	asked       message.Properties // those of the request that caused it
 	keepKeys    bool               // the settings are one request's, so its listing proves nothing
 	again       time.Time
-	unfinished  bool // the backlog cut it short
+	unfinished  bool // the backlog cut it short, or the want of a subscriber
+	unheard     bool // the latter
 }
 
 func (in *intake) Put(ctx context.Context, item acquisition.Item) error {
@@ -64,6 +65,7 @@ func (in *intake) Put(ctx context.Context, item acquisition.Item) error {
 	if e.name == "" {
 		e.name = item.Key
 	}
+	e.onlyCopy = !item.Expendable && (in.listing == nil || in.listing.Finish != nil)
 	for _, m := range item.Messages {
 		if int64(len(m.Body)) > in.loop.MaxSize {
 			err := fmt.Errorf("at %d bytes, its message is %w", len(m.Body), acquisition.ErrTooLarge)
@@ -84,13 +86,13 @@ func (in *intake) Put(ctx context.Context, item acquisition.Item) error {
 		delete(in.aside, item.Key)
 	}
 	if item.Unreadable != nil && len(e.messages) > 0 {
-		e.condemn(broker.Failed, item.Unreadable)
+		e.condemn(broker.Failed, item.Unreadable, in.loop.secrets)
 	}
 	for name, value := range item.State {
 		e.keys[statePrefix+name] = value
 	}
 	// Take does its waiting between batches, when the far end is not mid-answer.
-	if len(e.messages) > 0 && !in.taking {
+	if len(e.messages) > 0 && in.listing == nil {
 		if _, err := in.awaitRoom(ctx, nil); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package inflow
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -12,8 +13,9 @@ import (
 // A loop is what a flow keeps for its whole life.
 type loop struct {
 	Options
-	flow   *flow.Flow
-	pauses pauses
+	flow    *flow.Flow
+	pauses  pauses
+	secrets flow.Secrets
 }
 
 // run starts afresh from the stored keys whenever the broker's side has failed.
@@ -111,6 +113,9 @@ func (s *shift) work(ctx context.Context) error {
 // poll runs the source once, and returns when all that it fetched is on disk.
 func (s *shift) poll(ctx context.Context, r round) error {
 	in, target := s.in, s.target()
+	if in.round.unheard {
+		in.store.awaitSubscriber(ctx, cmp.Or(s.Settings.Retry, defaultRetry))
+	}
 	r.number, r.place = in.round.number+1, in.loop.placeOf(target)
 	in.round = r
 	s.sleep(ctx, s.pauses.left(target))
@@ -144,6 +149,10 @@ func (s *shift) poll(ctx context.Context, r round) error {
 		in.Again(0)
 	}
 	in.reportAside()
+	if in.round.unheard {
+		s.flow.Failed(s.noSubscriber())
+		return nil
+	}
 	s.flow.Polled()
 	return nil
 }

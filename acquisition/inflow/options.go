@@ -56,6 +56,8 @@ func (o *Options) placeOf(target *endpoint.Target) string {
 	return target.String() + " on " + o.Node
 }
 
+func (o *Options) urlSecrets() flow.Secrets { return flow.SecretsOf(o.From.Common().Endpoint()) }
+
 func (o *Options) env(target *endpoint.Target) acquisition.Env {
 	return acquisition.Env{Flow: o.Name, To: o.To, Target: target, Dir: o.Dir, MaxSize: o.MaxSize, Log: o.Log.With("flow", o.Name)}
 }
@@ -72,7 +74,7 @@ func Check(o Options) error {
 		return errors.New("trigger: is also the flow's target, so the flow would trigger itself")
 	}
 	if _, err := o.plan(o.From); err != nil {
-		return fmt.Errorf("from: %w", err)
+		return fmt.Errorf("from: %w", o.urlSecrets().Clean(err))
 	}
 	return nil
 }
@@ -93,7 +95,7 @@ func Probe(ctx context.Context, o Options) error {
 		}
 		faults = append(faults, err)
 	}
-	return errors.Join(faults...)
+	return o.urlSecrets().Clean(errors.Join(faults...))
 }
 
 // New returns the flow, stopped.
@@ -102,7 +104,7 @@ func New(o Options) (*flow.Flow, error) {
 	if err := Check(o); err != nil {
 		return nil, err
 	}
-	l := &loop{Options: o, pauses: pauses{}}
+	l := &loop{Options: o, pauses: pauses{}, secrets: o.urlSecrets()}
 	l.flow = flow.New(o.Name, o.Settings.Settings, o.Log, l.run)
 	return l.flow, nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/goccy/go-yaml"
 
 	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/endpoint"
 	"github.com/sluicemq/sluice/internal/scalar"
@@ -146,7 +147,7 @@ func checkWithin(configured, asked string) error {
 		return err
 	}
 	if u.Scheme != base.Scheme || u.Host != base.Host {
-		return fmt.Errorf("must keep the scheme and host of %s", endpoint.Redact(configured))
+		return fmt.Errorf("must keep the scheme and host of %s", flow.ShownURL(base))
 	}
 	if u.Scheme != "file" {
 		return nil

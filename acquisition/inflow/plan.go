@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/acquisition/internal/calendar"
+	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/endpoint"
 )
 
@@ -36,7 +37,7 @@ func (o *Options) plan(config acquisition.Config) (p plan, err error) {
 	waits := true
 	for _, target := range p.targets {
 		if !slices.Contains(o.Scheme.Names, target.URL.Scheme) {
-			return p, fmt.Errorf("urls: %s is not of the same kind as the first", target)
+			return p, fmt.Errorf("urls: %s is not of the same kind as the first", flow.ShownURL(target.URL))
 		}
 		source, err := config.NewSource(o.env(target))
 		if err != nil {

@@ -8,6 +8,8 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 )
 
+const defaultRetry = 15 * time.Second
+
 // Settings are the keys beside from and to in a flow that acquires.
 type Settings struct {
 	flow.Settings `yaml:",inline"`

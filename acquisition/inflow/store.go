@@ -4,17 +4,12 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"time"
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 )
-
-// hopeless is how many times in a row an empty target may say that it is full
-// before the item counts as one that can never fit.
-const hopeless = 20
 
 // A store is a flow's connection to the broker.
 type store struct {
@@ -122,16 +117,16 @@ func (s *store) settler(tag, id uint64, p broker.Protection) func(error) error {
 }
 
 // commit makes each entry a transaction and syncs them together. It calls done
-// with those that are on disk: all, unless it has to wait for room on the way.
+// with those that are on disk: all, unless it has to wait on the way.
 func (s *store) commit(ctx context.Context, batch []entry, done func([]entry)) error {
 	from := 0
 	for i := range batch {
 		err := s.transact(&batch[i])
-		if noRoom(err) {
+		if mustWait(err) {
 			if err := s.sync(batch[from:i], done); err != nil {
 				return err
 			}
-			from, err = i, s.transactOnceRoom(ctx, &batch[i])
+			from, err = i, s.hold(ctx, &batch[i], err)
 		}
 		if err != nil {
 			return err
@@ -140,54 +135,36 @@ func (s *store) commit(ctx context.Context, batch []entry, done func([]entry)) e
 	return s.sync(batch[from:], done)
 }
 
-func noRoom(err error) bool {
-	return broker.CodeOf(err) == broker.Full || broker.CodeOf(err) == broker.NoSpace
-}
-
 func (s *store) sync(batch []entry, done func([]entry)) error {
 	if err := s.conn.Sync(); err != nil {
 		return err
 	}
-	var stored tally
+	// The order counts: the flow's health goes by the latest message.
+	var passed tally
+	report := func() {
+		if passed.messages > 0 {
+			s.flow.Succeeded(passed.messages, passed.bytes)
+		}
+		passed = tally{}
+	}
 	for _, e := range batch {
-		if e.dead != 0 {
+		switch {
+		case e.dead != 0:
+			report()
 			s.flow.DeadLettered(s.shownDetail(&e))
-		} else {
-			stored.add(e, +1)
+		case len(e.stopped) > 0:
+			passed.messages += len(e.messages) - len(e.stopped)
+			report()
+			for _, detail := range e.stopped {
+				s.flow.DeadLettered(s.shownStop(&e, detail))
+			}
+		default:
+			passed.add(e, +1)
 		}
 	}
-	if stored.messages > 0 {
-		s.flow.Succeeded(stored.messages, stored.bytes)
-	}
+	report()
 	done(batch)
 	return nil
-}
-
-func (s *store) transactOnceRoom(ctx context.Context, e *entry) error {
-	s.flow.Throttle(true)
-	defer s.flow.Throttle(false)
-	for inVain := 0; ; {
-		select {
-		case <-time.After(recheck):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		err := s.transact(e)
-		switch {
-		case !noRoom(err):
-			return err
-		case broker.CodeOf(err) == broker.NoSpace:
-			if err := s.conn.AwaitRoom(ctx); err != nil {
-				return err
-			}
-		case s.backlog() > 0:
-			inVain = 0
-		default:
-			if inVain++; inVain == hopeless {
-				e.condemn(broker.Overflow, fmt.Errorf("it exceeds the limits of %s even when that is empty", s.To))
-			}
-		}
-	}
 }
 
 // transact dead-letters an item that the target refuses for what it is.
@@ -198,7 +175,7 @@ func (s *store) transact(e *entry) error {
 		case code != broker.Invalid && code != broker.TooLarge:
 			return err
 		case e.dead == 0:
-			e.condemn(broker.Rejected, err)
+			e.condemn(broker.Rejected, err, s.secrets)
 		case !e.bare:
 			e.strip()
 		default:
@@ -230,7 +207,8 @@ func (s *store) try(e *entry) (err error) {
 			return err
 		}
 	}
-	return tx.Commit()
+	e.stopped, err = tx.CommitItem(e.onlyCopy)
+	return err
 }
 
 // backlog is 0 if the broker cannot say; the next commit then reports why.

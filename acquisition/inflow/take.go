@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/core/broker"
 )
 
 const (
@@ -24,8 +25,8 @@ type aside struct {
 }
 
 func (in *intake) Take(ctx context.Context, l acquisition.Listing) error {
-	in.taking, in.settled = true, false
-	defer func() { in.taking = false }()
+	in.listing, in.settled = &l, false
+	defer func() { in.listing = nil }()
 
 	listed := make(map[string]bool, len(l.Keys)+len(l.Ignored))
 	var known, fresh []int
@@ -56,6 +57,11 @@ func (in *intake) Take(ctx context.Context, l acquisition.Listing) error {
 		}
 	}
 	for len(fresh) > 0 {
+		// Some servers give an item only once, so it is not even fetched.
+		if l.Finish != nil && in.store.audience() == (broker.Audience{}) {
+			in.round.unfinished, in.round.unheard = true, true
+			return nil
+		}
 		room, err := in.awaitRoom(ctx, time.After(patience))
 		if room == 0 {
 			in.round.unfinished = true
@@ -100,7 +106,7 @@ func (in *intake) SetAside(key, name string, why error) {
 	in.aside[key] = aside{round: in.round.number, final: final && key != ""}
 	text := in.loop.shown(why).Error()
 	if name != "" {
-		text = name + ": " + text
+		text = in.loop.secrets.Hide(name) + ": " + text
 	}
 	in.loop.flow.SetAside(key, text)
 }

@@ -10,6 +10,7 @@ import (
 
 // shown returns a source's error as the log and the status may have it.
 func (l *loop) shown(err error) error {
+	err = l.secrets.Clean(err)
 	if summary, quotes := flow.GivenSummary(err); quotes && l.Broker.Encrypts(l.VHost, l.To) {
 		return fmt.Errorf("%s; %s", summary, flow.Withheld)
 	}
@@ -21,5 +22,14 @@ func (s *store) shownDetail(e *entry) string {
 	if !slices.ContainsFunc(e.messages, s.session.Encrypts) {
 		return e.detail
 	}
-	return fmt.Sprintf("%s is a dead letter with the reason %s, and its dead_detail says why; %s", cmp.Or(e.name, "an item"), e.dead, flow.Withheld)
+	return fmt.Sprintf("%s is a dead letter with the reason %s, and its dead_detail says why; %s", s.secrets.Hide(cmp.Or(e.name, "an item")), e.dead, flow.Withheld)
+}
+
+// shownStop is shownDetail for a message that a step has stopped. The broker gives no detail of one that is encrypted.
+func (s *store) shownStop(e *entry, detail string) string {
+	name := s.secrets.Hide(cmp.Or(e.name, "an item"))
+	if detail == "" {
+		return fmt.Sprintf("a step has made a dead letter of %s, and its dead_detail says why; %s", name, flow.Withheld)
+	}
+	return fmt.Sprintf("%s: %.1000s", name, s.secrets.Hide(detail))
 }

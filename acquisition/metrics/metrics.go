@@ -102,7 +102,7 @@ func (s *source) Poll(ctx context.Context, in acquisition.Intake) error {
 	if err != nil {
 		return err
 	}
-	return in.Put(ctx, acquisition.Item{Name: s.name, Messages: messages})
+	return in.Put(ctx, acquisition.Item{Name: "the figures", Messages: messages, Expendable: true})
 }
 
 func (s *source) Probe(ctx context.Context) error {

@@ -13,6 +13,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/step"
 )
 
 // MaxSize is the rig's limits.max_message_size.
@@ -37,6 +38,17 @@ func NewRig(t testing.TB, scheme acquisition.Scheme, from acquisition.Config, co
 		t:       t,
 		Hub:     brokertest.New(t, config, func(o *broker.Options) { o.Logger = quiet }),
 		Options: inflow.Options{Name: "test", Scheme: scheme, From: from, To: message.Queue("taken"), Log: quiet},
+	}
+}
+
+// SetSteps gives the flow one step, in place of the hub's configuration so far.
+func (r *Rig) SetSteps(only step.Step) {
+	r.t.Helper()
+	chains := broker.Chains{In: broker.Chain{{Name: "check", Step: only, Timeout: time.Minute}}}
+	config := broker.Config{Hosts: map[string]broker.HostConfig{broker.DefaultHost: {Flows: map[string]broker.Chains{r.Options.Name: chains}}}}
+	config.Limits.MaxMessageSize = MaxSize
+	if err := r.Hub.Configure(config); err != nil {
+		r.t.Fatal(err)
 	}
 }
 

@@ -47,6 +47,9 @@ type FarEnd struct {
 	// AddUnreadable adds an item that must become a dead letter with the returned
 	// body. Nil if the source parses nothing.
 	AddUnreadable func() []byte
+	// Throttle makes the far end refuse all from now on, and ask for a pause of a minute or more.
+	// Nil if its protocol cannot say so.
+	Throttle func()
 }
 
 // Run runs the suite, with a new far end for each case.
@@ -56,8 +59,12 @@ func Run(t *testing.T, scheme acquisition.Scheme, start func(*testing.T) FarEnd)
 		"cut mid-item":                             cutMidItem,
 		"killed before the store":                  killedBeforeStore,
 		"killed between store and acknowledgement": killedAfterStore,
-		"poison":     poison,
-		"thresholds": thresholds,
+		"poison":                  poison,
+		"thresholds":              thresholds,
+		"no subscriber":           noSubscriber,
+		"dead-lettered by a step": stoppedByStep,
+		"asked for a pause":       throttled,
+		"secrets in the URL":      secrets,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

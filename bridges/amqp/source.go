@@ -52,7 +52,7 @@ func (f *From) Validate() error {
 // NewSource implements acquisition.Config.
 func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 	return &bridges.Source[uint64]{
-		Env: env, Settings: f.Receiving,
+		Env: env, Settings: f.Receiving, Broadcast: f.Queue == "",
 		Look: func(ctx context.Context) error { return f.probe(ctx, env.Target, env.Flow) },
 		Subscribe: func(ctx context.Context) (_ bridges.Subscription[uint64], err error) {
 			s := new(subscription)

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	amqp "github.com/Azure/go-amqp"
@@ -58,7 +60,7 @@ func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 		clientID = "sluice-" + env.Flow
 	}
 	return &bridges.Source[*amqp.Message]{
-		Env: env, Settings: f.Receiving,
+		Env: env, Settings: f.Receiving, Broadcast: f.Subscription != "" || slices.Contains(f.Capabilities, "topic") || strings.HasPrefix(f.Destination, "topic://"),
 		Look: func(ctx context.Context) error { return probe(ctx, env.Target) },
 		Subscribe: func(ctx context.Context) (_ bridges.Subscription[*amqp.Message], err error) {
 			s := &subscription{address: f.Destination, timeout: env.Target.Timeout}

@@ -63,7 +63,7 @@ func (f *From) Validate() error {
 // NewSource implements acquisition.Config.
 func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 	return &bridges.Source[jetstream.Msg]{
-		Env: env, Settings: f.Receiving,
+		Env: env, Settings: f.Receiving, Broadcast: f.Stream == "",
 		Look: func(ctx context.Context) error { return f.probe(ctx, env.Target, env.Flow) },
 		Subscribe: func(ctx context.Context) (s bridges.Subscription[jetstream.Msg], err error) {
 			c, err := f.dial(ctx, env.Target, env.Flow)

@@ -37,7 +37,7 @@ func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 		return nil, err
 	}
 	return &bridges.Source[*client.Delivery]{
-		Env: env, Settings: f.Receiving,
+		Env: env, Settings: f.Receiving, Broadcast: !f.Destination.IsQueue(),
 		Look: func(ctx context.Context) error { return look(ctx, env.Target) },
 		Subscribe: func(ctx context.Context) (bridges.Subscription[*client.Delivery], error) {
 			return f.subscribe(ctx, env)

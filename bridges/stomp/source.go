@@ -58,7 +58,7 @@ func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 		clientID = "sluice-" + env.Flow
 	}
 	return &bridges.Source[string]{
-		Env: env, Settings: f.Receiving,
+		Env: env, Settings: f.Receiving, Broadcast: f.Subscription != "" || strings.HasPrefix(f.Destination, "/topic/"),
 		Look: func(ctx context.Context) error { return probe(ctx, env.Target) },
 		Subscribe: func(ctx context.Context) (bridges.Subscription[string], error) {
 			c, err := dial(ctx, env.Target, clientID)

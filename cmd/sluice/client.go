@@ -104,9 +104,10 @@ func flowCommand() *cobra.Command {
 	cmd := parent("flow", "List, define, start, stop and run flows",
 		kindCommands(api.Flows, "flow create hook from=/queue/events to.url=https://example.org/events retry=10s")...)
 	for action, short := range map[string]string{
-		"start": "Start a stopped flow",
-		"stop":  "Stop a flow until it is started, its settings change or the hub restarts",
-		"run":   "Make a flow poll or retry now",
+		"start":       "Start a stopped flow",
+		"stop":        "Stop a flow until it is started, its settings change or the hub restarts",
+		"run":         "Make a flow poll or retry now",
+		"dead-letter": "Dead-letter the messages that a flow holds because they fail alike",
 	} {
 		cmd.AddCommand(clientCommand(&cobra.Command{Use: action + " NAME", Short: short, Args: cobra.ExactArgs(1), ValidArgsFunction: completeNames(api.Flows)},
 			func(ctx context.Context, c *command.Client, args []string) error { return c.Flow(ctx, args[0], action) }))

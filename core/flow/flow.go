@@ -35,6 +35,8 @@ type Flow struct {
 	log      *slog.Logger
 	run      func(context.Context)
 	woken    chan struct{}
+	// StopHolding, which may be set before Start, is what DeadLetterHeld calls.
+	StopHolding func()
 
 	life   sync.Mutex // orders Start and Stop
 	cancel context.CancelFunc
@@ -47,6 +49,9 @@ type Flow struct {
 	failure   string
 	throttled bool
 	aside     map[string]string
+	// deadInARow counts the dead letters since a message last passed, and deadDetail explains the latest.
+	deadInARow int
+	deadDetail string
 }
 
 // New returns a stopped flow. Each Start calls run, which returns once its
@@ -102,6 +107,7 @@ func (f *Flow) Stop() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.status.State, f.failure, f.throttled = Stopped, "", false
+	f.status.Holding, f.deadInARow = false, 0
 }
 
 // RunNow asks the loop to cut its wait short. It does not wait for the run.
@@ -116,6 +122,19 @@ func (f *Flow) RunNow() error {
 	default:
 	}
 	return nil
+}
+
+// DeadLetterHeld has the flow dead-letter the messages that it holds, if they fail once more.
+func (f *Flow) DeadLetterHeld() error {
+	f.mu.Lock()
+	name, holding := f.status.Name, f.status.Holding
+	f.status.Holding = false
+	f.mu.Unlock()
+	if !holding {
+		return fmt.Errorf("flow %q holds no messages that have failed alike", name)
+	}
+	f.StopHolding()
+	return f.RunNow()
 }
 
 // Woken delivers the requests of RunNow; several may arrive as one.

@@ -11,10 +11,8 @@ import (
 // host alone, since a path can be a secret.
 func Place(far *endpoint.Settings) string {
 	var places []string
-	for _, text := range append([]string{far.URL}, far.URLs...) {
-		if u, err := endpoint.Parse(text); err == nil {
-			places = append(places, (&url.URL{Scheme: u.Scheme, Host: u.Host}).String())
-		}
+	for _, u := range URLs(far) {
+		places = append(places, (&url.URL{Scheme: u.Scheme, Host: u.Host}).String())
 	}
 	return strings.Join(places, ",")
 }

@@ -27,12 +27,15 @@ const maxShown = 20
 type Status struct {
 	Name  string `json:"name"`
 	State State  `json:"state"`
-	// Error says what is wrong now: the far end fails, an item is set aside, or
-	// nothing has come for too long. Healthy is true when it is empty.
+	// Error says what is wrong now: the far end fails, an item is set aside, the latest
+	// message became a dead letter, or nothing has come for too long. Healthy is true when it is empty.
 	Error   string `json:"error"`
 	Healthy bool   `json:"healthy"`
+	// Holding says that so many messages have failed alike that the flow keeps the rest in their queue.
+	Holding bool `json:"holding,omitempty"`
 
-	// LastSuccess is the last good exchange with the far end, even an empty one.
+	// LastSuccess is the last good exchange with the far end. An empty one counts, unless
+	// items are set aside or the latest message became a dead letter.
 	LastSuccess time.Time `json:"last_success,omitzero"`
 	LastMessage time.Time `json:"last_message,omitzero"`
 	// LastError outlives the recovery, unlike Error.
@@ -69,6 +72,10 @@ func (f *Flow) Status() Status {
 		s.Error = "set aside: " + s.SetAsideItems[0]
 	case s.SetAside > 1:
 		s.Error = fmt.Sprintf("set aside: %s (and %d more)", s.SetAsideItems[0], s.SetAside-1)
+	case f.deadInARow == 1:
+		s.Error = "the latest message became a dead letter: " + f.deadDetail
+	case f.deadInARow > 1:
+		s.Error = fmt.Sprintf("the latest %d messages became dead letters: %s", f.deadInARow, f.deadDetail)
 	case expect > 0 && time.Since(f.started) > expect && time.Since(s.LastMessage) > expect:
 		s.Error = fmt.Sprintf("no message for more than %v (expect_every)", expect)
 	}
@@ -92,18 +99,19 @@ func (f *Flow) Succeeded(messages, bytes int) {
 	f.recovered()
 	f.status.LastSuccess = time.Now()
 	if messages > 0 {
-		f.status.LastMessage = f.status.LastSuccess
+		f.status.LastMessage, f.status.Holding, f.deadInARow = f.status.LastSuccess, false, 0
 		f.status.Messages += uint64(messages)
 		f.status.Bytes += uint64(bytes)
 	}
 }
 
-// Polled records that a source was polled to the end. That is a success unless it left items behind.
+// Polled records that a source was polled to the end. That is a success unless items are being left
+// behind or dead-lettered.
 func (f *Flow) Polled() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.recovered()
-	if len(f.aside) == 0 {
+	if len(f.aside) == 0 && f.deadInARow == 0 {
 		f.status.LastSuccess = time.Now()
 	}
 	f.status.Polls++
@@ -123,12 +131,22 @@ func (f *Flow) Failed(err error) {
 	f.noteError(f.failure)
 }
 
-// DeadLettered records a message that the flow gave up on.
+// Held is Failed for a message that is kept from the dead letters, since too many have failed alike.
+func (f *Flow) Held(err error) {
+	f.Failed(err)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.status.Holding = true
+}
+
+// DeadLettered records a message that the flow gave up on. It is unhealthy until another passes.
 func (f *Flow) DeadLettered(detail string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.log.Warn("flow dead-lettered a message", "detail", detail)
+	f.status.State, f.failure, f.deadDetail = Running, "", detail
 	f.status.DeadLetters++
+	f.deadInARow++
 	f.noteError(detail)
 }
 

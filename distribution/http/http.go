@@ -7,7 +7,10 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
+	"time"
 
+	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/endpoint"
 	"github.com/sluicemq/sluice/internal/oauth"
@@ -91,7 +94,8 @@ func (c *Config) NewSink(env distribution.Env) (distribution.Sink, error) {
 		return nil, err
 	}
 	form.origin = env.Target.URL.Scheme + "://" + env.Target.URL.Host
-	s := &sink{env: env, form: form, token: strings.TrimSpace(c.Token)}
+	s := &sink{env: env, form: form, token: strings.TrimSpace(c.Token), secrets: flow.SecretsOf(&c.Settings)}
+	s.noteUnanswered() // by an earlier run, for all we know
 	if c.OAuth != nil {
 		s.tokens = oauth.New(*c.OAuth, env.Target.TLS)
 	}
@@ -99,10 +103,13 @@ func (c *Config) NewSink(env distribution.Env) (distribution.Sink, error) {
 }
 
 type sink struct {
-	env    distribution.Env
-	form   *form
-	token  string
-	tokens *oauth.Tokens
+	env     distribution.Env
+	form    *form
+	token   string
+	tokens  *oauth.Tokens
+	secrets flow.Secrets
+	// lastUnanswered is when a request last ended with its outcome unknown.
+	lastUnanswered atomic.Pointer[time.Time]
 }
 
 func (s *sink) Connect(context.Context) (distribution.Writer, error) {
@@ -130,7 +137,7 @@ func (s *sink) Probe(ctx context.Context) error {
 	w := &writer{sink: s, transport: s.env.Target.Transport()}
 	defer w.Close()
 	answer, err := w.do(request)
-	if err == nil && constant && (answer.code == http.StatusUnauthorized || answer.code/100 == 3) {
+	if err == nil && constant && (answer.code == http.StatusUnauthorized || answer.code == http.StatusProxyAuthRequired || answer.code/100 == 3) {
 		return answer
 	}
 	return err

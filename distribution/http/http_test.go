@@ -76,11 +76,11 @@ func TestTheStatusDecides(t *testing.T) {
 		code, _ := strconv.Atoi(r.URL.Query().Get("code"))
 		w.Header().Set("Location", "/?code=200")
 		w.WriteHeader(code)
-		fmt.Fprint(w, "you sent\n", r.Header.Get("Authorization"))
+		fmt.Fprint(w, "you sent\n", r.Header.Get("Authorization"), " to ", r.URL.Path)
 	})
 	config.Token = "t0ken"
 	writer := sinktest.Connect(t, config)
-	for want, codes := range map[string][]int{"done": {200, 202, 204}, "deferred: *": {408, 429, 500, 503}, "rejected: *": {301, 302, 303, 307, 400, 401, 404, 409}} {
+	for want, codes := range map[string][]int{"done": {200, 202, 204}, "failed: *": {401, 407}, "deferred: *": {408, 425, 429, 500, 503}, "rejected: *": {301, 302, 303, 307, 400, 403, 404, 409}} {
 		for _, code := range codes {
 			err := writer.Write(t.Context(), sinktest.Delivery(strconv.Itoa(code)))
 			sinktest.Expect(t, err, want)
@@ -89,7 +89,36 @@ func TestTheStatusDecides(t *testing.T) {
 			}
 		}
 	}
-	sinktest.Expect(t, writer.Write(t.Context(), sinktest.Delivery("422")), "rejected: * 422 Unprocessable Entity: you sent Bearer ***")
+	sinktest.Expect(t, writer.Write(t.Context(), sinktest.Delivery("422")), "rejected: * 422 Unprocessable Entity: you sent Bearer *** to /***")
+}
+
+func TestForbiddenAndConflictAreForLaterOnlyIfTheyWillPass(t *testing.T) {
+	writer := sinktest.Connect(t, serve(t, "/?code={{.code}}&after={{.after}}", func(w nethttp.ResponseWriter, r *nethttp.Request) {
+		code, _ := strconv.Atoi(r.URL.Query().Get("code"))
+		if after := r.URL.Query().Get("after"); after != "" {
+			w.Header().Set("Retry-After", after)
+		}
+		w.WriteHeader(code)
+		_, _ = io.Copy(w, r.Body)
+	}))
+	for _, c := range []struct {
+		code, after, words string
+		repeat             bool
+		want               string
+	}{
+		{"403", "60", "", false, "deferred: *"},
+		{"403", "0", "", false, "deferred: *"},
+		{"403", "", "", true, "rejected: *"},
+		{"401", "60", "", false, "deferred: *"},
+		{"409", "", "", true, "deferred: *"},
+		{"409", "1", "", false, "deferred: *"},
+		{"409", "", "A request is outstanding for this Idempotency-Key", false, "deferred: *"},
+		{"409", "", "the order exists", false, "rejected: *"},
+	} {
+		d := sinktest.Delivery(c.words, "code", c.code, "after", c.after)
+		d.Repeat = c.repeat
+		sinktest.Expect(t, writer.Write(t.Context(), d), c.want)
+	}
 }
 
 func TestRetryAfterIsSecondsOrADate(t *testing.T) {
@@ -149,13 +178,16 @@ func TestConformance(t *testing.T) {
 			mu     sync.Mutex
 			keys   = map[string]bool{}
 			bodies []string
+			locked atomic.Bool
 		)
 		config := serve(t, "", func(w nethttp.ResponseWriter, r *nethttp.Request) {
 			body, err := io.ReadAll(r.Body)
 			mu.Lock()
 			defer mu.Unlock()
-			if key := r.Header.Get("Idempotency-Key"); string(body) == "poison" {
-				w.WriteHeader(nethttp.StatusUnprocessableEntity)
+			if key := r.Header.Get("Idempotency-Key"); locked.Load() {
+				w.WriteHeader(nethttp.StatusUnauthorized)
+			} else if string(body) == "poison" {
+				nethttp.Error(w, "cannot take "+r.RequestURI, nethttp.StatusUnprocessableEntity)
 			} else if err == nil && r.Method == nethttp.MethodPost && !keys[key] {
 				keys[key], bodies = true, append(bodies, string(body))
 			}
@@ -163,7 +195,7 @@ func TestConformance(t *testing.T) {
 		link := sinktest.NewLink(t, strings.TrimPrefix(config.URL, "http://"))
 		config.URL = "http://" + link.Addr
 		return sinktest.Far{
-			Scheme: http.Scheme(), Config: config, Ordered: true, Once: true, SetDown: link.SetDown, CutAfter: link.CutAfter,
+			Scheme: http.Scheme(), Config: config, Ordered: true, Once: true, SetDown: link.SetDown, CutAfter: link.CutAfter, RefuseAccount: locked.Store,
 			Message: func(body string) *message.Message { return sinktest.Message(body) },
 			Poison:  sinktest.Message("poison"), PoisonDetail: "422",
 			Received: func() []string {

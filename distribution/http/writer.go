@@ -6,8 +6,8 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -36,19 +36,54 @@ func (w *writer) Write(ctx context.Context, d *distribution.Delivery) error {
 			return nil
 		case answer.code == http.StatusUnauthorized && w.tokens != nil && !renewed:
 			w.tokens.Forget()
-		case answer.code == http.StatusRequestTimeout || answer.code == http.StatusTooManyRequests || answer.code >= 500:
-			return distribution.Defer(distribution.Summarize(answer, answer.status()), answer.retryAfter)
 		default:
-			return distribution.Reject(distribution.Summarize(answer, answer.status()))
+			return w.blame(answer, d)
 		}
 	}
 }
 
+// longestRequest is how long a server is believed to go on with a request whose answer we have missed.
+const longestRequest = 10 * time.Minute
+
+var inProgress = regexp.MustCompile(`(?i)in[ _-]progress|outstanding|(being|still|currently) process`)
+
+// blame says whose fault an answer is: the account's, the moment's or the message's.
+func (w *writer) blame(a *answer, d *distribution.Delivery) error {
+	err := distribution.Summarize(a, a.status())
+	switch a.code {
+	case http.StatusUnauthorized, http.StatusProxyAuthRequired:
+		if a.retryAfter == 0 {
+			return err
+		}
+	case http.StatusForbidden:
+		if !a.saysRetry {
+			return distribution.Reject(err)
+		}
+	case http.StatusConflict:
+		// Any other conflict lasts, and would block the flow for good.
+		mayOverlap := d.Repeat && time.Since(*w.lastUnanswered.Load()) < longestRequest
+		if !mayOverlap && !a.saysRetry && !inProgress.MatchString(a.words) {
+			return distribution.Reject(err)
+		}
+	case http.StatusRequestTimeout, http.StatusTooEarly, http.StatusTooManyRequests:
+	default:
+		if a.code < 500 {
+			return distribution.Reject(err)
+		}
+		w.noteUnanswered() // a gateway may have given up on a server that carries on
+	}
+	return distribution.Defer(err, a.retryAfter)
+}
+
+func (s *sink) noteUnanswered() { s.lastUnanswered.Store(new(time.Now())) }
+
 // An answer names the host alone, since a webhook's path is often its secret.
 type answer struct {
-	host       string
-	code       int
-	words      string
+	host  string
+	code  int
+	words string
+	// saysRetry is true if there is a Retry-After, even of no time.
+	saysRetry  bool
 	retryAfter time.Duration
 }
 
@@ -79,6 +114,7 @@ func (w *writer) do(request *http.Request) (*answer, error) {
 	}
 	response, err := w.transport.RoundTrip(request)
 	if err != nil {
+		w.noteUnanswered()
 		return nil, fmt.Errorf("%s: %w", target.URL.Host, err)
 	}
 	defer response.Body.Close()
@@ -88,7 +124,7 @@ func (w *writer) do(request *http.Request) (*answer, error) {
 	timer := time.AfterFunc(time.Second, func() { _ = response.Body.Close() })
 	defer timer.Stop()
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
-	a := &answer{host: target.URL.Host, code: response.StatusCode, retryAfter: retryAfter(response.Header.Get("Retry-After"))}
+	a := &answer{host: target.URL.Host, code: response.StatusCode, saysRetry: response.Header.Get("Retry-After") != "", retryAfter: replies.RetryAfter(response.Header)}
 	if a.code/100 == 2 {
 		return a, nil
 	}
@@ -112,17 +148,7 @@ func (w *writer) hideSecrets(text string, request *http.Request) string {
 			secrets = append(secrets, request.Header.Get(h.name))
 		}
 	}
-	return replies.Hide(text, slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < shortest })...)
-}
-
-// retryAfter reads seconds or a date, and believes up to a day.
-func retryAfter(header string) time.Duration {
-	const longest = 24 * time.Hour
-	if date, err := http.ParseTime(header); err == nil {
-		return min(max(time.Until(date), 0), longest)
-	}
-	seconds, _ := strconv.ParseUint(header, 10, 32) // the largest value if out of range
-	return min(time.Duration(seconds)*time.Second, longest)
+	return w.secrets.Hide(replies.Hide(text, slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < shortest })...))
 }
 
 func (w *writer) Close() error {

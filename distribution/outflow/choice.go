@@ -21,9 +21,10 @@ type Choice struct {
 type route struct {
 	fars []*far
 	// name and picks are set only in a flow with choices.
-	name  string
-	picks *selector.Selector
-	down  atomic.Bool
+	name   string
+	picks  *selector.Selector
+	down   atomic.Bool
+	streak streak
 }
 
 // routes returns one route, or one for each choice and one for the messages that

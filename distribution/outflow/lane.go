@@ -21,8 +21,8 @@ const (
 	breath   = 100 * time.Millisecond
 )
 
-// errHeld ends a turn because the far end has asked another lane for a pause.
-var errHeld = errors.New("the far end has asked for a pause")
+// errPaused ends a turn because the far end has asked another lane for a pause.
+var errPaused = errors.New("the far end has asked for a pause")
 
 // A lane is one unit of a flow's concurrency: one consumer and one connection.
 // It works in turns. A turn ends at the first failure, and gives back all that it
@@ -56,7 +56,7 @@ func (l *lane) far() *far { return l.fars[l.backoff.Current()] }
 func (l *lane) run() {
 	defer l.disconnect()
 	for wait := time.Duration(0); l.sleep(max(wait, l.far().held())); {
-		if err := l.takeTurn(); l.ctx.Err() == nil {
+		if err := l.takeTurn(cmp.Or(l.narrowed, l.picks), (*turn).work); l.ctx.Err() == nil {
 			wait = l.setBack(err)
 		}
 	}
@@ -64,8 +64,11 @@ func (l *lane) run() {
 
 // setBack acts on the error that ended a turn, and returns how long to wait.
 func (l *lane) setBack(err error) time.Duration {
-	if errors.Is(err, errHeld) {
+	if errors.Is(err, errPaused) {
 		return 0
+	}
+	if _, held := errors.AsType[heldError](err); held {
+		return l.hold(err)
 	}
 	_, deferred := errors.AsType[*distribution.Refusal](err)
 	stale := l.proven && !deferred
@@ -82,6 +85,27 @@ func (l *lane) setBack(err error) time.Duration {
 		return min(wait, breath)
 	}
 	return wait
+}
+
+// hold is setBack for a message that is held.
+func (l *lane) hold(err error) time.Duration {
+	l.flow.Held(err)
+	l.markDown(err)
+	if l.lookAhead() {
+		return 0
+	}
+	if len(l.fars) > 1 {
+		l.disconnect()
+	}
+	return l.backoff.Failed()
+}
+
+// selector picks the lane's messages from the queue or the subscription that it reads.
+func (l *lane) selector() *selector.Selector {
+	if !l.From.IsQueue() {
+		return l.picks // the subscription has applied the flow's own
+	}
+	return cmp.Or(l.narrowed, l.picks, l.Settings.Selector)
 }
 
 // sleep waits for d or for "run now", and reports whether the flow still runs.
@@ -102,7 +126,7 @@ func (l *lane) sleep(d time.Duration) bool {
 func (l *lane) dial() error {
 	writer, err := l.far().Connect(l.ctx)
 	if err != nil {
-		return err
+		return l.secrets.Clean(err)
 	}
 	l.writer, l.window = writer, 1
 	if l.pipeline, _ = writer.(distribution.Pipeline); l.pipeline != nil {
@@ -130,7 +154,7 @@ func (l *lane) leave(test string) bool {
 		return false
 	}
 	text := "NOT (" + test + ")"
-	if before := cmp.Or(l.narrowed, l.picks, l.Settings.Selector).String(); before != "" {
+	if before := l.selector().String(); before != "" {
 		text += " AND (" + before + ")"
 	}
 	narrowed, err := selector.Parse(text)

@@ -31,6 +31,7 @@ type loop struct {
 	flow    *flow.Flow
 	routes  []*route
 	memory  *memory
+	secrets flow.Secrets
 	limiter *rate.Limiter // nil without a rate
 	// first and retry are the shortest and the longest wait.
 	first, retry time.Duration
@@ -40,12 +41,18 @@ type loop struct {
 
 // New returns a stopped flow. One from a topic collects messages from now on.
 func New(o Options) (*flow.Flow, error) {
-	l := &loop{Options: o, retry: cmp.Or(o.Settings.Retry, defaultRetry)}
+	l := &loop{Options: o, secrets: o.urlSecrets(), retry: cmp.Or(o.Settings.Retry, defaultRetry)}
 	l.first = min(l.retry, time.Second)
 	l.memory = &memory{connect: l.connect, flow: o.Name}
 	var err error
 	if l.routes, err = o.routes(l.memory); err != nil {
 		return nil, err
+	}
+	for _, r := range l.routes {
+		// No message can pass where none is sent, so there would be no end to holding.
+		if _, unchosen := r.fars[0].Sink.(nowhere); !unchosen {
+			r.streak.limit, r.streak.firstWait = o.Settings.holdAfter(), l.first
+		}
 	}
 	if limit := o.Settings.Rate; limit > 0 {
 		// Above a hundred a second, timers are too coarse to space every message.
@@ -53,6 +60,11 @@ func New(o Options) (*flow.Flow, error) {
 	}
 	l.woken.Store(new(make(chan struct{})))
 	l.flow = flow.New(o.Name, o.Settings.Settings, o.Log, l.run)
+	l.flow.StopHolding = func() {
+		for _, r := range l.routes {
+			r.streak.giveUp()
+		}
+	}
 
 	// A failure here comes again, and is reported, when the flow runs. It is to
 	// be expected while the flow that this one replaces holds the subscription.
@@ -145,6 +157,6 @@ func (l *loop) tidy(ctx context.Context) {
 		}
 	}
 	if err != nil && ctx.Err() == nil {
-		l.flow.Log().Warn("flow could not tidy up", "error", err)
+		l.flow.Log().Warn("flow could not tidy up", "error", l.secrets.Clean(err))
 	}
 }

@@ -16,9 +16,11 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/selector"
 	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/endpoint"
 )
 
 // Options describe a flow that distributes.
@@ -81,10 +83,21 @@ func (o *Options) fars(to distribution.Config, state distribution.State) ([]*far
 	return fars, nil
 }
 
+func (o *Options) urlSecrets() flow.Secrets {
+	if len(o.Choices) == 0 {
+		return flow.SecretsOf(o.To.Endpoint())
+	}
+	var ends []*endpoint.Settings
+	for _, choice := range o.Choices {
+		ends = append(ends, choice.To.Endpoint())
+	}
+	return flow.SecretsOf(ends...)
+}
+
 // Check reports what is wrong with a flow's settings, without the network.
 func Check(o Options) error {
 	_, err := o.routes(nil)
-	return err
+	return o.urlSecrets().Clean(err)
 }
 
 // Probe connects and logs in to each of a flow's URLs, and sends nothing.
@@ -93,7 +106,7 @@ func Probe(ctx context.Context, o Options) error {
 	for _, far := range farsOf(routes) {
 		err = errors.Join(err, probe(ctx, far.Sink))
 	}
-	return err
+	return o.urlSecrets().Clean(err)
 }
 
 func probe(ctx context.Context, sink distribution.Sink) error {
@@ -123,7 +136,7 @@ func Preview(w io.Writer, o Options, m *message.Message) error {
 		return fmt.Errorf("the flow would not take this message, which does not match its selector %q", o.Settings.Selector)
 	}
 	if err := previewer.Preview(w, &distribution.Delivery{Message: m, Key: deliveryKey("", 0, m)}); err != nil {
-		return fmt.Errorf("the flow would dead-letter this message: %w", err)
+		return fmt.Errorf("the flow would dead-letter this message: %w", o.urlSecrets().Clean(err))
 	}
 	return nil
 }

@@ -21,10 +21,17 @@ const maxUnsynced = 32
 // is released, uncounted, when the turn ends.
 func (t *turn) finish(w *write) {
 	t.inFlight--
+	w.err = t.secrets.Clean(w.err)
 	refusal, refused := errors.AsType[*distribution.Refusal](w.err)
 	switch {
 	case refused && refusal.Leave != "" && t.leave(refusal.Leave):
-		t.fail(errHeld) // The next turn begins at once, and does not take it.
+		t.fail(errPaused) // The next turn begins at once, and does not take it.
+	case refused && refusal.Final && !w.isAwaited() && t.streak.holds(&w.message, w.err):
+		t.proven = t.writer != nil
+		t.kept++
+		if !t.ahead {
+			t.fail(t.held(w))
+		}
 	case w.err == nil, refused && refusal.Final:
 		t.fail(t.conclude(w))
 	case refused:
@@ -38,6 +45,9 @@ func (t *turn) finish(w *write) {
 	}
 }
 
+// isAwaited reports whether the sink has a refusal for a sender who waits for it.
+func (w *write) isAwaited() bool { return w.Answer != nil && w.message.ReplyTo != "" }
+
 func (t *turn) conclude(w *write) error {
 	if err := t.settle(w); err != nil {
 		return err
@@ -46,10 +56,13 @@ func (t *turn) conclude(w *write) error {
 	t.backoff.Reset()
 	t.markUp()
 	if w.err != nil {
-		t.flow.Succeeded(0, 0)
 		t.flow.DeadLettered(fmt.Sprintf("%.1000s", w.shown(w.err)))
 	} else {
 		t.flow.Succeeded(1, len(w.message.Body))
+		t.streak.end(&w.message, t.ahead)
+		if t.ahead {
+			t.fail(errPassed)
+		}
 	}
 	if t.unsynced++; t.unsynced < maxUnsynced+t.window {
 		return nil

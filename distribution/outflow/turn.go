@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/selector"
 	"github.com/sluicemq/sluice/distribution"
 )
 
@@ -19,6 +20,9 @@ type turn struct {
 	identity string
 	hub      string
 	prefetch int
+	// ahead is set while the turn looks past held messages, and kept counts those that it has added to them.
+	ahead bool
+	kept  int
 
 	answers  chan *write // of a pipeline
 	inFlight int
@@ -36,7 +40,8 @@ type write struct {
 	err        error
 }
 
-func (l *lane) takeTurn() error {
+// takeTurn subscribes to the messages that picks matches, or with nil to all of the flow's.
+func (l *lane) takeTurn(picks *selector.Selector, work func(*turn)) error {
 	session, err := l.connect()
 	if err != nil {
 		return err
@@ -50,13 +55,13 @@ func (l *lane) takeTurn() error {
 	if t.identity, err = l.memory.open(session); err != nil {
 		return err
 	}
-	if t.consumer, err = l.subscribe(session, cmp.Or(l.narrowed, l.picks), l.far().clearLink); err != nil {
+	if t.consumer, err = l.subscribe(session, picks, l.far().clearLink); err != nil {
 		return err
 	}
 	t.consumer.Start()
 	l.flow.Ready()
 
-	t.work()
+	work(t)
 	t.drain()
 	t.consumer.Withdraw(true)
 	return cmp.Or(conn.Sync(), t.err)
@@ -73,14 +78,10 @@ func (t *turn) work() {
 		conn.Flush()
 		events, err := conn.Take()
 		t.fail(err)
-		for i := 0; i < len(events) && t.going(); i++ {
-			switch quiet = 0; events[i].Kind {
-			case broker.Delivery:
-				t.fail(t.start(&events[i]))
-			case broker.Cancelled:
-				t.fail(fmt.Errorf("%s: %s", t.From, events[i].Data))
-			}
+		if len(events) > 0 {
+			quiet = 0
 		}
+		t.handle(events)
 		if t.collect(); len(events) > 0 || !t.going() {
 			continue
 		}
@@ -99,6 +100,17 @@ func (t *turn) work() {
 	}
 }
 
+func (t *turn) handle(events []broker.Event) {
+	for i := 0; i < len(events) && t.going(); i++ {
+		switch events[i].Kind {
+		case broker.Delivery:
+			t.fail(t.start(&events[i]))
+		case broker.Cancelled:
+			t.fail(fmt.Errorf("%s: %s", t.From, events[i].Data))
+		}
+	}
+}
+
 func (t *turn) start(event *broker.Event) error {
 	w := &write{tag: event.Tag, id: event.ID, protection: event.Protection}
 	if err := event.Decode(&w.message); err != nil {
@@ -110,15 +122,18 @@ func (t *turn) start(event *broker.Event) error {
 		}
 	}
 	if t.far().notBefore.Load() != 0 && t.far().held() > 0 {
-		return errHeld
+		return errPaused
 	}
 	if t.writer == nil {
 		if err := t.dial(); err != nil {
 			return err
 		}
 	}
-	if t.prefetch != t.window {
-		t.prefetch, t.answers = t.window, make(chan *write, t.window)
+	if cap(t.answers) != t.window {
+		t.answers = make(chan *write, t.window)
+	}
+	if t.prefetch != t.window && !t.ahead && !t.streak.holding.Load() {
+		t.prefetch = t.window
 		t.consumer.SetPrefetch(t.window)
 	}
 	progress, err := t.memory.progress(t.session, &w.message)

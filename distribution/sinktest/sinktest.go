@@ -37,6 +37,9 @@ type Far struct {
 	// CutAfter cuts one connection after about n more bytes. It is nil where
 	// there is no connection.
 	CutAfter func(n int)
+	// RefuseAccount makes the far end turn down the flow's login, or take it again. It is nil
+	// where there is none.
+	RefuseAccount func(refuse bool)
 }
 
 // Run runs the suite. It calls start once for each case.
@@ -50,6 +53,10 @@ func Run(t *testing.T, start func(*testing.T) Far) {
 		"a crash before the acknowledgement loses nothing":       crash,
 		"stopping and starting in mid-stream repeats no message": stops,
 		"a probe finds an outage and sends nothing":              probe,
+		"a refusal of the account dead-letters nothing":          account,
+		"a flow is unhealthy while it dead-letters":              deadLettering,
+		"a run of refusals is held, and blocks nothing for good": heldRun,
+		"no error shows a secret of the URL":                     secrets,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

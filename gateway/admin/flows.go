@@ -45,6 +45,7 @@ func (s *Server) registerFlows(routes huma.API) {
 		{"start", "Start a stopped flow", Flow.start},
 		{"stop", "Stop a flow until it is started, its settings change or the hub restarts", func(f Flow) error { f.Stop(); return nil }},
 		{"run", "Make a flow poll or retry now, without waiting for the outcome", Flow.RunNow},
+		{"dead-letter", "Dead-letter the messages that a flow holds because they fail alike", Flow.DeadLetterHeld},
 	} {
 		huma.Register(routes, huma.Operation{
 			OperationID: action.name + "-flow", Method: http.MethodPost, Path: "/flows/{name}/" + action.name, Summary: action.summary,
@@ -56,7 +57,7 @@ func (s *Server) registerFlows(routes huma.API) {
 
 func (s *Server) steer(c *call, in *flowInput, action string, do func(Flow) error) (*answer[api.Flow], error) {
 	if !c.user.Admin() {
-		return nil, huma.Error403Forbidden(fmt.Sprintf("only an administrator may %s a flow", action))
+		return nil, huma.Error403Forbidden(fmt.Sprintf("only an administrator may give a flow the command %s", action))
 	}
 	s.reloading.Lock()
 	defer s.reloading.Unlock()

@@ -12,12 +12,14 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/endpoint"
+	"github.com/sluicemq/sluice/internal/replies"
 )
 
 const maxRedirects = 10
@@ -115,11 +117,20 @@ func (c *Client) Do(ctx context.Context, header http.Header, body []byte) (Reply
 	}
 	// An answer that is not HTTP is quoted in the error, and may be the content itself.
 	summary := cmp.Or(flow.Summary(err), "the request failed")
-	return Reply{}, acquisition.Summarize(fmt.Errorf("%s: %w", c.target, err), fmt.Sprintf("%s: %s", c.target, summary))
+	shown := flow.ShownURL(c.target.URL)
+	return Reply{}, acquisition.Summarize(fmt.Errorf("%s: %w", shown, err), shown+": "+summary)
 }
 
 func refusal(response *http.Response, advice string) error {
-	return acquisition.Summarize(fmt.Errorf("the server answered %s%s", response.Status, advice), fmt.Sprintf("the server answered %d%s", response.StatusCode, advice))
+	after := replies.RetryAfter(response.Header)
+	if after > 0 {
+		advice = fmt.Sprintf(", and asks for a pause of %v", after.Round(time.Second))
+	}
+	err := acquisition.Summarize(fmt.Errorf("the server answered %s%s", response.Status, advice), fmt.Sprintf("the server answered %d%s", response.StatusCode, advice))
+	if after > 0 {
+		return acquisition.Defer(err, after)
+	}
+	return err
 }
 
 func (c *Client) do(ctx context.Context, header http.Header, body []byte) (Reply, error) {

@@ -22,6 +22,7 @@ func FarEnd(t *testing.T, scheme string, config acquisition.Config, promise sour
 		body = render("nothing yet")
 		down bool
 		cut  int
+		busy bool
 	)
 	locked := func(change func()) {
 		mu.Lock()
@@ -33,6 +34,11 @@ func FarEnd(t *testing.T, scheme string, config acquisition.Config, promise sour
 		locked(func() {
 			if down {
 				panic(http.ErrAbortHandler)
+			}
+			if busy {
+				w.Header().Set("Retry-After", "120")
+				w.WriteHeader(http.StatusTooManyRequests)
+				return
 			}
 			w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 			if sent = body; cut > 0 && cut < len(body) {
@@ -48,6 +54,7 @@ func FarEnd(t *testing.T, scheme string, config acquisition.Config, promise sour
 		Promise:  promise,
 		Add:      func(_, text string) { locked(func() { body = render(text) }) },
 		SetDown:  func(now bool) { locked(func() { down = now }) },
+		Throttle: func() { locked(func() { busy = true }) },
 		CutAfter: func(n int) { locked(func() { cut = n }) },
 	}
 }

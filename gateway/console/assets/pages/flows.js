@@ -6,12 +6,16 @@ import { icon } from '../icons.js';
 import { button, empty, facts, filterBox, flowBadge, heading, matches, muted, notice, place, when } from '../widgets.js';
 import { definitionButtons, kinds, loadDefinitions, newButton } from './editor.js';
 
-function controls({ name, state }) {
+function controls({ name, state, holding }) {
   const control = (label, action, symbol, done) => button(label,
     () => act(() => call('POST', `/flows/${encodeURIComponent(name)}/${action}`, { query: here() }), done),
     { symbol, 'aria-label': `${label}: ${name}` });
   if (state === 'stopped') return [control('Start', 'start', 'play', `Started ${name}.`)];
-  return [control('Stop', 'stop', 'pause', `Stopped ${name}.`), control('Run now', 'run', 'refresh', `Asked ${name} to run.`)];
+  return [
+    control('Stop', 'stop', 'pause', `Stopped ${name}.`),
+    control('Run now', 'run', 'refresh', `Asked ${name} to run.`),
+    holding && control('Dead-letter held', 'dead-letter', 'move', `${name} dead-letters the messages that it held.`),
+  ];
 }
 
 const flowCard = (flow, definition) => h('section.card.flow', { key: flow.name },

@@ -1,0 +1,87 @@
+package inflow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/flow"
+)
+
+// hopeless is how many times in a row an empty target may say that it is full
+// before the item counts as one that can never fit.
+const hopeless = 20
+
+// mustWait reports whether the hub may take later what it has refused now.
+func mustWait(err error) bool { return noRoom(err) || errors.Is(err, broker.ErrNoTaker) }
+
+func noRoom(err error) bool {
+	return broker.CodeOf(err) == broker.Full || broker.CodeOf(err) == broker.NoSpace
+}
+
+// hold keeps trying an entry that was refused for now. The source keeps the item meanwhile.
+func (s *store) hold(ctx context.Context, e *entry, refusal error) error {
+	defer s.flow.Throttle(false)
+	backoff := flow.Backoff{Max: s.Settings.Retry}
+	inVain, subscribed := 0, false
+	for ; mustWait(refusal); refusal = s.transact(e) {
+		s.flow.Throttle(noRoom(refusal))
+		switch {
+		case errors.Is(refusal, broker.ErrNoTaker) && subscribed:
+			e.condemn(broker.Rejected, fmt.Errorf("it was sent to %s, and no subscriber wants it", s.To), s.secrets)
+		case errors.Is(refusal, broker.ErrNoTaker):
+			// A subscriber who has only just come gets a try of its own.
+			if subscribed = s.audience().Subscribed; !subscribed {
+				s.flow.Failed(s.noSubscriber())
+				s.awaitSubscriber(ctx, backoff.Failed())
+			}
+		case broker.CodeOf(refusal) == broker.NoSpace:
+			if err := s.conn.AwaitRoom(ctx); err != nil {
+				return err
+			}
+			pause(ctx, recheck)
+		default:
+			inVain++
+			if s.backlog() > 0 {
+				inVain = 0
+			}
+			if inVain == hopeless {
+				e.condemn(broker.Overflow, fmt.Errorf("it exceeds the limits of %s even when that is empty", s.To), s.secrets)
+			}
+			pause(ctx, recheck)
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	return refusal
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
+
+func (s *store) audience() broker.Audience { return s.session.Audience(s.To) }
+
+func (l *loop) noSubscriber() error {
+	return fmt.Errorf("%s has no subscriber, so what the flow would take stays at the source; subscribe to it, or bind a queue", l.To)
+}
+
+// awaitSubscriber returns once the target has one, after d, or when an operator runs the flow now.
+func (s *store) awaitSubscriber(ctx context.Context, d time.Duration) {
+	for limit := time.After(d); !s.audience().Subscribed; {
+		select {
+		case <-time.After(recheck):
+			continue
+		case <-limit:
+		case <-s.flow.Woken():
+		case <-ctx.Done():
+		}
+		return
+	}
+}

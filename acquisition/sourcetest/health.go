@@ -1,0 +1,90 @@
+package sourcetest
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/acquisition/inflow"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/step"
+	"github.com/sluicemq/sluice/internal/secreturl"
+)
+
+func noSubscriber(c *trial) {
+	queue, topic := c.Options.To, message.Topic("unheard")
+	c.Options.To = topic
+	texts := c.add(3, 0)
+	c.Start()
+	if c.Promise != AtLeastOnce && c.Left == nil {
+		c.Await("the flow to carry on", func(s flow.Status) bool { return s.Messages > 0 && s.Healthy })
+		return
+	}
+	c.Await("the flow to say why it waits", func(s flow.Status) bool { return strings.Contains(s.Error, "/topic/unheard has no subscriber") })
+	if c.Left != nil && c.Left() != len(texts) {
+		c.t.Fatalf("the far end has %d of %d items left", c.Left(), len(texts))
+	}
+	session := c.Hub.Session()
+	if err := session.Ensure(queue); err != nil {
+		c.t.Fatal(err)
+	}
+	if err := session.Bind(broker.BindingSpec{Exchange: topic.Exchange, Key: topic.Key, To: queue.Key}); err != nil {
+		c.t.Fatal(err)
+	}
+	c.Options.To = queue // where the rig looks
+	c.expect(texts, 0)
+	c.Await("the flow to recover", func(s flow.Status) bool { return s.Healthy })
+}
+
+// stopUntil gives the flow a step that answers with verdict until the result is called.
+func (c *trial) stopUntil(verdict error) (mend func()) {
+	var mended atomic.Bool
+	c.SetSteps(step.Func(func(_ context.Context, m *message.Message) ([]*message.Message, error) {
+		if mended.Load() {
+			return step.Pass(m)
+		}
+		return nil, verdict
+	}))
+	return func() { mended.Store(true) }
+}
+
+func stoppedByStep(c *trial) {
+	mend := c.stopUntil(step.Reject("no total"))
+	c.add(1, 0)
+	c.Start().Await("the dead letter", func(s flow.Status) bool { return s.DeadLetters > 0 })
+	first := c.Flow.Status()
+	c.Poll()
+	if s := c.Flow.Status(); s.Healthy || !strings.Contains(s.Error, "no total") || s.Messages != 0 || !s.LastSuccess.Equal(first.LastSuccess) {
+		c.t.Fatalf("with all its messages dead, the flow is %+v", s)
+	}
+	mend()
+	c.expect(c.add(1, 0), 0)
+	c.Await("the flow to recover", func(s flow.Status) bool { return s.Healthy && s.LastSuccess.After(first.LastSuccess) })
+}
+
+func throttled(c *trial) {
+	if c.Throttle == nil {
+		return
+	}
+	c.Options.Settings.Retry = time.Millisecond
+	c.add(1, 0)
+	c.Throttle()
+	c.Start().Await("the refusal", func(s flow.Status) bool { return s.Failures > 0 })
+	time.Sleep(100 * time.Millisecond) // long enough for a flow that does not pause to try again
+	if s := c.Flow.Status(); s.Failures != 1 || s.Healthy {
+		c.t.Fatalf("%+v", s)
+	}
+}
+
+func secrets(c *trial) {
+	secreturl.Add(c.t, c.Config.Common().Endpoint(), func() error { return inflow.Check(c.Options) })
+	c.Options.Log = secreturl.Log(c.t)
+	c.SetDown(true)
+	secreturl.ExpectNone(c.t, "the probe", fmt.Sprint(inflow.Probe(c.t.Context(), c.Options)))
+	c.Start().Await("the outage to show", func(s flow.Status) bool { return s.Failures > 0 })
+	secreturl.ExpectNone(c.t, "the status", fmt.Sprint(c.Flow.Status()))
+}

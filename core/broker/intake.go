@@ -1,0 +1,93 @@
+package broker
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/route"
+)
+
+// A flow that deletes an item at its source has to know that the item's messages have gone somewhere.
+
+// An Audience says who is there for the messages to a destination.
+type Audience struct {
+	// Subscribed is true if there is a queue, or a topic that retains, whatever selectors would say.
+	Subscribed bool
+	// Open is true if steps or a channel's members may give a message a place all the same.
+	Open bool
+}
+
+// Audience describes a destination as things stand, for this session's sends.
+func (s *Session) Audience(d message.Destination) Audience {
+	h := s.enter()
+	defer s.leave()
+	d = h.own.Resolve(d)
+	found := h.reach(&message.Message{Destination: d})
+	if d.IsQueue() || len(found.queues) > 0 || h.retains(found.topics) || h.reachedHeaderBindings() {
+		return Audience{Subscribed: true}
+	}
+	hasSteps := func(topic string) bool { return len(h.chainAt(message.Topic(topic)).links) > 0 }
+	return Audience{Open: len(s.conn.chains.In) > 0 || community.Governs(d) || slices.ContainsFunc(found.topics, hasSteps)}
+}
+
+// reachedHeaderBindings reports whether the latest routing has met bindings that go by a message's properties.
+func (h *host) reachedHeaderBindings() bool {
+	for _, x := range h.exchanges {
+		if x.routed == h.round && x.kind == route.Headers && len(x.bindings) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// ErrNoTaker is from CommitItem, for messages that would all be dropped for want of a queue.
+var ErrNoTaker = errors.New("no queue is there for the message")
+
+// CommitItem is Commit for a flow. For each message that has become a dead letter on its way in, it returns
+// the first line of the letter's dead_detail, or nothing if that is encrypted. With needsTaker it
+// rolls back rather than drop as unroutable all that is left of the messages.
+func (tx *Tx) CommitItem(needsTaker bool) (details []string, _ error) {
+	h := tx.session.conn.host
+	err := tx.finish(func() error {
+		if needsTaker && slices.ContainsFunc(tx.sends, txSend.missedQueue) && !slices.ContainsFunc(tx.sends, txSend.isKept) {
+			return ErrNoTaker
+		}
+		for _, send := range tx.sends {
+			if letter := send.deadLetterMade(); letter != nil {
+				details = append(details, letter.shownDetail())
+			}
+		}
+		h.atomically(tx.apply)
+		return nil
+	})
+	return details, err
+}
+
+func (send txSend) missedQueue() bool {
+	return slices.Contains(send.drops, Unroutable) || slices.Contains(send.drops, DestinationDeleted)
+}
+
+func (send txSend) isKept() bool {
+	return slices.ContainsFunc(send.placements, func(p placement) bool { return len(p.queues) > 0 || send.host.retains(p.topics) })
+}
+
+func (send txSend) deadLetterMade() *placement {
+	for i := range send.placements {
+		if p := &send.placements[i]; p.origin == fromDeadLetter {
+			return p
+		}
+	}
+	return nil
+}
+
+func (p *placement) shownDetail() string {
+	if p.message.Seal != "" || message.Sealed(p.content.Head) {
+		return ""
+	}
+	detail, _ := p.message.Properties.Get(message.DeadDetailProperty)
+	first, _, _ := strings.Cut(detail.String(), "\n")
+	return first
+}

@@ -1,0 +1,163 @@
+package flow
+
+import (
+	"cmp"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/sluicemq/sluice/endpoint"
+)
+
+// hidden stands in an error for a secret.
+const hidden = "***"
+
+// hasSecretPath is true of HTTP, where for many webhooks and feeds the path is the secret.
+func hasSecretPath(u *url.URL) bool { return strings.Contains(u.Scheme, "http") }
+
+// ShownURL returns a URL as the status, the log and an error may have it.
+func ShownURL(u *url.URL) string {
+	if hasSecretPath(u) {
+		return u.Scheme + "://" + u.Host
+	}
+	return endpoint.Redact(u.String())
+}
+
+// URLs returns a far end's URLs, without any that does not parse.
+func URLs(far *endpoint.Settings) (urls []*url.URL) {
+	for _, text := range append([]string{far.URL}, far.URLs...) {
+		if u, err := endpoint.Parse(text); err == nil {
+			urls = append(urls, u)
+		}
+	}
+	return urls
+}
+
+// Secrets are the parts of a flow's URLs that ShownURL leaves out. They come back in errors,
+// since libraries quote a URL and servers echo a request. The zero value hides nothing.
+type Secrets struct {
+	// pairs alternate a text and what takes its place.
+	pairs []string
+	// paths are hidden only where no name leads up to them, so /orders leaves /queue/orders alone.
+	paths []string
+}
+
+// SecretsOf returns those of some far ends.
+func SecretsOf(fars ...*endpoint.Settings) Secrets {
+	var s Secrets
+	for _, far := range fars {
+		for _, u := range URLs(far) {
+			s.add(u)
+		}
+	}
+	return s
+}
+
+// plainWord matches what is too ordinary to be a secret by itself. Hiding it would garble the text.
+var plainWord = regexp.MustCompile(`^(.{0,5}|[a-z]{6,15}|[a-z]{2,10}[._-][a-z]{2,10})$`)
+
+func (s *Secrets) add(u *url.URL) {
+	var words []string
+	if password, has := u.User.Password(); has {
+		s.hide(":", password, "@")
+		words = append(words, password)
+	} else if u.Scheme == "nats" {
+		s.hide("//", u.User.Username(), "@")
+		words = append(words, u.User.Username())
+	}
+	query, _, _ := strings.Cut(u.RawQuery, "{{")
+	s.hide("?", query, "")
+	for pair := range strings.SplitSeq(u.RawQuery, "&") {
+		words = append(words, pair[strings.Index(pair, "=")+1:])
+	}
+	if hasSecretPath(u) {
+		path, _, _ := strings.Cut(strings.TrimPrefix(u.Path, "/"), "{{")
+		s.hide(u.Host+"/", path, "")
+		for _, form := range spellings("/" + path) {
+			if path != "" {
+				s.paths = append(s.paths, form)
+			}
+		}
+		words = slices.AppendSeq(words, strings.SplitSeq(u.Path, "/"))
+	}
+	for _, word := range words {
+		if !plainWord.MatchString(word) && !strings.Contains(word, "{{") {
+			s.hide("", word, "")
+		}
+	}
+}
+
+func (s *Secrets) hide(before, secret, after string) {
+	for _, form := range spellings(secret) {
+		if form != "" {
+			s.pairs = append(s.pairs, before+form+after, before+hidden+after)
+		}
+	}
+}
+
+// spellings returns a text as a URL, a form or JSON may have it.
+func spellings(text string) []string {
+	decoded, _ := url.QueryUnescape(text)
+	forms := []string{text, cmp.Or(decoded, text), (&url.URL{Path: text}).EscapedPath(), url.QueryEscape(text), strings.ReplaceAll(text, "/", `\/`)}
+	slices.Sort(forms)
+	return slices.Compact(forms)
+}
+
+// Hide returns text without the secrets.
+func (s Secrets) Hide(text string) string {
+	for _, path := range s.paths {
+		text = hidePath(text, path)
+	}
+	return strings.NewReplacer(s.pairs...).Replace(text)
+}
+
+func hidePath(text, path string) string {
+	var shown strings.Builder
+	for {
+		before, after, found := strings.Cut(text, path)
+		shown.WriteString(before)
+		switch {
+		case !found:
+			return shown.String()
+		case isPartOfAName(before, path, after):
+			shown.WriteString(path)
+		default:
+			shown.WriteString("/" + hidden)
+		}
+		text = after
+	}
+}
+
+// isPartOfAName reports whether what looks like a path is the end of another, or the start of a host or a word.
+func isPartOfAName(before, path, after string) bool {
+	previous, _ := utf8.DecodeLastRuneInString(before)
+	last, _ := utf8.DecodeLastRuneInString(path)
+	next, _ := utf8.DecodeRuneInString(after)
+	return unicode.IsLetter(previous) || strings.HasSuffix(before, ":/") || unicode.IsLetter(last) && unicode.IsLetter(next)
+}
+
+// Clean returns err with a text that lacks the secrets. It wraps what err does.
+func (s Secrets) Clean(err error) error {
+	if err == nil {
+		return nil
+	}
+	text := s.Hide(err.Error())
+	if text == err.Error() {
+		return err
+	}
+	if summary, found := GivenSummary(err); found {
+		err = Summarize(err, s.Hide(summary))
+	}
+	return cleaned{err, text}
+}
+
+type cleaned struct {
+	cause error
+	text  string
+}
+
+func (c cleaned) Error() string { return c.text }
+func (c cleaned) Unwrap() error { return c.cause }

@@ -1,0 +1,209 @@
+package outflow
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/selector"
+	"github.com/sluicemq/sluice/distribution"
+)
+
+// When message after message is refused alike, the far end or the flow's settings are more likely at
+// fault than the messages. So after hold_after of them a route holds the rest in their queue, and
+// tries the first again and again. Since they may be bad after all, it also looks ahead, and tries
+// each of those behind once. If one passes while the first does not, the held ones are dead-lettered.
+
+const (
+	// maxAhead is how many new messages are tried between two waits.
+	maxAhead = 50
+	// maxAheadInVain is how many turns a look may take over one message. Some far ends close
+	// the connection on a message that they refuse, and their sink blames it only the second time.
+	maxAheadInVain = 4
+	// maxKinds bounds the kinds of refusal that are counted.
+	maxKinds = 64
+)
+
+// A streak is a route's refusals since it last delivered a message. It is safe for concurrent use.
+type streak struct {
+	// limit is hold_after; with 0 nothing is held.
+	limit     int
+	firstWait time.Duration
+	// begun spares a route that works the lock.
+	begun, holding atomic.Bool
+
+	mu     sync.Mutex
+	counts map[string]int // by kind
+	// held spans the messages that have been held, and bad those that a later one has shown to be at fault.
+	held, bad span
+	// Messages received until givenUp are not held.
+	givenUp  time.Time
+	nextLook time.Time
+}
+
+// A span is a range of serials. The zero span is empty.
+type span struct{ first, last uint64 }
+
+func (s span) has(serial uint64) bool { return s.first != 0 && s.first <= serial && serial <= s.last }
+
+func (s span) with(serial uint64) span {
+	if s.first == 0 {
+		return span{serial, serial}
+	}
+	return span{min(s.first, serial), max(s.last, serial)}
+}
+
+// particulars are what differs from one message's refusal to the next: quotations, and words with a digit, a dot or a slash.
+var particulars = regexp.MustCompile(`"[^"]*"|'[^']*'|\S*[\d./@]\S*`)
+
+// kindOf returns the same text for refusals that are alike.
+func kindOf(err error) string {
+	if summary := flow.Summary(err); summary != "" {
+		return summary
+	}
+	return particulars.ReplaceAllString(fmt.Sprintf("%.200s", err), "")
+}
+
+// holds counts a refusal, and reports whether the message is to stay in its queue.
+func (s *streak) holds(m *message.Message, refusal error) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.limit == 0 || s.bad.has(m.Serial) || !m.Received.After(s.givenUp) {
+		return false
+	}
+	s.begun.Store(true)
+	kind := kindOf(refusal)
+	if s.counts[kind] < s.limit {
+		if s.counts == nil {
+			s.counts = map[string]int{}
+		}
+		if s.counts[kind] > 0 || len(s.counts) < maxKinds {
+			s.counts[kind]++
+		}
+		return false
+	}
+	if !s.holding.Load() {
+		s.nextLook = time.Now().Add(s.firstWait / 2) // the first gets another try before any goes past it
+		s.holding.Store(true)
+	}
+	s.held = s.held.with(m.Serial)
+	return true
+}
+
+// end is for a message that has been delivered, which ahead says was found by looking ahead.
+func (s *streak) end(m *message.Message, ahead bool) {
+	if !s.begun.Load() {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if ahead {
+		s.bad = s.held
+	} else if s.bad.has(m.Serial) { // so it was the far end that changed
+		s.bad = span{}
+	}
+	s.counts, s.held, s.givenUp = nil, span{}, time.Time{}
+	s.holding.Store(false)
+	s.begun.Store(s.bad != span{})
+}
+
+// giveUp lets the messages that are there now become dead letters, until one passes.
+func (s *streak) giveUp() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.holding.Load() {
+		s.holding.Store(false)
+		s.counts, s.held, s.givenUp = nil, span{}, time.Now()
+	}
+}
+
+func (s *streak) heldSoFar() span {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.held
+}
+
+// beginLook reports whether it is time to look ahead. If so, endLook must follow.
+func (s *streak) beginLook() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.holding.Load() || time.Now().Before(s.nextLook) {
+		return false
+	}
+	s.nextLook = time.Now().Add(time.Hour) // keeps the other lanes out
+	return true
+}
+
+// endLook keeps the search through a long backlog to a tenth of the time.
+func (s *streak) endLook(took time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.nextLook = time.Now().Add(9 * took)
+}
+
+// A heldError ends a turn whose message is held.
+type heldError struct{ error }
+
+func (l *loop) held(w *write) error {
+	return heldError{fmt.Errorf("message after message fails alike, so the flow holds them; mend the cause, or let them go with \"sluice flow dead-letter %s\": %.1000s", l.Name, w.shown(w.err))}
+}
+
+// errPassed ends a look ahead that has delivered a message.
+var errPassed = errors.New("a message has passed")
+
+// lookAhead tries messages that have not been held yet, and reports whether one has passed.
+func (l *lane) lookAhead() bool {
+	if !l.streak.beginLook() {
+		return false
+	}
+	began := time.Now()
+	defer func() { l.streak.endLook(time.Since(began)) }()
+	for left, inVain := maxAhead, 0; left > 0 && inVain < maxAheadInVain && l.ctx.Err() == nil; inVain++ {
+		untried, err := l.untried()
+		if err != nil {
+			return false
+		}
+		err = l.takeTurn(untried, func(t *turn) {
+			t.tryEach(left)
+			if t.kept > 0 {
+				left, inVain = left-t.kept, 0
+			}
+		})
+		switch _, deferred := errors.AsType[*distribution.Refusal](err); {
+		case err == nil, errors.Is(err, errPaused), errors.Is(err, errPassed):
+			return errors.Is(err, errPassed)
+		case !deferred:
+			l.disconnect()
+		}
+	}
+	return false
+}
+
+func (l *lane) untried() (*selector.Selector, error) {
+	held := l.streak.heldSoFar()
+	text := fmt.Sprintf("JMS_SLUICE_Serial NOT BETWEEN %d AND %d", held.first, held.last)
+	if own := l.selector().String(); own != "" {
+		text += " AND (" + own + ")"
+	}
+	return selector.Parse(text)
+}
+
+// tryEach writes one message at a time. Those that are held stay unsettled until the turn ends.
+func (t *turn) tryEach(most int) {
+	t.ahead = true
+	for t.going() && t.kept < most {
+		t.consumer.SetPrefetch(t.kept + 1)
+		events, err := t.consumer.Await(t.ctx, time.Millisecond)
+		t.fail(err)
+		if len(events) == 0 {
+			return
+		}
+		t.handle(events)
+		t.drain()
+	}
+}
