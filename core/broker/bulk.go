@@ -99,7 +99,7 @@ func (s *Session) carryOut(q *line, change Change, plan plan) (Changed, error) {
 	if len(plan.keys) == 0 {
 		return Changed{Left: plan.Left}, nil
 	}
-	j := &job{action: change.Action, queue: q, to: change.To, keys: plan.keys, by: s.conn.options.User}
+	j := &job{action: change.Action, queue: q, to: change.To, keys: plan.keys, by: &agent{s.conn.options.User}}
 	h.saveJob(j)
 	changed, err := h.work(j, change.Progress)
 	if changed.Left += plan.Left; cmp.Or(err, h.journal.Wait(h.journal.Tail())) != nil {

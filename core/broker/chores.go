@@ -176,8 +176,9 @@ func (h *host) do(c chore, data []byte, mode choreMode) error {
 		return nil
 	}
 	h.inferPassed(q, &m)
-	a := &admission{host: h, holdLock: mode != withSteps, durable: e.Durable()}
-	defer a.unstage()
+	a := h.newAdmission(nil)
+	defer h.recycle(a)
+	a.holdLock, a.durable = mode != withSteps, e.Durable()
 	var err error
 	switch {
 	case reason != 0:

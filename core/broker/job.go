@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/queue"
@@ -23,7 +22,7 @@ type job struct {
 	to     message.Destination
 	keys   []journal.Key // by id
 	done   int
-	by     *access.User // nil after a restart
+	by     *agent // nil after a restart
 }
 
 // work does what is left of a job. It lets go of the lock between slices, and for steps.
@@ -105,8 +104,8 @@ func (h *host) deleteEntry(q *line, e *queue.Entry) {
 // forward admits the message of an entry to its new destination, or says why it stays. It may let go of the lock.
 func (h *host) forward(j *job, from journal.Entry, m *message.Message) error {
 	q, l := j.queue, leg{origin: fromMove}
-	if j.by != nil && (j.action != Replay || !wasStopped(m)) {
-		l.by = &agent{j.by}
+	if j.action != Replay || !wasStopped(m) {
+		l.by = j.by
 	}
 	h.inferPassed(q, m)
 	noteRelease(m, &from)
