@@ -39,7 +39,8 @@ type Config interface {
 
 // Env is what the hub tells a source.
 type Env struct {
-	// Flow is the flow's name.
+	// Flow is the flow's name. A flow that has been renamed keeps its first one here, so that
+	// it finds what it has made at the far end.
 	Flow string
 	// Hub is the identity of the flow's virtual host: a random name that it keeps
 	// for life. It is empty in a check or a probe.

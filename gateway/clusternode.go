@@ -62,7 +62,7 @@ func (m *clusterNode) join(waiting []admin.Listener) {
 	h.cluster.Handle(keysService, func(conn net.Conn) { cluster.Answer(conn, h.ownKeyUses) })
 	h.cluster.Join(m, h.config.pins()[broker.DefaultHost])
 	h.connections.Go(func() { m.followDefinitions(h.serving) })
-	h.connections.Go(func() { h.tidyFlowKeysDaily(h.serving) })
+	h.connections.Go(func() { h.tendFlows(h.serving) })
 }
 
 // awaitStart returns once the hub has the cluster's definitions and, unless that takes
@@ -126,15 +126,12 @@ func (m *clusterNode) RunFlows(vhost string, run bool) {
 	var stopping sync.WaitGroup
 	for key, f := range h.flows {
 		if key.vhost == vhost && !run {
+			f.claimed = false
 			stopping.Go(f.Stop)
-		} else if key.vhost == vhost && h.startsHere(f) {
-			f.Start()
-		} else if key.vhost == vhost && !f.settings.stopped() {
-			h.log.Warn("a flow does not run", "vhost", vhost, "flow", key.name, "cause", h.mayStart(f))
 		}
 	}
-	if run {
-		h.tidyFlowKeysOf(h.config, vhost)
+	if _, configured := h.config.vhosts()[vhost]; run && configured && h.flows != nil {
+		h.startFlowsOf(h.build, vhost)
 	}
 	h.mu.Unlock()
 	stopped := make(chan struct{})

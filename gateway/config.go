@@ -34,6 +34,9 @@ type Options struct {
 	Host string
 	// User and Password name an administrator.
 	User, Password string
+	// CheckOnly is for a configuration that will not be served. If the file has User too, that is
+	// then a warning and no fault: the name may be set for logging in to a running hub.
+	CheckOnly bool
 	// NoListeners leaves off each listener that the file does not name.
 	NoListeners bool
 	// Sources and Sinks are the program's own URL schemes for flows. One that has
@@ -51,6 +54,7 @@ type Config struct {
 	listeners []plannedListener
 	keys      map[string]*seal.Key
 	aliases   map[admin.Alias]message.Destination
+	warnings  []string
 
 	// file is what was read, from path unless that is empty. root is what was decoded:
 	// the file, with what has been made through the API.
@@ -206,6 +210,9 @@ func decode(root config.Section, options Options) (_ *Config, err error) {
 	return c, nil
 }
 
+// Warnings returns what is allowed but may not be meant, each as FILE:LINE: what.
+func (c *Config) Warnings() []string { return slices.Clone(c.warnings) }
+
 // checkExposure refuses a hub that other machines can reach and that has no user.
 func (c *Config) checkExposure() error {
 	l, exposed := c.exposed()
@@ -249,7 +256,10 @@ func (c *Config) checkUsers(root config.Section, clean bool) {
 		checkVHosts(at.Key("vhosts"), maps.Keys(user.VHosts))
 		checkVHosts(at.Key("permissions"), maps.Keys(user.Permissions))
 		checkVHosts(at.Key("topic_permissions"), maps.Keys(user.TopicPermissions))
-		if name == c.options.User {
+		if name == c.options.User && c.options.CheckOnly {
+			c.options.User, c.options.Password = "", ""
+			c.warnings = append(c.warnings, at.Fault("SLUICE_USER names this user too, which suits the client commands; sluice serve must run without it").Error())
+		} else if name == c.options.User {
 			at.Faultf("SLUICE_USER names this user too; remove one of the two")
 		}
 		if clean && at.Key("password").Present() && user.Password == "" {

@@ -50,6 +50,7 @@ func readFragments(stored map[string]string) (fragments, error) {
 			if err = errors.Join(err, json.Unmarshal([]byte(array), &place)); err != nil {
 				return nil, fmt.Errorf("the %s in the journal is damaged: %w", key, err)
 			}
+			value.MarkStored()
 			all[admin.Place{Kind: place[0], VHost: place[1], Name: place[2]}] = value
 		}
 	}

@@ -146,6 +146,7 @@ func destinationAt(s config.Section) (message.Destination, bool) {
 	text, _ := s.Text()
 	d, err := message.ParseDestination(text)
 	s.Report(err)
+	s.RefuseTemplate(text)
 	return d, err == nil
 }
 

@@ -1,14 +1,12 @@
 package gateway
 
 import (
-	"context"
 	"errors"
 	"maps"
 	"slices"
 	"strconv"
 	"time"
 
-	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/distribution/outflow"
 )
@@ -23,61 +21,16 @@ const (
 	forgetBatch = 256
 )
 
-// keyScope returns where the flow keeps what it remembers.
-func (f *flowSettings) keyScope() string {
+// keyScope returns where the flow, given its ID, keeps what it remembers.
+func (f *flowSettings) keyScope(id string) string {
 	if f.acquisition != nil {
-		return f.acquisition.Name
+		return id
 	}
-	return outflow.KeyScope(f.distribution.Name)
-}
-
-// tidyFlowKeysDaily returns when ctx ends.
-func (h *Hub) tidyFlowKeysDaily(ctx context.Context) {
-	daily := time.NewTicker(24 * time.Hour)
-	defer daily.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-daily.C:
-		}
-		h.mu.Lock()
-		if !h.closed {
-			h.tidyFlowKeys(h.config)
-		}
-		h.mu.Unlock()
-	}
-}
-
-// tidyFlowKeys needs mu, so that no flow comes back while its keys go.
-func (h *Hub) tidyFlowKeys(c *Config) {
-	for vhost := range c.vhosts() {
-		if h.hostsFlows(vhost) {
-			h.tidyFlowKeysOf(c, vhost)
-		}
-	}
-}
-
-func (h *Hub) tidyFlowKeysOf(c *Config, vhost string) {
-	present := map[string]bool{}
-	for key, settings := range c.flows() {
-		if key.vhost == vhost {
-			present[settings.keyScope()] = true
-		}
-	}
-	if err := callRoll(h.broker, vhost, present, time.Now()); err != nil {
-		h.log.Warn("could not tidy the keys of removed flows", "vhost", vhost, "error", err)
-	}
+	return outflow.KeyScope(id)
 }
 
 // callRoll notes which scopes have a flow, and empties those that have long had none.
-func callRoll(b *broker.Broker, vhost string, present map[string]bool, now time.Time) error {
-	conn, err := b.Connect(broker.ConnOptions{Host: vhost, User: access.System("hub"), Protocol: "flow", Internal: true})
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	session := conn.Session(0)
+func callRoll(session *broker.Session, present map[string]bool, now time.Time) error {
 	roll, err := session.Keys(rollScope)
 	if err != nil {
 		return err

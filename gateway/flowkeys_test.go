@@ -45,7 +45,7 @@ func TestARemovedFlowsKeysGoAfter90DaysUnlessItComesBack(t *testing.T) {
 	}
 	expect := func(after time.Duration, want ...bool) {
 		t.Helper()
-		check(callRoll(hub.broker, broker.DefaultHost, map[string]bool{"resting": true}, time.Now().Add(after)))
+		check(callRoll(session, map[string]bool{"resting": true}, time.Now().Add(after)))
 		for i, scope := range scopes {
 			keys, err := session.Keys(scope)
 			if check(err); len(keys) > 0 != want[i] {

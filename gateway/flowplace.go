@@ -27,10 +27,6 @@ func (f *flowSettings) usesLocalFolder() bool {
 	return slices.Contains(names, "file")
 }
 
-// Warnings returns what is allowed but probably not meant, each as FILE:LINE: what.
-// At present everything that is found is a fault, so there is none.
-func (c *Config) Warnings() []string { return nil }
-
 // checkFlowPlaces finds the flows that could meet another folder after a failover.
 func (c *Config) checkFlowPlaces() {
 	if c.settings.Cluster == nil {
@@ -70,9 +66,6 @@ func (c *Config) pins() map[string]string {
 
 // hostsFlows reports whether a virtual host's background work belongs here. It needs mu.
 func (h *Hub) hostsFlows(vhost string) bool { return h.node == nil || h.node.flowing[vhost] }
-
-// startsHere reports whether a flow should start by itself in this process. It needs mu.
-func (h *Hub) startsHere(f *builtFlow) bool { return !f.settings.stopped() && h.mayStart(f) == nil }
 
 // mayStart says why a flow must not run in this process. It needs mu.
 func (h *Hub) mayStart(f *builtFlow) error {

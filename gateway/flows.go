@@ -20,6 +20,10 @@ type flowKey struct{ vhost, name string }
 type builtFlow struct {
 	admin.Flow
 	settings *flowSettings
+	// ends and digest are for its flowRecord.
+	ends, digest string
+	// claimed says that startFlowsOf has seen to it since this node began to serve its virtual host. It needs Hub.mu.
+	claimed bool
 }
 
 // buildFlows returns c's flows. One whose settings have not changed is the one
@@ -35,7 +39,8 @@ func (h *Hub) buildFlows(c *Config) (map[flowKey]*builtFlow, error) {
 		if err != nil {
 			return nil, fmt.Errorf("flow %q: %w", key.name, err)
 		}
-		built.MayStart = func() error { return h.mayStart(built) }
+		built.ends, built.digest = settings.digests()
+		built.SetStopped = func(stopped bool) error { return h.setStopped(built, stopped) }
 		flows[key] = built
 	}
 	return flows, nil

@@ -52,6 +52,7 @@ type Hub struct {
 	closed bool
 	build
 	listeners []admin.Listener
+	flowsWait chan struct{} // tells tendFlows that some could not be started
 }
 
 // Start returns once the hub serves clients, which is after it has replayed its
@@ -59,7 +60,7 @@ type Hub struct {
 // nil, the hub logs to standard error as the configuration says. A node of a cluster
 // also waits for a majority of the nodes.
 func Start(ctx context.Context, c *Config, log *slog.Logger) (*Hub, error) {
-	h := &Hub{log: log, build: build{config: c}, users: access.NewDirectory()}
+	h := &Hub{log: log, build: build{config: c}, users: access.NewDirectory(), flowsWait: make(chan struct{}, 1)}
 	if h.level.Set(c.settings.Log.Level); log == nil {
 		h.log = standardLog(c.settings.Log, &h.level)
 	}
@@ -134,7 +135,7 @@ func (h *Hub) start(ctx context.Context) error {
 	if err := h.apply(next, waiting...); err != nil {
 		return err
 	}
-	h.connections.Go(func() { h.tidyFlowKeysDaily(h.serving) })
+	h.connections.Go(func() { h.tendFlows(h.serving) })
 	return nil
 }
 

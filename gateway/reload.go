@@ -102,7 +102,7 @@ func (h *Hub) apply(next build, opened ...admin.Listener) error {
 	h.stopFlowsOutside(flows)
 	err = errors.Join(err, h.broker.Configure(next.brokerConfig(next)))
 	old.chains.closeOutside(next.chains, h.log)
-	h.tidyFlowKeys(c)
+	h.startFlows(next)
 
 	shown := &admin.Hub{Broker: h.broker, Listeners: h.listeners, Data: c.settings.Data, Guest: users.Guest}
 	shown.Control, shown.Level, shown.Steps = control{h}, &h.level, next.chains.shown()
@@ -110,10 +110,7 @@ func (h *Hub) apply(next build, opened ...admin.Listener) error {
 	shown.Definitions, shown.Users, shown.Aliases = c.definitions(), c.shownUsers(users), c.aliases
 	shown.Accounts = users.Users
 	for key := range c.flows() {
-		f := flows[key]
-		if shown.Flows = append(shown.Flows, f.Flow); f != h.flows[key] && h.startsHere(f) {
-			f.Start()
-		}
+		shown.Flows = append(shown.Flows, flows[key].Flow)
 	}
 	h.build = next
 	servers := h.newServers(c)
@@ -136,7 +133,8 @@ type build struct {
 	flows  map[flowKey]*builtFlow
 }
 
-// brokerConfig returns b for the broker, with those of other's virtual hosts that b lacks.
+// brokerConfig returns b for the broker, with those of other's virtual hosts and flows that b lacks.
+// A flow that is on its way out must not lose its steps while it still runs.
 func (b build) brokerConfig(other build) broker.Config {
 	settings := b.config.settings
 	result := broker.Config{
@@ -151,7 +149,13 @@ func (b build) brokerConfig(other build) broker.Config {
 	for _, from := range []build{other, b} {
 		maps.Copy(result.Keys, from.config.keys)
 		for name, vhost := range from.config.vhosts() {
-			result.Hosts[name] = vhost.hostConfig(name, from.chains)
+			host := vhost.hostConfig(name, from.chains)
+			for flow, steps := range result.Hosts[name].Flows {
+				if _, kept := host.Flows[flow]; !kept {
+					host.Flows[flow] = steps
+				}
+			}
+			result.Hosts[name] = host
 		}
 	}
 	result.Hosts[broker.DefaultHost] = settings.Community.addTo(result.Hosts[broker.DefaultHost], b.chains)

@@ -116,7 +116,7 @@ func (s *shift) poll(ctx context.Context, r round) error {
 	if in.round.unheard {
 		in.store.awaitSubscriber(ctx, cmp.Or(s.Settings.Retry, defaultRetry))
 	}
-	r.number, r.place = in.round.number+1, in.loop.placeOf(target)
+	r.number, r.place = in.round.number+1, target.String()
 	in.round = r
 	s.sleep(ctx, s.pauses.left(target))
 	if ctx.Err() != nil {
@@ -127,7 +127,7 @@ func (s *shift) poll(ctx context.Context, r round) error {
 	}
 	if s.source == nil {
 		env := s.env(target)
-		env.Hub, env.Continuous, env.Figures = in.store.hub, s.plan.continuous, s.figures
+		env.Flow, env.Hub, env.Continuous, env.Figures = s.flow.ID(), in.store.hub, s.plan.continuous, s.figures
 		source, err := s.plan.config.NewSource(env)
 		if err != nil {
 			return err
@@ -177,7 +177,7 @@ func (s *shift) settleOn(p plan) {
 	s.adopt(p)
 	s.in.home = map[string]bool{}
 	for _, target := range p.targets {
-		s.in.home[s.in.loop.placeOf(target)] = true
+		s.in.home[target.String()] = true
 	}
 }
 

@@ -1,6 +1,7 @@
 package inflow_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -235,24 +236,24 @@ func TestKeysAreForgottenOnlyOnceACompleteListingLacksThem(t *testing.T) {
 	})
 }
 
-func TestAListingOnOneNodeForgetsNothingThatAnotherTook(t *testing.T) {
+// Format 1 can have a node's name in a key's place, for a cluster's flow from a local folder.
+func TestKeysStoredWithANodeStillCountAndBecomeTheFlowsOwn(t *testing.T) {
 	onBench(t, broker.Config{}, func(b *bench) {
-		moveTo := func(node string, items map[string]string) {
-			b.Crash()
-			b.change(func(f *shelf) { f.items = items })
-			b.Options.Node = node
-			b.Start()
-			b.pass(2 * time.Minute)
+		tx := b.Hub.Session().Begin()
+		if err := errors.Join(tx.Remember("test", "i1", "shelf://a on mq1"), tx.Remember("test", "i2", "shelf://a on mq2"), tx.Commit()); err != nil {
+			b.t.Fatal(err)
 		}
-		b.Options.Node = "a"
-		b.put("1")
-		b.Start().Receive(1)
-		moveTo("b", map[string]string{"2": "2"})
-		b.expect("2")
-		moveTo("a", map[string]string{"1": "1"})
-		b.expect()
-		moveTo("c", map[string]string{"1": "1", "2": "2", "3": "3"}) // as if the folder were shared
+		b.put("1", "3")
+		b.Start()
+		b.pass(2 * time.Minute)
 		b.expect("3")
+		b.put("2")
+		b.pass(time.Minute)
+		b.expect()
+		b.change(func(f *shelf) { clear(f.items) })
+		if b.pass(2 * time.Minute); b.storedKeys() != 0 {
+			b.t.Fatalf("%d keys are left", b.storedKeys())
+		}
 	})
 }
 

@@ -19,7 +19,6 @@ import (
 
 // Options describe one flow from a source to a local destination.
 type Options struct {
-	// Name owns the flow's source keys: under a new name it takes everything again.
 	Name     string
 	Scheme   acquisition.Scheme
 	From     acquisition.Config
@@ -27,9 +26,6 @@ type Options struct {
 	Settings Settings
 	// Dir is where relative paths start.
 	Dir string
-	// Node is set if From may be another place on each node of a cluster. A listing
-	// then says nothing of the items that were taken on other nodes.
-	Node string
 	// MaxSize is limits.max_message_size.
 	MaxSize int64
 	Broker  *broker.Broker
@@ -46,14 +42,6 @@ func (o *Options) fillIn() {
 	} else if o.MaxSize <= 0 {
 		o.MaxSize = math.MaxInt32
 	}
-}
-
-// placeOf names where the items of a URL are, for their keys.
-func (o *Options) placeOf(target *endpoint.Target) string {
-	if o.Node == "" {
-		return target.String()
-	}
-	return target.String() + " on " + o.Node
 }
 
 func (o *Options) urlSecrets() flow.Secrets { return flow.SecretsOf(o.From.Common().Endpoint()) }

@@ -16,6 +16,7 @@ type store struct {
 	*loop
 	conn     *broker.Conn
 	session  *broker.Session
+	scope    string // of the flow's keys
 	hub      string
 	trigger  *broker.Consumer
 	requests chan *request
@@ -30,7 +31,7 @@ func openStore(ctx context.Context, l *loop, fail context.CancelCauseFunc) (*sto
 	if err != nil {
 		return nil, nil, err
 	}
-	s := &store{loop: l, conn: conn, session: conn.Session(0), requests: make(chan *request, 1)}
+	s := &store{loop: l, conn: conn, session: conn.Session(0), scope: l.flow.ID(), requests: make(chan *request, 1)}
 	keys, err := s.open()
 	if err != nil {
 		conn.Close()
@@ -44,7 +45,7 @@ func (s *store) open() (map[string]string, error) {
 	if err := s.session.Ensure(s.To); err != nil {
 		return nil, err
 	}
-	keys, err := s.session.Keys(s.Name)
+	keys, err := s.session.Keys(s.scope)
 	if err != nil {
 		return nil, err
 	}
@@ -199,9 +200,9 @@ func (s *store) try(e *entry) (err error) {
 	}
 	for key, value := range e.keys {
 		if value == nil {
-			err = tx.Forget(s.Name, key)
+			err = tx.Forget(s.scope, key)
 		} else {
-			err = tx.Remember(s.Name, key, string(value))
+			err = tx.Remember(s.scope, key, string(value))
 		}
 		if err != nil {
 			return err

@@ -105,7 +105,7 @@ func flowCommand() *cobra.Command {
 		kindCommands(api.Flows, "flow create hook from=/queue/events to.url=https://example.org/events retry=10s")...)
 	for action, short := range map[string]string{
 		"start":       "Start a stopped flow",
-		"stop":        "Stop a flow until it is started, its settings change or the hub restarts",
+		"stop":        "Stop a flow until it is started",
 		"run":         "Make a flow poll or retry now",
 		"dead-letter": "Dead-letter the messages that a flow holds because they fail alike",
 	} {

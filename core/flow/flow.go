@@ -35,14 +35,15 @@ type Flow struct {
 	log      *slog.Logger
 	run      func(context.Context)
 	woken    chan struct{}
-	// StopHolding, which may be set before Start, is what DeadLetterHeld calls.
-	StopHolding func()
+	// A loop may set these before it hands the flow over. Claim calls Claimed, and DeadLetterHeld calls StopHolding.
+	Claimed, StopHolding func()
 
 	life   sync.Mutex // orders Start and Stop
 	cancel context.CancelFunc
 	ended  chan struct{}
 
 	mu        sync.Mutex
+	id        string
 	status    Status
 	started   time.Time
 	logged    time.Time
@@ -73,12 +74,33 @@ func New(name string, settings Settings, log *slog.Logger, run func(context.Cont
 // Log returns a logger that names the flow.
 func (f *Flow) Log() *slog.Logger { return f.log }
 
-// Start runs the loop in the background, unless it is running already.
+// Claim gives a flow that is not running its ID. One that reads a topic collects messages from now on.
+func (f *Flow) Claim(id string) {
+	f.mu.Lock()
+	f.id = id
+	f.mu.Unlock()
+	if f.Claimed != nil {
+		f.Claimed()
+	}
+}
+
+// ID names what the flow keeps, here and at its far end: keys, a subscription, a durable
+// consumer. It is the name that the flow had first, and is empty until Claim or Start.
+func (f *Flow) ID() string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.id
+}
+
+// Start runs the loop in the background, unless it is running already. Without a Claim, the flow's ID is its name.
 func (f *Flow) Start() {
 	f.life.Lock()
 	defer f.life.Unlock()
 	if f.cancel != nil {
 		return
+	}
+	if f.ID() == "" {
+		f.Claim(f.Status().Name)
 	}
 	f.mu.Lock()
 	f.status.State, f.started = Starting, time.Now()

@@ -3,6 +3,7 @@ package outflow
 import (
 	"context"
 	"fmt"
+	"io"
 	"strings"
 	"sync/atomic"
 
@@ -78,6 +79,10 @@ func (n nowhere) Write(_ context.Context, d *distribution.Delivery) error {
 		err = fmt.Errorf("the property %s is %.80q, which is not one of the flow's connections: %s", n.property, value, n.names)
 	}
 	return distribution.Reject(distribution.Summarize(err, fmt.Sprintf("the property %s names none of the flow's connections", n.property)))
+}
+
+func (n nowhere) Preview(_ io.Writer, d *distribution.Delivery) error {
+	return n.Write(context.Background(), d)
 }
 
 func (n nowhere) Close() error { return nil }

@@ -39,11 +39,11 @@ type loop struct {
 	woken atomic.Pointer[chan struct{}]
 }
 
-// New returns a stopped flow. One from a topic collects messages from now on.
+// New returns a stopped flow.
 func New(o Options) (*flow.Flow, error) {
 	l := &loop{Options: o, secrets: o.urlSecrets(), retry: cmp.Or(o.Settings.Retry, defaultRetry)}
 	l.first = min(l.retry, time.Second)
-	l.memory = &memory{connect: l.connect, flow: o.Name}
+	l.memory = &memory{connect: l.connect, flowID: func() string { return l.flow.ID() }}
 	var err error
 	if l.routes, err = o.routes(l.memory); err != nil {
 		return nil, err
@@ -65,15 +65,17 @@ func New(o Options) (*flow.Flow, error) {
 			r.streak.giveUp()
 		}
 	}
+	l.flow.Claimed = l.makeSource
+	return l.flow, nil
+}
 
-	// A failure here comes again, and is reported, when the flow runs. It is to
-	// be expected while the flow that this one replaces holds the subscription.
+// makeSource makes the flow's queue or subscription. A failure comes again, and is reported, when the flow runs.
+func (l *loop) makeSource() {
 	if session, err := l.connect(); err == nil {
 		_, _ = l.subscribe(session, nil, false)
 		_ = session.Conn().Sync()
 		session.Conn().Close()
 	}
-	return l.flow, nil
 }
 
 func (l *loop) connect() (*broker.Session, error) {
@@ -94,7 +96,7 @@ func (l *loop) connect() (*broker.Session, error) {
 func (l *loop) subscribe(session *broker.Session, picks *selector.Selector, clearLink bool) (*broker.Consumer, error) {
 	options := broker.SubscribeOptions{Source: l.From, Selector: l.Settings.Selector, Label: l.Name, Prefetch: 1, ClearLink: clearLink}
 	if !l.From.IsQueue() {
-		options.Name, options.Durable, options.Shared = "flow."+l.Name, true, true
+		options.Name, options.Durable, options.Shared = broker.FlowSubscription(l.flow.ID()), true, true
 	}
 	if picks == nil {
 		return session.Subscribe(options)

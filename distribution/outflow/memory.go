@@ -30,7 +30,7 @@ const (
 // state, and the progress of messages that are partly delivered.
 type memory struct {
 	connect func() (*broker.Session, error)
-	flow    string
+	flowID  func() string
 
 	// anyProgress spares most flows a look-up for each message.
 	anyProgress atomic.Bool
@@ -39,10 +39,10 @@ type memory struct {
 	identity string
 }
 
-// KeyScope names the broker's keys in which a flow keeps its memory.
-func KeyScope(flow string) string { return "distribution/" + flow }
+// KeyScope names the broker's keys in which the flow with that ID keeps its memory.
+func KeyScope(id string) string { return "distribution/" + id }
 
-func (m *memory) scope() string { return KeyScope(m.flow) }
+func (m *memory) scope() string { return KeyScope(m.flowID()) }
 
 // open returns the flow's identity, which is on disk.
 func (m *memory) open(session *broker.Session) (string, error) {

@@ -120,20 +120,25 @@ func probe(ctx context.Context, sink distribution.Sink) error {
 	return err
 }
 
-// Preview writes what a flow would send for m, without the network.
-func Preview(w io.Writer, o Options, m *message.Message) error {
-	fars, err := o.fars(o.To, nil)
+// Preview writes what a flow would send for m once that has passed its steps. The sink does not connect.
+func Preview(w io.Writer, o Options, m *message.Message, steps broker.Chain, maxSize int64) error {
+	routes, err := o.routes(nil)
 	if err != nil {
 		return err
 	}
-	previewer, ok := fars[0].Sink.(distribution.Previewer)
+	m = m.Clone()
+	m.Destination, m.Received = o.From, time.Now()
+	stored := &selector.Subject{Message: m, Deliveries: 1}
+	chosen := slices.IndexFunc(routes, func(r *route) bool { return r.picks.Matches(stored) })
+	if chosen < 0 || !o.Settings.Selector.Matches(stored) {
+		return fmt.Errorf("the flow would not take this message, which does not match its selector %q", o.Settings.Selector)
+	}
+	previewer, ok := routes[chosen].fars[0].Sink.(distribution.Previewer)
 	if !ok {
 		return fmt.Errorf("a flow to %s: has no preview", o.Scheme.Names[0])
 	}
-	m = m.Clone()
-	m.Destination, m.Received = o.From, time.Now()
-	if !o.Settings.Selector.Matches(&selector.Subject{Message: m, Deliveries: 1}) {
-		return fmt.Errorf("the flow would not take this message, which does not match its selector %q", o.Settings.Selector)
+	if m, err = steps.Preview(m, maxSize); err != nil {
+		return err
 	}
 	if err := previewer.Preview(w, &distribution.Delivery{Message: m, Key: deliveryKey("", 0, m)}); err != nil {
 		return fmt.Errorf("the flow would dead-letter this message: %w", o.urlSecrets().Clean(err))

@@ -59,7 +59,7 @@ func heldRun(r *run) {
 func secrets(r *run) {
 	secreturl.Add(r, r.Config.Endpoint(), func() error { return outflow.Check(r.Options) })
 	r.Options.Log = secreturl.Log(r)
-	secreturl.ExpectNone(r, "the preview", fmt.Sprint(outflow.Preview(io.Discard, r.Options, r.Poison)))
+	secreturl.ExpectNone(r, "the preview", fmt.Sprint(outflow.Preview(io.Discard, r.Options, r.Poison, nil, 0)))
 	r.SetDown(true)
 	secreturl.ExpectNone(r, "the probe", fmt.Sprint(outflow.Probe(r.Context(), r.Options)))
 	r.sendPoison(1)

@@ -51,6 +51,7 @@ func (r *Rig) Flow() *flow.Flow {
 	if err != nil {
 		r.t.Fatal(err)
 	}
+	f.Claim(r.Options.Name)
 	r.t.Cleanup(f.Stop)
 	return f
 }

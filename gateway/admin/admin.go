@@ -62,8 +62,8 @@ type Hub struct {
 type Flow struct {
 	*flow.Flow
 	VHost, Name, From, To string
-	// MayStart says why it must not run on this node. It needs the reloading lock.
-	MayStart func() error
+	// SetStopped stops or starts it for good. It needs the reloading lock.
+	SetStopped func(stopped bool) error
 	// Copies is nil unless the flow downloads files.
 	Copies *download.Copies
 }

@@ -13,16 +13,6 @@ import (
 
 func (f Flow) shown() api.Flow { return api.Flow{Status: f.Status(), From: f.From, To: f.To} }
 
-func (f Flow) start() error {
-	if f.MayStart != nil {
-		if err := f.MayStart(); err != nil {
-			return err
-		}
-	}
-	f.Start()
-	return nil
-}
-
 type flowInput struct {
 	InVHost
 	Name string `path:"name"`
@@ -42,8 +32,8 @@ func (s *Server) registerFlows(routes huma.API) {
 		name, summary string
 		do            func(Flow) error
 	}{
-		{"start", "Start a stopped flow", Flow.start},
-		{"stop", "Stop a flow until it is started, its settings change or the hub restarts", func(f Flow) error { f.Stop(); return nil }},
+		{"start", "Start a stopped flow", func(f Flow) error { return f.SetStopped(false) }},
+		{"stop", "Stop a flow until it is started", func(f Flow) error { return f.SetStopped(true) }},
 		{"run", "Make a flow poll or retry now, without waiting for the outcome", Flow.RunNow},
 		{"dead-letter", "Dead-letter the messages that a flow holds because they fail alike", Flow.DeadLetterHeld},
 	} {

@@ -227,3 +227,17 @@ func (n *node) rewrite(path []string, rewrite func(Value) string) {
 
 // Escape returns how text is written so that no part of it is taken for a variable.
 func Escape(text string) string { return strings.ReplaceAll(text, "${", "$${") }
+
+// MarkStored says that a value has been read from the journal. The hub must start with it, so it
+// is not held to what only guards against a mistake.
+func (s Section) MarkStored() { s.node.markStored() }
+
+func (n *node) markStored() {
+	n.stored = true
+	for _, item := range n.items {
+		item.markStored()
+	}
+	for _, e := range n.entries {
+		e.value.markStored()
+	}
+}

@@ -39,6 +39,7 @@ type node struct {
 	text    string
 	quoted  bool
 	sealed  bool // grafted from outside the file
+	stored  bool // read from the journal
 	secret  bool // decoded into a secret setting
 	braces  bool // a mapping written {like: this}
 	items   []*node

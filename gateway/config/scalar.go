@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/internal/scalar"
 )
 
@@ -93,6 +94,8 @@ func (s Section) decodeScalar(v reflect.Value, f field) {
 	} else if isCustom {
 		if err = custom.UnmarshalText([]byte(text)); err != nil {
 			s.Faultf("%s", conceal(err.Error(), text, hidden))
+		} else if namesDestination(v.Type()) {
+			s.RefuseTemplate(text)
 		}
 		return
 	} else {
@@ -102,6 +105,21 @@ func (s Section) decodeScalar(v reflect.Value, f field) {
 		s.Faultf("%v", err)
 	} else if err != nil {
 		s.Faultf("%v, not %.60q", err, text)
+	}
+}
+
+// namesDestination reports whether t is a destination, or a struct that holds nothing else.
+func namesDestination(t reflect.Type) bool {
+	destination := reflect.TypeFor[message.Destination]()
+	return t == destination || t.Kind() == reflect.Struct && t.NumField() == 1 && t.Field(0).Type == destination
+}
+
+var template = regexp.MustCompile(`\{\{.*\}\}`)
+
+// RefuseTemplate records a fault if a destination has a template, which would be taken for a part of its name.
+func (s Section) RefuseTemplate(destination string) {
+	if template.MatchString(destination) && !s.node.stored {
+		s.Faultf("this destination cannot have a template; to choose one for each message, use a route step")
 	}
 }
 

@@ -5,6 +5,7 @@ package gateway
 import (
 	"net"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -79,6 +80,9 @@ flows:
 `)
 	hubtest.WriteFile(t, filepath.Join(hub.Dir, "in", ".keep"), "")
 	hub.Start()
+	hub.Await("every flow to poll", func() bool {
+		return !slices.ContainsFunc(parse[api.Status](t, hub.CLI("status", "--json")).Flows, func(f api.Flow) bool { return f.Polls == 0 })
+	})
 	hub.CLI("flow", "stop", "same")
 	hub.CLI("flow", "stop", "changed")
 	hub.Reload(`
@@ -92,11 +96,11 @@ flows:
 	var got []string
 	for _, f := range parse[api.Status](t, hub.CLI("status", "--json")).Flows {
 		if f.State == "stopped" {
-			f.To += " stopped"
+			f.To += map[bool]string{false: " stopped", true: " stopped and rebuilt"}[f.Polls == 0]
 		}
 		got = append(got, f.Name+" "+f.To)
 	}
-	if want := "added /queue/d, changed /queue/e, same /queue/a stopped"; strings.Join(got, ", ") != want {
+	if want := "added /queue/d, changed /queue/e stopped and rebuilt, same /queue/a stopped"; strings.Join(got, ", ") != want {
 		t.Errorf("the flows are %q, want %s", got, want)
 	}
 }

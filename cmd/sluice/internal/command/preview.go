@@ -24,7 +24,7 @@ type Preview struct {
 
 // Run prints what the flow would send, or returns why it would send nothing.
 func (p Preview) Run(out, log io.Writer) error {
-	serve := Serve{File: cmp.Or(p.File, defaultFile)}
+	serve := Serve{File: cmp.Or(p.File, defaultFile), checkOnly: true}
 	config, err := serve.load()
 	if err != nil {
 		return err

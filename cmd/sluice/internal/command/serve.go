@@ -19,6 +19,8 @@ const defaultFile = "sluice.yaml"
 // Serve runs a hub.
 type Serve struct {
 	File, Data, Host string
+	// checkOnly is for the commands that only read the configuration.
+	checkOnly bool
 }
 
 // Run serves until SIGTERM or an interrupt; a second one ends the process at once.
@@ -66,7 +68,7 @@ func (s *Serve) load() (*gateway.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := gateway.Options{Data: s.Data, Host: s.Host, User: user, Password: password}
+	options := gateway.Options{Data: s.Data, Host: s.Host, User: user, Password: password, CheckOnly: s.checkOnly}
 	if _, err := os.Stat(defaultFile); s.File == "" && errors.Is(err, fs.ErrNotExist) {
 		return gateway.Parse(defaultFile, nil, options)
 	}
@@ -82,7 +84,7 @@ type Check struct {
 
 // Run returns the file's faults as an error.
 func (c Check) Run(ctx context.Context, out, warnings io.Writer) error {
-	serve := Serve{File: cmp.Or(c.File, defaultFile)}
+	serve := Serve{File: cmp.Or(c.File, defaultFile), checkOnly: true}
 	config, err := serve.load()
 	if err == nil && c.Connect {
 		err = config.Probe(ctx)
