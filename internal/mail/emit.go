@@ -2,12 +2,9 @@ package mail
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"net/url"
-	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -26,47 +23,53 @@ const (
 // maxProperty keeps a mail's properties within what any client's frame holds.
 const maxProperty = 4 << 10
 
-// Messages returns what a mail becomes, which is nothing if filter, which may be
-// nil, turns it away. With an error, the one message holds the mail as it came.
+// ErrHiddenFiles says that a mail may have files for the filter that were not found.
+var ErrHiddenFiles = errors.New("it has a part that is encrypted or damaged, and may hold files that the filter wants")
+
+// Messages returns what a mail becomes, which is nothing if filter, which may be nil,
+// turns it away. With ErrHiddenFiles, which needs a filter, the messages are those of
+// the files that were found. With any other error, the one message holds the mail as it came.
 func Messages(raw []byte, emit string, filter *Filter) ([]*message.Message, error) {
-	if emit == Raw && !filter.needsParts() {
-		header, err := ParseHeader(raw)
-		if err == nil && !filter.Admits(header) {
-			return nil, nil
-		}
-		return asItCame(raw, header, err)
+	needsParts := emit != Raw || filter.needsParts()
+	var m *mail
+	var err error
+	if needsParts || bytes.Contains(raw, []byte(statusType)) {
+		m, err = parse(raw)
 	}
-	m, err := parse(raw)
-	if err != nil {
+	if m == nil {
 		header, unreadable := ParseHeader(raw)
 		if unreadable == nil && !filter.Admits(header) {
 			return nil, nil
 		}
-		return asItCame(raw, header, err)
+		if !needsParts {
+			err = unreadable
+		}
+		return asItCame(raw, header.properties(), err)
 	}
 	if !filter.Admits(m.Header) {
 		return nil, nil
 	}
-	var files []attachment
+	properties := append(m.properties(), m.bounceProperties()...)
 	if emit == Attachments || filter.needsParts() {
-		if files = slices.DeleteFunc(m.files(), filter.refuses); len(files) == 0 {
-			return nil, nil
+		files, hidden := m.files(filter)
+		if hidden {
+			err = ErrHiddenFiles
+		}
+		if emit == Attachments || len(files) == 0 {
+			return fileMessages(files, properties), err
 		}
 	}
-	switch emit {
-	case Raw:
-		return asItCame(raw, m.Header, nil)
-	case Attachments:
-		return m.fileMessages(files), nil
+	if emit == Raw {
+		return asItCame(raw, properties, nil)
 	}
-	return []*message.Message{{ContentType: "application/json", BodyKind: message.TextBody, Properties: m.properties(), Body: m.document()}}, nil
+	return []*message.Message{{ContentType: "application/json", BodyKind: message.TextBody, Properties: properties, Body: m.document()}}, nil
 }
 
-func asItCame(raw []byte, header Header, err error) ([]*message.Message, error) {
+func asItCame(raw []byte, properties message.Properties, err error) ([]*message.Message, error) {
 	if err != nil {
 		err = fmt.Errorf("the mail cannot be read: %w", err)
 	}
-	return []*message.Message{{ContentType: "message/rfc822", Properties: header.properties(), Body: raw}}, err
+	return []*message.Message{{ContentType: "message/rfc822", Properties: properties, Body: raw}}, err
 }
 
 func (h *Header) properties() message.Properties {
@@ -96,6 +99,7 @@ func (m *mail) document() []byte {
 		Type string `json:"type"`
 		Data []byte `json:"data"`
 	}
+	attachments := m.all()
 	document := struct {
 		Subject     string   `json:"subject"`
 		From        string   `json:"from"`
@@ -106,11 +110,11 @@ func (m *mail) document() []byte {
 		Text        string   `json:"text"`
 		HTML        string   `json:"html"`
 		Attachments []file   `json:"attachments"`
-	}{m.Subject, m.From, m.To, m.Cc, "", m.MessageID, m.Text, m.HTML, make([]file, len(m.Attachments))}
+	}{m.Subject, m.From, m.To, m.Cc, "", m.MessageID, m.Text, m.HTML, make([]file, len(attachments))}
 	if !m.Date.IsZero() {
 		document.Date = m.Date.Format(time.RFC3339)
 	}
-	for i, a := range m.Attachments {
+	for i, a := range attachments {
 		if a.Data == nil {
 			a.Data = []byte{} // nil would be null
 		}
@@ -123,62 +127,17 @@ func (m *mail) document() []byte {
 	return bytes.TrimSuffix(body.Bytes(), []byte("\n"))
 }
 
-var cidURL = regexp.MustCompile(`(?i)cid:([^\s"'<>)]+)`)
-
-// files returns the attachments that a person would call files: not the images
-// that the HTML shows, and for a forwarded mail the files inside it.
-func (m *mail) files() (files []attachment) {
-	embedded := map[string]bool{}
-	for _, match := range cidURL.FindAllStringSubmatch(m.HTML, -1) {
-		unescaped, _ := url.PathUnescape(match[1])
-		embedded[match[1]], embedded[unescaped] = true, true
-	}
-	for _, a := range m.Attachments {
-		var inside []attachment
-		if a.forwarded != nil {
-			inside = a.forwarded.files()
-		}
-		switch {
-		case len(inside) > 0, a.forwarded != nil && a.Name == "":
-			files = append(files, inside...)
-		case a.contentID == "" || !embedded[a.contentID] || !strings.HasPrefix(a.mediaType(), "image/"):
-			files = append(files, a)
-		}
-	}
-	return files
-}
-
-// extensions is fixed, since the system's table would make names differ by machine.
-var extensions = map[string]string{
-	"application/pdf": ".pdf", "application/xml": ".xml", "application/zip": ".zip", "application/json": ".json",
-	"image/png": ".png", "image/jpeg": ".jpg", "image/gif": ".gif", "message/rfc822": ".eml",
-	"text/plain": ".txt", "text/html": ".html", "text/csv": ".csv", "text/calendar": ".ics",
-}
-
-// mediaType goes by the name where the sender has not said what the file is.
-func (a *attachment) mediaType() string {
-	if a.Type == "application/octet-stream" {
-		for kind, extension := range extensions {
-			if strings.EqualFold(path.Ext(a.Name), extension) {
-				return kind
-			}
-		}
-	}
-	return a.Type
-}
-
 var separators = strings.NewReplacer("/", "_", `\`, "_")
 
-func (m *mail) fileMessages(files []attachment) []*message.Message {
-	shared := m.properties()
+func fileMessages(files []attachment, shared message.Properties) []*message.Message {
 	messages := make([]*message.Message, len(files))
 	for i, a := range files {
 		name := separators.Replace(a.Name)
-		if strings.Trim(name, ".") == "" {
-			name = fmt.Sprintf("attachment-%d%s", i+1, cmp.Or(extensions[a.Type], ".bin"))
+		if a.nameless() {
+			name = fmt.Sprintf("attachment-%d%s", i+1, a.extension())
 		}
 		if len(a.Type) > message.MaxNameLength {
-			a.Type = "application/octet-stream"
+			a.Type = octetStream
 		}
 		messages[i] = &message.Message{ContentType: a.Type, Body: a.Data, Properties: slices.Concat(shared, message.Properties{
 			Property("file_name", name),

@@ -82,12 +82,12 @@ func (f *Filter) needsParts() bool {
 	return f != nil && len(f.AttachmentName)+len(f.AttachmentType) > 0
 }
 
-func (f *Filter) refuses(a attachment) bool {
-	if f == nil {
-		return false
+func (f *Filter) takes(a attachment) bool {
+	if !f.needsParts() {
+		return true
 	}
 	typed := anyMatches(f.AttachmentType, a.Type) || anyMatches(f.AttachmentType, a.mediaType())
-	return !typed || !anyMatches(f.AttachmentName, a.Name)
+	return typed && (anyMatches(f.AttachmentName, a.Name) || a.nameless() && anyMatches(f.AttachmentName, a.extension()))
 }
 
 func anyMatches(patterns []string, text string) bool {

@@ -26,6 +26,8 @@ type Header struct {
 	To, Cc    []string
 	Date      time.Time // zero if missing or unreadable
 	MessageID string
+
+	inReplyTo string
 }
 
 // A mail has been decoded. It may share memory with what it was parsed from.
@@ -44,7 +46,11 @@ type attachment struct {
 	Data []byte
 
 	contentID string
-	forwarded *mail // set if Data is a mail that can be read
+	embedded  bool // the text shows it, by the sender's word
+	copied    bool // Data is not a piece of what holds it
+	role      role
+	inner     *mail // what Data holds, if it could be opened
+	closed    bool  // it may hold files, and could not be opened
 }
 
 var errNoHeader = errors.New("it does not start with a mail header")
@@ -92,6 +98,7 @@ func (p *part) header() Header {
 		Cc:        addresses(p.cc, charset),
 		Date:      parseDate(p.date),
 		MessageID: strings.TrimSpace(toUTF8([]byte(p.messageID), "")),
+		inReplyTo: strings.TrimSpace(toUTF8([]byte(p.inReplyTo), "")),
 	}
 	if from := addresses(p.from, charset); len(from) > 0 {
 		h.From = from[0]
@@ -102,7 +109,7 @@ func (p *part) header() Header {
 // A parser bounds the work on a mail and on those forwarded in it.
 type parser struct {
 	parts int
-	room  int // for the copies that decoding forwarded mails makes, one inside another
+	room  int // for the copies that opening containers makes, one inside another
 }
 
 // A place is where a part stands in its mail.
@@ -127,7 +134,20 @@ func (r *parser) mail(raw []byte, depth int) (*mail, error) {
 	if err := r.walk(&c, top, &place{depth: depth}); err != nil {
 		return nil, err
 	}
-	return &mail{Header: top.header(), Text: join(c.text), HTML: join(c.html), Attachments: c.attachments}, nil
+	return c.mail(top.header()), nil
+}
+
+func (c *content) mail(h Header) *mail {
+	return &mail{Header: h, Text: join(c.text), HTML: join(c.html), Attachments: c.attachments}
+}
+
+func (c *content) addTextOf(m *mail) {
+	if m.Text != "" {
+		c.text = append(c.text, []byte(m.Text))
+	}
+	if m.HTML != "" {
+		c.html = append(c.html, []byte(m.HTML))
+	}
 }
 
 // join puts together a body that its writer split around inline attachments.
@@ -136,11 +156,8 @@ func join(pieces [][]byte) string {
 }
 
 func (r *parser) walk(c *content, p part, at *place) error {
-	if r.parts++; r.parts > maxParts {
-		return fmt.Errorf("it has more than %d parts", maxParts)
-	}
-	if at.depth > maxDepth {
-		return fmt.Errorf("its parts nest more than %d deep", maxDepth)
+	if err := r.count(at); err != nil {
+		return err
 	}
 	kind, parameters := parseParameters(p.contentType, at.charset)
 	switch {
@@ -151,7 +168,7 @@ func (r *parser) walk(c *content, p part, at *place) error {
 		kind = "text/plain"
 	}
 	if strings.HasPrefix(kind, "multipart/") {
-		return r.walkMultipart(c, p.body, kind, parameters["boundary"], at)
+		return r.walkMultipart(c, p, kind, parameters["boundary"], at)
 	}
 
 	disposition, more := parseParameters(p.disposition, at.charset)
@@ -164,28 +181,28 @@ func (r *parser) walk(c *content, p part, at *place) error {
 	switch {
 	case body && kind == "text/plain":
 		at.charset = cmp.Or(at.charset, parameters["charset"])
-		c.text = append(c.text, decodeText(data, parameters["charset"]))
+		words, files := cutUUEncoded(data, at.charset)
+		c.text = append(c.text, decodeText(words, parameters["charset"]))
+		return r.addAll(c, files, at)
 	case body && kind == "text/html":
 		c.html = append(c.html, decodeText(data, parameters["charset"]))
 	case body && at.parent == "multipart/alternative" && strings.HasPrefix(kind, "text/") && kind != "text/calendar":
 		// The same words again, for a watch or in enriched text.
 	default:
-		a := attachment{Name: name, Type: kind, Data: data, contentID: strings.Trim(p.contentID, "<> \t")}
-		if kind == "message/rfc822" || kind == "message/global" {
-			if len(data) > 0 && &data[0] != &p.body[0] {
-				r.room -= len(data)
-			}
-			// One that cannot be read stays whole, as any other file does.
-			if r.room >= 0 {
-				a.forwarded, _ = r.mail(data, at.depth+1)
-			}
-		}
-		c.attachments = append(c.attachments, a)
+		copied := len(data) > 0 && &data[0] != &p.body[0]
+		r.add(c, attachment{Name: name, Type: kind, Data: data, contentID: strings.Trim(p.contentID, "<> \t"), copied: copied}, at)
 	}
 	return nil
 }
 
-func (r *parser) walkMultipart(c *content, body []byte, kind, boundary string, at *place) error {
+func (r *parser) walkMultipart(c *content, whole part, kind, boundary string, at *place) error {
+	body, first := whole.body, len(c.attachments)
+	// RFC 2045 forbids an encoding here. Most that name one have none, but some do.
+	if whole.encoding != "" && !bytes.Contains(body, []byte("--"+boundary)) && r.room >= len(body) {
+		if decoded, err := decodeTransfer(body, whole.encoding); err == nil && len(decoded) > 0 {
+			body, r.room = decoded, r.room-len(decoded)
+		}
+	}
 	inner, found := place{depth: at.depth + 1, parent: kind, charset: at.charset}, false
 	for raw := range splitParts(body, boundary) {
 		found = true
@@ -198,6 +215,10 @@ func (r *parser) walkMultipart(c *content, body []byte, kind, boundary string, a
 		}
 	}
 	at.charset = inner.charset
+	// A Mac may put the name on the resource fork alone (RFC 1740).
+	if forks := c.attachments[first:]; kind == "multipart/appledouble" && len(forks) == 2 {
+		forks[1].Name = cmp.Or(forks[1].Name, strings.TrimPrefix(forks[0].Name, "%"))
+	}
 	if !found && len(bytes.TrimSpace(body)) > 0 {
 		return fmt.Errorf("it is %.40s, but no part starts with its boundary %.80q", kind, boundary)
 	}

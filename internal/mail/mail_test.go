@@ -235,7 +235,7 @@ func TestEncodedForwardsAreOpenedOnlySoFar(t *testing.T) {
 	raw := "Content-Type: text/plain; name=a.txt\n\n" + strings.Repeat("text\n", 10_000)
 	for depth := 1; depth <= 5; depth++ {
 		raw = "Content-Type: message/rfc822\nContent-Transfer-Encoding: quoted-printable\n\n" + raw
-		files := mustParse(t, raw).files()
+		files, _ := mustParse(t, raw).files(nil)
 		if len(files) != 1 || (files[0].Name == "a.txt") != (depth < 5) {
 			t.Errorf("at depth %d there are %d files, and the first is %q", depth, len(files), files[0].Name)
 		}

@@ -22,6 +22,9 @@ func parseParameters(field, mailCharset string) (string, map[string]string) {
 	if field == "" {
 		return "", nil
 	}
+	if strings.HasPrefix(field, "=?") { // some programs encode the whole field
+		field = decodeWords(field, mailCharset)
+	}
 	first, rest := field, ""
 	if i := strings.IndexAny(field, "; \t("); i >= 0 {
 		first, rest = field[:i], field[i:]
@@ -53,7 +56,7 @@ func parseParameters(field, mailCharset string) (string, map[string]string) {
 	for name, pieces := range split {
 		values[name] = cmp.Or(strings.TrimSpace(joinPieces(pieces, mailCharset)), values[name])
 	}
-	return strings.ToLower(toUTF8([]byte(first), "")), values
+	return strings.ToLower(toUTF8([]byte(strings.Trim(first, `"'`)), "")), values
 }
 
 // cutValue lets an unquoted file name run to the semicolon, spaces and all.

@@ -10,8 +10,8 @@ import (
 // A part is a mail or one of its MIME parts: the header fields that matter here,
 // unfolded but not decoded, and the body as it stands.
 type part struct {
-	subject, from, to, cc, date, messageID        string
-	contentType, disposition, encoding, contentID string
+	subject, from, to, cc, date, messageID, inReplyTo string
+	contentType, disposition, encoding, contentID     string
 
 	body []byte
 }
@@ -31,6 +31,8 @@ func (p *part) field(name []byte) *string {
 		return &p.date
 	case "message-id":
 		return &p.messageID
+	case "in-reply-to":
+		return &p.inReplyTo
 	case "content-type":
 		return &p.contentType
 	case "content-disposition":
@@ -51,14 +53,11 @@ func readPart(raw []byte) (p part, err error) {
 	rest := raw
 	for len(rest) > 0 {
 		start := rest
-		line, after := cutLine(rest)
-		if rest = after; len(line) == 0 {
+		var field []byte
+		if field, rest = cutFolded(rest); len(field) == 0 {
 			break
 		}
-		for len(rest) > 0 && (rest[0] == ' ' || rest[0] == '\t') {
-			_, rest = cutLine(rest)
-		}
-		name, value, isField := cutField(start[:len(start)-len(rest)])
+		name, value, isField := cutField(field)
 		if !isField && stray == nil {
 			stray = start
 		}
@@ -96,6 +95,18 @@ func unfold(value []byte) string { return lineEnds.Replace(string(bytes.Trim(val
 func cutLine(text []byte) (line, rest []byte) {
 	line, rest, _ = bytes.Cut(text, []byte("\n"))
 	return bytes.TrimRight(line, "\r"), rest
+}
+
+// cutFolded cuts off a line and those that continue it. It is empty for an empty line.
+func cutFolded(text []byte) (field, rest []byte) {
+	line, rest := cutLine(text)
+	if len(line) == 0 {
+		return nil, rest
+	}
+	for len(rest) > 0 && (rest[0] == ' ' || rest[0] == '\t') {
+		_, rest = cutLine(rest)
+	}
+	return text[:len(text)-len(rest)], rest
 }
 
 // cutField allows space before the colon, as RFC 5322 section 4.5 does.

@@ -74,6 +74,9 @@ func compare(t *testing.T, raw []byte, want sample) {
 
 func FuzzMessages(f *testing.F) {
 	f.Add(crlf(invoice))
+	f.Add(crlf(uuencoded))
+	f.Add(crlf(bounce(failedRecipient, "Content-Type: message/rfc822\n\nMessage-ID: <1@x>")))
+	f.Add([]byte("Content-Type: application/ms-tnef\n\n" + richWinmail()))
 	f.Add([]byte("To: \"a (<b>: c@[d]\nDate: (\nContent-Type: a/b; name*0*=utf-7''+AOk; name*1=\"\nContent-Transfer-Encoding: uue\n\nbegin \nM\nend"))
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		for _, emit := range []string{JSON, Raw, Attachments} {

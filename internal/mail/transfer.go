@@ -5,13 +5,12 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
-	"strings"
 )
 
 // decodeTransfer undoes a Content-Transfer-Encoding. Any other than these leaves
 // the bytes as they are, as 7bit, 8bit and binary do.
 func decodeTransfer(body []byte, encoding string) ([]byte, error) {
-	switch name, _ := parseParameters(encoding, ""); strings.Trim(name, `"`) {
+	switch name, _ := parseParameters(encoding, ""); name {
 	case "base64":
 		return decodeBase64(body)
 	case "quoted-printable":

@@ -296,3 +296,19 @@ func TestSendersWithNoLoginHaveKeysOfTheirOwn(t *testing.T) {
 		first.holds(orders, sender.stored)
 	}
 }
+
+func TestAMailboxGetsTheFilesInAWrapper(t *testing.T) {
+	c := connect(t, Settings{}, broker.Config{})
+	for _, name := range []string{"opaque-signed.eml", "winmail.eml"} {
+		raw, err := os.ReadFile("../../internal/mail/testdata/" + name)
+		c.must(err)
+		c.begin("scans@x")
+		c.send(string(raw)+"\r\n.\r\n", 250)
+	}
+	c.holds(scans, 2)
+	for _, m := range c.hub.Receive(scans, 2) {
+		if name, _ := m.Properties.Get("file_name"); name.String() != "7.pdf" || !strings.HasPrefix(string(m.Body), "%PDF-") {
+			t.Errorf("got %v %.20q", m.Properties, m.Body)
+		}
+	}
+}

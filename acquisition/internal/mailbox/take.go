@@ -39,14 +39,22 @@ type Round[ID comparable] struct {
 	// remembered. Such a mail is neither fetched again nor finished, and other
 	// settings look at it afresh.
 	unwanted string
+	// unopened does the same for a mail in which wanted files may be hidden. Any
+	// that were found are stored with that key, and the mail is set aside.
+	unopened string
 	pending  map[ID]bool
 	failure  error // the hub's, as against the server's
 }
 
+// readerVersion changes when package mail learns to find more files, so that the
+// mail that was passed over is looked at again.
+const readerVersion = "2"
+
 // NewRound prepares to take a listing.
 func NewRound[ID comparable](a *Account, l Listing[ID]) *Round[ID] {
 	prefix := digest(strings.ToLower(a.Target.URL.Host), a.Target.User, l.Place)
-	return &Round[ID]{account: a, listing: l, prefix: prefix, unwanted: digest(prefix, a.Emit, fmt.Sprintf("%q", a.Filter))}
+	choice := digest(prefix, a.Emit, fmt.Sprintf("%q", a.Filter), readerVersion)
+	return &Round[ID]{account: a, listing: l, prefix: prefix, unwanted: digest(choice, "unwanted"), unopened: digest(choice, "unopened")}
 }
 
 // digest keeps keys short, as there is one in memory for every mail.
@@ -59,16 +67,43 @@ func (r *Round[ID]) key(id ID) string { return r.prefix + fmt.Sprint(id) }
 
 func name[ID comparable](id ID) string { return fmt.Sprint("mail ", id) }
 
+// A Fate is what has become of a mail, in this round or an earlier one.
+type Fate int
+
+// The fates.
+const (
+	NotTaken Fate = iota
+	Stored
+	Unwanted
+	Unopened
+)
+
+// Fate tells what will be on disk once the intake has synced.
+func (r *Round[ID]) Fate(id ID) Fate {
+	switch in, text := r.account.intake, fmt.Sprint(id); {
+	case in.Known(r.prefix + text):
+		return Stored
+	case in.Known(r.unwanted + text):
+		return Unwanted
+	case in.Known(r.unopened + text):
+		return Unopened
+	}
+	return NotTaken
+}
+
 // Take stores the mails that are new, and finishes those that are stored.
 func (r *Round[ID]) Take(ctx context.Context) error {
 	in := r.account.intake
 	listing := acquisition.Listing{Partial: r.listing.Partial}
 	var ids []ID
 	for _, id := range r.listing.IDs {
-		text := fmt.Sprint(id)
-		if in.Known(r.unwanted+text) && !in.Known(r.prefix+text) {
+		switch text := fmt.Sprint(id); r.Fate(id) {
+		case Unwanted:
 			listing.Ignored = append(listing.Ignored, r.unwanted+text)
-		} else {
+		case Unopened:
+			listing.Ignored = append(listing.Ignored, r.unopened+text)
+			r.reportUnopened(id)
+		default:
 			listing.Keys, ids = append(listing.Keys, r.prefix+text), append(ids, id)
 		}
 	}
@@ -135,19 +170,30 @@ func (r *Round[ID]) Wants(ctx context.Context, id ID, header []byte) (bool, erro
 	if h, err := mail.ParseHeader(header); err != nil || r.account.Admits(h) {
 		return true, nil
 	}
-	return false, r.put(ctx, id, acquisition.Item{})
+	return false, r.put(ctx, id, r.unwanted, acquisition.Item{})
 }
 
 // Put stores a whole mail.
 func (r *Round[ID]) Put(ctx context.Context, id ID, raw []byte) error {
 	messages, err := mail.Messages(raw, r.account.Emit, &r.account.Filter)
-	return r.put(ctx, id, acquisition.Item{Messages: messages, Unreadable: err})
+	switch {
+	case errors.Is(err, mail.ErrHiddenFiles):
+		err = r.put(ctx, id, r.unopened, acquisition.Item{Messages: messages})
+		r.reportUnopened(id)
+		return err
+	case len(messages) == 0:
+		return r.put(ctx, id, r.unwanted, acquisition.Item{})
+	}
+	return r.put(ctx, id, r.prefix, acquisition.Item{Messages: messages, Unreadable: err})
 }
 
-func (r *Round[ID]) put(ctx context.Context, id ID, item acquisition.Item) error {
-	if item.Key, item.Name = r.key(id), name(id); len(item.Messages) == 0 {
-		item.Key = r.unwanted + fmt.Sprint(id)
-	}
+func (r *Round[ID]) reportUnopened(id ID) {
+	why := acquisition.Summarize(mail.ErrHiddenFiles, mail.ErrHiddenFiles.Error()) // it quotes nothing of the mail
+	r.account.intake.SetAside(r.unopened+fmt.Sprint(id), name(id), acquisition.Permanent(why))
+}
+
+func (r *Round[ID]) put(ctx context.Context, id ID, prefix string, item acquisition.Item) error {
+	item.Key, item.Name = prefix+fmt.Sprint(id), name(id)
 	delete(r.pending, id)
 	r.failure = r.account.intake.Put(ctx, item)
 	return r.failure

@@ -10,6 +10,15 @@ import (
 // Unreadable is a mail whose parts cannot be found.
 const Unreadable = "Subject: broken\r\nContent-Type: multipart/mixed; boundary=a\r\n\r\n--b\r\n\r\nlost\r\n--b--\r\n"
 
+// Encrypted is a mail whose files only its recipient can see.
+const Encrypted = "Subject: encrypted\r\nContent-Type: application/pkcs7-mime; smime-type=enveloped-data; name=smime.p7m\r\n" +
+	"Content-Transfer-Encoding: base64\r\n\r\nMIAGCSqGSIb3DQEHA6CA\r\n"
+
+// Invoice returns a mail that is a PDF file.
+func Invoice(subject string) string {
+	return "Subject: " + subject + "\r\nContent-Type: application/pdf; name=7.pdf\r\n\r\n%PDF-1.4\r\n"
+}
+
 // Mail returns a plain mail.
 func Mail(subject, text string) string {
 	return "From: a@example.org\r\nTo: b@example.org\r\nSubject: " + subject + "\r\n\r\n" + text + "\r\n"
