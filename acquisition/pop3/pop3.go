@@ -48,6 +48,8 @@ type source struct {
 	*mailbox.Account
 	deletes bool
 	session *session
+	// released are the stored mails of the last listing that have had their RETR and QUIT.
+	released map[string]bool
 }
 
 type round = mailbox.Round[string]
@@ -66,17 +68,17 @@ func (s *source) Probe(ctx context.Context) error {
 func (s *source) Poll(ctx context.Context, in acquisition.Intake) error {
 	defer s.Close()
 	s.Attach(in)
-	return s.Blame(s.poll(ctx))
+	return s.Blame(s.poll(ctx, in))
 }
 
-func (s *source) poll(ctx context.Context) error {
+func (s *source) poll(ctx context.Context, in acquisition.Intake) error {
 	if err := s.connect(ctx); err != nil {
 		return err
 	}
 	// A deletion counts only if its session ends in QUIT, so all wait for the last one.
 	var stored []string
 	listing := mailbox.Listing[string]{Place: "pop3", IDs: s.session.uidls, Connect: s.connect, Fetch: s.fetch}
-	if s.deletes {
+	if s.deletes || s.session.hidesRetrieved {
 		listing.Finish = func(_ context.Context, _ *round, uidls []string) error {
 			stored = append(stored, uidls...)
 			return nil
@@ -86,19 +88,71 @@ func (s *source) poll(ctx context.Context) error {
 	if err := r.Take(ctx); err != nil {
 		return err
 	}
-	if len(stored) == 0 {
-		_ = s.session.quit() // nothing depends on it
-		return nil
+	// QUIT can be the end of every mail that the session has retrieved.
+	if err := in.Sync(ctx); err != nil {
+		return err
 	}
-	return s.delete(ctx, r, stored)
+	if len(s.session.retrieved) > 0 && s.mustSpare(r) {
+		_ = s.Close()
+	}
+	if s.deletes && len(stored) > 0 {
+		return s.delete(ctx, r, stored)
+	}
+	return s.release(ctx, stored)
+}
+
+// maxSpared is well below the 250 or so mails that Gmail lists at a time. Unwanted mail
+// that filled its list would keep new mail out.
+const maxSpared = 100
+
+// mustSpare reports whether the session has retrieved a mail that has to stay on the server.
+func (s *source) mustSpare(r *round) bool {
+	unwanted := 0
+	for _, uidl := range s.session.uidls {
+		if r.Fate(uidl) == mailbox.Unwanted {
+			unwanted++
+		}
+	}
+	return slices.ContainsFunc(s.session.retrieved, func(uidl string) bool {
+		fate := r.Fate(uidl)
+		return fate != mailbox.Stored && (fate != mailbox.Unwanted || unwanted <= maxSpared)
+	})
+}
+
+// release ends a poll that deletes nothing. A server that hides retrieved mail still lists
+// what a session without QUIT has stored, so that is retrieved again, to make room in its list.
+func (s *source) release(ctx context.Context, stored []string) error {
+	if owed := slices.DeleteFunc(slices.Clone(stored), func(uidl string) bool { return s.released[uidl] }); len(owed) > 0 {
+		if err := s.connect(ctx); err != nil {
+			return err
+		}
+		if err := s.session.retrieveAgain(owed); err != nil {
+			return err
+		}
+	}
+	if s.session != nil && s.session.quit() == nil {
+		s.released = setOf(stored)
+	}
+	return nil
+}
+
+func setOf(uidls []string) map[string]bool {
+	set := make(map[string]bool, len(uidls))
+	for _, uidl := range uidls {
+		set[uidl] = true
+	}
+	return set
 }
 
 // connect does nothing while the session is good.
 func (s *source) connect(ctx context.Context) (err error) {
-	if s.session == nil || s.session.broken {
-		_ = s.Close()
-		s.session, err = dial(ctx, s.Account)
+	if s.session != nil {
+		if _, throttled := errors.AsType[*acquisition.Deferral](s.session.failure); throttled || s.session.failure == nil {
+			return s.session.failure
+		}
 	}
+	_ = s.Close()
+	s.session, err = dial(ctx, s.Account)
 	return err
 }
 
@@ -119,6 +173,7 @@ func (s *source) fetch(ctx context.Context, r *round, uidls []string) error {
 			r.SetAside(uidl, refusal)
 			return nil
 		}
+		c.retrieved = append(c.retrieved, uidl)
 		raw, size, err := c.readBlock(s.MaxSize)
 		if err != nil || !r.Fits(uidl, size) {
 			return err

@@ -133,3 +133,94 @@ func TestProbeSaysWhatIsWrong(t *testing.T) {
 		}
 	}
 }
+
+// startGmail starts a server that never lists a mail again after RETR and QUIT.
+func startGmail(t *testing.T, old bool, window int) *server {
+	s := startServer(t, old)
+	s.locked(func() { s.window = window })
+	return s
+}
+
+func (s *server) uidls() (uidls []string) {
+	s.locked(func() {
+		for _, m := range s.mails {
+			uidls = append(uidls, m.uidl)
+		}
+	})
+	return uidls
+}
+
+func TestQuitWaitsForTheDisk(t *testing.T) {
+	s := startGmail(t, true, 250)
+	r := rig(t, s.config()).Start()
+	r.Poll()
+	disk := r.Hub.Disk(broker.DefaultHost)
+	disk.Hold()
+	s.add("one", "")
+	if err := r.Flow.RunNow(); err != nil {
+		t.Fatal(err)
+	}
+	r.Await("the fetch", func(flow.Status) bool {
+		_, fetched := s.counts()
+		return fetched == 1
+	})
+	time.Sleep(200 * time.Millisecond) // for a QUIT that must not come
+	left := s.uidls()
+	disk.Release()
+	if expect(t, r, "one"); len(left) != 1 || len(s.uidls()) != 0 {
+		t.Errorf("the server listed %q before the sync, and %q after it", left, s.uidls())
+	}
+}
+
+func TestAMailThatWasFetchedAndNotStoredStaysListed(t *testing.T) {
+	for name, raw := range map[string]string{
+		"too large as JSON": mailboxtest.Invoice("large") + strings.Repeat("x", sourcetest.MaxSize*9/10) + "\r\n",
+		"encrypted":         mailboxtest.Encrypted,
+		"unwanted":          mailboxtest.Mail("newsletter", ""),
+	} {
+		for _, after := range []string{"keep", "delete"} {
+			t.Run(name+", "+after, func(t *testing.T) {
+				t.Parallel()
+				s := startGmail(t, false, 3)
+				s.addRaw("left", raw)
+				for _, subject := range []string{"one", "two", "three"} {
+					s.addRaw(subject, mailboxtest.Invoice(subject))
+				}
+				c := s.config()
+				c.After, c.AttachmentName = after, []string{"*.pdf"}
+				r := rig(t, c).Start()
+				r.Poll()
+				r.Poll()
+				if expect(t, r, "one", "two", "three"); !slices.Equal(s.uidls(), []string{"left"}) {
+					t.Errorf("the server lists %q", s.uidls())
+				}
+			})
+		}
+	}
+}
+
+func TestUnwantedMailDoesNotFillGmailsList(t *testing.T) {
+	s := startGmail(t, false, 250)
+	for i := range 250 {
+		s.add(fmt.Sprint("newsletter", i), "")
+	}
+	s.add("invoice", "")
+	c := s.config()
+	c.Subject = []string{"invoice"}
+	r := rig(t, c).Start()
+	r.Poll()
+	r.Poll()
+	expect(t, r, "invoice")
+}
+
+func TestAThrottledAccountIsLeftAlone(t *testing.T) {
+	s := startServer(t, false)
+	s.locked(func() { s.throttles = true })
+	s.add("one", "")
+	s.add("two", "")
+	r := rig(t, s.config()).Start()
+	r.Await("the pause", func(s flow.Status) bool { return s.Error != "" })
+	if status := r.Flow.Status(); !strings.Contains(status.Error, "waits 1h0m0s") || status.SetAside != 0 || s.Accepted() != 1 {
+		t.Errorf("after %d connections the flow is %+v", s.Accepted(), status)
+	}
+}

@@ -27,6 +27,10 @@ type server struct {
 	mu      sync.Mutex
 	mails   []*stored
 	fetched int
+	// window, if not 0, makes it Gmail: it lists only so many mails, and none that
+	// has been retrieved in a session that ended in QUIT.
+	window    int
+	throttles bool
 }
 
 func startServer(t *testing.T, old bool) *server {
@@ -68,7 +72,13 @@ func (s *server) locked(change func()) {
 func (s *server) serve(conn net.Conn) {
 	defer conn.Close()
 	var view, deleted []*stored
-	s.locked(func() { view = slices.Clone(s.mails) })
+	var gmail, throttles bool
+	s.locked(func() {
+		view, gmail, throttles = slices.Clone(s.mails), s.window > 0, s.throttles
+		if gmail {
+			view = view[:min(len(view), s.window)]
+		}
+	})
 	say := func(text string) { fmt.Fprint(conn, text+"\r\n") }
 	listing := func(value func(*stored) string) {
 		text := "+OK\r\n"
@@ -82,6 +92,10 @@ func (s *server) serve(conn net.Conn) {
 		verb, argument, _ := strings.Cut(lines.Text(), " ")
 		number, _ := strconv.Atoi(argument)
 		switch {
+		case verb == "CAPA" && gmail && !s.old:
+			say("+OK\r\nUSER\r\nEXPIRE 0\r\nUIDL\r\n.")
+		case verb == "RETR" && throttles:
+			say("-ERR Request is throttled. Suggested Backoff Time: 3600000 milliseconds")
 		case verb == "CAPA" && !s.old:
 			say("+OK\r\nUIDL\r\nPIPELINING\r\n.")
 		case verb == "USER", lines.Text() == "PASS two words":
@@ -107,6 +121,9 @@ func (s *server) serve(conn net.Conn) {
 			return
 		case verb == "RETR" && view[number-1].uidl != "locked":
 			s.locked(func() { s.fetched++ })
+			if gmail {
+				deleted = append(deleted, view[number-1])
+			}
 			say("+OK\r\n" + strings.ReplaceAll(view[number-1].raw, "\n.", "\n..") + ".")
 		case verb == "DELE":
 			deleted = append(deleted, view[number-1])

@@ -3,6 +3,7 @@ package pop3
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -33,8 +34,12 @@ type session struct {
 	conn      net.Conn
 	lines     *bufio.Reader
 	close     func()
-	broken    bool
+	failure   error // not nil once the session is of no more use
 	pipelines bool
+	// hidesRetrieved says that the server has warned that QUIT ends the listing of
+	// every mail retrieved (EXPIRE 0 in RFC 2449). Others do so without a warning.
+	hidesRetrieved bool
+	retrieved      []string
 
 	uidls   []string
 	numbers map[string]int // by UIDL; they hold for this session only
@@ -115,7 +120,10 @@ func (s *session) secure(ctx context.Context, account *mailbox.Account) (encrypt
 		return false, err
 	}
 	capabilities := strings.Fields(strings.ToUpper(text))
-	if s.pipelines = slices.Contains(capabilities, "PIPELINING"); encrypted {
+	s.pipelines = slices.Contains(capabilities, "PIPELINING")
+	// For a user with that prefix, Gmail lists a month's mail whatever has been retrieved.
+	s.hidesRetrieved = strings.Contains(strings.Join(capabilities, " ")+" ", "EXPIRE 0 ") && !strings.HasPrefix(account.Target.User, "recent:")
+	if encrypted {
 		return true, nil
 	}
 	if upgrades, err := account.Upgrades(slices.Contains(capabilities, "STLS")); !upgrades {
@@ -211,6 +219,18 @@ func (s *session) forEach(command string, uidls []string, got func(uidl string, 
 	return nil
 }
 
+// retrieveAgain reads and drops those of the mails that this session has yet to retrieve.
+func (s *session) retrieveAgain(uidls []string) error {
+	done := setOf(s.retrieved)
+	uidls = slices.DeleteFunc(uidls, func(uidl string) bool { return done[uidl] || s.numbers[uidl] == 0 })
+	return s.forEach("RETR", uidls, func(_ string, refusal error) (err error) {
+		if refusal == nil {
+			_, _, err = s.readBlock(0)
+		}
+		return err
+	})
+}
+
 func (s *session) quit() error {
 	_, err := s.command("QUIT")
 	return err
@@ -241,7 +261,7 @@ func (s *session) send(lines ...string) error {
 }
 
 func (s *session) fail(err error) error {
-	s.broken = s.broken || err != nil
+	s.failure = cmp.Or(s.failure, err)
 	return err
 }
 
@@ -254,7 +274,7 @@ func (s *session) answer() (string, error) {
 	case strings.HasPrefix(line, "+"):
 		return line, nil
 	case strings.HasPrefix(line, "-ERR"):
-		return "", refusal(line)
+		return "", cmp.Or[error](s.fail(mailbox.Throttled(line)), refusal(line))
 	default:
 		return "", s.fail(acquisition.Summarize(fmt.Errorf("%.100q is not a POP3 answer", line), "the server sent a line that is not a POP3 answer"))
 	}
