@@ -12,11 +12,13 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+	"unicode/utf8"
 
 	"github.com/emersion/go-imap/v2"
 	"github.com/emersion/go-imap/v2/imapclient"
 	"github.com/emersion/go-sasl"
 
+	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/acquisition/internal/mailbox"
 	"github.com/sluicemq/sluice/endpoint"
 )
@@ -31,6 +33,8 @@ type connection struct {
 	socket *endpoint.Conn
 	stream *stream
 	noIdle bool
+	// selected is the open folder, as the server names it.
+	selected string
 }
 
 // A stream is what the client reads and writes. It ends at its first read error
@@ -64,10 +68,40 @@ func (c *connection) check(err error) error {
 	switch {
 	case cause == nil:
 		return err
+	case c.throttled() != nil:
+		return *cause
 	case errors.Is(*cause, os.ErrDeadlineExceeded):
 		return errors.New("the server has been silent for longer than timeout")
 	}
 	return fmt.Errorf("the connection was lost: %w", *cause)
+}
+
+// throttled returns the server's request for a pause, if that has ended the connection.
+func (c *connection) throttled() error {
+	if c == nil || c.stream.cause.Load() == nil {
+		return nil
+	}
+	if deferral, ok := errors.AsType[*acquisition.Deferral](*c.stream.cause.Load()); ok {
+		return deferral
+	}
+	return nil
+}
+
+// withFolder calls use with a folder's name. If that is refused by a server that keeps
+// every folder under a prefix, such as "INBOX.", it calls it again with the prefix.
+func (c *connection) withFolder(name string, use func(folder string) error) error {
+	refusal := use(name)
+	if !refused(refusal) || name == inbox || !c.Caps().Has(imap.CapNamespace) {
+		return refusal
+	}
+	spaces, err := c.Namespace().Wait()
+	switch {
+	case err != nil && !refused(err):
+		return err
+	case err != nil || len(spaces.Personal) == 0 || strings.HasPrefix(name, spaces.Personal[0].Prefix):
+		return refusal
+	}
+	return use(spaces.Personal[0].Prefix + name)
 }
 
 // abandon returns once the client's goroutine has ended.
@@ -93,6 +127,7 @@ func (s *source) dial(ctx context.Context) (*connection, error) {
 		_ = socket.Close()
 		return nil, err
 	}
+	c.stream.reader = newResponseFilter(c.stream.reader)
 	c.Client = imapclient.New(c.stream, &imapclient.Options{UnilateralDataHandler: &imapclient.UnilateralDataHandler{
 		Mailbox: func(data *imapclient.UnilateralDataMailbox) {
 			if data.NumMessages != nil {
@@ -179,10 +214,15 @@ func (s *source) logIn(ctx context.Context, c *connection, encrypted bool) error
 		err := s.LogIn(ctx, mailbox.Login{
 			Encrypted: encrypted, Refused: refused, SASL: c.Authenticate,
 			Password: func(t *endpoint.Target) error {
-				if caps.Has(imap.CapLoginDisabled) && caps.Has(imap.AuthCap(sasl.Plain)) {
-					return c.Authenticate(sasl.NewPlainClient("", t.User, t.Password))
+				hasPlain := caps.Has(imap.AuthCap(sasl.Plain))
+				if !hasPlain || !caps.Has(imap.CapLoginDisabled) {
+					// LOGIN has no charset, so some servers take only ASCII there.
+					err := c.Login(t.User, t.Password).Wait()
+					if !refused(err) || !hasPlain || ascii(t.User+t.Password) {
+						return err
+					}
 				}
-				return c.Login(t.User, t.Password).Wait()
+				return c.Authenticate(sasl.NewPlainClient("", t.User, t.Password))
 			},
 		})
 		if err != nil {
@@ -193,6 +233,12 @@ func (s *source) logIn(ctx context.Context, c *connection, encrypted bool) error
 	if _, err := c.Capability().Wait(); err != nil {
 		return err
 	}
+	// NetEase's servers open no folder for a client that has not given its name.
+	if c.Caps().Has(imap.CapID) {
+		if _, err := c.ID(&imap.IDData{Name: "Sluice"}).Wait(); err != nil && !refused(err) {
+			return err
+		}
+	}
 	// The client spells folder names in UTF-8 as soon as this is merely offered.
 	if c.Caps().Has(imap.CapIMAP4rev2) {
 		_, err := c.Enable(imap.CapIMAP4rev2).Wait()
@@ -200,6 +246,8 @@ func (s *source) logIn(ctx context.Context, c *connection, encrypted bool) error
 	}
 	return nil
 }
+
+func ascii(text string) bool { return utf8.RuneCountInString(text) == len(text) }
 
 // Close implements acquisition.Source.
 func (s *source) Close() error {

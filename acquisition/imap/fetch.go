@@ -2,9 +2,7 @@ package imap
 
 import (
 	"context"
-	"fmt"
 	"io"
-	"slices"
 
 	"github.com/emersion/go-imap/v2"
 	"github.com/emersion/go-imap/v2/imapclient"
@@ -100,63 +98,4 @@ func readLiteral(literal imap.LiteralReader, limit int64) (data []byte, err erro
 		_, err = io.ReadFull(literal, data)
 	}
 	return data, err
-}
-
-// finish deletes or moves mails that are on disk.
-func (s *source) finish(ctx context.Context, r *round, uids []imap.UID) error {
-	defer s.conn.socket.Use(ctx)()
-	err := s.conn.check(s.clear(uids))
-	if !refused(err) {
-		return err
-	}
-	if len(uids) == 1 {
-		r.SetAside(uids[0], fmt.Errorf("is stored, but could not be removed from the folder: %w", err))
-		return nil
-	}
-	// One mail can make a server refuse the batch.
-	for uid := range slices.Chunk(uids, 1) {
-		if err := s.finish(ctx, r, uid); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *source) clear(uids []imap.UID) error {
-	c, set := s.conn, imap.UIDSetNum(uids...)
-	caps := c.Caps()
-	if s.moveTo != "" && caps.Has(imap.CapMove) {
-		return s.transfer(func() error {
-			_, err := c.Move(set, s.moveTo).Wait()
-			return err
-		})
-	}
-	// Without MOVE, the client's Move would delete even if the copy failed.
-	if fresh := slices.DeleteFunc(slices.Clone(uids), s.copied.Contains); s.moveTo != "" && len(fresh) > 0 {
-		err := s.transfer(func() error {
-			_, err := c.Copy(imap.UIDSetNum(fresh...), s.moveTo).Wait()
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		s.copied.AddNum(fresh...)
-	}
-	if err := c.Store(set, &imap.StoreFlags{Op: imap.StoreFlagsAdd, Silent: true, Flags: []imap.Flag{imap.FlagDeleted}}, nil).Close(); err != nil {
-		return err
-	}
-	if caps.Has(imap.CapUIDPlus) {
-		return c.UIDExpunge(set).Close()
-	}
-	return c.Expunge().Close()
-}
-
-// transfer creates move_to after any refusal, since not every server says TRYCREATE.
-func (s *source) transfer(command func() error) error {
-	err := command()
-	if refused(err) && s.conn.Create(s.moveTo, nil).Wait() == nil {
-		_ = s.conn.Subscribe(s.moveTo).Wait() // so that mail programs show it
-		err = command()
-	}
-	return err
 }

@@ -256,3 +256,31 @@ func TestARangeOfUIDsIsCountedBeforeItIsExpanded(t *testing.T) {
 		t.Errorf("got %d UIDs", len(uids))
 	}
 }
+
+func TestMailWhoseFilesCannotBeSeenStaysAndKeepsTheFlowUnhealthy(t *testing.T) {
+	s := startServer(t)
+	s.addTo(inbox, mailboxtest.Encrypted)
+	s.addTo(inbox, "Subject: both\r\nContent-Type: multipart/mixed; boundary=b\r\n\r\n--b\r\n"+mailboxtest.Encrypted+"--b\r\n"+mailboxtest.Invoice("")+"--b--\r\n")
+	s.addTo(inbox, mailboxtest.Invoice("plain"))
+	c := s.config()
+	c.After, c.Emit, c.AttachmentName = "delete", "attachments", []string{"*.pdf"}
+	r := rig(t, c).Start()
+	expect(t, r, "both", "plain")
+	for range 2 {
+		status := r.Flow.Status()
+		if status.Healthy || status.LastSuccess.After(status.LastMessage) || status.SetAside != 2 || !strings.Contains(status.Error, "encrypted or damaged") {
+			t.Fatalf("the flow is %+v", status)
+		}
+		r.Crash()
+		r.Start().ExpectNoMore()
+	}
+	if s.count(inbox) != 2 || s.bodies.Load() != 3 {
+		t.Fatalf("%d mails are left, and %d bodies were fetched", s.count(inbox), s.bodies.Load())
+	}
+	r.Crash()
+	c.AttachmentName = []string{"*.pdf", "smime.p7m"}
+	expect(t, r.Start(), "encrypted", "both", "both")
+	if status := r.Flow.Status(); !status.Healthy || s.count(inbox) != 0 {
+		t.Errorf("%d mails are left, and the flow is %+v", s.count(inbox), status)
+	}
+}

@@ -26,6 +26,7 @@ type server struct {
 	tokens *oauthtest.Provider
 	tls    *tls.Config
 	bare   bool // without MOVE and UIDPLUS
+	plain  bool // it takes a password that is not ASCII with AUTHENTICATE alone
 
 	bodies, searches, idles atomic.Int64
 	poison                  atomic.Uint32 // the UID whose body drops the connection
@@ -128,9 +129,24 @@ func (s *session) Expunge(w *imapserver.ExpungeWriter, uids *imap.UIDSet) error 
 	return s.UserSession.Expunge(w, uids)
 }
 
-func (*session) AuthenticateMechanisms() []string { return []string{"XOAUTH2"} }
+func (s *session) Login(user, password string) error {
+	if s.server.plain {
+		return imapserver.ErrAuthFailed
+	}
+	return s.UserSession.Login(user, password)
+}
 
-func (s *session) Authenticate(string) (sasl.Server, error) {
+func (s *session) AuthenticateMechanisms() []string {
+	if s.server.plain {
+		return []string{sasl.Plain}
+	}
+	return []string{"XOAUTH2"}
+}
+
+func (s *session) Authenticate(mechanism string) (sasl.Server, error) {
+	if mechanism == sasl.Plain {
+		return sasl.NewPlainServer(func(_, user, password string) error { return s.UserSession.Login(user, password) }), nil
+	}
 	return &xoauth2{tokens: s.server.tokens}, nil
 }
 

@@ -1,6 +1,7 @@
 package imap
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -91,6 +92,9 @@ func (s *source) open(ctx context.Context) (_ state, err error) {
 			return now, nil
 		}
 	}
+	if err := s.conn.throttled(); err != nil {
+		return state{}, err
+	}
 	_ = s.Close()
 	if s.conn, err = s.dial(ctx); err != nil {
 		return state{}, err
@@ -100,7 +104,13 @@ func (s *source) open(ctx context.Context) (_ state, err error) {
 
 func (s *source) selectFolder(ctx context.Context) (state, error) {
 	defer s.conn.socket.Use(ctx)()
-	data, err := s.conn.Select(s.folder, &imap.SelectOptions{ReadOnly: !s.clears}).Wait()
+	var data *imap.SelectData
+	err := s.conn.withFolder(cmp.Or(s.conn.selected, s.folder), func(folder string) (err error) {
+		if data, err = s.conn.Select(folder, &imap.SelectOptions{ReadOnly: !s.clears}).Wait(); err == nil {
+			s.conn.selected = folder
+		}
+		return err
+	})
 	switch {
 	case refused(err):
 		return state{}, fmt.Errorf("the folder %q cannot be opened: %w", s.folder, err)
@@ -139,9 +149,17 @@ func (s *source) list(ctx context.Context, now state) ([]imap.UID, error) {
 		return nil, nil
 	}
 	defer s.conn.socket.Use(ctx)()
-	found, err := s.conn.UIDSearch(&imap.SearchCriteria{}, nil).Wait()
+	uids, err := s.conn.search(&imap.SearchCriteria{})
 	if err != nil {
 		return nil, fmt.Errorf("listing the folder: %w", s.conn.check(err))
+	}
+	return uids, nil
+}
+
+func (c *connection) search(criteria *imap.SearchCriteria) ([]imap.UID, error) {
+	found, err := c.UIDSearch(criteria, nil).Wait()
+	if err != nil {
+		return nil, err
 	}
 	set, _ := found.All.(imap.UIDSet)
 	return expand(set)
@@ -169,7 +187,7 @@ func (s *source) Wait(ctx context.Context) error {
 		return nil
 	}
 	if !c.alive() {
-		return s.Blame(errors.New("the server closed the connection"))
+		return s.Blame(cmp.Or(c.throttled(), errors.New("the server closed the connection")))
 	}
 	if c.noIdle || !c.Caps().Has(imap.CapIdle) {
 		<-ctx.Done()

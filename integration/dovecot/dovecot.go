@@ -75,8 +75,9 @@ service %[1]s-login {
 }
 `
 
-// Start starts a server with IMAP and POP3, each with STARTTLS and with TLS.
-func Start(t hubtest.T) *Server {
+// Start starts a server with IMAP and POP3, each with STARTTLS and with TLS. The
+// settings are further lines of its configuration.
+func Start(t hubtest.T, settings ...string) *Server {
 	t.Helper()
 	ca := hubtest.NewCA(t)
 	s := &Server{t: t, CAFile: ca.CertFile, ports: map[string]int{}}
@@ -103,7 +104,7 @@ func Start(t hubtest.T) *Server {
 		s.ports[protocol], s.ports[protocol+"s"] = hubtest.FreePort(t), hubtest.FreePort(t)
 		text += fmt.Sprintf(service, protocol, s.ports[protocol], s.ports[protocol+"s"])
 	}
-	s.write("dovecot.conf", text)
+	s.write("dovecot.conf", text+strings.Join(settings, "\n")+"\n")
 	cert := ca.Server()
 	for name, from := range map[string]string{"cert.pem": cert.CertFile, "key.pem": cert.KeyFile} {
 		pem, err := os.ReadFile(from)

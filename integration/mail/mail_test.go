@@ -293,3 +293,43 @@ mailboxes:
 		}
 	}
 }
+
+func TestWithoutUIDPLUSMailThatOthersHaveFlaggedStays(t *testing.T) {
+	for _, after := range []string{"delete", "move, move_to: Done"} {
+		t.Run(after, func(t *testing.T) {
+			t.Parallel()
+			server := dovecot.Start(t, "imap_capability = IMAP4rev1")
+			server.Deliver("billing", plain("theirs", ""), plain("ours", ""))
+			theirs := server.Files("billing", "")[0]
+			flagged := strings.Replace(theirs, "/new/", "/cur/", 1) + ":2,T"
+			hubtest.Must(t, os.Rename(theirs, flagged))
+			hub := hubtest.Start(t, fmt.Sprintf("flows: {in: {to: /queue/in, from: {%s, emit: raw, subject: ours, after: %s}}}", server.Settings("imap", "billing"), after))
+			expect(t, hub, "in", plain("ours", ""))
+			if left := server.Files("billing", ""); !slices.Equal(left, []string{flagged}) {
+				t.Errorf("the inbox holds %q", left)
+			}
+		})
+	}
+}
+
+func TestFoldersAreFoundUnderTheServersPrefix(t *testing.T) {
+	t.Parallel()
+	server := dovecot.Start(t, "namespace inbox {", "inbox = yes", "prefix = INBOX.", "}")
+	server.Deliver("billing", plain("one", ""))
+	flow := func(folder, moveTo string) string {
+		settings := strings.Replace(server.Settings("imap", "billing"), `",`, "/"+folder+`",`, 1)
+		return fmt.Sprintf("flows: {in: {to: /queue/in, from: {%s, emit: raw, after: move, move_to: %s}}}", settings, moveTo)
+	}
+	hub := hubtest.Start(t, "")
+	for _, move := range [][2]string{{"INBOX", "Imported"}, {"Imported", "Archive"}} {
+		hub.Configure(flow(move[0], move[1]))
+		hub.Restart()
+		expect(t, hub, "in", plain("one", ""))
+		if moved := server.Files("billing", "."+move[1]); len(moved) != 1 {
+			t.Fatalf("%s holds %q, and the flow is %+v", move[1], moved, status(t, hub, "in"))
+		}
+	}
+	hub.Configure(flow("INBOX.Archive", "Archive"))
+	hub.Restart()
+	hub.Await("the fault", func() bool { return strings.Contains(status(t, hub, "in").Error, "by another name") })
+}

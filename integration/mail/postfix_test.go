@@ -3,6 +3,7 @@
 package mail_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -152,5 +153,22 @@ func TestPostfixsRefusalOfTheHubDeadLettersNothing(t *testing.T) {
 				t.Errorf("the queue holds %+v", got)
 			}
 		})
+	}
+}
+
+func TestPostfixsBounceNamesTheRecipientAndTheMail(t *testing.T) {
+	t.Parallel()
+	hub := hubtest.New(t, `listen: {smtp: "${ADDR_SMTP}"}`)
+	// Postfix hands the mail to the hub, which has no such mailbox, and then the bounce.
+	toHub := "smtp:[" + strings.Replace(hub.Addr("smtp"), ":", "]:", 1)
+	server := startPostfix(t, "local_transport = "+toHub, "default_transport = "+toHub)
+	hub.Configure(`listen: {smtp: "${ADDR_SMTP}"}` + "\nmailboxes: {hub@example.net: /queue/bounces}\n" + server.flow())
+	hub.Start()
+	hub.CLI("send", "out", "u@example.org")
+	var bounce struct{ Properties map[string]string }
+	hubtest.Must(t, json.Unmarshal([]byte(hub.CLI("receive", "bounces", "--json", "--count", "1", "--wait", "1m")), &bounce))
+	got := bounce.Properties
+	if got["mail_bounce_recipient"] != "u@example.org" || got["mail_bounce_status"] != "5.1.1" || !strings.HasSuffix(got["mail_bounce_message_id"], "@example.net>") {
+		t.Errorf("the bounce has %v", got)
 	}
 }
