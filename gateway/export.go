@@ -111,8 +111,11 @@ func addDeclarations(root config.Section, vhost string, declared broker.Declarat
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(declared.Subscriptions)) {
-		s := declared.Subscriptions[name]
-		add(exportSettings("topic", exportDestination(s.Topic), "selector", s.Selector, "user", s.User, "no_local", s.NoLocal), path(subscriptionsKey, name))
+		subscription, err := exportSubscription(declared.Subscriptions[name])
+		if err != nil {
+			return err
+		}
+		add(subscription, path(subscriptionsKey, name))
 	}
 	return nil
 }
@@ -144,9 +147,24 @@ func exportDestination(d message.Destination) string {
 }
 
 func exportBinding(b broker.BindingSettings) (config.Section, error) {
-	settings := exportSettings("to", exportDestination(b.To), "key", b.Key, "user", b.User)
-	arguments, err := exportProperties(b.Arguments)
-	if err == nil && len(b.Arguments) > 0 {
+	return withArguments(exportSettings("to", exportDestination(b.To), "key", b.Key, "user", b.User), b.Arguments)
+}
+
+func exportSubscription(s broker.SubscriptionSettings) (config.Section, error) {
+	settings := exportSettings("topic", exportDestination(s.Topic), "selector", s.Selector, "user", s.User, "no_local", s.NoLocal)
+	var also []config.Section
+	for _, further := range s.Also {
+		also = append(also, config.Scalar(config.Escape(exportDestination(further))))
+	}
+	if also != nil {
+		settings.Set(config.List(also...), "also")
+	}
+	return withArguments(settings, s.Arguments)
+}
+
+func withArguments(settings config.Section, given message.Properties) (config.Section, error) {
+	arguments, err := exportProperties(given)
+	if err == nil && len(given) > 0 {
 		settings.Set(arguments, "arguments")
 	}
 	return settings, err

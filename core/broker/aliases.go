@@ -150,7 +150,10 @@ func (c *Config) withRealNames(own HostConfig) (*Config, HostConfig) {
 		return t
 	})
 	own.Subscriptions = mapValues(own.Subscriptions, func(s SubscriptionSettings) SubscriptionSettings {
-		s.Topic = own.Resolve(s.Topic)
+		s.Topic, s.Also = own.Resolve(s.Topic), slices.Clone(s.Also)
+		for i, further := range s.Also {
+			s.Also[i] = own.Resolve(further)
+		}
 		return s
 	})
 	own.Exchanges = mapValues(own.Exchanges, func(x ExchangeSettings) ExchangeSettings {

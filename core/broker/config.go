@@ -219,23 +219,32 @@ type BindingSettings struct {
 
 // SubscriptionSettings describe a durable subscription.
 type SubscriptionSettings struct {
-	Topic    message.Destination `yaml:"topic" setting:"required" doc:"What it collects: /topic/NAME, which may have wildcards, or /exchange/NAME/KEY."`
-	Selector string              `yaml:"selector" doc:"Collects only the messages that match."`
-	User     string              `yaml:"user" doc:"Who may resume it. It collects only the topics that this user may read; without one, all."`
-	NoLocal  string              `yaml:"no_local" doc:"A client id whose own messages it leaves out."`
+	Topic     message.Destination   `yaml:"topic" setting:"required" doc:"What it collects: /topic/NAME, which may have wildcards, or /exchange/NAME/KEY."`
+	Also      []message.Destination `yaml:"also" doc:"Further topics that it collects, as in a composite destination."`
+	Arguments message.Properties    `yaml:"arguments" doc:"RabbitMQ's queue arguments for it, such as x-message-ttl."`
+	Selector  string                `yaml:"selector" doc:"Collects only the messages that match."`
+	User      string                `yaml:"user" doc:"Who may resume it. It collects only the topics that this user may read; without one, all."`
+	NoLocal   string                `yaml:"no_local" doc:"A client id whose own messages it leaves out."`
 }
 
-// Validate checks the source and the selector.
+// Validate checks the sources, the selector and the arguments.
 func (s SubscriptionSettings) Validate() error {
-	switch _, err := s.selector(); {
-	case s.Topic.IsQueue():
-		return fmt.Errorf("topic: %s is a queue; write /topic/NAME or /exchange/NAME/KEY", s.Topic)
-	case reserved(s.Topic.Key):
-		return fmt.Errorf("topic: %s is a reserved name", s.Topic)
-	case err != nil:
+	for _, source := range s.sources() {
+		switch {
+		case source.IsQueue():
+			return fmt.Errorf("topic: %s is a queue; write /topic/NAME or /exchange/NAME/KEY", source)
+		case reserved(source.Key):
+			return fmt.Errorf("topic: %s is a reserved name", source)
+		}
+	}
+	if _, err := s.selector(); err != nil {
 		return fmt.Errorf("selector: %w", err)
 	}
-	return nil
+	return Settings{Arguments: s.Arguments}.Validate()
+}
+
+func (s SubscriptionSettings) sources() []message.Destination {
+	return (&SubscribeOptions{Source: s.Topic, Also: s.Also}).boundSources()
 }
 
 func (s SubscriptionSettings) selector() (*selector.Selector, error) {
@@ -291,8 +300,11 @@ func (c HostConfig) checkSubscription(name string, s SubscriptionSettings) error
 		return fmt.Errorf("the name %.40q must have 1 to %d bytes", name, maxSubscriptionName)
 	case err != nil:
 		return fmt.Errorf("%q: %w", name, err)
-	case !c.hasExchange(s.Topic.Exchange):
-		return fmt.Errorf("%q is to %s, which is not among the exchanges", name, s.Topic)
+	}
+	for _, source := range s.sources() {
+		if !c.hasExchange(source.Exchange) {
+			return fmt.Errorf("%q is to %s, which is not among the exchanges", name, source)
+		}
 	}
 	return nil
 }

@@ -51,12 +51,19 @@ func (h *host) configuredBinding(source message.Destination, user string) *bindi
 
 // ownSubscription makes a durable subscription what the configuration says, and keeps what it has collected.
 func (h *host) ownSubscription(name string, settings SubscriptionSettings) {
-	wanted := &line{name: message.SubscriptionPrefix + name, user: settings.User, source: subscriptionSource(settings.Topic), durable: true}
-	b := h.configuredBinding(wanted.source, settings.User)
-	b.selector, _ = settings.selector() // HostConfig.Validate has read it
-	b.notFromClient = settings.NoLocal
+	var bindings []*binding
+	for i, source := range settings.sources() {
+		b := h.configuredBinding(source, settings.User)
+		b.selector, _ = settings.selector() // HostConfig.Validate has read it
+		b.notFromClient = settings.NoLocal
+		if i > 0 {
+			b.arguments = furtherArguments
+		}
+		bindings = append(bindings, b)
+	}
+	wanted := &line{name: message.SubscriptionPrefix + name, user: settings.User, source: bindings[0].from(), durable: true}
 	q := h.queues[wanted.name]
-	if q != nil && q.user == wanted.user && q.subscribesLike(wanted, b) {
+	if q != nil && q.user == wanted.user && q.subscribesLike(wanted, bindings...) {
 		return
 	}
 	h.journal.Begin()
@@ -68,7 +75,7 @@ func (h *host) ownSubscription(name string, settings SubscriptionSettings) {
 		q = h.addQueue(wanted)
 	}
 	q.user = wanted.user
-	if err := h.resubscribe(q, wanted.source, b); err != nil {
+	if err := h.resubscribe(q, wanted.source, bindings...); err != nil {
 		h.log.Warn("a subscription cannot be bound to its source", "subscription", name, "error", err)
 	}
 }
@@ -91,4 +98,12 @@ func (h *host) fileGives(q *line, arguments message.Properties) bool {
 		_, given := own.Get(argument.Name)
 		return !given && slices.Contains(queueArguments, argument.Name)
 	})
+}
+
+// configuredArguments returns those that the configuration gives a subscription.
+func (h *host) configuredArguments(q *line) message.Properties {
+	if name, isSubscription := strings.CutPrefix(q.name, message.SubscriptionPrefix); isSubscription {
+		return h.own.Subscriptions[name].Arguments
+	}
+	return nil
 }

@@ -102,8 +102,9 @@ type Consumer struct {
 	tier                                    int64  // lower ones are served first
 	spent                                   uint64 // the last round in which it found nothing
 
-	rest    time.Duration // the last wait in a loop of requeues
-	resting *time.Timer
+	rest     time.Duration // the last wait in a loop of requeues
+	resting  *time.Timer
+	released int // redelivered messages that it has released since it last finished one
 
 	// A browser shows the entries after at that were there when it began.
 	browsing bool

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
@@ -109,6 +110,7 @@ func TestALongJourneyLosesItsMiddle(t *testing.T) {
 		c.send(text(jobs, "a"))
 		for range 498 {
 			c.answer(broker.Release, c.expect("a")...)
+			time.Sleep(time.Second) // the loop backs off
 		}
 		c.answer(broker.Ack, c.expect("a")...)
 		equal(t, "the journey", shown(), "1000 from accepted to acknowledged, without 0")
@@ -116,6 +118,7 @@ func TestALongJourneyLosesItsMiddle(t *testing.T) {
 		c.send(text(jobs, "b"))
 		for range 499 {
 			c.answer(broker.Release, c.expect("b")...)
+			time.Sleep(time.Second)
 		}
 		c.expect("b")
 		equal(t, "the journey", shown(), "1000 from accepted to delivered, without 1")

@@ -125,8 +125,8 @@ func (d *declaring) addExchange(x *exchange) {
 	}
 }
 
-func (d *declaring) addQueue(q *line) {
-	var arguments message.Properties
+// knownArguments returns those of a queue's declare that the hub acts on.
+func knownArguments(q *line) (arguments message.Properties) {
 	// With any argument, the queue orders and discards as one that was declared.
 	if q.declared || len(q.arguments) > 0 {
 		arguments.Set("x-queue-type", message.String("classic"))
@@ -139,6 +139,11 @@ func (d *declaring) addQueue(q *line) {
 			arguments.Set(name, value)
 		}
 	}
+	return arguments
+}
+
+func (d *declaring) addQueue(q *line) {
+	arguments := knownArguments(q)
 	if !nameable(q.name) || strings.Contains(q.name, "*") || !writable(message.Table(arguments)) {
 		d.leaveOut("the queue %q and its bindings, since a file cannot have its name or its arguments", q.name)
 		return
@@ -156,22 +161,28 @@ func (q *line) subscribingBinding() *binding {
 	return nil
 }
 
+// canName reports whether a file can have that as a subscription's source.
+func (d *declaring) canName(source message.Destination) bool {
+	_, hasExchange := d.Exchanges[source.Exchange]
+	return hasExchange && !reserved(source.Key) && spellable(source)
+}
+
 func (d *declaring) addSubscription(q *line) {
 	name, b := strings.TrimPrefix(q.name, message.SubscriptionPrefix), q.subscribingBinding()
-	_, hasExchange := d.Exchanges[q.source.Exchange]
+	arguments := knownArguments(q)
 	switch {
 	case d.host.fileSubscribes(q):
 	case q.isFlowsSubscription():
-	case b == nil || !hasExchange || reserved(q.source.Key) || !spellable(q.source):
+	case b == nil || !d.canName(q.source):
 		d.leaveOut("the durable subscription %q, since a file cannot have its source, %q", name, q.source)
 	case !d.users[q.user] && !b.trusted && !b.permitted:
 		d.leaveOut("the durable subscription %q to %q, since its user, %q, is not in the file", name, q.source, q.user)
-	case len(q.arguments) > 0 || len(q.furtherSources()) > 0:
+	case !writable(message.Table(arguments)) || slices.ContainsFunc(q.furtherSources(), func(further message.Destination) bool { return !d.canName(further) }):
 		d.leaveOut("the durable subscription %q to %q, since a file cannot have its arguments or its further topics", name, q.source)
 	case !utf8.ValidString(name+b.selector.String()+b.notFromClient) || strings.HasPrefix(name, "\u00a0"):
 		d.leaveOut("the durable subscription %q to %q, since a file cannot have its name or its selector", name, q.source)
 	default:
-		settings := SubscriptionSettings{Topic: q.source, Selector: b.selector.String(), NoLocal: b.notFromClient}
+		settings := SubscriptionSettings{Topic: q.source, Also: q.furtherSources(), Arguments: arguments, Selector: b.selector.String(), NoLocal: b.notFromClient}
 		if d.users[q.user] {
 			settings.User = q.user
 		}

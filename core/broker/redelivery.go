@@ -156,12 +156,22 @@ const (
 	maxLoopRest  = time.Second
 )
 
+// loops reports whether a settlement is one more turn of a loop. A release counts no failure, so the consumer counts those.
+func (c *Consumer) loops(e *queue.Entry, settlement Settlement) bool {
+	if settlement.Outcome == Release {
+		return e.Redelivered && settlement.Delay == 0 && !c.session.conn.options.Internal
+	}
+	return settlement.failure == refused && e.Failures >= loopFailures
+}
+
 // noteSettlement follows what a consumer has said of an entry.
 func (c *Consumer) noteSettlement(e *queue.Entry, settlement Settlement) {
 	switch {
 	case settlement.Outcome == Ack || settlement.Outcome == Reject:
-		c.rest = 0
-	case settlement.Outcome == Requeue && settlement.failure == refused && e.Failures >= loopFailures && c.resting == nil && !c.cancelled:
+		c.rest, c.released = 0, 0
+	case settlement.Outcome == Release && e.Redelivered && c.released < loopFailures:
+		c.released++
+	case c.loops(e, settlement) && c.resting == nil && !c.cancelled:
 		h := c.session.conn.host
 		c.rest = min(cmp.Or(2*c.rest, time.Millisecond), maxLoopRest)
 		c.resting = time.AfterFunc(c.rest, func() {

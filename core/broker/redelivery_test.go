@@ -73,7 +73,10 @@ func TestAWorkerThatHoldsMessagesForLongGetsAllTheSuspectsInTheEnd(t *testing.T)
 	})
 }
 
-func TestARequeueLoopBacksOffAndKeepsTheOrder(t *testing.T) {
+func TestARequeueLoopBacksOffAndKeepsTheOrder(t *testing.T) { loopBacksOff(t, broker.Requeue) }
+func TestALoopOfReleasesBacksOffToo(t *testing.T)           { loopBacksOff(t, broker.Release) }
+
+func loopBacksOff(t *testing.T, outcome broker.Outcome) {
 	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		hub.Send(text(jobs, "1"), text(jobs, "2"))
 		c := guest(t, hub)
@@ -86,7 +89,7 @@ func TestARequeueLoopBacksOffAndKeepsTheOrder(t *testing.T) {
 				continue
 			}
 			equal(t, "the message", string(got[0].Body), "1")
-			c.answer(broker.Requeue, got...)
+			c.answer(outcome, got...)
 			deliveries++
 		}
 		if deliveries < 20 || deliveries > 40 {

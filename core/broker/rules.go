@@ -169,6 +169,7 @@ func (h *host) applyRules(q *line) {
 		return
 	}
 	exact, matched := h.configured(cmp.Or(q.source, message.Queue(q.name)))
+	exact.Arguments = mergeArguments(h.configuredArguments(q), exact.Arguments)
 	given := mergeArguments(mergeArguments(exact.Arguments, q.arguments), matched.or(h.config.Defaults).Arguments)
 	client, _ := parseArguments(h.withPolicies(q, given)) // checked when they were declared or configured
 	if client.quorum && client.deadLetterRefused {

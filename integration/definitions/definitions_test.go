@@ -4,6 +4,7 @@ package definitions
 import (
 	"bufio"
 	"fmt"
+	"io"
 	"net"
 	"strings"
 	"testing"
@@ -137,5 +138,26 @@ func TestAnEmptyHubBecomesLikeTheOneThatPrintedItsDefinitions(t *testing.T) {
 		if send("inner", "", amqp.Publishing{}) {
 			t.Error("the internal exchange takes a message")
 		}
+	}
+}
+
+func TestASubscriptionKeepsItsFurtherTopicsAndItsArguments(t *testing.T) {
+	first := hubtest.Start(t, "")
+	conn, err := net.Dial("tcp", first.Addr("stomp"))
+	hubtest.Must(t, err)
+	defer conn.Close()
+	fmt.Fprint(conn, "CONNECT\nlogin:guest\npasscode:guest\n\n\x00",
+		"SUBSCRIBE\ndestination:/topic/a,/topic/b\nactivemq.subscriptionName:both\nx-max-length:2\n\n\x00DISCONNECT\nreceipt:r\n\n\x00")
+	answers, err := io.ReadAll(conn)
+	hubtest.Must(t, err)
+	hubtest.Contains(t, string(answers), "RECEIPT")
+
+	file := first.CLI("definitions")
+	second := hubtest.Start(t, file[strings.Index(file, "subscriptions:"):])
+	for _, topic := range []string{"a", "b", "a"} {
+		second.CLI("send", "/topic/"+topic, topic)
+	}
+	if got := second.CLI("receive", "/subscription/both", "--count", "2"); got != "b\na\n" {
+		t.Errorf("the subscription held %q, from:\n%s", got, file)
 	}
 }
