@@ -1,6 +1,7 @@
 package inflow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,8 +28,11 @@ func (s *store) hold(ctx context.Context, e *entry, refusal error) error {
 	backoff := flow.Backoff{Max: s.Settings.Retry}
 	inVain, subscribed := 0, false
 	for ; mustWait(refusal); refusal = s.transact(e) {
-		s.flow.Throttle(noRoom(refusal))
+		s.flow.Throttle(noRoom(refusal) && !broker.Deferred(refusal))
 		switch {
+		case broker.Deferred(refusal):
+			s.flow.Failed(s.secrets.Clean(fmt.Errorf("%s waits at the source: %s", cmp.Or(e.name, "an item"), broker.ForLog(refusal))))
+			s.flow.Sleep(ctx, backoff.Failed())
 		case errors.Is(refusal, broker.ErrNoTaker) && subscribed:
 			e.condemn(broker.Rejected, fmt.Errorf("it was sent to %s, and no subscriber wants it", s.To), s.secrets)
 		case errors.Is(refusal, broker.ErrNoTaker):

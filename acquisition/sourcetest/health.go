@@ -66,6 +66,18 @@ func stoppedByStep(c *trial) {
 	c.Await("the flow to recover", func(s flow.Status) bool { return s.Healthy && s.LastSuccess.After(first.LastSuccess) })
 }
 
+func deferredByStep(c *trial) {
+	c.Options.Settings.Retry = 10 * time.Millisecond
+	mend := c.stopUntil(step.Retry("no database"))
+	texts := c.add(3, 0)
+	c.Start().Await("many tries", func(s flow.Status) bool { return s.Failures > 25 })
+	if s := c.Flow.Status(); !strings.Contains(s.Error, "no database") || s.DeadLetters > 0 || c.Left != nil && c.Left() != len(texts) {
+		c.t.Fatalf("the item does not wait at the source; the flow is %+v", s)
+	}
+	mend()
+	c.expect(texts, 0)
+}
+
 func throttled(c *trial) {
 	if c.Throttle == nil {
 		return

@@ -63,6 +63,7 @@ func Run(t *testing.T, scheme acquisition.Scheme, start func(*testing.T) FarEnd)
 		"thresholds":              thresholds,
 		"no subscriber":           noSubscriber,
 		"dead-lettered by a step": stoppedByStep,
+		"put off by a step":       deferredByStep,
 		"asked for a pause":       throttled,
 		"secrets in the URL":      secrets,
 	} {

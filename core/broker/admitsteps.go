@@ -179,13 +179,19 @@ func (a *admission) stop(m *message.Message, l leg, chain string, stopped *stop)
 	rule := l.origin.rules().stopped
 	l.stoppedBy = chain
 	switch {
+	case stopped.isDeferral():
+		return deferral{a.refusal(Full, m, &l, stopped)}
 	case rule == keepAsItIs:
 		return a.keep(m, l)
 	case rule == makeDeadLetter, rule == tellSender && stopped.link.DeadLetters:
 		return a.deadLetter(m, l, death{reason: stopped.reason, detail: stopped.detail(), from: m.Destination, step: stopped.link.Name, owesSender: chain == ""})
 	}
-	refusal := refuse(Invalid, "%s: %.2000s", m.Destination, stopped.Error())
-	if !a.secret(&l) {
+	return a.refusal(Invalid, m, &l, stopped)
+}
+
+func (a *admission) refusal(code Code, m *message.Message, l *leg, stopped *stop) error {
+	refusal := refuse(code, "%s: %.2000s", m.Destination, stopped.Error())
+	if !a.secret(l) {
 		return refusal
 	}
 	return confidence{refusal, fmt.Sprintf("%s: %s; %s", m.Destination, stopped.summary(), reasonWithheld)}

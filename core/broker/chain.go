@@ -56,14 +56,19 @@ const partsTimeouts = 60
 // A stop is a link's refusal to let a message go on.
 type stop struct {
 	link   *Link
-	reason Reason
+	reason Reason // 0 if the step has only put the message off
 	cause  error
 }
 
 func (s *stop) Error() string { return fmt.Sprintf("%s: %v", s.summary(), s.cause) }
 
+func (s *stop) isDeferral() bool { return s.reason == 0 }
+
 // summary quotes nothing of the message.
 func (s *stop) summary() string {
+	if s.isDeferral() {
+		return fmt.Sprintf("step %s says to try later", s.link.Name)
+	}
 	if s.reason == Rejected {
 		return fmt.Sprintf("step %s rejected the message", s.link.Name)
 	}
@@ -158,6 +163,9 @@ func (l *Link) run(ctx context.Context, m *message.Message, maxSize int64) (made
 }
 
 func (l *Link) stop(cause error) *stop {
+	if _, deferred := errors.AsType[*step.Deferral](cause); deferred {
+		return &stop{link: l, cause: cause}
+	}
 	if _, rejected := errors.AsType[*step.Rejection](cause); rejected {
 		l.Rejected.Add(1)
 		return &stop{l, Rejected, cause}

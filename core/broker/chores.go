@@ -2,7 +2,9 @@ package broker
 
 import (
 	"errors"
+	"math"
 	"strings"
+	"time"
 
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
@@ -117,26 +119,46 @@ func (h *host) doFirstChore() error {
 
 // doStepChores does those whose message has to pass steps, so that a slow step holds up no other chore.
 func (h *host) doStepChores() {
+	var deferred []chore
+	var again <-chan time.Time
 	for {
 		select {
 		case <-h.stop:
 			return
 		case <-h.wakeSteps:
-		}
-		h.lock()
-		for len(h.stepChores) > 0 && h.ended.Load() == nil && !h.broker.draining.Load() {
-			c := h.stepChores[0]
-			h.stepChores[0], h.stepChores = chore{}, h.stepChores[1:]
-			data, err := h.fetchFor(c)
-			if err != nil || h.do(c, data, withSteps) != nil {
-				break // the virtual host is ending, and its next start does the chore
-			}
-			h.doChores()
-			h.flush()
-			h.breathe()
+			h.lock()
+			deferred = append(deferred, h.workThrough(&h.stepChores, math.MaxInt)...)
+		case <-again:
+			h.lock()
+			still := h.workThrough(&deferred, maxDeferredChores)
+			deferred, again = append(deferred, still...), nil
 		}
 		h.mu.Unlock()
+		if again == nil && len(deferred) > 0 {
+			again = time.After(firstDeferral)
+		}
 	}
+}
+
+// workThrough takes step chores off a list until that many have been put off, and returns those. It lets go of the lock.
+func (h *host) workThrough(list *[]chore, most int) (deferred []chore) {
+	for len(*list) > 0 && len(deferred) < most && h.ended.Load() == nil && !h.broker.draining.Load() {
+		c := (*list)[0]
+		(*list)[0], *list = chore{}, (*list)[1:]
+		data, err := h.fetchFor(c)
+		if err == nil {
+			err = h.do(c, data, withSteps)
+		}
+		if Deferred(err) {
+			deferred = append(deferred, c)
+		} else if err != nil {
+			break // the virtual host is ending, and its next start does the chore
+		}
+		h.doChores()
+		h.flush()
+		h.breathe()
+	}
+	return deferred
 }
 
 // fetchFor lets go of the lock to read a chore's message. It returns nil if that has gone.

@@ -247,6 +247,10 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 			h.lock()
 		case e != nil && e.ID == stepped && out.data == nil:
 			h.conclude(q, e, out.settlement, settler{user: s.conn.options.User.Name(), keep: true})
+			if out.settlement.Outcome == Release {
+				h.markDirty(q)
+				return false, nil // or it could go round a long queue for ever
+			}
 		case e != nil:
 			if e.ID == stepped {
 				data = out.data

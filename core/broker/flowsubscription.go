@@ -9,6 +9,10 @@ import (
 // FlowSubscription names the durable subscription of the flow with that ID.
 func FlowSubscription(id string) string { return "flow." + id }
 
+func (q *line) isFlowsSubscription() bool {
+	return strings.HasPrefix(q.user, FlowUserPrefix) && strings.HasPrefix(q.name, message.SubscriptionPrefix+FlowSubscription(""))
+}
+
 // RetireFlowSubscriptions stops those of the flows that are gone from collecting. inUse has the names
 // of the others. An empty one is deleted; for the rest it returns how many messages each still holds.
 func (s *Session) RetireFlowSubscriptions(inUse map[string]bool) (left map[message.Destination]int, _ error) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
@@ -22,7 +23,8 @@ type job struct {
 	to     message.Destination
 	keys   []journal.Key // by id
 	done   int
-	by     *agent // nil after a restart
+	by     *agent        // nil after a restart
+	waited time.Duration // for steps that have put a message off
 }
 
 // work does what is left of a job. It lets go of the lock between slices, and for steps.
@@ -78,6 +80,9 @@ func (h *host) workSlice(j *job, peek *journal.Peek, changed *Changed) error {
 			err := m.Decode(data)
 			if err == nil {
 				err = h.forward(j, e.Entry, &m)
+			}
+			if Deferred(err) && h.awaitStep(j) {
+				return nil
 			}
 			if CodeOf(err) == Unavailable {
 				return err

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/queue"
@@ -47,9 +48,12 @@ func (e *Event) Binary(scratch *message.Message) (head, rest []byte) {
 }
 
 // runOut returns what a reader's steps make of a message, or else nil and what becomes of its delivery.
-// Nobody can be refused on the way out, so one that is stopped becomes a dead letter. It needs no lock.
+// Nobody can be refused on the way out, so one that is stopped becomes a dead letter, and one that
+// is put off goes back to its queue for a while. It needs no lock.
 func (c Chain) runOut(m *message.Message, p Protection, maxSize int64) (*message.Message, Settlement) {
 	switch results, stopped := c.run(m, maxSize, nil, p.Encrypted()); {
+	case stopped != nil && stopped.isDeferral():
+		return nil, Settlement{Outcome: Release, Delay: deferralOf(m.Received), Detail: stopped.Error()}
 	case stopped != nil:
 		return nil, Settlement{Outcome: Reject, Reason: stopped.reason, Detail: stopped.detail()}
 	case len(results) == 0:
@@ -93,7 +97,7 @@ func (c *Consumer) earlySelector() *selector.Selector {
 
 // show turns a stored message that a scan has found into what its user may see, and reports
 // whether that is anything. It needs no lock.
-func (sc *scanner) show(q *line, f *Found) bool {
+func (sc *scanner) show(q *line, f *Found) (bool, error) {
 	m := &f.Message
 	if f.inferred != "" {
 		m.Annotations = f.inferred
@@ -107,18 +111,22 @@ func (sc *scanner) show(q *line, f *Found) bool {
 		noteRelease(m, &f.entry.Entry)
 	}
 	if len(sc.steps) == 0 || q.archive != nil && q.archive.record == Track {
-		return true
+		return true, nil
 	}
 	if f.Withheld != nil {
-		return false // the steps might hide its properties, and cannot tell without the body
+		return false, nil // the steps might hide its properties, and cannot tell without the body
 	}
-	shown, _ := sc.steps.runOut(m, sc.protection(q, f), sc.session.conn.host.broker.limits.Load().MaxMessageSize)
+	shown, settlement := sc.steps.runOut(m, sc.protection(q, f), sc.session.conn.host.broker.limits.Load().MaxMessageSize)
+	if settlement.Outcome == Release { // to leave it out would make the answer wrong
+		summary, _, _ := strings.Cut(settlement.Detail, ": ")
+		return false, deferral{refuse(Full, "message %d of %s cannot be shown now: %s", f.ID, q.destination(), summary)}
+	}
 	if shown == nil {
-		return false
+		return false, nil
 	}
 	shown.Annotations = m.Annotations
 	f.Message, f.Size = *shown, len(shown.Body)
-	return true
+	return true, nil
 }
 
 // sendOut passes taken events through the connection's steps, without the lock, and
@@ -144,7 +152,11 @@ func (c *Conn) sendOut(events []Event) []Event {
 		if !e.awaitsSteps() {
 			continue
 		}
-		e.Data, e.stepped = result.data, true
+		if result.data == nil && result.settlement.Outcome != Ack && c.options.Sink != "" {
+			e.Stopped = &result.settlement
+		} else {
+			e.Data, e.stepped = result.data, true
+		}
 		if e.Data == nil {
 			e.Consumer.credit++ // the client never hears of it
 			e.Consumer.wake()
@@ -155,6 +167,8 @@ func (c *Conn) sendOut(events []Event) []Event {
 		switch d := e.Session.unacked.withTag(e.Tag); {
 		case d == nil:
 			e.Data = nil // withdrawn meanwhile
+		case e.Data == nil && result.settlement.Outcome == Release && d.queue.archive != nil:
+			e.Consumer.interrupt(e.Position, result.settlement.Detail)
 		case e.Data == nil:
 			if entry := d.queue.Find(d.key()); entry != nil && entry.State() == queue.Unacked {
 				h.conclude(d.queue, entry, result.settlement, settler{user: c.options.User.Name(), keep: true})

@@ -49,6 +49,9 @@ type Event struct {
 	Data []byte
 	// Protection is that of a message.
 	Protection Protection
+	// Stopped is set only for a flow with a sink, on a delivery that its steps have stopped or put off.
+	// It is how any other consumer's would have been settled. The flow settles it, and must not send it.
+	Stopped *Settlement
 
 	stepped bool              // Data is what the connection's steps have made of it
 	about   *selector.Subject // for a selector that has its turn after the steps

@@ -143,7 +143,9 @@ func (sc *scanner) run(ctx context.Context, yield func(*Found) bool) error {
 						return refuse(Invalid, "message %d of %s cannot be read: %v", f.ID, q.destination(), err)
 					}
 					f.Message = decoded
-					if !sc.show(q, f) {
+					if shown, err := sc.show(q, f); err != nil {
+						return err
+					} else if !shown {
 						continue
 					}
 				}

@@ -146,11 +146,6 @@ func (h *host) resubscribe(q *line, source message.Destination, bindings ...*bin
 	return h.bindAll(q, bindings)
 }
 
-func (q *line) isFlowsSubscription() bool {
-	flow, found := strings.CutPrefix(q.user, "flow:")
-	return found && q.name == message.SubscriptionPrefix+"flow."+flow
-}
-
 func (h *host) bindAll(q *line, bindings []*binding) error {
 	for _, b := range bindings {
 		b.queue = q

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/step"
 	"github.com/sluicemq/sluice/core/step/exec"
 )
 
@@ -76,6 +77,13 @@ func TestAProgramChangesSplitsDropsOrRejects(t *testing.T) {
 	s.fails(text(`say "error": "no database"`), "no database")
 	equal(t, s.run(text(`say "messages": [{"properties": {"b": 2}}]`, "a", "1"))[0].Properties, message.Properties{{Name: "b", Value: message.Int(2)}})
 	s.makes(text("count"), "7")
+}
+
+func TestAProgramPutsAMessageOffAndStays(t *testing.T) {
+	s := openProgram(t, 1)
+	_, err := s.Run(t.Context(), text(`say "retry": "no database"`))
+	equal(t, err, step.Retry("no database"))
+	s.makes(text("count"), "2")
 }
 
 func TestWhatAProgramLeavesAloneKeepsItsType(t *testing.T) {

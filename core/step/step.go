@@ -11,7 +11,7 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 )
 
-// A Step takes a message and returns none, one or several, or rejects it.
+// A Step takes a message and returns none, one or several, rejects it, or puts it off.
 //
 // It may change the fields and properties of m and return it, but not the bytes of
 // its body: it gives m another slice instead. It keeps nothing of m after it has
@@ -68,14 +68,23 @@ func (f Func) Run(ctx context.Context, m *message.Message) ([]*message.Message, 
 // Pass is the result of a step that lets one message through.
 func Pass(m *message.Message) ([]*message.Message, error) { return []*message.Message{m}, nil }
 
-// A Rejection says that the message is at fault. Any other error says that the step
-// is. Either way the message goes no further, and its sender or its dead letter has the text.
+// A Rejection says that the message is at fault. Any other error, but for a Deferral,
+// says that the step is. Either way the message goes no further, and its sender or its dead letter has the text.
 type Rejection struct{ Reason string }
 
 func (r *Rejection) Error() string { return r.Reason }
 
 // Reject returns a Rejection.
 func Reject(format string, args ...any) error { return &Rejection{fmt.Sprintf(format, args...)} }
+
+// A Deferral says that the step cannot decide yet, as when a service that it asks is down. The message
+// waits where it is and uses up no delivery, or its sender is told to try later. The whole chain then runs again.
+type Deferral struct{ Reason string }
+
+func (d *Deferral) Error() string { return d.Reason }
+
+// Retry returns a Deferral.
+func Retry(format string, args ...any) error { return &Deferral{fmt.Sprintf(format, args...)} }
 
 // A Detailed error has more to say to the readers of the message's dead letter than to its sender.
 type Detailed struct {

@@ -26,7 +26,7 @@ func (t *turn) finish(w *write) {
 	switch {
 	case refused && refusal.Leave != "" && t.leave(refusal.Leave):
 		t.fail(errPaused) // The next turn begins at once, and does not take it.
-	case refused && refusal.Final && !w.isAwaited() && t.streak.holds(&w.message, w.err):
+	case refused && refusal.Final && w.mayBeHeld() && t.streak.holds(&w.message, w.err):
 		t.proven = t.writer != nil
 		t.kept++
 		if !t.ahead {
@@ -45,8 +45,13 @@ func (t *turn) finish(w *write) {
 	}
 }
 
-// isAwaited reports whether the sink has a refusal for a sender who waits for it.
-func (w *write) isAwaited() bool { return w.Answer != nil && w.message.ReplyTo != "" }
+// mayBeHeld is false if a step has found the message itself at fault, or its sender waits for the sink's refusal.
+func (w *write) mayBeHeld() bool {
+	if w.stopped != nil {
+		return w.stopped.Reason != broker.Rejected
+	}
+	return w.Answer == nil || w.message.ReplyTo == ""
+}
 
 func (t *turn) conclude(w *write) error {
 	if err := t.settle(w); err != nil {
@@ -129,6 +134,11 @@ func (t *turn) settle(w *write) error {
 }
 
 func settlement(w *write) broker.Settlement {
+	if w.stopped != nil {
+		verdict := *w.stopped
+		verdict.Tag = w.tag
+		return verdict
+	}
 	if w.err != nil {
 		return broker.Settlement{Tag: w.tag, Outcome: broker.Reject, Detail: w.err.Error()}
 	}

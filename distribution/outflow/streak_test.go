@@ -2,6 +2,7 @@ package outflow_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/selector"
+	"github.com/sluicemq/sluice/core/step"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/distribution/sinktest"
 )
@@ -144,4 +146,31 @@ func TestAnyKindOfSinkHasTheSecretsOfItsURLTakenOutOfItsErrors(t *testing.T) {
 			s.Errorf("dead_detail is %v, and the status %+v", detail, f.Status())
 		}
 	})
+}
+
+func TestAStepThatStopsMessagesMakesTheFlowUnhealthyAndOneThatFailsHoldsThem(t *testing.T) {
+	for _, c := range []struct {
+		verdict error
+		reason  string
+		dead    int
+	}{{step.Reject("no total"), "rejected", 30}, {errors.New("no total"), "error", 10}} {
+		play(t, func(s *scene) {
+			s.SetSteps(step.Func(func(context.Context, *message.Message) ([]*message.Message, error) {
+				return nil, &step.Detailed{Err: c.verdict, Detail: "standard error"}
+			}))
+			s.send(strings.Repeat("m ", 30))
+			f := s.Start()
+			s.after(time.Minute)
+			s.expectDead(f, c.dead, c.dead < 30)
+			if status := f.Status(); !strings.HasSuffix(status.Error, "no total") || status.DeadLetters != uint64(c.dead) || !status.LastSuccess.IsZero() || s.connections > 0 {
+				s.Errorf("%d connections, and the status %+v", s.connections, status)
+			}
+			letter := s.Hub.Receive(sinktest.DeadLetters, 1)[0]
+			reason, _ := letter.Properties.Get(message.DeadReasonProperty)
+			detail, _ := letter.Properties.Get(message.DeadDetailProperty)
+			if reason.String() != c.reason || !strings.HasSuffix(detail.String(), "no total\nstandard error") {
+				s.Errorf("the dead letter has %v", letter.Properties)
+			}
+		})
+	}
 }

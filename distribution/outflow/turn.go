@@ -2,7 +2,9 @@ package outflow
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
@@ -38,6 +40,8 @@ type write struct {
 	tag, id    uint64
 	protection broker.Protection
 	err        error
+	// stopped is set if the flow's steps did not let it reach the sink.
+	stopped *broker.Settlement
 }
 
 // takeTurn subscribes to the messages that picks matches, or with nil to all of the flow's.
@@ -116,6 +120,12 @@ func (t *turn) start(event *broker.Event) error {
 	if err := event.Decode(&w.message); err != nil {
 		return err
 	}
+	if event.Stopped != nil {
+		w.stop(event.Stopped)
+		t.inFlight++
+		t.finish(w)
+		return nil
+	}
 	if t.limiter != nil && t.awaitRate() {
 		if deadline := w.message.Deadline(); t.ctx.Err() != nil || !deadline.IsZero() && time.Now().After(deadline) {
 			return t.session.Settle(broker.Settlement{Tag: w.tag, Outcome: broker.Release})
@@ -161,6 +171,15 @@ func (t *turn) start(event *broker.Event) error {
 	})
 	t.collect() // a failure that is known already stops the next from starting
 	return nil
+}
+
+// stop gives w the verdict of the flow's steps, as if that were the sink's answer.
+func (w *write) stop(verdict *broker.Settlement) {
+	// Further lines are a program's standard error, which is for the dead letter alone.
+	text, _, _ := strings.Cut(verdict.Detail, "\n")
+	summary, _, _ := strings.Cut(text, ": ")
+	w.stopped, w.Encrypted = verdict, w.protection.Encrypted()
+	w.err = &distribution.Refusal{Err: distribution.Summarize(errors.New(text), summary), Final: verdict.Outcome == broker.Reject}
 }
 
 // awaitRate reports whether it had to wait.

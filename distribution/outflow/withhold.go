@@ -12,6 +12,9 @@ import (
 // shown returns an error about w as the log and the status may have it. A far end can echo
 // anything, so for an encrypted message that is only what is known to be harmless.
 func (w *write) shown(err error) error {
+	if broker.Deferred(err) {
+		return errors.New(broker.ForLog(err))
+	}
 	if !w.Encrypted {
 		return err
 	}

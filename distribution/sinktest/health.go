@@ -1,11 +1,14 @@
 package sinktest
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"strings"
+	"sync/atomic"
 
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/step"
 	"github.com/sluicemq/sluice/distribution/outflow"
 	"github.com/sluicemq/sluice/internal/secreturl"
 )
@@ -54,6 +57,22 @@ func heldRun(r *run) {
 	}
 	r.expect(r.send(1)...)
 	r.Hub.Receive(DeadLetters, sent)
+}
+
+func deferredByStep(r *run) {
+	var runs atomic.Int32
+	r.SetSteps(step.Func(func(_ context.Context, m *message.Message) ([]*message.Message, error) {
+		if runs.Add(1) <= 3 {
+			return nil, step.Retry("no database")
+		}
+		return step.Pass(m)
+	}))
+	bodies := r.send(3)
+	flow := r.Start()
+	r.expect(bodies...)
+	if status := flow.Status(); status.Failures != 3 || !strings.Contains(status.LastError, "no database") {
+		r.Errorf("the status is %+v", status)
+	}
 }
 
 func secrets(r *run) {

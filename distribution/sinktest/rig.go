@@ -9,6 +9,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/step"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/distribution/outflow"
 )
@@ -32,14 +33,27 @@ type Rig struct {
 // NewRig starts the broker.
 func NewRig(t testing.TB, scheme distribution.Scheme, config distribution.Config) *Rig {
 	log := slog.New(slog.DiscardHandler)
-	once := broker.Config{Defaults: broker.Settings{Policy: broker.Policy{MaxDeliveries: new(1)}}}
 	return &Rig{
 		t:   t,
-		Hub: brokertest.New(t, once, func(o *broker.Options) { o.Logger = log }),
+		Hub: brokertest.New(t, once(), func(o *broker.Options) { o.Logger = log }),
 		Options: outflow.Options{
 			Name: "test", Scheme: scheme, From: Outbox, To: config, Log: log,
 			Settings: outflow.Settings{Retry: 10 * time.Millisecond},
 		},
+	}
+}
+
+func once() broker.Config {
+	return broker.Config{Defaults: broker.Settings{Policy: broker.Policy{MaxDeliveries: new(1)}}}
+}
+
+// SetSteps gives the flow one step, in place of any other change to the hub's configuration.
+func (r *Rig) SetSteps(only step.Step) {
+	r.t.Helper()
+	config, chains := once(), broker.Chains{Out: broker.Chain{{Name: "check", Step: only, Timeout: time.Minute}}}
+	config.Hosts = map[string]broker.HostConfig{broker.DefaultHost: {Flows: map[string]broker.Chains{r.Options.Name: chains}}}
+	if err := r.Hub.Configure(config); err != nil {
+		r.t.Fatal(err)
 	}
 }
 

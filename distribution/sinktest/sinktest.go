@@ -56,6 +56,7 @@ func Run(t *testing.T, start func(*testing.T) Far) {
 		"a refusal of the account dead-letters nothing":          account,
 		"a flow is unhealthy while it dead-letters":              deadLettering,
 		"a run of refusals is held, and blocks nothing for good": heldRun,
+		"a message that a step puts off waits in its place":      deferredByStep,
 		"no error shows a secret of the URL":                     secrets,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -69,7 +69,7 @@ func (c *call) discardBody() { _, _ = io.CopyN(io.Discard, steadyBody{c}, 1<<30)
 
 // statusOf is the status for a refusal by the broker, or for a fault in a file.
 func statusOf(err error) int {
-	if status, refused := statusOfCode[broker.CodeOf(err)]; refused {
+	if status, refused := statusOfRefusal(err); refused {
 		return status
 	}
 	if problem, ok := errors.AsType[huma.StatusError](err); ok {

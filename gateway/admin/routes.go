@@ -138,9 +138,17 @@ var statusOfCode = map[broker.Code]int{
 	broker.Unavailable: http.StatusServiceUnavailable,
 }
 
+func statusOfRefusal(err error) (status int, refused bool) {
+	if broker.Deferred(err) {
+		return http.StatusServiceUnavailable, true
+	}
+	status, refused = statusOfCode[broker.CodeOf(err)]
+	return status, refused
+}
+
 // problemOf gives a broker's refusal its HTTP status, and leaves other errors alone.
 func problemOf(err error) error {
-	if status, ok := statusOfCode[broker.CodeOf(err)]; ok {
+	if status, ok := statusOfRefusal(err); ok {
 		return huma.NewError(status, err.Error())
 	}
 	return err

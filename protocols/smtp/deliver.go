@@ -83,6 +83,9 @@ func replyTo(err error) error {
 	if _, isReply := errors.AsType[reply](err); isReply || err == nil {
 		return err
 	}
+	if broker.Deferred(err) {
+		return replyf(451, "4.3.0 %v", err)
+	}
 	switch broker.CodeOf(err) {
 	case broker.TooLarge:
 		return replyf(552, "5.3.4 Once decoded, %v", err)

@@ -26,6 +26,7 @@ type answer struct {
 	Seq      uint64    `json:"seq"`
 	Messages *[]fields `json:"messages"`
 	Reject   *string   `json:"reject"`
+	Retry    *string   `json:"retry"`
 	Error    *string   `json:"error"`
 }
 
@@ -68,8 +69,8 @@ func parseAnswer(line []byte, seq uint64) (*answer, error) {
 		return nil, strayLine{fmt.Errorf("the program wrote %.80q, which is not an answer (%w); anything else belongs on standard error", line, err)}
 	case a.Seq != seq:
 		return nil, fmt.Errorf("the program's answer has seq %d, and the request had %d", a.Seq, seq)
-	case a.Messages == nil && a.Reject == nil && a.Error == nil:
-		return nil, errors.New("the program's answer has none of messages, reject and error")
+	case a.Messages == nil && a.Reject == nil && a.Retry == nil && a.Error == nil:
+		return nil, errors.New("the program's answer has none of messages, reject, retry and error")
 	}
 	return &a, nil
 }
@@ -80,6 +81,9 @@ func (a *answer) results(m *message.Message, maxSize int64) ([]*message.Message,
 	}
 	if a.Reject != nil {
 		return nil, step.Reject("%.2000s", *a.Reject)
+	}
+	if a.Retry != nil {
+		return nil, step.Retry("%.2000s", *a.Retry)
 	}
 	parts := content.NewParts(maxSize)
 	for _, f := range *a.Messages {
