@@ -98,7 +98,8 @@ func TestADeadLetterOrDelayedMessageThatIsPutOffWaitsThroughARestartAndBlocksNoO
 				c.answer(broker.Reject, c.expect("later", "now")...)
 			}
 			time.Sleep(time.Minute)
-			guest(t, hub).from(dead).expect("now")
+			c.subscribe(broker.SubscribeOptions{Source: dead})
+			c.answer(broker.Ack, c.expect("now")...)
 			c = guest(t, hub.Restart()).from(dead)
 			time.Sleep(time.Minute)
 			c.expect()
