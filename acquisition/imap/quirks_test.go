@@ -98,8 +98,8 @@ func TestMailComesFromServersThatBendTheGrammar(t *testing.T) {
 			c.After, c.MoveTo = "move", "Done"
 			r := rig(t, c).Start()
 			r.Await("a poll", func(s flow.Status) bool { return s.Polls > 0 || s.Error != "" })
-			if status := r.Flow.Status(); status.Error != "" || status.Failures > 0 || s.count("Done") != 2 {
-				t.Fatalf("the flow is %+v", status)
+			if status := r.Flow.Status(); status.Error != "" || s.Accepted() != 1 || s.count("Done") != 2 {
+				t.Fatalf("after %d connections the flow is %+v", s.Accepted(), status)
 			}
 			expect(t, r, "one", "two")
 		})
