@@ -37,6 +37,12 @@ func (s *scene) refuse() (all *atomic.Bool) {
 	return all
 }
 
+func (s *scene) tally() (attempts, connections int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.attempts), s.connections
+}
+
 func (s *scene) expectDead(f *flow.Flow, want int, holding bool) {
 	s.Helper()
 	if status := f.Status(); s.Hub.Destination(sinktest.DeadLetters).Ready != want || status.Holding != holding || holding && status.Healthy {
@@ -54,8 +60,8 @@ func TestAFarEndThatRefusesAllCostsTenMessagesAndTheRestKeepTheirOrder(t *testin
 			f := s.Start()
 			s.after(time.Hour)
 			s.expectDead(f, 10, true)
-			if len(s.attempts) > 200+500 {
-				s.Errorf("%d attempts in an hour", len(s.attempts))
+			if attempts, _ := s.tally(); attempts > 200+500 {
+				s.Errorf("%d attempts in an hour", attempts)
 			}
 			all.Store(false)
 			s.after(time.Hour)
@@ -162,8 +168,9 @@ func TestAStepThatStopsMessagesMakesTheFlowUnhealthyAndOneThatFailsHoldsThem(t *
 			f := s.Start()
 			s.after(time.Minute)
 			s.expectDead(f, c.dead, c.dead < 30)
-			if status := f.Status(); !strings.HasSuffix(status.Error, "no total") || status.DeadLetters != uint64(c.dead) || !status.LastSuccess.IsZero() || s.connections > 0 {
-				s.Errorf("%d connections, and the status %+v", s.connections, status)
+			_, connections := s.tally()
+			if status := f.Status(); !strings.HasSuffix(status.Error, "no total") || status.DeadLetters != uint64(c.dead) || !status.LastSuccess.IsZero() || connections > 0 {
+				s.Errorf("%d connections, and the status %+v", connections, status)
 			}
 			letter := s.Hub.Receive(sinktest.DeadLetters, 1)[0]
 			reason, _ := letter.Properties.Get(message.DeadReasonProperty)
