@@ -24,6 +24,7 @@ type shelf struct {
 	items   map[string]string
 	down    map[string]bool          // by host
 	pause   map[string]time.Duration // that a host which is down asks for
+	failure error                    // of every poll
 	partial bool
 	polls   []poll
 	fetched int
@@ -65,6 +66,9 @@ func (s *shelfSource) Poll(ctx context.Context, in acquisition.Intake) error {
 		items, down, l.Partial = maps.Clone(f.items), f.down[s.host], f.partial
 		pause = f.pause[s.host]
 	})
+	if s.shelf.failure != nil {
+		return s.shelf.failure
+	}
 	if down && pause > 0 {
 		return acquisition.Defer(errors.New(s.host+" is busy"), pause)
 	}

@@ -74,6 +74,18 @@ func TestAFailedPollIsRetriedForEverWithoutWaitingForTheSchedule(t *testing.T) {
 	})
 }
 
+func TestAnyKindOfSourceHasTheSecretsOfItsURLTakenOutOfItsErrors(t *testing.T) {
+	onBench(t, broker.Config{}, func(b *bench) {
+		b.from.URL = "shelf://a?key=T0K3N9"
+		b.failure = errors.New(b.from.URL + " has no such key")
+		b.Start()
+		b.pass(time.Second)
+		if s := b.Flow.Status(); s.Error != "shelf://a?*** has no such key" {
+			b.t.Fatalf("%+v", s)
+		}
+	})
+}
+
 func TestRetryBoundsTheWaitAfterAFailure(t *testing.T) {
 	for _, retry := range []time.Duration{100 * time.Millisecond, 2 * time.Second, time.Minute} {
 		onBench(t, broker.Config{}, func(b *bench) {

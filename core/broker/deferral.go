@@ -2,6 +2,7 @@ package broker
 
 import (
 	"errors"
+	"strings"
 	"time"
 )
 
@@ -32,6 +33,12 @@ const (
 // deferralOf returns the delay of a delivery. Waiting as long as the message is old doubles the wait with no count to keep.
 func deferralOf(received time.Time) time.Duration {
 	return min(max(time.Since(received), firstDeferral), lastDeferral)
+}
+
+// StepSummary returns what a step's verdict says without the step's own words, which may quote the message.
+func (s Settlement) StepSummary() string {
+	summary, _, _ := strings.Cut(s.Detail, ": ")
+	return summary
 }
 
 // awaitStep lets go of the lock until a job may try its message again. It returns false if that is to be left instead.

@@ -76,7 +76,7 @@ func TestAReaderOfRetainedMessagesIsEndedWhereOneIsPutOff(t *testing.T) {
 		c.send(text(news, "first"), text(news, "later"), text(news, "third"))
 		c.subscribe(broker.SubscribeOptions{Source: news, Retroactive: true, AutoAck: true})
 		events := c.events()
-		if len(events) != 2 || string(events[0].Body) != "first" || events[1].Kind != broker.Cancelled || !strings.Contains(string(events[1].Data), "no database") {
+		if len(events) != 2 || string(events[0].Body) != "first" || events[1].Kind != broker.Cancelled || !strings.HasSuffix(string(events[1].Data), "says to try later") {
 			t.Fatalf("got %+v", events)
 		}
 	})

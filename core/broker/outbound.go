@@ -2,7 +2,6 @@ package broker
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/queue"
@@ -118,8 +117,7 @@ func (sc *scanner) show(q *line, f *Found) (bool, error) {
 	}
 	shown, settlement := sc.steps.runOut(m, sc.protection(q, f), sc.session.conn.host.broker.limits.Load().MaxMessageSize)
 	if settlement.Outcome == Release { // to leave it out would make the answer wrong
-		summary, _, _ := strings.Cut(settlement.Detail, ": ")
-		return false, deferral{refuse(Full, "message %d of %s cannot be shown now: %s", f.ID, q.destination(), summary)}
+		return false, deferral{refuse(Full, "message %d of %s cannot be shown now: %s", f.ID, q.destination(), settlement.StepSummary())}
 	}
 	if shown == nil {
 		return false, nil
@@ -168,7 +166,7 @@ func (c *Conn) sendOut(events []Event) []Event {
 		case d == nil:
 			e.Data = nil // withdrawn meanwhile
 		case e.Data == nil && result.settlement.Outcome == Release && d.queue.archive != nil:
-			e.Consumer.interrupt(e.Position, result.settlement.Detail)
+			e.Consumer.interrupt(e.Position, result.settlement.StepSummary())
 		case e.Data == nil:
 			if entry := d.queue.Find(d.key()); entry != nil && entry.State() == queue.Unacked {
 				h.conclude(d.queue, entry, result.settlement, settler{user: c.options.User.Name(), keep: true})

@@ -177,9 +177,8 @@ func (t *turn) start(event *broker.Event) error {
 func (w *write) stop(verdict *broker.Settlement) {
 	// Further lines are a program's standard error, which is for the dead letter alone.
 	text, _, _ := strings.Cut(verdict.Detail, "\n")
-	summary, _, _ := strings.Cut(text, ": ")
 	w.stopped, w.Encrypted = verdict, w.protection.Encrypted()
-	w.err = &distribution.Refusal{Err: distribution.Summarize(errors.New(text), summary), Final: verdict.Outcome == broker.Reject}
+	w.err = &distribution.Refusal{Err: distribution.Summarize(errors.New(text), verdict.StepSummary()), Final: verdict.Outcome == broker.Reject}
 }
 
 // awaitRate reports whether it had to wait.
