@@ -1,7 +1,8 @@
 // Package trail names the property in which links between hubs list where a message
 // has been. A link never takes a message back there, so the property must be on
 // nothing but the very message that the link brought: not on an answer, a retry or
-// anything else that was made with its headers. It is not API.
+// anything else that was made with its headers. The same holds for the note of where
+// a bridge took a message from a foreign broker. It is not API.
 package trail
 
 import (
@@ -17,6 +18,7 @@ const Property = "sluice_hops"
 
 // Drop makes m a message that has been nowhere. It leaves the old list of properties as it is.
 func Drop(m *message.Message) {
+	DropSource(m)
 	if _, has := m.Properties.Get(Property); has {
 		m.Properties = slices.Clone(m.Properties)
 		m.Properties.Delete(Property)
@@ -30,6 +32,7 @@ func LinkName(hub, flow string) string { return hub + " " + flow }
 // it last stopped. link is the name that its sender gave for the send, if any. A
 // program may give one too, but not that of a hub, and no consumer is shown it.
 func DropUnlessCarried(m *message.Message, link string) {
+	DropSource(m)
 	value, has := m.Properties.Get(Property)
 	if !has {
 		return

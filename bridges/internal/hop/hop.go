@@ -77,19 +77,19 @@ func (r *Route) destination(d *distribution.Delivery) (to message.Destination, e
 // Link.Send. With neither, it is a copy of which that hub has had its own.
 func (r *Route) Forward(d *distribution.Delivery, far string) (m *message.Message, err error) {
 	to, err := r.destination(d)
-	before := pathOf(d.Message)
-	after, next := before.and(stopAt(d.Hub, d.Message.Destination)), stopAt(far, to)
-	switch err = cmp.Or(err, after.check()); {
+	before := trail.PathOf(d.Message)
+	after, next := before.And(trail.StopAt(d.Hub, d.Message.Destination)), trail.StopAt(far, to)
+	switch err = cmp.Or(err, after.Check()); {
 	case err != nil:
 		err = distribution.Reject(err)
-	case !after.has(next):
+	case !after.Has(next):
 		m = forward(d.Message, after)
 		m.Destination = to
-	case !before.has(next):
+	case !before.Has(next):
 		err = fmt.Errorf("the far hub is this one, or runs on a copy of its data, and %s is where the messages come from", to)
 	case to.IsQueue(), !d.Message.Destination.IsTopic() && r.env.From.IsQueue():
 		// What a link takes from a queue is no longer there, so this may be the only copy.
-		err = distribution.Leave(fmt.Errorf("the message has come from %s on the far hub, and is not sent back", to), next.visitors())
+		err = distribution.Leave(fmt.Errorf("the message has come from %s on the far hub, and is not sent back", to), next.Visitors())
 	default:
 		r.env.Log.Debug(notRepeated, "destination", to)
 	}
@@ -103,6 +103,7 @@ type Taking struct {
 	Destination  message.Destination `yaml:"destination" setting:"required" doc:"The queue, topic or exchange on the far hub. A topic may have wildcards."`
 	Selector     *selector.Selector  `yaml:"selector" doc:"Which messages to take."`
 	Subscription string              `yaml:"subscription" doc:"The name of the durable subscription to a topic or an exchange. By default it is made of this hub's identity and the flow's name."`
+	Durable      *bool               `yaml:"durable" default:"true" doc:"With false, the flow gets only what is sent to a topic or an exchange while it is connected."`
 }
 
 // Check reports a setting that cannot work.
@@ -112,32 +113,39 @@ func (t Taking) Check() error {
 		return errors.New("destination: is required")
 	case t.Destination.IsQueue() && t.Subscription != "":
 		return errors.New("subscription: is for a topic or an exchange, and destination is a queue")
+	case !t.durable() && t.Subscription != "":
+		return errors.New("durable: cannot be false with subscription")
 	}
 	return nil
 }
+
+func (t Taking) durable() bool { return t.Durable == nil || *t.Durable }
 
 // Name is what a source calls itself on the far hub.
 func Name(env acquisition.Env) string { return "link." + env.Hub + "." + env.Flow }
 
 // A Tap is a source's place on the far hub.
 type Tap struct {
-	// Selector and Subscription are what to ask for. A queue has no subscription.
+	// Selector and Subscription are what to ask for. Only a durable subscription has a name.
 	Selector, Subscription string
 
-	far  string
-	to   message.Destination
-	here stop
-	log  *slog.Logger
+	queue bool
+	far   string
+	to    message.Destination
+	here  trail.Stop
+	log   *slog.Logger
 }
 
 // Tap returns the place on the hub whose identity is far.
 func (t Taking) Tap(env acquisition.Env, far string) (Tap, error) {
-	tap := Tap{Selector: t.Selector.String(), far: far, to: env.To, here: stopAt(env.Hub, env.To), log: env.Log}
-	switch fresh := "NOT (" + tap.here.visitors() + ")"; {
-	case stopAt(far, t.Destination) == tap.here:
+	tap := Tap{Selector: t.Selector.String(), queue: t.Destination.IsQueue(), far: far, to: env.To, here: trail.StopAt(env.Hub, env.To), log: env.Log}
+	switch fresh := "NOT (" + tap.here.Visitors() + ")"; {
+	case trail.StopAt(far, t.Destination) == tap.here:
 		return tap, fmt.Errorf("the far hub is this one, or runs on a copy of its data, and %s is where the messages go", env.To)
-	case !t.Destination.IsQueue():
-		tap.Subscription = cmp.Or(t.Subscription, Name(env))
+	case !tap.queue:
+		if t.durable() {
+			tap.Subscription = cmp.Or(t.Subscription, Name(env))
+		}
 	case tap.Selector == "":
 		tap.Selector = fresh
 	default:
@@ -149,14 +157,14 @@ func (t Taking) Tap(env acquisition.Env, far string) (Tap, error) {
 // Arrive takes a message that has that id on the far hub. One that is not fresh is
 // a copy of which this hub has had its own, and only needs acknowledging.
 func Arrive[T any](tap Tap, tag T, id uint64, m *message.Message) (a bridges.Arrival[T], fresh bool) {
-	after := pathOf(m).and(stopAt(tap.far, m.Destination))
+	after := trail.PathOf(m).And(trail.StopAt(tap.far, m.Destination))
 	// The time tells apart two hubs that began from one backup.
 	key := tap.far + strconv.FormatUint(id, 36) + "." + strconv.FormatInt(m.Received.UnixMilli(), 36)
 	a = bridges.Arrival[T]{
-		Tag: tag, Key: key, Message: forward(m, after), SentTo: m.Destination.String(), Unreadable: after.check(), FromHub: true,
+		Tag: tag, Key: key, Message: forward(m, after), SentTo: m.Destination.String(), Unreadable: after.Check(), FromHub: true,
 	}
 	switch {
-	case tap.Subscription == "" || !after.has(tap.here):
+	case tap.queue || !after.Has(tap.here):
 	case tap.to.IsQueue():
 		a.Unreadable = fmt.Errorf("the message has come from %s on this hub, and is not taken back", tap.to)
 	default:
