@@ -11,6 +11,7 @@ import (
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/trail"
 )
 
 // Reason is why a message became a dead letter, or was dropped. The numbers are stored.
@@ -165,8 +166,9 @@ func (a *admission) deadLetterEntry(c chore, e *queue.Entry, m *message.Message)
 		recordDeath(m, q.name, d.reason, h.now)
 		g.to = message.Destination{Exchange: g.exchange.name, Key: g.exchange.key}
 		if !g.exchange.hasKey {
-			g.to.Key = m.Destination.Key
+			g.to.Key = trail.Route(m).Key
 		}
+		trail.DropSource(m) // it has a new route
 	}
 	h.rewrite(m, g, d)
 	return a.finish(a.routeDeadLetter(m, g, ""))

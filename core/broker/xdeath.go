@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/trail"
 )
 
 // xDeath is RabbitMQ's history of a message's deaths: newest first, one table for
@@ -21,7 +22,7 @@ func fieldText(table message.Value, name string) string {
 // shownKeys returns the routing keys that a message came by, without those of BCC. A dead
 // letter that has been given a key of its own keeps the header CC, but no longer goes by it.
 func shownKeys(m *message.Message) []message.Value {
-	keys := []message.Value{message.String(m.Destination.Key)}
+	keys := []message.Value{message.String(trail.Route(m).Key)}
 	if annotationsOf(m).keys == nil {
 		return keys
 	}
@@ -42,7 +43,7 @@ func recordDeath(m *message.Message, queue string, reason Reason, now time.Time)
 		{Name: "reason", Value: message.String(cause)},
 		{Name: "queue", Value: message.String(queue)},
 		{Name: "time", Value: message.Time(now)},
-		{Name: "exchange", Value: message.String(m.Destination.Exchange)},
+		{Name: "exchange", Value: message.String(trail.Route(m).Exchange)},
 		{Name: "routing-keys", Value: message.Array(shownKeys(m)...)},
 	}
 	if m.TTL.Set {
@@ -65,7 +66,7 @@ func recordDeath(m *message.Message, queue string, reason Reason, now time.Time)
 		ends = []string{"first", "last"}
 	}
 	for _, end := range ends {
-		m.Properties.Set("x-"+end+"-death-exchange", message.String(m.Destination.Exchange))
+		m.Properties.Set("x-"+end+"-death-exchange", message.String(trail.Route(m).Exchange))
 		m.Properties.Set("x-"+end+"-death-queue", message.String(queue))
 		m.Properties.Set("x-"+end+"-death-reason", message.String(cause))
 	}

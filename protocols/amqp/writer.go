@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/trail"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
 	"github.com/sluicemq/sluice/protocols/internal/socket"
 )
@@ -143,7 +144,8 @@ func (w *writer) deliver(e *broker.Event) {
 	} else {
 		method = wire.Begin(w.buffer, channel, wire.BasicDeliver).ShortString(e.Consumer.Label)
 	}
-	method = method.LongLong(e.Tag).Bit(e.Redelivered).ShortString(m.Destination.Exchange).ShortString(m.Destination.Key)
+	route := trail.Route(m)
+	method = method.LongLong(e.Tag).Bit(e.Redelivered).ShortString(route.Exchange).ShortString(route.Key)
 	if e.Kind == broker.Got {
 		method = method.Long(e.Remaining)
 	}
