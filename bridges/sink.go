@@ -17,8 +17,8 @@ const maxSuspects = 2 * maxInFlight
 // A Link is a producer at the far broker. Its methods are called one at a time.
 type Link interface {
 	// Send starts message n on its way, and the link later gives its outcome to the
-	// Window. The numbers count from 1. An error made by distribution.Reject says
-	// that nothing was sent, so the number is used again; any other ends the link.
+	// Window. The numbers count from 1. ErrHadIt, or an error made by distribution.Reject,
+	// says that nothing was sent, so the number is used again; any other ends the link.
 	// ctx ends when the Window fails.
 	Send(ctx context.Context, n uint64, d *distribution.Delivery) error
 	// Close returns within seconds, once the link's goroutines have ended.
@@ -146,6 +146,8 @@ func (p *pipeline) Start(ctx context.Context, d *distribution.Delivery, done fun
 	w.sending.Store(false)
 	if err == nil {
 		p.sent = n
+	} else if errors.Is(err, ErrHadIt) {
+		w.Answer(n, nil)
 	} else if _, refused := errors.AsType[*distribution.Refusal](err); refused {
 		w.Answer(n, err)
 	} else {

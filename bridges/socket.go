@@ -92,7 +92,7 @@ func (s *Socket) Read(p []byte) (int, error) {
 		return n, nil
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = fmt.Errorf("the far broker has been silent for %v", silence)
+		err = Plain("the far broker has been silent for %v", silence)
 	} else {
 		err = fmt.Errorf("the connection was lost: %w", err)
 	}
@@ -176,7 +176,7 @@ func (s *Socket) During(ctx context.Context) (stop func() bool) {
 
 // Within aborts the socket if do, which waits on it, takes longer than d.
 func (s *Socket) Within(d time.Duration, do func() error) error {
-	defer time.AfterFunc(d, func() { s.Abort(fmt.Errorf("the far broker gave no answer for %v", d)) }).Stop()
+	defer time.AfterFunc(d, func() { s.Abort(Plain("the far broker gave no answer for %v", d)) }).Stop()
 	return do()
 }
 

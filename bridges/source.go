@@ -10,7 +10,6 @@ import (
 
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/core/trail"
 )
 
 const (
@@ -40,6 +39,12 @@ type Arrival[T any] struct {
 	Message *message.Message
 	// SentTo is its routing key, destination or subject there.
 	SentTo string
+	// Address is the same as the sink gives it to Exit.Pass. Routed says that it is
+	// an exchange and a key, on which AMQP consumers dispatch.
+	Address message.Destination
+	Routed  bool
+	// Offset is its place, if it comes from a stream.
+	Offset *uint64
 	// Unreadable, if not nil, makes the message a dead letter.
 	Unreadable error
 	// FromHub says that a link between hubs wrote the message's trail. Any other
@@ -64,6 +69,14 @@ type Asking interface {
 	Drained() bool
 }
 
+// A Start is what a source remembers for its next subscription.
+type Start struct {
+	// Name is that of the flow's own durable subscription, if it is to have one.
+	Name string
+	// Offset, unless nil, is where to begin in a stream.
+	Offset *uint64
+}
+
 // A Source runs a Subscription on the acquisition loop.
 type Source[T any] struct {
 	Env      acquisition.Env
@@ -71,12 +84,19 @@ type Source[T any] struct {
 	// Broadcast says that the messages are copies from a topic, which wait for no subscriber here.
 	Broadcast bool
 	// Subscribe connects and subscribes; ctx covers only that.
-	Subscribe func(ctx context.Context) (Subscription[T], error)
+	Subscribe func(ctx context.Context, start Start) (Subscription[T], error)
 	// Look logs in, and takes and changes nothing.
 	Look func(ctx context.Context) error
+	// Broker is the BrokerName of a foreign broker.
+	Broker string
+	// Stream names the far side, if that may be a stream.
+	Stream string
+	// Durable is set if the far side is a topic, and the flow names no subscription to it.
+	Durable *Durable
 
-	open  *feed[T]
-	since time.Time // of the first subscription, or the last sweep of keys
+	echoes echoes
+	open   *feed[T]
+	since  time.Time // of the first subscription, or the last sweep of keys
 }
 
 // A feed is an open subscription and the two goroutines that serve it.
@@ -84,6 +104,7 @@ type feed[T any] struct {
 	Subscription[T]
 	arrivals chan Arrival[T]
 	next     *Arrival[T] // taken from arrivals by Wait
+	cursor   *cursor     // nil unless it reads a stream
 	unspent  []string    // keys that were put and not yet forgotten, in order
 	// life ends with the cause of a failure.
 	life    context.Context
@@ -105,12 +126,12 @@ func (s *Source[T]) Probe(ctx context.Context) error { return named(s.Env.Target
 // queue and leaves, so that between polls it holds nothing that others could take.
 func (s *Source[T]) Poll(ctx context.Context, in acquisition.Intake) error {
 	if s.open == nil {
-		subscription, err := s.Subscribe(ctx)
+		name, err := s.ownSubscription(ctx, in)
 		if err != nil {
 			return named(s.Env.Target, err)
 		}
-		if s.open = newFeed(subscription); s.since.IsZero() {
-			s.since = time.Now()
+		if err := s.resume(ctx, in, Start{Name: name}); err != nil {
+			return err
 		}
 	}
 	if err := s.take(ctx, in); err != nil {
@@ -126,6 +147,28 @@ func (s *Source[T]) Poll(ctx context.Context, in acquisition.Intake) error {
 	f := s.open
 	_ = s.Close() // what it failed to acknowledge comes again
 	return s.forget(ctx, in, f)
+}
+
+// subscribe replaces the open subscription, if there is one.
+func (s *Source[T]) subscribe(ctx context.Context, start Start, at cursor) error {
+	_ = s.Close() // what it held comes again
+	subscription, err := s.Subscribe(ctx, start)
+	if err != nil {
+		return named(s.Env.Target, err)
+	}
+	s.open = newFeed(subscription)
+	if reader, ok := subscription.(StreamReader); ok && reader.ReadsStream() {
+		s.open.cursor = &at
+	}
+	if s.since.IsZero() {
+		s.since = time.Now()
+	}
+	return nil
+}
+
+// failure returns why the open subscription has ended, if it has.
+func (s *Source[T]) failure(ctx context.Context) error {
+	return cmp.Or(ctx.Err(), named(s.Env.Target, context.Cause(s.open.life)))
 }
 
 // forget drops the keys of the messages that cannot come again.
@@ -151,9 +194,9 @@ func (s *Source[T]) take(ctx context.Context, in acquisition.Intake) error {
 	f := s.open
 	for end := time.Now().Add(stint); ; {
 		if !f.ready() && !s.Env.Continuous {
-			s.awaitMore(ctx)
+			s.awaitMore(ctx, quiet)
 		}
-		if err := cmp.Or(ctx.Err(), named(s.Env.Target, context.Cause(f.life))); err != nil {
+		if err := s.failure(ctx); err != nil {
 			// What has arrived cannot be acknowledged any more, but may not come again.
 			if ctx.Err() != nil || !f.ready() {
 				return err
@@ -173,13 +216,13 @@ func (s *Source[T]) take(ctx context.Context, in acquisition.Intake) error {
 	}
 }
 
-// awaitMore returns with a message, a failure, or once the far queue seems empty. Giving
+// awaitMore returns with a message, a failure, or after a silence of that length. Giving
 // up on a message that is slow to arrive would give it back at every poll.
-func (s *Source[T]) awaitMore(ctx context.Context) {
+func (s *Source[T]) awaitMore(ctx context.Context, silence time.Duration) {
 	f := s.open
-	for range longestArrival / quiet {
+	for range max(longestArrival/silence, 1) {
 		before := s.Env.Target.Received()
-		pause, cancel := context.WithTimeout(ctx, quiet)
+		pause, cancel := context.WithTimeout(ctx, silence)
 		f.await(pause)
 		cancel()
 		asking, asks := f.Subscription.(Asking)
@@ -192,15 +235,26 @@ func (s *Source[T]) awaitMore(ctx context.Context) {
 
 func (s *Source[T]) put(ctx context.Context, in acquisition.Intake, a Arrival[T]) error {
 	f := s.open
-	if int64(len(a.Message.Body)) > s.Env.MaxSize {
+	item, wanted := acquisition.Item{Key: a.Key, Expendable: s.Broadcast}, true
+	switch {
+	case f.cursor != nil && a.Offset != nil:
+		// An acknowledgement takes nothing from a stream, so a message that is too large gets one too.
+		var mark []byte
+		if wanted, mark = f.cursor.advance(*a.Offset, a.Message, s.Env.MaxSize); mark != nil {
+			item.State = map[string][]byte{s.bookmarkState(): mark}
+		}
+	case int64(len(a.Message.Body)) > s.Env.MaxSize:
 		f.mu.Lock()
 		f.left++
 		f.mu.Unlock()
 		s.reportLeft(in)
 		return nil
 	}
-	if !a.FromHub {
-		trail.Drop(a.Message)
+	if wanted && !a.FromHub {
+		wanted = s.enter(&a)
+	}
+	if wanted {
+		item.Messages, item.Unreadable = []*message.Message{a.Message}, a.Unreadable
 	}
 	if name := s.Settings.SentToProperty; name != "" {
 		a.Message.Properties.Set(name, message.String(a.SentTo))
@@ -209,7 +263,7 @@ func (s *Source[T]) put(ctx context.Context, in acquisition.Intake, a Arrival[T]
 	if key != "" {
 		f.unspent = append(f.unspent, key)
 	}
-	return in.Put(ctx, acquisition.Item{Key: key, Messages: []*message.Message{a.Message}, Unreadable: a.Unreadable, Expendable: s.Broadcast, Stored: func() {
+	item.Stored = func() {
 		f.mu.Lock()
 		if f.stored = append(f.stored, tag); key != "" {
 			f.keys = append(f.keys, key)
@@ -219,11 +273,16 @@ func (s *Source[T]) put(ctx context.Context, in acquisition.Intake, a Arrival[T]
 		case f.news <- struct{}{}:
 		default:
 		}
-	}})
+	}
+	return in.Put(ctx, item)
 }
 
 func (s *Source[T]) reportLeft(in acquisition.Intake) {
-	if n := s.open.left; n > 0 {
+	n := uint64(s.open.left)
+	if c := s.open.cursor; c != nil {
+		n += c.left.Count
+	}
+	if n > 0 {
 		in.SetAside("", "", fmt.Errorf("%s has messages %w: %d so far", s.Env.Target, acquisition.ErrTooLarge, n))
 	}
 }

@@ -28,7 +28,7 @@ type keyed struct {
 }
 
 func (k *keyed) NewSource(env acquisition.Env) (acquisition.Source, error) {
-	return &bridges.Source[string]{Env: env, Subscribe: func(context.Context) (bridges.Subscription[string], error) { return k, nil }}, nil
+	return &bridges.Source[string]{Env: env, Subscribe: func(context.Context, bridges.Start) (bridges.Subscription[string], error) { return k, nil }}, nil
 }
 
 func (k *keyed) Next(ctx context.Context) (a bridges.Arrival[string], err error) {

@@ -3,7 +3,6 @@ package bridges
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -100,7 +99,7 @@ func (w *Window) watch() {
 			overdue := len(w.writes) > 0 && now.After(w.due)
 			w.mu.Unlock()
 			if overdue {
-				w.giveUp(errors.New(cmp.Or(w.stall(), fmt.Sprintf("the far broker has confirmed nothing for %v", timeout))))
+				w.giveUp(Plain("%s", cmp.Or(w.stall(), fmt.Sprintf("the far broker has confirmed nothing for %v", timeout))))
 			}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -41,12 +42,15 @@ func login(t *endpoint.Target) (user string, mechanisms []amqp.Authentication) {
 	return user, append(mechanisms, &amqp.PlainAuth{Username: user, Password: password})
 }
 
-func dial(ctx context.Context, t *endpoint.Target, name string) (*socket, error) {
-	secure, port := t.URL.Scheme == "amqps", "5672"
-	if secure {
-		port = "5671"
+func defaultPort(t *endpoint.Target) string {
+	if t.URL.Scheme == "amqps" {
+		return "5671"
 	}
-	wire, err := bridges.Dial(ctx, t, port, secure)
+	return "5672"
+}
+
+func dial(ctx context.Context, t *endpoint.Target, name string) (*socket, error) {
+	wire, err := bridges.Dial(ctx, t, defaultPort(t), t.URL.Scheme == "amqps")
 	if err != nil {
 		return nil, err
 	}
@@ -149,13 +153,19 @@ type refusal struct {
 	text string
 }
 
+func refusalOf(code int, text string) error {
+	return bridges.Answered(refusal{code, text}, strconv.Itoa(code))
+}
+
 func (r refusal) Error() string { return fmt.Sprintf("%d %s", r.code, r.text) }
 
 // explain prefers the socket's account of a failure to the library's guess.
 func explain(err error, wire *bridges.Socket) error {
 	if e, ok := errors.AsType[*amqp.Error](err); ok && e.Server {
-		return refusal{e.Code, e.Reason}
-	} else if ok && e != amqp.ErrCredentials && e != amqp.ErrVhost {
+		return refusalOf(e.Code, e.Reason)
+	} else if ok && (e == amqp.ErrCredentials || e == amqp.ErrVhost) {
+		return bridges.Answered(err, strconv.Itoa(e.Code))
+	} else if ok {
 		return cmp.Or(wire.Err(), err)
 	}
 	return err

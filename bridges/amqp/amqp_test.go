@@ -23,6 +23,9 @@ func TestConformance(t *testing.T) {
 		return bridgetest.Far{
 			Queue: hub.Queue(t, "far"), Address: hub.AMQP, Keys: `url: "amqp://%s/", queue: far`,
 			Poison: sinktest.Message("poison", strings.Repeat("n", 256), "value"), PoisonDetail: "AMQP allows 255",
+			Outages: map[string]string{
+				"403": `url: "amqp://guest:wrong@%s", queue: far`, "nack": `url: "amqp://%s", queue: full, arguments: {x-max-length: 0, x-overflow: reject-publish}`,
+			},
 		}
 	})
 }
@@ -117,7 +120,7 @@ func TestWhatIsMissingIsWaitedFor(t *testing.T) {
 	}
 }
 
-func TestATopicIsTakenThroughATemporaryQueue(t *testing.T) {
+func TestATopicIsTakenThroughAQueueOfTheFlowsOwn(t *testing.T) {
 	hub := bridgetest.NewFarHub(t, broker.Config{})
 	in := bridge.Take(t, `url: "amqp://%s", exchange: events, exchange_type: topic, routing_key: "eu.#", sent_to_property: key`, hub.AMQP)
 	out := bridge.Give(t, `url: "amqp://%s", exchange: events, routing_key: "{{.region}}.sales", mandatory: false`, hub.AMQP)

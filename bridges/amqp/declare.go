@@ -8,6 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/sluicemq/sluice/bridges"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/endpoint"
 )
@@ -18,7 +19,7 @@ type Topology struct {
 	Exchange     string             `yaml:"exchange" doc:"The far exchange: in from, one to bind the queue to."`
 	ExchangeType string             `yaml:"exchange_type" doc:"Makes a missing exchange, of this type, such as topic; without it the exchange must exist."`
 	Declare      string             `yaml:"declare" enum:"missing,passive,active" default:"missing" doc:"With missing, what exists is used as it is and the rest is made; passive makes nothing; active always declares, so the far broker refuses a mismatch."`
-	Durable      *bool              `yaml:"durable" doc:"Whether what is made survives the far broker's restart; by default it does, unless the queue is exclusive."`
+	Durable      *bool              `yaml:"durable" doc:"Whether what is made survives the far broker's restart; by default it does, unless the queue is exclusive. In from with no queue, false takes only what is sent while the flow is connected."`
 	AutoDelete   bool               `yaml:"auto_delete" doc:"Makes a queue that goes with its last consumer."`
 	Arguments    message.Properties `yaml:"arguments" doc:"The arguments of a queue that is made, such as x-queue-type: quorum."`
 }
@@ -34,11 +35,11 @@ func (t *Topology) check() error {
 	if t.ExchangeType != "" && t.Exchange == "" {
 		return errors.New("exchange_type: needs exchange")
 	}
-	return cmp.Or(checkShort("queue:", t.Queue), checkShort("exchange:", t.Exchange), checkShort("exchange_type:", t.ExchangeType), checkArguments(t.Arguments))
+	return cmp.Or(bridges.CheckShort("queue:", t.Queue), bridges.CheckShort("exchange:", t.Exchange), bridges.CheckShort("exchange_type:", t.ExchangeType), checkArguments(t.Arguments))
 }
 
 func (b *Binding) check() error {
-	return cmp.Or(checkShort("exchange:", b.Exchange), checkShort("routing_key:", b.RoutingKey), checkArguments(b.Arguments))
+	return cmp.Or(bridges.CheckShort("exchange:", b.Exchange), bridges.CheckShort("routing_key:", b.RoutingKey), checkArguments(b.Arguments))
 }
 
 func checkArguments(arguments message.Properties) error {

@@ -2,7 +2,6 @@ package amqp
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -15,20 +14,11 @@ import (
 )
 
 const (
-	maxShortString = 255
 	// maxExpiration is the longest that RabbitMQ takes.
 	maxExpiration = 10 * 365 * 24 * time.Hour
 	// fixedProperties is the most that a content header takes beside its table.
-	fixedProperties = 40 + 9*(1+maxShortString)
+	fixedProperties = 40 + 9*(1+bridges.MaxShortString)
 )
-
-// checkShort refuses what would close the whole connection.
-func checkShort(what, text string) error {
-	if len(text) > maxShortString {
-		return fmt.Errorf("%s has %d bytes, and AMQP allows %d", what, len(text), maxShortString)
-	}
-	return nil
-}
 
 func messageOf(d *amqp.Delivery) *message.Message {
 	m := &message.Message{
@@ -76,12 +66,9 @@ func publishingOf(m *message.Message, user string, frameSize int) (p amqp.Publis
 		}
 	}
 	if size := fixedProperties + sizeOf(p.Headers); frameSize > 0 && size > frameSize {
-		return p, fmt.Errorf("the properties take about %d bytes, and the far broker's frames hold %d", size, frameSize)
+		return p, bridges.Plain("the properties take about %d bytes, and the far broker's frames hold %d", size, frameSize)
 	}
-	return p, cmp.Or(
-		checkShort("the message id", m.ID), checkShort("the correlation id", m.CorrelationID), checkShort("the reply-to address", m.ReplyTo),
-		checkShort("the type", m.Type), checkShort("the application id", m.AppID),
-		checkShort("the content type", m.ContentType), checkShort("the content encoding", m.ContentEncoding))
+	return p, bridges.CheckShortStrings(m)
 }
 
 // propertiesOf sorts by name, since the library has lost the order.
@@ -119,8 +106,8 @@ func tableOf(properties message.Properties) (table amqp.Table, err error) {
 	}
 	table = make(amqp.Table, len(properties))
 	for _, p := range slices.Backward(properties) { // the first of a name wins
-		if len(p.Name) > maxShortString {
-			return nil, checkShort(fmt.Sprintf("the name of the property %.40q...", p.Name), p.Name)
+		if err := bridges.CheckShortName(p.Name); err != nil {
+			return nil, err
 		}
 		if table[p.Name], err = fieldOf(p.Value); err != nil {
 			return nil, err

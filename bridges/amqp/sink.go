@@ -13,6 +13,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/sluicemq/sluice/bridges"
+	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/template"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/endpoint"
@@ -62,6 +63,7 @@ func (t *To) NewSink(env distribution.Env) (_ distribution.Sink, err error) {
 			return nil, err
 		}
 	}
+	exit := bridges.Exit{Env: env, Broker: bridges.BrokerName(&t.Settings, defaultPort(env.Target), "")}
 	return &bridges.Sink{
 		Target: env.Target, Settings: t.Sending,
 		Look: func(ctx context.Context) error { return t.probe(ctx, env.Target, env.Flow) },
@@ -70,7 +72,7 @@ func (t *To) NewSink(env distribution.Env) (_ distribution.Sink, err error) {
 			if err != nil {
 				return nil, err
 			}
-			l := &link{channel: c, to: t, key: key, window: w, ended: make(chan struct{})}
+			l := &link{channel: c, to: t, key: key, exit: exit, window: w, ended: make(chan struct{})}
 			l.user, _ = login(env.Target)
 			w.ExplainStalls(l.stalled)
 			w.AbortWith(c.socket.wire.Abort)
@@ -96,6 +98,7 @@ type link struct {
 	*channel
 	to     *To
 	key    *template.Template
+	exit   bridges.Exit
 	user   string
 	window *bridges.Window
 	ended  chan struct{}
@@ -114,12 +117,16 @@ type publication struct {
 func (l *link) Send(ctx context.Context, _ uint64, d *distribution.Delivery) (err error) {
 	p := &publication{key: cmp.Or(l.to.Queue, d.Message.Destination.Key)}
 	if l.key != nil {
-		p.key, err = l.key.Render(d.Input())
+		if p.key, err = l.key.Render(d.Input()); err != nil {
+			return distribution.Reject(err)
+		}
 	}
-	if err == nil {
-		p.Publishing, err = publishingOf(d.Message, l.user, l.socket.Config.FrameSize)
+	m, err := l.exit.Pass(d, message.Destination{Exchange: l.to.Exchange, Key: p.key})
+	if err != nil {
+		return err
 	}
-	if err = cmp.Or(err, checkShort("the routing key", p.key)); err != nil {
+	p.Publishing, err = publishingOf(m, l.user, l.socket.Config.FrameSize)
+	if err = cmp.Or(err, bridges.CheckShort("the routing key", p.key)); err != nil {
 		return distribution.Reject(err)
 	}
 	l.mu.Lock()
@@ -155,7 +162,7 @@ func (l *link) listen(confirms <-chan amqp.Confirmation, returns <-chan amqp.Ret
 		case confirm.Ack:
 			l.window.Answer(confirm.DeliveryTag, nil)
 		default:
-			l.window.Answer(confirm.DeliveryTag, distribution.Defer(errors.New("the far broker did not take the message (basic.nack); its queue may be full"), 0))
+			l.window.Answer(confirm.DeliveryTag, distribution.Defer(bridges.Plain("the far broker did not take the message (basic.nack); its queue may be full"), 0))
 		}
 	}
 	err := l.cause()
@@ -165,7 +172,7 @@ func (l *link) listen(confirms <-chan amqp.Confirmation, returns <-chan amqp.Ret
 		code == amqp.AccessRefused && (l.key == nil || !l.key.Constant()) && strings.Contains(err.Error(), "access to topic"):
 		err = bridges.Blame(err)
 	case l.stalled() != "":
-		err = errors.New(l.stalled())
+		err = bridges.Plain("%s", l.stalled())
 	}
 	l.window.Fail(err)
 }
@@ -184,7 +191,7 @@ func (l *link) oldest() (p *publication) {
 func (l *link) noteReturn(r amqp.Return) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	cause := refusal{int(r.ReplyCode), r.ReplyText}
+	cause := refusalOf(int(r.ReplyCode), r.ReplyText)
 	for _, p := range l.unconfirmed {
 		if p.returned == nil && (len(l.unconfirmed) == 1 || p.is(&r)) {
 			p.returned = cause

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/bridges"
+	"github.com/sluicemq/sluice/core/message"
 )
 
 // Source declares the bridge as a flow's from.
@@ -28,8 +30,9 @@ type From struct {
 	Topology          `yaml:",inline"`
 	RoutingKey        string    `yaml:"routing_key" doc:"The key or pattern with which the queue is bound to exchange."`
 	Bindings          []Binding `yaml:"bindings" doc:"More bindings of the queue."`
-	Exclusive         bool      `yaml:"exclusive" doc:"Makes a queue that only this connection can use, and that goes with it; so is one with no name."`
+	Exclusive         bool      `yaml:"exclusive" doc:"Makes a queue that only this connection can use, and that goes with it."`
 	SoleConsumer      bool      `yaml:"sole_consumer" doc:"Has the far broker refuse any other consumer of the queue."`
+	bridges.Streaming `yaml:",inline"`
 	bridges.Receiving `yaml:",inline"`
 }
 
@@ -37,7 +40,7 @@ type From struct {
 func (f *From) Validate() error {
 	switch {
 	case f.Queue == "" && f.Exchange == "" && len(f.Bindings) == 0:
-		return errors.New("queue: is required, unless there is an exchange to bind a temporary queue to")
+		return errors.New("queue: is required, unless there is an exchange to subscribe to")
 	case f.RoutingKey != "" && f.Exchange == "":
 		return errors.New("routing_key: needs exchange")
 	}
@@ -46,59 +49,110 @@ func (f *From) Validate() error {
 			return fmt.Errorf("bindings: %w", err)
 		}
 	}
-	return cmp.Or(f.From.Validate(), f.Check(), f.check(), checkShort("routing_key:", f.RoutingKey))
+	return cmp.Or(f.From.Validate(), f.Check(), f.check(), bridges.CheckShort("routing_key:", f.RoutingKey))
 }
 
 // NewSource implements acquisition.Config.
 func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 	return &bridges.Source[uint64]{
 		Env: env, Settings: f.Receiving, Broadcast: f.Queue == "",
+		Broker: bridges.BrokerName(&f.Settings, defaultPort(env.Target), ""), Stream: f.Queue, Durable: f.durable(env),
 		Look: func(ctx context.Context) error { return f.probe(ctx, env.Target, env.Flow) },
-		Subscribe: func(ctx context.Context) (_ bridges.Subscription[uint64], err error) {
+		Subscribe: func(ctx context.Context, start bridges.Start) (_ bridges.Subscription[uint64], err error) {
 			s := new(subscription)
-			s.channel, err = open(ctx, env.Target, "consumers", env.Flow, func(c *channel) (err error) {
-				s.deliveries, err = f.consume(c, env.Flow)
-				return err
+			s.channel, err = open(ctx, env.Target, "consumers", env.Flow, func(c *channel) error {
+				queue, err := f.bind(c, start.Name)
+				if err != nil {
+					return err
+				}
+				return s.consume(c, f, queue, "sluice."+env.Flow, start)
 			})
 			return s, err
 		},
 	}, bridges.CheckURL(env.Target)
 }
 
-func (f *From) consume(c *channel, flow string) (<-chan amqp.Delivery, error) {
+func (f *From) bindings() []Binding {
+	if f.Exchange == "" {
+		return f.Bindings
+	}
+	return append([]Binding{{Exchange: f.Exchange, RoutingKey: f.RoutingKey}}, f.Bindings...)
+}
+
+// bind returns the queue to read, with its bindings in place. own names the flow's own, if it has one.
+func (f *From) bind(c *channel, own string) (queue string, err error) {
 	if err := f.ensureExchange(c); err != nil {
-		return nil, err
+		return "", err
 	}
-	queue, err := f.ensureQueue(c, f.Exclusive)
+	if own == "" {
+		queue, err = f.ensureQueue(c, f.Exclusive)
+	} else {
+		queue, err = own, f.ensureOwnQueue(c, own)
+	}
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	bindings := f.Bindings
-	if f.Exchange != "" {
-		bindings = append([]Binding{{Exchange: f.Exchange, RoutingKey: f.RoutingKey}}, bindings...)
-	}
-	for _, b := range bindings {
+	for _, b := range f.bindings() {
 		arguments, _ := tableOf(b.Arguments) // checked with the settings
 		if err := c.QueueBind(queue, b.RoutingKey, b.Exchange, false, arguments); err != nil {
-			return nil, err
+			return "", err
 		}
 	}
-	if err := c.Qos(f.Credit(), 0, false); err != nil {
-		return nil, err
-	}
-	return c.Consume(queue, "sluice."+flow, false, f.SoleConsumer, false, false, nil)
+	return queue, nil
 }
 
 type subscription struct {
 	*channel
 	deliveries <-chan amqp.Delivery
+	stream     bool
+}
+
+// consume learns whether the queue is a stream in the only way that AMQP has: any other refuses an offset.
+func (s *subscription) consume(c *channel, f *From, queue, tag string, start bridges.Start) error {
+	try := func(arguments amqp.Table) (err error) {
+		if err = c.Qos(f.Credit(), 0, false); err == nil {
+			s.deliveries, err = c.Consume(queue, tag, false, f.SoleConsumer, false, false, arguments)
+		}
+		return err
+	}
+	// With an offset, a hub would read the topic of that name. It may call itself RabbitMQ.
+	_, typed := f.Arguments.Get("x-queue-type")
+	if c.socket.Properties["platform"] == "Go" || f.Queue == "" && !typed {
+		return try(nil)
+	}
+	arguments := amqp.Table{bridges.OffsetHeader: f.Beginning()}
+	if start.Offset != nil {
+		arguments[bridges.OffsetHeader] = int64(*start.Offset)
+	}
+	err := try(arguments)
+	if codeOf(err) != amqp.PreconditionFailed || !strings.Contains(err.Error(), bridges.OffsetHeader) {
+		s.stream = true
+		return err
+	}
+	if err := c.reopen(); err != nil {
+		return err
+	}
+	return try(nil)
+}
+
+// ReadsStream implements bridges.StreamReader.
+func (s *subscription) ReadsStream() bool { return s.stream }
+
+func arrivalOf(d *amqp.Delivery) bridges.Arrival[uint64] {
+	a := bridges.Arrival[uint64]{
+		Tag: d.DeliveryTag, Message: messageOf(d), SentTo: d.RoutingKey, Address: message.Destination{Exchange: d.Exchange, Key: d.RoutingKey}, Routed: true,
+	}
+	if offset, ok := d.Headers[bridges.OffsetHeader].(int64); ok {
+		a.Offset = new(uint64(offset))
+	}
+	return a
 }
 
 func (s *subscription) Next(ctx context.Context) (a bridges.Arrival[uint64], err error) {
 	select {
 	case d, ok := <-s.deliveries:
 		if ok {
-			return bridges.Arrival[uint64]{Tag: d.DeliveryTag, Message: messageOf(&d), SentTo: d.RoutingKey}, nil
+			return arrivalOf(&d), nil
 		}
 	case <-ctx.Done():
 		return a, ctx.Err()

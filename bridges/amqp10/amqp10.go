@@ -23,13 +23,16 @@ type socket struct {
 	wire *bridges.Socket
 }
 
+func defaultPort(t *endpoint.Target) string {
+	if t.URL.Scheme == "amqp10s" {
+		return "5671"
+	}
+	return "5672"
+}
+
 // dial leaves the library to make up a container id if there is none.
 func dial(ctx context.Context, t *endpoint.Target, containerID string) (*socket, error) {
-	secure, port := t.URL.Scheme == "amqp10s", "5672"
-	if secure {
-		port = "5671"
-	}
-	wire, err := bridges.Dial(ctx, t, port, secure)
+	wire, err := bridges.Dial(ctx, t, defaultPort(t), t.URL.Scheme == "amqp10s")
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +70,12 @@ func (s *socket) Close() error {
 	return s.wire.Within(bridges.Farewell, s.Conn.Close)
 }
 
-func (s *socket) isRabbitMQ() bool { return s.Properties()["product"] == "RabbitMQ" }
+func (s *socket) product() string {
+	product, _ := s.Properties()["product"].(string)
+	return product
+}
+
+func (s *socket) isRabbitMQ() bool { return s.product() == "RabbitMQ" }
 
 // A session is one flow's share of a socket.
 type session struct {
@@ -127,7 +135,7 @@ func (r refusal) Error() string {
 // explain replaces the library's dump of a struct.
 func explain(err error) error {
 	if e, ok := errors.AsType[*amqp.Error](err); ok {
-		return refusal{e.Condition, e.Description}
+		return bridges.Answered(refusal{e.Condition, e.Description}, fmt.Sprintf("%.80s", e.Condition))
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	amqp "github.com/Azure/go-amqp"
 
 	"github.com/sluicemq/sluice/bridges"
+	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/endpoint"
 )
@@ -39,21 +40,22 @@ func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
 	if err := bridges.CheckURL(env.Target); err != nil {
 		return nil, fmt.Errorf("url: %w", err)
 	}
+	exit := bridges.Exit{Env: env, Broker: bridges.BrokerName(&t.Settings, defaultPort(env.Target), "")}
 	return &bridges.Sink{
 		Target: env.Target, Settings: t.Sending,
 		Look: func(ctx context.Context) error { return probe(ctx, env.Target) },
 		Open: func(ctx context.Context, w *bridges.Window) (_ bridges.Link, err error) {
-			l := &link{user: env.Target.User, window: w, sent: make(chan receipt, w.Size())}
+			l := &link{exit: exit, user: env.Target.User, window: w, sent: make(chan receipt, w.Size())}
 			l.session, err = open(ctx, env.Target, "producers", "", func(on *session) (err error) {
 				l.sender, err = on.NewSender(ctx, t.Destination, &amqp.SenderOptions{
-					TargetCapabilities: t.Capabilities, SettlementMode: amqp.SenderSettleModeUnsettled.Ptr(),
+					TargetCapabilities: t.capabilities(on.socket), SettlementMode: amqp.SenderSettleModeUnsettled.Ptr(),
 				})
 				return err
 			})
 			if err != nil {
 				return nil, err
 			}
-			l.bytesOnly = t.BytesOnly || l.socket.isRabbitMQ()
+			l.address, l.bytesOnly = t.addressOf(t.Destination, l.socket), t.BytesOnly || l.socket.isRabbitMQ()
 			l.listening.Go(l.listen)
 			return l, nil
 		},
@@ -63,6 +65,8 @@ func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
 type link struct {
 	*session
 	sender    *amqp.Sender
+	exit      bridges.Exit
+	address   message.Destination
 	user      string
 	bytesOnly bool
 	window    *bridges.Window
@@ -76,7 +80,11 @@ type receipt struct {
 }
 
 func (l *link) Send(ctx context.Context, n uint64, d *distribution.Delivery) error {
-	m, err := amqpOf(d.Message, l.user, l.bytesOnly)
+	passed, err := l.exit.Pass(d, l.address)
+	if err != nil {
+		return err
+	}
+	m, err := amqpOf(passed, l.user, l.bytesOnly)
 	if err != nil {
 		return distribution.Reject(err)
 	}
@@ -117,23 +125,27 @@ func (l *link) outcome(state amqp.DeliveryState) error {
 		return nil
 	case *amqp.StateRejected:
 		if state.Error == nil && l.socket.isRabbitMQ() {
-			return distribution.Defer(errors.New("the far broker did not take the message; its queue may be full"), 0)
+			return distribution.Defer(bridges.Plain("the far broker did not take the message; its queue may be full"), 0)
 		} else if state.Error == nil {
-			return distribution.Reject(errors.New("the far broker rejected the message, and gave no reason"))
+			return distribution.Reject(bridges.Plain("the far broker rejected the message, and gave no reason"))
 		}
 		switch state.Error.Condition {
 		case amqp.ErrCondResourceLimitExceeded, amqp.ErrCondInternalError, amqp.ErrCondUnauthorizedAccess, amqp.ErrCondNotFound,
 			amqp.ErrCondResourceLocked, amqp.ErrCondResourceDeleted, amqp.ErrCondIllegalState, amqp.ErrCondTransferLimitExceeded,
-			"com.microsoft:server-busy", "com.microsoft:timeout", "com.microsoft:entity-disabled":
+			"com.microsoft:server-busy", "com.microsoft:timeout", "com.microsoft:entity-disabled", "com.microsoft:auth-failed":
+			return distribution.Defer(explain(state.Error), 0)
+		}
+		// Artemis has the one condition "failed" for all but a full address and a missing right.
+		if state.Error.Condition == "failed" && bridges.IsOutage(state.Error.Description) {
 			return distribution.Defer(explain(state.Error), 0)
 		}
 		return distribution.Reject(explain(state.Error))
 	case *amqp.StateModified:
 		if state.UndeliverableHere {
-			return distribution.Reject(errors.New("the far broker found the message undeliverable there"))
+			return distribution.Reject(bridges.Plain("the far broker found the message undeliverable there"))
 		}
 	}
-	return distribution.Defer(errors.New("the far broker gave the message back; the address may lead to no queue"), 0)
+	return distribution.Defer(bridges.Plain("the far broker gave the message back; the address may lead to no queue"), 0)
 }
 
 func (l *link) Close() error {

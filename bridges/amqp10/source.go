@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -12,10 +11,14 @@ import (
 
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/bridges"
+	"github.com/sluicemq/sluice/core/message"
 )
 
-// selectorFilter is the name under which a broker says that it applies a selector.
-const selectorFilter = "apache.org:selector-filter:string"
+// The names of the filters for a selector, which a broker repeats if it applies it, and for an offset in a stream.
+const (
+	selectorFilter = "apache.org:selector-filter:string"
+	offsetFilter   = "rabbitmq:stream-offset-spec"
+)
 
 // Source declares the bridge as a flow's from.
 func Source() acquisition.Scheme {
@@ -27,31 +30,25 @@ func Source() acquisition.Scheme {
 	}
 }
 
-// Address holds the keys that name a node at the far broker.
-type Address struct {
-	Destination  string   `yaml:"destination" setting:"required" doc:"The far address, as that broker writes it, such as orders or /queues/orders."`
-	Capabilities []string `yaml:"capabilities" doc:"What the address must be; JMS brokers take queue or topic."`
-}
-
-func (a *Address) check() error {
-	if a.Destination == "" {
-		return errors.New("destination: is required")
-	}
-	return nil
-}
-
 // From is a flow's from mapping.
 type From struct {
 	acquisition.From  `yaml:",inline"`
 	Address           `yaml:",inline"`
 	Selector          string `yaml:"selector" doc:"A selector for the far broker to apply."`
-	Subscription      string `yaml:"subscription" doc:"The name of a durable subscription, which collects a topic's messages while the hub is away."`
-	ClientID          string `yaml:"client_id" doc:"The container id; with a subscription, the default is sluice- and the flow's name."`
+	Subscription      string `yaml:"subscription" doc:"The name of the durable subscription to a topic. By default it is made of the flow's name and this hub's identity."`
+	Durable           *bool  `yaml:"durable" default:"true" doc:"With false, the flow gets only what is sent to a topic while it is connected."`
+	ClientID          string `yaml:"client_id" doc:"The container id. For a topic the default is the subscription's default name, or with subscription, sluice- and the flow's name."`
+	bridges.Streaming `yaml:",inline"`
 	bridges.Receiving `yaml:",inline"`
 }
 
 // Validate reports a setting that cannot work.
-func (f *From) Validate() error { return cmp.Or(f.check(), f.From.Validate(), f.Check()) }
+func (f *From) Validate() error {
+	if f.Subscription != "" && f.Durable != nil && !*f.Durable {
+		return errors.New("durable: cannot be false with subscription")
+	}
+	return cmp.Or(f.check(), f.From.Validate(), f.Check())
+}
 
 // NewSource implements acquisition.Config.
 func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
@@ -60,56 +57,87 @@ func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 		clientID = "sluice-" + env.Flow
 	}
 	return &bridges.Source[*amqp.Message]{
-		Env: env, Settings: f.Receiving, Broadcast: f.Subscription != "" || slices.Contains(f.Capabilities, "topic") || strings.HasPrefix(f.Destination, "topic://"),
+		Env: env, Settings: f.Receiving, Broadcast: f.Subscription != "" || f.isTopic(),
+		Broker: bridges.BrokerName(&f.Settings, defaultPort(env.Target), ""), Stream: f.Destination, Durable: f.durable(env),
 		Look: func(ctx context.Context) error { return probe(ctx, env.Target) },
-		Subscribe: func(ctx context.Context) (_ bridges.Subscription[*amqp.Message], err error) {
-			s := &subscription{address: f.Destination, timeout: env.Target.Timeout}
-			s.session, err = open(ctx, env.Target, "consumers", clientID, func(on *session) (err error) {
-				s.receiver, err = f.attach(ctx, on)
-				return err
-			})
+		Subscribe: func(ctx context.Context, start bridges.Start) (_ bridges.Subscription[*amqp.Message], err error) {
+			s := &subscription{address: f.Address, timeout: env.Target.Timeout}
+			if f.Subscription != "" && f.Capabilities == nil {
+				s.address.Capabilities = []string{"topic"}
+			}
+			s.session, err = open(ctx, env.Target, "consumers", cmp.Or(clientID, start.Name), func(on *session) error { return s.attach(ctx, on, f, start) })
 			return s, err
 		},
 	}, bridges.CheckURL(env.Target)
 }
 
-func (f *From) attach(ctx context.Context, s *session) (*amqp.Receiver, error) {
+// options are those of a link, which is durable if it has a name.
+func (a *Address) options(s *socket, selector, name string) *amqp.ReceiverOptions {
 	options := &amqp.ReceiverOptions{
-		Credit: -1, SourceCapabilities: f.Capabilities, Name: f.Subscription,
+		Credit: -1, SourceCapabilities: a.capabilities(s), Name: name,
 		RequestedSenderSettleMode: amqp.SenderSettleModeUnsettled.Ptr(),
 	}
-	if f.Selector != "" {
-		options.Filters = []amqp.LinkFilter{amqp.NewSelectorFilter(f.Selector)}
+	if selector != "" {
+		options.Filters = []amqp.LinkFilter{amqp.NewSelectorFilter(selector)}
 	}
-	if f.Subscription != "" {
+	if name != "" {
 		options.SourceDurability, options.SourceExpiryPolicy = amqp.DurabilityUnsettledState, amqp.ExpiryPolicyNever
-		if f.Capabilities == nil {
-			options.SourceCapabilities = []string{"topic"}
-		}
 	}
-	receiver, err := s.NewReceiver(ctx, f.Destination, options)
-	switch {
-	case err != nil:
-		return nil, err
-	case f.Selector != "" && receiver.LinkSourceFilterValue(selectorFilter) == nil:
-		return nil, errors.New("the far broker would ignore the selector and hand over everything; remove from.selector")
-	}
-	return receiver, receiver.IssueCredit(uint32(f.Credit()))
+	return options
 }
 
 type subscription struct {
 	*session
 	receiver *amqp.Receiver
-	address  string
+	address  Address
 	timeout  time.Duration
+	stream   bool
 }
+
+func (s *subscription) attach(ctx context.Context, on *session, f *From, start bridges.Start) (err error) {
+	options := s.address.options(on.socket, f.Selector, cmp.Or(f.Subscription, start.Name))
+	switch routed := bridges.NamesTopic(f.Destination) || strings.HasPrefix(f.Destination, "/exchange/"); {
+	case !on.socket.isRabbitMQ():
+	case routed && (f.Durable == nil || *f.Durable):
+		return errors.New("RabbitMQ keeps no subscription over AMQP 1.0; read a queue that is bound there, use amqp:, or set durable: false")
+	case !routed:
+		if s.stream, err = on.socket.mayBeStream(ctx, f.addressOf(f.Destination, on.socket).Key); err != nil {
+			return err
+		}
+	}
+	if s.stream && start.Offset != nil {
+		options.Filters = append(options.Filters, amqp.NewLinkFilter(offsetFilter, 0, *start.Offset))
+	} else if s.stream {
+		options.Filters = append(options.Filters, amqp.NewLinkFilter(offsetFilter, 0, f.Beginning()))
+	}
+	if s.receiver, err = on.NewReceiver(ctx, f.Destination, options); err != nil {
+		return err
+	}
+	if f.Selector != "" && s.receiver.LinkSourceFilterValue(selectorFilter) == nil {
+		return errors.New("the far broker would ignore the selector and hand over everything; remove from.selector")
+	}
+	return s.receiver.IssueCredit(uint32(f.Credit()))
+}
+
+// ReadsStream implements bridges.StreamReader.
+func (s *subscription) ReadsStream() bool { return s.stream }
 
 func (s *subscription) Next(ctx context.Context) (a bridges.Arrival[*amqp.Message], err error) {
 	if a.Tag, err = s.receiver.Receive(ctx, nil); err != nil {
 		return a, explain(err)
 	}
-	if a.SentTo = s.address; a.Tag.Properties != nil {
-		a.SentTo = cmp.Or(valueAt(a.Tag.Properties.To), s.address)
+	if a.SentTo = s.address.Destination; a.Tag.Properties != nil {
+		a.SentTo = cmp.Or(valueAt(a.Tag.Properties.To), a.SentTo)
+	}
+	notes := a.Tag.Annotations
+	if key, found := notes["x-routing-key"].(string); found && s.socket.isRabbitMQ() {
+		exchange, _ := notes["x-exchange"].(string)
+		a.Address, a.Routed = message.Destination{Exchange: exchange, Key: key}, true
+	} else {
+		a.Address = s.address.addressOf(a.SentTo, s.socket)
+	}
+	if offset, found := valueOf(notes[bridges.OffsetHeader]).Int(); found {
+		a.Offset = new(uint64(offset))
 	}
 	a.Message, a.Unreadable = messageOf(a.Tag)
 	return a, nil

@@ -1,6 +1,7 @@
 package bridgetest
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/trail"
 	"github.com/sluicemq/sluice/distribution/sinktest"
 )
 
@@ -32,6 +34,8 @@ type Far struct {
 	// Poison can never be delivered, and PoisonDetail is a part of the reason.
 	Poison       *message.Message
 	PoisonDetail string
+	// Outages are further keys like Keys, by a part of the refusal that they meet: a refused account, and a full queue.
+	Outages map[string]string
 	// Once says that the broker drops a repeat.
 	Once bool
 }
@@ -48,6 +52,25 @@ func (b Bridge) Conform(t *testing.T, start func(*testing.T) Far) {
 				Add: func(_, text string) { far.Add(text) }, Left: far.Left, SetDown: link.SetDown, CutAfter: link.CutAfterReceiving,
 			}
 		})
+	})
+	t.Run("outages", func(t *testing.T) {
+		t.Parallel()
+		far := start(t)
+		if len(far.Outages) == 0 {
+			t.Fatal("the far broker refuses nothing")
+		}
+		for words, keys := range far.Outages {
+			b.ExpectOutage(t, words, keys, far.Address)
+		}
+	})
+	t.Run("both ways", func(t *testing.T) {
+		t.Parallel()
+		far := start(t)
+		to := far.Keys
+		if far.ToKeys != "" {
+			to = far.ToKeys
+		}
+		b.queueBothWays(t, fmt.Sprintf(far.Keys, far.Address), fmt.Sprintf(to, far.Address), far.Queue)
 	})
 	t.Run("sink", func(t *testing.T) {
 		t.Parallel()
@@ -121,6 +144,7 @@ func ExpectSame(t testing.TB, got, sent *message.Message) {
 	}
 	crossing := func(m message.Message) message.Message {
 		m.Destination, m.Serial, m.Received, m.Sender, m.Expires, m.TTL = message.Destination{}, 0, time.Time{}, "", time.Time{}, message.TTL{}
+		trail.DropSource(&m)
 		if m.Persistence == message.Unstated {
 			m.Persistence = message.Persistent
 		}

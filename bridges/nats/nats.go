@@ -5,9 +5,11 @@ package nats
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net"
+	"strconv"
 	"strings"
 
 	"github.com/nats-io/nats.go"
@@ -16,6 +18,8 @@ import (
 	"github.com/sluicemq/sluice/bridges"
 	"github.com/sluicemq/sluice/endpoint"
 )
+
+const defaultPort = "4222"
 
 // maxSubject keeps a protocol line well within the server's 4 KiB.
 const maxSubject = 1024
@@ -35,6 +39,29 @@ func (s *Server) check() error {
 		return errors.New("stream: a stream's name has no space and none of . * > / \\")
 	}
 	return nil
+}
+
+// brokerName tells accounts apart, which have subjects of their own. Of a token, it has too little to guess it by.
+func (s *Server) brokerName(settings *endpoint.Settings, t *endpoint.Target) string {
+	user, token := t.User, s.Token
+	if t.Password == "" {
+		user, token = "", cmp.Or(token, t.User)
+	}
+	sum := sha256.Sum256([]byte(token))
+	return bridges.BrokerName(settings, defaultPort, fmt.Sprintf("%q %q %x", user, s.Credentials, sum[:2]))
+}
+
+// explain gives the server's refusal its code as a summary.
+func explain(err error) error {
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
+		return bridges.Answered(err, strconv.Itoa(int(refusal.ErrorCode)))
+	}
+	for _, kind := range [...]error{nats.ErrPermissionViolation, nats.ErrAuthorization, nats.ErrAuthExpired, nats.ErrAuthRevoked, nats.ErrAccountAuthExpired} {
+		if errors.Is(err, kind) {
+			return bridges.Answered(err, strings.TrimPrefix(kind.Error(), "nats: "))
+		}
+	}
+	return err
 }
 
 func checkSubject(subject string, wildcards bool) error {
@@ -81,7 +108,7 @@ func (s *Server) dial(ctx context.Context, t *endpoint.Target, flow string) (*co
 	c, d := new(conn), &dialer{ctx: ctx, target: t, stop: func() bool { return false }}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	options := nats.GetDefaultOptions()
-	options.Url, options.Name = "nats://"+t.Address("4222"), "sluice flow "+flow
+	options.Url, options.Name = "nats://"+t.Address(defaultPort), "sluice flow "+flow
 	options.AllowReconnect, options.SkipHostLookup, options.CustomDialer = false, true, d
 	options.Timeout, options.FlusherTimeout, options.PingInterval = t.Timeout, t.Timeout, bridges.Heartbeat(t)
 	if options.Token = s.Token; t.Password != "" {
@@ -113,7 +140,7 @@ func (s *Server) dial(ctx context.Context, t *endpoint.Target, flow string) (*co
 	}
 	if err != nil {
 		c.end(err)
-		return nil, err
+		return nil, explain(err)
 	}
 	c.socket = d.socket
 	return c, nil
@@ -129,7 +156,7 @@ func (s *Server) stream(ctx context.Context, c *conn, t *endpoint.Target) (jetst
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, fmt.Errorf("there is no stream %q; make it, or correct the setting stream", s.Stream)
 	} else if err != nil {
-		return nil, fmt.Errorf("stream %q: %w", s.Stream, cmp.Or(c.LastError(), err))
+		return nil, fmt.Errorf("stream %q: %w", s.Stream, explain(cmp.Or(c.LastError(), err)))
 	}
 	return stream, nil
 }

@@ -82,9 +82,12 @@ const streamKeys = `url: "nats://%s", stream: FAR, subject: far.x`
 
 func TestConformance(t *testing.T) {
 	bridge.Conform(t, func(t *testing.T) bridgetest.Far {
-		f := start(t)
+		f := start(t, func(o *server.Options) { o.Users, o.NoAuthUser = []*server.User{{Username: "test"}}, "test" })
+		must(f.CreateStream(t.Context(), jetstream.StreamConfig{Name: "FULL", Subjects: []string{"full"}, MaxMsgs: 1, Discard: jetstream.DiscardNew}))
+		must(f.Publish(t.Context(), "full", nil))
 		return bridgetest.Far{
-			Queue: f.queue(jetstream.StreamConfig{MaxMsgSize: 3 << 20}), Address: f.address, Keys: streamKeys, Once: true,
+			Outages: map[string]string{"Authorization": `url: "nats://hub:wrong@%s", subject: a`, "maximum messages": `url: "nats://%s", stream: FULL, subject: full`},
+			Queue:   f.queue(jetstream.StreamConfig{MaxMsgSize: 3 << 20}), Address: f.address, Keys: streamKeys, Once: true,
 			Poison: sinktest.Message(strings.Repeat("x", 3<<20)), PoisonDetail: "10054",
 		}
 	})
@@ -190,4 +193,43 @@ func TestARefusedSubscriptionShows(t *testing.T) {
 	})
 	in := bridge.TryToTake(t, `url: "nats://%s", subject: secret`, f.address)
 	in.Await("the refusal", func(s flow.Status) bool { return strings.Contains(s.Error, "Permissions Violation") })
+}
+
+func TestTopicConformance(t *testing.T) {
+	for name, stream := range map[string]string{"core": "", "JetStream": ", stream: FAR"} {
+		t.Run(name, func(t *testing.T) {
+			bridge.ConformTopic(t, func(t *testing.T) bridgetest.Topic {
+				f := start(t)
+				must(f.CreateStream(t.Context(), jetstream.StreamConfig{Name: "FAR", Subjects: []string{"news"}}))
+				application, keys := must(f.Conn().SubscribeSync("news")), `url: "nats://`+f.address+`", subject: news`+stream
+				must(0, f.Conn().Flush())
+				return bridgetest.Topic{
+					From: keys, To: keys, Fleeting: stream == "", Lasting: stream != "",
+					Publish: func(m *message.Message) {
+						out := &client.Msg{Subject: "news", Data: m.Body, Header: client.Header{}}
+						for _, p := range m.Properties {
+							if !strings.HasPrefix(p.Name, "Nats-") { // JetStream would take it for a repeat
+								out.Header.Set(p.Name, p.Value.String())
+							}
+						}
+						must(f.PublishMsg(t.Context(), out))
+					},
+					Next: func() *message.Message {
+						in := must(application.NextMsg(time.Minute))
+						m := &message.Message{Body: in.Data}
+						for name := range in.Header {
+							m.Properties.Set(name, message.Text(in.Header.Get(name)))
+						}
+						return m
+					},
+				}
+			})
+		})
+	}
+}
+
+func TestAnEncryptedMessagesRefusalShowsItsCode(t *testing.T) {
+	f := start(t)
+	f.queue(jetstream.StreamConfig{MaxMsgSize: 1000})
+	bridge.ExpectCode(t, sinktest.Message(strings.Repeat("x", 2000)), "10054", streamKeys, f.address)
 }

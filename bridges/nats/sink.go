@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluicemq/sluice/bridges"
+	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/template"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/endpoint"
@@ -63,6 +64,7 @@ func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
 	if err == nil && subject.Constant() {
 		err = checkSubject(t.Subject, false)
 	}
+	exit := bridges.Exit{Env: env, Broker: t.brokerName(&t.Settings, env.Target)}
 	return &bridges.Sink{
 		Target: env.Target, Settings: t.Sending,
 		Look: func(ctx context.Context) error { return t.probe(ctx, env.Target, env.Flow) },
@@ -71,7 +73,7 @@ func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
 			if err != nil {
 				return nil, err
 			}
-			l := &link{conn: c, subject: subject, stream: t.Stream, window: w, unflushed: make(chan struct{}, 1)}
+			l := &link{conn: c, exit: exit, subject: subject, stream: t.Stream, window: w, unflushed: make(chan struct{}, 1)}
 			if t.Stream != "" {
 				l.inbox = c.NewInbox() + "."
 				if _, err := c.Subscribe(l.inbox+"*", l.noteAnswer); err != nil {
@@ -88,6 +90,7 @@ func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
 
 type link struct {
 	*conn
+	exit          bridges.Exit
 	subject       *template.Template
 	stream, inbox string
 	window        *bridges.Window
@@ -99,25 +102,29 @@ type link struct {
 }
 
 func (l *link) Send(_ context.Context, n uint64, d *distribution.Delivery) (err error) {
-	out := &nats.Msg{Header: headerOf(d.Message), Data: d.Message.Body}
+	out := &nats.Msg{Data: d.Message.Body}
 	if out.Subject, err = l.subject.Render(d.Input()); err == nil {
 		err = checkSubject(out.Subject, false)
 	}
 	if err != nil {
 		return distribution.Reject(err)
 	}
-	if l.stream != "" {
+	m, err := l.exit.Pass(d, message.Topic(out.Subject))
+	if err != nil {
+		return err
+	}
+	if out.Header = headerOf(m); l.stream != "" {
 		out.Reply = l.inbox + strconv.FormatUint(n, 10)
 		out.Header.Set(jetstream.MsgIDHeader, d.Key)
 		out.Header.Set(jetstream.ExpectedStreamHeader, l.stream)
 	}
 	switch err := l.PublishMsg(out); {
 	case errors.Is(err, nats.ErrMaxPayload):
-		return distribution.Reject(fmt.Errorf("the message is larger than the server's max_payload of %d bytes", l.MaxPayload()))
+		return distribution.Reject(bridges.Plain("the message is larger than the server's max_payload of %d bytes", l.MaxPayload()))
 	case errors.Is(err, nats.ErrBadHeaderMsg), errors.Is(err, nats.ErrHeadersNotSupported):
 		return distribution.Reject(err)
 	case err != nil:
-		return cmp.Or(l.LastError(), err)
+		return explain(cmp.Or(l.LastError(), err))
 	}
 	if l.stream == "" {
 		l.sent.Store(n)
@@ -153,7 +160,7 @@ func (l *link) fail(err error) {
 	if errors.Is(err, nats.ErrPermissionViolation) && !l.subject.Constant() && strings.Contains(err.Error(), "Publish") {
 		err = bridges.Blame(err)
 	}
-	l.window.Fail(err)
+	l.window.Fail(explain(err))
 }
 
 // noteAnswer reads acknowledgements itself, because the library's own publisher
@@ -166,15 +173,15 @@ func (l *link) noteAnswer(answer *nats.Msg) {
 	}
 	switch _ = json.Unmarshal(answer.Data, &ack); {
 	case answer.Header.Get("Status") == strconv.Itoa(http.StatusServiceUnavailable):
-		l.window.Answer(n, distribution.Defer(fmt.Errorf("no stream listens on the subject; check that %q exists and has it", l.stream), 0))
+		l.window.Answer(n, distribution.Defer(bridges.Plain("no stream listens on the subject; check that %q exists and has it", l.stream), 0))
 	case ack.Error == nil && ack.Stream == l.stream:
 		l.window.Answer(n, nil)
 	case ack.Error == nil:
 		// Some other subscriber has answered.
 	case ack.Error.ErrorCode == messageTooLarge, ack.Error.ErrorCode == headersTooLarge, ack.Error.ErrorCode == wrongStream && !l.subject.Constant():
-		l.window.Answer(n, distribution.Reject(ack.Error))
+		l.window.Answer(n, distribution.Reject(explain(ack.Error)))
 	default:
-		l.window.Answer(n, distribution.Defer(ack.Error, 0))
+		l.window.Answer(n, distribution.Defer(explain(ack.Error), 0))
 	}
 }
 

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/bridges"
+	"github.com/sluicemq/sluice/core/message"
 )
 
 const (
@@ -23,6 +26,10 @@ const (
 	recallTime = 300 * time.Millisecond
 	// recallPatience is how long the next of the recalled messages may take.
 	recallPatience = 3 * time.Second
+	// ownerKey, in a consumer's metadata, has the identity of the hub that reads it.
+	ownerKey = "sluice_hub"
+	// tooManyPending is JetStream's code for a max_ack_pending above a limit, which its text ends with.
+	tooManyPending jetstream.ErrorCode = 10121
 )
 
 // Source declares the bridge as a flow's from.
@@ -40,7 +47,7 @@ type From struct {
 	acquisition.From  `yaml:",inline"`
 	Subject           string `yaml:"subject" doc:"The subject, with any wildcards; with stream, the default is all of it."`
 	Server            `yaml:",inline"`
-	Consumer          string `yaml:"consumer" doc:"The stream's durable consumer, which only this flow may use; the default is sluice- and the flow's name."`
+	Consumer          string `yaml:"consumer" doc:"The stream's durable consumer, which only this flow may use; by default its name is made of the flow's and this hub's identity."`
 	QueueGroup        string `yaml:"queue_group" doc:"Without stream, a group whose members share the subject's messages."`
 	bridges.Receiving `yaml:",inline"`
 }
@@ -62,10 +69,11 @@ func (f *From) Validate() error {
 
 // NewSource implements acquisition.Config.
 func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
-	return &bridges.Source[jetstream.Msg]{
+	return &bridges.Source[*nats.Msg]{
 		Env: env, Settings: f.Receiving, Broadcast: f.Stream == "",
-		Look: func(ctx context.Context) error { return f.probe(ctx, env.Target, env.Flow) },
-		Subscribe: func(ctx context.Context) (s bridges.Subscription[jetstream.Msg], err error) {
+		Broker: f.brokerName(&f.Settings, env.Target),
+		Look:   func(ctx context.Context) error { return f.probe(ctx, env.Target, env.Flow) },
+		Subscribe: func(ctx context.Context, _ bridges.Start) (s bridges.Subscription[*nats.Msg], err error) {
 			c, err := f.dial(ctx, env.Target, env.Flow)
 			if err != nil {
 				return nil, err
@@ -81,6 +89,10 @@ func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 			return s, err
 		},
 	}, bridges.CheckURL(env.Target)
+}
+
+func arrivalOf(m *nats.Msg) bridges.Arrival[*nats.Msg] {
+	return bridges.Arrival[*nats.Msg]{Tag: m, Message: messageOf(m.Header, m.Data), SentTo: m.Subject, Address: message.Topic(m.Subject)}
 }
 
 // A listener is a subscription in core NATS.
@@ -99,27 +111,27 @@ func (f *From) listen(c *conn, env acquisition.Env) (*listener, error) {
 	return &listener{c, subscription}, cmp.Or(c.LastError(), err)
 }
 
-func (l *listener) Next(ctx context.Context) (a bridges.Arrival[jetstream.Msg], err error) {
+func (l *listener) Next(ctx context.Context) (a bridges.Arrival[*nats.Msg], err error) {
 	in, err := l.subscription.NextMsgWithContext(ctx)
 	if errors.Is(err, nats.ErrSlowConsumer) {
 		return a, errors.New("messages came faster than they could be stored, and core NATS has dropped some; use a stream")
 	} else if err != nil {
 		return a, cmp.Or(l.LastError(), err)
 	}
-	a.Message, a.SentTo = messageOf(in.Header, in.Data), in.Subject
+	a = arrivalOf(in)
 	a.Message.ReplyTo = cmp.Or(in.Reply, a.Message.ReplyTo)
 	return a, nil
 }
 
 // Ack does nothing. An acknowledgement would go to a requester, as its answer.
-func (l *listener) Ack([]jetstream.Msg, bool) error { return nil }
+func (l *listener) Ack([]*nats.Msg, bool) error { return nil }
 
 // A consumer is a durable pull consumer in JetStream.
 type consumer struct {
 	*conn
-	messages jetstream.MessagesContext
+	puller *puller
 	// recalled are the unacknowledged messages, which come before any new one.
-	recalled []jetstream.Msg
+	recalled []*nats.Msg
 }
 
 func (f *From) consume(ctx context.Context, c *conn, env acquisition.Env) (*consumer, error) {
@@ -127,34 +139,56 @@ func (f *From) consume(ctx context.Context, c *conn, env acquisition.Env) (*cons
 	if err != nil {
 		return nil, err
 	}
-	name := cmp.Or(f.Consumer, "sluice-"+bridges.Without(".*>/\\ ")(env.Flow, ""))
-	durable, err := f.prepare(ctx, stream, name)
-	if err != nil {
-		return nil, fmt.Errorf("consumer %q: %w", name, cmp.Or(c.LastError(), err))
+	name := cmp.Or(f.Consumer, bridges.OwnName(env))
+	old, err := f.find(ctx, stream, name, env)
+	var durable jetstream.Consumer
+	if err == nil {
+		durable, err = f.prepare(ctx, stream, name, old, env.Hub)
 	}
-	messages, err := durable.Messages(jetstream.PullMaxMessages(f.Credit()), jetstream.PullHeartbeat(min(bridges.Heartbeat(env.Target), 10*time.Second)))
 	if err != nil {
+		return nil, fmt.Errorf("consumer %q: %w", name, cmp.Or(c.LastError(), explain(err)))
+	}
+	subscription := &consumer{conn: c}
+	if subscription.puller, err = newPuller(c, env.Target, durable.CachedInfo()); err != nil {
 		return nil, err
 	}
-	subscription := &consumer{conn: c, messages: messages}
-	if err = subscription.recall(ctx, durable.CachedInfo().NumAckPending); err != nil {
-		messages.Stop()
+	return subscription, subscription.recall(ctx, durable.CachedInfo().NumAckPending)
+}
+
+// find returns the flow's consumer, or nil if there is none. By default it also
+// adopts one that is named after the flow alone, unless another hub has done so.
+func (f *From) find(ctx context.Context, stream jetstream.Stream, name string, env acquisition.Env) (*jetstream.ConsumerInfo, error) {
+	names := []string{name}
+	if f.Consumer == "" {
+		names = append(names, "sluice-"+bridges.Without(".*>/\\ ")(env.Flow, ""))
 	}
-	return subscription, err
+	for _, each := range names {
+		found, err := stream.Consumer(ctx, each)
+		if errors.Is(err, jetstream.ErrConsumerNotFound) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		if info := found.CachedInfo(); each == name || cmp.Or(info.Config.Metadata[ownerKey], env.Hub) == env.Hub {
+			return info, nil
+		}
+	}
+	return nil, nil
 }
 
 // prepare keeps what it can of a consumer that exists. The server knows nothing of
 // connections, so what an earlier one left unacknowledged would come again only
 // after the wait, and so after newer messages. A moment with no wait recalls them.
-func (f *From) prepare(ctx context.Context, stream jetstream.Stream, name string) (jetstream.Consumer, error) {
+func (f *From) prepare(ctx context.Context, stream jetstream.Stream, name string, old *jetstream.ConsumerInfo, hub string) (jetstream.Consumer, error) {
 	owed := false
 	config := jetstream.ConsumerConfig{Durable: name, AckPolicy: jetstream.AckExplicitPolicy}
-	old, err := stream.Consumer(ctx, name)
-	if err == nil {
-		config, owed = old.CachedInfo().Config, old.CachedInfo().NumAckPending > 0
-	} else if !errors.Is(err, jetstream.ErrConsumerNotFound) {
-		return nil, err
+	if old != nil {
+		config, owed = old.Config, old.NumAckPending > 0
 	}
+	if config.Metadata == nil {
+		config.Metadata = map[string]string{}
+	}
+	config.Metadata[ownerKey] = hub
 	if config.AckPolicy != jetstream.AckExplicitPolicy {
 		return nil, errors.New("its ack policy must be explicit")
 	}
@@ -172,15 +206,33 @@ func (f *From) prepare(ctx context.Context, stream jetstream.Stream, name string
 	if config.AckWait, config.MaxAckPending = ackWait, f.Credit(); f.Subject != "" {
 		config.FilterSubject, config.FilterSubjects = f.Subject, nil
 	}
-	return stream.CreateOrUpdateConsumer(ctx, config)
+	// The server, the account and the stream may each have a limit, which only a refusal tells.
+	for {
+		durable, err := stream.CreateOrUpdateConsumer(ctx, config)
+		limit := pendingLimit(err)
+		if limit == 0 || limit >= config.MaxAckPending {
+			return durable, err
+		}
+		config.MaxAckPending = limit
+	}
+}
+
+var lastNumber = regexp.MustCompile(`\d+$`)
+
+// pendingLimit returns the limit on max_ack_pending that err names, or zero.
+func pendingLimit(err error) (limit int) {
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == tooManyPending {
+		limit, _ = strconv.Atoi(lastNumber.FindString(refusal.Description))
+	}
+	return limit
 }
 
 // recall gathers what was left unacknowledged, which the server repeats in any order.
 func (c *consumer) recall(ctx context.Context, owed int) error {
-	bySequence := map[uint64]jetstream.Msg{}
+	bySequence := map[uint64]*nats.Msg{}
 	for len(bySequence) < owed {
 		patience, cancel := context.WithTimeout(ctx, recallPatience)
-		m, err := c.messages.Next(jetstream.NextContext(patience))
+		m, err := c.puller.next(patience)
 		cancel()
 		if err != nil {
 			return fmt.Errorf("waiting for %d unacknowledged messages: %w", owed-len(bySequence), cmp.Or(c.LastError(), err))
@@ -200,26 +252,21 @@ func (c *consumer) recall(ctx context.Context, owed int) error {
 	return nil
 }
 
-func (c *consumer) Next(ctx context.Context) (a bridges.Arrival[jetstream.Msg], err error) {
+func (c *consumer) Next(ctx context.Context) (a bridges.Arrival[*nats.Msg], err error) {
+	var m *nats.Msg
 	if len(c.recalled) > 0 {
-		a.Tag, c.recalled = c.recalled[0], c.recalled[1:]
-	} else if a.Tag, err = c.messages.Next(jetstream.NextContext(ctx)); err != nil {
+		m, c.recalled = c.recalled[0], c.recalled[1:]
+	} else if m, err = c.puller.next(ctx); err != nil {
 		return a, cmp.Or(c.LastError(), err)
 	}
-	a.Message, a.SentTo = messageOf(a.Tag.Headers(), a.Tag.Data()), a.Tag.Subject()
-	return a, nil
+	return arrivalOf(m), nil
 }
 
-func (c *consumer) Ack(messages []jetstream.Msg, _ bool) error {
+func (c *consumer) Ack(messages []*nats.Msg, _ bool) error {
 	for _, m := range messages {
-		if err := m.Ack(); err != nil {
+		if err := m.Respond([]byte("+ACK")); err != nil {
 			return cmp.Or(c.LastError(), err)
 		}
 	}
 	return nil
-}
-
-func (c *consumer) Close() error {
-	c.messages.Stop()
-	return c.conn.Close()
 }

@@ -12,8 +12,10 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 
+	"github.com/sluicemq/sluice/bridges"
 	"github.com/sluicemq/sluice/endpoint"
 )
 
@@ -83,6 +85,8 @@ type refusal struct {
 
 func (r *refusal) Error() string { return r.Detail }
 
+func (r *refusal) summarized() error { return bridges.Answered(r, strconv.Itoa(r.Status)) }
+
 func call[T any](ctx context.Context, h *hub, r request) (answer T, err error) {
 	query := url.Values{"vhost": {h.vhost}}
 	for name, value := range r.query {
@@ -109,7 +113,7 @@ func call[T any](ctx context.Context, h *hub, r request) (answer T, err error) {
 	data, err := io.ReadAll(io.LimitReader(response.Body, cmp.Or(r.limit, maxAnswer)))
 	switch {
 	case response.StatusCode >= http.StatusMultipleChoices:
-		err = refusalOf(response, data)
+		err = refusalOf(response, data).summarized()
 	case err == nil && response.StatusCode != http.StatusNoContent:
 		if err = json.Unmarshal(data, &answer); err != nil {
 			err = fmt.Errorf("the answer is not that of a Sluice hub (%w); check url", err)

@@ -165,9 +165,9 @@ func (l *link) post(ctx context.Context, name string, batch []outgoing) (answere
 	case r == nil:
 		return answer.Accepted, nil
 	case r.Status != http.StatusRequestEntityTooLarge && r.Status != http.StatusUnprocessableEntity:
-		return answer.Accepted, r
+		return answer.Accepted, r.summarized()
 	}
-	l.window.Answer(batch[answer.Accepted].n, distribution.Reject(answer.Refusal))
+	l.window.Answer(batch[answer.Accepted].n, distribution.Reject(answer.Refusal.summarized()))
 	return answer.Accepted + 1, nil
 }
 

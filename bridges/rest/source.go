@@ -59,8 +59,10 @@ func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 	}
 	return &bridges.Source[uint64]{
 		Env: env, Settings: f.Receiving, Broadcast: !f.Destination.IsQueue(),
-		Look:      func(ctx context.Context) error { return look(ctx, env.Target, f.VHost) },
-		Subscribe: func(ctx context.Context) (bridges.Subscription[uint64], error) { return f.subscribe(ctx, env) },
+		Look: func(ctx context.Context) error { return look(ctx, env.Target, f.VHost) },
+		Subscribe: func(ctx context.Context, _ bridges.Start) (bridges.Subscription[uint64], error) {
+			return f.subscribe(ctx, env)
+		},
 	}, nil
 }
 

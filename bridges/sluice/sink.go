@@ -62,11 +62,11 @@ func (l *link) Send(ctx context.Context, n uint64, d *distribution.Delivery) err
 		l.window.Answer(n, nil)
 		return nil
 	}
-	err = l.Post(ctx, "", m, func(err error) { l.answer(n, err) }, client.Once(l.route.Link(d), d.Key))
+	err = l.Post(ctx, "", m, func(err error) { l.answer(n, explain(err)) }, client.Once(l.route.Link(d), d.Key))
 	if errors.Is(err, client.ErrTooLarge) {
-		return distribution.Reject(err)
+		return distribution.Reject(explain(err))
 	}
-	return err
+	return explain(err)
 }
 
 // answer counts on client.Options.Ordered: a refusal that may pass, such as that

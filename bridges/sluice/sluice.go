@@ -5,7 +5,9 @@ package sluice
 
 import (
 	"context"
+	"errors"
 	"net"
+	"strconv"
 	"time"
 
 	"github.com/sluicemq/sluice/bridges"
@@ -41,7 +43,19 @@ func dial(ctx context.Context, t *endpoint.Target, clientID string) (*connection
 			return c.socket, nil
 		},
 	})
-	return c, err
+	return c, explain(err)
+}
+
+// explain gives the far hub's refusal its kind as a summary.
+func explain(err error) error {
+	for _, kind := range [...]error{
+		client.ErrNotFound, client.ErrForbidden, client.ErrLocked, client.ErrInvalid, client.ErrTooLarge, client.ErrFull, client.ErrNoSpace, client.ErrUnavailable,
+	} {
+		if errors.Is(err, kind) {
+			return bridges.Answered(err, strconv.Quote(kind.Error()))
+		}
+	}
+	return err
 }
 
 func look(ctx context.Context, t *endpoint.Target) error {

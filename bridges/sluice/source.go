@@ -39,7 +39,7 @@ func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 	return &bridges.Source[*client.Delivery]{
 		Env: env, Settings: f.Receiving, Broadcast: !f.Destination.IsQueue(),
 		Look: func(ctx context.Context) error { return look(ctx, env.Target) },
-		Subscribe: func(ctx context.Context) (bridges.Subscription[*client.Delivery], error) {
+		Subscribe: func(ctx context.Context, _ bridges.Start) (bridges.Subscription[*client.Delivery], error) {
 			return f.subscribe(ctx, env)
 		},
 	}, nil

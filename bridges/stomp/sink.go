@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"time"
@@ -32,7 +31,8 @@ func Sink() distribution.Scheme {
 type To struct {
 	endpoint.Settings `yaml:",inline"`
 	Destination       string `yaml:"destination" setting:"required" doc:"A template for the far queue or topic, as that broker writes it, such as /queue/orders."`
-	MaxFrameSize      int64  `yaml:"max_frame_size" setting:"size" doc:"The far broker's limit on a frame, above which a message is dead-lettered unsent; by default 4MiB for RabbitMQ, and otherwise none."`
+	Kind              `yaml:",inline"`
+	MaxFrameSize      int64 `yaml:"max_frame_size" setting:"size" doc:"The far broker's limit on a frame, above which a message is dead-lettered unsent; by default 4MiB for RabbitMQ, and otherwise none."`
 	bridges.Sending   `yaml:",inline"`
 }
 
@@ -41,7 +41,7 @@ func (t *To) Validate() error {
 	if t.Destination == "" {
 		return errors.New("destination: is required")
 	}
-	return cmp.Or(t.Settings.Validate(), t.Check())
+	return cmp.Or(t.Settings.Validate(), t.Check(), t.check(t.Destination))
 }
 
 // syntax is what would let a value name more destinations, or another kind: to
@@ -50,6 +50,8 @@ const syntax = "/,?*>#"
 
 // rabbitMaxFrame is RabbitMQ's default. Past it, RabbitMQ hangs up without a word.
 const rabbitMaxFrame = 4 << 20
+
+const maxJMSPriority = 9
 
 // NewSink implements distribution.Config.
 func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
@@ -60,6 +62,7 @@ func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
 	if err != nil {
 		return nil, err
 	}
+	exit := bridges.Exit{Env: env, Broker: bridges.BrokerName(&t.Settings, defaultPort(env.Target), "")}
 	return &bridges.Sink{
 		Target: env.Target, Settings: t.Sending,
 		Look: func(ctx context.Context) error { return probe(ctx, env.Target) },
@@ -68,7 +71,7 @@ func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
 			if err != nil {
 				return nil, err
 			}
-			l := &link{conn: c, destination: destination, user: env.Target.User, window: w, ended: make(chan struct{})}
+			l := &link{conn: c, to: t, exit: exit, destination: destination, user: env.Target.User, window: w, ended: make(chan struct{})}
 			if l.maxFrame = t.MaxFrameSize; l.maxFrame == 0 && c.dialect == rabbitMQ {
 				l.maxFrame = rabbitMaxFrame
 			}
@@ -81,6 +84,8 @@ func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
 
 type link struct {
 	*conn
+	to          *To
+	exit        bridges.Exit
 	destination *template.Template
 	user        string
 	maxFrame    int64
@@ -94,16 +99,29 @@ func (l *link) Send(ctx context.Context, n uint64, d *distribution.Delivery) err
 	if err != nil {
 		return distribution.Reject(err)
 	}
-	m := l.translate(*d.Message)
+	passed, err := l.exit.Pass(d, l.to.addressOf(destination, l.dialect))
+	if err != nil {
+		return err
+	}
+	m := l.translate(*passed)
+	if l.dialect == rabbitMQ {
+		// RabbitMQ would confirm such a message, and then cut off every consumer that it hands it to.
+		if err := bridges.CheckShortStrings(&m); err != nil {
+			return distribution.Reject(err)
+		}
+	}
 	b := l.version.AppendHeader(wire.AppendCommand(l.head[:0], wire.Send), "destination", destination)
 	b = wire.AppendNumber(b, "receipt", int64(n))
+	if routing := l.to.routingType(destination); l.dialect == artemis && routing != "" {
+		b = l.version.AppendHeader(b, "destination-type", routing)
+	}
 	// Otherwise ActiveMQ gives JMS consumers bytes for whatever has a content-length.
 	if l.dialect == activeMQ && m.BodyKind == message.TextBody && utf8.Valid(m.Body) {
 		b = l.version.AppendHeader(b, "amq-msg-type", "text")
 	}
 	l.head = wire.AppendLength(l.version.AppendMessage(b, &m), len(m.Body))
 	if size := int64(len(l.head) + len(m.Body) + 1); l.maxFrame > 0 && size > l.maxFrame {
-		return distribution.Reject(fmt.Errorf("its frame has %d bytes, and the far broker takes %d; if it takes more, set to.max_frame_size", size, l.maxFrame))
+		return distribution.Reject(bridges.Plain("its frame has %d bytes, and the far broker takes %d; if it takes more, set to.max_frame_size", size, l.maxFrame))
 	}
 	if err = l.write(l.head, m.Body, []byte{0}); err != nil {
 		<-ctx.Done() // listen may yet read the far broker's reason
@@ -117,6 +135,10 @@ func (l *link) translate(m message.Message) message.Message {
 	left, expires := bridges.Remaining(&m)
 	if m.Expires, m.TTL = m.Deadline(), (message.TTL{}); expires && l.dialect == rabbitMQ {
 		m.Expires, m.TTL = time.Time{}, message.TTLOf(left)
+	}
+	// Both keep a priority in a signed byte, so ActiveMQ would make the highest the lowest, and Artemis refuse them.
+	if l.dialect == activeMQ || l.dialect == artemis {
+		m.Priority.Level = min(m.Priority.Level, maxJMSPriority)
 	}
 	m.UserID, m.Properties = bridges.Author(&m, l.user)
 	if slices.ContainsFunc(m.Properties, l.misleads) {
@@ -146,6 +168,8 @@ func (l *link) misleads(p message.Property) bool {
 		return l.dialect == activeMQ || l.dialect == sluice
 	case "JMSTimestamp", "JMSRedelivered":
 		return l.dialect == activeMQ
+	case "destination-type":
+		return l.dialect == artemis
 	case "x-queue-name", "CC", "BCC":
 		return l.dialect == rabbitMQ
 	}
@@ -155,15 +179,6 @@ func (l *link) misleads(p message.Property) bool {
 	return isAboutDelivery(p.Name)
 }
 
-// STOMP has no codes, so only its words tell an ERROR about the broker's state, or
-// about the flow's rights, from one about a message.
-var (
-	aboutTheBroker = regexp.MustCompile(`(?i)\b(full|space|disk|memory|quota|stopp(ed|ing)|shut(ting)? ?down|paused|blocked|unavailable|timed? ?out|` +
-		`too many|forced|internal)\b|ResourceAllocation|BrokerStopped|IOException`)
-	aboutRights = regexp.MustCompile(`(?i)authori[sz]|access.refused|permission|denied|SecurityException|may not|not.found|does not exist|` +
-		`(invalid|unknown|illegal|not a( valid)?) destination|inequivalent`)
-)
-
 func (l *link) listen() {
 	defer close(l.ended)
 	for {
@@ -172,7 +187,7 @@ func (l *link) listen() {
 		switch {
 		case isRefusal:
 			// ActiveMQ carries on after an ERROR, and answers what follows.
-			l.noteRefusal(refused)
+			l.noteRefusal(err, refused)
 		case err != nil:
 			l.window.Fail(err)
 			return
@@ -185,18 +200,18 @@ func (l *link) listen() {
 	}
 }
 
-func (l *link) noteRefusal(r *refusal) {
-	later := aboutTheBroker.MatchString(r.text) || l.destination.Constant() && aboutRights.MatchString(r.text)
-	n, err := strconv.ParseUint(r.receipt, 10, 64)
-	switch {
-	case err != nil && later:
-		l.window.Fail(r)
-	case err != nil:
-		l.window.Fail(bridges.Blame(r))
+// noteRefusal takes an error that wraps r.
+func (l *link) noteRefusal(err error, r *refusal) {
+	later := l.isOutage(r)
+	switch n, nameless := strconv.ParseUint(r.receipt, 10, 64); {
+	case nameless != nil && later:
+		l.window.Fail(err)
+	case nameless != nil:
+		l.window.Fail(bridges.Blame(err))
 	case later:
-		l.window.Answer(n, distribution.Defer(r, 0))
+		l.window.Answer(n, distribution.Defer(err, 0))
 	default:
-		l.window.Answer(n, bridges.Blame(r))
+		l.window.Answer(n, bridges.Blame(err))
 	}
 }
 

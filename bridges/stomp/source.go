@@ -14,8 +14,12 @@ import (
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/bridges"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/endpoint"
 	wire "github.com/sluicemq/sluice/internal/wire/stomp"
 )
+
+// unlimitedAtArtemis is the prefetch from which Artemis gets no window, which one message that stays could use up.
+const unlimitedAtArtemis = 1000
 
 // Source declares the bridge as a flow's from.
 func Source() acquisition.Scheme {
@@ -30,11 +34,14 @@ func Source() acquisition.Scheme {
 // From is a flow's from mapping.
 type From struct {
 	acquisition.From  `yaml:",inline"`
-	Destination       string            `yaml:"destination" setting:"required" doc:"The far queue or topic, as that broker writes it, such as /queue/orders."`
+	Destination       string `yaml:"destination" setting:"required" doc:"The far queue or topic, as that broker writes it, such as /queue/orders."`
+	Kind              `yaml:",inline"`
 	Selector          string            `yaml:"selector" doc:"A selector for the far broker to apply."`
-	Subscription      string            `yaml:"subscription" doc:"The name of a durable subscription, which collects a topic's messages while the hub is away."`
-	ClientID          string            `yaml:"client_id" doc:"The client id; with a subscription, the default is sluice- and the flow's name."`
+	Subscription      string            `yaml:"subscription" doc:"The name of the durable subscription to a topic. By default it is made of the flow's name and this hub's identity."`
+	Durable           *bool             `yaml:"durable" default:"true" doc:"With false, the flow gets only what is sent to a topic while it is connected."`
+	ClientID          string            `yaml:"client_id" doc:"The client id. For a topic the default is the subscription's default name, or with subscription, sluice- and the flow's name."`
 	Headers           map[string]string `yaml:"headers" doc:"More headers for SUBSCRIBE, such as activemq.exclusive."`
+	bridges.Streaming `yaml:",inline"`
 	bridges.Receiving `yaml:",inline"`
 }
 
@@ -43,12 +50,15 @@ func (f *From) Validate() error {
 	if f.Destination == "" {
 		return errors.New("destination: is required")
 	}
+	if f.Subscription != "" && f.Durable != nil && !*f.Durable {
+		return errors.New("durable: cannot be false with subscription")
+	}
 	for _, name := range []string{"ack", "id", "destination", "receipt", "browser"} {
 		if _, ok := f.Headers[name]; ok {
 			return fmt.Errorf("headers: %s: is not for a flow to set", name)
 		}
 	}
-	return cmp.Or(f.From.Validate(), f.Check())
+	return cmp.Or(f.From.Validate(), f.Check(), f.check(f.Destination))
 }
 
 // NewSource implements acquisition.Config.
@@ -58,58 +68,111 @@ func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 		clientID = "sluice-" + env.Flow
 	}
 	return &bridges.Source[string]{
-		Env: env, Settings: f.Receiving, Broadcast: f.Subscription != "" || strings.HasPrefix(f.Destination, "/topic/"),
+		Env: env, Settings: f.Receiving, Broadcast: f.Subscription != "" || f.isTopic(f.Destination),
+		Broker: bridges.BrokerName(&f.Settings, defaultPort(env.Target), ""), Stream: f.Destination, Durable: f.durable(env),
 		Look: func(ctx context.Context) error { return probe(ctx, env.Target) },
-		Subscribe: func(ctx context.Context) (bridges.Subscription[string], error) {
-			c, err := dial(ctx, env.Target, clientID)
-			if err != nil {
-				return nil, err
-			}
-			s := &subscription{conn: c, id: cmp.Or(f.Subscription, "sluice"), arrivals: make(chan bridges.Arrival[string], 64), subscribed: make(chan error, 1)}
-			go s.listen()
-			defer c.socket.During(ctx)()
-			if err := c.socket.Within(env.Target.Timeout, func() error { return s.subscribe(f) }); err != nil {
-				_ = s.Close()
-				return nil, err
-			}
-			return s, nil
+		Subscribe: func(ctx context.Context, start bridges.Start) (bridges.Subscription[string], error) {
+			return f.subscribe(ctx, env.Target, cmp.Or(clientID, start.Name), start)
 		},
 	}, checkTarget(env.Target, clientID)
 }
 
+// An attempt is one way of asking for the flow's destination.
+type attempt struct {
+	bridges.Start
+	destination string
+	// noStream is set once RabbitMQ has said that the queue is none.
+	noStream bool
+}
+
+// subscribe learns from RabbitMQ's refusals what a queue is. Each of them ends the connection.
+func (f *From) subscribe(ctx context.Context, t *endpoint.Target, clientID string, start bridges.Start) (*subscription, error) {
+	for try := (attempt{Start: start, destination: f.Destination}); ; {
+		c, err := dial(ctx, t, clientID)
+		if err != nil {
+			return nil, err
+		}
+		s := &subscription{conn: c, kind: f.Kind, arrivals: make(chan bridges.Arrival[string], 64), subscribed: make(chan error, 1)}
+		if f.Subscription != "" && !strings.Contains(f.Destination, "::") {
+			s.kind.DestinationType = cmp.Or(f.DestinationType, "topic")
+		}
+		go s.listen()
+		stop := c.socket.During(ctx)
+		err = c.socket.Within(t.Timeout, func() error { return s.subscribe(f, try) })
+		stop()
+		if err == nil {
+			return s, nil
+		}
+		_ = s.Close()
+		switch queue, declared := strings.CutPrefix(try.destination, "/queue/"); {
+		case c.dialect != rabbitMQ:
+			return nil, err
+		case s.stream && strings.Contains(err.Error(), "invalid arg '"+bridges.OffsetHeader+"'"):
+			try.noStream = true
+		case declared && strings.Contains(err.Error(), "inequivalent arg") && len(f.queueHeaders()) == 0:
+			try.destination = "/amq/queue/" + queue // which takes the queue as it is
+		default:
+			return nil, err
+		}
+	}
+}
+
+// queueHeaders returns those of the flow's headers that describe a queue.
+func (f *From) queueHeaders() map[string]string {
+	headers := map[string]string{}
+	for name, value := range f.Headers {
+		if wire.DescribesQueue(name) {
+			headers[name] = value
+		}
+	}
+	return headers
+}
+
 type subscription struct {
 	*conn
+	kind       Kind
 	id         string
+	stream     bool
 	subscribed chan error // of the first read, whether a receipt or already a message
 	arrivals   chan bridges.Arrival[string]
 	err        error // why arrivals is closed
 	acks       []byte
 }
 
-func (s *subscription) subscribe(f *From) error {
+func (s *subscription) subscribe(f *From, try attempt) error {
 	if f.Selector != "" && s.dialect == rabbitMQ {
 		return errors.New("RabbitMQ would ignore the selector and hand over everything; remove from.selector")
 	}
 	prefetch := strconv.Itoa(f.Credit())
 	headers := map[string]string{
-		"destination": f.Destination, "id": s.id, "ack": "client-individual", "receipt": "subscribed", "selector": f.Selector,
+		"destination": try.destination, "id": "sluice", "ack": "client-individual", "receipt": "subscribed", "selector": f.Selector,
 		"prefetch-count": prefetch, "activemq.prefetchSize": prefetch,
 	}
-	if name := f.Subscription; name != "" && s.dialect == rabbitMQ {
-		headers["durable"], headers["auto-delete"] = "true", "false"
-	} else {
-		headers["activemq.subscriptionName"], headers["durable-subscription-name"] = name, name
+	maps.Copy(headers, s.durableHeaders(cmp.Or(f.Subscription, try.Name), try.Name != ""))
+	switch {
+	case s.dialect == artemis:
+		// Artemis counts in bytes, and would read activemq.prefetchSize so. With no limit, it goes by what the socket takes.
+		headers["subscription-type"], headers["consumer-window-size"] = s.kind.routingType(try.destination), "-1"
+		if f.Credit() < unlimitedAtArtemis {
+			headers["consumer-window-size"] = strconv.Itoa(f.Credit() << 10)
+		}
+	case s.dialect == rabbitMQ && (strings.HasPrefix(try.destination, "/amq/queue/") || f.Headers["x-queue-type"] == "stream"):
+		headers[bridges.OffsetHeader] = f.Beginning()
 	}
 	maps.Copy(headers, f.Headers)
-	b := wire.AppendCommand(nil, wire.Subscribe)
-	for _, name := range slices.Sorted(maps.Keys(headers)) {
-		if headers[name] != "" {
-			b = s.version.AppendHeader(b, name, headers[name])
-		}
+	if try.noStream {
+		delete(headers, bridges.OffsetHeader)
 	}
-	err := s.write(wire.AppendEnd(b))
+	s.id, s.stream = headers["id"], headers[bridges.OffsetHeader] != ""
+	if s.stream && try.Offset != nil {
+		headers[bridges.OffsetHeader] = "offset=" + strconv.FormatUint(*try.Offset, 10)
+	}
+	err := s.write(s.appendFrame(nil, wire.Subscribe, headers))
 	return cmp.Or(<-s.subscribed, err)
 }
+
+// ReadsStream implements bridges.StreamReader.
+func (s *subscription) ReadsStream() bool { return s.stream }
 
 func (s *subscription) listen() {
 	defer close(s.arrivals)
@@ -128,6 +191,14 @@ func (s *subscription) arrivalOf(f *wire.Frame) bridges.Arrival[string] {
 		tag = cmp.Or(f.Get("ack"), tag)
 	}
 	a := bridges.Arrival[string]{Tag: strings.Clone(tag), SentTo: strings.Clone(f.Get("destination"))}
+	a.Address, a.Routed = s.kind.addressOf(a.SentTo, s.dialect), s.dialect == rabbitMQ
+	// A virtual topic's message names the queue that it was copied to.
+	if topic := f.Get("original-destination"); topic != "" && s.dialect != rabbitMQ {
+		a.Address = s.kind.addressOf(strings.Clone(topic), s.dialect)
+	}
+	if offset, err := strconv.ParseUint(f.Get(bridges.OffsetHeader), 10, 63); err == nil {
+		a.Offset = &offset
+	}
 	var m message.Message
 	if a.Unreadable = f.ReadMessage(&m); a.Unreadable != nil {
 		m = message.Message{Body: f.Body}
@@ -148,7 +219,7 @@ func (s *subscription) arrivalOf(f *wire.Frame) bridges.Arrival[string] {
 	}
 	m.DeliverAt, m.DedupKey = time.Time{}, ""
 	m.Properties = slices.DeleteFunc(m.Properties, func(p message.Property) bool {
-		return isAboutDelivery(p.Name) || p.Name == "timestamp" && !m.Timestamp.IsZero()
+		return isAboutDelivery(p.Name) || s.dialect == artemis && p.Name == "destination-type" || p.Name == "timestamp" && !m.Timestamp.IsZero()
 	})
 	a.Message = m.Clone()
 	return a
@@ -157,7 +228,7 @@ func (s *subscription) arrivalOf(f *wire.Frame) bridges.Arrival[string] {
 // isAboutDelivery names the headers that one broker has acted on, and that
 // another would act on again.
 func isAboutDelivery(name string) bool {
-	return bridges.Schedules(name) || name == "x-delay" || name == "amq-msg-type"
+	return bridges.Schedules(name) || name == "x-delay" || name == "amq-msg-type" || name == "_AMQ_SCHED_DELIVERY"
 }
 
 func (s *subscription) Next(ctx context.Context) (a bridges.Arrival[string], err error) {

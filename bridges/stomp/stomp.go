@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -34,6 +35,7 @@ type dialect int
 const (
 	other dialect = iota
 	activeMQ
+	artemis
 	rabbitMQ
 	sluice
 )
@@ -54,11 +56,6 @@ type conn struct {
 	beating sync.WaitGroup
 }
 
-// A refusal is an ERROR frame.
-type refusal struct{ text, receipt string }
-
-func (r *refusal) Error() string { return "ERROR " + r.text }
-
 func checkTarget(t *endpoint.Target, clientID string) error {
 	// CONNECT has no escapes.
 	if strings.ContainsAny(t.User+t.Password+t.URL.Path+clientID, "\r\n\x00") {
@@ -67,12 +64,15 @@ func checkTarget(t *endpoint.Target, clientID string) error {
 	return bridges.CheckURL(t)
 }
 
-func dial(ctx context.Context, t *endpoint.Target, clientID string) (*conn, error) {
-	secure, port := t.URL.Scheme == "stomps", "61613"
-	if secure {
-		port = "61614"
+func defaultPort(t *endpoint.Target) string {
+	if t.URL.Scheme == "stomps" {
+		return "61614"
 	}
-	socket, err := bridges.Dial(ctx, t, port, secure)
+	return "61613"
+}
+
+func dial(ctx context.Context, t *endpoint.Target, clientID string) (*conn, error) {
+	socket, err := bridges.Dial(ctx, t, defaultPort(t), t.URL.Scheme == "stomps")
 	if err != nil {
 		return nil, err
 	}
@@ -110,6 +110,8 @@ func (c *conn) login(t *endpoint.Target, clientID string) error {
 	switch server := f.Get("server"); {
 	case strings.HasPrefix(server, "ActiveMQ/"):
 		c.dialect = activeMQ
+	case strings.Contains(server, "Artemis"):
+		c.dialect = artemis
 	case strings.HasPrefix(server, "RabbitMQ"):
 		c.dialect = rabbitMQ
 	case strings.HasPrefix(server, "Sluice"):
@@ -140,6 +142,17 @@ func (c *conn) beat(period time.Duration) {
 	}
 }
 
+// appendFrame appends one with no body, and leaves out the headers that are empty.
+func (c *conn) appendFrame(b []byte, command string, headers map[string]string) []byte {
+	b = wire.AppendCommand(b, command)
+	for _, name := range slices.Sorted(maps.Keys(headers)) {
+		if headers[name] != "" {
+			b = c.version.AppendHeader(b, name, headers[name])
+		}
+	}
+	return wire.AppendEnd(b)
+}
+
 func (c *conn) write(parts ...[]byte) error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
@@ -159,12 +172,7 @@ func (c *conn) read() (*wire.Frame, error) {
 		case err != nil:
 			return nil, fmt.Errorf("the far broker does not speak STOMP as it should: %w", err)
 		case f.Command == wire.Error:
-			// ActiveMQ's body is a stack trace, whose first line names the exception.
-			detail, _, _ := strings.Cut(strings.TrimSpace(string(f.Body)), "\n")
-			if summary := f.Get("message"); !strings.Contains(detail, summary) {
-				detail = strings.TrimSuffix(summary+": "+detail, ": ")
-			}
-			return nil, &refusal{text: fmt.Sprintf("%.500s", detail), receipt: strings.Clone(f.Get("receipt-id"))}
+			return nil, refusalOf(f)
 		case f.Command != "":
 			return f, nil
 		}

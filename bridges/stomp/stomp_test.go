@@ -26,9 +26,16 @@ var bridge = bridgetest.Bridge{Source: stomp.Source(), Sink: stomp.Sink()}
 func TestConformance(t *testing.T) {
 	bridge.Conform(t, func(t *testing.T) bridgetest.Far {
 		hub := bridgetest.NewFarHub(t, broker.Config{Limits: broker.Limits{MaxMessageSize: 3 << 20}})
+		never := message.Properties{{Name: "x-max-length", Value: message.Int(0)}, {Name: "x-overflow", Value: message.String("reject-publish")}}
+		if _, err := hub.Session().DeclareQueue(broker.QueueSpec{Name: "never", Durable: true, Arguments: never}); err != nil {
+			t.Fatal(err)
+		}
 		return bridgetest.Far{
 			Queue: hub.Queue(t, "far"), Address: hub.STOMP, Keys: `url: "stomp://%s", destination: /queue/far`,
 			Poison: sinktest.Message(strings.Repeat("x", 4<<20)), PoisonDetail: "too large",
+			Outages: map[string]string{
+				"password": `url: "stomp://guest:wrong@%s", destination: /queue/far`, "full": `url: "stomp://%s", destination: /queue/never`,
+			},
 		}
 	})
 }
@@ -80,6 +87,8 @@ func TestAnErrorDeadLettersOnlyIfItIsAboutTheMessageAndComesTwice(t *testing.T) 
 		{"something odd", 2, 1},
 		{"Persistent store is Full, 100% of 1024", 5, 0},
 		{"User shop is not authorized to write to: queue://far", 5, 0},
+		{"User name [shop] or password is invalid.", 5, 0},
+		{"The field password is missing", 2, 1},
 	} {
 		var tries atomic.Int32
 		address := script(t, "version:1.2\n", func(_, receipt string) string {
@@ -175,4 +184,12 @@ func TestHeadersCopiedOnTheFarBrokerStopNoMessage(t *testing.T) {
 	if string(got.Body) != "answer" || sourcetest.Property(got, "original-dedup-key") != "1" || sourcetest.Property(got, "sluice_hops") != "" {
 		t.Errorf("the second message is %q with %v", got.Body, got.Properties)
 	}
+}
+
+func TestTopicConformance(t *testing.T) {
+	bridge.ConformTopic(t, func(t *testing.T) bridgetest.Topic {
+		hub := bridgetest.NewFarHub(t, broker.Config{})
+		keys := `url: "stomp://` + hub.STOMP + `", destination: /topic/far`
+		return hub.Topic(t, "far", keys, keys)
+	})
 }

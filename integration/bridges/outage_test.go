@@ -119,6 +119,13 @@ func survive(t *testing.T, ends map[string]end, restart func()) {
 func TestRabbitMQ(t *testing.T) {
 	rabbit := hubtest.RabbitMQ(t)
 	t.Run("running", func(t *testing.T) { withRabbitMQ(t, rabbit) })
+	for name, r := range readersOf(rabbit) {
+		t.Run("a stream over "+name, func(t *testing.T) { withStreams(t, rabbit, r) })
+		t.Run("a drain over "+name+" keeps routes", func(t *testing.T) { expectRoutesKept(t, connect(t, rabbit.AMQPURL()), "drained."+name, r.keys) })
+	}
+	t.Run("topics", func(t *testing.T) { withRabbitTopics(t, rabbit) })
+	t.Run("refusals", func(t *testing.T) { withRabbitRefusals(t, rabbit) })
+	t.Run("quirks", func(t *testing.T) { withRabbitQuirks(t, rabbit) })
 	t.Run("outages", func(t *testing.T) {
 		connect(t, rabbit.AMQPURL()).declare("amqp10")
 		survive(t, map[string]end{
@@ -132,6 +139,8 @@ func TestRabbitMQ(t *testing.T) {
 func TestActiveMQ(t *testing.T) {
 	active := hubtest.ActiveMQ(t)
 	t.Run("running", func(t *testing.T) { withActiveMQ(t, active) })
+	t.Run("topics", func(t *testing.T) { withActiveMQTopics(t, active) })
+	t.Run("quirks", func(t *testing.T) { withActiveMQQuirks(t, active) })
 	t.Run("outages", func(t *testing.T) {
 		survive(t, map[string]end{"stomp": {`url: "stomp://%s", destination: /queue/stream`, active.Addr("stomp")}}, active.Restart)
 	})

@@ -99,6 +99,7 @@ func withRabbitMQ(t *testing.T, rabbit *hubtest.Peer) {
 			return bridgetest.Far{
 				Address: rabbit.Addr("amqp"), Keys: `url: "amqp10://guest:guest@%s", destination: /queues/` + queue,
 				Poison: overRabbitsLimit(), PoisonDetail: "message-size-exceeded",
+				Outages: map[string]string{"logging in": `url: "amqp10://guest:wrong@%s", destination: /queues/` + queue},
 				Queue: bridgetest.Queue{
 					Add: func(body string) { far.send(queue, body) },
 					Drain: func() (bodies []string) {

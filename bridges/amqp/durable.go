@@ -1,0 +1,78 @@
+package amqp
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/bridges"
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// durable describes the queue that a flow keeps for itself if it names none.
+func (f *From) durable(env acquisition.Env) *bridges.Durable {
+	if f.Queue != "" {
+		return nil
+	}
+	var wanted []message.Value
+	d := new(bridges.Durable)
+	if (f.Durable == nil || *f.Durable) && !f.Exclusive && !f.AutoDelete {
+		for _, b := range f.bindings() {
+			wanted = append(wanted, message.Array(message.String(b.Exchange), message.String(b.RoutingKey), message.Table(b.Arguments)))
+		}
+		// A message's binary form keeps the types of the arguments, by which a binding is known.
+		holder := message.Message{Properties: message.Properties{{Name: "bindings", Value: message.Array(wanted...)}}}
+		d.Interest = string(holder.AppendHead(nil))
+	}
+	d.Withdraw = func(ctx context.Context, queue, former string) (refusal, err error) {
+		c, err := open(ctx, env.Target, "consumers", env.Flow, func(c *channel) error {
+			if wanted == nil {
+				_, refusal = c.QueueDelete(queue, false, false, false)
+			} else if _, err := f.bind(c, queue); err != nil { // first, so that nothing falls between the old and the new
+				return err
+			} else {
+				refusal = unbind(c, queue, former, wanted)
+			}
+			if codeOf(refusal) == 0 {
+				return refusal
+			}
+			return nil
+		})
+		if err == nil {
+			_ = c.Close()
+		}
+		return refusal, err
+	}
+	return d
+}
+
+// unbind removes the bindings of a former interest that are not among wanted.
+func unbind(c *channel, queue, former string, wanted []message.Value) error {
+	var holder message.Message
+	if err := holder.Decode([]byte(former)); err != nil {
+		return nil // the flow had another scheme, so this queue is new
+	}
+	bindings, _ := holder.Properties.Get("bindings")
+	for _, binding := range bindings.Array() {
+		if parts := binding.Array(); len(parts) == 3 && !slices.Contains(wanted, binding) {
+			arguments, _ := tableOf(parts[2].Table()) // they were checked with the settings
+			if err := c.QueueUnbind(queue, parts[1].String(), parts[0].String(), arguments); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// ensureOwnQueue makes the flow's own queue whatever declare says, which is about what the flow names.
+func (f *From) ensureOwnQueue(c *channel, name string) error {
+	own := Topology{Queue: name, Arguments: f.Arguments}
+	_, err := own.ensureQueue(c, false)
+	if codeOf(err) == amqp.AccessRefused {
+		return fmt.Errorf("%w; allow that queue, name another with queue, or set durable: false", explain(err, c.socket.wire))
+	}
+	return err
+}

@@ -1,0 +1,184 @@
+package bridges
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/trail"
+	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/endpoint"
+)
+
+// SentProperty carries a message's trail through a foreign broker. Clients there may
+// copy it to other messages, so it has digests of the one that it belongs to.
+const SentProperty = "sluice_sent"
+
+// maxEchoes bounds the memory of the marks that have come back.
+const maxEchoes = 1 << 16
+
+// ErrHadIt is what Link.Send returns for a copy of which the far side has had its own.
+// Nothing is sent, and the message counts as delivered.
+var ErrHadIt = errors.New("the subscribers there have had the message")
+
+// BrokerName returns a name that all flows to one virtual host of a foreign broker share,
+// if they write its address alike. account is whatever else sets its destinations apart.
+func BrokerName(s *endpoint.Settings, defaultPort, account string) string {
+	first := s.URL
+	if len(s.URLs) > 0 {
+		first = s.URLs[0]
+	}
+	u, err := endpoint.Parse(first)
+	if err != nil {
+		return "" // Validate reports it
+	}
+	return digest(strings.ToLower(u.Hostname()), cmp.Or(u.Port(), defaultPort), strings.Trim(u.Path, "/"), account)
+}
+
+func digest(texts ...string) string {
+	hash := sha256.New()
+	for _, text := range texts {
+		fmt.Fprint(hash, len(text), ":", text)
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:8])
+}
+
+// A mark is the value of SentProperty.
+type mark struct {
+	// delivery tells equal messages apart.
+	delivery string
+	// body is a digest of the body. While that holds, path is the message's trail.
+	body string
+	// echo is a digest of the message and of both its addresses, or noEcho if it is never to be dropped.
+	echo string
+	path trail.Path
+}
+
+const noEcho = "-"
+
+func (k mark) String() string {
+	return strings.Join([]string{k.delivery, k.body, k.echo, string(k.path)}, " ")
+}
+
+// takeMark removes m's mark, and returns it unless it belongs to another message.
+func takeMark(m *message.Message) (k mark, found bool) {
+	value, found := m.Properties.Get(SentProperty)
+	if !found {
+		return k, false
+	}
+	m.Properties.Delete(SentProperty)
+	parts := strings.SplitN(value.String(), " ", 4)
+	if len(parts) < 4 || parts[1] != bodyDigest(m) {
+		return k, false
+	}
+	return mark{parts[0], parts[1], parts[2], trail.Path(parts[3])}, true
+}
+
+func bodyDigest(m *message.Message) string {
+	sum := sha256.Sum256(m.Body)
+	return hex.EncodeToString(sum[:8])
+}
+
+// echoDigest covers what every broker hands back as it got it. If one changes any
+// of that, the echo passes for a new message, which is a repeat and no loss.
+func echoDigest(m *message.Message, here trail.Stop, there message.Destination) string {
+	var properties []string
+	for _, p := range m.Properties {
+		if !isBrokers(p.Name) {
+			properties = append(properties, p.Name+"\x00"+p.Value.String())
+		}
+	}
+	slices.Sort(properties)
+	return digest(append(properties, string(here), there.Exchange, there.Key, m.CorrelationID, m.Type)...)
+}
+
+// isBrokers reports whether a broker or a bridge may add or remove a property of that name.
+func isBrokers(name string) bool {
+	for _, prefix := range [...]string{"x-", "JMS", "_AMQ", "__AMQ", "sluice_", "original-"} {
+		if strings.HasPrefix(name, prefix) {
+			return true
+		}
+	}
+	return name == "type" || name == "timestamp" || name == "timestamp_in_ms" || Schedules(name)
+}
+
+// An Exit keeps a sink from passing messages round a circle through its foreign broker.
+type Exit struct {
+	Env distribution.Env
+	// Broker is the BrokerName.
+	Broker string
+}
+
+// Pass returns the message to send to an address there, which shares d's body, or an error for Link.Send.
+//
+// A topic's copy is never sent back where it came from, and is marked so that a source knows its echo.
+// A queue's message may be the only copy, and an operator may want it back there. It is marked only
+// when it returns to its address, and stays in the queue if it comes round again.
+func (e Exit) Pass(d *distribution.Delivery, to message.Destination) (*message.Message, error) {
+	m := d.Message
+	isCopy := m.Destination.IsTopic() || !e.Env.From.IsQueue()
+	source, bridged := trail.SourceOf(m)
+	path := trail.PathOf(m)
+	if !isCopy && path == "" && (!bridged || source.Address.Key != to.Key) {
+		return m, nil
+	}
+	exit := trail.ExitAt(d.Hub, m.Destination, e.Env.Flow)
+	cameFromThere := isCopy && bridged && source.Broker == e.Broker && source.Address == to
+	switch {
+	case isCopy && !to.IsQueue() && (cameFromThere || path.Has(exit)):
+		e.Env.Log.Debug("bridge passed over a message that the subscribers there have had")
+		return nil, ErrHadIt
+	case path.Has(exit):
+		return nil, distribution.Leave(Plain("the message has come back from the far broker, and is not sent round again"), exit.Visitors())
+	case cameFromThere:
+		return nil, distribution.Reject(Plain("the message has come from that queue at the far broker, and is not sent back"))
+	}
+	k := mark{delivery: fmt.Sprintf("%.16s", d.Key), body: bodyDigest(m), echo: noEcho, path: path.And(exit)}
+	if err := k.path.Check(); err != nil {
+		return nil, distribution.Reject(Plain("%v", err))
+	}
+	if isCopy {
+		k.echo = echoDigest(m, trail.StopAt(d.Hub, m.Destination), to)
+	}
+	marked := *m
+	marked.Properties = slices.Clone(m.Properties)
+	marked.Properties.Set(SentProperty, message.String(k.String()))
+	return &marked, nil
+}
+
+// echoes are the latest marks that have come back, in two generations.
+type echoes struct{ newer, older map[string]bool }
+
+// first notes a mark, and reports whether it is new.
+func (e *echoes) first(k mark) bool {
+	key := digest(k.delivery, k.echo)
+	if e.newer[key] || e.older[key] {
+		return false
+	}
+	if e.newer == nil || len(e.newer) >= maxEchoes {
+		e.newer, e.older = map[string]bool{}, e.newer
+	}
+	e.newer[key] = true
+	return true
+}
+
+// enter gives a foreign broker's message its trail, and reports whether it is to be stored. It is not if
+// it has just left the flow's own topic. Each copy echoes once, so a second like it is a client's retry.
+func (s *Source[T]) enter(a *Arrival[T]) bool {
+	m, to := a.Message, s.Env.To
+	trail.Drop(m)
+	if k, marked := takeMark(m); marked {
+		if !to.IsQueue() && k.echo == echoDigest(m, trail.StopAt(s.Env.Hub, to), a.Address) && s.echoes.first(k) {
+			s.Env.Log.Debug("bridge passed over a message that the subscribers here have had")
+			return false
+		}
+		m.Properties.Set(trail.Property, message.String(string(k.path)))
+	}
+	trail.SetSource(m, trail.Source{Broker: s.Broker, Address: a.Address, Routed: a.Routed && to.IsQueue()})
+	return true
+}

@@ -1,0 +1,27 @@
+package bridges
+
+import (
+	"fmt"
+	"regexp"
+
+	"github.com/sluicemq/sluice/distribution"
+)
+
+// Plain returns an error whose text quotes no message, and so shows even for an encrypted one.
+func Plain(format string, args ...any) error {
+	err := fmt.Errorf(format, args...)
+	return distribution.Summarize(err, err.Error())
+}
+
+// Answered gives a far broker's refusal, whose words may quote a message, its code as a summary.
+func Answered(refusal error, code string) error {
+	return distribution.Summarize(refusal, "the far broker answered "+code)
+}
+
+var aboutAnOutage = regexp.MustCompile(`(?i)\b(full|space|disk|memory|quota|stopp(ed|ing)|shut(ting)? ?down|paused|blocked|unavailable|timed? ?out|` +
+	`too many|forced|internal|password is invalid|(invalid|bad) credentials|authentication fail\w+|(account|login|token) (\w+ )?(expired|locked|disabled))\b|` +
+	`\blimit\b.*\breached|access to v(irtual )?host|CONNECTION_FORCED|ResourceAllocation|BrokerStopped|IOException`)
+
+// IsOutage reports whether a refusal that has no telling code speaks of the far
+// broker's state or of the account, and so is no message's fault.
+func IsOutage(words string) bool { return aboutAnOutage.MatchString(words) }
