@@ -4,7 +4,7 @@
 #   RABBITMQ_URL=amqp://guest:guest@127.0.0.1:5672/ sluice serve --config examples/leaving-rabbitmq.yaml
 #
 # A queue's messages cross one way only, towards its consumers; flows in both
-# directions would make them circle. Delete a flow when its last application has
+# directions would bring them back to the hub. Delete a flow when its last application has
 # moved, and the connection with the last flow.
 
 listen:
