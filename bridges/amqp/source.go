@@ -115,9 +115,8 @@ func (s *subscription) consume(c *channel, f *From, queue, tag string, start bri
 		}
 		return err
 	}
-	// With an offset, a hub would read the topic of that name. It may call itself RabbitMQ.
 	_, typed := f.Arguments.Get("x-queue-type")
-	if c.socket.Properties["platform"] == "Go" || f.Queue == "" && !typed {
+	if !c.socket.hasStreams() || f.Queue == "" && !typed {
 		return try(nil)
 	}
 	arguments := amqp.Table{bridges.OffsetHeader: f.Beginning()}
@@ -133,6 +132,12 @@ func (s *subscription) consume(c *channel, f *From, queue, tag string, start bri
 		return err
 	}
 	return try(nil)
+}
+
+// hasStreams is false for a hub, which may call itself RabbitMQ, but takes a name with an offset for a topic's.
+func (s *socket) hasStreams() bool {
+	product := s.Properties["product"]
+	return (product == "RabbitMQ" || product == "LavinMQ") && s.Properties["platform"] != "Go"
 }
 
 // ReadsStream implements bridges.StreamReader.

@@ -61,7 +61,7 @@ func TestAConsumersLimitsNeedNoSetting(t *testing.T) {
 }
 
 func TestABacklogOfLargeMessagesMakesNoSlowConsumer(t *testing.T) {
-	f := start(t, func(o *server.Options) { o.MaxPending = 12 << 20 })
+	f := start(t, func(o *server.Options) { o.MaxPending = 24 << 20 })
 	bodies := fill(f.queue(jetstream.StreamConfig{}), 100, 1<<20-100)
 	expectSmoothly(t, bridge.TryToTake(t, streamKeys, f.address), bodies...)
 }

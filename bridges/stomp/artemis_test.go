@@ -168,7 +168,8 @@ func TestArtemisKeepsAQueuesMessagesUntilTheyAreTaken(t *testing.T) {
 func TestASourceThatComesFirstMakesAQueueAtArtemis(t *testing.T) {
 	far := startArtemis(t)
 	in := bridge.Take(t, artemisKeys, far.address, "orders")
-	bridge.Give(t, artemisKeys, far.address, "orders").Deliver(sinktest.Message("a"))
+	asFromJMS := []wire.Header{{Name: "destination", Value: "orders"}, {Name: "destination-type", Value: "ANYCAST"}}
+	far.handle(nil, "", &wire.Frame{Command: wire.Send, Headers: asFromJMS, Body: []byte("a")})
 	bridgetest.Expect(t, in, "a")
 }
 
