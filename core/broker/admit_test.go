@@ -656,3 +656,24 @@ func TestAllCopiesOfACompositeSendAreEncryptedIfOneIs(t *testing.T) {
 		c.holds(side, secret)
 	})
 }
+
+func TestARetryLoopThroughAChainThatRedirectsTransformsOnce(t *testing.T) {
+	sendTo := func(to message.Destination) *broker.Link {
+		return link(func(m *message.Message) ([]*message.Message, error) {
+			m.Destination = to
+			return step.Pass(m)
+		})
+	}
+	entry := message.Queue("entry")
+	run(t, queues(map[string]broker.Settings{
+		"entry": {Steps: broker.Chain{suffix("!"), sendTo(side)}}, "side": {Steps: broker.Chain{suffix("?"), sendTo(jobs)}},
+		"jobs": {Arguments: deadLettersTo("entry")},
+	}), func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		c.send(text(entry, "x"))
+		for range 3 {
+			c.rejectNext(jobs)
+			c.holds(jobs, "x!?")
+		}
+	})
+}

@@ -67,6 +67,12 @@ func (a *admission) throughTopic(m *message.Message, l leg, g gate) error {
 // runSteps lets go of the lock to run a chain, and hands each result that stays on course to next.
 func (a *admission) runSteps(chain namedChain, m *message.Message, l leg, next func(*message.Message, leg) error) error {
 	h := a.host
+	if to, found := redirectedTo(m); found && chain.name != "" && !slices.Contains(l.detours, m.Destination) {
+		// A retry loop has brought it back. It goes the same way as before, and is not transformed again.
+		again := *m
+		again.Destination = to
+		return a.detour(&again, l, m.Destination)
+	}
 	if a.holdLock {
 		return errNeedsUnlock
 	}
@@ -112,7 +118,7 @@ func (a *admission) runSteps(chain namedChain, m *message.Message, l leg, next f
 		onCourse.passed = append(onCourse.passed, chain.name)
 	}
 	derived := derivationOf(&plain)
-	var ifRedirected, ifOnCourse string
+	var ifOnCourse string
 	for i, each := range results {
 		if (i+1)%batchSize == 0 {
 			h.breathe()
@@ -122,14 +128,18 @@ func (a *admission) runSteps(chain namedChain, m *message.Message, l leg, next f
 		}
 		if d := derived.with(&plain, each); i == 0 || !d.equal(onCourse.derived) {
 			redirected.derived, onCourse.derived = d, d
-			ifRedirected, ifOnCourse = redirected.encode(), onCourse.encode()
+			ifOnCourse = onCourse.encode()
 		}
 		var err error
 		if each.Destination == m.Destination {
 			each.Annotations = ifOnCourse
 			err = next(each, l)
 		} else {
-			each.Annotations = ifRedirected
+			noted := redirected
+			if chain.name != "" {
+				noted.redirects = append(slices.Clip(noted.redirects), m.Destination.String(), each.Destination.String())
+			}
+			each.Annotations = noted.encode()
 			err = a.detour(each, l, m.Destination)
 		}
 		if err != nil {

@@ -19,6 +19,8 @@ type annotations struct {
 	literal bool
 	// died names the queues that have dead-lettered it since it was sent, moved or rejected.
 	died []string
+	// redirects has, in pairs, each destination whose steps have sent it on since it was sent or moved, and where to.
+	redirects []string
 	// keys are its routing keys, if it has several.
 	keys []string
 	// delayedBy is the exchange that routes it when its delay ends.
@@ -29,7 +31,7 @@ type annotations struct {
 	derived derivation
 }
 
-// maxNoted bounds passed and died. The oldest are forgotten first.
+// maxNoted bounds passed, died and redirects. The oldest are forgotten first.
 const maxNoted = 64
 
 func annotationsOf(m *message.Message) annotations {
@@ -39,7 +41,7 @@ func annotationsOf(m *message.Message) annotations {
 	stored, _ := url.ParseQuery(m.Annotations) // what an imported file has garbled counts as not noted
 	return annotations{
 		passed: stored["passed"], owesSender: stored.Has("owes_sender"), literal: stored.Has("literal"),
-		died: stored["died"], keys: stored["key"], delayedBy: stored.Get("delayed_by"), keep: stored.Has("keep"),
+		died: stored["died"], keys: stored["key"], delayedBy: stored.Get("delayed_by"), keep: stored.Has("keep"), redirects: stored["redirect"],
 		derived: derivation{stored.Has("derived_all"), stored["derived_header"], stored["derived"]},
 	}
 }
@@ -69,6 +71,7 @@ func (n annotations) encode() string {
 	flag("literal", n.literal)
 	flag("owes_sender", n.owesSender)
 	add("passed", n.passed[max(len(n.passed)-maxNoted, 0):]...)
+	add("redirect", n.redirects[max(len(n.redirects)-2*maxNoted, 0):]...)
 	return string(stored[min(len(stored), 1):])
 }
 
@@ -81,8 +84,19 @@ func annotate(m *message.Message, change func(*annotations)) {
 // forgetRoute keeps only what is true of the message wherever it goes, which is what a move and an export carry.
 func forgetRoute(m *message.Message) {
 	if m.Annotations != "" {
-		annotate(m, func(n *annotations) { n.died, n.keys, n.delayedBy, n.keep = nil, nil, "", false })
+		annotate(m, func(n *annotations) { n.died, n.redirects, n.keys, n.delayedBy, n.keep = nil, nil, nil, "", false })
 	}
+}
+
+// redirectedTo returns where the steps of m's destination have sent it before, if they have.
+func redirectedTo(m *message.Message) (to message.Destination, found bool) {
+	for pair := range slices.Chunk(annotationsOf(m).redirects, 2) {
+		if len(pair) == 2 && pair[0] == m.Destination.String() {
+			to, err := message.ParseDestination(pair[1])
+			return to, err == nil
+		}
+	}
+	return to, false
 }
 
 func hasPassed(m *message.Message, chain string) bool {
