@@ -4,145 +4,190 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
+	"io/fs"
 	"path"
+	"slices"
+	"strings"
 	"time"
 
-	"github.com/jlaffaye/ftp"
-
-	"github.com/sluicemq/sluice/internal/replies"
+	"github.com/dustin/go-humanize"
 )
 
 // exactTime is what MDTM said of a file. LIST gives times to the minute, and to
 // the day once a file is six months old, so they cannot go in a key.
 type exactTime struct {
-	listed ftp.Entry
+	listed listLine
 	since  time.Time // when LIST first showed the file so
 	exact  time.Time
 	final  bool // asked after the listed minute was over
 }
 
-func (f *ftpFS) List(ctx context.Context, dir string) (entries []Entry, err error) {
+func (f *ftpFS) List(ctx context.Context, dir string) ([]Entry, error) {
+	return f.list(ctx, dir, "")
+}
+
+// list describes only the entry of that name, unless that is empty.
+func (f *ftpFS) list(ctx context.Context, dir, only string) (entries []Entry, err error) {
 	err = f.do(ctx, "listing", dir, func(abs string) error {
-		// Servers take LIST's argument for a glob, and list a missing folder as empty.
-		if err := f.conn.ChangeDir(abs); err != nil {
+		lines, unlisted, err := f.readFolder(ctx, abs)
+		if err != nil {
 			return err
 		}
-		open := f.data
-		f.data = func(address string) (net.Conn, error) {
-			conn, err := open(address)
-			if err != nil {
-				return nil, err
+		times := map[string]exactTime{}
+		seen := map[string]bool{".": true, "..": true, "/": true}
+		for i, line := range slices.Concat(lines, unlisted) {
+			if seen[line.name] || only != "" && line.name != only {
+				continue
 			}
-			return replies.Bound(conn, maxListing), nil
+			seen[line.name] = true
+			entry := Entry{Name: line.name, Dir: line.kind == folderLine, Size: line.size, Time: line.time}
+			var err error
+			switch name := path.Join(abs, line.name); {
+			case line.kind == otherLine:
+				continue
+			case line.kind == linkLine:
+				if entry, err = f.stat(name); RefusedForGood(err) || entry.Dir {
+					continue
+				}
+			case entry.Dir:
+			case i >= len(lines), line.size < 0:
+				entry, err = f.statUnlisted(name)
+			case !f.hasMLSD && f.hasMDTM:
+				times[line.name], err = f.exactTime(abs, line)
+				entry.Time = times[line.name].exact
+			}
+			if Refused(err) {
+				entry.Err = err
+			} else if err != nil {
+				return err
+			}
+			entries = append(entries, entry)
 		}
-		entries, err = f.list(abs)
-		return err
+		if only == "" {
+			f.times[abs] = times
+		}
+		return nil
 	})
 	return entries, err
 }
 
-func (f *ftpFS) list(dir string) ([]Entry, error) {
-	// The library drops the LIST lines that it cannot parse; NLST shows which.
-	// Some servers refuse NLST in an empty folder.
-	names, err := f.conn.NameList("")
-	if err != nil && replyCode(err) < 450 {
-		return nil, err
+// readFolder returns the lines of a listing, and as unlisted the names that only
+// NLST gives, such as those of lines in an unknown form.
+func (f *ftpFS) readFolder(ctx context.Context, abs string) (lines, unlisted []listLine, err error) {
+	// Servers take LIST's argument for a glob, and list a missing folder as empty.
+	if err := f.changeDir(abs); err != nil {
+		return nil, nil, err
 	}
-	listed, err := f.conn.List("")
+	var listing string
+	if f.hasMLSD {
+		listing, err = f.readListing(ctx, "MLSD")
+		f.hasMLSD = !errors.Is(err, errors.ErrUnsupported)
+	}
+	if !f.hasMLSD {
+		listing, err = f.readListing(ctx, "LIST")
+	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	var entries []Entry
-	seen := map[string]bool{".": true, "..": true}
-	times := map[string]exactTime{}
-	for _, e := range listed {
-		if seen[e.Name] || path.Base(e.Name) != e.Name {
-			continue
+	now, unknown := time.Now(), ""
+	for text := range strings.Lines(listing) {
+		text = withoutLineEnd(text)
+		if line, ok := parseListLine(text, now); ok {
+			lines = append(lines, line)
+		} else if text != "" && firstWord(strings.ToLower(text)) != "total" {
+			unknown = text
 		}
-		seen[e.Name] = true
-		entry := Entry{Name: e.Name, Dir: e.Type == ftp.EntryTypeFolder, Size: int64(e.Size), Time: e.Time}
-		switch {
-		case e.Type == ftp.EntryTypeLink:
-			if entry, err = f.stat(path.Join(dir, e.Name)); indescribable(err) || entry.Dir {
-				continue
-			}
-		case !entry.Dir && !f.conn.IsTimePreciseInList() && f.conn.IsGetTimeSupported():
-			times[e.Name], err = f.exactTime(dir, e)
-			entry.Time = times[e.Name].exact
-		}
-		if indescribable(err) {
-			entry.Err, err = err, nil
-		}
-		if err != nil {
-			return nil, err
-		}
-		entries = append(entries, entry)
 	}
-	f.times[dir] = times
 
+	names, err := f.readListing(ctx, "NLST")
+	switch {
+	case err != nil && !Refused(err):
+		return nil, nil, err
+	case err != nil && len(lines) == 0 && unknown != "":
+		return nil, nil, fmt.Errorf("the server lists in an unknown form, such as %.100q, and refuses NLST: %w", unknown, err)
+	}
+	return lines, matchNames(lines, names), nil
+}
+
+// matchNames returns the names of an NLST that no line has. It corrects the name
+// of a line in which leading spaces could not be told from padding.
+func matchNames(lines []listLine, nlst string) (unlisted []listLine) {
+	var names []string
+	named, listed := map[string]bool{}, map[string]bool{}
+	for text := range strings.Lines(nlst) {
+		name := path.Base(withoutLineEnd(text))
+		names, named[name] = append(names, name), true
+	}
+	unnamed := map[string]*listLine{}
+	for i, line := range lines {
+		listed[line.name] = true
+		if !named[line.name] {
+			unnamed[strings.TrimLeft(line.name, " ")] = &lines[i]
+		}
+	}
 	for _, name := range names {
-		if name = path.Base(name); seen[name] {
-			continue
+		switch line := unnamed[strings.TrimLeft(name, " ")]; {
+		case listed[name]:
+		case line != nil && !named[line.name]:
+			line.name = name
+		default:
+			unlisted = append(unlisted, listLine{name: name})
 		}
-		seen[name] = true
-		entry, err := f.stat(path.Join(dir, name))
-		switch {
-		case indescribable(err) && f.conn.ChangeDir(path.Join(dir, name)) == nil:
-			entry = Entry{Name: name, Dir: true}
-		case indescribable(err):
-			entry = Entry{Name: name, Err: fmt.Errorf("the server names it but does not describe it: %w", err)}
-		case err != nil:
-			return nil, err
-		}
-		entries = append(entries, entry)
 	}
-	return entries, nil
+	return unlisted
 }
 
-// indescribable reports an error that is one entry's own, and must not fail the
-// listing: the server's refusal, or a name that no command can carry.
-func indescribable(err error) bool {
-	return replyCode(err) >= 500 || errors.Is(err, ftp.ErrInvalidCommand)
+func withoutLineEnd(line string) string {
+	return strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
 }
 
-func (f *ftpFS) exactTime(dir string, e *ftp.Entry) (known exactTime, err error) {
-	known = f.times[dir][e.Name]
-	if known.listed != *e {
-		known = exactTime{listed: *e, since: time.Now()}
+// readListing lists the current folder. Some servers answer that they have found
+// no file when it is empty; any other refusal must not pass for that.
+func (f *ftpFS) readListing(ctx context.Context, verb string) (string, error) {
+	var listing listingBuffer
+	err := f.download(ctx, verb, "", &listing)
+	if errors.Is(err, errListingTooLong) {
+		return "", errListingTooLong
+	} else if errors.Is(err, fs.ErrNotExist) && listing.text.Len() == 0 {
+		return "", nil
+	}
+	return listing.text.String(), err
+}
+
+var errListingTooLong = fmt.Errorf("the server's answer is longer than %s", humanize.IBytes(maxListing))
+
+type listingBuffer struct{ text strings.Builder }
+
+func (b *listingBuffer) Write(p []byte) (int, error) {
+	if b.text.Len()+len(p) > maxListing {
+		return 0, errListingTooLong
+	}
+	return b.text.Write(p)
+}
+
+func (f *ftpFS) statUnlisted(abs string) (Entry, error) {
+	entry, err := f.stat(abs)
+	switch {
+	case !Refused(err):
+		return entry, err
+	case f.changeDir(abs) == nil:
+		return Entry{Name: entry.Name, Dir: true}, nil
+	}
+	return entry, fmt.Errorf("the server names it but does not describe it: %w", err)
+}
+
+func (f *ftpFS) exactTime(dir string, line listLine) (known exactTime, err error) {
+	known = f.times[dir][line.name]
+	if known.listed != line {
+		known = exactTime{listed: line, since: time.Now()}
 	}
 	if !known.final {
 		final := time.Since(known.since) > time.Minute
-		known.exact, err = f.conn.GetTime(path.Join(dir, e.Name))
+		known.exact, err = f.modified(path.Join(dir, line.name))
 		known.final = final && err == nil
+		if err == nil && known.exact.IsZero() {
+			known.exact = line.time
+		}
 	}
 	return known, err
-}
-
-func (f *ftpFS) Stat(ctx context.Context, name string) (entry Entry, err error) {
-	err = f.do(ctx, "looking at", name, func(abs string) error {
-		entry, err = f.stat(abs)
-		return err
-	})
-	// A server that lacks the command has not said that there is no such file.
-	if code := replyCode(err); code == ftp.StatusBadCommand || code == ftp.StatusNotImplemented {
-		return LookUp(ctx, f.List, name)
-	}
-	return entry, err
-}
-
-func (f *ftpFS) stat(abs string) (entry Entry, err error) {
-	entry.Name = path.Base(abs)
-	if f.conn.IsTimePreciseInList() {
-		e, err := f.conn.GetEntry(abs)
-		if err != nil {
-			return entry, err
-		}
-		entry.Dir, entry.Size, entry.Time = e.Type == ftp.EntryTypeFolder, int64(e.Size), e.Time
-		return entry, nil
-	}
-	if entry.Size, err = f.conn.FileSize(abs); err == nil && f.conn.IsGetTimeSupported() {
-		entry.Time, err = f.conn.GetTime(abs)
-	}
-	return entry, err
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"strings"
 	"time"
 )
 
@@ -19,9 +20,11 @@ import (
 type FS interface {
 	// List returns all of a folder's entries, or an error.
 	List(ctx context.Context, dir string) ([]Entry, error)
-	// Stat describes a file. Its time is zero if the server cannot tell it.
+	// Stat describes a file. Its time is zero if the server cannot tell it. Only
+	// an error that is fs.ErrNotExist says that there is no such file.
 	Stat(ctx context.Context, name string) (Entry, error)
-	// Read copies a whole file to w, or returns an error.
+	// Read copies a whole file to w, or returns an error. Some servers remove a
+	// file as it is read, so what w got may be the only copy, even after an error.
 	Read(ctx context.Context, name string, w io.Writer) error
 	// Write creates or replaces a file, and syncs it if the server can.
 	Write(ctx context.Context, name string, r io.Reader) error
@@ -59,20 +62,58 @@ func LookUp(ctx context.Context, list func(ctx context.Context, dir string) ([]E
 	return Entry{}, &Refusal{Err: fs.ErrNotExist}
 }
 
+// statByListing asks the listing about a file that the server has refused to
+// describe. If that tells nothing either, it returns the refusal that may pass.
+func statByListing(ctx context.Context, list func(ctx context.Context, dir string) ([]Entry, error), name string, refusal error) (Entry, error) {
+	entry, err := LookUp(ctx, list, name)
+	switch {
+	case !Refused(err), TryLater(err):
+		return entry, err
+	// Many listings leave out the names that start with a dot.
+	case errors.Is(err, fs.ErrNotExist) && !strings.HasPrefix(path.Base(name), "."):
+		return entry, err
+	}
+	return entry, refusal
+}
+
 // A Refusal is the server's "no" to one operation; the connection is still good.
 type Refusal struct {
-	// Temporary is true where the server says that a later try may work.
+	// Temporary is true where a later try may work.
 	Temporary bool
-	// Err has the server's words. Over SFTP it can be fs.ErrNotExist or
-	// fs.ErrPermission; FTP does not tell those apart.
+	// Unexplained is true where the server has not said whether it may. Temporary is then true too.
+	Unexplained bool
+	// Cause is fs.ErrNotExist, fs.ErrExist, fs.ErrPermission, fs.ErrInvalid for a
+	// name that cannot be, or errors.ErrUnsupported; or nil, if it is not known.
+	Cause error
+	// Err has the server's words.
 	Err error
 }
 
-func (r *Refusal) Error() string { return r.Err.Error() }
-func (r *Refusal) Unwrap() error { return r.Err }
+func (r *Refusal) Error() string        { return r.Err.Error() }
+func (r *Refusal) Unwrap() error        { return r.Err }
+func (r *Refusal) Is(target error) bool { return target == r.Cause }
 
 // Refused reports whether err is a *Refusal.
 func Refused(err error) bool {
-	var refusal *Refusal
-	return errors.As(err, &refusal)
+	_, refused := errors.AsType[*Refusal](err)
+	return refused
+}
+
+// RefusedForGood reports whether err is a *Refusal that another try would meet again.
+func RefusedForGood(err error) bool {
+	refusal, refused := errors.AsType[*Refusal](err)
+	return refused && !refusal.Temporary
+}
+
+// TryLater reports whether err is a *Refusal of which the server says that it will pass.
+func TryLater(err error) bool {
+	refusal, refused := errors.AsType[*Refusal](err)
+	return refused && refusal.Temporary && !refusal.Unexplained
+}
+
+func join(root, name string) string {
+	if path.IsAbs(name) {
+		return path.Clean(name)
+	}
+	return path.Join(root, name)
 }

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,13 @@ import (
 
 	"github.com/sluicemq/sluice/endpoint"
 	"github.com/sluicemq/sluice/internal/replies"
+)
+
+const (
+	// sftpPacket is what the library asks for in one request.
+	sftpPacket = 32 << 10
+	// sftpWindow is how much of a download is fetched before it is passed on.
+	sftpWindow = 8 << 20
 )
 
 type sftpFS struct {
@@ -55,9 +63,12 @@ func (f *sftpFS) start(address string, config *ssh.ClientConfig) error {
 		return err
 	}
 	if rest, ok := strings.CutPrefix(f.root+"/", "/~/"); ok || f.root == "" {
+		// On a server that does not tell, relative names start there all the same.
 		home, err := f.client.Getwd()
-		f.root = path.Join(home, rest)
-		return err
+		if err != nil && !Refused(sftpRefusal(err)) {
+			return err
+		}
+		f.root = path.Join(cmp.Or(home, "."), rest)
 	}
 	return nil
 }
@@ -68,16 +79,42 @@ func (f *sftpFS) do(ctx context.Context, verb, name string, op func(abs string) 
 	if err == nil {
 		return nil
 	}
-	err = fmt.Errorf("%s %q: %w", verb, name, err)
-	var status *sftp.StatusError
+	return sftpRefusal(fmt.Errorf("%s %q: %w", verb, name, err))
+}
+
+// sftpRefusal makes a *Refusal of an error that holds the server's status.
+func sftpRefusal(err error) error {
+	status, answered := errors.AsType[*sftp.StatusError](err)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission):
 		return &Refusal{Err: err}
-	case errors.As(err, &status):
-		// Version 3 of the protocol reports a full disk as a plain failure.
-		return &Refusal{Err: err, Temporary: status.FxCode() == sftp.ErrSSHFxFailure}
+	case !answered:
+		return err
 	}
-	return err
+	// Servers also send the codes of later versions of the protocol.
+	const noSuchPath, alreadyExists, writeProtected, noMedia, noSpace, quotaExceeded, lockConflict, invalidName = 10, 11, 12, 13, 14, 15, 17, 20
+	switch status.FxCode() {
+	case sftp.ErrSSHFxNoConnection, sftp.ErrSSHFxConnectionLost:
+		return err
+	case sftp.ErrSSHFxFailure: // all that version 3 has for a full disk, and for much else
+		return &Refusal{Err: err, Temporary: true, Unexplained: true}
+	case writeProtected, noMedia, noSpace, quotaExceeded, lockConflict:
+		return &Refusal{Err: err, Temporary: true}
+	case sftp.ErrSSHFxOpUnsupported:
+		return &Refusal{Err: err, Cause: errors.ErrUnsupported}
+	case sftp.ErrSSHFxBadMessage, invalidName: // OpenSSH sends the first for a name that the system refuses
+		return &Refusal{Err: err, Cause: fs.ErrInvalid}
+	case noSuchPath:
+		return &Refusal{Err: err, Cause: fs.ErrNotExist}
+	case alreadyExists:
+		return &Refusal{Err: err, Cause: fs.ErrExist}
+	}
+	return &Refusal{Err: err}
+}
+
+// forbidden reports whether the server refuses an extension that it has announced.
+func forbidden(err error) bool {
+	return errors.Is(sftpRefusal(err), errors.ErrUnsupported) || errors.Is(err, fs.ErrPermission)
 }
 
 func (f *sftpFS) Abs(name string) string { return join(f.root, name) }
@@ -116,18 +153,53 @@ func (f *sftpFS) Stat(ctx context.Context, name string) (entry Entry, err error)
 		}
 		return err
 	})
+	if Refused(err) && !errors.Is(err, fs.ErrNotExist) {
+		return statByListing(ctx, f.List, name, err)
+	}
 	return entry, err
 }
 
 func (f *sftpFS) Read(ctx context.Context, name string, w io.Writer) error {
 	return f.do(ctx, "reading", name, func(abs string) error {
+		// The library's WriteTo asks for the size once the file is open. By then a
+		// server that hands out each file only once no longer knows it.
+		var size int64
+		if info, err := f.client.Stat(abs); err == nil {
+			size = info.Size()
+		}
 		file, err := f.client.Open(abs)
 		if err != nil {
 			return err
 		}
-		_, err = file.WriteTo(w)
-		return errors.Join(err, file.Close())
+		return errors.Join(copyFile(w, file, size), file.Close())
 	})
+}
+
+// copyFile fetches the size that is expected with many requests at once. It goes
+// on one request at a time after that, or as soon as the server refuses one or
+// answers with less than was asked for, which the library takes for the end.
+func copyFile(w io.Writer, file *sftp.File, size int64) error {
+	buffer := make([]byte, min(max(size, sftpPacket), sftpWindow))
+	for offset := int64(0); ; {
+		want, pipelined := int64(sftpPacket), size-offset > sftpPacket
+		if pipelined {
+			want = min(size-offset, sftpWindow)
+		}
+		n, err := file.ReadAt(buffer[:want], offset)
+		offset += int64(n)
+		if _, err := w.Write(buffer[:n]); err != nil {
+			return err
+		}
+		switch {
+		case err == nil:
+		case pipelined && (err == io.EOF || Refused(sftpRefusal(err))):
+			size = 0
+		case err == io.EOF:
+			return nil
+		default:
+			return err
+		}
+	}
 }
 
 func (f *sftpFS) Write(ctx context.Context, name string, r io.Reader) error {
@@ -139,7 +211,9 @@ func (f *sftpFS) Write(ctx context.Context, name string, r io.Reader) error {
 		}
 		_, err = file.ReadFrom(r)
 		if _, ok := f.client.HasExtension("fsync@openssh.com"); ok && err == nil {
-			err = file.Sync()
+			if err = file.Sync(); forbidden(err) {
+				err = nil
+			}
 		}
 		return errors.Join(err, file.Close())
 	})
@@ -148,7 +222,9 @@ func (f *sftpFS) Write(ctx context.Context, name string, r io.Reader) error {
 func (f *sftpFS) Rename(ctx context.Context, from, to string) error {
 	return f.do(ctx, "renaming", from, func(abs string) error {
 		if _, ok := f.client.HasExtension("posix-rename@openssh.com"); ok {
-			return f.client.PosixRename(abs, f.Abs(to))
+			if err := f.client.PosixRename(abs, f.Abs(to)); !forbidden(err) {
+				return err
+			}
 		}
 		return f.client.Rename(abs, f.Abs(to))
 	})

@@ -47,6 +47,9 @@ func (s *SFTPSettings) clientConfig(t *endpoint.Target, address string) (*ssh.Cl
 		return nil, err
 	}
 	config := &ssh.ClientConfig{User: t.User, HostKeyCallback: verify, HostKeyAlgorithms: preferring(types)}
+	// The library's default leaves out sound exchanges that hardened servers insist
+	// on. The last is all that some old servers have, and comes from that default.
+	config.KeyExchanges = append(ssh.SupportedAlgorithms().KeyExchanges, ssh.InsecureKeyExchangeDH14SHA1)
 	signer, err := s.signer()
 	if err != nil {
 		return nil, err

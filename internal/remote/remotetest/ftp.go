@@ -29,6 +29,16 @@ type FTPOptions struct {
 	Endless bool
 	// Refuse, if it returns a reply such as "452 Disk full", answers a command with it.
 	Refuse func(command, argument string) string
+	// Rewrite, if not nil, sees the last reply to each command that was carried out, and returns the one to send.
+	Rewrite func(command, argument, reply string) string
+	// Describe, unless it returns "", gives a file's line in a listing or in the reply to MLST.
+	Describe func(command string, info fs.FileInfo) string
+	// BlockEPSV answers EPSV with a port that takes no connection, as behind some firewalls.
+	BlockEPSV bool
+	// Terse answers a listing of nothing with 226 alone, and resets the data connection.
+	Terse bool
+	// NoRenameOver refuses to rename a file to a name that is taken, as Windows does.
+	NoRenameOver bool
 }
 
 // FTP starts an FTP server whose root is Dir.
@@ -88,7 +98,11 @@ func (c *ftpSession) run() {
 			c.lines = bufio.NewScanner(c.conn)
 			continue
 		}
-		c.reply(c.answer(command, argument))
+		reply := c.answer(command, argument)
+		if c.Rewrite != nil {
+			reply = c.Rewrite(command, argument, reply)
+		}
+		c.reply(reply)
 	}
 }
 
@@ -144,6 +158,9 @@ func (c *ftpSession) listen(command string) string {
 	port := listener.Addr().(*net.TCPAddr).Port
 	switch {
 	case command == "EPSV":
+		if c.BlockEPSV {
+			c.unlisten()
+		}
 		return fmt.Sprintf("229 Passive (|||%d|)", port)
 	case c.NAT:
 		return fmt.Sprintf("227 Passive (127,0,0,9,%d,%d)", port/256, port%256)
@@ -157,6 +174,9 @@ func (c *ftpSession) onFile(command, name string) (string, error) {
 	case "MKD":
 		return "257 Made", os.Mkdir(local, 0o750)
 	case "RNTO":
+		if _, err := os.Stat(local); err == nil && c.NoRenameOver {
+			return "550 Cannot create a file when that file already exists.", nil
+		}
 		return "250 Renamed", os.Rename(c.renaming, local)
 	case "STOR":
 		file, err := os.Create(local)
@@ -174,7 +194,7 @@ func (c *ftpSession) onFile(command, name string) (string, error) {
 		c.renaming = local
 		return "350 To what?", nil
 	case command == "MLST":
-		return "250-Facts\r\n " + c.describe("MLSD", info) + "\r\n250 End", nil
+		return "250-Facts\r\n " + c.describe("MLST", info) + "\r\n250 End", nil
 	case info.IsDir():
 		return c.onFolder(command, name, local)
 	case command == "SIZE":
@@ -203,6 +223,10 @@ func (c *ftpSession) onFolder(command, name, local string) (string, error) {
 		if err != nil {
 			return "", err
 		}
+		if len(entries) == 0 && c.Terse {
+			c.unlisten()
+			return "226 Nothing to list", nil
+		}
 		var listing strings.Builder
 		for _, entry := range entries {
 			if info, err := entry.Info(); err == nil {
@@ -221,6 +245,11 @@ func (c *ftpSession) onFolder(command, name, local string) (string, error) {
 }
 
 func (c *ftpSession) describe(command string, info fs.FileInfo) string {
+	if c.Describe != nil {
+		if line := c.Describe(command, info); line != "" {
+			return line
+		}
+	}
 	kind, when := "file", info.ModTime().UTC()
 	if info.IsDir() {
 		kind = "dir"
@@ -228,7 +257,7 @@ func (c *ftpSession) describe(command string, info fs.FileInfo) string {
 	switch {
 	case command == "NLST":
 		return info.Name()
-	case command == "MLSD":
+	case command == "MLSD", command == "MLST":
 		return fmt.Sprintf("type=%s;size=%d;modify=%s; %s", kind, info.Size(), when.Format(ftpTime), info.Name())
 	case c.Garble != "" && strings.Contains(info.Name(), c.Garble):
 		return "?? " + info.Name()

@@ -25,6 +25,16 @@ func SFTP(t testing.TB) *Server {
 	})
 }
 
+// QuirkySFTP is SFTP for a server that differs from the usual.
+func QuirkySFTP(t testing.TB, options SFTPOptions) *Server {
+	t.Helper()
+	return startSFTP(t, func(s *Server, channel ssh.Channel) {
+		if server, err := sftp.NewServer(&sftpFilter{SFTPOptions: options, channel: channel}, sftp.WithServerWorkingDirectory(s.Dir)); err == nil {
+			_ = server.Serve()
+		}
+	})
+}
+
 // EndlessSFTP starts an SFTP server whose listings go on until the client hangs up.
 func EndlessSFTP(t testing.TB) *Server {
 	t.Helper()
