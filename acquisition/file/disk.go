@@ -1,6 +1,7 @@
 package file
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -9,17 +10,28 @@ import (
 	"path"
 	"path/filepath"
 	"syscall"
+	"time"
 
+	"github.com/sluicemq/sluice/acquisition/internal/folder"
 	"github.com/sluicemq/sluice/internal/remote"
 )
 
-// A disk is a folder.FS on this machine. It reads through an os.Root, so that
+// A disk is a folder.Local. It reads through an os.Root, so that
 // whoever may drop files cannot have others read for them by way of a link.
 type disk struct {
 	root    string
 	within  *os.Root
 	listing func(dir string) // called before a folder is read
-	touched map[string]bool  // folders that flush must sync
+	touched map[string]bool  // folders that Flush must sync
+	buffer  []byte
+	lease   func(*os.File) writerState // askKernel, but for tests
+	writers writers
+	bins    map[string]bool // the folders that have been seen to hold a bin
+	tidyAt  time.Time       // when Tidy may look into them again
+}
+
+func newDisk(root string) *disk {
+	return &disk{root: root, lease: askKernel, touched: map[string]bool{}, bins: map[string]bool{}}
 }
 
 // refusal marks an error as one file's own: a disk has no connection to lose.
@@ -30,7 +42,10 @@ func refusal(err error) error {
 	return &remote.Refusal{Err: err}
 }
 
-func (d *disk) Close() error { return d.within.Close() }
+func (d *disk) Close() error {
+	d.writers.close()
+	return d.within.Close()
+}
 
 func (d *disk) Abs(name string) string {
 	if name = filepath.FromSlash(name); filepath.IsAbs(name) {
@@ -42,19 +57,20 @@ func (d *disk) Abs(name string) string {
 func (d *disk) List(_ context.Context, dir string) ([]remote.Entry, error) {
 	if dir == "." {
 		// The folder may have been replaced or mounted over since the last poll.
-		if err := errors.Join(d.Close(), d.open()); err != nil {
+		if err := errors.Join(d.within.Close(), d.open()); err != nil {
 			return nil, err
 		}
 	}
-	folder, err := d.within.Open(dir)
+	opened, err := d.within.Open(dir)
 	if err != nil {
 		return nil, refusal(err)
 	}
-	defer folder.Close()
+	defer opened.Close()
 	if d.listing != nil {
 		d.listing(d.Abs(dir))
 	}
-	found, err := folder.ReadDir(-1)
+	d.writers.watch(d.Abs(dir))
+	found, err := opened.ReadDir(-1)
 	if err != nil {
 		return nil, refusal(err)
 	}
@@ -68,6 +84,8 @@ func (d *disk) List(_ context.Context, dir string) ([]remote.Entry, error) {
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil:
 			entries = append(entries, remote.Entry{Name: e.Name(), Err: err})
+		case e.IsDir() && e.Name() == binName:
+			d.bins[dir] = true
 		case e.IsDir(), info.Mode().IsRegular():
 			entries = append(entries, remote.EntryOf(info))
 		}
@@ -91,14 +109,35 @@ func (d *disk) Stat(_ context.Context, name string) (remote.Entry, error) {
 	return remote.EntryOf(info), nil
 }
 
-func (d *disk) Read(_ context.Context, name string, w io.Writer) error {
+// openFile opens a file that no program is known to be writing. The state is closed or unknown.
+func (d *disk) openFile(name string) (*os.File, writerState, error) {
+	// This comes first, since our own opening makes an event too.
+	state := d.writers.observed(d.Abs(name))
 	// Without O_NONBLOCK, a pipe put in the file's place would hang the flow.
 	file, err := d.within.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if errors.Is(err, syscall.EWOULDBLOCK) { // a file server holds a lease for a writer
+		return nil, writing, folder.ErrBeingWritten
+	} else if err != nil {
+		return nil, unknown, err
+	}
+	if state = cmp.Or(d.lease(file), state); state == writing {
+		_ = file.Close()
+		return nil, writing, folder.ErrBeingWritten
+	}
+	return file, state, nil
+}
+
+func (d *disk) Read(_ context.Context, name string, w io.Writer) error {
+	file, _, err := d.openFile(name)
 	if err != nil {
 		return refusal(err)
 	}
 	defer file.Close()
-	_, err = io.Copy(w, file)
+	if d.buffer == nil {
+		d.buffer = make([]byte, 128<<10)
+	}
+	// The file's own WriteTo would allocate a buffer each time.
+	_, err = io.CopyBuffer(w, struct{ io.Reader }{file}, d.buffer)
 	return refusal(err)
 }
 
@@ -112,27 +151,31 @@ func (d *disk) MkdirAll(_ context.Context, dir string) error {
 }
 
 func (d *disk) Rename(ctx context.Context, from, to string) error {
+	file, _, err := d.openFile(from)
+	if err != nil {
+		return refusal(err)
+	}
+	info, err := file.Stat()
+	if err := errors.Join(err, file.Close()); err != nil {
+		return refusal(err)
+	}
 	to = d.Abs(to)
 	d.touched[filepath.Dir(d.Abs(from))], d.touched[filepath.Dir(to)] = true, true
-	err := os.Rename(d.Abs(from), to)
+	err = os.Rename(d.Abs(from), to)
 	if !errors.Is(err, syscall.EXDEV) {
 		return refusal(err)
 	}
-	if err := d.copy(ctx, from, to); err != nil {
+	if err := d.copy(ctx, from, to, info); err != nil {
 		return refusal(err)
 	}
-	if err = d.Remove(ctx, from); err != nil {
+	if err = d.Delete(ctx, remote.Entry{Name: from, Size: info.Size(), Time: info.ModTime()}); err != nil {
 		_ = os.Remove(to) // or each poll would leave another copy
 	}
 	return err
 }
 
 // copy stands in for a rename to another volume.
-func (d *disk) copy(ctx context.Context, from, to string) error {
-	info, err := d.within.Stat(from)
-	if err != nil {
-		return err
-	}
+func (d *disk) copy(ctx context.Context, from, to string, info fs.FileInfo) error {
 	temporary, err := os.CreateTemp(filepath.Dir(to), ".sluice-*")
 	if err != nil {
 		return err
@@ -150,7 +193,9 @@ func (d *disk) copy(ctx context.Context, from, to string) error {
 	return remote.SyncFolder(filepath.Dir(to))
 }
 
-func (d *disk) flush() error {
+// Flush implements folder.Local.
+func (d *disk) Flush() error {
+	d.removeEmptyBins()
 	for dir := range d.touched {
 		delete(d.touched, dir)
 		if err := remote.SyncFolder(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {

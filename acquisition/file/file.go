@@ -42,7 +42,7 @@ func (c *Config) NewSource(env acquisition.Env) (acquisition.Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &source{disk: &disk{root: root, touched: map[string]bool{}}}
+	s := &source{disk: newDisk(root)}
 	if env.Continuous {
 		s.watcher = newWatcher(env.Log)
 		s.disk.listing = s.watcher.add
@@ -52,10 +52,11 @@ func (c *Config) NewSource(env acquisition.Env) (acquisition.Source, error) {
 		Env:      env,
 		MoveTo:   filepath.ToSlash(c.MoveTo),
 		Dial:     func(context.Context) (folder.FS, error) { return s.disk, s.disk.open() },
-		Flush:    s.disk.flush,
 	}
 	return s, nil
 }
+
+var _ folder.Local = (*disk)(nil)
 
 type source struct {
 	folder.Source

@@ -35,6 +35,10 @@ type place struct {
 	cutAfter func(int)
 }
 
+// places are the kinds of folder that every test with everywhere runs on. A new
+// source that is built on this package adds a row, and one to removingPlaces.
+var places = map[string]func(*testing.T) *place{"file": local, "ftp": overFTP(remotetest.FTPOptions{}), "sftp": overSFTP}
+
 func local(t *testing.T) *place {
 	p, c := &place{t: t, scheme: file.Scheme(), dir: filepath.Join(t.TempDir(), "in")}, new(file.Config)
 	must(t, os.Mkdir(p.dir, 0o750))
@@ -64,8 +68,10 @@ func overFTP(options remotetest.FTPOptions) func(*testing.T) *place {
 	}
 }
 
-func overSFTP(t *testing.T) *place {
-	s, c := remotetest.SFTP(t), new(sftp.Config)
+func overSFTP(t *testing.T) *place { return onSFTP(t, remotetest.SFTP(t)) }
+
+func onSFTP(t *testing.T, s *remotetest.Server) *place {
+	c := new(sftp.Config)
 	c.HostKey = []string{s.HostKey}
 	p := served(t, s, sftp.Scheme(), c)
 	p.settings, p.moveTo = &c.Settings, func(subfolder string) { c.MoveTo = subfolder }

@@ -16,7 +16,7 @@ import (
 
 func everywhere(t *testing.T, test func(*testing.T, *place)) {
 	t.Parallel()
-	for name, open := range map[string]func(*testing.T) *place{"file": local, "ftp": overFTP(remotetest.FTPOptions{}), "sftp": overSFTP} {
+	for name, open := range places {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(t, open(t))
@@ -46,6 +46,16 @@ func TestPatternsAndRecursion(t *testing.T) {
 			p.write(name, name)
 		}
 		expect(t, p.start(), "*.csv", "[é] 1.csv", "a/b/c.csv", "a/d.txt")
+	})
+}
+
+func TestGlobsIgnoreCaseOutsideBrackets(t *testing.T) {
+	everywhere(t, func(t *testing.T, p *place) {
+		p.settings.Pattern, p.settings.Exclude, p.settings.Recursive = []string{"*.pdf", "été/[a]?", `\b*`}, []string{"draft*"}, true
+		for _, name := range []string{"SCAN.PDF", "x.Pdf", "DRAFT.PDF", "Drafts/c.pdf", "ÉTÉ/a1", "ÉTÉ/A2", "b3", "B4"} {
+			p.write(name, name)
+		}
+		expect(t, p.start(), "SCAN.PDF", "b3", "x.Pdf", "ÉTÉ/a1")
 	})
 }
 

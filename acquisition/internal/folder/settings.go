@@ -14,8 +14,8 @@ import (
 
 // Settings are the keys that every folder source takes.
 type Settings struct {
-	Pattern   []string      `yaml:"pattern" doc:"Globs for the names to take; one with a slash is for the path within the folder. The default is every name that does not start with a dot."`
-	Exclude   []string      `yaml:"exclude" doc:"Globs for the files and subfolders to leave alone."`
+	Pattern   []string      `yaml:"pattern" doc:"Globs for the names to take, in any case; one with a slash is for the path within the folder. The default is every name that does not start with a dot."`
+	Exclude   []string      `yaml:"exclude" doc:"Globs for the files and subfolders to leave alone, in any case."`
 	Recursive bool          `yaml:"recursive" doc:"Also takes the files in subfolders."`
 	Settle    time.Duration `yaml:"settle" default:"1s" doc:"How long a file's size and time must stand still before it is taken."`
 	Marker    string        `yaml:"marker" doc:"A suffix such as .done: a.csv is taken once a.csv.done is there, without waiting for settle."`
@@ -44,29 +44,4 @@ func (s *Settings) Check(moveTo string) error {
 		return errors.New("move_to: needs after: move")
 	}
 	return nil
-}
-
-func (s *Settings) wants(name string) bool {
-	if matchAny(s.Exclude, name) || s.Marker != "" && strings.HasSuffix(name, s.Marker) {
-		return false
-	}
-	// As in a shell, a leading dot must be asked for. Uploaders hide unfinished files so.
-	if hidden(name) {
-		return slices.ContainsFunc(s.Pattern, func(glob string) bool { return hidden(glob) && match(glob, name) })
-	}
-	return len(s.Pattern) == 0 || matchAny(s.Pattern, name)
-}
-
-func hidden(name string) bool { return strings.HasPrefix(path.Base(name), ".") }
-
-func matchAny(globs []string, name string) bool {
-	return slices.ContainsFunc(globs, func(glob string) bool { return match(glob, name) })
-}
-
-func match(glob, name string) bool {
-	if !strings.Contains(glob, "/") {
-		name = path.Base(name)
-	}
-	matched, _ := path.Match(glob, name) // Check has refused bad globs
-	return matched
 }

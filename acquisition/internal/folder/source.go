@@ -29,17 +29,32 @@ type FS interface {
 	Close() error
 }
 
+// A Local is an FS on this machine. It removes no file by itself, so a body in
+// doubt can be read again. Its Read, Rename and Delete return ErrBeingWritten
+// where it can tell.
+type Local interface {
+	FS
+	// Delete removes a file, but no byte beyond those that it was listed with.
+	Delete(ctx context.Context, listed remote.Entry) error
+	// Tidy completes earlier deletions in the folders that were just listed. It
+	// reports whether it has brought back a file that grew meanwhile.
+	Tidy() (restored bool, err error)
+	// Flush makes deletions and moves survive a power cut.
+	Flush() error
+}
+
 // A Source is an acquisition.Source for one folder.
 type Source struct {
 	Settings
 	Env    acquisition.Env
 	MoveTo string
 	Dial   func(context.Context) (FS, error)
-	// Flush, if not nil, makes deletions and moves survive a power cut.
-	Flush func() error
 
 	fs        FS
 	firstSeen map[string]time.Time // by key, for files not yet taken
+	// removed holds the keys of files that the server has removed as this poll read them.
+	removed map[string]bool
+	removes bool // the server has done so in some poll
 }
 
 // A file is an entry whose Name is its path within the folder.
@@ -50,6 +65,7 @@ type file struct {
 
 // A survey is one walk over the folder.
 type survey struct {
+	filter
 	files    map[string]remote.Entry
 	unlisted map[string]error
 }
@@ -60,6 +76,16 @@ func (s *Source) Poll(ctx context.Context, in acquisition.Intake) error {
 	if err != nil {
 		return err
 	}
+	if local, ok := s.fs.(Local); ok {
+		restored, err := local.Tidy()
+		if restored {
+			in.Again(0)
+		}
+		if err != nil {
+			in.SetAside(s.place("."), "", err)
+		}
+	}
+	s.removed = map[string]bool{}
 	ready, ignored := s.choose(found, in)
 	keys := make([]string, len(ready))
 	for i, f := range ready {
@@ -119,12 +145,13 @@ func (s *Source) choose(found survey, in acquisition.Intake) (ready []file, igno
 		marker, marked := found.files[name+s.Marker]
 		take := false
 		switch {
-		case !s.wants(name):
+		case !found.wants(name):
 		case entry.Err != nil, in.Known(key):
 			take = true
 		case !marked:
 		case s.Marker != "" && !marker.Time.Before(entry.Time):
 			// An older marker may be left over from an earlier file, so settle decides.
+			firstSeen[key] = cmp.Or(s.firstSeen[key], now)
 			take = true
 		default:
 			firstSeen[key] = cmp.Or(s.firstSeen[key], now)
@@ -174,7 +201,7 @@ func (s *Source) reconnect(ctx context.Context) (err error) {
 }
 
 func (s *Source) walkAll(ctx context.Context) (survey, error) {
-	found := survey{files: map[string]remote.Entry{}, unlisted: map[string]error{}}
+	found := survey{filter: s.filter(), files: map[string]remote.Entry{}, unlisted: map[string]error{}}
 	if err := s.walk(ctx, found, ".", 0); err != nil {
 		return found, fmt.Errorf("%s: %w", s.Env.Target, err)
 	}
@@ -191,7 +218,7 @@ func (s *Source) walk(ctx context.Context, found survey, dir string, depth int) 
 		switch {
 		case !entry.Dir:
 			found.files[entry.Name] = entry
-		case !s.Recursive, hidden(entry.Name), matchAny(s.Exclude, entry.Name):
+		case !s.Recursive, hidden(entry.Name), found.excludes(entry.Name):
 		case s.MoveTo != "" && s.fs.Abs(entry.Name) == s.fs.Abs(s.MoveTo):
 		case depth == maxDepth:
 			found.unlisted[entry.Name] = fmt.Errorf("is more than %d folders deep", maxDepth)

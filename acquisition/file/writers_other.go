@@ -1,0 +1,15 @@
+//go:build !linux
+
+package file
+
+import "os"
+
+// Only Linux tells who has a file open.
+
+func askKernel(*os.File) writerState { return unknown }
+
+type writers struct{}
+
+func (*writers) watch(string)                {}
+func (*writers) observed(string) writerState { return unknown }
+func (*writers) close()                      {}

@@ -1,0 +1,219 @@
+package folder
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"mime"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/internal/remote"
+)
+
+// Why a file is left for a later poll.
+var (
+	ErrChanged      = errors.New("is not as it was listed")
+	ErrBeingWritten = errors.New("another program has it open for writing")
+)
+
+// patience is how long a file may be left so before the status shows it.
+const patience = time.Minute
+
+// A download is what one reading of a file gave.
+type download struct {
+	body  []byte
+	limit int64
+	err   error
+}
+
+var errTooLong = fmt.Errorf("it is %w", acquisition.ErrTooLarge)
+
+func (d *download) Write(p []byte) (int, error) {
+	if int64(len(d.body)+len(p)) > d.limit {
+		d.err = errTooLong
+		return 0, d.err
+	}
+	d.body = append(d.body, p...)
+	return len(p), nil
+}
+
+// whole reports whether all the bytes that f is listed with came, and no more.
+// What failed after the last of them does not matter.
+func (d *download) whole(f file) bool {
+	return int64(len(d.body)) == f.Size && (d.err == nil || f.Size > 0 && d.err != errTooLong)
+}
+
+// fault says why the download is not whole.
+func (d *download) fault(f file) error {
+	if d.err != nil {
+		return d.err
+	}
+	return fmt.Errorf("is listed with %d bytes, but reading it gives %d", f.Size, len(d.body))
+}
+
+// fetch returns an error only if the folder as a whole is out of reach.
+func (s *Source) fetch(ctx context.Context, in acquisition.Intake, f file) error {
+	if f.Err != nil {
+		in.SetAside(f.key, f.Name, f.Err)
+		return nil
+	}
+	if f.Size > s.Env.MaxSize || f.Size < 0 {
+		in.SetAside(f.key, f.Name, fmt.Errorf("at %d bytes, it is %w", f.Size, acquisition.ErrTooLarge))
+		return nil
+	}
+	// A file that breaks two good connections is at fault itself.
+	fault, err := s.attempt(ctx, in, f)
+	if err == nil && fault != nil && !remote.Refused(fault) {
+		fault, err = s.attempt(ctx, in, f)
+	}
+	switch waits := errors.Is(fault, ErrChanged) || errors.Is(fault, ErrBeingWritten); {
+	case err != nil:
+		return err
+	case waits && time.Since(s.firstSeen[f.key]) < s.Settle+patience:
+		in.Again(max(s.Settle, time.Second))
+	case fault != nil:
+		in.SetAside(f.key, f.Name, fault)
+	}
+	return nil
+}
+
+// attempt reads a file, looks at it again, and stores it or returns its fault. Some
+// servers remove a file once it is read, so it drops a body only if the file is
+// still there, or if the body is not whole and the server is out of reach.
+func (s *Source) attempt(ctx context.Context, in acquisition.Intake, f file) (fault, err error) {
+	d := &download{body: make([]byte, 0, f.Size), limit: s.Env.MaxSize}
+	if err := s.fs.Read(ctx, f.Name, d); d.err == nil {
+		d.err = err
+	}
+	if _, local := s.fs.(Local); local {
+		return s.storeLocal(ctx, in, f, d)
+	}
+	whole := d.whole(f)
+	if whole && d.err == nil && len(s.removed) > 0 {
+		return nil, s.storeRemoved(ctx, in, f, d) // to look for each in vain can take a listing
+	}
+
+	now, lookErr, outage := s.lookAgain(ctx, f, d.err != nil && !remote.Refused(d.err))
+	switch {
+	case errors.Is(lookErr, fs.ErrNotExist):
+		return nil, s.storeRemoved(ctx, in, f, d)
+	case lookErr == nil && now.Size == f.Size && !now.Time.Equal(f.Time) && !(whole && s.removes):
+		return &remote.Refusal{Err: ErrChanged}, nil // perhaps rewritten as it was read
+	case whole:
+		// If it has changed by now, that may be the next file of that name.
+		return nil, errors.Join(in.Put(ctx, itemOf(f, d.body)), outage)
+	case lookErr == nil && now.Size != f.Size:
+		return &remote.Refusal{Err: ErrChanged}, nil
+	case lookErr != nil && d.err == nil && len(d.body) > 0:
+		return d.fault(f), errors.Join(storeDoubtful(ctx, in, f, d), outage)
+	}
+	return d.fault(f), outage
+}
+
+// lookAgain describes a file that was read, over a new connection if the old one
+// is broken. An outage is that no new one can be made.
+func (s *Source) lookAgain(ctx context.Context, f file, broken bool) (now remote.Entry, err, outage error) {
+	if !broken {
+		if now, err = s.describe(ctx, f); err == nil || remote.Refused(err) {
+			return now, err, nil
+		}
+	}
+	if err = s.reconnect(ctx); err != nil {
+		return now, errors.New("out of reach"), err
+	}
+	if now, err = s.describe(ctx, f); err != nil && !remote.Refused(err) {
+		return now, err, s.reconnect(ctx)
+	}
+	return now, err, nil
+}
+
+func (s *Source) storeLocal(ctx context.Context, in acquisition.Intake, f file, d *download) (fault, err error) {
+	if fault = d.err; fault == nil || fault == errTooLong {
+		fault = s.unchanged(ctx, f)
+	}
+	switch {
+	case errors.Is(fault, fs.ErrNotExist):
+		return nil, nil
+	case fault != nil:
+		return fault, nil
+	case !d.whole(f):
+		return d.fault(f), nil
+	}
+	return nil, in.Put(ctx, itemOf(f, d.body))
+}
+
+// storeRemoved stores what came of a file that the server no longer has.
+func (s *Source) storeRemoved(ctx context.Context, in acquisition.Intake, f file, d *download) (err error) {
+	switch {
+	// A gateway that converts or decrypts a file may not know its size beforehand.
+	case d.whole(f), d.err == nil && int64(len(d.body)) > f.Size:
+		err = in.Put(ctx, itemOf(f, d.body))
+	case len(d.body) > 0, !remote.Refused(d.err):
+		err = storeDoubtful(ctx, in, f, d)
+	default:
+		return nil // it left before it was opened
+	}
+	if err != nil {
+		return err
+	}
+	s.removed[f.key], s.removes = true, true
+	// The next listing drops the key, which would hide the same file if it were sent again.
+	in.Again(0)
+	// A crash can then cost no more than the one file that is on its way.
+	return in.Sync(ctx)
+}
+
+// storeDoubtful makes a dead letter of a body that may be only a part of the file,
+// and may be all that is left of it. It has no key, so the file counts as not taken.
+func storeDoubtful(ctx context.Context, in acquisition.Intake, f file, d *download) error {
+	item := itemOf(f, d.body)
+	item.Key = ""
+	item.Unreadable = fmt.Errorf("%d bytes came of a file that is no longer found on the server: %w", len(d.body), d.fault(f))
+	return in.Put(ctx, item)
+}
+
+func itemOf(f file, body []byte) acquisition.Item {
+	return acquisition.Item{Key: f.key, Name: f.Name, Messages: []*message.Message{messageOf(f, body)}}
+}
+
+func messageOf(f file, body []byte) *message.Message {
+	name := strings.ToValidUTF8(f.Name, "\uFFFD")
+	// The extension says nothing about the charset.
+	contentType, _, _ := strings.Cut(mime.TypeByExtension(path.Ext(name)), ";")
+	return &message.Message{
+		ContentType: contentType,
+		Body:        body,
+		Properties: message.Properties{
+			{Name: "file_name", Value: message.String(path.Base(name))},
+			{Name: "file_size", Value: message.Int(int64(len(body)))},
+			{Name: "file_path", Value: message.String(name)},
+		},
+	}
+}
+
+// describe returns what is under f's name now, in terms that compare with f's.
+func (s *Source) describe(ctx context.Context, f file) (remote.Entry, error) {
+	now, err := s.fs.Stat(ctx, f.Name)
+	// Some servers give no time for one file, or another than in a listing.
+	if _, local := s.fs.(Local); !local && err == nil && now.Size == f.Size && !now.Time.Equal(f.Time) {
+		now, err = remote.LookUp(ctx, s.fs.List, f.Name)
+	}
+	if err == nil && now.Err != nil {
+		err = &remote.Refusal{Err: errors.New(now.Err.Error())}
+	}
+	return now, err
+}
+
+// unchanged returns a refusal that wraps ErrChanged if another file has f's name now.
+func (s *Source) unchanged(ctx context.Context, f file) error {
+	now, err := s.describe(ctx, f)
+	if err == nil && (now.Size != f.Size || !now.Time.Equal(f.Time)) {
+		return &remote.Refusal{Err: ErrChanged}
+	}
+	return err
+}

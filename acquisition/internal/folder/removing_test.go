@@ -1,0 +1,154 @@
+package folder_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/sluicemq/sluice/acquisition/sourcetest"
+	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/internal/remote/remotetest"
+)
+
+// removingFTP removes each file that it has sent, and then lets ending choose the reply.
+func removingFTP(options remotetest.FTPOptions, ending func(p *place, reply string) string) func(*testing.T) *place {
+	return func(t *testing.T) (p *place) {
+		options := options
+		options.Rewrite = func(command, name, reply string) string {
+			if command != "RETR" || os.Remove(filepath.Join(p.dir, name)) != nil || ending == nil {
+				return reply
+			}
+			return ending(p, reply)
+		}
+		p = overFTP(options)(t)
+		return p
+	}
+}
+
+// removingSFTP removes a file at that request for it, which it answers with that status.
+func removingSFTP(at string, status uint32) func(*testing.T) *place {
+	return func(t *testing.T) *place {
+		return onSFTP(t, remotetest.QuirkySFTP(t, remotetest.SFTPOptions{Refuse: func(request, name string) uint32 {
+			if request == at && os.Remove(name) == nil {
+				return status
+			}
+			return 0
+		}}))
+	}
+}
+
+// removingPlaces remove each file once it has been read, as gateways for managed file transfer do.
+var removingPlaces = map[string]func(*testing.T) *place{
+	"ftp":                 removingFTP(remotetest.FTPOptions{}, nil),
+	"ftp with MLSD":       removingFTP(remotetest.FTPOptions{MLSD: true}, nil),
+	"ftp that then fails": removingFTP(remotetest.FTPOptions{}, func(*place, string) string { return "451 Local error" }),
+	"ftp that hangs up": removingFTP(remotetest.FTPOptions{}, func(p *place, reply string) string {
+		p.setDown(true)
+		p.setDown(false)
+		return reply
+	}),
+	"sftp":                  removingSFTP("close", 0),
+	"sftp that fails close": removingSFTP("close", remotetest.NoSuchFile),
+	"sftp that hides what is open": func(t *testing.T) *place {
+		var open atomic.Value
+		return onSFTP(t, remotetest.QuirkySFTP(t, remotetest.SFTPOptions{Refuse: func(request, name string) uint32 {
+			switch {
+			case request == "open":
+				open.Store(name)
+			case name != open.Load():
+			case strings.HasSuffix(request, "stat"):
+				_ = os.Remove(name)
+				return remotetest.Failure
+			case request == "close":
+				_ = os.Remove(name)
+			}
+			return 0
+		}}))
+	},
+}
+
+func TestAFileThatTheServerRemovesOnceItIsReadArrives(t *testing.T) {
+	for name, open := range removingPlaces {
+		for _, after := range []string{"keep", "delete", "move"} {
+			t.Run(name+" "+after, func(t *testing.T) {
+				t.Parallel()
+				p := open(t)
+				p.settings.After = after
+				if after == "move" {
+					p.moveTo("done")
+				}
+				want := map[string]string{"a": "one", "b": strings.Repeat("large", 50_000), "c": "three"}
+				for name, content := range want {
+					p.write(name, content)
+				}
+				rig := p.start()
+				if rig.Poll(); rig.Waiting() != len(want) {
+					t.Fatalf("%d of %d files came; the flow is %+v", rig.Waiting(), len(want), rig.Flow.Status())
+				}
+				for _, m := range rig.Receive(len(want)) {
+					if name := sourcetest.Property(m, "file_name"); string(m.Body) != want[name] {
+						t.Errorf("%s has %d bytes", name, len(m.Body))
+					}
+				}
+				if rig.ExpectNoMore(); !rig.Flow.Status().Healthy {
+					t.Errorf("%+v", rig.Flow.Status())
+				}
+			})
+		}
+	}
+}
+
+func TestAFileArrivesThoughItsServerGoesDownAfterSendingIt(t *testing.T) {
+	t.Parallel()
+	p := removingFTP(remotetest.FTPOptions{}, func(p *place, reply string) string {
+		p.setDown(true)
+		return reply
+	})(t)
+	p.write("a", "the only copy")
+	rig := p.start()
+	rig.Await("the outage", func(s flow.Status) bool { return s.State == flow.Retrying })
+	if rig.Waiting() != 1 {
+		t.Fatal("the file was thrown away")
+	}
+}
+
+func TestTheNextFileOfTheSameNameDoesNotCostTheFirst(t *testing.T) {
+	t.Parallel()
+	var followed atomic.Bool
+	p := removingFTP(remotetest.FTPOptions{}, func(p *place, reply string) string {
+		if !followed.Swap(true) {
+			p.write("a", "the second")
+		}
+		return reply
+	})(t)
+	p.settings.After = "delete"
+	p.write("a", "first")
+	expect(t, p.start(), "a", "a")
+}
+
+func TestWhatCameOfACutFileThatIsGoneBecomesADeadLetter(t *testing.T) {
+	t.Parallel()
+	p, content := removingFTP(remotetest.FTPOptions{}, nil)(t), strings.Repeat("x", 200_000)
+	p.write("a", content)
+	p.cutAfter(100_000)
+	rig := p.start()
+	if rig.Poll(); rig.Flow.Status().DeadLetters != 1 || rig.Waiting() != 0 {
+		t.Fatalf("%+v", rig.Flow.Status())
+	}
+	m := rig.Hub.Receive(message.Queue("dead"), 1)[0]
+	if detail := sourcetest.Property(m, message.DeadDetailProperty); len(m.Body) == 0 || !strings.HasPrefix(content, string(m.Body)) || !strings.Contains(detail, "no longer found") {
+		t.Errorf("%d bytes: %s", len(m.Body), detail)
+	}
+}
+
+func TestARemovedFileMayBeLongerThanListed(t *testing.T) {
+	t.Parallel()
+	p := removingFTP(remotetest.FTPOptions{Describe: func(command string, info os.FileInfo) string {
+		return map[string]string{"LIST": "-rw-r--r-- 1 ftp ftp 0 Jan  1  2020 " + info.Name()}[command]
+	}}, nil)(t)
+	p.write("a", "made as it is read")
+	expect(t, p.start(), "a")
+}
