@@ -40,5 +40,5 @@ func (c *Config) NewSink(env distribution.Env) (distribution.Sink, error) {
 		return nil, fmt.Errorf("url: %w", err)
 	}
 	local := folder.Local(dir)
-	return c.Sink(dir, func(context.Context) (folder.FS, error) { return local, local.Check() })
+	return c.Sink(dir, env.Log, func(context.Context) (folder.FS, error) { return local, local.Check() })
 }

@@ -43,7 +43,7 @@ func (c *Config) NewSink(env distribution.Env) (distribution.Sink, error) {
 	if err := env.Target.NeedHost(); err != nil {
 		return nil, fmt.Errorf("url: %w", err)
 	}
-	return c.Sink(env.Target.String(), func(ctx context.Context) (folder.FS, error) {
+	return c.Sink(env.Target.String(), env.Log, func(ctx context.Context) (folder.FS, error) {
 		return remote.DialSFTP(ctx, env.Target, c.SFTPSettings)
 	})
 }

@@ -46,6 +46,8 @@ type FTPOptions struct {
 	TLS string
 	// NAT refuses EPSV, and answers PASV with an address where nothing listens.
 	NAT bool
+	// Config is further lines of vsftpd.conf, which win over the usual ones.
+	Config []string
 }
 
 // Vsftpd starts vsftpd with an anonymous account that may write, since a named
@@ -75,13 +77,19 @@ func Vsftpd(t hubtest.T, options FTPOptions) *Server {
 		s.URL = "ftps" + strings.TrimPrefix(s.URL, "ftp")
 		lines = append(lines, "implicit_ssl=YES")
 	}
-	hubtest.WriteFile(t, file, strings.Join(lines, "\n")+"\n")
+	hubtest.WriteFile(t, file, strings.Join(append(lines, options.Config...), "\n")+"\n")
 	s.Start()
 	return s
 }
 
 // OpenSSH starts sshd, offering SFTP alone to a key made for the test.
 func OpenSSH(t hubtest.T) *Server {
+	t.Helper()
+	return OpenSSHWith(t)
+}
+
+// OpenSSHWith is OpenSSH with further lines of sshd_config, which win over the usual ones.
+func OpenSSHWith(t hubtest.T, config ...string) *Server {
 	t.Helper()
 	me, err := user.Current()
 	hubtest.Must(t, err)
@@ -95,11 +103,11 @@ func OpenSSH(t hubtest.T) *Server {
 	s.URL = (&url.URL{Scheme: "sftp", User: url.User(me.Username), Host: s.address, Path: s.Dir}).String()
 	s.Settings = fmt.Sprintf("private_key_file: %q, host_key: %q", in("client"), newKey(t, in("host")))
 	hubtest.WriteFile(t, in("authorized_keys"), newKey(t, in("client"))+"\n")
-	hubtest.WriteFile(t, in("sshd_config"), strings.Join([]string{
-		"ListenAddress " + s.address, "HostKey " + in("host"), "AuthorizedKeysFile " + in("authorized_keys"),
+	hubtest.WriteFile(t, in("sshd_config"), strings.Join(append(config,
+		"ListenAddress "+s.address, "HostKey "+in("host"), "AuthorizedKeysFile "+in("authorized_keys"),
 		"PidFile none", "StrictModes no", "UsePAM no", "PasswordAuthentication no", "KbdInteractiveAuthentication no",
 		"Subsystem sftp internal-sftp", "ForceCommand internal-sftp", "DisableForwarding yes", "",
-	}, "\n"))
+	), "\n"))
 	s.Start()
 	return s
 }

@@ -49,15 +49,21 @@ func overFTP(options remotetest.FTPOptions) func(*testing.T) place {
 	}
 }
 
-func overSFTP(t *testing.T) place {
-	s := remotetest.SFTP(t)
+func overSFTP(t *testing.T) place { return onSFTP(remotetest.SFTP(t)) }
+
+func onSFTP(s *remotetest.Server) place {
 	return place{s.Dir, func(f folder.Files) distribution.Config {
 		return &sftp.Config{Settings: remoteSettings(s), Files: f, SFTPSettings: remote.SFTPSettings{HostKey: []string{s.HostKey}}}
 	}, s}
 }
 
+// places are the kinds of folder that the conformance suite and every test with
+// everywhere run on. A new sink that is built on this package adds a row.
 var places = map[string]func(*testing.T) place{
-	"file": local, "ftp": overFTP(remotetest.FTPOptions{}), "ftps": overFTP(remotetest.FTPOptions{TLS: "implicit", MLSD: true}), "sftp": overSFTP,
+	"ftp that renames over nothing": overFTP(remotetest.FTPOptions{NoRenameOver: true}),
+	"ftp that renames nothing":      refusingFTP(map[string]string{"RNFR": "550 Permission denied."}),
+	"sftp that renames nothing":     refusingSFTP(map[string]uint32{"rename": remotetest.Failure, "posix-rename": remotetest.Unsupported}),
+	"file":                          local, "ftp": overFTP(remotetest.FTPOptions{}), "ftps": overFTP(remotetest.FTPOptions{TLS: "implicit", MLSD: true}), "sftp": overSFTP,
 }
 
 func everywhere(t *testing.T, test func(*testing.T, place)) {
@@ -152,13 +158,17 @@ func TestConnectionsThatWriteOneNameAtOnceLoseNothing(t *testing.T) {
 
 func TestOnlyARefusalOfTheNameIsTheMessagesFault(t *testing.T) {
 	for refusal, want := range map[[2]string]string{
-		{"STOR", "452 Disk full"}:   "failed: *452*Disk full*",
-		{"STOR", "550 Read only"}:   "failed: *550*Read only*",
-		{"RNTO", "450 Busy"}:        "deferred: *450*Busy*",
-		{"RNTO", "553 Not allowed"}: "rejected: *553*Not allowed*",
+		{"STOR", "452 Disk full"}:                                  "failed: *452*Disk full*",
+		{"STOR", "550 Read only"}:                                  "failed: *550*Read only*",
+		{"STOR", "553 Could not create file."}:                     "failed: *553*",
+		{"STOR", "532 Need account"}:                               "failed: *532*",
+		{"RNTO", "450 Busy"}:                                       "deferred: *450*Busy*",
+		{"RNTO", "550 Disk quota exceeded"}:                        "deferred: *550*quota*",
+		{"RNTO", "550 The file is being used by another process."}: "deferred: *550*",
+		{"RNTO /out/a", "553 Not allowed"}:                         "rejected: *553*Not allowed*",
 	} {
-		p := overFTP(remotetest.FTPOptions{Refuse: func(command, _ string) string { return map[string]string{refusal[0]: refusal[1]}[command] }})(t)
-		sinktest.Expect(t, sinktest.Connect(t, p.config(folder.Files{})).Write(t.Context(), sinktest.Delivery("x")), want)
+		p := refusingFTP(map[string]string{refusal[0]: refusal[1]})(t)
+		sinktest.Expect(t, sinktest.Connect(t, p.config(folder.Files{Name: "a"})).Write(t.Context(), sinktest.Delivery("x")), want)
 		p.holds(t, map[string]string{})
 	}
 }
@@ -169,7 +179,7 @@ func TestConformance(t *testing.T) {
 			p := places[name](t)
 			out := filepath.Join(p.top, "out")
 			far := sinktest.Far{
-				Scheme: map[string]distribution.Scheme{"file": file.Scheme(), "ftp": ftp.Scheme(), "ftps": ftp.Scheme(), "sftp": sftp.Scheme()}[name],
+				Scheme: map[string]distribution.Scheme{"file": file.Scheme(), "ftp": ftp.Scheme(), "ftps": ftp.Scheme(), "sftp": sftp.Scheme()}[strings.Fields(name)[0]],
 				Config: p.config(folder.Files{}), Once: true,
 				Message: func(body string) *message.Message { return sinktest.Message(body) },
 				Poison:  sinktest.Message("poison", "file_name", "../x"), PoisonDetail: `"../x"`,
@@ -186,6 +196,10 @@ func TestConformance(t *testing.T) {
 						_ = os.WriteFile(out, nil, 0o600)
 					}
 				},
+			}
+			if strings.HasSuffix(name, "renames nothing") {
+				// The suite holds the hub's disk, for which the other modes wait on such a server.
+				far.Config = p.config(folder.Files{IfExists: "replace"})
 			}
 			if p.server != nil {
 				far.SetDown, far.CutAfter = p.server.SetDown, p.server.CutAfter

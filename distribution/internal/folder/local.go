@@ -32,7 +32,10 @@ func (l Local) in(operation func(*os.Root) error) error {
 	// An error that is not the system's is os.Root refusing to leave the folder.
 	code, system := errors.AsType[syscall.Errno](err)
 	ofName := slices.Contains([]syscall.Errno{syscall.EINVAL, syscall.EILSEQ, syscall.ENAMETOOLONG, syscall.ELOOP}, code)
-	return &remote.Refusal{Err: err, Temporary: system && !ofName}
+	if !system || ofName {
+		return &remote.Refusal{Err: err, Cause: fs.ErrInvalid}
+	}
+	return &remote.Refusal{Err: err, Temporary: true}
 }
 
 // Stat implements FS.

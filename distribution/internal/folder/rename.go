@@ -1,0 +1,137 @@
+package folder
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+
+	"github.com/sluicemq/sluice/internal/remote"
+)
+
+// rename gives the temporary file its final name. Servers refuse that in the same
+// words for different reasons, so after a refusal it finds out which by trying.
+func (u *upload) rename(ctx context.Context) error {
+	stem := strings.TrimSuffix(u.staged, ".part")
+	second, backup := stem+".2.part", stem+".old.part"
+	if u.Repeat && !u.taken && u.ifExists == "replace" {
+		// An earlier attempt may have been cut with the old file moved aside.
+		if aside, err := u.look(ctx, backup); err != nil {
+			return err
+		} else if aside != nil {
+			_ = u.fs.Remove(ctx, second)
+			return u.finishSwap(ctx, backup)
+		}
+	}
+	err := u.renameStaged(ctx, u.target)
+	if !refusedAsAsked(err) {
+		return later(err)
+	}
+	if u.Repeat {
+		_ = u.fs.Remove(ctx, second)
+	}
+	if err := u.renameStaged(ctx, second); refusedAsAsked(err) {
+		return u.doWithoutRename(ctx)
+	} else if err != nil {
+		return later(err)
+	}
+
+	// The server renames, so it minds the target's name or the file that has it.
+	u.staged = second
+	switch err = u.renameStaged(ctx, u.target); {
+	case !refusedAsAsked(err):
+		return later(err)
+	case !u.taken:
+		return verdict{err, remote.RefusedForGood(err)}
+	}
+	if u.Repeat {
+		_ = u.fs.Remove(ctx, backup)
+	}
+	if err := u.fs.Rename(ctx, u.target, backup); err != nil {
+		return later(err)
+	}
+	return u.finishSwap(ctx, backup)
+}
+
+func (u *upload) renameStaged(ctx context.Context, to string) error {
+	err := u.fs.Rename(ctx, u.staged, to)
+	if err == nil {
+		u.staged = ""
+	}
+	return err
+}
+
+// refusedAsAsked reports whether err is a refusal that waiting may not cure.
+func refusedAsAsked(err error) bool {
+	refusal, refused := errors.AsType[*remote.Refusal](err)
+	return refused && (!remote.TryLater(err) || refusal.Cause == fs.ErrExist || refusal.Cause == fs.ErrNotExist)
+}
+
+// later has the message tried again if err is a refusal.
+func later(err error) error {
+	if remote.Refused(err) {
+		return verdict{err, false}
+	}
+	return err
+}
+
+// finishSwap replaces a file on a server that renames over none. The old file
+// waits under the name backup, and is removed only once the new one is in its place.
+func (u *upload) finishSwap(ctx context.Context, backup string) error {
+	err := u.renameStaged(ctx, u.target)
+	if remote.Refused(err) {
+		if u.fs.Rename(ctx, backup, u.target) == nil {
+			return later(err)
+		}
+		if err = u.put(ctx, u.target, u.content, true); err == nil {
+			u.discardStaged(ctx)
+		}
+	}
+	if err != nil {
+		return later(fmt.Errorf("%w; the file that had that name is now %q", err, path.Base(backup)))
+	}
+	u.staged = backup
+	u.discardStaged(ctx)
+	return nil
+}
+
+// doWithoutRename is for a server that renames nothing, or takes each file away as it arrives.
+func (u *upload) doWithoutRename(ctx context.Context) error {
+	u.discardStaged(ctx)
+	err := u.writeInPlace(ctx)
+	// A server that has refused this too may have been refusing the account.
+	if judged, _ := errors.AsType[verdict](err); (err == nil || judged.reject) && !u.noRename.Swap(true) {
+		u.log.Info("the server renames no files, so they are written under their final names", "folder", u.place)
+	}
+	return err
+}
+
+// begunInPlace is the progress of a message that found its name free and began to write under it.
+const begunInPlace = "in place"
+
+func (u *upload) writeInPlace(ctx context.Context) error {
+	// A later attempt must be able to tell a part of this message from another's file.
+	marks := u.target == u.name && !u.taken && u.ifExists != "replace"
+	if marks {
+		if err := u.Remember([]byte(begunInPlace)); err != nil {
+			return err
+		}
+	}
+	err := u.put(ctx, u.target, u.content, !u.taken)
+	if !errors.As(err, new(notCreated)) || u.taken {
+		return err
+	}
+	if marks {
+		if err := u.Remember([]byte{}); err != nil {
+			return err
+		}
+	}
+	// It is the name's fault only if the folder takes another.
+	var failure error
+	if u.staged, failure = u.stage(ctx, ".2.part", nil); failure != nil {
+		return err
+	}
+	return verdict{err, true}
+}

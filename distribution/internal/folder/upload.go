@@ -1,0 +1,249 @@
+package folder
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+
+	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/internal/remote"
+)
+
+type writer struct {
+	*sink
+	fs   FS
+	made bool // the last write found the sink's folder
+}
+
+func (w *writer) Close() error { return w.fs.Close() }
+
+// An upload is one attempt to write one message.
+type upload struct {
+	*writer
+	*distribution.Delivery
+	content []byte
+	name    string // as the message gives it
+	dir     string // its subfolder, or "."
+	target  string // the name that the file is to have
+	taken   bool   // a file has that name, and is to be replaced
+	staged  string // the temporary file, while there is one
+}
+
+// A verdict is an error that says itself what becomes of the message. Any other
+// error of an upload is the fault of the server or the account.
+type verdict struct {
+	error
+	reject bool
+}
+
+func (v verdict) Unwrap() error { return v.error }
+
+func (w *writer) Write(ctx context.Context, d *distribution.Delivery) error {
+	name, content, err := w.render(d)
+	if err != nil {
+		return distribution.Reject(distribution.Summarize(err, "no valid file name or content can be made from it"))
+	}
+	// A drop box may take files and yet refuse to show its folder, so a refusal is news only if the write fails.
+	var unmade error
+	if !w.made {
+		unmade = w.fs.MkdirAll(ctx, ".")
+	}
+	u := &upload{writer: w, Delivery: d, content: content, name: name, dir: path.Dir(name), target: name}
+	err = unmade
+	if unmade == nil || remote.Refused(unmade) {
+		err = u.run(ctx)
+	}
+	w.made = err == nil
+	if err == nil {
+		return nil
+	}
+	judged, isVerdict := errors.AsType[verdict](err)
+	if u.staged != "" && (isVerdict || remote.Refused(err)) {
+		_ = w.fs.Remove(ctx, u.staged) // the refusal is the news
+	}
+	if unmade != nil && (err == unmade || remote.Refused(err) && u.staged == "" && !isVerdict) {
+		err = fmt.Errorf("%s: %w", w.place, unmade)
+		return distribution.Summarize(err, err.Error())
+	}
+	err = fmt.Errorf("%s: %w", w.place, err)
+	switch {
+	case judged.reject:
+		return distribution.Reject(err)
+	case isVerdict, remote.Refused(err) && u.dir != ".": // other messages may go to other subfolders
+		return distribution.Defer(err, 0)
+	}
+	return err
+}
+
+func (u *upload) run(ctx context.Context) error {
+	unmade := u.makeSubfolder(ctx)
+	if unmade != nil && (!remote.Refused(unmade) || errors.As(unmade, new(verdict))) {
+		return unmade
+	}
+	// A server that allows only some names may refuse every temporary one.
+	var unstaged error
+	if !u.noRename.Load() {
+		u.staged, unstaged = u.stage(ctx, ".part", u.content)
+	}
+	if unstaged != nil && !errors.As(unstaged, new(notCreated)) {
+		return unstaged
+	}
+	release, err := claim(ctx, u.place+"/"+u.target)
+	if err != nil {
+		return err
+	}
+	defer release()
+	done, err := u.chooseTarget(ctx)
+	switch {
+	case err != nil:
+		return err
+	case done:
+		u.discardStaged(ctx)
+		return nil
+	case u.staged != "":
+		return u.rename(ctx)
+	case unstaged != nil && u.taken && u.ifExists == "replace":
+		return unstaged // a full disk refuses new files too, and would take the old content with it
+	}
+	if err = u.writeInPlace(ctx); remote.Refused(err) {
+		return cmp.Or(unmade, err)
+	}
+	return err
+}
+
+func (u *upload) makeSubfolder(ctx context.Context) error {
+	if u.dir == "." {
+		return nil
+	}
+	failure := u.fs.MkdirAll(ctx, u.dir)
+	if errors.Is(failure, fs.ErrInvalid) {
+		return verdict{failure, true}
+	}
+	// Servers report a file in the way as they do faults that may pass.
+	for dir := u.dir; failure != nil && dir != "."; dir = path.Dir(dir) {
+		if entry, err := u.fs.Stat(ctx, dir); err == nil && !entry.Dir {
+			return verdict{distribution.Summarize(fmt.Errorf("%q is a file, not a folder", dir), "a file is in the way of its folder"), true}
+		}
+	}
+	return failure
+}
+
+// notCreated is a lasting refusal to create a file, before any content was sent.
+type notCreated struct{ error }
+
+func (n notCreated) Unwrap() error { return n.error }
+
+// put writes a file. If the server refuses the content and the file is expendable,
+// put removes what has arrived, which gives a full disk its room back.
+func (u *upload) put(ctx context.Context, name string, content []byte, expendable bool) error {
+	unsent := bytes.NewReader(content)
+	err := u.fs.Write(ctx, name, unsent)
+	switch {
+	case remote.RefusedForGood(err) && unsent.Len() == len(content):
+		return notCreated{err}
+	case remote.Refused(err) && expendable:
+		_ = u.fs.Remove(ctx, name)
+	}
+	return err
+}
+
+// stage writes a temporary file and returns its name, which is the same at each attempt.
+func (u *upload) stage(ctx context.Context, suffix string, content []byte) (string, error) {
+	name := path.Join(u.dir, u.tempPrefix+u.Key+suffix)
+	err := u.put(ctx, name, content, true)
+	// Some servers allow no hidden files.
+	if visible, hidden := strings.CutPrefix(u.tempPrefix, "."); hidden && errors.As(err, new(notCreated)) {
+		name = path.Join(u.dir, visible+u.Key+suffix)
+		err = u.put(ctx, name, content, true)
+	}
+	if err != nil {
+		return "", err
+	}
+	return name, nil
+}
+
+func (u *upload) discardStaged(ctx context.Context) {
+	if u.staged == "" {
+		return
+	}
+	if err := u.fs.Remove(ctx, u.staged); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		u.log.Warn("a temporary file cannot be removed", "folder", u.place, "file", path.Base(u.staged))
+	}
+	u.staged = ""
+}
+
+// look describes the file of that name, or returns nil if there is none or the
+// server hides its files from the uploader.
+func (u *upload) look(ctx context.Context, name string) (*remote.Entry, error) {
+	entry, err := u.fs.Stat(ctx, name)
+	switch {
+	case err == nil:
+		return &entry, nil
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, nil
+	case remote.TryLater(err):
+		return nil, verdict{err, false}
+	case remote.Refused(err):
+		return nil, nil
+	}
+	return nil, err
+}
+
+// chooseTarget applies if_exists. It reports whether an earlier attempt has done the work.
+func (u *upload) chooseTarget(ctx context.Context) (done bool, err error) {
+	existing, err := u.look(ctx, u.target)
+	switch {
+	case existing == nil:
+		return false, err
+	case existing.Dir:
+		return false, verdict{distribution.Summarize(fmt.Errorf("%q is a folder", u.target), "its name is a folder's"), true}
+	case u.ifExists == "replace":
+		u.taken = true
+		return false, nil
+	}
+	// An earlier attempt may have written it, or a part of it, without the hub hearing of that.
+	begun, size := string(u.Progress) == begunInPlace, int64(len(u.content))
+	if u.Repeat && existing.Size == size || begun && existing.Size <= size {
+		found := &comparison{rest: u.content}
+		err := u.fs.Read(ctx, u.target, found)
+		switch {
+		case err != nil && (!remote.Refused(err) || remote.TryLater(err)):
+			return false, err
+		case found.differs:
+		case err == nil && len(found.rest) == 0:
+			// Some servers remove a file once it is read.
+			existing, err = u.look(ctx, u.target)
+			return existing != nil, err
+		case begun:
+			u.taken = true
+			return false, nil
+		}
+	}
+	if u.ifExists == "wait" || u.ifExists == "reject" {
+		return false, verdict{distribution.Summarize(fmt.Errorf("%q exists already", u.target), "a file of its name exists already"), u.ifExists == "reject"}
+	}
+	u.target = distinct(u.target, u.Key)
+	if u.Repeat {
+		existing, err = u.look(ctx, u.target)
+		u.taken = existing != nil
+		return false, err
+	}
+	return false, nil
+}
+
+// A comparison is a writer that checks whether it is given the start of some content.
+type comparison struct {
+	rest    []byte
+	differs bool
+}
+
+func (c *comparison) Write(p []byte) (int, error) {
+	rest, same := bytes.CutPrefix(c.rest, p)
+	c.rest, c.differs = rest, c.differs || !same
+	return len(p), nil
+}
