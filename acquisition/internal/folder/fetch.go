@@ -110,7 +110,7 @@ func (s *Source) attempt(ctx context.Context, in acquisition.Intake, f file) (fa
 	case lookErr == nil && now.Size != f.Size:
 		return &remote.Refusal{Err: ErrChanged}, nil
 	case lookErr != nil && d.err == nil && len(d.body) > 0:
-		return d.fault(f), errors.Join(storeDoubtful(ctx, in, f, d), outage)
+		return d.fault(f), errors.Join(in.Put(ctx, doubtfulItem(f, d)), outage)
 	}
 	return d.fault(f), outage
 }
@@ -148,33 +148,48 @@ func (s *Source) storeLocal(ctx context.Context, in acquisition.Intake, f file, 
 }
 
 // storeRemoved stores what came of a file that the server no longer has.
-func (s *Source) storeRemoved(ctx context.Context, in acquisition.Intake, f file, d *download) (err error) {
+func (s *Source) storeRemoved(ctx context.Context, in acquisition.Intake, f file, d *download) error {
+	var item acquisition.Item
 	switch {
 	// A gateway that converts or decrypts a file may not know its size beforehand.
 	case d.whole(f), d.err == nil && int64(len(d.body)) > f.Size:
-		err = in.Put(ctx, itemOf(f, d.body))
+		item = itemOf(f, d.body)
 	case len(d.body) > 0, !remote.Refused(d.err):
-		err = storeDoubtful(ctx, in, f, d)
+		item = doubtfulItem(f, d)
 	default:
 		return nil // it left before it was opened
 	}
-	if err != nil {
+	unexpected := !s.clears()
+	s.removed[f.key], s.removes = true, true
+	if unexpected {
+		return &onlyCopy{item}
+	}
+	return storeOnlyCopy(ctx, in, item)
+}
+
+// An onlyCopy ends a Take that has no Finish. The hub would take its item for one
+// that the server still has, and drop it if the target had no subscriber.
+type onlyCopy struct{ item acquisition.Item }
+
+func (*onlyCopy) Error() string { return "the server has removed a file that it was to keep" }
+
+func storeOnlyCopy(ctx context.Context, in acquisition.Intake, item acquisition.Item) error {
+	if err := in.Put(ctx, item); err != nil {
 		return err
 	}
-	s.removed[f.key], s.removes = true, true
 	// The next listing drops the key, which would hide the same file if it were sent again.
 	in.Again(0)
 	// A crash can then cost no more than the one file that is on its way.
 	return in.Sync(ctx)
 }
 
-// storeDoubtful makes a dead letter of a body that may be only a part of the file,
+// doubtfulItem makes a dead letter of a body that may be only a part of the file,
 // and may be all that is left of it. It has no key, so the file counts as not taken.
-func storeDoubtful(ctx context.Context, in acquisition.Intake, f file, d *download) error {
+func doubtfulItem(f file, d *download) acquisition.Item {
 	item := itemOf(f, d.body)
 	item.Key = ""
 	item.Unreadable = fmt.Errorf("%d bytes came of a file that is no longer found on the server: %w", len(d.body), d.fault(f))
-	return in.Put(ctx, item)
+	return item
 }
 
 func itemOf(f file, body []byte) acquisition.Item {

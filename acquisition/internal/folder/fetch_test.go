@@ -75,7 +75,9 @@ func (s *script) expect(t *testing.T, source *Source, steps ...string) {
 
 func TestARemovedFileIsOnDiskBeforeTheNextIsRead(t *testing.T) {
 	s := &script{statErr: &remote.Refusal{Err: fs.ErrNotExist}}
-	s.expect(t, s.source(), "read a", "put a", "sync", "read b", "put b", "sync")
+	source := s.source()
+	source.After = "delete"
+	s.expect(t, source, "read a", "put a", "sync", "read b", "put b", "sync")
 }
 
 func TestAWholeFileIsStoredThoughItCannotBeLookedAtAgain(t *testing.T) {

@@ -14,6 +14,9 @@ import (
 )
 
 func (s *Source) finish(ctx context.Context, in acquisition.Intake, files []file, batch []int) error {
+	if s.After != "delete" && s.After != "move" {
+		return nil
+	}
 	var gone []string
 	for _, i := range batch {
 		f := files[i]

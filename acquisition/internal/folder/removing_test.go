@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
+	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/internal/remote/remotetest"
@@ -99,6 +100,23 @@ func TestAFileThatTheServerRemovesOnceItIsReadArrives(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestRemovedFilesAreNotDroppedForWantOfASubscriber(t *testing.T) {
+	t.Parallel()
+	p := removingPlaces["ftp"](t)
+	for _, name := range []string{"a", "b", "c"} {
+		p.write(name, name)
+	}
+	rig := sourcetest.NewRig(t, p.scheme, p.config, broker.Config{})
+	queue, topic := rig.Options.To, message.Topic("unheard")
+	rig.Options.To = topic
+	rig.Start().Await("the flow to say why it waits", func(s flow.Status) bool { return strings.Contains(s.Error, "no subscriber") })
+	session := rig.Hub.Session()
+	must(t, session.Ensure(queue))
+	must(t, session.Bind(broker.BindingSpec{Exchange: topic.Exchange, Key: topic.Key, To: queue.Key}))
+	rig.Options.To = queue // where the rig looks
+	expect(t, rig, "a", "b", "c")
 }
 
 func TestAFileArrivesThoughItsServerGoesDownAfterSendingIt(t *testing.T) {

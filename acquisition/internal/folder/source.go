@@ -3,6 +3,7 @@ package folder
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -100,14 +101,21 @@ func (s *Source) Poll(ctx context.Context, in acquisition.Intake) error {
 		}
 		return nil
 	}
-	if s.After == "delete" || s.After == "move" {
+	if s.clears() {
 		listing.Finish = func(ctx context.Context, batch []int) error { return s.finish(ctx, in, ready, batch) }
 	}
 	for dir, err := range found.unlisted {
 		in.SetAside(dir+"/", dir, err)
 	}
-	return in.Take(ctx, listing)
+	err = in.Take(ctx, listing)
+	if only, ok := errors.AsType[*onlyCopy](err); ok {
+		return storeOnlyCopy(ctx, in, only.item)
+	}
+	return err
 }
+
+// clears reports whether a file that is taken leaves the folder, by our doing or the server's.
+func (s *Source) clears() bool { return s.After == "delete" || s.After == "move" || s.removes }
 
 // place starts a file's key. It leaves out the host, since servers that a flow
 // fails over between hold the same files.
