@@ -18,15 +18,16 @@ import (
 )
 
 // What a program writes to a file that has been deleted is lost. So a file is first
-// moved to a bin, a hidden folder beside it where nobody opens it anew. It is removed
-// at once if it is known to have no writer, and otherwise after binTime. One that
-// changes in the bin goes back.
+// given a hidden name, under which nobody opens it anew. If it is known to have no
+// writer it is then removed. Otherwise it waits for binTime in a bin, a hidden folder
+// beside it, and goes back if it changes meanwhile.
 const (
-	binName = ".sluice-deleted"
-	binTime = time.Hour
+	binName       = ".sluice-deleted"
+	leavingPrefix = binName + "_"
+	binTime       = time.Hour
 )
 
-// A binned is a file in a bin. Its name there holds all of this, so it outlives the process.
+// A binned is a file on its way out. Its name holds all of this, so it outlives the process.
 type binned struct {
 	since      int64 // in Unix seconds
 	size, time int64 // as it was taken
@@ -36,7 +37,7 @@ type binned struct {
 const binnedForm = "%d_%d_%d_"
 
 func (b binned) name() string {
-	const maxName = 255
+	const maxName = 255 - len(leavingPrefix)
 	start := fmt.Sprintf(binnedForm, b.since, b.size, b.time)
 	if over := len(start) + len(b.base) - maxName; over > 0 {
 		// A pattern looks at the two ends. The sum keeps two such names apart.
@@ -60,60 +61,60 @@ func (b binned) matches(info fs.FileInfo) bool {
 }
 
 // Delete implements folder.Local.
-func (d *disk) Delete(ctx context.Context, listed remote.Entry) error {
+func (d *disk) Delete(_ context.Context, listed remote.Entry) error {
 	file, state, err := d.openFile(listed.Name)
 	if err != nil {
 		return refusal(err)
 	}
+	defer d.closer.add(file)
+	b := binned{since: time.Now().Unix(), size: listed.Size, time: listed.Time.UnixNano(), base: path.Base(listed.Name)}
+	// Renaming a file away and back would wake the flow for nothing.
+	if info, err := file.Stat(); err == nil && !b.matches(info) {
+		return refusal(folder.ErrChanged)
+	}
 	if runtime.GOOS == "windows" {
 		_ = file.Close() // or it could not be renamed
 	}
-	defer file.Close()
 	dir := path.Dir(listed.Name)
-	b := binned{since: time.Now().Unix(), size: listed.Size, time: listed.Time.UnixNano(), base: path.Base(listed.Name)}
-	inBin := path.Join(dir, binName, b.name())
 	d.touched[d.Abs(dir)] = true
-	if err := d.moveToBin(listed.Name, inBin); errors.Is(err, syscall.ENOSPC) && state == closed {
-		return d.Remove(ctx, listed.Name) // a full disk has no room for a bin
+	hidden := path.Join(dir, leavingPrefix+b.name())
+	if err := d.within.Rename(listed.Name, hidden); errors.Is(err, syscall.ENOSPC) && state == closed {
+		return refusal(d.within.Remove(listed.Name)) // the disk is too full for a rename
 	} else if err != nil {
 		return refusal(err)
 	}
 	state = cmp.Or(d.lease(file), state)
-	info, err := d.within.Lstat(inBin)
+	info, err := d.within.Lstat(hidden)
 	switch {
 	case err != nil:
 		return refusal(err)
 	case info.Mode()&fs.ModeSymlink != 0: // removing a link loses no bytes
 	case state == writing, !b.matches(info):
-		return refusal(cmp.Or(d.restore(inBin, b), folder.ErrChanged))
+		return refusal(cmp.Or(d.restore(dir, hidden, b), folder.ErrChanged))
 	case state == unknown:
+		_ = d.moveToBin(dir, hidden, b) // Tidy sees to it in either place
 		return nil
 	}
-	return refusal(d.within.Remove(inBin))
+	return refusal(d.within.Remove(hidden))
 }
 
-func (d *disk) moveToBin(name, inBin string) error {
-	d.bins[path.Dir(name)] = true
-	err := d.within.Rename(name, inBin)
-	if !errors.Is(err, fs.ErrNotExist) {
+func (d *disk) moveToBin(dir, name string, b binned) error {
+	if err := d.within.Mkdir(path.Join(dir, binName), 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	if err := d.within.Mkdir(path.Dir(inBin), 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return d.within.Rename(name, inBin)
+	return d.within.Rename(name, path.Join(dir, binName, b.name()))
 }
 
 // restore puts a file back in its folder, beside any that has taken its name.
-func (d *disk) restore(inBin string, b binned) error {
-	name, err := folder.FreeName(path.Join(path.Dir(path.Dir(inBin)), b.base), func(name string) error {
+func (d *disk) restore(dir, hidden string, b binned) error {
+	name, err := folder.FreeName(path.Join(dir, b.base), func(name string) error {
 		_, err := d.within.Lstat(name)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	return d.within.Rename(inBin, name)
+	return d.within.Rename(hidden, name)
 }
 
 // Tidy implements folder.Local.
@@ -122,11 +123,13 @@ func (d *disk) Tidy() (restored bool, err error) {
 	if began.Before(d.tidyAt) {
 		return false, nil
 	}
-	for dir := range d.bins {
-		back, failure := d.tidyBin(path.Join(dir, binName))
-		restored, err = restored || back, cmp.Or(err, failure)
+	for dir := range d.untidy {
+		back, failure := d.tidy(dir, dir, leavingPrefix)
+		backFromBin, binFailure := d.tidy(dir, path.Join(dir, binName), "")
+		restored, err = restored || back || backFromBin, cmp.Or(err, failure, binFailure)
+		_ = d.within.Remove(path.Join(dir, binName)) // if it is empty
 	}
-	d.removeEmptyBins()
+	clear(d.untidy)
 	// Large bins get a tenth of the flow's time at most.
 	if took := time.Since(began); took > 100*time.Millisecond && err == nil {
 		d.tidyAt = began.Add(10 * took)
@@ -134,33 +137,30 @@ func (d *disk) Tidy() (restored bool, err error) {
 	return restored, err
 }
 
-func (d *disk) tidyBin(bin string) (restored bool, err error) {
-	entries, err := fs.ReadDir(d.within.FS(), bin)
+// tidy restores to dir, or removes, the files in place whose names start with prefix.
+func (d *disk) tidy(dir, place, prefix string) (restored bool, err error) {
+	entries, err := fs.ReadDir(d.within.FS(), place)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
 	for _, entry := range entries {
-		b, ours := parseBinned(entry.Name())
+		name, prefixed := strings.CutPrefix(entry.Name(), prefix)
+		if !prefixed {
+			continue
+		}
+		b, ours := parseBinned(name)
 		info, failure := entry.Info()
-		switch inBin := path.Join(bin, entry.Name()); {
+		switch hidden := path.Join(place, entry.Name()); {
 		case !ours, failure != nil:
 		case info.Mode().IsRegular() && !b.matches(info):
-			failure = d.restore(inBin, b)
+			failure = d.restore(dir, hidden, b)
 			restored = restored || failure == nil
 		case time.Since(time.Unix(b.since, 0)) > binTime:
-			failure = d.within.Remove(inBin)
+			failure = d.within.Remove(hidden)
 		}
-		if !errors.Is(failure, fs.ErrNotExist) { // another flow may share the bin
+		if !errors.Is(failure, fs.ErrNotExist) { // another flow may read this folder too
 			err = cmp.Or(err, failure)
 		}
 	}
 	return restored, err
-}
-
-// removeEmptyBins forgets the others too, until a listing shows them again.
-func (d *disk) removeEmptyBins() {
-	for dir := range d.bins {
-		_ = d.within.Remove(path.Join(dir, binName))
-	}
-	clear(d.bins)
 }

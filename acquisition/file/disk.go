@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -16,22 +17,29 @@ import (
 	"github.com/sluicemq/sluice/internal/remote"
 )
 
+// While leases tell all, the writers' events are read only after this many files,
+// which keeps their queue from overflowing.
+const eventsEvery = 256
+
 // A disk is a folder.Local. It reads through an os.Root, so that
 // whoever may drop files cannot have others read for them by way of a link.
 type disk struct {
-	root    string
-	within  *os.Root
-	listing func(dir string) // called before a folder is read
-	touched map[string]bool  // folders that Flush must sync
-	buffer  []byte
-	lease   func(*os.File) writerState // askKernel, but for tests
-	writers writers
-	bins    map[string]bool // the folders that have been seen to hold a bin
-	tidyAt  time.Time       // when Tidy may look into them again
+	root        string
+	within      *os.Root
+	listing     func(dir string) // called before a folder is read
+	touched     map[string]bool  // folders that Flush must sync
+	buffer      []byte
+	lease       func(*os.File) writerState // askKernel, but for tests
+	writers     writers
+	needsEvents bool // a lease has been denied
+	closer      closer
+	opened      int
+	untidy      map[string]bool // the folders in which a listing has shown deleted files
+	tidyAt      time.Time       // when Tidy may look into them again
 }
 
 func newDisk(root string) *disk {
-	return &disk{root: root, lease: askKernel, touched: map[string]bool{}, bins: map[string]bool{}}
+	return &disk{root: root, lease: askKernel, touched: map[string]bool{}, untidy: map[string]bool{}}
 }
 
 // refusal marks an error as one file's own: a disk has no connection to lose.
@@ -44,6 +52,7 @@ func refusal(err error) error {
 
 func (d *disk) Close() error {
 	d.writers.close()
+	d.closer.stop()
 	return d.within.Close()
 }
 
@@ -76,6 +85,10 @@ func (d *disk) List(_ context.Context, dir string) ([]remote.Entry, error) {
 	}
 	entries := make([]remote.Entry, 0, len(found))
 	for _, e := range found {
+		if e.Name() == binName || strings.HasPrefix(e.Name(), leavingPrefix) {
+			d.untidy[dir] = true
+			continue
+		}
 		info, err := e.Info()
 		if e.Type()&fs.ModeSymlink != 0 {
 			info, err = d.within.Stat(path.Join(dir, e.Name()))
@@ -84,8 +97,6 @@ func (d *disk) List(_ context.Context, dir string) ([]remote.Entry, error) {
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil:
 			entries = append(entries, remote.Entry{Name: e.Name(), Err: err})
-		case e.IsDir() && e.Name() == binName:
-			d.bins[dir] = true
 		case e.IsDir(), info.Mode().IsRegular():
 			entries = append(entries, remote.EntryOf(info))
 		}
@@ -112,7 +123,11 @@ func (d *disk) Stat(_ context.Context, name string) (remote.Entry, error) {
 // openFile opens a file that no program is known to be writing. The state is closed or unknown.
 func (d *disk) openFile(name string) (*os.File, writerState, error) {
 	// This comes first, since our own opening makes an event too.
-	state := d.writers.observed(d.Abs(name))
+	state := unknown
+	d.opened++
+	if d.needsEvents || d.opened%eventsEvery == 0 {
+		state = d.writers.observed(d.Abs(name))
+	}
 	// Without O_NONBLOCK, a pipe put in the file's place would hang the flow.
 	file, err := d.within.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if errors.Is(err, syscall.EWOULDBLOCK) { // a file server holds a lease for a writer
@@ -120,7 +135,13 @@ func (d *disk) openFile(name string) (*os.File, writerState, error) {
 	} else if err != nil {
 		return nil, unknown, err
 	}
-	if state = cmp.Or(d.lease(file), state); state == writing {
+	answer := d.lease(file)
+	if answer == unknown && !d.needsEvents {
+		d.needsEvents = true
+		_ = file.Close()
+		return d.openFile(name)
+	}
+	if state = cmp.Or(answer, state); state == writing {
 		_ = file.Close()
 		return nil, writing, folder.ErrBeingWritten
 	}
@@ -195,7 +216,7 @@ func (d *disk) copy(ctx context.Context, from, to string, info fs.FileInfo) erro
 
 // Flush implements folder.Local.
 func (d *disk) Flush() error {
-	d.removeEmptyBins()
+	d.closer.start()
 	for dir := range d.touched {
 		delete(d.touched, dir)
 		if err := remote.SyncFolder(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {

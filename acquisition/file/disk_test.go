@@ -127,3 +127,13 @@ func TestAFileThatGrewSinceItWasListedIsNotDeleted(t *testing.T) {
 		t.Fatalf("the file holds %q", content)
 	}
 }
+
+func TestAFileThatACrashLeftUnderItsHiddenNameComesBackIfItGrew(t *testing.T) {
+	root := t.TempDir()
+	taken := binned{since: time.Now().Unix(), size: 1, base: "a"}
+	must(t, begin(t, filepath.Join(root, leavingPrefix+taken.name())).Close())
+	d := withoutLeases(t, root)
+	if before, after := poll(t, d), poll(t, d); len(before) != 0 || len(after) != 1 || after[0].Name != "a" {
+		t.Fatalf("listed %+v, then %+v", before, after)
+	}
+}

@@ -51,6 +51,10 @@ func (s *Source) finish(ctx context.Context, in acquisition.Intake, files []file
 
 // clear deletes or moves a stored file, but never one that has replaced it.
 func (s *Source) clear(ctx context.Context, f file) error {
+	local, isLocal := s.fs.(Local)
+	if isLocal && s.After == "delete" && s.Marker == "" {
+		return local.Delete(ctx, f.Entry) // which looks at the file itself
+	}
 	found := fs.ErrNotExist
 	if !s.removed[f.key] {
 		if found = s.unchanged(ctx, f); found != nil && !errors.Is(found, fs.ErrNotExist) {
@@ -67,7 +71,7 @@ func (s *Source) clear(ctx context.Context, f file) error {
 		return found
 	}
 	if s.After == "delete" {
-		if local, ok := s.fs.(Local); ok {
+		if isLocal {
 			return local.Delete(ctx, f.Entry)
 		}
 		return s.fs.Remove(ctx, f.Name)
