@@ -102,7 +102,7 @@ func (s *Source) attempt(ctx context.Context, in acquisition.Intake, f file) (fa
 	switch {
 	case errors.Is(lookErr, fs.ErrNotExist):
 		return nil, s.storeRemoved(ctx, in, f, d)
-	case lookErr == nil && now.Size == f.Size && !now.Time.Equal(f.Time) && !(whole && s.removes):
+	case lookErr == nil && now.Size == f.Size && !now.Time.Equal(f.Time) && (!whole || !s.removes):
 		return &remote.Refusal{Err: ErrChanged}, nil // perhaps rewritten as it was read
 	case whole:
 		// If it has changed by now, that may be the next file of that name.
