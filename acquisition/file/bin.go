@@ -137,6 +137,17 @@ func (d *disk) Tidy() (restored bool, err error) {
 	return restored, err
 }
 
+// finished reports whether a file that a crash has left is known to have no writer, and is as it was taken.
+func (d *disk) finished(name string, b binned) bool {
+	file, state, err := d.openFile(name)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	return err == nil && state == closed && b.matches(info)
+}
+
 // tidy restores to dir, or removes, the files in place whose names start with prefix.
 func (d *disk) tidy(dir, place, prefix string) (restored bool, err error) {
 	entries, err := fs.ReadDir(d.within.FS(), place)
@@ -155,7 +166,7 @@ func (d *disk) tidy(dir, place, prefix string) (restored bool, err error) {
 		case info.Mode().IsRegular() && !b.matches(info):
 			failure = d.restore(dir, hidden, b)
 			restored = restored || failure == nil
-		case time.Since(time.Unix(b.since, 0)) > binTime:
+		case time.Since(time.Unix(b.since, 0)) > binTime, prefix == leavingPrefix && d.finished(hidden, b):
 			failure = d.within.Remove(hidden)
 		}
 		if !errors.Is(failure, fs.ErrNotExist) { // another flow may read this folder too
