@@ -3,20 +3,28 @@
 package cluster
 
 import (
+	"cmp"
 	"flag"
-	"fmt"
+	"maps"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/sluicemq/sluice/integration/faultdisk"
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
 
 var (
-	seed       = flag.Uint64("seed", 1, "fixes the faults, their victims and their lengths")
-	faultCount = flag.Int("faults", len(faults), "how many faults to inject")
-	onlyFault  = flag.String("fault", "", "inject only the fault of this `name`")
+	seed        = flag.Uint64("seed", 1, "fixes the faults, their victims and their lengths")
+	faultCount  = flag.Int("faults", 0, "how many faults to inject; by default one of each kind")
+	onlyFaults  = flag.String("fault", "nodes", "inject only the faults of these comma-separated `names`; also nodes, disks and all")
+	onlyCompany = flag.String("with", "", "give each fault of a disk the company of this `name`")
+	outageLimit = flag.Duration("outage", 15*time.Second, "the longest that a sound majority may leave a client unserved")
+	program     = flag.String("binary", "", "run this `program` in place of the checkout's")
+	keep        = flag.String("keep", "", "after a failure, copy the nodes' disks and whole logs into this `folder`")
 )
 
 // A fault harms the cluster, and returns the nodes that must go on serving and
@@ -28,7 +36,7 @@ type fault struct {
 
 type nodes = []*hubtest.Node
 
-var faults = []fault{
+var nodeFaults = []fault{
 	{"kill", func(r *run, victim *hubtest.Node) (_, _ nodes) {
 		victim.Kill()
 		return r.Others(victim), nil
@@ -44,14 +52,11 @@ var faults = []fault{
 		return nil, r.Running()
 	}},
 	{"freeze", func(r *run, victim *hubtest.Node) (_, _ nodes) {
-		victim.Freeze()
-		r.frozen = victim
+		r.freeze(victim)
 		return r.Others(victim), nil
 	}},
 	{"isolate", func(r *run, victim *hubtest.Node) (_, _ nodes) {
-		for _, n := range r.Others(victim) {
-			r.cut(victim, n)
-		}
+		r.isolate(victim)
 		return r.Others(victim), nodes{victim}
 	}},
 	{"one-way", func(r *run, victim *hubtest.Node) (_, _ nodes) {
@@ -78,13 +83,16 @@ var faults = []fault{
 	}},
 	// The node is back at once, in time to vote on who succeeds it.
 	{"wipe", func(r *run, victim *hubtest.Node) (_, _ nodes) {
-		victim.Wipe()
+		victim.Kill()
+		r.disks[victim].Wipe()
 		victim.Launch()
 		return r.Others(victim), nil
 	}},
 	{"rolling-restart", func(r *run, _ *hubtest.Node) (_, _ nodes) {
 		for _, i := range r.random.Perm(len(r.Nodes)) {
+			r.load.excuse(r.Nodes[i].Name)
 			r.Nodes[i].Restart()
+			r.load.owe(r.Nodes[i].Name)
 		}
 		return r.Nodes, nil
 	}},
@@ -95,66 +103,110 @@ type run struct {
 	*hubtest.Cluster
 	*network
 	t      *testing.T
+	disks  map[*hubtest.Node]*faultdisk.Disk
 	load   *load
 	random *rand.Rand
+	// chance is for choices that depend on what a disk holds, which no seed fixes.
+	chance    *rand.Rand
+	companies []company // yet to be drawn
+
+	// What the present fault has left for mend.
 	frozen *hubtest.Node
+	harmed harm
+
+	lostInCuts int
+	outages    map[string][]time.Duration // the longest of each fault, by its name
+}
+
+// chosenFaults returns those that -fault names.
+func chosenFaults(t *testing.T) (deck []fault) {
+	all := slices.Concat(nodeFaults, diskFaults)
+	groups := map[string][]fault{"nodes": nodeFaults, "disks": diskFaults, "all": all}
+	for _, f := range all {
+		groups[f.name] = []fault{f}
+	}
+	for name := range strings.SplitSeq(*onlyFaults, ",") {
+		if groups[name] == nil {
+			t.Fatalf("no fault is called %q", name)
+		}
+		deck = append(deck, groups[name]...)
+	}
+	return deck
 }
 
 func TestFaults(t *testing.T) {
 	t.Parallel()
-	if !inOwnNamespaces(t) {
+	if !hubtest.InOwnNamespaces(t) {
 		return
 	}
-	deck := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return *onlyFault != "" && f.name != *onlyFault })
-	if len(deck) == 0 {
-		t.Fatalf("no fault is called %q", *onlyFault)
-	}
-	r := &run{t: t, random: rand.New(rand.NewPCG(*seed, 0))}
-	r.network, r.Cluster = newNetwork(t, 3, laneConfig)
-	r.Start()
-	r.load = startLoad(t, r.Nodes)
-	r.mend()
-
-	start, counts := time.Now(), map[string]int{}
-	for i := range *faultCount {
+	deck, r := chosenFaults(t), startRun(t, *program)
+	start, count := time.Now(), cmp.Or(*faultCount, len(deck))
+	for i := range count {
 		if i%len(deck) == 0 {
 			r.random.Shuffle(len(deck), func(a, b int) { deck[a], deck[b] = deck[b], deck[a] })
 		}
-		f := deck[i%len(deck)]
 		// After one of each kind, a third of the faults end while the cluster still reacts.
-		r.suffer(i+1, f, r.random.IntN(3) == 0 && i >= len(deck))
-		counts[f.name]++
+		r.suffer(i+1, deck[i%len(deck)], r.random.IntN(3) == 0 && i >= len(deck))
 	}
 	totals := r.load.finish(r.Nodes[0])
-	t.Logf("seed %d: %d faults in %s and no violation; %v; %+v", *seed, *faultCount, time.Since(start).Round(time.Second), counts, totals)
+	t.Logf("seed %d: %d faults in %s; %+v; power cuts lost %d unsynced sectors and names",
+		*seed, count, time.Since(start).Round(time.Second), totals, r.lostInCuts)
+	for _, name := range slices.Sorted(maps.Keys(r.outages)) {
+		lengths := slices.Sorted(slices.Values(r.outages[name]))
+		t.Logf("%3d of %-15s median outage %4.1f s, longest %4.1f s", len(lengths), name, lengths[len(lengths)/2].Seconds(), slices.Max(lengths).Seconds())
+	}
+}
+
+func startRun(t *testing.T, binary string) *run {
+	r := &run{
+		t: t, disks: map[*hubtest.Node]*faultdisk.Disk{}, outages: map[string][]time.Duration{},
+		random: rand.New(rand.NewPCG(*seed, 0)), chance: rand.New(rand.NewPCG(*seed, 1)),
+	}
+	r.network, r.Cluster = newNetwork(t, 3, laneConfig)
+	for _, n := range r.Nodes {
+		n.Binary = binary
+		r.disks[n] = faultdisk.Mount(t, n.DataDir(), faultdisk.ByFileOrFolder)
+		t.Cleanup(func() {
+			if dir := filepath.Join(*keep, n.Name); t.Failed() && *keep != "" {
+				hubtest.Must(t, r.disks[n].Save(dir))
+				hubtest.WriteFile(t, dir+".log", n.Logs())
+			}
+		})
+	}
+	r.Start()
+	r.load = startLoad(t, r.Nodes)
+	r.load.awaitService(r.Nodes...)
+	r.mend()
+	return r
 }
 
 func (r *run) suffer(number int, f fault, brief bool) {
 	// Two victims in three lead a virtual host.
 	victim, role := r.Nodes[r.random.IntN(len(r.Nodes))], "any node"
-	if choice := r.random.IntN(3); choice < 2 {
-		vhost := []string{"/", "second"}[choice]
-		victim, role = leaderOf(r.t, r.Cluster, vhost), "the leader of "+vhost
+	if choice := r.random.IntN(3); choice < len(vhosts) {
+		victim, role = leaderOf(r.t, r.Cluster, vhosts[choice]), "the leader of "+vhosts[choice]
 	}
 	length := time.Duration(r.random.IntN(1000)) * time.Millisecond
 	start := time.Now()
 	r.t.Logf("%s fault %d: %s, on %s (%s)", start.Format("15:04:05.000"), number, f.name, victim.Name, role)
 
 	serving, cutOff := f.inject(r, victim)
+	for _, n := range r.Nodes {
+		if !slices.Contains(serving, n) {
+			r.load.excuse(n.Name)
+		}
+	}
 	for _, n := range cutOff {
 		r.load.cutOff(n.Name)
 	}
-	outcome := ""
 	switch {
 	case brief:
 		time.Sleep(6 * length)
 	case len(serving)+len(cutOff) == 0:
 		time.Sleep(5*time.Second + 6*length) // for an election, if there is to be one
 	default:
+		r.awaitRefusal()
 		r.load.awaitService(serving...)
-		if len(serving) > 0 {
-			outcome = fmt.Sprintf("served again after %.1f s, ", time.Since(start).Seconds())
-		}
 		for _, n := range cutOff {
 			n.Await("node "+n.Name+" to say that it is not ready", func() bool { return !n.Ready() })
 		}
@@ -167,23 +219,68 @@ func (r *run) suffer(number int, f fault, brief bool) {
 	}
 	ended := time.Now()
 	r.mend()
-	r.t.Logf("    %sended after %.1f s, whole %.1f s later", outcome, ended.Sub(start).Seconds(), time.Since(ended).Seconds())
+	longest := r.load.takeLongest()
+	r.outages[f.name] = append(r.outages[f.name], longest.length)
+	r.t.Logf("    ended after %.1f s, whole %.1f s later, longest outage %.1f s", ended.Sub(start).Seconds(), time.Since(ended).Seconds(), longest.length.Seconds())
+	if longest.length > *outageLimit {
+		r.t.Errorf("fault %d left %s unserved for %.1f s, until %s", number, longest.client, longest.length.Seconds(), longest.end.Format("15:04:05.000"))
+	}
 }
 
-// mend undoes any fault, and waits until the cluster could bear the loss of a disk.
+func (r *run) freeze(n *hubtest.Node) {
+	n.Freeze()
+	r.frozen = n
+}
+
+func (r *run) isolate(victim *hubtest.Node) {
+	for _, n := range r.Nodes {
+		if n != victim {
+			r.cut(victim, n)
+		}
+	}
+}
+
+// mend ends any fault, though it repairs no file, and waits until the cluster could bear the loss of a disk.
 func (r *run) mend() {
+	harmed := r.harmed
+	r.harmed = harm{}
+	for _, n := range r.Nodes {
+		if !n.Running() && n.Wait() != -1 && (n != harmed.node || !harmed.mayRefuseToStart()) {
+			r.t.Fatalf("node %s exited by itself", n.Name)
+		}
+	}
 	r.load.healing()
 	r.heal()
 	if r.frozen != nil {
 		r.frozen.Thaw()
 		r.frozen = nil
 	}
+	if harmed.node != nil {
+		r.disks[harmed.node].Set(faultdisk.Sound)
+	}
+	r.awaitRecovery(harmed.node)
+	if harmed.node != nil {
+		r.examine(harmed)
+	}
+}
+
+// awaitRecovery starts the nodes that are down. Their clients are owed service at once,
+// but those of the node whose disk was harmed only when it is ready.
+func (r *run) awaitRecovery(harmed *hubtest.Node) {
 	for _, n := range r.Nodes {
-		if !n.Running() && n.Wait() != -1 {
-			r.t.Fatalf("node %s exited by itself", n.Name)
+		if !n.Running() {
+			r.revive(n)
+		}
+		if n != harmed {
+			r.load.owe(n.Name)
 		}
 	}
-	r.Start()
+	for _, n := range r.Nodes {
+		n.AwaitReady()
+		r.load.owe(n.Name)
+	}
 	r.load.awaitService(r.Nodes...)
-	awaitWhole(r.t, r.Nodes[0], len(r.Nodes))
+	for _, n := range r.Nodes {
+		awaitWhole(r.t, n, len(r.Nodes))
+	}
 }

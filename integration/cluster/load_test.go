@@ -39,6 +39,8 @@ var lanes = []lane{
 	{vhost: "second", queue: "transactions", protocol: "amqp", transactions: true},
 }
 
+var vhosts = []string{"/", "second"}
+
 const laneConfig = `
 limits: {memory: 16MiB}
 queues: {confirms: &turns {single_active_consumer: true}, shared: {}, backlog: {}}
@@ -74,6 +76,7 @@ func idOf(body []byte) (m id, intact bool) {
 // A load keeps clients on the nodes of a cluster, and their history.
 type load struct {
 	*history
+	*outages
 	t       *testing.T
 	workers []*worker
 	ctx     context.Context
@@ -90,17 +93,29 @@ type worker struct {
 	failure  atomic.Pointer[error]
 }
 
+func (w *worker) String() string {
+	return fmt.Sprintf("the %s of %s on node %s", w.role, w.queue, w.node.Name)
+}
+
+// advance notes a confirmed round.
+func (l *load) advance(w *worker) {
+	w.progress.Add(1)
+	l.served(w.node.Name, w.String())
+}
+
 func startLoad(t *testing.T, nodes []*hubtest.Node) *load {
-	l := &load{history: newHistory(), t: t}
+	l := &load{history: newHistory(), outages: newOutages(), t: t}
 	l.ctx, l.stop = context.WithCancel(context.Background())
-	t.Cleanup(func() {
-		l.stop()
-		l.running.Wait()
-	})
+	t.Cleanup(l.halt)
 	for _, n := range nodes {
 		l.join(n)
 	}
 	return l
+}
+
+func (l *load) halt() {
+	l.stop()
+	l.running.Wait()
 }
 
 func (l *load) join(n *hubtest.Node) {
@@ -115,7 +130,7 @@ func (l *load) join(n *hubtest.Node) {
 				if err := l.send(c, s, sender, count, lane.transactions); err != nil {
 					return err
 				}
-				w.progress.Add(1)
+				l.advance(w)
 				time.Sleep(pause)
 			}
 		})
@@ -123,7 +138,7 @@ func (l *load) join(n *hubtest.Node) {
 			l.keep(&worker{lane: lane, node: n, role: "consumer"}, func(w *worker, c *connection, s speaker) error {
 				rounds := 2 + rand.IntN(12)
 				return l.consume(c, s, func([]id) bool {
-					w.progress.Add(1)
+					l.advance(w)
 					time.Sleep(10 * time.Millisecond) // so that a fault finds messages unacknowledged
 					rounds--
 					return lane.shared || rounds > 0
@@ -219,7 +234,7 @@ func (l *load) awaitService(nodes ...*hubtest.Node) {
 		var stalled []string
 		for w, goal := range goals {
 			if w.progress.Load() < goal {
-				text := fmt.Sprintf("the %s of %s on node %s", w.role, w.queue, w.node.Name)
+				text := w.String()
 				if err := w.failure.Load(); err != nil {
 					text += fmt.Sprintf(", whose last error was: %v", *err)
 				}
@@ -257,10 +272,10 @@ func (l *load) judge() {
 // finish stops the clients, empties every queue through one node, and judges the whole history.
 func (l *load) finish(n *hubtest.Node) totals {
 	l.t.Helper()
-	l.stop()
-	l.running.Wait()
+	l.halt()
 	for _, lane := range lanes {
-		err := l.drain(n, lane)
+		// Closed connections may have yet to give messages back.
+		err := l.drain(n, lane, func() bool { return len(l.owed(lane.queue)) > 0 })
 		if l.drained(lane.queue); err != nil {
 			l.t.Errorf("draining %s: %v", lane.queue, err)
 		}
@@ -271,9 +286,9 @@ func (l *load) finish(n *hubtest.Node) totals {
 }
 
 // drain reads up to a last message of its own, so it also meets whatever should
-// not be there, and then waits for what closed connections have yet to give back.
+// not be there, and then goes on for as long as more says so.
 // A leader may still move, which costs it a connection.
-func (l *load) drain(n *hubtest.Node, lane lane) error {
+func (l *load) drain(n *hubtest.Node, lane lane, more func() bool) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	idle := time.AfterFunc(hubtest.Patience, cancel)
@@ -292,7 +307,7 @@ func (l *load) drain(n *hubtest.Node, lane lane) error {
 		err := l.consume(c, s, func(settled []id) bool {
 			idle.Reset(hubtest.Patience)
 			atEnd = atEnd || slices.ContainsFunc(settled, func(m id) bool { return m.sender == last })
-			return !atEnd || len(l.owed(lane.queue)) > 0
+			return !atEnd || more()
 		})
 		if err != nil { // the last message may have gone with an unconfirmed acknowledgement
 			err = errors.Join(err, persist(sendLast))

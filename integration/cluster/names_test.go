@@ -17,7 +17,7 @@ import (
 // by DNS, and before those names resolve.
 func TestNodesShareOneFileAndFindEachOtherByName(t *testing.T) {
 	t.Parallel()
-	if !inOwnNamespaces(t) {
+	if !hubtest.InOwnNamespaces(t) {
 		return
 	}
 	m := readManifest(t)

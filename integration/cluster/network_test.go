@@ -3,10 +3,7 @@
 package cluster
 
 import (
-	"flag"
 	"fmt"
-	"net"
-	"os"
 	"os/exec"
 	"strings"
 	"syscall"
@@ -14,49 +11,6 @@ import (
 
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
-
-const insideVariable = "CLUSTER_TEST_IN_NAMESPACES"
-
-// inOwnNamespaces reports whether this process has user, network and mount
-// namespaces of its own. If not, it first runs the test in a process that has.
-// None of the namespaces has a name, so the kernel removes them, with their links
-// and rules, when the last process ends, however that happens.
-func inOwnNamespaces(t *testing.T) bool {
-	t.Helper()
-	if os.Getenv(insideVariable) != "" {
-		links, err := net.Interfaces()
-		hubtest.Must(t, err)
-		for _, link := range links {
-			if link.Flags&net.FlagUp != 0 {
-				t.Fatalf("%s is set, but this network is not new: %s is up", insideVariable, link.Name)
-			}
-		}
-		return true
-	}
-	hubtest.Binary(t) // while modules can still be fetched
-	cmd := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
-	flag.Visit(func(f *flag.Flag) {
-		if !strings.HasPrefix(f.Name, "test.") || f.Name == "test.timeout" {
-			cmd.Args = append(cmd.Args, fmt.Sprintf("-%s=%s", f.Name, f.Value))
-		}
-	})
-	if testing.Verbose() {
-		cmd.Args = append(cmd.Args, "-test.v")
-	}
-	cmd.Env = append(os.Environ(), insideVariable+"=1")
-	cmd.Stdout, cmd.Stderr = t.Output(), t.Output()
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags:   syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
-		Unshareflags: syscall.CLONE_NEWNS,
-		UidMappings:  []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
-		GidMappings:  []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
-		Pdeathsig:    syscall.SIGKILL,
-	}
-	if err := cmd.Run(); err != nil {
-		t.Fatalf("the test in its own namespaces: %v", err)
-	}
-	return false
-}
 
 // A network is a bridge in the test's namespace, with a host for each node.
 type network struct {
@@ -70,11 +24,16 @@ type host struct {
 	enter   []string
 }
 
-// newNetwork prepares a cluster whose nodes have a host each. Call it inOwnNamespaces.
+const chains = `add table ip faults
+add chain ip faults input { type filter hook input priority 0; }
+add chain ip faults output { type filter hook output priority 0; }
+`
+
+// newNetwork prepares a cluster whose nodes have a host each. Call it in hubtest.InOwnNamespaces.
 func newNetwork(t *testing.T, size int, config string) (*network, *hubtest.Cluster) {
 	t.Helper()
 	w := &network{t, map[*hubtest.Node]host{}}
-	w.run(nil, "link set lo up\nlink add switch type bridge\naddress add 10.0.0.254/24 dev switch\nlink set switch up\n", "ip", "-batch", "-")
+	w.run(nil, "link add switch type bridge\naddress add 10.0.0.254/24 dev switch\nlink set switch up\n", "ip", "-batch", "-")
 	c := newCluster(t, size, config)
 	for i, n := range c.Nodes {
 		sleep := exec.Command("sleep", "infinity")
@@ -83,7 +42,7 @@ func newNetwork(t *testing.T, size int, config string) (*network, *hubtest.Clust
 		h := host{fmt.Sprint("10.0.0.", i+1), []string{"nsenter", fmt.Sprintf("--net=/proc/%d/ns/net", pid)}}
 		w.run(nil, fmt.Sprintf("link add port%d type veth peer name eth0 netns %d\nlink set port%[1]d master switch up\n", i, pid), "ip", "-batch", "-")
 		w.run(h.enter, "link set lo up\naddress add "+h.address+"/24 dev eth0\nlink set eth0 up\n", "ip", "-batch", "-")
-		w.run(h.enter, "add table ip faults\nadd chain ip faults input { type filter hook input priority 0; }\n", "nft", "-f", "-")
+		w.run(h.enter, chains, "nft", "-f", "-")
 		w.hosts[n] = h
 		n.MoveTo(h.address, h.enter...)
 	}
@@ -110,6 +69,17 @@ func (w *network) cut(one, other *hubtest.Node) {
 	w.t.Helper()
 	w.drop(one, other)
 	w.drop(other, one)
+}
+
+// unplug keeps a host from sending anything to another host until plugIn. Clients still learn that its node has gone.
+func (w *network) unplug(n *hubtest.Node) {
+	w.t.Helper()
+	w.run(w.hosts[n].enter, "add rule ip faults output ip daddr != 10.0.0.254 drop\n", "nft", "-f", "-")
+}
+
+func (w *network) plugIn(n *hubtest.Node) {
+	w.t.Helper()
+	w.run(w.hosts[n].enter, "flush chain ip faults output\n", "nft", "-f", "-")
 }
 
 func (w *network) heal() {

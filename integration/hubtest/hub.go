@@ -28,6 +28,7 @@ type Hub struct {
 	t     T
 	addrs map[string]string
 	under []string // a command that runs serve, such as nsenter
+	runs  []*Process
 }
 
 // listeners are the ones that a hub opens by default.
@@ -127,7 +128,7 @@ func (h *Hub) Launch() {
 	}
 	p := Spawn(h.t, cmd)
 	p.name = "sluice in " + filepath.Base(h.Dir)
-	h.Process = p
+	h.Process, h.runs = p, append(h.runs, p)
 	h.t.Cleanup(func() {
 		p.Kill()
 		if _, report, found := strings.Cut(p.Log(), "WARNING: DATA RACE"); found {
@@ -135,6 +136,15 @@ func (h *Hub) Launch() {
 			h.t.Errorf("the hub has a data race:%s", report)
 		}
 	})
+}
+
+// Logs returns the logs of all the hub's runs, the oldest first.
+func (h *Hub) Logs() string {
+	var logs strings.Builder
+	for _, p := range h.runs {
+		logs.WriteString(p.Log())
+	}
+	return logs.String()
 }
 
 // Start starts the hub and waits until /readyz answers 200.
