@@ -40,23 +40,34 @@ type scene struct {
 	random        *rand.Rand
 	lanes         []*lane
 	deleted, kept *folder
+	// crash ends the hub.
+	crash func()
 }
 
 func TestKillsLoseNothingAndRepeatNothing(t *testing.T) {
-	s := newScene(t)
+	s := newScene(t, hubtest.New(t, config))
 	for kill := range *kills {
-		s.loadAndKill(t)
-		if t.Failed() {
-			t.Fatalf("at kill %d of seed %d", kill+1, *seed)
-		}
-		if s.random.IntN(4) == 0 {
-			s.hub.Launch()
-			s.dropFiles(t, 100*time.Millisecond)
-			s.hub.Kill()
-		}
-		s.hub.Start()
+		s.crashUnderLoad(t, kill)
 	}
+	s.audit(t)
+}
 
+// crashUnderLoad starts the hub again, and sometimes ends that start too.
+func (s *scene) crashUnderLoad(t *testing.T, round int) {
+	s.loadUntil(t, s.crash)
+	if t.Failed() {
+		t.Fatalf("in round %d of seed %d", round+1, *seed)
+	}
+	if s.random.IntN(4) == 0 {
+		s.hub.Launch()
+		s.dropFiles(t, 100*time.Millisecond)
+		s.crash()
+	}
+	s.hub.Start()
+}
+
+// audit empties every queue, and checks that it stays empty through one more crash.
+func (s *scene) audit(t *testing.T) {
 	for _, l := range s.lanes {
 		if err := l.drain(s.addrs, s.random); err != nil {
 			t.Errorf("queue %s: %v", l.queue, err)
@@ -70,7 +81,7 @@ func TestKillsLoseNothingAndRepeatNothing(t *testing.T) {
 		t.Errorf("%d of %d files were kept", left, s.kept.dropped)
 	}
 
-	s.hub.Kill()
+	s.crash()
 	s.hub.Start()
 	for _, l := range s.lanes {
 		if err := l.drain(s.addrs, s.random); err != nil {
@@ -80,12 +91,12 @@ func TestKillsLoseNothingAndRepeatNothing(t *testing.T) {
 	s.hub.Stop()
 }
 
-func newScene(t *testing.T) *scene {
+func newScene(t *testing.T, hub *hubtest.Hub) *scene {
 	amqp, amqpTx := side{"amqp", false}, side{"amqp", true}
 	stomp, stompTx := side{"stomp", false}, side{"stomp", true}
-	hub := hubtest.New(t, config)
 	s := &scene{
 		hub:     hub,
+		crash:   func() { hub.Kill() },
 		addrs:   map[string]string{"amqp": hub.Addr("amqp"), "stomp": hub.Addr("stomp")},
 		random:  rand.New(rand.NewPCG(*seed, 0)),
 		deleted: &folder{hub: hub, name: "deleted"},
@@ -116,14 +127,14 @@ func newScene(t *testing.T) *scene {
 	return s
 }
 
-// loadAndKill kills the hub at a random moment after every producer is under way.
+// loadUntil calls strike, which must end all connections, at a random moment after every producer is under way.
 // Consumers sit out some rounds, so that backlogs outgrow limits.memory.
-func (s *scene) loadAndKill(t *testing.T) {
+func (s *scene) loadUntil(t *testing.T, strike func()) {
 	killed, kill := context.WithCancel(t.Context())
 	var clients sync.WaitGroup
 	defer func() {
 		kill()
-		s.hub.Kill()
+		strike()
 		clients.Wait()
 	}()
 	run := func(l *lane, role string, work func(*rand.Rand) error) {

@@ -83,6 +83,9 @@ func (c *stompClient) await(command string) (frame, error) {
 		if err != nil || f.command == command {
 			return f, err
 		}
+		if f.command == "ERROR" {
+			return f, fmt.Errorf("ERROR frame %v", f.headers)
+		}
 		if f.command != "MESSAGE" {
 			return f, broken("%s frame %v", f.command, f.headers)
 		}
