@@ -8,7 +8,6 @@ import (
 	"mime"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
@@ -84,19 +83,6 @@ func getCopy(ctx context.Context, in *copyInput) (*huma.StreamResponse, error) {
 		// A browser must never show a stranger's file as a page of this origin.
 		w.Header().Set("Content-Type", "application/octet-stream")
 		w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": info.Name()}))
-		http.ServeContent(steadyAnswer{w, c.control}, r, "", info.ModTime(), file)
+		http.ServeContent(steadyAnswer{w, c}, r, "", info.ModTime(), file)
 	}}, nil
-}
-
-// A steadyAnswer may take as long as it needs, provided that the client keeps reading.
-type steadyAnswer struct {
-	http.ResponseWriter
-	control *http.ResponseController
-}
-
-func (a steadyAnswer) Write(p []byte) (int, error) {
-	if err := a.control.SetWriteDeadline(time.Now().Add(bodyPause)); err != nil {
-		return 0, err
-	}
-	return a.ResponseWriter.Write(p)
 }

@@ -53,14 +53,14 @@ func (s *Server) registerEvents(routes huma.API) {
 			if _, stopping := s.published(); stopping != nil {
 				err = huma.Error503ServiceUnavailable(stopping.Error())
 			}
-			_ = writeNow(w, appendEvent(nil, "end", api.Refusal{Status: statusOf(err), Detail: err.Error()})) // the client may have gone
+			_ = callOf(ctx).writeNow(w, appendEvent(nil, "end", api.Refusal{Status: statusOf(err), Detail: err.Error()})) // the client may have gone
 		}}, err
 	})
 }
 
 // stream ends only with an error.
 func (r *receiver) stream(ctx context.Context, w http.ResponseWriter, auto bool) error {
-	err := writeNow(w, appendEvent(nil, "receiver", api.Receiver{ID: r.id}))
+	err := callOf(ctx).writeNow(w, appendEvent(nil, "receiver", api.Receiver{ID: r.id}))
 	for err == nil {
 		var batch []api.Message
 		if batch, err = r.fetch(ctx, r.window, keepAlive); err != nil {
@@ -73,7 +73,7 @@ func (r *receiver) stream(ctx context.Context, w http.ResponseWriter, auto bool)
 		if len(batch) == 0 {
 			events = []byte(":\n\n")
 		}
-		if err = writeNow(w, events); err == nil && auto {
+		if err = callOf(ctx).writeNow(w, events); err == nil && auto {
 			err = r.settle(tagsOf(batch), broker.Settlement{Outcome: broker.Ack})
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"strconv"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
@@ -38,7 +37,7 @@ func registerExport(routes huma.API) {
 		search, err := in.resolve(ctx)
 		return &huma.StreamResponse{Body: func(stream huma.Context) {
 			_, w := humago.Unwrap(stream)
-			d := messageFile{w: w, format: archive.Formats[in.Format]}
+			d := messageFile{call: callOf(ctx), w: w, format: archive.Formats[in.Format]}
 			switch err := d.export(ctx, in.VHost, search); {
 			case err != nil && d.begun:
 				panic(http.ErrAbortHandler)
@@ -51,6 +50,7 @@ func registerExport(routes huma.API) {
 
 // A messageFile is an export on its way out.
 type messageFile struct {
+	call   *call
 	w      http.ResponseWriter
 	format archive.Format
 	begun  bool
@@ -86,17 +86,5 @@ func (d *messageFile) write(chunk []byte) error {
 		d.w.Header().Set("Content-Disposition", "attachment; filename=messages."+d.format.Extension)
 		d.begun = true
 	}
-	return writeNow(d.w, chunk)
-}
-
-// writeNow sends a part of an answer that may go on for as long as the client reads.
-func writeNow(w http.ResponseWriter, part []byte) error {
-	control := http.NewResponseController(w)
-	if err := control.SetWriteDeadline(time.Now().Add(answerTimeout)); err != nil {
-		return err
-	}
-	if _, err := w.Write(part); err != nil {
-		return err
-	}
-	return control.Flush()
+	return d.call.writeNow(d.w, chunk)
 }

@@ -135,7 +135,7 @@ func (s *Server) forward(w http.ResponseWriter, c *call, vhost string) (answered
 	}
 	if answered {
 		defer answer.Body.Close()
-		s.passBack(steadyAnswer{w, c.control}, answer)
+		s.passBack(steadyAnswer{w, c}, answer)
 	}
 	return answered
 }
@@ -213,7 +213,7 @@ type promptAnswer struct{ steadyAnswer }
 
 func (a promptAnswer) Write(p []byte) (int, error) {
 	n, err := a.steadyAnswer.Write(p)
-	return n, errors.Join(err, a.control.Flush())
+	return n, errors.Join(err, a.call.writeWithin(bodyPause, a.call.control.Flush))
 }
 
 // passEvents passes on only whole events, so that it can always add a last one.

@@ -120,7 +120,7 @@ func (c *call) persist(try func() []*share) ([]*share, error) {
 		}
 		select {
 		case <-time.After(gatherPause):
-		case <-c.stopping:
+		case <-c.stopping.Done():
 			return nil, err
 		case <-ctx.Done():
 			return nil, err

@@ -85,7 +85,7 @@ func (s *Server) backUp(c *call, _ *struct{}) (*huma.StreamResponse, error) {
 		w.Header().Set("Content-Disposition", `attachment; filename="sluice.backup"`)
 		// Before it starts, so that one which is broken off is on record too.
 		s.record(c, "backup", "", "", "")
-		if err := c.hub.Control.Backup(steadyAnswer{w, c.control}); err != nil {
+		if err := c.hub.Control.Backup(steadyAnswer{w, c}); err != nil {
 			s.log.Error("the backup failed", "error", err)
 			panic(http.ErrAbortHandler)
 		}

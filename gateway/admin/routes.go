@@ -67,12 +67,12 @@ type call struct {
 	control *http.ResponseController
 
 	peers    *peers // nil on a single node
-	stopping <-chan struct{}
+	stopping context.Context
 }
 
 // newCall returns a call that has neither hub nor caller yet.
 func (s *Server) newCall(w http.ResponseWriter, r *http.Request) *call {
-	return &call{request: r, control: http.NewResponseController(w), peers: s.peers.Load(), stopping: s.stopping.Done()}
+	return &call{request: r, control: http.NewResponseController(w), peers: s.peers.Load(), stopping: s.stopping}
 }
 
 type callKey struct{}
