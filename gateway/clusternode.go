@@ -26,7 +26,8 @@ type clusterNode struct {
 	hub     *Hub
 	started chan error                      // takes the outcome of the first adoption
 	filed   atomic.Pointer[map[string]bool] // the users that no run-time definition can change
-	storing sync.Mutex                      // makes checking a revision and storing the next one step
+	permits *flowPermits
+	storing sync.Mutex // makes checking a revision and storing the next one step
 
 	// Guarded by Hub.mu.
 	waiting   []admin.Listener // until there are users to log in
@@ -34,7 +35,6 @@ type clusterNode struct {
 	revision  uint64
 	rejected  map[string]string // the newest definitions, if they could not be adopted
 	complaint string            // why not, as last logged
-	flowing   map[string]bool   // by virtual host
 }
 
 // openNode opens the data folder and the node's port, and serves nothing yet.
@@ -44,7 +44,7 @@ func (h *Hub) openNode(c *Config) (err error) {
 	}
 	h.folder = h.cluster.Folder()
 	h.broker = broker.New(broker.Options{Users: h.users, Now: clock.Now, OpenLog: h.cluster.Log, Placed: true, FreeSpace: h.cluster.Free, Logger: h.log, Clerk: clerk{h.log}})
-	h.node = &clusterNode{Broker: h.broker, hub: h, started: make(chan error, 1), flowing: map[string]bool{}}
+	h.node = &clusterNode{Broker: h.broker, hub: h, started: make(chan error, 1), permits: newFlowPermits()}
 	h.users.Consult(h.node.askRegistrar)
 	h.users.Screen(h.node.screen)
 	h.admin.ReadyWith(h.cluster)
@@ -62,6 +62,7 @@ func (m *clusterNode) join(waiting []admin.Listener) {
 	h.cluster.Handle(keysService, func(conn net.Conn) { cluster.Answer(conn, h.ownKeyUses) })
 	h.cluster.Join(m, h.config.pins()[broker.DefaultHost])
 	h.connections.Go(func() { m.followDefinitions(h.serving) })
+	h.connections.Go(func() { m.startPermittedFlows(h.serving) })
 	h.connections.Go(func() { h.tendFlows(h.serving) })
 }
 
@@ -114,31 +115,40 @@ func (m *clusterNode) Open(vhost string) error {
 	return replayed.Serve()
 }
 
-// RunFlows implements cluster.Hub.
+// RunFlows implements cluster.Hub. It never waits for Hub.mu, so it leaves a start to startPermittedFlows.
 func (m *clusterNode) RunFlows(vhost string, run bool) {
-	h := m.hub
-	h.mu.Lock()
-	if run = run && !h.closed; m.flowing[vhost] == run {
-		h.mu.Unlock()
+	if run {
+		m.permits.grant(vhost)
 		return
 	}
-	m.flowing[vhost] = run
-	var stopping sync.WaitGroup
-	for key, f := range h.flows {
-		if key.vhost == vhost && !run {
-			f.claimed = false
-			stopping.Go(f.Stop)
-		}
+	permit := m.permits.withdraw(vhost)
+	if permit == nil {
+		return
 	}
-	if _, configured := h.config.vhosts()[vhost]; run && configured && h.flows != nil {
-		h.startFlowsOf(h.build, vhost)
-	}
-	h.mu.Unlock()
 	stopped := make(chan struct{})
-	go func() { stopping.Wait(); close(stopped) }()
+	go func() { permit.revoke(); close(stopped) }()
 	select {
 	case <-stopped:
-	case <-h.cluster.Life().Done(): // limits.stop_timeout has passed
+	case <-m.hub.cluster.Life().Done(): // limits.stop_timeout has passed
+	}
+}
+
+// startPermittedFlows starts the flows of each virtual host that gets a permit, until ctx ends.
+func (m *clusterNode) startPermittedFlows(ctx context.Context) {
+	h := m.hub
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-m.permits.granted:
+		}
+		h.mu.Lock()
+		for _, vhost := range m.permits.takeFresh() {
+			if _, configured := h.config.vhosts()[vhost]; configured && !h.closed && h.flows != nil {
+				h.startFlowsOf(h.build, vhost)
+			}
+		}
+		h.mu.Unlock()
 	}
 }
 

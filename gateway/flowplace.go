@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -64,15 +63,17 @@ func (c *Config) pins() map[string]string {
 	return pins
 }
 
-// hostsFlows reports whether a virtual host's background work belongs here. It needs mu.
-func (h *Hub) hostsFlows(vhost string) bool { return h.node == nil || h.node.flowing[vhost] }
+// permitFor returns nil unless a virtual host's background work belongs here.
+func (h *Hub) permitFor(vhost string) *flowPermit {
+	if h.node == nil {
+		return h.ownPermit
+	}
+	return h.node.permits.of(vhost)
+}
 
-// mayStart says why a flow must not run in this process. It needs mu.
+// mayStart says why a flow must not run in this process.
 func (h *Hub) mayStart(f *builtFlow) error {
-	switch node := f.settings.place.Node; {
-	case !h.hostsFlows(f.VHost):
-		return errors.New("the flow's virtual host is moving to another node; try again")
-	case h.node != nil && node != "" && node != h.cluster.Name():
+	if node := f.settings.place.Node; h.node != nil && node != "" && node != h.cluster.Name() {
 		return fmt.Errorf("the flow runs only on node %s, which does not serve its virtual host now", node)
 	}
 	return nil

@@ -22,8 +22,8 @@ type builtFlow struct {
 	settings *flowSettings
 	// ends and digest are for its flowRecord.
 	ends, digest string
-	// claimed says that startFlowsOf has seen to it since this node began to serve its virtual host. It needs Hub.mu.
-	claimed bool
+	// permit is the one under which startFlowsOf last saw to it, if any. It needs Hub.mu.
+	permit *flowPermit
 }
 
 // buildFlows returns c's flows. One whose settings have not changed is the one
@@ -90,9 +90,15 @@ func shownURLs(ends ...*endpoint.Settings) string {
 func (h *Hub) stopFlowsOutside(keep map[flowKey]*builtFlow) {
 	var stopping sync.WaitGroup
 	for key, f := range h.flows {
-		if keep[key] != f {
-			stopping.Go(f.Stop)
+		if keep[key] == f {
+			continue
 		}
+		stopping.Go(func() {
+			f.Stop()
+			if f.permit != nil {
+				f.permit.forget(f)
+			}
+		})
 	}
 	stopping.Wait()
 }

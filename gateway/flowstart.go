@@ -9,18 +9,20 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 )
 
-// startFlows is startFlowsOf for each virtual host that is served here. It needs mu.
+// startFlows is startFlowsOf for each virtual host. It needs mu.
 func (h *Hub) startFlows(b build) {
 	for vhost := range b.config.vhosts() {
-		if h.hostsFlows(vhost) {
-			h.startFlowsOf(b, vhost)
-		}
+		h.startFlowsOf(b, vhost)
 	}
 }
 
-// startFlowsOf starts those of a virtual host's flows that should run, and tidies up after those
+// startFlowsOf starts those of a virtual host's flows that should run here, and tidies up after those
 // that are gone. It needs mu, so that no flow comes back while its keys go.
 func (h *Hub) startFlowsOf(b build, vhost string) {
+	permit := h.permitFor(vhost)
+	if permit == nil {
+		return
+	}
 	flows := map[string]*builtFlow{}
 	for name := range b.config.vhosts()[vhost].Flows {
 		flows[name] = b.flows[flowKey{vhost, name}]
@@ -37,9 +39,9 @@ func (h *Hub) startFlowsOf(b build, vhost string) {
 	// All subscriptions are there before any flow sends.
 	var fresh []*builtFlow
 	for name, f := range flows {
-		if !f.claimed {
+		if f.permit != permit {
 			f.Claim(records[name].ID)
-			f.claimed, fresh = true, append(fresh, f)
+			f.permit, fresh = permit, append(fresh, f)
 		}
 	}
 	for _, f := range fresh {
@@ -52,7 +54,7 @@ func (h *Hub) startFlowsOf(b build, vhost string) {
 		case cause != nil:
 			h.log.Warn("a flow does not run", "vhost", vhost, "flow", f.Name, "cause", cause)
 		default:
-			f.Start()
+			permit.start(f)
 		}
 	}
 }
@@ -97,7 +99,7 @@ func (h *Hub) recordFlows(vhost string, flows map[string]*builtFlow) (flowRecord
 
 // setStopped carries out an operator's stop or start, and remembers it. It needs mu.
 func (h *Hub) setStopped(f *builtFlow, stopped bool) error {
-	if !f.claimed {
+	if f.permit == nil || f.permit != h.permitFor(f.VHost) {
 		return errors.New("the flow's virtual host is moving to another node, or recovering; try again")
 	}
 	if stopped {
@@ -119,7 +121,7 @@ func (h *Hub) setStopped(f *builtFlow, stopped bool) error {
 		r[f.Name] = record
 	})
 	if err == nil && !stopped {
-		f.Start()
+		f.permit.start(f)
 	}
 	return err
 }

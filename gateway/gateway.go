@@ -35,10 +35,12 @@ type Hub struct {
 	store   *store.Store  // nil in a cluster
 	cluster *cluster.Node // nil on a single node
 	node    *clusterNode  // likewise
-	users   *access.Directory
-	broker  *broker.Broker
-	admin   *admin.Server
-	servers atomic.Pointer[servers]
+	// ownPermit is for all flows of a single node, and is never revoked.
+	ownPermit *flowPermit
+	users     *access.Directory
+	broker    *broker.Broker
+	admin     *admin.Server
+	servers   atomic.Pointer[servers]
 
 	peers    admin.Peers // nil on a single node
 	arrivals turnstile   // the clients that other nodes have passed on
@@ -60,7 +62,7 @@ type Hub struct {
 // nil, the hub logs to standard error as the configuration says. A node of a cluster
 // also waits for a majority of the nodes.
 func Start(ctx context.Context, c *Config, log *slog.Logger) (*Hub, error) {
-	h := &Hub{log: log, build: build{config: c}, users: access.NewDirectory(), flowsWait: make(chan struct{}, 1)}
+	h := &Hub{log: log, build: build{config: c}, users: access.NewDirectory(), ownPermit: newFlowPermit(), flowsWait: make(chan struct{}, 1)}
 	if h.level.Set(c.settings.Log.Level); log == nil {
 		h.log = standardLog(c.settings.Log, &h.level)
 	}
