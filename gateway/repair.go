@@ -7,18 +7,23 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/gateway/internal/replica"
 	"github.com/sluicemq/sluice/gateway/internal/store"
 )
 
 // Verify checks a data folder that no hub has open, and changes nothing. It writes
 // what it finds to report, and returns an error if that includes damage.
 func Verify(dir string, report io.Writer) error {
-	findings, err := store.Verify(dir)
+	wayOut := "restore a backup, or salvage the rest with: sluice repair --data " + dir
+	findings, err := store.Verify(dir, func(replicas string) ([]store.Finding, error) {
+		wayOut = "start the node, and it replaces what is damaged with a copy from the others"
+		return replica.Verify(replicas)
+	})
 	if err != nil {
 		return err
 	}
 	if _, err = io.WriteString(report, describeFindings(findings)); err == nil && store.Damaged(findings) {
-		err = fmt.Errorf("%s is damaged; restore a backup, or salvage the rest with: sluice repair --data %[1]s", dir)
+		err = fmt.Errorf("%s is damaged; %s", dir, wayOut)
 	}
 	return err
 }
@@ -42,7 +47,11 @@ func Repair(dir string, report io.Writer) error {
 func describeFindings(findings []store.Finding) string {
 	var text strings.Builder
 	for _, f := range findings {
-		fmt.Fprintf(&text, "virtual host %q: %d sound records\n", f.Host, f.Records)
+		if f.Host != "" {
+			fmt.Fprintf(&text, "virtual host %q: %d sound records\n", f.Host, f.Records)
+		} else if len(f.Damage)+len(f.Notes) > 0 {
+			fmt.Fprintln(&text, "the list of the cluster's members and journals:")
+		}
 		for _, line := range slices.Concat(f.Damage, f.Notes) {
 			fmt.Fprintf(&text, "  %s\n", line)
 		}

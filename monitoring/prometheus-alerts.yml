@@ -111,6 +111,28 @@ groups:
           summary: "{{ $labels.instance }} does not hear from the node {{ $labels.node }}"
           description: Stop no other node until it is back.
 
+      - alert: SluiceNodeStorageFailed
+        expr: sluice_cluster_node_storage_failed == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The node {{ $labels.node }} cannot repair its storage"
+          description: Its disk fails or is full, or it knows of no sound copy. `sluice cluster` says which. Stop no other node.
+
+      - alert: SluiceReplicaDamaged
+        expr: sluice_cluster_replica_damaged == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The replica of {{ $labels.vhost }} on the node {{ $labels.node }} is damaged"
+          description: It is rebuilt from a sound one. Stop no other node until then.
+
+      - alert: SluiceNodeStorageFaults
+        expr: increase(sluice_cluster_node_storage_faults_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The storage of the node {{ $labels.node }} has had a fault in the last hour"
+          description: Its log has the cause. It may have repaired that by now, but its disk may be wearing out.
+
       - alert: SluiceReplicaBehind
         expr: sluice_cluster_replica_current == 0
         for: 15m

@@ -18,7 +18,14 @@ func TestClusterProblems(t *testing.T) {
 		`no node serves the virtual host "/"`: func(s *cluster.Status) {
 			s.VHosts[0].Leader, s.VHosts[0].Replicas[1].Current = "", false
 		},
-		`node b has yet to catch up with the virtual host "/"`: func(s *cluster.Status) { s.VHosts[0].Replicas[1].Current = false },
+		`node b has yet to catch up with the virtual host "/"`:        func(s *cluster.Status) { s.VHosts[0].Replicas[1].Current = false },
+		`node b has yet to check its replica of the virtual host "/"`: func(s *cluster.Status) { s.VHosts[0].Replicas[1].Condition = "unchecked" },
+		"node b is not ready: storage has failed": func(s *cluster.Status) {
+			s.Members[1].Ready, s.Members[1].Unfit, s.Members[1].Problem, s.VHosts[0].Replicas[1].Current = false, true, "storage has failed", false
+		},
+		"node b has yet to catch up with the list of the cluster's members and journals":                   func(s *cluster.Status) { s.Members[1].Behind = true },
+		"the volume of node b is nearly full, so senders are refused whenever it is needed for a majority": func(s *cluster.Status) { s.Members[1].Cramped = true },
+		"the nodes are electing the one that keeps the list of members and journals":                       func(s *cluster.Status) { s.Leaderless = true },
 		`the virtual host "/" has only 2 replicas, and would not outlast the loss of one; a third node must join or catch up`: func(s *cluster.Status) {
 			s.VHosts[0].Replicas = s.VHosts[0].Replicas[:2]
 		},

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/gateway/internal/peer"
+	"github.com/sluicemq/sluice/gateway/internal/replica"
 	"github.com/sluicemq/sluice/internal/clock"
 )
 
@@ -29,19 +30,37 @@ const (
 	proveService = "hub.prove"
 )
 
-// An admission is what a peer tells a node that has an empty folder.
+// A question comes from a node that cannot trust its folder.
+type question struct {
+	Node string `json:"node"`
+	// Copies says that it is about to copy from the others, who check their files first.
+	Copies bool `json:"copies,omitempty"`
+}
+
+// An admission answers it.
 type admission struct {
 	Node string `json:"node"`
 	// Joined says that the peer's own folder has been part of a working cluster.
 	Joined bool `json:"joined"`
 	// Proved says that every journal has confirmed a write since the question.
 	Proved bool `json:"proved"`
+	// Checking says that the peer has yet to read its files to the end.
+	Checking bool `json:"checking,omitempty"`
+	// Damaged says that it has damaged files itself, or lacks a Raft log. Absent says that it does not vote now for another reason.
+	Damaged bool `json:"damaged,omitempty"`
+	Absent  bool `json:"absent,omitempty"`
+	// Copies has the ends of its sound replicas' logs.
+	Copies map[string]replica.Position `json:"copies,omitempty"`
+}
+
+func isProved(answers []admission) bool {
+	return slices.ContainsFunc(answers, func(a admission) bool { return a.Proved }) && !slices.ContainsFunc(answers, func(a admission) bool { return a.Checking })
 }
 
 // awaitAdmission returns false if the node closes first.
 func (n *Node) awaitAdmission() bool {
 	for warned := map[string]time.Time{}; ; {
-		answers, failures := n.askPeers()
+		answers, failures := n.askPeers(question{Node: n.Name(), Copies: true})
 		err := admitted(answers, slices.Sorted(maps.Keys(failures)))
 		if err == nil {
 			n.update(func() { n.admitters = answers })
@@ -69,27 +88,21 @@ func (n *Node) awaitAdmission() bool {
 
 // admitted returns why a node with an empty folder must still wait.
 func admitted(answers []admission, silent []string) error {
-	joined := 0
-	for _, a := range answers {
-		if a.Proved {
-			return nil
-		} else if a.Joined {
-			joined++
-		}
+	if isProved(answers) {
+		return nil
 	}
+	joined := count(answers, func(a admission) bool { return a.Joined })
 	switch {
 	case len(silent) > 0 && joined == 0:
 		return fmt.Errorf("no majority: a node with an empty data folder waits for a working cluster or, to start one, for all peers; no answer from %s", strings.Join(silent, ", "))
-	case len(silent) > 0 || joined > len(answers)/2:
+	case len(silent) > 0 || count(answers, func(a admission) bool { return a.Joined && !a.Damaged }) > len(answers)/2:
 		return errors.New("no majority: this node has an empty data folder, and joins once the others serve every virtual host without it")
 	}
 	return nil
 }
 
-// askPeers ends early once one has the proof.
-func (n *Node) askPeers() (answers []admission, failures map[string]error) {
-	ctx, cancel := context.WithCancel(n.running)
-	defer cancel()
+// askPeers gives an empty answer for this node.
+func (n *Node) askPeers(q question) (answers []admission, failures map[string]error) {
 	var (
 		mu     sync.Mutex
 		asking sync.WaitGroup
@@ -100,14 +113,14 @@ func (n *Node) askPeers() (answers []admission, failures map[string]error) {
 			a := admission{Node: n.Name()}
 			var err error
 			if address != n.address { // its own name may not resolve yet
-				a, err = call[admission](ctx, func(ctx context.Context) (net.Conn, error) { return n.port.Dial(ctx, address, admitService) }, struct{}{})
+				a, err = call[admission](n.running, n.dialler(address, admitService), q)
 			}
 			mu.Lock()
 			defer mu.Unlock()
 			if err != nil {
 				failures[address] = err
-			} else if answers = append(answers, a); a.Proved {
-				cancel()
+			} else {
+				answers = append(answers, a)
 			}
 		})
 	}
@@ -116,15 +129,48 @@ func (n *Node) askPeers() (answers []admission, failures map[string]error) {
 }
 
 func (n *Node) serveAdmit(conn net.Conn) {
-	Answer(conn, func(struct{}) (admission, error) {
-		return admission{Node: n.Name(), Joined: n.replica.Joined(), Proved: n.prove()}, nil
+	Answer(conn, func(q question) (admission, error) {
+		a := admission{Node: n.Name()}
+		if q.Node == n.Name() {
+			return a, nil // under another of its addresses
+		}
+		a.Joined = n.replica.Joined()
+		if a.Checking = q.Copies && a.Joined && !n.checkReplicas(); !a.Checking {
+			a.Proved, a.Copies = n.prove(q.Node), n.replica.Copies()
+		}
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		a.Damaged, a.Absent = n.fault.damage() != nil || n.replica.LacksLog(), n.unfit() || n.doubting
+		a.Proved = a.Proved && !n.unfit()
+		return a, nil
 	})
 }
 
-// prove reports whether every journal confirms a write.
-func (n *Node) prove() bool {
+// checkTime is how long a call waits for this node's replicas to be read. They are read to the end in any case.
+const checkTime = time.Second
+
+func (n *Node) checkReplicas() (done bool) {
+	ctx, cancel := context.WithTimeout(n.running, checkTime)
+	defer cancel()
+	return n.replica.Check(ctx)
+}
+
+// membersAgreeWithout reports whether a majority has the coordinator's list of members and journals, that node aside.
+func (n *Node) membersAgreeWithout(node string) bool {
+	coordinator := n.reports[n.survey.Coordinator]
+	if coordinator == nil || !coordinator.live() {
+		return false
+	}
+	agreeing := slices.DeleteFunc(slices.Clone(coordinator.Members), func(member string) bool {
+		return member == node || member == replica.PeerID(node) || slices.Contains(coordinator.Behind, member)
+	})
+	return len(agreeing) > len(coordinator.Members)/2
+}
+
+// prove reports whether every journal confirms a write while that node is away.
+func (n *Node) prove(without string) bool {
 	n.mu.Lock()
-	served, known := map[string][]string{}, n.plan.VHosts != nil && len(n.unserved()) == 0
+	served, known := map[string][]string{}, n.plan.VHosts != nil && len(n.unserved()) == 0 && !n.unfit() && n.membersAgreeWithout(without)
 	for vhost, node := range n.view.servers {
 		served[node] = append(served[node], vhost)
 	}

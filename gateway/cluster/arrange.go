@@ -15,17 +15,13 @@ import (
 	"github.com/sluicemq/sluice/internal/clock"
 )
 
-const (
-	// steadyTime is how long a node must have been up, and a virtual host in place,
-	// before clients are disturbed for the sake of balance.
-	steadyTime = 15 * time.Second
-
-	moveService = "hub.move"
-)
+// steadyTime is how long a node must have been up, and a virtual host in place,
+// before clients are disturbed for the sake of balance.
+const steadyTime = 15 * time.Second
 
 // replicaCount returns how many replicas a journal can have now, or 0 if it is too early to make one.
 func (n *Node) replicaCount() int {
-	up := len(n.view.nodes)
+	up := len(n.voters())
 	// Any node of a new cluster may hold a backup, so all must have been heard.
 	if up < 2 || n.survey.Coordinator == "" || n.plan.VHosts == nil && !n.hearsAll() {
 		return 0
@@ -37,17 +33,17 @@ func (n *Node) replicaCount() int {
 // hearsAll cannot go by Raft alone, whose size falls to two while a new cluster's first leader adds the others.
 func (n *Node) hearsAll() bool {
 	for _, a := range n.admitters {
-		if _, up := n.view.nodes[a.Node]; !up {
+		if !n.votes(a.Node) {
 			return false
 		}
 	}
-	return len(n.view.nodes) >= max(n.survey.Size, len(n.members))
+	return len(n.voters()) >= max(n.survey.Size, len(n.members))
 }
 
 // makeJournals creates those that the plan needs and the cluster lacks.
 func (n *Node) makeJournals() {
 	n.mu.Lock()
-	replicas, up, seeding := n.replicaCount(), len(n.view.nodes), n.seeding
+	replicas, up, seeding := n.replicaCount(), len(n.voters()), n.seeding
 	homes := n.homes()
 	n.mu.Unlock()
 	if replicas == 0 {
@@ -78,7 +74,7 @@ func (n *Node) homes() map[string]string {
 			return nil
 		}
 	}
-	homes, load, nodes := map[string]string{}, n.load(), slices.Sorted(maps.Keys(n.view.nodes))
+	homes, load, nodes := map[string]string{}, n.load(), n.voters()
 	for _, vhost := range n.unserved() {
 		if len(nodes) == 0 {
 			break
@@ -122,10 +118,9 @@ func (n *Node) nextStep() func() error {
 	if n.declines() {
 		return nil
 	}
-	replicas := min(n.settings.replicas(), len(n.view.nodes))
+	replicas := min(n.settings.replicas(), len(n.voters()))
 	for vhost, j := range n.survey.Journals {
 		pin, named := n.wanted()[vhost]
-		_, pinIsUp := n.view.nodes[pin]
 		switch t := n.tenures[vhost]; {
 		case j.Leader != n.Name() || j.Loading || j.Changing:
 		case j.Replicas < replicas:
@@ -137,7 +132,7 @@ func (n *Node) nextStep() func() error {
 					return func() error { return n.replica.PassLead(n.running, vhost, node) }
 				}
 			}
-		case t == nil || !t.serving || pin == n.Name() || !pinIsUp:
+		case t == nil || !t.serving || pin == n.Name() || !n.votes(pin):
 		case !n.keeps(pin, vhost):
 			return func() error { return n.bringReplica(n.running, vhost, pin) }
 		case slices.Contains(n.candidates(vhost), pin) && time.Since(n.passed[vhost]) > steadyTime:
@@ -149,10 +144,12 @@ func (n *Node) nextStep() func() error {
 }
 
 // balance hands one virtual host on, if this node has the most and another has two fewer.
+// An imbalance that an operator has made is left alone.
 func (n *Node) balance() func() error {
-	load := n.load()
+	load, unmoved := n.load(), n.loadWithoutMoves()
+	excess := func(node string) int { return min(load[node], unmoved[node]) }
 	for node := range n.view.nodes {
-		if (load[node] > load[n.Name()] || load[node] == load[n.Name()] && node < n.Name()) && n.hasSpare(node) {
+		if (excess(node) > excess(n.Name()) || excess(node) == excess(n.Name()) && node < n.Name()) && n.hasSpare(node) {
 			return nil
 		}
 	}
@@ -160,13 +157,13 @@ func (n *Node) balance() func() error {
 		return nil
 	}
 	for _, node := range slices.Sorted(maps.Keys(n.view.nodes)) {
-		if load[node]+2 > load[n.Name()] || !n.view.nodes[node].ready || n.reports[node].Uptime < steadyTime {
+		if load[node]+2 > load[n.Name()] || unmoved[node]+2 > unmoved[n.Name()] || !n.view.nodes[node].ready || n.reports[node].Uptime < steadyTime {
 			continue
 		}
 		// The default virtual host sorts first, and is moved last.
 		for _, vhost := range slices.Backward(slices.Sorted(maps.Keys(n.tenures))) {
 			switch t := n.tenures[vhost]; {
-			case !t.serving || n.wanted()[vhost] != "" || time.Since(t.since) < steadyTime:
+			case !t.serving || n.wanted()[vhost] != "" || t.movedFrom != "" || time.Since(t.since) < steadyTime:
 			case n.survey.Journals[vhost].Changing:
 				return nil
 			case !n.keeps(node, vhost):
@@ -182,8 +179,8 @@ func (n *Node) balance() func() error {
 
 // hasSpare reports whether a node serves a virtual host that is free to move.
 func (n *Node) hasSpare(node string) bool {
-	for vhost := range n.reports[node].Serves {
-		if n.wanted()[vhost] == "" {
+	for vhost, c := range n.reports[node].Serves {
+		if n.wanted()[vhost] == "" && c.MovedFrom == "" {
 			return true
 		}
 	}
@@ -203,74 +200,17 @@ func (n *Node) bringReplica(ctx context.Context, vhost, node string) error {
 	return n.replica.MoveReplica(ctx, vhost, from.Node, node)
 }
 
-type moveRequest struct {
-	VHost string `json:"vhost"`
-	To    string `json:"to"`
-}
-
-// Move hands a virtual host over to a node, and returns once that serves it. Its clients
-// have to connect again. It may move on later, if that leaves the nodes out of balance.
-func (n *Node) Move(ctx context.Context, vhost, node string) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	n.mu.Lock()
-	pin, named := n.wanted()[vhost]
-	target, up := n.view.nodes[node]
-	n.mu.Unlock()
-	switch {
-	case !named:
-		return fmt.Errorf("there is no virtual host %q", vhost)
-	case target.outdated:
-		return fmt.Errorf("node %s lacks the cluster's definitions; sluice cluster has the cause", node)
-	case !up || target.draining:
-		return fmt.Errorf("no node called %q is up", node)
-	case pin != "" && pin != node:
-		return fmt.Errorf("a flow ties virtual host %q to node %s", vhost, pin)
-	}
-	for {
-		server, err := n.Await(ctx, vhost)
-		if err != nil || server == node {
-			return err
-		}
-		if _, err = Call[struct{}](ctx, n, server, moveService, moveRequest{vhost, node}); err != nil {
-			return err
-		}
-		wait, cancel := context.WithTimeout(ctx, time.Second)
-		n.until(wait, func() bool { return n.view.servers[vhost] != server })
-		if cancel(); ctx.Err() != nil {
-			return fmt.Errorf("node %s has not caught up with virtual host %q yet; try again later", node, vhost)
-		}
-	}
-}
-
-// serveMove takes the next step of a move.
-func (n *Node) serveMove(conn net.Conn) {
-	Answer(conn, func(move moveRequest) (struct{}, error) {
-		n.mu.Lock()
-		t := n.tenures[move.VHost]
-		needsReplica := t != nil && t.serving && !n.keeps(move.To, move.VHost) && !n.survey.Journals[move.VHost].Changing
-		if t != nil && slices.Contains(n.candidates(move.VHost), move.To) {
-			t.ask(move.To)
-		}
-		n.mu.Unlock()
-		if needsReplica {
-			return struct{}{}, n.bringReplica(n.running, move.VHost, move.To)
-		}
-		return struct{}{}, nil
-	})
-}
-
 // Remove takes a node out of the cluster. What it serves moves first, and its
 // replicas are rebuilt on nodes that have none, now or when such a node joins.
 func (n *Node) Remove(ctx context.Context, node string) error {
 	n.mu.Lock()
 	members, staying := n.memberNames(), 0
 	for _, name := range members {
-		if _, up := n.view.nodes[name]; up && name != node {
+		if n.votes(name) && name != node {
 			staying++
 		}
 	}
-	_, up := n.view.nodes[node]
+	up := n.votes(node)
 	n.mu.Unlock()
 	switch left := len(members) - 1; {
 	case !slices.Contains(members, node) && !slices.Contains(members, replica.PeerID(node)):

@@ -17,8 +17,11 @@ func (n *Node) HandOver(ctx context.Context) {
 	n.passAll(ctx)
 }
 
+// unfit reports whether the node's storage has a fault, or does not answer.
+func (n *Node) unfit() bool { return n.fault != nil || n.stalled }
+
 // declines reports whether the node passes on any lead that it is given.
-func (n *Node) declines() bool { return n.draining || time.Now().Before(n.leaving) }
+func (n *Node) declines() bool { return n.draining || n.unfit() || time.Now().Before(n.leaving) }
 
 func (n *Node) passAll(ctx context.Context) {
 	n.mu.Lock()

@@ -73,7 +73,6 @@ type Node struct {
 	seeding  bool
 	joined   bool // the data folder says so
 	survey   replica.Survey
-	broken   error // why storage does not run
 	stranger error // names a peer that has another secret
 	tenures  map[string]*tenure
 	caughtUp map[string]bool      // the replicas here that have once been current
@@ -83,6 +82,14 @@ type Node struct {
 	members  []string // as the coordinator last listed them
 	view     view
 	changed  chan struct{}
+
+	fault       *fault // nil while storage is sound
+	faults      int    // since the start
+	stalled     bool
+	doubting    bool                     // it abstains
+	recovered   bool                     // it has been ready since storage started
+	standstills map[[2]string]standstill // by virtual host and node
+	invited     map[string]invitation
 
 	admitters []admission // the answers on which it joined, if it did so since the start
 	rejection error       // why the hub cannot use the cluster's definitions
@@ -104,7 +111,7 @@ func Open(settings Settings, dir, version string, log *slog.Logger) (*Node, erro
 	n := &Node{
 		settings: settings, address: address, version: version, log: log, started: time.Now(),
 		tenures: map[string]*tenure{}, caughtUp: map[string]bool{}, passed: map[string]time.Time{}, promised: map[string]string{},
-		reports: map[string]*report{}, changed: make(chan struct{}),
+		reports: map[string]*report{}, invited: map[string]invitation{}, changed: make(chan struct{}),
 	}
 	n.outside = errors.New("the hub is starting")
 	n.settings.Peers = settings.members(address)
@@ -134,25 +141,18 @@ func Open(settings Settings, dir, version string, log *slog.Logger) (*Node, erro
 func (n *Node) Join(hub Hub, pin string) {
 	n.update(func() { n.hub, n.firstPin = hub, pin })
 	n.Handle(admitService, n.serveAdmit)
-	n.workers.Go(func() {
-		if !n.replica.Joined() && !n.awaitAdmission() {
-			return
-		}
-		if err := n.replica.Start(); err != nil {
-			n.stop(err)
-			return
-		}
-		n.update(func() { n.outside = nil })
-		n.Handle(proveService, n.serveProve)
-		n.Handle(moveService, n.serveMove)
-		n.Handle(leaveService, n.serveLeave)
-		n.every(leadInterval, n.followLeads)
-		n.every(surveyInterval, n.takeSurvey)
-		n.every(reportInterval, n.announce)
-		n.every(surveyInterval, n.makeJournals)
-		n.every(time.Second, n.arrange)
-		n.every(5*time.Second, n.checkSecrets)
-	})
+	n.Handle(reportService, n.serveReport)
+	n.Handle(proveService, n.serveProve)
+	n.Handle(moveService, n.serveMove)
+	n.Handle(leaveService, n.serveLeave)
+	n.workers.Go(n.keepStorage)
+	n.every(leadInterval, n.followLeads)
+	n.every(surveyInterval, n.takeSurvey)
+	n.every(reportInterval, n.announce)
+	n.every(reportInterval, n.exchangeReports)
+	n.every(surveyInterval, n.makeJournals)
+	n.every(time.Second, n.arrange)
+	n.every(5*time.Second, n.checkSecrets)
 }
 
 func (n *Node) every(interval time.Duration, work func()) {
@@ -191,7 +191,7 @@ func (n *Node) Free() (int64, error) {
 	n.free = own
 	all := []int64{own}
 	for name, r := range n.reports {
-		if name != n.Name() && r.live() && r.Free > 0 {
+		if name != n.Name() && r.live() && !r.Off && r.Free > 0 {
 			all = append(all, r.Free)
 		}
 	}

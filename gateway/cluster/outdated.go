@@ -86,6 +86,8 @@ func (n *Node) explained() string {
 	switch err := n.problem(); {
 	case err == nil:
 		return ""
+	case n.fault != nil && errors.Is(err, n.fault):
+		return n.fault.detail()
 	case errors.Is(err, errRejected):
 		return fmt.Sprintf("it cannot use the cluster's definitions: %v", n.rejection)
 	default:

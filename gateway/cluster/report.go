@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/gateway/internal/replica"
 )
 
 const (
@@ -37,16 +38,23 @@ type report struct {
 	Draining bool `json:"draining,omitempty"`
 	// Gone is set by a node that has closed, or been removed.
 	Gone bool `json:"gone,omitempty"`
+	// Off says that its storage is stopped or does not answer, and Unfit that a fault is the cause. Faults counts those since its start.
+	Off    bool `json:"off,omitempty"`
+	Unfit  bool `json:"unfit,omitempty"`
+	Faults int  `json:"faults,omitempty"`
 
 	Planned  bool              `json:"planned,omitempty"`
 	Revision uint64            `json:"revision,omitempty"`
 	Outdated bool              `json:"outdated,omitempty"`
 	Digests  map[string]string `json:"digests,omitempty"`
 	// Lacks are the virtual hosts of its plan that nobody serves.
-	Lacks   []string          `json:"lacks,omitempty"`
-	Holds   map[string]uint64 `json:"holds,omitempty"` // the newest record of each replica
-	Serves  map[string]claim  `json:"serves,omitempty"`
-	Members []string          `json:"members,omitempty"`
+	Lacks  []string           `json:"lacks,omitempty"`
+	Holds  map[string]uint64  `json:"holds,omitempty"` // the newest record of each replica
+	Serves map[string]claim   `json:"serves,omitempty"`
+	Copies map[string]ownCopy `json:"copies,omitempty"`
+	// Members and Behind are as in a survey.
+	Members []string `json:"members,omitempty"`
+	Behind  []string `json:"behind,omitempty"`
 
 	heard   time.Time
 	differs []string
@@ -57,6 +65,15 @@ type claim struct {
 	// Fence is the number of the record with which it took over. The highest claim is the newest.
 	Fence    uint64    `json:"fence"`
 	Replicas []Replica `json:"replicas"`
+	// MovedFrom is the node that had it before an operator moved it.
+	MovedFrom string `json:"moved_from,omitempty"`
+}
+
+// An ownCopy is a replica as the node that has it sees it.
+type ownCopy struct {
+	First     uint64            `json:"first,omitempty"`
+	Bytes     uint64            `json:"bytes,omitempty"`
+	Condition replica.Condition `json:"condition,omitempty"`
 }
 
 func (r *report) live() bool { return !r.Gone && time.Since(r.heard) < reportLife }
@@ -68,8 +85,19 @@ type view struct {
 }
 
 type standing struct {
-	ready, planned, draining, outdated bool
-	revision                           uint64
+	ready, planned, draining, outdated, off bool
+	revision                                uint64
+}
+
+// votes reports whether a node is up, and its storage runs.
+func (n *Node) votes(node string) bool {
+	s, up := n.view.nodes[node]
+	return up && !s.off
+}
+
+// voters returns those nodes, in order.
+func (n *Node) voters() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(n.view.nodes)), func(node string) bool { return !n.votes(node) })
 }
 
 // announce sends this node's report.
@@ -77,6 +105,7 @@ func (n *Node) announce() {
 	n.speak.Lock()
 	defer n.speak.Unlock()
 	n.mu.Lock()
+	n.stalled = n.replica.Stalled()
 	r := n.ownReport()
 	n.reports[r.Node] = r
 	n.review()
@@ -93,11 +122,17 @@ func (n *Node) ownReport() *report {
 		Node: n.Name(), Address: n.address, Version: n.version, Format: journal.Version, Uptime: time.Since(n.started), heard: time.Now(),
 		Seeding: n.seeding, Draining: n.declines(), Gone: n.running.Err() != nil || n.survey.Removed,
 		Planned: n.plan.VHosts != nil, Revision: n.plan.Revision, Outdated: n.outdated() != nil, Digests: n.plan.Digests,
-		Free: n.free, Members: n.survey.Members, Serves: map[string]claim{},
+		Free: n.free, Members: n.survey.Members, Behind: n.survey.Behind, Serves: map[string]claim{},
+		Off: n.outside != nil || n.unfit(), Unfit: n.unfit(), Faults: n.faults,
 	}
-	r.Holds = map[string]uint64{}
+	r.Holds, r.Copies = map[string]uint64{}, map[string]ownCopy{}
 	for vhost, j := range n.survey.Journals {
-		r.Holds[vhost] = j.Last
+		r.Holds[vhost], r.Copies[vhost] = j.Last, ownCopy{j.First, j.Bytes, j.Condition}
+	}
+	if damage := n.fault.damage(); damage != nil {
+		for _, vhost := range damage.VHosts {
+			r.Copies[vhost] = ownCopy{Condition: replica.Damaged}
+		}
 	}
 	for vhost, t := range n.tenures {
 		if t.serving {
@@ -107,7 +142,7 @@ func (n *Node) ownReport() *report {
 					replicas = append(replicas, Replica{Node: n.nameOf(f.Node), Current: f.Current && f.Silent < reportLife, Lag: f.Lag, Joining: !f.Votes})
 				}
 			}
-			r.Serves[vhost] = claim{t.fence, replicas}
+			r.Serves[vhost] = claim{t.fence, replicas, t.movedFrom}
 		}
 	}
 	return r
@@ -181,7 +216,7 @@ func (n *Node) publishView() {
 	for name, r := range n.reports {
 		_, was := n.view.nodes[name]
 		if r.live() {
-			nodes[name] = standing{ready: r.Problem == "", planned: r.Planned, draining: r.Draining, outdated: r.Outdated, revision: r.Revision}
+			nodes[name] = standing{ready: r.Problem == "", planned: r.Planned, draining: r.Draining, outdated: r.Outdated, off: r.Off, revision: r.Revision}
 		}
 		switch {
 		case name == n.Name() || was == r.live():
@@ -230,14 +265,16 @@ func (n *Node) problem() error {
 		return errStopping
 	case n.survey.Removed:
 		return errRemoved
+	case n.fault != nil:
+		return n.fault
+	case n.stalled:
+		return errStalled
 	case n.outside != nil:
 		return n.outside
-	case n.broken != nil:
-		return fmt.Errorf("storage has failed: %w", n.broken)
 	case n.outdated() != nil:
 		return n.outdated()
-	case len(n.view.nodes) <= size/2:
-		return errors.Join(fmt.Errorf("no majority: this node reaches %d of %d nodes, itself included", max(len(n.view.nodes), 1), size), n.stranger)
+	case len(n.voters()) <= size/2:
+		return errors.Join(fmt.Errorf("no majority: this node reaches %d of %d nodes, itself included", max(len(n.voters()), 1), size), n.stranger)
 	case n.seeding:
 		return errors.New("the restored backup is being copied into the cluster")
 	case len(unserved) > 0:
@@ -260,6 +297,8 @@ func (n *Node) problem() error {
 		}
 		// So that a rolling restart does not take the next node down too early.
 		switch own, kept := n.replicaOn(n.Name(), vhost); {
+		case n.survey.Journals[vhost].Condition == replica.Rebuilding:
+			return fmt.Errorf("this node's replica of virtual host %q was damaged, and is being rebuilt", vhost)
 		case kept && (!n.caughtUp[vhost] || own.Joining):
 			return fmt.Errorf("this node's replica of virtual host %q is catching up", vhost)
 		case !kept && len(n.replicasOf(vhost)) < SafeReplicas:

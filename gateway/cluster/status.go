@@ -14,11 +14,12 @@ const SafeReplicas = 3
 
 // Status is the cluster as one node sees it.
 type Status struct {
-	Node    string      `json:"node" doc:"The node that answers."`
-	Ready   bool        `json:"ready"`
-	Problem string      `json:"problem,omitempty" doc:"Why it is not ready."`
-	Members []Member    `json:"members"`
-	VHosts  []Placement `json:"vhosts"`
+	Node       string      `json:"node" doc:"The node that answers."`
+	Ready      bool        `json:"ready"`
+	Problem    string      `json:"problem,omitempty" doc:"Why it is not ready."`
+	Leaderless bool        `json:"leaderless,omitempty" doc:"No node keeps the list of members and journals."`
+	Members    []Member    `json:"members"`
+	VHosts     []Placement `json:"vhosts"`
 }
 
 // A Member is one node. Of one that has not been heard since this node started, only the name is known.
@@ -32,6 +33,10 @@ type Member struct {
 	Problem string   `json:"problem,omitempty" doc:"Why it is not ready."`
 	Differs []string `json:"differs,omitempty" doc:"The keys in which its configuration differs from the answering node's."`
 	Serves  []string `json:"serves"`
+	Unfit   bool     `json:"unfit,omitempty" doc:"Its storage has a fault, which Problem names."`
+	Faults  int      `json:"faults,omitempty" doc:"How many it has had since its start."`
+	Behind  bool     `json:"behind,omitempty" doc:"It lacks part of the list of members and journals."`
+	Cramped bool     `json:"cramped,omitempty" doc:"Its volume has so little room that senders would be refused if it were needed for a majority."`
 }
 
 // A Placement says where a virtual host is.
@@ -47,26 +52,29 @@ type Replica struct {
 	Current bool   `json:"current"`
 	Lag     uint64 `json:"lag" doc:"How many records it is behind."`
 	Joining bool   `json:"joining,omitempty" doc:"Set until it has a vote."`
+	// Condition is filled in only by Status.
+	Condition replica.Condition `json:"condition,omitempty" doc:"Why its own node does not rely on it."`
 }
 
 // Status asks no other node, so it works without a majority. It is up to a second old.
 func (n *Node) Status(context.Context) Status {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	s := Status{Node: n.Name(), Problem: n.explained()}
+	s := Status{Node: n.Name(), Problem: n.explained(), Leaderless: n.survey.Coordinator == ""}
 	s.Ready = s.Problem == ""
 	serves := map[string][]string{}
 	for _, vhost := range slices.Sorted(maps.Keys(n.wanted())) {
-		p := Placement{Name: vhost, Leader: n.view.servers[vhost], Replicas: append([]Replica{}, n.replicasOf(vhost)...)}
+		p := Placement{Name: vhost, Leader: n.view.servers[vhost], Replicas: n.judgedReplicas(vhost)}
 		slices.SortFunc(p.Replicas, func(a, b Replica) int { return strings.Compare(a.Node, b.Node) })
 		s.VHosts, serves[p.Leader] = append(s.VHosts, p), append(serves[p.Leader], vhost)
 	}
 	for _, name := range n.memberNames() {
 		m := Member{Name: name, Serves: append([]string{}, serves[name]...)}
 		if r := n.reports[name]; r != nil {
-			m.Address, m.Version, m.Format, m.Online = r.Address, r.Version, r.Format, r.live()
+			m.Address, m.Version, m.Format, m.Online, m.Faults = r.Address, r.Version, r.Format, r.live(), r.Faults
 			if m.Online {
 				m.Ready, m.Problem, m.Differs = r.Problem == "", r.Problem, n.differences(r)
+				m.Unfit, m.Behind, m.Cramped = r.Unfit, n.isBehind(name), r.cramped()
 			}
 		}
 		if name == s.Node {
@@ -75,6 +83,39 @@ func (n *Node) Status(context.Context) Status {
 		s.Members = append(s.Members, m)
 	}
 	return s
+}
+
+// judgedReplicas adds to the leader's view what each node says of its own. A damaged one is listed even if nobody leads.
+func (n *Node) judgedReplicas(vhost string) []Replica {
+	replicas := append([]Replica{}, n.replicasOf(vhost)...)
+	for name, r := range n.reports {
+		own, held := r.Copies[vhost]
+		i := slices.IndexFunc(replicas, func(replica Replica) bool { return replica.Node == name })
+		switch {
+		case !r.live():
+		case i >= 0:
+			_, stored := r.Holds[vhost]
+			replicas[i].Condition = own.Condition
+			replicas[i].Current = replicas[i].Current && stored && !r.Off && (own.Condition == "" || own.Condition == replica.Unchecked)
+		case held && own.Condition == replica.Damaged:
+			replicas = append(replicas, Replica{Node: name, Condition: own.Condition})
+		}
+	}
+	return replicas
+}
+
+func (n *Node) isBehind(node string) bool {
+	coordinator := n.reports[n.survey.Coordinator]
+	return coordinator != nil && slices.Contains(coordinator.Behind, node)
+}
+
+// cramped follows the broker's rule: 256 MiB of a volume stay free, or a third of a small one.
+func (r *report) cramped() bool {
+	room := r.Free
+	for _, own := range r.Copies {
+		room += int64(own.Bytes)
+	}
+	return r.Free > 0 && r.Free < min(256<<20, room/3)
 }
 
 // memberNames returns Raft's members, and the nodes that are about to become some.

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/gateway/internal/peer"
-	"github.com/sluicemq/sluice/internal/clock"
+	"github.com/sluicemq/sluice/gateway/internal/replica"
 )
 
 // takeSurvey asks this node's storage what it knows.
@@ -13,12 +13,10 @@ func (n *Node) takeSurvey() {
 	began := time.Now()
 	survey, err := n.replica.Survey()
 	if err != nil {
-		n.update(func() { n.broken = err })
-		if clock.Sleep(n.running, 5*time.Second) {
-			if err := n.replica.Revive(); err != nil {
-				n.log.Error("storage cannot be restarted yet", "error", err)
-			}
-		}
+		// Storage is stopped, or keepStorage is about to see to that.
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.survey, n.caughtUp, n.standstills = replica.Survey{Size: n.survey.Size}, nil, nil
 		return
 	}
 	n.mu.Lock()
@@ -38,7 +36,15 @@ func (n *Node) takeSurvey() {
 	if survey.Removed && !n.survey.Removed {
 		n.log.Error(errRemoved.Error())
 	}
-	n.survey, n.caughtUp, n.broken, n.joined = survey, caughtUp, nil, n.replica.Joined()
+	n.survey, n.caughtUp, n.joined = survey, caughtUp, n.replica.Joined()
+	n.recovered = n.recovered || n.problem() == nil
+	stuck, followerWaits := n.findStuck()
+	if stuck != nil {
+		n.replica.Stuck(stuck)
+	}
+	if followerWaits {
+		n.workers.Go(func() { n.checkReplicas() })
+	}
 	for vhost, t := range n.tenures {
 		if j, found := survey.Journals[vhost]; found && j.Leader == n.Name() {
 			if at := began.Add(-majoritySilence(j)); at.After(t.contact) {

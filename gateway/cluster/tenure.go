@@ -42,6 +42,8 @@ type tenure struct {
 	end   context.CancelCauseFunc
 	leave chan string // ends it in good order, in favour of that node or any
 	over  chan struct{}
+	// movedFrom is set if an operator has asked for it, as in a claim.
+	movedFrom string
 
 	// Guarded by Node.mu.
 	serving bool
@@ -79,7 +81,7 @@ func (n *Node) followLeads() {
 		n.mu.Lock()
 		switch t := n.tenures[vhost]; {
 		case t == nil && leads && !j.Loading && n.isWanted(vhost):
-			t = &tenure{vhost: vhost, leave: make(chan string, 1), over: make(chan struct{}), contact: time.Now()}
+			t = &tenure{vhost: vhost, leave: make(chan string, 1), over: make(chan struct{}), contact: time.Now(), movedFrom: n.takeInvitation(vhost)}
 			t.ctx, t.end = context.WithCancelCause(n.running)
 			n.tenures[vhost] = t
 			n.workers.Go(func() { n.hold(t, j.Home) })
@@ -145,6 +147,7 @@ func (n *Node) hold(t *tenure, home string) {
 	if err := n.open(t); err != nil {
 		if t.ctx.Err() == nil && !n.mustPass(t) {
 			log.Error("cannot take the virtual host over; leaving it to another node", "error", err)
+			n.checkStart(t.vhost)
 			// The others may fail in the same way, and should not pass it round at full speed.
 			clock.Sleep(t.ctx, time.Second)
 			n.stepDown(t, "")
@@ -166,6 +169,20 @@ func (n *Node) hold(t *tenure, home string) {
 		n.stepDown(t, successor)
 	} else if cause != nil {
 		log.Warn("no longer serving the virtual host", "cause", cause)
+	}
+}
+
+// checkStart follows a replay that has failed. The cause is taken to be the loss of this replica's oldest
+// records if another that is as far on still has them, since all replicas purge at the same place in the log.
+func (n *Node) checkStart(vhost string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	own := n.survey.Journals[vhost]
+	for _, r := range n.reports {
+		if first := r.Copies[vhost].First; r.live() && first > 0 && first < own.First && r.Holds[vhost] >= own.Last {
+			n.replica.LostItsStart(vhost, own.First)
+			return
+		}
 	}
 }
 
@@ -274,7 +291,7 @@ func (n *Node) successor(vhost string) (best string) {
 // candidates returns the followers of a journal led here that could serve it now.
 func (n *Node) candidates(vhost string) (nodes []string) {
 	for _, f := range n.survey.Journals[vhost].Followers {
-		if s := n.view.nodes[f.Node]; s.planned && !s.draining && !s.outdated && f.Current && f.Silent < pauseAfter {
+		if s := n.view.nodes[f.Node]; s.planned && !s.draining && !s.outdated && f.Current && f.Silent < pauseAfter && n.reports[f.Node].Copies[vhost].Condition == "" {
 			nodes = append(nodes, f.Node)
 		}
 	}

@@ -233,6 +233,16 @@ func TestAPowerCutExposesABuildThatDoesNotSync(t *testing.T) {
 	r.cutPower(0, r.Nodes...)
 	r.load.halt()
 	r.revive(r.Nodes...)
+	// The nodes may notice the loss themselves, and then serve nothing.
+	noticed := false
+	r.Nodes[0].Await("node a to be ready, or to miss what it had confirmed", func() bool {
+		unready := r.Nodes[0].Unready()
+		noticed = strings.Contains(unready, "is damaged") || strings.Contains(unready, "are damaged")
+		return noticed || unready == ""
+	})
+	if noticed {
+		return
+	}
 	r.AwaitReady()
 
 	backlog := lanes[slices.IndexFunc(lanes, func(l lane) bool { return l.backlog })]

@@ -3,6 +3,8 @@
 package console
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/sluicemq/sluice/integration/hubtest"
@@ -23,4 +25,10 @@ func TestClusterPageMovesAVirtualHostAndShowsALostNode(t *testing.T) {
 	b.press("Move /")
 	b.confirm("Move it", "Node b serves /.")
 	b.sees("a · lag 0")
+
+	// A node that has lost its vote waits for all the others.
+	hubtest.Must(t, os.Remove(filepath.Join(c.Nodes[2].DataDir(), "cluster/jetstream/$SYS/_js_/_meta_/tav.idx")))
+	c.Nodes[1].Kill()
+	c.Nodes[2].Launch()
+	b.sees("Storage fault", "list of the cluster's members and journals is damaged")
 }

@@ -5,7 +5,7 @@ type Cluster struct {
 	Node     string         `json:"node" doc:"The node that answers."`
 	Nodes    []ClusterNode  `json:"nodes" nullable:"false"`
 	VHosts   []ClusterVHost `json:"vhosts" nullable:"false"`
-	Problems []string       `json:"problems" nullable:"false" doc:"Empty when every node is ready, agrees and has caught up, so that one may be stopped."`
+	Problems []string       `json:"problems" nullable:"false" doc:"Empty when every node is ready, agrees, has caught up and has checked its replicas, so that any one may be lost."`
 }
 
 // A ClusterNode is one member of a cluster.
@@ -16,6 +16,8 @@ type ClusterNode struct {
 	Online  bool     `json:"online" doc:"The answering node hears from it."`
 	Ready   bool     `json:"ready"`
 	Differs []string `json:"differs" nullable:"false" doc:"The parts of its configuration that differ from the answering node's."`
+	Fault   string   `json:"fault,omitempty" doc:"What is wrong with its disk or its files. It repairs that by itself if it can."`
+	Faults  int      `json:"faults" doc:"How many such faults it has had since it started."`
 }
 
 // A ClusterVHost says where a virtual host is served and stored.
@@ -27,10 +29,17 @@ type ClusterVHost struct {
 
 // A Replica is one node's copy of a virtual host's journal.
 type Replica struct {
-	Node    string `json:"node"`
-	Current bool   `json:"current" doc:"It keeps up with the leader."`
-	Lag     uint64 `json:"lag" doc:"How many batches it is behind the leader."`
+	Node      string `json:"node"`
+	Current   bool   `json:"current" doc:"It keeps up with the leader."`
+	Lag       uint64 `json:"lag" doc:"How many batches it is behind the leader."`
+	Condition string `json:"condition,omitempty" enum:"unchecked,copying,rebuilding,damaged" doc:"Why it cannot be relied on, as its own node says."`
 }
+
+// The conditions of a replica that has been found damaged.
+const (
+	Damaged    = "damaged"
+	Rebuilding = "rebuilding"
+)
 
 // A Move names a virtual host and the node that is to serve it.
 type Move struct {

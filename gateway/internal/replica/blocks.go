@@ -1,6 +1,8 @@
 package replica
 
 import (
+	"bytes"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -15,9 +17,35 @@ import (
 // settings. Only a block of one record is ever larger.
 const blockSize = 4 << 20
 
-// listBlocks gives the paths of a stream's block files, oldest first.
-func listBlocks(dir string) ([]string, error) {
-	names, err := disk.List(dir)
+// A fileStore is the folder in which JetStream keeps a stream, or the log of a Raft group.
+type fileStore struct {
+	name, dir string
+	subjects  []string // that its records may have
+}
+
+func streamsDir(storeDir string) string {
+	return filepath.Join(storeDir, server.JetStreamStoreDir, account, "streams")
+}
+
+func groupsDir(storeDir string) string {
+	return filepath.Join(storeDir, server.JetStreamStoreDir, server.DEFAULT_SYSTEM_ACCOUNT, "_js_")
+}
+
+func streamFiles(storeDir, stream string) fileStore {
+	return fileStore{stream, filepath.Join(streamsDir(storeDir), stream), []string{journalPrefix + stream, seedPrefix + stream}}
+}
+
+func groupFiles(storeDir, group string) fileStore {
+	return fileStore{group, filepath.Join(groupsDir(storeDir), group), []string{""}}
+}
+
+func (s fileStore) path(name string) string { return filepath.Join(s.dir, name) }
+
+func (s fileStore) blocksDir() string { return s.path("msgs") }
+
+// blocks gives the paths of the block files, oldest first.
+func (s fileStore) blocks() ([]string, error) {
+	names, err := disk.List(s.blocksDir())
 	var numbers []int
 	for _, name := range names {
 		number, isBlock := strings.CutSuffix(name, ".blk")
@@ -28,12 +56,43 @@ func listBlocks(dir string) ([]string, error) {
 	slices.Sort(numbers)
 	paths := make([]string, len(numbers))
 	for i, n := range numbers {
-		paths[i] = filepath.Join(dir, strconv.Itoa(n)+".blk")
+		paths[i] = filepath.Join(s.blocksDir(), strconv.Itoa(n)+".blk")
 	}
 	return paths, err
 }
 
-// blocksOf gives the folder of a stream's block files.
-func blocksOf(storeDir, stream string) string {
-	return filepath.Join(storeDir, server.JetStreamStoreDir, account, "streams", stream, "msgs")
+// A loadedBlock has the sound records with which a block file begins.
+type loadedBlock struct {
+	content bytes.Buffer
+	records []blockRecord
+	torn    bool // something else follows them
+}
+
+// load leaves no records if the file cannot be read.
+func (b *loadedBlock) load(s fileStore, path string, keepCached bool) error {
+	b.content.Reset()
+	b.records, b.torn = b.records[:0], false
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if !keepCached {
+		defer disk.Uncache(file)
+	}
+	if info, err := file.Stat(); err == nil {
+		b.content.Grow(int(min(info.Size(), blockSize)) + bytes.MinRead)
+	}
+	if _, err := b.content.ReadFrom(file); err != nil {
+		return err
+	}
+	sum := blockChecksum(s.name, path)
+	for rest := b.content.Bytes(); len(rest) > 0 && !b.torn; {
+		r, size := cutRecord(rest, sum, s.subjects)
+		rest, b.torn = rest[size:], size == 0
+		if r.seq != 0 {
+			b.records = append(b.records, r)
+		}
+	}
+	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -22,13 +23,17 @@ const (
 
 // engine is one run of the embedded server. A write error sticks to a stream,
 // and an unanswered append may still land, so after either the engine is
-// finished: Revive stops it and starts another.
+// finished, and another has to be started.
 type engine struct {
 	server  *server.Server
 	token   string // with which links log in
 	sweeper *sweeper
 	alive   context.Context
 	fail    context.CancelCauseFunc
+	// sound ends with alive, or before that when the engine should hand over what it leads and be stopped.
+	sound     context.Context
+	spoil     context.CancelCauseFunc
+	lastError atomic.Pointer[string] // that the server has logged
 }
 
 func engineOptions(dir string) *server.Options {
@@ -50,15 +55,21 @@ func engineOptions(dir string) *server.Options {
 	}
 }
 
+func engineFor(srv *server.Server) *engine {
+	e := &engine{server: srv}
+	e.alive, e.fail = context.WithCancelCause(context.Background())
+	e.sound, e.spoil = context.WithCancelCause(e.alive)
+	return e
+}
+
 func newEngine(options *server.Options, log *slog.Logger) (*engine, error) {
 	srv, err := server.NewServer(options)
 	if err != nil {
 		return nil, err
 	}
-	e := &engine{server: srv}
-	e.alive, e.fail = context.WithCancelCause(context.Background())
+	e := engineFor(srv)
 	e.sweeper = startSweeper(e.alive)
-	srv.SetLoggerV2(&serverLog{log: log.With("part", "jetstream"), fail: e.fail}, false, false, false)
+	srv.SetLoggerV2(&serverLog{log: log.With("part", "jetstream"), engine: e}, false, false, false)
 	return e, nil
 }
 
@@ -77,6 +88,19 @@ func (e *engine) start() error {
 // failure says why the engine is finished, or is nil.
 func (e *engine) failure() error { return context.Cause(e.alive) }
 
+// trouble says why the engine should be stopped, or is nil.
+func (e *engine) trouble() error { return context.Cause(e.sound) }
+
+// explained adds the cause to a state that is wrong. Where the server keeps none, its last complaint stands in.
+func (e *engine) explained(state string, cause error) error {
+	if cause != nil {
+		return fmt.Errorf("%s: %w", state, cause)
+	} else if text := e.lastError.Load(); text != nil {
+		return fmt.Errorf("%s: %s", state, *text)
+	}
+	return errors.New(state)
+}
+
 // stop returns once nothing more can be written: closing a stream waits for a
 // write in progress, however long the disk takes, and refuses those behind it.
 func (e *engine) stop() {
@@ -86,11 +110,10 @@ func (e *engine) stop() {
 	<-e.sweeper.done
 }
 
-// serverLog passes the server's log to ours, and watches it: a failed write
-// gets no reply, and shows nowhere else.
+// serverLog passes the server's log to ours. Nothing but the level of a line depends on its wording.
 type serverLog struct {
-	log  *slog.Logger
-	fail context.CancelCauseFunc
+	log    *slog.Logger
+	engine *engine
 }
 
 // routine matches what a member says over and over while another is away. The
@@ -106,7 +129,7 @@ func (l *serverLog) Noticef(format string, args ...any) {
 
 func (l *serverLog) Warnf(format string, args ...any)  { l.complain(slog.LevelWarn, format, args) }
 func (l *serverLog) Errorf(format string, args ...any) { l.complain(slog.LevelError, format, args) }
-func (l *serverLog) Fatalf(format string, args ...any) { l.fail(fmt.Errorf(format, args...)) }
+func (l *serverLog) Fatalf(format string, args ...any) { l.engine.fail(fmt.Errorf(format, args...)) }
 
 func (l *serverLog) complain(level slog.Level, format string, args []any) {
 	text := strings.TrimSpace(fmt.Sprintf(format, args...))
@@ -114,7 +137,7 @@ func (l *serverLog) complain(level slog.Level, format string, args []any) {
 		level = slog.LevelDebug
 	}
 	l.log.Log(context.Background(), level, text)
-	if strings.Contains(text, "critical write error") || strings.Contains(text, "disabling JetStream") {
-		l.fail(errors.New(text))
+	if level == slog.LevelError {
+		l.engine.lastError.Store(&text)
 	}
 }

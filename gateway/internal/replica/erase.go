@@ -77,19 +77,27 @@ func (l *replicaLog) Erase(ctx context.Context) error {
 
 func (l *replicaLog) hasErased(ctx context.Context, node string, question floorQuestion) (bool, error) {
 	if node == l.replica.membership.Node {
-		return l.member.hasErased(question), nil
+		return l.replica.hasErased(l.member, question), nil
 	}
 	answer, err := ask(ctx, l.member.client, erasedPrefix+PeerID(node), question)
 	return answer.Erased, err
 }
 
-func (m *member) answerFloorQuestion(request *nats.Msg) {
+func (r *Replica) answerFloorQuestion(m *member, request *nats.Msg) {
 	var question floorQuestion
-	erased := json.Unmarshal(request.Data, &question) == nil && m.hasErased(question)
+	erased := json.Unmarshal(request.Data, &question) == nil && r.hasErased(m, question)
 	_ = request.Respond(fmt.Appendf(nil, `{"erased":%t}`, erased)) // the leader asks again
 }
 
-func (m *member) hasErased(question floorQuestion) bool {
+// hasErased also deletes what was set aside of the stream, once the copy that replaces it is whole.
+func (r *Replica) hasErased(m *member, question floorQuestion) bool {
+	if c := r.health.conditionOf(question.Stream); c == Rebuilding || c == Damaged || !m.hasPurged(question) {
+		return false
+	}
+	return r.DropSetAside(func(stream string) bool { return stream == question.Stream }) == nil
+}
+
+func (m *member) hasPurged(question floorQuestion) bool {
 	found, err := m.stream(question.Stream)
 	if err != nil || found.State.FirstSeq < question.Floor {
 		return false

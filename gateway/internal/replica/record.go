@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"hash"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/minio/highwayhash"
@@ -22,40 +23,51 @@ type blockRecord struct {
 
 const recordHead = 22
 
-// blockChecksum is JetStream's, which is keyed by the stream's name and the block's number.
-func blockChecksum(stream, path string) hash.Hash64 {
-	key := sha256.Sum256([]byte(stream + "-" + strings.TrimSuffix(filepath.Base(path), ".blk")))
+// checksumFor is JetStream's checksum, which it keys by the name of what a file belongs to.
+func checksumFor(name string) hash.Hash64 {
+	key := sha256.Sum256([]byte(name))
 	sum, _ := highwayhash.New64(key[:]) // it fails only for a key of another size
 	return sum
 }
 
-// cutRecord gives the record with which block starts, or a zero one if that is not sound.
-func cutRecord(block []byte, sum hash.Hash64) (r blockRecord, rest []byte) {
+func blockChecksum(store, path string) hash.Hash64 {
+	return checksumFor(store + "-" + strings.TrimSuffix(filepath.Base(path), ".blk"))
+}
+
+// cutRecord gives the record with which block starts and its size, which is 0 if it is
+// not sound. The sequence is 0 for one that only says that another has been deleted.
+func cutRecord(block []byte, sum hash.Hash64, subjects []string) (r blockRecord, size int) {
 	const hasHeader = 1 << 31
 	if len(block) <= recordHead {
-		return blockRecord{}, nil
+		return blockRecord{}, 0
 	}
 	le := binary.LittleEndian
 	start, end := recordHead+int(le.Uint16(block[20:])), int(le.Uint32(block)&^hasHeader)-sum.Size()
 	if end < start || end > len(block)-sum.Size() {
-		return blockRecord{}, nil
+		return blockRecord{}, 0
 	}
-	data, header := block[start:end], 0
+	subject, data, header := block[recordHead:start], block[start:end], 0
 	if le.Uint32(block)&hasHeader != 0 {
 		if len(data) < 4 || int64(le.Uint32(data)) > int64(len(data)-4) {
-			return blockRecord{}, nil
+			return blockRecord{}, 0
 		}
 		data, header = data[4:], int(le.Uint32(data))
+		if !bytes.HasSuffix(data[:header], []byte("\r\n\r\n")) {
+			return blockRecord{}, 0
+		}
 	}
 	sum.Reset()
 	sum.Write(block[4:20])
-	sum.Write(block[recordHead:start])
+	sum.Write(subject)
 	sum.Write(data)
-	// The checksum does not cover the lengths of the subject and the header.
-	framed := header == 0 || bytes.HasSuffix(data[:header], []byte("\r\n\r\n"))
-	seq := le.Uint64(block[4:])
-	if !framed || seq == 0 || seq>>62 != 0 || sum.Sum64() != le.Uint64(block[end:]) {
-		return blockRecord{}, nil
+	switch seq := le.Uint64(block[4:]); {
+	case sum.Sum64() != le.Uint64(block[end:]):
+		return blockRecord{}, 0
+	case seq>>62 != 0:
+		return blockRecord{}, end + sum.Size()
+	case !slices.ContainsFunc(subjects, func(s string) bool { return s == string(subject) }):
+		return blockRecord{}, 0 // the checksum covers neither the subject's length nor the header's
+	default:
+		return blockRecord{seq, data[header:len(data):len(data)]}, end + sum.Size()
 	}
-	return blockRecord{seq, data[header:len(data):len(data)]}, block[end+sum.Size():]
 }

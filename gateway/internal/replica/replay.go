@@ -1,12 +1,6 @@
 package replica
 
-import (
-	"bytes"
-	"os"
-	"sync"
-
-	"github.com/sluicemq/sluice/gateway/internal/disk"
-)
+import "sync"
 
 const (
 	// blocksAhead is how many blocks are read and checked while the caller works on one.
@@ -16,40 +10,13 @@ const (
 	cachedBlocks = 256
 )
 
-// A loadedBlock has the sound records with which a block file begins.
-type loadedBlock struct {
-	content bytes.Buffer
-	records []blockRecord
-}
-
-// load leaves no records if the file cannot be read.
-func (b *loadedBlock) load(stream, path string, keepCached bool) {
-	b.content.Reset()
-	b.records = b.records[:0]
-	file, err := os.Open(path)
-	if err != nil {
-		return
-	}
-	defer file.Close()
-	if !keepCached {
-		defer disk.Uncache(file)
-	}
-	b.content.Grow(blockSize + bytes.MinRead)
-	if _, err := b.content.ReadFrom(file); err != nil {
-		return
-	}
-	sum := blockChecksum(stream, path)
-	for r, rest := cutRecord(b.content.Bytes(), sum); r.seq != 0; r, rest = cutRecord(rest, sum) {
-		b.records = append(b.records, r)
-	}
-}
-
 // readBlocks passes on records straight from JetStream's files, which spares a replay
 // the several copies that the server makes of each. It is only a short cut: at anything
 // but the next record with a good checksum it stops, and returns the number of that
 // record for the server to serve, or to be found wanting.
 func (r *reader) readBlocks(next uint64, each func(seq uint64, record []byte) error) (uint64, error) {
-	paths, err := listBlocks(blocksOf(r.log.replica.Replicas(), r.log.stream))
+	files := streamFiles(r.log.replica.Replicas(), r.log.stream)
+	paths, err := files.blocks()
 	if err != nil {
 		return next, nil
 	}
@@ -67,7 +34,7 @@ func (r *reader) readBlocks(next uint64, each func(seq uint64, record []byte) er
 			if !more {
 				return
 			}
-			b.load(r.log.stream, path, i < cachedBlocks)
+			_ = b.load(files, path, i < cachedBlocks) // the server is asked instead
 			loaded <- b
 		}
 	})

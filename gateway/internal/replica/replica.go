@@ -4,6 +4,7 @@
 package replica
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/subtle"
 	"crypto/tls"
@@ -19,6 +20,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/gateway/internal/disk"
 	"github.com/sluicemq/sluice/gateway/internal/store"
 )
 
@@ -51,24 +53,42 @@ type Replica struct {
 	membership Membership
 	log        *slog.Logger
 
-	life    sync.Mutex // held through Revive and Close
+	opened time.Time
+	health health
+
+	life    sync.Mutex // held through Start, Stop and Close
 	closed  bool
-	current atomic.Pointer[member] // nil until Start
+	started bool
+	current atomic.Pointer[member] // one that has failed, while storage is stopped
 }
 
 // A member is an engine that is part of a cluster.
 type member struct {
 	*engine
 	client, system *nats.Conn
+
+	watching     context.Context
+	stopWatching context.CancelFunc
+	watchers     sync.WaitGroup
+	checkWanted  chan struct{}
+	// These count from Replica.opened. The first is 0 between the watcher's looks.
+	lookBegan, checkedUntil atomic.Int64
 }
 
-// Open locks the data folder, creating it if need be. Call Start, and in the end Close.
+var errStopped = errors.New("this node's storage is stopped")
+
+// Open locks the data folder, creating it if need be. Call Inspect and Start, and in the end Close.
 func Open(dir string, m Membership, log *slog.Logger) (*Replica, error) {
 	folder, err := store.OpenMember(dir, m.Node)
 	if err != nil {
 		return nil, err
 	}
-	return &Replica{Member: folder, membership: m, log: log}, nil
+	r := &Replica{Member: folder, membership: m, log: log, opened: time.Now()}
+	r.health.marks, r.health.checked, r.health.phases, r.health.found = map[string]mark{}, map[string]bool{}, map[string]phase{}, map[string]finding{}
+	stopped := &member{engine: engineFor(nil)}
+	stopped.fail(errStopped)
+	r.current.Store(stopped)
+	return r, nil
 }
 
 func (r *Replica) options(gate *gate) *server.Options {
@@ -100,8 +120,17 @@ func (r *Replica) options(gate *gate) *server.Options {
 func nodeTag(node string) string { return "node:" + node }
 
 // Start runs the server, which looks for the other nodes and takes part in their
-// elections. Until then nothing that concerns a journal may be called.
+// elections. Until then whatever concerns a journal fails.
 func (r *Replica) Start() error {
+	r.life.Lock()
+	defer r.life.Unlock()
+	if r.closed {
+		return errStopped
+	}
+	// From here on the files are not as a stop in good order has left them.
+	if err := errors.Join(disk.MakeDurably(r.Replicas()), marks{Of: r.health.allMarks()}.save(r.Replicas())); err != nil {
+		return err
+	}
 	gate := &gate{client: rand.Text(), system: rand.Text()}
 	e, err := newEngine(r.options(gate), r.log)
 	if err == nil {
@@ -111,7 +140,7 @@ func (r *Replica) Start() error {
 	if err != nil {
 		return fmt.Errorf("start storage in %s: %w", r.Folder, err)
 	}
-	m := &member{engine: e}
+	m := &member{engine: e, checkWanted: make(chan struct{}, 1)}
 	if m.client, err = m.connect(gate.client); err == nil {
 		m.system, err = m.connect(gate.system)
 	}
@@ -119,13 +148,18 @@ func (r *Replica) Start() error {
 		_, err = m.client.Subscribe(newsSubject, func(news *nats.Msg) { r.membership.Hear(news.Data) })
 	}
 	if err == nil {
-		_, err = m.client.Subscribe(erasedPrefix+PeerID(r.membership.Node), m.answerFloorQuestion)
+		_, err = m.client.Subscribe(erasedPrefix+PeerID(r.membership.Node), func(request *nats.Msg) { r.answerFloorQuestion(m, request) })
 	}
 	if err != nil {
 		m.stop()
 		return fmt.Errorf("connect to storage in %s: %w", r.Folder, err)
 	}
+	m.watching, m.stopWatching = context.WithCancel(e.alive)
 	r.current.Store(m)
+	r.started = true
+	for _, work := range []func(*member){r.watch, r.scrub, r.checkPromptly, r.compareSizes} {
+		m.watchers.Go(func() { work(m) })
+	}
 	r.membership.Listening(e.server.ClusterAddr().String())
 	return nil
 }
@@ -162,22 +196,33 @@ func (g *gate) Check(c server.ClientAuthentication) bool {
 
 // Announce sends news to the nodes that can be reached, or loses it.
 func (r *Replica) Announce(news []byte) {
-	if m := r.current.Load(); m != nil {
-		_ = m.client.Publish(newsSubject, news) // it is repeated, and Revive deals with a failure
-	}
+	_ = r.current.Load().client.Publish(newsSubject, news) // it is repeated
 }
 
-// Revive starts storage again if a write has failed, which JetStream does not get over.
-func (r *Replica) Revive() error {
+// Stop stops the server, which may then be started again. It waits for a write that hangs.
+func (r *Replica) Stop() {
 	r.life.Lock()
 	defer r.life.Unlock()
-	m := r.current.Load()
-	if r.closed || m.failure() == nil {
-		return nil
+	r.stop()
+}
+
+func (r *Replica) stop() {
+	if !r.started {
+		return
 	}
-	r.log.Warn("restarting storage", "cause", m.failure())
+	r.started = false
+	m := r.current.Load()
+	_ = m.client.FlushTimeout(time.Second) // the last news is a courtesy
+	m.stopWatching()
+	m.watchers.Wait()
+	inOrder := m.trouble() == nil
 	m.stop()
-	return r.Start()
+	r.health.mu.Lock()
+	clear(r.health.phases)
+	r.health.mu.Unlock()
+	if inOrder {
+		_ = marks{Stopped: true, Of: r.health.allMarks()}.save(r.Replicas()) // or else the next start reads more
+	}
 }
 
 // Close stops the server and unlocks the folder.
@@ -188,9 +233,6 @@ func (r *Replica) Close() error {
 		return nil
 	}
 	r.closed = true
-	if m := r.current.Load(); m != nil {
-		_ = m.client.FlushTimeout(time.Second) // the last news is a courtesy
-		m.stop()
-	}
+	r.stop()
 	return r.Member.Close()
 }

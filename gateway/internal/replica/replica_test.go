@@ -92,7 +92,7 @@ func TestAReplayReadsTheBlocksItselfUpToAnyDamage(t *testing.T) {
 	if next := readFrom(11); next != records+1 {
 		t.Errorf("it stopped at record %d of a sound journal", next)
 	}
-	blocks, err := listBlocks(blocksOf(r.Replicas(), l.stream))
+	blocks, err := streamFiles(r.Replicas(), l.stream).blocks()
 	must(t, err)
 	content, err := os.ReadFile(blocks[1])
 	must(t, err)

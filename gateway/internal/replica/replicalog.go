@@ -2,7 +2,6 @@ package replica
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -16,9 +15,6 @@ import (
 
 // quorumPatience is how long an append may wait for a majority.
 const quorumPatience = 30 * time.Second
-
-// errDamagedReplica marks a loss in this node's copy of a journal.
-var errDamagedReplica = errors.New("stop this node, move its data folder away and start it again, and it copies the journal from the others")
 
 // replicaLog is a journal.Log on a stream that this node leads.
 //
@@ -57,7 +53,8 @@ func (r *Replica) Log(ctx context.Context, vhost string, known uint64) (journal.
 	l.first.Store(max(found.State.FirstSeq, 1))
 	l.last.Store(found.State.LastSeq)
 	if found.State.LastSeq < known {
-		return nil, l.damaged(fmt.Sprintf("it ends at record %d, and another node has record %d", found.State.LastSeq, known))
+		l.member.wantCheck() // or it has been deposed, and does not know yet
+		return nil, fmt.Errorf("the replica of virtual host %q in %s ends at record %d, and another node has record %d", vhost, r.Folder, found.State.LastSeq, known)
 	}
 	if l.writer, err = l.member.dial(); err != nil {
 		return nil, err
@@ -107,7 +104,7 @@ func (l *replicaLog) damaged(what string) error {
 	if err != nil || found.State.FirstSeq > l.first.Load() || !l.replica.Leads(l.vhost) {
 		return fmt.Errorf("the journal of virtual host %q was purged or taken over by another node while it was read", l.vhost)
 	}
-	return fmt.Errorf("the replica of virtual host %q in %s is damaged: %s; %w", l.vhost, l.replica.Folder, what, errDamagedReplica)
+	return l.replica.condemnStream(l.member, l.stream, lostNothing, what) // a lack of descriptors looks the same, so the files decide
 }
 
 // Purge does not wait. The request needs the cluster's metadata to have a leader,

@@ -32,8 +32,8 @@ type Survey struct {
 	// Size is how many members there are, and Coordinator the one that keeps the list of them.
 	Size        int
 	Coordinator string
-	// Members is filled in only on the coordinator.
-	Members []string
+	// Members is filled in only on the coordinator, and so is Behind: those that lack some of what it keeps, or are silent.
+	Members, Behind []string
 	// Removed says that this node is no longer a member.
 	Removed bool
 	// Journals are those of which this node has a replica, by virtual host.
@@ -44,8 +44,10 @@ type Survey struct {
 type Journal struct {
 	Leader   string
 	Replicas int
-	// Last is the newest record in this node's replica, which holds only committed ones.
-	Last uint64
+	// First and Last are the oldest and the newest record in this node's replica, which holds only committed ones.
+	First, Last uint64
+	Bytes       uint64
+	Condition   Condition
 	// Home is set until the first record is written.
 	Home string
 	// Loading is set while a backup is being copied in.
@@ -74,23 +76,34 @@ func (r *Replica) Survey() (Survey, error) {
 	if err != nil {
 		return Survey{}, err
 	}
-	s := Survey{Removed: info.Disabled, Journals: map[string]Journal{}}
+	s := Survey{Removed: info.Disabled && r.wasRemoved(), Journals: map[string]Journal{}}
+	if info.Disabled && !s.Removed {
+		return Survey{}, errStopped
+	}
 	if meta := info.Meta; meta != nil {
 		s.Size, s.Coordinator = meta.Size, meta.Leader
 		if meta.Leader == r.membership.Node {
 			s.Members = append(s.Members, meta.Leader)
 			for _, peer := range meta.Replicas {
 				s.Members = append(s.Members, peerName(peer))
+				if !peer.Current || peer.Active == 0 || peer.Active > silentAfter {
+					s.Behind = append(s.Behind, peerName(peer))
+				}
 			}
 		}
 	}
 	for _, stream := range streams {
 		if vhost, err := strconv.Unquote(stream.Config.Metadata[vhostKey]); err == nil && stream.Cluster != nil {
-			s.Journals[vhost] = journalOf(stream)
+			j := journalOf(stream)
+			j.Condition = r.health.conditionOf(stream.Name)
+			s.Journals[vhost] = j
 		}
 	}
 	return s, nil
 }
+
+// silentAfter is four of Raft's heartbeats.
+const silentAfter = 4 * time.Second
 
 // closeLag is how many records a follower may be behind and still count as current. To
 // JetStream one is too many, but under traffic some replica is always the last to sync.
@@ -99,7 +112,8 @@ const closeLag = 64
 func journalOf(stream server.StreamDetail) Journal {
 	metadata, group := stream.Config.Metadata, stream.Cluster
 	j := Journal{Leader: group.Leader, Replicas: stream.Config.Replicas, Loading: metadata[loadingKey] != "", Changing: group.Desired != nil}
-	if j.Last = stream.State.LastSeq; j.Last == 0 {
+	j.First, j.Last, j.Bytes = stream.State.FirstSeq, stream.State.LastSeq, stream.State.Bytes
+	if j.Last == 0 {
 		j.Home = metadata[homeKey]
 	}
 	for _, peer := range group.Replicas {
@@ -152,7 +166,8 @@ func (r *Replica) Leads(vhost string) bool {
 
 // Current reports whether this node's replica of a journal has caught up.
 func (r *Replica) Current(vhost string) bool {
-	return r.current.Load().server.JetStreamIsStreamCurrent(account, store.JournalName(vhost))
+	m := r.current.Load()
+	return m.failure() == nil && m.server.JetStreamIsStreamCurrent(account, store.JournalName(vhost))
 }
 
 // Create makes the journal of a virtual host, unless the cluster has it.
@@ -196,7 +211,9 @@ func (r *Replica) PassLead(ctx context.Context, vhost, to string) error {
 
 // StepDown hands a journal that this node leads to whichever follower Raft picks.
 func (r *Replica) StepDown(vhost string) {
-	_ = r.current.Load().server.JetStreamStepdownStream(account, store.JournalName(vhost)) // it fails only if there is nothing to lead
+	if m := r.current.Load(); m.failure() == nil {
+		_ = m.server.JetStreamStepdownStream(account, store.JournalName(vhost)) // it fails only if there is nothing to lead
+	}
 }
 
 // MoveReplica starts to copy a journal to one node, and then drops it from another.

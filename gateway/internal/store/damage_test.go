@@ -151,7 +151,7 @@ func TestDamageInAnOlderFileIsNeverServedAndTheRestIsKept(t *testing.T) {
 		dir := stopped(t, clean, 50, size)
 		edit(t, journalFiles(t, dir)[0], flipAt(size*9/2))
 		refused(t, dir, "record 5 is missing or fails its checksum", folder(dir).journal(root), "sluice repair")
-		findings, err := Verify(dir)
+		findings, err := Verify(dir, nil)
 		if must(t, err); findings[0].Records != 49 || len(findings[0].Damage) != 1 {
 			t.Errorf("verify finds %+v", findings)
 		}
@@ -172,7 +172,7 @@ func TestAJournalWithNeitherMarkNorNameIsRefusedAndLeftAlone(t *testing.T) {
 	edit(t, name, flipAt(1))
 	must(t, os.Remove(folder(dir).mark(root)))
 	refused(t, dir, "not the journal of any known virtual host", name)
-	_, err := Verify(dir)
+	_, err := Verify(dir, nil)
 	wantError(t, err, "not the journal of any known virtual host")
 	edit(t, name, flipAt(1))
 	journaltest.WantRecords(t, openLog(t, openStore(t, dir), "/"), 1, 3, 10)

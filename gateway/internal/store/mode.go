@@ -31,9 +31,8 @@ func (e *memberError) Error() string {
 		e.folder, e.node)
 }
 
-// offline is the refusal for the tools that work on a stopped hub's folder.
-func (e *memberError) offline() error {
-	return fmt.Errorf("the data folder %s belongs to node %q of a cluster, and one replica cannot be checked or repaired by itself; if it is damaged, move it away while the other nodes are ready, and start the node with an empty one, which it fills from them",
+func (e *memberError) unrepairable() error {
+	return fmt.Errorf("the data folder %s belongs to node %q of a cluster, and one replica cannot be repaired by itself; start the node, and it replaces what is damaged with a copy from the others",
 		e.folder, e.node)
 }
 

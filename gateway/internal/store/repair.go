@@ -31,6 +31,12 @@ func Repair(dir string, mend Mender) (findings []Finding, original string, err e
 		return nil, "", err
 	}
 	defer lock.Close()
+	err = f.checkFormat("")
+	if member, isMember := errors.AsType[*memberError](err); isMember {
+		return nil, "", member.unrepairable()
+	} else if err != nil {
+		return nil, "", err
+	}
 	surveys, findings, err := f.verify()
 	if err != nil || !Damaged(findings) {
 		return findings, "", err
@@ -39,7 +45,7 @@ func Repair(dir string, mend Mender) (findings []Finding, original string, err e
 	if findings, err = f.rebuild(work, surveys, mend); err != nil {
 		return nil, "", errors.Join(fmt.Errorf("nothing was changed: %w", err), os.RemoveAll(string(work)))
 	}
-	original = f.path("before-repair-" + time.Now().UTC().Format("20060102T150405.000Z"))
+	original = f.path("before-repair-" + time.Now().UTC().Format(stampLayout))
 	if err = f.setAside(folder(original)); err == nil {
 		err = work.moveTo(f)
 	}

@@ -26,13 +26,20 @@ type Finding struct {
 	Notes []string
 }
 
-// Verify checks every record of a data folder that no hub has open. It changes nothing.
-func Verify(dir string) ([]Finding, error) {
+// Verify checks every record of a data folder that no hub has open. It changes nothing. The
+// folder of a member of a cluster is left to replicas, which is given what Member.Replicas returns.
+func Verify(dir string, replicas func(dir string) ([]Finding, error)) ([]Finding, error) {
 	f, lock, err := lockExisting(dir)
 	if err != nil {
 		return nil, err
 	}
 	defer lock.Close()
+	err = f.checkFormat("")
+	if _, isMember := errors.AsType[*memberError](err); isMember {
+		return replicas(f.path(clusterDir))
+	} else if err != nil {
+		return nil, err
+	}
 	_, findings, err := f.verify()
 	return findings, err
 }
@@ -49,12 +56,6 @@ func lockExisting(dir string) (folder, *flock.Flock, error) {
 		return "", nil, fmt.Errorf("the data folder %s is in use by another Sluice process; stop that one first", f)
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", nil, fmt.Errorf("cannot lock the data folder %s: %w", f, err)
-	}
-	if err := f.checkFormat(""); err != nil {
-		if member, ok := errors.AsType[*memberError](err); ok {
-			err = member.offline()
-		}
-		return "", nil, errors.Join(err, lock.Close())
 	}
 	return f, lock, nil
 }

@@ -43,7 +43,13 @@ tests:
       - {series: 'sluice_cluster_replica_current{instance="ill"}', values: 0x70}
       - {series: 'sluice_cluster_node_configuration_differs{instance="well"}', values: 0x70}
       - {series: 'sluice_cluster_node_configuration_differs{instance="ill"}', values: 1x70}
+      - {series: 'sluice_cluster_node_storage_failed{instance="well"}', values: 0x70}
+      - {series: 'sluice_cluster_node_storage_failed{instance="ill"}', values: 1x70}
+      - {series: 'sluice_cluster_replica_damaged{instance="well"}', values: 0x70}
+      - {series: 'sluice_cluster_replica_damaged{instance="ill"}', values: 1x70}
+      - {series: 'sluice_cluster_node_storage_faults_total{instance="well"}', values: 1x70}
+      - {series: 'sluice_cluster_node_storage_faults_total{instance="ill"}', values: 0x30 1x39}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 65m
-        exp_samples: [{labels: '{instance="ill"}', value: 15}]
+        exp_samples: [{labels: '{instance="ill"}', value: 18}]

@@ -28,7 +28,7 @@ func (c *Client) Cluster(ctx context.Context) error {
 		var followers []string
 		for _, r := range v.Replicas {
 			if r.Node != v.Leader {
-				followers = append(followers, fmt.Sprintf("%s (%slag %d)", r.Node, when(!r.Current, "behind, "), r.Lag))
+				followers = append(followers, fmt.Sprintf("%s (%slag %d)", r.Node, replicaState(r), r.Lag))
 			}
 		}
 		return []string{v.Name, v.Leader, strings.Join(followers, ", ")}
@@ -39,10 +39,19 @@ func (c *Client) Cluster(ctx context.Context) error {
 	return err
 }
 
+func replicaState(r api.Replica) string {
+	if r.Condition != "" {
+		return r.Condition + ", "
+	}
+	return when(!r.Current, "behind, ")
+}
+
 func nodeState(n api.ClusterNode) string {
 	switch {
 	case n.Ready:
 		return "ready"
+	case n.Fault != "":
+		return "storage fault"
 	case n.Online:
 		return "not ready"
 	}

@@ -4,7 +4,13 @@ import { h } from '../dom.js';
 import { capital, count } from '../format.js';
 import { actionColumn, badge, button, card, heading, muted, notice, table, textColumn } from '../widgets.js';
 
-const stateBadge = ({ online, ready }) => (ready && badge('Ready', 'good')) || (online && badge('Not ready', 'warn')) || badge('Unreachable', 'bad');
+const stateBadge = ({ online, ready, fault }) => (ready && badge('Ready', 'good')) || (fault && badge('Storage fault', 'bad'))
+  || (online && badge('Not ready', 'warn')) || badge('Unreachable', 'bad');
+
+const replicaBadge = ({ node, current, lag, condition }) => {
+  const state = condition || (current ? '' : 'behind');
+  return badge(`${node} · ${state && `${state}, `}lag ${count(lag)}`, (state === 'damaged' && 'bad') || (state ? 'warn' : 'good'));
+};
 
 const remove = ({ name }) => ask({
   title: `Remove node ${name}`,
@@ -34,6 +40,7 @@ const move = (vhost) => ask({
 const nodesCard = ({ node, nodes }) => card('Nodes', table([
   { title: 'Node', show: (n) => h('div.named', h('b', n.name), n.name === node && muted('this one')) },
   { title: 'State', show: stateBadge },
+  textColumn('Storage faults', ({ faults }) => count(faults)),
   { title: 'Address', show: ({ address }) => h('code', address) },
   textColumn('Version', ({ version }) => version),
   { title: 'Configuration', show: ({ online, differs }) => (differs.length ? badge(`Differs in ${differs.join(', ')}`, 'warn') : online && muted('agrees')) },
@@ -45,7 +52,7 @@ const vhostsCard = ({ vhosts }) => card('Virtual hosts', table([
   { title: 'Leader', show: ({ leader }) => leader || badge('None', 'bad') },
   {
     title: 'Followers, and their lag in batches',
-    show: (vhost) => h('div.named', followers(vhost).map((r) => badge(`${r.node} · ${r.current ? '' : 'behind, '}lag ${count(r.lag)}`, r.current ? 'good' : 'warn'))),
+    show: (vhost) => h('div.named', followers(vhost).map(replicaBadge)),
   },
   actionColumn((vhost) => session.me.admin && successors(vhost).length > 0 && button('Move', () => move(vhost), { 'aria-label': `Move ${vhost.name}` })),
 ], vhosts, ({ name }) => name));

@@ -1,0 +1,159 @@
+package replica
+
+import (
+	"context"
+	"os"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/clock"
+)
+
+const (
+	// The scrub reads scrubRate bytes a second, and between passes rests for scrubRest and three times as long as one took.
+	scrubRate = 4 << 20
+	scrubRest = 10 * time.Second
+
+	checkInterval = 250 * time.Millisecond
+	// sizesInterval spaces the looks at the files' sizes, which find a cut or deleted one long before the scrub does.
+	sizesInterval = 2 * time.Second
+)
+
+// scrub reads every file from the disk, slowly, over and over.
+func (r *Replica) scrub(m *member) {
+	pause := func(size int) error {
+		clock.Sleep(m.watching, time.Duration(size)*time.Second/scrubRate)
+		return m.watching.Err()
+	}
+	for took := time.Duration(0); clock.Sleep(m.watching, scrubRest+3*took); {
+		began := time.Now()
+		in := &inspector{storeDir: r.Replicas(), uncache: true, pause: pause}
+		for _, stream := range r.health.streams() {
+			r.checkOne(m, in, stream)
+		}
+		took = time.Since(began)
+	}
+}
+
+// briskly returns an inspector that reads for half of the time.
+func (r *Replica) briskly(m *member) *inspector {
+	resumed := time.Now()
+	return &inspector{storeDir: r.Replicas(), pause: func(int) error {
+		clock.Sleep(m.watching, time.Since(resumed))
+		resumed = time.Now()
+		return m.watching.Err()
+	}}
+}
+
+// checkPromptly reads the replicas that have never been checked, and all when Check asks.
+func (r *Replica) checkPromptly(m *member) {
+	tick := time.NewTicker(checkInterval)
+	defer tick.Stop()
+	for {
+		all := false
+		select {
+		case <-m.watching.Done():
+			return
+		case <-m.checkWanted:
+			all = true
+		case <-tick.C:
+		}
+		began, in := time.Since(r.opened), r.briskly(m)
+		for _, stream := range r.health.streams() {
+			_, reached := r.health.markOf(stream)
+			if c := r.health.conditionOf(stream); all || c == Unchecked || c == Rebuilding && reached == following {
+				r.checkOne(m, in, stream)
+			}
+		}
+		if ended := time.Since(r.opened); all {
+			select {
+			case <-m.checkWanted: // by those who have waited for this pass
+			default:
+			}
+			m.checkedUntil.Store(int64(ended + 2*(ended-began)))
+		}
+	}
+}
+
+// Check has every replica read, unless that has just been done, and reports whether it was before ctx ended.
+// Damage shows in Copies and Trouble. While storage is stopped there is nothing to wait for.
+func (r *Replica) Check(ctx context.Context) bool {
+	m := r.current.Load()
+	for asked := time.Since(r.opened); m.trouble() == nil && !r.Stalled() && time.Duration(m.checkedUntil.Load()) < asked; {
+		m.wantCheck()
+		if !clock.Sleep(ctx, 10*time.Millisecond) {
+			return false
+		}
+	}
+	return true
+}
+
+func (m *member) wantCheck() {
+	select {
+	case m.checkWanted <- struct{}{}:
+	default:
+	}
+}
+
+// checkOne believes damage only if a second look shows it too, since the files change while they are read.
+func (r *Replica) checkOne(m *member, in *inspector, stream string) {
+	var f finding
+	for range 2 {
+		known, reached := r.health.markOf(stream)
+		if reached == copying || known.Group == "" || !m.server.JetStreamEnabled() {
+			return
+		}
+		in.running = reached == following
+		var err error
+		if f, err = in.one(stream, known); err != nil {
+			r.log.Debug("cannot check a replica yet", "vhost", known.VHost, "error", err)
+			return
+		}
+		if f.lost == lostNothing {
+			r.noteSound(f, in.running)
+			return
+		}
+		clock.Sleep(m.watching, 2*watchInterval) // for the marks to follow
+		in = r.briskly(m)
+	}
+	if known, reached := r.health.markOf(stream); known.Group == f.mark.Group && reached != copying && m.watching.Err() == nil && m.server.JetStreamEnabled() {
+		_ = r.condemn(m, f) // Trouble has it
+	}
+}
+
+func (r *Replica) noteSound(f finding, following bool) {
+	h := &r.health
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	m, kept := h.marks[f.stream]
+	if !kept || f.partial || m.Rebuilding && !following {
+		return
+	}
+	if m.Rebuilding && f.stream != metaGroup {
+		r.log.Info("a replica has been rebuilt", "vhost", m.VHost)
+	}
+	m.Rebuilding = false
+	h.marks[f.stream], h.checked[f.stream] = m, true
+}
+
+// compareSizes has the replicas read if one's files are smaller than its records, twice in a row. It also tidies what was set aside.
+func (r *Replica) compareSizes(m *member) {
+	for wasShort := false; clock.Sleep(m.watching, sizesInterval); {
+		_, streams, _ := m.streams() // the watcher deals with a failure
+		short := false
+		for _, s := range streams {
+			paths, _ := streamFiles(r.Replicas(), s.Name).blocks()
+			var size uint64
+			for _, path := range paths {
+				if info, err := os.Stat(path); err == nil {
+					size += uint64(info.Size())
+				}
+			}
+			short = short || size < s.State.Bytes
+		}
+		if short && wasShort {
+			m.wantCheck()
+		}
+		wasShort = short
+		r.tidy()
+	}
+}
