@@ -9,7 +9,7 @@ import (
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
 
-var shovel = contender{name: "RabbitMQ shovel", queueType: "classic", start: func(t hubtest.T) server {
+var shovel = contender{name: "RabbitMQ shovel", queueType: "classic", start: func(t *trial) server {
 	peer := hubtest.RabbitMQ(t)
 	peer.Tool("rabbitmq-plugins", "enable", "rabbitmq_shovel")
 	return peer

@@ -15,6 +15,8 @@ type server interface {
 	Pid() int
 	Start()
 	Stop()
+	Signal(os.Signal)
+	Running() bool
 }
 
 // A contender is a broker, and the kind of queue to ask it for.
@@ -22,20 +24,37 @@ type contender struct {
 	name      string
 	queueType string
 	protocol  string // in place of the workload's
-	start     func(hubtest.T) server
+	start     func(*trial) server
 	program   *program // what a steady workload uses in place of start, if set
+	binary    string   // of Sluice, in place of the one built from this checkout
 }
 
 var (
-	sluice    = contender{name: "Sluice", program: sluiceProgram, start: func(t hubtest.T) server { return hubtest.Start(t, "defaults: {jms_headers: true}") }}
+	sluice    = contender{name: "Sluice", program: sluiceProgram, start: func(t *trial) server { return startHub(t, "") }}
 	overAMQP  = contender{name: "Sluice over AMQP", protocol: "amqp", program: sluiceProgram, start: sluice.start}
 	overSTOMP = contender{name: "Sluice over STOMP", protocol: "stomp", program: sluiceProgram, start: sluice.start}
 	classic   = contender{name: "RabbitMQ classic", queueType: "classic", program: rabbitProgram, start: rabbitMQ}
 	quorum    = contender{name: "RabbitMQ quorum", queueType: "quorum", program: rabbitProgram, start: rabbitMQ}
-	activeMQ  = contender{name: "ActiveMQ", program: activeProgram, start: func(t hubtest.T) server { return hubtest.ActiveMQ(t) }}
+	activeMQ  = contender{name: "ActiveMQ", program: activeProgram, start: func(t *trial) server { return hubtest.ActiveMQ(t) }}
 )
 
-func rabbitMQ(t hubtest.T) server { return hubtest.RabbitMQ(t) }
+// asOlder returns a Sluice contender that runs the binary of -older.
+func (c contender) asOlder() contender {
+	c.name, c.binary = "Older Sluice", *older
+	if c.program != nil {
+		c.program = olderProgram
+	}
+	return c
+}
+
+func startHub(t *trial, config string) *hubtest.Hub {
+	hub := hubtest.New(t, config)
+	hub.Binary = t.binary
+	hub.Start()
+	return hub
+}
+
+func rabbitMQ(t *trial) server { return hubtest.RabbitMQ(t) }
 
 // broker is a running contender.
 type broker struct {
@@ -49,6 +68,7 @@ type broker struct {
 }
 
 func (c contender) launch(t *trial) broker {
+	t.binary = c.binary
 	start := time.Now()
 	s := c.start(t)
 	return broker{server: s, queueType: c.queueType, protocol: c.protocol, startup: time.Since(start)}

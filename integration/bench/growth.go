@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/sluicemq/sluice/integration/hubtest"
 )
 
 // A growth workload is given its size already scaled, so it names its own -n.
@@ -61,6 +63,10 @@ func growGroups(t *trial, b broker, size int) []figure {
 
 // fillAndDrain uses short bodies, so that the figures are those of the hub's bookkeeping.
 func fillAndDrain(t *trial, b broker, size int, flags []string, between func(fill report)) []figure {
+	// An older binary may lack the setting, and then always reads these headers.
+	if log := b.server.(*hubtest.Hub).Reload("defaults: {jms_headers: true}"); t.binary == "" {
+		hubtest.Contains(t, log, "configuration reloaded")
+	}
 	flags = slices.Concat(flags, []string{"-size", "64", "-mode"})
 	before := b.cpu(t)
 	fill := growthRun(t, b, size, slices.Concat(flags, []string{"fill"})...)

@@ -13,7 +13,9 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"syscall"
@@ -33,6 +35,7 @@ var (
 	steadyTime  = flag.Duration("steady", 2500*time.Millisecond, "how long a run of a messaging workload is sized to take")
 	resultsFile = flag.String("results", "", "a JSON `file` that keeps each workload's latest results; the table and the chart then have them all")
 	chartFile   = flag.String("chart", "", "write a chart to this SVG `file`")
+	older       = flag.String("older", "", "another Sluice `binary`, which takes turns with this checkout's")
 	soakTime    = flag.Duration("soak", 0, "in place of the workloads, run mixed traffic for this long, and fail unless the hub's needs level off")
 )
 
@@ -82,6 +85,17 @@ func bench() error {
 	}
 	if *runs < 1 || *scale <= 0 || *steadyTime <= 0 || flag.NArg() > 0 {
 		return errors.New("-runs, -scale and -steady must be positive, and there are no arguments; see -help")
+	}
+	if *older != "" {
+		if *resultsFile != "" || *chartFile != "" || *soakTime > 0 {
+			return errors.New("-older cannot be combined with -results, -chart or -soak")
+		}
+		if *older, err = filepath.Abs(*older); err == nil {
+			_, err = exec.LookPath(*older)
+		}
+		if err != nil {
+			return fmt.Errorf("-older: %w", err)
+		}
 	}
 	interrupt := make(chan os.Signal, 1)
 	signal.Notify(interrupt, os.Interrupt, syscall.SIGTERM)
@@ -136,16 +150,31 @@ type side struct {
 	pace    int
 }
 
+// comparesSizes reports whether the sides are two sizes. Beside an older binary, a growth workload has only the larger.
+func (w workload) comparesSizes() bool { return w.grow != nil && *older == "" }
+
+func (w workload) atSize(size int) func(*trial, broker) []figure {
+	return func(t *trial, b broker) []figure { return w.grow(t, b, size) }
+}
+
 func (w workload) sides() []*side {
-	if w.grow != nil {
+	small, large := scaled(w.size), 10*scaled(w.size)
+	if w.comparesSizes() {
 		sized := func(size int) *side {
-			s := &side{contender: sluice, runs: *runs, measure: func(t *trial, b broker) []figure { return w.grow(t, b, size) }}
+			s := &side{contender: sluice, runs: *runs, measure: w.atSize(size)}
 			s.name = number(float64(size))
 			return s
 		}
-		return []*side{sized(scaled(w.size)), sized(10 * scaled(w.size))}
+		return []*side{sized(small), sized(large)}
 	}
-	sides := []*side{{contender: *cmp.Or(w.ours, &sluice), runs: *runs, measure: w.measure}}
+	if w.grow != nil {
+		w.measure = w.atSize(large)
+	}
+	ours := *cmp.Or(w.ours, &sluice)
+	sides := []*side{{contender: ours, runs: *runs, measure: w.measure}}
+	if *older != "" {
+		sides = append(sides, &side{contender: ours.asOlder(), runs: *runs, measure: w.measure})
+	}
 	for _, c := range w.peers {
 		if *peers {
 			sides = append(sides, &side{contender: c, runs: cmp.Or(max(*peerRuns, 0), *runs), measure: w.measure})
@@ -158,7 +187,7 @@ func (w workload) sides() []*side {
 // touches all alike. A workload that fails in any run gets no rows.
 func compare(w workload, running residents, interrupt <-chan os.Signal) (record, error) {
 	sides := w.sides()
-	r := record{Workload: w.name, Title: w.title, Charted: w.charted, Growth: w.grow != nil, Scale: *scale, Results: make([]result, len(sides))}
+	r := record{Workload: w.name, Title: w.title, Charted: w.charted, Growth: w.comparesSizes(), Scale: *scale, Results: make([]result, len(sides))}
 	for run := range *runs {
 		for i, s := range sides {
 			if run >= s.runs {

@@ -11,16 +11,17 @@ import (
 // A program is a broker that stays up for many measurements, which spares the
 // seconds that a peer takes to start and lets its compiler warm up.
 type program struct {
-	start func(t hubtest.T, cert hubtest.Cert) server
+	start func(t *trial, cert hubtest.Cert) server
 }
 
 var (
-	sluiceProgram = &program{func(t hubtest.T, cert hubtest.Cert) server {
-		return hubtest.Start(t, fmt.Sprintf(
+	sluiceProgram = &program{func(t *trial, cert hubtest.Cert) server {
+		return startHub(t, fmt.Sprintf(
 			`listen: {amqp: ["${ADDR_AMQP}", {address: "${ADDR_AMQPS}", tls: {cert_file: %q, key_file: %q}}]}`, cert.CertFile, cert.KeyFile))
 	}}
-	rabbitProgram = &program{func(t hubtest.T, cert hubtest.Cert) server { return hubtest.RabbitMQWithTLS(t, cert) }}
-	activeProgram = &program{func(t hubtest.T, _ hubtest.Cert) server { return hubtest.ActiveMQ(t) }}
+	olderProgram  = &program{sluiceProgram.start}
+	rabbitProgram = &program{func(t *trial, cert hubtest.Cert) server { return hubtest.RabbitMQWithTLS(t, cert) }}
+	activeProgram = &program{func(t *trial, _ hubtest.Cert) server { return hubtest.ActiveMQ(t) }}
 )
 
 type resident struct {
@@ -36,7 +37,7 @@ type residents map[*program]*resident
 func (all residents) get(c contender, interrupt <-chan os.Signal) (broker, error) {
 	r := all[c.program]
 	if r == nil {
-		r = &resident{owner: &trial{}}
+		r = &resident{owner: &trial{binary: c.binary}}
 		all[c.program] = r
 		err := r.owner.do(interrupt, func(t *trial) {
 			ca := hubtest.NewCA(t)

@@ -15,6 +15,8 @@ var errInterrupted = errors.New("interrupted")
 
 // A trial is one measurement. It stands in for *testing.T before hubtest.
 type trial struct {
+	binary string // the contender's
+
 	mu       sync.Mutex
 	err      error
 	cleanups []func()

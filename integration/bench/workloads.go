@@ -102,11 +102,11 @@ var workloads = []workload{
 		measure: load{protocol: "amqp", messages: 150_000}.replicated,
 	},
 	{
-		name: "failover", title: "Failover with a backlog of 100,000", ours: &sluiceTrio, long: true,
+		name: "failover", title: "Failover with a backlog of 100,000", ours: &sluiceTrio, peers: []contender{quorumTrio}, long: true,
 		measure: load{protocol: "amqp", messages: 100_000}.failover,
 	},
 	{
-		name: "failover-1m", title: "Failover with a backlog of 1,000,000", ours: &sluiceTrio, long: true,
+		name: "failover-1m", title: "Failover with a backlog of 1,000,000", ours: &sluiceTrio, peers: []contender{quorumTrio}, long: true,
 		measure: load{protocol: "amqp", messages: 1_000_000}.failover,
 	},
 }

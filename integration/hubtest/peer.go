@@ -11,10 +11,11 @@ import (
 // The embedded Process is its latest run.
 type Peer struct {
 	*Process
-	t         T
-	kind, dir string
-	ports     map[string]int
-	cert      Cert
+	t          T
+	kind, dir  string
+	ports      map[string]int
+	cert       Cert
+	sharesEpmd bool
 }
 
 // RabbitMQ starts RabbitMQ with "amqp" and "stomp" listeners.
@@ -54,7 +55,7 @@ func (p *Peer) AMQPURL() string { return "amqp://guest:guest@" + p.Addr("amqp") 
 // Start starts the broker, again after Stop or Kill, and waits for its listeners.
 func (p *Peer) Start() {
 	p.t.Helper()
-	Eventually(p.t, "the last run's epmd to end", func() bool { return !accepts(p.Addr("epmd")) })
+	Eventually(p.t, "the last run's epmd to end", func() bool { return p.sharesEpmd || !accepts(p.Addr("epmd")) })
 	p.Process = Spawn(p.t, p.command())
 	p.AwaitPort(p.Addr("stomp"))
 	if p.kind == "rabbitmq" {

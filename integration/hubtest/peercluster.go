@@ -7,18 +7,20 @@ import (
 )
 
 // RabbitMQCluster starts RabbitMQ nodes and joins them. They find each other
-// through the first one's epmd, so none of them can be restarted.
+// through one epmd, which outlasts them.
 func RabbitMQCluster(t T, size int) []*Peer {
 	t.Helper()
 	cookie, epmd := rand.Text(), FreePort(t)
 	nodes := make([]*Peer, size)
 	for i := range nodes {
-		p := &Peer{t: t, kind: "rabbitmq", dir: t.TempDir(), ports: map[string]int{
+		p := &Peer{t: t, kind: "rabbitmq", dir: t.TempDir(), sharesEpmd: true, ports: map[string]int{
 			"amqp": FreePort(t), "stomp": FreePort(t), "dist": FreePort(t), "epmd": epmd,
 		}}
 		WriteFile(t, filepath.Join(p.dir, ".erlang.cookie"), cookie)
+		if i == 0 {
+			Spawn(t, p.command("epmd")).AwaitPort(p.Addr("epmd"))
+		}
 		p.Process = Spawn(t, p.command())
-		p.AwaitPort(p.Addr("epmd"))
 		nodes[i] = p
 	}
 	for i, p := range nodes {
