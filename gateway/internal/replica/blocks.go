@@ -43,9 +43,20 @@ func (s fileStore) path(name string) string { return filepath.Join(s.dir, name) 
 
 func (s fileStore) blocksDir() string { return s.path("msgs") }
 
+// purgingDir takes the place of blocksDir when all records are purged. A power cut can undo that
+// renaming long after, and JetStream then does it again.
+const purgingDir = "__new_msgs__"
+
 // blocks gives the paths of the block files, oldest first.
 func (s fileStore) blocks() ([]string, error) {
-	names, err := disk.List(s.blocksDir())
+	if paths, err := blocksIn(s.path(purgingDir)); len(paths) > 0 || err != nil {
+		return paths, err
+	}
+	return blocksIn(s.blocksDir())
+}
+
+func blocksIn(dir string) ([]string, error) {
+	names, err := disk.List(dir)
 	var numbers []int
 	for _, name := range names {
 		number, isBlock := strings.CutSuffix(name, ".blk")
@@ -56,7 +67,7 @@ func (s fileStore) blocks() ([]string, error) {
 	slices.Sort(numbers)
 	paths := make([]string, len(numbers))
 	for i, n := range numbers {
-		paths[i] = filepath.Join(s.blocksDir(), strconv.Itoa(n)+".blk")
+		paths[i] = filepath.Join(dir, strconv.Itoa(n)+".blk")
 	}
 	return paths, err
 }

@@ -120,6 +120,7 @@ func TestAnInspectionTellsDamageFromWhatACrashLeaves(t *testing.T) {
 		"a stop":                       {stopped, func(sample) {}, lostNothing, false},
 		"unsynced records are gone":    {killed, func(s sample) { s.cut(s.block(s.stream, -1), 100) }, lostNothing, false},
 		"a write to the log was begun": {killed, func(s sample) { s.change(s.block(s.group, -1), func(b []byte) []byte { return append(b, 9, 9) }) }, lostNothing, true},
+		"a purge's renaming is undone": {killed, func(s sample) { must(s.T, os.Rename(s.group.blocksDir(), s.group.path(purgingDir))) }, lostNothing, false},
 		"a flipped bit":                {killed, func(s sample) { s.flip(s.block(s.stream, 1), 1000) }, lostRecords, false},
 		"the first block is gone":      {killed, func(s sample) { s.remove(s.block(s.stream, 0)) }, lostRecords, false},
 		"a later block is gone":        {stopped, func(s sample) { s.remove(s.block(s.stream, 1)) }, lostRecords, false},
