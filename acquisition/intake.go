@@ -25,6 +25,7 @@ type Intake interface {
 	// Put queues an item to be stored, together with whatever else is waiting. It
 	// blocks while a threshold holds the flow back. An item with a body above
 	// Env.MaxSize is set aside, or, if it has no key, refused with ErrTooLarge.
+	// After ctx has ended Put may return that error, but the flow stores the item before it stops.
 	Put(ctx context.Context, item Item) error
 
 	// Sync returns once every item put so far is on disk. Only then may the source
@@ -79,6 +80,9 @@ type Item struct {
 	// reading or a broadcast. Any other item waits for one. In a Take it is the listing's Finish that
 	// tells: items that stay at the far end do not wait.
 	Expendable bool
+	// OnlyCopy says that the far end may have let go of the item already. It then waits for a subscriber
+	// in any Take, and if the flow stops while it waits, it becomes a dead letter.
+	OnlyCopy bool
 	// State holds values for Intake.State to return from now on; nil deletes one.
 	State map[string][]byte
 	// Stored, if not nil, is called once the item is on disk, in order and on

@@ -98,6 +98,24 @@ func (d *Deferral) Error() string { return d.Err.Error() }
 
 func (d *Deferral) Unwrap() error { return d.Err }
 
+// WithGrace returns a context that ends five seconds after ctx. It is for a transfer that a stop
+// should not cut, since the far end may give an item only once.
+func WithGrace(ctx context.Context) (context.Context, context.CancelFunc) {
+	const grace = 5 * time.Second
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		select {
+		case <-time.After(grace):
+			cancel()
+		case <-longer.Done():
+		}
+	})
+	return longer, func() {
+		stop()
+		cancel()
+	}
+}
+
 // A Waiter is a Source that can run continuously: IMAP IDLE, folder
 // notifications, a subscription at a broker. The loop alternates Poll and Wait.
 type Waiter interface {

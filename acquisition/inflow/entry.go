@@ -14,13 +14,13 @@ const maxDetail = 1 << 10
 
 // An entry is what one item writes.
 type entry struct {
-	name     string
-	messages []*message.Message
-	keys     map[string][]byte // nil deletes
-	stored   func()
-	bytes    int
-	// onlyCopy says that the source lets go of the item once it is stored.
-	onlyCopy bool
+	key, name string
+	messages  []*message.Message
+	keys      map[string][]byte // nil deletes
+	stored    func()
+	bytes     int
+	// needsTaker says that the far end lets go of the item once it is stored, and onlyCopy that it has done so already.
+	needsTaker, onlyCopy bool
 
 	dead   broker.Reason // not zero if the messages are dead letters
 	detail string

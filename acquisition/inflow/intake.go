@@ -61,11 +61,12 @@ type round struct {
 }
 
 func (in *intake) Put(ctx context.Context, item acquisition.Item) error {
-	e := entry{name: item.Name, messages: item.Messages, stored: item.Stored, keys: map[string][]byte{}}
+	e := entry{key: item.Key, name: item.Name, messages: item.Messages, stored: item.Stored, keys: map[string][]byte{}}
 	if e.name == "" {
 		e.name = item.Key
 	}
-	e.onlyCopy = !item.Expendable && (in.listing == nil || in.listing.Finish != nil)
+	e.onlyCopy = item.OnlyCopy
+	e.needsTaker = item.OnlyCopy || !item.Expendable && (in.listing == nil || in.listing.Finish != nil)
 	for _, m := range item.Messages {
 		if int64(len(m.Body)) > in.loop.MaxSize {
 			err := fmt.Errorf("at %d bytes, its message is %w", len(m.Body), acquisition.ErrTooLarge)
@@ -92,7 +93,7 @@ func (in *intake) Put(ctx context.Context, item acquisition.Item) error {
 		e.keys[statePrefix+name] = value
 	}
 	// Take does its waiting between batches, when the far end is not mid-answer.
-	if len(e.messages) > 0 && in.listing == nil {
+	if len(e.messages) > 0 && in.listing == nil && !e.onlyCopy {
 		if _, err := in.awaitRoom(ctx, nil); err != nil {
 			return err
 		}
@@ -183,12 +184,10 @@ func (in *intake) Again(d time.Duration) {
 	}
 }
 
+// enqueue takes the entry even after a failure, for storeRest.
 func (in *intake) enqueue(e entry) error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.failure != nil {
-		return in.failure
-	}
 	for key, value := range e.keys {
 		if value == nil {
 			delete(in.keys, key)
@@ -199,7 +198,7 @@ func (in *intake) enqueue(e entry) error {
 	in.waiting = append(in.waiting, e)
 	in.unstored.add(e, +1)
 	in.announce()
-	return nil
+	return in.failure
 }
 
 // announce needs mu.
@@ -224,48 +223,4 @@ func (in *intake) await(ctx context.Context, ready func() bool) error {
 			return ctx.Err()
 		}
 	}
-}
-
-// write stores what is waiting, one commit at a time, until ctx ends or a commit
-// fails. While one is being synced the next fills. After a failure the keys in
-// memory are ahead of the disk, so the intake is of no more use.
-func (in *intake) write(ctx context.Context) error {
-	var err error
-	for err == nil {
-		var batch []entry
-		err = in.await(ctx, func() bool {
-			batch, in.waiting = in.waiting, nil
-			return len(batch) > 0
-		})
-		if err == nil {
-			err = in.store.commit(ctx, batch, in.committed)
-		}
-	}
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.failure = err
-	in.announce()
-	return err
-}
-
-func (in *intake) committed(batch []entry) {
-	for _, e := range batch {
-		if e.stored != nil {
-			e.stored()
-		}
-	}
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	for _, e := range batch {
-		in.unstored.add(e, -1)
-	}
-	in.stored += uint64(len(batch))
-	in.announce()
-}
-
-// progress returns how many entries have been stored.
-func (in *intake) progress() uint64 {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	return in.stored
 }

@@ -16,6 +16,8 @@ type loop struct {
 	flow    *flow.Flow
 	pauses  pauses
 	secrets flow.Secrets
+	// unsaved are the only copies that the last shift was left with when the broker failed.
+	unsaved []entry
 }
 
 // run starts afresh from the stored keys whenever the broker's side has failed.
@@ -56,10 +58,12 @@ func (l *loop) runShift(ctx context.Context) error {
 	defer store.close()
 
 	s := &shift{loop: l, in: &intake{loop: l, store: store, keys: keys, aside: map[string]aside{}, changed: make(chan struct{})}}
+	s.in.resume(l.unsaved)
 	var writer sync.WaitGroup
 	writer.Go(func() { cancel(s.in.write(ctx)) })
 	cancel(s.work(ctx))
 	writer.Wait()
+	l.unsaved = s.in.storeRest()
 	s.closeSource()
 	l.flow.Throttle(false)
 	return context.Cause(ctx)

@@ -1,6 +1,7 @@
 package inflow
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -122,6 +123,9 @@ func (s *store) settler(tag, id uint64, p broker.Protection) func(error) error {
 func (s *store) commit(ctx context.Context, batch []entry, done func([]entry)) error {
 	from := 0
 	for i := range batch {
+		if ctx.Err() != nil {
+			return cmp.Or(s.sync(batch[from:i], done), ctx.Err())
+		}
 		err := s.transact(&batch[i])
 		if mustWait(err) {
 			if err := s.sync(batch[from:i], done); err != nil {
@@ -130,7 +134,7 @@ func (s *store) commit(ctx context.Context, batch []entry, done func([]entry)) e
 			from, err = i, s.hold(ctx, &batch[i], err)
 		}
 		if err != nil {
-			return err
+			return cmp.Or(s.sync(batch[from:i], done), err)
 		}
 	}
 	return s.sync(batch[from:], done)
@@ -208,7 +212,7 @@ func (s *store) try(e *entry) (err error) {
 			return err
 		}
 	}
-	e.stopped, err = tx.CommitItem(e.onlyCopy)
+	e.stopped, err = tx.CommitItem(e.needsTaker)
 	return err
 }
 

@@ -168,18 +168,34 @@ func (s *source) fetch(ctx context.Context, r *round, uidls []string) error {
 		}
 		return !there || !r.Fits(uidl, c.sizes[number])
 	})
-	return c.forEach("RETR", uidls, func(uidl string, refusal error) error {
-		if refusal != nil {
-			r.SetAside(uidl, refusal)
-			return nil
+	// A server may let go of a mail as it sends it, so a stop ends the session only once all that was asked for is in.
+	for batch := range slices.Chunk(uidls, c.ahead()) {
+		if ctx.Err() != nil {
+			return ctx.Err()
 		}
-		c.retrieved = append(c.retrieved, uidl)
-		raw, size, err := c.readBlock(s.MaxSize)
-		if err != nil || !r.Fits(uidl, size) {
+		err := c.forEach("RETR", batch, func(uidl string, refusal error) error { return s.receive(ctx, r, uidl, refusal) })
+		if err != nil {
 			return err
 		}
-		return r.Put(ctx, uidl, raw)
-	})
+	}
+	return nil
+}
+
+// receive takes in the answer to RETR.
+func (s *source) receive(ctx context.Context, r *round, uidl string, refusal error) error {
+	if refusal != nil {
+		r.SetAside(uidl, refusal)
+		return nil
+	}
+	s.session.retrieved = append(s.session.retrieved, uidl)
+	raw, size, err := s.session.readBlock(s.MaxSize)
+	if err != nil || !r.Fits(uidl, size) {
+		return err
+	}
+	if err := r.Put(ctx, uidl, raw); ctx.Err() == nil {
+		return err
+	}
+	return nil
 }
 
 func (s *source) delete(ctx context.Context, r *round, uidls []string) error {

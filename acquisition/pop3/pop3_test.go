@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -29,6 +30,7 @@ func TestConformance(t *testing.T) {
 					s.addRaw("unreadable", mailboxtest.Unreadable)
 					return []byte(mailboxtest.Unreadable)
 				}}
+				far.Throttle = func() { s.locked(func() { s.throttles = true }) }
 				if mode.after == "delete" {
 					far.Left = func() int {
 						left, _ := s.counts()
@@ -222,5 +224,31 @@ func TestAThrottledAccountIsLeftAlone(t *testing.T) {
 	r.Await("the pause", func(s flow.Status) bool { return s.Error != "" })
 	if status := r.Flow.Status(); !strings.Contains(status.Error, "waits 1h0m0s") || status.SetAside != 0 || s.Accepted() != 1 {
 		t.Errorf("after %d connections the flow is %+v", s.Accepted(), status)
+	}
+}
+
+func TestAStopStoresEveryMailThatWasAskedFor(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, false)
+	for i := range 2 * window {
+		s.add(fmt.Sprint("mail", i), "")
+	}
+	r, started, stopped := rig(t, s.config()), make(chan struct{}), make(chan struct{})
+	s.sending = sync.OnceFunc(func() {
+		<-started
+		go func() {
+			r.Flow.Stop()
+			close(stopped)
+		}()
+		select {
+		case <-stopped:
+		case <-time.After(200 * time.Millisecond): // long enough for a stop that cuts the session
+		}
+	})
+	r.Start()
+	close(started)
+	<-stopped
+	if _, fetched := s.counts(); r.Waiting() != fetched || fetched < window {
+		t.Fatalf("the server sent %d mails, and %d are stored", fetched, r.Waiting())
 	}
 }

@@ -31,6 +31,8 @@ type server struct {
 	// has been retrieved in a session that ended in QUIT.
 	window    int
 	throttles bool
+	// sending, if not nil, is called before a mail is sent.
+	sending func()
 }
 
 func startServer(t *testing.T, old bool) *server {
@@ -120,7 +122,12 @@ func (s *server) serve(conn net.Conn) {
 		case verb == "RETR" && view[number-1].uidl == "poison":
 			return
 		case verb == "RETR" && view[number-1].uidl != "locked":
-			s.locked(func() { s.fetched++ })
+			s.locked(func() {
+				s.fetched++
+				if s.sending != nil {
+					s.sending()
+				}
+			})
 			if gmail {
 				deleted = append(deleted, view[number-1])
 			}

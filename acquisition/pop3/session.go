@@ -56,22 +56,28 @@ func refused(err error) bool {
 	return is
 }
 
-// dial returns a session that has logged in and listed the mailbox. It ends with ctx.
+// dial returns a session that has logged in and listed the mailbox. It ends a grace period after ctx.
 func dial(ctx context.Context, account *mailbox.Account) (*session, error) {
 	t := account.Target
 	socket, err := t.Dial(ctx, t.Address(map[string]string{"pop3": "110", "pop3s": "995"}[t.URL.Scheme]))
 	if err != nil {
 		return nil, err
 	}
-	done := socket.Use(ctx)
-	s := &session{close: func() {
-		done()
-		_ = socket.Close()
-	}}
+	s := new(session)
 	s.speakOn(socket)
-	if err := s.start(ctx, account); err != nil {
-		s.close()
+	done := socket.Use(ctx)
+	err = s.start(ctx, account)
+	done()
+	if err != nil {
+		_ = socket.Close()
 		return nil, err
+	}
+	grace, cancel := acquisition.WithGrace(ctx)
+	done = socket.Use(grace)
+	s.close = func() {
+		done()
+		cancel()
+		_ = socket.Close()
 	}
 	return s, nil
 }
@@ -192,13 +198,17 @@ func (s *session) list(command string, each func(number int, value string)) erro
 	return nil
 }
 
+// ahead returns how many commands may be sent at once.
+func (s *session) ahead() int {
+	if s.pipelines {
+		return window
+	}
+	return 1
+}
+
 // forEach sends a command for each mail, and calls got after each answer's first line.
 func (s *session) forEach(command string, uidls []string, got func(uidl string, refusal error) error) error {
-	ahead := 1
-	if s.pipelines {
-		ahead = window
-	}
-	for batch := range slices.Chunk(uidls, ahead) {
+	for batch := range slices.Chunk(uidls, s.ahead()) {
 		lines := make([]string, len(batch))
 		for i, uidl := range batch {
 			lines[i] = fmt.Sprint(command, " ", s.numbers[uidl])

@@ -86,6 +86,11 @@ func (s *Source) fetch(ctx context.Context, in acquisition.Intake, f file) error
 // servers remove a file once it is read, so it drops a body only if the file is
 // still there, or if the body is not whole and the server is out of reach.
 func (s *Source) attempt(ctx context.Context, in acquisition.Intake, f file) (fault, err error) {
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	ctx, cancel := acquisition.WithGrace(ctx)
+	defer cancel()
 	d := &download{body: make([]byte, 0, f.Size), limit: s.Env.MaxSize}
 	if err := s.fs.Read(ctx, f.Name, d); d.err == nil {
 		d.err = err
@@ -106,7 +111,9 @@ func (s *Source) attempt(ctx context.Context, in acquisition.Intake, f file) (fa
 		return &remote.Refusal{Err: ErrChanged}, nil // perhaps rewritten as it was read
 	case whole:
 		// If it has changed by now, that may be the next file of that name.
-		return nil, errors.Join(in.Put(ctx, itemOf(f, d.body)), outage)
+		item := itemOf(f, d.body)
+		item.OnlyCopy = lookErr != nil || now.Size != f.Size || !now.Time.Equal(f.Time)
+		return nil, errors.Join(in.Put(ctx, item), outage)
 	case lookErr == nil && now.Size != f.Size:
 		return &remote.Refusal{Err: ErrChanged}, nil
 	case lookErr != nil && d.err == nil && len(d.body) > 0:
@@ -159,21 +166,7 @@ func (s *Source) storeRemoved(ctx context.Context, in acquisition.Intake, f file
 	default:
 		return nil // it left before it was opened
 	}
-	unexpected := !s.clears()
-	s.removed[f.key], s.removes = true, true
-	if unexpected {
-		return &onlyCopy{item}
-	}
-	return storeOnlyCopy(ctx, in, item)
-}
-
-// An onlyCopy ends a Take that has no Finish. The hub would take its item for one
-// that the server still has, and drop it if the target had no subscriber.
-type onlyCopy struct{ item acquisition.Item }
-
-func (*onlyCopy) Error() string { return "the server has removed a file that it was to keep" }
-
-func storeOnlyCopy(ctx context.Context, in acquisition.Intake, item acquisition.Item) error {
+	s.removed[f.key], s.removes, item.OnlyCopy = true, true, true
 	if err := in.Put(ctx, item); err != nil {
 		return err
 	}
@@ -187,7 +180,7 @@ func storeOnlyCopy(ctx context.Context, in acquisition.Intake, item acquisition.
 // and may be all that is left of it. It has no key, so the file counts as not taken.
 func doubtfulItem(f file, d *download) acquisition.Item {
 	item := itemOf(f, d.body)
-	item.Key = ""
+	item.Key, item.OnlyCopy = "", true
 	item.Unreadable = fmt.Errorf("%d bytes came of a file that is no longer found on the server: %w", len(d.body), d.fault(f))
 	return item
 }

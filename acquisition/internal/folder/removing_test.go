@@ -1,11 +1,13 @@
 package folder_test
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
 	"github.com/sluicemq/sluice/core/broker"
@@ -169,4 +171,63 @@ func TestARemovedFileMayBeLongerThanListed(t *testing.T) {
 	}}, nil)(t)
 	p.write("a", "made as it is read")
 	expect(t, p.start(), "a")
+}
+
+func TestAStopLetsTheFileThatIsOnItsWayArrive(t *testing.T) {
+	t.Parallel()
+	var rig *sourcetest.Rig
+	started, stopped := make(chan struct{}), make(chan struct{})
+	p := removingFTP(remotetest.FTPOptions{}, func(_ *place, reply string) string {
+		<-started
+		go func() {
+			rig.Flow.Stop()
+			close(stopped)
+		}()
+		select {
+		case <-stopped:
+		case <-time.After(200 * time.Millisecond): // long enough for a stop that cuts the transfer
+		}
+		return reply
+	})(t)
+	p.write("a", "on its way")
+	p.write("b", "not begun")
+	rig = p.start()
+	close(started)
+	<-stopped
+	if _, err := os.Stat(filepath.Join(p.dir, "b")); err != nil || rig.Waiting() != 1 {
+		t.Fatalf("%d files came; the second: %v", rig.Waiting(), err)
+	}
+}
+
+func TestARemovedFileThatWaitsAtAStopBecomesADeadLetter(t *testing.T) {
+	t.Parallel()
+	p := removingPlaces["sftp"](t)
+	p.write("a", "the only copy")
+	rig := sourcetest.NewRig(t, p.scheme, p.config, broker.Config{})
+	rig.Options.To = message.Topic("unheard")
+	rig.Start().Await("the flow to wait", func(s flow.Status) bool { return strings.Contains(s.Error, "no subscriber") })
+	if rig.Flow.Stop(); rig.Flow.Status().DeadLetters != 1 {
+		t.Fatalf("%+v", rig.Flow.Status())
+	}
+	if m := rig.Hub.Receive(message.Queue("dead"), 1)[0]; string(m.Body) != "the only copy" {
+		t.Errorf("%v %q", m.Properties, m.Body)
+	}
+}
+
+func TestARemovedFileOutlastsAFailureOfTheJournal(t *testing.T) {
+	t.Parallel()
+	var rig *sourcetest.Rig
+	started := make(chan struct{})
+	p := removingFTP(remotetest.FTPOptions{}, func(_ *place, reply string) string {
+		<-started
+		rig.Hub.Disk(broker.DefaultHost).Fail(errors.New("the disk has a fault"))
+		return reply
+	})(t)
+	p.write("a", "the only copy")
+	rig = p.start()
+	close(started)
+	rig.Await("the failure", func(s flow.Status) bool { return s.Failures > 0 })
+	rig.Hub.Disk(broker.DefaultHost).Fail(nil)
+	rig.Await("the file", func(s flow.Status) bool { return s.Messages == 1 })
+	expect(t, rig, "a")
 }

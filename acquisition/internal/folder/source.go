@@ -3,7 +3,6 @@ package folder
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -107,11 +106,7 @@ func (s *Source) Poll(ctx context.Context, in acquisition.Intake) error {
 	for dir, err := range found.unlisted {
 		in.SetAside(dir+"/", dir, err)
 	}
-	err = in.Take(ctx, listing)
-	if only, ok := errors.AsType[*onlyCopy](err); ok {
-		return storeOnlyCopy(ctx, in, only.item)
-	}
-	return err
+	return in.Take(ctx, listing)
 }
 
 // clears reports whether a file that is taken leaves the folder, by our doing or the server's.

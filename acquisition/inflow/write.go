@@ -1,0 +1,112 @@
+package inflow
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/core/broker"
+)
+
+// lastWrites is how long a flow that stops goes on storing items which the far end still has.
+const lastWrites = 3 * time.Second
+
+// write stores what is waiting, one commit at a time, until ctx ends or a commit
+// fails. While one is being synced the next fills. After a failure the keys in
+// memory are ahead of the disk, so the intake is of no more use.
+func (in *intake) write(ctx context.Context) error {
+	var err error
+	for err == nil {
+		if err = in.await(ctx, func() bool { return len(in.waiting) > 0 }); err == nil {
+			err = in.commitWaiting(ctx)
+		}
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.failure = err
+	in.announce()
+	return err
+}
+
+// commitWaiting leaves what it could not store at the front of waiting.
+func (in *intake) commitWaiting(ctx context.Context) error {
+	rest := in.takeWaiting()
+	err := in.store.commit(ctx, rest, func(stored []entry) {
+		rest = rest[len(stored):]
+		in.committed(stored)
+	})
+	if len(rest) > 0 {
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		in.waiting = append(rest, in.waiting...)
+	}
+	return err
+}
+
+func (in *intake) takeWaiting() (batch []entry) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	batch, in.waiting = in.waiting, nil
+	return batch
+}
+
+// storeRest is for the end of a shift, when the source and write have returned. It stores what needs no
+// waiting, up to the first item that does. Of the others, those that the far end has let go of become dead
+// letters. It returns them if the broker takes not even those.
+func (in *intake) storeRest() (unsaved []entry) {
+	rest, stored := in.takeWaiting(), 0
+	for end := time.Now().Add(lastWrites); stored < len(rest) && time.Now().Before(end); stored++ {
+		if in.store.transact(&rest[stored]) != nil {
+			break
+		}
+	}
+	if stored > 0 && in.store.sync(rest[:stored], in.committed) == nil {
+		rest = rest[stored:]
+	}
+	return slices.DeleteFunc(rest, func(e entry) bool { return !e.onlyCopy || in.save(e) == nil })
+}
+
+// save stores an entry at once, as a dead letter if it would have to wait.
+func (in *intake) save(e entry) error {
+	err := in.store.transact(&e)
+	if mustWait(err) {
+		e.condemn(broker.Rejected, fmt.Errorf("the flow was stopped while it waited, and the source has no other copy: %w", err), in.loop.secrets)
+		err = in.store.transact(&e)
+	}
+	if err != nil {
+		return err
+	}
+	return in.store.sync([]entry{e}, in.committed)
+}
+
+// resume queues what an earlier shift could not save, unless that has reached the disk after all.
+func (in *intake) resume(unsaved []entry) {
+	for _, e := range unsaved {
+		if e.key == "" || !in.Known(e.key) {
+			_ = in.enqueue(e) // nothing has failed yet
+		}
+	}
+}
+
+func (in *intake) committed(batch []entry) {
+	for _, e := range batch {
+		if e.stored != nil {
+			e.stored()
+		}
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, e := range batch {
+		in.unstored.add(e, -1)
+	}
+	in.stored += uint64(len(batch))
+	in.announce()
+}
+
+// progress returns how many entries have been stored.
+func (in *intake) progress() uint64 {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.stored
+}
