@@ -29,7 +29,8 @@ type Intake interface {
 	Put(ctx context.Context, item Item) error
 
 	// Sync returns once every item put so far is on disk. Only then may the source
-	// acknowledge, delete or move them at the far end.
+	// acknowledge, delete or move them at the far end. Within a Take, that goes only for those that are
+	// then Known: one on which steps have failed may be held, which leaves it for a later Take.
 	Sync(ctx context.Context) error
 
 	// Known reports whether an item with this key has been put, now or in an earlier life.

@@ -3,6 +3,7 @@ package bridges
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -134,15 +135,12 @@ func (s *Source[T]) Poll(ctx context.Context, in acquisition.Intake) error {
 			return err
 		}
 	}
-	if err := s.take(ctx, in); err != nil {
+	if err := s.takeUntilStored(ctx, in); err != nil {
 		return err
 	}
 	s.reportLeft(in)
 	if s.Env.Continuous {
 		return s.forget(ctx, in, s.open)
-	}
-	if err := in.Sync(ctx); err != nil {
-		return err
 	}
 	f := s.open
 	_ = s.Close() // what it failed to acknowledge comes again
@@ -188,6 +186,21 @@ func (s *Source[T]) forget(ctx context.Context, in acquisition.Intake, f *feed[T
 	}
 	s.since = time.Now()
 	return in.Take(ctx, acquisition.Listing{Ignored: f.unspent})
+}
+
+// takeUntilStored goes on taking while the hub holds a message, since a later one may show that it is at fault.
+func (s *Source[T]) takeUntilStored(ctx context.Context, in acquisition.Intake) error {
+	for {
+		if err := s.take(ctx, in); err != nil {
+			return err
+		}
+		patience, cancel := context.WithTimeout(ctx, stint)
+		err := in.Sync(patience)
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+	}
 }
 
 func (s *Source[T]) take(ctx context.Context, in acquisition.Intake) error {

@@ -21,6 +21,10 @@ type entry struct {
 	bytes     int
 	// needsTaker says that the far end lets go of the item once it is stored, and onlyCopy that it has done so already.
 	needsTaker, onlyCopy bool
+	// mayBeHeld says that it can stay at the far end if steps fail, and listed that a Take will then offer it again.
+	mayBeHeld, listed bool
+	// held is set on a listed entry that is left there, and tried on any whose steps have run.
+	held, tried bool
 
 	dead   broker.Reason // not zero if the messages are dead letters
 	detail string

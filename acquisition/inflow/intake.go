@@ -58,6 +58,7 @@ type round struct {
 	again       time.Time
 	unfinished  bool // the backlog cut it short, or the want of a subscriber
 	unheard     bool // the latter
+	passedOver  int  // how many held items it did not fetch
 }
 
 func (in *intake) Put(ctx context.Context, item acquisition.Item) error {
@@ -67,6 +68,8 @@ func (in *intake) Put(ctx context.Context, item acquisition.Item) error {
 	}
 	e.onlyCopy = item.OnlyCopy
 	e.needsTaker = item.OnlyCopy || !item.Expendable && (in.listing == nil || in.listing.Finish != nil)
+	e.mayBeHeld = !item.Expendable && !item.OnlyCopy
+	e.listed = in.listing != nil && item.Key != "" && item.State == nil && item.Stored == nil
 	for _, m := range item.Messages {
 		if int64(len(m.Body)) > in.loop.MaxSize {
 			err := fmt.Errorf("at %d bytes, its message is %w", len(m.Body), acquisition.ErrTooLarge)
@@ -84,7 +87,9 @@ func (in *intake) Put(ctx context.Context, item acquisition.Item) error {
 			e.messages, e.bytes = nil, 0
 		}
 		e.keys[itemPrefix+item.Key] = []byte(in.round.place)
-		delete(in.aside, item.Key)
+		if a := in.aside[item.Key]; !a.final || a.round != in.round.number {
+			delete(in.aside, item.Key)
+		}
 	}
 	if item.Unreadable != nil && len(e.messages) > 0 {
 		e.condemn(broker.Failed, item.Unreadable, in.loop.secrets)

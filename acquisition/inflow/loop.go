@@ -16,6 +16,7 @@ type loop struct {
 	flow    *flow.Flow
 	pauses  pauses
 	secrets flow.Secrets
+	streak  streak
 	// unsaved are the only copies that the last shift was left with when the broker failed.
 	unsaved []entry
 }
@@ -42,10 +43,11 @@ func (l *loop) run(ctx context.Context) {
 // A shift is a flow at work on one connection to the broker.
 type shift struct {
 	*loop
-	in      *intake
-	plan    plan
-	backoff flow.Backoff
-	source  acquisition.Source // nil after a failure
+	in        *intake
+	plan      plan
+	backoff   flow.Backoff
+	holdWaits flow.Backoff       // between the tries of a listed item that is held
+	source    acquisition.Source // nil after a failure
 }
 
 func (l *loop) runShift(ctx context.Context) error {
@@ -57,7 +59,8 @@ func (l *loop) runShift(ctx context.Context) error {
 	}
 	defer store.close()
 
-	s := &shift{loop: l, in: &intake{loop: l, store: store, keys: keys, aside: map[string]aside{}, changed: make(chan struct{})}}
+	in := &intake{loop: l, store: store, keys: keys, aside: map[string]aside{}, changed: make(chan struct{})}
+	s := &shift{loop: l, in: in, holdWaits: flow.Backoff{Max: l.Settings.Retry}}
 	s.in.resume(l.unsaved)
 	var writer sync.WaitGroup
 	writer.Go(func() { cancel(s.in.write(ctx)) })
@@ -138,27 +141,45 @@ func (s *shift) poll(ctx context.Context, r round) error {
 		}
 		s.source = source
 	}
-	before := in.progress()
+	before, givenUp := in.progress(), s.streak.hasGivenUp()
 	err := s.source.Poll(ctx, in)
 	if failure := in.Sync(ctx); failure != nil {
 		return failure
 	}
-	if err == nil || in.progress() != before {
+	progressed := in.progress() != before
+	if err == nil || progressed {
 		s.backoff.Reset()
 	}
 	if err != nil {
 		return err
 	}
-	if in.round.unfinished {
+	if givenUp && !progressed {
+		s.streak.resume()
+	}
+	s.report(progressed)
+	return nil
+}
+
+// report shows how a good poll has ended, and asks for another if it has left something to do.
+func (s *shift) report(progressed bool) {
+	in := s.in
+	held, bad, _ := s.streak.left()
+	// An item that passed has let go of the held ones that this poll had passed over.
+	if in.round.unfinished || progressed && (in.round.passedOver > held || bad > 0) {
 		in.Again(0)
 	}
+	in.settled = in.settled && held+bad+in.round.passedOver == 0
 	in.reportAside()
-	if in.round.unheard {
+	switch {
+	case in.round.unheard:
 		s.flow.Failed(s.noSubscriber())
-		return nil
+	case held > 0:
+		s.reportHeld()
+		in.Again(s.holdWaits.Failed())
+	default:
+		s.holdWaits.Reset()
+		s.flow.Polled()
 	}
-	s.flow.Polled()
-	return nil
 }
 
 // failed returns when to try again.

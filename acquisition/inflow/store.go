@@ -3,6 +3,7 @@ package inflow
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -154,6 +155,7 @@ func (s *store) sync(batch []entry, done func([]entry)) error {
 	}
 	for _, e := range batch {
 		switch {
+		case e.held:
 		case e.dead != 0:
 			report()
 			s.flow.DeadLettered(s.shownDetail(&e))
@@ -172,11 +174,14 @@ func (s *store) sync(batch []entry, done func([]entry)) error {
 	return nil
 }
 
-// transact dead-letters an item that the target refuses for what it is.
+// transact dead-letters an item that the target refuses for what it is, and passes over a listed one that is held.
 func (s *store) transact(e *entry) error {
 	for {
 		err := s.try(e)
 		switch code := broker.CodeOf(err); {
+		case errors.Is(err, errHeld) && e.listed:
+			e.held = true
+			return nil
 		case code != broker.Invalid && code != broker.TooLarge:
 			return err
 		case e.dead == 0:
@@ -190,6 +195,7 @@ func (s *store) transact(e *entry) error {
 }
 
 func (s *store) try(e *entry) (err error) {
+	e.tried = true
 	tx := s.session.Begin()
 	defer tx.Rollback()
 	for _, m := range e.messages {
@@ -199,6 +205,12 @@ func (s *store) try(e *entry) (err error) {
 			_, err = tx.Send(m)
 		}
 		if err != nil {
+			return err
+		}
+	}
+	if len(e.messages) > 0 && e.dead == 0 {
+		passed, failure := tx.StepsOutcome()
+		if err := s.streak.judge(e, passed, failure); err != nil {
 			return err
 		}
 	}

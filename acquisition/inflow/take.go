@@ -56,6 +56,9 @@ func (in *intake) Take(ctx context.Context, l acquisition.Listing) error {
 			return err
 		}
 	}
+	offered := len(fresh)
+	fresh = in.loop.streak.pick(l.Keys, fresh)
+	in.round.passedOver = offered - len(fresh)
 	for len(fresh) > 0 {
 		// Some servers give an item only once, so it is not even fetched.
 		if l.Finish != nil && in.store.audience() == (broker.Audience{}) {
@@ -92,9 +95,11 @@ func (in *intake) finish(ctx context.Context, l acquisition.Listing, batch []int
 	if l.Finish == nil {
 		return ctx.Err()
 	}
-	batch = slices.DeleteFunc(batch, func(i int) bool { return !in.Known(l.Keys[i]) })
-	if err := in.Sync(ctx); err != nil || len(batch) == 0 {
+	if err := in.Sync(ctx); err != nil {
 		return err
+	}
+	if batch = slices.DeleteFunc(batch, func(i int) bool { return !in.Known(l.Keys[i]) }); len(batch) == 0 {
+		return nil
 	}
 	return l.Finish(ctx, batch)
 }

@@ -2,11 +2,13 @@ package inflow
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/flow"
 )
 
 // lastWrites is how long a flow that stops goes on storing items which the far end still has.
@@ -17,9 +19,16 @@ const lastWrites = 3 * time.Second
 // memory are ahead of the disk, so the intake is of no more use.
 func (in *intake) write(ctx context.Context) error {
 	var err error
+	backoff := flow.Backoff{Max: in.loop.Settings.Retry}
 	for err == nil {
-		if err = in.await(ctx, func() bool { return len(in.waiting) > 0 }); err == nil {
-			err = in.commitWaiting(ctx)
+		if err = in.await(ctx, func() bool { return len(in.waiting) > 0 }); err != nil {
+			break
+		}
+		if err = in.commitWaiting(ctx); errors.Is(err, errHeld) {
+			in.holdFirst(ctx, backoff.Failed())
+			err = ctx.Err()
+		} else {
+			backoff.Reset()
 		}
 	}
 	in.mu.Lock()
@@ -36,12 +45,16 @@ func (in *intake) commitWaiting(ctx context.Context) error {
 		rest = rest[len(stored):]
 		in.committed(stored)
 	})
-	if len(rest) > 0 {
+	in.putBack(rest)
+	return err
+}
+
+func (in *intake) putBack(first []entry) {
+	if len(first) > 0 {
 		in.mu.Lock()
 		defer in.mu.Unlock()
-		in.waiting = append(rest, in.waiting...)
+		in.waiting = append(first, in.waiting...)
 	}
-	return err
 }
 
 func (in *intake) takeWaiting() (batch []entry) {
@@ -57,7 +70,7 @@ func (in *intake) takeWaiting() (batch []entry) {
 func (in *intake) storeRest() (unsaved []entry) {
 	rest, stored := in.takeWaiting(), 0
 	for end := time.Now().Add(lastWrites); stored < len(rest) && time.Now().Before(end); stored++ {
-		if in.store.transact(&rest[stored]) != nil {
+		if e := &rest[stored]; e.tried || in.store.transact(e) != nil {
 			break
 		}
 	}
@@ -99,8 +112,12 @@ func (in *intake) committed(batch []entry) {
 	defer in.mu.Unlock()
 	for _, e := range batch {
 		in.unstored.add(e, -1)
+		if e.held {
+			delete(in.keys, itemPrefix+e.key)
+		} else {
+			in.stored++
+		}
 	}
-	in.stored += uint64(len(batch))
 	in.announce()
 }
 

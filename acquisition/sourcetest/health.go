@@ -1,7 +1,9 @@
 package sourcetest
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -64,6 +66,52 @@ func stoppedByStep(c *trial) {
 	mend()
 	c.expect(c.add(1, 0), 0)
 	c.Await("the flow to recover", func(s flow.Status) bool { return s.Healthy && s.LastSuccess.After(first.LastSuccess) })
+}
+
+// heldRun has a step fail on item after item. end then does what is to end the holding.
+func heldRun(end func(c *trial, held []string, mend func())) func(*trial) {
+	return func(c *trial) {
+		if !c.holdsMany() {
+			return
+		}
+		c.Options.Settings.Retry, c.Options.Settings.HoldAfter = 10*time.Millisecond, new(allowedToFail)
+		var mended atomic.Bool
+		c.SetSteps(step.Func(func(_ context.Context, m *message.Message) ([]*message.Message, error) {
+			if mended.Load() || bytes.Contains(m.Body, []byte("padding")) {
+				return step.Pass(m)
+			}
+			return nil, errors.New("the program has ended")
+		}))
+		texts := c.add(failing, 0)
+		c.Start().Await("many tries", func(s flow.Status) bool { return s.Holding && s.Failures > 5 })
+		if s := c.Flow.Status(); !strings.Contains(s.Error, "the program has ended") || s.DeadLetters != allowedToFail {
+			c.t.Fatalf("%+v", s)
+		}
+		if c.Left != nil {
+			c.Await("the rest to be at the source", func(flow.Status) bool { return c.Left() == failing-allowedToFail })
+		}
+		end(c, texts[allowedToFail:], func() { mended.Store(true) })
+	}
+}
+
+const failing, allowedToFail = 6, 2
+
+func byMending(c *trial, held []string, mend func()) {
+	mend()
+	c.expect(held, 0)
+}
+
+func byAGoodItem(c *trial, _ []string, _ func()) {
+	c.expect(c.add(1, 8), 0)
+	c.Hub.Receive(message.Queue("dead"), failing)
+}
+
+func byAnOperator(c *trial, _ []string, _ func()) {
+	if err := c.Flow.DeadLetterHeld(); err != nil {
+		c.t.Fatal(err)
+	}
+	c.Hub.Receive(message.Queue("dead"), failing)
+	c.expect(nil, 0)
 }
 
 func deferredByStep(c *trial) {

@@ -2,6 +2,7 @@ package sourcetest
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -59,13 +60,16 @@ func Run(t *testing.T, scheme acquisition.Scheme, start func(*testing.T) FarEnd)
 		"cut mid-item":                             cutMidItem,
 		"killed before the store":                  killedBeforeStore,
 		"killed between store and acknowledgement": killedAfterStore,
-		"poison":                  poison,
-		"thresholds":              thresholds,
-		"no subscriber":           noSubscriber,
-		"dead-lettered by a step": stoppedByStep,
-		"put off by a step":       deferredByStep,
-		"asked for a pause":       throttled,
-		"secrets in the URL":      secrets,
+		"poison":                    poison,
+		"thresholds":                thresholds,
+		"no subscriber":             noSubscriber,
+		"dead-lettered by a step":   stoppedByStep,
+		"put off by a step":         deferredByStep,
+		"held until mended":         heldRun(byMending),
+		"held until an item passes": heldRun(byAGoodItem),
+		"held until let go":         heldRun(byAnOperator),
+		"asked for a pause":         throttled,
+		"secrets in the URL":        secrets,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -177,9 +181,8 @@ func (c *trial) drain() {
 
 func killedBeforeStore(c *trial) {
 	texts := c.stall()
-	c.SetDown(true) // the dying hub's last write goes through, but it may not act on that
+	c.Hub.Disk(broker.DefaultHost).Fail(errors.New("the power is cut")) // or the dying hub could act on its last write
 	c.Crash()
-	c.SetDown(false)
 	c.Start()
 	c.expect(texts, 0)
 }

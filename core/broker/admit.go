@@ -41,6 +41,8 @@ type admission struct {
 	size    int64
 	guard   guard   // the first that it has met on a way through steps
 	way     *passed // its way through steps, if anything is tracked
+	// stepFailure is set if a step that failed has made a dead letter of it.
+	stepFailure error
 }
 
 // A placement is one message and the queues that are to share it.

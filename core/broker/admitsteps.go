@@ -194,6 +194,9 @@ func (a *admission) stop(m *message.Message, l leg, chain string, stopped *stop)
 	case rule == keepAsItIs:
 		return a.keep(m, l)
 	case rule == makeDeadLetter, rule == tellSender && stopped.link.DeadLetters:
+		if stopped.reason == Failed {
+			a.stepFailure = a.refusal(Invalid, m, &l, stopped)
+		}
 		return a.deadLetter(m, l, death{reason: stopped.reason, detail: stopped.detail(), from: m.Destination, step: stopped.link.Name, owesSender: chain == ""})
 	}
 	return a.refusal(Invalid, m, &l, stopped)

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -64,6 +65,20 @@ func (tx *Tx) CommitItem(needsTaker bool) (details []string, _ error) {
 		return nil
 	})
 	return details, err
+}
+
+// StepsOutcome reports whether any of the messages sent so far has come through its steps. If none has,
+// and a step has failed rather than rejected one, it returns that failure, of which ForLog gives what may be shown.
+func (tx *Tx) StepsOutcome() (passed bool, failure error) {
+	tx.session.enter()
+	defer tx.session.leave()
+	for _, send := range tx.sends {
+		if send.missedQueue() || slices.ContainsFunc(send.placements, func(p placement) bool { return p.origin != fromDeadLetter }) {
+			return true, nil
+		}
+		failure = cmp.Or(failure, send.stepFailure)
+	}
+	return false, failure
 }
 
 func (send txSend) missedQueue() bool {

@@ -15,6 +15,7 @@ import (
 // Settings are the keys that a flow takes whichever way it runs.
 type Settings struct {
 	ExpectEvery time.Duration `yaml:"expect_every" doc:"Marks the flow unhealthy when no message has passed for this long."`
+	HoldAfter   *int          `yaml:"hold_after" default:"10" doc:"How many messages may be dead-lettered for the same cause, with none passing in between, before the flow holds the rest where they are; 0 never holds."`
 	Stopped     bool          `yaml:"stopped" doc:"Leaves the flow stopped until an operator starts it."`
 }
 
@@ -22,6 +23,9 @@ type Settings struct {
 func (s *Settings) Validate() error {
 	if s.ExpectEvery < 0 {
 		return errors.New("expect_every: must not be negative")
+	}
+	if s.HoldAfter != nil && *s.HoldAfter < 0 {
+		return errors.New("hold_after: must not be negative")
 	}
 	return nil
 }

@@ -31,11 +31,11 @@ type Status struct {
 	// message became a dead letter, or nothing has come for too long. Healthy is true when it is empty.
 	Error   string `json:"error"`
 	Healthy bool   `json:"healthy"`
-	// Holding says that so many messages have failed alike that the flow keeps the rest in their queue.
+	// Holding says that so many messages have failed alike that the flow leaves the rest in their queue, or at the source.
 	Holding bool `json:"holding,omitempty"`
 
-	// LastSuccess is the last good exchange with the far end. An empty one counts, unless
-	// items are set aside or the latest message became a dead letter.
+	// LastSuccess is the last good exchange with the far end. None counts while items are
+	// set aside, and an empty one does not if the latest message became a dead letter.
 	LastSuccess time.Time `json:"last_success,omitzero"`
 	LastMessage time.Time `json:"last_message,omitzero"`
 	// LastError outlives the recovery, unlike Error.
@@ -97,9 +97,12 @@ func (f *Flow) Succeeded(messages, bytes int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.recovered()
-	f.status.LastSuccess = time.Now()
+	now := time.Now()
+	if len(f.aside) == 0 {
+		f.status.LastSuccess = now
+	}
 	if messages > 0 {
-		f.status.LastMessage, f.status.Holding, f.deadInARow = f.status.LastSuccess, false, 0
+		f.status.LastMessage, f.status.Holding, f.deadInARow = now, false, 0
 		f.status.Messages += uint64(messages)
 		f.status.Bytes += uint64(bytes)
 	}
@@ -114,6 +117,7 @@ func (f *Flow) Polled() {
 	if len(f.aside) == 0 && f.deadInARow == 0 {
 		f.status.LastSuccess = time.Now()
 	}
+	f.status.Holding = false
 	f.status.Polls++
 }
 
@@ -122,6 +126,10 @@ func (f *Flow) Polled() {
 func (f *Flow) Failed(err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.fail(err)
+}
+
+func (f *Flow) fail(err error) {
 	if f.failure == "" || time.Since(f.logged) > time.Minute {
 		f.log.Warn("flow failed and will try again", "error", err)
 		f.logged = time.Now()
@@ -132,11 +140,14 @@ func (f *Flow) Failed(err error) {
 }
 
 // Held is Failed for a message that is kept from the dead letters, since too many have failed alike.
-func (f *Flow) Held(err error) {
-	f.Failed(err)
+// It returns what the status then says.
+func (f *Flow) Held(cause error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	err := fmt.Errorf("message after message fails alike, so the flow holds them; mend the cause, or let them go with \"sluice flow dead-letter %s\": %.1000s", f.status.Name, cause)
+	f.fail(err)
 	f.status.Holding = true
+	return err
 }
 
 // DeadLettered records a message that the flow gave up on. It is unhealthy until another passes.

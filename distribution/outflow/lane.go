@@ -89,8 +89,7 @@ func (l *lane) setBack(err error) time.Duration {
 
 // hold is setBack for a message that is held.
 func (l *lane) hold(err error) time.Duration {
-	l.flow.Held(err)
-	l.markDown(err)
+	l.markDown(l.flow.Held(err))
 	if l.lookAhead() {
 		return 0
 	}

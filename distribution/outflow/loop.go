@@ -51,7 +51,7 @@ func New(o Options) (*flow.Flow, error) {
 	for _, r := range l.routes {
 		// No message can pass where none is sent, so there would be no end to holding.
 		if _, unchosen := r.fars[0].Sink.(nowhere); !unchosen {
-			r.streak.limit, r.streak.firstWait = o.Settings.holdAfter(), l.first
+			r.streak.refusals, r.streak.firstWait = o.Settings.NewStreak(), l.first
 		}
 	}
 	if limit := o.Settings.Rate; limit > 0 {

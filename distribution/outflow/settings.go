@@ -10,9 +10,8 @@ import (
 )
 
 const (
-	defaultRetry     = 10 * time.Second
-	defaultHoldAfter = 10
-	maxConcurrency   = 256
+	defaultRetry   = 10 * time.Second
+	maxConcurrency = 256
 )
 
 // Settings are the keys beside from and to in a flow that distributes.
@@ -24,7 +23,6 @@ type Settings struct {
 	Order       string             `yaml:"order" enum:"strict,any" doc:"With strict, a message that must be tried later holds back the rest; with any, they go past it. The default is strict unless concurrency is above 1."`
 	Concurrency int                `yaml:"concurrency" default:"1" doc:"How many connections send at once, up to 256."`
 	Rate        float64            `yaml:"rate" doc:"The most messages a second, such as 0.5 for 30 a minute; no limit by default."`
-	HoldAfter   *int               `yaml:"hold_after" default:"10" doc:"How many messages may be dead-lettered for the same cause, with none delivered in between, before the flow holds the rest in their queue; 0 never holds."`
 }
 
 // Validate reports a setting that cannot work.
@@ -38,8 +36,6 @@ func (s *Settings) Validate() error {
 		return errors.New("concurrency: must be from 1 to 256")
 	case s.Order == "strict" && s.Concurrency > 1:
 		return errors.New("concurrency: strict order needs a concurrency of 1")
-	case s.holdAfter() < 0:
-		return errors.New("hold_after: must not be negative")
 	case s.Rate < 0 || math.IsNaN(s.Rate) || math.IsInf(s.Rate, 0):
 		return errors.New("rate: must be a positive number of messages a second")
 	}
@@ -47,10 +43,3 @@ func (s *Settings) Validate() error {
 }
 
 func (s *Settings) strict() bool { return s.Order != "any" && s.Concurrency <= 1 }
-
-func (s *Settings) holdAfter() int {
-	if s.HoldAfter == nil {
-		return defaultHoldAfter
-	}
-	return *s.HoldAfter
-}

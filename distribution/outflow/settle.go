@@ -30,7 +30,7 @@ func (t *turn) finish(w *write) {
 		t.proven = t.writer != nil
 		t.kept++
 		if !t.ahead {
-			t.fail(t.held(w))
+			t.fail(heldError{w.shown(w.err)})
 		}
 	case w.err == nil, refused && refusal.Final:
 		t.fail(t.conclude(w))

@@ -3,7 +3,6 @@ package outflow
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,8 +13,7 @@ import (
 	"github.com/sluicemq/sluice/distribution"
 )
 
-// When message after message is refused alike, the far end or the flow's settings are more likely at
-// fault than the messages. So after hold_after of them a route holds the rest in their queue, and
+// Once hold_after messages have been refused alike, a route holds the rest in their queue, and
 // tries the first again and again. Since they may be bad after all, it also looks ahead, and tries
 // each of those behind once. If one passes while the first does not, the held ones are dead-lettered.
 
@@ -25,20 +23,16 @@ const (
 	// maxAheadInVain is how many turns a look may take over one message. Some far ends close
 	// the connection on a message that they refuse, and their sink blames it only the second time.
 	maxAheadInVain = 4
-	// maxKinds bounds the kinds of refusal that are counted.
-	maxKinds = 64
 )
 
 // A streak is a route's refusals since it last delivered a message. It is safe for concurrent use.
 type streak struct {
-	// limit is hold_after; with 0 nothing is held.
-	limit     int
 	firstWait time.Duration
 	// begun spares a route that works the lock.
 	begun, holding atomic.Bool
 
-	mu     sync.Mutex
-	counts map[string]int // by kind
+	mu       sync.Mutex
+	refusals flow.Streak
 	// held spans the messages that have been held, and bad those that a later one has shown to be at fault.
 	held, bad span
 	// Messages received until givenUp are not held.
@@ -58,33 +52,15 @@ func (s span) with(serial uint64) span {
 	return span{min(s.first, serial), max(s.last, serial)}
 }
 
-// particulars are what differs from one message's refusal to the next: quotations, and words with a digit, a dot or a slash.
-var particulars = regexp.MustCompile(`"[^"]*"|'[^']*'|\S*[\d./@]\S*`)
-
-// kindOf returns the same text for refusals that are alike.
-func kindOf(err error) string {
-	if summary := flow.Summary(err); summary != "" {
-		return summary
-	}
-	return particulars.ReplaceAllString(fmt.Sprintf("%.200s", err), "")
-}
-
 // holds counts a refusal, and reports whether the message is to stay in its queue.
 func (s *streak) holds(m *message.Message, refusal error) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.limit == 0 || s.bad.has(m.Serial) || !m.Received.After(s.givenUp) {
+	if s.bad.has(m.Serial) || !m.Received.After(s.givenUp) {
 		return false
 	}
 	s.begun.Store(true)
-	kind := kindOf(refusal)
-	if s.counts[kind] < s.limit {
-		if s.counts == nil {
-			s.counts = map[string]int{}
-		}
-		if s.counts[kind] > 0 || len(s.counts) < maxKinds {
-			s.counts[kind]++
-		}
+	if !s.refusals.Holds(refusal) {
 		return false
 	}
 	if !s.holding.Load() {
@@ -107,7 +83,8 @@ func (s *streak) end(m *message.Message, ahead bool) {
 	} else if s.bad.has(m.Serial) { // so it was the far end that changed
 		s.bad = span{}
 	}
-	s.counts, s.held, s.givenUp = nil, span{}, time.Time{}
+	s.refusals.Reset()
+	s.held, s.givenUp = span{}, time.Time{}
 	s.holding.Store(false)
 	s.begun.Store(s.bad != span{})
 }
@@ -118,7 +95,8 @@ func (s *streak) giveUp() {
 	defer s.mu.Unlock()
 	if s.holding.Load() {
 		s.holding.Store(false)
-		s.counts, s.held, s.givenUp = nil, span{}, time.Now()
+		s.refusals.Reset()
+		s.held, s.givenUp = span{}, time.Now()
 	}
 }
 
@@ -148,10 +126,6 @@ func (s *streak) endLook(took time.Duration) {
 
 // A heldError ends a turn whose message is held.
 type heldError struct{ error }
-
-func (l *loop) held(w *write) error {
-	return heldError{fmt.Errorf("message after message fails alike, so the flow holds them; mend the cause, or let them go with \"sluice flow dead-letter %s\": %.1000s", l.Name, w.shown(w.err))}
-}
 
 // errPassed ends a look ahead that has delivered a message.
 var errPassed = errors.New("a message has passed")

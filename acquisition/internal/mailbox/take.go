@@ -178,9 +178,8 @@ func (r *Round[ID]) Put(ctx context.Context, id ID, raw []byte) error {
 	messages, err := mail.Messages(raw, r.account.Emit, &r.account.Filter)
 	switch {
 	case errors.Is(err, mail.ErrHiddenFiles):
-		err = r.put(ctx, id, r.unopened, acquisition.Item{Messages: messages})
-		r.reportUnopened(id)
-		return err
+		r.reportUnopened(id) // first, so that its other files count as no success
+		return r.put(ctx, id, r.unopened, acquisition.Item{Messages: messages})
 	case len(messages) == 0:
 		return r.put(ctx, id, r.unwanted, acquisition.Item{})
 	}
