@@ -161,3 +161,41 @@ type cleaned struct {
 
 func (c cleaned) Error() string { return c.text }
 func (c cleaned) Unwrap() error { return c.cause }
+
+var templateAction = regexp.MustCompile(`\{\{.*?\}\}`)
+
+// PreviewedURL returns the URL that a message has made of a flow's. It hides what is written in the flow's and may be
+// a secret: the values in the query, and the parts of the path that are no ordinary word.
+func PreviewedURL(written, made *url.URL) string {
+	const action = "\x00"
+	fixed := map[string]bool{}
+	var pairs []string
+	hide := func(text string) {
+		for part := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '/' || r == 0 }) {
+			if !plainWord.MatchString(part) {
+				for _, form := range spellings(part) {
+					pairs = append(pairs, form, hidden)
+				}
+			}
+		}
+	}
+	hide(templateAction.ReplaceAllString(written.Path, action))
+	for pair := range strings.SplitSeq(templateAction.ReplaceAllString(written.RawQuery, action), "&") {
+		if strings.Contains(pair, action) {
+			hide(pair[strings.Index(pair, "=")+1:])
+		} else {
+			fixed[pair] = true
+		}
+	}
+	tail := made.EscapedPath()
+	if made.RawQuery != "" {
+		query := strings.Split(made.RawQuery, "&")
+		for i, pair := range query {
+			if fixed[pair] {
+				query[i] = pair[:strings.Index(pair, "=")+1] + hidden
+			}
+		}
+		tail += "?" + strings.Join(query, "&")
+	}
+	return made.Scheme + "://" + made.Host + strings.NewReplacer(pairs...).Replace(tail)
+}

@@ -23,6 +23,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/template"
 	"github.com/sluicemq/sluice/distribution"
@@ -172,7 +173,7 @@ func oneLine(text string) string {
 	}, text))
 }
 
-// Preview shows the request without its login.
+// Preview shows the request without its login, or the secrets of its URL.
 func (s *sink) Preview(w io.Writer, d *distribution.Delivery) error {
 	request, err := s.form.request(context.Background(), d)
 	if err != nil {
@@ -194,6 +195,6 @@ func (s *sink) Preview(w io.Writer, d *distribution.Delivery) error {
 	if err := request.Header.Write(&headers); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(w, "%s %s\n%s\n%s\n", request.Method, request.URL, strings.ReplaceAll(headers.String(), "\r", ""), body)
+	_, err = fmt.Fprintf(w, "%s %s\n%s\n%s\n", request.Method, flow.PreviewedURL(s.env.Target.URL, request.URL), strings.ReplaceAll(headers.String(), "\r", ""), body)
 	return err
 }

@@ -79,6 +79,9 @@ func secrets(r *run) {
 	secreturl.Add(r, r.Config.Endpoint(), func() error { return outflow.Check(r.Options) })
 	r.Options.Log = secreturl.Log(r)
 	secreturl.ExpectNone(r, "the preview", fmt.Sprint(outflow.Preview(io.Discard, r.Options, r.Poison, nil, 0)))
+	var shown strings.Builder
+	_ = outflow.Preview(&shown, r.Options, r.Message("fine"), nil, 0) // not every sink has one
+	secreturl.ExpectNone(r, "the preview", shown.String())
 	r.SetDown(true)
 	secreturl.ExpectNone(r, "the probe", fmt.Sprint(outflow.Probe(r.Context(), r.Options)))
 	r.sendPoison(1)
