@@ -82,9 +82,9 @@ func (h *Hub) recordFlows(vhost string, flows map[string]*builtFlow) (flowRecord
 	if err != nil {
 		return nil, err
 	}
-	scopes, subscriptions := map[string]bool{}, map[string]bool{}
+	scopes, subscriptions, names := map[string]bool{}, map[string]bool{}, map[string]string{}
 	for name, f := range flows {
-		scopes[records[name].Scope] = true
+		scopes[records[name].Scope], names[records[name].ID] = true, name
 		if out := f.settings.distribution; out != nil && !out.From.IsQueue() {
 			subscriptions[broker.FlowSubscription(records[name].ID)] = true
 		}
@@ -94,7 +94,7 @@ func (h *Hub) recordFlows(vhost string, flows map[string]*builtFlow) (flowRecord
 		h.log.Warn("a removed flow's subscription has stopped collecting, and keeps its messages; put the flow back, move them, or delete it",
 			"vhost", vhost, "subscription", subscription.String(), "messages", count)
 	}
-	return records, errors.Join(err, callRoll(session, scopes, time.Now()))
+	return records, errors.Join(err, session.NameFlows(names), callRoll(session, scopes, time.Now()))
 }
 
 // setStopped carries out an operator's stop or start, and remembers it. It needs mu.

@@ -147,6 +147,23 @@ func TestARenamedFlowTakesNothingAgainAndOneBesideItTakesAll(t *testing.T) {
 	s.expectTaken("g", 1)
 }
 
+func TestAReplayRunsTheStepsOfAFlowThatHasBeenRenamed(t *testing.T) {
+	s := newSite(t, taking("first", "q", ", stopped: true"))
+	s.edit(taking("second", "q", `, steps: [transform: {jq: .total}]`))
+	sinktest.Eventually(t, "the file is a dead letter", func() bool { return s.flow("second").Status().DeadLetters == 1 })
+	s.edit(taking("third", "q", `, steps: [properties: {set: {checked: true}}]`))
+	s.restart(taking("third", "q", `, steps: [properties: {set: {checked: true}}]`) + taking("second", "other", ""))
+
+	session, err := s.flowSession(broker.DefaultHost)
+	s.must(err)
+	defer session.Conn().Close()
+	replayed, err := session.Change(t.Context(), broker.Change{Action: broker.Replay, In: message.Queue("dead")})
+	s.must(err)
+	if runs := s.chains.of(broker.DefaultHost, "flow:third")[0].Runs.Load(); replayed.Messages != 1 || runs != 1 {
+		t.Fatalf("the step ran %d times on %d messages", runs, replayed.Messages)
+	}
+}
+
 func TestAFlowWithKeysButNoRecordKeepsThem(t *testing.T) {
 	s := newSite(t, taking("a", "q", ""))
 	s.expectTaken("a", 1)

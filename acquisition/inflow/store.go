@@ -28,7 +28,8 @@ type store struct {
 // openStore returns the flow's keys too. It calls fail if the connection ends.
 func openStore(ctx context.Context, l *loop, fail context.CancelCauseFunc) (*store, map[string]string, error) {
 	conn, err := l.Broker.Connect(broker.ConnOptions{
-		Host: l.VHost, User: access.System(broker.FlowUserPrefix + l.Name), Protocol: "flow", Remote: l.Name, Flow: l.Name, Source: flow.Place(l.From.Common().Endpoint()), Internal: true,
+		Host: l.VHost, User: access.System(broker.FlowUserPrefix + l.Name), Protocol: "flow", Remote: l.Name, Flow: l.Name, FlowID: l.flow.ID(),
+		Source: flow.Place(l.From.Common().Endpoint()), Internal: true,
 	})
 	if err != nil {
 		return nil, nil, err

@@ -36,7 +36,7 @@ func (a *admission) senderChain(m *message.Message, rules *originRules) Chain {
 	case rules.sent:
 		return a.session.conn.chains.In
 	case annotationsOf(m).owesSender:
-		return a.host.chainOfSender(m.Sender)
+		return a.host.chainOfSender(m)
 	}
 	return nil
 }

@@ -15,6 +15,8 @@ type annotations struct {
 	passed []string
 	// owesSender is set on a dead letter that has yet to pass the steps of its sender or flow.
 	owesSender bool
+	// flowID then says which flow that is, whatever it is called by now.
+	flowID string
 	// literal is set if the JMS headers for groups and schedules are ordinary ones.
 	literal bool
 	// died names the queues that have dead-lettered it since it was sent, moved or rejected.
@@ -40,7 +42,7 @@ func annotationsOf(m *message.Message) annotations {
 	}
 	stored, _ := url.ParseQuery(m.Annotations) // what an imported file has garbled counts as not noted
 	return annotations{
-		passed: stored["passed"], owesSender: stored.Has("owes_sender"), literal: stored.Has("literal"),
+		passed: stored["passed"], owesSender: stored.Has("owes_sender"), flowID: stored.Get("flow"), literal: stored.Has("literal"),
 		died: stored["died"], keys: stored["key"], delayedBy: stored.Get("delayed_by"), keep: stored.Has("keep"), redirects: stored["redirect"],
 		derived: derivation{stored.Has("derived_all"), stored["derived_header"], stored["derived"]},
 	}
@@ -66,6 +68,9 @@ func (n annotations) encode() string {
 	flag("derived_all", n.derived.all)
 	add("derived_header", n.derived.headers...)
 	add("died", n.died[max(len(n.died)-maxNoted, 0):]...)
+	if n.owesSender && n.flowID != "" {
+		add("flow", n.flowID)
+	}
 	flag("keep", n.keep)
 	add("key", n.keys...)
 	flag("literal", n.literal)
@@ -141,7 +146,7 @@ func (h *host) inferPassed(q *line, m *message.Message) {
 			annotate(m, func(n *annotations) { n.passed = append(n.passed, chain.name) })
 		}
 	}
-	if m.Annotations != "" || len(h.chainOfSender(m.Sender)) > 0 {
+	if m.Annotations != "" || len(h.chainOfSender(m)) > 0 {
 		annotate(m, func(n *annotations) { n.derived.all = true })
 	}
 }

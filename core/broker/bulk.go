@@ -208,7 +208,7 @@ func (h *host) revive(m *message.Message) {
 	// One without annotations, as from a file that was written by hand, tells by the step's name whose it was.
 	step, _ := m.Properties.Get(deadStep)
 	named := func(link *Link) bool { return link.Name == step.String() }
-	if m.Annotations == "" && slices.ContainsFunc(h.chainOfSender(m.Sender), named) && !slices.ContainsFunc(h.chainAt(m.Destination).links, named) {
+	if m.Annotations == "" && slices.ContainsFunc(h.chainOfSender(m), named) && !slices.ContainsFunc(h.chainAt(m.Destination).links, named) {
 		annotate(m, func(n *annotations) { n.owesSender = true })
 	}
 	for _, name := range []string{message.DeadReasonProperty, message.DeadDetailProperty, message.DeadFromProperty, deadCount, deadStep} {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -188,12 +189,19 @@ func (c *Conn) applyChains() {
 	c.chains = Chains{In: slices.Concat(flow.In, user.In), Out: slices.Concat(user.Out, flow.Out)}
 }
 
-// chainOfSender returns the steps of the flow or the user that Message.Sender names.
-func (h *host) chainOfSender(sender string) Chain {
-	if flow, ok := strings.CutPrefix(sender, FlowUserPrefix); ok && h.own.Flows[flow].In != nil {
+// chainOfSender returns the steps of the flow or the user that sent m.
+func (h *host) chainOfSender(m *message.Message) Chain {
+	flow, isFlow := strings.CutPrefix(m.Sender, FlowUserPrefix)
+	if isFlow {
+		// A flow's first name is its ID, so that serves a letter which notes none.
+		if name, known := h.journal.Get(flowNameTable, cmp.Or(annotationsOf(m).flowID, flow)); known {
+			flow = name
+		}
+	}
+	if isFlow && h.own.Flows[flow].In != nil {
 		return h.own.Flows[flow].In
 	}
-	return h.config.UserSteps[sender].In
+	return h.config.UserSteps[m.Sender].In
 }
 
 // FlowUserPrefix and a flow's name make the user that it connects as.

@@ -30,8 +30,9 @@ type ConnOptions struct {
 	// Internal is for the hub's own flows. What they reject is always kept, they
 	// may use source keys, and the queues that they make accept any redeclare.
 	Internal bool
-	// Flow names the flow whose steps apply to what the connection sends and is given.
-	Flow string
+	// Flow names the flow whose steps apply to what the connection sends and is given. FlowID is
+	// what that keeps when it is renamed; see NameFlows.
+	Flow, FlowID string
 	// Source or Sink is the flow's remote end, as tracking shows it.
 	Source, Sink string
 	// Relayed marks a client that another node has passed on.

@@ -182,6 +182,9 @@ func (a *admission) deadLetter(m *message.Message, l leg, d death) error {
 		h.noteKey(g)
 		g.seal(&letter, l.readers)
 	}
+	if sender := a.sender(); d.owesSender && sender != nil && sender.options.FlowID != "" {
+		annotate(&letter, func(n *annotations) { n.owesSender, n.flowID = true, sender.options.FlowID })
+	}
 	d.policy = h.policyOfSend(d.from, m.Sender)
 	a.way.bury(d.from, d.reason)
 	h.rewrite(&letter, h.keptGrave(d.policy), d)

@@ -1,0 +1,28 @@
+package broker
+
+import "maps"
+
+// flowNameTable has the name of each flow that is not called by its ID.
+const flowNameTable = keyTable + "\x00flow names"
+
+// NameFlows says what the flows are called now, by their IDs, so that the dead letter of one
+// that has been renamed since finds its steps.
+func (s *Session) NameFlows(names map[string]string) error {
+	h := s.enter()
+	defer s.leave()
+	if err := s.readKeys(); err != nil {
+		return err
+	}
+	known := maps.Collect(h.journal.All(flowNameTable))
+	for id := range known {
+		if name := names[id]; name == "" || name == id {
+			h.journal.Unset(flowNameTable, id)
+		}
+	}
+	for id, name := range names {
+		if name != id && name != known[id] {
+			h.journal.Set(flowNameTable, id, name)
+		}
+	}
+	return nil
+}
