@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/trail"
@@ -18,9 +20,6 @@ import (
 // SentProperty carries a message's trail through a foreign broker. Clients there may
 // copy it to other messages, so it has digests of the one that it belongs to.
 const SentProperty = "sluice_sent"
-
-// maxEchoes bounds the memory of the marks that have come back.
-const maxEchoes = 1 << 16
 
 // ErrHadIt is what Link.Send returns for a copy of which the far side has had its own.
 // Nothing is sent, and the message counts as delivered.
@@ -50,7 +49,8 @@ func digest(texts ...string) string {
 
 // A mark is the value of SentProperty.
 type mark struct {
-	// delivery tells equal messages apart.
+	// sent is the time in Unix nanoseconds, and with delivery tells equal messages apart.
+	sent     int64
 	delivery string
 	// body is a digest of the body. While that holds, path is the message's trail.
 	body string
@@ -62,7 +62,7 @@ type mark struct {
 const noEcho = "-"
 
 func (k mark) String() string {
-	return strings.Join([]string{k.delivery, k.body, k.echo, string(k.path)}, " ")
+	return strings.Join([]string{strconv.FormatInt(k.sent, 10), k.delivery, k.body, k.echo, string(k.path)}, " ")
 }
 
 // takeMark removes m's mark, and returns it unless it belongs to another message.
@@ -72,11 +72,12 @@ func takeMark(m *message.Message) (k mark, found bool) {
 		return k, false
 	}
 	m.Properties.Delete(SentProperty)
-	parts := strings.SplitN(value.String(), " ", 4)
-	if len(parts) < 4 || parts[1] != bodyDigest(m) {
+	parts := strings.SplitN(value.String(), " ", 5)
+	if len(parts) < 5 || parts[2] != bodyDigest(m) {
 		return k, false
 	}
-	return mark{parts[0], parts[1], parts[2], trail.Path(parts[3])}, true
+	sent, _ := strconv.ParseInt(parts[0], 10, 64) // without one, it is no echo
+	return mark{sent, parts[1], parts[2], parts[3], trail.Path(parts[4])}, true
 }
 
 func bodyDigest(m *message.Message) string {
@@ -138,7 +139,7 @@ func (e Exit) Pass(d *distribution.Delivery, to message.Destination) (*message.M
 	case cameFromThere:
 		return nil, distribution.Reject(Plain("the message has come from that queue at the far broker, and is not sent back"))
 	}
-	k := mark{delivery: fmt.Sprintf("%.16s", d.Key), body: bodyDigest(m), echo: noEcho, path: path.And(exit)}
+	k := mark{sent: time.Now().UnixNano(), delivery: fmt.Sprintf("%.16s", d.Key), body: bodyDigest(m), echo: noEcho, path: path.And(exit)}
 	if err := k.path.Check(); err != nil {
 		return nil, distribution.Reject(Plain("%v", err))
 	}
@@ -149,36 +150,4 @@ func (e Exit) Pass(d *distribution.Delivery, to message.Destination) (*message.M
 	marked.Properties = slices.Clone(m.Properties)
 	marked.Properties.Set(SentProperty, message.String(k.String()))
 	return &marked, nil
-}
-
-// echoes are the latest marks that have come back, in two generations.
-type echoes struct{ newer, older map[string]bool }
-
-// first notes a mark, and reports whether it is new.
-func (e *echoes) first(k mark) bool {
-	key := digest(k.delivery, k.echo)
-	if e.newer[key] || e.older[key] {
-		return false
-	}
-	if e.newer == nil || len(e.newer) >= maxEchoes {
-		e.newer, e.older = map[string]bool{}, e.newer
-	}
-	e.newer[key] = true
-	return true
-}
-
-// enter gives a foreign broker's message its trail, and reports whether it is to be stored. It is not if
-// it has just left the flow's own topic. Each copy echoes once, so a second like it is a client's retry.
-func (s *Source[T]) enter(a *Arrival[T]) bool {
-	m, to := a.Message, s.Env.To
-	trail.Drop(m)
-	if k, marked := takeMark(m); marked {
-		if !to.IsQueue() && k.echo == echoDigest(m, trail.StopAt(s.Env.Hub, to), a.Address) && s.echoes.first(k) {
-			s.Env.Log.Debug("bridge passed over a message that the subscribers here have had")
-			return false
-		}
-		m.Properties.Set(trail.Property, message.String(string(k.path)))
-	}
-	trail.SetSource(m, trail.Source{Broker: s.Broker, Address: a.Address, Routed: a.Routed && to.IsQueue()})
-	return true
 }

@@ -19,6 +19,11 @@ type Durable struct {
 	Withdraw func(ctx context.Context, name, former string) (refusal, err error)
 }
 
+// isNew reports whether there is a topic, and no subscription of the flow's has been collecting from it.
+func (d *Durable) isNew(in acquisition.Intake) bool {
+	return d != nil && (d.Interest == "" || d.Interest != string(in.State(durableState)))
+}
+
 var notInName = regexp.MustCompile(`[^\w-]`)
 
 // OwnName returns a name at a far broker that is the same for life, and that no other flow of any hub has.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -84,6 +85,8 @@ type Source[T any] struct {
 	Settings Receiving
 	// Broadcast says that the messages are copies from a topic, which wait for no subscriber here.
 	Broadcast bool
+	// Fleeting says that the far broker keeps nothing while the flow is away, whatever its settings.
+	Fleeting bool
 	// Subscribe connects and subscribes; ctx covers only that.
 	Subscribe func(ctx context.Context, start Start) (Subscription[T], error)
 	// Look logs in, and takes and changes nothing.
@@ -127,6 +130,9 @@ func (s *Source[T]) Probe(ctx context.Context) error { return named(s.Env.Target
 // queue and leaves, so that between polls it holds nothing that others could take.
 func (s *Source[T]) Poll(ctx context.Context, in acquisition.Intake) error {
 	if s.open == nil {
+		if err := s.resumeEchoes(ctx, in); err != nil {
+			return err
+		}
 		name, err := s.ownSubscription(ctx, in)
 		if err != nil {
 			return named(s.Env.Target, err)
@@ -263,8 +269,10 @@ func (s *Source[T]) put(ctx context.Context, in acquisition.Intake, a Arrival[T]
 		s.reportLeft(in)
 		return nil
 	}
-	if wanted && !a.FromHub {
-		wanted = s.enter(&a)
+	if wanted && !a.FromHub && !s.enter(&a) {
+		state := map[string][]byte{echoState: s.echoes.state()}
+		maps.Copy(state, item.State)
+		wanted, item.State = false, state
 	}
 	if wanted {
 		item.Messages, item.Unreadable = []*message.Message{a.Message}, a.Unreadable

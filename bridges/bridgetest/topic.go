@@ -31,6 +31,7 @@ func (b Bridge) ConformTopic(t *testing.T, start func(*testing.T) Topic) {
 		"what is sent during a restart arrives": b.topicSurvivesARestart,
 		"no two flows share a subscription":     b.topicIsNotShared,
 		"durable false removes it":              b.topicCanBeFleeting,
+		"an echo that has waited is dropped":    b.echoSurvivesARestart,
 		"both ways each has a message once":     b.TopicBothWays,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, start(t)) })
@@ -141,10 +142,30 @@ func (b Bridge) TopicBothWays(t *testing.T, far Topic) {
 	_, there := step(publishHere, "question", message.Properties{{Name: "state", Value: message.String("open")}})
 	step(far.Publish, "answer with the same headers", there.Properties)
 	step(far.Publish, "question", there.Properties)
+	in.Flow.Stop()
+	in.Start().Poll()
+	step(far.Publish, "question", there.Properties)
 	there.Properties.Set("state", message.String("done"))
 	step(far.Publish, "question", there.Properties)
 	step(far.Publish, "last from there", nil)
 	step(publishHere, "last from here", nil)
+}
+
+func (b Bridge) echoSurvivesARestart(t *testing.T, far Topic) {
+	if far.Fleeting {
+		t.Skip("the broker keeps nothing")
+	}
+	news := message.Topic("news")
+	in, _ := b.bothWays(t, news, far.From, far.To)
+	application := Subscribe(t, in.Hub, news)
+	in.Flow.Stop()
+	in.Hub.Send(&message.Message{Destination: news, Body: []byte("from here")})
+	far.Next()
+	far.Publish(sinktest.Message("from there"))
+	in.Start()
+	if got := Bodies(in.Hub.Receive(application, 2)); !slices.Equal(got, []string{"from here", "from there"}) {
+		t.Errorf("the subscriber here has %q", got)
+	}
 }
 
 // Each message comes to rest in the hub's queue, where its consumers find it.

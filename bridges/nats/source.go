@@ -70,7 +70,7 @@ func (f *From) Validate() error {
 // NewSource implements acquisition.Config.
 func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 	return &bridges.Source[*nats.Msg]{
-		Env: env, Settings: f.Receiving, Broadcast: f.Stream == "",
+		Env: env, Settings: f.Receiving, Broadcast: f.Stream == "", Fleeting: f.Stream == "",
 		Broker: f.brokerName(&f.Settings, env.Target),
 		Look:   func(ctx context.Context) error { return f.probe(ctx, env.Target, env.Flow) },
 		Subscribe: func(ctx context.Context, _ bridges.Start) (s bridges.Subscription[*nats.Msg], err error) {
