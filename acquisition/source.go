@@ -123,3 +123,10 @@ type Waiter interface {
 	// see, or when ctx ends, which leaves the source fit for the next Poll.
 	Wait(ctx context.Context) error
 }
+
+// A Retirer is a Source that keeps something at the far end which would go on collecting, such as a subscription.
+type Retirer interface {
+	// Retire is called in place of Poll when the flow has been removed from a running hub, and has five seconds.
+	// It deletes no message. state is Intake.State. An error is logged, and says what is left and how to remove it.
+	Retire(ctx context.Context, state func(name string) []byte) error
+}

@@ -1,7 +1,10 @@
 package bridges
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"regexp"
 
 	"github.com/sluicemq/sluice/acquisition"
@@ -17,6 +20,8 @@ type Durable struct {
 	// Withdraw ends the former interest of the subscription with that name. It returns the far
 	// broker's refusal, which holds up nothing, apart from a failure to reach it.
 	Withdraw func(ctx context.Context, name, former string) (refusal, err error)
+	// Unbind, if the far broker can do that, stops it from collecting, deletes it if it is empty, and returns how many messages it keeps.
+	Unbind func(ctx context.Context, name, former string) (kept int, err error)
 }
 
 // isNew reports whether there is a topic, and no subscription of the flow's has been collecting from it.
@@ -62,6 +67,48 @@ func (s *Source[T]) ownSubscription(ctx context.Context, in acquisition.Intake) 
 	}
 	s.Env.Log.Info("bridge subscribes durably", "subscription", name)
 	return name, in.SetState(ctx, durableState, []byte(interest))
+}
+
+// Retire implements acquisition.Retirer.
+func (s *Source[T]) Retire(ctx context.Context, state func(string) []byte) error {
+	name, former := OwnName(s.Env), string(state(durableState))
+	if s.Leftover != "" {
+		return fmt.Errorf("%s keeps %s", s.Env.Target, s.Leftover)
+	}
+	if s.Durable == nil || former == "" {
+		return nil
+	}
+	if err := s.endSubscription(ctx, name, former); err != nil {
+		return fmt.Errorf("%s keeps the subscription %s; put the flow back, or remove the subscription there: %w", s.Env.Target, name, err)
+	}
+	s.Env.Log.Info("bridge has removed its subscription", "subscription", name)
+	return nil
+}
+
+// endSubscription deletes it only if it is empty.
+func (s *Source[T]) endSubscription(ctx context.Context, name, former string) error {
+	if s.Durable.Unbind != nil {
+		kept, err := s.Durable.Unbind(ctx, name, former)
+		if kept > 0 {
+			return fmt.Errorf("it has stopped collecting, and holds %d messages", kept)
+		}
+		return err
+	}
+	if former != s.Durable.Interest {
+		return errors.New("it was made with other settings")
+	}
+	if err := s.subscribe(ctx, Start{Name: name}, cursor{}); err != nil {
+		return err
+	}
+	s.awaitMore(ctx, quiet)
+	if s.open.ready() {
+		return errors.New("it holds messages, and goes on collecting")
+	}
+	if err := cmp.Or(s.failure(ctx), s.Close()); err != nil {
+		return err
+	}
+	refusal, err := s.Durable.Withdraw(ctx, name, former)
+	return cmp.Or(err, refusal)
 }
 
 var topicPrefix = regexp.MustCompile(`^(/?topic/|topic://|jms\.topic\.)`)

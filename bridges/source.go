@@ -97,6 +97,8 @@ type Source[T any] struct {
 	Stream string
 	// Durable is set if the far side is a topic, and the flow names no subscription to it.
 	Durable *Durable
+	// Leftover describes anything else that the flow has made there, and how to remove it once the flow is gone.
+	Leftover string
 
 	echoes echoes
 	open   *feed[T]

@@ -109,3 +109,21 @@ func (f *flowSettings) stopped() bool {
 	}
 	return f.distribution.Settings.Stopped
 }
+
+// retireFlows lets those of the old flows that have been removed, and not renamed, tidy up at their far ends. It needs mu.
+func (h *Hub) retireFlows(old, next map[flowKey]*builtFlow) {
+	inUse := map[flowKey]bool{}
+	for key, f := range next {
+		inUse[flowKey{key.vhost, f.ID()}] = true
+	}
+	var retiring sync.WaitGroup
+	for key, f := range old {
+		// A new flow that has no ID yet may turn out to be this one.
+		taken := inUse[flowKey{key.vhost, f.ID()}] || inUse[flowKey{key.vhost, ""}]
+		servedHere := f.permit != nil && f.permit == h.permitFor(key.vhost)
+		if servedHere && f.Removed != nil && !taken {
+			retiring.Go(f.Removed)
+		}
+	}
+	retiring.Wait()
+}

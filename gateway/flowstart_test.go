@@ -197,6 +197,19 @@ func TestARemovedFlowsSubscriptionStopsCollectingAndKeepsWhatItHas(t *testing.T)
 	sinktest.Eventually(t, "the flow has sent both", func() bool { return s.flow("renamed").Status().Messages == 2 })
 }
 
+func TestOnlyAFlowThatIsRemovedTidiesUpAtItsFarEnd(t *testing.T) {
+	s, removed := newSite(t, taking("a", "q", "")), 0
+	for _, next := range []struct {
+		old, flows string
+		want       int
+	}{{"a", taking("a", "q", ", retry: 1s"), 0}, {"a", taking("b", "q", ""), 0}, {"b", taking("c", "other", ""), 1}} {
+		s.flow(next.old).Removed = func() { removed++ }
+		if s.edit(next.flows); removed != next.want {
+			t.Fatalf("%d flows have tidied up after %s", removed, next.flows)
+		}
+	}
+}
+
 func TestAFlowKeepsItsStepsUntilItHasStopped(t *testing.T) {
 	s := newSite(t, taking("a", "q", `, steps: [filter: "n > 1"]`))
 	next := build{config: s.parse("")}

@@ -103,6 +103,7 @@ func (h *Hub) apply(next build, opened ...admin.Listener) error {
 	err = errors.Join(err, h.broker.Configure(next.brokerConfig(next)))
 	old.chains.closeOutside(next.chains, h.log)
 	h.startFlows(next)
+	h.retireFlows(old.flows, flows)
 
 	shown := &admin.Hub{Broker: h.broker, Listeners: h.listeners, Data: c.settings.Data, Guest: users.Guest}
 	shown.Control, shown.Level, shown.Steps = control{h}, &h.level, next.chains.shown()

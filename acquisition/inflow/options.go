@@ -95,5 +95,6 @@ func New(o Options) (*flow.Flow, error) {
 	l := &loop{Options: o, pauses: pauses{}, secrets: o.urlSecrets()}
 	l.flow = flow.New(o.Name, o.Settings.Settings, o.Log, l.run)
 	l.streak.failures, l.flow.StopHolding = o.Settings.NewStreak(), l.streak.giveUp
+	l.flow.Removed = l.retire
 	return l.flow, nil
 }

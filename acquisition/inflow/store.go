@@ -25,19 +25,27 @@ type store struct {
 	reader   sync.WaitGroup
 }
 
-// openStore returns the flow's keys too. It calls fail if the connection ends.
-func openStore(ctx context.Context, l *loop, fail context.CancelCauseFunc) (*store, map[string]string, error) {
+func (l *loop) connect() (*broker.Session, error) {
 	conn, err := l.Broker.Connect(broker.ConnOptions{
 		Host: l.VHost, User: access.System(broker.FlowUserPrefix + l.Name), Protocol: "flow", Remote: l.Name, Flow: l.Name, FlowID: l.flow.ID(),
 		Source: flow.Place(l.From.Common().Endpoint()), Internal: true,
 	})
 	if err != nil {
+		return nil, err
+	}
+	return conn.Session(0), nil
+}
+
+// openStore returns the flow's keys too. It calls fail if the connection ends.
+func openStore(ctx context.Context, l *loop, fail context.CancelCauseFunc) (*store, map[string]string, error) {
+	session, err := l.connect()
+	if err != nil {
 		return nil, nil, err
 	}
-	s := &store{loop: l, conn: conn, session: conn.Session(0), scope: l.flow.ID(), requests: make(chan *request, 1)}
+	s := &store{loop: l, conn: session.Conn(), session: session, scope: l.flow.ID(), requests: make(chan *request, 1)}
 	keys, err := s.open()
 	if err != nil {
-		conn.Close()
+		s.conn.Close()
 		return nil, nil, err
 	}
 	s.reader.Go(func() { fail(s.read(ctx)) })

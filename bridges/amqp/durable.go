@@ -46,6 +46,26 @@ func (f *From) durable(env acquisition.Env) *bridges.Durable {
 		}
 		return refusal, err
 	}
+	d.Unbind = func(ctx context.Context, queue, former string) (kept int, err error) {
+		c, err := open(ctx, env.Target, "consumers", env.Flow, func(c *channel) error {
+			if err := unbind(c, queue, former, nil); err != nil {
+				return err
+			}
+			// A quorum queue refuses to be deleted "if empty".
+			found, err := c.QueueDeclarePassive(queue, true, false, false, false, nil)
+			if kept = found.Messages; err == nil && kept+found.Consumers == 0 {
+				_, err = c.QueueDelete(queue, false, false, false)
+			}
+			if codeOf(err) == amqp.NotFound {
+				return nil
+			}
+			return err
+		})
+		if err == nil {
+			_ = c.Close()
+		}
+		return kept, err
+	}
 	return d
 }
 

@@ -28,11 +28,12 @@ type Topic struct {
 // ConformTopic runs the cases that every bridge passes with a far topic.
 func (b Bridge) ConformTopic(t *testing.T, start func(*testing.T) Topic) {
 	for name, test := range map[string]func(*testing.T, Topic){
-		"what is sent during a restart arrives": b.topicSurvivesARestart,
-		"no two flows share a subscription":     b.topicIsNotShared,
-		"durable false removes it":              b.topicCanBeFleeting,
-		"an echo that has waited is dropped":    b.echoSurvivesARestart,
-		"both ways each has a message once":     b.TopicBothWays,
+		"what is sent during a restart arrives":        b.topicSurvivesARestart,
+		"no two flows share a subscription":            b.topicIsNotShared,
+		"durable false removes it":                     b.topicCanBeFleeting,
+		"an echo that has waited is dropped":           b.echoSurvivesARestart,
+		"removal loses nothing, and ends an empty one": b.topicIsRetired,
+		"both ways each has a message once":            b.TopicBothWays,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, start(t)) })
 	}
@@ -92,6 +93,25 @@ func (b Bridge) topicCanBeFleeting(t *testing.T, far Topic) {
 	in.Flow.Stop()
 	far.Publish(sinktest.Message("away"))
 	b.Edit(t, in, "%s", far.From)
+	far.Publish(sinktest.Message("back"))
+	Expect(t, in, "back")
+}
+
+func (b Bridge) topicIsRetired(t *testing.T, far Topic) {
+	if far.Fleeting || far.Lasting {
+		t.Skip("the flow has no subscription that it could end")
+	}
+	in := b.Take(t, "%s", far.From)
+	in.Flow.Stop()
+	far.Publish(sinktest.Message("collected"))
+	in.Flow.Removed()
+	in.Start()
+	Expect(t, in, "collected")
+
+	in.Flow.Stop()
+	in.Flow.Removed()
+	far.Publish(sinktest.Message("removed"))
+	in.Start().Poll()
 	far.Publish(sinktest.Message("back"))
 	Expect(t, in, "back")
 }

@@ -69,8 +69,13 @@ func (f *From) Validate() error {
 
 // NewSource implements acquisition.Config.
 func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
+	var leftover string
+	if f.Stream != "" && f.Consumer == "" {
+		leftover = fmt.Sprintf("the flow's place in the consumer %s; remove that with nats consumer rm, unless the flow may come back", bridges.OwnName(env))
+	}
 	return &bridges.Source[*nats.Msg]{
-		Env: env, Settings: f.Receiving, Broadcast: f.Stream == "", Fleeting: f.Stream == "",
+		Leftover: leftover,
+		Env:      env, Settings: f.Receiving, Broadcast: f.Stream == "", Fleeting: f.Stream == "",
 		Broker: f.brokerName(&f.Settings, env.Target),
 		Look:   func(ctx context.Context) error { return f.probe(ctx, env.Target, env.Flow) },
 		Subscribe: func(ctx context.Context, _ bridges.Start) (s bridges.Subscription[*nats.Msg], err error) {

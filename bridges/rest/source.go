@@ -58,7 +58,7 @@ func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 		return nil, err
 	}
 	return &bridges.Source[uint64]{
-		Env: env, Settings: f.Receiving, Broadcast: !f.Destination.IsQueue(),
+		Env: env, Settings: f.Receiving, Broadcast: !f.Destination.IsQueue(), Leftover: f.Leftover(env),
 		Look: func(ctx context.Context) error { return look(ctx, env.Target, f.VHost) },
 		Subscribe: func(ctx context.Context, _ bridges.Start) (bridges.Subscription[uint64], error) {
 			return f.subscribe(ctx, env)

@@ -37,7 +37,7 @@ func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 		return nil, err
 	}
 	return &bridges.Source[*client.Delivery]{
-		Env: env, Settings: f.Receiving, Broadcast: !f.Destination.IsQueue(),
+		Env: env, Settings: f.Receiving, Broadcast: !f.Destination.IsQueue(), Leftover: f.Leftover(env),
 		Look: func(ctx context.Context) error { return look(ctx, env.Target) },
 		Subscribe: func(ctx context.Context, _ bridges.Start) (bridges.Subscription[*client.Delivery], error) {
 			return f.subscribe(ctx, env)

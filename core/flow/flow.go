@@ -41,6 +41,8 @@ type Flow struct {
 	woken    chan struct{}
 	// A loop may set these before it hands the flow over. Claim calls Claimed, and DeadLetterHeld calls StopHolding.
 	Claimed, StopHolding func()
+	// Removed, if a loop has set it, is to be called once the flow has stopped and no other has taken over its ID.
+	Removed func()
 
 	life   sync.Mutex // orders Start and Stop
 	cancel context.CancelFunc

@@ -124,6 +124,14 @@ func (t Taking) durable() bool { return t.Durable == nil || *t.Durable }
 // Name is what a source calls itself on the far hub.
 func Name(env acquisition.Env) string { return "link." + env.Hub + "." + env.Flow }
 
+// Leftover is for bridges.Source.
+func (t Taking) Leftover(env acquisition.Env) string {
+	if t.Destination.IsQueue() || !t.durable() || t.Subscription != "" {
+		return ""
+	}
+	return fmt.Sprintf("the subscription %s, which goes on collecting; put the flow back, or remove it there with sluice subscription delete", Name(env))
+}
+
 // A Tap is a source's place on the far hub.
 type Tap struct {
 	// Selector and Subscription are what to ask for. Only a durable subscription has a name.
