@@ -49,6 +49,8 @@ type Arrival[T any] struct {
 	Offset *uint64
 	// Unreadable, if not nil, makes the message a dead letter.
 	Unreadable error
+	// Unfit, if not nil, says why it has to stay at the far broker, unacknowledged.
+	Unfit error
 	// FromHub says that a link between hubs wrote the message's trail. Any other
 	// broker's clients may have copied one to a new message.
 	FromHub bool
@@ -117,12 +119,13 @@ type feed[T any] struct {
 	end     context.CancelCauseFunc
 	workers sync.WaitGroup
 
-	mu     sync.Mutex
-	stored []T
-	keys   []string // of stored
-	spent  []string // keys that have been acknowledged
-	left   int      // messages that are too large to take
-	news   chan struct{}
+	mu      sync.Mutex
+	stored  []T
+	keys    []string // of stored
+	spent   []string // keys that have been acknowledged
+	left    int      // messages that stay at the far broker
+	whyLeft error    // the latest of them
+	news    chan struct{}
 }
 
 // Probe implements acquisition.Source.
@@ -264,9 +267,9 @@ func (s *Source[T]) put(ctx context.Context, in acquisition.Intake, a Arrival[T]
 		if wanted, mark = f.cursor.advance(*a.Offset, a.Message, s.Env.MaxSize); mark != nil {
 			item.State = map[string][]byte{s.bookmarkState(): mark}
 		}
-	case int64(len(a.Message.Body)) > s.Env.MaxSize:
+	case a.Unfit != nil, int64(len(a.Message.Body)) > s.Env.MaxSize:
 		f.mu.Lock()
-		f.left++
+		f.left, f.whyLeft = f.left+1, a.Unfit
 		f.mu.Unlock()
 		s.reportLeft(in)
 		return nil
@@ -306,7 +309,7 @@ func (s *Source[T]) reportLeft(in acquisition.Intake) {
 		n += c.left.Count
 	}
 	if n > 0 {
-		in.SetAside("", "", fmt.Errorf("%s has messages %w: %d so far", s.Env.Target, acquisition.ErrTooLarge, n))
+		in.SetAside("", "", fmt.Errorf("%s has messages %w: %d so far", s.Env.Target, cmp.Or(s.open.whyLeft, acquisition.ErrTooLarge), n))
 	}
 }
 

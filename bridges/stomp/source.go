@@ -41,6 +41,7 @@ type From struct {
 	Durable           *bool             `yaml:"durable" default:"true" doc:"With false, the flow gets only what is sent to a topic while it is connected."`
 	ClientID          string            `yaml:"client_id" doc:"The client id. For a topic the default is the subscription's default name, or with subscription, sluice- and the flow's name."`
 	Headers           map[string]string `yaml:"headers" doc:"More headers for SUBSCRIBE, such as activemq.exclusive."`
+	Bodiless          string            `yaml:"bodiless" enum:"leave,take" default:"leave" doc:"What to do with a JMS client's message that ActiveMQ hands over with no body, as it does a map or an object: leave it there, or take it as empty."`
 	bridges.Streaming `yaml:",inline"`
 	bridges.Receiving `yaml:",inline"`
 }
@@ -92,7 +93,7 @@ func (f *From) subscribe(ctx context.Context, t *endpoint.Target, clientID strin
 		if err != nil {
 			return nil, err
 		}
-		s := &subscription{conn: c, kind: f.Kind, arrivals: make(chan bridges.Arrival[string], 64), subscribed: make(chan error, 1)}
+		s := &subscription{conn: c, kind: f.Kind, takesBodiless: f.Bodiless == "take", arrivals: make(chan bridges.Arrival[string], 64), subscribed: make(chan error, 1)}
 		if f.Subscription != "" && !strings.Contains(f.Destination, "::") {
 			s.kind.DestinationType = cmp.Or(f.DestinationType, "topic")
 		}
@@ -130,13 +131,14 @@ func (f *From) queueHeaders() map[string]string {
 
 type subscription struct {
 	*conn
-	kind       Kind
-	id         string
-	stream     bool
-	subscribed chan error // of the first read, whether a receipt or already a message
-	arrivals   chan bridges.Arrival[string]
-	err        error // why arrivals is closed
-	acks       []byte
+	kind          Kind
+	id            string
+	stream        bool
+	takesBodiless bool
+	subscribed    chan error // of the first read, whether a receipt or already a message
+	arrivals      chan bridges.Arrival[string]
+	err           error // why arrivals is closed
+	acks          []byte
 }
 
 func (s *subscription) subscribe(f *From, try attempt) error {
@@ -199,6 +201,9 @@ func (s *subscription) arrivalOf(f *wire.Frame) bridges.Arrival[string] {
 	if offset, err := strconv.ParseUint(f.Get(bridges.OffsetHeader), 10, 63); err == nil {
 		a.Offset = &offset
 	}
+	if s.dialect == activeMQ && !s.takesBodiless && mayHaveLostItsBody(f) {
+		a.Unfit = errBodiless
+	}
 	var m message.Message
 	if a.Unreadable = f.ReadMessage(&m); a.Unreadable != nil {
 		m = message.Message{Body: f.Body}
@@ -223,6 +228,18 @@ func (s *subscription) arrivalOf(f *wire.Frame) bridges.Arrival[string] {
 	})
 	a.Message = m.Clone()
 	return a
+}
+
+var errBodiless = errors.New("that ActiveMQ hands over with no body, as it does a JMS map or object (set bodiless: take if they are empty)")
+
+// mayHaveLostItsBody reports whether a frame from ActiveMQ could stand for a map, an object or a stream. Those look
+// just like an empty text. But a STOMP client, whose ids have the session -1, can send one only by a transformation.
+func mayHaveLostItsBody(f *wire.Frame) bool {
+	if len(f.Body) > 0 || f.Get("content-length") != "" || strings.HasPrefix(f.Get("destination"), "/topic/ActiveMQ.Advisory.") {
+		return false
+	}
+	transformation := f.Get("transformation")
+	return !strings.Contains(f.Get("message-id"), ":-1:") || strings.HasPrefix(transformation, "jms-map") || strings.HasPrefix(transformation, "jms-object")
 }
 
 // isAboutDelivery names the headers that one broker has acted on, and that
