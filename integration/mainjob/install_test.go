@@ -80,6 +80,8 @@ func TestPackages(t *testing.T) {
 		tree := filepath.Join(dir, name)
 		run(t, nil, tree, "ls", "LICENSE", "sluice.service", "sluice.schema.json", "completions/_sluice", "docs/install.md", "examples/README.md")
 		run(t, nil, tree, "grep", "-x", "Go: LICENSE", "THIRD-PARTY-NOTICES")
+		run(t, nil, tree, "grep", "-x", "AmbientCapabilities=CAP_LEASE", "sluice.service")
+		run(t, nil, tree, "grep", "-x", "CapabilityBoundingSet=CAP_LEASE", "sluice.service")
 		expectLinksResolve(t, tree)
 		expectStaticAndVersioned(t, filepath.Join(tree, "sluice"))
 		runMainJob(t, filepath.Join(tree, "sluice"))
