@@ -231,3 +231,17 @@ flows: {erp: {from: /queue/orders, to: "http://${ADDR_NOBODY}/", retry: 1h}}`)
 	hub.Restart()
 	b.sees("Your login has ended")
 }
+
+func TestHeldMessagesAreDeadLetteredFromTheFlowsPage(t *testing.T) {
+	hub := hubtest.Start(t, `flows: {typo: {from: /queue/orders, to: "http://${ADDR_NOBODY}/{{.missing}}", hold_after: 1}}`)
+	for range 3 {
+		hub.CLI("send", "orders", "x")
+	}
+	b := open(t, hub)
+	b.logIn("guest", "guest")
+	b.press("Flows")
+	b.sees("the flow holds them")
+	b.confirm("Dead-letter held", "typo dead-letters the messages that it held")
+	b.sees("the latest 3 messages became dead letters")
+	b.until("the button to go", "!document.body.innerText.includes('Dead-letter held')")
+}
