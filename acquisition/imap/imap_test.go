@@ -38,6 +38,7 @@ func TestConformance(t *testing.T) {
 					s.addTo(inbox, mailboxtest.Unreadable)
 					return []byte(mailboxtest.Unreadable)
 				}}
+				far.Throttle = func() { s.throttles.Store(true) }
 				if mode.after != "keep" {
 					far.Left = func() int { return s.count(inbox) }
 				}

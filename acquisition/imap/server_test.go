@@ -28,9 +28,9 @@ type server struct {
 	bare   bool // without MOVE and UIDPLUS
 	plain  bool // it takes a password that is not ASCII with AUTHENTICATE alone
 
-	bodies, searches, idles atomic.Int64
-	poison                  atomic.Uint32 // the UID whose body drops the connection
-	full, mute, undeletable atomic.Bool
+	bodies, searches, idles            atomic.Int64
+	poison                             atomic.Uint32 // the UID whose body drops the connection
+	full, mute, undeletable, throttles atomic.Bool
 }
 
 func startServer(t *testing.T, adjust ...func(*server)) *server {
@@ -88,6 +88,9 @@ type session struct {
 }
 
 func (s *session) Fetch(w *imapserver.FetchWriter, set imap.NumSet, options *imap.FetchOptions) error {
+	if s.server.throttles.Load() {
+		return &imap.Error{Type: imap.StatusResponseTypeBad, Text: "Request is throttled. Suggested Backoff Time: 299961 milliseconds"}
+	}
 	if uids := set.(imap.UIDSet); len(options.BodySection) > 0 && options.BodySection[0].Specifier == imap.PartSpecifierNone {
 		if s.server.mute.Load() {
 			<-s.server.t.Context().Done()

@@ -23,6 +23,7 @@ func TestConformance(t *testing.T) {
 		return bridgetest.Far{
 			Queue: hub.Queue(t, "far"), Address: hub.AMQP, Keys: `url: "amqp://%s/", queue: far`,
 			Poison: sinktest.Message("poison", strings.Repeat("n", 256), "value"), PoisonDetail: "AMQP allows 255",
+			RefuseAccount: hub.RefuseGuest,
 			Outages: map[string]string{
 				"403": `url: "amqp://guest:wrong@%s", queue: far`, "nack": `url: "amqp://%s", queue: full, arguments: {x-max-length: 0, x-overflow: reject-publish}`,
 			},

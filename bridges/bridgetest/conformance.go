@@ -36,6 +36,8 @@ type Far struct {
 	PoisonDetail string
 	// Outages are further keys like Keys, by a part of the refusal that they meet: a refused account, and a full queue.
 	Outages map[string]string
+	// RefuseAccount is that of sinktest.Far. It is nil if the broker's users cannot be changed as it runs.
+	RefuseAccount func(refuse bool)
 	// Once says that the broker drops a repeat.
 	Once bool
 }
@@ -84,7 +86,7 @@ func (b Bridge) Conform(t *testing.T, start func(*testing.T) Far) {
 			return sinktest.Far{
 				Scheme: b.Sink, Config: b.To(t, far.Keys, link.Addr), Ordered: true, Once: far.Once,
 				Message: func(body string) *message.Message { return sinktest.Message(body, "to", "there") },
-				Poison:  far.Poison, PoisonDetail: far.PoisonDetail, SetDown: link.SetDown, CutAfter: link.CutAfter,
+				Poison:  far.Poison, PoisonDetail: far.PoisonDetail, SetDown: link.SetDown, CutAfter: link.CutAfter, RefuseAccount: far.RefuseAccount,
 				Received: func() []string {
 					received = append(received, far.Drain()...)
 					return slices.Clone(received)

@@ -15,8 +15,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/bridges"
 	"github.com/sluicemq/sluice/endpoint"
+	"github.com/sluicemq/sluice/internal/replies"
 )
 
 const (
@@ -114,6 +116,9 @@ func call[T any](ctx context.Context, h *hub, r request) (answer T, err error) {
 	switch {
 	case response.StatusCode >= http.StatusMultipleChoices:
 		err = refusalOf(response, data).summarized()
+		if after := replies.RetryAfter(response.Header); after > 0 { // from a proxy
+			err = acquisition.Defer(err, after)
+		}
 	case err == nil && response.StatusCode != http.StatusNoContent:
 		if err = json.Unmarshal(data, &answer); err != nil {
 			err = fmt.Errorf("the answer is not that of a Sluice hub (%w); check url", err)

@@ -33,6 +33,7 @@ func TestConformance(t *testing.T) {
 		return bridgetest.Far{
 			Queue: hub.Queue(t, "far"), Address: hub.STOMP, Keys: `url: "stomp://%s", destination: /queue/far`,
 			Poison: sinktest.Message(strings.Repeat("x", 4<<20)), PoisonDetail: "too large",
+			RefuseAccount: hub.RefuseGuest,
 			Outages: map[string]string{
 				"password": `url: "stomp://guest:wrong@%s", destination: /queue/far`, "full": `url: "stomp://%s", destination: /queue/never`,
 			},

@@ -169,7 +169,7 @@ func TestConformance(t *testing.T) {
 				}
 				return bodies
 			},
-			SetDown: f.server.SetDown,
+			SetDown: f.server.SetDown, RefuseAccount: f.server.RefuseAccount,
 		}
 	})
 }

@@ -7,7 +7,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+
+	gosmtp "github.com/emersion/go-smtp"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -206,11 +209,17 @@ func TestAFaultySettingIsNamed(t *testing.T) {
 
 func TestConformance(t *testing.T) {
 	sinktest.Run(t, func(t *testing.T) sinktest.Far {
-		s := new(server).start(t)
+		var overQuota atomic.Bool
+		s := (&server{refuse: func(command, _ string, _ int) error {
+			if command == "DATA" && overQuota.Load() {
+				return &gosmtp.SMTPError{Code: 550, EnhancedCode: gosmtp.EnhancedCode{5, 4, 5}, Message: "Daily user sending limit exceeded"}
+			}
+			return nil
+		}}).start(t)
 		link, config := sinktest.NewLink(t, s.addr), s.config("{{.to}}@example.org")
 		config.URL = "smtp://" + link.Addr
 		return sinktest.Far{
-			Scheme: smtp.Scheme(), Config: config, Ordered: true, SetDown: link.SetDown, CutAfter: link.CutAfter,
+			Scheme: smtp.Scheme(), Config: config, Ordered: true, SetDown: link.SetDown, CutAfter: link.CutAfter, RefuseAccount: overQuota.Store,
 			Message: func(body string) *message.Message { return sinktest.Message(body, "to", "a") },
 			Poison:  sinktest.Message("poison", "to", "nobody"), PoisonDetail: "550",
 			Received: func() (bodies []string) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strconv"
 	"strings"
@@ -199,7 +201,7 @@ func TestTheSinkConforms(t *testing.T) {
 					received = append(received, far.take(far.left(inbox))...)
 					return received
 				},
-				Ordered: true, Once: true, SetDown: far.SetDown, CutAfter: far.CutAfter,
+				Ordered: true, Once: true, SetDown: far.SetDown, CutAfter: far.CutAfter, RefuseAccount: far.RefuseGuest,
 			}
 		})
 	})
@@ -209,13 +211,26 @@ func TestTheSourceConforms(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
 		sourcetest.Run(t, p.source, func(t *testing.T) sourcetest.FarEnd {
 			far := p.newSite(t, broker.Settings{})
-			return sourcetest.FarEnd{
+			end := sourcetest.FarEnd{
 				Config: far.from(inbox), Promise: sourcetest.ExactlyOnce, SetDown: far.SetDown,
 				Add:  func(_, body string) { far.Send(text(inbox, body)) },
 				Left: func() int { return far.left(inbox) },
 			}
+			if p.source.Names[0] == "rest+http" {
+				end.Throttle = func() { end.Config.Common().URL = "rest+" + busyProxy(t) }
+			}
+			return end
 		})
 	})
+}
+
+func busyProxy(t *testing.T) (url string) {
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "120")
+		w.WriteHeader(http.StatusTooManyRequests)
+	}))
+	t.Cleanup(proxy.Close)
+	return proxy.URL
 }
 
 func TestHeadersCrossAndASendersOwnKeyDoesNot(t *testing.T) {

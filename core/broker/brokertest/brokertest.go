@@ -63,6 +63,13 @@ func (h *Hub) Disk(host string) *journaltest.Disk {
 	return h.disks[host]
 }
 
+// RefuseGuest removes the hub's one account, or brings it back.
+func (h *Hub) RefuseGuest(refuse bool) {
+	if err := h.Users.Replace(access.Config{Guest: !refuse}); err != nil {
+		h.t.Error(err)
+	}
+}
+
 // Crash returns a hub started from what is on disk at this moment, and closes h.
 func (h *Hub) Crash() *Hub {
 	h.t.Helper()

@@ -202,7 +202,7 @@ func TestConformance(t *testing.T) {
 				far.Config = p.config(folder.Files{IfExists: "replace"})
 			}
 			if p.server != nil {
-				far.SetDown, far.CutAfter = p.server.SetDown, p.server.CutAfter
+				far.SetDown, far.CutAfter, far.RefuseAccount = p.server.SetDown, p.server.CutAfter, p.server.RefuseAccount
 			}
 			return far
 		}

@@ -112,7 +112,7 @@ func (c *ftpSession) answer(command, argument string) string {
 		c.user = argument
 		return "331 Password, please"
 	case "PASS":
-		if c.loggedIn = c.user == User && argument == Password; c.loggedIn {
+		if c.loggedIn = c.server.admits(c.user, argument); c.loggedIn {
 			return "230 Welcome"
 		}
 	}

@@ -31,6 +31,7 @@ type Server struct {
 	listener net.Listener
 	running  sync.WaitGroup
 	budget   atomic.Int64
+	locked   atomic.Bool
 
 	mu    sync.Mutex
 	down  bool
@@ -93,6 +94,13 @@ func (s *Server) SetDown(down bool) {
 			_ = c.Close()
 		}
 	}
+}
+
+// RefuseAccount makes the server turn down logins, or take them again.
+func (s *Server) RefuseAccount(refuse bool) { s.locked.Store(refuse) }
+
+func (s *Server) admits(user, password string) bool {
+	return user == User && password == Password && !s.locked.Load()
 }
 
 // CutAfter cuts one connection, once n more bytes have been transferred either way.

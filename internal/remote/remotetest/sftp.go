@@ -68,15 +68,15 @@ func startSFTP(t testing.TB, serve func(*Server, ssh.Channel)) *Server {
 	if err != nil {
 		t.Fatal(err)
 	}
+	s := listen(t)
 	config := &ssh.ServerConfig{PasswordCallback: func(c ssh.ConnMetadata, password []byte) (*ssh.Permissions, error) {
-		if c.User() != User || string(password) != Password {
+		if !s.admits(c.User(), string(password)) {
 			return nil, errors.New("wrong login")
 		}
 		return &ssh.Permissions{}, nil
 	}}
 	config.AddHostKey(signer)
 
-	s := listen(t)
 	s.URL = (&url.URL{Scheme: "sftp", Host: s.listener.Addr().String(), Path: filepath.ToSlash(s.Dir)}).String()
 	s.HostKey = strings.TrimSpace(string(ssh.MarshalAuthorizedKey(signer.PublicKey())))
 	s.serve(func(conn net.Conn) {
