@@ -45,12 +45,13 @@ func (t *turn) finish(w *write) {
 	}
 }
 
-// mayBeHeld is false if a step has found the message itself at fault, or its sender waits for the sink's refusal.
+// mayBeHeld is false if a step has found the message itself at fault, if the far end has
+// taken a part of it and so works, or if its sender waits for the sink's refusal.
 func (w *write) mayBeHeld() bool {
 	if w.stopped != nil {
 		return w.stopped.Reason != broker.Rejected
 	}
-	return w.Answer == nil || w.message.ReplyTo == ""
+	return len(w.Progress) == 0 && (w.Answer == nil || w.message.ReplyTo == "")
 }
 
 func (t *turn) conclude(w *write) error {

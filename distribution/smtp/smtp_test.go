@@ -266,3 +266,15 @@ func TestARotatedRefreshTokenSurvivesACrash(t *testing.T) {
 	}
 	equal(t, []int{len(s.received()), provider.Issued()}, []int{3, 3})
 }
+
+func TestOneDeadAddressInAListHoldsUpNobodyElse(t *testing.T) {
+	const sent = 30
+	s := new(server).start(t)
+	rig := sinktest.NewRig(t, smtp.Scheme(), s.config("a@example.org", "nobody@example.org"))
+	for range sent {
+		rig.Send(sinktest.Message("hi"))
+	}
+	flow := rig.Start()
+	sinktest.Eventually(t, "each has had its turn", func() bool { return flow.Status().Holding || flow.Status().DeadLetters == sent })
+	equal(t, []any{flow.Status().Holding, len(s.received())}, []any{false, sent})
+}
