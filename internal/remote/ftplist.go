@@ -86,6 +86,11 @@ func (f *ftpFS) readFolder(ctx context.Context, abs string) (lines, unlisted []l
 	if !f.hasMLSD {
 		listing, err = f.readListing(ctx, "LIST")
 	}
+	if givesNoReason(err) && listing == "" {
+		if names, second := f.readListing(ctx, "NLST"); names == "" && (second == nil || givesNoReason(second)) {
+			err = fmt.Errorf("%w; %w", err, ErrPerhapsEmpty)
+		}
+	}
 	if err != nil {
 		return nil, nil, err
 	}

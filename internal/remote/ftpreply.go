@@ -57,6 +57,7 @@ var (
 	saysMissing   = regexp.MustCompile(`(?i)no such|not found|\bno (\w+ ){1,2}found|no files|(not|n't) (exist|find)|is empty|empty (dir|folder)`)
 	saysForbidden = regexp.MustCompile(`(?i)permission|denied|not (allowed|permitted|authori[sz]ed)|forbidden|privilege`)
 	saysPassing   = regexp.MustCompile(`(?i)quota|disk (is )?full|no space|(enough|insufficient) (\w+ )?space|\bbusy|\blocked|in use|being used|try again`)
+	saysFailed    = regexp.MustCompile(`(?i)fail|error|cannot|can't|could|unable`)
 	saysExists    = regexp.MustCompile(`(?i)\bexists|already exist`)
 	saysBadName   = regexp.MustCompile(`(?i)(invalid|illegal|bad|prohibited) (\w+ )?(name|filename|path|char|arg)|(syntax|parameter) is incorrect|name too long`)
 )
@@ -71,7 +72,7 @@ func ftpRefusal(reply *textproto.Error, verb, argument string) error {
 	words := withoutName(reply.Msg, argument)
 	refusal := &Refusal{Err: reply, Temporary: reply.Code < 500 || reply.Code == 552 || saysPassing.MatchString(words)}
 	switch missing, denied := saysMissing.MatchString(words), saysForbidden.MatchString(words); {
-	case missing && denied: // the server does not tell which
+	case missing && (denied || saysPassing.MatchString(words)): // the server does not tell which
 	case reply.Code == 500 && !missing, reply.Code == 502, reply.Code == 504:
 		refusal.Cause = errors.ErrUnsupported
 	case missing:
@@ -86,6 +87,17 @@ func ftpRefusal(reply *textproto.Error, verb, argument string) error {
 		refusal.Cause = fs.ErrInvalid
 	}
 	return refusal
+}
+
+// givesNoReason reports whether err is a 450 or a 550 that says no more than its code does.
+func givesNoReason(err error) bool {
+	reply, ok := errors.AsType[*textproto.Error](err)
+	if !ok || reply.Code != 450 && reply.Code != 550 {
+		return false
+	}
+	// RFC 959 gives "file busy" and "no access" as examples, and some servers send its text whole.
+	words, _, _ := strings.Cut(reply.Msg, "(e.g.")
+	return !saysForbidden.MatchString(words) && !saysPassing.MatchString(words) && !saysFailed.MatchString(words)
 }
 
 // withoutName keeps a name that the server repeats, such as quota.txt, from being taken for its words.

@@ -37,6 +37,9 @@ type FS interface {
 	Close() error
 }
 
+// ErrPerhapsEmpty is in the error of a List that was refused as some servers do for an empty folder.
+var ErrPerhapsEmpty = errors.New("the folder may be empty")
+
 // An Entry is a file or a folder. A link to a file counts as that file; a link
 // to a folder, a device or a pipe is left out.
 type Entry struct {

@@ -65,19 +65,21 @@ func rewriting(change func(command, reply string) string) remotetest.FTPOptions 
 }
 
 var ftpQuirks = map[string]remotetest.FTPOptions{
-	"a transfer ends with 250":   replying("250 Transfer completed", "RETR", "LIST", "NLST"),
-	"a transfer ends twice":      replying("226 Done\r\n226 Transfer complete", "RETR", "LIST", "NLST"),
-	"a reply has no text":        replying("226", "RETR"),
-	"success is 200":             replying("200 OK", "CWD", "DELE", "RNTO"),
-	"MKD answers 250":            replying("250 Made", "MKD"),
-	"PWD has no quotes":          replying("257 / is the current directory", "PWD"),
-	"MDTM gives no time":         replying("213 191240101120000", "MDTM"),
-	"FEAT repeats its code":      replying("211-Features:\r\n211-MDTM\r\n211-SIZE\r\n211 End", "FEAT"),
-	"an empty folder is 550":     emptyFolder("550 No files found."),
-	"an empty folder is 450":     emptyFolder("450 No files found"),
-	"an empty folder has no 150": {Terse: true, TLS: "explicit"},
-	"EPSV is blocked":            {BlockEPSV: true},
-	"EPSV lacks a bar":           rewriting(func(_, reply string) string { return strings.Replace(reply, "|||", "||", 1) }),
+	"a transfer ends with 250":      replying("250 Transfer completed", "RETR", "LIST", "NLST"),
+	"a transfer ends twice":         replying("226 Done\r\n226 Transfer complete", "RETR", "LIST", "NLST"),
+	"a reply has no text":           replying("226", "RETR"),
+	"success is 200":                replying("200 OK", "CWD", "DELE", "RNTO"),
+	"MKD answers 250":               replying("250 Made", "MKD"),
+	"PWD has no quotes":             replying("257 / is the current directory", "PWD"),
+	"MDTM gives no time":            replying("213 191240101120000", "MDTM"),
+	"FEAT repeats its code":         replying("211-Features:\r\n211-MDTM\r\n211-SIZE\r\n211 End", "FEAT"),
+	"an empty folder is 550":        emptyFolder("550 No files found."),
+	"an empty folder is 450":        emptyFolder("450 No files found"),
+	"an empty folder is a bare 550": emptyFolder("550 Requested action not taken."),
+	"an empty folder is a bare 450": emptyFolder("450 Requested file action not taken. File unavailable (e.g., file busy)."),
+	"an empty folder has no 150":    {Terse: true, TLS: "explicit"},
+	"EPSV is blocked":               {BlockEPSV: true},
+	"EPSV lacks a bar":              rewriting(func(_, reply string) string { return strings.Replace(reply, "|||", "||", 1) }),
 	"EPSV answers as PASV": rewriting(func(_, reply string) string {
 		var port int
 		if _, err := fmt.Sscanf(reply, "229 Passive (|||%d|)", &port); err == nil {
@@ -182,6 +184,24 @@ func TestAListingThatIsRefusedOrUnreadableIsNoEmptyFolder(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAListingThatIsRefusedWithNoReasonIsNoFaultAndForgetsNoFile(t *testing.T) {
+	t.Parallel()
+	var refuses atomic.Bool
+	p := overFTP(remotetest.FTPOptions{Refuse: func(command, _ string) string {
+		if refuses.Load() && (command == "LIST" || command == "NLST") {
+			return "450 Requested file action not taken."
+		}
+		return ""
+	}})(t)
+	p.write("a", "a")
+	rig := p.start()
+	expect(t, rig, "a")
+	refuses.Store(true)
+	rig.Poll()
+	refuses.Store(false)
+	rig.ExpectNoMore()
 }
 
 func TestAMoveOverwritesNothingWhileTheServerIsBusy(t *testing.T) {

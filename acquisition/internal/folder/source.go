@@ -3,6 +3,7 @@ package folder
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -68,6 +69,8 @@ type survey struct {
 	filter
 	files    map[string]remote.Entry
 	unlisted map[string]error
+	// perhapsEmpty are the folders whose listing was refused with no reason.
+	perhapsEmpty map[string]bool
 }
 
 // Poll implements acquisition.Source.
@@ -125,12 +128,19 @@ func (s *Source) unseen(found survey) func(key string) bool {
 	for dir := range found.unlisted {
 		obscured[s.place(dir)] = true
 	}
+	for dir := range found.perhapsEmpty {
+		// Where files leave once taken, a key that is kept could only hide a new one.
+		obscured[s.place(dir)] = !s.clears()
+	}
 	for name, entry := range found.files {
 		if entry.Err != nil {
 			obscured[s.place(name)] = true
 		}
 	}
 	return func(key string) bool {
+		if found.perhapsEmpty["."] && !s.clears() {
+			return true
+		}
 		for i := range len(key) {
 			if (key[i] == '/' || key[i] == '|') && obscured[key[:i]] {
 				return true
@@ -204,7 +214,7 @@ func (s *Source) reconnect(ctx context.Context) (err error) {
 }
 
 func (s *Source) walkAll(ctx context.Context) (survey, error) {
-	found := survey{filter: s.filter(), files: map[string]remote.Entry{}, unlisted: map[string]error{}}
+	found := survey{filter: s.filter(), files: map[string]remote.Entry{}, unlisted: map[string]error{}, perhapsEmpty: map[string]bool{}}
 	if err := s.walk(ctx, found, ".", 0); err != nil {
 		return found, fmt.Errorf("%s: %w", s.Env.Target, err)
 	}
@@ -213,7 +223,9 @@ func (s *Source) walkAll(ctx context.Context) (survey, error) {
 
 func (s *Source) walk(ctx context.Context, found survey, dir string, depth int) error {
 	entries, err := s.fs.List(ctx, dir)
-	if err != nil {
+	if errors.Is(err, remote.ErrPerhapsEmpty) {
+		found.perhapsEmpty[dir] = true
+	} else if err != nil {
 		return err
 	}
 	for _, entry := range entries {

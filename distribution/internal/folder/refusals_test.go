@@ -261,3 +261,11 @@ func TestARepeatLeavesTheFileOnAServerThatRemovesWhatIsRead(t *testing.T) {
 	p.write(t, folder.Files{Name: "a"}, d, "done")
 	p.holds(t, map[string]string{"out/a": "x"})
 }
+
+func TestAFileThatMayOnlyBeBusyIsNotOverwritten(t *testing.T) {
+	p := refusingFTP(map[string]string{"SIZE": "450 File not found or busy"})(t)
+	writer, second := sinktest.Connect(t, p.config(folder.Files{Name: "a.txt"})), sinktest.Delivery("2")
+	sinktest.Expect(t, writer.Write(t.Context(), sinktest.Delivery("1")), "done")
+	sinktest.Expect(t, writer.Write(t.Context(), second), "done")
+	p.holds(t, map[string]string{"out/a.txt": "1", "out/a-" + second.Key + ".txt": "2"})
+}
