@@ -133,6 +133,8 @@ type Delivery struct {
 	Hub string
 	// Repeat says that an earlier attempt may have reached the far end.
 	Repeat bool
+	// Held says that the message is repeated because the flow has held it after a Reject, and not for want of an answer.
+	Held bool
 	// Encrypted says that the hub stores the message so. None of its text may then go to
 	// the log, to State or to Remember. Results and Answer are encrypted likewise.
 	Encrypted bool

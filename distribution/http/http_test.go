@@ -206,3 +206,21 @@ func TestConformance(t *testing.T) {
 		}
 	})
 }
+
+func TestARunOfConflictsBlocksNoGoodMessage(t *testing.T) {
+	config := serve(t, "", func(w nethttp.ResponseWriter, r *nethttp.Request) {
+		if body, _ := io.ReadAll(r.Body); string(body) == "twice" {
+			nethttp.Error(w, "that order exists", nethttp.StatusConflict)
+		}
+	})
+	rig := sinktest.NewRig(t, http.Scheme(), config)
+	for range 15 {
+		rig.Send(sinktest.Message("twice"))
+	}
+	rig.Send(sinktest.Message("new"))
+	flow := rig.Start()
+	rig.AwaitEmpty()
+	if status := flow.Status(); status.Messages != 1 {
+		t.Errorf("%+v", status)
+	}
+}

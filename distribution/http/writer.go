@@ -45,7 +45,7 @@ func (w *writer) Write(ctx context.Context, d *distribution.Delivery) error {
 // longestRequest is how long a server is believed to go on with a request whose answer we have missed.
 const longestRequest = 10 * time.Minute
 
-var inProgress = regexp.MustCompile(`(?i)in[ _-]progress|outstanding|(being|still|currently) process`)
+var inProgress = regexp.MustCompile(`(?i)in[ _-]progress|outstanding|(being|still|currently) (process|handl)|key[ _-]in[ _-]use`)
 
 // blame says whose fault an answer is: the account's, the moment's or the message's.
 func (w *writer) blame(a *answer, d *distribution.Delivery) error {
@@ -61,7 +61,7 @@ func (w *writer) blame(a *answer, d *distribution.Delivery) error {
 		}
 	case http.StatusConflict:
 		// Any other conflict lasts, and would block the flow for good.
-		mayOverlap := d.Repeat && time.Since(*w.lastUnanswered.Load()) < longestRequest
+		mayOverlap := d.Repeat && !d.Held && time.Since(*w.lastUnanswered.Load()) < longestRequest
 		if !mayOverlap && !a.saysRetry && !inProgress.MatchString(a.words) {
 			return distribution.Reject(err)
 		}

@@ -18,8 +18,8 @@ import (
 // each of those behind once. If one passes while the first does not, the held ones are dead-lettered.
 
 const (
-	// maxAhead is how many new messages are tried between two waits.
-	maxAhead = 50
+	// Between two waits firstAhead new messages are tried, and then twice as many each time, up to maxAhead.
+	firstAhead, maxAhead = 50, 1600
 	// maxAheadInVain is how many turns a look may take over one message. Some far ends close
 	// the connection on a message that they refuse, and their sink blames it only the second time.
 	maxAheadInVain = 4
@@ -38,6 +38,7 @@ type streak struct {
 	// Messages received until givenUp are not held.
 	givenUp  time.Time
 	nextLook time.Time
+	ahead    int // how many the next look may try
 }
 
 // A span is a range of serials. The zero span is empty.
@@ -65,6 +66,7 @@ func (s *streak) holds(m *message.Message, refusal error) bool {
 	}
 	if !s.holding.Load() {
 		s.nextLook = time.Now().Add(s.firstWait / 2) // the first gets another try before any goes past it
+		s.ahead = firstAhead
 		s.holding.Store(true)
 	}
 	s.held = s.held.with(m.Serial)
@@ -106,22 +108,33 @@ func (s *streak) heldSoFar() span {
 	return s.held
 }
 
-// beginLook reports whether it is time to look ahead. If so, endLook must follow.
-func (s *streak) beginLook() bool {
+// hasRefused reports whether the far end may have refused m for good before.
+func (s *streak) hasRefused(m *message.Message) bool {
+	if !s.begun.Load() {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.held.has(m.Serial) || s.bad.has(m.Serial) || !m.Received.After(s.givenUp)
+}
+
+// beginLook returns how many messages to try, if it is time to look ahead. Then endLook must follow.
+func (s *streak) beginLook() (most int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.holding.Load() || time.Now().Before(s.nextLook) {
-		return false
+		return 0
 	}
 	s.nextLook = time.Now().Add(time.Hour) // keeps the other lanes out
-	return true
+	most, s.ahead = s.ahead, min(2*s.ahead, maxAhead)
+	return most
 }
 
 // endLook keeps the search through a long backlog to a tenth of the time.
-func (s *streak) endLook(took time.Duration) {
+func (s *streak) endLook(searched time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.nextLook = time.Now().Add(9 * took)
+	s.nextLook = time.Now().Add(9 * searched)
 }
 
 // A heldError ends a turn whose message is held.
@@ -132,18 +145,19 @@ var errPassed = errors.New("a message has passed")
 
 // lookAhead tries messages that have not been held yet, and reports whether one has passed.
 func (l *lane) lookAhead() bool {
-	if !l.streak.beginLook() {
+	left := l.streak.beginLook()
+	if left == 0 {
 		return false
 	}
-	began := time.Now()
-	defer func() { l.streak.endLook(time.Since(began)) }()
-	for left, inVain := maxAhead, 0; left > 0 && inVain < maxAheadInVain && l.ctx.Err() == nil; inVain++ {
+	began, sending := time.Now(), time.Duration(0)
+	defer func() { l.streak.endLook(time.Since(began) - sending) }()
+	for inVain := 0; left > 0 && inVain < maxAheadInVain && l.ctx.Err() == nil; inVain++ {
 		untried, err := l.untried()
 		if err != nil {
 			return false
 		}
 		err = l.takeTurn(untried, func(t *turn) {
-			t.tryEach(left)
+			sending += t.tryEach(left)
 			if t.kept > 0 {
 				left, inVain = left-t.kept, 0
 			}
@@ -167,17 +181,21 @@ func (l *lane) untried() (*selector.Selector, error) {
 	return selector.Parse(text)
 }
 
-// tryEach writes one message at a time. Those that are held stay unsettled until the turn ends.
-func (t *turn) tryEach(most int) {
+// tryEach writes one message at a time, and returns how long the writes took. Those that are held
+// stay unsettled until the turn ends.
+func (t *turn) tryEach(most int) (sending time.Duration) {
 	t.ahead = true
 	for t.going() && t.kept < most {
 		t.consumer.SetPrefetch(t.kept + 1)
 		events, err := t.consumer.Await(t.ctx, time.Millisecond)
 		t.fail(err)
 		if len(events) == 0 {
-			return
+			break
 		}
+		began := time.Now()
 		t.handle(events)
 		t.drain()
+		sending += time.Since(began)
 	}
+	return sending
 }

@@ -101,6 +101,22 @@ func TestARunOfBadMessagesDoesNotBlockTheGoodOnesForGood(t *testing.T) {
 	}
 }
 
+func TestAGoodMessageBehindALongRunWaitsLittleLongerThanTheRunTakes(t *testing.T) {
+	play(t, func(s *scene) {
+		s.refuse()
+		answer := s.answer
+		s.answer = func(ctx context.Context, host string, d *distribution.Delivery) error {
+			time.Sleep(100 * time.Millisecond)
+			return answer(ctx, host, d)
+		}
+		s.Options.Settings.Retry = 10 * time.Second
+		s.send(strings.Join(numbered("bad", 1000), " ") + " good")
+		s.Start()
+		s.after(150 * time.Second)
+		s.expect(&s.accepted, "good")
+	})
+}
+
 func TestAnOperatorLetsHeldMessagesGoButNotThoseThatComeLater(t *testing.T) {
 	play(t, func(s *scene) {
 		s.refuse()

@@ -152,7 +152,7 @@ func (t *turn) start(event *broker.Event) error {
 	}
 	w.Delivery = distribution.Delivery{
 		Message: &w.message, Key: deliveryKey(t.identity, event.ID, &w.message), Hub: t.hub, Repeat: event.Redelivered, Progress: progress,
-		Encrypted: event.Protection.Encrypted(),
+		Encrypted: event.Protection.Encrypted(), Held: event.Redelivered && t.streak.hasRefused(&w.message),
 		Remember: func(progress []byte) error {
 			w.Progress = progress
 			return t.memory.saveProgress(t.session, &w.message, progress)
