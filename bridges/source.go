@@ -263,6 +263,8 @@ func (s *Source[T]) put(ctx context.Context, in acquisition.Intake, a Arrival[T]
 	switch {
 	case f.cursor != nil && a.Offset != nil:
 		// An acknowledgement takes nothing from a stream, so a message that is too large gets one too.
+		// A stream keeps every message on disk, yet RabbitMQ calls one transient unless its sender said otherwise.
+		a.Message.Persistence = message.Persistent
 		var mark []byte
 		if wanted, mark = f.cursor.advance(*a.Offset, a.Message, s.Env.MaxSize); mark != nil {
 			item.State = map[string][]byte{s.bookmarkState(): mark}

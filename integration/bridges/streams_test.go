@@ -65,6 +65,16 @@ func withStreams(t *testing.T, rabbit *hubtest.Peer, r reader) {
 		bridgetest.Expect(t, in, "meanwhile", "afterwards")
 	})
 
+	t.Run("is persistent, whatever its sender said", func(t *testing.T) {
+		far := newFarQueue(t, rabbit, "stream")
+		far.publish("", far.name, amqpclient.Publishing{Body: []byte("unmarked")})
+		in := r.Take(t, r.keys, far.name)
+		in.Await("the message", func(s flow.Status) bool { return s.Messages == 1 })
+		if in.Crash(); in.Waiting() != 1 {
+			t.Error("it is gone, and the flow's offset is past it")
+		}
+	})
+
 	t.Run("has its offset in the message's own commit", func(t *testing.T) {
 		far := newFarQueue(t, rabbit, "stream")
 		in := r.Take(t, r.keys, far.name)

@@ -333,3 +333,22 @@ func TestFoldersAreFoundUnderTheServersPrefix(t *testing.T) {
 	hub.Restart()
 	hub.Await("the fault", func() bool { return strings.Contains(status(t, hub, "in").Error, "by another name") })
 }
+
+func TestMailStaysAtDovecotWhileAStepFailsOnAll(t *testing.T) {
+	for _, scheme := range []string{"imap", "pop3"} {
+		t.Run(scheme, func(t *testing.T) {
+			t.Parallel()
+			server := dovecot.Start(t)
+			for i := range 25 {
+				server.Deliver("billing", plain(fmt.Sprint(i), ""))
+			}
+			hub := hubtest.Start(t, fmt.Sprintf(`flows: {in: {to: /queue/in, from: {%s, after: delete}, steps: [exec: ["false"]]}}`, server.Settings(scheme, "billing")))
+			hub.Await("several tries", func() bool { return status(t, hub, "in").Failures > 2 })
+			if left, s := len(server.Files("billing", "")), status(t, hub, "in"); left != 15 || !s.Holding {
+				t.Fatalf("%d mails are left; the flow is %+v", left, s)
+			}
+			hub.CLI("flow", "dead-letter", "in")
+			receive(t, hub, "dead", 25)
+		})
+	}
+}
