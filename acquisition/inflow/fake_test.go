@@ -60,14 +60,15 @@ func (s *shelfSource) Poll(ctx context.Context, in acquisition.Intake) error {
 	var l acquisition.Listing
 	var items map[string]string
 	var down bool
+	var failure error
 	var pause time.Duration
 	s.shelf.change(func(f *shelf) {
 		f.polls = append(f.polls, poll{time.Since(epoch), s.host, s.Pattern})
 		items, down, l.Partial = maps.Clone(f.items), f.down[s.host], f.partial
-		pause = f.pause[s.host]
+		pause, failure = f.pause[s.host], f.failure
 	})
-	if s.shelf.failure != nil {
-		return s.shelf.failure
+	if failure != nil {
+		return failure
 	}
 	if down && pause > 0 {
 		return acquisition.Defer(errors.New(s.host+" is busy"), pause)
@@ -123,6 +124,13 @@ func (f *shelf) change(do func(*shelf)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	do(f)
+}
+
+// snapshot copies the fields that a running flow changes.
+func (f *shelf) snapshot() *shelf {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return &shelf{items: maps.Clone(f.items), polls: slices.Clone(f.polls), fetched: f.fetched}
 }
 
 // A bench is a flow from a shelf, on a clock that moves only when all is quiet.
@@ -181,7 +189,7 @@ func (b *bench) expect(names ...string) []*message.Message {
 func (b *bench) expectPolls(want ...time.Duration) {
 	b.t.Helper()
 	var got []time.Duration
-	for _, p := range b.polls {
+	for _, p := range b.snapshot().polls {
 		got = append(got, p.at)
 	}
 	if !slices.Equal(got, want) {

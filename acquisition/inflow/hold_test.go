@@ -34,8 +34,8 @@ func TestWithNoSubscriberNothingIsFetchedUntilOneComes(t *testing.T) {
 		b.put("a")
 		b.Start()
 		b.pass(time.Hour)
-		if s := b.Flow.Status(); b.fetched != 0 || !strings.Contains(s.Error, "no subscriber") || !s.LastSuccess.IsZero() {
-			b.t.Fatalf("%d fetched; the flow is %+v", b.fetched, s)
+		if s := b.Flow.Status(); b.snapshot().fetched != 0 || !strings.Contains(s.Error, "no subscriber") || !s.LastSuccess.IsZero() {
+			b.t.Fatalf("%d fetched; the flow is %+v", b.snapshot().fetched, s)
 		}
 		b.Options.To = b.subscribe("name IS NOT NULL")
 		b.pass(time.Second)
@@ -75,8 +75,8 @@ func TestStepsMayDropOrRedirectWhatHasNoSubscriberAndTheRestWaits(t *testing.T) 
 		b.pass(time.Second)
 		b.put("unheard")
 		b.pass(time.Hour)
-		if len(b.drain(elsewhere)) != 1 || len(b.items) != 1 || !strings.Contains(b.Flow.Status().Error, "no subscriber") {
-			b.t.Fatalf("the far end has %v; the flow is %+v", b.items, b.Flow.Status())
+		if len(b.drain(elsewhere)) != 1 || len(b.snapshot().items) != 1 || !strings.Contains(b.Flow.Status().Error, "no subscriber") {
+			b.t.Fatalf("the far end has %v; the flow is %+v", b.snapshot().items, b.Flow.Status())
 		}
 		b.Options.To = b.subscribe("name IS NOT NULL")
 		b.pass(time.Second)

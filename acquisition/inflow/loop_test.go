@@ -56,8 +56,8 @@ func TestAFailedPollIsRetriedForEverWithoutWaitingForTheSchedule(t *testing.T) {
 		b.Start()
 		b.pass(time.Hour)
 		var gaps []time.Duration
-		for i, p := range b.polls[1:] {
-			gaps = append(gaps, p.at-b.polls[i].at)
+		for i, p := range b.snapshot().polls[1:] {
+			gaps = append(gaps, p.at-b.snapshot().polls[i].at)
 		}
 		if gaps[0] > time.Second || slices.Max(gaps) > 15*time.Second || slices.Min(gaps[10:]) < 10*time.Second || gaps[10] == gaps[11] {
 			b.t.Fatalf("the waits were %v", gaps[:20])
@@ -92,7 +92,7 @@ func TestRetryBoundsTheWaitAfterAFailure(t *testing.T) {
 			b.settings.Retry, b.down["a"] = retry, true
 			b.Start()
 			b.pass(20 * retry)
-			last := b.polls[len(b.polls)-2:]
+			last := b.snapshot().polls[len(b.snapshot().polls)-2:]
 			if gap := last[1].at - last[0].at; gap > retry || gap < retry*3/4 {
 				b.t.Fatalf("with retry: %v, the last wait was %v", retry, gap)
 			}
@@ -111,7 +111,7 @@ func TestFailoverStaysWithTheURLThatWorksAndRepeatsNothing(t *testing.T) {
 		b.change(func(f *shelf) { f.down["a"] = false })
 		b.pass(time.Minute)
 		b.expect("x", "y")
-		if p := b.polls; len(p) != 3 || p[0].host+p[1].host+p[2].host != "abb" || p[1].at != p[0].at {
+		if p := b.snapshot().polls; len(p) != 3 || p[0].host+p[1].host+p[2].host != "abb" || p[1].at != p[0].at {
 			b.t.Fatalf("polled %v", p)
 		}
 	})
@@ -154,12 +154,12 @@ func TestFetchingStopsWhileTheDiskIsBehind(t *testing.T) {
 		b.Start().Poll()
 		b.Hub.Disk(broker.DefaultHost).Hold()
 		b.put("a", "b", "c", "d", "e")
-		if b.pass(90 * time.Second); b.fetched != 3 || len(b.items) != 5 {
-			b.t.Fatalf("fetched %d, and left %d", b.fetched, len(b.items))
+		if b.pass(90 * time.Second); b.snapshot().fetched != 3 || len(b.snapshot().items) != 5 {
+			b.t.Fatalf("fetched %d, and left %d", b.snapshot().fetched, len(b.snapshot().items))
 		}
 		b.Hub.Disk(broker.DefaultHost).Release()
-		if b.expect("a", "b", "c", "d", "e"); len(b.items) != 0 {
-			b.t.Fatalf("left %v", b.items)
+		if b.expect("a", "b", "c", "d", "e"); len(b.snapshot().items) != 0 {
+			b.t.Fatalf("left %v", b.snapshot().items)
 		}
 	})
 }
@@ -189,8 +189,8 @@ func TestAFullTargetHoldsTheFlowBackAndLosesNothing(t *testing.T) {
 		b.from.After = "delete"
 		b.put("a", "b", "c")
 		b.Start()
-		if b.pass(time.Minute); b.Flow.Status().State != flow.Throttled || b.items["c"] == "" {
-			b.t.Fatalf("the far end has %v; the flow is %+v", b.items, b.Flow.Status())
+		if b.pass(time.Minute); b.Flow.Status().State != flow.Throttled || b.snapshot().items["c"] == "" {
+			b.t.Fatalf("the far end has %v; the flow is %+v", b.snapshot().items, b.Flow.Status())
 		}
 		b.expect("a", "b")
 		b.pass(time.Second)
@@ -210,8 +210,8 @@ func TestBadItemsAreKeptAndBlockNothing(t *testing.T) {
 			b.t.Fatalf("the dead letters are %+v", letters)
 		}
 		// Only the locked one is worth fetching at each of the three polls.
-		if s := b.Flow.Status(); s.SetAside != 2 || s.Healthy || len(b.items) != 2 || b.fetched != 6 {
-			b.t.Fatalf("%d fetched, %d left; the flow is %+v", b.fetched, len(b.items), s)
+		if s := b.Flow.Status(); s.SetAside != 2 || s.Healthy || len(b.snapshot().items) != 2 || b.snapshot().fetched != 6 {
+			b.t.Fatalf("%d fetched, %d left; the flow is %+v", b.snapshot().fetched, len(b.snapshot().items), s)
 		}
 		b.change(func(f *shelf) { f.items = map[string]string{"b": "unlocked"} })
 		b.pass(time.Minute)

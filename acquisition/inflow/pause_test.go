@@ -38,9 +38,9 @@ func TestAPauseOfOneHostDoesNotKeepTheFlowFromAnother(t *testing.T) {
 		b.change(func(f *shelf) { f.down["b"] = false })
 		b.pass(time.Minute)
 		b.expect("x")
-		for _, p := range b.polls[1:] {
+		for _, p := range b.snapshot().polls[1:] {
 			if p.host != "b" {
-				b.t.Fatalf("polled %v", b.polls)
+				b.t.Fatalf("polled %v", b.snapshot().polls)
 			}
 		}
 	})
@@ -51,8 +51,8 @@ func TestAnItemThatCannotBeOpenedIsFetchedOnceAndKeepsTheFlowUnhealthy(t *testin
 		b.from.After, b.items["a"] = "delete", "sealed"
 		b.Start()
 		b.pass(time.Hour)
-		if s := b.Flow.Status(); s.Error != "set aside: a: cannot be opened" || !s.LastSuccess.IsZero() || b.fetched != 1 || len(b.items) != 1 {
-			b.t.Fatalf("%d fetched, %d left; the flow is %+v", b.fetched, len(b.items), s)
+		if s := b.Flow.Status(); s.Error != "set aside: a: cannot be opened" || !s.LastSuccess.IsZero() || b.snapshot().fetched != 1 || len(b.snapshot().items) != 1 {
+			b.t.Fatalf("%d fetched, %d left; the flow is %+v", b.snapshot().fetched, len(b.snapshot().items), s)
 		}
 		b.change(func(f *shelf) { clear(f.items) })
 		b.pass(time.Minute)

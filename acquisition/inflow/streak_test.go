@@ -39,8 +39,8 @@ func (b *bench) failing(n int) (names []string, mended *atomic.Bool) {
 func (b *bench) expectHeld(held, letters int) {
 	b.t.Helper()
 	s := b.Flow.Status()
-	if len(b.items) != held || int(s.DeadLetters) != letters || s.Holding != (held > 0) || held > 0 && !strings.Contains(s.Error, "the program ended") {
-		b.t.Fatalf("the far end has %d items; the flow is %+v", len(b.items), s)
+	if len(b.snapshot().items) != held || int(s.DeadLetters) != letters || s.Holding != (held > 0) || held > 0 && !strings.Contains(s.Error, "the program ended") {
+		b.t.Fatalf("the far end has %d items; the flow is %+v", len(b.snapshot().items), s)
 	}
 }
 
@@ -49,8 +49,8 @@ func TestABacklogOnWhichAStepFailsIsFetchedOnceAndComesInOrderWhenThatIsMended(t
 		names, mended := b.failing(600)
 		b.Start()
 		b.pass(10 * time.Minute)
-		if b.expectHeld(590, 10); b.fetched > 600+len(b.polls) {
-			b.t.Fatalf("%d polls fetched %d items", len(b.polls), b.fetched)
+		if b.expectHeld(590, 10); b.snapshot().fetched > 600+len(b.snapshot().polls) {
+			b.t.Fatalf("%d polls fetched %d items", len(b.snapshot().polls), b.snapshot().fetched)
 		}
 		mended.Store(true)
 		b.pass(15 * time.Second)

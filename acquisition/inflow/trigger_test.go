@@ -77,7 +77,7 @@ func TestALastingOverrideSurvivesACrashUntilItIsReset(t *testing.T) {
 
 func TestARequestThatCannotBeServedIsDeadLetteredWithTheCause(t *testing.T) {
 	onRequest(t, func(b *bench) {
-		b.down["a"] = true
+		b.change(func(f *shelf) { f.down["a"] = true })
 		for property, want := range map[string]string{
 			"after=delete":                        "after: is not listed in the flow's overridable",
 			"every=soon":                          `every: cannot be "soon"`,
@@ -97,7 +97,7 @@ func TestARequestThatCannotBeServedIsDeadLetteredWithTheCause(t *testing.T) {
 
 func TestARequestOutlivesACrashAndAShortOutage(t *testing.T) {
 	onRequest(t, func(b *bench) {
-		b.down["a"] = true
+		b.change(func(f *shelf) { f.down["a"] = true })
 		b.put("a.xml")
 		b.request("pattern=*.xml")
 		b.Crash()
