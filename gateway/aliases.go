@@ -7,7 +7,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/gateway/admin"
-	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/internal/api"
 )
 
 // checkAliases fills c.aliases, and sees to it that each name leads to one place.

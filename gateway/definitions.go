@@ -13,8 +13,8 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/gateway/admin"
-	"github.com/sluicemq/sluice/gateway/admin/api"
 	"github.com/sluicemq/sluice/gateway/config"
+	"github.com/sluicemq/sluice/internal/api"
 )
 
 // A definition made through the API is kept as a fragment of configuration, and

@@ -5,8 +5,8 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/gateway/admin"
-	"github.com/sluicemq/sluice/gateway/admin/api"
 	"github.com/sluicemq/sluice/gateway/internal/store"
+	"github.com/sluicemq/sluice/internal/api"
 )
 
 // ownsUser reports whether a user comes from the file or the options, and not from the API.

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/sluicemq/sluice/gateway"
-	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/internal/api"
 )
 
 const onlyHTTP = "listen: {http: '127.0.0.1:0', amqp: off, stomp: off, native: off}\n"

@@ -18,7 +18,7 @@ import (
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/core/step"
 	"github.com/sluicemq/sluice/gateway"
-	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/internal/api"
 )
 
 // An operated is a hub with a client, and with the API as the user "ops" sees it.

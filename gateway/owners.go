@@ -2,8 +2,8 @@ package gateway
 
 import (
 	"github.com/sluicemq/sluice/gateway/admin"
-	"github.com/sluicemq/sluice/gateway/admin/api"
 	"github.com/sluicemq/sluice/gateway/config"
+	"github.com/sluicemq/sluice/internal/api"
 )
 
 // checkOwners refuses the owner of a destination, a subscription or a binding who is no user,

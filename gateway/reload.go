@@ -8,7 +8,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/seal"
 	"github.com/sluicemq/sluice/gateway/admin"
-	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/internal/api"
 )
 
 // Reload puts another configuration into effect. Clients stay connected, and

@@ -20,10 +20,10 @@ import (
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/distribution/download"
-	"github.com/sluicemq/sluice/gateway/admin/api"
 	"github.com/sluicemq/sluice/gateway/cluster"
 	"github.com/sluicemq/sluice/gateway/console"
 	"github.com/sluicemq/sluice/gateway/internal/listen"
+	"github.com/sluicemq/sluice/internal/api"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
-	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/internal/api"
 	"github.com/sluicemq/sluice/protocols/relay"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/sluicemq/sluice/gateway/admin/api"
 	"github.com/sluicemq/sluice/gateway/cluster"
+	"github.com/sluicemq/sluice/internal/api"
 )
 
 const clusterChangeTimeout = time.Minute

@@ -8,7 +8,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/internal/api"
 )
 
 func (f Flow) shown() api.Flow { return api.Flow{Status: f.Status(), From: f.From, To: f.To} }

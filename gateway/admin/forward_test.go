@@ -13,7 +13,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/internal/api"
 )
 
 // A route that reaches the broker without naming a virtual host sees only one

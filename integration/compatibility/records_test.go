@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/client"
-	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/internal/api"
 )
 
 // The records are bounded by size alone, so that no date empties them.

@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/gateway/admin/api"
 	"github.com/sluicemq/sluice/integration/hubtest"
+	"github.com/sluicemq/sluice/internal/api"
 	"github.com/sluicemq/sluice/internal/archive"
 )
 

@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/sluicemq/sluice/client"
-	"github.com/sluicemq/sluice/gateway/admin/api"
 	"github.com/sluicemq/sluice/integration/hubtest"
+	"github.com/sluicemq/sluice/internal/api"
 )
 
 func lines[T any](t *testing.T, text string) (all []T) {

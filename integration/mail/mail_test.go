@@ -18,9 +18,9 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/flow"
-	"github.com/sluicemq/sluice/gateway/admin/api"
 	"github.com/sluicemq/sluice/integration/dovecot"
 	"github.com/sluicemq/sluice/integration/hubtest"
+	"github.com/sluicemq/sluice/internal/api"
 )
 
 // status asks the API, which is quick enough to time a kill by.

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluicemq/sluice/gateway/admin/api"
 	"github.com/sluicemq/sluice/integration/hubtest"
+	"github.com/sluicemq/sluice/internal/api"
 )
 
 // A user makes requests to a hub's API.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluicemq/sluice/gateway/admin/api"
 	"github.com/sluicemq/sluice/integration/hubtest"
+	"github.com/sluicemq/sluice/internal/api"
 )
 
 func TestAMessageWhoseAnswerWasLostComesBackToAClientThatGoesOn(t *testing.T) {

@@ -17,8 +17,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/sluicemq/sluice/client"
-	"github.com/sluicemq/sluice/gateway/admin/api"
 	"github.com/sluicemq/sluice/integration/hubtest"
+	"github.com/sluicemq/sluice/internal/api"
 )
 
 const (

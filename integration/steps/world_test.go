@@ -22,8 +22,8 @@ import (
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/seal"
-	"github.com/sluicemq/sluice/gateway/admin/api"
 	"github.com/sluicemq/sluice/integration/hubtest"
+	"github.com/sluicemq/sluice/internal/api"
 )
 
 // Every body that is sent to an encrypted destination has the first word, and any other the second.

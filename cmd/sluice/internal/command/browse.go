@@ -19,7 +19,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/internal/api"
 )
 
 // Pick says which messages a command is about.

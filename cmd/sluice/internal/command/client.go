@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/endpoint"
-	"github.com/sluicemq/sluice/gateway/admin/api"
+	"github.com/sluicemq/sluice/internal/api"
 )
 
 // DefaultServer is where a hub with no configuration listens.

@@ -14,8 +14,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sluicemq/sluice/gateway/admin/api"
 	"github.com/sluicemq/sluice/gateway/config"
+	"github.com/sluicemq/sluice/internal/api"
 )
 
 // Subscriptions is a kind that can be listed, shown and deleted like those of package api.
