@@ -6,18 +6,20 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/gateway/admin"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
 	"github.com/sluicemq/sluice/internal/api"
 )
 
+type aliasKey struct{ VHost, Name string }
+
 // checkAliases fills c.aliases, and sees to it that each name leads to one place.
 func (c *Config) checkAliases() {
-	c.aliases = map[admin.Alias]message.Destination{}
+	c.aliases = map[aliasKey]message.Destination{}
 	for vhost, settings := range c.vhosts() {
 		add := func(kind string, d message.Destination, aliases []string) {
 			for _, name := range aliases {
-				at := c.root.At(pathOf(admin.Place{Kind: kind, VHost: vhost, Name: d.Key})...).Key("aliases")
-				alias := admin.Alias{VHost: vhost, Name: name}
+				at := c.root.At(spec.Place{Kind: kind, VHost: vhost, Name: d.Key}.Path()...).Key("aliases")
+				alias := aliasKey{VHost: vhost, Name: name}
 				_, isQueue := settings.Queues[name]
 				switch other, taken := c.aliases[alias]; {
 				case strings.Contains(d.Key, "*"):

@@ -19,7 +19,6 @@ import (
 	"github.com/sluicemq/sluice/core/seal"
 	"github.com/sluicemq/sluice/core/step"
 	"github.com/sluicemq/sluice/distribution"
-	"github.com/sluicemq/sluice/gateway/admin"
 	"github.com/sluicemq/sluice/gateway/cluster"
 	"github.com/sluicemq/sluice/gateway/config"
 	"github.com/sluicemq/sluice/gateway/internal/store"
@@ -53,7 +52,7 @@ type Config struct {
 	settings  settings
 	listeners []plannedListener
 	keys      map[string]*seal.Key
-	aliases   map[admin.Alias]message.Destination
+	aliases   map[aliasKey]message.Destination
 	warnings  []string
 
 	// file is what was read, from path unless that is empty. root is what was decoded:

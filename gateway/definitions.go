@@ -6,21 +6,21 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
-	"github.com/sluicemq/sluice/gateway/admin"
 	"github.com/sluicemq/sluice/gateway/config"
+	"github.com/sluicemq/sluice/gateway/internal/catalog"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
 	"github.com/sluicemq/sluice/internal/api"
 )
 
 // A definition made through the API is kept as a fragment of configuration, and
 // grafted into the file's tree before that is decoded. So it has the file's keys
 // and the file's checks.
-type fragments map[admin.Place]config.Section
+type fragments map[spec.Place]config.Section
 
 const (
 	// In the broker's store, a fragment's key is this and its place as a JSON array.
@@ -28,17 +28,9 @@ const (
 	maxFragments   = 10_000
 )
 
-func storedKey(p admin.Place) string {
+func storedKey(p spec.Place) string {
 	key, _ := json.Marshal([]string{p.Kind, p.VHost, p.Name}) // strings cannot fail
 	return fragmentPrefix + string(key)
-}
-
-// pathOf returns the keys that lead to a definition in the file.
-func pathOf(p admin.Place) []string {
-	if p.VHost == "" || p.VHost == broker.DefaultHost {
-		return []string{p.Kind, p.Name}
-	}
-	return []string{api.VHosts, p.VHost, p.Kind, p.Name}
 }
 
 func readFragments(stored map[string]string) (fragments, error) {
@@ -51,13 +43,13 @@ func readFragments(stored map[string]string) (fragments, error) {
 				return nil, fmt.Errorf("the %s in the journal is damaged: %w", key, err)
 			}
 			value.MarkStored()
-			all[admin.Place{Kind: place[0], VHost: place[1], Name: place[2]}] = value
+			all[spec.Place{Kind: place[0], VHost: place[1], Name: place[2]}] = value
 		}
 	}
 	return all, nil
 }
 
-func (c *Config) fileNames(p admin.Place) bool { return c.file.At(pathOf(p)...).Present() }
+func (c *Config) fileNames(p spec.Place) bool { return c.file.At(p.Path()...).Present() }
 
 // with returns c's file and the fragments as one configuration. It leaves out
 // those that the file names too. Those of a virtual host that is gone, or of the
@@ -70,7 +62,7 @@ func (c *Config) with(made fragments) (*Config, error) {
 			continue
 		}
 		kept[p] = made[p]
-		path := pathOf(p)
+		path := p.Path()
 		if root.At(path[:len(path)-2]...).Present() && (p.Kind != api.Users || p.Name != c.options.User) {
 			root.Graft(made[p], path...)
 		}
@@ -86,7 +78,7 @@ func (c *Config) with(made fragments) (*Config, error) {
 	return next, nil
 }
 
-func comparePlaces(a, b admin.Place) int {
+func comparePlaces(a, b spec.Place) int {
 	return cmp.Or(cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
 }
 
@@ -98,7 +90,7 @@ func (c *Config) withStored(made fragments) (*Config, error) {
 		return &c, c.checkExposure()
 	}
 	next, err := c.with(made)
-	if err != nil && !slices.ContainsFunc(slices.Collect(maps.Keys(made)), func(p admin.Place) bool { return p.Kind == api.Users }) {
+	if err != nil && !slices.ContainsFunc(slices.Collect(maps.Keys(made)), func(p spec.Place) bool { return p.Kind == api.Users }) {
 		if exposed := c.checkExposure(); exposed != nil {
 			return nil, exposed
 		}
@@ -150,25 +142,25 @@ func (h *Hub) storeFragments(old, next fragments) error {
 // control is the hub as the API drives it.
 type control struct{ *Hub }
 
-func (h control) mayChange(p admin.Place) error {
+func (h control) mayChange(p spec.Place) error {
 	_, hosted := h.config.vhosts()[p.VHost]
 	switch {
 	case h.closed:
-		return admin.Refuse(http.StatusServiceUnavailable, "the hub is stopping")
+		return spec.Errorf(spec.Unavailable, "the hub is stopping")
 	case p.VHost != "" && !hosted:
-		return admin.Refuse(http.StatusNotFound, "there is no virtual host %q", p.VHost)
+		return spec.Errorf(spec.NotFound, "there is no virtual host %q", p.VHost)
 	case p.Kind == api.VHosts && p.Name == broker.DefaultHost:
-		return admin.Refuse(http.StatusConflict, "the virtual host / always exists")
+		return spec.Errorf(spec.Conflict, "the virtual host / always exists")
 	case h.config.fileNames(p):
-		return admin.Refuse(http.StatusConflict, "the configuration file owns the %s; change it there, and reload", p)
+		return spec.Errorf(spec.Conflict, "the configuration file owns the %s; change it there, and reload", p)
 	case p.Kind == api.Users && p.Name == h.config.options.User:
-		return admin.Refuse(http.StatusConflict, "SLUICE_USER names the %s, so the API cannot change it", p)
+		return spec.Errorf(spec.Conflict, "SLUICE_USER names the %s, so the API cannot change it", p)
 	}
 	return nil
 }
 
 // Define implements admin.Control.
-func (h control) Define(edit admin.Edit) (created bool, err error) {
+func (h control) Define(edit catalog.Edit) (created bool, err error) {
 	value, err := config.ParseValue(edit.Settings)
 	switch {
 	case err != nil:
@@ -180,7 +172,7 @@ func (h control) Define(edit admin.Edit) (created bool, err error) {
 		err = errors.New("a virtual host has no settings; make its queues, topics, exchanges and flows one by one")
 	}
 	if err != nil {
-		return false, admin.Refuse(http.StatusUnprocessableEntity, "%v", err)
+		return false, spec.Errorf(spec.Invalid, "%v", err)
 	}
 
 	unlock, err := h.lockDefinitions()
@@ -192,28 +184,28 @@ func (h control) Define(edit admin.Edit) (created bool, err error) {
 		return false, err
 	}
 	old, exists := h.config.made[edit.Place]
-	decoded := h.config.root.At(pathOf(edit.Place)...)
+	decoded := h.config.root.At(edit.Place.Path()...)
 	if exists && edit.Kind == api.Flows {
 		old = decoded.Rewritten(shownValue) // so that a patch keeps secrets by the same rule as a replacement
 	}
 	switch {
 	case exists && edit.OnlyNew:
-		return false, admin.Refuse(http.StatusPreconditionFailed, "the %s is already defined; change it instead", edit.Place)
+		return false, spec.Errorf(spec.Exists, "the %s is already defined; change it instead", edit.Place)
 	case !exists && edit.Merge && edit.Kind != api.Queues && edit.Kind != api.Topics:
-		return false, admin.Refuse(http.StatusNotFound, "no %s is defined", edit.Place)
+		return false, spec.Errorf(spec.NotFound, "no %s is defined", edit.Place)
 	case !exists && len(h.config.made) >= maxFragments:
-		return false, admin.Refuse(http.StatusInsufficientStorage, "the API keeps at most %d definitions; one with a * pattern can stand for many", maxFragments)
+		return false, spec.Errorf(spec.TooMany, "the API keeps at most %d definitions; one with a * pattern can stand for many", maxFragments)
 	case edit.Merge:
 		value = old.Patched(value)
 	}
 	if value, err = withSecretsOf(decoded, value); err != nil {
-		return false, admin.Refuse(http.StatusUnprocessableEntity, "%v", err)
+		return false, spec.Errorf(spec.Invalid, "%v", err)
 	}
 	made := maps.Clone(h.config.made)
 	made[edit.Place] = value
 	next, err := h.config.with(made)
 	if err != nil {
-		return false, admin.Refuse(http.StatusUnprocessableEntity, "%s", faultText(err))
+		return false, spec.Errorf(spec.Invalid, "%s", faultText(err))
 	}
 	return !exists, h.change(next)
 }
@@ -234,7 +226,7 @@ func hashPassword(user config.Section) (config.Section, error) {
 }
 
 // Undefine implements admin.Control.
-func (h control) Undefine(p admin.Place, vacate func() error) (found bool, err error) {
+func (h control) Undefine(p spec.Place, vacate func() error) (found bool, err error) {
 	unlock, err := h.lockDefinitions()
 	if err != nil {
 		return false, err
@@ -247,12 +239,12 @@ func (h control) Undefine(p admin.Place, vacate func() error) (found bool, err e
 	if _, found = made[p]; !found {
 		return false, nil
 	}
-	maps.DeleteFunc(made, func(inner admin.Place, _ config.Section) bool { return p.Kind == api.VHosts && inner.VHost == p.Name })
+	maps.DeleteFunc(made, func(inner spec.Place, _ config.Section) bool { return p.Kind == api.VHosts && inner.VHost == p.Name })
 	emptied := maps.Clone(made)
 	delete(made, p)
 	next, err := h.config.with(made)
 	if err != nil {
-		return true, admin.Refuse(http.StatusConflict, "the %s is still needed; without it, %s", p, faultText(err))
+		return true, spec.Errorf(spec.Conflict, "the %s is still needed; without it, %s", p, faultText(err))
 	}
 	if vacate != nil {
 		// Its flows and its configured queues go first, or they would come back.
@@ -273,12 +265,12 @@ func (h control) Undefine(p admin.Place, vacate func() error) (found bool, err e
 // change puts into effect a configuration that differs only in its fragments.
 func (h control) change(c *Config) error {
 	if h.hasAdministrator(h.config) && !h.hasAdministrator(c) {
-		return admin.Refuse(http.StatusConflict, "that would leave the hub without an administrator who can log in; make another one first")
+		return spec.Errorf(spec.Conflict, "that would leave the hub without an administrator who can log in; make another one first")
 	}
 	next, err := h.prepare(c, h.config.made)
 	if err != nil {
 		if broker.CodeOf(err) != broker.Unavailable {
-			err = admin.Refuse(http.StatusUnprocessableEntity, "%v", err)
+			err = spec.Errorf(spec.Invalid, "%v", err)
 		}
 		return errors.Join(err, h.broker.Configure(h.brokerConfig(h.build)))
 	}
@@ -291,14 +283,14 @@ func (h control) ReloadFile() error {
 	path, options := h.config.path, h.config.options
 	h.mu.Unlock()
 	if path == "" {
-		return admin.Refuse(http.StatusConflict, "the hub was started without a configuration file")
+		return spec.Errorf(spec.Conflict, "the hub was started without a configuration file")
 	}
 	c, err := Load(path, options)
 	if err == nil {
 		err = h.reload(c)
 	}
 	if err != nil {
-		return admin.Refuse(http.StatusUnprocessableEntity, "the running configuration stays: %s", faultText(err))
+		return spec.Errorf(spec.Invalid, "the running configuration stays: %s", faultText(err))
 	}
 	return nil
 }

@@ -3,14 +3,12 @@ package gateway
 import (
 	"errors"
 	"log/slog"
-	"net/http"
 	"strconv"
 	"strings"
 	"testing"
 
-	"github.com/danielgtaylor/huma/v2"
-
-	"github.com/sluicemq/sluice/gateway/admin"
+	"github.com/sluicemq/sluice/gateway/internal/catalog"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
 	"github.com/sluicemq/sluice/internal/api"
 )
 
@@ -29,8 +27,8 @@ func TestTenThousandDefinitionsAndNoMore(t *testing.T) {
 		check(err)
 		return h
 	}
-	place := func(n int) admin.Place {
-		p := []admin.Place{{Kind: api.Topics, VHost: "/"}, {Kind: api.Queues, VHost: "/"}, {Kind: api.Groups}}[n%3]
+	place := func(n int) spec.Place {
+		p := []spec.Place{{Kind: api.Topics, VHost: "/"}, {Kind: api.Queues, VHost: "/"}, {Kind: api.Groups}}[n%3]
 		p.Name = "n" + strconv.Itoa(n)
 		return p
 	}
@@ -45,12 +43,12 @@ func TestTenThousandDefinitionsAndNoMore(t *testing.T) {
 	h = start()
 	defer func() { check(h.Close()) }()
 	define := func(n int) error {
-		_, err := control{h}.Define(admin.Edit{Place: place(n), Settings: []byte("{}")})
+		_, err := control{h}.Define(catalog.Edit{Place: place(n), Settings: []byte("{}")})
 		return err
 	}
 	check(define(9999))
 	err := define(10_000)
-	if refusal, ok := errors.AsType[huma.StatusError](err); !ok || refusal.GetStatus() != http.StatusInsufficientStorage || !strings.Contains(err.Error(), "10000 definitions") {
+	if spec.CodeOf(err) != spec.TooMany || !strings.Contains(err.Error(), "10000 definitions") {
 		t.Errorf("one more gave %v", err)
 	}
 	check(define(0))

@@ -20,9 +20,9 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/seal"
-	"github.com/sluicemq/sluice/gateway/admin"
 	"github.com/sluicemq/sluice/gateway/cluster"
 	"github.com/sluicemq/sluice/gateway/config"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
 	"github.com/sluicemq/sluice/internal/api"
 )
 
@@ -121,10 +121,10 @@ func (c *Config) loadKeys() {
 	}
 	for vhost, settings := range c.vhosts() {
 		for name, q := range settings.Queues {
-			check(c.root.At(pathOf(admin.Place{Kind: api.Queues, VHost: vhost, Name: name})...), q.Encrypt)
+			check(c.root.At(spec.Place{Kind: api.Queues, VHost: vhost, Name: name}.Path()...), q.Encrypt)
 		}
 		for name, topic := range settings.Topics {
-			check(c.root.At(pathOf(admin.Place{Kind: api.Topics, VHost: vhost, Name: name})...), topic.Encrypt)
+			check(c.root.At(spec.Place{Kind: api.Topics, VHost: vhost, Name: name}.Path()...), topic.Encrypt)
 		}
 	}
 }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/gateway/admin"
 	"github.com/sluicemq/sluice/gateway/config"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
 	"github.com/sluicemq/sluice/internal/api"
 )
 
@@ -77,7 +77,7 @@ func withoutSecrets(root config.Section) (_ config.Section, comment string) {
 // addDeclarations adds what clients have made. What root says already stays, as it does in the hub.
 func addDeclarations(root config.Section, vhost string, declared broker.Declarations) error {
 	path := func(kind, name string, more ...string) []string {
-		return append(pathOf(admin.Place{Kind: kind, VHost: vhost, Name: name}), more...)
+		return append(spec.Place{Kind: kind, VHost: vhost, Name: name}.Path(), more...)
 	}
 	add := func(value config.Section, at []string) {
 		if !root.At(at...).Present() {

@@ -12,7 +12,8 @@ import (
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/distribution/sinktest"
-	"github.com/sluicemq/sluice/gateway/admin"
+	"github.com/sluicemq/sluice/gateway/internal/catalog"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
 	"github.com/sluicemq/sluice/internal/api"
 )
 
@@ -220,9 +221,9 @@ func TestAFlowKeepsItsStepsUntilItHasStopped(t *testing.T) {
 
 func TestTheAPIRefusesATemplateAsDestinationButAStoredOneStopsNoStart(t *testing.T) {
 	const settings = `{"from": {"url": "metrics:"}, "to": "/queue/{{.kind}}"}`
-	place := admin.Place{Kind: api.Flows, VHost: broker.DefaultHost, Name: "old"}
+	place := spec.Place{Kind: api.Flows, VHost: broker.DefaultHost, Name: "old"}
 	s := newSite(t, "")
-	if _, err := (control{s.Hub}).Define(admin.Edit{Place: place, Settings: []byte(settings)}); !strings.Contains(fmt.Sprint(err), "cannot have a template") {
+	if _, err := (control{s.Hub}).Define(catalog.Edit{Place: place, Settings: []byte(settings)}); !strings.Contains(fmt.Sprint(err), "cannot have a template") {
 		t.Fatal(err)
 	}
 	s.must(s.broker.Store(map[string]string{storedKey(place): settings}))

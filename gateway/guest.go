@@ -4,14 +4,14 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/gateway/admin"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
 	"github.com/sluicemq/sluice/gateway/internal/store"
 	"github.com/sluicemq/sluice/internal/api"
 )
 
 // ownsUser reports whether a user comes from the file or the options, and not from the API.
 func (c *Config) ownsUser(name string) bool {
-	return name == c.options.User || c.fileNames(admin.Place{Kind: api.Users, Name: name})
+	return name == c.options.User || c.fileNames(spec.Place{Kind: api.Users, Name: name})
 }
 
 // userStage says whether c ends the built-in guest. Any user in the file does: whoever

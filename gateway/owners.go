@@ -1,8 +1,8 @@
 package gateway
 
 import (
-	"github.com/sluicemq/sluice/gateway/admin"
 	"github.com/sluicemq/sluice/gateway/config"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
 	"github.com/sluicemq/sluice/internal/api"
 )
 
@@ -18,7 +18,7 @@ func (c *Config) checkOwners() {
 	check(c.root.At("defaults", "owner"), c.settings.Defaults.Owner)
 	for vhost, settings := range c.vhosts() {
 		at := func(kind, name string) config.Section {
-			return c.root.At(pathOf(admin.Place{Kind: kind, VHost: vhost, Name: name})...)
+			return c.root.At(spec.Place{Kind: kind, VHost: vhost, Name: name}.Path()...)
 		}
 		for name, q := range settings.Queues {
 			check(at(api.Queues, name).Key("owner"), q.Owner)

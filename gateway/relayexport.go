@@ -5,11 +5,10 @@ import (
 	"encoding/gob"
 	"errors"
 	"net"
-	"net/http"
 	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
-	"github.com/sluicemq/sluice/gateway/admin"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
 	"github.com/sluicemq/sluice/protocols/relay"
 )
 
@@ -45,7 +44,7 @@ func (h *Hub) declarations(vhost string, users map[string]bool) (declared broker
 		return err
 	})
 	if err != nil {
-		return declared, admin.Refuse(http.StatusServiceUnavailable, "no node can say what clients have made in the virtual host %q: %v", vhost, err)
+		return declared, spec.Errorf(spec.Unavailable, "no node can say what clients have made in the virtual host %q: %v", vhost, err)
 	}
 	return declared, nil
 }

@@ -106,10 +106,9 @@ func (h *Hub) apply(next build, opened ...admin.Listener) error {
 	h.retireFlows(old.flows, flows)
 
 	shown := &admin.Hub{Broker: h.broker, Listeners: h.listeners, Data: c.settings.Data, Guest: users.Guest}
-	shown.Control, shown.Level, shown.Steps = control{h}, &h.level, next.chains.shown()
+	shown.Control, shown.Level, shown.Steps = control{h}, &h.level, next.chains.shown
 	shown.Cluster = h.cluster
-	shown.Definitions, shown.Users, shown.Aliases = c.definitions(), c.shownUsers(users), c.aliases
-	shown.Accounts = users.Users
+	shown.Definitions = shownDefinitions{c, users, c.definitions()}
 	for key := range c.flows() {
 		shown.Flows = append(shown.Flows, flows[key].Flow)
 	}

@@ -7,8 +7,10 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/gateway/admin"
 	"github.com/sluicemq/sluice/gateway/config"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
 	"github.com/sluicemq/sluice/internal/api"
 )
 
@@ -19,7 +21,7 @@ func (c *Config) definitions() []api.Definition {
 		for _, kind := range kinds {
 			for name, value := range in.Key(kind).Keys() {
 				d := api.Definition{Kind: kind, VHost: vhost, Name: name, Owner: api.ByFile, Settings: []byte("{}")}
-				if c.made[admin.Place{Kind: kind, VHost: vhost, Name: name}].Present() {
+				if c.made[spec.Place{Kind: kind, VHost: vhost, Name: name}].Present() {
 					d.Owner = api.ByAPI
 				}
 				if kind != api.VHosts && value.IsMapping() {
@@ -79,4 +81,45 @@ func (c chains) shown() (all []admin.Step) {
 		}
 	}
 	return all
+}
+
+// shownDefinitions implements admin.Definitions.
+type shownDefinitions struct {
+	config *Config
+	users  access.Config
+	all    []api.Definition
+}
+
+func (s shownDefinitions) Find(p spec.Place) *api.Definition {
+	i, found := slices.BinarySearchFunc(s.all, p, func(d api.Definition, p spec.Place) int {
+		return spec.Place{Kind: d.Kind, VHost: d.VHost, Name: d.Name}.Compare(p)
+	})
+	if !found {
+		return nil
+	}
+	return &s.all[i]
+}
+
+func (s shownDefinitions) All() []api.Definition { return s.all }
+
+func (s shownDefinitions) VHosts() []string {
+	return append([]string{broker.DefaultHost}, slices.Sorted(maps.Keys(s.config.settings.VHosts))...)
+}
+
+func (s shownDefinitions) Users() []api.User { return s.config.shownUsers(s.users) }
+
+func (s shownDefinitions) Account(user string) access.Account { return s.users.Users[user] }
+
+func (s shownDefinitions) Alias(vhost, name string) (message.Destination, bool) {
+	d, found := s.config.aliases[aliasKey{vhost, name}]
+	return d, found
+}
+
+func (s shownDefinitions) AliasesOf(vhost string, d message.Destination) (names []string) {
+	for alias, to := range s.config.aliases {
+		if alias.VHost == vhost && to == d {
+			names = append(names, alias.Name)
+		}
+	}
+	return names
 }

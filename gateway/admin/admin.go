@@ -18,7 +18,6 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
-	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/distribution/download"
 	"github.com/sluicemq/sluice/gateway/cluster"
 	"github.com/sluicemq/sluice/gateway/console"
@@ -49,13 +48,9 @@ type Hub struct {
 
 	Control Control
 	Level   *slog.LevelVar
-	Steps   []Step
-	// Definitions and Users hold no secrets.
-	Definitions []api.Definition
-	Users       []api.User
-	Aliases     map[Alias]message.Destination
-	// Accounts hold the passwords, and are never shown.
-	Accounts map[string]access.Account
+	// Steps and Definitions answer for the present, which a change of one definition alters without a new Hub.
+	Steps       func() []Step
+	Definitions Definitions
 }
 
 // A Flow is a flow with its place, and its ends as they may be shown.

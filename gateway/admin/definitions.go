@@ -2,7 +2,6 @@ package admin
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -12,37 +11,49 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/gateway/internal/catalog"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
 	"github.com/sluicemq/sluice/internal/api"
 )
 
 const maxDefinition = 256 << 10
 
 // Control is what only the hub's owner can do, since it knows the configuration
-// file and the data folder. An error that is the caller's fault comes from Refuse.
+// file and the data folder. An error that is the caller's fault is a *spec.Error.
 type Control interface {
-	Define(Edit) (created bool, err error)
+	Define(catalog.Edit) (created bool, err error)
 	// Undefine calls vacate, unless that is nil, once the removal is known to be allowed.
-	Undefine(p Place, vacate func() error) (found bool, err error)
+	Undefine(p spec.Place, vacate func() error) (found bool, err error)
 	ReloadFile() error
 	Export() ([]byte, error)
 	Backup(io.Writer) error
 	KeyCounter
 }
 
-// A Place names a definition. Virtual hosts, users and groups have no VHost.
-type Place struct{ Kind, VHost, Name string }
-
-func (p Place) String() string { return fmt.Sprintf("%s %q", nouns[p.Kind], p.Name) }
+// Definitions looks up what the file and the API have defined. No look-up of one
+// thing takes longer as definitions are added. Only Account returns secrets.
+type Definitions interface {
+	// Find returns nil if there is no such definition.
+	Find(spec.Place) *api.Definition
+	All() []api.Definition
+	// VHosts returns the default virtual host, and then the others in order.
+	VHosts() []string
+	Users() []api.User
+	Account(user string) access.Account
+	// Alias returns the destination that has this alias.
+	Alias(vhost, name string) (d message.Destination, found bool)
+	AliasesOf(vhost string, d message.Destination) []string
+}
 
 var nouns = map[string]string{
 	api.VHosts: "virtual host", api.Queues: "queue", api.Topics: "topic", api.Exchanges: "exchange",
 	api.Flows: "flow", api.Users: "user", api.Groups: "group",
 }
 
-// target is how the record of changes names the place.
-func (p Place) target() string {
+// targetOf is how the record of changes names a place.
+func targetOf(p spec.Place) string {
 	if p.Kind == api.Queues {
 		return message.Queue(p.Name).String()
 	}
@@ -52,25 +63,17 @@ func (p Place) target() string {
 	return nouns[p.Kind] + " " + p.Name
 }
 
-// An Edit makes or replaces a definition.
-type Edit struct {
-	Place
-	// Settings are JSON or YAML. With Merge they are a patch.
-	Settings       []byte
-	Merge, OnlyNew bool
-}
-
 // OfDefinition is embedded in the input of the routes of one definition.
 type OfDefinition struct {
 	InVHost
 	Name string `path:"name" maxLength:"255" doc:"The bare name, with / written as %2F."`
 }
 
-func (in OfDefinition) place(kind string) Place {
+func (in OfDefinition) place(kind string) spec.Place {
 	if kind == api.VHosts || kind == api.Users || kind == api.Groups {
-		return Place{Kind: kind, Name: in.Name}
+		return spec.Place{Kind: kind, Name: in.Name}
 	}
-	return Place{Kind: kind, VHost: in.VHost, Name: in.Name}
+	return spec.Place{Kind: kind, VHost: in.VHost, Name: in.Name}
 }
 
 type defineInput struct {
@@ -96,7 +99,7 @@ type definitionsInput struct {
 func (s *Server) registerDefinitions(routes huma.API) {
 	show(routes, "list-definitions", "/definitions", "List what the file and the API have defined", func(c *call, in *definitionsInput) ([]api.Definition, error) {
 		found := []api.Definition{}
-		for _, d := range c.hub.Definitions {
+		for _, d := range c.hub.Definitions.All() {
 			if (d.Kind == api.Users || d.Kind == api.Groups) && !c.seesUsers() {
 				continue
 			}
@@ -110,7 +113,7 @@ func (s *Server) registerDefinitions(routes huma.API) {
 	for kind, noun := range nouns {
 		id, path := strings.TrimSuffix(kind, "s"), "/"+kind+"/{name}"
 		show(routes, "get-"+id+"-definition", path, "Show the definition of one "+noun, func(c *call, in *OfDefinition) (*api.Definition, error) {
-			if d := c.hub.definition(in.place(kind)); d != nil {
+			if d := c.hub.Definitions.Find(in.place(kind)); d != nil {
 				return d, nil
 			}
 			return nil, Refuse(http.StatusNotFound, "no %s is defined", in.place(kind))
@@ -121,7 +124,7 @@ func (s *Server) registerDefinitions(routes huma.API) {
 				Description: "The body has the keys that the configuration file has under " + kind + ".NAME, as JSON or YAML. In a PATCH, null removes a key.",
 			}
 			manage(routes, operation, func(c *call, in *defineInput) (*defined, error) {
-				return s.define(c, Edit{Place: in.place(kind), Merge: method == http.MethodPatch, OnlyNew: in.OnlyNew != ""})
+				return s.define(c, catalog.Edit{Place: in.place(kind), Merge: method == http.MethodPatch, OnlyNew: in.OnlyNew != ""})
 			})
 		}
 		// The handlers read the body themselves, since its keys are the configuration's to check.
@@ -139,28 +142,9 @@ func (s *Server) registerDefinitions(routes huma.API) {
 	}
 }
 
-func (h *Hub) definition(p Place) *api.Definition {
-	for i, d := range h.Definitions {
-		if (Place{d.Kind, d.VHost, d.Name}) == p {
-			return &h.Definitions[i]
-		}
-	}
-	return nil
-}
-
-func (h *Hub) vhosts() []string {
-	names := []string{broker.DefaultHost}
-	for _, d := range h.Definitions {
-		if d.Kind == api.VHosts {
-			names = append(names, d.Name)
-		}
-	}
-	return names
-}
-
 func listUsers(c *call, _ *struct{}) ([]api.User, error) {
 	connections, registered, err := c.countUsers()
-	users := append([]api.User{}, c.hub.Users...)
+	users := append([]api.User{}, c.hub.Definitions.Users()...)
 	for _, name := range registered {
 		users = append(users, api.User{Name: name, Owner: api.ByCommunity, HasPassword: true, Groups: []string{}, Rights: map[string]api.Rights{}})
 	}
@@ -172,7 +156,7 @@ func listUsers(c *call, _ *struct{}) ([]api.User, error) {
 	return users, err
 }
 
-func (s *Server) define(c *call, edit Edit) (_ *defined, err error) {
+func (s *Server) define(c *call, edit catalog.Edit) (_ *defined, err error) {
 	if !utf8.ValidString(edit.Name) || strings.ContainsFunc(edit.Name, unicode.IsControl) {
 		return nil, invalid("name", errors.New("must be UTF-8 text without control characters"))
 	}
@@ -190,9 +174,9 @@ func (s *Server) define(c *call, edit Edit) (_ *defined, err error) {
 	if created {
 		result.Status, action = http.StatusCreated, "create"
 	}
-	if d := s.hub.Load().definition(edit.Place); d != nil {
+	if d := s.hub.Load().Definitions.Find(edit.Place); d != nil {
 		result.Body = *d
 	}
-	s.record(c, action, edit.VHost, edit.target(), string(result.Body.Settings))
+	s.record(c, action, edit.VHost, targetOf(edit.Place), string(result.Body.Settings))
 	return result, nil
 }

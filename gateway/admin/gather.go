@@ -38,7 +38,7 @@ func (c *call) vhosts() []string {
 	if c.isShare() {
 		return c.warrant.Share
 	}
-	return c.hub.vhosts()
+	return c.hub.Definitions.VHosts()
 }
 
 // checkShare keeps a virtual host that has just moved from being left out unnoticed.
@@ -63,7 +63,7 @@ type share struct {
 // if some virtual hosts are not served.
 func (c *call) placed() []*share {
 	byNode := map[string]*share{}
-	for _, vhost := range c.hub.vhosts() {
+	for _, vhost := range c.hub.Definitions.VHosts() {
 		node, _ := c.peers.Serving(vhost)
 		if byNode[node] == nil {
 			byNode[node] = &share{node: node}

@@ -67,7 +67,7 @@ func whoami(ctx context.Context, _ *struct{}) (*answer[api.Identity], error) {
 	if c.hub.Cluster != nil {
 		identity.Node = c.hub.Cluster.Name()
 	}
-	for _, name := range c.hub.vhosts() {
+	for _, name := range c.hub.Definitions.VHosts() {
 		if c.user.Monitor() || c.user.CanEnter(name) {
 			identity.VHosts = append(identity.VHosts, name)
 		}

@@ -75,7 +75,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	all.addCluster(cluster)
 	all.add("healthy", "0 if the overview lists a problem.", truth(len(problems(hub, status))+len(cluster.Problems) == 0))
 	all.add("start_time_seconds", "When the hub started.", float64(c.started.Unix()))
-	for _, step := range hub.Steps {
+	for _, step := range hub.Steps() {
 		all.with("vhost", step.VHost, "on", step.On, "step", step.Name).addStep(step.Link)
 	}
 	for _, host := range status.Hosts {

@@ -7,6 +7,8 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/gateway/internal/catalog"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
 	"github.com/sluicemq/sluice/internal/api"
 )
 
@@ -17,7 +19,7 @@ type Removal struct {
 }
 
 // remove deletes a definition and the thing itself, which a client may have made without one.
-func (s *Server) remove(c *call, p Place, how Removal) (_ *answer[api.Removed], err error) {
+func (s *Server) remove(c *call, p spec.Place, how Removal) (_ *answer[api.Removed], err error) {
 	var removed api.Removed
 	var found bool
 	switch {
@@ -40,7 +42,7 @@ func (s *Server) remove(c *call, p Place, how Removal) (_ *answer[api.Removed], 
 	if removed.Messages > 0 {
 		detail = fmt.Sprintf("with %d messages", removed.Messages)
 	}
-	s.record(c, "delete", p.VHost, p.target(), detail)
+	s.record(c, "delete", p.VHost, targetOf(p), detail)
 	return &answer[api.Removed]{removed}, nil
 }
 
@@ -51,7 +53,7 @@ func (how Removal) allows(what string, messages int) error {
 	return nil
 }
 
-func (c *call) removeQueue(p Place, how Removal) (found bool, messages int, err error) {
+func (c *call) removeQueue(p spec.Place, how Removal) (found bool, messages int, err error) {
 	host, err := c.host(p.VHost)
 	if err != nil {
 		return false, 0, err
@@ -64,7 +66,7 @@ func (c *call) removeQueue(p Place, how Removal) (found bool, messages int, err 
 	if err := how.allows(d.String(), messages); err != nil {
 		return false, 0, err
 	}
-	defined := c.hub.definition(p)
+	defined := c.hub.Definitions.Find(p)
 	if defined == nil || defined.Owner != api.ByFile {
 		bindings, err := c.bindings(p.VHost)
 		if err != nil {
@@ -83,14 +85,14 @@ func (c *call) removeQueue(p Place, how Removal) (found bool, messages int, err 
 		return err
 	})
 	if err != nil && found && defined != nil {
-		if _, lost := c.hub.Control.Define(Edit{Place: p, Settings: defined.Settings, OnlyNew: true}); lost != nil {
+		if _, lost := c.hub.Control.Define(catalog.Edit{Place: p, Settings: defined.Settings, OnlyNew: true}); lost != nil {
 			err = fmt.Errorf("%w; the queue has lost its settings: %w", err, lost)
 		}
 	}
 	return true, messages, err
 }
 
-func (c *call) removeExchange(p Place) (found bool, err error) {
+func (c *call) removeExchange(p spec.Place) (found bool, err error) {
 	exchanges, err := c.hub.Broker.Exchanges(p.VHost)
 	if err != nil {
 		return false, err
@@ -105,7 +107,7 @@ func (c *call) removeExchange(p Place) (found bool, err error) {
 
 // removeVHost empties the journal too, which would otherwise bring all back with
 // the next virtual host of that name.
-func (c *call) removeVHost(p Place, how Removal) (found bool, messages int, err error) {
+func (c *call) removeVHost(p spec.Place, how Removal) (found bool, messages int, err error) {
 	host, err := c.host(p.Name)
 	if err != nil {
 		return false, 0, err

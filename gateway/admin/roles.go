@@ -39,7 +39,7 @@ var aboutUsers = []string{"list-users", "get-user-definition", "get-group-defini
 
 // needEveryMessage refuses an administrator whose rights leave out some queue.
 func (c *call) needEveryMessage() error {
-	for _, vhost := range c.hub.vhosts() {
+	for _, vhost := range c.hub.Definitions.VHosts() {
 		if !c.user.CanReadAll(vhost) {
 			return Refuse(http.StatusForbidden, "a backup holds every message, and user %q may not read all of the virtual host %q; that takes the pattern * or the permission .*", c.user.Name(), vhost)
 		}

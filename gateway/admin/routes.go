@@ -12,6 +12,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
 	"github.com/sluicemq/sluice/internal/api"
 	"github.com/sluicemq/sluice/internal/scalar"
 )
@@ -138,7 +139,19 @@ var statusOfCode = map[broker.Code]int{
 	broker.Unavailable: http.StatusServiceUnavailable,
 }
 
+var statusOfSpecCode = map[spec.Code]int{
+	spec.Invalid:     http.StatusUnprocessableEntity,
+	spec.NotFound:    http.StatusNotFound,
+	spec.Conflict:    http.StatusConflict,
+	spec.Exists:      http.StatusPreconditionFailed,
+	spec.TooMany:     http.StatusInsufficientStorage,
+	spec.Unavailable: http.StatusServiceUnavailable,
+}
+
 func statusOfRefusal(err error) (status int, refused bool) {
+	if code := spec.CodeOf(err); code != 0 {
+		return statusOfSpecCode[code], true
+	}
 	if broker.Deferred(err) {
 		return http.StatusServiceUnavailable, true
 	}
@@ -146,7 +159,7 @@ func statusOfRefusal(err error) (status int, refused bool) {
 	return status, refused
 }
 
-// problemOf gives a broker's refusal its HTTP status, and leaves other errors alone.
+// problemOf gives a refusal by the broker or the configuration its HTTP status, and leaves other errors alone.
 func problemOf(err error) error {
 	if status, ok := statusOfRefusal(err); ok {
 		return huma.NewError(status, err.Error())

@@ -14,6 +14,7 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/selector"
 	"github.com/sluicemq/sluice/gateway/config"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
 	"github.com/sluicemq/sluice/internal/api"
 )
 
@@ -61,14 +62,14 @@ func (s *Server) registerRouting(routes huma.API) {
 	})
 }
 
-func placeOf(vhost string, d message.Destination) Place {
+func placeOf(vhost string, d message.Destination) spec.Place {
 	switch {
 	case d.IsQueue():
-		return Place{api.Queues, vhost, d.Key}
+		return spec.Place{Kind: api.Queues, VHost: vhost, Name: d.Key}
 	case d.IsTopic():
-		return Place{api.Topics, vhost, d.Key}
+		return spec.Place{Kind: api.Topics, VHost: vhost, Name: d.Key}
 	}
-	return Place{api.Exchanges, vhost, d.Exchange}
+	return spec.Place{Kind: api.Exchanges, VHost: vhost, Name: d.Exchange}
 }
 
 func listExchanges(c *call, in *InVHost) ([]api.Exchange, error) {
@@ -76,7 +77,7 @@ func listExchanges(c *call, in *InVHost) ([]api.Exchange, error) {
 	var all []api.Exchange
 	for _, x := range exchanges {
 		owner := api.ByClient
-		if d := c.hub.definition(Place{api.Exchanges, in.VHost, x.Name}); d != nil {
+		if d := c.hub.Definitions.Find(spec.Place{Kind: api.Exchanges, VHost: in.VHost, Name: x.Name}); d != nil {
 			owner = d.Owner
 		} else if x.BuiltIn {
 			owner = api.ByHub

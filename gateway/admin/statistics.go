@@ -19,12 +19,9 @@ import (
 
 const maxProblems = 100
 
-// An Alias is another name of a destination.
-type Alias struct{ VHost, Name string }
-
 // Resolve returns the destination that has this alias, or else this name.
 func (h *Hub) Resolve(vhost, name string) (message.Destination, error) {
-	if d, found := h.Aliases[Alias{vhost, name}]; found {
+	if d, found := h.Definitions.Alias(vhost, name); found {
 		return d, nil
 	}
 	return message.ParseDestination(name)
@@ -166,16 +163,12 @@ func (s *Server) lookUp(c *call, in *OfDestination) (detail api.Detail, err erro
 		return detail, Refuse(http.StatusNotFound, "there is no %s in the virtual host %q", name, in.VHost)
 	}
 	detail = api.Detail{Statistics: all[i], Aliases: []string{}, ConsumerList: []api.Consumer{}, Producers: []api.Producer{}, Bindings: []api.Binding{}}
-	for alias, to := range c.hub.Aliases {
-		if alias.VHost == in.VHost && to == d {
-			detail.Aliases = append(detail.Aliases, alias.Name)
-		}
-	}
+	detail.Aliases = append(detail.Aliases, c.hub.Definitions.AliasesOf(in.VHost, d)...)
 	if slices.Sort(detail.Aliases); !c.user.Monitor() {
 		return detail, nil
 	}
 	connections := c.connections(InHub{in.VHost})
-	detail.Definition = c.hub.definition(placeOf(in.VHost, d))
+	detail.Definition = c.hub.Definitions.Find(placeOf(in.VHost, d))
 	detail.ConsumerList = slices.DeleteFunc(consumersOf(connections), func(each api.Consumer) bool { return each.Destination != name && each.Source != name })
 	detail.Producers = slices.DeleteFunc(producersOf(connections), func(each api.Producer) bool { return each.Destination != name })
 	bindings, err := c.bindings(in.VHost)

@@ -68,7 +68,7 @@ func (t *tokens) since(seen tokenMark, hub *Hub) tokenNews {
 	}
 	for digest, g := range t.grants {
 		if name := g.user.Name(); !g.lapsed() && (seen.Run != t.mark.Run || g.change > seen.Changes) {
-			news.Grants = append(news.Grants, sharedGrant{digest[:], name, g.expires, g.local, g.revoked, sealOf(digest, hub.Accounts[name], g.user)})
+			news.Grants = append(news.Grants, sharedGrant{digest[:], name, g.expires, g.local, g.revoked, sealOf(digest, hub.Definitions.Account(name), g.user)})
 		}
 	}
 	return news
@@ -97,7 +97,7 @@ func (t *tokens) take(news tokenNews, hub *Hub, users *access.Directory) {
 		}
 		digest := [sha256.Size]byte(each.Digest)
 		old, known := t.grants[digest]
-		if each.Revoked && !old.revoked || !known && each.Seal == sealOf(digest, hub.Accounts[each.User], user) {
+		if each.Revoked && !old.revoked || !known && each.Seal == sealOf(digest, hub.Definitions.Account(each.User), user) {
 			t.put(digest, grant{user: user, expires: each.Expires, local: each.Local, revoked: each.Revoked})
 		}
 	}

@@ -1,0 +1,41 @@
+// Package spec decodes and checks a hub's configuration. It knows no HTTP, and starts nothing.
+package spec
+
+import (
+	"errors"
+	"fmt"
+)
+
+// A Code says why a change to the configuration was refused.
+type Code uint8
+
+// The codes. The HTTP API gives each a status.
+const (
+	Invalid     Code = iota + 1 // the settings have a fault
+	NotFound                    // the definition, or its virtual host, does not exist
+	Conflict                    // the file owns the definition, or another definition needs it
+	Exists                      // the caller asked for a new definition, and there is one already
+	TooMany                     // the limit on the number of definitions is reached
+	Unavailable                 // the hub cannot do it now; a later attempt may work
+)
+
+// An Error is a refusal. Its text is meant for the caller, and holds no secret.
+type Error struct {
+	Code Code
+	Text string
+}
+
+func (e *Error) Error() string { return e.Text }
+
+// Errorf returns an *Error.
+func Errorf(code Code, format string, args ...any) error {
+	return &Error{Code: code, Text: fmt.Sprintf(format, args...)}
+}
+
+// CodeOf returns the code of a refusal, and 0 for any other error or none.
+func CodeOf(err error) Code {
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		return refusal.Code
+	}
+	return 0
+}

@@ -1,0 +1,46 @@
+package spec
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/sluicemq/sluice/core/broker"
+)
+
+// The kinds of definition. Each is the key under which the file has them.
+const (
+	VHosts        = "vhosts"
+	Users         = "users"
+	Groups        = "groups"
+	Queues        = "queues"
+	Topics        = "topics"
+	Exchanges     = "exchanges"
+	Subscriptions = "subscriptions"
+	Flows         = "flows"
+)
+
+var nouns = map[string]string{
+	VHosts: "virtual host", Users: "user", Groups: "group",
+	Queues: "queue", Topics: "topic", Exchanges: "exchange", Subscriptions: "subscription", Flows: "flow",
+}
+
+// A Place names a definition. Virtual hosts, users and groups have no VHost.
+type Place struct{ Kind, VHost, Name string }
+
+func (p Place) String() string { return fmt.Sprintf("%s %q", nouns[p.Kind], p.Name) }
+
+// Path returns the keys that lead to the definition in the file.
+func (p Place) Path() []string { return append(hostPath(p.VHost), p.Kind, p.Name) }
+
+// hostPath returns the keys that lead to a virtual host's definitions.
+func hostPath(vhost string) []string {
+	if vhost == "" || vhost == broker.DefaultHost {
+		return nil
+	}
+	return []string{VHosts, vhost}
+}
+
+// Compare orders places by kind, virtual host and name.
+func (p Place) Compare(other Place) int {
+	return cmp.Or(cmp.Compare(p.Kind, other.Kind), cmp.Compare(p.VHost, other.VHost), cmp.Compare(p.Name, other.Name))
+}
