@@ -16,7 +16,7 @@ const registrarService = "hub.registrar"
 // askRegistrar implements access.Registrar.
 func (m *clusterNode) askRegistrar(ctx context.Context, name string) (passwordHash string, here bool, err error) {
 	n := m.hub.cluster
-	err = relay.Pursue(ctx, n, broker.DefaultHost, func(node string) (err error) {
+	err = relay.TryServingNode(ctx, n, broker.DefaultHost, func(node string) (err error) {
 		if here = node == n.Name(); !here {
 			passwordHash, err = cluster.Call[string](ctx, n, node, registrarService, name)
 		}

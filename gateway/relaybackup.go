@@ -55,7 +55,7 @@ func (h *Hub) backUpFromItsNode(name string, backup *store.Backup) (outcome erro
 		begun = true
 		return backup.Host(name, first, last)
 	}
-	err := relay.Pursue(ctx, h.peers, name, func(node string) error {
+	err := relay.TryServingNode(ctx, h.peers, name, func(node string) error {
 		if node == h.peers.Name() {
 			outcome = h.broker.Backup(name, start, backup.Record)
 		} else {

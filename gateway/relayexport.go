@@ -35,7 +35,7 @@ func (h *Hub) declarations(vhost string, users map[string]bool) (declared broker
 	}
 	ctx, cancel := context.WithTimeout(h.serving, declarationsPatience)
 	defer cancel()
-	err = relay.Pursue(ctx, h.peers, vhost, func(node string) (err error) {
+	err = relay.TryServingNode(ctx, h.peers, vhost, func(node string) (err error) {
 		if node == h.peers.Name() {
 			declared, err = h.broker.Declarations(vhost, users)
 		} else {

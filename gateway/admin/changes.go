@@ -77,7 +77,7 @@ func (s *Server) Record(change api.Change) {
 func (s *Server) keepInCluster(p *peers, change api.Change) (outcome error) {
 	ctx, cancel := context.WithTimeout(context.Background(), electionTime)
 	defer cancel()
-	err := relay.Pursue(ctx, p, broker.DefaultHost, func(node string) error {
+	err := relay.TryServingNode(ctx, p, broker.DefaultHost, func(node string) error {
 		if node == p.Name() {
 			outcome = s.keep(change)
 		} else if _, outcome = callPeer[api.Change, struct{}](ctx, p, node, "/change", change); isUnsent(outcome) {

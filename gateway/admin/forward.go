@@ -107,7 +107,7 @@ func (s *Server) forward(w http.ResponseWriter, c *call, vhost string) (answered
 
 	var answer *http.Response
 	var failure error
-	err := relay.Pursue(electing, c.peers, vhost, func(node string) error {
+	err := relay.TryServingNode(electing, c.peers, vhost, func(node string) error {
 		if answered = node != c.peers.Name(); !answered {
 			return nil
 		}

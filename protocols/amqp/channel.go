@@ -12,9 +12,9 @@ import (
 type channelState uint8
 
 const (
-	open    channelState = iota
-	closing              // the hub has sent channel.close, and ignores frames until close-ok
-	crossed              // the same, but the client's own close has been answered, so it may open the channel again
+	open        channelState = iota
+	closing                  // the hub has sent channel.close, and ignores frames until close-ok
+	bothClosing              // the same, but the client's own close has been answered, so it may open the channel again
 )
 
 // openChannels are those that nobody has begun to close. The reader closes one for a fault or at the
@@ -33,13 +33,13 @@ func (o *openChannels) add(ch *channel) {
 	o.bySession[ch.session] = ch
 }
 
-// take reports whether the session's channel was still open.
-func (o *openChannels) take(session *broker.Session) bool {
+// claimClose reports whether the session's channel was still open.
+func (o *openChannels) claimClose(session *broker.Session) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	ch := o.bySession[session]
 	if ch != nil {
-		ch.taken.Store(true)
+		ch.closeClaimed.Store(true)
 		delete(o.bySession, session)
 	}
 	return ch != nil
@@ -47,11 +47,11 @@ func (o *openChannels) take(session *broker.Session) bool {
 
 // A channel is one broker session. Only the reader uses it, but for taken.
 type channel struct {
-	conn    *connection
-	number  uint16
-	state   channelState
-	session *broker.Session
-	taken   atomic.Bool // from openChannels
+	conn         *connection
+	number       uint16
+	state        channelState
+	session      *broker.Session
+	closeClaimed atomic.Bool // from openChannels
 
 	lastQueue string // what an empty queue name stands for
 	prefetch  int    // for each consumer
@@ -70,50 +70,50 @@ type channel struct {
 // handle acts on a frame. An error that it returns ends the connection.
 func (ch *channel) handle(ctx context.Context, frame wire.Frame) error {
 	c := ch.conn
-	if ch.state == open && ch.taken.Load() {
-		ch.end()
+	if ch.state == open && ch.closeClaimed.Load() {
+		ch.close()
 	}
 	var err error
 	switch {
 	case ch.state != open:
-		ch.whileClosing()
-	case frame.Type != ch.incoming.awaited():
-		return wire.Errorf(wire.UnexpectedFrame, "expected a %s frame on channel %d, not a %s frame", ch.incoming.awaited(), ch.number, frame.Type)
+		ch.handleWhileClosing()
+	case frame.Type != ch.incoming.expectedFrame():
+		return wire.Errorf(wire.UnexpectedFrame, "expected a %s frame on channel %d, not a %s frame", ch.incoming.expectedFrame(), ch.number, frame.Type)
 	case frame.Type == wire.MethodFrame:
-		err = ch.call(ctx, c.method, frame.Payload)
+		err = ch.handleMethod(ctx, c.method, frame.Payload)
 	default:
 		c.method = wire.BasicPublish
-		err = ch.content(ctx, frame)
+		err = ch.handleContent(ctx, frame)
 	}
 	if err == nil {
 		return nil
 	}
-	fault := faultOf(err)
-	if fault == nil || !fault.Code.Soft() {
+	protocolErr := asProtocolError(err)
+	if protocolErr == nil || !protocolErr.Code.Soft() {
 		return err
 	}
 	c.server.Log.Debug("channel closed", "protocol", "amqp", "user", c.user, "error", broker.ForLog(err))
-	if ch.end() {
-		c.send(fault.AppendClose(nil, ch.number, c.method))
+	if ch.close() {
+		c.send(protocolErr.AppendClose(nil, ch.number, c.method))
 	}
 	return nil
 }
 
-func (ch *channel) whileClosing() {
+func (ch *channel) handleWhileClosing() {
 	switch ch.conn.method {
 	case wire.ChannelCloseOk:
 		ch.conn.channels[ch.number] = nil
 	case wire.ChannelClose:
-		ch.state = crossed
-		ch.answer(wire.ChannelCloseOk, false)
+		ch.state = bothClosing
+		ch.replyOk(wire.ChannelCloseOk, false)
 	}
 }
 
-// end reports whether the writer had yet to close the channel.
-func (ch *channel) end() (wasOpen bool) {
-	wasOpen = ch.conn.unclosed.take(ch.session)
+// close reports whether the writer had yet to close the channel.
+func (ch *channel) close() (wasOpen bool) {
+	wasOpen = ch.conn.openChannels.claimClose(ch.session)
 	ch.session.Close()
-	ch.conn.consumers.forgetChannel(ch.number)
+	ch.conn.consumers.removeChannel(ch.number)
 	ch.dropIncoming()
 	ch.state, ch.returns = closing, nil
 	return wasOpen
@@ -121,19 +121,19 @@ func (ch *channel) end() (wasOpen bool) {
 
 func (ch *channel) begin(method wire.Method) wire.Builder { return ch.conn.begin(ch.number, method) }
 
-// answer replies with a method that has no arguments, unless the client said not to.
-func (ch *channel) answer(method wire.Method, noWait bool) {
+// replyOk replies with a method that has no arguments, unless the client said not to.
+func (ch *channel) replyOk(method wire.Method, noWait bool) {
 	if !noWait {
 		ch.conn.reply(ch.begin(method))
 	}
 }
 
-// call acts on a method. Its strings lie in the read buffer, so what is kept is cloned.
-func (ch *channel) call(ctx context.Context, method wire.Method, arguments []byte) error {
+// handleMethod acts on a method. Its strings lie in the read buffer, so what is kept is cloned.
+func (ch *channel) handleMethod(ctx context.Context, method wire.Method, arguments []byte) error {
 	d := wire.View(arguments)
 	switch method {
 	case wire.BasicPublish:
-		return ch.publish(arguments)
+		return ch.beginPublish(arguments)
 	case wire.BasicAck, wire.BasicNack, wire.BasicReject:
 		return ch.settle(method, &d)
 	case wire.BasicGet:
@@ -151,7 +151,7 @@ func (ch *channel) call(ctx context.Context, method wire.Method, arguments []byt
 	case wire.QueueBind, wire.QueueUnbind, wire.ExchangeBind, wire.ExchangeUnbind:
 		return ch.bind(method, &d)
 	case wire.QueuePurge, wire.QueueDelete:
-		return ch.emptyQueue(method, &d)
+		return ch.purgeOrDeleteQueue(method, &d)
 	case wire.ExchangeDeclare:
 		return ch.declareExchange(&d)
 	case wire.ExchangeDelete:
@@ -165,9 +165,9 @@ func (ch *channel) call(ctx context.Context, method wire.Method, arguments []byt
 	case wire.ChannelFlow:
 		return ch.flow(&d)
 	case wire.ChannelClose:
-		ch.end()
+		ch.close()
 		ch.conn.channels[ch.number] = nil
-		ch.answer(wire.ChannelCloseOk, false)
+		ch.replyOk(wire.ChannelCloseOk, false)
 	case wire.AccessRequest: // a relic of AMQP 0-8, which old programs still call
 		ch.conn.reply(ch.begin(wire.AccessRequestOk).Short(1))
 	case wire.ChannelCloseOk, wire.BasicCancelOk: // a late answer, and one that nobody asked for
@@ -200,7 +200,7 @@ func (ch *channel) selectConfirms(d *wire.Decoder) error {
 		return wire.Errorf(wire.PreconditionFailed, "cannot switch from tx to confirm mode")
 	}
 	ch.confirming = true
-	ch.answer(wire.ConfirmSelectOk, noWait)
+	ch.replyOk(wire.ConfirmSelectOk, noWait)
 	return nil
 }
 
@@ -211,7 +211,7 @@ func (ch *channel) selectTx() error {
 	if ch.tx == nil {
 		ch.tx = ch.session.Begin()
 	}
-	ch.answer(wire.TxSelectOk, false)
+	ch.replyOk(wire.TxSelectOk, false)
 	return nil
 }
 
@@ -221,13 +221,13 @@ func (ch *channel) endTx(ctx context.Context, method wire.Method) error {
 	}
 	if method == wire.TxRollback {
 		ch.tx.Rollback()
-		ch.answer(wire.TxRollbackOk, false)
+		ch.replyOk(wire.TxRollbackOk, false)
 	} else {
-		if err := ch.conn.whenRoom(ctx, ch.tx.Commit); err != nil {
+		if err := ch.conn.retryWhileDiskFull(ctx, ch.tx.Commit); err != nil {
 			return err
 		}
 		ch.conn.send(ch.returns)
-		ch.answer(wire.TxCommitOk, false)
+		ch.replyOk(wire.TxCommitOk, false)
 	}
 	ch.tx, ch.returns = ch.session.Begin(), nil
 	return nil

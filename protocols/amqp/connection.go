@@ -24,19 +24,19 @@ type connection struct {
 	user   string
 	terms
 
-	consumers consumers
-	unclosed  openChannels
+	consumers    consumers
+	openChannels openChannels
 
-	channels    []*channel // by number; nil if not open
-	unconfirmed []*channel // those that are owed a confirm
-	method      wire.Method
-	content     wire.Content
-	arriving    int64           // bytes held for messages that are not yet whole
-	reserved    int             // the size of their buffers
-	proven      int             // the size of the last whole body, until gather has counted on it
-	arrival     *broker.Arrival // holds what is reserved
-	scratch     [128]byte       // for the reply being built
-	ack         [32]byte        // for the confirms that go before it
+	channels     []*channel // by number; nil if not open
+	unconfirmed  []*channel // those that are owed a confirm
+	method       wire.Method
+	content      wire.Content
+	arriving     int64           // bytes held for messages that are not yet whole
+	reserved     int             // the size of their buffers
+	lastBodySize int             // the size of the last whole body, until gather has counted on it
+	arrival      *broker.Arrival // holds what is reserved
+	scratch      [128]byte       // for the reply being built
+	ack          [32]byte        // for the confirms that go before it
 }
 
 // begin starts a frame, which must be finished before the next is begun.
@@ -48,14 +48,14 @@ func (c *connection) begin(channel uint16, method wire.Method) wire.Builder {
 func (c *connection) reply(frame wire.Builder) { c.send(frame.End()) }
 
 func (c *connection) send(frames []byte) {
-	c.confirm()
+	c.sendConfirms()
 	c.core.Reply(frames)
 }
 
 // flush runs whenever the reader has used up its input.
 func (c *connection) flush() {
 	if c.core != nil {
-		c.confirm()
+		c.sendConfirms()
 		c.core.Flush()
 	}
 }
@@ -64,13 +64,13 @@ func (c *connection) flush() {
 func (c *connection) nextFrame() (wire.Frame, error) {
 	for {
 		data := c.socket.Buffered()
-		frame, size, fault := wire.Cut(data, c.FrameMax)
+		frame, size, protocolErr := wire.Cut(data, c.FrameMax)
 		switch {
-		case fault != nil:
+		case protocolErr != nil:
 			c.method = 0
-			return frame, fault
+			return frame, protocolErr
 		case size > len(data):
-			if frame.Payload = c.placeFor(frame, size-wire.Overhead); frame.Payload != nil {
+			if frame.Payload = c.bodySpaceFor(frame, size-wire.Overhead); frame.Payload != nil {
 				return frame, c.readInPlace(frame.Payload)
 			}
 			if err := c.socket.Fill(size); err != nil {
@@ -104,8 +104,8 @@ func (c *connection) read(ctx context.Context) error {
 		}
 		switch ch := c.channel(frame.Channel); {
 		case frame.Channel == 0:
-			err = c.control(frame)
-		case ch == nil || ch.state == crossed && c.method == wire.ChannelOpen:
+			err = c.handleControl(frame)
+		case ch == nil || ch.state == bothClosing && c.method == wire.ChannelOpen:
 			err = c.openChannel(frame)
 		default:
 			err = ch.handle(ctx, frame)
@@ -124,7 +124,7 @@ func (c *connection) channel(number uint16) *channel {
 	return nil
 }
 
-func (c *connection) control(frame wire.Frame) error {
+func (c *connection) handleControl(frame wire.Frame) error {
 	switch {
 	case frame.Type != wire.MethodFrame:
 		return wire.Errorf(wire.UnexpectedFrame, "channel 0 carries no content")
@@ -156,7 +156,7 @@ func (c *connection) openChannel(frame wire.Frame) error {
 		c.channels = append(c.channels, make([]*channel, missing)...)
 	}
 	c.channels[number] = &channel{conn: c, number: number, session: c.core.Session(number)}
-	c.unclosed.add(c.channels[number])
+	c.openChannels.add(c.channels[number])
 	c.reply(c.begin(number, wire.ChannelOpenOk).LongString(""))
 	return nil
 }

@@ -53,8 +53,8 @@ func (cs *consumers) subscribe(session *broker.Session, options broker.Subscribe
 	return consumer, nil
 }
 
-// forget reports whether the consumer was still running.
-func (cs *consumers) forget(channel uint16, consumer *broker.Consumer) bool {
+// remove reports whether the consumer was still running.
+func (cs *consumers) remove(channel uint16, consumer *broker.Consumer) bool {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	key := consumerKey{channel, consumer.Label}
@@ -65,7 +65,7 @@ func (cs *consumers) forget(channel uint16, consumer *broker.Consumer) bool {
 	return true
 }
 
-func (cs *consumers) forgetChannel(channel uint16) {
+func (cs *consumers) removeChannel(channel uint16) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	maps.DeleteFunc(cs.running, func(key consumerKey, _ *broker.Consumer) bool { return key.channel == channel })
@@ -92,7 +92,7 @@ func (ch *channel) consume(d *wire.Decoder) error {
 	if err := readConsumeArguments(arguments, &options); err != nil {
 		return err
 	}
-	queue, err := ch.queue(name)
+	queue, err := ch.queueName(name)
 	if name == directReplyTo {
 		queue, err = ch.declareReplyQueue(options.AutoAck)
 	}
@@ -170,7 +170,7 @@ func (ch *channel) cancel(d *wire.Decoder) error {
 		return err
 	}
 	if consumer, _ := ch.conn.consumers.find(ch.number, tag); consumer != nil {
-		ch.conn.consumers.forget(ch.number, consumer)
+		ch.conn.consumers.remove(ch.number, consumer)
 		consumer.Cancel()
 	}
 	if tag == ch.replyTag {
@@ -187,7 +187,7 @@ func (ch *channel) get(d *wire.Decoder) error {
 	if err := d.Err(); err != nil {
 		return err
 	}
-	queue, err := ch.queue(name)
+	queue, err := ch.queueName(name)
 	if err != nil {
 		return err
 	}
@@ -211,7 +211,7 @@ func (ch *channel) qos(d *wire.Decoder) error {
 		ch.prefetch = count
 	}
 	ch.session.SetPrefetch(count, global)
-	ch.answer(wire.BasicQosOk, false)
+	ch.replyOk(wire.BasicQosOk, false)
 	return nil
 }
 
@@ -253,6 +253,6 @@ func (ch *channel) recover(method wire.Method, d *wire.Decoder) error {
 	if err := ch.session.Settle(broker.Settlement{Multiple: true, Outcome: broker.Recover}); err != nil {
 		return err
 	}
-	ch.answer(wire.BasicRecoverOk, method == wire.BasicRecoverAsync)
+	ch.replyOk(wire.BasicRecoverOk, method == wire.BasicRecoverAsync)
 	return nil
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
 )
 
-// queue resolves a queue's name: an empty one is the last that the channel declared.
-func (ch *channel) queue(name string) (string, error) {
+// queueName resolves a queue's name: an empty one is the last that the channel declared.
+func (ch *channel) queueName(name string) (string, error) {
 	switch {
 	case name != "":
 		return name, nil
@@ -19,14 +19,14 @@ func (ch *channel) queue(name string) (string, error) {
 	return "", wire.Errorf(wire.NotFound, "no previously declared queue")
 }
 
-// oneLine removes line breaks from a name, as RabbitMQ does where one is declared, bound or deleted.
-var oneLine = strings.NewReplacer("\r", "", "\n", "").Replace
+// stripLineBreaks removes line breaks from a name, as RabbitMQ does where one is declared, bound or deleted.
+var stripLineBreaks = strings.NewReplacer("\r", "", "\n", "").Replace
 
 func count(n int) uint32 { return uint32(min(n, math.MaxInt32)) }
 
 func (ch *channel) declareQueue(d *wire.Decoder) error {
 	d.Short()
-	spec := broker.QueueSpec{Name: oneLine(d.ShortString())}
+	spec := broker.QueueSpec{Name: stripLineBreaks(d.ShortString())}
 	var noWait bool
 	d.Bits(&spec.Passive, &spec.Durable, &spec.Exclusive, &spec.AutoDelete, &noWait)
 	spec.Arguments = d.Table()
@@ -35,7 +35,7 @@ func (ch *channel) declareQueue(d *wire.Decoder) error {
 	}
 	declare := ch.session.DeclareQueue
 	if spec.Name == directReplyTo || strings.HasPrefix(spec.Name, directReplyTo+".") {
-		declare = ch.findCaller
+		declare = ch.declareDirectReply
 	}
 	info, err := declare(spec)
 	if err != nil {
@@ -47,9 +47,9 @@ func (ch *channel) declareQueue(d *wire.Decoder) error {
 	return nil
 }
 
-// findCaller answers the declare of a direct reply-to name, by which a server
+// declareDirectReply answers the declare of a direct reply-to name, by which a server
 // asks whether its caller is still waiting.
-func (ch *channel) findCaller(spec broker.QueueSpec) (broker.QueueInfo, error) {
+func (ch *channel) declareDirectReply(spec broker.QueueSpec) (broker.QueueInfo, error) {
 	if spec.Name != directReplyTo {
 		_, err := ch.session.DeclareQueue(broker.QueueSpec{Name: spec.Name, Passive: true})
 		if err != nil && broker.CodeOf(err) != broker.Locked {
@@ -59,8 +59,8 @@ func (ch *channel) findCaller(spec broker.QueueSpec) (broker.QueueInfo, error) {
 	return broker.QueueInfo{Name: strings.Clone(spec.Name), Consumers: 1}, nil
 }
 
-// emptyQueue is queue.purge or queue.delete.
-func (ch *channel) emptyQueue(method wire.Method, d *wire.Decoder) error {
+// purgeOrDeleteQueue is queue.purge or queue.delete.
+func (ch *channel) purgeOrDeleteQueue(method wire.Method, d *wire.Decoder) error {
 	_, name := d.Short(), d.ShortString()
 	var ifUnused, ifEmpty, noWait bool
 	if method == wire.QueuePurge {
@@ -71,7 +71,7 @@ func (ch *channel) emptyQueue(method wire.Method, d *wire.Decoder) error {
 	if err := d.Err(); err != nil {
 		return err
 	}
-	queue, err := ch.queue(name)
+	queue, err := ch.queueName(name)
 	if err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func (ch *channel) emptyQueue(method wire.Method, d *wire.Decoder) error {
 	if method == wire.QueuePurge {
 		removed, err = ch.session.Purge(queue)
 	} else {
-		removed, err = ch.session.DeleteQueue(oneLine(queue), ifUnused, ifEmpty)
+		removed, err = ch.session.DeleteQueue(stripLineBreaks(queue), ifUnused, ifEmpty)
 	}
 	if err == nil && !noWait {
 		ch.conn.reply(ch.begin(method.Answer()).Long(count(removed)))
@@ -89,7 +89,7 @@ func (ch *channel) emptyQueue(method wire.Method, d *wire.Decoder) error {
 
 func (ch *channel) declareExchange(d *wire.Decoder) error {
 	d.Short()
-	spec := broker.ExchangeSpec{Name: oneLine(d.ShortString()), Type: d.ShortString()}
+	spec := broker.ExchangeSpec{Name: stripLineBreaks(d.ShortString()), Type: d.ShortString()}
 	var noWait bool
 	d.Bits(&spec.Passive, &spec.Durable, &spec.AutoDelete, &spec.Internal, &noWait)
 	spec.Arguments = d.Table()
@@ -99,7 +99,7 @@ func (ch *channel) declareExchange(d *wire.Decoder) error {
 	if err := ch.session.DeclareExchange(spec); err != nil {
 		return err
 	}
-	ch.answer(wire.ExchangeDeclareOk, noWait)
+	ch.replyOk(wire.ExchangeDeclareOk, noWait)
 	return nil
 }
 
@@ -110,10 +110,10 @@ func (ch *channel) deleteExchange(d *wire.Decoder) error {
 	if err := d.Err(); err != nil {
 		return err
 	}
-	if err := ch.session.DeleteExchange(oneLine(name), ifUnused); err != nil {
+	if err := ch.session.DeleteExchange(stripLineBreaks(name), ifUnused); err != nil {
 		return err
 	}
-	ch.answer(wire.ExchangeDeleteOk, noWait)
+	ch.replyOk(wire.ExchangeDeleteOk, noWait)
 	return nil
 }
 
@@ -121,7 +121,7 @@ func (ch *channel) deleteExchange(d *wire.Decoder) error {
 func (ch *channel) bind(method wire.Method, d *wire.Decoder) (err error) {
 	d.Short()
 	spec := broker.BindingSpec{
-		To: oneLine(d.ShortString()), Exchange: oneLine(d.ShortString()), Key: d.ShortString(),
+		To: stripLineBreaks(d.ShortString()), Exchange: stripLineBreaks(d.ShortString()), Key: d.ShortString(),
 		ToExchange: method == wire.ExchangeBind || method == wire.ExchangeUnbind,
 	}
 	noWait := method != wire.QueueUnbind && d.Bit() // which alone lacks the field
@@ -133,7 +133,7 @@ func (ch *channel) bind(method wire.Method, d *wire.Decoder) (err error) {
 		if spec.To == "" && spec.Key == "" {
 			spec.Key = ch.lastQueue
 		}
-		if spec.To, err = ch.queue(spec.To); err != nil {
+		if spec.To, err = ch.queueName(spec.To); err != nil {
 			return err
 		}
 	}
@@ -143,7 +143,7 @@ func (ch *channel) bind(method wire.Method, d *wire.Decoder) (err error) {
 		err = ch.session.Unbind(spec)
 	}
 	if err == nil {
-		ch.answer(method.Answer(), noWait)
+		ch.replyOk(method.Answer(), noWait)
 	}
 	return err
 }

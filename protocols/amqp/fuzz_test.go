@@ -78,14 +78,14 @@ func FuzzConnection(f *testing.F) {
 		// The login is fixed, because a wrong password is slow on purpose.
 		output := r.play([]byte(wire.Greeting), startOk("PLAIN", "\x00guest\x00guest"), input)
 		for len(output) > 0 {
-			frame, size, fault := wire.Cut(output, wire.MaxFrameSize-wire.Overhead)
-			if fault != nil || size > len(output) {
-				t.Fatalf("the hub wrote a bad frame, %.80q: %v", output, fault)
+			frame, size, protocolErr := wire.Cut(output, wire.MaxFrameSize-wire.Overhead)
+			if protocolErr != nil || size > len(output) {
+				t.Fatalf("the hub wrote a bad frame, %.80q: %v", output, protocolErr)
 			}
 			if output = output[size:]; frame.Type == wire.HeaderFrame {
 				// A dead letter's history may nest a client's value too deeply to be sent again.
-				if fault := new(wire.Content).Decode(frame.Payload); fault != nil && fault.Code != wire.SyntaxError {
-					t.Fatalf("the hub wrote a bad header, %q: %v", frame.Payload, fault)
+				if protocolErr := new(wire.Content).Decode(frame.Payload); protocolErr != nil && protocolErr.Code != wire.SyntaxError {
+					t.Fatalf("the hub wrote a bad header, %q: %v", frame.Payload, protocolErr)
 				}
 			}
 		}

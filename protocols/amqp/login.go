@@ -46,14 +46,14 @@ func (t terms) silence() time.Duration {
 
 // open runs the handshake of section 2.2.4 up to its last answer, and attaches the
 // client to its virtual host. There is a passage if another node serves that.
-func (c *connection) open(ctx context.Context, conn net.Conn) (passage *relay.Passage, _ error) {
+func (c *connection) open(ctx context.Context, conn net.Conn) (tunnel *relay.Tunnel, _ error) {
 	deadline := time.Now().Add(loginTime)
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	c.socket.SetDeadline(deadline)
 	defer c.socket.SetDeadline(time.Time{})
 
-	if err := c.greet(); err != nil {
+	if err := c.readProtocolHeader(); err != nil {
 		return nil, err
 	}
 	user, err := c.login(ctx, conn)
@@ -72,16 +72,16 @@ func (c *connection) open(ctx context.Context, conn net.Conn) (passage *relay.Pa
 		return nil, err
 	}
 	c.user = user.Name()
-	c.core, passage, err = relay.Connect(ctx, c.server.Cluster, c.server.Broker, broker.ConnOptions{
+	c.core, tunnel, err = relay.Connect(ctx, c.server.Cluster, c.server.Broker, broker.ConnOptions{
 		Host: host, User: user, Protocol: "amqp", Remote: conn.RemoteAddr().String(), Declares: true,
 	}, c.terms)
 	if code := broker.CodeOf(err); code == broker.NotFound || code == broker.Forbidden {
 		return nil, wire.Errorf(wire.NotAllowed, "%v", err)
 	}
-	return passage, err
+	return tunnel, err
 }
 
-func (c *connection) greet() error {
+func (c *connection) readProtocolHeader() error {
 	greeting, err := c.socket.Peek(len(wire.Greeting))
 	if err != nil {
 		return errOtherProtocol // whatever the cause, a frame would mean nothing to it
@@ -161,7 +161,7 @@ func (c *connection) login(ctx context.Context, conn net.Conn) (*access.User, er
 	if err := d.Err(); err != nil {
 		return nil, err
 	}
-	c.HearsCancel, c.HearsBlocked = capable(properties, "consumer_cancel_notify"), capable(properties, "connection.blocked")
+	c.HearsCancel, c.HearsBlocked = hasCapability(properties, "consumer_cancel_notify"), hasCapability(properties, "connection.blocked")
 
 	var user *access.User
 	switch {
@@ -184,7 +184,7 @@ func (c *connection) login(ctx context.Context, conn net.Conn) (*access.User, er
 	return user, nil
 }
 
-func capable(client message.Properties, name string) bool {
+func hasCapability(client message.Properties, name string) bool {
 	capabilities, _ := client.Get("capabilities")
 	value, _ := capabilities.Table().Get(name)
 	return value == message.Bool(true)

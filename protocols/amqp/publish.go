@@ -31,9 +31,9 @@ type incoming struct {
 	arrived, reserved int            // its length and its room, which it forgets when the broker takes it over
 }
 
-func (in *incoming) awaited() wire.FrameType { return max(in.next, wire.MethodFrame) }
+func (in *incoming) expectedFrame() wire.FrameType { return max(in.next, wire.MethodFrame) }
 
-func (ch *channel) publish(arguments []byte) error {
+func (ch *channel) beginPublish(arguments []byte) error {
 	in := &ch.incoming
 	in.method = append(in.method[:0], arguments...)
 	d := wire.View(in.method)
@@ -51,8 +51,8 @@ func (ch *channel) publish(arguments []byte) error {
 	return nil
 }
 
-// content takes the header or a part of the body, and sends the message once it is whole.
-func (ch *channel) content(ctx context.Context, frame wire.Frame) error {
+// handleContent takes the header or a part of the body, and sends the message once it is whole.
+func (ch *channel) handleContent(ctx context.Context, frame wire.Frame) error {
 	c, in := ch.conn, &ch.incoming
 	var body []byte
 	switch {
@@ -71,7 +71,7 @@ func (ch *channel) content(ctx context.Context, frame wire.Frame) error {
 	case in.body == nil && len(frame.Payload) == in.size:
 		body = frame.Payload
 	default:
-		if err := ch.gather(frame.Payload); err != nil {
+		if err := ch.appendBody(frame.Payload); err != nil {
 			return err
 		}
 		if body = in.body.Body(); len(body) < in.size {
@@ -82,13 +82,13 @@ func (ch *channel) content(ctx context.Context, frame wire.Frame) error {
 	if err := c.content.Decode(in.header); err != nil {
 		return err
 	}
-	keys, fault := c.content.TakeKeys()
-	if fault != nil {
-		return fault
+	keys, protocolErr := c.content.TakeKeys()
+	if protocolErr != nil {
+		return protocolErr
 	}
 	m := &c.content.Message
 	m.Destination, m.Body = in.to, body
-	return ch.accept(ctx, m, keys)
+	return ch.publishMessage(ctx, m, keys)
 }
 
 func (ch *channel) dropIncoming() {
@@ -102,8 +102,8 @@ func (ch *channel) dropIncoming() {
 	in.next, c.content.Message.Body = 0, nil
 }
 
-// accept hands a whole message to the broker, and arranges its return, confirm or nack.
-func (ch *channel) accept(ctx context.Context, m *message.Message, keys []string) error {
+// publishMessage hands a whole message to the broker, and arranges its return, confirm or nack.
+func (ch *channel) publishMessage(ctx context.Context, m *message.Message, keys []string) error {
 	if m.ReplyTo == directReplyTo {
 		if m.ReplyTo = ch.replyQueue; m.ReplyTo == "" {
 			return wire.Errorf(wire.PreconditionFailed, "fast reply consumer does not exist: consume from %s on this channel first", directReplyTo)
@@ -113,7 +113,7 @@ func (ch *channel) accept(ctx context.Context, m *message.Message, keys []string
 		m.DedupKey = key.String()
 	}
 	var routed bool
-	err := ch.conn.whenRoom(ctx, func() (err error) {
+	err := ch.conn.retryWhileDiskFull(ctx, func() (err error) {
 		routed, err = ch.send(m, keys)
 		return err
 	})
@@ -132,7 +132,7 @@ func (ch *channel) accept(ctx context.Context, m *message.Message, keys []string
 		return err
 	}
 	if !routed && ch.incoming.mandatory {
-		ch.giveBack(m)
+		ch.returnUnroutable(m)
 	}
 	if ch.confirming {
 		if ch.published == ch.confirmed {
@@ -150,7 +150,7 @@ func (ch *channel) send(m *message.Message, keys []string) (routed bool, err err
 	return ch.session.SendWith(m, broker.SendOptions{Keys: keys, Parcel: ch.incoming.body})
 }
 
-func (ch *channel) giveBack(m *message.Message) {
+func (ch *channel) returnUnroutable(m *message.Message) {
 	to := ch.incoming.to
 	b := wire.Begin(ch.returns, ch.number, wire.BasicReturn).
 		Short(uint16(wire.NoRoute)).ShortString(wire.NoRoute.String()).ShortString(to.Exchange).ShortString(to.Key).End()
@@ -165,8 +165,8 @@ func (ch *channel) giveBack(m *message.Message) {
 	}
 }
 
-// confirm queues one basic.ack a channel, for all that it has published since the last.
-func (c *connection) confirm() {
+// sendConfirms queues one basic.ack a channel, for all that it has published since the last.
+func (c *connection) sendConfirms() {
 	for _, ch := range c.unconfirmed {
 		ack := wire.Begin(c.ack[:0], ch.number, wire.BasicAck).LongLong(ch.published).Bit(ch.published > ch.confirmed+1)
 		c.core.Reply(ack.End())
@@ -176,16 +176,16 @@ func (c *connection) confirm() {
 	c.unconfirmed = c.unconfirmed[:0]
 }
 
-// whenRoom repeats store for as long as the disk is too full for it. Nothing is
+// retryWhileDiskFull repeats store for as long as the disk is too full for it. Nothing is
 // read meanwhile, which is what holds the sender back. Later frames must wait
 // too: an acknowledgement that overtook the message could lose it in a crash.
-func (c *connection) whenRoom(ctx context.Context, store func() error) error {
+func (c *connection) retryWhileDiskFull(ctx context.Context, store func() error) error {
 	for {
 		err := store()
 		if err == nil || broker.CodeOf(err) != broker.NoSpace {
 			return err
 		}
-		c.confirm()
+		c.sendConfirms()
 		wait, cancel := context.WithTimeout(ctx, probeEvery)
 		err = c.core.AwaitRoom(wait)
 		cancel()

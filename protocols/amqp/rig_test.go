@@ -146,10 +146,10 @@ func (p *peer) call(frames []byte, answer wire.Method) wire.Decoder {
 func (p *peer) next(patience time.Duration) (wire.Frame, error) {
 	_ = p.conn.SetReadDeadline(time.Now().Add(patience))
 	for {
-		frame, size, fault := wire.Cut(p.unread, p.frameMax-wire.Overhead)
+		frame, size, protocolErr := wire.Cut(p.unread, p.frameMax-wire.Overhead)
 		switch {
-		case fault != nil:
-			return frame, fault
+		case protocolErr != nil:
+			return frame, protocolErr
 		case size > len(p.unread):
 			chunk := make([]byte, 32<<10)
 			n, err := p.conn.Read(chunk)

@@ -71,15 +71,15 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) {
 	defer context.AfterFunc(ctx, c.socket.Interrupt)()
 	log := s.logOf(conn)
 
-	switch passage, err := c.open(ctx, conn); {
+	switch tunnel, err := c.open(ctx, conn); {
 	case err != nil:
 		if refusal := c.explain(ctx, err); refusal != nil {
 			log.Warn("connection refused", "error", refusal.Error())
 			_ = c.socket.Write(c.goodbye(refusal, c.method)) // it is closed either way
 		}
-	case passage != nil:
-		if err := passage.Carry(ctx, c.socket, c.silence()); err != nil {
-			_ = c.socket.Write(c.goodbye(faultOf(err), 0)) // it is closed either way
+	case tunnel != nil:
+		if err := tunnel.Forward(ctx, c.socket, c.silence()); err != nil {
+			_ = c.socket.Write(c.goodbye(asProtocolError(err), 0)) // it is closed either way
 		} else if ctx.Err() != nil {
 			c.expectCloseOk()
 		}
@@ -89,7 +89,7 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) {
 }
 
 // Resume implements relay.Resumer.
-func (s *Server) Resume(ctx context.Context, a *relay.Arrival) (err error) {
+func (s *Server) Resume(ctx context.Context, a *relay.Client) (err error) {
 	c := &connection{server: s, core: a.Core, user: a.Options.User.Name(), arrival: s.Broker.Arrival()}
 	defer c.arrival.Release()
 	if c.terms, err = relay.TermsOf[terms](a); err != nil {
@@ -109,26 +109,26 @@ func (s *Server) logOf(conn net.Conn) *slog.Logger {
 // serve starts with connection.open-ok.
 func (c *connection) serve(ctx context.Context, log *slog.Logger) {
 	c.reply(c.begin(0, wire.ConnectionOpenOk).ShortString(""))
-	if c.socket.SetSilence(c.silence()); c.Heartbeat > 0 {
-		c.socket.Beat(c.Heartbeat/2, []byte(wire.Heartbeat))
+	if c.socket.SetIdleTimeout(c.silence()); c.Heartbeat > 0 {
+		c.socket.StartHeartbeats(c.Heartbeat/2, []byte(wire.Heartbeat))
 	}
 	var writing sync.WaitGroup
 	writing.Go((&writer{conn: c}).run)
 	defer c.core.Close() // even after a panic, so that the writer ends
 	err := c.read(ctx)
-	c.confirm()
+	c.sendConfirms()
 	var last []byte
 	if errors.Is(err, errClientClosed) {
 		last = wire.Begin(nil, 0, wire.ConnectionCloseOk).End()
-	} else if fault := c.explain(ctx, err); fault != nil {
-		if last = c.goodbye(fault, c.method); ctx.Err() == nil {
-			log.Warn("connection closed", "user", c.user, "error", fault.Error())
+	} else if protocolErr := c.explain(ctx, err); protocolErr != nil {
+		if last = c.goodbye(protocolErr, c.method); ctx.Err() == nil {
+			log.Warn("connection closed", "user", c.user, "error", protocolErr.Error())
 		}
 	}
 	c.core.CloseWith(last)
 	// A slow disk must not use up the time for the last writes. The writer reports a failed one.
 	_ = c.core.Sync()
-	c.socket.Ending()
+	c.socket.LimitWrites()
 	writing.Wait()
 	if errors.Is(err, errClientClosed) {
 		c.awaitHangUp()
@@ -142,14 +142,14 @@ func (c *connection) goodbye(reason *wire.Error, failed wire.Method) []byte {
 }
 
 func (c *connection) expectCloseOk() {
-	c.socket.CloseAfter(wire.Begin(nil, 0, wire.ConnectionCloseOk).End())
+	c.socket.ExpectCloseReply(wire.Begin(nil, 0, wire.ConnectionCloseOk).End())
 }
 
 // explain returns what to tell a client whose connection ends with err, or nil
 // if the network has failed.
 func (c *connection) explain(ctx context.Context, err error) *wire.Error {
-	if fault := faultOf(err); fault != nil {
-		return fault
+	if protocolErr := asProtocolError(err); protocolErr != nil {
+		return protocolErr
 	}
 	c.method = 0
 	switch {
@@ -158,7 +158,7 @@ func (c *connection) explain(ctx context.Context, err error) *wire.Error {
 		return wire.Errorf(wire.ConnectionForced, "the hub is stopping")
 	case errors.Is(err, socket.ErrDeadline), errors.Is(err, context.DeadlineExceeded):
 		return wire.Errorf(wire.ConnectionForced, "the client did not log in within %s", loginTime)
-	case errors.Is(err, socket.ErrSilent):
+	case errors.Is(err, socket.ErrIdle):
 		return wire.Errorf(wire.ConnectionForced, "%v", err)
 	}
 	return nil
@@ -175,11 +175,11 @@ var replyCodes = map[broker.Code]wire.Code{
 	broker.Unavailable: wire.ConnectionForced,
 }
 
-// faultOf returns the reply for the codec's or the broker's error, and nil for any other.
-func faultOf(err error) *wire.Error {
+// asProtocolError returns the reply for the codec's or the broker's error, and nil for any other.
+func asProtocolError(err error) *wire.Error {
 	if code := broker.CodeOf(err); code != 0 {
 		return &wire.Error{Code: replyCodes[code], Reason: err.Error()}
 	}
-	fault, _ := errors.AsType[*wire.Error](err)
-	return fault
+	protocolErr, _ := errors.AsType[*wire.Error](err)
+	return protocolErr
 }

@@ -18,8 +18,8 @@ import (
 // larger one makes the buffer grow.
 const eventRoom = 4 << 10
 
-// uncopied is the size of a body, and of its frames, from which a system call costs less than a copy.
-const uncopied = 48 << 10
+// zeroCopySize is the size of a body, and of its frames, from which a system call costs less than a copy.
+const zeroCopySize = 48 << 10
 
 // A writer turns a connection's outbox into frames, many to a system call.
 type writer struct {
@@ -46,8 +46,8 @@ func (w *writer) run() {
 		}
 	}
 	defer c.core.Close()
-	if fault := faultOf(w.err); fault != nil {
-		w.force(fault)
+	if protocolErr := asProtocolError(w.err); protocolErr != nil {
+		w.force(protocolErr)
 		return
 	}
 	// The client has stopped listening, but the acknowledgements that it has sent still count.
@@ -64,13 +64,13 @@ func (w *writer) force(reason *wire.Error) {
 }
 
 func (w *writer) write(events []broker.Event) {
-	w.buffer = socket.Borrow()
+	w.buffer = socket.GetBuffer()
 	for i := 0; i < len(events) && w.err == nil; i++ {
 		w.makeRoom(eventRoom)
 		w.event(&events[i])
 	}
 	w.flush()
-	socket.Return(w.buffer)
+	socket.PutBuffer(w.buffer)
 	// The last message must not keep its journal page in memory.
 	properties := w.message.Properties
 	clear(properties[:cap(properties)])
@@ -106,11 +106,11 @@ func (w *writer) event(e *broker.Event) {
 			w.buffer = append(w.buffer, e.Data...)
 		}
 	case broker.Cancelled:
-		if c.consumers.forget(e.Session.Number, e.Consumer) && c.HearsCancel {
+		if c.consumers.remove(e.Session.Number, e.Consumer) && c.HearsCancel {
 			w.buffer = wire.Begin(w.buffer, e.Session.Number, wire.BasicCancel).ShortString(e.Consumer.Label).Bit(true).End()
 		}
 	case broker.Expelled:
-		if c.unclosed.take(e.Session) {
+		if c.openChannels.claimClose(e.Session) {
 			w.buffer = wire.Errorf(wire.PreconditionFailed, "%s", e.Data).AppendClose(w.buffer, e.Session.Number, 0)
 		}
 	case broker.Blocked:
@@ -150,7 +150,7 @@ func (w *writer) deliver(e *broker.Event) {
 		method = method.Long(e.Remaining)
 	}
 	w.buffer = wire.AppendHeader(method.End(), channel, m)
-	if min(len(m.Body), w.conn.FrameMax) >= uncopied {
+	if min(len(m.Body), w.conn.FrameMax) >= zeroCopySize {
 		w.writeInPlace(channel, m.Body)
 		return
 	}

@@ -31,10 +31,10 @@ type connection struct {
 	core    *broker.Conn
 	session *broker.Session
 
-	maxFrame int64
-	requests uint64 // how many have been read
-	owed     uint64 // the last that succeeded and has had no answer, or 0
-	answers  []byte
+	maxFrame   int64
+	requests   uint64 // how many have been read
+	unanswered uint64 // the last that succeeded and has had no answer, or 0
+	answers    []byte
 
 	// Scratch space, which refers to the socket's buffer.
 	frame   wire.Frame
@@ -61,10 +61,10 @@ func (c *connection) read() error {
 		}
 		c.requests++
 		switch err := c.handle(f); {
-		case err == nil && !quiet(f):
-			c.owed = c.requests
+		case err == nil && !answeredOnlyIfRefused(f):
+			c.unanswered = c.requests
 		case err == nil:
-		case ends(f, err):
+		case endsConnection(f, err):
 			return err
 		default:
 			c.answer(wire.Frame{Type: wire.Refused, Request: c.requests, Code: codeOf(err), Text: err.Error()})
@@ -72,15 +72,15 @@ func (c *connection) read() error {
 	}
 }
 
-// quiet requests are answered only if refused. Their Done would wait for the
+// answeredOnlyIfRefused requests are answered only if refused. Their Done would wait for the
 // disk, and hold back the deliveries behind it.
-func quiet(f *wire.Frame) bool {
+func answeredOnlyIfRefused(f *wire.Frame) bool {
 	return f.Type == wire.Credit || f.Type == wire.Settle && !f.Flags.Has(wire.Answer)
 }
 
-// ends reports whether a request's failure ends the connection. What is
+// endsConnection reports whether a request's failure ends the connection. What is
 // unanswered then is the client's to send again.
-func ends(f *wire.Frame, err error) bool {
+func endsConnection(f *wire.Frame, err error) bool {
 	code := codeOf(err)
 	return code == wire.Unavailable || f.Type == wire.Send && f.Flags.Has(wire.Halt) && code != wire.Invalid && code != wire.TooLarge
 }
@@ -112,16 +112,16 @@ func (c *connection) maxBody() int64 { return c.server.Broker.Limits().MaxMessag
 
 // answer queues a Refused or a Result, which stands for the Done of all before it.
 func (c *connection) answer(f wire.Frame) {
-	if c.answers, c.owed = f.Append(c.answers, 0), 0; len(c.answers) >= maxPendingAnswers {
-		c.handOverAnswers()
+	if c.answers, c.unanswered = f.Append(c.answers, 0), 0; len(c.answers) >= maxPendingAnswers {
+		c.queueAnswers()
 	}
 }
 
-// handOverAnswers passes the answers to core, which holds them back until what
+// queueAnswers passes the answers to core, which holds them back until what
 // they confirm is on disk.
-func (c *connection) handOverAnswers() {
-	if c.owed != 0 {
-		c.answers, c.owed = (&wire.Frame{Type: wire.Done, Request: c.owed}).Append(c.answers, 0), 0
+func (c *connection) queueAnswers() {
+	if c.unanswered != 0 {
+		c.answers, c.unanswered = (&wire.Frame{Type: wire.Done, Request: c.unanswered}).Append(c.answers, 0), 0
 	}
 	if len(c.answers) > 0 {
 		c.core.Reply(c.answers)
@@ -139,7 +139,7 @@ func (c *connection) beforeRead() {
 		scratch = nil
 	}
 	c.frame, c.message = wire.Frame{}, message.Message{Properties: scratch[:0]}
-	c.handOverAnswers()
+	c.queueAnswers()
 	c.core.Flush()
 }
 
@@ -176,7 +176,7 @@ func codeOf(err error) wire.Code {
 		return code
 	case errors.Is(err, errRolledBack):
 		return wire.RolledBack
-	case errors.Is(err, socket.ErrSilent):
+	case errors.Is(err, socket.ErrIdle):
 		return wire.Unavailable
 	}
 	return wire.Invalid

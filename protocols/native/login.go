@@ -30,7 +30,7 @@ func (t terms) silence() time.Duration { return 3 * t.Beat }
 
 // open reads the preamble and Hello, and attaches the client to its virtual host.
 // There is a passage if another node serves that.
-func (c *connection) open(ctx context.Context) (t terms, passage *relay.Passage, _ error) {
+func (c *connection) open(ctx context.Context) (t terms, passage *relay.Tunnel, _ error) {
 	deadline := time.Now().Add(loginTime)
 	c.socket.SetDeadline(deadline)
 	if err := c.readPreamble(); err != nil {
@@ -81,8 +81,8 @@ func (c *connection) welcome(t terms) error {
 	}
 	c.maxFrame = c.maxBody() + wire.MaxOverhead
 	c.socket.SetDeadline(time.Time{})
-	if c.socket.SetSilence(t.silence()); t.Beat > 0 {
-		c.socket.Beat(t.Beat, (&wire.Frame{Type: wire.Ping}).Append(nil, 0))
+	if c.socket.SetIdleTimeout(t.silence()); t.Beat > 0 {
+		c.socket.StartHeartbeats(t.Beat, (&wire.Frame{Type: wire.Ping}).Append(nil, 0))
 	}
 	return nil
 }
@@ -93,7 +93,7 @@ func (c *connection) readPreamble() error {
 	for {
 		got := c.socket.Buffered()
 		if n := min(len(got), len(wire.Magic)); string(got[:n]) != wire.Magic[:n] {
-			return stranger(got)
+			return wrongProtocol(got)
 		}
 		if len(got) >= len(wire.Preamble) {
 			if got[len(wire.Magic)] < wire.Version {
@@ -120,7 +120,7 @@ var strangers = []struct {
 	{[]string{"\x16\x03"}, "TLS, and this listener has no tls; connect with sluice: in place of sluices:, or give listen.native a certificate"},
 }
 
-func stranger(got []byte) error {
+func wrongProtocol(got []byte) error {
 	const here = "this port is for Sluice's native protocol, and the client "
 	for _, each := range strangers {
 		for _, start := range each.starts {

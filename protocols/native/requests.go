@@ -20,13 +20,13 @@ const maxSubscriptions = 10_000
 func (c *connection) handle(f *wire.Frame) error {
 	switch f.Type {
 	case wire.Send:
-		return c.within(f, c.send)
+		return c.inTransaction(f, c.send)
 	case wire.Settle:
-		return c.within(f, c.settle)
+		return c.inTransaction(f, c.settle)
 	case wire.Subscribe:
 		return c.subscribe(f)
 	case wire.Credit, wire.Cancel:
-		return c.adjust(f)
+		return c.creditOrCancel(f)
 	case wire.Unsubscribe:
 		return c.session.Unsubscribe(f.Name)
 	case wire.Get:
@@ -38,9 +38,9 @@ func (c *connection) handle(f *wire.Frame) error {
 	case wire.Commit:
 		return c.commit(f)
 	case wire.Rollback:
-		return c.finish(f, func(*broker.Tx) error { return nil })
+		return c.endTransaction(f, func(*broker.Tx) error { return nil })
 	case wire.Prepare:
-		return c.finish(f, func(tx *broker.Tx) error { return tx.Prepare(f.Name) })
+		return c.endTransaction(f, func(tx *broker.Tx) error { return tx.Prepare(f.Name) })
 	case wire.CommitPrepared:
 		return c.session.CommitPrepared(f.Name)
 	case wire.RollbackPrepared:
@@ -86,7 +86,7 @@ func (c *connection) settle(f *wire.Frame, tx *broker.Tx) error {
 	return c.session.Settle(settlement)
 }
 
-func source(f *wire.Frame) (from message.Destination, filter *selector.Selector, err error) {
+func parseSource(f *wire.Frame) (from message.Destination, filter *selector.Selector, err error) {
 	if from, err = message.ParseDestination(f.Source); err == nil {
 		filter, err = selector.Parse(f.Selector)
 	}
@@ -102,7 +102,7 @@ func (c *connection) subscribe(f *wire.Frame) error {
 	case c.consumers == nil:
 		c.consumers = map[uint64]*broker.Consumer{}
 	}
-	from, filter, err := source(f)
+	from, filter, err := parseSource(f)
 	if err != nil {
 		return err
 	}
@@ -144,8 +144,8 @@ func subscriptionOf(consumer *broker.Consumer) uint64 {
 	return number
 }
 
-// adjust handles Credit and Cancel.
-func (c *connection) adjust(f *wire.Frame) error {
+// creditOrCancel handles Credit and Cancel.
+func (c *connection) creditOrCancel(f *wire.Frame) error {
 	switch consumer := c.consumers[f.Subscription]; {
 	case consumer == nil:
 		return fmt.Errorf("there is no subscription %d on this connection", f.Subscription)
@@ -159,12 +159,12 @@ func (c *connection) adjust(f *wire.Frame) error {
 }
 
 func (c *connection) get(f *wire.Frame) error {
-	from, filter, err := source(f)
+	from, filter, err := parseSource(f)
 	if err != nil {
 		return err
 	}
 	// So that the message, if there is one, is for the oldest unanswered request.
-	c.handOverAnswers()
+	c.queueAnswers()
 	_, err = c.session.Get(from, filter, false)
 	return err
 }

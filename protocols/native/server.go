@@ -40,7 +40,7 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) {
 	case passage == nil:
 		c.serve(ctx, t)
 	default:
-		if err := passage.Carry(ctx, c.socket, t.silence()); err != nil && passage.Begun() {
+		if err := passage.Forward(ctx, c.socket, t.silence()); err != nil && passage.Answered() {
 			_ = c.socket.Write(closeFrame(codeOf(err), err.Error())) // The connection is over either way.
 		} else if err != nil {
 			c.refuse(ctx, err)
@@ -49,7 +49,7 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) {
 }
 
 // Resume implements relay.Resumer.
-func (s *Server) Resume(ctx context.Context, a *relay.Arrival) error {
+func (s *Server) Resume(ctx context.Context, a *relay.Client) error {
 	t, err := relay.TermsOf[terms](a)
 	if err != nil {
 		return err
@@ -64,9 +64,9 @@ func (s *Server) Resume(ctx context.Context, a *relay.Arrival) error {
 
 // refuse ends a connection that has had no Welcome.
 func (c *connection) refuse(ctx context.Context, err error) {
-	c.socket.Ending()
-	if last := c.farewell(ctx, err); last != nil {
-		_ = c.socket.Write(append(preamble(), last...)) // The connection is over either way.
+	c.socket.LimitWrites()
+	if finish := c.farewell(ctx, err); finish != nil {
+		_ = c.socket.Write(append(preamble(), finish...)) // The connection is over either way.
 	}
 }
 
@@ -80,7 +80,7 @@ func (c *connection) serve(ctx context.Context, t terms) {
 	duplex.Protocol{
 		Read: func() error {
 			err := c.read()
-			c.handOverAnswers()
+			c.queueAnswers()
 			return err
 		},
 		Write:     c.writeAll,

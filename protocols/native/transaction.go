@@ -30,8 +30,8 @@ func noTransaction(f *wire.Frame) error {
 	return fmt.Errorf("there is no transaction %d on this connection, which may have %d open", f.Tx, maxTransactions)
 }
 
-// within runs a request in the transaction that it names, if it names one.
-func (c *connection) within(f *wire.Frame, do func(*wire.Frame, *broker.Tx) error) error {
+// inTransaction runs a request in the transaction that it names, if it names one.
+func (c *connection) inTransaction(f *wire.Frame, do func(*wire.Frame, *broker.Tx) error) error {
 	if f.Tx == 0 {
 		return do(f, nil)
 	}
@@ -46,21 +46,21 @@ func (c *connection) within(f *wire.Frame, do func(*wire.Frame, *broker.Tx) erro
 	return err
 }
 
-// finish ends a transaction, which is rolled back unless last succeeds.
-func (c *connection) finish(f *wire.Frame, last func(*broker.Tx) error) error {
+// endTransaction ends a transaction, which is rolled back unless last succeeds.
+func (c *connection) endTransaction(f *wire.Frame, finish func(*broker.Tx) error) error {
 	t := c.transactions[f.Tx]
 	if t == nil {
 		return noTransaction(f)
 	}
 	delete(c.transactions, f.Tx)
 	defer t.Rollback()
-	return last(t)
+	return finish(t)
 }
 
 // commit, with no transaction, asks after a commit whose answer was lost.
 func (c *connection) commit(f *wire.Frame) error {
 	if f.Tx != 0 {
-		return c.finish(f, func(tx *broker.Tx) error {
+		return c.endTransaction(f, func(tx *broker.Tx) error {
 			tx.Number = f.Number
 			return tx.Commit()
 		})

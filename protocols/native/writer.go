@@ -15,8 +15,8 @@ const largeMessage = 16 << 10
 
 // writeAll seldom encodes a message: the journal's form is the wire's.
 func (c *connection) writeAll(events []broker.Event) (err error) {
-	buffer := socket.Borrow()
-	defer socket.Return(buffer)
+	buffer := socket.GetBuffer()
+	defer socket.PutBuffer(buffer)
 	out := buffer
 	var scratch message.Message
 	for i := 0; i < len(events) && err == nil; i++ {

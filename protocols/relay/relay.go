@@ -35,19 +35,19 @@ type Cluster interface {
 	Dial(ctx context.Context, node, service string) (net.Conn, error)
 }
 
-// Pursue calls try with the node that serves a virtual host until it returns nil,
+// TryServingNode calls try with the node that serves a virtual host until it returns nil,
 // and so waits out an election. try must fail only if it has had no effect. When
 // ctx ends, the error has the code broker.Unavailable.
-func Pursue(ctx context.Context, cluster Cluster, vhost string, try func(node string) error) error {
+func TryServingNode(ctx context.Context, cluster Cluster, vhost string, try func(node string) error) error {
 	for {
 		node, changed := cluster.Serving(vhost)
-		why := "no node serves it; the nodes are electing one, or this node cannot reach a majority"
+		reason := "no node serves it; the nodes are electing one, or this node cannot reach a majority"
 		if node != "" {
 			err := try(node)
 			if err == nil {
 				return nil
 			}
-			why = fmt.Sprintf("node %q: %v", node, err)
+			reason = fmt.Sprintf("node %q: %v", node, err)
 		}
 		select {
 		case <-changed:
@@ -57,7 +57,7 @@ func Pursue(ctx context.Context, cluster Cluster, vhost string, try func(node st
 		if err := ctx.Err(); errors.Is(err, context.Canceled) {
 			return errStopping
 		} else if err != nil {
-			return unavailable("the virtual host %q is not available: %s", vhost, why)
+			return unavailable("the virtual host %q is not available: %s", vhost, reason)
 		}
 	}
 }
@@ -68,9 +68,9 @@ func unavailable(format string, args ...any) error {
 	return &broker.Error{Code: broker.Unavailable, Text: fmt.Sprintf(format, args...)}
 }
 
-// A ticket introduces a client that has logged in. A broker.Error answers it,
+// A handoff introduces a client that has logged in. A broker.Error answers it,
 // whose code is 0 if the client is attached.
-type ticket struct {
+type handoff struct {
 	User   string
 	System bool
 
@@ -84,37 +84,37 @@ type ticket struct {
 // to this node's broker or a passage to another node's, which is given the terms:
 // a struct of what the handshake has settled. It waits for an election until ctx
 // ends. With a nil cluster it is b.Connect.
-func Connect[Terms any](ctx context.Context, cluster Cluster, b *broker.Broker, options broker.ConnOptions, terms Terms) (*broker.Conn, *Passage, error) {
+func Connect[Terms any](ctx context.Context, cluster Cluster, b *broker.Broker, options broker.ConnOptions, terms Terms) (*broker.Conn, *Tunnel, error) {
 	if options.Host = cmp.Or(options.Host, broker.DefaultHost); cluster == nil || !b.HasHost(options.Host) {
 		core, err := b.Connect(options)
 		return core, nil, err
 	}
 	options.Node = cluster.Name()
 	var core *broker.Conn
-	var passage *Passage
+	var tunnel *Tunnel
 	var refusal error
-	err := Pursue(ctx, cluster, options.Host, func(node string) (err error) {
+	err := TryServingNode(ctx, cluster, options.Host, func(node string) (err error) {
 		if node == options.Node {
 			core, err = b.Connect(options)
 		} else {
-			passage, err = open(ctx, cluster, node, ticketOf(options, encode(terms)))
+			tunnel, err = openTunnel(ctx, cluster, node, handoffOf(options, encode(terms)))
 		}
 		if code := broker.CodeOf(err); code != 0 && code != broker.Unavailable {
 			refusal, err = err, nil
 		}
 		return err
 	})
-	return core, passage, cmp.Or(err, refusal)
+	return core, tunnel, cmp.Or(err, refusal)
 }
 
-func ticketOf(o broker.ConnOptions, terms []byte) ticket {
-	return ticket{
+func handoffOf(o broker.ConnOptions, terms []byte) handoff {
+	return handoff{
 		User: o.User.Name(), System: o.User.IsSystem(), Host: o.Host, ClientID: o.ClientID, Series: o.Series,
 		Protocol: o.Protocol, Remote: o.Remote, Node: o.Node, Declares: o.Declares, Internal: o.Internal, Terms: terms,
 	}
 }
 
-func (t *ticket) options(users *access.Directory) broker.ConnOptions {
+func (t *handoff) options(users *access.Directory) broker.ConnOptions {
 	user := users.Lookup(t.User)
 	if t.System {
 		user = access.System(t.User)
@@ -125,15 +125,15 @@ func (t *ticket) options(users *access.Directory) broker.ConnOptions {
 	}
 }
 
-func open(ctx context.Context, cluster Cluster, node string, t ticket) (*Passage, error) {
+func openTunnel(ctx context.Context, cluster Cluster, node string, t handoff) (*Tunnel, error) {
 	conn, err := cluster.Dial(ctx, node, Service)
 	if err != nil {
 		return nil, err
 	}
-	p := &Passage{stream: &stream{Conn: conn}, node: node}
-	verdict, err := Ask[broker.Error](ctx, p, encode(t))
-	if err == nil && verdict.Code != 0 {
-		err = &verdict
+	p := &Tunnel{stream: &stream{Conn: conn}, node: node}
+	answer, err := Ask[broker.Error](ctx, p, encode(t))
+	if err == nil && answer.Code != 0 {
+		err = &answer
 	}
 	if err != nil {
 		p.Close()

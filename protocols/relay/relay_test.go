@@ -93,7 +93,7 @@ func TestAClientWaitsOutAnElection(t *testing.T) {
 	p := newPair(t, broker.Settings{})
 	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 	defer cancel()
-	if err := relay.Pursue(ctx, p.near, "/", nil); broker.CodeOf(err) != broker.Unavailable || !strings.Contains(err.Error(), "majority") {
+	if err := relay.TryServingNode(ctx, p.near, "/", nil); broker.CodeOf(err) != broker.Unavailable || !strings.Contains(err.Error(), "majority") {
 		t.Errorf("with no serving node: %v", err)
 	}
 	before := p.asked.Load()

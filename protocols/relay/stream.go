@@ -17,10 +17,10 @@ import (
 // writes only whole frames, so a client that is given only whole pieces can always
 // be sent a goodbye. In place of a length may stand a mark, which is the last thing sent.
 const (
-	// endMark says that the client, or the serving node, has finished.
-	endMark = math.MaxUint32 - iota
-	// stopMark says that the node which the client dialled is stopping.
-	stopMark
+	// endMarker says that the client, or the serving node, has finished.
+	endMarker = math.MaxUint32 - iota
+	// stopMarker says that the node which the client dialled is stopping.
+	stopMarker
 )
 
 // writers make one write of a length and a listener's whole buffer.
@@ -29,34 +29,34 @@ var writers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 4+sock
 // A stream may have one reader and one writer at a time.
 type stream struct {
 	net.Conn
-	head     [4]byte
-	headRead int
-	left     int   // of the current piece
-	ended    error // io.EOF or socket.ErrInterrupted, after a mark
+	prefix     [4]byte
+	prefixRead int
+	remaining  int   // of the current piece
+	ended      error // io.EOF or socket.ErrInterrupted, after a mark
 }
 
-// advance waits for the start of a piece. It may be called again after a time-out.
-func (s *stream) advance() error {
+// readLength waits for the start of a piece. It may be called again after a time-out.
+func (s *stream) readLength() error {
 	if s.ended != nil {
 		return io.EOF
 	}
-	n, err := io.ReadFull(s.Conn, s.head[s.headRead:])
-	if s.headRead = (s.headRead + n) % len(s.head); err != nil {
-		return broken(err)
+	n, err := io.ReadFull(s.Conn, s.prefix[s.prefixRead:])
+	if s.prefixRead = (s.prefixRead + n) % len(s.prefix); err != nil {
+		return asUnexpectedEOF(err)
 	}
-	switch length := binary.BigEndian.Uint32(s.head[:]); length {
-	case endMark:
+	switch length := binary.BigEndian.Uint32(s.prefix[:]); length {
+	case endMarker:
 		s.ended = io.EOF
-	case stopMark:
+	case stopMarker:
 		s.ended = socket.ErrInterrupted
 	default:
-		s.left = int(length)
+		s.remaining = int(length)
 	}
 	return s.ended
 }
 
-// broken keeps io.EOF for a stream that was ended on purpose.
-func broken(err error) error {
+// asUnexpectedEOF keeps io.EOF for a stream that was ended on purpose.
+func asUnexpectedEOF(err error) error {
 	if err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
 		return err
 	}
@@ -66,33 +66,33 @@ func broken(err error) error {
 // Read takes as much of a piece as fits, so that what arrived at the other node
 // together is also handled together.
 func (s *stream) Read(b []byte) (int, error) {
-	for s.left == 0 {
-		if err := s.advance(); err != nil {
+	for s.remaining == 0 {
+		if err := s.readLength(); err != nil {
 			return 0, err
 		}
 	}
-	n, err := io.ReadFull(s.Conn, b[:min(len(b), s.left)])
-	if s.left -= n; n > 0 {
+	n, err := io.ReadFull(s.Conn, b[:min(len(b), s.remaining)])
+	if s.remaining -= n; n > 0 {
 		return n, nil
 	}
-	return 0, broken(err)
+	return 0, asUnexpectedEOF(err)
 }
 
-// rest reads the piece that advance has found, into b if that has room.
-func (s *stream) rest(b []byte) ([]byte, error) {
-	if s.left > cap(b) {
-		b = make([]byte, s.left)
+// readRest reads the piece that advance has found, into b if that has room.
+func (s *stream) readRest(b []byte) ([]byte, error) {
+	if s.remaining > cap(b) {
+		b = make([]byte, s.remaining)
 	}
-	b, s.left = b[:s.left], 0
+	b, s.remaining = b[:s.remaining], 0
 	_, err := io.ReadFull(s.Conn, b)
-	return b, broken(err)
+	return b, asUnexpectedEOF(err)
 }
 
-func (s *stream) next() ([]byte, error) {
-	if err := s.advance(); err != nil {
+func (s *stream) readChunk() ([]byte, error) {
+	if err := s.readLength(); err != nil {
 		return nil, err
 	}
-	return s.rest(nil)
+	return s.readRest(nil)
 }
 
 // Write sends one piece.
@@ -113,7 +113,7 @@ func (s *stream) WriteParts(parts net.Buffers) error {
 }
 
 // CloseWrite sends endMark.
-func (s *stream) CloseWrite() error { return s.send(endMark) }
+func (s *stream) CloseWrite() error { return s.send(endMarker) }
 
 func (s *stream) send(head uint32, parts ...[]byte) error {
 	w := writers.Get().(*bufio.Writer)

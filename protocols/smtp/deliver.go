@@ -17,21 +17,21 @@ import (
 )
 
 const (
-	// connectTime is how long a mail waits for an election.
-	connectTime = 10 * time.Second
-	// storeTime is how long another node may take over a mail; RFC 5321 section 4.5.3.2.6.
-	storeTime = 10 * time.Minute
+	// connectTimeout is how long a mail waits for an election.
+	connectTimeout = 10 * time.Second
+	// storeTimeout is how long another node may take over a mail; RFC 5321 section 4.5.3.2.6.
+	storeTimeout = 10 * time.Minute
 )
 
-// A waybill goes ahead of a mail to the node that serves the mailboxes. The
+// A relayedEnvelope goes ahead of a mail to the node that serves the mailboxes. The
 // dialogue stays with the node that the client dialled.
-type waybill struct {
+type relayedEnvelope struct {
 	From, Stranger string
 	Boxes          map[Mailbox][]string
 }
 
-// An outcome is a reply as it comes back from that node. Its code is 0 if the mail is stored.
-type outcome struct {
+// An relayedReply is a reply as it comes back from that node. Its code is 0 if the mail is stored.
+type relayedReply struct {
 	Code int
 	Text string
 }
@@ -45,41 +45,41 @@ func (s *session) deliver(e *envelope) error {
 	if s.user != nil {
 		options.User = access.System(s.user.Name())
 	}
-	connecting, cancel := context.WithTimeout(s.ctx, connectTime)
+	connecting, cancel := context.WithTimeout(s.ctx, connectTimeout)
 	defer cancel()
-	conn, passage, err := relay.Connect(connecting, s.Cluster, s.Broker, options, waybill{e.from, e.stranger, e.boxes})
+	conn, tunnel, err := relay.Connect(connecting, s.Cluster, s.Broker, options, relayedEnvelope{e.from, e.anonymousID, e.boxes})
 	switch {
 	case err != nil:
-		return replyTo(err)
-	case passage == nil:
+		return replyFor(err)
+	case tunnel == nil:
 		defer conn.Close()
-		return replyTo(commit(conn, e))
+		return replyFor(commit(conn, e))
 	}
-	defer passage.Close()
-	storing, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), storeTime)
+	defer tunnel.Close()
+	storing, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), storeTimeout)
 	defer cancel()
-	result, err := relay.Ask[outcome](storing, passage, e.data)
+	result, err := relay.Ask[relayedReply](storing, tunnel, e.data)
 	if result.Code != 0 {
 		return reply{result.Code, result.Text}
 	}
-	return replyTo(err)
+	return replyFor(err)
 }
 
 // Resume implements relay.Resumer. It stores one mail.
-func (*Server) Resume(_ context.Context, a *relay.Arrival) error {
-	bill, err := relay.TermsOf[waybill](a)
+func (*Server) Resume(_ context.Context, a *relay.Client) error {
+	sent, err := relay.TermsOf[relayedEnvelope](a)
 	if err != nil {
 		return err
 	}
-	relay.Answer(a, func(data []byte) outcome {
-		refusal, _ := errors.AsType[reply](replyTo(commit(a.Core, &envelope{from: bill.From, stranger: bill.Stranger, boxes: bill.Boxes, data: data})))
-		return outcome{refusal.code, refusal.text}
+	relay.Answer(a, func(data []byte) relayedReply {
+		refusal, _ := errors.AsType[reply](replyFor(commit(a.Core, &envelope{from: sent.From, anonymousID: sent.Stranger, boxes: sent.Boxes, data: data})))
+		return relayedReply{refusal.code, refusal.text}
 	})
 	return nil
 }
 
-// replyTo returns a reply for every error but nil.
-func replyTo(err error) error {
+// replyFor returns a reply for every error but nil.
+func replyFor(err error) error {
 	if _, isReply := errors.AsType[reply](err); isReply || err == nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func commit(conn *broker.Conn, e *envelope) error {
 	defer tx.Rollback()
 	tx.TellsSender = true
 	for box, recipients := range e.boxes {
-		if err := add(tx, e, box, recipients); err != nil {
+		if err := addToTransaction(tx, e, box, recipients); err != nil {
 			return err
 		}
 	}
@@ -112,7 +112,7 @@ func commit(conn *broker.Conn, e *envelope) error {
 	return conn.Sync()
 }
 
-func add(tx *broker.Tx, e *envelope, box Mailbox, recipients []string) error {
+func addToTransaction(tx *broker.Tx, e *envelope, box Mailbox, recipients []string) error {
 	messages, unreadable := mail.Messages(e.data, box.Emit, nil)
 	if len(messages) == 0 {
 		// To accept it would be to lose it without a word to anyone.
@@ -124,7 +124,7 @@ func add(tx *broker.Tx, e *envelope, box Mailbox, recipients []string) error {
 		if key != "" {
 			// One mail can make several messages for one destination, and the hub
 			// knows all senders with no login as one user.
-			m.DedupKey = strings.TrimSpace(fmt.Sprintf("%s %d %s %s", key, i, recipients[0], e.stranger))
+			m.DedupKey = strings.TrimSpace(fmt.Sprintf("%s %d %s %s", key, i, recipients[0], e.anonymousID))
 		}
 		m.Properties = append(m.Properties,
 			mail.Property("mail_envelope_from", e.from), mail.Property(message.MailEnvelopeProperty, strings.Join(recipients, ", ")))

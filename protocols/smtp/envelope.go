@@ -23,12 +23,12 @@ const maxAddress = 1024
 // An envelope is a mail on its way in.
 type envelope struct {
 	from string
-	// stranger tells a sender with no login from the others. It is empty after a login.
-	stranger   string
-	recipients int
-	boxes      map[Mailbox][]string // the recipients of each
-	data       []byte
-	counted    int64 // of data, in Server.buffered
+	// anonymousID tells a sender with no login from the others. It is empty after a login.
+	anonymousID string
+	recipients  int
+	boxes       map[Mailbox][]string // the recipients of each
+	data        []byte
+	counted     int64 // of data, in Server.buffered
 }
 
 func (s *session) reset() {
@@ -51,7 +51,7 @@ func parsePath(argument, keyword string) (address string, parameters []string, e
 	return strings.TrimSpace(match[1] + match[2]), strings.Fields(strings.ToUpper(match[3])), nil
 }
 
-func (s *session) begin(argument string) error {
+func (s *session) beginMail(argument string) error {
 	switch {
 	case !s.greeted:
 		return reply{503, "5.5.1 Send EHLO first"}
@@ -78,13 +78,13 @@ func (s *session) begin(argument string) error {
 			return replyf(555, "5.5.4 There is no parameter %.20q", name)
 		}
 	}
-	s.mail = &envelope{from: from, stranger: s.stranger(from), boxes: map[Mailbox][]string{}}
-	return okay
+	s.mail = &envelope{from: from, anonymousID: s.anonymousID(from), boxes: map[Mailbox][]string{}}
+	return replyOK
 }
 
-// stranger is a digest of all that a sender with no login keeps from one connection
+// anonymousID is a digest of all that a sender with no login keeps from one connection
 // to the next. Devices share a sender address, and programs a machine, so neither will do alone.
-func (s *session) stranger(from string) string {
+func (s *session) anonymousID(from string) string {
 	if s.user != nil {
 		return ""
 	}
@@ -125,7 +125,7 @@ func (s *session) addRecipient(argument string) error {
 		s.mail.boxes[box] = append(s.mail.boxes[box], address)
 	}
 	s.mail.recipients++
-	return okay
+	return replyOK
 }
 
 func (s *session) data() error {
@@ -133,7 +133,7 @@ func (s *session) data() error {
 		return reply{503, "5.5.1 No recipient has been accepted"}
 	}
 	defer s.reset()
-	s.say(reply{354, "End with a dot on a line of its own"})
+	s.writeReply(reply{354, "End with a dot on a line of its own"})
 	err := s.readData()
 	if err == nil {
 		err = s.deliver(s.mail)
@@ -144,7 +144,7 @@ func (s *session) data() error {
 	if err != nil {
 		return err
 	}
-	s.faults = 0
+	s.errorCount = 0
 	return reply{250, "2.0.0 Stored"}
 }
 

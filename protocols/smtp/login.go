@@ -9,8 +9,8 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 )
 
-// private reports whether a password may travel on this connection.
-func (s *session) private() bool {
+// allowsPasswords reports whether a password may travel on this connection.
+func (s *session) allowsPasswords() bool {
 	address, ok := s.remote.(*net.TCPAddr)
 	return s.encrypted || ok && address.IP.IsLoopback()
 }
@@ -20,7 +20,7 @@ func (s *session) authenticate(argument string) error {
 	switch {
 	case !s.greeted || s.user != nil || s.mail != nil:
 		return reply{503, "5.5.1 AUTH comes once, after EHLO and before MAIL"}
-	case !s.private():
+	case !s.allowsPasswords():
 		return reply{538, "5.7.11 A password needs TLS"}
 	}
 	mechanism, initial, _ := strings.Cut(argument, " ")
@@ -63,7 +63,7 @@ func (s *session) credentials(mechanism, initial string) (name, password string,
 // response decodes what the client has given, or else asks for it.
 func (s *session) response(given, prompt string) (_ string, err error) {
 	if given == "" {
-		s.say(reply{334, base64.StdEncoding.EncodeToString([]byte(prompt))})
+		s.writeReply(reply{334, base64.StdEncoding.EncodeToString([]byte(prompt))})
 		if given, err = s.readLine(); err != nil {
 			return "", err
 		}

@@ -101,7 +101,7 @@ func (s *Server) ServeConn(ctx context.Context, conn net.Conn) {
 		c.startTLS = plain.StartTLS()
 	}
 	_, c.encrypted = conn.(*tls.Conn)
-	c.speakOn(conn)
+	c.useConn(conn)
 	defer context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })()
 	defer c.close()
 	c.serve()

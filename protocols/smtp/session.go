@@ -19,8 +19,8 @@ import (
 const (
 	// maxLine bounds a command; RFC 4954 asks this much for AUTH.
 	maxLine = 12288
-	// maxFaults is how many refusals a client may earn without delivering a mail.
-	maxFaults = 100
+	// maxErrors is how many refusals a client may earn without delivering a mail.
+	maxErrors = 100
 )
 
 // A reply is a status code and its text. As an error it is the answer to a
@@ -44,7 +44,7 @@ func replyf(code int, format string, args ...any) reply {
 }
 
 var (
-	okay    = reply{250, "2.0.0 OK"}
+	replyOK = reply{250, "2.0.0 OK"}
 	errQuit = errors.New("the dialogue is over")
 )
 
@@ -63,11 +63,11 @@ type session struct {
 	greeted    bool
 	clientName string       // from HELO or EHLO
 	user       *access.User // nil without a login
-	faults     int
+	errorCount int
 	mail       *envelope // nil between mails
 }
 
-func (s *session) speakOn(conn net.Conn) {
+func (s *session) useConn(conn net.Conn) {
 	s.conn, s.in, s.out = conn, bufio.NewReaderSize(s, maxLine), bufio.NewWriter(s)
 }
 
@@ -91,7 +91,7 @@ func (s *session) Write(p []byte) (int, error) {
 	return s.conn.Write(p)
 }
 
-func (s *session) say(r reply) { fmt.Fprintf(s.out, "%d %s\r\n", r.code, r.text) }
+func (s *session) writeReply(r reply) { fmt.Fprintf(s.out, "%d %s\r\n", r.code, r.text) }
 
 func (s *session) close() {
 	s.reset()
@@ -100,8 +100,8 @@ func (s *session) close() {
 }
 
 func (s *session) serve() {
-	s.say(replyf(220, "%s ESMTP Sluice", s.hostname()))
-	for s.faults < maxFaults {
+	s.writeReply(replyf(220, "%s ESMTP Sluice", s.hostname()))
+	for s.errorCount < maxErrors {
 		line, err := s.readLine()
 		if err == nil {
 			verb, argument, _ := strings.Cut(line, " ")
@@ -112,24 +112,24 @@ func (s *session) serve() {
 		case err == nil:
 			continue
 		case isReply:
-			if s.say(answer); answer.code >= 500 && answer.code != 550 {
-				s.faults++
+			if s.writeReply(answer); answer.code >= 500 && answer.code != 550 {
+				s.errorCount++
 			}
 			continue
 		case errors.Is(err, errQuit):
 		case s.ctx.Err() != nil:
-			s.say(reply{421, "4.3.2 The hub is stopping; try again later"})
+			s.writeReply(reply{421, "4.3.2 The hub is stopping; try again later"})
 		case errors.Is(err, os.ErrDeadlineExceeded):
-			s.say(replyf(421, "4.4.2 Nothing came for %s", s.timeout()))
+			s.writeReply(replyf(421, "4.4.2 Nothing came for %s", s.timeout()))
 		}
 		return
 	}
-	s.say(reply{421, "4.7.0 Too many errors"})
+	s.writeReply(reply{421, "4.7.0 Too many errors"})
 }
 
 // quit ends the dialogue with a last reply.
 func (s *session) quit(last reply) error {
-	s.say(last)
+	s.writeReply(last)
 	return errQuit
 }
 
@@ -147,20 +147,20 @@ func (s *session) handle(verb, argument string) error {
 	case "HELO", "EHLO":
 		return s.hello(argument, verb == "EHLO")
 	case "STARTTLS":
-		return s.upgrade()
+		return s.upgradeToTLS()
 	case "AUTH":
 		return s.authenticate(argument)
 	case "MAIL":
-		return s.begin(argument)
+		return s.beginMail(argument)
 	case "RCPT":
 		return s.addRecipient(argument)
 	case "DATA":
 		return s.data()
 	case "RSET":
 		s.reset()
-		return okay
+		return replyOK
 	case "NOOP":
-		return okay
+		return replyOK
 	case "VRFY":
 		return reply{252, "2.5.0 Send some mail and see"}
 	case "QUIT":
@@ -182,7 +182,7 @@ func (s *session) hello(clientName string, extended bool) error {
 	if s.startTLS != nil && !s.encrypted {
 		lines = append(lines, "STARTTLS")
 	}
-	if s.private() {
+	if s.allowsPasswords() {
 		lines = append(lines, "AUTH PLAIN LOGIN")
 	}
 	for _, line := range lines {
@@ -191,12 +191,12 @@ func (s *session) hello(clientName string, extended bool) error {
 	return replyf(250, "SIZE %d", s.maxSize())
 }
 
-// upgrade forgets all that came in clear, even what is still unread (RFC 3207).
-func (s *session) upgrade() error {
+// upgradeToTLS forgets all that came in clear, even what is still unread (RFC 3207).
+func (s *session) upgradeToTLS() error {
 	if s.startTLS == nil || s.encrypted {
 		return reply{502, "5.5.1 STARTTLS is not offered"}
 	}
-	s.say(reply{220, "2.0.0 Go ahead"})
+	s.writeReply(reply{220, "2.0.0 Go ahead"})
 	if err := s.out.Flush(); err != nil {
 		return err
 	}
@@ -207,7 +207,7 @@ func (s *session) upgrade() error {
 		s.Log.Debug("STARTTLS failed", "protocol", "smtp", "client", s.remote, "error", err)
 		return errQuit
 	}
-	s.speakOn(secure)
+	s.useConn(secure)
 	s.reset()
 	s.encrypted, s.greeted, s.user = true, false, nil
 	return nil

@@ -38,8 +38,8 @@ func (c *connection) cutOptions(destination string) (string, []wire.Header, erro
 	return name, options, nil
 }
 
-// checkService refuses the destinations at which ActiveMQ itself answers, where a client would wait for ever.
-func checkService(d message.Destination) error {
+// refuseActiveMQService refuses the destinations at which ActiveMQ itself answers, where a client would wait for ever.
+func refuseActiveMQService(d message.Destination) error {
 	name, found := strings.CutPrefix(d.Key, "ActiveMQ.")
 	if !found || !d.IsQueue() && !d.IsTopic() {
 		return nil

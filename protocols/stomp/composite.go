@@ -7,9 +7,9 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 )
 
-// split returns the parts of one of ActiveMQ's composite destinations, or nil for any other name. A part with
+// splitComposite returns the parts of one of ActiveMQ's composite destinations, or nil for any other name. A part with
 // no prefix is a queue. A comma is only text in the name of a queue that exists, and in a lone topic's.
-func (c *connection) split(name string) []string {
+func (c *connection) splitComposite(name string) []string {
 	if !strings.Contains(name, ",") {
 		return nil
 	}

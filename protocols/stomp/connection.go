@@ -37,9 +37,9 @@ type connection struct {
 	decoder wire.Decoder
 
 	// Set at login, and from then on shared with the writer.
-	format  format
-	core    *broker.Conn
-	private sync.Map // from the message.Destination behind a temporary one to the client's name for it
+	format      format
+	core        *broker.Conn
+	clientNames sync.Map // from the message.Destination behind a temporary one to the client's name for it
 
 	session  *broker.Session
 	clientID string
@@ -53,9 +53,9 @@ type connection struct {
 	transactions  map[string]*broker.Tx
 	temporaries   map[string]*temporary
 	checkedQueue  string // the last /amq/queue/ that was found to exist
-	// strayAcks is set once the client may have messages that it does not hold and
+	// toleratesUnknownAcks is set once the client may have messages that it does not hold and
 	// yet acknowledges: browsed, automatically acknowledged, or unsubscribed from.
-	strayAcks bool
+	toleratesUnknownAcks bool
 }
 
 func (s *Server) serve(ctx context.Context, conn net.Conn, from client) {
@@ -67,12 +67,12 @@ func (s *Server) serve(ctx context.Context, conn net.Conn, from client) {
 
 	switch t, passage, err := c.open(ctx); {
 	case err != nil:
-		c.socket.Ending()
+		c.socket.LimitWrites()
 		if last := c.farewell(ctx, err); last != nil {
 			_ = c.socket.Write(last) // The connection is over either way.
 		}
 	case passage != nil:
-		if err := passage.Carry(ctx, c.socket, t.silence()); err != nil {
+		if err := passage.Forward(ctx, c.socket, t.silence()); err != nil {
 			_ = c.socket.Write(format{t.Version, t.Newline}.errorFrame(err.Error())) // The connection is over either way.
 		}
 	default:
@@ -81,7 +81,7 @@ func (s *Server) serve(ctx context.Context, conn net.Conn, from client) {
 }
 
 // Resume implements relay.Resumer.
-func (s *Server) Resume(ctx context.Context, a *relay.Arrival) error {
+func (s *Server) Resume(ctx context.Context, a *relay.Client) error {
 	t, err := relay.TermsOf[terms](a)
 	if err != nil {
 		return err
@@ -100,7 +100,7 @@ func (c *connection) serve(ctx context.Context, t terms) {
 	duplex.Protocol{
 		Read: func() error {
 			err := c.read()
-			c.handOverReplies()
+			c.queueReplies()
 			return err
 		},
 		Write:     (&writer{connection: c}).writeAll,
@@ -120,7 +120,7 @@ func (c *connection) read() error {
 		}
 		c.replies = c.appendReceipt(c.replies)
 		if len(c.replies) >= maxPendingReplies {
-			c.handOverReplies()
+			c.queueReplies()
 		}
 	}
 }
@@ -155,7 +155,7 @@ func (c *connection) handle(f *wire.Frame) error {
 	case wire.Begin:
 		return c.begin(f)
 	case wire.Commit, wire.Abort:
-		return c.finish(f)
+		return c.endTransaction(f)
 	case wire.Disconnect:
 		return errDisconnect
 	case wire.Connect, wire.Stomp:
@@ -173,9 +173,9 @@ func (c *connection) appendReceipt(b []byte) []byte {
 	return c.format.end(c.format.AppendHeader(wire.AppendCommand(b, wire.Receipt), "receipt-id", id))
 }
 
-// handOverReplies passes the receipts to core, which holds them back until what
+// queueReplies passes the receipts to core, which holds them back until what
 // they confirm is on disk.
-func (c *connection) handOverReplies() {
+func (c *connection) queueReplies() {
 	if len(c.replies) > 0 {
 		c.core.Reply(c.replies)
 		c.replies = c.replies[:0]
@@ -187,7 +187,7 @@ func (c *connection) beforeRead() {
 	c.frame = wire.Frame{Headers: emptied(c.frame.Headers)}
 	c.message = message.Message{Properties: emptied(c.message.Properties)}
 	if c.core != nil {
-		c.handOverReplies()
+		c.queueReplies()
 		c.core.Flush()
 	}
 }

@@ -35,17 +35,17 @@ func (c *connection) resolve(name string) (message.Destination, error) {
 		return t.destination, nil
 	}
 	if queue, ok := strings.CutPrefix(name, "/amq/queue/"); ok && queue != "" {
-		return message.Queue(unslash(queue)), c.checkQueue(unslash(queue))
+		return message.Queue(unescapeSlashes(queue)), c.checkQueue(unescapeSlashes(queue))
 	}
 	if queue, ok := strings.CutPrefix(name, "/reply-queue/"); ok && queue != "" {
 		return message.Queue(queue), nil
 	}
 	d, err := message.ParseDestination(name)
 	if strings.HasPrefix(name, "/exchange/") {
-		d = message.Destination{Exchange: unslash(d.Exchange), Key: unslash(d.Key)}
+		d = message.Destination{Exchange: unescapeSlashes(d.Exchange), Key: unescapeSlashes(d.Key)}
 	}
 	if err == nil {
-		err = checkService(d)
+		err = refuseActiveMQService(d)
 	}
 	// A reply's address is no queue that RabbitMQ would have declared.
 	if err == nil && d.IsQueue() && !strings.HasPrefix(d.Key, "amq.") && !strings.HasPrefix(d.Key, message.ReservedPrefix) {
@@ -54,8 +54,8 @@ func (c *connection) resolve(name string) (message.Destination, error) {
 	return d, err
 }
 
-// unslash undoes the one escape in RabbitMQ's own destination forms.
-func unslash(name string) string { return strings.ReplaceAll(name, "%2F", "/") }
+// unescapeSlashes undoes the one escape in RabbitMQ's own destination forms.
+func unescapeSlashes(name string) string { return strings.ReplaceAll(name, "%2F", "/") }
 
 // checkQueue refuses a queue that does not exist, which core would otherwise make.
 // A run of sends to one queue is checked once.
@@ -92,7 +92,7 @@ func (c *connection) temporary(name string) (*temporary, error) {
 		c.temporaries = map[string]*temporary{}
 	}
 	c.temporaries[name] = t
-	c.private.Store(d, name)
+	c.clientNames.Store(d, name)
 	return t, nil
 }
 
@@ -107,7 +107,7 @@ func (c *connection) replyAddress(name string) (string, error) {
 		return t.address, nil
 	}
 	s := &subscription{id: name, destination: name, parts: []string{strings.Clone(name)}, implicit: true}
-	if err := c.add(s, broker.SubscribeOptions{Source: t.destination, AutoAck: true}); err != nil {
+	if err := c.addSubscription(s, broker.SubscribeOptions{Source: t.destination, AutoAck: true}); err != nil {
 		return "", err
 	}
 	s.consumer.Start()

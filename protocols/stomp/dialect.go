@@ -15,26 +15,26 @@ import (
 	wire "github.com/sluicemq/sluice/internal/wire/stomp"
 )
 
-// headers reads a frame's optional headers, each under any of its names, and
+// headerReader reads a frame's optional headers, each under any of its names, and
 // keeps the first fault.
-type headers struct {
+type headerReader struct {
 	*wire.Frame
-	fault error
+	err error
 }
 
-func (h *headers) flag(fallback bool, names ...string) bool {
+func (h *headerReader) flag(fallback bool, names ...string) bool {
 	value, err := h.Find(names...).Bool(fallback)
-	h.fault = cmp.Or(h.fault, err)
+	h.err = cmp.Or(h.err, err)
 	return value
 }
 
-func (h *headers) number(fallback int, least int64, names ...string) int {
+func (h *headerReader) number(fallback int, least int64, names ...string) int {
 	header := h.Find(names...)
 	if header.Value == "" {
 		return fallback
 	}
 	value, err := header.Int(least, math.MaxInt32)
-	h.fault = cmp.Or(h.fault, err)
+	h.err = cmp.Or(h.err, err)
 	return int(value)
 }
 
@@ -44,7 +44,7 @@ func (c *connection) subscribeOptions(f *wire.Frame, s *subscription) (broker.Su
 	if err != nil {
 		return broker.SubscribeOptions{}, err
 	}
-	h := headers{Frame: f, fault: checkTransformation(f)}
+	h := headerReader{Frame: f, err: checkTransformation(f)}
 	options := broker.SubscribeOptions{
 		Source:      sources[0],
 		Also:        sources[1:],
@@ -78,14 +78,14 @@ func (c *connection) subscribeOptions(f *wire.Frame, s *subscription) (broker.Su
 	if options.Request, err = subscribeRequest(f); err != nil {
 		return options, err
 	}
-	if !declares(s.parts[0]) {
+	if !takesQueueHeaders(s.parts[0]) {
 		options.Request, options.Exclusive = broker.QueueRequest{}, h.flag(false, "exclusive")
 	}
-	if s.routed && h.fault == nil {
-		s.identity, h.fault = c.identity(f, s.destination, true)
+	if s.routed && h.err == nil {
+		s.identity, h.err = c.identity(f, s.destination, true)
 		s.apply(&h, &options)
 	}
-	return options, h.fault
+	return options, h.err
 }
 
 // An identity is how a subscription to a topic or an exchange outlives a consumer
@@ -94,8 +94,8 @@ type identity struct {
 	// name is a subscription's, and queue that of an ordinary queue which takes its place.
 	name, queue     string
 	durable, shared bool
-	// saysDurable is RabbitMQ's durable:true, which by itself does not keep a subscription.
-	saysDurable bool
+	// durableHeader is RabbitMQ's durable:true, which by itself does not keep a subscription.
+	durableHeader bool
 }
 
 // identity reads the headers that name a subscription, on SUBSCRIBE and UNSUBSCRIBE.
@@ -111,14 +111,14 @@ func (c *connection) identity(f *wire.Frame, destination string, routed bool) (i
 	}
 
 	// RabbitMQ's, where persistent:true once stood for both of the others.
-	h := headers{Frame: f}
+	h := headerReader{Frame: f}
 	older := h.flag(false, "persistent")
-	found := identity{queue: f.Get("x-queue-name"), saysDurable: h.flag(older, "durable")}
+	found := identity{queue: f.Get("x-queue-name"), durableHeader: h.flag(older, "durable")}
 	kept := !h.flag(!older, "auto-delete")
 	switch id := f.Get("id"); {
-	case h.fault != nil || found.queue != "":
-		return found, h.fault
-	case !found.saysDurable || !routed:
+	case h.err != nil || found.queue != "":
+		return found, h.err
+	case !found.durableHeader || !routed:
 		return identity{}, nil
 	case id == "" || destination == "":
 		return identity{}, errors.New("a durable subscription is named by the headers id and destination; give both")
@@ -129,7 +129,7 @@ func (c *connection) identity(f *wire.Frame, destination string, routed bool) (i
 }
 
 // apply adds the identity to the options of a subscription to topics or to an exchange, with the headers that depend on it.
-func (i identity) apply(h *headers, options *broker.SubscribeOptions) {
+func (i identity) apply(h *headerReader, options *broker.SubscribeOptions) {
 	options.Queue, options.Name, options.Durable, options.Shared = i.queue, i.name, i.durable, i.shared
 	request := &options.Request
 	pending := h.number(0, math.MinInt32, "activemq.maximumPendingMessageLimit")
@@ -137,9 +137,9 @@ func (i identity) apply(h *headers, options *broker.SubscribeOptions) {
 	case i.queue == "" && !i.durable && pending > 0 && options.Source.IsTopic():
 		request.Arguments.Set("x-max-length", message.Int(int64(pending)))
 	case i.queue == "":
-	case i.saysDurable && h.flag(false, "persistent"):
+	case i.durableHeader && h.flag(false, "persistent"):
 		request.Durable, request.AutoDelete = new(true), cmp.Or(request.AutoDelete, new(false))
-	case !i.saysDurable && !options.Source.IsTopic() && request.Exclusive == nil:
+	case !i.durableHeader && !options.Source.IsTopic() && request.Exclusive == nil:
 		request.AutoDelete = nil // RabbitMQ makes this one exclusive, so it does not outlast its client
 	}
 }

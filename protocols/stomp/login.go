@@ -40,7 +40,7 @@ func (t terms) silence() time.Duration { return 2 * t.Beat.Receive }
 
 // open reads CONNECT, and attaches the client to its virtual host. There is a
 // passage if another node serves that.
-func (c *connection) open(ctx context.Context) (t terms, passage *relay.Passage, err error) {
+func (c *connection) open(ctx context.Context) (t terms, passage *relay.Tunnel, err error) {
 	deadline := time.Now().Add(loginTime)
 	c.socket.SetDeadline(deadline)
 	c.decoder.MaxBody = maxLoginBody
@@ -57,7 +57,7 @@ func (c *connection) open(ctx context.Context) (t terms, passage *relay.Passage,
 	}
 	t = terms{Version: version, Newline: c.format.newline, WebSocket: c.client.webSocket}
 	t.Request = strings.Clone(f.Find("request-id", "receipt").Value)
-	if t.Beat, err = c.agreeHeartbeat(f); err != nil {
+	if t.Beat, err = c.negotiateHeartbeat(f); err != nil {
 		return t, nil, err
 	}
 	ctx, cancel := context.WithDeadline(ctx, deadline)
@@ -82,16 +82,16 @@ func (c *connection) welcome(t terms) {
 	c.core.Reply(c.format.end(b))
 
 	c.socket.SetDeadline(time.Time{})
-	c.socket.SetSilence(t.silence())
+	c.socket.SetIdleTimeout(t.silence())
 	if beat.Send > 0 {
 		// Early, since some clients allow no margin.
-		c.socket.Beat(beat.Send/2, []byte{'\n'})
+		c.socket.StartHeartbeats(beat.Send/2, []byte{'\n'})
 	}
 }
 
-// agreeHeartbeat returns the server's side of the heartbeats, which is what the
+// negotiateHeartbeat returns the server's side of the heartbeats, which is what the
 // client asks for if that is not too often.
-func (c *connection) agreeHeartbeat(f *wire.Frame) (wire.HeartBeat, error) {
+func (c *connection) negotiateHeartbeat(f *wire.Frame) (wire.HeartBeat, error) {
 	value := f.Get("heart-beat")
 	if value == "" {
 		return wire.HeartBeat{Receive: c.server.Settings.DefaultHeartbeat}, nil
@@ -107,7 +107,7 @@ func (c *connection) agreeHeartbeat(f *wire.Frame) (wire.HeartBeat, error) {
 	return agreed, err
 }
 
-func (c *connection) attach(ctx context.Context, f *wire.Frame, t terms) (passage *relay.Passage, _ error) {
+func (c *connection) attach(ctx context.Context, f *wire.Frame, t terms) (passage *relay.Tunnel, _ error) {
 	user, err := c.identify(ctx, f)
 	if err != nil {
 		return nil, fmt.Errorf("login refused: %w", err)

@@ -9,9 +9,9 @@ import (
 	wire "github.com/sluicemq/sluice/internal/wire/stomp"
 )
 
-// declares reports whether a destination is one whose queue a frame's headers describe. RabbitMQ's
+// takesQueueHeaders reports whether a destination is one whose queue a frame's headers describe. RabbitMQ's
 // forms for a queue that exists already are not.
-func declares(name string) bool {
+func takesQueueHeaders(name string) bool {
 	return !strings.HasPrefix(name, "/amq/queue/") && !strings.HasPrefix(name, "/reply-queue/")
 }
 
@@ -48,9 +48,9 @@ func subscribeRequest(f *wire.Frame) (request broker.QueueRequest, _ error) {
 	return request, nil
 }
 
-// takeRequest moves the headers that describe a queue out of a message that is sent to one. A consumer
+// takeQueueHeaders moves the headers that describe a queue out of a message that is sent to one. A consumer
 // that copied them to its own next message would otherwise configure another queue by accident.
-func takeRequest(m *message.Message) (request broker.QueueRequest, _ error) {
+func takeQueueHeaders(m *message.Message) (request broker.QueueRequest, _ error) {
 	kept := m.Properties[:0]
 	for _, p := range m.Properties {
 		switch taken, err := readQueueHeader(wire.Header{Name: p.Name, Value: p.Value.String()}, &request); {

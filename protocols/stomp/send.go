@@ -38,13 +38,13 @@ func (c *connection) send(f *wire.Frame) error {
 	if name, _, err = c.cutOptions(name); err != nil { // a sender may share the destination's text with its consumers
 		return err
 	}
-	if parts := c.split(name); parts != nil {
+	if parts := c.splitComposite(name); parts != nil {
 		return c.sendToEach(parts, tx)
 	}
 	if m.Destination, err = c.resolve(name); err != nil {
 		return err
 	}
-	if m.Destination.IsQueue() && declares(name) {
+	if m.Destination.IsQueue() && takesQueueHeaders(name) {
 		if err := c.requestQueues(m.Destination); err != nil {
 			return err
 		}
@@ -73,7 +73,7 @@ func (c *connection) sendToEach(names []string, tx *broker.Tx) error {
 
 // requestQueues applies the queue headers of the message that is about to be sent.
 func (c *connection) requestQueues(destinations ...message.Destination) error {
-	request, err := takeRequest(&c.message)
+	request, err := takeQueueHeaders(&c.message)
 	if err != nil || request.IsZero() {
 		return err
 	}
@@ -117,9 +117,9 @@ func (c *connection) settle(f *wire.Frame) error {
 		return tx.Settle(settlement)
 	}
 	err = c.session.Settle(settlement)
-	if c.strayAcks && broker.CodeOf(err) == broker.Invalid {
+	if c.toleratesUnknownAcks && broker.CodeOf(err) == broker.Invalid {
 		// A receipt would promise that the message is gone.
-		if _, promise := f.Lookup("receipt"); !promise {
+		if _, wantsReceipt := f.Lookup("receipt"); !wantsReceipt {
 			return nil
 		}
 	}
@@ -156,8 +156,8 @@ func (c *connection) begin(f *wire.Frame) error {
 	return nil
 }
 
-// finish handles COMMIT and ABORT.
-func (c *connection) finish(f *wire.Frame) error {
+// endTransaction handles COMMIT and ABORT.
+func (c *connection) endTransaction(f *wire.Frame) error {
 	name, err := required(f, "transaction")
 	if err != nil {
 		return err

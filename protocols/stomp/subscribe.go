@@ -64,7 +64,7 @@ func (c *connection) subscribe(f *wire.Frame) error {
 		return err
 	}
 	f.Headers = append(f.Headers, more...)
-	s := &subscription{id: id, destination: destination, parts: c.split(name), keepsUnacked: f.Get("prefetch-count") != ""}
+	s := &subscription{id: id, destination: destination, parts: c.splitComposite(name), keepsUnacked: f.Get("prefetch-count") != ""}
 	if s.parts == nil {
 		s.parts = []string{name}
 	}
@@ -75,25 +75,25 @@ func (c *connection) subscribe(f *wire.Frame) error {
 	// The client's own subscription to its reply queue replaces the one made for it.
 	for _, part := range s.parts {
 		if old := c.subscriptions[part]; old != nil && old.implicit {
-			c.remove(old)
+			c.removeSubscription(old)
 		}
 	}
-	if err := c.add(s, options); err != nil {
+	if err := c.addSubscription(s, options); err != nil {
 		return err
 	}
-	c.strayAcks = c.strayAcks || s.browser || options.AutoAck
+	c.toleratesUnknownAcks = c.toleratesUnknownAcks || s.browser || options.AutoAck
 	// The receipt goes before the first message, and so not with the others.
 	c.replies, f.Headers = c.appendReceipt(c.replies), f.Headers[:0]
-	c.handOverReplies()
+	c.queueReplies()
 	s.consumer.Start()
 	return nil
 }
 
-// add makes s's consumer, which is yet to be started.
-func (c *connection) add(s *subscription, options broker.SubscribeOptions) (err error) {
+// addSubscription makes s's consumer, which is yet to be started.
+func (c *connection) addSubscription(s *subscription, options broker.SubscribeOptions) (err error) {
 	switch old := c.subscriptions[s.key()]; {
 	case old != nil && old.browser: // Clients browse again without unsubscribing.
-		c.remove(old)
+		c.removeSubscription(old)
 	case old != nil:
 		return fmt.Errorf("there is already a subscription %.80q on this connection; give each its own id", cmp.Or(s.id, s.destination))
 	case len(c.subscriptions) >= maxSubscriptions:
@@ -119,9 +119,9 @@ func (c *connection) countConsumers(s *subscription, change int) {
 	}
 }
 
-func (c *connection) remove(s *subscription) {
+func (c *connection) removeSubscription(s *subscription) {
 	s.consumer.Withdraw(!s.keepsUnacked)
-	c.strayAcks = c.strayAcks || !s.keepsUnacked
+	c.toleratesUnknownAcks = c.toleratesUnknownAcks || !s.keepsUnacked
 	delete(c.subscriptions, s.key())
 	c.countConsumers(s, -1)
 }
@@ -141,25 +141,25 @@ func (c *connection) unsubscribe(f *wire.Frame) error {
 	}
 	switch {
 	case named != nil:
-		c.remove(named)
-		return c.discard(named, identity)
+		c.removeSubscription(named)
+		return c.deleteIfAsked(named, identity)
 	case identity.durable:
-		c.removeAll(func(s *subscription) bool { return s.name == identity.name })
+		c.removeSubscriptions(func(s *subscription) bool { return s.name == identity.name })
 		return c.session.Unsubscribe(identity.name)
 	case id != "":
 		return fmt.Errorf("there is no subscription with the id %.80q on this connection", id)
 	case destination == "":
 		return fmt.Errorf("%s needs the header id", f.Command)
-	case !c.removeAll(func(s *subscription) bool { return s.destination == destination }):
+	case !c.removeSubscriptions(func(s *subscription) bool { return s.destination == destination }):
 		return fmt.Errorf("there is no subscription to %.300q on this connection", destination)
 	}
 	return nil
 }
 
-// discard removes what is behind a subscription that has just been detached, if the UNSUBSCRIBE asks for that.
-func (c *connection) discard(s *subscription, asked identity) error {
+// deleteIfAsked removes what is behind a subscription that has just been detached, if the UNSUBSCRIBE asks for that.
+func (c *connection) deleteIfAsked(s *subscription, asked identity) error {
 	// RabbitMQ wants no more than durable:true, but only for a topic.
-	removesTopic := asked.saysDurable && !strings.HasPrefix(s.destination, "/exchange/")
+	removesTopic := asked.durableHeader && !strings.HasPrefix(s.destination, "/exchange/")
 	switch {
 	case s.queue != "" && s.queue == asked.queue && removesTopic:
 		return c.session.UnsubscribeQueue(s.queue)
@@ -169,12 +169,12 @@ func (c *connection) discard(s *subscription, asked identity) error {
 	return nil
 }
 
-// removeAll reports whether it removed any.
-func (c *connection) removeAll(chosen func(*subscription) bool) bool {
+// removeSubscriptions reports whether it removed any.
+func (c *connection) removeSubscriptions(matches func(*subscription) bool) bool {
 	before := len(c.subscriptions)
 	for _, s := range c.subscriptions {
-		if chosen(s) {
-			c.remove(s)
+		if matches(s) {
+			c.removeSubscription(s)
 		}
 	}
 	return len(c.subscriptions) < before

@@ -50,9 +50,9 @@ type writer struct {
 }
 
 func (w *writer) writeAll(events []broker.Event) error {
-	buffer := socket.Borrow()
+	buffer := socket.GetBuffer()
 	defer func() {
-		socket.Return(buffer)
+		socket.PutBuffer(buffer)
 		w.out, w.decoded = nil, message.Message{Properties: emptied(w.decoded.Properties)}
 	}()
 	w.out = buffer
@@ -77,7 +77,7 @@ func (w *writer) appendEvent(e *broker.Event) error {
 	case broker.Delivery, broker.Browsed:
 		return w.appendMessage(e)
 	case broker.BrowseEnd:
-		w.appendEnvelope(e, e.Consumer.Queue())
+		w.appendDeliveryHeaders(e, e.Consumer.Queue())
 		w.out = w.format.endBody(wire.AppendLength(w.format.AppendHeader(w.out, "browser", "end"), 0))
 	case broker.Cancelled:
 		// STOMP has no way to end one subscription alone.
@@ -108,10 +108,10 @@ func (w *writer) appendMessage(e *broker.Event) error {
 	}
 	if queue := e.Consumer.Queue(); m.Destination.IsTopic() && queue.IsQueue() && broker.HasVirtualTopic(queue.Key) {
 		// ActiveMQ's programs take it for a message that was sent to the queue.
-		w.appendEnvelope(e, queue)
+		w.appendDeliveryHeaders(e, queue)
 		m.Properties.Set("original-destination", message.String(m.Destination.String()))
 	} else {
-		w.appendEnvelope(e, m.Destination)
+		w.appendDeliveryHeaders(e, m.Destination)
 	}
 	b := w.format.AppendMessage(w.out, m)
 	b = w.format.AppendHeader(b, wire.SenderHeader, m.Sender)
@@ -128,8 +128,8 @@ func (w *writer) appendMessage(e *broker.Event) error {
 	return w.socket.WriteParts(net.Buffers{b, m.Body, w.format.endBody(b[len(b):])})
 }
 
-// appendEnvelope starts a MESSAGE with the headers that belong to this delivery.
-func (w *writer) appendEnvelope(e *broker.Event, sentTo message.Destination) {
+// appendDeliveryHeaders starts a MESSAGE with the headers that belong to this delivery.
+func (w *writer) appendDeliveryHeaders(e *broker.Event, sentTo message.Destination) {
 	b := wire.AppendCommand(w.out, wire.Message)
 	if e.Consumer.Label != "" {
 		b = w.format.AppendHeader(b, "subscription", e.Consumer.Label)
@@ -147,7 +147,7 @@ func (w *writer) appendEnvelope(e *broker.Event, sentTo message.Destination) {
 // nameOf returns the client's name for a destination. It is good until the next call.
 func (w *writer) nameOf(d message.Destination) string {
 	if strings.HasPrefix(d.Key, message.ReservedPrefix) {
-		if name, ok := w.private.Load(d); ok {
+		if name, ok := w.clientNames.Load(d); ok {
 			return name.(string)
 		}
 	}

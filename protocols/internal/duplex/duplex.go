@@ -21,7 +21,7 @@ const answerTime = 10 * time.Second
 // and which is interrupted when ctx ends. done closes it.
 func Open(ctx context.Context, conn net.Conn, b *broker.Broker, beforeRead func()) (s *socket.Conn, done func()) {
 	s, arrival := socket.New(conn, beforeRead), b.Arrival()
-	s.Bound(arrival.Hold)
+	s.SetMemoryCheck(arrival.Hold)
 	stop := context.AfterFunc(ctx, s.Interrupt)
 	return s, func() {
 		stop()
@@ -58,7 +58,7 @@ func (p Protocol) Serve(s *socket.Conn, core *broker.Conn) {
 	select {
 	case <-written:
 	case <-time.After(answerTime):
-		s.Ending()
+		s.LimitWrites()
 		<-written
 	}
 }

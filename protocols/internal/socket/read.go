@@ -17,12 +17,12 @@ const (
 // client sends. The zero time lifts it. Only the reading goroutine may call it.
 func (c *Conn) SetDeadline(t time.Time) { c.deadline = t }
 
-// SetSilence makes a read that waits for longer than d fail with ErrSilent. Zero
+// SetIdleTimeout makes a read that waits for longer than d fail with ErrSilent. Zero
 // lifts it. Only the reading goroutine may call it.
-func (c *Conn) SetSilence(d time.Duration) { c.silence = d }
+func (c *Conn) SetIdleTimeout(d time.Duration) { c.idleTimeout = d }
 
-// Bound has Fill tell hold how much is unread, and fail if that does. Call it before reading.
-func (c *Conn) Bound(hold func(unread int) error) { c.hold = hold }
+// SetMemoryCheck has Fill tell hold how much is unread, and fail if that does. Call it before reading.
+func (c *Conn) SetMemoryCheck(check func(unread int) error) { c.checkMemory = check }
 
 // Buffered returns what has arrived and has not been discarded. The caller may
 // change these bytes. They stay valid, even if discarded, until the next Fill, Peek or ReadInto.
@@ -49,8 +49,8 @@ func (c *Conn) Fill(want int) error {
 	return err
 }
 
-// Sip makes the next Fill read at most n bytes, so that what follows them is left for ReadInto.
-func (c *Conn) Sip(n int) { c.sip = n }
+// LimitNextRead makes the next Fill read at most n bytes, so that what follows them is left for ReadInto.
+func (c *Conn) LimitNextRead(n int) { c.readLimit = n }
 
 // ReadInto fills p with the next bytes. Those that are not yet buffered go there with no copy,
 // and Bound does not count them.
@@ -71,15 +71,15 @@ func (c *Conn) receive(want int, direct []byte) (int, error) {
 	if c.beforeRead != nil {
 		c.beforeRead()
 	}
-	if c.hold != nil {
-		if err := c.hold(c.end - c.start); err != nil {
+	if c.checkMemory != nil {
+		if err := c.checkMemory(c.end - c.start); err != nil {
 			return 0, err
 		}
 	}
 	now := time.Now()
 	limit, reason := c.deadline, ErrDeadline
-	if c.silence > 0 && (limit.IsZero() || now.Add(c.silence).Before(limit)) {
-		limit, reason = now.Add(c.silence), ErrSilent
+	if c.idleTimeout > 0 && (limit.IsZero() || now.Add(c.idleTimeout).Before(limit)) {
+		limit, reason = now.Add(c.idleTimeout), ErrIdle
 	}
 	for {
 		c.makeRoom(now, want)
@@ -95,8 +95,8 @@ func (c *Conn) receive(want int, direct []byte) (int, error) {
 		into := c.buffer[c.end:]
 		if direct != nil {
 			into = direct
-		} else if c.sip > 0 {
-			into, c.sip = into[:min(len(into), c.sip)], 0
+		} else if c.readLimit > 0 {
+			into, c.readLimit = into[:min(len(into), c.readLimit)], 0
 		}
 		n, err := c.conn.Read(into)
 		now = time.Now()
@@ -139,12 +139,12 @@ func (c *Conn) makeRoom(now time.Time, want int) {
 		c.start, c.end = 0, unread
 		return
 	case BufferSize:
-		c.buffer = Borrow()[:size]
+		c.buffer = GetBuffer()[:size]
 	default:
 		c.buffer = make([]byte, size)
 	}
 	c.start, c.end = 0, copy(c.buffer, old[c.start:c.end])
-	Return(old)
+	PutBuffer(old)
 }
 
 // sizeFor returns a buffer size that holds n bytes with room to spare.

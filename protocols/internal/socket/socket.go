@@ -19,34 +19,34 @@ import (
 var (
 	ErrInterrupted = errors.New("the connection is being closed")
 	ErrDeadline    = errors.New("the client did not finish in the time allowed")
-	ErrSilent      = errors.New("the client's heartbeats stopped")
+	ErrIdle        = errors.New("the client's heartbeats stopped")
 )
 
 const (
-	// farewellTime is how long an ending connection may take over its last writes.
-	farewellTime = 5 * time.Second
-	// answerTime is how long Close waits for the answer to a goodbye.
-	answerTime = time.Second
-	// lingerTime is how long Close waits for the client to hang up.
-	lingerTime = 2 * time.Second
+	// lastWritesTimeout is how long an ending connection may take over its last writes.
+	lastWritesTimeout = 5 * time.Second
+	// closeReplyTimeout is how long Close waits for the answer to a goodbye.
+	closeReplyTimeout = time.Second
+	// lingerTimeout is how long Close waits for the client to hang up.
+	lingerTimeout = 2 * time.Second
 )
 
 // A Conn is a client's socket. One goroutine reads from it; any may write.
 type Conn struct {
-	conn       net.Conn
-	beforeRead func()
-	hold       func(unread int) error // see Bound
+	conn        net.Conn
+	beforeRead  func()
+	checkMemory func(unread int) error // see Bound
 
-	buffer     []byte // buffer[start:end] is unread
-	start, end int
-	sip        int       // see Sip
-	neededAt   time.Time // when a buffer of this size was last put to use
-	deadline   time.Time
-	silence    time.Duration
+	buffer      []byte // buffer[start:end] is unread
+	start, end  int
+	readLimit   int       // see Sip
+	neededAt    time.Time // when a buffer of this size was last put to use
+	deadline    time.Time
+	idleTimeout time.Duration
 
 	interrupted atomic.Bool
-	answer      atomic.Pointer[[]byte] // see CloseAfter
-	ending      sync.Once
+	closeReply  atomic.Pointer[[]byte] // see CloseAfter
+	limitWrites sync.Once
 
 	writing   sync.Mutex // guards what follows, and keeps a heartbeat out of a frame
 	lastWrite time.Time
@@ -67,31 +67,31 @@ func (c *Conn) Interrupt() {
 	if !c.interrupted.Swap(true) {
 		_ = c.conn.SetReadDeadline(time.Unix(1, 0))
 	}
-	c.Ending()
+	c.LimitWrites()
 }
 
-// Ending gives the current and all later writes a few seconds in total. Until
+// LimitWrites gives the current and all later writes a few seconds in total. Until
 // then a write waits as long as the client makes it, since a consumer on a long
 // job does not read; heartbeats and TCP find the dead ones. Call it before
 // waiting for the writing goroutine.
-func (c *Conn) Ending() {
-	c.ending.Do(func() { _ = c.conn.SetWriteDeadline(time.Now().Add(farewellTime)) })
+func (c *Conn) LimitWrites() {
+	c.limitWrites.Do(func() { _ = c.conn.SetWriteDeadline(time.Now().Add(lastWritesTimeout)) })
 }
 
-// CloseAfter makes Close wait a moment for these bytes before it shuts anything.
+// ExpectCloseReply makes Close wait a moment for these bytes before it shuts anything.
 // Some clients look for the end of input before they answer a goodbye, and then
 // report a broken pipe in place of the reason that they were given.
-func (c *Conn) CloseAfter(answer []byte) { c.answer.Store(&answer) }
+func (c *Conn) ExpectCloseReply(reply []byte) { c.closeReply.Store(&reply) }
 
-func (c *Conn) awaitAnswer(answer []byte) {
-	_ = c.conn.SetReadDeadline(time.Now().Add(answerTime))
+func (c *Conn) awaitCloseReply(reply []byte) {
+	_ = c.conn.SetReadDeadline(time.Now().Add(closeReplyTimeout))
 	seen, part := slices.Clone(c.buffer[c.start:c.end]), make([]byte, 4<<10)
-	for !bytes.Contains(seen, answer) {
+	for !bytes.Contains(seen, reply) {
 		n, err := c.conn.Read(part)
 		if err != nil {
 			return
 		}
-		seen = append(seen[max(0, len(seen)-len(answer)):], part[:n]...)
+		seen = append(seen[max(0, len(seen)-len(reply)):], part[:n]...)
 	}
 }
 
@@ -108,14 +108,14 @@ func (c *Conn) Close() {
 	}
 	c.writing.Unlock()
 
-	if answer := c.answer.Load(); answer != nil {
-		c.awaitAnswer(*answer)
+	if reply := c.closeReply.Load(); reply != nil {
+		c.awaitCloseReply(*reply)
 	}
 	if half, ok := c.conn.(interface{ CloseWrite() error }); !ok || half.CloseWrite() == nil {
-		_ = c.conn.SetReadDeadline(time.Now().Add(lingerTime))
+		_ = c.conn.SetReadDeadline(time.Now().Add(lingerTimeout))
 		_, _ = io.Copy(io.Discard, c.conn)
 	}
 	_ = c.conn.Close()
-	Return(c.buffer)
+	PutBuffer(c.buffer)
 	c.buffer, c.start, c.end = nil, 0, 0
 }

@@ -41,7 +41,7 @@ func TestBytesSurviveGrowingAndShrinking(t *testing.T) {
 			n := min(len(rest), 1+random.IntN(1<<random.IntN(21)))
 			var got []byte
 			var err error
-			if c.Sip(random.IntN(2) * 8); random.IntN(3) == 0 {
+			if c.LimitNextRead(random.IntN(2) * 8); random.IntN(3) == 0 {
 				got = make([]byte, n)
 				err = c.ReadInto(got)
 			} else {
@@ -60,12 +60,12 @@ func TestBufferFollowsWhatArrives(t *testing.T) {
 	piped(t, func(t *testing.T, c *Conn, client net.Conn) {
 		const arrived = 1 << 20
 		go func() { _, _ = client.Write(make([]byte, arrived)) }()
-		c.SetSilence(time.Minute)
-		if _, err := c.Peek(1 << 30); !errors.Is(err, ErrSilent) || len(c.buffer) > 2*arrived {
+		c.SetIdleTimeout(time.Minute)
+		if _, err := c.Peek(1 << 30); !errors.Is(err, ErrIdle) || len(c.buffer) > 2*arrived {
 			t.Fatalf("got %v with a buffer of %d bytes", err, len(c.buffer))
 		}
 		c.Discard(arrived)
-		if err := c.Fill(0); !errors.Is(err, ErrSilent) || len(c.buffer) != idleSize {
+		if err := c.Fill(0); !errors.Is(err, ErrIdle) || len(c.buffer) != idleSize {
 			t.Fatalf("got %v with an idle buffer of %d bytes", err, len(c.buffer))
 		}
 	})
@@ -96,7 +96,7 @@ func TestInterruptFreesReaderAndWriter(t *testing.T) {
 		if err := c.Fill(0); !errors.Is(err, ErrInterrupted) {
 			t.Errorf("read ended with %v", err)
 		}
-		if err := <-written; err == nil || time.Since(start) != time.Hour+farewellTime {
+		if err := <-written; err == nil || time.Since(start) != time.Hour+lastWritesTimeout {
 			t.Errorf("write ended with %v after %v", err, time.Since(start))
 		}
 	})
@@ -104,7 +104,7 @@ func TestInterruptFreesReaderAndWriter(t *testing.T) {
 
 func TestHeartbeatsFillOnlySilence(t *testing.T) {
 	piped(t, func(t *testing.T, c *Conn, client net.Conn) {
-		c.Beat(time.Second, []byte("."))
+		c.StartHeartbeats(time.Second, []byte("."))
 		time.AfterFunc(2500*time.Millisecond, func() { _ = c.Write([]byte("x")) })
 		_ = client.SetReadDeadline(time.Now().Add(4200 * time.Millisecond))
 		if got, _ := io.ReadAll(client); string(got) != "..x." {
@@ -141,17 +141,17 @@ func TestLastWordsReachAClientThatIsStillSending(t *testing.T) {
 }
 
 func TestTheAnswerToAGoodbyeIsAwaitedButNotForEver(t *testing.T) {
-	for answer, want := range map[string]time.Duration{"noise, then bye": answerTime / 2, "noise": answerTime} {
+	for reply, want := range map[string]time.Duration{"noise, then bye": closeReplyTimeout / 2, "noise": closeReplyTimeout} {
 		piped(t, func(t *testing.T, c *Conn, client net.Conn) {
 			go func() {
-				time.Sleep(answerTime / 2)
-				for i := range answer {
-					_, _ = client.Write([]byte{answer[i]})
+				time.Sleep(closeReplyTimeout / 2)
+				for i := range reply {
+					_, _ = client.Write([]byte{reply[i]})
 				}
 			}()
 			start := time.Now()
-			if c.awaitAnswer([]byte("bye")); time.Since(start) != want {
-				t.Errorf("after %q it waited %v, want %v", answer, time.Since(start), want)
+			if c.awaitCloseReply([]byte("bye")); time.Since(start) != want {
+				t.Errorf("after %q it waited %v, want %v", reply, time.Since(start), want)
 			}
 		})
 	}

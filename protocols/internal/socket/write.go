@@ -15,12 +15,12 @@ const DrainTime = 2 * time.Second
 
 var buffers = sync.Pool{New: func() any { return new([BufferSize]byte) }}
 
-// Borrow returns an empty buffer to gather frames in. A writer holds one only
+// GetBuffer returns an empty buffer to gather frames in. A writer holds one only
 // while it has something to write, so an idle connection has none.
-func Borrow() []byte { return buffers.Get().(*[BufferSize]byte)[:0] }
+func GetBuffer() []byte { return buffers.Get().(*[BufferSize]byte)[:0] }
 
-// Return hands back a borrowed buffer. One that has outgrown BufferSize is dropped.
-func Return(b []byte) {
+// PutBuffer hands back a borrowed buffer. One that has outgrown BufferSize is dropped.
+func PutBuffer(b []byte) {
 	if cap(b) == BufferSize {
 		buffers.Put((*[BufferSize]byte)(b[:BufferSize]))
 	}
@@ -32,7 +32,7 @@ func (c *Conn) Write(b []byte) error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	_, err := c.conn.Write(b)
-	return c.wrote(err)
+	return c.recordWrite(err)
 }
 
 // WriteParts is Write for frames that are not in one piece, so that a large body
@@ -42,13 +42,13 @@ func (c *Conn) WriteParts(parts net.Buffers) error {
 	defer c.writing.Unlock()
 	// A connection that keeps the bounds of writes must see the parts as one.
 	if whole, ok := c.conn.(interface{ WriteParts(net.Buffers) error }); ok {
-		return c.wrote(whole.WriteParts(parts))
+		return c.recordWrite(whole.WriteParts(parts))
 	}
 	_, err := parts.WriteTo(c.conn)
-	return c.wrote(err)
+	return c.recordWrite(err)
 }
 
-func (c *Conn) wrote(err error) error {
+func (c *Conn) recordWrite(err error) error {
 	c.lastWrite = time.Now()
 	if err != nil {
 		time.AfterFunc(DrainTime, c.Interrupt)
@@ -56,10 +56,10 @@ func (c *Conn) wrote(err error) error {
 	return err
 }
 
-// Beat sends beat whenever nothing has been written for the interval, until
+// StartHeartbeats sends beat whenever nothing has been written for the interval, until
 // Close. It does not wait behind a slow disk, as the writing goroutine may.
 // Call it at most once.
-func (c *Conn) Beat(interval time.Duration, beat []byte) {
+func (c *Conn) StartHeartbeats(interval time.Duration, beat []byte) {
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	c.heartbeat = time.AfterFunc(interval, func() {
@@ -69,7 +69,7 @@ func (c *Conn) Beat(interval time.Duration, beat []byte) {
 			return
 		}
 		if time.Since(c.lastWrite) >= interval {
-			if _, err := c.conn.Write(beat); c.wrote(err) != nil {
+			if _, err := c.conn.Write(beat); c.recordWrite(err) != nil {
 				return
 			}
 		}

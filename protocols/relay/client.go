@@ -13,9 +13,9 @@ import (
 	"github.com/sluicemq/sluice/protocols/internal/socket"
 )
 
-// An Arrival is a client that another node has passed on. As a net.Conn it stands
+// An Client is a client that another node has passed on. As a net.Conn it stands
 // for the client's own socket, just after the handshake.
-type Arrival struct {
+type Client struct {
 	*stream
 	Core    *broker.Conn
 	Options broker.ConnOptions
@@ -27,20 +27,20 @@ type Arrival struct {
 // A Resumer is a listener that can take up a connection after its handshake.
 type Resumer interface {
 	// Resume returns when the connection has ended, with an error only if it could not begin.
-	Resume(ctx context.Context, a *Arrival) error
+	Resume(ctx context.Context, a *Client) error
 }
 
 // Serve takes a stream of Service, attaches its client, and hands that to the
 // listener for its protocol.
 func Serve(ctx context.Context, conn net.Conn, b *broker.Broker, users *access.Directory, listeners map[string]Resumer) error {
 	defer conn.Close()
-	a := &Arrival{stream: &stream{Conn: conn}}
+	a := &Client{stream: &stream{Conn: conn}}
 	keep := context.AfterFunc(ctx, func() { conn.Close() })
-	question, err := a.next()
+	request, err := a.readChunk()
 	if !keep() || err != nil {
 		return nil // the other node tries again
 	}
-	t, err := decode[ticket](question)
+	t, err := decode[handoff](request)
 	if err != nil {
 		return err
 	}
@@ -71,17 +71,17 @@ func Serve(ctx context.Context, conn net.Conn, b *broker.Broker, users *access.D
 }
 
 // TermsOf returns what the other node gave to Connect.
-func TermsOf[Terms any](a *Arrival) (Terms, error) { return decode[Terms](a.terms) }
+func TermsOf[Terms any](a *Client) (Terms, error) { return decode[Terms](a.terms) }
 
 // Answer replies to one Ask. If the other node has gone, it reports that itself.
-func Answer[Reply any](a *Arrival, reply func(question []byte) Reply) {
-	if question, err := a.next(); err == nil {
-		_, _ = a.Write(encode(reply(question)))
+func Answer[Reply any](a *Client, reply func(request []byte) Reply) {
+	if request, err := a.readChunk(); err == nil {
+		_, _ = a.Write(encode(reply(request)))
 	}
 }
 
 // Read ends the context of Resume when the other node is stopping.
-func (a *Arrival) Read(b []byte) (int, error) {
+func (a *Client) Read(b []byte) (int, error) {
 	n, err := a.stream.Read(b)
 	switch {
 	case errors.Is(err, socket.ErrInterrupted):
@@ -94,7 +94,7 @@ func (a *Arrival) Read(b []byte) (int, error) {
 }
 
 // RemoteAddr returns the client's own address.
-func (a *Arrival) RemoteAddr() net.Addr {
+func (a *Client) RemoteAddr() net.Addr {
 	address, _ := netip.ParseAddrPort(a.Options.Remote) // what does not parse is not loopback
 	return net.TCPAddrFromAddrPort(address)
 }

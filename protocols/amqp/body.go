@@ -18,9 +18,9 @@ var bodyBuffers [bits.UintSize]sync.Pool
 
 func poolFor(size int) *sync.Pool { return &bodyBuffers[bits.Len(uint(size))] }
 
-// gather adds a part to a body. A declared size alone must not reserve memory, so that is taken
+// appendBody adds a part to a body. A declared size alone must not reserve memory, so that is taken
 // as bytes arrive. But each whole body vouches for one more of up to twice its size, which is then spared the growing.
-func (ch *channel) gather(part []byte) error {
+func (ch *channel) appendBody(part []byte) error {
 	c, in := ch.conn, &ch.incoming
 	if in.body == nil {
 		if in.body, _ = poolFor(in.size).Get().(*broker.Parcel); in.body == nil {
@@ -35,7 +35,7 @@ func (ch *channel) gather(part []byte) error {
 		return wire.Errorf(wire.ResourceError, "the unfinished messages of a connection's channels may total %d bytes", limit)
 	}
 	if total > room {
-		room, c.proven = min(2*max(total, c.proven), in.size), 0
+		room, c.lastBodySize = min(2*max(total, c.lastBodySize), in.size), 0
 	}
 	if err := c.arrival.Hold(c.reserved + room - in.reserved); err != nil {
 		return wire.Errorf(wire.ResourceError, "%v", err)
@@ -45,9 +45,9 @@ func (ch *channel) gather(part []byte) error {
 	c.arriving += int64(len(part))
 	c.reserved += room - in.reserved
 	if in.arrived, in.reserved = total, room; total == in.size {
-		c.proven = total
-	} else if len(part) >= uncopied {
-		c.socket.Sip(wire.Overhead) // no further than the next frame's head, so that its payload can be read in place
+		c.lastBodySize = total
+	} else if len(part) >= zeroCopySize {
+		c.socket.LimitNextRead(wire.Overhead) // no further than the next frame's head, so that its payload can be read in place
 	}
 	return nil
 }
@@ -64,10 +64,10 @@ func (ch *channel) dropBody() {
 	in.body, in.arrived, in.reserved = nil, 0, 0
 }
 
-// placeFor returns where gather would put the payload of a frame that has only begun to
+// bodySpaceFor returns where gather would put the payload of a frame that has only begun to
 // arrive, or nil if that is small or has no place yet.
-func (c *connection) placeFor(frame wire.Frame, size int) []byte {
-	if frame.Type != wire.BodyFrame || size < uncopied {
+func (c *connection) bodySpaceFor(frame wire.Frame, size int) []byte {
+	if frame.Type != wire.BodyFrame || size < zeroCopySize {
 		return nil
 	}
 	if ch := c.channel(frame.Channel); ch != nil && ch.incoming.body != nil {
@@ -86,9 +86,9 @@ func (c *connection) readInPlace(payload []byte) error {
 	if err != nil {
 		return err
 	}
-	if fault := wire.CheckEnd(end[0]); fault != nil {
+	if protocolErr := wire.CheckEnd(end[0]); protocolErr != nil {
 		c.method = 0
-		return fault
+		return protocolErr
 	}
 	c.socket.Discard(1)
 	return nil
