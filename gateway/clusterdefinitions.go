@@ -10,14 +10,16 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/gateway/cluster"
+	"github.com/sluicemq/sluice/gateway/internal/peer"
 )
 
 // The run-time definitions are in the default virtual host's journal. The node that
 // serves it reports their revision, and the others fetch them when they are behind.
 const (
-	revisionKey   = "revision of the definitions"
-	storedService = "hub.stored"
-	storeService  = "hub.store"
+	revisionKey = "revision of the definitions"
+
+	storedMethod peer.Method[storedRequest, map[string]string] = "hub.stored"
+	storeMethod  peer.Method[map[string]string, struct{}]      = "hub.store"
 
 	// definitionTime covers an election.
 	definitionTime = 15 * time.Second
@@ -127,7 +129,7 @@ func (m *clusterNode) catchUp(ctx context.Context) error {
 	m.hub.mu.Lock()
 	known := storedRequest{Adopted: m.adopted, Revision: m.revision}
 	m.hub.mu.Unlock()
-	stored, err := askDefaultHost(ctx, m.hub.cluster, storedService, known, m.storedSince)
+	stored, err := askDefaultHost(ctx, m.hub.cluster, storedMethod, known, m.storedSince)
 	if err != nil || stored == nil {
 		return err
 	}
@@ -137,7 +139,7 @@ func (m *clusterNode) catchUp(ctx context.Context) error {
 }
 
 // askDefaultHost makes a request of the node that serves it. here answers if that is this one.
-func askDefaultHost[Reply, Request any](ctx context.Context, n *cluster.Node, service string, request Request, here func(Request) (Reply, error)) (none Reply, _ error) {
+func askDefaultHost[Reply, Request any](ctx context.Context, n *cluster.Node, method peer.Method[Request, Reply], request Request, here func(Request) (Reply, error)) (none Reply, _ error) {
 	node, _ := n.Serving(broker.DefaultHost)
 	switch node {
 	case "":
@@ -145,7 +147,7 @@ func askDefaultHost[Reply, Request any](ctx context.Context, n *cluster.Node, se
 	case n.Name():
 		return here(request)
 	}
-	return cluster.Call[Reply](ctx, n, node, service, request)
+	return method.Call(ctx, n.Network(), node, request)
 }
 
 type storedRequest struct {
@@ -162,14 +164,12 @@ func (m *clusterNode) storedSince(known storedRequest) (map[string]string, error
 	return stored, nil
 }
 
-func (m *clusterNode) serveStored(conn net.Conn) { cluster.Answer(conn, m.storedSince) }
-
 // define stores changes that were checked against this node's revision. It needs Hub.mu.
 func (m *clusterNode) define(changes map[string]string) error {
 	ctx, cancel := context.WithTimeout(m.hub.serving, definitionTime)
 	defer cancel()
 	changes[revisionKey] = strconv.FormatUint(m.revision+1, 10)
-	_, err := askDefaultHost(ctx, m.hub.cluster, storeService, changes, m.storeNext)
+	_, err := askDefaultHost(ctx, m.hub.cluster, storeMethod, changes, m.storeNext)
 	if err == nil {
 		m.revision++
 	}
@@ -192,7 +192,7 @@ func (m *clusterNode) storeNext(changes map[string]string) (struct{}, error) {
 
 // serveStore adopts the changes too, since the others go by this node's revision.
 func (m *clusterNode) serveStore(conn net.Conn) {
-	cluster.Answer(conn, m.storeNext)
+	storeMethod.Answer(conn, m.storeNext)
 	_ = m.catchUp(m.hub.serving) // adopt reports its own failure, and any other means that a successor will adopt them
 }
 

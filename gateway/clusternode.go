@@ -7,7 +7,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -56,10 +55,11 @@ func (h *Hub) openNode(c *Config) (err error) {
 func (m *clusterNode) join(waiting []admin.Listener) {
 	h := m.hub
 	m.waiting = waiting
-	h.cluster.Handle(storedService, m.serveStored)
-	h.cluster.Handle(storeService, m.serveStore)
-	h.cluster.Handle(registrarService, m.serveRegistrar)
-	h.cluster.Handle(keysService, func(conn net.Conn) { cluster.Answer(conn, h.ownKeyUses) })
+	network := h.cluster.Network()
+	storedMethod.Handle(network, m.storedSince)
+	network.Handle(string(storeMethod), m.serveStore)
+	registrarMethod.Handle(network, m.serveRegistrar)
+	keysMethod.Handle(network, h.ownKeyUses)
 	h.cluster.Join(m, h.config.pins()[broker.DefaultHost])
 	h.connections.Go(func() { m.followDefinitions(h.serving) })
 	h.connections.Go(func() { m.startPermittedFlows(h.serving) })

@@ -20,8 +20,8 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/seal"
-	"github.com/sluicemq/sluice/gateway/cluster"
 	"github.com/sluicemq/sluice/gateway/config"
+	"github.com/sluicemq/sluice/gateway/internal/peer"
 	"github.com/sluicemq/sluice/gateway/internal/spec"
 	"github.com/sluicemq/sluice/internal/api"
 )
@@ -222,7 +222,7 @@ func (h *Hub) keyUsesUnlocked(ctx context.Context, vhost string) ([]broker.KeyUs
 	return h.keyUses(ctx, vhost)
 }
 
-const keysService = "hub.keys"
+const keysMethod peer.Method[string, []broker.KeyUse] = "hub.keys"
 
 // keyUses asks the node that has the virtual host, since any node may have to serve it next.
 // On a single node it needs mu, so that no reload opens a journal that it is reading.
@@ -233,7 +233,7 @@ func (h *Hub) keyUses(ctx context.Context, vhost string) ([]broker.KeyUse, error
 			node = h.cluster.Keepers()[vhost]
 		}
 		if node != "" && node != h.cluster.Name() {
-			return cluster.Call[[]broker.KeyUse](ctx, h.cluster, node, keysService, vhost)
+			return keysMethod.Call(ctx, h.cluster.Network(), node, vhost)
 		}
 	}
 	return h.keyUsesHere(ctx, vhost)

@@ -18,7 +18,7 @@ func (h *Hub) relayThrough(peers admin.Peers) {
 	h.admin.Join(peers)
 	peers.Handle(relay.Service, h.takeOver)
 	peers.Handle(backupService, h.lendJournal)
-	peers.Handle(declarationsService, h.lendDeclarations)
+	declarationsMethod.Handle(h.cluster.Network(), h.serveDeclarations)
 }
 
 // firstID gives each node its own range for the ids of connections, consumers and

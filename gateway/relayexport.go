@@ -1,19 +1,20 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"encoding/gob"
-	"errors"
-	"net"
 	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/gateway/internal/peer"
 	"github.com/sluicemq/sluice/gateway/internal/spec"
 	"github.com/sluicemq/sluice/protocols/relay"
 )
 
 const (
-	declarationsService = "declarations.1"
+	// Its reply is a broker.Declarations in gob, which keeps the types of arguments as JSON would not.
+	declarationsMethod peer.Method[declarationsRequest, []byte] = "hub.declarations"
 	// declarationsPatience is how long an export waits for each virtual host's node.
 	declarationsPatience = 10 * time.Second
 )
@@ -21,11 +22,6 @@ const (
 type declarationsRequest struct {
 	VHost string
 	Users map[string]bool
-}
-
-type declarationsAnswer struct {
-	Declarations broker.Declarations
-	Fault        string
 }
 
 // declarations asks the node that serves a virtual host, which alone knows what clients have made there.
@@ -39,7 +35,7 @@ func (h *Hub) declarations(vhost string, users map[string]bool) (declared broker
 		if node == h.peers.Name() {
 			declared, err = h.broker.Declarations(vhost, users)
 		} else {
-			declared, err = h.borrowDeclarations(ctx, node, declarationsRequest{vhost, users})
+			declared, err = h.fetchDeclarations(ctx, node, declarationsRequest{vhost, users})
 		}
 		return err
 	})
@@ -49,35 +45,19 @@ func (h *Hub) declarations(vhost string, users map[string]bool) (declared broker
 	return declared, nil
 }
 
-func (h *Hub) borrowDeclarations(ctx context.Context, node string, request declarationsRequest) (broker.Declarations, error) {
-	conn, err := h.peers.Dial(ctx, node, declarationsService)
-	if err != nil {
-		return broker.Declarations{}, err
+func (h *Hub) fetchDeclarations(ctx context.Context, node string, request declarationsRequest) (declared broker.Declarations, _ error) {
+	encoded, err := declarationsMethod.Call(ctx, h.cluster.Network(), node, request)
+	if err == nil {
+		err = gob.NewDecoder(bytes.NewReader(encoded)).Decode(&declared)
 	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	var answer declarationsAnswer
-	if err = gob.NewEncoder(conn).Encode(request); err == nil {
-		err = gob.NewDecoder(conn).Decode(&answer)
-	}
-	if answer.Fault != "" {
-		err = errors.New(answer.Fault)
-	}
-	return answer.Declarations, err
+	return declared, err
 }
 
-func (h *Hub) lendDeclarations(conn net.Conn) {
-	ctx, cancel := context.WithTimeout(h.serving, declarationsPatience)
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	var request declarationsRequest
-	if gob.NewDecoder(conn).Decode(&request) != nil {
-		return
-	}
+func (h *Hub) serveDeclarations(request declarationsRequest) ([]byte, error) {
 	declared, err := h.broker.Declarations(request.VHost, request.Users)
-	answer := declarationsAnswer{Declarations: declared}
-	if err != nil {
-		answer.Fault = err.Error()
+	var encoded bytes.Buffer
+	if err == nil {
+		err = gob.NewEncoder(&encoded).Encode(declared)
 	}
-	_ = gob.NewEncoder(conn).Encode(answer) // the node that asked reports an answer that is cut short
+	return encoded.Bytes(), err
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -26,8 +25,8 @@ import (
 // ever did. If they are too few for that, as in a new cluster, it waits until all answer.
 
 const (
-	admitService = "hub.admit"
-	proveService = "hub.prove"
+	admitMethod peer.Method[question, admission] = "hub.admit"
+	proveMethod peer.Method[[]string, struct{}]  = "hub.prove"
 )
 
 // A question comes from a node that cannot trust its folder.
@@ -113,7 +112,7 @@ func (n *Node) askPeers(q question) (answers []admission, failures map[string]er
 			a := admission{Node: n.Name()}
 			var err error
 			if address != n.address { // its own name may not resolve yet
-				a, err = call[admission](n.running, n.dialler(address, admitService), q)
+				a, err = admitMethod.CallAddress(n.running, n.port, address, q)
 			}
 			mu.Lock()
 			defer mu.Unlock()
@@ -128,22 +127,20 @@ func (n *Node) askPeers(q question) (answers []admission, failures map[string]er
 	return answers, failures
 }
 
-func (n *Node) serveAdmit(conn net.Conn) {
-	Answer(conn, func(q question) (admission, error) {
-		a := admission{Node: n.Name()}
-		if q.Node == n.Name() {
-			return a, nil // under another of its addresses
-		}
-		a.Joined = n.replica.Joined()
-		if a.Checking = q.Copies && a.Joined && !n.checkReplicas(); !a.Checking {
-			a.Proved, a.Copies = n.prove(q.Node), n.replica.Copies()
-		}
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		a.Damaged, a.Absent = n.fault.damage() != nil || n.replica.LacksLog(), n.unfit() || n.doubting
-		a.Proved = a.Proved && !n.unfit()
-		return a, nil
-	})
+func (n *Node) serveAdmit(q question) (admission, error) {
+	a := admission{Node: n.Name()}
+	if q.Node == n.Name() {
+		return a, nil // under another of its addresses
+	}
+	a.Joined = n.replica.Joined()
+	if a.Checking = q.Copies && a.Joined && !n.checkReplicas(); !a.Checking {
+		a.Proved, a.Copies = n.prove(q.Node), n.replica.Copies()
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	a.Damaged, a.Absent = n.fault.damage() != nil || n.replica.LacksLog(), n.unfit() || n.doubting
+	a.Proved = a.Proved && !n.unfit()
+	return a, nil
 }
 
 // checkTime is how long a call waits for this node's replicas to be read. They are read to the end in any case.
@@ -183,7 +180,7 @@ func (n *Node) prove(without string) bool {
 		if node == n.Name() {
 			_, err = n.touchAll(vhosts)
 		} else {
-			_, err = Call[struct{}](n.running, n, node, proveService, vhosts)
+			_, err = proveMethod.Call(n.running, n.network, node, vhosts)
 		}
 		if err != nil {
 			return false
@@ -191,8 +188,6 @@ func (n *Node) prove(without string) bool {
 	}
 	return true
 }
-
-func (n *Node) serveProve(conn net.Conn) { Answer(conn, n.touchAll) }
 
 func (n *Node) touchAll(vhosts []string) (struct{}, error) {
 	for _, vhost := range vhosts {

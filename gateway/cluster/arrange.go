@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"slices"
 	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/gateway/internal/peer"
 	"github.com/sluicemq/sluice/gateway/internal/replica"
 	"github.com/sluicemq/sluice/internal/clock"
 )
@@ -223,7 +223,7 @@ func (n *Node) Remove(ctx context.Context, node string) error {
 		return fmt.Errorf("only %d of the other %d nodes are up, which is no majority; start them first", staying, left)
 	}
 	if up {
-		if _, err := Call[struct{}](ctx, n, node, leaveService, struct{}{}); err != nil {
+		if _, err := leaveMethod.Call(ctx, n.network, node, struct{}{}); err != nil {
 			return fmt.Errorf("node %s has not handed its virtual hosts over: %w", node, err)
 		}
 	}
@@ -244,13 +244,11 @@ func (n *Node) Remove(ctx context.Context, node string) error {
 // errNoSuchNode is what Remove gives for a name that is not a member's.
 var errNoSuchNode = errors.New("the cluster has no node")
 
-const leaveService = "hub.leave"
+const leaveMethod peer.Method[struct{}, struct{}] = "hub.leave"
 
 // serveLeave hands everything over. If the removal that should follow does not, the node serves again.
-func (n *Node) serveLeave(conn net.Conn) {
-	Answer(conn, func(struct{}) (struct{}, error) {
-		n.update(func() { n.leaving = time.Now().Add(steadyTime) })
-		n.passAll(n.running)
-		return struct{}{}, nil
-	})
+func (n *Node) serveLeave(struct{}) (struct{}, error) {
+	n.update(func() { n.leaving = time.Now().Add(steadyTime) })
+	n.passAll(n.running)
+	return struct{}{}, nil
 }

@@ -3,15 +3,16 @@ package cluster
 import (
 	"context"
 	"encoding/json"
-	"net"
 	"sync"
+
+	"github.com/sluicemq/sluice/gateway/internal/peer"
 )
 
-// Reports travel by the embedded server's routes. A node that has stopped that for a fault
-// would pass for one that is down, so it takes its report to each of the others, and gets theirs.
+const reportMethod peer.Method[json.RawMessage, json.RawMessage] = "hub.report"
 
-const reportService = "hub.report"
-
+// exchangeReports sends this node's report straight to each other node, and takes theirs in reply, while
+// its storage has a fault. Reports usually travel through the embedded server, which a fault stops, and the
+// node would then seem to be down.
 func (n *Node) exchangeReports() {
 	n.mu.Lock()
 	own, _ := json.Marshal(n.reports[n.Name()]) // text and numbers cannot fail
@@ -33,7 +34,7 @@ func (n *Node) exchangeReports() {
 	var asking sync.WaitGroup
 	for address := range addresses {
 		asking.Go(func() {
-			if theirs, err := call[json.RawMessage](ctx, n.dialler(address, reportService), json.RawMessage(own)); err == nil {
+			if theirs, err := reportMethod.CallAddress(ctx, n.port, address, own); err == nil {
 				n.hear(theirs)
 			}
 		})
@@ -41,15 +42,9 @@ func (n *Node) exchangeReports() {
 	asking.Wait()
 }
 
-func (n *Node) serveReport(conn net.Conn) {
-	Answer(conn, func(theirs json.RawMessage) (json.RawMessage, error) {
-		n.hear(theirs)
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		return json.Marshal(n.reports[n.Name()])
-	})
-}
-
-func (n *Node) dialler(address, service string) func(context.Context) (net.Conn, error) {
-	return func(ctx context.Context) (net.Conn, error) { return n.port.Dial(ctx, address, service) }
+func (n *Node) serveReport(theirs json.RawMessage) (json.RawMessage, error) {
+	n.hear(theirs)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return json.Marshal(n.reports[n.Name()])
 }

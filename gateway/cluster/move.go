@@ -5,17 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/gateway/internal/peer"
 	"github.com/sluicemq/sluice/gateway/internal/replica"
 )
 
+const moveMethod peer.Method[moveRequest, moveReply] = "hub.move"
+
 const (
-	moveService = "hub.move"
-	moveTime    = time.Minute
+	moveTime = time.Minute
 	// fitTime is how long a node has to say whether it can take a virtual host.
 	fitTime = checkTime + time.Second
 )
@@ -93,13 +94,13 @@ func (n *Node) moveOnce(ctx context.Context, vhost, server, node string) error {
 	n.mu.Unlock()
 	asking, cancel := context.WithTimeout(ctx, fitTime)
 	defer cancel()
-	reply, err := Call[moveReply](asking, n, node, moveService, move)
+	reply, err := moveMethod.Call(asking, n.network, node, move)
 	if broker.CodeOf(err) == broker.Unavailable {
 		return fmt.Errorf("node %s is down, or node %s cannot reach it", node, n.Name())
 	} else if err != nil || reply.Checking {
 		return err
 	}
-	if _, err = Call[moveReply](ctx, n, server, moveService, move); err != nil {
+	if _, err = moveMethod.Call(ctx, n.network, server, move); err != nil {
 		return err
 	}
 	wait, cancel := context.WithTimeout(ctx, time.Second)
@@ -109,23 +110,21 @@ func (n *Node) moveOnce(ctx context.Context, vhost, server, node string) error {
 }
 
 // serveMove takes the next step of a move.
-func (n *Node) serveMove(conn net.Conn) {
-	Answer(conn, func(move moveRequest) (moveReply, error) {
-		if move.To == n.Name() {
-			return n.acceptMove(move)
-		}
-		n.mu.Lock()
-		t := n.tenures[move.VHost]
-		needsReplica := t != nil && t.serving && !n.keeps(move.To, move.VHost) && !n.survey.Journals[move.VHost].Changing
-		if t != nil && slices.Contains(n.candidates(move.VHost), move.To) {
-			t.ask(move.To)
-		}
-		n.mu.Unlock()
-		if needsReplica {
-			return moveReply{}, n.bringReplica(n.running, move.VHost, move.To)
-		}
-		return moveReply{}, nil
-	})
+func (n *Node) serveMove(move moveRequest) (moveReply, error) {
+	if move.To == n.Name() {
+		return n.acceptMove(move)
+	}
+	n.mu.Lock()
+	t := n.tenures[move.VHost]
+	needsReplica := t != nil && t.serving && !n.keeps(move.To, move.VHost) && !n.survey.Journals[move.VHost].Changing
+	if t != nil && slices.Contains(n.candidates(move.VHost), move.To) {
+		t.ask(move.To)
+	}
+	n.mu.Unlock()
+	if needsReplica {
+		return moveReply{}, n.bringReplica(n.running, move.VHost, move.To)
+	}
+	return moveReply{}, nil
 }
 
 func (n *Node) acceptMove(move moveRequest) (moveReply, error) {

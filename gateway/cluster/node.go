@@ -53,6 +53,7 @@ type Node struct {
 	version  string
 	log      *slog.Logger
 	port     *peer.Port
+	network  *peer.Network
 	replica  *replica.Replica
 	hub      Hub
 	started  time.Time
@@ -113,6 +114,7 @@ func Open(settings Settings, dir, version string, log *slog.Logger) (*Node, erro
 		tenures: map[string]*tenure{}, caughtUp: map[string]bool{}, passed: map[string]time.Time{}, promised: map[string]string{},
 		reports: map[string]*report{}, invited: map[string]invitation{}, changed: make(chan struct{}),
 	}
+	n.network = peer.NewNetwork(n)
 	n.outside = errors.New("the hub is starting")
 	n.settings.Peers = settings.members(address)
 	if n.port, err = peer.Listen(settings.Listen, settings.Secret, log); err != nil {
@@ -140,11 +142,11 @@ func Open(settings Settings, dir, version string, log *slog.Logger) (*Node, erro
 // default one, which holds the run-time definitions; pin is the node that must serve it, if any.
 func (n *Node) Join(hub Hub, pin string) {
 	n.update(func() { n.hub, n.firstPin = hub, pin })
-	n.Handle(admitService, n.serveAdmit)
-	n.Handle(reportService, n.serveReport)
-	n.Handle(proveService, n.serveProve)
-	n.Handle(moveService, n.serveMove)
-	n.Handle(leaveService, n.serveLeave)
+	admitMethod.Handle(n.network, n.serveAdmit)
+	reportMethod.Handle(n.network, n.serveReport)
+	proveMethod.Handle(n.network, n.touchAll)
+	moveMethod.Handle(n.network, n.serveMove)
+	leaveMethod.Handle(n.network, n.serveLeave)
 	n.workers.Go(n.keepStorage)
 	n.every(leadInterval, n.followLeads)
 	n.every(surveyInterval, n.takeSurvey)
@@ -272,6 +274,9 @@ func (n *Node) Ready() error {
 	defer n.mu.Unlock()
 	return n.problem()
 }
+
+// Network returns what a peer.Method is called and handled on.
+func (n *Node) Network() *peer.Network { return n.network }
 
 // Dial opens a stream to a service of another node. It is encrypted, and both ends know the secret.
 func (n *Node) Dial(ctx context.Context, node, service string) (net.Conn, error) {

@@ -61,7 +61,7 @@ func (n *Node) checkSecrets() {
 		if len(n.Nodes()) >= len(n.settings.Peers) {
 			break
 		}
-		conn, err := n.port.Dial(n.running, address, proveService)
+		conn, err := n.port.Dial(n.running, address, string(proveMethod))
 		if err == nil {
 			conn.Close()
 		} else if errors.Is(err, peer.ErrOtherSecret) {

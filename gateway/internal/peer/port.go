@@ -1,8 +1,8 @@
 // Package peer is the one port that the nodes of a cluster share. It carries the
 // embedded NATS server's routes, and streams of the hub's own, all under mutual TLS
 // that is keyed from the cluster's secret. A stream fails within seconds when its
-// far end dies, freezes or is cut off. It knows nothing of what a stream holds.
-// It is not API.
+// far end dies, freezes or is cut off. A Method is the one way in which a node asks
+// another for something. The package knows nothing of what is asked. It is not API.
 package peer
 
 import (

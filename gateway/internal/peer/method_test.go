@@ -1,0 +1,122 @@
+package peer_test
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/gateway/internal/peer"
+	"github.com/sluicemq/sluice/gateway/internal/peer/peertest"
+)
+
+var quiet = slog.New(slog.DiscardHandler)
+
+func twoNodes(t *testing.T, forwarded http.Handler) (a, b *peer.Network) {
+	nodes := peertest.New()
+	a, b = nodes.Add("a"), nodes.Add("b")
+	for _, n := range []*peer.Network{a, b} {
+		n.Listen(forwarded, quiet)
+		t.Cleanup(func() { n.Shutdown(t.Context()) })
+	}
+	return a, b
+}
+
+func TestACallKeepsItsReplyAndItsRefusal(t *testing.T) {
+	for _, double := range []peer.Method[int, int]{"test.double", "POST /peer/double"} {
+		a, b := twoNodes(t, nil)
+		double.Handle(b, func(n int) (int, error) {
+			switch n {
+			case 0:
+				return 0, &broker.Error{Code: broker.Forbidden, Text: "not zero"}
+			case 1:
+				return 0, errors.New("the disk is broken")
+			}
+			return 2 * n, nil
+		})
+		if got, err := double.Call(t.Context(), a, "b", 21); got != 42 || err != nil {
+			t.Errorf("%s gives %d, %v", double, got, err)
+		}
+		if _, err := double.Call(t.Context(), a, "b", 0); broker.CodeOf(err) != broker.Forbidden || err.Error() != "not zero" || peer.NotSent(err) {
+			t.Errorf("%s gives the refusal as %#v", double, err)
+		}
+		if _, err := double.Call(t.Context(), a, "b", 1); broker.CodeOf(err) != 0 || fmt.Sprint(err) != "the disk is broken" {
+			t.Errorf("%s gives the failure as %#v", double, err)
+		}
+		if _, err := double.Call(t.Context(), a, "c", 2); broker.CodeOf(err) != broker.Unavailable || !peer.NotSent(err) {
+			t.Errorf("%s to a missing node gives %#v", double, err)
+		}
+	}
+}
+
+func TestACallThatGetsNoAnswerMayHaveHadItsEffect(t *testing.T) {
+	for _, hang := range []peer.Method[int, int]{"test.hang", "POST /peer/hang"} {
+		synctest.Test(t, func(t *testing.T) {
+			a, b := twoNodes(t, nil)
+			hang.Handle(b, func(int) (int, error) { <-t.Context().Done(); return 0, nil })
+			if _, err := hang.Call(t.Context(), a, "b", 1); broker.CodeOf(err) != broker.Unavailable || peer.NotSent(err) {
+				t.Errorf("%s gives %#v", hang, err)
+			}
+		})
+	}
+}
+
+func TestAMisdirectedCallIsSafeToRepeat(t *testing.T) {
+	const moved peer.Method[int, int] = "POST /peer/moved"
+	a, b := twoNodes(t, nil)
+	moved.Handle(b, func(int) (int, error) { return 0, peer.Misdirected("it has moved") })
+	if _, err := moved.Call(t.Context(), a, "b", 1); !peer.NotSent(err) || !strings.Contains(err.Error(), "it has moved") {
+		t.Errorf("the error is %#v", err)
+	}
+}
+
+// These bytes are what the nodes of every release so far send and expect.
+func TestTheWireIsThatOfEarlierReleases(t *testing.T) {
+	const (
+		double peer.Method[int, int]           = "test.double"
+		share  peer.Method[peer.Share, string] = "POST /api/v1/pause"
+		head                                   = "POST /api/v1/pause?what=production HTTP/1.1\r\nHost: b\r\nConnection: close\r\nSluice-Warrant: "
+		user                                   = `{"User":"ann","From":"127.0.0.1:7","Node":"a","Share":`
+	)
+	a, b := twoNodes(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		warrant, err := peer.WarrantOf(r)
+		fmt.Fprint(w, "forwarded ", peer.Forwarded(r), warrant, err)
+	}))
+	double.Handle(b, func(n int) (int, error) { return 2 * n, nil })
+	share.Handle(b, func(s peer.Share) (string, error) { return fmt.Sprint(s), nil })
+	for _, c := range []struct{ service, request, answer string }{
+		{"test.double", "21\n", `{"reply":42}`},
+		{"http.1", head + user + `["/"]}` + "\r\n\r\n", `"{{ann 127.0.0.1:7 a} [/] map[what:[production]]}"`},
+		{"http.1", head + user + "null}\r\n\r\n", "forwarded true {ann 127.0.0.1:7 a} <nil>"},
+	} {
+		conn, err := a.Dial(t.Context(), "b", c.service)
+		if err != nil {
+			t.Fatal(err)
+		}
+		fmt.Fprint(conn, c.request)
+		if answer, _ := io.ReadAll(conn); !strings.HasSuffix(strings.TrimSpace(string(answer)), c.answer) {
+			t.Errorf("%q is answered with %q", c.request, answer)
+		}
+	}
+
+	b.Handle("http.1", func(conn net.Conn) {
+		r, err := http.ReadRequest(bufio.NewReader(conn))
+		if err != nil || r.RequestURI != "/api/v1/pause?what=production" || r.Header.Get("Sluice-Warrant") != user+`["/"]}` {
+			t.Errorf("a share is sent as %+v, %v", r, err)
+		}
+		fmt.Fprint(conn, "HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
+	})
+	warrant := peer.Warrant{User: "ann", From: netip.MustParseAddrPort("127.0.0.1:7"), Node: "a"}
+	if _, err := share.Call(t.Context(), a, "b", peer.Share{Warrant: warrant, VHosts: []string{"/"}, Params: url.Values{"what": {"production"}}}); err != nil {
+		t.Error(err)
+	}
+}

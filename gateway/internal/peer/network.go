@@ -1,0 +1,84 @@
+package peer
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/internal/httpapi"
+)
+
+// httpService carries the requests that a node forwards for its HTTP clients, and the methods that are routes.
+const httpService = "http.1"
+
+// A Cluster is this node's view of the others.
+type Cluster interface {
+	Name() string
+	// Nodes lists those that have been heard from lately, this one included.
+	Nodes() []string
+	// Serving returns "" while no node serves the virtual host. The channel is
+	// closed when the answer may have changed.
+	Serving(vhost string) (node string, changed <-chan struct{})
+	Dial(ctx context.Context, node, service string) (net.Conn, error)
+	// Handle closes a stream when serve returns.
+	Handle(service string, serve func(net.Conn))
+}
+
+// A Network is what a Method is called and handled on: the nodes of a cluster, by name.
+type Network struct {
+	Cluster
+	transport *http.Transport
+	routes    *http.ServeMux
+	server    *httpapi.Server // nil until Listen
+}
+
+// NewNetwork starts nothing. Methods that are routes are answered only after Listen.
+func NewNetwork(cluster Cluster) *Network {
+	n := &Network{Cluster: cluster, routes: http.NewServeMux()}
+	n.transport = &http.Transport{
+		DialContext: n.dialHTTP, DisableCompression: true,
+		MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute, ExpectContinueTimeout: httpapi.AnswerTimeout,
+	}
+	return n
+}
+
+// Listen serves the nodes' HTTP service until Shutdown. forwarded gets the clients' requests that other nodes pass on.
+func (n *Network) Listen(forwarded http.Handler, log *slog.Logger) {
+	n.server = httpapi.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if isCall(r) {
+			n.routes.ServeHTTP(w, r)
+		} else {
+			forwarded.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), forwardedKey{}, true)))
+		}
+	}), log)
+	n.Handle(httpService, func(conn net.Conn) {
+		closed := make(chan struct{})
+		n.server.Accept(&watchedConn{Conn: conn, closed: sync.OnceFunc(func() { close(closed) })})
+		<-closed
+	})
+}
+
+// Shutdown undoes Listen, and lets requests finish until ctx ends.
+func (n *Network) Shutdown(ctx context.Context) {
+	n.server.Shutdown(ctx)
+	n.transport.CloseIdleConnections()
+}
+
+// Others lists the nodes that have been heard from lately, without this one.
+func (n *Network) Others() []string {
+	return slices.DeleteFunc(slices.Clone(n.Nodes()), func(node string) bool { return node == n.Name() })
+}
+
+type watchedConn struct {
+	net.Conn
+	closed func()
+}
+
+func (c *watchedConn) Close() error {
+	defer c.closed()
+	return c.Conn.Close()
+}
