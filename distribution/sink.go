@@ -25,6 +25,11 @@ type Scheme struct {
 	ClearLinks []string
 	// Doc says in a sentence what the sink does with a message.
 	Doc string
+	// Local says that the URL names a folder of the hub's own machine. Only the configuration file may
+	// then define such a flow, and in a cluster it must say on which node it runs.
+	Local bool
+	// Secret names the parts of the URL that are never shown.
+	Secret endpoint.SecretParts
 	// New returns empty settings for the configuration to be decoded into.
 	New func() Config
 }

@@ -78,7 +78,7 @@ func withConnections(end config.Section) (ends []config.Section) {
 // decodeChoices fills in where a flow sends to, and reports whether it found no fault.
 func (f *flowSettings) decodeChoices(options *outflow.Options, ends []config.Section) bool {
 	for _, end := range ends {
-		if scheme, ok := schemeOf(end); ok && !slices.Contains(options.Scheme.Names, scheme) {
+		if scheme, ok := f.schemeOf(end); ok && !slices.Contains(options.Scheme.Names, scheme) {
 			end.Key("connection").Faultf("the connections to choose among must be of one kind, but these are %s: and %s:", options.Scheme.Names[0], scheme)
 			return false
 		}

@@ -186,7 +186,7 @@ func (h control) Define(edit catalog.Edit) (created bool, err error) {
 	old, exists := h.config.made[edit.Place]
 	decoded := h.config.root.At(edit.Place.Path()...)
 	if exists && edit.Kind == api.Flows {
-		old = decoded.Rewritten(shownValue) // so that a patch keeps secrets by the same rule as a replacement
+		old = decoded.Rewritten(h.config.options.shownValue) // so that a patch keeps secrets by the same rule as a replacement
 	}
 	switch {
 	case exists && edit.OnlyNew:
@@ -198,7 +198,7 @@ func (h control) Define(edit catalog.Edit) (created bool, err error) {
 	case edit.Merge:
 		value = old.Patched(value)
 	}
-	if value, err = withSecretsOf(decoded, value); err != nil {
+	if value, err = h.config.options.withSecretsOf(decoded, value); err != nil {
 		return false, spec.Errorf(spec.Invalid, "%v", err)
 	}
 	made := maps.Clone(h.config.made)

@@ -22,7 +22,7 @@ func (h control) Export() ([]byte, error) {
 	h.mu.Lock()
 	c := h.config
 	h.mu.Unlock()
-	root, head := withoutSecrets(c.root)
+	root, head := c.options.withoutSecrets(c.root)
 	users := map[string]bool{}
 	for name := range c.settings.Users {
 		users[name] = true
@@ -48,7 +48,7 @@ func (h control) Export() ([]byte, error) {
 }
 
 // withoutSecrets returns a copy of a configuration, and a comment that lists the variables in it.
-func withoutSecrets(root config.Section) (_ config.Section, comment string) {
+func (o *Options) withoutSecrets(root config.Section) (_ config.Section, comment string) {
 	for key := range root.Keys() {
 		if strings.HasPrefix(key, "x-") {
 			root = root.Without(key) // its anchors have been written out
@@ -57,7 +57,7 @@ func withoutSecrets(root config.Section) (_ config.Section, comment string) {
 	var head strings.Builder
 	used := map[string]int{}
 	root = root.Rewritten(func(v config.Value) string {
-		if shownValue(v) == v.Text {
+		if o.shownValue(v) == v.Text {
 			return v.Text
 		}
 		if head.Len() == 0 {

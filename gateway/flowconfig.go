@@ -21,6 +21,7 @@ type flowSettings struct {
 	acquisition  *inflow.Options
 	distribution *outflow.Options
 
+	own         *Options // has the embedding program's connectors
 	place       flowPlace
 	steps       *stepList
 	at, remote  config.Section
@@ -46,6 +47,7 @@ func (f *flowSettings) UnmarshalSettings(s config.Section) { f.at = s }
 
 func (f *flowSettings) decode(own *Options) {
 	s := f.at
+	f.own = own
 	if s.Key("steps").Present() {
 		f.steps = &stepList{at: s.Key("steps")}
 	}
@@ -59,8 +61,8 @@ func (f *flowSettings) decode(own *Options) {
 		if len(froms) == 0 || len(tos) == 0 {
 			return
 		}
-		source, fromOK := schemeOf(froms[0])
-		sink, toOK := schemeOf(tos[0])
+		source, fromOK := f.schemeOf(froms[0])
+		sink, toOK := f.schemeOf(tos[0])
 		switch {
 		case !fromOK || !toOK:
 		case source != "" && sink != "":
@@ -77,13 +79,10 @@ func (f *flowSettings) decode(own *Options) {
 	})
 }
 
-// localURL matches the schemes whose URL is a folder of this machine.
-var localURL = regexp.MustCompile(`(?i)^(file|download):`)
-
 var schemePrefix = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*):`)
 
 // schemeOf returns the scheme of a remote end, or nothing for a destination.
-func schemeOf(s config.Section) (scheme string, ok bool) {
+func (f *flowSettings) schemeOf(s config.Section) (scheme string, ok bool) {
 	urls := s.Items()
 	if s.IsMapping() {
 		if urls = slices.Concat(s.Key("url").Items(), s.Key("urls").Items()); len(urls) == 0 {
@@ -94,7 +93,8 @@ func schemeOf(s config.Section) (scheme string, ok bool) {
 		return "", false
 	}
 	for _, each := range urls {
-		if each.Sealed() && localURL.MatchString(each.Written()) {
+		scheme, _, found := strings.Cut(each.Written(), ":")
+		if local, _ := f.own.traitsOf(scheme); local && found && each.Sealed() {
 			each.Faultf("only the configuration file may name a local path")
 			return "", false
 		}
@@ -115,6 +115,7 @@ func (f *flowSettings) decodeAcquisition(table []acquisition.Scheme, scheme stri
 	ok := f.at.Decode(new(flowEnds), &f.place, &options.Settings)
 	options.To, toOK = destinationAt(to)
 	options.Scheme, known = findScheme(from, scheme, table, func(s acquisition.Scheme) []string { return s.Names })
+	options.Scheme.Local, options.Scheme.Secret = f.own.traitsOf(scheme)
 	if known {
 		options.From = options.Scheme.New()
 		if f.remoteAt(from).Decode(options.From, &f.choice) && ok && toOK {
@@ -130,6 +131,7 @@ func (f *flowSettings) decodeDistribution(table []distribution.Scheme, scheme st
 	ok := f.at.Decode(new(flowEnds), &f.place, &options.Settings)
 	options.From, fromOK = destinationAt(from)
 	options.Scheme, known = findScheme(to, scheme, table, func(s distribution.Scheme) []string { return s.Names })
+	options.Scheme.Local, options.Scheme.Secret = f.own.traitsOf(scheme)
 	if known && f.decodeChoices(options, tos) && ok && fromOK {
 		f.distribution = options
 	}

@@ -2,9 +2,6 @@ package gateway
 
 import (
 	"fmt"
-	"slices"
-
-	"github.com/sluicemq/sluice/distribution/download"
 )
 
 // flowPlace says where in a cluster a flow can run. A single node ignores it.
@@ -14,16 +11,7 @@ type flowPlace struct {
 }
 
 func (f *flowSettings) usesLocalFolder() bool {
-	var names []string
-	if f.acquisition != nil {
-		names = f.acquisition.Scheme.Names
-	} else if f.distribution != nil {
-		names = f.distribution.Scheme.Names
-		if _, downloads := f.distribution.To.(*download.Config); downloads {
-			return true
-		}
-	}
-	return slices.Contains(names, "file")
+	return f.acquisition != nil && f.acquisition.Scheme.Local || f.distribution != nil && f.distribution.Scheme.Local
 }
 
 // checkFlowPlaces finds the flows that could meet another folder after a failover.

@@ -153,7 +153,7 @@ var looseKeys = []string{"url", "urls", "password", "timeout", "every", "cron", 
 
 // digests returns those of a flowRecord. They cover no password.
 func (f *flowSettings) digests() (ends, settings string) {
-	shown := f.at.Rewritten(shownValue)
+	shown := f.at.Rewritten(f.own.shownValue)
 	sum, remote := sha256.New(), shown.Key("to")
 	if f.acquisition != nil {
 		remote = shown.Key("from")

@@ -10,7 +10,6 @@ import (
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/distribution/download"
 	"github.com/sluicemq/sluice/distribution/outflow"
-	"github.com/sluicemq/sluice/endpoint"
 	"github.com/sluicemq/sluice/gateway/admin"
 )
 
@@ -60,12 +59,12 @@ func (h *Hub) buildFlow(key flowKey, settings *flowSettings) (_ *builtFlow, err 
 	if settings.acquisition != nil {
 		options := *settings.acquisition
 		options.Broker, options.Log = h.broker, log
-		f.From, f.To = shownURLs(settings.endpoints()...), options.To.String()
+		f.From, f.To = settings.shownURLs(), options.To.String()
 		f.Flow, err = inflow.New(options)
 	} else {
 		options := *settings.distribution
 		options.Broker, options.Users, options.Log = h.broker, h.users, log
-		f.From, f.To = options.From.String(), shownURLs(settings.endpoints()...)
+		f.From, f.To = options.From.String(), settings.shownURLs()
 		if to, ok := options.To.(*download.Config); ok {
 			if f.Copies, err = to.Copies(options.Dir); err != nil {
 				return nil, err
@@ -76,11 +75,12 @@ func (h *Hub) buildFlow(key flowKey, settings *flowSettings) (_ *builtFlow, err 
 	return &builtFlow{Flow: f, settings: settings}, err
 }
 
-func shownURLs(ends ...*endpoint.Settings) string {
+func (f *flowSettings) shownURLs() string {
 	var shown []string
-	for _, end := range ends {
+	for _, end := range f.endpoints() {
 		for _, u := range flow.URLs(end) {
-			shown = append(shown, flow.ShownURL(u))
+			_, secret := f.own.traitsOf(u.Scheme)
+			shown = append(shown, flow.ShownURL(u, secret))
 		}
 	}
 	return strings.Join(shown, " ")

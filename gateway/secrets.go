@@ -17,7 +17,7 @@ var (
 )
 
 // shownValue returns a value without its secrets. A variable's name is not one.
-func shownValue(v config.Value) string {
+func (o *Options) shownValue(v config.Value) string {
 	if v.Secret {
 		return hide(v.Text)
 	}
@@ -26,15 +26,15 @@ func shownValue(v config.Value) string {
 		return v.Text
 	}
 	scheme, login, host, path, query := parts[1], parts[2], parts[3], parts[4], parts[5]
+	_, secret := o.traitsOf(strings.TrimSuffix(scheme, "://"))
 	if user, password, both := strings.Cut(login, ":"); both {
 		login = user + ":" + hide(password) + "@"
-	} else if login != "" && strings.HasPrefix(strings.ToLower(scheme), "nats") {
-		login = hide(login) + "@" // a token
+	} else if login != "" && secret.User {
+		login = hide(login) + "@"
 	} else if login != "" {
 		login += "@"
 	}
-	// For many webhooks the path is the secret.
-	if strings.Contains(strings.ToLower(scheme), "http") && path != "" {
+	if secret.Path && path != "" {
 		path = "/" + hide(path[1:])
 	}
 	if query != "" {
@@ -81,13 +81,13 @@ func hide(text string) string {
 // withSecretsOf puts back the secrets in settings that were read from the API and
 // then edited. old has been decoded, or is absent. A secret is kept only for the
 // servers that it was given for, or whoever may edit could have it sent to their own.
-func withSecretsOf(old, edited config.Section) (_ config.Section, err error) {
+func (o *Options) withSecretsOf(old, edited config.Section) (_ config.Section, err error) {
 	where := func(v config.Value, shown string) string { return fmt.Sprintf("%q %q", v.Path, shown) }
 	secrets, servers := map[string]config.Value{}, map[[2]string]bool{}
 	if old.Present() {
 		old.Rewritten(func(v config.Value) string {
 			keys, server := serverOf(v)
-			secrets[where(v, shownValue(v))], servers[[2]string{keys, server}] = v, true
+			secrets[where(v, o.shownValue(v))], servers[[2]string{keys, server}] = v, true
 			return ""
 		})
 	}

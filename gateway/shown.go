@@ -25,7 +25,7 @@ func (c *Config) definitions() []api.Definition {
 					d.Owner = api.ByAPI
 				}
 				if kind != api.VHosts && value.IsMapping() {
-					d.Settings = value.Rewritten(shownValue).JSON()
+					d.Settings = value.Rewritten(c.options.shownValue).JSON()
 				}
 				all = append(all, d)
 			}

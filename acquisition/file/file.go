@@ -16,6 +16,7 @@ func Scheme() acquisition.Scheme {
 		Names: []string{"file"},
 		Doc:   "Takes the files in a local folder.",
 		Every: 5 * time.Second,
+		Local: true,
 		New:   func() acquisition.Config { return new(Config) },
 	}
 }

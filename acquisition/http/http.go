@@ -51,7 +51,7 @@ func (c *Config) NewSource(env acquisition.Env) (acquisition.Source, error) {
 		return nil, err
 	}
 	place := sha256.Sum256([]byte(env.Target.URL.String()))
-	return &source{Client: client, name: env.Target.String(), shown: flow.ShownURL(env.Target.URL), place: place[:], always: c.When == "always"}, nil
+	return &source{Client: client, name: env.Target.String(), shown: flow.ShownURL(env.Target.URL, Scheme().Secret), place: place[:], always: c.When == "always"}, nil
 }
 
 // The state describes the last content taken, and is stored in its commit.

@@ -44,7 +44,9 @@ func (o *Options) fillIn() {
 	}
 }
 
-func (o *Options) urlSecrets() flow.Secrets { return flow.SecretsOf(o.From.Common().Endpoint()) }
+func (o *Options) urlSecrets() flow.Secrets {
+	return flow.SecretsOf(o.Scheme.Secret, o.From.Common().Endpoint())
+}
 
 func (o *Options) env(target *endpoint.Target) acquisition.Env {
 	return acquisition.Env{Flow: o.Name, To: o.To, Target: target, Dir: o.Dir, MaxSize: o.MaxSize, Log: o.Log.With("flow", o.Name)}

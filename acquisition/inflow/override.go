@@ -87,7 +87,7 @@ func (o *Options) overridden(overrides message.Properties) (plan, error) {
 		field := fields[p.Name]
 		value, err := parseSetting(field, p.Value.String())
 		if err == nil && p.Name == "url" {
-			err = checkWithin(o.From.Common().URL, value.String())
+			err = o.checkWithin(value.String())
 		}
 		if err != nil {
 			return plan{}, fmt.Errorf("%s: %w", p.Name, err)
@@ -137,7 +137,8 @@ func flagsOf(field reflect.StructField) []string { return strings.Split(field.Ta
 
 // checkWithin keeps a message from sending the flow, and its password, to another
 // server, or to a local folder outside the one that the file names.
-func checkWithin(configured, asked string) error {
+func (o *Options) checkWithin(asked string) error {
+	configured := o.From.Common().URL
 	base, err := endpoint.Parse(configured)
 	if err != nil {
 		return err
@@ -147,9 +148,9 @@ func checkWithin(configured, asked string) error {
 		return err
 	}
 	if u.Scheme != base.Scheme || u.Host != base.Host {
-		return fmt.Errorf("must keep the scheme and host of %s", flow.ShownURL(base))
+		return fmt.Errorf("must keep the scheme and host of %s", flow.ShownURL(base, o.Scheme.Secret))
 	}
-	if u.Scheme != "file" {
+	if !o.Scheme.Local {
 		return nil
 	}
 	rest, ok := strings.CutPrefix(localFolder(u)+"/", strings.TrimSuffix(localFolder(base), "/")+"/")

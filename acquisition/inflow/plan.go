@@ -37,7 +37,7 @@ func (o *Options) plan(config acquisition.Config) (p plan, err error) {
 	waits := true
 	for _, target := range p.targets {
 		if !slices.Contains(o.Scheme.Names, target.URL.Scheme) {
-			return p, fmt.Errorf("urls: %s is not of the same kind as the first", flow.ShownURL(target.URL))
+			return p, fmt.Errorf("urls: %s is not of the same kind as the first", flow.ShownURL(target.URL, o.Scheme.Secret))
 		}
 		source, err := config.NewSource(o.env(target))
 		if err != nil {

@@ -32,9 +32,10 @@ const (
 // Sink declares the bridge as a flow's to.
 func Sink() distribution.Scheme {
 	return distribution.Scheme{
-		Names: schemes(),
-		Doc:   "Publishes each message to a NATS subject, or into a JetStream stream.",
-		New:   func() distribution.Config { return new(To) },
+		Names:  schemes(),
+		Doc:    "Publishes each message to a NATS subject, or into a JetStream stream.",
+		Secret: endpoint.SecretParts{User: true},
+		New:    func() distribution.Config { return new(To) },
 	}
 }
 

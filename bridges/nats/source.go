@@ -17,6 +17,7 @@ import (
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/bridges"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/endpoint"
 )
 
 const (
@@ -35,10 +36,11 @@ const (
 // Source declares the bridge as a flow's from.
 func Source() acquisition.Scheme {
 	return acquisition.Scheme{
-		Names: schemes(),
-		Doc:   "Takes the messages of a NATS subject, or of a JetStream stream.",
-		Every: bridges.Every,
-		New:   func() acquisition.Config { return new(From) },
+		Names:  schemes(),
+		Doc:    "Takes the messages of a NATS subject, or of a JetStream stream.",
+		Every:  bridges.Every,
+		Secret: endpoint.SecretParts{User: true},
+		New:    func() acquisition.Config { return new(From) },
 	}
 }
 

@@ -15,15 +15,24 @@ import (
 // hidden stands in an error for a secret.
 const hidden = "***"
 
-// hasSecretPath is true of HTTP, where for many webhooks and feeds the path is the secret.
-func hasSecretPath(u *url.URL) bool { return strings.Contains(u.Scheme, "http") }
+// SecretParts returns the parts that are secret in a URL with that scheme: those that its connector
+// has declared, and with HTTP the path, which for many webhooks and feeds is the only credential.
+func SecretParts(scheme string, declared endpoint.SecretParts) endpoint.SecretParts {
+	declared.Path = declared.Path || strings.Contains(scheme, "http")
+	return declared
+}
 
-// ShownURL returns a URL as the status, the log and an error may have it.
-func ShownURL(u *url.URL) string {
-	if hasSecretPath(u) {
+// ShownURL returns a URL without its secrets, for the status, the log and errors.
+func ShownURL(u *url.URL, secret endpoint.SecretParts) string {
+	secret = SecretParts(u.Scheme, secret)
+	if secret.Path {
 		return u.Scheme + "://" + u.Host
 	}
-	return endpoint.Redact(u.String())
+	shown := *u
+	if _, hasPassword := u.User.Password(); secret.User && !hasPassword {
+		shown.User = nil
+	}
+	return endpoint.Redact(shown.String())
 }
 
 // URLs returns a far end's URLs, without any that does not parse.
@@ -45,12 +54,12 @@ type Secrets struct {
 	paths []string
 }
 
-// SecretsOf returns those of some far ends.
-func SecretsOf(fars ...*endpoint.Settings) Secrets {
+// SecretsOf returns the secrets in the URLs of one connector's far ends.
+func SecretsOf(secret endpoint.SecretParts, fars ...*endpoint.Settings) Secrets {
 	var s Secrets
 	for _, far := range fars {
 		for _, u := range URLs(far) {
-			s.add(u)
+			s.add(u, SecretParts(u.Scheme, secret))
 		}
 	}
 	return s
@@ -59,12 +68,12 @@ func SecretsOf(fars ...*endpoint.Settings) Secrets {
 // plainWord matches what is too ordinary to be a secret by itself. Hiding it would garble the text.
 var plainWord = regexp.MustCompile(`^(.{0,5}|[a-z]{6,15}|[a-z]{2,10}[._-][a-z]{2,10})$`)
 
-func (s *Secrets) add(u *url.URL) {
+func (s *Secrets) add(u *url.URL, secret endpoint.SecretParts) {
 	var words []string
 	if password, has := u.User.Password(); has {
 		s.hide(":", password, "@")
 		words = append(words, password)
-	} else if u.Scheme == "nats" {
+	} else if secret.User {
 		s.hide("//", u.User.Username(), "@")
 		words = append(words, u.User.Username())
 	}
@@ -73,7 +82,7 @@ func (s *Secrets) add(u *url.URL) {
 	for pair := range strings.SplitSeq(u.RawQuery, "&") {
 		words = append(words, pair[strings.Index(pair, "=")+1:])
 	}
-	if hasSecretPath(u) {
+	if secret.Path {
 		path, _, _ := strings.Cut(strings.TrimPrefix(u.Path, "/"), "{{")
 		s.hide(u.Host+"/", path, "")
 		for _, form := range spellings("/" + path) {

@@ -31,6 +31,7 @@ func Scheme() distribution.Scheme {
 	return distribution.Scheme{
 		Names: []string{"download"},
 		Doc:   "Copies the FTP file that a message's url property names into a local folder, such as download:copies, and sends on a message that points to the copy.",
+		Local: true,
 		New:   func() distribution.Config { return new(Config) },
 	}
 }

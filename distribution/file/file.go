@@ -15,6 +15,7 @@ func Scheme() distribution.Scheme {
 	return distribution.Scheme{
 		Names: []string{"file"},
 		Doc:   "Writes each message as a file in a folder.",
+		Local: true,
 		New:   func() distribution.Config { return new(Config) },
 	}
 }

@@ -94,7 +94,7 @@ func (c *Config) NewSink(env distribution.Env) (distribution.Sink, error) {
 		return nil, err
 	}
 	form.origin = env.Target.URL.Scheme + "://" + env.Target.URL.Host
-	s := &sink{env: env, form: form, token: strings.TrimSpace(c.Token), secrets: flow.SecretsOf(&c.Settings)}
+	s := &sink{env: env, form: form, token: strings.TrimSpace(c.Token), secrets: flow.SecretsOf(Scheme().Secret, &c.Settings)}
 	s.noteUnanswered() // by an earlier run, for all we know
 	if c.OAuth != nil {
 		s.tokens = oauth.New(*c.OAuth, env.Target.TLS)

@@ -85,13 +85,13 @@ func (o *Options) fars(to distribution.Config, state distribution.State) ([]*far
 
 func (o *Options) urlSecrets() flow.Secrets {
 	if len(o.Choices) == 0 {
-		return flow.SecretsOf(o.To.Endpoint())
+		return flow.SecretsOf(o.Scheme.Secret, o.To.Endpoint())
 	}
 	var ends []*endpoint.Settings
 	for _, choice := range o.Choices {
 		ends = append(ends, choice.To.Endpoint())
 	}
-	return flow.SecretsOf(ends...)
+	return flow.SecretsOf(o.Scheme.Secret, ends...)
 }
 
 // Check reports what is wrong with a flow's settings, without the network.

@@ -117,7 +117,7 @@ func (c *Client) Do(ctx context.Context, header http.Header, body []byte) (Reply
 	}
 	// An answer that is not HTTP is quoted in the error, and may be the content itself.
 	summary := cmp.Or(flow.Summary(err), "the request failed")
-	shown := flow.ShownURL(c.target.URL)
+	shown := flow.ShownURL(c.target.URL, endpoint.SecretParts{Path: true})
 	return Reply{}, acquisition.Summarize(fmt.Errorf("%s: %w", shown, err), shown+": "+summary)
 }
 
