@@ -103,7 +103,8 @@ func (s *Sink) judge(w write, err error, ending bool) error {
 		delete(s.suspects, w.key)
 		err = distribution.Reject(err)
 	case blamed:
-		if s.suspects[w.key] = true; !ending {
+		s.suspects[w.key] = true
+		if !ending {
 			err = distribution.Defer(err, 0)
 		}
 	case refused:

@@ -58,7 +58,8 @@ func Dial(ctx context.Context, t *endpoint.Target, port string, secure bool) (*S
 	// The wrapper takes our own heartbeats for signs of life, so it is left out.
 	s := &Socket{Conn: dialled.Conn, tcp: dialled.Conn, timeout: t.Timeout, sent: make(chan struct{})}
 	if secure {
-		if s.Conn, err = t.Handshake(ctx, s.tcp); err != nil {
+		s.Conn, err = t.Handshake(ctx, s.tcp)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -192,7 +192,8 @@ func (s *Source[T]) forget(ctx context.Context, in acquisition.Intake, f *feed[T
 		}
 	}
 	// A cut or a stop can lose the answer to an acknowledgement, and so strand its key.
-	if f.unspent = f.unspent[len(spent):]; f.ready() || time.Since(s.since) < keyLife {
+	f.unspent = f.unspent[len(spent):]
+	if f.ready() || time.Since(s.since) < keyLife {
 		return nil
 	}
 	s.since = time.Now()
@@ -266,7 +267,8 @@ func (s *Source[T]) put(ctx context.Context, in acquisition.Intake, a Arrival[T]
 		// A stream keeps every message on disk, yet RabbitMQ calls one transient unless its sender said otherwise.
 		a.Message.Persistence = message.Persistent
 		var mark []byte
-		if wanted, mark = f.cursor.advance(*a.Offset, a.Message, s.Env.MaxSize); mark != nil {
+		wanted, mark = f.cursor.advance(*a.Offset, a.Message, s.Env.MaxSize)
+		if mark != nil {
 			item.State = map[string][]byte{s.bookmarkState(): mark}
 		}
 	case a.Unfit != nil, int64(len(a.Message.Body)) > s.Env.MaxSize:
@@ -293,7 +295,8 @@ func (s *Source[T]) put(ctx context.Context, in acquisition.Intake, a Arrival[T]
 	}
 	item.Stored = func() {
 		f.mu.Lock()
-		if f.stored = append(f.stored, tag); key != "" {
+		f.stored = append(f.stored, tag)
+		if key != "" {
 			f.keys = append(f.keys, key)
 		}
 		f.mu.Unlock()

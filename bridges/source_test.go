@@ -80,17 +80,20 @@ func TestKeysThatACutStrandedGoAfterADayAndNoOthers(t *testing.T) {
 				far.mute.Store(false)
 				want := 2
 				time.Sleep(23 * time.Hour)
-				if deliver("repeated"); rig.Waiting() != want || !remembered("stranded") {
+				deliver("repeated")
+				if rig.Waiting() != want || !remembered("stranded") {
 					t.Fatalf("within the day, %d messages are stored, and the stranded key is kept: %v", rig.Waiting(), remembered("stranded"))
 				}
 				for i := range 12 {
-					if time.Sleep(period); !busy {
+					time.Sleep(period)
+					if !busy {
 						continue
 					}
 					// With its acknowledgement unanswered, it could still be repeated.
 					key := "later" + strconv.Itoa(i)
 					far.slow.Store(true)
-					if deliver(key); !remembered(key) {
+					deliver(key)
+					if !remembered(key) {
 						t.Fatalf("the key of %s went too soon", key)
 					}
 					want++

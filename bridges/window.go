@@ -74,7 +74,8 @@ func (w *Window) AbortWith(abort func(cause error)) { w.abort = abort }
 
 // giveUp is Fail for when time has run out.
 func (w *Window) giveUp(err error) {
-	if w.Fail(err); w.abort != nil && w.sending.Load() {
+	w.Fail(err)
+	if w.abort != nil && w.sending.Load() {
 		w.abort(err)
 	}
 }

@@ -46,7 +46,8 @@ func Share[S Socket](ctx context.Context, t *Target, purpose string, dial func()
 	}
 	l := p.join(s)
 	if l == nil {
-		if socket, err = dial(); err != nil {
+		socket, err = dial()
+		if err != nil {
 			return socket, nil, err
 		}
 		l = &lease{socket: socket, users: 1}

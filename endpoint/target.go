@@ -63,7 +63,8 @@ func (t *Target) LocalPath(dir string) (string, error) {
 	if drive := strings.TrimPrefix(path, "/"); filepath.VolumeName(drive) != "" {
 		path = drive
 	}
-	if path = filepath.FromSlash(path); filepath.IsAbs(path) {
+	path = filepath.FromSlash(path)
+	if filepath.IsAbs(path) {
 		return filepath.Clean(path), nil
 	}
 	return filepath.Abs(filepath.Join(dir, path))

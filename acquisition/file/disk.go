@@ -57,7 +57,8 @@ func (d *disk) Close() error {
 }
 
 func (d *disk) Abs(name string) string {
-	if name = filepath.FromSlash(name); filepath.IsAbs(name) {
+	name = filepath.FromSlash(name)
+	if filepath.IsAbs(name) {
 		return filepath.Clean(name)
 	}
 	return filepath.Join(d.root, name)
@@ -141,7 +142,8 @@ func (d *disk) openFile(name string) (*os.File, writerState, error) {
 		_ = file.Close()
 		return d.openFile(name)
 	}
-	if state = cmp.Or(answer, state); state == writing {
+	state = cmp.Or(answer, state)
+	if state == writing {
 		_ = file.Close()
 		return nil, writing, folder.ErrBeingWritten
 	}
@@ -189,7 +191,8 @@ func (d *disk) Rename(ctx context.Context, from, to string) error {
 	if err := d.copy(ctx, from, to, info); err != nil {
 		return refusal(err)
 	}
-	if err = d.Delete(ctx, remote.Entry{Name: from, Size: info.Size(), Time: info.ModTime()}); err != nil {
+	err = d.Delete(ctx, remote.Entry{Name: from, Size: info.Size(), Time: info.ModTime()})
+	if err != nil {
 		_ = os.Remove(to) // or each poll would leave another copy
 	}
 	return err

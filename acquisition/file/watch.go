@@ -25,7 +25,8 @@ type watcher struct {
 func newWatcher(log *slog.Logger) *watcher {
 	w := &watcher{log: log, changed: make(chan struct{}, 1)}
 	var err error
-	if w.notify, err = fsnotify.NewWatcher(); err != nil {
+	w.notify, err = fsnotify.NewWatcher()
+	if err != nil {
 		w.warn(err)
 		return w
 	}

@@ -123,7 +123,8 @@ func (s *source) dial(ctx context.Context) (*connection, error) {
 	defer socket.Use(ctx)()
 	c := &connection{socket: socket}
 	var encrypted bool
-	if c.stream, encrypted, err = s.secure(ctx, socket); err != nil {
+	c.stream, encrypted, err = s.secure(ctx, socket)
+	if err != nil {
 		_ = socket.Close()
 		return nil, err
 	}
@@ -164,7 +165,8 @@ func (s *source) secure(ctx context.Context, socket net.Conn) (_ *stream, encryp
 	if err != nil {
 		return nil, false, err
 	}
-	if encrypted, err = s.Upgrades(slices.Contains(capabilities, "STARTTLS")); err != nil {
+	encrypted, err = s.Upgrades(slices.Contains(capabilities, "STARTTLS"))
+	if err != nil {
 		return nil, false, err
 	}
 	conn, rest := socket, io.Reader(lines)
@@ -173,7 +175,8 @@ func (s *source) secure(ctx context.Context, socket net.Conn) (_ *stream, encryp
 			return nil, false, err
 		}
 		// What lines still holds came in clear, and is dropped.
-		if conn, err = s.Target.Handshake(ctx, socket); err != nil {
+		conn, err = s.Target.Handshake(ctx, socket)
+		if err != nil {
 			return nil, false, err
 		}
 		rest = conn
@@ -252,7 +255,8 @@ func ascii(text string) bool { return utf8.RuneCountInString(text) == len(text) 
 // Close implements acquisition.Source.
 func (s *source) Close() error {
 	c := s.conn
-	if s.conn = nil; c == nil {
+	s.conn = nil
+	if c == nil {
 		return nil
 	}
 	if c.alive() {

@@ -56,8 +56,11 @@ func (s *source) each(uids []imap.UID, options *imap.FetchOptions, got func(fetc
 			// The client's goroutine must be gone before the failed literal is read
 			// again, as Close does.
 			err = s.conn.check(err)
-		} else if err = got(m); err != nil {
-			_ = s.conn.socket.Close()
+		} else {
+			err = got(m)
+			if err != nil {
+				_ = s.conn.socket.Close()
+			}
 		}
 		if err != nil {
 			_ = command.Close()
@@ -80,7 +83,8 @@ func (s *source) read(data *imapclient.FetchMessageData) (m fetched, err error) 
 				continue
 			}
 			m.size = max(m.size, item.Literal.Size())
-			if m.data, err = readLiteral(item.Literal, s.MaxSize); err != nil {
+			m.data, err = readLiteral(item.Literal, s.MaxSize)
+			if err != nil {
 				return m, err
 			}
 		}

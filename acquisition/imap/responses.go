@@ -63,7 +63,8 @@ func (f *responseFilter) nextLine() error {
 	}
 	tag, rest := cutWord(line)
 	kind, rest := cutWord(rest)
-	switch kind = strings.ToUpper(kind); {
+	kind = strings.ToUpper(kind)
+	switch {
 	case f.continues:
 		line = tidyFetch(line)
 	case tag == "+":

@@ -78,7 +78,8 @@ func (s *source) poll(ctx context.Context, in acquisition.Intake) error {
 			return s.finish(ctx, r, uids)
 		}
 	}
-	if s.taken = now; listing.Partial {
+	s.taken = now
+	if listing.Partial {
 		s.taken.next = 0
 	}
 	return mailbox.NewRound(s.Account, listing).Take(ctx)
@@ -96,7 +97,8 @@ func (s *source) open(ctx context.Context) (_ state, err error) {
 		return state{}, err
 	}
 	_ = s.Close()
-	if s.conn, err = s.dial(ctx); err != nil {
+	s.conn, err = s.dial(ctx)
+	if err != nil {
 		return state{}, err
 	}
 	return s.selectFolder(ctx)
@@ -106,7 +108,8 @@ func (s *source) selectFolder(ctx context.Context) (state, error) {
 	defer s.conn.socket.Use(ctx)()
 	var data *imap.SelectData
 	err := s.conn.withFolder(cmp.Or(s.conn.selected, s.folder), func(folder string) (err error) {
-		if data, err = s.conn.Select(folder, &imap.SelectOptions{ReadOnly: !s.clears}).Wait(); err == nil {
+		data, err = s.conn.Select(folder, &imap.SelectOptions{ReadOnly: !s.clears}).Wait()
+		if err == nil {
 			s.conn.selected = folder
 		}
 		return err
@@ -171,7 +174,8 @@ const maxMails = 10_000_000
 func expand(set imap.UIDSet) ([]imap.UID, error) {
 	var count int64
 	for _, r := range set {
-		if count += max(int64(r.Stop)-int64(r.Start), 0) + 1; count > maxMails {
+		count += max(int64(r.Stop)-int64(r.Start), 0) + 1
+		if count > maxMails {
 			return nil, fmt.Errorf("the server lists more than %d mails in the folder", maxMails)
 		}
 	}
@@ -200,7 +204,8 @@ func (s *source) Wait(ctx context.Context) error {
 	defer c.socket.Use(patient)()
 
 	idle, err := c.Idle()
-	if c.noIdle = refused(err); c.noIdle {
+	c.noIdle = refused(err)
+	if c.noIdle {
 		return nil
 	} else if err != nil {
 		return s.Blame(c.check(err))

@@ -37,7 +37,8 @@ func (s *store) hold(ctx context.Context, e *entry, refusal error) error {
 			e.condemn(broker.Rejected, fmt.Errorf("it was sent to %s, and no subscriber wants it", s.To), s.secrets)
 		case errors.Is(refusal, broker.ErrNoTaker):
 			// A subscriber who has only just come gets a try of its own.
-			if subscribed = s.audience().Subscribed; !subscribed {
+			subscribed = s.audience().Subscribed
+			if !subscribed {
 				s.flow.Failed(s.noSubscriber())
 				s.awaitSubscriber(ctx, backoff.Failed())
 			}

@@ -234,7 +234,8 @@ func (s *shift) wait(ctx context.Context, until time.Time) (asked *request, err 
 		clear(s.pauses)
 	case <-ctx.Done():
 	}
-	if stop(); news != nil && <-news != nil {
+	stop()
+	if news != nil && <-news != nil {
 		s.closeSource() // the coming poll reconnects, and reports if it cannot
 	}
 	return asked, nil

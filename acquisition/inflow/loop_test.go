@@ -123,7 +123,8 @@ func TestExpectEveryCountsMessagesAndNotPolls(t *testing.T) {
 		b.Start()
 		healthyAfter := func(d time.Duration, want bool) {
 			b.t.Helper()
-			if b.pass(d); b.Flow.Status().Healthy != want || !want && !strings.Contains(b.Flow.Status().Error, "expect_every") {
+			b.pass(d)
+			if b.Flow.Status().Healthy != want || !want && !strings.Contains(b.Flow.Status().Error, "expect_every") {
 				b.t.Fatalf("%+v", b.Flow.Status())
 			}
 		}
@@ -154,11 +155,13 @@ func TestFetchingStopsWhileTheDiskIsBehind(t *testing.T) {
 		b.Start().Poll()
 		b.Hub.Disk(broker.DefaultHost).Hold()
 		b.put("a", "b", "c", "d", "e")
-		if b.pass(90 * time.Second); b.snapshot().fetched != 3 || len(b.snapshot().items) != 5 {
+		b.pass(90 * time.Second)
+		if b.snapshot().fetched != 3 || len(b.snapshot().items) != 5 {
 			b.t.Fatalf("fetched %d, and left %d", b.snapshot().fetched, len(b.snapshot().items))
 		}
 		b.Hub.Disk(broker.DefaultHost).Release()
-		if b.expect("a", "b", "c", "d", "e"); len(b.snapshot().items) != 0 {
+		b.expect("a", "b", "c", "d", "e")
+		if len(b.snapshot().items) != 0 {
 			b.t.Fatalf("left %v", b.snapshot().items)
 		}
 	})
@@ -173,7 +176,8 @@ func TestTheBacklogStopsAFlowAtHighAndResumesItAtLow(t *testing.T) {
 			if step.take > 0 {
 				b.Receive(step.take)
 			}
-			if b.pass(time.Minute); b.Waiting() != step.waiting || b.Flow.Status().State != flow.Throttled {
+			b.pass(time.Minute)
+			if b.Waiting() != step.waiting || b.Flow.Status().State != flow.Throttled {
 				b.t.Fatalf("%d wait, want %d; the flow is %+v", b.Waiting(), step.waiting, b.Flow.Status())
 			}
 		}
@@ -189,7 +193,8 @@ func TestAFullTargetHoldsTheFlowBackAndLosesNothing(t *testing.T) {
 		b.from.After = "delete"
 		b.put("a", "b", "c")
 		b.Start()
-		if b.pass(time.Minute); b.Flow.Status().State != flow.Throttled || b.snapshot().items["c"] == "" {
+		b.pass(time.Minute)
+		if b.Flow.Status().State != flow.Throttled || b.snapshot().items["c"] == "" {
 			b.t.Fatalf("the far end has %v; the flow is %+v", b.snapshot().items, b.Flow.Status())
 		}
 		b.expect("a", "b")
@@ -215,7 +220,8 @@ func TestBadItemsAreKeptAndBlockNothing(t *testing.T) {
 		}
 		b.change(func(f *shelf) { f.items = map[string]string{"b": "unlocked"} })
 		b.pass(time.Minute)
-		if b.expect("b"); !b.Flow.Status().Healthy {
+		b.expect("b")
+		if !b.Flow.Status().Healthy {
 			b.t.Fatalf("%+v", b.Flow.Status())
 		}
 	})
@@ -238,7 +244,8 @@ func TestKeysAreForgottenOnlyOnceACompleteListingLacksThem(t *testing.T) {
 			{func(f *shelf) { f.partial = false }, 1},
 		} {
 			b.change(step.change)
-			if b.pass(2 * time.Minute); b.storedKeys() != step.keys {
+			b.pass(2 * time.Minute)
+			if b.storedKeys() != step.keys {
 				b.t.Fatalf("%d keys are stored, want %d", b.storedKeys(), step.keys)
 			}
 		}
@@ -263,7 +270,8 @@ func TestKeysStoredWithANodeStillCountAndBecomeTheFlowsOwn(t *testing.T) {
 		b.pass(time.Minute)
 		b.expect()
 		b.change(func(f *shelf) { clear(f.items) })
-		if b.pass(2 * time.Minute); b.storedKeys() != 0 {
+		b.pass(2 * time.Minute)
+		if b.storedKeys() != 0 {
 			b.t.Fatalf("%d keys are left", b.storedKeys())
 		}
 	})

@@ -118,7 +118,8 @@ func parseSetting(field reflect.StructField, text string) (reflect.Value, error)
 	case isList && !quotedList.MatchString(text):
 		*list = []string{text}
 	case kind == reflect.Slice, kind == reflect.Map, kind == reflect.Struct:
-		if err = yaml.UnmarshalWithOptions([]byte(text), inner.Addr().Interface(), yaml.Strict()); err != nil {
+		err = yaml.UnmarshalWithOptions([]byte(text), inner.Addr().Interface(), yaml.Strict())
+		if err != nil {
 			err = errors.New(yaml.FormatError(err, false, false))
 		}
 	default:

@@ -28,10 +28,12 @@ func (o *Options) plan(config acquisition.Config) (p plan, err error) {
 	}
 	from := config.Common()
 	p.config = config
-	if p.targets, err = from.Targets(); err != nil {
+	p.targets, err = from.Targets()
+	if err != nil {
 		return p, err
 	}
-	if p.calendar, err = calendar.Parse(from.Cron, from.TimeZone); err != nil {
+	p.calendar, err = calendar.Parse(from.Cron, from.TimeZone)
+	if err != nil {
 		return p, err
 	}
 	waits := true
@@ -50,7 +52,8 @@ func (o *Options) plan(config acquisition.Config) (p plan, err error) {
 	unscheduled := from.Every == nil && from.Cron == "" && o.Settings.Trigger == nil
 	p.continuous = waits && unscheduled
 	if from.Continuous != nil {
-		if p.continuous = *from.Continuous; p.continuous && !waits {
+		p.continuous = *from.Continuous
+		if p.continuous && !waits {
 			return p, fmt.Errorf("continuous: a %s: source can only be polled; use every", o.Scheme.Names[0])
 		}
 	}

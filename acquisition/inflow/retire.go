@@ -44,7 +44,8 @@ func (l *loop) retireSource() error {
 		env := l.env(target)
 		env.Flow, env.Hub = l.flow.ID(), hub
 		var source acquisition.Source
-		if source, err = l.From.NewSource(env); err != nil {
+		source, err = l.From.NewSource(env)
+		if err != nil {
 			continue
 		}
 		if retirer, ok := source.(acquisition.Retirer); ok {

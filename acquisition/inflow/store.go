@@ -60,11 +60,13 @@ func (s *store) open() (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.hub, err = s.session.Identity(); err != nil {
+	s.hub, err = s.session.Identity()
+	if err != nil {
 		return nil, err
 	}
 	if from := s.Settings.Trigger; from != nil {
-		if s.trigger, err = s.session.Subscribe(broker.SubscribeOptions{Source: *from, Label: s.Name, Prefetch: 1}); err != nil {
+		s.trigger, err = s.session.Subscribe(broker.SubscribeOptions{Source: *from, Label: s.Name, Prefetch: 1})
+		if err != nil {
 			return nil, fmt.Errorf("trigger: %w", err)
 		}
 		s.trigger.Start()

@@ -49,7 +49,8 @@ func TestABacklogOnWhichAStepFailsIsFetchedOnceAndComesInOrderWhenThatIsMended(t
 		names, mended := b.failing(600)
 		b.Start()
 		b.pass(10 * time.Minute)
-		if b.expectHeld(590, 10); b.snapshot().fetched > 600+len(b.snapshot().polls) {
+		b.expectHeld(590, 10)
+		if b.snapshot().fetched > 600+len(b.snapshot().polls) {
 			b.t.Fatalf("%d polls fetched %d items", len(b.snapshot().polls), b.snapshot().fetched)
 		}
 		mended.Store(true)

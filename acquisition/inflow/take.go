@@ -98,7 +98,8 @@ func (in *intake) finish(ctx context.Context, l acquisition.Listing, batch []int
 	if err := in.Sync(ctx); err != nil {
 		return err
 	}
-	if batch = slices.DeleteFunc(batch, func(i int) bool { return !in.Known(l.Keys[i]) }); len(batch) == 0 {
+	batch = slices.DeleteFunc(batch, func(i int) bool { return !in.Known(l.Keys[i]) })
+	if len(batch) == 0 {
 		return nil
 	}
 	return l.Finish(ctx, batch)

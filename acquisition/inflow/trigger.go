@@ -60,7 +60,8 @@ func (s *shift) understand(m *message.Message) (o order, err error) {
 	if err != nil {
 		return o, err
 	}
-	if o.overrides, err = s.lasting(); err != nil {
+	o.overrides, err = s.lasting()
+	if err != nil {
 		return o, err
 	}
 	switch mode, _ := m.Properties.Get(modeProperty); mode.String() {

@@ -137,7 +137,8 @@ func TestKeysOfAURLThatIsNoLongerVisitedGoAfterNinetyDays(t *testing.T) {
 			b.Start()
 			show("moved.csv")
 			b.request()
-			if b.expect(); b.storedKeys() != step.keys {
+			b.expect()
+			if b.storedKeys() != step.keys {
 				b.t.Fatalf("%d keys are stored, want %d", b.storedKeys(), step.keys)
 			}
 		}

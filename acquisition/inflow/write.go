@@ -21,10 +21,12 @@ func (in *intake) write(ctx context.Context) error {
 	var err error
 	backoff := flow.Backoff{Max: in.loop.Settings.Retry}
 	for err == nil {
-		if err = in.await(ctx, func() bool { return len(in.waiting) > 0 }); err != nil {
+		err = in.await(ctx, func() bool { return len(in.waiting) > 0 })
+		if err != nil {
 			break
 		}
-		if err = in.commitWaiting(ctx); errors.Is(err, errHeld) {
+		err = in.commitWaiting(ctx)
+		if errors.Is(err, errHeld) {
 			in.holdFirst(ctx, backoff.Failed())
 			err = ctx.Err()
 		} else {

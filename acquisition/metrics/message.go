@@ -62,7 +62,8 @@ func (s *source) properties(group []acquisition.Figures) (properties message.Pro
 			}
 			p.Name = identifier(p.Name)
 			_, taken := properties.Get(p.Name)
-			if room -= len(p.Name) + len(p.Value.String()) + 10; room < 0 || taken || len(p.Name) > message.MaxNameLength {
+			room -= len(p.Name) + len(p.Value.String()) + 10
+			if room < 0 || taken || len(p.Name) > message.MaxNameLength {
 				properties.Set("metrics_truncated", message.Bool(true))
 			} else {
 				properties = append(properties, p)

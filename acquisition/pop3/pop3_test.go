@@ -169,7 +169,8 @@ func TestQuitWaitsForTheDisk(t *testing.T) {
 	time.Sleep(200 * time.Millisecond) // for a QUIT that must not come
 	left := s.uidls()
 	disk.Release()
-	if expect(t, r, "one"); len(left) != 1 || len(s.uidls()) != 0 {
+	expect(t, r, "one")
+	if len(left) != 1 || len(s.uidls()) != 0 {
 		t.Errorf("the server listed %q before the sync, and %q after it", left, s.uidls())
 	}
 }
@@ -193,7 +194,8 @@ func TestAMailThatWasFetchedAndNotStoredStaysListed(t *testing.T) {
 				r := rig(t, c).Start()
 				r.Poll()
 				r.Poll()
-				if expect(t, r, "one", "two", "three"); !slices.Equal(s.uidls(), []string{"left"}) {
+				expect(t, r, "one", "two", "three")
+				if !slices.Equal(s.uidls(), []string{"left"}) {
 					t.Errorf("the server lists %q", s.uidls())
 				}
 			})

@@ -111,7 +111,8 @@ func (s *session) secure(ctx context.Context, account *mailbox.Account) (encrypt
 		s.speakOn(conn) // what the old reader still holds came in clear
 		return err
 	}
-	if encrypted = account.Target.URL.Scheme == "pop3s"; encrypted {
+	encrypted = account.Target.URL.Scheme == "pop3s"
+	if encrypted {
 		if err := handshake(); err != nil {
 			return false, err
 		}
@@ -295,15 +296,18 @@ func (s *session) answer() (string, error) {
 func (s *session) readBlock(limit int64) (data []byte, size int64, err error) {
 	for lineStart := true; ; lineStart = err == nil {
 		var chunk []byte
-		if chunk, err = s.lines.ReadSlice('\n'); err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+		chunk, err = s.lines.ReadSlice('\n')
+		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 			return nil, 0, s.fail(fmt.Errorf("the connection was lost: %w", err))
 		}
 		if lineStart && chunk[0] == '.' {
-			if chunk = chunk[1:]; string(chunk) == "\r\n" {
+			chunk = chunk[1:]
+			if string(chunk) == "\r\n" {
 				return data, size, nil
 			}
 		}
-		if size += int64(len(chunk)); size > limit {
+		size += int64(len(chunk))
+		if size > limit {
 			data = nil
 		} else {
 			data = append(data, chunk...)

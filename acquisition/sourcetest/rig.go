@@ -112,7 +112,8 @@ func (r *Rig) Receive(n int) []*message.Message {
 // ExpectNoMore fails the test if the target has a message after one more poll.
 func (r *Rig) ExpectNoMore() {
 	r.t.Helper()
-	if r.Poll(); r.Waiting() > 0 {
+	r.Poll()
+	if r.Waiting() > 0 {
 		m := r.Receive(1)[0]
 		r.t.Fatalf("a message too many: %v %.80q", m.Properties, m.Body)
 	}

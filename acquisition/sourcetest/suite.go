@@ -230,7 +230,8 @@ func thresholds(c *trial) {
 		c.add(1, 0)
 	}
 	c.Await("the flow to stop", func(s flow.Status) bool { return s.State == flow.Throttled })
-	if c.add(1, 0); c.Waiting() != high {
+	c.add(1, 0)
+	if c.Waiting() != high {
 		c.t.Fatalf("it stopped at %d messages, not %d", c.Waiting(), high)
 	}
 	c.Receive(high - low - 1)

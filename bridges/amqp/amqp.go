@@ -71,7 +71,8 @@ func dial(ctx context.Context, t *endpoint.Target, name string) (*socket, error)
 	go func() {
 		defer close(s.ended)
 		for b := range blockings {
-			if s.blocked.Store(nil); b.Active {
+			s.blocked.Store(nil)
+			if b.Active {
 				s.blocked.Store(&b.Reason)
 			}
 		}
@@ -125,7 +126,8 @@ func open(ctx context.Context, t *endpoint.Target, purpose, flow string, prepare
 
 // reopen replaces a channel that the broker has closed.
 func (c *channel) reopen() (err error) {
-	if c.Channel, err = c.socket.Channel(); err == nil {
+	c.Channel, err = c.socket.Channel()
+	if err == nil {
 		c.closes = c.NotifyClose(make(chan *amqp.Error, 1))
 	}
 	return err

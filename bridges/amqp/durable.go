@@ -53,7 +53,8 @@ func (f *From) durable(env acquisition.Env) *bridges.Durable {
 			}
 			// A quorum queue refuses to be deleted "if empty".
 			found, err := c.QueueDeclarePassive(queue, true, false, false, false, nil)
-			if kept = found.Messages; err == nil && kept+found.Consumers == 0 {
+			kept = found.Messages
+			if err == nil && kept+found.Consumers == 0 {
 				_, err = c.QueueDelete(queue, false, false, false)
 			}
 			if codeOf(err) == amqp.NotFound {

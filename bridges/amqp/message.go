@@ -51,7 +51,8 @@ func publishingOf(m *message.Message, user string, frameSize int) (p amqp.Publis
 	}
 	var properties message.Properties
 	p.UserId, properties = bridges.Author(m, user)
-	if p.Headers, err = tableOf(bridges.Unscheduled(properties)); err != nil {
+	p.Headers, err = tableOf(bridges.Unscheduled(properties))
+	if err != nil {
 		return p, err
 	}
 	// An x-delay that has not been served here is meant for the far exchange.
@@ -109,7 +110,8 @@ func tableOf(properties message.Properties) (table amqp.Table, err error) {
 		if err := bridges.CheckShortName(p.Name); err != nil {
 			return nil, err
 		}
-		if table[p.Name], err = fieldOf(p.Value); err != nil {
+		table[p.Name], err = fieldOf(p.Value)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -127,7 +129,8 @@ func fieldOf(v message.Value) (_ any, err error) {
 		values := v.Array()
 		items := make([]any, len(values))
 		for i := range values {
-			if items[i], err = fieldOf(values[i]); err != nil {
+			items[i], err = fieldOf(values[i])
+			if err != nil {
 				return nil, err
 			}
 		}

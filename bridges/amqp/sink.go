@@ -59,7 +59,8 @@ func (t *To) NewSink(env distribution.Env) (_ distribution.Sink, err error) {
 	}
 	var key *template.Template
 	if t.RoutingKey != nil {
-		if key, err = template.Parse("routing_key", *t.RoutingKey, template.Options{}); err != nil {
+		key, err = template.Parse("routing_key", *t.RoutingKey, template.Options{})
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -117,7 +118,8 @@ type publication struct {
 func (l *link) Send(ctx context.Context, _ uint64, d *distribution.Delivery) (err error) {
 	p := &publication{key: cmp.Or(l.to.Queue, d.Message.Destination.Key)}
 	if l.key != nil {
-		if p.key, err = l.key.Render(d.Input()); err != nil {
+		p.key, err = l.key.Render(d.Input())
+		if err != nil {
 			return distribution.Reject(err)
 		}
 	}
@@ -126,13 +128,15 @@ func (l *link) Send(ctx context.Context, _ uint64, d *distribution.Delivery) (er
 		return err
 	}
 	p.Publishing, err = publishingOf(m, l.user, l.socket.Config.FrameSize)
-	if err = cmp.Or(err, bridges.CheckShort("the routing key", p.key)); err != nil {
+	err = cmp.Or(err, bridges.CheckShort("the routing key", p.key))
+	if err != nil {
 		return distribution.Reject(err)
 	}
 	l.mu.Lock()
 	l.unconfirmed = append(l.unconfirmed, p)
 	l.mu.Unlock()
-	if _, err = l.PublishWithDeferredConfirm(l.to.Exchange, p.key, l.to.mandatory(), false, p.Publishing); err != nil {
+	_, err = l.PublishWithDeferredConfirm(l.to.Exchange, p.key, l.to.mandatory(), false, p.Publishing)
+	if err != nil {
 		<-ctx.Done() // the channel is ending, and listen will learn why
 	}
 	return err

@@ -110,7 +110,8 @@ type subscription struct {
 // consume learns whether the queue is a stream in the only way that AMQP has: any other refuses an offset.
 func (s *subscription) consume(c *channel, f *From, queue, tag string, start bridges.Start) error {
 	try := func(arguments amqp.Table) (err error) {
-		if err = c.Qos(f.Credit(), 0, false); err == nil {
+		err = c.Qos(f.Credit(), 0, false)
+		if err == nil {
 			s.deliveries, err = c.Consume(queue, tag, false, f.SoleConsumer, false, false, arguments)
 		}
 		return err

@@ -92,7 +92,8 @@ func open(ctx context.Context, t *endpoint.Target, purpose, containerID string, 
 	}
 	opened := &session{socket: s, release: release}
 	err = s.wire.Within(t.Timeout, func() (err error) {
-		if opened.Session, err = s.NewSession(ctx, nil); err != nil {
+		opened.Session, err = s.NewSession(ctx, nil)
+		if err != nil {
 			return err
 		}
 		return attach(opened)

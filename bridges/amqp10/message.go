@@ -45,7 +45,8 @@ func unlessZero[T comparable](value T) *T {
 func messageOf(in *amqp.Message) (*message.Message, error) {
 	m := new(message.Message)
 	if h := in.Header; h != nil {
-		if m.Persistence = message.Transient; h.Durable {
+		m.Persistence = message.Transient
+		if h.Durable {
 			m.Persistence = message.Persistent
 		}
 		// Four is also what a header that states no priority reads as.
@@ -101,7 +102,8 @@ func readBody(in *amqp.Message, m *message.Message) (err error) {
 		}
 	}
 	m.BodyKind, m.ContentType = message.OpaqueBody, sectionsType
-	if m.Body, err = (&amqp.Message{Value: in.Value, Sequence: in.Sequence}).MarshalBinary(); err != nil {
+	m.Body, err = (&amqp.Message{Value: in.Value, Sequence: in.Sequence}).MarshalBinary()
+	if err != nil {
 		m.ContentType, m.Body = "text/plain", fmt.Append(nil, in.Value, in.Sequence)
 		return fmt.Errorf("its body cannot be encoded again, and is kept as text: %w", err)
 	}
@@ -148,7 +150,8 @@ func amqpOf(m *message.Message, login string, bytesOnly bool) (*amqp.Message, er
 	}
 	p.MessageID, p.CorrelationID = idOf(m.ID), idOf(m.CorrelationID)
 	if left, expires := bridges.Remaining(m); expires {
-		if p.AbsoluteExpiryTime = new(m.Deadline()); left <= maxTTL {
+		p.AbsoluteExpiryTime = new(m.Deadline())
+		if left <= maxTTL {
 			out.Header.TTL = left
 		}
 	}

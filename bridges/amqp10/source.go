@@ -101,7 +101,8 @@ func (s *subscription) attach(ctx context.Context, on *session, f *From, start b
 	case routed && (f.Durable == nil || *f.Durable):
 		return errors.New("RabbitMQ keeps no subscription over AMQP 1.0; read a queue that is bound there, use amqp:, or set durable: false")
 	case !routed:
-		if s.stream, err = on.socket.mayBeStream(ctx, f.addressOf(f.Destination, on.socket).Key); err != nil {
+		s.stream, err = on.socket.mayBeStream(ctx, f.addressOf(f.Destination, on.socket).Key)
+		if err != nil {
 			return err
 		}
 	}
@@ -110,7 +111,8 @@ func (s *subscription) attach(ctx context.Context, on *session, f *From, start b
 	} else if s.stream {
 		options.Filters = append(options.Filters, amqp.NewLinkFilter(offsetFilter, 0, f.Beginning()))
 	}
-	if s.receiver, err = on.NewReceiver(ctx, f.Destination, options); err != nil {
+	s.receiver, err = on.NewReceiver(ctx, f.Destination, options)
+	if err != nil {
 		return err
 	}
 	if f.Selector != "" && s.receiver.LinkSourceFilterValue(selectorFilter) == nil {
@@ -123,10 +125,12 @@ func (s *subscription) attach(ctx context.Context, on *session, f *From, start b
 func (s *subscription) ReadsStream() bool { return s.stream }
 
 func (s *subscription) Next(ctx context.Context) (a bridges.Arrival[*amqp.Message], err error) {
-	if a.Tag, err = s.receiver.Receive(ctx, nil); err != nil {
+	a.Tag, err = s.receiver.Receive(ctx, nil)
+	if err != nil {
 		return a, explain(err)
 	}
-	if a.SentTo = s.address.Destination; a.Tag.Properties != nil {
+	a.SentTo = s.address.Destination
+	if a.Tag.Properties != nil {
 		a.SentTo = cmp.Or(valueAt(a.Tag.Properties.To), a.SentTo)
 	}
 	notes := a.Tag.Annotations

@@ -21,11 +21,13 @@ type STOMPConn struct {
 func (c *STOMPConn) ReadFrame() (*wire.Frame, error) {
 	for decoder, f := (wire.Decoder{Version: wire.V12, MaxBody: 1 << 30, Tolerant: true}), new(wire.Frame); ; {
 		n, err := decoder.Decode(c.unread, f)
-		if c.unread = c.unread[n:]; err != nil || f.Command != "" {
+		c.unread = c.unread[n:]
+		if err != nil || f.Command != "" {
 			return f, err
 		}
 		more := make([]byte, 64<<10)
-		if n, err = c.Read(more); err != nil {
+		n, err = c.Read(more)
+		if err != nil {
 			return nil, err
 		}
 		c.unread = append(c.unread, more[:n]...)

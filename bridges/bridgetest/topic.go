@@ -152,7 +152,8 @@ func (b Bridge) TopicBothWays(t *testing.T, far Topic) {
 	step := func(publish func(*message.Message), body string, properties message.Properties) (here, there *message.Message) {
 		t.Helper()
 		publish(&message.Message{Body: []byte(body), Properties: slices.Clone(properties)})
-		if here, there = in.Hub.Receive(application, 1)[0], far.Next(); string(here.Body) != body || string(there.Body) != body {
+		here, there = in.Hub.Receive(application, 1)[0], far.Next()
+		if string(here.Body) != body || string(there.Body) != body {
 			t.Fatalf("after %q the subscriber here has %q, and the one there %q", body, here.Body, there.Body)
 		}
 		return here, there

@@ -100,7 +100,8 @@ func readField(m *message.Message, name, value string) bool {
 	switch name {
 	case priorityHeader:
 		var level uint64
-		if level, err = strconv.ParseUint(value, 10, 8); err == nil {
+		level, err = strconv.ParseUint(value, 10, 8)
+		if err == nil {
 			m.Priority = message.PriorityOf(uint8(level))
 		}
 	case expiresHeader:

@@ -111,7 +111,8 @@ func (s *Server) dial(ctx context.Context, t *endpoint.Target, flow string) (*co
 	options.Url, options.Name = "nats://"+t.Address(defaultPort), "sluice flow "+flow
 	options.AllowReconnect, options.SkipHostLookup, options.CustomDialer = false, true, d
 	options.Timeout, options.FlusherTimeout, options.PingInterval = t.Timeout, t.Timeout, bridges.Heartbeat(t)
-	if options.Token = s.Token; t.Password != "" {
+	options.Token = s.Token
+	if t.Password != "" {
 		options.User, options.Password = t.User, t.Password
 	} else if s.Token == "" {
 		options.Token = t.User // as in nats://TOKEN@HOST
@@ -135,7 +136,8 @@ func (s *Server) dial(ctx context.Context, t *endpoint.Target, flow string) (*co
 	if err == nil {
 		c.Conn, err = options.Connect()
 	}
-	if d.stop(); errors.Is(err, nats.ErrSecureConnWanted) {
+	d.stop()
+	if errors.Is(err, nats.ErrSecureConnWanted) {
 		err = cmp.Or(cleartext, errors.New("the server does not offer TLS"))
 	}
 	if err != nil {

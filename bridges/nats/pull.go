@@ -54,7 +54,8 @@ func newPuller(c *conn, t *endpoint.Target, info *jetstream.ConsumerInfo) (p *pu
 	if len(limits.PriorityGroups) > 0 {
 		p.request.Group = limits.PriorityGroups[0]
 	}
-	if p.subscription, err = c.SubscribeSync(p.inbox + "*"); err != nil {
+	p.subscription, err = c.SubscribeSync(p.inbox + "*")
+	if err != nil {
 		return nil, err
 	}
 	return p, p.subscription.SetPendingLimits(-1, -1) // the request bounds them

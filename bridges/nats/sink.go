@@ -104,7 +104,8 @@ type link struct {
 
 func (l *link) Send(_ context.Context, n uint64, d *distribution.Delivery) (err error) {
 	out := &nats.Msg{Data: d.Message.Body}
-	if out.Subject, err = l.subject.Render(d.Input()); err == nil {
+	out.Subject, err = l.subject.Render(d.Input())
+	if err == nil {
 		err = checkSubject(out.Subject, false)
 	}
 	if err != nil {
@@ -114,7 +115,8 @@ func (l *link) Send(_ context.Context, n uint64, d *distribution.Delivery) (err 
 	if err != nil {
 		return err
 	}
-	if out.Header = headerOf(m); l.stream != "" {
+	out.Header = headerOf(m)
+	if l.stream != "" {
 		out.Reply = l.inbox + strconv.FormatUint(n, 10)
 		out.Header.Set(jetstream.MsgIDHeader, d.Key)
 		out.Header.Set(jetstream.ExpectedStreamHeader, l.stream)
@@ -147,7 +149,8 @@ func (l *link) watch(t *endpoint.Target) error {
 		}
 		sent := l.sent.Load()
 		err := l.FlushTimeout(t.Timeout)
-		if err = cmp.Or(l.LastError(), err); err != nil {
+		err = cmp.Or(l.LastError(), err)
+		if err != nil {
 			return err
 		}
 		for confirmed < sent {
@@ -172,7 +175,8 @@ func (l *link) noteAnswer(answer *nats.Msg) {
 		Stream string              `json:"stream"`
 		Error  *jetstream.APIError `json:"error"`
 	}
-	switch _ = json.Unmarshal(answer.Data, &ack); {
+	_ = json.Unmarshal(answer.Data, &ack)
+	switch {
 	case answer.Header.Get("Status") == strconv.Itoa(http.StatusServiceUnavailable):
 		l.window.Answer(n, distribution.Defer(bridges.Plain("no stream listens on the subject; check that %q exists and has it", l.stream), 0))
 	case ack.Error == nil && ack.Stream == l.stream:

@@ -156,7 +156,8 @@ func (f *From) consume(ctx context.Context, c *conn, env acquisition.Env) (*cons
 		return nil, fmt.Errorf("consumer %q: %w", name, cmp.Or(c.LastError(), explain(err)))
 	}
 	subscription := &consumer{conn: c}
-	if subscription.puller, err = newPuller(c, env.Target, durable.CachedInfo()); err != nil {
+	subscription.puller, err = newPuller(c, env.Target, durable.CachedInfo())
+	if err != nil {
 		return nil, err
 	}
 	return subscription, subscription.recall(ctx, durable.CachedInfo().NumAckPending)
@@ -210,7 +211,8 @@ func (f *From) prepare(ctx context.Context, stream jetstream.Stream, name string
 		case <-ctx.Done():
 		}
 	}
-	if config.AckWait, config.MaxAckPending = ackWait, f.Credit(); f.Subject != "" {
+	config.AckWait, config.MaxAckPending = ackWait, f.Credit()
+	if f.Subject != "" {
 		config.FilterSubject, config.FilterSubjects = f.Subject, nil
 	}
 	// The server, the account and the stream may each have a limit, which only a refusal tells.
@@ -263,8 +265,11 @@ func (c *consumer) Next(ctx context.Context) (a bridges.Arrival[*nats.Msg], err 
 	var m *nats.Msg
 	if len(c.recalled) > 0 {
 		m, c.recalled = c.recalled[0], c.recalled[1:]
-	} else if m, err = c.puller.next(ctx); err != nil {
-		return a, cmp.Or(c.LastError(), err)
+	} else {
+		m, err = c.puller.next(ctx)
+		if err != nil {
+			return a, cmp.Or(c.LastError(), err)
+		}
 	}
 	return arrivalOf(m), nil
 }

@@ -41,7 +41,8 @@ type hub struct {
 // reach logs in, and learns who the far hub is.
 func reach(ctx context.Context, t *endpoint.Target, vhost string) (*hub, error) {
 	base := *t.URL
-	if base.Scheme = strings.TrimPrefix(base.Scheme, "rest+"); base.Scheme == "http" && t.Password != "" {
+	base.Scheme = strings.TrimPrefix(base.Scheme, "rest+")
+	if base.Scheme == "http" && t.Password != "" {
 		if err := t.AllowCleartext(); err != nil {
 			return nil, err
 		}
@@ -50,7 +51,8 @@ func reach(ctx context.Context, t *endpoint.Target, vhost string) (*hub, error) 
 	// Following a redirect would turn a POST into a GET that seems to succeed.
 	h.client = http.Client{Transport: t.Transport(), CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	answer, err := call[struct{ Identity string }](ctx, h, request{method: http.MethodGet, path: "/identity"})
-	if h.identity = answer.Identity; err == nil && h.identity == "" {
+	h.identity = answer.Identity
+	if err == nil && h.identity == "" {
 		err = errors.New("the answer is not that of a Sluice hub; check url")
 	}
 	if err != nil {
@@ -120,7 +122,8 @@ func call[T any](ctx context.Context, h *hub, r request) (answer T, err error) {
 			err = acquisition.Defer(err, after)
 		}
 	case err == nil && response.StatusCode != http.StatusNoContent:
-		if err = json.Unmarshal(data, &answer); err != nil {
+		err = json.Unmarshal(data, &answer)
+		if err != nil {
 			err = fmt.Errorf("the answer is not that of a Sluice hub (%w); check url", err)
 		}
 	}
@@ -132,7 +135,8 @@ func refusalOf(response *http.Response, data []byte) *refusal {
 	if json.Unmarshal(data, &problem) != nil || problem.Detail == "" {
 		problem.Detail = "the server answered " + response.Status + ", and not as a hub would"
 	}
-	if problem.Status = response.StatusCode; problem.Status == http.StatusUnauthorized {
+	problem.Status = response.StatusCode
+	if problem.Status == http.StatusUnauthorized {
 		problem.Detail += "; check user and password"
 	}
 	return &problem

@@ -99,7 +99,8 @@ func (l *link) add(ctx context.Context, name string, next outgoing) bool {
 	if l.size > 2*batchBytes {
 		return false
 	}
-	if l.waiting, l.size = append(l.waiting, next), l.size+len(next.line); !l.posting {
+	l.waiting, l.size = append(l.waiting, next), l.size+len(next.line)
+	if !l.posting {
 		l.posting = true
 		l.poster.Go(func() {
 			for batch := l.nextBatch(0); len(batch) > 0; {

@@ -94,7 +94,8 @@ func (f *From) subscribe(ctx context.Context, env acquisition.Env) (*receiver, e
 		r.wait = min(r.wait, shortPoll)
 	}
 	var opened struct{ ID string }
-	if r.tap, err = f.Tap(env, far.identity); err == nil {
+	r.tap, err = f.Tap(env, far.identity)
+	if err == nil {
 		opened, err = call[struct{ ID string }](ctx, far, request{path: "/receivers", query: map[string]string{
 			"destination": f.Destination.String(), "selector": r.tap.Selector, "subscription": r.tap.Subscription,
 			"name": hop.Name(env), "lease": lease.String(), "exact": "true", "clear_link": strconv.FormatBool(env.Target.URL.Scheme != "rest+https"),

@@ -63,7 +63,8 @@ func (f *From) subscribe(ctx context.Context, env acquisition.Env) (*subscriptio
 		return nil, err
 	}
 	s := &subscription{connection: c, held: map[*client.Delivery]struct{}{}}
-	if s.tap, err = f.Tap(env, c.Hub().Identity); err == nil {
+	s.tap, err = f.Tap(env, c.Hub().Identity)
+	if err == nil {
 		s.from, err = c.Subscribe(ctx, f.Destination.String(), &client.SubscribeOptions{
 			Prefetch: f.Credit(), Selector: s.tap.Selector, Name: s.tap.Subscription, Durable: s.tap.Subscription != "",
 			ClearLink: env.Target.URL.Scheme != "sluices",

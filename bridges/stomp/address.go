@@ -49,7 +49,8 @@ func (k Kind) addressOf(destination string, d dialect) message.Destination {
 	address, err := message.ParseDestination(destination)
 	switch {
 	case err != nil || d == artemis:
-		if address.Key, _, _ = strings.Cut(destination, "::"); k.isTopic(destination) {
+		address.Key, _, _ = strings.Cut(destination, "::")
+		if k.isTopic(destination) {
 			return message.Topic(address.Key)
 		}
 		return message.Queue(address.Key)

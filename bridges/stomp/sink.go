@@ -72,7 +72,8 @@ func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
 				return nil, err
 			}
 			l := &link{conn: c, to: t, exit: exit, destination: destination, user: env.Target.User, window: w, ended: make(chan struct{})}
-			if l.maxFrame = t.MaxFrameSize; l.maxFrame == 0 && c.dialect == rabbitMQ {
+			l.maxFrame = t.MaxFrameSize
+			if l.maxFrame == 0 && c.dialect == rabbitMQ {
 				l.maxFrame = rabbitMaxFrame
 			}
 			w.AbortWith(c.socket.Abort)
@@ -123,7 +124,8 @@ func (l *link) Send(ctx context.Context, n uint64, d *distribution.Delivery) err
 	if size := int64(len(l.head) + len(m.Body) + 1); l.maxFrame > 0 && size > l.maxFrame {
 		return distribution.Reject(bridges.Plain("its frame has %d bytes, and the far broker takes %d; if it takes more, set to.max_frame_size", size, l.maxFrame))
 	}
-	if err = l.write(l.head, m.Body, []byte{0}); err != nil {
+	err = l.write(l.head, m.Body, []byte{0})
+	if err != nil {
 		<-ctx.Done() // listen may yet read the far broker's reason
 	}
 	return err
@@ -133,7 +135,8 @@ func (l *link) Send(ctx context.Context, n uint64, d *distribution.Delivery) err
 func (l *link) translate(m message.Message) message.Message {
 	m.Persistence = cmp.Or(m.Persistence, message.Persistent)
 	left, expires := bridges.Remaining(&m)
-	if m.Expires, m.TTL = m.Deadline(), (message.TTL{}); expires && l.dialect == rabbitMQ {
+	m.Expires, m.TTL = m.Deadline(), (message.TTL{})
+	if expires && l.dialect == rabbitMQ {
 		m.Expires, m.TTL = time.Time{}, message.TTLOf(left)
 	}
 	// Both keep a priority in a signed byte, so ActiveMQ would make the highest the lowest, and Artemis refuse them.

@@ -205,7 +205,8 @@ func (s *subscription) arrivalOf(f *wire.Frame) bridges.Arrival[string] {
 		a.Unfit = errBodiless
 	}
 	var m message.Message
-	if a.Unreadable = f.ReadMessage(&m); a.Unreadable != nil {
+	a.Unreadable = f.ReadMessage(&m)
+	if a.Unreadable != nil {
 		m = message.Message{Body: f.Body}
 		for _, h := range f.Headers {
 			m.Properties = append(m.Properties, message.Property{Name: h.Name, Value: message.Text(h.Value)})
@@ -263,7 +264,8 @@ func (s *subscription) Next(ctx context.Context) (a bridges.Arrival[string], err
 func (s *subscription) Ack(tags []string, _ bool) error {
 	b := s.acks[:0]
 	for _, tag := range tags {
-		if b = wire.AppendCommand(b, wire.Ack); s.version == wire.V12 {
+		b = wire.AppendCommand(b, wire.Ack)
+		if s.version == wire.V12 {
 			b = s.version.AppendHeader(b, "id", tag)
 		} else {
 			b = s.version.AppendHeader(s.version.AppendHeader(b, "message-id", tag), "subscription", s.id)

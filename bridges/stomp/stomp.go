@@ -118,7 +118,8 @@ func (c *conn) login(t *endpoint.Target, clientID string) error {
 		c.dialect = sluice
 	}
 	far, err := wire.ParseHeartBeat(cmp.Or(f.Get("heart-beat"), "0,0"))
-	if c.socket.SetSilence(0); far.Send > 0 {
+	c.socket.SetSilence(0)
+	if far.Send > 0 {
 		c.socket.SetSilence(3 * max(far.Send, beat))
 	}
 	if far.Receive > 0 {
@@ -168,7 +169,8 @@ func (c *conn) write(parts ...[]byte) error {
 func (c *conn) read() (*wire.Frame, error) {
 	for f := &c.frame; ; {
 		n, err := c.decoder.Decode(c.buffer[c.start:], f)
-		switch c.start += n; {
+		c.start += n
+		switch {
 		case err != nil:
 			return nil, fmt.Errorf("the far broker does not speak STOMP as it should: %w", err)
 		case f.Command == wire.Error:

@@ -145,7 +145,8 @@ func TestOddMessagesBlockNothing(t *testing.T) {
 	})
 	in := bridge.Take(t, `url: "stomp://%s", destination: /queue/far`, address)
 	got := bridgetest.Bodies(append(in.Receive(1), in.Hub.Receive(message.Queue("dead"), 2)...))
-	if got = append(got, <-acks, <-acks, <-acks); !slices.Equal(got, []string{"fine", "unreadable", "huge", "message-id:1", "message-id:2", "message-id:3"}) {
+	got = append(got, <-acks, <-acks, <-acks)
+	if !slices.Equal(got, []string{"fine", "unreadable", "huge", "message-id:1", "message-id:2", "message-id:3"}) {
 		t.Errorf("got %q", got)
 	}
 }

@@ -23,7 +23,8 @@ func (b *Backoff) Current() int { return b.current }
 // Failed moves on to the next URL and returns how long to wait before trying it.
 func (b *Backoff) Failed() time.Duration {
 	b.current = (b.current + 1) % max(b.URLs, 1)
-	if b.tried++; b.tried < b.URLs {
+	b.tried++
+	if b.tried < b.URLs {
 		return 0
 	}
 	first, limit := b.First, b.Max

@@ -46,7 +46,8 @@ type Tally struct {
 func (t *Tally) Add(m *message.Message) error {
 	const propertySize = 48 // in memory, where each message has its own list
 	t.bytes += int64(len(m.Body))
-	if t.messages++; t.messages == 1 {
+	t.messages++
+	if t.messages == 1 {
 		return nil
 	}
 	t.head = m.AppendHead(t.head[:0])

@@ -60,7 +60,8 @@ func (in *instance) functions(escape func(value, following string) string) map[s
 			if in.stopped() {
 				return false, errStopped
 			}
-			if in.iterations++; in.iterations > maxIterations {
+			in.iterations++
+			if in.iterations > maxIterations {
 				return false, fault(fmt.Sprintf("loops ran more than %d times", maxIterations))
 			}
 			return true, nil

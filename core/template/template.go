@@ -132,7 +132,8 @@ func (t *Template) Render(input *Input) (string, error) {
 	in, ok := t.instances.Get().(*instance)
 	if !ok {
 		var err error
-		if in, err = t.compile(); err != nil {
+		in, err = t.compile()
+		if err != nil {
 			return "", err
 		}
 	}
@@ -231,7 +232,8 @@ func literalText(nodes []parse.Node) string {
 	var text []byte
 	for _, node := range nodes {
 		if literal, ok := node.(*parse.TextNode); ok {
-			if text = append(text, literal.Text...); len(text) >= enough {
+			text = append(text, literal.Text...)
+			if len(text) >= enough {
 				return string(text[:enough])
 			}
 		}

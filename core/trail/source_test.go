@@ -23,7 +23,8 @@ func TestOnlyARoutedMessageInAQueueShowsItsOldRoute(t *testing.T) {
 func TestAClientCannotStateASource(t *testing.T) {
 	m := &message.Message{Destination: message.Queue("q")}
 	SetSource(m, Source{Address: message.Topic("forged"), Routed: true})
-	if DropUnlessCarried(m, ""); Route(m) != m.Destination {
+	DropUnlessCarried(m, "")
+	if Route(m) != m.Destination {
 		t.Errorf("the route is %v", Route(m))
 	}
 }

@@ -181,7 +181,8 @@ func (s *sink) copy(ctx context.Context, d *distribution.Delivery) (*message.Mes
 	var transfer error
 	stored := s.copies.store(ctx, d.Key, r.name, func(w io.Writer) error {
 		file.to = w
-		if transfer = server.Read(ctx, r.name, file); transfer == nil && r.size >= 0 && file.size != r.size {
+		transfer = server.Read(ctx, r.name, file)
+		if transfer == nil && r.size >= 0 && file.size != r.size {
 			transfer = &remote.Refusal{Err: fmt.Errorf("it has %d bytes, and crc states %d", file.size, r.size)}
 		}
 		return transfer
@@ -229,7 +230,8 @@ type meter struct {
 }
 
 func (m *meter) Write(p []byte) (int, error) {
-	if m.size += int64(len(p)); m.size > m.limit {
+	m.size += int64(len(p))
+	if m.size > m.limit {
 		m.exceeded = true
 		return 0, io.ErrShortWrite
 	}

@@ -62,7 +62,8 @@ func (s *sink) parse(m *message.Message) (*request, error) {
 		return nil, fmt.Errorf("the url property names no file: %w", err)
 	}
 	if crc, ok := m.Properties.Get("crc"); ok {
-		if r.size, err = strconv.ParseInt(crc.String(), 10, 64); err != nil || r.size < -1 {
+		r.size, err = strconv.ParseInt(crc.String(), 10, 64)
+		if err != nil || r.size < -1 {
 			return nil, fmt.Errorf("the crc property is %.40q, and must be the file's length in bytes", crc)
 		}
 	}

@@ -90,7 +90,8 @@ func (c *Config) NewSink(env distribution.Env) (distribution.Sink, error) {
 	if err != nil {
 		return nil, err
 	}
-	if form.tail, err = parseTail("url", env.URL); err != nil {
+	form.tail, err = parseTail("url", env.URL)
+	if err != nil {
 		return nil, err
 	}
 	form.origin = env.Target.URL.Scheme + "://" + env.Target.URL.Host

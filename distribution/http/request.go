@@ -71,7 +71,8 @@ func (c *Config) compile() (f *form, err error) {
 		return nil, errors.New("token: holds a line break or a control character")
 	}
 	if encoded, ok := strings.CutPrefix(c.SigningSecret, "whsec_"); ok {
-		if f.signingKey, err = base64.StdEncoding.DecodeString(encoded); err != nil || encoded == "" {
+		f.signingKey, err = base64.StdEncoding.DecodeString(encoded)
+		if err != nil || encoded == "" {
 			return nil, errors.New("signing_secret: what follows whsec_ must be base64")
 		}
 	}
@@ -115,7 +116,8 @@ func (f *form) request(ctx context.Context, d *distribution.Delivery) (*http.Req
 		return nil, errors.New("url: is not valid once filled in")
 	}
 	set := func(name, value string) {
-		if value = oneLine(value); value != "" {
+		value = oneLine(value)
+		if value != "" {
 			request.Header.Set(name, value)
 		}
 	}

@@ -103,7 +103,8 @@ func (w *writer) do(request *http.Request) (*answer, error) {
 	target, token := w.env.Target, w.token
 	if w.tokens != nil {
 		var err error
-		if token, err = w.tokens.Access(request.Context(), w.env.State); err != nil {
+		token, err = w.tokens.Access(request.Context(), w.env.State)
+		if err != nil {
 			return nil, distribution.Summarize(err, err.Error()) // the message has had no part in it
 		}
 	}

@@ -54,7 +54,8 @@ func (o *Options) routes(state distribution.State) ([]*route, error) {
 			test = "(" + test + ") AND (" + own + ")"
 		}
 		var err error
-		if routes[i].picks, err = selector.Parse(test); err != nil {
+		routes[i].picks, err = selector.Parse(test)
+		if err != nil {
 			return nil, fmt.Errorf("to: choose_by: %w", err)
 		}
 	}

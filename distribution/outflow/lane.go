@@ -128,7 +128,8 @@ func (l *lane) dial() error {
 		return l.secrets.Clean(err)
 	}
 	l.writer, l.window = writer, 1
-	if l.pipeline, _ = writer.(distribution.Pipeline); l.pipeline != nil {
+	l.pipeline, _ = writer.(distribution.Pipeline)
+	if l.pipeline != nil {
 		l.window = max(l.pipeline.Window(), 1)
 		if limit := l.Settings.Rate; limit > 0 && limit < float64(l.window) {
 			l.window = int(limit) + 1

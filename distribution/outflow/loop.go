@@ -45,7 +45,8 @@ func New(o Options) (*flow.Flow, error) {
 	l.first = min(l.retry, time.Second)
 	l.memory = &memory{connect: l.connect, flowID: func() string { return l.flow.ID() }}
 	var err error
-	if l.routes, err = o.routes(l.memory); err != nil {
+	l.routes, err = o.routes(l.memory)
+	if err != nil {
 		return nil, err
 	}
 	for _, r := range l.routes {

@@ -46,7 +46,8 @@ func (s *script) NewSink(env distribution.Env) (distribution.Sink, error) {
 func (s scriptSink) Connect(context.Context) (distribution.Writer, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.connections++; s.window > 0 {
+	s.connections++
+	if s.window > 0 {
 		return scriptPipeline{s}, nil
 	}
 	return s, nil
@@ -351,7 +352,8 @@ func TestResultsWaitForRoomWithoutRepeatingTheWrite(t *testing.T) {
 		s.Hub.Send(&message.Message{Destination: next})
 		s.send("a")
 		f := s.Start()
-		if s.after(time.Minute); !strings.Contains(f.Status().Error, "is full") {
+		s.after(time.Minute)
+		if !strings.Contains(f.Status().Error, "is full") {
 			s.Errorf("the status is %+v", f.Status())
 		}
 		s.Hub.Receive(next, 1)
@@ -380,7 +382,8 @@ func TestProgressGoesWithItsMessageOrAfterThirtyDays(t *testing.T) {
 		s.send("good bad")
 		f := s.Start()
 		s.after(2 * time.Minute)
-		if f.Stop(); records() != 1 {
+		f.Stop()
+		if records() != 1 {
 			s.Errorf("%d records, want the dead letter's", records())
 		}
 		_ = s.Hub.Close() // so that a month has no ticks
@@ -388,7 +391,8 @@ func TestProgressGoesWithItsMessageOrAfterThirtyDays(t *testing.T) {
 		s.Hub = s.Hub.Crash()
 		s.send("good")
 		s.Start()
-		if s.after(2 * time.Minute); records() != 0 {
+		s.after(2 * time.Minute)
+		if records() != 0 {
 			s.Errorf("%d records, want none", records())
 		}
 	})

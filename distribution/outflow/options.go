@@ -61,7 +61,8 @@ func (o *Options) fars(to distribution.Config, state distribution.State) ([]*far
 	}
 	settings := to.Endpoint()
 	targets, err := settings.Targets()
-	if err = cmp.Or(to.Validate(), err); err != nil {
+	err = cmp.Or(to.Validate(), err)
+	if err != nil {
 		return nil, fmt.Errorf("to: %w", err)
 	}
 	log := cmp.Or(o.Log, slog.Default()).With("flow", o.Name)
@@ -137,7 +138,8 @@ func Preview(w io.Writer, o Options, m *message.Message, steps broker.Chain, max
 	if !ok {
 		return fmt.Errorf("a flow to %s: has no preview", o.Scheme.Names[0])
 	}
-	if m, err = steps.Preview(m, maxSize); err != nil {
+	m, err = steps.Preview(m, maxSize)
+	if err != nil {
 		return err
 	}
 	if err := previewer.Preview(w, &distribution.Delivery{Message: m, Key: deliveryKey("", 0, m)}); err != nil {

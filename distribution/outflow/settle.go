@@ -70,7 +70,8 @@ func (t *turn) conclude(w *write) error {
 			t.fail(errPassed)
 		}
 	}
-	if t.unsynced++; t.unsynced < maxUnsynced+t.window {
+	t.unsynced++
+	if t.unsynced < maxUnsynced+t.window {
 		return nil
 	}
 	t.unsynced = 0
@@ -87,7 +88,8 @@ func (t *turn) putOff(w *write, refusal *distribution.Refusal) {
 		return
 	}
 	t.setAside(w, refusal.After)
-	if t.deferred++; t.deferred >= patience || len(t.fars) > 1 || refusal.After > 0 {
+	t.deferred++
+	if t.deferred >= patience || len(t.fars) > 1 || refusal.After > 0 {
 		t.fail(w.shown(w.err))
 	} else {
 		t.flow.Failed(w.shown(w.err))
@@ -174,7 +176,8 @@ func (t *turn) answer(w *write) *message.Message {
 	answer := w.Answer.Clone()
 	answer.CorrelationID = cmp.Or(w.message.CorrelationID, w.message.ID)
 	var err error
-	if answer.Destination, err = message.ParseDestination(w.message.ReplyTo); err == nil {
+	answer.Destination, err = message.ParseDestination(w.message.ReplyTo)
+	if err == nil {
 		err = t.maySend(w.message.Sender, answer, w.protection)
 	}
 	if err != nil {

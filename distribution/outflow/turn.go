@@ -53,13 +53,16 @@ func (l *lane) takeTurn(picks *selector.Selector, work func(*turn)) error {
 	conn := session.Conn()
 	defer conn.Close()
 	t := &turn{lane: l, session: session}
-	if t.hub, err = session.Identity(); err != nil {
+	t.hub, err = session.Identity()
+	if err != nil {
 		return err
 	}
-	if t.identity, err = l.memory.open(session); err != nil {
+	t.identity, err = l.memory.open(session)
+	if err != nil {
 		return err
 	}
-	if t.consumer, err = l.subscribe(session, picks, l.far().clearLink); err != nil {
+	t.consumer, err = l.subscribe(session, picks, l.far().clearLink)
+	if err != nil {
 		return err
 	}
 	t.consumer.Start()
@@ -86,7 +89,8 @@ func (t *turn) work() {
 			quiet = 0
 		}
 		t.handle(events)
-		if t.collect(); len(events) > 0 || !t.going() {
+		t.collect()
+		if len(events) > 0 || !t.going() {
 			continue
 		}
 		t.flush()
@@ -96,7 +100,8 @@ func (t *turn) work() {
 		case w := <-t.answers:
 			t.finish(w)
 		case <-idle.C:
-			if quiet++; quiet >= 2 && t.inFlight == 0 {
+			quiet++
+			if quiet >= 2 && t.inFlight == 0 {
 				t.disconnect()
 			}
 		case <-t.ctx.Done():

@@ -19,7 +19,8 @@ import (
 func Sink(t testing.TB, config distribution.Config, state distribution.State) distribution.Sink {
 	t.Helper()
 	targets, err := config.Endpoint().Targets()
-	if err = cmp.Or(err, config.Validate()); err != nil {
+	err = cmp.Or(err, config.Validate())
+	if err != nil {
 		t.Fatal(err)
 	}
 	sink, err := config.NewSink(distribution.Env{

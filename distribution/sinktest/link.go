@@ -49,7 +49,8 @@ func NewLink(t testing.TB, address string) *Link {
 func (l *Link) SetDown(down bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.down = down; down {
+	l.down = down
+	if down {
 		for conn := range l.conns {
 			_ = conn.Close()
 		}

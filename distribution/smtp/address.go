@@ -67,7 +67,8 @@ func escapeInAddress(value, following string) string {
 	case '@':
 		invalid += syntax
 	}
-	if value = strings.TrimSpace(value); strings.ContainsAny(value, invalid) {
+	value = strings.TrimSpace(value)
+	if strings.ContainsAny(value, invalid) {
 		return value + "\x00"
 	}
 	return value

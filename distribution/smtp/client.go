@@ -71,7 +71,8 @@ func (c *client) greet(ctx context.Context) (err error) {
 	if secure {
 		transport = tls.Client(transport, target.TLS)
 	}
-	if c.session, err = smtp.NewClient(transport, target.URL.Hostname()); err != nil {
+	c.session, err = smtp.NewClient(transport, target.URL.Hostname())
+	if err != nil {
 		return fmt.Errorf("waiting for the greeting: %w", err)
 	}
 	if err := c.session.Hello(c.sink.hello); err != nil {

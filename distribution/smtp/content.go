@@ -189,7 +189,8 @@ func (c *composer) compose(d *distribution.Delivery) (*mail, error) {
 			data = []byte(render(a.text))
 		} else if a.base64 != nil {
 			var err error
-			if data, err = base64.StdEncoding.DecodeString(render(a.base64)); err != nil {
+			data, err = base64.StdEncoding.DecodeString(render(a.base64))
+			if err != nil {
 				return nil, fmt.Errorf("attachments: %.100q is not in base64: %w", name, err)
 			}
 		}

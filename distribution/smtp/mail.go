@@ -53,7 +53,8 @@ func (m *mail) addAddresses(name string, addresses []*netmail.Address) {
 
 // addText adds a header whose value a reader will see as given, on one line.
 func (m *mail) addText(name, value string) {
-	if value = oneLine(value); value == "" {
+	value = oneLine(value)
+	if value == "" {
 		return
 	}
 	unfoldable := slices.ContainsFunc(strings.Split(value, " "), func(word string) bool { return len(word) > 900 })

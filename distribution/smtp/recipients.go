@@ -35,7 +35,8 @@ func (r results) refuse(address string, reply *textproto.Error) {
 			quoted++
 		}
 	}
-	if r[digest(address)] = words(reply); quoted >= quotedRefusals {
+	r[digest(address)] = words(reply)
+	if quoted >= quotedRefusals {
 		r[digest(address)] = strconv.Itoa(reply.Code)
 	}
 }

@@ -121,7 +121,8 @@ func (l *login) Next(response []byte) ([]byte, bool, error) {
 	case n == 0, n == 1 && l.mechanism == "LOGIN":
 		return []byte{}, false, nil
 	case l.mechanism == "XOAUTH2":
-		if user, ok = l.server.provider.Verify([]byte(l.responses[0])); !ok && n == 1 {
+		user, ok = l.server.provider.Verify([]byte(l.responses[0]))
+		if !ok && n == 1 {
 			return []byte(`{"status":"401"}`), false, nil
 		}
 	default:
@@ -169,7 +170,8 @@ func (s *session) Rcpt(to string, _ *gosmtp.RcptOptions) error {
 }
 
 func (s *session) Data(r io.Reader) (err error) {
-	if s.mail.raw, err = io.ReadAll(r); err != nil {
+	s.mail.raw, err = io.ReadAll(r)
+	if err != nil {
 		return err
 	}
 	if err := s.judge("DATA", ""); err != nil {

@@ -63,7 +63,8 @@ func (c *Config) NewSink(env distribution.Env) (distribution.Sink, error) {
 	}
 	s := &sink{env: env, composer: composer, startTLS: c.StartTLS, hello: c.Hello}
 	if s.hello == "" {
-		if s.hello, err = os.Hostname(); err != nil {
+		s.hello, err = os.Hostname()
+		if err != nil {
 			return nil, fmt.Errorf("hello: is needed, as the machine's name is unknown: %w", err)
 		}
 	}

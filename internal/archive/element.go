@@ -69,7 +69,8 @@ func (m *meter) Read(p []byte) (int, error) {
 		return 0, ErrTooLarge
 	}
 	n, err := m.text.Read(p)
-	if m.left -= int64(n); !errors.Is(err, io.EOF) {
+	m.left -= int64(n)
+	if !errors.Is(err, io.EOF) {
 		m.err = err
 	}
 	return n, err
@@ -140,7 +141,8 @@ func (r *xmlReader) next() (Entry, error) {
 
 func (r *xmlReader) element(start xml.StartElement, line, depth int) (*element, error) {
 	e := &element{name: start.Name.Local, line: line, attrs: start.Copy().Attr}
-	if r.elements++; depth > maxElementDepth || r.elements > maxElements {
+	r.elements++
+	if depth > maxElementDepth || r.elements > maxElements {
 		return nil, e.fault("a message may have %d elements, %d deep; in text, write < as &lt;", maxElements, maxElementDepth)
 	}
 	if e.name == "XML" && depth == 2 {

@@ -27,7 +27,8 @@ func (r *jsonReader) next() (Entry, error) {
 		// Files that were joined have a byte order mark at the start of each.
 		if line := bytes.TrimSpace(bytes.TrimPrefix(r.buffer, []byte("\uFEFF"))); len(line) > 0 {
 			entry, err := ParseJSON(line)
-			if entry.Line = r.line; err != nil {
+			entry.Line = r.line
+			if err != nil {
 				return entry, &Fault{r.line, err}
 			}
 			return entry, nil
@@ -40,7 +41,8 @@ func (r *jsonReader) readLine() error {
 	r.line, r.buffer = r.line+1, r.buffer[:0]
 	for {
 		part, err := r.text.ReadSlice('\n')
-		switch r.buffer = append(r.buffer, part...); {
+		r.buffer = append(r.buffer, part...)
+		switch {
 		case int64(len(r.buffer)) > maxText(r.maxBody):
 			return tooLarge(r.line, r.maxBody)
 		case errors.Is(err, bufio.ErrBufferFull):

@@ -129,7 +129,8 @@ func AppendJSON(b []byte, e Entry) []byte {
 
 // ParseJSON reads what AppendJSON wrote, or what a person has made of that.
 func ParseJSON(line []byte) (Entry, error) {
-	switch line = bytes.TrimSpace(line); {
+	line = bytes.TrimSpace(line)
+	switch {
 	case !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0:
 		return Entry{}, errors.New("this is not UTF-8 text; save the file as UTF-8")
 	case !bytes.HasPrefix(line, []byte("{")):
@@ -173,7 +174,8 @@ func (r *record) readSettings(m *message.Message) error {
 		m.Priority = message.PriorityOf(*r.Priority)
 	}
 	if r.Persistent != nil {
-		if m.Persistence = message.Transient; *r.Persistent {
+		m.Persistence = message.Transient
+		if *r.Persistent {
 			m.Persistence = message.Persistent
 		}
 	}
@@ -238,13 +240,17 @@ func (t instant) MarshalJSON() ([]byte, error) {
 	return strconv.AppendInt(nil, t.UnixMilli(), 10), nil
 }
 
-func (t *instant) UnmarshalJSON(data []byte) error {
-	var text string
+func (t *instant) UnmarshalJSON(data []byte) (err error) {
 	if ms, err := strconv.ParseInt(string(data), 10, 64); err == nil || string(data) == "null" {
 		t.Time = fromMilliseconds(ms)
-	} else if json.Unmarshal(data, &text) != nil {
+		return nil
+	}
+	var text string
+	if json.Unmarshal(data, &text) != nil {
 		return fmt.Errorf("%.40s is not a time such as \"2026-01-31T09:00:00Z\"", data)
-	} else if t.Time, err = parseTime(text); err != nil {
+	}
+	t.Time, err = parseTime(text)
+	if err != nil {
 		return fmt.Errorf("%.40q is not a time such as 2026-01-31T09:00:00Z", text)
 	}
 	return nil

@@ -180,7 +180,8 @@ func appendScalar(b []byte, v message.Value) []byte {
 func parseTyped(values, types []byte) (v message.Value, err error) {
 	var shape message.Value
 	if len(types) > 0 {
-		if shape, err = parseTree(newDecoder(types), message.Value{}, 0); err != nil {
+		shape, err = parseTree(newDecoder(types), message.Value{}, 0)
+		if err != nil {
 			return v, err
 		}
 	}
@@ -209,7 +210,8 @@ func parseTree(decoder *json.Decoder, shape message.Value, depth int) (v message
 	case string:
 		text, kind = token, message.KindString
 	case json.Number:
-		if text, kind = token.String(), message.KindInt64; strings.ContainsAny(text, ".eE") {
+		text, kind = token.String(), message.KindInt64
+		if strings.ContainsAny(text, ".eE") {
 			kind = message.KindFloat64
 		}
 	case json.Delim:
@@ -238,7 +240,8 @@ func parseArray(decoder *json.Decoder, shapes []message.Value, depth int) (v mes
 		if len(items) < len(shapes) {
 			shape = shapes[len(items)]
 		}
-		if v, err = parseTree(decoder, shape, depth); err != nil {
+		v, err = parseTree(decoder, shape, depth)
+		if err != nil {
 			return v, err
 		}
 		items = append(items, v)
@@ -259,7 +262,8 @@ func parseTable(decoder *json.Decoder, types message.Properties, depth int) (v m
 			return v, err
 		}
 		name, _ := token.(string)
-		if v, err = parseTree(decoder, shapes[name], depth); err == nil && seen[name] {
+		v, err = parseTree(decoder, shapes[name], depth)
+		if err == nil && seen[name] {
 			err = errors.New("is given twice")
 		}
 		if err != nil {

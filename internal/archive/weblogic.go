@@ -116,18 +116,21 @@ func deliveryMode(e Entry) string {
 
 func setDeliveryMode(m *message.Message, text string) error {
 	mode, known := map[string]message.Persistence{"": message.Unstated, "PERSISTENT": message.Persistent, "NON_PERSISTENT": message.Transient}[strings.ToUpper(strings.TrimSpace(text))]
-	if m.Persistence = mode; !known {
+	m.Persistence = mode
+	if !known {
 		return fmt.Errorf("%.40q is not PERSISTENT or NON_PERSISTENT", text)
 	}
 	return nil
 }
 
 func setPriority(m *message.Message, text string) error {
-	if m.Priority = (message.Priority{}); text == "" {
+	m.Priority = (message.Priority{})
+	if text == "" {
 		return nil
 	}
 	level, err := strconv.ParseUint(strings.TrimSpace(text), 10, 8)
-	if m.Priority = message.PriorityOf(uint8(level)); err != nil {
+	m.Priority = message.PriorityOf(uint8(level))
+	if err != nil {
 		return fmt.Errorf("%.40q is not a whole number from 0 to 255", text)
 	}
 	return nil

@@ -14,7 +14,8 @@ func (e *element) entry() (entry Entry, err error) {
 	entry.Message = new(message.Message)
 	headers, ours := e.attr("headers")
 	if ours {
-		if entry, err = ParseJSON([]byte(headers)); err != nil {
+		entry, err = ParseJSON([]byte(headers))
+		if err != nil {
 			return entry, e.fault("sluice:headers: %w", err)
 		}
 	}
@@ -68,7 +69,8 @@ func (e *element) readHeader(entry Entry, ours bool) error {
 		case len(part.children) == 1 && part.children[0].name == "Destination":
 			text, _ = part.children[0].attr("name")
 		default:
-			if text, err = part.leaf(); err != nil {
+			text, err = part.leaf()
+			if err != nil {
 				return err
 			}
 		}
@@ -96,7 +98,8 @@ func (e *element) namedValues(tag string) (all message.Properties, err error) {
 		var v message.Value
 		if len(child.children) == 1 {
 			types, _ := child.attr("type")
-			if v, err = child.children[0].value(types); err != nil {
+			v, err = child.children[0].value(types)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -141,7 +144,8 @@ func (e *element) readBody(m *message.Message, ours bool) error {
 		return nil
 	}
 	body, kind, contentType, err := e.children[0].body()
-	if m.Body = body; !ours {
+	m.Body = body
+	if !ours {
 		m.BodyKind, m.ContentType = kind, contentType
 	}
 	return err

@@ -27,7 +27,8 @@ var aliases = map[string]string{
 // and otherwise Windows-1252, in which no byte is lost.
 func decodeText(data []byte, label string) []byte {
 	label = strings.ToLower(strings.Trim(label, ` "'`))
-	if label = cmp.Or(aliases[label], label); label == "utf-7" {
+	label = cmp.Or(aliases[label], label)
+	if label == "utf-7" {
 		return decodeUTF7(data)
 	}
 	// The web's index has the supersets that senders mean, such as GBK for GB2312.
@@ -66,12 +67,14 @@ func decodeUTF7(data []byte) []byte {
 	utf16 := unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
 	for {
 		plain, rest, shifted := bytes.Cut(data, []byte("+"))
-		if text = append(text, plain...); !shifted {
+		text = append(text, plain...)
+		if !shifted {
 			return bytes.ToValidUTF8(text, []byte("\ufffd"))
 		}
 		data = bytes.TrimLeftFunc(rest, inBase64)
 		run := rest[:len(rest)-len(data)]
-		if data = bytes.TrimPrefix(data, []byte("-")); len(run) == 0 {
+		data = bytes.TrimPrefix(data, []byte("-"))
+		if len(run) == 0 {
 			text = append(text, '+')
 		}
 		units, _ := base64.RawStdEncoding.AppendDecode(nil, run) // what precedes a fault is kept

@@ -31,8 +31,11 @@ func decodeWords(text, mailCharset string) string {
 		var err error
 		if strings.EqualFold(text[at[4]:at[5]], "q") {
 			payload = appendUnescaped(nil, bytes.ReplaceAll(payload, []byte("_"), []byte(" ")), '=')
-		} else if payload, err = decodeBase64(payload); err != nil {
-			payload = []byte(text[at[0]:at[1]])
+		} else {
+			payload, err = decodeBase64(payload)
+			if err != nil {
+				payload = []byte(text[at[0]:at[1]])
+			}
 		}
 		if charset != "" && strings.Trim(between, " \t") == "" {
 			between = ""
@@ -83,10 +86,12 @@ func scanAddresses(list string) []string {
 			i += enclosed(list[i:]) - 1
 		case c == '<' && i < closes:
 			inside, _, _ := strings.Cut(list[i+1:], ">")
-			if i += len(inside) + 1; strings.HasPrefix(inside, "@") {
+			i += len(inside) + 1
+			if strings.HasPrefix(inside, "@") {
 				_, inside, _ = strings.Cut(inside, ":") // a source route
 			}
-			if inside = strings.Trim(stripComments(inside), " \t<"); inside != "" {
+			inside = strings.Trim(stripComments(inside), " \t<")
+			if inside != "" {
 				found = append(found, inside)
 			}
 			bracketed = true
@@ -123,7 +128,8 @@ func enclosed(text string) int {
 		case c == '\\':
 			i++
 		case c == closer:
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i + 1
 			}
 		case c == '(' && closer == ')':

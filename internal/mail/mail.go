@@ -83,7 +83,8 @@ func readTop(raw []byte) (part, error) {
 	if _, _, field := cutField(line); field {
 		return readPart(start)
 	}
-	if line, rest = cutLine(raw); len(line) == 0 && len(rest) > 0 {
+	line, rest = cutLine(raw)
+	if len(line) == 0 && len(rest) > 0 {
 		return part{body: rest}, nil // the header is there, and empty
 	}
 	return part{}, errNoHeader

@@ -54,7 +54,8 @@ func readPart(raw []byte) (p part, err error) {
 	for len(rest) > 0 {
 		start := rest
 		var field []byte
-		if field, rest = cutFolded(rest); len(field) == 0 {
+		field, rest = cutFolded(rest)
+		if len(field) == 0 {
 			break
 		}
 		name, value, isField := cutField(field)
@@ -81,7 +82,8 @@ func readPart(raw []byte) (p part, err error) {
 		stray = nil
 	}
 	p.to, p.cc = strings.Join(to, ","), strings.Join(cc, ",")
-	if p.body = rest; stray != nil {
+	p.body = rest
+	if stray != nil {
 		p.body = stray
 	}
 	return p, nil

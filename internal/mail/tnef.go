@@ -127,7 +127,8 @@ func readTNEF(data []byte) ([]attachment, error) {
 			c.failed = c.failed || len(found) == 0 || sum != checksum(value)
 		case attAttachment:
 			var err error
-			if current.properties, err = readProperties(value); err != nil {
+			current.properties, err = readProperties(value)
+			if err != nil {
 				return nil, err
 			}
 		}

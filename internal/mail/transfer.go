@@ -39,7 +39,8 @@ func decodeBase64(text []byte) ([]byte, error) {
 			return -1
 		}, piece)
 		var err error
-		if data, err = base64.RawStdEncoding.AppendDecode(data, clean); err != nil {
+		data, err = base64.RawStdEncoding.AppendDecode(data, clean)
+		if err != nil {
 			return nil, errors.New("the base64 is damaged or cut short")
 		}
 	}
@@ -57,7 +58,8 @@ func decodeQuotedPrintable(text []byte) []byte {
 	for line := range bytes.Lines(text) {
 		end := line[len(bytes.TrimRight(line, "\r\n")):]
 		line, soft := bytes.CutSuffix(bytes.TrimRight(line, " \t\r\n"), []byte("="))
-		if data = appendUnescaped(data, line, '='); !soft {
+		data = appendUnescaped(data, line, '=')
+		if !soft {
 			data = append(data, end...)
 		}
 	}
@@ -87,7 +89,8 @@ func decodeUU(text []byte) ([]byte, error) {
 	var data []byte
 	begun := false
 	for line := range bytes.Lines(text) {
-		switch line = bytes.TrimRight(line, "\r\n"); {
+		line = bytes.TrimRight(line, "\r\n")
+		switch {
 		case !begun:
 			begun = bytes.HasPrefix(line, []byte("begin "))
 		case string(bytes.TrimSpace(line)) == "end":

@@ -136,7 +136,8 @@ func (t *Tokens) renew(ctx context.Context, store Store) error {
 	if err != nil {
 		return t.explain(err, refresh)
 	}
-	if t.access = token; refresh != "" && token.RefreshToken != refresh {
+	t.access = token
+	if refresh != "" && token.RefreshToken != refresh {
 		t.unsaved = token.RefreshToken
 	}
 	return nil

@@ -210,7 +210,8 @@ func (f *ftpFS) mkdirAll(dir string) error {
 		return parent
 	}
 	// Another connection may have made it meanwhile.
-	if _, err = f.command("MKD", dir); Refused(err) && f.changeDir(dir) == nil {
+	_, err = f.command("MKD", dir)
+	if Refused(err) && f.changeDir(dir) == nil {
 		return nil
 	}
 	return err

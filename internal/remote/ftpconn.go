@@ -36,7 +36,8 @@ func (c *ftpConn) connect(ctx context.Context, mode string) (err error) {
 	if mode == "implicit" {
 		address = c.target.Address("990")
 	}
-	if c.socket, err = c.target.Dial(ctx, address); err != nil {
+	c.socket, err = c.target.Dial(ctx, address)
+	if err != nil {
 		return err
 	}
 	defer c.socket.Use(ctx)()
@@ -47,7 +48,8 @@ func (c *ftpConn) connect(ctx context.Context, mode string) (err error) {
 	}
 	_, err = c.finalReply("")
 	if err == nil && mode != "implicit" && mode != "off" {
-		if _, err = c.command("AUTH", "TLS"); err == nil {
+		_, err = c.command("AUTH", "TLS")
+		if err == nil {
 			c.startTLS()
 		}
 	}

@@ -46,7 +46,8 @@ func (f *ftpFS) list(ctx context.Context, dir, only string) (entries []Entry, er
 			case line.kind == otherLine:
 				continue
 			case line.kind == linkLine:
-				if entry, err = f.stat(name); RefusedForGood(err) || entry.Dir {
+				entry, err = f.stat(name)
+				if RefusedForGood(err) || entry.Dir {
 					continue
 				}
 			case entry.Dir:

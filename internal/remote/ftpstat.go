@@ -52,7 +52,8 @@ func (f *ftpFS) stat(abs string) (entry Entry, err error) {
 			return entry, err
 		}
 		line, ok := parseMLST(text)
-		if entry.Dir = ok && (line.kind == folderLine || line.kind == otherLine); entry.Dir {
+		entry.Dir = ok && (line.kind == folderLine || line.kind == otherLine)
+		if entry.Dir {
 			line.size = 0
 		}
 		if ok && line.kind != linkLine && line.size >= 0 {

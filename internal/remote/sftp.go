@@ -59,7 +59,8 @@ func (f *sftpFS) start(address string, config *ssh.ClientConfig) error {
 	if err != nil {
 		return err
 	}
-	if f.client, err = sftp.NewClient(ssh.NewClient(conn, channels, requests), sftp.UseConcurrentWrites(true)); err != nil {
+	f.client, err = sftp.NewClient(ssh.NewClient(conn, channels, requests), sftp.UseConcurrentWrites(true))
+	if err != nil {
 		return err
 	}
 	if rest, ok := strings.CutPrefix(f.root+"/", "/~/"); ok || f.root == "" {
@@ -211,7 +212,8 @@ func (f *sftpFS) Write(ctx context.Context, name string, r io.Reader) error {
 		}
 		_, err = file.ReadFrom(r)
 		if _, ok := f.client.HasExtension("fsync@openssh.com"); ok && err == nil {
-			if err = file.Sync(); forbidden(err) {
+			err = file.Sync()
+			if forbidden(err) {
 				err = nil
 			}
 		}

@@ -93,7 +93,8 @@ func (s *SFTPSettings) verifier(address string) (ssh.HostKeyCallback, []string, 
 	}
 	var prints, types []string
 	for _, text := range s.HostKey {
-		if text = strings.TrimSpace(text); strings.HasPrefix(text, "SHA256:") {
+		text = strings.TrimSpace(text)
+		if strings.HasPrefix(text, "SHA256:") {
 			prints = append(prints, strings.TrimRight(text, "="))
 			continue
 		}

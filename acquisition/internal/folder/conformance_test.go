@@ -116,7 +116,8 @@ func TestConformance(t *testing.T) {
 			sourcetest.Run(t, c.scheme, func(t *testing.T) sourcetest.FarEnd {
 				p := c.open(t)
 				far := sourcetest.FarEnd{Config: p.config, Add: p.write, SetDown: p.setDown, CutAfter: p.cutAfter}
-				if p.settings.After = c.after; c.after != "keep" {
+				p.settings.After = c.after
+				if c.after != "keep" {
 					far.Left = func() int { return len(p.files("item*")) }
 				}
 				if c.after == "move" {

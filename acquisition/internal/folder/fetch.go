@@ -126,21 +126,25 @@ func (s *Source) attempt(ctx context.Context, in acquisition.Intake, f file) (fa
 // is broken. An outage is that no new one can be made.
 func (s *Source) lookAgain(ctx context.Context, f file, broken bool) (now remote.Entry, err, outage error) {
 	if !broken {
-		if now, err = s.describe(ctx, f); err == nil || remote.Refused(err) {
+		now, err = s.describe(ctx, f)
+		if err == nil || remote.Refused(err) {
 			return now, err, nil
 		}
 	}
-	if err = s.reconnect(ctx); err != nil {
+	err = s.reconnect(ctx)
+	if err != nil {
 		return now, errors.New("out of reach"), err
 	}
-	if now, err = s.describe(ctx, f); err != nil && !remote.Refused(err) {
+	now, err = s.describe(ctx, f)
+	if err != nil && !remote.Refused(err) {
 		return now, err, s.reconnect(ctx)
 	}
 	return now, err, nil
 }
 
 func (s *Source) storeLocal(ctx context.Context, in acquisition.Intake, f file, d *download) (fault, err error) {
-	if fault = d.err; fault == nil || fault == errTooLong {
+	fault = d.err
+	if fault == nil || fault == errTooLong {
 		fault = s.unchanged(ctx, f)
 	}
 	switch {

@@ -57,7 +57,8 @@ func (s *Source) clear(ctx context.Context, f file) error {
 	}
 	found := fs.ErrNotExist
 	if !s.removed[f.key] {
-		if found = s.unchanged(ctx, f); found != nil && !errors.Is(found, fs.ErrNotExist) {
+		found = s.unchanged(ctx, f)
+		if found != nil && !errors.Is(found, fs.ErrNotExist) {
 			return found
 		}
 	}

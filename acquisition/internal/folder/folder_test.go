@@ -244,7 +244,8 @@ func TestAKeptFileThatIsOutOfSightForAWhileIsNotTakenAgain(t *testing.T) {
 	// Neither keeps the key of a file that has really gone.
 	hidden.Store(true)
 	must(t, os.Remove(filepath.Join(p.dir, "ab")))
-	if rig.Poll(); rig.Flow.Status().SetAside != 2 {
+	rig.Poll()
+	if rig.Flow.Status().SetAside != 2 {
 		t.Fatalf("%+v", rig.Flow.Status())
 	}
 	write("ab")

@@ -150,7 +150,8 @@ func TestFilesComeFromServersWithQuirks(t *testing.T) {
 					t.Errorf("%s has %d bytes, or was not moved", name, len(m.Body))
 				}
 			}
-			if rig.ExpectNoMore(); !rig.Flow.Status().Healthy {
+			rig.ExpectNoMore()
+			if !rig.Flow.Status().Healthy {
 				t.Errorf("%+v", rig.Flow.Status())
 			}
 		})
@@ -238,7 +239,8 @@ func TestAFileThatChangesAsItIsReadIsTakenLater(t *testing.T) {
 			if m := rig.Receive(1)[0]; string(m.Body) != content {
 				t.Errorf("got %q", m.Body)
 			}
-			if rig.ExpectNoMore(); rig.Flow.Status().DeadLetters > 0 {
+			rig.ExpectNoMore()
+			if rig.Flow.Status().DeadLetters > 0 {
 				t.Errorf("%+v", rig.Flow.Status())
 			}
 		})

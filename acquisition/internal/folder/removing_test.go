@@ -88,7 +88,8 @@ func TestAFileThatTheServerRemovesOnceItIsReadArrives(t *testing.T) {
 					p.write(name, content)
 				}
 				rig := p.start()
-				if rig.Poll(); rig.Waiting() != len(want) {
+				rig.Poll()
+				if rig.Waiting() != len(want) {
 					t.Fatalf("%d of %d files came; the flow is %+v", rig.Waiting(), len(want), rig.Flow.Status())
 				}
 				for _, m := range rig.Receive(len(want)) {
@@ -96,7 +97,8 @@ func TestAFileThatTheServerRemovesOnceItIsReadArrives(t *testing.T) {
 						t.Errorf("%s has %d bytes", name, len(m.Body))
 					}
 				}
-				if rig.ExpectNoMore(); !rig.Flow.Status().Healthy {
+				rig.ExpectNoMore()
+				if !rig.Flow.Status().Healthy {
 					t.Errorf("%+v", rig.Flow.Status())
 				}
 			})
@@ -155,7 +157,8 @@ func TestWhatCameOfACutFileThatIsGoneBecomesADeadLetter(t *testing.T) {
 	p.write("a", content)
 	p.cutAfter(100_000)
 	rig := p.start()
-	if rig.Poll(); rig.Flow.Status().DeadLetters != 1 || rig.Waiting() != 0 {
+	rig.Poll()
+	if rig.Flow.Status().DeadLetters != 1 || rig.Waiting() != 0 {
 		t.Fatalf("%+v", rig.Flow.Status())
 	}
 	m := rig.Hub.Receive(message.Queue("dead"), 1)[0]
@@ -206,7 +209,8 @@ func TestARemovedFileThatWaitsAtAStopBecomesADeadLetter(t *testing.T) {
 	rig := sourcetest.NewRig(t, p.scheme, p.config, broker.Config{})
 	rig.Options.To = message.Topic("unheard")
 	rig.Start().Await("the flow to wait", func(s flow.Status) bool { return strings.Contains(s.Error, "no subscriber") })
-	if rig.Flow.Stop(); rig.Flow.Status().DeadLetters != 1 {
+	rig.Flow.Stop()
+	if rig.Flow.Status().DeadLetters != 1 {
 		t.Fatalf("%+v", rig.Flow.Status())
 	}
 	if m := rig.Hub.Receive(message.Queue("dead"), 1)[0]; string(m.Body) != "the only copy" {

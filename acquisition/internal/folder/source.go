@@ -169,7 +169,8 @@ func (s *Source) choose(found survey, in acquisition.Intake) (ready []file, igno
 		default:
 			firstSeen[key] = cmp.Or(s.firstSeen[key], now)
 			left := s.Settle - now.Sub(firstSeen[key])
-			if take = left <= 0; !take {
+			take = left <= 0
+			if !take {
 				in.Again(left)
 			}
 		}
@@ -202,7 +203,8 @@ func (s *Source) reconnect(ctx context.Context) (err error) {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if s.fs, err = s.Dial(ctx); err != nil {
+	s.fs, err = s.Dial(ctx)
+	if err != nil {
 		s.fs = nil
 		return err
 	}
@@ -257,7 +259,8 @@ func (s *Source) Probe(ctx context.Context) error {
 // Close implements acquisition.Source.
 func (s *Source) Close() error {
 	open := s.fs
-	if s.fs = nil; open == nil {
+	s.fs = nil
+	if open == nil {
 		return nil
 	}
 	return open.Close()

@@ -121,7 +121,8 @@ func (a *Account) LogIn(ctx context.Context, l Login) error {
 	if err != nil {
 		return err
 	}
-	if err = l.SASL(oauth.XOAUTH2(t.User, token)); l.Refused(err) {
+	err = l.SASL(oauth.XOAUTH2(t.User, token))
+	if l.Refused(err) {
 		a.tokens.Forget()
 		return fmt.Errorf("the server refused the access token for %s: %s; check from.user and from.oauth", t.User, replies.Hide(err.Error(), token))
 	}

@@ -135,7 +135,8 @@ func (r *Round[ID]) fetch(ctx context.Context, batch []ID) error {
 		if err := r.listing.Connect(ctx); err != nil {
 			return err
 		}
-		if cause = r.listing.Fetch(ctx, r, slices.Clone(ids)); cause != nil {
+		cause = r.listing.Fetch(ctx, r, slices.Clone(ids))
+		if cause != nil {
 			// An answer that is out of step can be a line of a mail.
 			cause = acquisition.Summarize(cause, cmp.Or(flow.Summary(cause), "the server did not send it properly"))
 		}

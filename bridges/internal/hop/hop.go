@@ -66,7 +66,8 @@ func (r *Route) destination(d *distribution.Delivery) (to message.Destination, e
 	case text == "":
 		return d.Message.Destination, nil
 	case r.template != nil:
-		if text, err = r.template.Render(d.Input()); err != nil {
+		text, err = r.template.Render(d.Input())
+		if err != nil {
 			return to, err
 		}
 	}
@@ -79,7 +80,8 @@ func (r *Route) Forward(d *distribution.Delivery, far string) (m *message.Messag
 	to, err := r.destination(d)
 	before := trail.PathOf(d.Message)
 	after, next := before.And(trail.StopAt(d.Hub, d.Message.Destination)), trail.StopAt(far, to)
-	switch err = cmp.Or(err, after.Check()); {
+	err = cmp.Or(err, after.Check())
+	switch {
 	case err != nil:
 		err = distribution.Reject(err)
 	case !after.Has(next):

@@ -467,7 +467,8 @@ func (c slowConn) Write(p []byte) (written int, err error) {
 	for part := range slices.Chunk(p, 2<<10) {
 		time.Sleep(time.Duration(len(part)) * time.Second / (100 << 10))
 		n, err := c.Conn.Write(part)
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			return written, err
 		}
 	}

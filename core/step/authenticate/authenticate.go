@@ -99,7 +99,8 @@ func readPEM(source content.Source) (keys []crypto.PublicKey, certificates []*x5
 			key, err = x509.ParsePKCS1PublicKey(block.Bytes)
 		case "CERTIFICATE":
 			var certificate *x509.Certificate
-			if certificate, err = x509.ParseCertificate(block.Bytes); err == nil && len(certificates) == 0 {
+			certificate, err = x509.ParseCertificate(block.Bytes)
+			if err == nil && len(certificates) == 0 {
 				key = certificate.PublicKey
 			}
 			certificates = append(certificates, certificate)

@@ -64,7 +64,8 @@ func parseSignature(compact string, body []byte) (*signature, error) {
 	}
 	s := &signature{algorithm: algorithms[header.Alg]}
 	unencoded := header.B64 != nil && !*header.B64 // RFC 7797
-	switch s.value, err = base64.RawURLEncoding.Strict().DecodeString(parts[2]); {
+	s.value, err = base64.RawURLEncoding.Strict().DecodeString(parts[2])
+	switch {
 	case s.family == "":
 		return nil, fmt.Errorf("the algorithm %.20q is not accepted; use ES256, EdDSA, PS256, RS256 or a longer form of these", header.Alg)
 	case err != nil:
@@ -83,7 +84,8 @@ func parseSignature(compact string, body []byte) (*signature, error) {
 		}
 		s.chain = append(s.chain, certificate)
 	}
-	if s.signed = []byte(parts[0] + "."); unencoded {
+	s.signed = []byte(parts[0] + ".")
+	if unencoded {
 		s.signed = append(s.signed, body...)
 	} else {
 		s.signed = base64.RawURLEncoding.AppendEncode(s.signed, body)

@@ -47,7 +47,8 @@ func (s *settings) Validate() (err error) {
 	if name != filepath.Base(name) && !filepath.IsAbs(name) {
 		name = filepath.Join(s.Dir, name)
 	}
-	if s.program, err = exec.LookPath(name); err != nil {
+	s.program, err = exec.LookPath(name)
+	if err != nil {
 		advice := "a name without a slash is looked for on the PATH"
 		if strings.Contains(s.Command[0], " ") {
 			advice = "write a command with arguments as a list, such as [python3, step.py]"
@@ -109,7 +110,8 @@ func (p *pool) Run(ctx context.Context, m *message.Message) ([]*message.Message,
 		fresh := worker == nil
 		if fresh {
 			var err error
-			if worker, err = start(p.settings, p.env); err != nil {
+			worker, err = start(p.settings, p.env)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -120,7 +122,8 @@ func (p *pool) Run(ctx context.Context, m *message.Message) ([]*message.Message,
 		ending := worker.end(ctx, err)
 		p.env.Log.Warn("the step's program has stopped, and starts again when it is next needed", "error", ending)
 		// One that has served before may have left while idle, through no fault of this message.
-		if worker = nil; fresh || !errors.Is(err, errGone) || ctx.Err() != nil {
+		worker = nil
+		if fresh || !errors.Is(err, errGone) || ctx.Err() != nil {
 			return nil, ending
 		}
 	}

@@ -49,7 +49,8 @@ func start(s *settings, env step.Env) (_ *process, err error) {
 	}
 	defer far.Close()
 	p.output, p.cmd.Stdout = output, far
-	if p.input, err = p.cmd.StdinPipe(); err == nil {
+	p.input, err = p.cmd.StdinPipe()
+	if err == nil {
 		err = p.cmd.Start()
 	}
 	if err != nil {

@@ -192,7 +192,8 @@ func valueOf(document any, depth int) (message.Value, error) {
 		items := make([]message.Value, len(document))
 		for i, item := range document {
 			var err error
-			if items[i], err = valueOf(item, depth+1); err != nil {
+			items[i], err = valueOf(item, depth+1)
+			if err != nil {
 				return message.Value{}, err
 			}
 		}

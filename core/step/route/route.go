@@ -56,7 +56,8 @@ func (s *settings) Run(ctx context.Context, m *message.Message) ([]*message.Mess
 			return nil, err
 		}
 		if holds {
-			if to = append(to, r.To...); !s.All {
+			to = append(to, r.To...)
+			if !s.All {
 				break
 			}
 		}

@@ -120,7 +120,8 @@ func cutQuoted(text string) (inside, after string, closed bool) {
 		if i < 0 {
 			return "", "", false
 		}
-		if i += from; !strings.HasPrefix(text[i+1:], `"`) {
+		i += from
+		if !strings.HasPrefix(text[i+1:], `"`) {
 			return text[:i], text[i+1:], true
 		}
 		from = i + 2

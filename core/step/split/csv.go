@@ -31,7 +31,8 @@ func (s *settings) rows(text []byte, emit func([]byte) error) error {
 	}
 	names := row{cells: s.Columns}
 	if len(s.Columns) == 0 {
-		if names, err = table.next(); err == io.EOF {
+		names, err = table.next()
+		if err == io.EOF {
 			return errors.New("the file is empty")
 		} else if err != nil {
 			return err
@@ -139,7 +140,8 @@ func chooseDelimiter(sample string, strays bool) (rune, error) {
 		switch {
 		case len(widths) == 0:
 		case widths[0] > 1:
-			if dividing = append(dividing, candidate); len(widths) > 1 && slices.Min(widths) == slices.Max(widths) {
+			dividing = append(dividing, candidate)
+			if len(widths) > 1 && slices.Min(widths) == slices.Max(widths) {
 				even = append(even, candidate)
 			}
 		case widths[len(widths)-1] > 1, 2*divided >= len(widths):
@@ -169,7 +171,8 @@ func newHeader(names []string) (header, error) {
 	var h header
 	width, seen := 0, map[string]bool{}
 	for _, name := range names {
-		switch name = strings.TrimSpace(name); {
+		name = strings.TrimSpace(name)
+		switch {
 		case name == "":
 			h = append(h, nil)
 		case seen[name]:

@@ -46,7 +46,8 @@ type settings struct {
 
 func (s *settings) Validate() error {
 	if s.Charset != "" {
-		if s.charset, _ = htmlindex.Get(s.Charset); s.charset == nil {
+		s.charset, _ = htmlindex.Get(s.Charset)
+		if s.charset == nil {
 			s.charset, _ = ianaindex.IANA.Encoding(s.Charset)
 		}
 		if s.charset == nil {

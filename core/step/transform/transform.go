@@ -136,7 +136,8 @@ func (s *settings) useXSLT(source content.Source) error {
 }
 
 func (s *settings) replace(m *message.Message, body []byte) ([]*message.Message, error) {
-	if content.SetText(m, body, cmp.Or(s.ContentType, m.ContentType)); !utf8.Valid(body) {
+	content.SetText(m, body, cmp.Or(s.ContentType, m.ContentType))
+	if !utf8.Valid(body) {
 		m.BodyKind = message.BytesBody
 	}
 	return step.Pass(m)

@@ -110,7 +110,8 @@ func (s *jsonSchema) check(ctx context.Context, m *message.Message) error {
 			<-s.running
 			verdict <- err
 		}()
-		if err = s.schema.Validate(document); err != nil {
+		err = s.schema.Validate(document)
+		if err != nil {
 			err = step.Reject("%s", reasons(err))
 		}
 	}()
@@ -133,7 +134,8 @@ func reasons(err error) string {
 	for _, leaf := range found[:min(len(found), maxReasons)] {
 		texts = append(texts, fmt.Sprintf("%.300s", strings.TrimPrefix(leaf.Error(), "at '': ")))
 	}
-	if slices.Sort(texts); len(found) > maxReasons {
+	slices.Sort(texts)
+	if len(found) > maxReasons {
 		texts = append(texts, fmt.Sprintf("and %d more", len(found)-maxReasons))
 	}
 	return strings.Join(texts, "; ")

@@ -39,11 +39,13 @@ func compilePattern(source string) (jsonschema.Regexp, error) {
 		return nil, err
 	}
 	p := &pattern{source: source}
-	if p.linear, err = regexp.Compile(text); err == nil {
+	p.linear, err = regexp.Compile(text)
+	if err == nil {
 		return p, nil
 	}
 	text, _ = translate(source, true) // it fails for both engines or for neither
-	if p.backtracking, err = regexp2.Compile(text, regexp2.ECMAScript|regexp2.Unicode|regexp2.RE2); err != nil {
+	p.backtracking, err = regexp2.Compile(text, regexp2.ECMAScript|regexp2.Unicode|regexp2.RE2)
+	if err != nil {
 		// The engine's own words quote the translation.
 		cause, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "error parsing regexp: "), " in `")
 		return nil, errors.New(cause)

@@ -64,7 +64,8 @@ func (s *Files) Sink(place string, log *slog.Logger, dial func(context.Context) 
 	if strings.Contains(made.tempPrefix, "/") || CheckName(made.tempPrefix+strings.Repeat("0", 48)) != nil {
 		return nil, errors.New("temp_prefix: must be the start of a plain file name")
 	}
-	if made.name, err = template.Load("name", s.Name, "", template.Options{}); err != nil {
+	made.name, err = template.Load("name", s.Name, "", template.Options{})
+	if err != nil {
 		return nil, err
 	}
 	if made.name != nil && made.name.Constant() {
@@ -72,7 +73,8 @@ func (s *Files) Sink(place string, log *slog.Logger, dial func(context.Context) 
 			return nil, fmt.Errorf("name: %w", err)
 		}
 	}
-	if made.body, err = template.Load("body", s.Body, s.BodyFile, template.Options{Limit: template.MaxBody}); err != nil {
+	made.body, err = template.Load("body", s.Body, s.BodyFile, template.Options{Limit: template.MaxBody})
+	if err != nil {
 		return nil, err
 	}
 	return made, nil
@@ -103,7 +105,8 @@ func (s *sink) Preview(w io.Writer, d *distribution.Delivery) error {
 
 func (s *sink) render(d *distribution.Delivery) (name string, content []byte, err error) {
 	input := d.Input()
-	if name, err = s.name.Render(input); err != nil {
+	name, err = s.name.Render(input)
+	if err != nil {
 		return "", nil, err
 	}
 	if s.name == nil {

@@ -192,7 +192,8 @@ func TestConformance(t *testing.T) {
 					return bodies
 				},
 				SetDown: func(down bool) { // a file stands where the folder should be
-					if _ = os.Remove(out); down {
+					_ = os.Remove(out)
+					if down {
 						_ = os.WriteFile(out, nil, 0o600)
 					}
 				},

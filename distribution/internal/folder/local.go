@@ -26,7 +26,8 @@ func (l Local) in(operation func(*os.Root) error) error {
 		return err
 	}
 	defer root.Close()
-	if err = operation(root); err == nil {
+	err = operation(root)
+	if err == nil {
 		return nil
 	}
 	// An error that is not the system's is os.Root refusing to leave the folder.
@@ -78,7 +79,8 @@ func (l Local) Fill(name string, content func(io.Writer) error) error {
 		if err != nil {
 			return err
 		}
-		if err = content(file); err == nil {
+		err = content(file)
+		if err == nil {
 			err = file.Sync()
 		}
 		return errors.Join(err, file.Close())

@@ -40,7 +40,8 @@ func (u *upload) rename(ctx context.Context) error {
 
 	// The server renames, so it minds the target's name or the file that has it.
 	u.staged = second
-	switch err = u.renameStaged(ctx, u.target); {
+	err = u.renameStaged(ctx, u.target)
+	switch {
 	case !refusedAsAsked(err):
 		return later(err)
 	case !u.taken:
@@ -85,7 +86,8 @@ func (u *upload) finishSwap(ctx context.Context, backup string) error {
 		if u.fs.Rename(ctx, backup, u.target) == nil {
 			return later(err)
 		}
-		if err = u.put(ctx, u.target, u.content, true); err == nil {
+		err = u.put(ctx, u.target, u.content, true)
+		if err == nil {
 			u.discardStaged(ctx)
 		}
 	}
@@ -130,7 +132,8 @@ func (u *upload) writeInPlace(ctx context.Context) error {
 	}
 	// It is the name's fault only if the folder takes another.
 	var failure error
-	if u.staged, failure = u.stage(ctx, ".2.part", nil); failure != nil {
+	u.staged, failure = u.stage(ctx, ".2.part", nil)
+	if failure != nil {
 		return err
 	}
 	return verdict{err, true}

@@ -110,7 +110,8 @@ func (u *upload) run(ctx context.Context) error {
 	case unstaged != nil && u.taken && u.ifExists == "replace":
 		return unstaged // a full disk refuses new files too, and would take the old content with it
 	}
-	if err = u.writeInPlace(ctx); remote.Refused(err) {
+	err = u.writeInPlace(ctx)
+	if remote.Refused(err) {
 		return cmp.Or(unmade, err)
 	}
 	return err

@@ -112,7 +112,8 @@ func (c *ftpSession) answer(command, argument string) string {
 		c.user = argument
 		return "331 Password, please"
 	case "PASS":
-		if c.loggedIn = c.server.admits(c.user, argument); c.loggedIn {
+		c.loggedIn = c.server.admits(c.user, argument)
+		if c.loggedIn {
 			return "230 Welcome"
 		}
 	}

@@ -89,7 +89,8 @@ func (s *Server) track(c io.Closer) (release func()) {
 func (s *Server) SetDown(down bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.down = down; down {
+	s.down = down
+	if down {
 		for c := range s.conns {
 			_ = c.Close()
 		}

@@ -18,7 +18,8 @@ type coder struct {
 }
 
 func (c *coder) fail(fault string) {
-	if c.data = nil; c.fault == "" {
+	c.data = nil
+	if c.fault == "" {
 		c.fault = fault
 	}
 }
@@ -35,20 +36,23 @@ func (c *coder) number(n *uint64) {
 
 func (c *coder) signed(n *int64) {
 	zigzag := uint64(*n<<1 ^ *n>>63)
-	if c.number(&zigzag); c.reading {
+	c.number(&zigzag)
+	if c.reading {
 		*n = int64(zigzag>>1) ^ -int64(zigzag&1)
 	}
 }
 
 func (c *coder) flags(f *Flags, known Flags) {
-	if c.number((*uint64)(f)); c.reading && *f&^known != 0 {
+	c.number((*uint64)(f))
+	if c.reading && *f&^known != 0 {
 		c.fail("has flags that this version does not know")
 	}
 }
 
 func (c *coder) text(s *string) {
 	length := uint64(len(*s))
-	switch c.number(&length); {
+	c.number(&length)
+	switch {
 	case !c.reading:
 		c.data = append(c.data, *s...)
 	case length > uint64(len(c.data)):

@@ -233,7 +233,8 @@ func readHeader(line []byte, escaped bool) (Header, error) {
 	if escaped {
 		var nameOK, valueOK bool
 		name, nameOK = unescape(name)
-		if value, valueOK = unescape(value); !nameOK || !valueOK {
+		value, valueOK = unescape(value)
+		if !nameOK || !valueOK {
 			return Header{}, fmt.Errorf("header %.40q has an undefined escape sequence; a backslash must be doubled", name)
 		}
 	}
@@ -254,7 +255,8 @@ func unescape(text []byte) ([]byte, bool) {
 	for i := 0; i < len(text); i++ {
 		c := text[i]
 		if c == '\\' {
-			if i++; i == len(text) {
+			i++
+			if i == len(text) {
 				return out, false
 			}
 			which := strings.IndexByte(`nrc\`, text[i])

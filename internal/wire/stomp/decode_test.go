@@ -26,7 +26,8 @@ func decodeAll(v Version, stream string, step int) (frames []string, err error) 
 			if err != nil {
 				return frames, err
 			}
-			if buffer = buffer[n:]; f.Command == "" {
+			buffer = buffer[n:]
+			if f.Command == "" {
 				break
 			}
 			frames = append(frames, fmt.Sprintf("%s %q %q", f.Command, f.Headers, f.Body))

@@ -84,7 +84,8 @@ func readField(h Header, m *message.Message) (taken bool, err error) {
 		m.DedupKey = h.Value
 	case "persistent":
 		var persistent bool
-		if persistent, err = h.Bool(false); persistent {
+		persistent, err = h.Bool(false)
+		if persistent {
 			m.Persistence = message.Persistent
 		} else if h.Value != "" {
 			m.Persistence = message.Transient
@@ -93,7 +94,8 @@ func readField(h Header, m *message.Message) (taken bool, err error) {
 		n, err = h.Int(0, math.MaxUint8)
 		m.Priority = message.Priority{Level: uint8(n), Set: h.Value != ""}
 	case "expires":
-		if n, err = h.Int(0, math.MaxInt64); n > 0 {
+		n, err = h.Int(0, math.MaxInt64)
+		if n > 0 {
 			m.Expires = time.UnixMilli(min(n, lastMillis))
 		}
 	case "expiration":

@@ -53,7 +53,8 @@ func TestTimes(t *testing.T) {
 	if start := m.DeliverAt.Add(-time.Minute); start.Before(before) || start.After(time.Now()) {
 		t.Errorf("x-delay gave %v", m.DeliverAt)
 	}
-	if m, err = read(t, "timestamp:yesterday\nx-delay:-5"); err != nil || !m.Timestamp.IsZero() || !m.DeliverAt.IsZero() {
+	m, err = read(t, "timestamp:yesterday\nx-delay:-5")
+	if err != nil || !m.Timestamp.IsZero() || !m.DeliverAt.IsZero() {
 		t.Errorf("got %+v, %v", m, err)
 	}
 }

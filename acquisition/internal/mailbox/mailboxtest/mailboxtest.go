@@ -77,7 +77,8 @@ func (l *Listener) Accepted() int {
 func (l *Listener) SetDown(down bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.down = down; down {
+	l.down = down
+	if down {
 		for _, conn := range l.conns {
 			_ = conn.Close()
 		}

@@ -41,7 +41,8 @@ func FarEnd(t *testing.T, scheme string, config acquisition.Config, promise sour
 				return
 			}
 			w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-			if sent = body; cut > 0 && cut < len(body) {
+			sent = body
+			if cut > 0 && cut < len(body) {
 				sent, cut = body[:cut], 0
 			}
 		})

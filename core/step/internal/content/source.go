@@ -19,7 +19,8 @@ func One(sources ...Source) (Source, error) {
 	var keys []string
 	var given []Source
 	for _, s := range sources {
-		if keys = append(keys, s.Key); s.Path != "" || s.Inline != "" {
+		keys = append(keys, s.Key)
+		if s.Path != "" || s.Inline != "" {
 			given = append(given, s)
 		}
 	}

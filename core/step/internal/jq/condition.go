@@ -49,7 +49,8 @@ func (c Condition) Holds(ctx context.Context, s *Subject) (bool, error) {
 
 func (c Condition) jqHolds(ctx context.Context, s *Subject) (_ bool, err error) {
 	if s.document == nil {
-		if s.document, err = content.Document(s.Message); err != nil {
+		s.document, err = content.Document(s.Message)
+		if err != nil {
 			return false, err
 		}
 	}

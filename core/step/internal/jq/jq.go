@@ -97,13 +97,15 @@ func room(value any, left int64, depth int) int64 {
 		return left - int64(len(value))
 	case []any:
 		for _, item := range value {
-			if left = room(item, left, depth+1); left < 0 {
+			left = room(item, left, depth+1)
+			if left < 0 {
 				break
 			}
 		}
 	case map[string]any:
 		for name, item := range value {
-			if left = room(item, left-int64(len(name)), depth+1); left < 0 {
+			left = room(item, left-int64(len(name)), depth+1)
+			if left < 0 {
 				break
 			}
 		}

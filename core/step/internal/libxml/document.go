@@ -44,7 +44,8 @@ func confine(body []byte) ([]byte, error) {
 	// A declaration that is legible as it stands is not in UTF-16, whatever it says.
 	if found := declaration.FindSubmatch(body); found != nil && found[1] != nil && !bytes.HasPrefix(bytes.ToLower(found[1]), []byte("utf")) {
 		var err error
-		if charset, err = htmlindex.Get(string(found[1])); err != nil {
+		charset, err = htmlindex.Get(string(found[1]))
+		if err != nil {
 			return nil, fmt.Errorf("its encoding %.40q is not known", found[1])
 		}
 	}

@@ -69,7 +69,8 @@ func (l Language) Open(source content.Source, flags ...string) (*Tool, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.program, err = exec.LookPath(l.program); err != nil {
+	t.program, err = exec.LookPath(l.program)
+	if err != nil {
 		return nil, fmt.Errorf("the program %s is not on the PATH; install it (on Debian, the package %s)", l.program, l.debian)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), checkTimeout)
@@ -95,7 +96,8 @@ func (t *Tool) Run(ctx context.Context, body []byte, limit int64) ([]byte, error
 	}
 	path := t.path
 	if path == "" {
-		if path, err = spill(t.inline); err != nil {
+		path, err = spill(t.inline)
+		if err != nil {
 			return nil, err
 		}
 		defer os.Remove(path) //nolint:errcheck // it is in the temporary folder
@@ -127,7 +129,8 @@ func spill(data []byte) (path string, err error) {
 		return "", err
 	}
 	_, err = file.Write(data)
-	if err = errors.Join(err, file.Close()); err != nil {
+	err = errors.Join(err, file.Close())
+	if err != nil {
 		return "", errors.Join(err, os.Remove(file.Name()))
 	}
 	return file.Name(), nil
@@ -161,7 +164,8 @@ type capped struct {
 
 func (c *capped) Write(p []byte) (int, error) {
 	fits := min(int64(len(p)), c.limit-int64(len(c.data)))
-	if c.data = append(c.data, p[:fits]...); fits < int64(len(p)) {
+	c.data = append(c.data, p[:fits]...)
+	if fits < int64(len(p)) {
 		c.full = true
 		c.overflow()
 	}

@@ -22,7 +22,8 @@ func (f File) Text(declared encoding.Encoding) (string, error) {
 	}
 	at := Place{File: f.Name}
 	for line := range strings.Lines(text) {
-		if at.Line++; !utf8.ValidString(line) || strings.ContainsAny(line, "\x00\uFFFD") {
+		at.Line++
+		if !utf8.ValidString(line) || strings.ContainsAny(line, "\x00\uFFFD") {
 			return "", at.Errorf("this line is not UTF-8 text; save the file as UTF-8")
 		}
 	}

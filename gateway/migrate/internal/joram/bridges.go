@@ -52,7 +52,8 @@ func (c *converter) amqpIn(d *destination) {
 		if flag(d.property("amqp.Queue.DeclareExclusive"), false) && from.Get("declare") == nil {
 			from.Set("exclusive", draft.Bool(true))
 		}
-		if c.acquire(d, from); len(c.amqp) > 1 {
+		c.acquire(d, from)
+		if len(c.amqp) > 1 {
 			d.flows[i].name += "-" + far.name
 		}
 	}

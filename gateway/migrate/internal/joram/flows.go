@@ -97,7 +97,8 @@ func (c *converter) acquire(d *destination, from *draft.Node) *draft.Node {
 func (c *converter) poll(d *destination, from *draft.Node) {
 	f := c.acquire(d, from)
 	period, _ := c.span(d.property("acquisition.period"), time.Millisecond, d.subject)
-	if from.Set("every", draft.Duration(max(period, 0))); period <= 0 {
+	from.Set("every", draft.Duration(max(period, 0)))
+	if period <= 0 {
 		trigger := c.companion(d, ".requests")
 		f.Set("trigger", draft.Text(trigger))
 		d.writable = []string{trigger}
@@ -157,7 +158,8 @@ func (c *converter) mailOut(d *destination) {
 	}
 	f := c.distribute(d, to)
 	if selector := d.property("selector"); strings.TrimSpace(selector.value) != "" {
-		if f.Set("selector", draft.Text(selector.value)); d.kind == "queue" {
+		f.Set("selector", draft.Text(selector.value))
+		if d.kind == "queue" {
 			c.Notef(selector.at, "%s: messages that the selector leaves stay in the queue", d.subject)
 		}
 	}

@@ -143,7 +143,8 @@ const (
 func (c *converter) leftOut(reason string) func(*element) {
 	return func(e *element) {
 		var name string
-		if name = e.get("name"); name != "" {
+		name = e.get("name")
+		if name != "" {
 			name = fmt.Sprintf(" %q", name)
 		}
 		c.Notef(e.at, "<%s>%s: left out, because %s", e.name, name, reason)

@@ -45,7 +45,8 @@ func (c *converter) parse(file draft.File) (*element, error) {
 	declared := encoding.Nop
 	if match := declaration.FindSubmatch(file.Data); match != nil && !bytes.HasPrefix(bytes.ToLower(match[1]), []byte("utf")) {
 		var err error
-		if declared, err = htmlindex.Get(string(match[1])); err != nil {
+		declared, err = htmlindex.Get(string(match[1]))
+		if err != nil {
 			return nil, draft.Place{File: file.Name, Line: 1}.Errorf("the encoding %q is unknown; save the file as UTF-8", match[1])
 		}
 	}
@@ -64,7 +65,8 @@ func (c *converter) parse(file draft.File) (*element, error) {
 		return found
 	})
 	c.Notef(at, `this is not well-formed XML; curly quotes around values are read as ", and a bare & as itself`)
-	if root, at, err = decode(file.Name, mended); err != nil {
+	root, at, err = decode(file.Name, mended)
+	if err != nil {
 		if syntax, ok := errors.AsType[*xml.SyntaxError](err); ok {
 			err = errors.New(syntax.Msg)
 		}
@@ -82,7 +84,8 @@ func decode(name, text string) (*element, draft.Place, error) {
 	for {
 		start := at
 		token, err := decoder.Token()
-		if at.Line, _ = decoder.InputPos(); errors.Is(err, io.EOF) {
+		at.Line, _ = decoder.InputPos()
+		if errors.Is(err, io.EOF) {
 			return open[0], at, nil
 		} else if err != nil {
 			return nil, at, err

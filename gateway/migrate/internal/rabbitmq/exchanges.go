@@ -39,7 +39,8 @@ func (c *converter) exchanges() {
 		} else if strings.HasPrefix(name, "amq.") {
 			err = errors.New("it is RabbitMQ's own")
 		}
-		if h.exchanges[name], h.types[name] = err == nil, kind; err != nil {
+		h.exchanges[name], h.types[name] = err == nil, kind
+		if err != nil {
 			c.Notef(entry.at, "%s: left out, because %v", subject, err)
 			continue
 		}

@@ -99,7 +99,8 @@ func (p *parser) value(depth int) (*value, error) {
 		if depth == maxDepth {
 			return nil, p.at.Errorf("values nest more than %d deep", maxDepth)
 		}
-		if v.kind = list; token == '{' {
+		v.kind = list
+		if token == '{' {
 			v.kind = object
 		}
 		err = p.children(v, depth+1)
@@ -116,7 +117,8 @@ func (p *parser) children(parent *value, depth int) error {
 			if err != nil {
 				return err
 			}
-			if key, _ = token.(string); seen[key] {
+			key, _ = token.(string)
+			if seen[key] {
 				return p.at.Errorf("the key %q is repeated; keep one", key)
 			}
 			seen[key] = true
@@ -136,7 +138,8 @@ func (p *parser) children(parent *value, depth int) error {
 func (v *value) get(key string) *value {
 	for _, child := range v.all() {
 		if child.key == key {
-			if child.read = true; child.kind != null {
+			child.read = true
+			if child.kind != null {
 				return child
 			}
 		}

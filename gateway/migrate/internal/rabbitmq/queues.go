@@ -31,7 +31,8 @@ func (c *converter) queues() {
 		if c.flag(entry, "auto_delete", false) || c.flag(entry, "exclusive", false) || strings.HasPrefix(name, "amq.") {
 			err = errors.New("it is temporary, and a queue in the file is for good; its client will declare it")
 		}
-		if h.queues[name] = err == nil; err != nil {
+		h.queues[name] = err == nil
+		if err != nil {
 			c.Notef(entry.at, "%s: left out, because %v", subject, err)
 			continue
 		}

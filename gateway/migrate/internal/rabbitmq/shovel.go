@@ -86,7 +86,8 @@ func (s shovel) convert() error {
 	}
 	outward, inward := from.direct(), to.direct()
 	if !outward && !inward {
-		if outward, inward = from.nearby(), to.nearby(); outward != inward {
+		outward, inward = from.nearby(), to.nearby()
+		if outward != inward {
 			s.Notef(s.entry.at, "%s: its end on localhost is taken to be this broker", s.subject)
 		}
 	}
@@ -117,7 +118,8 @@ func (s shovel) convert() error {
 	}
 	for _, v := range s.body.all() {
 		if strings.HasSuffix(v.key, "delete-after") {
-			if v.read = true; v.text != "never" {
+			v.read = true
+			if v.text != "never" {
 				flow.Set("stopped", draft.Bool(true))
 				s.Notef(v.at, "%s: its flow is stopped, because it would not end by itself as %q says", s.subject, v.key)
 			}
@@ -199,7 +201,8 @@ func (s shovel) far(end side) *draft.Node {
 			s.Notef(s.entry.at, "%s: the URL's option %q is left out; certificates go in ca_file, cert_file and key_file", s.subject, option)
 		}
 		clean := *u
-		if clean.RawQuery = ""; end.protocol == "amqp10" {
+		clean.RawQuery = ""
+		if end.protocol == "amqp10" {
 			clean.Scheme = strings.Replace(u.Scheme, "amqp", "amqp10", 1)
 		}
 		if len(end.urls) == 1 {

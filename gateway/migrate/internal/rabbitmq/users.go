@@ -38,11 +38,13 @@ func (c *converter) users() {
 // grantee returns whom permissions are for, and where. The user is nil after a note that they are left out.
 func (c *converter) grantee(entry *value) (user *draft.Node, h *host, subject string) {
 	name := c.text(entry, "user")
-	if user = c.Get("users").Get(name); user == nil {
+	user = c.Get("users").Get(name)
+	if user == nil {
 		c.Notef(entry.at, "permissions of %q: left out, because there is no such user in the configuration", name)
 		return nil, nil, ""
 	}
-	if h, subject = c.locate(entry, "user", name); h == nil {
+	h, subject = c.locate(entry, "user", name)
+	if h == nil {
 		return nil, nil, ""
 	}
 	return user, h, subject
