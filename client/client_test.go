@@ -159,7 +159,7 @@ func TestEachOutcomeDoesWhatItSays(t *testing.T) {
 }
 
 func TestWhatTheProgramNeverSawIsNotAFailedDelivery(t *testing.T) {
-	h := start(t, map[string]broker.Settings{"jobs": {Policy: broker.Policy{MaxDeliveries: new(1)}}})
+	h := start(t, map[string]broker.Settings{"jobs": {FailurePolicy: broker.Policy{MaxDeliveries: new(1)}}})
 	c, bodies := h.dial(nil), numbers(2000)
 	h.send(c, "jobs", bodies...)
 	worker := h.dial(nil)

@@ -50,7 +50,7 @@ func (s *communitySettings) addTo(host broker.HostConfig, steps chains) broker.H
 	if s == nil {
 		return host
 	}
-	host.Community = &broker.CommunityConfig{Config: s.Config, Inbox: s.Inbox}
+	host.Namespace = &broker.CommunityConfig{Config: s.Config, Inbox: s.Inbox}
 	for name, ch := range s.Channels {
 		topic := community.Topic(name)
 		ch.TopicSettings.Steps = steps.of(broker.DefaultHost, topic.String())

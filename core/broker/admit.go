@@ -8,8 +8,13 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/sluicemq/sluice/core/internal/encryption"
+	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // An admission is the one way into queues. Whatever a message's origin, it takes three calls:
@@ -24,7 +29,7 @@ type admission struct {
 	host *host
 	// session is the sender's, or nil if the hub is moving the message.
 	session *Session
-	first   leg
+	first   routingPass
 	// holdLock makes admit return errNeedsUnlock rather than let go of the lock.
 	holdLock bool
 	// durable stores even a transient message, since it has been stored so far.
@@ -33,14 +38,14 @@ type admission struct {
 	moved   *journey // how it has been tracked so far
 
 	placements []placement
-	drops      []Reason
+	drops      []policy.Reason
 	dedupHash  string
 	// routed is false if no queue was there for it. A message that steps took has not gone astray.
 	routed  bool
 	stepped bool
 	size    int64
-	guard   guard   // the first that it has met on a way through steps
-	way     *passed // its way through steps, if anything is tracked
+	sealer  encryption.Sealer // the first that it has met on a way through steps
+	trace   *passed           // its way through steps, if anything is tracked
 	// stepFailure is set if a step that failed has made a dead letter of it.
 	stepFailure error
 }
@@ -50,17 +55,17 @@ type placement struct {
 	origin  origin
 	message *message.Message
 	content journal.Content
-	queues  []*line
+	queues  []*Queue
 	// undecided are those of the queues whose selector could not say whether it wants the message.
-	undecided []*line
+	undecided []*Queue
 	// topics are those that it has come through. Earlier placements have the records of the first so many.
 	topics   []string
 	recorded int
-	secrecy
+	encryption.Sealing
 }
 
-// A leg is one stretch of a message's way. A new one begins after steps, and when it becomes a dead letter.
-type leg struct {
+// A routingPass is one stretch of a message's way. A new one begins after steps, and when it becomes a dead letter.
+type routingPass struct {
 	origin origin
 	// keys, if there are any, take the place of the message's own routing key.
 	keys []string
@@ -71,33 +76,33 @@ type leg struct {
 	// committing is set for a send that is routed again as its transaction commits, which no pause stops.
 	committing bool
 	// by is the user who chose the destination, unless that is the message's sender or the configuration.
-	by *agent
+	by *actor
 	// keep sends a message that reaches no queue to the default dead-letter queue. lastResort is set once it is going there.
 	keep, lastResort bool
 	// stoppedBy names the chain that made a dead letter of it, which does not run on the letter.
 	stoppedBy string
 
 	// Routing begins at the message's destination, unless one of these is set.
-	gate     *gate
-	exchange *exchange
-	queue    *line
+	stepTopic *stepTopic
+	exchange  *exchange
+	queue     *Queue
 	// queues and topics are what earlier legs have reached, and detours the destinations whose steps have sent it on.
-	queues  []*line
-	topics  []string
-	detours []message.Destination
-	secrecy
+	queues    []*Queue
+	topics    []string
+	redirects []message.Destination
+	encryption.Sealing
 }
 
-// heedsPauses reports whether a pause refuses the message. A move has been checked for
+// obeysPauses reports whether a pause refuses the message. A move has been checked for
 // the pauses of its own destination, but not for those of where steps send it on.
-func (l *leg) heedsPauses() bool {
+func (l *routingPass) obeysPauses() bool {
 	rules := l.origin.rules()
-	return rules.pause && !l.committing || (l.origin == fromMove || l.origin == fromReplay) && len(l.detours) > 0
+	return rules.pause && !l.committing || (l.origin == fromMove || l.origin == fromReplay) && len(l.redirects) > 0
 }
 
 // exclude keeps later routing from the queues and topics that placements have reached.
-func (l *leg) exclude(placements []placement) {
-	queues, topics := map[*line]bool{}, map[string]bool{}
+func (l *routingPass) exclude(placements []placement) {
+	queues, topics := map[*Queue]bool{}, map[string]bool{}
 	for i := range placements {
 		p := &placements[i]
 		for _, q := range p.queues {
@@ -123,23 +128,23 @@ func (a *admission) admit(m *message.Message) error {
 	}
 	if rules.dedup && m.DedupKey != "" {
 		if a.dedupHash = dedupHash(m); a.host.seen(a.dedupHash) {
-			a.routed, a.drops = true, append(a.drops, Duplicate)
+			a.routed, a.drops = true, append(a.drops, policy.Duplicate)
 			return nil
 		}
 	}
 	if chain := a.senderChain(m, rules); len(chain) > 0 {
-		return a.finish(a.runSteps(namedChain{links: chain}, m, *l, func(result *message.Message, l leg) error { return a.route(result, &l) }))
+		return a.finish(a.runSteps(pipeline.NamedChain{Steps: chain}, m, *l, func(result *message.Message, l routingPass) error { return a.route(result, &l) }))
 	}
 	return a.finish(a.route(m, l))
 }
 
 // finish ends an admit with the error, if any, of its routing.
 func (a *admission) finish(err error) error {
-	if err == nil && a.host.encrypts() {
+	if err == nil && a.host.keys.Any() {
 		err = a.encrypt()
 	}
 	if (err != nil || len(a.placements) == 0) && a.session != nil && a.ended() == nil {
-		a.host.trackEnd(a.session.conn, a.way, err != nil)
+		a.host.trackEnd(a.session.conn, a.trace, err != nil)
 	}
 	return err
 }
@@ -163,7 +168,7 @@ func (a *admission) sender() *Conn {
 }
 
 // route takes a message along one leg: to the queues that take it as it is, and into the steps of the others.
-func (a *admission) route(m *message.Message, l *leg) error {
+func (a *admission) route(m *message.Message, l *routingPass) error {
 	h := a.host
 	if l.posts {
 		stampPost(m)
@@ -172,35 +177,35 @@ func (a *admission) route(m *message.Message, l *leg) error {
 	if err != nil {
 		return err
 	}
-	if l.heedsPauses() {
+	if l.obeysPauses() {
 		if err := h.checkPaused(found.topics, found.queues); err != nil {
 			return err
 		}
 	}
-	if !found.simple(l) {
-		return a.branch(m, *l, found.clone())
+	if !found.isPlain(l) {
+		return a.routeWithSteps(m, *l, found.clone())
 	}
 	a.routed = true
 	return a.place(m, l, found.queues, found.topics, nil)
 }
 
-// branch is the rest of route for a message that meets more than queues which simply take it.
-func (a *admission) branch(m *message.Message, l leg, found routes) error {
+// routeWithSteps is the rest of route for a message that meets more than queues which simply take it.
+func (a *admission) routeWithSteps(m *message.Message, l routingPass, found routes) error {
 	h, earlier := a.host, len(l.topics)
 	reached, topics := slices.Concat(l.queues, found.queues), slices.Concat(l.topics, found.topics)
-	a.guard = cmp.Or(a.guard, h.guardOf(topics, found.queues))
-	taken := len(reached)+len(found.gates)+len(found.delays) > 0 || h.retains(topics)
+	a.sealer = cmp.Or(a.sealer, h.sealerOf(topics, found.queues))
+	taken := len(reached)+len(found.stepTopics)+len(found.delays) > 0 || h.retains(topics)
 	a.routed = a.routed || len(found.queues) > 0 || h.retains(topics)
 
-	var plain, stepped, full []*line
+	var plain, stepped, full []*Queue
 	for _, q := range found.queues {
 		switch {
-		case q.holdsDelayed():
-			return a.astray(m, l, refuse(Forbidden, "%s takes only what a delayed exchange holds back", q.destination()))
-		case l.origin.rules().limits == skipFullQueues && q.refuses() && !q.rules.deadLetterRefused && h.isFull(q, load{1, int64(bodySize(m))}):
+		case q.HoldsDelayed():
+			return a.cannotRoute(m, l, refusal.New(refusal.Forbidden, "%s takes only what a delayed exchange holds back", q.Destination()))
+		case l.origin.rules().limits == skipFullQueues && q.rules.RefusesWhenFull() && !q.rules.DeadLetterRefused && h.isFull(q, load{1, int64(encryption.BodySize(m))}):
 			q.totals.Refused++
 			full = append(full, q)
-		case l.owes(q.rules.steps, m) && (m.Destination.IsQueue() || !q.hasFurtherSources()): // those are its first topic's alone
+		case l.mustPass(q.rules.Steps, m) && (m.Destination.IsQueue() || !q.hasFurtherSources()): // those are its first topic's alone
 			stepped = append(stepped, q)
 		default:
 			plain = append(plain, q)
@@ -212,12 +217,12 @@ func (a *admission) branch(m *message.Message, l leg, found routes) error {
 		}
 	}
 	for _, x := range found.delays {
-		if err := a.holdBack(m, l, x); err != nil {
+		if err := a.delay(m, l, x); err != nil {
 			return err
 		}
 	}
 	if len(full) > 0 || !taken {
-		if err := a.missed(m, l, full); err != nil {
+		if err := a.notPlaced(m, l, full); err != nil {
 			return err
 		}
 	}
@@ -227,12 +232,12 @@ func (a *admission) branch(m *message.Message, l leg, found routes) error {
 			return err
 		}
 	}
-	for i, g := range found.gates {
+	for i, sealer := range found.stepTopics {
 		first := len(a.placements)
-		if err := a.throughTopic(m, l, g); err != nil {
+		if err := a.throughTopic(m, l, sealer); err != nil {
 			return err
 		}
-		if i+1 < len(found.gates) { // another routing key's gate may lead to the same
+		if i+1 < len(found.stepTopics) { // another routing key's gate may lead to the same
 			l.exclude(a.placements[first:])
 		}
 	}
@@ -240,52 +245,52 @@ func (a *admission) branch(m *message.Message, l leg, found routes) error {
 }
 
 // routeOrKeep is route for a leg that may have keep set.
-func (a *admission) routeOrKeep(m *message.Message, l leg) error {
+func (a *admission) routeOrKeep(m *message.Message, l routingPass) error {
 	placed, dropped := len(a.placements), len(a.drops)
 	if err := a.route(m, &l); err != nil || !l.keep || !wentNowhere(a.placements[placed:], a.drops[dropped:]) {
 		return err
 	}
 	a.drops = a.drops[:dropped]
-	return a.keep(m, l)
+	return a.toDefaultDeadLetterQueue(m, l)
 }
 
 // wentNowhere reports whether a message is in no queue for want of a route. It has not if only
 // a copy was unroutable, as when a step tells a topic to which nobody subscribes.
-func wentNowhere(placements []placement, drops []Reason) bool {
-	return slices.Contains(drops, Unroutable) && !slices.ContainsFunc(placements, func(p placement) bool { return len(p.queues) > 0 })
+func wentNowhere(placements []placement, drops []policy.Reason) bool {
+	return slices.Contains(drops, policy.Unroutable) && !slices.ContainsFunc(placements, func(p placement) bool { return len(p.queues) > 0 })
 }
 
-// missed deals with a message that full queues have skipped, or if there are none, that no queue was there for.
-func (a *admission) missed(m *message.Message, l leg, full []*line) error {
+// notPlaced deals with a message that full queues have skipped, or if there are none, that no queue was there for.
+func (a *admission) notPlaced(m *message.Message, l routingPass, full []*Queue) error {
 	h, to := a.host, m.Destination
 	switch {
 	case len(full) > 0 && l.keep:
-		return a.keep(m, l)
+		return a.toDefaultDeadLetterQueue(m, l)
 	case len(full) > 0 && l.origin == fromDelay:
-		return a.deadLetter(m, l, death{reason: Overflow, from: full[0].destination()})
+		return a.deadLetter(m, l, rewrite.Death{Reason: policy.Overflow, From: full[0].Destination()})
 	case len(full) > 0:
-		a.drops = append(a.drops, Overflow)
-	case l.origin.rules().sent && to.IsQueue() && h.policyOfSend(to, m.Sender).asksFor(DestinationDeleted):
-		return a.deadLetter(m, l, death{reason: DestinationDeleted, detail: h.noQueue(to.Key).Text, from: to})
+		a.drops = append(a.drops, policy.Overflow)
+	case l.origin.rules().sent && to.IsQueue() && h.config.OnFailedSend(to, m.Sender).AsksFor(policy.DestinationDeleted):
+		return a.deadLetter(m, l, rewrite.Death{Reason: policy.DestinationDeleted, Detail: h.noQueue(to.Key).Text, From: to})
 	default:
 		h.head = m.AppendHead(h.head[:0])
 		if fault := h.checkHead(m, h.head); fault != nil && a.session != nil {
 			return fault // as it would be if there were a queue
 		}
-		a.drops = append(a.drops, Unroutable)
+		a.drops = append(a.drops, policy.Unroutable)
 	}
 	return nil
 }
 
 // place adds a placement on queues, after the topics that this leg has come through. It copies the lists.
-func (a *admission) place(m *message.Message, l *leg, queues []*line, topics []string, undecided []*line) error {
+func (a *admission) place(m *message.Message, l *routingPass, queues []*Queue, topics []string, undecided []*Queue) error {
 	if len(queues) > journal.MaxPlaces {
-		return a.astray(m, *l, refuse(TooLarge, "the message would go to %d queues, and the limit is %d", len(queues), journal.MaxPlaces))
+		return a.cannotRoute(m, *l, refusal.New(refusal.TooLarge, "the message would go to %d queues, and the limit is %d", len(queues), journal.MaxPlaces))
 	}
 	// What a recycled admission has left beyond the end is used again.
 	a.placements = slices.Grow(a.placements, 1)[:len(a.placements)+1]
 	p := &a.placements[len(a.placements)-1]
-	p.origin, p.message, p.undecided, p.recorded, p.secrecy = l.origin, m, undecided, len(l.topics), l.secrecy
+	p.origin, p.message, p.undecided, p.recorded, p.Sealing = l.origin, m, undecided, len(l.topics), l.Sealing
 	p.content.Head, p.content.Body, p.content.Parcel = m.AppendHead(p.content.Head[:0]), m.Body, a.parcel
 	p.queues, p.topics = append(p.queues[:0], queues...), append(append(p.topics[:0], l.topics...), topics...)
 	a.size += int64(p.content.Size() + txOverhead)
@@ -293,7 +298,7 @@ func (a *admission) place(m *message.Message, l *leg, queues []*line, topics []s
 		return nil // it was checked when it was sent, or as it came out of a step, and nobody could be refused
 	}
 	if len(a.placements) > 1 && a.size > a.host.maxTxBytes() {
-		return refuse(TooLarge, "all that one message becomes may total %s", humanize.IBytes(uint64(a.host.maxTxBytes())))
+		return refusal.New(refusal.TooLarge, "all that one message becomes may total %s", humanize.IBytes(uint64(a.host.maxTxBytes())))
 	}
 	if fault := a.host.checkHead(m, p.content.Head); fault != nil {
 		return fault

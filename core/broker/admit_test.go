@@ -14,13 +14,16 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/seal"
 	"github.com/sluicemq/sluice/core/step"
 )
 
 var side = message.Queue("side")
 
-func dropped(hub *brokertest.Hub, reason broker.Reason) uint64 {
+func dropped(hub *brokertest.Hub, reason policy.Reason) uint64 {
 	synctest.Wait()
 	return hub.Status().Hosts[0].Dropped[reason]
 }
@@ -109,10 +112,10 @@ func (c client) declareDelayed(name string) {
 
 func TestStepsRecordsAndEncryptionHoldForEveryArrival(t *testing.T) {
 	// The step is what makes the secret, so that the queues before it may hold their own messages in clear.
-	guarded := broker.Settings{Steps: broker.Chain{words(), suffix(secret)}, Audit: &twoHours, Encrypt: "old"}
-	config := broker.Config{Keys: map[string]*seal.Key{"old": oldKey}, Hosts: map[string]broker.HostConfig{"/": {
-		Queues: map[string]broker.Settings{"jobs": guarded},
-		Topics: map[string]broker.TopicSettings{"parent": {Settings: guarded}, "child": {Parent: &parent}},
+	guarded := policy.Settings{Steps: pipeline.Chain{words(), suffix(secret)}, Audit: &twoHours, Encrypt: "old"}
+	config := policy.Config{Keys: map[string]*seal.Key{"old": oldKey}, Hosts: map[string]policy.HostConfig{"/": {
+		Queues: map[string]policy.Settings{"jobs": guarded},
+		Topics: map[string]policy.TopicSettings{"parent": {Settings: guarded}, "child": {Parent: &parent}},
 	}}}
 	for name, arrive := range arrivals {
 		for to, queue := range map[message.Destination]message.Destination{jobs: jobs, parent: message.Queue(message.SubscriptionPrefix + "all")} {
@@ -133,9 +136,9 @@ func TestStepsRecordsAndEncryptionHoldForEveryArrival(t *testing.T) {
 }
 
 func TestAParentsStepsRunOnlyForItsOwnSubscribers(t *testing.T) {
-	config := broker.Config{Hosts: map[string]broker.HostConfig{"/": {Topics: map[string]broker.TopicSettings{
-		"parent": {Settings: broker.Settings{Steps: broker.Chain{suffix("-parent")}}},
-		"child":  {Settings: broker.Settings{Steps: broker.Chain{suffix("-child")}}, Parent: &parent},
+	config := policy.Config{Hosts: map[string]policy.HostConfig{"/": {Topics: map[string]policy.TopicSettings{
+		"parent": {Settings: policy.Settings{Steps: pipeline.Chain{suffix("-parent")}}},
+		"child":  {Settings: policy.Settings{Steps: pipeline.Chain{suffix("-child")}}, Parent: &parent},
 	}}}}
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		above, below, all := guest(t, hub).from(parent), guest(t, hub).from(child), guest(t, hub).from(message.Topic("#"))
@@ -147,8 +150,8 @@ func TestAParentsStepsRunOnlyForItsOwnSubscribers(t *testing.T) {
 }
 
 func TestAChainThatAMessageHasPassedDoesNotRunAgain(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{
-		"job*":     {Steps: broker.Chain{suffix("!")}},
+	run(t, queues(map[string]policy.Settings{
+		"job*":     {Steps: pipeline.Chain{suffix("!")}},
 		"jobs":     {Arguments: deadLettersTo("job.wait")},
 		"job.wait": {Arguments: deadLettersTo("jobs", number("x-message-ttl", 100))},
 	}), func(t *testing.T, hub *brokertest.Hub) {
@@ -170,10 +173,10 @@ func TestAChainThatAMessageHasPassedDoesNotRunAgain(t *testing.T) {
 }
 
 func TestAMessageFromBeforeItsQueueHadStepsPassesThemWhenReplayed(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(jobs, "x"))
-		must(t, hub.Configure(queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{suffix("!")}}})))
+		must(t, hub.Configure(queues(map[string]policy.Settings{"jobs": {Steps: pipeline.Chain{suffix("!")}}})))
 		c.rejectNext(jobs)
 		c.change(broker.Change{Action: broker.Replay, In: dead}, 1, 0)
 		c.holds(jobs, "x!")
@@ -181,14 +184,14 @@ func TestAMessageFromBeforeItsQueueHadStepsPassesThemWhenReplayed(t *testing.T) 
 }
 
 func TestAMessageOlderThanAnnotationsCountsAsHavingPassedItsQueuesSteps(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(jobs, "dead!"), text(jobs, "waiting!"))
 		c.rejectNext(jobs)
 		c.ForgetAnnotating()
 		must(t, c.Conn().Sync())
 		hub = hub.Crash()
-		must(t, hub.Configure(queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{suffix("!")}}})))
+		must(t, hub.Configure(queues(map[string]policy.Settings{"jobs": {Steps: pipeline.Chain{suffix("!")}}})))
 		c = guest(t, hub)
 		c.rejectNext(jobs)
 		c.change(broker.Change{Action: broker.Replay, In: dead}, 2, 0)
@@ -197,8 +200,8 @@ func TestAMessageOlderThanAnnotationsCountsAsHavingPassedItsQueuesSteps(t *testi
 }
 
 func TestWhatAFlowsStepsRejectedPassesThemWhenReplayed(t *testing.T) {
-	config := broker.Config{Hosts: map[string]broker.HostConfig{"/": {
-		Flows: map[string]broker.Chains{"in": {In: broker.Chain{words()}}}, Queues: map[string]broker.Settings{"jobs": {Steps: broker.Chain{suffix("!")}}},
+	config := policy.Config{Hosts: map[string]policy.HostConfig{"/": {
+		Flows: map[string]pipeline.Chains{"in": {In: pipeline.Chain{words()}}}, Queues: map[string]policy.Settings{"jobs": {Steps: pipeline.Chain{suffix("!")}}},
 	}}}
 	for name, keepsAnnotations := range map[string]bool{"as exported": true, "written by hand": false} {
 		t.Run(name, func(t *testing.T) {
@@ -228,9 +231,9 @@ func TestWhatAFlowsStepsRejectedPassesThemWhenReplayed(t *testing.T) {
 
 func TestADeadLetterThatStepsStopIsKept(t *testing.T) {
 	failed := message.Queue("failed")
-	run(t, queues(map[string]broker.Settings{
-		"jobs":   {Policy: broker.Policy{DeadLetter: &broker.DeadLetter{To: failed}}},
-		"failed": {Steps: broker.Chain{words(), suffix("!")}}, "dead": {Steps: broker.Chain{words()}},
+	run(t, queues(map[string]policy.Settings{
+		"jobs":   {FailurePolicy: policy.FailurePolicy{DeadLetter: &policy.DeadLetter{To: failed}}},
+		"failed": {Steps: pipeline.Chain{words(), suffix("!")}}, "dead": {Steps: pipeline.Chain{words()}},
 	}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(jobs, "good"), text(jobs, "bad"))
@@ -246,7 +249,7 @@ func TestASlowStepHoldsUpNoOtherDeadLetterAndSurvivesACrash(t *testing.T) {
 		time.Sleep(900 * time.Millisecond)
 		return step.Pass(m)
 	})
-	run(t, queues(map[string]broker.Settings{"side": {Arguments: deadLettersTo("slow")}, "slow": {Steps: broker.Chain{slow, suffix("!")}}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"side": {Arguments: deadLettersTo("slow")}, "slow": {Steps: pipeline.Chain{slow, suffix("!")}}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(side, "x"), text(jobs, "y"))
 		c.rejectNext(side)
@@ -262,7 +265,7 @@ func TestASlowStepHoldsUpNoOtherDeadLetterAndSurvivesACrash(t *testing.T) {
 
 func TestACopyThroughStepsIsMadeOnceWhereverACrashCutsIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hub := brokertest.New(t, queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{words()}}}), tiny)
+		hub := brokertest.New(t, queues(map[string]policy.Settings{"jobs": {Steps: pipeline.Chain{words()}}}), tiny)
 		c := guest(t, hub)
 		var want []string
 		for _, m := range numbered(40) {
@@ -277,7 +280,7 @@ func TestACopyThroughStepsIsMadeOnceWhereverACrashCutsIt(t *testing.T) {
 
 func TestAnImportIsWholeOrNothingWhereverACrashCutsIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hub := brokertest.New(t, queues(map[string]broker.Settings{"jobs": {Audit: &twoHours}}), tiny)
+		hub := brokertest.New(t, queues(map[string]policy.Settings{"jobs": {Audit: &twoHours}}), tiny)
 		c := guest(t, hub)
 		c.send(text(jobs, "old"))
 		old := c.scan(broker.Search{In: jobs})[0].ID
@@ -290,7 +293,7 @@ func TestAnImportIsWholeOrNothingWhereverACrashCutsIt(t *testing.T) {
 			whole, old = append(whole, string(m.Body)), 0
 		}
 		guest(t, hub).from(jobs).expect("old")
-		refused(t, adding.Commit(), broker.NotFound) // a consumer has what it was to replace
+		refused(t, adding.Commit(), refusal.NotFound) // a consumer has what it was to replace
 		c.holds(jobs, "old")
 
 		adding = c.BeginImport()
@@ -313,34 +316,34 @@ func TestAnImportIsWholeOrNothingWhereverACrashCutsIt(t *testing.T) {
 }
 
 func TestAnImportThatOthersLeaveNoRoomForAddsNothing(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"jobs": {MaxMessages: new(int64(2))}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {MaxMessages: new(int64(2))}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		adding := c.BeginImport()
 		must(t, adding.Add(text(jobs, "1"), 0))
 		must(t, adding.Add(text(jobs, "2"), 0))
 		hub.Send(text(jobs, "other"))
-		refused(t, adding.Commit(), broker.Full)
+		refused(t, adding.Commit(), refusal.Full)
 		c.holds(jobs, "other")
 	})
 }
 
 func TestATransactionCannotCommitPastAFailure(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"side": {Paused: []string{"production"}}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"side": {Paused: []string{"production"}}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub).from(jobs)
 		c.send(text(jobs, "input"))
 		input := c.expect("input")[0]
 		tx := c.Begin()
 		must(t, tx.Settle(broker.Settlement{Tag: input.Tag}))
 		_, err := tx.Send(text(side, "output"))
-		refused(t, err, broker.Full)
-		refusedWith(t, tx.Commit(), broker.Full, "production is paused")
+		refused(t, err, refusal.Full)
+		refusedWith(t, tx.Commit(), refusal.Full, "production is paused")
 		c.Conn().Close()
 		guest(t, hub).holds(jobs, "input")
 	})
 }
 
 func TestADeadLetterThatWouldCircleOrHasNowhereToGoIsKept(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.declare("jobs", deadLettersTo("side", number("x-message-ttl", 10))...)
 		c.declare("side", deadLettersTo("jobs", number("x-message-ttl", 10))...)
@@ -350,12 +353,12 @@ func TestADeadLetterThatWouldCircleOrHasNowhereToGoIsKept(t *testing.T) {
 		c.send(text(jobs, "circling"), text(message.Queue("lone"), "astray"), text(message.Queue("brief"), "passing"))
 		time.Sleep(time.Second)
 		c.holds(dead, "circling", "astray")
-		equal(t, "the unroutable", dropped(hub, broker.Unroutable), 1)
+		equal(t, "the unroutable", dropped(hub, policy.Unroutable), 1)
 	})
 }
 
 func TestADelayedExchangeRoutesWhenTheDelayEnds(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.declareDelayed("later")
 		c.declare("jobs", number("x-max-length", 2))
@@ -365,7 +368,7 @@ func TestADelayedExchangeRoutesWhenTheDelayEnds(t *testing.T) {
 		c.send(late, text(jobs, "1"), text(jobs, "2"))
 		must(t, c.Bind(broker.BindingSpec{Exchange: "later", To: "jobs"}))
 		must(t, c.Conn().Sync())
-		refused(t, c.try(text(message.Queue("sluice.delayed"), "x")), broker.Forbidden)
+		refused(t, c.try(text(message.Queue("sluice.delayed"), "x")), refusal.Forbidden)
 
 		c = guest(t, hub.Crash())
 		time.Sleep(1400 * time.Millisecond)
@@ -378,7 +381,7 @@ func TestADelayedExchangeRoutesWhenTheDelayEnds(t *testing.T) {
 }
 
 func TestASubscriptionThatCannotDecideKeepsADeadLetter(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		must(t, c.DeclareSubscription(broker.SubscribeOptions{Source: parent, Name: "orders", Durable: true, Selector: where(t, "XPATH '/order'")}))
 		c.send(text(parent, "<order>"+string(bytes.Repeat([]byte("x"), 2<<20))+"</order>"), text(parent, "<other/>"), text(parent, "<order/>"))
@@ -390,8 +393,8 @@ func TestASubscriptionThatCannotDecideKeepsADeadLetter(t *testing.T) {
 func TestAStepWhoseSelectorCannotBeDecidedFails(t *testing.T) {
 	redact := suffix("-redacted")
 	redact.Selector = where(t, "XPATH '/report'")
-	run(t, queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{redact}}}), func(t *testing.T, hub *brokertest.Hub) {
-		refusedWith(t, guest(t, hub).try(text(jobs, "<report>&nbsp;</report>")), broker.Invalid, "its selector cannot be decided")
+	run(t, queues(map[string]policy.Settings{"jobs": {Steps: pipeline.Chain{redact}}}), func(t *testing.T, hub *brokertest.Hub) {
+		refusedWith(t, guest(t, hub).try(text(jobs, "<report>&nbsp;</report>")), refusal.Invalid, "its selector cannot be decided")
 	})
 }
 
@@ -401,14 +404,14 @@ func TestAllThatASendBecomesIsBoundedAndADeadLetterIsNotRefusedForThat(t *testin
 		m.Body, m.Persistence = large, message.Transient
 		return step.Pass(m)
 	})
-	run(t, queues(map[string]broker.Settings{"job*": {Steps: broker.Chain{inflating}}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"job*": {Steps: pipeline.Chain{inflating}}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		for _, name := range []string{"job1", "job2", "job3"} {
 			_, err := c.DeclareQueue(broker.QueueSpec{Name: name})
 			must(t, err)
 			must(t, c.Bind(broker.BindingSpec{Exchange: "amq.fanout", To: name}))
 		}
-		refusedWith(t, c.try(text(message.Destination{Exchange: "amq.fanout"}, "x")), broker.TooLarge, "may total 256 MiB")
+		refusedWith(t, c.try(text(message.Destination{Exchange: "amq.fanout"}, "x")), refusal.TooLarge, "may total 256 MiB")
 		_, err := c.DeclareQueue(broker.QueueSpec{Name: "side", Arguments: message.Properties{word("x-dead-letter-exchange", "amq.fanout")}})
 		must(t, err)
 		c.send(text(side, "x"))
@@ -419,8 +422,8 @@ func TestAllThatASendBecomesIsBoundedAndADeadLetterIsNotRefusedForThat(t *testin
 }
 
 func TestWhatIsPutStraightIntoASubscriptionPassesItsTopicsSteps(t *testing.T) {
-	config := broker.Config{Hosts: map[string]broker.HostConfig{"/": {Topics: map[string]broker.TopicSettings{
-		"parent": {Settings: broker.Settings{Steps: broker.Chain{suffix("!")}}},
+	config := policy.Config{Hosts: map[string]policy.HostConfig{"/": {Topics: map[string]policy.TopicSettings{
+		"parent": {Settings: policy.Settings{Steps: pipeline.Chain{suffix("!")}}},
 	}}}}
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		c, all := guest(t, hub), message.Queue(message.SubscriptionPrefix+"all")
@@ -433,8 +436,8 @@ func TestWhatIsPutStraightIntoASubscriptionPassesItsTopicsSteps(t *testing.T) {
 	})
 }
 
-func withTopicSteps(topic message.Destination, chain ...*broker.Link) broker.Config {
-	return broker.Config{Hosts: map[string]broker.HostConfig{"/": {Topics: map[string]broker.TopicSettings{topic.Key: {Settings: broker.Settings{Steps: chain}}}}}}
+func withTopicSteps(topic message.Destination, chain ...*pipeline.Step) policy.Config {
+	return policy.Config{Hosts: map[string]policy.HostConfig{"/": {Topics: map[string]policy.TopicSettings{topic.Key: {Settings: policy.Settings{Steps: chain}}}}}}
 }
 
 func TestThePartsThatATopicsStepsMakeCostNoMoreForBeingMany(t *testing.T) {
@@ -474,8 +477,8 @@ func TestACompositeSubscriptionGivesNoTopicTheStepsOfAnother(t *testing.T) {
 }
 
 func TestACopyForATopicWithNoSubscriberStopsAndRepeatsNothing(t *testing.T) {
-	alert := broker.Settings{Steps: broker.Chain{copyTo(message.Topic("alerts"))}}
-	run(t, queues(map[string]broker.Settings{"jobs": alert, "dead": alert}), func(t *testing.T, hub *brokertest.Hub) {
+	alert := policy.Settings{Steps: pipeline.Chain{copyTo(message.Topic("alerts"))}}
+	run(t, queues(map[string]policy.Settings{"jobs": alert, "dead": alert}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(side, "moved"))
 		c.change(broker.Change{Action: broker.Move, In: side, To: jobs}, 1, 0)
@@ -488,7 +491,7 @@ func TestACopyForATopicWithNoSubscriberStopsAndRepeatsNothing(t *testing.T) {
 	})
 }
 
-func sendTo(to message.Destination) *broker.Link {
+func sendTo(to message.Destination) *pipeline.Step {
 	return link(func(m *message.Message) ([]*message.Message, error) {
 		m.Destination = to
 		return step.Pass(m)
@@ -496,37 +499,37 @@ func sendTo(to message.Destination) *broker.Link {
 }
 
 func TestWhatStepsSendWhollyToNobodyStaysOrIsKept(t *testing.T) {
-	away := broker.Settings{Steps: broker.Chain{sendTo(message.Topic("alerts"))}}
-	run(t, queues(map[string]broker.Settings{"jobs": away, "dead": away}), func(t *testing.T, hub *brokertest.Hub) {
+	away := policy.Settings{Steps: pipeline.Chain{sendTo(message.Topic("alerts"))}}
+	run(t, queues(map[string]policy.Settings{"jobs": away, "dead": away}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.declare("side", deadLettersTo("jobs")...)
 		c.send(text(side, "x"))
 		c.change(broker.Change{Action: broker.Move, In: side, To: jobs}, 0, 1)
 		c.rejectNext(side)
 		c.holds(dead, "x")
-		equal(t, "the unroutable", dropped(hub, broker.Unroutable), 0)
+		equal(t, "the unroutable", dropped(hub, policy.Unroutable), 0)
 	})
 }
 
 func TestAPauseHoldsBehindADelayAHeadersExchangeAndAStep(t *testing.T) {
 	relay, headers := message.Queue("relay"), message.Destination{Exchange: "amq.headers"}
-	run(t, queues(map[string]broker.Settings{"jobs": {Paused: []string{"production"}}, "relay": {Steps: broker.Chain{sendTo(jobs)}}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {Paused: []string{"production"}}, "relay": {Steps: pipeline.Chain{sendTo(jobs)}}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.declareDelayed("later")
 		must(t, c.Bind(broker.BindingSpec{Exchange: "later", To: "jobs"}))
-		refusedWith(t, c.try(text(later, "delayed", "x-delay", "10")), broker.Full, "paused")
+		refusedWith(t, c.try(text(later, "delayed", "x-delay", "10")), refusal.Full, "paused")
 
 		must(t, c.Bind(broker.BindingSpec{Exchange: headers.Exchange, To: "jobs", Arguments: message.Properties{word("kind", "job")}}))
 		c.send(text(side, "moved", "kind", "job"))
 		_, err := c.Change(t.Context(), broker.Change{Action: broker.Move, In: side, To: headers})
-		refusedWith(t, err, broker.Full, "paused")
+		refusedWith(t, err, refusal.Full, "paused")
 		c.change(broker.Change{Action: broker.Move, In: side, To: relay}, 0, 1)
 		c.holds(jobs)
 	})
 }
 
 func TestAnEncryptedQueueIsSeenBehindAHeadersExchange(t *testing.T) {
-	config := queues(map[string]broker.Settings{"jobs": {Encrypt: "old"}})
+	config := queues(map[string]policy.Settings{"jobs": {Encrypt: "old"}})
 	config.Keys = map[string]*seal.Key{"old": oldKey}
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		must(t, guest(t, hub).Bind(broker.BindingSpec{Exchange: "amq.headers", To: "jobs", Arguments: message.Properties{word("kind", "job")}}))
@@ -535,7 +538,7 @@ func TestAnEncryptedQueueIsSeenBehindAHeadersExchange(t *testing.T) {
 }
 
 func TestWhatAnImportOrAPreparedTransactionHasTooManyBecomesDeadLetters(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"jobs": {MaxMessages: new(int64(2)), WhenFull: "dead-letter"}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {MaxMessages: new(int64(2)), WhenFull: "dead-letter"}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		adding := c.BeginImport()
 		for _, body := range []string{"1", "2", "3"} {
@@ -554,7 +557,7 @@ func TestWhatAnImportOrAPreparedTransactionHasTooManyBecomesDeadLetters(t *testi
 }
 
 func TestATransactionHasRoomForTwoHundredThousandSmallMessages(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		tx, m := guest(t, hub).Begin(), text(jobs, strings.Repeat("x", 200))
 		defer tx.Rollback()
 		for range 200_000 {
@@ -566,7 +569,7 @@ func TestATransactionHasRoomForTwoHundredThousandSmallMessages(t *testing.T) {
 }
 
 func TestADeclaredQueueDiscardsOnlyWhatAClientAskedItTo(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"job*": {TTL: new(time.Minute)}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"job*": {TTL: new(time.Minute)}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.declare("jobs")
 		c.declare("job.brief", number("x-message-ttl", 120_000))
@@ -575,7 +578,7 @@ func TestADeclaredQueueDiscardsOnlyWhatAClientAskedItTo(t *testing.T) {
 		c.send(text(jobs, "the hub's"), brief, text(message.Queue("job.brief"), "its queue's"))
 		time.Sleep(time.Hour)
 		c.holds(dead, "the hub's")
-		equal(t, "the expired", dropped(hub, broker.Expired), 2)
+		equal(t, "the expired", dropped(hub, policy.Expired), 2)
 
 		c.declare("side")
 		c.subscribe(broker.SubscribeOptions{Source: parent, Queue: "side", Selector: where(t, "XPATH '/order'")})
@@ -585,8 +588,8 @@ func TestADeclaredQueueDiscardsOnlyWhatAClientAskedItTo(t *testing.T) {
 }
 
 func TestDefaultsNeitherLimitNorExpireTheQueuesThatHoldOthersMessages(t *testing.T) {
-	defaults := broker.Settings{MaxMessages: new(int64(1)), WhenFull: "drop-oldest", Arguments: message.Properties{number("x-expires", 1000)}}
-	config := queues(map[string]broker.Settings{"jobs": {}, "side": {Policy: broker.Policy{MaxDeliveries: new(1)}}})
+	defaults := policy.Settings{MaxMessages: new(int64(1)), WhenFull: "drop-oldest", Arguments: message.Properties{number("x-expires", 1000)}}
+	config := queues(map[string]policy.Settings{"jobs": {}, "side": {FailurePolicy: policy.FailurePolicy{MaxDeliveries: new(1)}}})
 	config.Defaults = defaults
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
@@ -608,7 +611,7 @@ func TestDefaultsNeitherLimitNorExpireTheQueuesThatHoldOthersMessages(t *testing
 
 func TestTheDefaultDeadLetterQueueLastsHoweverAClientDeclaresIt(t *testing.T) {
 	for _, spec := range []broker.QueueSpec{{Name: "dead"}, {Name: "dead", Durable: true, Exclusive: true}, {Name: "dead", Durable: true, AutoDelete: true}} {
-		run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 			c, declarer := guest(t, hub), guest(t, hub)
 			for range 2 {
 				_, err := declarer.DeclareQueue(spec)
@@ -624,7 +627,7 @@ func TestTheDefaultDeadLetterQueueLastsHoweverAClientDeclaresIt(t *testing.T) {
 }
 
 func TestDeadLettersGoToTheQueueWhoseAliasIsDead(t *testing.T) {
-	config := broker.Config{Hosts: map[string]broker.HostConfig{"/": {Queues: map[string]broker.Settings{"side": {}}, Aliases: map[string]message.Destination{"dead": side}}}}
+	config := policy.Config{Hosts: map[string]policy.HostConfig{"/": {Queues: map[string]policy.Settings{"side": {}}, Aliases: map[string]message.Destination{"dead": side}}}}
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(jobs, "x"))
@@ -634,7 +637,7 @@ func TestDeadLettersGoToTheQueueWhoseAliasIsDead(t *testing.T) {
 }
 
 func TestAMessageWithNoTimeToLiveMayEndItsQueue(t *testing.T) {
-	config := queues(map[string]broker.Settings{"job*": {Encrypt: "old"}})
+	config := queues(map[string]policy.Settings{"job*": {Encrypt: "old"}})
 	config.Keys = map[string]*seal.Key{"old": oldKey}
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
@@ -642,12 +645,12 @@ func TestAMessageWithNoTimeToLiveMayEndItsQueue(t *testing.T) {
 		must(t, err)
 		guest(t, hub).subscribe(broker.SubscribeOptions{Source: jobs, ClearLink: true}) // which is cancelled at the first encrypted message
 		c.send(text(jobs, "x"))
-		equal(t, "what went with the queue", dropped(hub, broker.DestinationDeleted), 1)
+		equal(t, "what went with the queue", dropped(hub, policy.DestinationDeleted), 1)
 	})
 }
 
 func TestAllCopiesOfACompositeSendAreEncryptedIfOneIs(t *testing.T) {
-	config := queues(map[string]broker.Settings{"jobs": {Encrypt: "old"}})
+	config := queues(map[string]policy.Settings{"jobs": {Encrypt: "old"}})
 	config.Keys = map[string]*seal.Key{"old": oldKey}
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
@@ -658,15 +661,15 @@ func TestAllCopiesOfACompositeSendAreEncryptedIfOneIs(t *testing.T) {
 }
 
 func TestARetryLoopThroughAChainThatRedirectsTransformsOnce(t *testing.T) {
-	sendTo := func(to message.Destination) *broker.Link {
+	sendTo := func(to message.Destination) *pipeline.Step {
 		return link(func(m *message.Message) ([]*message.Message, error) {
 			m.Destination = to
 			return step.Pass(m)
 		})
 	}
 	entry := message.Queue("entry")
-	run(t, queues(map[string]broker.Settings{
-		"entry": {Steps: broker.Chain{suffix("!"), sendTo(side)}}, "side": {Steps: broker.Chain{suffix("?"), sendTo(jobs)}},
+	run(t, queues(map[string]policy.Settings{
+		"entry": {Steps: pipeline.Chain{suffix("!"), sendTo(side)}}, "side": {Steps: pipeline.Chain{suffix("?"), sendTo(jobs)}},
 		"jobs": {Arguments: deadLettersTo("entry")},
 	}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)

@@ -8,14 +8,17 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 var jobsAlias, newsAlias = message.Queue("jms/Jobs"), message.Topic("jms/News")
 
-func aliased() broker.Config {
-	return broker.Config{Hosts: map[string]broker.HostConfig{"/": {
-		Queues:  map[string]broker.Settings{"jobs": {}, "side": {}},
-		Topics:  map[string]broker.TopicSettings{"news": {}},
+func aliased() policy.Config {
+	return policy.Config{Hosts: map[string]policy.HostConfig{"/": {
+		Queues:  map[string]policy.Settings{"jobs": {}, "side": {}},
+		Topics:  map[string]policy.TopicSettings{"news": {}},
 		Aliases: map[string]message.Destination{jobsAlias.Key: jobs, newsAlias.Key: newsTopic},
 	}}}
 }
@@ -63,7 +66,7 @@ func TestAnAliasTakesTheRightsOfTheRealName(t *testing.T) {
 			if err := use(declarer(t, hub, "real")); err != nil {
 				t.Errorf("%s with the right to the real name: %v", name, err)
 			}
-			if err := use(declarer(t, hub, "alias")); broker.CodeOf(err) != broker.Forbidden {
+			if err := use(declarer(t, hub, "alias")); refusal.CodeOf(err) != refusal.Forbidden {
 				t.Errorf("%s with the right to the alias: %v", name, err)
 			}
 		}
@@ -97,7 +100,7 @@ func TestATopicsAliasIsNoQueue(t *testing.T) {
 }
 
 func TestWhatNamedATopicBeforeItWasAnAliasGoesOnCollecting(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c, options := guest(t, hub), broker.SubscribeOptions{Source: newsAlias, Name: "s", Durable: true}
 		must(t, c.DeclareSubscription(options))
 		c.send(text(newsAlias, "1"))
@@ -110,7 +113,7 @@ func TestWhatNamedATopicBeforeItWasAnAliasGoesOnCollecting(t *testing.T) {
 }
 
 func TestAStrayIsOnlyForOperators(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		amqp, operator := declarer(t, hub, "guest"), guest(t, hub)
 		must(t, declaring(broker.QueueSpec{Name: jobsAlias.Key, Durable: true, AutoDelete: true})(amqp))
 		amqp.subscribe(broker.SubscribeOptions{Source: jobsAlias, Selector: where(t, "n = 1")})
@@ -133,10 +136,10 @@ func TestAStrayIsOnlyForOperators(t *testing.T) {
 func TestSettingsMayNameAliases(t *testing.T) {
 	config := aliased()
 	host := config.Hosts["/"]
-	config.Defaults.DeadLetter = &broker.DeadLetter{To: jobsAlias}
-	host.Topics["sport"] = broker.TopicSettings{Parent: &newsAlias}
-	host.Subscriptions = map[string]broker.SubscriptionSettings{"s": {Topic: newsAlias}}
-	host.Exchanges = map[string]broker.ExchangeSettings{"x": {Bindings: []broker.BindingSettings{{To: jobsAlias}}}}
+	config.Defaults.DeadLetter = &policy.DeadLetter{To: jobsAlias}
+	host.Topics["sport"] = policy.TopicSettings{Parent: &newsAlias}
+	host.Subscriptions = map[string]policy.SubscriptionSettings{"s": {Topic: newsAlias}}
+	host.Exchanges = map[string]policy.ExchangeSettings{"x": {Bindings: []policy.BindingSettings{{To: jobsAlias}}}}
 	config.Hosts["/"] = host
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		c, listener := guest(t, hub), guest(t, hub).from(newsTopic)
@@ -149,7 +152,7 @@ func TestSettingsMayNameAliases(t *testing.T) {
 }
 
 func TestAReplayDoesNotBringAStrayBack(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(jobsAlias, "a"))
 		c.rejectNext(jobsAlias)
@@ -171,7 +174,7 @@ func TestADeadLetterRoutingKeyMayBeAnAlias(t *testing.T) {
 		work := broker.QueueSpec{Name: "work", Durable: true, Arguments: message.Properties{
 			word("x-dead-letter-exchange", ""), word("x-dead-letter-routing-key", jobsAlias.Key),
 		}}
-		refused(t, declaring(work)(declarer(t, hub, "alias")), broker.Forbidden)
+		refused(t, declaring(work)(declarer(t, hub, "alias")), refusal.Forbidden)
 		c := declarer(t, hub, "real")
 		must(t, declaring(work)(c))
 		c.sendTo("work", "a")
@@ -182,14 +185,14 @@ func TestADeadLetterRoutingKeyMayBeAnAlias(t *testing.T) {
 
 func TestAStepAndAMoveMayNameAnAlias(t *testing.T) {
 	config := aliased()
-	config.Hosts["/"].Queues["side"] = broker.Settings{Steps: broker.Chain{copyTo(jobsAlias)}}
+	config.Hosts["/"].Queues["side"] = policy.Settings{Steps: pipeline.Chain{copyTo(jobsAlias)}}
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(side, "stepped"), text(dead, "moved"))
 		c.alter(broker.Change{Action: broker.Move, In: dead, To: jobsAlias})
 		c.holds(jobs, "stepped", "moved")
 		_, err := c.Change(t.Context(), broker.Change{Action: broker.Move, In: jobsAlias, To: jobs})
-		refused(t, err, broker.Invalid)
+		refused(t, err, refusal.Invalid)
 	})
 }
 

@@ -11,13 +11,14 @@ import (
 
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
 )
 
 // A watch is what history wants of the messages of one queue or topic.
 type watch struct {
-	copies  []*line // audit trails and retained logs
-	track   *line
+	copies  []*Queue // audit trails and retained logs
+	track   *Queue
 	retains bool
 	hold    uint16
 }
@@ -43,16 +44,16 @@ func (h *host) resetWatches() {
 		q.watch = nil
 	}
 	y.on, y.topics, y.tracks = false, false, false
-	note := func(s Settings, topic, retains bool) {
+	note := func(s policy.Settings, topic, retains bool) {
 		if s.Audit != nil || s.Track != nil || retains {
 			y.on, y.topics, y.tracks = true, y.topics || topic, y.tracks || s.Track != nil
 		}
 	}
 	note(h.config.Defaults, true, false)
-	for _, s := range h.own.Queues {
+	for _, s := range h.config.Queues {
 		note(s, false, false)
 	}
-	for _, s := range h.own.Topics {
+	for _, s := range h.config.Topics {
 		note(s.Settings, true, s.Retain != nil)
 	}
 	for k, q := range y.lines {
@@ -62,9 +63,9 @@ func (h *host) resetWatches() {
 	}
 }
 
-func (h *host) queueWatch(q *line) *watch {
+func (h *host) queueWatch(q *Queue) *watch {
 	if q.watch == nil {
-		q.watch = h.watchFor(q.destination())
+		q.watch = h.watchFor(q.Destination())
 	}
 	return q.watch
 }
@@ -84,15 +85,6 @@ func (h *host) topicWatch(topic string) *watch {
 	return w
 }
 
-// lineage returns a topic and its ancestors, which its messages go through too.
-func (h *host) lineage(topic string) []string {
-	all := []string{topic}
-	for parent := h.parent(topic); parent != nil && len(all) <= maxAncestors && !slices.Contains(all, parent.Key); parent = h.parent(parent.Key) {
-		all = append(all, parent.Key)
-	}
-	return all
-}
-
 // holdAmong returns the hold of the first of the topics that is in pull mode, or 0.
 func (h *host) holdAmong(topics []string) (hold uint16) {
 	for _, topic := range topics {
@@ -102,7 +94,7 @@ func (h *host) holdAmong(topics []string) (hold uint16) {
 }
 
 // trackAmong returns the journeys' record of the first of the topics that has one, or nil.
-func (h *host) trackAmong(topics []string) (log *line) {
+func (h *host) trackAmong(topics []string) (log *Queue) {
 	for _, topic := range topics {
 		log = cmp.Or(log, h.topicWatch(topic).track)
 	}
@@ -140,7 +132,7 @@ func (h *host) records(topics []string) bool {
 // the same put, so the body is written once, and no crash can separate a message from its record.
 func (h *host) addCopies(p *placement, w *write) {
 	queues, hold := h.kept, h.holdAmong(p.topics)
-	add := func(archives []*line) {
+	add := func(archives []*Queue) {
 		for _, q := range archives {
 			e := journal.Entry{BodySize: uint32(p.content.Size())}
 			h.stamp(q, &e)
@@ -155,7 +147,7 @@ func (h *host) addCopies(p *placement, w *write) {
 	}
 	for i, q := range queues {
 		add(h.queueWatch(q).copies)
-		if hold != 0 && !q.holdsDelayed() {
+		if hold != 0 && !q.HoldsDelayed() {
 			q.withholds = true
 			withholdFor(hold, &h.places[i].Entry)
 		}
@@ -181,13 +173,13 @@ func (h *host) recordPut(p *placement, from provenance) {
 
 // stamp gives an archive's entry its time, which never runs backward, so that
 // positions and times have one order.
-func (h *host) stamp(q *line, e *journal.Entry) {
+func (h *host) stamp(q *Queue, e *journal.Entry) {
 	q.archive.newest = max(q.archive.newest, h.now.UnixMilli())
 	e.Due, e.Enqueued = q.archive.newest, uint32(q.archive.newest/1000)
 }
 
 // file is insert for an archive.
-func (h *host) file(q *line, stored *journal.Entry) {
+func (h *host) file(q *Queue, stored *journal.Entry) {
 	if q.Insert(stored, queue.Ready); len(q.browsers) > 0 {
 		h.journal.Want(stored.Ref)
 	}
@@ -198,7 +190,7 @@ func (h *host) file(q *line, stored *journal.Entry) {
 
 func settled(e *queue.Entry) bool { return e.Flags&preparedFlag == 0 }
 
-func (q *line) last() *queue.Entry {
+func (q *Queue) last() *queue.Entry {
 	for e := range q.Before(queue.End) {
 		return e
 	}
@@ -206,7 +198,7 @@ func (q *line) last() *queue.Entry {
 }
 
 // after returns an archive's first entry beyond a position, or nil.
-func (q *line) after(position uint64) *queue.Entry {
+func (q *Queue) after(position uint64) *queue.Entry {
 	for e := range q.After(journal.Key{ID: position}) {
 		if settled(e) {
 			return e
@@ -216,7 +208,7 @@ func (q *line) after(position uint64) *queue.Entry {
 }
 
 // before returns the position beyond which an archive's entries are from t or later.
-func (h *host) before(q *line, t time.Time) uint64 {
+func (h *host) before(q *Queue, t time.Time) uint64 {
 	return uint64(sort.Search(int(min(h.journal.LastID(), math.MaxInt)), func(position int) bool {
 		e := q.after(uint64(position))
 		return e == nil || e.Due >= t.UnixMilli()
@@ -226,7 +218,7 @@ func (h *host) before(q *line, t time.Time) uint64 {
 // trimArchive drops up to that many entries that are past the bounds, and reports
 // whether there may be more. The newest is never dropped for its size. What a
 // reader has yet to see is spared until it is twice as far past them.
-func (h *host) trimArchive(q *line, most int) (more bool) {
+func (h *host) trimArchive(q *Queue, most int) (more bool) {
 	a := q.archive
 	for range most {
 		e := q.OldestQueued()
@@ -255,7 +247,7 @@ const idleArchive = time.Minute
 
 // expireHistory lets go of the lock between slices.
 func (h *host) expireHistory() {
-	var behind []*line
+	var behind []*Queue
 	dropped := false
 	for k, q := range h.history.lines {
 		if h.trimArchive(q, 64) {
@@ -264,7 +256,7 @@ func (h *host) expireHistory() {
 		a := q.archive
 		if count, _ := q.Total(); count > 0 || len(q.browsers) > 0 || a.started || a.suspended || a.mode != "" || a.hold != 0 {
 			q.lastUsed = h.broker.uptime()
-		} else if !a.active() || h.broker.uptime()-q.lastUsed > idleArchive && !h.names(k.of) {
+		} else if !a.active() || h.broker.uptime()-q.lastUsed > idleArchive && !h.config.Names(k.of) {
 			h.dropArchive(q)
 			dropped = true
 		}
@@ -273,17 +265,8 @@ func (h *host) expireHistory() {
 		h.resetWatches()
 	}
 	for _, q := range behind {
-		for h.ended.Load() == nil && h.trimArchive(q, scanSlice) {
-			h.breathe()
+		for h.ended.Load() == nil && h.trimArchive(q, sliceSize) {
+			h.yieldLock()
 		}
 	}
-}
-
-func (h *host) names(d message.Destination) (named bool) {
-	if d.IsTopic() {
-		_, named = h.own.Topics[d.Key]
-	} else {
-		_, named = h.own.Queues[d.Key]
-	}
-	return named
 }

@@ -1,6 +1,10 @@
 package broker
 
-import "github.com/dustin/go-humanize"
+import (
+	"github.com/dustin/go-humanize"
+
+	"github.com/sluicemq/sluice/core/refusal"
+)
 
 // The bodies that are still arriving may total this much in the whole hub, or
 // eight of the largest if that is more. A sender's first arrivalGrace does not
@@ -30,7 +34,7 @@ func (a *Arrival) Hold(size int) error {
 	limit := max(minArriving, 8*a.broker.limits.Load().MaxMessageSize)
 	if a.broker.arriving.Add(more) > limit && more > 0 {
 		a.broker.arriving.Add(-more)
-		return refuse(Unavailable, "too many large messages are arriving at once: they may total %s; try again later", humanize.IBytes(uint64(limit)))
+		return refusal.New(refusal.Unavailable, "too many large messages are arriving at once: they may total %s; try again later", humanize.IBytes(uint64(limit)))
 	}
 	a.held += more
 	return nil

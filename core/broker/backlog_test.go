@@ -10,11 +10,12 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 func TestGetTakesAMessageThatIsLargerThanTheMemoryLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hub := brokertest.New(t, broker.Config{Limits: broker.Limits{Memory: 10_000}}, tiny)
+		hub := brokertest.New(t, policy.Config{Limits: policy.Limits{Memory: 10_000}}, tiny)
 		c, body := guest(t, hub), strings.Repeat("x", 50_000)
 		c.send(text(jobs, body, "n", "1"), text(jobs, body+"!", "n", "2"))
 		c = guest(t, hub.Restart())
@@ -28,7 +29,7 @@ func TestGetTakesAMessageThatIsLargerThanTheMemoryLimit(t *testing.T) {
 func TestAwaitWithNoWaitFindsWhatIsAlreadyQueued(t *testing.T) {
 	for condition, want := range map[string]int{"n = 'last'": 1, "n = 'none'": 0} {
 		synctest.Test(t, func(t *testing.T) {
-			hub := brokertest.New(t, broker.Config{}, tiny)
+			hub := brokertest.New(t, policy.Config{}, tiny)
 			guest(t, hub).send(append(numbered(500), text(jobs, "it", "n", "last"))...)
 			hub = hub.Restart() // all is paged out
 			consumer, err := guest(t, hub).Subscribe(broker.SubscribeOptions{Source: jobs, Selector: where(t, condition)})
@@ -46,10 +47,10 @@ func TestAwaitWithNoWaitFindsWhatIsAlreadyQueued(t *testing.T) {
 
 // Dropping them in quadratic time would hold the lock for minutes.
 func TestALongBacklogIsCutToALowerLimit(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(slices.Repeat([]*message.Message{text(jobs, "old")}, 300_000)...)
-		must(t, hub.Configure(queues(map[string]broker.Settings{"jobs": {MaxMessages: new(int64(2)), WhenFull: "drop-oldest"}})))
+		must(t, hub.Configure(queues(map[string]policy.Settings{"jobs": {MaxMessages: new(int64(2)), WhenFull: "drop-oldest"}})))
 		c.send(text(jobs, "1"), text(jobs, "2"))
 		consumer := c.subscribe(broker.SubscribeOptions{Source: jobs})
 		held := c.expect("1", "2")
@@ -61,7 +62,7 @@ func TestALongBacklogIsCutToALowerLimit(t *testing.T) {
 }
 
 func TestAQueueIsNotUnusedWhileItsMessagesAreMoved(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.declare("jobs", number("x-expires", 1000))
 		c.send(numbered(5000)...)
@@ -74,7 +75,7 @@ func TestAQueueIsNotUnusedWhileItsMessagesAreMoved(t *testing.T) {
 }
 
 func TestABacklogOfLargeMessagesDrainsWithoutASyncForEach(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c, body := guest(t, hub), strings.Repeat("x", 8<<20)
 		c.send(text(jobs, body), text(jobs, body), text(jobs, body), text(jobs, body))
 		c.subscribe(broker.SubscribeOptions{Source: jobs, Prefetch: 2})

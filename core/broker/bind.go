@@ -5,6 +5,9 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/route"
 )
 
@@ -19,19 +22,19 @@ type ExchangeSpec struct {
 	Arguments                              message.Properties
 }
 
-var errDefaultExchange = refuse(Forbidden, "operation not permitted on the default exchange")
+var errDefaultExchange = refusal.New(refusal.Forbidden, "operation not permitted on the default exchange")
 
-func (h *host) noExchange(name string) *Error {
-	return refuse(NotFound, "no exchange '%s' in vhost '%s'", name, h.name)
+func (h *host) noExchange(name string) *refusal.Error {
+	return refusal.New(refusal.NotFound, "no exchange '%s' in vhost '%s'", name, h.name)
 }
 
 // DeclareExchange makes an exchange, or checks that the one of that name is like spec.
 func (s *Session) DeclareExchange(spec ExchangeSpec) error {
 	c, h := s.conn, s.enter()
 	defer s.leave()
-	c.await(h.defined)
+	c.await(h.definedAt)
 	x := h.exchanges[spec.Name]
-	_, configured := h.own.Exchanges[spec.Name]
+	_, configured := h.config.Exchanges[spec.Name]
 	switch err := s.ended(); {
 	case err != nil:
 		return err
@@ -55,7 +58,7 @@ func (s *Session) DeclareExchange(spec ExchangeSpec) error {
 	if err := checkNewName("exchange", spec.Name); err != nil {
 		return err
 	}
-	if err := c.need(access.Create, wanted.destination()); err != nil {
+	if err := c.needRight(access.Create, wanted.destination()); err != nil {
 		return err
 	}
 	if alternate, found := spec.Arguments.Get(alternateArgument); found {
@@ -73,20 +76,20 @@ func newExchange(spec ExchangeSpec) (*exchange, error) {
 		name: spec.Name, arguments: spec.Arguments, delayed: spec.Type == delayedExchange,
 		transient: !spec.Durable, autoDelete: spec.AutoDelete, internal: spec.Internal,
 	}
-	r := argumentReader{given: spec.Arguments}
-	if r.text(alternateArgument); r.fault != nil {
-		return nil, r.fault
+	r := policy.ArgumentReader{Given: spec.Arguments}
+	if r.Text(alternateArgument); r.Fault != nil {
+		return nil, r.Fault
 	}
 	var known bool
 	if !x.delayed {
 		if x.kind, known = route.ParseKind(strings.Clone(spec.Type)); !known {
-			return nil, refuse(Invalid, "unknown exchange type '%s'", spec.Type)
+			return nil, refusal.New(refusal.Invalid, "unknown exchange type '%s'", spec.Type)
 		}
 		return x, nil
 	}
-	kind, _ := r.text("x-delayed-type")
+	kind, _ := r.Text("x-delayed-type")
 	if x.kind, known = route.ParseKind(strings.Clone(kind)); !known {
-		return nil, refuse(Invalid, "invalid arg 'x-delayed-type': it must be direct, fanout, topic or headers")
+		return nil, refusal.New(refusal.Invalid, "invalid arg 'x-delayed-type': it must be direct, fanout, topic or headers")
 	}
 	return x, nil
 }
@@ -101,15 +104,15 @@ func (x *exchange) typeName() string {
 func sameExchange(x, wanted *exchange) error {
 	switch {
 	case x.kind != wanted.kind || x.delayed != wanted.delayed:
-		return inequivalent("type", "exchange", x.name, wanted.typeName(), x.typeName())
+		return policy.Inequivalent("type", "exchange", x.name, wanted.typeName(), x.typeName())
 	case x.transient != wanted.transient:
-		return inequivalent("durable", "exchange", x.name, !wanted.transient, !x.transient)
+		return policy.Inequivalent("durable", "exchange", x.name, !wanted.transient, !x.transient)
 	case x.autoDelete != wanted.autoDelete:
-		return inequivalent("auto_delete", "exchange", x.name, wanted.autoDelete, x.autoDelete)
+		return policy.Inequivalent("auto_delete", "exchange", x.name, wanted.autoDelete, x.autoDelete)
 	case x.internal != wanted.internal:
-		return inequivalent("internal", "exchange", x.name, wanted.internal, x.internal)
+		return policy.Inequivalent("internal", "exchange", x.name, wanted.internal, x.internal)
 	}
-	if err := sameArguments([]string{alternateArgument}, x.arguments, wanted.arguments, "exchange", x.name); err != nil {
+	if err := policy.SameArguments([]string{alternateArgument}, x.arguments, wanted.arguments, "exchange", x.name); err != nil {
 		return err
 	}
 	return nil
@@ -120,27 +123,27 @@ func sameExchange(x, wanted *exchange) error {
 func (s *Session) DeleteExchange(name string, ifUnused bool) error {
 	h := s.enter()
 	defer s.leave()
-	s.conn.await(h.defined)
+	s.conn.await(h.definedAt)
 	x := h.exchanges[name]
 	switch err := s.ended(); {
 	case err != nil:
 		return err
 	case name == "":
 		return errDefaultExchange
-	case strings.HasPrefix(name, amqpPrefix):
-		return refuse(Forbidden, "deletion of system exchange '%s' in vhost '%s' not allowed", name, h.name)
+	case strings.HasPrefix(name, naming.AMQPPrefix):
+		return refusal.New(refusal.Forbidden, "deletion of system exchange '%s' in vhost '%s' not allowed", name, h.name)
 	case x == nil:
 		return s.conn.needToName(message.Destination{Exchange: name})
 	}
-	if err := s.conn.need(access.Create, x.destination()); err != nil {
+	if err := s.conn.needRight(access.Create, x.destination()); err != nil {
 		return err
 	}
 	if ifUnused && len(x.bindings) > 0 {
-		return refuse(Invalid, "exchange '%s' in vhost '%s' in use", name, h.name)
+		return refusal.New(refusal.Invalid, "exchange '%s' in vhost '%s' in use", name, h.name)
 	}
 	h.deleteExchange(x)
-	if _, configured := h.own.Exchanges[name]; configured {
-		h.applyNames()
+	if _, configured := h.config.Exchanges[name]; configured {
+		h.recreateExchange(name)
 	}
 	return nil
 }
@@ -179,16 +182,16 @@ func (s *Session) Unbind(spec BindingSpec) error {
 	h := s.enter()
 	defer s.leave()
 	b, err := s.binding(spec)
-	if CodeOf(err) == NotFound {
+	if refusal.CodeOf(err) == refusal.NotFound {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
 	own := b.source.bindings[b.identify()]
-	b.fromFile = true
+	b.configured = true
 	if b.source.bindings[b.identify()] != nil {
-		return refuse(Forbidden, "the binding from exchange '%s' to '%s' is in that exchange's definition; remove it there", spec.Exchange, spec.To)
+		return refusal.New(refusal.Forbidden, "the binding from exchange '%s' to '%s' is in that exchange's definition; remove it there", spec.Exchange, spec.To)
 	}
 	if own != nil {
 		h.unbind(own)
@@ -198,7 +201,7 @@ func (s *Session) Unbind(spec BindingSpec) error {
 
 func (s *Session) binding(spec BindingSpec) (*binding, error) {
 	c, h := s.conn, s.conn.host
-	c.await(h.defined)
+	c.await(h.definedAt)
 	if err := s.ended(); err != nil {
 		return nil, err
 	}
@@ -207,7 +210,7 @@ func (s *Session) binding(spec BindingSpec) (*binding, error) {
 	}
 	if !spec.ToExchange {
 		var err error
-		if spec.To, err = h.queueName(spec.To); err != nil {
+		if spec.To, err = h.config.ResolveQueue(spec.To); err != nil {
 			return nil, err
 		}
 	}

@@ -22,10 +22,10 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
-
-// DefaultHost is the virtual host that always exists.
-const DefaultHost = "/"
 
 // Options are what a Broker is built from.
 type Options struct {
@@ -51,19 +51,19 @@ type Broker struct {
 	options Options
 	started time.Time
 	budget  journal.Budget
-	limits  atomic.Pointer[Limits]
+	limits  atomic.Pointer[policy.Limits]
 	// volume is the journal size at which the volume would be too full.
 	volume   atomic.Int64
 	arriving atomic.Int64 // see Arrival
-	// hearings bounds the costly selectors at work, each of which may build a large tree.
-	hearings chan struct{}
+	// selectorSlots bounds the costly selectors at work, each of which may build a large tree.
+	selectorSlots chan struct{}
 
 	changing sync.Mutex // held through Configure, a rebuild and Close
-	config   Config
+	config   *policy.Config
 	early    *host // replayed for Stored, and not yet configured
 	mu       sync.Mutex
 	hosts    map[string]*host
-	named    map[string]HostConfig // config.Hosts, which if Placed has more than hosts
+	named    map[string]bool // those of config, which if Placed has more than hosts
 
 	preparing sync.Mutex // see host.prepareRequest
 
@@ -85,9 +85,9 @@ func New(options Options) *Broker {
 	if options.Sizes == (journal.Sizes{}) {
 		options.Sizes = journal.DefaultSizes
 	}
-	b := &Broker{started: time.Now(), options: options, hosts: map[string]*host{}, stop: make(chan struct{})}
-	b.hearings = make(chan struct{}, runtime.GOMAXPROCS(0))
-	b.setLimits(Limits{})
+	b := &Broker{started: time.Now(), options: options, config: policy.Config{}.Clone(), hosts: map[string]*host{}, stop: make(chan struct{})}
+	b.selectorSlots = make(chan struct{}, runtime.GOMAXPROCS(0))
+	b.setLimits(policy.Limits{})
 	b.volume.Store(math.MaxInt64)
 	b.workers.Go(b.watchVolume)
 	return b
@@ -95,32 +95,25 @@ func New(options Options) *Broker {
 
 // Configure puts a configuration into effect, and replays the journal of each
 // virtual host that is new in it. Live queues take on the new settings. Call it
-// after every change to the users as well: it closes the connections of deleted
+// after a change to the users as well: it closes the connections of deleted
 // users and cancels consumers that have lost their right. A virtual host that is
 // no longer named is closed, and keeps its data.
-func (b *Broker) Configure(config Config) error {
+func (b *Broker) Configure(given policy.Config) error {
 	b.changing.Lock()
 	defer b.changing.Unlock()
-	config.Hosts = maps.Collect(maps.All(config.Hosts))
-	if _, named := config.Hosts[DefaultHost]; !named {
-		config.Hosts[DefaultHost] = HostConfig{}
-	}
-	for name, each := range config.Hosts {
-		if err := each.Validate(); err != nil {
-			return fmt.Errorf("virtual host %q: %w", name, err)
-		}
-	}
-	if err := config.checkKeys(); err != nil {
+	config := given.Clone()
+	if err := config.Validate(); err != nil {
 		return err
 	}
 	previous := b.Limits()
 	b.setLimits(config.Limits)
-	hosts := map[string]*host{}
+	hosts, named := map[string]*host{}, map[string]bool{}
 	for name := range config.Hosts {
+		named[name] = true
 		if b.host(name) != nil || b.options.Placed {
 			continue
 		}
-		h, err := b.openHost(name, &config)
+		h, err := b.openHost(name, config)
 		if err != nil {
 			for _, opened := range hosts {
 				err = errors.Join(err, opened.close(nil))
@@ -133,33 +126,58 @@ func (b *Broker) Configure(config Config) error {
 	b.config = config
 	var removed []*host
 	for _, h := range b.allHosts() {
-		if _, kept := config.Hosts[h.name]; kept {
-			h.reconfigure(&config)
+		if named[h.name] {
+			h.reconfigure(config)
 			hosts[h.name] = h
 		} else {
 			removed = append(removed, h)
 		}
 	}
 	b.mu.Lock()
-	b.hosts, b.named = hosts, config.Hosts
+	b.hosts, b.named = hosts, named
 	b.mu.Unlock()
 	b.measureVolume()
 	for _, h := range removed {
-		if err := h.close(refuse(Unavailable, "virtual host %q has been removed", h.name)); err != nil {
+		if err := h.close(refusal.New(refusal.Unavailable, "virtual host %q has been removed", h.name)); err != nil {
 			h.log.Error("the removed virtual host did not close cleanly", "error", err)
 		}
 	}
 	return nil
 }
 
-func (b *Broker) setLimits(limits Limits) {
-	limits = limits.orDefaults()
+// Update is Configure for some definitions, at a cost that does not depend on how many others there are.
+// It takes all of the changes, or none. A change of a user must follow any change to that user's account.
+func (b *Broker) Update(changes ...policy.Change) error {
+	b.changing.Lock()
+	defer b.changing.Unlock()
+	if _, err := b.config.Apply(changes); err != nil {
+		return err
+	}
+	for _, h := range b.allHosts() {
+		h.update(b.config, changes)
+	}
+	return nil
+}
+
+// CheckUpdate returns the error that Update would, and changes nothing.
+func (b *Broker) CheckUpdate(changes ...policy.Change) error {
+	b.changing.Lock()
+	defer b.changing.Unlock()
+	undo, err := b.config.Apply(changes)
+	if err == nil {
+		undo()
+	}
+	return err
+}
+
+func (b *Broker) setLimits(limits policy.Limits) {
+	limits = limits.OrDefaults()
 	b.limits.Store(&limits)
 	b.budget.MemoryLimit.Store(limits.Memory)
 }
 
 // Limits returns the limits in force, with defaults filled in.
-func (b *Broker) Limits() Limits { return *b.limits.Load() }
+func (b *Broker) Limits() policy.Limits { return *b.limits.Load() }
 
 func (b *Broker) host(name string) *host {
 	b.mu.Lock()
@@ -181,8 +199,7 @@ func (b *Broker) allHosts() []*host {
 func (b *Broker) HasHost(name string) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	_, named := b.named[name]
-	return named
+	return b.named[name]
 }
 
 // Ready returns nil if every virtual host can serve clients, and else the reason.
@@ -191,8 +208,8 @@ func (b *Broker) Ready() error {
 	switch {
 	case b.draining.Load():
 		return errStopping
-	case !b.HasHost(DefaultHost):
-		return refuse(Unavailable, "the hub is starting")
+	case !b.HasHost(naming.DefaultHost):
+		return refusal.New(refusal.Unavailable, "the hub is starting")
 	}
 	for _, h := range hosts {
 		if err := h.ended.Load(); err != nil {
@@ -246,7 +263,7 @@ func (b *Broker) replace(failed *host) (done bool) {
 		return true
 	}
 	_ = failed.close(nil) // its error has been logged
-	h, err := b.openHost(failed.name, &b.config)
+	h, err := b.openHost(failed.name, b.config)
 	if err != nil {
 		failed.log.Error("cannot recover the virtual host yet", "error", err)
 		return false

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/sluicemq/sluice/core/internal/annotation"
+	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/selector"
 )
 
@@ -90,7 +93,7 @@ func (s *Session) Change(ctx context.Context, change Change) (Changed, error) {
 	return changed, err
 }
 
-func (s *Session) carryOut(q *line, change Change, plan plan) (Changed, error) {
+func (s *Session) carryOut(q *Queue, change Change, plan plan) (Changed, error) {
 	h := s.enter()
 	defer s.leave()
 	if err := s.approve(change, plan); err != nil || change.DryRun {
@@ -99,30 +102,30 @@ func (s *Session) carryOut(q *line, change Change, plan plan) (Changed, error) {
 	if len(plan.keys) == 0 {
 		return Changed{Left: plan.Left}, nil
 	}
-	j := &job{action: change.Action, queue: q, to: change.To, keys: plan.keys, by: &agent{s.conn.options.User}}
+	j := &job{action: change.Action, queue: q, to: change.To, keys: plan.keys, by: &actor{s.conn.options.User}}
 	h.saveJob(j)
-	changed, err := h.work(j, change.Progress)
+	changed, err := h.runJob(j, change.Progress)
 	if changed.Left += plan.Left; cmp.Or(err, h.journal.Wait(h.journal.Tail())) != nil {
-		return changed, refuse(Unavailable, "%v; once the hub is back, the change has been made whole or not at all", h.unavailable(cmp.Or(err, h.journal.Err())))
+		return changed, refusal.New(refusal.Unavailable, "%v; once the hub is back, the change has been made whole or not at all", h.unavailable(cmp.Or(err, h.journal.Err())))
 	}
 	return changed, nil
 }
 
-func (s *Session) beginChange(change Change) (*line, error) {
+func (s *Session) beginChange(change Change) (*Queue, error) {
 	s.enter()
 	defer s.leave()
 	sends := change.Action == Move || change.Action == Copy
 	switch {
 	case change.Action < Move || change.Action > Hasten:
-		return nil, refuse(Invalid, "unknown action %d", change.Action)
+		return nil, refusal.New(refusal.Invalid, "unknown action %d", change.Action)
 	case !change.In.IsQueue() || change.In.Key == "":
-		return nil, refuse(Invalid, "%s holds no messages; name a queue or a subscription", change.In)
+		return nil, refusal.New(refusal.Invalid, "%s holds no messages; name a queue or a subscription", change.In)
 	case sends && change.To == message.Destination{}:
-		return nil, refuse(Invalid, "say where the messages are to go")
+		return nil, refusal.New(refusal.Invalid, "say where the messages are to go")
 	}
 	q, err := s.managed(change.In.Key)
-	if err == nil && change.Action == Move && change.To == q.destination() {
-		return nil, refuse(Invalid, "the messages are already in %s", change.To)
+	if err == nil && change.Action == Move && change.To == q.Destination() {
+		return nil, refusal.New(refusal.Invalid, "the messages are already in %s", change.To)
 	}
 	if err == nil && sends {
 		err = s.conn.maySend(change.To)
@@ -133,7 +136,7 @@ func (s *Session) beginChange(change Change) (*line, error) {
 	return q, err
 }
 
-func (h *host) endChange(q *line) {
+func (h *host) endChange(q *Queue) {
 	h.lock()
 	defer h.mu.Unlock()
 	q.changing = false
@@ -141,8 +144,8 @@ func (h *host) endChange(q *line) {
 	h.flush()
 }
 
-func (q *line) beingChanged() error {
-	return refuse(Locked, "messages of %s are being moved or deleted; try again when that is done", q.destination())
+func (q *Queue) errBeingChanged() error {
+	return refusal.New(refusal.Locked, "messages of %s are being moved or deleted; try again when that is done", q.Destination())
 }
 
 // A plan is the messages that a change has selected, and where they would go.
@@ -157,22 +160,22 @@ func (s *Session) plan(ctx context.Context, change Change) (plan, error) {
 	p := plan{loads: map[message.Destination]load{}}
 	sc := &scanner{
 		session: s, search: Search{In: change.In, Selector: change.Selector, IDs: change.IDs},
-		withMessages: change.Selector != nil || change.Action == Replay || s.hasBlindSpots(),
+		withMessages: change.Selector != nil || change.Action == Replay || s.mayMissMessages(),
 	}
 	err := sc.run(ctx, func(f *Found) bool {
 		p.Encrypted = p.Encrypted || f.Encrypted
 		to, eligible := change.To, f.entry.State().Queued() && f.State != "expired"
 		switch change.Action {
 		case Replay:
-			to = diedAt(&f.stored)
+			to = rewrite.DiedAt(&f.stored)
 			eligible = eligible && to != message.Destination{} && to != change.In
 		case Hasten:
 			eligible = f.State == "delayed" && eligible
 		case Delete:
-			eligible = eligible && !f.barred
+			eligible = eligible && !f.notReader
 		case Move, Copy:
 		}
-		stopped := change.Action == Replay && wasStopped(&f.stored)
+		stopped := change.Action == Replay && rewrite.WasStopped(&f.stored)
 		if !eligible || stopped && f.Withheld != nil || to != (message.Destination{}) && !s.mayMove(f, to) {
 			p.Left++
 			return true
@@ -196,23 +199,14 @@ func (s *Session) plan(ctx context.Context, change Change) (plan, error) {
 	return p, err
 }
 
-// wasStopped reports whether a dead letter is one that a step stopped on its way in.
-func wasStopped(m *message.Message) bool {
-	_, stopped := m.Properties.Get(deadStep)
-	return stopped
-}
-
-// revive undoes what made a message a dead letter.
-func (h *host) revive(m *message.Message) {
-	m.Destination, m.DeliverAt = diedAt(m), time.Time{}
+// undoDeadLetter readies a dead letter for its replay.
+func (h *host) undoDeadLetter(m *message.Message) {
+	stoppedBy, _ := m.Properties.Get(rewrite.DeadStep)
+	rewrite.UndoDeadLetter(m)
 	// One without annotations, as from a file that was written by hand, tells by the step's name whose it was.
-	step, _ := m.Properties.Get(deadStep)
-	named := func(link *Link) bool { return link.Name == step.String() }
-	if m.Annotations == "" && slices.ContainsFunc(h.chainOfSender(m), named) && !slices.ContainsFunc(h.chainAt(m.Destination).links, named) {
-		annotate(m, func(n *annotations) { n.owesSender = true })
-	}
-	for _, name := range []string{message.DeadReasonProperty, message.DeadDetailProperty, message.DeadFromProperty, deadCount, deadStep} {
-		m.Properties.Delete(name)
+	named := func(s *pipeline.Step) bool { return s.Name == stoppedBy.String() }
+	if m.Annotations == "" && slices.ContainsFunc(h.chainOfSender(m), named) && !slices.ContainsFunc(h.config.ChainAt(m.Destination).Steps, named) {
+		annotation.Change(m, func(n *annotation.Annotations) { n.OwesSender = true })
 	}
 }
 
@@ -223,7 +217,7 @@ func (s *Session) approve(change Change, p plan) error {
 		return err
 	}
 	if len(p.loads) > 0 && h.broker.budget.Disk()+p.Bytes > h.broker.volume.Load() {
-		return refuse(NoSpace, "the volume of the data folder has no room for another %s; take fewer messages at a time", humanize.IBytes(uint64(p.Bytes)))
+		return refusal.New(refusal.NoSpace, "the volume of the data folder has no room for another %s; take fewer messages at a time", humanize.IBytes(uint64(p.Bytes)))
 	}
 	for to, more := range p.loads {
 		if err := cmp.Or(c.maySend(to), c.mayMoveTo(to)); err != nil {
@@ -232,7 +226,7 @@ func (s *Session) approve(change Change, p plan) error {
 		if !to.IsQueue() && h.exchanges[to.Exchange] == nil {
 			return h.noExchange(to.Exchange)
 		}
-		ahead := h.reachOfAny(to).clone()
+		ahead := h.reachableByAny(to).clone()
 		targets := ahead.queues
 		if err := h.checkPaused(ahead.topics, targets); err != nil {
 			return err
@@ -241,7 +235,7 @@ func (s *Session) approve(change Change, p plan) error {
 			return err
 		}
 		for _, q := range targets {
-			if q.refuses() && q.over(more) {
+			if q.rules.RefusesWhenFull() && q.exceedsLimit(more) {
 				return noRoom(q, more)
 			}
 		}
@@ -256,16 +250,16 @@ func (s *Session) approve(change Change, p plan) error {
 }
 
 func (c *Conn) checkBypasses(ahead routes) error {
-	h, by := c.host, &agent{c.options.User}
-	var refusal *Error
+	h, by := c.host, &actor{c.options.User}
+	var refused *refusal.Error
 	for _, topic := range ahead.topics {
-		refusal = cmp.Or(refusal, h.checkBypass(by, message.Topic(topic), h.chainAt(message.Topic(topic)).links))
+		refused = cmp.Or(refused, h.checkBypass(by, message.Topic(topic), h.config.ChainAt(message.Topic(topic)).Steps))
 	}
 	for _, q := range ahead.queues {
-		refusal = cmp.Or(refusal, h.checkBypass(by, q.destination(), q.rules.steps.links))
+		refused = cmp.Or(refused, h.checkBypass(by, q.Destination(), q.rules.Steps.Steps))
 	}
-	if refusal != nil {
-		return refusal
+	if refused != nil {
+		return refused
 	}
 	return nil
 }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/selector"
 )
 
@@ -65,9 +67,9 @@ func (s *Session) consultHistory(ctx context.Context, r community.Request, reply
 		*a.Pulled, err = s.Pull(message.Queue(reply.Inbox), topic, r.Limit)
 	case record != Audit && record != Track && record != Retain:
 	case r.Keep != nil && r.Action != "start":
-		err = refuse(Invalid, "keep: goes with the action start")
+		err = refusal.New(refusal.Invalid, "keep: goes with the action start")
 	case r.Limit < 0 || r.Limit > maxPosts:
-		err = refuse(Invalid, "limit: must be from 1 to %d", maxPosts)
+		err = refusal.New(refusal.Invalid, "limit: must be from 1 to %d", maxPosts)
 	case cmp.Or(r.Action, "query") != "query":
 		a.Records, err = s.changeRecord(r)
 	case record == Track:
@@ -83,7 +85,7 @@ func (s *Session) changeRecord(r community.Request) (records []ChannelRecord, er
 	change := HistoryChange{Of: community.Topic(r.Channel), Record: Record(r.Request), Action: r.Action}
 	if clerk := s.conn.host.broker.options.Clerk; r.Keep != nil && clerk != nil {
 		if change.Keep, err = clerk.Keep(r.Keep); err != nil {
-			return nil, refuse(Invalid, "keep: %v", err)
+			return nil, refusal.New(refusal.Invalid, "keep: %v", err)
 		}
 	}
 	if r.Action != "status" {
@@ -106,16 +108,16 @@ func (s *Session) changeRecord(r community.Request) (records []ChannelRecord, er
 func historyQueryOf(r community.Request) (query HistoryQuery, err error) {
 	query = HistoryQuery{Of: community.Topic(r.Channel), Record: Record(r.Request), Sender: r.Sender, ContentType: r.ContentType, Text: r.Text}
 	if query.After, err = strconv.ParseUint(cmp.Or(r.After, "0"), 10, 64); err != nil {
-		return query, refuse(Invalid, "after: must be a position")
+		return query, refusal.New(refusal.Invalid, "after: must be a position")
 	}
 	for at, text := range map[*time.Time]string{&query.Since: r.Since, &query.Until: r.Until} {
 		if text != "" && at.UnmarshalText([]byte(text)) != nil {
-			return query, refuse(Invalid, "since and until are times such as 2030-01-31T12:00:00Z, and %.40q is none", text)
+			return query, refusal.New(refusal.Invalid, "since and until are times such as 2030-01-31T12:00:00Z, and %.40q is none", text)
 		}
 	}
 	if r.Selector != "" {
 		if query.Selector, err = selector.Parse(r.Selector); err != nil {
-			return query, refuse(Invalid, "selector: %v", err)
+			return query, refusal.New(refusal.Invalid, "selector: %v", err)
 		}
 	}
 	return query, nil
@@ -169,7 +171,7 @@ func (c *Conn) boundKeep(change *HistoryChange) error {
 	}
 	limit := c.host.community.Limits().HistoryBytes
 	if change.Keep.MaxBytes = cmp.Or(change.Keep.MaxBytes, limit); change.Keep.MaxBytes > limit {
-		return refuse(Invalid, "max_bytes: an owner may keep %s; see community.limits.history_bytes", humanize.IBytes(uint64(limit)))
+		return refusal.New(refusal.Invalid, "max_bytes: an owner may keep %s; see community.limits.history_bytes", humanize.IBytes(uint64(limit)))
 	}
 	return nil
 }
@@ -177,7 +179,7 @@ func (c *Conn) boundKeep(change *HistoryChange) error {
 // forgetChannel deletes a channel's history, and the subscriptions to its topic.
 func (h *host) forgetChannel(topic message.Destination) {
 	for _, b := range h.exchanges[message.TopicExchange].bindings {
-		if q := b.queue; q != nil && q.source == topic && !b.trusted {
+		if q := b.queue; q != nil && q.Source == topic && !b.trusted {
 			h.deleteQueue(q)
 		}
 	}
@@ -189,9 +191,9 @@ func (h *host) forgetChannel(topic message.Destination) {
 }
 
 // checkOwnersKey refuses a key that there is not, and a way out of the configuration's encryption.
-func (h *host) checkOwnersKey(settings Settings) error {
+func (h *host) checkOwnersKey(settings policy.Settings) error {
 	if settings.Encrypt != "" && h.config.Keys[settings.Encrypt] == nil {
-		return refuse(Invalid, "settings: encrypt: there is no key %.40q; an administrator provides them under encryption_keys", settings.Encrypt)
+		return refusal.New(refusal.Invalid, "settings: encrypt: there is no key %.40q; an administrator provides them under encryption_keys", settings.Encrypt)
 	}
 	return nil
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/selector"
 )
 
@@ -43,8 +45,8 @@ func guest(t *testing.T, hub *brokertest.Hub) client {
 	return connect(t, hub, broker.ConnOptions{})
 }
 
-func queues(settings map[string]broker.Settings) broker.Config {
-	return broker.Config{Hosts: map[string]broker.HostConfig{"/": {Queues: settings}}}
+func queues(settings map[string]policy.Settings) policy.Config {
+	return policy.Config{Hosts: map[string]policy.HostConfig{"/": {Queues: settings}}}
 }
 
 func must(t *testing.T, err error) {
@@ -54,10 +56,10 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func refused(t *testing.T, err error, code broker.Code) {
+func refused(t *testing.T, err error, code refusal.Code) {
 	t.Helper()
-	if broker.CodeOf(err) != code {
-		t.Fatalf("got error %v (code %d), want code %d", err, broker.CodeOf(err), code)
+	if refusal.CodeOf(err) != code {
+		t.Fatalf("got error %v (code %d), want code %d", err, refusal.CodeOf(err), code)
 	}
 }
 
@@ -162,7 +164,7 @@ func (c client) answer(outcome broker.Outcome, deliveries ...received) {
 }
 
 // run gives a test a hub in a bubble.
-func run(t *testing.T, config broker.Config, test func(*testing.T, *brokertest.Hub)) {
+func run(t *testing.T, config policy.Config, test func(*testing.T, *brokertest.Hub)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) { test(t, brokertest.New(t, config)) })
 }

@@ -9,10 +9,11 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
-// withSteps runs test on a hub whose clock step moves. The hub has time to notice.
-func withSteps(t *testing.T, config broker.Config, test func(t *testing.T, hub *brokertest.Hub, step func(time.Duration))) {
+// unlockForSteps runs test on a hub whose clock step moves. The hub has time to notice.
+func withSteps(t *testing.T, config policy.Config, test func(t *testing.T, hub *brokertest.Hub, step func(time.Duration))) {
 	synctest.Test(t, func(t *testing.T) {
 		var offset atomic.Int64
 		hub := brokertest.New(t, config, func(o *broker.Options) {
@@ -27,7 +28,7 @@ func withSteps(t *testing.T, config broker.Config, test func(t *testing.T, hub *
 
 func TestTimeOutsIgnoreAStepOfTheClock(t *testing.T) {
 	for _, by := range []time.Duration{24 * time.Hour, -24 * time.Hour} {
-		config := queues(map[string]broker.Settings{"jobs": {AckTimeout: new(time.Minute)}})
+		config := queues(map[string]policy.Settings{"jobs": {AckTimeout: new(time.Minute)}})
 		withSteps(t, config, func(t *testing.T, hub *brokertest.Hub, step func(time.Duration)) {
 			c, worker := guest(t, hub), guest(t, hub).from(jobs)
 			once := func() *message.Message {
@@ -62,7 +63,7 @@ func TestTimeOutsIgnoreAStepOfTheClock(t *testing.T) {
 }
 
 func TestSchedulesAndExpiryFollowAStepOfTheClock(t *testing.T) {
-	withSteps(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub, step func(time.Duration)) {
+	withSteps(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub, step func(time.Duration)) {
 		c, worker := guest(t, hub), guest(t, hub).from(jobs)
 		later, perishable := text(jobs, "later"), text(results, "perishable")
 		later.DeliverAt, perishable.Expires = time.Now().Add(time.Hour), time.Now().Add(time.Hour)

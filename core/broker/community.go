@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
-	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/step"
 )
 
@@ -23,10 +25,11 @@ const communityTable = "community"
 type CommunityConfig struct {
 	community.Config
 	// Inbox is for every inbox.
-	Inbox Settings
+	Inbox policy.Settings
 }
 
-func (c *CommunityConfig) names(topic string) bool {
+// NamesTopic reports whether it is that of a configured channel.
+func (c *CommunityConfig) NamesTopic(topic string) bool {
 	channel, ok := community.ChannelOf(message.Topic(topic))
 	return c != nil && ok && c.Channels[channel].Owner != ""
 }
@@ -35,9 +38,9 @@ func (c *CommunityConfig) names(topic string) bool {
 type Clerk interface {
 	// ChannelSettings applies a merge patch, which may be nil, to a channel's settings,
 	// and opens their steps. Without mayScript, the patch may give no step.Scripted one.
-	ChannelSettings(channel string, stored, patch []byte, maxSize int64, mayScript bool) (merged []byte, _ Settings, _ error)
+	ChannelSettings(channel string, stored, patch []byte, maxSize int64, mayScript bool) (merged []byte, _ policy.Settings, _ error)
 	// Keep reads the bounds of a history.
-	Keep(text []byte) (Keep, error)
+	Keep(text []byte) (policy.Keep, error)
 }
 
 // postOffice is what a host keeps beside the community's rules.
@@ -48,7 +51,7 @@ type postOffice struct {
 }
 
 type channelSettings struct {
-	Settings
+	policy.Settings
 	text string // what they were opened from
 }
 
@@ -92,7 +95,7 @@ func (s *surroundings) Holds(queue string) (count int) {
 
 func (s *surroundings) Full(queue string) bool {
 	q := s.queues[queue]
-	return q != nil && q.refuses() && q.over(load{1, 1})
+	return q != nil && q.rules.RefusesWhenFull() && q.exceedsLimit(load{1, 1})
 }
 
 func (s *surroundings) Stored(key string) string {
@@ -100,7 +103,7 @@ func (s *surroundings) Stored(key string) string {
 	return text
 }
 
-func (h *host) mailboxesOf(member string) (found []*line) {
+func (h *host) mailboxesOf(member string) (found []*Queue) {
 	for name, q := range h.queues {
 		if holder, _, ok := community.HolderOf(name); ok && holder == member {
 			found = append(found, q)
@@ -117,12 +120,12 @@ func (h *host) loadCommunity() (err error) {
 
 // applyCommunity follows a change of the configuration.
 func (h *host) applyCommunity() {
-	if h.name != DefaultHost {
+	if h.name != naming.DefaultHost {
 		return
 	}
 	var named *community.Config
-	if h.own.Community != nil {
-		named = &h.own.Community.Config
+	if h.communityConfig() != nil {
+		named = &h.communityConfig().Config
 	}
 	h.community.Configure(named)
 	h.enact(h.community.TakeChanges(), nil)
@@ -139,7 +142,7 @@ func (h *host) enact(changes community.Changes, asker *Conn) {
 		} else {
 			h.journal.Set(communityTable, key, text)
 		}
-		h.defined = h.journal.Tail()
+		h.definedAt = h.journal.Tail()
 	}
 	if changes.All {
 		for name := range h.community.Members() {
@@ -171,7 +174,8 @@ func (h *host) enact(changes community.Changes, asker *Conn) {
 		passes[name] = h.community.PassOf(name)
 	}
 	if len(passes) > 0 || changes.All {
-		h.reviewUsers(h.broker.options.Users.Issue(passes, changes.All), changes.Members, asker)
+		h.broker.options.Users.Issue(passes, changes.All)
+		h.reviewUsers(changes.Members, asker)
 	}
 	for _, notice := range changes.Notices {
 		h.notify(notice)
@@ -180,8 +184,8 @@ func (h *host) enact(changes community.Changes, asker *Conn) {
 
 func (h *host) makeMailboxes(member string) {
 	for _, box := range h.community.Mailboxes(member) {
-		h.ownQueue(box.Inbox)
-		h.ownQueue(box.Outbox)
+		h.ensureQueue(box.Inbox)
+		h.ensureQueue(box.Outbox)
 	}
 }
 
@@ -194,7 +198,7 @@ func (h *host) clearOut(gone community.Departure, asker *Conn) {
 		}
 	}
 	for _, q := range h.queues {
-		if gone.Erase && q.user == gone.Name && (gone.Account || community.Governs(q.source)) && (q.owner == nil || q.owner != asker) {
+		if gone.Erase && q.User == gone.Name && (gone.Account || community.Governs(q.Source)) && (q.exclusiveTo == nil || q.exclusiveTo != asker) {
 			h.deleteQueue(q)
 		}
 	}
@@ -220,7 +224,7 @@ func (h *host) reviewChannel(name string) {
 		fail := func(context.Context, *message.Message) ([]*message.Message, error) {
 			return nil, fmt.Errorf("the channel's settings cannot be used: %w", err)
 		}
-		opened.Settings = Settings{Steps: Chain{{Name: "settings", Step: step.Func(fail), Timeout: time.Second}}}
+		opened.Settings = policy.Settings{Steps: pipeline.Chain{{Name: "settings", Step: step.Func(fail), Timeout: time.Second}}}
 	}
 	opened.text = string(text)
 	h.community.settings[name] = opened
@@ -230,20 +234,13 @@ func (h *host) reviewChannel(name string) {
 const farewell = 5 * time.Second
 
 // reviewUsers is recheckRights for some users, of whom those that are replaced have a new account or none.
-func (h *host) reviewUsers(replaced []string, concerned map[string]bool, asker *Conn) {
-	if x := h.exchanges[message.TopicExchange]; len(replaced) > 0 && asker != nil {
-		for _, b := range x.bindings {
-			if slices.Contains(replaced, b.userName) {
-				b.user = h.broker.options.Users.Lookup(b.userName)
-			}
-		}
-	}
+func (h *host) reviewUsers(concerned map[string]bool, asker *Conn) {
 	for c := range h.conns {
 		user := c.options.User
 		if !concerned[user.Name()] {
 			continue
 		}
-		if cause := refuse(Forbidden, "the membership or the password of %q has ended", user.Name()); user.Deleted() && c != asker {
+		if cause := refusal.New(refusal.Forbidden, "the membership or the password of %q has ended", user.Name()); user.Deleted() && c != asker {
 			c.end(cause)
 		} else if user.Deleted() {
 			time.AfterFunc(farewell, func() {
@@ -255,31 +252,23 @@ func (h *host) reviewUsers(replaced []string, concerned map[string]bool, asker *
 				}
 			})
 		}
-		for s := range c.sessions {
-			for _, consumer := range slices.Clone(s.consumers) {
-				if q := consumer.queue; q.archive != nil {
-					h.reviewReaders(q)
-				} else if err := c.needOn(access.Read, q); err != nil {
-					consumer.revoke(err)
-				}
-			}
-		}
+		c.recheckConsumers()
 	}
 }
 
 // channelSettings returns those that a channel has from the file or from its owner.
-func (h *host) channelSettings(topic message.Destination) Settings {
+func (h *host) channelSettings(topic message.Destination) policy.Settings {
 	name, _ := community.ChannelOf(topic)
 	if own, found := h.community.settings[name]; found {
 		return own.Settings
 	}
-	return h.own.Topics[topic.Key].Settings
+	return h.config.Topics[topic.Key].Settings
 }
 
 // inboxLimits are for mailboxes, and for subscriptions straight to a channel's topic.
-func (h *host) inboxLimits() Settings {
+func (h *host) inboxLimits() policy.Settings {
 	limits := h.community.Limits()
-	return Settings{MaxMessages: &limits.InboxMessages, MaxBytes: &limits.InboxBytes}
+	return policy.Settings{MaxMessages: &limits.InboxMessages, MaxBytes: &limits.InboxBytes}
 }
 
 func (h *host) closeCommunity() {
@@ -289,8 +278,8 @@ func (h *host) closeCommunity() {
 }
 
 // ownersSteps returns the steps that requests have given to channels.
-func (h *host) ownersSteps() map[message.Destination]Chain {
-	chains := map[message.Destination]Chain{}
+func (h *host) ownersSteps() map[message.Destination]pipeline.Chain {
+	chains := map[message.Destination]pipeline.Chain{}
 	for name, settings := range h.community.settings {
 		chains[community.Topic(name)] = settings.Steps
 	}
@@ -299,7 +288,7 @@ func (h *host) ownersSteps() map[message.Destination]Chain {
 
 // Registered returns the users who exist only as members, if the default virtual host is served here.
 func (b *Broker) Registered() (names []string) {
-	h := b.host(DefaultHost)
+	h := b.host(naming.DefaultHost)
 	if h == nil || h.ended.Load() != nil {
 		return nil
 	}
@@ -311,4 +300,23 @@ func (b *Broker) Registered() (names []string) {
 		}
 	}
 	return names
+}
+
+func (s *surroundings) Governs(d message.Destination) bool { return community.Governs(d) }
+
+func (s *surroundings) Settings(d message.Destination, exact, matched policy.Settings) (_, _ policy.Settings, ownSteps bool) {
+	h := (*host)(s)
+	if config, _ := h.config.Namespace.(*CommunityConfig); config != nil && !d.IsTopic() {
+		exact = config.Inbox
+	}
+	if name, isChannel := community.ChannelOf(d); isChannel {
+		_, ownSteps = h.community.settings[name]
+		exact = h.channelSettings(d)
+	}
+	return exact, matched.Or(h.inboxLimits()), ownSteps
+}
+
+func (h *host) communityConfig() *CommunityConfig {
+	config, _ := h.config.Namespace.(*CommunityConfig)
+	return config
 }

@@ -15,6 +15,9 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/step"
 )
 
@@ -24,8 +27,8 @@ func inbox(name string) message.Destination  { return message.Queue("sluice.inbo
 func outbox(name string) message.Destination { return message.Queue("sluice.outbox." + name) }
 
 // village has the members ann, bob and cy, of whom ann owns news and bob is in it.
-func village(limits community.Limits) broker.Config {
-	return broker.Config{Hosts: map[string]broker.HostConfig{"/": {Community: &broker.CommunityConfig{Config: community.Config{
+func village(limits community.Limits) policy.Config {
+	return policy.Config{Hosts: map[string]policy.HostConfig{"/": {Namespace: &broker.CommunityConfig{Config: community.Config{
 		Policy:   community.Policy{Guest: "visitor", Limits: limits},
 		Members:  map[string]community.Listing{"ann": {}, "bob": {}, "cy": {}},
 		Channels: map[string]community.ChannelConfig{"news": {Owner: "ann", Subscribers: []string{"bob"}}},
@@ -33,7 +36,7 @@ func village(limits community.Limits) broker.Config {
 }
 
 // inVillage gives cy every right that a pattern can give.
-func inVillage(t *testing.T, config broker.Config, test func(*testing.T, *brokertest.Hub, func(string) client)) {
+func inVillage(t *testing.T, config policy.Config, test func(*testing.T, *brokertest.Hub, func(string) client)) {
 	t.Helper()
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		all := []string{"*"}
@@ -61,7 +64,7 @@ func (c client) ask(words string) broker.Answer {
 	return answer
 }
 
-func (c client) denied(words string, code broker.Code) {
+func (c client) denied(words string, code refusal.Code) {
 	c.t.Helper()
 	_, err := c.request(words)
 	refused(c.t, err, code)
@@ -89,7 +92,7 @@ func TestAPostReachesEverySubscriberButItsSender(t *testing.T) {
 		bob.ask(`dedicate "channel": "news"`)
 		ann.send(text(news, "busy"))
 		bob.expect()
-		bob.denied(`undedicate "channel": "news"`, broker.Locked)
+		bob.denied(`undedicate "channel": "news"`, refusal.Locked)
 		as("bob").from(inbox("bob.news")).expect("busy")
 		bob.send(text(outbox("bob.news"), "own pair"))
 		ann.expect("own pair")
@@ -98,7 +101,7 @@ func TestAPostReachesEverySubscriberButItsSender(t *testing.T) {
 
 func TestAPostIsInEveryInboxOrInNone(t *testing.T) {
 	config := village(community.Limits{InboxMessages: 3})
-	config.Hosts["/"].Community.Inbox.WhenFull = "refuse"
+	config.Hosts["/"].Namespace.(*broker.CommunityConfig).Inbox.WhenFull = "refuse"
 	inVillage(t, config, func(t *testing.T, hub *brokertest.Hub, as func(string) client) {
 		ann, world := as("ann"), community.Topic(community.World)
 		hub.Disk("/").KeepAll()
@@ -106,7 +109,7 @@ func TestAPostIsInEveryInboxOrInNone(t *testing.T) {
 		ann.send(text(world, "1"))
 		ann.send(text(world, strings.Repeat("2", 3<<20)))
 		ann.send(text(news, "3"))
-		refused(t, ann.try(text(world, "4")), broker.Full)
+		refused(t, ann.try(text(world, "4")), refusal.Full)
 		equal(t, "full", ann.ask(`describe "channel": "news"`).Channel.Subscribers[1].Full, true)
 		equal(t, "cy's posts", hub.Destination(inbox("cy")).Ready, 2)
 		hub.EveryCut(start, func(cut *brokertest.Hub) {
@@ -120,22 +123,22 @@ func TestNoPatternOrDetourGivesARightOnAChannel(t *testing.T) {
 		cy, bob, wild := as("cy"), as("bob").from(inbox("bob")), as("cy").from(message.Topic("#"))
 		for _, d := range []message.Destination{inbox("bob"), news} {
 			_, err := cy.Subscribe(broker.SubscribeOptions{Source: d})
-			refused(t, err, broker.Forbidden)
+			refused(t, err, refusal.Forbidden)
 		}
 		for _, d := range []message.Destination{inbox("bob"), news, outbox("bob"), outbox("cy")} {
-			refused(t, cy.try(text(d, "x", "channel", "news")), broker.Forbidden)
+			refused(t, cy.try(text(d, "x", "channel", "news")), refusal.Forbidden)
 		}
-		refused(t, as("guest").try(text(outbox("bob"), "x", "channel", "news")), broker.Forbidden)
-		refused(t, cy.try(&message.Message{Destination: community.Topic("world"), UserID: "ann"}), broker.Invalid)
-		refused(t, cy.try(&message.Message{Destination: community.Topic("world"), ReplyTo: "/topic/sluice.administration"}), broker.Invalid)
-		refused(t, cy.try(text(community.Topic("world"), "x", "AMQ_SCHEDULED_REPEAT", "9")), broker.Invalid)
+		refused(t, as("guest").try(text(outbox("bob"), "x", "channel", "news")), refusal.Forbidden)
+		refused(t, cy.try(&message.Message{Destination: community.Topic("world"), UserID: "ann"}), refusal.Invalid)
+		refused(t, cy.try(&message.Message{Destination: community.Topic("world"), ReplyTo: "/topic/sluice.administration"}), refusal.Invalid)
+		refused(t, cy.try(text(community.Topic("world"), "x", "AMQ_SCHEDULED_REPEAT", "9")), refusal.Invalid)
 		for _, d := range []message.Destination{inbox("bob"), outbox("cy"), community.Topic("world")} {
-			refused(t, cy.try(&message.Message{Destination: message.Topic(community.Administration), ReplyTo: d.String()}), broker.Forbidden)
+			refused(t, cy.try(&message.Message{Destination: message.Topic(community.Administration), ReplyTo: d.String()}), refusal.Forbidden)
 		}
-		refused(t, cy.Bind(broker.BindingSpec{Exchange: "amq.topic", Key: "#", To: outbox("cy").Key}), broker.Forbidden)
+		refused(t, cy.Bind(broker.BindingSpec{Exchange: "amq.topic", Key: "#", To: outbox("cy").Key}), refusal.Forbidden)
 		as("ann").subscribe(broker.SubscribeOptions{Source: news, Name: "watch", Durable: true})
 		_, err := cy.Subscribe(broker.SubscribeOptions{Source: message.Queue(message.SubscriptionPrefix + "watch")})
-		refused(t, err, broker.Forbidden)
+		refused(t, err, refusal.Forbidden)
 		as("ann").send(text(news, "private"))
 		bob.expect("private")
 		wild.expect()
@@ -147,7 +150,7 @@ func TestNoPatternOrDetourGivesARightOnAChannel(t *testing.T) {
 		must(t, err)
 		hub.Send(text(message.Queue("trap"), "forged"))
 		_, err = cy.Change(t.Context(), broker.Change{Action: broker.Copy, In: message.Queue("trap"), To: community.Topic("world")})
-		refused(t, err, broker.Forbidden)
+		refused(t, err, refusal.Forbidden)
 		cy.answer(broker.Reject, cy.from(message.Queue("trap")).expect("forged")...)
 		bob.expect()
 		wild.expect()
@@ -158,15 +161,15 @@ func TestARemovedMemberGetsNothingMore(t *testing.T) {
 	config := village(community.Limits{})
 	host := config.Hosts["/"]
 	pass := step.Func(func(_ context.Context, m *message.Message) ([]*message.Message, error) { return step.Pass(m) })
-	host.Topics = map[string]broker.TopicSettings{"*": {Settings: broker.Settings{Steps: broker.Chain{{Step: pass, Timeout: time.Minute}}}}}
+	host.Topics = map[string]policy.TopicSettings{"*": {Settings: policy.Settings{Steps: pipeline.Chain{{Step: pass, Timeout: time.Minute}}}}}
 	config.Hosts["/"] = host
 	inVillage(t, config, func(t *testing.T, _ *brokertest.Hub, as func(string) client) {
 		ann, cy := as("ann"), as("cy").posts(inbox("cy"))
 		equal(t, "result", ann.ask(`admit "channel": "news", "member": "cy", "access": "read"`).Result, "invited")
 		ann.send(text(news, "early"))
 		equal(t, "result", cy.ask(`join "channel": "news"`).Result, "subscribed")
-		refused(t, cy.try(text(news, "x")), broker.Forbidden)
-		_, err := ann.ChangeHistory(broker.HistoryChange{Of: news, Record: broker.Retain, Action: "start", Keep: broker.Keep{For: time.Hour}})
+		refused(t, cy.try(text(news, "x")), refusal.Forbidden)
+		_, err := ann.ChangeHistory(broker.HistoryChange{Of: news, Record: broker.Retain, Action: "start", Keep: policy.Keep{For: time.Hour}})
 		must(t, err)
 		first, err := broker.ParseOffset("first")
 		must(t, err)
@@ -179,8 +182,8 @@ func TestARemovedMemberGetsNothingMore(t *testing.T) {
 		tx := ann.Begin()
 		_, err = tx.Send(text(news, "uncommitted"))
 		must(t, err)
-		as("bob").denied(`remove "channel": "news", "member": "cy"`, broker.Forbidden)
-		ann.denied(`remove "channel": "news", "member": "bob"`, broker.Locked)
+		as("bob").denied(`remove "channel": "news", "member": "cy"`, refusal.Forbidden)
+		ann.denied(`remove "channel": "news", "member": "bob"`, refusal.Locked)
 		ann.ask(`remove "channel": "news", "member": "cy"`)
 		must(t, tx.Commit())
 		ann.send(text(news, "out"))
@@ -198,13 +201,13 @@ func TestAGuestRegistersByMessageAndAnAdministratorApproves(t *testing.T) {
 		visitor := as("visitor")
 		register := text(message.Topic(community.Administration), `{"request": "register", "member": "dee", "password": "open sesame"}`)
 		_, err := visitor.Begin().Send(register)
-		refused(t, err, broker.Invalid)
+		refused(t, err, refusal.Invalid)
 		visitor.send(register)
-		visitor.denied(`register "member": "eve", "password": "open sesame"`, broker.Full)
-		visitor.denied(`register "member": "Ann", "password": "open sesame"`, broker.Locked)
-		visitor.denied(`register "member": "ann.news", "password": "open sesame"`, broker.Invalid)
-		visitor.denied(`find`, broker.Forbidden)
-		as("ann").denied(`approve "member": "dee"`, broker.Forbidden)
+		visitor.denied(`register "member": "eve", "password": "open sesame"`, refusal.Full)
+		visitor.denied(`register "member": "Ann", "password": "open sesame"`, refusal.Locked)
+		visitor.denied(`register "member": "ann.news", "password": "open sesame"`, refusal.Invalid)
+		visitor.denied(`find`, refusal.Forbidden)
+		as("ann").denied(`approve "member": "dee"`, refusal.Forbidden)
 		equal(t, "account", hub.Users.Lookup("dee"), nil)
 
 		hub = hub.Crash()
@@ -220,11 +223,11 @@ func TestAGuestRegistersByMessageAndAnAdministratorApproves(t *testing.T) {
 		equal(t, "reply", reply.Error, `there is no channel "nowhere"`)
 
 		dee.send(text(message.Topic(community.Administration), `{"request": "unregister"}`))
-		refused(t, other.Conn().Err(), broker.Forbidden)
-		dee.denied(`status`, broker.Forbidden)
+		refused(t, other.Conn().Err(), refusal.Forbidden)
+		dee.denied(`status`, refusal.Forbidden)
 		time.Sleep(time.Minute)
 		synctest.Wait()
-		refused(t, dee.Conn().Err(), broker.Forbidden)
+		refused(t, dee.Conn().Err(), refusal.Forbidden)
 		hub.Disk("/").Rewrite(func(records [][]byte) [][]byte {
 			for _, record := range records {
 				equal(t, "a password in the journal", strings.Contains(string(record), "sesame"), false)
@@ -238,14 +241,14 @@ func TestAnAllianceIsOneMemberToOthers(t *testing.T) {
 	inVillage(t, village(community.Limits{}), func(t *testing.T, _ *brokertest.Hub, as func(string) client) {
 		ann, bob, cy := as("ann").posts(inbox("ann")), as("bob"), as("cy")
 		bob.ask(`ally "alliance": "pair"`)
-		cy.denied(`enlist "alliance": "pair", "member": "cy"`, broker.NotFound)
+		cy.denied(`enlist "alliance": "pair", "member": "cy"`, refusal.NotFound)
 		bob.ask(`enlist "alliance": "pair", "member": "cy"`)
-		cy.denied(`join "channel": "news", "as": "pair"`, broker.Forbidden)
+		cy.denied(`join "channel": "news", "as": "pair"`, refusal.Forbidden)
 		bob.ask(`join "channel": "news", "as": "pair"`)
 		ann.ask(`admit "channel": "news", "member": "pair"`)
 		equal(t, "kind", ann.ask(`find "name": "PAI"`).Entries[0].Kind, "member")
 
-		_, err := ann.ChangeHistory(broker.HistoryChange{Of: news, Record: broker.Track, Action: "start", Keep: broker.Keep{For: time.Hour}})
+		_, err := ann.ChangeHistory(broker.HistoryChange{Of: news, Record: broker.Track, Action: "start", Keep: policy.Keep{For: time.Hour}})
 		must(t, err)
 		cy.posts(inbox("pair")).send(text(outbox("pair"), "ours", "channel", "news"))
 		equal(t, "journeys", len(cy.ask(`track "channel": "news"`).Journeys), 1)
@@ -256,12 +259,12 @@ func TestAnAllianceIsOneMemberToOthers(t *testing.T) {
 		bob.ask(`discharge "alliance": "pair", "member": "cy"`)
 		ann.send(text(news, "later"))
 		cy.expect()
-		refused(t, cy.try(text(outbox("pair"), "x", "channel", "news")), broker.Forbidden)
+		refused(t, cy.try(text(outbox("pair"), "x", "channel", "news")), refusal.Forbidden)
 
 		bob.ask(`create "channel": "joint", "as": "pair"`)
 		_, err = bob.ChangeHistory(broker.HistoryChange{Of: community.Topic("joint"), Record: broker.Audit, Action: "start", Keep: twoHours})
 		must(t, err) // which only an owner may
-		bob.denied(`dissolve "alliance": "pair"`, broker.Locked)
+		bob.denied(`dissolve "alliance": "pair"`, refusal.Locked)
 		bob.ask(`destroy "channel": "joint"`)
 		bob.ask(`dissolve "alliance": "pair"`)
 		cy.ask(`ally "alliance": "pair"`)
@@ -285,14 +288,14 @@ func TestDirectoriesShowWhatTheAskerMaySee(t *testing.T) {
 		ann.ask(`add-subject "subject": "trade"`)
 		bob.ask(`add-subject "subject": "tariffs", "parent": "trade"`)
 		ann.ask(`add-subject "subject": "steel", "parent": "tariffs"`)
-		ann.denied(`move-subject "subject": "trade", "parent": "steel"`, broker.Invalid)
-		bob.denied(`remove-subject "subject": "trade"`, broker.Forbidden)
+		ann.denied(`move-subject "subject": "trade", "parent": "steel"`, refusal.Invalid)
+		bob.denied(`remove-subject "subject": "trade"`, refusal.Forbidden)
 		ann.ask(`create "channel": "quotas", "subjects": ["steel"]`)
 		ann.ask(`create "channel": "secret", "subjects": ["tariffs"], "hidden": true`)
-		ann.denied(`create "channel": "fourth"`, broker.Full)
+		ann.denied(`create "channel": "fourth"`, refusal.Full)
 		finds(ann, `"subject": "trade"`, "quotas secret")
 		finds(bob, `"subject": "trade"`, "quotas")
-		bob.denied(`join "channel": "secret"`, broker.NotFound)
+		bob.denied(`join "channel": "secret"`, refusal.NotFound)
 		equal(t, "subscribers shown", len(bob.ask(`describe "channel": "news"`).Channel.Subscribers), 0)
 		bob.ask(`remove-subject "subject": "tariffs"`)
 		ann.ask(`move-subject "subject": "steel"`)
@@ -304,21 +307,21 @@ func TestDirectoriesShowWhatTheAskerMaySee(t *testing.T) {
 func TestTheFileOwnsWhatItNamesAndDeletesNoMessage(t *testing.T) {
 	inVillage(t, village(community.Limits{}), func(t *testing.T, hub *brokertest.Hub, as func(string) client) {
 		ann, cy := as("ann"), as("cy")
-		ann.denied(`destroy "channel": "news"`, broker.Locked)
-		as("guest").denied(`disable`, broker.Locked)
+		ann.denied(`destroy "channel": "news"`, refusal.Locked)
+		as("guest").denied(`disable`, refusal.Locked)
 		cy.ask(`create "channel": "payroll"`)
 		ann.send(text(news, "kept"))
 		config := village(community.Limits{})
-		named := config.Hosts["/"].Community
+		named := config.Hosts["/"].Namespace.(*broker.CommunityConfig)
 		delete(named.Members, "bob")
 		named.Channels = map[string]community.ChannelConfig{"payroll": {Owner: "ann"}}
 		must(t, hub.Configure(config))
 		ann.send(text(community.Topic("payroll"), "figures"))
 		cy.posts(inbox("cy")).expect()
-		as("bob").denied("status", broker.Forbidden)
+		as("bob").denied("status", refusal.Forbidden)
 
-		must(t, hub.Configure(broker.Config{}))
-		refused(t, ann.try(text(community.Topic("payroll"), "x")), broker.NotFound)
+		must(t, hub.Configure(policy.Config{}))
+		refused(t, ann.try(text(community.Topic("payroll"), "x")), refusal.NotFound)
 		must(t, hub.Configure(village(community.Limits{})))
 		as("bob").posts(inbox("bob")).expect("kept")
 	})

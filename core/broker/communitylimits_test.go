@@ -9,6 +9,8 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 func TestEachCommunityLimitRefusesTheNextByItsKey(t *testing.T) {
@@ -38,7 +40,7 @@ func TestEachCommunityLimitRefusesTheNextByItsKey(t *testing.T) {
 						_, err = cy.request(fmt.Sprintf(words, n))
 					}
 				}
-				refusedWith(t, err, broker.Full, "community.limits."+c.key)
+				refusedWith(t, err, refusal.Full, "community.limits."+c.key)
 			})
 		})
 	}
@@ -48,14 +50,14 @@ func TestAnInboxAndAnOwnersRecordHaveASize(t *testing.T) {
 	inVillage(t, village(community.Limits{InboxBytes: 100, HistoryBytes: 4096}), func(t *testing.T, hub *brokertest.Hub, as func(string) client) {
 		ann := as("ann")
 		ann.send(text(news, strings.Repeat("x", 99)), text(news, "x"))
-		refusedWith(t, ann.try(text(news, "y")), broker.Full, "sluice.inbox.bob is full")
+		refusedWith(t, ann.try(text(news, "y")), refusal.Full, "sluice.inbox.bob is full")
 		equal(t, "bob's posts", hub.Destination(inbox("bob")).Ready, 2)
 
 		start := func(size int64) error {
-			_, err := ann.ChangeHistory(broker.HistoryChange{Of: news, Record: broker.Audit, Action: "start", Keep: broker.Keep{For: time.Hour, MaxBytes: size}})
+			_, err := ann.ChangeHistory(broker.HistoryChange{Of: news, Record: broker.Audit, Action: "start", Keep: policy.Keep{For: time.Hour, MaxBytes: size}})
 			return err
 		}
-		refusedWith(t, start(4097), broker.Invalid, "community.limits.history_bytes")
+		refusedWith(t, start(4097), refusal.Invalid, "community.limits.history_bytes")
 		must(t, start(4096))
 	})
 }
@@ -66,6 +68,6 @@ func TestAMemberHasFiftySubscriptionsStraightToTopics(t *testing.T) {
 			as("bob").from(news)
 		}
 		_, err := as("bob").Subscribe(broker.SubscribeOptions{Source: news})
-		refusedWith(t, err, broker.Full, "50 subscriptions")
+		refusedWith(t, err, refusal.Full, "50 subscriptions")
 	})
 }

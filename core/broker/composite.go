@@ -4,7 +4,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // A composite consumer reads several queues, as ActiveMQ's composite destinations and queue wildcards
@@ -16,7 +19,7 @@ type composite struct {
 	// options are for the members that its wildcards bring later.
 	options   SubscribeOptions
 	wildcards []*wildcard
-	members   map[*line]*Consumer
+	members   map[*Queue]*Consumer
 	// waiting are the members that have yet to start, or have found no room, in turn.
 	waiting []*Consumer
 }
@@ -28,7 +31,7 @@ const (
 	maxMembers = 100_000
 )
 
-var errTooManySources = refuse(TooLarge, "a composite destination may have %d parts", maxSources)
+var errTooManySources = refusal.New(refusal.TooLarge, "a composite destination may have %d parts", maxSources)
 
 // owner returns the consumer that the client knows.
 func (c *Consumer) owner() *Consumer {
@@ -39,14 +42,14 @@ func (c *Consumer) owner() *Consumer {
 }
 
 // compose makes c a composite of the feeds, and of the queues that match the patterns.
-func (c *Consumer) compose(feeds []feed, patterns []string, options SubscribeOptions) error {
+func (c *Consumer) compose(feeds []queueSource, patterns []string, options SubscribeOptions) error {
 	var names []string
 	for _, f := range feeds {
-		names = append(names, f.queue.name)
+		names = append(names, f.queue.Name)
 	}
-	whole := &composite{consumer: c, members: map[*line]*Consumer{}}
+	whole := &composite{consumer: c, members: map[*Queue]*Consumer{}}
 	whole.options = SubscribeOptions{Selector: options.Selector, Exclusive: options.Exclusive, Pull: options.Pull}
-	c.attach(feed{queue: &line{name: strings.Join(append(names, patterns...), ","), composite: whole}}, 0)
+	c.attach(queueSource{queue: &Queue{Definition: policy.Definition{Name: strings.Join(append(names, patterns...), ",")}, composite: whole}}, 0)
 	for _, f := range feeds {
 		if _, err := whole.add(f); err != nil {
 			c.cancel()
@@ -61,13 +64,13 @@ func (c *Consumer) compose(feeds []feed, patterns []string, options SubscribeOpt
 }
 
 // add gives the composite a member on a queue, unless it has one there.
-func (whole *composite) add(f feed) (*Consumer, error) {
+func (whole *composite) add(f queueSource) (*Consumer, error) {
 	c, s := whole.consumer, whole.consumer.session
 	if member := whole.members[f.queue]; member != nil {
 		return member, nil
 	}
 	if len(s.consumers) >= maxMembers {
-		return nil, refuse(TooLarge, "a connection's subscriptions may read %d queues", maxMembers)
+		return nil, refusal.New(refusal.TooLarge, "a connection's subscriptions may read %d queues", maxMembers)
 	}
 	member := &Consumer{
 		id: s.conn.host.broker.lastID.Add(1), Label: c.Label, session: s, window: c.window, partOf: whole, priority: c.priority,
@@ -92,7 +95,7 @@ func (whole *composite) serve(h *host) {
 	for turns := 0; len(whole.waiting) > 0; turns++ {
 		member := whole.waiting[0]
 		switch {
-		case turns == scanSlice:
+		case turns == sliceSize:
 			h.dispatchLater(c.queue)
 			return
 		case member.cancelled:
@@ -114,8 +117,8 @@ func (whole *composite) serve(h *host) {
 	}
 }
 
-// part is for a member that has ended while the composite goes on.
-func (whole *composite) part(member *Consumer) {
+// removeMember is for a member that has ended while the composite goes on.
+func (whole *composite) removeMember(member *Consumer) {
 	delete(whole.members, member.queue)
 	if member.browsing {
 		whole.consumer.wake()
@@ -154,11 +157,11 @@ func (tx *Tx) SendToEach(m *message.Message, destinations []message.Destination)
 		return errTooManySources
 	}
 	h := tx.session.enter()
-	destinations = h.resolveAll(destinations)
-	var under secrecy
-	for i := 0; i < len(destinations) && under.guard.key == nil; i++ {
+	destinations = h.config.ResolveAll(destinations)
+	var under encryption.Sealing
+	for i := 0; i < len(destinations) && under.Sealer.Key == nil; i++ {
 		m.Destination = destinations[i]
-		under.guard = h.guardAhead(m)
+		under.Sealer = h.sealerAhead(m)
 	}
 	tx.session.leave()
 	for _, d := range destinations {

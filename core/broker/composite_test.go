@@ -8,6 +8,8 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 func matching(pattern string) broker.SubscribeOptions {
@@ -22,7 +24,7 @@ func (c client) sendTo(queue string, bodies ...string) {
 }
 
 // giveRights replaces the users by guest, an administrator, and those that have these rights.
-func giveRights(t *testing.T, hub *brokertest.Hub, config broker.Config, rights map[string]access.Rights) {
+func giveRights(t *testing.T, hub *brokertest.Hub, config policy.Config, rights map[string]access.Rights) {
 	t.Helper()
 	accounts := map[string]access.Account{"guest": {Admin: true}}
 	for name, each := range rights {
@@ -38,7 +40,7 @@ func connectAs(t *testing.T, hub *brokertest.Hub, user string) client {
 }
 
 func TestTheQueuesOfAWildcardShareOnePrefetchInTurn(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		sender, c := guest(t, hub), guest(t, hub)
 		sender.sendTo("q.a", "a1", "a2", "a3")
 		sender.sendTo("q.b", "b1", "b2")
@@ -54,7 +56,7 @@ func TestTheQueuesOfAWildcardShareOnePrefetchInTurn(t *testing.T) {
 }
 
 func TestAWildcardIsMetered(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		for _, browse := range []bool{true, false} {
 			c, options := guest(t, hub), matching(fmt.Sprint(browse, ".>"))
 			c.sendTo(fmt.Sprint(browse, ".a"), "a")
@@ -71,7 +73,7 @@ func TestAWildcardIsMetered(t *testing.T) {
 }
 
 func TestAWildcardReadsMoreQueuesThanOneTurnTakes(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		for i := range 5000 {
 			must(t, c.Ensure(message.Queue(fmt.Sprint("q.", i))))
@@ -83,9 +85,9 @@ func TestAWildcardReadsMoreQueuesThanOneTurnTakes(t *testing.T) {
 }
 
 func TestAWildcardFollowsRightsAndDeletes(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		reads := func(patterns ...string) {
-			giveRights(t, hub, broker.Config{}, map[string]access.Rights{"ann": {Read: patterns}, "topics": {Read: []string{"/topic/*"}}})
+			giveRights(t, hub, policy.Config{}, map[string]access.Rights{"ann": {Read: patterns}, "topics": {Read: []string{"/topic/*"}}})
 		}
 		reads("q.a")
 		admin, ann := guest(t, hub), connectAs(t, hub, "ann")
@@ -107,12 +109,12 @@ func TestAWildcardFollowsRightsAndDeletes(t *testing.T) {
 		ann.expect("b2")
 
 		_, err = connectAs(t, hub, "topics").Subscribe(options)
-		refused(t, err, broker.Forbidden)
+		refused(t, err, refusal.Forbidden)
 	})
 }
 
 func TestAWildcardLeavesOutWhatIsPrivate(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		owner, c := guest(t, hub), guest(t, hub)
 		c.subscribe(matching(">"))
 		must(t, owner.DeclareSubscription(broker.SubscribeOptions{Source: message.Topic("t"), Name: "s", Durable: true}))
@@ -128,7 +130,7 @@ func TestAWildcardLeavesOutWhatIsPrivate(t *testing.T) {
 }
 
 func TestAWildcardWaitsForAnExclusiveConsumerToLeave(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		sole, c := guest(t, hub), guest(t, hub)
 		consumer := sole.subscribe(broker.SubscribeOptions{Source: jobs, Exclusive: true, AutoAck: true})
 		c.subscribe(matching("*"))
@@ -146,7 +148,7 @@ func TestAWildcardWaitsForAnExclusiveConsumerToLeave(t *testing.T) {
 }
 
 func TestACompositeEndsWithAQueueThatItNames(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		consumer := c.subscribe(broker.SubscribeOptions{Source: jobs, Also: []message.Destination{dead}})
 		_, err := c.DeleteQueue("dead", false, false)
@@ -160,21 +162,21 @@ func TestACompositeEndsWithAQueueThatItNames(t *testing.T) {
 }
 
 func TestACompositeNeedsTheRightToEachPart(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
-		giveRights(t, hub, broker.Config{}, map[string]access.Rights{"ann": {Read: []string{"jobs", "/topic/open"}}})
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		giveRights(t, hub, policy.Config{}, map[string]access.Rights{"ann": {Read: []string{"jobs", "/topic/open"}}})
 		guest(t, hub).sendTo("jobs", "a")
 		guest(t, hub).sendTo("secret", "b")
 		ann := connectAs(t, hub, "ann")
 		for _, secret := range []message.Destination{message.Queue("secret"), message.Topic("secret")} {
 			_, err := ann.Subscribe(broker.SubscribeOptions{Source: jobs, Also: []message.Destination{message.Topic("open"), secret}})
-			refused(t, err, broker.Forbidden)
+			refused(t, err, refusal.Forbidden)
 		}
 		equal(t, "the consumers", hub.Destination(jobs).Consumers, 0)
 	})
 }
 
 func TestADurableSubscriptionToSeveralTopicsIsKnownInAnyOrder(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		a, b := message.Topic("a"), message.Topic("b")
 		options := broker.SubscribeOptions{Source: a, Also: []message.Destination{b}, Name: "s", Durable: true}
 		guest(t, hub).subscribe(options).Cancel()
@@ -194,12 +196,12 @@ func TestADurableSubscriptionToSeveralTopicsIsKnownInAnyOrder(t *testing.T) {
 }
 
 func TestPermissionsCoverEachTopicOfAnothersSubscription(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		options := broker.SubscribeOptions{Source: message.Topic("a"), Also: []message.Destination{message.Topic("b")}, Name: "s", Durable: true}
 		must(t, guest(t, hub).DeclareSubscription(options))
 		limits := map[string]map[string]access.TopicPermissions{"/": {"amq.topic": {Read: "^a$"}}}
 		c := permitted(t, hub, access.Account{TopicPermissions: limits}, ".*", ".*", ".*")
 		_, err := c.Get(message.Queue(message.SubscriptionPrefix+"s"), nil, true)
-		refused(t, err, broker.Forbidden)
+		refused(t, err, refusal.Forbidden)
 	})
 }

@@ -1,44 +1,191 @@
 package broker
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
-// applyNames makes the queues, exchanges, bindings and subscriptions that the configuration
-// names. The bindings among an exchange's settings are not journalled, so that removing one removes it.
-func (h *host) applyNames() {
-	for name := range h.own.Queues {
-		if !strings.Contains(name, "*") {
-			h.ownQueue(name)
+func (h *host) reconfigure(config *policy.Config) {
+	h.lock()
+	defer h.mu.Unlock()
+	if h.ended.Load() == nil {
+		h.apply(config)
+		h.recheckRights(func(string) bool { return true })
+		h.flush()
+	}
+}
+
+// apply makes what the configuration names, and gives every queue its settings.
+func (h *host) apply(config *policy.Config) {
+	var aliases map[string]message.Destination
+	if h.config != nil {
+		aliases = h.config.Aliases
+	}
+	h.config = policy.NewHost(config, h.name, (*surroundings)(h))
+	h.applyCommunity()
+	h.applyKeys()
+	h.applyToQueues()
+	for c := range h.conns {
+		c.applyChains()
+	}
+	h.findShadowedQueues(aliases)
+	for name := range h.config.Queues {
+		if !naming.IsPattern(name) {
+			h.ensureQueue(name)
 		}
 	}
-	for _, b := range h.fromFile {
-		h.unlink(b)
+	for name := range h.config.Topics {
+		h.topicNames.Add(name)
 	}
-	h.fromFile = nil
-	for name, settings := range h.own.Exchanges {
-		h.ownExchange(name, settings)
+	for name, settings := range h.config.Exchanges {
+		h.configureExchange(name, settings)
 	}
-	for name, settings := range h.own.Exchanges {
-		for _, each := range settings.Bindings {
-			b := h.configuredBinding(message.Destination{Exchange: name, Key: each.Key}, each.User)
-			b.arguments, b.fromFile = each.Arguments, true
-			if each.To.IsQueue() {
-				b.queue = h.ownQueue(each.To.Key)
-			} else {
-				b.exchange = h.exchanges[each.To.Exchange]
-			}
-			// HostConfig.Validate has seen the router accept it.
-			if b.source.bindings[b.identify()] == nil && h.link(b) == nil {
-				h.fromFile = append(h.fromFile, b)
-			}
+	for _, x := range h.exchanges {
+		h.chooseAlternate(x)
+		h.configureBindings(x)
+	}
+	for name, settings := range h.config.Subscriptions {
+		h.configureSubscription(name, settings)
+	}
+	h.applyHistory()
+}
+
+func (h *host) applyToQueues() {
+	for _, q := range h.byID {
+		h.applyRules(q)
+	}
+}
+
+// update follows changes that have been made to config.
+func (h *host) update(config *policy.Config, all []policy.Change) {
+	changes := slices.DeleteFunc(slices.Clone(all), func(c policy.Change) bool { return !c.Concerns(h.name) })
+	h.lock()
+	defer h.mu.Unlock()
+	if h.ended.Load() != nil {
+		return
+	}
+	defer h.flush()
+	users, local := map[string]bool{}, true
+	for i := range changes {
+		local = local && h.config.IsLocal(&changes[i])
+		if changes[i].Kind == policy.UserKind {
+			users[changes[i].Name] = true
 		}
 	}
-	for name, settings := range h.own.Subscriptions {
-		h.ownSubscription(name, settings)
+	if !local {
+		h.apply(config)
+		h.recheckRights(func(string) bool { return true })
+		return
+	}
+	for i := range changes {
+		h.config.Apply(&changes[i])
+	}
+	for _, c := range changes { // before the bindings that may lead to them
+		if settings, named := h.config.Exchanges[c.Name]; named && c.Kind == policy.ExchangeKind {
+			h.configureExchange(c.Name, settings)
+		}
+	}
+	slices.SortStableFunc(changes, func(a, b policy.Change) int { return cmp.Compare(a.Kind, b.Kind) })
+	for _, c := range changes {
+		h.applyDefinition(c.Kind, c.Name)
+	}
+	h.resetWatches()
+	if len(users) > 0 {
+		for c := range h.conns {
+			c.applyChains()
+		}
+		h.applyCommunity()
+		h.recheckRights(func(user string) bool { return users[user] })
+	}
+}
+
+// applyDefinition is apply for one name.
+func (h *host) applyDefinition(kind policy.Kind, name string) {
+	switch kind {
+	case policy.QueueKind:
+		if h.config.Names(message.Queue(name)) {
+			h.ensureQueue(name)
+		}
+		h.reapplyRules(message.Queue(name))
+		h.reviewHistory(message.Queue(name))
+	case policy.TopicKind:
+		h.topicNames.Add(name)
+		h.reapplyRules(message.Topic(name))
+		h.reviewHistory(message.Topic(name))
+	case policy.ExchangeKind:
+		if x := h.exchanges[name]; x != nil {
+			h.configureBindings(x)
+		}
+	case policy.SubscriptionKind:
+		if settings, named := h.config.Subscriptions[name]; named {
+			h.configureSubscription(name, settings)
+		}
+		h.reapplyRules(message.Queue(message.SubscriptionPrefix + name))
+	case policy.UserKind:
+	}
+}
+
+// reapplyRules works out afresh the rules of a queue, or of the subscriptions to a topic.
+func (h *host) reapplyRules(d message.Destination) {
+	if q := h.queues[d.Key]; q != nil && d.IsQueue() {
+		h.applyRules(q)
+	}
+	for q := range h.subscriptions[d] {
+		h.applyRules(q)
+	}
+}
+
+// configureBindings gives an exchange the bindings among its settings. They are not journalled, so that removing one removes it.
+func (h *host) configureBindings(x *exchange) {
+	for _, b := range x.bindings {
+		if b.configured {
+			h.unlink(b)
+		}
+	}
+	for _, each := range h.config.Exchanges[x.name].Bindings {
+		b := h.configuredBinding(message.Destination{Exchange: x.name, Key: each.Key}, each.User)
+		b.arguments, b.configured = each.Arguments, true
+		if each.To.IsQueue() {
+			b.queue = h.ensureQueue(each.To.Key)
+		} else {
+			b.exchange = h.exchanges[each.To.Exchange]
+		}
+		_ = h.bind(b) // HostConfig.Validate has seen the router accept it
+	}
+}
+
+// deleteAndRecreate deletes a queue. If the configuration names it or binds it, it comes back empty.
+func (h *host) deleteAndRecreate(q *Queue) {
+	binders := map[string]bool{}
+	for b := range q.bindings {
+		binders[b.source.name] = binders[b.source.name] || b.configured
+	}
+	h.deleteQueue(q)
+	if h.config.NamesSubscription(q.Name) {
+		h.applyDefinition(policy.SubscriptionKind, strings.TrimPrefix(q.Name, message.SubscriptionPrefix))
+	} else if h.config.Names(q.Destination()) && !naming.IsPattern(q.Name) {
+		h.ensureQueue(q.Name)
+	}
+	for name, configured := range binders {
+		if configured {
+			h.applyDefinition(policy.ExchangeKind, name)
+		}
+	}
+}
+
+// recreateExchange brings back a configured exchange that has been deleted, and the configured bindings from it and to it.
+func (h *host) recreateExchange(name string) {
+	h.configureExchange(name, h.config.Exchanges[name])
+	for other := range h.config.Exchanges {
+		h.configureBindings(h.exchanges[other])
+	}
+	for other, settings := range h.config.Subscriptions {
+		h.configureSubscription(other, settings)
 	}
 }
 
@@ -49,61 +196,35 @@ func (h *host) configuredBinding(source message.Destination, user string) *bindi
 	return b
 }
 
-// ownSubscription makes a durable subscription what the configuration says, and keeps what it has collected.
-func (h *host) ownSubscription(name string, settings SubscriptionSettings) {
+// configureSubscription makes a durable subscription what the configuration says, and keeps what it has collected.
+func (h *host) configureSubscription(name string, settings policy.SubscriptionSettings) {
 	var bindings []*binding
-	for i, source := range settings.sources() {
+	for i, source := range settings.Sources() {
 		b := h.configuredBinding(source, settings.User)
-		b.selector, _ = settings.selector() // HostConfig.Validate has read it
+		b.selector, _ = settings.ParseSelector() // HostConfig.Validate has read it
 		b.notFromClient = settings.NoLocal
 		if i > 0 {
 			b.arguments = furtherArguments
 		}
 		bindings = append(bindings, b)
 	}
-	wanted := &line{name: message.SubscriptionPrefix + name, user: settings.User, source: bindings[0].from(), durable: true}
-	q := h.queues[wanted.name]
-	if q != nil && q.user == wanted.user && q.subscribesLike(wanted, bindings...) {
+	wanted := &Queue{
+		Definition: policy.Definition{Name: message.SubscriptionPrefix + name, User: settings.User, Source: bindings[0].from(), Durable: true},
+	}
+	q := h.queues[wanted.Name]
+	if q != nil && q.User == wanted.User && q.subscribesLike(wanted, bindings...) {
 		return
 	}
 	h.journal.Begin()
 	defer h.journal.End()
-	if q != nil && !q.durable {
+	if q != nil && !q.Durable {
 		h.deleteQueue(q)
 	}
 	if q == nil || q.deleted {
 		q = h.addQueue(wanted)
 	}
-	q.user = wanted.user
-	if err := h.resubscribe(q, wanted.source, bindings...); err != nil {
+	q.User = wanted.User
+	if err := h.resubscribe(q, wanted.Source, bindings...); err != nil {
 		h.log.Warn("a subscription cannot be bound to its source", "subscription", name, "error", err)
 	}
-}
-
-func (h *host) fileSubscribes(q *line) bool {
-	name, isSubscription := strings.CutPrefix(q.name, message.SubscriptionPrefix)
-	_, named := h.own.Subscriptions[name]
-	return isSubscription && named
-}
-
-func (h *host) fileNames(q *line) bool {
-	_, named := h.own.Queues[q.name]
-	return named
-}
-
-// fileGives reports whether the queue's own settings have a value for each of these arguments that the hub acts on.
-func (h *host) fileGives(q *line, arguments message.Properties) bool {
-	own := h.own.Queues[q.name].Arguments
-	return len(own) > 0 && !slices.ContainsFunc(arguments, func(argument message.Property) bool {
-		_, given := own.Get(argument.Name)
-		return !given && slices.Contains(queueArguments, argument.Name)
-	})
-}
-
-// configuredArguments returns those that the configuration gives a subscription.
-func (h *host) configuredArguments(q *line) message.Properties {
-	if name, isSubscription := strings.CutPrefix(q.name, message.SubscriptionPrefix); isSubscription {
-		return h.own.Subscriptions[name].Arguments
-	}
-	return nil
 }

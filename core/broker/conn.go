@@ -11,6 +11,9 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // ConnOptions say who is connecting, and how.
@@ -45,24 +48,24 @@ type ConnOptions struct {
 // temporary destinations, and one ordered outbox. It is safe for concurrent use,
 // but only one goroutine may take events.
 type Conn struct {
-	id      uint64
-	host    *host
-	options ConnOptions
-	chains  Chains
-	since   time.Time
-	cause   *Error // why it has ended
-	excused bool
-	done    chan struct{}
+	id        uint64
+	host      *host
+	options   ConnOptions
+	chains    pipeline.Chains
+	since     time.Time
+	cause     *refusal.Error // why it has ended
+	blameless bool
+	done      chan struct{}
 
 	sessions  map[*Session]struct{}
-	exclusive map[*line]struct{}
+	exclusive map[*Queue]struct{}
 	temporary map[message.Destination]message.Destination
 	prefix    string
 	txBytes   int64
 	producers map[message.Destination]*ProducerStatus
 	producer  *ProducerStatus // the latest
 	series    *series
-	trials    trials
+	suspects  suspects
 
 	// barrier is what the connection's own operations have reached. Replies wait for it.
 	barrier journal.Position
@@ -77,10 +80,10 @@ type Conn struct {
 
 // Connect attaches a client that has logged in. Close the result.
 func (b *Broker) Connect(options ConnOptions) (*Conn, error) {
-	options.Host, options.ClientID = cmp.Or(options.Host, DefaultHost), strings.Clone(options.ClientID)
+	options.Host, options.ClientID = cmp.Or(options.Host, naming.DefaultHost), strings.Clone(options.ClientID)
 	h := b.host(options.Host)
 	if h == nil {
-		if !b.HasHost(DefaultHost) {
+		if !b.HasHost(naming.DefaultHost) {
 			return nil, b.Ready()
 		}
 		return nil, b.absent(options.Host)
@@ -92,15 +95,15 @@ func (b *Broker) Connect(options ConnOptions) (*Conn, error) {
 	case ended != nil:
 		return nil, ended
 	case options.User.Deleted() || !options.User.CanEnter(h.name):
-		return nil, refuse(Forbidden, "user %q has no rights in vhost '%s'", options.User.Name(), h.name)
+		return nil, refusal.New(refusal.Forbidden, "user %q has no rights in vhost '%s'", options.User.Name(), h.name)
 	case len(options.Series) > maxOnceName:
-		return nil, refuse(Invalid, "the name of a series may have %d bytes", maxOnceName)
+		return nil, refusal.New(refusal.Invalid, "the name of a series may have %d bytes", maxOnceName)
 	case h.clientIDs[options.ClientID] != nil && !options.replaces(&h.clientIDs[options.ClientID].options):
-		return nil, refuse(Locked, "client id %q is in use by another connection", options.ClientID)
+		return nil, refusal.New(refusal.Locked, "client id %q is in use by another connection", options.ClientID)
 	}
 	c := &Conn{
 		id: b.lastID.Add(1), host: h, options: options, since: h.now, done: make(chan struct{}), drained: sync.NewCond(&h.mu),
-		sessions: map[*Session]struct{}{}, exclusive: map[*line]struct{}{}, temporary: map[message.Destination]message.Destination{},
+		sessions: map[*Session]struct{}{}, exclusive: map[*Queue]struct{}{}, temporary: map[message.Destination]message.Destination{},
 	}
 	c.applyChains()
 	c.ready = make(chan struct{}, 1)
@@ -122,7 +125,7 @@ func (c *Conn) await(p journal.Position) { c.barrier = max(c.barrier, p) }
 // privatePrefix starts the names of the connection's temporary destinations.
 func (c *Conn) privatePrefix() string {
 	if c.prefix == "" {
-		c.prefix = temporaryPrefix + rand.Text()[:12] + "-"
+		c.prefix = naming.TemporaryPrefix + rand.Text()[:12] + "-"
 	}
 	return c.prefix
 }
@@ -174,7 +177,7 @@ func (c *Conn) Sync() error {
 func (c *Conn) Excuse() {
 	c.host.mu.Lock()
 	defer c.host.mu.Unlock()
-	c.excused = true
+	c.blameless = true
 }
 
 // Close ends the sessions, which returns what they hold, and removes the
@@ -193,7 +196,7 @@ func (c *Conn) CloseWith(last []byte) {
 	}
 }
 
-func (c *Conn) end(cause *Error) {
+func (c *Conn) end(cause *refusal.Error) {
 	if c.cause != nil {
 		return
 	}
@@ -202,14 +205,14 @@ func (c *Conn) end(cause *Error) {
 	for s := range c.sessions {
 		s.detach()
 	}
-	blamed := culprit(maps.Keys(c.sessions))
+	blamed := deliveryToBlame(maps.Keys(c.sessions))
 	for s := range c.sessions {
 		s.end(blamed)
 	}
 	for q := range c.exclusive {
 		h.deleteQueue(q)
 	}
-	h.doChores()
+	h.runQuickTasks()
 	if h.journal.Mark() != before {
 		c.await(h.journal.Tail())
 	}
@@ -219,5 +222,5 @@ func (c *Conn) end(cause *Error) {
 	c.unblock()
 	close(c.done)
 	c.drained.Broadcast()
-	c.announce()
+	c.notifyTaker()
 }

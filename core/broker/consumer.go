@@ -83,28 +83,28 @@ type Consumer struct {
 	// Label is from SubscribeOptions.
 	Label string
 
-	id       uint64
-	session  *Session
-	queue    *line
-	selector *selector.Selector
-	hearing  hearing
-	cursor   queue.Cursor
+	id        uint64
+	session   *Session
+	queue     *Queue
+	selector  *selector.Selector
+	slowMatch slowMatch
+	cursor    queue.Cursor
 	*window
 
 	partOf  *composite
 	matched bool // it is a member only by a wildcard
 	waits   bool // it is among the composite's waiting
 
-	priority                                int
-	autoAck, cumulative, exclusive, standby bool
-	started, cancelled, starved, clearLink  bool
-	place                                   int    // among its queue's consumers, unless the roster is stale
-	tier                                    int64  // lower ones are served first
-	spent                                   uint64 // the last round in which it found nothing
+	priority                                    int
+	autoAck, cumulative, exclusive, standby     bool
+	started, cancelled, awaitsOutbox, clearLink bool
+	place                                       int    // among its queue's consumers, unless the roster is stale
+	tier                                        int64  // lower ones are served first
+	emptyRound                                  uint64 // the last round in which it found nothing
 
-	rest     time.Duration // the last wait in a loop of requeues
-	resting  *time.Timer
-	released int // redelivered messages that it has released since it last finished one
+	backoff      time.Duration // the last wait in a loop of requeues
+	backoffTimer *time.Timer
+	released     int // redelivered messages that it has released since it last finished one
 
 	// A browser shows the entries after at that were there when it began.
 	browsing bool
@@ -126,7 +126,7 @@ func (s *Session) Subscribe(options SubscribeOptions) (*Consumer, error) {
 	if !options.Metered {
 		c.credit = math.MaxInt64
 	}
-	feeds, patterns, err := c.findFeeds(options)
+	feeds, patterns, err := c.findQueues(options)
 	switch {
 	case err != nil:
 	case len(feeds) == 1 && len(patterns) == 0:
@@ -137,12 +137,12 @@ func (s *Session) Subscribe(options SubscribeOptions) (*Consumer, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.conn.await(h.defined)
+	s.conn.await(h.definedAt)
 	return c, nil
 }
 
 // attach makes c one of a queue's consumers or browsers.
-func (c *Consumer) attach(f feed, pull int) {
+func (c *Consumer) attach(f queueSource, pull int) {
 	s, q := c.session, f.queue
 	c.queue, c.selector, c.exclusive = q, f.selector, f.exclusive
 	s.consumers = append(s.consumers, c)
@@ -150,7 +150,7 @@ func (c *Consumer) attach(f feed, pull int) {
 		q.browsers = append(q.browsers, c)
 		return
 	}
-	if q.join(c); pull > 0 {
+	if q.addConsumer(c); pull > 0 {
 		s.conn.host.pull(q, 0, pull)
 	}
 }
@@ -164,7 +164,7 @@ func (c *Consumer) Start() {
 }
 
 // Queue returns where the consumer takes its messages from.
-func (c *Consumer) Queue() message.Destination { return c.queue.destination() }
+func (c *Consumer) Queue() message.Destination { return c.queue.Destination() }
 
 // Await is Conn.Next for a connection with this one consumer, but returns nothing
 // if no message comes within wait. However short that is, it does not give up on a
@@ -202,7 +202,7 @@ func (c *Consumer) hasMoreToRead() bool {
 		return !c.cancelled && !h.broker.draining.Load() && c.hasRoom() && q.after(c.at.ID) != nil
 	}
 	served := !c.cancelled && !c.browsing && !h.broker.draining.Load() && (q.active == nil || q.active == c)
-	return served && !q.illegible && q.delivers() && c.hasRoom() && q.Next(&c.cursor) != nil
+	return served && !q.undecryptable && q.delivers() && c.hasRoom() && q.Next(&c.cursor) != nil
 }
 
 // SetPrefetch changes the bound on unacknowledged deliveries; 0 is no limit.
@@ -236,8 +236,8 @@ func (c *Consumer) Withdraw(unacked bool) {
 	s.enter()
 	defer s.leave()
 	s.conn.withdraw(func(e *Event) bool { return e.Consumer.owner() == c })
-	s.eachHeld(func(d *held) {
-		if d.consumer == c && !d.claimed && (unacked || !d.taken) {
+	s.eachDelivery(func(d *delivery) {
+		if d.consumer == c && !d.inTransaction && (unacked || !d.sent) {
 			s.settle(d, Settlement{Outcome: Release})
 		}
 	})
@@ -265,7 +265,7 @@ func (c *Consumer) cancel() {
 	c.session.consumers = without(c.session.consumers, c)
 	c.detach()
 	if c.partOf != nil {
-		c.partOf.part(c)
+		c.partOf.removeMember(c)
 	}
 	if whole := c.queue.composite; whole != nil {
 		whole.cancel()
@@ -276,19 +276,19 @@ func (c *Consumer) cancel() {
 func (c *Consumer) detach() {
 	s, q, h := c.session, c.queue, c.session.conn.host
 	c.cancelled = true
-	if c.resting != nil {
-		c.resting.Stop()
+	if c.backoffTimer != nil {
+		c.backoffTimer.Stop()
 	}
 	if c.browsing {
 		q.browsers = without(q.browsers, c)
 		return
 	}
-	q.part(c)
+	q.removeConsumer(c)
 	h.touch(q)
 	h.markDirty(q)
 	// A stop of the hub is not the consumers' doing, so a durable queue outlasts it.
-	stopping := h.broker.draining.Load() || h.ended.Load() != nil || s.conn.excused && q.durable
-	if q.autoDelete && len(q.consumers) == 0 && !h.fileNames(q) && !stopping {
+	stopping := h.broker.draining.Load() || h.ended.Load() != nil || s.conn.blameless && q.Durable
+	if q.autoDelete && len(q.consumers) == 0 && !h.config.Names(q.Destination()) && !stopping {
 		h.deleteQueue(q)
 	}
 	if len(q.consumers) == 0 && q.composite == nil {

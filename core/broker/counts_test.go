@@ -13,11 +13,13 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // The figures here are those of docs/limits.md, and not the constants, so that neither changes alone.
 
-func refusedWith(t *testing.T, err error, code broker.Code, cause string) {
+func refusedWith(t *testing.T, err error, code refusal.Code, cause string) {
 	t.Helper()
 	if refused(t, err, code); !strings.Contains(err.Error(), cause) {
 		t.Fatalf("the refusal %q does not say %q", err, cause)
@@ -25,7 +27,7 @@ func refusedWith(t *testing.T, err error, code broker.Code, cause string) {
 }
 
 func TestAMessageGoesToFortyThousandQueuesAndNoMore(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		bind := func(n int) {
 			name := strconv.Itoa(n)
@@ -38,7 +40,7 @@ func TestAMessageGoesToFortyThousandQueuesAndNoMore(t *testing.T) {
 		}
 		c.post("all")
 		bind(40_000)
-		refusedWith(t, c.try(text(bulletin, "none")), broker.TooLarge, "40001 queues, and the limit is 40000")
+		refusedWith(t, c.try(text(bulletin, "none")), refusal.TooLarge, "40001 queues, and the limit is 40000")
 		must(t, c.Conn().Sync())
 
 		holding := map[int]int{}
@@ -53,7 +55,7 @@ func TestAMessageGoesToFortyThousandQueuesAndNoMore(t *testing.T) {
 }
 
 func TestTheOldestOfAMillionDeduplicationKeysIsForgotten(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		send := func(key, body string) {
 			m := text(jobs, body)
@@ -72,13 +74,13 @@ func TestTheOldestOfAMillionDeduplicationKeysIsForgotten(t *testing.T) {
 }
 
 func TestATopicPushesOnceTooManyPull(t *testing.T) {
-	topics := map[string]broker.TopicSettings{}
+	topics := map[string]policy.TopicSettings{}
 	for n := range 16_382 {
-		topics[strconv.Itoa(n)] = broker.TopicSettings{Retain: &broker.Retention{Keep: twoHours, Mode: "pull"}}
+		topics[strconv.Itoa(n)] = policy.TopicSettings{Retain: &policy.Retention{Keep: twoHours, Mode: "pull"}}
 	}
 	synctest.Test(t, func(t *testing.T) {
 		var log bytes.Buffer
-		hub := brokertest.New(t, broker.Config{Hosts: map[string]broker.HostConfig{"/": {Topics: topics}}}, func(o *broker.Options) {
+		hub := brokertest.New(t, policy.Config{Hosts: map[string]policy.HostConfig{"/": {Topics: topics}}}, func(o *broker.Options) {
 			o.Logger = slog.New(slog.NewTextHandler(&log, nil))
 		})
 		last, extra := message.Topic("last"), message.Topic("extra")
@@ -99,7 +101,7 @@ func TestATopicPushesOnceTooManyPull(t *testing.T) {
 }
 
 func TestALongJourneyLosesItsMiddle(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"jobs": {Track: &twoHours}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {Track: &twoHours}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub).from(jobs)
 		shown := func() string {
 			journeys, err := c.Journeys(t.Context(), broker.JourneyQuery{})
@@ -126,12 +128,12 @@ func TestALongJourneyLosesItsMiddle(t *testing.T) {
 }
 
 func TestARefusedNumberIsTriedAfreshOnlyWithinTheWindow(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := connect(t, hub, broker.ConnOptions{Series: "s"})
 		must(t, c.once("highest", broker.Once{Number: 8194}))
-		refused(t, c.once("8,193 below", broker.Once{Number: 1}), broker.Invalid)
+		refused(t, c.once("8,193 below", broker.Once{Number: 1}), refusal.Invalid)
 		_, err := c.Accepted(1)
-		refused(t, err, broker.Invalid)
+		refused(t, err, refusal.Invalid)
 		must(t, c.once("8,192 below", broker.Once{Number: 2}))
 		c.from(jobs).expect("highest", "8,192 below")
 	})

@@ -8,6 +8,8 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 func (c client) declare(name string, arguments ...message.Property) {
@@ -25,7 +27,7 @@ func word(name, text string) message.Property {
 }
 
 func TestExpiryFiresWithNoConsumerAndDeadLettersDoNotExpire(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"*": {TTL: new(time.Minute)}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"*": {TTL: new(time.Minute)}}), func(t *testing.T, hub *brokertest.Hub) {
 		hub.Send(text(jobs, "stale"))
 		hub = hub.Crash()
 		time.Sleep(time.Hour)
@@ -35,7 +37,7 @@ func TestExpiryFiresWithNoConsumerAndDeadLettersDoNotExpire(t *testing.T) {
 }
 
 func TestWithNoTimeToLiveOnlyAWaitingConsumerGetsTheMessage(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.declare("jobs", number("x-message-ttl", 0))
 		c.send(text(jobs, "missed"))
@@ -45,7 +47,7 @@ func TestWithNoTimeToLiveOnlyAWaitingConsumerGetsTheMessage(t *testing.T) {
 }
 
 func TestADeclaredQueueDiscardsDeadLettersUnlessAFlowRejects(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.declare("jobs")
 		c.send(text(jobs, "by a client"), text(jobs, "by a flow"))
@@ -63,10 +65,10 @@ func TestAFullQueue(t *testing.T) {
 	for whenFull, want := range map[string][2][]string{
 		"": {{"1", "2"}, nil}, "drop-oldest": {{"2", "3"}, nil}, "dead-letter": {{"1", "2"}, {"3"}},
 	} {
-		run(t, queues(map[string]broker.Settings{"jobs": {MaxMessages: new(int64(2)), WhenFull: whenFull}}), func(t *testing.T, hub *brokertest.Hub) {
+		run(t, queues(map[string]policy.Settings{"jobs": {MaxMessages: new(int64(2)), WhenFull: whenFull}}), func(t *testing.T, hub *brokertest.Hub) {
 			c := guest(t, hub)
 			c.send(numbered(2)...)
-			equal(t, "refusing with "+whenFull, broker.CodeOf(c.try(text(jobs, "3"))) == broker.Full, whenFull == "")
+			equal(t, "refusing with "+whenFull, refusal.CodeOf(c.try(text(jobs, "3"))) == refusal.Full, whenFull == "")
 			c.from(jobs).expect(want[0]...)
 			c.from(dead).expect(want[1]...)
 		})
@@ -74,21 +76,21 @@ func TestAFullQueue(t *testing.T) {
 }
 
 func TestATransactionThatDoesNotFitIsRefusedWhole(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"jobs": {MaxBytes: new(int64(2))}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {MaxBytes: new(int64(2))}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		tx := c.Begin()
 		for _, m := range numbered(3) {
 			_, err := tx.Send(m)
 			must(t, err)
 		}
-		refused(t, tx.Commit(), broker.Full)
+		refused(t, tx.Commit(), refusal.Full)
 		c.send(numbered(2)...)
 		c.from(jobs).expect("1", "2")
 	})
 }
 
 func TestADelayQueueReleasesItsMessageBeforeItExpiresItself(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"*": {Policy: broker.Policy{DeadLetter: &broker.DeadLetter{To: dead}}}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"*": {FailurePolicy: policy.FailurePolicy{DeadLetter: &policy.DeadLetter{To: dead}}}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.declare("jobs")
 		c.declare("delay", number("x-message-ttl", 1000), number("x-expires", 2000), word("x-dead-letter-exchange", ""), word("x-dead-letter-routing-key", "jobs"))
@@ -98,15 +100,15 @@ func TestADelayQueueReleasesItsMessageBeforeItExpiresItself(t *testing.T) {
 		reason, _ := history.Array()[0].Table().Get("reason")
 		equal(t, "the reason", reason.String(), "expired")
 		_, err := c.DeclareQueue(broker.QueueSpec{Name: "delay", Passive: true})
-		refused(t, err, broker.NotFound)
+		refused(t, err, refusal.NotFound)
 	})
 }
 
 func TestNoDeadLetterCycleSpins(t *testing.T) {
-	to := func(name string) broker.Settings {
-		return broker.Settings{Policy: broker.Policy{DeadLetter: &broker.DeadLetter{To: message.Queue(name)}}}
+	to := func(name string) policy.Settings {
+		return policy.Settings{FailurePolicy: policy.FailurePolicy{DeadLetter: &policy.DeadLetter{To: message.Queue(name)}}}
 	}
-	run(t, queues(map[string]broker.Settings{"a": to("b"), "b": to("a")}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"a": to("b"), "b": to("a")}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.declare("loop", number("x-message-ttl", 1), word("x-dead-letter-exchange", ""))
 		c.send(text(message.Queue("loop"), "dropped"), text(message.Queue("a"), "kept"))
@@ -127,9 +129,9 @@ func TestNoDeadLetterCycleSpins(t *testing.T) {
 
 func TestForbiddenSendsAndDeletesAreDeadLetteredOnlyIfAsked(t *testing.T) {
 	for _, asked := range [][]string{nil, {"not_writable", "deleted", "destination_deleted"}} {
-		run(t, broker.Config{Defaults: broker.Settings{Policy: broker.Policy{DeadLetterOn: asked}}}, func(t *testing.T, hub *brokertest.Hub) {
+		run(t, policy.Config{Defaults: policy.Settings{FailurePolicy: policy.FailurePolicy{DeadLetterOn: asked}}}, func(t *testing.T, hub *brokertest.Hub) {
 			shop := users(t, hub, access.Rights{Read: []string{"*"}})
-			refused(t, shop.try(text(jobs, "not_writable")), broker.Forbidden)
+			refused(t, shop.try(text(jobs, "not_writable")), refusal.Forbidden)
 			c := guest(t, hub)
 			c.send(text(jobs, "deleted"))
 			_, err := c.Purge("jobs")
@@ -146,11 +148,11 @@ func TestForbiddenSendsAndDeletesAreDeadLetteredOnlyIfAsked(t *testing.T) {
 }
 
 func TestAConfiguredDeadLetterExchangeKeepsTheRoutingKey(t *testing.T) {
-	config := broker.Config{Hosts: map[string]broker.HostConfig{"/": {
-		Queues: map[string]broker.Settings{
-			"delay": {TTL: new(time.Second), Policy: broker.Policy{DeadLetter: &broker.DeadLetter{To: message.Destination{Exchange: "retry"}}}},
+	config := policy.Config{Hosts: map[string]policy.HostConfig{"/": {
+		Queues: map[string]policy.Settings{
+			"delay": {TTL: new(time.Second), FailurePolicy: policy.FailurePolicy{DeadLetter: &policy.DeadLetter{To: message.Destination{Exchange: "retry"}}}},
 		},
-		Exchanges: map[string]broker.ExchangeSettings{"retry": {Bindings: []broker.BindingSettings{{To: jobs, Key: "delay"}}}},
+		Exchanges: map[string]policy.ExchangeSettings{"retry": {Bindings: []policy.BindingSettings{{To: jobs, Key: "delay"}}}},
 	}}}
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)

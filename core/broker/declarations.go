@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 // Declarations are what lasts in a virtual host, as the settings that would make it again.
@@ -16,8 +18,8 @@ import (
 type Declarations struct {
 	// Queues has the arguments of each, which are none unless it was declared over AMQP.
 	Queues        map[string]message.Properties
-	Exchanges     map[string]ExchangeSettings
-	Subscriptions map[string]SubscriptionSettings
+	Exchanges     map[string]policy.ExchangeSettings
+	Subscriptions map[string]policy.SubscriptionSettings
 	// LeftOut describes what lasts and no setting can say, each on one line.
 	LeftOut []string
 }
@@ -33,12 +35,12 @@ func (b *Broker) Declarations(vhost string, users map[string]bool) (Declarations
 		return Declarations{}, err
 	}
 	d := declaring{host: h, users: users, Declarations: Declarations{
-		Queues: map[string]message.Properties{}, Exchanges: map[string]ExchangeSettings{}, Subscriptions: map[string]SubscriptionSettings{},
+		Queues: map[string]message.Properties{}, Exchanges: map[string]policy.ExchangeSettings{}, Subscriptions: map[string]policy.SubscriptionSettings{},
 	}}
 	d.collect()
 	for _, x := range d.Exchanges {
-		slices.SortFunc(x.Bindings, func(a, b BindingSettings) int {
-			if order := cmp.Or(compareDestinations(a.To, b.To), strings.Compare(a.Key, b.Key)); order != 0 {
+		slices.SortFunc(x.Bindings, func(a, b policy.BindingSettings) int {
+			if order := cmp.Or(naming.Compare(a.To, b.To), strings.Compare(a.Key, b.Key)); order != 0 {
 				return order
 			}
 			return slices.Compare(a.Arguments.Append(nil), b.Arguments.Append(nil))
@@ -62,10 +64,10 @@ func (d *declaring) collect() {
 	}
 	for _, q := range d.host.queues {
 		switch {
-		case !q.lasts():
-		case q.source != (message.Destination{}):
+		case !q.isPermanent():
+		case q.Source != (message.Destination{}):
 			d.addSubscription(q)
-		case !reserved(q.name):
+		case !naming.IsReserved(q.Name):
 			d.addQueue(q)
 		}
 	}
@@ -74,8 +76,8 @@ func (d *declaring) collect() {
 			d.addBinding(b)
 		}
 	}
-	maps.DeleteFunc(d.Exchanges, func(name string, x ExchangeSettings) bool {
-		_, builtIn := builtInExchanges[name]
+	maps.DeleteFunc(d.Exchanges, func(name string, x policy.ExchangeSettings) bool {
+		_, builtIn := policy.BuiltInExchanges[name]
 		return builtIn && len(x.Bindings) == 0 && x.Alternate == "" && !x.Delayed
 	})
 }
@@ -84,13 +86,15 @@ func (d *declaring) leaveOut(format string, args ...any) {
 	d.LeftOut = append(d.LeftOut, fmt.Sprintf(format, args...))
 }
 
-func (q *line) lasts() bool { return q.durable && !q.autoDelete && !q.generated && q.owner == nil }
+func (q *Queue) isPermanent() bool {
+	return q.Durable && !q.autoDelete && !q.generated && q.exclusiveTo == nil
+}
 
-func (x *exchange) lasts() bool { return !x.transient && !x.autoDelete }
+func (x *exchange) isPermanent() bool { return !x.transient && !x.autoDelete }
 
 // nameable reports whether a name can be a key of the file. No key starts with a no-break space.
 func nameable(name string) bool {
-	return checkConfiguredName(name) == nil && utf8.ValidString(name) && !strings.HasPrefix(name, "\u00a0")
+	return policy.CheckConfiguredName(name) == nil && utf8.ValidString(name) && !strings.HasPrefix(name, "\u00a0")
 }
 
 // spellable reports whether a destination reads back as it is written.
@@ -115,46 +119,46 @@ func writable(v message.Value) bool {
 func (d *declaring) addExchange(x *exchange) {
 	alternate, _ := x.arguments.Get(alternateArgument)
 	switch {
-	case !x.lasts():
+	case !x.isPermanent():
 	case !nameable(x.name) || !writable(alternate):
 		d.leaveOut("the exchange %q and its bindings, since a file cannot have its name or its alternate's", x.name)
 	default:
-		settings := ExchangeSettings{Type: string(x.kind), Delayed: x.delayed, Internal: x.internal}
+		settings := policy.ExchangeSettings{Type: string(x.kind), Delayed: x.delayed, Internal: x.internal}
 		settings.Alternate, _ = alternate.Text()
 		d.Exchanges[x.name] = settings
 	}
 }
 
 // knownArguments returns those of a queue's declare that the hub acts on.
-func knownArguments(q *line) (arguments message.Properties) {
+func knownArguments(q *Queue) (arguments message.Properties) {
 	// With any argument, the queue orders and discards as one that was declared.
-	if q.declared || len(q.arguments) > 0 {
+	if q.Declared || len(q.Arguments) > 0 {
 		arguments.Set("x-queue-type", message.String("classic"))
-		if q.rules.quorum {
+		if q.rules.Quorum {
 			arguments.Set("x-queue-type", message.String("quorum"))
 		}
 	}
-	for _, name := range queueArguments {
-		if value, found := q.arguments.Get(name); found {
+	for _, name := range policy.QueueArgumentNames {
+		if value, found := q.Arguments.Get(name); found {
 			arguments.Set(name, value)
 		}
 	}
 	return arguments
 }
 
-func (d *declaring) addQueue(q *line) {
+func (d *declaring) addQueue(q *Queue) {
 	arguments := knownArguments(q)
-	if !nameable(q.name) || strings.Contains(q.name, "*") || !writable(message.Table(arguments)) {
-		d.leaveOut("the queue %q and its bindings, since a file cannot have its name or its arguments", q.name)
+	if !nameable(q.Name) || strings.Contains(q.Name, "*") || !writable(message.Table(arguments)) {
+		d.leaveOut("the queue %q and its bindings, since a file cannot have its name or its arguments", q.Name)
 		return
 	}
-	d.Queues[q.name] = arguments
+	d.Queues[q.Name] = arguments
 }
 
 // subscribingBinding returns the one that a subscription was made with, or nil if that has gone.
-func (q *line) subscribingBinding() *binding {
+func (q *Queue) subscribingBinding() *binding {
 	for b := range q.bindings {
-		if b.source.name == q.source.Exchange && b.key == q.source.Key && len(b.arguments) == 0 {
+		if b.source.name == q.Source.Exchange && b.key == q.Source.Key && len(b.arguments) == 0 {
 			return b
 		}
 	}
@@ -164,45 +168,45 @@ func (q *line) subscribingBinding() *binding {
 // canName reports whether a file can have that as a subscription's source.
 func (d *declaring) canName(source message.Destination) bool {
 	_, hasExchange := d.Exchanges[source.Exchange]
-	return hasExchange && !reserved(source.Key) && spellable(source)
+	return hasExchange && !naming.IsReserved(source.Key) && spellable(source)
 }
 
-func (d *declaring) addSubscription(q *line) {
-	name, b := strings.TrimPrefix(q.name, message.SubscriptionPrefix), q.subscribingBinding()
+func (d *declaring) addSubscription(q *Queue) {
+	name, b := strings.TrimPrefix(q.Name, message.SubscriptionPrefix), q.subscribingBinding()
 	arguments := knownArguments(q)
 	switch {
-	case d.host.fileSubscribes(q):
-	case q.isFlowsSubscription():
-	case b == nil || !d.canName(q.source):
-		d.leaveOut("the durable subscription %q, since a file cannot have its source, %q", name, q.source)
-	case !d.users[q.user] && !b.trusted && !b.permitted:
-		d.leaveOut("the durable subscription %q to %q, since its user, %q, is not in the file", name, q.source, q.user)
+	case d.host.config.NamesSubscription(q.Name):
+	case q.IsFlowSubscription():
+	case b == nil || !d.canName(q.Source):
+		d.leaveOut("the durable subscription %q, since a file cannot have its source, %q", name, q.Source)
+	case !d.users[q.User] && !b.trusted && !b.permitted:
+		d.leaveOut("the durable subscription %q to %q, since its user, %q, is not in the file", name, q.Source, q.User)
 	case !writable(message.Table(arguments)) || slices.ContainsFunc(q.furtherSources(), func(further message.Destination) bool { return !d.canName(further) }):
-		d.leaveOut("the durable subscription %q to %q, since a file cannot have its arguments or its further topics", name, q.source)
+		d.leaveOut("the durable subscription %q to %q, since a file cannot have its arguments or its further topics", name, q.Source)
 	case !utf8.ValidString(name+b.selector.String()+b.notFromClient) || strings.HasPrefix(name, "\u00a0"):
-		d.leaveOut("the durable subscription %q to %q, since a file cannot have its name or its selector", name, q.source)
+		d.leaveOut("the durable subscription %q to %q, since a file cannot have its name or its selector", name, q.Source)
 	default:
-		settings := SubscriptionSettings{Topic: q.source, Also: q.furtherSources(), Arguments: arguments, Selector: b.selector.String(), NoLocal: b.notFromClient}
-		if d.users[q.user] {
-			settings.User = q.user
+		settings := policy.SubscriptionSettings{Topic: q.Source, Also: q.furtherSources(), Arguments: arguments, Selector: b.selector.String(), NoLocal: b.notFromClient}
+		if d.users[q.User] {
+			settings.User = q.User
 		}
 		d.Subscriptions[name] = settings
 	}
 }
 
-// inFile reports whether the configuration has a binding like b.
-func (b *binding) inFile() bool {
+// isAlsoConfigured reports whether the configuration has a binding like b.
+func (b *binding) isAlsoConfigured() bool {
 	twin := *b
-	twin.fromFile = true
+	twin.configured = true
 	return b.source.bindings[twin.identify()] != nil
 }
 
 // limitedByUser reports whether topics pass b only if its maker may read them.
-func (b *binding) limitedByUser() bool {
+func (h *host) limitedByUser(b *binding) bool {
 	if b.source.name != message.TopicExchange {
 		return false
 	}
-	if b.user == nil || b.user.Deleted() {
+	if h.makerOf(b) == nil {
 		return !b.trusted && !b.permitted
 	}
 	return !b.user.HasEveryRight()
@@ -210,14 +214,14 @@ func (b *binding) limitedByUser() bool {
 
 func (d *declaring) addBinding(b *binding) {
 	settings := b.settings()
-	if b.limitedByUser() {
+	if d.host.limitedByUser(b) {
 		settings.User = b.userName
 	}
 	_, toQueue := d.Queues[settings.To.Key]
 	_, toExchange := d.Exchanges[settings.To.Exchange]
-	toSubscription := b.queue != nil && b.queue.lasts() && b.queue.source != (message.Destination{})
+	toSubscription := b.queue != nil && b.queue.isPermanent() && b.queue.Source != (message.Destination{})
 	switch {
-	case b.inFile(), b.virtual, b.isFurther(), toSubscription && b == b.queue.subscribingBinding():
+	case b.isAlsoConfigured(), b.virtual, b.isFurther(), toSubscription && b == b.queue.subscribingBinding():
 	case !toQueue && !toExchange && !toSubscription: // it is temporary, or left out with what it leads to
 	case !toSubscription && (b.selector != nil || b.notFromConn != nil || b.notFromClient != ""):
 		d.leaveOut("the binding of %q to %q with the key %q, since a file cannot have its subscriber's selector", b.source.name, settings.To, b.key)

@@ -8,20 +8,11 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/refusal"
 )
-
-// Names that the hub makes up start with one of these.
-const (
-	temporaryPrefix   = message.ReservedPrefix + "temp."
-	amqpPrefix        = "amq."
-	directReplyPrefix = "amq.rabbitmq.reply-to."
-)
-
-// madeUp reports whether a name has the form of one that the hub gives to a reply queue.
-func madeUp(name string) bool {
-	return strings.HasPrefix(name, temporaryPrefix) || strings.HasPrefix(name, "amq.gen-") || strings.HasPrefix(name, directReplyPrefix)
-}
 
 // A QueueSpec is an AMQP queue.declare.
 type QueueSpec struct {
@@ -43,7 +34,7 @@ type QueueInfo struct {
 func (s *Session) DeclareQueue(spec QueueSpec) (QueueInfo, error) {
 	h, asked := s.enter(), spec.Name
 	defer s.leave()
-	name, err := h.queueName(asked)
+	name, err := h.config.ResolveQueue(asked)
 	if err = cmp.Or(s.ended(), err); err != nil {
 		return QueueInfo{}, err
 	}
@@ -53,18 +44,18 @@ func (s *Session) DeclareQueue(spec QueueSpec) (QueueInfo, error) {
 		return QueueInfo{}, err
 	}
 	s.observe(q)
-	info := QueueInfo{q.name, q.Count(queue.Ready) + q.Count(queue.Waiting), len(q.consumers)}
+	info := QueueInfo{q.Name, q.Count(queue.Ready) + q.Count(queue.Waiting), len(q.consumers)}
 	if name != asked {
 		info.Name = strings.Clone(asked)
 	}
 	return info, nil
 }
 
-func (s *Session) declare(spec QueueSpec) (q *line, err error) {
+func (s *Session) declare(spec QueueSpec) (q *Queue, err error) {
 	h := s.conn.host
 	q = h.queues[spec.Name]
 	if spec.Durable && !spec.Exclusive && !spec.AutoDelete && (q == nil || q.typeByDefault()) {
-		spec.Arguments = h.withDefaultType(spec.Arguments)
+		spec.Arguments = h.config.WithDefaultType(spec.Arguments)
 	}
 	switch {
 	case q != nil:
@@ -80,68 +71,60 @@ func (s *Session) declare(spec QueueSpec) (q *line, err error) {
 	return q, err
 }
 
-// withDefaultType adds the virtual host's type of queue to arguments that have none.
-func (h *host) withDefaultType(arguments message.Properties) message.Properties {
-	if h.own.DefaultQueueType != "quorum" {
-		return arguments
-	}
-	return mergeArguments(arguments, message.Properties{{Name: "x-queue-type", Value: message.String("quorum")}})
-}
-
 // typeByDefault reports whether a declare that gives no type means the default one. For
 // a classic queue that is older than the setting, it still means classic.
-func (q *line) typeByDefault() bool { return q.rules.quorum || q.madeOnUse() && !q.byHub }
+func (q *Queue) typeByDefault() bool { return q.rules.Quorum || q.madeOnUse() && !q.byHub }
 
 // observe brings a queue up to date for a client that is about to be told of it.
-func (s *Session) observe(q *line) {
+func (s *Session) observe(q *Queue) {
 	h := s.conn.host
 	h.fireTimers()
 	h.flush()
-	s.conn.await(max(h.defined, q.lastPut))
+	s.conn.await(max(h.definedAt, q.lastPut))
 }
 
-func (h *host) noQueue(name string) *Error {
-	return refuse(NotFound, "no queue '%s' in vhost '%s'", name, h.name)
+func (h *host) noQueue(name string) *refusal.Error {
+	return refusal.New(refusal.NotFound, "no queue '%s' in vhost '%s'", name, h.name)
 }
 
-func (s *Session) declareQueue(spec QueueSpec) (*line, error) {
+func (s *Session) declareQueue(spec QueueSpec) (*Queue, error) {
 	c := s.conn
-	q := &line{
-		name: strings.Clone(spec.Name), user: c.options.User.Name(), arguments: detach(spec.Arguments), declared: true,
-		durable: spec.Durable && !spec.Exclusive, autoDelete: spec.AutoDelete, generated: spec.Name == "",
+	q := &Queue{
+		Definition: policy.Definition{Name: strings.Clone(spec.Name), User: c.options.User.Name(), Arguments: detach(spec.Arguments), Declared: true, Durable: spec.Durable && !spec.Exclusive},
+		autoDelete: spec.AutoDelete, generated: spec.Name == "",
 	}
 	if spec.Exclusive {
-		q.owner = c
+		q.exclusiveTo = c
 	}
 	if q.generated {
-		q.name = cmp.Or(spec.Prefix, "amq.gen-") + rand.Text()
-	} else if err := checkNewName("queue", q.name); err != nil {
+		q.Name = cmp.Or(spec.Prefix, "amq.gen-") + rand.Text()
+	} else if err := checkNewName("queue", q.Name); err != nil {
 		return nil, err
 	}
 	if temporary := q.generated && (spec.Exclusive || spec.AutoDelete); !temporary {
-		if err := c.need(access.Create, q.destination()); err != nil {
+		if err := c.needRight(access.Create, q.Destination()); err != nil {
 			return nil, err
 		}
-	} else if err := cmp.Or(c.needForTemporary(q.name), c.tether(q)); err != nil {
+	} else if err := cmp.Or(c.needForTemporary(q.Name), c.tether(q)); err != nil {
 		return nil, err
 	}
 	if err := c.checkNewQueue(q); err != nil {
 		return nil, err
 	}
-	if q.destination() == c.host.defaultGrave() && (!q.durable || q.autoDelete) {
+	if q.Destination() == c.host.config.DeadLetterQueue() && (!q.Durable || q.autoDelete) {
 		// It takes other queues' dead letters, so it is as if the hub had made it first.
-		q.durable, q.autoDelete, q.owner, q.byHub = true, false, nil, true
+		q.Durable, q.autoDelete, q.exclusiveTo, q.byHub = true, false, nil, true
 	}
 	return c.host.addQueue(q), nil
 }
 
 // checkNewQueue checks what a client has asked a queue to be.
-func (c *Conn) checkNewQueue(q *line) error {
-	if err := c.checkArguments(q, q.arguments); err != nil {
+func (c *Conn) checkNewQueue(q *Queue) error {
+	if err := c.checkArguments(q, q.Arguments); err != nil {
 		return err
 	}
-	if kind, _ := q.arguments.Get("x-queue-type"); kind.String() == "quorum" && (!q.durable || q.autoDelete) {
-		return refuse(Invalid, "invalid property for queue '%s': a quorum queue is durable, and neither exclusive nor auto-delete", q.name)
+	if kind, _ := q.Arguments.Get("x-queue-type"); kind.String() == "quorum" && (!q.Durable || q.autoDelete) {
+		return refusal.New(refusal.Invalid, "invalid property for queue '%s': a quorum queue is durable, and neither exclusive nor auto-delete", q.Name)
 	}
 	return nil
 }
@@ -149,55 +132,55 @@ func (c *Conn) checkNewQueue(q *line) error {
 func checkNewName(kind, name string) error {
 	switch {
 	case len(name) > message.MaxNameLength:
-		return refuse(Invalid, "the %s name %.40q... is over %d bytes", kind, name, message.MaxNameLength)
-	case reserved(name) || strings.HasPrefix(name, amqpPrefix):
-		return refuse(Forbidden, "%s name '%s' has a reserved prefix: '%s' and '%s' are for the hub", kind, name, amqpPrefix, message.ReservedPrefix)
+		return refusal.New(refusal.Invalid, "the %s name %.40q... is over %d bytes", kind, name, message.MaxNameLength)
+	case naming.IsReserved(name) || strings.HasPrefix(name, naming.AMQPPrefix):
+		return refusal.New(refusal.Forbidden, "%s name '%s' has a reserved prefix: '%s' and '%s' are for the hub", kind, name, naming.AMQPPrefix, message.ReservedPrefix)
 	}
 	return nil
 }
 
 // checkArguments checks those that a client gives a queue, together with those that the file gives that very name.
-func (c *Conn) checkArguments(q *line, given message.Properties) error {
-	if err := c.needVirtualTopic(q.name); err != nil {
+func (c *Conn) checkArguments(q *Queue, given message.Properties) error {
+	if err := c.needVirtualTopic(q.Name); err != nil {
 		return err
 	}
-	if parsed, fault := parseArguments(given); fault != nil {
+	if parsed, fault := policy.ParseArguments(given); fault != nil {
 		return fault
-	} else if parsed.exchange == nil {
+	} else if parsed.Exchange == nil {
 		return nil
 	}
-	merged, _ := parseArguments(mergeArguments(c.host.own.Queues[q.name].Arguments, given))
-	return c.needForDeadLetters(q, merged.exchange)
+	merged, _ := policy.ParseArguments(policy.MergeArguments(c.host.config.Queues[q.Name].Arguments, given))
+	return c.needForDeadLetters(q, merged.Exchange)
 }
 
-func (s *Session) redeclareQueue(q *line, spec QueueSpec) error {
+func (s *Session) redeclareQueue(q *Queue, spec QueueSpec) error {
 	c, h := s.conn, s.conn.host
-	if err := c.reach(q); err != nil {
+	if err := c.checkExclusiveOwner(q); err != nil {
 		return err
 	}
 	if err := c.needToRedeclare(q, spec.Passive); err != nil || spec.Passive {
 		return err
 	}
-	differs := sameArguments(queueArguments, q.arguments, spec.Arguments, "queue", q.name)
-	mayCreate := c.can(access.Create, q.destination())
-	if q.byHub || h.fileNames(q) {
+	differs := policy.SameArguments(policy.QueueArgumentNames, q.Arguments, spec.Arguments, "queue", q.Name)
+	mayCreate := c.can(access.Create, q.Destination())
+	if q.byHub || h.config.Names(q.Destination()) {
 		// What the configuration made takes on the arguments of a client that may
 		// make it. A client that gives none, or repeats the file's, leaves them alone.
-		if differs == nil || len(spec.Arguments) == 0 || h.fileGives(q, spec.Arguments) || !mayCreate {
+		if differs == nil || len(spec.Arguments) == 0 || h.config.GivesArguments(q.Name, spec.Arguments) || !mayCreate {
 			return nil
 		}
 		return c.adopt(q, spec.Arguments)
 	}
 	switch {
-	case spec.Exclusive != (q.owner != nil):
+	case spec.Exclusive != (q.exclusiveTo != nil):
 		return lockedQueue(q)
 	case q.madeOnUse() && mayCreate:
 		return c.adopt(q, spec.Arguments)
-	case q.adopted: // it may hold confirmed messages, so it stays durable whatever the flags say
-	case spec.Durable != q.durable && !spec.Exclusive:
-		return inequivalent("durable", "queue", q.name, spec.Durable, q.durable)
+	case q.Adopted: // it may hold confirmed messages, so it stays durable whatever the flags say
+	case spec.Durable != q.Durable && !spec.Exclusive:
+		return policy.Inequivalent("durable", "queue", q.Name, spec.Durable, q.Durable)
 	case spec.AutoDelete != q.autoDelete:
-		return inequivalent("auto_delete", "queue", q.name, spec.AutoDelete, q.autoDelete)
+		return policy.Inequivalent("auto_delete", "queue", q.Name, spec.AutoDelete, q.autoDelete)
 	}
 	if differs != nil {
 		return differs
@@ -206,16 +189,16 @@ func (s *Session) redeclareQueue(q *line, spec QueueSpec) error {
 }
 
 // madeOnUse reports whether a send or a subscribe made the queue, and nobody has declared it since.
-func (q *line) madeOnUse() bool {
-	return !q.declared && !q.adopted && !q.generated && q.source == message.Destination{}
+func (q *Queue) madeOnUse() bool {
+	return !q.Declared && !q.Adopted && !q.generated && q.Source == message.Destination{}
 }
 
 // adopt gives a queue that came into being without a declare the arguments of one.
-func (c *Conn) adopt(q *line, arguments message.Properties) error {
+func (c *Conn) adopt(q *Queue, arguments message.Properties) error {
 	if err := c.checkArguments(q, arguments); err != nil {
 		return err
 	}
-	q.arguments, q.user, q.adopted = detach(arguments), c.options.User.Name(), true
+	q.Arguments, q.User, q.Adopted = detach(arguments), c.options.User.Name(), true
 	c.host.saveQueue(q)
 	c.host.applyRules(q)
 	return nil
@@ -232,7 +215,7 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) 
 	}
 	q := h.queues[name]
 	if err := s.ended(); err != nil || q == nil {
-		s.conn.await(h.defined)
+		s.conn.await(h.definedAt)
 		return 0, cmp.Or(err, s.conn.needToName(message.Queue(name)))
 	}
 	if err := s.conn.needOn(access.Create, q); err != nil {
@@ -242,18 +225,15 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) 
 	count, _ := q.Queued()
 	switch {
 	case q.changing:
-		return 0, q.beingChanged()
-	case q.promised > 0:
-		return 0, q.stillPromised()
+		return 0, q.errBeingChanged()
+	case q.prepared > 0:
+		return 0, q.errPrepared()
 	case ifUnused && len(q.consumers) > 0:
-		return 0, refuse(Invalid, "queue '%s' in vhost '%s' is in use", name, h.name)
+		return 0, refusal.New(refusal.Invalid, "queue '%s' in vhost '%s' is in use", name, h.name)
 	case ifEmpty && count > 0:
-		return 0, refuse(Invalid, "queue '%s' in vhost '%s' is not empty", name, h.name)
+		return 0, refusal.New(refusal.Invalid, "queue '%s' in vhost '%s' is not empty", name, h.name)
 	}
-	h.deleteQueue(q)
-	if q.byHub || h.fileNames(q) || h.fileSubscribes(q) {
-		h.applyNames()
-	}
+	h.deleteAndRecreate(q)
 	if holder, _, ok := community.HolderOf(name); ok {
 		h.makeMailboxes(holder)
 	}
@@ -261,7 +241,7 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) 
 }
 
 // existing returns a queue on which the session has a right.
-func (s *Session) existing(name string, right access.Right) (*line, error) {
+func (s *Session) existing(name string, right access.Right) (*Queue, error) {
 	name, err := s.conn.managedName(name)
 	if err = cmp.Or(s.ended(), err); err != nil {
 		return nil, err
@@ -274,10 +254,10 @@ func (s *Session) existing(name string, right access.Right) (*line, error) {
 }
 
 // use is existing, but makes a missing queue if the connection's kind and rights allow.
-func (s *Session) use(name string, right access.Right) (*line, error) {
+func (s *Session) use(name string, right access.Right) (*Queue, error) {
 	c, h := s.conn, s.conn.host
 	if h.queues[name] == nil && s.ended() == nil && !c.options.Declares {
-		if err := c.need(right, message.Queue(name)); err != nil {
+		if err := c.needRight(right, message.Queue(name)); err != nil {
 			return nil, err
 		}
 		if err := c.create(name); err != nil {
@@ -290,20 +270,23 @@ func (s *Session) use(name string, right access.Right) (*line, error) {
 // create makes a queue on first use.
 func (c *Conn) create(name string) error {
 	if name == "" || checkNewName("queue", name) != nil {
-		return refuse(NotFound, "there is no %.300s, and that name cannot be created", message.Queue(name))
+		return refusal.New(refusal.NotFound, "there is no %.300s, and that name cannot be created", message.Queue(name))
 	}
-	if meant, isAlias := c.host.own.Aliases[name]; isAlias {
-		return refuse(NotFound, "there is no %s, and that name is an alias of %s", message.Queue(name), meant)
+	if meant, isAlias := c.host.config.Aliases[name]; isAlias {
+		return refusal.New(refusal.NotFound, "there is no %s, and that name is an alias of %s", message.Queue(name), meant)
 	}
 	if !c.can(access.Create, message.Queue(name)) {
-		return refuse(NotFound, "there is no %s, and user %q may not create it", message.Queue(name), c.options.User.Name())
+		return refusal.New(refusal.NotFound, "there is no %s, and user %q may not create it", message.Queue(name), c.options.User.Name())
 	}
 	if err := c.needVirtualTopic(name); err != nil {
 		return err
 	}
-	q := &line{name: strings.Clone(name), user: c.options.User.Name(), durable: true, byHub: c.options.Internal}
+	q := &Queue{
+		Definition: policy.Definition{Name: strings.Clone(name), User: c.options.User.Name(), Durable: true},
+		byHub:      c.options.Internal,
+	}
 	if !q.byHub {
-		q.arguments = c.host.withDefaultType(nil)
+		q.Arguments = c.host.config.WithDefaultType(nil)
 	}
 	c.host.addQueue(q)
 	return nil
@@ -313,7 +296,7 @@ func (c *Conn) create(name string) error {
 func (s *Session) Ensure(d message.Destination) error {
 	h := s.enter()
 	defer s.leave()
-	d = h.own.Resolve(d)
+	d = h.config.Resolve(d)
 	if err := s.ended(); err != nil || !d.IsQueue() || h.queues[d.Key] != nil {
 		return err
 	}
@@ -335,7 +318,7 @@ func (s *Session) Temporary(name string, topic bool) (message.Destination, error
 		return d, err
 	}
 	if len(c.temporary) >= maxTemporary {
-		return d, refuse(Invalid, "a connection may have %d temporary destinations", maxTemporary)
+		return d, refusal.New(refusal.Invalid, "a connection may have %d temporary destinations", maxTemporary)
 	}
 	if err := c.roomForTemporary(); err != nil {
 		return d, err
@@ -346,7 +329,7 @@ func (s *Session) Temporary(name string, topic bool) (message.Destination, error
 	}
 	private.Key = strings.Clone(name)
 	if c.temporary[private] = d; !topic {
-		h.addQueue(&line{name: d.Key, user: c.options.User.Name(), owner: c, generated: true})
+		h.addQueue(&Queue{Definition: policy.Definition{Name: d.Key, User: c.options.User.Name()}, exclusiveTo: c, generated: true})
 	}
 	return d, nil
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 func withPriority(level uint8, m *message.Message) *message.Message {
@@ -25,7 +27,7 @@ func TestPriorityCountsAsItDoesOnTheBrokerWhoseClientMadeTheQueue(t *testing.T) 
 		"with a limit": {func(c client) { c.declare("jobs", number("x-max-priority", 5)) }, []string{"9", "2", "0", "none"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+			run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 				each.make(guest(t, hub))
 				hub.Send(withPriority(0, text(jobs, "0")), text(jobs, "none"), withPriority(9, text(jobs, "9")), withPriority(2, text(jobs, "2")))
 				guest(t, hub.Crash()).from(jobs).expect(each.want...)
@@ -35,7 +37,7 @@ func TestPriorityCountsAsItDoesOnTheBrokerWhoseClientMadeTheQueue(t *testing.T) 
 }
 
 func TestAQuorumQueueStoresTransientMessages(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.declare("jobs", word("x-queue-type", "quorum"))
 		c.send(&message.Message{Destination: jobs, Persistence: message.Transient, Body: []byte("kept")})
@@ -45,7 +47,7 @@ func TestAQuorumQueueStoresTransientMessages(t *testing.T) {
 }
 
 func TestAQueueMadeOnUseTakesTheArgumentsOfItsFirstDeclare(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(jobs, "1"))
 		spec := broker.QueueSpec{Name: "jobs", Arguments: message.Properties{number("x-max-length", 2)}}
@@ -57,17 +59,17 @@ func TestAQueueMadeOnUseTakesTheArgumentsOfItsFirstDeclare(t *testing.T) {
 		_, err = c.DeclareQueue(spec)
 		must(t, err)
 		_, err = c.DeclareQueue(broker.QueueSpec{Name: "jobs", Durable: true})
-		refused(t, err, broker.Invalid)
+		refused(t, err, refusal.Invalid)
 		c.send(text(jobs, "3"))
 		c.from(jobs).expect("2", "3")
 	})
 }
 
 func TestAReloadDoesNotPutOffAnUnusedQueuesEnd(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		guest(t, hub).declare("jobs", number("x-expires", 60_000))
 		time.Sleep(50 * time.Second)
-		must(t, hub.Configure(broker.Config{}))
+		must(t, hub.Configure(policy.Config{}))
 		equal(t, "the queue, before its time", hub.Destination(jobs).Destination, jobs)
 		time.Sleep(11 * time.Second)
 		equal(t, "the queue, after its time", hub.Destination(jobs).Destination, message.Destination{})
@@ -75,7 +77,7 @@ func TestAReloadDoesNotPutOffAnUnusedQueuesEnd(t *testing.T) {
 }
 
 func TestConfiguredArgumentsMakeARetryLoopWithNoClientsDeclare(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{
+	run(t, queues(map[string]policy.Settings{
 		"jobs": {Arguments: message.Properties{word("x-dead-letter-exchange", ""), word("x-dead-letter-routing-key", "wait")}},
 		"wait": {Arguments: message.Properties{number("x-message-ttl", 200)}},
 		"w*":   {Arguments: message.Properties{word("x-dead-letter-exchange", ""), word("x-dead-letter-routing-key", "jobs")}},
@@ -91,7 +93,7 @@ func TestConfiguredArgumentsMakeARetryLoopWithNoClientsDeclare(t *testing.T) {
 }
 
 func TestALastingQueueWithNoTypeGetsTheVirtualHostsDefault(t *testing.T) {
-	run(t, broker.Config{Hosts: map[string]broker.HostConfig{"/": {DefaultQueueType: "quorum"}}}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{Hosts: map[string]policy.HostConfig{"/": {DefaultQueueType: "quorum"}}}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(message.Queue("used"), "1"))
 		for range 2 {
@@ -107,6 +109,6 @@ func TestALastingQueueWithNoTypeGetsTheVirtualHostsDefault(t *testing.T) {
 
 func TestAClientCannotUnbindWhatTheConfigurationBinds(t *testing.T) {
 	run(t, encrypted("old"), func(t *testing.T, hub *brokertest.Hub) {
-		refusedWith(t, guest(t, hub).Unbind(broker.BindingSpec{Exchange: "both", To: "lobby"}), broker.Forbidden, "in that exchange's definition")
+		refusedWith(t, guest(t, hub).Unbind(broker.BindingSpec{Exchange: "both", To: "lobby"}), refusal.Forbidden, "in that exchange's definition")
 	})
 }

@@ -53,8 +53,8 @@ func (h *host) forgetDedupKey() {
 func (h *host) expireDedupKeys() {
 	oldest := h.broker.uptime() - h.broker.limits.Load().DedupWindow
 	for n := 1; len(h.repeats) > 0 && h.repeats[0].at < oldest; n++ {
-		if h.forgetDedupKey(); n%scanSlice == 0 {
-			h.breathe()
+		if h.forgetDedupKey(); n%sliceSize == 0 {
+			h.yieldLock()
 		}
 	}
 }

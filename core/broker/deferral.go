@@ -1,31 +1,21 @@
 package broker
 
 import (
-	"errors"
 	"strings"
 	"time"
+
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // A step may put a message off. A sender is then refused as by a full queue, and whatever the hub
 // itself is moving or delivering stays where it is and is tried again.
 
-// A deferral is the refusal of a message that a step has put off. Its code is Full.
-type deferral struct{ error }
-
-func (d deferral) Unwrap() error { return d.error }
-
-// Deferred reports whether a refusal is only a step's word to try later.
-func Deferred(err error) bool {
-	_, deferred := errors.AsType[deferral](err)
-	return deferred
-}
-
 const (
 	// A message that is put off waits for firstDeferral at least, and on its way out for up to lastDeferral.
 	firstDeferral = time.Second
 	lastDeferral  = 10 * time.Second
-	// maxDeferredChores is how many chores may be put off again before the rest wait with them.
-	maxDeferredChores = 16
+	// maxDeferredTasks is how many chores may be put off again before the rest wait with them.
+	maxDeferredTasks = 16
 	// jobPatience bounds a move's waits in all, since its queue delivers nothing meanwhile.
 	jobPatience = 30 * time.Second
 )
@@ -41,8 +31,8 @@ func (s Settlement) StepSummary() string {
 	return summary
 }
 
-// awaitStep lets go of the lock until a job may try its message again. It returns false if that is to be left instead.
-func (h *host) awaitStep(j *job) bool {
+// unlockAndWaitForStep lets go of the lock until a job may try its message again. It returns false if that is to be left instead.
+func (h *host) unlockAndWaitForStep(j *job) bool {
 	if j.by == nil || j.waited >= jobPatience || h.broker.draining.Load() {
 		return false // nobody is served until recovery has finished the job
 	}
@@ -62,10 +52,10 @@ func (h *host) awaitStep(j *job) bool {
 func (c *Consumer) interrupt(position uint64, why string) {
 	s := c.session
 	s.conn.withdraw(func(e *Event) bool { return e.Consumer == c })
-	s.eachHeld(func(d *held) {
-		if d.consumer == c && !d.taken {
-			s.letGo(d)
+	s.eachDelivery(func(d *delivery) {
+		if d.consumer == c && !d.sent {
+			s.forgetDelivery(d)
 		}
 	})
-	c.revoke(refuse(Full, "position %d of %s cannot be delivered now: %s", position, c.queue.archive.of, why))
+	c.revoke(refusal.New(refusal.Full, "position %d of %s cannot be delivered now: %s", position, c.queue.archive.of, why))
 }

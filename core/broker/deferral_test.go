@@ -9,11 +9,14 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/step"
 )
 
 // hesitant puts off the messages that start with "later", until mended is set.
-func hesitant() (_ broker.Chain, mended *atomic.Bool) {
+func hesitant() (_ pipeline.Chain, mended *atomic.Bool) {
 	mended = new(atomic.Bool)
 	gate := link(func(m *message.Message) ([]*message.Message, error) {
 		if strings.HasPrefix(string(m.Body), "later") && !mended.Load() {
@@ -22,18 +25,18 @@ func hesitant() (_ broker.Chain, mended *atomic.Bool) {
 		return step.Pass(m)
 	})
 	gate.DeadLetters = true
-	return broker.Chain{gate}, mended
+	return pipeline.Chain{gate}, mended
 }
 
 func TestASenderIsToldToTryLaterAndNothingIsStored(t *testing.T) {
 	chain, mended := hesitant()
-	run(t, queues(map[string]broker.Settings{"jobs": {Steps: chain}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {Steps: chain}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub).from(jobs).from(dead)
 		m := text(jobs, "later")
 		m.DedupKey = "k"
 		err := c.try(m.Clone())
-		refused(t, err, broker.Full)
-		equal(t, "deferred", broker.Deferred(err), true)
+		refused(t, err, refusal.Full)
+		equal(t, "deferred", refusal.Deferred(err), true)
 		c.expect()
 		mended.Store(true)
 		c.send(m)
@@ -44,7 +47,7 @@ func TestASenderIsToldToTryLaterAndNothingIsStored(t *testing.T) {
 
 func TestADeliveryThatIsPutOffComesBackAndCountsForNothing(t *testing.T) {
 	chain, mended := hesitant()
-	config := broker.Config{UserSteps: map[string]broker.Chains{"guest": {Out: chain}}}
+	config := policy.Config{UserSteps: map[string]pipeline.Chains{"guest": {Out: chain}}}
 	config.Defaults.MaxDeliveries = new(1)
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
@@ -53,7 +56,7 @@ func TestADeliveryThatIsPutOffComesBackAndCountsForNothing(t *testing.T) {
 		must(t, err)
 		equal(t, "got", got, false)
 		for _, err := range c.Scan(t.Context(), broker.Search{In: jobs}) {
-			equal(t, "the search is put off", broker.Deferred(err), true)
+			equal(t, "the search is put off", refusal.Deferred(err), true)
 		}
 		c.from(jobs).expect("now")
 		for range 5 {
@@ -69,8 +72,8 @@ func TestADeliveryThatIsPutOffComesBackAndCountsForNothing(t *testing.T) {
 func TestAReaderOfRetainedMessagesIsEndedWhereOneIsPutOff(t *testing.T) {
 	chain, _ := hesitant()
 	news := message.Topic("news")
-	config := broker.Config{UserSteps: map[string]broker.Chains{"guest": {Out: chain}}}
-	config.Hosts = map[string]broker.HostConfig{"/": {Topics: map[string]broker.TopicSettings{"news": {Retain: &broker.Retention{Keep: twoHours}}}}}
+	config := policy.Config{UserSteps: map[string]pipeline.Chains{"guest": {Out: chain}}}
+	config.Hosts = map[string]policy.HostConfig{"/": {Topics: map[string]policy.TopicSettings{"news": {Retain: &policy.Retention{Keep: twoHours}}}}}
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(news, "first"), text(news, "later"), text(news, "third"))
@@ -85,7 +88,7 @@ func TestAReaderOfRetainedMessagesIsEndedWhereOneIsPutOff(t *testing.T) {
 func TestADeadLetterOrDelayedMessageThatIsPutOffWaitsThroughARestartAndBlocksNoOther(t *testing.T) {
 	for _, delayed := range []bool{false, true} {
 		chain, mended := hesitant()
-		run(t, queues(map[string]broker.Settings{"dead": {Steps: chain}}), func(t *testing.T, hub *brokertest.Hub) {
+		run(t, queues(map[string]policy.Settings{"dead": {Steps: chain}}), func(t *testing.T, hub *brokertest.Hub) {
 			c := guest(t, hub)
 			if delayed {
 				must(t, c.DeclareExchange(broker.ExchangeSpec{Name: "x", Type: "x-delayed-message", Durable: true, Arguments: text(jobs, "", "x-delayed-type", "fanout").Properties}))
@@ -113,7 +116,7 @@ func TestADeadLetterOrDelayedMessageThatIsPutOffWaitsThroughARestartAndBlocksNoO
 func TestAMoveWaitsForAStepButNotForEver(t *testing.T) {
 	chain, mended := hesitant()
 	side := message.Queue("side")
-	run(t, queues(map[string]broker.Settings{"jobs": {Steps: chain}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {Steps: chain}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub).from(jobs).from(dead)
 		c.send(text(side, "later 1"), text(side, "now"), text(side, "later 2"))
 		c.change(broker.Change{Action: broker.Move, In: side, To: jobs}, 1, 2)

@@ -5,32 +5,32 @@ import (
 	"strconv"
 
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/route"
 	"github.com/sluicemq/sluice/core/selector"
 )
 
 // The journal's tables. Their names, and the field names below, are stored.
 const (
-	queueTable    = "queues"    // by id
-	exchangeTable = "exchanges" // by name
-	bindingTable  = "bindings"  // by binding.identity
-	markTable     = "marks"     // by queue id and priority
-	dedupTable    = "dedup"
-	preparedTable = "prepared"  // by xid
-	clauseTable   = "prepared/" // and an xid; by the number of the part
-	pauseTable    = "pauses"    // by destination
-	jobTable      = "job"
-	storedTable   = "stored" // see Broker.Store
-	seriesTable   = "series" // by user and name
-	linkTable     = "links"
-	identityTable = "identity"
-	importTable   = "imports"  // those that are decided and not yet visible, by name
-	upgradeTable  = "upgrades" // since when the journal has had something
-	keyTable      = "keys/"    // and a scope
+	queueTable         = "queues"    // by id
+	exchangeTable      = "exchanges" // by name
+	bindingTable       = "bindings"  // by binding.identity
+	markTable          = "marks"     // by queue id and priority
+	dedupTable         = "dedup"
+	preparedTable      = "prepared"  // by xid
+	preparedEntryTable = "prepared/" // and an xid; by the number of the part
+	pauseTable         = "pauses"    // by destination
+	jobTable           = "job"
+	storedTable        = "stored" // see Broker.Store
+	seriesTable        = "series" // by user and name
+	linkTable          = "links"
+	identityTable      = "identity"
+	importTable        = "imports"  // those that are decided and not yet visible, by name
+	upgradeTable       = "upgrades" // since when the journal has had something
+	keyTable           = "keys/"    // and a scope
 
-	trimTable       = "trimmed"    // by the id of a topic's log: the last position that has gone
-	journeyTable    = "journeys"   // by queue id and entry id: the journey of each entry that is followed
-	encryptionTable = "encryption" // the name of each key that has been used, by its id
+	trimTable    = "trimmed"  // by the id of a topic's log: the last position that has gone
+	journeyTable = "journeys" // by queue id and entry id: the journey of each entry that is followed
 )
 
 // A field points at one part of a definition, so that one list serves for both
@@ -79,12 +79,12 @@ func decode(text string, definition []field) error {
 // detach copies properties that may point into a client's read buffer.
 func detach(p message.Properties) message.Properties { return message.Table(p).Table() }
 
-func (q *line) fields() []field {
+func (q *Queue) fields() []field {
 	return []field{
-		{name: "name", text: &q.name}, {name: "user", text: &q.user}, {name: "arguments", table: &q.arguments},
-		{name: "auto_delete", flag: &q.autoDelete}, {name: "declared", flag: &q.declared}, {name: "by_hub", flag: &q.byHub},
-		{name: "generated", flag: &q.generated}, {name: "deleted", flag: &q.deleted}, {name: "adopted", flag: &q.adopted},
-		{name: "source_exchange", text: &q.source.Exchange}, {name: "source_key", text: &q.source.Key},
+		{name: "name", text: &q.Name}, {name: "user", text: &q.User}, {name: "arguments", table: &q.Arguments},
+		{name: "auto_delete", flag: &q.autoDelete}, {name: "declared", flag: &q.Declared}, {name: "by_hub", flag: &q.byHub},
+		{name: "generated", flag: &q.generated}, {name: "deleted", flag: &q.deleted}, {name: "adopted", flag: &q.Adopted},
+		{name: "source_exchange", text: &q.Source.Exchange}, {name: "source_key", text: &q.Source.Key},
 	}
 }
 
@@ -112,18 +112,18 @@ func (s *storedBinding) fields() []field {
 
 func (h *host) define(table, key string, definition []field) {
 	h.journal.Set(table, key, encode(definition))
-	h.defined = h.journal.Tail()
+	h.definedAt = h.journal.Tail()
 }
 
 func (h *host) undefine(table, key string) {
 	h.journal.Unset(table, key)
-	h.defined = h.journal.Tail()
+	h.definedAt = h.journal.Tail()
 }
 
-func (q *line) storedKey() string { return strconv.FormatUint(q.id, 10) }
+func (q *Queue) storedKey() string { return strconv.FormatUint(q.id, 10) }
 
-func (h *host) saveQueue(q *line) {
-	if q.durable {
+func (h *host) saveQueue(q *Queue) {
+	if q.Durable {
 		h.define(queueTable, q.storedKey(), q.fields())
 	}
 }
@@ -131,7 +131,7 @@ func (h *host) saveQueue(q *line) {
 func (h *host) saveBinding(b *binding) {
 	stored := storedBinding{binding: *b, from: b.source.name}
 	if b.queue != nil {
-		stored.toQueue = b.queue.name
+		stored.toQueue = b.queue.Name
 	} else {
 		stored.toExchange = b.exchange.name
 	}
@@ -148,20 +148,20 @@ func (h *host) loadQueues() error {
 			return fmt.Errorf("a queue's id in the journal is damaged: %w", err)
 		}
 		if h.byID[id] == nil {
-			h.byID[id] = &line{id: id}
+			h.byID[id] = &Queue{id: id}
 		}
 		q := h.byID[id]
 		if err := decode(text, q.fields()); err != nil {
 			return err
 		}
-		if q.durable = true; !q.readArchive() && !q.deleted {
-			h.queues[q.name] = q
+		if q.Durable = true; !q.readArchive() && !q.deleted {
+			h.register(q)
 		}
 	}
 	for id, q := range h.byID {
-		if count, _ := q.Total(); !q.durable && count > 0 {
+		if count, _ := q.Total(); !q.Durable && count > 0 {
 			return fmt.Errorf("the journal holds %d messages for queue number %d, but not that queue's definition; restore the data folder from a backup", count, id)
-		} else if !q.durable {
+		} else if !q.Durable {
 			delete(h.byID, id)
 		}
 	}
@@ -169,7 +169,7 @@ func (h *host) loadQueues() error {
 }
 
 func (h *host) loadRouting() error {
-	for name, kind := range builtInExchanges {
+	for name, kind := range policy.BuiltInExchanges {
 		h.exchanges[name] = (&exchange{name: name, kind: kind}).start()
 	}
 	for name, text := range h.journal.All(exchangeTable) {

@@ -8,6 +8,8 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 func numbered(n int) (messages []*message.Message) {
@@ -21,20 +23,20 @@ func grouped(body string) *message.Message { return text(jobs, body, message.Gro
 
 func TestDispatchPolicies(t *testing.T) {
 	for name, test := range map[string]struct {
-		settings      broker.Settings
+		settings      policy.Settings
 		first, second broker.SubscribeOptions
 		relayed       bool
 		want          [2][]string
 	}{
 		"round-robin":   {want: [2][]string{{"1", "3"}, {"2", "4"}}},
-		"ordered":       {settings: broker.Settings{Dispatch: "ordered"}, first: broker.SubscribeOptions{Prefetch: 3}, want: [2][]string{{"1", "2", "3"}, {"4"}}},
-		"local-first":   {settings: broker.Settings{Dispatch: "local-first"}, relayed: true, second: broker.SubscribeOptions{Prefetch: 3}, want: [2][]string{{"4"}, {"1", "2", "3"}}},
+		"ordered":       {settings: policy.Settings{Dispatch: "ordered"}, first: broker.SubscribeOptions{Prefetch: 3}, want: [2][]string{{"1", "2", "3"}, {"4"}}},
+		"local-first":   {settings: policy.Settings{Dispatch: "local-first"}, relayed: true, second: broker.SubscribeOptions{Prefetch: 3}, want: [2][]string{{"4"}, {"1", "2", "3"}}},
 		"priority":      {second: broker.SubscribeOptions{Priority: 5, Prefetch: 3}, want: [2][]string{{"4"}, {"1", "2", "3"}}},
-		"single active": {settings: broker.Settings{SingleActive: new(true)}, first: broker.SubscribeOptions{Prefetch: 2}, want: [2][]string{{"1", "2"}, nil}},
+		"single active": {settings: policy.Settings{SingleActive: new(true)}, first: broker.SubscribeOptions{Prefetch: 2}, want: [2][]string{{"1", "2"}, nil}},
 		"standby":       {second: broker.SubscribeOptions{Standby: true}, want: [2][]string{nil, {"1", "2", "3", "4"}}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			run(t, broker.Config{Defaults: test.settings}, func(t *testing.T, hub *brokertest.Hub) {
+			run(t, policy.Config{Defaults: test.settings}, func(t *testing.T, hub *brokertest.Hub) {
 				first, second := connect(t, hub, broker.ConnOptions{Relayed: test.relayed}), guest(t, hub)
 				test.first.Source, test.second.Source = jobs, jobs
 				first.subscribe(test.first)
@@ -48,7 +50,7 @@ func TestDispatchPolicies(t *testing.T) {
 }
 
 func TestASingleActiveConsumerHandsOverInOrder(t *testing.T) {
-	run(t, broker.Config{Defaults: broker.Settings{SingleActive: new(true)}}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{Defaults: policy.Settings{SingleActive: new(true)}}, func(t *testing.T, hub *brokertest.Hub) {
 		first, second := guest(t, hub), guest(t, hub)
 		first.subscribe(broker.SubscribeOptions{Source: jobs, Prefetch: 1})
 		second.from(jobs)
@@ -57,12 +59,12 @@ func TestASingleActiveConsumerHandsOverInOrder(t *testing.T) {
 		first.Conn().Close()
 		second.expect("1", "2")
 		_, err := guest(t, hub).Subscribe(broker.SubscribeOptions{Source: jobs, Exclusive: true})
-		refused(t, err, broker.Forbidden)
+		refused(t, err, refusal.Forbidden)
 	})
 }
 
 func TestPrefetchCanGrowAndAcknowledgementsCanBeCumulative(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		hub.Send(numbered(6)...)
 		c := guest(t, hub)
 		c.subscribe(broker.SubscribeOptions{Source: jobs, Prefetch: 1, Cumulative: true})
@@ -71,12 +73,12 @@ func TestPrefetchCanGrowAndAcknowledgementsCanBeCumulative(t *testing.T) {
 		got := c.expect("2", "3")
 		must(t, c.Settle(broker.Settlement{ID: got[0].Event.ID}))
 		c.expect("4", "5")
-		refused(t, c.Settle(broker.Settlement{Tag: 1}), broker.Invalid)
+		refused(t, c.Settle(broker.Settlement{Tag: 1}), refusal.Invalid)
 	})
 }
 
 func TestWhatNoSelectorMatchesStaysQueued(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		for range 10_000 {
 			must(t, c.try(text(jobs, "light", "weight", "9")))
@@ -90,7 +92,7 @@ func TestWhatNoSelectorMatchesStaysQueued(t *testing.T) {
 }
 
 func TestABrowserTakesNothingAndEnds(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		hub.Send(text(jobs, "a", "n", "1"), text(jobs, "b", "n", "2"), text(jobs, "later", "n", "3", "AMQ_SCHEDULED_DELAY", "5000"))
 		c := guest(t, hub)
 		c.subscribe(broker.SubscribeOptions{Source: jobs, Browse: true, Selector: where(t, "n > 1")})
@@ -101,7 +103,7 @@ func TestABrowserTakesNothingAndEnds(t *testing.T) {
 }
 
 func TestGroupsStayWithOneConsumerInOrderAndRunInParallel(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"jobs": {Policy: broker.Policy{RedeliveryDelay: new(time.Second)}}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {FailurePolicy: policy.FailurePolicy{RedeliveryDelay: new(time.Second)}}}), func(t *testing.T, hub *brokertest.Hub) {
 		first, second := guest(t, hub).from(jobs), guest(t, hub).from(jobs)
 		hub.Send(grouped("a1"), grouped("a2"), grouped("b1"), grouped("a3"))
 		first.answer(broker.Ack, first.expect("a1", "a2", "a3")...)
@@ -120,7 +122,7 @@ func TestGroupsStayWithOneConsumerInOrderAndRunInParallel(t *testing.T) {
 }
 
 func TestAGroupMovesOnlyOnceItsMessagesAreBack(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		first := guest(t, hub)
 		consumer := first.subscribe(broker.SubscribeOptions{Source: jobs, Prefetch: 1})
 		hub.Send(grouped("a1"), grouped("a2"))
@@ -134,7 +136,7 @@ func TestAGroupMovesOnlyOnceItsMessagesAreBack(t *testing.T) {
 }
 
 func TestAUnitOfOrderHasOneMessageInFlight(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"j*": {UnitOfOrder: new(true)}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"j*": {UnitOfOrder: new(true)}}), func(t *testing.T, hub *brokertest.Hub) {
 		hub.Send(grouped("a1"), grouped("a2"), grouped("b1"))
 		c := guest(t, hub).from(jobs)
 		c.answer(broker.Ack, c.expect("a1", "b1")...)
@@ -143,7 +145,7 @@ func TestAUnitOfOrderHasOneMessageInFlight(t *testing.T) {
 }
 
 func TestScheduledMessagesWaitAcrossARestart(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		hub.Send(
 			text(jobs, "date", "scheduleDate", fmt.Sprint(time.Now().Add(10*time.Second).UnixMilli())),
 			text(jobs, "again", "AMQ_SCHEDULED_DELAY", "5000", "AMQ_SCHEDULED_PERIOD", "20000", "AMQ_SCHEDULED_REPEAT", "2"),
@@ -158,14 +160,14 @@ func TestScheduledMessagesWaitAcrossARestart(t *testing.T) {
 		c.expect("again", "date")
 		time.Sleep(2 * time.Hour)
 		c.expect("again", "again", "hourly", "hourly")
-		refused(t, c.try(text(jobs, "", "AMQ_SCHEDULED_CRON", "TZ=UTC")), broker.Invalid)
-		refused(t, c.try(text(jobs, "", "scheduleDate", "tomorrow")), broker.Invalid)
+		refused(t, c.try(text(jobs, "", "AMQ_SCHEDULED_CRON", "TZ=UTC")), refusal.Invalid)
+		refused(t, c.try(text(jobs, "", "scheduleDate", "tomorrow")), refusal.Invalid)
 	})
 }
 
 func TestRedeliveryBacksOffAndEndsInADeadLetter(t *testing.T) {
-	policy := broker.Policy{MaxDeliveries: new(3), RedeliveryDelay: new(time.Second), RedeliveryBackoff: new(10.0), JoramErrors: new(true)}
-	run(t, broker.Config{Users: map[string]broker.Policy{"guest": policy}}, func(t *testing.T, hub *brokertest.Hub) {
+	onFailure := policy.FailurePolicy{MaxDeliveries: new(3), RedeliveryDelay: new(time.Second), RedeliveryBackoff: new(10.0), JoramErrors: new(true)}
+	run(t, policy.Config{Users: map[string]policy.FailurePolicy{"guest": onFailure}}, func(t *testing.T, hub *brokertest.Hub) {
 		hub.Send(text(jobs, "poison", "mine", "kept"))
 		c := guest(t, hub).from(jobs)
 		for _, delay := range []time.Duration{time.Second, 10 * time.Second} {
@@ -186,7 +188,7 @@ func TestRedeliveryBacksOffAndEndsInADeadLetter(t *testing.T) {
 }
 
 func TestADeliveryTimesOutOnlyIfConfigured(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"quick": {AckTimeout: new(time.Minute)}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"quick": {AckTimeout: new(time.Minute)}}), func(t *testing.T, hub *brokertest.Hub) {
 		quick := message.Queue("quick")
 		hub.Send(text(jobs, "long"), text(quick, "short"))
 		c := guest(t, hub).from(jobs)
@@ -200,7 +202,7 @@ func TestADeliveryTimesOutOnlyIfConfigured(t *testing.T) {
 }
 
 func TestAnAcknowledgementByIDIsForTheRedeliveryAfterATimeOut(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"jobs": {AckTimeout: new(time.Minute)}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {AckTimeout: new(time.Minute)}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub).from(jobs)
 		c.send(text(jobs, "m"))
 		c.expect("m")
@@ -210,12 +212,12 @@ func TestAnAcknowledgementByIDIsForTheRedeliveryAfterATimeOut(t *testing.T) {
 		time.Sleep(time.Hour)
 		c.expect()
 		must(t, c.Settle(ack)) // a client that answers both deliveries
-		refused(t, c.Settle(ack), broker.Invalid)
+		refused(t, c.Settle(ack), refusal.Invalid)
 	})
 }
 
 func TestAGracefulStopIsNoFailedDelivery(t *testing.T) {
-	run(t, broker.Config{Defaults: broker.Settings{Policy: broker.Policy{MaxDeliveries: new(1)}}}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{Defaults: policy.Settings{FailurePolicy: policy.FailurePolicy{MaxDeliveries: new(1)}}}, func(t *testing.T, hub *brokertest.Hub) {
 		hub.Send(text(jobs, "one"))
 		c := guest(t, hub).from(jobs)
 		c.expect("one")
@@ -228,7 +230,7 @@ func TestAGracefulStopIsNoFailedDelivery(t *testing.T) {
 // Bridges, selectors and the API go by Deadline, and the queue by its own entry.
 func TestAMessageExpiresAtItsDeadline(t *testing.T) {
 	for _, delay := range []time.Duration{0, time.Minute} {
-		run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 			m := text(jobs, "x", "AMQ_SCHEDULED_DELAY", fmt.Sprint(delay.Milliseconds()))
 			m.TTL = message.TTLOf(30 * time.Second)
 			c := guest(t, hub)

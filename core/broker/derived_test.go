@@ -15,13 +15,17 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/step"
 )
 
 var intake = message.Queue("intake")
 
 // copying puts the body into a header, a group, a property and a property's name.
-func copying() *broker.Link {
+func copying() *pipeline.Step {
 	return link(func(m *message.Message) ([]*message.Message, error) {
 		body := string(m.Body)
 		m.CorrelationID = body
@@ -42,7 +46,7 @@ func wantCopies(t *testing.T, m *message.Message) {
 }
 
 func flowOf(t *testing.T, hub *brokertest.Hub) client {
-	return connect(t, hub, broker.ConnOptions{User: access.System(broker.FlowUserPrefix + "in"), Flow: "in", Internal: true})
+	return connect(t, hub, broker.ConnOptions{User: access.System(naming.FlowUserPrefix + "in"), Flow: "in", Internal: true})
 }
 
 func (c client) reject(from message.Destination, body string) {
@@ -59,10 +63,10 @@ func reencrypt(t *testing.T, hub *brokertest.Hub) {
 }
 
 func TestWhatStepsDeriveIsSealedWithTheBody(t *testing.T) {
-	config := func(key string) broker.Config {
+	config := func(key string) policy.Config {
 		c := encrypted(key, copying())
-		c.Hosts["/"].Queues["intake"] = broker.Settings{Steps: broker.Chain{copying()}, Policy: broker.Policy{DeadLetter: &broker.DeadLetter{To: message.Queue("grave")}}}
-		c.Hosts["/"].Queues["grave"] = broker.Settings{Encrypt: key}
+		c.Hosts["/"].Queues["intake"] = policy.Settings{Steps: pipeline.Chain{copying()}, FailurePolicy: policy.FailurePolicy{DeadLetter: &policy.DeadLetter{To: message.Queue("grave")}}}
+		c.Hosts["/"].Queues["grave"] = policy.Settings{Encrypt: key}
 		return c
 	}
 	for name, road := range map[string]struct {
@@ -123,8 +127,8 @@ func TestANonReaderSeesOnlyTheSendersOwnValues(t *testing.T) {
 
 func TestDerivedValuesStillRouteAndGroup(t *testing.T) {
 	config := encrypted("old", copying())
-	config.Hosts["/"].Queues["lobby"] = broker.Settings{UnitOfOrder: new(true)}
-	config.Hosts["/"].Exchanges["sorter"] = broker.ExchangeSettings{Type: "headers", Bindings: []broker.BindingSettings{
+	config.Hosts["/"].Queues["lobby"] = policy.Settings{UnitOfOrder: new(true)}
+	config.Hosts["/"].Exchanges["sorter"] = policy.ExchangeSettings{Type: "headers", Bindings: []policy.BindingSettings{
 		{To: lobby, Arguments: message.Properties{{Name: "copy", Value: message.Text(secret)}}},
 	}}
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
@@ -137,9 +141,9 @@ func TestDerivedValuesStillRouteAndGroup(t *testing.T) {
 }
 
 func TestAllThatAFlowSetsIsSealedAlsoInTracking(t *testing.T) {
-	config := func(key string) broker.Config {
+	config := func(key string) policy.Config {
 		c := encrypted(key)
-		c.Hosts["/"].Queues["vault"] = broker.Settings{Encrypt: key, Owner: "shop", Track: &twoHours}
+		c.Hosts["/"].Queues["vault"] = policy.Settings{Encrypt: key, Owner: "shop", Track: &twoHours}
 		return c
 	}
 	for _, before := range []string{"new", "old", "off"} {
@@ -185,7 +189,7 @@ func TestWhatAFlowMakesOfAnEncryptedMessageIsEncrypted(t *testing.T) {
 
 func TestStepsAreToldOfEncryptionAndOnlyThenIsTheirReasonWithheld(t *testing.T) {
 	var told []bool
-	telling := &broker.Link{Name: "test", Timeout: time.Second, Step: step.Func(func(ctx context.Context, m *message.Message) ([]*message.Message, error) {
+	telling := &pipeline.Step{Name: "test", Timeout: time.Second, Step: step.Func(func(ctx context.Context, m *message.Message) ([]*message.Message, error) {
 		switch told = append(told, step.Encrypted(ctx)); string(m.Body) {
 		case secret:
 			return nil, step.Reject("%s", m.Body)
@@ -195,14 +199,14 @@ func TestStepsAreToldOfEncryptionAndOnlyThenIsTheirReasonWithheld(t *testing.T) 
 		return step.Pass(m)
 	})}
 	config := encrypted("old")
-	config.UserSteps = map[string]broker.Chains{"guest": {In: broker.Chain{telling}, Out: broker.Chain{telling}}}
+	config.UserSteps = map[string]pipeline.Chains{"guest": {In: pipeline.Chain{telling}, Out: pipeline.Chain{telling}}}
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		for _, to := range []message.Destination{vault, lobby} {
 			for _, body := range []string{secret, "astray"} {
 				err := c.try(text(to, body))
 				equal(t, "whether the sender is told", strings.Contains(err.Error(), secret), true)
-				equal(t, "whether the log is told", strings.Contains(broker.ForLog(err), secret), to == lobby)
+				equal(t, "whether the log is told", strings.Contains(refusal.ForLog(err), secret), to == lobby)
 			}
 			c.send(text(to, "fine"))
 			c.scan(broker.Search{In: to})
@@ -219,28 +223,28 @@ func TestStepsAreToldOfEncryptionAndOnlyThenIsTheirReasonWithheld(t *testing.T) 
 func TestEveryCopyIsSealedWhicheverWayMeetsEncryption(t *testing.T) {
 	stopping := link(func(*message.Message) ([]*message.Message, error) { return nil, step.Reject("no") })
 	stopping.DeadLetters = true
-	for name, take := range map[string]func(broker.Config) func(client){
-		"a step's copy to an encrypted queue": func(config broker.Config) func(client) {
-			config.Hosts["/"].Queues["lobby"] = broker.Settings{Steps: broker.Chain{copyTo(vault)}}
+	for name, take := range map[string]func(policy.Config) func(client){
+		"a step's copy to an encrypted queue": func(config policy.Config) func(client) {
+			config.Hosts["/"].Queues["lobby"] = policy.Settings{Steps: pipeline.Chain{copyTo(vault)}}
 			return func(c client) { c.send(text(lobby, secret)) }
 		},
-		"a further routing key, stopped by the sender's step": func(config broker.Config) func(client) {
-			config.UserSteps["guest"] = broker.Chains{In: broker.Chain{stopping}}
+		"a further routing key, stopped by the sender's step": func(config policy.Config) func(client) {
+			config.UserSteps["guest"] = pipeline.Chains{In: pipeline.Chain{stopping}}
 			return func(c client) {
 				_, err := c.SendWith(text(lobby, secret), broker.SendOptions{Keys: []string{"vault"}})
 				must(c.t, err)
 			}
 		},
-		"a delayed exchange beside a plain queue": func(config broker.Config) func(client) {
+		"a delayed exchange beside a plain queue": func(config policy.Config) func(client) {
 			later := message.Destination{Exchange: "later"}
-			config.Hosts["/"].Exchanges["later"] = broker.ExchangeSettings{Type: "fanout", Delayed: true, Bindings: []broker.BindingSettings{{To: vault}}}
-			config.Hosts["/"].Exchanges["both"] = broker.ExchangeSettings{Type: "fanout", Bindings: []broker.BindingSettings{{To: lobby}, {To: later}}}
+			config.Hosts["/"].Exchanges["later"] = policy.ExchangeSettings{Type: "fanout", Delayed: true, Bindings: []policy.BindingSettings{{To: vault}}}
+			config.Hosts["/"].Exchanges["both"] = policy.ExchangeSettings{Type: "fanout", Bindings: []policy.BindingSettings{{To: lobby}, {To: later}}}
 			return func(c client) { c.send(text(message.Destination{Exchange: "both"}, secret, "x-delay", "1000")) }
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			config := encrypted("old")
-			config.UserSteps = map[string]broker.Chains{}
+			config.UserSteps = map[string]pipeline.Chains{}
 			send := take(config)
 			run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 				c := guest(t, hub)
@@ -255,12 +259,12 @@ func TestEveryCopyIsSealedWhicheverWayMeetsEncryption(t *testing.T) {
 	}
 }
 
-func encryptedWithExchanges(key string) broker.Config {
+func encryptedWithExchanges(key string) policy.Config {
 	config := encrypted(key)
 	topics := message.Destination{Exchange: message.TopicExchange}
-	config.Hosts["/"].Exchanges["later"] = broker.ExchangeSettings{Type: "fanout", Delayed: true, Bindings: []broker.BindingSettings{{To: vault}}}
-	config.Hosts["/"].Exchanges["side"] = broker.ExchangeSettings{Type: "fanout", Bindings: []broker.BindingSettings{{To: topics}}}
-	config.Hosts["/"].Exchanges[message.TopicExchange] = broker.ExchangeSettings{Type: "topic", Bindings: []broker.BindingSettings{{To: lobby, Key: "#"}}}
+	config.Hosts["/"].Exchanges["later"] = policy.ExchangeSettings{Type: "fanout", Delayed: true, Bindings: []policy.BindingSettings{{To: vault}}}
+	config.Hosts["/"].Exchanges["side"] = policy.ExchangeSettings{Type: "fanout", Bindings: []policy.BindingSettings{{To: topics}}}
+	config.Hosts["/"].Exchanges[message.TopicExchange] = policy.ExchangeSettings{Type: "topic", Bindings: []policy.BindingSettings{{To: lobby, Key: "#"}}}
 	return config
 }
 
@@ -320,7 +324,7 @@ func TestReencryptingHidesWhatAnEarlierReleaseLeftInClear(t *testing.T) {
 		must(t, hub.Close())
 		hub.Disk("/").Rewrite(func(records [][]byte) [][]byte {
 			for i := range records {
-				records[i] = bytes.ReplaceAll(records[i], []byte("flow_in"), []byte(broker.FlowUserPrefix+"in"))
+				records[i] = bytes.ReplaceAll(records[i], []byte("flow_in"), []byte(naming.FlowUserPrefix+"in"))
 			}
 			return records
 		})

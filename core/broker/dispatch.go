@@ -7,15 +7,19 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/internal/ptr"
+	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/selector"
 )
 
-// scanSlice is how many entries one turn with the lock may pass over. A message
+// sliceSize is how many entries one turn with the lock may pass over. A message
 // counts once more for each KiB that a selector has to look at.
-const scanSlice = 4096
+const sliceSize = 4096
 
 // A scan is the search for the next message to hand out.
 type scan struct {
@@ -26,10 +30,10 @@ type scan struct {
 	// keep one that is larger than its share of memory.
 	fetched     journal.Ref
 	fetchedData []byte
-	sight       // of the last message that it has looked at
+	visibility  // of the last message that it has looked at
 }
 
-func (h *host) dispatch(q *line) {
+func (h *host) dispatch(q *Queue) {
 	if h.broker.draining.Load() || h.ended.Load() != nil {
 		return
 	}
@@ -37,7 +41,7 @@ func (h *host) dispatch(q *line) {
 		q.composite.serve(h)
 		return
 	}
-	search := scan{left: scanSlice}
+	search := scan{left: sliceSize}
 	for _, c := range slices.Clone(q.browsers) {
 		if q.archive != nil {
 			h.replay(c, &search)
@@ -47,27 +51,27 @@ func (h *host) dispatch(q *line) {
 	}
 	h.round++
 	for round := h.round; q.delivers() && search.left > 0; {
-		c := q.pick(round)
+		c := q.nextConsumer(round)
 		if c == nil {
 			break
 		}
-		e, data := c.session.conn.next(q, &c.cursor, c.selector, &c.hearing, &search)
+		e, data := c.session.conn.next(q, &c.cursor, c.selector, &c.slowMatch, &search)
 		if e == nil {
-			h.hearLater(c)
-			c.spent = round
+			h.startSlowMatch(c)
+			c.emptyRound = round
 			continue
 		}
-		if c.exposes(&search.sight) {
+		if c.exposes(&search.visibility) {
 			c.revoke(q.undelivered(errClearLink))
 			continue
 		}
-		if e.Group != 0 && q.active == nil && q.Owner(e) == nil && !search.confined {
-			if other := q.leastGrouped(c); !other.exposes(&search.sight) {
-				c, other.spent = other, 0
+		if e.Group != 0 && q.active == nil && q.Owner(e) == nil && !search.restricted {
+			if other := q.leastGrouped(c); !other.exposes(&search.visibility) {
+				c, other.emptyRound = other, 0
 			}
 		}
 		if c.mustWait(e) {
-			c.spent = round
+			c.emptyRound = round
 			continue
 		}
 		c.session.deliver(q, e, data, search.Protection, c, &c.cursor, c.autoAck)
@@ -85,7 +89,7 @@ func (h *host) dispatch(q *line) {
 	}
 }
 
-func (h *host) dispatchLater(q *line) {
+func (h *host) dispatchLater(q *Queue) {
 	if !q.deferred {
 		q.deferred, h.deferred = true, append(h.deferred, q)
 		wake(h.wakeClock)
@@ -97,12 +101,12 @@ func (h *host) closesGroup(data []byte) bool {
 	if h.decoded.Decode(data) != nil {
 		return false
 	}
-	sequence, _ := integerProperty(&h.decoded, "JMSXGroupSeq")
+	sequence, _ := rewrite.IntegerProperty(&h.decoded, "JMSXGroupSeq")
 	return sequence < 0
 }
 
-func (q *line) delivers() bool {
-	return q.Count(queue.Ready) > 0 && q.rules.paused&Consumption == 0 && !q.changing && q.releases == 0
+func (q *Queue) delivers() bool {
+	return q.Count(queue.Ready) > 0 && q.paused&policy.Consumption == 0 && !q.changing && q.releases == 0
 }
 
 func (c *Consumer) hasRoom() bool {
@@ -114,14 +118,14 @@ func (c *Consumer) hasRoom() bool {
 		return room
 	}
 	s := c.session
-	return c.started && c.credit > 0 && c.resting == nil &&
+	return c.started && c.credit > 0 && c.backoffTimer == nil &&
 		(c.autoAck || (c.prefetch == 0 || c.inFlight < c.prefetch) && (s.prefetch == 0 || s.inFlight < s.prefetch)) &&
 		s.conn.hasRoom(c)
 }
 
 // leastGrouped spreads new groups evenly, which taking turns alone would not.
-func (q *line) leastGrouped(best *Consumer) *Consumer {
-	if q.rules.dispatch == ordered {
+func (q *Queue) leastGrouped(best *Consumer) *Consumer {
+	if q.rules.Dispatch == policy.Ordered {
 		return best
 	}
 	for _, c := range q.consumers {
@@ -133,7 +137,7 @@ func (q *line) leastGrouped(best *Consumer) *Consumer {
 }
 
 // next returns the first entry that a cursor may take and its message, or nil.
-func (c *Conn) next(q *line, cursor *queue.Cursor, filter *selector.Selector, slow *hearing, search *scan) (*queue.Entry, []byte) {
+func (c *Conn) next(q *Queue, cursor *queue.Cursor, filter *selector.Selector, slow *slowMatch, search *scan) (*queue.Entry, []byte) {
 	h := c.host
 	for search.err = nil; search.left > 0; search.left-- {
 		e := q.Next(cursor)
@@ -141,7 +145,7 @@ func (c *Conn) next(q *line, cursor *queue.Cursor, filter *selector.Selector, sl
 			break
 		}
 		if h.expired(e) {
-			h.condemn(q, e, chore{reason: Expired})
+			h.scheduleDeadLetter(q, e, task{reason: policy.Expired})
 			continue
 		}
 		// A backlog that the cache cannot hold would only push everything else out of it.
@@ -157,7 +161,7 @@ func (c *Conn) next(q *line, cursor *queue.Cursor, filter *selector.Selector, sl
 			search.missing = e.Ref
 			break
 		}
-		if data = c.reveal(q, data, search); search.err != nil {
+		if data = c.decryptFor(q, data, search); search.err != nil {
 			break
 		} else if data == nil {
 			q.Pass(cursor, e)
@@ -166,7 +170,7 @@ func (c *Conn) next(q *line, cursor *queue.Cursor, filter *selector.Selector, sl
 		if filter == nil {
 			return e, data
 		}
-		switch matches, known := h.selects(filter, h.about(q, e), data, slow, search); {
+		switch matches, known := h.selects(filter, h.subjectOf(q, e), data, slow, search); {
 		case !known:
 			return nil, nil
 		case matches:
@@ -178,21 +182,21 @@ func (c *Conn) next(q *line, cursor *queue.Cursor, filter *selector.Selector, sl
 	return nil, nil
 }
 
-// about returns what a selector is told of an entry, beside its message.
-func (h *host) about(q *line, e *queue.Entry) selector.Subject {
+// subjectOf returns what a selector is told of an entry, beside its message.
+func (h *host) subjectOf(q *Queue, e *queue.Entry) selector.Subject {
 	return selector.Subject{ID: e.ID, Deliveries: int(e.Failures) + 1, Redelivered: e.Redelivered, State: h.stateName(q, e), Due: timeOf(e.Due)}
 }
 
-func (s *Session) deliver(q *line, e *queue.Entry, data []byte, p Protection, to *Consumer, cursor *queue.Cursor, auto bool) {
+func (s *Session) deliver(q *Queue, e *queue.Entry, data []byte, p Protection, to *Consumer, cursor *queue.Cursor, auto bool) {
 	h := s.conn.host
 	event := Event{Kind: Delivery, Session: s, Consumer: to, ID: e.ID, Redelivered: e.Redelivered, Failures: e.Failures, Data: data, Protection: p}
 	if e.Failures > 0 {
-		event.Limited = q.rules.quorum || valueOr(h.policy(q, s.conn.options.User.Name()).MaxDeliveries, 0) > 0
+		event.Limited = q.rules.Quorum || ptr.Or(h.failurePolicy(q, s.conn.options.User.Name()).MaxDeliveries, 0) > 0
 	}
 	event.barrier = h.markDelivered(q, e)
-	d := held{id: e.ID, priority: e.Priority, queue: q, consumer: to.owner(), since: h.uptime.Milliseconds(), auto: auto}
+	d := delivery{id: e.ID, priority: e.Priority, queue: q, consumer: to.owner(), since: h.uptime.Milliseconds(), auto: auto}
 	if h.isSuspect(q, e, s.conn.options.User.Name()) {
-		s.conn.beginTrial(&d)
+		s.conn.holdSuspect(&d)
 	}
 	event.Tag = s.unacked.add(d)
 	if q.Take(e, cursor); q.followed != nil {
@@ -212,14 +216,14 @@ func (s *Session) deliver(q *line, e *queue.Entry, data []byte, p Protection, to
 func (s *Session) Get(from message.Destination, filter *selector.Selector, autoAck bool) (bool, error) {
 	h := s.enter()
 	defer s.leave()
-	from = h.own.Resolve(from)
+	from = h.config.Resolve(from)
 	if !from.IsQueue() {
-		return false, refuse(Invalid, "%s holds no messages; subscribe to it", from)
+		return false, refusal.New(refusal.Invalid, "%s holds no messages; subscribe to it", from)
 	}
 	var stepped uint64 // the entry that out is for
 	var out outward
 	var search scan
-	var slow hearing
+	var slow slowMatch
 	for {
 		q, err := s.use(from.Key, access.Read)
 		if err != nil {
@@ -236,17 +240,17 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 			continue
 		}
 		cursor := s.pollOf(q, filter)
-		search.left, search.missing = scanSlice, journal.Ref{}
+		search.left, search.missing = sliceSize, journal.Ref{}
 		switch e, data := s.conn.next(q, cursor, filter, &slow, &search); {
 		case e != nil && len(s.conn.chains.Out) > 0 && e.ID != stepped:
 			// Another consumer may take it meanwhile; then the next one has its turn.
 			chain := s.conn.chains.Out
 			stepped = e.ID
 			h.mu.Unlock()
-			out = chain.deliverThrough(data, search.Protection, h.broker.limits.Load().MaxMessageSize, nil, selector.Subject{})
+			out = runOutStepsOnStored(chain, data, search.Protection, h.broker.limits.Load().MaxMessageSize, nil, selector.Subject{})
 			h.lock()
 		case e != nil && e.ID == stepped && out.data == nil:
-			h.conclude(q, e, out.settlement, settler{user: s.conn.options.User.Name(), keep: true})
+			h.applyOutcome(q, e, out.settlement, settler{user: s.conn.options.User.Name(), keep: true})
 			if out.settlement.Outcome == Release {
 				h.markDirty(q)
 				return false, nil // or it could go round a long queue for ever
@@ -260,7 +264,7 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 			h.markDirty(q)
 			return true, nil
 		case slow.pending():
-			h.slowly(func() { slow = hearing{about: slow.about, satisfied: hear(filter, slow.about, slow.data)} })
+			h.unlockForSelector(func() { slow = slowMatch{about: slow.about, matches: matchStored(filter, slow.about, slow.data)} })
 		case search.err != nil:
 			return false, q.undelivered(search.err)
 		case search.missing.Page != 0:
@@ -271,12 +275,12 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 		case search.left > 0:
 			return false, nil
 		default:
-			h.breathe()
+			h.yieldLock()
 		}
 	}
 }
 
-func (s *Session) pollOf(q *line, filter *selector.Selector) *queue.Cursor {
+func (s *Session) pollOf(q *Queue, filter *selector.Selector) *queue.Cursor {
 	text := ""
 	if filter != nil {
 		text = filter.String()
@@ -284,9 +288,9 @@ func (s *Session) pollOf(q *line, filter *selector.Selector) *queue.Cursor {
 	p := s.polls[q]
 	if p == nil {
 		if s.polls == nil {
-			s.polls = map[*line]*poll{}
+			s.polls = map[*Queue]*poll{}
 		}
-		maps.DeleteFunc(s.polls, func(q *line, _ *poll) bool { return q.deleted })
+		maps.DeleteFunc(s.polls, func(q *Queue, _ *poll) bool { return q.deleted })
 		p = &poll{cursor: queue.Cursor{Passing: true}, selector: text}
 		s.polls[q] = p
 		q.Attach(&p.cursor)
@@ -313,16 +317,16 @@ func (h *host) browse(c *Consumer, search *scan) {
 				search.missing = e.Ref
 				return
 			}
-			if data = conn.reveal(q, data, search); search.err != nil || c.exposes(&search.sight) {
+			if data = conn.decryptFor(q, data, search); search.err != nil || c.exposes(&search.visibility) {
 				c.revoke(q.undelivered(cmp.Or(search.err, errClearLink)))
 				return
 			}
 			matches, known := data != nil, true
 			if matches && c.earlySelector() != nil {
-				matches, known = h.selects(c.selector, h.about(q, e), data, &c.hearing, search)
+				matches, known = h.selects(c.selector, h.subjectOf(q, e), data, &c.slowMatch, search)
 			}
 			if !known {
-				h.hearLater(c)
+				h.startSlowMatch(c)
 				return
 			}
 			if matches {
@@ -335,7 +339,7 @@ func (h *host) browse(c *Consumer, search *scan) {
 					Data: data, Protection: search.Protection, barrier: max(q.lastPut, q.barrier),
 				}
 				if c.selector != nil {
-					event.about = new(h.about(q, e))
+					event.about = new(h.subjectOf(q, e))
 				}
 				conn.pushMessage(event, e.Ref.Page)
 			}

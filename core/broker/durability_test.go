@@ -15,10 +15,12 @@ import (
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/journal/journaltest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 func TestNeitherConfirmNorDeliveryLeavesBeforeTheSync(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		sender, consumer := guest(t, hub), guest(t, hub).from(jobs)
 		synctest.Wait()
 		release := hub.Disk("/").Hold()
@@ -40,7 +42,7 @@ func TestNeitherConfirmNorDeliveryLeavesBeforeTheSync(t *testing.T) {
 }
 
 func TestAFailedWriteConfirmsNothingAndTheHostRecovers(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(jobs, "kept"))
 		hub.Disk("/").Fail(errors.New("input/output error"))
@@ -48,10 +50,10 @@ func TestAFailedWriteConfirmsNothingAndTheHostRecovers(t *testing.T) {
 		c.Conn().Reply([]byte("confirm"))
 		equal(t, "the number of replies", len(c.events()), 0)
 		_, err := c.Conn().Take()
-		refused(t, err, broker.Unavailable)
-		refused(t, c.Conn().Sync(), broker.Unavailable)
+		refused(t, err, refusal.Unavailable)
+		refused(t, c.Conn().Sync(), refusal.Unavailable)
 		time.Sleep(time.Minute)
-		refused(t, hub.Ready(), broker.Unavailable)
+		refused(t, hub.Ready(), refusal.Unavailable)
 
 		hub.Disk("/").Fail(nil)
 		time.Sleep(time.Minute)
@@ -61,7 +63,7 @@ func TestAFailedWriteConfirmsNothingAndTheHostRecovers(t *testing.T) {
 }
 
 func TestADiskThatHangsDropsTheClientsAfterAMinuteAndTheHostRecovers(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(jobs, "kept"))
 		release := hub.Disk("/").Hold()
@@ -72,8 +74,8 @@ func TestADiskThatHangsDropsTheClientsAfterAMinuteAndTheHostRecovers(t *testing.
 		time.Sleep(time.Minute - time.Second)
 		must(t, hub.Ready())
 		time.Sleep(2 * time.Second)
-		refused(t, c.Conn().Sync(), broker.Unavailable)
-		refused(t, hub.Ready(), broker.Unavailable)
+		refused(t, c.Conn().Sync(), refusal.Unavailable)
+		refused(t, hub.Ready(), refusal.Unavailable)
 
 		release()
 		time.Sleep(time.Minute)
@@ -84,7 +86,7 @@ func TestADiskThatHangsDropsTheClientsAfterAMinuteAndTheHostRecovers(t *testing.
 
 func TestATransactionIsAllOrNothingWhereverTheLogIsCut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hub := brokertest.New(t, broker.Config{}, tiny)
+		hub := brokertest.New(t, policy.Config{}, tiny)
 		c := guest(t, hub)
 		c.send(text(jobs, "before"))
 		_, start, _ := hub.Disk("/").Bounds()
@@ -119,7 +121,7 @@ func openOn(disk *journaltest.Disk) (*broker.Broker, error) {
 	options := broker.Options{Users: access.NewDirectory(), OpenLog: func(string) (journal.Log, error) { return disk, nil }}
 	tiny(&options)
 	b := broker.New(options)
-	return b, b.Configure(broker.Config{})
+	return b, b.Configure(policy.Config{})
 }
 
 func TestADamagedJournalStopsTheStartAndSaysWhere(t *testing.T) {
@@ -132,7 +134,7 @@ func TestADamagedJournalStopsTheStartAndSaysWhere(t *testing.T) {
 		},
 		"starts at record 2": func(d *journaltest.Disk) { _ = d.Purge(2) },
 	} {
-		run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 			guest(t, hub).send(text(jobs, "precious"))
 			disk := hub.Disk("/").Snapshot()
 			damage(disk)
@@ -146,7 +148,7 @@ func TestADamagedJournalStopsTheStartAndSaysWhere(t *testing.T) {
 }
 
 func TestOnlyWhatMayHaveBeenDeliveredIsFlaggedAfterACrash(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(jobs, "seen"), text(jobs, "unseen"))
 		c.subscribe(broker.SubscribeOptions{Source: jobs, Prefetch: 1})
@@ -160,7 +162,7 @@ func TestOnlyWhatMayHaveBeenDeliveredIsFlaggedAfterACrash(t *testing.T) {
 
 func TestOneOldMessageDoesNotPinTheJournalAndMemoryStaysBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hub := brokertest.New(t, broker.Config{Limits: broker.Limits{Memory: 16 << 10}}, tiny)
+		hub := brokertest.New(t, policy.Config{Limits: policy.Limits{Memory: 16 << 10}}, tiny)
 		c := guest(t, hub)
 		old := strings.Repeat("old", 1000)
 		c.send(text(message.Queue("pinned"), old))
@@ -188,7 +190,7 @@ func TestOneOldMessageDoesNotPinTheJournalAndMemoryStaysBounded(t *testing.T) {
 // fill together have gaps between their ids, as most have.
 func TestALongBacklogIsCopiedForwardWhole(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hub := brokertest.New(t, broker.Config{})
+		hub := brokertest.New(t, policy.Config{})
 		c, kept := guest(t, hub), message.Queue("kept")
 		var bodies []string
 		for i := range 20_000 {
@@ -206,14 +208,14 @@ func TestALongBacklogIsCopiedForwardWhole(t *testing.T) {
 }
 
 func TestAtTheDiskLimitSendersAreRefusedUntilConsumersMakeRoom(t *testing.T) {
-	run(t, broker.Config{Limits: broker.Limits{Disk: 4 << 20}}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{Limits: policy.Limits{Disk: 4 << 20}}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		m := &message.Message{Destination: jobs, Body: bytes.Repeat([]byte("x"), 100_000)}
 		accepted := 0
 		for ; c.try(m) == nil && accepted < 100; accepted++ {
 			must(t, c.Conn().Sync())
 		}
-		refused(t, c.try(m), broker.NoSpace)
+		refused(t, c.try(m), refusal.NoSpace)
 		equal(t, "the event", c.events()[0].Kind, broker.Blocked)
 		hub.Receive(jobs, accepted)
 		must(t, c.Conn().AwaitRoom(t.Context()))
@@ -223,12 +225,12 @@ func TestAtTheDiskLimitSendersAreRefusedUntilConsumersMakeRoom(t *testing.T) {
 }
 
 func TestASenderIsUnblockedBeforeItsNextMessageIsConfirmed(t *testing.T) {
-	run(t, broker.Config{Limits: broker.Limits{Disk: 4 << 20}}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{Limits: policy.Limits{Disk: 4 << 20}}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(&message.Message{Destination: jobs, Body: make([]byte, 5<<20)})
-		refused(t, c.try(text(jobs, "x")), broker.NoSpace)
+		refused(t, c.try(text(jobs, "x")), refusal.NoSpace)
 		equal(t, "the event", c.events()[0].Kind, broker.Blocked)
-		must(t, hub.Configure(broker.Config{}))
+		must(t, hub.Configure(policy.Config{}))
 		c.send(text(jobs, "x"))
 		c.Conn().Reply([]byte("confirm"))
 		equal(t, "the first event", c.events()[0].Kind, broker.Unblocked)
@@ -236,7 +238,7 @@ func TestASenderIsUnblockedBeforeItsNextMessageIsConfirmed(t *testing.T) {
 }
 
 func TestAcknowledgedMessagesDoNotUseUpASmallDiskLimit(t *testing.T) {
-	run(t, broker.Config{Limits: broker.Limits{Disk: 8 << 20}}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{Limits: policy.Limits{Disk: 8 << 20}}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		m := &message.Message{Destination: jobs, Body: bytes.Repeat([]byte("x"), 100_000)}
 		for range 300 {
@@ -249,14 +251,14 @@ func TestAcknowledgedMessagesDoNotUseUpASmallDiskLimit(t *testing.T) {
 
 func TestANearlyFullVolumeRefusesSenders(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hub := brokertest.New(t, broker.Config{}, func(o *broker.Options) { o.FreeSpace = func() (int64, error) { return 3000, nil } })
-		refused(t, guest(t, hub).try(text(jobs, strings.Repeat("x", 2500))), broker.NoSpace)
+		hub := brokertest.New(t, policy.Config{}, func(o *broker.Options) { o.FreeSpace = func() (int64, error) { return 3000, nil } })
+		refused(t, guest(t, hub).try(text(jobs, strings.Repeat("x", 2500))), refusal.NoSpace)
 		guest(t, hub).send(text(jobs, "small"))
 	})
 }
 
 func TestARepeatedKeyIsDroppedWithinItsWindow(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		keyed := func(body string) *message.Message {
 			return &message.Message{Destination: jobs, DedupKey: "k", Body: []byte(body)}
 		}
@@ -270,15 +272,15 @@ func TestARepeatedKeyIsDroppedWithinItsWindow(t *testing.T) {
 }
 
 func TestAnIdleTransactionIsRolledBack(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(jobs, "one"))
 		got := c.from(jobs).expect("one")[0]
 		tx, empty := c.Begin(), c.Begin()
 		must(t, tx.Settle(broker.Settlement{Tag: got.Tag}))
-		refused(t, c.Settle(broker.Settlement{Tag: got.Tag}), broker.Invalid)
+		refused(t, c.Settle(broker.Settlement{Tag: got.Tag}), refusal.Invalid)
 		time.Sleep(6 * time.Minute)
-		refused(t, tx.Commit(), broker.Invalid)
+		refused(t, tx.Commit(), refusal.Invalid)
 		must(t, empty.Commit())
 		equal(t, "the pending count", hub.Destination(jobs).Pending, 1)
 		c.answer(broker.Ack, got)
@@ -286,7 +288,7 @@ func TestAnIdleTransactionIsRolledBack(t *testing.T) {
 }
 
 func TestAnAcknowledgementSharesTheNextSyncOrSoonHasItsOwn(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub).from(jobs)
 		synctest.Wait()
 		_, before, _ := hub.Disk("/").Bounds()

@@ -12,6 +12,9 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/seal"
 	"github.com/sluicemq/sluice/core/step"
 )
@@ -26,13 +29,13 @@ var (
 )
 
 // encrypted has vault and cables under a key, and an exchange that leads to lobby and vault.
-func encrypted(key string, steps ...*broker.Link) broker.Config {
-	return broker.Config{
+func encrypted(key string, steps ...*pipeline.Step) policy.Config {
+	return policy.Config{
 		Keys: map[string]*seal.Key{"old": oldKey, "new": newKey},
-		Hosts: map[string]broker.HostConfig{"/": {
-			Queues:    map[string]broker.Settings{"vault": {Encrypt: key, Steps: steps}, "lobby": {}},
-			Topics:    map[string]broker.TopicSettings{"cables": {Settings: broker.Settings{Encrypt: key}}},
-			Exchanges: map[string]broker.ExchangeSettings{"both": {Type: "fanout", Bindings: []broker.BindingSettings{{To: lobby}, {To: vault}}}},
+		Hosts: map[string]policy.HostConfig{"/": {
+			Queues:    map[string]policy.Settings{"vault": {Encrypt: key, Steps: steps}, "lobby": {}},
+			Topics:    map[string]policy.TopicSettings{"cables": {Settings: policy.Settings{Encrypt: key}}},
+			Exchanges: map[string]policy.ExchangeSettings{"both": {Type: "fanout", Bindings: []policy.BindingSettings{{To: lobby}, {To: vault}}}},
 		}},
 	}
 }
@@ -72,7 +75,7 @@ func TestNoRoadLeadsABodyToTheDiskInClear(t *testing.T) {
 	quoting.DeadLetters = true
 	both := message.Destination{Exchange: "both"}
 	for name, road := range map[string]struct {
-		steps []*broker.Link
+		steps []*pipeline.Step
 		take  func(c client, body string)
 		at    message.Destination
 	}{
@@ -90,8 +93,8 @@ func TestNoRoadLeadsABodyToTheDiskInClear(t *testing.T) {
 			must(c.t, c.CommitPrepared("x"))
 		}},
 		"an import":         {at: vault, take: func(c client, body string) { must(c.t, c.importOne(text(vault, body), 0)) }},
-		"a step's copy":     {at: lobby, steps: broker.Chain{copyTo(lobby)}, take: func(c client, body string) { c.send(text(vault, body)) }},
-		"a step's reject":   {at: dead, steps: broker.Chain{quoting}, take: func(c client, body string) { c.send(text(both, body)) }},
+		"a step's copy":     {at: lobby, steps: pipeline.Chain{copyTo(lobby)}, take: func(c client, body string) { c.send(text(vault, body)) }},
+		"a step's reject":   {at: dead, steps: pipeline.Chain{quoting}, take: func(c client, body string) { c.send(text(both, body)) }},
 		"an exported death": {at: lobby, take: func(c client, body string) { must(c.t, c.importOne(text(lobby, body, "dead_from", "/queue/vault"), 0)) }},
 		"a move": {at: lobby, take: func(c client, body string) {
 			c.send(text(vault, body))
@@ -103,7 +106,7 @@ func TestNoRoadLeadsABodyToTheDiskInClear(t *testing.T) {
 		}},
 		"a flow's dead letter": {at: dead, take: func(c client, body string) {
 			tx := c.Begin()
-			must(c.t, tx.SendDead(text(both, body), broker.Failed, body))
+			must(c.t, tx.SendDead(text(both, body), policy.Failed, body))
 			must(c.t, tx.Commit())
 		}},
 		"a series": {at: vault, take: func(c client, body string) {
@@ -111,14 +114,14 @@ func TestNoRoadLeadsABodyToTheDiskInClear(t *testing.T) {
 		}},
 	} {
 		for size, body := range map[string]string{"small": secret, "large": strings.Repeat(secret, 100_000)} {
-			for _, key := range []string{"old", broker.NoEncryption} {
+			for _, key := range []string{"old", policy.NoEncryption} {
 				t.Run(name+"/"+size+"/"+key, func(t *testing.T) {
 					run(t, encrypted(key, road.steps...), func(t *testing.T, hub *brokertest.Hub) {
 						road.take(connect(t, hub, broker.ConnOptions{Internal: true}), body)
 						synctest.Wait()
 						hub = hub.Restart()
 						guest(t, hub).from(road.at).expect(body)
-						equal(t, "whether it is on disk in clear", written(t, hub) > 0, key == broker.NoEncryption)
+						equal(t, "whether it is on disk in clear", written(t, hub) > 0, key == policy.NoEncryption)
 					})
 				})
 			}
@@ -150,7 +153,7 @@ func TestSpilledTransientMessagesAreEncrypted(t *testing.T) {
 
 func TestADeadLetterIsOnlyForTheReadersOfWhereItDied(t *testing.T) {
 	config := encrypted("old")
-	config.Hosts["/"].Queues["mine"] = broker.Settings{Encrypt: "new"}
+	config.Hosts["/"].Queues["mine"] = policy.Settings{Encrypt: "new"}
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		grant := func(read ...string) {
 			rights := access.Rights{Read: append(read, "dead", "lobby", "mine"), Write: []string{"*"}}
@@ -234,7 +237,7 @@ func TestWithoutItsKeyAMessageWaits(t *testing.T) {
 		c.send(text(vault, "2"))
 		c.from(vault).expect()
 		_, err := c.Get(vault, nil, true)
-		if refused(t, err, broker.Locked); !strings.Contains(err.Error(), oldKey.ID().String()) {
+		if refused(t, err, refusal.Locked); !strings.Contains(err.Error(), oldKey.ID().String()) {
 			t.Error(err)
 		}
 		equal(t, "the keys missed", len(hub.Status().Hosts[0].MissingKeys), 1)
@@ -250,11 +253,11 @@ func TestWithoutItsKeyAMessageWaits(t *testing.T) {
 }
 
 func TestRecordsAreEncryptedAndOnlyForReaders(t *testing.T) {
-	config, keep := encrypted("old"), broker.Keep{For: time.Hour}
-	config.Hosts["/"].Topics["cables"] = broker.TopicSettings{
-		Settings: broker.Settings{Encrypt: "old", Owner: "clerk", Audit: &keep, Track: &keep}, Retain: &broker.Retention{Keep: keep},
+	config, keep := encrypted("old"), policy.Keep{For: time.Hour}
+	config.Hosts["/"].Topics["cables"] = policy.TopicSettings{
+		Settings: policy.Settings{Encrypt: "old", Owner: "clerk", Audit: &keep, Track: &keep}, Retain: &policy.Retention{Keep: keep},
 	}
-	config.Hosts["/"].Topics["child"] = broker.TopicSettings{Parent: &cables}
+	config.Hosts["/"].Topics["child"] = policy.TopicSettings{Parent: &cables}
 	synctest.Test(t, func(t *testing.T) {
 		hub := brokertest.New(t, config)
 		must(t, hub.Users.Replace(access.Config{Guest: true, Users: map[string]access.Account{"clerk": {}}}))
@@ -287,8 +290,8 @@ func TestASenderCannotSetTheSeal(t *testing.T) {
 
 func TestAParentsTrailWithholdsAnEncryptedChildFromOthers(t *testing.T) {
 	config := encrypted("old")
-	config.Hosts["/"].Topics["bulletin"] = broker.TopicSettings{Settings: broker.Settings{Owner: "shop", Audit: &twoHours}}
-	config.Hosts["/"].Topics["cables"] = broker.TopicSettings{Settings: broker.Settings{Encrypt: "old"}, Parent: &bulletin}
+	config.Hosts["/"].Topics["bulletin"] = policy.TopicSettings{Settings: policy.Settings{Owner: "shop", Audit: &twoHours}}
+	config.Hosts["/"].Topics["cables"] = policy.TopicSettings{Settings: policy.Settings{Encrypt: "old"}, Parent: &bulletin}
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		shop := users(t, hub, access.Rights{Read: []string{"/topic/bulletin"}})
 		guest(t, hub).send(text(cables, secret), text(bulletin, "open"))

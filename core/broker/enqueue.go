@@ -5,9 +5,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluicemq/sluice/core/internal/annotation"
+	"github.com/sluicemq/sluice/core/internal/encryption"
+	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // A write is one group of changes, which a crash leaves whole or undone.
@@ -19,8 +24,8 @@ type write struct {
 	// prepared, if set, takes the new entries, which stay hidden until it is committed.
 	prepared *prepared
 
-	unsynced []*line // have had a transient message
-	urgent   []*line // have had one with no time to live
+	unsynced []*Queue // have had a transient message
+	urgent   []*Queue // have had one with no time to live
 }
 
 // atomically runs change as one write. The lock must be held throughout.
@@ -50,7 +55,7 @@ func (a *admission) stage() error {
 		if !h.journal.Large(&p.content) {
 			continue
 		}
-		h.protect(p)
+		h.sealIfNeeded(p)
 		if err := h.journal.Stage(&p.content, a.durable || p.message.Persistence != message.Transient); err != nil {
 			return h.unavailable(err)
 		}
@@ -69,7 +74,7 @@ func (a *admission) unstage() {
 }
 
 func (a *admission) isDuplicate() bool {
-	return a.dedupHash != "" && (a.host.seen(a.dedupHash) || slices.Contains(a.drops, Duplicate))
+	return a.dedupHash != "" && (a.host.seen(a.dedupHash) || slices.Contains(a.drops, policy.Duplicate))
 }
 
 // refresh follows what has become of the queues since admit. One that was deleted gives way to its namesake.
@@ -80,22 +85,22 @@ func (a *admission) refresh() {
 		if a.stepped || p.origin == fromTransaction || p.origin == fromFlow {
 			p.queues = h.renewInboxes(p.queues, p.message)
 		}
-		if !slices.ContainsFunc(p.queues, func(q *line) bool { return q.deleted }) {
+		if !slices.ContainsFunc(p.queues, func(q *Queue) bool { return q.deleted }) {
 			continue
 		}
-		var current []*line
+		var current []*Queue
 		for _, q := range p.queues {
-			switch direct := p.message.Destination == q.destination(); {
-			case h.queues[q.name] != nil || !direct:
+			switch direct := p.message.Destination == q.Destination(); {
+			case h.queues[q.Name] != nil || !direct:
 			case p.origin == fromDeadLetter:
-				h.ownQueue(q.name)
+				h.ensureQueue(q.Name)
 			case a.session != nil && !a.session.conn.options.Declares:
-				_ = a.session.conn.create(q.name) // a temporary queue stays deleted
+				_ = a.session.conn.create(q.Name) // a temporary queue stays deleted
 			}
-			if successor := h.queues[q.name]; successor != nil {
+			if successor := h.queues[q.Name]; successor != nil {
 				current = append(current, successor)
 			} else {
-				a.drops = append(a.drops, DestinationDeleted)
+				a.drops = append(a.drops, policy.DestinationDeleted)
 			}
 		}
 		p.queues = current
@@ -107,7 +112,7 @@ func (a *admission) refresh() {
 func (a *admission) store(w *write) (refused error) {
 	h := a.host
 	if a.isDuplicate() {
-		h.dropped[Duplicate]++
+		h.dropped[policy.Duplicate]++
 		a.session.conn.await(h.journal.Tail()) // the original may not be on disk yet
 		return nil
 	}
@@ -130,43 +135,43 @@ func (a *admission) store(w *write) (refused error) {
 // put stores one placement: its message once, and an entry for each queue and each record of history.
 func (a *admission) put(p *placement, w *write) (refused error) {
 	h, m, rules := a.host, p.message, p.origin.rules()
-	h.protect(p)
-	entry := h.entryFor(h.keys.withDerived(m))
+	h.sealIfNeeded(p)
+	entry := h.entryFor(h.keys.WithDerived(m))
 	h.places, h.kept = h.places[:0], h.kept[:0]
 	for _, q := range p.queues {
 		e := entry
 		switch full := p.overflows(q, w) && h.hasNoRoom(q, int64(e.BodySize), w); {
-		case full && q.refuses():
+		case full && q.rules.RefusesWhenFull():
 			q.totals.Refused++
 			if !p.isPost() {
-				refused = declaredLimit{queueFull(q)}
-			} else if !q.rules.deadLetterRefused {
-				h.dropped[Overflow]++
+				refused = refusal.DeclaredLimit{Refusal: queueFull(q)}
+			} else if !q.rules.DeadLetterRefused {
+				h.dropped[policy.Overflow]++
 			}
-			if !q.rules.deadLetterRefused {
+			if !q.rules.DeadLetterRefused {
 				continue
 			}
 			fallthrough
 		case full:
-			e.Flags |= fateFlags(Overflow, false)
+			e.Flags |= deadLetterFlags(policy.Overflow, false)
 		case slices.Contains(p.undecided, q):
-			e.Flags |= fateFlags(Failed, false)
+			e.Flags |= deadLetterFlags(policy.Failed, false)
 		}
-		e.Priority = q.rules.priority(m.Priority)
+		e.Priority = q.rules.Priority(m.Priority)
 		switch {
-		case !q.durable:
+		case !q.Durable:
 			e.Flags |= journal.Transient
-		case a.durable || q.rules.quorum || q.holdsDelayed():
+		case a.durable || q.rules.Quorum || q.HoldsDelayed():
 			e.Flags &^= journal.Transient
 		}
 		if w.prepared != nil {
 			e.Flags |= preparedFlag
 		}
 		switch {
-		case q.holdsDelayed():
+		case q.HoldsDelayed():
 			e.Flags, e.Expires, e.Group = e.Flags|repeatFlag, 0, 0
-		case rules.limits != ignoreLimits && q.rules.ttl >= 0:
-			e.Expires = earlier(e.Expires, max(e.Due, h.now.UnixMilli())+q.rules.ttl.Milliseconds())
+		case rules.limits != ignoreLimits && q.rules.TTL >= 0:
+			e.Expires = earlier(e.Expires, max(e.Due, h.now.UnixMilli())+q.rules.TTL.Milliseconds())
 		}
 		h.kept, h.places = append(h.kept, q), append(h.places, journal.Place{Queue: q.id, Entry: e})
 	}
@@ -185,11 +190,11 @@ func (a *admission) put(p *placement, w *write) (refused error) {
 		h.journal.Put(&p.content, h.places)
 	}
 	if recorded {
-		h.recordPut(p, provenance{conn: a.sender(), passed: a.way, moved: a.moved, repeat: !rules.history})
+		h.recordPut(p, provenance{conn: a.sender(), passed: a.trace, moved: a.moved, repeat: !rules.history})
 	}
 	for i, q := range h.kept {
 		if w.prepared != nil {
-			w.prepared.withhold(q, &h.places[i].Entry)
+			w.prepared.addHidden(q, &h.places[i].Entry)
 		} else {
 			h.insert(q, &h.places[i].Entry, rules.limits, w)
 		}
@@ -199,27 +204,27 @@ func (a *admission) put(p *placement, w *write) (refused error) {
 
 // overflows reports whether a queue, if it is full, turns a message away or dead-letters it as it is put.
 // A queue that would refuse the whole admission has had its say before.
-func (p *placement) overflows(q *line, w *write) bool {
+func (p *placement) overflows(q *Queue, w *write) bool {
 	switch limits := p.origin.rules().limits; {
-	case limits == ignoreLimits || q.rules.whenFull == dropOldest:
+	case limits == ignoreLimits || q.rules.WhenFull == policy.DropOldest:
 		return false
-	case !q.refuses():
+	case !q.rules.RefusesWhenFull():
 		return w.prepared == nil // hidden entries take no room, so fulfil decides
 	case limits == skipFullQueues:
-		return q.rules.deadLetterRefused
+		return q.rules.DeadLetterRefused
 	}
 	return p.refusesAlone(q, w.partial)
 }
 
-func (h *host) hasNoRoom(q *line, size int64, w *write) bool {
+func (h *host) hasNoRoom(q *Queue, size int64, w *write) bool {
 	if w.partial {
 		return h.isFull(q, load{1, size})
 	}
-	return q.over(load{1, size})
+	return q.exceedsLimit(load{1, size})
 }
 
 func (h *host) entryFor(m *message.Message) journal.Entry {
-	e := journal.Entry{BodySize: uint32(bodySize(m)), Enqueued: uint32(h.now.Unix())}
+	e := journal.Entry{BodySize: uint32(encryption.BodySize(m)), Enqueued: uint32(h.now.Unix())}
 	if m.Persistence == message.Transient {
 		e.Flags = journal.Transient
 	}
@@ -233,7 +238,7 @@ func (h *host) entryFor(m *message.Message) journal.Entry {
 	if m.TTL.Set {
 		e.Expires = earlier(e.Expires, max(e.Due, h.now.UnixMilli())+m.TTL.Duration.Milliseconds())
 	}
-	if !hasJMSHeaders(m) || annotationsOf(m).literal {
+	if !rewrite.HasJMSHeaders(m) || annotation.Of(m).Literal {
 		return e
 	}
 	if value, _ := m.Properties.Get(message.GroupProperty); value.String() != "" {
@@ -241,7 +246,7 @@ func (h *host) entryFor(m *message.Message) journal.Entry {
 		hash.Write([]byte(value.String()))
 		e.Group = max(hash.Sum64(), 1)
 	}
-	if repeats(m) {
+	if rewrite.Repeats(m) {
 		e.Flags |= repeatFlag
 	}
 	return e
@@ -256,7 +261,7 @@ func earlier(optional, other int64) int64 {
 }
 
 // insert adds an entry that has been journalled.
-func (h *host) insert(q *line, stored *journal.Entry, limits limitRule, w *write) {
+func (h *host) insert(q *Queue, stored *journal.Entry, limits limitRule, w *write) {
 	if q.archive != nil {
 		h.file(q, stored)
 		return
@@ -267,14 +272,14 @@ func (h *host) insert(q *line, stored *journal.Entry, limits limitRule, w *write
 	} else if !w.partial {
 		w.unsynced = append(w.unsynced, q)
 	}
-	if stored.Flags&fateMask != 0 {
+	if stored.Flags&reasonMask != 0 {
 		h.journal.Want(stored.Ref)
 		q.Insert(stored, queue.Held)
-		next := chore{queue: q, key: stored.Key()}
-		if Reason(stored.Flags>>fateShift) == Failed {
+		next := task{queue: q, key: stored.Key()}
+		if policy.Reason(stored.Flags>>reasonShift) == policy.Failed {
 			next.detail = "The subscription's selector could not read the body, so it is not known whether the message was wanted."
 		}
-		h.chores = append(h.chores, next)
+		h.tasks = append(h.tasks, next)
 		return
 	}
 	if h.soonWanted(q) {
@@ -290,13 +295,13 @@ func (h *host) insert(q *line, stored *journal.Entry, limits limitRule, w *write
 	} else if urgent {
 		h.dispatch(q)
 		if e := q.Find(stored.Key()); e != nil && e.State().Queued() {
-			h.condemn(q, e, chore{reason: Expired})
+			h.scheduleDeadLetter(q, e, task{reason: policy.Expired})
 		}
 	}
 	switch {
 	case limits == ignoreLimits:
 	case !w.partial && len(q.consumers) > 0: // they get their share only once the write is whole
-		q.swollen = true
+		q.mayOverflow = true
 	default:
 		h.trim(q)
 	}

@@ -6,14 +6,11 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/route"
 	"github.com/sluicemq/sluice/core/selector"
 )
-
-var builtInExchanges = map[string]route.Kind{
-	"amq.direct": route.Direct, "amq.fanout": route.Fanout, message.TopicExchange: route.Topic,
-	"amq.headers": route.Headers, "amq.match": route.Headers,
-}
 
 const alternateArgument = "alternate-exchange"
 
@@ -41,14 +38,14 @@ func (x *exchange) destination() message.Destination { return message.Destinatio
 
 // A binding leads from an exchange to a queue or to another exchange.
 type binding struct {
-	source    *exchange
-	queue     *line
-	exchange  *exchange
-	key       string
-	arguments message.Properties
-	identity  string
-	fromFile  bool
-	virtual   bool // it follows from the name of a queue that a virtual topic feeds
+	source     *exchange
+	queue      *Queue
+	exchange   *exchange
+	key        string
+	arguments  message.Properties
+	identity   string
+	configured bool
+	virtual    bool // it follows from the name of a queue that a virtual topic feeds
 
 	// A subscription's binding filters.
 	selector      *selector.Selector
@@ -76,25 +73,25 @@ func (b *binding) identify() string {
 	}
 	var toQueue, toExchange string
 	if b.queue != nil {
-		toQueue = b.queue.name
+		toQueue = b.queue.Name
 	} else {
 		toExchange = b.exchange.name
 	}
 	b.identity = encode([]field{
 		{name: "f", text: &b.source.name}, {name: "q", text: &toQueue}, {name: "x", text: &toExchange},
-		{name: "k", text: &b.key}, {name: "a", table: &arguments}, {name: "c", flag: &b.fromFile}, {name: "v", flag: &b.virtual},
+		{name: "k", text: &b.key}, {name: "a", table: &arguments}, {name: "c", flag: &b.configured}, {name: "v", flag: &b.virtual},
 	})
 	return b.identity
 }
 
 func (b *binding) durable() bool {
-	return !b.fromFile && !b.virtual && (b.queue == nil || b.queue.durable)
+	return !b.configured && !b.virtual && (b.queue == nil || b.queue.Durable)
 }
 
 // link puts a binding into effect.
 func (h *host) link(b *binding) error {
 	if err := b.source.router.Add(b.key, b.arguments, b); err != nil {
-		return refuse(Invalid, "%v", err)
+		return refusal.New(refusal.Invalid, "%v", err)
 	}
 	b.source.bindings[b.identify()] = b
 	if b.queue == nil {
@@ -168,10 +165,10 @@ func (h *host) deleteExchange(x *exchange) {
 	h.undefine(exchangeTable, x.name)
 }
 
-// ownExchange makes an exchange what the configuration says, and keeps the
+// configureExchange makes an exchange what the configuration says, and keeps the
 // bindings that clients have given it.
-func (h *host) ownExchange(name string, settings ExchangeSettings) {
-	kind, _ := settings.kind()
+func (h *host) configureExchange(name string, settings policy.ExchangeSettings) {
+	kind, _ := settings.Kind()
 	wanted := &exchange{name: name, kind: kind, delayed: settings.Delayed, internal: settings.Internal}
 	if settings.Alternate != "" {
 		wanted.arguments.Set(alternateArgument, message.String(settings.Alternate))

@@ -6,13 +6,6 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 )
 
-// FlowSubscription names the durable subscription of the flow with that ID.
-func FlowSubscription(id string) string { return "flow." + id }
-
-func (q *line) isFlowsSubscription() bool {
-	return strings.HasPrefix(q.user, FlowUserPrefix) && strings.HasPrefix(q.name, message.SubscriptionPrefix+FlowSubscription(""))
-}
-
 // RetireFlowSubscriptions stops those of the flows that are gone from collecting. inUse has the names
 // of the others. An empty one is deleted; for the rest it returns how many messages each still holds.
 func (s *Session) RetireFlowSubscriptions(inUse map[string]bool) (left map[message.Destination]int, _ error) {
@@ -25,18 +18,18 @@ func (s *Session) RetireFlowSubscriptions(inUse map[string]bool) (left map[messa
 	h.journal.Begin()
 	defer h.journal.End()
 	for _, q := range h.queues {
-		if !q.isFlowsSubscription() || len(q.bindings) == 0 || inUse[strings.TrimPrefix(q.name, message.SubscriptionPrefix)] || h.fileSubscribes(q) {
+		if !q.IsFlowSubscription() || len(q.bindings) == 0 || inUse[strings.TrimPrefix(q.Name, message.SubscriptionPrefix)] || h.config.NamesSubscription(q.Name) {
 			continue
 		}
 		count, _ := q.Total()
-		if count == 0 && len(q.consumers) == 0 && q.promised == 0 && !q.changing {
+		if count == 0 && len(q.consumers) == 0 && q.prepared == 0 && !q.changing {
 			h.deleteQueue(q)
 			continue
 		}
 		for b := range q.bindings {
 			h.unbind(b)
 		}
-		left[q.destination()] = count
+		left[q.Destination()] = count
 	}
 	return left, nil
 }

@@ -10,13 +10,15 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 func TestOnlyMessagesThatAConsumerIsNearStayInMemory(t *testing.T) {
 	const limit, count = 1 << 20, 2000
 	for consumers, want := range map[int]struct{ least, most int64 }{0: {limit / 32, limit / 8}, 1: {limit / 4, limit * 3 / 4}} {
 		synctest.Test(t, func(t *testing.T) {
-			hub := brokertest.New(t, broker.Config{Limits: broker.Limits{Memory: limit}}, tiny)
+			hub := brokertest.New(t, policy.Config{Limits: policy.Limits{Memory: limit}}, tiny)
 			c, worker := guest(t, hub), guest(t, hub)
 			for range consumers {
 				worker.subscribe(broker.SubscribeOptions{Source: jobs, Prefetch: 1})
@@ -38,7 +40,7 @@ func TestOnlyMessagesThatAConsumerIsNearStayInMemory(t *testing.T) {
 func TestASelectorsPassOverALongBacklogLeavesTheCacheFree(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const limit = 1 << 20
-		hub := brokertest.New(t, broker.Config{Limits: broker.Limits{Memory: limit}}, tiny)
+		hub := brokertest.New(t, policy.Config{Limits: policy.Limits{Memory: limit}}, tiny)
 		c := guest(t, hub)
 		c.send(slices.Repeat([]*message.Message{text(jobs, strings.Repeat("x", 400))}, 2000)...)
 		c.send(text(jobs, "it", "n", "last"))
@@ -52,7 +54,7 @@ func TestASelectorsPassOverALongBacklogLeavesTheCacheFree(t *testing.T) {
 
 // Sorting them as each comes, or looking at each busy one for each message, would take quadratic time.
 func TestThousandsOfBusyConsumersTakeTheirTurns(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		const crowd = 20_000
 		c := guest(t, hub)
 		var consumers []*broker.Consumer
@@ -96,7 +98,7 @@ func TestCostlySelectorsPickTheSameWithAndWithoutTheLock(t *testing.T) {
 		}
 		return all
 	}
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(orders(jobs)...)
 		c.subscribe(broker.SubscribeOptions{Source: jobs, Selector: where(t, condition), Browse: true})
@@ -126,7 +128,7 @@ func TestCostlySelectorsPickTheSameWithAndWithoutTheLock(t *testing.T) {
 
 // Under the lock, the selector would have had its say before Flush returned.
 func TestAConsumersCostlySelectorLetsOthersGoFirst(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		choosy := c.subscribe(broker.SubscribeOptions{Source: jobs, Selector: where(t, "XPATH '/rush'")})
 		c.from(results)
@@ -136,7 +138,7 @@ func TestAConsumersCostlySelectorLetsOthersGoFirst(t *testing.T) {
 }
 
 func TestUnfinishedMessagesAreBoundedForTheWholeHub(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		const largest = 128 << 20
 		var stalled []*broker.Arrival
 		for range 8 {
@@ -145,7 +147,7 @@ func TestUnfinishedMessagesAreBoundedForTheWholeHub(t *testing.T) {
 		}
 		late := hub.Arrival()
 		must(t, late.Hold(256<<10))
-		refused(t, late.Hold(256<<10+1), broker.Unavailable)
+		refused(t, late.Hold(256<<10+1), refusal.Unavailable)
 		stalled[0].Release()
 		must(t, late.Hold(largest))
 	})

@@ -2,14 +2,14 @@ package broker
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 // A Record is one kind of history. The names are stored.
@@ -31,46 +31,12 @@ func (r Record) noun() string {
 	return map[Record]string{Audit: "auditing", Retain: "retention", Track: "tracking"}[r]
 }
 
-// Keep bounds a record. The oldest part goes when either bound is passed.
-type Keep struct {
-	For      time.Duration `yaml:"for" doc:"How long each entry is kept."`
-	MaxBytes int64         `yaml:"max_bytes" setting:"size" doc:"How much is kept, counting headers and bodies. The oldest entries go first."`
-}
-
-// Validate insists on a bound.
-func (k Keep) Validate() error {
-	switch {
-	case k.For < 0 || k.MaxBytes < 0:
-		return errors.New("for and max_bytes must not be negative")
-	case k == Keep{}:
-		return errors.New("say how much to keep: give for, max_bytes or both")
-	}
-	return nil
-}
-
-// tighter reports whether k would drop anything that other keeps.
-func (k Keep) tighter(other Keep) bool {
-	return k.For != 0 && (other.For == 0 || k.For < other.For) || k.MaxBytes != 0 && (other.MaxBytes == 0 || k.MaxBytes < other.MaxBytes)
-}
-
-// Retention is how a topic retains its messages.
-type Retention struct {
-	Keep `yaml:",inline"`
-	Mode string `yaml:"mode" enum:"push,pull" doc:"With pull, a subscriber gets messages only when it asks for them. By default push, or what was chosen at run time."`
-}
-
-// The values of Retention.Mode.
-const (
-	pushMode = "push"
-	pullMode = "pull"
-)
-
 // history is a virtual host's records.
 type history struct {
 	// Sends look no further unless one of these is set.
 	on, topics, tracks bool
 
-	lines    map[archiveKey]*line
+	lines    map[archiveKey]*Queue
 	watches  map[string]*watch // by topic
 	holds    map[uint16]holdState
 	releases []*release
@@ -87,13 +53,13 @@ type archiveKey struct {
 type archive struct {
 	archiveKey
 	// These are stored, as the line's arguments.
-	keep      Keep
+	keep      policy.Keep
 	started   bool // at run time
 	suspended bool
 	mode      string // as chosen at run time
 	hold      uint16 // not 0 in pull mode; see withheld
 
-	configured *Retention
+	configured *policy.Retention
 	newest     int64  // the time of the last entry
 	trimmed    uint64 // it has nothing up to this position: the last that has gone, or its own id
 }
@@ -106,27 +72,27 @@ func (k archiveKey) name() string {
 }
 
 // readArchive gives a stored line its archive, if its name says that it is one.
-func (q *line) readArchive() bool {
-	record, of, _ := strings.Cut(strings.TrimPrefix(q.name, message.ReservedPrefix), ".")
+func (q *Queue) readArchive() bool {
+	record, of, _ := strings.Cut(strings.TrimPrefix(q.Name, message.ReservedPrefix), ".")
 	d, err := message.ParseDestination(of)
-	if !reserved(q.name) || !slices.Contains(records, Record(record)) || err != nil {
+	if !naming.IsReserved(q.Name) || !slices.Contains(records, Record(record)) || err != nil {
 		return false
 	}
 	number := func(name string) int64 {
-		value, _ := q.arguments.Get(name)
+		value, _ := q.Arguments.Get(name)
 		n, _ := value.Int()
 		return n
 	}
-	mode, _ := q.arguments.Get("mode")
+	mode, _ := q.Arguments.Get("mode")
 	q.archive = &archive{
-		archiveKey: archiveKey{Record(record), d}, keep: Keep{time.Duration(number("for")), number("max_bytes")},
+		archiveKey: archiveKey{Record(record), d}, keep: policy.Keep{For: time.Duration(number("for")), MaxBytes: number("max_bytes")},
 		started: number("started") != 0, suspended: number("suspended") != 0, mode: mode.String(), hold: uint16(number("hold")),
 	}
 	return true
 }
 
 // saveArchive writes the definition, if that has changed.
-func (h *host) saveArchive(q *line) {
+func (h *host) saveArchive(q *Queue) {
 	a := q.archive
 	stored := message.Properties{
 		{Name: "for", Value: message.Int(int64(a.keep.For))}, {Name: "max_bytes", Value: message.Int(a.keep.MaxBytes)},
@@ -138,14 +104,14 @@ func (h *host) saveArchive(q *line) {
 	if a.suspended {
 		stored.Set("suspended", message.Int(1))
 	}
-	if !slices.Equal(stored, q.arguments) {
-		q.arguments = stored
+	if !slices.Equal(stored, q.Arguments) {
+		q.Arguments = stored
 		h.saveQueue(q)
 	}
 }
 
 func (h *host) loadHistory() error {
-	h.history = history{lines: map[archiveKey]*line{}, holds: map[uint16]holdState{}}
+	h.history = history{lines: map[archiveKey]*Queue{}, holds: map[uint16]holdState{}}
 	for _, q := range h.byID {
 		if a := q.archive; a != nil && !q.deleted {
 			if h.history.lines[a.archiveKey] = q; a.hold != 0 {
@@ -164,24 +130,17 @@ func (h *host) loadHistory() error {
 }
 
 // configuredRecord returns what the configuration asks for, or nil.
-func (h *host) configuredRecord(k archiveKey) *Retention {
-	if madeUp(k.of.Key) || k.of.IsQueue() && reserved(k.of.Key) {
+func (h *host) configuredRecord(k archiveKey) *policy.Retention {
+	if naming.IsGenerated(k.of.Key) || k.of.IsQueue() && naming.IsReserved(k.of.Key) {
 		return nil
 	}
 	if k.record == Retain {
 		if !k.of.IsTopic() {
 			return nil
 		}
-		chosen := h.own.Topics[k.of.Key].Retain
-		for _, pattern := range h.topicPatterns {
-			if chosen == nil && access.Match(pattern, k.of.Key) {
-				chosen = h.own.Topics[pattern].Retain
-			}
-		}
-		return chosen
+		return h.config.RetentionOf(k.of.Key)
 	}
-	exact, matched := h.configured(k.of)
-	all := exact.or(matched).or(h.config.Defaults)
+	all := h.config.SettingsOf(k.of)
 	keep := all.Audit
 	if k.record == Track {
 		keep = all.Track
@@ -189,11 +148,11 @@ func (h *host) configuredRecord(k archiveKey) *Retention {
 	if keep == nil {
 		return nil
 	}
-	return &Retention{Keep: *keep}
+	return &policy.Retention{Keep: *keep}
 }
 
 // archiveOf returns a record, or nil. One that a pattern asks for is made on first use.
-func (h *host) archiveOf(record Record, of message.Destination) *line {
+func (h *host) archiveOf(record Record, of message.Destination) *Queue {
 	k := archiveKey{record, of}
 	if q := h.history.lines[k]; q != nil || h.configuredRecord(k) == nil {
 		return q
@@ -203,15 +162,18 @@ func (h *host) archiveOf(record Record, of message.Destination) *line {
 	return q
 }
 
-func (h *host) addArchive(k archiveKey) *line {
-	k.of = message.Destination{Exchange: strings.Clone(k.of.Exchange), Key: strings.Clone(k.of.Key)}
-	q := &line{id: h.journal.NextID(), name: k.name(), durable: true, archive: &archive{archiveKey: k}, lastUsed: h.broker.uptime()}
+func (h *host) addArchive(k archiveKey) *Queue {
+	k.of = naming.Clone(k.of)
+	q := &Queue{
+		Definition: policy.Definition{Name: k.name(), Durable: true},
+		id:         h.journal.NextID(), archive: &archive{archiveKey: k}, lastUsed: h.broker.uptime(),
+	}
 	q.archive.trimmed, h.byID[q.id], h.history.lines[k] = q.id, q, q
 	return q
 }
 
 // reviewArchive brings a record in line with the configuration and what was said at run time.
-func (h *host) reviewArchive(q *line) {
+func (h *host) reviewArchive(q *Queue) {
 	h.journal.Begin()
 	defer h.journal.End()
 	a := q.archive
@@ -223,7 +185,7 @@ func (h *host) reviewArchive(q *line) {
 	if !a.active() {
 		a.suspended, a.mode, mode = false, "", ""
 	}
-	h.setPull(q, mode == pullMode)
+	h.setPull(q, mode == policy.PullMode)
 	h.saveArchive(q)
 	h.reviewReaders(q)
 }
@@ -233,10 +195,10 @@ func (h *host) applyHistory() {
 	for _, q := range h.history.lines {
 		h.reviewArchive(q)
 	}
-	for name := range h.own.Queues {
+	for name := range h.config.Queues {
 		h.openArchives(message.Queue(name))
 	}
-	for name := range h.own.Topics {
+	for name := range h.config.Topics {
 		h.openArchives(message.Topic(name))
 	}
 	h.resetWatches()
@@ -261,7 +223,7 @@ func (h *host) discardHistory(d message.Destination) {
 }
 
 // dropArchive must be followed by resetWatches.
-func (h *host) dropArchive(q *line) {
+func (h *host) dropArchive(q *Queue) {
 	h.journal.Begin()
 	defer h.journal.End()
 	h.setPull(q, false)
@@ -270,7 +232,19 @@ func (h *host) dropArchive(q *line) {
 	h.journal.Unset(trimTable, q.storedKey())
 	h.reviewReaders(q)
 	h.clear(q, settled)
-	if h.dropIfSpent(q); h.byID[q.id] != nil {
+	if h.finishDelete(q); h.byID[q.id] != nil {
 		h.saveQueue(q)
+	}
+}
+
+// reviewHistory follows a change of one destination's settings. Follow it with resetWatches.
+func (h *host) reviewHistory(d message.Destination) {
+	for _, record := range records {
+		if q := h.history.lines[archiveKey{record, d}]; q != nil {
+			h.reviewArchive(q)
+		}
+	}
+	if h.config.Names(d) {
+		h.openArchives(d)
 	}
 }

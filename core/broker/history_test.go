@@ -11,15 +11,18 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 var (
 	bulletin = message.Topic("bulletin")
-	twoHours = broker.Keep{For: 2 * time.Hour}
+	twoHours = policy.Keep{For: 2 * time.Hour}
 )
 
-func bulletinWith(settings broker.TopicSettings) broker.Config {
-	return broker.Config{Hosts: map[string]broker.HostConfig{"/": {Topics: map[string]broker.TopicSettings{"bulletin": settings}}}}
+func bulletinWith(settings policy.TopicSettings) policy.Config {
+	return policy.Config{Hosts: map[string]policy.HostConfig{"/": {Topics: map[string]policy.TopicSettings{"bulletin": settings}}}}
 }
 
 func (c client) order(of message.Destination, record broker.Record, action string) {
@@ -63,7 +66,7 @@ func (c client) post(bodies ...string) {
 }
 
 func TestATrailHoldsWhatTheQueueDoesAtEveryCrash(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"jobs": {Audit: &twoHours, Track: &twoHours}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {Audit: &twoHours, Track: &twoHours}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		_, start, _ := hub.Disk("/").Bounds()
 		c.send(text(jobs, "a"))
@@ -79,7 +82,7 @@ func TestATrailHoldsWhatTheQueueDoesAtEveryCrash(t *testing.T) {
 }
 
 func TestAuditingStartsSuspendsResumesAndEndsThroughCrashes(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		for _, action := range []string{"start", "suspend", "resume", "end"} {
 			guest(t, hub).order(bulletin, broker.Audit, action)
 			hub = hub.Crash()
@@ -91,7 +94,7 @@ func TestAuditingStartsSuspendsResumesAndEndsThroughCrashes(t *testing.T) {
 		c := guest(t, hub)
 		c.audited(bulletin, "start resume")
 		_, err := c.ChangeHistory(broker.HistoryChange{Of: bulletin, Record: broker.Audit, Action: "resume"})
-		refused(t, err, broker.Locked)
+		refused(t, err, refusal.Locked)
 		time.Sleep(twoHours.For + 2*time.Second)
 		left, _ := c.Histories(bulletin)
 		equal(t, "the records left", len(left), 0)
@@ -99,7 +102,7 @@ func TestAuditingStartsSuspendsResumesAndEndsThroughCrashes(t *testing.T) {
 }
 
 func TestATrailIsSearchedAndPaged(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"jobs": {Audit: &twoHours}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {Audit: &twoHours}}), func(t *testing.T, hub *brokertest.Hub) {
 		c, shop := guest(t, hub), users(t, hub, access.Rights{Write: []string{"*"}})
 		c.send(text(jobs, "one", "JMSXUserID", "shop", "sender", "shop"))
 		time.Sleep(time.Minute)
@@ -135,40 +138,40 @@ func TestATrailIsSearchedAndPaged(t *testing.T) {
 }
 
 func TestOnlyTheOwnerReachesATrail(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"jobs": {Audit: &twoHours}, "mine": {Owner: "shop"}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {Audit: &twoHours}, "mine": {Owner: "shop"}}), func(t *testing.T, hub *brokertest.Hub) {
 		all, mine := []string{"*"}, message.Queue("mine")
 		shop := users(t, hub, access.Rights{Read: all, Write: all, Create: all})
 		shop.order(mine, broker.Audit, "start")
 		shop.send(text(jobs, "x"), text(mine, "y"))
 		shop.audited(mine, "y")
 		for _, err := range shop.History(t.Context(), broker.HistoryQuery{Of: jobs, Record: broker.Audit}) {
-			refused(t, err, broker.Forbidden)
+			refused(t, err, refusal.Forbidden)
 		}
 		for _, change := range []broker.HistoryChange{{Of: jobs, Action: "suspend"}, {Of: mine, Action: "discard"}} {
 			change.Record = broker.Audit
 			_, err := shop.ChangeHistory(change)
-			refused(t, err, broker.Forbidden)
+			refused(t, err, refusal.Forbidden)
 		}
 		_, err := shop.Purge("sluice.audit./queue/jobs")
-		refused(t, err, broker.NotFound)
+		refused(t, err, refusal.NotFound)
 		_, err = shop.DeleteQueue("jobs", false, false)
 		must(t, err)
 		_, err = guest(t, hub).ChangeHistory(broker.HistoryChange{Of: jobs, Record: broker.Audit, Action: "end"})
-		refused(t, err, broker.Locked)
+		refused(t, err, refusal.Locked)
 		guest(t, hub).audited(jobs, "x")
 	})
 }
 
 func TestATopicRecordsAMessageOnceAndOnlyWhenItIsCommitted(t *testing.T) {
-	config := bulletinWith(broker.TopicSettings{Settings: broker.Settings{Audit: &twoHours, Steps: broker.Chain{suffix("!")}}})
-	config.Hosts["/"].Topics["local"] = broker.TopicSettings{Parent: &bulletin}
-	config.Hosts["/"] = broker.HostConfig{Topics: config.Hosts["/"].Topics, Queues: map[string]broker.Settings{"jobs": {Steps: broker.Chain{words()}}}}
+	config := bulletinWith(policy.TopicSettings{Settings: policy.Settings{Audit: &twoHours, Steps: pipeline.Chain{suffix("!")}}})
+	config.Hosts["/"].Topics["local"] = policy.TopicSettings{Parent: &bulletin}
+	config.Hosts["/"] = policy.HostConfig{Topics: config.Hosts["/"].Topics, Queues: map[string]policy.Settings{"jobs": {Steps: pipeline.Chain{words()}}}}
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.post("alone")
 		must(t, c.Bind(broker.BindingSpec{Exchange: message.TopicExchange, To: "jobs", Key: "bulletin"}))
 		c.post("two words")
-		refused(t, c.try(text(bulletin, "bad word")), broker.Invalid)
+		refused(t, c.try(text(bulletin, "bad word")), refusal.Invalid)
 		for _, xid := range []string{"kept", "dropped"} {
 			tx := c.Begin()
 			_, err := tx.Send(text(bulletin, xid))
@@ -185,7 +188,7 @@ func TestATopicRecordsAMessageOnceAndOnlyWhenItIsCommitted(t *testing.T) {
 }
 
 func TestAReaderBeginsAtAnOffsetAndGoesLive(t *testing.T) {
-	run(t, bulletinWith(broker.TopicSettings{Retain: &broker.Retention{Keep: twoHours}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, bulletinWith(policy.TopicSettings{Retain: &policy.Retention{Keep: twoHours}}), func(t *testing.T, hub *brokertest.Hub) {
 		guest(t, hub).post("a")
 		time.Sleep(time.Hour)
 		second := time.Now()
@@ -207,12 +210,12 @@ func TestAReaderBeginsAtAnOffsetAndGoesLive(t *testing.T) {
 		slow.answer(broker.Requeue, got...)
 		slow.expect("c", "d")
 		_, err := users(t, hub, access.Rights{Write: []string{"*"}}).Subscribe(broker.SubscribeOptions{Source: bulletin, From: &broker.Offset{}})
-		refused(t, err, broker.Forbidden)
+		refused(t, err, refusal.Forbidden)
 	})
 }
 
 func TestAReaderThatRetentionOvertakesIsTold(t *testing.T) {
-	run(t, bulletinWith(broker.TopicSettings{Retain: &broker.Retention{Keep: broker.Keep{MaxBytes: 2500}}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, bulletinWith(policy.TopicSettings{Retain: &policy.Retention{Keep: policy.Keep{MaxBytes: 2500}}}), func(t *testing.T, hub *brokertest.Hub) {
 		c, reader, body := guest(t, hub), guest(t, hub).readFrom("first", 1), strings.Repeat("x", 1000)
 		c.post(body, body, body, body)
 		equal(t, "the events while it is spared", len(reader.events()), 1)
@@ -225,7 +228,7 @@ func TestAReaderThatRetentionOvertakesIsTold(t *testing.T) {
 }
 
 func TestPullModeHoldsMessagesUntilAskedAndLosesNone(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c, options := guest(t, hub), broker.SubscribeOptions{Source: bulletin, Name: "s", Durable: true, AutoAck: true}
 		in := c.subscribe(options).Queue()
 		c.order(bulletin, broker.Retain, "start")
@@ -267,14 +270,14 @@ func (c client) journey(id string) string {
 }
 
 func TestAJourneyIsFollowedThroughRetriesDeathAMoveAndACrash(t *testing.T) {
-	settings := broker.Settings{Track: &twoHours, Steps: broker.Chain{words()}, Policy: broker.Policy{MaxDeliveries: new(2)}}
-	run(t, queues(map[string]broker.Settings{"jobs": settings}), func(t *testing.T, hub *brokertest.Hub) {
+	settings := policy.Settings{Track: &twoHours, Steps: pipeline.Chain{words()}, FailurePolicy: policy.FailurePolicy{MaxDeliveries: new(2)}}
+	run(t, queues(map[string]policy.Settings{"jobs": settings}), func(t *testing.T, hub *brokertest.Hub) {
 		shop := users(t, hub, access.Rights{Write: []string{"*"}})
 		named := text(jobs, "bad")
 		named.ID = "order-7"
 		shop.send(text(jobs, "nameless", message.TraceParentProperty, "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"))
 		c := guest(t, hub).from(jobs)
-		refused(t, c.try(named), broker.Invalid)
+		refused(t, c.try(named), refusal.Invalid)
 		first := c.expect("nameless")
 		c.answer(broker.Requeue, first...)
 		c.answer(broker.Requeue, c.expect("nameless")...)
@@ -295,7 +298,7 @@ func TestAJourneyIsFollowedThroughRetriesDeathAMoveAndACrash(t *testing.T) {
 }
 
 func TestEachOwnerSeesTheJourneyFromWhereItMetTheirDestination(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"jobs": {Track: &twoHours}, "results": {Track: &twoHours, Owner: "shop"}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {Track: &twoHours}, "results": {Track: &twoHours, Owner: "shop"}}), func(t *testing.T, hub *brokertest.Hub) {
 		users(t, hub, access.Rights{})
 		guest(t, hub).send(text(jobs, "x"))
 		guest(t, hub).change(broker.Change{Action: broker.Move, In: jobs, To: results}, 1, 0)
@@ -308,19 +311,19 @@ func TestEachOwnerSeesTheJourneyFromWhereItMetTheirDestination(t *testing.T) {
 }
 
 func TestHistoryElsewhereCostsASendNoAllocation(t *testing.T) {
-	allocations := func(settings broker.Settings) (n float64) {
-		run(t, queues(map[string]broker.Settings{"results": settings}), func(t *testing.T, hub *brokertest.Hub) {
+	allocations := func(settings policy.Settings) (n float64) {
+		run(t, queues(map[string]policy.Settings{"results": settings}), func(t *testing.T, hub *brokertest.Hub) {
 			c, m := guest(t, hub), text(jobs, "x")
 			n = testing.AllocsPerRun(1000, func() { _ = c.try(m) })
 		})
 		return n
 	}
-	equal(t, "the allocations with history off", allocations(broker.Settings{}), 0)
-	equal(t, "the allocations with it on elsewhere", allocations(broker.Settings{Audit: &twoHours, Track: &twoHours}), 0)
+	equal(t, "the allocations with history off", allocations(policy.Settings{}), 0)
+	equal(t, "the allocations with it on elsewhere", allocations(policy.Settings{Audit: &twoHours, Track: &twoHours}), 0)
 }
 
 func TestAMessageForSeveralTrackedQueuesHasOneJourney(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"jobs": {Track: &twoHours}, "results": {Track: &twoHours}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {Track: &twoHours}, "results": {Track: &twoHours}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		for _, name := range []string{"jobs", "results"} {
 			must(t, c.Bind(broker.BindingSpec{Exchange: message.TopicExchange, To: name, Key: "bulletin"}))
@@ -335,25 +338,25 @@ func TestAMessageForSeveralTrackedQueuesHasOneJourney(t *testing.T) {
 }
 
 func TestAnOwnerCannotEmptyATrailByItsBounds(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"jobs": {Owner: "shop"}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {Owner: "shop"}}), func(t *testing.T, hub *brokertest.Hub) {
 		shop := users(t, hub, access.Rights{})
-		start := func(c client, keep broker.Keep) error {
+		start := func(c client, keep policy.Keep) error {
 			_, err := c.ChangeHistory(broker.HistoryChange{Of: jobs, Record: broker.Audit, Action: "start", Keep: keep})
 			return err
 		}
 		must(t, start(shop, twoHours))
 		guest(t, hub).send(text(jobs, "x"))
 		shop.order(jobs, broker.Audit, "end")
-		for _, keep := range []broker.Keep{{For: time.Millisecond}, {For: twoHours.For, MaxBytes: 1}} {
-			refused(t, start(shop, keep), broker.Forbidden)
+		for _, keep := range []policy.Keep{{For: time.Millisecond}, {For: twoHours.For, MaxBytes: 1}} {
+			refused(t, start(shop, keep), refusal.Forbidden)
 		}
-		must(t, start(shop, broker.Keep{For: 3 * time.Hour}))
+		must(t, start(shop, policy.Keep{For: 3 * time.Hour}))
 		must(t, start(guest(t, hub), twoHours))
 	})
 }
 
 func TestAReaderThatGoesOnFromATrimmedPositionIsTold(t *testing.T) {
-	run(t, bulletinWith(broker.TopicSettings{Retain: &broker.Retention{Keep: twoHours}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, bulletinWith(policy.TopicSettings{Retain: &policy.Retention{Keep: twoHours}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub).readFrom("first", 0)
 		c.post("a", "b")
 		seen := c.expect("a", "b")
@@ -370,7 +373,7 @@ func TestAReaderThatGoesOnFromATrimmedPositionIsTold(t *testing.T) {
 func TestALongBacklogIsPushedInOrderAtEveryCrash(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const backlog = 10_000
-		hub := brokertest.New(t, broker.Config{})
+		hub := brokertest.New(t, policy.Config{})
 		c, options := guest(t, hub), broker.SubscribeOptions{Source: bulletin, Name: "s", Durable: true, Prefetch: 2}
 		in := c.subscribe(options).Queue()
 		c.order(bulletin, broker.Retain, "start")

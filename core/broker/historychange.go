@@ -8,6 +8,9 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // HistoryStatus describes one record of one destination.
@@ -18,7 +21,7 @@ type HistoryStatus struct {
 	State string
 	// Configured is set if the configuration asks for it.
 	Configured, Pull bool
-	Keep
+	policy.Keep
 	Entries int
 	Bytes   int64
 	// First and Last are positions, and like the times are zero while it is empty.
@@ -26,7 +29,7 @@ type HistoryStatus struct {
 	Oldest, Newest time.Time
 }
 
-func (q *line) historyStatus() HistoryStatus {
+func (q *Queue) historyStatus() HistoryStatus {
 	a := q.archive
 	status := HistoryStatus{Of: a.of, Record: a.record, State: "running", Configured: a.configured != nil, Pull: a.hold != 0, Keep: a.keep}
 	if !a.active() || q.deleted {
@@ -44,8 +47,8 @@ func (q *line) historyStatus() HistoryStatus {
 // mayConsult checks the right to read a record: a topic's readers have it for what
 // the topic retains, and the owner for everything.
 func (c *Conn) mayConsult(k archiveKey) error {
-	if k.record == Retain && !c.governs(k.of) {
-		return c.need(access.Read, k.of)
+	if k.record == Retain && !c.owns(k.of) {
+		return c.needRight(access.Read, k.of)
 	}
 	return c.needOwner(k.of)
 }
@@ -62,7 +65,7 @@ func (s *Session) Histories(of message.Destination) ([]HistoryStatus, error) {
 		}
 	}
 	slices.SortFunc(all, func(a, b HistoryStatus) int {
-		return cmp.Or(compareDestinations(a.Of, b.Of), cmp.Compare(a.Record, b.Record))
+		return cmp.Or(naming.Compare(a.Of, b.Of), cmp.Compare(a.Record, b.Record))
 	})
 	c.await(h.journal.Tail())
 	return all, s.ended()
@@ -80,7 +83,7 @@ type HistoryChange struct {
 	//   - discard, which ends it and deletes them, and is for administrators.
 	Action string
 	// Keep is for start.
-	Keep Keep
+	Keep policy.Keep
 }
 
 // ChangeHistory is for a destination's owner and for administrators. The change
@@ -111,7 +114,7 @@ func (s *Session) ChangeHistory(change HistoryChange) (HistoryStatus, error) {
 		a.keep, a.started, a.suspended = change.Keep, true, false
 	case "suspend", "resume":
 		a.suspended = change.Action == "suspend"
-	case pushMode, pullMode:
+	case policy.PushMode, policy.PullMode:
 		a.mode = strings.Clone(change.Action)
 	case "end":
 		a.started = false
@@ -125,19 +128,19 @@ func (s *Session) ChangeHistory(change HistoryChange) (HistoryStatus, error) {
 }
 
 func (k archiveKey) missing() error {
-	return refuse(NotFound, "%s has not been started for %s", k.record.noun(), k.of)
+	return refusal.New(refusal.NotFound, "%s has not been started for %s", k.record.noun(), k.of)
 }
 
 func (k archiveKey) check() error {
 	switch d := k.of; {
 	case !slices.Contains(records, k.record):
-		return refuse(Invalid, "there is no record %.40q; write audit, retain or track", k.record)
-	case d.Key == "" || !d.IsQueue() && !d.IsTopic() || madeUp(d.Key):
-		return refuse(Invalid, "%s has no history; name a queue or a topic that is not temporary", d)
+		return refusal.New(refusal.Invalid, "there is no record %.40q; write audit, retain or track", k.record)
+	case d.Key == "" || !d.IsQueue() && !d.IsTopic() || naming.IsGenerated(d.Key):
+		return refusal.New(refusal.Invalid, "%s has no history; name a queue or a topic that is not temporary", d)
 	case k.record == Retain && !d.IsTopic():
-		return refuse(Invalid, "only a topic retains messages, and %s is none", d)
+		return refusal.New(refusal.Invalid, "only a topic retains messages, and %s is none", d)
 	case d.IsTopic() && slices.ContainsFunc(strings.Split(d.Key, "."), func(word string) bool { return word == "*" || word == "#" || word == ">" }):
-		return refuse(Invalid, "each topic has a history of its own; name one, without the wildcards of %s", d)
+		return refusal.New(refusal.Invalid, "each topic has a history of its own; name one, without the wildcards of %s", d)
 	}
 	return nil
 }
@@ -145,36 +148,36 @@ func (k archiveKey) check() error {
 func (c HistoryChange) check() error {
 	actions := []string{"start", "suspend", "resume", "end", "discard"}
 	if c.Record == Retain {
-		actions = []string{"start", pushMode, pullMode, "end", "discard"}
+		actions = []string{"start", policy.PushMode, policy.PullMode, "end", "discard"}
 	}
 	if err := (archiveKey{c.Record, c.Of}).check(); err != nil {
 		return err
 	}
 	if !slices.Contains(actions, c.Action) {
-		return refuse(Invalid, "%s has no action %.40q; write one of %s", c.Record.noun(), c.Action, strings.Join(actions, ", "))
+		return refusal.New(refusal.Invalid, "%s has no action %.40q; write one of %s", c.Record.noun(), c.Action, strings.Join(actions, ", "))
 	}
 	if err := c.Keep.Validate(); err != nil && c.Action == "start" {
-		return refuse(Invalid, "%v", err)
+		return refusal.New(refusal.Invalid, "%v", err)
 	}
 	return nil
 }
 
-func (s *Session) allow(c HistoryChange, q *line) error {
+func (s *Session) allow(c HistoryChange, q *Queue) error {
 	a := q.archive
 	entries, _ := q.Total()
-	switch mode := c.Action == pushMode || c.Action == pullMode; {
+	switch mode := c.Action == policy.PushMode || c.Action == policy.PullMode; {
 	case c.Action == "discard":
 		return s.needAdmin()
-	case a.configured == nil && c.Action == "start" && a.record == Audit && entries > 0 && c.Keep.tighter(a.keep) && !s.conn.options.User.Admin():
-		return refuse(Forbidden, "lower bounds would delete from the audit trail of %s, which only an administrator may do", a.of)
+	case a.configured == nil && c.Action == "start" && a.record == Audit && entries > 0 && c.Keep.Tighter(a.keep) && !s.conn.options.User.Admin():
+		return refusal.New(refusal.Forbidden, "lower bounds would delete from the audit trail of %s, which only an administrator may do", a.of)
 	case a.configured == nil && (a.started || c.Action == "start" || c.Action == "end"):
 		return nil
 	case a.configured == nil:
-		return refuse(Locked, "%s of %s has ended; start it again", a.record.noun(), a.of)
+		return refusal.New(refusal.Locked, "%s of %s has ended; start it again", a.record.noun(), a.of)
 	case c.Action == "suspend" || c.Action == "resume":
 		return s.needAdmin()
 	case mode && cmp.Or(a.configured.Mode, c.Action) == c.Action:
 		return nil
 	}
-	return refuse(Locked, "%s of %s is set in its definition, under %s; change it there", a.record.noun(), a.of, a.record)
+	return refusal.New(refusal.Locked, "%s of %s is set in its definition, under %s; change it there", a.record.noun(), a.of, a.record)
 }

@@ -10,11 +10,13 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/step"
 )
 
 func TestSixteenTrackedDestinationsFollowOneMessage(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"*": {Track: &twoHours}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"*": {Track: &twoHours}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		stop := func(n int) message.Destination { return message.Queue(fmt.Sprint("stop", n)) }
 		c.send(text(stop(1), "x"))
@@ -30,11 +32,11 @@ func TestSixteenTrackedDestinationsFollowOneMessage(t *testing.T) {
 }
 
 func TestAJourneyListsSixtyFourSteps(t *testing.T) {
-	var chain broker.Chain
+	var chain pipeline.Chain
 	for n := range 65 {
-		chain = append(chain, &broker.Link{Name: fmt.Sprint(n), Step: step.Func(func(_ context.Context, m *message.Message) ([]*message.Message, error) { return step.Pass(m) }), Timeout: time.Second})
+		chain = append(chain, &pipeline.Step{Name: fmt.Sprint(n), Step: step.Func(func(_ context.Context, m *message.Message) ([]*message.Message, error) { return step.Pass(m) }), Timeout: time.Second})
 	}
-	run(t, queues(map[string]broker.Settings{"jobs": {Track: &twoHours, Steps: chain}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {Track: &twoHours, Steps: chain}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(jobs, "x"))
 		equal(t, "the journey", c.journey(""), "accepted jobs, "+strings.Repeat("step jobs, ", 64)+"queued jobs")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/selector"
 )
 
@@ -68,7 +69,7 @@ func mediaType(contentType string) string {
 	return strings.ToLower(strings.TrimSpace(name))
 }
 
-func (s *Session) mayShow(q *line, m *message.Message) bool {
+func (s *Session) mayShow(q *Queue, m *message.Message) bool {
 	if q.archive.record != Retain || m.Destination == q.archive.of {
 		return true
 	}
@@ -82,7 +83,7 @@ func (s *Session) consult(query HistoryQuery) (sc *scanner, low, high uint64, er
 	h, k := s.enter(), archiveKey{query.Record, query.Of}
 	defer s.leave()
 	if k.record == Track {
-		return nil, 0, 0, refuse(Invalid, "tracking keeps journeys, not messages")
+		return nil, 0, 0, refusal.New(refusal.Invalid, "tracking keeps journeys, not messages")
 	}
 	if err := cmp.Or(s.ended(), k.check()); err != nil {
 		return nil, 0, 0, err
@@ -103,7 +104,7 @@ func (s *Session) consult(query HistoryQuery) (sc *scanner, low, high uint64, er
 	if query.From != nil {
 		low = max(low, h.locate(q, query.From))
 	}
-	sc = &scanner{session: s, only: q, upTo: h.journal.LastID(), withMessages: true, search: Search{From: Place{Queue: q.name}, Backward: query.Backward}}
+	sc = &scanner{session: s, only: q, upTo: h.journal.LastID(), withMessages: true, search: Search{From: Place{Queue: q.Name}, Backward: query.Backward}}
 	if !query.Backward {
 		low = min(max(low, query.After), sc.upTo)
 		sc.search.From.ID = low

@@ -9,9 +9,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluicemq/sluice/core/internal/encryption"
+	"github.com/sluicemq/sluice/core/internal/nameindex"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/route"
 	"github.com/sluicemq/sluice/core/selector"
 )
@@ -22,57 +26,58 @@ type host struct {
 	name   string
 	broker *Broker
 	log    *slog.Logger
-	ended  atomic.Pointer[Error] // why it serves no more
+	ended  atomic.Pointer[refusal.Error] // why it serves no more
 
-	mu       sync.Mutex
-	journal  *journal.Journal
-	now      time.Time     // as of the current operation
-	uptime   time.Duration // likewise
-	lastRead reading
-	defined  journal.Position
+	mu        sync.Mutex
+	journal   *journal.Journal
+	now       time.Time     // as of the current operation
+	uptime    time.Duration // likewise
+	lastRead  reading
+	definedAt journal.Position
 
-	config                       *Config
-	own                          HostConfig
-	queuePatterns, topicPatterns []string
-	topicAliases                 map[string][]string // by the real name
-	policies                     policy.Set
+	config *policy.Host
 
-	queues    map[string]*line
-	byID      map[uint64]*line
+	queues map[string]*Queue
+	byID   map[uint64]*Queue
+	// subscriptions are by their source.
+	subscriptions map[message.Destination]map[*Queue]struct{}
+	// queueNames and topicNames have those that operators see, in order.
+	queueNames, topicNames nameindex.Index
+	// skippedIn has the queues in which a consumer has passed over an encrypted message that it may not read.
+	skippedIn map[*Queue]bool
 	exchanges map[string]*exchange
-	fromFile  []*binding
 	wildcards *route.Router[*wildcard]
 
-	prepared     map[string]*prepared // by xid
-	pauses       map[message.Destination]pause
-	topicSteps   bool          // some topic has steps
-	topicsPaused bool          // some may be
-	changing     chan struct{} // held through a Change
+	prepared map[string]*prepared // by xid
+	pauses   map[message.Destination]pause
+	changing chan struct{} // held through a Change
 
-	conns     map[*Conn]struct{}
-	clientIDs map[string]*Conn
-	blocked   map[*Conn]struct{}
-	pressedAt int64   // the journals' least size since pressEarly last acted
-	waiting   []*Conn // for a sync
-	dirty     []*line // may have something to deliver
-	stalled   []*line // wait for a page
-	deferred  []*line // have had their turn with the lock
-	round     uint64  // tells one dispatch or one routing from the last
+	conns       map[*Conn]struct{}
+	clientIDs   map[string]*Conn
+	blocked     map[*Conn]struct{}
+	reclaimedAt int64    // the journals' least size since reclaimEarly last acted
+	waiting     []*Conn  // for a sync
+	dirty       []*Queue // may have something to deliver
+	stalled     []*Queue // wait for a page
+	deferred    []*Queue // have had their turn with the lock
+	round       uint64   // tells one dispatch or one routing from the last
 
 	lastEntry      uint64 // the id of the newest
 	annotatedAfter uint64 // see inferPassed
-	dropped        [len(reasons)]uint64
+	dropped        [policy.Reasons]uint64
 
-	timers     timers
-	chores     []chore
-	slowChore  bool    // the first is being done without the lock
-	stepChores []chore // have to pass steps
-	repeats    []dedupKey
-	series     allSeries
-	links      links
-	community  postOffice
-	history    history
-	keys       keys
+	timers    timers
+	tasks     []task
+	slowTask  bool   // the first is being done without the lock
+	stepTasks []task // have to pass steps
+	repeats   []dedupKey
+	series    allSeries
+	links     links
+	community postOffice
+	history   history
+	keys      encryption.Keys
+	// lackingKeys says which absent keys are needed, as of the last count.
+	lackingKeys []string
 
 	// Scratch space, good until the next use.
 	decoded  message.Message
@@ -80,12 +85,12 @@ type host struct {
 	head     []byte
 	routing  routing
 	recycled *admission
-	kept     []*line // the queues of places
+	kept     []*Queue // the queues of places
 	places   []journal.Place
 
-	wakeClock, wakeChores, wakeSteps, stop chan struct{}
-	workers                                sync.WaitGroup
-	closed                                 sync.Once
+	wakeClock, wakeTasks, wakeSteps, stop chan struct{}
+	workers                               sync.WaitGroup
+	closed                                sync.Once
 }
 
 // replayHost reads a virtual host's journal, which needs no configuration.
@@ -101,12 +106,14 @@ func (b *Broker) replayHost(name string) (*host, error) {
 	}
 	h := &host{
 		name: name, broker: b, log: b.options.Logger.With("vhost", name),
-		queues: map[string]*line{}, byID: map[uint64]*line{}, exchanges: map[string]*exchange{}, prepared: map[string]*prepared{},
+		queues: map[string]*Queue{}, byID: map[uint64]*Queue{}, exchanges: map[string]*exchange{}, prepared: map[string]*prepared{},
 		conns: map[*Conn]struct{}{}, clientIDs: map[string]*Conn{}, blocked: map[*Conn]struct{}{},
 		pauses: map[message.Destination]pause{}, changing: make(chan struct{}, 1), wildcards: route.New[*wildcard](route.Topic),
-		wakeClock: make(chan struct{}, 1), wakeChores: make(chan struct{}, 1), wakeSteps: make(chan struct{}, 1), stop: make(chan struct{}),
+		wakeClock: make(chan struct{}, 1), wakeTasks: make(chan struct{}, 1), wakeSteps: make(chan struct{}, 1), stop: make(chan struct{}),
 	}
-	h.journal = journal.New(log, &h.mu, (*ledger)(h), &b.budget, b.options.Sizes)
+	h.subscriptions, h.skippedIn = map[message.Destination]map[*Queue]struct{}{}, map[*Queue]bool{}
+	h.queueNames.Exists, h.topicNames.Exists = func(name string) bool { return h.queues[name] != nil }, h.hasTopic
+	h.journal = journal.New(log, &h.mu, (*journalOwner)(h), &b.budget, b.options.Sizes)
 	if err := h.journal.Open(); err != nil {
 		_ = h.journal.Close() // it would repeat err
 		return nil, err
@@ -114,8 +121,8 @@ func (b *Broker) replayHost(name string) (*host, error) {
 	return h, nil
 }
 
-func (b *Broker) openHost(name string, config *Config) (h *host, err error) {
-	if name == DefaultHost && b.early != nil {
+func (b *Broker) openHost(name string, config *policy.Config) (h *host, err error) {
+	if name == naming.DefaultHost && b.early != nil {
 		h, b.early = b.early, nil
 	} else if h, err = b.replayHost(name); err != nil {
 		return nil, err
@@ -124,7 +131,7 @@ func (b *Broker) openHost(name string, config *Config) (h *host, err error) {
 }
 
 // start closes the journal if it fails.
-func (h *host) start(config *Config) (err error) {
+func (h *host) start(config *policy.Config) (err error) {
 	h.lock()
 	if err = h.restore(config); err == nil {
 		err = h.journal.Wait(h.journal.Tail())
@@ -134,9 +141,9 @@ func (h *host) start(config *Config) (err error) {
 		_ = h.journal.Close() // it would repeat err
 		return err
 	}
-	h.workers.Go(h.keepTime)
-	h.workers.Go(h.doSlowChores)
-	h.workers.Go(h.doStepChores)
+	h.workers.Go(h.runTimers)
+	h.workers.Go(h.runSlowTasks)
+	h.workers.Go(h.runStepTasks)
 	return nil
 }
 
@@ -146,8 +153,8 @@ func (h *host) lock() {
 	h.readClock()
 }
 
-// breathe lets others have the lock in the middle of a long job.
-func (h *host) breathe() {
+// yieldLock lets others have the lock in the middle of a long job.
+func (h *host) yieldLock() {
 	h.journal.Flush()
 	h.mu.Unlock()
 	runtime.Gosched()
@@ -161,19 +168,19 @@ func (h *host) flush() {
 		q := h.dirty[i]
 		q.dirty = false
 		h.dispatch(q)
-		if q.swollen && h.queues[q.name] == q && !h.broker.draining.Load() && h.ended.Load() == nil {
-			q.swollen = false
+		if q.mayOverflow && h.queues[q.Name] == q && !h.broker.draining.Load() && h.ended.Load() == nil {
+			q.mayOverflow = false
 			h.trim(q)
 		}
-		h.doChores()
+		h.runQuickTasks()
 	}
 	clear(h.dirty)
 	h.dirty = h.dirty[:0]
 	h.journal.Flush()
 }
 
-func (h *host) markDirty(q *line) {
-	if !q.dirty && (len(q.consumers)+len(q.browsers) > 0 || q.swollen) {
+func (h *host) markDirty(q *Queue) {
+	if !q.dirty && (len(q.consumers)+len(q.browsers) > 0 || q.mayOverflow) {
 		q.dirty = true
 		h.dirty = append(h.dirty, q)
 	}
@@ -187,21 +194,21 @@ func wake(signal chan struct{}) {
 }
 
 // end turns every client away.
-func (h *host) end(cause *Error) {
+func (h *host) end(cause *refusal.Error) {
 	h.ended.CompareAndSwap(nil, cause)
 	for c := range h.conns {
 		c.end(h.ended.Load())
 	}
 }
 
-func (h *host) unavailable(cause error) *Error {
+func (h *host) unavailable(cause error) *refusal.Error {
 	if h.broker.options.Placed {
 		return cmp.Or(h.ended.Load(), moving(h.name))
 	}
-	return cmp.Or(h.ended.Load(), refuse(Unavailable, "virtual host %q cannot use its storage and is recovering: %v", h.name, cause))
+	return cmp.Or(h.ended.Load(), refusal.New(refusal.Unavailable, "virtual host %q cannot use its storage and is recovering: %v", h.name, cause))
 }
 
-func (h *host) close(cause *Error) (err error) {
+func (h *host) close(cause *refusal.Error) (err error) {
 	h.closed.Do(func() {
 		h.lock()
 		h.end(cmp.Or(cause, errStopping))

@@ -8,8 +8,12 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/sluicemq/sluice/core/internal/annotation"
+	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // CheckImport makes the checks of Import.Add that concern the message itself, and changes nothing.
@@ -17,7 +21,7 @@ func (s *Session) CheckImport(m message.Message) error {
 	h := s.enter()
 	defer s.leave()
 	m.Sender, m.Received, m.Serial = cmp.Or(m.Sender, s.conn.options.User.Name()), h.now, h.journal.LastID()
-	if err := cmp.Or(s.ended(), s.needAdmin(), h.readSchedule(&m)); err != nil {
+	if err := cmp.Or(s.ended(), s.needAdmin(), rewrite.ReadSchedule(&m, h.now)); err != nil {
 		return err
 	}
 	h.head = m.AppendHead(h.head[:0])
@@ -33,7 +37,7 @@ func (s *Session) CheckRoom(to message.Destination, messages int, bytes, disk in
 	h := s.enter()
 	defer s.leave()
 	if limit := h.broker.limits.Load().Disk; limit > 0 && h.broker.budget.Disk()+disk > limit {
-		return refuse(NoSpace, "another %s would take the journal past limits.disk (%s)", humanize.IBytes(uint64(disk)), humanize.IBytes(uint64(limit)))
+		return refusal.New(refusal.NoSpace, "another %s would take the journal past limits.disk (%s)", humanize.IBytes(uint64(disk)), humanize.IBytes(uint64(limit)))
 	}
 	return s.approve(Change{DryRun: true}, plan{Changed: Changed{Bytes: disk}, loads: map[message.Destination]load{to: {int64(messages), bytes}}})
 }
@@ -44,7 +48,7 @@ func (s *Session) CheckRoom(to message.Destination, messages int, bytes, disk in
 type Import struct {
 	session  *Session
 	hidden   prepared
-	replaced []clause
+	replaced []preparedEntry
 }
 
 // BeginImport starts an import. End it with Commit or Rollback.
@@ -58,15 +62,15 @@ func (i *Import) Add(m *message.Message, replaces uint64) error {
 	if err := s.needAdmin(); err != nil {
 		return err
 	}
-	if err := s.conn.awaitDisk(len(m.Body)); err != nil {
+	if err := s.conn.unlockAndAwaitDisk(len(m.Body)); err != nil {
 		return err
 	}
 	if replaces != 0 {
 		q := h.queues[m.Destination.Key]
 		if !m.Destination.IsQueue() || q == nil || q.FindID(replaces) == nil {
-			return refuse(NotFound, "no message %d is waiting in %s", replaces, m.Destination)
+			return refusal.New(refusal.NotFound, "no message %d is waiting in %s", replaces, m.Destination)
 		}
-		i.replaced = append(i.replaced, clause{queue: q.id, key: q.FindID(replaces).Key()})
+		i.replaced = append(i.replaced, preparedEntry{queue: q.id, key: q.FindID(replaces).Key()})
 	}
 	a := h.newAdmission(s)
 	defer h.recycle(a)
@@ -86,25 +90,25 @@ func (i *Import) Add(m *message.Message, replaces uint64) error {
 }
 
 // prepareImport is Conn.prepare for a message that may have arrived once before.
-func (c *Conn) prepareImport(m *message.Message, l *leg) error {
+func (c *Conn) prepareImport(m *message.Message, l *routingPass) error {
 	h, arrived := c.host, !m.Received.IsZero()
 	m.Sender, m.Seal = cmp.Or(m.Sender, c.options.User.Name()), ""
 	if !arrived {
 		m.Received = h.now
 	}
-	forgetRoute(m)
+	annotation.ForgetRoute(m)
 	if err := c.checkDestination(m, l); err != nil {
 		return err
 	}
 	c.noteSend(m.Destination)
 	m.Serial = h.journal.NextID()
 	if !arrived { // otherwise its schedule was read then
-		if err := h.readSchedule(m); err != nil {
+		if err := rewrite.ReadSchedule(m, h.now); err != nil {
 			return err
 		}
 	}
-	if from := diedAt(m); from != (message.Destination{}) {
-		h.confine(m, from) // an exported dead letter
+	if from := rewrite.DiedAt(m); from != (message.Destination{}) {
+		h.restrictReaders(m, from) // an exported dead letter
 	}
 	return nil
 }
@@ -122,24 +126,24 @@ func (i *Import) Commit() error {
 	h.atomically(func(*write) {
 		for _, old := range i.replaced {
 			q := h.byID[old.queue]
-			h.dropped[Deleted]++
+			h.dropped[policy.Deleted]++
 			h.remove(q, q.Find(old.key))
 		}
 		h.journal.Set(importTable, name, "committed")
 		h.saveParts(importTable+"/"+name, i.hidden.encode())
 	})
-	clauses := i.hidden.clauses
-	i.hidden.clauses = nil
+	clauses := i.hidden.entries
+	i.hidden.entries = nil
 	h.showImport(name, clauses)
 	if err := h.journal.Wait(h.journal.Tail()); err != nil {
-		return refuse(Unavailable, "%v; once the hub is back, the import has been made whole or not at all", h.unavailable(err))
+		return refusal.New(refusal.Unavailable, "%v; once the hub is back, the import has been made whole or not at all", h.unavailable(err))
 	}
 	return nil
 }
 
 func (i *Import) check() error {
-	h, added := i.session.conn.host, map[*line]load{}
-	count := func(c clause, sign int64) *queue.Entry {
+	h, added := i.session.conn.host, map[*Queue]load{}
+	count := func(c preparedEntry, sign int64) *queue.Entry {
 		q := h.byID[c.queue]
 		if q == nil {
 			return nil
@@ -150,21 +154,21 @@ func (i *Import) check() error {
 		}
 		return e
 	}
-	for n, c := range i.hidden.clauses {
+	for n, c := range i.hidden.entries {
 		count(c, 1)
-		if (n+1)%scanSlice == 0 {
-			h.breathe()
+		if (n+1)%sliceSize == 0 {
+			h.yieldLock()
 		}
 	}
-	seen := map[clause]bool{}
+	seen := map[preparedEntry]bool{}
 	for _, old := range i.replaced {
 		if e := count(old, -1); e == nil || !e.State().Queued() || seen[old] {
-			return refuse(NotFound, "message %d, which was to be replaced, is no longer waiting", old.key.ID)
+			return refusal.New(refusal.NotFound, "message %d, which was to be replaced, is no longer waiting", old.key.ID)
 		}
 		seen[old] = true
 	}
 	for q, more := range added {
-		if more.messages > 0 && q.archive == nil && q.refuses() && q.over(more) {
+		if more.messages > 0 && q.archive == nil && q.rules.RefusesWhenFull() && q.exceedsLimit(more) {
 			return noRoom(q, more)
 		}
 	}
@@ -179,30 +183,30 @@ func (i *Import) Rollback() {
 }
 
 func (i *Import) rollBack() {
-	i.session.conn.host.fulfilInSlices(i.hidden.clauses, false)
-	i.hidden.clauses = nil
+	i.session.conn.host.unlockAndResolve(i.hidden.entries, false)
+	i.hidden.entries = nil
 }
 
-// fulfilInSlices lets go of the lock between slices. If the virtual host ends, its next start goes on.
-func (h *host) fulfilInSlices(clauses []clause, commit bool) (done bool) {
-	for slice := range slices.Chunk(clauses, scanSlice) {
+// unlockAndResolve lets go of the lock between slices. If the virtual host ends, its next start goes on.
+func (h *host) unlockAndResolve(clauses []preparedEntry, commit bool) (done bool) {
+	for slice := range slices.Chunk(clauses, sliceSize) {
 		if h.ended.Load() != nil {
 			return false
 		}
 		h.atomically(func(w *write) {
 			for _, c := range slice {
-				h.fulfil(c, "", commit, w)
+				h.resolveEntry(c, "", commit, w)
 			}
 		})
-		h.doChores()
+		h.runQuickTasks()
 		h.flush()
-		h.breathe()
+		h.yieldLock()
 	}
 	return true
 }
 
-func (h *host) showImport(name string, clauses []clause) {
-	if h.fulfilInSlices(clauses, true) {
+func (h *host) showImport(name string, clauses []preparedEntry) {
+	if h.unlockAndResolve(clauses, true) {
 		h.atomically(func(*write) {
 			h.journal.Unset(importTable, name)
 			h.dropParts(importTable + "/" + name)
@@ -218,28 +222,28 @@ func (h *host) finishImports() error {
 		if err := committed.read(h.loadParts(importTable + "/" + name)); err != nil {
 			return fmt.Errorf("an unfinished import in the journal is damaged: %w", err)
 		}
-		h.showImport(name, committed.clauses)
+		h.showImport(name, committed.entries)
 	}
 	owned := map[uint64]bool{}
 	for _, p := range h.prepared {
-		for _, c := range p.clauses {
+		for _, c := range p.entries {
 			owned[c.key.ID] = true
 		}
 	}
-	var abandoned []clause
+	var abandoned []preparedEntry
 	for _, q := range h.byID {
-		if q.promised == 0 {
+		if q.prepared == 0 {
 			continue
 		}
 		for e := range q.After(queue.Start) {
 			if e.Flags&preparedFlag != 0 && !owned[e.ID] {
-				abandoned = append(abandoned, clause{q.id, e.Key(), sent})
+				abandoned = append(abandoned, preparedEntry{q.id, e.Key(), outcomeSent})
 			}
 		}
 	}
 	if len(abandoned) > 0 {
 		h.log.Info("removing the messages of an import that was interrupted", "messages", len(abandoned))
-		h.fulfilInSlices(abandoned, false)
+		h.unlockAndResolve(abandoned, false)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/route"
 )
 
@@ -25,13 +26,12 @@ type Audience struct {
 func (s *Session) Audience(d message.Destination) Audience {
 	h := s.enter()
 	defer s.leave()
-	d = h.own.Resolve(d)
-	found := h.reach(&message.Message{Destination: d})
+	d = h.config.Resolve(d)
+	found := h.reachable(&message.Message{Destination: d})
 	if d.IsQueue() || len(found.queues) > 0 || h.retains(found.topics) || h.reachedHeaderBindings() {
 		return Audience{Subscribed: true}
 	}
-	hasSteps := func(topic string) bool { return len(h.chainAt(message.Topic(topic)).links) > 0 }
-	return Audience{Open: len(s.conn.chains.In) > 0 || community.Governs(d) || slices.ContainsFunc(found.topics, hasSteps)}
+	return Audience{Open: len(s.conn.chains.In) > 0 || community.Governs(d) || slices.ContainsFunc(found.topics, h.config.HasSteps)}
 }
 
 // reachedHeaderBindings reports whether the latest routing has met bindings that go by a message's properties.
@@ -82,7 +82,7 @@ func (tx *Tx) StepsOutcome() (passed bool, failure error) {
 }
 
 func (send txSend) missedQueue() bool {
-	return slices.Contains(send.drops, Unroutable) || slices.Contains(send.drops, DestinationDeleted)
+	return slices.Contains(send.drops, policy.Unroutable) || slices.Contains(send.drops, policy.DestinationDeleted)
 }
 
 func (send txSend) isKept() bool {

@@ -8,9 +8,14 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sluicemq/sluice/core/internal/annotation"
+	"github.com/sluicemq/sluice/core/internal/encryption"
+	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // A job is a change that has been decided. Its list of entries is journalled as one
@@ -19,28 +24,28 @@ import (
 // queue delivers nothing, and all others carry on.
 type job struct {
 	action Action
-	queue  *line
+	queue  *Queue
 	to     message.Destination
 	keys   []journal.Key // by id
 	done   int
-	by     *agent        // nil after a restart
+	by     *actor        // nil after a restart
 	waited time.Duration // for steps that have put a message off
 }
 
-// work does what is left of a job. It lets go of the lock between slices, and for steps.
-func (h *host) work(j *job, progress func(done, total int)) (changed Changed, err error) {
+// runJob does what is left of a job. It lets go of the lock between slices, and for steps.
+func (h *host) runJob(j *job, progress func(done, total int)) (changed Changed, err error) {
 	var peek journal.Peek
 	for j.done < len(j.keys) {
 		// One slice at a time is unwritten. With more, other senders would be throttled until the end.
 		if err := cmp.Or(h.journal.Wait(h.journal.Tail()), h.journal.Err()); err != nil {
 			return changed, err
 		}
-		if err := h.workSlice(j, &peek, &changed); err != nil {
+		if err := h.runJobSlice(j, &peek, &changed); err != nil {
 			return changed, err
 		}
-		h.doChores()
+		h.runQuickTasks()
 		h.flush()
-		h.breathe()
+		h.yieldLock()
 		if progress != nil {
 			h.mu.Unlock()
 			progress(j.done, len(j.keys))
@@ -53,11 +58,11 @@ func (h *host) work(j *job, progress func(done, total int)) (changed Changed, er
 	return changed, nil
 }
 
-// workSlice ends early at a message that is paged out, once it has read that.
-func (h *host) workSlice(j *job, peek *journal.Peek, changed *Changed) error {
+// runJobSlice ends early at a message that is paged out, once it has read that.
+func (h *host) runJobSlice(j *job, peek *journal.Peek, changed *Changed) error {
 	q := j.queue
 	var m message.Message
-	for left := scanSlice; left > 0 && j.done < len(j.keys); j.done++ {
+	for left := sliceSize; left > 0 && j.done < len(j.keys); j.done++ {
 		left -= 2
 		e := q.Find(j.keys[j.done])
 		if e == nil || !e.State().Queued() {
@@ -79,15 +84,15 @@ func (h *host) workSlice(j *job, peek *journal.Peek, changed *Changed) error {
 			left -= len(data) >> 9
 			err := m.Decode(data)
 			if err == nil {
-				err = h.forward(j, e.Entry, &m)
+				err = h.moveMessage(j, e.Entry, &m)
 			}
-			if Deferred(err) && h.awaitStep(j) {
+			if refusal.Deferred(err) && h.unlockAndWaitForStep(j) {
 				return nil
 			}
-			if CodeOf(err) == Unavailable {
+			if refusal.CodeOf(err) == refusal.Unavailable {
 				return err
 			} else if err != nil {
-				changed.Left, changed.Refusal = changed.Left+1, cmp.Or(changed.Refusal, ForLog(err))
+				changed.Left, changed.Refusal = changed.Left+1, cmp.Or(changed.Refusal, refusal.ForLog(err))
 				continue
 			}
 		}
@@ -96,32 +101,32 @@ func (h *host) workSlice(j *job, peek *journal.Peek, changed *Changed) error {
 	return nil
 }
 
-func (h *host) deleteEntry(q *line, e *queue.Entry) {
+func (h *host) deleteEntry(q *Queue, e *queue.Entry) {
 	q.totals.Deleted++
-	if h.policy(q, "").asksFor(Deleted) {
-		h.condemn(q, e, chore{reason: Deleted})
+	if h.failurePolicy(q, "").AsksFor(policy.Deleted) {
+		h.scheduleDeadLetter(q, e, task{reason: policy.Deleted})
 		return
 	}
-	h.dropped[Deleted]++
+	h.dropped[policy.Deleted]++
 	h.remove(q, e)
 }
 
-// forward admits the message of an entry to its new destination, or says why it stays. It may let go of the lock.
-func (h *host) forward(j *job, from journal.Entry, m *message.Message) error {
-	q, l := j.queue, leg{origin: fromMove}
-	if j.action != Replay || !wasStopped(m) {
+// moveMessage admits the message of an entry to its new destination, or says why it stays. It may let go of the lock.
+func (h *host) moveMessage(j *job, from journal.Entry, m *message.Message) error {
+	q, l := j.queue, routingPass{origin: fromMove}
+	if j.action != Replay || !rewrite.WasStopped(m) {
 		l.by = j.by
 	}
 	h.inferPassed(q, m)
 	noteRelease(m, &from)
-	forgetRoute(m)
-	h.confine(m, q.destination())
+	annotation.ForgetRoute(m)
+	h.restrictReaders(m, q.Destination())
 	m.Destination = j.to
 	if j.action == Replay {
 		l.origin = fromReplay
-		h.revive(m)
+		h.undoDeadLetter(m)
 	}
-	h.rehome(m)
+	encryption.LiftRestriction(m, h.sealerAt(m.Destination))
 
 	a := h.newAdmission(nil)
 	defer h.recycle(a)
@@ -130,7 +135,7 @@ func (h *host) forward(j *job, from journal.Entry, m *message.Message) error {
 		return err
 	}
 	if !a.routed || wentNowhere(a.placements, a.drops) {
-		return refuse(NotFound, "no queue is there for a message to %s", m.Destination)
+		return refusal.New(refusal.NotFound, "no queue is there for a message to %s", m.Destination)
 	}
 	if a.stepped { // Session.approve knew only what it was before
 		if err := h.checkRoom(false, a); err != nil {
@@ -139,7 +144,7 @@ func (h *host) forward(j *job, from journal.Entry, m *message.Message) error {
 	}
 	e := q.Find(from.Key())
 	if e == nil || !e.State().Queued() {
-		return refuse(NotFound, "message %d has left %s meanwhile", from.ID, q.destination())
+		return refusal.New(refusal.NotFound, "message %d has left %s meanwhile", from.ID, q.Destination())
 	}
 	h.atomically(func(w *write) {
 		if q.followed != nil {
@@ -184,7 +189,7 @@ func (h *host) finishJob() error {
 		return nil
 	}
 	in := h.loadParts(jobTable)
-	j := &job{action: Action(in.byte()), queue: cmp.Or(h.byID[in.number()], new(line))}
+	j := &job{action: Action(in.byte()), queue: cmp.Or(h.byID[in.number()], new(Queue))}
 	var err error
 	if to := in.Next(int(in.number())); len(to) > 0 {
 		j.to, err = message.ParseDestination(string(to))
@@ -199,7 +204,7 @@ func (h *host) finishJob() error {
 	if err != nil {
 		return fmt.Errorf("an unfinished move or delete in the journal is damaged: %w", err)
 	}
-	h.log.Info("finishing an interrupted move or delete", "queue", j.queue.name, "messages", len(j.keys)-j.done)
-	_, err = h.work(j, nil)
+	h.log.Info("finishing an interrupted move or delete", "queue", j.queue.Name, "messages", len(j.keys)-j.done)
+	_, err = h.runJob(j, nil)
 	return err
 }

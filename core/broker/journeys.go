@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/message"
 )
 
@@ -44,8 +45,8 @@ func stageOf(f *Found) Stage {
 		value, _ := f.Message.Properties.Get(name)
 		*text, _ = value.Text()
 	}
-	id, _ := integerProperty(&f.Message, "id")
-	number, _ := integerProperty(&f.Message, "n")
+	id, _ := rewrite.IntegerProperty(&f.Message, "id")
+	number, _ := rewrite.IntegerProperty(&f.Message, "n")
 	st.ID, st.number = uint64(id), uint64(number)
 	return st
 }
@@ -152,13 +153,13 @@ func (s *Session) Tracking() bool {
 }
 
 // trackLogs returns the records to search, and for each whether the user owns it.
-func (s *Session) trackLogs(of message.Destination) (logs map[*line]bool, upTo uint64, err error) {
+func (s *Session) trackLogs(of message.Destination) (logs map[*Queue]bool, upTo uint64, err error) {
 	h := s.enter()
 	defer s.leave()
-	logs = map[*line]bool{}
+	logs = map[*Queue]bool{}
 	for k, q := range h.history.lines {
 		if k.record == Track && (of == message.Destination{} || of == k.of) {
-			logs[q] = s.conn.governs(k.of)
+			logs[q] = s.conn.owns(k.of)
 		}
 	}
 	if k := (archiveKey{Track, of}); len(logs) == 0 && of != (message.Destination{}) && h.configuredRecord(k) == nil {

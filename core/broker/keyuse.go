@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/seal"
@@ -38,25 +39,21 @@ func (h *host) keyUses(counts map[seal.ID]int) (uses []KeyUse) {
 	for name, key := range h.config.Keys {
 		uses = append(uses, KeyUse{ID: key.ID(), Name: name, Messages: counts[key.ID()]})
 	}
-	for id := range h.keys.absent {
-		if counts[id] == 0 {
-			h.journal.Unset(encryptionTable, string(id[:]))
-		}
-	}
+	h.keys.ForgetUnneeded(counts)
 	var lacking []string
 	for id, count := range counts {
-		if h.keys.byID[id] == nil {
-			missing := missingKey{id, h.keys.absent[id]}
-			uses = append(uses, KeyUse{ID: id, Name: missing.name, Missing: true, Messages: count})
+		if !h.keys.Has(id) {
+			missing := encryption.MissingKey{ID: id, Name: h.keys.LastName(id)}
+			uses = append(uses, KeyUse{ID: id, Name: missing.Name, Missing: true, Messages: count})
 			lacking = append(lacking, fmt.Sprintf("%s cannot be decrypted: %v", english.Plural(count, "message", ""), missing))
 		}
 	}
-	if slices.Sort(lacking); !slices.Equal(lacking, h.keys.lacking) {
+	if slices.Sort(lacking); !slices.Equal(lacking, h.lackingKeys) {
 		for _, problem := range lacking {
 			h.log.Error(problem)
 		}
 	}
-	h.keys.lacking = lacking
+	h.lackingKeys = lacking
 	for name := range channels {
 		if !slices.ContainsFunc(uses, func(use KeyUse) bool { return use.Name == name }) {
 			uses = append(uses, KeyUse{Name: name, Missing: true})
@@ -80,13 +77,13 @@ func (h *host) settingsByKey() map[string][]string {
 		}
 	}
 	note(h.config.Defaults.Encrypt, "defaults")
-	if h.own.Community != nil {
-		note(h.own.Community.Inbox.Encrypt, "community.inbox")
+	if h.communityConfig() != nil {
+		note(h.communityConfig().Inbox.Encrypt, "community.inbox")
 	}
-	for name, q := range h.own.Queues {
+	for name, q := range h.config.Queues {
 		note(q.Encrypt, message.Queue(name).String())
 	}
-	for name, topic := range h.own.Topics {
+	for name, topic := range h.config.Topics {
 		note(topic.Encrypt, message.Topic(name).String())
 	}
 	for name, channel := range h.community.settings {
@@ -121,7 +118,7 @@ func (h *host) strandedChannels() (problems []string) {
 	return problems
 }
 
-func (h *host) missingKeys() []string { return slices.Concat(h.keys.lacking, h.strandedChannels()) }
+func (h *host) missingKeys() []string { return slices.Concat(h.lackingKeys, h.strandedChannels()) }
 
 // countUncommitted adds the sealed messages of open transactions, which are in no queue yet.
 func (h *host) countUncommitted(counts map[seal.ID]int) {
@@ -143,19 +140,22 @@ func (h *host) countUncommitted(counts map[seal.ID]int) {
 // KeptKeyUses counts the messages under each key in the log of a virtual host that nobody
 // serves. It writes nothing, and closes the log. The names are those that the keys last had there.
 func (b *Broker) KeptKeyUses(ctx context.Context, vhost string, log journal.Log) (uses []KeyUse, err error) {
-	h := &host{name: vhost, broker: b, log: b.options.Logger.With("vhost", vhost), byID: map[uint64]*line{}}
+	h := &host{name: vhost, broker: b, log: b.options.Logger.With("vhost", vhost), byID: map[uint64]*Queue{}}
 	h.ended.Store(errStopping) // so that a failure starts no recovery
-	h.journal = journal.New(log, &h.mu, (*ledger)(h), new(journal.Budget), b.options.Sizes)
+	h.journal = journal.New(log, &h.mu, (*journalOwner)(h), new(journal.Budget), b.options.Sizes)
 	defer func() { err = errors.Join(err, h.journal.Close()) }()
 	if err := h.journal.OpenToRead(); err != nil {
 		return nil, err
 	}
 	h.lock()
 	defer h.mu.Unlock()
+	if err := h.keys.Load(h.journal); err != nil {
+		return nil, err
+	}
 	counts := map[seal.ID]int{}
 	var m message.Message
 	var peek journal.Peek
-	for _, r := range h.residents(0, math.MaxUint64) {
+	for _, r := range h.storedEntries(0, math.MaxUint64) {
 		if h.journal.Peek(&peek, r.ref) == nil {
 			if err := cmp.Or(ctx.Err(), h.journal.Turn(&peek, r.ref)); err != nil {
 				return nil, err
@@ -166,7 +166,7 @@ func (b *Broker) KeptKeyUses(ctx context.Context, vhost string, log journal.Log)
 		}
 	}
 	for id, count := range counts {
-		name, _ := h.journal.Get(encryptionTable, string(id[:]))
+		name := h.keys.LastName(id)
 		uses = append(uses, KeyUse{ID: id, Name: name, Messages: count})
 	}
 	return uses, nil

@@ -4,45 +4,44 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/internal/encryption"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 type load struct{ messages, bytes int64 }
 
-// over reports whether a queue would pass a limit with that much more.
-func (q *line) over(more load) bool {
-	if q.rules.maxMessages < 0 && q.rules.maxBytes < 0 {
+// exceedsLimit reports whether a queue would pass a limit with that much more.
+func (q *Queue) exceedsLimit(more load) bool {
+	if q.rules.MaxMessages < 0 && q.rules.MaxBytes < 0 {
 		return false
 	}
 	count, bytes := q.Queued()
-	return q.rules.maxMessages >= 0 && int64(count)+more.messages > q.rules.maxMessages ||
-		q.rules.maxBytes >= 0 && bytes+more.bytes > q.rules.maxBytes
+	return q.rules.MaxMessages >= 0 && int64(count)+more.messages > q.rules.MaxMessages ||
+		q.rules.MaxBytes >= 0 && bytes+more.bytes > q.rules.MaxBytes
 }
 
 // isFull delivers what it can, then reports whether the queue would still pass a limit.
-func (h *host) isFull(q *line, more load) bool {
-	if q.over(more) && len(q.consumers) > 0 {
+func (h *host) isFull(q *Queue, more load) bool {
+	if q.exceedsLimit(more) && len(q.consumers) > 0 {
 		h.dispatch(q)
 	}
-	return q.over(more)
+	return q.exceedsLimit(more)
 }
 
-func (q *line) refuses() bool {
-	return q.rules.whenFull != dropOldest && q.rules.whenFull != deadLetterNew
-}
-
-func queueFull(q *line) *Error {
+func queueFull(q *Queue) *refusal.Error {
 	count, bytes := q.Queued()
-	return refuse(Full, "%s is full: %d messages of %s are waiting", q.destination(), count, humanize.IBytes(uint64(bytes)))
+	return refusal.New(refusal.Full, "%s is full: %d messages of %s are waiting", q.Destination(), count, humanize.IBytes(uint64(bytes)))
 }
 
-func noRoom(q *line, more load) *Error {
-	return refuse(Full, "%s has no room for %d more messages of %s", q.destination(), more.messages, humanize.IBytes(uint64(more.bytes)))
+func noRoom(q *Queue, more load) *refusal.Error {
+	return refusal.New(refusal.Full, "%s has no room for %d more messages of %s", q.Destination(), more.messages, humanize.IBytes(uint64(more.bytes)))
 }
 
 // checkRoom refuses all of the admissions if one of their queues has no room, so that sending them
 // again repeats nothing. With partial it passes over the queues that refuse for themselves alone.
 func (h *host) checkRoom(partial bool, all ...*admission) (err error) {
-	var counted []*line
+	var counted []*Queue
 	for _, a := range all {
 		if a.isDuplicate() {
 			continue
@@ -51,13 +50,13 @@ func (h *host) checkRoom(partial bool, all ...*admission) (err error) {
 		for i := range a.placements {
 			p := &a.placements[i]
 			for _, q := range p.queues {
-				if err != nil || !q.limited() || p.origin.rules().limits != refuseMessage || p.refusesAlone(q, partial) {
+				if err != nil || !q.hasRefusingLimit() || p.origin.rules().limits != refuseMessage || p.refusesAlone(q, partial) {
 					continue
 				}
 				if q.incoming == (load{}) {
 					counted = append(counted, q)
 				}
-				q.incoming = load{q.incoming.messages + 1, q.incoming.bytes + int64(bodySize(p.message))}
+				q.incoming = load{q.incoming.messages + 1, q.incoming.bytes + int64(encryption.BodySize(p.message))}
 				err = h.checkIncoming(q, p)
 			}
 		}
@@ -71,8 +70,8 @@ func (h *host) checkRoom(partial bool, all ...*admission) (err error) {
 // refusesAlone reports whether the other queues take the message if q has no room. That is so at a
 // limit which a client has declared, unless the message is part of more. A post's sender is not
 // even told, or any member could stop a channel with a queue of its own.
-func (p *placement) refusesAlone(q *line, partial bool) bool {
-	return q.rules.alone && (partial || p.isPost())
+func (p *placement) refusesAlone(q *Queue, partial bool) bool {
+	return q.rules.RefusesAlone && (partial || p.isPost())
 }
 
 func (p *placement) isPost() bool {
@@ -80,32 +79,32 @@ func (p *placement) isPost() bool {
 	return post
 }
 
-// limited reports whether the queue has a limit at which it refuses.
-func (q *line) limited() bool {
-	return (q.rules.maxMessages >= 0 || q.rules.maxBytes >= 0) && q.refuses()
+// hasRefusingLimit reports whether the queue has a limit at which it refuses.
+func (q *Queue) hasRefusingLimit() bool {
+	return (q.rules.MaxMessages >= 0 || q.rules.MaxBytes >= 0) && q.rules.RefusesWhenFull()
 }
 
-func (h *host) checkIncoming(q *line, p *placement) error {
-	var refusal *Error
+func (h *host) checkIncoming(q *Queue, p *placement) error {
+	var refused *refusal.Error
 	if h.isFull(q, q.incoming) {
-		refusal = queueFull(q)
+		refused = queueFull(q)
 	} else if channel, _ := community.ChannelOf(p.message.Destination); channel == community.World && isMailbox(q) {
-		refusal = h.checkWorldShare(q, int64(bodySize(p.message)))
+		refused = h.checkWorldShare(q, int64(encryption.BodySize(p.message)))
 	}
-	if refusal == nil {
+	if refused == nil {
 		return nil
 	}
 	q.totals.Refused++
-	return refusal
+	return refused
 }
 
 // trim drops the oldest messages of a queue that makes room in that way.
-func (h *host) trim(q *line) {
-	for q.rules.whenFull == dropOldest && h.isFull(q, load{}) {
-		if q.rules.alone { // drop-head, which with priorities is not the oldest
-			h.condemn(q, q.ClaimHead(), chore{reason: Overflow})
+func (h *host) trim(q *Queue) {
+	for q.rules.WhenFull == policy.DropOldest && h.isFull(q, load{}) {
+		if q.rules.RefusesAlone { // drop-head, which with priorities is not the oldest
+			h.scheduleDeadLetter(q, q.ClaimHead(), task{reason: policy.Overflow})
 		} else {
-			h.condemn(q, q.OldestQueued(), chore{reason: Overflow})
+			h.scheduleDeadLetter(q, q.OldestQueued(), task{reason: policy.Overflow})
 		}
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"slices"
 	"time"
+
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 const (
@@ -46,9 +48,9 @@ func (all links) has(c *Conn, once Once) (bool, error) {
 	key := once.linkKey(c)
 	switch {
 	case len(once.Link) > maxOnceName || len(once.Key) > maxOnceName:
-		return false, refuse(Invalid, "a link's name and a key may have %d bytes each", maxOnceName)
+		return false, refusal.New(refusal.Invalid, "a link's name and a key may have %d bytes each", maxOnceName)
 	case all[linkID(key[:])] == nil && len(all) >= maxLinks:
-		return false, refuse(Full, "%d links send to vhost '%s', which is the limit", len(all), c.host.name)
+		return false, refusal.New(refusal.Full, "%d links send to vhost '%s', which is the limit", len(all), c.host.name)
 	}
 	_, seen := c.host.journal.Get(linkTable, string(key[:]))
 	return seen, nil
@@ -85,7 +87,7 @@ func (h *host) expireLinks() {
 	oldest := h.secondsAgo(linkLife)
 	for id, l := range h.links {
 		if l.used < oldest {
-			if h.forgetLinkKeys(l, min(len(l.keys), scanSlice)); len(l.keys) == 0 {
+			if h.forgetLinkKeys(l, min(len(l.keys), sliceSize)); len(l.keys) == 0 {
 				delete(h.links, id)
 			}
 			return

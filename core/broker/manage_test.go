@@ -14,6 +14,8 @@ import (
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/journal/journaltest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // listing returns body:state for each message that a search finds, and their places.
@@ -56,7 +58,7 @@ func scheduled(body string) *message.Message {
 }
 
 func TestAScanShowsEveryStateAndWhoHoldsAMessage(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"jobs": {UnitOfOrder: new(true)}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {UnitOfOrder: new(true)}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := connect(t, hub, broker.ConnOptions{Remote: "192.0.2.1:5"})
 		c.send(text(jobs, "a", message.GroupProperty, "g"), text(jobs, "b"), text(jobs, "c", message.GroupProperty, "g"), scheduled("d"), text(jobs, "e"))
 		c.subscribe(broker.SubscribeOptions{Source: jobs, Prefetch: 2, Label: "worker"})
@@ -74,7 +76,7 @@ func TestAScanShowsEveryStateAndWhoHoldsAMessage(t *testing.T) {
 
 func TestAScanGoesThroughPrioritiesQueuesAndPagesInBothDirections(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hub := brokertest.New(t, broker.Config{Limits: broker.Limits{Memory: 1}}, tiny)
+		hub := brokertest.New(t, policy.Config{Limits: policy.Limits{Memory: 1}}, tiny)
 		c := guest(t, hub)
 		for i := range 1500 {
 			c.send(&message.Message{Destination: message.Queue(fmt.Sprint("q", i%2)), Priority: message.PriorityOf(uint8(i % 3)), Body: make([]byte, 100+i%7*100)})
@@ -90,7 +92,7 @@ func TestAScanGoesThroughPrioritiesQueuesAndPagesInBothDirections(t *testing.T) 
 }
 
 func TestAScanShowsOnlyWhatTheUserMayRead(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		guest(t, hub).send(text(jobs, "secret"), text(results, "mine"))
 		reader := access.Account{Password: "p"}
 		reader.Read = []string{"/queue/results"}
@@ -98,15 +100,15 @@ func TestAScanShowsOnlyWhatTheUserMayRead(t *testing.T) {
 		c := connect(t, hub, broker.ConnOptions{User: hub.Users.Lookup("reader")})
 		c.sees(broker.Search{}, "mine:visible")
 		_, err := c.Change(t.Context(), broker.Change{Action: broker.Delete, In: jobs})
-		refused(t, err, broker.Forbidden)
+		refused(t, err, refusal.Forbidden)
 		_, err = c.Change(t.Context(), broker.Change{Action: broker.Move, In: results, To: jobs})
-		refused(t, err, broker.Forbidden)
-		refused(t, c.Pause(results, broker.Production), broker.Forbidden)
+		refused(t, err, refusal.Forbidden)
+		refused(t, c.Pause(results, policy.Production), refusal.Forbidden)
 	})
 }
 
 func TestAMoveKeepsGroupOrderResetsTheCountAndLeavesWhatIsInFlight(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		urgent := text(jobs, "second", message.GroupProperty, "g")
 		urgent.Priority = message.PriorityOf(9)
@@ -129,11 +131,11 @@ func TestAMoveKeepsGroupOrderResetsTheCountAndLeavesWhatIsInFlight(t *testing.T)
 }
 
 func TestAChangeThatDoesNotFitChangesNothing(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"results": {MaxMessages: new(int64(2))}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"results": {MaxMessages: new(int64(2))}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(jobs, "a"), text(jobs, "b"), text(jobs, "c", "keep", "1"))
 		_, err := c.Change(t.Context(), broker.Change{Action: broker.Move, In: jobs, To: results})
-		refused(t, err, broker.Full)
+		refused(t, err, refusal.Full)
 		c.change(broker.Change{Action: broker.Move, In: jobs, To: message.Topic("nobody")}, 0, 3)
 		c.change(broker.Change{Action: broker.Copy, In: jobs, To: results, Selector: where(t, "keep IS NULL")}, 2, 0)
 		c.from(jobs).expect("a", "b", "c")
@@ -142,7 +144,7 @@ func TestAChangeThatDoesNotFitChangesNothing(t *testing.T) {
 }
 
 func TestDeadLettersAreReplayedToWhereTheyDied(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(jobs, "a"), text(results, "b"), text(dead, "stray"))
 		c.answer(broker.Reject, c.from(jobs).from(results).expect("a", "b")...)
@@ -154,7 +156,7 @@ func TestDeadLettersAreReplayedToWhereTheyDied(t *testing.T) {
 }
 
 func TestAScheduledMessageCanBeCancelledOrReleased(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(scheduled("a"), scheduled("b"), scheduled("c"))
 		places := c.sees(broker.Search{In: jobs, Selector: where(t, "JMS_SLUICE_State = 'delayed'")}, "a:delayed b:delayed c:delayed")
@@ -168,7 +170,7 @@ func TestAScheduledMessageCanBeCancelledOrReleased(t *testing.T) {
 }
 
 func TestAReleasedMessageIsNotHeldBackAgain(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		series := scheduled("series")
 		series.Properties.Set("AMQ_SCHEDULED_REPEAT", message.Int(1))
@@ -190,7 +192,7 @@ func TestAReleasedMessageIsNotHeldBackAgain(t *testing.T) {
 func TestAChangeIsAllOrNothingWhereverTheLogIsCut(t *testing.T) {
 	for action, after := range map[broker.Action][2]int{broker.Move: {0, 40}, broker.Copy: {40, 40}, broker.Delete: {0, 0}} {
 		synctest.Test(t, func(t *testing.T) {
-			hub := brokertest.New(t, broker.Config{Limits: broker.Limits{Memory: 1}}, tiny)
+			hub := brokertest.New(t, policy.Config{Limits: policy.Limits{Memory: 1}}, tiny)
 			c := guest(t, hub)
 			var bodies []string
 			for i := range 40 {
@@ -214,68 +216,68 @@ func TestAChangeIsAllOrNothingWhereverTheLogIsCut(t *testing.T) {
 }
 
 func TestPausedProductionRefusesSendsButLetsATransactionCommit(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c, news := guest(t, hub).from(jobs), message.Topic("news")
 		tx := c.Begin()
 		_, err := tx.Send(text(jobs, "earlier"))
 		must(t, err)
-		must(t, c.Pause(jobs, broker.Production))
-		must(t, c.Pause(news, broker.Production))
+		must(t, c.Pause(jobs, policy.Production))
+		must(t, c.Pause(news, policy.Production))
 		must(t, tx.Commit())
 		c.expect("earlier")
 
 		c = guest(t, hub.Restart())
-		refused(t, c.try(text(jobs, "no")), broker.Full)
-		refused(t, c.try(text(news, "no")), broker.Full)
-		must(t, c.Resume(jobs, broker.Production))
+		refused(t, c.try(text(jobs, "no")), refusal.Full)
+		refused(t, c.try(text(news, "no")), refusal.Full)
+		must(t, c.Resume(jobs, policy.Production))
 		c.send(text(jobs, "yes"), text(message.Topic("other"), "yes"))
 	})
 }
 
 func TestPausedInsertionWithholdsWhatFallsDue(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(jobs, "visible"), scheduled("later"))
-		must(t, c.Pause(jobs, broker.Insertion))
-		refused(t, c.try(text(jobs, "no")), broker.Full)
+		must(t, c.Pause(jobs, policy.Insertion))
+		refused(t, c.try(text(jobs, "no")), refusal.Full)
 		time.Sleep(2 * time.Hour)
 		c.sees(broker.Search{In: jobs}, "visible:visible later:paused")
 		c = guest(t, hub.Restart()).from(jobs)
 		c.expect("visible")
-		must(t, c.Resume(jobs, broker.Insertion))
+		must(t, c.Resume(jobs, policy.Insertion))
 		c.expect("later")
 	})
 }
 
 func TestOneQueueCanResumeWhileItsVirtualHostIsPaused(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
-		must(t, c.Pause(message.Destination{}, broker.Consumption))
+		must(t, c.Pause(message.Destination{}, policy.Consumption))
 		c.send(text(jobs, "a"), text(results, "b"))
-		must(t, c.Resume(results, broker.Consumption))
+		must(t, c.Resume(results, policy.Consumption))
 		c = guest(t, hub.Restart()).from(jobs).from(results)
 		c.expect("b")
 		found, err := c.Get(jobs, nil, true)
 		must(t, err)
 		equal(t, "whether a get finds a message", found, false)
-		must(t, c.Resume(message.Destination{}, broker.Consumption))
+		must(t, c.Resume(message.Destination{}, policy.Consumption))
 		c.expect("a")
 	})
 }
 
 func TestAConfiguredPauseIsLiftedUntilTheNextStart(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"jobs": {Paused: []string{"consumption"}}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {Paused: []string{"consumption"}}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub).from(jobs)
 		c.send(text(jobs, "a"))
 		c.expect()
-		must(t, c.Resume(jobs, broker.Consumption))
+		must(t, c.Resume(jobs, policy.Consumption))
 		c.expect("a")
 		guest(t, hub.Restart()).from(jobs).expect()
 	})
 }
 
 func TestOperatorsSeeAndEndConnectionsConsumersAndTransactions(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub).from(jobs)
 		c.send(text(jobs, "a"), text(results, "b"), text(jobs, "c"))
 		tx := c.Begin()
@@ -296,7 +298,7 @@ func TestOperatorsSeeAndEndConnectionsConsumersAndTransactions(t *testing.T) {
 }
 
 func TestHighWaterMarksAndTimeAboveTheThreshold(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"jobs": {HighWaterMessages: new(int64(1))}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {HighWaterMessages: new(int64(1))}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(jobs, "ab"), text(jobs, "cd"))
 		time.Sleep(10*time.Second + time.Millisecond)
@@ -309,12 +311,12 @@ func TestHighWaterMarksAndTimeAboveTheThreshold(t *testing.T) {
 }
 
 func TestAnImportKeepsTheSenderAndCanReplace(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(jobs, "old"))
 		id := c.sees(broker.Search{In: jobs}, "old:visible")[0].ID
 		edited := &message.Message{Destination: jobs, Sender: "shop", UserID: "shop", Body: []byte("new")}
-		refused(t, c.importOne(edited, id+100), broker.NotFound)
+		refused(t, c.importOne(edited, id+100), refusal.NotFound)
 		must(t, c.importOne(edited, id))
 		equal(t, "the sender", c.from(jobs).expect("new")[0].Sender, "shop")
 	})
@@ -322,7 +324,7 @@ func TestAnImportKeepsTheSenderAndCanReplace(t *testing.T) {
 
 func TestABackupOpensWithAllThatWasConfirmed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hub := brokertest.New(t, broker.Config{}, tiny)
+		hub := brokertest.New(t, policy.Config{}, tiny)
 		c := guest(t, hub).from(results)
 		churn := func() {
 			for range 50 {
@@ -355,7 +357,7 @@ func TestABackupOpensWithAllThatWasConfirmed(t *testing.T) {
 func TestASeriesThatFallsDueDuringAChangeDoesNotEscapeIt(t *testing.T) {
 	const ahead = 3000 // more than one slice
 	for action, after := range map[broker.Action][2]int{broker.Delete: {0, 0}, broker.Copy: {ahead + 1, 1}} {
-		run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 			c := guest(t, hub)
 			c.send(slices.Repeat([]*message.Message{text(jobs, "x")}, ahead)...)
 			c.send(text(jobs, "series", "AMQ_SCHEDULED_DELAY", "1000", "AMQ_SCHEDULED_PERIOD", "3600000", "AMQ_SCHEDULED_REPEAT", "-1"))

@@ -17,6 +17,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 var seeds = flag.Int("seeds", 30, "how many seeds the model test and the simulation each run")
@@ -47,10 +48,10 @@ type model struct {
 var modelQueues = []string{"a", "b", "c"}
 
 func TestRandomOperationsRestartsAndCompactionsMatchTheModel(t *testing.T) {
-	config := broker.Config{Limits: broker.Limits{Memory: 8192}, Hosts: map[string]broker.HostConfig{"/": {
-		Queues: map[string]broker.Settings{"a": {}, "b": {}, "c": {}, "dead": {}},
-		Exchanges: map[string]broker.ExchangeSettings{
-			"all": {Type: "fanout", Bindings: []broker.BindingSettings{{To: message.Queue("a")}, {To: message.Queue("b")}, {To: message.Queue("c")}}},
+	config := policy.Config{Limits: policy.Limits{Memory: 8192}, Hosts: map[string]policy.HostConfig{"/": {
+		Queues: map[string]policy.Settings{"a": {}, "b": {}, "c": {}, "dead": {}},
+		Exchanges: map[string]policy.ExchangeSettings{
+			"all": {Type: "fanout", Bindings: []policy.BindingSettings{{To: message.Queue("a")}, {To: message.Queue("b")}, {To: message.Queue("c")}}},
 		},
 	}}}
 	purged := 0

@@ -3,6 +3,8 @@ package broker
 import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // A subscriber may name an ordinary queue to collect a topic's or an exchange's messages, as with
@@ -12,8 +14,8 @@ import (
 // filterArguments keep a binding with a subscriber's selector apart from a plain one with the same key.
 var filterArguments = message.Properties{{Name: "x-filtered", Value: message.Bool(true)}}
 
-// namedFeeds is findFeeds for SubscribeOptions.Queue.
-func (c *Consumer) namedFeeds(options SubscribeOptions) ([]feed, error) {
+// findNamedQueue is findQueues for SubscribeOptions.Queue.
+func (c *Consumer) findNamedQueue(options SubscribeOptions) ([]queueSource, error) {
 	s, h := c.session, c.session.conn.host
 	if err := s.ended(); err != nil {
 		return nil, err
@@ -21,7 +23,7 @@ func (c *Consumer) namedFeeds(options SubscribeOptions) ([]feed, error) {
 	stored, existed := s.storedSubscription(options.Queue), h.queues[options.Queue] != nil
 	if stored != nil && !existed {
 		options.Name, options.Durable, options.Shared = options.Queue, true, true
-		return c.subscriptionFeeds(options, true)
+		return c.findSubscription(options, true)
 	}
 	h.journal.Begin()
 	defer h.journal.End()
@@ -30,31 +32,31 @@ func (c *Consumer) namedFeeds(options SubscribeOptions) ([]feed, error) {
 		h.deleteQueue(q)
 	}
 	if err != nil || stored == nil {
-		return []feed{f}, err
+		return []queueSource{f}, err
 	}
 	// Both have a backlog. The queue collects from now on, and the subscription goes once it has been read.
 	for b := range stored.bindings {
 		h.unbind(b)
 	}
 	if count, _ := stored.Total(); count > 0 || len(stored.consumers) > 0 {
-		return []feed{f, {queue: stored}}, nil
+		return []queueSource{f, {queue: stored}}, nil
 	}
 	h.deleteQueue(stored)
-	return []feed{f}, nil
+	return []queueSource{f}, nil
 }
 
 // storedSubscription returns the durable subscription that a journal from before
 // annotations has in place of the named queue, if the user may read it.
-func (s *Session) storedSubscription(name string) *line {
+func (s *Session) storedSubscription(name string) *Queue {
 	h := s.conn.host
 	q := h.queues[message.SubscriptionPrefix+name]
-	if q == nil || q.id > h.annotatedAfter || q.isFlowsSubscription() || h.fileSubscribes(q) || s.conn.needOn(access.Read, q) != nil {
+	if q == nil || q.id > h.annotatedAfter || q.IsFlowSubscription() || h.config.NamesSubscription(q.Name) || s.conn.needOn(access.Read, q) != nil {
 		return nil
 	}
 	return q
 }
 
-func (c *Consumer) bindNamed(options SubscribeOptions) (feed, error) {
+func (c *Consumer) bindNamed(options SubscribeOptions) (queueSource, error) {
 	s := c.session
 	var err error
 	if q := s.conn.host.queues[options.Queue]; q != nil {
@@ -63,19 +65,19 @@ func (c *Consumer) bindNamed(options SubscribeOptions) (feed, error) {
 		_, err = s.declare(options.Request.over(QueueSpec{Name: options.Queue, AutoDelete: true}))
 	}
 	if err != nil {
-		return feed{}, err
+		return queueSource{}, err
 	}
 	q, err := s.existing(options.Queue, access.Read)
 	if err != nil {
-		return feed{}, err
+		return queueSource{}, err
 	}
-	f := options.feedOn(q, nil)
+	f := options.sourceFor(q, nil)
 	if err := c.checkExclusive(f); err != nil {
 		return f, err
 	}
 	var bindings []*binding
-	for _, source := range options.boundSources() {
-		b, err := s.binding(BindingSpec{Exchange: source.Exchange, Key: source.Key, To: q.name})
+	for _, source := range naming.SubscriptionSources(options.Source, options.Also) {
+		b, err := s.binding(BindingSpec{Exchange: source.Exchange, Key: source.Key, To: q.Name})
 		if err != nil {
 			return f, err
 		}
@@ -97,9 +99,9 @@ func (c *Consumer) bindNamed(options SubscribeOptions) (feed, error) {
 // that is there, on which others may rely; it reports that, and the consumer has to select for itself.
 func (c *Conn) bindFiltered(plain *binding, options SubscribeOptions) (unfiltered bool, _ error) {
 	h, q, x := c.host, plain.queue, plain.source
-	if x.bindings[plain.identify()] != nil || plain.inFile() {
+	if x.bindings[plain.identify()] != nil || plain.isAlsoConfigured() {
 		if options.NoLocal {
-			return true, refuse(Invalid, "%s is bound to take every message of the source, so it cannot leave out this client's", q.destination())
+			return true, refusal.New(refusal.Invalid, "%s is bound to take every message of the source, so it cannot leave out this client's", q.Destination())
 		}
 		return true, nil
 	}
@@ -111,7 +113,7 @@ func (c *Conn) bindFiltered(plain *binding, options SubscribeOptions) (unfiltere
 	case old != nil && old.filtersLike(&wanted) && len(q.consumers) > 0:
 		return false, nil
 	case old != nil && len(q.consumers) > 0:
-		return false, refuse(Locked, "%s is in use with another selector", q.destination())
+		return false, refusal.New(refusal.Locked, "%s is in use with another selector", q.Destination())
 	case options.Selector == nil && !options.NoLocal:
 		err := h.bind(plain)
 		if old != nil && err == nil {

@@ -7,6 +7,8 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 var (
@@ -30,7 +32,7 @@ func withSubscription(t *testing.T, hub *brokertest.Hub, fromRelease bool) *brok
 }
 
 func TestASubscriptionThatTheReleaseStoredIsFoundByItsQueueName(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		hub = withSubscription(t, hub, true)
 		c, other := guest(t, hub), message.Topic("other")
 		consumer := c.subscribe(intoJobs(newsTopic))
@@ -46,7 +48,7 @@ func TestASubscriptionThatTheReleaseStoredIsFoundByItsQueueName(t *testing.T) {
 }
 
 func TestAStoredSubscriptionGivesWayToTheQueueOnceItIsRead(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		hub = withSubscription(t, hub, true)
 		c := guest(t, hub)
 		c.sendTo("jobs", "queued")
@@ -61,7 +63,7 @@ func TestAStoredSubscriptionGivesWayToTheQueueOnceItIsRead(t *testing.T) {
 }
 
 func TestANewerSubscriptionHasNothingToDoWithAQueueOfItsName(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		hub = withSubscription(t, hub, false)
 		c := guest(t, hub)
 		c.subscribe(intoJobs(newsTopic))
@@ -72,16 +74,16 @@ func TestANewerSubscriptionHasNothingToDoWithAQueueOfItsName(t *testing.T) {
 }
 
 func TestANamedQueueTakesTheRightsOfADeclareABindAndAConsume(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		queue, both := []string{"jobs"}, []string{"jobs", "/topic/news"}
 		rights := map[string]access.Rights{
 			"no topic": {Read: queue, Create: queue}, "no read": {Read: both[1:], Create: queue}, "no create": {Read: both},
 			"all": {Read: both, Create: queue},
 		}
-		giveRights(t, hub, broker.Config{}, rights)
+		giveRights(t, hub, policy.Config{}, rights)
 		for _, user := range []string{"no topic", "no read", "no create"} {
 			_, err := connectAs(t, hub, user).Subscribe(intoJobs(newsTopic))
-			refused(t, err, broker.Forbidden)
+			refused(t, err, refusal.Forbidden)
 			equal(t, "the queue that is left", hub.Destination(jobs).Destination, message.Destination{})
 		}
 		connectAs(t, hub, "all").subscribe(intoJobs(newsTopic))
@@ -89,7 +91,7 @@ func TestANamedQueueTakesTheRightsOfADeclareABindAndAConsume(t *testing.T) {
 }
 
 func TestANamedQueuesSelectorOutlastsARestartAndIsNotExportedAsAPlainBinding(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		options := intoJobs(newsTopic)
 		options.Selector = where(t, "n = 1")
 		guest(t, hub).subscribe(options)
@@ -104,7 +106,7 @@ func TestANamedQueuesSelectorOutlastsARestartAndIsNotExportedAsAPlainBinding(t *
 }
 
 func TestASubscriptionKeepsItsMessagesWhenItIsGivenArguments(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		hub = withSubscription(t, hub, false)
 		limited := func(n string) broker.SubscribeOptions {
 			options := broker.SubscribeOptions{Source: newsTopic, Name: "jobs", Durable: true}
@@ -113,7 +115,7 @@ func TestASubscriptionKeepsItsMessagesWhenItIsGivenArguments(t *testing.T) {
 		}
 		c := guest(t, hub)
 		must(t, c.DeclareSubscription(limited("2")))
-		refused(t, c.DeclareSubscription(limited("3")), broker.Invalid)
+		refused(t, c.DeclareSubscription(limited("3")), refusal.Invalid)
 		c.holds(storedSubscription, "stored")
 		c.send(text(newsTopic, "a"), text(newsTopic, "b"))
 		c.holds(storedSubscription, "a", "b")
@@ -121,7 +123,7 @@ func TestASubscriptionKeepsItsMessagesWhenItIsGivenArguments(t *testing.T) {
 }
 
 func TestStartingASubscriptionAfreshKeepsItsAutoDeleteExchange(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		must(t, c.DeclareExchange(broker.ExchangeSpec{Name: "x", Type: "direct", Durable: true, AutoDelete: true}))
 		for _, key := range []string{"old", "new"} {

@@ -12,6 +12,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/selector"
 )
 
@@ -68,11 +69,11 @@ func ParseOffset(text string) (*Offset, error) {
 	if t, err := time.Parse(time.RFC3339, text); err == nil {
 		return OffsetAt(t), nil
 	}
-	return nil, refuse(Invalid, "%.60q is not an offset; write first, last, next, a position, timestamp=SECONDS, an RFC 3339 time, or an age such as 30m or 7D", text)
+	return nil, refusal.New(refusal.Invalid, "%.60q is not an offset; write first, last, next, a position, timestamp=SECONDS, an RFC 3339 time, or an age such as 30m or 7D", text)
 }
 
 // locate returns the position beyond which a reader begins.
-func (h *host) locate(q *line, from *Offset) uint64 {
+func (h *host) locate(q *Queue, from *Offset) uint64 {
 	at := max(from.position, 1) - 1
 	switch {
 	case from.next:
@@ -94,13 +95,13 @@ func (h *host) locate(q *line, from *Offset) uint64 {
 
 // readLog makes c a reader of what a topic retains. Old and new messages come from the
 // one log, so there is no moment of going live at which one could be missed.
-func (s *Session) readLog(c *Consumer, options SubscribeOptions) (*line, error) {
+func (s *Session) readLog(c *Consumer, options SubscribeOptions) (*Queue, error) {
 	h, k := s.conn.host, archiveKey{Retain, options.Source}
 	if err := s.ended(); err != nil {
 		return nil, err
 	}
 	if options.Name != "" || options.Durable || options.Browse {
-		return nil, refuse(Invalid, "a subscription from an offset cannot be named, durable or a browser; to go on later, give the last position plus one")
+		return nil, refusal.New(refusal.Invalid, "a subscription from an offset cannot be named, durable or a browser; to go on later, give the last position plus one")
 	}
 	if err := k.check(); err != nil {
 		return nil, err
@@ -110,7 +111,7 @@ func (s *Session) readLog(c *Consumer, options SubscribeOptions) (*line, error) 
 	}
 	q := h.archiveOf(Retain, k.of)
 	if q == nil {
-		return nil, refuse(NotFound, "%s retains no messages; give it the setting retain", k.of)
+		return nil, refusal.New(refusal.NotFound, "%s retains no messages; give it the setting retain", k.of)
 	}
 	c.browsing, c.selector, c.at = true, options.Selector, journal.Key{ID: h.locate(q, options.From)}
 	if from := options.From.position; from != 0 && from <= q.archive.trimmed {
@@ -135,7 +136,7 @@ func (c *Consumer) Position() uint64 {
 func (h *host) replay(c *Consumer, search *scan) {
 	q, s := c.queue, c.session
 	if c.at.ID < q.archive.trimmed {
-		c.revoke(refuse(NotFound, "the subscriber fell behind, and %s no longer retains what followed position %d", q.archive.of, c.at.ID))
+		c.revoke(refusal.New(refusal.NotFound, "the subscriber fell behind, and %s no longer retains what followed position %d", q.archive.of, c.at.ID))
 		return
 	}
 	for e := q.after(c.at.ID); e != nil; e = q.after(c.at.ID) {
@@ -147,16 +148,16 @@ func (h *host) replay(c *Consumer, search *scan) {
 			search.missing = e.Ref
 			return
 		}
-		if data = s.conn.reveal(q, data, search); search.err != nil || c.exposes(&search.sight) {
-			c.revoke(refuse(Locked, "position %d of %s cannot be delivered: %v", e.ID, q.archive.of, cmp.Or(search.err, errClearLink)))
+		if data = s.conn.decryptFor(q, data, search); search.err != nil || c.exposes(&search.visibility) {
+			c.revoke(refusal.New(refusal.Locked, "position %d of %s cannot be delivered: %v", e.ID, q.archive.of, cmp.Or(search.err, errClearLink)))
 			return
 		}
 		matches, known := data != nil && h.decoded.Decode(data) == nil && s.conn.mayHearOld(q, &h.decoded), true
 		if matches && c.earlySelector() != nil {
-			matches, known = h.selects(c.selector, selector.Subject{ID: e.ID, Deliveries: 1}, data, &c.hearing, search)
+			matches, known = h.selects(c.selector, selector.Subject{ID: e.ID, Deliveries: 1}, data, &c.slowMatch, search)
 		}
 		if !known {
-			h.hearLater(c)
+			h.startSlowMatch(c)
 			return
 		}
 		if c.at.ID = e.ID; !matches {
@@ -169,7 +170,7 @@ func (h *host) replay(c *Consumer, search *scan) {
 		if c.selector != nil {
 			event.about = &selector.Subject{ID: e.ID, Deliveries: 1}
 		}
-		event.Tag = s.unacked.add(held{id: event.ID, queue: q, consumer: c, auto: c.autoAck})
+		event.Tag = s.unacked.add(delivery{id: event.ID, queue: q, consumer: c, auto: c.autoAck})
 		if c.credit--; !c.autoAck {
 			c.inFlight++
 			s.inFlight++
@@ -180,7 +181,7 @@ func (h *host) replay(c *Consumer, search *scan) {
 		}
 	}
 	if !q.archive.active() {
-		c.revoke(refuse(NotFound, "%s no longer retains messages", q.archive.of))
+		c.revoke(refusal.New(refusal.NotFound, "%s no longer retains messages", q.archive.of))
 	}
 }
 
@@ -192,17 +193,17 @@ func withGap(data []byte) []byte {
 }
 
 // mayHearOld checks a retained message's own topic, which may be a descendant of the log's.
-func (c *Conn) mayHearOld(q *line, m *message.Message) bool {
+func (c *Conn) mayHearOld(q *Queue, m *message.Message) bool {
 	topic := message.Topic(m.Destination.Key) // whichever exchange it came through
-	return topic == q.archive.of || c.can(access.Read, topic) || c.governs(topic)
+	return topic == q.archive.of || c.can(access.Read, topic) || c.owns(topic)
 }
 
 // reviewReaders ends those who may read no more. Once retention has ended, the others
 // are ended as they reach the last message.
-func (h *host) reviewReaders(q *line) {
+func (h *host) reviewReaders(q *Queue) {
 	for _, c := range slices.Clone(q.browsers) {
 		if q.deleted {
-			c.revoke(refuse(NotFound, "what %s retained has been discarded", q.archive.of))
+			c.revoke(refusal.New(refusal.NotFound, "what %s retained has been discarded", q.archive.of))
 		} else if err := c.session.conn.mayConsult(q.archive.archiveKey); err != nil {
 			c.revoke(err)
 		}

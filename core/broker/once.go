@@ -3,6 +3,8 @@ package broker
 import (
 	"crypto/rand"
 	"time"
+
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // Once names a send apart from its message, so that sending it again after a lost
@@ -11,7 +13,7 @@ import (
 type Once struct {
 	// Number is the send's place in the series that its connection has resumed.
 	Number uint64
-	// Key is for a sender that cannot number its sends. Each of a user's Links
+	// Key is for a sender that cannot number its sends. Each of a user's Steps
 	// remembers its own latest keys.
 	Link, Key string
 }
@@ -23,9 +25,9 @@ const maxOnceName = 255
 func (once Once) check(c *Conn) (repeat bool, err error) {
 	switch {
 	case once.Number != 0 && c.series == nil:
-		return false, refuse(Invalid, "a numbered send needs a connection that has named its series")
+		return false, refusal.New(refusal.Invalid, "a numbered send needs a connection that has named its series")
 	case once.Number != 0 && c.series.forgot(once.Number):
-		return false, refuse(Invalid, "number %d is more than %d below the series' highest, %d, so the hub cannot tell whether it has accepted it before",
+		return false, refusal.New(refusal.Invalid, "number %d is more than %d below the series' highest, %d, so the hub cannot tell whether it has accepted it before",
 			once.Number, seriesWindow, c.series.high)
 	case once.Number != 0 && c.series.has(once.Number):
 		repeat = true
@@ -60,9 +62,9 @@ func (s *Session) Identity() (string, error) {
 	if !known {
 		identity = rand.Text()[:16]
 		h.journal.Set(identityTable, "", identity)
-		h.defined = h.journal.Tail()
+		h.definedAt = h.journal.Tail()
 	}
-	s.conn.await(h.defined)
+	s.conn.await(h.definedAt)
 	return identity, nil
 }
 

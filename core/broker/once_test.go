@@ -7,6 +7,8 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 func (c client) once(body string, once broker.Once) error {
@@ -24,12 +26,12 @@ func (c client) accepted(number uint64) bool {
 }
 
 func TestASeriesTellsWhatWasAcceptedFromWhatWasRefused(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"jobs": {MaxMessages: new(int64(2))}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {MaxMessages: new(int64(2))}}), func(t *testing.T, hub *brokertest.Hub) {
 		options := broker.ConnOptions{Series: "s"}
 		c := connect(t, hub, options)
 		must(t, c.once("one", broker.Once{Number: 1}))
 		must(t, c.once("two", broker.Once{Number: 2}))
-		refused(t, c.once("three", broker.Once{Number: 3}), broker.Full)
+		refused(t, c.once("three", broker.Once{Number: 3}), refusal.Full)
 		must(t, c.once("two again, with no room", broker.Once{Number: 2}))
 		hub.Receive(jobs, 2)
 		must(t, c.once("four", broker.Once{Number: 4}))
@@ -43,7 +45,7 @@ func TestASeriesTellsWhatWasAcceptedFromWhatWasRefused(t *testing.T) {
 }
 
 func TestNumbersThatShareABatchAreAllKnownAfterACrash(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		const sent = 1000
 		a, b := connect(t, hub, broker.ConnOptions{Series: "a"}), connect(t, hub, broker.ConnOptions{Series: "b"})
 		for n := uint64(1); n <= sent; n++ {
@@ -60,18 +62,18 @@ func TestNumbersThatShareABatchAreAllKnownAfterACrash(t *testing.T) {
 }
 
 func TestResumingASeriesEndsItsOldConnectionAndKnowsItsCommits(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		options := broker.ConnOptions{Series: "s", ClientID: "till"}
 		old := connect(t, hub, options)
 		done, open := old.Begin(), old.Begin()
 		done.Number, open.Number = 2, 1
 		must(t, done.Commit())
 		_, err := hub.Connect(broker.ConnOptions{User: hub.Users.Lookup("guest"), Series: "other", ClientID: "till"})
-		refused(t, err, broker.Locked)
+		refused(t, err, refusal.Locked)
 
 		c := connect(t, hub, options)
-		refused(t, open.Commit(), broker.Invalid)
-		refused(t, old.Conn().Err(), broker.Unavailable)
+		refused(t, open.Commit(), refusal.Invalid)
+		refused(t, old.Conn().Err(), refusal.Unavailable)
 		equal(t, "the commit is known", c.accepted(2), true)
 		equal(t, "the open transaction is known", c.accepted(1), false)
 
@@ -84,7 +86,7 @@ func TestResumingASeriesEndsItsOldConnectionAndKnowsItsCommits(t *testing.T) {
 }
 
 func TestALinkRemembersItsLatestKeysHoweverLongAgo(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		must(t, c.once("quiet", broker.Once{Link: "quiet", Key: "0"}))
 		const sent = 32<<10 + 1
@@ -106,14 +108,14 @@ func TestALinkRemembersItsLatestKeysHoweverLongAgo(t *testing.T) {
 }
 
 func TestAVirtualHostKeepsItsIdentity(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		first, err := c.Identity()
 		must(t, err)
 		must(t, c.Conn().Sync())
 		second, err := guest(t, hub.Crash()).Identity()
 		must(t, err)
-		other, err := guest(t, brokertest.New(t, broker.Config{})).Identity()
+		other, err := guest(t, brokertest.New(t, policy.Config{})).Identity()
 		must(t, err)
 		equal(t, "the identity after a crash", second, first)
 		equal(t, "another hub has it too", other == first, false)

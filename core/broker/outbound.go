@@ -3,14 +3,19 @@ package broker
 import (
 	"slices"
 
+	"github.com/sluicemq/sluice/core/internal/annotation"
+	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/selector"
 )
 
 // There is one way out of a queue. A delivery, a get, a browse, a search and an export each need
 // the reader's right to the queue; have the body opened if it is for that reader (reveal.go); and
-// then pass the reader's steps in Chain.runOut. What a purge or a move selects is seen in the same way.
+// then pass the reader's steps in runOutSteps. What a purge or a move selects is seen in the same way.
 
 // forConsumer removes what is the hub's own, and reports whether there was any. A consumer that
 // sends the message's headers on must not have its send taken for a repeat of the original.
@@ -46,21 +51,19 @@ func (e *Event) Binary(scratch *message.Message) (head, rest []byte) {
 	return scratch.AppendHead(nil), scratch.Body
 }
 
-// runOut returns what a reader's steps make of a message, or else nil and what becomes of its delivery.
+// runOutSteps returns what a reader's steps make of a message, or else nil and what becomes of its delivery.
 // Nobody can be refused on the way out, so one that is stopped becomes a dead letter, and one that
 // is put off goes back to its queue for a while. It needs no lock.
-func (c Chain) runOut(m *message.Message, p Protection, maxSize int64) (*message.Message, Settlement) {
-	switch results, stopped := c.run(m, maxSize, nil, p.Encrypted()); {
-	case stopped != nil && stopped.isDeferral():
+func runOutSteps(chain pipeline.Chain, m *message.Message, p Protection, maxSize int64) (*message.Message, Settlement) {
+	switch result, stopped := chain.RunOut(m, maxSize, p.Encrypted()); {
+	case result != nil:
+		return result, Settlement{}
+	case stopped == nil:
+		return nil, Settlement{Outcome: Ack, Reason: policy.Filtered}
+	case stopped.Deferred:
 		return nil, Settlement{Outcome: Release, Delay: deferralOf(m.Received), Detail: stopped.Error()}
-	case stopped != nil:
-		return nil, Settlement{Outcome: Reject, Reason: stopped.reason, Detail: stopped.detail()}
-	case len(results) == 0:
-		return nil, Settlement{Outcome: Ack, Reason: Filtered}
-	case len(results) > 1 || results[0].Destination != m.Destination:
-		return nil, Settlement{Outcome: Reject, Reason: Failed, Detail: "A step on the way out cannot split or redirect a message; put that step on the destination."}
 	default:
-		return results[0], Settlement{}
+		return nil, Settlement{Outcome: Reject, Reason: policy.ReasonFor(stopped), Detail: stopped.Detail()}
 	}
 }
 
@@ -70,14 +73,14 @@ type outward struct {
 	settlement Settlement
 }
 
-// deliverThrough is runOut for a message's binary form. A result that filter, if there is one, does not match is left out.
-func (c Chain) deliverThrough(data []byte, p Protection, maxSize int64, filter *selector.Selector, about selector.Subject) outward {
+// runOutStepsOnStored is runOutSteps for a message's binary form. A result that filter, if there is one, does not match is left out.
+func runOutStepsOnStored(chain pipeline.Chain, data []byte, p Protection, maxSize int64, filter *selector.Selector, about selector.Subject) outward {
 	var m message.Message
 	if err := m.Decode(data); err != nil {
-		return outward{settlement: Settlement{Outcome: Reject, Reason: Failed, Detail: err.Error()}}
+		return outward{settlement: Settlement{Outcome: Reject, Reason: policy.Failed, Detail: err.Error()}}
 	}
 	forConsumer(&m)
-	result, settlement := c.runOut(&m, p, maxSize)
+	result, settlement := runOutSteps(chain, &m, p, maxSize)
 	if about.Message = result; result == nil || !filter.Matches(&about) {
 		return outward{settlement: settlement}
 	}
@@ -96,15 +99,15 @@ func (c *Consumer) earlySelector() *selector.Selector {
 
 // show turns a stored message that a scan has found into what its user may see, and reports
 // whether that is anything. It needs no lock.
-func (sc *scanner) show(q *line, f *Found) (bool, error) {
+func (sc *scanner) show(q *Queue, f *Found) (bool, error) {
 	m := &f.Message
 	if f.inferred != "" {
 		m.Annotations = f.inferred
 	}
-	forgetRoute(m)
-	f.stored, f.Size = *m, bodySize(m)
+	annotation.ForgetRoute(m)
+	f.stored, f.Size = *m, encryption.BodySize(m)
 	if m.Seal != "" {
-		sc.reveal(q, f)
+		sc.decrypt(q, f)
 	}
 	if q.archive == nil {
 		noteRelease(m, &f.entry.Entry)
@@ -115,9 +118,9 @@ func (sc *scanner) show(q *line, f *Found) (bool, error) {
 	if f.Withheld != nil {
 		return false, nil // the steps might hide its properties, and cannot tell without the body
 	}
-	shown, settlement := sc.steps.runOut(m, sc.protection(q, f), sc.session.conn.host.broker.limits.Load().MaxMessageSize)
+	shown, settlement := runOutSteps(sc.steps, m, sc.protection(q, f), sc.session.conn.host.broker.limits.Load().MaxMessageSize)
 	if settlement.Outcome == Release { // to leave it out would make the answer wrong
-		return false, deferral{refuse(Full, "message %d of %s cannot be shown now: %s", f.ID, q.destination(), settlement.StepSummary())}
+		return false, refusal.Deferral{Cause: refusal.New(refusal.Full, "message %d of %s cannot be shown now: %s", f.ID, q.Destination(), settlement.StepSummary())}
 	}
 	if shown == nil {
 		return false, nil
@@ -127,9 +130,9 @@ func (sc *scanner) show(q *line, f *Found) (bool, error) {
 	return true, nil
 }
 
-// sendOut passes taken events through the connection's steps, without the lock, and
+// unlockAndRunOutSteps passes taken events through the connection's steps, without the lock, and
 // returns those that are to leave.
-func (c *Conn) sendOut(events []Event) []Event {
+func (c *Conn) unlockAndRunOutSteps(events []Event) []Event {
 	h, chain := c.host, c.chains.Out
 	results := make([]outward, len(events))
 	h.flush()
@@ -141,7 +144,7 @@ func (c *Conn) sendOut(events []Event) []Event {
 			if e.about != nil {
 				late, about = e.Consumer.selector, *e.about
 			}
-			results[i] = chain.deliverThrough(e.Data, e.Protection, h.broker.limits.Load().MaxMessageSize, late, about)
+			results[i] = runOutStepsOnStored(chain, e.Data, e.Protection, h.broker.limits.Load().MaxMessageSize, late, about)
 		}
 	}
 	h.lock()
@@ -169,14 +172,14 @@ func (c *Conn) sendOut(events []Event) []Event {
 			e.Consumer.interrupt(e.Position, result.settlement.StepSummary())
 		case e.Data == nil:
 			if entry := d.queue.Find(d.key()); entry != nil && entry.State() == queue.Unacked {
-				h.conclude(d.queue, entry, result.settlement, settler{user: c.options.User.Name(), keep: true})
+				h.applyOutcome(d.queue, entry, result.settlement, settler{user: c.options.User.Name(), keep: true})
 			}
-			e.Session.letGo(d)
+			e.Session.forgetDelivery(d)
 		default:
-			e.Session.handOver(e.Tag)
+			e.Session.markSent(e.Tag)
 		}
 	}
-	h.doChores()
+	h.runQuickTasks()
 	return slices.DeleteFunc(events, func(e Event) bool { return e.awaitsSteps() && e.Data == nil })
 }
 

@@ -8,15 +8,18 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/step"
 )
 
 var everything = access.Rights{Read: []string{"*"}, Write: []string{"*"}, Create: []string{"*"}}
 
 // censored hides from shop the messages that say hidden, and the property card of the others.
-func censored() broker.Config {
-	config := queues(map[string]broker.Settings{"jobs": {Audit: &twoHours, Owner: "shop"}})
-	config.UserSteps = map[string]broker.Chains{"shop": {Out: broker.Chain{link(func(m *message.Message) ([]*message.Message, error) {
+func censored() policy.Config {
+	config := queues(map[string]policy.Settings{"jobs": {Audit: &twoHours, Owner: "shop"}})
+	config.UserSteps = map[string]pipeline.Chains{"shop": {Out: pipeline.Chain{link(func(m *message.Message) ([]*message.Message, error) {
 		if bytes.Contains(m.Body, []byte("hidden")) {
 			return nil, nil
 		}
@@ -51,7 +54,7 @@ func TestAPurgeSparesWhatItsUsersStepsHide(t *testing.T) {
 		must(t, err)
 		equal(t, "the count", count, 1)
 		guest(t, hub).holds(jobs, "hidden")
-		equal(t, "the deleted", dropped(hub, broker.Deleted), 1)
+		equal(t, "the deleted", dropped(hub, policy.Deleted), 1)
 	})
 }
 
@@ -72,7 +75,7 @@ func TestAPurgeSparesWhatIsEncryptedForOthers(t *testing.T) {
 }
 
 func TestAConsumerThatSendsAMessageBackIsNoRepeatOfItsSender(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c, job := guest(t, hub).from(jobs), text(jobs, "x", message.DedupProperty, "k")
 		job.DedupKey = "k"
 		c.send(job)
@@ -80,7 +83,7 @@ func TestAConsumerThatSendsAMessageBackIsNoRepeatOfItsSender(t *testing.T) {
 		equal(t, "the key that it shows", got.property(message.OriginalDedupProperty), "k")
 		c.send(got.Clone(), job)
 		c.expect("x")
-		equal(t, "the duplicates", dropped(hub, broker.Duplicate), 1)
+		equal(t, "the duplicates", dropped(hub, policy.Duplicate), 1)
 	})
 }
 
@@ -91,7 +94,7 @@ func TestWhatASinkMakesOfAnEncryptedMessageIsEncryptedEvenWhereItCannotBeSent(t 
 		hub.Send(text(vault, "request"))
 		sink := client{hub.Session(), t}.from(vault)
 		_, err := sink.Begin().SendUnder(sink.expect("request")[0].Protection, text(message.Destination{Exchange: "missing"}, secret))
-		refused(t, err, broker.NotFound)
+		refused(t, err, refusal.NotFound)
 		must(t, sink.Conn().Sync())
 		guest(t, hub).holds(dead, secret)
 		equal(t, "the secrets on disk", written(t, hub), 0)

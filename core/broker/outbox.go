@@ -70,14 +70,14 @@ const (
 )
 
 type outbox struct {
-	events, taken []Event
-	ready         chan struct{}
-	waiting       bool // it is on the host's list
-	messageBytes  int
-	replyBytes    int
-	replies       []byte // only ever appended to
-	pages         []uint32
-	starved       []*Consumer
+	events, taken    []Event
+	ready            chan struct{}
+	waiting          bool // it is on the host's list
+	messageBytes     int
+	replyBytes       int
+	replies          []byte // only ever appended to
+	pages            []uint32
+	blockedConsumers []*Consumer
 	// settled is what the automatic acknowledgements have reached. Replies wait for
 	// it, even those that were queued before the acknowledgement was made.
 	settled journal.Position
@@ -114,7 +114,7 @@ func (c *Conn) reply(data []byte) {
 
 func (c *Conn) push(e Event) {
 	if c.events = append(c.events, e); len(c.events) == 1 {
-		c.announce()
+		c.notifyTaker()
 	}
 }
 
@@ -136,9 +136,9 @@ func (c *Conn) hasRoom(consumer *Consumer) bool {
 	if c.messageBytes < maxMessageBytes {
 		return true
 	}
-	if !consumer.starved {
-		consumer.starved = true
-		c.starved = append(c.starved, consumer)
+	if !consumer.awaitsOutbox {
+		consumer.awaitsOutbox = true
+		c.blockedConsumers = append(c.blockedConsumers, consumer)
 	}
 	return false
 }
@@ -148,8 +148,8 @@ func (c *Conn) released(e *Event) bool {
 	return e.barrier <= synced && (e.Kind != Reply || c.settled <= synced)
 }
 
-// announce wakes the taker if there is anything for it, or has a sync do so.
-func (c *Conn) announce() {
+// notifyTaker wakes the taker if there is anything for it, or has a sync do so.
+func (c *Conn) notifyTaker() {
 	switch {
 	case len(c.events) == 0 && c.cause == nil:
 	case len(c.events) == 0 || c.released(&c.events[0]):
@@ -194,10 +194,10 @@ func (c *Conn) Take() ([]Event, error) {
 		if stepped && e.Kind == Reply {
 			break // it has to wait for what the steps settle
 		}
-		if c.discharge(e); len(c.chains.Out) > 0 && e.awaitsSteps() {
+		if c.uncount(e); len(c.chains.Out) > 0 && e.awaitsSteps() {
 			stepped = true
 		} else if e.Tag != 0 {
-			e.Session.handOver(e.Tag)
+			e.Session.markSent(e.Tag)
 		}
 	}
 	c.taken, c.events = c.events[:n], append(c.taken[:0], c.events[n:]...)
@@ -206,15 +206,15 @@ func (c *Conn) Take() ([]Event, error) {
 		c.pages = c.pages[:0]
 	}
 	c.drained.Broadcast()
-	c.announce()
-	if c.feed(); stepped {
-		c.taken = c.sendOut(c.taken)
+	c.notifyTaker()
+	if c.wakeBlockedConsumers(); stepped {
+		c.taken = c.unlockAndRunOutSteps(c.taken)
 	}
 	h.flush()
 	return c.taken, nil
 }
 
-func (c *Conn) discharge(e *Event) {
+func (c *Conn) uncount(e *Event) {
 	if e.Kind == Reply {
 		c.replyBytes -= len(e.Data)
 	} else if e.hasMessage() {
@@ -222,19 +222,19 @@ func (c *Conn) discharge(e *Event) {
 	}
 }
 
-// feed serves the consumers that found the outbox full. The first goes last, so
+// wakeBlockedConsumers serves the consumers that found the outbox full. The first goes last, so
 // that one deep queue cannot keep the connection to itself.
-func (c *Conn) feed() {
-	if len(c.starved) == 0 || c.messageBytes >= maxMessageBytes {
+func (c *Conn) wakeBlockedConsumers() {
+	if len(c.blockedConsumers) == 0 || c.messageBytes >= maxMessageBytes {
 		return
 	}
-	for i := range c.starved {
-		consumer := c.starved[(i+1)%len(c.starved)]
-		consumer.starved = false
+	for i := range c.blockedConsumers {
+		consumer := c.blockedConsumers[(i+1)%len(c.blockedConsumers)]
+		consumer.awaitsOutbox = false
 		consumer.wake()
 	}
-	clear(c.starved)
-	c.starved = c.starved[:0]
+	clear(c.blockedConsumers)
+	c.blockedConsumers = c.blockedConsumers[:0]
 }
 
 // withdraw removes the messages that unwanted picks from the outbox.
@@ -243,11 +243,11 @@ func (c *Conn) withdraw(unwanted func(*Event) bool) {
 		if !e.hasMessage() || !unwanted(&e) {
 			return false
 		}
-		c.discharge(&e)
+		c.uncount(&e)
 		return true
 	})
-	c.announce()
-	c.feed()
+	c.notifyTaker()
+	c.wakeBlockedConsumers()
 }
 
 // Next flushes, and waits until Take has something.

@@ -2,62 +2,22 @@ package broker
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/refusal"
 )
-
-// Activities is a set of the things that can be paused. The bits are stored.
-type Activities uint8
-
-// The activities have WebLogic's meanings.
-const (
-	// Production is the sending of new messages. A transaction can still commit
-	// what it sent before.
-	Production Activities = 1 << iota
-	// Insertion is any message's becoming visible: a new one, which is refused, and
-	// one that falls due, comes back or is committed, which waits.
-	Insertion
-	// Consumption is delivery.
-	Consumption
-)
-
-var activityNames = []string{"production", "insertion", "consumption"}
-
-// ParseActivities reads names; an unknown one is Invalid.
-func ParseActivities(names ...string) (Activities, error) {
-	var set Activities
-	for _, name := range names {
-		i := slices.Index(activityNames, name)
-		if i < 0 {
-			return 0, refuse(Invalid, "%.40q cannot be paused; write production, insertion or consumption", name)
-		}
-		set |= 1 << i
-	}
-	return set, nil
-}
-
-// Names returns what ParseActivities reads.
-func (a Activities) Names() []string {
-	names := []string{}
-	for i, name := range activityNames {
-		if a&(1<<i) != 0 {
-			names = append(names, name)
-		}
-	}
-	return names
-}
 
 // A pause is what operators have said of a destination, or with the zero
 // destination of a whole virtual host. The latest word holds.
 type pause struct {
-	paused  Activities
-	resumed Activities // in spite of the virtual host's pause
-	lifted  Activities // in spite of the configuration, until the next start
+	paused  policy.Activities
+	resumed policy.Activities // in spite of the virtual host's pause
+	lifted  policy.Activities // in spite of the configuration, until the next start
 	// When insertion was paused, and the newest id then. They tell recovery which
 	// messages were not yet visible.
 	at    int64
@@ -69,16 +29,16 @@ const pauseFormat = "%d %d %d %d"
 // Pause stops activities on a queue, on a topic and the subscriptions to that very
 // name, or with the zero destination on all of the virtual host. It lasts through
 // restarts, and is for administrators.
-func (s *Session) Pause(d message.Destination, what Activities) error {
+func (s *Session) Pause(d message.Destination, what policy.Activities) error {
 	return s.setPause(d, what, true)
 }
 
 // Resume undoes Pause. It also lifts, until the next start, what the configuration pauses.
-func (s *Session) Resume(d message.Destination, what Activities) error {
+func (s *Session) Resume(d message.Destination, what policy.Activities) error {
 	return s.setPause(d, what, false)
 }
 
-func (s *Session) setPause(d message.Destination, what Activities, on bool) error {
+func (s *Session) setPause(d message.Destination, what policy.Activities, on bool) error {
 	h := s.enter()
 	defer s.leave()
 	whole := d == message.Destination{}
@@ -86,7 +46,7 @@ func (s *Session) setPause(d message.Destination, what Activities, on bool) erro
 	case err != nil:
 		return err
 	case !d.IsQueue() && !d.IsTopic():
-		return refuse(Invalid, "%s cannot be paused; only a queue, a subscription or a topic can", d)
+		return refusal.New(refusal.Invalid, "%s cannot be paused; only a queue, a subscription or a topic can", d)
 	case d.IsQueue() && !whole && h.queues[d.Key] == nil:
 		return h.noQueue(d.Key)
 	}
@@ -100,7 +60,7 @@ func (s *Session) setPause(d message.Destination, what Activities, on bool) erro
 	}
 	p := h.pauses[d]
 	if on {
-		if what&^p.paused&Insertion != 0 {
+		if what&^p.paused&policy.Insertion != 0 {
 			p.at, p.after = h.now.UnixMilli(), h.journal.LastID()
 		}
 		p.paused, p.resumed, p.lifted = p.paused|what, p.resumed&^what, p.lifted&^what
@@ -110,13 +70,15 @@ func (s *Session) setPause(d message.Destination, what Activities, on bool) erro
 			p.resumed |= what & h.pauses[message.Destination{}].paused
 		}
 	}
-	h.savePause(message.Destination{Exchange: strings.Clone(d.Exchange), Key: strings.Clone(d.Key)}, p)
-	for _, q := range h.queues {
-		if whole || q.destination() == d || q.source == d {
-			h.applyRules(q)
-		}
+	h.savePause(naming.Clone(d), p)
+	if d.IsTopic() {
+		h.topicNames.Add(strings.Clone(d.Key))
 	}
-	h.reviewTopicPauses()
+	if whole {
+		h.applyToQueues()
+	} else {
+		h.reapplyRules(d)
+	}
 	return nil
 }
 
@@ -125,7 +87,7 @@ func (s *Session) needAdmin() error {
 		return err
 	}
 	if user := s.conn.options.User; !user.Admin() {
-		return refuse(Forbidden, "user %q is not an administrator", user.Name())
+		return refusal.New(refusal.Forbidden, "user %q is not an administrator", user.Name())
 	}
 	return nil
 }
@@ -160,68 +122,56 @@ func (h *host) loadPauses() error {
 			return fmt.Errorf("the pause of %q in the journal is damaged: %w", key, err)
 		}
 		h.pauses[d] = p
+		h.topicNames.Add(d.Key)
 	}
 	return nil
 }
 
 // pausedOf works out what is paused, from the configuration's word and those on
 // the virtual host and on each of the destinations in turn.
-func (h *host) pausedOf(configured []string, destinations ...message.Destination) Activities {
-	fromFile, _ := ParseActivities(configured...) // checked with the configuration
+func (h *host) pausedOf(configured policy.Activities, destinations ...message.Destination) policy.Activities {
 	whole := h.pauses[message.Destination{}]
 	paused := whole.paused
-	fromFile &^= whole.lifted
+	configured &^= whole.lifted
 	for _, d := range destinations {
 		if d != (message.Destination{}) {
 			p := h.pauses[d]
-			paused, fromFile = paused&^p.resumed|p.paused, fromFile&^p.lifted
+			paused, configured = paused&^p.resumed|p.paused, configured&^p.lifted
 		}
 	}
-	return paused | fromFile
+	return paused | configured
 }
 
-func (h *host) pausedOfTopic(d message.Destination) Activities {
-	exact, matched := h.configured(d)
-	return h.pausedOf(exact.or(matched).or(h.config.Defaults).Paused, d)
-}
-
-// reviewTopicPauses spares sends to topics the look-ups while nothing is paused.
-func (h *host) reviewTopicPauses() {
-	h.topicsPaused = len(h.config.Defaults.Paused) > 0
-	for d, p := range h.pauses {
-		h.topicsPaused = h.topicsPaused || p.paused != 0 && (d.IsTopic() || d == message.Destination{})
-	}
-	for topic := range maps.Values(h.own.Topics) {
-		h.topicsPaused = h.topicsPaused || len(topic.Paused) > 0
-	}
+func (h *host) pausedOfTopic(d message.Destination) policy.Activities {
+	return h.pausedOf(h.config.SettingsOf(d).PausedActivities(), d)
 }
 
 // checkPaused refuses a new message whole if one of its topics or queues takes none.
-func (h *host) checkPaused(topics []string, queues []*line) error {
-	for i := 0; h.topicsPaused && i < len(topics); i++ {
+func (h *host) checkPaused(topics []string, queues []*Queue) error {
+	for i := 0; len(h.pauses)+h.config.Uses.TopicPauses > 0 && i < len(topics); i++ {
 		topic := message.Topic(topics[i])
 		if err := refusePaused(topic, h.pausedOfTopic(topic)); err != nil {
 			return err
 		}
 	}
 	for _, q := range queues {
-		if q.rules.paused&(Production|Insertion) != 0 {
+		if q.paused&(policy.Production|policy.Insertion) != 0 {
 			q.totals.Refused++
-			return refusePaused(q.destination(), q.rules.paused)
+			return refusePaused(q.Destination(), q.paused)
 		}
 	}
 	return nil
 }
 
-func refusePaused(d message.Destination, paused Activities) error {
-	if paused &= Production | Insertion; paused == 0 {
+func refusePaused(d message.Destination, paused policy.Activities) error {
+	if paused &= policy.Production | policy.Insertion; paused == 0 {
 		return nil
 	}
-	return refuse(Full, "%s takes no messages while its %s is paused", d, paused.Names()[0])
+	return refusal.New(refusal.Full, "%s takes no messages while its %s is paused", d, paused.Names()[0])
 }
 
 // insertWithheld makes visible what waited for insertion to resume.
-func (h *host) insertWithheld(q *line) {
+func (h *host) insertWithheld(q *Queue) {
 	for e := range q.After(queue.Start) {
 		if e.State() == queue.Delayed && h.due(&e.Entry) {
 			q.Set(e, queue.Ready)
@@ -234,9 +184,9 @@ func (h *host) due(e *journal.Entry) bool {
 }
 
 // wasVisible reports, in recovery, whether an entry was there before insertion was paused.
-func (h *host) wasVisible(q *line, e *journal.Entry) bool {
-	for _, d := range []message.Destination{q.destination(), q.source, {}} {
-		if p := h.pauses[d]; p.paused&Insertion != 0 {
+func (h *host) wasVisible(q *Queue, e *journal.Entry) bool {
+	for _, d := range []message.Destination{q.Destination(), q.Source, {}} {
+		if p := h.pauses[d]; p.paused&policy.Insertion != 0 {
 			return e.ID <= p.after && e.Due <= p.at
 		}
 	}

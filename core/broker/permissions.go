@@ -7,6 +7,8 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/route"
 )
 
@@ -27,12 +29,12 @@ func (c *Conn) permit(resource message.Destination, rights ...access.Right) erro
 	return nil
 }
 
-func (c *Conn) notPermitted(right access.Right, resource message.Destination) *Error {
+func (c *Conn) notPermitted(right access.Right, resource message.Destination) *refusal.Error {
 	kind := "exchange"
 	if resource.IsQueue() && resource.Key != "" {
 		kind = "queue"
 	}
-	return refuse(Forbidden, "%s access to %s '%s' in vhost '%s' refused for user '%s'",
+	return refusal.New(refusal.Forbidden, "%s access to %s '%s' in vhost '%s' refused for user '%s'",
 		right.Permission(), kind, access.ResourceName(resource), c.host.name, c.options.User.Name())
 }
 
@@ -50,8 +52,8 @@ func (c *Conn) permitRoute(right access.Right, d message.Destination) error {
 	return c.keyNotPermitted(right, d)
 }
 
-func (c *Conn) keyNotPermitted(right access.Right, d message.Destination) *Error {
-	return refuse(Forbidden, "%s access to topic '%s' in exchange '%s' in vhost '%s' refused for user '%s'",
+func (c *Conn) keyNotPermitted(right access.Right, d message.Destination) *refusal.Error {
+	return refusal.New(refusal.Forbidden, "%s access to topic '%s' in exchange '%s' in vhost '%s' refused for user '%s'",
 		right.Permission(), d.Key, d.Exchange, c.host.name, c.options.User.Name())
 }
 
@@ -61,21 +63,21 @@ func (c *Conn) permitSend(d message.Destination) error {
 		return err
 	}
 	if x := c.host.exchanges[d.Exchange]; x != nil && x.internal {
-		return refuse(Forbidden, "cannot publish to internal exchange '%s' in vhost '%s'", x.name, c.host.name)
+		return refusal.New(refusal.Forbidden, "cannot publish to internal exchange '%s' in vhost '%s'", x.name, c.host.name)
 	}
 	return nil
 }
 
 // permitOn checks a right on a queue that exists. All subscriptions go by one name, so
 // another user's also takes the right to its source.
-func (c *Conn) permitOn(right access.Right, q *line) error {
+func (c *Conn) permitOn(right access.Right, q *Queue) error {
 	switch {
-	case q.owner == c && strings.HasPrefix(q.name, directReplyPrefix) && right != access.Write:
+	case q.exclusiveTo == c && strings.HasPrefix(q.Name, naming.DirectReplyPrefix) && right != access.Write:
 		return nil
-	case q.source != (message.Destination{}) && q.user != c.options.User.Name():
-		return cmp.Or(c.permit(q.destination(), right), c.needSource(q.source))
+	case q.Source != (message.Destination{}) && q.User != c.options.User.Name():
+		return cmp.Or(c.permit(q.Destination(), right), c.needSource(q.Source))
 	}
-	return c.permit(q.destination(), right)
+	return c.permit(q.Destination(), right)
 }
 
 // permitOverflow checks a dead-letter or an alternate exchange, which takes messages out of from.

@@ -8,6 +8,8 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // permitted makes ann, who has those permissions in the default virtual host, and connects her.
@@ -36,9 +38,9 @@ func sending(to message.Destination) func(client) error {
 	return func(c client) error { return c.try(text(to, "1")) }
 }
 
-var withExchanges = broker.Config{Hosts: map[string]broker.HostConfig{"/": {
-	Queues:    map[string]broker.Settings{"jobs": {}},
-	Exchanges: map[string]broker.ExchangeSettings{"work": {}, "events": {Type: "topic"}, "inner": {Internal: true}},
+var withExchanges = policy.Config{Hosts: map[string]policy.HostConfig{"/": {
+	Queues:    map[string]policy.Settings{"jobs": {}},
+	Exchanges: map[string]policy.ExchangeSettings{"work": {}, "events": {Type: "topic"}, "inner": {Internal: true}},
 }}}
 
 func TestEachOperationTakesRabbitMQsPermissionsAndNoOthers(t *testing.T) {
@@ -76,7 +78,7 @@ func TestEachOperationTakesRabbitMQsPermissionsAndNoOthers(t *testing.T) {
 					}
 					allBut := [3]string{".*", ".*", ".*"}
 					allBut[i] = "^other$"
-					refused(t, each.do(permitted(t, hub, access.Account{Admin: true}, allBut[0], allBut[1], allBut[2])), broker.Forbidden)
+					refused(t, each.do(permitted(t, hub, access.Account{Admin: true}, allBut[0], allBut[1], allBut[2])), refusal.Forbidden)
 				}
 				must(t, each.do(permitted(t, hub, access.Account{}, each.needs[0], each.needs[1], each.needs[2])))
 			})
@@ -92,7 +94,7 @@ func TestTopicPermissionsHoldOnEveryTopicExchange(t *testing.T) {
 		for _, exchange := range []string{"events", "amq.topic"} {
 			for _, use := range []func(message.Destination) func(client) error{sending, subscribing} {
 				must(t, use(message.Destination{Exchange: exchange, Key: "ann.x"})(c))
-				refused(t, use(message.Destination{Exchange: exchange, Key: "#"})(c), broker.Forbidden)
+				refused(t, use(message.Destination{Exchange: exchange, Key: "#"})(c), refusal.Forbidden)
 			}
 		}
 		must(t, sending(message.Destination{Exchange: "work", Key: "bob.x"})(c))
@@ -103,24 +105,24 @@ func TestAnotherUsersSubscriptionTakesTheRightToItsSource(t *testing.T) {
 	run(t, withExchanges, func(t *testing.T, hub *brokertest.Hub) {
 		must(t, guest(t, hub).DeclareSubscription(broker.SubscribeOptions{Name: "audit", Durable: true, Source: message.Topic("#")}))
 		consume := subscribing(message.Queue(message.SubscriptionPrefix + "audit"))
-		refused(t, consume(permitted(t, hub, access.Account{}, "", "", "^stomp-|audit")), broker.Forbidden)
+		refused(t, consume(permitted(t, hub, access.Account{}, "", "", "^stomp-|audit")), refusal.Forbidden)
 		must(t, consume(permitted(t, hub, access.Account{}, "", "", `^stomp-|^amq\.topic$`)))
 	})
 }
 
 func TestNobodyPublishesToAnExchangeThatTheFileMakesInternal(t *testing.T) {
 	run(t, withExchanges, func(t *testing.T, hub *brokertest.Hub) {
-		refused(t, sending(message.Destination{Exchange: "inner"})(guest(t, hub.Crash())), broker.Forbidden)
+		refused(t, sending(message.Destination{Exchange: "inner"})(guest(t, hub.Crash())), refusal.Forbidden)
 	})
 }
 
 func TestRepeatingTheFilesArgumentsTakesNoRightToTheirExchange(t *testing.T) {
 	arguments := message.Properties{word("x-dead-letter-exchange", "work")}
-	run(t, queues(map[string]broker.Settings{"jobs": {Arguments: arguments}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {Arguments: arguments}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := permitted(t, hub, access.Account{}, "^jobs$", "^own$", "^jobs$")
 		must(t, declaring(broker.QueueSpec{Name: "jobs", Arguments: arguments})(c))
 		rerouted := message.Properties{word("x-dead-letter-exchange", "own"), word("x-dead-letter-routing-key", "elsewhere")}
-		refused(t, declaring(broker.QueueSpec{Name: "jobs", Arguments: rerouted})(c), broker.Forbidden)
+		refused(t, declaring(broker.QueueSpec{Name: "jobs", Arguments: rerouted})(c), refusal.Forbidden)
 	})
 }
 
@@ -142,13 +144,13 @@ func TestWhatPermissionsAllowedWorksWhateverBecomesOfThem(t *testing.T) {
 
 func TestAParentsReaderHearsASharedChildOnlyThroughTheParent(t *testing.T) {
 	news, sport := message.Topic("news"), message.Topic("sport")
-	run(t, broker.Config{Hosts: map[string]broker.HostConfig{"/": {Topics: map[string]broker.TopicSettings{
+	run(t, policy.Config{Hosts: map[string]policy.HostConfig{"/": {Topics: map[string]policy.TopicSettings{
 		"sport": {Parent: &news, SharedWithParent: true}, "tennis": {Parent: &sport, SharedWithParent: true}, "private": {Parent: &news},
 	}}}}, func(t *testing.T, hub *brokertest.Hub) {
 		reader := access.Account{Grants: access.Grants{Rights: access.Rights{Read: []string{"/topic/news"}}}}
 		must(t, hub.Users.Replace(access.Config{Users: map[string]access.Account{"ann": reader}}))
 		ann := broker.ConnOptions{User: hub.Users.Lookup("ann")}
-		refused(t, subscribing(sport)(connect(t, hub, ann)), broker.Forbidden)
+		refused(t, subscribing(sport)(connect(t, hub, ann)), refusal.Forbidden)
 		byName, byWildcard := connect(t, hub, ann).from(news), connect(t, hub, ann).from(message.Topic("sport.#"))
 		hub.Send(text(sport, "1"), text(message.Topic("private"), "secret"), text(message.Topic("tennis"), "2"))
 		byName.expect("1", "2")

@@ -8,13 +8,15 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/journal/journaltest"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // placedOn returns a broker that shares its one journal with others.
 func placedOn(t *testing.T, disk *journaltest.Disk) *broker.Broker {
 	b := broker.New(broker.Options{Users: access.NewDirectory(), Placed: true, OpenLog: func(string) (journal.Log, error) { return disk, nil }})
 	t.Cleanup(func() { _ = b.Close() }) // a deposed one reports that
-	must(t, b.Configure(broker.Config{}))
+	must(t, b.Configure(policy.Config{}))
 	return b
 }
 
@@ -36,17 +38,17 @@ func TestAPlacedHostIsKnownButClosedUntilItIsTakenOver(t *testing.T) {
 			equal(t, "known", b.HasHost("/"), true)
 			equal(t, "served", b.Serves("/"), false)
 			_, err := b.Connect(broker.ConnOptions{User: access.System("test")})
-			refused(t, err, broker.Unavailable)
-			refused(t, b.Store(map[string]string{"a": "b"}), broker.Unavailable)
+			refused(t, err, refusal.Unavailable)
+			refused(t, b.Store(map[string]string{"a": "b"}), refusal.Unavailable)
 		}
 		closed()
 		_, err := b.Connect(broker.ConnOptions{Host: "other", User: access.System("test")})
-		refused(t, err, broker.NotFound)
+		refused(t, err, refusal.NotFound)
 
 		c, conn := takeOver(t, b)
 		c.send(text(jobs, "kept"))
 		b.Release("/")
-		refused(t, conn.Err(), broker.Unavailable)
+		refused(t, conn.Err(), refusal.Unavailable)
 		closed()
 
 		c, _ = takeOver(t, b)
@@ -65,8 +67,8 @@ func TestAReplayShutsOutTheBrokerThatServedBefore(t *testing.T) {
 		replayed, err := next.Replay("/")
 		must(t, err)
 		equal(t, "what was stored", replayed.Stored()["user"], "ada")
-		refused(t, old.Touch("/"), broker.Unavailable)
-		refused(t, conn.Err(), broker.Unavailable)
+		refused(t, old.Touch("/"), refusal.Unavailable)
+		refused(t, conn.Err(), refusal.Unavailable)
 		synctest.Wait()
 		equal(t, "the old broker serves", old.Serves("/"), false)
 

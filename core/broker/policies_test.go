@@ -10,7 +10,7 @@ import (
 )
 
 func TestAPolicyHoldsForLaterQueuesAndExchangesUntilItGoes(t *testing.T) {
-	run(t, broker.Config{Hosts: map[string]broker.HostConfig{"/": {Policies: map[string]policy.Policy{
+	run(t, policy.Config{Hosts: map[string]policy.HostConfig{"/": {Policies: map[string]policy.Policy{
 		"all": {Definition: message.Properties{number("max-length", 1), word("alternate-exchange", "amq.fanout")}},
 	}}}}, func(t *testing.T, hub *brokertest.Hub) {
 		c, work := guest(t, hub), message.Destination{Exchange: "work"}
@@ -18,7 +18,7 @@ func TestAPolicyHoldsForLaterQueuesAndExchangesUntilItGoes(t *testing.T) {
 		must(t, c.Bind(broker.BindingSpec{Exchange: "amq.fanout", To: "jobs"}))
 		must(t, c.DeclareExchange(broker.ExchangeSpec{Name: "work", Type: "direct"}))
 		c.send(text(work, "1"), text(work, "2"), text(dead, "a"), text(dead, "b"))
-		must(t, hub.Configure(broker.Config{}))
+		must(t, hub.Configure(policy.Config{}))
 		c.send(text(work, "unrouted"), text(jobs, "3"))
 		guest(t, hub).from(jobs).expect("2", "3")
 		guest(t, hub).from(dead).expect("a", "b")

@@ -5,7 +5,10 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/internal/annotation"
+	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // A post is one message with a place in every subscriber's inbox, so it is stored once,
@@ -30,9 +33,9 @@ func (c *Conn) preparePost(m *message.Message) error {
 	channel, direct := community.ChannelOf(m.Destination)
 	switch {
 	case community.TakesRequests(m.Destination):
-		return refuse(Invalid, "a request goes to %s by itself, and not from a transaction, a flow or the default exchange", m.Destination)
+		return refusal.New(refusal.Invalid, "a request goes to %s by itself, and not from a transaction, a flow or the default exchange", m.Destination)
 	case !h.community.On():
-		return refuse(NotFound, "there is no %s, since members and channels are off in vhost '%s'", m.Destination, h.name)
+		return refusal.New(refusal.NotFound, "there is no %s, since members and channels are off in vhost '%s'", m.Destination, h.name)
 	}
 	if err := c.maySend(m.Destination); err != nil || !direct && !community.IsOutbox(m.Destination) {
 		return err
@@ -43,27 +46,27 @@ func (c *Conn) preparePost(m *message.Message) error {
 		named, _ := m.Properties.Get(community.ChannelProperty)
 		switch {
 		case !c.options.Internal && !h.community.ActsFor(user.Name(), holder), h.queues[m.Destination.Key] == nil:
-			return refuse(Forbidden, "%s is not an outbox of user %q", m.Destination, user.Name())
+			return refusal.New(refusal.Forbidden, "%s is not an outbox of user %q", m.Destination, user.Name())
 		case channel == "" && named.String() == "":
-			return refuse(Invalid, "a message for %s needs the property %s, with the name of one", m.Destination, community.ChannelProperty)
+			return refusal.New(refusal.Invalid, "a message for %s needs the property %s, with the name of one", m.Destination, community.ChannelProperty)
 		case channel == "":
 			channel = named.String()
 		case named.String() != "" && named.String() != channel:
-			return refuse(Invalid, "%s is only for the channel %q", m.Destination, channel)
+			return refusal.New(refusal.Invalid, "%s is only for the channel %q", m.Destination, channel)
 		}
 		if !h.community.MayPost(holder, channel) {
-			return refuse(Forbidden, "member %q may post to no channel %.70q", holder, channel)
+			return refusal.New(refusal.Forbidden, "member %q may post to no channel %.70q", holder, channel)
 		}
-		keepDerivation(m)
+		annotation.KeepDerivation(m)
 		m.Destination, m.Sender = community.Topic(channel), holder
 	}
 	switch {
 	case !h.community.Exists(channel):
-		return refuse(NotFound, "there is no channel %.70q", channel)
-	case repeats(m):
-		return refuse(Invalid, "a post cannot repeat, since that would go on for those who leave the channel")
+		return refusal.New(refusal.NotFound, "there is no channel %.70q", channel)
+	case rewrite.Repeats(m):
+		return refusal.New(refusal.Invalid, "a post cannot repeat, since that would go on for those who leave the channel")
 	case actsFor(m.ReplyTo):
-		return refuse(Invalid, "a post's reply-to cannot be an outbox, or a topic that takes requests")
+		return refusal.New(refusal.Invalid, "a post's reply-to cannot be an outbox, or a topic that takes requests")
 	}
 	stampPost(m)
 	return h.checkChannelKey(m.Destination)
@@ -83,24 +86,24 @@ func stampPost(m *message.Message) {
 	if channel, ok := community.ChannelOf(m.Destination); ok {
 		m.UserID, m.Properties = m.Sender, slices.Clone(m.Properties)
 		m.Properties = slices.DeleteFunc(m.Properties, func(p message.Property) bool {
-			return p.Name == community.ChannelProperty || p.Name == scheduleCron || p.Name == scheduleRepeat
+			return p.Name == community.ChannelProperty || p.Name == rewrite.ScheduleCron || p.Name == rewrite.ScheduleRepeat
 		})
 		m.Properties.Set(community.ChannelProperty, message.String(channel))
 	}
 }
 
 // appendInboxes adds those that m goes to, if it is a post.
-func (h *host) appendInboxes(queues []*line, m *message.Message) []*line {
+func (h *host) appendInboxes(queues []*Queue, m *message.Message) []*Queue {
 	if channel, ok := community.ChannelOf(m.Destination); ok {
 		for name := range h.community.Inboxes(channel, m) {
-			queues = append(queues, h.ownQueue(name))
+			queues = append(queues, h.ensureQueue(name))
 		}
 	}
 	return queues
 }
 
 // renewInboxes is for a post that was routed before its steps or its transaction were done.
-func (h *host) renewInboxes(queues []*line, m *message.Message) []*line {
+func (h *host) renewInboxes(queues []*Queue, m *message.Message) []*Queue {
 	if _, post := community.ChannelOf(m.Destination); !post || !slices.ContainsFunc(queues, isMailbox) {
 		return queues
 	}
@@ -109,14 +112,14 @@ func (h *host) renewInboxes(queues []*line, m *message.Message) []*line {
 
 // checkWorldShare keeps half of an inbox from the world, so that no member can stop other members' channels.
 // The post, which has that size, is counted in q.incoming.
-func (h *host) checkWorldShare(q *line, size int64) *Error {
+func (h *host) checkWorldShare(q *Queue, size int64) *refusal.Error {
 	count, bytes := q.Queued()
 	held := load{int64(count) + q.incoming.messages - 1, bytes + q.incoming.bytes - size}
-	whole := h.own.Community != nil && h.own.Community.Inbox.WhenFull != ""
-	if whole || held.messages == 0 || !q.over(load{held.messages + q.incoming.messages, held.bytes + q.incoming.bytes}) {
+	whole := h.communityConfig() != nil && h.communityConfig().Inbox.WhenFull != ""
+	if whole || held.messages == 0 || !q.exceedsLimit(load{held.messages + q.incoming.messages, held.bytes + q.incoming.bytes}) {
 		return nil
 	}
-	return refuse(Full, "%s is half full, and the other half is not for posts to the world", q.destination())
+	return refusal.New(refusal.Full, "%s is half full, and the other half is not for posts to the world", q.Destination())
 }
 
 // posesAsPost reports whether a message has come from another exchange with a channel's routing key.
@@ -124,49 +127,36 @@ func posesAsPost(m *message.Message, key string) bool {
 	return strings.HasPrefix(key, community.ChannelPrefix) && m.Destination != message.Topic(key)
 }
 
-func isMailbox(q *line) bool { return community.Governs(q.destination()) }
+func isMailbox(q *Queue) bool { return community.Governs(q.Destination()) }
 
 // passPost checks a message that steps send from one destination to a channel. What an
 // owner's steps send needs the owner's right, and in another's channel is the owner's post.
-func (h *host) passPost(m *message.Message, from message.Destination) *Error {
+func (h *host) passPost(m *message.Message, from message.Destination) *refusal.Error {
 	channel, ok := community.ChannelOf(m.Destination)
 	if !ok || !h.community.Exists(channel) {
-		return refuse(NotFound, "a step sent the message to %s, which is no channel", m.Destination)
+		return refusal.New(refusal.NotFound, "a step sent the message to %s, which is no channel", m.Destination)
 	}
 	if name, ok := community.ChannelOf(from); ok && name != community.World {
 		switch source, target := h.community.Lookup(name), h.community.Lookup(channel); {
 		case source != nil && source.File:
 		case source == nil || !h.community.MayPost(source.Owner, channel):
-			return refuse(Forbidden, "a step of %s sent the message to a channel where its owner may not post", from)
+			return refusal.New(refusal.Forbidden, "a step of %s sent the message to a channel where its owner may not post", from)
 		case target == nil || target.Owner != source.Owner:
 			m.Sender = source.Owner
 		}
 	}
 	stampPost(m)
 	if err := h.checkChannelKey(m.Destination); err != nil {
-		return refuse(Invalid, "%v", err)
+		return refusal.New(refusal.Invalid, "%v", err)
 	}
 	return nil
-}
-
-// channelChain puts the steps that the configuration's patterns ask for before the owner's.
-func (h *host) channelChain(d message.Destination) (_ Chain, found bool) {
-	name, ok := community.ChannelOf(d)
-	if !ok {
-		return nil, false
-	}
-	if _, found = h.community.settings[name]; !found {
-		return nil, false
-	}
-	exact, matched := h.configured(d)
-	return slices.Concat(matched.Steps, exact.Steps), true
 }
 
 // mayMoveTo refuses what would reach a channel or a mailbox without being sent, and so
 // with another's name on it and past the channel's steps.
 func (c *Conn) mayMoveTo(d message.Destination) error {
 	if community.Governs(d) && (!c.options.User.Admin() || community.IsOutbox(d) || !d.IsQueue()) {
-		return refuse(Forbidden, "%s takes only what a member sends to it", d)
+		return refusal.New(refusal.Forbidden, "%s takes only what a member sends to it", d)
 	}
 	return nil
 }
@@ -178,12 +168,12 @@ func (c *Conn) roomToMonitor(source message.Destination) error {
 	}
 	held := 0
 	for _, q := range c.host.queues {
-		if q.user == c.options.User.Name() && community.Governs(q.source) {
+		if q.User == c.options.User.Name() && community.Governs(q.Source) {
 			held++
 		}
 	}
 	if held >= maxMonitors {
-		return refuse(Full, "a member may have %d subscriptions straight to channels' topics", maxMonitors)
+		return refusal.New(refusal.Full, "a member may have %d subscriptions straight to channels' topics", maxMonitors)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // A topic in pull mode routes as ever, but its messages wait in each subscriber's
@@ -33,7 +34,7 @@ func holdOf(e *journal.Entry) uint16 {
 }
 
 // setPull changes the mode of the topic that q retains. The caller saves q in the same group.
-func (h *host) setPull(q *line, pull bool) {
+func (h *host) setPull(q *Queue, pull bool) {
 	a, holds := q.archive, h.history.holds
 	switch {
 	case pull && a.hold == 0 && len(holds) == maxHold:
@@ -87,14 +88,14 @@ func (h *host) loadHolds() {
 // with 0 of any. It works a slice at a time, and until it is done the queue delivers
 // nothing, so that no newer message overtakes them.
 type release struct {
-	queue         *line
+	queue         *Queue
 	hold          uint16
 	count, pulled int
 	at            journal.Key
 	done          bool
 }
 
-func (h *host) queueRelease(q *line, hold uint16, count int) *release {
+func (h *host) queueRelease(q *Queue, hold uint16, count int) *release {
 	if !q.withholds && q.releases == 0 {
 		return &release{done: true}
 	}
@@ -106,7 +107,7 @@ func (h *host) queueRelease(q *line, hold uint16, count int) *release {
 }
 
 // pull begins a release, and finishes a short one.
-func (h *host) pull(q *line, hold uint16, count int) *release {
+func (h *host) pull(q *Queue, hold uint16, count int) *release {
 	r := h.queueRelease(q, hold, count)
 	h.releaseSome()
 	return r
@@ -115,7 +116,7 @@ func (h *host) pull(q *line, hold uint16, count int) *release {
 // releaseSome does one slice of the releases, and leaves the rest to the clock.
 func (h *host) releaseSome() {
 	y := &h.history
-	for left := scanSlice; len(y.releases) > 0; y.releases[0], y.releases = nil, y.releases[1:] {
+	for left := sliceSize; len(y.releases) > 0; y.releases[0], y.releases = nil, y.releases[1:] {
 		r := y.releases[0]
 		if r.done = h.advanceRelease(r, &left); !r.done {
 			wake(h.wakeClock)
@@ -155,7 +156,7 @@ func (h *host) advanceRelease(r *release, left *int) (done bool) {
 
 // pullForGet lets a Get count as asking. One with a selector has to see them all.
 // It may let go of the lock.
-func (h *host) pullForGet(q *line, selective bool) {
+func (h *host) pullForGet(q *Queue, selective bool) {
 	switch {
 	case !q.withholds && q.releases == 0:
 		return
@@ -164,13 +165,13 @@ func (h *host) pullForGet(q *line, selective bool) {
 	case q.Count(queue.Ready) == 0:
 		h.pull(q, 0, 1)
 	}
-	h.awaitRelease(func() bool { return q.releases == 0 })
+	h.unlockUntil(func() bool { return q.releases == 0 })
 }
 
-// awaitRelease lets go of the lock between slices.
-func (h *host) awaitRelease(done func() bool) {
+// unlockUntil lets go of the lock between slices.
+func (h *host) unlockUntil(done func() bool) {
 	for !done() && h.ended.Load() == nil {
-		h.breathe()
+		h.yieldLock()
 		h.releaseSome()
 	}
 }
@@ -182,7 +183,7 @@ func (s *Session) Pull(in, topic message.Destination, count int) (int, error) {
 	h := s.enter()
 	defer s.leave()
 	if !in.IsQueue() || count < 0 {
-		return 0, refuse(Invalid, "name the subscriber's queue or subscription, and a count that is not negative")
+		return 0, refusal.New(refusal.Invalid, "name the subscriber's queue or subscription, and a count that is not negative")
 	}
 	q, err := s.existing(in.Key, access.Read)
 	if err != nil {
@@ -190,7 +191,7 @@ func (s *Session) Pull(in, topic message.Destination, count int) (int, error) {
 	}
 	var hold uint16
 	if topic != (message.Destination{}) {
-		if hold = h.holdAmong(h.lineage(topic.Key)); hold == 0 || !topic.IsTopic() {
+		if hold = h.holdAmong(h.config.Lineage(topic.Key)); hold == 0 || !topic.IsTopic() {
 			return 0, nil
 		}
 	}
@@ -198,6 +199,6 @@ func (s *Session) Pull(in, topic message.Destination, count int) (int, error) {
 		count = math.MaxInt
 	}
 	r := h.pull(q, hold, count)
-	h.awaitRelease(func() bool { return r.done })
+	h.unlockUntil(func() bool { return r.done })
 	return r.pulled, s.ended()
 }

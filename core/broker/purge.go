@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
 )
 
@@ -14,12 +15,12 @@ func (s *Session) Purge(name string) (int, error) {
 	if selective == nil {
 		return count, err
 	}
-	changed, err := s.Change(context.Background(), Change{Action: Delete, In: selective.destination()})
+	changed, err := s.Change(context.Background(), Change{Action: Delete, In: selective.Destination()})
 	return changed.Messages, err
 }
 
 // purgeAll reads no message. It does nothing, and returns the queue, if some could be hidden from the user.
-func (s *Session) purgeAll(name string) (count int, selective *line, err error) {
+func (s *Session) purgeAll(name string) (count int, selective *Queue, err error) {
 	c, h := s.conn, s.enter()
 	defer s.leave()
 	q, err := s.existing(name, access.Read)
@@ -27,18 +28,18 @@ func (s *Session) purgeAll(name string) (count int, selective *line, err error) 
 	case err != nil:
 		return 0, nil, err
 	case q.changing:
-		return 0, nil, q.beingChanged()
-	case c.hasBlindSpots():
+		return 0, nil, q.errBeingChanged()
+	case c.mayMissMessages():
 		return 0, q, nil
 	}
 	s.observe(q)
 	count, _ = q.Queued()
 	queued := func(e *queue.Entry) bool { return e.State().Queued() }
 	q.totals.Deleted += uint64(count)
-	if h.policy(q, "").asksFor(Deleted) {
-		h.condemnAll(q, Deleted, queued)
+	if h.failurePolicy(q, "").AsksFor(policy.Deleted) {
+		h.scheduleDeadLetters(q, policy.Deleted, queued)
 	} else {
-		h.dropped[Deleted] += uint64(h.clear(q, queued))
+		h.dropped[policy.Deleted] += uint64(h.clear(q, queued))
 	}
 	return count, nil, nil
 }

@@ -6,7 +6,11 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/internal/ptr"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // A QueueRequest is what a client asks of a queue in the very send or subscribe that uses it, as
@@ -23,7 +27,7 @@ func (r QueueRequest) IsZero() bool {
 
 // AddArgument gives a value that came as text its type, and reports whether the name is that of a queue argument.
 func (r *QueueRequest) AddArgument(name, text string) bool {
-	if !strings.HasPrefix(name, "x-") || !slices.Contains(queueArguments, name) {
+	if !strings.HasPrefix(name, "x-") || !slices.Contains(policy.QueueArgumentNames, name) {
 		return false
 	}
 	text = strings.TrimSpace(text)
@@ -43,8 +47,8 @@ func (r *QueueRequest) AddArgument(name, text string) bool {
 
 // over returns spec with what the request states in place of its own.
 func (r QueueRequest) over(spec QueueSpec) QueueSpec {
-	spec.Durable, spec.AutoDelete = valueOr(r.Durable, spec.Durable), valueOr(r.AutoDelete, spec.AutoDelete)
-	spec.Exclusive, spec.Arguments = valueOr(r.Exclusive, spec.Exclusive), mergeArguments(r.Arguments, spec.Arguments)
+	spec.Durable, spec.AutoDelete = ptr.Or(r.Durable, spec.Durable), ptr.Or(r.AutoDelete, spec.AutoDelete)
+	spec.Exclusive, spec.Arguments = ptr.Or(r.Exclusive, spec.Exclusive), policy.MergeArguments(r.Arguments, spec.Arguments)
 	return spec
 }
 
@@ -52,7 +56,7 @@ func (r QueueRequest) over(spec QueueSpec) QueueSpec {
 func (s *Session) RequestQueue(name string, r QueueRequest) error {
 	h := s.enter()
 	defer s.leave()
-	if d := h.own.Resolve(message.Queue(name)); d.IsQueue() {
+	if d := h.config.Resolve(message.Queue(name)); d.IsQueue() {
 		return s.requestQueue(d.Key, r, access.Write)
 	}
 	return nil
@@ -60,18 +64,18 @@ func (s *Session) RequestQueue(name string, r QueueRequest) error {
 
 // requestQueue leaves a queue of the usual kind to be made by its use, for which the client needs a right.
 func (s *Session) requestQueue(name string, r QueueRequest, use access.Right) error {
-	if err := s.ended(); err != nil || r.IsZero() || use == access.Write && madeUp(name) {
+	if err := s.ended(); err != nil || r.IsZero() || use == access.Write && naming.IsGenerated(name) {
 		return err
 	}
 	if q := s.conn.host.queues[name]; q != nil {
 		return s.checkQueueRequest(q, r, use)
 	}
-	durable := valueOr(r.Durable, true)
+	durable := ptr.Or(r.Durable, true)
 	spec := r.over(QueueSpec{Name: name, Durable: true, AutoDelete: !durable, Exclusive: !durable})
 	if usual := durable && !spec.AutoDelete && !spec.Exclusive && len(spec.Arguments) == 0; usual {
 		return nil
 	}
-	if err := s.conn.need(use, message.Queue(name)); err != nil {
+	if err := s.conn.needRight(use, message.Queue(name)); err != nil {
 		return err
 	}
 	_, err := s.declare(spec)
@@ -79,11 +83,11 @@ func (s *Session) requestQueue(name string, r QueueRequest, use access.Right) er
 }
 
 // checkQueueRequest is the redeclare of a queue that exists.
-func (s *Session) checkQueueRequest(q *line, r QueueRequest, use access.Right) error {
-	current := QueueSpec{Name: q.name, Durable: q.durable, AutoDelete: q.autoDelete, Exclusive: q.owner != nil, Arguments: q.arguments}
+func (s *Session) checkQueueRequest(q *Queue, r QueueRequest, use access.Right) error {
+	current := QueueSpec{Name: q.Name, Durable: q.Durable, AutoDelete: q.autoDelete, Exclusive: q.exclusiveTo != nil, Arguments: q.Arguments}
 	wanted := r.over(current)
-	if use == access.Read && q.owner == nil {
-		wanted.Exclusive = false // see feedOn
+	if use == access.Read && q.exclusiveTo == nil {
+		wanted.Exclusive = false // see sourceFor
 	}
 	// A queue that was made on use stays durable in any case, and is still open to a declare's arguments.
 	sameFlags := q.madeOnUse() || wanted.Durable == current.Durable && wanted.AutoDelete == current.AutoDelete
@@ -95,19 +99,19 @@ func (s *Session) checkQueueRequest(q *line, r QueueRequest, use access.Right) e
 }
 
 // requestArguments gives a subscription's queue, new or old, the arguments that its client asks for.
-func (c *Conn) requestArguments(q *line, arguments message.Properties) error {
+func (c *Conn) requestArguments(q *Queue, arguments message.Properties) error {
 	if len(arguments) == 0 {
 		return nil
 	}
-	if c.isStranger() || reserved(q.source.Key) && !madeUp(q.source.Key) {
-		return refuse(Forbidden, "user %q may give a subscription to %s no arguments", c.options.User.Name(), q.source)
+	if c.isStranger() || naming.IsReserved(q.Source.Key) && !naming.IsGenerated(q.Source.Key) {
+		return refusal.New(refusal.Forbidden, "user %q may give a subscription to %s no arguments", c.options.User.Name(), q.Source)
 	}
 	switch {
 	case q.id == 0:
-		q.arguments = detach(arguments)
+		q.Arguments = detach(arguments)
 		return c.checkNewQueue(q)
-	case len(q.arguments) > 0:
-		if differs := sameArguments(queueArguments, q.arguments, mergeArguments(arguments, q.arguments), "queue", q.name); differs != nil {
+	case len(q.Arguments) > 0:
+		if differs := policy.SameArguments(policy.QueueArgumentNames, q.Arguments, policy.MergeArguments(arguments, q.Arguments), "queue", q.Name); differs != nil {
 			return differs
 		}
 		return nil

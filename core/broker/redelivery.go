@@ -6,7 +6,10 @@ import (
 	"math"
 	"time"
 
+	"github.com/sluicemq/sluice/core/internal/ptr"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // When a worker dies or hangs, every delivery that it holds fails, but one message at most was the
@@ -14,12 +17,12 @@ import (
 // a message is on its last delivery it is a suspect. A connection gets one suspect at a time,
 // and if it is lost again while it holds one, that one is to blame.
 
-// maxTrial is how long a suspect may keep the next from a connection. One that holds messages for longer,
+// maxSuspectTime is how long a suspect may keep the next from a connection. One that holds messages for longer,
 // as a worker does with those that it has scheduled, gets them all from then on, and the oldest is blamed.
-const maxTrial = 30 * time.Second
+const maxSuspectTime = 30 * time.Second
 
-// trials are a connection's suspects.
-type trials struct {
+// suspects are a connection's suspects.
+type suspects struct {
 	held    int
 	since   time.Duration // in uptime
 	waiting map[*Consumer]struct{}
@@ -30,23 +33,23 @@ type trials struct {
 type failure uint8
 
 const (
-	refused    failure = iota // the consumer said so
-	lostAlone                 // the consumer died or hung, and the message is to blame
-	lostShared                // it did so with others in hand
+	requeuedByConsumer failure = iota // the consumer said so
+	lostAlone                         // the consumer died or hung, and the message is to blame
+	lostShared                        // it did so with others in hand
 )
 
-func (h *host) isSuspect(q *line, e *queue.Entry, user string) bool {
+func (h *host) isSuspect(q *Queue, e *queue.Entry, user string) bool {
 	if e.SharedFailures == 0 {
 		return false
 	}
-	limit := valueOr(h.policy(q, user).MaxDeliveries, 0)
+	limit := ptr.Or(h.failurePolicy(q, user).MaxDeliveries, 0)
 	return limit > 0 && int(e.Failures)+1 >= limit
 }
 
 // mustWait reports whether an entry is a suspect for which the consumer's connection is not free yet.
 func (c *Consumer) mustWait(e *queue.Entry) bool {
 	conn := c.session.conn
-	t := &conn.trials
+	t := &conn.suspects
 	if t.held == 0 || t.givenUp || !conn.host.isSuspect(c.queue, e, conn.options.User.Name()) {
 		return false
 	}
@@ -57,44 +60,44 @@ func (c *Consumer) mustWait(e *queue.Entry) bool {
 	return true
 }
 
-func (c *Conn) beginTrial(d *held) {
+func (c *Conn) holdSuspect(d *delivery) {
 	d.suspect = true
-	c.trials.held++
-	c.trials.since = c.host.broker.uptime()
+	c.suspects.held++
+	c.suspects.since = c.host.broker.uptime()
 }
 
-func (c *Conn) endTrial(d *held) {
+func (c *Conn) releaseSuspect(d *delivery) {
 	if d.suspect {
 		d.suspect = false
-		c.trials.held--
-		c.trials.wake()
+		c.suspects.held--
+		c.suspects.wake()
 	}
 }
 
-func (c *Conn) timeOutTrial() {
-	if t := &c.trials; len(t.waiting) > 0 && c.host.broker.uptime()-t.since >= maxTrial {
+func (c *Conn) timeOutSuspects() {
+	if t := &c.suspects; len(t.waiting) > 0 && c.host.broker.uptime()-t.since >= maxSuspectTime {
 		t.givenUp = true
 		t.wake()
 	}
 }
 
-func (t *trials) wake() {
+func (t *suspects) wake() {
 	for c := range t.waiting {
 		c.wake()
 	}
 	t.waiting = nil
 }
 
-// culprit returns the delivery that is to blame if the sessions are lost: the only one that they
+// deliveryToBlame returns the delivery that is to blame if the sessions are lost: the only one that they
 // hold, or else the oldest suspect. It may be nil.
-func culprit(sessions iter.Seq[*Session]) *held {
-	var only, suspect *held
+func deliveryToBlame(sessions iter.Seq[*Session]) *delivery {
+	var only, suspect *delivery
 	count := 0
 	for s := range sessions {
 		open := s.unacked.open()
 		for i := range open {
 			d := &open[i]
-			if d.queue == nil || !d.taken || d.lapsed {
+			if d.queue == nil || !d.sent || d.timedOut {
 				continue
 			}
 			only, count = d, count+1
@@ -109,16 +112,16 @@ func culprit(sessions iter.Seq[*Session]) *held {
 	return suspect
 }
 
-// lost is the settlement of a delivery whose consumer has died or hung.
-func lost(d, culprit *held) Settlement {
-	if d == culprit {
+// lostSettlement is the settlement of a delivery whose consumer has died or hung.
+func lostSettlement(d, blamed *delivery) Settlement {
+	if d == blamed {
 		return Settlement{Outcome: Requeue, failure: lostAlone}
 	}
 	return Settlement{Outcome: Requeue, failure: lostShared}
 }
 
 // fail counts a delivery that came back, and redelivers or dead-letters the message.
-func (h *host) fail(q *line, e *queue.Entry, how failure, by settler) {
+func (h *host) fail(q *Queue, e *queue.Entry, how failure, by settler) {
 	e.Redelivered = true
 	if e.Failures < math.MaxUint16 {
 		e.Failures++
@@ -127,22 +130,22 @@ func (h *host) fail(q *line, e *queue.Entry, how failure, by settler) {
 		}
 	}
 	q.totals.Requeued++
-	policy, counted := h.policy(q, by.user), int(e.Failures)
-	if how == refused && e.Failures < math.MaxUint16 {
+	onFailure, counted := h.failurePolicy(q, by.user), int(e.Failures)
+	if how == requeuedByConsumer && e.Failures < math.MaxUint16 {
 		counted -= int(e.SharedFailures)
 	}
-	limit := valueOr(policy.MaxDeliveries, 0)
+	limit := ptr.Or(onFailure.MaxDeliveries, 0)
 	// A dead-letter queue has nowhere further to send what keeps failing.
-	if how != lostShared && limit > 0 && counted >= limit && h.graveOf(q, policy, Undeliverable, by.keep).to != q.destination() {
-		h.condemn(q, e, chore{reason: Undeliverable, user: by.user, keep: by.keep})
+	if how != lostShared && limit > 0 && counted >= limit && h.deadLetterTargetOf(q, onFailure, policy.Undeliverable, by.keep).to != q.Destination() {
+		h.scheduleDeadLetter(q, e, task{reason: policy.Undeliverable, user: by.user, keep: by.keep})
 		return
 	}
-	if delay := policy.delay(int(e.Failures)); delay > 0 {
+	if delay := onFailure.Delay(int(e.Failures)); delay > 0 {
 		e.Due = h.now.Add(delay).UnixMilli() + 1
 	}
 	h.journal.Update(q.id, &e.Entry)
 	state := h.schedule(q, &e.Entry)
-	if state == queue.Ready && how == refused && q.rules.quorum && limit == 0 {
+	if state == queue.Ready && how == requeuedByConsumer && q.rules.Quorum && limit == 0 {
 		q.SendToBack(e) // as in RabbitMQ: with no limit to end it, it would hold up the others for ever
 	} else {
 		q.Set(e, state)
@@ -150,10 +153,10 @@ func (h *host) fail(q *line, e *queue.Entry, how failure, by settler) {
 }
 
 // A consumer that does nothing but requeue messages which have failed loopFailures times gets nothing for
-// a while. The wait doubles up to maxLoopRest. The messages keep their places, and other consumers can have them.
+// a while. The wait doubles up to maxLoopBackoff. The messages keep their places, and other consumers can have them.
 const (
-	loopFailures = 10
-	maxLoopRest  = time.Second
+	loopFailures   = 10
+	maxLoopBackoff = time.Second
 )
 
 // loops reports whether a settlement is one more turn of a loop. A release counts no failure, so the consumer counts those.
@@ -161,23 +164,23 @@ func (c *Consumer) loops(e *queue.Entry, settlement Settlement) bool {
 	if settlement.Outcome == Release {
 		return e.Redelivered && settlement.Delay == 0 && !c.session.conn.options.Internal
 	}
-	return settlement.failure == refused && e.Failures >= loopFailures
+	return settlement.failure == requeuedByConsumer && e.Failures >= loopFailures
 }
 
 // noteSettlement follows what a consumer has said of an entry.
 func (c *Consumer) noteSettlement(e *queue.Entry, settlement Settlement) {
 	switch {
 	case settlement.Outcome == Ack || settlement.Outcome == Reject:
-		c.rest, c.released = 0, 0
+		c.backoff, c.released = 0, 0
 	case settlement.Outcome == Release && e.Redelivered && c.released < loopFailures:
 		c.released++
-	case c.loops(e, settlement) && c.resting == nil && !c.cancelled:
+	case c.loops(e, settlement) && c.backoffTimer == nil && !c.cancelled:
 		h := c.session.conn.host
-		c.rest = min(cmp.Or(2*c.rest, time.Millisecond), maxLoopRest)
-		c.resting = time.AfterFunc(c.rest, func() {
+		c.backoff = min(cmp.Or(2*c.backoff, time.Millisecond), maxLoopBackoff)
+		c.backoffTimer = time.AfterFunc(c.backoff, func() {
 			h.lock()
 			defer h.mu.Unlock()
-			c.resting = nil
+			c.backoffTimer = nil
 			if !c.cancelled {
 				c.wake()
 				h.flush()
@@ -191,10 +194,10 @@ func (c *Consumer) noteSettlement(e *queue.Entry, settlement Settlement) {
 func (s *Session) TimeOut(tags []uint64) {
 	s.enter()
 	defer s.leave()
-	blamed := culprit(s.alone)
+	blamed := deliveryToBlame(s.asSequence)
 	for _, tag := range tags {
-		if d := s.unacked.withTag(tag); d != nil && !d.claimed {
-			s.settle(d, lost(d, blamed))
+		if d := s.unacked.withTag(tag); d != nil && !d.inTransaction {
+			s.settle(d, lostSettlement(d, blamed))
 		}
 	}
 }
@@ -203,30 +206,30 @@ func (s *Session) TimeOut(tags []uint64) {
 // is then accepted, and does nothing. x-consumer-timeout does the same, but closes an AMQP channel, as RabbitMQ does.
 func (s *Session) timeOutDeliveries() {
 	h := s.conn.host
-	var blamed *held
+	var blamed *delivery
 	looked := false
 	open := s.unacked.open()
 	for i := range open {
 		d := &open[i]
-		if d.queue == nil || !d.taken || d.claimed || d.lapsed {
+		if d.queue == nil || !d.sent || d.inTransaction || d.timedOut {
 			continue
 		}
 		rules, heldFor := &d.queue.rules, h.broker.uptime()-time.Duration(d.since)*time.Millisecond
-		overdue := rules.consumerTimeout > 0 && heldFor >= rules.consumerTimeout
+		overdue := rules.ConsumerTimeout > 0 && heldFor >= rules.ConsumerTimeout
 		if overdue && s.conn.options.Declares {
-			s.expel(refuse(Invalid, "delivery acknowledgement on channel %d timed out. Timeout value used: %d ms, from x-consumer-timeout of queue '%s'",
-				s.Number, rules.consumerTimeout.Milliseconds(), d.queue.name))
+			s.closeWith(refusal.New(refusal.Invalid, "delivery acknowledgement on channel %d timed out. Timeout value used: %d ms, from x-consumer-timeout of queue '%s'",
+				s.Number, rules.ConsumerTimeout.Milliseconds(), d.queue.Name))
 			return
 		}
-		if !overdue && (rules.ackTimeout == 0 || heldFor < rules.ackTimeout) {
+		if !overdue && (rules.AckTimeout == 0 || heldFor < rules.AckTimeout) {
 			continue
 		}
 		if !looked {
-			blamed, looked = culprit(s.alone), true
+			blamed, looked = deliveryToBlame(s.asSequence), true
 		}
-		s.conclude(d, lost(d, blamed))
-		s.conn.endTrial(d)
-		d.lapsed, s.unacked.lapses = true, true
+		s.applyOutcome(d, lostSettlement(d, blamed))
+		s.conn.releaseSuspect(d)
+		d.timedOut, s.unacked.anyTimedOut = true, true
 		h.markDirty(d.queue)
 	}
 }

@@ -8,10 +8,11 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
-func limitedTo(deliveries int) broker.Config {
-	return broker.Config{Defaults: broker.Settings{Policy: broker.Policy{MaxDeliveries: &deliveries}}}
+func limitedTo(deliveries int) policy.Config {
+	return policy.Config{Defaults: policy.Settings{FailurePolicy: policy.FailurePolicy{MaxDeliveries: &deliveries}}}
 }
 
 func isPoison(r received) bool { return string(r.Body) == "poison" }
@@ -77,7 +78,7 @@ func TestARequeueLoopBacksOffAndKeepsTheOrder(t *testing.T) { loopBacksOff(t, br
 func TestALoopOfReleasesBacksOffToo(t *testing.T)           { loopBacksOff(t, broker.Release) }
 
 func loopBacksOff(t *testing.T, outcome broker.Outcome) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		hub.Send(text(jobs, "1"), text(jobs, "2"))
 		c := guest(t, hub)
 		c.subscribe(broker.SubscribeOptions{Source: jobs, Prefetch: 1})
@@ -103,7 +104,7 @@ func loopBacksOff(t *testing.T, outcome broker.Outcome) {
 
 func TestAConsumerTimeoutClosesAnAMQPChannelAndTakesTheMessageBackFromOthers(t *testing.T) {
 	for _, amqp := range []bool{true, false} {
-		run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 			c := connect(t, hub, broker.ConnOptions{Declares: amqp})
 			c.declare("jobs", number("x-consumer-timeout", 5000))
 			c.send(text(jobs, "x"))

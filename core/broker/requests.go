@@ -10,15 +10,17 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
-var codeOfCause = map[community.Cause]Code{
-	community.Invalid: Invalid, community.NotFound: NotFound, community.Forbidden: Forbidden, community.Conflict: Locked, community.Full: Full,
+var codeOfCause = map[community.Cause]refusal.Code{
+	community.Invalid: refusal.Invalid, community.NotFound: refusal.NotFound, community.Forbidden: refusal.Forbidden, community.Conflict: refusal.Locked, community.Full: refusal.Full,
 }
 
 func refusalOf(err error) error {
 	if r, ok := errors.AsType[*community.Refusal](err); ok {
-		return &Error{codeOfCause[r.Cause], r.Text}
+		return &refusal.Error{Code: codeOfCause[r.Cause], Text: r.Text}
 	}
 	return err
 }
@@ -48,7 +50,7 @@ func (s *Session) request(r community.Request) (community.Reply, error) {
 			do, err = s.checkRequest(r) // again, since the lock was let go
 		}
 		if err == nil && h.community.settings[r.Channel].text != before {
-			err = refuse(Locked, "the channel's settings were changed meanwhile; ask again")
+			err = refusal.New(refusal.Locked, "the channel's settings were changed meanwhile; ask again")
 		}
 		if err = cmp.Or(err, h.checkOwnersKey(opened.Settings)); err != nil {
 			opened.close()
@@ -66,7 +68,10 @@ func (s *Session) request(r community.Request) (community.Reply, error) {
 			"as", r.As, "member", r.Member, "channel", r.Channel, "alliance", r.Alliance, "subject", r.Subject, "result", reply.Result)
 	}
 	if h.enact(changes, c); changes.All {
-		h.apply(h.config)
+		h.applyCommunity()
+		h.applyKeys()
+		h.applyToQueues()
+		h.applyHistory()
 	} else if r.Settings != nil {
 		h.reviewMonitors(community.Topic(r.Channel))
 	}
@@ -79,10 +84,10 @@ func (s *Session) checkRequest(r community.Request) (func(community.Prepared) co
 	switch err := s.ended(); {
 	case err != nil:
 		return nil, err
-	case c.host.name != DefaultHost:
-		return nil, refuse(NotFound, "members and channels exist only in the virtual host %s", DefaultHost)
+	case c.host.name != naming.DefaultHost:
+		return nil, refusal.New(refusal.NotFound, "members and channels exist only in the virtual host %s", naming.DefaultHost)
 	case user.Deleted():
-		return nil, refuse(Forbidden, "user %q has been deleted", user.Name())
+		return nil, refusal.New(refusal.Forbidden, "user %q has been deleted", user.Name())
 	}
 	return c.host.community.Check(community.Asker{User: user.Name(), Admin: user.Admin(), From: c.options.Remote}, r)
 }
@@ -100,7 +105,7 @@ func (h *host) prepareRequest(r community.Request, stored string, mayScript bool
 		return p, opened, err
 	}
 	if opened, err = h.broker.openChannel(r.Channel, []byte(stored), r.Settings, mayScript); err != nil {
-		return p, opened, refuse(Invalid, "settings: %v", err)
+		return p, opened, refusal.New(refusal.Invalid, "settings: %v", err)
 	}
 	p.Settings = json.RawMessage(opened.text)
 	return p, opened, nil
@@ -109,7 +114,7 @@ func (h *host) prepareRequest(r community.Request, stored string, mayScript bool
 // reviewMonitors gives the subscriptions to a channel's topic its new settings.
 func (h *host) reviewMonitors(topic message.Destination) {
 	for _, b := range h.exchanges[message.TopicExchange].bindings {
-		if b.queue != nil && b.queue.source == topic {
+		if b.queue != nil && b.queue.Source == topic {
 			h.applyRules(b.queue)
 		}
 	}
@@ -125,14 +130,14 @@ func (s *Session) answer(m *message.Message, once Once) error {
 	r, err := community.ParseRequest(m.Body)
 	if channel, supervisory := strings.CutPrefix(m.Destination.Key, community.SupervisoryPrefix); supervisory && err == nil {
 		if r.Channel = cmp.Or(r.Channel, strings.Clone(channel)); r.Channel != channel {
-			err = refuse(Invalid, "%s takes requests only about its own channel", m.Destination)
+			err = refusal.New(refusal.Invalid, "%s takes requests only about its own channel", m.Destination)
 		}
 	}
 	var answer Answer
 	if err = refusalOf(err); err == nil {
 		answer, err = s.Request(context.Background(), r)
 	}
-	if err != nil && (to == "" || CodeOf(err) == Unavailable) {
+	if err != nil && (to == "" || refusal.CodeOf(err) == refusal.Unavailable) {
 		return err
 	} else if err != nil {
 		answer = Answer{Reply: community.Reply{Request: r.Request[:min(len(r.Request), 40)], Error: err.Error()}}
@@ -150,7 +155,7 @@ func (s *Session) answer(m *message.Message, once Once) error {
 	h.journal.Begin()
 	defer h.journal.End()
 	if once.note(s.conn, true); len(answer.Messages) > 0 {
-		h.sealBy(h.guardAt(community.Topic(r.Channel)), reply) // it quotes them
+		h.keys.Seal(h.sealerAt(community.Topic(r.Channel)), reply, nil) // it quotes them
 	}
 	if q := h.queues[to]; q != nil {
 		return h.tell(q, reply)
@@ -165,39 +170,39 @@ func (s *Session) replyQueue(m *message.Message, once Once) (name string, repeat
 	if repeat, err = once.check(c); repeat || err != nil {
 		return "", repeat, err
 	}
-	if err := cmp.Or(s.ended(), c.awaitDisk(len(m.Body))); err != nil {
+	if err := cmp.Or(s.ended(), c.unlockAndAwaitDisk(len(m.Body))); err != nil {
 		return "", false, err
 	}
 	to := message.Queue(community.Inbox(c.options.User.Name()))
 	if m.ReplyTo != "" {
 		if to, err = message.ParseDestination(m.ReplyTo); err != nil {
-			return "", false, refuse(Invalid, "reply-to: %v", err)
+			return "", false, refusal.New(refusal.Invalid, "reply-to: %v", err)
 		}
 	}
-	to = h.own.Resolve(to)
+	to = h.config.Resolve(to)
 	q := h.queues[to.Key]
 	switch {
 	case m.ReplyTo == "" && (q == nil || !h.community.ActsFor(c.options.User.Name(), c.options.User.Name())):
 		return "", false, nil
 	case community.Governs(to) && to.IsQueue() && !community.IsOutbox(to):
-		err = c.need(access.Read, to)
+		err = c.needRight(access.Read, to)
 	default:
 		err = cmp.Or(c.maySend(to), c.mayMoveTo(to))
 	}
 	switch {
 	case err != nil:
 		return "", false, err
-	case !to.IsQueue() || q == nil || len(q.rules.steps.links) > 0:
-		return "", false, refuse(Invalid, "reply-to: %s must be a queue that exists and has no steps", to)
+	case !to.IsQueue() || q == nil || len(q.rules.Steps.Steps) > 0:
+		return "", false, refusal.New(refusal.Invalid, "reply-to: %s must be a queue that exists and has no steps", to)
 	}
-	return q.name, false, c.roomForReply(q)
+	return q.Name, false, c.roomForReply(q)
 }
 
 // tell puts a message of the hub's own on a queue.
-func (h *host) tell(q *line, m *message.Message) error {
-	m.Destination, m.Sender, m.UserID, m.Received, m.Serial = q.destination(), community.Administration, community.Administration, h.now, h.journal.NextID()
+func (h *host) tell(q *Queue, m *message.Message) error {
+	m.Destination, m.Sender, m.UserID, m.Received, m.Serial = q.Destination(), community.Administration, community.Administration, h.now, h.journal.NextID()
 	m.ContentType, m.BodyKind = "application/json", message.TextBody
-	a := &admission{host: h, first: leg{origin: fromHub, queue: q}, holdLock: true}
+	a := &admission{host: h, first: routingPass{origin: fromHub, queue: q}, holdLock: true}
 	if fault := h.checkHead(m, m.AppendHead(nil)); fault != nil {
 		return fault
 	}
@@ -216,7 +221,7 @@ func (h *host) notify(notice community.Notice) {
 	if q == nil {
 		return
 	}
-	if count, bytes := q.Queued(); !q.over(load{int64(count) + 1, bytes}) {
+	if count, bytes := q.Queued(); !q.exceedsLimit(load{int64(count) + 1, bytes}) {
 		body, _ := json.Marshal(notice)                             // strings cannot fail
 		_ = h.tell(q, &message.Message{Type: "notice", Body: body}) // status tells the member as much
 	}

@@ -1,12 +1,13 @@
 package broker
 
 import (
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
 )
 
 // restore turns what replay has left into a host that can serve. Replay itself
 // consults no clock and no configuration; both come in here.
-func (h *host) restore(config *Config) error {
+func (h *host) restore(config *policy.Config) error {
 	if err := h.loadQueues(); err != nil {
 		return err
 	}
@@ -17,6 +18,9 @@ func (h *host) restore(config *Config) error {
 		h.linkVirtualTopic(q)
 	}
 	if err := h.loadAnnotated(); err != nil {
+		return err
+	}
+	if err := h.keys.Load(h.journal); err != nil {
 		return err
 	}
 	h.loadMarks()
@@ -41,9 +45,9 @@ func (h *host) restore(config *Config) error {
 			e.Redelivered = e.Failures > 0 || e.ID <= q.mark(e.Priority).upTo
 			switch {
 			case e.Flags&preparedFlag != 0:
-				q.promised++
-			case fateOf(e) != 0:
-				h.chores = append(h.chores, chore{queue: q, key: e.Key()})
+				q.prepared++
+			case deadLetterReason(e) != 0:
+				h.tasks = append(h.tasks, task{queue: q, key: e.Key()})
 			default:
 				state := h.schedule(q, &e.Entry)
 				if state == queue.Delayed && h.due(&e.Entry) && h.wasVisible(q, &e.Entry) {
@@ -53,52 +57,11 @@ func (h *host) restore(config *Config) error {
 			}
 		}
 		q.notePeak()
-		h.dropIfSpent(q)
+		h.finishDelete(q)
 	}
-	wake(h.wakeChores)
+	wake(h.wakeTasks)
 	if err := h.finishImports(); err != nil {
 		return err
 	}
 	return h.finishJob()
-}
-
-func (h *host) reconfigure(config *Config) {
-	h.lock()
-	defer h.mu.Unlock()
-	if h.ended.Load() == nil {
-		h.apply(config)
-		h.recheckRights()
-		h.reviewWildcards()
-		h.flush()
-	}
-}
-
-// apply makes what the configuration names, and gives every queue its settings.
-func (h *host) apply(config *Config) {
-	aliases := h.own.Aliases
-	h.config, h.own = config, config.Hosts[h.name]
-	h.applyAliases()
-	h.queuePatterns, h.topicPatterns = patterns(h.own.Queues), patterns(h.own.Topics)
-	h.applyPolicies()
-	h.applyCommunity()
-	h.applyKeys()
-	h.topicSteps = false
-	for _, topic := range h.own.Topics {
-		h.topicSteps = h.topicSteps || len(topic.Steps) > 0
-	}
-	for _, q := range h.byID {
-		h.applyRules(q)
-	}
-	for c := range h.conns {
-		c.applyChains()
-	}
-	h.reviewTopicPauses()
-	h.setStraysAside(aliases)
-	h.applyNames()
-	h.applyHistory()
-	for _, x := range h.exchanges {
-		for _, b := range x.bindings {
-			b.user = h.broker.options.Users.Lookup(b.userName)
-		}
-	}
 }

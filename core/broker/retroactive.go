@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/route"
 )
 
@@ -12,10 +14,10 @@ func (h *host) retroactiveOffset(sources []message.Destination) (*Offset, error)
 	keys := route.New[int](route.Topic)
 	for i, d := range sources {
 		if d.IsTopic() {
-			_ = keys.Add(bindingKey(d.Key), nil, i) // a topic router takes any key
+			_ = keys.Add(naming.BindingKey(d.Key), nil, i) // a topic router takes any key
 		}
 	}
-	if d := sources[0]; len(sources) == 1 && d.IsTopic() && !strings.ContainsAny(bindingKey(d.Key), "*#") {
+	if d := sources[0]; len(sources) == 1 && d.IsTopic() && !strings.ContainsAny(naming.BindingKey(d.Key), "*#") {
 		if q := h.archiveOf(Retain, d); q != nil && q.archive.active() {
 			return &Offset{}, nil
 		}
@@ -23,7 +25,7 @@ func (h *host) retroactiveOffset(sources []message.Destination) (*Offset, error)
 	}
 	for k, q := range h.history.lines {
 		if k.record == Retain && q.archive.active() && len(keys.Route(k.of.Key, nil, nil)) > 0 {
-			return nil, refuse(Invalid, "a retroactive subscription to topics that retain messages names one of them, with no wildcard")
+			return nil, refusal.New(refusal.Invalid, "a retroactive subscription to topics that retain messages names one of them, with no wildcard")
 		}
 	}
 	return nil, nil

@@ -5,100 +5,100 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/route"
 	"github.com/sluicemq/sluice/core/selector"
 )
 
-// maxAncestors bounds a topic's hierarchy, which patterns can make circular.
-const maxAncestors = 32
-
 // routes are where one leg takes a message.
 type routes struct {
 	// queues has each once. undecided are those among them whose selector could not be decided.
-	queues, undecided []*line
+	queues, undecided []*Queue
 	// topics are those that the message has come through, a child before its parent.
-	topics []string
-	gates  []gate
-	delays []*exchange
+	topics     []string
+	stepTopics []stepTopic
+	delays     []*exchange
 }
 
-// A gate is a topic whose steps a message has to pass before it goes on to that topic's subscribers.
-type gate struct {
+// A stepTopic is a topic whose steps a message has to pass before it goes on to that topic's subscribers.
+type stepTopic struct {
 	topic   string
 	key     string // the routing key, which names the topic or a descendant
 	matched bool   // a binding has matched on the way here
 }
 
-// simple reports whether the message has only to be put on the queues.
-func (r *routes) simple(l *leg) bool {
-	return len(r.queues) > 0 && len(r.gates)+len(r.delays)+len(r.undecided) == 0 && l.origin.rules().limits != skipFullQueues &&
-		!slices.ContainsFunc(r.queues, func(q *line) bool { return len(q.rules.steps.links) > 0 || q.holdsDelayed() })
+// isPlain reports whether the message has only to be put on the queues.
+func (r *routes) isPlain(l *routingPass) bool {
+	return len(r.queues) > 0 && len(r.stepTopics)+len(r.delays)+len(r.undecided) == 0 && l.origin.rules().limits != skipFullQueues &&
+		!slices.ContainsFunc(r.queues, func(q *Queue) bool { return len(q.rules.Steps.Steps) > 0 || q.HoldsDelayed() })
 }
 
 func (r *routes) clone() routes {
-	return routes{slices.Clone(r.queues), slices.Clone(r.undecided), slices.Clone(r.topics), slices.Clone(r.gates), slices.Clone(r.delays)}
+	return routes{slices.Clone(r.queues), slices.Clone(r.undecided), slices.Clone(r.topics), slices.Clone(r.stepTopics), slices.Clone(r.delays)}
 }
 
 // A routing is one search for a message's routes. A host has one, which each search uses again.
 type routing struct {
 	routes
 	host   *host
-	leg    *leg
+	leg    *routingPass
 	sender *Conn
 	// everywhere looks for all that the message might reach, whatever selectors, steps and delays do.
 	everywhere bool
 	// anyHeaders takes every binding of a headers exchange, for a message that is not known yet.
 	anyHeaders bool
 	// verdicts are those of costly selectors, and unheard the costly ones that have none yet.
-	verdicts verdicts
-	unheard  []*selector.Selector
+	verdicts      verdicts
+	slowSelectors []*selector.Selector
 
 	matches []*binding
 }
 
 // newRouting returns one whose results are good until the next.
-func (h *host) newRouting(l *leg, sender *Conn) *routing {
+func (h *host) newRouting(l *routingPass, sender *Conn) *routing {
 	r := &h.routing
-	r.queues, r.undecided, r.topics, r.gates, r.delays = r.queues[:0], r.undecided[:0], r.topics[:0], r.gates[:0], r.delays[:0]
-	r.host, r.leg, r.sender, r.everywhere, r.anyHeaders, r.verdicts, r.unheard = h, l, sender, false, false, nil, nil
+	r.queues, r.undecided, r.topics, r.stepTopics, r.delays = r.queues[:0], r.undecided[:0], r.topics[:0], r.stepTopics[:0], r.delays[:0]
+	r.host, r.leg, r.sender, r.everywhere, r.anyHeaders, r.verdicts, r.slowSelectors = h, l, sender, false, false, nil, nil
 	return r
 }
 
-// reach returns all that a message might get to.
-func (h *host) reach(m *message.Message, keys ...string) *routes {
-	r := h.newRouting(&leg{keys: keys}, nil)
+// reachable returns all that a message might get to.
+func (h *host) reachable(m *message.Message, keys ...string) *routes {
+	r := h.newRouting(&routingPass{keys: keys}, nil)
 	r.everywhere = true
 	r.run(m)
 	return &r.routes
 }
 
-// reachOfAny returns all that any message to a destination might get to.
-func (h *host) reachOfAny(to message.Destination) *routes {
-	r := h.newRouting(&leg{}, nil)
+// reachableByAny returns all that any message to a destination might get to.
+func (h *host) reachableByAny(to message.Destination) *routes {
+	r := h.newRouting(&routingPass{}, nil)
 	r.everywhere, r.anyHeaders = true, true
 	r.run(&message.Message{Destination: to})
 	return &r.routes
 }
 
 // findRoutes routes one leg. It lets go of the lock for costly selectors.
-func (a *admission) findRoutes(m *message.Message, l *leg) (*routes, error) {
+func (a *admission) findRoutes(m *message.Message, l *routingPass) (*routes, error) {
 	h := a.host
-	var heard verdicts
+	var known verdicts
 	for {
 		r := h.newRouting(l, a.sender())
-		r.verdicts = heard
+		r.verdicts = known
 		r.run(m)
 		if l.origin == fromDeadLetterExchange {
 			r.queues = slices.DeleteFunc(r.queues, closesLoop(m))
 		}
-		if len(r.unheard) == 0 {
+		if len(r.slowSelectors) == 0 {
 			return &r.routes, nil
 		}
 		if a.holdLock {
 			return nil, errNeedsUnlock
 		}
-		heard = h.hearAll(r.unheard, m, heard)
+		known = h.unlockAndMatchAll(r.slowSelectors, m, known)
 		if err := a.ended(); err != nil {
 			return nil, err
 		}
@@ -107,18 +107,18 @@ func (a *admission) findRoutes(m *message.Message, l *leg) (*routes, error) {
 
 func (r *routing) run(m *message.Message) {
 	h, l := r.host, r.leg
-	m = h.keys.withDerived(m)
+	m = h.keys.WithDerived(m)
 	h.round++
 	for _, q := range l.queues {
-		q.routed = h.round
+		q.routedRound = h.round
 	}
 	switch {
 	case l.queue != nil:
 		r.add(l.queue)
-	case l.gate != nil:
+	case l.stepTopic != nil:
 		x := h.exchanges[message.TopicExchange]
 		x.routed = h.round
-		if !r.climb(x, m, *l.gate) {
+		if !r.throughTopics(x, m, *l.stepTopic) {
 			r.alternate(x, m)
 		}
 	case l.exchange != nil:
@@ -135,11 +135,11 @@ func (r *routing) run(m *message.Message) {
 }
 
 // add reports whether q, which may be nil, is new among the routes.
-func (r *routing) add(q *line) bool {
-	if q == nil || q.routed == r.host.round {
+func (r *routing) add(q *Queue) bool {
+	if q == nil || q.routedRound == r.host.round {
 		return false
 	}
-	q.routed = r.host.round
+	q.routedRound = r.host.round
 	r.queues = append(r.queues, q)
 	return true
 }
@@ -151,7 +151,7 @@ func (r *routing) through(x *exchange, m *message.Message) {
 		return
 	}
 	x.routed = r.host.round
-	if x.delayed && !r.everywhere && delayOf(m) > 0 {
+	if x.delayed && !r.everywhere && rewrite.DelayOf(m) > 0 {
 		r.delays = append(r.delays, x)
 		return
 	}
@@ -173,21 +173,21 @@ func (r *routing) byKey(x *exchange, m *message.Message, key string) bool {
 	if x.name != message.TopicExchange {
 		return r.follow(x, m, key, key)
 	}
-	return !posesAsPost(m, key) && r.climb(x, m, gate{topic: key, key: key})
+	return !posesAsPost(m, key) && r.throughTopics(x, m, stepTopic{topic: key, key: key})
 }
 
-// climb takes a message through a topic and its ancestors, as far as the first whose steps it has yet
+// throughTopics takes a message through a topic and its ancestors, as far as the first whose steps it has yet
 // to pass. It reports whether a binding has matched, or still may.
-func (r *routing) climb(x *exchange, m *message.Message, at gate) bool {
+func (r *routing) throughTopics(x *exchange, m *message.Message, at stepTopic) bool {
 	h := r.host
-	for range maxAncestors + 1 {
+	for range policy.MaxAncestors + 1 {
 		if slices.Contains(r.topics, at.topic) || slices.Contains(r.leg.topics, at.topic) {
 			break
 		}
-		passed := r.everywhere || r.leg.gate != nil && r.leg.gate.topic == at.topic
-		if !passed && r.leg.owes(h.chainAt(message.Topic(at.topic)), m) {
-			if !slices.ContainsFunc(r.gates, func(g gate) bool { return g.topic == at.topic }) {
-				r.gates = append(r.gates, at)
+		passed := r.everywhere || r.leg.stepTopic != nil && r.leg.stepTopic.topic == at.topic
+		if !passed && r.leg.mustPass(h.config.ChainAt(message.Topic(at.topic)), m) {
+			if !slices.ContainsFunc(r.stepTopics, func(sealer stepTopic) bool { return sealer.topic == at.topic }) {
+				r.stepTopics = append(r.stepTopics, at)
 			}
 			return true
 		}
@@ -197,7 +197,7 @@ func (r *routing) climb(x *exchange, m *message.Message, at gate) bool {
 		if r.leg.posts && m.Destination == message.Topic(at.topic) {
 			r.queues = h.appendInboxes(r.queues, m)
 		}
-		parent := h.parent(at.topic)
+		parent := h.config.Parent(at.topic)
 		if parent == nil {
 			break
 		}
@@ -243,13 +243,13 @@ func (r *routing) mayTake(b *binding, key string) bool {
 	if b.virtual {
 		return r.host.mayFeed(b, key)
 	}
-	return b.source.name != message.TopicExchange || r.host.mayHear(b, key)
+	return b.source.name != message.TopicExchange || r.host.mayReceive(b, key)
 }
 
 func (r *routing) addIfSelected(b *binding, m *message.Message) {
 	found, known := r.verdicts[b.selector]
 	if !known && b.selector.Costly() {
-		r.unheard = append(r.unheard, b.selector)
+		r.slowSelectors = append(r.slowSelectors, b.selector)
 		return
 	}
 	if !known {
@@ -264,8 +264,8 @@ func (r *routing) addIfSelected(b *binding, m *message.Message) {
 	}
 }
 
-func (h *host) mayHear(b *binding, topic string) bool {
-	if strings.HasPrefix(topic, temporaryPrefix) {
+func (h *host) mayReceive(b *binding, topic string) bool {
+	if strings.HasPrefix(topic, naming.TemporaryPrefix) {
 		return b.key == topic // private, whatever the wildcards
 	}
 	return h.makerMayRead(b, topic)

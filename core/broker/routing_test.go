@@ -7,6 +7,8 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // users gives the user shop these rights, beside guest, and connects as shop.
@@ -19,7 +21,7 @@ func users(t *testing.T, hub *brokertest.Hub, rights access.Rights) client {
 func onTopic(name string) *message.Message { return text(message.Topic(name), name) }
 
 func TestTopicsMatchWildcardsAndParentsOnce(t *testing.T) {
-	config := broker.Config{Hosts: map[string]broker.HostConfig{"/": {Topics: map[string]broker.TopicSettings{
+	config := policy.Config{Hosts: map[string]policy.HostConfig{"/": {Topics: map[string]policy.TopicSettings{
 		"tennis": {Parent: new(message.Topic("sport"))}, "sport": {Parent: new(message.Topic("news"))},
 	}}}}
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
@@ -32,14 +34,14 @@ func TestTopicsMatchWildcardsAndParentsOnce(t *testing.T) {
 }
 
 func TestADurableSubscriptionCollectsAcrossACrash(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		options := broker.SubscribeOptions{Source: message.Topic("t"), Name: "audit", Durable: true, NoLocal: true, Selector: where(t, "skip IS NULL")}
 		c := connect(t, hub, broker.ConnOptions{ClientID: "app"})
 		c.subscribe(options)
 		_, err := guest(t, hub).Subscribe(options)
-		refused(t, err, broker.Locked)
+		refused(t, err, refusal.Locked)
 		_, err = hub.Connect(broker.ConnOptions{ClientID: "app", User: access.System("other")})
-		refused(t, err, broker.Locked)
+		refused(t, err, refusal.Locked)
 		must(t, c.Conn().Sync())
 
 		hub = hub.Crash()
@@ -48,7 +50,7 @@ func TestADurableSubscriptionCollectsAcrossACrash(t *testing.T) {
 		hub.Send(text(message.Topic("t"), "unwanted", "skip", "1"), onTopic("t"))
 		consumer := c.subscribe(options)
 		c.expect("t")
-		refused(t, c.Unsubscribe("audit"), broker.Locked)
+		refused(t, c.Unsubscribe("audit"), refusal.Locked)
 		consumer.Cancel()
 		must(t, c.Unsubscribe("audit"))
 		routed, err := guest(t, hub).Send(onTopic("t"))
@@ -58,7 +60,7 @@ func TestADurableSubscriptionCollectsAcrossACrash(t *testing.T) {
 }
 
 func TestASharedSubscriptionSplitsItsMessages(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		first, second := guest(t, hub), guest(t, hub)
 		for _, c := range []client{first, second} {
 			c.subscribe(broker.SubscribeOptions{Source: message.Topic("*"), Name: "workers", Shared: true})
@@ -70,7 +72,7 @@ func TestASharedSubscriptionSplitsItsMessages(t *testing.T) {
 }
 
 func TestExchangesBoundInALoopGiveOneCopyAndSurviveACrash(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.declare("jobs")
 		must(t, c.DeclareExchange(broker.ExchangeSpec{Name: "in", Type: "direct", Durable: true, Arguments: message.Properties{word("alternate-exchange", "x")}}))
@@ -84,13 +86,13 @@ func TestExchangesBoundInALoopGiveOneCopyAndSurviveACrash(t *testing.T) {
 		c = guest(t, hub.Crash())
 		c.send(text(message.Destination{Exchange: "in", Key: "unknown"}, "once"))
 		c.from(jobs).expect("once")
-		refused(t, c.DeclareExchange(broker.ExchangeSpec{Name: "x", Type: "topic", Durable: true}), broker.Invalid)
+		refused(t, c.DeclareExchange(broker.ExchangeSpec{Name: "x", Type: "topic", Durable: true}), refusal.Invalid)
 	})
 }
 
 func TestAnExactNameBeatsArgumentsWhichBeatPatterns(t *testing.T) {
-	limit := func(n int64) broker.Settings { return broker.Settings{MaxMessages: &n} }
-	run(t, queues(map[string]broker.Settings{"*": limit(1), "l*": limit(2), "exact": limit(4)}), func(t *testing.T, hub *brokertest.Hub) {
+	limit := func(n int64) policy.Settings { return policy.Settings{MaxMessages: &n} }
+	run(t, queues(map[string]policy.Settings{"*": limit(1), "l*": limit(2), "exact": limit(4)}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		for _, name := range []string{"exact", "loud"} {
 			c.declare(name, number("x-max-length", 3), word("x-overflow", "reject-publish"))
@@ -103,13 +105,13 @@ func TestAnExactNameBeatsArgumentsWhichBeatPatterns(t *testing.T) {
 			}
 			equal(t, "the limit of "+name, accepted, want)
 		}
-		must(t, hub.Configure(broker.Config{}))
+		must(t, hub.Configure(policy.Config{}))
 		c.send(text(message.Queue("other"), ""))
 	})
 }
 
 func TestTemporaryDestinationsArePrivateAndEndWithTheConnection(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		caller, server := users(t, hub, access.Rights{Write: []string{"jobs"}}), users(t, hub, access.Rights{Read: []string{"jobs"}})
 		listener := guest(t, hub).from(message.Topic("#"))
 		for _, topic := range []bool{false, true} {
@@ -130,38 +132,38 @@ func TestTemporaryDestinationsArePrivateAndEndWithTheConnection(t *testing.T) {
 }
 
 func TestRightsAreCheckedOnEachTopicAndRevokedLive(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		hub.Send(text(jobs, "job"))
 		shop := users(t, hub, access.Rights{Read: []string{"/topic/public.*", "jobs"}, Write: []string{"new"}})
-		refused(t, shop.try(text(message.Queue("new"), "")), broker.NotFound)
-		refused(t, shop.try(&message.Message{Destination: message.Queue("new"), UserID: "guest"}), broker.Invalid)
+		refused(t, shop.try(text(message.Queue("new"), "")), refusal.NotFound)
+		refused(t, shop.try(&message.Message{Destination: message.Queue("new"), UserID: "guest"}), refusal.Invalid)
 		shop.from(message.Topic("#")).from(jobs)
 		hub.Send(onTopic("secret"), onTopic("public.a"))
 		equal(t, "the sender", shop.expect("job", "public.a")[0].Sender, "test")
 
 		users(t, hub, access.Rights{Read: []string{"/topic/public.*"}})
-		must(t, hub.Configure(broker.Config{}))
+		must(t, hub.Configure(policy.Config{}))
 		equal(t, "the event", shop.events()[0].Kind, broker.Cancelled)
 		must(t, hub.Users.Replace(access.Config{Guest: true}))
-		must(t, hub.Configure(broker.Config{}))
-		refused(t, shop.Conn().Err(), broker.Forbidden)
+		must(t, hub.Configure(policy.Config{}))
+		refused(t, shop.Conn().Err(), refusal.Forbidden)
 	})
 }
 
 func TestADeadLetterExchangeIsNoWayRoundTheRightToSend(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		shop := users(t, hub, access.Rights{Create: []string{"mine"}})
 		_, err := shop.DeclareQueue(broker.QueueSpec{Name: "mine", Arguments: message.Properties{word("x-dead-letter-exchange", ""), word("x-dead-letter-routing-key", "jobs")}})
-		refused(t, err, broker.Forbidden)
+		refused(t, err, refusal.Forbidden)
 	})
 }
 
 func TestVirtualHostsAreApart(t *testing.T) {
-	run(t, broker.Config{Hosts: map[string]broker.HostConfig{"other": {}}}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{Hosts: map[string]policy.HostConfig{"other": {}}}, func(t *testing.T, hub *brokertest.Hub) {
 		connect(t, hub, broker.ConnOptions{Host: "other"}).send(text(jobs, "elsewhere"))
 		guest(t, hub).from(jobs).expect()
 		connect(t, hub.Crash(), broker.ConnOptions{Host: "other"}).from(jobs).expect("elsewhere")
 		_, err := hub.Connect(broker.ConnOptions{Host: "missing", User: access.System("test")})
-		refused(t, err, broker.NotFound)
+		refused(t, err, refusal.NotFound)
 	})
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/seal"
 )
 
@@ -64,15 +65,15 @@ type longRun struct {
 	count  int
 }
 
-func longConfig(key string) broker.Config {
-	return broker.Config{
-		Limits:   broker.Limits{Memory: 1 << 20},
-		Defaults: broker.Settings{Encrypt: key},
+func longConfig(key string) policy.Config {
+	return policy.Config{
+		Limits:   policy.Limits{Memory: 1 << 20},
+		Defaults: policy.Settings{Encrypt: key},
 		Keys:     map[string]*seal.Key{"old": oldKey, "new": newKey},
-		Hosts: map[string]broker.HostConfig{"/": {
-			Queues:    map[string]broker.Settings{longest.Key: {}, second.Key: {}, spare.Key: {}, dead.Key: {}, jobs.Key: {}},
-			Topics:    map[string]broker.TopicSettings{ticker.Key: {Retain: &broker.Retention{Keep: broker.Keep{For: longRetained}, Mode: "pull"}}},
-			Exchanges: map[string]broker.ExchangeSettings{toBoth.Exchange: {Type: "fanout", Bindings: []broker.BindingSettings{{To: longest}, {To: second}}}},
+		Hosts: map[string]policy.HostConfig{"/": {
+			Queues:    map[string]policy.Settings{longest.Key: {}, second.Key: {}, spare.Key: {}, dead.Key: {}, jobs.Key: {}},
+			Topics:    map[string]policy.TopicSettings{ticker.Key: {Retain: &policy.Retention{Keep: policy.Keep{For: longRetained}, Mode: "pull"}}},
+			Exchanges: map[string]policy.ExchangeSettings{toBoth.Exchange: {Type: "fanout", Bindings: []policy.BindingSettings{{To: longest}, {To: second}}}},
 		}},
 	}
 }

@@ -9,9 +9,13 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/selector"
 )
 
@@ -62,12 +66,12 @@ type Found struct {
 	Encrypted bool
 	Withheld  error
 
-	stored   message.Message // before the user's steps
-	inferred string          // see inferPassed
-	entry    queue.Entry
-	data     []byte
-	label    label
-	barred   bool
+	stored    message.Message // before the user's steps
+	inferred  string          // see inferPassed
+	entry     queue.Entry
+	data      []byte
+	label     encryption.Label
+	notReader bool
 }
 
 // Subject returns the message as a selector sees it.
@@ -102,12 +106,12 @@ type scanner struct {
 	session      *Session
 	search       Search
 	withMessages bool
-	only         *line // an archive to search in place of queues; whoever sets it sets upTo
+	only         *Queue // an archive to search in place of queues; whoever sets it sets upTo
 
 	upTo    uint64
 	peek    journal.Peek
-	keys    keyring
-	steps   Chain // the user's, on the way out
+	keys    encryption.Keyring
+	steps   pipeline.Chain // the user's, on the way out
 	batch   []Found
 	holders map[uint64]Holder // of the current queue, once needed
 }
@@ -126,7 +130,7 @@ func (sc *scanner) run(ctx context.Context, yield func(*Found) bool) error {
 	var decoded message.Message
 	for _, q := range queues {
 		at := queue.Start
-		if from := sc.search.From; from.Queue == q.name {
+		if from := sc.search.From; from.Queue == q.Name {
 			at = from.key()
 		} else if sc.search.Backward {
 			at = queue.End
@@ -140,7 +144,7 @@ func (sc *scanner) run(ctx context.Context, yield func(*Found) bool) error {
 				f := &sc.batch[i]
 				if sc.withMessages {
 					if err := decoded.Decode(f.data); err != nil {
-						return refuse(Invalid, "message %d of %s cannot be read: %v", f.ID, q.destination(), err)
+						return refusal.New(refusal.Invalid, "message %d of %s cannot be read: %v", f.ID, q.Destination(), err)
 					}
 					f.Message = decoded
 					if shown, err := sc.show(q, f); err != nil {
@@ -160,19 +164,19 @@ func (sc *scanner) run(ctx context.Context, yield func(*Found) bool) error {
 }
 
 // queues returns those to search, in order.
-func (sc *scanner) queues() ([]*line, error) {
+func (sc *scanner) queues() ([]*Queue, error) {
 	s, search := sc.session, sc.search
 	if sc.only != nil {
-		return []*line{sc.only}, nil
+		return []*Queue{sc.only}, nil
 	}
 	h := s.enter()
 	defer s.leave()
 	h.fireTimers()
 	sc.upTo = h.journal.LastID()
-	var queues []*line
+	var queues []*Queue
 	switch in := search.In; {
 	case len(search.IDs) > maxIDs:
-		return nil, refuse(TooLarge, "a search may name %d messages; use a selector", maxIDs)
+		return nil, refusal.New(refusal.TooLarge, "a search may name %d messages; use a selector", maxIDs)
 	case in.IsQueue() && in.Key != "":
 		q, err := s.managed(in.Key)
 		if err != nil {
@@ -181,46 +185,46 @@ func (sc *scanner) queues() ([]*line, error) {
 		queues = append(queues, q)
 	case in.IsQueue() || in.IsTopic():
 		for name, q := range h.queues {
-			if count, _ := q.Total(); count > 0 && (in.IsQueue() || q.source == in) {
+			if count, _ := q.Total(); count > 0 && (in.IsQueue() || q.Source == in) {
 				if _, err := s.managed(name); err == nil {
 					queues = append(queues, q)
 				}
 			}
 		}
 	default:
-		return nil, refuse(Invalid, "%s holds no messages; only a queue or a subscription does", in)
+		return nil, refusal.New(refusal.Invalid, "%s holds no messages; only a queue or a subscription does", in)
 	}
 	direction := 1
 	if search.Backward {
 		direction = -1
 	}
-	slices.SortFunc(queues, func(a, b *line) int { return direction * strings.Compare(a.name, b.name) })
-	return slices.DeleteFunc(queues, func(q *line) bool {
-		return search.From != Place{} && direction*strings.Compare(q.name, search.From.Queue) < 0
+	slices.SortFunc(queues, func(a, b *Queue) int { return direction * strings.Compare(a.Name, b.Name) })
+	return slices.DeleteFunc(queues, func(q *Queue) bool {
+		return search.From != Place{} && direction*strings.Compare(q.Name, search.From.Queue) < 0
 	}), s.ended()
 }
 
 // managed returns a queue that the user may read. For one with every right that
 // includes other connections' exclusive ones.
-func (s *Session) managed(name string) (*line, error) {
+func (s *Session) managed(name string) (*Queue, error) {
 	q, err := s.existing(name, access.Read)
-	if CodeOf(err) == Locked && s.conn.options.User.HasEveryRight() {
+	if refusal.CodeOf(err) == refusal.Locked && s.conn.options.User.HasEveryRight() {
 		return q, nil
 	}
 	return q, err
 }
 
 // fill makes a batch of the entries beyond at, and says where to go on.
-func (sc *scanner) fill(q *line, at journal.Key) (next journal.Key, more bool, err error) {
+func (sc *scanner) fill(q *Queue, at journal.Key) (next journal.Key, more bool, err error) {
 	s := sc.session
 	h := s.enter()
 	defer s.leave()
-	sc.batch, sc.keys, sc.steps = sc.batch[:0], h.keys.keyring, s.conn.chains.Out
+	sc.batch, sc.keys, sc.steps = sc.batch[:0], h.keys.Keyring, s.conn.chains.Out
 	var missing journal.Ref
 	var pages []uint32
 	passed := 0
 	for e := range sc.entries(q, at) {
-		if passed++; len(sc.batch) == batchSize || passed > scanSlice {
+		if passed++; len(sc.batch) == batchSize || passed > sliceSize {
 			more = true
 			break
 		}
@@ -249,7 +253,7 @@ func (sc *scanner) fill(q *line, at journal.Key) (next journal.Key, more bool, e
 }
 
 // entries yields the candidates beyond at, in the direction of the search.
-func (sc *scanner) entries(q *line, at journal.Key) iter.Seq[*queue.Entry] {
+func (sc *scanner) entries(q *Queue, at journal.Key) iter.Seq[*queue.Entry] {
 	switch search := sc.search; {
 	case search.IDs != nil:
 		direction := 1
@@ -270,10 +274,10 @@ func (sc *scanner) entries(q *line, at journal.Key) iter.Seq[*queue.Entry] {
 	return q.After(at)
 }
 
-func (sc *scanner) describe(q *line, e *queue.Entry, data []byte) Found {
+func (sc *scanner) describe(q *Queue, e *queue.Entry, data []byte) Found {
 	h := sc.session.conn.host
 	f := Found{
-		Place: Place{q.name, e.Priority, e.ID}, State: h.stateName(q, e), Failures: int(e.Failures), Redelivered: e.Redelivered,
+		Place: Place{q.Name, e.Priority, e.ID}, State: h.stateName(q, e), Failures: int(e.Failures), Redelivered: e.Redelivered,
 		Enqueued: time.Unix(int64(e.Enqueued), 0), Due: timeOf(e.Due), Expires: timeOf(e.Expires), entry: *e, data: data,
 	}
 	if e.ID <= h.annotatedAfter && q.archive == nil && h.decoded.Decode(data) == nil {
@@ -291,13 +295,13 @@ func (sc *scanner) describe(q *line, e *queue.Entry, data []byte) Found {
 	return f
 }
 
-func (h *host) holdersOf(q *line) map[uint64]Holder {
+func (h *host) holdersOf(q *Queue) map[uint64]Holder {
 	holders := map[uint64]Holder{}
 	for c := range h.conns {
 		for s := range c.sessions {
 			for _, d := range s.unacked.open() {
-				if d.queue == q && !d.lapsed {
-					holder := Holder{User: c.options.User.Name(), Connection: c.id, Remote: c.options.Remote, inTransaction: d.claimed}
+				if d.queue == q && !d.timedOut {
+					holder := Holder{User: c.options.User.Name(), Connection: c.id, Remote: c.options.Remote, inTransaction: d.inTransaction}
 					if d.consumer != nil {
 						holder.Consumer = d.consumer.Label
 					}
@@ -307,7 +311,7 @@ func (h *host) holdersOf(q *line) map[uint64]Holder {
 		}
 	}
 	for _, p := range h.prepared {
-		for _, c := range p.clauses {
+		for _, c := range p.entries {
 			if c.queue == q.id {
 				holders[c.key.ID] = Holder{User: p.user, XID: p.xid, inTransaction: true}
 			}
@@ -317,19 +321,19 @@ func (h *host) holdersOf(q *line) map[uint64]Holder {
 }
 
 // stateName is what a selector and an operator see as a message's state.
-func (h *host) stateName(q *line, e *queue.Entry) string {
+func (h *host) stateName(q *Queue, e *queue.Entry) string {
 	switch state := e.State(); {
 	case e.Flags&preparedFlag != 0:
 		return "transaction"
 	case state == queue.Unacked:
 		return "unacknowledged"
-	case fateOf(e) != 0 || h.expired(e):
+	case deadLetterReason(e) != 0 || h.expired(e):
 		return "expired"
 	case !h.due(&e.Entry) && state != queue.Ready && state != queue.Waiting:
 		return "delayed"
 	case state == queue.Waiting:
 		return "waiting"
-	case q.rules.paused&Consumption != 0 || state == queue.Delayed && q.rules.paused&Insertion != 0:
+	case q.paused&policy.Consumption != 0 || state == queue.Delayed && q.paused&policy.Insertion != 0:
 		return "paused"
 	}
 	return "visible"

@@ -7,8 +7,13 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/internal/annotation"
+	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/trail"
 )
 
@@ -66,7 +71,7 @@ func (a *admission) send(m *message.Message, options *SendOptions) (routed bool,
 	if repeat, err := options.Once.check(c); repeat || err != nil {
 		return repeat, err
 	}
-	if err := c.awaitDisk(len(m.Body)); err != nil {
+	if err := c.unlockAndAwaitDisk(len(m.Body)); err != nil {
 		return false, err
 	}
 	a.parcel = options.Parcel
@@ -117,30 +122,30 @@ func (c *Conn) noteStreaming() {
 }
 
 // prepare checks a new message, makes its queue if this is the first use, and stamps it.
-func (c *Conn) prepare(m *message.Message, l *leg) error {
+func (c *Conn) prepare(m *message.Message, l *routingPass) error {
 	h, user := c.host, c.options.User.Name()
 	if limit := h.broker.limits.Load().MaxMessageSize; int64(len(m.Body)) > limit {
-		return refuse(TooLarge, "the message has %d bytes, and limits.max_message_size is %s", len(m.Body), humanize.IBytes(uint64(limit)))
+		return refusal.New(refusal.TooLarge, "the message has %d bytes, and limits.max_message_size is %s", len(m.Body), humanize.IBytes(uint64(limit)))
 	}
 	if len(m.Destination.Key) > message.MaxNameLength {
-		return refuse(Invalid, "the routing key is over %d bytes", message.MaxNameLength)
+		return refusal.New(refusal.Invalid, "the routing key is over %d bytes", message.MaxNameLength)
 	}
 	if l.origin == fromImport {
-		m.Destination = h.own.Resolve(m.Destination)
+		m.Destination = h.config.Resolve(m.Destination)
 		return c.prepareImport(m, l)
 	}
 	if m.UserID != "" && m.UserID != user && !c.options.Internal {
-		return refuse(Invalid, "user_id property set to '%s' but authenticated user was '%s'", m.UserID, user)
+		return refusal.New(refusal.Invalid, "user_id property set to '%s' but authenticated user was '%s'", m.UserID, user)
 	}
 	// An AMQP server answers a STOMP request by using its reply-to as the key.
 	if d := m.Destination; d.IsQueue() && strings.HasPrefix(d.Key, "/") && h.queues[d.Key] == nil && c.options.Declares {
 		if named, err := message.ParseDestination(d.Key); err == nil && l.keys != nil {
-			return refuse(Invalid, "a routing key that stands for %s can have no further ones", named)
+			return refusal.New(refusal.Invalid, "a routing key that stands for %s can have no further ones", named)
 		} else if err == nil {
 			m.Destination = named
 		}
 	}
-	if err := h.resolveRoute(m, l.keys); err != nil {
+	if err := h.config.ResolveRoute(m, l.keys); err != nil {
 		return err
 	}
 	m.Sender, m.Received, m.Seal, m.Annotations = user, h.now, "", ""
@@ -155,45 +160,44 @@ func (c *Conn) prepare(m *message.Message, l *leg) error {
 	}
 	c.noteSend(m.Destination)
 	m.Serial = h.journal.NextID()
-	if c.options.Declares && hasJMSHeaders(m) && h.ignoresJMSHeaders(h.reach(m, l.keys...)) {
-		annotate(m, func(n *annotations) { n.literal = true })
+	if c.options.Declares && rewrite.HasJMSHeaders(m) && h.ignoresJMSHeaders(h.reachable(m, l.keys...)) {
+		annotation.Change(m, func(n *annotation.Annotations) { n.Literal = true })
 	}
-	return h.readSchedule(m)
+	return rewrite.ReadSchedule(m, h.now)
 }
 
 // ignoresJMSHeaders reports whether the routes lead to a queue that does, or nowhere at all.
 func (h *host) ignoresJMSHeaders(r *routes) bool {
-	mayRedirect := func(topic string) bool { return len(h.chainAt(message.Topic(topic)).links) > 0 }
-	return slices.ContainsFunc(r.queues, (*line).ignoresJMSHeaders) || len(r.queues) == 0 && !slices.ContainsFunc(r.topics, mayRedirect)
+	return slices.ContainsFunc(r.queues, func(q *Queue) bool { return q.rules.IgnoresJMSHeaders() }) || len(r.queues) == 0 && !slices.ContainsFunc(r.topics, h.config.HasSteps)
 }
 
 // checkDestination checks the right to send m, and that there is something to send it to.
-func (c *Conn) checkDestination(m *message.Message, l *leg) error {
+func (c *Conn) checkDestination(m *message.Message, l *routingPass) error {
 	h, governed := c.host, community.Governs(m.Destination)
 	if governed {
 		if err := c.preparePost(m); err != nil {
 			return err
 		}
 	} else if err := c.mayStore(m.Destination); err != nil {
-		return c.undeliverable(m, l, NotWritable, err)
+		return c.undeliverable(m, l, policy.NotWritable, err)
 	}
 	switch d := m.Destination; {
 	case governed && d.IsTopic():
-	case d.IsTopic() && reserved(d.Key) && !madeUp(d.Key) && !c.options.Internal:
-		return refuse(Forbidden, "%s is reserved, as are all names that start with %s", d, message.ReservedPrefix)
+	case d.IsTopic() && naming.IsReserved(d.Key) && !naming.IsGenerated(d.Key) && !c.options.Internal:
+		return refusal.New(refusal.Forbidden, "%s is reserved, as are all names that start with %s", d, message.ReservedPrefix)
 	case !d.IsQueue():
 		x := h.exchanges[d.Exchange]
 		if x == nil {
-			return c.undeliverable(m, l, DestinationDeleted, h.noExchange(d.Exchange))
+			return c.undeliverable(m, l, policy.DestinationDeleted, h.noExchange(d.Exchange))
 		}
 		if x.internal {
-			return refuse(Forbidden, "cannot publish to internal exchange '%s' in vhost '%s'", x.name, h.name)
+			return refusal.New(refusal.Forbidden, "cannot publish to internal exchange '%s' in vhost '%s'", x.name, h.name)
 		}
 	case h.queues[d.Key] != nil:
-	case c.options.Declares || madeUp(d.Key): // unroutable, as is a reply whose caller has gone
+	case c.options.Declares || naming.IsGenerated(d.Key): // unroutable, as is a reply whose caller has gone
 	default:
 		if err := c.create(d.Key); err != nil {
-			return c.undeliverable(m, l, DestinationDeleted, err)
+			return c.undeliverable(m, l, policy.DestinationDeleted, err)
 		}
 	}
 	return nil
@@ -205,36 +209,36 @@ func (c *Conn) checkFurtherKeys(m *message.Message, keys []string) error {
 	case keys == nil:
 		return nil
 	case len(keys) > 1+maxFurtherKeys:
-		return refuse(TooLarge, "the message has %d further routing keys, and the limit is %d", len(keys)-1, maxFurtherKeys)
+		return refusal.New(refusal.TooLarge, "the message has %d further routing keys, and the limit is %d", len(keys)-1, maxFurtherKeys)
 	case community.Governs(m.Destination):
-		return refuse(Invalid, "a message for %s can have no further routing keys", m.Destination)
+		return refusal.New(refusal.Invalid, "a message for %s can have no further routing keys", m.Destination)
 	}
 	for _, key := range keys {
 		switch d := (message.Destination{Exchange: m.Destination.Exchange, Key: key}); {
 		case d == m.Destination:
 		case len(key) > message.MaxNameLength:
-			return refuse(Invalid, "a further routing key is over %d bytes", message.MaxNameLength)
-		case community.Governs(d), d.IsTopic() && reserved(key) && !madeUp(key):
-			return refuse(Forbidden, "%s cannot be a further routing key", d)
+			return refusal.New(refusal.Invalid, "a further routing key is over %d bytes", message.MaxNameLength)
+		case community.Governs(d), d.IsTopic() && naming.IsReserved(key) && !naming.IsGenerated(key):
+			return refusal.New(refusal.Forbidden, "%s cannot be a further routing key", d)
 		default:
 			if err := c.maySend(d); err != nil {
 				return err
 			}
 		}
 	}
-	annotate(m, func(n *annotations) { n.keys = keys })
+	annotation.Change(m, func(n *annotation.Annotations) { n.Keys = keys })
 	return nil
 }
 
 // checkHead refuses what could be stored but not read back.
-func (h *host) checkHead(m *message.Message, head []byte) *Error {
+func (h *host) checkHead(m *message.Message, head []byte) *refusal.Error {
 	if len(head) > maxHead {
-		return refuse(TooLarge, "the message's headers and properties have %d bytes, and the limit is %d", len(head), maxHead)
+		return refusal.New(refusal.TooLarge, "the message's headers and properties have %d bytes, and the limit is %d", len(head), maxHead)
 	}
 	for i := range m.Properties {
 		if m.Properties[i].Value.Kind() >= message.KindArray {
 			if h.decoded.Decode(head) != nil {
-				return refuse(Invalid, "a property nests more than %d deep", message.MaxDepth)
+				return refusal.New(refusal.Invalid, "a property nests more than %d deep", message.MaxDepth)
 			}
 			break
 		}

@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"slices"
 	"time"
+
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 const (
@@ -38,7 +40,7 @@ type allSeries struct {
 }
 
 func (s *series) gapOf(n uint64) (int, bool) {
-	i, _ := slices.BinarySearchFunc(s.gaps, n, func(g gap, n uint64) int { return cmp.Compare(g.last, n) })
+	i, _ := slices.BinarySearchFunc(s.gaps, n, func(sealer gap, n uint64) int { return cmp.Compare(sealer.last, n) })
 	return i, i < len(s.gaps) && s.gaps[i].first <= n
 }
 
@@ -64,14 +66,14 @@ func (s *series) add(n uint64) {
 	} else if !s.forgot(n) && !s.has(n) {
 		i, _ := s.gapOf(n)
 		parts := []gap{{s.gaps[i].first, n - 1}, {n + 1, s.gaps[i].last}}
-		s.gaps = slices.Replace(s.gaps, i, i+1, slices.DeleteFunc(parts, func(g gap) bool { return g.first > g.last })...)
+		s.gaps = slices.Replace(s.gaps, i, i+1, slices.DeleteFunc(parts, func(sealer gap) bool { return sealer.first > sealer.last })...)
 	}
 }
 
 func (s *series) append(b []byte) []byte {
 	b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(s.used)), s.high)
-	for _, g := range s.gaps {
-		b = binary.AppendUvarint(binary.AppendUvarint(b, s.high-g.first), g.last-g.first)
+	for _, sealer := range s.gaps {
+		b = binary.AppendUvarint(binary.AppendUvarint(b, s.high-sealer.first), sealer.last-sealer.first)
 	}
 	return b
 }
@@ -107,7 +109,7 @@ func (h *host) loadSeries() {
 func (c *Conn) resume() {
 	all, name := &c.host.series, c.ownName(c.options.Series)
 	if s := all.byName[name]; s != nil && s.conn != nil {
-		s.conn.end(refuse(Unavailable, "the client has connected again"))
+		s.conn.end(refusal.New(refusal.Unavailable, "the client has connected again"))
 		c.host.flush()
 	}
 	s := all.byName[name]
@@ -139,7 +141,7 @@ func (h *host) forgetSeries(s *series) {
 
 func (h *host) expireSeries() {
 	idle, oldest := &h.series.idle, h.secondsAgo(seriesLife)
-	for n := 0; n < scanSlice && idle.Len() > 0; n++ {
+	for n := 0; n < sliceSize && idle.Len() > 0; n++ {
 		s := idle.Front().Value.(*series)
 		if s.used >= oldest && idle.Len() <= maxIdleSeries {
 			return

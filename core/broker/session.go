@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // A Session is the one door into the broker: an AMQP channel, a STOMP connection,
@@ -17,10 +18,10 @@ type Session struct {
 
 	conn      *Conn
 	closed    bool
-	expelled  *Error // why the hub has closed it, if it has
+	closedFor *refusal.Error // why the hub has closed it, if it has
 	entered   journal.Mark
 	consumers []*Consumer
-	polls     map[*line]*poll
+	polls     map[*Queue]*poll
 	txs       []*Tx
 
 	unacked  unacked
@@ -53,7 +54,7 @@ func (s *Session) enter() *host {
 
 func (s *Session) leave() {
 	h := s.conn.host
-	if h.doChores(); h.journal.Mark() != s.entered {
+	if h.runQuickTasks(); h.journal.Mark() != s.entered {
 		s.conn.await(h.journal.Tail())
 	}
 	h.mu.Unlock()
@@ -61,7 +62,7 @@ func (s *Session) leave() {
 
 func (s *Session) ended() error {
 	if s.closed && s.conn.cause == nil {
-		return cmp.Or(s.expelled, ErrClosed)
+		return cmp.Or(s.closedFor, ErrClosed)
 	}
 	return s.conn.ended()
 }
@@ -73,17 +74,17 @@ func (s *Session) Close() {
 	defer s.leave()
 	if !s.closed {
 		s.detach()
-		s.end(culprit(s.alone))
+		s.end(deliveryToBlame(s.asSequence))
 	}
 }
 
-func (s *Session) alone(yield func(*Session) bool) { yield(s) }
+func (s *Session) asSequence(yield func(*Session) bool) { yield(s) }
 
-// expel closes a session whose client did not ask for that, and tells the client why.
-func (s *Session) expel(cause *Error) {
-	s.expelled = cause
+// closeWith closes a session whose client did not ask for that, and tells the client why.
+func (s *Session) closeWith(cause *refusal.Error) {
+	s.closedFor = cause
 	s.detach()
-	s.end(culprit(s.alone))
+	s.end(deliveryToBlame(s.asSequence))
 	s.conn.push(Event{Kind: Expelled, Session: s, Data: []byte(cause.Text)})
 }
 
@@ -98,21 +99,21 @@ func (s *Session) detach() {
 }
 
 // end returns what the session holds. blamed is the delivery, if any, that counts as the cause of its end.
-func (s *Session) end(blamed *held) {
+func (s *Session) end(blamed *delivery) {
 	h := s.conn.host
 	for _, tx := range slices.Clone(s.txs) {
-		if s.expelled != nil {
-			tx.over = s.expelled
+		if s.closedFor != nil {
+			tx.over = s.closedFor
 		}
 		tx.end()
 	}
 	s.conn.withdraw(func(e *Event) bool { return e.Session == s })
-	excused := h.broker.draining.Load() || h.ended.Load() != nil || s.conn.options.Internal || s.conn.excused
-	s.eachHeld(func(d *held) {
+	excused := h.broker.draining.Load() || h.ended.Load() != nil || s.conn.options.Internal || s.conn.blameless
+	s.eachDelivery(func(d *delivery) {
 		if excused {
 			s.settle(d, Settlement{Outcome: Release})
 		} else {
-			s.settle(d, lost(d, blamed))
+			s.settle(d, lostSettlement(d, blamed))
 		}
 	})
 	for q, p := range s.polls {

@@ -5,7 +5,9 @@ import (
 	"math"
 	"time"
 
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // Outcome is what a consumer says of a delivery.
@@ -34,7 +36,7 @@ type Settlement struct {
 	// Delay keeps a released message from consumers for that long.
 	Delay time.Duration
 	// Reason, by default Rejected, and Detail go into a rejected message's dead letter.
-	Reason Reason
+	Reason policy.Reason
 	Detail string
 
 	failure failure
@@ -48,18 +50,18 @@ func (s *Session) Settle(settlement Settlement) error {
 	s.entered = h.journal.Mark()
 	defer s.leave()
 	// Reading the clock is a good part of an acknowledgement's cost, and it seldom needs the time.
-	if settlement.Outcome != Ack || h.history.tracks || len(h.chores) > 0 {
+	if settlement.Outcome != Ack || h.history.tracks || len(h.tasks) > 0 {
 		h.readClock()
 	}
-	return s.each(settlement, func(d *held) { s.settle(d, settlement) })
+	return s.each(settlement, func(d *delivery) { s.settle(d, settlement) })
 }
 
 // each visits the deliveries that a settlement names, oldest first.
-func (s *Session) each(settlement Settlement, visit func(*held)) error {
+func (s *Session) each(settlement Settlement, visit func(*delivery)) error {
 	if err := s.ended(); err != nil {
 		return err
 	}
-	var named *held
+	var named *delivery
 	switch {
 	case settlement.Tag != 0:
 		named = s.unacked.withTag(settlement.Tag)
@@ -70,10 +72,10 @@ func (s *Session) each(settlement Settlement, visit func(*held)) error {
 		return nil
 	}
 	switch {
-	case (named == nil || named.claimed || named.auto) && settlement.ID == 0:
-		return refuse(Invalid, "unknown delivery tag %d", settlement.Tag)
-	case named == nil || named.claimed || named.auto:
-		return refuse(Invalid, "message %d is not awaiting an acknowledgement from this connection", settlement.ID)
+	case (named == nil || named.inTransaction || named.auto) && settlement.ID == 0:
+		return refusal.New(refusal.Invalid, "unknown delivery tag %d", settlement.Tag)
+	case named == nil || named.inTransaction || named.auto:
+		return refusal.New(refusal.Invalid, "message %d is not awaiting an acknowledgement from this connection", settlement.ID)
 	case settlement.Multiple:
 		s.eachOpen(named.tag, nil, visit)
 	case named.consumer != nil && named.consumer.cumulative:
@@ -85,17 +87,17 @@ func (s *Session) each(settlement Settlement, visit func(*held)) error {
 }
 
 // eachOpen leaves out what is still in the outbox: the client cannot mean that.
-func (s *Session) eachOpen(upTo uint64, of *Consumer, visit func(*held)) {
+func (s *Session) eachOpen(upTo uint64, of *Consumer, visit func(*delivery)) {
 	open := s.unacked.open()
 	for i := 0; i < len(open) && open[i].tag <= upTo; i++ {
-		if d := &open[i]; d.queue != nil && d.taken && !d.claimed && (of == nil || d.consumer == of) {
+		if d := &open[i]; d.queue != nil && d.sent && !d.inTransaction && (of == nil || d.consumer == of) {
 			visit(d)
 		}
 	}
 }
 
-// eachHeld visits the session's deliveries, whatever state they are in.
-func (s *Session) eachHeld(visit func(*held)) {
+// eachDelivery visits the session's deliveries, whatever state they are in.
+func (s *Session) eachDelivery(visit func(*delivery)) {
 	open := s.unacked.open()
 	for i := range open {
 		if open[i].queue != nil {
@@ -104,13 +106,13 @@ func (s *Session) eachHeld(visit func(*held)) {
 	}
 }
 
-// handOver is called as a delivery leaves the outbox.
-func (s *Session) handOver(tag uint64) {
+// markSent is called as a delivery leaves the outbox.
+func (s *Session) markSent(tag uint64) {
 	d := s.unacked.withTag(tag)
 	if d == nil {
 		return
 	}
-	if d.taken = true; d.auto {
+	if d.sent = true; d.auto {
 		j := s.conn.host.journal
 		before := j.Mark()
 		if s.settle(d, Settlement{}); j.Mark() != before {
@@ -120,15 +122,15 @@ func (s *Session) handOver(tag uint64) {
 	}
 }
 
-func (s *Session) settle(d *held, settlement Settlement) {
-	if !d.lapsed {
-		s.conclude(d, settlement)
+func (s *Session) settle(d *delivery, settlement Settlement) {
+	if !d.timedOut {
+		s.applyOutcome(d, settlement)
 	}
-	s.letGo(d)
+	s.forgetDelivery(d)
 }
 
-// letGo takes a delivery off the session's hands.
-func (s *Session) letGo(d *held) {
+// forgetDelivery takes a delivery off the session's hands.
+func (s *Session) forgetDelivery(d *delivery) {
 	h, q := s.conn.host, d.queue
 	if c := d.consumer; c != nil && !d.auto {
 		if s.inFlight == s.prefetch {
@@ -140,15 +142,15 @@ func (s *Session) letGo(d *held) {
 		s.inFlight--
 		c.wake()
 	}
-	s.conn.endTrial(d)
+	s.conn.releaseSuspect(d)
 	s.unacked.drop(d)
 	h.markDirty(q)
 }
 
-// conclude gives the entry behind a delivery its outcome, unless it has been deleted.
-func (s *Session) conclude(d *held, settlement Settlement) {
+// applyOutcome gives the entry behind a delivery its outcome, unless it has been deleted.
+func (s *Session) applyOutcome(d *delivery, settlement Settlement) {
 	switch {
-	case settlement.Outcome == Recover && d.queue.rules.quorum:
+	case settlement.Outcome == Recover && d.queue.rules.Quorum:
 		settlement.Outcome = Requeue
 	case settlement.Outcome == Recover:
 		settlement.Outcome = Release
@@ -157,38 +159,38 @@ func (s *Session) conclude(d *held, settlement Settlement) {
 		if d.consumer != nil {
 			d.consumer.noteSettlement(e, settlement)
 		}
-		s.conn.host.conclude(d.queue, e, settlement, settler{s.conn.options.User.Name(), s.conn.options.Internal, d.taken, s.conn.options.Sink})
+		s.conn.host.applyOutcome(d.queue, e, settlement, settler{s.conn.options.User.Name(), s.conn.options.Internal, d.sent, s.conn.options.Sink})
 	}
 }
 
 // A settler is who had a delivery.
 type settler struct {
-	user string
-	keep bool   // its dead letters may not be discarded
-	saw  bool   // the delivery left the outbox
-	far  string // for a flow, where it sends
+	user     string
+	keep     bool   // its dead letters may not be discarded
+	received bool   // the delivery left the outbox
+	sink     string // for a flow, where it sends
 }
 
-func (h *host) conclude(q *line, e *queue.Entry, settlement Settlement, by settler) {
+func (h *host) applyOutcome(q *Queue, e *queue.Entry, settlement Settlement, by settler) {
 	if q.followed != nil {
 		h.trackSettlement(q, e, settlement, by)
 	}
-	if (settlement.Outcome == Requeue || settlement.Outcome == Release) && !by.keep && q.rules.whenFull == dropOldest {
-		q.swollen = true
+	if (settlement.Outcome == Requeue || settlement.Outcome == Release) && !by.keep && q.rules.WhenFull == policy.DropOldest {
+		q.mayOverflow = true
 	}
 	switch {
 	case settlement.Outcome == Ack:
-		if settlement.Reason == Filtered {
-			h.dropped[Filtered]++
+		if settlement.Reason == policy.Filtered {
+			h.dropped[policy.Filtered]++
 		}
 		q.totals.Acknowledged++
 		h.remove(q, e)
 	case settlement.Outcome == Reject:
-		h.condemn(q, e, chore{reason: cmp.Or(settlement.Reason, Rejected), detail: settlement.Detail, user: by.user, keep: by.keep})
-	case settlement.Outcome == Requeue && by.saw:
+		h.scheduleDeadLetter(q, e, task{reason: cmp.Or(settlement.Reason, policy.Rejected), detail: settlement.Detail, user: by.user, keep: by.keep})
+	case settlement.Outcome == Requeue && by.received:
 		h.fail(q, e, settlement.failure, by)
 	default:
-		if e.Redelivered = e.Redelivered || by.saw; settlement.Delay > 0 {
+		if e.Redelivered = e.Redelivered || by.received; settlement.Delay > 0 {
 			e.Due = h.now.Add(settlement.Delay).UnixMilli()
 			h.journal.Update(q.id, &e.Entry)
 		}

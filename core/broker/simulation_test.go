@@ -16,6 +16,8 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/seal"
 	"github.com/sluicemq/sluice/core/step"
 )
@@ -44,8 +46,8 @@ func TestTheBooksBalanceWhateverFeaturesMeet(t *testing.T) {
 }
 
 // marking appends its mark to a body. It rejects one that says bad, and drops one that says skip.
-func marking(mark string) broker.Chain {
-	return broker.Chain{link(func(m *message.Message) ([]*message.Message, error) {
+func marking(mark string) pipeline.Chain {
+	return pipeline.Chain{link(func(m *message.Message) ([]*message.Message, error) {
 		switch {
 		case bytes.Contains(m.Body, []byte("bad")):
 			return nil, step.Reject("it is bad")
@@ -78,21 +80,21 @@ var (
 	}
 )
 
-func simulatedHub() broker.Config {
+func simulatedHub() policy.Config {
 	config := village(community.Limits{InboxMessages: 6})
 	host := config.Hosts["/"]
-	host.Queues = map[string]broker.Settings{
+	host.Queues = map[string]policy.Settings{
 		"bounded":     {MaxMessages: new(int64(4)), TTL: new(3 * time.Second)},
-		"picky":       {Policy: broker.Policy{MaxDeliveries: new(2)}},
+		"picky":       {FailurePolicy: policy.FailurePolicy{MaxDeliveries: new(2)}},
 		"orders":      {Steps: marking("+orders"), Audit: &twoHours, Arguments: deadLettersTo("orders.wait")},
 		"orders.wait": {Arguments: deadLettersTo("orders", number("x-message-ttl", 300))},
 		"vault":       {Steps: marking("+vault"), Encrypt: "old", TTL: new(2 * time.Second), Track: &twoHours},
-		"rows":        {Steps: broker.Chain{link(func(m *message.Message) ([]*message.Message, error) { return []*message.Message{m, m.Clone()}, nil })}},
+		"rows":        {Steps: pipeline.Chain{link(func(m *message.Message) ([]*message.Message, error) { return []*message.Message{m, m.Clone()}, nil })}},
 	}
-	host.Topics = map[string]broker.TopicSettings{"parent": {Settings: broker.Settings{Steps: marking("+parent")}}, "child": {Parent: &parent}}
-	host.Exchanges = map[string]broker.ExchangeSettings{
-		"later": {Type: "fanout", Delayed: true, Bindings: []broker.BindingSettings{{To: message.Queue("orders")}}},
-		"fan": {Type: "fanout", Bindings: []broker.BindingSettings{
+	host.Topics = map[string]policy.TopicSettings{"parent": {Settings: policy.Settings{Steps: marking("+parent")}}, "child": {Parent: &parent}}
+	host.Exchanges = map[string]policy.ExchangeSettings{
+		"later": {Type: "fanout", Delayed: true, Bindings: []policy.BindingSettings{{To: message.Queue("orders")}}},
+		"fan": {Type: "fanout", Bindings: []policy.BindingSettings{
 			{To: message.Queue("bounded")}, {To: vault}, {To: message.Destination{Exchange: message.TopicExchange}},
 		}},
 	}
@@ -103,7 +105,7 @@ func simulatedHub() broker.Config {
 // An account follows the copies of one confirmed message. Its name is the first word of the body.
 type account struct {
 	owed    int // copies that have been neither acknowledged nor dropped
-	mayDrop []broker.Reason
+	mayDrop []policy.Reason
 }
 
 type simulation struct {
@@ -118,7 +120,7 @@ type simulation struct {
 	sent     int
 	accounts map[string]*account
 	keys     map[string]bool // de-duplication keys that are in use
-	dropped  map[broker.Reason]uint64
+	dropped  map[policy.Reason]uint64
 	listing  []broker.Found
 }
 
@@ -209,11 +211,11 @@ func (s *simulation) confirmed(m *message.Message, to message.Destination, key s
 	a := &account{owed: copies[to]}
 	switch {
 	case key != "" && s.keys[key]:
-		a.mayDrop = []broker.Reason{broker.Duplicate}
+		a.mayDrop = []policy.Reason{policy.Duplicate}
 	case to == message.Queue("missing"):
-		a.mayDrop = []broker.Reason{broker.Unroutable}
+		a.mayDrop = []policy.Reason{policy.Unroutable}
 	case bytes.Contains(m.Body, []byte("skip")):
-		a.mayDrop = []broker.Reason{broker.Filtered}
+		a.mayDrop = []policy.Reason{policy.Filtered}
 	}
 	s.keys[key], s.accounts[nameOf(m)] = true, a
 	s.arrives(nameOf(m), to)
@@ -222,7 +224,7 @@ func (s *simulation) confirmed(m *message.Message, to message.Destination, key s
 // arrives notes what the client that declared a queue has asked for by giving it no dead-letter exchange.
 func (s *simulation) arrives(name string, at message.Destination) {
 	if a := s.accounts[name]; at == message.Queue("lossy") {
-		a.mayDrop = append(a.mayDrop, broker.Expired, broker.Overflow)
+		a.mayDrop = append(a.mayDrop, policy.Expired, policy.Overflow)
 	}
 }
 
@@ -306,7 +308,7 @@ func (s *simulation) settle() {
 	s.note("settle %s with outcome %d", r.Body, outcome)
 	s.worker.answer(outcome, r)
 	if from := r.Consumer.Label; outcome == broker.Reject && (from == "lossy" || from == "picky" || from == "dead") {
-		a.mayDrop = append(a.mayDrop, broker.Rejected)
+		a.mayDrop = append(a.mayDrop, policy.Rejected)
 	} else if outcome == broker.Ack {
 		a.owed--
 	}
@@ -341,10 +343,10 @@ func (s *simulation) sleep() {
 func (s *simulation) pause() {
 	if s.chance(40) {
 		s.note("resume all")
-		must(s.t, s.admin.Resume(message.Destination{}, broker.Production|broker.Insertion|broker.Consumption))
+		must(s.t, s.admin.Resume(message.Destination{}, policy.Production|policy.Insertion|policy.Consumption))
 		return
 	}
-	d, what := oneOf(s, message.Queue(oneOf(s, simulatedQueues...)), message.Queue("bounded"), parent), oneOf(s, broker.Production, broker.Insertion, broker.Consumption)
+	d, what := oneOf(s, message.Queue(oneOf(s, simulatedQueues...)), message.Queue("bounded"), parent), oneOf(s, policy.Production, policy.Insertion, policy.Consumption)
 	s.note("pause %s of %s", what.Names(), d)
 	must(s.t, s.admin.Pause(d, what))
 }
@@ -371,7 +373,7 @@ func (s *simulation) change() {
 	switch a := s.accounts[nameOf(&f.Message)]; {
 	case err != nil || changed.Messages == 0 || change.Action == broker.Hasten:
 	case change.Action == broker.Delete:
-		a.mayDrop = append(a.mayDrop, broker.Deleted)
+		a.mayDrop = append(a.mayDrop, policy.Deleted)
 	case change.Action == broker.Copy:
 		a.owed++
 		fallthrough
@@ -385,7 +387,7 @@ func (s *simulation) purge() {
 	s.note("purge %s", queue)
 	for _, f := range s.listing {
 		if a := s.accounts[nameOf(&f.Message)]; f.Queue == queue {
-			a.mayDrop = append(a.mayDrop, broker.Deleted)
+			a.mayDrop = append(a.mayDrop, policy.Deleted)
 		}
 	}
 	_, err := s.admin.Purge(queue)
@@ -426,7 +428,7 @@ func (s *simulation) audit() {
 		unexplained += int(count - s.dropped[reason])
 	}
 	for name, a := range s.accounts {
-		counted := slices.ContainsFunc(a.mayDrop, func(reason broker.Reason) bool { return dropped[reason] > s.dropped[reason] })
+		counted := slices.ContainsFunc(a.mayDrop, func(reason policy.Reason) bool { return dropped[reason] > s.dropped[reason] })
 		if missing := a.owed - present[name]; missing < 0 || missing > 0 && !counted {
 			s.fatalf("%d copies of %s are queued, and %d are owed", present[name], name, a.owed)
 		}

@@ -1,12 +1,14 @@
 package broker
 
 import (
-	"cmp"
+	"iter"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
 )
 
@@ -22,11 +24,11 @@ type Totals struct {
 	AboveThreshold time.Duration
 }
 
-func (t *Totals) count(reason Reason) {
+func (t *Totals) count(reason policy.Reason) {
 	if reason != 0 {
 		t.Died++
 	}
-	if reason == Expired {
+	if reason == policy.Expired {
 		t.Expired++
 	}
 }
@@ -46,7 +48,7 @@ type DestinationStatus struct {
 	PeakMessages, PeakBytes int64
 	// High is set while it holds more than a high-water threshold.
 	High   bool
-	Paused Activities
+	Paused policy.Activities
 	// Encrypt names the key that its new messages take, if any.
 	Encrypt string
 	// Source is what a subscription is to.
@@ -68,14 +70,14 @@ type HostStatus struct {
 	// Err is why it is not serving, or nil.
 	Err error
 	// Paused is what has been paused for all of it.
-	Paused Activities
+	Paused policy.Activities
 	// MissingKeys says which encryption keys its messages need and the configuration lacks.
 	MissingKeys []string
 	// OwnersSteps are those that requests have given to channels, by topic.
-	OwnersSteps map[message.Destination]Chain
+	OwnersSteps map[message.Destination]pipeline.Chain
 	// Dropped counts the messages that have left unread and with no dead letter, since it began to serve.
 	// One that was for several queues counts once for each.
-	Dropped map[Reason]uint64
+	Dropped map[policy.Reason]uint64
 	// Connections are counted by ConnOptions.Protocol.
 	Connections  map[string]int
 	Destinations []DestinationStatus // by name
@@ -91,17 +93,90 @@ type Status struct {
 	Full bool
 }
 
-// Status returns the state of the whole hub. The caller decides who may see what.
-func (b *Broker) Status() Status {
+// Summary returns the state of the hub without that of each destination. The caller decides who may see what.
+func (b *Broker) Summary() Status {
 	status := Status{MemoryBytes: b.budget.Memory(), JournalBytes: b.budget.Disk(), Full: !b.fits(0)}
 	for _, h := range b.allHosts() {
-		host := h.status()
-		slices.SortFunc(host.Destinations, func(a, b DestinationStatus) int {
-			return compareDestinations(a.Destination, b.Destination)
-		})
-		status.Hosts = append(status.Hosts, host)
+		status.Hosts = append(status.Hosts, h.status())
 	}
 	return status
+}
+
+// Status is Summary with every destination.
+func (b *Broker) Status() Status {
+	status := b.Summary()
+	for i, host := range status.Hosts {
+		status.Hosts[i].Destinations = slices.Collect(b.Destinations(host.Name, message.Destination{}))
+	}
+	return status
+}
+
+// Destination returns the state of one queue, subscription or topic, and whether it is there and served.
+func (b *Broker) Destination(vhost string, d message.Destination) (DestinationStatus, bool) {
+	h := b.host(vhost)
+	if h == nil || h.ended.Load() != nil {
+		return DestinationStatus{}, false
+	}
+	h.lock()
+	defer h.mu.Unlock()
+	switch q := h.queues[d.Key]; {
+	case d.IsQueue() && q != nil:
+		return q.status(), true
+	case d.IsTopic() && h.hasTopic(d.Key):
+		return h.topicStatus(d), true
+	}
+	return DestinationStatus{}, false
+}
+
+// statusSlice is how many destinations are described in one turn with the lock.
+const statusSlice = 256
+
+// Destinations yields the state of those that come after the given one, which may be zero: the queues
+// and subscriptions by name, and then the topics. It holds no lock while it yields.
+func (b *Broker) Destinations(vhost string, after message.Destination) iter.Seq[DestinationStatus] {
+	return func(yield func(DestinationStatus) bool) {
+		var page []DestinationStatus
+		for h, at := b.host(vhost), after; h != nil && h.ended.Load() == nil; at = page[len(page)-1].Destination {
+			page = h.appendStatuses(page[:0], at)
+			for _, each := range page {
+				if !yield(each) {
+					return
+				}
+			}
+			if len(page) < statusSlice {
+				return
+			}
+		}
+	}
+}
+
+func (h *host) appendStatuses(page []DestinationStatus, after message.Destination) []DestinationStatus {
+	h.lock()
+	defer h.mu.Unlock()
+	if after.IsQueue() {
+		for _, name := range h.queueNames.After(after.Key, statusSlice) {
+			page = append(page, h.queues[name].status())
+		}
+		after.Key = ""
+	}
+	for _, name := range h.topicNames.After(after.Key, statusSlice-len(page)) {
+		page = append(page, h.topicStatus(message.Topic(name)))
+	}
+	return page
+}
+
+// hasTopic reports whether operators see a topic: it has settings, a pause or a subscription.
+func (h *host) hasTopic(name string) bool {
+	d := message.Topic(name)
+	return len(h.subscriptions[d]) > 0 || h.pauses[d].paused != 0 || h.config != nil && h.config.Names(d) && !naming.IsPattern(name)
+}
+
+func (h *host) topicStatus(d message.Destination) (sum DestinationStatus) {
+	for q := range h.subscriptions[d] {
+		sum = sum.plus(q.status())
+	}
+	sum.Destination, sum.Temporary, sum.Paused, sum.Encrypt = d, naming.IsReserved(d.Key), h.pausedOfTopic(d), h.sealerAt(d).Name
+	return sum
 }
 
 func (h *host) status() HostStatus {
@@ -118,46 +193,24 @@ func (h *host) status() HostStatus {
 	for _, q := range h.history.lines {
 		status.Records = append(status.Records, q.historyStatus())
 	}
-	status.Dropped = map[Reason]uint64{}
-	for reason := Expired; int(reason) < len(reasons); reason++ {
-		if reason != NotWritable { // its sender is refused
+	status.Dropped = map[policy.Reason]uint64{}
+	for reason := policy.Expired; reason < policy.Reasons; reason++ {
+		if reason != policy.NotWritable { // its sender is refused
 			status.Dropped[reason] = h.dropped[reason]
 		}
 	}
 	status.MissingKeys = h.missingKeys()
-	status.Paused = h.pausedOf(h.config.Defaults.Paused)
+	status.Paused = h.pausedOf(h.config.Defaults.PausedActivities())
 	status.OwnersSteps = h.ownersSteps()
-	topics := map[string]DestinationStatus{}
-	for d, p := range h.pauses {
-		if d.IsTopic() && p.paused != 0 {
-			topics[d.Key] = DestinationStatus{}
-		}
-	}
-	for name := range h.own.Topics {
-		if !strings.Contains(name, "*") {
-			topics[name] = DestinationStatus{}
-		}
-	}
-	for _, q := range h.queues {
-		own := q.status()
-		if status.Destinations = append(status.Destinations, own); q.source.IsTopic() {
-			topics[q.source.Key] = topics[q.source.Key].plus(own)
-		}
-	}
-	for name, topic := range topics {
-		topic.Destination, topic.Temporary = message.Topic(name), reserved(name)
-		topic.Paused, topic.Encrypt = h.pausedOfTopic(topic.Destination), h.guardAt(topic.Destination).name
-		status.Destinations = append(status.Destinations, topic)
-	}
 	return status
 }
 
-func (q *line) status() DestinationStatus {
+func (q *Queue) status() DestinationStatus {
 	status := DestinationStatus{
-		Destination: q.destination(), Ready: q.Count(queue.Ready) + q.Count(queue.Waiting), Delayed: q.Count(queue.Delayed),
-		Pending: q.Count(queue.Unacked), Consumers: len(q.consumers), Durable: q.durable, Temporary: q.generated || q.owner != nil, Totals: q.totals,
-		InTransaction: q.promised, PeakMessages: q.peak.messages, PeakBytes: q.peak.bytes, High: q.aboveThreshold(), Paused: q.rules.paused,
-		Source: q.source, User: q.user, Arguments: q.arguments, AutoDelete: q.autoDelete, Exclusive: q.owner != nil, Encrypt: q.rules.guard.name,
+		Destination: q.Destination(), Ready: q.Count(queue.Ready) + q.Count(queue.Waiting), Delayed: q.Count(queue.Delayed),
+		Pending: q.Count(queue.Unacked), Consumers: len(q.consumers), Durable: q.Durable, Temporary: q.generated || q.exclusiveTo != nil, Totals: q.totals,
+		InTransaction: q.prepared, PeakMessages: q.peak.messages, PeakBytes: q.peak.bytes, High: q.aboveThreshold(), Paused: q.paused,
+		Source: q.Source, User: q.User, Arguments: q.Arguments, AutoDelete: q.autoDelete, Exclusive: q.exclusiveTo != nil, Encrypt: q.sealer.Name,
 	}
 	_, status.Bytes = q.Total()
 	if e := q.Oldest(); e != nil {
@@ -189,24 +242,20 @@ func (s *Session) Backlog(d message.Destination) (int, error) {
 		return 0, err
 	}
 	most := 0
-	for _, q := range h.reachOfAny(d).queues {
+	for _, q := range h.reachableByAny(d).queues {
 		count, _ := q.Total()
 		most = max(most, count)
 	}
 	return most, nil
 }
 
-func (q *line) notePeak() {
+func (q *Queue) notePeak() {
 	count, bytes := q.Total()
 	q.peak = load{max(q.peak.messages, int64(count)), max(q.peak.bytes, bytes)}
 }
 
-func (q *line) aboveThreshold() bool {
+func (q *Queue) aboveThreshold() bool {
 	count, bytes := q.Total()
-	limit := q.rules.threshold
-	return limit.messages > 0 && int64(count) > limit.messages || limit.bytes > 0 && bytes > limit.bytes
-}
-
-func compareDestinations(a, b message.Destination) int {
-	return cmp.Or(strings.Compare(a.Exchange, b.Exchange), strings.Compare(a.Key, b.Key))
+	r := &q.rules
+	return r.HighWaterMessages > 0 && int64(count) > r.HighWaterMessages || r.HighWaterBytes > 0 && bytes > r.HighWaterBytes
 }

@@ -14,14 +14,17 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/step"
 )
 
-func link(run func(*message.Message) ([]*message.Message, error)) *broker.Link {
-	return &broker.Link{Name: "test", Timeout: time.Second, Step: step.Func(func(_ context.Context, m *message.Message) ([]*message.Message, error) { return run(m) })}
+func link(run func(*message.Message) ([]*message.Message, error)) *pipeline.Step {
+	return &pipeline.Step{Name: "test", Timeout: time.Second, Step: step.Func(func(_ context.Context, m *message.Message) ([]*message.Message, error) { return run(m) })}
 }
 
-func suffix(s string) *broker.Link {
+func suffix(s string) *pipeline.Step {
 	return link(func(m *message.Message) ([]*message.Message, error) {
 		m.Body = []byte(string(m.Body) + s)
 		return step.Pass(m)
@@ -29,7 +32,7 @@ func suffix(s string) *broker.Link {
 }
 
 // words makes a message of each word, and rejects the word bad.
-func words() *broker.Link {
+func words() *pipeline.Step {
 	return link(func(m *message.Message) (made []*message.Message, _ error) {
 		for word := range bytes.FieldsSeq(m.Body) {
 			if string(word) == "bad" {
@@ -42,7 +45,7 @@ func words() *broker.Link {
 	})
 }
 
-func copyTo(to message.Destination) *broker.Link {
+func copyTo(to message.Destination) *pipeline.Step {
 	return link(func(m *message.Message) ([]*message.Message, error) {
 		other := *m
 		other.Destination = to
@@ -51,12 +54,12 @@ func copyTo(to message.Destination) *broker.Link {
 }
 
 func TestStepsRunForTheUserThenTheTopicThenEachQueue(t *testing.T) {
-	config := broker.Config{
-		UserSteps: map[string]broker.Chains{"guest": {In: broker.Chain{suffix("-in")}, Out: broker.Chain{suffix("-out")}}},
-		Hosts: map[string]broker.HostConfig{"/": {
-			Topics:    map[string]broker.TopicSettings{"news.*": {Settings: broker.Settings{Steps: broker.Chain{suffix("-topic")}}}},
-			Queues:    map[string]broker.Settings{"jobs": {Steps: broker.Chain{suffix("-jobs")}}},
-			Exchanges: map[string]broker.ExchangeSettings{"amq.topic": {Type: "topic", Bindings: []broker.BindingSettings{{To: jobs, Key: "#"}}}},
+	config := policy.Config{
+		UserSteps: map[string]pipeline.Chains{"guest": {In: pipeline.Chain{suffix("-in")}, Out: pipeline.Chain{suffix("-out")}}},
+		Hosts: map[string]policy.HostConfig{"/": {
+			Topics:    map[string]policy.TopicSettings{"news.*": {Settings: policy.Settings{Steps: pipeline.Chain{suffix("-topic")}}}},
+			Queues:    map[string]policy.Settings{"jobs": {Steps: pipeline.Chain{suffix("-jobs")}}},
+			Exchanges: map[string]policy.ExchangeSettings{"amq.topic": {Type: "topic", Bindings: []policy.BindingSettings{{To: jobs, Key: "#"}}}},
 		}},
 	}
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
@@ -73,14 +76,14 @@ func TestStepsRunForTheUserThenTheTopicThenEachQueue(t *testing.T) {
 func TestARejectedMessageIsRefusedWholeOrDeadLettered(t *testing.T) {
 	keeping := words()
 	keeping.DeadLetters = true
-	config := queues(map[string]broker.Settings{
-		"jobs":    {Steps: broker.Chain{copyTo(message.Queue("log")), words()}},
-		"results": {Steps: broker.Chain{suffix(" more"), keeping}},
+	config := queues(map[string]policy.Settings{
+		"jobs":    {Steps: pipeline.Chain{copyTo(message.Queue("log")), words()}},
+		"results": {Steps: pipeline.Chain{suffix(" more"), keeping}},
 	})
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub).from(jobs).from(message.Queue("log")).from(results)
 		err := c.try(text(jobs, "a bad one"))
-		refused(t, err, broker.Invalid)
+		refused(t, err, refusal.Invalid)
 		equal(t, "the reason", err.Error(), "/queue/jobs: step test rejected the message: it has a bad word")
 		c.send(text(results, "bad"))
 		c.expect()
@@ -91,7 +94,7 @@ func TestARejectedMessageIsRefusedWholeOrDeadLettered(t *testing.T) {
 
 func TestWhatStepsMakeIsStoredWholeWhereverTheLogIsCut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hub := brokertest.New(t, queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{words(), copyTo(results)}}}), tiny)
+		hub := brokertest.New(t, queues(map[string]policy.Settings{"jobs": {Steps: pipeline.Chain{words(), copyTo(results)}}}), tiny)
 		hub.Disk("/").KeepAll()
 		_, start, _ := hub.Disk("/").Bounds()
 		m := text(jobs, strings.Repeat(strings.Repeat("x", 300)+" ", 20))
@@ -112,7 +115,7 @@ func TestWhatStepsMakeIsStoredWholeWhereverTheLogIsCut(t *testing.T) {
 }
 
 func TestALoopOfStepsIsCaught(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{copyTo(results)}}, "results": {Steps: broker.Chain{copyTo(jobs)}}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {Steps: pipeline.Chain{copyTo(results)}}, "results": {Steps: pipeline.Chain{copyTo(jobs)}}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub).from(jobs).from(results)
 		equal(t, "the refusal", c.try(text(jobs, "m")).Error(), "steps send the message round in a loop: /queue/jobs, /queue/results, /queue/jobs")
 		c.expect()
@@ -120,12 +123,12 @@ func TestALoopOfStepsIsCaught(t *testing.T) {
 }
 
 func TestASlowOrBrokenStepStallsNobodyElse(t *testing.T) {
-	slow := &broker.Link{Name: "slow", Timeout: time.Minute, Step: step.Func(func(ctx context.Context, _ *message.Message) ([]*message.Message, error) {
+	slow := &pipeline.Step{Name: "slow", Timeout: time.Minute, Step: step.Func(func(ctx context.Context, _ *message.Message) ([]*message.Message, error) {
 		<-ctx.Done()
 		return nil, ctx.Err()
 	})}
 	broken := link(func(*message.Message) ([]*message.Message, error) { panic("oops") })
-	run(t, queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{slow}}, "log": {Steps: broker.Chain{broken}}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {Steps: pipeline.Chain{slow}}, "log": {Steps: pipeline.Chain{broken}}}), func(t *testing.T, hub *brokertest.Hub) {
 		outcome, sender := make(chan error), guest(t, hub)
 		go func() { outcome <- sender.try(text(jobs, "m")) }()
 		synctest.Wait()
@@ -133,12 +136,12 @@ func TestASlowOrBrokenStepStallsNobodyElse(t *testing.T) {
 		c.send(text(results, "quick"))
 		c.expect("quick")
 		equal(t, "the refusal", (<-outcome).Error(), "/queue/jobs: step slow failed: it took over 1m0s; see its timeout")
-		refused(t, c.try(text(message.Queue("log"), "m")), broker.Invalid)
+		refused(t, c.try(text(message.Queue("log"), "m")), refusal.Invalid)
 	})
 }
 
 func TestStepsOnTheWayOutFilterOrDeadLetter(t *testing.T) {
-	config := broker.Config{Hosts: map[string]broker.HostConfig{"/": {Flows: map[string]broker.Chains{"f": {Out: broker.Chain{words()}}}}}}
+	config := policy.Config{Hosts: map[string]policy.HostConfig{"/": {Flows: map[string]pipeline.Chains{"f": {Out: pipeline.Chain{words()}}}}}}
 	for _, auto := range []bool{false, true} {
 		run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 			guest(t, hub).send(text(jobs, "bad"), text(jobs, " "), text(jobs, "two words"), text(jobs, " good "))
@@ -161,7 +164,7 @@ func TestReplayingAStoppedLetterRunsTheStepsAgain(t *testing.T) {
 		return step.Pass(m)
 	})
 	gate.DeadLetters = true
-	run(t, queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{suffix("!"), gate}}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {Steps: pipeline.Chain{suffix("!"), gate}}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub).from(jobs)
 		c.send(text(jobs, "m"))
 		c.change(broker.Change{Action: broker.Replay, In: dead}, 0, 1)
@@ -176,10 +179,10 @@ func TestReplayingAStoppedLetterRunsTheStepsAgain(t *testing.T) {
 func TestAReplayedLetterIsNoRepeatOfItself(t *testing.T) {
 	gate := words()
 	gate.DeadLetters = true
-	run(t, queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{gate}}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {Steps: pipeline.Chain{gate}}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub).from(jobs)
 		c.send(&message.Message{Destination: jobs, DedupKey: "k", Body: []byte("bad")})
-		must(t, hub.Configure(broker.Config{}))
+		must(t, hub.Configure(policy.Config{}))
 		c.change(broker.Change{Action: broker.Replay, In: dead}, 1, 0)
 		c.expect("bad")
 	})
@@ -188,7 +191,7 @@ func TestAReplayedLetterIsNoRepeatOfItself(t *testing.T) {
 func TestATransactionsOwnDeadLetterDoesNotCrowdOutItsMessage(t *testing.T) {
 	gate := words()
 	gate.DeadLetters = true
-	run(t, queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{gate}}, "dead": {MaxMessages: new(int64(1))}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {Steps: pipeline.Chain{gate}}, "dead": {MaxMessages: new(int64(1))}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		tx := c.Begin()
 		for _, m := range []*message.Message{text(jobs, "bad"), text(dead, "sent")} {
@@ -206,9 +209,9 @@ func TestAQueueCanBeDeletedWhileAStepHasItsMessageOnTheWayOut(t *testing.T) {
 		meanwhile()
 		return nil, errors.New("broken")
 	})
-	config := broker.Config{
-		Defaults: broker.Settings{Policy: broker.Policy{DeadLetterOn: []string{"destination_deleted"}}},
-		Hosts:    map[string]broker.HostConfig{"/": {Flows: map[string]broker.Chains{"f": {Out: broker.Chain{broken}}}}},
+	config := policy.Config{
+		Defaults: policy.Settings{FailurePolicy: policy.FailurePolicy{DeadLetterOn: []string{"destination_deleted"}}},
+		Hosts:    map[string]policy.HostConfig{"/": {Flows: map[string]pipeline.Chains{"f": {Out: pipeline.Chain{broken}}}}},
 	}
 	synctest.Test(t, func(t *testing.T) {
 		hub := brokertest.New(t, config, tiny)
@@ -226,7 +229,7 @@ func TestAQueueCanBeDeletedWhileAStepHasItsMessageOnTheWayOut(t *testing.T) {
 }
 
 func TestACommitPassesTheStepsOfAQueueThatWasBoundAfterTheSend(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{words()}}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {Steps: pipeline.Chain{words()}}}), func(t *testing.T, hub *brokertest.Hub) {
 		c, fanout := guest(t, hub).from(jobs), message.Destination{Exchange: "amq.fanout"}
 		good, bad := c.Begin(), c.Begin()
 		for _, m := range []*message.Message{text(jobs, "1"), text(fanout, "2 3"), text(jobs, "4")} {
@@ -236,7 +239,7 @@ func TestACommitPassesTheStepsOfAQueueThatWasBoundAfterTheSend(t *testing.T) {
 		_, err := bad.Send(text(fanout, "bad"))
 		must(t, err)
 		must(t, c.Bind(broker.BindingSpec{Exchange: fanout.Exchange, To: "jobs"}))
-		refused(t, bad.Commit(), broker.Invalid)
+		refused(t, bad.Commit(), refusal.Invalid)
 		must(t, good.Commit())
 		c.expect("1", "2", "3", "4")
 	})
@@ -245,9 +248,9 @@ func TestACommitPassesTheStepsOfAQueueThatWasBoundAfterTheSend(t *testing.T) {
 func TestOnlyTheOwnerBringsOthersMessagesToACompulsoryStep(t *testing.T) {
 	gate := words()
 	gate.Compulsory, gate.DeadLetters = true, true
-	gated := broker.Settings{Steps: broker.Chain{gate}}
-	config := bulletinWith(broker.TopicSettings{Settings: gated})
-	config.Hosts["/"] = broker.HostConfig{Topics: config.Hosts["/"].Topics, Queues: map[string]broker.Settings{"jobs": gated}}
+	gated := policy.Settings{Steps: pipeline.Chain{gate}}
+	config := bulletinWith(policy.TopicSettings{Settings: gated})
+	config.Hosts["/"] = policy.HostConfig{Topics: config.Hosts["/"].Topics, Queues: map[string]policy.Settings{"jobs": gated}}
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		all := []string{"*"}
 		shop := users(t, hub, access.Rights{Read: all, Write: all, Create: all})
@@ -257,7 +260,7 @@ func TestOnlyTheOwnerBringsOthersMessagesToACompulsoryStep(t *testing.T) {
 		for _, change := range []broker.Change{{Action: broker.Move, To: jobs}, {Action: broker.Copy, To: bulletin}, {Action: broker.Replay}} {
 			change.In = results
 			_, err := shop.Change(t.Context(), change)
-			refused(t, err, broker.Forbidden)
+			refused(t, err, refusal.Forbidden)
 		}
 		shop.send(text(jobs, "bad"))
 		shop.change(broker.Change{Action: broker.Replay, In: dead}, 0, 1)
@@ -286,7 +289,7 @@ func TestAStepsTimeOverAllPartsIsBounded(t *testing.T) {
 		time.Sleep(900 * time.Millisecond)
 		return step.Pass(m)
 	})
-	run(t, queues(map[string]broker.Settings{"jobs": {Steps: broker.Chain{words(), slow}}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {Steps: pipeline.Chain{words(), slow}}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(jobs, strings.Repeat("x ", 60)))
 		err := c.try(text(jobs, strings.Repeat("x ", 1000)))

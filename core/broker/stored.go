@@ -5,6 +5,8 @@ import (
 	"maps"
 
 	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // Stored returns what Store has kept. It may be called before the first Configure,
@@ -15,10 +17,10 @@ func (b *Broker) Stored() (map[string]string, error) {
 	}
 	b.changing.Lock()
 	defer b.changing.Unlock()
-	h := b.host(DefaultHost)
+	h := b.host(naming.DefaultHost)
 	if h == nil && b.early == nil {
 		var err error
-		if b.early, err = b.replayHost(DefaultHost); err != nil {
+		if b.early, err = b.replayHost(naming.DefaultHost); err != nil {
 			return nil, err
 		}
 	}
@@ -36,12 +38,12 @@ func (b *Broker) Stored() (map[string]string, error) {
 func (b *Broker) Store(changes map[string]string) error {
 	for key, value := range changes {
 		if size := len(key) + len(value); size > journal.MaxItemSize {
-			return refuse(TooLarge, "the definition of %.100s has %d bytes, and the limit is %d", key, size, journal.MaxItemSize)
+			return refusal.New(refusal.TooLarge, "the definition of %.100s has %d bytes, and the limit is %d", key, size, journal.MaxItemSize)
 		}
 	}
-	h := b.host(DefaultHost)
+	h := b.host(naming.DefaultHost)
 	if h == nil {
-		return cmp.Or(b.Ready(), b.absent(DefaultHost))
+		return cmp.Or(b.Ready(), b.absent(naming.DefaultHost))
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()

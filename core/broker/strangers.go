@@ -1,6 +1,11 @@
 package broker
 
-import "github.com/sluicemq/sluice/core/message"
+import (
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
+)
 
 // Any user may make temporary destinations and prepare transactions, with no right to
 // withhold. The community's guest and registered members are strangers, so there it is bounded.
@@ -31,7 +36,7 @@ func (c *Conn) roomForTemporary() error {
 		}
 	}
 	if held >= limit {
-		return refuse(Full, "user %q may have %d temporary destinations", c.options.User.Name(), limit)
+		return refusal.New(refusal.Full, "user %q may have %d temporary destinations", c.options.User.Name(), limit)
 	}
 	return nil
 }
@@ -39,57 +44,57 @@ func (c *Conn) roomForTemporary() error {
 func (c *Conn) temporaries() int { return max(len(c.exclusive), len(c.temporary)) }
 
 // tether makes a queue that a stranger declares without a right end with the connection.
-func (c *Conn) tether(q *line) error {
+func (c *Conn) tether(q *Queue) error {
 	if !c.isStranger() {
 		return nil
 	}
-	if parsed, _ := parseArguments(q.arguments); parsed.exchange != nil {
-		return refuse(Forbidden, "user %q may give a queue no dead-letter exchange", c.options.User.Name())
+	if parsed, _ := policy.ParseArguments(q.Arguments); parsed.Exchange != nil {
+		return refusal.New(refusal.Forbidden, "user %q may give a queue no dead-letter exchange", c.options.User.Name())
 	}
-	q.owner, q.durable = c, false
+	q.exclusiveTo, q.Durable = c, false
 	return c.roomForTemporary()
 }
 
-func (q *line) isStrangers() bool { return q.owner != nil && q.owner.isStranger() }
+func (q *Queue) isStrangers() bool { return q.exclusiveTo != nil && q.exclusiveTo.isStranger() }
 
 // holdToInbox gives a stranger's queue the limits of an inbox, whatever its arguments ask.
-func (h *host) holdToInbox(q *line) {
+func (h *host) holdToInbox(q *Queue) {
 	limits, r := h.community.Limits(), &q.rules
-	if r.maxMessages < 0 || r.maxMessages > limits.InboxMessages {
-		r.maxMessages = limits.InboxMessages
+	if r.MaxMessages < 0 || r.MaxMessages > limits.InboxMessages {
+		r.MaxMessages = limits.InboxMessages
 	}
-	if r.maxBytes < 0 || r.maxBytes > limits.InboxBytes {
-		r.maxBytes = limits.InboxBytes
+	if r.MaxBytes < 0 || r.MaxBytes > limits.InboxBytes {
+		r.MaxBytes = limits.InboxBytes
 	}
 }
 
 // roomToSubscribe bounds the subscriptions that need no right: to a channel, or to a temporary topic.
-func (c *Conn) roomToSubscribe(q *line) error {
+func (c *Conn) roomToSubscribe(q *Queue) error {
 	switch {
-	case q.owner != nil:
+	case q.exclusiveTo != nil:
 		if err := c.roomForTemporary(); err != nil {
 			return err
 		}
-	case madeUp(q.source.Key) && c.isStranger():
-		return refuse(Forbidden, "user %q may have no named subscription to a temporary topic", c.options.User.Name())
+	case naming.IsGenerated(q.Source.Key) && c.isStranger():
+		return refusal.New(refusal.Forbidden, "user %q may have no named subscription to a temporary topic", c.options.User.Name())
 	}
-	return c.roomToMonitor(q.source)
+	return c.roomToMonitor(q.Source)
 }
 
 // mayStore is maySend for a message that is to be stored. The guest only makes requests.
 func (c *Conn) mayStore(d message.Destination) error {
-	if madeUp(d.Key) && c.isGuest() {
-		return refuse(Forbidden, "user %q may only ask to register", c.options.User.Name())
+	if naming.IsGenerated(d.Key) && c.isGuest() {
+		return refusal.New(refusal.Forbidden, "user %q may only ask to register", c.options.User.Name())
 	}
 	return c.maySend(d)
 }
 
 // roomForReply also counts, for the guest, the replies that it has taken and not acknowledged.
-func (c *Conn) roomForReply(q *line) error {
+func (c *Conn) roomForReply(q *Queue) error {
 	if count, _ := q.Total(); count >= maxGuestsReplies && c.isGuest() {
-		return refuse(Full, "%s holds %d replies; acknowledge them first", q.destination(), count)
+		return refusal.New(refusal.Full, "%s holds %d replies; acknowledge them first", q.Destination(), count)
 	}
-	if q.refuses() && c.host.isFull(q, load{messages: 1}) {
+	if q.rules.RefusesWhenFull() && c.host.isFull(q, load{messages: 1}) {
 		return queueFull(q)
 	}
 	return nil

@@ -10,20 +10,21 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 func TestTheWorldIsRefusedAtAHalfFullInboxAndOtherChannelsAreNot(t *testing.T) {
 	inVillage(t, village(community.Limits{InboxMessages: 6}), func(t *testing.T, _ *brokertest.Hub, as func(string) client) {
 		ann, cy, world := as("ann"), as("cy").from(inbox("cy")), community.Topic(community.World)
 		ann.send(text(world, "1"), text(world, "2"), text(world, "3"))
-		refusedWith(t, ann.try(text(world, "4")), broker.Full, "sluice.inbox.bob is half full")
+		refusedWith(t, ann.try(text(world, "4")), refusal.Full, "sluice.inbox.bob is half full")
 		tx := ann.Begin()
 		_, err := tx.Send(text(world, "5"))
 		must(t, err)
-		refused(t, tx.Commit(), broker.Full)
+		refused(t, tx.Commit(), refusal.Full)
 		cy.expect("1", "2", "3")
 		ann.send(text(news, "a"), text(news, "b"), text(news, "c"))
-		refused(t, ann.try(text(news, "d")), broker.Full)
+		refused(t, ann.try(text(news, "d")), refusal.Full)
 		as("bob").from(inbox("bob")).expect("1", "2", "3", "a", "b", "c")
 	})
 }
@@ -62,37 +63,37 @@ func TestWhatStrangersMakeIsBounded(t *testing.T) {
 		as("guest").ask(`register "member": "dee", "password": "open sesame"`)
 		for name, limit := range map[string]int{"visitor": 10, "dee": 100} {
 			c := as(name)
-			refused(t, c.Begin().Prepare("x"), broker.Forbidden)
+			refused(t, c.Begin().Prepare("x"), refusal.Forbidden)
 			_, err := c.DeclareQueue(broker.QueueSpec{Exclusive: true, Arguments: message.Properties{{Name: "x-dead-letter-exchange", Value: message.String("")}}})
-			refused(t, err, broker.Forbidden)
+			refused(t, err, refusal.Forbidden)
 			topic, err := c.Temporary("t", true)
 			must(t, err)
 			_, err = c.Subscribe(broker.SubscribeOptions{Source: topic, Name: "kept", Durable: true})
-			refused(t, err, broker.Forbidden)
+			refused(t, err, refusal.Forbidden)
 			var last broker.QueueInfo
 			for range limit {
 				last, err = c.DeclareQueue(broker.QueueSpec{Durable: true, AutoDelete: true})
 				must(t, err)
 			}
 			_, err = c.DeclareQueue(broker.QueueSpec{Exclusive: true})
-			refused(t, err, broker.Full)
+			refused(t, err, refusal.Full)
 			_, err = c.Temporary("more", false)
-			refused(t, err, broker.Full)
+			refused(t, err, refusal.Full)
 			_, err = c.Subscribe(broker.SubscribeOptions{Source: topic})
-			refused(t, err, broker.Full)
+			refused(t, err, refusal.Full)
 
 			m, room := text(message.Queue(last.Name), "x"), 200
 			if name == "visitor" {
-				refused(t, c.try(m), broker.Forbidden)
+				refused(t, c.try(m), refusal.Forbidden)
 				m, room = &message.Message{Destination: message.Topic(community.Administration), ReplyTo: m.Destination.String()}, 100
 			}
 			for range room {
 				c.send(m)
 			}
-			refused(t, c.try(m), broker.Full)
+			refused(t, c.try(m), refusal.Full)
 			c.Conn().Close()
 			_, err = as("guest").DeclareQueue(broker.QueueSpec{Name: last.Name, Passive: true})
-			refused(t, err, broker.NotFound)
+			refused(t, err, refusal.NotFound)
 		}
 		equal(t, "registered", fmt.Sprint(hub.Registered()), "[dee]")
 	})

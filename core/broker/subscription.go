@@ -5,33 +5,14 @@ import (
 	"crypto/rand"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
-
-const maxSubscriptionName = message.MaxNameLength - len(message.SubscriptionPrefix)
-
-// subscriptionSource copies a source, with # for ActiveMQ's final >.
-func subscriptionSource(given message.Destination) message.Destination {
-	source := message.Destination{Exchange: strings.Clone(given.Exchange), Key: strings.Clone(given.Key)}
-	if source.IsTopic() {
-		source.Key = bindingKey(source.Key)
-	}
-	return source
-}
-
-// boundSources returns the topics or exchanges of a subscription, in an order that does not depend on the client's.
-func (o *SubscribeOptions) boundSources() []message.Destination {
-	sources := []message.Destination{subscriptionSource(o.Source)}
-	for _, d := range o.Also {
-		sources = append(sources, subscriptionSource(d))
-	}
-	slices.SortFunc(sources, compareDestinations)
-	return slices.Compact(sources)
-}
 
 // furtherArguments mark the bindings for a composite subscription's sources after the first.
 var furtherArguments = message.Properties{{Name: "x-composite", Value: message.Bool(true)}}
@@ -47,10 +28,10 @@ func (b *binding) from() message.Destination {
 
 // subscriptionBindings returns one for each source, with no queue yet.
 func (c *Conn) subscriptionBindings(options SubscribeOptions) (bindings []*binding, _ error) {
-	sources := options.boundSources()
+	sources := naming.SubscriptionSources(options.Source, options.Also)
 	for i, source := range sources {
 		if len(sources) > 1 && (community.Governs(source) || c.isStranger()) {
-			return nil, refuse(Forbidden, "%s needs a subscription of its own", source)
+			return nil, refusal.New(refusal.Forbidden, "%s needs a subscription of its own", source)
 		}
 		b, err := c.bindingFrom(source)
 		if err != nil {
@@ -75,7 +56,7 @@ func (c *Conn) filter(b *binding, options SubscribeOptions) {
 
 // subscription returns the queue that collects a topic's or an exchange's messages for a consumer, and makes
 // and binds it if need be. With keep, one of that name to another source does not start afresh.
-func (s *Session) subscription(options SubscribeOptions, keep bool) (*line, error) {
+func (s *Session) subscription(options SubscribeOptions, keep bool) (*Queue, error) {
 	c, h := s.conn, s.conn.host
 	if err := s.ended(); err != nil {
 		return nil, err
@@ -85,14 +66,17 @@ func (s *Session) subscription(options SubscribeOptions, keep bool) (*line, erro
 		return nil, err
 	}
 	source := bindings[0].from()
-	q := &line{name: message.SubscriptionPrefix + options.Name, user: c.options.User.Name(), source: source, durable: options.Durable, autoDelete: !options.Durable}
+	q := &Queue{
+		Definition: policy.Definition{Name: message.SubscriptionPrefix + options.Name, User: c.options.User.Name(), Source: source, Durable: options.Durable},
+		autoDelete: !options.Durable,
+	}
 	switch {
 	case options.Name == "" && options.Durable:
-		return nil, refuse(Invalid, "a durable subscription needs a name")
+		return nil, refusal.New(refusal.Invalid, "a durable subscription needs a name")
 	case options.Name == "":
-		q.name, q.owner, q.generated = message.SubscriptionPrefix+rand.Text(), c, true
-	case len(options.Name) > maxSubscriptionName:
-		return nil, refuse(Invalid, "a subscription's name may have %d bytes", maxSubscriptionName)
+		q.Name, q.exclusiveTo, q.generated = message.SubscriptionPrefix+rand.Text(), c, true
+	case len(options.Name) > policy.MaxSubscriptionName:
+		return nil, refusal.New(refusal.Invalid, "a subscription's name may have %d bytes", policy.MaxSubscriptionName)
 	}
 	if err := cmp.Or(c.needForSubscription(q), c.requestArguments(q, options.Request.Arguments)); err != nil {
 		return nil, err
@@ -101,19 +85,19 @@ func (s *Session) subscription(options SubscribeOptions, keep bool) (*line, erro
 	h.journal.Begin()
 	defer h.journal.End()
 	defer bindings[0].source.keepWhileUnbound()()
-	if old := h.queues[q.name]; old != nil {
+	if old := h.queues[q.Name]; old != nil {
 		if err := c.needOn(access.Read, old); err != nil {
 			return nil, err
 		}
 		switch same := old.subscribesLike(q, bindings...); {
 		case len(old.consumers) > 0 && !options.Shared:
-			return nil, refuse(Locked, "%s already has a consumer, and is not shared", old.destination())
+			return nil, refusal.New(refusal.Locked, "%s already has a consumer, and is not shared", old.Destination())
 		case len(old.consumers) > 0 && !same:
-			return nil, refuse(Locked, "%s is in use with another topic, selector or durability", old.destination())
+			return nil, refusal.New(refusal.Locked, "%s is in use with another topic, selector or durability", old.Destination())
 		case same:
 			return old, c.requestArguments(old, options.Request.Arguments)
-		case h.fileSubscribes(old):
-			return nil, refuse(Locked, "the configuration gives %s another topic, selector or durability; change it there", old.destination())
+		case h.config.NamesSubscription(old.Name):
+			return nil, refusal.New(refusal.Locked, "the configuration gives %s another topic, selector or durability; change it there", old.Destination())
 		case c.options.Internal:
 			// A flow whose settings were edited still owes what it has collected.
 			return old, h.resubscribe(old, source, bindings...)
@@ -136,17 +120,19 @@ func (s *Session) subscription(options SubscribeOptions, keep bool) (*line, erro
 }
 
 // resubscribe gives a subscription another source and bindings, and keeps its messages.
-func (h *host) resubscribe(q *line, source message.Destination, bindings ...*binding) error {
+func (h *host) resubscribe(q *Queue, source message.Destination, bindings ...*binding) error {
 	for each := range q.bindings {
 		h.unbind(each)
 	}
-	q.source = source
+	h.unregister(q)
+	q.Source = source
+	h.register(q)
 	h.saveQueue(q)
 	h.applyRules(q)
 	return h.bindAll(q, bindings)
 }
 
-func (h *host) bindAll(q *line, bindings []*binding) error {
+func (h *host) bindAll(q *Queue, bindings []*binding) error {
 	for _, b := range bindings {
 		b.queue = q
 		if err := h.bind(b); err != nil {
@@ -167,8 +153,8 @@ func (b *binding) filtersLike(other *binding) bool {
 	return b.selector.String() == other.selector.String() && b.notFromClient == other.notFromClient
 }
 
-func (q *line) hasFurtherSources() bool {
-	if q.source == (message.Destination{}) {
+func (q *Queue) hasFurtherSources() bool {
+	if q.Source == (message.Destination{}) {
 		return false
 	}
 	for b := range q.bindings {
@@ -180,19 +166,19 @@ func (q *line) hasFurtherSources() bool {
 }
 
 // furtherSources returns a composite subscription's after the first, in order.
-func (q *line) furtherSources() (sources []message.Destination) {
+func (q *Queue) furtherSources() (sources []message.Destination) {
 	for b := range q.bindings {
 		if b.isFurther() {
 			sources = append(sources, b.from())
 		}
 	}
-	slices.SortFunc(sources, compareDestinations)
+	slices.SortFunc(sources, naming.Compare)
 	return sources
 }
 
-func (q *line) subscribesLike(wanted *line, bindings ...*binding) bool {
+func (q *Queue) subscribesLike(wanted *Queue, bindings ...*binding) bool {
 	sameFurther := slices.EqualFunc(q.furtherSources(), bindings[1:], func(d message.Destination, b *binding) bool { return d == b.from() })
-	return q.source == wanted.source && q.durable == wanted.durable && sameFurther &&
+	return q.Source == wanted.Source && q.Durable == wanted.Durable && sameFurther &&
 		slices.ContainsFunc(slices.Collect(maps.Keys(q.bindings)), bindings[0].filtersLike)
 }
 
@@ -203,20 +189,17 @@ func (s *Session) Unsubscribe(name string) error {
 	defer s.leave()
 	q, err := s.existing(message.SubscriptionPrefix+name, access.Create)
 	switch {
-	case CodeOf(err) == NotFound:
-		return refuse(NotFound, "there is no subscription %q", name)
+	case refusal.CodeOf(err) == refusal.NotFound:
+		return refusal.New(refusal.NotFound, "there is no subscription %q", name)
 	case err != nil:
 		return err
 	case len(q.consumers) > 0:
-		return refuse(Locked, "%s still has a consumer", q.destination())
+		return refusal.New(refusal.Locked, "%s still has a consumer", q.Destination())
 	case q.changing:
-		return q.beingChanged()
-	case q.promised > 0:
-		return q.stillPromised()
+		return q.errBeingChanged()
+	case q.prepared > 0:
+		return q.errPrepared()
 	}
-	h.deleteQueue(q)
-	if h.fileSubscribes(q) {
-		h.applyNames()
-	}
+	h.deleteAndRecreate(q)
 	return nil
 }

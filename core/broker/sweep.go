@@ -9,24 +9,24 @@ import (
 	"github.com/sluicemq/sluice/core/queue"
 )
 
-// A resident is an entry, and where its message was when it was listed.
-type resident struct {
+// A storedEntry is an entry, and where its message was when it was listed.
+type storedEntry struct {
 	ref   journal.Ref
-	queue *line
+	queue *Queue
 	key   journal.Key
 }
 
 // maxRounds bounds a sweep while sealed messages keep moving.
 const maxRounds = 8
 
-// sweep visits each stored message with the entries that share it, in the order of the
+// visitStored visits each stored message with the entries that share it, in the order of the
 // journal, and lets go of the lock in between. A sealed message that dies or is moved
 // meanwhile has a new entry, so a further round takes those that have come since.
-func (h *host) sweep(ctx context.Context, visit func(data []byte, sharers []resident) error) error {
+func (h *host) visitStored(ctx context.Context, visit func(data []byte, sharers []storedEntry) error) error {
 	var after uint64
 	for range maxRounds {
-		upTo, carried := h.journal.LastID(), h.keys.carried
-		if err := h.visitAll(ctx, h.residents(after, upTo), visit); err != nil || h.keys.carried == carried {
+		upTo, carried := h.journal.LastID(), h.keys.Carried
+		if err := h.visitAll(ctx, h.storedEntries(after, upTo), visit); err != nil || h.keys.Carried == carried {
 			return err
 		}
 		after = upTo
@@ -34,31 +34,31 @@ func (h *host) sweep(ctx context.Context, visit func(data []byte, sharers []resi
 	return nil
 }
 
-func (h *host) residents(after, upTo uint64) (all []resident) {
+func (h *host) storedEntries(after, upTo uint64) (all []storedEntry) {
 	for _, q := range slices.Collect(maps.Values(h.byID)) {
-		for at, passed := queue.Start, scanSlice; passed == scanSlice; {
+		for at, passed := queue.Start, sliceSize; passed == sliceSize; {
 			passed = 0
 			for e := range q.After(at) {
 				if at = e.Key(); e.ID > after && e.ID <= upTo {
-					all = append(all, resident{e.Ref, q, at})
+					all = append(all, storedEntry{e.Ref, q, at})
 				}
-				if passed++; passed == scanSlice {
+				if passed++; passed == sliceSize {
 					break
 				}
 			}
-			h.breathe()
+			h.yieldLock()
 		}
 	}
 	h.mu.Unlock()
 	defer h.lock()
-	slices.SortFunc(all, func(a, b resident) int { return a.ref.Compare(b.ref) })
+	slices.SortFunc(all, func(a, b storedEntry) int { return a.ref.Compare(b.ref) })
 	return all
 }
 
-func (h *host) visitAll(ctx context.Context, all []resident, visit func([]byte, []resident) error) error {
+func (h *host) visitAll(ctx context.Context, all []storedEntry, visit func([]byte, []storedEntry) error) error {
 	var peek journal.Peek
-	var sharers []resident
-	for left := scanSlice; len(all) > 0; {
+	var sharers []storedEntry
+	for left := sliceSize; len(all) > 0; {
 		if ended := h.ended.Load(); ended != nil {
 			return ended
 		}
@@ -67,7 +67,7 @@ func (h *host) visitAll(ctx context.Context, all []resident, visit func([]byte, 
 			if r, e := all[n], all[n].queue.Find(all[n].key); e != nil && e.Ref == ref {
 				sharers = append(sharers, r)
 			} else if e != nil {
-				all = append(all, resident{e.Ref, r.queue, r.key}) // it has been copied forward
+				all = append(all, storedEntry{e.Ref, r.queue, r.key}) // it has been copied forward
 			}
 		}
 		if left -= 8; len(sharers) > 0 {
@@ -86,10 +86,10 @@ func (h *host) visitAll(ctx context.Context, all []resident, visit func([]byte, 
 			left -= len(data) >> 9
 		}
 		if all = all[n:]; left <= 0 {
-			if left = scanSlice; h.journal.Throttle() != nil {
+			if left = sliceSize; h.journal.Throttle() != nil {
 				return h.unavailable(h.journal.Err())
 			}
-			if h.breathe(); ctx.Err() != nil {
+			if h.yieldLock(); ctx.Err() != nil {
 				return ctx.Err()
 			}
 		}

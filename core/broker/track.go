@@ -7,8 +7,12 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sluicemq/sluice/core/internal/annotation"
+	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
 )
 
@@ -58,9 +62,9 @@ type passed struct {
 	sent   message.Message
 	stages []Stage
 	// first is the record of the first tracked destination whose steps it met.
-	first *line
+	first *Queue
 	// told lists the records that have had its beginning.
-	told []*line
+	told []*Queue
 }
 
 // passing returns nil, on which passed's methods do nothing, if nothing is tracked.
@@ -73,7 +77,7 @@ func (h *host) passing(m *message.Message) *passed {
 	return p
 }
 
-func (p *passed) bury(at message.Destination, reason Reason) {
+func (p *passed) bury(at message.Destination, reason policy.Reason) {
 	if p != nil && len(p.stages) <= maxStepStages {
 		p.stages = append(p.stages, Stage{Event: "dead_lettered", At: at.String(), Detail: reason.String()})
 	}
@@ -82,7 +86,7 @@ func (p *passed) bury(at message.Destination, reason Reason) {
 // maxStepStages bounds a journey's stages for steps, which a split could multiply.
 const maxStepStages = 64
 
-func (p *passed) step(link *Link, at message.Destination, made []*message.Message, err error) {
+func (p *passed) step(link *pipeline.Step, at message.Destination, made []*message.Message, err error) {
 	if p == nil || len(p.stages) >= maxStepStages {
 		return
 	}
@@ -107,7 +111,7 @@ func (p *passed) meet(h *host, d message.Destination) {
 		return
 	}
 	if d.IsTopic() {
-		p.first = h.trackAmong(h.lineage(d.Key))
+		p.first = h.trackAmong(h.config.Lineage(d.Key))
 	} else if d.IsQueue() && h.queues[d.Key] != nil {
 		p.first = h.queueWatch(h.queues[d.Key]).track
 	}
@@ -124,8 +128,8 @@ func (st Stage) by(c *Conn) Stage {
 
 // extend returns a journey that goes to one more record, if that is not nil, and tells
 // the record how the message began unless it knows. j is nil if there is none so far.
-// g is the guard under which the message is stored, if any.
-func (h *host) extend(j *journey, log *line, m *message.Message, from *provenance, g guard) *journey {
+// g is the sealer under which the message is stored, if any.
+func (h *host) extend(j *journey, log *Queue, m *message.Message, from *provenance, sealer encryption.Sealer) *journey {
 	if log == nil || from.repeat || j != nil && (slices.Contains(j.in, log.archive.of) || len(j.in) == maxRecords) {
 		return j
 	}
@@ -134,20 +138,20 @@ func (h *host) extend(j *journey, log *line, m *message.Message, from *provenanc
 	}
 	p := from.passed
 	m = &p.sent
-	var derived derivation
-	if g.key != nil {
-		derived = derivationOf(m)
+	var derived annotation.Derivation
+	if sealer.Key != nil {
+		derived = annotation.DerivationOf(m)
 	}
 	if j == nil {
 		j = &journey{serial: m.Serial, sender: strings.Clone(m.Sender)}
-		if !derived.hasHeader(idHeader) {
+		if !derived.HasHeader(annotation.IDHeader) {
 			j.id = strings.Clone(m.ID[:min(len(m.ID), maxStageText)])
 		}
 	}
 	here := &journey{[]message.Destination{log.archive.of}, j.serial, j.sender, j.id}
 	if !slices.Contains(p.told, log) {
 		p.told = append(p.told, log)
-		h.noteBeginning(here, m, from.conn, derived, g)
+		h.noteBeginning(here, m, from.conn, derived, sealer)
 		for _, st := range p.stages {
 			h.note(here, st)
 		}
@@ -171,16 +175,16 @@ func beginning(m *message.Message, c *Conn) Stage {
 }
 
 // derivedInBeginning is what a first stage repeats of a message's derived values. No other stage has any.
-var derivedInBeginning = derivation{headers: []string{idHeader}, properties: []string{"correlation", "detail"}}
+var derivedInBeginning = annotation.Derivation{Headers: []string{annotation.IDHeader}, Properties: []string{"correlation", "detail"}}
 
 // noteBeginning writes the first stage of m, and seals it if it repeats anything that is derived.
-func (h *host) noteBeginning(j *journey, m *message.Message, c *Conn, derived derivation, g guard) {
+func (h *host) noteBeginning(j *journey, m *message.Message, c *Conn, derived annotation.Derivation, sealer encryption.Sealer) {
 	st := beginning(m, c)
 	stage := stageMessage(j, st)
-	if derived.hasHeader(idHeader) && m.ID != "" || derived.hasHeader(correlationHeader) && m.CorrelationID != "" || derived.all && namesItem(&stage) {
+	if derived.HasHeader(annotation.IDHeader) && m.ID != "" || derived.HasHeader(annotation.CorrelationHeader) && m.CorrelationID != "" || derived.All && namesItem(&stage) {
 		stage.ID, stage.Destination = m.ID[:min(len(m.ID), maxStageText)], m.Destination
-		h.noteKey(g)
-		g.sealWith(derivedInBeginning, &stage, nil)
+		h.keys.Use(sealer)
+		sealer.SealWith(derivedInBeginning, &stage, nil)
 	}
 	h.putStage(j, &stage)
 }
@@ -201,22 +205,22 @@ func (h *host) trackEnd(c *Conn, p *passed, refused bool) {
 	if refused {
 		last = Stage{Event: "refused", Detail: "its sender was told why"}
 	}
-	h.note(h.extend(nil, p.first, &p.sent, &provenance{conn: c, passed: p}, h.guardAhead(&p.sent)), last)
+	h.note(h.extend(nil, p.first, &p.sent, &provenance{conn: c, passed: p}, h.sealerAhead(&p.sent)), last)
 }
 
 // trackPut follows the entries that are in h.places, for the queues in h.kept.
 func (h *host) trackPut(p *placement, from provenance) {
 	m, kept := p.message, h.kept
 	common := from.moved
-	var g guard
+	var sealer encryption.Sealer
 	if sealed := new(message.Message); message.Sealed(p.content.Head) && sealed.Decode(p.content.Head) == nil {
 		sealed.Body = p.content.Body
-		g = h.guardOfSealed(sealed)
+		sealer = h.keys.SealerOf(sealed)
 	}
 	if from.passed != nil {
-		common = h.extend(common, from.passed.first, m, &from, g)
+		common = h.extend(common, from.passed.first, m, &from, sealer)
 	}
-	if common = h.extend(common, h.trackAmong(p.topics), m, &from, g); common != nil && len(kept) == 0 {
+	if common = h.extend(common, h.trackAmong(p.topics), m, &from, sealer); common != nil && len(kept) == 0 {
 		h.note(common, Stage{Event: "dropped", At: m.Destination.String(), Detail: "no queue was there to take it"})
 	}
 	var own map[message.Destination]*journey // of tracked queues, for their trails, which come after them
@@ -233,16 +237,16 @@ func (h *host) trackPut(p *placement, from provenance) {
 			}
 			continue
 		}
-		j := h.extend(common, h.queueWatch(q).track, m, &from, g)
+		j := h.extend(common, h.queueWatch(q).track, m, &from, sealer)
 		if j == nil {
 			continue
 		}
-		h.note(j, Stage{Event: "queued", At: q.destination().String(), ID: e.ID, Detail: waitOf(e)})
+		h.note(j, Stage{Event: "queued", At: q.Destination().String(), ID: e.ID, Detail: waitOf(e)})
 		if h.follow(q, e, j); j != common && q.watch.copies != nil {
 			if own == nil {
 				own = map[message.Destination]*journey{}
 			}
-			own[q.destination()] = j
+			own[q.Destination()] = j
 		}
 	}
 }
@@ -259,9 +263,9 @@ func waitOf(e *journal.Entry) string {
 	return ""
 }
 
-func journeyKey(q *line, id uint64) string { return q.storedKey() + "/" + strconv.FormatUint(id, 10) }
+func journeyKey(q *Queue, id uint64) string { return q.storedKey() + "/" + strconv.FormatUint(id, 10) }
 
-func (h *host) follow(q *line, e *journal.Entry, j *journey) {
+func (h *host) follow(q *Queue, e *journal.Entry, j *journey) {
 	if q.followed == nil {
 		q.followed = map[uint64]*journey{}
 	}
@@ -271,7 +275,7 @@ func (h *host) follow(q *line, e *journal.Entry, j *journey) {
 }
 
 // leave writes the last stage of an entry that is about to be removed, and returns its journey.
-func (h *host) leave(q *line, e *queue.Entry, st Stage) *journey {
+func (h *host) leave(q *Queue, e *queue.Entry, st Stage) *journey {
 	j := h.track(q, e, st)
 	if j != nil {
 		h.unfollow(q, e.ID)
@@ -279,7 +283,7 @@ func (h *host) leave(q *line, e *queue.Entry, st Stage) *journey {
 	return j
 }
 
-func (h *host) unfollow(q *line, id uint64) {
+func (h *host) unfollow(q *Queue, id uint64) {
 	if delete(q.followed, id); len(q.followed) == 0 {
 		q.followed = nil
 	}
@@ -287,7 +291,7 @@ func (h *host) unfollow(q *line, id uint64) {
 }
 
 // trackRemoval is for an entry that goes with no other word on why.
-func (h *host) trackRemoval(q *line, e *queue.Entry) {
+func (h *host) trackRemoval(q *Queue, e *queue.Entry) {
 	if q.archive == nil {
 		h.leave(q, e, Stage{Event: "deleted"})
 	} else if q.followed[e.ID] != nil {
@@ -296,16 +300,16 @@ func (h *host) trackRemoval(q *line, e *queue.Entry) {
 }
 
 // track writes a stage of an entry if that is followed, and returns its journey.
-func (h *host) track(q *line, e *queue.Entry, st Stage) *journey {
+func (h *host) track(q *Queue, e *queue.Entry, st Stage) *journey {
 	j := q.followed[e.ID]
 	if j != nil {
-		st.At, st.ID = q.destination().String(), e.ID
+		st.At, st.ID = q.Destination().String(), e.ID
 		h.note(j, st)
 	}
 	return j
 }
 
-func (h *host) trackDelivery(q *line, e *queue.Entry, to *Conn) {
+func (h *host) trackDelivery(q *Queue, e *queue.Entry, to *Conn) {
 	st := Stage{Event: "delivered"}.by(to)
 	var details []string
 	if e.Failures > 0 {
@@ -318,16 +322,16 @@ func (h *host) trackDelivery(q *line, e *queue.Entry, to *Conn) {
 	h.track(q, e, st)
 }
 
-func (h *host) trackSettlement(q *line, e *queue.Entry, settlement Settlement, by settler) {
+func (h *host) trackSettlement(q *Queue, e *queue.Entry, settlement Settlement, by settler) {
 	st := Stage{Event: "released", By: by.user}
 	switch {
-	case settlement.Outcome == Ack && by.far != "":
-		st.Event, st.Via = "sent_on", by.far
+	case settlement.Outcome == Ack && by.sink != "":
+		st.Event, st.Via = "sent_on", by.sink
 	case settlement.Outcome == Ack:
 		st.Event = "acknowledged"
 	case settlement.Outcome == Reject:
 		st.Event = "rejected"
-	case settlement.Outcome == Requeue && by.saw:
+	case settlement.Outcome == Requeue && by.received:
 		st.Event, st.Detail = "returned", "the delivery failed"
 	case settlement.Delay > 0:
 		st.Detail = "to be tried again in " + settlement.Delay.Round(1e6).String()
@@ -337,13 +341,13 @@ func (h *host) trackSettlement(q *line, e *queue.Entry, settlement Settlement, b
 	}
 }
 
-// trackChore is for an entry that becomes a dead letter, is discarded, or is followed by the next of its series.
-func (h *host) trackChore(q *line, e *queue.Entry, replaced bool) *journey {
-	st := Stage{Event: "discarded", Detail: fateOf(e).String()}
+// trackTask is for an entry that becomes a dead letter, is discarded, or is followed by the next of its series.
+func (h *host) trackTask(q *Queue, e *queue.Entry, replaced bool) *journey {
+	st := Stage{Event: "discarded", Detail: deadLetterReason(e).String()}
 	switch {
-	case fateOf(e) == 0 && q.holdsDelayed():
+	case deadLetterReason(e) == 0 && q.HoldsDelayed():
 		st.Event, st.Detail = "moved", "its delay has ended"
-	case fateOf(e) == 0:
+	case deadLetterReason(e) == 0:
 		st.Event = "repeated"
 	case replaced:
 		st.Event = "dead_lettered"
@@ -364,11 +368,11 @@ func (h *host) trackChange(j *job, e *queue.Entry, to message.Destination) *jour
 }
 
 // trackCommit carries a journey over to the entry that a prepared one becomes.
-func (h *host) trackCommit(q *line, e *queue.Entry, next *journal.Entry) {
+func (h *host) trackCommit(q *Queue, e *queue.Entry, next *journal.Entry) {
 	if j := q.followed[e.ID]; j != nil {
 		h.unfollow(q, e.ID)
 		if h.follow(q, next, j); q.archive == nil {
-			h.note(j, Stage{Event: "queued", At: q.destination().String(), ID: next.ID, Detail: "its transaction was committed"})
+			h.note(j, Stage{Event: "queued", At: q.Destination().String(), ID: next.ID, Detail: "its transaction was committed"})
 		}
 	}
 }
@@ -392,7 +396,7 @@ func stageMessage(j *journey, st Stage) message.Message {
 }
 
 func (h *host) putStage(j *journey, m *message.Message) {
-	var logs []*line
+	var logs []*Queue
 	var places []journal.Place
 	for _, d := range j.in {
 		if log := h.archiveOf(Track, d); log != nil && log.archive.running() {

@@ -9,7 +9,11 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/sluicemq/sluice/core/internal/encryption"
+	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // A connection's open transactions may hold this much, or twice the largest
@@ -60,7 +64,7 @@ type txKey struct {
 	forget            bool
 }
 
-var errTxOver = refuse(Invalid, "the transaction is over")
+var errTxOver = refusal.New(refusal.Invalid, "the transaction is over")
 
 // Begin starts a transaction. A session may have several.
 func (s *Session) Begin() *Tx {
@@ -84,7 +88,7 @@ func (tx *Tx) grow(size int) error {
 	}
 	cost := int64(size + txOverhead)
 	if limit := c.host.maxTxBytes(); c.txBytes+cost > limit {
-		return refuse(TooLarge, "a connection's open transactions may hold %s; commit more often", humanize.IBytes(uint64(limit)))
+		return refusal.New(refusal.TooLarge, "a connection's open transactions may hold %s; commit more often", humanize.IBytes(uint64(limit)))
 	}
 	tx.size, c.txBytes = tx.size+cost, c.txBytes+cost
 	tx.touch(c.host)
@@ -106,14 +110,14 @@ func (tx *Tx) do(operation func() error) error {
 // SendOptions.Keys. routed says whether there is a queue for it as things stand. An AMQP client's message
 // goes to the queues that are bound now, and any other's, as in JMS, to those that are bound at the commit.
 func (tx *Tx) Send(m *message.Message, further ...string) (routed bool, err error) {
-	return tx.send(m, secrecy{}, further)
+	return tx.send(m, encryption.Sealing{}, further)
 }
 
-func (tx *Tx) send(m *message.Message, under secrecy, further []string) (routed bool, err error) {
+func (tx *Tx) send(m *message.Message, under encryption.Sealing, further []string) (routed bool, err error) {
 	c, own := tx.session.conn, m.Clone()
 	send := txSend{admission: &admission{host: c.host, session: tx.session}}
 	send.begin(fromTransaction, own, further)
-	send.first.secrecy = under
+	send.first.Sealing = under
 	if tx.TellsSender {
 		send.first.origin = fromTransaction
 	}
@@ -150,7 +154,7 @@ func (tx *Tx) add(send *txSend, admit func() error) error {
 
 // SendDead adds a message that a flow could not turn into one for m.Destination.
 // It goes where that destination's dead letters go, and is always kept.
-func (tx *Tx) SendDead(m *message.Message, reason Reason, detail string) error {
+func (tx *Tx) SendDead(m *message.Message, reason policy.Reason, detail string) error {
 	c, own := tx.session.conn, m.Clone()
 	h, send := c.host, txSend{admission: &admission{host: c.host, session: tx.session}}
 	return tx.do(func() error {
@@ -158,9 +162,9 @@ func (tx *Tx) SendDead(m *message.Message, reason Reason, detail string) error {
 			return err
 		}
 		own.Sender, own.Received, own.Serial, own.Seal, own.Annotations = c.options.User.Name(), h.now, h.journal.NextID(), "", ""
-		send.way = h.passing(own)
+		send.trace = h.passing(own)
 		return tx.add(&send, func() error {
-			return send.finish(send.deadLetter(own, leg{}, death{reason: reason, detail: detail, from: own.Destination, owesSender: true}))
+			return send.finish(send.deadLetter(own, routingPass{}, rewrite.Death{Reason: reason, Detail: detail, From: own.Destination, OwesSender: true}))
 		})
 	})
 }
@@ -173,8 +177,8 @@ func (tx *Tx) Settle(settlement Settlement) error {
 			return err
 		}
 		settlement.Detail = strings.Clone(settlement.Detail)
-		return tx.session.each(settlement, func(d *held) {
-			d.claimed = true
+		return tx.session.each(settlement, func(d *delivery) {
+			d.inTransaction = true
 			tx.settles = append(tx.settles, txSettle{d.tag, settlement})
 		})
 	})
@@ -201,7 +205,7 @@ func (tx *Tx) finish(effect func() error) error {
 		return tx.over
 	}
 	if len(tx.sends) > 0 && tx.failure == nil {
-		if err := c.awaitDisk(int(tx.size)); err != nil {
+		if err := c.unlockAndAwaitDisk(int(tx.size)); err != nil {
 			tx.touch(h)
 			return err
 		}
@@ -277,7 +281,7 @@ func (tx *Tx) end() {
 	s := tx.session
 	for _, each := range tx.settles {
 		if d := s.unacked.withTag(each.tag); d != nil {
-			d.claimed = false
+			d.inTransaction = false
 		}
 	}
 	s.conn.txBytes -= tx.size
@@ -294,7 +298,7 @@ func (s *Session) timeOutTransactions() {
 	for _, tx := range slices.Clone(s.txs) {
 		if tx.size > 0 && !tx.busy && h.broker.uptime()-tx.idleFrom >= limit {
 			h.log.Warn("rolled back an idle transaction", "user", s.conn.options.User.Name(), "client", s.conn.options.Remote)
-			tx.over = refuse(Invalid, "the transaction was rolled back after %s of idleness; see limits.transaction_idle", limit)
+			tx.over = refusal.New(refusal.Invalid, "the transaction was rolled back after %s of idleness; see limits.transaction_idle", limit)
 			tx.end()
 		}
 	}

@@ -5,7 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluicemq/sluice/core/internal/annotation"
+	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // TxStatus describes a transaction that holds work. An open one has an ID and a
@@ -88,15 +91,15 @@ func (tx *Tx) status() TxStatus {
 	}
 	for _, each := range tx.settles {
 		if d := tx.session.unacked.withTag(each.tag); d != nil {
-			status.add(false, func() TxMessage { return TxMessage{Destination: d.queue.destination(), ID: d.id} })
+			status.add(false, func() TxMessage { return TxMessage{Destination: d.queue.Destination(), ID: d.id} })
 		}
 	}
 	return status
 }
 
 func (h *host) showSend(m message.Message, sealed bool) TxMessage {
-	if sealed || h.guardAhead(&m).key != nil {
-		derivationOf(&m).takeFrom(&m)
+	if sealed || h.sealerAhead(&m).Key != nil {
+		encryption.TakeDerived(annotation.DerivationOf(&m), &m)
 		m.Body, m.Seal = nil, ""
 	}
 	m.Body, m.Annotations = m.Body[:min(len(m.Body), maxTxBody)], ""
@@ -105,9 +108,9 @@ func (h *host) showSend(m message.Message, sealed bool) TxMessage {
 
 func (h *host) statusOf(p *prepared) TxStatus {
 	status := TxStatus{Host: h.name, User: p.user, XID: p.xid, Since: p.since}
-	for _, c := range p.clauses {
+	for _, c := range p.entries {
 		if q := h.byID[c.queue]; q != nil {
-			status.add(c.outcome == sent, func() TxMessage { return TxMessage{Destination: q.destination(), ID: c.key.ID} })
+			status.add(c.outcome == outcomeSent, func() TxMessage { return TxMessage{Destination: q.Destination(), ID: c.key.ID} })
 		}
 	}
 	return status
@@ -120,7 +123,7 @@ func (b *Broker) Abort(id uint64, reason string) (found bool) {
 		for s := range c.sessions {
 			if i := slices.IndexFunc(s.txs, func(tx *Tx) bool { return tx.id == id }); i >= 0 {
 				found = true
-				s.txs[i].over = refuse(Invalid, "%s", reason)
+				s.txs[i].over = refusal.New(refusal.Invalid, "%s", reason)
 				s.txs[i].end()
 			}
 		}

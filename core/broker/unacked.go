@@ -7,37 +7,37 @@ import (
 	"github.com/sluicemq/sluice/core/journal"
 )
 
-// A held is one delivery that a session has yet to settle.
-type held struct {
-	tag      uint64
-	id       uint64
-	queue    *line     // nil once settled
-	consumer *Consumer // nil for a Get
-	since    int64     // in milliseconds of uptime
-	priority uint8
-	auto     bool // taking it from the outbox settles it
-	taken    bool // the client may have seen it
-	claimed  bool // by a transaction
-	suspect  bool // see isSuspect
-	lapsed   bool // it timed out and has gone back, but still fills the consumer's prefetch
+// A delivery is one delivery that a session has yet to settle.
+type delivery struct {
+	tag           uint64
+	id            uint64
+	queue         *Queue    // nil once settled
+	consumer      *Consumer // nil for a Get
+	since         int64     // in milliseconds of uptime
+	priority      uint8
+	auto          bool // taking it from the outbox settles it
+	sent          bool // the client may have seen it
+	inTransaction bool // by a transaction
+	suspect       bool // see isSuspect
+	timedOut      bool // it timed out and has gone back, but still fills the consumer's prefetch
 }
 
-func (d *held) key() journal.Key { return journal.Key{ID: d.id, Priority: d.priority} }
+func (d *delivery) key() journal.Key { return journal.Key{ID: d.id, Priority: d.priority} }
 
 // unacked holds a session's deliveries in the order of their tags. Settling the
 // oldest, as nearly all clients do, needs no search and no map.
 type unacked struct {
-	items   []held
-	first   int // those before it are settled
-	live    int
-	lastTag uint64
-	byID    map[uint64]uint64 // to tags; built when a client settles by id out of order
-	lapses  bool              // some may have lapsed, and so share their id with a later one
+	items       []delivery
+	first       int // those before it are settled
+	live        int
+	lastTag     uint64
+	byID        map[uint64]uint64 // to tags; built when a client settles by id out of order
+	anyTimedOut bool              // some may have lapsed, and so share their id with a later one
 }
 
-func (u *unacked) add(d held) uint64 {
+func (u *unacked) add(d delivery) uint64 {
 	if len(u.items) == cap(u.items) && u.live <= len(u.items)/2 {
-		u.items, u.first = slices.DeleteFunc(u.items, func(d held) bool { return d.queue == nil }), 0
+		u.items, u.first = slices.DeleteFunc(u.items, func(d delivery) bool { return d.queue == nil }), 0
 	}
 	u.lastTag++
 	d.tag = u.lastTag
@@ -49,16 +49,16 @@ func (u *unacked) add(d held) uint64 {
 
 // open returns the deliveries from the oldest unsettled one on. Pointers into it
 // are good until the next add.
-func (u *unacked) open() []held { return u.items[u.first:] }
+func (u *unacked) open() []delivery { return u.items[u.first:] }
 
-func (u *unacked) withTag(tag uint64) *held {
+func (u *unacked) withTag(tag uint64) *delivery {
 	open := u.open()
 	if len(open) == 0 {
 		return nil
 	}
 	i := tag - open[0].tag
 	if i >= uint64(len(open)) || open[i].tag != tag {
-		at, found := slices.BinarySearchFunc(open, tag, func(d held, tag uint64) int { return cmp.Compare(d.tag, tag) })
+		at, found := slices.BinarySearchFunc(open, tag, func(d delivery, tag uint64) int { return cmp.Compare(d.tag, tag) })
 		if i = uint64(at); !found {
 			return nil
 		}
@@ -72,28 +72,28 @@ func (u *unacked) withTag(tag uint64) *held {
 // withID prefers a redelivery that the client has seen to one that has lapsed: the
 // client may never answer the first. For a cumulative consumer it cannot, since that
 // would also settle the deliveries in between.
-func (u *unacked) withID(id uint64) *held {
+func (u *unacked) withID(id uint64) *delivery {
 	found := u.anyWithID(id)
-	if !u.lapses || found != nil && !found.lapsed && found.taken {
+	if !u.anyTimedOut || found != nil && !found.timedOut && found.sent {
 		return found
 	}
 	open := u.open()
 	for i := range open {
 		switch d := &open[i]; {
-		case d.queue == nil || d.id != id || d.claimed || !d.taken:
-		case d.lapsed:
+		case d.queue == nil || d.id != id || d.inTransaction || !d.sent:
+		case d.timedOut:
 			found = d
 		case found == nil || d.consumer == nil || !d.consumer.cumulative:
 			return d
 		}
-		if found != nil && found.lapsed && found.consumer != nil && found.consumer.cumulative {
+		if found != nil && found.timedOut && found.consumer != nil && found.consumer.cumulative {
 			break
 		}
 	}
 	return found
 }
 
-func (u *unacked) anyWithID(id uint64) *held {
+func (u *unacked) anyWithID(id uint64) *delivery {
 	const near = 32
 	open := u.open()
 	for i := range open[:min(near, len(open))] {
@@ -115,13 +115,13 @@ func (u *unacked) anyWithID(id uint64) *held {
 	return u.withTag(u.byID[id])
 }
 
-func (u *unacked) drop(d *held) {
+func (u *unacked) drop(d *delivery) {
 	if u.byID != nil && u.byID[d.id] == d.tag {
 		delete(u.byID, d.id)
 	}
 	d.queue, d.consumer = nil, nil
 	if u.live--; u.live == 0 {
-		u.byID, u.lapses = nil, false
+		u.byID, u.anyTimedOut = nil, false
 	}
 	for u.first < len(u.items) && u.items[u.first].queue == nil {
 		u.first++

@@ -7,6 +7,9 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 var (
@@ -15,7 +18,7 @@ var (
 )
 
 func TestAVirtualTopicFeedsItsQueuesHoweverTheyWereMade(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"Consumer.File.VirtualTopic.Orders": {}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"Consumer.File.VirtualTopic.Orders": {}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		must(t, c.Ensure(consumerQueue))
 		for _, name := range []string{"Consumer.AMQP.VirtualTopic.*", "Consumer.A.B.VirtualTopic.Orders", "Consumer.Gone.VirtualTopic.Orders"} {
@@ -38,14 +41,14 @@ func TestAVirtualTopicFeedsItsQueuesHoweverTheyWereMade(t *testing.T) {
 }
 
 func TestAConsumerQueueIsNoWayAroundTheRightToItsTopic(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		all := []string{"/queue/*"}
 		rights := map[string]access.Rights{
 			"eve": {Read: append(all, "/topic/other"), Write: all, Create: all},
 			"ann": {Read: append(all, virtualTopic.String()), Write: all, Create: all},
 			"bob": {Read: append(all, virtualTopic.String())},
 		}
-		giveRights(t, hub, broker.Config{}, rights)
+		giveRights(t, hub, policy.Config{}, rights)
 		eve, ann := connectAs(t, hub, "eve"), connectAs(t, hub, "ann")
 		leak := message.Properties{
 			{Name: "x-message-ttl", Value: message.Int(0)},
@@ -54,15 +57,15 @@ func TestAConsumerQueueIsNoWayAroundTheRightToItsTopic(t *testing.T) {
 		ways := func() {
 			t.Helper()
 			_, err := eve.DeclareQueue(broker.QueueSpec{Name: consumerQueue.Key, Durable: true, Arguments: leak})
-			refused(t, err, broker.Forbidden)
+			refused(t, err, refusal.Forbidden)
 			_, err = eve.Subscribe(broker.SubscribeOptions{Source: consumerQueue, Browse: true})
-			refused(t, err, broker.Forbidden)
+			refused(t, err, refusal.Forbidden)
 			_, err = eve.Get(consumerQueue, nil, true)
-			refused(t, err, broker.Forbidden)
+			refused(t, err, refusal.Forbidden)
 		}
 		ways()
-		refused(t, eve.try(text(consumerQueue, "makes it")), broker.Forbidden)
-		refused(t, ann.Ensure(message.Queue("Consumer.A.VirtualTopic.>")), broker.Forbidden)
+		refused(t, eve.try(text(consumerQueue, "makes it")), refusal.Forbidden)
+		refused(t, ann.Ensure(message.Queue("Consumer.A.VirtualTopic.>")), refusal.Forbidden)
 
 		must(t, ann.Ensure(consumerQueue))
 		must(t, ann.Ensure(jobs))
@@ -70,7 +73,7 @@ func TestAConsumerQueueIsNoWayAroundTheRightToItsTopic(t *testing.T) {
 		guest(t, hub).send(text(virtualTopic, "1"))
 		ways()
 		_, err := eve.Change(t.Context(), broker.Change{Action: broker.Copy, In: consumerQueue, To: jobs})
-		refused(t, err, broker.Forbidden)
+		refused(t, err, refusal.Forbidden)
 		eve.expect()
 
 		// The queue goes on collecting for its other readers when its maker loses the right, but sends nothing on.
@@ -78,7 +81,7 @@ func TestAConsumerQueueIsNoWayAroundTheRightToItsTopic(t *testing.T) {
 		_, err = ann.DeclareQueue(spy)
 		must(t, err)
 		rights["ann"] = rights["eve"]
-		giveRights(t, hub, broker.Config{}, rights)
+		giveRights(t, hub, policy.Config{}, rights)
 		guest(t, hub).send(text(virtualTopic, "2"))
 		connectAs(t, hub, "bob").from(consumerQueue).expect("1", "2")
 		equal(t, "what has leaked", hub.Destination(jobs).Ready, 0)
@@ -87,7 +90,7 @@ func TestAConsumerQueueIsNoWayAroundTheRightToItsTopic(t *testing.T) {
 
 func TestAVirtualTopicsStepsAndEncryptionHoldForItsQueues(t *testing.T) {
 	config := encrypted("old")
-	config.Hosts["/"].Topics[virtualTopic.Key] = broker.TopicSettings{Settings: broker.Settings{Encrypt: "old", Steps: broker.Chain{suffix("!")}}}
+	config.Hosts["/"].Topics[virtualTopic.Key] = policy.TopicSettings{Settings: policy.Settings{Encrypt: "old", Steps: pipeline.Chain{suffix("!")}}}
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub).from(consumerQueue)
 		c.send(text(virtualTopic, secret))

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/route"
 )
 
@@ -15,18 +16,10 @@ type wildcard struct {
 	of  *composite
 }
 
-// bindingKey turns ActiveMQ's final > into #.
-func bindingKey(pattern string) string {
-	if strings.HasSuffix("."+pattern, ".>") {
-		return strings.TrimSuffix(pattern, ">") + "#"
-	}
-	return pattern
-}
-
 // isWildcard reports whether a name stands for the queues that match it. A queue that
 // a client has declared under that name, and one that a virtual topic feeds, is meant itself.
 func (h *host) isWildcard(name string) bool {
-	if !slices.Contains(strings.Split(name, "."), "*") && bindingKey(name) == name || HasVirtualTopic(name) {
+	if !slices.Contains(strings.Split(name, "."), "*") && naming.BindingKey(name) == name || naming.HasVirtualTopic(name) {
 		return false
 	}
 	q := h.queues[name]
@@ -42,21 +35,21 @@ func (whole *composite) match(patterns []string) error {
 	}
 	own := route.New[*wildcard](route.Topic)
 	for _, pattern := range patterns {
-		w := &wildcard{strings.Clone(bindingKey(pattern)), whole}
+		w := &wildcard{strings.Clone(naming.BindingKey(pattern)), whole}
 		_ = own.Add(w.key, nil, w) // a topic router takes any key
 		if !whole.consumer.browsing {
 			_ = h.wildcards.Add(w.key, nil, w)
 			whole.wildcards = append(whole.wildcards, w)
 		}
 	}
-	var found []*line
+	var found []*Queue
 	var matches []*wildcard
 	for name, q := range h.queues {
 		if matches = own.Route(name, nil, matches[:0]); len(matches) > 0 {
 			found = append(found, q)
 		}
 	}
-	slices.SortFunc(found, func(a, b *line) int { return cmp.Compare(a.id, b.id) })
+	slices.SortFunc(found, func(a, b *Queue) int { return cmp.Compare(a.id, b.id) })
 	for _, q := range found {
 		if err := whole.offer(q); err != nil {
 			return err
@@ -67,10 +60,10 @@ func (whole *composite) match(patterns []string) error {
 
 // offer adds a queue that matches, if the consumer could have it by its name. A wildcard
 // leaves out the queues that the hub names, such as replies and subscriptions.
-func (whole *composite) offer(q *line) error {
+func (whole *composite) offer(q *Queue) error {
 	c := whole.consumer
-	f := feed{queue: q, selector: whole.options.Selector, exclusive: whole.options.Exclusive}
-	if whole.members[q] != nil || c.cancelled || c.session.closed || q.generated || reserved(q.name) {
+	f := queueSource{queue: q, selector: whole.options.Selector, exclusive: whole.options.Exclusive}
+	if whole.members[q] != nil || c.cancelled || c.session.closed || q.generated || naming.IsReserved(q.Name) {
 		return nil
 	}
 	if c.session.conn.needOn(access.Read, q) != nil || c.checkExclusive(f) != nil {
@@ -84,20 +77,13 @@ func (whole *composite) offer(q *line) error {
 }
 
 // offerToWildcards is for a queue that is new, or that some consumers may have been kept from until now.
-func (h *host) offerToWildcards(q *line) {
+func (h *host) offerToWildcards(q *Queue) {
 	if h.wildcards.Len() == 0 || q.deleted {
 		return
 	}
-	for _, w := range h.wildcards.Route(q.name, nil, nil) {
+	for _, w := range h.wildcards.Route(q.Name, nil, nil) {
 		if err := w.of.offer(q); err != nil {
 			w.of.consumer.revoke(err)
 		}
-	}
-}
-
-// reviewWildcards follows a change of rights.
-func (h *host) reviewWildcards() {
-	for _, q := range h.queues {
-		h.offerToWildcards(q)
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 var results = message.Queue("results")
@@ -38,7 +40,7 @@ func (c client) recovered() string {
 }
 
 func TestAPreparedTransactionOutlivesACrashAndCommits(t *testing.T) {
-	run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		prepareJob(t, hub, text(results, "out")).send(text(results, "meanwhile"))
 		hub = hub.Crash()
 		c := guest(t, hub).from(jobs)
@@ -46,7 +48,7 @@ func TestAPreparedTransactionOutlivesACrashAndCommits(t *testing.T) {
 		equal(t, "what is prepared", c.recovered(), "x")
 		must(t, c.CommitPrepared("x"))
 		must(t, c.Conn().Sync())
-		refused(t, c.CommitPrepared("x"), broker.NotFound)
+		refused(t, c.CommitPrepared("x"), refusal.NotFound)
 
 		c = guest(t, hub.Crash()).from(jobs).from(results)
 		c.expect("meanwhile", "out")
@@ -56,7 +58,7 @@ func TestAPreparedTransactionOutlivesACrashAndCommits(t *testing.T) {
 
 func TestRollingBackAPreparedTransactionRedelivers(t *testing.T) {
 	for _, crash := range []bool{false, true} {
-		run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 			if prepareJob(t, hub, text(results, "out")).Conn().Close(); crash {
 				hub = hub.Crash()
 			}
@@ -73,7 +75,7 @@ func TestRollingBackAPreparedTransactionRedelivers(t *testing.T) {
 }
 
 func TestPreparedMessagesAreKeptFromExpiryPurgeAndDelete(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"jobs": {TTL: new(time.Minute)}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"jobs": {TTL: new(time.Minute)}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := prepareJob(t, hub, text(results, "out"))
 		time.Sleep(time.Hour)
 		for _, name := range []string{"jobs", "results"} {
@@ -81,7 +83,7 @@ func TestPreparedMessagesAreKeptFromExpiryPurgeAndDelete(t *testing.T) {
 			must(t, err)
 			equal(t, "the number purged", count, 0)
 			_, err = c.DeleteQueue(name, false, false)
-			refused(t, err, broker.Locked)
+			refused(t, err, refusal.Locked)
 		}
 		must(t, c.CommitPrepared("x"))
 		c.from(jobs).from(results).from(dead).expect("out")
@@ -89,14 +91,14 @@ func TestPreparedMessagesAreKeptFromExpiryPurgeAndDelete(t *testing.T) {
 }
 
 func TestRoomIsCheckedAtPrepareAndNeverAtCommit(t *testing.T) {
-	run(t, queues(map[string]broker.Settings{"results": {MaxMessages: new(int64(1))}}), func(t *testing.T, hub *brokertest.Hub) {
+	run(t, queues(map[string]policy.Settings{"results": {MaxMessages: new(int64(1))}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := prepareJob(t, hub, text(results, "out"))
 		c.send(text(results, "fills it"))
 		tx := c.Begin()
 		_, err := tx.Send(text(results, "too many"))
 		must(t, err)
-		refused(t, tx.Prepare("y"), broker.Full)
-		refused(t, c.Begin().Prepare("x"), broker.Locked)
+		refused(t, tx.Prepare("y"), refusal.Full)
+		refused(t, c.Begin().Prepare("x"), refusal.Locked)
 		must(t, c.CommitPrepared("x"))
 		c.from(results).expect("fills it", "out")
 	})
@@ -104,7 +106,7 @@ func TestRoomIsCheckedAtPrepareAndNeverAtCommit(t *testing.T) {
 
 func TestOnlyACommitRemembersADeduplicationKey(t *testing.T) {
 	for commit, want := range map[bool]string{true: "first", false: "second"} {
-		run(t, broker.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 			prepareJob(t, hub, &message.Message{Destination: results, DedupKey: "k", Body: []byte("first")})
 			c := guest(t, hub.Crash())
 			if commit {
@@ -120,7 +122,7 @@ func TestOnlyACommitRemembersADeduplicationKey(t *testing.T) {
 
 func TestBothPhasesAreAllOrNothingWhereverTheLogIsCut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hub := brokertest.New(t, broker.Config{}, tiny)
+		hub := brokertest.New(t, policy.Config{}, tiny)
 		c := guest(t, hub)
 		c.send(text(jobs, "in"))
 		tx := c.from(jobs).Begin()

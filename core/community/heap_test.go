@@ -48,7 +48,7 @@ func TestAnOwnersStepIsEndedOnceTheHeapHasGrownTooMuch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		greedy := new(hoarder)
 		town := &broker.CommunityConfig{Config: community.Config{Members: map[string]community.Listing{"guest": {}}}}
-		hub := brokertest.New(t, broker.Config{Hosts: map[string]broker.HostConfig{"/": {Community: town}}}, func(o *broker.Options) { o.Clerk = greedy })
+		hub := brokertest.New(t, broker.Config{Hosts: map[string]broker.HostConfig{"/": {Namespace: town}}}, func(o *broker.Options) { o.Clerk = greedy })
 		conn, err := hub.Connect(broker.ConnOptions{User: hub.Users.Lookup("guest")})
 		if err != nil {
 			t.Fatal(err)

@@ -1,5 +1,6 @@
-// Package policy works out which of RabbitMQ's policies holds for a queue or an
-// exchange, and what comes of it and the arguments. It does no I/O. It is not API.
+// Package policy is the settings of destinations and their precedence: exact names, patterns, defaults,
+// a client's x- arguments and RabbitMQ's policies. A destination and its arguments go in, and its
+// rules come out. It holds no message, takes no lock and does no I/O. It is not API.
 package policy
 
 import (

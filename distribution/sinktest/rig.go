@@ -44,7 +44,7 @@ func NewRig(t testing.TB, scheme distribution.Scheme, config distribution.Config
 }
 
 func once() broker.Config {
-	return broker.Config{Defaults: broker.Settings{Policy: broker.Policy{MaxDeliveries: new(1)}}}
+	return broker.Config{Defaults: broker.Settings{FailurePolicy: broker.Policy{MaxDeliveries: new(1)}}}
 }
 
 // SetSteps gives the flow one step, in place of any other change to the hub's configuration.

@@ -12,6 +12,8 @@ import (
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/journal/journaltest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 // A Hub is a broker that is closed when the test ends. guest/guest is its
@@ -22,13 +24,13 @@ type Hub struct {
 
 	t       testing.TB
 	options broker.Options
-	config  broker.Config
+	config  policy.Config
 	mu      sync.Mutex
 	disks   map[string]*journaltest.Disk
 }
 
 // New starts a hub. adjust may change the options, such as the clock or the sizes.
-func New(t testing.TB, config broker.Config, adjust ...func(*broker.Options)) *Hub {
+func New(t testing.TB, config policy.Config, adjust ...func(*broker.Options)) *Hub {
 	t.Helper()
 	users := access.NewDirectory()
 	if err := users.Replace(access.Config{Guest: true}); err != nil {
@@ -88,13 +90,13 @@ func (h *Hub) Crash() *Hub {
 // start on, at which a crash could have left the default virtual host's log.
 func (h *Hub) EveryCut(start uint64, check func(*Hub)) {
 	h.t.Helper()
-	whole := h.Disk(broker.DefaultHost).Snapshot()
+	whole := h.Disk(naming.DefaultHost).Snapshot()
 	_ = h.Close() // nothing that it writes now is kept
 	first, end, _ := whole.Bounds()
 	for last := start; last <= end; last++ {
 		disk := whole.Snapshot()
 		disk.Rewrite(func(records [][]byte) [][]byte { return records[:last+1-first] })
-		cut := &Hub{Users: h.Users, t: h.t, options: h.options, config: h.config, disks: map[string]*journaltest.Disk{broker.DefaultHost: disk}}
+		cut := &Hub{Users: h.Users, t: h.t, options: h.options, config: h.config, disks: map[string]*journaltest.Disk{naming.DefaultHost: disk}}
 		check(cut.start())
 		_ = cut.Close()
 	}
@@ -173,12 +175,6 @@ func (h *Hub) Receive(from message.Destination, n int) []*message.Message {
 // Destination returns the state of a destination of the default virtual host, or
 // the zero status if there is none.
 func (h *Hub) Destination(d message.Destination) broker.DestinationStatus {
-	for _, host := range h.Status().Hosts {
-		for _, each := range host.Destinations {
-			if host.Name == broker.DefaultHost && each.Destination == d {
-				return each
-			}
-		}
-	}
-	return broker.DestinationStatus{}
+	status, _ := h.Broker.Destination(naming.DefaultHost, d)
+	return status
 }

@@ -1,0 +1,146 @@
+package broker
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/refusal"
+)
+
+// ConnStatus describes a connection to operators. Its id, like a consumer's and a
+// transaction's, is unique in the hub until the next start.
+type ConnStatus struct {
+	ID                                     uint64
+	Host, User, Protocol, Remote, ClientID string
+	// Node is the node of a cluster that the client dialled.
+	Node string
+	// Internal connections are the hub's own flows.
+	Internal bool
+	Since    time.Time
+	Sessions int
+	// Blocked is set while its sends are refused for lack of space.
+	Blocked   bool
+	Producers []ProducerStatus
+	Consumers []ConsumerStatus
+}
+
+// ProducerStatus is what a connection has sent to one destination. Routing keys on
+// an exchange count as one, and destinations past the first hundred as the zero one.
+type ProducerStatus struct {
+	Destination message.Destination
+	Messages    uint64
+	Last        time.Time
+}
+
+// ConsumerStatus describes a consumer.
+type ConsumerStatus struct {
+	ID              uint64
+	Label, Selector string
+	// Source is the topic or exchange, if Queue is a subscription.
+	Queue, Source            message.Destination
+	Prefetch, Unacknowledged int
+	AutoAck, Browsing        bool
+	// Standby is set while another consumer is the single active one.
+	Standby bool
+}
+
+const maxProducers = 100
+
+func (c *Conn) noteSend(to message.Destination) {
+	if !to.IsQueue() && !to.IsTopic() {
+		to.Key = ""
+	}
+	if c.producer == nil || c.producer.Destination != to {
+		if c.producers[to] == nil && len(c.producers) >= maxProducers {
+			to = message.Destination{}
+		}
+		if c.producer = c.producers[to]; c.producer == nil {
+			c.producer = &ProducerStatus{Destination: naming.Clone(to)}
+			if c.producers == nil {
+				c.producers = map[message.Destination]*ProducerStatus{}
+			}
+			c.producers[c.producer.Destination] = c.producer
+		}
+	}
+	c.producer.Messages++
+	c.producer.Last = c.host.now
+}
+
+// ID returns the connection's number in ConnStatus.
+func (c *Conn) ID() uint64 { return c.id }
+
+// NumberFrom makes the ids of connections, consumers and transactions follow n. Call it before Configure.
+func (b *Broker) NumberFrom(n uint64) { b.lastID.Store(n) }
+
+// eachConn visits the connections of all virtual hosts, each under its lock.
+func (b *Broker) eachConn(visit func(*Conn)) {
+	for _, h := range b.allHosts() {
+		h.lock()
+		for c := range h.conns {
+			visit(c)
+		}
+		h.flush()
+		h.mu.Unlock()
+	}
+}
+
+// Connections returns all of the hub's, oldest first. The caller decides who may see them.
+func (b *Broker) Connections() []ConnStatus {
+	var all []ConnStatus
+	b.eachConn(func(c *Conn) { all = append(all, c.status()) })
+	slices.SortFunc(all, func(a, b ConnStatus) int { return cmp.Compare(a.ID, b.ID) })
+	return all
+}
+
+func (c *Conn) status() ConnStatus {
+	o := &c.options
+	status := ConnStatus{
+		ID: c.id, Host: o.Host, User: o.User.Name(), Protocol: o.Protocol, Remote: o.Remote, ClientID: o.ClientID, Node: o.Node,
+		Internal: o.Internal, Since: c.since, Sessions: len(c.sessions), Blocked: c.unblocked != nil,
+	}
+	for p := range maps.Values(c.producers) {
+		status.Producers = append(status.Producers, *p)
+	}
+	slices.SortFunc(status.Producers, func(a, b ProducerStatus) int { return naming.Compare(a.Destination, b.Destination) })
+	for s := range c.sessions {
+		for _, each := range s.consumers {
+			q := each.queue
+			status.Consumers = append(status.Consumers, ConsumerStatus{
+				ID: each.id, Label: each.Label, Selector: each.selector.String(), Queue: q.Destination(), Source: q.Source,
+				Prefetch: each.prefetch, Unacknowledged: each.inFlight, AutoAck: each.autoAck, Browsing: each.browsing,
+				Standby: q.active != nil && q.active != each && !each.browsing,
+			})
+		}
+	}
+	slices.SortFunc(status.Consumers, func(a, b ConsumerStatus) int { return cmp.Compare(a.ID, b.ID) })
+	return status
+}
+
+// Disconnect ends a connection, which is told the reason, and reports whether there was one.
+func (b *Broker) Disconnect(id uint64, reason string) (found bool) {
+	b.eachConn(func(c *Conn) {
+		if c.id == id {
+			found = true
+			c.end(refusal.New(refusal.Unavailable, "%s", reason))
+		}
+	})
+	return found
+}
+
+// CancelConsumer is Disconnect for one consumer. What it holds stays with its session.
+func (b *Broker) CancelConsumer(id uint64, reason string) (found bool) {
+	b.eachConn(func(c *Conn) {
+		for s := range c.sessions {
+			if i := slices.IndexFunc(s.consumers, func(each *Consumer) bool { return each.id == id }); i >= 0 {
+				found = true
+				s.consumers[i].revoke(refusal.New(refusal.Unavailable, "%s", reason))
+				c.host.runQuickTasks()
+			}
+		}
+	})
+	return found
+}

@@ -1,0 +1,82 @@
+package broker
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/queue"
+)
+
+// A deliveredMark says which entries of one priority may have been delivered, so that
+// recovery can flag them without a write for each delivery.
+type deliveredMark struct {
+	priority  uint8
+	key       string
+	upTo      uint64
+	at        journal.Position // where upTo was written
+	delivered uint64           // the highest id that really was
+	bytes     int64            // of the durable bodies delivered since the start
+}
+
+// A queue that has delivered warmUp messages, or warmUpBytes under one mark, marks markAhead at a
+// time. Otherwise each step through a backlog would wait for a sync, and for the senders' writes before it.
+const (
+	warmUp      = 256
+	warmUpBytes = 16 << 20
+	markAhead   = 1024
+)
+
+func (q *Queue) mark(priority uint8) *deliveredMark {
+	for i := range q.marks {
+		if q.marks[i].priority == priority {
+			return &q.marks[i]
+		}
+	}
+	q.marks = append(q.marks, deliveredMark{priority: priority, key: fmt.Sprintf("%d/%d", q.id, priority)})
+	return &q.marks[len(q.marks)-1]
+}
+
+// markDelivered returns the position that a delivery of e has to wait for. The
+// mark follows the entry's put, so that position covers both.
+func (h *host) markDelivered(q *Queue, e *queue.Entry) journal.Position {
+	if !e.Durable() {
+		return q.barrier
+	}
+	m := q.mark(e.Priority)
+	m.bytes += int64(e.BodySize)
+	if m.delivered = max(m.delivered, e.ID); e.ID > m.upTo {
+		if m.upTo = e.ID; q.totals.Delivered >= warmUp || m.bytes >= warmUpBytes {
+			m.upTo = q.Ahead(e, markAhead)
+		}
+		h.saveMark(m)
+	}
+	return max(m.at, q.barrier)
+}
+
+func (h *host) saveMark(m *deliveredMark) {
+	h.journal.Set(markTable, m.key, strconv.FormatUint(m.upTo, 10))
+	m.at = h.journal.Tail()
+}
+
+// narrowMarks makes the marks exact at a graceful stop.
+func (h *host) narrowMarks(q *Queue) {
+	for i := range q.marks {
+		if m := &q.marks[i]; m.delivered < m.upTo {
+			m.upTo = m.delivered
+			h.saveMark(m)
+		}
+	}
+}
+
+func (h *host) loadMarks() {
+	for key, text := range h.journal.All(markTable) {
+		var id uint64
+		var priority uint8
+		if _, err := fmt.Sscanf(key, "%d/%d", &id, &priority); err == nil && h.byID[id] != nil {
+			m := h.byID[id].mark(priority)
+			m.upTo, _ = strconv.ParseUint(text, 10, 64)
+			m.delivered = m.upTo
+		}
+	}
+}

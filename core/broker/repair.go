@@ -1,0 +1,75 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/queue"
+)
+
+// Mend makes a journal that has lost records agree with itself again, and closes
+// it. It returns a sentence for each change, and one for what is left.
+func Mend(log journal.Log) (notes []string, err error) {
+	b := New(Options{OpenLog: func(string) (journal.Log, error) { return log, nil }})
+	defer b.Close()
+	h, err := b.replayHost(naming.DefaultHost)
+	if err != nil {
+		return nil, err
+	}
+	h.lock()
+	if notes, err = h.repair(); err == nil {
+		err = h.journal.Wait(h.journal.Tail())
+	}
+	h.mu.Unlock()
+	return notes, errors.Join(err, h.journal.Close())
+}
+
+func (h *host) repair() ([]string, error) {
+	var notes []string
+	var highest uint64
+	messages := 0
+	for _, id := range slices.Sorted(maps.Keys(h.byID)) {
+		count, ranked := 0, false
+		for e := range h.byID[id].After(queue.Start) {
+			count, highest, ranked = count+1, max(highest, e.ID), ranked || e.Priority > 0
+		}
+		messages += count
+		key := strconv.FormatUint(id, 10)
+		if _, defined := h.journal.Get(queueTable, key); !defined && count > 0 {
+			// Only a queue that was declared over AMQP has all at priority 0, and new messages must not overtake them.
+			found := Queue{Definition: policy.Definition{Name: "lost-and-found." + key, Declared: !ranked}}
+			h.journal.Set(queueTable, key, encode(found.fields()))
+			notes = append(notes, fmt.Sprintf("a queue's definition was lost; its %d messages are now in /queue/%s", count, found.Name))
+		}
+	}
+	if err := h.loadQueues(); err != nil {
+		return nil, err
+	}
+	for id := range h.byID {
+		highest = max(highest, id)
+	}
+	h.journal.SkipIDs(highest)
+
+	isExchange := func(name string) bool {
+		_, builtIn := policy.BuiltInExchanges[name]
+		_, defined := h.journal.Get(exchangeTable, name)
+		return builtIn || defined
+	}
+	for key, text := range h.journal.All(bindingTable) {
+		var b storedBinding
+		if err := decode(text, b.fields()); err != nil {
+			return nil, err
+		}
+		if !isExchange(b.from) || h.queues[b.toQueue] == nil && (b.toQueue != "" || !isExchange(b.toExchange)) {
+			h.journal.Unset(bindingTable, key)
+			notes = append(notes, fmt.Sprintf("the binding from exchange %q to %q was dropped, since one of its ends was lost", b.from, b.toQueue+b.toExchange))
+		}
+	}
+	return append(notes, fmt.Sprintf("%d messages are queued", messages)), h.loadPrepared()
+}

@@ -1,0 +1,125 @@
+package broker
+
+import (
+	"maps"
+
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/selector"
+)
+
+// A selector that reads the body can take half a second over one message, so such
+// work is done without the lock, and its verdict is kept until it is asked for.
+
+// costlyWeight is what a quick use of a costly selector counts against sliceSize.
+const costlyWeight = 64
+
+// A slowMatch is one selector's slow look at one entry.
+type slowMatch struct {
+	about          selector.Subject // with no Message
+	data           []byte           // set until there is a verdict
+	begun, matches bool
+}
+
+func (a *slowMatch) pending() bool { return a.data != nil }
+
+// matchStored needs no lock.
+func matchStored(filter *selector.Selector, about selector.Subject, data []byte) bool {
+	about.Message = new(message.Message)
+	return about.Message.Decode(data) == nil && filter.Matches(&about)
+}
+
+// selects reports whether filter matches an entry, if that is known or quickly
+// found. Otherwise slow is left pending.
+func (h *host) selects(filter *selector.Selector, about selector.Subject, data []byte, slow *slowMatch, search *scan) (matches, known bool) {
+	if search.left -= len(data) >> 10; filter.Costly() {
+		if slow.pending() || slow.about == about {
+			return slow.matches, !slow.pending()
+		}
+		search.left -= costlyWeight
+	}
+	if h.decoded.Decode(data) != nil {
+		return false, true
+	}
+	h.subject = about
+	h.subject.Message = &h.decoded
+	if matches, known = filter.MatchesQuickly(&h.subject); !known {
+		*slow = slowMatch{about: about, data: data}
+	}
+	return matches, known
+}
+
+// startSlowMatch starts on a consumer's pending hearing, and serves the consumer again afterwards.
+func (h *host) startSlowMatch(c *Consumer) {
+	slow := &c.slowMatch
+	if !slow.pending() || slow.begun {
+		return
+	}
+	slow.begun = true
+	about, data := slow.about, slow.data
+	h.workers.Go(func() {
+		select {
+		case h.broker.selectorSlots <- struct{}{}:
+		case <-h.stop:
+			return
+		}
+		satisfied := matchStored(c.selector, about, data)
+		<-h.broker.selectorSlots
+		h.lock()
+		defer h.mu.Unlock()
+		if *slow = (slowMatch{about: about, matches: satisfied}); h.ended.Load() == nil {
+			c.wake()
+			h.flush()
+		}
+	})
+}
+
+// unlockForSelector lets go of the lock for a selector's work.
+func (h *host) unlockForSelector(work func()) {
+	h.flush()
+	h.mu.Unlock()
+	h.broker.selectorSlots <- struct{}{}
+	work()
+	<-h.broker.selectorSlots
+	h.lock()
+}
+
+// A verdict is what a subscription's selector makes of a message.
+type verdict uint8
+
+const (
+	unwanted verdict = iota
+	wanted
+	undecided
+)
+
+type verdicts map[*selector.Selector]verdict
+
+func decide(filter *selector.Selector, subject *selector.Subject) verdict {
+	switch matches, err := filter.Decide(subject); {
+	case err != nil:
+		return undecided
+	case matches:
+		return wanted
+	}
+	return unwanted
+}
+
+// unlockAndMatchAll lets go of the lock to add the verdicts of costly selectors on m to those that are known.
+func (h *host) unlockAndMatchAll(filters []*selector.Selector, m *message.Message, known verdicts) verdicts {
+	found, keys := verdicts{}, h.keys.Keyring
+	maps.Copy(found, known)
+	h.unlockForSelector(func() {
+		plain := *m
+		var illegible error
+		if m.Seal != "" {
+			_, illegible = keys.Open(&plain, false)
+		}
+		for _, filter := range filters {
+			found[filter] = undecided
+			if illegible == nil {
+				found[filter] = decide(filter, &selector.Subject{Message: &plain, ID: m.Serial, Deliveries: 1})
+			}
+		}
+	})
+	return found
+}

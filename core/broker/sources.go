@@ -1,0 +1,114 @@
+package broker
+
+import (
+	"cmp"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/internal/ptr"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/selector"
+)
+
+// A queueSource is a queue that a consumer is to read, and how.
+type queueSource struct {
+	queue     *Queue
+	selector  *selector.Selector
+	exclusive bool
+}
+
+// findQueues returns the queues behind a consumer's sources, which it makes and binds if need be, and the wildcards among them.
+func (c *Consumer) findQueues(options SubscribeOptions) (feeds []queueSource, patterns []string, err error) {
+	s, h := c.session, c.session.conn.host
+	if len(options.Also) >= maxSources {
+		return nil, nil, errTooManySources
+	}
+	sources := h.config.ResolveAll(append([]message.Destination{options.Source}, options.Also...))
+	if s.conn.options.Declares && options.Source.IsQueue() { // AMQP consumes only from queues
+		if _, err := h.config.ResolveQueue(options.Source.Key); err != nil {
+			return nil, nil, err
+		}
+	}
+	if options.Queue, err = h.config.ResolveQueue(options.Queue); err != nil {
+		return nil, nil, err
+	}
+	options.Source = sources[0]
+	if options.Retroactive && options.From == nil {
+		if options.From, err = h.retroactiveOffset(sources); err != nil {
+			return nil, nil, err
+		}
+	}
+	if options.From != nil {
+		if len(sources) > 1 || options.Queue != "" || len(options.Request.Arguments) > 0 {
+			return nil, nil, refusal.New(refusal.Invalid, "a subscription to what a topic retains has one topic, and no queue to name or to give arguments")
+		}
+		q, err := s.readLog(c, options)
+		return []queueSource{{queue: q, selector: options.Selector}}, nil, err
+	}
+	var routed []message.Destination
+	for _, d := range sources {
+		if !d.IsQueue() {
+			routed = append(routed, d)
+			continue
+		}
+		if err := s.requestQueue(d.Key, options.Request, access.Read); err != nil {
+			return nil, nil, err
+		}
+		if options.Wildcards && h.isWildcard(d.Key) {
+			patterns = append(patterns, d.Key)
+			continue
+		}
+		q, err := s.use(d.Key, access.Read)
+		if err != nil {
+			return nil, nil, err
+		}
+		f := options.sourceFor(q, options.Selector)
+		if err := c.checkExclusive(f); err != nil {
+			return nil, nil, err
+		}
+		feeds = append(feeds, f)
+	}
+	if len(patterns) > 0 {
+		if err := cmp.Or(s.ended(), s.conn.needSomeQueue()); err != nil {
+			return nil, nil, err
+		}
+	}
+	if len(routed) == 0 {
+		return feeds, patterns, nil
+	}
+	options.Source, options.Also = routed[0], routed[1:]
+	bound, err := c.findBoundQueues(options)
+	return append(feeds, bound...), patterns, err
+}
+
+// findBoundQueues is findQueues for topics and exchanges.
+func (c *Consumer) findBoundQueues(options SubscribeOptions) ([]queueSource, error) {
+	switch {
+	case options.Browse:
+		return nil, refusal.New(refusal.Invalid, "%s holds no messages to browse; only a queue or a subscription does", options.Source)
+	case options.Queue != "":
+		return c.findNamedQueue(options)
+	}
+	return c.findSubscription(options, false)
+}
+
+func (c *Consumer) findSubscription(options SubscribeOptions, keep bool) ([]queueSource, error) {
+	q, err := c.session.subscription(options, keep)
+	if err != nil {
+		return nil, err
+	}
+	f := options.sourceFor(q, nil)
+	return []queueSource{f}, c.checkExclusive(f)
+}
+
+// sourceFor makes an exclusive consumer of one that has asked for an exclusive queue and found a shared one.
+func (o *SubscribeOptions) sourceFor(q *Queue, filter *selector.Selector) queueSource {
+	return queueSource{q, filter, o.Exclusive || ptr.Or(o.Request.Exclusive, false) && q.exclusiveTo == nil}
+}
+
+func (c *Consumer) checkExclusive(f queueSource) error {
+	if q := f.queue; !c.browsing && len(q.consumers) > 0 && (f.exclusive || q.consumers[0].exclusive) {
+		return refusal.New(refusal.Forbidden, "queue '%s' in vhost '%s' in exclusive use", q.Name, c.session.conn.host.name)
+	}
+	return nil
+}

@@ -1,0 +1,247 @@
+package broker
+
+import (
+	"errors"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/refusal"
+)
+
+// An entry's flags, beside the journal's own. They are stored.
+const (
+	repeatFlag   journal.Flags = 1 << 1 // a chore replaces it when it is due: it is the model for a series, or waits for a delayed exchange
+	keepFlag     journal.Flags = 1 << 2 // its dead letter may not be discarded
+	preparedFlag journal.Flags = 1 << 3 // a prepared transaction has sent or settled it
+	reasonShift                = 4
+	reasonMask   journal.Flags = 0xf << reasonShift // the Reason for which it is to be dead-lettered
+)
+
+func deadLetterReason(e *queue.Entry) policy.Reason { return policy.Reason(e.Flags >> reasonShift) }
+
+func deadLetterFlags(reason policy.Reason, keep bool) journal.Flags {
+	if keep {
+		return journal.Flags(reason)<<reasonShift | keepFlag
+	}
+	return journal.Flags(reason) << reasonShift
+}
+
+// A task replaces a Held entry with something made from its message: a dead
+// letter, the next of a series, or what a delayed exchange routes. That needs the message, which may be on disk,
+// and may itself push other messages out of a full queue; so chores wait in line,
+// and are done at the end of an operation or, if slow, in the background.
+type task struct {
+	queue  *Queue
+	key    journal.Key
+	reason policy.Reason
+	detail string
+	user   string // with whom the message failed
+	keep   bool
+}
+
+// scheduleDeadLetter sets an entry aside to be dead-lettered. The verdict is journalled, so
+// it holds even if the hub stops before the chore is done.
+func (h *host) scheduleDeadLetter(q *Queue, e *queue.Entry, c task) {
+	e.Flags |= deadLetterFlags(c.reason, c.keep)
+	h.journal.Update(q.id, &e.Entry)
+	q.Set(e, queue.Held)
+	c.queue, c.key, c.detail = q, e.Key(), strings.Clone(c.detail)
+	h.tasks = append(h.tasks, c)
+	h.markDirty(q)
+}
+
+func (h *host) scheduleDeadLetters(q *Queue, reason policy.Reason, doomed func(*queue.Entry) bool) {
+	h.journal.Begin()
+	defer h.journal.End()
+	for e := range q.After(queue.Start) {
+		if doomed(e) {
+			h.scheduleDeadLetter(q, e, task{reason: reason})
+		}
+	}
+}
+
+// runQuickTasks does those that are quick, so that a client sees the dead letter that
+// it has just caused.
+func (h *host) runQuickTasks() {
+	if len(h.tasks) == 0 || h.slowTask {
+		return
+	}
+	for n := 0; len(h.tasks) > 0; n++ {
+		c := h.tasks[0]
+		e := c.queue.Find(c.key)
+		var data []byte
+		if e != nil && !h.discards(c, e) {
+			if data = h.journal.Bytes(e.Ref); data == nil || len(data) > h.broker.options.Sizes.Inline || n >= sliceSize {
+				wake(h.wakeTasks)
+				return
+			}
+		}
+		h.tasks[0], h.tasks = task{}, h.tasks[1:]
+		_ = h.runTask(c, data, keepLock) // only letting go of the lock can fail
+	}
+}
+
+// runSlowTasks does those that read from the disk or write a large message.
+func (h *host) runSlowTasks() {
+	for {
+		select {
+		case <-h.stop:
+			return
+		case <-h.wakeTasks:
+		}
+		h.lock()
+		for h.runQuickTasks(); len(h.tasks) > 0 && h.ended.Load() == nil; h.runQuickTasks() {
+			h.slowTask = true
+			err := h.runFirstTask()
+			if h.slowTask = false; err != nil {
+				break // the journal has failed, and says so itself
+			}
+			h.flush()
+			h.yieldLock()
+		}
+		h.flush()
+		h.mu.Unlock()
+	}
+}
+
+func (h *host) runFirstTask() error {
+	c := h.tasks[0]
+	data, err := h.unlockAndFetch(c)
+	if err != nil {
+		return err
+	}
+	h.tasks[0], h.tasks = task{}, h.tasks[1:]
+	return h.runTask(c, data, unlockForDisk)
+}
+
+// runStepTasks does those whose message has to pass steps, so that a slow step holds up no other chore.
+func (h *host) runStepTasks() {
+	var deferred []task
+	var again <-chan time.Time
+	for {
+		select {
+		case <-h.stop:
+			return
+		case <-h.wakeSteps:
+			h.lock()
+			deferred = append(deferred, h.unlockAndRunTasks(&h.stepTasks, math.MaxInt)...)
+		case <-again:
+			h.lock()
+			still := h.unlockAndRunTasks(&deferred, maxDeferredTasks)
+			deferred, again = append(deferred, still...), nil
+		}
+		h.mu.Unlock()
+		if again == nil && len(deferred) > 0 {
+			again = time.After(firstDeferral)
+		}
+	}
+}
+
+// unlockAndRunTasks takes step chores off a list until that many have been put off, and returns those. It lets go of the lock.
+func (h *host) unlockAndRunTasks(list *[]task, most int) (deferred []task) {
+	for len(*list) > 0 && len(deferred) < most && h.ended.Load() == nil && !h.broker.draining.Load() {
+		c := (*list)[0]
+		(*list)[0], *list = task{}, (*list)[1:]
+		data, err := h.unlockAndFetch(c)
+		if err == nil {
+			err = h.runTask(c, data, unlockForSteps)
+		}
+		if refusal.Deferred(err) {
+			deferred = append(deferred, c)
+		} else if err != nil {
+			break // the virtual host is ending, and its next start does the chore
+		}
+		h.runQuickTasks()
+		h.flush()
+		h.yieldLock()
+	}
+	return deferred
+}
+
+// unlockAndFetch lets go of the lock to read a chore's message. It returns nil if that has gone.
+func (h *host) unlockAndFetch(c task) (data []byte, err error) {
+	err = h.journal.Throttle()
+	for e := c.queue.Find(c.key); e != nil && data == nil && err == nil; e = c.queue.Find(c.key) {
+		data, err = h.journal.Fetch(e.Ref)
+	}
+	return data, err
+}
+
+// A taskMode says for what a chore may let go of the lock.
+type taskMode uint8
+
+const (
+	keepLock taskMode = iota
+	unlockForDisk
+	unlockForSteps // and the disk
+)
+
+// runTask carries out a chore. data is nil if the message is to be discarded.
+func (h *host) runTask(c task, data []byte, mode taskMode) error {
+	q := c.queue
+	e := q.Find(c.key)
+	if e == nil {
+		return nil
+	}
+	reason := deadLetterReason(e)
+	if data == nil || reason != 0 && h.discards(c, e) {
+		h.dropped[reason]++
+		h.replaceEntry(q, e, &admission{host: h})
+		return nil
+	}
+	var m message.Message
+	if m.Decode(data) != nil {
+		h.log.Error("a stored message cannot be decoded, and stays where it is", "queue", q.Name, "id", e.ID)
+		return nil
+	}
+	h.inferPassed(q, &m)
+	a := h.newAdmission(nil)
+	defer h.recycle(a)
+	a.holdLock, a.durable = mode != unlockForSteps, e.Durable()
+	var err error
+	switch {
+	case reason != 0:
+		err = a.deadLetterEntry(c, e, &m)
+	case q.HoldsDelayed():
+		noteRelease(&m, &e.Entry)
+		err = a.endDelay(&m)
+	case !q.deleted:
+		noteRelease(&m, &e.Entry)
+		err = a.repeat(q, &m)
+	}
+	if err == nil && mode != keepLock {
+		err = a.stage()
+	}
+	switch {
+	case errors.Is(err, errNeedsUnlock):
+		h.stepTasks = append(h.stepTasks, c)
+		wake(h.wakeSteps)
+		return nil
+	case err != nil:
+		return err
+	}
+	if e = q.Find(c.key); e != nil {
+		h.replaceEntry(q, e, a)
+	}
+	return nil
+}
+
+// replaceEntry removes an entry, and in the same write stores what has been made of its message.
+func (h *host) replaceEntry(q *Queue, e *queue.Entry, a *admission) {
+	h.atomically(func(w *write) {
+		if q.followed != nil {
+			a.moved = h.trackTask(q, e, len(a.placements) > 0)
+		}
+		q.totals.count(deadLetterReason(e))
+		h.remove(q, e)
+		a.refresh()
+		w.partial = !a.stepped
+		_ = a.store(w) // a queue that refuses it makes a dead letter of it
+		h.finishDelete(q)
+	})
+}
