@@ -16,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/protocols/listener"
 	"github.com/sluicemq/sluice/protocols/native"
 )
 
@@ -49,17 +50,17 @@ func (s *socket) Write(b []byte) (int, error) {
 }
 
 func start(t *testing.T, queues map[string]broker.Settings) *hub {
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	tcp, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	must(t, err)
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	h := &hub{t: t, ctx: ctx, url: "sluice://guest:guest@" + listener.Addr().String()}
+	h := &hub{t: t, ctx: ctx, url: "sluice://guest:guest@" + tcp.Addr().String()}
 	h.core.Store(brokertest.New(t, broker.Config{
 		Limits: broker.Limits{MaxMessageSize: 4 << 20}, Hosts: map[string]broker.HostConfig{"/": {Queues: queues}, "other": {}},
 	}))
 	var serving sync.WaitGroup
 	serving.Go(func() {
 		for {
-			conn, err := listener.AcceptTCP()
+			conn, err := tcp.AcceptTCP()
 			if err != nil {
 				return
 			}
@@ -71,12 +72,12 @@ func start(t *testing.T, queues map[string]broker.Settings) *hub {
 			h.mu.Lock()
 			h.conns = append(h.conns, s)
 			h.mu.Unlock()
-			server := &native.Server{Broker: core.Broker, Users: core.Users, Log: slog.New(slog.DiscardHandler)}
+			server := &native.Server{Env: listener.Env{Broker: core.Broker, Users: core.Users, Log: slog.New(slog.DiscardHandler)}}
 			serving.Go(func() { server.ServeConn(ctx, s) })
 		}
 	})
 	t.Cleanup(func() {
-		listener.Close()
+		tcp.Close()
 		cancel()
 		h.cut()
 		serving.Wait()

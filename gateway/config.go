@@ -21,6 +21,7 @@ import (
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/gateway/cluster"
 	"github.com/sluicemq/sluice/gateway/config"
+	"github.com/sluicemq/sluice/gateway/internal/protocols"
 	"github.com/sluicemq/sluice/gateway/internal/store"
 )
 
@@ -64,14 +65,14 @@ type Config struct {
 
 // settings is the top level of the file.
 type settings struct {
-	Data   string         `yaml:"data" setting:"path" default:"data" doc:"The data folder. A change needs a restart."`
-	Listen listenSettings `yaml:"listen" see:"listen" doc:"Where clients connect."`
-	Limits limitSettings  `yaml:"limits" see:"limits" doc:"Bounds on the whole hub."`
-	Log    logSettings    `yaml:"log" doc:"The log, which goes to standard error."`
+	Data   string           `yaml:"data" setting:"path" default:"data" doc:"The data folder. A change needs a restart."`
+	Listen protocols.Listen `yaml:"listen" see:"listen" doc:"Where clients connect."`
+	Limits limitSettings    `yaml:"limits" see:"limits" doc:"Bounds on the whole hub."`
+	Log    logSettings      `yaml:"log" doc:"The log, which goes to standard error."`
 
 	Cluster *cluster.Settings `yaml:"cluster" see:"cluster" doc:"Makes this hub one node of a cluster. Only peers can change without a restart."`
 
-	protocolSettings `yaml:",inline"`
+	Protocols protocols.Settings `yaml:",inline"`
 
 	Users     map[string]userSettings  `yaml:"users" see:"A user" doc:"Who may log in, by name."`
 	Groups    map[string]access.Grants `yaml:"groups" see:"A group" doc:"Rights that several users share, by the group's name."`

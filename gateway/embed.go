@@ -29,7 +29,8 @@ func (h *Hub) dialInProcess(context.Context, string) (net.Conn, error) {
 		return nil, fmt.Errorf("the hub is %w", client.ErrClosed)
 	}
 	near, far := net.Pipe()
-	server := &native.Server{Broker: h.broker, Users: h.users, Log: h.log, Cluster: h.peers, Implied: access.System("embedded")}
+	server := &native.Server{Env: h.listenerEnv()}
+	server.DefaultUser = access.System("embedded")
 	h.connections.Go(func() { server.ServeConn(h.serving, localPipe{far}) })
 	return near, nil
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/gateway/admin"
 	"github.com/sluicemq/sluice/gateway/cluster"
+	"github.com/sluicemq/sluice/gateway/internal/protocols"
 	"github.com/sluicemq/sluice/gateway/internal/store"
 	"github.com/sluicemq/sluice/internal/clock"
 )
@@ -40,7 +41,7 @@ type Hub struct {
 	users     *access.Directory
 	broker    *broker.Broker
 	admin     *admin.Server
-	servers   atomic.Pointer[servers]
+	servers   atomic.Pointer[protocols.Servers]
 
 	peers    admin.Peers // nil on a single node
 	arrivals turnstile   // the clients that other nodes have passed on
@@ -104,7 +105,7 @@ func (h *Hub) start(ctx context.Context) error {
 	}
 	var waiting []admin.Listener
 	for _, l := range h.listeners {
-		if l.Protocol == httpProtocol {
+		if l.Protocol == protocols.HTTP {
 			h.serve(l)
 		} else {
 			waiting = append(waiting, l)

@@ -10,36 +10,10 @@ import (
 	"github.com/sluicemq/sluice/gateway/admin"
 	"github.com/sluicemq/sluice/gateway/config"
 	"github.com/sluicemq/sluice/gateway/internal/listen"
+	"github.com/sluicemq/sluice/gateway/internal/protocols"
 	"github.com/sluicemq/sluice/internal/loopback"
+	"github.com/sluicemq/sluice/protocols/listener"
 )
-
-type listenSettings struct {
-	Stomp  []listen.Settings `yaml:"stomp" see:"A listener" doc:"STOMP 1.0 to 1.2. The default port is 61613, or 61614 with tls."`
-	AMQP   []listen.Settings `yaml:"amqp" see:"A listener" doc:"AMQP 0-9-1. The default port is 5672, or 5671 with tls."`
-	HTTP   []listen.Settings `yaml:"http" see:"A listener" doc:"The API, metrics, health checks and STOMP over WebSocket. The default port is 8989."`
-	Native []listen.Settings `yaml:"native" see:"A listener" doc:"The native protocol, for the Go client and for other hubs. The default port is 16010."`
-	SMTP   []listen.Settings `yaml:"smtp" see:"A listener" doc:"Mail for the mailboxes. It is off unless it is named here; the default port is 2525."`
-}
-
-const httpProtocol = "http"
-
-// A protocol is one row of the table of what the hub can listen for.
-type protocol struct {
-	name          string
-	port, tlsPort string
-	optional      bool // off unless the file names it
-	settings      []listen.Settings
-}
-
-func (s *listenSettings) protocols() []protocol {
-	return []protocol{
-		{name: httpProtocol, port: "8989", tlsPort: "8989", settings: s.HTTP},
-		{name: "stomp", port: "61613", tlsPort: "61614", settings: s.Stomp},
-		{name: "amqp", port: "5672", tlsPort: "5671", settings: s.AMQP},
-		{name: "native", port: "16010", tlsPort: "16010", settings: s.Native},
-		{name: smtpProtocol, port: "2525", tlsPort: "2525", settings: s.SMTP, optional: true},
-	}
-}
 
 // A plannedListener is a listener's settings with every default filled in.
 type plannedListener struct {
@@ -51,26 +25,27 @@ type plannedListener struct {
 // planListeners fills c.listeners, and reports two on one address.
 func (c *Config) planListeners(section config.Section) {
 	host := cmp.Or(strings.Trim(c.options.Host, "[]"), "localhost")
-	for _, p := range c.settings.Listen.protocols() {
-		if len(p.settings) == 0 && !p.optional && !c.options.NoListeners {
-			p.settings = []listen.Settings{{}}
+	for _, p := range protocols.All() {
+		listeners := p.Listeners(&c.settings.Listen)
+		if len(listeners) == 0 && !p.Optional && !c.options.NoListeners {
+			listeners = []listen.Settings{{}}
 		}
-		items := section.Key(p.name).Items()
-		for i, s := range p.settings {
-			l := plannedListener{Settings: s, protocol: p.name, at: section.Key(p.name)}
+		items := section.Key(p.Name).Items()
+		for i, s := range listeners {
+			l := plannedListener{Settings: s, protocol: p.Name, at: section.Key(p.Name)}
 			if i < len(items) {
 				l.at = items[i]
 			}
-			port := p.port
+			port := p.Port
 			if s.TLS != nil {
-				port = p.tlsPort
+				port = p.TLSPort
 			}
 			l.Address = cmp.Or(s.Address, net.JoinHostPort(host, port))
 			l.MaxConnections = cmp.Or(s.MaxConnections, c.settings.Limits.Connections)
 			if l.IsOff() {
 				continue
 			}
-			if s.StartTLS != nil && p.name != smtpProtocol {
+			if s.StartTLS != nil && !p.StartTLS {
 				l.at.Key("starttls").Faultf("only SMTP has STARTTLS; use tls")
 			}
 			if j := slices.IndexFunc(c.listeners, l.clashes); j >= 0 {
@@ -177,10 +152,10 @@ func (h *Hub) serve(l admin.Listener) {
 		h.log.Info("listening", "protocol", l.Protocol, "address", addr.String())
 	}
 	handle := h.admin.Accept
-	if l.Protocol != httpProtocol {
+	if l.Protocol != protocols.HTTP {
 		handle = func(conn net.Conn) {
 			defer conn.Close()
-			h.servers.Load().byProtocol[l.Protocol].ServeConn(h.serving, conn)
+			h.servers.Load().Server(l.Protocol).ServeConn(h.serving, conn)
 		}
 	}
 	h.connections.Go(func() { l.Serve(h.serving, handle) })
@@ -200,4 +175,12 @@ func (h *Hub) Addrs(protocol string) []net.Addr {
 		}
 	}
 	return addrs
+}
+
+func (h *Hub) newServers(c *Config) *protocols.Servers {
+	return protocols.NewServers(protocols.Options{Env: h.listenerEnv(), Settings: c.settings.Protocols, Version: Version(), WasHost: h.wasHost})
+}
+
+func (h *Hub) listenerEnv() listener.Env {
+	return listener.Env{Broker: h.broker, Users: h.users, Log: h.log, Cluster: h.peers}
 }

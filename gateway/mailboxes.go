@@ -5,15 +5,13 @@ import (
 	"github.com/sluicemq/sluice/protocols/smtp"
 )
 
-const smtpProtocol = "smtp"
-
 // checkMailboxes reports what would make the SMTP listener refuse mail for good.
 func (c *Config) checkMailboxes(root config.Section) {
-	for pattern := range c.settings.Mailboxes {
+	for pattern := range c.settings.Protocols.Mailboxes {
 		root.Key("mailboxes").Key(pattern).Report(smtp.CheckPattern(pattern))
 	}
 	for _, l := range c.listeners {
-		if l.protocol == smtpProtocol && c.settings.SMTP.RequireTLS && l.TLS == nil && l.StartTLS == nil {
+		if l.protocol == smtp.Name && c.settings.Protocols.SMTP.RequireTLS && l.TLS == nil && l.StartTLS == nil {
 			l.at.Faultf("smtp.require_tls is set, so this listener needs tls or starttls")
 		}
 	}

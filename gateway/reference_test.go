@@ -19,6 +19,7 @@ import (
 	"github.com/sluicemq/sluice/gateway/cluster"
 	"github.com/sluicemq/sluice/gateway/config"
 	"github.com/sluicemq/sluice/gateway/internal/listen"
+	"github.com/sluicemq/sluice/gateway/internal/protocols"
 	"github.com/sluicemq/sluice/protocols/amqp"
 	"github.com/sluicemq/sluice/protocols/smtp"
 	"github.com/sluicemq/sluice/protocols/stomp"
@@ -46,7 +47,7 @@ func reference() string {
 	tables.Expect("A group", new(access.Grants))
 
 	section("## Top level", "", new(settings))
-	section("## listen", "Each key takes an address, `off`, a mapping, or a list of these.", new(listenSettings))
+	section("## listen", "Each key takes an address, `off`, a mapping, or a list of these.", new(protocols.Listen))
 	section("### A listener", "", new(listen.Settings))
 	section("## limits", "", new(limitSettings))
 	section("## cluster", "[Cluster](cluster.md) explains these.", new(cluster.Settings))

@@ -35,7 +35,7 @@ func (h *Hub) takeOver(conn net.Conn) {
 		return
 	}
 	defer h.arrivals.leave()
-	if err := relay.Serve(h.serving, conn, h.broker, h.users, current.resumers); err != nil {
+	if err := relay.Serve(h.serving, conn, h.broker, h.users, current.Resumer); err != nil {
 		h.log.Error("cannot take over a client from another node, which may run another release", "error", err)
 	}
 }

@@ -115,7 +115,7 @@ func (h *Hub) apply(next build, opened ...admin.Listener) error {
 	h.build = next
 	servers := h.newServers(c)
 	h.servers.Store(servers)
-	shown.WebSocket = servers.webSocket
+	shown.WebSocket = servers.WebSockets()
 	for _, l := range opened {
 		h.serve(l)
 	}

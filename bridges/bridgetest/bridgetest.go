@@ -20,6 +20,7 @@ import (
 	"github.com/sluicemq/sluice/distribution/sinktest"
 	"github.com/sluicemq/sluice/gateway/config"
 	"github.com/sluicemq/sluice/protocols/amqp"
+	"github.com/sluicemq/sluice/protocols/listener"
 	"github.com/sluicemq/sluice/protocols/stomp"
 )
 
@@ -118,8 +119,8 @@ type FarHub struct {
 func NewFarHub(t testing.TB, config broker.Config) *FarHub {
 	log := slog.New(slog.DiscardHandler)
 	hub := brokertest.New(t, config, func(o *broker.Options) { o.Logger = log })
-	amqpServer := &amqp.Server{Broker: hub.Broker, Users: hub.Users, Log: log}
-	stompServer := &stomp.Server{Broker: hub.Broker, Users: hub.Users, Log: log}
+	amqpServer := &amqp.Server{Env: listener.Env{Broker: hub.Broker, Users: hub.Users, Log: log}}
+	stompServer := &stomp.Server{Env: listener.Env{Broker: hub.Broker, Users: hub.Users, Log: log}}
 	return &FarHub{
 		Hub:   hub,
 		AMQP:  Serve(t, func(conn net.Conn) { amqpServer.ServeConn(t.Context(), conn) }),

@@ -31,13 +31,13 @@ func (ch *channel) appendBody(part []byte) error {
 	if total > in.size {
 		return wire.Errorf(wire.FrameError, "the body frames hold more than the %d bytes that their header declares", in.size)
 	}
-	if limit := max(maxArriving, 2*c.server.Broker.Limits().MaxMessageSize); c.arriving+int64(len(part)) > limit {
+	if limit := max(maxArriving, 2*c.MaxMessageSize()); c.arriving+int64(len(part)) > limit {
 		return wire.Errorf(wire.ResourceError, "the unfinished messages of a connection's channels may total %d bytes", limit)
 	}
 	if total > room {
 		room, c.lastBodySize = min(2*max(total, c.lastBodySize), in.size), 0
 	}
-	if err := c.arrival.Hold(c.reserved + room - in.reserved); err != nil {
+	if err := c.Partial.Hold(c.reserved + room - in.reserved); err != nil {
 		return wire.Errorf(wire.ResourceError, "%v", err)
 	}
 	in.body.Grow(room)
@@ -47,7 +47,7 @@ func (ch *channel) appendBody(part []byte) error {
 	if in.arrived, in.reserved = total, room; total == in.size {
 		c.lastBodySize = total
 	} else if len(part) >= zeroCopySize {
-		c.socket.LimitNextRead(wire.Overhead) // no further than the next frame's head, so that its payload can be read in place
+		c.Socket.LimitNextRead(wire.Overhead) // no further than the next frame's head, so that its payload can be read in place
 	}
 	return nil
 }
@@ -57,7 +57,7 @@ func (ch *channel) dropBody() {
 	c, in := ch.conn, &ch.incoming
 	c.arriving -= int64(in.arrived)
 	c.reserved -= in.reserved
-	_ = c.arrival.Hold(c.reserved) // less is never refused
+	_ = c.Partial.Hold(c.reserved) // less is never refused
 	if in.body.Reset(); in.body.Room() > 0 {
 		poolFor(in.body.Room()).Put(in.body)
 	}
@@ -78,11 +78,11 @@ func (c *connection) bodySpaceFor(frame wire.Frame, size int) []byte {
 
 // readInPlace takes a frame whose head is buffered off the connection.
 func (c *connection) readInPlace(payload []byte) error {
-	c.socket.Discard(wire.HeadSize)
-	if err := c.socket.ReadInto(payload); err != nil {
+	c.Socket.Discard(wire.HeadSize)
+	if err := c.Socket.ReadInto(payload); err != nil {
 		return err
 	}
-	end, err := c.socket.Peek(1)
+	end, err := c.Socket.Peek(1)
 	if err != nil {
 		return err
 	}
@@ -90,6 +90,6 @@ func (c *connection) readInPlace(payload []byte) error {
 		c.method = 0
 		return protocolErr
 	}
-	c.socket.Discard(1)
+	c.Socket.Discard(1)
 	return nil
 }

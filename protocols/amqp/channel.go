@@ -92,7 +92,7 @@ func (ch *channel) handle(ctx context.Context, frame wire.Frame) error {
 	if protocolErr == nil || !protocolErr.Code.Soft() {
 		return err
 	}
-	c.server.Log.Debug("channel closed", "protocol", "amqp", "user", c.user, "error", broker.ForLog(err))
+	c.Log().Debug("channel closed", "error", broker.ForLog(err))
 	if ch.close() {
 		c.send(protocolErr.AppendClose(nil, ch.number, c.method))
 	}

@@ -2,26 +2,16 @@ package amqp
 
 import (
 	"context"
-	"errors"
-	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
-	"github.com/sluicemq/sluice/protocols/internal/socket"
+	"github.com/sluicemq/sluice/protocols/listener"
 )
 
-// hangUpTime is how long a client that has had its close-ok may stay.
-const hangUpTime = 2 * time.Second
-
-var errClientClosed = errors.New("the client closed the connection")
-
-// A connection is the reader's state. The writer shares the first group of
-// fields, which do not change after the handshake, the consumers and the open channels.
+// A connection is the listener.Handler of one client. Its fields belong to the reading goroutine.
+// The writing one shares the terms, which do not change after Start, the consumers and the open channels.
 type connection struct {
+	*listener.Conn
 	server *Server
-	socket *socket.Conn
-	core   *broker.Conn
-	user   string
 	terms
 
 	consumers    consumers
@@ -31,12 +21,11 @@ type connection struct {
 	unconfirmed  []*channel // those that are owed a confirm
 	method       wire.Method
 	content      wire.Content
-	arriving     int64           // bytes held for messages that are not yet whole
-	reserved     int             // the size of their buffers
-	lastBodySize int             // the size of the last whole body, until gather has counted on it
-	arrival      *broker.Arrival // holds what is reserved
-	scratch      [128]byte       // for the reply being built
-	ack          [32]byte        // for the confirms that go before it
+	arriving     int64     // bytes held for messages that are not yet whole
+	reserved     int       // the size of their buffers
+	lastBodySize int       // the size of the last whole body, until gather has counted on it
+	scratch      [128]byte // for the reply being built
+	ack          [32]byte  // for the confirms that go before it
 }
 
 // begin starts a frame, which must be finished before the next is begun.
@@ -49,21 +38,16 @@ func (c *connection) reply(frame wire.Builder) { c.send(frame.End()) }
 
 func (c *connection) send(frames []byte) {
 	c.sendConfirms()
-	c.core.Reply(frames)
+	c.Core.Reply(frames)
 }
 
-// flush runs whenever the reader has used up its input.
-func (c *connection) flush() {
-	if c.core != nil {
-		c.sendConfirms()
-		c.core.Flush()
-	}
-}
+// BeforeRead implements listener.Handler.
+func (c *connection) BeforeRead() { c.sendConfirms() }
 
 // nextFrame skips heartbeats. The frame is good until the next call.
 func (c *connection) nextFrame() (wire.Frame, error) {
 	for {
-		data := c.socket.Buffered()
+		data := c.Socket.Buffered()
 		frame, size, protocolErr := wire.Cut(data, c.FrameMax)
 		switch {
 		case protocolErr != nil:
@@ -73,23 +57,28 @@ func (c *connection) nextFrame() (wire.Frame, error) {
 			if frame.Payload = c.bodySpaceFor(frame, size-wire.Overhead); frame.Payload != nil {
 				return frame, c.readInPlace(frame.Payload)
 			}
-			if err := c.socket.Fill(size); err != nil {
+			if err := c.Socket.Fill(size); err != nil {
 				return frame, err
 			}
 		case frame.Type != wire.HeartbeatFrame:
-			c.socket.Discard(size)
+			c.Socket.Discard(size)
 			return frame, nil
 		case frame.Channel != 0:
 			c.method = 0
 			return frame, wire.Errorf(wire.UnexpectedFrame, "a heartbeat belongs on channel 0, not %d", frame.Channel)
 		default:
-			c.socket.Discard(size)
+			c.Socket.Discard(size)
 		}
 	}
 }
 
-// read acts on frames until the connection must end, and returns why.
-func (c *connection) read(ctx context.Context) error {
+// Read implements listener.Handler.
+func (c *connection) Read(ctx context.Context) error {
+	err := c.handleFrames(ctx)
+	return methodError{err, c.method}
+}
+
+func (c *connection) handleFrames(ctx context.Context) error {
 	for {
 		frame, err := c.nextFrame()
 		if err != nil {
@@ -129,7 +118,7 @@ func (c *connection) handleControl(frame wire.Frame) error {
 	case frame.Type != wire.MethodFrame:
 		return wire.Errorf(wire.UnexpectedFrame, "channel 0 carries no content")
 	case c.method == wire.ConnectionClose:
-		return errClientClosed
+		return listener.ErrClientClosed
 	case c.method == wire.ConnectionUpdateSecret:
 		// Passwords do not expire, so there is nothing to renew.
 		c.reply(c.begin(0, wire.ConnectionUpdateSecretOk))
@@ -155,19 +144,8 @@ func (c *connection) openChannel(frame wire.Frame) error {
 	if missing := int(number) + 1 - len(c.channels); missing > 0 {
 		c.channels = append(c.channels, make([]*channel, missing)...)
 	}
-	c.channels[number] = &channel{conn: c, number: number, session: c.core.Session(number)}
+	c.channels[number] = &channel{conn: c, number: number, session: c.Core.Session(number)}
 	c.openChannels.add(c.channels[number])
 	c.reply(c.begin(number, wire.ChannelOpenOk).LongString(""))
 	return nil
-}
-
-// awaitHangUp lets the client close the socket first. Some report an error, or
-// reconnect, if the end of the stream comes on the heels of close-ok.
-func (c *connection) awaitHangUp() {
-	c.socket.SetDeadline(time.Now().Add(hangUpTime))
-	for {
-		if c.socket.Discard(len(c.socket.Buffered())); c.socket.Fill(0) != nil {
-			return
-		}
-	}
 }

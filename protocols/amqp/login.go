@@ -3,9 +3,8 @@ package amqp
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
-	"net"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,21 +14,19 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
-	"github.com/sluicemq/sluice/protocols/relay"
+	"github.com/sluicemq/sluice/protocols/internal/socket"
+	"github.com/sluicemq/sluice/protocols/listener"
 )
 
-// What a client may take, in time and in a frame, until it has logged in.
-const (
-	loginTime     = 10 * time.Second
-	loginFrameMax = 16 << 10
-)
+// loginFrameMax is the largest frame from a client that has not logged in.
+const loginFrameMax = 16 << 10
 
 var (
-	errOtherProtocol = errors.New("the client does not speak AMQP 0-9-1")
+	errOtherProtocol = fmt.Errorf("the client does not speak AMQP 0-9-1: %w", listener.ErrHangUp)
 	releaseNumbers   = regexp.MustCompile(`\d+\.\d+\.\d+`)
 )
 
-// terms are what the handshake settles.
+// terms are what the handshake agrees on.
 type terms struct {
 	ChannelMax                uint16
 	FrameMax                  int
@@ -37,67 +34,73 @@ type terms struct {
 	HearsCancel, HearsBlocked bool
 }
 
-func (t terms) silence() time.Duration {
+// IdleTimeout implements listener.Terms.
+func (t terms) IdleTimeout() time.Duration {
 	if t.Heartbeat == 0 {
 		return 0
 	}
 	return 2*t.Heartbeat + time.Second
 }
 
-// open runs the handshake of section 2.2.4 up to its last answer, and attaches the
-// client to its virtual host. There is a passage if another node serves that.
-func (c *connection) open(ctx context.Context, conn net.Conn) (tunnel *relay.Tunnel, _ error) {
-	deadline := time.Now().Add(loginTime)
-	ctx, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	c.socket.SetDeadline(deadline)
-	defer c.socket.SetDeadline(time.Time{})
+// Handshake implements listener.Handler. It runs section 2.2.4 of the specification up to connection.open.
+func (c *connection) Handshake(ctx context.Context) (broker.ConnOptions, terms, error) {
+	c.FrameMax = loginFrameMax
+	options, err := c.negotiate(ctx)
+	if errors.Is(err, socket.ErrDeadline) || errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("the client did not log in within %s", listener.LoginTimeout)
+	}
+	return options, c.terms, err
+}
 
+func (c *connection) negotiate(ctx context.Context) (options broker.ConnOptions, _ error) {
 	if err := c.readProtocolHeader(); err != nil {
-		return nil, err
+		return options, err
 	}
-	user, err := c.login(ctx, conn)
+	user, err := c.authenticate(ctx)
 	if err != nil {
-		return nil, err
+		return options, err
 	}
-	if c.Heartbeat, err = c.tune(); err != nil {
-		return nil, err
+	if err := c.tune(); err != nil {
+		return options, err
 	}
 	d, err := c.expect(wire.ConnectionOpen)
 	if err != nil {
-		return nil, err
+		return options, err
 	}
 	host, _, _ := d.ShortString(), d.ShortString(), d.Bit()
 	if err := d.Err(); err != nil {
-		return nil, err
+		return options, err
 	}
-	c.user = user.Name()
-	c.core, tunnel, err = relay.Connect(ctx, c.server.Cluster, c.server.Broker, broker.ConnOptions{
-		Host: host, User: user, Protocol: "amqp", Remote: conn.RemoteAddr().String(), Declares: true,
-	}, c.terms)
-	if code := broker.CodeOf(err); code == broker.NotFound || code == broker.Forbidden {
-		return nil, wire.Errorf(wire.NotAllowed, "%v", err)
+	return broker.ConnOptions{Host: host, User: user, Declares: true}, nil
+}
+
+// Start implements listener.Handler. It queues connection.open-ok.
+func (c *connection) Start(t terms) error {
+	c.terms = t
+	c.reply(c.begin(0, wire.ConnectionOpenOk).ShortString(""))
+	if t.Heartbeat > 0 {
+		c.Socket.StartHeartbeats(t.Heartbeat/2, []byte(wire.Heartbeat))
 	}
-	return tunnel, err
+	return nil
 }
 
 func (c *connection) readProtocolHeader() error {
-	greeting, err := c.socket.Peek(len(wire.Greeting))
+	greeting, err := c.Socket.Peek(len(wire.Greeting))
 	if err != nil {
 		return errOtherProtocol // whatever the cause, a frame would mean nothing to it
 	}
 	// The second form is what clients of the AMQP 0-9 era send, py-amqp among them.
 	if text := string(greeting); text != wire.Greeting && text != "AMQP\x01\x01\x00\x09" {
-		_ = c.socket.Write([]byte(wire.Greeting)) // it is closed either way
+		_ = c.Socket.Write([]byte(wire.Greeting)) // it is closed either way
 		return errOtherProtocol
 	}
-	c.socket.Discard(len(greeting))
+	c.Socket.Discard(len(greeting))
 	return nil
 }
 
 // ask sends a method of the handshake, and returns the arguments of the client's answer.
 func (c *connection) ask(question wire.Builder, answer wire.Method) (wire.Decoder, error) {
-	if err := c.socket.Write(question.End()); err != nil {
+	if err := c.Socket.Write(question.End()); err != nil {
 		return wire.Decoder{}, err
 	}
 	return c.expect(answer)
@@ -116,7 +119,7 @@ func (c *connection) expect(want wire.Method) (wire.Decoder, error) {
 	case want:
 		return d, nil
 	case wire.ConnectionClose:
-		return d, cmp.Or(c.socket.Write(c.begin(0, wire.ConnectionCloseOk).End()), errClientClosed)
+		return d, listener.ErrClientClosed
 	default:
 		return d, wire.Errorf(wire.CommandInvalid, "expected %s, not %s", want, c.method)
 	}
@@ -138,19 +141,9 @@ func (s *Server) properties() message.Properties {
 	}
 }
 
-func (c *connection) login(ctx context.Context, conn net.Conn) (*access.User, error) {
-	users, from := c.server.Users, conn.RemoteAddr()
-	offered := []string{"PLAIN", "AMQPLAIN"}
-	var state tls.ConnectionState
-	if secure, ok := conn.(*tls.Conn); ok {
-		if state = secure.ConnectionState(); len(state.VerifiedChains) > 0 {
-			offered = append(offered, "EXTERNAL")
-		}
-	}
-	// Clients log in as guest by default, and need no mechanism for that.
-	if user, err := users.Anonymous(from); err == nil && user.Name() != "guest" {
-		offered = append(offered, "ANONYMOUS")
-	}
+func (c *connection) authenticate(ctx context.Context) (*access.User, error) {
+	passwordless := c.PasswordlessMechanisms()
+	offered := append([]string{"PLAIN", "AMQPLAIN"}, passwordless...)
 	mechanisms := strings.Join(offered, " ")
 	start := c.begin(0, wire.ConnectionStart).Octet(0).Octet(9).Table(c.server.properties()).LongString(mechanisms).LongString("en_US")
 	d, err := c.ask(start, wire.ConnectionStartOk)
@@ -163,21 +156,14 @@ func (c *connection) login(ctx context.Context, conn net.Conn) (*access.User, er
 	}
 	c.HearsCancel, c.HearsBlocked = hasCapability(properties, "consumer_cancel_notify"), hasCapability(properties, "connection.blocked")
 
-	var user *access.User
-	switch {
-	case !slices.Contains(offered, mechanism):
+	if !slices.Contains(offered, mechanism) {
 		return nil, wire.Errorf(wire.AccessRefused, "the mechanism %.40q is not on offer; use one of %s", mechanism, mechanisms)
-	case mechanism == "EXTERNAL":
-		user, err = users.Certified(&state)
-	case mechanism == "ANONYMOUS":
-		user, err = users.Anonymous(from)
-	default:
-		name, password, ok := credentials(mechanism, response)
-		if !ok {
-			return nil, wire.Errorf(wire.AccessRefused, "the %s response does not hold a user name and a password", mechanism)
-		}
-		user, err = users.Login(ctx, name, password, from)
 	}
+	name, password, ok := credentials(mechanism, response)
+	if !ok && !slices.Contains(passwordless, mechanism) {
+		return nil, wire.Errorf(wire.AccessRefused, "the %s response does not hold a user name and a password", mechanism)
+	}
+	user, err := c.SASLLogin(ctx, mechanism, name, password)
 	if err != nil {
 		return nil, cmp.Or[error](ctx.Err(), wire.Errorf(wire.AccessRefused, "Login was refused using authentication mechanism %s: %v", mechanism, err))
 	}
@@ -202,22 +188,23 @@ func credentials(mechanism, response string) (name, password string, ok bool) {
 }
 
 // tune agrees on the limits. Where the client asks for more than was offered, or for no limit, the offer holds.
-func (c *connection) tune() (heartbeat time.Duration, _ error) {
+func (c *connection) tune() error {
 	settings := c.server.Settings
 	channelMax := uint16(cmp.Or(settings.MaxChannels, defaultMaxChannels))
 	proposed := uint16(cmp.Or(settings.Heartbeat, defaultHeartbeat) / time.Second)
 	d, err := c.ask(c.begin(0, wire.ConnectionTune).Short(channelMax).Long(wire.MaxFrameSize).Short(proposed), wire.ConnectionTuneOk)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	channels, frameMax, seconds := d.Short(), d.Long(), d.Short()
 	if err := d.Err(); err != nil {
-		return 0, err
+		return err
 	}
 	if frameMax != 0 && frameMax < wire.MinFrameSize {
-		return 0, wire.Errorf(wire.NotAllowed, "a frame-max of %d is below the protocol's minimum of %d", frameMax, wire.MinFrameSize)
+		return wire.Errorf(wire.NotAllowed, "a frame-max of %d is below the protocol's minimum of %d", frameMax, wire.MinFrameSize)
 	}
 	c.ChannelMax = min(cmp.Or(channels, channelMax), channelMax)
 	c.FrameMax = int(min(cmp.Or(frameMax, wire.MaxFrameSize), wire.MaxFrameSize))
-	return time.Duration(seconds) * time.Second, nil
+	c.Heartbeat = time.Duration(seconds) * time.Second
+	return nil
 }

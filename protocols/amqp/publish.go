@@ -61,7 +61,7 @@ func (ch *channel) handleContent(ctx context.Context, frame wire.Frame) error {
 		if err != nil {
 			return err
 		}
-		if limit := c.server.Broker.Limits().MaxMessageSize; size > uint64(limit) {
+		if limit := c.MaxMessageSize(); size > uint64(limit) {
 			return wire.Errorf(wire.PreconditionFailed, "message size %d is larger than limits.max_message_size, %d", size, limit)
 		}
 		in.next, in.size, in.header = wire.BodyFrame, int(size), append(in.header[:0], frame.Payload...)
@@ -169,7 +169,7 @@ func (ch *channel) returnUnroutable(m *message.Message) {
 func (c *connection) sendConfirms() {
 	for _, ch := range c.unconfirmed {
 		ack := wire.Begin(c.ack[:0], ch.number, wire.BasicAck).LongLong(ch.published).Bit(ch.published > ch.confirmed+1)
-		c.core.Reply(ack.End())
+		c.Core.Reply(ack.End())
 		ch.confirmed = ch.published
 	}
 	clear(c.unconfirmed)
@@ -187,11 +187,11 @@ func (c *connection) retryWhileDiskFull(ctx context.Context, store func() error)
 		}
 		c.sendConfirms()
 		wait, cancel := context.WithTimeout(ctx, probeEvery)
-		err = c.core.AwaitRoom(wait)
+		err = c.Core.AwaitRoom(wait)
 		cancel()
 		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
 			// Only a failed write can show that the client has gone, and free what it holds.
-			c.core.Reply([]byte(wire.Heartbeat))
+			c.Core.Reply([]byte(wire.Heartbeat))
 		} else if err != nil {
 			return err
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
+	"github.com/sluicemq/sluice/protocols/listener"
 )
 
 func TestMain(m *testing.M) {
@@ -43,7 +44,7 @@ func newRig(t testing.TB, config broker.Config, adjust ...func(*broker.Options))
 }
 
 func rigOn(t testing.TB, hub *brokertest.Hub) *rig {
-	r := &rig{Hub: hub, t: t, server: &Server{Broker: hub.Broker, Users: hub.Users, Log: slog.New(slog.DiscardHandler)}}
+	r := &rig{Hub: hub, t: t, server: &Server{Env: listener.Env{Broker: hub.Broker, Users: hub.Users, Log: slog.New(slog.DiscardHandler)}}}
 	r.ctx, r.stop = context.WithCancel(context.Background())
 	t.Cleanup(func() {
 		r.stop()

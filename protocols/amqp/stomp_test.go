@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	stompwire "github.com/sluicemq/sluice/internal/wire/stomp"
+	"github.com/sluicemq/sluice/protocols/listener"
 	"github.com/sluicemq/sluice/protocols/stomp"
 )
 
@@ -25,7 +26,9 @@ type stomper struct {
 
 func (r *rig) stomper() *stomper {
 	near, far := r.sockets()
-	r.serving.Go(func() { (&stomp.Server{Broker: r.Broker, Users: r.Users, Log: r.server.Log}).ServeConn(r.ctx, far) })
+	r.serving.Go(func() {
+		(&stomp.Server{Env: listener.Env{Broker: r.Broker, Users: r.Users, Log: r.server.Log}}).ServeConn(r.ctx, far)
+	})
 	r.t.Cleanup(func() { _ = near.Close() })
 	s := &stomper{t: r.t, conn: near, decoder: stompwire.Decoder{MaxBody: 1 << 20}}
 	s.write("CONNECT", "", "accept-version:1.2")

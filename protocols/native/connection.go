@@ -4,31 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 	wire "github.com/sluicemq/sluice/internal/wire/native"
 	"github.com/sluicemq/sluice/protocols/internal/socket"
+	"github.com/sluicemq/sluice/protocols/listener"
 )
 
-const (
-	// maxPendingAnswers is how many bytes of answers are gathered for one call to core.
-	maxPendingAnswers = 2 << 10
-	// keptProperties is how much scratch space a waiting connection keeps.
-	keptProperties = 64
-)
+// maxPendingAnswers is how many bytes of answers are gathered for one call to the broker.
+const maxPendingAnswers = 2 << 10
 
-var errGoodbye = errors.New("the client said goodbye")
-
-// A connection is one client. The goroutine that reads owns its fields; the
-// writer uses only those that are set by the time it starts.
+// A connection is the listener.Handler of one client. Its fields belong to the reading goroutine.
 type connection struct {
+	*listener.Conn
 	server  *Server
-	conn    net.Conn
-	socket  *socket.Conn
-	core    *broker.Conn
 	session *broker.Session
 
 	maxFrame   int64
@@ -44,8 +34,8 @@ type connection struct {
 	transactions map[uint64]*broker.Tx
 }
 
-// read acts on frames until one of them, or the socket, ends the connection.
-func (c *connection) read() error {
+// Read implements listener.Handler.
+func (c *connection) Read(context.Context) error {
 	for f := &c.frame; ; {
 		if err := c.nextFrame(); err != nil {
 			return err
@@ -55,7 +45,7 @@ func (c *connection) read() error {
 			continue
 		case f.Type == wire.Goodbye:
 			c.session.EndSeries()
-			return errGoodbye
+			return listener.ErrClientClosed
 		case f.Type == wire.Hello || f.Type >= wire.Welcome:
 			return fmt.Errorf("a frame of type %#x is not a request", byte(f.Type))
 		}
@@ -86,29 +76,27 @@ func endsConnection(f *wire.Frame, err error) bool {
 }
 
 func (c *connection) nextFrame() error {
-	header, err := c.socket.Peek(wire.HeaderLength)
+	header, err := c.Socket.Peek(wire.HeaderLength)
 	if err != nil {
 		return err
 	}
 	length := wire.Length(header)
-	if length > c.maxFrame && c.core != nil {
-		c.maxFrame = c.maxBody() + wire.MaxOverhead // A reload may have raised it.
+	if length > c.maxFrame && c.Core != nil {
+		c.maxFrame = c.MaxMessageSize() + wire.MaxOverhead // A reload may have raised it.
 	}
 	if length > c.maxFrame {
 		return &broker.Error{Code: broker.TooLarge, Text: fmt.Sprintf("a frame has %d bytes, and the limit is %d; see limits.max_message_size", length, c.maxFrame)}
 	}
-	data, err := c.socket.Peek(wire.HeaderLength + int(length))
+	data, err := c.Socket.Peek(wire.HeaderLength + int(length))
 	if err != nil {
 		return err
 	}
-	c.socket.Discard(len(data))
+	c.Socket.Discard(len(data))
 	if length > wire.MaxControl && wire.Type(data[wire.HeaderLength]) != wire.Send {
 		return &broker.Error{Code: broker.TooLarge, Text: fmt.Sprintf("a frame with no message has %d bytes, and the limit is %d", length, wire.MaxControl)}
 	}
 	return c.frame.Decode(data[wire.HeaderLength:])
 }
-
-func (c *connection) maxBody() int64 { return c.server.Broker.Limits().MaxMessageSize }
 
 // answer queues a Refused or a Result, which stands for the Done of all before it.
 func (c *connection) answer(f wire.Frame) {
@@ -124,45 +112,24 @@ func (c *connection) queueAnswers() {
 		c.answers, c.unanswered = (&wire.Frame{Type: wire.Done, Request: c.unanswered}).Append(c.answers, 0), 0
 	}
 	if len(c.answers) > 0 {
-		c.core.Reply(c.answers)
+		c.Core.Reply(c.answers)
 		c.answers = c.answers[:0]
 	}
 }
 
-// beforeRead runs when all that has arrived has been handled.
-func (c *connection) beforeRead() {
-	if c.core == nil {
-		return
-	}
-	scratch := c.message.Properties[:cap(c.message.Properties)]
-	if clear(scratch); len(scratch) > keptProperties {
-		scratch = nil
-	}
-	c.frame, c.message = wire.Frame{}, message.Message{Properties: scratch[:0]}
+// BeforeRead implements listener.Handler.
+func (c *connection) BeforeRead() {
+	c.frame, c.message = wire.Frame{}, message.Message{Properties: listener.ClearScratch(c.message.Properties)}
 	c.queueAnswers()
-	c.core.Flush()
 }
 
-// farewell returns the last frame for a connection that ends with err, or nil.
-func (c *connection) farewell(ctx context.Context, err error) []byte {
-	_, network := errors.AsType[net.Error](err)
-	switch {
-	case errors.Is(err, errGoodbye):
-		return closeFrame(0, "")
-	case errors.Is(err, socket.ErrInterrupted) && ctx.Err() != nil:
-		return closeFrame(wire.Unavailable, "the hub is stopping")
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.ErrClosedPipe), errors.Is(err, socket.ErrInterrupted), network:
-		c.server.Log.Debug("client has gone", "protocol", "native", "client", c.conn.RemoteAddr(), "error", err)
-		return nil
-	case errors.Is(err, socket.ErrDeadline):
-		err = fmt.Errorf("no login within %s; this port is for Sluice's native protocol, in which the client speaks first", loginTime)
+// CloseFrame implements listener.Handler.
+func (c *connection) CloseFrame(err error) []byte {
+	f := wire.Frame{Type: wire.Close}
+	if !errors.Is(err, listener.ErrClientClosed) {
+		f.Code, f.Text = codeOf(err), err.Error()
 	}
-	c.server.Log.Warn("connection closed", "protocol", "native", "client", c.conn.RemoteAddr(), "error", broker.ForLog(err))
-	return closeFrame(codeOf(err), err.Error())
-}
-
-func closeFrame(code wire.Code, text string) []byte {
-	return (&wire.Frame{Type: wire.Close, Code: code, Text: text}).Append(nil, 0)
+	return f.Append(nil, 0)
 }
 
 var codes = map[broker.Code]wire.Code{

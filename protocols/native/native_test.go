@@ -16,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
 	wire "github.com/sluicemq/sluice/internal/wire/native"
+	"github.com/sluicemq/sluice/protocols/listener"
 	"github.com/sluicemq/sluice/protocols/native"
 )
 
@@ -26,7 +27,8 @@ import (
 func converse(t *testing.T, sent []byte) (frames []wire.Frame, logged string, took time.Duration) {
 	synctest.Test(t, func(t *testing.T) {
 		hub, log, began := brokertest.New(t, broker.Config{Limits: broker.Limits{MaxMessageSize: 1 << 20}}), new(bytes.Buffer), time.Now()
-		server := &native.Server{Broker: hub.Broker, Users: hub.Users, Log: slog.New(slog.NewTextHandler(log, nil)), Implied: access.System("test")}
+		server := &native.Server{Env: listener.Env{Broker: hub.Broker, Users: hub.Users, Log: slog.New(slog.NewTextHandler(log, nil)), DefaultUser: access.System("test")}}
+		server.Recognize = func(first []byte) string { return map[string]string{"STOMP\n": "stomp"}[string(first)] }
 		near, far := net.Pipe()
 		ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 		defer stop()
@@ -65,14 +67,12 @@ var job = (&message.Message{Destination: message.Queue("jobs")}).AppendHead(nil)
 
 func TestAConnectionThatCannotGoOnIsToldAndLoggedWhy(t *testing.T) {
 	for sent, want := range map[string]string{
-		"JORAM\x00\x05\x00":    "speaks Joram's own protocol",
-		"AMQP\x00\x00\x09\x01": "listen.amqp",
-		"STOMP\n":              "listen.stomp",
-		"GET / HTTP/1.1\r\n":   "listen.http",
-		"\x16\x03\x01":         "this listener has no tls",
-		"?":                    "began with",
-		"SLU":                  "no login within 10s",
-		wire.Magic + "\x00":    "no version 0",
+		"JORAM\x00\x05\x00": "speaks Joram's own protocol",
+		"STOMP\n":           "listen.stomp",
+		"\x16\x03\x01":      "this listener has no tls",
+		"?":                 "began with",
+		"SLU":               "no login within 10s",
+		wire.Magic + "\x00": "no version 0",
 
 		wire.Preamble + "\x00\x00\x00\x01\x12":                                              "must be Hello",
 		wire.Preamble + "\x00\x10\x00\x00":                                                  "the limit is 131072",

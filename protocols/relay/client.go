@@ -32,7 +32,7 @@ type Resumer interface {
 
 // Serve takes a stream of Service, attaches its client, and hands that to the
 // listener for its protocol.
-func Serve(ctx context.Context, conn net.Conn, b *broker.Broker, users *access.Directory, listeners map[string]Resumer) error {
+func Serve(ctx context.Context, conn net.Conn, b *broker.Broker, users *access.Directory, resumerFor func(protocol string) Resumer) error {
 	defer conn.Close()
 	a := &Client{stream: &stream{Conn: conn}}
 	keep := context.AfterFunc(ctx, func() { conn.Close() })
@@ -46,7 +46,7 @@ func Serve(ctx context.Context, conn net.Conn, b *broker.Broker, users *access.D
 	}
 	a.Options, a.terms = t.options(users), t.Terms
 	switch {
-	case listeners[t.Protocol] == nil:
+	case resumerFor(t.Protocol) == nil:
 		err = fmt.Errorf("the serving node does not speak %s", t.Protocol)
 	case a.Options.User == nil:
 		err = fmt.Errorf("the serving node has no user %q; give all nodes the same configuration", t.User)
@@ -67,7 +67,7 @@ func Serve(ctx context.Context, conn net.Conn, b *broker.Broker, users *access.D
 	}
 	ctx, a.stop = context.WithCancel(ctx)
 	defer a.stop()
-	return listeners[t.Protocol].Resume(ctx, a)
+	return resumerFor(t.Protocol).Resume(ctx, a)
 }
 
 // TermsOf returns what the other node gave to Connect.

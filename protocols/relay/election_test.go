@@ -19,6 +19,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/protocols/amqp"
+	"github.com/sluicemq/sluice/protocols/listener"
 	"github.com/sluicemq/sluice/protocols/native"
 	"github.com/sluicemq/sluice/protocols/smtp"
 	"github.com/sluicemq/sluice/protocols/stomp"
@@ -60,10 +61,10 @@ func TestAClientWaitsTenSecondsForAnElection(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					hub, log, node := brokertest.New(t, broker.Config{}), slog.New(slog.DiscardHandler), make(candidate)
 					serve := map[string]func(context.Context, net.Conn){
-						"amqp":   (&amqp.Server{Broker: hub.Broker, Users: hub.Users, Log: log, Cluster: node}).ServeConn,
-						"stomp":  (&stomp.Server{Broker: hub.Broker, Users: hub.Users, Log: log, Cluster: node}).ServeConn,
-						"native": (&native.Server{Broker: hub.Broker, Users: hub.Users, Log: log, Cluster: node}).ServeConn,
-						"smtp": (&smtp.Server{Broker: hub.Broker, Users: hub.Users, Log: log, Cluster: node,
+						"amqp":   (&amqp.Server{Env: listener.Env{Broker: hub.Broker, Users: hub.Users, Log: log, Cluster: node}}).ServeConn,
+						"stomp":  (&stomp.Server{Env: listener.Env{Broker: hub.Broker, Users: hub.Users, Log: log, Cluster: node}}).ServeConn,
+						"native": (&native.Server{Env: listener.Env{Broker: hub.Broker, Users: hub.Users, Log: log, Cluster: node}}).ServeConn,
+						"smtp": (&smtp.Server{Env: listener.Env{Broker: hub.Broker, Users: hub.Users, Log: log, Cluster: node},
 							Mailboxes: map[string]smtp.Mailbox{"jobs@*": {To: jobs, Emit: "raw"}}}).ServeConn,
 					}[protocol]
 					near, far := net.Pipe()

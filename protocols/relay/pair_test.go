@@ -19,6 +19,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/protocols/amqp"
+	"github.com/sluicemq/sluice/protocols/listener"
 	"github.com/sluicemq/sluice/protocols/native"
 	"github.com/sluicemq/sluice/protocols/relay"
 	"github.com/sluicemq/sluice/protocols/smtp"
@@ -95,23 +96,20 @@ func (p *pair) start(t *testing.T, name string, config broker.Config) *node {
 		})
 	}
 	log, resumers := slog.New(slog.DiscardHandler), map[string]relay.Resumer{}
-	for protocol, server := range map[string]interface {
-		relay.Resumer
-		ServeConn(context.Context, net.Conn)
-	}{
-		"amqp":   &amqp.Server{Broker: n.Broker, Users: n.Users, Log: log, Cluster: n},
-		"stomp":  &stomp.Server{Broker: n.Broker, Users: n.Users, Log: log, Cluster: n},
-		"native": &native.Server{Broker: n.Broker, Users: n.Users, Log: log, Cluster: n},
-		"smtp": &smtp.Server{Broker: n.Broker, Users: n.Users, Log: log, Cluster: n, Mailboxes: map[string]smtp.Mailbox{
+	for protocol, server := range map[string]listener.Server{
+		"amqp":   &amqp.Server{Env: listener.Env{Broker: n.Broker, Users: n.Users, Log: log, Cluster: n}},
+		"stomp":  &stomp.Server{Env: listener.Env{Broker: n.Broker, Users: n.Users, Log: log, Cluster: n}},
+		"native": &native.Server{Env: listener.Env{Broker: n.Broker, Users: n.Users, Log: log, Cluster: n}},
+		"smtp": &smtp.Server{Env: listener.Env{Broker: n.Broker, Users: n.Users, Log: log, Cluster: n}, Mailboxes: map[string]smtp.Mailbox{
 			"jobs@*": {To: jobs, Emit: "raw"}, "files@*": {To: jobs, Emit: "attachments"},
 		}},
 	} {
 		resumers[protocol] = server
 		listen(protocol, server.ServeConn)
 	}
-	listen("embedded", (&native.Server{Broker: n.Broker, Users: n.Users, Log: log, Cluster: n, Implied: access.System("embedded")}).ServeConn)
+	listen("embedded", (&native.Server{Env: listener.Env{Broker: n.Broker, Users: n.Users, Log: log, Cluster: n, DefaultUser: access.System("embedded")}}).ServeConn)
 	listen("relay", func(ctx context.Context, conn net.Conn) {
-		if err := relay.Serve(ctx, fragile{conn, &p.left}, n.Broker, n.Users, resumers); err != nil {
+		if err := relay.Serve(ctx, fragile{conn, &p.left}, n.Broker, n.Users, func(protocol string) relay.Resumer { return resumers[protocol] }); err != nil {
 			t.Error(err)
 		}
 	})

@@ -55,14 +55,15 @@ func TryServingNode(ctx context.Context, cluster Cluster, vhost string, try func
 		case <-ctx.Done():
 		}
 		if err := ctx.Err(); errors.Is(err, context.Canceled) {
-			return errStopping
+			return ErrStopping
 		} else if err != nil {
 			return unavailable("the virtual host %q is not available: %s", vhost, reason)
 		}
 	}
 }
 
-var errStopping = unavailable("the hub is stopping")
+// ErrStopping is what a client is told when the node that it dialled stops.
+var ErrStopping = unavailable("the hub is stopping")
 
 func unavailable(format string, args ...any) error {
 	return &broker.Error{Code: broker.Unavailable, Text: fmt.Sprintf(format, args...)}

@@ -61,7 +61,6 @@ func (p *Tunnel) Forward(ctx context.Context, client *socket.Conn, silence time.
 		silence += stopTimeout
 	}
 	client.SetIdleTimeout(silence)
-	client.SetDeadline(time.Time{})
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopTimeout, p.Close) })()
 
 	sent, done := make(chan struct{}), make(chan error, 1)
@@ -78,7 +77,7 @@ func (p *Tunnel) Forward(ctx context.Context, client *socket.Conn, silence time.
 	case errors.Is(err, io.EOF):
 		return nil
 	case ctx.Err() != nil:
-		return errStopping
+		return ErrStopping
 	}
 	return p.errLost()
 }

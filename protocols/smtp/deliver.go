@@ -41,7 +41,7 @@ type relayedReply struct {
 func (s *session) deliver(e *envelope) error {
 	// The mailboxes are the grant, and RCPT has checked a user's own rights. Only
 	// an internal connection may store a dead letter.
-	options := broker.ConnOptions{User: access.System("smtp"), Protocol: "smtp", Remote: s.remote.String(), Internal: true}
+	options := broker.ConnOptions{User: access.System("smtp"), Protocol: Name, Remote: s.remote.String(), Internal: true}
 	if s.user != nil {
 		options.User = access.System(s.user.Name())
 	}

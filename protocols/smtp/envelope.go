@@ -153,12 +153,12 @@ func (s *session) logRefusal(refusal reply) {
 	for box := range s.mail.boxes {
 		if s.Broker.Encrypts(broker.DefaultHost, box.To) {
 			status, _, _ := strings.Cut(refusal.text, " ")
-			s.Log.Warn("mail refused", "protocol", "smtp", "client", s.remote, "to", box.To.String(),
+			s.Log.Warn("mail refused", "protocol", Name, "client", s.remote, "to", box.To.String(),
 				"error", fmt.Sprintf("%d %s; %s", refusal.code, status, flow.Withheld))
 			return
 		}
 	}
-	s.Log.Warn("mail refused", "protocol", "smtp", "client", s.remote, "from", s.mail.from, "error", refusal.Error())
+	s.Log.Warn("mail refused", "protocol", Name, "client", s.remote, "from", s.mail.from, "error", refusal.Error())
 }
 
 // readData reads to the mail's end, even when it will refuse it. Only CRLF.CRLF

@@ -32,7 +32,7 @@ func (s *session) authenticate(argument string) error {
 	if errors.Is(err, access.ErrThrottled) || errors.Is(err, access.ErrUndecided) {
 		return replyf(454, "4.7.0 %v", err)
 	} else if err != nil {
-		s.Log.Warn("login refused", "protocol", "smtp", "client", s.remote, "error", err)
+		s.Log.Warn("login refused", "protocol", Name, "client", s.remote, "error", err)
 		return replyf(535, "5.7.8 %v", err)
 	}
 	s.user = user

@@ -11,7 +11,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"os"
 	"slices"
@@ -19,11 +18,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/internal/mail"
-	"github.com/sluicemq/sluice/protocols/relay"
+	"github.com/sluicemq/sluice/protocols/listener"
 )
 
 const (
@@ -33,6 +30,9 @@ const (
 	// memory, unless two of the largest are more.
 	minBuffered = 256 << 20
 )
+
+// Name is the protocol's key under listen.
+const Name = "smtp"
 
 // Settings are the listener's part of the configuration. The zero value has the defaults.
 type Settings struct {
@@ -75,14 +75,10 @@ func CheckPattern(pattern string) error {
 
 // A Server takes mail. Its exported fields do not change once it is in use.
 type Server struct {
-	Broker   *broker.Broker
-	Users    *access.Directory
-	Log      *slog.Logger
+	listener.Env
 	Settings Settings
 	// Mailboxes are keyed by a pattern for the recipient's address.
 	Mailboxes map[string]Mailbox
-	// Cluster is nil on a single node.
-	Cluster relay.Cluster
 
 	buffered atomic.Int64
 }

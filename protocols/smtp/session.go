@@ -204,7 +204,7 @@ func (s *session) upgradeToTLS() error {
 	defer cancel()
 	secure := tls.Server(s.conn, s.startTLS)
 	if err := secure.HandshakeContext(ctx); err != nil {
-		s.Log.Debug("STARTTLS failed", "protocol", "smtp", "client", s.remote, "error", err)
+		s.Log.Debug("STARTTLS failed", "protocol", Name, "client", s.remote, "error", err)
 		return errQuit
 	}
 	s.useConn(secure)

@@ -17,6 +17,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/protocols/listener"
 )
 
 const (
@@ -41,7 +42,7 @@ func connect(t *testing.T, settings Settings, config broker.Config) *client {
 	config.Limits.MaxMessageSize = maxSize
 	quiet := slog.New(slog.DiscardHandler)
 	c := &client{t: t, hub: brokertest.New(t, config, func(o *broker.Options) { o.Logger = quiet }), ended: make(chan struct{})}
-	c.server = &Server{Broker: c.hub.Broker, Users: c.hub.Users, Log: quiet, Settings: settings, Mailboxes: map[string]Mailbox{
+	c.server = &Server{Env: listener.Env{Broker: c.hub.Broker, Users: c.hub.Users, Log: quiet}, Settings: settings, Mailboxes: map[string]Mailbox{
 		"orders@*":          {To: orders},
 		"orders*@shop.test": {To: orders, Emit: "json"},
 		"*@archive.test":    {To: archive, Emit: "raw"},

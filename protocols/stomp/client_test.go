@@ -18,6 +18,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	wire "github.com/sluicemq/sluice/internal/wire/stomp"
+	"github.com/sluicemq/sluice/protocols/listener"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -37,7 +38,7 @@ type rig struct {
 func newRig(t *testing.T, config broker.Config) *rig {
 	t.Helper()
 	r := &rig{Hub: brokertest.New(t, config), t: t}
-	r.server = &Server{Broker: r.Broker, Users: r.Users, Log: slog.New(slog.DiscardHandler)}
+	r.server = &Server{Env: listener.Env{Broker: r.Broker, Users: r.Users, Log: slog.New(slog.DiscardHandler)}}
 	r.ctx, r.stop = context.WithCancel(context.Background())
 	t.Cleanup(func() {
 		r.stop()

@@ -5,44 +5,32 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
+	"strings"
 	"sync"
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 	wire "github.com/sluicemq/sluice/internal/wire/stomp"
-	"github.com/sluicemq/sluice/protocols/internal/duplex"
-	"github.com/sluicemq/sluice/protocols/internal/socket"
-	"github.com/sluicemq/sluice/protocols/relay"
+	"github.com/sluicemq/sluice/protocols/listener"
 )
 
-const (
-	// maxPendingReplies is how many bytes of receipts are gathered for one call to core.
-	maxPendingReplies = 2 << 10
-	// keptHeaders is how many headers' worth of scratch space a waiting connection keeps.
-	keptHeaders = 64
-)
+// maxPendingReplies is how many bytes of receipts are gathered for one call to the broker.
+const maxPendingReplies = 2 << 10
 
-var (
-	errDisconnect = errors.New("the client disconnected")
-	errStopping   = errors.New("the hub is stopping")
-)
-
-// A connection is one client. The goroutine that reads owns its fields, but for
-// those that the writer shares.
+// A connection is the listener.Handler of one client. Its fields belong to the reading
+// goroutine, unless they say otherwise.
 type connection struct {
+	*listener.Conn
 	server  *Server
-	client  client
-	socket  *socket.Conn
 	decoder wire.Decoder
+	session *broker.Session
 
-	// Set at login, and from then on shared with the writer.
+	// Shared with the writing goroutine. The first two do not change after Start.
 	format      format
-	core        *broker.Conn
+	webSocket   bool
 	clientNames sync.Map // from the message.Destination behind a temporary one to the client's name for it
 
-	session  *broker.Session
-	clientID string
+	nameScratch []byte // the writing goroutine's own
 
 	// Scratch space, which refers to the socket's buffer.
 	frame   wire.Frame
@@ -58,65 +46,15 @@ type connection struct {
 	toleratesUnknownAcks bool
 }
 
-func (s *Server) serve(ctx context.Context, conn net.Conn, from client) {
-	c := &connection{server: s, client: from}
-	c.format.newline = s.Settings.TrailingNewline == nil || *s.Settings.TrailingNewline
-	var done func()
-	c.socket, done = duplex.Open(ctx, conn, s.Broker, c.beforeRead)
-	defer done()
-
-	switch t, passage, err := c.open(ctx); {
-	case err != nil:
-		c.socket.LimitWrites()
-		if last := c.farewell(ctx, err); last != nil {
-			_ = c.socket.Write(last) // The connection is over either way.
-		}
-	case passage != nil:
-		if err := passage.Forward(ctx, c.socket, t.silence()); err != nil {
-			_ = c.socket.Write(format{t.Version, t.Newline}.errorFrame(err.Error())) // The connection is over either way.
-		}
-	default:
-		c.serve(ctx, t)
-	}
-}
-
-// Resume implements relay.Resumer.
-func (s *Server) Resume(ctx context.Context, a *relay.Client) error {
-	t, err := relay.TermsOf[terms](a)
-	if err != nil {
-		return err
-	}
-	c := &connection{server: s, client: client{addr: a.RemoteAddr(), webSocket: t.WebSocket}, core: a.Core, clientID: a.Options.ClientID}
-	var done func()
-	c.socket, done = duplex.Open(ctx, a, s.Broker, c.beforeRead)
-	defer done()
-	c.serve(ctx, t)
-	return nil
-}
-
-func (c *connection) serve(ctx context.Context, t terms) {
-	defer c.core.Close()
-	c.welcome(t)
-	duplex.Protocol{
-		Read: func() error {
-			err := c.read()
-			c.queueReplies()
-			return err
-		},
-		Write:     (&writer{connection: c}).writeAll,
-		Farewell:  func(err error) []byte { return c.farewell(ctx, err) },
-		Dismissal: func(err error) []byte { return c.format.errorFrame(err.Error()) },
-	}.Serve(c.socket, c.core)
-}
-
-// read acts on frames until one of them, or the socket, ends the connection.
-func (c *connection) read() error {
+// Read implements listener.Handler.
+func (c *connection) Read(context.Context) error {
 	for {
-		if err := c.nextFrame(); err != nil {
-			return err
+		err := c.nextFrame()
+		if err == nil {
+			err = c.handle(&c.frame)
 		}
-		if err := c.handle(&c.frame); err != nil {
-			return err
+		if err != nil {
+			return c.withReceipt(err)
 		}
 		c.replies = c.appendReceipt(c.replies)
 		if len(c.replies) >= maxPendingReplies {
@@ -127,20 +65,23 @@ func (c *connection) read() error {
 
 func (c *connection) nextFrame() error {
 	for {
-		n, err := c.decoder.Decode(c.socket.Buffered(), &c.frame)
-		if c.socket.Discard(n); err != nil || c.frame.Command != "" {
+		n, err := c.decoder.Decode(c.Socket.Buffered(), &c.frame)
+		c.Socket.Discard(n)
+		if err != nil || c.frame.Command != "" {
 			return err
 		}
-		if err := c.socket.Fill(c.decoder.Want()); err != nil {
+		err = c.Socket.Fill(c.decoder.Want())
+		if errors.Is(err, io.EOF) && len(c.Socket.Buffered()) > 0 {
+			return errors.New("the connection ended in the middle of a frame; a frame ends with a NUL byte")
+		}
+		if err != nil {
 			return err
 		}
-		if c.core != nil {
-			c.decoder.MaxBody = c.maxBody()
+		if c.Core != nil {
+			c.decoder.MaxBody = int(c.MaxMessageSize())
 		}
 	}
 }
-
-func (c *connection) maxBody() int { return int(c.server.Broker.Limits().MaxMessageSize) }
 
 func (c *connection) handle(f *wire.Frame) error {
 	switch f.Command {
@@ -157,7 +98,7 @@ func (c *connection) handle(f *wire.Frame) error {
 	case wire.Commit, wire.Abort:
 		return c.endTransaction(f)
 	case wire.Disconnect:
-		return errDisconnect
+		return listener.ErrClientClosed
 	case wire.Connect, wire.Stomp:
 		return errors.New("the client is already connected")
 	}
@@ -170,62 +111,50 @@ func (c *connection) appendReceipt(b []byte) []byte {
 	if !asked {
 		return b
 	}
-	return c.format.end(c.format.AppendHeader(wire.AppendCommand(b, wire.Receipt), "receipt-id", id))
+	return c.format.appendReceipt(b, id)
 }
 
 // queueReplies passes the receipts to core, which holds them back until what
 // they confirm is on disk.
 func (c *connection) queueReplies() {
 	if len(c.replies) > 0 {
-		c.core.Reply(c.replies)
+		c.Core.Reply(c.replies)
 		c.replies = c.replies[:0]
 	}
 }
 
-// beforeRead runs when all that has arrived has been handled.
-func (c *connection) beforeRead() {
-	c.frame = wire.Frame{Headers: emptied(c.frame.Headers)}
-	c.message = message.Message{Properties: emptied(c.message.Properties)}
-	if c.core != nil {
-		c.queueReplies()
-		c.core.Flush()
-	}
+// BeforeRead implements listener.Handler.
+func (c *connection) BeforeRead() {
+	c.frame = wire.Frame{Headers: listener.ClearScratch(c.frame.Headers)}
+	c.message = message.Message{Properties: listener.ClearScratch(c.message.Properties)}
+	c.queueReplies()
 }
 
-// emptied returns scratch space that no longer keeps a large buffer alive.
-func emptied[T any](scratch []T) []T {
-	if cap(scratch) > keptHeaders {
-		return nil
-	}
-	clear(scratch[:cap(scratch)])
-	return scratch[:0]
+// A headerError is an error with a header that belongs in the frame that reports it.
+type headerError struct {
+	error
+	header wire.Header
 }
 
-// farewell returns the last frame for a connection that ends with err, or nil.
-func (c *connection) farewell(ctx context.Context, err error) []byte {
-	_, network := errors.AsType[net.Error](err)
-	switch {
-	case errors.Is(err, errDisconnect):
-		return c.appendReceipt(nil)
-	case errors.Is(err, socket.ErrInterrupted) && ctx.Err() != nil:
-		return c.format.errorFrame(errStopping.Error())
-	case errors.Is(err, io.EOF) && len(c.socket.Buffered()) > 0:
-		err = errors.New("the connection ended in the middle of a frame; a frame ends with a NUL byte")
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, socket.ErrInterrupted), network:
-		c.server.Log.Debug("client has gone", "protocol", "stomp", "client", c.client.addr, "error", err)
-		return nil
-	case errors.Is(err, socket.ErrDeadline):
-		err = fmt.Errorf("no login within %s; send CONNECT, ending in a blank line and a NUL byte", loginTime)
-	}
-	c.server.Log.Warn("connection closed", "protocol", "stomp", "client", c.client.addr, "error", broker.ForLog(err))
-	var headers []wire.Header
+func (e headerError) Unwrap() error { return e.error }
+
+// withReceipt adds to err the receipt that the current frame asks for, if it does.
+func (c *connection) withReceipt(err error) error {
 	if id, asked := c.frame.Lookup("receipt"); asked {
-		headers = append(headers, wire.Header{Name: "receipt-id", Value: id})
+		return headerError{err, wire.Header{Name: "receipt-id", Value: strings.Clone(id)}}
 	}
-	if errors.Is(err, errVersion) {
-		headers = append(headers, wire.Header{Name: "version", Value: wire.Versions})
+	return err
+}
+
+// CloseFrame implements listener.Handler. It is an ERROR, or after DISCONNECT the RECEIPT, if one was asked for.
+func (c *connection) CloseFrame(err error) []byte {
+	if !errors.Is(err, listener.ErrClientClosed) {
+		return c.format.errorFrame(err)
 	}
-	return c.format.errorFrame(err.Error(), headers...)
+	if receipt, asked := errors.AsType[headerError](err); asked {
+		return c.format.appendReceipt(nil, receipt.header.Value)
+	}
+	return nil
 }
 
 // required returns the value of a header that the frame cannot do without.

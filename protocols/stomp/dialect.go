@@ -104,8 +104,8 @@ func (c *connection) identity(f *wire.Frame, destination string, routed bool) (i
 	// ActiveMQ's, Artemis's, and the older spellings of each.
 	name := f.Find("activemq.subscriptionName", "durable-subscription-name", "activemq.subcriptionName", "durable-subscriber-name").Value
 	switch {
-	case name != "" && c.clientID != "":
-		return identity{name: joinName(c.clientID, ":", name), durable: true}, nil
+	case name != "" && c.ClientID != "":
+		return identity{name: joinName(c.ClientID, ":", name), durable: true}, nil
 	case name != "": // With no client id to own it, it is shared, as in JMS 2.
 		return identity{name: name, durable: true, shared: true}, nil
 	}

@@ -6,18 +6,16 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"strings"
 	"time"
 
-	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	wire "github.com/sluicemq/sluice/internal/wire/stomp"
-	"github.com/sluicemq/sluice/protocols/relay"
+	"github.com/sluicemq/sluice/protocols/internal/socket"
+	"github.com/sluicemq/sluice/protocols/listener"
 )
 
 const (
-	loginTime    = 10 * time.Second
 	minHeartbeat = time.Second
 	// maxLoginBody bounds the body of a frame from a client that is not known yet.
 	maxLoginBody = 64 << 10
@@ -25,52 +23,76 @@ const (
 	defaultServerName = "Sluice (activemq-compatible)"
 )
 
-var errVersion = errors.New("no version in accept-version is supported; the supported versions are " + wire.Versions)
+var errVersion = headerError{
+	errors.New("no version in accept-version is supported; the supported versions are " + wire.Versions),
+	wire.Header{Name: "version", Value: wire.Versions},
+}
 
-// terms are what the handshake settles.
+// terms are what the handshake agrees on.
 type terms struct {
 	Version            wire.Version
 	Beat               wire.HeartBeat
 	Newline, WebSocket bool
-	// Request is what the client wants CONNECTED to answer to, as ActiveMQ's does.
+	// Request is the request-id or receipt of CONNECT, which CONNECTED echoes, as ActiveMQ's does.
 	Request string
 }
 
-func (t terms) silence() time.Duration { return 2 * t.Beat.Receive }
+// IdleTimeout implements listener.Terms.
+func (t terms) IdleTimeout() time.Duration { return 2 * t.Beat.Receive }
 
-// open reads CONNECT, and attaches the client to its virtual host. There is a
-// passage if another node serves that.
-func (c *connection) open(ctx context.Context) (t terms, passage *relay.Tunnel, err error) {
-	deadline := time.Now().Add(loginTime)
-	c.socket.SetDeadline(deadline)
+func (t terms) format() format { return format{t.Version, t.Newline} }
+
+// Handshake implements listener.Handler. It reads CONNECT.
+func (c *connection) Handshake(ctx context.Context) (options broker.ConnOptions, t terms, err error) {
 	c.decoder.MaxBody = maxLoginBody
-	if err := c.nextFrame(); err != nil {
-		return t, nil, err
+	err = c.nextFrame()
+	if errors.Is(err, socket.ErrDeadline) {
+		err = fmt.Errorf("no login within %s; send CONNECT, ending in a blank line and a NUL byte", listener.LoginTimeout)
+	}
+	if err != nil {
+		return options, t, err
 	}
 	f := &c.frame
+	t, err = c.negotiate(f)
+	if err != nil {
+		return options, t, err
+	}
+	c.format = t.format() // for CloseFrame, which a relayed client may get from this node
+	options.User, err = c.Login(ctx, f.Get("login"), f.Get("passcode"))
+	if err != nil {
+		return options, t, fmt.Errorf("login refused: %w", err)
+	}
+	options.ClientID = strings.Clone(f.Get("client-id"))
+	options.Host, err = c.server.virtualHost(ctx, f.Get("host"))
+	return options, t, err
+}
+
+func (c *connection) negotiate(f *wire.Frame) (terms, error) {
 	if f.Command != wire.Connect && f.Command != wire.Stomp {
-		return t, nil, fmt.Errorf("the first frame must be CONNECT, not %s", f.Command)
+		return terms{}, fmt.Errorf("the first frame must be CONNECT, not %s", f.Command)
 	}
 	version, ok := wire.Negotiate(f.Get("accept-version"))
 	if !ok {
-		return t, nil, errVersion
+		return terms{}, errVersion
 	}
-	t = terms{Version: version, Newline: c.format.newline, WebSocket: c.client.webSocket}
-	t.Request = strings.Clone(f.Find("request-id", "receipt").Value)
-	if t.Beat, err = c.negotiateHeartbeat(f); err != nil {
-		return t, nil, err
-	}
-	ctx, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	passage, err = c.attach(ctx, f, t)
-	return t, passage, err
+	beat, err := c.negotiateHeartbeat(f)
+	return terms{
+		Version: version, Beat: beat, Newline: c.server.Settings.trailingNewline(), WebSocket: c.IsWebSocket(),
+		Request: strings.Clone(f.Find("request-id", "receipt").Value),
+	}, err
 }
 
-// welcome queues CONNECTED.
-func (c *connection) welcome(t terms) {
+// RefusalFrame implements listener.Handler. It is in STOMP 1.0, since the client has been told no version.
+func (c *connection) RefusalFrame(err error) []byte {
+	return format{wire.V10, c.server.Settings.trailingNewline()}.errorFrame(c.withReceipt(err))
+}
+
+// Start implements listener.Handler. It queues CONNECTED.
+func (c *connection) Start(t terms) error {
 	version, beat := t.Version, t.Beat
-	c.session = c.core.Session(0)
-	c.format, c.decoder.Version, c.decoder.MaxBody = format{version, t.Newline}, version, c.maxBody()
+	c.session = c.Core.Session(0)
+	c.format, c.webSocket = t.format(), t.WebSocket
+	c.decoder.Version, c.decoder.MaxBody = version, int(c.MaxMessageSize())
 	b := wire.AppendCommand(nil, wire.Connected)
 	b = wire.V10.AppendHeader(b, "version", version.String())
 	b = wire.V10.AppendHeader(b, "heart-beat", beat.String())
@@ -79,14 +101,13 @@ func (c *connection) welcome(t terms) {
 	if t.Request != "" {
 		b = wire.V10.AppendHeader(wire.V10.AppendHeader(b, "response-id", t.Request), "receipt-id", t.Request)
 	}
-	c.core.Reply(c.format.end(b))
+	c.Core.Reply(c.format.end(b))
 
-	c.socket.SetDeadline(time.Time{})
-	c.socket.SetIdleTimeout(t.silence())
 	if beat.Send > 0 {
 		// Early, since some clients allow no margin.
-		c.socket.StartHeartbeats(beat.Send/2, []byte{'\n'})
+		c.Socket.StartHeartbeats(beat.Send/2, []byte{'\n'})
 	}
+	return nil
 }
 
 // negotiateHeartbeat returns the server's side of the heartbeats, which is what the
@@ -107,23 +128,6 @@ func (c *connection) negotiateHeartbeat(f *wire.Frame) (wire.HeartBeat, error) {
 	return agreed, err
 }
 
-func (c *connection) attach(ctx context.Context, f *wire.Frame, t terms) (passage *relay.Tunnel, _ error) {
-	user, err := c.identify(ctx, f)
-	if err != nil {
-		return nil, fmt.Errorf("login refused: %w", err)
-	}
-	c.clientID = strings.Clone(f.Get("client-id"))
-	options := broker.ConnOptions{User: user, ClientID: c.clientID, Protocol: "stomp", Remote: c.client.addr.String()}
-	if options.Host, err = c.server.virtualHost(ctx, f.Get("host")); err != nil {
-		return nil, err
-	}
-	if c.core, passage, err = relay.Connect(ctx, c.server.Cluster, c.server.Broker, options, t); err != nil {
-		return nil, err
-	}
-	c.server.Log.Debug("client connected", "protocol", "stomp", "client", c.client.addr, "user", user.Name())
-	return passage, nil
-}
-
 // virtualHost reads the header host. Many clients put the address that they dialled there,
 // so a name that has never been a virtual host means the default one.
 func (s *Server) virtualHost(ctx context.Context, name string) (string, error) {
@@ -140,19 +144,4 @@ func (s *Server) virtualHost(ctx context.Context, name string) (string, error) {
 		return "", fmt.Errorf("virtual host %.80q has been removed; for the default one, give the header host:/", name)
 	}
 	return broker.DefaultHost, nil
-}
-
-// identify takes a login if there is one, or else a certificate, or else the anonymous user.
-func (c *connection) identify(ctx context.Context, f *wire.Frame) (*access.User, error) {
-	users, from := c.server.Users, c.client.addr
-	if c.client.proxied {
-		from = &net.TCPAddr{IP: net.IPv4zero}
-	}
-	if login := f.Get("login"); login != "" {
-		return users.Login(ctx, strings.Clone(login), strings.Clone(f.Get("passcode")), from)
-	}
-	if c.client.tls != nil {
-		return users.Implicit(new(c.client.tls()), from)
-	}
-	return users.Anonymous(from)
 }

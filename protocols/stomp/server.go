@@ -5,16 +5,13 @@ package stomp
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"path"
 	"time"
 
-	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/protocols/listener"
 	"github.com/sluicemq/sluice/protocols/relay"
 )
 
@@ -43,32 +40,32 @@ func (s Settings) Validate() error {
 	return nil
 }
 
+func (s Settings) trailingNewline() bool { return s.TrailingNewline == nil || *s.TrailingNewline }
+
 // A Server serves STOMP clients. Its fields do not change once it is in use.
 type Server struct {
-	Broker   *broker.Broker
-	Users    *access.Directory
-	Log      *slog.Logger
+	listener.Env
 	Settings Settings
-	// Cluster is nil on a single node.
-	Cluster relay.Cluster
 	// WasHost, if set, reports whether a name that is no virtual host has ever been one.
 	WasHost func(ctx context.Context, name string) (bool, error)
 }
 
-// A client is what is known of the other end before it has sent a frame.
-type client struct {
-	addr      net.Addr
-	tls       func() tls.ConnectionState // nil without TLS; good once a frame has been read
-	webSocket bool
-	proxied   bool // a loopback addr does not show that the client is local
+// Name is the protocol's key under listen.
+const Name = "stomp"
+
+func (s *Server) protocol() listener.Protocol[terms] {
+	return listener.Protocol[terms]{
+		Name:       Name,
+		NewHandler: func(conn *listener.Conn) listener.Handler[terms] { return &connection{Conn: conn, server: s} },
+	}
 }
 
-// ServeConn serves one client and closes conn. When ctx is cancelled the client
-// gets the receipts that it is owed, and then an ERROR that says why.
+// ServeConn implements listener.Server.
 func (s *Server) ServeConn(ctx context.Context, conn net.Conn) {
-	from := client{addr: conn.RemoteAddr()}
-	if secure, ok := conn.(*tls.Conn); ok {
-		from.tls = secure.ConnectionState
-	}
-	s.serve(ctx, conn, from)
+	s.protocol().ServeConn(ctx, s.Env, conn)
+}
+
+// Resume implements listener.Server.
+func (s *Server) Resume(ctx context.Context, client *relay.Client) error {
+	return s.protocol().Resume(ctx, s.Env, client)
 }

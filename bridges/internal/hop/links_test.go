@@ -28,6 +28,7 @@ import (
 	"github.com/sluicemq/sluice/distribution/sinktest"
 	"github.com/sluicemq/sluice/endpoint"
 	"github.com/sluicemq/sluice/gateway/admin"
+	"github.com/sluicemq/sluice/protocols/listener"
 	"github.com/sluicemq/sluice/protocols/native"
 )
 
@@ -55,7 +56,7 @@ var overNative = protocol{
 		return &sluice.To{Settings: far, Destination: d}
 	},
 	server: func(t *testing.T, hub *brokertest.Hub) func(net.Conn) {
-		server := &native.Server{Broker: hub.Broker, Users: hub.Users, Log: quiet}
+		server := &native.Server{Env: listener.Env{Broker: hub.Broker, Users: hub.Users, Log: quiet}}
 		ctx, cancel := context.WithCancel(context.Background())
 		t.Cleanup(cancel)
 		return func(conn net.Conn) { server.ServeConn(ctx, conn) }

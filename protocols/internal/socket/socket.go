@@ -78,10 +78,24 @@ func (c *Conn) LimitWrites() {
 	c.limitWrites.Do(func() { _ = c.conn.SetWriteDeadline(time.Now().Add(lastWritesTimeout)) })
 }
 
-// ExpectCloseReply makes Close wait a moment for these bytes before it shuts anything.
-// Some clients look for the end of input before they answer a goodbye, and then
-// report a broken pipe in place of the reason that they were given.
-func (c *Conn) ExpectCloseReply(reply []byte) { c.closeReply.Store(&reply) }
+// ExpectCloseReply makes Close wait a moment for these bytes, if there are any, before it
+// shuts anything. Some clients look for the end of input before they answer a close frame,
+// and then report a broken pipe in place of the reason that they were given.
+func (c *Conn) ExpectCloseReply(reply []byte) {
+	if len(reply) > 0 {
+		c.closeReply.Store(&reply)
+	}
+}
+
+// AwaitHangUp discards input for a moment, to let the client close the socket first. Some report
+// an error, or reconnect, if the stream ends right after the answer to their own close.
+// Only the reading goroutine may call it.
+func (c *Conn) AwaitHangUp() {
+	c.SetDeadline(time.Now().Add(lingerTimeout))
+	for err := error(nil); err == nil; err = c.Fill(0) {
+		c.Discard(len(c.Buffered()))
+	}
+}
 
 func (c *Conn) awaitCloseReply(reply []byte) {
 	_ = c.conn.SetReadDeadline(time.Now().Add(closeReplyTimeout))
