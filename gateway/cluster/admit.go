@@ -50,6 +50,8 @@ type admission struct {
 	Absent  bool `json:"absent,omitempty"`
 	// Copies has the ends of its sound replicas' logs.
 	Copies map[string]replica.Position `json:"copies,omitempty"`
+	// Groups names the Raft groups of all its replicas.
+	Groups []string `json:"groups,omitempty"`
 }
 
 func isProved(answers []admission) bool {
@@ -61,6 +63,9 @@ func (n *Node) awaitAdmission() bool {
 	for warned := map[string]time.Time{}; ; {
 		answers, failures := n.askPeers(question{Node: n.Name(), Copies: true})
 		err := admitted(answers, slices.Sorted(maps.Keys(failures)))
+		if err == nil && !isProved(answers) {
+			err = n.noteExistingGroups(answers)
+		}
 		if err == nil {
 			n.update(func() { n.admitters = answers })
 			return true
@@ -85,6 +90,17 @@ func (n *Node) awaitAdmission() bool {
 	}
 }
 
+// noteExistingGroups keeps this node, and others with empty folders, from electing one of themselves.
+func (n *Node) noteExistingGroups(answers []admission) error {
+	for _, a := range answers {
+		if err := n.replica.NoteExisting(a.Groups...); err != nil {
+			n.log.Error("cannot prepare the data folder", "error", err)
+			return errors.New("this node cannot write to its data folder; its log has the cause")
+		}
+	}
+	return nil
+}
+
 // admitted returns why a node with an empty folder must still wait.
 func admitted(answers []admission, silent []string) error {
 	if isProved(answers) {
@@ -94,6 +110,8 @@ func admitted(answers []admission, silent []string) error {
 	switch {
 	case len(silent) > 0 && joined == 0:
 		return fmt.Errorf("no majority: a node with an empty data folder waits for a working cluster or, to start one, for all peers; no answer from %s", strings.Join(silent, ", "))
+	case slices.ContainsFunc(answers, func(a admission) bool { return a.Checking }):
+		return errors.New("this node has an empty data folder, and waits for the others to check their copies")
 	case len(silent) > 0 || count(answers, func(a admission) bool { return a.Joined && !a.Damaged }) > len(answers)/2:
 		return errors.New("no majority: this node has an empty data folder, and joins once the others serve every virtual host without it")
 	}
@@ -133,8 +151,9 @@ func (n *Node) serveAdmit(q question) (admission, error) {
 		return a, nil // under another of its addresses
 	}
 	a.Joined = n.replica.Joined()
-	if a.Checking = q.Copies && a.Joined && !n.checkReplicas(); !a.Checking {
-		a.Proved, a.Copies = n.prove(q.Node), n.replica.Copies()
+	a.Checking = q.Copies && a.Joined && !n.checkReplicas()
+	if !a.Checking {
+		a.Proved, a.Copies, a.Groups = n.prove(q.Node), n.replica.Copies(), n.replica.Groups()
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -61,6 +61,7 @@ func TestAnEmptyFolderJoinsOnlyWhereItsVoteCanDoNoHarm(t *testing.T) {
 		"a working cluster":               {[]admission{fresh, proof}, []string{"c"}, true},
 		"the leader is down":              {[]admission{fresh, old}, []string{"c"}, false},
 		"the others are electing":         {[]admission{fresh, old, old}, nil, false},
+		"it is still being checked":       {[]admission{fresh, fresh, {Joined: true, Checking: true}}, nil, false},
 		"one folder is left":              {[]admission{fresh, fresh, old}, nil, true},
 	} {
 		if err := admitted(c.answers, c.silent); (err == nil) != c.joins {

@@ -20,7 +20,8 @@ func (n *Node) takeSurvey() {
 		return
 	}
 	n.mu.Lock()
-	before, working := n.caughtUp, len(n.view.servers) > 0
+	// A report of serving can outlive the majority. A node that joined on that alone would keep a second empty one out for ever.
+	before, working := n.caughtUp, len(n.view.servers) > 0 && survey.Coordinator != ""
 	n.mu.Unlock()
 	if working && !n.replica.Joined() {
 		if err := n.replica.NoteJoined(); err != nil {

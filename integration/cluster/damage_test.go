@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/integration/hubtest"
@@ -198,4 +199,59 @@ func TestReencryptingErasesWhatWasSetAside(t *testing.T) {
 	if plain := holders(t, victim, ".", threeOrders[1]); len(plain) > 0 {
 		t.Errorf("a message is left in clear in %q", plain)
 	}
+}
+
+// JetStream lets the node that was meant to lead a new stream count the votes of empty logs.
+func TestTwoEmptyNodesDoNotOutvoteTheOnlyCopy(t *testing.T) {
+	t.Parallel()
+	names := strings.Split("v1 v2 v3 v4 v5 v6 v7 v8 v9 v10 v11 v12", " ")
+	c := newCluster(t, 3, "vhosts: {"+strings.Join(names, ": {}, ")+": {}}")
+	c.Start()
+	survivor := c.Nodes[0]
+	for _, vhost := range names {
+		insist(t, survivor, "send", "--vhost", vhost, "orders", "order-of-"+vhost+".")
+		holder(t, survivor, streamFolders, "order-of-"+vhost+".")
+	}
+	for _, n := range c.Others(survivor) {
+		n.Wipe()
+	}
+	c.Start()
+	for _, vhost := range names {
+		hubtest.Contains(t, insist(t, survivor, "browse", "--vhost", vhost, "orders"), "order-of-"+vhost+".")
+	}
+}
+
+func TestTwoNodesDoNotEachGiveUpACopyBecauseTheOtherHasOne(t *testing.T) {
+	t.Parallel()
+	c := withOrders(t, "")
+	for _, n := range c.Nodes {
+		n.Stop()
+	}
+	// The first two would have to replace all their replicas, and only they have sound records.
+	for _, n := range c.Nodes[:2] {
+		remove(t, fileOf(t, n, metaFolder))
+	}
+	flipIn(t, c.Nodes[2], threeOrders[1])
+	for _, n := range c.Nodes {
+		n.Launch()
+	}
+	// Each node asks the others twice a second. A busy machine only makes that rarer, which cannot fail this test.
+	var since time.Time
+	c.Nodes[0].Await("all nodes to go on waiting for a sound copy", func() bool {
+		waiting := 0
+		for _, n := range c.Nodes {
+			if len(holders(t, n, "set-aside", "")) > 0 {
+				t.Fatalf("node %s has given up its files", n.Name)
+			}
+			if strings.Contains(n.Unready(), "no sound copy is known") {
+				waiting++
+			}
+		}
+		if waiting < len(c.Nodes) {
+			since = time.Time{}
+		} else if since.IsZero() {
+			since = time.Now()
+		}
+		return !since.IsZero() && time.Since(since) > 2*time.Second
+	})
 }

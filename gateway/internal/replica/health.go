@@ -72,14 +72,28 @@ func (h *health) conditionOf(stream string) Condition {
 }
 
 // Copies returns where the Raft logs of this node's sound replicas end, by the names that a Need has.
+// A node whose meta group is damaged offers none, because it is about to replace them all.
 func (r *Replica) Copies() map[string]Position {
 	copies := map[string]Position{}
+	if r.health.conditionOf(metaGroup) == Damaged {
+		return copies
+	}
 	for stream, m := range r.health.allMarks() {
 		if r.health.conditionOf(stream) == "" {
 			copies[stream] = m.End
 		}
 	}
 	return copies
+}
+
+// Groups returns the names of the Raft groups of this node's replicas.
+func (r *Replica) Groups() (groups []string) {
+	for stream, m := range r.health.allMarks() {
+		if stream != metaGroup && m.Group != "" {
+			groups = append(groups, m.Group)
+		}
+	}
+	return groups
 }
 
 // LacksLog reports whether a Raft log has been set aside, and nothing has replaced it yet.

@@ -222,7 +222,12 @@ func (in *inspector) raft(f *finding) (snap snapshot, effects []effect, err erro
 		f.add(lostLog, "%s is damaged", snap.path)
 		return snap, effects, unlessDamage(err)
 	}
-	for _, gap := range held.lacks(span{snap.Index + 1, max(m.Commit, held.last())}) {
+	// An uncommitted entry may have been acknowledged and confirmed. Only the leader of a later term can have removed it.
+	required := m.Commit
+	if cast.Term <= m.End.Term {
+		required = max(required, m.End.Index)
+	}
+	for _, gap := range held.lacks(span{snap.Index + 1, max(required, held.last())}) {
 		f.add(lostLog, "%s damaged or missing in Raft's log in %s", gap.describe("entry", "entries"), files.dir)
 	}
 	if held.repeated > snap.Index {

@@ -100,6 +100,25 @@ func (s sample) forget() {
 	s.marks.Of[s.stream.name] = m
 }
 
+// cutUncommitted cuts the last entry of the log, as on a follower that has not yet heard that it is
+// committed. The entry is from that many terms before the node's present one.
+func (s sample) cutUncommitted(termsAgo uint64) {
+	m := s.marks.Of[s.stream.name]
+	m.Commit, m.Last, m.End.Term = m.End.Index-1, m.Last-1, m.End.Term-termsAgo
+	s.marks.Of[s.stream.name] = m
+	s.cut(s.block(s.group, -1), 1)
+	s.cut(s.block(s.stream, -1), 1)
+}
+
+func (s sample) open() *Replica {
+	var found struct{ Node string }
+	must(s.T, readJSON(filepath.Join(filepath.Dir(s.dir), "format.json"), &found))
+	r, err := Open(filepath.Dir(s.dir), Membership{Node: found.Node}, slog.New(slog.DiscardHandler))
+	must(s.T, err)
+	s.Cleanup(func() { _ = r.Close() })
+	return r
+}
+
 func (s sample) inspect(in inspector) finding {
 	in.storeDir = s.dir
 	findings, err := in.all(s.marks)
@@ -116,23 +135,25 @@ func TestAnInspectionTellsDamageFromWhatACrashLeaves(t *testing.T) {
 		lost  loss
 		doubt bool
 	}{
-		"a kill":                       {killed, func(sample) {}, lostNothing, false},
-		"a stop":                       {stopped, func(sample) {}, lostNothing, false},
-		"unsynced records are gone":    {killed, func(s sample) { s.cut(s.block(s.stream, -1), 100) }, lostNothing, false},
-		"a write to the log was begun": {killed, func(s sample) { s.change(s.block(s.group, -1), func(b []byte) []byte { return append(b, 9, 9) }) }, lostNothing, true},
-		"a purge's renaming is undone": {killed, func(s sample) { must(s.T, os.Rename(s.group.blocksDir(), s.group.path(purgingDir))) }, lostNothing, false},
-		"a flipped bit":                {killed, func(s sample) { s.flip(s.block(s.stream, 1), 1000) }, lostRecords, false},
-		"the first block is gone":      {killed, func(s sample) { s.remove(s.block(s.stream, 0)) }, lostRecords, false},
-		"a later block is gone":        {stopped, func(s sample) { s.remove(s.block(s.stream, 1)) }, lostRecords, false},
-		"the last record is cut":       {stopped, func(s sample) { s.cut(s.block(s.stream, -1), 1) }, lostRecords, false},
-		"the stream is gone":           {stopped, func(s sample) { s.remove(s.stream.dir) }, lostRecords, false},
-		"the settings are gone":        {stopped, func(s sample) { s.remove(s.stream.path("meta.sum")) }, lostSettings, false},
-		"the log is cut":               {killed, func(s sample) { s.cut(s.block(s.group, -1), 1) }, lostLog, true},
-		"it is cut beyond the marks":   {killed, func(s sample) { s.forget(); s.cut(s.block(s.group, -1), 1) }, lostLog, true},
-		"the snapshot is gone":         {killed, func(s sample) { s.remove(s.group.path(snapshotsDir)) }, lostLog, false},
-		"the group is gone":            {stopped, func(s sample) { s.remove(s.group.dir) }, lostLog, true},
-		"the term has leapt":           {killed, func(s sample) { s.flip(s.group.path(voteFile), 6) }, lostLog, false},
-		"the vote is another":          {killed, func(s sample) { s.flip(s.group.path(voteFile), -1) }, lostLog, false},
+		"a kill":                         {killed, func(sample) {}, lostNothing, false},
+		"a stop":                         {stopped, func(sample) {}, lostNothing, false},
+		"unsynced records are gone":      {killed, func(s sample) { s.cut(s.block(s.stream, -1), 100) }, lostNothing, false},
+		"a write to the log was begun":   {killed, func(s sample) { s.change(s.block(s.group, -1), func(b []byte) []byte { return append(b, 9, 9) }) }, lostNothing, true},
+		"a purge's renaming is undone":   {killed, func(s sample) { must(s.T, os.Rename(s.group.blocksDir(), s.group.path(purgingDir))) }, lostNothing, false},
+		"a flipped bit":                  {killed, func(s sample) { s.flip(s.block(s.stream, 1), 1000) }, lostRecords, false},
+		"the first block is gone":        {killed, func(s sample) { s.remove(s.block(s.stream, 0)) }, lostRecords, false},
+		"a later block is gone":          {stopped, func(s sample) { s.remove(s.block(s.stream, 1)) }, lostRecords, false},
+		"the last record is cut":         {stopped, func(s sample) { s.cut(s.block(s.stream, -1), 1) }, lostRecords, false},
+		"the stream is gone":             {stopped, func(s sample) { s.remove(s.stream.dir) }, lostRecords, false},
+		"the settings are gone":          {stopped, func(s sample) { s.remove(s.stream.path("meta.sum")) }, lostSettings, false},
+		"the log is cut":                 {killed, func(s sample) { s.cut(s.block(s.group, -1), 1) }, lostLog, true},
+		"it is cut beyond the marks":     {killed, func(s sample) { s.forget(); s.cut(s.block(s.group, -1), 1) }, lostLog, true},
+		"an acknowledged entry is cut":   {killed, func(s sample) { s.cutUncommitted(0) }, lostLog, true},
+		"a later leader may have cut it": {killed, func(s sample) { s.cutUncommitted(1) }, lostNothing, true},
+		"the snapshot is gone":           {killed, func(s sample) { s.remove(s.group.path(snapshotsDir)) }, lostLog, false},
+		"the group is gone":              {stopped, func(s sample) { s.remove(s.group.dir) }, lostLog, true},
+		"the term has leapt":             {killed, func(s sample) { s.flip(s.group.path(voteFile), 6) }, lostLog, false},
+		"the vote is another":            {killed, func(s sample) { s.flip(s.group.path(voteFile), -1) }, lostLog, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := copyOf(t, c.of)
@@ -152,10 +173,7 @@ func TestAnInspectionTellsDamageFromWhatACrashLeaves(t *testing.T) {
 		s.flip(s.block(s.stream, 1), 1000)
 		must(t, os.Truncate(s.block(s.stream, 2), readWholeUpTo))
 		inspect := func() Verdict {
-			var found struct{ Node string }
-			must(t, readJSON(filepath.Join(filepath.Dir(s.dir), "format.json"), &found))
-			r, err := Open(filepath.Dir(s.dir), Membership{Node: found.Node}, slog.New(slog.DiscardHandler))
-			must(t, err)
+			r := s.open()
 			defer r.Close()
 			v, err := r.Inspect(t.Context())
 			must(t, err)
@@ -170,6 +188,43 @@ func TestAnInspectionTellsDamageFromWhatACrashLeaves(t *testing.T) {
 		s.remove(s.block(s.stream, 0))
 		if inspect().Damage == nil {
 			t.Error("it has not missed the first block")
+		}
+	})
+
+	t.Run("a member that has lost its marks with its files is not a new one", func(t *testing.T) {
+		s := copyOf(t, stopped)
+		s.remove(filepath.Join(s.dir, "jetstream"))
+		s.remove(filepath.Join(s.dir, marksFile))
+		r := s.open()
+		must(t, r.NoteJoined())
+		v, err := r.Inspect(t.Context())
+		must(t, err)
+		if _, forgets := v.Needs(); !forgets {
+			t.Errorf("it would vote with the verdict %+v", v)
+		}
+	})
+
+	t.Run("a node that must replace everything offers no copy", func(t *testing.T) {
+		s := copyOf(t, stopped)
+		s.remove(groupFiles(s.dir, metaGroup).dir)
+		r := s.open()
+		_, err := r.Inspect(t.Context())
+		must(t, err)
+		if copies := r.Copies(); len(copies) > 0 {
+			t.Errorf("it offers %v", copies)
+		}
+	})
+
+	t.Run("a lost vote is not replaced with that of a new group", func(t *testing.T) {
+		s := copyOf(t, stopped)
+		s.remove(s.group.path(voteFile))
+		r := s.open()
+		v, err := r.Inspect(t.Context())
+		must(t, err)
+		_, err = r.Replace(v)
+		must(t, err)
+		if cast, err := readVote(s.group); err != nil || cast.Term == 0 {
+			t.Errorf("the vote is %+v: %v", cast, err)
 		}
 	})
 

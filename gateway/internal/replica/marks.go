@@ -31,7 +31,7 @@ type mark struct {
 	VHost string `json:"vhost,omitempty"`
 	Group string `json:"group"`
 	Vote  vote   `json:"vote"`
-	// End is the last entry of Raft's log. Only those up to Commit are there for good.
+	// End is the last entry of Raft's log. The leader of a later term may remove those after Commit.
 	End    Position `json:"end"`
 	Commit uint64   `json:"commit"`
 	// Start is the record with which the stream was made, and Last its newest, which may not have been synced.

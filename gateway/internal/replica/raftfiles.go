@@ -47,6 +47,27 @@ func readVote(group fileStore) (vote, error) {
 	return vote{binary.LittleEndian.Uint64(content), string(content[termSize:])}, nil
 }
 
+// NoteExisting records that other nodes already have these Raft groups. Storage must be stopped.
+//
+// In term 0 JetStream takes a group for a new one, and lets its preferred leader count the votes of empty
+// logs. Two empty nodes would then outvote the only copy. So each group without a vote gets one of term 1.
+func (r *Replica) NoteExisting(groups ...string) error {
+	for _, group := range groups {
+		if !filepath.IsLocal(group) {
+			return fmt.Errorf("%q is not the name of a Raft group", group)
+		}
+		files := groupFiles(r.Replicas(), group)
+		exists, err := disk.Exists(files.path(voteFile))
+		if err == nil && !exists {
+			err = errors.Join(disk.MakeDurably(files.dir), disk.WriteDurably(files.path(voteFile), binary.LittleEndian.AppendUint64(nil, 1)))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // mayFollow reports whether a node that had the earlier vote can have come to this one.
 func (v vote) mayFollow(earlier vote) bool {
 	// A node that is cut off begins a term every four seconds at most, so this is two years' worth.

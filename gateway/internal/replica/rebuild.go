@@ -124,6 +124,7 @@ func (r *Replica) Inspect(ctx context.Context) (v Verdict, err error) {
 			return v, err
 		} else if err != nil && r.Joined() {
 			v.Doubt = filepath.Join(r.Replicas(), marksFile) + " is missing or damaged"
+			known.Of[metaGroup] = mark{Group: metaGroup, Commit: 1} // a member's meta group is never empty
 		}
 		endsOnly = known.Stopped && r.Size() > readWholeUpTo
 	}
@@ -225,6 +226,9 @@ func (r *Replica) Replace(v Verdict) (string, error) {
 	dir, err := r.SetAside(paths, time.Now())
 	if err == nil && everything {
 		err = r.dropUnknownLogs(next)
+	}
+	if err == nil {
+		err = r.NoteExisting(r.Groups()...)
 	}
 	if err == nil {
 		err = marks{Of: next}.save(r.Replicas())
