@@ -147,14 +147,14 @@ func (r *run) awaitRefusal() {
 	}
 }
 
-// damage harms one of the files that JetStream keeps. Half of the time that is a block of records or of Raft's log.
+// damage harms one of the files in the cluster folder. Half of the time that is a block of records or of Raft's log.
 func damage(apply func(*run, *faultdisk.Disk, faultdisk.File) (what string, done bool)) func(*run, *hubtest.Node) {
 	return func(r *run, victim *hubtest.Node) {
 		d, blocks := r.disks[victim], r.random.IntN(2) == 0
 		r.harmed.damaged = true
 		hubtest.Eventually(r.t, "a file to damage", func() bool {
 			files := slices.DeleteFunc(d.Files(), func(f faultdisk.File) bool {
-				return f.Size == 0 || !strings.HasPrefix(f.Path, "cluster/jetstream/") || strings.HasSuffix(f.Path, ".blk") != blocks
+				return f.Size == 0 || !strings.HasPrefix(f.Path, "cluster/") || strings.HasSuffix(f.Path, ".blk") != blocks
 			})
 			if len(files) == 0 {
 				return false
@@ -221,6 +221,9 @@ func TestAPowerCutExposesABuildThatDoesNotSync(t *testing.T) {
 		return
 	}
 	r := startRun(t, hubtest.BrokenBinary(t, "gateway/internal/replica/engine.go", "SyncAlways: true", "SyncAlways: false"))
+	if r.noDisks != nil {
+		t.Skip(r.noDisks)
+	}
 	// Without this, that build loses so much that the cluster never starts again.
 	for _, d := range r.disks {
 		d.Set(faultdisk.Stalled)

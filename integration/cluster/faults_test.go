@@ -7,6 +7,7 @@ import (
 	"flag"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,7 +21,7 @@ import (
 var (
 	seed        = flag.Uint64("seed", 1, "fixes the faults, their victims and their lengths")
 	faultCount  = flag.Int("faults", 0, "how many faults to inject; by default one of each kind")
-	onlyFaults  = flag.String("fault", "nodes", "inject only the faults of these comma-separated `names`; also nodes, disks and all")
+	onlyFaults  = flag.String("fault", "all", "inject only the faults of these comma-separated `names`; also nodes, disks and all")
 	onlyCompany = flag.String("with", "", "give each fault of a disk the company of this `name`")
 	outageLimit = flag.Duration("outage", 15*time.Second, "the longest that a sound majority may leave a client unserved")
 	program     = flag.String("binary", "", "run this `program` in place of the checkout's")
@@ -84,7 +85,11 @@ var nodeFaults = []fault{
 	// The node is back at once, in time to vote on who succeeds it.
 	{"wipe", func(r *run, victim *hubtest.Node) (_, _ nodes) {
 		victim.Kill()
-		r.disks[victim].Wipe()
+		if r.noDisks == nil {
+			r.disks[victim].Wipe()
+		} else {
+			victim.Wipe()
+		}
 		victim.Launch()
 		return r.Others(victim), nil
 	}},
@@ -102,10 +107,12 @@ var nodeFaults = []fault{
 type run struct {
 	*hubtest.Cluster
 	*network
-	t      *testing.T
-	disks  map[*hubtest.Node]*faultdisk.Disk
-	load   *load
-	random *rand.Rand
+	t     *testing.T
+	disks map[*hubtest.Node]*faultdisk.Disk
+	// noDisks says why the nodes have plain folders in place of test disks.
+	noDisks error
+	load    *load
+	random  *rand.Rand
 	// chance is for choices that depend on what a disk holds, which no seed fixes.
 	chance    *rand.Rand
 	companies []company // yet to be drawn
@@ -140,6 +147,14 @@ func TestFaults(t *testing.T) {
 		return
 	}
 	deck, r := chosenFaults(t), startRun(t, *program)
+	if r.noDisks != nil {
+		deck = slices.DeleteFunc(deck, func(f fault) bool {
+			return slices.ContainsFunc(diskFaults, func(d fault) bool { return d.name == f.name })
+		})
+	}
+	if len(deck) == 0 {
+		t.Skip(r.noDisks)
+	}
 	start, count := time.Now(), cmp.Or(*faultCount, len(deck))
 	for i := range count {
 		if i%len(deck) == 0 {
@@ -155,6 +170,9 @@ func TestFaults(t *testing.T) {
 		lengths := slices.Sorted(slices.Values(r.outages[name]))
 		t.Logf("%3d of %-15s median outage %4.1f s, longest %4.1f s", len(lengths), name, lengths[len(lengths)/2].Seconds(), slices.Max(lengths).Seconds())
 	}
+	if r.noDisks != nil {
+		t.Skipf("only the faults of nodes were injected: %v", r.noDisks)
+	}
 }
 
 func startRun(t *testing.T, binary string) *run {
@@ -165,11 +183,10 @@ func startRun(t *testing.T, binary string) *run {
 	r.network, r.Cluster = newNetwork(t, 3, laneConfig)
 	for _, n := range r.Nodes {
 		n.Binary = binary
-		r.disks[n] = faultdisk.Mount(t, n.DataDir(), faultdisk.ByFileOrFolder)
+		r.disks[n], r.noDisks = faultdisk.TryMount(t, n.DataDir(), faultdisk.ByFileOrFolder)
 		t.Cleanup(func() {
-			if dir := filepath.Join(*keep, n.Name); t.Failed() && *keep != "" {
-				hubtest.Must(t, r.disks[n].Save(dir))
-				hubtest.WriteFile(t, dir+".log", n.Logs())
+			if t.Failed() && *keep != "" {
+				r.save(n, filepath.Join(*keep, n.Name))
 			}
 		})
 	}
@@ -178,6 +195,30 @@ func startRun(t *testing.T, binary string) *run {
 	r.load.awaitService(r.Nodes...)
 	r.mend()
 	return r
+}
+
+// save copies a node's log, and its test disk, for an examination after the test.
+func (r *run) save(n *hubtest.Node, dir string) {
+	hubtest.WriteFile(r.t, dir+".log", n.Logs())
+	if r.noDisks == nil {
+		hubtest.Must(r.t, r.disks[n].Save(dir))
+	}
+}
+
+// logsBetween merges the lines that the nodes logged in that time.
+func (r *run) logsBetween(from, to time.Time) string {
+	var lines []string
+	for _, n := range r.Nodes {
+		for line := range strings.Lines(n.Logs()) {
+			stamp, rest, _ := strings.Cut(strings.TrimPrefix(line, "time="), " ")
+			at, err := time.Parse(time.RFC3339, stamp)
+			if err == nil && at.After(from) && at.Before(to) {
+				lines = append(lines, at.Local().Format("15:04:05.000")+" "+n.Name+" "+rest)
+			}
+		}
+	}
+	slices.Sort(lines)
+	return strings.Join(lines, "")
 }
 
 func (r *run) suffer(number int, f fault, brief bool) {
@@ -223,7 +264,9 @@ func (r *run) suffer(number int, f fault, brief bool) {
 	r.outages[f.name] = append(r.outages[f.name], longest.length)
 	r.t.Logf("    ended after %.1f s, whole %.1f s later, longest outage %.1f s", ended.Sub(start).Seconds(), time.Since(ended).Seconds(), longest.length.Seconds())
 	if longest.length > *outageLimit {
-		r.t.Errorf("fault %d left %s unserved for %.1f s, until %s", number, longest.client, longest.length.Seconds(), longest.end.Format("15:04:05.000"))
+		load, _ := os.ReadFile("/proc/loadavg") // only a hint
+		r.t.Errorf("fault %d left %s unserved for %.1f s, until %s; the machine's load is %s%s", number, longest.client, longest.length.Seconds(),
+			longest.end.Format("15:04:05.000"), load, r.logsBetween(longest.end.Add(-longest.length-time.Second), longest.end))
 	}
 }
 

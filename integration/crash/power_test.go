@@ -69,7 +69,11 @@ func (s *scene) failSyncs(t *testing.T, disk *faultdisk.Disk) {
 
 func TestPowerCutsExposeABuildThatDoesNotSync(t *testing.T) {
 	broken := hubtest.BrokenBinary(t, "gateway/internal/segment/log.go", "err = disk.SyncData(l.file)", "")
-	result := hubtest.Run(t, hubtest.TestCommand(t, "TestPowerCutsLoseNothingAndRepeatNothing", "-binary", broken))
+	const name = "TestPowerCutsLoseNothingAndRepeatNothing"
+	result := hubtest.Run(t, hubtest.TestCommand(t, name, "-binary", broken))
+	if hubtest.Skipped(result.Stdout, name) {
+		t.Skip(result.Stdout)
+	}
 	// The hub itself notices the loss, unless its note of the last confirmed record was lost too.
 	if result.Code == 0 || !regexp.MustCompile(`broken promise|were confirmed|is damaged`).MatchString(result.Stdout) {
 		t.Errorf("the test exited %d, and saw no loss:\n%s%s", result.Code, result.Stdout, result.Stderr)

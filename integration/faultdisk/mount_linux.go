@@ -2,11 +2,13 @@ package faultdisk
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"slices"
 	"syscall"
+	"testing"
 
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -14,22 +16,27 @@ import (
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
 
-// Mount makes dir, and puts an empty disk there until the test ends. Call it in
-// hubtest.InOwnNamespaces, and leave dir to other processes: one that is killed while it
-// waits for its own file system can never end.
-func Mount(t hubtest.T, dir string, naming Naming) *Disk {
+// Mount is TryMount, but skips the test where FUSE is not allowed.
+func Mount(t testing.TB, dir string, naming Naming) *Disk {
+	t.Helper()
+	d, err := TryMount(t, dir, naming)
+	if err != nil {
+		t.Skip(err)
+	}
+	return d
+}
+
+// TryMount makes dir, and puts an empty disk there until the test ends. It returns an error only
+// if FUSE is not allowed. Call it in hubtest.InOwnNamespaces, and leave dir to other processes:
+// one that is killed while it waits for its own file system can never end.
+func TryMount(t testing.TB, dir string, naming Naming) (*Disk, error) {
 	t.Helper()
 	hubtest.Must(t, os.MkdirAll(dir, 0o700))
-	// The library's own mount would leave the device open in child processes, which could then never end either.
-	device, err := syscall.Open("/dev/fuse", syscall.O_RDWR|syscall.O_CLOEXEC, 0)
-	if err != nil {
-		t.Fatalf("this test needs FUSE: open /dev/fuse: %v", err)
+	device, err := mountDevice(dir)
+	if errors.Is(err, os.ErrPermission) || errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ENODEV) {
+		return nil, fmt.Errorf("the test disk needs FUSE, which this machine does not allow: %w", err)
 	}
-	options := fmt.Sprintf("fd=%d,rootmode=%o,user_id=%d,group_id=%d", device, syscall.S_IFDIR, os.Getuid(), os.Getgid())
-	if err := syscall.Mount("faultdisk", dir, "fuse", syscall.MS_NOSUID|syscall.MS_NODEV, options); err != nil {
-		_ = syscall.Close(device)
-		t.Fatalf("this test needs FUSE: mount %s: %v", dir, err)
-	}
+	hubtest.Must(t, err)
 	d := New(naming)
 	// With no time-outs set the kernel keeps no names or sizes, and with direct I/O no content. So it sees damage at once.
 	server, err := fs.Mount(fmt.Sprint("/dev/fd/", device), &served{disk: d, node: d.root}, &fs.Options{
@@ -41,7 +48,21 @@ func Mount(t hubtest.T, dir string, naming Naming) *Disk {
 		hubtest.Must(t, syscall.Unmount(dir, syscall.MNT_FORCE|syscall.MNT_DETACH))
 		server.Wait()
 	})
-	return d
+	return d, nil
+}
+
+// mountDevice stands in for the library's own mount, which would leave the device open in child processes. They could then never end.
+func mountDevice(dir string) (device int, err error) {
+	device, err = syscall.Open("/dev/fuse", syscall.O_RDWR|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return 0, fmt.Errorf("open /dev/fuse: %w", err)
+	}
+	options := fmt.Sprintf("fd=%d,rootmode=%o,user_id=%d,group_id=%d", device, syscall.S_IFDIR, os.Getuid(), os.Getgid())
+	if err := syscall.Mount("faultdisk", dir, "fuse", syscall.MS_NOSUID|syscall.MS_NODEV, options); err != nil {
+		_ = syscall.Close(device)
+		return 0, fmt.Errorf("mount %s: %w", dir, err)
+	}
+	return device, nil
 }
 
 // served is a node as the kernel knows it.
