@@ -181,7 +181,7 @@ func (h *Hub) checkRetired(next *Config) error {
 func (h *Hub) vhostsWithData() []string {
 	var names []string
 	if h.cluster != nil {
-		names = slices.Collect(maps.Keys(h.cluster.Keepers()))
+		names = slices.Collect(maps.Keys(h.cluster.ReplicaHolders()))
 	} else {
 		names = h.store.Hosts()
 	}
@@ -230,7 +230,7 @@ func (h *Hub) keyUses(ctx context.Context, vhost string) ([]broker.KeyUse, error
 	if h.cluster != nil {
 		node, _ := h.cluster.Serving(vhost)
 		if node == "" {
-			node = h.cluster.Keepers()[vhost]
+			node = h.cluster.ReplicaHolders()[vhost]
 		}
 		if node != "" && node != h.cluster.Name() {
 			return keysMethod.Call(ctx, h.cluster.Network(), node, vhost)
@@ -250,7 +250,7 @@ func (h *Hub) keyUsesHere(ctx context.Context, vhost string) (_ []broker.KeyUse,
 	}
 	var log journal.Log
 	if h.cluster != nil {
-		log, err = h.cluster.ReadKept(ctx, vhost)
+		log, err = h.cluster.ReadReplica(ctx, vhost)
 	} else {
 		log, err = h.store.Log(vhost)
 	}

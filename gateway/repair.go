@@ -22,7 +22,8 @@ func Verify(dir string, report io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if _, err = io.WriteString(report, describeFindings(findings)); err == nil && store.Damaged(findings) {
+	_, err = io.WriteString(report, describeFindings(findings))
+	if err == nil && store.Damaged(findings) {
 		err = fmt.Errorf("%s is damaged; %s", dir, wayOut)
 	}
 	return err

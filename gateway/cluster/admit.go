@@ -25,23 +25,23 @@ import (
 // ever did. If they are too few for that, as in a new cluster, it waits until all answer.
 
 const (
-	admitMethod peer.Method[question, admission] = "hub.admit"
-	proveMethod peer.Method[[]string, struct{}]  = "hub.prove"
+	admitMethod peer.Method[admitRequest, admitReply] = "hub.admit"
+	proveMethod peer.Method[[]string, struct{}]       = "hub.prove"
 )
 
-// A question comes from a node that cannot trust its folder.
-type question struct {
+// An admitRequest asks the peers whether a node with an empty or damaged data folder may start.
+type admitRequest struct {
 	Node string `json:"node"`
 	// Copies says that it is about to copy from the others, who check their files first.
 	Copies bool `json:"copies,omitempty"`
 }
 
-// An admission answers it.
-type admission struct {
+// An admitReply is one peer's answer.
+type admitReply struct {
 	Node string `json:"node"`
 	// Joined says that the peer's own folder has been part of a working cluster.
 	Joined bool `json:"joined"`
-	// Proved says that every journal has confirmed a write since the question.
+	// Proved says that every journal has confirmed a write since the request.
 	Proved bool `json:"proved"`
 	// Checking says that the peer has yet to read its files to the end.
 	Checking bool `json:"checking,omitempty"`
@@ -54,27 +54,28 @@ type admission struct {
 	Groups []string `json:"groups,omitempty"`
 }
 
-func isProved(answers []admission) bool {
-	return slices.ContainsFunc(answers, func(a admission) bool { return a.Proved }) && !slices.ContainsFunc(answers, func(a admission) bool { return a.Checking })
+func isProved(answers []admitReply) bool {
+	return slices.ContainsFunc(answers, func(a admitReply) bool { return a.Proved }) && !slices.ContainsFunc(answers, func(a admitReply) bool { return a.Checking })
 }
 
-// awaitAdmission returns false if the node closes first.
+// awaitAdmission waits until a node with an empty folder may start its storage. It returns false if the node closes first.
 func (n *Node) awaitAdmission() bool {
 	for warned := map[string]time.Time{}; ; {
-		answers, failures := n.askPeers(question{Node: n.Name(), Copies: true})
-		err := admitted(answers, slices.Sorted(maps.Keys(failures)))
+		answers, failures := n.askPeers(admitRequest{Node: n.Name(), Copies: true})
+		err := checkAdmission(answers, slices.Sorted(maps.Keys(failures)))
 		if err == nil && !isProved(answers) {
 			err = n.noteExistingGroups(answers)
 		}
 		if err == nil {
-			n.update(func() { n.admitters = answers })
+			n.update(func() { n.admitReplies = answers })
 			return true
 		}
 		// Short, because a new cluster's first election is quick only if its servers start together.
 		wait := 25 * time.Millisecond
 		for address, failure := range failures {
 			if errors.Is(failure, peer.ErrOtherSecret) {
-				if err = failure; time.Since(warned[address]) > time.Minute {
+				err = failure
+				if time.Since(warned[address]) > time.Minute {
 					warned[address] = time.Now()
 					n.log.Error(otherSecret, "peer", address)
 				}
@@ -83,7 +84,7 @@ func (n *Node) awaitAdmission() bool {
 		if time.Since(n.started) > 5*time.Second {
 			wait = 500 * time.Millisecond
 		}
-		n.update(func() { n.outside = err })
+		n.update(func() { n.notStarted = err })
 		if !clock.Sleep(n.running, wait) {
 			return false
 		}
@@ -91,7 +92,7 @@ func (n *Node) awaitAdmission() bool {
 }
 
 // noteExistingGroups keeps this node, and others with empty folders, from electing one of themselves.
-func (n *Node) noteExistingGroups(answers []admission) error {
+func (n *Node) noteExistingGroups(answers []admitReply) error {
 	for _, a := range answers {
 		if err := n.replica.NoteExisting(a.Groups...); err != nil {
 			n.log.Error("cannot prepare the data folder", "error", err)
@@ -101,25 +102,25 @@ func (n *Node) noteExistingGroups(answers []admission) error {
 	return nil
 }
 
-// admitted returns why a node with an empty folder must still wait.
-func admitted(answers []admission, silent []string) error {
+// checkAdmission returns why a node with an empty folder must still wait.
+func checkAdmission(answers []admitReply, silent []string) error {
 	if isProved(answers) {
 		return nil
 	}
-	joined := count(answers, func(a admission) bool { return a.Joined })
+	joined := count(answers, func(a admitReply) bool { return a.Joined })
 	switch {
 	case len(silent) > 0 && joined == 0:
 		return fmt.Errorf("no majority: a node with an empty data folder waits for a working cluster or, to start one, for all peers; no answer from %s", strings.Join(silent, ", "))
-	case slices.ContainsFunc(answers, func(a admission) bool { return a.Checking }):
+	case slices.ContainsFunc(answers, func(a admitReply) bool { return a.Checking }):
 		return errors.New("this node has an empty data folder, and waits for the others to check their copies")
-	case len(silent) > 0 || count(answers, func(a admission) bool { return a.Joined && !a.Damaged }) > len(answers)/2:
+	case len(silent) > 0 || count(answers, func(a admitReply) bool { return a.Joined && !a.Damaged }) > len(answers)/2:
 		return errors.New("no majority: this node has an empty data folder, and joins once the others serve every virtual host without it")
 	}
 	return nil
 }
 
-// askPeers gives an empty answer for this node.
-func (n *Node) askPeers(q question) (answers []admission, failures map[string]error) {
+// askPeers sends the request to all peers at once. The answers include an empty one for this node.
+func (n *Node) askPeers(q admitRequest) (answers []admitReply, failures map[string]error) {
 	var (
 		mu     sync.Mutex
 		asking sync.WaitGroup
@@ -127,7 +128,7 @@ func (n *Node) askPeers(q question) (answers []admission, failures map[string]er
 	failures = map[string]error{}
 	for _, address := range n.settings.Peers {
 		asking.Go(func() {
-			a := admission{Node: n.Name()}
+			a := admitReply{Node: n.Name()}
 			var err error
 			if address != n.address { // its own name may not resolve yet
 				a, err = admitMethod.CallAddress(n.running, n.port, address, q)
@@ -145,8 +146,8 @@ func (n *Node) askPeers(q question) (answers []admission, failures map[string]er
 	return answers, failures
 }
 
-func (n *Node) serveAdmit(q question) (admission, error) {
-	a := admission{Node: n.Name()}
+func (n *Node) serveAdmit(q admitRequest) (admitReply, error) {
+	a := admitReply{Node: n.Name()}
 	if q.Node == n.Name() {
 		return a, nil // under another of its addresses
 	}
@@ -157,7 +158,7 @@ func (n *Node) serveAdmit(q question) (admission, error) {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	a.Damaged, a.Absent = n.fault.damage() != nil || n.replica.LacksLog(), n.unfit() || n.doubting
+	a.Damaged, a.Absent = n.fault.damage() != nil || n.replica.LacksLog(), n.unfit() || n.abstaining
 	a.Proved = a.Proved && !n.unfit()
 	return a, nil
 }
@@ -171,16 +172,16 @@ func (n *Node) checkReplicas() (done bool) {
 	return n.replica.Check(ctx)
 }
 
-// membersAgreeWithout reports whether a majority has the coordinator's list of members and journals, that node aside.
+// membersAgreeWithout reports whether a majority has the meta leader's list of members and journals, that node aside.
 func (n *Node) membersAgreeWithout(node string) bool {
-	coordinator := n.reports[n.survey.Coordinator]
-	if coordinator == nil || !coordinator.live() {
+	metaLeader := n.reports[n.state.MetaLeader]
+	if metaLeader == nil || !metaLeader.live() {
 		return false
 	}
-	agreeing := slices.DeleteFunc(slices.Clone(coordinator.Members), func(member string) bool {
-		return member == node || member == replica.PeerID(node) || slices.Contains(coordinator.Behind, member)
+	agreeing := slices.DeleteFunc(slices.Clone(metaLeader.Members), func(member string) bool {
+		return member == node || member == replica.PeerID(node) || slices.Contains(metaLeader.Behind, member)
 	})
-	return len(agreeing) > len(coordinator.Members)/2
+	return len(agreeing) > len(metaLeader.Members)/2
 }
 
 // prove reports whether every journal confirms a write while that node is away.

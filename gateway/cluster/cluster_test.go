@@ -50,21 +50,21 @@ func TestANodeFindsItsOwnAddress(t *testing.T) {
 }
 
 func TestAnEmptyFolderJoinsOnlyWhereItsVoteCanDoNoHarm(t *testing.T) {
-	fresh, old, proof := admission{}, admission{Joined: true}, admission{Joined: true, Proved: true}
+	fresh, old, proof := admitReply{}, admitReply{Joined: true}, admitReply{Joined: true, Proved: true}
 	for name, c := range map[string]struct {
-		answers []admission
+		answers []admitReply
 		silent  []string
 		joins   bool
 	}{
-		"a new cluster":                   {[]admission{fresh, fresh, fresh}, nil, true},
-		"a new cluster that lacks a node": {[]admission{fresh, fresh}, []string{"c"}, false},
-		"a working cluster":               {[]admission{fresh, proof}, []string{"c"}, true},
-		"the leader is down":              {[]admission{fresh, old}, []string{"c"}, false},
-		"the others are electing":         {[]admission{fresh, old, old}, nil, false},
-		"it is still being checked":       {[]admission{fresh, fresh, {Joined: true, Checking: true}}, nil, false},
-		"one folder is left":              {[]admission{fresh, fresh, old}, nil, true},
+		"a new cluster":                   {[]admitReply{fresh, fresh, fresh}, nil, true},
+		"a new cluster that lacks a node": {[]admitReply{fresh, fresh}, []string{"c"}, false},
+		"a working cluster":               {[]admitReply{fresh, proof}, []string{"c"}, true},
+		"the leader is down":              {[]admitReply{fresh, old}, []string{"c"}, false},
+		"the others are electing":         {[]admitReply{fresh, old, old}, nil, false},
+		"it is still being checked":       {[]admitReply{fresh, fresh, {Joined: true, Checking: true}}, nil, false},
+		"one folder is left":              {[]admitReply{fresh, fresh, old}, nil, true},
 	} {
-		if err := admitted(c.answers, c.silent); (err == nil) != c.joins {
+		if err := checkAdmission(c.answers, c.silent); (err == nil) != c.joins {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

@@ -35,7 +35,7 @@ func (n *Node) exchangeReports() {
 	for address := range addresses {
 		asking.Go(func() {
 			if theirs, err := reportMethod.CallAddress(ctx, n.port, address, own); err == nil {
-				n.hear(theirs)
+				n.receiveReport(theirs)
 			}
 		})
 	}
@@ -43,7 +43,7 @@ func (n *Node) exchangeReports() {
 }
 
 func (n *Node) serveReport(theirs json.RawMessage) (json.RawMessage, error) {
-	n.hear(theirs)
+	n.receiveReport(theirs)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return json.Marshal(n.reports[n.Name()])

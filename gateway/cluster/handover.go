@@ -14,21 +14,21 @@ func (n *Node) Drain() { n.update(func() { n.draining = true }) }
 // they serve them, or cannot be expected to.
 func (n *Node) HandOver(ctx context.Context) {
 	n.Drain()
-	n.passAll(ctx)
+	n.handOverAll(ctx)
 }
 
 // unfit reports whether the node's storage has a fault, or does not answer.
 func (n *Node) unfit() bool { return n.fault != nil || n.stalled }
 
-// declines reports whether the node passes on any lead that it is given.
-func (n *Node) declines() bool { return n.draining || n.unfit() || time.Now().Before(n.leaving) }
+// refusesAllLeads reports whether the node passes on any lead that it is given.
+func (n *Node) refusesAllLeads() bool { return n.draining || n.unfit() || time.Now().Before(n.leaving) }
 
-func (n *Node) passAll(ctx context.Context) {
+func (n *Node) handOverAll(ctx context.Context) {
 	n.mu.Lock()
-	held := slices.Collect(maps.Values(n.tenures))
+	held := slices.Collect(maps.Values(n.leaderships))
 	n.mu.Unlock()
 	for _, t := range held {
-		t.ask("")
+		t.requestHandOver("")
 	}
 	for _, t := range held {
 		select {
@@ -40,7 +40,7 @@ func (n *Node) passAll(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 	n.until(ctx, func() bool {
-		return !n.othersCanServe() || !slices.ContainsFunc(held, func(t *tenure) bool { return n.view.servers[t.vhost] == "" })
+		return !n.othersCanServe() || !slices.ContainsFunc(held, func(t *leadership) bool { return n.view.servers[t.vhost] == "" })
 	})
 }
 
@@ -51,5 +51,5 @@ func (n *Node) othersCanServe() bool {
 			staying++
 		}
 	}
-	return staying > n.survey.Size/2
+	return staying > n.state.Size/2
 }

@@ -17,8 +17,8 @@ const moveMethod peer.Method[moveRequest, moveReply] = "hub.move"
 
 const (
 	moveTime = time.Minute
-	// fitTime is how long a node has to say whether it can take a virtual host.
-	fitTime = checkTime + time.Second
+	// acceptTimeout is how long a node has to say whether it can take a virtual host.
+	acceptTimeout = checkTime + time.Second
 )
 
 // A moveRequest goes first to the node that it names, and then to the one that serves the virtual host.
@@ -34,8 +34,8 @@ type moveReply struct {
 	Checking bool `json:"checking,omitempty"`
 }
 
-// An invitation tells a node that the lead which it is about to get is an operator's wish.
-type invitation struct {
+// A pendingMove tells a node that an operator has asked for the lead that it is about to get.
+type pendingMove struct {
 	from  string
 	until time.Time
 }
@@ -56,7 +56,8 @@ func (n *Node) Move(ctx context.Context, vhost, node string) error {
 		if err != nil || server == node {
 			return err
 		}
-		if err = n.moveOnce(ctx, vhost, server, node); ctx.Err() != nil {
+		err = n.moveOnce(ctx, vhost, server, node)
+		if ctx.Err() != nil {
 			return fmt.Errorf("node %s has not caught up with virtual host %q, or checked its replica, yet; try again later", node, vhost)
 		} else if err != nil {
 			return err
@@ -64,9 +65,9 @@ func (n *Node) Move(ctx context.Context, vhost, node string) error {
 	}
 }
 
-// mayMove goes by the reports, which can be some seconds old.
+// mayMove returns why a node cannot take a virtual host, judging by reports that can be some seconds old.
 func (n *Node) mayMove(vhost, node string) error {
-	pin, named := n.wanted()[vhost]
+	pin, named := n.plannedVHosts()[vhost]
 	target, up := n.view.nodes[node]
 	switch {
 	case !named:
@@ -92,7 +93,7 @@ func (n *Node) moveOnce(ctx context.Context, vhost, server, node string) error {
 	n.mu.Lock()
 	move := moveRequest{vhost, node, cmp.Or(n.reports[server].Serves[vhost].MovedFrom, server)}
 	n.mu.Unlock()
-	asking, cancel := context.WithTimeout(ctx, fitTime)
+	asking, cancel := context.WithTimeout(ctx, acceptTimeout)
 	defer cancel()
 	reply, err := moveMethod.Call(asking, n.network, node, move)
 	if broker.CodeOf(err) == broker.Unavailable {
@@ -100,7 +101,8 @@ func (n *Node) moveOnce(ctx context.Context, vhost, server, node string) error {
 	} else if err != nil || reply.Checking {
 		return err
 	}
-	if _, err = moveMethod.Call(ctx, n.network, server, move); err != nil {
+	_, err = moveMethod.Call(ctx, n.network, server, move)
+	if err != nil {
 		return err
 	}
 	wait, cancel := context.WithTimeout(ctx, time.Second)
@@ -115,14 +117,14 @@ func (n *Node) serveMove(move moveRequest) (moveReply, error) {
 		return n.acceptMove(move)
 	}
 	n.mu.Lock()
-	t := n.tenures[move.VHost]
-	needsReplica := t != nil && t.serving && !n.keeps(move.To, move.VHost) && !n.survey.Journals[move.VHost].Changing
+	t := n.leaderships[move.VHost]
+	needsReplica := t != nil && t.serving && !n.hasReplica(move.To, move.VHost) && !n.state.Journals[move.VHost].Changing
 	if t != nil && slices.Contains(n.candidates(move.VHost), move.To) {
-		t.ask(move.To)
+		t.requestHandOver(move.To)
 	}
 	n.mu.Unlock()
 	if needsReplica {
-		return moveReply{}, n.bringReplica(n.running, move.VHost, move.To)
+		return moveReply{}, n.moveReplicaTo(n.running, move.VHost, move.To)
 	}
 	return moveReply{}, nil
 }
@@ -131,24 +133,24 @@ func (n *Node) acceptMove(move moveRequest) (moveReply, error) {
 	if !n.checkReplicas() {
 		return moveReply{Checking: true}, nil
 	}
-	_, trouble := n.replica.Trouble()
-	if err := trouble(); err != nil {
+	_, faultCause := n.replica.Fault()
+	if err := faultCause(); err != nil {
 		return moveReply{}, errors.New("node " + n.Name() + " cannot take a virtual host: " + (&fault{cause: err}).detail())
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.invited[move.VHost] = invitation{move.From, time.Now().Add(steadyTime)}
+	n.pendingMoves[move.VHost] = pendingMove{move.From, time.Now().Add(settleTime)}
 	return moveReply{}, n.mayMove(move.VHost, n.Name())
 }
 
-// takeInvitation returns the node from which an operator has just moved a virtual host here, or nothing.
-func (n *Node) takeInvitation(vhost string) string {
-	invited := n.invited[vhost]
-	delete(n.invited, vhost)
-	if time.Now().After(invited.until) {
+// takePendingMove returns the node from which an operator has just moved a virtual host here, or nothing.
+func (n *Node) takePendingMove(vhost string) string {
+	pendingMoves := n.pendingMoves[vhost]
+	delete(n.pendingMoves, vhost)
+	if time.Now().After(pendingMoves.until) {
 		return ""
 	}
-	return invited.from
+	return pendingMoves.from
 }
 
 // loadWithoutMoves counts a virtual host that an operator has moved for the node that it came from.

@@ -58,43 +58,43 @@ type Node struct {
 	hub      Hub
 	started  time.Time
 
-	running context.Context
-	stop    context.CancelCauseFunc
-	workers sync.WaitGroup
-	speak   sync.Mutex // keeps this node's reports in order
+	running    context.Context
+	stop       context.CancelCauseFunc
+	workers    sync.WaitGroup
+	announceMu sync.Mutex // keeps this node's reports in order
 
-	mu       sync.Mutex
-	plan     Plan      // with no VHosts until the hub has the definitions
-	planned  time.Time // when it got the plan
-	draining bool
-	leaving  time.Time // until when it takes nothing over, because it is being removed
-	outside  error     // why storage has not been started yet
-	firstPin string
-	free     int64 // on the data folder's volume
-	seeding  bool
-	joined   bool // the data folder says so
-	survey   replica.Survey
-	stranger error // names a peer that has another secret
-	tenures  map[string]*tenure
-	caughtUp map[string]bool      // the replicas here that have once been current
-	passed   map[string]time.Time // when it last passed a virtual host to the node that should have it
-	promised map[string]string    // its last successor for each virtual host
-	reports  map[string]*report
-	members  []string // as the coordinator last listed them
-	view     view
-	changed  chan struct{}
+	mu             sync.Mutex
+	plan           Plan      // with no VHosts until the hub has the definitions
+	planned        time.Time // when it got the plan
+	draining       bool
+	leaving        time.Time // until when it takes nothing over, because it is being removed
+	notStarted     error     // why storage has not been started yet
+	firstPin       string
+	free           int64 // on the data folder's volume
+	seeding        bool
+	joined         bool // the data folder says so
+	state          replica.State
+	secretMismatch error // names a peer that has another secret
+	leaderships    map[string]*leadership
+	caughtUp       map[string]bool      // the replicas here that have once been current
+	lastTransfer   map[string]time.Time // when it last passed a virtual host to the node that should have it
+	lastSuccessor  map[string]string    // its last successor for each virtual host
+	reports        map[string]*report
+	members        []string // as the meta leader last listed them
+	view           view
+	changed        chan struct{}
 
-	fault       *fault // nil while storage is sound
-	faults      int    // since the start
-	stalled     bool
-	doubting    bool                     // it abstains
-	recovered   bool                     // it has been ready since storage started
-	standstills map[[2]string]standstill // by virtual host and node
-	invited     map[string]invitation
+	fault        *fault // nil while storage is sound
+	faults       int    // since the start
+	stalled      bool
+	abstaining   bool                   // it stays out of an election; see abstain
+	recovered    bool                   // it has been ready since storage started
+	progressOf   map[[2]string]progress // by virtual host and node
+	pendingMoves map[string]pendingMove
 
-	admitters []admission // the answers on which it joined, if it did so since the start
-	rejection error       // why the hub cannot use the cluster's definitions
-	lag       lag
+	admitReplies []admitReply // the answers on which it joined, if it did so since the start
+	rejection    error        // why the hub cannot use the cluster's definitions
+	lag          lag
 }
 
 var (
@@ -111,13 +111,14 @@ func Open(settings Settings, dir, version string, log *slog.Logger) (*Node, erro
 	}
 	n := &Node{
 		settings: settings, address: address, version: version, log: log, started: time.Now(),
-		tenures: map[string]*tenure{}, caughtUp: map[string]bool{}, passed: map[string]time.Time{}, promised: map[string]string{},
-		reports: map[string]*report{}, invited: map[string]invitation{}, changed: make(chan struct{}),
+		leaderships: map[string]*leadership{}, caughtUp: map[string]bool{}, lastTransfer: map[string]time.Time{}, lastSuccessor: map[string]string{},
+		reports: map[string]*report{}, pendingMoves: map[string]pendingMove{}, changed: make(chan struct{}),
 	}
 	n.network = peer.NewNetwork(n)
-	n.outside = errors.New("the hub is starting")
+	n.notStarted = errors.New("the hub is starting")
 	n.settings.Peers = settings.members(address)
-	if n.port, err = peer.Listen(settings.Listen, settings.Secret, log); err != nil {
+	n.port, err = peer.Listen(settings.Listen, settings.Secret, log)
+	if err != nil {
 		if locked := store.CheckLock(dir); locked != nil {
 			return nil, locked
 		}
@@ -125,7 +126,7 @@ func Open(settings Settings, dir, version string, log *slog.Logger) (*Node, erro
 	}
 	n.running, n.stop = context.WithCancelCause(context.Background())
 	n.replica, err = replica.Open(dir, replica.Membership{
-		Node: settings.Node, Advertise: address, Peers: n.settings.Peers, TLS: n.port.TLS(), Listening: n.port.PassRoutesTo, Hear: n.hear,
+		Node: settings.Node, Advertise: address, Peers: n.settings.Peers, TLS: n.port.TLS(), Listening: n.port.PassRoutesTo, OnReport: n.receiveReport,
 	}, log)
 	if err != nil {
 		n.stop(err)
@@ -147,13 +148,13 @@ func (n *Node) Join(hub Hub, pin string) {
 	proveMethod.Handle(n.network, n.touchAll)
 	moveMethod.Handle(n.network, n.serveMove)
 	leaveMethod.Handle(n.network, n.serveLeave)
-	n.workers.Go(n.keepStorage)
-	n.every(leadInterval, n.followLeads)
-	n.every(surveyInterval, n.takeSurvey)
+	n.workers.Go(n.superviseStorage)
+	n.every(leadInterval, n.trackLeaders)
+	n.every(pollInterval, n.pollState)
 	n.every(reportInterval, n.announce)
 	n.every(reportInterval, n.exchangeReports)
-	n.every(surveyInterval, n.makeJournals)
-	n.every(time.Second, n.arrange)
+	n.every(pollInterval, n.makeJournals)
+	n.every(time.Second, n.rebalance)
 	n.every(5*time.Second, n.checkSecrets)
 }
 
@@ -198,7 +199,7 @@ func (n *Node) Free() (int64, error) {
 		}
 	}
 	slices.Sort(all)
-	return min(own, all[max(len(all)-n.survey.Size/2-1, 0)]), nil
+	return min(own, all[max(len(all)-n.state.Size/2-1, 0)]), nil
 }
 
 // Life ends when the node closes, or with the reason why it can never join.

@@ -62,27 +62,27 @@ func (n *Node) noteLag() {
 	n.lag = lag{}
 }
 
-// shuns reports whether the node passes on the lead of a virtual host. One that
+// refusesLead reports whether the node passes on the lead of a virtual host. One that
 // merely lags may take the default one, which brings the definitions with it.
-func (n *Node) shuns(vhost string) bool {
-	return n.declines() || n.rejection != nil || vhost != broker.DefaultHost && n.outdated() != nil
+func (n *Node) refusesLead(vhost string) bool {
+	return n.refusesAllLeads() || n.rejection != nil || vhost != broker.DefaultHost && n.outdated() != nil
 }
 
-// awaitRelief keeps a lead, and serves nothing, until a node that could serve has caught up.
+// awaitSuccessor holds the lead without serving, until a node that could serve has caught up.
 // Outdated nodes that passed it to and fro at once could keep that from ever happening.
-func (n *Node) awaitRelief(t *tenure) {
+func (n *Node) awaitSuccessor(t *leadership) {
 	for waiting := true; waiting; {
 		n.mu.Lock()
-		relieved := n.survey.Journals[t.vhost].Leader == n.Name() && len(n.candidates(t.vhost)) > 0
-		waiting = n.shuns(t.vhost) && !n.declines()
+		relieved := n.state.Journals[t.vhost].Leader == n.Name() && len(n.candidates(t.vhost)) > 0
+		waiting = n.refusesLead(t.vhost) && !n.refusesAllLeads()
 		n.mu.Unlock()
 		// The pause comes in any case, since a candidate may be a few records behind.
-		waiting = waiting && clock.Sleep(t.ctx, surveyInterval) && !relieved
+		waiting = waiting && clock.Sleep(t.ctx, pollInterval) && !relieved
 	}
 }
 
-// explained is problem for those who have logged in, and "" if there is none.
-func (n *Node) explained() string {
+// problemDetail returns why the node is not ready, or "". Unlike problem it may name files, so it needs a login.
+func (n *Node) problemDetail() string {
 	switch err := n.problem(); {
 	case err == nil:
 		return ""

@@ -14,26 +14,27 @@ func TestANodeThatCannotFetchDefinitionsStopsServing(t *testing.T) {
 		reports: map[string]*report{"b": {Revision: 3, heard: time.Now().Add(time.Hour)}},
 	}
 	n.noteLag()
-	if n.shuns("shop") {
+	if n.refusesLead("shop") {
 		t.Error("it is given no time to fetch them")
 	}
 	n.lag.since = n.lag.since.Add(-2 * lagLimit)
 	n.noteLag()
-	if !n.shuns("shop") || !errors.Is(n.Ready(), errLagging) {
+	if !n.refusesLead("shop") || !errors.Is(n.Ready(), errLagging) {
 		t.Errorf("it serves on, and readiness is %v", n.Ready())
 	}
-	if n.shuns("/") {
+	if n.refusesLead("/") {
 		t.Error("it shuns the virtual host that has the definitions")
 	}
 	n.plan.Revision++
-	if n.noteLag(); n.shuns("shop") {
+	n.noteLag()
+	if n.refusesLead("shop") {
 		t.Error("a node that makes progress stops serving")
 	}
 }
 
 func TestTheCauseOfARejectionNeedsALogin(t *testing.T) {
 	n := &Node{running: t.Context(), rejection: errors.New("queues.payroll")}
-	if !n.shuns("/") || !errors.Is(n.Ready(), errRejected) || !strings.Contains(n.explained(), "payroll") {
-		t.Errorf("readiness is %v, explained as %q", n.Ready(), n.explained())
+	if !n.refusesLead("/") || !errors.Is(n.Ready(), errRejected) || !strings.Contains(n.problemDetail(), "payroll") {
+		t.Errorf("readiness is %v, explained as %q", n.Ready(), n.problemDetail())
 	}
 }

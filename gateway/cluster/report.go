@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	surveyInterval = 250 * time.Millisecond
+	pollInterval   = 250 * time.Millisecond
 	reportInterval = 500 * time.Millisecond
 	// reportLife is as long as Raft waits, at the least, before it replaces a leader.
 	reportLife = 4 * time.Second
@@ -48,11 +48,11 @@ type report struct {
 	Outdated bool              `json:"outdated,omitempty"`
 	Digests  map[string]string `json:"digests,omitempty"`
 	// Lacks are the virtual hosts of its plan that nobody serves.
-	Lacks  []string           `json:"lacks,omitempty"`
-	Holds  map[string]uint64  `json:"holds,omitempty"` // the newest record of each replica
-	Serves map[string]claim   `json:"serves,omitempty"`
-	Copies map[string]ownCopy `json:"copies,omitempty"`
-	// Members and Behind are as in a survey.
+	Lacks  []string                 `json:"lacks,omitempty"`
+	Holds  map[string]uint64        `json:"holds,omitempty"` // the newest record of each replica
+	Serves map[string]claim         `json:"serves,omitempty"`
+	Copies map[string]replicaReport `json:"copies,omitempty"`
+	// Members and Behind are as in replica.State.
 	Members []string `json:"members,omitempty"`
 	Behind  []string `json:"behind,omitempty"`
 
@@ -69,8 +69,8 @@ type claim struct {
 	MovedFrom string `json:"moved_from,omitempty"`
 }
 
-// An ownCopy is a replica as the node that has it sees it.
-type ownCopy struct {
+// A replicaReport is a replica as the node that has it sees it.
+type replicaReport struct {
 	First     uint64            `json:"first,omitempty"`
 	Bytes     uint64            `json:"bytes,omitempty"`
 	Condition replica.Condition `json:"condition,omitempty"`
@@ -81,10 +81,10 @@ func (r *report) live() bool { return !r.Gone && time.Since(r.heard) < reportLif
 // A view is what follows from the live reports. Waiters are woken when it changes.
 type view struct {
 	servers map[string]string
-	nodes   map[string]standing
+	nodes   map[string]nodeStatus
 }
 
-type standing struct {
+type nodeStatus struct {
 	ready, planned, draining, outdated, off bool
 	revision                                uint64
 }
@@ -102,43 +102,43 @@ func (n *Node) voters() []string {
 
 // announce sends this node's report.
 func (n *Node) announce() {
-	n.speak.Lock()
-	defer n.speak.Unlock()
+	n.announceMu.Lock()
+	defer n.announceMu.Unlock()
 	n.mu.Lock()
 	n.stalled = n.replica.Stalled()
 	r := n.ownReport()
 	n.reports[r.Node] = r
-	n.review()
+	n.updateView()
 	// What it lacks follows from its own claims too.
-	r.Lacks, r.Problem = n.unserved(), n.explained()
-	n.publishView()
-	news, _ := json.Marshal(r) // text and numbers cannot fail
+	r.Lacks, r.Problem = n.unserved(), n.problemDetail()
+	n.updateNodeStates()
+	encoded, _ := json.Marshal(r) // text and numbers cannot fail
 	n.mu.Unlock()
-	n.replica.Announce(news)
+	n.replica.Announce(encoded)
 }
 
 func (n *Node) ownReport() *report {
 	r := &report{
 		Node: n.Name(), Address: n.address, Version: n.version, Format: journal.Version, Uptime: time.Since(n.started), heard: time.Now(),
-		Seeding: n.seeding, Draining: n.declines(), Gone: n.running.Err() != nil || n.survey.Removed,
+		Seeding: n.seeding, Draining: n.refusesAllLeads(), Gone: n.running.Err() != nil || n.state.Removed,
 		Planned: n.plan.VHosts != nil, Revision: n.plan.Revision, Outdated: n.outdated() != nil, Digests: n.plan.Digests,
-		Free: n.free, Members: n.survey.Members, Behind: n.survey.Behind, Serves: map[string]claim{},
-		Off: n.outside != nil || n.unfit(), Unfit: n.unfit(), Faults: n.faults,
+		Free: n.free, Members: n.state.Members, Behind: n.state.Behind, Serves: map[string]claim{},
+		Off: n.notStarted != nil || n.unfit(), Unfit: n.unfit(), Faults: n.faults,
 	}
-	r.Holds, r.Copies = map[string]uint64{}, map[string]ownCopy{}
-	for vhost, j := range n.survey.Journals {
-		r.Holds[vhost], r.Copies[vhost] = j.Last, ownCopy{j.First, j.Bytes, j.Condition}
+	r.Holds, r.Copies = map[string]uint64{}, map[string]replicaReport{}
+	for vhost, j := range n.state.Journals {
+		r.Holds[vhost], r.Copies[vhost] = j.Last, replicaReport{j.First, j.Bytes, j.Condition}
 	}
 	if damage := n.fault.damage(); damage != nil {
 		for _, vhost := range damage.VHosts {
-			r.Copies[vhost] = ownCopy{Condition: replica.Damaged}
+			r.Copies[vhost] = replicaReport{Condition: replica.Damaged}
 		}
 	}
-	for vhost, t := range n.tenures {
+	for vhost, t := range n.leaderships {
 		if t.serving {
 			replicas := []Replica{{Node: r.Node, Current: true}}
-			for _, f := range n.survey.Journals[vhost].Followers {
-				if f.Node != r.Node { // a survey from before the election lists this node too
+			for _, f := range n.state.Journals[vhost].Followers {
+				if f.Node != r.Node { // a poll from before the election lists this node too
 					replicas = append(replicas, Replica{Node: n.nameOf(f.Node), Current: f.Current && f.Silent < reportLife, Lag: f.Lag, Joining: !f.Votes})
 				}
 			}
@@ -148,10 +148,10 @@ func (n *Node) ownReport() *report {
 	return r
 }
 
-// hear takes another node's report.
-func (n *Node) hear(news []byte) {
+// receiveReport takes another node's report.
+func (n *Node) receiveReport(encoded []byte) {
 	r := &report{heard: time.Now()}
-	if err := json.Unmarshal(news, r); err != nil || r.Node == n.Name() {
+	if err := json.Unmarshal(encoded, r); err != nil || r.Node == n.Name() {
 		return
 	}
 	n.mu.Lock()
@@ -163,8 +163,8 @@ func (n *Node) hear(news []byte) {
 	}
 	r.differs = n.differences(r)
 	n.reports[r.Node] = r
-	n.review()
-	n.publishView()
+	n.updateView()
+	n.updateNodeStates()
 }
 
 // differences returns the keys in which another node's file differs from this one's.
@@ -182,8 +182,8 @@ func (n *Node) differences(r *report) (keys []string) {
 	return keys
 }
 
-// review works out who serves what.
-func (n *Node) review() {
+// updateView works out from the reports which node serves each virtual host.
+func (n *Node) updateView() {
 	n.noteLag()
 	servers, fences := map[string]string{}, map[string]uint64{}
 	for name, r := range n.reports {
@@ -199,7 +199,7 @@ func (n *Node) review() {
 			}
 		}
 	}
-	for vhost, t := range n.tenures {
+	for vhost, t := range n.leaderships {
 		if t.serving && fences[vhost] > t.fence {
 			t.end(fmt.Errorf("node %s has taken over", servers[vhost]))
 		}
@@ -208,15 +208,15 @@ func (n *Node) review() {
 		n.view.servers = servers
 		n.wake()
 	}
-	n.publishView()
+	n.updateNodeStates()
 }
 
-func (n *Node) publishView() {
-	nodes := map[string]standing{}
+func (n *Node) updateNodeStates() {
+	nodes := map[string]nodeStatus{}
 	for name, r := range n.reports {
 		_, was := n.view.nodes[name]
 		if r.live() {
-			nodes[name] = standing{ready: r.Problem == "", planned: r.Planned, draining: r.Draining, outdated: r.Outdated, off: r.Off, revision: r.Revision}
+			nodes[name] = nodeStatus{ready: r.Problem == "", planned: r.Planned, draining: r.Draining, outdated: r.Outdated, off: r.Off, revision: r.Revision}
 		}
 		switch {
 		case name == n.Name() || was == r.live():
@@ -239,8 +239,8 @@ func (n *Node) wake() {
 	n.changed = make(chan struct{})
 }
 
-// wanted returns the virtual hosts that this node is able to serve.
-func (n *Node) wanted() map[string]string {
+// plannedVHosts returns the virtual hosts that this node is able to serve.
+func (n *Node) plannedVHosts() map[string]string {
 	if n.plan.VHosts == nil {
 		return map[string]string{broker.DefaultHost: n.firstPin}
 	}
@@ -248,7 +248,7 @@ func (n *Node) wanted() map[string]string {
 }
 
 func (n *Node) unserved() (vhosts []string) {
-	for vhost := range n.wanted() {
+	for vhost := range n.plannedVHosts() {
 		if n.view.servers[vhost] == "" {
 			vhosts = append(vhosts, vhost)
 		}
@@ -259,22 +259,22 @@ func (n *Node) unserved() (vhosts []string) {
 
 // problem returns why the node is not ready.
 func (n *Node) problem() error {
-	size := max(n.survey.Size, 2)
+	size := max(n.state.Size, 2)
 	switch unserved := n.unserved(); {
 	case n.draining || n.running.Err() != nil:
 		return errStopping
-	case n.survey.Removed:
+	case n.state.Removed:
 		return errRemoved
 	case n.fault != nil:
 		return n.fault
 	case n.stalled:
 		return errStalled
-	case n.outside != nil:
-		return n.outside
+	case n.notStarted != nil:
+		return n.notStarted
 	case n.outdated() != nil:
 		return n.outdated()
 	case len(n.voters()) <= size/2:
-		return errors.Join(fmt.Errorf("no majority: this node reaches %d of %d nodes, itself included", max(len(n.voters()), 1), size), n.stranger)
+		return errors.Join(fmt.Errorf("no majority: this node reaches %d of %d nodes, itself included", max(len(n.voters()), 1), size), n.secretMismatch)
 	case n.seeding:
 		return errors.New("the restored backup is being copied into the cluster")
 	case len(unserved) > 0:
@@ -292,12 +292,12 @@ func (n *Node) problem() error {
 		if pin == n.Name() && n.view.servers[vhost] != pin {
 			return fmt.Errorf("this node has yet to take over virtual host %q, which a flow ties to it", vhost)
 		}
-		if t := n.tenures[vhost]; t != nil && t.serving && time.Since(t.contact) > pauseAfter {
+		if t := n.leaderships[vhost]; t != nil && t.serving && time.Since(t.contact) > pauseAfter {
 			return fmt.Errorf("no majority: the other replicas of virtual host %q do not answer", vhost)
 		}
 		// So that a rolling restart does not take the next node down too early.
 		switch own, kept := n.replicaOn(n.Name(), vhost); {
-		case n.survey.Journals[vhost].Condition == replica.Rebuilding:
+		case n.state.Journals[vhost].Condition == replica.Rebuilding:
 			return fmt.Errorf("this node's replica of virtual host %q was damaged, and is being rebuilt", vhost)
 		case kept && (!n.caughtUp[vhost] || own.Joining):
 			return fmt.Errorf("this node's replica of virtual host %q is catching up", vhost)
@@ -308,8 +308,8 @@ func (n *Node) problem() error {
 	return nil
 }
 
-// keeps reports whether a node has a replica of a virtual host, as its server says.
-func (n *Node) keeps(node, vhost string) bool {
+// hasReplica reports whether a node has a replica of a virtual host, as its server says.
+func (n *Node) hasReplica(node, vhost string) bool {
 	_, kept := n.replicaOn(node, vhost)
 	return kept
 }

@@ -56,15 +56,15 @@ type Replica struct {
 	Condition replica.Condition `json:"condition,omitempty" doc:"Why its own node does not rely on it."`
 }
 
-// Status asks no other node, so it works without a majority. It is up to a second old.
+// Status returns the cluster as this node sees it, up to a second ago. It asks no other node, so it works without a majority.
 func (n *Node) Status(context.Context) Status {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	s := Status{Node: n.Name(), Problem: n.explained(), Leaderless: n.survey.Coordinator == ""}
+	s := Status{Node: n.Name(), Problem: n.problemDetail(), Leaderless: n.state.MetaLeader == ""}
 	s.Ready = s.Problem == ""
 	serves := map[string][]string{}
-	for _, vhost := range slices.Sorted(maps.Keys(n.wanted())) {
-		p := Placement{Name: vhost, Leader: n.view.servers[vhost], Replicas: n.judgedReplicas(vhost)}
+	for _, vhost := range slices.Sorted(maps.Keys(n.plannedVHosts())) {
+		p := Placement{Name: vhost, Leader: n.view.servers[vhost], Replicas: n.replicaStatuses(vhost)}
 		slices.SortFunc(p.Replicas, func(a, b Replica) int { return strings.Compare(a.Node, b.Node) })
 		s.VHosts, serves[p.Leader] = append(s.VHosts, p), append(serves[p.Leader], vhost)
 	}
@@ -74,7 +74,7 @@ func (n *Node) Status(context.Context) Status {
 			m.Address, m.Version, m.Format, m.Online, m.Faults = r.Address, r.Version, r.Format, r.live(), r.Faults
 			if m.Online {
 				m.Ready, m.Problem, m.Differs = r.Problem == "", r.Problem, n.differences(r)
-				m.Unfit, m.Behind, m.Cramped = r.Unfit, n.isBehind(name), r.cramped()
+				m.Unfit, m.Behind, m.Cramped = r.Unfit, n.isBehind(name), r.nearlyFull()
 			}
 		}
 		if name == s.Node {
@@ -85,8 +85,8 @@ func (n *Node) Status(context.Context) Status {
 	return s
 }
 
-// judgedReplicas adds to the leader's view what each node says of its own. A damaged one is listed even if nobody leads.
-func (n *Node) judgedReplicas(vhost string) []Replica {
+// replicaStatuses adds to the leader's view what each node says of its own. A damaged one is listed even if nobody leads.
+func (n *Node) replicaStatuses(vhost string) []Replica {
 	replicas := append([]Replica{}, n.replicasOf(vhost)...)
 	for name, r := range n.reports {
 		own, held := r.Copies[vhost]
@@ -105,12 +105,12 @@ func (n *Node) judgedReplicas(vhost string) []Replica {
 }
 
 func (n *Node) isBehind(node string) bool {
-	coordinator := n.reports[n.survey.Coordinator]
-	return coordinator != nil && slices.Contains(coordinator.Behind, node)
+	metaLeader := n.reports[n.state.MetaLeader]
+	return metaLeader != nil && slices.Contains(metaLeader.Behind, node)
 }
 
-// cramped follows the broker's rule: 256 MiB of a volume stay free, or a third of a small one.
-func (r *report) cramped() bool {
+// nearlyFull reports whether the node would refuse senders. By the broker's rule, 256 MiB of a volume stay free, or a third of a small one.
+func (r *report) nearlyFull() bool {
 	room := r.Free
 	for _, own := range r.Copies {
 		room += int64(own.Bytes)

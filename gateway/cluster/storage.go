@@ -39,7 +39,7 @@ func (f *fault) damage() *replica.DamageError {
 	return damage
 }
 
-// Error is shown without a login, so it names no file.
+// Error describes the fault without naming a file, because it is shown without a login.
 func (f *fault) Error() string {
 	switch damage := f.damage(); {
 	case damage != nil:
@@ -66,7 +66,7 @@ func (f *fault) describe(cause string) string {
 
 var errStalled = errors.New("this node's disk does not answer")
 
-// noteFault counts one fault until storage has been started again, whatever more turns up.
+// noteFault records and logs why storage is out of service. All causes until its next start count as one fault.
 func (n *Node) noteFault(cause, waiting error) {
 	next := &fault{cause, waiting}
 	n.mu.Lock()
@@ -82,8 +82,8 @@ func (n *Node) noteFault(cause, waiting error) {
 	}
 }
 
-// keepStorage runs storage for as long as the node runs.
-func (n *Node) keepStorage() {
+// superviseStorage runs storage for as long as the node runs.
+func (n *Node) superviseStorage() {
 	if !n.replica.Joined() && !n.awaitAdmission() {
 		return
 	}
@@ -100,7 +100,8 @@ func (n *Node) keepStorage() {
 		if n.running.Err() != nil {
 			return
 		}
-		if n.noteFault(err, nil); !clock.Sleep(n.running, retryInterval) {
+		n.noteFault(err, nil)
+		if !clock.Sleep(n.running, retryInterval) {
 			return
 		}
 	}
@@ -115,22 +116,22 @@ func (n *Node) runStorage() (recovered bool, cause error) {
 		if n.fault != nil {
 			n.log.Info("this node's storage runs again")
 		}
-		n.outside, n.fault, n.doubting, n.recovered = nil, nil, false, false
+		n.notStarted, n.fault, n.abstaining, n.recovered = nil, nil, false, false
 	})
-	troubled, trouble := n.replica.Trouble()
+	faulted, faultCause := n.replica.Fault()
 	select {
 	case <-n.running.Done():
 		return false, context.Cause(n.running)
-	case <-troubled:
+	case <-faulted:
 	}
-	n.noteFault(trouble(), nil)
+	n.noteFault(faultCause(), nil)
 	ctx, cancel := context.WithTimeout(n.running, handOverTime)
 	defer cancel()
-	n.passAll(ctx)
+	n.handOverAll(ctx)
 	n.replica.Stop()
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.recovered, trouble()
+	return n.recovered, faultCause()
 }
 
 // prepareStorage returns nil once storage may be started. It waits for other nodes, but not for the disk.
@@ -141,34 +142,34 @@ func (n *Node) prepareStorage(keepsFailing bool) error {
 	if err != nil && !outgrown {
 		return err
 	}
-	verdict, inspectErr := n.replica.Inspect(n.running)
+	inspection, inspectErr := n.replica.Inspect(n.running)
 	if inspectErr != nil {
 		return inspectErr
 	}
 	if keepsFailing || outgrown {
-		if answers, _ := n.askPeers(question{Node: n.Name(), Copies: true}); isProved(answers) {
-			return n.replace(verdict.Everything())
+		if answers, _ := n.askPeers(admitRequest{Node: n.Name(), Copies: true}); isProved(answers) {
+			return n.replace(inspection.Everything())
 		}
 	}
 	if err != nil {
 		return err
 	}
-	if verdict.Damage != nil {
-		if err := n.awaitSoundCopies(verdict); err != nil {
+	if inspection.Damage != nil {
+		if err := n.awaitSoundCopies(inspection); err != nil {
 			return err
 		}
-		if err := n.replace(verdict); err != nil {
+		if err := n.replace(inspection); err != nil {
 			return err
 		}
 	}
-	if verdict.Doubt != "" {
-		n.abstain(verdict.Doubt)
+	if inspection.Doubt != "" {
+		n.abstain(inspection.Doubt)
 	}
 	return context.Cause(n.running)
 }
 
-func (n *Node) replace(verdict replica.Verdict) error {
-	dir, err := n.replica.Replace(verdict)
+func (n *Node) replace(inspection replica.Inspection) error {
+	dir, err := n.replica.Replace(inspection)
 	if err == nil {
 		n.log.Warn("this node's files are replaced with copies from the other nodes", "old_files", dir)
 	}
@@ -183,33 +184,33 @@ func (n *Node) freshCopiesFit() bool {
 	defer n.mu.Unlock()
 	needed := int64(0)
 	for vhost, server := range n.view.servers {
-		if n.keeps(n.Name(), vhost) {
+		if n.hasReplica(n.Name(), vhost) {
 			needed += int64(n.reports[server].Copies[vhost].Bytes) + replicaSlack
 		}
 	}
 	return err == nil && needed > 0 && needed < room
 }
 
-// stuckAfter is how many surveys in a row may find a replica behind its leader and no further on.
-const stuckAfter = int(10 * time.Second / surveyInterval)
+// stuckAfter is how many polls in a row may find a replica behind its leader and no further on.
+const stuckAfter = int(10 * time.Second / pollInterval)
 
-// A standstill is a time during which a replica has not got beyond a record, while its leader had more.
-type standstill struct {
-	last    uint64
-	surveys int
+// A progress is a replica's newest record, and how many polls have found it there while its leader had more.
+type progress struct {
+	last  uint64
+	polls int
 }
 
-func (s standstill) next(last uint64, behind bool) standstill {
+func (s progress) next(last uint64, behind bool) progress {
 	if !behind || last != s.last {
-		return standstill{last: last}
+		return progress{last: last}
 	}
-	return standstill{last, s.surveys + 1}
+	return progress{last, s.polls + 1}
 }
 
 // findStuck returns why one of this node's replicas counts as stuck, and whether a follower of one that it
 // serves stands still. The cause of that may be damage here, which JetStream tries to read for ever.
 func (n *Node) findStuck() (stuck error, followerWaits bool) {
-	standstills := map[[2]string]standstill{}
+	progressOf := map[[2]string]progress{}
 	for vhost, server := range n.view.servers {
 		for _, follower := range n.replicasOf(vhost) {
 			r, key := n.reports[follower.Node], [2]string{vhost, follower.Node}
@@ -218,14 +219,14 @@ func (n *Node) findStuck() (stuck error, followerWaits bool) {
 			}
 			last, held := r.Holds[vhost]
 			// One that has yet to get its vote stores Raft's log, and no records.
-			s := n.standstills[key].next(last, last < n.reports[server].Holds[vhost] && (!held || !follower.Joining))
-			standstills[key] = s
-			if follower.Node == n.Name() && s.surveys >= stuckAfter {
+			s := n.progressOf[key].next(last, last < n.reports[server].Holds[vhost] && (!held || !follower.Joining))
+			progressOf[key] = s
+			if follower.Node == n.Name() && s.polls >= stuckAfter {
 				stuck = fmt.Errorf("the replica of virtual host %q is stuck at record %d", vhost, last)
 			}
-			followerWaits = followerWaits || server == n.Name() && s.surveys == stuckAfter/4
+			followerWaits = followerWaits || server == n.Name() && s.polls == stuckAfter/4
 		}
 	}
-	n.standstills = standstills
+	n.progressOf = progressOf
 	return stuck, followerWaits
 }

@@ -59,10 +59,12 @@ type probe struct {
 }
 
 func (p *probe) connect() (err error) {
-	if p.conn, err = amqp.Dial("amqp://guest:guest@" + p.addr); err != nil {
+	p.conn, err = amqp.Dial("amqp://guest:guest@" + p.addr)
+	if err != nil {
 		return err
 	}
-	if p.channel, err = p.conn.Channel(); err != nil {
+	p.channel, err = p.conn.Channel()
+	if err != nil {
 		return err
 	}
 	return p.channel.Confirm(false)

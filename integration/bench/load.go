@@ -72,7 +72,8 @@ func (l load) steady(t *trial, b broker) []figure {
 	}
 	for messages := l.messages; *b.pace == 0; {
 		r := l.once(t, b, messages)
-		if messages = resize(messages, r); r.Seconds >= seconds/10 {
+		messages = resize(messages, r)
+		if r.Seconds >= seconds/10 {
 			*b.pace = messages
 		} else {
 			messages = (messages + 2) / 3

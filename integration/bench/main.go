@@ -90,7 +90,8 @@ func bench() error {
 		if *resultsFile != "" || *chartFile != "" || *soakTime > 0 {
 			return errors.New("-older cannot be combined with -results, -chart or -soak")
 		}
-		if *older, err = filepath.Abs(*older); err == nil {
+		*older, err = filepath.Abs(*older)
+		if err == nil {
 			_, err = exec.LookPath(*older)
 		}
 		if err != nil {
@@ -123,13 +124,15 @@ func bench() error {
 		running.keepOnly(list[i:])
 		began := time.Now()
 		r, err := compare(w, running, interrupt)
-		if log.Printf("%s took %.0f s", w.name, time.Since(began).Seconds()); err == nil {
+		log.Printf("%s took %.0f s", w.name, time.Since(began).Seconds())
+		if err == nil {
 			records = replaceRecord(records, r)
 			err = writeRecords(*resultsFile, records)
 		} else {
 			running.keepOnly(nil) // one of them may be the cause
 		}
-		if failures = errors.Join(failures, err); errors.Is(err, errInterrupted) {
+		failures = errors.Join(failures, err)
+		if errors.Is(err, errInterrupted) {
 			break
 		}
 	}

@@ -103,7 +103,8 @@ func soak(t *trial) {
 	ticker := time.NewTicker(max(*soakTime/samples, 500*time.Millisecond))
 	defer ticker.Stop()
 	for n := 0; !t.Failed(); n++ {
-		if <-ticker.C; time.Now().After(end) {
+		<-ticker.C
+		if time.Now().After(end) {
 			break
 		}
 		metrics := scrape(t, hub)
@@ -117,7 +118,8 @@ func soak(t *trial) {
 			log.Printf("soak, %s left: %v", time.Until(end).Round(time.Second), now)
 		}
 	}
-	if traffic.Wait(); t.Failed() {
+	traffic.Wait()
+	if t.Failed() {
 		return
 	}
 	if len(gauges[0].samples) < 3 {
@@ -151,7 +153,8 @@ func scrape(t *trial, hub *hubtest.Hub) map[string]float64 {
 			metrics[name] = value
 		}
 	}
-	if t.check(lines.Err()); metrics["go_goroutines"] == 0 {
+	t.check(lines.Err())
+	if metrics["go_goroutines"] == 0 {
 		t.Fatalf("/metrics answered %s, with no figures", response.Status)
 	}
 	return metrics

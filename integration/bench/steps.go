@@ -60,7 +60,8 @@ func stepCosts(t *trial, b broker) []figure {
 			"queues:\n  encrypted: {encrypt: bench}\n  audited: {audit: %s}\n  tracked: {track: %[1]s}\n", keep)
 	var destinations []string
 	for i, c := range cases {
-		if destinations = append(destinations, fmt.Sprintf("q%d", i)); c.step != "" {
+		destinations = append(destinations, fmt.Sprintf("q%d", i))
+		if c.step != "" {
 			config += fmt.Sprintf("  q%d:\n    steps:\n      - %s\n", i, c.step)
 		}
 	}

@@ -52,7 +52,8 @@ func TestAnotherInvocationReplacesOnlyItsOwnWorkloads(t *testing.T) {
 	var records []record
 	for _, r := range []record{sample("tls", "old"), sample("amqp", "kept"), sample("tls", "new")} {
 		earlier, err := readRecords(path)
-		if records = replaceRecord(earlier, r); err != nil || writeRecords(path, records) != nil {
+		records = replaceRecord(earlier, r)
+		if err != nil || writeRecords(path, records) != nil {
 			t.Fatal("cannot keep the results:", err)
 		}
 	}

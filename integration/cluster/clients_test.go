@@ -134,7 +134,8 @@ func (s *stompSpeaker) read(in *bufio.Reader) {
 			if err != nil {
 				return
 			}
-			if line = strings.TrimSuffix(line, "\n"); command == "" {
+			line = strings.TrimSuffix(line, "\n")
+			if command == "" {
 				command = line
 			} else if name, value, found := strings.Cut(line, ":"); found {
 				headers[name] = value

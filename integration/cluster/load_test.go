@@ -276,7 +276,8 @@ func (l *load) finish(n *hubtest.Node) totals {
 	for _, lane := range lanes {
 		// Closed connections may have yet to give messages back.
 		err := l.drain(n, lane, func() bool { return len(l.owed(lane.queue)) > 0 })
-		if l.drained(lane.queue); err != nil {
+		l.drained(lane.queue)
+		if err != nil {
 			l.t.Errorf("draining %s: %v", lane.queue, err)
 		}
 	}

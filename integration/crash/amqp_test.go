@@ -32,7 +32,8 @@ func dialAMQP(addr, queue string, transaction bool) (*amqpClient, error) {
 }
 
 func (c *amqpClient) openChannel() (err error) {
-	if c.channel, err = c.conn.Channel(); err != nil {
+	c.channel, err = c.conn.Channel()
+	if err != nil {
 		return err
 	}
 	if c.transaction {

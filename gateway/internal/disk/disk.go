@@ -62,7 +62,8 @@ func WriteSynced(path string, flags int, content []byte) error {
 	if err != nil {
 		return err
 	}
-	if _, err = file.Write(content); err == nil {
+	_, err = file.Write(content)
+	if err == nil {
 		err = file.Sync()
 	}
 	return errors.Join(err, file.Close())

@@ -79,7 +79,7 @@ type loadedBlock struct {
 	torn    bool // something else follows them
 }
 
-// load leaves no records if the file cannot be read.
+// load reads and checks one block file. It leaves no records if the file cannot be read.
 func (b *loadedBlock) load(s fileStore, path string, keepCached bool) error {
 	b.content.Reset()
 	b.records, b.torn = b.records[:0], false
@@ -99,7 +99,7 @@ func (b *loadedBlock) load(s fileStore, path string, keepCached bool) error {
 	}
 	sum := blockChecksum(s.name, path)
 	for rest := b.content.Bytes(); len(rest) > 0 && !b.torn; {
-		r, size := cutRecord(rest, sum, s.subjects)
+		r, size := parseRecord(rest, sum, s.subjects)
 		rest, b.torn = rest[size:], size == 0
 		if r.seq != 0 {
 			b.records = append(b.records, r)

@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// patience is how long a request may go unanswered before the disk counts as failed.
-	patience = time.Minute
-	never    = 100 * 365 * 24 * time.Hour
+	// diskTimeout is how long a request may go unanswered before the disk counts as failed.
+	diskTimeout = time.Minute
+	never       = 100 * 365 * 24 * time.Hour
 )
 
 // engine is one run of the embedded server. A write error sticks to a stream,
@@ -32,7 +32,7 @@ type engine struct {
 	fail    context.CancelCauseFunc
 	// sound ends with alive, or before that when the engine should hand over what it leads and be stopped.
 	sound     context.Context
-	spoil     context.CancelCauseFunc
+	setFault  context.CancelCauseFunc
 	lastError atomic.Pointer[string] // that the server has logged
 }
 
@@ -58,7 +58,7 @@ func engineOptions(dir string) *server.Options {
 func engineFor(srv *server.Server) *engine {
 	e := &engine{server: srv}
 	e.alive, e.fail = context.WithCancelCause(context.Background())
-	e.sound, e.spoil = context.WithCancelCause(e.alive)
+	e.sound, e.setFault = context.WithCancelCause(e.alive)
 	return e
 }
 
@@ -75,7 +75,7 @@ func newEngine(options *server.Options, log *slog.Logger) (*engine, error) {
 
 func (e *engine) start() error {
 	e.server.Start()
-	if e.failure() == nil && !e.server.ReadyForConnections(patience) {
+	if e.failure() == nil && !e.server.ReadyForConnections(diskTimeout) {
 		e.fail(errors.New("the server did not become ready"))
 	}
 	err := e.failure()
@@ -88,11 +88,11 @@ func (e *engine) start() error {
 // failure says why the engine is finished, or is nil.
 func (e *engine) failure() error { return context.Cause(e.alive) }
 
-// trouble says why the engine should be stopped, or is nil.
-func (e *engine) trouble() error { return context.Cause(e.sound) }
+// fault says why the engine should be stopped, or is nil.
+func (e *engine) fault() error { return context.Cause(e.sound) }
 
-// explained adds the cause to a state that is wrong. Where the server keeps none, its last complaint stands in.
-func (e *engine) explained(state string, cause error) error {
+// withCause adds the cause to a state that is wrong. Where the server keeps none, its last complaint stands in.
+func (e *engine) withCause(state string, cause error) error {
 	if cause != nil {
 		return fmt.Errorf("%s: %w", state, cause)
 	} else if text := e.lastError.Load(); text != nil {
@@ -127,11 +127,11 @@ func (l *serverLog) Noticef(format string, args ...any) {
 	l.log.Debug(strings.TrimSpace(fmt.Sprintf(format, args...)))
 }
 
-func (l *serverLog) Warnf(format string, args ...any)  { l.complain(slog.LevelWarn, format, args) }
-func (l *serverLog) Errorf(format string, args ...any) { l.complain(slog.LevelError, format, args) }
+func (l *serverLog) Warnf(format string, args ...any)  { l.logProblem(slog.LevelWarn, format, args) }
+func (l *serverLog) Errorf(format string, args ...any) { l.logProblem(slog.LevelError, format, args) }
 func (l *serverLog) Fatalf(format string, args ...any) { l.engine.fail(fmt.Errorf(format, args...)) }
 
-func (l *serverLog) complain(level slog.Level, format string, args []any) {
+func (l *serverLog) logProblem(level slog.Level, format string, args []any) {
 	text := strings.TrimSpace(fmt.Sprintf(format, args...))
 	if routine.MatchString(text) {
 		level = slog.LevelDebug

@@ -22,17 +22,17 @@ const (
 	// raftSlack is for what Raft adds to the records, and for those that come while the log is cut.
 	raftSlack = 1 << 20
 
-	// erasePatience is how long a replica may take to catch up and drop its blocks.
-	erasePatience = 30 * time.Second
-	// erasedPrefix and a node's PeerID make the subject on which it answers a floorQuestion.
+	// eraseTimeout is how long a replica may take to catch up and drop its blocks.
+	eraseTimeout = 30 * time.Second
+	// erasedPrefix and a node's PeerID make the subject on which it answers an eraseQuery.
 	erasedPrefix = "sluice.erased."
 )
 
 // Margin implements journal.Log. Once Raft's log is short again, it starts over a block after the record.
 func (l *replicaLog) Margin() int { return raftLogSize + raftSlack + blockSize }
 
-// A floorQuestion asks whether a node has purged a stream up to Floor, and cut its Raft log.
-type floorQuestion struct {
+// An eraseQuery asks whether a node has purged a stream up to Floor, and cut its Raft log.
+type eraseQuery struct {
 	Stream string `json:"stream"`
 	Floor  uint64 `json:"floor"`
 }
@@ -43,13 +43,13 @@ func (l *replicaLog) Erase(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	question, waiting := floorQuestion{l.stream, l.first.Load()}, []string{l.replica.membership.Node}
+	query, waiting := eraseQuery{l.stream, l.first.Load()}, []string{l.replica.membership.Node}
 	if found.Cluster != nil {
 		for _, peer := range found.Cluster.Replicas {
 			waiting = append(waiting, peerName(peer))
 		}
 	}
-	for limit := time.Now().Add(erasePatience); time.Now().Before(limit); {
+	for limit := time.Now().Add(eraseTimeout); time.Now().Before(limit); {
 		l.requestPurge() // each is an entry of Raft's log, after which JetStream looks at the log's size
 		if !clock.Sleep(ctx, retryPause) {
 			return ctx.Err()
@@ -59,7 +59,7 @@ func (l *replicaLog) Erase(ctx context.Context) error {
 		}
 		absent := 0
 		waiting = slices.DeleteFunc(waiting, func(node string) bool {
-			erased, err := l.hasErased(ctx, node, question)
+			erased, err := l.hasErased(ctx, node, query)
 			if errors.Is(err, nats.ErrNoResponders) {
 				absent++
 			}
@@ -75,31 +75,31 @@ func (l *replicaLog) Erase(ctx context.Context) error {
 	return fmt.Errorf("these nodes are down or behind, and may still have old records: %s", strings.Join(waiting, ", "))
 }
 
-func (l *replicaLog) hasErased(ctx context.Context, node string, question floorQuestion) (bool, error) {
+func (l *replicaLog) hasErased(ctx context.Context, node string, query eraseQuery) (bool, error) {
 	if node == l.replica.membership.Node {
-		return l.replica.hasErased(l.member, question), nil
+		return l.replica.hasErased(l.member, query), nil
 	}
-	answer, err := ask(ctx, l.member.client, erasedPrefix+PeerID(node), question)
+	answer, err := ask(ctx, l.member.client, erasedPrefix+PeerID(node), query)
 	return answer.Erased, err
 }
 
-func (r *Replica) answerFloorQuestion(m *member, request *nats.Msg) {
-	var question floorQuestion
-	erased := json.Unmarshal(request.Data, &question) == nil && r.hasErased(m, question)
+func (r *Replica) answerEraseQuery(m *member, request *nats.Msg) {
+	var query eraseQuery
+	erased := json.Unmarshal(request.Data, &query) == nil && r.hasErased(m, query)
 	_ = request.Respond(fmt.Appendf(nil, `{"erased":%t}`, erased)) // the leader asks again
 }
 
 // hasErased also deletes what was set aside of the stream, once the copy that replaces it is whole.
-func (r *Replica) hasErased(m *member, question floorQuestion) bool {
-	if c := r.health.conditionOf(question.Stream); c == Rebuilding || c == Damaged || !m.hasPurged(question) {
+func (r *Replica) hasErased(m *member, query eraseQuery) bool {
+	if c := r.health.conditionOf(query.Stream); c == Rebuilding || c == Damaged || !m.hasPurged(query) {
 		return false
 	}
-	return r.DropSetAside(func(stream string) bool { return stream == question.Stream }) == nil
+	return r.DropSetAside(func(stream string) bool { return stream == query.Stream }) == nil
 }
 
-func (m *member) hasPurged(question floorQuestion) bool {
-	found, err := m.stream(question.Stream)
-	if err != nil || found.State.FirstSeq < question.Floor {
+func (m *member) hasPurged(query eraseQuery) bool {
+	found, err := m.stream(query.Stream)
+	if err != nil || found.State.FirstSeq < query.Floor {
 		return false
 	}
 	if found.Cluster == nil || found.Cluster.RaftGroup == "" || found.Config.Replicas == 1 {

@@ -115,7 +115,7 @@ type DamageError struct {
 
 func (e *DamageError) Error() string { return e.Summary() + ": " + strings.Join(e.Causes, "; ") }
 
-// Summary names no file.
+// Summary describes the damage without naming a file.
 func (e *DamageError) Summary() string {
 	switch len(e.VHosts) {
 	case 0:
@@ -126,7 +126,7 @@ func (e *DamageError) Summary() string {
 	return fmt.Sprintf("this node's replicas of virtual host %q and %d more are damaged", e.VHosts[0], len(e.VHosts)-1)
 }
 
-// damageOf returns nil if there is none.
+// damageOf sums up the damage in the findings, or returns nil if there is none.
 func damageOf(findings ...finding) *DamageError {
 	const maxCauses = 3
 	e := &DamageError{}
@@ -142,33 +142,33 @@ func damageOf(findings ...finding) *DamageError {
 	return e
 }
 
-// condemn notes damage, and has storage stopped for it.
-func (r *Replica) condemn(m *member, f finding) error {
+// reportDamage notes damage, and has storage stopped for it.
+func (r *Replica) reportDamage(m *member, f finding) error {
 	r.health.mu.Lock()
 	r.health.found[f.stream] = f
 	r.health.mu.Unlock()
 	damage := damageOf(f)
-	m.spoil(damage)
+	m.setFault(damage)
 	return damage
 }
 
-func (r *Replica) condemnStream(m *member, stream string, certain loss, cause string) error {
+func (r *Replica) reportStreamDamage(m *member, stream string, certain loss, cause string) error {
 	f := finding{stream: stream, certain: certain}
 	f.mark, _ = r.health.markOf(stream)
 	f.add(max(certain, lostRecords), "%s in %s", cause, streamFiles(r.Replicas(), stream).blocksDir())
-	return r.condemn(m, f)
+	return r.reportDamage(m, f)
 }
 
-// LostItsStart says that a replica lacks its oldest records. JetStream takes that for a purge, so only a replay can tell.
-func (r *Replica) LostItsStart(vhost string, first uint64) {
-	_ = r.condemnStream(r.current.Load(), store.JournalName(vhost), lostLog, fmt.Sprintf("records before %d are missing", first)) // Trouble has it
+// ReportMissingStart says that a replica lacks its oldest records. JetStream takes that for a purge, so only a replay can tell.
+func (r *Replica) ReportMissingStart(vhost string, first uint64) {
+	_ = r.reportStreamDamage(r.current.Load(), store.JournalName(vhost), lostLog, fmt.Sprintf("records before %d are missing", first)) // Fault returns it
 }
 
-// Stuck has storage stopped and started again, for a cause that only other nodes can show.
-func (r *Replica) Stuck(cause error) { r.current.Load().spoil(cause) }
+// ReportStuck has storage stopped and started again, for a cause that only other nodes can show.
+func (r *Replica) ReportStuck(cause error) { r.current.Load().setFault(cause) }
 
-// Trouble returns a channel that is closed once storage must be stopped, and a function that then says why.
-func (r *Replica) Trouble() (<-chan struct{}, func() error) {
+// Fault returns a channel that is closed once storage must be stopped, and a function that then says why.
+func (r *Replica) Fault() (<-chan struct{}, func() error) {
 	m := r.current.Load()
-	return m.sound.Done(), m.trouble
+	return m.sound.Done(), m.fault
 }

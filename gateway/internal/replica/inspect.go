@@ -110,7 +110,7 @@ func discover(storeDir string, m marks) (map[string]mark, error) {
 	return known, errors.Join(err, groupsErr)
 }
 
-// metadataOf gives nothing for a file that is unusable.
+// metadataOf reads the metadata of a stream or group. It returns nil if the file is missing or damaged.
 func metadataOf(s fileStore) map[string]string {
 	var settings server.FileStreamInfo
 	content, _ := os.ReadFile(s.path(server.JetStreamMetaFile))
@@ -137,7 +137,8 @@ func (in *inspector) one(stream string, m mark) (finding, error) {
 	}
 	state := &server.StreamReplicatedState{}
 	if snap.state != nil {
-		if state, err = server.DecodeStreamState(snap.state); err != nil {
+		state, err = server.DecodeStreamState(snap.state)
+		if err != nil {
 			f.add(lostLog, "%s cannot be decoded: %v", snap.path, err)
 			return f, nil
 		}
@@ -166,14 +167,14 @@ func (in *inspector) one(stream string, m mark) (finding, error) {
 		last = m.Last
 	}
 	f.partial = !in.running && max(last, floor-1) < state.LastSeq
-	f.judgeRecords(held, span{floor, last}, files)
+	f.checkRecords(held, span{floor, last}, files)
 	if held.last() > 0 && f.lost == lostNothing {
-		err = f.judgeSettings(files)
+		err = f.checkSettings(files)
 	}
 	return f, err
 }
 
-func (f *finding) judgeRecords(held contents, needed span, files fileStore) {
+func (f *finding) checkRecords(held contents, needed span, files fileStore) {
 	f.floor, f.records = needed.first, held.count(needed.first)
 	for _, gap := range held.lacks(needed) {
 		if gap.first == needed.first {
@@ -185,10 +186,10 @@ func (f *finding) judgeRecords(held contents, needed span, files fileStore) {
 	f.unsynced = len(held.lacks(span{max(needed.first, needed.last+1), max(held.last(), f.mark.Last)})) > 0
 }
 
-func (f *finding) judgeSettings(files fileStore) error {
+func (f *finding) checkSettings(files fileStore) error {
 	settings, err := os.ReadFile(files.path(server.JetStreamMetaFile))
 	want, sumErr := os.ReadFile(files.path(server.JetStreamMetaFileSum))
-	if err := errors.Join(unlessDamage(err), unlessDamage(sumErr)); err != nil {
+	if err := errors.Join(ignoreDamage(err), ignoreDamage(sumErr)); err != nil {
 		return err
 	}
 	sum := checksumFor(files.name)
@@ -212,15 +213,17 @@ func (in *inspector) raft(f *finding) (snap snapshot, effects []effect, err erro
 		return snap, nil, err
 	}
 	cast, err := readVote(files)
-	if unlessDamage(err) != nil {
+	if ignoreDamage(err) != nil {
 		return snap, nil, err
 	}
-	if f.lostVote = err != nil || m.Vote.Term > 0 && !cast.mayFollow(m.Vote); f.lostVote {
+	f.lostVote = err != nil || m.Vote.Term > 0 && !cast.mayFollow(m.Vote)
+	if f.lostVote {
 		f.add(lostLog, "%s, which has this node's vote, is damaged or missing", files.path(voteFile))
 	}
-	if snap, err = readSnapshot(files); err != nil {
+	snap, err = readSnapshot(files)
+	if err != nil {
 		f.add(lostLog, "%s is damaged", snap.path)
-		return snap, effects, unlessDamage(err)
+		return snap, effects, ignoreDamage(err)
 	}
 	// An uncommitted entry may have been acknowledged and confirmed. Only the leader of a later term can have removed it.
 	required := m.Commit
@@ -239,9 +242,9 @@ func (in *inspector) raft(f *finding) (snap snapshot, effects []effect, err erro
 	return snap, effects, nil
 }
 
-// unlessDamage drops an error that is about a file's content, and keeps one such as a lack of descriptors.
-func unlessDamage(err error) error {
-	if errors.Is(err, errUnsound) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EIO) {
+// ignoreDamage drops an error that is about a file's content, and keeps one such as a lack of descriptors.
+func ignoreDamage(err error) error {
+	if errors.Is(err, errCorrupt) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EIO) {
 		return nil
 	}
 	return err
@@ -257,7 +260,7 @@ func (in *inspector) scan(files fileStore, endsOnly bool, each func(blockRecord)
 			skipping = true
 			continue
 		}
-		err = unlessDamage(in.block.load(files, paths[i], !in.uncache))
+		err = ignoreDamage(in.block.load(files, paths[i], !in.uncache))
 		for _, r := range in.block.records {
 			if skipping {
 				held.extend(r.seq - 1)

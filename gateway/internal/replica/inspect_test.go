@@ -28,8 +28,8 @@ const sampleFloor, sampleLast = 12, 50
 func samples(t *testing.T) (killed, stopped string) {
 	nodes, stream := startCluster(t, "a", "b", "c"), store.JournalName("/")
 	var leader *Replica
-	nodes["a"].awaitSurvey(t, "a journal", func(Survey) bool { return nodes["a"].Create(t.Context(), "/", 3, "a") == nil })
-	nodes["a"].awaitSurvey(t, "a leader", func(s Survey) bool {
+	nodes["a"].awaitState(t, "a journal", func(State) bool { return nodes["a"].Create(t.Context(), "/", 3, "a") == nil })
+	nodes["a"].awaitState(t, "a leader", func(s State) bool {
 		leader = nodes[s.Journals["/"].Leader]
 		return leader != nil && leader.Leads("/")
 	})
@@ -40,14 +40,14 @@ func samples(t *testing.T) (killed, stopped string) {
 	for seq := uint64(1); seq < sampleLast-3; seq++ {
 		must(t, journal.AppendOne(l, seq, large))
 	}
-	leader.awaitSurvey(t, "a snapshot", func(Survey) bool { return leader.current.Load().server.JetStreamSnapshotStream(account, stream) == nil })
+	leader.awaitState(t, "a snapshot", func(State) bool { return leader.current.Load().server.JetStreamSnapshotStream(account, stream) == nil })
 	must(t, l.Purge(sampleFloor))
-	leader.awaitSurvey(t, "the purge", func(s Survey) bool { return s.Journals["/"].First == sampleFloor })
+	leader.awaitState(t, "the purge", func(s State) bool { return s.Journals["/"].First == sampleFloor })
 	for seq := uint64(sampleLast - 3); seq <= sampleLast; seq++ {
 		must(t, journal.AppendOne(l, seq, []byte("small")))
 	}
 	killed = t.TempDir()
-	leader.awaitSurvey(t, "its marks, and files that hold still", func(Survey) bool {
+	leader.awaitState(t, "its marks, and files that hold still", func(State) bool {
 		saved, _ := loadMarks(leader.Replicas())
 		return saved.Of[stream].Last == sampleLast && os.RemoveAll(killed) == nil && os.CopyFS(killed, os.DirFS(leader.Folder.String())) == nil
 	})
@@ -172,7 +172,7 @@ func TestAnInspectionTellsDamageFromWhatACrashLeaves(t *testing.T) {
 		s := copyOf(t, stopped)
 		s.flip(s.block(s.stream, 1), 1000)
 		must(t, os.Truncate(s.block(s.stream, 2), readWholeUpTo))
-		inspect := func() Verdict {
+		inspect := func() Inspection {
 			r := s.open()
 			defer r.Close()
 			v, err := r.Inspect(t.Context())
@@ -200,7 +200,7 @@ func TestAnInspectionTellsDamageFromWhatACrashLeaves(t *testing.T) {
 		v, err := r.Inspect(t.Context())
 		must(t, err)
 		if _, forgets := v.Needs(); !forgets {
-			t.Errorf("it would vote with the verdict %+v", v)
+			t.Errorf("it would vote after the inspection %+v", v)
 		}
 	})
 
@@ -254,13 +254,13 @@ func TestNoFlippedBitOfARecordGoesUnnoticed(t *testing.T) {
 	block, err := os.ReadFile(paths[0])
 	must(t, err)
 	sum := blockChecksum(files.name, paths[0])
-	if _, size := cutRecord(block, sum, files.subjects); size != len(block) {
+	if _, size := parseRecord(block, sum, files.subjects); size != len(block) {
 		t.Fatalf("it cuts %d bytes of %d", size, len(block))
 	}
 	for bit := range 8 * len(block) {
 		flipped := slices.Clone(block)
 		flipped[bit/8] ^= 1 << (bit % 8)
-		if _, size := cutRecord(flipped, sum, files.subjects); size != 0 {
+		if _, size := parseRecord(flipped, sum, files.subjects); size != 0 {
 			t.Errorf("bit %d of byte %d goes unnoticed", bit%8, bit/8)
 		}
 	}

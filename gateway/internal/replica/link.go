@@ -23,7 +23,7 @@ const inlineBody = 32 << 10
 var (
 	crlf = []byte("\r\n")
 
-	errNoAnswer = fmt.Errorf("the disk has not answered for %v", patience)
+	errNoAnswer = fmt.Errorf("the disk has not answered for %v", diskTimeout)
 )
 
 // link is an in-process connection to the server, used by one goroutine at a
@@ -63,11 +63,12 @@ func (e *engine) dialWith(inbox string) (*link, error) {
 		conn:     conn,
 		in:       bufio.NewReaderSize(conn, 16<<10),
 		inbox:    inbox,
-		watchdog: time.AfterFunc(patience, func() { e.fail(errNoAnswer) }),
+		watchdog: time.AfterFunc(diskTimeout, func() { e.fail(errNoAnswer) }),
 		release:  context.AfterFunc(e.alive, func() { _ = conn.Close() }),
 	}
 	defer l.watchdog.Stop()
-	if _, err = l.in.ReadSlice('\n'); err == nil { // INFO
+	_, err = l.in.ReadSlice('\n')
+	if err == nil { // INFO
 		_, err = fmt.Fprintf(conn, "CONNECT {\"verbose\":false,\"headers\":true,\"no_responders\":true,\"auth_token\":%q}\r\nSUB %s 1\r\n", e.token, l.inbox)
 	}
 	if err != nil {
@@ -93,19 +94,20 @@ func (l *link) explain(err error) error {
 
 // request returns the body of the reply, which is valid until the next request.
 func (l *link) request(subject string, header []byte, body journal.Record) ([]byte, error) {
-	l.watchdog.Reset(patience)
+	l.watchdog.Reset(diskTimeout)
 	defer l.watchdog.Stop()
 	if err := l.send(subject, header, body); err != nil {
 		return nil, err
 	}
 	reply, status, err := l.receive(l.reply[:0])
-	if l.reply = reply; status != "" {
+	l.reply = reply
+	if status != "" {
 		return nil, fmt.Errorf("JetStream answered %q", status)
 	}
 	return reply, err
 }
 
-// publish relies on SyncAlways: the server answers only after a majority's fsync has returned.
+// publish appends a record and waits for the answer. It relies on SyncAlways: the server answers only after a majority's fsync has returned.
 func (l *link) publish(subject string, seq uint64, record journal.Record) error {
 	header := append(l.scratch[:0], "NATS/1.0\r\n"+server.JSExpectedLastSeq+": "...)
 	header = append(strconv.AppendUint(header, seq-1, 10), "\r\n\r\n"...)

@@ -48,22 +48,22 @@ type marks struct {
 	Of map[string]mark `json:"replicas"`
 }
 
-func sealed(text []byte) []byte {
+func withChecksum(text []byte) []byte {
 	return fmt.Appendf(nil, "%s\ncheck %08x\n", text, crc32.ChecksumIEEE(text))
 }
 
 func (m marks) save(storeDir string) error {
 	text, _ := json.Marshal(m) // text and numbers cannot fail
-	return disk.WriteDurably(filepath.Join(storeDir, marksFile), sealed(text))
+	return disk.WriteDurably(filepath.Join(storeDir, marksFile), withChecksum(text))
 }
 
-// loadMarks gives empty marks with any error.
+// loadMarks reads marksFile. With any error it returns empty marks.
 func loadMarks(storeDir string) (marks, error) {
 	content, err := os.ReadFile(filepath.Join(storeDir, marksFile))
 	text, _, _ := bytes.Cut(content, []byte("\n"))
 	var m marks
-	if err == nil && (!bytes.Equal(content, sealed(text)) || json.Unmarshal(text, &m) != nil || m.Of == nil) {
-		err = errUnsound
+	if err == nil && (!bytes.Equal(content, withChecksum(text)) || json.Unmarshal(text, &m) != nil || m.Of == nil) {
+		err = errCorrupt
 	}
 	if err != nil {
 		return marks{Of: map[string]mark{}}, err

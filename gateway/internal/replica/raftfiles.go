@@ -24,7 +24,7 @@ const (
 	metaGroup = "_meta_"
 )
 
-var errUnsound = errors.New("it is cut short, or fails its checksum")
+var errCorrupt = errors.New("it is cut short, or fails its checksum")
 
 // A vote is a Raft node's term, and whom it has voted for in that.
 type vote struct {
@@ -32,7 +32,7 @@ type vote struct {
 	For  string `json:"for,omitempty"`
 }
 
-// readVote gives a zero vote for a missing file. The file has no checksum.
+// readVote reads a group's vote file, which has no checksum. A missing file gives a zero vote.
 func readVote(group fileStore) (vote, error) {
 	const termSize, peerSize = 8, 8
 	content, err := os.ReadFile(group.path(voteFile))
@@ -42,7 +42,7 @@ func readVote(group fileStore) (vote, error) {
 	case err != nil:
 		return vote{}, err
 	case len(content) != termSize && len(content) != termSize+peerSize:
-		return vote{}, errUnsound
+		return vote{}, errCorrupt
 	}
 	return vote{binary.LittleEndian.Uint64(content), string(content[termSize:])}, nil
 }
@@ -107,12 +107,12 @@ func readSnapshot(group fileStore) (newest snapshot, err error) {
 	le, sum := binary.LittleEndian, checksumFor(group.name)
 	end := len(content) - sum.Size()
 	if end < head {
-		return newest, errUnsound
+		return newest, errCorrupt
 	}
 	sum.Write(content[:end])
 	peers := int64(le.Uint32(content[16:]))
 	if sum.Sum64() != le.Uint64(content[end:]) || peers > int64(end-head) {
-		return newest, errUnsound
+		return newest, errCorrupt
 	}
 	newest.state = content[head+peers : end]
 	return newest, nil

@@ -31,11 +31,12 @@ func (r *reader) read(first uint64, each func(seq uint64, record []byte) error) 
 	}
 	if oldest, newest, _ := r.log.Bounds(); first == oldest && r.last == newest {
 		var err error
-		if first, err = r.readBlocks(first, each); err != nil {
+		first, err = r.readBlocks(first, each)
+		if err != nil {
 			return err
 		}
 	}
-	defer r.hangUp()
+	defer r.closeLink()
 	b := batches.Get().(*batch)
 	defer batches.Put(b)
 	for seq := first; seq <= r.last; {
@@ -62,7 +63,7 @@ type reader struct {
 	single bool
 }
 
-func (r *reader) hangUp() {
+func (r *reader) closeLink() {
 	if r.link != nil {
 		r.link.close()
 		r.link = nil
@@ -81,12 +82,13 @@ func (r *reader) fetch(from uint64, b *batch) error {
 	}
 	whole, err := r.exchange(from, b)
 	if err == nil && !whole && !r.single {
-		r.hangUp()
+		r.closeLink()
 		r.single = true
 		whole, err = r.exchange(from, b)
 	}
 	if err == nil && !whole {
-		if err = r.holds(from); err == nil { // It was not purged meanwhile.
+		err = r.holds(from)
+		if err == nil { // It was not purged meanwhile.
 			return l.damaged(fmt.Sprintf("record %d is missing or fails its checksum", from))
 		}
 	}
@@ -109,7 +111,8 @@ func (r *reader) holds(first uint64) error {
 func (r *reader) exchange(from uint64, b *batch) (whole bool, err error) {
 	if r.link == nil {
 		e := r.log.member
-		if r.link, err = e.dial(); err != nil {
+		r.link, err = e.dial()
+		if err != nil {
 			return false, err
 		}
 		e.sweeper.count()
@@ -117,12 +120,13 @@ func (r *reader) exchange(from uint64, b *batch) (whole bool, err error) {
 			return false, err
 		}
 	}
-	r.link.watchdog.Reset(patience)
+	r.link.watchdog.Reset(diskTimeout)
 	defer r.link.watchdog.Stop()
 	b.data, b.ends = b.data[:0], b.ends[:0]
 	var status string
 	for {
-		if b.data, status, err = r.link.receive(b.data); err != nil {
+		b.data, status, err = r.link.receive(b.data)
+		if err != nil {
 			return false, err
 		}
 		if status != "" {
@@ -140,7 +144,7 @@ func (r *reader) exchange(from uint64, b *batch) (whole bool, err error) {
 		return false, nil
 	}
 	if next > r.log.tail.below(r.last) {
-		r.hangUp()
+		r.closeLink()
 		return true, nil
 	}
 	return true, r.ask(next)

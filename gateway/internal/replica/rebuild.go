@@ -35,7 +35,7 @@ func (r *Replica) checkRoom() error {
 
 // Probe returns nil if the disk takes a write now. It deletes what was set aside, if that is in the way.
 func (r *Replica) Probe() error {
-	r.tidy()
+	r.cleanSetAside()
 	if err := r.checkRoom(); err != nil {
 		return err
 	}
@@ -47,9 +47,9 @@ func (r *Replica) Probe() error {
 	return disk.WriteSynced(path, os.O_CREATE|os.O_TRUNC, make([]byte, 4096))
 }
 
-// tidy deletes what was set aside once it is too much or too old, or its replica has gone to another node.
+// cleanSetAside deletes what was set aside once it is too much or too old, or its replica has gone to another node.
 // That may be all there is of some records, until the new copies are whole.
-func (r *Replica) tidy() {
+func (r *Replica) cleanSetAside() {
 	kept := r.health.allMarks()
 	if len(kept) == 0 || slices.ContainsFunc(r.health.streams(), func(stream string) bool { return r.health.conditionOf(stream) != "" }) {
 		return
@@ -63,8 +63,8 @@ func (r *Replica) tidy() {
 	}
 }
 
-// A Verdict is the state of the files while storage is stopped.
-type Verdict struct {
+// An Inspection is the state of the files while storage is stopped.
+type Inspection struct {
 	// Damage is nil if there is none.
 	Damage *DamageError
 	// Doubt says why a Raft log may have lost its last entries, or is empty.
@@ -82,7 +82,7 @@ type Need struct {
 
 // losses returns the findings for what has to be replaced. Without the meta group that is everything:
 // a server that learns the cluster's history anew may delete a replica on the way.
-func (v Verdict) losses() (lost []finding) {
+func (v Inspection) losses() (lost []finding) {
 	everything := slices.ContainsFunc(v.findings, func(f finding) bool { return f.stream == metaGroup && f.lost != lostNothing })
 	for _, f := range v.findings {
 		if everything {
@@ -96,7 +96,7 @@ func (v Verdict) losses() (lost []finding) {
 }
 
 // Needs returns what must be copied from other nodes, and whether this node will have forgotten entries that it has acknowledged.
-func (v Verdict) Needs() (needs []Need, forgets bool) {
+func (v Inspection) Needs() (needs []Need, forgets bool) {
 	for _, f := range v.losses() {
 		if f.lost > lostSettings {
 			needs = append(needs, Need{f.stream, Position{f.mark.End.Term, f.mark.Commit}})
@@ -106,8 +106,8 @@ func (v Verdict) Needs() (needs []Need, forgets bool) {
 	return needs, forgets
 }
 
-// Everything returns a verdict by which all replicas are replaced, whatever their state.
-func (v Verdict) Everything() Verdict {
+// Everything returns an inspection by which all replicas are replaced, whatever their state.
+func (v Inspection) Everything() Inspection {
 	v.findings = slices.Clone(v.findings)
 	for i := range v.findings {
 		v.findings[i].lost = lostLog
@@ -117,10 +117,11 @@ func (v Verdict) Everything() Verdict {
 
 // Inspect reads the files, which storage must not have open. After a stop in good order it leaves the middle of
 // large replicas for later. After any other JetStream reads them all too, and would cut them at any damage.
-func (r *Replica) Inspect(ctx context.Context) (v Verdict, err error) {
+func (r *Replica) Inspect(ctx context.Context) (v Inspection, err error) {
 	known, endsOnly := marks{Of: r.health.allMarks()}, false
 	if len(known.Of) == 0 {
-		if known, err = loadMarks(r.Replicas()); unlessDamage(err) != nil {
+		known, err = loadMarks(r.Replicas())
+		if ignoreDamage(err) != nil {
 			return v, err
 		} else if err != nil && r.Joined() {
 			v.Doubt = filepath.Join(r.Replicas(), marksFile) + " is missing or damaged"
@@ -181,7 +182,7 @@ func (r *Replica) syncLogs() error {
 		for _, path := range paths[max(len(paths)-2, 0):] {
 			file, openErr := os.OpenFile(path, os.O_RDWR, 0)
 			if openErr != nil {
-				err = errors.Join(err, unlessDamage(openErr))
+				err = errors.Join(err, ignoreDamage(openErr))
 				continue
 			}
 			err = errors.Join(err, file.Sync())
@@ -192,9 +193,9 @@ func (r *Replica) syncLogs() error {
 	return err
 }
 
-// Replace sets aside what a verdict has found lost, so that the next Start copies it from the other nodes.
+// Replace sets aside what an inspection has found lost, so that the next Start copies it from the other nodes.
 // Call it only once they are known to meet its Needs. It returns the folder that has the old files.
-func (r *Replica) Replace(v Verdict) (string, error) {
+func (r *Replica) Replace(v Inspection) (string, error) {
 	paths, next, everything := map[string][]string{}, r.health.allMarks(), false
 	for _, f := range v.losses() {
 		m := f.mark

@@ -34,9 +34,9 @@ func blockChecksum(store, path string) hash.Hash64 {
 	return checksumFor(store + "-" + strings.TrimSuffix(filepath.Base(path), ".blk"))
 }
 
-// cutRecord gives the record with which block starts and its size, which is 0 if it is
+// parseRecord gives the record with which block starts and its size, which is 0 if it is
 // not sound. The sequence is 0 for one that only says that another has been deleted.
-func cutRecord(block []byte, sum hash.Hash64, subjects []string) (r blockRecord, size int) {
+func parseRecord(block []byte, sum hash.Hash64, subjects []string) (r blockRecord, size int) {
 	const hasHeader = 1 << 31
 	if len(block) <= recordHead {
 		return blockRecord{}, 0

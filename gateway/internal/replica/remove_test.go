@@ -23,7 +23,7 @@ func startCluster(t *testing.T, names ...string) map[string]*Replica {
 	nodes := map[string]*Replica{}
 	for i, name := range names {
 		r, err := Open(t.TempDir(), Membership{
-			Node: name, Advertise: peers[i], Peers: peers, TLS: ports[i].TLS(), Listening: ports[i].PassRoutesTo, Hear: func([]byte) {},
+			Node: name, Advertise: peers[i], Peers: peers, TLS: ports[i].TLS(), Listening: ports[i].PassRoutesTo, OnReport: func([]byte) {},
 		}, log)
 		must(t, err)
 		t.Cleanup(func() { _ = r.Close() })
@@ -33,36 +33,37 @@ func startCluster(t *testing.T, names ...string) map[string]*Replica {
 	return nodes
 }
 
-func (r *Replica) awaitSurvey(t *testing.T, what string, met func(Survey) bool) {
+func (r *Replica) awaitState(t *testing.T, what string, met func(State) bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-		if s, err := r.Survey(); err == nil && met(s) {
+	for deadline := time.Now().Add(diskTimeout); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		if s, err := r.State(); err == nil && met(s) {
 			return
 		}
 	}
 	t.Fatalf("node %s never saw %s", r.membership.Node, what)
 }
 
-func TestACoordinatorStepsDownBeforeItIsRemovedAndThenKnows(t *testing.T) {
+func TestAMetaLeaderStepsDownBeforeItIsRemovedAndThenKnows(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, "a", "b", "c")
 	// Raft's size starts at three, before any node has been added.
-	var coordinator string
-	nodes["a"].awaitSurvey(t, "a whole cluster", func(s Survey) bool {
-		if coordinator = s.Coordinator; coordinator == "" {
+	var metaLeader string
+	nodes["a"].awaitState(t, "a whole cluster", func(s State) bool {
+		metaLeader = s.MetaLeader
+		if metaLeader == "" {
 			return false
 		}
-		own, err := nodes[coordinator].Survey()
+		own, err := nodes[metaLeader].State()
 		return err == nil && len(own.Members) == 3
 	})
 	asked := nodes["a"]
-	if coordinator == "a" {
+	if metaLeader == "a" {
 		asked = nodes["b"]
 	}
-	must(t, asked.Remove(t.Context(), coordinator))
-	if s, _ := asked.Survey(); s.Coordinator == coordinator || s.Coordinator == "" {
-		t.Errorf("node %s has removed itself: the coordinator is %q", coordinator, s.Coordinator)
+	must(t, asked.Remove(t.Context(), metaLeader))
+	if s, _ := asked.State(); s.MetaLeader == metaLeader || s.MetaLeader == "" {
+		t.Errorf("node %s has removed itself: the meta leader is %q", metaLeader, s.MetaLeader)
 	}
-	nodes[coordinator].awaitSurvey(t, "its removal", func(s Survey) bool { return s.Removed })
-	asked.awaitSurvey(t, "a cluster of two", func(s Survey) bool { return s.Size == 2 })
+	nodes[metaLeader].awaitState(t, "its removal", func(s State) bool { return s.Removed })
+	asked.awaitState(t, "a cluster of two", func(s State) bool { return s.Size == 2 })
 }

@@ -30,7 +30,7 @@ const (
 	// A stream takes its server's records on one subject, and a backup's on another.
 	journalPrefix = "journal."
 	seedPrefix    = "seed."
-	newsSubject   = "sluice.news"
+	reportSubject = "sluice.news"
 )
 
 // Membership is how a node reaches the others.
@@ -41,8 +41,8 @@ type Membership struct {
 	TLS *tls.Config
 	// Listening is told the loopback address to which routes must be passed.
 	Listening func(address string)
-	// Hear is given what any other node announces. Calls do not overlap.
-	Hear func(news []byte)
+	// OnReport is given what any other node announces. Calls do not overlap.
+	OnReport func(report []byte)
 }
 
 // A Replica is the open data folder of a member of a cluster. Every journal is a
@@ -71,8 +71,8 @@ type member struct {
 	stopWatching context.CancelFunc
 	watchers     sync.WaitGroup
 	checkWanted  chan struct{}
-	// These count from Replica.opened. The first is 0 between the watcher's looks.
-	lookBegan, checkedUntil atomic.Int64
+	// These count from Replica.opened. The first is 0 between the watcher's polls.
+	pollBegan, checkedUntil atomic.Int64
 }
 
 var errStopped = errors.New("this node's storage is stopped")
@@ -91,13 +91,13 @@ func Open(dir string, m Membership, log *slog.Logger) (*Replica, error) {
 	return r, nil
 }
 
-func (r *Replica) options(gate *gate) *server.Options {
+func (r *Replica) options(localAuth *localAuth) *server.Options {
 	m := r.membership
 	o := engineOptions(r.Replicas())
 	o.ServerName, o.Tags = m.Node, []string{nodeTag(m.Node)}
 	// A server without a client port takes no routes.
-	o.Host, o.Port, o.CustomClientAuthentication = "127.0.0.1", server.RANDOM_PORT, gate
-	o.AuthTimeout = patience.Seconds()
+	o.Host, o.Port, o.CustomClientAuthentication = "127.0.0.1", server.RANDOM_PORT, localAuth
+	o.AuthTimeout = diskTimeout.Seconds()
 	// Appends, reads and their answers never cross a route. So only the leader's own hub can write
 	// a journal, and no read is answered by another replica, which might lag.
 	local := &server.SubjectPermission{Deny: []string{journalPrefix + ">", "$JS.API.DIRECT.GET.>", localInbox + ">"}}
@@ -131,24 +131,25 @@ func (r *Replica) Start() error {
 	if err := errors.Join(disk.MakeDurably(r.Replicas()), marks{Of: r.health.allMarks()}.save(r.Replicas())); err != nil {
 		return err
 	}
-	gate := &gate{client: rand.Text(), system: rand.Text()}
-	e, err := newEngine(r.options(gate), r.log)
+	localAuth := &localAuth{client: rand.Text(), system: rand.Text()}
+	e, err := newEngine(r.options(localAuth), r.log)
 	if err == nil {
-		e.token, gate.server = gate.client, e.server
+		e.token, localAuth.server = localAuth.client, e.server
 		err = e.start()
 	}
 	if err != nil {
 		return fmt.Errorf("start storage in %s: %w", r.Folder, err)
 	}
 	m := &member{engine: e, checkWanted: make(chan struct{}, 1)}
-	if m.client, err = m.connect(gate.client); err == nil {
-		m.system, err = m.connect(gate.system)
+	m.client, err = m.connect(localAuth.client)
+	if err == nil {
+		m.system, err = m.connect(localAuth.system)
 	}
 	if err == nil {
-		_, err = m.client.Subscribe(newsSubject, func(news *nats.Msg) { r.membership.Hear(news.Data) })
+		_, err = m.client.Subscribe(reportSubject, func(report *nats.Msg) { r.membership.OnReport(report.Data) })
 	}
 	if err == nil {
-		_, err = m.client.Subscribe(erasedPrefix+PeerID(r.membership.Node), func(request *nats.Msg) { r.answerFloorQuestion(m, request) })
+		_, err = m.client.Subscribe(erasedPrefix+PeerID(r.membership.Node), func(request *nats.Msg) { r.answerEraseQuery(m, request) })
 	}
 	if err != nil {
 		m.stop()
@@ -157,7 +158,7 @@ func (r *Replica) Start() error {
 	m.watching, m.stopWatching = context.WithCancel(e.alive)
 	r.current.Store(m)
 	r.started = true
-	for _, work := range []func(*member){r.watch, r.scrub, r.checkPromptly, r.compareSizes} {
+	for _, work := range []func(*member){r.watch, r.scrub, r.checkOnDemand, r.compareSizes} {
 		m.watchers.Go(func() { work(m) })
 	}
 	r.membership.Listening(e.server.ClusterAddr().String())
@@ -165,7 +166,7 @@ func (r *Replica) Start() error {
 }
 
 func (m *member) connect(token string) (*nats.Conn, error) {
-	return nats.Connect("", nats.InProcessServer(m.server), nats.Token(token), nats.NoEcho(), nats.NoReconnect(), nats.Timeout(patience),
+	return nats.Connect("", nats.InProcessServer(m.server), nats.Token(token), nats.NoEcho(), nats.NoReconnect(), nats.Timeout(diskTimeout),
 		nats.ClosedHandler(func(*nats.Conn) { m.fail(errors.New("the connection to storage has closed")) }))
 }
 
@@ -176,14 +177,14 @@ func (m *member) stop() {
 	m.engine.stop()
 }
 
-// A gate admits only this process to the client port, whose tokens never leave it.
-type gate struct {
+// A localAuth admits only this process to the client port, whose tokens never leave it.
+type localAuth struct {
 	client, system string
 	server         *server.Server
 }
 
 // Check implements server.Authentication.
-func (g *gate) Check(c server.ClientAuthentication) bool {
+func (g *localAuth) Check(c server.ClientAuthentication) bool {
 	is := func(token string) bool {
 		return subtle.ConstantTimeCompare([]byte(c.GetOpts().Token), []byte(token)) == 1
 	}
@@ -194,9 +195,9 @@ func (g *gate) Check(c server.ClientAuthentication) bool {
 	return is(g.client)
 }
 
-// Announce sends news to the nodes that can be reached, or loses it.
-func (r *Replica) Announce(news []byte) {
-	_ = r.current.Load().client.Publish(newsSubject, news) // it is repeated
+// Announce sends a report to the nodes that can be reached. The others miss it.
+func (r *Replica) Announce(report []byte) {
+	_ = r.current.Load().client.Publish(reportSubject, report) // it is repeated
 }
 
 // Stop stops the server, which may then be started again. It waits for a write that hangs.
@@ -212,10 +213,10 @@ func (r *Replica) stop() {
 	}
 	r.started = false
 	m := r.current.Load()
-	_ = m.client.FlushTimeout(time.Second) // the last news is a courtesy
+	_ = m.client.FlushTimeout(time.Second) // if the last report is lost, the others notice by its silence
 	m.stopWatching()
 	m.watchers.Wait()
-	inOrder := m.trouble() == nil
+	inOrder := m.fault() == nil
 	m.stop()
 	r.health.mu.Lock()
 	clear(r.health.phases)

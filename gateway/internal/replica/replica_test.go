@@ -29,7 +29,7 @@ func wantError(t *testing.T, err error, part string) {
 }
 
 func open(t *testing.T) *Replica {
-	r, err := Open(t.TempDir(), Membership{Node: "a", Peers: []string{"127.0.0.1:0"}, Listening: func(string) {}, Hear: func([]byte) {}}, slog.New(slog.DiscardHandler))
+	r, err := Open(t.TempDir(), Membership{Node: "a", Peers: []string{"127.0.0.1:0"}, Listening: func(string) {}, OnReport: func([]byte) {}}, slog.New(slog.DiscardHandler))
 	must(t, err)
 	t.Cleanup(func() { _ = r.Close() })
 	return r
@@ -84,7 +84,8 @@ func TestAReplayReadsTheBlocksItselfUpToAnyDamage(t *testing.T) {
 			want++
 			return nil
 		})
-		if must(t, err); next != want {
+		must(t, err)
+		if next != want {
 			t.Errorf("it passed on records up to %d, and goes on at %d", want-1, next)
 		}
 		return next
@@ -118,7 +119,7 @@ func TestAMembersClientPortAdmitsNobodyElse(t *testing.T) {
 	must(t, r.Start())
 	server := r.current.Load().server
 	for _, token := range []string{"", "guess"} {
-		conn, err := nats.Connect(server.ClientURL(), nats.Token(token), nats.Timeout(patience))
+		conn, err := nats.Connect(server.ClientURL(), nats.Token(token), nats.Timeout(diskTimeout))
 		conn.Close()
 		wantError(t, err, "uthorization")
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/sluicemq/sluice/gateway/internal/store"
 )
 
-// quorumPatience is how long an append may wait for a majority.
-const quorumPatience = 30 * time.Second
+// quorumTimeout is how long an append may wait for a majority.
+const quorumTimeout = 30 * time.Second
 
 // replicaLog is a journal.Log on a stream that this node leads.
 //
@@ -56,12 +56,13 @@ func (r *Replica) Log(ctx context.Context, vhost string, known uint64) (journal.
 		l.member.wantCheck() // or it has been deposed, and does not know yet
 		return nil, fmt.Errorf("the replica of virtual host %q in %s ends at record %d, and another node has record %d", vhost, r.Folder, found.State.LastSeq, known)
 	}
-	if l.writer, err = l.member.dial(); err != nil {
+	l.writer, err = l.member.dial()
+	if err != nil {
 		return nil, err
 	}
 	l.open, l.close = context.WithCancelCause(ctx)
 	context.AfterFunc(l.open, l.writer.close)
-	l.purging.Go(l.purgeInTurn)
+	l.purging.Go(l.purgeLoop)
 	return l, nil
 }
 
@@ -69,12 +70,12 @@ func (l *replicaLog) Bounds() (first, last uint64, err error) {
 	return l.first.Load(), l.last.Load(), context.Cause(l.open)
 }
 
-var errNoQuorum = fmt.Errorf("a majority of the nodes has not answered for %v", quorumPatience)
+var errNoQuorum = fmt.Errorf("a majority of the nodes has not answered for %v", quorumTimeout)
 
-// Append takes one record: with two in flight, the second could land after another writer's.
+// Append writes only the first record: with two in flight, the second could land after another writer's.
 func (l *replicaLog) Append(seq uint64, records []journal.Record) (int, error) {
 	record := records[0]
-	limit := time.AfterFunc(quorumPatience, func() { l.close(errNoQuorum) })
+	limit := time.AfterFunc(quorumTimeout, func() { l.close(errNoQuorum) })
 	defer limit.Stop()
 	err := context.Cause(l.open)
 	if err == nil {
@@ -98,16 +99,16 @@ func (l *replicaLog) readError(seq uint64, err error) error {
 	return fmt.Errorf("read record %d of virtual host %q in %s: %w", seq, l.vhost, l.replica.Folder, err)
 }
 
-// damaged first rules out two causes of a gap that are no damage.
+// damaged reports a gap in the records as damage, unless a purge or a new leader explains it.
 func (l *replicaLog) damaged(what string) error {
 	found, err := l.member.stream(l.stream)
 	if err != nil || found.State.FirstSeq > l.first.Load() || !l.replica.Leads(l.vhost) {
 		return fmt.Errorf("the journal of virtual host %q was purged or taken over by another node while it was read", l.vhost)
 	}
-	return l.replica.condemnStream(l.member, l.stream, lostNothing, what) // a lack of descriptors looks the same, so the files decide
+	return l.replica.reportStreamDamage(l.member, l.stream, lostNothing, what) // a lack of descriptors looks the same, so the files decide
 }
 
-// Purge does not wait. The request needs the cluster's metadata to have a leader,
+// Purge asks for the purge and does not wait for it. The request needs the cluster's metadata to have a leader,
 // which appends do not, and space that comes back late is no reason to stop serving.
 // It is not fenced either, and need not be: a confirmed record has made these dead.
 func (l *replicaLog) Purge(before uint64) error {
@@ -128,7 +129,7 @@ func (l *replicaLog) requestPurge() {
 	}
 }
 
-func (l *replicaLog) purgeInTurn() {
+func (l *replicaLog) purgeLoop() {
 	var retry <-chan time.Time
 	for {
 		select {

@@ -27,12 +27,12 @@ const (
 	loadingKey = "sluice.loading" // the node that is still copying that backup in
 )
 
-// A Survey is what this node's server knows of the cluster.
-type Survey struct {
-	// Size is how many members there are, and Coordinator the one that keeps the list of them.
-	Size        int
-	Coordinator string
-	// Members is filled in only on the coordinator, and so is Behind: those that lack some of what it keeps, or are silent.
+// A State is what this node's server knows of the cluster.
+type State struct {
+	// Size is how many members there are, and MetaLeader the one that keeps the list of them.
+	Size       int
+	MetaLeader string
+	// Members and Behind are filled in only on the meta leader. Behind are the members that lag its Raft log, or are silent.
 	Members, Behind []string
 	// Removed says that this node is no longer a member.
 	Removed bool
@@ -69,19 +69,19 @@ type Follower struct {
 	Votes  bool
 }
 
-// Survey asks no other node, so it works without a majority.
-func (r *Replica) Survey() (Survey, error) {
+// State polls this node's server. It asks no other node, so it works without a majority.
+func (r *Replica) State() (State, error) {
 	m := r.current.Load()
 	info, streams, err := m.streams()
 	if err != nil {
-		return Survey{}, err
+		return State{}, err
 	}
-	s := Survey{Removed: info.Disabled && r.wasRemoved(), Journals: map[string]Journal{}}
+	s := State{Removed: info.Disabled && r.wasRemoved(), Journals: map[string]Journal{}}
 	if info.Disabled && !s.Removed {
-		return Survey{}, errStopped
+		return State{}, errStopped
 	}
 	if meta := info.Meta; meta != nil {
-		s.Size, s.Coordinator = meta.Size, meta.Leader
+		s.Size, s.MetaLeader = meta.Size, meta.Leader
 		if meta.Leader == r.membership.Node {
 			s.Members = append(s.Members, meta.Leader)
 			for _, peer := range meta.Replicas {
@@ -240,7 +240,7 @@ type reply struct {
 	Config  server.StreamConfig `json:"config"`
 	State   server.StreamState  `json:"state"`
 	Streams []string            `json:"streams"`
-	Erased  bool                `json:"erased"` // from another node; see floorQuestion
+	Erased  bool                `json:"erased"` // from another node; see eraseQuery
 }
 
 // ask makes one request of the JetStream API. Silence says nothing about this node's disk.

@@ -14,7 +14,7 @@ const (
 	scrubRest = 10 * time.Second
 
 	checkInterval = 250 * time.Millisecond
-	// sizesInterval spaces the looks at the files' sizes, which find a cut or deleted one long before the scrub does.
+	// sizesInterval is how often the files' sizes are checked, which finds a cut or deleted one long before the scrub does.
 	sizesInterval = 2 * time.Second
 )
 
@@ -34,8 +34,8 @@ func (r *Replica) scrub(m *member) {
 	}
 }
 
-// briskly returns an inspector that reads for half of the time.
-func (r *Replica) briskly(m *member) *inspector {
+// fastInspector returns an inspector that reads for half of the time.
+func (r *Replica) fastInspector(m *member) *inspector {
 	resumed := time.Now()
 	return &inspector{storeDir: r.Replicas(), pause: func(int) error {
 		clock.Sleep(m.watching, time.Since(resumed))
@@ -44,8 +44,8 @@ func (r *Replica) briskly(m *member) *inspector {
 	}}
 }
 
-// checkPromptly reads the replicas that have never been checked, and all when Check asks.
-func (r *Replica) checkPromptly(m *member) {
+// checkOnDemand reads the replicas that have never been checked, and all when Check asks.
+func (r *Replica) checkOnDemand(m *member) {
 	tick := time.NewTicker(checkInterval)
 	defer tick.Stop()
 	for {
@@ -57,7 +57,7 @@ func (r *Replica) checkPromptly(m *member) {
 			all = true
 		case <-tick.C:
 		}
-		began, in := time.Since(r.opened), r.briskly(m)
+		began, in := time.Since(r.opened), r.fastInspector(m)
 		for _, stream := range r.health.streams() {
 			_, reached := r.health.markOf(stream)
 			if c := r.health.conditionOf(stream); all || c == Unchecked || c == Rebuilding && reached == following {
@@ -75,10 +75,10 @@ func (r *Replica) checkPromptly(m *member) {
 }
 
 // Check has every replica read, unless that has just been done, and reports whether it was before ctx ended.
-// Damage shows in Copies and Trouble. While storage is stopped there is nothing to wait for.
+// Damage shows in Copies and Fault. While storage is stopped there is nothing to wait for.
 func (r *Replica) Check(ctx context.Context) bool {
 	m := r.current.Load()
-	for asked := time.Since(r.opened); m.trouble() == nil && !r.Stalled() && time.Duration(m.checkedUntil.Load()) < asked; {
+	for asked := time.Since(r.opened); m.fault() == nil && !r.Stalled() && time.Duration(m.checkedUntil.Load()) < asked; {
 		m.wantCheck()
 		if !clock.Sleep(ctx, 10*time.Millisecond) {
 			return false
@@ -94,7 +94,7 @@ func (m *member) wantCheck() {
 	}
 }
 
-// checkOne believes damage only if a second look shows it too, since the files change while they are read.
+// checkOne inspects one replica. It reports damage only if a second reading shows it too, since the files change while they are read.
 func (r *Replica) checkOne(m *member, in *inspector, stream string) {
 	var f finding
 	for range 2 {
@@ -104,7 +104,8 @@ func (r *Replica) checkOne(m *member, in *inspector, stream string) {
 		}
 		in.running = reached == following
 		var err error
-		if f, err = in.one(stream, known); err != nil {
+		f, err = in.one(stream, known)
+		if err != nil {
 			r.log.Debug("cannot check a replica yet", "vhost", known.VHost, "error", err)
 			return
 		}
@@ -113,10 +114,10 @@ func (r *Replica) checkOne(m *member, in *inspector, stream string) {
 			return
 		}
 		clock.Sleep(m.watching, 2*watchInterval) // for the marks to follow
-		in = r.briskly(m)
+		in = r.fastInspector(m)
 	}
 	if known, reached := r.health.markOf(stream); known.Group == f.mark.Group && reached != copying && m.watching.Err() == nil && m.server.JetStreamEnabled() {
-		_ = r.condemn(m, f) // Trouble has it
+		_ = r.reportDamage(m, f) // Fault returns it
 	}
 }
 
@@ -154,6 +155,6 @@ func (r *Replica) compareSizes(m *member) {
 			m.wantCheck()
 		}
 		wasShort = short
-		r.tidy()
+		r.cleanSetAside()
 	}
 }

@@ -25,7 +25,8 @@ func TestTheTailHoldsTheNewestBlockExactly(t *testing.T) {
 		recent.add(seq, journal.Record{Head: records[seq][:size/3], Body: records[seq][size/3:]})
 		inBlock := 0
 		for from := seq; from > 0; from-- {
-			if inBlock += len(records[from]) + recordOverhead; inBlock > blockSize && from < seq {
+			inBlock += len(records[from]) + recordOverhead
+			if inBlock > blockSize && from < seq {
 				break
 			}
 			if !recent.fetch(from, from, &b) || len(b.ends) != 1 || !bytes.Equal(b.data, records[from]) {

@@ -12,7 +12,7 @@ import (
 // The finding for what belongs to no virtual host has no name.
 func Verify(storeDir string) ([]store.Finding, error) {
 	known, marksErr := loadMarks(storeDir)
-	if unlessDamage(marksErr) != nil {
+	if ignoreDamage(marksErr) != nil {
 		return nil, marksErr
 	}
 	findings, err := (&inspector{storeDir: storeDir, uncache: true}).all(known)

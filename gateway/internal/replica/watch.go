@@ -16,53 +16,53 @@ import (
 
 const (
 	watchInterval = 100 * time.Millisecond
-	// stallTime is how long a look may wait for the disk before the node says so.
+	// stallTime is how long a poll may wait for the disk before the node says so.
 	stallTime = 5 * time.Second
 
-	// Some states are wrong only if they last. That is counted in looks, so that a process which
+	// Some states are wrong only if they last. That is counted in polls, so that a process which
 	// was suspended does not misjudge.
-	briefly = 5
-	aWhile  = 50
+	fewPolls  = 5
+	manyPolls = 50
 )
 
 // A watcher asks one run of the server for its state, finds what has gone wrong, and keeps the marks.
 // A write that fails gets no reply: the server ends the Raft group, or lets it stand idle, and goes on.
 type watcher struct {
 	*Replica
-	m       *member
-	saved   map[string]mark
-	seen    map[string]bool // the streams whose groups have run
-	lasted  map[symptom]int
-	gapSeen map[string]uint64 // how far the log was committed when a gap first showed
+	m         *member
+	saved     map[string]mark
+	seen      map[string]bool // the streams whose groups have run
+	pollsWith map[symptom]int
+	gapSeen   map[string]uint64 // how far the log was committed when a gap first showed
 }
 
 type symptom struct{ what, stream string }
 
-// lasts counts the looks in a row at which a symptom has shown.
-func (w *watcher) lasts(s symptom, shows bool) int {
+// countPolls counts the polls in a row at which a symptom has shown.
+func (w *watcher) countPolls(s symptom, shows bool) int {
 	if !shows {
-		delete(w.lasted, s)
+		delete(w.pollsWith, s)
 		return 0
 	}
-	w.lasted[s]++
-	return w.lasted[s]
+	w.pollsWith[s]++
+	return w.pollsWith[s]
 }
 
 func (r *Replica) watch(m *member) {
-	w := &watcher{Replica: r, m: m, saved: r.health.allMarks(), seen: map[string]bool{}, lasted: map[symptom]int{}, gapSeen: map[string]uint64{}}
+	w := &watcher{Replica: r, m: m, saved: r.health.allMarks(), seen: map[string]bool{}, pollsWith: map[symptom]int{}, gapSeen: map[string]uint64{}}
 	for more := true; more; {
 		more = clock.Sleep(m.watching, watchInterval) // and once more for the stop
-		m.lookBegan.Store(int64(time.Since(r.opened)))
-		if err := errors.Join(w.look(), w.save()); err != nil {
-			m.spoil(err)
+		m.pollBegan.Store(int64(time.Since(r.opened)))
+		if err := errors.Join(w.poll(), w.save()); err != nil {
+			m.setFault(err)
 		}
-		m.lookBegan.Store(0)
+		m.pollBegan.Store(0)
 	}
 }
 
 // Stalled reports whether the disk, or the server, has not answered for some seconds.
 func (r *Replica) Stalled() bool {
-	began := time.Duration(r.current.Load().lookBegan.Load())
+	began := time.Duration(r.current.Load().pollBegan.Load())
 	return began != 0 && time.Since(r.opened)-began > stallTime
 }
 
@@ -87,12 +87,12 @@ func (m *member) groups(account string) map[string]server.RaftzGroup {
 	return nil
 }
 
-// works is false for a group that the server has ended, or that does not exist.
-func works(g server.RaftzGroup) bool {
+// isRunning reports whether a Raft group exists and the server has not ended it.
+func isRunning(g server.RaftzGroup) bool {
 	return g.ID != "" && g.State != server.Closed.String() && g.WALError == nil && !g.Observer
 }
 
-func (w *watcher) look() error {
+func (w *watcher) poll() error {
 	if w.m.failure() != nil {
 		return nil
 	}
@@ -102,9 +102,9 @@ func (w *watcher) look() error {
 	case err != nil:
 		return err
 	case info.Disabled:
-		return w.judgeDisabled()
-	case !works(meta):
-		return w.m.explained("the Raft log of the cluster's members has stopped", meta.WALError)
+		return w.checkDisabled()
+	case !isRunning(meta):
+		return w.m.withCause("the Raft log of the cluster's members has stopped", meta.WALError)
 	}
 	err = w.note(metaGroup, mark{Group: metaGroup}, meta)
 	running, ended := map[string]bool{}, map[string]error{}
@@ -113,48 +113,48 @@ func (w *watcher) look() error {
 			continue
 		}
 		group := groups[s.Cluster.RaftGroup]
-		if !works(group) {
+		if !isRunning(group) {
 			ended[s.Name] = group.WALError
 			continue
 		}
 		running[s.Name], w.seen[s.Name] = true, true
 		vhost, _ := strconv.Unquote(s.Config.Metadata[vhostKey])
 		err = errors.Join(err, w.note(s.Name, mark{VHost: vhost, Group: s.Cluster.RaftGroup, Start: s.Config.FirstSeq, Last: s.State.LastSeq}, group))
-		w.judgeGap(s, group)
+		w.checkGap(s, group)
 	}
 	for stream, m := range w.health.allMarks() {
-		if stream != metaGroup && w.isMissed(stream, running[stream]) {
-			err = errors.Join(err, w.m.explained(fmt.Sprintf("the replica of virtual host %q has stopped", m.VHost), ended[stream]))
+		if stream != metaGroup && w.isMissing(stream, running[stream]) {
+			err = errors.Join(err, w.m.withCause(fmt.Sprintf("the replica of virtual host %q has stopped", m.VHost), ended[stream]))
 		}
 	}
 	return err
 }
 
-// wasRemoved tells why JetStream is off. A node that is removed deletes its meta group, and one whose disk is full does not.
+// wasRemoved reports whether JetStream is off because the node was removed. A node that is removed deletes its meta group, and one whose disk is full does not.
 func (r *Replica) wasRemoved() bool {
 	kept, err := disk.Exists(groupFiles(r.Replicas(), metaGroup).dir)
 	return !kept && err == nil
 }
 
-func (w *watcher) judgeDisabled() error {
-	// A coordinator takes two seconds to leave.
-	limit := aWhile / 2
+func (w *watcher) checkDisabled() error {
+	// A meta leader takes two seconds to leave.
+	limit := manyPolls / 2
 	if w.checkRoom() != nil {
 		limit = 1
 	}
-	if w.lasts(symptom{what: "disabled"}, !w.wasRemoved()) < limit {
+	if w.countPolls(symptom{what: "disabled"}, !w.wasRemoved()) < limit {
 		return nil
 	}
-	return w.m.explained("JetStream has turned itself off", nil)
+	return w.m.withCause("JetStream has turned itself off", nil)
 }
 
-// isMissed reports whether a replica should run and does not. It forgets one that has gone to another node.
-func (w *watcher) isMissed(stream string, running bool) bool {
+// isMissing reports whether a replica should run and does not. It forgets one that has gone to another node.
+func (w *watcher) isMissing(stream string, running bool) bool {
 	// Until the meta group has caught up, it is too early to tell.
 	absent := !running && (w.seen[stream] || w.m.server.JetStreamIsCurrent())
 	assigned := absent && w.m.server.JetStreamIsStreamAssigned(account, stream)
-	missed, moved := w.lasts(symptom{"missed", stream}, assigned), w.lasts(symptom{"moved", stream}, absent && !assigned)
-	if moved >= aWhile || moved > 0 && w.seen[stream] {
+	missed, moved := w.countPolls(symptom{"missed", stream}, assigned), w.countPolls(symptom{"moved", stream}, absent && !assigned)
+	if moved >= manyPolls || moved > 0 && w.seen[stream] {
 		h := &w.health
 		h.mu.Lock()
 		defer h.mu.Unlock()
@@ -163,7 +163,7 @@ func (w *watcher) isMissed(stream string, running bool) bool {
 		delete(h.phases, stream)
 		delete(w.seen, stream)
 	}
-	return missed >= aWhile || missed >= briefly && w.seen[stream]
+	return missed >= manyPolls || missed >= fewPolls && w.seen[stream]
 }
 
 // note brings a replica's mark up to date. now has what the stream says of itself.
@@ -196,17 +196,17 @@ func (w *watcher) note(stream string, now mark, group server.RaftzGroup) error {
 	return nil
 }
 
-// judgeGap looks for records that the server knows to be missing, and would let others skip too. A follower that
+// checkGap looks for records that the server knows to be missing, and would let others skip too. A follower that
 // was copied to during a purge lacks some as well, but only until it comes to that purge in its log.
-func (w *watcher) judgeGap(s server.StreamDetail, group server.RaftzGroup) {
+func (w *watcher) checkGap(s server.StreamDetail, group server.RaftzGroup) {
 	state := s.State
 	broken := state.LastSeq >= max(state.FirstSeq, 1) && state.Msgs != state.LastSeq+1-state.FirstSeq
-	looks := w.lasts(symptom{"gap", s.Name}, broken && !group.Paused && !group.CatchingUp)
-	if looks <= briefly {
+	polls := w.countPolls(symptom{"gap", s.Name}, broken && !group.Paused && !group.CatchingUp)
+	if polls <= fewPolls {
 		w.gapSeen[s.Name] = group.Committed
 	}
-	if looks > briefly && group.Applied >= w.gapSeen[s.Name] || looks > 1 && group.Leader == group.ID {
+	if polls > fewPolls && group.Applied >= w.gapSeen[s.Name] || polls > 1 && group.Leader == group.ID {
 		cause := fmt.Sprintf("%d records are left of those from %d to %d", state.Msgs, state.FirstSeq, state.LastSeq)
-		_ = w.condemnStream(w.m, s.Name, lostRecords, cause) // Trouble has it
+		_ = w.reportStreamDamage(w.m, s.Name, lostRecords, cause) // Fault returns it
 	}
 }

@@ -25,7 +25,8 @@ func TestEraseLeavesNothingOfPurgedRecords(t *testing.T) {
 	must(t, l.Erase(t.Context()))
 
 	files, err := filepath.Glob(filepath.Join(dir, "*"))
-	if must(t, err); len(files) != 1 || bytes.Contains(read(t, files[0]), marker) || !bytes.Contains(read(t, files[0]), []byte("live")) {
+	must(t, err)
+	if len(files) != 1 || bytes.Contains(read(t, files[0]), marker) || !bytes.Contains(read(t, files[0]), []byte("live")) {
 		t.Errorf("these files are left, and should be one with only the live record: %q", files)
 	}
 }

@@ -122,7 +122,8 @@ func (l *Log) Append(first uint64, records []journal.Record) (int, error) {
 	if more := fitting(records, writeSize); more > n && l.roomy() {
 		n = more
 	}
-	if l.broken = l.append(first, records[:n]); l.broken != nil {
+	l.broken = l.append(first, records[:n])
+	if l.broken != nil {
 		return 0, l.broken
 	}
 	return n, nil
@@ -131,7 +132,8 @@ func (l *Log) Append(first uint64, records []journal.Record) (int, error) {
 // fitting counts the first records that are within their limit, and together within room.
 func fitting(records []journal.Record, room int) int {
 	for n, r := range records {
-		if room -= r.Size(); room < 0 || r.Size() > journal.MaxRecord {
+		room -= r.Size()
+		if room < 0 || r.Size() > journal.MaxRecord {
 			return n
 		}
 	}
@@ -145,16 +147,19 @@ func (l *Log) append(first uint64, records []journal.Record) error {
 	)
 	f := l.newest()
 	if f == nil || f.size >= fileSize {
-		if f, err = l.begin(first); err != nil {
+		f, err = l.begin(first)
+		if err != nil {
 			return err
 		}
 		// A spare whose new name is lost in a power cut is still below the floor, whatever it holds.
 		naming.Go(func() { nameErr = disk.SyncOpenDir(l.folder) })
 	}
-	if err = l.write(f, first, records); err == nil {
+	err = l.write(f, first, records)
+	if err == nil {
 		err = disk.SyncData(l.file)
 	}
-	if naming.Wait(); err != nil || nameErr != nil {
+	naming.Wait()
+	if err != nil || nameErr != nil {
 		return cmp.Or(err, nameErr)
 	}
 	l.mu.Lock()
@@ -210,15 +215,18 @@ func (l *Log) begin(first uint64) (*file, error) {
 		}
 	}
 	var err error
-	if l.file, err = os.OpenFile(f.in(l.dir), os.O_WRONLY|os.O_CREATE, disk.PrivateFile); err != nil {
+	l.file, err = os.OpenFile(f.in(l.dir), os.O_WRONLY|os.O_CREATE, disk.PrivateFile)
+	if err != nil {
 		return nil, err
 	}
-	if l.length, err = l.file.Seek(0, io.SeekEnd); err != nil {
+	l.length, err = l.file.Seek(0, io.SeekEnd)
+	if err != nil {
 		return nil, err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.files = append(l.files, f); l.length > 0 {
+	l.files = append(l.files, f)
+	if l.length > 0 {
 		l.noteOverlong(f)
 	}
 	return f, nil
@@ -226,7 +234,8 @@ func (l *Log) begin(first uint64) (*file, error) {
 
 func (l *Log) closeFile() error {
 	file := l.file
-	if l.file = nil; file == nil {
+	l.file = nil
+	if file == nil {
 		return nil
 	}
 	return file.Close()

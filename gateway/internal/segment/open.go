@@ -49,11 +49,13 @@ func Open(dir string, known Known, roomy func() bool, log *slog.Logger) (*Log, e
 	}
 	var end ending
 	if f := l.newest(); f != nil {
-		if end, err = examine(dir, f.name, known.Floor); err != nil {
+		end, err = examine(dir, f.name, known.Floor)
+		if err != nil {
 			return nil, err
 		}
 		f.learn(end.records)
-		if l.last = f.first - 1; len(end.records) > 0 {
+		l.last = f.first - 1
+		if len(end.records) > 0 {
 			l.last = end.records[len(end.records)-1].seq
 		}
 	}
@@ -65,7 +67,8 @@ func Open(dir string, known Known, roomy func() bool, log *slog.Logger) (*Log, e
 	case l.last < confirmed:
 		return nil, &ShortError{l.last, confirmed}
 	}
-	if l.folder, err = os.Open(dir); err != nil {
+	l.folder, err = os.Open(dir)
+	if err != nil {
 		return nil, err
 	}
 	if err := l.recover(end, known, dead); err != nil {
@@ -102,7 +105,8 @@ func (l *Log) recover(end ending, known Known, dead []name) (err error) {
 	if f == nil {
 		return nil
 	}
-	if l.file, err = os.OpenFile(f.in(l.dir), os.O_WRONLY, 0); err != nil {
+	l.file, err = os.OpenFile(f.in(l.dir), os.O_WRONLY, 0)
+	if err != nil {
 		return err
 	}
 	l.length = f.size

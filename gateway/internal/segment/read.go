@@ -61,7 +61,8 @@ func (l *Log) Read(first, last uint64, each func(seq uint64, record []byte) erro
 		loaded := <-underWay[0]
 		underWay = underWay[1:]
 		err := p.serve(loaded, each)
-		if loads.Put(loaded); err != nil {
+		loads.Put(loaded)
+		if err != nil {
 			return err
 		}
 	}
@@ -115,7 +116,8 @@ func (l *Log) plan(first, last uint64) (pieces []piece, err error) {
 		if at := f.after(first); at > 0 {
 			p.from = f.index[at-1]
 		}
-		if p.size = f.size - p.from.at; f.after(p.last) < len(f.index) {
+		p.size = f.size - p.from.at
+		if f.after(p.last) < len(f.index) {
 			p.size = f.index[f.after(p.last)].at - p.from.at
 		}
 		pieces, first, total = append(pieces, p), p.last+1, total+p.size
@@ -131,7 +133,8 @@ func (f *file) after(seq uint64) int {
 func (l *Log) load(p piece) *load {
 	into := loads.Get().(*load)
 	into.data = slices.Grow(into.data[:0], int(p.size))[:p.size]
-	if into.data, into.err = l.readFile(p, into.data); into.err != nil {
+	into.data, into.err = l.readFile(p, into.data)
+	if into.err != nil {
 		return into
 	}
 	into.records = readRun(into.records, into.data, p.file.stamp, p.from.seq, p.first)

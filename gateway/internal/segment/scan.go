@@ -25,7 +25,8 @@ func Scan(dir string, known Known, each func(seq uint64, record []byte) error) (
 		if err != nil {
 			return nil, err
 		}
-		if confirmed = max(confirmed, end.synced); next == 0 {
+		confirmed = max(confirmed, end.synced)
+		if next == 0 {
 			next = needed[0].first
 		}
 	}

@@ -47,7 +47,8 @@ func together(t *testing.T, l *Log, first, last uint64, size int) {
 		records = append(records, journal.Record{Body: journaltest.Content(seq, size)})
 	}
 	n, err := l.Append(first, records)
-	if must(t, err); n != len(records) {
+	must(t, err)
+	if n != len(records) {
 		t.Fatalf("%d of %d records shared the sync", n, len(records))
 	}
 }
@@ -112,7 +113,8 @@ func TestAPowerCutLeavesAllThatWasSyncedAndAPrefixOfTheRest(t *testing.T) {
 		sound, gaps := scan(t, dir, known)
 		l := open(t, dir, known)
 		_, last, err := l.Bounds()
-		if must(t, err); last < synced || len(gaps) > 0 || uint64(len(sound)) != last {
+		must(t, err)
+		if last < synced || len(gaps) > 0 || uint64(len(sound)) != last {
 			t.Fatalf("the log ends at %d; a scan finds %v, and the gaps %v", last, sound, gaps)
 		}
 		seen[last] = true

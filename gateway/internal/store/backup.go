@@ -131,13 +131,16 @@ func readBackup(r io.Reader, into *Store) error {
 		case (kind == recordFrame) != (next <= last):
 			err = errDamaged
 		case kind == recordFrame:
-			if next++; into != nil {
-				if err = log.add(content); err == nil && next > last {
+			next++
+			if into != nil {
+				err = log.add(content)
+				if err == nil && next > last {
 					err = log.flush()
 				}
 			}
 		case kind == hostFrame && len(content) > 16:
-			if next, last = binary.BigEndian.Uint64(content), binary.BigEndian.Uint64(content[8:]); into != nil {
+			next, last = binary.BigEndian.Uint64(content), binary.BigEndian.Uint64(content[8:])
+			if into != nil {
 				log, err = into.copyInto(string(content[16:]), next)
 			}
 		case kind == usersFrame:
@@ -173,7 +176,8 @@ func Restore(r io.Reader, dir string, log *slog.Logger) error {
 		return err
 	}
 	sum := sha256.New()
-	if err = errors.Join(readBackup(io.TeeReader(r, sum), s), s.Close(), f.refuseUsed()); err == nil {
+	err = errors.Join(readBackup(io.TeeReader(r, sum), s), s.Close(), f.refuseUsed())
+	if err == nil {
 		err = disk.WriteDurably(work.path(restoredFile), fmt.Appendf(nil, "%x\n", sum.Sum(nil)))
 	}
 	if err == nil {

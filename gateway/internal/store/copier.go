@@ -25,7 +25,8 @@ func (s *Store) copyInto(vhost string, first uint64) (*copier, error) {
 func (c *copier) add(record []byte) error {
 	c.gathered = append(c.gathered, journal.Record{Body: slices.Clone(record)})
 	c.next++
-	if c.size += len(record); c.size < journal.MaxRecord/2 && len(c.gathered) < mostGathered {
+	c.size += len(record)
+	if c.size < journal.MaxRecord/2 && len(c.gathered) < mostGathered {
 		return nil
 	}
 	return c.flush()

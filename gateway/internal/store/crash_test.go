@@ -40,7 +40,8 @@ func TestAStartWritesEachMarkAgain(t *testing.T) {
 	must(t, err)
 	must(t, s.Close())
 	info, err := os.Stat(path)
-	if must(t, err); info.ModTime().Before(long.Add(time.Minute)) {
+	must(t, err)
+	if info.ModTime().Before(long.Add(time.Minute)) {
 		t.Error("the mark was not written")
 	}
 }

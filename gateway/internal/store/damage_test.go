@@ -152,7 +152,8 @@ func TestDamageInAnOlderFileIsNeverServedAndTheRestIsKept(t *testing.T) {
 		edit(t, journalFiles(t, dir)[0], flipAt(size*9/2))
 		refused(t, dir, "record 5 is missing or fails its checksum", folder(dir).journal(root), "sluice repair")
 		findings, err := Verify(dir, nil)
-		if must(t, err); findings[0].Records != 49 || len(findings[0].Damage) != 1 {
+		must(t, err)
+		if findings[0].Records != 49 || len(findings[0].Damage) != 1 {
 			t.Errorf("verify finds %+v", findings)
 		}
 		startsEmpty(t, dir)
@@ -251,7 +252,8 @@ func TestAKillLosesNothingThatWasConfirmed(t *testing.T) {
 		for scanner := bufio.NewScanner(out); scanner.Scan(); {
 			confirmed, err = strconv.ParseUint(scanner.Text(), 10, 64)
 			must(t, err)
-			if lines--; lines == 0 {
+			lines--
+			if lines == 0 {
 				refused(t, dir, "in use by another Sluice process")
 				must(t, victim.Process.Kill())
 			}

@@ -109,7 +109,8 @@ func claim(dir, node string) (folder, *flock.Flock, error) {
 	case !held:
 		return "", nil, f.inUse()
 	}
-	if err = f.checkFormat(node); err == nil && node == "" {
+	err = f.checkFormat(node)
+	if err == nil && node == "" {
 		err = disk.MakeDurably(f.path(marksDir))
 	}
 	if err != nil {

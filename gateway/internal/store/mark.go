@@ -117,7 +117,8 @@ func (m *mark) save(change func(*position)) error {
 	}
 	at := m.saved
 	at.confirmed = m.confirmed.Load()
-	if change(&at); at == m.saved {
+	change(&at)
+	if at == m.saved {
 		return nil
 	}
 	if err := m.write(at); err != nil {

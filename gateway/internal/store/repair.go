@@ -37,16 +37,18 @@ func Repair(dir string, mend Mender) (findings []Finding, original string, err e
 	} else if err != nil {
 		return nil, "", err
 	}
-	surveys, findings, err := f.verify()
+	infos, findings, err := f.verify()
 	if err != nil || !Damaged(findings) {
 		return findings, "", err
 	}
 	work := folder(f.path(repairingDir))
-	if findings, err = f.rebuild(work, surveys, mend); err != nil {
+	findings, err = f.rebuild(work, infos, mend)
+	if err != nil {
 		return nil, "", errors.Join(fmt.Errorf("nothing was changed: %w", err), os.RemoveAll(string(work)))
 	}
 	original = f.path("before-repair-" + time.Now().UTC().Format(stampLayout))
-	if err = f.setAside(folder(original)); err == nil {
+	err = f.setAside(folder(original))
+	if err == nil {
 		err = work.moveTo(f)
 	}
 	if err != nil {
@@ -55,7 +57,7 @@ func Repair(dir string, mend Mender) (findings []Finding, original string, err e
 	return findings, original, os.RemoveAll(string(work))
 }
 
-func (f folder) rebuild(work folder, surveys []survey, mend Mender) (findings []Finding, err error) {
+func (f folder) rebuild(work folder, infos []journalInfo, mend Mender) (findings []Finding, err error) {
 	if err := os.RemoveAll(string(work)); err != nil {
 		return nil, err
 	}
@@ -64,7 +66,7 @@ func (f folder) rebuild(work folder, surveys []survey, mend Mender) (findings []
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, into.Close()) }()
-	for _, s := range surveys {
+	for _, s := range infos {
 		finding, err := salvage(s, into, mend)
 		if err != nil {
 			return nil, fmt.Errorf("virtual host %q: %w", s.vhost, err)
@@ -80,7 +82,7 @@ func (f folder) rebuild(work folder, surveys []survey, mend Mender) (findings []
 
 // salvage copies a journal. Records keep their numbers, by which a large message
 // names its chunks, so fillers stand in for the lost ones.
-func salvage(s survey, into *Store, mend Mender) (Finding, error) {
+func salvage(s journalInfo, into *Store, mend Mender) (Finding, error) {
 	var to *copier
 	var filler []byte
 	finding, err := s.scan(func(seq uint64, record []byte) (err error) {

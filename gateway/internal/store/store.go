@@ -48,7 +48,8 @@ func Open(dir string, log *slog.Logger) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{Folder: f, log: log, hosts: map[string]*host{}}
-	if err = s.check(); err == nil {
+	err = s.check()
+	if err == nil {
 		err = s.folder.forgetRestored()
 	}
 	if err != nil {
@@ -75,7 +76,8 @@ func (s *Store) logFrom(vhost string, first uint64) (journal.Log, error) {
 	if h.open != nil {
 		_ = h.open.Close() // the next one finds out what is on the disk
 	}
-	if h.open, err = segment.Open(h.dir, h.mark.position().known(), s.roomy, s.log); err != nil {
+	h.open, err = segment.Open(h.dir, h.mark.position().known(), s.roomy, s.log)
+	if err != nil {
 		return nil, h.explain("open", err)
 	}
 	_, last, err := h.open.Bounds()
@@ -98,11 +100,13 @@ func (s *Store) host(vhost string, first uint64) (h *host, err error) {
 	if s.closed {
 		return nil, journal.ErrClosed
 	}
-	if h = s.hosts[vhost]; h != nil {
+	h = s.hosts[vhost]
+	if h != nil {
 		return h, nil
 	}
 	dir := s.folder.journal(JournalName(vhost))
-	if err = disk.MakeDurably(dir); err == nil {
+	err = disk.MakeDurably(dir)
+	if err == nil {
 		err = disk.WriteDurably(filepath.Join(dir, nameFile), []byte(strconv.Quote(vhost)+"\n"))
 	}
 	if err == nil {
@@ -144,7 +148,8 @@ func (s *Store) shut() (err error) {
 	s.closed = true
 	for _, h := range s.hosts {
 		h.mu.Lock()
-		if h.closed = true; h.open != nil {
+		h.closed = true
+		if h.open != nil {
 			err = errors.Join(err, h.open.Close())
 		}
 		err = errors.Join(err, h.mark.close())

@@ -60,21 +60,22 @@ func lockExisting(dir string) (folder, *flock.Flock, error) {
 	return f, lock, nil
 }
 
-// A survey is what is known of a journal before its records are read.
-type survey struct {
+// A journalInfo is what is known of a journal before its records are read.
+type journalInfo struct {
 	dir, vhost string
 	want       position // zero if there is no usable mark
 	damage     []string
 }
 
-func (f folder) verify() (surveys []survey, findings []Finding, err error) {
+func (f folder) verify() (infos []journalInfo, findings []Finding, err error) {
 	journals, err := disk.List(f.path(journalsDir))
 	marks, marksErr := disk.List(f.path(marksDir))
-	if err = errors.Join(err, marksErr); err != nil {
+	err = errors.Join(err, marksErr)
+	if err != nil {
 		return nil, nil, err
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(journals, marks...)))) {
-		s, made, err := f.survey(name)
+		s, made, err := f.journalInfo(name)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -85,25 +86,26 @@ func (f folder) verify() (surveys []survey, findings []Finding, err error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		surveys, findings = append(surveys, s), append(findings, finding)
+		infos, findings = append(infos, s), append(findings, finding)
 	}
-	return surveys, findings, nil
+	return infos, findings, nil
 }
 
-// survey reports a journal whose creation was cut short as not made.
-func (f folder) survey(name string) (s survey, made bool, err error) {
+// journalInfo reads a journal's name and mark. made is false if its creation was cut short.
+func (f folder) journalInfo(name string) (s journalInfo, made bool, err error) {
 	vhost, named, err := f.namedHost(name)
 	if err != nil {
 		return s, false, err
 	}
-	s = survey{dir: f.journal(name), vhost: vhost}
+	s = journalInfo{dir: f.journal(name), vhost: vhost}
 	m, err := loadMark(f.mark(name), slog.New(slog.DiscardHandler))
 	_, unreadable := errors.AsType[*fs.PathError](err)
 	switch {
 	case err == nil && JournalName(m.vhost) != name:
 		return s, false, m.stray(f)
 	case err == nil:
-		if s.vhost, s.want = m.vhost, m.position(); !named {
+		s.vhost, s.want = m.vhost, m.position()
+		if !named {
 			s.damage = append(s.damage, filepath.Join(s.dir, nameFile)+", which names the virtual host, is missing or damaged")
 		}
 		return s, true, nil
@@ -123,7 +125,7 @@ func (f folder) survey(name string) (s survey, made bool, err error) {
 }
 
 // scan visits, in order, the sound records from the floor on.
-func (s survey) scan(each func(seq uint64, record []byte) error) (Finding, error) {
+func (s journalInfo) scan(each func(seq uint64, record []byte) error) (Finding, error) {
 	finding := Finding{Host: s.vhost, Damage: slices.Clone(s.damage)}
 	gaps, err := segment.Scan(s.dir, s.want.known(), func(seq uint64, record []byte) error {
 		finding.Records++

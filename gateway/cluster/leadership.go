@@ -25,7 +25,7 @@ const (
 	pauseAfter  = 3500 * time.Millisecond
 	giveUpAfter = 6 * time.Second
 
-	// touchInterval spaces the fenced writes that find what heartbeats cannot, such as
+	// touchInterval is how often an empty write tests the journal. It finds what heartbeats cannot, such as
 	// replicas that answer and do not store. Each stays in an idle journal, so they are few.
 	touchInterval = 30 * time.Second
 )
@@ -35,8 +35,8 @@ var (
 	errNoMajority = errors.New("a majority of the replicas does not answer")
 )
 
-// A tenure lasts from when this node is seen to lead a journal until it has let go.
-type tenure struct {
+// A leadership lasts from when this node is seen to lead a journal until it has let go.
+type leadership struct {
 	vhost string
 	ctx   context.Context // ends it at once, and fails the journal
 	end   context.CancelCauseFunc
@@ -52,7 +52,7 @@ type tenure struct {
 	contact time.Time // when a majority last answered
 }
 
-func (t *tenure) ask(successor string) {
+func (t *leadership) requestHandOver(successor string) {
 	select {
 	case t.leave <- successor:
 	default:
@@ -71,20 +71,20 @@ func majoritySilence(j replica.Journal) time.Duration {
 	return silences[len(silences)/2]
 }
 
-// followLeads starts and ends tenures as Raft moves the leaders.
-func (n *Node) followLeads() {
+// trackLeaders starts and ends leaderships as Raft moves the leaders.
+func (n *Node) trackLeaders() {
 	n.mu.Lock()
-	journals := n.survey.Journals
+	journals := n.state.Journals
 	n.mu.Unlock()
 	for vhost, j := range journals {
 		leads := n.replica.Leads(vhost)
 		n.mu.Lock()
-		switch t := n.tenures[vhost]; {
-		case t == nil && leads && !j.Loading && n.isWanted(vhost):
-			t = &tenure{vhost: vhost, leave: make(chan string, 1), over: make(chan struct{}), contact: time.Now(), movedFrom: n.takeInvitation(vhost)}
+		switch t := n.leaderships[vhost]; {
+		case t == nil && leads && !j.Loading && n.mustActOn(vhost):
+			t = &leadership{vhost: vhost, leave: make(chan string, 1), over: make(chan struct{}), contact: time.Now(), movedFrom: n.takePendingMove(vhost)}
 			t.ctx, t.end = context.WithCancelCause(n.running)
-			n.tenures[vhost] = t
-			n.workers.Go(func() { n.hold(t, j.Home) })
+			n.leaderships[vhost] = t
+			n.workers.Go(func() { n.lead(t, j.Home) })
 		case t == nil:
 		case !leads:
 			t.end(errDeposed)
@@ -95,24 +95,24 @@ func (n *Node) followLeads() {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for vhost, t := range n.tenures {
-		if _, kept := n.survey.Journals[vhost]; !kept {
+	for vhost, t := range n.leaderships {
+		if _, kept := n.state.Journals[vhost]; !kept {
 			t.end(errDeposed)
 		}
 	}
 }
 
-// isWanted reports whether this node can serve a virtual host with the right settings,
+// mustActOn reports whether this node, given the lead, can serve a virtual host with the right settings,
 // or has to pass it on. The default one brings the definitions with it; any other waits for them.
-func (n *Node) isWanted(vhost string) bool {
-	_, named := n.wanted()[vhost]
-	return named || n.shuns(vhost)
+func (n *Node) mustActOn(vhost string) bool {
+	_, named := n.plannedVHosts()[vhost]
+	return named || n.refusesLead(vhost)
 }
 
 // Log opens the journal of a virtual host for Hub.Open.
 func (n *Node) Log(vhost string) (journal.Log, error) {
 	n.mu.Lock()
-	t, known := n.tenures[vhost], uint64(0)
+	t, known := n.leaderships[vhost], uint64(0)
 	for _, r := range n.reports {
 		if r.live() {
 			known = max(known, r.Holds[vhost])
@@ -133,21 +133,21 @@ func (n *Node) Log(vhost string) (journal.Log, error) {
 	return log, nil
 }
 
-// hold runs a tenure. home is the node that should be the first to serve a new journal.
-func (n *Node) hold(t *tenure, home string) {
+// lead serves a virtual host for as long as a leadership lasts. home is the node that should be the first to serve a new journal.
+func (n *Node) lead(t *leadership, home string) {
 	defer func() {
 		t.end(errDeposed)
-		n.update(func() { delete(n.tenures, t.vhost) })
+		n.update(func() { delete(n.leaderships, t.vhost) })
 		close(t.over)
 	}()
 	log, began := n.log.With("vhost", t.vhost), time.Now()
-	if n.passOn(t, home) {
+	if n.passToPreferred(t, home) {
 		return
 	}
 	if err := n.open(t); err != nil {
 		if t.ctx.Err() == nil && !n.mustPass(t) {
 			log.Error("cannot take the virtual host over; leaving it to another node", "error", err)
-			n.checkStart(t.vhost)
+			n.checkForMissingStart(t.vhost)
 			// The others may fail in the same way, and should not pass it round at full speed.
 			clock.Sleep(t.ctx, time.Second)
 			n.stepDown(t, "")
@@ -172,53 +172,54 @@ func (n *Node) hold(t *tenure, home string) {
 	}
 }
 
-// checkStart follows a replay that has failed. The cause is taken to be the loss of this replica's oldest
+// checkForMissingStart follows a replay that has failed. The cause is taken to be the loss of this replica's oldest
 // records if another that is as far on still has them, since all replicas purge at the same place in the log.
-func (n *Node) checkStart(vhost string) {
+func (n *Node) checkForMissingStart(vhost string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	own := n.survey.Journals[vhost]
+	own := n.state.Journals[vhost]
 	for _, r := range n.reports {
 		if first := r.Copies[vhost].First; r.live() && first > 0 && first < own.First && r.Holds[vhost] >= own.Last {
-			n.replica.LostItsStart(vhost, own.First)
+			n.replica.ReportMissingStart(vhost, own.First)
 			return
 		}
 	}
 }
 
-func (n *Node) mustPass(t *tenure) bool {
+func (n *Node) mustPass(t *leadership) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.shuns(t.vhost)
+	return n.refusesLead(t.vhost)
 }
 
-// passOn hands the lead to a node that should have it, before any client is disturbed.
-func (n *Node) passOn(t *tenure, home string) bool {
-	if n.awaitRelief(t); n.mustPass(t) {
+// passToPreferred hands the lead to a node that should have it, before any client is disturbed.
+func (n *Node) passToPreferred(t *leadership, home string) bool {
+	n.awaitSuccessor(t)
+	if n.mustPass(t) {
 		n.stepDown(t, "")
 		clock.Sleep(n.running, 10*leadInterval)
 		return true
 	}
 	n.mu.Lock()
-	home = cmp.Or(n.wanted()[t.vhost], home)
+	home = cmp.Or(n.plannedVHosts()[t.vhost], home)
 	node, up := n.view.nodes[home]
 	// Not every time, since that node may be unable to lead.
-	worthTrying := up && !node.draining && !node.outdated && home != n.Name() && time.Since(n.passed[t.vhost]) > steadyTime
-	if worthTrying {
-		n.passed[t.vhost] = time.Now()
+	shouldPass := up && !node.draining && !node.outdated && home != n.Name() && time.Since(n.lastTransfer[t.vhost]) > settleTime
+	if shouldPass {
+		n.lastTransfer[t.vhost] = time.Now()
 	}
 	n.mu.Unlock()
 	ctx, cancel := context.WithTimeout(t.ctx, passTime)
 	defer cancel()
-	return worthTrying && n.replica.PassLead(ctx, t.vhost, home) == nil || t.ctx.Err() != nil
+	return shouldPass && n.replica.PassLead(ctx, t.vhost, home) == nil || t.ctx.Err() != nil
 }
 
-// open tries again for a moment, since a new leader takes appends a little after it leads.
-func (n *Node) open(t *tenure) error {
+// open has the hub replay the virtual host. It retries for a second, since a new leader takes appends a little after it leads.
+func (n *Node) open(t *leadership) error {
 	for began := (time.Time{}); ; {
 		// The hub asks the default virtual host for the definitions first, and that may be moving too.
 		n.until(t.ctx, func() bool {
-			return t.vhost == broker.DefaultHost || n.view.servers[broker.DefaultHost] != "" || n.shuns(t.vhost)
+			return t.vhost == broker.DefaultHost || n.view.servers[broker.DefaultHost] != "" || n.refusesLead(t.vhost)
 		})
 		if began.IsZero() {
 			began = time.Now()
@@ -230,15 +231,15 @@ func (n *Node) open(t *tenure) error {
 	}
 }
 
-// serve returns when the tenure should end, and whether that was asked for.
-func (n *Node) serve(t *tenure) (successor string, asked bool) {
+// serve returns when the leadership should end, and whether that was asked for.
+func (n *Node) serve(t *leadership) (successor string, asked bool) {
 	check, touch := time.NewTicker(100*time.Millisecond), time.NewTicker(touchInterval)
 	defer check.Stop()
 	defer touch.Stop()
 	for flowing := false; n.hub.Serves(t.vhost); {
 		n.mu.Lock()
 		inContact := time.Since(t.contact) < pauseAfter
-		outdated := n.outdated() != nil && n.shuns(t.vhost)
+		outdated := n.outdated() != nil && n.refusesLead(t.vhost)
 		n.mu.Unlock()
 		if outdated {
 			return "", true
@@ -261,7 +262,7 @@ func (n *Node) serve(t *tenure) (successor string, asked bool) {
 }
 
 // stepDown passes the lead to a successor, or to the follower that is best placed.
-func (n *Node) stepDown(t *tenure, successor string) {
+func (n *Node) stepDown(t *leadership, successor string) {
 	n.mu.Lock()
 	if successor == "" {
 		successor = n.successor(t.vhost)
@@ -278,19 +279,19 @@ func (n *Node) stepDown(t *tenure, successor string) {
 func (n *Node) successor(vhost string) (best string) {
 	load := n.load()
 	for _, node := range n.candidates(vhost) {
-		if node == n.wanted()[vhost] {
+		if node == n.plannedVHosts()[vhost] {
 			return node
 		} else if best == "" || load[node] < load[best] {
 			best = node
 		}
 	}
-	n.promised[vhost] = best
+	n.lastSuccessor[vhost] = best
 	return best
 }
 
 // candidates returns the followers of a journal led here that could serve it now.
 func (n *Node) candidates(vhost string) (nodes []string) {
-	for _, f := range n.survey.Journals[vhost].Followers {
+	for _, f := range n.state.Journals[vhost].Followers {
 		if s := n.view.nodes[f.Node]; s.planned && !s.draining && !s.outdated && f.Current && f.Silent < pauseAfter && n.reports[f.Node].Copies[vhost].Condition == "" {
 			nodes = append(nodes, f.Node)
 		}
@@ -302,11 +303,11 @@ func (n *Node) candidates(vhost string) (nodes []string) {
 // load counts the virtual hosts that each node serves, or has been handed by this one.
 func (n *Node) load() map[string]int {
 	load := map[string]int{}
-	for vhost := range n.wanted() {
+	for vhost := range n.plannedVHosts() {
 		if node := n.view.servers[vhost]; node != "" {
 			load[node]++
 		} else {
-			load[n.promised[vhost]]++
+			load[n.lastSuccessor[vhost]]++
 		}
 	}
 	return load

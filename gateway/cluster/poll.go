@@ -8,20 +8,20 @@ import (
 	"github.com/sluicemq/sluice/gateway/internal/replica"
 )
 
-// takeSurvey asks this node's storage what it knows.
-func (n *Node) takeSurvey() {
+// pollState asks this node's storage what it knows.
+func (n *Node) pollState() {
 	began := time.Now()
-	survey, err := n.replica.Survey()
+	state, err := n.replica.State()
 	if err != nil {
-		// Storage is stopped, or keepStorage is about to see to that.
+		// Storage is stopped, or superviseStorage is about to see to that.
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		n.survey, n.caughtUp, n.standstills = replica.Survey{Size: n.survey.Size}, nil, nil
+		n.state, n.caughtUp, n.progressOf = replica.State{Size: n.state.Size}, nil, nil
 		return
 	}
 	n.mu.Lock()
 	// A report of serving can outlive the majority. A node that joined on that alone would keep a second empty one out for ever.
-	before, working := n.caughtUp, len(n.view.servers) > 0 && survey.Coordinator != ""
+	before, working := n.caughtUp, len(n.view.servers) > 0 && state.MetaLeader != ""
 	n.mu.Unlock()
 	if working && !n.replica.Joined() {
 		if err := n.replica.NoteJoined(); err != nil {
@@ -29,25 +29,25 @@ func (n *Node) takeSurvey() {
 		}
 	}
 	caughtUp := map[string]bool{} // a replica that has gone, and comes back, starts anew
-	for vhost := range survey.Journals {
+	for vhost := range state.Journals {
 		caughtUp[vhost] = before[vhost] || n.replica.Current(vhost)
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if survey.Removed && !n.survey.Removed {
+	if state.Removed && !n.state.Removed {
 		n.log.Error(errRemoved.Error())
 	}
-	n.survey, n.caughtUp, n.joined = survey, caughtUp, n.replica.Joined()
+	n.state, n.caughtUp, n.joined = state, caughtUp, n.replica.Joined()
 	n.recovered = n.recovered || n.problem() == nil
 	stuck, followerWaits := n.findStuck()
 	if stuck != nil {
-		n.replica.Stuck(stuck)
+		n.replica.ReportStuck(stuck)
 	}
 	if followerWaits {
 		n.workers.Go(func() { n.checkReplicas() })
 	}
-	for vhost, t := range n.tenures {
-		if j, found := survey.Journals[vhost]; found && j.Leader == n.Name() {
+	for vhost, t := range n.leaderships {
+		if j, found := state.Journals[vhost]; found && j.Leader == n.Name() {
 			if at := began.Add(-majoritySilence(j)); at.After(t.contact) {
 				t.contact = at
 			}
@@ -55,9 +55,9 @@ func (n *Node) takeSurvey() {
 	}
 }
 
-// checkSecrets finds out why peers are not heard, since a route's failure does not say.
+// checkSecrets dials the peers while some are silent, to find one with another secret. JetStream's routes do not say why they fail.
 func (n *Node) checkSecrets() {
-	var stranger error
+	var secretMismatch error
 	for _, address := range n.settings.Peers {
 		if len(n.Nodes()) >= len(n.settings.Peers) {
 			break
@@ -66,11 +66,11 @@ func (n *Node) checkSecrets() {
 		if err == nil {
 			conn.Close()
 		} else if errors.Is(err, peer.ErrOtherSecret) {
-			stranger = err
+			secretMismatch = err
 			n.log.Error(otherSecret, "peer", address)
 		}
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.stranger = stranger
+	n.secretMismatch = secretMismatch
 }
