@@ -15,9 +15,9 @@ import (
 // what it finds to report, and returns an error if that includes damage.
 func Verify(dir string, report io.Writer) error {
 	wayOut := "restore a backup, or salvage the rest with: sluice repair --data " + dir
-	findings, err := store.Verify(dir, func(replicas string) ([]store.Finding, error) {
+	findings, err := store.Verify(dir, func(replicas string, joined bool) ([]store.Finding, error) {
 		wayOut = "start the node, and it replaces what is damaged with a copy from the others"
-		return replica.Verify(replicas)
+		return replica.Verify(replicas, joined)
 	})
 	if err != nil {
 		return err

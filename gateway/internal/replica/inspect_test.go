@@ -195,6 +195,9 @@ func TestAnInspectionTellsDamageFromWhatACrashLeaves(t *testing.T) {
 		s := copyOf(t, stopped)
 		s.remove(filepath.Join(s.dir, "jetstream"))
 		s.remove(filepath.Join(s.dir, marksFile))
+		if findings, err := Verify(s.dir, true); err != nil || !store.Damaged(findings) {
+			t.Errorf("Verify gives %+v and %v", findings, err)
+		}
 		r := s.open()
 		must(t, r.NoteJoined())
 		v, err := r.Inspect(t.Context())

@@ -48,6 +48,11 @@ type marks struct {
 	Of map[string]mark `json:"replicas"`
 }
 
+// memberMarks stands in for the lost marks of a node that has joined. Its meta group is never empty.
+func memberMarks() marks {
+	return marks{Of: map[string]mark{metaGroup: {Group: metaGroup, Commit: 1}}}
+}
+
 func withChecksum(text []byte) []byte {
 	return fmt.Appendf(nil, "%s\ncheck %08x\n", text, crc32.ChecksumIEEE(text))
 }

@@ -125,7 +125,7 @@ func (r *Replica) Inspect(ctx context.Context) (v Inspection, err error) {
 			return v, err
 		} else if err != nil && r.Joined() {
 			v.Doubt = filepath.Join(r.Replicas(), marksFile) + " is missing or damaged"
-			known.Of[metaGroup] = mark{Group: metaGroup, Commit: 1} // a member's meta group is never empty
+			known = memberMarks()
 		}
 		endsOnly = known.Stopped && r.Size() > readWholeUpTo
 	}

@@ -9,11 +9,14 @@ import (
 )
 
 // Verify reads every file of a stopped node's replicas, which are in storeDir, and changes nothing.
-// The finding for what belongs to no virtual host has no name.
-func Verify(storeDir string) ([]store.Finding, error) {
+// joined says that the node has been part of a working cluster. The finding for what belongs to no virtual host has no name.
+func Verify(storeDir string, joined bool) ([]store.Finding, error) {
 	known, marksErr := loadMarks(storeDir)
 	if ignoreDamage(marksErr) != nil {
 		return nil, marksErr
+	}
+	if marksErr != nil && joined {
+		known = memberMarks()
 	}
 	findings, err := (&inspector{storeDir: storeDir, uncache: true}).all(known)
 	var shown []store.Finding

@@ -27,8 +27,8 @@ type Finding struct {
 }
 
 // Verify checks every record of a data folder that no hub has open. It changes nothing. The
-// folder of a member of a cluster is left to replicas, which is given what Member.Replicas returns.
-func Verify(dir string, replicas func(dir string) ([]Finding, error)) ([]Finding, error) {
+// folder of a member of a cluster is left to replicas, which is given what Member.Replicas and Member.Joined return.
+func Verify(dir string, replicas func(dir string, joined bool) ([]Finding, error)) ([]Finding, error) {
 	f, lock, err := lockExisting(dir)
 	if err != nil {
 		return nil, err
@@ -36,7 +36,11 @@ func Verify(dir string, replicas func(dir string) ([]Finding, error)) ([]Finding
 	defer lock.Close()
 	err = f.checkFormat("")
 	if _, isMember := errors.AsType[*memberError](err); isMember {
-		return replicas(f.path(clusterDir))
+		joined, err := disk.Exists(f.path(joinedFile))
+		if err != nil {
+			return nil, err
+		}
+		return replicas(f.path(clusterDir), joined)
 	} else if err != nil {
 		return nil, err
 	}
