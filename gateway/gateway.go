@@ -12,11 +12,18 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
+	"os"
 	"sync"
 	"sync/atomic"
+
+	"github.com/sluicemq/sluice/gateway/internal/catalog"
+	"github.com/sluicemq/sluice/gateway/internal/flows"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
+	"github.com/sluicemq/sluice/gateway/internal/steps"
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
@@ -35,13 +42,15 @@ type Hub struct {
 	folder  *store.Folder
 	store   *store.Store  // nil in a cluster
 	cluster *cluster.Node // nil on a single node
-	node    *clusterNode  // likewise
-	// ownPermit is for all flows of a single node, and is never revoked.
-	ownPermit *flowPermit
-	users     *access.Directory
-	broker    *broker.Broker
-	admin     *admin.Server
-	servers   atomic.Pointer[protocols.Servers]
+	users   *access.Directory
+	broker  *broker.Broker
+	admin   *admin.Server
+	servers atomic.Pointer[protocols.Servers]
+	catalog *catalog.Catalog
+	steps   *steps.Registry
+	flows   *flows.Runner
+	// active is the definitions that are in effect. It is replaced or changed only under mu.
+	active atomic.Pointer[spec.Set]
 
 	peers    admin.Peers // nil on a single node
 	arrivals turnstile   // the clients that other nodes have passed on
@@ -51,11 +60,11 @@ type Hub struct {
 	connections sync.WaitGroup
 	close       func() error
 
-	mu     sync.Mutex // held through a reload
-	closed bool
-	build
+	mu        sync.Mutex // held through every change of the configuration
+	closed    bool
+	activated bool // false until the first definitions are in effect
 	listeners []admin.Listener
-	flowsWait chan struct{} // tells tendFlows that some could not be started
+	unserved  []admin.Listener // bound, and waiting for definitions to take effect
 }
 
 // Start returns once the hub serves clients, which is after it has replayed its
@@ -63,67 +72,72 @@ type Hub struct {
 // nil, the hub logs to standard error as the configuration says. A node of a cluster
 // also waits for a majority of the nodes.
 func Start(ctx context.Context, c *Config, log *slog.Logger) (*Hub, error) {
-	h := &Hub{log: log, build: build{config: c}, users: access.NewDirectory(), ownPermit: newFlowPermit(), flowsWait: make(chan struct{}, 1)}
-	if h.level.Set(c.settings.Log.Level); log == nil {
-		h.log = standardLog(c.settings.Log, &h.level)
+	settings := &c.file.Settings
+	h := &Hub{log: log, users: access.NewDirectory()}
+	h.active.Store(c.file.Definitions())
+	h.level.Set(settings.Log.Level)
+	if log == nil {
+		h.log = standardLog(settings.Log, &h.level)
 	}
+	h.steps = steps.NewRegistry(h.log)
 	h.serving, h.stopServing = context.WithCancel(context.WithoutCancel(ctx))
 	h.admin = admin.New(h.users, &h.mu, Version(), h.log)
 	h.close = sync.OnceValue(h.stop)
-	err := h.start(ctx)
-	if err == nil && h.node != nil {
-		err = h.node.awaitStart(ctx)
+	err := h.start(ctx, c.file)
+	if err == nil && h.cluster != nil {
+		err = h.awaitCluster(ctx)
 	}
 	if err != nil {
 		_ = h.close() // what it could say follows from err
 		return nil, err
 	}
-	h.log.Info("ready", "version", Version(), "data", c.settings.Data)
+	h.log.Info("ready", "version", Version(), "data", settings.Data)
 	return h, nil
 }
 
-func (h *Hub) start(ctx context.Context) error {
+func (h *Hub) start(ctx context.Context, file *spec.Config) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	c := h.config
 
 	// Ports come first: a busy one is known at once, and the health checks answer
 	// through a long replay, while other clients wait in the listen backlog.
-	change, err := h.changeListeners(c)
+	change, err := h.changeListeners(file)
 	if err != nil {
 		// If this hub already runs, that says more than its ports do.
-		if locked := store.CheckLock(c.settings.Data); locked != nil {
-			return locked
-		}
-		return err
+		return cmp.Or(store.CheckLock(file.Settings.Data), err)
 	}
 	change.commit()
-	if c.settings.Cluster != nil {
-		if err := h.openNode(c); err != nil {
+	if file.Settings.Cluster != nil {
+		if err := h.openCluster(file); err != nil {
 			return err
 		}
 	}
-	var waiting []admin.Listener
 	for _, l := range h.listeners {
 		if l.Protocol == protocols.HTTP {
 			h.serve(l)
 		} else {
-			waiting = append(waiting, l)
+			h.unserved = append(h.unserved, l)
 		}
 	}
-
-	if h.node != nil {
-		h.node.join(waiting)
-		return nil
+	if h.cluster != nil {
+		h.joinCluster()
+	} else if err := h.startAlone(ctx, file); err != nil {
+		return err
 	}
-	if h.store, err = store.Open(c.settings.Data, h.log); err != nil {
+	h.connections.Go(func() { h.flows.Run(h.serving) })
+	return nil
+}
+
+// startAlone starts a hub that is no node of a cluster. It needs mu.
+func (h *Hub) startAlone(ctx context.Context, file *spec.Config) (err error) {
+	if h.store, err = store.Open(file.Settings.Data, h.log); err != nil {
 		return err
 	}
 	h.folder = h.store.Folder
-	h.broker = broker.New(broker.Options{Users: h.users, Now: clock.Now, OpenLog: h.store.Log, FreeSpace: h.store.Free, Logger: h.log, Clerk: clerk{h.log}})
+	h.makeBroker(broker.Options{OpenLog: h.store.Log, FreeSpace: h.store.Free}, "")
 	// Closing the store is what cuts a replay short.
 	keepStore := context.AfterFunc(ctx, func() { _ = h.store.Close() })
-	next, err := h.recover(c)
+	pending, err := h.replay(file)
 	if !keepStore() {
 		return context.Cause(ctx)
 	}
@@ -135,37 +149,31 @@ func (h *Hub) start(ctx context.Context) error {
 			h.log.Warn("the data folder keeps a virtual host that the configuration does not name; name it to reach its messages", "vhost", name)
 		}
 	}
-	if err := h.apply(next, waiting...); err != nil {
-		return err
-	}
-	h.connections.Go(func() { h.tendFlows(h.serving) })
-	return nil
+	return pending.Commit()
 }
 
-// recover replays the journals, the first of which has the rest of the configuration.
-func (h *Hub) recover(c *Config) (build, error) {
+// makeBroker makes the broker, and the parts that are built on it. node is empty outside a cluster.
+func (h *Hub) makeBroker(options broker.Options, node string) {
+	options.Users, options.Now, options.Logger, options.Clerk = h.users, clock.Now, h.log, steps.ChannelDecoder{Log: h.log}
+	h.broker = broker.New(options)
+	h.flows = flows.NewRunner(flows.Options{Broker: h.broker, Users: h.users, Log: h.log, Lock: &h.mu, Node: node})
+	h.catalog = catalog.New(h.serving, catalog.Options{Runtime: runtime{h}, Journal: h.broker, Lock: &h.mu, Log: h.log, Cluster: h.cluster})
+}
+
+// replay reads the journals. The default virtual host's comes first, since it has the run-time definitions.
+func (h *Hub) replay(file *spec.Config) (catalog.Pending, error) {
 	stored, err := h.broker.Stored()
 	if err != nil {
-		return build{}, err
+		return nil, err
 	}
-	c, made, err := h.readStored(c, stored)
+	if err := errors.Join(h.catalog.Load(stored), h.admin.LoadChanges(stored)); err != nil {
+		return nil, err
+	}
+	all, err := h.catalog.Resolve(file)
 	if err != nil {
-		return build{}, err
+		return nil, err
 	}
-	h.config = c // what expires or is moved during the replay follows the API's definitions too
-	return h.prepare(c, made)
-}
-
-// readStored returns c with the definitions that the broker has stored, and those.
-func (h *Hub) readStored(c *Config, stored map[string]string) (*Config, fragments, error) {
-	made, err := readFragments(stored)
-	if err == nil {
-		err = h.admin.LoadChanges(stored)
-	}
-	if err == nil {
-		c, err = c.withStored(made)
-	}
-	return c, made, err
+	return h.prepareFile(nil, all)
 }
 
 // Log returns the hub's logger.
@@ -192,9 +200,14 @@ func (h *Hub) stop() error {
 	}
 	h.mu.Lock()
 	h.closed = true
+	stopFlows := func() {}
+	if h.broker != nil {
+		h.catalog.Close()
+		stopFlows = h.flows.Close()
+	}
 	h.mu.Unlock()
 
-	ctx, cancel := context.WithTimeout(context.Background(), h.config.settings.Limits.StopTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), h.active.Load().Settings.Limits.StopTimeout)
 	defer cancel()
 	for _, l := range h.listeners {
 		l.Close()
@@ -205,13 +218,13 @@ func (h *Hub) stop() error {
 		defer close(drained)
 		var parts sync.WaitGroup
 		parts.Go(func() { h.admin.Shutdown(ctx) })
-		parts.Go(func() { h.stopFlowsOutside(nil) })
+		parts.Go(stopFlows)
 		h.connections.Wait()
 		h.arrivals.close()
 		parts.Wait()
 	}()
-	if h.node != nil {
-		h.node.handOver(ctx, drained)
+	if h.cluster != nil {
+		h.handOver(ctx, drained)
 	}
 	select {
 	case <-drained:
@@ -226,9 +239,18 @@ func (h *Hub) stop() error {
 	if h.broker != nil {
 		err = errors.Join(err, h.broker.Close())
 	}
-	h.chains.closeOutside(nil, h.log)
+	h.steps.Close()
 	if h.store != nil {
 		err = errors.Join(err, h.store.Close())
 	}
 	return err
+}
+
+// standardLog writes to standard error, at a level that a reload can change.
+func standardLog(s spec.LogSettings, level *slog.LevelVar) *slog.Logger {
+	options := &slog.HandlerOptions{Level: level}
+	if s.Format == "json" {
+		return slog.New(slog.NewJSONHandler(os.Stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, options))
 }

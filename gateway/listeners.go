@@ -1,74 +1,17 @@
 package gateway
 
 import (
-	"cmp"
 	"fmt"
 	"net"
 	"slices"
-	"strings"
+
+	"github.com/sluicemq/sluice/gateway/internal/spec"
 
 	"github.com/sluicemq/sluice/gateway/admin"
-	"github.com/sluicemq/sluice/gateway/config"
 	"github.com/sluicemq/sluice/gateway/internal/listen"
 	"github.com/sluicemq/sluice/gateway/internal/protocols"
-	"github.com/sluicemq/sluice/internal/loopback"
 	"github.com/sluicemq/sluice/protocols/listener"
 )
-
-// A plannedListener is a listener's settings with every default filled in.
-type plannedListener struct {
-	listen.Settings
-	protocol string
-	at       config.Section
-}
-
-// planListeners fills c.listeners, and reports two on one address.
-func (c *Config) planListeners(section config.Section) {
-	host := cmp.Or(strings.Trim(c.options.Host, "[]"), "localhost")
-	for _, p := range protocols.All() {
-		listeners := p.Listeners(&c.settings.Listen)
-		if len(listeners) == 0 && !p.Optional && !c.options.NoListeners {
-			listeners = []listen.Settings{{}}
-		}
-		items := section.Key(p.Name).Items()
-		for i, s := range listeners {
-			l := plannedListener{Settings: s, protocol: p.Name, at: section.Key(p.Name)}
-			if i < len(items) {
-				l.at = items[i]
-			}
-			port := p.Port
-			if s.TLS != nil {
-				port = p.TLSPort
-			}
-			l.Address = cmp.Or(s.Address, net.JoinHostPort(host, port))
-			l.MaxConnections = cmp.Or(s.MaxConnections, c.settings.Limits.Connections)
-			if l.IsOff() {
-				continue
-			}
-			if s.StartTLS != nil && !p.StartTLS {
-				l.at.Key("starttls").Faultf("only SMTP has STARTTLS; use tls")
-			}
-			if j := slices.IndexFunc(c.listeners, l.clashes); j >= 0 {
-				l.at.Faultf("%s is also the address of listen.%s", l.Address, c.listeners[j].protocol)
-			}
-			c.listeners = append(c.listeners, l)
-		}
-	}
-}
-
-func (l plannedListener) clashes(other plannedListener) bool {
-	return l.Address == other.Address && !strings.HasSuffix(l.Address, ":0")
-}
-
-// exposed returns the first listener that other machines can reach.
-func (c *Config) exposed() (plannedListener, bool) {
-	for _, l := range c.listeners {
-		if !loopback.Is(l.Address) {
-			return l, true
-		}
-	}
-	return plannedListener{}, false
-}
 
 // A listenerChange takes the open listeners to those of a configuration. Until
 // it is committed, no client meets the new settings.
@@ -82,14 +25,14 @@ type listenerChange struct {
 
 // changeListeners binds what c adds. It first closes what c drops, since a new
 // address may overlap an old one; abort opens those again.
-func (h *Hub) changeListeners(c *Config) (*listenerChange, error) {
+func (h *Hub) changeListeners(c *spec.Config) (*listenerChange, error) {
 	change := &listenerChange{hub: h, closed: slices.Clone(h.listeners)}
-	for _, planned := range c.listeners {
+	for _, planned := range c.Listeners {
 		policy, err := listen.NewPolicy(planned.Settings)
 		if err != nil {
-			return nil, fmt.Errorf("listen.%s: tls: %w", planned.protocol, err)
+			return nil, fmt.Errorf("listen.%s: tls: %w", planned.Protocol, err)
 		}
-		l := admin.Listener{Protocol: planned.protocol, Address: planned.Address}
+		l := admin.Listener{Protocol: planned.Protocol, Address: planned.Address}
 		same := func(old admin.Listener) bool { return old.Protocol == l.Protocol && old.Address == l.Address }
 		if i := slices.IndexFunc(change.closed, same); i >= 0 {
 			l = change.closed[i]
@@ -177,8 +120,8 @@ func (h *Hub) Addrs(protocol string) []net.Addr {
 	return addrs
 }
 
-func (h *Hub) newServers(c *Config) *protocols.Servers {
-	return protocols.NewServers(protocols.Options{Env: h.listenerEnv(), Settings: c.settings.Protocols, Version: Version(), WasHost: h.wasHost})
+func (h *Hub) newServers(c *spec.Config) *protocols.Servers {
+	return protocols.NewServers(protocols.Options{Env: h.listenerEnv(), Settings: c.Settings.Protocols, Version: Version(), WasHost: h.wasHost})
 }
 
 func (h *Hub) listenerEnv() listener.Env {

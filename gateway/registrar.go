@@ -13,22 +13,22 @@ import (
 const registrarMethod peer.Method[string, string] = "hub.registrar"
 
 // askRegistrar implements access.Registrar.
-func (m *clusterNode) askRegistrar(ctx context.Context, name string) (passwordHash string, here bool, err error) {
-	n := m.hub.cluster
+func (h *Hub) askRegistrar(ctx context.Context, name string) (passwordHash string, here bool, err error) {
+	n := h.cluster
 	err = relay.TryServingNode(ctx, n, broker.DefaultHost, func(node string) (err error) {
 		if here = node == n.Name(); !here {
 			passwordHash, err = registrarMethod.Call(ctx, n.Network(), node, name)
 		}
 		return err
 	})
-	return passwordHash, here || m.Serves(broker.DefaultHost), err
+	return passwordHash, here || h.broker.Serves(broker.DefaultHost), err
 }
 
-func (m *clusterNode) serveRegistrar(name string) (string, error) {
-	if !m.Serves(broker.DefaultHost) {
+func (h *Hub) serveRegistrar(name string) (string, error) {
+	if !h.broker.Serves(broker.DefaultHost) {
 		return "", &broker.Error{Code: broker.Unavailable, Text: "the virtual host / has moved"}
 	}
-	if user := m.hub.users.Lookup(name); user != nil {
+	if user := h.users.Lookup(name); user != nil {
 		return user.Registration(), nil
 	}
 	return "", nil

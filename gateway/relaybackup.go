@@ -7,7 +7,6 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"slices"
 	"time"
@@ -33,12 +32,11 @@ type journalPart struct {
 
 // backUpCluster takes each journal from the node that serves it, since a replica may lag.
 func (h *Hub) backUpCluster(backup *store.Backup) error {
-	unlock, err := h.lockDefinitions() // which fetches any virtual host that this node has yet to hear of
-	if err != nil {
+	// This node may have yet to hear of a virtual host.
+	if err := h.catalog.WhenCurrent(func() error { return nil }); err != nil {
 		return err
 	}
-	names := slices.Sorted(maps.Keys(h.config.vhosts()))
-	unlock()
+	names := slices.Sorted(slices.Values(h.active.Load().VHosts()))
 	for _, name := range names {
 		if err := h.backUpFromItsNode(name, backup); err != nil {
 			return fmt.Errorf("virtual host %q: %w", name, err)

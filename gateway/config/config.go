@@ -158,12 +158,8 @@ func (s Section) IsMapping() bool { return s.node != nil && s.node.kind == mappi
 
 // Key returns the section under that key. An absent one has its parent's line.
 func (s Section) Key(name string) Section {
-	if s.node != nil {
-		for _, e := range s.node.entries {
-			if e.key == name {
-				return s.child(e)
-			}
-		}
+	if i := s.node.find(name); i >= 0 {
+		return s.child(s.node.entries[i])
 	}
 	return s.child(entry{key: name, line: s.line})
 }
@@ -204,7 +200,7 @@ func (s Section) Root() Section { return Section{file: s.file, node: s.file.root
 // With returns a mapping that has the keys of two mappings.
 func (s Section) With(other Section) Section {
 	joined := *s.node
-	joined.entries = slices.Concat(s.node.entries, other.node.entries)
+	joined.entries, joined.index = slices.Concat(s.node.entries, other.node.entries), nil
 	s.node = &joined
 	return s
 }
@@ -212,6 +208,7 @@ func (s Section) With(other Section) Section {
 // Without returns a mapping without one of its keys.
 func (s Section) Without(key string) Section {
 	rest := *s.node
+	rest.index = nil
 	rest.entries = slices.DeleteFunc(slices.Clone(rest.entries), func(e entry) bool { return e.key == key })
 	s.node = &rest
 	return s
@@ -241,15 +238,19 @@ func (s Section) Faultf(format string, args ...any) {
 }
 
 // Report records err as Validate's errors are recorded. It ignores nil.
-func (s Section) Report(err error) {
+func (s Section) Report(err error) { s.file.faults = append(s.file.faults, s.FaultsOf(err)...) }
+
+// FaultsOf returns the faults that Report would record, without recording them.
+func (s Section) FaultsOf(err error) (faults Faults) {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, one := range joined.Unwrap() {
-			s.Report(one)
+			faults = append(faults, s.FaultsOf(one)...)
 		}
 	} else if err != nil {
 		at, text := s.locate(err.Error())
-		at.Faultf("%s", text)
+		faults = append(faults, at.Fault(text))
 	}
+	return faults
 }
 
 // locate follows the keys with which text starts, as in "tls: cert: missing"

@@ -12,7 +12,7 @@ import (
 	"strings"
 )
 
-// ParseValue reads JSON or YAML that stands by itself, to be grafted into a file.
+// ParseValue reads JSON or YAML that stands by itself, for Seal.
 // Nothing at all is an empty mapping.
 func ParseValue(data []byte) (Section, error) {
 	f := &file{trace: io.Discard}
@@ -135,7 +135,7 @@ func (s Section) Copy() Section {
 
 func (n *node) copy(seal bool) *node {
 	c := *n
-	c.items, c.entries = slices.Clone(n.items), slices.Clone(n.entries)
+	c.items, c.entries, c.index = slices.Clone(n.items), slices.Clone(n.entries), nil
 	if seal {
 		c.sealed, c.line = true, 0
 	}
@@ -157,9 +157,9 @@ func (s Section) Set(value Section, path ...string) {
 		if n.kind != mappingNode {
 			*n = node{kind: mappingNode, line: n.line}
 		}
-		i := slices.IndexFunc(n.entries, func(e entry) bool { return e.key == key })
+		i := n.find(key)
 		if i < 0 {
-			i, n.entries = len(n.entries), append(n.entries, entry{key: key, value: &node{}})
+			i = n.addKey(key)
 		}
 		if depth == len(path)-1 {
 			n.entries[i].value = value.node
@@ -168,14 +168,15 @@ func (s Section) Set(value Section, path ...string) {
 	}
 }
 
-// Graft is Set for a value that comes from outside the file. It is sealed: it may
-// name no environment variable, and have no key that is a path or a program. Its
-// faults have no line.
-func (s Section) Graft(value Section, path ...string) {
-	s.Set(Section{node: value.node.copy(true)}, path...)
+// Seal returns a copy of a value from outside the file, as if the file had it under a path of keys.
+// It may name no environment variable, and have no key that is a path or a program. Its faults
+// have no line, and are its own: the file, which its Root returns, does not change.
+func (s Section) Seal(value Section, path ...string) Section {
+	f := &file{name: s.file.name, dir: s.file.dir, root: s.file.root, trace: io.Discard}
+	return Section{file: f, node: value.node.copy(true), path: strings.Join(path, ".")}
 }
 
-// Sealed reports whether the section has been grafted.
+// Sealed reports whether the section comes from outside the file.
 func (s Section) Sealed() bool { return s.node != nil && s.node.sealed }
 
 // Patched returns a copy of a mapping with a merge patch (RFC 7386) applied.

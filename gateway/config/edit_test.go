@@ -36,7 +36,7 @@ func TestAPatchMergesMappingsAndReplacesAllElse(t *testing.T) {
 	}
 }
 
-func TestAGraftNamesNoProgramPathOrVariable(t *testing.T) {
+func TestASealedValueNamesNoProgramPathOrVariable(t *testing.T) {
 	for text, allowed := range map[string]bool{"run: [ls]": false, "file: a": false, "text: ${HOME}": false, "text: $${HOME}": true} {
 		var settings struct {
 			Part struct {
@@ -46,7 +46,8 @@ func TestAGraftNamesNoProgramPathOrVariable(t *testing.T) {
 			} `yaml:"part"`
 		}
 		root := config.Mapping()
-		if root.Graft(parseValue(t, text), "part"); root.Decode(&settings) != allowed {
+		root.Set(root.Seal(parseValue(t, text)), "part")
+		if root.Decode(&settings) != allowed {
 			t.Errorf("%s: %v", text, root.Err())
 		}
 	}

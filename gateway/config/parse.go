@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -38,13 +39,42 @@ type node struct {
 	line    int
 	text    string
 	quoted  bool
-	sealed  bool // grafted from outside the file
+	sealed  bool // from outside the file
 	stored  bool // read from the journal
 	secret  bool // decoded into a secret setting
 	braces  bool // a mapping written {like: this}
 	items   []*node
 	entries []entry
 	weight  int // how many values it holds, itself included
+	// index gives each key's place in entries. Only a mapping that Set has made large has one.
+	index map[string]int
+}
+
+// find returns a key's place in entries, or -1. n may be nil.
+func (n *node) find(key string) int {
+	if n == nil {
+		return -1
+	}
+	if n.index == nil {
+		return slices.IndexFunc(n.entries, func(e entry) bool { return e.key == key })
+	}
+	if i, found := n.index[key]; found {
+		return i
+	}
+	return -1
+}
+
+// addKey adds a key that has no value yet, and returns its place in entries.
+func (n *node) addKey(key string) int {
+	const indexFrom = 32
+	n.entries = append(n.entries, entry{key: key, value: &node{}})
+	if n.index == nil && len(n.entries) >= indexFrom {
+		n.index = map[string]int{}
+	}
+	for i := len(n.index); n.index != nil && i < len(n.entries); i++ {
+		n.index[n.entries[i].key] = i
+	}
+	return len(n.entries) - 1
 }
 
 type entry struct {

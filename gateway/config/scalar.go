@@ -67,7 +67,7 @@ func (s Section) decodeScalar(v reflect.Value, f field) {
 	if !ok {
 		return
 	}
-	if f.is("secret") {
+	if f.is("secret") && !s.node.secret { // a connection of the file is decoded again while others read it
 		s.node.secret = true
 	}
 	if text == "" && f.is("required") {

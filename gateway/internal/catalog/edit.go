@@ -1,7 +1,18 @@
-// Package catalog keeps the definitions that are made at run time. It knows no HTTP.
 package catalog
 
-import "github.com/sluicemq/sluice/gateway/internal/spec"
+import (
+	"errors"
+	"maps"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/gateway/config"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
+)
+
+// MaxDefinitions is how many definitions may be made at run time.
+const MaxDefinitions = 100_000
 
 // An Edit makes or replaces a definition.
 type Edit struct {
@@ -9,4 +20,180 @@ type Edit struct {
 	// Settings are JSON or YAML. With Merge they are a patch.
 	Settings       []byte
 	Merge, OnlyNew bool
+}
+
+// Put carries out one edit. It returns once the definition is on disk and in effect, in a cluster on every node that is up.
+func (c *Catalog) Put(edit Edit) (created bool, err error) {
+	given, err := edit.parse()
+	if err != nil {
+		return false, spec.Errorf(spec.Invalid, "%v", err)
+	}
+	err = c.WhenCurrent(func() error {
+		if err := c.checkEditable(edit.Place, nil); err != nil {
+			return err
+		}
+		settings, err := c.settingsAfter(edit, given)
+		if err != nil {
+			return err
+		}
+		created = c.stored.definitions[edit.Place] == ""
+		return c.change(map[spec.Place]config.Section{edit.Place: settings})
+	})
+	return created, err
+}
+
+// parse does the slow work that needs no lock.
+func (e Edit) parse() (config.Section, error) {
+	settings, err := config.ParseValue(e.Settings)
+	switch {
+	case err != nil:
+		return settings, err
+	case !settings.IsMapping():
+		return settings, errors.New("the settings must be keys and values, as in the configuration file")
+	case e.Kind == spec.Users:
+		return hashPassword(settings)
+	case e.Kind == spec.VHosts && string(settings.JSON()) != "{}":
+		return settings, errors.New("a virtual host has no settings; make its queues, topics, exchanges and flows one by one")
+	}
+	return settings, nil
+}
+
+// hashPassword keeps a user's password out of the journal.
+func hashPassword(user config.Section) (config.Section, error) {
+	password := user.Key("password")
+	if !password.Present() || user.Key("password_hash").Present() {
+		return user, nil
+	}
+	if password.Written() == spec.Hidden || strings.HasPrefix(password.Written(), "${") {
+		return user, errors.New("password: give the password itself; only the configuration file may name an environment variable")
+	}
+	hash, err := access.HashPassword(password.Written())
+	user = user.Without("password")
+	user.Set(config.Scalar(hash), "password_hash")
+	return user, err
+}
+
+// checkEditable refuses a place that the API may not change. others are the edits that go with it.
+func (c *Catalog) checkEditable(p spec.Place, others map[spec.Place]config.Section) error {
+	set := c.Runtime.Active()
+	switch {
+	case c.closed:
+		return spec.Errorf(spec.Unavailable, "the hub is stopping")
+	case p.VHost != "" && !willHaveVHost(set, others, p.VHost):
+		return spec.Errorf(spec.NotFound, "there is no virtual host %q", p.VHost)
+	case p.Kind == spec.VHosts && p.Name == broker.DefaultHost:
+		return spec.Errorf(spec.Conflict, "the virtual host / always exists")
+	case set.InFile(p):
+		return spec.Errorf(spec.Conflict, "the configuration file owns the %s; change it there, and reload", p)
+	case set.IsOptionsUser(p):
+		return spec.Errorf(spec.Conflict, "SLUICE_USER names the %s, so the API cannot change it", p)
+	}
+	return nil
+}
+
+// settingsAfter returns the settings that an edit leaves: patched, and with the secrets that it keeps.
+func (c *Catalog) settingsAfter(edit Edit, given config.Section) (_ config.Section, err error) {
+	set, stored := c.Runtime.Active(), c.stored.definitions[edit.Place]
+	var decoded config.Section
+	if d := set.Find(edit.Place); d != nil {
+		decoded = d.At
+	}
+	switch {
+	case stored != "" && edit.OnlyNew:
+		return given, spec.Errorf(spec.Exists, "the %s is already defined; change it instead", edit.Place)
+	case !edit.Merge:
+	case stored == "" && edit.Kind != spec.Queues && edit.Kind != spec.Topics:
+		return given, spec.Errorf(spec.NotFound, "no %s is defined", edit.Place)
+	case edit.Kind == spec.Flows && decoded.Present():
+		given = decoded.Rewritten(set.Options.HideSecrets).Patched(given) // so that a patch keeps secrets by the same rule as a replacement
+	default:
+		old, err := parseStored(edit.Place, stored)
+		if err != nil {
+			return given, err
+		}
+		given = old.Patched(given)
+	}
+	if given, err = set.Options.RestoreSecrets(decoded, given); err != nil {
+		return given, spec.Errorf(spec.Invalid, "%v", err)
+	}
+	return given, nil
+}
+
+// Delete removes a definition, and with a virtual host those in it. Unless vacate is nil, it is
+// called once the removal is known to be allowed, and those in the virtual host are gone.
+func (c *Catalog) Delete(p spec.Place, vacate func() error) (found bool, err error) {
+	err = c.WhenCurrent(func() error {
+		if err := c.checkEditable(p, nil); err != nil {
+			return err
+		}
+		found = c.stored.definitions[p] != ""
+		if !found {
+			return nil
+		}
+		return c.delete(p, vacate)
+	})
+	return found, err
+}
+
+func (c *Catalog) delete(p spec.Place, vacate func() error) error {
+	itself, inner := map[spec.Place]config.Section{p: {}}, map[spec.Place]config.Section{}
+	for each := range c.storedIn(vhostsAmong(itself)) {
+		inner[each] = config.Section{}
+	}
+	if _, err := c.diff(itself); err != nil {
+		return spec.Errorf(spec.Conflict, "the %s is still needed; without it, %s", p, spec.FaultText(err))
+	}
+	if vacate == nil {
+		maps.Copy(itself, inner)
+		return c.change(itself)
+	}
+	// Its flows and its configured queues go first, or they would come back.
+	if err := c.change(inner); err != nil {
+		return err
+	}
+	if err := vacate(); err != nil {
+		return err
+	}
+	return c.change(itself)
+}
+
+// change checks edits, stores them and puts them into effect: all of them, or none.
+// An absent section removes a definition.
+func (c *Catalog) change(edits map[spec.Place]config.Section) error {
+	changes, added := make(map[spec.Place]string, len(edits)), 0
+	for p, settings := range edits {
+		if c.stored.definitions[p] != "" {
+			added--
+		}
+		changes[p] = ""
+		if settings.Present() {
+			changes[p] = string(settings.JSON())
+			added++
+		}
+	}
+	if added > 0 && len(c.stored.definitions)+added > MaxDefinitions {
+		return spec.Errorf(spec.TooMany, "the API keeps at most %d definitions; one with a * pattern can stand for many", MaxDefinitions)
+	}
+	diff, err := c.diff(edits)
+	if err != nil {
+		return spec.Errorf(spec.Invalid, "%s", spec.FaultText(err))
+	}
+	if c.Runtime.HasAdministrator(c.Runtime.Active().Accounts()) && !c.Runtime.HasAdministrator(diff.Accounts) {
+		return spec.Errorf(spec.Conflict, "that would leave the hub without an administrator who can log in; make another one first")
+	}
+	pending, err := c.Runtime.PrepareDiff(diff)
+	if err != nil {
+		return invalidUnlessUnavailable(err)
+	}
+	if err := c.store(changes); err != nil {
+		return errors.Join(invalidUnlessUnavailable(err), pending.Abort())
+	}
+	return pending.Commit()
+}
+
+func invalidUnlessUnavailable(err error) error {
+	if broker.CodeOf(err) == broker.Unavailable {
+		return err
+	}
+	return spec.Errorf(spec.Invalid, "%v", err)
 }

@@ -1,9 +1,11 @@
-// Package spec decodes and checks a hub's configuration. It knows no HTTP, and starts nothing.
 package spec
 
 import (
 	"errors"
 	"fmt"
+	"strings"
+
+	"github.com/sluicemq/sluice/gateway/config"
 )
 
 // A Code says why a change to the configuration was refused.
@@ -38,4 +40,21 @@ func CodeOf(err error) Code {
 		return refusal.Code
 	}
 	return 0
+}
+
+// FaultText returns an error of Decode or Diff as one line, with 20 faults at most.
+// It leaves out the file's name where a fault is not in the file.
+func FaultText(err error) string {
+	faults, ok := errors.AsType[config.Faults](err)
+	if !ok {
+		return err.Error()
+	}
+	var texts []string
+	for _, f := range faults[:min(len(faults), 20)] {
+		if f.Line > 0 {
+			f.Text = f.Error()
+		}
+		texts = append(texts, f.Text)
+	}
+	return strings.Join(texts, "; ")
 }

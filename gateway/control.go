@@ -1,0 +1,137 @@
+package gateway
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/gateway/admin"
+	"github.com/sluicemq/sluice/gateway/internal/catalog"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
+	"github.com/sluicemq/sluice/internal/api"
+)
+
+// publish shows the API the hub as it is now. It needs mu.
+func (h *Hub) publish() {
+	set := h.active.Load()
+	guest := h.hasGuest(set.Accounts())
+	shown := &admin.Hub{
+		Broker: h.broker, Cluster: h.cluster, WebSocket: h.servers.Load().WebSockets(), Listeners: h.listeners, Data: set.Settings.Data, Guest: guest,
+		Control: control{h}, Level: &h.level, Steps: h.shownSteps, Definitions: shownDefinitions{set, guest},
+	}
+	for _, f := range h.flows.All() {
+		shown.Flows = append(shown.Flows, admin.Flow{
+			Flow: f.Flow, VHost: f.VHost, Name: f.Name, From: f.From, To: f.To, Copies: f.Copies,
+			SetStopped: func(stopped bool) error { return h.flows.SetStopped(f, stopped) },
+		})
+	}
+	h.admin.Publish(shown)
+}
+
+func (h *Hub) shownSteps() (all []admin.Step) {
+	for owner, chain := range h.steps.Running() {
+		for _, s := range chain {
+			all = append(all, admin.Step{Link: s.Link, VHost: owner.VHost, On: owner.Name})
+		}
+	}
+	return all
+}
+
+// control implements admin.Control.
+type control struct{ *Hub }
+
+func (h control) Define(edit catalog.Edit) (created bool, err error) { return h.catalog.Put(edit) }
+
+func (h control) Undefine(p spec.Place, vacate func() error) (found bool, err error) {
+	return h.catalog.Delete(p, vacate)
+}
+
+func (h control) Export() ([]byte, error) { return catalog.Export(h.active.Load(), h.declarations) }
+
+func (h control) ReloadFile() error {
+	file := h.active.Load().Config
+	if file.Path == "" {
+		return spec.Errorf(spec.Conflict, "the hub was started without a configuration file")
+	}
+	c, err := Load(file.Path, Options(file.Options))
+	if err == nil {
+		err = h.reload(c.file)
+	}
+	if err != nil {
+		return spec.Errorf(spec.Invalid, "the running configuration stays: %s", spec.FaultText(err))
+	}
+	return nil
+}
+
+// shownDefinitions implements admin.Definitions.
+type shownDefinitions struct {
+	*spec.Set
+	guest bool
+}
+
+func (s shownDefinitions) Find(p spec.Place) *api.Definition {
+	if d := s.Set.Find(p); d != nil {
+		return new(s.shown(d))
+	}
+	return nil
+}
+
+func (s shownDefinitions) All() (all []api.Definition) {
+	for _, d := range s.Set.All(spec.VHosts, spec.Users, spec.Groups, spec.Queues, spec.Topics, spec.Exchanges, spec.Flows) {
+		all = append(all, s.shown(d))
+	}
+	return all
+}
+
+func (s shownDefinitions) shown(d *spec.Definition) api.Definition {
+	shown := api.Definition{Kind: d.Kind, VHost: d.VHost, Name: d.Name, Owner: ownerOf(d), Settings: []byte("{}")}
+	if d.Kind != spec.VHosts && d.At.IsMapping() {
+		shown.Settings = d.At.Rewritten(s.Options.HideSecrets).JSON()
+	}
+	return shown
+}
+
+// ownerOf takes nil for what the hub has without a definition.
+func ownerOf(d *spec.Definition) string {
+	switch {
+	case d == nil:
+		return api.ByHub
+	case d.AtRunTime():
+		return api.ByAPI
+	}
+	return api.ByFile
+}
+
+func (s shownDefinitions) Account(user string) access.Account {
+	account, _ := s.Set.Account(user)
+	return account
+}
+
+func (s shownDefinitions) Users() (all []api.User) {
+	accounts := s.AccessConfig().Users
+	if s.guest {
+		accounts[access.GuestName] = access.Account{Password: access.GuestName, Admin: true}
+	}
+	for _, name := range slices.Sorted(maps.Keys(accounts)) {
+		all = append(all, shownUser(name, ownerOf(s.Set.Find(spec.Place{Kind: spec.Users, Name: name})), accounts[name]))
+	}
+	return all
+}
+
+func shownUser(name, owner string, a access.Account) api.User {
+	user := api.User{
+		Name: name, Owner: owner, Admin: a.Admin, ManageOnly: a.ManageOnly, Monitor: a.Monitor, HasPassword: a.Password != "" || a.PasswordHash != "",
+		Groups: append([]string{}, a.Groups...), Rights: map[string]api.Rights{broker.DefaultHost: api.Rights(a.Rights)},
+	}
+	for vhost, rights := range a.VHosts {
+		user.Rights[vhost] = api.Rights(rights)
+	}
+	if a.Permissions != nil {
+		user.Permissions = map[string]api.Permissions{}
+	}
+	for vhost, permissions := range a.Permissions {
+		user.Permissions[vhost] = api.Permissions(permissions)
+	}
+	return user
+}

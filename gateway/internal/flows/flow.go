@@ -1,0 +1,88 @@
+package flows
+
+import (
+	"fmt"
+
+	"github.com/sluicemq/sluice/acquisition/inflow"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/distribution/download"
+	"github.com/sluicemq/sluice/distribution/outflow"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
+)
+
+// A Flow is a flow that has been built from its settings. It may be running or stopped.
+type Flow struct {
+	*flow.Flow
+	VHost, Name string
+	// From and To are its ends, without secrets.
+	From, To string
+	// Copies is nil unless the flow downloads files.
+	Copies *download.Copies
+
+	settings *spec.Flow
+	// endsDigest and settingsDigest go into its record.
+	endsDigest, settingsDigest string
+	// permit is the one under which it was last given its ID, if any. It needs the hub's lock.
+	permit *permit
+}
+
+// A Table has flows by virtual host, and then by name.
+// As the argument of StopReplaced and Start, it leaves out the virtual hosts that do not change, and has nil for one that is removed.
+type Table map[string]map[string]*Flow
+
+// Build returns the flows of a whole set, with an entry for every virtual host. A flow whose
+// settings have not changed is the one that already runs; the others are not started yet.
+func (r *Runner) Build(set *spec.Set) (Table, error) {
+	next := Table{}
+	for vhost := range r.flows {
+		next[vhost] = nil
+	}
+	for _, vhost := range set.VHosts() {
+		next[vhost] = map[string]*Flow{}
+	}
+	for _, d := range set.All(spec.Flows) {
+		if err := r.buildInto(next, d); err != nil {
+			return nil, err
+		}
+	}
+	return next, nil
+}
+
+func (r *Runner) buildInto(next Table, d *spec.Definition) error {
+	f := r.flows[d.VHost][d.Name]
+	if f == nil || !f.settings.Same(d.Flow) {
+		var err error
+		if f, err = r.build(d); err != nil {
+			return fmt.Errorf("flow %q: %w", d.Name, err)
+		}
+	}
+	next[d.VHost][d.Name] = f
+	return nil
+}
+
+func (r *Runner) build(d *spec.Definition) (_ *Flow, err error) {
+	f := &Flow{VHost: d.VHost, Name: d.Name, settings: d.Flow}
+	f.endsDigest, f.settingsDigest = d.Flow.Digests()
+	log := r.Log
+	if d.VHost != broker.DefaultHost {
+		log = log.With("vhost", d.VHost)
+	}
+	if d.Flow.In != nil {
+		options := *d.Flow.In
+		options.Broker, options.Log = r.Broker, log
+		f.From, f.To = d.Flow.ShownURLs(), options.To.String()
+		f.Flow, err = inflow.New(options)
+		return f, err
+	}
+	options := *d.Flow.Out
+	options.Broker, options.Users, options.Log = r.Broker, r.Users, log
+	f.From, f.To = options.From.String(), d.Flow.ShownURLs()
+	if to, ok := options.To.(*download.Config); ok {
+		if f.Copies, err = to.Copies(options.Dir); err != nil {
+			return nil, err
+		}
+	}
+	f.Flow, err = outflow.New(options)
+	return f, err
+}

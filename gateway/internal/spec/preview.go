@@ -1,0 +1,46 @@
+package spec
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"log/slog"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/step"
+	"github.com/sluicemq/sluice/distribution/outflow"
+)
+
+// Preview writes what a flow would send for m. It runs the flow's steps, and connects to
+// nothing. An empty vhost is the default one.
+func (c *Config) Preview(w io.Writer, vhost, name string, m *message.Message) error {
+	vhost = cmp.Or(vhost, broker.DefaultHost)
+	d := c.definitions[Place{Kind: Flows, VHost: vhost, Name: name}]
+	if d == nil {
+		var names []string
+		for _, other := range c.Definitions().All(Flows) {
+			if other.VHost == vhost {
+				names = append(names, other.Name)
+			}
+		}
+		return fmt.Errorf("there is no flow %q in the virtual host %q, which has %q", name, vhost, names)
+	}
+	f := d.Flow
+	if f.Out == nil {
+		return fmt.Errorf("flow %q brings messages in; only one that sends them out has a preview", name)
+	}
+	env := step.Env{Log: slog.Default(), MaxSize: c.Settings.Limits.MaxMessageSize}
+	var chain broker.Chain
+	for _, s := range cmp.Or(f.steps, new(StepList)).Steps {
+		link, err := s.Open(env)
+		if err != nil {
+			return fmt.Errorf("step %s: %w", s.Name, err)
+		}
+		if closer, ok := link.Step.(io.Closer); ok {
+			defer closer.Close()
+		}
+		chain = append(chain, link)
+	}
+	return outflow.Preview(w, *f.Out, m, chain, env.MaxSize)
+}

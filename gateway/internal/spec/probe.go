@@ -1,0 +1,54 @@
+package spec
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/acquisition/inflow"
+	"github.com/sluicemq/sluice/distribution/outflow"
+	"github.com/sluicemq/sluice/gateway/config"
+)
+
+const (
+	probeTimeout   = time.Minute
+	parallelProbes = 16
+)
+
+// Probe connects and logs in to the far end of every flow, and takes and sends
+// nothing. Its error lists the flows that failed, with their lines.
+func (c *Config) Probe(ctx context.Context) error {
+	var (
+		mu     sync.Mutex
+		faults config.Faults
+		probes sync.WaitGroup
+		slots  = make(chan struct{}, parallelProbes)
+	)
+	for _, d := range c.Definitions().All(Flows) {
+		f := d.Flow
+		slots <- struct{}{}
+		probes.Go(func() {
+			defer func() { <-slots }()
+			if err := f.probe(ctx); err != nil {
+				mu.Lock()
+				defer mu.Unlock()
+				faults = append(faults, f.remote.Fault(err.Error()))
+			}
+		})
+	}
+	probes.Wait()
+	if len(faults) > 0 {
+		return faults.Sorted()
+	}
+	return nil
+}
+
+func (f *Flow) probe(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, probeTimeout, errors.New("the far end took over a minute"))
+	defer cancel()
+	if f.In != nil {
+		return inflow.Probe(ctx, *f.In)
+	}
+	return outflow.Probe(ctx, *f.Out)
+}

@@ -1,0 +1,35 @@
+package spec
+
+import (
+	"github.com/sluicemq/sluice/bridges/amqp"
+	"github.com/sluicemq/sluice/bridges/amqp10"
+	"github.com/sluicemq/sluice/bridges/nats"
+	"github.com/sluicemq/sluice/bridges/rest"
+	"github.com/sluicemq/sluice/bridges/sluice"
+	"github.com/sluicemq/sluice/bridges/stomp"
+	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/distribution/download"
+	"github.com/sluicemq/sluice/distribution/file"
+	"github.com/sluicemq/sluice/distribution/ftp"
+	"github.com/sluicemq/sluice/distribution/http"
+	"github.com/sluicemq/sluice/distribution/sftp"
+	"github.com/sluicemq/sluice/distribution/smtp"
+)
+
+// sinks lists the schemes that a flow may have as its to.
+func sinks() []distribution.Scheme {
+	return []distribution.Scheme{
+		smtp.Scheme(),
+		http.Scheme(),
+		file.Scheme(),
+		ftp.Scheme(),
+		sftp.Scheme(),
+		download.Scheme(),
+		amqp.Sink(),
+		stomp.Sink(),
+		amqp10.Sink(),
+		nats.Sink(),
+		sluice.Sink(),
+		rest.Sink(),
+	}
+}

@@ -1,0 +1,39 @@
+package spec
+
+import (
+	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/acquisition/file"
+	"github.com/sluicemq/sluice/acquisition/ftp"
+	"github.com/sluicemq/sluice/acquisition/http"
+	"github.com/sluicemq/sluice/acquisition/imap"
+	"github.com/sluicemq/sluice/acquisition/metrics"
+	"github.com/sluicemq/sluice/acquisition/pop3"
+	"github.com/sluicemq/sluice/acquisition/sftp"
+	"github.com/sluicemq/sluice/bridges/amqp"
+	"github.com/sluicemq/sluice/bridges/amqp10"
+	"github.com/sluicemq/sluice/bridges/nats"
+	"github.com/sluicemq/sluice/bridges/rest"
+	"github.com/sluicemq/sluice/bridges/sluice"
+	"github.com/sluicemq/sluice/bridges/stomp"
+)
+
+// sources lists the schemes that a flow may have as its from.
+func sources() []acquisition.Scheme {
+	return []acquisition.Scheme{
+		file.Scheme(),
+		ftp.Scheme(),
+		sftp.Scheme(),
+		imap.Scheme(),
+		pop3.Scheme(),
+		http.Scheme(),
+		metrics.Scheme(),
+		metrics.Prometheus(),
+		metrics.Jolokia(),
+		amqp.Source(),
+		stomp.Source(),
+		amqp10.Source(),
+		nats.Source(),
+		sluice.Source(),
+		rest.Source(),
+	}
+}
