@@ -352,3 +352,41 @@ func TestMailStaysAtDovecotWhileAStepFailsOnAll(t *testing.T) {
 		})
 	}
 }
+
+func TestMailWhoseFilesCannotBeOpenedKeepsTheFlowUnhealthyUntilItIsRemoved(t *testing.T) {
+	const encrypted = "Subject: encrypted\r\nContent-Type: application/pkcs7-mime; smime-type=enveloped-data; name=smime.p7m\r\n" +
+		"Content-Transfer-Encoding: base64\r\n\r\nMIAGCSqGSIb3DQEHA6CA\r\n"
+	const invoice = "Subject: invoice\r\nContent-Type: application/pdf; name=7.pdf\r\n\r\n%PDF-1.4\r\n"
+	for _, scheme := range []string{"imap", "pop3"} {
+		t.Run(scheme, func(t *testing.T) {
+			t.Parallel()
+			server := dovecot.Start(t)
+			server.Deliver("billing", encrypted)
+			hub := hubtest.Start(t, fmt.Sprintf(`flows: {in: {to: /queue/in, from: {%s, after: delete, emit: attachments, attachment_name: "*.pdf"}}}`, server.Settings(scheme, "billing")))
+			for range 2 {
+				poll(t, hub, "in")
+				server.Deliver("billing", invoice)
+				poll(t, hub, "in")
+				receive(t, hub, "in", 1)
+				if s := status(t, hub, "in"); s.Healthy || !s.LastSuccess.IsZero() || s.LastMessage.IsZero() {
+					t.Fatalf("the flow is %+v", s)
+				}
+				if health := hubtest.Run(t, hub.Command("health")); health.Code == 0 || !strings.Contains(health.Stdout+health.Stderr, "encrypted or damaged") {
+					t.Fatalf("sluice health gives %+v", health)
+				}
+				hub.Restart()
+			}
+
+			poll(t, hub, "in")
+			left := server.Files("billing", "")
+			if len(left) != 1 {
+				t.Fatalf("%d mails are left", len(left))
+			}
+			hubtest.Must(t, os.Remove(left[0]))
+			poll(t, hub, "in")
+			if s := status(t, hub, "in"); !s.Healthy || s.LastSuccess.IsZero() {
+				t.Errorf("without that mail the flow is %+v", s)
+			}
+		})
+	}
+}
