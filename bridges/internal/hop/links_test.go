@@ -13,6 +13,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
@@ -27,9 +30,11 @@ import (
 	"github.com/sluicemq/sluice/distribution/outflow"
 	"github.com/sluicemq/sluice/distribution/sinktest"
 	"github.com/sluicemq/sluice/endpoint"
-	"github.com/sluicemq/sluice/gateway/admin"
+	"github.com/sluicemq/sluice/internal/api"
+	"github.com/sluicemq/sluice/internal/httpapi"
 	"github.com/sluicemq/sluice/protocols/listener"
 	"github.com/sluicemq/sluice/protocols/native"
+	restserver "github.com/sluicemq/sluice/protocols/rest"
 )
 
 var (
@@ -72,9 +77,25 @@ var overREST = protocol{
 		return &rest.To{Settings: far, Destination: d}
 	},
 	server: func(t *testing.T, hub *brokertest.Hub) func(net.Conn) {
-		server := admin.New(hub.Users, new(sync.Mutex), "test", quiet)
-		server.Publish(&admin.Hub{Broker: hub.Broker})
-		t.Cleanup(func() { server.Shutdown(t.Context()) })
+		mux, messaging := http.NewServeMux(), new(restserver.Server)
+		routes := humago.NewWithPrefix(mux, api.Prefix, huma.DefaultConfig("test", "test"))
+		routes.UseMiddleware(func(ctx huma.Context, next func(huma.Context)) {
+			r, w := humago.Unwrap(ctx)
+			name, password, _ := r.BasicAuth()
+			user, err := hub.Users.Login(r.Context(), name, password, &net.TCPAddr{IP: net.IPv6loopback})
+			if err != nil {
+				httpapi.WriteProblem(w, httpapi.Errorf(http.StatusUnauthorized, "%v", err))
+				return
+			}
+			client := &restserver.Client{Call: httpapi.NewCall(t.Context(), w, r), Broker: hub.Broker, Options: broker.ConnOptions{User: user, Protocol: "http"}}
+			next(restserver.WithClient(ctx, client))
+		})
+		messaging.Register(routes)
+		server := httpapi.NewServer(mux, quiet)
+		t.Cleanup(func() {
+			server.Shutdown(t.Context())
+			messaging.Close()
+		})
 		return server.Accept
 	},
 }

@@ -1,0 +1,231 @@
+package rest
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/internal/api"
+	"github.com/sluicemq/sluice/internal/archive"
+)
+
+// A receiver is a consumer that lives between requests. Its lease covers itself and,
+// apart from that, each message: one whose answer was lost comes back even though
+// the client goes on fetching.
+type receiver struct {
+	id, name, vhost, subscription string
+	user                          *access.User
+	lease                         time.Duration
+	exact                         bool
+
+	conn     *broker.Conn
+	session  *broker.Session
+	consumer *broker.Consumer
+
+	fetching sync.Mutex
+	// early, under fetching, has what the broker gave and a smaller fetch had no room for.
+	early []api.Message
+
+	mu sync.Mutex
+	// leased says, by tag, when each message that the client has goes back.
+	leased map[uint64]time.Time
+	// taken counts those and the early ones, and wanted what a fetch is waiting for.
+	taken, wanted int
+	// window, if not 0, is a stream's prefetch.
+	window    int
+	requests  int
+	idleSince time.Time
+	ended     bool
+	timer     *time.Timer
+}
+
+func (r *receiver) startLease(onExpiry func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.leased, r.idleSince = map[uint64]time.Time{}, time.Now()
+	r.timer = time.AfterFunc(r.lease, func() {
+		if r.expire() {
+			onExpiry()
+		}
+	})
+}
+
+// expire gives back the messages that are overdue, and reports whether the receiver is.
+func (r *receiver) expire() (expired bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := time.Now()
+	next := now.Add(r.lease)
+	if r.requests == 0 {
+		next = r.idleSince.Add(r.lease)
+	}
+	if r.ended = r.ended || !next.After(now); r.ended {
+		return true
+	}
+	var overdue []uint64
+	for _, tag := range slices.Sorted(maps.Keys(r.leased)) {
+		if due := r.leased[tag]; !due.After(now) {
+			overdue = append(overdue, tag)
+			delete(r.leased, tag)
+		} else if due.Before(next) {
+			next = due
+		}
+	}
+	r.adjust(-len(overdue), r.wanted)
+	r.session.TimeOut(overdue)
+	r.conn.Flush()
+	r.timer.Reset(next.Sub(now))
+	return false
+}
+
+func (r *receiver) end() {
+	r.mu.Lock()
+	r.ended = true
+	r.timer.Stop()
+	r.mu.Unlock()
+	r.conn.Close()
+}
+
+func (r *receiver) enter() (alive bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.requests++
+	return !r.ended
+}
+
+func (r *receiver) leave() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.requests, r.idleSince = r.requests-1, time.Now()
+}
+
+func (r *receiver) renew() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	due := time.Now().Add(r.lease)
+	for tag := range r.leased {
+		r.leased[tag] = due
+	}
+}
+
+// adjust opens the prefetch only while a fetch waits, so that an idle receiver
+// keeps at most one message from other consumers. It needs mu.
+func (r *receiver) adjust(taken, wanted int) {
+	if r.taken, r.wanted = r.taken+taken, wanted; r.window == 0 {
+		r.consumer.SetPrefetch(max(r.taken+r.wanted, 1))
+	}
+}
+
+var errFetching = huma.Error409Conflict("another request is fetching from this receiver")
+
+// fetch returns nothing if the wait runs out.
+func (r *receiver) fetch(ctx context.Context, count int, wait time.Duration) ([]api.Message, error) {
+	if !r.fetching.TryLock() {
+		return nil, errFetching
+	}
+	defer r.fetching.Unlock()
+	if len(r.early) == 0 {
+		if err := r.await(ctx, count, wait); err != nil {
+			return nil, err
+		}
+	}
+	count = min(count, len(r.early))
+	batch := append([]api.Message{}, r.early[:count]...)
+	r.early = slices.Delete(r.early, 0, count)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	due := time.Now().Add(r.lease)
+	for _, m := range batch {
+		r.leased[m.Tag] = due
+	}
+	return batch, nil
+}
+
+func (r *receiver) await(ctx context.Context, count int, wait time.Duration) error {
+	r.mu.Lock()
+	r.adjust(0, count)
+	r.mu.Unlock()
+	r.consumer.Start()
+	events, err := r.consumer.Await(ctx, wait)
+	for i := 0; i < len(events) && err == nil; i++ {
+		err = r.take(&events[i])
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.adjust(len(r.early), 0)
+	return err
+}
+
+func (r *receiver) take(e *broker.Event) error {
+	if e.Kind == broker.Cancelled {
+		return huma.Error410Gone(string(e.Data))
+	}
+	if e.Kind != broker.Delivery {
+		return nil
+	}
+	var m message.Message
+	err := e.Decode(&m)
+	if err != nil {
+		return err
+	}
+	described := api.Message{ID: strconv.FormatUint(e.ID, 10), Destination: m.Destination.String(), Persistent: m.Persistence != message.Transient}
+	if r.exact {
+		described.Record = archive.AppendJSON(nil, archive.Entry{Message: &m, ID: described.ID})
+	} else {
+		described, err = api.MessageOf(&m, e.ID)
+	}
+	described.Tag, described.Redelivered = e.Tag, e.Redelivered
+	r.early = append(r.early, described)
+	return err
+}
+
+// settle deals with every tag that the client still holds, and returns once that is on disk.
+func (r *receiver) settle(tags []uint64, how broker.Settlement) error {
+	r.mu.Lock()
+	err := r.settleLocked(tags, how)
+	r.mu.Unlock()
+	if unknown := r.conn.Sync(); unknown != nil {
+		return unknown
+	}
+	return err
+}
+
+func (r *receiver) settleLocked(tags []uint64, how broker.Settlement) error {
+	var held, gone []uint64
+	for _, tag := range tags {
+		if _, leased := r.leased[tag]; leased {
+			held = append(held, tag)
+		} else {
+			gone = append(gone, tag)
+		}
+		delete(r.leased, tag)
+	}
+	r.adjust(-len(held), r.wanted)
+	defer r.conn.Flush()
+	for _, how.Tag = range held {
+		if err := r.session.Settle(how); err != nil {
+			return err
+		}
+	}
+	if len(gone) > 0 {
+		return huma.Error409Conflict(fmt.Sprintf("the receiver does not hold the tags %d: they are settled already, or their lease ran out; any others are settled", gone))
+	}
+	return nil
+}
+
+func tagsOf(messages []api.Message) []uint64 {
+	tags := make([]uint64, len(messages))
+	for i := range messages {
+		tags[i] = messages[i].Tag
+	}
+	return tags
+}

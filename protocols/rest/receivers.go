@@ -1,0 +1,92 @@
+package rest
+
+import (
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/internal/httpapi"
+)
+
+const receiversPerUser = 1000
+
+var errNoReceiver = huma.Error404NotFound("there is no such receiver; if its lease ran out, its messages went back to their queue")
+
+type receivers struct {
+	// opening makes replacing a named receiver one step.
+	opening sync.Mutex
+
+	mu     sync.Mutex
+	byID   map[string]*receiver
+	byUser map[*access.User][]*receiver
+}
+
+// add starts a receiver's lease.
+func (all *receivers) add(r *receiver) error {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if len(all.byUser[r.user]) >= receiversPerUser {
+		return huma.Error429TooManyRequests(fmt.Sprintf("this user has %d receivers; delete those that are done", receiversPerUser))
+	}
+	if all.byID == nil {
+		all.byID, all.byUser = map[string]*receiver{}, map[*access.User][]*receiver{}
+	}
+	r.id = rand.Text()
+	all.byID[r.id], all.byUser[r.user] = r, append(all.byUser[r.user], r)
+	r.startLease(func() { all.close(r) })
+	return nil
+}
+
+// withSameName returns the receiver that r is to replace, or nil.
+func (all *receivers) withSameName(r *receiver) *receiver {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, old := range all.byUser[r.user] {
+		if old.name == r.name && old.vhost == r.vhost {
+			return old
+		}
+	}
+	return nil
+}
+
+// use runs one request on a receiver, which does not expire meanwhile.
+func (all *receivers) use(user *access.User, name OfReceiver, do func(*receiver) error) error {
+	all.mu.Lock()
+	r := all.byID[name.ID]
+	all.mu.Unlock()
+	if r == nil || r.user != user || r.vhost != name.VHost || !r.enter() {
+		return errNoReceiver
+	}
+	defer r.leave()
+	return httpapi.Problem(do(r))
+}
+
+// replace closes a receiver for a new one of its name. Its messages go back with no failed delivery counted.
+func (all *receivers) replace(r *receiver) {
+	r.consumer.Withdraw(true)
+	all.close(r)
+}
+
+func (all *receivers) close(r *receiver) {
+	r.end()
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	delete(all.byID, r.id)
+	if all.byUser[r.user] = slices.DeleteFunc(all.byUser[r.user], func(each *receiver) bool { return each == r }); len(all.byUser[r.user]) == 0 {
+		delete(all.byUser, r.user)
+	}
+}
+
+func (all *receivers) closeAll() {
+	all.mu.Lock()
+	open := slices.Collect(maps.Values(all.byID))
+	all.mu.Unlock()
+	for _, r := range open {
+		all.close(r)
+	}
+}
