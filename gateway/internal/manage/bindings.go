@@ -1,0 +1,176 @@
+package manage
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/selector"
+	"github.com/sluicemq/sluice/gateway/config"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
+	"github.com/sluicemq/sluice/internal/api"
+)
+
+// Exchanges lists a virtual host's, by name.
+func (o *Operator) Exchanges(vhost string) ([]api.Exchange, error) {
+	if err := o.needMonitor(); err != nil {
+		return nil, err
+	}
+	exchanges, err := o.hub.Broker.Exchanges(vhost)
+	var all []api.Exchange
+	for _, x := range exchanges {
+		owner := api.ByClient
+		if d := o.hub.Definitions.Find(spec.Place{Kind: api.Exchanges, VHost: vhost, Name: x.Name}); d != nil {
+			owner = d.Owner
+		} else if x.BuiltIn {
+			owner = api.ByHub
+		}
+		all = append(all, api.Exchange{
+			Name: x.Name, Type: x.Type, Owner: owner, Durable: x.Durable, AutoDelete: x.AutoDelete, Internal: x.Internal,
+			Delayed: x.Delayed, Alternate: x.Alternate, Bindings: len(x.Bindings),
+		})
+	}
+	return all, err
+}
+
+// Bindings lists a virtual host's, by exchange.
+func (o *Operator) Bindings(vhost string) ([]api.Binding, error) {
+	if err := o.needMonitor(); err != nil {
+		return nil, err
+	}
+	return o.hub.bindings(vhost, func(string, broker.BindingStatus) bool { return true })
+}
+
+// bindingTarget names what a binding leads to. There amq.topic is an exchange like any other.
+func bindingTarget(d message.Destination) string {
+	if d.IsQueue() {
+		return d.String()
+	}
+	return "/exchange/" + d.Exchange
+}
+
+func (h *Hub) bindings(vhost string, wanted func(exchange string, b broker.BindingStatus) bool) ([]api.Binding, error) {
+	exchanges, err := h.Broker.Exchanges(vhost)
+	all := []api.Binding{}
+	for _, x := range exchanges {
+		for _, b := range x.Bindings {
+			if !wanted(x.Name, b) {
+				continue
+			}
+			binding := api.Binding{Exchange: x.Name, To: bindingTarget(b.To), Key: b.Key, Selector: b.Selector, Configured: b.Configured}
+			if len(b.Arguments) > 0 {
+				if binding.Arguments, err = b.Arguments.MarshalJSON(); err != nil {
+					return nil, err
+				}
+			}
+			all = append(all, binding)
+		}
+	}
+	return all, err
+}
+
+// parseBinding also checks that the caller may change bindings.
+func (o *Operator) parseBinding(vhost string, b api.Binding) (binding broker.BindingSpec, to message.Destination, err error) {
+	to, err = o.hub.resolve("to", vhost, b.To)
+	if err = cmp.Or(o.needAdmin(), err); err != nil {
+		return binding, to, err
+	}
+	binding = broker.BindingSpec{Exchange: strings.TrimPrefix(b.Exchange, "/exchange/"), Key: b.Key, To: to.Key}
+	if !to.IsQueue() {
+		if to.Key != "" {
+			return binding, to, invalid("to", errors.New("a binding cannot change the routing key; write /queue/NAME or /exchange/NAME"))
+		}
+		binding.To, binding.ToExchange = to.Exchange, true
+	}
+	arguments, err := config.ParseValue(b.Arguments)
+	if err != nil || !arguments.IsMapping() {
+		return binding, to, invalid("arguments", errors.New("must be an object of names and values"))
+	}
+	var typed struct {
+		Arguments message.Properties `yaml:"arguments"`
+	}
+	arguments.Rewritten(func(v config.Value) string { return config.Escape(v.Text) }).Under("arguments").Decode(&typed)
+	binding.Arguments = typed.Arguments
+	return binding, to, nil
+}
+
+// Bind adds a binding.
+func (o *Operator) Bind(vhost string, b api.Binding) error {
+	binding, to, err := o.parseBinding(vhost, b)
+	if err != nil {
+		return err
+	}
+	return o.changeBinding("bind", (*broker.Session).Bind, vhost, binding, to)
+}
+
+// Unbind removes a binding that is not among its exchange's settings.
+func (o *Operator) Unbind(vhost string, b api.Binding) error {
+	binding, to, err := o.parseBinding(vhost, b)
+	if err != nil {
+		return err
+	}
+	exchanges, err := o.hub.Broker.Exchanges(vhost)
+	if err != nil {
+		return err
+	}
+	err = errorf(NotFound, "exchange %q has no binding to %s with that key and those arguments", binding.Exchange, bindingTarget(to))
+	for _, x := range exchanges {
+		for _, each := range x.Bindings {
+			switch {
+			case x.Name != binding.Exchange || each.To != to || each.Key != binding.Key || !sameInJSON(each.Arguments, binding.Arguments):
+			case each.Configured:
+				err = errorf(Conflict, "that binding is among the settings of exchange %q; change those", x.Name)
+			default:
+				binding.Arguments = each.Arguments // JSON has lost the types that a client gave them
+				return o.changeBinding("unbind", (*broker.Session).Unbind, vhost, binding, to)
+			}
+		}
+	}
+	return err
+}
+
+func (o *Operator) changeBinding(action string, do func(*broker.Session, broker.BindingSpec) error, vhost string, binding broker.BindingSpec, to message.Destination) error {
+	err := o.inInternalSession(o.User, vhost, func(session *broker.Session) error { return do(session, binding) })
+	if err == nil {
+		o.recordChange(action, vhost, "/exchange/"+binding.Exchange, "to "+bindingTarget(to)+" with key "+binding.Key)
+	}
+	return err
+}
+
+func sameInJSON(a, b message.Properties) bool {
+	return len(a) == len(b) && !slices.ContainsFunc(a, func(p message.Property) bool {
+		other, found := b.Get(p.Name)
+		one, _ := json.Marshal(p.Value) // a value that has no JSON matches nothing but another such
+		two, _ := json.Marshal(other)
+		return !found || !bytes.Equal(one, two)
+	})
+}
+
+// Subscribe makes a durable subscription, or changes one and keeps its messages.
+func (o *Operator) Subscribe(vhost, name string, s api.Subscription) (err error) {
+	options := broker.SubscribeOptions{Name: name, Durable: true}
+	options.Source, err = o.hub.resolve("topic", vhost, s.Topic)
+	if err = cmp.Or(o.needAdmin(), err); err != nil {
+		return err
+	}
+	if options.Source.IsQueue() {
+		return invalid("topic", errors.New("write /topic/NAME or /exchange/NAME/KEY"))
+	}
+	detail := options.Source.String()
+	if s.Selector != "" {
+		if options.Selector, err = selector.Parse(s.Selector); err != nil {
+			return invalid("selector", err)
+		}
+		detail += " where " + s.Selector
+	}
+	err = o.inInternalSession(o.User, vhost, func(session *broker.Session) error { return session.DeclareSubscription(options) })
+	if err == nil {
+		o.recordChange("subscribe", vhost, "/subscription/"+name, detail)
+	}
+	return err
+}

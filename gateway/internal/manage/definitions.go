@@ -1,0 +1,101 @@
+package manage
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/gateway/internal/catalog"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
+	"github.com/sluicemq/sluice/internal/api"
+)
+
+// MaxDefinitionSize bounds the settings of one definition.
+const MaxDefinitionSize = 256 << 10
+
+// Nouns has the kinds of definition that an operator can make, each with its word for one.
+var Nouns = map[string]string{
+	api.VHosts: "virtual host", api.Queues: "queue", api.Topics: "topic", api.Exchanges: "exchange",
+	api.Flows: "flow", api.Users: "user", api.Groups: "group",
+}
+
+// targetOf is how the log of changes names a definition.
+func targetOf(p spec.Place) string {
+	switch p.Kind {
+	case api.Queues:
+		return message.Queue(p.Name).String()
+	case api.Topics, api.Exchanges:
+		return "/" + Nouns[p.Kind] + "/" + p.Name
+	}
+	return Nouns[p.Kind] + " " + p.Name
+}
+
+func placeOf(vhost string, d message.Destination) spec.Place {
+	switch {
+	case d.IsQueue():
+		return spec.Place{Kind: api.Queues, VHost: vhost, Name: d.Key}
+	case d.IsTopic():
+		return spec.Place{Kind: api.Topics, VHost: vhost, Name: d.Key}
+	}
+	return spec.Place{Kind: api.Exchanges, VHost: vhost, Name: d.Exchange}
+}
+
+func (o *Operator) needToSee(kind string) error {
+	if kind == api.Users || kind == api.Groups {
+		return o.needToSeeUsers()
+	}
+	return o.needMonitor()
+}
+
+// Definitions lists what the file and the API have defined. kind and vhost narrow the list unless they are "".
+func (o *Operator) Definitions(vhost, kind string) ([]api.Definition, error) {
+	if err := cmp.Or(o.needMonitor(), o.hub.checkVHost(vhost)); err != nil {
+		return nil, err
+	}
+	found := []api.Definition{}
+	for _, d := range o.hub.Definitions.All() {
+		if (kind == "" || kind == d.Kind) && (d.VHost == "" || covers(vhost, d.VHost)) && o.needToSee(d.Kind) == nil {
+			found = append(found, d)
+		}
+	}
+	return found, nil
+}
+
+// Definition returns one, without its secrets.
+func (o *Operator) Definition(p spec.Place) (api.Definition, error) {
+	if err := o.needToSee(p.Kind); err != nil {
+		return api.Definition{}, err
+	}
+	if d := o.hub.Definitions.Find(p); d != nil {
+		return *d, nil
+	}
+	return api.Definition{}, errorf(NotFound, "no %s is defined", p)
+}
+
+// Define makes, replaces or patches a definition, and returns it as it now is.
+func (o *Operator) Define(edit catalog.Edit) (result api.Definition, created bool, err error) {
+	if err := o.needAdmin(); err != nil {
+		return result, false, err
+	}
+	if !utf8.ValidString(edit.Name) || strings.ContainsFunc(edit.Name, unicode.IsControl) {
+		return result, false, invalid("name", errors.New("must be UTF-8 text without control characters"))
+	}
+	if len(edit.Settings) > MaxDefinitionSize {
+		return result, false, errorf(TooLarge, "a definition may have %d KiB", MaxDefinitionSize>>10)
+	}
+	if created, err = o.hub.Control.Define(edit); err != nil {
+		return result, false, err
+	}
+	if d := o.manager.hub.Load().Definitions.Find(edit.Place); d != nil {
+		result = *d
+	}
+	action := "change"
+	if created {
+		action = "create"
+	}
+	o.recordChange(action, edit.VHost, targetOf(edit.Place), string(result.Settings))
+	return result, created, nil
+}

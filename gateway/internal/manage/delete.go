@@ -1,0 +1,173 @@
+package manage
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/gateway/internal/catalog"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
+	"github.com/sluicemq/sluice/internal/api"
+)
+
+// DeleteOptions keep a deletion from losing messages.
+type DeleteOptions struct {
+	// IfEmpty refuses if messages would be lost.
+	IfEmpty bool
+	// KeepMessages removes only a queue's settings, and leaves the queue.
+	KeepMessages bool
+}
+
+func (how DeleteOptions) check(what string, messages int) error {
+	if (how.IfEmpty || how.KeepMessages) && messages > 0 {
+		return errorf(Conflict, "%s still holds %d messages", what, messages)
+	}
+	return nil
+}
+
+// DeleteDestination is Delete for a name or an alias.
+func (o *Operator) DeleteDestination(vhost, name string, how DeleteOptions) (api.Removed, error) {
+	d, err := o.hub.resolve("name", vhost, name)
+	if err = cmp.Or(o.needAdmin(), err); err != nil {
+		return api.Removed{}, err
+	}
+	return o.Delete(placeOf(vhost, d), how)
+}
+
+// DeleteSubscription deletes a durable subscription and its messages.
+func (o *Operator) DeleteSubscription(vhost, name string, how DeleteOptions) (api.Removed, error) {
+	return o.Delete(placeOf(vhost, message.Queue(message.SubscriptionPrefix+name)), how)
+}
+
+// Delete deletes a definition and the thing itself, which a client may have made without one.
+func (o *Operator) Delete(p spec.Place, how DeleteOptions) (removed api.Removed, err error) {
+	if err := o.needAdmin(); err != nil {
+		return removed, err
+	}
+	var found bool
+	switch {
+	case p.Kind == api.VHosts:
+		found, removed.Messages, err = o.deleteVHost(p, how)
+	case p.Kind == api.Queues && !how.KeepMessages:
+		found, removed.Messages, err = o.deleteQueue(p, how)
+	case p.Kind == api.Exchanges:
+		found, err = o.deleteExchange(p)
+	default:
+		found, err = o.hub.Control.Undefine(p, nil)
+	}
+	if err != nil {
+		return api.Removed{}, err
+	}
+	if !found {
+		return api.Removed{}, errorf(NotFound, "there is no %s to delete", p)
+	}
+	detail := ""
+	if removed.Messages > 0 {
+		detail = fmt.Sprintf("with %d messages", removed.Messages)
+	}
+	o.recordChange("delete", p.VHost, targetOf(p), detail)
+	return removed, nil
+}
+
+func (o *Operator) deleteQueue(p spec.Place, how DeleteOptions) (found bool, messages int, err error) {
+	d := message.Queue(p.Name)
+	queue, exists, err := o.hub.destination(p.VHost, d)
+	if err != nil {
+		return false, 0, err
+	}
+	if queue.InTransaction > 0 {
+		return false, 0, errorf(Conflict, "a prepared transaction has messages of %s; commit it or roll it back first", d)
+	}
+	messages = countsOf(queue).Messages
+	if err := how.check(d.String(), messages); err != nil {
+		return false, 0, err
+	}
+	defined := o.hub.Definitions.Find(p)
+	if defined == nil || defined.Owner != api.ByFile {
+		configured, err := o.hub.bindings(p.VHost, func(_ string, b broker.BindingStatus) bool { return b.Configured && b.To == d })
+		if err != nil {
+			return false, 0, err
+		}
+		if len(configured) > 0 {
+			return false, 0, errorf(Conflict, "the settings of exchange %q bind %s; remove that binding first", configured[0].Exchange, d)
+		}
+	}
+	if found, err = o.hub.Control.Undefine(p, nil); err != nil || !exists {
+		return found, 0, err
+	}
+	// The settings had to go first, or they would make the queue again.
+	err = o.inInternalSession(o.User, p.VHost, func(session *broker.Session) error {
+		_, err := session.DeleteQueue(p.Name, false, how.IfEmpty)
+		return err
+	})
+	if err != nil && found && defined != nil {
+		if _, lost := o.hub.Control.Define(catalog.Edit{Place: p, Settings: defined.Settings, OnlyNew: true}); lost != nil {
+			err = fmt.Errorf("%w; the queue has lost its settings: %w", err, lost)
+		}
+	}
+	return true, messages, err
+}
+
+func (o *Operator) deleteExchange(p spec.Place) (found bool, err error) {
+	exchanges, err := o.hub.Broker.Exchanges(p.VHost)
+	if err != nil {
+		return false, err
+	}
+	i := slices.IndexFunc(exchanges, func(x broker.ExchangeStatus) bool { return x.Name == p.Name })
+	found, err = o.hub.Control.Undefine(p, nil)
+	if err != nil || i < 0 || found && exchanges[i].BuiltIn {
+		return found, err
+	}
+	return true, o.inInternalSession(o.User, p.VHost, func(session *broker.Session) error { return session.DeleteExchange(p.Name, false) })
+}
+
+// deleteVHost empties the journal too, which would otherwise bring everything back with
+// the next virtual host of that name.
+func (o *Operator) deleteVHost(p spec.Place, how DeleteOptions) (found bool, messages int, err error) {
+	counts := o.hub.sumQueues(p.Name).counts
+	if err := o.hub.checkServing(p.Name); err != nil {
+		return false, 0, err
+	}
+	if counts.InTransaction > 0 {
+		return false, 0, errorf(Conflict, "the %s has prepared transactions; commit them or roll them back first", p)
+	}
+	if err := how.check("the "+p.String(), counts.Messages); err != nil {
+		return false, 0, err
+	}
+	found, err = o.hub.Control.Undefine(p, func() error {
+		for _, conn := range o.hub.connections(p.Name) {
+			o.hub.Broker.Disconnect(conn.ID, "the virtual host has been deleted")
+		}
+		return o.inInternalSession(o.unrestricted(), p.Name, func(session *broker.Session) error { return o.hub.emptyVHost(session, p.Name) })
+	})
+	return found, counts.Messages, err
+}
+
+func (h *Hub) emptyVHost(session *broker.Session, vhost string) error {
+	// Deleting a queue can make dead letters, and with them a queue.
+	for range 2 {
+		for d := range h.Broker.Destinations(vhost, message.Destination{}) {
+			if !d.Destination.IsQueue() {
+				continue
+			}
+			if _, err := session.DeleteQueue(d.Destination.Key, false, false); err != nil {
+				return err
+			}
+		}
+	}
+	if err := discardRecords(session); err != nil {
+		return err
+	}
+	exchanges, err := h.Broker.Exchanges(vhost)
+	for _, x := range exchanges {
+		if !x.BuiltIn && err == nil {
+			err = session.DeleteExchange(x.Name, false)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return session.Resume(message.Destination{}, broker.Production|broker.Insertion|broker.Consumption)
+}

@@ -1,0 +1,121 @@
+package manage
+
+import (
+	"context"
+	"io"
+	"log/slog"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/distribution/download"
+	"github.com/sluicemq/sluice/gateway/cluster"
+	"github.com/sluicemq/sluice/gateway/internal/catalog"
+	"github.com/sluicemq/sluice/gateway/internal/listen"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
+	"github.com/sluicemq/sluice/internal/api"
+)
+
+// A Hub is what the operations act on. Its fields never change once it is published.
+type Hub struct {
+	Broker    *broker.Broker
+	Cluster   *cluster.Node // nil on a single node
+	Flows     []Flow
+	Listeners []Listener
+	// Data is the data folder, where an import waits while it is checked.
+	Data string
+	// Guest says that the user called guest is the built-in one.
+	Guest bool
+
+	Control Control
+	Level   *slog.LevelVar
+	// Steps and Definitions answer for the present, which a change of one definition alters without a new Hub.
+	Steps       func() []Step
+	Definitions Definitions
+}
+
+// A Flow is a flow with its name, and its ends without their secrets.
+type Flow struct {
+	*flow.Flow
+	VHost, Name, From, To string
+	// SetStopped stops or starts it, through restarts too. It needs the reloading lock.
+	SetStopped func(stopped bool) error
+	// Copies is nil unless the flow downloads files.
+	Copies *download.Copies
+}
+
+// A Listener is a listener with its protocol and its configured address.
+type Listener struct {
+	*listen.Listener
+	Protocol, Address string
+}
+
+// A Step is a step with what it is configured on. A user's has no virtual host.
+type Step struct {
+	*broker.Link
+	VHost, On string
+}
+
+// Control is what only the hub's owner can do, since it knows the configuration
+// file and the data folder. An error that is the caller's fault is a *spec.Error.
+type Control interface {
+	Define(catalog.Edit) (created bool, err error)
+	// Undefine calls vacate, unless that is nil, once the removal is known to be allowed.
+	Undefine(p spec.Place, vacate func() error) (found bool, err error)
+	ReloadFile() error
+	Export() ([]byte, error)
+	Backup(io.Writer) error
+	// KeyUsesOutside says which encryption keys every other virtual host with data needs, configured or not.
+	KeyUsesOutside(ctx context.Context, vhost string) (map[string][]broker.KeyUse, error)
+}
+
+// Definitions looks up what the file and the API have defined. No look-up of one
+// thing takes longer as definitions are added. Only Account returns secrets.
+type Definitions interface {
+	// Find returns nil if there is no such definition.
+	Find(spec.Place) *api.Definition
+	All() []api.Definition
+	// VHosts returns the default virtual host, and then the others in order.
+	VHosts() []string
+	Users() []api.User
+	Account(user string) access.Account
+	// Alias returns the destination that has this alias.
+	Alias(vhost, name string) (d message.Destination, found bool)
+	AliasesOf(vhost string, d message.Destination) []string
+}
+
+// resolve returns the destination that has this alias, or else this name. An error names the parameter.
+func (h *Hub) resolve(parameter, vhost, name string) (message.Destination, error) {
+	if d, found := h.Definitions.Alias(vhost, name); found {
+		return d, nil
+	}
+	d, err := message.ParseDestination(name)
+	if err != nil {
+		return d, invalid(parameter, err)
+	}
+	return d, nil
+}
+
+// checkVHost lets the empty name, which stands for all virtual hosts, pass.
+func (h *Hub) checkVHost(vhost string) error {
+	if vhost != "" && !h.Broker.HasHost(vhost) {
+		return noVHost(vhost)
+	}
+	return nil
+}
+
+// checkServing fails if a virtual host does not exist, or is recovering.
+func (h *Hub) checkServing(vhost string) error {
+	for _, host := range h.Broker.Summary().Hosts {
+		if host.Name == vhost {
+			return host.Err
+		}
+	}
+	return noVHost(vhost)
+}
+
+func noVHost(name string) error { return errorf(NotFound, "there is no virtual host %q", name) }
+
+// covers reports whether a filter, which is a virtual host or empty for all, includes this one.
+func covers(filter, vhost string) bool { return filter == "" || filter == vhost }

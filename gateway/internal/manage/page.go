@@ -1,0 +1,126 @@
+package manage
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/selector"
+	"github.com/sluicemq/sluice/internal/api"
+)
+
+// pageBytes ends a page early, though never before its first message.
+const pageBytes = 4 << 20
+
+// A pager finds the page at a cursor. It first picks positions, and only then reads
+// their messages, so that its memory depends on the page and not on the queue.
+type pager struct {
+	session *broker.Session
+	search  broker.Search
+	// sort is nil for the order of delivery.
+	sort           *selector.Field
+	descending     bool
+	from           cursor
+	limit, maxBody int
+}
+
+type pick struct {
+	position
+	size int
+}
+
+// compare orders positions in the direction of travel.
+func (p *pager) compare(a, b pick) int {
+	if p.descending != p.from.Backward {
+		a, b = b, a
+	}
+	return cmp.Or(a.Key.compare(b.Key), comparePlaces(a.Place, b.Place))
+}
+
+// pick returns the positions nearest to the cursor, and whether there are more.
+func (p *pager) pick(ctx context.Context) (picks []pick, more bool, err error) {
+	search, wanted := p.search, p.limit+1
+	if p.sort == nil {
+		search.From, search.Backward = p.from.At.Place, p.from.Backward
+	}
+	keepNearest := func() {
+		slices.SortFunc(picks, p.compare)
+		picks = picks[:min(len(picks), wanted)]
+	}
+	var head []byte
+	var subject selector.Subject
+	trimmed := false
+	for f, err := range p.session.Scan(ctx, search) {
+		if err != nil {
+			return nil, false, err
+		}
+		next := pick{position: position{Place: f.Place}}
+		if p.sort != nil {
+			subject = f.Subject()
+			next.Key = sortKeyOf(p.sort.Of(&subject))
+			behind := p.from.At.Place != broker.Place{} && p.compare(next, pick{position: p.from.At}) <= 0
+			if behind || trimmed && p.compare(next, picks[wanted-1]) > 0 {
+				continue
+			}
+		}
+		head = f.Message.AppendHead(head[:0])
+		next.size = len(head) + len(startOf(f.Message.Body, p.maxBody))
+		if picks = append(picks, next); p.sort == nil && len(picks) == wanted {
+			break
+		}
+		if len(picks) == 2*wanted {
+			keepNearest()
+			trimmed = true
+		}
+	}
+	keepNearest()
+	count := 0
+	for size := 0; count < min(len(picks), p.limit) && (count == 0 || size+picks[count].size <= pageBytes); count++ {
+		size += picks[count].size
+	}
+	return picks[:count], count < len(picks), nil
+}
+
+// read leaves out the messages that have gone since they were picked.
+func (p *pager) read(ctx context.Context, picks []pick) ([]api.StoredMessage, error) {
+	search := broker.Search{In: p.search.In, IDs: make([]uint64, len(picks))}
+	for i, each := range picks {
+		search.IDs[i] = each.Place.ID
+	}
+	messages := make([]api.StoredMessage, len(picks))
+	for f, err := range p.session.Scan(ctx, search) {
+		if err == nil {
+			messages[slices.Index(search.IDs, f.ID)], err = describeStored(f, p.maxBody)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return slices.DeleteFunc(messages, func(m api.StoredMessage) bool { return m.ID == "" }), nil
+}
+
+// page makes its cursors from blank, which has the digest and the expiry.
+func (p *pager) page(ctx context.Context, blank cursor) (page api.MessagePage, err error) {
+	picks, more, err := p.pick(ctx)
+	if err != nil {
+		return page, err
+	}
+	onward, back := blank, blank
+	onward.Backward, back.Backward = p.from.Backward, !p.from.Backward
+	if len(picks) > 0 {
+		back.At, onward.At = picks[0].position, picks[len(picks)-1].position
+	}
+	if more {
+		page.Next = onward.String()
+	}
+	if p.from.At.Place != (broker.Place{}) {
+		page.Previous = back.String()
+	}
+	if p.from.Backward {
+		slices.Reverse(picks)
+		page.Next, page.Previous = page.Previous, page.Next
+	}
+	page.Messages, err = p.read(ctx, picks)
+	return page, err
+}

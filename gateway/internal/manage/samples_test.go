@@ -1,0 +1,42 @@
+package manage
+
+import (
+	"maps"
+	"testing"
+	"time"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/message"
+)
+
+func TestSamplingTurnsTotalsIntoRatesAndStaysBounded(t *testing.T) {
+	var s sampler
+	queue, topic := message.Queue("q"), message.Topic("t")
+	sample := func(queues map[string]broker.DestinationStatus) {
+		s.sample(maps.All(queues), time.Now(), 5*time.Second)
+	}
+	enqueued := func(n uint64) map[string]broker.DestinationStatus {
+		return map[string]broker.DestinationStatus{"/": {Destination: queue, Source: topic, Ready: 3, Totals: broker.Totals{Enqueued: n}}}
+	}
+	for i := range uint64(2 * maxSamples) {
+		sample(enqueued(50 * i))
+	}
+	sample(enqueued(5)) // the queue has been deleted and made again
+	for _, of := range []subject{{}, {vhost: "/"}, {"/", queue}, {"/", topic}} {
+		samples := s.chart(of).Samples
+		if len(samples) != maxSamples || samples[0].Rates.Enqueued != 10 || samples[0].Ready != 3 || s.rates(of).Enqueued != 1 {
+			t.Errorf("%v has %d samples from %+v, and now %+v", of, len(samples), samples[0], s.rates(of))
+		}
+	}
+	sample(map[string]broker.DestinationStatus{"/": {Destination: queue}, "other": {Destination: queue}})
+	if samples := s.chart(subject{"/", queue}).Samples; samples[maxSamples-2].Ready != 3 || samples[maxSamples-1].Ready != 0 {
+		t.Errorf("the chart of a queue that has fallen idle ends in %+v", samples[maxSamples-2:])
+	}
+	if state := s.current(); len(state.latest) != 1 || len(state.counters) != 0 {
+		t.Errorf("idle queues take memory: %+v, %+v", state.latest, state.counters)
+	}
+	sample(nil)
+	if charts := s.current().charts; len(charts) != 2 {
+		t.Errorf("%d charts are left; want the hub's and the virtual host's", len(charts))
+	}
+}
