@@ -109,7 +109,7 @@ func (h *Hub) accessConfig(set *spec.Set) access.Config {
 
 func (h *Hub) revokeTokensIfChanged(user string, was, is access.Account) {
 	if is.Password != was.Password || is.PasswordHash != was.PasswordHash {
-		h.admin.RevokeTokens(user)
+		h.web.RevokeTokensOf(user)
 	}
 }
 

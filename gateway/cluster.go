@@ -29,7 +29,7 @@ func (h *Hub) openCluster(file *spec.Config) (err error) {
 	h.makeBroker(broker.Options{OpenLog: h.cluster.Log, Placed: true, FreeSpace: h.cluster.Free}, h.cluster.Name())
 	h.users.Consult(h.askRegistrar)
 	h.users.Screen(h.checkLoginIsCurrent)
-	h.admin.ReadyWith(h.cluster)
+	h.manager.ReadyWith(h.cluster)
 	h.relayThrough(h.cluster)
 	return nil
 }
@@ -100,7 +100,7 @@ func (n clusterNode) Open(vhost string) error {
 	}
 	if vhost == broker.DefaultHost {
 		stored := replayed.Stored()
-		if err := errors.Join(h.admin.LoadChanges(stored), h.catalog.TakeOver(stored)); err != nil {
+		if err := errors.Join(h.manager.LoadChanges(stored), h.catalog.TakeOver(stored)); err != nil {
 			replayed.Discard()
 			return err
 		}

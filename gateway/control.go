@@ -6,8 +6,8 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
-	"github.com/sluicemq/sluice/gateway/admin"
 	"github.com/sluicemq/sluice/gateway/internal/catalog"
+	"github.com/sluicemq/sluice/gateway/internal/manage"
 	"github.com/sluicemq/sluice/gateway/internal/spec"
 	"github.com/sluicemq/sluice/internal/api"
 )
@@ -16,29 +16,30 @@ import (
 func (h *Hub) publish() {
 	set := h.active.Load()
 	guest := h.hasGuest(set.Accounts())
-	shown := &admin.Hub{
-		Broker: h.broker, Cluster: h.cluster, WebSocket: h.servers.Load().WebSockets(), Listeners: h.listeners, Data: set.Settings.Data, Guest: guest,
+	shown := &manage.Hub{
+		Broker: h.broker, Cluster: h.cluster, Listeners: h.listeners, Data: set.Settings.Data, Guest: guest,
 		Control: control{h}, Level: &h.level, Steps: h.shownSteps, Definitions: shownDefinitions{set, guest},
 	}
 	for _, f := range h.flows.All() {
-		shown.Flows = append(shown.Flows, admin.Flow{
+		shown.Flows = append(shown.Flows, manage.Flow{
 			Flow: f.Flow, VHost: f.VHost, Name: f.Name, From: f.From, To: f.To, Copies: f.Copies,
 			SetStopped: func(stopped bool) error { return h.flows.SetStopped(f, stopped) },
 		})
 	}
-	h.admin.Publish(shown)
+	h.web.SetWebSocket(h.servers.Load().WebSockets())
+	h.manager.Publish(shown)
 }
 
-func (h *Hub) shownSteps() (all []admin.Step) {
+func (h *Hub) shownSteps() (all []manage.Step) {
 	for owner, chain := range h.steps.Running() {
 		for _, s := range chain {
-			all = append(all, admin.Step{Link: s.Link, VHost: owner.VHost, On: owner.Name})
+			all = append(all, manage.Step{Link: s.Link, VHost: owner.VHost, On: owner.Name})
 		}
 	}
 	return all
 }
 
-// control implements admin.Control.
+// control implements manage.Control.
 type control struct{ *Hub }
 
 func (h control) Define(edit catalog.Edit) (created bool, err error) { return h.catalog.Put(edit) }
@@ -64,7 +65,7 @@ func (h control) ReloadFile() error {
 	return nil
 }
 
-// shownDefinitions implements admin.Definitions.
+// shownDefinitions implements manage.Definitions.
 type shownDefinitions struct {
 	*spec.Set
 	guest bool

@@ -68,7 +68,7 @@ func (h *Hub) vhostsWithData() []string {
 	return slices.Compact(names)
 }
 
-// KeyUsesOutside implements admin.Control.
+// KeyUsesOutside implements manage.Control.
 func (h control) KeyUsesOutside(ctx context.Context, except string) (map[string][]broker.KeyUse, error) {
 	h.mu.Lock()
 	vhosts := h.vhostsWithData()

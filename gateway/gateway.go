@@ -22,13 +22,15 @@ import (
 
 	"github.com/sluicemq/sluice/gateway/internal/catalog"
 	"github.com/sluicemq/sluice/gateway/internal/flows"
+	"github.com/sluicemq/sluice/gateway/internal/peer"
 	"github.com/sluicemq/sluice/gateway/internal/spec"
 	"github.com/sluicemq/sluice/gateway/internal/steps"
+	"github.com/sluicemq/sluice/gateway/internal/web"
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
-	"github.com/sluicemq/sluice/gateway/admin"
 	"github.com/sluicemq/sluice/gateway/cluster"
+	"github.com/sluicemq/sluice/gateway/internal/manage"
 	"github.com/sluicemq/sluice/gateway/internal/protocols"
 	"github.com/sluicemq/sluice/gateway/internal/store"
 	"github.com/sluicemq/sluice/internal/clock"
@@ -44,7 +46,8 @@ type Hub struct {
 	cluster *cluster.Node // nil on a single node
 	users   *access.Directory
 	broker  *broker.Broker
-	admin   *admin.Server
+	manager *manage.Manager
+	web     *web.Server
 	servers atomic.Pointer[protocols.Servers]
 	catalog *catalog.Catalog
 	steps   *steps.Registry
@@ -52,8 +55,8 @@ type Hub struct {
 	// active is the definitions that are in effect. It is replaced or changed only under mu.
 	active atomic.Pointer[spec.Set]
 
-	peers    admin.Peers // nil on a single node
-	arrivals turnstile   // the clients that other nodes have passed on
+	peers    peer.Cluster // nil on a single node
+	arrivals turnstile    // the clients that other nodes have passed on
 
 	serving     context.Context // ends the connections
 	stopServing context.CancelFunc
@@ -63,8 +66,8 @@ type Hub struct {
 	mu        sync.Mutex // held through every change of the configuration
 	closed    bool
 	activated bool // false until the first definitions are in effect
-	listeners []admin.Listener
-	unserved  []admin.Listener // bound, and waiting for definitions to take effect
+	listeners []manage.Listener
+	unserved  []manage.Listener // bound, and waiting for definitions to take effect
 }
 
 // Start returns once the hub serves clients, which is after it has replayed its
@@ -81,7 +84,8 @@ func Start(ctx context.Context, c *Config, log *slog.Logger) (*Hub, error) {
 	}
 	h.steps = steps.NewRegistry(h.log)
 	h.serving, h.stopServing = context.WithCancel(context.WithoutCancel(ctx))
-	h.admin = admin.New(h.users, &h.mu, Version(), h.log)
+	h.manager = manage.New(h.users, &h.mu, Version(), h.log)
+	h.web = web.New(h.manager, h.users, h.log)
 	h.close = sync.OnceValue(h.stop)
 	err := h.start(ctx, c.file)
 	if err == nil && h.cluster != nil {
@@ -166,7 +170,7 @@ func (h *Hub) replay(file *spec.Config) (catalog.Pending, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(h.catalog.Load(stored), h.admin.LoadChanges(stored)); err != nil {
+	if err := errors.Join(h.catalog.Load(stored), h.manager.LoadChanges(stored)); err != nil {
 		return nil, err
 	}
 	all, err := h.catalog.Resolve(file)
@@ -194,7 +198,7 @@ func (h *Hub) stop() error {
 	if h.broker != nil {
 		h.broker.Drain()
 	}
-	h.admin.Drain()
+	h.manager.Drain()
 	if h.cluster != nil {
 		h.cluster.Drain()
 	}
@@ -217,7 +221,8 @@ func (h *Hub) stop() error {
 	go func() {
 		defer close(drained)
 		var parts sync.WaitGroup
-		parts.Go(func() { h.admin.Shutdown(ctx) })
+		parts.Go(func() { h.web.Shutdown(ctx) })
+		parts.Go(h.manager.Close)
 		parts.Go(stopFlows)
 		h.connections.Wait()
 		h.arrivals.close()

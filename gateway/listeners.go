@@ -7,8 +7,8 @@ import (
 
 	"github.com/sluicemq/sluice/gateway/internal/spec"
 
-	"github.com/sluicemq/sluice/gateway/admin"
 	"github.com/sluicemq/sluice/gateway/internal/listen"
+	"github.com/sluicemq/sluice/gateway/internal/manage"
 	"github.com/sluicemq/sluice/gateway/internal/protocols"
 	"github.com/sluicemq/sluice/protocols/listener"
 )
@@ -17,10 +17,10 @@ import (
 // it is committed, no client meets the new settings.
 type listenerChange struct {
 	hub      *Hub
-	next     []admin.Listener
+	next     []manage.Listener
 	policies []*listen.Policy // of next
-	opened   []admin.Listener
-	closed   []admin.Listener
+	opened   []manage.Listener
+	closed   []manage.Listener
 }
 
 // changeListeners binds what c adds. It first closes what c drops, since a new
@@ -32,8 +32,8 @@ func (h *Hub) changeListeners(c *spec.Config) (*listenerChange, error) {
 		if err != nil {
 			return nil, fmt.Errorf("listen.%s: tls: %w", planned.Protocol, err)
 		}
-		l := admin.Listener{Protocol: planned.Protocol, Address: planned.Address}
-		same := func(old admin.Listener) bool { return old.Protocol == l.Protocol && old.Address == l.Address }
+		l := manage.Listener{Protocol: planned.Protocol, Address: planned.Address}
+		same := func(old manage.Listener) bool { return old.Protocol == l.Protocol && old.Address == l.Address }
 		if i := slices.IndexFunc(change.closed, same); i >= 0 {
 			l = change.closed[i]
 			change.closed = slices.Delete(change.closed, i, i+1)
@@ -55,7 +55,7 @@ func (h *Hub) changeListeners(c *spec.Config) (*listenerChange, error) {
 	return change, nil
 }
 
-func (h *Hub) bind(l *admin.Listener, policy *listen.Policy) (err error) {
+func (h *Hub) bind(l *manage.Listener, policy *listen.Policy) (err error) {
 	if l.Listener, err = listen.Open(policy, h.log.With("protocol", l.Protocol)); err != nil {
 		return fmt.Errorf("cannot listen for %s: %w; give listen.%s another address, or off", l.Protocol, err, l.Protocol)
 	}
@@ -67,7 +67,7 @@ func (change *listenerChange) abort() {
 	for _, l := range change.opened {
 		l.Close()
 	}
-	h.listeners = slices.DeleteFunc(slices.Clone(h.listeners), func(l admin.Listener) bool { return slices.Contains(change.closed, l) })
+	h.listeners = slices.DeleteFunc(slices.Clone(h.listeners), func(l manage.Listener) bool { return slices.Contains(change.closed, l) })
 	for _, l := range change.closed {
 		if err := h.bind(&l, l.Policy()); err != nil {
 			h.log.Error("a listener is lost until the next reload", "error", err)
@@ -90,11 +90,11 @@ func (change *listenerChange) commit() {
 }
 
 // serve hands l's connections to whichever server is current when they come.
-func (h *Hub) serve(l admin.Listener) {
+func (h *Hub) serve(l manage.Listener) {
 	for _, addr := range l.Addrs() {
 		h.log.Info("listening", "protocol", l.Protocol, "address", addr.String())
 	}
-	handle := h.admin.Accept
+	handle := h.web.Accept
 	if l.Protocol != protocols.HTTP {
 		handle = func(conn net.Conn) {
 			defer conn.Close()

@@ -5,17 +5,18 @@ import (
 	"net"
 	"sync"
 
-	"github.com/sluicemq/sluice/gateway/admin"
+	"github.com/sluicemq/sluice/gateway/internal/peer"
 	"github.com/sluicemq/sluice/protocols/relay"
 )
 
 // relayThrough lets a client reach every virtual host through this node, and lets
 // the other nodes pass theirs on to it. Call it once the broker is made, and before
 // the first configuration is applied.
-func (h *Hub) relayThrough(peers admin.Peers) {
+func (h *Hub) relayThrough(peers peer.Cluster) {
 	h.peers = peers
 	h.broker.NumberFrom(firstID(peers.Name()))
-	h.admin.Join(peers)
+	h.manager.Join(h.cluster.Network())
+	h.web.Join()
 	peers.Handle(relay.Service, h.takeOver)
 	peers.Handle(backupService, h.lendJournal)
 	declarationsMethod.Handle(h.cluster.Network(), h.serveDeclarations)

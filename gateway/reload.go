@@ -15,7 +15,7 @@ import (
 func (h *Hub) Reload(c *Config) error {
 	err := h.reload(c.file)
 	if err == nil {
-		h.admin.Record(api.Change{User: "(process)", Action: "reload"})
+		h.manager.RecordChange(api.Change{User: "(process)", Action: "reload"})
 	}
 	return err
 }

@@ -124,7 +124,7 @@ func routeNames(t *testing.T) (names []string) {
 // metricNames reads the source, since no one hub has every series.
 func metricNames(t *testing.T) (names []string) {
 	added := regexp.MustCompile(`\.add\("(\w+)", "`)
-	for _, file := range glob(t, "gateway/admin/*.go") {
+	for _, file := range glob(t, "gateway/internal/metrics/*.go") {
 		for _, match := range added.FindAllStringSubmatch(read(t, file), -1) {
 			names = append(names, "metric sluice_"+match[1])
 		}

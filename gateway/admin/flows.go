@@ -2,66 +2,68 @@ package admin
 
 import (
 	"context"
-	"fmt"
+	"errors"
+	"mime"
 	"net/http"
-	"slices"
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/sluicemq/sluice/gateway/internal/manage"
 	"github.com/sluicemq/sluice/internal/api"
+	"github.com/sluicemq/sluice/internal/httpapi"
 )
 
-func (f Flow) shown() api.Flow { return api.Flow{Status: f.Status(), From: f.From, To: f.To} }
+var flowSummaries = map[manage.FlowCommand]string{
+	manage.StartFlow:      "Start a stopped flow",
+	manage.StopFlow:       "Stop a flow until it is started",
+	manage.RunFlow:        "Make a flow poll or retry now, without waiting for the outcome",
+	manage.DeadLetterHeld: "Dead-letter the messages that a flow holds back because they all fail in the same way",
+}
 
 type flowInput struct {
-	InVHost
+	httpapi.InVHost
 	Name string `path:"name"`
 }
 
-func (s *Server) registerFlows(routes huma.API) {
-	show(routes, "list-flows", "/flows", "List a virtual host's flows", func(c *call, in *InVHost) ([]api.Flow, error) {
-		flows := []api.Flow{}
-		for _, f := range c.hub.Flows {
-			if f.VHost == in.VHost {
-				flows = append(flows, f.shown())
-			}
-		}
-		return flows, c.needHost(in.VHost)
-	})
-	for _, action := range []struct {
-		name, summary string
-		do            func(Flow) error
-	}{
-		{"start", "Start a stopped flow", func(f Flow) error { return f.SetStopped(false) }},
-		{"stop", "Stop a flow until it is started", func(f Flow) error { return f.SetStopped(true) }},
-		{"run", "Make a flow poll or retry now, without waiting for the outcome", Flow.RunNow},
-		{"dead-letter", "Dead-letter the messages that a flow holds because they fail alike", Flow.DeadLetterHeld},
-	} {
-		huma.Register(routes, huma.Operation{
-			OperationID: action.name + "-flow", Method: http.MethodPost, Path: "/flows/{name}/" + action.name, Summary: action.summary,
-		}, func(ctx context.Context, in *flowInput) (*answer[api.Flow], error) {
-			return s.steer(callOf(ctx), in, action.name, action.do)
-		})
-	}
+type copyInput struct {
+	httpapi.InVHost
+	ID   string `path:"id" doc:"The copy_id property of the message that points to the copy."`
+	Flow string `query:"flow" required:"true" doc:"The download flow that made it."`
 }
 
-func (s *Server) steer(c *call, in *flowInput, action string, do func(Flow) error) (*answer[api.Flow], error) {
-	if !c.user.Admin() {
-		return nil, huma.Error403Forbidden(fmt.Sprintf("only an administrator may give a flow the command %s", action))
+func registerFlows(routes huma.API) {
+	registerJSON(routes, route("list-flows", "GET /flows", "List a virtual host's flows"),
+		func(_ context.Context, o *manage.Operator, in *httpapi.InVHost) ([]api.Flow, error) {
+			return o.Flows(in.VHost)
+		})
+	for command, summary := range flowSummaries {
+		registerJSON(routes, route(string(command)+"-flow", "POST /flows/{name}/"+string(command), summary),
+			func(_ context.Context, o *manage.Operator, in *flowInput) (api.Flow, error) {
+				return o.CommandFlow(in.VHost, in.Name, command)
+			})
 	}
-	s.reloading.Lock()
-	defer s.reloading.Unlock()
-	hub, err := s.published()
+	register(routes, answersWith(route("get-copy", "GET /copies/{id}", "Fetch a file that a download flow has copied",
+		"For users who may read the flow's destination. A Range header resumes a transfer."), "The file", httpapi.Binary("application/octet-stream")), getCopy)
+	registerAction(routes, route("delete-copy", "DELETE /copies/{id}", "Delete a file that a download flow has copied"),
+		func(_ context.Context, o *manage.Operator, in *copyInput) error {
+			return o.DeleteCopy(in.VHost, in.Flow, in.ID)
+		})
+}
+
+func getCopy(_ context.Context, o *manage.Operator, in *copyInput) (*huma.StreamResponse, error) {
+	file, err := o.OpenCopy(in.VHost, in.Flow, in.ID)
 	if err != nil {
-		return nil, huma.Error503ServiceUnavailable(err.Error())
+		return nil, err
 	}
-	i := slices.IndexFunc(hub.Flows, func(f Flow) bool { return f.VHost == in.VHost && f.Name == in.Name })
-	if i < 0 {
-		return nil, huma.Error404NotFound(fmt.Sprintf("there is no flow %q in the virtual host %q", in.Name, in.VHost))
+	info, err := file.Stat()
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
 	}
-	if err := do(hub.Flows[i]); err != nil {
-		return nil, huma.Error409Conflict(err.Error())
-	}
-	s.record(c, action, in.VHost, "flow "+in.Name, "")
-	return &answer[api.Flow]{hub.Flows[i].shown()}, nil
+	return stream(func(c *call) {
+		defer file.Close()
+		// A browser must never show a file from outside as a page of this origin.
+		c.Response.Header().Set("Content-Type", "application/octet-stream")
+		c.Response.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": info.Name()}))
+		http.ServeContent(c.Writer(), c.Request, "", info.ModTime(), file)
+	}), nil
 }

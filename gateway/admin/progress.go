@@ -2,15 +2,15 @@ package admin
 
 import (
 	"encoding/json"
-	"net/http"
 	"reflect"
 	"sync/atomic"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
-	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
+	"github.com/sluicemq/sluice/gateway/internal/manage"
 	"github.com/sluicemq/sluice/internal/api"
+	"github.com/sluicemq/sluice/internal/httpapi"
 )
 
 const progressEvery = 250 * time.Millisecond
@@ -20,65 +20,64 @@ type WithProgress struct {
 	Progress bool `query:"progress" doc:"Answer with JSON Lines that say how far the work has come. The last line has the result or the error."`
 }
 
-// longWork tells progress how far it has come, which never blocks.
-type longWork func(progress func(done, total int)) (api.MessagesChanged, error)
-
-// longResponses describes what WithProgress.answer sends.
-func longResponses(routes huma.API) map[string]*huma.Response {
+// answersWithProgress returns an operation that describes what WithProgress.run sends.
+func answersWithProgress(routes huma.API, operation huma.Operation) huma.Operation {
 	schemas := routes.OpenAPI().Components.Schemas
-	return map[string]*huma.Response{"200": {Description: "OK", Content: map[string]*huma.MediaType{
+	return answersWith(operation, "OK", map[string]*huma.MediaType{
 		"application/json": {Schema: schemas.Schema(reflect.TypeFor[api.MessagesChanged](), true, "")},
 		api.JSONLines:      {Schema: schemas.Schema(reflect.TypeFor[api.Progress](), true, "")},
-	}}}
+	})
 }
 
-// answer runs the work beside the writing, so that a slow reader cannot hold it up.
-// Work that fails before the first line still gets its proper status.
-func (in WithProgress) answer(work longWork) *huma.StreamResponse {
-	return &huma.StreamResponse{Body: func(ctx huma.Context) {
-		_, w := humago.Unwrap(ctx)
+// run does the job on another goroutine than the writing, so that a slow reader cannot hold it up.
+// A job that fails before the first line is answered with the status of its error.
+func (in WithProgress) run(job manage.Job) *huma.StreamResponse {
+	return stream(func(c *call) {
 		var done, total atomic.Int64
 		var result api.MessagesChanged
-		ended := make(chan error)
+		var err error
+		ended := make(chan struct{})
 		go func() {
-			var err error
-			result, err = work(func(d, t int) { done.Store(int64(d)); total.Store(int64(t)) })
-			ended <- err
+			defer close(ended)
+			result, err = job(c.Request.Context(), func(d, t int) { done.Store(int64(d)); total.Store(int64(t)) })
 		}()
-		var ticks <-chan time.Time
-		if in.Progress {
-			ticks = time.Tick(progressEvery)
+		progress := func() api.Progress { return api.Progress{Done: int(done.Load()), Total: int(total.Load())} }
+		begun := in.reportUntil(ended, func() { writeLine(c, api.JSONLines, progress()) })
+		last := progress()
+		switch {
+		case err != nil && !begun:
+			httpapi.WriteProblem(c.Writer(), problemOf(err))
+		case err != nil:
+			last.Error = err.Error()
+			writeLine(c, api.JSONLines, last)
+		case in.Progress:
+			last.Result = &result
+			writeLine(c, api.JSONLines, last)
+		default:
+			writeLine(c, "application/json", result)
 		}
-		for begun := false; ; begun = true {
-			select {
-			case <-ticks:
-				writeLine(w, api.JSONLines, api.Progress{Done: int(done.Load()), Total: int(total.Load())})
-				continue
-			case err := <-ended:
-				last := api.Progress{Done: int(done.Load()), Total: int(total.Load()), Result: &result}
-				switch {
-				case err != nil && !begun:
-					_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(answerTimeout))
-					writeProblem(w, problemOf(err))
-				case err != nil:
-					last.Result, last.Error = nil, err.Error()
-					fallthrough
-				case in.Progress:
-					writeLine(w, api.JSONLines, last)
-				default:
-					writeLine(w, "application/json", result)
-				}
-			}
-			return
-		}
-	}}
+	})
 }
 
-// writeLine ignores errors, of which only the client could be told.
-func writeLine[T api.Progress | api.MessagesChanged](w http.ResponseWriter, mediaType string, line T) {
-	control := http.NewResponseController(w)
-	w.Header().Set("Content-Type", mediaType)
-	_ = control.SetWriteDeadline(time.Now().Add(answerTimeout))
-	_ = json.NewEncoder(w).Encode(line)
-	_ = control.Flush()
+// reportUntil calls report at intervals, if the client has asked for that, until ended is closed.
+func (in WithProgress) reportUntil(ended <-chan struct{}, report func()) (reported bool) {
+	var ticks <-chan time.Time
+	if in.Progress {
+		ticks = time.Tick(progressEvery)
+	}
+	for {
+		select {
+		case <-ended:
+			return reported
+		case <-ticks:
+			report()
+			reported = true
+		}
+	}
+}
+
+func writeLine[T api.Progress | api.MessagesChanged](c *call, mediaType string, value T) {
+	c.Response.Header().Set("Content-Type", mediaType)
+	line, _ := json.Marshal(value)     // text and numbers cannot fail
+	_ = c.WriteNow(append(line, '\n')) // only the client could be told
 }

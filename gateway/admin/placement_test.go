@@ -1,28 +1,30 @@
-package admin
+package admin_test
 
 import (
 	"encoding/json"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/gateway/admin"
+	"github.com/sluicemq/sluice/gateway/internal/login"
+	"github.com/sluicemq/sluice/gateway/internal/manage/managetest"
 	"github.com/sluicemq/sluice/internal/api"
+	"github.com/sluicemq/sluice/protocols/rest"
 )
 
 // A route that reaches the broker without naming a virtual host sees only one
 // node's part of a cluster, and nothing else would show that.
 func TestEveryRouteHasAPlaceInACluster(t *testing.T) {
-	s := New(access.NewDirectory(), new(sync.Mutex), "test", slog.New(slog.DiscardHandler))
-	defer s.Shutdown(t.Context())
+	node := managetest.New(t, broker.Config{})
+	handler := admin.New(node.Manager, login.New(node.Manager, node.Broker.Users, managetest.Quiet), new(rest.Server))
 	page := httptest.NewRecorder()
-	s.api().ServeHTTP(page, httptest.NewRequest(http.MethodGet, api.Prefix+"/openapi.json", nil))
+	handler.ServeHTTP(page, httptest.NewRequest(http.MethodGet, api.Prefix+"/openapi.json", nil))
 	type parameter struct {
 		Name   string
 		Schema struct{ Default json.RawMessage }
@@ -52,7 +54,7 @@ func TestEveryRouteHasAPlaceInACluster(t *testing.T) {
 			list := strings.Contains(string(route.Responses["200"].Content["application/json"].Schema.Type), huma.TypeArray)
 			directed := i >= 0 && (route.Parameters[i].Schema.Default != nil || method != "get" || list)
 			if !directed && !slices.Contains(ownAnswer, route.OperationID) && !strings.HasPrefix(path, "/cluster") {
-				t.Errorf("%s: embed InVHost or InHub in its input, as Server.direct describes, or list it here", route.OperationID)
+				t.Errorf("%s: embed InVHost or InHub in its input, as placementOf describes, or list it here", route.OperationID)
 			}
 		}
 	}
