@@ -38,7 +38,7 @@ type replacement struct {
 
 // Prepare also replays the journals of the virtual hosts that are new.
 func (h runtime) Prepare(next *spec.Set) (_ catalog.Pending, err error) {
-	if err := h.checkRetired(h.Active(), next); err != nil {
+	if err := h.data.CheckRemovedKeys(h.Active().Config, next.Config); err != nil {
 		return nil, err
 	}
 	r := &replacement{hub: h.Hub, next: next}

@@ -37,7 +37,6 @@ func (h *Hub) openCluster(file *spec.Config) (err error) {
 // joinCluster needs mu. The listeners are served once the cluster's definitions are known.
 func (h *Hub) joinCluster() {
 	registrarMethod.Handle(h.cluster.Network(), h.serveRegistrar)
-	keysMethod.Handle(h.cluster.Network(), h.ownKeyUses)
 	h.cluster.Join(clusterNode{h.broker, h}, h.active.Load().Pins()[broker.DefaultHost])
 	h.connections.Go(h.catalog.Follow)
 }

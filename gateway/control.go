@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"maps"
 	"slices"
 
@@ -48,7 +49,13 @@ func (h control) Undefine(p spec.Place, vacate func() error) (found bool, err er
 	return h.catalog.Delete(p, vacate)
 }
 
-func (h control) Export() ([]byte, error) { return catalog.Export(h.active.Load(), h.declarations) }
+func (h control) Export() ([]byte, error) {
+	return catalog.Export(h.active.Load(), h.data.Declarations)
+}
+
+func (h control) KeyUsesOutside(ctx context.Context, except string) (map[string][]broker.KeyUse, error) {
+	return h.data.KeyUsesOutside(ctx, except)
+}
 
 func (h control) ReloadFile() error {
 	file := h.active.Load().Config

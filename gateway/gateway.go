@@ -20,6 +20,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sluicemq/sluice/gateway/internal/hostdata"
+
 	"github.com/sluicemq/sluice/gateway/internal/catalog"
 	"github.com/sluicemq/sluice/gateway/internal/flows"
 	"github.com/sluicemq/sluice/gateway/internal/peer"
@@ -50,6 +52,7 @@ type Hub struct {
 	web     *web.Server
 	servers atomic.Pointer[protocols.Servers]
 	catalog *catalog.Catalog
+	data    *hostdata.Reader
 	steps   *steps.Registry
 	flows   *flows.Runner
 	// active is the definitions that are in effect. It is replaced or changed only under mu.
@@ -162,6 +165,10 @@ func (h *Hub) makeBroker(options broker.Options, node string) {
 	h.broker = broker.New(options)
 	h.flows = flows.NewRunner(flows.Options{Broker: h.broker, Users: h.users, Log: h.log, Lock: &h.mu, Node: node})
 	h.catalog = catalog.New(h.serving, catalog.Options{Runtime: runtime{h}, Journal: h.broker, Lock: &h.mu, Log: h.log, Cluster: h.cluster})
+	h.data = hostdata.NewReader(h.serving, hostdata.Options{
+		Broker: h.broker, Folder: h.folder, Store: h.store, Cluster: h.cluster, Lock: &h.mu,
+		VHosts: func() []string { return h.active.Load().VHosts() }, CatchUp: h.catalog.AwaitCurrent,
+	})
 }
 
 // replay reads the journals. The default virtual host's comes first, since it has the run-time definitions.

@@ -121,7 +121,7 @@ func (h *Hub) Addrs(protocol string) []net.Addr {
 }
 
 func (h *Hub) newServers(c *spec.Config) *protocols.Servers {
-	return protocols.NewServers(protocols.Options{Env: h.listenerEnv(), Settings: c.Settings.Protocols, Version: Version(), WasHost: h.wasHost})
+	return protocols.NewServers(protocols.Options{Env: h.listenerEnv(), Settings: c.Settings.Protocols, Version: Version(), WasHost: h.data.HasJournal})
 }
 
 func (h *Hub) listenerEnv() listener.Env {

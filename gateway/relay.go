@@ -18,8 +18,6 @@ func (h *Hub) relayThrough(peers peer.Cluster) {
 	h.manager.Join(h.cluster.Network())
 	h.web.Join()
 	peers.Handle(relay.Service, h.takeOver)
-	peers.Handle(backupService, h.lendJournal)
-	declarationsMethod.Handle(h.cluster.Network(), h.serveDeclarations)
 }
 
 // firstID gives each node its own range for the ids of connections, consumers and

@@ -28,7 +28,7 @@ func (c *Catalog) Put(edit Edit) (created bool, err error) {
 	if err != nil {
 		return false, spec.Errorf(spec.Invalid, "%v", err)
 	}
-	err = c.WhenCurrent(func() error {
+	err = c.whenCurrent(func() error {
 		if err := c.checkEditable(edit.Place, nil); err != nil {
 			return err
 		}
@@ -122,7 +122,7 @@ func (c *Catalog) settingsAfter(edit Edit, given config.Section) (_ config.Secti
 // Delete removes a definition, and with a virtual host those in it. Unless vacate is nil, it is
 // called once the removal is known to be allowed, and those in the virtual host are gone.
 func (c *Catalog) Delete(p spec.Place, vacate func() error) (found bool, err error) {
-	err = c.WhenCurrent(func() error {
+	err = c.whenCurrent(func() error {
 		if err := c.checkEditable(p, nil); err != nil {
 			return err
 		}

@@ -162,13 +162,11 @@ func (c *Catalog) Follow() {
 	}
 }
 
-// WhenCurrent runs do with the hub's lock. In a cluster it first brings this node's definitions
+// whenCurrent runs do with the hub's lock. In a cluster it first brings this node's definitions
 // up to date, and afterwards waits until any change that do has made has reached the other nodes.
-func (c *Catalog) WhenCurrent(do func() error) error {
-	if c.Cluster != nil {
-		if err := c.awaitAndCatchUp(); err != nil {
-			return err
-		}
+func (c *Catalog) whenCurrent(do func() error) error {
+	if err := c.AwaitCurrent(); err != nil {
+		return err
 	}
 	changed, err := c.withLock(do)
 	if changed {
@@ -187,7 +185,11 @@ func (c *Catalog) withLock(do func() error) (newRevision bool, err error) {
 	return c.stored.revision != before, err
 }
 
-func (c *Catalog) awaitAndCatchUp() error {
+// AwaitCurrent is CatchUp that first waits out an election. On a single node it does nothing.
+func (c *Catalog) AwaitCurrent() error {
+	if c.Cluster == nil {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(c.life, changeTimeout)
 	defer cancel()
 	if _, err := c.Cluster.Await(ctx, broker.DefaultHost); err != nil {

@@ -1,4 +1,4 @@
-package gateway
+package hostdata
 
 import (
 	"bufio"
@@ -17,8 +17,8 @@ import (
 
 const (
 	backupService = "backup.1"
-	// backupPatience is how long a backup waits for a virtual host to have a node.
-	backupPatience = 30 * time.Second
+	// backupTimeout is how long a backup waits for a virtual host to have a node.
+	backupTimeout = 30 * time.Second
 )
 
 // A journalPart is what a node sends of a journal that it is asked for: first the
@@ -31,33 +31,33 @@ type journalPart struct {
 }
 
 // backUpCluster takes each journal from the node that serves it, since a replica may lag.
-func (h *Hub) backUpCluster(backup *store.Backup) error {
+func (r *Reader) backUpCluster(backup *store.Backup) error {
 	// This node may have yet to hear of a virtual host.
-	if err := h.catalog.WhenCurrent(func() error { return nil }); err != nil {
+	if err := r.CatchUp(); err != nil {
 		return err
 	}
-	names := slices.Sorted(slices.Values(h.active.Load().VHosts()))
+	names := slices.Sorted(slices.Values(r.VHosts()))
 	for _, name := range names {
-		if err := h.backUpFromItsNode(name, backup); err != nil {
+		if err := r.backUpFromItsNode(name, backup); err != nil {
 			return fmt.Errorf("virtual host %q: %w", name, err)
 		}
 	}
 	return backup.Finish()
 }
 
-func (h *Hub) backUpFromItsNode(name string, backup *store.Backup) (outcome error) {
-	ctx, cancel := context.WithTimeout(h.serving, backupPatience)
+func (r *Reader) backUpFromItsNode(name string, backup *store.Backup) (outcome error) {
+	ctx, cancel := context.WithTimeout(r.life, backupTimeout)
 	defer cancel()
 	begun := false
 	start := func(first, last uint64) error {
 		begun = true
 		return backup.Host(name, first, last)
 	}
-	err := relay.TryServingNode(ctx, h.peers, name, func(node string) error {
-		if node == h.peers.Name() {
-			outcome = h.broker.Backup(name, start, backup.Record)
+	err := relay.TryServingNode(ctx, r.Cluster, name, func(node string) error {
+		if node == r.Cluster.Name() {
+			outcome = r.Broker.Backup(name, start, backup.Record)
 		} else {
-			outcome = h.borrowJournal(ctx, node, name, start, backup)
+			outcome = r.fetchJournal(ctx, node, name, start, backup)
 		}
 		if begun {
 			return nil
@@ -67,8 +67,8 @@ func (h *Hub) backUpFromItsNode(name string, backup *store.Backup) (outcome erro
 	return cmp.Or(err, outcome)
 }
 
-func (h *Hub) borrowJournal(ctx context.Context, node, name string, start func(first, last uint64) error, backup *store.Backup) error {
-	conn, err := h.peers.Dial(ctx, node, backupService)
+func (r *Reader) fetchJournal(ctx context.Context, node, name string, start func(first, last uint64) error, backup *store.Backup) error {
+	conn, err := r.Cluster.Network().Dial(ctx, node, backupService)
 	if err != nil {
 		return err
 	}
@@ -93,8 +93,8 @@ func (h *Hub) borrowJournal(ctx context.Context, node, name string, start func(f
 	return err
 }
 
-func (h *Hub) lendJournal(conn net.Conn) {
-	defer context.AfterFunc(h.serving, func() { conn.Close() })()
+func (r *Reader) sendJournal(conn net.Conn) {
+	defer context.AfterFunc(r.life, func() { conn.Close() })()
 	var name string
 	if gob.NewDecoder(conn).Decode(&name) != nil {
 		return
@@ -102,7 +102,7 @@ func (h *Hub) lendJournal(conn net.Conn) {
 	out := bufio.NewWriterSize(conn, 64<<10)
 	parts := gob.NewEncoder(out)
 	end := journalPart{Done: true}
-	if err := h.broker.Backup(name,
+	if err := r.Broker.Backup(name,
 		func(first, last uint64) error { return parts.Encode(journalPart{First: first, Last: last}) },
 		func(_ uint64, record []byte) error { return parts.Encode(journalPart{Record: record}) },
 	); err != nil {
