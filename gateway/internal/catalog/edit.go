@@ -11,20 +11,31 @@ import (
 	"github.com/sluicemq/sluice/gateway/internal/spec"
 )
 
-// MaxDefinitions is how many definitions may be made at run time.
-const MaxDefinitions = 100_000
+const (
+	// MaxDefinitions is how many definitions may be made at run time.
+	MaxDefinitions = 100_000
+	// MaxBatch is how many edits one call of Apply may have.
+	MaxBatch = 20_000
+	// MaxBatchPasswords is how many of those may give a password in clear, which is slow to hash.
+	MaxBatchPasswords = 100
+)
 
-// An Edit makes or replaces a definition.
+// An Edit makes, replaces or removes a definition.
 type Edit struct {
 	spec.Place
 	// Settings are JSON or YAML. With Merge they are a patch.
 	Settings       []byte
 	Merge, OnlyNew bool
+	// Remove is only for Apply, and takes no settings.
+	Remove bool
 }
 
 // Put carries out one edit. It returns once the definition is on disk and in effect, in a cluster on every node that is up.
 func (c *Catalog) Put(edit Edit) (created bool, err error) {
 	given, err := edit.parse()
+	if err == nil && needsHashing(edit.Place, given) {
+		given, err = hashPassword(given)
+	}
 	if err != nil {
 		return false, spec.Errorf(spec.Invalid, "%v", err)
 	}
@@ -42,7 +53,6 @@ func (c *Catalog) Put(edit Edit) (created bool, err error) {
 	return created, err
 }
 
-// parse does the slow work that needs no lock.
 func (e Edit) parse() (config.Section, error) {
 	settings, err := config.ParseValue(e.Settings)
 	switch {
@@ -50,20 +60,19 @@ func (e Edit) parse() (config.Section, error) {
 		return settings, err
 	case !settings.IsMapping():
 		return settings, errors.New("the settings must be keys and values, as in the configuration file")
-	case e.Kind == spec.Users:
-		return hashPassword(settings)
 	case e.Kind == spec.VHosts && string(settings.JSON()) != "{}":
 		return settings, errors.New("a virtual host has no settings; make its queues, topics, exchanges and flows one by one")
 	}
 	return settings, nil
 }
 
+func needsHashing(p spec.Place, settings config.Section) bool {
+	return p.Kind == spec.Users && settings.Key("password").Present() && !settings.Key("password_hash").Present()
+}
+
 // hashPassword keeps a user's password out of the journal.
 func hashPassword(user config.Section) (config.Section, error) {
 	password := user.Key("password")
-	if !password.Present() || user.Key("password_hash").Present() {
-		return user, nil
-	}
 	if password.Written() == spec.Hidden || strings.HasPrefix(password.Written(), "${") {
 		return user, errors.New("password: give the password itself; only the configuration file may name an environment variable")
 	}

@@ -1,0 +1,97 @@
+package catalog
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/sluicemq/sluice/gateway/config"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
+)
+
+// Applied counts what a batch has done.
+type Applied struct{ Created, Replaced, Removed int }
+
+// Apply carries out all of the edits or none. They may refer to each other, in any order.
+// Like Put, it returns once they are on disk and in effect.
+func (c *Catalog) Apply(batch []Edit) (applied Applied, err error) {
+	edits, err := parseBatch(batch)
+	if err != nil {
+		return applied, err
+	}
+	err = c.whenCurrent(func() error {
+		for _, edit := range batch {
+			if err := c.checkEditable(edit.Place, edits); err != nil {
+				return err
+			}
+			exists := c.stored.definitions[edit.Place] != ""
+			switch {
+			case edit.Remove && !exists:
+				return spec.Errorf(spec.NotFound, "no %s is defined", edit.Place)
+			case edit.Remove:
+				applied.Removed++
+				continue
+			case exists:
+				applied.Replaced++
+			default:
+				applied.Created++
+			}
+			settings, err := c.settingsAfter(edit, edits[edit.Place])
+			if spec.CodeOf(err) == spec.Invalid {
+				return invalidEdit(edit, err)
+			} else if err != nil {
+				return err
+			}
+			edits[edit.Place] = settings
+		}
+		return c.change(edits)
+	})
+	if err != nil {
+		return Applied{}, err
+	}
+	return applied, nil
+}
+
+// parseBatch does the slow work, which needs no lock. An absent section stands for a removal.
+func parseBatch(batch []Edit) (map[spec.Place]config.Section, error) {
+	if len(batch) > MaxBatch {
+		return nil, spec.Errorf(spec.Invalid, "a batch may have %d definitions, and this one has %d", MaxBatch, len(batch))
+	}
+	edits := make(map[spec.Place]config.Section, len(batch))
+	var toHash []Edit
+	for _, edit := range batch {
+		var settings config.Section
+		var err error
+		switch _, again := edits[edit.Place]; {
+		case again:
+			err = errors.New("the batch names it twice")
+		case edit.Remove && edit.Kind == spec.VHosts:
+			err = errors.New("a batch cannot remove a virtual host, since that deletes messages; delete it by itself")
+		case edit.Remove && len(edit.Settings) > 0:
+			err = errors.New("a removal takes no settings")
+		case !edit.Remove:
+			settings, err = edit.parse()
+		}
+		if err != nil {
+			return nil, invalidEdit(edit, err)
+		}
+		edits[edit.Place] = settings
+		if needsHashing(edit.Place, settings) {
+			toHash = append(toHash, edit)
+		}
+	}
+	if len(toHash) > MaxBatchPasswords {
+		return nil, spec.Errorf(spec.Invalid, "a batch may give %d passwords in clear, and this one gives %d; give password_hash instead", MaxBatchPasswords, len(toHash))
+	}
+	for _, edit := range toHash {
+		hashed, err := hashPassword(edits[edit.Place])
+		if err != nil {
+			return nil, invalidEdit(edit, err)
+		}
+		edits[edit.Place] = hashed
+	}
+	return edits, nil
+}
+
+func invalidEdit(edit Edit, err error) error {
+	return spec.Errorf(spec.Invalid, "%s: %v", strings.Join(edit.Path(), "."), err)
+}
