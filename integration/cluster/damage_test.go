@@ -117,6 +117,36 @@ func TestADamagedLeaderIsNotCopiedFrom(t *testing.T) {
 	}
 }
 
+// A node that was only away asks for no check before it copies, so the leader's damage may still be unknown.
+func TestANodeThatCatchesUpFromADamagedLeaderEndsWhole(t *testing.T) {
+	t.Parallel()
+	const order = "sent-while-away"
+	for name, harm := range map[string]func(t *testing.T, leader *hubtest.Node){
+		"a flipped bit":   func(t *testing.T, leader *hubtest.Node) { flipIn(t, leader, order) },
+		"a missing block": func(t *testing.T, leader *hubtest.Node) { remove(t, holder(t, leader, streamFolders, order)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := withOrders(t, "")
+			leader := leaderOf(t, c, "/")
+			away := c.Others(leader)[0]
+			ctx, conn := dial(t, c)
+			away.Stop()
+			for i := range 48 { // more than Raft's log keeps
+				hubtest.Must(t, conn.Send(ctx, "/queue/ballast", client.Text(noise(500<<10))))
+				if i == 12 {
+					insist(t, leader, "send", "orders", order)
+				}
+			}
+			leader.Await("Raft's log to be cut", func() bool { return len(holders(t, leader, groupFolders, order)) == 0 })
+			harm(t, leader)
+			away.Launch()
+			leader.AwaitLog("a replica has been rebuilt")
+			servesOrders(t, away, order)
+		})
+	}
+}
+
 func TestANodeThatHasLostEntriesDoesNotElectAStaleReplica(t *testing.T) {
 	t.Parallel()
 	const order = "held-by-two"
