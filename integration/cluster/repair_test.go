@@ -96,7 +96,11 @@ func servesOrders(t *testing.T, n *hubtest.Node, more ...string) {
 	t.Helper()
 	awaitWhole(t, n, 3)
 	insist(t, n, "cluster", "move", "/", n.Name)
-	if got, want := bodies(t, n, "orders"), slices.Concat(threeOrders, more); !slices.Equal(got, want) {
+	want := slices.Concat(threeOrders, more)
+	// The long wait is for a busy machine. The short one after it can only miss a message too many.
+	got := strings.Fields(insist(t, n, "receive", "orders", "--count", fmt.Sprint(len(want)), "--wait", "30s"))
+	got = append(got, bodies(t, n, "orders")...)
+	if !slices.Equal(got, want) {
 		t.Errorf("node %s has %q, want %q", n.Name, got, want)
 	}
 }
