@@ -49,6 +49,8 @@ func (h control) Undefine(p spec.Place, vacate func() error) (found bool, err er
 	return h.catalog.Delete(p, vacate)
 }
 
+func (h control) Apply(batch []catalog.Edit) (catalog.Applied, error) { return h.catalog.Apply(batch) }
+
 func (h control) Export() ([]byte, error) {
 	return catalog.Export(h.active.Load(), h.data.Declarations)
 }

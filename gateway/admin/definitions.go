@@ -21,12 +21,7 @@ type OfDefinition struct {
 	Name string `path:"name" maxLength:"255" doc:"The bare name, with / written as %2F."`
 }
 
-func (in OfDefinition) place(kind string) spec.Place {
-	if kind == api.VHosts || kind == api.Users || kind == api.Groups {
-		return spec.Place{Kind: kind, Name: in.Name}
-	}
-	return spec.Place{Kind: kind, VHost: in.VHost, Name: in.Name}
-}
+func (in OfDefinition) place(kind string) spec.Place { return manage.PlaceIn(in.VHost, kind, in.Name) }
 
 type defineInput struct {
 	OfDefinition
@@ -61,6 +56,7 @@ func registerDefinitions(routes huma.API) {
 		})
 	registerJSON(routes, route("list-users", "GET /users", "List the users"),
 		func(ctx context.Context, o *manage.Operator, _ *struct{}) ([]api.User, error) { return o.Users(ctx) })
+	registerApply(routes)
 	for kind, noun := range manage.Nouns {
 		registerKind(routes, kind, noun)
 	}

@@ -94,6 +94,11 @@ func List(items ...Section) Section {
 // Scalar returns a single value, as if it had been written without quotes.
 func Scalar(text string) Section { return standalone(&node{kind: scalarNode, text: text}) }
 
+// Quoted returns a single value that stays text, even if it looks like a number.
+func Quoted(text string) Section {
+	return standalone(&node{kind: scalarNode, text: text, quoted: true})
+}
+
 // Null returns the value with which a patch removes a key.
 func Null() Section { return standalone(&node{}) }
 

@@ -80,11 +80,8 @@ func (o *Operator) Define(edit catalog.Edit) (result api.Definition, created boo
 	if err := o.needAdmin(); err != nil {
 		return result, false, err
 	}
-	if !utf8.ValidString(edit.Name) || strings.ContainsFunc(edit.Name, unicode.IsControl) {
-		return result, false, invalid("name", errors.New("must be UTF-8 text without control characters"))
-	}
-	if len(edit.Settings) > MaxDefinitionSize {
-		return result, false, errorf(TooLarge, "a definition may have %d KiB", MaxDefinitionSize>>10)
+	if err := checkEdit(edit); err != nil {
+		return result, false, err
 	}
 	if created, err = o.hub.Control.Define(edit); err != nil {
 		return result, false, err
@@ -98,4 +95,22 @@ func (o *Operator) Define(edit catalog.Edit) (result api.Definition, created boo
 	}
 	o.recordChange(action, edit.VHost, targetOf(edit.Place), string(result.Settings))
 	return result, created, nil
+}
+
+func checkEdit(edit catalog.Edit) error {
+	if !utf8.ValidString(edit.Name) || strings.ContainsFunc(edit.Name, unicode.IsControl) {
+		return invalid("name", errors.New("must be UTF-8 text without control characters"))
+	}
+	if len(edit.Settings) > MaxDefinitionSize {
+		return errorf(TooLarge, "a definition may have %d KiB", MaxDefinitionSize>>10)
+	}
+	return nil
+}
+
+// PlaceIn returns where a definition is. It drops the virtual host for a kind that belongs to the whole hub.
+func PlaceIn(vhost, kind, name string) spec.Place {
+	if kind == api.VHosts || kind == api.Users || kind == api.Groups {
+		vhost = ""
+	}
+	return spec.Place{Kind: kind, VHost: vhost, Name: name}
 }

@@ -63,6 +63,8 @@ type Control interface {
 	Define(catalog.Edit) (created bool, err error)
 	// Undefine calls vacate, unless that is nil, once the removal is known to be allowed.
 	Undefine(p spec.Place, vacate func() error) (found bool, err error)
+	// Apply carries out all of the edits, or none.
+	Apply([]catalog.Edit) (catalog.Applied, error)
 	ReloadFile() error
 	Export() ([]byte, error)
 	Backup(io.Writer) error
