@@ -8,8 +8,10 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/sluicemq/sluice/core/internal/dedup"
 	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
+	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
@@ -84,7 +86,7 @@ type routingPass struct {
 
 	// Routing begins at the message's destination, unless one of these is set.
 	stepTopic *stepTopic
-	exchange  *exchange
+	exchange  *topology.Exchange
 	queue     *Queue
 	// queues and topics are what earlier legs have reached, and detours the destinations whose steps have sent it on.
 	queues    []*Queue
@@ -127,7 +129,7 @@ func (a *admission) admit(m *message.Message) error {
 		}
 	}
 	if rules.dedup && m.DedupKey != "" {
-		if a.dedupHash = dedupHash(m); a.host.seen(a.dedupHash) {
+		if a.dedupHash = dedup.Hash(m); a.host.dedup.Seen(a.dedupHash) {
 			a.routed, a.drops = true, append(a.drops, policy.Duplicate)
 			return nil
 		}
@@ -205,7 +207,7 @@ func (a *admission) routeWithSteps(m *message.Message, l routingPass, found rout
 		case l.origin.rules().limits == skipFullQueues && q.rules.RefusesWhenFull() && !q.rules.DeadLetterRefused && h.isFull(q, load{1, int64(encryption.BodySize(m))}):
 			q.totals.Refused++
 			full = append(full, q)
-		case l.mustPass(q.rules.Steps, m) && (m.Destination.IsQueue() || !q.hasFurtherSources()): // those are its first topic's alone
+		case l.mustPass(q.rules.Steps, m) && (m.Destination.IsQueue() || len(q.FurtherSources()) == 0): // those are its first topic's alone
 			stepped = append(stepped, q)
 		default:
 			plain = append(plain, q)

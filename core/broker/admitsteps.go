@@ -175,8 +175,8 @@ func (a *admission) redirect(m *message.Message, l routingPass, from message.Des
 		if refused := h.passPost(m, from); refused != nil {
 			return a.cannotRoute(m, l, refused)
 		}
-	case !to.IsQueue() && h.exchanges[to.Exchange] == nil:
-		return a.cannotRoute(m, l, h.noExchange(to.Exchange))
+	case !to.IsQueue() && h.topology.Exchanges[to.Exchange] == nil:
+		return a.cannotRoute(m, l, h.topology.NoExchange(to.Exchange))
 	case to.IsQueue() && h.queues[to.Key] == nil:
 		if to.Key == "" || checkNewName("queue", to.Key) != nil {
 			return a.cannotRoute(m, l, refusal.New(refusal.NotFound, "a step sent the message to %s, which cannot be created", to))

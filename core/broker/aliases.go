@@ -3,6 +3,7 @@ package broker
 import (
 	"slices"
 
+	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/refusal"
 )
@@ -27,11 +28,11 @@ func (c *Conn) managedName(name string) (string, error) {
 }
 
 // followAliases takes the bindings whose key is an alias of the topic, and reports whether there are any.
-func (r *routing) followAliases(x *exchange, m *message.Message, at stepTopic) (matched bool) {
+func (r *routing) followAliases(x *topology.Exchange, m *message.Message, at stepTopic) (matched bool) {
 	for _, alias := range r.host.config.AliasesOf(at.topic) {
 		start := len(r.matches)
-		r.matches = x.router.Route(alias, m.Properties, r.matches)
-		exact := slices.DeleteFunc(r.matches[start:], func(b *binding) bool { return b.key != alias })
+		r.matches = x.Route(alias, m.Properties, r.matches)
+		exact := slices.DeleteFunc(r.matches[start:], func(b *topology.Binding) bool { return b.Key != alias })
 		r.matches = r.matches[:start+len(exact)]
 		matched = r.take(start, m, at.key) || matched
 	}
@@ -40,7 +41,7 @@ func (r *routing) followAliases(x *exchange, m *message.Message, at stepTopic) (
 
 // boundByAlias reports whether a subscription names a topic by what has since become an alias.
 func (h *host) boundByAlias(q *Queue) bool {
-	return slices.ContainsFunc(append(q.furtherSources(), q.Source), func(d message.Destination) bool { return h.config.Resolve(d) != d })
+	return slices.ContainsFunc(append(q.FurtherSources(), q.Source), func(d message.Destination) bool { return h.config.Resolve(d) != d })
 }
 
 // findShadowedQueues finds the queues whose names have just become aliases. before are the aliases so far.
@@ -56,8 +57,8 @@ func (h *host) findShadowedQueues(before map[string]message.Destination) {
 func (h *host) shadow(q *Queue, meant message.Destination) {
 	count, _ := q.Total()
 	h.log.Warn("a queue has the name of an alias, so clients no longer reach it; move its messages from /queue/NAME, bind the real one as it is bound, and delete it",
-		"queue", q.Name, "alias_of", meant.String(), "messages", count, "bindings", len(q.bindings))
-	q.autoDelete = false // it has to outlast them
+		"queue", q.Name, "alias_of", meant.String(), "messages", count, "bindings", len(q.Bindings))
+	q.AutoDelete = false // it has to outlast them
 	h.saveQueue(q)
 	for _, c := range slices.Clone(q.consumers) {
 		if !c.matched {

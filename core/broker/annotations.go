@@ -1,23 +1,24 @@
 package broker
 
 import (
-	"strconv"
-
 	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
+	"github.com/sluicemq/sluice/core/internal/table"
 	"github.com/sluicemq/sluice/core/message"
 )
 
-// annotatedKey, in upgradeTable, holds the last serial that was given out before this journal had annotations.
+// upgrades says since when the journal has had something. annotatedKey holds the last serial that was given out before annotations.
+var upgrades = table.Table[string, uint64]{Name: "upgrades", Key: table.Text, Value: table.Uint}
+
 const annotatedKey = "annotations"
 
-func (h *host) loadAnnotated() (err error) {
-	stored, found := h.journal.Get(upgradeTable, annotatedKey)
+func (h *host) loadAnnotated() error {
+	after, found, err := upgrades.Get(h.journal, annotatedKey)
 	if !found {
-		stored = strconv.FormatUint(h.journal.LastID(), 10)
-		h.journal.Set(upgradeTable, annotatedKey, stored)
+		after = h.journal.LastID()
+		upgrades.Set(h.journal, annotatedKey, after)
 	}
-	h.annotatedAfter, err = strconv.ParseUint(stored, 10, 64)
+	h.annotatedAfter = after
 	return err
 }
 

@@ -274,3 +274,17 @@ func (b *Broker) replace(failed *host) (done bool) {
 	h.log.Info("recovered the virtual host from its journal")
 	return true
 }
+
+// lockServing returns a virtual host with its lock held, or why that is not served here.
+func (b *Broker) lockServing(name string) (*host, error) {
+	h := b.host(name)
+	if h == nil {
+		return nil, b.absent(name)
+	}
+	h.lock()
+	if err := h.ended.Load(); err != nil {
+		h.mu.Unlock()
+		return nil, err
+	}
+	return h, nil
+}

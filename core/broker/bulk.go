@@ -128,7 +128,7 @@ func (s *Session) beginChange(change Change) (*Queue, error) {
 		return nil, refusal.New(refusal.Invalid, "the messages are already in %s", change.To)
 	}
 	if err == nil && sends {
-		err = s.conn.maySend(change.To)
+		err = s.conn.rights.NeedToSend(change.To)
 	}
 	if err == nil && !change.DryRun {
 		q.changing = true
@@ -220,11 +220,11 @@ func (s *Session) approve(change Change, p plan) error {
 		return refusal.New(refusal.NoSpace, "the volume of the data folder has no room for another %s; take fewer messages at a time", humanize.IBytes(uint64(p.Bytes)))
 	}
 	for to, more := range p.loads {
-		if err := cmp.Or(c.maySend(to), c.mayMoveTo(to)); err != nil {
+		if err := cmp.Or(c.rights.NeedToSend(to), c.rights.NeedToMoveTo(to)); err != nil {
 			return err
 		}
-		if !to.IsQueue() && h.exchanges[to.Exchange] == nil {
-			return h.noExchange(to.Exchange)
+		if !to.IsQueue() && h.topology.Exchanges[to.Exchange] == nil {
+			return h.topology.NoExchange(to.Exchange)
 		}
 		ahead := h.reachableByAny(to).clone()
 		targets := ahead.queues

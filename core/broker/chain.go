@@ -29,7 +29,7 @@ func (h *host) chainOfSender(m *message.Message) pipeline.Chain {
 	flow, isFlow := strings.CutPrefix(m.Sender, naming.FlowUserPrefix)
 	if isFlow {
 		// A flow's first name is its ID, so that serves a letter which notes none.
-		if name, known := h.journal.Get(flowNameTable, cmp.Or(annotation.Of(m).FlowID, flow)); known {
+		if name, known, _ := flowNames.Get(h.journal, cmp.Or(annotation.Of(m).FlowID, flow)); known {
 			flow = name
 		}
 	}
@@ -41,7 +41,7 @@ func (h *host) chainOfSender(m *message.Message) pipeline.Chain {
 
 // checkBypass is for an agent, if there is one, who brings another sender's message to a chain of d.
 func (h *host) checkBypass(by *actor, d message.Destination, chain pipeline.Chain) *refusal.Error {
-	if by == nil || !chain.Compulsory() || by.user != nil && h.owns(by.user, d) {
+	if by == nil || !chain.Compulsory() || by.user != nil && h.rightsOf(by.user).Owns(d) {
 		return nil
 	}
 	return refusal.New(refusal.Forbidden, "%s authenticates what is sent to it, so only its owner or an administrator may move messages there", d)

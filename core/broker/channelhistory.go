@@ -178,11 +178,7 @@ func (c *Conn) boundKeep(change *HistoryChange) error {
 
 // forgetChannel deletes a channel's history, and the subscriptions to its topic.
 func (h *host) forgetChannel(topic message.Destination) {
-	for _, b := range h.exchanges[message.TopicExchange].bindings {
-		if q := b.queue; q != nil && q.Source == topic && !b.trusted {
-			h.deleteQueue(q)
-		}
-	}
+	h.deleteUsersSubscriptions(topic)
 	for _, record := range records {
 		if h.history.lines[archiveKey{record, topic}] != nil {
 			h.discardHistory(topic)

@@ -142,7 +142,7 @@ func (h *host) enact(changes community.Changes, asker *Conn) {
 		} else {
 			h.journal.Set(communityTable, key, text)
 		}
-		h.definedAt = h.journal.Tail()
+		h.topology.DefinedAt = h.journal.Tail()
 	}
 	if changes.All {
 		for name := range h.community.Members() {
@@ -198,7 +198,7 @@ func (h *host) clearOut(gone community.Departure, asker *Conn) {
 		}
 	}
 	for _, q := range h.queues {
-		if gone.Erase && q.User == gone.Name && (gone.Account || community.Governs(q.Source)) && (q.exclusiveTo == nil || q.exclusiveTo != asker) {
+		if gone.Erase && q.User == gone.Name && (gone.Account || community.Governs(q.Source)) && (asker == nil || q.ExclusiveTo != asker.id) {
 			h.deleteQueue(q)
 		}
 	}
@@ -235,7 +235,7 @@ const farewell = 5 * time.Second
 
 // reviewUsers is recheckRights for some users, of whom those that are replaced have a new account or none.
 func (h *host) reviewUsers(concerned map[string]bool, asker *Conn) {
-	for c := range h.conns {
+	for _, c := range h.conns {
 		user := c.options.User
 		if !concerned[user.Name()] {
 			continue
@@ -320,3 +320,10 @@ func (h *host) communityConfig() *CommunityConfig {
 	config, _ := h.config.Namespace.(*CommunityConfig)
 	return config
 }
+
+func (s *surroundings) Owns(user string, d message.Destination) bool {
+	channel, ok := community.ChannelOf(d)
+	return ok && s.community.Owns(user, channel)
+}
+
+func (s *surroundings) HoldsMessages(d message.Destination) bool { return !community.IsOutbox(d) }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/internal/encryption"
+	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -49,7 +50,7 @@ func (c *Consumer) compose(feeds []queueSource, patterns []string, options Subsc
 	}
 	whole := &composite{consumer: c, members: map[*Queue]*Consumer{}}
 	whole.options = SubscribeOptions{Selector: options.Selector, Exclusive: options.Exclusive, Pull: options.Pull}
-	c.attach(queueSource{queue: &Queue{Definition: policy.Definition{Name: strings.Join(append(names, patterns...), ",")}, composite: whole}}, 0)
+	c.attach(queueSource{queue: &Queue{Node: topology.Node{Definition: policy.Definition{Name: strings.Join(append(names, patterns...), ",")}}, composite: whole}}, 0)
 	for _, f := range feeds {
 		if _, err := whole.add(f); err != nil {
 			c.cancel()

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
@@ -22,15 +23,12 @@ func (h *host) reconfigure(config *policy.Config) {
 
 // apply makes what the configuration names, and gives every queue its settings.
 func (h *host) apply(config *policy.Config) {
-	var aliases map[string]message.Destination
-	if h.config != nil {
-		aliases = h.config.Aliases
-	}
-	h.config = policy.NewHost(config, h.name, (*surroundings)(h))
+	aliases := h.config.Aliases
+	*h.config = *policy.NewHost(config, h.name, (*surroundings)(h))
 	h.applyCommunity()
 	h.applyKeys()
 	h.applyToQueues()
-	for c := range h.conns {
+	for _, c := range h.conns {
 		c.applyChains()
 	}
 	h.findShadowedQueues(aliases)
@@ -42,16 +40,7 @@ func (h *host) apply(config *policy.Config) {
 	for name := range h.config.Topics {
 		h.topicNames.Add(name)
 	}
-	for name, settings := range h.config.Exchanges {
-		h.configureExchange(name, settings)
-	}
-	for _, x := range h.exchanges {
-		h.chooseAlternate(x)
-		h.configureBindings(x)
-	}
-	for name, settings := range h.config.Subscriptions {
-		h.configureSubscription(name, settings)
-	}
+	h.configureRouting()
 	h.applyHistory()
 }
 
@@ -86,8 +75,8 @@ func (h *host) update(config *policy.Config, all []policy.Change) {
 		h.config.Apply(&changes[i])
 	}
 	for _, c := range changes { // before the bindings that may lead to them
-		if settings, named := h.config.Exchanges[c.Name]; named && c.Kind == policy.ExchangeKind {
-			h.configureExchange(c.Name, settings)
+		if c.Kind == policy.ExchangeKind {
+			h.configureExchange(c.Name)
 		}
 	}
 	slices.SortStableFunc(changes, func(a, b policy.Change) int { return cmp.Compare(a.Kind, b.Kind) })
@@ -96,7 +85,7 @@ func (h *host) update(config *policy.Config, all []policy.Change) {
 	}
 	h.resetWatches()
 	if len(users) > 0 {
-		for c := range h.conns {
+		for _, c := range h.conns {
 			c.applyChains()
 		}
 		h.applyCommunity()
@@ -118,9 +107,7 @@ func (h *host) applyDefinition(kind policy.Kind, name string) {
 		h.reapplyRules(message.Topic(name))
 		h.reviewHistory(message.Topic(name))
 	case policy.ExchangeKind:
-		if x := h.exchanges[name]; x != nil {
-			h.configureBindings(x)
-		}
+		h.topology.ConfigureBindings(name, func(queue string) topology.Queue { return h.ensureQueue(queue) })
 	case policy.SubscriptionKind:
 		if settings, named := h.config.Subscriptions[name]; named {
 			h.configureSubscription(name, settings)
@@ -140,30 +127,11 @@ func (h *host) reapplyRules(d message.Destination) {
 	}
 }
 
-// configureBindings gives an exchange the bindings among its settings. They are not journalled, so that removing one removes it.
-func (h *host) configureBindings(x *exchange) {
-	for _, b := range x.bindings {
-		if b.configured {
-			h.unlink(b)
-		}
-	}
-	for _, each := range h.config.Exchanges[x.name].Bindings {
-		b := h.configuredBinding(message.Destination{Exchange: x.name, Key: each.Key}, each.User)
-		b.arguments, b.configured = each.Arguments, true
-		if each.To.IsQueue() {
-			b.queue = h.ensureQueue(each.To.Key)
-		} else {
-			b.exchange = h.exchanges[each.To.Exchange]
-		}
-		_ = h.bind(b) // HostConfig.Validate has seen the router accept it
-	}
-}
-
 // deleteAndRecreate deletes a queue. If the configuration names it or binds it, it comes back empty.
 func (h *host) deleteAndRecreate(q *Queue) {
 	binders := map[string]bool{}
-	for b := range q.bindings {
-		binders[b.source.name] = binders[b.source.name] || b.configured
+	for b := range q.Bindings {
+		binders[b.Source.Name] = binders[b.Source.Name] || b.Configured
 	}
 	h.deleteQueue(q)
 	if h.config.NamesSubscription(q.Name) {
@@ -178,41 +146,31 @@ func (h *host) deleteAndRecreate(q *Queue) {
 	}
 }
 
-// recreateExchange brings back a configured exchange that has been deleted, and the configured bindings from it and to it.
-func (h *host) recreateExchange(name string) {
-	h.configureExchange(name, h.config.Exchanges[name])
-	for other := range h.config.Exchanges {
-		h.configureBindings(h.exchanges[other])
+// configureRouting makes the exchanges, bindings and subscriptions that the configuration names.
+func (h *host) configureRouting() {
+	for name := range h.config.Exchanges {
+		h.configureExchange(name)
 	}
-	for other, settings := range h.config.Subscriptions {
-		h.configureSubscription(other, settings)
+	for name := range h.topology.Exchanges {
+		h.applyDefinition(policy.ExchangeKind, name)
+	}
+	for name, settings := range h.config.Subscriptions {
+		h.configureSubscription(name, settings)
 	}
 }
 
-// configuredBinding starts one that is bound by a user's rights, or with no user by none.
-func (h *host) configuredBinding(source message.Destination, user string) *binding {
-	b := &binding{source: h.exchanges[source.Exchange], key: source.Key, userName: user, user: h.broker.options.Users.Lookup(user), trusted: user == ""}
-	b.permitted = b.user != nil && b.user.HasPermissions()
-	return b
+func (h *host) configureExchange(name string) {
+	for _, err := range h.topology.ConfigureExchange(name) {
+		h.log.Warn("a binding does not suit the exchange's new type and is dropped", "exchange", name, "error", err)
+	}
 }
 
 // configureSubscription makes a durable subscription what the configuration says, and keeps what it has collected.
 func (h *host) configureSubscription(name string, settings policy.SubscriptionSettings) {
-	var bindings []*binding
-	for i, source := range settings.Sources() {
-		b := h.configuredBinding(source, settings.User)
-		b.selector, _ = settings.ParseSelector() // HostConfig.Validate has read it
-		b.notFromClient = settings.NoLocal
-		if i > 0 {
-			b.arguments = furtherArguments
-		}
-		bindings = append(bindings, b)
-	}
-	wanted := &Queue{
-		Definition: policy.Definition{Name: message.SubscriptionPrefix + name, User: settings.User, Source: bindings[0].from(), Durable: true},
-	}
+	bindings := h.topology.SubscriptionBindings(settings)
+	wanted := newQueue(policy.Definition{Name: message.SubscriptionPrefix + name, User: settings.User, Source: bindings[0].From(), Durable: true})
 	q := h.queues[wanted.Name]
-	if q != nil && q.User == wanted.User && q.subscribesLike(wanted, bindings...) {
+	if q != nil && q.User == wanted.User && q.SubscribesLike(&wanted.Definition, bindings) {
 		return
 	}
 	h.journal.Begin()
@@ -220,7 +178,7 @@ func (h *host) configureSubscription(name string, settings policy.SubscriptionSe
 	if q != nil && !q.Durable {
 		h.deleteQueue(q)
 	}
-	if q == nil || q.deleted {
+	if q == nil || q.Deleted {
 		q = h.addQueue(wanted)
 	}
 	q.User = wanted.User

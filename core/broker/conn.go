@@ -2,13 +2,14 @@ package broker
 
 import (
 	"cmp"
-	"crypto/rand"
 	"maps"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/internal/dedup"
+	"github.com/sluicemq/sluice/core/internal/rights"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
@@ -51,6 +52,7 @@ type Conn struct {
 	id        uint64
 	host      *host
 	options   ConnOptions
+	rights    rights.Checker
 	chains    pipeline.Chains
 	since     time.Time
 	cause     *refusal.Error // why it has ended
@@ -60,11 +62,10 @@ type Conn struct {
 	sessions  map[*Session]struct{}
 	exclusive map[*Queue]struct{}
 	temporary map[message.Destination]message.Destination
-	prefix    string
 	txBytes   int64
 	producers map[message.Destination]*ProducerStatus
 	producer  *ProducerStatus // the latest
-	series    *series
+	series    *dedup.Series
 	suspects  suspects
 
 	// barrier is what the connection's own operations have reached. Replies wait for it.
@@ -105,12 +106,13 @@ func (b *Broker) Connect(options ConnOptions) (*Conn, error) {
 		id: b.lastID.Add(1), host: h, options: options, since: h.now, done: make(chan struct{}), drained: sync.NewCond(&h.mu),
 		sessions: map[*Session]struct{}{}, exclusive: map[*Queue]struct{}{}, temporary: map[message.Destination]message.Destination{},
 	}
+	c.rights = rights.New(options.User, h.name, h.config, h.topology, c.id, options.Internal)
 	c.applyChains()
 	c.ready = make(chan struct{}, 1)
 	if options.Series != "" {
-		c.resume()
+		c.resumeSeries()
 	}
-	if h.conns[c] = struct{}{}; options.ClientID != "" {
+	if h.conns[c.id] = c; options.ClientID != "" {
 		h.clientIDs[options.ClientID] = c
 	}
 	return c, nil
@@ -121,14 +123,6 @@ func (o *ConnOptions) replaces(old *ConnOptions) bool {
 }
 
 func (c *Conn) await(p journal.Position) { c.barrier = max(c.barrier, p) }
-
-// privatePrefix starts the names of the connection's temporary destinations.
-func (c *Conn) privatePrefix() string {
-	if c.prefix == "" {
-		c.prefix = naming.TemporaryPrefix + rand.Text()[:12] + "-"
-	}
-	return c.prefix
-}
 
 // Done is closed when the connection has ended, for whatever reason.
 func (c *Conn) Done() <-chan struct{} { return c.done }
@@ -216,8 +210,10 @@ func (c *Conn) end(cause *refusal.Error) {
 	if h.journal.Mark() != before {
 		c.await(h.journal.Tail())
 	}
-	c.leaveSeries()
-	delete(h.conns, c)
+	if c.series != nil {
+		h.dedup.Leave(c.series, h.now)
+	}
+	delete(h.conns, c.id)
 	delete(h.clientIDs, c.options.ClientID)
 	c.unblock()
 	close(c.done)

@@ -80,7 +80,7 @@ func (b *Broker) NumberFrom(n uint64) { b.lastID.Store(n) }
 func (b *Broker) eachConn(visit func(*Conn)) {
 	for _, h := range b.allHosts() {
 		h.lock()
-		for c := range h.conns {
+		for _, c := range h.conns {
 			visit(c)
 		}
 		h.flush()

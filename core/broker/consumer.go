@@ -137,7 +137,7 @@ func (s *Session) Subscribe(options SubscribeOptions) (*Consumer, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.conn.await(h.definedAt)
+	s.conn.await(h.topology.DefinedAt)
 	return c, nil
 }
 
@@ -250,7 +250,7 @@ func (c *Consumer) revoke(reason error) {
 	conn := c.session.conn
 	switch {
 	case c.cancelled:
-	case c.matched && (c.queue.deleted || conn.needOn(access.Read, c.queue) != nil):
+	case c.matched && (c.queue.Deleted || conn.rights.NeedOn(access.Read, &c.queue.Node) != nil):
 		c.cancel()
 	default:
 		c.owner().cancel()
@@ -288,7 +288,7 @@ func (c *Consumer) detach() {
 	h.markDirty(q)
 	// A stop of the hub is not the consumers' doing, so a durable queue outlasts it.
 	stopping := h.broker.draining.Load() || h.ended.Load() != nil || s.conn.blameless && q.Durable
-	if q.autoDelete && len(q.consumers) == 0 && !h.config.Names(q.Destination()) && !stopping {
+	if q.AutoDelete && len(q.consumers) == 0 && !h.config.Names(q.Destination()) && !stopping {
 		h.deleteQueue(q)
 	}
 	if len(q.consumers) == 0 && q.composite == nil {

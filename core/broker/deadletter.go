@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/internal/ptr"
@@ -130,21 +129,12 @@ func (a *admission) routeDeadLetter(m *message.Message, sealer deadLetterTarget,
 	switch {
 	case community.Governs(sealer.to): // it would be a post in its first sender's name
 		return a.toDefaultDeadLetterQueue(m, l)
-	case l.by != nil && l.by.user != nil && !h.mayDeadLetter(l.by.user, sealer.to, l.keys):
+	case l.by != nil && l.by.user != nil && !h.rightsOf(l.by.user).MayDeadLetter(sealer.to, l.keys):
 		return a.toDefaultDeadLetterQueue(m, l)
 	case sealer.exchange == nil && sealer.to.IsQueue():
 		h.ensureQueue(sealer.to.Key)
 	}
 	return a.routeOrKeep(m, l)
-}
-
-// mayDeadLetter checks the right to send to a dead-letter exchange, with each of a message's routing keys.
-// Permissions are asked only at the declare, as in RabbitMQ.
-func (h *host) mayDeadLetter(user *access.User, to message.Destination, keys []string) bool {
-	return !slices.ContainsFunc(append([]string{to.Key}, keys...), func(key string) bool {
-		d := message.Destination{Exchange: to.Exchange, Key: key}
-		return community.Governs(d) || !user.HasPermissions() && !user.Can(access.Write, h.name, d)
-	})
 }
 
 // toDefaultDeadLetterQueue puts a dead letter that cannot go where it should on the default queue for those. If the

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/internal/rights"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
@@ -73,14 +74,14 @@ func (s *Session) declare(spec QueueSpec) (q *Queue, err error) {
 
 // typeByDefault reports whether a declare that gives no type means the default one. For
 // a classic queue that is older than the setting, it still means classic.
-func (q *Queue) typeByDefault() bool { return q.rules.Quorum || q.madeOnUse() && !q.byHub }
+func (q *Queue) typeByDefault() bool { return q.rules.Quorum || q.MadeOnUse() && !q.ByHub }
 
 // observe brings a queue up to date for a client that is about to be told of it.
 func (s *Session) observe(q *Queue) {
 	h := s.conn.host
 	h.fireTimers()
 	h.flush()
-	s.conn.await(max(h.definedAt, q.lastPut))
+	s.conn.await(max(h.topology.DefinedAt, q.lastPut))
 }
 
 func (h *host) noQueue(name string) *refusal.Error {
@@ -89,31 +90,31 @@ func (h *host) noQueue(name string) *refusal.Error {
 
 func (s *Session) declareQueue(spec QueueSpec) (*Queue, error) {
 	c := s.conn
-	q := &Queue{
-		Definition: policy.Definition{Name: strings.Clone(spec.Name), User: c.options.User.Name(), Arguments: detach(spec.Arguments), Declared: true, Durable: spec.Durable && !spec.Exclusive},
-		autoDelete: spec.AutoDelete, generated: spec.Name == "",
-	}
+	q := newQueue(policy.Definition{
+		Name: strings.Clone(spec.Name), User: c.options.User.Name(), Arguments: cloneProperties(spec.Arguments),
+		Declared: true, Durable: spec.Durable && !spec.Exclusive, AutoDelete: spec.AutoDelete, Generated: spec.Name == "",
+	})
 	if spec.Exclusive {
-		q.exclusiveTo = c
+		q.ExclusiveTo = c.id
 	}
-	if q.generated {
+	if q.Generated {
 		q.Name = cmp.Or(spec.Prefix, "amq.gen-") + rand.Text()
 	} else if err := checkNewName("queue", q.Name); err != nil {
 		return nil, err
 	}
-	if temporary := q.generated && (spec.Exclusive || spec.AutoDelete); !temporary {
-		if err := c.needRight(access.Create, q.Destination()); err != nil {
+	if temporary := q.Generated && (spec.Exclusive || spec.AutoDelete); !temporary {
+		if err := c.rights.Need(access.Create, q.Destination()); err != nil {
 			return nil, err
 		}
-	} else if err := cmp.Or(c.needForTemporary(q.Name), c.tether(q)); err != nil {
+	} else if err := cmp.Or(c.rights.NeedForTemporary(q.Name), c.tether(q)); err != nil {
 		return nil, err
 	}
 	if err := c.checkNewQueue(q); err != nil {
 		return nil, err
 	}
-	if q.Destination() == c.host.config.DeadLetterQueue() && (!q.Durable || q.autoDelete) {
+	if q.Destination() == c.host.config.DeadLetterQueue() && (!q.Durable || q.AutoDelete) {
 		// It takes other queues' dead letters, so it is as if the hub had made it first.
-		q.Durable, q.autoDelete, q.exclusiveTo, q.byHub = true, false, nil, true
+		q.Durable, q.AutoDelete, q.ExclusiveTo, q.ByHub = true, false, 0, true
 	}
 	return c.host.addQueue(q), nil
 }
@@ -123,7 +124,7 @@ func (c *Conn) checkNewQueue(q *Queue) error {
 	if err := c.checkArguments(q, q.Arguments); err != nil {
 		return err
 	}
-	if kind, _ := q.Arguments.Get("x-queue-type"); kind.String() == "quorum" && (!q.Durable || q.autoDelete) {
+	if kind, _ := q.Arguments.Get("x-queue-type"); kind.String() == "quorum" && (!q.Durable || q.AutoDelete) {
 		return refusal.New(refusal.Invalid, "invalid property for queue '%s': a quorum queue is durable, and neither exclusive nor auto-delete", q.Name)
 	}
 	return nil
@@ -141,7 +142,7 @@ func checkNewName(kind, name string) error {
 
 // checkArguments checks those that a client gives a queue, together with those that the file gives that very name.
 func (c *Conn) checkArguments(q *Queue, given message.Properties) error {
-	if err := c.needVirtualTopic(q.Name); err != nil {
+	if err := c.rights.NeedVirtualTopic(q.Name); err != nil {
 		return err
 	}
 	if parsed, fault := policy.ParseArguments(given); fault != nil {
@@ -150,20 +151,20 @@ func (c *Conn) checkArguments(q *Queue, given message.Properties) error {
 		return nil
 	}
 	merged, _ := policy.ParseArguments(policy.MergeArguments(c.host.config.Queues[q.Name].Arguments, given))
-	return c.needForDeadLetters(q, merged.Exchange)
+	return c.rights.NeedForDeadLetters(&q.Node, merged.Exchange)
 }
 
 func (s *Session) redeclareQueue(q *Queue, spec QueueSpec) error {
 	c, h := s.conn, s.conn.host
-	if err := c.checkExclusiveOwner(q); err != nil {
+	if err := c.rights.NeedNotLocked(&q.Node); err != nil {
 		return err
 	}
-	if err := c.needToRedeclare(q, spec.Passive); err != nil || spec.Passive {
+	if err := c.rights.NeedToRedeclare(&q.Node, spec.Passive); err != nil || spec.Passive {
 		return err
 	}
 	differs := policy.SameArguments(policy.QueueArgumentNames, q.Arguments, spec.Arguments, "queue", q.Name)
-	mayCreate := c.can(access.Create, q.Destination())
-	if q.byHub || h.config.Names(q.Destination()) {
+	mayCreate := c.rights.Can(access.Create, q.Destination())
+	if q.ByHub || h.config.Names(q.Destination()) {
 		// What the configuration made takes on the arguments of a client that may
 		// make it. A client that gives none, or repeats the file's, leaves them alone.
 		if differs == nil || len(spec.Arguments) == 0 || h.config.GivesArguments(q.Name, spec.Arguments) || !mayCreate {
@@ -172,15 +173,15 @@ func (s *Session) redeclareQueue(q *Queue, spec QueueSpec) error {
 		return c.adopt(q, spec.Arguments)
 	}
 	switch {
-	case spec.Exclusive != (q.exclusiveTo != nil):
-		return lockedQueue(q)
-	case q.madeOnUse() && mayCreate:
+	case spec.Exclusive != (q.ExclusiveTo != 0):
+		return rights.Locked(&q.Node)
+	case q.MadeOnUse() && mayCreate:
 		return c.adopt(q, spec.Arguments)
 	case q.Adopted: // it may hold confirmed messages, so it stays durable whatever the flags say
 	case spec.Durable != q.Durable && !spec.Exclusive:
 		return policy.Inequivalent("durable", "queue", q.Name, spec.Durable, q.Durable)
-	case spec.AutoDelete != q.autoDelete:
-		return policy.Inequivalent("auto_delete", "queue", q.Name, spec.AutoDelete, q.autoDelete)
+	case spec.AutoDelete != q.AutoDelete:
+		return policy.Inequivalent("auto_delete", "queue", q.Name, spec.AutoDelete, q.AutoDelete)
 	}
 	if differs != nil {
 		return differs
@@ -188,17 +189,12 @@ func (s *Session) redeclareQueue(q *Queue, spec QueueSpec) error {
 	return nil
 }
 
-// madeOnUse reports whether a send or a subscribe made the queue, and nobody has declared it since.
-func (q *Queue) madeOnUse() bool {
-	return !q.Declared && !q.Adopted && !q.generated && q.Source == message.Destination{}
-}
-
 // adopt gives a queue that came into being without a declare the arguments of one.
 func (c *Conn) adopt(q *Queue, arguments message.Properties) error {
 	if err := c.checkArguments(q, arguments); err != nil {
 		return err
 	}
-	q.Arguments, q.User, q.Adopted = detach(arguments), c.options.User.Name(), true
+	q.Arguments, q.User, q.Adopted = cloneProperties(arguments), c.options.User.Name(), true
 	c.host.saveQueue(q)
 	c.host.applyRules(q)
 	return nil
@@ -215,10 +211,10 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) 
 	}
 	q := h.queues[name]
 	if err := s.ended(); err != nil || q == nil {
-		s.conn.await(h.definedAt)
-		return 0, cmp.Or(err, s.conn.needToName(message.Queue(name)))
+		s.conn.await(h.topology.DefinedAt)
+		return 0, cmp.Or(err, s.conn.rights.NeedToName(message.Queue(name)))
 	}
-	if err := s.conn.needOn(access.Create, q); err != nil {
+	if err := s.conn.rights.NeedOn(access.Create, &q.Node); err != nil {
 		return 0, err
 	}
 	s.observe(q)
@@ -250,14 +246,14 @@ func (s *Session) existing(name string, right access.Right) (*Queue, error) {
 	if q == nil {
 		return nil, s.conn.host.noQueue(name)
 	}
-	return q, s.conn.needOn(right, q)
+	return q, s.conn.rights.NeedOn(right, &q.Node)
 }
 
 // use is existing, but makes a missing queue if the connection's kind and rights allow.
 func (s *Session) use(name string, right access.Right) (*Queue, error) {
 	c, h := s.conn, s.conn.host
 	if h.queues[name] == nil && s.ended() == nil && !c.options.Declares {
-		if err := c.needRight(right, message.Queue(name)); err != nil {
+		if err := c.rights.Need(right, message.Queue(name)); err != nil {
 			return nil, err
 		}
 		if err := c.create(name); err != nil {
@@ -275,17 +271,14 @@ func (c *Conn) create(name string) error {
 	if meant, isAlias := c.host.config.Aliases[name]; isAlias {
 		return refusal.New(refusal.NotFound, "there is no %s, and that name is an alias of %s", message.Queue(name), meant)
 	}
-	if !c.can(access.Create, message.Queue(name)) {
+	if !c.rights.Can(access.Create, message.Queue(name)) {
 		return refusal.New(refusal.NotFound, "there is no %s, and user %q may not create it", message.Queue(name), c.options.User.Name())
 	}
-	if err := c.needVirtualTopic(name); err != nil {
+	if err := c.rights.NeedVirtualTopic(name); err != nil {
 		return err
 	}
-	q := &Queue{
-		Definition: policy.Definition{Name: strings.Clone(name), User: c.options.User.Name(), Durable: true},
-		byHub:      c.options.Internal,
-	}
-	if !q.byHub {
+	q := newQueue(policy.Definition{Name: strings.Clone(name), User: c.options.User.Name(), Durable: true, ByHub: c.options.Internal})
+	if !q.ByHub {
 		q.Arguments = c.host.config.WithDefaultType(nil)
 	}
 	c.host.addQueue(q)
@@ -323,15 +316,18 @@ func (s *Session) Temporary(name string, topic bool) (message.Destination, error
 	if err := c.roomForTemporary(); err != nil {
 		return d, err
 	}
-	d = message.Destination{Exchange: private.Exchange, Key: c.privatePrefix() + rand.Text()}
-	if err := c.needForTemporary(d.Key); err != nil {
+	d = message.Destination{Exchange: private.Exchange, Key: c.rights.PrivatePrefix() + rand.Text()}
+	if err := c.rights.NeedForTemporary(d.Key); err != nil {
 		return message.Destination{}, err
 	}
 	private.Key = strings.Clone(name)
 	if c.temporary[private] = d; !topic {
-		h.addQueue(&Queue{Definition: policy.Definition{Name: d.Key, User: c.options.User.Name()}, exclusiveTo: c, generated: true})
+		h.addQueue(newQueue(policy.Definition{Name: d.Key, User: c.options.User.Name(), ExclusiveTo: c.id, Generated: true}))
 	}
 	return d, nil
 }
 
 const maxTemporary = 100_000
+
+// cloneProperties copies properties that may point into a client's read buffer.
+func cloneProperties(p message.Properties) message.Properties { return message.Table(p).Table() }

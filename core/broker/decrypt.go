@@ -20,17 +20,17 @@ const MissingKey = "sluice_missing_key"
 func (c *Conn) mayRead(q *Queue, m *message.Message, l encryption.Label) (allowed bool, audience message.Destination) {
 	// An owner may consult a record without being a reader, and a topic's has its descendants' messages.
 	switch a := q.archive; {
-	case a != nil && !c.can(access.Read, a.of):
+	case a != nil && !c.rights.Can(access.Read, a.of):
 		return false, a.of
-	case a != nil && a.of.IsTopic() && !c.can(access.Read, message.Topic(m.Destination.Key)):
+	case a != nil && a.of.IsTopic() && !c.rights.Can(access.Read, message.Topic(m.Destination.Key)):
 		return false, message.Topic(m.Destination.Key)
-	case q.HoldsDelayed() && !c.can(access.Read, l.Home):
+	case q.HoldsDelayed() && !c.rights.Can(access.Read, l.Home):
 		return false, l.Home
 	case len(l.Readers) == 0:
 		return true, audience
 	}
 	return slices.ContainsFunc(l.Readers, func(d message.Destination) bool {
-		return d == q.Destination() || c.options.Flow == "" && c.can(access.Read, d)
+		return d == q.Destination() || c.options.Flow == "" && c.rights.Can(access.Read, d)
 	}), l.Readers[0]
 }
 

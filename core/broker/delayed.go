@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
+	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
@@ -16,10 +17,10 @@ import (
 // then the message waits in naming.DelayedQueue, and takes no room and no place in any other.
 
 // delay places a message that x is to route later.
-func (a *admission) delay(m *message.Message, l routingPass, x *exchange) error {
+func (a *admission) delay(m *message.Message, l routingPass, x *topology.Exchange) error {
 	h, waiting := a.host, *m
 	rewrite.Delay(&waiting, h.now)
-	annotation.Change(&waiting, func(n *annotation.Annotations) { n.DelayedBy, n.Keep = x.name, l.keep })
+	annotation.Change(&waiting, func(n *annotation.Annotations) { n.DelayedBy, n.Keep = x.Name, l.keep })
 
 	holding := []*Queue{h.ensureQueue(naming.DelayedQueue)}
 	ahead := h.newRouting(&routingPass{exchange: x, keys: l.keys}, nil)
@@ -39,10 +40,10 @@ func (a *admission) delay(m *message.Message, l routingPass, x *exchange) error 
 func (a *admission) endDelay(m *message.Message) error {
 	noted := annotation.Of(m)
 	annotation.Change(m, func(n *annotation.Annotations) { n.DelayedBy, n.Keep = "", false })
-	x := a.host.exchanges[noted.DelayedBy]
+	x := a.host.topology.Exchanges[noted.DelayedBy]
 	if x == nil {
 		m.DeliverAt = time.Time{}
-		return a.finish(a.deadLetter(m, routingPass{}, rewrite.Death{Reason: policy.DestinationDeleted, Detail: a.host.noExchange(noted.DelayedBy).Text, From: m.Destination}))
+		return a.finish(a.deadLetter(m, routingPass{}, rewrite.Death{Reason: policy.DestinationDeleted, Detail: a.host.topology.NoExchange(noted.DelayedBy).Text, From: m.Destination}))
 	}
 	return a.finish(a.routeOrKeep(m, routingPass{origin: fromDelay, exchange: x, keys: noted.Keys, keep: noted.Keep}))
 }

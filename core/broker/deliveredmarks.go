@@ -1,9 +1,7 @@
 package broker
 
 import (
-	"fmt"
-	"strconv"
-
+	"github.com/sluicemq/sluice/core/internal/table"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/queue"
 )
@@ -12,7 +10,6 @@ import (
 // recovery can flag them without a write for each delivery.
 type deliveredMark struct {
 	priority  uint8
-	key       string
 	upTo      uint64
 	at        journal.Position // where upTo was written
 	delivered uint64           // the highest id that really was
@@ -33,7 +30,7 @@ func (q *Queue) mark(priority uint8) *deliveredMark {
 			return &q.marks[i]
 		}
 	}
-	q.marks = append(q.marks, deliveredMark{priority: priority, key: fmt.Sprintf("%d/%d", q.id, priority)})
+	q.marks = append(q.marks, deliveredMark{priority: priority})
 	return &q.marks[len(q.marks)-1]
 }
 
@@ -49,13 +46,13 @@ func (h *host) markDelivered(q *Queue, e *queue.Entry) journal.Position {
 		if m.upTo = e.ID; q.totals.Delivered >= warmUp || m.bytes >= warmUpBytes {
 			m.upTo = q.Ahead(e, markAhead)
 		}
-		h.saveMark(m)
+		h.saveMark(q, m)
 	}
 	return max(m.at, q.barrier)
 }
 
-func (h *host) saveMark(m *deliveredMark) {
-	h.journal.Set(markTable, m.key, strconv.FormatUint(m.upTo, 10))
+func (h *host) saveMark(q *Queue, m *deliveredMark) {
+	marks.Set(h.journal, [2]uint64{q.id, uint64(m.priority)}, m.upTo)
 	m.at = h.journal.Tail()
 }
 
@@ -64,19 +61,19 @@ func (h *host) narrowMarks(q *Queue) {
 	for i := range q.marks {
 		if m := &q.marks[i]; m.delivered < m.upTo {
 			m.upTo = m.delivered
-			h.saveMark(m)
+			h.saveMark(q, m)
 		}
 	}
 }
 
-func (h *host) loadMarks() {
-	for key, text := range h.journal.All(markTable) {
-		var id uint64
-		var priority uint8
-		if _, err := fmt.Sscanf(key, "%d/%d", &id, &priority); err == nil && h.byID[id] != nil {
-			m := h.byID[id].mark(priority)
-			m.upTo, _ = strconv.ParseUint(text, 10, 64)
-			m.delivered = m.upTo
+// marks has deliveredMark.upTo, by queue id and priority.
+var marks = table.Table[[2]uint64, uint64]{Name: "marks", Key: table.Pair, Value: table.Uint}
+
+func (h *host) loadMarks() error {
+	return marks.Each(h.journal, func(key [2]uint64, upTo uint64) {
+		if q := h.byID[key[0]]; q != nil {
+			m := q.mark(uint8(key[1]))
+			m.upTo, m.delivered = upTo, upTo
 		}
-	}
+	})
 }

@@ -232,7 +232,7 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 		h.touch(q)
 		h.fireTimers()
 		h.flush()
-		if h.pullForGet(q, filter != nil); !q.delivers() || q.deleted || h.broker.draining.Load() || s.ended() != nil {
+		if h.pullForGet(q, filter != nil); !q.delivers() || q.Deleted || h.broker.draining.Load() || s.ended() != nil {
 			return false, s.ended()
 		}
 		if s.conn.messageBytes >= maxMessageBytes {
@@ -290,7 +290,7 @@ func (s *Session) pollOf(q *Queue, filter *selector.Selector) *queue.Cursor {
 		if s.polls == nil {
 			s.polls = map[*Queue]*poll{}
 		}
-		maps.DeleteFunc(s.polls, func(q *Queue, _ *poll) bool { return q.deleted })
+		maps.DeleteFunc(s.polls, func(q *Queue, _ *poll) bool { return q.Deleted })
 		p = &poll{cursor: queue.Cursor{Passing: true}, selector: text}
 		s.polls[q] = p
 		q.Attach(&p.cursor)

@@ -74,7 +74,7 @@ func (a *admission) unstage() {
 }
 
 func (a *admission) isDuplicate() bool {
-	return a.dedupHash != "" && (a.host.seen(a.dedupHash) || slices.Contains(a.drops, policy.Duplicate))
+	return a.dedupHash != "" && (a.host.dedup.Seen(a.dedupHash) || slices.Contains(a.drops, policy.Duplicate))
 }
 
 // refresh follows what has become of the queues since admit. One that was deleted gives way to its namesake.
@@ -85,7 +85,7 @@ func (a *admission) refresh() {
 		if a.stepped || p.origin == fromTransaction || p.origin == fromFlow {
 			p.queues = h.renewInboxes(p.queues, p.message)
 		}
-		if !slices.ContainsFunc(p.queues, func(q *Queue) bool { return q.deleted }) {
+		if !slices.ContainsFunc(p.queues, func(q *Queue) bool { return q.Deleted }) {
 			continue
 		}
 		var current []*Queue
@@ -127,7 +127,11 @@ func (a *admission) store(w *write) (refused error) {
 		}
 	}
 	if refused == nil && a.dedupHash != "" && len(a.placements) > 0 {
-		h.noteDedupKey(a.dedupHash, w.prepared)
+		if w.prepared != nil {
+			w.prepared.dedupKeys = append(w.prepared.dedupKeys, a.dedupHash) // until it is committed
+		} else {
+			h.dedup.Note(a.dedupHash, h.now, h.uptime)
+		}
 	}
 	return refused
 }

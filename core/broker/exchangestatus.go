@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -32,9 +33,9 @@ func (b *Broker) Exchanges(vhost string) ([]ExchangeStatus, error) {
 		return nil, b.absent(vhost)
 	}
 	h.mu.Lock()
-	all := make([]ExchangeStatus, 0, len(h.exchanges))
-	for _, x := range h.exchanges {
-		all = append(all, x.status())
+	all := make([]ExchangeStatus, 0, len(h.topology.Exchanges))
+	for _, x := range h.topology.Exchanges {
+		all = append(all, exchangeStatus(x))
 	}
 	h.mu.Unlock()
 	slices.SortFunc(all, func(a, b ExchangeStatus) int { return strings.Compare(a.Name, b.Name) })
@@ -44,29 +45,6 @@ func (b *Broker) Exchanges(vhost string) ([]ExchangeStatus, error) {
 		})
 	}
 	return all, nil
-}
-
-func (x *exchange) status() ExchangeStatus {
-	status := ExchangeStatus{Name: x.name, Type: string(x.kind), Durable: !x.transient, AutoDelete: x.autoDelete, Internal: x.internal, Delayed: x.delayed}
-	_, status.BuiltIn = policy.BuiltInExchanges[x.name]
-	status.Alternate = x.alternate
-	for _, b := range x.bindings {
-		status.Bindings = append(status.Bindings, BindingStatus{
-			BindingSettings: b.settings(),
-			Selector:        b.selector.String(), Configured: b.configured, Durable: b.durable(),
-		})
-	}
-	return status
-}
-
-func (b *binding) settings() policy.BindingSettings {
-	settings := policy.BindingSettings{Key: b.key, Arguments: b.arguments}
-	if b.queue != nil {
-		settings.To = b.queue.Destination()
-	} else {
-		settings.To = b.exchange.destination()
-	}
-	return settings
 }
 
 // DeclareSubscription makes the subscription that Subscribe would, and no consumer.
@@ -79,4 +57,32 @@ func (s *Session) DeclareSubscription(options SubscribeOptions) error {
 	}
 	_, err := s.subscription(options, false)
 	return err
+}
+
+// Declarations returns those of a virtual host. users are the names that a setting may refer to.
+// The caller decides who may see them.
+func (b *Broker) Declarations(vhost string, users map[string]bool) (policy.Declarations, error) {
+	h, err := b.lockServing(vhost)
+	if err != nil {
+		return policy.Declarations{}, err
+	}
+	defer h.mu.Unlock()
+	nodes := make([]*topology.Node, 0, len(h.queues))
+	for _, q := range h.queues {
+		nodes = append(nodes, &q.Node)
+	}
+	return h.topology.Declarations(nodes, users), nil
+}
+
+func exchangeStatus(x *topology.Exchange) ExchangeStatus {
+	status := ExchangeStatus{Name: x.Name, Type: string(x.Kind), Durable: !x.Transient, AutoDelete: x.AutoDelete, Internal: x.Internal, Delayed: x.Delayed}
+	_, status.BuiltIn = policy.BuiltInExchanges[x.Name]
+	status.Alternate = x.Alternate
+	for _, b := range x.Bindings {
+		status.Bindings = append(status.Bindings, BindingStatus{
+			BindingSettings: b.Settings(),
+			Selector:        b.Selector.String(), Configured: b.Configured, Durable: b.Durable(),
+		})
+	}
+	return status
 }

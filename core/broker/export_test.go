@@ -7,7 +7,7 @@ func (s *Session) NoteDedupKeys(n int) {
 	h := s.enter()
 	defer s.leave()
 	for key := range n {
-		h.noteDedupKey(strconv.Itoa(key), nil)
+		h.dedup.Note(strconv.Itoa(key), h.now, h.uptime)
 	}
 }
 
@@ -22,5 +22,5 @@ func (s *Session) Press() {
 func (s *Session) ForgetAnnotating() {
 	h := s.enter()
 	defer s.leave()
-	h.journal.Unset(upgradeTable, annotatedKey)
+	upgrades.Unset(h.journal, annotatedKey)
 }

@@ -1,8 +1,7 @@
 package broker
 
 import (
-	"maps"
-
+	"github.com/sluicemq/sluice/core/internal/table"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/refusal"
 )
@@ -26,8 +25,7 @@ func (s *Session) Key(scope, key string) (value string, found bool, err error) {
 	if err := s.readKeys(); err != nil {
 		return "", false, err
 	}
-	value, found = h.journal.Get(keyTable+scope, key)
-	return value, found, nil
+	return flowKeys(scope).Get(h.journal, key)
 }
 
 // Keys returns all the keys of a scope, with their values.
@@ -37,7 +35,7 @@ func (s *Session) Keys(scope string) (map[string]string, error) {
 	if err := s.readKeys(); err != nil {
 		return nil, err
 	}
-	return maps.Collect(h.journal.All(keyTable + scope)), nil
+	return flowKeys(scope).Load(h.journal)
 }
 
 func (s *Session) readKeys() error {
@@ -73,4 +71,9 @@ func (tx *Tx) addKey(k txKey) error {
 		tx.keys = append(tx.keys, k)
 		return nil
 	})
+}
+
+// flowKeys returns the table of a scope.
+func flowKeys(scope string) *table.Table[string, string] {
+	return &table.Table[string, string]{Name: "keys/" + scope, Key: table.Text, Value: table.Text}
 }

@@ -2,8 +2,8 @@ package broker
 
 import "maps"
 
-// flowNameTable has the name of each flow that is not called by its ID.
-const flowNameTable = keyTable + "\x00flow names"
+// flowNames has the name of each flow that is not called by its ID.
+var flowNames = flowKeys("\x00flow names")
 
 // NameFlows says what the flows are called now, by their IDs, so that the dead letter of one
 // that has been renamed since finds its steps.
@@ -13,15 +13,15 @@ func (s *Session) NameFlows(names map[string]string) error {
 	if err := s.readKeys(); err != nil {
 		return err
 	}
-	known := maps.Collect(h.journal.All(flowNameTable))
+	known := maps.Collect(h.journal.All(flowNames.Name))
 	for id := range known {
 		if name := names[id]; name == "" || name == id {
-			h.journal.Unset(flowNameTable, id)
+			flowNames.Unset(h.journal, id)
 		}
 	}
 	for id, name := range names {
 		if name != id && name != known[id] {
-			h.journal.Set(flowNameTable, id, name)
+			flowNames.Set(h.journal, id, name)
 		}
 	}
 	return nil

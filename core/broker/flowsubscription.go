@@ -18,7 +18,7 @@ func (s *Session) RetireFlowSubscriptions(inUse map[string]bool) (left map[messa
 	h.journal.Begin()
 	defer h.journal.End()
 	for _, q := range h.queues {
-		if !q.IsFlowSubscription() || len(q.bindings) == 0 || inUse[strings.TrimPrefix(q.Name, message.SubscriptionPrefix)] || h.config.NamesSubscription(q.Name) {
+		if !q.IsFlowSubscription() || len(q.Bindings) == 0 || inUse[strings.TrimPrefix(q.Name, message.SubscriptionPrefix)] || h.config.NamesSubscription(q.Name) {
 			continue
 		}
 		count, _ := q.Total()
@@ -26,9 +26,7 @@ func (s *Session) RetireFlowSubscriptions(inUse map[string]bool) (left map[messa
 			h.deleteQueue(q)
 			continue
 		}
-		for b := range q.bindings {
-			h.unbind(b)
-		}
+		h.topology.UnbindAll(q)
 		left[q.Destination()] = count
 	}
 	return left, nil

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
@@ -113,7 +114,7 @@ func (h *host) saveArchive(q *Queue) {
 func (h *host) loadHistory() error {
 	h.history = history{lines: map[archiveKey]*Queue{}, holds: map[uint16]holdState{}}
 	for _, q := range h.byID {
-		if a := q.archive; a != nil && !q.deleted {
+		if a := q.archive; a != nil && !q.Deleted {
 			if h.history.lines[a.archiveKey] = q; a.hold != 0 {
 				h.history.holds[a.hold] = usedHold
 			}
@@ -165,8 +166,8 @@ func (h *host) archiveOf(record Record, of message.Destination) *Queue {
 func (h *host) addArchive(k archiveKey) *Queue {
 	k.of = naming.Clone(k.of)
 	q := &Queue{
-		Definition: policy.Definition{Name: k.name(), Durable: true},
-		id:         h.journal.NextID(), archive: &archive{archiveKey: k}, lastUsed: h.broker.uptime(),
+		Node: topology.Node{Definition: policy.Definition{Name: k.name(), Durable: true}},
+		id:   h.journal.NextID(), archive: &archive{archiveKey: k}, lastUsed: h.broker.uptime(),
 	}
 	q.archive.trimmed, h.byID[q.id], h.history.lines[k] = q.id, q, q
 	return q
@@ -227,7 +228,7 @@ func (h *host) dropArchive(q *Queue) {
 	h.journal.Begin()
 	defer h.journal.End()
 	h.setPull(q, false)
-	q.deleted = true
+	q.Deleted = true
 	delete(h.history.lines, q.archive.archiveKey)
 	h.journal.Unset(trimTable, q.storedKey())
 	h.reviewReaders(q)
@@ -248,3 +249,7 @@ func (h *host) reviewHistory(d message.Destination) {
 		h.openArchives(d)
 	}
 }
+
+const trimTable, journeyTable = "trimmed", "journeys"
+
+func (q *Queue) storedKey() string { return strconv.FormatUint(q.id, 10) }

@@ -32,7 +32,7 @@ type HistoryStatus struct {
 func (q *Queue) historyStatus() HistoryStatus {
 	a := q.archive
 	status := HistoryStatus{Of: a.of, Record: a.record, State: "running", Configured: a.configured != nil, Pull: a.hold != 0, Keep: a.keep}
-	if !a.active() || q.deleted {
+	if !a.active() || q.Deleted {
 		status.State = "ended"
 	} else if a.suspended {
 		status.State = "suspended"
@@ -47,10 +47,10 @@ func (q *Queue) historyStatus() HistoryStatus {
 // mayConsult checks the right to read a record: a topic's readers have it for what
 // the topic retains, and the owner for everything.
 func (c *Conn) mayConsult(k archiveKey) error {
-	if k.record == Retain && !c.owns(k.of) {
-		return c.needRight(access.Read, k.of)
+	if k.record == Retain && !c.rights.Owns(k.of) {
+		return c.rights.Need(access.Read, k.of)
 	}
-	return c.needOwner(k.of)
+	return c.rights.NeedOwner(k.of)
 }
 
 // Histories lists the records of a destination, or with the zero one of all, that
@@ -92,7 +92,7 @@ type HistoryChange struct {
 func (s *Session) ChangeHistory(change HistoryChange) (HistoryStatus, error) {
 	h := s.enter()
 	defer s.leave()
-	if err := cmp.Or(s.ended(), change.check(), s.conn.needOwner(change.Of), s.conn.boundKeep(&change)); err != nil {
+	if err := cmp.Or(s.ended(), change.check(), s.conn.rights.NeedOwner(change.Of), s.conn.boundKeep(&change)); err != nil {
 		return HistoryStatus{}, err
 	}
 	h.journal.Begin()

@@ -9,8 +9,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluicemq/sluice/core/internal/dedup"
 	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/internal/nameindex"
+	"github.com/sluicemq/sluice/core/internal/pause"
+	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
@@ -28,12 +31,11 @@ type host struct {
 	log    *slog.Logger
 	ended  atomic.Pointer[refusal.Error] // why it serves no more
 
-	mu        sync.Mutex
-	journal   *journal.Journal
-	now       time.Time     // as of the current operation
-	uptime    time.Duration // likewise
-	lastRead  reading
-	definedAt journal.Position
+	mu       sync.Mutex
+	journal  *journal.Journal
+	now      time.Time     // as of the current operation
+	uptime   time.Duration // likewise
+	lastRead reading
 
 	config *policy.Host
 
@@ -45,14 +47,14 @@ type host struct {
 	queueNames, topicNames nameindex.Index
 	// skippedIn has the queues in which a consumer has passed over an encrypted message that it may not read.
 	skippedIn map[*Queue]bool
-	exchanges map[string]*exchange
+	topology  *topology.Topology
 	wildcards *route.Router[*wildcard]
 
 	prepared map[string]*prepared // by xid
-	pauses   map[message.Destination]pause
+	pauses   pause.Pauses
 	changing chan struct{} // held through a Change
 
-	conns       map[*Conn]struct{}
+	conns       map[uint64]*Conn
 	clientIDs   map[string]*Conn
 	blocked     map[*Conn]struct{}
 	reclaimedAt int64    // the journals' least size since reclaimEarly last acted
@@ -70,9 +72,7 @@ type host struct {
 	tasks     []task
 	slowTask  bool   // the first is being done without the lock
 	stepTasks []task // have to pass steps
-	repeats   []dedupKey
-	series    allSeries
-	links     links
+	dedup     dedup.Store
 	community postOffice
 	history   history
 	keys      encryption.Keys
@@ -106,14 +106,16 @@ func (b *Broker) replayHost(name string) (*host, error) {
 	}
 	h := &host{
 		name: name, broker: b, log: b.options.Logger.With("vhost", name),
-		queues: map[string]*Queue{}, byID: map[uint64]*Queue{}, exchanges: map[string]*exchange{}, prepared: map[string]*prepared{},
-		conns: map[*Conn]struct{}{}, clientIDs: map[string]*Conn{}, blocked: map[*Conn]struct{}{},
-		pauses: map[message.Destination]pause{}, changing: make(chan struct{}, 1), wildcards: route.New[*wildcard](route.Topic),
+		queues: map[string]*Queue{}, byID: map[uint64]*Queue{}, prepared: map[string]*prepared{},
+		conns: map[uint64]*Conn{}, clientIDs: map[string]*Conn{}, blocked: map[*Conn]struct{}{},
+		changing: make(chan struct{}, 1), wildcards: route.New[*wildcard](route.Topic),
 		wakeClock: make(chan struct{}, 1), wakeTasks: make(chan struct{}, 1), wakeSteps: make(chan struct{}, 1), stop: make(chan struct{}),
 	}
 	h.subscriptions, h.skippedIn = map[message.Destination]map[*Queue]struct{}{}, map[*Queue]bool{}
 	h.queueNames.Exists, h.topicNames.Exists = func(name string) bool { return h.queues[name] != nil }, h.hasTopic
 	h.journal = journal.New(log, &h.mu, (*journalOwner)(h), &b.budget, b.options.Sizes)
+	h.config = new(policy.Host)
+	h.topology = topology.New(name, h.journal, h.config, b.options.Users)
 	if err := h.journal.Open(); err != nil {
 		_ = h.journal.Close() // it would repeat err
 		return nil, err
@@ -196,7 +198,7 @@ func wake(signal chan struct{}) {
 // end turns every client away.
 func (h *host) end(cause *refusal.Error) {
 	h.ended.CompareAndSwap(nil, cause)
-	for c := range h.conns {
+	for _, c := range h.conns {
 		c.end(h.ended.Load())
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
+	"github.com/sluicemq/sluice/core/internal/table"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
@@ -129,8 +130,8 @@ func (i *Import) Commit() error {
 			h.dropped[policy.Deleted]++
 			h.remove(q, q.Find(old.key))
 		}
-		h.journal.Set(importTable, name, "committed")
-		h.saveParts(importTable+"/"+name, i.hidden.encode())
+		imports.Set(h.journal, name, "committed")
+		importEntries(name).Save(h.journal, i.hidden.encode())
 	})
 	clauses := i.hidden.entries
 	i.hidden.entries = nil
@@ -208,8 +209,8 @@ func (h *host) unlockAndResolve(clauses []preparedEntry, commit bool) (done bool
 func (h *host) showImport(name string, clauses []preparedEntry) {
 	if h.unlockAndResolve(clauses, true) {
 		h.atomically(func(*write) {
-			h.journal.Unset(importTable, name)
-			h.dropParts(importTable + "/" + name)
+			imports.Unset(h.journal, name)
+			importEntries(name).Drop(h.journal)
 		})
 	}
 }
@@ -217,9 +218,9 @@ func (h *host) showImport(name string, clauses []preparedEntry) {
 // finishImports completes those that were committed before a stop or a crash. The hidden entries that
 // then belong to no prepared transaction are those of imports that were not.
 func (h *host) finishImports() error {
-	for name := range h.journal.All(importTable) {
+	for name := range h.journal.All(imports.Name) {
 		var committed prepared
-		if err := committed.read(h.loadParts(importTable + "/" + name)); err != nil {
+		if err := committed.read(importEntries(name).Load(h.journal)); err != nil {
 			return fmt.Errorf("an unfinished import in the journal is damaged: %w", err)
 		}
 		h.showImport(name, committed.entries)
@@ -247,3 +248,8 @@ func (h *host) finishImports() error {
 	}
 	return nil
 }
+
+// imports are those that are decided and not yet visible, by name.
+var imports = table.Table[string, string]{Name: "imports", Key: table.Text, Value: table.Text}
+
+func importEntries(name string) table.Blob { return table.Blob("imports/" + name) }

@@ -36,8 +36,8 @@ func (s *Session) Audience(d message.Destination) Audience {
 
 // reachedHeaderBindings reports whether the latest routing has met bindings that go by a message's properties.
 func (h *host) reachedHeaderBindings() bool {
-	for _, x := range h.exchanges {
-		if x.routed == h.round && x.kind == route.Headers && len(x.bindings) > 0 {
+	for _, x := range h.topology.Exchanges {
+		if x.Round == h.round && x.Kind == route.Headers && len(x.Bindings) > 0 {
 			return true
 		}
 	}

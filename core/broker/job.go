@@ -11,6 +11,7 @@ import (
 	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
+	"github.com/sluicemq/sluice/core/internal/table"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
@@ -54,7 +55,7 @@ func (h *host) runJob(j *job, progress func(done, total int)) (changed Changed, 
 	}
 	h.journal.Begin()
 	defer h.journal.End()
-	h.dropParts(jobTable)
+	jobEntries.Drop(h.journal)
 	return changed, nil
 }
 
@@ -164,47 +165,46 @@ func (h *host) moveMessage(j *job, from journal.Entry, m *message.Message) error
 // noteDone keeps a copy from being made twice. Whatever else a job does can be repeated.
 func (j *job) noteDone(h *host, count int) {
 	var digits [20]byte
-	h.journal.Advance(jobTable, "done", strconv.AppendInt(digits[:0], int64(count), 10))
+	h.journal.Advance(jobProgress.Name, "done", strconv.AppendInt(digits[:0], int64(count), 10))
 }
 
-// A job's table holds its list, in parts, and how many of the entries are done.
+// One table holds a job's list, and how many of its entries are done.
+const jobEntries table.Blob = "job"
+
+var jobProgress = table.Table[string, uint64]{Name: string(jobEntries), Key: table.Text, Value: table.Uint}
+
 func (h *host) saveJob(j *job) {
 	h.journal.Begin()
 	defer h.journal.End()
-	to := storedName(j.to)
+	to := table.Destination.Encode(j.to)
 	data := binary.AppendUvarint([]byte{byte(j.action)}, j.queue.id)
 	data = append(binary.AppendUvarint(data, uint64(len(to))), to...)
 	previous := uint64(0)
 	for _, key := range j.keys {
 		data, previous = append(binary.AppendUvarint(data, key.ID-previous), key.Priority), key.ID
 	}
-	h.saveParts(jobTable, data)
+	jobEntries.Save(h.journal, data)
 	j.noteDone(h, 0)
 }
 
 // finishJob completes a change that a stop or a crash has interrupted.
 func (h *host) finishJob() error {
-	done, found := h.journal.Get(jobTable, "done")
+	done, found, badCount := jobProgress.Get(h.journal, "done")
 	if !found {
 		return nil
 	}
-	in := h.loadParts(jobTable)
-	j := &job{action: Action(in.byte()), queue: cmp.Or(h.byID[in.number()], new(Queue))}
-	var err error
-	if to := in.Next(int(in.number())); len(to) > 0 {
-		j.to, err = message.ParseDestination(string(to))
-	}
+	in := jobEntries.Load(h.journal)
+	j := &job{action: Action(in.Byte()), queue: cmp.Or(h.byID[in.Number()], new(Queue)), done: int(done)}
+	to, badName := table.Destination.Decode(in.Text(in.Number()))
+	j.to = to
 	for id := uint64(0); in.Len() > 0; {
-		id += in.number()
-		j.keys = append(j.keys, journal.Key{ID: id, Priority: in.byte()})
+		id += in.Number()
+		j.keys = append(j.keys, journal.Key{ID: id, Priority: in.Byte()})
 	}
-	if err = errors.Join(err, in.err); err == nil {
-		j.done, err = strconv.Atoi(done)
-	}
-	if err != nil {
+	if err := errors.Join(badCount, badName, in.Err); err != nil {
 		return fmt.Errorf("an unfinished move or delete in the journal is damaged: %w", err)
 	}
 	h.log.Info("finishing an interrupted move or delete", "queue", j.queue.Name, "messages", len(j.keys)-j.done)
-	_, err = h.runJob(j, nil)
+	_, err := h.runJob(j, nil)
 	return err
 }

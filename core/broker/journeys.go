@@ -159,7 +159,7 @@ func (s *Session) trackLogs(of message.Destination) (logs map[*Queue]bool, upTo 
 	logs = map[*Queue]bool{}
 	for k, q := range h.history.lines {
 		if k.record == Track && (of == message.Destination{} || of == k.of) {
-			logs[q] = s.conn.owns(k.of)
+			logs[q] = s.conn.rights.Owns(k.of)
 		}
 	}
 	if k := (archiveKey{Track, of}); len(logs) == 0 && of != (message.Destination{}) && h.configuredRecord(k) == nil {

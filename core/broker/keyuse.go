@@ -122,7 +122,7 @@ func (h *host) missingKeys() []string { return slices.Concat(h.lackingKeys, h.st
 
 // countUncommitted adds the sealed messages of open transactions, which are in no queue yet.
 func (h *host) countUncommitted(counts map[seal.ID]int) {
-	for c := range h.conns {
+	for _, c := range h.conns {
 		for s := range c.sessions {
 			for _, tx := range s.txs {
 				for _, send := range tx.sends {

@@ -37,6 +37,9 @@ const Consumption = policy.Consumption
 // DeadLetter has moved.
 type DeadLetter = policy.DeadLetter
 
+// Declarations has moved.
+type Declarations = policy.Declarations
+
 // DefaultHost has moved.
 const DefaultHost = naming.DefaultHost
 

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -35,9 +36,7 @@ func (c *Consumer) findNamedQueue(options SubscribeOptions) ([]queueSource, erro
 		return []queueSource{f}, err
 	}
 	// Both have a backlog. The queue collects from now on, and the subscription goes once it has been read.
-	for b := range stored.bindings {
-		h.unbind(b)
-	}
+	h.topology.UnbindAll(stored)
 	if count, _ := stored.Total(); count > 0 || len(stored.consumers) > 0 {
 		return []queueSource{f, {queue: stored}}, nil
 	}
@@ -50,7 +49,7 @@ func (c *Consumer) findNamedQueue(options SubscribeOptions) ([]queueSource, erro
 func (s *Session) storedSubscription(name string) *Queue {
 	h := s.conn.host
 	q := h.queues[message.SubscriptionPrefix+name]
-	if q == nil || q.id > h.annotatedAfter || q.IsFlowSubscription() || h.config.NamesSubscription(q.Name) || s.conn.needOn(access.Read, q) != nil {
+	if q == nil || q.id > h.annotatedAfter || q.IsFlowSubscription() || h.config.NamesSubscription(q.Name) || s.conn.rights.NeedOn(access.Read, &q.Node) != nil {
 		return nil
 	}
 	return q
@@ -75,7 +74,7 @@ func (c *Consumer) bindNamed(options SubscribeOptions) (queueSource, error) {
 	if err := c.checkExclusive(f); err != nil {
 		return f, err
 	}
-	var bindings []*binding
+	var bindings []*topology.Binding
 	for _, source := range naming.SubscriptionSources(options.Source, options.Also) {
 		b, err := s.binding(BindingSpec{Exchange: source.Exchange, Key: source.Key, To: q.Name})
 		if err != nil {
@@ -97,33 +96,31 @@ func (c *Consumer) bindNamed(options SubscribeOptions) (queueSource, error) {
 
 // bindFiltered binds a named queue with the subscriber's selector. It never narrows a plain binding
 // that is there, on which others may rely; it reports that, and the consumer has to select for itself.
-func (c *Conn) bindFiltered(plain *binding, options SubscribeOptions) (unfiltered bool, _ error) {
-	h, q, x := c.host, plain.queue, plain.source
-	if x.bindings[plain.identify()] != nil || plain.isAlsoConfigured() {
+func (c *Conn) bindFiltered(plain *topology.Binding, options SubscribeOptions) (unfiltered bool, _ error) {
+	h, q := c.host, queueOf(plain)
+	if plain.Existing() != nil || plain.IsAlsoConfigured() {
 		if options.NoLocal {
 			return true, refusal.New(refusal.Invalid, "%s is bound to take every message of the source, so it cannot leave out this client's", q.Destination())
 		}
 		return true, nil
 	}
 	wanted := *plain
-	wanted.arguments = filterArguments
+	wanted.Arguments = filterArguments
 	c.filter(&wanted, options)
-	old := x.bindings[wanted.identify()]
+	old := wanted.Existing()
 	switch {
-	case old != nil && old.filtersLike(&wanted) && len(q.consumers) > 0:
+	case old != nil && old.FiltersLike(&wanted) && len(q.consumers) > 0:
 		return false, nil
 	case old != nil && len(q.consumers) > 0:
 		return false, refusal.New(refusal.Locked, "%s is in use with another selector", q.Destination())
 	case options.Selector == nil && !options.NoLocal:
-		err := h.bind(plain)
+		err := h.topology.Bind(plain)
 		if old != nil && err == nil {
-			h.unbind(old)
+			h.topology.Unbind(old)
 		}
 		return false, err
-	case old != nil:
-		h.unlink(old) // the new one is stored under the same identity
 	}
-	return false, h.bind(&wanted)
+	return false, h.topology.Rebind(&wanted)
 }
 
 // UnsubscribeQueue deletes the queue that a subscriber has named, and its messages.

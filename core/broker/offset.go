@@ -195,14 +195,14 @@ func withGap(data []byte) []byte {
 // mayHearOld checks a retained message's own topic, which may be a descendant of the log's.
 func (c *Conn) mayHearOld(q *Queue, m *message.Message) bool {
 	topic := message.Topic(m.Destination.Key) // whichever exchange it came through
-	return topic == q.archive.of || c.can(access.Read, topic) || c.owns(topic)
+	return topic == q.archive.of || c.rights.Can(access.Read, topic) || c.rights.Owns(topic)
 }
 
 // reviewReaders ends those who may read no more. Once retention has ended, the others
 // are ended as they reach the last message.
 func (h *host) reviewReaders(q *Queue) {
 	for _, c := range slices.Clone(q.browsers) {
-		if q.deleted {
+		if q.Deleted {
 			c.revoke(refusal.New(refusal.NotFound, "what %s retained has been discarded", q.archive.of))
 		} else if err := c.session.conn.mayConsult(q.archive.archiveKey); err != nil {
 			c.revoke(err)

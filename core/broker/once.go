@@ -1,9 +1,11 @@
 package broker
 
 import (
+	"cmp"
 	"crypto/rand"
-	"time"
 
+	"github.com/sluicemq/sluice/core/internal/dedup"
+	"github.com/sluicemq/sluice/core/internal/table"
 	"github.com/sluicemq/sluice/core/refusal"
 )
 
@@ -23,52 +25,85 @@ const maxOnceName = 255
 
 // check reports whether the send has been accepted before.
 func (once Once) check(c *Conn) (repeat bool, err error) {
-	switch {
-	case once.Number != 0 && c.series == nil:
-		return false, refusal.New(refusal.Invalid, "a numbered send needs a connection that has named its series")
-	case once.Number != 0 && c.series.forgot(once.Number):
-		return false, refusal.New(refusal.Invalid, "number %d is more than %d below the series' highest, %d, so the hub cannot tell whether it has accepted it before",
-			once.Number, seriesWindow, c.series.high)
-	case once.Number != 0 && c.series.has(once.Number):
-		repeat = true
-	case once.Key != "":
-		repeat, err = c.host.links.has(c, once)
+	h := c.host
+	if once.Number != 0 {
+		if c.series == nil {
+			return false, refusal.New(refusal.Invalid, "a numbered send needs a connection that has named its series")
+		}
+		repeat, err = c.series.Seen(once.Number)
+	}
+	if once.Key != "" && !repeat && err == nil {
+		switch key := dedup.KeyOnLink(c.options.User.Name(), once.Link, once.Key); {
+		case len(once.Link) > maxOnceName || len(once.Key) > maxOnceName:
+			err = refusal.New(refusal.Invalid, "a link's name and a key may have %d bytes each", maxOnceName)
+		case !h.dedup.HasRoomFor(key):
+			err = refusal.New(refusal.Full, "%d links send to vhost '%s', which is the limit", dedup.MaxLinks, h.name)
+		default:
+			repeat = h.dedup.SeenOnLink(key)
+		}
 	}
 	if repeat {
-		c.await(c.host.journal.Tail())
+		c.await(h.journal.Tail())
 	}
 	return repeat, err
 }
 
 // note belongs in the same atomic group as the message. durable is false if that is only in memory.
 func (once Once) note(c *Conn, durable bool) {
+	h := c.host
 	if once.Number != 0 {
-		c.noteNumber(once.Number, durable)
+		h.dedup.NoteNumber(c.series, once.Number, durable, h.now)
 	}
 	if once.Key != "" {
-		c.host.links.note(c, once)
+		h.dedup.NoteOnLink(dedup.KeyOnLink(c.options.User.Name(), once.Link, once.Key), h.now)
 	}
 }
+
+// resumeSeries gives c the one that its options name. A connection that still has
+// it is one that its client has given up on, and ends.
+func (c *Conn) resumeSeries() {
+	h, user := c.host, c.options.User.Name()
+	if old := h.conns[h.dedup.ConnectionOf(user, c.options.Series)]; old != nil {
+		old.end(refusal.New(refusal.Unavailable, "the client has connected again"))
+		h.flush()
+	}
+	c.series = h.dedup.Resume(user, c.options.Series, c.id)
+}
+
+// Accepted reports whether the send or commit with that number has taken effect.
+// A later Reply waits until it is on disk. A number that is too old to tell is Invalid.
+func (s *Session) Accepted(number uint64) (bool, error) {
+	s.enter()
+	defer s.leave()
+	return Once{Number: number}.check(s.conn)
+}
+
+// EndSeries forgets the connection's series. The client will repeat nothing.
+func (s *Session) EndSeries() {
+	h := s.enter()
+	defer s.leave()
+	if s.conn.series != nil && s.ended() == nil {
+		h.dedup.End(s.conn.series)
+	}
+}
+
+// identities has one row.
+var identities = table.Table[string, string]{Name: "identity", Key: table.Text, Value: table.Text}
 
 // Identity returns a random name that the virtual host keeps for life. It is on
 // disk once a later Reply leaves or Sync returns.
 func (s *Session) Identity() (string, error) {
 	h := s.enter()
 	defer s.leave()
-	if err := s.ended(); err != nil {
+	identity, known, err := identities.Get(h.journal, "")
+	if err := cmp.Or(s.ended(), err); err != nil {
 		return "", err
 	}
-	identity, known := h.journal.Get(identityTable, "")
 	if !known {
 		identity = rand.Text()[:16]
-		h.journal.Set(identityTable, "", identity)
-		h.definedAt = h.journal.Tail()
+		identities.Set(h.journal, "", identity)
+		h.topology.DefinedAt = h.journal.Tail()
 	}
-	s.conn.await(h.definedAt)
+	s.conn.await(h.topology.DefinedAt)
 	return identity, nil
 }
-
-// ownName keeps one user's series and links apart from another's.
-func (c *Conn) ownName(name string) string { return c.options.User.Name() + "\x00" + name }
-
-func (h *host) secondsAgo(d time.Duration) int64 { return h.now.Add(-d).Unix() }

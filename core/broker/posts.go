@@ -37,7 +37,7 @@ func (c *Conn) preparePost(m *message.Message) error {
 	case !h.community.On():
 		return refusal.New(refusal.NotFound, "there is no %s, since members and channels are off in vhost '%s'", m.Destination, h.name)
 	}
-	if err := c.maySend(m.Destination); err != nil || !direct && !community.IsOutbox(m.Destination) {
+	if err := c.rights.NeedToSend(m.Destination); err != nil || !direct && !community.IsOutbox(m.Destination) {
 		return err
 	}
 	if !direct {
@@ -148,15 +148,6 @@ func (h *host) passPost(m *message.Message, from message.Destination) *refusal.E
 	stampPost(m)
 	if err := h.checkChannelKey(m.Destination); err != nil {
 		return refusal.New(refusal.Invalid, "%v", err)
-	}
-	return nil
-}
-
-// mayMoveTo refuses what would reach a channel or a mailbox without being sent, and so
-// with another's name on it and past the channel's steps.
-func (c *Conn) mayMoveTo(d message.Destination) error {
-	if community.Governs(d) && (!c.options.User.Admin() || community.IsOutbox(d) || !d.IsQueue()) {
-		return refusal.New(refusal.Forbidden, "%s takes only what a member sends to it", d)
 	}
 	return nil
 }

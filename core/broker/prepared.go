@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/sluicemq/sluice/core/internal/dedup"
+	"github.com/sluicemq/sluice/core/internal/table"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
@@ -131,8 +132,8 @@ func (s *Session) resolve(xid string, commit bool) error {
 			h.resolveEntry(c, p.user, commit, w)
 		}
 		for _, hash := range p.dedupKeys {
-			if commit && !h.seen(hash) {
-				h.noteDedupKey(hash, nil)
+			if commit && !h.dedup.Seen(hash) {
+				h.dedup.Note(hash, h.now, h.uptime)
 			}
 		}
 		h.dropPrepared(p)
@@ -151,9 +152,9 @@ func (h *host) resolveEntry(c preparedEntry, user string, commit bool, w *write)
 	q.prepared--
 	w.unsynced = append(w.unsynced, q)
 	switch {
-	case c.outcome == outcomeSent && (!commit || q.deleted && q.archive != nil):
+	case c.outcome == outcomeSent && (!commit || q.Deleted && q.archive != nil):
 		h.remove(q, e)
-	case q.deleted && (c.outcome != Ack || !commit):
+	case q.Deleted && (c.outcome != Ack || !commit):
 		e.Flags &^= reasonMask
 		h.scheduleDeadLetter(q, e, task{reason: policy.DestinationDeleted, keep: q.Durable})
 	case c.outcome == outcomeSent:
@@ -189,11 +190,19 @@ func (h *host) relinkEntry(q *Queue, e *queue.Entry, place *journal.Place) {
 	h.journal.Link(q.id, &e.Entry, place)
 }
 
+type preparedHead struct{ user, since string }
+
+// preparedHeads are by xid.
+var preparedHeads = table.Table[string, *preparedHead]{Name: "prepared", Key: table.Text, Value: table.Struct(func(p *preparedHead) []table.Field {
+	return []table.Field{{Name: "user", Text: &p.user}, {Name: "since", Text: &p.since}}
+})}
+
+func preparedEntries(xid string) table.Blob { return table.Blob("prepared/" + xid) }
+
 func (h *host) savePrepared(p *prepared) {
 	h.prepared[p.xid] = p
-	since := strconv.FormatInt(p.since.UnixMilli(), 10)
-	h.journal.Set(preparedTable, p.xid, encode([]field{{name: "user", text: &p.user}, {name: "since", text: &since}}))
-	h.saveParts(preparedEntryTable+p.xid, p.encode())
+	preparedHeads.Set(h.journal, p.xid, &preparedHead{p.user, table.Int.Encode(p.since.UnixMilli())})
+	preparedEntries(p.xid).Save(h.journal, p.encode())
 }
 
 func (p *prepared) encode() []byte {
@@ -206,19 +215,19 @@ func (p *prepared) encode() []byte {
 
 func (h *host) dropPrepared(p *prepared) {
 	delete(h.prepared, p.xid)
-	h.journal.Unset(preparedTable, p.xid)
-	h.dropParts(preparedEntryTable + p.xid)
+	preparedHeads.Unset(h.journal, p.xid)
+	preparedEntries(p.xid).Drop(h.journal)
 }
 
 func (h *host) loadPrepared() error {
-	for xid, text := range h.journal.All(preparedTable) {
-		p := &prepared{xid: xid}
-		var since string
-		if err := decode(text, []field{{name: "user", text: &p.user}, {name: "since", text: &since}}); err != nil {
-			return err
-		}
-		ms, err := strconv.ParseInt(since, 10, 64)
-		if err = errors.Join(err, p.read(h.loadParts(preparedEntryTable+xid))); err != nil {
+	heads, err := preparedHeads.Load(h.journal)
+	if err != nil {
+		return err
+	}
+	for xid, head := range heads {
+		p := &prepared{xid: xid, user: head.user}
+		ms, err := table.Int.Decode(head.since)
+		if err = errors.Join(err, p.read(preparedEntries(xid).Load(h.journal))); err != nil {
 			return fmt.Errorf("prepared transaction %q in the journal is damaged: %w", xid, err)
 		}
 		p.since, h.prepared[xid] = time.UnixMilli(ms), p
@@ -233,12 +242,12 @@ func (h *host) loadPrepared() error {
 	return nil
 }
 
-func (p *prepared) read(in *parts) error {
-	for n := in.number(); n > 0 && in.err == nil; n-- {
-		p.entries = append(p.entries, preparedEntry{in.number(), journal.Key{ID: in.number(), Priority: in.byte()}, Outcome(in.byte())})
+func (p *prepared) read(in *table.Reader) error {
+	for n := in.Number(); n > 0 && in.Err == nil; n-- {
+		p.entries = append(p.entries, preparedEntry{in.Number(), journal.Key{ID: in.Number(), Priority: in.Byte()}, Outcome(in.Byte())})
 	}
-	for hash := range slices.Chunk(in.Bytes(), dedupHashSize) {
+	for hash := range slices.Chunk(in.Bytes(), dedup.HashSize) {
 		p.dedupKeys = append(p.dedupKeys, string(hash))
 	}
-	return in.err
+	return in.Err
 }

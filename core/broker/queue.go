@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/internal/encryption"
+	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
@@ -17,18 +18,11 @@ import (
 type Queue struct {
 	queue.Queue
 	id uint64
-	policy.Definition
-
-	autoDelete  bool
-	byHub       bool  // made by the configuration or a flow, so any redeclare will do
-	generated   bool  // its name cannot be guessed, and knowing it is the right to send
-	deleted     bool  // it lingers, nameless, until its messages are dead-lettered or their transactions end
-	exclusiveTo *Conn // if exclusive
+	topology.Node
 
 	rules          policy.Rules
 	sealer         encryption.Sealer
 	paused         policy.Activities
-	bindings       map[*binding]struct{}
 	consumers      []*Consumer // by rank, then by age
 	browsers       []*Consumer
 	ready          readySet
@@ -76,12 +70,12 @@ func (h *host) addQueue(q *Queue) *Queue {
 	q.id = h.journal.NextID()
 	h.byID[q.id] = q
 	h.register(q)
-	if q.exclusiveTo != nil {
-		q.exclusiveTo.exclusive[q] = struct{}{}
+	if q.ExclusiveTo != 0 {
+		h.conns[q.ExclusiveTo].exclusive[q] = struct{}{}
 	}
 	h.saveQueue(q)
 	h.applyRules(q)
-	h.linkVirtualTopic(q)
+	h.topology.BindVirtualTopic(q)
 	h.offerToWildcards(q)
 	return q
 }
@@ -91,31 +85,27 @@ func (h *host) ensureQueue(name string) *Queue {
 	if q := h.queues[name]; q != nil {
 		return q
 	}
-	return h.addQueue(&Queue{Definition: policy.Definition{Name: name, Durable: true}, byHub: true})
+	return h.addQueue(newQueue(policy.Definition{Name: name, Durable: true, ByHub: true}))
 }
 
 // deleteQueue removes a queue and cancels its consumers. Its messages go with it
 // unless its policy asks for them as dead letters.
 func (h *host) deleteQueue(q *Queue) {
-	if q.deleted {
+	if q.Deleted {
 		return
 	}
 	h.journal.Begin()
 	defer h.journal.End()
-	q.deleted = true
+	q.Deleted = true
 	h.unregister(q)
-	if _, paused := h.pauses[q.Destination()]; paused {
-		h.savePause(q.Destination(), pause{})
-	}
-	if q.exclusiveTo != nil {
-		delete(q.exclusiveTo.exclusive, q)
+	h.pauses.Forget(q.Destination())
+	if q.ExclusiveTo != 0 {
+		delete(h.conns[q.ExclusiveTo].exclusive, q)
 	}
 	for _, c := range slices.Concat(q.consumers, q.browsers) {
 		c.revoke(refusal.New(refusal.NotFound, "%s has been deleted", q.Destination()))
 	}
-	for b := range q.bindings {
-		h.unbind(b)
-	}
+	h.topology.UnbindAll(q)
 	unspoken := func(e *queue.Entry) bool { return e.Flags&(reasonMask|preparedFlag) == 0 }
 	if h.failurePolicy(q, "").AsksFor(policy.DestinationDeleted) {
 		h.scheduleDeadLetters(q, policy.DestinationDeleted, unspoken)
@@ -129,15 +119,15 @@ func (h *host) deleteQueue(q *Queue) {
 
 // finishDelete finishes a delete once the last dead letter has left.
 func (h *host) finishDelete(q *Queue) {
-	if count, _ := q.Total(); !q.deleted || count > 0 {
+	if count, _ := q.Total(); !q.Deleted || count > 0 {
 		return
 	}
 	delete(h.byID, q.id)
 	if q.Durable {
 		for _, m := range q.marks {
-			h.journal.Unset(markTable, m.key)
+			marks.Unset(h.journal, [2]uint64{q.id, uint64(m.priority)})
 		}
-		h.undefine(queueTable, q.storedKey())
+		h.topology.ForgetQueue(q.id)
 	}
 }
 
@@ -262,3 +252,15 @@ func (h *host) unregister(q *Queue) {
 		delete(h.subscriptions, q.Source)
 	}
 }
+
+func newQueue(definition policy.Definition) *Queue {
+	return &Queue{Node: topology.Node{Definition: definition}}
+}
+
+// queueOf returns the queue that a binding leads to, or nil if it leads to an exchange.
+func queueOf(b *topology.Binding) *Queue {
+	q, _ := b.Queue.(*Queue)
+	return q
+}
+
+func (h *host) saveQueue(q *Queue) { h.topology.SaveQueue(q.id, &q.Definition) }

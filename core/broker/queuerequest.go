@@ -75,7 +75,7 @@ func (s *Session) requestQueue(name string, r QueueRequest, use access.Right) er
 	if usual := durable && !spec.AutoDelete && !spec.Exclusive && len(spec.Arguments) == 0; usual {
 		return nil
 	}
-	if err := s.conn.needRight(use, message.Queue(name)); err != nil {
+	if err := s.conn.rights.Need(use, message.Queue(name)); err != nil {
 		return err
 	}
 	_, err := s.declare(spec)
@@ -84,13 +84,13 @@ func (s *Session) requestQueue(name string, r QueueRequest, use access.Right) er
 
 // checkQueueRequest is the redeclare of a queue that exists.
 func (s *Session) checkQueueRequest(q *Queue, r QueueRequest, use access.Right) error {
-	current := QueueSpec{Name: q.Name, Durable: q.Durable, AutoDelete: q.autoDelete, Exclusive: q.exclusiveTo != nil, Arguments: q.Arguments}
+	current := QueueSpec{Name: q.Name, Durable: q.Durable, AutoDelete: q.AutoDelete, Exclusive: q.ExclusiveTo != 0, Arguments: q.Arguments}
 	wanted := r.over(current)
-	if use == access.Read && q.exclusiveTo == nil {
+	if use == access.Read && q.ExclusiveTo == 0 {
 		wanted.Exclusive = false // see sourceFor
 	}
 	// A queue that was made on use stays durable in any case, and is still open to a declare's arguments.
-	sameFlags := q.madeOnUse() || wanted.Durable == current.Durable && wanted.AutoDelete == current.AutoDelete
+	sameFlags := q.MadeOnUse() || wanted.Durable == current.Durable && wanted.AutoDelete == current.AutoDelete
 	if len(r.Arguments) == 0 && wanted.Exclusive == current.Exclusive && sameFlags {
 		return nil
 	}
@@ -108,7 +108,7 @@ func (c *Conn) requestArguments(q *Queue, arguments message.Properties) error {
 	}
 	switch {
 	case q.id == 0:
-		q.Arguments = detach(arguments)
+		q.Arguments = cloneProperties(arguments)
 		return c.checkNewQueue(q)
 	case len(q.Arguments) > 0:
 		if differs := policy.SameArguments(policy.QueueArgumentNames, q.Arguments, policy.MergeArguments(arguments, q.Arguments), "queue", q.Name); differs != nil {
@@ -116,7 +116,7 @@ func (c *Conn) requestArguments(q *Queue, arguments message.Properties) error {
 		}
 		return nil
 	}
-	if err := c.needOn(access.Create, q); err != nil {
+	if err := c.rights.NeedOn(access.Create, &q.Node); err != nil {
 		return err
 	}
 	return c.adopt(q, arguments)

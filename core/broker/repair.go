@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 
+	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
@@ -40,11 +40,10 @@ func (h *host) repair() ([]string, error) {
 			count, highest, ranked = count+1, max(highest, e.ID), ranked || e.Priority > 0
 		}
 		messages += count
-		key := strconv.FormatUint(id, 10)
-		if _, defined := h.journal.Get(queueTable, key); !defined && count > 0 {
+		if !topology.Queues.Has(h.journal, id) && count > 0 {
 			// Only a queue that was declared over AMQP has all at priority 0, and new messages must not overtake them.
-			found := Queue{Definition: policy.Definition{Name: "lost-and-found." + key, Declared: !ranked}}
-			h.journal.Set(queueTable, key, encode(found.fields()))
+			found := policy.Definition{Name: fmt.Sprint("lost-and-found.", id), Declared: !ranked}
+			topology.Queues.Set(h.journal, id, &found)
 			notes = append(notes, fmt.Sprintf("a queue's definition was lost; its %d messages are now in /queue/%s", count, found.Name))
 		}
 	}
@@ -56,20 +55,9 @@ func (h *host) repair() ([]string, error) {
 	}
 	h.journal.SkipIDs(highest)
 
-	isExchange := func(name string) bool {
-		_, builtIn := policy.BuiltInExchanges[name]
-		_, defined := h.journal.Get(exchangeTable, name)
-		return builtIn || defined
+	dropped, err := topology.DropBrokenBindings(h.journal, func(name string) bool { return h.queues[name] != nil })
+	if err != nil {
+		return nil, err
 	}
-	for key, text := range h.journal.All(bindingTable) {
-		var b storedBinding
-		if err := decode(text, b.fields()); err != nil {
-			return nil, err
-		}
-		if !isExchange(b.from) || h.queues[b.toQueue] == nil && (b.toQueue != "" || !isExchange(b.toExchange)) {
-			h.journal.Unset(bindingTable, key)
-			notes = append(notes, fmt.Sprintf("the binding from exchange %q to %q was dropped, since one of its ends was lost", b.from, b.toQueue+b.toExchange))
-		}
-	}
-	return append(notes, fmt.Sprintf("%d messages are queued", messages)), h.loadPrepared()
+	return append(slices.Concat(notes, dropped), fmt.Sprintf("%d messages are queued", messages)), h.loadPrepared()
 }

@@ -73,7 +73,7 @@ func (s *Session) request(r community.Request) (community.Reply, error) {
 		h.applyToQueues()
 		h.applyHistory()
 	} else if r.Settings != nil {
-		h.reviewMonitors(community.Topic(r.Channel))
+		h.reapplyRules(community.Topic(r.Channel))
 	}
 	c.await(h.journal.Tail()) // what it has seen may be another's change
 	return reply, nil
@@ -109,15 +109,6 @@ func (h *host) prepareRequest(r community.Request, stored string, mayScript bool
 	}
 	p.Settings = json.RawMessage(opened.text)
 	return p, opened, nil
-}
-
-// reviewMonitors gives the subscriptions to a channel's topic its new settings.
-func (h *host) reviewMonitors(topic message.Destination) {
-	for _, b := range h.exchanges[message.TopicExchange].bindings {
-		if b.queue != nil && b.queue.Source == topic {
-			h.applyRules(b.queue)
-		}
-	}
 }
 
 // answer is Send for a request, which is carried out at once and never stored. A refusal
@@ -185,9 +176,9 @@ func (s *Session) replyQueue(m *message.Message, once Once) (name string, repeat
 	case m.ReplyTo == "" && (q == nil || !h.community.ActsFor(c.options.User.Name(), c.options.User.Name())):
 		return "", false, nil
 	case community.Governs(to) && to.IsQueue() && !community.IsOutbox(to):
-		err = c.needRight(access.Read, to)
+		err = c.rights.Need(access.Read, to)
 	default:
-		err = cmp.Or(c.maySend(to), c.mayMoveTo(to))
+		err = cmp.Or(c.rights.NeedToSend(to), c.rights.NeedToMoveTo(to))
 	}
 	switch {
 	case err != nil:

@@ -1,6 +1,10 @@
 package broker
 
 import (
+	"cmp"
+	"fmt"
+
+	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
 )
@@ -8,36 +12,13 @@ import (
 // restore turns what replay has left into a host that can serve. Replay itself
 // consults no clock and no configuration; both come in here.
 func (h *host) restore(config *policy.Config) error {
-	if err := h.loadQueues(); err != nil {
-		return err
-	}
-	if err := h.loadRouting(); err != nil {
-		return err
-	}
-	for _, q := range h.queues {
-		h.linkVirtualTopic(q)
-	}
-	if err := h.loadAnnotated(); err != nil {
-		return err
-	}
-	if err := h.keys.Load(h.journal); err != nil {
-		return err
-	}
-	h.loadMarks()
-	h.loadDedupKeys()
-	if err := h.loadPrepared(); err != nil {
-		return err
-	}
-	if err := h.loadPauses(); err != nil {
-		return err
-	}
-	if err := h.loadCommunity(); err != nil {
-		return err
-	}
-	h.loadSeries()
-	h.loadLinks()
-	if err := h.loadHistory(); err != nil {
-		return err
+	for _, load := range []func() error{
+		h.loadQueues, h.loadRouting, h.loadAnnotated, h.loadMarks, h.loadPrepared, h.loadPauses, h.loadCommunity, h.loadHistory,
+		func() error { return h.keys.Load(h.journal) }, func() error { return h.dedup.Load(h.journal, h.now, h.uptime) },
+	} {
+		if err := load(); err != nil {
+			return err
+		}
 	}
 	h.apply(config)
 	for _, q := range h.byID {
@@ -50,7 +31,7 @@ func (h *host) restore(config *policy.Config) error {
 				h.tasks = append(h.tasks, task{queue: q, key: e.Key()})
 			default:
 				state := h.schedule(q, &e.Entry)
-				if state == queue.Delayed && h.due(&e.Entry) && h.wasVisible(q, &e.Entry) {
+				if state == queue.Delayed && h.due(&e.Entry) && h.pauses.WasVisible(&q.Definition, &e.Entry) {
 					state = queue.Ready
 				}
 				q.Set(e, state)
@@ -64,4 +45,40 @@ func (h *host) restore(config *policy.Config) error {
 		return err
 	}
 	return h.finishJob()
+}
+
+// loadQueues gives the entries that replay has collected their queues' definitions.
+func (h *host) loadQueues() error {
+	definitions, err := topology.Queues.Load(h.journal)
+	if err != nil {
+		return err
+	}
+	for id, q := range h.byID {
+		if count, _ := q.Total(); definitions[id] == nil && count > 0 {
+			return fmt.Errorf("the journal holds %d messages for queue number %d, but not that queue's definition; restore the data folder from a backup", count, id)
+		} else if definitions[id] == nil {
+			delete(h.byID, id)
+		}
+	}
+	for id, definition := range definitions {
+		q := cmp.Or(h.byID[id], &Queue{id: id})
+		h.byID[id], q.Definition, q.Durable = q, *definition, true
+		if !q.readArchive() && !q.Deleted {
+			h.register(q)
+		}
+	}
+	return nil
+}
+
+func (h *host) loadRouting() error {
+	err := h.topology.Load(func(name string) topology.Queue {
+		if q := h.queues[name]; q != nil {
+			return q
+		}
+		return nil
+	})
+	for _, q := range h.queues {
+		h.topology.BindVirtualTopic(q)
+	}
+	return err
 }

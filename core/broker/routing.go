@@ -3,11 +3,10 @@ package broker
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/sluicemq/sluice/core/internal/rewrite"
+	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/route"
 	"github.com/sluicemq/sluice/core/selector"
@@ -20,7 +19,7 @@ type routes struct {
 	// topics are those that the message has come through, a child before its parent.
 	topics     []string
 	stepTopics []stepTopic
-	delays     []*exchange
+	delays     []*topology.Exchange
 }
 
 // A stepTopic is a topic whose steps a message has to pass before it goes on to that topic's subscribers.
@@ -54,7 +53,7 @@ type routing struct {
 	verdicts      verdicts
 	slowSelectors []*selector.Selector
 
-	matches []*binding
+	matches []*topology.Binding
 }
 
 // newRouting returns one whose results are good until the next.
@@ -116,15 +115,15 @@ func (r *routing) run(m *message.Message) {
 	case l.queue != nil:
 		r.add(l.queue)
 	case l.stepTopic != nil:
-		x := h.exchanges[message.TopicExchange]
-		x.routed = h.round
+		x := h.topology.Exchanges[message.TopicExchange]
+		x.Round = h.round
 		if !r.throughTopics(x, m, *l.stepTopic) {
 			r.alternate(x, m)
 		}
 	case l.exchange != nil:
 		r.through(l.exchange, m)
 	case !m.Destination.IsQueue():
-		r.through(h.exchanges[m.Destination.Exchange], m)
+		r.through(h.topology.Exchanges[m.Destination.Exchange], m)
 	case len(l.keys) == 0:
 		r.add(h.queues[m.Destination.Key])
 	default:
@@ -146,12 +145,12 @@ func (r *routing) add(q *Queue) bool {
 
 // through routes a message in one exchange and those that it leads to. Each is
 // entered once, which ends any loop.
-func (r *routing) through(x *exchange, m *message.Message) {
-	if x == nil || x.routed == r.host.round {
+func (r *routing) through(x *topology.Exchange, m *message.Message) {
+	if x == nil || x.Round == r.host.round {
 		return
 	}
-	x.routed = r.host.round
-	if x.delayed && !r.everywhere && rewrite.DelayOf(m) > 0 {
+	x.Round = r.host.round
+	if x.Delayed && !r.everywhere && rewrite.DelayOf(m) > 0 {
 		r.delays = append(r.delays, x)
 		return
 	}
@@ -164,13 +163,13 @@ func (r *routing) through(x *exchange, m *message.Message) {
 	}
 }
 
-func (r *routing) alternate(x *exchange, m *message.Message) {
-	r.through(r.host.exchanges[x.alternate], m)
+func (r *routing) alternate(x *topology.Exchange, m *message.Message) {
+	r.through(r.host.topology.Exchanges[x.Alternate], m)
 }
 
 // byKey follows the bindings that a key matches, and reports whether there are any.
-func (r *routing) byKey(x *exchange, m *message.Message, key string) bool {
-	if x.name != message.TopicExchange {
+func (r *routing) byKey(x *topology.Exchange, m *message.Message, key string) bool {
+	if x.Name != message.TopicExchange {
 		return r.follow(x, m, key, key)
 	}
 	return !posesAsPost(m, key) && r.throughTopics(x, m, stepTopic{topic: key, key: key})
@@ -178,7 +177,7 @@ func (r *routing) byKey(x *exchange, m *message.Message, key string) bool {
 
 // throughTopics takes a message through a topic and its ancestors, as far as the first whose steps it has yet
 // to pass. It reports whether a binding has matched, or still may.
-func (r *routing) throughTopics(x *exchange, m *message.Message, at stepTopic) bool {
+func (r *routing) throughTopics(x *topology.Exchange, m *message.Message, at stepTopic) bool {
 	h := r.host
 	for range policy.MaxAncestors + 1 {
 		if slices.Contains(r.topics, at.topic) || slices.Contains(r.leg.topics, at.topic) {
@@ -207,14 +206,14 @@ func (r *routing) throughTopics(x *exchange, m *message.Message, at stepTopic) b
 }
 
 // follow takes the bindings that match name, for a message with that routing key, and reports whether there are any.
-func (r *routing) follow(x *exchange, m *message.Message, name, key string) bool {
+func (r *routing) follow(x *topology.Exchange, m *message.Message, name, key string) bool {
 	start := len(r.matches)
-	if r.anyHeaders && x.kind == route.Headers {
-		r.matches = slices.AppendSeq(r.matches, maps.Values(x.bindings))
+	if r.anyHeaders && x.Kind == route.Headers {
+		r.matches = slices.AppendSeq(r.matches, maps.Values(x.Bindings))
 		r.take(start, m, key)
 		return false // as it may be, so the alternate exchange counts too
 	}
-	r.matches = x.router.Route(name, m.Properties, r.matches)
+	r.matches = x.Route(name, m.Properties, r.matches)
 	return r.take(start, m, key)
 }
 
@@ -224,10 +223,10 @@ func (r *routing) take(start int, m *message.Message, key string) bool {
 	for i := start; i < end; i++ {
 		switch b := r.matches[i]; {
 		case !r.mayTake(b, key):
-		case b.exchange != nil:
-			r.through(b.exchange, m)
-		case b.selector == nil || r.everywhere:
-			r.add(b.queue)
+		case b.ToExchange != nil:
+			r.through(b.ToExchange, m)
+		case b.Selector == nil || r.everywhere:
+			r.add(queueOf(b))
 		default:
 			r.addIfSelected(b, m)
 		}
@@ -236,37 +235,33 @@ func (r *routing) take(start int, m *message.Message, key string) bool {
 	return start < end
 }
 
-func (r *routing) mayTake(b *binding, key string) bool {
-	if from := r.sender; from != nil && (b.notFromConn == from || b.notFromClient != "" && b.notFromClient == from.options.ClientID) {
+// mayTake reports whether a binding is for this sender, and its user may read the topic.
+func (r *routing) mayTake(b *topology.Binding, key string) bool {
+	if from := r.sender; from != nil && (b.NotFromConn == from.id || b.NotFromClient != "" && b.NotFromClient == from.options.ClientID) {
 		return false
 	}
-	if b.virtual {
-		return r.host.mayFeed(b, key)
+	// The readers of a virtual topic's queue have been checked for the binding's own key, so the queue goes on collecting
+	// whatever becomes of the user who made it. That user's right counts for other topics, and for what leaves as a dead letter.
+	if b.IsVirtual() && key == b.Key && !queueOf(b).rules.DeclaredExchange {
+		return true
 	}
-	return b.source.name != message.TopicExchange || r.host.mayReceive(b, key)
+	return b.Source.Name != message.TopicExchange || r.host.topology.LetsThrough(b, key)
 }
 
-func (r *routing) addIfSelected(b *binding, m *message.Message) {
-	found, known := r.verdicts[b.selector]
-	if !known && b.selector.Costly() {
-		r.slowSelectors = append(r.slowSelectors, b.selector)
+func (r *routing) addIfSelected(b *topology.Binding, m *message.Message) {
+	found, known := r.verdicts[b.Selector]
+	if !known && b.Selector.Costly() {
+		r.slowSelectors = append(r.slowSelectors, b.Selector)
 		return
 	}
 	if !known {
 		r.host.subject = selector.Subject{Message: m, ID: m.Serial, Deliveries: 1}
-		found = decide(b.selector, &r.host.subject)
+		found = decide(b.Selector, &r.host.subject)
 	}
 	if found == unwanted {
 		return
 	}
-	if added := r.add(b.queue); added && found == undecided {
-		r.undecided = append(r.undecided, b.queue)
+	if added := r.add(queueOf(b)); added && found == undecided {
+		r.undecided = append(r.undecided, queueOf(b))
 	}
-}
-
-func (h *host) mayReceive(b *binding, topic string) bool {
-	if strings.HasPrefix(topic, naming.TemporaryPrefix) {
-		return b.key == topic // private, whatever the wildcards
-	}
-	return h.makerMayRead(b, topic)
 }

@@ -14,8 +14,8 @@ func (h *host) applyRules(q *Queue) {
 	pausedBefore, unusedBefore := q.paused, q.rules.UnusedFor
 	q.rules = h.config.RulesOf(&q.Definition)
 	q.sealer = h.keys.Sealer(q.rules.Encrypt, cmp.Or(q.Source, q.Destination()))
-	q.paused = h.pausedOf(q.rules.Paused, q.Source, q.Destination())
-	if q.isStrangers() {
+	q.paused = h.pauses.Of(q.rules.Paused, q.Source, q.Destination())
+	if h.isStrangers(q) {
 		h.holdToInbox(q)
 	}
 	if pausedBefore&^q.paused&policy.Insertion != 0 {
@@ -34,12 +34,4 @@ func (h *host) applyRules(q *Queue) {
 // failurePolicy returns what happens to a queue's messages that fail with a user, or with nobody.
 func (h *host) failurePolicy(q *Queue, user string) policy.FailurePolicy {
 	return h.config.OnFailure(&q.Definition, &q.rules, user)
-}
-
-func (h *host) chooseAlternate(x *exchange) {
-	own, found := x.arguments.Get(alternateArgument)
-	x.alternate, _ = own.Text()
-	if !found {
-		x.alternate = h.config.AlternateOf(x.name)
-	}
 }

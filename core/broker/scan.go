@@ -297,7 +297,7 @@ func (sc *scanner) describe(q *Queue, e *queue.Entry, data []byte) Found {
 
 func (h *host) holdersOf(q *Queue) map[uint64]Holder {
 	holders := map[uint64]Holder{}
-	for c := range h.conns {
+	for _, c := range h.conns {
 		for s := range c.sessions {
 			for _, d := range s.unacked.open() {
 				if d.queue == q && !d.timedOut {

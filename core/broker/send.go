@@ -186,12 +186,12 @@ func (c *Conn) checkDestination(m *message.Message, l *routingPass) error {
 	case d.IsTopic() && naming.IsReserved(d.Key) && !naming.IsGenerated(d.Key) && !c.options.Internal:
 		return refusal.New(refusal.Forbidden, "%s is reserved, as are all names that start with %s", d, message.ReservedPrefix)
 	case !d.IsQueue():
-		x := h.exchanges[d.Exchange]
+		x := h.topology.Exchanges[d.Exchange]
 		if x == nil {
-			return c.undeliverable(m, l, policy.DestinationDeleted, h.noExchange(d.Exchange))
+			return c.undeliverable(m, l, policy.DestinationDeleted, h.topology.NoExchange(d.Exchange))
 		}
-		if x.internal {
-			return refusal.New(refusal.Forbidden, "cannot publish to internal exchange '%s' in vhost '%s'", x.name, h.name)
+		if x.Internal {
+			return refusal.New(refusal.Forbidden, "cannot publish to internal exchange '%s' in vhost '%s'", x.Name, h.name)
 		}
 	case h.queues[d.Key] != nil:
 	case c.options.Declares || naming.IsGenerated(d.Key): // unroutable, as is a reply whose caller has gone
@@ -221,7 +221,7 @@ func (c *Conn) checkFurtherKeys(m *message.Message, keys []string) error {
 		case community.Governs(d), d.IsTopic() && naming.IsReserved(key) && !naming.IsGenerated(key):
 			return refusal.New(refusal.Forbidden, "%s cannot be a further routing key", d)
 		default:
-			if err := c.maySend(d); err != nil {
+			if err := c.rights.NeedToSend(d); err != nil {
 				return err
 			}
 		}

@@ -69,7 +69,7 @@ func (c *Consumer) findQueues(options SubscribeOptions) (feeds []queueSource, pa
 		feeds = append(feeds, f)
 	}
 	if len(patterns) > 0 {
-		if err := cmp.Or(s.ended(), s.conn.needSomeQueue()); err != nil {
+		if err := cmp.Or(s.ended(), s.conn.rights.NeedSomeQueue()); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -103,7 +103,7 @@ func (c *Consumer) findSubscription(options SubscribeOptions, keep bool) ([]queu
 
 // sourceFor makes an exclusive consumer of one that has asked for an exclusive queue and found a shared one.
 func (o *SubscribeOptions) sourceFor(q *Queue, filter *selector.Selector) queueSource {
-	return queueSource{q, filter, o.Exclusive || ptr.Or(o.Request.Exclusive, false) && q.exclusiveTo == nil}
+	return queueSource{q, filter, o.Exclusive || ptr.Or(o.Request.Exclusive, false) && q.ExclusiveTo == 0}
 }
 
 func (c *Consumer) checkExclusive(f queueSource) error {

@@ -168,7 +168,7 @@ func (h *host) appendStatuses(page []DestinationStatus, after message.Destinatio
 // hasTopic reports whether operators see a topic: it has settings, a pause or a subscription.
 func (h *host) hasTopic(name string) bool {
 	d := message.Topic(name)
-	return len(h.subscriptions[d]) > 0 || h.pauses[d].paused != 0 || h.config != nil && h.config.Names(d) && !naming.IsPattern(name)
+	return len(h.subscriptions[d]) > 0 || h.pauses.Has(d) || h.config.Names(d) && !naming.IsPattern(name)
 }
 
 func (h *host) topicStatus(d message.Destination) (sum DestinationStatus) {
@@ -187,7 +187,7 @@ func (h *host) status() HostStatus {
 	}
 	h.lock()
 	defer h.mu.Unlock()
-	for c := range h.conns {
+	for _, c := range h.conns {
 		status.Connections[c.options.Protocol]++
 	}
 	for _, q := range h.history.lines {
@@ -200,7 +200,7 @@ func (h *host) status() HostStatus {
 		}
 	}
 	status.MissingKeys = h.missingKeys()
-	status.Paused = h.pausedOf(h.config.Defaults.PausedActivities())
+	status.Paused = h.pauses.Of(h.config.Defaults.PausedActivities())
 	status.OwnersSteps = h.ownersSteps()
 	return status
 }
@@ -208,9 +208,9 @@ func (h *host) status() HostStatus {
 func (q *Queue) status() DestinationStatus {
 	status := DestinationStatus{
 		Destination: q.Destination(), Ready: q.Count(queue.Ready) + q.Count(queue.Waiting), Delayed: q.Count(queue.Delayed),
-		Pending: q.Count(queue.Unacked), Consumers: len(q.consumers), Durable: q.Durable, Temporary: q.generated || q.exclusiveTo != nil, Totals: q.totals,
+		Pending: q.Count(queue.Unacked), Consumers: len(q.consumers), Durable: q.Durable, Temporary: q.Generated || q.ExclusiveTo != 0, Totals: q.totals,
 		InTransaction: q.prepared, PeakMessages: q.peak.messages, PeakBytes: q.peak.bytes, High: q.aboveThreshold(), Paused: q.paused,
-		Source: q.Source, User: q.User, Arguments: q.Arguments, AutoDelete: q.autoDelete, Exclusive: q.exclusiveTo != nil, Encrypt: q.sealer.Name,
+		Source: q.Source, User: q.User, Arguments: q.Arguments, AutoDelete: q.AutoDelete, Exclusive: q.ExclusiveTo != 0, Encrypt: q.sealer.Name,
 	}
 	_, status.Bytes = q.Total()
 	if e := q.Oldest(); e != nil {
@@ -238,7 +238,7 @@ func (s *Session) Backlog(d message.Destination) (int, error) {
 	if err := s.ended(); err != nil {
 		return 0, err
 	}
-	if err := s.conn.maySend(d); err != nil {
+	if err := s.conn.rights.NeedToSend(d); err != nil {
 		return 0, err
 	}
 	most := 0

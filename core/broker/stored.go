@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 
+	"github.com/sluicemq/sluice/core/internal/table"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -29,7 +30,7 @@ func (b *Broker) Stored() (map[string]string, error) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return maps.Collect(h.journal.All(storedTable)), h.journal.Err()
+	return maps.Collect(h.journal.All(hubDefinitions.Name)), h.journal.Err()
 }
 
 // Store keeps definitions of the whole hub, which mean nothing to the broker, in the
@@ -53,9 +54,9 @@ func (b *Broker) Store(changes map[string]string) error {
 	h.journal.Begin()
 	for key, value := range changes {
 		if value == "" {
-			h.journal.Unset(storedTable, key)
+			hubDefinitions.Unset(h.journal, key)
 		} else {
-			h.journal.Set(storedTable, key, value)
+			hubDefinitions.Set(h.journal, key, value)
 		}
 	}
 	h.journal.End()
@@ -70,14 +71,13 @@ func (b *Broker) Store(changes map[string]string) error {
 // that had been confirmed when Backup was called. Traffic goes on meanwhile, but no
 // space is reclaimed.
 func (b *Broker) Backup(name string, start func(first, last uint64) error, each func(seq uint64, record []byte) error) error {
-	h := b.host(name)
-	if h == nil {
-		return b.absent(name)
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if err := h.ended.Load(); err != nil {
+	h, err := b.lockServing(name)
+	if err != nil {
 		return err
 	}
+	defer h.mu.Unlock()
 	return h.journal.Copy(start, each)
 }
+
+// hubDefinitions is what Broker.Store keeps.
+var hubDefinitions = table.Table[string, string]{Name: "stored", Key: table.Text, Value: table.Text}

@@ -29,7 +29,7 @@ func (c *Conn) roomForTemporary() error {
 	held, limit := c.temporaries(), maxGuestsQueues
 	if !c.isGuest() {
 		held, limit = 0, maxMembersQueues
-		for other := range c.host.conns {
+		for _, other := range c.host.conns {
 			if other.options.User == c.options.User {
 				held += other.temporaries()
 			}
@@ -51,11 +51,13 @@ func (c *Conn) tether(q *Queue) error {
 	if parsed, _ := policy.ParseArguments(q.Arguments); parsed.Exchange != nil {
 		return refusal.New(refusal.Forbidden, "user %q may give a queue no dead-letter exchange", c.options.User.Name())
 	}
-	q.exclusiveTo, q.Durable = c, false
+	q.ExclusiveTo, q.Durable = c.id, false
 	return c.roomForTemporary()
 }
 
-func (q *Queue) isStrangers() bool { return q.exclusiveTo != nil && q.exclusiveTo.isStranger() }
+func (h *host) isStrangers(q *Queue) bool {
+	return q.ExclusiveTo != 0 && h.conns[q.ExclusiveTo].isStranger()
+}
 
 // holdToInbox gives a stranger's queue the limits of an inbox, whatever its arguments ask.
 func (h *host) holdToInbox(q *Queue) {
@@ -71,7 +73,7 @@ func (h *host) holdToInbox(q *Queue) {
 // roomToSubscribe bounds the subscriptions that need no right: to a channel, or to a temporary topic.
 func (c *Conn) roomToSubscribe(q *Queue) error {
 	switch {
-	case q.exclusiveTo != nil:
+	case q.ExclusiveTo != 0:
 		if err := c.roomForTemporary(); err != nil {
 			return err
 		}
@@ -81,12 +83,12 @@ func (c *Conn) roomToSubscribe(q *Queue) error {
 	return c.roomToMonitor(q.Source)
 }
 
-// mayStore is maySend for a message that is to be stored. The guest only makes requests.
+// mayStore is NeedToSend for a message that is to be stored. The guest only makes requests.
 func (c *Conn) mayStore(d message.Destination) error {
 	if naming.IsGenerated(d.Key) && c.isGuest() {
 		return refusal.New(refusal.Forbidden, "user %q may only ask to register", c.options.User.Name())
 	}
-	return c.maySend(d)
+	return c.rights.NeedToSend(d)
 }
 
 // roomForReply also counts, for the guest, the replies that it has taken and not acknowledged.

@@ -3,31 +3,18 @@ package broker
 import (
 	"cmp"
 	"crypto/rand"
-	"maps"
-	"slices"
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
 )
 
-// furtherArguments mark the bindings for a composite subscription's sources after the first.
-var furtherArguments = message.Properties{{Name: "x-composite", Value: message.Bool(true)}}
-
-func (b *binding) isFurther() bool {
-	_, marked := b.arguments.Get(furtherArguments[0].Name)
-	return marked
-}
-
-func (b *binding) from() message.Destination {
-	return message.Destination{Exchange: b.source.name, Key: b.key}
-}
-
 // subscriptionBindings returns one for each source, with no queue yet.
-func (c *Conn) subscriptionBindings(options SubscribeOptions) (bindings []*binding, _ error) {
+func (c *Conn) subscriptionBindings(options SubscribeOptions) (bindings []*topology.Binding, _ error) {
 	sources := naming.SubscriptionSources(options.Source, options.Also)
 	for i, source := range sources {
 		if len(sources) > 1 && (community.Governs(source) || c.isStranger()) {
@@ -38,7 +25,7 @@ func (c *Conn) subscriptionBindings(options SubscribeOptions) (bindings []*bindi
 			return nil, err
 		}
 		if i > 0 {
-			b.arguments = furtherArguments
+			b.Arguments = topology.FurtherArguments
 		}
 		c.filter(b, options)
 		bindings = append(bindings, b)
@@ -47,10 +34,10 @@ func (c *Conn) subscriptionBindings(options SubscribeOptions) (bindings []*bindi
 }
 
 // filter makes a binding leave out what its subscriber does not want.
-func (c *Conn) filter(b *binding, options SubscribeOptions) {
-	b.selector = options.Selector
+func (c *Conn) filter(b *topology.Binding, options SubscribeOptions) {
+	b.Selector = options.Selector
 	if options.NoLocal {
-		b.notFromConn, b.notFromClient = c, c.options.ClientID
+		b.NotFromConn, b.NotFromClient = c.id, c.options.ClientID
 	}
 }
 
@@ -65,31 +52,31 @@ func (s *Session) subscription(options SubscribeOptions, keep bool) (*Queue, err
 	if err != nil {
 		return nil, err
 	}
-	source := bindings[0].from()
-	q := &Queue{
-		Definition: policy.Definition{Name: message.SubscriptionPrefix + options.Name, User: c.options.User.Name(), Source: source, Durable: options.Durable},
-		autoDelete: !options.Durable,
-	}
+	source := bindings[0].From()
+	q := newQueue(policy.Definition{
+		Name: message.SubscriptionPrefix + options.Name, User: c.options.User.Name(),
+		Source: source, Durable: options.Durable, AutoDelete: !options.Durable,
+	})
 	switch {
 	case options.Name == "" && options.Durable:
 		return nil, refusal.New(refusal.Invalid, "a durable subscription needs a name")
 	case options.Name == "":
-		q.Name, q.exclusiveTo, q.generated = message.SubscriptionPrefix+rand.Text(), c, true
+		q.Name, q.ExclusiveTo, q.Generated = message.SubscriptionPrefix+rand.Text(), c.id, true
 	case len(options.Name) > policy.MaxSubscriptionName:
 		return nil, refusal.New(refusal.Invalid, "a subscription's name may have %d bytes", policy.MaxSubscriptionName)
 	}
-	if err := cmp.Or(c.needForSubscription(q), c.requestArguments(q, options.Request.Arguments)); err != nil {
+	if err := cmp.Or(c.rights.NeedForSubscription(&q.Node), c.requestArguments(q, options.Request.Arguments)); err != nil {
 		return nil, err
 	}
 
 	h.journal.Begin()
 	defer h.journal.End()
-	defer bindings[0].source.keepWhileUnbound()()
+	defer bindings[0].Source.KeepWhileUnbound()()
 	if old := h.queues[q.Name]; old != nil {
-		if err := c.needOn(access.Read, old); err != nil {
+		if err := c.rights.NeedOn(access.Read, &old.Node); err != nil {
 			return nil, err
 		}
-		switch same := old.subscribesLike(q, bindings...); {
+		switch same := old.SubscribesLike(&q.Definition, bindings); {
 		case len(old.consumers) > 0 && !options.Shared:
 			return nil, refusal.New(refusal.Locked, "%s already has a consumer, and is not shared", old.Destination())
 		case len(old.consumers) > 0 && !same:
@@ -102,7 +89,7 @@ func (s *Session) subscription(options SubscribeOptions, keep bool) (*Queue, err
 			// A flow whose settings were edited still owes what it has collected.
 			return old, h.resubscribe(old, source, bindings...)
 		}
-		if err := c.needOn(access.Create, old); err != nil {
+		if err := c.rights.NeedOn(access.Create, &old.Node); err != nil {
 			return nil, err
 		}
 		if keep || h.boundByAlias(old) {
@@ -116,70 +103,18 @@ func (s *Session) subscription(options SubscribeOptions, keep bool) (*Queue, err
 	if err := c.roomToSubscribe(q); err != nil {
 		return nil, err
 	}
-	return q, h.bindAll(h.addQueue(q), bindings)
+	return q, h.topology.BindAll(h.addQueue(q), bindings)
 }
 
 // resubscribe gives a subscription another source and bindings, and keeps its messages.
-func (h *host) resubscribe(q *Queue, source message.Destination, bindings ...*binding) error {
-	for each := range q.bindings {
-		h.unbind(each)
-	}
+func (h *host) resubscribe(q *Queue, source message.Destination, bindings ...*topology.Binding) error {
+	h.topology.UnbindAll(q)
 	h.unregister(q)
 	q.Source = source
 	h.register(q)
 	h.saveQueue(q)
 	h.applyRules(q)
-	return h.bindAll(q, bindings)
-}
-
-func (h *host) bindAll(q *Queue, bindings []*binding) error {
-	for _, b := range bindings {
-		b.queue = q
-		if err := h.bind(b); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// keepWhileUnbound keeps an auto-delete exchange while one binding is replaced by another, until the result is called.
-func (x *exchange) keepWhileUnbound() (done func()) {
-	was := x.autoDelete
-	x.autoDelete = false
-	return func() { x.autoDelete = was }
-}
-
-func (b *binding) filtersLike(other *binding) bool {
-	return b.selector.String() == other.selector.String() && b.notFromClient == other.notFromClient
-}
-
-func (q *Queue) hasFurtherSources() bool {
-	if q.Source == (message.Destination{}) {
-		return false
-	}
-	for b := range q.bindings {
-		if b.isFurther() {
-			return true
-		}
-	}
-	return false
-}
-
-// furtherSources returns a composite subscription's after the first, in order.
-func (q *Queue) furtherSources() (sources []message.Destination) {
-	for b := range q.bindings {
-		if b.isFurther() {
-			sources = append(sources, b.from())
-		}
-	}
-	slices.SortFunc(sources, naming.Compare)
-	return sources
-}
-
-func (q *Queue) subscribesLike(wanted *Queue, bindings ...*binding) bool {
-	sameFurther := slices.EqualFunc(q.furtherSources(), bindings[1:], func(d message.Destination, b *binding) bool { return d == b.from() })
-	return q.Source == wanted.Source && q.Durable == wanted.Durable && sameFurther &&
-		slices.ContainsFunc(slices.Collect(maps.Keys(q.bindings)), bindings[0].filtersLike)
+	return h.topology.BindAll(q, bindings)
 }
 
 // Unsubscribe removes a named subscription and its messages. It must have no consumer.
@@ -202,4 +137,15 @@ func (s *Session) Unsubscribe(name string) error {
 	}
 	h.deleteAndRecreate(q)
 	return nil
+}
+
+// deleteUsersSubscriptions deletes those to a topic that depend on their user's right to it.
+func (h *host) deleteUsersSubscriptions(topic message.Destination) {
+	for q := range h.subscriptions[topic] {
+		for b := range q.Bindings {
+			if b.Source.Name == message.TopicExchange && !b.Trusted {
+				h.deleteQueue(q)
+			}
+		}
+	}
 }

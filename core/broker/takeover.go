@@ -24,7 +24,7 @@ func (b *Broker) Replay(name string) (Replayed, error) {
 func (r Replayed) Stored() map[string]string {
 	r.host.mu.Lock()
 	defer r.host.mu.Unlock()
-	return maps.Collect(r.host.journal.All(storedTable))
+	return maps.Collect(r.host.journal.All(hubDefinitions.Name))
 }
 
 // Discard closes the journal.
@@ -78,15 +78,11 @@ func (b *Broker) Serves(name string) bool {
 // Touch writes to a virtual host's journal, and waits for that. If another broker has
 // taken the virtual host over, it ends here.
 func (b *Broker) Touch(name string) error {
-	h := b.host(name)
-	if h == nil {
-		return b.absent(name)
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if err := h.ended.Load(); err != nil {
+	h, err := b.lockServing(name)
+	if err != nil {
 		return err
 	}
+	defer h.mu.Unlock()
 	if err := h.journal.Touch(); err != nil {
 		return h.unavailable(err)
 	}
@@ -104,7 +100,7 @@ func (b *Broker) storedIfHere() (map[string]string, error) {
 	if err := h.ended.Load(); err != nil {
 		return nil, err
 	}
-	stored := maps.Collect(h.journal.All(storedTable))
+	stored := maps.Collect(h.journal.All(hubDefinitions.Name))
 	if err := h.journal.Wait(h.journal.Tail()); err != nil {
 		return nil, h.unavailable(err)
 	}

@@ -210,7 +210,7 @@ func (h *host) runTask(c task, data []byte, mode taskMode) error {
 	case q.HoldsDelayed():
 		noteRelease(&m, &e.Entry)
 		err = a.endDelay(&m)
-	case !q.deleted:
+	case !q.Deleted:
 		noteRelease(&m, &e.Entry)
 		err = a.repeat(q, &m)
 	}

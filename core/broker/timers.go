@@ -190,7 +190,7 @@ func (h *host) housekeep() {
 			q.totals.AboveThreshold += time.Second
 		}
 	}
-	for c := range h.conns {
+	for _, c := range h.conns {
 		c.timeOutSuspects()
 		for s := range c.sessions {
 			if s.timeOutTransactions(); timeOuts {
@@ -201,8 +201,8 @@ func (h *host) housekeep() {
 	h.runQuickTasks()
 	h.reviewRoom()
 	h.sweepTimers()
-	h.expireSeries()
-	h.expireLinks()
-	h.expireDedupKeys()
+	for h.dedup.Expire(h.now, h.uptime, h.broker.Limits().DedupWindow, sliceSize) {
+		h.yieldLock()
+	}
 	h.expireHistory()
 }

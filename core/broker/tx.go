@@ -259,13 +259,13 @@ func (tx *Tx) apply(w *write) {
 		}
 	}
 	if tx.Number != 0 && s.conn.series != nil {
-		s.conn.noteNumber(tx.Number, true)
+		Once{Number: tx.Number}.note(s.conn, true)
 	}
 	for _, k := range tx.keys {
 		if k.forget {
-			h.journal.Unset(keyTable+k.scope, k.key)
+			flowKeys(k.scope).Unset(h.journal, k.key)
 		} else {
-			h.journal.Set(keyTable+k.scope, k.key, k.value)
+			flowKeys(k.scope).Set(h.journal, k.key, k.value)
 		}
 	}
 }

@@ -23,7 +23,7 @@ func (h *host) isWildcard(name string) bool {
 		return false
 	}
 	q := h.queues[name]
-	return q == nil || q.madeOnUse()
+	return q == nil || q.MadeOnUse()
 }
 
 // match adds the queues that match any of the patterns, and from then on those that come to.
@@ -63,10 +63,10 @@ func (whole *composite) match(patterns []string) error {
 func (whole *composite) offer(q *Queue) error {
 	c := whole.consumer
 	f := queueSource{queue: q, selector: whole.options.Selector, exclusive: whole.options.Exclusive}
-	if whole.members[q] != nil || c.cancelled || c.session.closed || q.generated || naming.IsReserved(q.Name) {
+	if whole.members[q] != nil || c.cancelled || c.session.closed || q.Generated || naming.IsReserved(q.Name) {
 		return nil
 	}
-	if c.session.conn.needOn(access.Read, q) != nil || c.checkExclusive(f) != nil {
+	if c.session.conn.rights.NeedOn(access.Read, &q.Node) != nil || c.checkExclusive(f) != nil {
 		return nil
 	}
 	member, err := whole.add(f)
@@ -78,7 +78,7 @@ func (whole *composite) offer(q *Queue) error {
 
 // offerToWildcards is for a queue that is new, or that some consumers may have been kept from until now.
 func (h *host) offerToWildcards(q *Queue) {
-	if h.wildcards.Len() == 0 || q.deleted {
+	if h.wildcards.Len() == 0 || q.Deleted {
 		return
 	}
 	for _, w := range h.wildcards.Route(q.Name, nil, nil) {

@@ -255,3 +255,14 @@ func checkPolicies(key string, policies map[string]Policy, operator bool) error 
 	}
 	return nil
 }
+
+// Declarations are what lasts in a virtual host, as the settings that would make it again.
+// They leave out the bindings and subscriptions that the configuration has already.
+type Declarations struct {
+	// Queues has the arguments of each, which are none unless it was declared over AMQP.
+	Queues        map[string]message.Properties
+	Exchanges     map[string]ExchangeSettings
+	Subscriptions map[string]SubscriptionSettings
+	// LeftOut describes what lasts and no setting can say, each on one line.
+	LeftOut []string
+}

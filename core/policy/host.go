@@ -22,6 +22,10 @@ type Namespace interface {
 	// Settings is given what the configuration says of d by its name and by patterns, and returns what
 	// holds instead. ownSteps is set if the steps in exact are to run after those in matched, not in their place.
 	Settings(d message.Destination, exact, matched Settings) (_, _ Settings, ownSteps bool)
+	// Owns reports whether a user is the owner of d.
+	Owns(user string, d message.Destination) bool
+	// HoldsMessages reports whether d is a queue in which messages stay.
+	HoldsMessages(d message.Destination) bool
 }
 
 // A NamespaceConfig is a Namespace's part of the configuration.
@@ -270,4 +274,17 @@ func (h *Host) DeadLetterQueue() message.Destination {
 // OnFailedSend returns what happens to a user's message that fails on its way to a destination.
 func (h *Host) OnFailedSend(to message.Destination, user string) FailurePolicy {
 	return h.users[user].Or(h.SettingsOf(to).FailurePolicy)
+}
+
+// Owns reports whether a user is the owner of a queue or a topic.
+func (h *Host) Owns(user string, d message.Destination) bool {
+	if h.Governed(d) {
+		return h.namespace.Owns(user, d)
+	}
+	return h.SettingsOf(d).Owner == user
+}
+
+// HoldsMessages reports whether d is a queue in which messages stay.
+func (h *Host) HoldsMessages(d message.Destination) bool {
+	return d.IsQueue() && (!h.Governed(d) || h.namespace.HoldsMessages(d))
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/sluicemq/sluice/core/pipeline"
 )
 
-// A Definition is what a queue's rules depend on, beside the configuration.
+// A Definition says how a queue was made. Its rules follow from that and the configuration.
 type Definition struct {
 	Name string
 	// User has made it.
@@ -25,6 +25,20 @@ type Definition struct {
 	// Declared is set if an AMQP client has made it. Adopted is set if it was made on
 	// first use, and given its arguments by a later declare.
 	Declared, Adopted bool
+	AutoDelete        bool
+	// ByHub is set if the configuration or a flow has made it, so that any redeclare will do.
+	ByHub bool
+	// Generated is set if its name cannot be guessed, and knowing it is the right to send.
+	Generated bool
+	// Deleted is set while it lingers, nameless, until its messages are dead-lettered or their transactions end.
+	Deleted bool
+	// ExclusiveTo is the id of the connection that has it to itself, or 0. Such a queue is never durable.
+	ExclusiveTo uint64
+}
+
+// MadeOnUse reports whether a send or a subscribe made the queue, and nobody has declared it since.
+func (q *Definition) MadeOnUse() bool {
+	return !q.Declared && !q.Adopted && !q.Generated && !q.IsSubscription()
 }
 
 // IsSubscription reports whether the queue collects for a subscriber to a topic or an exchange.
