@@ -20,21 +20,20 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/sluicemq/sluice/gateway/internal/hostdata"
-
-	"github.com/sluicemq/sluice/gateway/internal/catalog"
-	"github.com/sluicemq/sluice/gateway/internal/flows"
-	"github.com/sluicemq/sluice/gateway/internal/peer"
-	"github.com/sluicemq/sluice/gateway/internal/spec"
-	"github.com/sluicemq/sluice/gateway/internal/steps"
-	"github.com/sluicemq/sluice/gateway/internal/web"
-
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/channels"
 	"github.com/sluicemq/sluice/gateway/cluster"
+	"github.com/sluicemq/sluice/gateway/internal/catalog"
+	"github.com/sluicemq/sluice/gateway/internal/flows"
+	"github.com/sluicemq/sluice/gateway/internal/hostdata"
 	"github.com/sluicemq/sluice/gateway/internal/manage"
+	"github.com/sluicemq/sluice/gateway/internal/peer"
 	"github.com/sluicemq/sluice/gateway/internal/protocols"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
+	"github.com/sluicemq/sluice/gateway/internal/steps"
 	"github.com/sluicemq/sluice/gateway/internal/store"
+	"github.com/sluicemq/sluice/gateway/internal/web"
 	"github.com/sluicemq/sluice/internal/clock"
 )
 
@@ -161,7 +160,7 @@ func (h *Hub) startAlone(ctx context.Context, file *spec.Config) (err error) {
 
 // makeBroker makes the broker, and the parts that are built on it. node is empty outside a cluster.
 func (h *Hub) makeBroker(options broker.Options, node string) {
-	options.Users, options.Now, options.Logger, options.Clerk = h.users, clock.Now, h.log, steps.ChannelDecoder{Log: h.log}
+	options.Users, options.Now, options.Logger, options.Namespace = h.users, clock.Now, h.log, channels.New(steps.ChannelDecoder{Log: h.log})
 	h.broker = broker.New(options)
 	h.flows = flows.NewRunner(flows.Options{Broker: h.broker, Users: h.users, Log: h.log, Lock: &h.mu, Node: node})
 	h.catalog = catalog.New(h.serving, catalog.Options{Runtime: runtime{h}, Journal: h.broker, Lock: &h.mu, Log: h.log, Cluster: h.cluster})

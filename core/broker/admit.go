@@ -8,6 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/internal/dedup"
 	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
@@ -36,8 +37,8 @@ type admission struct {
 	holdLock bool
 	// durable stores even a transient message, since it has been stored so far.
 	durable bool
-	parcel  *Parcel  // where the body lies, if a listener gathered it
-	moved   *journey // how it has been tracked so far
+	parcel  *Parcel          // where the body lies, if a listener gathered it
+	moved   *history.Tracked // how it has been tracked so far
 
 	placements []placement
 	drops      []policy.Reason
@@ -47,7 +48,7 @@ type admission struct {
 	stepped bool
 	size    int64
 	sealer  encryption.Sealer // the first that it has met on a way through steps
-	trace   *passed           // its way through steps, if anything is tracked
+	trace   *history.Trace    // its way through steps, if anything is tracked
 	// stepFailure is set if a step that failed has made a dead letter of it.
 	stepFailure error
 }
@@ -63,6 +64,8 @@ type placement struct {
 	// topics are those that it has come through. Earlier placements have the records of the first so many.
 	topics   []string
 	recorded int
+	// broadcast is set if the message is one of the namespace.
+	broadcast bool
 	encryption.Sealing
 }
 
@@ -73,8 +76,8 @@ type routingPass struct {
 	keys []string
 	// link is the name that its sender gave for the send.
 	link string
-	// posts is set if the message becomes a post where it meets a channel.
-	posts bool
+	// broadcasts is set if the message goes to the namespace's recipients where it meets one of its topics.
+	broadcasts bool
 	// committing is set for a send that is routed again as its transaction commits, which no pause stops.
 	committing bool
 	// by is the user who chose the destination, unless that is the message's sender or the configuration.
@@ -146,7 +149,7 @@ func (a *admission) finish(err error) error {
 		err = a.encrypt()
 	}
 	if (err != nil || len(a.placements) == 0) && a.session != nil && a.ended() == nil {
-		a.host.trackEnd(a.session.conn, a.trace, err != nil)
+		a.host.history.NotPlaced(a.historyOrigin(), err != nil, a.host.sealerAhead)
 	}
 	return err
 }
@@ -156,10 +159,7 @@ func (a *admission) ended() error {
 	if a.session != nil {
 		return a.session.ended()
 	}
-	if cause := a.host.ended.Load(); cause != nil {
-		return cause
-	}
-	return nil
+	return a.host.err()
 }
 
 func (a *admission) sender() *Conn {
@@ -172,8 +172,8 @@ func (a *admission) sender() *Conn {
 // route takes a message along one leg: to the queues that take it as it is, and into the steps of the others.
 func (a *admission) route(m *message.Message, l *routingPass) error {
 	h := a.host
-	if l.posts {
-		stampPost(m)
+	if l.broadcasts && h.broadcasts(m.Destination) {
+		h.namespace.Stamp(m)
 	}
 	found, err := a.findRoutes(m, l)
 	if err != nil {
@@ -196,8 +196,8 @@ func (a *admission) routeWithSteps(m *message.Message, l routingPass, found rout
 	h, earlier := a.host, len(l.topics)
 	reached, topics := slices.Concat(l.queues, found.queues), slices.Concat(l.topics, found.topics)
 	a.sealer = cmp.Or(a.sealer, h.sealerOf(topics, found.queues))
-	taken := len(reached)+len(found.stepTopics)+len(found.delays) > 0 || h.retains(topics)
-	a.routed = a.routed || len(found.queues) > 0 || h.retains(topics)
+	taken := len(reached)+len(found.stepTopics)+len(found.delays) > 0 || h.history.Retains(topics)
+	a.routed = a.routed || len(found.queues) > 0 || h.history.Retains(topics)
 
 	var plain, stepped, full []*Queue
 	for _, q := range found.queues {
@@ -213,7 +213,7 @@ func (a *admission) routeWithSteps(m *message.Message, l routingPass, found rout
 			plain = append(plain, q)
 		}
 	}
-	if len(plain) > 0 || h.records(topics[earlier:]) {
+	if len(plain) > 0 || h.history.Records(topics[earlier:]) {
 		if err := a.place(m, &l, plain, found.topics, found.undecided); err != nil {
 			return err
 		}
@@ -234,9 +234,9 @@ func (a *admission) routeWithSteps(m *message.Message, l routingPass, found rout
 			return err
 		}
 	}
-	for i, sealer := range found.stepTopics {
+	for i, topic := range found.stepTopics {
 		first := len(a.placements)
-		if err := a.throughTopic(m, l, sealer); err != nil {
+		if err := a.throughTopic(m, l, topic); err != nil {
 			return err
 		}
 		if i+1 < len(found.stepTopics) { // another routing key's gate may lead to the same
@@ -293,6 +293,7 @@ func (a *admission) place(m *message.Message, l *routingPass, queues []*Queue, t
 	a.placements = slices.Grow(a.placements, 1)[:len(a.placements)+1]
 	p := &a.placements[len(a.placements)-1]
 	p.origin, p.message, p.undecided, p.recorded, p.Sealing = l.origin, m, undecided, len(l.topics), l.Sealing
+	p.broadcast = a.host.broadcasts(m.Destination)
 	p.content.Head, p.content.Body, p.content.Parcel = m.AppendHead(p.content.Head[:0]), m.Body, a.parcel
 	p.queues, p.topics = append(p.queues[:0], queues...), append(append(p.topics[:0], l.topics...), topics...)
 	a.size += int64(p.content.Size() + txOverhead)
@@ -330,4 +331,12 @@ func (h *host) recycle(a *admission) {
 	kept := a.placements[:0:1]
 	*a = admission{}
 	a.placements, h.recycled = kept, a
+}
+
+func (a *admission) historyOrigin() history.Origin {
+	from := history.Origin{Trace: a.trace, Tracked: a.moved}
+	if a.session != nil {
+		from.Client = &a.session.conn.client
+	}
+	return from
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/message"
@@ -57,11 +56,11 @@ func (a *admission) throughQueue(m *message.Message, l routingPass, q *Queue) er
 }
 
 // throughTopic runs the steps at a gate, and routes on from there.
-func (a *admission) throughTopic(m *message.Message, l routingPass, sealer stepTopic) error {
+func (a *admission) throughTopic(m *message.Message, l routingPass, topic stepTopic) error {
 	at := *m
-	at.Destination = message.Topic(sealer.topic)
+	at.Destination = message.Topic(topic.topic)
 	return a.runSteps(a.host.config.ChainAt(at.Destination), &at, l, func(result *message.Message, l routingPass) error {
-		result.Destination, l.stepTopic = m.Destination, &sealer
+		result.Destination, l.stepTopic = m.Destination, &topic
 		return a.route(result, &l)
 	})
 }
@@ -82,10 +81,10 @@ func (a *admission) runSteps(chain pipeline.NamedChain, m *message.Message, l ro
 		return a.cannotRoute(m, l, err)
 	}
 	if !a.stepped {
-		a.stepped, a.trace = true, h.passing(m)
+		a.stepped, a.trace = true, h.history.StartTrace(m)
 	}
 	a.routed = true
-	a.trace.meet(h, m.Destination)
+	h.history.Meet(a.trace, m.Destination)
 	if a.sealer.Key == nil {
 		a.sealer = h.sealerAhead(m)
 	}
@@ -157,7 +156,7 @@ func (a *admission) redirect(m *message.Message, l routingPass, from message.Des
 	m.Destination = a.host.config.Resolve(m.Destination)
 	h, to := a.host, m.Destination
 	l = routingPass{
-		origin: l.origin, posts: true, committing: l.committing, keep: l.keep, lastResort: l.lastResort, stoppedBy: l.stoppedBy,
+		origin: l.origin, broadcasts: true, committing: l.committing, keep: l.keep, lastResort: l.lastResort, stoppedBy: l.stoppedBy,
 		redirects: append(slices.Clip(l.redirects), from), Sealing: l.Sealing,
 	}
 	switch {
@@ -171,8 +170,8 @@ func (a *admission) redirect(m *message.Message, l routingPass, from message.Des
 		return a.cannotRoute(m, l, refusal.New(refusal.Invalid, "the steps of more than %d destinations pass the message on, from %s to %s", maxRedirects, l.redirects[0], to))
 	case len(to.Key) > message.MaxNameLength:
 		return a.cannotRoute(m, l, refusal.New(refusal.Invalid, "a step sent the message to a name of over %d bytes", message.MaxNameLength))
-	case community.Governs(to):
-		if refused := h.passPost(m, from); refused != nil {
+	case h.config.Governed(to):
+		if refused := h.namespace.AdmitRedirected(m, from); refused != nil {
 			return a.cannotRoute(m, l, refused)
 		}
 	case !to.IsQueue() && h.topology.Exchanges[to.Exchange] == nil:

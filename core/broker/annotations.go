@@ -22,16 +22,16 @@ func (h *host) loadAnnotated() error {
 	return err
 }
 
-// inferPassed annotates a message of q that is older than annotations. It has passed
+// inferPassed annotates a queued message that is older than annotations. It has passed
 // the steps of where it was sent and of where it died, unless those stopped it. Nothing says
 // which of its values they have set, so all count as derived.
-func (h *host) inferPassed(q *Queue, m *message.Message) {
+func (h *host) inferPassed(in message.Destination, m *message.Message) {
 	if m.Serial > h.annotatedAfter || m.Annotations != "" {
 		return
 	}
 	_, dead := m.Properties.Get(message.DeadReasonProperty)
 	_, stopped := m.Properties.Get(rewrite.DeadStep)
-	visited := []message.Destination{m.Destination, q.Destination()}
+	visited := []message.Destination{m.Destination, in}
 	switch {
 	case stopped:
 		return

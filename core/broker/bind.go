@@ -164,7 +164,7 @@ func (s *Session) binding(spec BindingSpec) (*topology.Binding, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !c.isStranger() { // it binds only to topics, where arguments would just multiply its bindings
+	if c.quota() == nil { // it binds only to topics, where arguments would just multiply its bindings
 		b.Arguments = spec.Arguments
 	}
 	if spec.ToExchange {

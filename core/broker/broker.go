@@ -40,8 +40,8 @@ type Options struct {
 	Logger    *slog.Logger
 	// Now is the clock for expiry and scheduling. Nil means time.Now.
 	Now func() time.Time
-	// Clerk is nil if requests about channels may carry no settings.
-	Clerk Clerk
+	// Namespace makes that of each virtual host. It may be nil.
+	Namespace func(*VirtualHost) Namespace
 	// Sizes is left zero except by tests.
 	Sizes journal.Sizes
 }
@@ -64,8 +64,6 @@ type Broker struct {
 	mu       sync.Mutex
 	hosts    map[string]*host
 	named    map[string]bool // those of config, which if Placed has more than hosts
-
-	preparing sync.Mutex // see host.prepareRequest
 
 	lastID   atomic.Uint64 // of a connection, a consumer or a transaction
 	draining atomic.Bool

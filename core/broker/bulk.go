@@ -63,6 +63,12 @@ type Changed struct {
 	Encrypted bool
 }
 
+// bulkState is a host's one Change at a time.
+type bulkState struct {
+	turn  chan struct{} // held through it
+	queue *Queue        // which it has suspended
+}
+
 // Change carries out a change, all or nothing even across a crash, and returns once
 // it is on disk. A virtual host does one at a time. ctx can cancel it only while it
 // is still selecting.
@@ -71,8 +77,8 @@ func (s *Session) Change(ctx context.Context, change Change) (Changed, error) {
 	change.To = s.Resolve(change.To)
 	if !change.DryRun {
 		select {
-		case h.changing <- struct{}{}:
-			defer func() { <-h.changing }()
+		case h.bulk.turn <- struct{}{}:
+			defer func() { <-h.bulk.turn }()
 		case <-ctx.Done():
 			return Changed{}, ctx.Err()
 		}
@@ -131,7 +137,8 @@ func (s *Session) beginChange(change Change) (*Queue, error) {
 		err = s.conn.rights.NeedToSend(change.To)
 	}
 	if err == nil && !change.DryRun {
-		q.changing = true
+		s.conn.host.bulk.queue = q
+		q.suspended++
 	}
 	return q, err
 }
@@ -139,7 +146,8 @@ func (s *Session) beginChange(change Change) (*Queue, error) {
 func (h *host) endChange(q *Queue) {
 	h.lock()
 	defer h.mu.Unlock()
-	q.changing = false
+	h.bulk.queue = nil
+	q.suspended--
 	h.markDirty(q)
 	h.flush()
 }

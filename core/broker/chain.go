@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
@@ -12,11 +13,11 @@ import (
 )
 
 // unlockAndRunChain lets go of the lock while the steps run.
-func (h *host) unlockAndRunChain(c pipeline.Chain, m *message.Message, trace *passed, encrypted bool) ([]*message.Message, *pipeline.Stop) {
+func (h *host) unlockAndRunChain(c pipeline.Chain, m *message.Message, trace *history.Trace, encrypted bool) ([]*message.Message, *pipeline.Stop) {
 	h.flush()
 	h.mu.Unlock()
 	defer h.lock()
-	return c.Run(m, h.broker.limits.Load().MaxMessageSize, encrypted, trace.step)
+	return c.Run(m, h.broker.limits.Load().MaxMessageSize, encrypted, trace.Step)
 }
 
 // applyChains gives a connection those of its flow and its user.

@@ -13,12 +13,15 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/channels"
 	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/step"
+	"github.com/sluicemq/sluice/core/stream"
 )
 
 var news = community.Topic("news")
@@ -28,7 +31,7 @@ func outbox(name string) message.Destination { return message.Queue("sluice.outb
 
 // village has the members ann, bob and cy, of whom ann owns news and bob is in it.
 func village(limits community.Limits) policy.Config {
-	return policy.Config{Hosts: map[string]policy.HostConfig{"/": {Namespace: &broker.CommunityConfig{Config: community.Config{
+	return policy.Config{Hosts: map[string]policy.HostConfig{"/": {Namespace: &channels.Config{Config: community.Config{
 		Policy:   community.Policy{Guest: "visitor", Limits: limits},
 		Members:  map[string]community.Listing{"ann": {}, "bob": {}, "cy": {}},
 		Channels: map[string]community.ChannelConfig{"news": {Owner: "ann", Subscribers: []string{"bob"}}},
@@ -48,16 +51,16 @@ func inVillage(t *testing.T, config policy.Config, test func(*testing.T, *broker
 }
 
 // request takes a request's name, and then its arguments as JSON without the braces.
-func (c client) request(words string) (broker.Answer, error) {
+func (c client) request(words string) (channels.Answer, error) {
 	c.t.Helper()
 	name, arguments, _ := strings.Cut(words, " ")
 	r, err := community.ParseRequest([]byte("{" + arguments + "}"))
 	must(c.t, err)
 	r.Request = name
-	return c.Request(c.t.Context(), r)
+	return channels.Request(c.t.Context(), c.Session, r)
 }
 
-func (c client) ask(words string) broker.Answer {
+func (c client) ask(words string) channels.Answer {
 	c.t.Helper()
 	answer, err := c.request(words)
 	must(c.t, errors.Join(err, c.Conn().Sync()))
@@ -101,7 +104,7 @@ func TestAPostReachesEverySubscriberButItsSender(t *testing.T) {
 
 func TestAPostIsInEveryInboxOrInNone(t *testing.T) {
 	config := village(community.Limits{InboxMessages: 3})
-	config.Hosts["/"].Namespace.(*broker.CommunityConfig).Inbox.WhenFull = "refuse"
+	config.Hosts["/"].Namespace.(*channels.Config).Inbox.WhenFull = "refuse"
 	inVillage(t, config, func(t *testing.T, hub *brokertest.Hub, as func(string) client) {
 		ann, world := as("ann"), community.Topic(community.World)
 		hub.Disk("/").KeepAll()
@@ -169,9 +172,9 @@ func TestARemovedMemberGetsNothingMore(t *testing.T) {
 		ann.send(text(news, "early"))
 		equal(t, "result", cy.ask(`join "channel": "news"`).Result, "subscribed")
 		refused(t, cy.try(text(news, "x")), refusal.Forbidden)
-		_, err := ann.ChangeHistory(broker.HistoryChange{Of: news, Record: broker.Retain, Action: "start", Keep: policy.Keep{For: time.Hour}})
+		_, err := ann.ChangeHistory(history.Change{Of: news, Record: history.Retain, Action: "start", Keep: policy.Keep{For: time.Hour}})
 		must(t, err)
-		first, err := broker.ParseOffset("first")
+		first, err := stream.ParseOffset("first")
 		must(t, err)
 		direct, replay := as("cy").from(news), as("cy")
 		replay.subscribe(broker.SubscribeOptions{Source: news, From: first})
@@ -248,7 +251,7 @@ func TestAnAllianceIsOneMemberToOthers(t *testing.T) {
 		ann.ask(`admit "channel": "news", "member": "pair"`)
 		equal(t, "kind", ann.ask(`find "name": "PAI"`).Entries[0].Kind, "member")
 
-		_, err := ann.ChangeHistory(broker.HistoryChange{Of: news, Record: broker.Track, Action: "start", Keep: policy.Keep{For: time.Hour}})
+		_, err := ann.ChangeHistory(history.Change{Of: news, Record: history.Track, Action: "start", Keep: policy.Keep{For: time.Hour}})
 		must(t, err)
 		cy.posts(inbox("pair")).send(text(outbox("pair"), "ours", "channel", "news"))
 		equal(t, "journeys", len(cy.ask(`track "channel": "news"`).Journeys), 1)
@@ -262,7 +265,7 @@ func TestAnAllianceIsOneMemberToOthers(t *testing.T) {
 		refused(t, cy.try(text(outbox("pair"), "x", "channel", "news")), refusal.Forbidden)
 
 		bob.ask(`create "channel": "joint", "as": "pair"`)
-		_, err = bob.ChangeHistory(broker.HistoryChange{Of: community.Topic("joint"), Record: broker.Audit, Action: "start", Keep: twoHours})
+		_, err = bob.ChangeHistory(history.Change{Of: community.Topic("joint"), Record: history.Audit, Action: "start", Keep: twoHours})
 		must(t, err) // which only an owner may
 		bob.denied(`dissolve "alliance": "pair"`, refusal.Locked)
 		bob.ask(`destroy "channel": "joint"`)
@@ -312,7 +315,7 @@ func TestTheFileOwnsWhatItNamesAndDeletesNoMessage(t *testing.T) {
 		cy.ask(`create "channel": "payroll"`)
 		ann.send(text(news, "kept"))
 		config := village(community.Limits{})
-		named := config.Hosts["/"].Namespace.(*broker.CommunityConfig)
+		named := config.Hosts["/"].Namespace.(*channels.Config)
 		delete(named.Members, "bob")
 		named.Channels = map[string]community.ChannelConfig{"payroll": {Owner: "ann"}}
 		must(t, hub.Configure(config))

@@ -9,6 +9,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
 )
@@ -54,7 +55,7 @@ func TestAnInboxAndAnOwnersRecordHaveASize(t *testing.T) {
 		equal(t, "bob's posts", hub.Destination(inbox("bob")).Ready, 2)
 
 		start := func(size int64) error {
-			_, err := ann.ChangeHistory(broker.HistoryChange{Of: news, Record: broker.Audit, Action: "start", Keep: policy.Keep{For: time.Hour, MaxBytes: size}})
+			_, err := ann.ChangeHistory(history.Change{Of: news, Record: history.Audit, Action: "start", Keep: policy.Keep{For: time.Hour, MaxBytes: size}})
 			return err
 		}
 		refusedWith(t, start(4097), refusal.Invalid, "community.limits.history_bytes")

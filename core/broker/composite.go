@@ -1,22 +1,21 @@
 package broker
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/sluicemq/sluice/core/internal/encryption"
-	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // A composite consumer reads several queues, as ActiveMQ's composite destinations and queue wildcards
 // ask. It has a member on each, which is an ordinary consumer to that queue. The deliveries count as the
-// composite's own, so one prefetch and one cumulative acknowledgement cover them all. Its own queue is
-// a placeholder that holds nothing: dispatching that gives the members their turns.
+// composite's own, so one prefetch and one cumulative acknowledgement cover them all.
 type composite struct {
 	consumer *Consumer
+	name     string // of its parts, with commas
 	// options are for the members that its wildcards bring later.
 	options   SubscribeOptions
 	wildcards []*wildcard
@@ -42,16 +41,16 @@ func (c *Consumer) owner() *Consumer {
 	return c
 }
 
-// compose makes c a composite of the feeds, and of the queues that match the patterns.
-func (c *Consumer) compose(feeds []queueSource, patterns []string, options SubscribeOptions) error {
+// compose makes c a composite of the queues, and of the queues that match the patterns.
+func (c *Consumer) compose(queues []queueSource, patterns []string, options SubscribeOptions) error {
 	var names []string
-	for _, f := range feeds {
+	for _, f := range queues {
 		names = append(names, f.queue.Name)
 	}
-	whole := &composite{consumer: c, members: map[*Queue]*Consumer{}}
+	whole := &composite{consumer: c, name: strings.Join(append(names, patterns...), ","), members: map[*Queue]*Consumer{}}
 	whole.options = SubscribeOptions{Selector: options.Selector, Exclusive: options.Exclusive, Pull: options.Pull}
-	c.attach(queueSource{queue: &Queue{Node: topology.Node{Definition: policy.Definition{Name: strings.Join(append(names, patterns...), ",")}}, composite: whole}}, 0)
-	for _, f := range feeds {
+	c.attachReader(whole)
+	for _, f := range queues {
 		if _, err := whole.add(f); err != nil {
 			c.cancel()
 			return err
@@ -91,13 +90,12 @@ func (whole *composite) wait(member *Consumer) {
 }
 
 // serve gives the members their turns while there is room. Browsers go one after the other.
-func (whole *composite) serve(h *host) {
-	c := whole.consumer
-	for turns := 0; len(whole.waiting) > 0; turns++ {
+func (whole *composite) serve(search *scan) {
+	c, h := whole.consumer, whole.consumer.session.conn.host
+	for ; len(whole.waiting) > 0; search.left-- {
 		member := whole.waiting[0]
 		switch {
-		case turns == sliceSize:
-			h.dispatchLater(c.queue)
+		case search.left <= 0:
 			return
 		case member.cancelled:
 			whole.waiting = whole.waiting[1:]
@@ -129,7 +127,16 @@ func (whole *composite) removeMember(member *Consumer) {
 	}
 }
 
-func (whole *composite) cancel() {
+func (whole *composite) source() message.Destination { return message.Queue(whole.name) }
+
+// recheck does nothing, since each member is checked.
+func (whole *composite) recheck() {}
+
+func (whole *composite) hasMore() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(whole.members)), (*Consumer).hasMoreToRead)
+}
+
+func (whole *composite) close() {
 	s := whole.consumer.session
 	for _, w := range whole.wildcards {
 		s.conn.host.wildcards.Remove(w.key, w)

@@ -24,10 +24,8 @@ func (h *host) reconfigure(config *policy.Config) {
 // apply makes what the configuration names, and gives every queue its settings.
 func (h *host) apply(config *policy.Config) {
 	aliases := h.config.Aliases
-	*h.config = *policy.NewHost(config, h.name, (*surroundings)(h))
-	h.applyCommunity()
-	h.applyKeys()
-	h.applyToQueues()
+	*h.config = *policy.NewHost(config, h.name, h.namespace)
+	h.applySettings()
 	for _, c := range h.conns {
 		c.applyChains()
 	}
@@ -41,7 +39,14 @@ func (h *host) apply(config *policy.Config) {
 		h.topicNames.Add(name)
 	}
 	h.configureRouting()
-	h.applyHistory()
+	h.history.Configure()
+}
+
+// applySettings gives the namespace, the keys and the queues theirs.
+func (h *host) applySettings() {
+	h.namespace.Configure()
+	h.applyKeys()
+	h.applyToQueues()
 }
 
 func (h *host) applyToQueues() {
@@ -83,12 +88,11 @@ func (h *host) update(config *policy.Config, all []policy.Change) {
 	for _, c := range changes {
 		h.applyDefinition(c.Kind, c.Name)
 	}
-	h.resetWatches()
 	if len(users) > 0 {
 		for _, c := range h.conns {
 			c.applyChains()
 		}
-		h.applyCommunity()
+		h.namespace.Configure()
 		h.recheckRights(func(user string) bool { return users[user] })
 	}
 }
@@ -101,11 +105,11 @@ func (h *host) applyDefinition(kind policy.Kind, name string) {
 			h.ensureQueue(name)
 		}
 		h.reapplyRules(message.Queue(name))
-		h.reviewHistory(message.Queue(name))
+		h.history.Reconfigure(message.Queue(name))
 	case policy.TopicKind:
 		h.topicNames.Add(name)
 		h.reapplyRules(message.Topic(name))
-		h.reviewHistory(message.Topic(name))
+		h.history.Reconfigure(message.Topic(name))
 	case policy.ExchangeKind:
 		h.topology.ConfigureBindings(name, func(queue string) topology.Queue { return h.ensureQueue(queue) })
 	case policy.SubscriptionKind:

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/internal/dedup"
 	"github.com/sluicemq/sluice/core/internal/rights"
 	"github.com/sluicemq/sluice/core/journal"
@@ -53,6 +54,7 @@ type Conn struct {
 	host      *host
 	options   ConnOptions
 	rights    rights.Checker
+	client    history.Client
 	chains    pipeline.Chains
 	since     time.Time
 	cause     *refusal.Error // why it has ended
@@ -77,6 +79,15 @@ type Conn struct {
 
 	unblocked chan struct{} // set while refused for lack of space
 	wanted    int
+}
+
+// connections are those of a host.
+type connections struct {
+	conns       map[uint64]*Conn
+	clientIDs   map[string]*Conn
+	waiting     []*Conn            // for a sync
+	blocked     map[*Conn]struct{} // for lack of space
+	reclaimedAt int64              // the journals' least size since reclaimEarly last acted
 }
 
 // Connect attaches a client that has logged in. Close the result.
@@ -105,6 +116,10 @@ func (b *Broker) Connect(options ConnOptions) (*Conn, error) {
 	c := &Conn{
 		id: b.lastID.Add(1), host: h, options: options, since: h.now, done: make(chan struct{}), drained: sync.NewCond(&h.mu),
 		sessions: map[*Session]struct{}{}, exclusive: map[*Queue]struct{}{}, temporary: map[message.Destination]message.Destination{},
+	}
+	c.client = history.Client{
+		User: options.User.Name(), Protocol: options.Protocol, Remote: options.Remote,
+		Flow: options.Flow != "", Source: options.Source, Sink: options.Sink,
 	}
 	c.rights = rights.New(options.User, h.name, h.config, h.topology, c.id, options.Internal)
 	c.applyChains()
@@ -220,3 +235,6 @@ func (c *Conn) end(cause *refusal.Error) {
 	c.drained.Broadcast()
 	c.notifyTaker()
 }
+
+// Options returns what the connection was made with.
+func (c *Conn) Options() ConnOptions { return c.options }

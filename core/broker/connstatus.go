@@ -108,12 +108,14 @@ func (c *Conn) status() ConnStatus {
 	slices.SortFunc(status.Producers, func(a, b ProducerStatus) int { return naming.Compare(a.Destination, b.Destination) })
 	for s := range c.sessions {
 		for _, each := range s.consumers {
-			q := each.queue
-			status.Consumers = append(status.Consumers, ConsumerStatus{
-				ID: each.id, Label: each.Label, Selector: each.selector.String(), Queue: q.Destination(), Source: q.Source,
+			consumer := ConsumerStatus{
+				ID: each.id, Label: each.Label, Selector: each.selector.String(), Queue: each.Queue(),
 				Prefetch: each.prefetch, Unacknowledged: each.inFlight, AutoAck: each.autoAck, Browsing: each.browsing,
-				Standby: q.active != nil && q.active != each && !each.browsing,
-			})
+			}
+			if q := each.queue; q != nil {
+				consumer.Source, consumer.Standby = q.Source, q.active != nil && q.active != each && !each.browsing
+			}
+			status.Consumers = append(status.Consumers, consumer)
 		}
 	}
 	slices.SortFunc(status.Consumers, func(a, b ConsumerStatus) int { return cmp.Compare(a.ID, b.ID) })

@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 	"errors"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/queue"
 	"github.com/sluicemq/sluice/core/selector"
+	"github.com/sluicemq/sluice/core/stream"
 )
 
 // SubscribeOptions describe a consumer.
@@ -64,7 +64,7 @@ type SubscribeOptions struct {
 	NoLocal bool
 	// From reads what the topic retains, from there on and then as it comes. Nothing
 	// is taken, and whatever the outcome of a settlement, nothing comes again.
-	From *Offset
+	From *stream.Offset
 	// Retroactive reads from the first message that the topic retains, if it retains any.
 	Retroactive bool
 	// Pull asks for that many of the messages that topics in pull mode have left in the queue.
@@ -77,7 +77,18 @@ type window struct {
 	prefetch, inFlight int
 }
 
-// A Consumer takes messages from one queue, or as a composite from several. The events of a
+// A reader serves a consumer that does not take from one queue. It is a composite or a logReader.
+type reader interface {
+	// serve sends what there is room for, within the bounds of a search.
+	serve(*scan)
+	hasMore() bool
+	source() message.Destination
+	// recheck follows a change of the user's rights.
+	recheck()
+	close()
+}
+
+// A Consumer takes messages from one queue, or through a reader from several or from a log. The events of a
 // composite's messages name its members, which have its Label.
 type Consumer struct {
 	// Label is from SubscribeOptions.
@@ -85,7 +96,9 @@ type Consumer struct {
 
 	id        uint64
 	session   *Session
-	queue     *Queue
+	queue     *Queue // nil if it has a reader
+	reader    reader
+	dirty     bool // it is in host.dirtyReaders
 	selector  *selector.Selector
 	slowMatch slowMatch
 	cursor    queue.Cursor
@@ -98,7 +111,7 @@ type Consumer struct {
 	priority                                    int
 	autoAck, cumulative, exclusive, standby     bool
 	started, cancelled, awaitsOutbox, clearLink bool
-	place                                       int    // among its queue's consumers, unless the roster is stale
+	place                                       int    // among its queue's consumers, unless its readySet is stale
 	tier                                        int64  // lower ones are served first
 	emptyRound                                  uint64 // the last round in which it found nothing
 
@@ -110,7 +123,6 @@ type Consumer struct {
 	browsing bool
 	at       journal.Key
 	upTo     uint64
-	gap      bool // a reader has yet to be told that it has missed messages
 }
 
 // Subscribe adds a consumer. It gets nothing until Start, so that the caller can
@@ -126,15 +138,7 @@ func (s *Session) Subscribe(options SubscribeOptions) (*Consumer, error) {
 	if !options.Metered {
 		c.credit = math.MaxInt64
 	}
-	feeds, patterns, err := c.findQueues(options)
-	switch {
-	case err != nil:
-	case len(feeds) == 1 && len(patterns) == 0:
-		c.attach(feeds[0], options.Pull)
-	default:
-		err = c.compose(feeds, patterns, options)
-	}
-	if err != nil {
+	if err := c.connect(options); err != nil {
 		return nil, err
 	}
 	s.conn.await(h.topology.DefinedAt)
@@ -150,8 +154,22 @@ func (c *Consumer) attach(f queueSource, pull int) {
 		q.browsers = append(q.browsers, c)
 		return
 	}
-	if q.addConsumer(c); pull > 0 {
-		s.conn.host.pull(q, 0, pull)
+	q.addConsumer(c)
+	if pull > 0 {
+		s.conn.host.history.Pull(q, message.Destination{}, pull)
+	}
+}
+
+func (c *Consumer) attachReader(r reader) {
+	c.reader, c.session.consumers = r, append(c.session.consumers, c)
+}
+
+// countDelivery takes one message out of the consumer's window.
+func (c *Consumer) countDelivery() {
+	c.credit--
+	if !c.autoAck {
+		c.inFlight++
+		c.session.inFlight++
 	}
 }
 
@@ -164,7 +182,12 @@ func (c *Consumer) Start() {
 }
 
 // Queue returns where the consumer takes its messages from.
-func (c *Consumer) Queue() message.Destination { return c.queue.Destination() }
+func (c *Consumer) Queue() message.Destination {
+	if c.reader != nil {
+		return c.reader.source()
+	}
+	return c.queue.Destination()
+}
 
 // Await is Conn.Next for a connection with this one consumer, but returns nothing
 // if no message comes within wait. However short that is, it does not give up on a
@@ -194,15 +217,15 @@ func (c *Consumer) imminent() bool {
 }
 
 func (c *Consumer) hasMoreToRead() bool {
-	h, q := c.session.conn.host, c.queue
-	if q.composite != nil {
-		return slices.ContainsFunc(slices.Collect(maps.Values(q.composite.members)), (*Consumer).hasMoreToRead)
+	switch q := c.queue; {
+	case c.cancelled || c.session.conn.host.broker.draining.Load():
+		return false
+	case c.reader != nil:
+		return c.reader.hasMore()
+	default:
+		served := !c.browsing && (q.active == nil || q.active == c)
+		return served && !q.undecryptable && q.delivers() && c.hasRoom() && q.Next(&c.cursor) != nil
 	}
-	if q.archive != nil {
-		return !c.cancelled && !h.broker.draining.Load() && c.hasRoom() && q.after(c.at.ID) != nil
-	}
-	served := !c.cancelled && !c.browsing && !h.broker.draining.Load() && (q.active == nil || q.active == c)
-	return served && !q.undecryptable && q.delivers() && c.hasRoom() && q.Next(&c.cursor) != nil
 }
 
 // SetPrefetch changes the bound on unacknowledged deliveries; 0 is no limit.
@@ -267,9 +290,6 @@ func (c *Consumer) cancel() {
 	if c.partOf != nil {
 		c.partOf.removeMember(c)
 	}
-	if whole := c.queue.composite; whole != nil {
-		whole.cancel()
-	}
 }
 
 // detach undoes attach, but for the session's list.
@@ -278,6 +298,10 @@ func (c *Consumer) detach() {
 	c.cancelled = true
 	if c.backoffTimer != nil {
 		c.backoffTimer.Stop()
+	}
+	if c.reader != nil {
+		c.reader.close()
+		return
 	}
 	if c.browsing {
 		q.browsers = without(q.browsers, c)
@@ -291,7 +315,7 @@ func (c *Consumer) detach() {
 	if q.AutoDelete && len(q.consumers) == 0 && !h.config.Names(q.Destination()) && !stopping {
 		h.deleteQueue(q)
 	}
-	if len(q.consumers) == 0 && q.composite == nil {
+	if len(q.consumers) == 0 {
 		h.offerToWildcards(q) // an exclusive consumer may have been in the way
 	}
 }

@@ -19,11 +19,17 @@ type readySet struct {
 
 // wake must follow whatever may give a consumer room.
 func (c *Consumer) wake() {
-	q := c.queue
+	h, q := c.session.conn.host, c.queue
+	if q == nil {
+		if !c.dirty {
+			c.dirty, h.dirtyReaders = true, append(h.dirtyReaders, c)
+		}
+		return
+	}
 	if !c.browsing && !c.cancelled && !q.ready.stale {
 		q.ready.bits[c.place/64] |= 1 << (c.place % 64)
 	}
-	c.session.conn.host.markDirty(q)
+	h.markDirty(q)
 }
 
 // tierOf is lower for a consumer that is served first.

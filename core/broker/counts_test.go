@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -86,15 +87,15 @@ func TestATopicPushesOnceTooManyPull(t *testing.T) {
 		last, extra := message.Topic("last"), message.Topic("extra")
 		c := guest(t, hub).from(last).from(extra)
 		for _, topic := range []message.Destination{last, extra} {
-			c.order(topic, broker.Retain, "start")
-			c.order(topic, broker.Retain, "pull")
+			c.order(topic, history.Retain, "start")
+			c.order(topic, history.Retain, "pull")
 			c.send(text(topic, topic.Key))
 		}
 		c.expect("extra")
 		equal(t, "warnings", strings.Count(log.String(), "too many topics are in pull mode"), 1)
 
-		c.order(last, broker.Retain, "push")
-		c.order(extra, broker.Retain, "pull")
+		c.order(last, history.Retain, "push")
+		c.order(extra, history.Retain, "pull")
 		c.send(text(extra, "held"))
 		c.expect("last")
 	})
@@ -104,7 +105,7 @@ func TestALongJourneyLosesItsMiddle(t *testing.T) {
 	run(t, queues(map[string]policy.Settings{"jobs": {Track: &twoHours}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub).from(jobs)
 		shown := func() string {
-			journeys, err := c.Journeys(t.Context(), broker.JourneyQuery{})
+			journeys, err := c.Journeys(t.Context(), history.JourneyQuery{})
 			must(t, err)
 			stages := journeys[0].Stages
 			return fmt.Sprintf("%d from %s to %s, without %d", len(stages), stages[0].Event, stages[len(stages)-1].Event, journeys[0].Omitted)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/internal/ptr"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
@@ -31,11 +30,11 @@ func (h *host) keepingTarget(onFailure policy.FailurePolicy) deadLetterTarget {
 func (h *host) deadLetterTargetOf(q *Queue, onFailure policy.FailurePolicy, reason policy.Reason, keep bool) deadLetterTarget {
 	switch {
 	case q.rules.Exchange != nil:
-		sealer := deadLetterTarget{exchange: q.rules.Exchange, keep: keep || q.Durable || reason == policy.Undeliverable}
+		target := deadLetterTarget{exchange: q.rules.Exchange, keep: keep || q.Durable || reason == policy.Undeliverable}
 		if q.rules.DeclaredExchange {
-			sealer.user = q.User
+			target.user = q.User
 		}
-		return sealer
+		return target
 	case onFailure.DeadLetter.IsExchange():
 		to := onFailure.DeadLetter.To
 		return deadLetterTarget{exchange: &policy.DeadLetterExchange{Name: to.Exchange, Key: to.Key, HasKey: to.Key != ""}, keep: true}
@@ -54,9 +53,9 @@ func (h *host) discards(c task, e *queue.Entry) bool {
 		return false
 	}
 	onFailure := h.failurePolicy(q, c.user)
-	sealer := h.deadLetterTargetOf(q, onFailure, reason, false)
+	target := h.deadLetterTargetOf(q, onFailure, reason, false)
 	switch {
-	case sealer.exchange != nil:
+	case target.exchange != nil:
 		return false
 	case reason == policy.Overflow && q.rules.WhenFull == policy.DropOldest && onFailure.DeadLetter == nil:
 		return true
@@ -64,10 +63,10 @@ func (h *host) discards(c task, e *queue.Entry) bool {
 		return false
 	case reason == policy.Expired && q.Durable && onFailure.DeadLetter == nil && q.reachedOwnTTL(e):
 		return false
-	case sealer.to == q.Destination():
+	case target.to == q.Destination():
 		return reason != policy.Expired && reason != policy.Overflow // someone wants it out of the dead-letter queue
 	}
-	return sealer == deadLetterTarget{} && (onFailure.DeadLetter != nil || !onFailure.AsksFor(reason))
+	return target == deadLetterTarget{} && (onFailure.DeadLetter != nil || !onFailure.AsksFor(reason))
 }
 
 // reachedOwnTTL reports whether an entry's life has lasted for the ttl in the hub's settings,
@@ -80,21 +79,21 @@ func (q *Queue) reachedOwnTTL(e *queue.Entry) bool {
 func (a *admission) deadLetterEntry(c task, e *queue.Entry, m *message.Message) error {
 	h, q := a.host, c.queue
 	d := rewrite.Death{Reason: deadLetterReason(e), Detail: c.detail, From: q.Destination(), OnFailure: h.failurePolicy(q, c.user), Expires: e.Expires, Failures: e.Failures}
-	sealer := h.deadLetterTargetOf(q, d.OnFailure, d.Reason, e.Flags&keepFlag != 0)
-	if sealer == (deadLetterTarget{}) {
-		sealer = h.keepingTarget(d.OnFailure)
+	target := h.deadLetterTargetOf(q, d.OnFailure, d.Reason, e.Flags&keepFlag != 0)
+	if target == (deadLetterTarget{}) {
+		target = h.keepingTarget(d.OnFailure)
 	}
 	h.keys.Seal(q.sealer, m, nil) // a deleted queue cannot be found by its name
-	if sealer.exchange != nil {
+	if target.exchange != nil {
 		rewrite.RecordDeath(m, q.Name, d.Reason, h.now)
-		sealer.to = message.Destination{Exchange: sealer.exchange.Name, Key: sealer.exchange.Key}
-		if !sealer.exchange.HasKey {
-			sealer.to.Key = trail.Route(m).Key
+		target.to = message.Destination{Exchange: target.exchange.Name, Key: target.exchange.Key}
+		if !target.exchange.HasKey {
+			target.to.Key = trail.Route(m).Key
 		}
 		trail.DropSource(m) // it has a new route
 	}
-	h.makeDeadLetter(m, sealer, d)
-	return a.finish(a.routeDeadLetter(m, sealer, ""))
+	h.makeDeadLetter(m, target, d)
+	return a.finish(a.routeDeadLetter(m, target, ""))
 }
 
 // deadLetter takes a message that is on its way in to the dead letters of d.from instead.
@@ -106,33 +105,33 @@ func (a *admission) deadLetter(m *message.Message, l routingPass, d rewrite.Deat
 		annotation.Change(&letter, func(n *annotation.Annotations) { n.OwesSender, n.FlowID = true, sender.options.FlowID })
 	}
 	d.OnFailure = h.config.OnFailedSend(d.From, m.Sender)
-	a.trace.bury(d.From, d.Reason)
+	a.trace.DeadLettered(d.From, d.Reason)
 	h.makeDeadLetter(&letter, h.keepingTarget(d.OnFailure), d)
 	return a.routeDeadLetter(&letter, h.keepingTarget(d.OnFailure), l.stoppedBy)
 }
 
 // routeDeadLetter takes a dead letter to its grave. stoppedBy names the chain that made it one, if any did.
-func (a *admission) routeDeadLetter(m *message.Message, sealer deadLetterTarget, stoppedBy string) error {
+func (a *admission) routeDeadLetter(m *message.Message, target deadLetterTarget, stoppedBy string) error {
 	h := a.host
-	l := routingPass{origin: fromDeadLetter, keep: sealer.keep, stoppedBy: stoppedBy}
-	if sealer.exchange != nil {
+	l := routingPass{origin: fromDeadLetter, keep: target.keep, stoppedBy: stoppedBy}
+	if target.exchange != nil {
 		// Through an exchange it is a message like any other, which a full queue may refuse.
 		l.origin, l.keys = fromDeadLetterExchange, annotation.Of(m).Keys
 		if h.config.ResolveRoute(m, l.keys) != nil {
 			return a.toDefaultDeadLetterQueue(m, l)
 		}
-		sealer.to = m.Destination
+		target.to = m.Destination
 	}
-	if sealer.user != "" {
-		l.by = &actor{h.broker.options.Users.Lookup(sealer.user)}
+	if target.user != "" {
+		l.by = &actor{h.broker.options.Users.Lookup(target.user)}
 	}
 	switch {
-	case community.Governs(sealer.to): // it would be a post in its first sender's name
+	case h.config.Governed(target.to): // it would be a post in its first sender's name
 		return a.toDefaultDeadLetterQueue(m, l)
-	case l.by != nil && l.by.user != nil && !h.rightsOf(l.by.user).MayDeadLetter(sealer.to, l.keys):
+	case l.by != nil && l.by.user != nil && !h.rightsOf(l.by.user).MayDeadLetter(target.to, l.keys):
 		return a.toDefaultDeadLetterQueue(m, l)
-	case sealer.exchange == nil && sealer.to.IsQueue():
-		h.ensureQueue(sealer.to.Key)
+	case target.exchange == nil && target.to.IsQueue():
+		h.ensureQueue(target.to.Key)
 	}
 	return a.routeOrKeep(m, l)
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/internal/rights"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
@@ -106,7 +105,7 @@ func (s *Session) declareQueue(spec QueueSpec) (*Queue, error) {
 		if err := c.rights.Need(access.Create, q.Destination()); err != nil {
 			return nil, err
 		}
-	} else if err := cmp.Or(c.rights.NeedForTemporary(q.Name), c.tether(q)); err != nil {
+	} else if err := cmp.Or(c.rights.NeedForTemporary(q.Name), c.confineToQuota(q)); err != nil {
 		return nil, err
 	}
 	if err := c.checkNewQueue(q); err != nil {
@@ -220,7 +219,7 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) 
 	s.observe(q)
 	count, _ := q.Queued()
 	switch {
-	case q.changing:
+	case h.bulk.queue == q:
 		return 0, q.errBeingChanged()
 	case q.prepared > 0:
 		return 0, q.errPrepared()
@@ -230,8 +229,8 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) 
 		return 0, refusal.New(refusal.Invalid, "queue '%s' in vhost '%s' is not empty", name, h.name)
 	}
 	h.deleteAndRecreate(q)
-	if holder, _, ok := community.HolderOf(name); ok {
-		h.makeMailboxes(holder)
+	if h.config.Governed(q.Destination()) {
+		h.namespace.QueueDeleted(q.Name)
 	}
 	return count, nil
 }
@@ -313,7 +312,7 @@ func (s *Session) Temporary(name string, topic bool) (message.Destination, error
 	if len(c.temporary) >= maxTemporary {
 		return d, refusal.New(refusal.Invalid, "a connection may have %d temporary destinations", maxTemporary)
 	}
-	if err := c.roomForTemporary(); err != nil {
+	if err := c.checkTemporary(); err != nil {
 		return d, err
 	}
 	d = message.Destination{Exchange: private.Exchange, Key: c.rights.PrivatePrefix() + rand.Text()}

@@ -14,23 +14,20 @@ import (
 // MissingKey is the property by which a scan names the key that a message lacks.
 const MissingKey = "sluice_missing_key"
 
-// mayRead reports whether a connection that may read q may also see the body of a
+// mayRead reports whether a connection that may read a store may also see the body of a
 // sealed message there, and if not, whose reader it would have to be. A flow has every
 // right, so for it only the place counts. It needs no lock.
-func (c *Conn) mayRead(q *Queue, m *message.Message, l encryption.Label) (allowed bool, audience message.Destination) {
-	// An owner may consult a record without being a reader, and a topic's has its descendants' messages.
-	switch a := q.archive; {
-	case a != nil && !c.rights.Can(access.Read, a.of):
-		return false, a.of
-	case a != nil && a.of.IsTopic() && !c.rights.Can(access.Read, message.Topic(m.Destination.Key)):
-		return false, message.Topic(m.Destination.Key)
-	case q.HoldsDelayed() && !c.rights.Can(access.Read, l.Home):
-		return false, l.Home
-	case len(l.Readers) == 0:
+func (c *Conn) mayRead(from store, m *message.Message, l encryption.Label) (allowed bool, audience message.Destination) {
+	for _, d := range from.bodyReaders(m, l) {
+		if !c.rights.Can(access.Read, d) {
+			return false, d
+		}
+	}
+	if len(l.Readers) == 0 {
 		return true, audience
 	}
 	return slices.ContainsFunc(l.Readers, func(d message.Destination) bool {
-		return d == q.Destination() || c.options.Flow == "" && c.rights.Can(access.Read, d)
+		return d == from.Destination() || c.options.Flow == "" && c.rights.Can(access.Read, d)
 	}), l.Readers[0]
 }
 
@@ -38,37 +35,46 @@ func (c *Conn) mayRead(q *Queue, m *message.Message, l encryption.Label) (allowe
 type visibility struct {
 	Protection
 	restricted bool
-	err        error // it cannot be shown, and nothing may overtake it
+	audience   message.Destination // whose reader the connection would have to be, if it is none
+	err        error               // it cannot be shown, and nothing may overtake it
 }
 
 var errClearLink = errors.New("it is encrypted, and this link is not; give its URL the scheme sluices or rest+https")
 
 // decryptFor returns a stored message as a consumer gets it, or nil. That comes with an
 // error in search, unless the connection is not among the message's readers.
-func (c *Conn) decryptFor(q *Queue, data []byte, search *scan) []byte {
-	h, sealed := c.host, message.Sealed(data)
-	search.visibility = visibility{}
-	if !sealed && q.sealer.Key != nil {
-		search.sealer = new(q.sealer)
+func (c *Conn) decryptFor(from store, data []byte, search *scan) []byte {
+	if !message.Sealed(data) {
+		search.visibility = visibility{Protection: from.protection()}
+		return data
 	}
-	if sealed {
-		search.left -= len(data) >> 10
-		if search.err = h.decoded.Decode(data); search.err != nil {
-			return nil
-		}
-		l := encryption.LabelOf(&h.decoded)
-		search.sealer, search.restricted = new(h.keys.SealerOf(&h.decoded)), len(l.Readers) > 0
-		if allowed, audience := c.mayRead(q, &h.decoded, l); !allowed {
-			if !h.skippedIn[q] {
-				h.log.Info("a consumer passes over encrypted messages, since it is no reader of where they came from",
-					"queue", q.Name, "user", c.options.User.Name(), "from", audience.String())
-			}
-			h.skippedIn[q] = true
-			return nil
-		}
-		if data, search.err = h.keys.Open(&h.decoded, true); search.err != nil && !q.undecryptable {
-			h.log.Error("the next message cannot be decrypted, so the queue waits", "queue", q.Name, "error", search.err)
-		}
+	h := c.host
+	search.left -= len(data) >> 10
+	search.visibility = visibility{err: h.decoded.Decode(data)}
+	if search.err != nil {
+		return nil
+	}
+	l := encryption.LabelOf(&h.decoded)
+	search.sealer, search.restricted = new(h.keys.SealerOf(&h.decoded)), len(l.Readers) > 0
+	if allowed, audience := c.mayRead(from, &h.decoded, l); !allowed {
+		search.audience = audience
+		return nil
+	}
+	data, search.err = h.keys.Open(&h.decoded, true)
+	return data
+}
+
+// decryptEntry is decryptFor for a queue, which remembers what could not be shown.
+func (c *Conn) decryptEntry(q *Queue, data []byte, search *scan) []byte {
+	h := c.host
+	data = c.decryptFor(q, data, search)
+	switch {
+	case search.err != nil && !q.undecryptable:
+		h.log.Error("the next message cannot be decrypted, so the queue waits", "queue", q.Name, "error", search.err)
+	case search.err == nil && data == nil && !h.skippedIn[q]:
+		h.log.Info("a consumer passes over encrypted messages, since it is no reader of where they came from",
+			"queue", q.Name, "user", c.options.User.Name(), "from", search.audience.String())
+		h.skippedIn[q] = true
 	}
 	q.undecryptable = search.err != nil
 	return data
@@ -83,7 +89,7 @@ func (q *Queue) undelivered(cause error) error {
 }
 
 // decrypt opens a message that a scan has found, or else withholds its body.
-func (sc *scanner) decrypt(q *Queue, f *Found) {
+func (sc *scanner) decrypt(q store, f *Found) {
 	m := &f.Message
 	l := encryption.LabelOf(m)
 	f.Encrypted, f.label = true, l
@@ -104,16 +110,13 @@ func (sc *scanner) decrypt(q *Queue, f *Found) {
 }
 
 // protection is that of a message which a scan has found.
-func (sc *scanner) protection(q *Queue, f *Found) Protection {
+func (sc *scanner) protection(from store, f *Found) Protection {
 	h := sc.session.enter()
 	defer sc.session.leave()
-	switch {
-	case f.Encrypted:
+	if f.Encrypted {
 		return Protection{new(h.keys.SealerOf(&f.stored))}
-	case q.sealer.Key != nil:
-		return Protection{new(q.sealer)}
 	}
-	return Protection{}
+	return from.protection()
 }
 
 // mayMove refuses a user who is not a message's reader the means to become one.

@@ -3,8 +3,6 @@ package broker
 import (
 	"strings"
 	"time"
-
-	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // A step may put a message off. A sender is then refused as by a full queue, and whatever the hub
@@ -46,16 +44,4 @@ func (h *host) unlockAndWaitForStep(j *job) bool {
 		j.waited = jobPatience
 	}
 	return true
-}
-
-// interrupt ends a reader of retained messages at one that was put off, so that it can come back there and miss nothing.
-func (c *Consumer) interrupt(position uint64, why string) {
-	s := c.session
-	s.conn.withdraw(func(e *Event) bool { return e.Consumer == c })
-	s.eachDelivery(func(d *delivery) {
-		if d.consumer == c && !d.sent {
-			s.forgetDelivery(d)
-		}
-	})
-	c.revoke(refusal.New(refusal.Full, "position %d of %s cannot be delivered now: %s", position, c.queue.archive.of, why))
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
@@ -162,10 +163,10 @@ func TestAllThatAFlowSetsIsSealedAlsoInTracking(t *testing.T) {
 			equal(t, "what needs the old key", count.Keys[1].Messages, 0)
 
 			shop, c := users(t, hub, access.Rights{}), guest(t, hub)
-			journeys, err := c.Journeys(t.Context(), broker.JourneyQuery{ID: m.ID})
+			journeys, err := c.Journeys(t.Context(), history.JourneyQuery{ID: m.ID})
 			must(t, err)
 			equal(t, "what a reader is told", journeys[0].MessageID+journeys[0].Stages[0].Detail, m.ID+secret)
-			journeys, err = shop.Journeys(t.Context(), broker.JourneyQuery{})
+			journeys, err = shop.Journeys(t.Context(), history.JourneyQuery{})
 			if must(t, err); strings.Contains(fmt.Sprint(journeys), secret) || journeys[0].Stages[0].Event != "acquired" {
 				t.Errorf("the owner is told %+v", journeys)
 			}

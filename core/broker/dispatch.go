@@ -14,12 +14,24 @@ import (
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
 	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/route"
 	"github.com/sluicemq/sluice/core/selector"
 )
 
 // sliceSize is how many entries one turn with the lock may pass over. A message
 // counts once more for each KiB that a selector has to look at.
 const sliceSize = 4096
+
+// A dispatcher is what a host has yet to deliver.
+type dispatcher struct {
+	dirty        []*Queue    // may have something to deliver
+	dirtyReaders []*Consumer // likewise
+	stalled      waitList    // wait for a page
+	deferred     waitList    // have had their turn with the lock
+	wildcards    *route.Router[*wildcard]
+	// skippedIn has the queues in which a consumer has passed over an encrypted message that it may not read.
+	skippedIn map[*Queue]bool
+}
 
 // A scan is the search for the next message to hand out.
 type scan struct {
@@ -37,17 +49,9 @@ func (h *host) dispatch(q *Queue) {
 	if h.broker.draining.Load() || h.ended.Load() != nil {
 		return
 	}
-	if q.composite != nil {
-		q.composite.serve(h)
-		return
-	}
 	search := scan{left: sliceSize}
 	for _, c := range slices.Clone(q.browsers) {
-		if q.archive != nil {
-			h.replay(c, &search)
-		} else {
-			h.browse(c, &search)
-		}
+		h.browse(c, &search)
 	}
 	h.round++
 	for round := h.round; q.delivers() && search.left > 0; {
@@ -81,19 +85,62 @@ func (h *host) dispatch(q *Queue) {
 			round = h.round
 		}
 	}
-	if search.missing.Page != 0 && !q.stalled {
-		q.stalled, h.stalled = true, append(h.stalled, q)
-	}
-	if search.left <= 0 {
-		h.dispatchLater(q)
+	h.continueLater(q, &search)
+}
+
+// serveReaders is dispatch for the consumers that have a reader.
+func (h *host) serveReaders() {
+	readers, left := h.dirtyReaders, sliceSize
+	h.dirtyReaders = nil
+	for _, c := range readers {
+		c.dirty = false
+		if c.cancelled || h.broker.draining.Load() || h.ended.Load() != nil {
+			continue
+		}
+		search := scan{left: left}
+		c.reader.serve(&search)
+		h.continueLater(c, &search)
+		left = search.left
 	}
 }
 
-func (h *host) dispatchLater(q *Queue) {
-	if !q.deferred {
-		q.deferred, h.deferred = true, append(h.deferred, q)
+// continueLater is for a search that may have stopped at a message that is paged out, or used up its turn with the lock.
+func (h *host) continueLater(w waiter, search *scan) {
+	if search.missing.Page != 0 {
+		h.stalled.add(w)
+	}
+	if search.left <= 0 {
+		h.deferred.add(w)
 		wake(h.wakeClock)
 	}
+}
+
+// A waiter is a queue or a consumer whose dispatch has been interrupted.
+type waiter interface{ resume(*host) }
+
+func (q *Queue) resume(h *host)  { h.markDirty(q) }
+func (c *Consumer) resume(*host) { c.wake() }
+
+// A waitList has each waiter once, in the order in which they came.
+type waitList struct {
+	waiters []waiter
+	has     map[waiter]bool
+}
+
+func (l *waitList) add(w waiter) {
+	if l.has == nil {
+		l.has = map[waiter]bool{}
+	}
+	if !l.has[w] {
+		l.has[w], l.waiters = true, append(l.waiters, w)
+	}
+}
+
+func (l *waitList) resume(h *host) {
+	for _, w := range l.waiters {
+		w.resume(h)
+	}
+	*l = waitList{}
 }
 
 // closesGroup reports whether a message is the last of its group, which ActiveMQ's clients say with a negative JMSXGroupSeq.
@@ -106,7 +153,7 @@ func (h *host) closesGroup(data []byte) bool {
 }
 
 func (q *Queue) delivers() bool {
-	return q.Count(queue.Ready) > 0 && q.paused&policy.Consumption == 0 && !q.changing && q.releases == 0
+	return q.Count(queue.Ready) > 0 && q.paused&policy.Consumption == 0 && q.suspended == 0
 }
 
 func (c *Consumer) hasRoom() bool {
@@ -161,7 +208,7 @@ func (c *Conn) next(q *Queue, cursor *queue.Cursor, filter *selector.Selector, s
 			search.missing = e.Ref
 			break
 		}
-		if data = c.decryptFor(q, data, search); search.err != nil {
+		if data = c.decryptEntry(q, data, search); search.err != nil {
 			break
 		} else if data == nil {
 			q.Pass(cursor, e)
@@ -199,14 +246,15 @@ func (s *Session) deliver(q *Queue, e *queue.Entry, data []byte, p Protection, t
 		s.conn.holdSuspect(&d)
 	}
 	event.Tag = s.unacked.add(d)
-	if q.Take(e, cursor); q.followed != nil {
-		h.trackDelivery(q, e, s.conn)
+	q.Take(e, cursor)
+	if h.history.Follows(q, e) {
+		h.history.Delivered(q, e, &s.conn.client, s.conn.chains.Out)
 	}
-	if q.totals.Delivered++; to == nil {
+	q.totals.Delivered++
+	if to == nil {
 		event.Kind, event.Remaining = Got, uint32(min(q.Count(queue.Ready)+q.Count(queue.Waiting), math.MaxInt32))
-	} else if to.credit--; !auto {
-		to.inFlight++
-		s.inFlight++
+	} else {
+		to.countDelivery()
 	}
 	s.conn.pushMessage(event, e.Ref.Page)
 }
@@ -232,7 +280,7 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 		h.touch(q)
 		h.fireTimers()
 		h.flush()
-		if h.pullForGet(q, filter != nil); !q.delivers() || q.Deleted || h.broker.draining.Load() || s.ended() != nil {
+		if h.unlockAndPull(q, filter != nil); !q.delivers() || q.Deleted || h.broker.draining.Load() || s.ended() != nil {
 			return false, s.ended()
 		}
 		if s.conn.messageBytes >= maxMessageBytes {
@@ -317,7 +365,7 @@ func (h *host) browse(c *Consumer, search *scan) {
 				search.missing = e.Ref
 				return
 			}
-			if data = conn.decryptFor(q, data, search); search.err != nil || c.exposes(&search.visibility) {
+			if data = conn.decryptEntry(q, data, search); search.err != nil || c.exposes(&search.visibility) {
 				c.revoke(q.undelivered(cmp.Or(search.err, errClearLink)))
 				return
 			}
@@ -336,7 +384,7 @@ func (h *host) browse(c *Consumer, search *scan) {
 				c.credit--
 				event := Event{
 					Kind: Browsed, Session: c.session, Consumer: c, ID: e.ID, Redelivered: e.Redelivered, Failures: e.Failures,
-					Data: data, Protection: search.Protection, barrier: max(q.lastPut, q.barrier),
+					Data: data, Protection: search.Protection, barrier: q.syncPosition(),
 				}
 				if c.selector != nil {
 					event.about = new(h.subjectOf(q, e))
@@ -353,5 +401,33 @@ func (c *Consumer) endBrowse() {
 	c.cancel()
 	if c.partOf == nil {
 		c.session.conn.push(Event{Kind: BrowseEnd, Session: c.session, Consumer: c})
+	}
+}
+
+// flush does what operations leave for later so that it is done once for many:
+// delivering, and starting the write.
+func (h *host) flush() {
+	for next := 0; next < len(h.dirty) || len(h.dirtyReaders) > 0; h.runQuickTasks() {
+		if next == len(h.dirty) {
+			h.serveReaders()
+			continue
+		}
+		q := h.dirty[next]
+		q.dirty, next = false, next+1
+		h.dispatch(q)
+		if q.mayOverflow && !q.Deleted && !h.broker.draining.Load() && h.ended.Load() == nil {
+			q.mayOverflow = false
+			h.trim(q)
+		}
+	}
+	clear(h.dirty)
+	h.dirty = h.dirty[:0]
+	h.journal.Flush()
+}
+
+func (h *host) markDirty(q *Queue) {
+	if !q.dirty && (len(q.consumers)+len(q.browsers) > 0 || q.mayOverflow) {
+		q.dirty = true
+		h.dirty = append(h.dirty, q)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
@@ -17,6 +18,7 @@ import (
 	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/seal"
 	"github.com/sluicemq/sluice/core/step"
+	"github.com/sluicemq/sluice/core/stream"
 )
 
 const secret = "SECRET"
@@ -263,12 +265,12 @@ func TestRecordsAreEncryptedAndOnlyForReaders(t *testing.T) {
 		must(t, hub.Users.Replace(access.Config{Guest: true, Users: map[string]access.Account{"clerk": {}}}))
 		c := guest(t, hub)
 		c.send(text(cables, secret), text(message.Topic("child"), secret))
-		c.subscribe(broker.SubscribeOptions{Source: cables, From: &broker.Offset{}})
+		c.subscribe(broker.SubscribeOptions{Source: cables, From: &stream.Offset{}})
 		c.expect(secret, secret)
 		for user, want := range map[string]int{"guest": 2, "clerk": 0} {
 			found := 0
 			asker := connect(t, hub, broker.ConnOptions{User: hub.Users.Lookup(user)})
-			for _, err := range asker.History(t.Context(), broker.HistoryQuery{Of: cables, Record: broker.Audit, Text: secret}) {
+			for _, err := range asker.History(t.Context(), history.Query{Of: cables, Record: history.Audit, Text: secret}) {
 				must(t, err)
 				found++
 			}

@@ -83,7 +83,7 @@ func (a *admission) refresh() {
 	for i := range a.placements {
 		p := &a.placements[i]
 		if a.stepped || p.origin == fromTransaction || p.origin == fromFlow {
-			p.queues = h.renewInboxes(p.queues, p.message)
+			p.queues = h.renewRecipients(p.queues, p.message)
 		}
 		if !slices.ContainsFunc(p.queues, func(q *Queue) bool { return q.Deleted }) {
 			continue
@@ -147,7 +147,7 @@ func (a *admission) put(p *placement, w *write) (refused error) {
 		switch full := p.overflows(q, w) && h.hasNoRoom(q, int64(e.BodySize), w); {
 		case full && q.rules.RefusesWhenFull():
 			q.totals.Refused++
-			if !p.isPost() {
+			if !p.broadcast {
 				refused = refusal.DeclaredLimit{Refusal: queueFull(q)}
 			} else if !q.rules.DeadLetterRefused {
 				h.dropped[policy.Overflow]++
@@ -179,31 +179,61 @@ func (a *admission) put(p *placement, w *write) (refused error) {
 		}
 		h.kept, h.places = append(h.kept, q), append(h.places, journal.Place{Queue: q.id, Entry: e})
 	}
-	recorded := h.history.on && (len(h.kept) > 0 || refused == nil)
-	if recorded && rules.history {
-		h.addCopies(p, w)
+	if h.history.On() && (len(h.kept) > 0 || refused == nil) {
+		a.journalWithHistory(p, w)
+	} else {
+		h.journalPlaces(p)
 	}
 	for i := range h.places {
-		// Ids rise in the order of arrival; the serial serves as one if nothing came between.
-		if h.places[i].Entry.ID = m.Serial; i > 0 || m.Serial != h.journal.LastID() || m.Serial == h.lastEntry {
-			h.places[i].Entry.ID = h.journal.NextID()
+		switch place := &h.places[i]; {
+		case w.prepared != nil && i < len(h.kept):
+			w.prepared.addHidden(h.kept[i], &place.Entry)
+		case w.prepared != nil:
+			w.prepared.add(place.Queue, place.Entry.Key(), outcomeSent)
+		case i < len(h.kept):
+			h.insert(h.kept[i], &place.Entry, rules.limits, w)
 		}
-		h.lastEntry = h.places[i].Entry.ID
+	}
+	return refused
+}
+
+// journalPlaces gives h.places their ids, and writes the message once for all of them.
+func (h *host) journalPlaces(p *placement) {
+	for i := range h.places {
+		// Ids rise in the order of arrival; the serial serves as one if nothing came between.
+		id := p.message.Serial
+		if i > 0 || id != h.journal.LastID() || id == h.lastEntry {
+			id = h.journal.NextID()
+		}
+		h.places[i].Entry.ID, h.lastEntry = id, id
 	}
 	if len(h.places) > 0 {
 		h.journal.Put(&p.content, h.places)
 	}
-	if recorded {
-		h.recordPut(p, provenance{conn: a.sender(), passed: a.trace, moved: a.moved, repeat: !rules.history})
+}
+
+// journalWithHistory is journalPlaces for a message that may be audited, retained or tracked.
+// The places in logs are added to h.places, after those of the queues.
+func (a *admission) journalWithHistory(p *placement, w *write) {
+	h, put := a.host, &a.host.historyPut
+	defer put.Reset()
+	put.Message, put.Content, put.Topics, put.Copied = p.message, &p.content, p.topics, p.recorded
+	put.Places, put.Hidden, put.From = h.places, w.prepared != nil, a.historyOrigin()
+	for _, q := range h.kept {
+		put.Queues = append(put.Queues, q)
 	}
+	put.From.Repeat = !p.origin.rules().history
+	if !put.From.Repeat {
+		h.history.AddCopies(put)
+	}
+	h.places = put.Places
+	h.journalPlaces(p)
+	h.history.Placed(put)
 	for i, q := range h.kept {
-		if w.prepared != nil {
-			w.prepared.addHidden(q, &h.places[i].Entry)
-		} else {
-			h.insert(q, &h.places[i].Entry, rules.limits, w)
+		if len(h.places) > len(h.kept) && !h.places[i].Entry.Durable() {
+			q.barrier = h.journal.Tail() // a transient message must not get out ahead of its record
 		}
 	}
-	return refused
 }
 
 // overflows reports whether a queue, if it is full, turns a message away or dead-letters it as it is put.
@@ -266,10 +296,6 @@ func earlier(optional, other int64) int64 {
 
 // insert adds an entry that has been journalled.
 func (h *host) insert(q *Queue, stored *journal.Entry, limits limitRule, w *write) {
-	if q.archive != nil {
-		h.file(q, stored)
-		return
-	}
 	q.totals.Enqueued++
 	if stored.Durable() {
 		q.lastPut = h.journal.Tail()

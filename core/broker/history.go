@@ -2,254 +2,228 @@ package broker
 
 import (
 	"cmp"
+	"context"
+	"iter"
+	"math"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
-	"github.com/sluicemq/sluice/core/internal/topology"
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/core/naming"
-	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/stream"
 )
 
-// A Record is one kind of history. The names are stored.
-type Record string
+// recorderHost is a host as its history sees it.
+type recorderHost host
 
-// The records.
-const (
-	// Audit keeps all that goes through a destination, for its owner.
-	Audit Record = "audit"
-	// Retain keeps a topic's messages for its readers.
-	Retain Record = "retain"
-	// Track keeps what happens to each message.
-	Track Record = "track"
-)
+func (r *recorderHost) Now() time.Time        { return r.now }
+func (r *recorderHost) Uptime() time.Duration { return r.uptime }
+func (r *recorderHost) WakeTimers()           { wake(r.wakeClock) }
 
-var records = []Record{Audit, Retain, Track}
-
-func (r Record) noun() string {
-	return map[Record]string{Audit: "auditing", Retain: "retention", Track: "tracking"}[r]
-}
-
-// history is a virtual host's records.
-type history struct {
-	// Sends look no further unless one of these is set.
-	on, topics, tracks bool
-
-	lines    map[archiveKey]*Queue
-	watches  map[string]*watch // by topic
-	holds    map[uint16]holdState
-	releases []*release
-}
-
-type archiveKey struct {
-	record Record
-	of     message.Destination
-}
-
-// An archive makes a line into one record of one destination. No name leads to such
-// a line, so nothing can consume from it, purge it or move its messages. An entry's
-// id is its position, its due time is when it arrived, and its size counts the head.
-type archive struct {
-	archiveKey
-	// These are stored, as the line's arguments.
-	keep      policy.Keep
-	started   bool // at run time
-	suspended bool
-	mode      string // as chosen at run time
-	hold      uint16 // not 0 in pull mode; see withheld
-
-	configured *policy.Retention
-	newest     int64  // the time of the last entry
-	trimmed    uint64 // it has nothing up to this position: the last that has gone, or its own id
-}
-
-func (a *archive) active() bool  { return a.configured != nil || a.started }
-func (a *archive) running() bool { return a.active() && !a.suspended }
-
-func (k archiveKey) name() string {
-	return message.ReservedPrefix + string(k.record) + "." + k.of.String()
-}
-
-// readArchive gives a stored line its archive, if its name says that it is one.
-func (q *Queue) readArchive() bool {
-	record, of, _ := strings.Cut(strings.TrimPrefix(q.Name, message.ReservedPrefix), ".")
-	d, err := message.ParseDestination(of)
-	if !naming.IsReserved(q.Name) || !slices.Contains(records, Record(record)) || err != nil {
-		return false
-	}
-	number := func(name string) int64 {
-		value, _ := q.Arguments.Get(name)
-		n, _ := value.Int()
-		return n
-	}
-	mode, _ := q.Arguments.Get("mode")
-	q.archive = &archive{
-		archiveKey: archiveKey{Record(record), d}, keep: policy.Keep{For: time.Duration(number("for")), MaxBytes: number("max_bytes")},
-		started: number("started") != 0, suspended: number("suspended") != 0, mode: mode.String(), hold: uint16(number("hold")),
-	}
-	return true
-}
-
-// saveArchive writes the definition, if that has changed.
-func (h *host) saveArchive(q *Queue) {
-	a := q.archive
-	stored := message.Properties{
-		{Name: "for", Value: message.Int(int64(a.keep.For))}, {Name: "max_bytes", Value: message.Int(a.keep.MaxBytes)},
-		{Name: "mode", Value: message.String(a.mode)}, {Name: "hold", Value: message.Int(int64(a.hold))},
-	}
-	if a.started {
-		stored.Set("started", message.Int(1))
-	}
-	if a.suspended {
-		stored.Set("suspended", message.Int(1))
-	}
-	if !slices.Equal(stored, q.Arguments) {
-		q.Arguments = stored
-		h.saveQueue(q)
-	}
-}
-
-func (h *host) loadHistory() error {
-	h.history = history{lines: map[archiveKey]*Queue{}, holds: map[uint16]holdState{}}
-	for _, q := range h.byID {
-		if a := q.archive; a != nil && !q.Deleted {
-			if h.history.lines[a.archiveKey] = q; a.hold != 0 {
-				h.history.holds[a.hold] = usedHold
-			}
-			if e := q.last(); e != nil {
-				a.newest = e.Due
-			}
-			stored, _ := h.journal.Get(trimTable, q.storedKey())
-			trimmed, _ := strconv.ParseUint(stored, 10, 64)
-			a.trimmed = max(trimmed, q.id)
-		}
-	}
-	h.loadHolds()
-	return h.loadJourneys()
-}
-
-// configuredRecord returns what the configuration asks for, or nil.
-func (h *host) configuredRecord(k archiveKey) *policy.Retention {
-	if naming.IsGenerated(k.of.Key) || k.of.IsQueue() && naming.IsReserved(k.of.Key) {
-		return nil
-	}
-	if k.record == Retain {
-		if !k.of.IsTopic() {
-			return nil
-		}
-		return h.config.RetentionOf(k.of.Key)
-	}
-	all := h.config.SettingsOf(k.of)
-	keep := all.Audit
-	if k.record == Track {
-		keep = all.Track
-	}
-	if keep == nil {
-		return nil
-	}
-	return &policy.Retention{Keep: *keep}
-}
-
-// archiveOf returns a record, or nil. One that a pattern asks for is made on first use.
-func (h *host) archiveOf(record Record, of message.Destination) *Queue {
-	k := archiveKey{record, of}
-	if q := h.history.lines[k]; q != nil || h.configuredRecord(k) == nil {
+func (r *recorderHost) FindQueue(name string) history.Queue {
+	if q := r.queues[name]; q != nil {
 		return q
 	}
-	q := h.addArchive(k)
-	h.reviewArchive(q)
-	return q
+	return nil
 }
 
-func (h *host) addArchive(k archiveKey) *Queue {
-	k.of = naming.Clone(k.of)
-	q := &Queue{
-		Node: topology.Node{Definition: policy.Definition{Name: k.name(), Durable: true}},
-		id:   h.journal.NextID(), archive: &archive{archiveKey: k}, lastUsed: h.broker.uptime(),
-	}
-	q.archive.trimmed, h.byID[q.id], h.history.lines[k] = q.id, q, q
-	return q
-}
-
-// reviewArchive brings a record in line with the configuration and what was said at run time.
-func (h *host) reviewArchive(q *Queue) {
-	h.journal.Begin()
-	defer h.journal.End()
-	a := q.archive
-	mode := a.mode
-	if a.configured = h.configuredRecord(a.archiveKey); a.configured != nil {
-		// The bounds are stored, so that they still hold once the setting is gone.
-		a.keep, a.started, mode = a.configured.Keep, false, cmp.Or(a.configured.Mode, mode)
-	}
-	if !a.active() {
-		a.suspended, a.mode, mode = false, "", ""
-	}
-	h.setPull(q, mode == policy.PullMode)
-	h.saveArchive(q)
-	h.reviewReaders(q)
-}
-
-// applyHistory follows a change of the configuration.
-func (h *host) applyHistory() {
-	for _, q := range h.history.lines {
-		h.reviewArchive(q)
-	}
-	for name := range h.config.Queues {
-		h.openArchives(message.Queue(name))
-	}
-	for name := range h.config.Topics {
-		h.openArchives(message.Topic(name))
-	}
-	h.resetWatches()
-}
-
-func (h *host) openArchives(d message.Destination) {
-	for _, record := range records {
-		if !strings.Contains(d.Key, "*") {
-			h.archiveOf(record, d)
+func (r *recorderHost) AllQueues() iter.Seq[history.Queue] {
+	return func(yield func(history.Queue) bool) {
+		for _, q := range r.byID {
+			if !yield(q) {
+				return
+			}
 		}
 	}
 }
 
-// discardHistory deletes all records of a destination.
-func (h *host) discardHistory(d message.Destination) {
-	for _, record := range records {
-		if q := h.history.lines[archiveKey{record, d}]; q != nil {
-			h.dropArchive(q)
+func (r *recorderHost) Reschedule(q history.Queue, e *queue.Entry) {
+	q.Entries().Set(e, (*host)(r).schedule(q.(*Queue), &e.Entry))
+}
+
+func (r *recorderHost) SuspendDelivery(q history.Queue) { q.(*Queue).suspended++ }
+
+func (r *recorderHost) ResumeDelivery(q history.Queue) {
+	q.(*Queue).suspended--
+	(*host)(r).markDirty(q.(*Queue))
+}
+
+// needToRead checks the right to read a record: a topic's readers have it for what
+// the topic retains, and the owner for everything.
+func (c *Conn) needToRead(k history.Key) error {
+	if k.Record == history.Retain && !c.rights.Owns(k.Of) {
+		return c.rights.Need(access.Read, k.Of)
+	}
+	return c.rights.NeedOwner(k.Of)
+}
+
+// mayReadRetained checks a retained message's own topic, which may be a descendant of the log's.
+func (c *Conn) mayReadRetained(l *history.Log, m *message.Message) bool {
+	topic := message.Topic(m.Destination.Key) // whichever exchange it came through
+	return topic == l.Of || c.rights.Can(access.Read, topic) || c.rights.Owns(topic)
+}
+
+// openLog returns a log that the user may read, or nil if there is none.
+func (s *Session) openLog(k history.Key) (*history.Log, error) {
+	if err := cmp.Or(s.ended(), k.Validate()); err != nil {
+		return nil, err
+	}
+	if err := s.conn.needToRead(k); err != nil {
+		return nil, err
+	}
+	return s.conn.host.history.Open(k), nil
+}
+
+// Histories lists the records of a destination, or with the zero one of all, that
+// the user may read. A monitor sees all.
+func (s *Session) Histories(of message.Destination) ([]history.Status, error) {
+	c, h := s.conn, s.enter()
+	defer s.leave()
+	c.await(h.journal.Tail())
+	return h.history.Statuses(func(k history.Key) bool {
+		return (of == message.Destination{} || of == k.Of) && (c.options.User.Monitor() || c.needToRead(k) == nil)
+	}), s.ended()
+}
+
+// ChangeHistory is for a destination's owner and for administrators.
+func (s *Session) ChangeHistory(change history.Change) (history.Status, error) {
+	c, h := s.conn, s.enter()
+	defer s.leave()
+	err := cmp.Or(s.ended(), change.Validate(), c.rights.NeedOwner(change.Of))
+	if err == nil && h.config.Governed(change.Of) {
+		err = h.namespace.LimitHistory(c.options.User, &change.Keep)
+	}
+	if err != nil {
+		return history.Status{}, err
+	}
+	defer func() { c.await(h.journal.Tail()) }()
+	return h.history.Change(change, c.rights.NeedAdmin())
+}
+
+// History yields the messages that a query picks, as Scan does. The ID of each is its
+// position, and Due is when it went through.
+func (s *Session) History(ctx context.Context, query history.Query) iter.Seq2[*Found, error] {
+	return func(yield func(*Found, error) bool) {
+		if err := s.searchLog(ctx, query, func(f *Found) bool { return yield(f, nil) }); err != nil {
+			yield(nil, err)
 		}
 	}
-	h.resetWatches()
 }
 
-// dropArchive must be followed by resetWatches.
-func (h *host) dropArchive(q *Queue) {
-	h.journal.Begin()
-	defer h.journal.End()
-	h.setPull(q, false)
-	q.Deleted = true
-	delete(h.history.lines, q.archive.archiveKey)
-	h.journal.Unset(trimTable, q.storedKey())
-	h.reviewReaders(q)
-	h.clear(q, settled)
-	if h.finishDelete(q); h.byID[q.id] != nil {
-		h.saveQueue(q)
+func (s *Session) searchLog(ctx context.Context, query history.Query, yield func(*Found) bool) error {
+	k := history.Key{Record: query.Record, Of: query.Of}
+	if k.Record == history.Track {
+		return refusal.New(refusal.Invalid, "tracking keeps journeys, not messages")
 	}
+	h := s.enter()
+	l, err := s.openLog(k)
+	if l == nil {
+		s.leave()
+		return cmp.Or(err, k.Missing())
+	}
+	sc := &scanner{session: s, upTo: h.journal.LastID(), withMessages: true, search: Search{Backward: query.Backward}}
+	low, high := query.Range(l, sc.upTo, h.now)
+	s.leave()
+	sc.search.From = Place{Queue: l.Name(), ID: low}
+	if query.Backward {
+		sc.search.From.ID = high + 1
+	}
+	if query.End != nil {
+		*query.End = sc.upTo
+	}
+	picks := query.Filter()
+	mayRead := func(m *message.Message) bool {
+		if l.Record != history.Retain || m.Destination == l.Of {
+			return true
+		}
+		s.enter()
+		defer s.leave()
+		return s.conn.mayReadRetained(l, m)
+	}
+	return sc.scan(ctx, []store{logStore{l}}, func(f *Found) bool {
+		if f.ID <= low || f.ID > high {
+			return false
+		}
+		return !stream.IsVisible(&f.entry) || !picks(new(f.Subject())) || !mayRead(&f.Message) || yield(f)
+	})
 }
 
-// reviewHistory follows a change of one destination's settings. Follow it with resetWatches.
-func (h *host) reviewHistory(d message.Destination) {
-	for _, record := range records {
-		if q := h.history.lines[archiveKey{record, d}]; q != nil {
-			h.reviewArchive(q)
+// Journeys returns the latest journeys that a query picks, newest first: the user's own
+// messages, and all those of the destinations that the user owns.
+func (s *Session) Journeys(ctx context.Context, query history.JourneyQuery) ([]history.Journey, error) {
+	h, user := s.enter(), s.conn.options.User.Name()
+	logs, err := h.history.TrackLogs(query.Of)
+	upTo, owned, senders := h.journal.LastID(), make([]bool, len(logs)), make([][]string, len(logs))
+	for i, l := range logs {
+		owned[i], senders[i] = s.conn.rights.Owns(l.Of), []string{user}
+		if h.config.Governed(l.Of) {
+			senders[i] = h.namespace.SenderNames(user, l.Of)
 		}
 	}
-	if h.config.Names(d) {
-		h.openArchives(d)
+	err = cmp.Or(s.ended(), err)
+	s.leave()
+	if err != nil {
+		return nil, err
 	}
+	return query.Find(func(visit func(history.StoredStage) bool) error {
+		for i, l := range logs {
+			sc := &scanner{session: s, upTo: upTo, withMessages: true, withoutSteps: true, search: Search{Backward: true}}
+			err := sc.scan(ctx, []store{logStore{l}}, func(f *Found) bool {
+				hidden := !owned[i] && !slices.Contains(senders[i], f.Message.Sender)
+				return hidden || visit(history.StoredStage{Position: f.ID, Time: f.Due, Message: &f.Message, Owned: owned[i]})
+			})
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
-const trimTable, journeyTable = "trimmed", "journeys"
+// Tracking reports whether any destination of the virtual host is tracked.
+func (s *Session) Tracking() bool {
+	h := s.enter()
+	defer s.leave()
+	return h.history.Tracking()
+}
 
-func (q *Queue) storedKey() string { return strconv.FormatUint(q.id, 10) }
+// Pull hands a queue's consumers up to count of the messages that topics in pull
+// mode have left in it, or with 0 all, and returns how many. Unless topic is zero,
+// only that topic's count. It takes the right to read the queue.
+func (s *Session) Pull(in, topic message.Destination, count int) (int, error) {
+	h := s.enter()
+	defer s.leave()
+	if !in.IsQueue() || count < 0 {
+		return 0, refusal.New(refusal.Invalid, "name the subscriber's queue or subscription, and a count that is not negative")
+	}
+	q, err := s.existing(in.Key, access.Read)
+	if err != nil {
+		return 0, err
+	}
+	release := h.history.Pull(q, topic, cmp.Or(count, math.MaxInt))
+	h.unlockAndRelease(func() bool { return release.Done })
+	return release.Pulled, s.ended()
+}
+
+// unlockAndPull lets a Get count as asking. One with a selector has to see them all.
+func (h *host) unlockAndPull(q *Queue, selective bool) {
+	switch {
+	case !h.history.MayWithhold(q):
+		return
+	case selective:
+		h.history.Pull(q, message.Destination{}, math.MaxInt)
+	case q.Count(queue.Ready) == 0:
+		h.history.Pull(q, message.Destination{}, 1)
+	}
+	h.unlockAndRelease(func() bool { return !h.history.Releasing(q) })
+}
+
+func (h *host) unlockAndRelease(done func() bool) {
+	for !done() && h.ended.Load() == nil {
+		h.yieldLock()
+		h.history.ReleaseSome()
+	}
+}

@@ -10,10 +10,12 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/stream"
 )
 
 var (
@@ -25,15 +27,15 @@ func bulletinWith(settings policy.TopicSettings) policy.Config {
 	return policy.Config{Hosts: map[string]policy.HostConfig{"/": {Topics: map[string]policy.TopicSettings{"bulletin": settings}}}}
 }
 
-func (c client) order(of message.Destination, record broker.Record, action string) {
+func (c client) order(of message.Destination, record history.Record, action string) {
 	c.t.Helper()
-	_, err := c.ChangeHistory(broker.HistoryChange{Of: of, Record: record, Action: action, Keep: twoHours})
+	_, err := c.ChangeHistory(history.Change{Of: of, Record: record, Action: action, Keep: twoHours})
 	must(c.t, err)
 	must(c.t, c.Conn().Sync())
 }
 
 // kept returns the bodies that a query finds, and their positions.
-func (c client) kept(query broker.HistoryQuery) (string, []uint64) {
+func (c client) kept(query history.Query) (string, []uint64) {
 	c.t.Helper()
 	var bodies []string
 	var positions []uint64
@@ -46,13 +48,13 @@ func (c client) kept(query broker.HistoryQuery) (string, []uint64) {
 
 func (c client) audited(of message.Destination, want string) {
 	c.t.Helper()
-	got, _ := c.kept(broker.HistoryQuery{Of: of, Record: broker.Audit})
+	got, _ := c.kept(history.Query{Of: of, Record: history.Audit})
 	equal(c.t, "the trail", got, want)
 }
 
 func (c client) readFrom(offset string, prefetch int) client {
 	c.t.Helper()
-	from, err := broker.ParseOffset(offset)
+	from, err := stream.ParseOffset(offset)
 	must(c.t, err)
 	c.subscribe(broker.SubscribeOptions{Source: bulletin, From: from, Prefetch: prefetch})
 	return c
@@ -75,7 +77,7 @@ func TestATrailHoldsWhatTheQueueDoesAtEveryCrash(t *testing.T) {
 			t.Errorf("the journal has %d bytes, so a body was written twice", hub.Status().JournalBytes)
 		}
 		hub.EveryCut(start, func(hub *brokertest.Hub) {
-			_, positions := guest(t, hub).kept(broker.HistoryQuery{Of: jobs, Record: broker.Audit})
+			_, positions := guest(t, hub).kept(history.Query{Of: jobs, Record: history.Audit})
 			equal(t, "the trail's length", len(positions), hub.Destination(jobs).Ready)
 		})
 	})
@@ -84,7 +86,7 @@ func TestATrailHoldsWhatTheQueueDoesAtEveryCrash(t *testing.T) {
 func TestAuditingStartsSuspendsResumesAndEndsThroughCrashes(t *testing.T) {
 	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		for _, action := range []string{"start", "suspend", "resume", "end"} {
-			guest(t, hub).order(bulletin, broker.Audit, action)
+			guest(t, hub).order(bulletin, history.Audit, action)
 			hub = hub.Crash()
 			m := text(bulletin, action)
 			m.Persistence, m.DedupKey = message.Transient, action
@@ -93,7 +95,7 @@ func TestAuditingStartsSuspendsResumesAndEndsThroughCrashes(t *testing.T) {
 		hub = hub.Crash()
 		c := guest(t, hub)
 		c.audited(bulletin, "start resume")
-		_, err := c.ChangeHistory(broker.HistoryChange{Of: bulletin, Record: broker.Audit, Action: "resume"})
+		_, err := c.ChangeHistory(history.Change{Of: bulletin, Record: history.Audit, Action: "resume"})
 		refused(t, err, refusal.Locked)
 		time.Sleep(twoHours.For + 2*time.Second)
 		left, _ := c.Histories(bulletin)
@@ -114,23 +116,23 @@ func TestATrailIsSearchedAndPaged(t *testing.T) {
 		c.send(text(jobs, "three"))
 		_, err := c.Purge("jobs")
 		must(t, err)
-		_, positions := c.kept(broker.HistoryQuery{Of: jobs, Record: broker.Audit})
+		_, positions := c.kept(history.Query{Of: jobs, Record: history.Audit})
 		for i, test := range []struct {
-			query broker.HistoryQuery
+			query history.Query
 			want  string
 		}{
-			{broker.HistoryQuery{Since: second}, "<two/> three"},
-			{broker.HistoryQuery{Until: second}, "one"},
-			{broker.HistoryQuery{Since: second, Until: second.Add(time.Millisecond), Backward: true}, "<two/>"},
-			{broker.HistoryQuery{Sender: "shop"}, "<two/>"},
-			{broker.HistoryQuery{ContentType: "*/xml"}, "<two/>"},
-			{broker.HistoryQuery{Text: "hre"}, "three"},
-			{broker.HistoryQuery{Selector: where(t, "n = 2")}, "<two/>"},
-			{broker.HistoryQuery{Selector: where(t, "XPATH '/two'")}, "<two/>"},
-			{broker.HistoryQuery{After: positions[0]}, "<two/> three"},
-			{broker.HistoryQuery{After: positions[2], Backward: true}, "<two/> one"},
+			{history.Query{Since: second}, "<two/> three"},
+			{history.Query{Until: second}, "one"},
+			{history.Query{Since: second, Until: second.Add(time.Millisecond), Backward: true}, "<two/>"},
+			{history.Query{Sender: "shop"}, "<two/>"},
+			{history.Query{ContentType: "*/xml"}, "<two/>"},
+			{history.Query{Text: "hre"}, "three"},
+			{history.Query{Selector: where(t, "n = 2")}, "<two/>"},
+			{history.Query{Selector: where(t, "XPATH '/two'")}, "<two/>"},
+			{history.Query{After: positions[0]}, "<two/> three"},
+			{history.Query{After: positions[2], Backward: true}, "<two/> one"},
 		} {
-			test.query.Of, test.query.Record = jobs, broker.Audit
+			test.query.Of, test.query.Record = jobs, history.Audit
 			got, _ := c.kept(test.query)
 			equal(t, fmt.Sprint("answer ", i), got, test.want)
 		}
@@ -141,14 +143,14 @@ func TestOnlyTheOwnerReachesATrail(t *testing.T) {
 	run(t, queues(map[string]policy.Settings{"jobs": {Audit: &twoHours}, "mine": {Owner: "shop"}}), func(t *testing.T, hub *brokertest.Hub) {
 		all, mine := []string{"*"}, message.Queue("mine")
 		shop := users(t, hub, access.Rights{Read: all, Write: all, Create: all})
-		shop.order(mine, broker.Audit, "start")
+		shop.order(mine, history.Audit, "start")
 		shop.send(text(jobs, "x"), text(mine, "y"))
 		shop.audited(mine, "y")
-		for _, err := range shop.History(t.Context(), broker.HistoryQuery{Of: jobs, Record: broker.Audit}) {
+		for _, err := range shop.History(t.Context(), history.Query{Of: jobs, Record: history.Audit}) {
 			refused(t, err, refusal.Forbidden)
 		}
-		for _, change := range []broker.HistoryChange{{Of: jobs, Action: "suspend"}, {Of: mine, Action: "discard"}} {
-			change.Record = broker.Audit
+		for _, change := range []history.Change{{Of: jobs, Action: "suspend"}, {Of: mine, Action: "discard"}} {
+			change.Record = history.Audit
 			_, err := shop.ChangeHistory(change)
 			refused(t, err, refusal.Forbidden)
 		}
@@ -156,7 +158,7 @@ func TestOnlyTheOwnerReachesATrail(t *testing.T) {
 		refused(t, err, refusal.NotFound)
 		_, err = shop.DeleteQueue("jobs", false, false)
 		must(t, err)
-		_, err = guest(t, hub).ChangeHistory(broker.HistoryChange{Of: jobs, Record: broker.Audit, Action: "end"})
+		_, err = guest(t, hub).ChangeHistory(history.Change{Of: jobs, Record: history.Audit, Action: "end"})
 		refused(t, err, refusal.Locked)
 		guest(t, hub).audited(jobs, "x")
 	})
@@ -209,7 +211,7 @@ func TestAReaderBeginsAtAnOffsetAndGoesLive(t *testing.T) {
 		next.expect("d")
 		slow.answer(broker.Requeue, got...)
 		slow.expect("c", "d")
-		_, err := users(t, hub, access.Rights{Write: []string{"*"}}).Subscribe(broker.SubscribeOptions{Source: bulletin, From: &broker.Offset{}})
+		_, err := users(t, hub, access.Rights{Write: []string{"*"}}).Subscribe(broker.SubscribeOptions{Source: bulletin, From: &stream.Offset{}})
 		refused(t, err, refusal.Forbidden)
 	})
 }
@@ -231,9 +233,9 @@ func TestPullModeHoldsMessagesUntilAskedAndLosesNone(t *testing.T) {
 	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c, options := guest(t, hub), broker.SubscribeOptions{Source: bulletin, Name: "s", Durable: true, AutoAck: true}
 		in := c.subscribe(options).Queue()
-		c.order(bulletin, broker.Retain, "start")
+		c.order(bulletin, history.Retain, "start")
 		c.post("pushed")
-		c.order(bulletin, broker.Retain, "pull")
+		c.order(bulletin, history.Retain, "pull")
 		c.post("1", "2", "3", "4", "5")
 		c.expect("pushed")
 		n, err := c.Pull(in, bulletin, 1)
@@ -249,7 +251,7 @@ func TestPullModeHoldsMessagesUntilAskedAndLosesNone(t *testing.T) {
 		options.Pull = 1
 		c.subscribe(options)
 		c.expect("2", "3")
-		c.order(bulletin, broker.Retain, "push")
+		c.order(bulletin, history.Retain, "push")
 		c.post("6")
 		c.expect("4", "5", "6")
 	})
@@ -258,7 +260,7 @@ func TestPullModeHoldsMessagesUntilAskedAndLosesNone(t *testing.T) {
 // journey returns the events of the one journey that an id finds.
 func (c client) journey(id string) string {
 	c.t.Helper()
-	journeys, err := c.Journeys(c.t.Context(), broker.JourneyQuery{ID: id})
+	journeys, err := c.Journeys(c.t.Context(), history.JourneyQuery{ID: id})
 	must(c.t, err)
 	var events []string
 	for _, j := range journeys {
@@ -341,12 +343,12 @@ func TestAnOwnerCannotEmptyATrailByItsBounds(t *testing.T) {
 	run(t, queues(map[string]policy.Settings{"jobs": {Owner: "shop"}}), func(t *testing.T, hub *brokertest.Hub) {
 		shop := users(t, hub, access.Rights{})
 		start := func(c client, keep policy.Keep) error {
-			_, err := c.ChangeHistory(broker.HistoryChange{Of: jobs, Record: broker.Audit, Action: "start", Keep: keep})
+			_, err := c.ChangeHistory(history.Change{Of: jobs, Record: history.Audit, Action: "start", Keep: keep})
 			return err
 		}
 		must(t, start(shop, twoHours))
 		guest(t, hub).send(text(jobs, "x"))
-		shop.order(jobs, broker.Audit, "end")
+		shop.order(jobs, history.Audit, "end")
 		for _, keep := range []policy.Keep{{For: time.Millisecond}, {For: twoHours.For, MaxBytes: 1}} {
 			refused(t, start(shop, keep), refusal.Forbidden)
 		}
@@ -365,7 +367,7 @@ func TestAReaderThatGoesOnFromATrimmedPositionIsTold(t *testing.T) {
 		hub = hub.Crash()
 		for offset, want := range map[string]string{fmt.Sprint(seen[0].Position + 1): "true", fmt.Sprint(seen[1].Position + 1): "", "first": "", "0": ""} {
 			got := guest(t, hub).readFrom(offset, 0).expect("c", "d")
-			equal(t, "the gap from "+offset, got[0].property(broker.GapProperty)+got[1].property(broker.GapProperty), want)
+			equal(t, "the gap from "+offset, got[0].property(stream.GapProperty)+got[1].property(stream.GapProperty), want)
 		}
 	})
 }
@@ -376,15 +378,15 @@ func TestALongBacklogIsPushedInOrderAtEveryCrash(t *testing.T) {
 		hub := brokertest.New(t, policy.Config{})
 		c, options := guest(t, hub), broker.SubscribeOptions{Source: bulletin, Name: "s", Durable: true, Prefetch: 2}
 		in := c.subscribe(options).Queue()
-		c.order(bulletin, broker.Retain, "start")
-		c.order(bulletin, broker.Retain, "pull")
+		c.order(bulletin, history.Retain, "start")
+		c.order(bulletin, history.Retain, "pull")
 		for i := range backlog {
 			must(t, c.try(text(bulletin, fmt.Sprint(i))))
 		}
 		must(t, c.Conn().Sync())
 		hub.Disk("/").KeepAll()
 		_, start, _ := hub.Disk("/").Bounds()
-		_, err := c.ChangeHistory(broker.HistoryChange{Of: bulletin, Record: broker.Retain, Action: "push"})
+		_, err := c.ChangeHistory(history.Change{Of: bulletin, Record: history.Retain, Action: "push"})
 		must(t, err)
 		c.post("new")
 		c.expect("0", "1")

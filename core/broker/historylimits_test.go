@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
@@ -24,7 +25,7 @@ func TestSixteenTrackedDestinationsFollowOneMessage(t *testing.T) {
 			c.change(broker.Change{Action: broker.Move, In: stop(n), To: stop(n + 1)}, 1, 0)
 		}
 		for n, want := range map[int]int{16: 1, 17: 0} {
-			journeys, err := c.Journeys(t.Context(), broker.JourneyQuery{Of: stop(n)})
+			journeys, err := c.Journeys(t.Context(), history.JourneyQuery{Of: stop(n)})
 			must(t, err)
 			equal(t, fmt.Sprint("the journeys at stop ", n), len(journeys), want)
 		}

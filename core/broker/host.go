@@ -7,11 +7,10 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"time"
 
+	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/internal/dedup"
 	"github.com/sluicemq/sluice/core/internal/encryption"
-	"github.com/sluicemq/sluice/core/internal/nameindex"
 	"github.com/sluicemq/sluice/core/internal/pause"
 	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/journal"
@@ -19,6 +18,7 @@ import (
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/rekey"
 	"github.com/sluicemq/sluice/core/route"
 	"github.com/sluicemq/sluice/core/selector"
 )
@@ -31,66 +31,70 @@ type host struct {
 	log    *slog.Logger
 	ended  atomic.Pointer[refusal.Error] // why it serves no more
 
-	mu       sync.Mutex
-	journal  *journal.Journal
-	now      time.Time     // as of the current operation
-	uptime   time.Duration // likewise
-	lastRead reading
+	mu sync.Mutex
+	clock
+	journal *journal.Journal
 
-	config *policy.Host
-
-	queues map[string]*Queue
-	byID   map[uint64]*Queue
-	// subscriptions are by their source.
-	subscriptions map[message.Destination]map[*Queue]struct{}
-	// queueNames and topicNames have those that operators see, in order.
-	queueNames, topicNames nameindex.Index
-	// skippedIn has the queues in which a consumer has passed over an encrypted message that it may not read.
-	skippedIn map[*Queue]bool
+	// Each of these owns its own state.
+	config    *policy.Host
 	topology  *topology.Topology
-	wildcards *route.Router[*wildcard]
+	namespace Namespace
+	history   *history.Recorder
+	rekey     *rekey.Auditor
+	keys      encryption.Keys
+	dedup     dedup.Store
+	pauses    pause.Pauses
 
+	queueIndex
+	connections
+	dispatcher
+	taskQueue
+	scratch
+	timers   timers
 	prepared map[string]*prepared // by xid
-	pauses   pause.Pauses
-	changing chan struct{} // held through a Change
+	bulk     bulkState
 
-	conns       map[uint64]*Conn
-	clientIDs   map[string]*Conn
-	blocked     map[*Conn]struct{}
-	reclaimedAt int64    // the journals' least size since reclaimEarly last acted
-	waiting     []*Conn  // for a sync
-	dirty       []*Queue // may have something to deliver
-	stalled     []*Queue // wait for a page
-	deferred    []*Queue // have had their turn with the lock
-	round       uint64   // tells one dispatch or one routing from the last
-
+	round          uint64 // tells one dispatch or one routing from the last
 	lastEntry      uint64 // the id of the newest
 	annotatedAfter uint64 // see inferPassed
 	dropped        [policy.Reasons]uint64
 
-	timers    timers
-	tasks     []task
-	slowTask  bool   // the first is being done without the lock
-	stepTasks []task // have to pass steps
-	dedup     dedup.Store
-	community postOffice
-	history   history
-	keys      encryption.Keys
-	// lackingKeys says which absent keys are needed, as of the last count.
-	lackingKeys []string
+	stop    chan struct{}
+	workers sync.WaitGroup
+	closed  sync.Once
+}
 
-	// Scratch space, good until the next use.
-	decoded  message.Message
-	subject  selector.Subject
-	head     []byte
-	routing  routing
-	recycled *admission
-	kept     []*Queue // the queues of places
-	places   []journal.Place
+// scratch is memory that spares a host allocations. What is in it is good until the next use.
+type scratch struct {
+	decoded    message.Message
+	subject    selector.Subject
+	head       []byte
+	routing    routing
+	recycled   *admission
+	kept       []*Queue // the queues of places
+	places     []journal.Place
+	historyPut history.Put
+}
 
-	wakeClock, wakeTasks, wakeSteps, stop chan struct{}
-	workers                               sync.WaitGroup
-	closed                                sync.Once
+func (b *Broker) newHost(name string, log journal.Log, budget *journal.Budget) *host {
+	signal := func() chan struct{} { return make(chan struct{}, 1) }
+	h := &host{
+		name: name, broker: b, log: b.options.Logger.With("vhost", name), config: new(policy.Host), namespace: noNamespace{},
+		queueIndex:  queueIndex{queues: map[string]*Queue{}, byID: map[uint64]*Queue{}, subscriptions: map[message.Destination]map[*Queue]struct{}{}},
+		connections: connections{conns: map[uint64]*Conn{}, clientIDs: map[string]*Conn{}, blocked: map[*Conn]struct{}{}},
+		dispatcher:  dispatcher{skippedIn: map[*Queue]bool{}, wildcards: route.New[*wildcard](route.Topic)},
+		taskQueue:   taskQueue{wakeTasks: signal(), wakeSteps: signal()}, clock: clock{wakeClock: signal()},
+		prepared: map[string]*prepared{}, bulk: bulkState{turn: signal()}, stop: make(chan struct{}),
+	}
+	h.queueNames.Exists, h.topicNames.Exists = func(name string) bool { return h.queues[name] != nil }, h.hasTopic
+	h.journal = journal.New(log, &h.mu, (*journalOwner)(h), budget, b.options.Sizes)
+	h.topology = topology.New(name, h.journal, h.config, b.options.Users)
+	h.history = history.New((*recorderHost)(h), h.journal, h.config, &h.keys, h.log)
+	h.rekey = rekey.New((*auditorHost)(h), h.journal, h.config, &h.keys, h.log)
+	if b.options.Namespace != nil {
+		h.namespace = b.options.Namespace((*VirtualHost)(h))
+	}
+	return h
 }
 
 // replayHost reads a virtual host's journal, which needs no configuration.
@@ -104,18 +108,7 @@ func (b *Broker) replayHost(name string) (*host, error) {
 			return nil, errors.Join(err, log.Close())
 		}
 	}
-	h := &host{
-		name: name, broker: b, log: b.options.Logger.With("vhost", name),
-		queues: map[string]*Queue{}, byID: map[uint64]*Queue{}, prepared: map[string]*prepared{},
-		conns: map[uint64]*Conn{}, clientIDs: map[string]*Conn{}, blocked: map[*Conn]struct{}{},
-		changing: make(chan struct{}, 1), wildcards: route.New[*wildcard](route.Topic),
-		wakeClock: make(chan struct{}, 1), wakeTasks: make(chan struct{}, 1), wakeSteps: make(chan struct{}, 1), stop: make(chan struct{}),
-	}
-	h.subscriptions, h.skippedIn = map[message.Destination]map[*Queue]struct{}{}, map[*Queue]bool{}
-	h.queueNames.Exists, h.topicNames.Exists = func(name string) bool { return h.queues[name] != nil }, h.hasTopic
-	h.journal = journal.New(log, &h.mu, (*journalOwner)(h), &b.budget, b.options.Sizes)
-	h.config = new(policy.Host)
-	h.topology = topology.New(name, h.journal, h.config, b.options.Users)
+	h := b.newHost(name, log, &b.budget)
 	if err := h.journal.Open(); err != nil {
 		_ = h.journal.Close() // it would repeat err
 		return nil, err
@@ -155,37 +148,23 @@ func (h *host) lock() {
 	h.readClock()
 }
 
-// yieldLock lets others have the lock in the middle of a long job.
-func (h *host) yieldLock() {
+// unlocked lets go of the lock while work runs.
+func (h *host) unlocked(work func()) {
 	h.journal.Flush()
 	h.mu.Unlock()
-	runtime.Gosched()
-	h.lock()
+	defer h.lock()
+	work()
 }
 
-// flush does what operations leave for later so that it is done once for many:
-// delivering, and starting the write.
-func (h *host) flush() {
-	for i := 0; i < len(h.dirty); i++ {
-		q := h.dirty[i]
-		q.dirty = false
-		h.dispatch(q)
-		if q.mayOverflow && h.queues[q.Name] == q && !h.broker.draining.Load() && h.ended.Load() == nil {
-			q.mayOverflow = false
-			h.trim(q)
-		}
-		h.runQuickTasks()
-	}
-	clear(h.dirty)
-	h.dirty = h.dirty[:0]
-	h.journal.Flush()
-}
+// yieldLock lets others have the lock in the middle of a long job.
+func (h *host) yieldLock() { h.unlocked(runtime.Gosched) }
 
-func (h *host) markDirty(q *Queue) {
-	if !q.dirty && (len(q.consumers)+len(q.browsers) > 0 || q.mayOverflow) {
-		q.dirty = true
-		h.dirty = append(h.dirty, q)
+// err returns why the virtual host has ended, or nil.
+func (h *host) err() error {
+	if cause := h.ended.Load(); cause != nil {
+		return cause
 	}
+	return nil
 }
 
 func wake(signal chan struct{}) {
@@ -217,7 +196,7 @@ func (h *host) close(cause *refusal.Error) (err error) {
 		for _, q := range h.byID {
 			h.narrowMarks(q)
 		}
-		h.closeCommunity()
+		h.namespace.Close()
 		h.mu.Unlock()
 		close(h.stop)
 		err = h.journal.Close()

@@ -169,7 +169,7 @@ func (i *Import) check() error {
 		seen[old] = true
 	}
 	for q, more := range added {
-		if more.messages > 0 && q.archive == nil && q.rules.RefusesWhenFull() && q.exceedsLimit(more) {
+		if more.messages > 0 && q.rules.RefusesWhenFull() && q.exceedsLimit(more) {
 			return noRoom(q, more)
 		}
 	}
@@ -232,13 +232,13 @@ func (h *host) finishImports() error {
 		}
 	}
 	var abandoned []preparedEntry
-	for _, q := range h.byID {
-		if q.prepared == 0 {
+	for s := range h.allStores {
+		if q, _ := s.(*Queue); q != nil && q.prepared == 0 {
 			continue
 		}
-		for e := range q.After(queue.Start) {
+		for e := range s.Entries().After(queue.Start) {
 			if e.Flags&preparedFlag != 0 && !owned[e.ID] {
-				abandoned = append(abandoned, preparedEntry{q.id, e.Key(), outcomeSent})
+				abandoned = append(abandoned, preparedEntry{s.ID(), e.Key(), outcomeSent})
 			}
 		}
 	}

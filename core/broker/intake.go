@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/route"
@@ -28,10 +27,10 @@ func (s *Session) Audience(d message.Destination) Audience {
 	defer s.leave()
 	d = h.config.Resolve(d)
 	found := h.reachable(&message.Message{Destination: d})
-	if d.IsQueue() || len(found.queues) > 0 || h.retains(found.topics) || h.reachedHeaderBindings() {
+	if d.IsQueue() || len(found.queues) > 0 || h.history.Retains(found.topics) || h.reachedHeaderBindings() {
 		return Audience{Subscribed: true}
 	}
-	return Audience{Open: len(s.conn.chains.In) > 0 || community.Governs(d) || slices.ContainsFunc(found.topics, h.config.HasSteps)}
+	return Audience{Open: len(s.conn.chains.In) > 0 || h.config.Governed(d) || slices.ContainsFunc(found.topics, h.config.HasSteps)}
 }
 
 // reachedHeaderBindings reports whether the latest routing has met bindings that go by a message's properties.
@@ -86,7 +85,7 @@ func (send txSend) missedQueue() bool {
 }
 
 func (send txSend) isKept() bool {
-	return slices.ContainsFunc(send.placements, func(p placement) bool { return len(p.queues) > 0 || send.host.retains(p.topics) })
+	return slices.ContainsFunc(send.placements, func(p placement) bool { return len(p.queues) > 0 || send.host.history.Retains(p.topics) })
 }
 
 func (send txSend) deadLetterMade() *placement {

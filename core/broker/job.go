@@ -118,8 +118,8 @@ func (h *host) moveMessage(j *job, from journal.Entry, m *message.Message) error
 	if j.action != Replay || !rewrite.WasStopped(m) {
 		l.by = j.by
 	}
-	h.inferPassed(q, m)
-	noteRelease(m, &from)
+	h.inferPassed(q.Destination(), m)
+	noteRelease(m, from.Due)
 	annotation.ForgetRoute(m)
 	h.restrictReaders(m, q.Destination())
 	m.Destination = j.to
@@ -148,8 +148,14 @@ func (h *host) moveMessage(j *job, from journal.Entry, m *message.Message) error
 		return refusal.New(refusal.NotFound, "message %d has left %s meanwhile", from.ID, q.Destination())
 	}
 	h.atomically(func(w *write) {
-		if q.followed != nil {
-			a.moved = h.trackChange(j, e, m.Destination)
+		switch {
+		case !h.history.Follows(q, e):
+		case j.action == Copy:
+			a.moved = h.history.Copied(q, e, m.Destination)
+		case j.action == Replay:
+			a.moved = h.history.Replayed(q, e, m.Destination)
+		default:
+			a.moved = h.history.Moved(q, e, m.Destination)
 		}
 		if j.action != Copy {
 			q.totals.Moved++

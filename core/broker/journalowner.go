@@ -7,58 +7,63 @@ import (
 	"github.com/sluicemq/sluice/core/queue"
 )
 
-// A journalOwner is a host as its journal sees it.
+// A journalOwner is a host as its journal sees it. Replay takes every id for a queue; loadQueues hands the logs among them to history.
 type journalOwner host
 
-func (l *journalOwner) Insert(id uint64, e journal.Entry) {
-	q := l.byID[id]
+func (o *journalOwner) Insert(id uint64, e journal.Entry) {
+	q := o.byID[id]
 	if q == nil {
 		q = &Queue{id: id}
-		l.byID[id] = q
+		o.byID[id] = q
 	}
 	q.Insert(&e, queue.Held)
 }
 
-func (l *journalOwner) Remove(id uint64, key journal.Key) {
-	if q := l.byID[id]; q != nil {
+func (o *journalOwner) Remove(id uint64, key journal.Key) {
+	if q := o.byID[id]; q != nil {
 		if e := q.Find(key); e != nil {
-			(*host)(l).forget(q, e)
+			(*host)(o).forget(q, e)
 		}
 	}
 }
 
-func (l *journalOwner) Clear(id uint64, keep []journal.Key) {
+func (o *journalOwner) Clear(id uint64, keep []journal.Key) {
 	kept := map[uint64]bool{}
 	for _, key := range keep {
 		kept[key.ID] = true
 	}
-	if q := l.byID[id]; q != nil {
-		(*host)(l).forgetAll(q, func(e *queue.Entry) bool { return !kept[e.ID] })
+	if q := o.byID[id]; q != nil {
+		q.RemoveFunc(func(e *queue.Entry) bool {
+			if !kept[e.ID] {
+				o.journal.Release(e.Ref)
+			}
+			return !kept[e.ID]
+		})
 	}
 }
 
-func (l *journalOwner) Find(id uint64, key journal.Key) *journal.Entry {
-	if q := l.byID[id]; q != nil {
-		if e := q.Find(key); e != nil {
+func (o *journalOwner) Find(id uint64, key journal.Key) *journal.Entry {
+	if s := (*host)(o).storeOf(id); s != nil {
+		if e := s.Entries().Find(key); e != nil {
 			return &e.Entry
 		}
 	}
 	return nil
 }
 
-func (l *journalOwner) Older(page uint32, visit func(queue uint64, e *journal.Entry)) {
-	for _, q := range l.byID {
+func (o *journalOwner) Older(page uint32, visit func(queue uint64, e *journal.Entry)) {
+	for s := range (*host)(o).allStores {
 		for at, more := queue.Start, true; more; {
-			if at, more = q.OnPages(at, page, func(e *queue.Entry) { visit(q.id, &e.Entry) }); more {
-				(*host)(l).yieldLock()
+			if at, more = s.Entries().OnPages(at, page, func(e *queue.Entry) { visit(s.ID(), &e.Entry) }); more {
+				(*host)(o).yieldLock()
 			}
 		}
 	}
 }
 
-func (l *journalOwner) Synced() {
-	waiting := l.waiting
-	l.waiting = l.waiting[:0]
+func (o *journalOwner) Synced() {
+	waiting := o.waiting
+	o.waiting = o.waiting[:0]
 	// Go runs first the goroutine that was woken last. Let that one carry a confirm,
 	// so that its sender gets on with the next message while the deliveries leave.
 	if i, last := slices.IndexFunc(waiting, func(c *Conn) bool { return c.replyBytes > 0 }), len(waiting)-1; i >= 0 {
@@ -68,24 +73,20 @@ func (l *journalOwner) Synced() {
 		c.waiting = false
 		c.notifyTaker()
 	}
-	clear(waiting[len(l.waiting):])
+	clear(waiting[len(o.waiting):])
 }
 
-func (l *journalOwner) Loaded() {
-	h := (*host)(l)
+func (o *journalOwner) Loaded() {
+	h := (*host)(o)
 	h.readClock()
-	for _, q := range h.stalled {
-		q.stalled = false
-		h.markDirty(q)
-	}
-	h.stalled = nil
+	h.stalled.resume(h)
 	h.flush()
 }
 
 // Failed is never called in the middle of an operation: the journal fails only
 // in its own goroutines, or where it has let go of the lock.
-func (l *journalOwner) Failed(err error) {
-	h := (*host)(l)
+func (o *journalOwner) Failed(err error) {
+	h := (*host)(o)
 	serving := h.ended.Load() == nil
 	h.end(h.unavailable(err))
 	for _, c := range h.waiting {

@@ -3,7 +3,6 @@ package broker
 import (
 	"github.com/dustin/go-humanize"
 
-	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -68,15 +67,10 @@ func (h *host) checkRoom(partial bool, all ...*admission) (err error) {
 }
 
 // refusesAlone reports whether the other queues take the message if q has no room. That is so at a
-// limit which a client has declared, unless the message is part of more. A post's sender is not
-// even told, or any member could stop a channel with a queue of its own.
+// limit which a client has declared, unless the message is part of more. A broadcast's sender is
+// not even told, or any recipient could stop it with a queue of its own.
 func (p *placement) refusesAlone(q *Queue, partial bool) bool {
-	return q.rules.RefusesAlone && (partial || p.isPost())
-}
-
-func (p *placement) isPost() bool {
-	_, post := community.ChannelOf(p.message.Destination)
-	return post
+	return q.rules.RefusesAlone && (partial || p.broadcast)
 }
 
 // hasRefusingLimit reports whether the queue has a limit at which it refuses.
@@ -88,8 +82,8 @@ func (h *host) checkIncoming(q *Queue, p *placement) error {
 	var refused *refusal.Error
 	if h.isFull(q, q.incoming) {
 		refused = queueFull(q)
-	} else if channel, _ := community.ChannelOf(p.message.Destination); channel == community.World && isMailbox(q) {
-		refused = h.checkWorldShare(q, int64(encryption.BodySize(p.message)))
+	} else if p.broadcast && h.config.Governed(q.Destination()) {
+		refused = h.namespace.CheckRoom(q, p.message, q.incoming.messages, q.incoming.bytes)
 	}
 	if refused == nil {
 		return nil

@@ -1,10 +1,13 @@
 package broker
 
 import (
+	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/rekey"
+	"github.com/sluicemq/sluice/core/stream"
 )
 
 // Activities has moved.
@@ -12,6 +15,9 @@ type Activities = policy.Activities
 
 // AskedFor has moved.
 var AskedFor = refusal.AskedFor
+
+// Audit has moved.
+const Audit = history.Audit
 
 // BindingSettings has moved.
 type BindingSettings = policy.BindingSettings
@@ -34,9 +40,6 @@ type Config = policy.Config
 // Consumption has moved.
 const Consumption = policy.Consumption
 
-// DeadLetter has moved.
-type DeadLetter = policy.DeadLetter
-
 // Declarations has moved.
 type Declarations = policy.Declarations
 
@@ -46,29 +49,14 @@ const DefaultHost = naming.DefaultHost
 // Deferred has moved.
 var Deferred = refusal.Deferred
 
-// Deleted has moved.
-const Deleted = policy.Deleted
-
-// DestinationDeleted has moved.
-const DestinationDeleted = policy.DestinationDeleted
-
-// Duplicate has moved.
-const Duplicate = policy.Duplicate
-
 // Error has moved.
 type Error = refusal.Error
 
 // ExchangeSettings has moved.
 type ExchangeSettings = policy.ExchangeSettings
 
-// Expired has moved.
-const Expired = policy.Expired
-
 // Failed has moved.
 const Failed = policy.Failed
-
-// Filtered has moved.
-const Filtered = policy.Filtered
 
 // FlowSubscription has moved.
 var FlowSubscription = naming.FlowSubscription
@@ -85,8 +73,20 @@ const Forbidden = refusal.Forbidden
 // Full has moved.
 const Full = refusal.Full
 
+// GapProperty has moved.
+const GapProperty = stream.GapProperty
+
 // HasVirtualTopic has moved.
 var HasVirtualTopic = naming.HasVirtualTopic
+
+// HistoryChange has moved.
+type HistoryChange = history.Change
+
+// HistoryQuery has moved.
+type HistoryQuery = history.Query
+
+// HistoryStatus has moved.
+type HistoryStatus = history.Status
 
 // HostConfig has moved.
 type HostConfig = policy.HostConfig
@@ -97,8 +97,17 @@ const Insertion = policy.Insertion
 // Invalid has moved.
 const Invalid = refusal.Invalid
 
+// Journey has moved.
+type Journey = history.Journey
+
+// JourneyQuery has moved.
+type JourneyQuery = history.JourneyQuery
+
 // Keep has moved.
 type Keep = policy.Keep
+
+// KeyUse has moved.
+type KeyUse = rekey.KeyUse
 
 // Limits has moved.
 type Limits = policy.Limits
@@ -118,11 +127,23 @@ const NoSpace = refusal.NoSpace
 // NotFound has moved.
 const NotFound = refusal.NotFound
 
+// Offset has moved.
+type Offset = stream.Offset
+
+// OffsetAt has moved.
+var OffsetAt = stream.OffsetAt
+
+// OffsetProperty has moved.
+const OffsetProperty = stream.OffsetProperty
+
 // Overflow has moved.
 const Overflow = policy.Overflow
 
 // ParseActivities has moved.
 var ParseActivities = policy.ParseActivities
+
+// ParseOffset has moved.
+var ParseOffset = stream.ParseOffset
 
 // Policy has moved.
 type Policy = policy.FailurePolicy
@@ -130,17 +151,29 @@ type Policy = policy.FailurePolicy
 // Production has moved.
 const Production = policy.Production
 
+// PullProperty has moved.
+const PullProperty = stream.PullProperty
+
 // Reason has moved.
 type Reason = policy.Reason
 
+// Record has moved.
+type Record = history.Record
+
 // Rejected has moved.
 const Rejected = policy.Rejected
+
+// Retain has moved.
+const Retain = history.Retain
 
 // Retention has moved.
 type Retention = policy.Retention
 
 // Settings has moved.
 type Settings = policy.Settings
+
+// Stage has moved.
+type Stage = history.Stage
 
 // SubscriptionSettings has moved.
 type SubscriptionSettings = policy.SubscriptionSettings
@@ -151,8 +184,8 @@ const TooLarge = refusal.TooLarge
 // TopicSettings has moved.
 type TopicSettings = policy.TopicSettings
 
+// Track has moved.
+const Track = history.Track
+
 // Unavailable has moved.
 const Unavailable = refusal.Unavailable
-
-// Unroutable has moved.
-const Unroutable = policy.Unroutable

@@ -8,7 +8,6 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
-	"github.com/sluicemq/sluice/core/queue"
 	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/selector"
 )
@@ -99,7 +98,7 @@ func (c *Consumer) earlySelector() *selector.Selector {
 
 // show turns a stored message that a scan has found into what its user may see, and reports
 // whether that is anything. It needs no lock.
-func (sc *scanner) show(q *Queue, f *Found) (bool, error) {
+func (sc *scanner) show(q store, f *Found) (bool, error) {
 	m := &f.Message
 	if f.inferred != "" {
 		m.Annotations = f.inferred
@@ -109,10 +108,8 @@ func (sc *scanner) show(q *Queue, f *Found) (bool, error) {
 	if m.Seal != "" {
 		sc.decrypt(q, f)
 	}
-	if q.archive == nil {
-		noteRelease(m, &f.entry.Entry)
-	}
-	if len(sc.steps) == 0 || q.archive != nil && q.archive.record == Track {
+	noteRelease(m, f.queuedUntil)
+	if len(sc.steps) == 0 || sc.withoutSteps {
 		return true, nil
 	}
 	if f.Withheld != nil {
@@ -168,10 +165,10 @@ func (c *Conn) unlockAndRunOutSteps(events []Event) []Event {
 		switch d := e.Session.unacked.withTag(e.Tag); {
 		case d == nil:
 			e.Data = nil // withdrawn meanwhile
-		case e.Data == nil && result.settlement.Outcome == Release && d.queue.archive != nil:
+		case e.Data == nil && result.settlement.Outcome == Release && d.queue == nil:
 			e.Consumer.interrupt(e.Position, result.settlement.StepSummary())
 		case e.Data == nil:
-			if entry := d.queue.Find(d.key()); entry != nil && entry.State() == queue.Unacked {
+			if entry := d.entry(); entry != nil {
 				h.applyOutcome(d.queue, entry, result.settlement, settler{user: c.options.User.Name(), keep: true})
 			}
 			e.Session.forgetDelivery(d)

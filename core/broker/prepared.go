@@ -52,7 +52,7 @@ func (tx *Tx) Prepare(xid string) error {
 			return refusal.New(refusal.Invalid, "an xid has 1 to %d bytes", maxXID)
 		case h.prepared[xid] != nil:
 			return refusal.New(refusal.Locked, "a transaction with the xid %q is already prepared", xid)
-		case s.conn.isStranger():
+		case s.conn.quota() != nil:
 			return refusal.New(refusal.Forbidden, "user %q may prepare no transaction", s.conn.options.User.Name())
 		case len(tx.keys) > 0:
 			return refusal.New(refusal.Invalid, "a flow's transaction cannot be prepared")
@@ -77,16 +77,20 @@ func (tx *Tx) Prepare(xid string) error {
 func (p *prepared) addHidden(q *Queue, stored *journal.Entry) {
 	q.Insert(stored, queue.Held)
 	q.prepared++
-	p.entries = append(p.entries, preparedEntry{q.id, stored.Key(), outcomeSent})
+	p.add(q.id, stored.Key(), outcomeSent)
+}
+
+func (p *prepared) add(id uint64, key journal.Key, outcome Outcome) {
+	p.entries = append(p.entries, preparedEntry{id, key, outcome})
 }
 
 func (h *host) prepareSettlement(p *prepared, d *delivery, outcome Outcome) {
 	q := d.queue
-	if e := q.Find(d.key()); e != nil && e.State() == queue.Unacked && !d.timedOut {
+	if e := d.entry(); e != nil && !d.timedOut {
 		e.Flags |= preparedFlag
 		h.journal.Update(q.id, &e.Entry)
 		q.prepared++
-		p.entries = append(p.entries, preparedEntry{q.id, e.Key(), outcome})
+		p.add(q.id, e.Key(), outcome)
 	}
 }
 
@@ -143,6 +147,9 @@ func (s *Session) resolve(xid string, commit bool) error {
 
 // resolveEntry commits or rolls back one clause, unless its entry has gone, as a transient one has after a restart.
 func (h *host) resolveEntry(c preparedEntry, user string, commit bool, w *write) {
+	if l := h.history.ByID(c.queue); l != nil {
+		h.history.Resolve(l, c.key, commit)
+	}
 	q := h.byID[c.queue]
 	if q == nil || q.Find(c.key) == nil {
 		return
@@ -152,7 +159,7 @@ func (h *host) resolveEntry(c preparedEntry, user string, commit bool, w *write)
 	q.prepared--
 	w.unsynced = append(w.unsynced, q)
 	switch {
-	case c.outcome == outcomeSent && (!commit || q.Deleted && q.archive != nil):
+	case c.outcome == outcomeSent && !commit:
 		h.remove(q, e)
 	case q.Deleted && (c.outcome != Ack || !commit):
 		e.Flags &^= reasonMask
@@ -160,14 +167,11 @@ func (h *host) resolveEntry(c preparedEntry, user string, commit bool, w *write)
 	case c.outcome == outcomeSent:
 		// A new id puts the message behind those that were sent while it waited.
 		place := journal.Place{Queue: q.id, Entry: e.Entry}
-		if q.archive != nil {
-			h.stamp(q, &place.Entry)
-		}
 		if q.rules.WhenFull == policy.DeadLetterNew && deadLetterReason(e) == 0 && q.exceedsLimit(load{1, int64(e.BodySize)}) {
 			place.Entry.Flags |= deadLetterFlags(policy.Overflow, false)
 		}
 		h.relinkEntry(q, e, &place)
-		h.trackCommit(q, e, &place.Entry)
+		h.history.Committed(q, e, &place.Entry)
 		h.remove(q, e)
 		h.insert(q, &place.Entry, refuseMessage, w)
 	default:

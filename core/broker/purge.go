@@ -27,7 +27,7 @@ func (s *Session) purgeAll(name string) (count int, selective *Queue, err error)
 	switch {
 	case err != nil:
 		return 0, nil, err
-	case q.changing:
+	case h.bulk.queue == q:
 		return 0, nil, q.errBeingChanged()
 	case c.mayMissMessages():
 		return 0, q, nil

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/internal/encryption"
+	"github.com/sluicemq/sluice/core/internal/nameindex"
 	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
@@ -13,59 +14,61 @@ import (
 	"github.com/sluicemq/sluice/core/refusal"
 )
 
-// A Queue is a queue with all that belongs to it: definition, rules and consumers.
-// Subscriptions and dead-letter queues are lines too.
+// A Queue holds messages for consumers. Subscriptions and dead-letter queues are queues too.
 type Queue struct {
-	queue.Queue
-	id uint64
-	topology.Node
+	queue.Queue   // its entries
+	topology.Node // its definition and bindings
+	id            uint64
 
-	rules          policy.Rules
-	sealer         encryption.Sealer
-	paused         policy.Activities
-	consumers      []*Consumer // by rank, then by age
-	browsers       []*Consumer
-	ready          readySet
-	selective      int // consumers with a selector
-	turn           int
-	active         *Consumer // the single active one
-	marks          []deliveredMark
-	barrier        journal.Position // deliveries wait for this
-	lastPut        journal.Position
+	// These follow from the definition, the configuration and operators' pauses; see applyRules.
+	rules  policy.Rules
+	sealer encryption.Sealer
+	paused policy.Activities
+
+	consumers []*Consumer // by tier, then by age
+	browsers  []*Consumer
+	ready     readySet
+	selective int       // consumers with a selector
+	turn      int       // the place of the consumer to try first
+	active    *Consumer // the single active one
+	suspended int       // the operations for whose sake it delivers nothing
+	// undecryptable is set while the next message cannot be decrypted.
+	undecryptable bool
+
+	marks    []deliveredMark
+	barrier  journal.Position // deliveries wait for this
+	lastPut  journal.Position
+	prepared int // entries that belong to prepared transactions
+
 	lastUsed       time.Duration // in uptime
 	expiryTimerSet bool          // a timer checks whether it is unused
 	totals         Totals
 	peak           load // the most that it has held
-	changing       bool // an operator's Change has it, so it delivers nothing
-	prepared       int  // entries that belong to prepared transactions
 
-	composite *composite // set if the line is only that consumer's placeholder
-
-	archive  *archive            // set if the line is a record of history
-	watch    *watch              // nil until it is needed
-	followed map[uint64]*journey // the tracked entries; nil if there are none
-	// withholds is set if it may have entries that wait to be pulled, and that none of its releases will reach.
-	withholds bool
-	releases  int
-
-	dirty, stalled, deferred bool
-	// undecryptable is set while the next message cannot be decrypted.
-	undecryptable bool
+	dirty bool // it is in host.dirty
 	// mayOverflow is set if the queue may be over its limits once its consumers have been served.
 	mayOverflow bool
 	routedRound uint64 // the last round that chose it
 	incoming    load   // what checkRoom has counted so far
 }
 
-// Destination is, for an archive, what it is the record of.
-func (q *Queue) Destination() message.Destination {
-	if q.archive != nil {
-		return q.archive.of
-	}
-	return q.Definition.Destination()
+// ID returns the queue's number in the journal.
+func (q *Queue) ID() uint64 { return q.id }
+
+// Entries returns the queue's index of messages.
+func (q *Queue) Entries() *queue.Queue { return &q.Queue }
+
+// A queueIndex finds a host's queues.
+type queueIndex struct {
+	queues map[string]*Queue
+	byID   map[uint64]*Queue // with the deleted ones that linger
+	// subscriptions are by their source.
+	subscriptions map[message.Destination]map[*Queue]struct{}
+	// queueNames and topicNames have those that operators see, in order.
+	queueNames, topicNames nameindex.Index
 }
 
-// addQueue brings a new line into being.
+// addQueue brings a new queue into being.
 func (h *host) addQueue(q *Queue) *Queue {
 	q.id = h.journal.NextID()
 	h.byID[q.id] = q
@@ -106,11 +109,11 @@ func (h *host) deleteQueue(q *Queue) {
 		c.revoke(refusal.New(refusal.NotFound, "%s has been deleted", q.Destination()))
 	}
 	h.topology.UnbindAll(q)
-	unspoken := func(e *queue.Entry) bool { return e.Flags&(reasonMask|preparedFlag) == 0 }
+	unclaimed := func(e *queue.Entry) bool { return e.Flags&(reasonMask|preparedFlag) == 0 }
 	if h.failurePolicy(q, "").AsksFor(policy.DestinationDeleted) {
-		h.scheduleDeadLetters(q, policy.DestinationDeleted, unspoken)
+		h.scheduleDeadLetters(q, policy.DestinationDeleted, unclaimed)
 	} else {
-		h.dropped[policy.DestinationDeleted] += uint64(h.clear(q, unspoken))
+		h.dropped[policy.DestinationDeleted] += uint64(h.clear(q, unclaimed))
 	}
 	if h.finishDelete(q); h.byID[q.id] != nil {
 		h.saveQueue(q)
@@ -123,6 +126,7 @@ func (h *host) finishDelete(q *Queue) {
 		return
 	}
 	delete(h.byID, q.id)
+	h.history.QueueGone(q)
 	if q.Durable {
 		for _, m := range q.marks {
 			marks.Unset(h.journal, [2]uint64{q.id, uint64(m.priority)})
@@ -152,50 +156,15 @@ func (h *host) remove(q *Queue, e *queue.Entry) {
 }
 
 func (h *host) forget(q *Queue, e *queue.Entry) {
-	if q.followed != nil {
-		h.trackRemoval(q, e)
-	}
+	h.history.Removed(q, e)
 	h.journal.Release(e.Ref)
 	q.Remove(e)
 }
 
-func (h *host) forgetAll(q *Queue, doomed func(*queue.Entry) bool) {
-	q.RemoveFunc(func(e *queue.Entry) bool {
-		if !doomed(e) {
-			return false
-		}
-		if q.followed != nil {
-			h.trackRemoval(q, e)
-		}
-		h.journal.Release(e.Ref)
-		return true
-	})
-}
-
 // clear removes many entries at once, all or nothing, and returns how many.
 func (h *host) clear(q *Queue, doomed func(*queue.Entry) bool) int {
-	h.journal.Begin()
-	defer h.journal.End()
-	before, _ := q.Total()
-	var keep []journal.Key
-	for e := range q.After(queue.Start) {
-		if !doomed(e) && len(keep) <= journal.MaxKept {
-			keep = append(keep, e.Key())
-		}
-	}
-	if len(keep) > journal.MaxKept {
-		for e := range q.After(queue.Start) {
-			if doomed(e) {
-				h.journal.Remove(q.id, &e.Entry)
-			}
-		}
-	} else if q.Durable {
-		h.journal.Clear(q.id, keep)
-	}
-	h.forgetAll(q, doomed)
 	h.markDirty(q)
-	after, _ := q.Total()
-	return before - after
+	return q.Purge(h.journal, q.id, q.Durable, doomed, func(e *queue.Entry) { h.history.Removed(q, e) })
 }
 
 // touch notes that a queue is in use, which puts off its x-expires.
@@ -211,7 +180,7 @@ func (h *host) deleteIfUnused(q *Queue) {
 	if q.rules.UnusedFor == 0 || len(q.consumers) > 0 {
 		return
 	}
-	if q.changing {
+	if h.bulk.queue == q {
 		q.lastUsed = h.broker.uptime() // deleting it would lose the rest of a move
 	}
 	if left := q.lastUsed + q.rules.UnusedFor - h.broker.uptime(); left > 0 {

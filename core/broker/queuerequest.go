@@ -103,7 +103,7 @@ func (c *Conn) requestArguments(q *Queue, arguments message.Properties) error {
 	if len(arguments) == 0 {
 		return nil
 	}
-	if c.isStranger() || naming.IsReserved(q.Source.Key) && !naming.IsGenerated(q.Source.Key) {
+	if c.quota() != nil || naming.IsReserved(q.Source.Key) && !naming.IsGenerated(q.Source.Key) {
 		return refusal.New(refusal.Forbidden, "user %q may give a subscription to %s no arguments", c.options.User.Name(), q.Source)
 	}
 	switch {

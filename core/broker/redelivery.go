@@ -97,7 +97,7 @@ func deliveryToBlame(sessions iter.Seq[*Session]) *delivery {
 		open := s.unacked.open()
 		for i := range open {
 			d := &open[i]
-			if d.queue == nil || !d.sent || d.timedOut {
+			if d.settled || !d.sent || d.timedOut {
 				continue
 			}
 			only, count = d, count+1

@@ -50,8 +50,8 @@ func (h *host) repair() ([]string, error) {
 	if err := h.loadQueues(); err != nil {
 		return nil, err
 	}
-	for id := range h.byID {
-		highest = max(highest, id)
+	for s := range h.allStores {
+		highest = max(highest, s.ID())
 	}
 	h.journal.SkipIDs(highest)
 

@@ -2,8 +2,10 @@ package broker
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
+	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
@@ -13,7 +15,7 @@ import (
 // consults no clock and no configuration; both come in here.
 func (h *host) restore(config *policy.Config) error {
 	for _, load := range []func() error{
-		h.loadQueues, h.loadRouting, h.loadAnnotated, h.loadMarks, h.loadPrepared, h.loadPauses, h.loadCommunity, h.loadHistory,
+		h.loadQueues, h.loadRouting, h.loadAnnotated, h.loadMarks, h.loadPrepared, h.loadPauses, h.namespace.Load, h.history.Load,
 		func() error { return h.keys.Load(h.journal) }, func() error { return h.dedup.Load(h.journal, h.now, h.uptime) },
 	} {
 		if err := load(); err != nil {
@@ -62,12 +64,17 @@ func (h *host) loadQueues() error {
 	}
 	for id, definition := range definitions {
 		q := cmp.Or(h.byID[id], &Queue{id: id})
+		if k, isLog := history.KeyOf(definition.Name); isLog {
+			delete(h.byID, id)
+			err = errors.Join(err, h.history.Restore(k, id, definition, q.Entries()))
+			continue
+		}
 		h.byID[id], q.Definition, q.Durable = q, *definition, true
-		if !q.readArchive() && !q.Deleted {
+		if !q.Deleted {
 			h.register(q)
 		}
 	}
-	return nil
+	return err
 }
 
 func (h *host) loadRouting() error {

@@ -51,9 +51,9 @@ func (h *host) recheckRights(changed func(user string) bool) {
 func (c *Conn) recheckConsumers() {
 	for s := range c.sessions {
 		for _, consumer := range slices.Clone(s.consumers) {
-			if q := consumer.queue; q.archive != nil {
-				c.host.reviewReaders(q)
-			} else if err := c.rights.NeedOn(access.Read, &q.Node); err != nil && q.composite == nil {
+			if consumer.reader != nil {
+				consumer.reader.recheck()
+			} else if err := c.rights.NeedOn(access.Read, &consumer.queue.Node); err != nil {
 				consumer.revoke(err)
 			}
 		}

@@ -32,7 +32,7 @@ type stepTopic struct {
 // isPlain reports whether the message has only to be put on the queues.
 func (r *routes) isPlain(l *routingPass) bool {
 	return len(r.queues) > 0 && len(r.stepTopics)+len(r.delays)+len(r.undecided) == 0 && l.origin.rules().limits != skipFullQueues &&
-		!slices.ContainsFunc(r.queues, func(q *Queue) bool { return len(q.rules.Steps.Steps) > 0 || q.HoldsDelayed() })
+		!slices.ContainsFunc(r.queues, func(q *Queue) bool { return q.HasSteps() || q.HoldsDelayed() })
 }
 
 func (r *routes) clone() routes {
@@ -172,7 +172,9 @@ func (r *routing) byKey(x *topology.Exchange, m *message.Message, key string) bo
 	if x.Name != message.TopicExchange {
 		return r.follow(x, m, key, key)
 	}
-	return !posesAsPost(m, key) && r.throughTopics(x, m, stepTopic{topic: key, key: key})
+	// A message that has come from another exchange must not pose as a broadcast.
+	poses := r.host.broadcasts(message.Topic(key)) && m.Destination != message.Topic(key)
+	return !poses && r.throughTopics(x, m, stepTopic{topic: key, key: key})
 }
 
 // throughTopics takes a message through a topic and its ancestors, as far as the first whose steps it has yet
@@ -185,7 +187,7 @@ func (r *routing) throughTopics(x *topology.Exchange, m *message.Message, at ste
 		}
 		passed := r.everywhere || r.leg.stepTopic != nil && r.leg.stepTopic.topic == at.topic
 		if !passed && r.leg.mustPass(h.config.ChainAt(message.Topic(at.topic)), m) {
-			if !slices.ContainsFunc(r.stepTopics, func(sealer stepTopic) bool { return sealer.topic == at.topic }) {
+			if !slices.ContainsFunc(r.stepTopics, func(other stepTopic) bool { return other.topic == at.topic }) {
 				r.stepTopics = append(r.stepTopics, at)
 			}
 			return true
@@ -193,8 +195,8 @@ func (r *routing) throughTopics(x *topology.Exchange, m *message.Message, at ste
 		r.topics = append(r.topics, at.topic)
 		at.matched = r.follow(x, m, at.topic, at.key) || at.matched
 		at.matched = r.followAliases(x, m, at) || at.matched
-		if r.leg.posts && m.Destination == message.Topic(at.topic) {
-			r.queues = h.appendInboxes(r.queues, m)
+		if r.leg.broadcasts && m.Destination == message.Topic(at.topic) {
+			r.queues = h.appendRecipients(r.queues, m)
 		}
 		parent := h.config.Parent(at.topic)
 		if parent == nil {

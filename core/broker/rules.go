@@ -8,16 +8,11 @@ import (
 
 // applyRules works out a queue's rules afresh.
 func (h *host) applyRules(q *Queue) {
-	if q.archive != nil {
-		return
-	}
 	pausedBefore, unusedBefore := q.paused, q.rules.UnusedFor
 	q.rules = h.config.RulesOf(&q.Definition)
 	q.sealer = h.keys.Sealer(q.rules.Encrypt, cmp.Or(q.Source, q.Destination()))
 	q.paused = h.pauses.Of(q.rules.Paused, q.Source, q.Destination())
-	if h.isStrangers(q) {
-		h.holdToInbox(q)
-	}
+	h.limitToQuota(q)
 	if pausedBefore&^q.paused&policy.Insertion != 0 {
 		h.insertWithheld(q)
 	}

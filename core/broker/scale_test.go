@@ -19,6 +19,7 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/seal"
+	"github.com/sluicemq/sluice/core/stream"
 )
 
 var longSeeds = flag.Int("long-seeds", 1, "how many seeds the test of long queues runs")
@@ -313,7 +314,7 @@ func (r *longRun) pull() {
 	if must(r.t, r.Conn().Sync()); r.random.IntN(2) == 0 {
 		r.crash()
 	}
-	r.receive(broker.SubscribeOptions{Source: ticker, From: &broker.Offset{}, AutoAck: true}, posts)
+	r.receive(broker.SubscribeOptions{Source: ticker, From: &stream.Offset{}, AutoAck: true}, posts)
 	posts = byPriority(posts)
 	r.receive(options, posts[:overASlice])
 	options.Pull = len(posts)

@@ -66,12 +66,13 @@ type Found struct {
 	Encrypted bool
 	Withheld  error
 
-	stored    message.Message // before the user's steps
-	inferred  string          // see inferPassed
-	entry     queue.Entry
-	data      []byte
-	label     encryption.Label
-	notReader bool
+	stored      message.Message // before the user's steps
+	inferred    string          // see inferPassed
+	queuedUntil int64           // see noteRelease
+	entry       queue.Entry
+	data        []byte
+	label       encryption.Label
+	notReader   bool
 }
 
 // Subject returns the message as a selector sees it.
@@ -106,7 +107,7 @@ type scanner struct {
 	session      *Session
 	search       Search
 	withMessages bool
-	only         *Queue // an archive to search in place of queues; whoever sets it sets upTo
+	withoutSteps bool
 
 	upTo    uint64
 	peek    journal.Peek
@@ -127,10 +128,19 @@ func (sc *scanner) run(ctx context.Context, yield func(*Found) bool) error {
 	if err != nil {
 		return err
 	}
+	stores := make([]store, len(queues))
+	for i, q := range queues {
+		stores[i] = q
+	}
+	return sc.scan(ctx, stores, yield)
+}
+
+// scan goes through the entries up to sc.upTo.
+func (sc *scanner) scan(ctx context.Context, stores []store, yield func(*Found) bool) (err error) {
 	var decoded message.Message
-	for _, q := range queues {
+	for _, q := range stores {
 		at := queue.Start
-		if from := sc.search.From; from.Queue == q.Name {
+		if from := sc.search.From; from.Queue == q.name() {
 			at = from.key()
 		} else if sc.search.Backward {
 			at = queue.End
@@ -166,9 +176,6 @@ func (sc *scanner) run(ctx context.Context, yield func(*Found) bool) error {
 // queues returns those to search, in order.
 func (sc *scanner) queues() ([]*Queue, error) {
 	s, search := sc.session, sc.search
-	if sc.only != nil {
-		return []*Queue{sc.only}, nil
-	}
 	h := s.enter()
 	defer s.leave()
 	h.fireTimers()
@@ -215,7 +222,7 @@ func (s *Session) managed(name string) (*Queue, error) {
 }
 
 // fill makes a batch of the entries beyond at, and says where to go on.
-func (sc *scanner) fill(q *Queue, at journal.Key) (next journal.Key, more bool, err error) {
+func (sc *scanner) fill(q store, at journal.Key) (next journal.Key, more bool, err error) {
 	s := sc.session
 	h := s.enter()
 	defer s.leave()
@@ -223,7 +230,7 @@ func (sc *scanner) fill(q *Queue, at journal.Key) (next journal.Key, more bool, 
 	var missing journal.Ref
 	var pages []uint32
 	passed := 0
-	for e := range sc.entries(q, at) {
+	for e := range sc.entries(q.Entries(), at) {
 		if passed++; len(sc.batch) == batchSize || passed > sliceSize {
 			more = true
 			break
@@ -239,21 +246,21 @@ func (sc *scanner) fill(q *Queue, at journal.Key) (next journal.Key, more bool, 
 					break
 				}
 			}
-			sc.batch = append(sc.batch, sc.describe(q, e, data))
+			sc.add(q, e, data)
 		}
 		at = e.Key()
 	}
 	if len(sc.batch) == 0 && missing.Page != 0 {
 		err = h.journal.Turn(&sc.peek, missing)
 	}
-	if err = cmp.Or(err, h.journal.Wait(max(q.lastPut, q.barrier))); err != nil {
+	if err = cmp.Or(err, h.journal.Wait(q.syncPosition())); err != nil {
 		return at, false, h.unavailable(err)
 	}
 	return at, more, s.ended()
 }
 
 // entries yields the candidates beyond at, in the direction of the search.
-func (sc *scanner) entries(q *Queue, at journal.Key) iter.Seq[*queue.Entry] {
+func (sc *scanner) entries(q *queue.Queue, at journal.Key) iter.Seq[*queue.Entry] {
 	switch search := sc.search; {
 	case search.IDs != nil:
 		direction := 1
@@ -274,25 +281,30 @@ func (sc *scanner) entries(q *Queue, at journal.Key) iter.Seq[*queue.Entry] {
 	return q.After(at)
 }
 
-func (sc *scanner) describe(q *Queue, e *queue.Entry, data []byte) Found {
-	h := sc.session.conn.host
-	f := Found{
-		Place: Place{q.Name, e.Priority, e.ID}, State: h.stateName(q, e), Failures: int(e.Failures), Redelivered: e.Redelivered,
+func (sc *scanner) add(from store, e *queue.Entry, data []byte) {
+	sc.batch = append(sc.batch, Found{
+		Place: Place{from.name(), e.Priority, e.ID}, Failures: int(e.Failures), Redelivered: e.Redelivered,
 		Enqueued: time.Unix(int64(e.Enqueued), 0), Due: timeOf(e.Due), Expires: timeOf(e.Expires), entry: *e, data: data,
-	}
-	if e.ID <= h.annotatedAfter && q.archive == nil && h.decoded.Decode(data) == nil {
-		h.inferPassed(q, &h.decoded)
+	})
+	from.describe(sc, &sc.batch[len(sc.batch)-1])
+}
+
+func (q *Queue) describe(sc *scanner, f *Found) {
+	h, e := sc.session.conn.host, &f.entry
+	f.State, f.queuedUntil = h.stateName(q, e), e.Due
+	if e.ID <= h.annotatedAfter && h.decoded.Decode(f.data) == nil {
+		h.inferPassed(q.Destination(), &h.decoded)
 		f.inferred = h.decoded.Annotations
 	}
 	if e.State() == queue.Unacked || e.Flags&preparedFlag != 0 {
 		if sc.holders == nil {
 			sc.holders = h.holdersOf(q)
 		}
-		if f.Holder = sc.holders[e.ID]; f.Holder.inTransaction {
+		f.Holder = sc.holders[e.ID]
+		if f.Holder.inTransaction {
 			f.State = "transaction"
 		}
 	}
-	return f
 }
 
 func (h *host) holdersOf(q *Queue) map[uint64]Holder {

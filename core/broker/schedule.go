@@ -2,7 +2,6 @@ package broker
 
 import (
 	"github.com/sluicemq/sluice/core/internal/rewrite"
-	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 )
 
@@ -19,8 +18,8 @@ func (a *admission) repeat(q *Queue, model *message.Message) error {
 
 // noteRelease gives a stored message the time at which an operator released it. Only
 // its entry has that, and the message would be held back again wherever it went next.
-func noteRelease(m *message.Message, e *journal.Entry) {
-	if e.Due != 0 && m.DeliverAt.UnixMilli() > e.Due {
-		m.DeliverAt = timeOf(e.Due)
+func noteRelease(m *message.Message, due int64) {
+	if due != 0 && m.DeliverAt.UnixMilli() > due {
+		m.DeliverAt = timeOf(due)
 	}
 }

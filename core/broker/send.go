@@ -6,7 +6,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/journal"
@@ -48,10 +47,20 @@ func (s *Session) Send(m *message.Message) (routed bool, err error) {
 
 // SendWith is Send with options.
 func (s *Session) SendWith(m *message.Message, options SendOptions) (routed bool, err error) {
-	if community.Governs(m.Destination) {
-		return s.sendToCommunity(m, options)
+	namespace := s.Namespace()
+	if !naming.IsReserved(m.Destination.Key) || !namespace.Governs(m.Destination) {
+		return s.send(m, options)
 	}
-	return s.send(m, options)
+	if len(options.Keys) == 0 {
+		if taken, err := namespace.Intercept(s, m, options.Once); taken {
+			return true, err
+		}
+	}
+	// The namespace may readdress the message, and the caller may send m again.
+	own := *m
+	routed, err = s.send(&own, options)
+	m.Serial, m.Sender, m.Received = own.Serial, own.Sender, own.Received
+	return routed, err
 }
 
 func (s *Session) send(m *message.Message, options SendOptions) (routed bool, err error) {
@@ -104,7 +113,7 @@ func (a *admission) send(m *message.Message, options *SendOptions) (routed bool,
 
 // begin sets the first leg of a message that the session sends, with any further routing keys.
 func (a *admission) begin(from origin, m *message.Message, further []string) {
-	a.first.origin, a.first.posts = from, true
+	a.first.origin, a.first.broadcasts = from, true
 	if a.session.conn.options.Internal {
 		a.first.origin = fromFlow
 	}
@@ -173,12 +182,12 @@ func (h *host) ignoresJMSHeaders(r *routes) bool {
 
 // checkDestination checks the right to send m, and that there is something to send it to.
 func (c *Conn) checkDestination(m *message.Message, l *routingPass) error {
-	h, governed := c.host, community.Governs(m.Destination)
+	h, governed := c.host, c.host.config.Governed(m.Destination)
 	if governed {
-		if err := c.preparePost(m); err != nil {
+		if err := h.namespace.Admit(c, m); err != nil {
 			return err
 		}
-	} else if err := c.mayStore(m.Destination); err != nil {
+	} else if err := c.needToStore(m.Destination); err != nil {
 		return c.undeliverable(m, l, policy.NotWritable, err)
 	}
 	switch d := m.Destination; {
@@ -210,7 +219,7 @@ func (c *Conn) checkFurtherKeys(m *message.Message, keys []string) error {
 		return nil
 	case len(keys) > 1+maxFurtherKeys:
 		return refusal.New(refusal.TooLarge, "the message has %d further routing keys, and the limit is %d", len(keys)-1, maxFurtherKeys)
-	case community.Governs(m.Destination):
+	case c.host.config.Governed(m.Destination):
 		return refusal.New(refusal.Invalid, "a message for %s can have no further routing keys", m.Destination)
 	}
 	for _, key := range keys {
@@ -218,7 +227,7 @@ func (c *Conn) checkFurtherKeys(m *message.Message, keys []string) error {
 		case d == m.Destination:
 		case len(key) > message.MaxNameLength:
 			return refusal.New(refusal.Invalid, "a further routing key is over %d bytes", message.MaxNameLength)
-		case community.Governs(d), d.IsTopic() && naming.IsReserved(key) && !naming.IsGenerated(key):
+		case c.host.config.Governed(d), d.IsTopic() && naming.IsReserved(key) && !naming.IsGenerated(key):
 			return refusal.New(refusal.Forbidden, "%s cannot be a further routing key", d)
 		default:
 			if err := c.rights.NeedToSend(d); err != nil {

@@ -50,7 +50,7 @@ func (s *Session) Settle(settlement Settlement) error {
 	s.entered = h.journal.Mark()
 	defer s.leave()
 	// Reading the clock is a good part of an acknowledgement's cost, and it seldom needs the time.
-	if settlement.Outcome != Ack || h.history.tracks || len(h.tasks) > 0 {
+	if settlement.Outcome != Ack || h.history.Tracking() || len(h.tasks) > 0 {
 		h.readClock()
 	}
 	return s.each(settlement, func(d *delivery) { s.settle(d, settlement) })
@@ -90,7 +90,7 @@ func (s *Session) each(settlement Settlement, visit func(*delivery)) error {
 func (s *Session) eachOpen(upTo uint64, of *Consumer, visit func(*delivery)) {
 	open := s.unacked.open()
 	for i := 0; i < len(open) && open[i].tag <= upTo; i++ {
-		if d := &open[i]; d.queue != nil && d.sent && !d.inTransaction && (of == nil || d.consumer == of) {
+		if d := &open[i]; !d.settled && d.sent && !d.inTransaction && (of == nil || d.consumer == of) {
 			visit(d)
 		}
 	}
@@ -100,7 +100,7 @@ func (s *Session) eachOpen(upTo uint64, of *Consumer, visit func(*delivery)) {
 func (s *Session) eachDelivery(visit func(*delivery)) {
 	open := s.unacked.open()
 	for i := range open {
-		if open[i].queue != nil {
+		if !open[i].settled {
 			visit(&open[i])
 		}
 	}
@@ -123,7 +123,7 @@ func (s *Session) markSent(tag uint64) {
 }
 
 func (s *Session) settle(d *delivery, settlement Settlement) {
-	if !d.timedOut {
+	if !d.timedOut && d.queue != nil {
 		s.applyOutcome(d, settlement)
 	}
 	s.forgetDelivery(d)
@@ -144,7 +144,9 @@ func (s *Session) forgetDelivery(d *delivery) {
 	}
 	s.conn.releaseSuspect(d)
 	s.unacked.drop(d)
-	h.markDirty(q)
+	if q != nil {
+		h.markDirty(q)
+	}
 }
 
 // applyOutcome gives the entry behind a delivery its outcome, unless it has been deleted.
@@ -155,7 +157,7 @@ func (s *Session) applyOutcome(d *delivery, settlement Settlement) {
 	case settlement.Outcome == Recover:
 		settlement.Outcome = Release
 	}
-	if e := d.queue.Find(d.key()); e != nil && e.State() == queue.Unacked {
+	if e := d.entry(); e != nil {
 		if d.consumer != nil {
 			d.consumer.noteSettlement(e, settlement)
 		}
@@ -172,9 +174,6 @@ type settler struct {
 }
 
 func (h *host) applyOutcome(q *Queue, e *queue.Entry, settlement Settlement, by settler) {
-	if q.followed != nil {
-		h.trackSettlement(q, e, settlement, by)
-	}
 	if (settlement.Outcome == Requeue || settlement.Outcome == Release) && !by.keep && q.rules.WhenFull == policy.DropOldest {
 		q.mayOverflow = true
 	}
@@ -184,12 +183,18 @@ func (h *host) applyOutcome(q *Queue, e *queue.Entry, settlement Settlement, by 
 			h.dropped[policy.Filtered]++
 		}
 		q.totals.Acknowledged++
+		if h.history.Follows(q, e) {
+			h.history.Acknowledged(q, e, by.user, by.sink)
+		}
 		h.remove(q, e)
 	case settlement.Outcome == Reject:
+		h.history.Rejected(q, e, by.user)
 		h.scheduleDeadLetter(q, e, task{reason: cmp.Or(settlement.Reason, policy.Rejected), detail: settlement.Detail, user: by.user, keep: by.keep})
 	case settlement.Outcome == Requeue && by.received:
+		h.history.Returned(q, e, by.user)
 		h.fail(q, e, settlement.failure, by)
 	default:
+		h.history.Released(q, e, by.user, settlement.Delay)
 		if e.Redelivered = e.Redelivered || by.received; settlement.Delay > 0 {
 			e.Due = h.now.Add(settlement.Delay).UnixMilli()
 			h.journal.Update(q.id, &e.Entry)

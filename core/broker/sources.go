@@ -17,34 +17,47 @@ type queueSource struct {
 	exclusive bool
 }
 
-// findQueues returns the queues behind a consumer's sources, which it makes and binds if need be, and the wildcards among them.
-func (c *Consumer) findQueues(options SubscribeOptions) (feeds []queueSource, patterns []string, err error) {
+// connect attaches a new consumer to what its options name.
+func (c *Consumer) connect(options SubscribeOptions) (err error) {
 	s, h := c.session, c.session.conn.host
 	if len(options.Also) >= maxSources {
-		return nil, nil, errTooManySources
+		return errTooManySources
 	}
 	sources := h.config.ResolveAll(append([]message.Destination{options.Source}, options.Also...))
 	if s.conn.options.Declares && options.Source.IsQueue() { // AMQP consumes only from queues
 		if _, err := h.config.ResolveQueue(options.Source.Key); err != nil {
-			return nil, nil, err
+			return err
 		}
 	}
 	if options.Queue, err = h.config.ResolveQueue(options.Queue); err != nil {
-		return nil, nil, err
+		return err
 	}
 	options.Source = sources[0]
 	if options.Retroactive && options.From == nil {
-		if options.From, err = h.retroactiveOffset(sources); err != nil {
-			return nil, nil, err
+		if options.From, err = h.history.RetroactiveOffset(sources); err != nil {
+			return err
 		}
 	}
 	if options.From != nil {
 		if len(sources) > 1 || options.Queue != "" || len(options.Request.Arguments) > 0 {
-			return nil, nil, refusal.New(refusal.Invalid, "a subscription to what a topic retains has one topic, and no queue to name or to give arguments")
+			return refusal.New(refusal.Invalid, "a subscription to what a topic retains has one topic, and no queue to name or to give arguments")
 		}
-		q, err := s.readLog(c, options)
-		return []queueSource{{queue: q, selector: options.Selector}}, nil, err
+		return c.readLog(options)
 	}
+	queues, patterns, err := c.findQueues(sources, options)
+	switch {
+	case err != nil:
+		return err
+	case len(queues) == 1 && len(patterns) == 0:
+		c.attach(queues[0], options.Pull)
+		return nil
+	}
+	return c.compose(queues, patterns, options)
+}
+
+// findQueues returns the queues behind a consumer's sources, which it makes and binds if need be, and the wildcards among them.
+func (c *Consumer) findQueues(sources []message.Destination, options SubscribeOptions) (queues []queueSource, patterns []string, err error) {
+	s, h := c.session, c.session.conn.host
 	var routed []message.Destination
 	for _, d := range sources {
 		if !d.IsQueue() {
@@ -66,7 +79,7 @@ func (c *Consumer) findQueues(options SubscribeOptions) (feeds []queueSource, pa
 		if err := c.checkExclusive(f); err != nil {
 			return nil, nil, err
 		}
-		feeds = append(feeds, f)
+		queues = append(queues, f)
 	}
 	if len(patterns) > 0 {
 		if err := cmp.Or(s.ended(), s.conn.rights.NeedSomeQueue()); err != nil {
@@ -74,11 +87,11 @@ func (c *Consumer) findQueues(options SubscribeOptions) (feeds []queueSource, pa
 		}
 	}
 	if len(routed) == 0 {
-		return feeds, patterns, nil
+		return queues, patterns, nil
 	}
 	options.Source, options.Also = routed[0], routed[1:]
 	bound, err := c.findBoundQueues(options)
-	return append(feeds, bound...), patterns, err
+	return append(queues, bound...), patterns, err
 }
 
 // findBoundQueues is findQueues for topics and exchanges.

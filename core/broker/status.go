@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/pipeline"
@@ -81,7 +82,7 @@ type HostStatus struct {
 	// Connections are counted by ConnOptions.Protocol.
 	Connections  map[string]int
 	Destinations []DestinationStatus // by name
-	Records      []HistoryStatus     // in no order
+	Records      []history.Status
 }
 
 // Status is the state of the hub.
@@ -190,18 +191,19 @@ func (h *host) status() HostStatus {
 	for _, c := range h.conns {
 		status.Connections[c.options.Protocol]++
 	}
-	for _, q := range h.history.lines {
-		status.Records = append(status.Records, q.historyStatus())
-	}
+	status.Records = h.history.Statuses(func(history.Key) bool { return true })
 	status.Dropped = map[policy.Reason]uint64{}
 	for reason := policy.Expired; reason < policy.Reasons; reason++ {
 		if reason != policy.NotWritable { // its sender is refused
 			status.Dropped[reason] = h.dropped[reason]
 		}
 	}
-	status.MissingKeys = h.missingKeys()
+	status.MissingKeys = h.rekey.Problems()
 	status.Paused = h.pauses.Of(h.config.Defaults.PausedActivities())
-	status.OwnersSteps = h.ownersSteps()
+	status.OwnersSteps = map[message.Destination]pipeline.Chain{}
+	for own := range h.namespace.OwnersSettings() {
+		status.OwnersSteps[own.Of] = own.Steps
+	}
 	return status
 }
 

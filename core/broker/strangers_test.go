@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/channels"
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -95,6 +96,6 @@ func TestWhatStrangersMakeIsBounded(t *testing.T) {
 			_, err = as("guest").DeclareQueue(broker.QueueSpec{Name: last.Name, Passive: true})
 			refused(t, err, refusal.NotFound)
 		}
-		equal(t, "registered", fmt.Sprint(hub.Registered()), "[dee]")
+		equal(t, "registered", fmt.Sprint(channels.Registered(hub.Broker)), "[dee]")
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
@@ -17,7 +16,7 @@ import (
 func (c *Conn) subscriptionBindings(options SubscribeOptions) (bindings []*topology.Binding, _ error) {
 	sources := naming.SubscriptionSources(options.Source, options.Also)
 	for i, source := range sources {
-		if len(sources) > 1 && (community.Governs(source) || c.isStranger()) {
+		if len(sources) > 1 && (c.host.config.Governed(source) || c.quota() != nil) {
 			return nil, refusal.New(refusal.Forbidden, "%s needs a subscription of its own", source)
 		}
 		b, err := c.bindingFrom(source)
@@ -93,14 +92,14 @@ func (s *Session) subscription(options SubscribeOptions, keep bool) (*Queue, err
 			return nil, err
 		}
 		if keep || h.boundByAlias(old) {
-			if err := cmp.Or(c.roomToSubscribe(q), c.requestArguments(old, options.Request.Arguments)); err != nil {
+			if err := cmp.Or(c.checkNewSubscription(q), c.requestArguments(old, options.Request.Arguments)); err != nil {
 				return nil, err
 			}
 			return old, h.resubscribe(old, source, bindings...)
 		}
 		h.deleteQueue(old)
 	}
-	if err := c.roomToSubscribe(q); err != nil {
+	if err := c.checkNewSubscription(q); err != nil {
 		return nil, err
 	}
 	return q, h.topology.BindAll(h.addQueue(q), bindings)
@@ -130,7 +129,7 @@ func (s *Session) Unsubscribe(name string) error {
 		return err
 	case len(q.consumers) > 0:
 		return refusal.New(refusal.Locked, "%s still has a consumer", q.Destination())
-	case q.changing:
+	case h.bulk.queue == q:
 		return q.errBeingChanged()
 	case q.prepared > 0:
 		return q.errPrepared()

@@ -11,13 +11,14 @@ import (
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
 	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/stream"
 )
 
 // An entry's flags, beside the journal's own. They are stored.
 const (
-	repeatFlag   journal.Flags = 1 << 1 // a chore replaces it when it is due: it is the model for a series, or waits for a delayed exchange
-	keepFlag     journal.Flags = 1 << 2 // its dead letter may not be discarded
-	preparedFlag journal.Flags = 1 << 3 // a prepared transaction has sent or settled it
+	repeatFlag   journal.Flags = 1 << 1            // a chore replaces it when it is due: it is the model for a series, or waits for a delayed exchange
+	keepFlag     journal.Flags = 1 << 2            // its dead letter may not be discarded
+	preparedFlag journal.Flags = stream.HiddenFlag // a prepared transaction has sent or settled it
 	reasonShift                = 4
 	reasonMask   journal.Flags = 0xf << reasonShift // the Reason for which it is to be dead-lettered
 )
@@ -42,6 +43,15 @@ type task struct {
 	detail string
 	user   string // with whom the message failed
 	keep   bool
+}
+
+// A taskQueue is a host's tasks.
+type taskQueue struct {
+	tasks     []task
+	slowTask  bool   // the first is being done without the lock
+	stepTasks []task // have to pass steps
+
+	wakeTasks, wakeSteps chan struct{}
 }
 
 // scheduleDeadLetter sets an entry aside to be dead-lettered. The verdict is journalled, so
@@ -199,7 +209,7 @@ func (h *host) runTask(c task, data []byte, mode taskMode) error {
 		h.log.Error("a stored message cannot be decoded, and stays where it is", "queue", q.Name, "id", e.ID)
 		return nil
 	}
-	h.inferPassed(q, &m)
+	h.inferPassed(q.Destination(), &m)
 	a := h.newAdmission(nil)
 	defer h.recycle(a)
 	a.holdLock, a.durable = mode != unlockForSteps, e.Durable()
@@ -208,10 +218,10 @@ func (h *host) runTask(c task, data []byte, mode taskMode) error {
 	case reason != 0:
 		err = a.deadLetterEntry(c, e, &m)
 	case q.HoldsDelayed():
-		noteRelease(&m, &e.Entry)
+		noteRelease(&m, e.Due)
 		err = a.endDelay(&m)
 	case !q.Deleted:
-		noteRelease(&m, &e.Entry)
+		noteRelease(&m, e.Due)
 		err = a.repeat(q, &m)
 	}
 	if err == nil && mode != keepLock {
@@ -234,8 +244,10 @@ func (h *host) runTask(c task, data []byte, mode taskMode) error {
 // replaceEntry removes an entry, and in the same write stores what has been made of its message.
 func (h *host) replaceEntry(q *Queue, e *queue.Entry, a *admission) {
 	h.atomically(func(w *write) {
-		if q.followed != nil {
-			a.moved = h.trackTask(q, e, len(a.placements) > 0)
+		if reason := deadLetterReason(e); reason != 0 {
+			a.moved = h.history.Died(q, e, reason, len(a.placements) == 0)
+		} else {
+			a.moved = h.history.FellDue(q, e)
 		}
 		q.totals.count(deadLetterReason(e))
 		h.remove(q, e)

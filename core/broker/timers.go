@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/internal/minheap"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/policy"
@@ -60,7 +61,7 @@ func (h *host) sweepTimers() {
 // schedule returns the state for an entry that is to wait, and sets its timer.
 func (h *host) schedule(q *Queue, e *journal.Entry) queue.State {
 	state, at := queue.Ready, int64(0)
-	if holdOf(e) != 0 {
+	if history.IsWithheld(e) {
 		state = queue.Delayed
 	} else if !h.due(e) {
 		state, at = queue.Delayed, max(e.Due, 1)
@@ -81,6 +82,14 @@ func (h *host) expired(e *queue.Entry) bool { return e.Expires != 0 && e.Expires
 // uptime measures time-outs. Unlike the time of day it never steps, so setting
 // the machine's clock does not end a wait early or draw it out.
 func (b *Broker) uptime() time.Duration { return time.Since(b.started) }
+
+// A clock is a host's time.
+type clock struct {
+	now       time.Time     // as of the current operation
+	uptime    time.Duration // likewise
+	lastRead  reading
+	wakeClock chan struct{}
+}
 
 // A reading is the time of day, and the uptime at which it was read.
 type reading struct {
@@ -132,7 +141,7 @@ func (h *host) fire(q *Queue, e *queue.Entry) {
 	case h.expired(e):
 		h.scheduleDeadLetter(q, e, task{reason: policy.Expired})
 	case e.State() != queue.Delayed || e.Due > h.now.UnixMilli():
-	case e.Flags&repeatFlag != 0 && q.changing: // the next of the series would have an id that the change does not know
+	case e.Flags&repeatFlag != 0 && h.bulk.queue == q: // the next of the series would have an id that the change does not know
 		h.setTimer(timer{h.now.Add(100 * time.Millisecond).UnixMilli(), q.id, e.Key()})
 	case e.Flags&repeatFlag != 0:
 		q.Set(e, queue.Held)
@@ -167,12 +176,8 @@ func (h *host) runTimers() {
 		if h.fireTimers(); ticked {
 			h.housekeep()
 		}
-		h.releaseSome()
-		for _, q := range h.deferred {
-			q.deferred = false
-			h.markDirty(q)
-		}
-		h.deferred = nil
+		h.history.ReleaseSome()
+		h.deferred.resume(h)
 		h.flush()
 		if len(h.timers.heap) > 0 {
 			alarm.Reset(min(timeOf(h.timers.heap[0].at).Sub(h.now), time.Second))
@@ -204,5 +209,9 @@ func (h *host) housekeep() {
 	for h.dedup.Expire(h.now, h.uptime, h.broker.Limits().DedupWindow, sliceSize) {
 		h.yieldLock()
 	}
-	h.expireHistory()
+	for _, l := range h.history.Expire() {
+		for h.ended.Load() == nil && l.Trim(sliceSize, h.now) {
+			h.yieldLock()
+		}
+	}
 }

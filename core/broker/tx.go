@@ -162,7 +162,7 @@ func (tx *Tx) SendDead(m *message.Message, reason policy.Reason, detail string) 
 			return err
 		}
 		own.Sender, own.Received, own.Serial, own.Seal, own.Annotations = c.options.User.Name(), h.now, h.journal.NextID(), "", ""
-		send.trace = h.passing(own)
+		send.trace = h.history.StartTrace(own)
 		return tx.add(&send, func() error {
 			return send.finish(send.deadLetter(own, routingPass{}, rewrite.Death{Reason: reason, Detail: detail, From: own.Destination, OwesSender: true}))
 		})

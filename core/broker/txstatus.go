@@ -91,7 +91,7 @@ func (tx *Tx) status() TxStatus {
 	}
 	for _, each := range tx.settles {
 		if d := tx.session.unacked.withTag(each.tag); d != nil {
-			status.add(false, func() TxMessage { return TxMessage{Destination: d.queue.Destination(), ID: d.id} })
+			status.add(false, func() TxMessage { return TxMessage{Destination: d.source(), ID: d.id} })
 		}
 	}
 	return status

@@ -5,16 +5,19 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/queue"
 )
 
 // A delivery is one delivery that a session has yet to settle.
 type delivery struct {
 	tag           uint64
 	id            uint64
-	queue         *Queue    // nil once settled
+	queue         *Queue    // nil for a message of a log
 	consumer      *Consumer // nil for a Get
 	since         int64     // in milliseconds of uptime
 	priority      uint8
+	settled       bool
 	auto          bool // taking it from the outbox settles it
 	sent          bool // the client may have seen it
 	inTransaction bool // by a transaction
@@ -22,7 +25,24 @@ type delivery struct {
 	timedOut      bool // it timed out and has gone back, but still fills the consumer's prefetch
 }
 
-func (d *delivery) key() journal.Key { return journal.Key{ID: d.id, Priority: d.priority} }
+// entry returns the one that awaits the delivery's outcome, or nil.
+func (d *delivery) entry() *queue.Entry {
+	if d.queue == nil {
+		return nil
+	}
+	if e := d.queue.Find(journal.Key{ID: d.id, Priority: d.priority}); e != nil && e.State() == queue.Unacked {
+		return e
+	}
+	return nil
+}
+
+// source returns where the message has come from.
+func (d *delivery) source() message.Destination {
+	if d.queue == nil {
+		return d.consumer.Queue()
+	}
+	return d.queue.Destination()
+}
 
 // unacked holds a session's deliveries in the order of their tags. Settling the
 // oldest, as nearly all clients do, needs no search and no map.
@@ -37,7 +57,7 @@ type unacked struct {
 
 func (u *unacked) add(d delivery) uint64 {
 	if len(u.items) == cap(u.items) && u.live <= len(u.items)/2 {
-		u.items, u.first = slices.DeleteFunc(u.items, func(d delivery) bool { return d.queue == nil }), 0
+		u.items, u.first = slices.DeleteFunc(u.items, func(d delivery) bool { return d.settled }), 0
 	}
 	u.lastTag++
 	d.tag = u.lastTag
@@ -63,7 +83,7 @@ func (u *unacked) withTag(tag uint64) *delivery {
 			return nil
 		}
 	}
-	if open[i].queue == nil {
+	if open[i].settled {
 		return nil
 	}
 	return &open[i]
@@ -80,7 +100,7 @@ func (u *unacked) withID(id uint64) *delivery {
 	open := u.open()
 	for i := range open {
 		switch d := &open[i]; {
-		case d.queue == nil || d.id != id || d.inTransaction || !d.sent:
+		case d.settled || d.id != id || d.inTransaction || !d.sent:
 		case d.timedOut:
 			found = d
 		case found == nil || d.consumer == nil || !d.consumer.cumulative:
@@ -97,7 +117,7 @@ func (u *unacked) anyWithID(id uint64) *delivery {
 	const near = 32
 	open := u.open()
 	for i := range open[:min(near, len(open))] {
-		if open[i].id == id && open[i].queue != nil {
+		if open[i].id == id && !open[i].settled {
 			return &open[i]
 		}
 	}
@@ -107,7 +127,7 @@ func (u *unacked) anyWithID(id uint64) *delivery {
 	if u.byID == nil {
 		u.byID = make(map[uint64]uint64, u.live)
 		for _, d := range open {
-			if d.queue != nil {
+			if !d.settled {
 				u.byID[d.id] = d.tag
 			}
 		}
@@ -119,11 +139,11 @@ func (u *unacked) drop(d *delivery) {
 	if u.byID != nil && u.byID[d.id] == d.tag {
 		delete(u.byID, d.id)
 	}
-	d.queue, d.consumer = nil, nil
+	d.settled, d.queue, d.consumer = true, nil, nil
 	if u.live--; u.live == 0 {
 		u.byID, u.anyTimedOut = nil, false
 	}
-	for u.first < len(u.items) && u.items[u.first].queue == nil {
+	for u.first < len(u.items) && u.items[u.first].settled {
 		u.first++
 	}
 }

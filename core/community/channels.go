@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // sees reports whether a channel exists as far as the asker can tell.
@@ -15,18 +17,18 @@ func (c call) manages(ch *Channel) bool { return c.asker.Admin || c.speaksFor(c.
 
 func (c call) channel() (*Channel, error) {
 	if c.Channel == World {
-		return nil, refuse(Invalid, "the world channel has no owner, and every member is in it")
+		return nil, refusal.New(refusal.Invalid, "the world channel has no owner, and every member is in it")
 	}
 	if ch := c.channels[c.Channel]; ch != nil && c.sees(ch) {
 		return ch, nil
 	}
-	return nil, refuse(NotFound, "there is no channel %.70q", c.Channel)
+	return nil, refusal.New(refusal.NotFound, "there is no channel %.70q", c.Channel)
 }
 
 func (c call) ownChannel() (*Channel, error) {
 	ch, err := c.channel()
 	if err == nil && !c.manages(ch) {
-		err = refuse(Forbidden, "%q is not the owner of the channel %q", c.asker.User, ch.Name)
+		err = refusal.New(refusal.Forbidden, "%q is not the owner of the channel %q", c.asker.User, ch.Name)
 	}
 	return ch, err
 }
@@ -55,7 +57,7 @@ func (c call) create() (effect, error) {
 		return nil, err
 	}
 	if strings.EqualFold(c.Channel, World) || namesake(c.channels, c.Channel) {
-		return nil, refuse(Conflict, "channel: the name %q is taken", c.Channel)
+		return nil, refusal.New(refusal.Locked, "channel: the name %q is taken", c.Channel)
 	}
 	listing, err := c.listing(Listing{})
 	return func(p Prepared) Reply {
@@ -75,7 +77,7 @@ func (c call) configure() (effect, error) {
 	listing, err := c.listing(ch.Listing)
 	if c.Owner != "" && c.Owner != ch.Owner {
 		if st := ch.seats[c.Owner]; st == nil || st.Standing != subscribed {
-			err = refuse(Invalid, "owner: %.70q is not a subscriber", c.Owner)
+			err = refusal.New(refusal.Invalid, "owner: %.70q is not a subscriber", c.Owner)
 		}
 		// What the channel's steps pass on goes in its owner's name, so no member may choose who that is.
 		err = cmp.Or(c.needAdmin(), err, c.roomToOwn(c.Owner))
@@ -141,7 +143,7 @@ func (c call) admit() (effect, error) {
 	}
 	switch {
 	case !slices.Contains([]Access{Both, Read, Post}, st.Access):
-		err = refuse(Invalid, "access: must be read, post or both")
+		err = refusal.New(refusal.Invalid, "access: must be read, post or both")
 	case c.members[c.Member] == nil:
 		err = noMember(c.Member)
 	case old != nil && *old == st:
@@ -150,7 +152,7 @@ func (c call) admit() (effect, error) {
 	case c.asker.Admin:
 		err = c.roomToJoin(c.Member)
 	case count(ch.seats, func(each *seat) bool { return each.Standing == invited }) >= maxInvited:
-		err = refuse(Full, "a channel may have %d open invitations", maxInvited)
+		err = refusal.New(refusal.Full, "a channel may have %d open invitations", maxInvited)
 	}
 	return func(Prepared) Reply {
 		if c.putSeat(&st); old == nil || old.Standing != st.Standing {
@@ -163,11 +165,11 @@ func (c call) admit() (effect, error) {
 func (c call) mayUnseat(ch *Channel, st *seat) error {
 	switch {
 	case st == nil:
-		return refuse(NotFound, "that member is not in the channel %q", ch.Name)
+		return refusal.New(refusal.NotFound, "that member is not in the channel %q", ch.Name)
 	case st.File:
 		return fileOwns("subscribers that it names for the channel", ch.Name)
 	case st.Member == ch.Owner:
-		return refuse(Conflict, "the owner stays a full subscriber for as long as the channel %q exists", ch.Name)
+		return refusal.New(refusal.Locked, "the owner stays a full subscriber for as long as the channel %q exists", ch.Name)
 	}
 	return nil
 }
@@ -208,7 +210,7 @@ func (c call) consult() (effect, error) {
 func (c call) pull() (effect, error) {
 	err := c.needSelf()
 	if err == nil && c.Channel != World && !c.seats[c.self.Name][c.Channel].reads() {
-		err = refuse(NotFound, "%q reads no channel %.70q", c.self.Name, c.Channel)
+		err = refusal.New(refusal.NotFound, "%q reads no channel %.70q", c.self.Name, c.Channel)
 	}
 	return func(Prepared) Reply { return Reply{Inbox: c.self.inboxFor(c.Channel)} }, err
 }
@@ -222,7 +224,7 @@ func (c call) dedicate() (effect, error) {
 	switch st := c.seats[m.Name][c.Channel]; {
 	case slices.Contains(m.Dedicated, c.Channel):
 	case c.Channel != World && (st == nil || st.Standing != subscribed):
-		err = refuse(NotFound, "%q is not subscribed to a channel %.70q", m.Name, c.Channel)
+		err = refusal.New(refusal.NotFound, "%q is not subscribed to a channel %.70q", m.Name, c.Channel)
 	default:
 		err = within(len(m.Dedicated), c.policy.Limits.DedicatedEach, "dedicated pairs of one member", "dedicated_each")
 		m.Dedicated = append(slices.Clone(m.Dedicated), c.Channel)
@@ -239,10 +241,10 @@ func (c call) undedicate() (effect, error) {
 	}
 	m, box := *c.self, mailboxOf(c.self.Name, c.Channel)
 	if !slices.Contains(m.Dedicated, c.Channel) {
-		return nil, refuse(NotFound, "%q has no mailboxes dedicated to %.70q", m.Name, c.Channel)
+		return nil, refusal.New(refusal.NotFound, "%q has no mailboxes dedicated to %.70q", m.Name, c.Channel)
 	}
 	if n := c.env.Holds(box.Inbox); n > 0 {
-		return nil, refuse(Conflict, "/queue/%s is not empty; take its messages (%d), or purge it", box.Inbox, n)
+		return nil, refusal.New(refusal.Locked, "/queue/%s is not empty; take its messages (%d), or purge it", box.Inbox, n)
 	}
 	return func(Prepared) Reply {
 		m.Dedicated = without(m.Dedicated, c.Channel)

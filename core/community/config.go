@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 	"unicode/utf8"
+
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // Limits that no setting changes.
@@ -84,13 +86,13 @@ type Listing struct {
 func (l Listing) check(exists func(subject string) bool) error {
 	switch {
 	case utf8.RuneCountInString(l.Description) > maxDescription:
-		return refuse(Invalid, "description: may have %d characters", maxDescription)
+		return refusal.New(refusal.Invalid, "description: may have %d characters", maxDescription)
 	case len(l.Subjects) > maxFiled:
-		return refuse(Invalid, "subjects: there may be %d", maxFiled)
+		return refusal.New(refusal.Invalid, "subjects: there may be %d", maxFiled)
 	}
 	for _, name := range l.Subjects {
 		if !exists(name) {
-			return refuse(Invalid, "subjects: there is no subject %.70q", name)
+			return refusal.New(refusal.Invalid, "subjects: there is no subject %.70q", name)
 		}
 	}
 	return nil

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 const defaultPage, maxPage = 100, 1000
@@ -143,9 +145,9 @@ func (c call) describe() (effect, error) {
 func (c call) find() (effect, error) {
 	switch {
 	case !slices.Contains([]string{"", "member", "channel"}, c.Kind):
-		return nil, refuse(Invalid, "kind: must be member or channel")
+		return nil, refusal.New(refusal.Invalid, "kind: must be member or channel")
 	case c.Limit < 0 || c.Limit > maxPage:
-		return nil, refuse(Invalid, "limit: must be from 1 to %d", maxPage)
+		return nil, refusal.New(refusal.Invalid, "limit: must be from 1 to %d", maxPage)
 	}
 	return func(Prepared) Reply {
 		var family map[string]bool

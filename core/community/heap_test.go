@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/channels"
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/step"
@@ -18,7 +19,7 @@ import (
 // A hoarder is a step that takes memory, and the clerk who gives it to every channel. It
 // neither touches what it takes nor gives it back, so the machine need not supply any.
 type hoarder struct {
-	broker.Clerk
+	channels.Parser
 	takes int
 	hoard [][]byte
 }
@@ -47,8 +48,8 @@ func TestAnOwnersStepIsEndedOnceTheHeapHasGrownTooMuch(t *testing.T) {
 	)
 	synctest.Test(t, func(t *testing.T) {
 		greedy := new(hoarder)
-		town := &broker.CommunityConfig{Config: community.Config{Members: map[string]community.Listing{"guest": {}}}}
-		hub := brokertest.New(t, broker.Config{Hosts: map[string]broker.HostConfig{"/": {Namespace: town}}}, func(o *broker.Options) { o.Clerk = greedy })
+		town := &channels.Config{Config: community.Config{Members: map[string]community.Listing{"guest": {}}}}
+		hub := brokertest.New(t, broker.Config{Hosts: map[string]broker.HostConfig{"/": {Namespace: town}}}, func(o *broker.Options) { o.Namespace = channels.New(greedy) })
 		conn, err := hub.Connect(broker.ConnOptions{User: hub.Users.Lookup("guest")})
 		if err != nil {
 			t.Fatal(err)
@@ -58,7 +59,7 @@ func TestAnOwnersStepIsEndedOnceTheHeapHasGrownTooMuch(t *testing.T) {
 			{Request: "create", Arguments: community.Arguments{Channel: "news"}},
 			{Request: "configure", Arguments: community.Arguments{Channel: "news", Settings: []byte("{}")}},
 		} {
-			if _, err := owner.Request(t.Context(), r); err != nil {
+			if _, err := channels.Request(t.Context(), owner, r); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // An emptyHub has no users, queues or records.
@@ -66,7 +67,7 @@ func TestAThousandAlliesOrInvitations(t *testing.T) {
 				t.Fatal(err)
 			}
 			err = about(c.add, 1000)
-			if r, ok := errors.AsType[*community.Refusal](err); !ok || r.Cause != community.Full || !strings.Contains(r.Text, c.cause) {
+			if r, ok := errors.AsType[*refusal.Error](err); !ok || r.Code != refusal.Full || !strings.Contains(r.Text, c.cause) {
 				t.Errorf("one more gave %v", err)
 			}
 			if err := about(c.add, 999); err != nil {

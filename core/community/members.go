@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 const (
@@ -23,10 +25,10 @@ func (c call) enable() (effect, error) {
 		return nil, err
 	}
 	if err := policy.Validate(); err != nil {
-		return nil, refuse(Invalid, "policy: %v", err)
+		return nil, refusal.New(refusal.Invalid, "policy: %v", err)
 	}
 	if policy.Guest != "" && (!c.env.IsUser(policy.Guest) || c.members[policy.Guest] != nil) {
-		return nil, refuse(Invalid, "policy: guest: %.70q must be a user who is not a member", policy.Guest)
+		return nil, refusal.New(refusal.Invalid, "policy: guest: %.70q must be a user who is not a member", policy.Guest)
 	}
 	return c.setPolicy(policy, "enabled"), nil
 }
@@ -59,7 +61,7 @@ func (c call) checkNewcomer(kind, name string) error {
 		return err
 	}
 	if lower := strings.ToLower(name); slices.Contains(hubsNames, lower) || namesake(c.members, name) || c.env.IsUser(name) || c.env.IsUser(lower) || c.env.HasMailboxes(name) {
-		return refuse(Conflict, "%s: the name %q is taken", kind, name)
+		return refusal.New(refusal.Locked, "%s: the name %q is taken", kind, name)
 	}
 	return c.roomForMember()
 }
@@ -70,7 +72,7 @@ func (c call) roomForMember() error {
 
 func (c call) checkPassword() error {
 	if n := len(c.Password); n < minPassword || n > maxPassword {
-		return refuse(Invalid, "password: must have %d to %d bytes", minPassword, maxPassword)
+		return refusal.New(refusal.Invalid, "password: must have %d to %d bytes", minPassword, maxPassword)
 	}
 	return nil
 }
@@ -80,13 +82,13 @@ func (c call) register() (effect, error) {
 	switch {
 	case err != nil:
 	case !c.asker.Admin && c.asker.User != c.policy.Guest:
-		err = refuse(Forbidden, "only the guest and administrators may register a member")
+		err = refusal.New(refusal.Forbidden, "only the guest and administrators may register a member")
 	case c.waiting(c.applicants[c.Member]):
-		err = refuse(Conflict, "member: the name %q is taken by a registration that waits for approval", c.Member)
+		err = refusal.New(refusal.Locked, "member: the name %q is taken by a registration that waits for approval", c.Member)
 	case !c.asker.Admin || c.Password != "" || !c.env.IsUser(c.Member):
 		err = cmp.Or(c.checkNewcomer("member", c.Member), c.checkPassword())
 	case namesake(c.members, c.Member) || c.Member == c.policy.Guest:
-		err = refuse(Conflict, "member: %q is a member already, or the guest", c.Member)
+		err = refusal.New(refusal.Locked, "member: %q is a member already, or the guest", c.Member)
 	default:
 		err = cmp.Or(checkName("member", c.Member), c.roomForMember())
 	}
@@ -116,7 +118,7 @@ func (c call) enrol(m *member) Reply {
 func (c call) applicant() (*applicant, error) {
 	a := c.applicants[c.Member]
 	if c.asker.Admin && !c.waiting(a) {
-		return nil, refuse(NotFound, "no registration of %.70q waits for approval", c.Member)
+		return nil, refusal.New(refusal.NotFound, "no registration of %.70q waits for approval", c.Member)
 	}
 	return a, c.needAdmin()
 }
@@ -147,7 +149,7 @@ func (c call) update() (effect, error) {
 	case m.File:
 		err = fileOwns("member", m.Name)
 	case c.Password != "" && m.PasswordHash == "":
-		err = refuse(Invalid, "password: %q did not register with one; a user's is changed under users", m.Name)
+		err = refusal.New(refusal.Invalid, "password: %q did not register with one; a user's is changed under users", m.Name)
 	case c.Password != "":
 		err = cmp.Or(err, c.checkPassword())
 	}
@@ -183,7 +185,7 @@ func (c call) depart(m *member, result string) (effect, error) {
 		}
 		for channel := range c.seats[each.Name] {
 			if c.channels[channel].Owner == each.Name {
-				return nil, refuse(Conflict, "%q still owns the channel %q; destroy it, or have an administrator hand it on", each.Name, channel)
+				return nil, refusal.New(refusal.Locked, "%q still owns the channel %q; destroy it, or have an administrator hand it on", each.Name, channel)
 			}
 		}
 	}
@@ -206,9 +208,9 @@ func (c call) ally() (effect, error) {
 	listing, err := c.listing(Listing{})
 	switch {
 	case c.self.isAlliance():
-		err = refuse(Invalid, "an alliance cannot supervise another")
+		err = refusal.New(refusal.Invalid, "an alliance cannot supervise another")
 	case c.waiting(c.applicants[c.Alliance]):
-		err = refuse(Conflict, "alliance: the name %q is taken", c.Alliance)
+		err = refusal.New(refusal.Locked, "alliance: the name %q is taken", c.Alliance)
 	}
 	err = cmp.Or(err, c.checkNewcomer("alliance", c.Alliance), within(supervised, c.policy.Limits.AlliancesEach, "alliances under one supervisor", "alliances_each"))
 	return func(Prepared) Reply {
@@ -220,9 +222,9 @@ func (c call) ally() (effect, error) {
 func (c call) alliance(leaving bool) (member, error) {
 	switch a := c.members[c.Alliance]; {
 	case a == nil || !a.isAlliance() || !c.asker.Admin && !c.ActsFor(c.asker.User, a.Name):
-		return member{}, refuse(NotFound, "%q is in no alliance %.70q", c.asker.User, c.Alliance)
+		return member{}, refusal.New(refusal.NotFound, "%q is in no alliance %.70q", c.asker.User, c.Alliance)
 	case !c.asker.Admin && !leaving && a.Supervisor != c.asker.User:
-		return member{}, refuse(Forbidden, "%q is not the supervisor of %q", c.asker.User, a.Name)
+		return member{}, refusal.New(refusal.Forbidden, "%q is not the supervisor of %q", c.asker.User, a.Name)
 	case a.File:
 		return member{}, fileOwns("alliance", a.Name)
 	default:
@@ -237,9 +239,9 @@ func (c call) enlist() (effect, error) {
 	case m == nil:
 		err = noMember(c.Member)
 	case m.isAlliance():
-		err = refuse(Invalid, "member: %q cannot be in an alliance", m.Name)
+		err = refusal.New(refusal.Invalid, "member: %q cannot be in an alliance", m.Name)
 	case len(a.Allies) >= maxAllies && !slices.Contains(a.users(), c.Member):
-		err = refuse(Full, "an alliance may have %d members", maxAllies)
+		err = refusal.New(refusal.Full, "an alliance may have %d members", maxAllies)
 	}
 	return func(Prepared) Reply {
 		if !slices.Contains(a.users(), c.Member) {
@@ -256,9 +258,9 @@ func (c call) discharge() (effect, error) {
 	switch {
 	case err != nil:
 	case c.Member == a.Supervisor:
-		err = refuse(Invalid, "an alliance lasts as long as its supervisor is in it; dissolve it instead")
+		err = refusal.New(refusal.Invalid, "an alliance lasts as long as its supervisor is in it; dissolve it instead")
 	case !slices.Contains(a.Allies, c.Member):
-		err = refuse(NotFound, "%.70q is not in the alliance %q", c.Member, a.Name)
+		err = refusal.New(refusal.NotFound, "%.70q is not in the alliance %q", c.Member, a.Name)
 	}
 	return func(Prepared) Reply {
 		a.Allies = without(a.Allies, c.Member)

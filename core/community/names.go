@@ -1,6 +1,6 @@
 // Package community is the rules of members, alliances, channels and subjects: who
 // may ask for what, and what each may then see and reach. It holds no message and
-// takes no lock: the broker stores its changes and acts on them. It is not API.
+// takes no lock: package channels stores its changes and acts on them. It is not API.
 package community
 
 import (
@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 const (
@@ -32,7 +33,7 @@ var nameForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
 
 func checkName(kind, name string) error {
 	if !nameForm.MatchString(name) {
-		return refuse(Invalid, "%s: %.70q is not a name of 1 to 64 ASCII letters, digits, - and _ that starts with a letter or a digit", kind, name)
+		return refusal.New(refusal.Invalid, "%s: %.70q is not a name of 1 to 64 ASCII letters, digits, - and _ that starts with a letter or a digit", kind, name)
 	}
 	return nil
 }

@@ -4,10 +4,11 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // MaxRequest is the size in bytes of the largest request.
@@ -54,19 +55,19 @@ type Request struct {
 // ParseRequest reads a request. Its errors quote no value, since one may be a password.
 func ParseRequest(body []byte) (r Request, _ error) {
 	if len(body) > MaxRequest {
-		return r, refuse(Invalid, "a request may have %d bytes", MaxRequest)
+		return r, refusal.New(refusal.Invalid, "a request may have %d bytes", MaxRequest)
 	}
 	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\uFEFF"))))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(&r)
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mistyped.Field != "" {
-		return r, refuse(Invalid, "%s has the wrong type", strings.TrimPrefix(mistyped.Field, "Arguments."))
+		return r, refusal.New(refusal.Invalid, "%s has the wrong type", strings.TrimPrefix(mistyped.Field, "Arguments."))
 	}
 	if err != nil && strings.HasPrefix(err.Error(), "json: unknown field") {
-		return r, refuse(Invalid, "the request has an %.100s", strings.TrimPrefix(err.Error(), "json: "))
+		return r, refusal.New(refusal.Invalid, "the request has an %.100s", strings.TrimPrefix(err.Error(), "json: "))
 	}
 	if _, end := decoder.Token(); err != nil || !errors.Is(end, io.EOF) {
-		return r, refuse(Invalid, `a request is one JSON object, such as {"request": "status"}`)
+		return r, refusal.New(refusal.Invalid, `a request is one JSON object, such as {"request": "status"}`)
 	}
 	return r, nil
 }
@@ -88,30 +89,6 @@ type Reply struct {
 	Next       string       `json:"next,omitempty"`
 	// Inbox is where pulled posts go.
 	Inbox string `json:"inbox,omitempty"`
-}
-
-// Cause is why a request is refused.
-type Cause uint8
-
-// The causes.
-const (
-	Invalid Cause = iota + 1
-	NotFound
-	Forbidden
-	Conflict
-	Full
-)
-
-// A Refusal is a request's failure. Its text is meant for whoever asked.
-type Refusal struct {
-	Cause Cause
-	Text  string
-}
-
-func (r *Refusal) Error() string { return r.Text }
-
-func refuse(cause Cause, format string, args ...any) error {
-	return &Refusal{cause, fmt.Sprintf(format, args...)}
 }
 
 // An Asker is the user who makes a request.
@@ -203,16 +180,16 @@ func (v Verb) checkArguments(a Arguments) error {
 		err = json.Unmarshal(text, &given)
 	}
 	if err != nil {
-		return refuse(Invalid, "settings: must be a JSON object")
+		return refusal.New(refusal.Invalid, "settings: must be a JSON object")
 	}
 	for _, name := range v.Needs {
 		if given[name] == nil {
-			return refuse(Invalid, "%s needs the argument %s", v.Name, name)
+			return refusal.New(refusal.Invalid, "%s needs the argument %s", v.Name, name)
 		}
 	}
 	for name := range given {
 		if !slices.Contains(v.Needs, name) && !slices.Contains(v.Takes, name) {
-			return refuse(Invalid, "%s takes no argument %s", v.Name, name)
+			return refusal.New(refusal.Invalid, "%s takes no argument %s", v.Name, name)
 		}
 	}
 	return nil
@@ -227,7 +204,7 @@ func (s *State) Check(asker Asker, r Request) (func(Prepared) Reply, error) {
 		for _, v := range verbs {
 			names = append(names, v.Name)
 		}
-		return nil, refuse(Invalid, "request: must be one of %s", strings.Join(names, ", "))
+		return nil, refusal.New(refusal.Invalid, "request: must be one of %s", strings.Join(names, ", "))
 	}
 	if err := verbs[i].checkArguments(r.Arguments); err != nil {
 		return nil, err
@@ -238,14 +215,14 @@ func (s *State) Check(asker Asker, r Request) (func(Prepared) Reply, error) {
 	}
 	switch {
 	case !s.on && r.Request != "enable":
-		return nil, refuse(NotFound, "members and channels are off; the key community in the configuration, or an administrator's request enable, switches them on")
+		return nil, refusal.New(refusal.NotFound, "members and channels are off; the key community in the configuration, or an administrator's request enable, switches them on")
 	case !asker.Admin && c.self == nil && (r.Request != "register" || asker.User != s.policy.Guest):
-		return nil, refuse(Forbidden, "user %q is not a member", asker.User)
+		return nil, refusal.New(refusal.Forbidden, "user %q is not a member", asker.User)
 	case r.Settings != nil && !asker.Admin && s.policy.Settings == administrators:
-		return nil, refuse(Forbidden, "settings: on this hub only an administrator may give them")
+		return nil, refusal.New(refusal.Forbidden, "settings: on this hub only an administrator may give them")
 	case r.As == "":
 	case !asker.Admin && !s.speaksFor(asker.User, r.As):
-		return nil, refuse(Forbidden, "as: %q supervises no alliance %.70q", asker.User, r.As)
+		return nil, refusal.New(refusal.Forbidden, "as: %q supervises no alliance %.70q", asker.User, r.As)
 	case s.members[r.As] == nil:
 		return nil, noMember(r.As)
 	default:
@@ -264,14 +241,14 @@ func (s *State) Check(asker Asker, r Request) (func(Prepared) Reply, error) {
 
 func (c call) needAdmin() error {
 	if !c.asker.Admin {
-		return refuse(Forbidden, "user %q is not an administrator", c.asker.User)
+		return refusal.New(refusal.Forbidden, "user %q is not an administrator", c.asker.User)
 	}
 	return nil
 }
 
 func (c call) needSelf() error {
 	if c.self == nil {
-		return refuse(Invalid, "user %q is not a member; name one in the argument as", c.asker.User)
+		return refusal.New(refusal.Invalid, "user %q is not a member; name one in the argument as", c.asker.User)
 	}
 	return nil
 }
@@ -292,16 +269,18 @@ func (c call) listing(old Listing) (Listing, error) {
 
 func within(n, limit int, what, key string) error {
 	if n >= limit {
-		return refuse(Full, "there may be %d %s; see community.limits.%s", limit, what, key)
+		return refusal.New(refusal.Full, "there may be %d %s; see community.limits.%s", limit, what, key)
 	}
 	return nil
 }
 
 func fileOwns(kind, name string) error {
-	return refuse(Conflict, "the configuration file owns the %s %q; change it there, and reload", kind, name)
+	return refusal.New(refusal.Locked, "the configuration file owns the %s %q; change it there, and reload", kind, name)
 }
 
-func noMember(name string) error { return refuse(NotFound, "there is no member %.70q", name) }
+func noMember(name string) error {
+	return refusal.New(refusal.NotFound, "there is no member %.70q", name)
+}
 
 // namesake reports whether a name is in use, in any case, so that none can pass for another.
 func namesake[V any](in map[string]V, name string) bool {

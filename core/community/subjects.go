@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 const maxSubjectName = 100
@@ -23,7 +25,7 @@ type Branch struct {
 func checkSubjectName(name string) error {
 	if name == "" || utf8.RuneCountInString(name) > maxSubjectName || strings.TrimSpace(name) != name ||
 		strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) || r == ',' }) {
-		return refuse(Invalid, "subject: a name has 1 to %d printable characters, no comma, and no space at either end", maxSubjectName)
+		return refusal.New(refusal.Invalid, "subject: a name has 1 to %d printable characters, no comma, and no space at either end", maxSubjectName)
 	}
 	return nil
 }
@@ -66,7 +68,7 @@ func (c call) added(each *subject) bool { return c.asker.Admin || each.AddedBy =
 
 func (c call) needSubject(name string) error {
 	if name != "" && c.subjects[name] == nil {
-		return refuse(NotFound, "there is no subject %.100q", name)
+		return refusal.New(refusal.NotFound, "there is no subject %.100q", name)
 	}
 	return nil
 }
@@ -79,7 +81,7 @@ func (c call) addSubject() (effect, error) {
 		err = cmp.Or(err, within(count(c.subjects, c.added), c.policy.Limits.SubjectsEach, "subjects from one member", "subjects_each"))
 	}
 	if namesake(c.subjects, c.Subject) {
-		err = refuse(Conflict, "subject: the name %q is taken", c.Subject)
+		err = refusal.New(refusal.Locked, "subject: the name %q is taken", c.Subject)
 	}
 	return func(Prepared) Reply {
 		c.putSubject(added)
@@ -94,7 +96,7 @@ func (c call) ownSubject() error {
 	case each.File:
 		return fileOwns("subject", each.Name)
 	case !c.added(each):
-		return refuse(Forbidden, "only an administrator, or the member who added it, may change the subject %q", each.Name)
+		return refusal.New(refusal.Forbidden, "only an administrator, or the member who added it, may change the subject %q", each.Name)
 	}
 	return nil
 }
@@ -102,7 +104,7 @@ func (c call) ownSubject() error {
 func (c call) moveSubject() (effect, error) {
 	err := cmp.Or(c.ownSubject(), c.needSubject(c.Parent))
 	if err == nil && c.family(c.Subject)[c.Parent] {
-		err = refuse(Invalid, "parent: %q would be its own ancestor", c.Subject)
+		err = refusal.New(refusal.Invalid, "parent: %q would be its own ancestor", c.Subject)
 	}
 	return func(Prepared) Reply {
 		c.subjects[c.Subject].Parent = c.Parent

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"strings"
 
@@ -26,12 +27,23 @@ type Namespace interface {
 	Owns(user string, d message.Destination) bool
 	// HoldsMessages reports whether d is a queue in which messages stay.
 	HoldsMessages(d message.Destination) bool
+	// OwnersSettings yields those that owners have given their destinations at run time.
+	OwnersSettings() iter.Seq[OwnerSettings]
 }
 
 // A NamespaceConfig is a Namespace's part of the configuration.
 type NamespaceConfig interface {
 	// NamesTopic reports whether a topic of that reserved name may have settings.
 	NamesTopic(name string) bool
+	// SharedSettings returns those that it has for many destinations at once, by their key in the configuration.
+	SharedSettings() map[string]Settings
+}
+
+// OwnerSettings are those of one of a Namespace's destinations, which has that short name there.
+type OwnerSettings struct {
+	Settings
+	Name string
+	Of   message.Destination
 }
 
 // A Host answers what the configuration says of the destinations and users of one virtual host.
@@ -287,4 +299,44 @@ func (h *Host) Owns(user string, d message.Destination) bool {
 // HoldsMessages reports whether d is a queue in which messages stay.
 func (h *Host) HoldsMessages(d message.Destination) bool {
 	return d.IsQueue() && (!h.Governed(d) || h.namespace.HoldsMessages(d))
+}
+
+// KeyUsers returns, by the name of each encryption key, the settings that name it, and what OwnersKeys does.
+func (h *Host) KeyUsers() (settings, owned map[string][]string) {
+	settings = map[string][]string{}
+	note := func(s Settings, where string) {
+		if s.Encrypt != "" {
+			settings[s.Encrypt] = append(settings[s.Encrypt], where)
+		}
+	}
+	note(h.Defaults, "defaults")
+	if h.Namespace != nil {
+		for key, s := range h.Namespace.SharedSettings() {
+			note(s, key)
+		}
+	}
+	for name, q := range h.Queues {
+		note(q, message.Queue(name).String())
+	}
+	for name, topic := range h.Topics {
+		note(topic.Settings, message.Topic(name).String())
+	}
+	for s := range h.namespace.OwnersSettings() {
+		note(s.Settings, s.Of.String())
+	}
+	return settings, h.OwnersKeys()
+}
+
+// OwnersKeys returns, by the name of each encryption key, the short names of the destinations whose owners have named it.
+func (h *Host) OwnersKeys() map[string][]string {
+	found := map[string][]string{}
+	for s := range h.namespace.OwnersSettings() {
+		if s.Encrypt != "" {
+			found[s.Encrypt] = append(found[s.Encrypt], s.Name)
+		}
+	}
+	for _, names := range found {
+		slices.Sort(names)
+	}
+	return found
 }

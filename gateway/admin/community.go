@@ -8,6 +8,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/channels"
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/gateway/internal/manage"
 	"github.com/sluicemq/sluice/internal/httpapi"
@@ -28,7 +29,7 @@ func registerCommunity(routes huma.API) {
 		}
 		operation := route("community-"+verb.Name, "POST /community/"+verb.Name, verb.Summary)
 		operation.MaxBodyBytes, operation.SkipValidateBody = community.MaxRequest, true // huma's errors would quote a password
-		registerJSON(routes, operation, func(ctx context.Context, o *manage.Operator, in *communityInput) (broker.Answer, error) {
+		registerJSON(routes, operation, func(ctx context.Context, o *manage.Operator, in *communityInput) (channels.Answer, error) {
 			return o.AskCommunity(ctx, in.VHost, verb.Name, in.RawBody)
 		})
 		body := routes.OpenAPI().Paths[operation.Path].Post.RequestBody
@@ -43,7 +44,7 @@ func schemaName(t reflect.Type, hint string) string {
 	}
 	name := huma.DefaultSchemaNamer(t, hint)
 	if t.PkgPath() == reflect.TypeFor[community.Reply]().PkgPath() ||
-		t == reflect.TypeFor[broker.Answer]() || t == reflect.TypeFor[broker.Journey]() || t == reflect.TypeFor[broker.Stage]() {
+		t == reflect.TypeFor[channels.Answer]() || t == reflect.TypeFor[broker.Journey]() || t == reflect.TypeFor[broker.Stage]() {
 		return "Community" + name
 	}
 	return name

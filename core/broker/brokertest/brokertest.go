@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/channels"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/journal/journaltest"
 	"github.com/sluicemq/sluice/core/message"
@@ -36,7 +37,7 @@ func New(t testing.TB, config policy.Config, adjust ...func(*broker.Options)) *H
 	if err := users.Replace(access.Config{Guest: true}); err != nil {
 		t.Fatal(err)
 	}
-	h := &Hub{Users: users, t: t, options: broker.Options{Users: users}, config: config, disks: map[string]*journaltest.Disk{}}
+	h := &Hub{Users: users, t: t, options: broker.Options{Users: users, Namespace: channels.New(nil)}, config: config, disks: map[string]*journaltest.Disk{}}
 	for _, each := range adjust {
 		each(&h.options)
 	}

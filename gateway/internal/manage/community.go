@@ -6,11 +6,12 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/channels"
 	"github.com/sluicemq/sluice/core/community"
 )
 
 // AskCommunity carries out one request about members and channels. arguments is a JSON object, or empty.
-func (o *Operator) AskCommunity(ctx context.Context, vhost, verb string, arguments []byte) (reply broker.Answer, _ error) {
+func (o *Operator) AskCommunity(ctx context.Context, vhost, verb string, arguments []byte) (reply channels.Answer, _ error) {
 	if len(arguments) == 0 {
 		arguments = []byte("{}")
 	}
@@ -23,7 +24,7 @@ func (o *Operator) AskCommunity(ctx context.Context, vhost, verb string, argumen
 	}
 	r.Request = verb
 	err = o.inSession(vhost, func(session *broker.Session) (err error) {
-		reply, err = session.Request(ctx, r)
+		reply, err = channels.Request(ctx, session, r)
 		return err
 	})
 	// What members do is only logged, or they could push administrators' changes out of the record.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluicemq/sluice/core/channels"
 	"github.com/sluicemq/sluice/gateway/internal/peer"
 	"github.com/sluicemq/sluice/internal/api"
 )
@@ -53,7 +54,7 @@ func (o *Operator) localUsers(peer.Share) ([]api.User, error) {
 	for _, conn := range o.hub.clientConnections() {
 		connections[conn.User]++
 	}
-	return o.hub.users(o.hub.Broker.Registered(), connections), nil
+	return o.hub.users(channels.Registered(o.hub.Broker), connections), nil
 }
 
 // users lists a member that is also a defined user as the defined one.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/channels"
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/step"
 	"github.com/sluicemq/sluice/gateway/config"
@@ -76,7 +77,7 @@ func (s *communitySettings) addTo(host broker.HostConfig, chains Chains) broker.
 	if s == nil {
 		return host
 	}
-	host.Namespace = &broker.CommunityConfig{Config: s.Config, Inbox: s.Inbox}
+	host.Namespace = &channels.Config{Config: s.Config, Inbox: s.Inbox}
 	for name, ch := range s.Channels {
 		topic := community.Topic(name)
 		ch.TopicSettings.Steps = chains(ChannelStepOwner(name))

@@ -11,7 +11,7 @@ import (
 // A ChannelDecoder decodes the settings in requests about channels, and opens their steps.
 type ChannelDecoder struct{ Log *slog.Logger }
 
-// ChannelSettings implements broker.Clerk. The caller closes the steps.
+// ChannelSettings implements channels.Parser. The caller closes the steps.
 func (c ChannelDecoder) ChannelSettings(channel string, stored, patch []byte, maxSize int64, mayScript bool) (merged []byte, settings broker.Settings, err error) {
 	merged, own, err := spec.DecodeOwnerSettings(stored, patch, mayScript)
 	if err != nil {
@@ -25,5 +25,5 @@ func (c ChannelDecoder) ChannelSettings(channel string, stored, patch []byte, ma
 	return merged, broker.Settings{Steps: opened.Of(owner), Encrypt: own.Encrypt}, nil
 }
 
-// Keep implements broker.Clerk.
+// Keep implements channels.Parser.
 func (ChannelDecoder) Keep(text []byte) (broker.Keep, error) { return spec.DecodeKeep(text) }

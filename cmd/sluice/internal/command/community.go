@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/channels"
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/gateway/config"
 )
@@ -45,7 +46,7 @@ func (c *Client) Community(ctx context.Context, verb string, given map[string]st
 	if c.remote.JSON {
 		return printJSON(c.out, text)
 	}
-	var a broker.Answer
+	var a channels.Answer
 	if err := json.Unmarshal(text, &a); err != nil {
 		return err
 	}
@@ -129,7 +130,7 @@ func (c *Client) printChannel(ch *community.ChannelView) error {
 	return err
 }
 
-func (c *Client) printAnswer(a broker.Answer) error {
+func (c *Client) printAnswer(a channels.Answer) error {
 	switch {
 	case a.Result != "":
 		return c.say("%s", a.Result)
@@ -141,10 +142,10 @@ func (c *Client) printAnswer(a broker.Answer) error {
 			return []string{p.Name, p.Asked.Format(time.RFC3339), p.From, p.Description}
 		}),
 		section(c, a.Subjects, "SUBJECT", func(b community.Branch) []string { return []string{strings.Repeat("  ", b.Depth) + b.Name} }),
-		section(c, a.Records, "RECORD\tSTATE\tFOR\tMAX\tENTRIES\tSIZE", func(r broker.ChannelRecord) []string {
+		section(c, a.Records, "RECORD\tSTATE\tFOR\tMAX\tENTRIES\tSIZE", func(r channels.ChannelRecord) []string {
 			return []string{string(r.Record), r.State + when(r.Pull, ", pull"), r.For, when(r.MaxBytes > 0, size(r.MaxBytes)), count(r.Entries), size(r.Bytes)}
 		}),
-		section(c, a.Messages, "POSITION\tTIME\tSENDER\tSIZE\tBODY", func(p broker.Post) []string {
+		section(c, a.Messages, "POSITION\tTIME\tSENDER\tSIZE\tBODY", func(p channels.Post) []string {
 			return []string{count(p.Position), p.Time.Format(time.RFC3339), p.Sender, size(int64(p.Size)), fmt.Sprintf("%.60s", p.Body)}
 		}))
 	for _, journey := range a.Journeys {

@@ -1,4 +1,4 @@
-package broker
+package channels
 
 import (
 	"context"

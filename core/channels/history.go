@@ -1,4 +1,4 @@
-package broker
+package channels
 
 import (
 	"cmp"
@@ -10,7 +10,10 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -26,21 +29,21 @@ const (
 // An Answer is the reply to a request, with what it has asked of a channel's history.
 type Answer struct {
 	community.Reply
-	Records  []ChannelRecord `json:"records,omitzero"`
-	Messages []Post          `json:"messages,omitzero"`
-	Journeys []Journey       `json:"journeys,omitzero"`
-	Pulled   *int            `json:"pulled,omitempty"`
+	Records  []ChannelRecord   `json:"records,omitzero"`
+	Messages []Post            `json:"messages,omitzero"`
+	Journeys []history.Journey `json:"journeys,omitzero"`
+	Pulled   *int              `json:"pulled,omitempty"`
 }
 
 // A ChannelRecord describes one kind of a channel's history.
 type ChannelRecord struct {
-	Record   Record `json:"record"`
-	State    string `json:"state"`
-	Pull     bool   `json:"pull,omitempty"`
-	For      string `json:"for,omitempty"`
-	MaxBytes int64  `json:"max_bytes,omitempty"`
-	Entries  int    `json:"entries"`
-	Bytes    int64  `json:"bytes"`
+	Record   history.Record `json:"record"`
+	State    string         `json:"state"`
+	Pull     bool           `json:"pull,omitempty"`
+	For      string         `json:"for,omitempty"`
+	MaxBytes int64          `json:"max_bytes,omitempty"`
+	Entries  int            `json:"entries"`
+	Bytes    int64          `json:"bytes"`
 }
 
 // A Post is a message from a channel's history.
@@ -57,34 +60,34 @@ type Post struct {
 	Base64 []byte `json:"body_base64,omitempty"`
 }
 
-// consultHistory does the rest of a request that is about history.
-func (s *Session) consultHistory(ctx context.Context, r community.Request, reply community.Reply) (a Answer, err error) {
+// askHistory does the rest of a request that is about history.
+func askHistory(ctx context.Context, s *broker.Session, r community.Request, reply community.Reply) (a Answer, err error) {
 	a.Reply = reply
-	topic, record := community.Topic(r.Channel), Record(r.Request)
+	topic, record := community.Topic(r.Channel), history.Record(r.Request)
 	switch {
 	case r.Request == "pull":
 		a.Pulled = new(int)
 		*a.Pulled, err = s.Pull(message.Queue(reply.Inbox), topic, r.Limit)
-	case record != Audit && record != Track && record != Retain:
+	case record != history.Audit && record != history.Track && record != history.Retain:
 	case r.Keep != nil && r.Action != "start":
 		err = refusal.New(refusal.Invalid, "keep: goes with the action start")
 	case r.Limit < 0 || r.Limit > maxPosts:
 		err = refusal.New(refusal.Invalid, "limit: must be from 1 to %d", maxPosts)
 	case cmp.Or(r.Action, "query") != "query":
-		a.Records, err = s.changeRecord(r)
-	case record == Track:
-		a.Journeys, err = s.Journeys(ctx, JourneyQuery{ID: r.ID, Of: topic, Limit: r.Limit})
-		a.Journeys = append([]Journey{}, a.Journeys...)
+		a.Records, err = changeRecord(s, r)
+	case record == history.Track:
+		a.Journeys, err = s.Journeys(ctx, history.JourneyQuery{ID: r.ID, Of: topic, Limit: r.Limit})
+		a.Journeys = append([]history.Journey{}, a.Journeys...)
 	default:
-		a.Messages, a.Next, err = s.posts(ctx, r)
+		a.Messages, a.Next, err = readPosts(ctx, s, r)
 	}
 	return a, err
 }
 
-func (s *Session) changeRecord(r community.Request) (records []ChannelRecord, err error) {
-	change := HistoryChange{Of: community.Topic(r.Channel), Record: Record(r.Request), Action: r.Action}
-	if clerk := s.conn.host.broker.options.Clerk; r.Keep != nil && clerk != nil {
-		if change.Keep, err = clerk.Keep(r.Keep); err != nil {
+func changeRecord(s *broker.Session, r community.Request) (records []ChannelRecord, err error) {
+	change := history.Change{Of: community.Topic(r.Channel), Record: history.Record(r.Request), Action: r.Action}
+	if parser := of(s).parser; r.Keep != nil && parser != nil {
+		if change.Keep, err = parser.Keep(r.Keep); err != nil {
 			return nil, refusal.New(refusal.Invalid, "keep: %v", err)
 		}
 	}
@@ -105,8 +108,8 @@ func (s *Session) changeRecord(r community.Request) (records []ChannelRecord, er
 	return records, err
 }
 
-func historyQueryOf(r community.Request) (query HistoryQuery, err error) {
-	query = HistoryQuery{Of: community.Topic(r.Channel), Record: Record(r.Request), Sender: r.Sender, ContentType: r.ContentType, Text: r.Text}
+func historyQueryOf(r community.Request) (query history.Query, err error) {
+	query = history.Query{Of: community.Topic(r.Channel), Record: history.Record(r.Request), Sender: r.Sender, ContentType: r.ContentType, Text: r.Text}
 	if query.After, err = strconv.ParseUint(cmp.Or(r.After, "0"), 10, 64); err != nil {
 		return query, refusal.New(refusal.Invalid, "after: must be a position")
 	}
@@ -123,7 +126,7 @@ func historyQueryOf(r community.Request) (query HistoryQuery, err error) {
 	return query, nil
 }
 
-func (s *Session) posts(ctx context.Context, r community.Request) (posts []Post, next string, _ error) {
+func readPosts(ctx context.Context, s *broker.Session, r community.Request) (posts []Post, next string, _ error) {
 	query, err := historyQueryOf(r)
 	if err != nil {
 		return nil, "", err
@@ -154,47 +157,23 @@ func (s *Session) posts(ctx context.Context, r community.Request) (posts []Post,
 	return posts, "", nil
 }
 
-// senderNames returns those under which the user sends to d: its own, and for a channel its alliances'.
-func (s *Session) senderNames(d message.Destination) []string {
-	h, user := s.enter(), s.conn.options.User.Name()
-	defer s.leave()
+// SenderNames implements broker.Namespace: for a channel, a user also sends as its alliances.
+func (n *namespace) SenderNames(user string, d message.Destination) []string {
 	if channel, ok := community.ChannelOf(d); ok {
-		return append(h.community.AlliancesPosting(user, channel), user)
+		return append(n.state.AlliancesPosting(user, channel), user)
 	}
 	return []string{user}
 }
 
-// boundKeep holds the history that a member starts for its channel to community.limits.history_bytes.
-func (c *Conn) boundKeep(change *HistoryChange) error {
-	if !community.Governs(change.Of) || c.options.User.Admin() {
+// LimitHistory implements broker.Namespace, by community.limits.history_bytes.
+func (n *namespace) LimitHistory(user *access.User, keep *policy.Keep) error {
+	if user.Admin() {
 		return nil
 	}
-	limit := c.host.community.Limits().HistoryBytes
-	if change.Keep.MaxBytes = cmp.Or(change.Keep.MaxBytes, limit); change.Keep.MaxBytes > limit {
+	limit := n.state.Limits().HistoryBytes
+	keep.MaxBytes = cmp.Or(keep.MaxBytes, limit)
+	if keep.MaxBytes > limit {
 		return refusal.New(refusal.Invalid, "max_bytes: an owner may keep %s; see community.limits.history_bytes", humanize.IBytes(uint64(limit)))
 	}
 	return nil
-}
-
-// forgetChannel deletes a channel's history, and the subscriptions to its topic.
-func (h *host) forgetChannel(topic message.Destination) {
-	h.deleteUsersSubscriptions(topic)
-	for _, record := range records {
-		if h.history.lines[archiveKey{record, topic}] != nil {
-			h.discardHistory(topic)
-		}
-	}
-}
-
-// checkOwnersKey refuses a key that there is not, and a way out of the configuration's encryption.
-func (h *host) checkOwnersKey(settings policy.Settings) error {
-	if settings.Encrypt != "" && h.config.Keys[settings.Encrypt] == nil {
-		return refusal.New(refusal.Invalid, "settings: encrypt: there is no key %.40q; an administrator provides them under encryption_keys", settings.Encrypt)
-	}
-	return nil
-}
-
-// checkChannelKey keeps a post from being stored in clear once its channel's key has left the configuration.
-func (h *host) checkChannelKey(topic message.Destination) error {
-	return h.checkOwnersKey(h.channelSettings(topic))
 }

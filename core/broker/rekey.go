@@ -1,0 +1,152 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/sluicemq/sluice/core/history"
+	"github.com/sluicemq/sluice/core/internal/encryption"
+	"github.com/sluicemq/sluice/core/internal/rewrite"
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/rekey"
+	"github.com/sluicemq/sluice/core/seal"
+)
+
+// Encryption reads all of a virtual host's messages to count them. Traffic goes on meanwhile.
+func (b *Broker) Encryption(ctx context.Context, vhost string) (rekey.Report, error) {
+	h, err := b.lockServing(vhost)
+	if err != nil {
+		return rekey.Report{}, err
+	}
+	defer h.mu.Unlock()
+	report, err := h.rekey.Count(ctx)
+	return report, h.orUnavailable(err)
+}
+
+// Reencrypt is rekey.Auditor.Reencrypt. It then erases all that the journal no longer needs,
+// and so every older copy. It can be interrupted and repeated.
+func (b *Broker) Reencrypt(ctx context.Context, vhost, fallback string, progress func(done, total int)) (Changed, error) {
+	h, err := b.lockServing(vhost)
+	if err != nil {
+		return Changed{}, err
+	}
+	defer h.mu.Unlock()
+	work := h.rekey.HasWork()
+	report, err := h.rekey.Reencrypt(ctx, fallback, progress)
+	if err == nil && work {
+		err = h.unlockAndErase(ctx)
+	}
+	return Changed{Messages: report.Rewritten, Bytes: report.RewrittenBytes, Left: report.Stale}, h.orUnavailable(err)
+}
+
+func (h *host) unlockAndErase(ctx context.Context) error {
+	if h.broker.budget.Disk()+int64(h.journal.EraseRoom()) > h.broker.volume.Load() {
+		return rekey.ErrNoRoom
+	}
+	err := h.journal.Erase(ctx)
+	if err != nil && ctx.Err() == nil {
+		return refusal.New(refusal.Locked, "the messages are re-encrypted, but not all older copies are erased, so repeat this later: %v", err)
+	}
+	return err
+}
+
+// orUnavailable returns err, unless the journal has failed.
+func (h *host) orUnavailable(err error) error {
+	if cause := h.journal.Err(); err != nil && cause != nil {
+		return h.unavailable(cause)
+	}
+	return err
+}
+
+// KeptKeyUses counts the messages under each key in the log of a virtual host that nobody
+// serves. It writes nothing, and closes the log.
+func (b *Broker) KeptKeyUses(ctx context.Context, vhost string, log journal.Log) (uses []rekey.KeyUse, err error) {
+	h := b.newHost(vhost, log, new(journal.Budget))
+	h.ended.Store(errStopping) // so that a failure starts no recovery
+	defer func() { err = errors.Join(err, h.journal.Close()) }()
+	if err := h.journal.OpenToRead(); err != nil {
+		return nil, err
+	}
+	h.lock()
+	defer h.mu.Unlock()
+	return h.rekey.CountKept(ctx)
+}
+
+// applyKeys takes in the configuration's keys, and looks into those that have gone.
+func (h *host) applyKeys() {
+	if h.rekey.Configure() {
+		h.workers.Go(func() {
+			h.lock()
+			defer h.mu.Unlock()
+			_, _ = h.rekey.Count(context.Background()) // a journal that fails says so itself
+		})
+	}
+}
+
+// auditorHost is a host as package rekey sees it.
+type auditorHost host
+
+func (a *auditorHost) HasRoom(size int) bool { return a.broker.fits(size) }
+func (a *auditorHost) SealerAt(d message.Destination) encryption.Sealer {
+	return (*host)(a).sealerAt(d)
+}
+func (a *auditorHost) Err() error           { return (*host)(a).err() }
+func (a *auditorHost) Unlocked(work func()) { (*host)(a).unlocked(work) }
+
+func (a *auditorHost) Stores() (all []rekey.Store) {
+	for _, q := range a.byID {
+		all = append(all, q)
+	}
+	for l := range a.history.All() {
+		all = append(all, l)
+	}
+	return all
+}
+
+func (a *auditorHost) SealerNow(m *message.Message, in []rekey.Store) (sealer encryption.Sealer) {
+	h := (*host)(a)
+	if l, _ := in[0].(*history.Log); l == nil || l.Record != history.Track {
+		h.inferPassed(in[0].Destination(), m)
+	}
+	if m.Seal != "" {
+		sealer = h.sealerAt(encryption.LabelOf(m).Home)
+	} else if from := rewrite.DiedAt(m); from != (message.Destination{}) {
+		sealer = h.sealerAt(from)
+	}
+	if m.Destination.IsTopic() {
+		sealer = cmp.Or(sealer, h.sealerAt(m.Destination))
+	}
+	for i := 0; sealer.Key == nil && i < len(in); i++ {
+		if q, _ := in[i].(*Queue); q == nil {
+			sealer = h.sealerAt(in[i].Destination())
+		} else if !q.HoldsDelayed() {
+			sealer = q.sealer
+		}
+	}
+	if sealer.Key == nil && m.Seal == "" && !m.Destination.IsQueue() {
+		sealer = h.sealerAhead(m) // it is one of several copies, or waits for a delayed exchange
+	}
+	if q, _ := in[0].(*Queue); sealer.Key == nil && q != nil && q.HoldsDelayed() {
+		sealer = q.sealer
+	}
+	return sealer
+}
+
+func (a *auditorHost) Uncommitted(counts map[seal.ID]int) {
+	for _, c := range a.conns {
+		for s := range c.sessions {
+			for _, tx := range s.txs {
+				for _, send := range tx.sends {
+					for i := range send.placements {
+						if p := &send.placements[i]; message.Sealed(p.content.Head) {
+							counts[seal.IDOf(p.content.Body)] += max(len(p.queues), 1)
+						}
+					}
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,135 @@
+package history
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/queue"
+)
+
+// The broker calls these as things happen to an entry. Each does nothing unless the entry is followed.
+
+// Follows reports whether an entry is followed, so that the caller can spare itself the arguments.
+func (r *Recorder) Follows(q Queue, e *queue.Entry) bool {
+	return len(r.tracked) > 0 && r.trackedOf(q, e) != nil
+}
+
+func (r *Recorder) trackedOf(q Queue, e *queue.Entry) *Tracked {
+	return r.tracked[[2]uint64{q.ID(), e.ID}]
+}
+
+// stay writes a stage of an entry.
+func (r *Recorder) stay(q Queue, e *queue.Entry, st Stage) *Tracked {
+	t := r.trackedOf(q, e)
+	if t != nil {
+		st.At, st.ID = q.Destination().String(), e.ID
+		r.note(t, st)
+	}
+	return t
+}
+
+// leave writes the last stage of an entry that is about to be removed.
+func (r *Recorder) leave(q Queue, e *queue.Entry, st Stage) *Tracked {
+	r.stay(q, e, st)
+	return r.unfollow(q.ID(), e.ID)
+}
+
+// Delivered is for an entry that goes to a client, through that client's steps.
+func (r *Recorder) Delivered(q Queue, e *queue.Entry, to *Client, steps pipeline.Chain) {
+	var details []string
+	if e.Failures > 0 {
+		details = append(details, fmt.Sprintf("attempt %d", int(e.Failures)+1))
+	}
+	for _, s := range steps {
+		details = append(details, "through step "+s.Name)
+	}
+	r.stay(q, e, Stage{Event: "delivered", By: to.User, Via: to.via(), Detail: strings.Join(details, ", ")})
+}
+
+// Read is for a retained message that goes to a client as the delivery with that id.
+func (r *Recorder) Read(l *Log, e *queue.Entry, delivery uint64, to *Client) {
+	if t := r.trackedOf(l, e); t != nil {
+		r.note(t, Stage{Event: "delivered", At: l.Of.String(), ID: delivery, By: to.User, Via: to.via(), Detail: "from the retained messages"})
+	}
+}
+
+// Acknowledged is for an entry that a user is done with. sink is where a flow has sent it, if one has.
+func (r *Recorder) Acknowledged(q Queue, e *queue.Entry, user, sink string) {
+	st := Stage{Event: "acknowledged", By: user, Via: sink}
+	if sink != "" {
+		st.Event = "sent_on"
+	}
+	r.leave(q, e, st)
+}
+
+// Rejected is for an entry that a user has rejected.
+func (r *Recorder) Rejected(q Queue, e *queue.Entry, user string) {
+	r.stay(q, e, Stage{Event: "rejected", By: user})
+}
+
+// Returned is for an entry whose delivery to a user has failed.
+func (r *Recorder) Returned(q Queue, e *queue.Entry, user string) {
+	r.stay(q, e, Stage{Event: "returned", By: user, Detail: "the delivery failed"})
+}
+
+// Released is for an entry that a user has given back, perhaps with a delay.
+func (r *Recorder) Released(q Queue, e *queue.Entry, user string, delay time.Duration) {
+	st := Stage{Event: "released", By: user}
+	if delay > 0 {
+		st.Detail = "to be tried again in " + delay.Round(time.Millisecond).String()
+	}
+	r.stay(q, e, st)
+}
+
+// Removed is for an entry that goes with no other word on why.
+func (r *Recorder) Removed(q Queue, e *queue.Entry) {
+	if r.Follows(q, e) {
+		r.leave(q, e, Stage{Event: "deleted"})
+	}
+}
+
+// Committed is for an entry of a prepared transaction that becomes next.
+func (r *Recorder) Committed(q Queue, e *queue.Entry, next *journal.Entry) {
+	if t := r.carryOver(q.ID(), e.ID, next); t != nil {
+		r.note(t, Stage{Event: "queued", At: q.Destination().String(), ID: next.ID, Detail: "its transaction was committed"})
+	}
+}
+
+// The rest return what goes into the Origin of the message that is made of the entry.
+
+// Died is for an entry that becomes a dead letter, or with discarded is dropped in place of that.
+func (r *Recorder) Died(q Queue, e *queue.Entry, reason policy.Reason, discarded bool) *Tracked {
+	if discarded {
+		return r.leave(q, e, Stage{Event: "discarded", Detail: reason.String()})
+	}
+	return r.leave(q, e, Stage{Event: "dead_lettered", Detail: reason.String()})
+}
+
+// FellDue is for an entry that a delayed exchange now routes, or that is followed by the next of its series.
+func (r *Recorder) FellDue(q Queue, e *queue.Entry) *Tracked {
+	if q.Destination().Key == naming.DelayedQueue {
+		return r.leave(q, e, Stage{Event: "moved", Detail: "its delay has ended"})
+	}
+	return r.leave(q, e, Stage{Event: "repeated"})
+}
+
+// Moved is for an entry that an operator moves.
+func (r *Recorder) Moved(q Queue, e *queue.Entry, to message.Destination) *Tracked {
+	return r.leave(q, e, Stage{Event: "moved", Detail: "to " + to.String()})
+}
+
+// Replayed is for a dead letter that an operator sends back.
+func (r *Recorder) Replayed(q Queue, e *queue.Entry, to message.Destination) *Tracked {
+	return r.leave(q, e, Stage{Event: "replayed", Detail: "to " + to.String()})
+}
+
+// Copied is for an entry that an operator copies.
+func (r *Recorder) Copied(q Queue, e *queue.Entry, to message.Destination) *Tracked {
+	return r.stay(q, e, Stage{Event: "copied", Detail: "to " + to.String()})
+}

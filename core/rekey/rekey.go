@@ -1,0 +1,193 @@
+// Package rekey counts a virtual host's stored messages by encryption key, says what needs each key,
+// and encrypts messages again under the keys that their destinations have now. It is not API.
+package rekey
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+
+	"github.com/sluicemq/sluice/core/history"
+	"github.com/sluicemq/sluice/core/internal/annotation"
+	"github.com/sluicemq/sluice/core/internal/encryption"
+	"github.com/sluicemq/sluice/core/internal/rewrite"
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/seal"
+)
+
+// A Host is what an Auditor needs of its virtual host.
+type Host interface {
+	Stores() []Store
+	// Unlocked runs work without the lock.
+	Unlocked(work func())
+	// Err returns why the virtual host has ended, or nil.
+	Err() error
+	// HasRoom reports whether the journal may grow by that much.
+	HasRoom(size int) bool
+	// SealerAt returns that of a queue or a topic.
+	SealerAt(message.Destination) encryption.Sealer
+	// SealerNow returns the one that a stored message would get if it came today. It may annotate m.
+	SealerNow(m *message.Message, in []Store) encryption.Sealer
+	// Uncommitted adds the sealed messages of open transactions, which are in no queue yet.
+	Uncommitted(counts map[seal.ID]int)
+}
+
+// An Auditor goes through the messages of one virtual host. Its methods need that host's
+// lock. Those that read messages let go of it, so traffic goes on meanwhile.
+type Auditor struct {
+	host    Host
+	journal *journal.Journal
+	config  *policy.Host
+	keys    *encryption.Keys
+	log     *slog.Logger
+	lacking []string // says which absent keys are needed, as of the last count
+}
+
+// New returns the auditor of a virtual host.
+func New(host Host, j *journal.Journal, config *policy.Host, keys *encryption.Keys, log *slog.Logger) *Auditor {
+	return &Auditor{host: host, journal: j, config: config, keys: keys, log: log}
+}
+
+// A Report is a count of a virtual host's messages, each once for every queue that holds it.
+type Report struct {
+	Keys []KeyUse // by name
+	// Clear counts those that are stored in clear although their destination is encrypted.
+	Clear int
+	// Stale counts those and the ones under another key than their destination's or with derived values in clear.
+	Stale int
+	// Rewritten counts those that Reencrypt has written again, and RewrittenBytes their bodies.
+	Rewritten      int
+	RewrittenBytes int64
+}
+
+// ErrNoRoom stops Reencrypt.
+var ErrNoRoom = refusal.New(refusal.NoSpace, "the journal has no room to write the messages again; what is done is kept, so repeat this once space has come back")
+
+// Count reads all messages, and changes none.
+func (a *Auditor) Count(ctx context.Context) (Report, error) { return a.audit(ctx, nil) }
+
+// Reencrypt writes again each message that is not under the key that its destination
+// now has. One whose destination has none takes the key named fallback, or if that is
+// empty stays as it is. Messages keep their ids and their places, even those that are
+// with a consumer. progress may be nil, and must not block.
+func (a *Auditor) Reencrypt(ctx context.Context, fallback string, progress func(done, total int)) (Report, error) {
+	if fallback != "" && a.config.Keys[fallback] == nil {
+		return Report{}, refusal.New(refusal.Invalid, "encryption_keys has no key of that name")
+	}
+	return a.audit(ctx, &rewriting{fallback, progress})
+}
+
+type rewriting struct {
+	fallback string
+	progress func(done, total int)
+}
+
+// HasWork reports whether any key is configured, has been used or is asked for.
+func (a *Auditor) HasWork() bool { return a.keys.Any() || a.keys.AnyAbsent() || len(a.Problems()) > 0 }
+
+// audit counts, and rewrites too unless again is nil.
+func (a *Auditor) audit(ctx context.Context, again *rewriting) (report Report, err error) {
+	if !a.HasWork() {
+		return report, nil
+	}
+	counts, done, total := map[seal.ID]int{}, 0, 0
+	for _, store := range a.host.Stores() {
+		count, _ := store.Entries().Total()
+		total += count
+	}
+	var m message.Message
+	err = a.unlockAndSweep(ctx, func(data []byte, sharers []storedEntry) error {
+		done += len(sharers)
+		if again != nil && again.progress != nil {
+			again.progress(min(done, total), total)
+		}
+		if m.Decode(data) != nil {
+			return nil
+		}
+		err := a.auditMessage(&m, sharers, again, &report)
+		if m.Seal != "" {
+			counts[seal.IDOf(m.Body)] += len(sharers)
+		}
+		return err
+	})
+	if report.Rewritten > 0 {
+		a.journal.Press()
+		err = cmp.Or(a.journal.Wait(a.journal.Tail()), err)
+	}
+	if err == nil {
+		a.host.Uncommitted(counts)
+		report.Keys = a.keyUses(counts)
+	}
+	return report, err
+}
+
+func (a *Auditor) auditMessage(m *message.Message, sharers []storedEntry, again *rewriting, report *Report) error {
+	derived := annotation.DerivationOf
+	if l, isLog := sharers[0].store.(*history.Log); isLog && l.Record == history.Track {
+		if m.Seal == "" && !history.NamesItem(m) {
+			return nil // a stage has no body
+		}
+		derived = func(*message.Message) annotation.Derivation { return history.DerivedInStage }
+	}
+	stores := make([]Store, len(sharers))
+	for i, s := range sharers {
+		stores[i] = s.store
+	}
+	sealer := a.host.SealerNow(m, stores)
+	if sealer.Key == nil && m.Seal != "" && again != nil {
+		sealer = a.keys.Sealer(again.fallback, encryption.LabelOf(m).Home)
+	}
+	exposed := m.Seal != "" && encryption.ShowsDerived(derived(m), m) // as an earlier release sealed it
+	if sealer.Key == nil && exposed {
+		sealer = a.keys.SealerOf(m)
+	}
+	switch stale := sealer.Key != nil && (m.Seal == "" || seal.IDOf(m.Body) != sealer.Key.ID() || exposed); {
+	case !stale:
+	case again != nil && a.reencrypt(m, sealer, derived):
+		if err := a.putAgain(m, sharers); err != nil {
+			return err
+		}
+		report.Rewritten, report.RewrittenBytes = report.Rewritten+len(sharers), report.RewrittenBytes+int64(encryption.BodySize(m))
+	case m.Seal == "":
+		report.Clear, report.Stale = report.Clear+len(sharers), report.Stale+len(sharers)
+	default:
+		report.Stale += len(sharers)
+	}
+	return nil
+}
+
+// reencrypt seals a message anew. It returns false if the message's old key is missing.
+func (a *Auditor) reencrypt(m *message.Message, sealer encryption.Sealer, derived func(*message.Message) annotation.Derivation) bool {
+	var readers []message.Destination
+	if m.Seal != "" {
+		readers = encryption.LabelOf(m).Readers
+		if _, err := a.keys.Open(m, false); err != nil {
+			return false
+		}
+	} else if from := rewrite.DiedAt(m); from != (message.Destination{}) && a.host.SealerAt(from).Key != nil {
+		readers = []message.Destination{from, sealer.Home}
+	}
+	a.keys.Use(sealer)
+	sealer.SealWith(derived(m), m, readers)
+	return true
+}
+
+// putAgain gives entries another message, as copying forward does.
+func (a *Auditor) putAgain(m *message.Message, sharers []storedEntry) error {
+	if !a.host.HasRoom(len(m.Body)) {
+		return ErrNoRoom
+	}
+	places := make([]journal.Place, len(sharers))
+	for i, s := range sharers {
+		places[i] = journal.Place{Queue: s.store.ID(), Entry: s.find().Entry}
+	}
+	a.journal.Put(&journal.Content{Head: m.AppendHead(nil), Body: m.Body}, places)
+	for i, s := range sharers {
+		s.find().Ref = places[i].Entry.Ref
+		a.journal.Release(s.ref)
+	}
+	return nil
+}
