@@ -19,25 +19,25 @@ const (
 	maxInFlight = 32767
 )
 
-// Receiving holds the keys that every bridge takes as a source.
-type Receiving struct {
+// SourceSettings holds the keys that every bridge takes as a source.
+type SourceSettings struct {
 	Prefetch       int    `yaml:"prefetch" default:"1000" doc:"How many messages the far broker may send ahead of the hub's acknowledgements."`
 	SentToProperty string `yaml:"sent_to_property" doc:"A property that gets the routing key, destination or subject that each message was sent to."`
 }
 
 // Check reports a setting that cannot work.
-func (r *Receiving) Check() error { return checkInFlight("prefetch", r.Prefetch) }
+func (s *SourceSettings) Check() error { return checkInFlight("prefetch", s.Prefetch) }
 
 // Credit returns Prefetch or its default.
-func (r *Receiving) Credit() int { return cmp.Or(r.Prefetch, defaultInFlight) }
+func (s *SourceSettings) Credit() int { return cmp.Or(s.Prefetch, defaultInFlight) }
 
-// Sending holds the keys that every bridge takes as a sink.
-type Sending struct {
+// SinkSettings holds the keys that every bridge takes as a sink.
+type SinkSettings struct {
 	Window int `yaml:"window" default:"1000" doc:"How many messages may await the far broker's answer, and so be repeated after a cut."`
 }
 
 // Check reports a setting that cannot work.
-func (s *Sending) Check() error { return checkInFlight("window", s.Window) }
+func (s *SinkSettings) Check() error { return checkInFlight("window", s.Window) }
 
 func checkInFlight(key string, n int) error {
 	if n < 0 || n > maxInFlight {
@@ -55,9 +55,9 @@ func CheckURL(t *endpoint.Target) error {
 	return t.NeedHost()
 }
 
-// Without returns a template's Escape that turns those characters of a value, and
+// ReplaceChars returns a template's Escape that turns those characters of a value, and
 // control characters, into underscores.
-func Without(characters string) func(value, following string) string {
+func ReplaceChars(characters string) func(value, following string) string {
 	return func(value, _ string) string {
 		return strings.Map(func(r rune) rune {
 			if unicode.IsControl(r) || strings.ContainsRune(characters, r) {

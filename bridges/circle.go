@@ -21,9 +21,9 @@ import (
 // copy it to other messages, so it has digests of the one that it belongs to.
 const SentProperty = "sluice_sent"
 
-// ErrHadIt is what Link.Send returns for a copy of which the far side has had its own.
+// ErrAlreadyDelivered is what Link.Send returns for a copy of which the far side has had its own.
 // Nothing is sent, and the message counts as delivered.
-var ErrHadIt = errors.New("the subscribers there have had the message")
+var ErrAlreadyDelivered = errors.New("the subscribers there have had the message")
 
 // BrokerName returns a name that all flows to one virtual host of a foreign broker share,
 // if they write its address alike. account is whatever else sets its destinations apart.
@@ -87,10 +87,10 @@ func bodyDigest(m *message.Message) string {
 
 // echoDigest covers what every broker hands back as it got it. If one changes any
 // of that, the echo passes for a new message, which is a repeat and no loss.
-func echoDigest(m *message.Message, here trail.Stop, there message.Destination) string {
+func echoDigest(m *message.Message, here trail.Hop, there message.Destination) string {
 	var properties []string
 	for _, p := range m.Properties {
-		if !isBrokers(p.Name) {
+		if !isBrokerProperty(p.Name) {
 			properties = append(properties, p.Name+"\x00"+p.Value.String())
 		}
 	}
@@ -98,53 +98,53 @@ func echoDigest(m *message.Message, here trail.Stop, there message.Destination) 
 	return digest(append(properties, string(here), there.Exchange, there.Key, m.CorrelationID, m.Type)...)
 }
 
-// isBrokers reports whether a broker or a bridge may add or remove a property of that name.
-func isBrokers(name string) bool {
+// isBrokerProperty reports whether a broker or a bridge may add or remove a property of that name.
+func isBrokerProperty(name string) bool {
 	for _, prefix := range [...]string{"x-", "JMS", "_AMQ", "__AMQ", "sluice_", "original-"} {
 		if strings.HasPrefix(name, prefix) {
 			return true
 		}
 	}
-	return name == "type" || name == "timestamp" || name == "timestamp_in_ms" || Schedules(name)
+	return name == "type" || name == "timestamp" || name == "timestamp_in_ms" || IsScheduleProperty(name)
 }
 
-// An Exit keeps a sink from passing messages round a circle through its foreign broker.
-type Exit struct {
+// A CircleGuard keeps a sink from passing messages round a circle through its foreign broker.
+type CircleGuard struct {
 	Env distribution.Env
 	// Broker is the BrokerName.
 	Broker string
 }
 
-// Pass returns the message to send to an address there, which shares d's body, or an error for Link.Send.
+// Prepare returns the message to send to an address there, which shares d's body, or an error for Link.Send.
 //
 // A topic's copy is never sent back where it came from, and is marked so that a source knows its echo.
 // A queue's message may be the only copy, and an operator may want it back there. It is marked only
 // when it returns to its address, and stays in the queue if it comes round again.
-func (e Exit) Pass(d *distribution.Delivery, to message.Destination) (*message.Message, error) {
+func (g CircleGuard) Prepare(d *distribution.Delivery, to message.Destination) (*message.Message, error) {
 	m := d.Message
-	isCopy := m.Destination.IsTopic() || !e.Env.From.IsQueue()
+	isCopy := m.Destination.IsTopic() || !g.Env.From.IsQueue()
 	source, bridged := trail.SourceOf(m)
 	path := trail.PathOf(m)
 	if !isCopy && path == "" && (!bridged || source.Address.Key != to.Key) {
 		return m, nil
 	}
-	exit := trail.ExitAt(d.Hub, m.Destination, e.Env.Flow)
-	cameFromThere := isCopy && bridged && source.Broker == e.Broker && source.Address == to
+	exit := trail.ExitAt(d.Hub, m.Destination, g.Env.Flow)
+	cameFromThere := isCopy && bridged && source.Broker == g.Broker && source.Address == to
 	switch {
-	case isCopy && !to.IsQueue() && (cameFromThere || path.Has(exit)):
-		e.Env.Log.Debug("bridge passed over a message that the subscribers there have had")
-		return nil, ErrHadIt
-	case path.Has(exit):
-		return nil, distribution.Leave(Plain("the message has come back from the far broker, and is not sent round again"), exit.Visitors())
+	case isCopy && !to.IsQueue() && (cameFromThere || path.Contains(exit)):
+		g.Env.Log.Debug("bridge passed over a message that the subscribers there have had")
+		return nil, ErrAlreadyDelivered
+	case path.Contains(exit):
+		return nil, distribution.Leave(SafeErrorf("the message has come back from the far broker, and is not sent round again"), exit.Selector())
 	case cameFromThere:
-		return nil, distribution.Reject(Plain("the message has come from that queue at the far broker, and is not sent back"))
+		return nil, distribution.Reject(SafeErrorf("the message has come from that queue at the far broker, and is not sent back"))
 	}
-	k := mark{sent: time.Now().UnixNano(), delivery: fmt.Sprintf("%.16s", d.Key), body: bodyDigest(m), echo: noEcho, path: path.And(exit)}
+	k := mark{sent: time.Now().UnixNano(), delivery: fmt.Sprintf("%.16s", d.Key), body: bodyDigest(m), echo: noEcho, path: path.Append(exit)}
 	if err := k.path.Check(); err != nil {
-		return nil, distribution.Reject(Plain("%v", err))
+		return nil, distribution.Reject(SafeErrorf("%v", err))
 	}
 	if isCopy {
-		k.echo = echoDigest(m, trail.StopAt(d.Hub, m.Destination), to)
+		k.echo = echoDigest(m, trail.HopAt(d.Hub, m.Destination), to)
 	}
 	marked := *m
 	marked.Properties = slices.Clone(m.Properties)

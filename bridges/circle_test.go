@@ -15,15 +15,15 @@ import (
 var quietLog = slog.New(slog.DiscardHandler)
 
 func pass(m *message.Message, broker string, to message.Destination) (*message.Message, error) {
-	exit := Exit{Env: distribution.Env{Flow: "out", From: m.Destination, Log: quietLog}, Broker: broker}
-	return exit.Pass(&distribution.Delivery{Message: m, Hub: "HUB", Key: "key"}, to)
+	exit := CircleGuard{Env: distribution.Env{Flow: "out", From: m.Destination, Log: quietLog}, Broker: broker}
+	return exit.Prepare(&distribution.Delivery{Message: m, Hub: "HUB", Key: "key"}, to)
 }
 
 // arrive returns a far message as the hub stores it, or nil.
 func arrive(m *message.Message, broker string, address, to message.Destination) *message.Message {
 	source := Source[int]{Env: acquisition.Env{Hub: "HUB", To: to, Log: quietLog}, Broker: broker}
 	a := Arrival[int]{Message: m.Clone(), Address: address}
-	if !source.enter(&a) {
+	if !source.restoreTrail(&a) {
 		return nil
 	}
 	a.Message.Destination = to
@@ -60,7 +60,7 @@ func TestOnlyTheEchoItselfIsDropped(t *testing.T) {
 func TestACircleEndsEvenIfTheAddressesDoNotMatch(t *testing.T) {
 	news := message.Topic("news")
 	sent, _ := pass(&message.Message{Destination: news}, "one name", news)
-	if _, err := pass(arrive(sent, "another name", message.Queue("forwarded"), news), "one name", news); !errors.Is(err, ErrHadIt) {
+	if _, err := pass(arrive(sent, "another name", message.Queue("forwarded"), news), "one name", news); !errors.Is(err, ErrAlreadyDelivered) {
 		t.Errorf("the second lap gives %v", err)
 	}
 }
@@ -70,7 +70,7 @@ func TestARelayToAnotherBrokerIsNoCircle(t *testing.T) {
 	news, home := message.Topic("news"), name("amqp://reader@Far.example/")
 	m := arrive(new(message.Message), home, news, news)
 	for url, same := range map[string]bool{"amqp://writer@far.example:5672": true, "amqp://far.example:5673": false, "amqp://far.example/shop": false, "amqp://near.example": false} {
-		if _, err := pass(m, name(url), news); errors.Is(err, ErrHadIt) != same {
+		if _, err := pass(m, name(url), news); errors.Is(err, ErrAlreadyDelivered) != same {
 			t.Errorf("to %s it gives %v", url, err)
 		}
 	}

@@ -15,24 +15,24 @@ const durableState = "subscription"
 
 // A Durable is the subscription to a far topic that a flow keeps unless it names one.
 type Durable struct {
-	// Interest says what it collects, in the bridge's own form. It is empty if the flow has turned it off.
-	Interest string
-	// Withdraw ends the former interest of the subscription with that name. It returns the far
+	// Definition says what it collects, in the bridge's own form. It is empty if the flow has turned it off.
+	Definition string
+	// Unsubscribe ends the former interest of the subscription with that name. It returns the far
 	// broker's refusal, which holds up nothing, apart from a failure to reach it.
-	Withdraw func(ctx context.Context, name, former string) (refusal, err error)
+	Unsubscribe func(ctx context.Context, name, former string) (refusal, err error)
 	// Unbind, if the far broker can do that, stops it from collecting, deletes it if it is empty, and returns how many messages it keeps.
 	Unbind func(ctx context.Context, name, former string) (kept int, err error)
 }
 
 // isNew reports whether there is a topic, and no subscription of the flow's has been collecting from it.
 func (d *Durable) isNew(in acquisition.Intake) bool {
-	return d != nil && (d.Interest == "" || d.Interest != string(in.State(durableState)))
+	return d != nil && (d.Definition == "" || d.Definition != string(in.State(durableState)))
 }
 
 var notInName = regexp.MustCompile(`[^\w-]`)
 
-// OwnName returns a name at a far broker that is the same for life, and that no other flow of any hub has.
-func OwnName(env acquisition.Env) string {
+// UniqueName returns a name at a far broker that is the same for life, and that no other flow of any hub has.
+func UniqueName(env acquisition.Env) string {
 	const longest = 64
 	flow := notInName.ReplaceAllString(env.Flow, "_")
 	if flow != env.Flow || len(flow) > longest {
@@ -47,9 +47,9 @@ func (s *Source[T]) ownSubscription(ctx context.Context, in acquisition.Intake) 
 	if s.Durable == nil {
 		return "", nil
 	}
-	name, former, interest := OwnName(s.Env), string(in.State(durableState)), s.Durable.Interest
-	if former != "" && former != interest {
-		refusal, err := s.Durable.Withdraw(ctx, name, former)
+	name, former, definition := UniqueName(s.Env), string(in.State(durableState)), s.Durable.Definition
+	if former != "" && former != definition {
+		refusal, err := s.Durable.Unsubscribe(ctx, name, former)
 		if err != nil {
 			return "", err
 		}
@@ -58,20 +58,20 @@ func (s *Source[T]) ownSubscription(ctx context.Context, in acquisition.Intake) 
 		}
 	}
 	switch {
-	case interest == "" && former == "":
+	case definition == "" && former == "":
 		return "", nil
-	case interest == "":
+	case definition == "":
 		return "", in.SetState(ctx, durableState, nil)
-	case interest == former:
+	case definition == former:
 		return name, nil
 	}
 	s.Env.Log.Info("bridge subscribes durably", "subscription", name)
-	return name, in.SetState(ctx, durableState, []byte(interest))
+	return name, in.SetState(ctx, durableState, []byte(definition))
 }
 
 // Retire implements acquisition.Retirer.
 func (s *Source[T]) Retire(ctx context.Context, state func(string) []byte) error {
-	name, former := OwnName(s.Env), string(state(durableState))
+	name, former := UniqueName(s.Env), string(state(durableState))
 	if s.Leftover != "" {
 		return fmt.Errorf("%s keeps %s", s.Env.Target, s.Leftover)
 	}
@@ -94,24 +94,24 @@ func (s *Source[T]) endSubscription(ctx context.Context, name, former string) er
 		}
 		return err
 	}
-	if former != s.Durable.Interest {
+	if former != s.Durable.Definition {
 		return errors.New("it was made with other settings")
 	}
 	if err := s.subscribe(ctx, Start{Name: name}, cursor{}); err != nil {
 		return err
 	}
-	s.awaitMore(ctx, quiet)
+	s.awaitMore(ctx, idleTimeout)
 	if s.open.ready() {
 		return errors.New("it holds messages, and goes on collecting")
 	}
 	if err := cmp.Or(s.failure(ctx), s.Close()); err != nil {
 		return err
 	}
-	refusal, err := s.Durable.Withdraw(ctx, name, former)
+	refusal, err := s.Durable.Unsubscribe(ctx, name, former)
 	return cmp.Or(err, refusal)
 }
 
 var topicPrefix = regexp.MustCompile(`^(/?topic/|topic://|jms\.topic\.)`)
 
-// NamesTopic reports whether an address has a prefix by which JMS brokers know a topic.
-func NamesTopic(address string) bool { return topicPrefix.MatchString(address) }
+// HasTopicPrefix reports whether an address has a prefix by which JMS brokers know a topic.
+func HasTopicPrefix(address string) bool { return topicPrefix.MatchString(address) }

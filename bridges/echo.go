@@ -31,19 +31,19 @@ type echoes struct {
 func (s *Source[T]) resumeEchoes(ctx context.Context, in acquisition.Intake) error {
 	now := time.Now().UnixNano()
 	latest, _ := strconv.ParseInt(string(in.State(echoState)), 10, 64) // none has come back yet
-	missed := s.Fleeting || s.Durable.isNew(in)
+	missed := s.NeverDurable || s.Durable.isNew(in)
 	if missed || latest > now {
 		latest = now
 	}
 	s.echoes = echoes{since: latest, latest: latest}
-	if missed && s.Durable != nil && s.Durable.Interest != "" {
+	if missed && s.Durable != nil && s.Durable.Definition != "" {
 		return in.SetState(ctx, echoState, s.echoes.state())
 	}
 	return nil
 }
 
-// first notes a mark, and reports whether it is sure to be new.
-func (e *echoes) first(k mark) bool {
+// recordNew notes a mark, and reports whether it is sure to be new.
+func (e *echoes) recordNew(k mark) bool {
 	key := digest(strconv.FormatInt(k.sent, 10), k.delivery, k.echo)
 	if k.sent <= e.since || e.seen[key] {
 		return false
@@ -57,13 +57,13 @@ func (e *echoes) first(k mark) bool {
 
 func (e *echoes) state() []byte { return strconv.AppendInt(nil, e.latest, 10) }
 
-// enter gives a foreign broker's message its trail, and reports whether it is to be stored. It is not if
+// restoreTrail gives a foreign broker's message its trail, and reports whether it is to be stored. It is not if
 // it has just left the flow's own topic.
-func (s *Source[T]) enter(a *Arrival[T]) bool {
+func (s *Source[T]) restoreTrail(a *Arrival[T]) bool {
 	m, to := a.Message, s.Env.To
 	trail.Drop(m)
 	if k, marked := takeMark(m); marked {
-		if !to.IsQueue() && k.echo == echoDigest(m, trail.StopAt(s.Env.Hub, to), a.Address) && s.echoes.first(k) {
+		if !to.IsQueue() && k.echo == echoDigest(m, trail.HopAt(s.Env.Hub, to), a.Address) && s.echoes.recordNew(k) {
 			s.Env.Log.Debug("bridge passed over a message that the subscribers here have had")
 			return false
 		}

@@ -15,9 +15,9 @@ func Remaining(m *message.Message) (left time.Duration, expires bool) {
 	return max(time.Until(deadline), time.Millisecond), !deadline.IsZero()
 }
 
-// Author returns the user id and the properties with which m goes out under that
+// UserIDFor returns the user id and the properties with which m goes out under that
 // login. Brokers refuse any other user id, so that becomes a property.
-func Author(m *message.Message, login string) (userID string, properties message.Properties) {
+func UserIDFor(m *message.Message, login string) (userID string, properties message.Properties) {
 	if m.UserID == "" || m.UserID == login {
 		return m.UserID, m.Properties
 	}
@@ -26,15 +26,15 @@ func Author(m *message.Message, login string) (userID string, properties message
 	return "", properties
 }
 
-// Schedules reports whether a hub holds a message back by a property of that name.
+// IsScheduleProperty reports whether a hub holds a message back by a property of that name.
 // The first broker has served it, and the next would do so again.
-func Schedules(name string) bool {
+func IsScheduleProperty(name string) bool {
 	return name == "scheduleDate" || strings.HasPrefix(name, "AMQ_SCHEDULED_")
 }
 
-// Unscheduled returns properties without those that Schedules names.
-func Unscheduled(properties message.Properties) message.Properties {
-	schedules := func(p message.Property) bool { return Schedules(p.Name) }
+// WithoutSchedule returns properties without those that Schedules names.
+func WithoutSchedule(properties message.Properties) message.Properties {
+	schedules := func(p message.Property) bool { return IsScheduleProperty(p.Name) }
 	if !slices.ContainsFunc(properties, schedules) {
 		return properties
 	}

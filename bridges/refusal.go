@@ -7,14 +7,14 @@ import (
 	"github.com/sluicemq/sluice/distribution"
 )
 
-// Plain returns an error whose text quotes no message, and so shows even for an encrypted one.
-func Plain(format string, args ...any) error {
+// SafeErrorf returns an error whose text quotes no message, and so shows even for an encrypted one.
+func SafeErrorf(format string, args ...any) error {
 	err := fmt.Errorf(format, args...)
 	return distribution.Summarize(err, err.Error())
 }
 
-// Answered gives a far broker's refusal, whose words may quote a message, its code as a summary.
-func Answered(refusal error, code string) error {
+// WithCode gives a far broker's refusal, whose words may quote a message, its code as a summary.
+func WithCode(refusal error, code string) error {
 	return distribution.Summarize(refusal, "the far broker answered "+code)
 }
 

@@ -14,10 +14,10 @@ import (
 // maxSuspects bounds the memory of messages that others have taken meanwhile.
 const maxSuspects = 2 * maxInFlight
 
-// A Link is a producer at the far broker. Its methods are called one at a time.
-type Link interface {
+// A Producer is a producer at the far broker. Its methods are called one at a time.
+type Producer interface {
 	// Send starts message n on its way, and the link later gives its outcome to the
-	// Window. The numbers count from 1. ErrHadIt, or an error made by distribution.Reject,
+	// Window. The numbers count from 1. ErrAlreadyDelivered, or an error made by distribution.Reject,
 	// says that nothing was sent, so the number is used again; any other ends the link.
 	// ctx ends when the Window fails.
 	Send(ctx context.Context, n uint64, d *distribution.Delivery) error
@@ -32,27 +32,27 @@ type Link interface {
 // the far broker says next is about it.
 type Sink struct {
 	Target   *endpoint.Target
-	Settings Sending
+	Settings SinkSettings
 	// Open connects; ctx covers only that.
-	Open func(ctx context.Context, w *Window) (Link, error)
-	// Look logs in, and sends and changes nothing.
-	Look func(ctx context.Context) error
+	Open func(ctx context.Context, w *Window) (Producer, error)
+	// CheckLogin logs in, and sends and changes nothing.
+	CheckLogin func(ctx context.Context) error
 
 	mu       sync.Mutex
 	suspects map[string]bool // by delivery key: whether it has been blamed
 }
 
-// Blame marks an error that a message seems to have caused. One that is blamed
+// SuspectMessage marks an error that a message seems to have caused. One that is blamed
 // twice running, the second time alone, is dead-lettered. So a broker that says
 // something odd on its way down costs no message.
-func Blame(err error) error { return blame{err} }
+func SuspectMessage(err error) error { return suspicion{err} }
 
-type blame struct{ error }
+type suspicion struct{ error }
 
-func (b blame) Unwrap() error { return b.error }
+func (s suspicion) Unwrap() error { return s.error }
 
-// named says which far end an error is about.
-func named(t *endpoint.Target, err error) error {
+// withTarget says which far end an error is about.
+func withTarget(t *endpoint.Target, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -60,19 +60,19 @@ func named(t *endpoint.Target, err error) error {
 }
 
 // Probe implements distribution.Prober.
-func (s *Sink) Probe(ctx context.Context) error { return named(s.Target, s.Look(ctx)) }
+func (s *Sink) Probe(ctx context.Context) error { return withTarget(s.Target, s.CheckLogin(ctx)) }
 
 // Connect implements distribution.Sink.
 func (s *Sink) Connect(ctx context.Context) (distribution.Writer, error) {
 	w := &Window{sink: s, writes: map[uint64]write{}, stall: func() string { return "" }}
 	w.emptied.L = &w.mu
-	w.life, w.end = context.WithCancelCause(context.Background())
-	link, err := s.Open(ctx, w)
+	w.ctx, w.cancel = context.WithCancelCause(context.Background())
+	producer, err := s.Open(ctx, w)
 	if err != nil {
-		w.end(err)
-		return nil, named(s.Target, err)
+		w.cancel(err)
+		return nil, withTarget(s.Target, err)
 	}
-	p := &pipeline{window: w, link: link}
+	p := &pipeline{window: w, producer: producer}
 	p.watchdog.Go(w.watch)
 	return p, nil
 }
@@ -84,9 +84,9 @@ func (s *Sink) suspected(key string) bool {
 	return suspect
 }
 
-// judge turns what the far broker said into a message's outcome, and keeps the
+// classify turns what the far broker said into a message's outcome, and keeps the
 // list of suspects. ending says that the link has ended with it.
-func (s *Sink) judge(w write, err error, ending bool) error {
+func (s *Sink) classify(w write, err error, ending bool) error {
 	if err == nil && !w.alone {
 		return nil
 	}
@@ -96,13 +96,13 @@ func (s *Sink) judge(w write, err error, ending bool) error {
 		s.suspects = map[string]bool{}
 	}
 	refusal, refused := errors.AsType[*distribution.Refusal](err)
-	switch _, blamed := errors.AsType[blame](err); {
+	switch _, suspected := errors.AsType[suspicion](err); {
 	case err == nil, refused && refusal.Final:
 		delete(s.suspects, w.key)
-	case blamed && w.alone && s.suspects[w.key]:
+	case suspected && w.alone && s.suspects[w.key]:
 		delete(s.suspects, w.key)
 		err = distribution.Reject(err)
-	case blamed:
+	case suspected:
 		s.suspects[w.key] = true
 		if !ending {
 			err = distribution.Defer(err, 0)
@@ -110,13 +110,13 @@ func (s *Sink) judge(w write, err error, ending bool) error {
 	case refused:
 		s.suspects[w.key] = false
 	}
-	return named(s.Target, err)
+	return withTarget(s.Target, err)
 }
 
 // A pipeline is the loop's side of a link.
 type pipeline struct {
 	window   *Window
-	link     Link
+	producer Producer
 	sent     uint64
 	watchdog sync.WaitGroup
 	// watched is the context whose end fails the window, and unwatch undoes that.
@@ -130,7 +130,7 @@ func (p *pipeline) Start(ctx context.Context, d *distribution.Delivery, done fun
 	w := p.window
 	if ctx != p.watched {
 		p.stopWatching()
-		p.watched, p.unwatch = ctx, context.AfterFunc(ctx, func() { w.giveUp(ctx.Err()) })
+		p.watched, p.unwatch = ctx, context.AfterFunc(ctx, func() { w.timeOut(ctx.Err()) })
 	}
 	alone := w.sink.suspected(d.Key)
 	if alone {
@@ -139,15 +139,15 @@ func (p *pipeline) Start(ctx context.Context, d *distribution.Delivery, done fun
 	}
 	n := p.sent + 1
 	if err := w.add(n, write{key: d.Key, alone: alone, done: done}, len(d.Message.Body)); err != nil {
-		done(named(w.sink.Target, err))
+		done(withTarget(w.sink.Target, err))
 		return
 	}
 	w.sending.Store(true)
-	err := p.link.Send(w.life, n, d)
+	err := p.producer.Send(w.ctx, n, d)
 	w.sending.Store(false)
 	if err == nil {
 		p.sent = n
-	} else if errors.Is(err, ErrHadIt) {
+	} else if errors.Is(err, ErrAlreadyDelivered) {
 		w.Answer(n, nil)
 	} else if _, refused := errors.AsType[*distribution.Refusal](err); refused {
 		w.Answer(n, err)
@@ -175,5 +175,5 @@ func (p *pipeline) Close() error {
 	p.stopWatching()
 	p.window.Fail(net.ErrClosed)
 	p.watchdog.Wait()
-	return p.link.Close()
+	return p.producer.Close()
 }

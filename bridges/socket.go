@@ -15,13 +15,13 @@ import (
 )
 
 const (
-	// step is how much is read at once, and how much must be written within the
+	// chunkSize is how much is read at once, and how much must be written within the
 	// timeout for a transfer to count as moving.
-	step = 64 << 10
+	chunkSize = 64 << 10
 	// maxUnsent bounds what waits while a write is under way.
 	maxUnsent = 256 << 10
-	// Farewell is how long a far broker gets to answer a goodbye.
-	Farewell = 3 * time.Second
+	// CloseTimeout is how long a far broker gets to answer a goodbye.
+	CloseTimeout = 3 * time.Second
 )
 
 // A Socket is a connection to a far broker. What is written while one system
@@ -29,10 +29,10 @@ const (
 // message still sends batches. It owns its deadlines, and ignores a library's.
 type Socket struct {
 	net.Conn
-	tcp     net.Conn
-	in      *bufio.Reader
-	timeout time.Duration
-	silence atomic.Int64
+	tcp         net.Conn
+	in          *bufio.Reader
+	timeout     time.Duration
+	readTimeout atomic.Int64
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -63,8 +63,8 @@ func Dial(ctx context.Context, t *endpoint.Target, port string, secure bool) (*S
 			return nil, err
 		}
 	}
-	s.in, s.changed.L = bufio.NewReaderSize(s.Conn, step), &s.mu
-	s.SetSilence(t.Timeout)
+	s.in, s.changed.L = bufio.NewReaderSize(s.Conn, chunkSize), &s.mu
+	s.SetReadTimeout(t.Timeout)
 	go s.send()
 	return s, nil
 }
@@ -75,12 +75,12 @@ func Heartbeat(t *endpoint.Target) time.Duration {
 	return max((t.Timeout / 3).Truncate(time.Second), time.Second)
 }
 
-// SetSilence says how long later reads may wait; zero is for ever. At first it
+// SetReadTimeout says how long later reads may wait; zero is for ever. At first it
 // is the target's timeout.
-func (s *Socket) SetSilence(d time.Duration) { s.silence.Store(int64(d)) }
+func (s *Socket) SetReadTimeout(d time.Duration) { s.readTimeout.Store(int64(d)) }
 
 func (s *Socket) Read(p []byte) (int, error) {
-	silence := time.Duration(s.silence.Load())
+	silence := time.Duration(s.readTimeout.Load())
 	if s.in.Buffered() == 0 {
 		var deadline time.Time
 		if silence > 0 {
@@ -93,7 +93,7 @@ func (s *Socket) Read(p []byte) (int, error) {
 		return n, nil
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = Plain("the far broker has been silent for %v", silence)
+		err = SafeErrorf("the far broker has been silent for %v", silence)
 	} else {
 		err = fmt.Errorf("the connection was lost: %w", err)
 	}
@@ -122,7 +122,7 @@ func (s *Socket) send() {
 	for batch := s.take(nil); len(batch) > 0; batch = s.take(batch) {
 		for rest := batch; len(rest) > 0; {
 			s.Conn.SetWriteDeadline(time.Now().Add(s.timeout))
-			n, err := s.Conn.Write(rest[:min(len(rest), step)])
+			n, err := s.Conn.Write(rest[:min(len(rest), chunkSize)])
 			if err != nil {
 				// The reader may yet find the far broker's reason for hanging up.
 				s.end(fmt.Errorf("the connection was lost: %w", err))
@@ -170,21 +170,21 @@ func (s *Socket) Abort(cause error) {
 	_ = s.tcp.Close()
 }
 
-// During aborts the socket if ctx ends before the returned function is called.
-func (s *Socket) During(ctx context.Context) (stop func() bool) {
+// AbortOnCancel aborts the socket if ctx ends before the returned function is called.
+func (s *Socket) AbortOnCancel(ctx context.Context) (stop func() bool) {
 	return context.AfterFunc(ctx, func() { s.Abort(context.Cause(ctx)) })
 }
 
-// Within aborts the socket if do, which waits on it, takes longer than d.
-func (s *Socket) Within(d time.Duration, do func() error) error {
-	defer time.AfterFunc(d, func() { s.Abort(Plain("the far broker gave no answer for %v", d)) }).Stop()
+// WithTimeout aborts the socket if do, which waits on it, takes longer than d.
+func (s *Socket) WithTimeout(d time.Duration, do func() error) error {
+	defer time.AfterFunc(d, func() { s.Abort(SafeErrorf("the far broker gave no answer for %v", d)) }).Stop()
 	return do()
 }
 
 // Close sends what has been written, if that is quick.
 func (s *Socket) Close() error {
 	s.end(net.ErrClosed)
-	return s.Within(Farewell, func() error {
+	return s.WithTimeout(CloseTimeout, func() error {
 		<-s.sent
 		return s.Conn.Close()
 	})

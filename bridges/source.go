@@ -15,20 +15,20 @@ import (
 )
 
 const (
-	// Every is how often an idle source reports that all is well.
-	Every = 30 * time.Second
-	// quiet is the pause that a scheduled poll takes for the far queue's end.
-	quiet = time.Second
+	// DefaultPeriod is how often an idle source reports that all is well.
+	DefaultPeriod = 30 * time.Second
+	// idleTimeout is the pause that a scheduled poll takes for the far queue's end.
+	idleTimeout = time.Second
 	// A pause in which over trickle bytes came is part of a message, not heartbeats. A
-	// connection that other flows keep busy could look so for ever, hence longestArrival.
-	trickle        = 1 << 10
-	longestArrival = time.Hour
-	// stint is how long a continuous poll keeps the loop from its other duties.
-	stint     = time.Second
-	readAhead = 256
-	// keyLife is how long a source waits for the repeats of an earlier
+	// connection that other flows keep busy could look so for ever, hence maxTransferTime.
+	maxHeartbeatBytes = 1 << 10
+	maxTransferTime   = time.Hour
+	// maxPollTime is how long a continuous poll keeps the loop from its other duties.
+	maxPollTime = time.Second
+	readAhead   = 256
+	// keyTTL is how long a source waits for the repeats of an earlier
 	// connection before it forgets their keys.
-	keyLife = 24 * time.Hour
+	keyTTL = 24 * time.Hour
 )
 
 // An Arrival is a message from the far broker. T is what acknowledges it there.
@@ -49,8 +49,8 @@ type Arrival[T any] struct {
 	Offset *uint64
 	// Unreadable, if not nil, makes the message a dead letter.
 	Unreadable error
-	// Unfit, if not nil, says why it has to stay at the far broker, unacknowledged.
-	Unfit error
+	// CannotTake, if not nil, says why it has to stay at the far broker, unacknowledged.
+	CannotTake error
 	// FromHub says that a link between hubs wrote the message's trail. Any other
 	// broker's clients may have copied one to a new message.
 	FromHub bool
@@ -67,8 +67,8 @@ type Subscription[T any] interface {
 	Close() error
 }
 
-// An Asking subscription asks for its messages, and so is told when there are none.
-type Asking interface {
+// A Puller subscription asks for its messages, and so is told when there are none.
+type Puller interface {
 	// Drained reports whether the latest answer was empty.
 	Drained() bool
 }
@@ -84,15 +84,15 @@ type Start struct {
 // A Source runs a Subscription on the acquisition loop.
 type Source[T any] struct {
 	Env      acquisition.Env
-	Settings Receiving
+	Settings SourceSettings
 	// Broadcast says that the messages are copies from a topic, which wait for no subscriber here.
 	Broadcast bool
-	// Fleeting says that the far broker keeps nothing while the flow is away, whatever its settings.
-	Fleeting bool
+	// NeverDurable says that the far broker keeps nothing while the flow is away, whatever its settings.
+	NeverDurable bool
 	// Subscribe connects and subscribes; ctx covers only that.
 	Subscribe func(ctx context.Context, start Start) (Subscription[T], error)
-	// Look logs in, and takes and changes nothing.
-	Look func(ctx context.Context) error
+	// CheckLogin logs in, and takes and changes nothing.
+	CheckLogin func(ctx context.Context) error
 	// Broker is the BrokerName of a foreign broker.
 	Broker string
 	// Stream names the far side, if that may be a stream.
@@ -103,33 +103,35 @@ type Source[T any] struct {
 	Leftover string
 
 	echoes echoes
-	open   *feed[T]
+	open   *consumer[T]
 	since  time.Time // of the first subscription, or the last sweep of keys
 }
 
-// A feed is an open subscription and the two goroutines that serve it.
-type feed[T any] struct {
+// A consumer is an open subscription and the two goroutines that serve it.
+type consumer[T any] struct {
 	Subscription[T]
-	arrivals chan Arrival[T]
-	next     *Arrival[T] // taken from arrivals by Wait
-	cursor   *cursor     // nil unless it reads a stream
-	unspent  []string    // keys that were put and not yet forgotten, in order
-	// life ends with the cause of a failure.
-	life    context.Context
-	end     context.CancelCauseFunc
+	arrivals    chan Arrival[T]
+	next        *Arrival[T] // taken from arrivals by Wait
+	cursor      *cursor     // nil unless it reads a stream
+	unackedKeys []string    // keys that were put and not yet forgotten, in order
+	// ctx ends with the cause of a failure.
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
 	workers sync.WaitGroup
 
-	mu      sync.Mutex
-	stored  []T
-	keys    []string // of stored
-	spent   []string // keys that have been acknowledged
-	left    int      // messages that stay at the far broker
-	whyLeft error    // the latest of them
-	news    chan struct{}
+	mu         sync.Mutex
+	stored     []T
+	keys       []string // of stored
+	ackedKeys  []string // keys that have been acknowledged
+	skipped    int      // messages that stay at the far broker
+	whySkipped error    // the latest of them
+	ackWanted  chan struct{}
 }
 
 // Probe implements acquisition.Source.
-func (s *Source[T]) Probe(ctx context.Context) error { return named(s.Env.Target, s.Look(ctx)) }
+func (s *Source[T]) Probe(ctx context.Context) error {
+	return withTarget(s.Env.Target, s.CheckLogin(ctx))
+}
 
 // Poll implements acquisition.Source. On a schedule it subscribes, empties the far
 // queue and leaves, so that between polls it holds nothing that others could take.
@@ -140,7 +142,7 @@ func (s *Source[T]) Poll(ctx context.Context, in acquisition.Intake) error {
 		}
 		name, err := s.ownSubscription(ctx, in)
 		if err != nil {
-			return named(s.Env.Target, err)
+			return withTarget(s.Env.Target, err)
 		}
 		if err := s.resume(ctx, in, Start{Name: name}); err != nil {
 			return err
@@ -149,7 +151,7 @@ func (s *Source[T]) Poll(ctx context.Context, in acquisition.Intake) error {
 	if err := s.takeUntilStored(ctx, in); err != nil {
 		return err
 	}
-	s.reportLeft(in)
+	s.reportSkipped(in)
 	if s.Env.Continuous {
 		return s.forget(ctx, in, s.open)
 	}
@@ -163,9 +165,9 @@ func (s *Source[T]) subscribe(ctx context.Context, start Start, at cursor) error
 	_ = s.Close() // what it held comes again
 	subscription, err := s.Subscribe(ctx, start)
 	if err != nil {
-		return named(s.Env.Target, err)
+		return withTarget(s.Env.Target, err)
 	}
-	s.open = newFeed(subscription)
+	s.open = newConsumer(subscription)
 	if reader, ok := subscription.(StreamReader); ok && reader.ReadsStream() {
 		s.open.cursor = &at
 	}
@@ -177,27 +179,27 @@ func (s *Source[T]) subscribe(ctx context.Context, start Start, at cursor) error
 
 // failure returns why the open subscription has ended, if it has.
 func (s *Source[T]) failure(ctx context.Context) error {
-	return cmp.Or(ctx.Err(), named(s.Env.Target, context.Cause(s.open.life)))
+	return cmp.Or(ctx.Err(), withTarget(s.Env.Target, context.Cause(s.open.ctx)))
 }
 
 // forget drops the keys of the messages that cannot come again.
-func (s *Source[T]) forget(ctx context.Context, in acquisition.Intake, f *feed[T]) error {
+func (s *Source[T]) forget(ctx context.Context, in acquisition.Intake, f *consumer[T]) error {
 	f.mu.Lock()
-	spent := f.spent
-	f.spent = nil
+	acked := f.ackedKeys
+	f.ackedKeys = nil
 	f.mu.Unlock()
-	for keys := range slices.Chunk(spent, readAhead) {
+	for keys := range slices.Chunk(acked, readAhead) {
 		if err := in.Forget(ctx, keys...); err != nil {
 			return err
 		}
 	}
 	// A cut or a stop can lose the answer to an acknowledgement, and so strand its key.
-	f.unspent = f.unspent[len(spent):]
-	if f.ready() || time.Since(s.since) < keyLife {
+	f.unackedKeys = f.unackedKeys[len(acked):]
+	if f.ready() || time.Since(s.since) < keyTTL {
 		return nil
 	}
 	s.since = time.Now()
-	return in.Take(ctx, acquisition.Listing{Ignored: f.unspent})
+	return in.Take(ctx, acquisition.Listing{Ignored: f.unackedKeys})
 }
 
 // takeUntilStored goes on taking while the hub holds a message, since a later one may show that it is at fault.
@@ -206,8 +208,8 @@ func (s *Source[T]) takeUntilStored(ctx context.Context, in acquisition.Intake) 
 		if err := s.take(ctx, in); err != nil {
 			return err
 		}
-		patience, cancel := context.WithTimeout(ctx, stint)
-		err := in.Sync(patience)
+		syncCtx, cancel := context.WithTimeout(ctx, maxPollTime)
+		err := in.Sync(syncCtx)
 		cancel()
 		if !errors.Is(err, context.DeadlineExceeded) {
 			return err
@@ -217,9 +219,9 @@ func (s *Source[T]) takeUntilStored(ctx context.Context, in acquisition.Intake) 
 
 func (s *Source[T]) take(ctx context.Context, in acquisition.Intake) error {
 	f := s.open
-	for end := time.Now().Add(stint); ; {
+	for end := time.Now().Add(maxPollTime); ; {
 		if !f.ready() && !s.Env.Continuous {
-			s.awaitMore(ctx, quiet)
+			s.awaitMore(ctx, idleTimeout)
 		}
 		if err := s.failure(ctx); err != nil {
 			// What has arrived cannot be acknowledged any more, but may not come again.
@@ -245,14 +247,14 @@ func (s *Source[T]) take(ctx context.Context, in acquisition.Intake) error {
 // up on a message that is slow to arrive would give it back at every poll.
 func (s *Source[T]) awaitMore(ctx context.Context, silence time.Duration) {
 	f := s.open
-	for range max(longestArrival/silence, 1) {
+	for range max(maxTransferTime/silence, 1) {
 		before := s.Env.Target.Received()
 		pause, cancel := context.WithTimeout(ctx, silence)
 		f.await(pause)
 		cancel()
-		asking, asks := f.Subscription.(Asking)
-		coming := asks && !asking.Drained() || s.Env.Target.Received()-before > trickle
-		if f.ready() || !coming || ctx.Err() != nil || f.life.Err() != nil {
+		puller, pulls := f.Subscription.(Puller)
+		coming := pulls && !puller.Drained() || s.Env.Target.Received()-before > maxHeartbeatBytes
+		if f.ready() || !coming || ctx.Err() != nil || f.ctx.Err() != nil {
 			return
 		}
 	}
@@ -269,16 +271,16 @@ func (s *Source[T]) put(ctx context.Context, in acquisition.Intake, a Arrival[T]
 		var mark []byte
 		wanted, mark = f.cursor.advance(*a.Offset, a.Message, s.Env.MaxSize)
 		if mark != nil {
-			item.State = map[string][]byte{s.bookmarkState(): mark}
+			item.State = map[string][]byte{s.checkpointState(): mark}
 		}
-	case a.Unfit != nil, int64(len(a.Message.Body)) > s.Env.MaxSize:
+	case a.CannotTake != nil, int64(len(a.Message.Body)) > s.Env.MaxSize:
 		f.mu.Lock()
-		f.left, f.whyLeft = f.left+1, a.Unfit
+		f.skipped, f.whySkipped = f.skipped+1, a.CannotTake
 		f.mu.Unlock()
-		s.reportLeft(in)
+		s.reportSkipped(in)
 		return nil
 	}
-	if wanted && !a.FromHub && !s.enter(&a) {
+	if wanted && !a.FromHub && !s.restoreTrail(&a) {
 		state := map[string][]byte{echoState: s.echoes.state()}
 		maps.Copy(state, item.State)
 		wanted, item.State = false, state
@@ -291,7 +293,7 @@ func (s *Source[T]) put(ctx context.Context, in acquisition.Intake, a Arrival[T]
 	}
 	tag, key := a.Tag, a.Key
 	if key != "" {
-		f.unspent = append(f.unspent, key)
+		f.unackedKeys = append(f.unackedKeys, key)
 	}
 	item.Stored = func() {
 		f.mu.Lock()
@@ -301,20 +303,20 @@ func (s *Source[T]) put(ctx context.Context, in acquisition.Intake, a Arrival[T]
 		}
 		f.mu.Unlock()
 		select {
-		case f.news <- struct{}{}:
+		case f.ackWanted <- struct{}{}:
 		default:
 		}
 	}
 	return in.Put(ctx, item)
 }
 
-func (s *Source[T]) reportLeft(in acquisition.Intake) {
-	n := uint64(s.open.left)
+func (s *Source[T]) reportSkipped(in acquisition.Intake) {
+	n := uint64(s.open.skipped)
 	if c := s.open.cursor; c != nil {
-		n += c.left.Count
+		n += c.skipped.Count
 	}
 	if n > 0 {
-		in.SetAside("", "", fmt.Errorf("%s has messages %w: %d so far", s.Env.Target, cmp.Or(s.open.whyLeft, acquisition.ErrTooLarge), n))
+		in.SetAside("", "", fmt.Errorf("%s has messages %w: %d so far", s.Env.Target, cmp.Or(s.open.whySkipped, acquisition.ErrTooLarge), n))
 	}
 }
 
@@ -334,72 +336,72 @@ func (s *Source[T]) Close() error {
 		return nil
 	}
 	s.open = nil
-	f.end(nil)
+	f.cancel(nil)
 	f.workers.Wait()
 	return f.Close()
 }
 
-func newFeed[T any](subscription Subscription[T]) *feed[T] {
-	f := &feed[T]{Subscription: subscription, arrivals: make(chan Arrival[T], readAhead), news: make(chan struct{}, 1)}
-	f.life, f.end = context.WithCancelCause(context.Background())
-	f.workers.Go(func() { f.end(f.receive()) })
-	f.workers.Go(func() { f.end(f.acknowledge()) })
+func newConsumer[T any](subscription Subscription[T]) *consumer[T] {
+	f := &consumer[T]{Subscription: subscription, arrivals: make(chan Arrival[T], readAhead), ackWanted: make(chan struct{}, 1)}
+	f.ctx, f.cancel = context.WithCancelCause(context.Background())
+	f.workers.Go(func() { f.cancel(f.receive()) })
+	f.workers.Go(func() { f.cancel(f.acknowledge()) })
 	return f
 }
 
-func (f *feed[T]) receive() error {
+func (c *consumer[T]) receive() error {
 	for {
-		arrival, err := f.Next(f.life)
+		arrival, err := c.Next(c.ctx)
 		if err != nil {
 			return err
 		}
 		select {
-		case f.arrivals <- arrival:
-		case <-f.life.Done():
+		case c.arrivals <- arrival:
+		case <-c.ctx.Done():
 			return nil
 		}
 	}
 }
 
-func (f *feed[T]) acknowledge() error {
+func (c *consumer[T]) acknowledge() error {
 	var batch []T
 	for last := false; !last; {
 		select {
-		case <-f.news:
-		case <-f.life.Done():
+		case <-c.ackWanted:
+		case <-c.ctx.Done():
 			last = true
 		}
-		f.mu.Lock()
-		batch, f.stored = f.stored, batch[:0]
-		gaps, keys := f.left > 0, f.keys
-		f.keys = nil
-		f.mu.Unlock()
+		c.mu.Lock()
+		batch, c.stored = c.stored, batch[:0]
+		gaps, keys := c.skipped > 0, c.keys
+		c.keys = nil
+		c.mu.Unlock()
 		if len(batch) > 0 {
-			if err := f.Ack(batch, gaps); err != nil {
+			if err := c.Ack(batch, gaps); err != nil {
 				return err
 			}
 			clear(batch)
-			f.mu.Lock()
-			f.spent = append(f.spent, keys...)
-			f.mu.Unlock()
+			c.mu.Lock()
+			c.ackedKeys = append(c.ackedKeys, keys...)
+			c.mu.Unlock()
 		}
 	}
 	return nil
 }
 
 // ready reports whether next is set, and sets it if that takes no waiting.
-func (f *feed[T]) ready() bool {
-	if f.next == nil && len(f.arrivals) > 0 {
-		f.next = new(<-f.arrivals)
+func (c *consumer[T]) ready() bool {
+	if c.next == nil && len(c.arrivals) > 0 {
+		c.next = new(<-c.arrivals)
 	}
-	return f.next != nil
+	return c.next != nil
 }
 
-func (f *feed[T]) await(ctx context.Context) {
+func (c *consumer[T]) await(ctx context.Context) {
 	select {
-	case arrival := <-f.arrivals:
-		f.next = &arrival
-	case <-f.life.Done():
+	case arrival := <-c.arrivals:
+		c.next = &arrival
+	case <-c.ctx.Done():
 	case <-ctx.Done():
 	}
 }

@@ -59,15 +59,15 @@ func TestKeysThatACutStrandedGoAfterADayAndNoOthers(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				far := &keyed{keys: make(chan string), mute: new(atomic.Bool), slow: new(atomic.Bool)}
 				far.URL = "keyed://far"
-				rig := sourcetest.NewRig(t, acquisition.Scheme{Names: []string{"keyed"}, Every: 2 * period}, far, broker.Config{}).Start()
+				harness := sourcetest.NewHarness(t, acquisition.Scheme{Names: []string{"keyed"}, Every: 2 * period}, far, broker.Config{}).Start()
 				deliver := func(key string) {
 					far.keys <- key
 					time.Sleep(time.Second)
 				}
 				remembered := func(key string) bool {
-					session := rig.Hub.Session()
+					session := harness.Hub.Session()
 					defer session.Conn().Close()
-					keys, err := session.Keys(rig.Options.Name)
+					keys, err := session.Keys(harness.Options.Name)
 					if err != nil {
 						t.Fatal(err)
 					}
@@ -81,8 +81,8 @@ func TestKeysThatACutStrandedGoAfterADayAndNoOthers(t *testing.T) {
 				want := 2
 				time.Sleep(23 * time.Hour)
 				deliver("repeated")
-				if rig.Waiting() != want || !remembered("stranded") {
-					t.Fatalf("within the day, %d messages are stored, and the stranded key is kept: %v", rig.Waiting(), remembered("stranded"))
+				if harness.Waiting() != want || !remembered("stranded") {
+					t.Fatalf("within the day, %d messages are stored, and the stranded key is kept: %v", harness.Waiting(), remembered("stranded"))
 				}
 				for i := range 12 {
 					time.Sleep(period)
@@ -98,8 +98,8 @@ func TestKeysThatACutStrandedGoAfterADayAndNoOthers(t *testing.T) {
 					}
 					want++
 				}
-				if remembered("stranded") || remembered("repeated") || rig.Waiting() != want {
-					t.Fatalf("after a day, %d of %d messages are stored, and the stranded key is kept: %v", rig.Waiting(), want, remembered("stranded"))
+				if remembered("stranded") || remembered("repeated") || harness.Waiting() != want {
+					t.Fatalf("after a day, %d of %d messages are stored, and the stranded key is kept: %v", harness.Waiting(), want, remembered("stranded"))
 				}
 			})
 		})

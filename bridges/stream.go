@@ -12,13 +12,13 @@ import (
 // OffsetHeader is RabbitMQ's name for where a consumer of a stream begins, and for a message's place in it.
 const OffsetHeader = "x-stream-offset"
 
-// Streaming holds the key of the bridges that can read a stream.
-type Streaming struct {
+// StreamSettings holds the key of the bridges that can read a stream.
+type StreamSettings struct {
 	StreamStart string `yaml:"stream_start" enum:"first,last" default:"first" doc:"Where a new flow begins in a RabbitMQ stream: at its first message, or at the last batch that was written."`
 }
 
-// Beginning returns StreamStart or its default.
-func (s Streaming) Beginning() string {
+// StartPosition returns StreamStart or its default.
+func (s StreamSettings) StartPosition() string {
 	if s.StreamStart == "" {
 		return "first"
 	}
@@ -30,17 +30,17 @@ type StreamReader interface {
 	ReadsStream() bool
 }
 
-// A bookmark is stored with each message of a stream.
-type bookmark struct {
+// A checkpoint is stored with each message of a stream.
+type checkpoint struct {
 	// Offset is that of the last message that was read, and Sum tells it from
 	// the message at that offset in another stream of the same name.
-	Offset uint64
-	Sum    uint32
-	Left   leftBehind
+	Offset  uint64
+	Sum     uint32
+	Skipped skippedMessages
 }
 
-// leftBehind describes the messages that were too large to take.
-type leftBehind struct {
+// skippedMessages describes the messages that were too large to take.
+type skippedMessages struct {
 	Count, First uint64
 	// Limit is a size that all of them are above.
 	Limit int64
@@ -54,43 +54,43 @@ func sumOf(m *message.Message) uint32 {
 // A cursor is a subscription's place in a stream.
 type cursor struct {
 	// read is the bookmark that it began behind, if any.
-	read *bookmark
-	// goingBack is set if it began at the first message that was left behind.
-	goingBack bool
-	left      leftBehind
+	read *checkpoint
+	// rewound is set if it began at the first message that was left behind.
+	rewound bool
+	skipped skippedMessages
 }
 
 // advance reports whether a message is to be stored, and returns the bookmark to store with it, if that has moved.
 func (c *cursor) advance(offset uint64, m *message.Message, maxSize int64) (wanted bool, state []byte) {
 	size, old := int64(len(m.Body)), c.read != nil && offset <= c.read.Offset
 	behind := old && offset < c.read.Offset
-	wanted = !old || c.goingBack && size > c.read.Left.Limit
+	wanted = !old || c.rewound && size > c.read.Skipped.Limit
 	if !behind {
 		c.read = nil
 	}
 	if wanted && size > maxSize {
-		if c.left.Count == 0 {
-			c.left = leftBehind{First: offset, Limit: maxSize}
+		if c.skipped.Count == 0 {
+			c.skipped = skippedMessages{First: offset, Limit: maxSize}
 		}
-		wanted, c.left.Count, c.left.Limit = false, c.left.Count+1, min(c.left.Limit, maxSize)
+		wanted, c.skipped.Count, c.skipped.Limit = false, c.skipped.Count+1, min(c.skipped.Limit, maxSize)
 	}
 	if !behind {
-		state, _ = binary.Append(nil, binary.BigEndian, bookmark{offset, sumOf(m), c.left}) // its size is fixed
+		state, _ = binary.Append(nil, binary.BigEndian, checkpoint{offset, sumOf(m), c.skipped}) // its size is fixed
 	}
 	return wanted, state
 }
 
-func (s *Source[T]) bookmarkState() string { return "offset " + s.Stream }
+func (s *Source[T]) checkpointState() string { return "offset " + s.Stream }
 
 // resume subscribes, and in a stream goes on from the bookmark. It asks for the last message that was read,
 // not for the next: at an offset beyond its end, a stream that has been made anew would just stay silent.
 func (s *Source[T]) resume(ctx context.Context, in acquisition.Intake, start Start) error {
-	var mark bookmark
-	if _, err := binary.Decode(in.State(s.bookmarkState()), binary.BigEndian, &mark); err != nil {
+	var mark checkpoint
+	if _, err := binary.Decode(in.State(s.checkpointState()), binary.BigEndian, &mark); err != nil {
 		return s.subscribe(ctx, start, cursor{})
 	}
 	start.Offset = &mark.Offset
-	if err := s.subscribe(ctx, start, cursor{read: &mark, left: mark.Left}); err != nil || s.open.cursor == nil {
+	if err := s.subscribe(ctx, start, cursor{read: &mark, skipped: mark.Skipped}); err != nil || s.open.cursor == nil {
 		return err
 	}
 	s.awaitMore(ctx, s.Env.Target.Timeout)
@@ -103,9 +103,9 @@ func (s *Source[T]) resume(ctx context.Context, in acquisition.Intake, start Sta
 		s.Env.Log.Warn("the stream no longer has the last message that the flow read, so it goes on from the oldest", "offset", mark.Offset)
 		start.Offset = new(uint64)
 		return s.subscribe(ctx, start, cursor{})
-	case mark.Left.Count > 0 && s.Env.MaxSize > mark.Left.Limit:
-		start.Offset = &mark.Left.First
-		return s.subscribe(ctx, start, cursor{read: &mark, goingBack: true})
+	case mark.Skipped.Count > 0 && s.Env.MaxSize > mark.Skipped.Limit:
+		start.Offset = &mark.Skipped.First
+		return s.subscribe(ctx, start, cursor{read: &mark, rewound: true})
 	}
 	return nil
 }

@@ -15,16 +15,16 @@ import (
 // for concurrent use.
 type Window struct {
 	sink    *Sink
-	life    context.Context
-	end     context.CancelCauseFunc
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
 	stall   func() string
 	abort   func(error)
 	sending atomic.Bool
 
-	mu      sync.Mutex
-	emptied sync.Cond
-	writes  map[uint64]write
-	due     time.Time // when the far broker must have said something
+	mu       sync.Mutex
+	emptied  sync.Cond
+	writes   map[uint64]write
+	deadline time.Time // when the far broker must have said something
 }
 
 type write struct {
@@ -44,8 +44,8 @@ func (w *Window) Answer(n uint64, outcome error) {
 	defer w.mu.Unlock()
 	if write, ok := w.writes[n]; ok {
 		delete(w.writes, n)
-		w.allow(0)
-		write.done(w.sink.judge(write, outcome, false))
+		w.extendDeadlineLocked(0)
+		write.done(w.sink.classify(write, outcome, false))
 	}
 	if len(w.writes) == 0 {
 		w.emptied.Broadcast()
@@ -56,9 +56,9 @@ func (w *Window) Answer(n uint64, outcome error) {
 func (w *Window) Fail(err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.end(err)
+	w.cancel(err)
 	for _, n := range slices.Sorted(maps.Keys(w.writes)) {
-		w.writes[n].done(w.sink.judge(w.writes[n], err, true))
+		w.writes[n].done(w.sink.classify(w.writes[n], err, true))
 	}
 	clear(w.writes)
 	w.emptied.Broadcast()
@@ -72,18 +72,18 @@ func (w *Window) ExplainStalls(reason func() string) { w.stall = reason }
 // is stuck on a far broker which reads nothing.
 func (w *Window) AbortWith(abort func(cause error)) { w.abort = abort }
 
-// giveUp is Fail for when time has run out.
-func (w *Window) giveUp(err error) {
+// timeOut is Fail for when time has run out.
+func (w *Window) timeOut(err error) {
 	w.Fail(err)
 	if w.abort != nil && w.sending.Load() {
 		w.abort(err)
 	}
 }
 
-// allow starts the far broker's time anew, with more of it for each step of a body
+// extendDeadlineLocked starts the far broker's time anew, with more of it for each step of a body
 // that is yet to be sent. It needs mu.
-func (w *Window) allow(size int) {
-	w.due = time.Now().Add(w.sink.Target.Timeout * time.Duration(1+min(size/step, 1000)))
+func (w *Window) extendDeadlineLocked(size int) {
+	w.deadline = time.Now().Add(w.sink.Target.Timeout * time.Duration(1+min(size/chunkSize, 1000)))
 }
 
 // watch fails a link on which heartbeats come and answers do not.
@@ -93,14 +93,14 @@ func (w *Window) watch() {
 	defer tick.Stop()
 	for {
 		select {
-		case <-w.life.Done():
+		case <-w.ctx.Done():
 			return
 		case now := <-tick.C:
 			w.mu.Lock()
-			overdue := len(w.writes) > 0 && now.After(w.due)
+			overdue := len(w.writes) > 0 && now.After(w.deadline)
 			w.mu.Unlock()
 			if overdue {
-				w.giveUp(Plain("%s", cmp.Or(w.stall(), fmt.Sprintf("the far broker has confirmed nothing for %v", timeout))))
+				w.timeOut(SafeErrorf("%s", cmp.Or(w.stall(), fmt.Sprintf("the far broker has confirmed nothing for %v", timeout))))
 			}
 		}
 	}
@@ -117,11 +117,11 @@ func (w *Window) awaitEmpty() {
 func (w *Window) add(n uint64, write write, size int) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if err := context.Cause(w.life); err != nil {
+	if err := context.Cause(w.ctx); err != nil {
 		return err
 	}
-	if len(w.writes) == 0 || size >= step {
-		w.allow(size)
+	if len(w.writes) == 0 || size >= chunkSize {
+		w.extendDeadlineLocked(size)
 	}
 	w.writes[n] = write
 	return nil

@@ -12,12 +12,12 @@ type closer struct {
 	running sync.WaitGroup
 }
 
-// closeAtOnce files are handed over together, and twice as many are open at most.
-const closeAtOnce = 32
+// closeBatch files are handed over together, and twice as many are open at most.
+const closeBatch = 32
 
 func (c *closer) add(file *os.File) {
 	c.waiting = append(c.waiting, file)
-	if len(c.waiting) == closeAtOnce {
+	if len(c.waiting) == closeBatch {
 		c.start()
 	}
 }

@@ -25,25 +25,25 @@ const eventsEvery = 256
 // whoever may drop files cannot have others read for them by way of a link.
 type disk struct {
 	root        string
-	within      *os.Root
-	listing     func(dir string) // called before a folder is read
+	rootFS      *os.Root
+	beforeList  func(dir string) // called before a folder is read
 	touched     map[string]bool  // folders that Flush must sync
 	buffer      []byte
-	lease       func(*os.File) writerState // askKernel, but for tests
+	lease       func(*os.File) writerState // probeLease, but for tests
 	writers     writers
 	needsEvents bool // a lease has been denied
 	closer      closer
 	opened      int
-	untidy      map[string]bool // the folders in which a listing has shown deleted files
+	withTrash   map[string]bool // the folders in which a listing has shown deleted files
 	tidyAt      time.Time       // when Tidy may look into them again
 }
 
 func newDisk(root string) *disk {
-	return &disk{root: root, lease: askKernel, touched: map[string]bool{}, untidy: map[string]bool{}}
+	return &disk{root: root, lease: probeLease, touched: map[string]bool{}, withTrash: map[string]bool{}}
 }
 
-// refusal marks an error as one file's own: a disk has no connection to lose.
-func refusal(err error) error {
+// fileError marks an error as one file's own: a disk has no connection to lose.
+func fileError(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -53,7 +53,7 @@ func refusal(err error) error {
 func (d *disk) Close() error {
 	d.writers.close()
 	d.closer.stop()
-	return d.within.Close()
+	return d.rootFS.Close()
 }
 
 func (d *disk) Abs(name string) string {
@@ -67,32 +67,32 @@ func (d *disk) Abs(name string) string {
 func (d *disk) List(_ context.Context, dir string) ([]remote.Entry, error) {
 	if dir == "." {
 		// The folder may have been replaced or mounted over since the last poll.
-		if err := errors.Join(d.within.Close(), d.open()); err != nil {
+		if err := errors.Join(d.rootFS.Close(), d.open()); err != nil {
 			return nil, err
 		}
 	}
-	opened, err := d.within.Open(dir)
+	opened, err := d.rootFS.Open(dir)
 	if err != nil {
-		return nil, refusal(err)
+		return nil, fileError(err)
 	}
 	defer opened.Close()
-	if d.listing != nil {
-		d.listing(d.Abs(dir))
+	if d.beforeList != nil {
+		d.beforeList(d.Abs(dir))
 	}
 	d.writers.watch(d.Abs(dir))
 	found, err := opened.ReadDir(-1)
 	if err != nil {
-		return nil, refusal(err)
+		return nil, fileError(err)
 	}
 	entries := make([]remote.Entry, 0, len(found))
 	for _, e := range found {
-		if e.Name() == binName || strings.HasPrefix(e.Name(), leavingPrefix) {
-			d.untidy[dir] = true
+		if e.Name() == trashDir || strings.HasPrefix(e.Name(), deletingPrefix) {
+			d.withTrash[dir] = true
 			continue
 		}
 		info, err := e.Info()
 		if e.Type()&fs.ModeSymlink != 0 {
-			info, err = d.within.Stat(path.Join(dir, e.Name()))
+			info, err = d.rootFS.Stat(path.Join(dir, e.Name()))
 		}
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
@@ -106,9 +106,9 @@ func (d *disk) List(_ context.Context, dir string) ([]remote.Entry, error) {
 }
 
 func (d *disk) open() error {
-	within, err := os.OpenRoot(d.root)
+	rootFS, err := os.OpenRoot(d.root)
 	if err == nil {
-		d.within = within
+		d.rootFS = rootFS
 	}
 	return err
 }
@@ -116,7 +116,7 @@ func (d *disk) open() error {
 func (d *disk) Stat(_ context.Context, name string) (remote.Entry, error) {
 	info, err := os.Stat(d.Abs(name))
 	if err != nil {
-		return remote.Entry{}, refusal(err)
+		return remote.Entry{}, fileError(err)
 	}
 	return remote.EntryOf(info), nil
 }
@@ -127,10 +127,10 @@ func (d *disk) openFile(name string) (*os.File, writerState, error) {
 	state := unknown
 	d.opened++
 	if d.needsEvents || d.opened%eventsEvery == 0 {
-		state = d.writers.observed(d.Abs(name))
+		state = d.writers.stateOf(d.Abs(name))
 	}
 	// Without O_NONBLOCK, a pipe put in the file's place would hang the flow.
-	file, err := d.within.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, err := d.rootFS.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if errors.Is(err, syscall.EWOULDBLOCK) { // a file server holds a lease for a writer
 		return nil, writing, folder.ErrBeingWritten
 	} else if err != nil {
@@ -153,7 +153,7 @@ func (d *disk) openFile(name string) (*os.File, writerState, error) {
 func (d *disk) Read(_ context.Context, name string, w io.Writer) error {
 	file, _, err := d.openFile(name)
 	if err != nil {
-		return refusal(err)
+		return fileError(err)
 	}
 	defer file.Close()
 	if d.buffer == nil {
@@ -161,35 +161,35 @@ func (d *disk) Read(_ context.Context, name string, w io.Writer) error {
 	}
 	// The file's own WriteTo would allocate a buffer each time.
 	_, err = io.CopyBuffer(w, struct{ io.Reader }{file}, d.buffer)
-	return refusal(err)
+	return fileError(err)
 }
 
 func (d *disk) Remove(_ context.Context, name string) error {
 	d.touched[filepath.Dir(d.Abs(name))] = true
-	return refusal(d.within.Remove(name))
+	return fileError(d.rootFS.Remove(name))
 }
 
 func (d *disk) MkdirAll(_ context.Context, dir string) error {
-	return refusal(os.MkdirAll(d.Abs(dir), 0o777))
+	return fileError(os.MkdirAll(d.Abs(dir), 0o777))
 }
 
 func (d *disk) Rename(ctx context.Context, from, to string) error {
 	file, _, err := d.openFile(from)
 	if err != nil {
-		return refusal(err)
+		return fileError(err)
 	}
 	info, err := file.Stat()
 	if err := errors.Join(err, file.Close()); err != nil {
-		return refusal(err)
+		return fileError(err)
 	}
 	to = d.Abs(to)
 	d.touched[filepath.Dir(d.Abs(from))], d.touched[filepath.Dir(to)] = true, true
 	err = os.Rename(d.Abs(from), to)
 	if !errors.Is(err, syscall.EXDEV) {
-		return refusal(err)
+		return fileError(err)
 	}
 	if err := d.copy(ctx, from, to, info); err != nil {
-		return refusal(err)
+		return fileError(err)
 	}
 	err = d.Delete(ctx, remote.Entry{Name: from, Size: info.Size(), Time: info.ModTime()})
 	if err != nil {

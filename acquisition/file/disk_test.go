@@ -99,13 +99,13 @@ func TestABinIsEmptiedAfterAnHourAndThenRemoved(t *testing.T) {
 	d := withoutLeases(t, root)
 	must(t, d.Delete(t.Context(), poll(t, d)[0]))
 	poll(t, d)
-	inBin, _ := filepath.Glob(filepath.Join(root, binName, "*"))
+	inBin, _ := filepath.Glob(filepath.Join(root, trashDir, "*"))
 	if len(inBin) != 1 {
 		t.Fatalf("the bin holds %q", inBin)
 	}
-	b, _ := parseBinned(filepath.Base(inBin[0]))
-	b.since -= int64(binTime/time.Second) + 1
-	must(t, os.Rename(inBin[0], filepath.Join(root, binName, b.name())))
+	b, _ := parseTrashName(filepath.Base(inBin[0]))
+	b.since -= int64(trashRetention/time.Second) + 1
+	must(t, os.Rename(inBin[0], filepath.Join(root, trashDir, b.name())))
 	d.tidyAt = time.Time{}
 	poll(t, d)
 	if left, _ := os.ReadDir(root); len(left) > 0 {
@@ -130,8 +130,8 @@ func TestAFileThatGrewSinceItWasListedIsNotDeleted(t *testing.T) {
 
 func TestAFileThatACrashLeftUnderItsHiddenNameComesBackIfItGrew(t *testing.T) {
 	root := t.TempDir()
-	taken := binned{since: time.Now().Unix(), size: 1, base: "a"}
-	must(t, begin(t, filepath.Join(root, leavingPrefix+taken.name())).Close())
+	taken := trashedFile{since: time.Now().Unix(), size: 1, base: "a"}
+	must(t, begin(t, filepath.Join(root, deletingPrefix+taken.name())).Close())
 	d := withoutLeases(t, root)
 	if before, after := poll(t, d), poll(t, d); len(before) != 0 || len(after) != 1 || after[0].Name != "a" {
 		t.Fatalf("listed %+v, then %+v", before, after)

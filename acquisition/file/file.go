@@ -46,7 +46,7 @@ func (c *Config) NewSource(env acquisition.Env) (acquisition.Source, error) {
 	s := &source{disk: newDisk(root)}
 	if env.Continuous {
 		s.watcher = newWatcher(env.Log)
-		s.disk.listing = s.watcher.add
+		s.disk.beforeList = s.watcher.add
 	}
 	s.Source = folder.Source{
 		Settings: c.Settings,

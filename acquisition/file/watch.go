@@ -9,8 +9,8 @@ import (
 	"github.com/fsnotify/fsnotify"
 )
 
-// gather lets a burst of events, such as a long write, cause few listings.
-const gather = 100 * time.Millisecond
+// debounce lets a burst of events, such as a long write, cause few listings.
+const debounce = 100 * time.Millisecond
 
 // A watcher turns the system's notifications into a hint to poll. Where it
 // cannot, the flow's period still finds every file.
@@ -68,7 +68,7 @@ func (w *watcher) wait(ctx context.Context) {
 		return
 	}
 	select {
-	case <-time.After(gather):
+	case <-time.After(debounce):
 	case <-ctx.Done():
 	}
 	select {

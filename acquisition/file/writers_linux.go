@@ -9,10 +9,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// askKernel takes a read lease and gives it back. The kernel grants none while any
+// probeLease takes a read lease and gives it back. The kernel grants none while any
 // process has the file open for writing, but answers only the file's owner and a
 // process with CAP_LEASE.
-func askKernel(file *os.File) (state writerState) {
+func probeLease(file *os.File) (state writerState) {
 	raw, err := file.SyscallConn()
 	if err != nil {
 		return unknown
@@ -25,17 +25,17 @@ func askKernel(file *os.File) (state writerState) {
 		case unix.EAGAIN:
 			state = writing
 		}
-		if state != unknown && !leaseTells(int(fd), state) {
+		if state != unknown && !leaseIsReliable(int(fd), state) {
 			state = unknown
 		}
 	})
 	return state
 }
 
-// leaseTells allows for file systems that other machines write to. NFS and SMB
+// leaseIsReliable allows for file systems that other machines write to. NFS and SMB
 // refuse a lease whenever the server has delegated nothing, and the others grant
 // one without asking the server.
-func leaseTells(fd int, state writerState) bool {
+func leaseIsReliable(fd int, state writerState) bool {
 	var volume unix.Statfs_t
 	if unix.Fstatfs(fd, &volume) != nil {
 		return false
@@ -79,17 +79,17 @@ func (w *writers) watch(dir string) {
 		}
 		*w = writers{fd: fd, buffer: make([]byte, 64<<10), folders: map[int32]string{}, files: map[string]usage{}}
 	}
-	w.catchUp()
+	w.readEvents()
 	if watch, err := unix.InotifyAddWatch(w.fd, dir, watched); err == nil {
 		w.folders[int32(watch)] = dir
 	}
 }
 
-func (w *writers) observed(name string) writerState {
-	w.catchUp()
+func (w *writers) stateOf(name string) writerState {
+	w.readEvents()
 	switch u := w.files[name]; {
 	// The kernel merges like events, so a count can be off. It holds no file for ever.
-	case u.opens > 0 && time.Since(u.writtenAt) < binTime:
+	case u.opens > 0 && time.Since(u.writtenAt) < trashRetention:
 		return writing
 	case u.opens == 0 && u.finished:
 		return closed
@@ -97,7 +97,7 @@ func (w *writers) observed(name string) writerState {
 	return unknown
 }
 
-func (w *writers) catchUp() {
+func (w *writers) readEvents() {
 	for w.buffer != nil {
 		n, err := unix.Read(w.fd, w.buffer)
 		if err != nil || n == 0 {
@@ -106,7 +106,7 @@ func (w *writers) catchUp() {
 		for events := w.buffer[:n]; len(events) >= unix.SizeofInotifyEvent; {
 			field := func(i int) uint32 { return binary.NativeEndian.Uint32(events[4*i:]) }
 			end := unix.SizeofInotifyEvent + int(field(3))
-			w.note(int32(field(0)), field(1), field(2), unix.ByteSliceToString(events[unix.SizeofInotifyEvent:end]))
+			w.applyEvent(int32(field(0)), field(1), field(2), unix.ByteSliceToString(events[unix.SizeofInotifyEvent:end]))
 			events = events[end:]
 		}
 		if n < len(w.buffer)/2 {
@@ -115,7 +115,7 @@ func (w *writers) catchUp() {
 	}
 }
 
-func (w *writers) note(watch int32, event, cookie uint32, base string) {
+func (w *writers) applyEvent(watch int32, event, cookie uint32, base string) {
 	switch {
 	case event&unix.IN_IGNORED != 0:
 		delete(w.folders, watch)

@@ -24,18 +24,18 @@ func TestAFileIsTakenOnceItsWriterHasClosedIt(t *testing.T) {
 				c.MoveTo = t.TempDir()
 			}
 			writer := begin(t, filepath.Join(root, "a"))
-			rig := sourcetest.NewRig(t, Scheme(), c, broker.Config{}).Start()
-			rig.ExpectNoMore()
+			harness := sourcetest.NewHarness(t, Scheme(), c, broker.Config{}).Start()
+			harness.ExpectNoMore()
 			_, err := writer.WriteString(" second")
 			must(t, errors.Join(err, writer.Close()))
-			if m := rig.Receive(1)[0]; string(m.Body) != "first second" {
+			if m := harness.Receive(1)[0]; string(m.Body) != "first second" {
 				t.Fatalf("got %q", m.Body)
 			}
-			rig.Await("the folder to be cleared", func(flow.Status) bool {
+			harness.Await("the folder to be cleared", func(flow.Status) bool {
 				left, _ := os.ReadDir(root)
 				return len(left) == 0 || after == "keep"
 			})
-			rig.ExpectNoMore()
+			harness.ExpectNoMore()
 		})
 	}
 }
@@ -81,7 +81,7 @@ func TestAWriterThatOpensAFileAsItIsDeletedKeepsIt(t *testing.T) {
 	must(t, begin(t, name).Close())
 	var writer *os.File
 	d.lease = func(file *os.File) writerState {
-		state := askKernel(file)
+		state := probeLease(file)
 		if writer == nil {
 			writer, _ = os.OpenFile(name, os.O_WRONLY|os.O_APPEND, 0)
 		}

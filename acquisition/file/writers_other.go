@@ -6,10 +6,10 @@ import "os"
 
 // Only Linux tells who has a file open.
 
-func askKernel(*os.File) writerState { return unknown }
+func probeLease(*os.File) writerState { return unknown }
 
 type writers struct{}
 
-func (*writers) watch(string)                {}
-func (*writers) observed(string) writerState { return unknown }
-func (*writers) close()                      {}
+func (*writers) watch(string)               {}
+func (*writers) stateOf(string) writerState { return unknown }
+func (*writers) close()                     {}

@@ -17,7 +17,7 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	for when, promise := range map[string]sourcetest.Promise{"changed": sourcetest.OnChange, "always": sourcetest.Sampled} {
+	for when, promise := range map[string]sourcetest.Guarantee{"changed": sourcetest.OnChange, "always": sourcetest.Sampled} {
 		t.Run(when, func(t *testing.T) {
 			sourcetest.Run(t, source.Scheme(), func(t *testing.T) sourcetest.FarEnd {
 				return webtest.FarEnd(t, "http", &source.Config{When: when}, promise, func(text string) string { return text })
@@ -26,11 +26,11 @@ func TestConformance(t *testing.T) {
 	}
 }
 
-func rigFor(t *testing.T, c *source.Config, path string, handler http.HandlerFunc) *sourcetest.Rig {
+func rigFor(t *testing.T, c *source.Config, path string, handler http.HandlerFunc) *sourcetest.Harness {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	c.URL = server.URL + path
-	return sourcetest.NewRig(t, source.Scheme(), c, broker.Config{})
+	return sourcetest.NewHarness(t, source.Scheme(), c, broker.Config{})
 }
 
 func TestChangeIsADifferenceFromTheLastContentTaken(t *testing.T) {
@@ -38,7 +38,7 @@ func TestChangeIsADifferenceFromTheLastContentTaken(t *testing.T) {
 	var now atomic.Pointer[version]
 	var downloads atomic.Int32
 	now.Store(&version{`"1"`, "a"})
-	rig := rigFor(t, new(source.Config), "", func(w http.ResponseWriter, r *http.Request) {
+	harness := rigFor(t, new(source.Config), "", func(w http.ResponseWriter, r *http.Request) {
 		v := now.Load()
 		if r.Header.Get("If-None-Match") != v.tag {
 			downloads.Add(1)
@@ -49,35 +49,35 @@ func TestChangeIsADifferenceFromTheLastContentTaken(t *testing.T) {
 	}).Start()
 	for _, v := range []version{{`"1"`, "a"}, {`"2"`, "a"}, {`"3"`, "b"}, {`"1"`, "a"}} {
 		now.Store(&v)
-		rig.Poll()
-		rig.Crash()
-		rig.Start().Poll()
+		harness.Poll()
+		harness.Crash()
+		harness.Start().Poll()
 	}
-	got := rig.Receive(3)
+	got := harness.Receive(3)
 	if bodies := string(got[0].Body) + string(got[1].Body) + string(got[2].Body); bodies != "aba" || got[0].ContentType != "text/csv" || downloads.Load() != 4 {
 		t.Fatalf("%s as %s, in %d downloads", bodies, got[0].ContentType, downloads.Load())
 	}
-	rig.ExpectNoMore()
+	harness.ExpectNoMore()
 }
 
 func TestChangeWithinTheSecondOfLastModifiedIsSeen(t *testing.T) {
 	var body atomic.Value
 	body.Store("a")
 	second := time.Unix(1e9, 0)
-	rig := rigFor(t, new(source.Config), "", func(w http.ResponseWriter, r *http.Request) {
+	harness := rigFor(t, new(source.Config), "", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Date", second.UTC().Format(http.TimeFormat))
 		http.ServeContent(w, r, "", second, strings.NewReader(body.Load().(string)))
 	}).Start()
-	rig.Receive(1)
+	harness.Receive(1)
 	body.Store("b")
-	rig.Poll()
-	rig.Receive(1)
+	harness.Poll()
+	harness.Receive(1)
 }
 
 func TestErrorPageIsNoContentAndTheErrorNoSecret(t *testing.T) {
-	rig := rigFor(t, new(source.Config), "/feeds/private?key=hunter2", http.NotFound).Start()
-	rig.Await("the failure", func(s flow.Status) bool { return strings.Contains(s.Error, "404") })
-	if s := rig.Flow.Status(); strings.Contains(s.Error, "hunter2") || strings.Contains(s.Error, "private") || rig.Waiting() > 0 {
+	harness := rigFor(t, new(source.Config), "/feeds/private?key=hunter2", http.NotFound).Start()
+	harness.Await("the failure", func(s flow.Status) bool { return strings.Contains(s.Error, "404") })
+	if s := harness.Flow.Status(); strings.Contains(s.Error, "hunter2") || strings.Contains(s.Error, "private") || harness.Waiting() > 0 {
 		t.Fatalf("%+v", s)
 	}
 }
@@ -92,14 +92,14 @@ func TestLoginAndHeadersDoNotFollowARedirectToAnotherServer(t *testing.T) {
 	for to, want := range map[string]string{"/here": "annpwk.", other.URL: "."} {
 		c := new(source.Config)
 		c.User, c.Password, c.Headers = "ann", "pw", map[string]string{"x-key": "k"}
-		rig := rigFor(t, c, "/start", func(w http.ResponseWriter, r *http.Request) {
+		harness := rigFor(t, c, "/start", func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/start" {
 				http.Redirect(w, r, to, http.StatusFound)
 			} else {
 				echo(w, r)
 			}
 		}).Start()
-		if got := string(rig.Receive(1)[0].Body); got != want {
+		if got := string(harness.Receive(1)[0].Body); got != want {
 			t.Errorf("by way of %s: %q", to, got)
 		}
 	}

@@ -23,9 +23,9 @@ import (
 	"github.com/sluicemq/sluice/endpoint"
 )
 
-// grace is how long a server has to answer LOGOUT, or the end of an IDLE that
+// closeTimeout is how long a server has to answer LOGOUT, or the end of an IDLE that
 // the hub cuts short.
-const grace = 3 * time.Second
+const closeTimeout = 3 * time.Second
 
 // A connection is a client that has logged in.
 type connection struct {
@@ -58,13 +58,13 @@ func refused(err error) bool {
 	return is
 }
 
-// check closes the connection after any error but a refusal, and names the cause.
-func (c *connection) check(err error) error {
+// closeOnError closes the connection after any error but a refusal, and names the cause.
+func (c *connection) closeOnError(err error) error {
 	if err == nil || refused(err) {
 		return err
 	}
 	cause := c.stream.cause.Load()
-	c.abandon()
+	c.abort()
 	switch {
 	case cause == nil:
 		return err
@@ -104,8 +104,8 @@ func (c *connection) withFolder(name string, use func(folder string) error) erro
 	return use(spaces.Personal[0].Prefix + name)
 }
 
-// abandon returns once the client's goroutine has ended.
-func (c *connection) abandon() {
+// abort returns once the client's goroutine has ended.
+func (c *connection) abort() {
 	_ = c.socket.Close()
 	<-c.Closed()
 }
@@ -132,12 +132,12 @@ func (s *source) dial(ctx context.Context) (*connection, error) {
 	c.Client = imapclient.New(c.stream, &imapclient.Options{UnilateralDataHandler: &imapclient.UnilateralDataHandler{
 		Mailbox: func(data *imapclient.UnilateralDataMailbox) {
 			if data.NumMessages != nil {
-				s.announce()
+				s.notifyNewMail()
 			}
 		},
 	}})
-	if err := c.check(s.logIn(ctx, c, encrypted)); err != nil {
-		c.abandon()
+	if err := c.closeOnError(s.logIn(ctx, c, encrypted)); err != nil {
+		c.abort()
 		return nil, err
 	}
 	return c, nil
@@ -165,7 +165,7 @@ func (s *source) secure(ctx context.Context, socket net.Conn) (_ *stream, encryp
 	if err != nil {
 		return nil, false, err
 	}
-	encrypted, err = s.Upgrades(slices.Contains(capabilities, "STARTTLS"))
+	encrypted, err = s.ShouldStartTLS(slices.Contains(capabilities, "STARTTLS"))
 	if err != nil {
 		return nil, false, err
 	}
@@ -260,11 +260,11 @@ func (s *source) Close() error {
 		return nil
 	}
 	if c.alive() {
-		ctx, cancel := context.WithTimeout(context.Background(), grace)
+		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 		defer cancel()
 		defer c.socket.Use(ctx)()
 		_ = c.Logout().Wait() // a courtesy
 	}
-	c.abandon()
+	c.abort()
 	return nil
 }

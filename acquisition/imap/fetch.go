@@ -17,14 +17,14 @@ type fetched struct {
 
 // fetch takes two round trips for a batch: one to learn which mails are worth
 // the transfer, and one for those.
-func (s *source) fetch(ctx context.Context, r *round, uids []imap.UID) error {
+func (s *source) fetch(ctx context.Context, r *mailPoll, uids []imap.UID) error {
 	defer s.conn.socket.Use(ctx)()
-	glance := &imap.FetchOptions{RFC822Size: true}
-	if s.JudgesHeaders() {
-		glance.BodySection = []*imap.FetchItemBodySection{{Specifier: imap.PartSpecifierHeader, Peek: true}}
+	preview := &imap.FetchOptions{RFC822Size: true}
+	if s.ChecksHeaders() {
+		preview.BodySection = []*imap.FetchItemBodySection{{Specifier: imap.PartSpecifierHeader, Peek: true}}
 	}
 	var wanted []imap.UID
-	err := s.each(uids, glance, func(m fetched) (err error) {
+	err := s.fetchEach(uids, preview, func(m fetched) (err error) {
 		wants := true
 		if m.data != nil {
 			wants, err = r.Wants(ctx, m.uid, m.data)
@@ -37,7 +37,7 @@ func (s *source) fetch(ctx context.Context, r *round, uids []imap.UID) error {
 	if err != nil || len(wanted) == 0 {
 		return err
 	}
-	return s.each(wanted, &imap.FetchOptions{BodySection: []*imap.FetchItemBodySection{{Peek: true}}}, func(m fetched) error {
+	return s.fetchEach(wanted, &imap.FetchOptions{BodySection: []*imap.FetchItemBodySection{{Peek: true}}}, func(m fetched) error {
 		// The size is checked again, since Exchange only estimates RFC822.SIZE.
 		// An empty body is what some servers send for a mail that has just gone.
 		if !r.Fits(m.uid, m.size) || len(m.data) == 0 {
@@ -47,15 +47,15 @@ func (s *source) fetch(ctx context.Context, r *round, uids []imap.UID) error {
 	})
 }
 
-// each runs one FETCH, and calls got as the mails arrive.
-func (s *source) each(uids []imap.UID, options *imap.FetchOptions, got func(fetched) error) error {
+// fetchEach runs one FETCH, and calls got as the mails arrive.
+func (s *source) fetchEach(uids []imap.UID, options *imap.FetchOptions, got func(fetched) error) error {
 	command := s.conn.Fetch(imap.UIDSetNum(uids...), options)
 	for data := command.Next(); data != nil; data = command.Next() {
 		m, err := s.read(data)
 		if err != nil {
 			// The client's goroutine must be gone before the failed literal is read
 			// again, as Close does.
-			err = s.conn.check(err)
+			err = s.conn.closeOnError(err)
 		} else {
 			err = got(m)
 			if err != nil {
@@ -64,11 +64,11 @@ func (s *source) each(uids []imap.UID, options *imap.FetchOptions, got func(fetc
 		}
 		if err != nil {
 			_ = command.Close()
-			s.conn.abandon()
+			s.conn.abort()
 			return err
 		}
 	}
-	return s.conn.check(command.Close())
+	return s.conn.closeOnError(command.Close())
 }
 
 func (s *source) read(data *imapclient.FetchMessageData) (m fetched, err error) {

@@ -51,8 +51,8 @@ func (c *Config) NewSource(env acquisition.Env) (acquisition.Source, error) {
 		Account: mailbox.NewAccount(c.Settings, env),
 		folder:  folderName(cmp.Or(strings.Trim(u.Path, "/"), inbox)),
 		moveTo:  folderName(c.MoveTo),
-		clears:  c.After == "delete" || c.After == "move",
-		news:    make(chan struct{}, 1),
+		removes: c.After == "delete" || c.After == "move",
+		newMail: make(chan struct{}, 1),
 	}
 	if s.folder == s.moveTo {
 		return nil, errors.New("names the same folder as move_to; name another")

@@ -48,13 +48,13 @@ func TestConformance(t *testing.T) {
 	}
 }
 
-// rig polls once at the start, and after that only when asked.
-func rig(t *testing.T, c *Config) *sourcetest.Rig {
+// harness polls once at the start, and after that only when asked.
+func harness(t *testing.T, c *Config) *sourcetest.Harness {
 	c.Every = new(time.Hour)
-	return sourcetest.NewRig(t, Scheme(), c, broker.Config{})
+	return sourcetest.NewHarness(t, Scheme(), c, broker.Config{})
 }
 
-func expect(t *testing.T, r *sourcetest.Rig, subjects ...string) {
+func expect(t *testing.T, r *sourcetest.Harness, subjects ...string) {
 	t.Helper()
 	var got []string
 	for _, m := range r.Receive(len(subjects)) {
@@ -70,7 +70,7 @@ func TestAnUnchangedFolderCostsNoListingAndNoBodies(t *testing.T) {
 	s := startServer(t)
 	s.add("one", "")
 	s.add("two", "")
-	r := rig(t, s.config()).Start()
+	r := harness(t, s.config()).Start()
 	expect(t, r, "one", "two")
 	if s.searches.Load() != 1 || s.Accepted() != 1 {
 		t.Errorf("%d listings on %d connections", s.searches.Load(), s.Accepted())
@@ -87,7 +87,7 @@ func TestIdleBringsMailWithoutAPoll(t *testing.T) {
 	s := startServer(t)
 	c := s.config()
 	c.Continuous = new(true)
-	r := rig(t, c).Start()
+	r := harness(t, c).Start()
 	r.Await("IDLE", func(flow.Status) bool { return s.idles.Load() > 0 })
 	s.add("news", "")
 	expect(t, r, "news")
@@ -107,7 +107,7 @@ func TestAFolderMadeAnewIsReadAgain(t *testing.T) {
 	c.URL += "/" + folder
 	s.must(s.user.Create(folder, nil))
 	s.addTo(folder, mailboxtest.Mail("old", ""))
-	r := rig(t, c).Start()
+	r := harness(t, c).Start()
 	expect(t, r, "old")
 
 	s.must(s.user.Delete(folder))
@@ -123,7 +123,7 @@ func TestUnwantedMailStaysUnfetchedUntilTheFilterChanges(t *testing.T) {
 	s.add("Your INVOICE 7", "")
 	c := s.config()
 	c.After, c.Subject = "delete", []string{"*invoice*"}
-	r := rig(t, c).Start()
+	r := harness(t, c).Start()
 	expect(t, r, "Your INVOICE 7")
 	if s.bodies.Load() != 1 || s.count(inbox) != 1 {
 		t.Fatalf("%d bodies were fetched, and %d mails are left", s.bodies.Load(), s.count(inbox))
@@ -138,7 +138,7 @@ func TestMailWithoutAttachmentsIsFetchedOnceAndNotDeleted(t *testing.T) {
 	s.add("only words", "")
 	c := s.config()
 	c.After, c.Emit = "delete", "attachments"
-	r := rig(t, c).Start()
+	r := harness(t, c).Start()
 	r.ExpectNoMore()
 	r.Crash()
 	r.Start().ExpectNoMore()
@@ -154,7 +154,7 @@ func TestAMoveInStepsNeitherLosesNorMultipliesMail(t *testing.T) {
 	s.add("two", "")
 	c := s.config()
 	c.After, c.MoveTo = "move", "Done"
-	r := rig(t, c).Start()
+	r := harness(t, c).Start()
 	expect(t, r, "one", "two")
 	if status := r.Flow.Status(); s.count(inbox) != 2 || !strings.Contains(status.Error, "no room") {
 		t.Fatalf("%d mails are left, and the flow is %+v", s.count(inbox), status)
@@ -175,7 +175,7 @@ func TestAMailThatBreaksTheConnectionBlocksNoOther(t *testing.T) {
 		s.add(subject, "")
 	}
 	s.poison.Store(2)
-	r := rig(t, s.config()).Start()
+	r := harness(t, s.config()).Start()
 	expect(t, r, "one", "three")
 	if status := r.Flow.Status(); status.SetAside != 1 || !strings.Contains(status.Error, "mail 2") {
 		t.Fatalf("the flow is %+v", status)
@@ -191,7 +191,7 @@ func TestASilentServerTimesOut(t *testing.T) {
 	s.mute.Store(true)
 	c := s.config()
 	c.Timeout = 200 * time.Millisecond
-	r := rig(t, c).Start()
+	r := harness(t, c).Start()
 	r.Await("the time-out", func(s flow.Status) bool { return strings.Contains(s.Error, "silent for longer than timeout") })
 }
 
@@ -200,7 +200,7 @@ func TestARotatedRefreshTokenSurvivesACrash(t *testing.T) {
 	c := s.config()
 	c.User, c.Password, c.OAuth = "shared@example.org", "", new(s.tokens.RefreshToken())
 	s.add("one", "")
-	r := rig(t, c).Start()
+	r := harness(t, c).Start()
 	expect(t, r, "one")
 	r.Crash()
 	s.add("two", "")
@@ -265,7 +265,7 @@ func TestMailWhoseFilesCannotBeSeenStaysAndKeepsTheFlowUnhealthy(t *testing.T) {
 	s.addTo(inbox, mailboxtest.Invoice("plain"))
 	c := s.config()
 	c.After, c.Emit, c.AttachmentName = "delete", "attachments", []string{"*.pdf"}
-	r := rig(t, c).Start()
+	r := harness(t, c).Start()
 	expect(t, r, "both", "plain")
 	for range 2 {
 		status := r.Flow.Status()

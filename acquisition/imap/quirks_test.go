@@ -96,7 +96,7 @@ func TestMailComesFromServersThatBendTheGrammar(t *testing.T) {
 			s.add("two", "")
 			c := s.behind(q)
 			c.After, c.MoveTo = "move", "Done"
-			r := rig(t, c).Start()
+			r := harness(t, c).Start()
 			r.Await("a poll", func(s flow.Status) bool { return s.Polls > 0 || s.Error != "" })
 			if status := r.Flow.Status(); status.Error != "" || s.Accepted() != 1 || s.count("Done") != 2 {
 				t.Fatalf("after %d connections the flow is %+v", s.Accepted(), status)
@@ -109,7 +109,7 @@ func TestMailComesFromServersThatBendTheGrammar(t *testing.T) {
 		s.add("one", text)
 		c := s.config()
 		c.Emit = "raw"
-		if got := rig(t, c).Start().Receive(1)[0].Body; string(got) != mailboxtest.Mail("one", text) {
+		if got := harness(t, c).Start().Receive(1)[0].Body; string(got) != mailboxtest.Mail("one", text) {
 			t.Errorf("got %q", got)
 		}
 	})
@@ -162,7 +162,7 @@ func TestAThrottledAccountIsLeftAlone(t *testing.T) {
 				return strings.Replace(c.answer, "TAG", tag, 1)
 			}})
 			config.After, config.MoveTo = "move", "Done"
-			r := rig(t, config).Start()
+			r := harness(t, config).Start()
 			r.Await("the pause", func(s flow.Status) bool { return s.Error != "" })
 			if status := r.Flow.Status(); !strings.Contains(status.Error, "waits 5m0s") || status.SetAside != 0 || refusals.Load() != 1 {
 				t.Fatalf("after %d refusals the flow is %+v", refusals.Load(), status)
@@ -191,7 +191,7 @@ func TestMailThatOthersHaveFlaggedIsNotExpunged(t *testing.T) {
 			return ""
 		}})
 		c.After, c.Subject = "delete", []string{"ours"}
-		r := rig(t, c).Start()
+		r := harness(t, c).Start()
 		expect(t, r, "ours")
 		status, err := s.user.Status(inbox, &imap.StatusOptions{NumMessages: true, NumDeleted: true})
 		s.must(err)

@@ -66,12 +66,12 @@ func (f *responseFilter) nextLine() error {
 	kind = strings.ToUpper(kind)
 	switch {
 	case f.continues:
-		line = tidyFetch(line)
+		line = normalizeFetch(line)
 	case tag == "+":
 		f.line = []byte("+ " + strings.TrimLeft(line, "+ ") + "\r\n")
 		return nil
 	case kind == "OK":
-		f.line = []byte(tag + " OK " + tidyOK(rest) + "\r\n")
+		f.line = []byte(tag + " OK " + normalizeOK(rest) + "\r\n")
 		return nil
 	case kind == "NO", kind == "BAD", kind == "BYE", kind == "PREAUTH":
 		if err := mailbox.Throttled(rest); err != nil {
@@ -80,7 +80,7 @@ func (f *responseFilter) nextLine() error {
 		f.line = []byte(tag + " " + kind + " " + rest + "\r\n")
 		return nil
 	default:
-		line, f.dropping = tidyData(tag, kind, rest)
+		line, f.dropping = normalizeData(tag, kind, rest)
 	}
 	f.literal, f.continues = literalSize(line)
 	if !f.dropping {
@@ -120,8 +120,8 @@ func literalSize(line string) (size int64, announced bool) {
 	return int64(n), true
 }
 
-// tidyData reports drop for a response that the source has no use for.
-func tidyData(tag, kind, rest string) (line string, drop bool) {
+// normalizeData reports drop for a response that the source has no use for.
+func normalizeData(tag, kind, rest string) (line string, drop bool) {
 	if _, err := strconv.Atoi(kind); err == nil {
 		number := kind
 		kind, rest = cutWord(rest)
@@ -134,15 +134,15 @@ func tidyData(tag, kind, rest string) (line string, drop bool) {
 	case "FETCH":
 		// The client would take a note of changed flags for the mail that it has asked for.
 		items := strings.ToUpper(rest)
-		return tidyFetch(line), !strings.Contains(items, "BODY[") && !strings.Contains(items, "RFC822")
+		return normalizeFetch(line), !strings.Contains(items, "BODY[") && !strings.Contains(items, "RFC822")
 	}
 	return line, tag[0] == '*'
 }
 
 var flagList = regexp.MustCompile(`FLAGS \([^)]*\)`)
 
-// tidyFetch empties the flags, which may hold anything, and takes out a space before the end.
-func tidyFetch(line string) string {
+// normalizeFetch empties the flags, which may hold anything, and takes out a space before the end.
+func normalizeFetch(line string) string {
 	if strings.Contains(line, "FLAGS") && !strings.Contains(line, `"`) {
 		line = flagList.ReplaceAllString(line, "FLAGS ()")
 	}
@@ -152,8 +152,8 @@ func tidyFetch(line string) string {
 	return line
 }
 
-// tidyOK keeps of an OK the response code that the source uses, if it has one.
-func tidyOK(text string) string {
+// normalizeOK keeps of an OK the response code that the source uses, if it has one.
+func normalizeOK(text string) string {
 	bracketed, _, _ := strings.Cut(text, "]")
 	code, value := cutWord(strings.ToUpper(bracketed))
 	number, _ := strconv.ParseUint(strings.TrimSpace(value), 10, 64) // 0 says nothing

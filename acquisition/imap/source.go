@@ -17,45 +17,45 @@ import (
 type source struct {
 	*mailbox.Account
 	folder, moveTo string
-	clears         bool
+	removes        bool
 
-	conn  *connection
-	news  chan struct{} // the server has announced mail since the folder was opened
-	taken state         // the folder when it was last listed
+	conn       *connection
+	newMail    chan struct{} // the server has announced mail since the folder was opened
+	lastListed folderState   // the folder when it was last listed
 	// copied are in move_to already. One that cannot be deleted is not copied at every poll.
 	copied imap.UIDSet
 }
 
-// A state changes whenever a mail comes or goes, since UIDs only ever rise.
-type state struct {
+// A folderState changes whenever a mail comes or goes, since UIDs only ever rise.
+type folderState struct {
 	validity, count uint32
 	next            imap.UID
 }
 
-type round = mailbox.Round[imap.UID]
+type mailPoll = mailbox.Poll[imap.UID]
 
 // Probe implements acquisition.Source.
 func (s *source) Probe(ctx context.Context) error {
 	_, err := s.open(ctx)
-	return s.Blame(err)
+	return s.WrapError(err)
 }
 
 // Poll implements acquisition.Source.
 func (s *source) Poll(ctx context.Context, in acquisition.Intake) error {
 	s.Attach(in)
-	return s.Blame(s.poll(ctx, in))
+	return s.WrapError(s.poll(ctx, in))
 }
 
 func (s *source) poll(ctx context.Context, in acquisition.Intake) error {
 	select {
-	case <-s.news:
+	case <-s.newMail:
 	default:
 	}
 	now, err := s.open(ctx)
-	if err != nil || now == s.taken && now.next != 0 && in.Settled() {
+	if err != nil || now == s.lastListed && now.next != 0 && in.Settled() {
 		return err
 	}
-	if s.taken.validity != 0 && s.taken.validity != now.validity {
+	if s.lastListed.validity != 0 && s.lastListed.validity != now.validity {
 		s.Log.Warn("the folder's UIDVALIDITY has changed, so all its mail counts as new", "folder", s.folder)
 		s.copied = nil
 	}
@@ -67,26 +67,26 @@ func (s *source) poll(ctx context.Context, in acquisition.Intake) error {
 		Place:   fmt.Sprint(s.folder, " ", now.validity),
 		IDs:     uids,
 		Partial: len(uids) < int(now.count),
-		Connect: func(ctx context.Context) error { return s.resume(ctx, now) },
+		Connect: func(ctx context.Context) error { return s.reconnect(ctx, now) },
 		Fetch:   s.fetch,
 	}
-	if s.clears {
-		listing.Finish = func(ctx context.Context, r *round, uids []imap.UID) error {
-			if err := s.resume(ctx, now); err != nil {
+	if s.removes {
+		listing.Finish = func(ctx context.Context, r *mailPoll, uids []imap.UID) error {
+			if err := s.reconnect(ctx, now); err != nil {
 				return err
 			}
 			return s.finish(ctx, r, uids)
 		}
 	}
-	s.taken = now
+	s.lastListed = now
 	if listing.Partial {
-		s.taken.next = 0
+		s.lastListed.next = 0
 	}
-	return mailbox.NewRound(s.Account, listing).Take(ctx)
+	return mailbox.NewPoll(s.Account, listing).Take(ctx)
 }
 
 // open selects the folder, even if it is selected: only that tells UIDVALIDITY.
-func (s *source) open(ctx context.Context) (_ state, err error) {
+func (s *source) open(ctx context.Context) (_ folderState, err error) {
 	// Servers drop a connection that idles between polls, which is no failure.
 	if s.conn.alive() {
 		if now, err := s.selectFolder(ctx); err == nil {
@@ -94,21 +94,21 @@ func (s *source) open(ctx context.Context) (_ state, err error) {
 		}
 	}
 	if err := s.conn.throttled(); err != nil {
-		return state{}, err
+		return folderState{}, err
 	}
 	_ = s.Close()
 	s.conn, err = s.dial(ctx)
 	if err != nil {
-		return state{}, err
+		return folderState{}, err
 	}
 	return s.selectFolder(ctx)
 }
 
-func (s *source) selectFolder(ctx context.Context) (state, error) {
+func (s *source) selectFolder(ctx context.Context) (folderState, error) {
 	defer s.conn.socket.Use(ctx)()
 	var data *imap.SelectData
 	err := s.conn.withFolder(cmp.Or(s.conn.selected, s.folder), func(folder string) (err error) {
-		data, err = s.conn.Select(folder, &imap.SelectOptions{ReadOnly: !s.clears}).Wait()
+		data, err = s.conn.Select(folder, &imap.SelectOptions{ReadOnly: !s.removes}).Wait()
 		if err == nil {
 			s.conn.selected = folder
 		}
@@ -116,17 +116,17 @@ func (s *source) selectFolder(ctx context.Context) (state, error) {
 	})
 	switch {
 	case refused(err):
-		return state{}, fmt.Errorf("the folder %q cannot be opened: %w", s.folder, err)
+		return folderState{}, fmt.Errorf("the folder %q cannot be opened: %w", s.folder, err)
 	case err != nil:
-		return state{}, s.conn.check(err)
-	case s.clears && data.ReadOnly:
-		return state{}, fmt.Errorf("%s may only read the folder %q; use after: keep", s.Target.User, s.folder)
+		return folderState{}, s.conn.closeOnError(err)
+	case s.removes && data.ReadOnly:
+		return folderState{}, fmt.Errorf("%s may only read the folder %q; use after: keep", s.Target.User, s.folder)
 	}
-	return state{data.UIDValidity, data.NumMessages, data.UIDNext}, nil
+	return folderState{data.UIDValidity, data.NumMessages, data.UIDNext}, nil
 }
 
-// resume reconnects, if need be, to the folder that was listed.
-func (s *source) resume(ctx context.Context, listed state) error {
+// reconnect reconnects, if need be, to the folder that was listed.
+func (s *source) reconnect(ctx context.Context, listed folderState) error {
 	if s.conn.alive() {
 		return nil
 	}
@@ -135,26 +135,26 @@ func (s *source) resume(ctx context.Context, listed state) error {
 		return errors.New("the folder's UIDVALIDITY changed while it was being read")
 	}
 	if now.next != listed.next {
-		s.announce()
+		s.notifyNewMail()
 	}
 	return err
 }
 
-func (s *source) announce() {
+func (s *source) notifyNewMail() {
 	select {
-	case s.news <- struct{}{}:
+	case s.newMail <- struct{}{}:
 	default:
 	}
 }
 
-func (s *source) list(ctx context.Context, now state) ([]imap.UID, error) {
+func (s *source) list(ctx context.Context, now folderState) ([]imap.UID, error) {
 	if now.count == 0 {
 		return nil, nil
 	}
 	defer s.conn.socket.Use(ctx)()
 	uids, err := s.conn.search(&imap.SearchCriteria{})
 	if err != nil {
-		return nil, fmt.Errorf("listing the folder: %w", s.conn.check(err))
+		return nil, fmt.Errorf("listing the folder: %w", s.conn.closeOnError(err))
 	}
 	return uids, nil
 }
@@ -187,36 +187,36 @@ func expand(set imap.UIDSet) ([]imap.UID, error) {
 // Wait implements acquisition.Waiter. Without IDLE it leaves the flow to its period.
 func (s *source) Wait(ctx context.Context) error {
 	c := s.conn
-	if len(s.news) > 0 {
+	if len(s.newMail) > 0 {
 		return nil
 	}
 	if !c.alive() {
-		return s.Blame(cmp.Or(c.throttled(), errors.New("the server closed the connection")))
+		return s.WrapError(cmp.Or(c.throttled(), errors.New("the server closed the connection")))
 	}
 	if c.noIdle || !c.Caps().Has(imap.CapIdle) {
 		<-ctx.Done()
 		return nil
 	}
 	// The end of ctx must leave time to end the IDLE, which keeps the connection.
-	patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	graceCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })()
-	defer c.socket.Use(patient)()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(closeTimeout, cancel) })()
+	defer c.socket.Use(graceCtx)()
 
 	idle, err := c.Idle()
 	c.noIdle = refused(err)
 	if c.noIdle {
 		return nil
 	} else if err != nil {
-		return s.Blame(c.check(err))
+		return s.WrapError(c.closeOnError(err))
 	}
 	c.socket.Rest(true)
 	select {
-	case <-s.news:
+	case <-s.newMail:
 	case <-c.Closed():
 	case <-ctx.Done():
 	}
 	c.socket.Rest(false)
 	_ = idle.Close() // Wait reports the same
-	return s.Blame(c.check(idle.Wait()))
+	return s.WrapError(c.closeOnError(idle.Wait()))
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 )
 
-// A shelf is a far end in memory. An item's name is its key.
-type shelf struct {
+// A fakeServer is a far end in memory. An item's name is its key.
+type fakeServer struct {
 	mu      sync.Mutex
 	items   map[string]string
 	down    map[string]bool          // by host
@@ -35,37 +35,37 @@ type poll struct {
 	host, pattern string
 }
 
-type shelfConfig struct {
+type fakeConfig struct {
 	acquisition.From `yaml:",inline"`
 
 	Pattern string `yaml:"pattern"`
 	After   string `yaml:"after" enum:"keep,delete"`
 
-	shelf *shelf
+	fakeServer *fakeServer
 }
 
-func (c *shelfConfig) NewSource(env acquisition.Env) (acquisition.Source, error) {
-	return &shelfSource{shelfConfig: c, host: env.Target.URL.Host}, nil
+func (c *fakeConfig) NewSource(env acquisition.Env) (acquisition.Source, error) {
+	return &fakeSource{fakeConfig: c, host: env.Target.URL.Host}, nil
 }
 
-type shelfSource struct {
-	*shelfConfig
+type fakeSource struct {
+	*fakeConfig
 	host string
 }
 
 // epoch is where synctest's clock starts: a Saturday.
 var epoch = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 
-func (s *shelfSource) Poll(ctx context.Context, in acquisition.Intake) error {
+func (s *fakeSource) Poll(ctx context.Context, in acquisition.Intake) error {
 	var l acquisition.Listing
 	var items map[string]string
 	var down bool
 	var failure error
 	var pause time.Duration
-	s.shelf.change(func(f *shelf) {
-		f.polls = append(f.polls, poll{time.Since(epoch), s.host, s.Pattern})
-		items, down, l.Partial = maps.Clone(f.items), f.down[s.host], f.partial
-		pause, failure = f.pause[s.host], f.failure
+	s.fakeServer.change(func(server *fakeServer) {
+		server.polls = append(server.polls, poll{time.Since(epoch), s.host, s.Pattern})
+		items, down, l.Partial = maps.Clone(server.items), server.down[s.host], server.partial
+		pause, failure = server.pause[s.host], server.failure
 	})
 	if failure != nil {
 		return failure
@@ -83,7 +83,7 @@ func (s *shelfSource) Poll(ctx context.Context, in acquisition.Intake) error {
 	}
 	l.Fetch = func(ctx context.Context, batch []int) error {
 		for _, i := range batch {
-			s.shelf.change(func(f *shelf) { f.fetched++ })
+			s.fakeServer.change(func(server *fakeServer) { server.fetched++ })
 			if err := take(ctx, in, l.Keys[i], items[l.Keys[i]]); err != nil {
 				return err
 			}
@@ -93,7 +93,7 @@ func (s *shelfSource) Poll(ctx context.Context, in acquisition.Intake) error {
 	if s.After == "delete" {
 		l.Finish = func(_ context.Context, batch []int) error {
 			for _, i := range batch {
-				s.shelf.change(func(f *shelf) { delete(f.items, l.Keys[i]) })
+				s.fakeServer.change(func(server *fakeServer) { delete(server.items, l.Keys[i]) })
 			}
 			return nil
 		}
@@ -117,90 +117,90 @@ func take(ctx context.Context, in acquisition.Intake, name, text string) error {
 	return in.Put(ctx, item)
 }
 
-func (s *shelfSource) Probe(context.Context) error { return nil }
-func (s *shelfSource) Close() error                { return nil }
+func (s *fakeSource) Probe(context.Context) error { return nil }
+func (s *fakeSource) Close() error                { return nil }
 
-func (f *shelf) change(do func(*shelf)) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	do(f)
+func (s *fakeServer) change(do func(*fakeServer)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	do(s)
 }
 
 // snapshot copies the fields that a running flow changes.
-func (f *shelf) snapshot() *shelf {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return &shelf{items: maps.Clone(f.items), polls: slices.Clone(f.polls), fetched: f.fetched}
+func (s *fakeServer) snapshot() *fakeServer {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return &fakeServer{items: maps.Clone(s.items), polls: slices.Clone(s.polls), fetched: s.fetched}
 }
 
-// A bench is a flow from a shelf, on a clock that moves only when all is quiet.
-type bench struct {
-	*sourcetest.Rig
-	*shelf
+// A fixture is a flow from a fake server, on a clock that moves only when all is quiet.
+type fixture struct {
+	*sourcetest.Harness
+	*fakeServer
 	t        *testing.T
-	from     *shelfConfig
+	from     *fakeConfig
 	settings *inflow.Settings
 }
 
-func onBench(t *testing.T, config broker.Config, test func(*bench)) {
+func withFixture(t *testing.T, config broker.Config, test func(*fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		far := &shelf{items: map[string]string{}, down: map[string]bool{}}
-		from := &shelfConfig{Pattern: "*", shelf: far}
-		from.URL = "shelf://a"
-		rig := sourcetest.NewRig(t, acquisition.Scheme{Names: []string{"shelf"}, Every: time.Minute}, from, config)
-		test(&bench{Rig: rig, shelf: far, t: t, from: from, settings: &rig.Options.Settings})
+		far := &fakeServer{items: map[string]string{}, down: map[string]bool{}}
+		from := &fakeConfig{Pattern: "*", fakeServer: far}
+		from.URL = "fake://a"
+		harness := sourcetest.NewHarness(t, acquisition.Scheme{Names: []string{"fake"}, Every: time.Minute}, from, config)
+		test(&fixture{Harness: harness, fakeServer: far, t: t, from: from, settings: &harness.Options.Settings})
 	})
 }
 
-func (b *bench) put(names ...string) {
+func (f *fixture) put(names ...string) {
 	for _, name := range names {
-		b.change(func(f *shelf) { f.items[name] = name })
+		f.change(func(s *fakeServer) { s.items[name] = name })
 	}
 }
 
-func (b *bench) pass(d time.Duration) {
+func (f *fixture) advance(d time.Duration) {
 	time.Sleep(d)
 	synctest.Wait()
 }
 
 // drain takes all that a queue holds.
-func (b *bench) drain(queue message.Destination) []*message.Message {
+func (f *fixture) drain(queue message.Destination) []*message.Message {
 	synctest.Wait()
-	if n := b.Hub.Destination(queue).Ready; n > 0 {
-		return b.Hub.Receive(queue, n)
+	if n := f.Hub.Destination(queue).Ready; n > 0 {
+		return f.Hub.Receive(queue, n)
 	}
 	return nil
 }
 
 // expect takes all that the target holds, which must be the items named.
-func (b *bench) expect(names ...string) []*message.Message {
-	b.t.Helper()
-	messages := b.drain(b.Options.To)
+func (f *fixture) expect(names ...string) []*message.Message {
+	f.t.Helper()
+	messages := f.drain(f.Options.To)
 	var got []string
 	for _, m := range messages {
 		got = append(got, sourcetest.Property(m, "name"))
 	}
 	if !slices.Equal(got, names) {
-		b.t.Fatalf("took %q, want %q; the flow is %+v", got, names, b.Flow.Status())
+		f.t.Fatalf("took %q, want %q; the flow is %+v", got, names, f.Flow.Status())
 	}
 	return messages
 }
 
-func (b *bench) expectPolls(want ...time.Duration) {
-	b.t.Helper()
+func (f *fixture) expectPolls(want ...time.Duration) {
+	f.t.Helper()
 	var got []time.Duration
-	for _, p := range b.snapshot().polls {
+	for _, p := range f.snapshot().polls {
 		got = append(got, p.at)
 	}
 	if !slices.Equal(got, want) {
-		b.t.Fatalf("polled at %v, want %v", got, want)
+		f.t.Fatalf("polled at %v, want %v", got, want)
 	}
 }
 
-func (b *bench) storedKeys() int {
-	keys, err := b.Hub.Session().Keys(b.Options.Name)
+func (f *fixture) storedKeys() int {
+	keys, err := f.Hub.Session().Keys(f.Options.Name)
 	if err != nil {
-		b.t.Fatal(err)
+		f.t.Fatal(err)
 	}
 	return len(keys)
 }

@@ -23,51 +23,51 @@ const (
 	defaultUnstored = 512
 	// maxUnstoredBytes bounds memory whatever the thresholds say; one item may exceed it.
 	maxUnstoredBytes = 16 << 20
-	// recheck is how often a held-back flow looks at its target again.
-	recheck = 100 * time.Millisecond
+	// recheckInterval is how often a held-back flow looks at its target again.
+	recheckInterval = 100 * time.Millisecond
 )
 
 // An intake is the acquisition.Intake of one shift.
 type intake struct {
 	loop  *loop
 	store *store
-	round round
+	poll  pollState
 
-	home    map[string]bool  // the flow's own URLs
-	aside   map[string]aside // by item key
-	settled bool
-	listing *acquisition.Listing // during a Take
-	paused  bool                 // the backlog reached its high threshold and not yet its low one
+	ownURLs  map[string]bool         // the flow's own URLs
+	setAside map[string]setAsideItem // by item key
+	settled  bool
+	listing  *acquisition.Listing // during a Take
+	paused   bool                 // the backlog reached its high threshold and not yet its low one
 
 	mu       sync.Mutex
 	changed  chan struct{}     // closed and replaced whenever a field below changes
 	keys     map[string]string // as they will be once the waiting entries are stored
 	waiting  []entry
-	unstored tally
+	unstored totals
 	stored   uint64 // entries so far
 	failure  error
 }
 
-// A round is one call of Poll.
-type round struct {
-	number      uint64
-	place       string
-	correlation string
-	asked       message.Properties // those of the request that caused it
-	keepKeys    bool               // the settings are one request's, so its listing proves nothing
-	again       time.Time
-	unfinished  bool // the backlog cut it short, or the want of a subscriber
-	unheard     bool // the latter
-	passedOver  int  // how many held items it did not fetch
+// A pollState is one call of Poll.
+type pollState struct {
+	number            uint64
+	url               string
+	correlation       string
+	triggerProperties message.Properties // those of the request that caused it
+	keepKeys          bool               // the settings are one request's, so its listing proves nothing
+	repeatAt          time.Time
+	unfinished        bool // the backlog cut it short, or the want of a subscriber
+	noSubscriber      bool // the latter
+	skippedHeld       int  // how many held items it did not fetch
 }
 
 func (in *intake) Put(ctx context.Context, item acquisition.Item) error {
-	e := entry{key: item.Key, name: item.Name, messages: item.Messages, stored: item.Stored, keys: map[string][]byte{}}
+	e := entry{key: item.Key, name: item.Name, messages: item.Messages, onStored: item.Stored, keys: map[string][]byte{}}
 	if e.name == "" {
 		e.name = item.Key
 	}
 	e.onlyCopy = item.OnlyCopy
-	e.needsTaker = item.OnlyCopy || !item.Expendable && (in.listing == nil || in.listing.Finish != nil)
+	e.needsSubscriber = item.OnlyCopy || !item.Expendable && (in.listing == nil || in.listing.Finish != nil)
 	e.mayBeHeld = !item.Expendable && !item.OnlyCopy
 	e.listed = in.listing != nil && item.Key != "" && item.State == nil && item.Stored == nil
 	for _, m := range item.Messages {
@@ -86,13 +86,13 @@ func (in *intake) Put(ctx context.Context, item acquisition.Item) error {
 		if in.Known(item.Key) {
 			e.messages, e.bytes = nil, 0
 		}
-		e.keys[itemPrefix+item.Key] = []byte(in.round.place)
-		if a := in.aside[item.Key]; !a.final || a.round != in.round.number {
-			delete(in.aside, item.Key)
+		e.keys[itemPrefix+item.Key] = []byte(in.poll.url)
+		if a := in.setAside[item.Key]; !a.permanent || a.poll != in.poll.number {
+			delete(in.setAside, item.Key)
 		}
 	}
 	if item.Unreadable != nil && len(e.messages) > 0 {
-		e.condemn(broker.Failed, item.Unreadable, in.loop.secrets)
+		e.markDead(broker.Failed, item.Unreadable, in.loop.secrets)
 	}
 	for name, value := range item.State {
 		e.keys[statePrefix+name] = value
@@ -129,12 +129,12 @@ func (in *intake) stamp(m *message.Message) {
 		m.Properties.Set(p.Name, p.Value)
 	}
 	if m.CorrelationID == "" {
-		m.CorrelationID = in.round.correlation
+		m.CorrelationID = in.poll.correlation
 	}
-	m.Properties.JoinTraceOf(in.round.asked)
+	m.Properties.JoinTraceOf(in.poll.triggerProperties)
 }
 
-func (in *intake) Trace(yield func(name, value string) bool) { in.round.asked.Trace(yield) }
+func (in *intake) Trace(yield func(name, value string) bool) { in.poll.triggerProperties.Trace(yield) }
 
 func (in *intake) Sync(ctx context.Context) error {
 	return in.await(ctx, func() bool { return in.unstored.items == 0 })
@@ -184,12 +184,12 @@ func (in *intake) setValue(ctx context.Context, key string, value []byte) error 
 }
 
 func (in *intake) Again(d time.Duration) {
-	if at := time.Now().Add(d); in.round.again.IsZero() || at.Before(in.round.again) {
-		in.round.again = at
+	if at := time.Now().Add(d); in.poll.repeatAt.IsZero() || at.Before(in.poll.repeatAt) {
+		in.poll.repeatAt = at
 	}
 }
 
-// enqueue takes the entry even after a failure, for storeRest.
+// enqueue takes the entry even after a failure, for storeRemaining.
 func (in *intake) enqueue(e entry) error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -202,12 +202,12 @@ func (in *intake) enqueue(e entry) error {
 	}
 	in.waiting = append(in.waiting, e)
 	in.unstored.add(e, +1)
-	in.announce()
+	in.notifyLocked()
 	return in.failure
 }
 
-// announce needs mu.
-func (in *intake) announce() {
+// notifyLocked needs mu.
+func (in *intake) notifyLocked() {
 	close(in.changed)
 	in.changed = make(chan struct{})
 }

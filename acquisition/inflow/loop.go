@@ -13,10 +13,10 @@ import (
 // A loop is what a flow keeps for its whole life.
 type loop struct {
 	Options
-	flow    *flow.Flow
-	pauses  pauses
-	secrets flow.Secrets
-	streak  streak
+	flow      *flow.Flow
+	pauses    pauses
+	secrets   flow.Secrets
+	heldItems heldItems
 	// unsaved are the only copies that the last shift was left with when the broker failed.
 	unsaved []entry
 }
@@ -26,31 +26,31 @@ func (l *loop) run(ctx context.Context) {
 	var backoff flow.Backoff
 	for {
 		began := time.Now()
-		err := l.runShift(ctx)
+		err := l.runScheduler(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		l.flow.Failed(l.shown(err))
+		l.flow.Failed(l.redact(err))
 		if time.Since(began) > time.Minute {
 			backoff.Reset()
 		}
-		if !l.flow.Sleep(ctx, backoff.Failed()) {
+		if !l.flow.Sleep(ctx, backoff.Next()) {
 			return
 		}
 	}
 }
 
-// A shift is a flow at work on one connection to the broker.
-type shift struct {
+// A scheduler is a flow at work on one connection to the broker.
+type scheduler struct {
 	*loop
-	in        *intake
-	plan      plan
-	backoff   flow.Backoff
-	holdWaits flow.Backoff       // between the tries of a listed item that is held
-	source    acquisition.Source // nil after a failure
+	in          *intake
+	plan        plan
+	backoff     flow.Backoff
+	holdBackoff flow.Backoff       // between the tries of a listed item that is held
+	source      acquisition.Source // nil after a failure
 }
 
-func (l *loop) runShift(ctx context.Context) error {
+func (l *loop) runScheduler(ctx context.Context) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	store, keys, err := openStore(ctx, l, cancel)
@@ -59,22 +59,22 @@ func (l *loop) runShift(ctx context.Context) error {
 	}
 	defer store.close()
 
-	in := &intake{loop: l, store: store, keys: keys, aside: map[string]aside{}, changed: make(chan struct{})}
-	s := &shift{loop: l, in: in, holdWaits: flow.Backoff{Max: l.Settings.Retry}}
-	s.in.resume(l.unsaved)
+	in := &intake{loop: l, store: store, keys: keys, setAside: map[string]setAsideItem{}, changed: make(chan struct{})}
+	s := &scheduler{loop: l, in: in, holdBackoff: flow.Backoff{Max: l.Settings.Retry}}
+	s.in.requeueUnsaved(l.unsaved)
 	var writer sync.WaitGroup
 	writer.Go(func() { cancel(s.in.write(ctx)) })
 	cancel(s.work(ctx))
 	writer.Wait()
-	l.unsaved = s.in.storeRest()
+	l.unsaved = s.in.storeRemaining()
 	s.closeSource()
 	l.flow.Throttle(false)
 	return context.Cause(ctx)
 }
 
 // work returns only when ctx ends or the broker fails; a source's failures it retries.
-func (s *shift) work(ctx context.Context) error {
-	if err := s.adoptStored(); err != nil {
+func (s *scheduler) work(ctx context.Context) error {
+	if err := s.loadPlan(); err != nil {
 		return err
 	}
 	scheduled := s.plan.first(time.Now())
@@ -88,7 +88,7 @@ func (s *shift) work(ctx context.Context) error {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case err != nil:
-			scheduled, again = time.Time{}, s.failed(err)
+			scheduled, again = time.Time{}, s.handleFailure(err)
 			continue
 		case request != nil:
 			replanned, err := s.serve(ctx, request)
@@ -101,31 +101,31 @@ func (s *shift) work(ctx context.Context) error {
 			if s.source == nil && s.plan.continuous {
 				again = time.Now()
 			}
-			again = earliest(again, s.in.round.again)
+			again = earliest(again, s.in.poll.repeatAt)
 			continue
 		}
 
 		began := time.Now()
-		if err := s.poll(ctx, round{}); ctx.Err() != nil {
+		if err := s.poll(ctx, pollState{}); ctx.Err() != nil {
 			return ctx.Err()
 		} else if err != nil {
 			// A poll that failed is owed, so the back-off stands in for the schedule.
-			scheduled, again = time.Time{}, s.failed(err)
+			scheduled, again = time.Time{}, s.handleFailure(err)
 			continue
 		}
-		scheduled, again = s.plan.next(began), s.in.round.again
+		scheduled, again = s.plan.next(began), s.in.poll.repeatAt
 	}
 }
 
 // poll runs the source once, and returns when all that it fetched is on disk.
-func (s *shift) poll(ctx context.Context, r round) error {
+func (s *scheduler) poll(ctx context.Context, r pollState) error {
 	in, target := s.in, s.target()
-	if in.round.unheard {
+	if in.poll.noSubscriber {
 		in.store.awaitSubscriber(ctx, cmp.Or(s.Settings.Retry, defaultRetry))
 	}
-	r.number, r.place = in.round.number+1, target.String()
-	in.round = r
-	s.sleep(ctx, s.pauses.left(target))
+	r.number, r.url = in.poll.number+1, target.String()
+	in.poll = r
+	s.sleep(ctx, s.pauses.remaining(target))
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -134,14 +134,14 @@ func (s *shift) poll(ctx context.Context, r round) error {
 	}
 	if s.source == nil {
 		env := s.env(target)
-		env.Flow, env.Hub, env.Continuous, env.Figures = s.flow.ID(), in.store.hub, s.plan.continuous, s.figures
+		env.Flow, env.Hub, env.Continuous, env.Figures = s.flow.ID(), in.store.hubID, s.plan.continuous, s.figures
 		source, err := s.plan.config.NewSource(env)
 		if err != nil {
 			return err
 		}
 		s.source = source
 	}
-	before, givenUp := in.progress(), s.streak.hasGivenUp()
+	before, suspended := in.progress(), s.heldItems.isSuspended()
 	err := s.source.Poll(ctx, in)
 	if failure := in.Sync(ctx); failure != nil {
 		return failure
@@ -153,67 +153,67 @@ func (s *shift) poll(ctx context.Context, r round) error {
 	if err != nil {
 		return err
 	}
-	if givenUp && !progressed {
-		s.streak.resume()
+	if suspended && !progressed {
+		s.heldItems.resume()
 	}
-	s.report(progressed)
+	s.reportPoll(progressed)
 	return nil
 }
 
-// report shows how a good poll has ended, and asks for another if it has left something to do.
-func (s *shift) report(progressed bool) {
+// reportPoll shows how a good poll has ended, and asks for another if it has left something to do.
+func (s *scheduler) reportPoll(progressed bool) {
 	in := s.in
-	held, bad, _ := s.streak.left()
+	held, lastTry, _ := s.heldItems.counts()
 	// An item that passed has let go of the held ones that this poll had passed over.
-	if in.round.unfinished || progressed && (in.round.passedOver > held || bad > 0) {
+	if in.poll.unfinished || progressed && (in.poll.skippedHeld > held || lastTry > 0) {
 		in.Again(0)
 	}
-	in.settled = in.settled && held+bad+in.round.passedOver == 0
-	in.reportAside()
+	in.settled = in.settled && held+lastTry+in.poll.skippedHeld == 0
+	in.pruneSetAside()
 	switch {
-	case in.round.unheard:
-		s.flow.Failed(s.noSubscriber())
+	case in.poll.noSubscriber:
+		s.flow.Failed(s.noSubscriberError())
 	case held > 0:
 		s.reportHeld()
-		in.Again(s.holdWaits.Failed())
+		in.Again(s.holdBackoff.Next())
 	default:
-		s.holdWaits.Reset()
+		s.holdBackoff.Reset()
 		s.flow.Polled()
 	}
 }
 
-// failed returns when to try again.
-func (s *shift) failed(err error) time.Time {
-	s.flow.Failed(s.shown(err))
+// handleFailure returns when to try again.
+func (s *scheduler) handleFailure(err error) time.Time {
+	s.flow.Failed(s.redact(err))
 	s.closeSource()
-	s.pauses.note(s.target(), err)
+	s.pauses.record(s.target(), err)
 	return time.Now().Add(s.failOver())
 }
 
-func (s *shift) closeSource() {
+func (s *scheduler) closeSource() {
 	if s.source != nil {
 		_ = s.source.Close()
 		s.source, s.in.settled = nil, false
 	}
 }
 
-// settleOn adopts a plan for good.
-func (s *shift) settleOn(p plan) {
-	s.adopt(p)
-	s.in.home = map[string]bool{}
+// usePlanPermanently adopts a plan for good.
+func (s *scheduler) usePlanPermanently(p plan) {
+	s.usePlan(p)
+	s.in.ownURLs = map[string]bool{}
 	for _, target := range p.targets {
-		s.in.home[target.String()] = true
+		s.in.ownURLs[target.String()] = true
 	}
 }
 
-func (s *shift) adopt(p plan) {
+func (s *scheduler) usePlan(p plan) {
 	s.closeSource()
 	s.plan, s.backoff = p, flow.Backoff{Max: s.Settings.Retry, URLs: len(p.targets)}
 }
 
 // wait returns when there is cause to poll: the time has come (the zero time
 // never does), the source has news, an operator asks, or a request has come.
-func (s *shift) wait(ctx context.Context, until time.Time) (asked *request, err error) {
+func (s *scheduler) wait(ctx context.Context, until time.Time) (asked *request, err error) {
 	var due <-chan time.Time
 	if !until.IsZero() {
 		due = time.After(time.Until(until))
@@ -230,7 +230,7 @@ func (s *shift) wait(ctx context.Context, until time.Time) (asked *request, err 
 		return nil, err
 	case asked = <-s.in.store.requests:
 	case <-due:
-	case <-s.flow.Woken():
+	case <-s.flow.RunRequests():
 		clear(s.pauses)
 	case <-ctx.Done():
 	}

@@ -33,7 +33,7 @@ type Options struct {
 	Log     *slog.Logger
 }
 
-func (o *Options) fillIn() {
+func (o *Options) setDefaults() {
 	if o.Log == nil {
 		o.Log = slog.Default()
 	}
@@ -55,7 +55,7 @@ func (o *Options) env(target *endpoint.Target) acquisition.Env {
 // Check reports what is wrong with a flow, without a broker or the network. The
 // error starts with the key at fault.
 func Check(o Options) error {
-	o.fillIn()
+	o.setDefaults()
 	s := &o.Settings
 	if err := errors.Join(s.Validate(), s.Unstored.Validate(), s.Backlog.Validate(), o.checkOverridable()); err != nil {
 		return err
@@ -64,14 +64,14 @@ func Check(o Options) error {
 		return errors.New("trigger: is also the flow's target, so the flow would trigger itself")
 	}
 	if _, err := o.plan(o.From); err != nil {
-		return fmt.Errorf("from: %w", o.urlSecrets().Clean(err))
+		return fmt.Errorf("from: %w", o.urlSecrets().RedactError(err))
 	}
 	return nil
 }
 
 // Probe tries each of a flow's URLs and takes nothing. It needs no broker.
 func Probe(ctx context.Context, o Options) error {
-	o.fillIn()
+	o.setDefaults()
 	p, err := o.plan(o.From)
 	if err != nil {
 		return err
@@ -85,18 +85,18 @@ func Probe(ctx context.Context, o Options) error {
 		}
 		faults = append(faults, err)
 	}
-	return o.urlSecrets().Clean(errors.Join(faults...))
+	return o.urlSecrets().RedactError(errors.Join(faults...))
 }
 
 // New returns the flow, stopped.
 func New(o Options) (*flow.Flow, error) {
-	o.fillIn()
+	o.setDefaults()
 	if err := Check(o); err != nil {
 		return nil, err
 	}
 	l := &loop{Options: o, pauses: pauses{}, secrets: o.urlSecrets()}
 	l.flow = flow.New(o.Name, o.Settings.Settings, o.Log, l.run)
-	l.streak.failures, l.flow.StopHolding = o.Settings.NewStreak(), l.streak.giveUp
+	l.heldItems.failures, l.flow.OnDeadLetterHeld = o.Settings.NewFailureCounter(), l.heldItems.suspend
 	l.flow.Removed = l.retire
 	return l.flow, nil
 }

@@ -23,8 +23,8 @@ import (
 // maxOverride bounds one property of a trigger message, in bytes.
 const maxOverride = 8 << 10
 
-// guards are the keys that decide whom a flow trusts with its login.
-var guards = []string{"urls", "insecure", "host_key", "tls", "starttls", "oauth"}
+// securityKeys are the keys that decide whom a flow trusts with its login.
+var securityKeys = []string{"urls", "insecure", "host_key", "tls", "starttls", "oauth"}
 
 // settingsOf returns the fields of a source's settings by key.
 func settingsOf(config acquisition.Config) map[string]reflect.StructField {
@@ -45,7 +45,7 @@ func (o *Options) checkOverridable() error {
 		switch {
 		case !ok:
 			return fmt.Errorf("overridable: a %s: source has no setting %q", o.Scheme.Names[0], key)
-		case slices.Contains(flags, "path"), slices.Contains(flags, "secret"), slices.Contains(guards, key):
+		case slices.Contains(flags, "path"), slices.Contains(flags, "secret"), slices.Contains(securityKeys, key):
 			return fmt.Errorf("overridable: only the configuration file may set %s", key)
 		case key == "url" && o.From.Common().URL == "":
 			return errors.New("overridable: url cannot be overridden in a flow with urls")

@@ -9,55 +9,55 @@ import (
 )
 
 func TestAPauseOutlastsTheScheduleAndTriggersButNotRunNow(t *testing.T) {
-	onBench(t, broker.Config{}, func(b *bench) {
-		b.from.Every, b.settings.Trigger = new(time.Minute), &trigger
-		b.down["a"], b.pause = true, map[string]time.Duration{"a": time.Hour}
-		b.Start()
-		b.pass(10 * time.Minute)
-		b.Hub.Send(&message.Message{Destination: trigger})
-		b.pass(time.Hour)
-		b.expectPolls(0, time.Hour)
-		if s := b.Flow.Status(); s.Error != "a is busy" {
-			b.t.Fatalf("%+v", s)
+	withFixture(t, broker.Config{}, func(f *fixture) {
+		f.from.Every, f.settings.Trigger = new(time.Minute), &trigger
+		f.down["a"], f.pause = true, map[string]time.Duration{"a": time.Hour}
+		f.Start()
+		f.advance(10 * time.Minute)
+		f.Hub.Send(&message.Message{Destination: trigger})
+		f.advance(time.Hour)
+		f.expectPolls(0, time.Hour)
+		if s := f.Flow.Status(); s.Error != "a is busy" {
+			f.t.Fatalf("%+v", s)
 		}
-		if err := b.Flow.RunNow(); err != nil {
-			b.t.Fatal(err)
+		if err := f.Flow.RunNow(); err != nil {
+			f.t.Fatal(err)
 		}
-		b.pass(0)
-		b.expectPolls(0, time.Hour, 70*time.Minute)
+		f.advance(0)
+		f.expectPolls(0, time.Hour, 70*time.Minute)
 	})
 }
 
 func TestAPauseOfOneHostDoesNotKeepTheFlowFromAnother(t *testing.T) {
-	onBench(t, broker.Config{}, func(b *bench) {
-		b.from.URL, b.from.URLs = "", []string{"shelf://a", "shelf://b"}
-		b.down["a"], b.down["b"], b.pause = true, true, map[string]time.Duration{"a": time.Hour}
-		b.put("x")
-		b.Start()
-		b.pass(time.Minute)
-		b.change(func(f *shelf) { f.down["b"] = false })
-		b.pass(time.Minute)
-		b.expect("x")
-		for _, p := range b.snapshot().polls[1:] {
+	withFixture(t, broker.Config{}, func(f *fixture) {
+		f.from.URL, f.from.URLs = "", []string{"fake://a", "fake://b"}
+		f.down["a"], f.down["b"], f.pause = true, true, map[string]time.Duration{"a": time.Hour}
+		f.put("x")
+		f.Start()
+		f.advance(time.Minute)
+		f.change(func(s *fakeServer) { s.down["b"] = false })
+		f.advance(time.Minute)
+		f.expect("x")
+		for _, p := range f.snapshot().polls[1:] {
 			if p.host != "b" {
-				b.t.Fatalf("polled %v", b.snapshot().polls)
+				f.t.Fatalf("polled %v", f.snapshot().polls)
 			}
 		}
 	})
 }
 
 func TestAnItemThatCannotBeOpenedIsFetchedOnceAndKeepsTheFlowUnhealthy(t *testing.T) {
-	onBench(t, broker.Config{}, func(b *bench) {
-		b.from.After, b.items["a"] = "delete", "sealed"
-		b.Start()
-		b.pass(time.Hour)
-		if s := b.Flow.Status(); s.Error != "set aside: a: cannot be opened" || !s.LastSuccess.IsZero() || b.snapshot().fetched != 1 || len(b.snapshot().items) != 1 {
-			b.t.Fatalf("%d fetched, %d left; the flow is %+v", b.snapshot().fetched, len(b.snapshot().items), s)
+	withFixture(t, broker.Config{}, func(f *fixture) {
+		f.from.After, f.items["a"] = "delete", "sealed"
+		f.Start()
+		f.advance(time.Hour)
+		if s := f.Flow.Status(); s.Error != "set aside: a: cannot be opened" || !s.LastSuccess.IsZero() || f.snapshot().fetched != 1 || len(f.snapshot().items) != 1 {
+			f.t.Fatalf("%d fetched, %d left; the flow is %+v", f.snapshot().fetched, len(f.snapshot().items), s)
 		}
-		b.change(func(f *shelf) { clear(f.items) })
-		b.pass(time.Minute)
-		if s := b.Flow.Status(); !s.Healthy || s.LastSuccess.IsZero() {
-			b.t.Fatalf("%+v", s)
+		f.change(func(s *fakeServer) { clear(s.items) })
+		f.advance(time.Minute)
+		if s := f.Flow.Status(); !s.Healthy || s.LastSuccess.IsZero() {
+			f.t.Fatalf("%+v", s)
 		}
 	})
 }

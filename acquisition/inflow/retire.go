@@ -7,14 +7,14 @@ import (
 	"github.com/sluicemq/sluice/acquisition"
 )
 
-// retireTime bounds how long a far end may hold up the change that removes its flow. Were
+// retireTimeout bounds how long a far end may hold up the change that removes its flow. Were
 // that done in the background, it could undo what the flow makes there if it is put back.
-const retireTime = 5 * time.Second
+const retireTimeout = 5 * time.Second
 
 // retire ends what a flow that has been removed keeps at its far end.
 func (l *loop) retire() {
 	if err := l.retireSource(); err != nil {
-		l.flow.Log().Warn("a removed flow has left something at its far end", "error", l.secrets.Clean(err))
+		l.flow.Log().Warn("a removed flow has left something at its far end", "error", l.secrets.RedactError(err))
 	}
 }
 
@@ -38,7 +38,7 @@ func (l *loop) retireSource() error {
 		}
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), retireTime)
+	ctx, cancel := context.WithTimeout(context.Background(), retireTimeout)
 	defer cancel()
 	for _, target := range p.targets {
 		env := l.env(target)

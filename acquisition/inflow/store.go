@@ -19,7 +19,7 @@ type store struct {
 	conn     *broker.Conn
 	session  *broker.Session
 	scope    string // of the flow's keys
-	hub      string
+	hubID    string
 	trigger  *broker.Consumer
 	requests chan *request
 	reader   sync.WaitGroup
@@ -28,7 +28,7 @@ type store struct {
 func (l *loop) connect() (*broker.Session, error) {
 	conn, err := l.Broker.Connect(broker.ConnOptions{
 		Host: l.VHost, User: access.System(broker.FlowUserPrefix + l.Name), Protocol: "flow", Remote: l.Name, Flow: l.Name, FlowID: l.flow.ID(),
-		Source: flow.Place(l.From.Common().Endpoint()), Internal: true,
+		Source: flow.ShownHosts(l.From.Common().Endpoint()), Internal: true,
 	})
 	if err != nil {
 		return nil, err
@@ -60,7 +60,7 @@ func (s *store) open() (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.hub, err = s.session.Identity()
+	s.hubID, err = s.session.Identity()
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +103,7 @@ func (s *store) read(ctx context.Context) error {
 				return err
 			}
 			select {
-			case s.requests <- &request{message: m.Clone(), settle: s.settler(event.Tag, event.ID, event.Protection)}:
+			case s.requests <- &request{message: m.Clone(), settle: s.settleFunc(event.Tag, event.ID, event.Protection)}:
 			case <-ctx.Done():
 				return ctx.Err()
 			}
@@ -111,11 +111,11 @@ func (s *store) read(ctx context.Context) error {
 	}
 }
 
-func (s *store) settler(tag, id uint64, p broker.Protection) func(error) error {
+func (s *store) settleFunc(tag, id uint64, p broker.Protection) func(error) error {
 	return func(refusal error) error {
 		settlement := broker.Settlement{Tag: tag}
 		if refusal != nil {
-			settlement.Outcome, settlement.Detail = broker.Reject, fmt.Sprintf("flow %q could not serve the request: %v", s.Name, s.shown(refusal))
+			settlement.Outcome, settlement.Detail = broker.Reject, fmt.Sprintf("flow %q could not serve the request: %v", s.Name, s.redact(refusal))
 			shown := settlement.Detail
 			if p.Encrypted() {
 				shown = fmt.Sprintf("flow %q could not serve request %d; %s", s.Name, id, flow.Withheld)
@@ -138,12 +138,12 @@ func (s *store) commit(ctx context.Context, batch []entry, done func([]entry)) e
 		if ctx.Err() != nil {
 			return cmp.Or(s.sync(batch[from:i], done), ctx.Err())
 		}
-		err := s.transact(&batch[i])
-		if mustWait(err) {
+		err := s.storeEntry(&batch[i])
+		if isTemporary(err) {
 			if err := s.sync(batch[from:i], done); err != nil {
 				return err
 			}
-			from, err = i, s.hold(ctx, &batch[i], err)
+			from, err = i, s.retryUntilStored(ctx, &batch[i], err)
 		}
 		if err != nil {
 			return cmp.Or(s.sync(batch[from:i], done), err)
@@ -157,24 +157,24 @@ func (s *store) sync(batch []entry, done func([]entry)) error {
 		return err
 	}
 	// The order counts: the flow's health goes by the latest message.
-	var passed tally
+	var passed totals
 	report := func() {
 		if passed.messages > 0 {
 			s.flow.Succeeded(passed.messages, passed.bytes)
 		}
-		passed = tally{}
+		passed = totals{}
 	}
 	for _, e := range batch {
 		switch {
 		case e.held:
-		case e.dead != 0:
+		case e.deadReason != 0:
 			report()
-			s.flow.DeadLettered(s.shownDetail(&e))
-		case len(e.stopped) > 0:
-			passed.messages += len(e.messages) - len(e.stopped)
+			s.flow.DeadLettered(s.redactedDetail(&e))
+		case len(e.stepDeadLetters) > 0:
+			passed.messages += len(e.messages) - len(e.stepDeadLetters)
 			report()
-			for _, detail := range e.stopped {
-				s.flow.DeadLettered(s.shownStop(&e, detail))
+			for _, detail := range e.stepDeadLetters {
+				s.flow.DeadLettered(s.redactedStepDetail(&e, detail))
 			}
 		default:
 			passed.add(e, +1)
@@ -185,33 +185,33 @@ func (s *store) sync(batch []entry, done func([]entry)) error {
 	return nil
 }
 
-// transact dead-letters an item that the target refuses for what it is, and passes over a listed one that is held.
-func (s *store) transact(e *entry) error {
+// storeEntry dead-letters an item that the target refuses for what it is, and passes over a listed one that is held.
+func (s *store) storeEntry(e *entry) error {
 	for {
-		err := s.try(e)
+		err := s.tryStore(e)
 		switch code := broker.CodeOf(err); {
 		case errors.Is(err, errHeld) && e.listed:
 			e.held = true
 			return nil
 		case code != broker.Invalid && code != broker.TooLarge:
 			return err
-		case e.dead == 0:
-			e.condemn(broker.Rejected, err, s.secrets)
-		case !e.bare:
-			e.strip()
+		case e.deadReason == 0:
+			e.markDead(broker.Rejected, err, s.secrets)
+		case !e.stripped:
+			e.stripHeaders()
 		default:
 			return fmt.Errorf("storing %s: %w", e.name, err)
 		}
 	}
 }
 
-func (s *store) try(e *entry) (err error) {
+func (s *store) tryStore(e *entry) (err error) {
 	e.tried = true
 	tx := s.session.Begin()
 	defer tx.Rollback()
 	for _, m := range e.messages {
-		if e.dead != 0 {
-			err = tx.SendDead(m, e.dead, e.detail)
+		if e.deadReason != 0 {
+			err = tx.SendDead(m, e.deadReason, e.detail)
 		} else {
 			_, err = tx.Send(m)
 		}
@@ -219,9 +219,9 @@ func (s *store) try(e *entry) (err error) {
 			return err
 		}
 	}
-	if len(e.messages) > 0 && e.dead == 0 {
+	if len(e.messages) > 0 && e.deadReason == 0 {
 		passed, failure := tx.StepsOutcome()
-		if err := s.streak.judge(e, passed, failure); err != nil {
+		if err := s.heldItems.recordOutcome(e, passed, failure); err != nil {
 			return err
 		}
 	}
@@ -235,7 +235,7 @@ func (s *store) try(e *entry) (err error) {
 			return err
 		}
 	}
-	e.stopped, err = tx.CommitItem(e.needsTaker)
+	e.stepDeadLetters, err = tx.CommitItem(e.needsSubscriber)
 	return err
 }
 

@@ -13,15 +13,15 @@ import (
 const (
 	// batchSize is how many items are fetched, then finished, together.
 	batchSize = 256
-	// patience is how long Take keeps a listing, and the source its connection,
+	// maxBacklogWait is how long Take keeps a listing, and the source its connection,
 	// waiting for the backlog to fall.
-	patience = 5 * time.Second
+	maxBacklogWait = 5 * time.Second
 )
 
-// An aside is an item left at the far end.
-type aside struct {
-	round uint64 // when it was last reported
-	final bool   // another try would end the same way
+// A setAsideItem is an item left at the far end.
+type setAsideItem struct {
+	poll      uint64 // when it was last reported
+	permanent bool   // another try would end the same way
 }
 
 func (in *intake) Take(ctx context.Context, l acquisition.Listing) error {
@@ -31,10 +31,10 @@ func (in *intake) Take(ctx context.Context, l acquisition.Listing) error {
 	listed := make(map[string]bool, len(l.Keys)+len(l.Ignored))
 	var known, fresh []int
 	for i, key := range l.Keys {
-		switch a := in.aside[key]; {
+		switch a := in.setAside[key]; {
 		case listed[key]:
-		case a.final:
-			in.aside[key] = aside{round: in.round.number, final: true}
+		case a.permanent:
+			in.setAside[key] = setAsideItem{poll: in.poll.number, permanent: true}
 		case in.Known(key):
 			known = append(known, i)
 		default:
@@ -46,9 +46,9 @@ func (in *intake) Take(ctx context.Context, l acquisition.Listing) error {
 		listed[key] = true
 	}
 	gone := func(key string) bool {
-		return !l.Partial && !in.round.keepKeys && !listed[key] && (l.Unseen == nil || !l.Unseen(key))
+		return !l.Partial && !in.poll.keepKeys && !listed[key] && (l.Unseen == nil || !l.Unseen(key))
 	}
-	if err := in.tidyKeys(ctx, listed, gone); err != nil {
+	if err := in.pruneKeys(ctx, listed, gone); err != nil {
 		return err
 	}
 	for batch := range slices.Chunk(known, batchSize) {
@@ -57,17 +57,17 @@ func (in *intake) Take(ctx context.Context, l acquisition.Listing) error {
 		}
 	}
 	offered := len(fresh)
-	fresh = in.loop.streak.pick(l.Keys, fresh)
-	in.round.passedOver = offered - len(fresh)
+	fresh = in.loop.heldItems.selectToFetch(l.Keys, fresh)
+	in.poll.skippedHeld = offered - len(fresh)
 	for len(fresh) > 0 {
 		// Some servers give an item only once, so it is not even fetched.
 		if l.Finish != nil && in.store.audience() == (broker.Audience{}) {
-			in.round.unfinished, in.round.unheard = true, true
+			in.poll.unfinished, in.poll.noSubscriber = true, true
 			return nil
 		}
-		room, err := in.awaitRoom(ctx, time.After(patience))
+		room, err := in.awaitRoom(ctx, time.After(maxBacklogWait))
 		if room == 0 {
-			in.round.unfinished = true
+			in.poll.unfinished = true
 			return err
 		}
 		batch := fresh[:min(len(fresh), room, batchSize)]
@@ -81,10 +81,10 @@ func (in *intake) Take(ctx context.Context, l acquisition.Listing) error {
 	}
 
 	in.settled = true
-	for key, a := range in.aside {
-		if a.round != in.round.number {
-			delete(in.aside, key)
-		} else if !a.final {
+	for key, a := range in.setAside {
+		if a.poll != in.poll.number {
+			delete(in.setAside, key)
+		} else if !a.permanent {
 			in.settled = false
 		}
 	}
@@ -108,22 +108,22 @@ func (in *intake) finish(ctx context.Context, l acquisition.Listing, batch []int
 func (in *intake) Settled() bool { return in.settled }
 
 func (in *intake) SetAside(key, name string, why error) {
-	final := errors.Is(why, acquisition.ErrTooLarge) || errors.Is(why, acquisition.ErrPermanent)
-	in.aside[key] = aside{round: in.round.number, final: final && key != ""}
-	text := in.loop.shown(why).Error()
+	permanent := errors.Is(why, acquisition.ErrTooLarge) || errors.Is(why, acquisition.ErrPermanent)
+	in.setAside[key] = setAsideItem{poll: in.poll.number, permanent: permanent && key != ""}
+	text := in.loop.redact(why).Error()
 	if name != "" {
-		text = in.loop.secrets.Hide(name) + ": " + text
+		text = in.loop.secrets.Redact(name) + ": " + text
 	}
 	in.loop.flow.SetAside(key, text)
 }
 
-// reportAside takes what is no longer set aside out of the status.
-func (in *intake) reportAside() {
-	if in.aside[""].round != in.round.number {
-		delete(in.aside, "")
+// pruneSetAside takes what is no longer set aside out of the status.
+func (in *intake) pruneSetAside() {
+	if in.setAside[""].poll != in.poll.number {
+		delete(in.setAside, "")
 	}
-	in.loop.flow.KeepAside(func(key string) bool {
-		_, still := in.aside[key]
+	in.loop.flow.PruneSetAside(func(key string) bool {
+		_, still := in.setAside[key]
 		return still
 	})
 }

@@ -21,7 +21,7 @@ func (in *intake) awaitUnstored(ctx context.Context) error {
 
 // awaitRoom returns how many more messages the target's backlog allows, once
 // that is some. It returns 0 if patience, which may be nil, runs out first.
-func (in *intake) awaitRoom(ctx context.Context, patience <-chan time.Time) (int, error) {
+func (in *intake) awaitRoom(ctx context.Context, timeout <-chan time.Time) (int, error) {
 	limit := in.loop.Settings.Backlog
 	if limit.High == 0 {
 		return math.MaxInt, nil
@@ -49,8 +49,8 @@ func (in *intake) awaitRoom(ctx context.Context, patience <-chan time.Time) (int
 			return limit.High - backlog, nil
 		}
 		select {
-		case <-time.After(recheck):
-		case <-patience:
+		case <-time.After(recheckInterval):
+		case <-timeout:
 			return 0, nil
 		case <-ctx.Done():
 			return 0, ctx.Err()

@@ -11,9 +11,9 @@ import (
 // modeProperty says how long a trigger's overrides hold.
 const modeProperty = "trigger_mode"
 
-// requestPatience is how long one request may hold up those behind it while
+// requestTimeout is how long one request may hold up those behind it while
 // the source fails or has files that keep growing.
-const requestPatience = time.Minute
+const requestTimeout = time.Minute
 
 // A request is a message from the flow's trigger.
 type request struct {
@@ -22,16 +22,16 @@ type request struct {
 	settle func(refusal error) error
 }
 
-// lasting returns the overrides that earlier requests left in force.
-func (s *shift) lasting() (overrides message.Properties, err error) {
+// lastingOverrides returns the overrides that earlier requests left in force.
+func (s *scheduler) lastingOverrides() (overrides message.Properties, err error) {
 	if stored := s.in.value(overridesKey); stored != nil {
 		err = overrides.UnmarshalBinary(stored)
 	}
 	return overrides, err
 }
 
-func (s *shift) adoptStored() error {
-	overrides, err := s.lasting()
+func (s *scheduler) loadPlan() error {
+	overrides, err := s.lastingOverrides()
 	if err != nil {
 		return err
 	}
@@ -41,26 +41,26 @@ func (s *shift) adoptStored() error {
 		p, err = s.overridden(nil)
 	}
 	if err == nil {
-		s.settleOn(p)
+		s.usePlanPermanently(p)
 	}
 	return err
 }
 
-// An order is a request, understood.
-type order struct {
+// A parsedRequest is a request, understood.
+type parsedRequest struct {
 	plan      plan
 	overrides message.Properties // its own on top of the lasting ones
 	once      bool               // plan is for this request alone
-	lasts     bool               // plan is the flow's from now on
-	elsewhere bool               // it names a URL of its own
+	lasting   bool               // plan is the flow's from now on
+	otherURL  bool               // it names a URL of its own
 }
 
-func (s *shift) understand(m *message.Message) (o order, err error) {
+func (s *scheduler) parseRequest(m *message.Message) (o parsedRequest, err error) {
 	asked, err := s.overridesIn(m)
 	if err != nil {
 		return o, err
 	}
-	o.overrides, err = s.lasting()
+	o.overrides, err = s.lastingOverrides()
 	if err != nil {
 		return o, err
 	}
@@ -68,73 +68,73 @@ func (s *shift) understand(m *message.Message) (o order, err error) {
 	case "", "once":
 		o.once = len(asked) > 0
 	case "lasting":
-		o.lasts = true
+		o.lasting = true
 	case "reset":
-		o.lasts, o.overrides = true, nil
+		o.lasting, o.overrides = true, nil
 	default:
 		return o, fmt.Errorf("%s: must be once, lasting or reset", modeProperty)
 	}
 	for _, p := range asked {
 		o.overrides.Set(p.Name, p.Value)
 	}
-	if o.once || o.lasts {
+	if o.once || o.lasting {
 		o.plan, err = s.overridden(o.overrides)
-		o.elsewhere = err == nil && o.plan.targets[0].String() != s.plan.targets[0].String()
+		o.otherURL = err == nil && o.plan.targets[0].String() != s.plan.targets[0].String()
 	}
 	return o, err
 }
 
 // serve carries out a request, and reports whether it changed the flow's plan.
 // The request stays in its queue until its items are on disk.
-func (s *shift) serve(ctx context.Context, r *request) (replanned bool, err error) {
-	o, err := s.understand(r.message)
+func (s *scheduler) serve(ctx context.Context, r *request) (replanned bool, err error) {
+	o, err := s.parseRequest(r.message)
 	if err != nil {
 		return false, r.settle(err)
 	}
 	switch {
-	case o.lasts:
+	case o.lasting:
 		if err := s.in.setValue(ctx, overridesKey, o.overrides.Append(nil)); err != nil {
 			return false, err
 		}
-		s.settleOn(o.plan)
+		s.usePlanPermanently(o.plan)
 	case o.once:
-		defer s.adopt(s.plan)
+		defer s.usePlan(s.plan)
 		o.plan.continuous = false
-		s.adopt(o.plan)
+		s.usePlan(o.plan)
 	}
 	correlation := r.message.CorrelationID
 	if correlation == "" {
 		correlation = r.message.ID
 	}
-	failure := s.pollToTheEnd(ctx, round{correlation: correlation, asked: r.message.Properties, keepKeys: o.once && !o.elsewhere})
+	failure := s.pollUntilDone(ctx, pollState{correlation: correlation, triggerProperties: r.message.Properties, keepKeys: o.once && !o.otherURL})
 	if ctx.Err() != nil {
 		return false, ctx.Err()
 	}
 	if o.once {
-		s.in.round.again = time.Time{}
+		s.in.poll.repeatAt = time.Time{}
 	}
-	return o.lasts, r.settle(failure)
+	return o.lasting, r.settle(failure)
 }
 
-// pollToTheEnd polls until the source asks for no second look.
-func (s *shift) pollToTheEnd(ctx context.Context, r round) error {
-	var giveUp time.Time
+// pollUntilDone polls until the source asks for no second look.
+func (s *scheduler) pollUntilDone(ctx context.Context, r pollState) error {
+	var deadline time.Time
 	for {
 		err := s.poll(ctx, r)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 		if err != nil {
-			s.in.round.again = s.failed(err)
+			s.in.poll.repeatAt = s.handleFailure(err)
 		}
-		switch again := s.in.round.again; {
+		switch again := s.in.poll.repeatAt; {
 		case again.IsZero():
 			return nil
-		case giveUp.IsZero(), s.in.round.unfinished:
-			giveUp = again.Add(requestPatience)
-		case again.After(giveUp):
+		case deadline.IsZero(), s.in.poll.unfinished:
+			deadline = again.Add(requestTimeout)
+		case again.After(deadline):
 			return err
 		}
-		s.sleep(ctx, time.Until(s.in.round.again))
+		s.sleep(ctx, time.Until(s.in.poll.repeatAt))
 	}
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/sluicemq/sluice/core/flow"
 )
 
-// lastWrites is how long a flow that stops goes on storing items which the far end still has.
-const lastWrites = 3 * time.Second
+// stopWriteTimeout is how long a flow that stops goes on storing items which the far end still has.
+const stopWriteTimeout = 3 * time.Second
 
 // write stores what is waiting, one commit at a time, until ctx ends or a commit
 // fails. While one is being synced the next fills. After a failure the keys in
@@ -27,7 +27,7 @@ func (in *intake) write(ctx context.Context) error {
 		}
 		err = in.commitWaiting(ctx)
 		if errors.Is(err, errHeld) {
-			in.holdFirst(ctx, backoff.Failed())
+			in.waitWhileHeld(ctx, backoff.Next())
 			err = ctx.Err()
 		} else {
 			backoff.Reset()
@@ -36,7 +36,7 @@ func (in *intake) write(ctx context.Context) error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.failure = err
-	in.announce()
+	in.notifyLocked()
 	return err
 }
 
@@ -47,11 +47,11 @@ func (in *intake) commitWaiting(ctx context.Context) error {
 		rest = rest[len(stored):]
 		in.committed(stored)
 	})
-	in.putBack(rest)
+	in.requeue(rest)
 	return err
 }
 
-func (in *intake) putBack(first []entry) {
+func (in *intake) requeue(first []entry) {
 	if len(first) > 0 {
 		in.mu.Lock()
 		defer in.mu.Unlock()
@@ -66,28 +66,28 @@ func (in *intake) takeWaiting() (batch []entry) {
 	return batch
 }
 
-// storeRest is for the end of a shift, when the source and write have returned. It stores what needs no
+// storeRemaining is for the end of a shift, when the source and write have returned. It stores what needs no
 // waiting, up to the first item that does. Of the others, those that the far end has let go of become dead
 // letters. It returns them if the broker takes not even those.
-func (in *intake) storeRest() (unsaved []entry) {
+func (in *intake) storeRemaining() (unsaved []entry) {
 	rest, stored := in.takeWaiting(), 0
-	for end := time.Now().Add(lastWrites); stored < len(rest) && time.Now().Before(end); stored++ {
-		if e := &rest[stored]; e.tried || in.store.transact(e) != nil {
+	for end := time.Now().Add(stopWriteTimeout); stored < len(rest) && time.Now().Before(end); stored++ {
+		if e := &rest[stored]; e.tried || in.store.storeEntry(e) != nil {
 			break
 		}
 	}
 	if stored > 0 && in.store.sync(rest[:stored], in.committed) == nil {
 		rest = rest[stored:]
 	}
-	return slices.DeleteFunc(rest, func(e entry) bool { return !e.onlyCopy || in.save(e) == nil })
+	return slices.DeleteFunc(rest, func(e entry) bool { return !e.onlyCopy || in.storeNow(e) == nil })
 }
 
-// save stores an entry at once, as a dead letter if it would have to wait.
-func (in *intake) save(e entry) error {
-	err := in.store.transact(&e)
-	if mustWait(err) {
-		e.condemn(broker.Rejected, fmt.Errorf("the flow was stopped while it waited, and the source has no other copy: %w", err), in.loop.secrets)
-		err = in.store.transact(&e)
+// storeNow stores an entry at once, as a dead letter if it would have to wait.
+func (in *intake) storeNow(e entry) error {
+	err := in.store.storeEntry(&e)
+	if isTemporary(err) {
+		e.markDead(broker.Rejected, fmt.Errorf("the flow was stopped while it waited, and the source has no other copy: %w", err), in.loop.secrets)
+		err = in.store.storeEntry(&e)
 	}
 	if err != nil {
 		return err
@@ -95,8 +95,8 @@ func (in *intake) save(e entry) error {
 	return in.store.sync([]entry{e}, in.committed)
 }
 
-// resume queues what an earlier shift could not save, unless that has reached the disk after all.
-func (in *intake) resume(unsaved []entry) {
+// requeueUnsaved queues what an earlier shift could not save, unless that has reached the disk after all.
+func (in *intake) requeueUnsaved(unsaved []entry) {
 	for _, e := range unsaved {
 		if e.key == "" || !in.Known(e.key) {
 			_ = in.enqueue(e) // nothing has failed yet
@@ -106,8 +106,8 @@ func (in *intake) resume(unsaved []entry) {
 
 func (in *intake) committed(batch []entry) {
 	for _, e := range batch {
-		if e.stored != nil {
-			e.stored()
+		if e.onStored != nil {
+			e.onStored()
 		}
 	}
 	in.mu.Lock()
@@ -120,7 +120,7 @@ func (in *intake) committed(batch []entry) {
 			in.stored++
 		}
 	}
-	in.announce()
+	in.notifyLocked()
 }
 
 // progress returns how many entries have been stored.

@@ -55,15 +55,15 @@ func TestOwnFiguresByWildcardAndAttribute(t *testing.T) {
 	} {
 		c := new(metrics.Config)
 		c.URL, c.Emit, c.Select = "metrics:", emit, map[string][]string{"/queue/orders*": {"ready, cons*"}}
-		rig := sourcetest.NewRig(t, metrics.Scheme(), c, broker.Config{})
+		harness := sourcetest.NewHarness(t, metrics.Scheme(), c, broker.Config{})
 		for _, name := range []string{"orders.eu", "orders.eu", "other"} {
-			rig.Hub.Send(&message.Message{Destination: message.Queue(name)})
+			harness.Hub.Send(&message.Message{Destination: message.Queue(name)})
 		}
-		expect(t, rig.Start().Receive(1)[0], `{"/queue/orders.eu":{"consumers":0,"ready":2}}`, selection)
+		expect(t, harness.Start().Receive(1)[0], `{"/queue/orders.eu":{"consumers":0,"ready":2}}`, selection)
 	}
 }
 
-func serve(t *testing.T, scheme acquisition.Scheme, c acquisition.Config, wantRequest, reply string) *sourcetest.Rig {
+func serve(t *testing.T, scheme acquisition.Scheme, c acquisition.Config, wantRequest, reply string) *sourcetest.Harness {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if request, _ := io.ReadAll(r.Body); !strings.Contains(string(request), wantRequest) {
 			t.Errorf("the request is %s", request)
@@ -72,13 +72,13 @@ func serve(t *testing.T, scheme acquisition.Scheme, c acquisition.Config, wantRe
 	}))
 	t.Cleanup(server.Close)
 	c.Common().URL = scheme.Names[0] + "://" + server.Listener.Addr().String()
-	return sourcetest.NewRig(t, scheme, c, broker.Config{})
+	return sourcetest.NewHarness(t, scheme, c, broker.Config{})
 }
 
 func TestPrometheusSeries(t *testing.T) {
 	c := new(metrics.PrometheusConfig)
 	c.Select = map[string][]string{"requests_total": nil, "l*": {"*"}}
-	rig := serve(t, metrics.Prometheus(), c, "", `# TYPE requests_total counter
+	harness := serve(t, metrics.Prometheus(), c, "", `# TYPE requests_total counter
 requests_total{method="get",code="200"} 1.2e3 1700000000000
 load 0.5
 lost NaN
@@ -88,7 +88,7 @@ latency_bucket{le="0.1"} 3
 latency_bucket{le="+Inf"} 4
 latency_sum 1.5
 latency_count 4`)
-	expect(t, rig.Start().Receive(1)[0],
+	expect(t, harness.Start().Receive(1)[0],
 		`{"latency":{"count":4,"le_+Inf":4,"le_0.1":3,"sum":1.5},"load":{"value":0.5},"requests_total{code=\"200\",method=\"get\"}":{"value":1200}}`,
 		"requests_total_code_200_method_get = 1200 AND load = 0.5 AND latency_le_0_1 = 3")
 }
@@ -109,22 +109,22 @@ func TestManySeriesKeepTheHeadersSmall(t *testing.T) {
 func TestJolokiaBeans(t *testing.T) {
 	c := new(metrics.JolokiaConfig)
 	c.Select = map[string][]string{"a:type=Memory": {"*"}, "b:type=GC,*": {"Count"}, "none:*": nil}
-	rig := serve(t, metrics.Jolokia(), c, `"mbean":"b:type=GC,*","attribute":["Count"]`, `[
+	harness := serve(t, metrics.Jolokia(), c, `"mbean":"b:type=GC,*","attribute":["Count"]`, `[
 		{"status":200,"value":{"Verbose":false,"Heap":{"used":9007199254740993},"Names":["x"],"Nothing":null,"Type":"HEAP"}},
 		{"status":200,"value":{"b:name=Young,type=GC":{"Count":1}}},
 		{"status":404,"error":"javax.management.InstanceNotFoundException"}]`)
-	expect(t, rig.Start().Receive(1)[0],
+	expect(t, harness.Start().Receive(1)[0],
 		`{"a:type=Memory":{"Heap.used":9007199254740993,"Type":"HEAP","Verbose":false},"b:name=Young,type=GC":{"Count":1}}`,
 		"a_type_Memory_Heap_used > 1000 AND b_name_Young_type_GC_Count = 1")
 }
 
 func TestProbeSaysWhatIsWrongWithAnAnswer(t *testing.T) {
-	for want, rig := range map[string]*sourcetest.Rig{
+	for want, harness := range map[string]*sourcetest.Harness{
 		"does not give Prometheus text": serve(t, metrics.Prometheus(), new(metrics.PrometheusConfig), "", "<html>"),
 		"not a Jolokia agent's":         serve(t, metrics.Jolokia(), new(metrics.JolokiaConfig), "", "<html>"),
 		"403: Origin null":              serve(t, metrics.Jolokia(), new(metrics.JolokiaConfig), "", `{"status":403,"error":"Origin null"}`),
 	} {
-		if err := inflow.Probe(t.Context(), rig.Options); err == nil || !strings.Contains(err.Error(), want) {
+		if err := inflow.Probe(t.Context(), harness.Options); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %q, got %v", want, err)
 		}
 	}

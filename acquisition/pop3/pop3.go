@@ -52,7 +52,7 @@ type source struct {
 	released map[string]bool
 }
 
-type round = mailbox.Round[string]
+type mailPoll = mailbox.Poll[string]
 
 // Probe implements acquisition.Source.
 func (s *source) Probe(ctx context.Context) error {
@@ -61,14 +61,14 @@ func (s *source) Probe(ctx context.Context) error {
 	if err == nil {
 		err = s.session.quit()
 	}
-	return s.Blame(err)
+	return s.WrapError(err)
 }
 
 // Poll implements acquisition.Source.
 func (s *source) Poll(ctx context.Context, in acquisition.Intake) error {
 	defer s.Close()
 	s.Attach(in)
-	return s.Blame(s.poll(ctx, in))
+	return s.WrapError(s.poll(ctx, in))
 }
 
 func (s *source) poll(ctx context.Context, in acquisition.Intake) error {
@@ -79,12 +79,12 @@ func (s *source) poll(ctx context.Context, in acquisition.Intake) error {
 	var stored []string
 	listing := mailbox.Listing[string]{Place: "pop3", IDs: s.session.uidls, Connect: s.connect, Fetch: s.fetch}
 	if s.deletes || s.session.hidesRetrieved {
-		listing.Finish = func(_ context.Context, _ *round, uidls []string) error {
+		listing.Finish = func(_ context.Context, _ *mailPoll, uidls []string) error {
 			stored = append(stored, uidls...)
 			return nil
 		}
 	}
-	r := mailbox.NewRound(s.Account, listing)
+	r := mailbox.NewPoll(s.Account, listing)
 	if err := r.Take(ctx); err != nil {
 		return err
 	}
@@ -92,41 +92,41 @@ func (s *source) poll(ctx context.Context, in acquisition.Intake) error {
 	if err := in.Sync(ctx); err != nil {
 		return err
 	}
-	if len(s.session.retrieved) > 0 && s.mustSpare(r) {
+	if len(s.session.retrieved) > 0 && s.mustSkipQuit(r) {
 		_ = s.Close()
 	}
 	if s.deletes && len(stored) > 0 {
 		return s.delete(ctx, r, stored)
 	}
-	return s.release(ctx, stored)
+	return s.quitWithoutDeleting(ctx, stored)
 }
 
-// maxSpared is well below the 250 or so mails that Gmail lists at a time. Unwanted mail
+// maxUnwantedKept is well below the 250 or so mails that Gmail lists at a time. Unwanted mail
 // that filled its list would keep new mail out.
-const maxSpared = 100
+const maxUnwantedKept = 100
 
-// mustSpare reports whether the session has retrieved a mail that has to stay on the server.
-func (s *source) mustSpare(r *round) bool {
+// mustSkipQuit reports whether the session has retrieved a mail that has to stay on the server.
+func (s *source) mustSkipQuit(r *mailPoll) bool {
 	unwanted := 0
 	for _, uidl := range s.session.uidls {
-		if r.Fate(uidl) == mailbox.Unwanted {
+		if r.Outcome(uidl) == mailbox.Unwanted {
 			unwanted++
 		}
 	}
 	return slices.ContainsFunc(s.session.retrieved, func(uidl string) bool {
-		fate := r.Fate(uidl)
-		return fate != mailbox.Stored && (fate != mailbox.Unwanted || unwanted <= maxSpared)
+		outcome := r.Outcome(uidl)
+		return outcome != mailbox.Stored && (outcome != mailbox.Unwanted || unwanted <= maxUnwantedKept)
 	})
 }
 
-// release ends a poll that deletes nothing. A server that hides retrieved mail still lists
+// quitWithoutDeleting ends a poll that deletes nothing. A server that hides retrieved mail still lists
 // what a session without QUIT has stored, so that is retrieved again, to make room in its list.
-func (s *source) release(ctx context.Context, stored []string) error {
-	if owed := slices.DeleteFunc(slices.Clone(stored), func(uidl string) bool { return s.released[uidl] }); len(owed) > 0 {
+func (s *source) quitWithoutDeleting(ctx context.Context, stored []string) error {
+	if toRetrieve := slices.DeleteFunc(slices.Clone(stored), func(uidl string) bool { return s.released[uidl] }); len(toRetrieve) > 0 {
 		if err := s.connect(ctx); err != nil {
 			return err
 		}
-		if err := s.session.retrieveAgain(owed); err != nil {
+		if err := s.session.retrieveAgain(toRetrieve); err != nil {
 			return err
 		}
 	}
@@ -156,9 +156,9 @@ func (s *source) connect(ctx context.Context) (err error) {
 	return err
 }
 
-func (s *source) fetch(ctx context.Context, r *round, uidls []string) error {
+func (s *source) fetch(ctx context.Context, r *mailPoll, uidls []string) error {
 	c := s.session
-	if err := c.learnSizes(); err != nil {
+	if err := c.loadSizes(); err != nil {
 		return err
 	}
 	uidls = slices.DeleteFunc(uidls, func(uidl string) bool {
@@ -169,7 +169,7 @@ func (s *source) fetch(ctx context.Context, r *round, uidls []string) error {
 		return !there || !r.Fits(uidl, c.sizes[number])
 	})
 	// A server may let go of a mail as it sends it, so a stop ends the session only once all that was asked for is in.
-	for batch := range slices.Chunk(uidls, c.ahead()) {
+	for batch := range slices.Chunk(uidls, c.pipelineDepth()) {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -182,7 +182,7 @@ func (s *source) fetch(ctx context.Context, r *round, uidls []string) error {
 }
 
 // receive takes in the answer to RETR.
-func (s *source) receive(ctx context.Context, r *round, uidl string, refusal error) error {
+func (s *source) receive(ctx context.Context, r *mailPoll, uidl string, refusal error) error {
 	if refusal != nil {
 		r.SetAside(uidl, refusal)
 		return nil
@@ -198,7 +198,7 @@ func (s *source) receive(ctx context.Context, r *round, uidl string, refusal err
 	return nil
 }
 
-func (s *source) delete(ctx context.Context, r *round, uidls []string) error {
+func (s *source) delete(ctx context.Context, r *mailPoll, uidls []string) error {
 	if err := s.connect(ctx); err != nil {
 		return err
 	}

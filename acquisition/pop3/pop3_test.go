@@ -43,13 +43,13 @@ func TestConformance(t *testing.T) {
 	}
 }
 
-// rig polls once at the start, and after that only when asked.
-func rig(t *testing.T, c *Config) *sourcetest.Rig {
+// harness polls once at the start, and after that only when asked.
+func harness(t *testing.T, c *Config) *sourcetest.Harness {
 	c.Every = new(time.Hour)
-	return sourcetest.NewRig(t, Scheme(), c, broker.Config{})
+	return sourcetest.NewHarness(t, Scheme(), c, broker.Config{})
 }
 
-func expect(t *testing.T, r *sourcetest.Rig, subjects ...string) {
+func expect(t *testing.T, r *sourcetest.Harness, subjects ...string) {
 	t.Helper()
 	var got []string
 	for _, m := range r.Receive(len(subjects)) {
@@ -67,7 +67,7 @@ func TestRawMailIsByteForByte(t *testing.T) {
 	s.addRaw("1", raw)
 	c := s.config()
 	c.Emit = "raw"
-	if got := rig(t, c).Start().Receive(1)[0].Body; string(got) != raw {
+	if got := harness(t, c).Start().Receive(1)[0].Body; string(got) != raw {
 		t.Errorf("got %d bytes for %d: %.100q", len(got), len(raw), got)
 	}
 }
@@ -76,7 +76,7 @@ func TestMailIsKnownByItsUIDLAndNotItsPlace(t *testing.T) {
 	s := startServer(t, false)
 	s.add("one", "")
 	s.add("two", "")
-	r := rig(t, s.config()).Start()
+	r := harness(t, s.config()).Start()
 	expect(t, r, "one", "two")
 	r.Crash()
 	s.locked(func() { s.mails = s.mails[1:] })
@@ -92,7 +92,7 @@ func TestTheUIDLOfADeletedMailMayComeBack(t *testing.T) {
 	s.addRaw("1", mailboxtest.Mail("first", ""))
 	c := s.config()
 	c.After = "delete"
-	r := rig(t, c).Start()
+	r := harness(t, c).Start()
 	r.Await("the first poll", func(s flow.Status) bool { return s.Polls > 0 })
 	s.addRaw("1", mailboxtest.Mail("second", ""))
 	r.Poll()
@@ -106,7 +106,7 @@ func TestMailThatTheServerCannotSendBlocksNoOther(t *testing.T) {
 	}
 	c := s.config()
 	c.After = "delete"
-	r := rig(t, c).Start()
+	r := harness(t, c).Start()
 	expect(t, r, "one", "four")
 	if left, _ := s.counts(); left != 2 || r.Flow.Status().SetAside != 2 {
 		t.Errorf("%d mails are left, and the flow is %+v", left, r.Flow.Status())
@@ -154,7 +154,7 @@ func (s *server) uidls() (uidls []string) {
 
 func TestQuitWaitsForTheDisk(t *testing.T) {
 	s := startGmail(t, true, 250)
-	r := rig(t, s.config()).Start()
+	r := harness(t, s.config()).Start()
 	r.Poll()
 	disk := r.Hub.Disk(broker.DefaultHost)
 	disk.Hold()
@@ -191,7 +191,7 @@ func TestAMailThatWasFetchedAndNotStoredStaysListed(t *testing.T) {
 				}
 				c := s.config()
 				c.After, c.AttachmentName = after, []string{"*.pdf"}
-				r := rig(t, c).Start()
+				r := harness(t, c).Start()
 				r.Poll()
 				r.Poll()
 				expect(t, r, "one", "two", "three")
@@ -211,7 +211,7 @@ func TestUnwantedMailDoesNotFillGmailsList(t *testing.T) {
 	s.add("invoice", "")
 	c := s.config()
 	c.Subject = []string{"invoice"}
-	r := rig(t, c).Start()
+	r := harness(t, c).Start()
 	r.Poll()
 	r.Poll()
 	expect(t, r, "invoice")
@@ -222,7 +222,7 @@ func TestAThrottledAccountIsLeftAlone(t *testing.T) {
 	s.locked(func() { s.throttles = true })
 	s.add("one", "")
 	s.add("two", "")
-	r := rig(t, s.config()).Start()
+	r := harness(t, s.config()).Start()
 	r.Await("the pause", func(s flow.Status) bool { return s.Error != "" })
 	if status := r.Flow.Status(); !strings.Contains(status.Error, "waits 1h0m0s") || status.SetAside != 0 || s.Accepted() != 1 {
 		t.Errorf("after %d connections the flow is %+v", s.Accepted(), status)
@@ -232,10 +232,10 @@ func TestAThrottledAccountIsLeftAlone(t *testing.T) {
 func TestAStopStoresEveryMailThatWasAskedFor(t *testing.T) {
 	t.Parallel()
 	s := startServer(t, false)
-	for i := range 2 * window {
+	for i := range 2 * maxPipelined {
 		s.add(fmt.Sprint("mail", i), "")
 	}
-	r, started, stopped := rig(t, s.config()), make(chan struct{}), make(chan struct{})
+	r, started, stopped := harness(t, s.config()), make(chan struct{}), make(chan struct{})
 	s.sending = sync.OnceFunc(func() {
 		<-started
 		go func() {
@@ -250,7 +250,7 @@ func TestAStopStoresEveryMailThatWasAskedFor(t *testing.T) {
 	r.Start()
 	close(started)
 	<-stopped
-	if _, fetched := s.counts(); r.Waiting() != fetched || fetched < window {
+	if _, fetched := s.counts(); r.Waiting() != fetched || fetched < maxPipelined {
 		t.Fatalf("the server sent %d mails, and %d are stored", fetched, r.Waiting())
 	}
 }

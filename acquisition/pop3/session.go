@@ -23,9 +23,9 @@ import (
 const (
 	// maxListing is room for the UIDLs of some three million mails.
 	maxListing = 256 << 20
-	// window is how many commands go ahead of their answers. They fit in any
+	// maxPipelined is how many commands go ahead of their answers. They fit in any
 	// socket's buffer, so the write cannot wait on a server that waits on us.
-	window = 64
+	maxPipelined = 64
 )
 
 // A session speaks RFC 1939. It is ours because go-pop3 bounds no answer, and
@@ -64,7 +64,7 @@ func dial(ctx context.Context, account *mailbox.Account) (*session, error) {
 		return nil, err
 	}
 	s := new(session)
-	s.speakOn(socket)
+	s.useConn(socket)
 	done := socket.Use(ctx)
 	err = s.start(ctx, account)
 	done()
@@ -82,7 +82,7 @@ func dial(ctx context.Context, account *mailbox.Account) (*session, error) {
 	return s, nil
 }
 
-func (s *session) speakOn(conn net.Conn) { s.conn, s.lines = conn, bufio.NewReaderSize(conn, 32<<10) }
+func (s *session) useConn(conn net.Conn) { s.conn, s.lines = conn, bufio.NewReaderSize(conn, 32<<10) }
 
 func (s *session) start(ctx context.Context, account *mailbox.Account) error {
 	encrypted, err := s.secure(ctx, account)
@@ -108,7 +108,7 @@ func (s *session) start(ctx context.Context, account *mailbox.Account) error {
 func (s *session) secure(ctx context.Context, account *mailbox.Account) (encrypted bool, err error) {
 	handshake := func() error {
 		conn, err := account.Target.Handshake(ctx, s.conn)
-		s.speakOn(conn) // what the old reader still holds came in clear
+		s.useConn(conn) // what the old reader still holds came in clear
 		return err
 	}
 	encrypted = account.Target.URL.Scheme == "pop3s"
@@ -117,12 +117,12 @@ func (s *session) secure(ctx context.Context, account *mailbox.Account) (encrypt
 			return false, err
 		}
 	}
-	if _, err := s.answer(); err != nil && !encrypted && !refused(err) {
+	if _, err := s.readResponse(); err != nil && !encrypted && !refused(err) {
 		return false, fmt.Errorf("no greeting came (%w); a port that starts with TLS needs a pop3s: URL", err)
 	} else if err != nil {
 		return false, fmt.Errorf("the server's greeting: %w", err)
 	}
-	text, err := s.ask("CAPA")
+	text, err := s.multilineCommand("CAPA")
 	if err != nil && !refused(err) {
 		return false, err
 	}
@@ -133,7 +133,7 @@ func (s *session) secure(ctx context.Context, account *mailbox.Account) (encrypt
 	if encrypted {
 		return true, nil
 	}
-	if upgrades, err := account.Upgrades(slices.Contains(capabilities, "STLS")); !upgrades {
+	if upgrades, err := account.ShouldStartTLS(slices.Contains(capabilities, "STLS")); !upgrades {
 		return false, err
 	}
 	if _, err := s.command("STLS"); err != nil {
@@ -168,8 +168,8 @@ func (s *session) authenticate(client sasl.Client) error {
 	return err
 }
 
-// learnSizes asks once, and only in a session that has something to fetch.
-func (s *session) learnSizes() error {
+// loadSizes asks once, and only in a session that has something to fetch.
+func (s *session) loadSizes() error {
 	if s.sizes != nil {
 		return nil
 	}
@@ -180,7 +180,7 @@ func (s *session) learnSizes() error {
 
 // list calls each with the first two words of every line.
 func (s *session) list(command string, each func(number int, value string)) error {
-	text, err := s.ask(command)
+	text, err := s.multilineCommand(command)
 	if err != nil {
 		return err
 	}
@@ -199,17 +199,17 @@ func (s *session) list(command string, each func(number int, value string)) erro
 	return nil
 }
 
-// ahead returns how many commands may be sent at once.
-func (s *session) ahead() int {
+// pipelineDepth returns how many commands may be sent at once.
+func (s *session) pipelineDepth() int {
 	if s.pipelines {
-		return window
+		return maxPipelined
 	}
 	return 1
 }
 
 // forEach sends a command for each mail, and calls got after each answer's first line.
 func (s *session) forEach(command string, uidls []string, got func(uidl string, refusal error) error) error {
-	for batch := range slices.Chunk(uidls, s.ahead()) {
+	for batch := range slices.Chunk(uidls, s.pipelineDepth()) {
 		lines := make([]string, len(batch))
 		for i, uidl := range batch {
 			lines[i] = fmt.Sprint(command, " ", s.numbers[uidl])
@@ -218,7 +218,7 @@ func (s *session) forEach(command string, uidls []string, got func(uidl string, 
 			return err
 		}
 		for _, uidl := range batch {
-			_, err := s.answer()
+			_, err := s.readResponse()
 			if err == nil || refused(err) {
 				err = got(uidl, err)
 			}
@@ -247,8 +247,8 @@ func (s *session) quit() error {
 	return err
 }
 
-// ask runs a command whose answer has many lines.
-func (s *session) ask(command string) (string, error) {
+// multilineCommand runs a command whose answer has many lines.
+func (s *session) multilineCommand(command string) (string, error) {
 	if _, err := s.command(command); err != nil {
 		return "", err
 	}
@@ -263,7 +263,7 @@ func (s *session) command(line string) (string, error) {
 	if err := s.send(line); err != nil {
 		return "", err
 	}
-	return s.answer()
+	return s.readResponse()
 }
 
 func (s *session) send(lines ...string) error {
@@ -276,8 +276,8 @@ func (s *session) fail(err error) error {
 	return err
 }
 
-// answer returns a line of +OK, or a challenge.
-func (s *session) answer() (string, error) {
+// readResponse returns a line of +OK, or a challenge.
+func (s *session) readResponse() (string, error) {
 	raw, err := s.lines.ReadSlice('\n')
 	switch line := string(bytes.TrimSpace(raw)); {
 	case err != nil:

@@ -17,12 +17,12 @@ import (
 	"github.com/sluicemq/sluice/internal/secreturl"
 )
 
-func noSubscriber(c *trial) {
+func noSubscriber(c *testCase) {
 	queue, topic := c.Options.To, message.Topic("unheard")
 	c.Options.To = topic
 	texts := c.add(3, 0)
 	c.Start()
-	if c.Promise != AtLeastOnce && c.Left == nil {
+	if c.Guarantee != AtLeastOnce && c.Left == nil {
 		c.Await("the flow to carry on", func(s flow.Status) bool { return s.Messages > 0 && s.Healthy })
 		return
 	}
@@ -37,25 +37,25 @@ func noSubscriber(c *trial) {
 	if err := session.Bind(broker.BindingSpec{Exchange: topic.Exchange, Key: topic.Key, To: queue.Key}); err != nil {
 		c.t.Fatal(err)
 	}
-	c.Options.To = queue // where the rig looks
+	c.Options.To = queue // where the harness looks
 	c.expect(texts, 0)
 	c.Await("the flow to recover", func(s flow.Status) bool { return s.Healthy })
 }
 
-// stopUntil gives the flow a step that answers with verdict until the result is called.
-func (c *trial) stopUntil(verdict error) (mend func()) {
-	var mended atomic.Bool
+// failUntilFixed gives the flow a step that answers with verdict until the result is called.
+func (c *testCase) failUntilFixed(verdict error) (fix func()) {
+	var fixed atomic.Bool
 	c.SetSteps(step.Func(func(_ context.Context, m *message.Message) ([]*message.Message, error) {
-		if mended.Load() {
+		if fixed.Load() {
 			return step.Pass(m)
 		}
 		return nil, verdict
 	}))
-	return func() { mended.Store(true) }
+	return func() { fixed.Store(true) }
 }
 
-func stoppedByStep(c *trial) {
-	mend := c.stopUntil(step.Reject("no total"))
+func stoppedByStep(c *testCase) {
+	fix := c.failUntilFixed(step.Reject("no total"))
 	c.add(1, 0)
 	c.Start().Await("the dead letter", func(s flow.Status) bool { return s.DeadLetters > 0 })
 	first := c.Flow.Status()
@@ -63,21 +63,21 @@ func stoppedByStep(c *trial) {
 	if s := c.Flow.Status(); s.Healthy || !strings.Contains(s.Error, "no total") || s.Messages != 0 || !s.LastSuccess.Equal(first.LastSuccess) {
 		c.t.Fatalf("with all its messages dead, the flow is %+v", s)
 	}
-	mend()
+	fix()
 	c.expect(c.add(1, 0), 0)
 	c.Await("the flow to recover", func(s flow.Status) bool { return s.Healthy && s.LastSuccess.After(first.LastSuccess) })
 }
 
 // heldRun has a step fail on item after item. end then does what is to end the holding.
-func heldRun(end func(c *trial, held []string, mend func())) func(*trial) {
-	return func(c *trial) {
+func heldRun(end func(c *testCase, held []string, fix func())) func(*testCase) {
+	return func(c *testCase) {
 		if !c.holdsMany() {
 			return
 		}
 		c.Options.Settings.Retry, c.Options.Settings.HoldAfter = 10*time.Millisecond, new(allowedToFail)
-		var mended atomic.Bool
+		var fixed atomic.Bool
 		c.SetSteps(step.Func(func(_ context.Context, m *message.Message) ([]*message.Message, error) {
-			if mended.Load() || bytes.Contains(m.Body, []byte("padding")) {
+			if fixed.Load() || bytes.Contains(m.Body, []byte("padding")) {
 				return step.Pass(m)
 			}
 			return nil, errors.New("the program has ended")
@@ -90,23 +90,23 @@ func heldRun(end func(c *trial, held []string, mend func())) func(*trial) {
 		if c.Left != nil {
 			c.Await("the rest to be at the source", func(flow.Status) bool { return c.Left() == failing-allowedToFail })
 		}
-		end(c, texts[allowedToFail:], func() { mended.Store(true) })
+		end(c, texts[allowedToFail:], func() { fixed.Store(true) })
 	}
 }
 
 const failing, allowedToFail = 6, 2
 
-func byMending(c *trial, held []string, mend func()) {
-	mend()
+func byFixing(c *testCase, held []string, fix func()) {
+	fix()
 	c.expect(held, 0)
 }
 
-func byAGoodItem(c *trial, _ []string, _ func()) {
+func byAGoodItem(c *testCase, _ []string, _ func()) {
 	c.expect(c.add(1, 8), 0)
 	c.Hub.Receive(message.Queue("dead"), failing)
 }
 
-func byAnOperator(c *trial, _ []string, _ func()) {
+func byAnOperator(c *testCase, _ []string, _ func()) {
 	if err := c.Flow.DeadLetterHeld(); err != nil {
 		c.t.Fatal(err)
 	}
@@ -114,19 +114,19 @@ func byAnOperator(c *trial, _ []string, _ func()) {
 	c.expect(nil, 0)
 }
 
-func deferredByStep(c *trial) {
+func deferredByStep(c *testCase) {
 	c.Options.Settings.Retry = 10 * time.Millisecond
-	mend := c.stopUntil(step.Retry("no database"))
+	fix := c.failUntilFixed(step.Retry("no database"))
 	texts := c.add(3, 0)
 	c.Start().Await("many tries", func(s flow.Status) bool { return s.Failures > 25 })
 	if s := c.Flow.Status(); !strings.Contains(s.Error, "no database") || s.DeadLetters > 0 || c.Left != nil && c.Left() != len(texts) {
 		c.t.Fatalf("the item does not wait at the source; the flow is %+v", s)
 	}
-	mend()
+	fix()
 	c.expect(texts, 0)
 }
 
-func throttled(c *trial) {
+func throttled(c *testCase) {
 	if c.Throttle == nil {
 		return
 	}
@@ -140,7 +140,7 @@ func throttled(c *trial) {
 	}
 }
 
-func secrets(c *trial) {
+func secrets(c *testCase) {
 	secreturl.Add(c.t, c.Config.Common().Endpoint(), func() error { return inflow.Check(c.Options) })
 	c.Options.Log = secreturl.Log(c.t)
 	c.SetDown(true)

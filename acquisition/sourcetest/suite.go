@@ -16,12 +16,12 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 )
 
-// A Promise is what a kind of source can guarantee.
-type Promise int
+// A Guarantee is what a kind of source can guarantee.
+type Guarantee int
 
 const (
 	// ExactlyOnce is for items with keys: files, mail.
-	ExactlyOnce Promise = iota
+	ExactlyOnce Guarantee = iota
 	// AtLeastOnce is for a foreign broker, which repeats what was not acknowledged.
 	AtLeastOnce
 	// OnChange is for a far end that holds only the last thing added, taken once.
@@ -33,8 +33,8 @@ const (
 // A FarEnd is a server, or whatever else the source reads, set up for one test.
 type FarEnd struct {
 	// Config reaches it. If it has no period, the suite gives it a short one.
-	Config  acquisition.Config
-	Promise Promise
+	Config    acquisition.Config
+	Guarantee Guarantee
 	// Add puts an item there, also while it is down. The name and the text are
 	// letters, digits and spaces; the item's message must have the text in its body.
 	Add func(name, text string)
@@ -55,7 +55,7 @@ type FarEnd struct {
 
 // Run runs the suite, with a new far end for each case.
 func Run(t *testing.T, scheme acquisition.Scheme, start func(*testing.T) FarEnd) {
-	for name, test := range map[string]func(*trial){
+	for name, test := range map[string]func(*testCase){
 		"down at start":                            downAtStart,
 		"cut mid-item":                             cutMidItem,
 		"killed before the store":                  killedBeforeStore,
@@ -65,7 +65,7 @@ func Run(t *testing.T, scheme acquisition.Scheme, start func(*testing.T) FarEnd)
 		"no subscriber":             noSubscriber,
 		"dead-lettered by a step":   stoppedByStep,
 		"put off by a step":         deferredByStep,
-		"held until mended":         heldRun(byMending),
+		"held until mended":         heldRun(byFixing),
 		"held until an item passes": heldRun(byAGoodItem),
 		"held until let go":         heldRun(byAnOperator),
 		"asked for a pause":         throttled,
@@ -77,22 +77,22 @@ func Run(t *testing.T, scheme acquisition.Scheme, start func(*testing.T) FarEnd)
 			if from := far.Config.Common(); from.Every == nil {
 				from.Every = new(20 * time.Millisecond)
 			}
-			test(&trial{t: t, FarEnd: far, Rig: NewRig(t, scheme, far.Config, broker.Config{})})
+			test(&testCase{t: t, FarEnd: far, Harness: NewHarness(t, scheme, far.Config, broker.Config{})})
 		})
 	}
 }
 
-type trial struct {
-	*Rig
+type testCase struct {
+	*Harness
 	FarEnd
 	t     *testing.T
 	added int
 }
 
-func (c *trial) holdsMany() bool { return c.Promise == ExactlyOnce || c.Promise == AtLeastOnce }
+func (c *testCase) holdsMany() bool { return c.Guarantee == ExactlyOnce || c.Guarantee == AtLeastOnce }
 
 // add adds n items of about that size, or one if the far end holds no more.
-func (c *trial) add(n, size int) (texts []string) {
+func (c *testCase) add(n, size int) (texts []string) {
 	if !c.holdsMany() {
 		n = 1
 	}
@@ -106,9 +106,9 @@ func (c *trial) add(n, size int) (texts []string) {
 }
 
 // expect receives the texts, whole and as often as promised, and sees them acknowledged.
-func (c *trial) expect(texts []string, left int) {
+func (c *testCase) expect(texts []string, left int) {
 	c.t.Helper()
-	repeats := c.Promise == AtLeastOnce || c.Promise == Sampled
+	repeats := c.Guarantee == AtLeastOnce || c.Guarantee == Sampled
 	for missing, deadline := slices.Clone(texts), time.Now().Add(time.Minute); len(missing) > 0; {
 		body := c.Receive(1)[0].Body
 		i := slices.IndexFunc(missing, func(text string) bool { return bytes.Contains(body, []byte(text)) })
@@ -126,7 +126,7 @@ func (c *trial) expect(texts []string, left int) {
 	}
 }
 
-func downAtStart(c *trial) {
+func downAtStart(c *testCase) {
 	texts := c.add(3, 0)
 	c.SetDown(true)
 	if err := inflow.Probe(c.t.Context(), c.Options); err == nil {
@@ -146,7 +146,7 @@ func downAtStart(c *trial) {
 	c.expect(texts, 0)
 }
 
-func cutMidItem(c *trial) {
+func cutMidItem(c *testCase) {
 	texts := c.add(3, MaxSize/4)
 	if c.CutAfter != nil {
 		c.CutAfter(MaxSize / 8)
@@ -156,15 +156,15 @@ func cutMidItem(c *trial) {
 }
 
 // stall returns items that the flow has fetched but the disk has not taken.
-func (c *trial) stall() []string {
+func (c *testCase) stall() []string {
 	c.Start().Poll()
-	if c.Promise == OnChange {
+	if c.Guarantee == OnChange {
 		c.drain()
 	}
 	c.Hub.Disk(broker.DefaultHost).Hold()
 	before := c.Waiting()
 	texts := c.add(3, 0)
-	c.Await("an item to be fetched", func(flow.Status) bool { return c.Waiting() > before || c.Promise == Sampled })
+	c.Await("an item to be fetched", func(flow.Status) bool { return c.Waiting() > before || c.Guarantee == Sampled })
 	// Nothing marks the moment at which a hasty source would acknowledge.
 	time.Sleep(50 * time.Millisecond)
 	if c.Left != nil && c.Left() != len(texts) {
@@ -173,13 +173,13 @@ func (c *trial) stall() []string {
 	return texts
 }
 
-func (c *trial) drain() {
+func (c *testCase) drain() {
 	if n := c.Waiting(); n > 0 {
 		c.Receive(n)
 	}
 }
 
-func killedBeforeStore(c *trial) {
+func killedBeforeStore(c *testCase) {
 	texts := c.stall()
 	c.Hub.Disk(broker.DefaultHost).Fail(errors.New("the power is cut")) // or the dying hub could act on its last write
 	c.Crash()
@@ -187,12 +187,12 @@ func killedBeforeStore(c *trial) {
 	c.expect(texts, 0)
 }
 
-func killedAfterStore(c *trial) {
+func killedAfterStore(c *testCase) {
 	texts := c.stall()
 	c.SetDown(true)
 	before := c.Flow.Status().Messages
 	c.Hub.Disk(broker.DefaultHost).Release()
-	c.Await("the store", func(s flow.Status) bool { return s.Messages > before || c.Promise == Sampled })
+	c.Await("the store", func(s flow.Status) bool { return s.Messages > before || c.Guarantee == Sampled })
 	c.Crash()
 	if c.Waiting() == 0 {
 		c.t.Fatal("what was stored did not survive")
@@ -202,7 +202,7 @@ func killedAfterStore(c *trial) {
 	c.expect(texts, 0)
 }
 
-func poison(c *trial) {
+func poison(c *testCase) {
 	c.add(1, 2*MaxSize)
 	var unreadable []byte
 	if c.AddUnreadable != nil {
@@ -219,13 +219,13 @@ func poison(c *trial) {
 	c.Await("the status to tell whether it is still there", func(s flow.Status) bool { return (s.SetAside == 1) == c.holdsMany() })
 }
 
-func thresholds(c *trial) {
+func thresholds(c *testCase) {
 	const high, low = 4, 1
 	c.Options.Settings.Backlog = inflow.Thresholds{High: high, Low: new(low)}
 	c.Options.Settings.Unstored = inflow.Thresholds{High: 2}
 	c.add(high+2, 0)
 	c.Start()
-	for n := 1; c.Promise == OnChange && n < high; n++ {
+	for n := 1; c.Guarantee == OnChange && n < high; n++ {
 		c.Await("the change", func(flow.Status) bool { return c.Waiting() == n })
 		c.add(1, 0)
 	}

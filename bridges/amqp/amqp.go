@@ -54,9 +54,9 @@ func dial(ctx context.Context, t *endpoint.Target, name string) (*socket, error)
 	if err != nil {
 		return nil, err
 	}
-	defer wire.During(ctx)()
+	defer wire.AbortOnCancel(ctx)()
 	beat := bridges.Heartbeat(t)
-	wire.SetSilence(3 * beat)
+	wire.SetReadTimeout(3 * beat)
 	_, mechanisms := login(t)
 	conn, err := amqp.Open(wire, amqp.Config{
 		SASL: mechanisms, Vhost: cmp.Or(strings.TrimPrefix(t.URL.Path, "/"), "/"), Heartbeat: 2 * beat, FrameSize: frameSize, Locale: "en_US",
@@ -83,7 +83,7 @@ func dial(ctx context.Context, t *endpoint.Target, name string) (*socket, error)
 func (s *socket) Broken() bool { return s.IsClosed() || s.wire.Err() != nil }
 
 func (s *socket) Close() error {
-	err := s.wire.Within(bridges.Farewell, s.Connection.Close)
+	err := s.wire.WithTimeout(bridges.CloseTimeout, s.Connection.Close)
 	s.wire.Abort(amqp.ErrClosed)
 	<-s.ended
 	return err
@@ -109,8 +109,8 @@ func open(ctx context.Context, t *endpoint.Target, purpose, flow string, prepare
 		return nil, err
 	}
 	c := &channel{socket: s, release: release}
-	defer s.wire.During(ctx)()
-	err = s.wire.Within(t.Timeout, func() error {
+	defer s.wire.AbortOnCancel(ctx)()
+	err = s.wire.WithTimeout(t.Timeout, func() error {
 		if err := c.reopen(); err != nil {
 			return err
 		}
@@ -138,7 +138,7 @@ func (c *channel) Close() error {
 	if c.Channel == nil {
 		return nil
 	}
-	return c.socket.wire.Within(bridges.Farewell, c.Channel.Close)
+	return c.socket.wire.WithTimeout(bridges.CloseTimeout, c.Channel.Close)
 }
 
 // cause returns why a channel that has been closed was, once.
@@ -156,7 +156,7 @@ type refusal struct {
 }
 
 func refusalOf(code int, text string) error {
-	return bridges.Answered(refusal{code, text}, strconv.Itoa(code))
+	return bridges.WithCode(refusal{code, text}, strconv.Itoa(code))
 }
 
 func (r refusal) Error() string { return fmt.Sprintf("%d %s", r.code, r.text) }
@@ -166,7 +166,7 @@ func explain(err error, wire *bridges.Socket) error {
 	if e, ok := errors.AsType[*amqp.Error](err); ok && e.Server {
 		return refusalOf(e.Code, e.Reason)
 	} else if ok && (e == amqp.ErrCredentials || e == amqp.ErrVhost) {
-		return bridges.Answered(err, strconv.Itoa(e.Code))
+		return bridges.WithCode(err, strconv.Itoa(e.Code))
 	} else if ok {
 		return cmp.Or(wire.Err(), err)
 	}

@@ -18,9 +18,9 @@ import (
 var bridge = bridgetest.Bridge{Source: amqp.Source(), Sink: amqp.Sink()}
 
 func TestConformance(t *testing.T) {
-	bridge.Conform(t, func(t *testing.T) bridgetest.Far {
+	bridge.Conform(t, func(t *testing.T) bridgetest.FarEnd {
 		hub := bridgetest.NewFarHub(t, broker.Config{})
-		return bridgetest.Far{
+		return bridgetest.FarEnd{
 			Queue: hub.Queue(t, "far"), Address: hub.AMQP, Keys: `url: "amqp://%s/", queue: far`,
 			Poison: sinktest.Message("poison", strings.Repeat("n", 256), "value"), PoisonDetail: "AMQP allows 255",
 			RefuseAccount: hub.RefuseGuest,
@@ -36,15 +36,15 @@ func TestEveryHeaderAndTypeCrosses(t *testing.T) {
 	sent := bridgetest.Sample(append(bridgetest.Scalars(),
 		message.Property{Name: "x-array", Value: message.Array(message.Decimal(1234, 2), message.Value{})},
 		message.Property{Name: "x-table", Value: message.Table(bridgetest.Scalars())}))
-	bridge.Give(t, `url: "amqp://%s", queue: far`, hub.AMQP).Deliver(sent)
-	bridgetest.ExpectSame(t, bridge.Take(t, `url: "amqp://%s", queue: far`, hub.AMQP).Receive(1)[0], sent)
+	bridge.StartSink(t, `url: "amqp://%s", queue: far`, hub.AMQP).Deliver(sent)
+	bridgetest.ExpectSame(t, bridge.StartSource(t, `url: "amqp://%s", queue: far`, hub.AMQP).Receive(1)[0], sent)
 }
 
 func TestHeadersThatWouldCommandTheFarBrokerAreRenamed(t *testing.T) {
 	hub := bridgetest.NewFarHub(t, broker.Config{})
 	m := sinktest.Message("", "CC", "other")
 	m.UserID = "ada"
-	bridge.Give(t, `url: "amqp://%s", queue: far`, hub.AMQP).Deliver(m)
+	bridge.StartSink(t, `url: "amqp://%s", queue: far`, hub.AMQP).Deliver(m)
 	got := hub.Receive(message.Queue("far"), 1)[0]
 	if len(got.Properties) != 2 || sourcetest.Property(got, "x-CC") != "other" || sourcetest.Property(got, "x-user-id") != "ada" {
 		t.Errorf("the properties are %v", got.Properties)
@@ -55,7 +55,7 @@ func TestAServedDelayIsNotAskedForAgain(t *testing.T) {
 	hub := bridgetest.NewFarHub(t, broker.Config{})
 	m := sinktest.Message("", "AMQ_SCHEDULED_DELAY", "1", "scheduleDate", "1", "x-delay", "1", "kept", "yes")
 	m.DeliverAt = time.Now()
-	bridge.Give(t, `url: "amqp://%s", queue: far`, hub.AMQP).Deliver(m)
+	bridge.StartSink(t, `url: "amqp://%s", queue: far`, hub.AMQP).Deliver(m)
 	if got := hub.Receive(message.Queue("far"), 1)[0]; len(got.Properties) != 1 || !got.DeliverAt.IsZero() {
 		t.Errorf("the properties are %v, and it is held until %v", got.Properties, got.DeliverAt)
 	}
@@ -63,8 +63,8 @@ func TestAServedDelayIsNotAskedForAgain(t *testing.T) {
 
 func TestOnlyTheReturnedOfManyAlikeIsDeadLettered(t *testing.T) {
 	hub := bridgetest.NewFarHub(t, broker.Config{})
-	in := bridge.Take(t, `url: "amqp://%s", queue: far, bindings: [{exchange: amq.headers, arguments: {wanted: "yes"}}]`, hub.AMQP)
-	out := bridge.Give(t, `url: "amqp://%s", exchange: amq.headers`, hub.AMQP)
+	in := bridge.StartSource(t, `url: "amqp://%s", queue: far, bindings: [{exchange: amq.headers, arguments: {wanted: "yes"}}]`, hub.AMQP)
+	out := bridge.StartSink(t, `url: "amqp://%s", exchange: amq.headers`, hub.AMQP)
 	var messages []*message.Message
 	for i := range 100 {
 		messages = append(messages, sinktest.Message("alike", "wanted", map[bool]string{true: "yes", false: "no"}[i != 70]))
@@ -80,7 +80,7 @@ func TestOnlyTheReturnedOfManyAlikeIsDeadLettered(t *testing.T) {
 
 func TestAMessageThatClosesTheChannelIsFoundAmongThoseInFlight(t *testing.T) {
 	hub := bridgetest.NewFarHub(t, broker.Config{Limits: broker.Limits{MaxMessageSize: 1000}})
-	far, out := hub.Queue(t, "far"), bridge.Give(t, `url: "amqp://%s", queue: far`, hub.AMQP)
+	far, out := hub.Queue(t, "far"), bridge.StartSink(t, `url: "amqp://%s", queue: far`, hub.AMQP)
 	large := strings.Repeat("x", 2000)
 	out.Deliver(sinktest.Message("a"), sinktest.Message("b"), sinktest.Message(large), sinktest.Message("c"), sinktest.Message(large), sinktest.Message("d"))
 	for range 2 {
@@ -95,7 +95,7 @@ func TestAMessageThatClosesTheChannelIsFoundAmongThoseInFlight(t *testing.T) {
 
 func TestAFullFarQueueHoldsTheFlowBack(t *testing.T) {
 	hub := bridgetest.NewFarHub(t, broker.Config{})
-	out := bridge.Give(t, `url: "amqp://%s", queue: far, arguments: {x-max-length: 1, x-overflow: reject-publish}`, hub.AMQP)
+	out := bridge.StartSink(t, `url: "amqp://%s", queue: far, arguments: {x-max-length: 1, x-overflow: reject-publish}`, hub.AMQP)
 	out.Send(sinktest.Message("a"), sinktest.Message("b"), sinktest.Message("c"))
 	bridgetest.AwaitStatus(t, out.Flow, "refusals", func(s flow.Status) bool { return s.Failures > 2 && strings.Contains(s.Error, "nack") })
 	for _, want := range []string{"a", "b", "c"} {
@@ -112,7 +112,7 @@ func TestWhatIsMissingIsWaitedFor(t *testing.T) {
 		`url: "amqp://guest:hunter2@%s", queue: far`:     "403",
 		`url: "amqp://%s/nowhere", queue: far`:           "nowhere",
 	} {
-		out := bridge.Give(t, keys, bridgetest.NewFarHub(t, broker.Config{}).AMQP)
+		out := bridge.StartSink(t, keys, bridgetest.NewFarHub(t, broker.Config{}).AMQP)
 		out.Send(sinktest.Message("kept"))
 		bridgetest.AwaitStatus(t, out.Flow, want, func(s flow.Status) bool { return s.Failures > 1 && strings.Contains(s.Error, want) })
 		if s := out.Flow.Status(); s.DeadLetters > 0 || strings.Contains(s.Error, "hunter2") {
@@ -123,8 +123,8 @@ func TestWhatIsMissingIsWaitedFor(t *testing.T) {
 
 func TestATopicIsTakenThroughAQueueOfTheFlowsOwn(t *testing.T) {
 	hub := bridgetest.NewFarHub(t, broker.Config{})
-	in := bridge.Take(t, `url: "amqp://%s", exchange: events, exchange_type: topic, routing_key: "eu.#", sent_to_property: key`, hub.AMQP)
-	out := bridge.Give(t, `url: "amqp://%s", exchange: events, routing_key: "{{.region}}.sales", mandatory: false`, hub.AMQP)
+	in := bridge.StartSource(t, `url: "amqp://%s", exchange: events, exchange_type: topic, routing_key: "eu.#", sent_to_property: key`, hub.AMQP)
+	out := bridge.StartSink(t, `url: "amqp://%s", exchange: events, routing_key: "{{.region}}.sales", mandatory: false`, hub.AMQP)
 	out.Deliver(sinktest.Message("dropped", "region", "us"), sinktest.Message("taken", "region", "eu"))
 	if got := in.Receive(1)[0]; sourcetest.Property(got, "key") != "eu.sales" || out.Flow.Status().DeadLetters > 0 {
 		t.Errorf("got %q with %v; the sender is %+v", got.Body, got.Properties, out.Flow.Status())
@@ -136,7 +136,7 @@ func TestAScheduledFlowLeavesBetweenPolls(t *testing.T) {
 	hub := bridgetest.NewFarHub(t, broker.Config{})
 	far := hub.Queue(t, "far")
 	far.Add("a")
-	in := bridge.TryToTake(t, `url: "amqp://%s", queue: far, every: 1h`, hub.AMQP)
+	in := bridge.StartSourceWithoutWaiting(t, `url: "amqp://%s", queue: far, every: 1h`, hub.AMQP)
 	in.Await("the poll", func(s flow.Status) bool { return s.Polls == 1 })
 	if status := hub.Destination(message.Queue("far")); in.Waiting() != 1 || far.Left() != 0 || status.Consumers != 0 {
 		t.Errorf("the hub has %d messages, and the far queue is %+v", in.Waiting(), status)
@@ -150,7 +150,7 @@ func TestStoppingInMidStreamRepeatsNothing(t *testing.T) {
 	for range n {
 		far.Add("message")
 	}
-	in := bridge.TryToTake(t, `url: "amqp://%s", queue: far, prefetch: 20`, hub.AMQP)
+	in := bridge.StartSourceWithoutWaiting(t, `url: "amqp://%s", queue: far, prefetch: 20`, hub.AMQP)
 	for taken := 0; far.Left() > 0; taken = in.Waiting() {
 		in.Flow.Start()
 		in.Await("progress", func(flow.Status) bool { return in.Waiting() > taken })
@@ -163,7 +163,7 @@ func TestStoppingInMidStreamRepeatsNothing(t *testing.T) {
 
 func TestTwoSendersKeysDoNotMeetOnAFarHub(t *testing.T) {
 	hub := bridgetest.NewFarHub(t, broker.Config{})
-	bridge.Give(t, `url: "amqp://%s", queue: far`, hub.AMQP).Deliver(sinktest.Message("a", "dedup-key", "1"), sinktest.Message("b", "dedup-key", "1"))
+	bridge.StartSink(t, `url: "amqp://%s", queue: far`, hub.AMQP).Deliver(sinktest.Message("a", "dedup-key", "1"), sinktest.Message("b", "dedup-key", "1"))
 	if n := bridgetest.Left(hub.Hub, message.Queue("far")); n != 2 {
 		t.Fatalf("%d of 2 messages arrived", n)
 	}

@@ -50,11 +50,11 @@ func checkArguments(arguments message.Properties) error {
 }
 
 // ensure runs look, create or both, as Declare says. create may be nil.
-func (t *Topology) ensure(c *channel, look, create func() error) error {
+func (t *Topology) ensure(c *channel, check, create func() error) error {
 	if t.Declare == "active" && create != nil {
 		return create()
 	}
-	switch err := look(); {
+	switch err := check(); {
 	case codeOf(err) == amqp.AccessRefused:
 		// A user who may not look may still be allowed to publish or consume.
 		return c.reopen()
@@ -94,14 +94,14 @@ func (t *Topology) ensureQueue(c *channel, exclusive bool) (name string, err err
 		name = queue.Name
 		return err
 	}
-	look := func() error {
+	check := func() error {
 		_, err := c.QueueDeclarePassive(t.Queue, false, false, false, false, nil)
 		return err
 	}
 	if t.Queue == "" {
 		err = create()
 	} else {
-		err = t.ensure(c, look, create)
+		err = t.ensure(c, check, create)
 	}
 	return name, err
 }

@@ -25,9 +25,9 @@ func (f *From) durable(env acquisition.Env) *bridges.Durable {
 		}
 		// A message's binary form keeps the types of the arguments, by which a binding is known.
 		holder := message.Message{Properties: message.Properties{{Name: "bindings", Value: message.Array(wanted...)}}}
-		d.Interest = string(holder.AppendHead(nil))
+		d.Definition = string(holder.AppendHead(nil))
 	}
-	d.Withdraw = func(ctx context.Context, queue, former string) (refusal, err error) {
+	d.Unsubscribe = func(ctx context.Context, queue, former string) (refusal, err error) {
 		c, err := open(ctx, env.Target, "consumers", env.Flow, func(c *channel) error {
 			if wanted == nil {
 				_, refusal = c.QueueDelete(queue, false, false, false)

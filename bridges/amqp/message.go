@@ -26,7 +26,7 @@ func messageOf(d *amqp.Delivery) *message.Message {
 		ContentType: d.ContentType, ContentEncoding: d.ContentEncoding, Timestamp: d.Timestamp,
 		// The library cannot tell a priority of 0 from none.
 		Priority:   message.Priority{Level: d.Priority, Set: d.Priority > 0},
-		Properties: bridges.Unscheduled(propertiesOf(d.Headers)), Body: d.Body,
+		Properties: bridges.WithoutSchedule(propertiesOf(d.Headers)), Body: d.Body,
 	}
 	if mode := message.Persistence(d.DeliveryMode); mode <= message.Persistent {
 		m.Persistence = mode
@@ -50,8 +50,8 @@ func publishingOf(m *message.Message, user string, frameSize int) (p amqp.Publis
 		p.Expiration = strconv.FormatInt(min(left, maxExpiration).Round(time.Millisecond).Milliseconds(), 10)
 	}
 	var properties message.Properties
-	p.UserId, properties = bridges.Author(m, user)
-	p.Headers, err = tableOf(bridges.Unscheduled(properties))
+	p.UserId, properties = bridges.UserIDFor(m, user)
+	p.Headers, err = tableOf(bridges.WithoutSchedule(properties))
 	if err != nil {
 		return p, err
 	}
@@ -67,7 +67,7 @@ func publishingOf(m *message.Message, user string, frameSize int) (p amqp.Publis
 		}
 	}
 	if size := fixedProperties + sizeOf(p.Headers); frameSize > 0 && size > frameSize {
-		return p, bridges.Plain("the properties take about %d bytes, and the far broker's frames hold %d", size, frameSize)
+		return p, bridges.SafeErrorf("the properties take about %d bytes, and the far broker's frames hold %d", size, frameSize)
 	}
 	return p, bridges.CheckShortStrings(m)
 }

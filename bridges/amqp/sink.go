@@ -30,11 +30,11 @@ func Sink() distribution.Scheme {
 
 // To is a flow's to mapping.
 type To struct {
-	endpoint.Settings `yaml:",inline"`
-	Topology          `yaml:",inline"`
-	RoutingKey        *string `yaml:"routing_key" doc:"A template; by default the key, topic or queue that the message was sent to here."`
-	Mandatory         *bool   `yaml:"mandatory" default:"true" doc:"With false, the far broker drops a message that the exchange routes nowhere, which is otherwise dead-lettered here."`
-	bridges.Sending   `yaml:",inline"`
+	endpoint.Settings    `yaml:",inline"`
+	Topology             `yaml:",inline"`
+	RoutingKey           *string `yaml:"routing_key" doc:"A template; by default the key, topic or queue that the message was sent to here."`
+	Mandatory            *bool   `yaml:"mandatory" default:"true" doc:"With false, the far broker drops a message that the exchange routes nowhere, which is otherwise dead-lettered here."`
+	bridges.SinkSettings `yaml:",inline"`
 }
 
 // Validate reports a setting that cannot work.
@@ -64,16 +64,16 @@ func (t *To) NewSink(env distribution.Env) (_ distribution.Sink, err error) {
 			return nil, err
 		}
 	}
-	exit := bridges.Exit{Env: env, Broker: bridges.BrokerName(&t.Settings, defaultPort(env.Target), "")}
+	guard := bridges.CircleGuard{Env: env, Broker: bridges.BrokerName(&t.Settings, defaultPort(env.Target), "")}
 	return &bridges.Sink{
-		Target: env.Target, Settings: t.Sending,
-		Look: func(ctx context.Context) error { return t.probe(ctx, env.Target, env.Flow) },
-		Open: func(ctx context.Context, w *bridges.Window) (bridges.Link, error) {
+		Target: env.Target, Settings: t.SinkSettings,
+		CheckLogin: func(ctx context.Context) error { return t.probe(ctx, env.Target, env.Flow) },
+		Open: func(ctx context.Context, w *bridges.Window) (bridges.Producer, error) {
 			c, err := open(ctx, env.Target, "publishers", env.Flow, t.prepare)
 			if err != nil {
 				return nil, err
 			}
-			l := &link{channel: c, to: t, key: key, exit: exit, window: w, ended: make(chan struct{})}
+			l := &producer{channel: c, to: t, key: key, guard: guard, window: w, ended: make(chan struct{})}
 			l.user, _ = login(env.Target)
 			w.ExplainStalls(l.stalled)
 			w.AbortWith(c.socket.wire.Abort)
@@ -95,11 +95,11 @@ func (t *To) prepare(c *channel) error {
 	return c.Confirm(false)
 }
 
-type link struct {
+type producer struct {
 	*channel
 	to     *To
 	key    *template.Template
-	exit   bridges.Exit
+	guard  bridges.CircleGuard
 	user   string
 	window *bridges.Window
 	ended  chan struct{}
@@ -115,7 +115,7 @@ type publication struct {
 	returned error
 }
 
-func (l *link) Send(ctx context.Context, _ uint64, d *distribution.Delivery) (err error) {
+func (l *producer) Send(ctx context.Context, _ uint64, d *distribution.Delivery) (err error) {
 	p := &publication{key: cmp.Or(l.to.Queue, d.Message.Destination.Key)}
 	if l.key != nil {
 		p.key, err = l.key.Render(d.Input())
@@ -123,7 +123,7 @@ func (l *link) Send(ctx context.Context, _ uint64, d *distribution.Delivery) (er
 			return distribution.Reject(err)
 		}
 	}
-	m, err := l.exit.Pass(d, message.Destination{Exchange: l.to.Exchange, Key: p.key})
+	m, err := l.guard.Prepare(d, message.Destination{Exchange: l.to.Exchange, Key: p.key})
 	if err != nil {
 		return err
 	}
@@ -142,19 +142,19 @@ func (l *link) Send(ctx context.Context, _ uint64, d *distribution.Delivery) (er
 	return err
 }
 
-func (l *link) stalled() string {
+func (l *producer) stalled() string {
 	if reason := l.socket.blocked.Load(); reason != nil {
 		return "the far broker has blocked its publishers: " + *reason
 	}
 	return ""
 }
 
-func (l *link) listen(confirms <-chan amqp.Confirmation, returns <-chan amqp.Return) {
+func (l *producer) listen(confirms <-chan amqp.Confirmation, returns <-chan amqp.Return) {
 	defer close(l.ended)
 	for confirm := range confirms {
 		// A return comes before its message's confirm.
 		for len(returns) > 0 {
-			l.noteReturn(<-returns)
+			l.handleReturn(<-returns)
 		}
 		switch p := l.oldest(); {
 		case p == nil:
@@ -166,7 +166,7 @@ func (l *link) listen(confirms <-chan amqp.Confirmation, returns <-chan amqp.Ret
 		case confirm.Ack:
 			l.window.Answer(confirm.DeliveryTag, nil)
 		default:
-			l.window.Answer(confirm.DeliveryTag, distribution.Defer(bridges.Plain("the far broker did not take the message (basic.nack); its queue may be full"), 0))
+			l.window.Answer(confirm.DeliveryTag, distribution.Defer(bridges.SafeErrorf("the far broker did not take the message (basic.nack); its queue may be full"), 0))
 		}
 	}
 	err := l.cause()
@@ -174,14 +174,14 @@ func (l *link) listen(confirms <-chan amqp.Confirmation, returns <-chan amqp.Ret
 	case code == amqp.PreconditionFailed, code == amqp.ContentTooLarge,
 		// Rights to a topic are granted by key, which may come from the message.
 		code == amqp.AccessRefused && (l.key == nil || !l.key.Constant()) && strings.Contains(err.Error(), "access to topic"):
-		err = bridges.Blame(err)
+		err = bridges.SuspectMessage(err)
 	case l.stalled() != "":
-		err = bridges.Plain("%s", l.stalled())
+		err = bridges.SafeErrorf("%s", l.stalled())
 	}
 	l.window.Fail(err)
 }
 
-func (l *link) oldest() (p *publication) {
+func (l *producer) oldest() (p *publication) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.unconfirmed) > 0 {
@@ -190,9 +190,9 @@ func (l *link) oldest() (p *publication) {
 	return p
 }
 
-// noteReturn finds the message by its content, since a return has no number. Of
+// handleReturn finds the message by its content, since a return has no number. Of
 // two that are alike in everything, it does not matter which is taken.
-func (l *link) noteReturn(r amqp.Return) {
+func (l *producer) handleReturn(r amqp.Return) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	cause := refusalOf(int(r.ReplyCode), r.ReplyText)
@@ -202,7 +202,7 @@ func (l *link) noteReturn(r amqp.Return) {
 			return
 		}
 	}
-	l.window.Fail(bridges.Blame(cause))
+	l.window.Fail(bridges.SuspectMessage(cause))
 }
 
 func (p *publication) is(r *amqp.Return) bool {
@@ -211,7 +211,7 @@ func (p *publication) is(r *amqp.Return) bool {
 		bytes.Equal(p.Body, r.Body) && slices.Equal(propertiesOf(p.Headers), propertiesOf(r.Headers))
 }
 
-func (l *link) Close() error {
+func (l *producer) Close() error {
 	err := l.channel.Close()
 	<-l.ended
 	return err

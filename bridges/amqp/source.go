@@ -19,21 +19,21 @@ func Source() acquisition.Scheme {
 	return acquisition.Scheme{
 		Names: schemes(),
 		Doc:   "Takes the messages of a queue at RabbitMQ or another AMQP 0-9-1 broker. The URL's path is the virtual host.",
-		Every: bridges.Every,
+		Every: bridges.DefaultPeriod,
 		New:   func() acquisition.Config { return new(From) },
 	}
 }
 
 // From is a flow's from mapping.
 type From struct {
-	acquisition.From  `yaml:",inline"`
-	Topology          `yaml:",inline"`
-	RoutingKey        string    `yaml:"routing_key" doc:"The key or pattern with which the queue is bound to exchange."`
-	Bindings          []Binding `yaml:"bindings" doc:"More bindings of the queue."`
-	Exclusive         bool      `yaml:"exclusive" doc:"Makes a queue that only this connection can use, and that goes with it."`
-	SoleConsumer      bool      `yaml:"sole_consumer" doc:"Has the far broker refuse any other consumer of the queue."`
-	bridges.Streaming `yaml:",inline"`
-	bridges.Receiving `yaml:",inline"`
+	acquisition.From       `yaml:",inline"`
+	Topology               `yaml:",inline"`
+	RoutingKey             string    `yaml:"routing_key" doc:"The key or pattern with which the queue is bound to exchange."`
+	Bindings               []Binding `yaml:"bindings" doc:"More bindings of the queue."`
+	Exclusive              bool      `yaml:"exclusive" doc:"Makes a queue that only this connection can use, and that goes with it."`
+	SoleConsumer           bool      `yaml:"sole_consumer" doc:"Has the far broker refuse any other consumer of the queue."`
+	bridges.StreamSettings `yaml:",inline"`
+	bridges.SourceSettings `yaml:",inline"`
 }
 
 // Validate reports a setting that cannot work.
@@ -55,9 +55,9 @@ func (f *From) Validate() error {
 // NewSource implements acquisition.Config.
 func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 	return &bridges.Source[uint64]{
-		Env: env, Settings: f.Receiving, Broadcast: f.Queue == "",
+		Env: env, Settings: f.SourceSettings, Broadcast: f.Queue == "",
 		Broker: bridges.BrokerName(&f.Settings, defaultPort(env.Target), ""), Stream: f.Queue, Durable: f.durable(env),
-		Look: func(ctx context.Context) error { return f.probe(ctx, env.Target, env.Flow) },
+		CheckLogin: func(ctx context.Context) error { return f.probe(ctx, env.Target, env.Flow) },
 		Subscribe: func(ctx context.Context, start bridges.Start) (_ bridges.Subscription[uint64], err error) {
 			s := new(subscription)
 			s.channel, err = open(ctx, env.Target, "consumers", env.Flow, func(c *channel) error {
@@ -120,7 +120,7 @@ func (s *subscription) consume(c *channel, f *From, queue, tag string, start bri
 	if !c.socket.hasStreams() || f.Queue == "" && !typed {
 		return try(nil)
 	}
-	arguments := amqp.Table{bridges.OffsetHeader: f.Beginning()}
+	arguments := amqp.Table{bridges.OffsetHeader: f.StartPosition()}
 	if start.Offset != nil {
 		arguments[bridges.OffsetHeader] = int64(*start.Offset)
 	}

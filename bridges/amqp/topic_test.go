@@ -29,7 +29,7 @@ func TestAnEditChangesTheBindingsAndKeepsWhatHasCollected(t *testing.T) {
 		}
 	}
 	const keys = topicKeys + `, bindings: [{exchange: amq.topic, routing_key: kept, arguments: {n: 1}}]`
-	in := bridge.Take(t, keys, hub.AMQP, "old")
+	in := bridge.StartSource(t, keys, hub.AMQP, "old")
 	in.Flow.Stop()
 	publish("old")
 	bridge.Edit(t, in, keys, hub.AMQP, "new")

@@ -24,7 +24,7 @@ func (a *Address) check() error {
 }
 
 func (a *Address) isTopic() bool {
-	return slices.Contains(a.Capabilities, "topic") || a.Capabilities == nil && bridges.NamesTopic(a.Destination)
+	return slices.Contains(a.Capabilities, "topic") || a.Capabilities == nil && bridges.HasTopicPrefix(a.Destination)
 }
 
 // capabilities are those to ask a broker for. Given none, Artemis makes a topic, which

@@ -36,9 +36,9 @@ func dial(ctx context.Context, t *endpoint.Target, containerID string) (*socket,
 	if err != nil {
 		return nil, err
 	}
-	defer wire.During(ctx)()
+	defer wire.AbortOnCancel(ctx)()
 	beat := bridges.Heartbeat(t)
-	wire.SetSilence(3 * beat)
+	wire.SetReadTimeout(3 * beat)
 	options := &amqp.ConnOptions{
 		ContainerID: containerID, HostName: cmp.Or(strings.TrimPrefix(t.URL.Path, "/"), t.URL.Hostname()),
 		IdleTimeout: 2 * beat, SASLType: amqp.SASLTypeAnonymous(), Properties: map[string]any{"product": "Sluice"},
@@ -67,7 +67,7 @@ func (s *socket) Broken() bool {
 
 func (s *socket) Close() error {
 	defer s.wire.Close()
-	return s.wire.Within(bridges.Farewell, s.Conn.Close)
+	return s.wire.WithTimeout(bridges.CloseTimeout, s.Conn.Close)
 }
 
 func (s *socket) product() string {
@@ -91,7 +91,7 @@ func open(ctx context.Context, t *endpoint.Target, purpose, containerID string, 
 		return nil, err
 	}
 	opened := &session{socket: s, release: release}
-	err = s.wire.Within(t.Timeout, func() (err error) {
+	err = s.wire.WithTimeout(t.Timeout, func() (err error) {
 		opened.Session, err = s.NewSession(ctx, nil)
 		if err != nil {
 			return err
@@ -112,7 +112,7 @@ func (s *session) Close() error {
 	if s.Session == nil {
 		return nil
 	}
-	return s.socket.wire.Within(bridges.Farewell, func() error { return s.Session.Close(context.Background()) })
+	return s.socket.wire.WithTimeout(bridges.CloseTimeout, func() error { return s.Session.Close(context.Background()) })
 }
 
 func probe(ctx context.Context, t *endpoint.Target) error {
@@ -136,7 +136,7 @@ func (r refusal) Error() string {
 // explain replaces the library's dump of a struct.
 func explain(err error) error {
 	if e, ok := errors.AsType[*amqp.Error](err); ok {
-		return bridges.Answered(refusal{e.Condition, e.Description}, fmt.Sprintf("%.80s", e.Condition))
+		return bridges.WithCode(refusal{e.Condition, e.Description}, fmt.Sprintf("%.80s", e.Condition))
 	}
 	return err
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/sluicemq/sluice/bridges"
 )
 
-// An interest is what the flow's own durable subscription was made with.
-type interest struct {
+// A definition is what the flow's own durable subscription was made with.
+type definition struct {
 	Address
 	Selector, ClientID string
 }
@@ -23,8 +23,8 @@ func (f *From) durable(env acquisition.Env) *bridges.Durable {
 	if f.Subscription != "" || !f.isTopic() {
 		return nil
 	}
-	d := &bridges.Durable{Withdraw: func(ctx context.Context, name, former string) (refused, err error) {
-		var old interest
+	d := &bridges.Durable{Unsubscribe: func(ctx context.Context, name, former string) (refused, err error) {
+		var old definition
 		if err := json.Unmarshal([]byte(former), &old); err != nil {
 			return err, nil
 		}
@@ -44,8 +44,8 @@ func (f *From) durable(env acquisition.Env) *bridges.Durable {
 		return refused, err
 	}}
 	if f.Durable == nil || *f.Durable {
-		text, _ := json.Marshal(interest{f.Address, f.Selector, f.ClientID}) // it has only text
-		d.Interest = string(text)
+		text, _ := json.Marshal(definition{f.Address, f.Selector, f.ClientID}) // it has only text
+		d.Definition = string(text)
 	}
 	return d
 }

@@ -27,14 +27,14 @@ const (
 	maxTTL           = math.MaxUint32 * time.Millisecond
 )
 
-func valueAt[T any](p *T) (value T) {
+func deref[T any](p *T) (value T) {
 	if p != nil {
 		return *p
 	}
 	return value
 }
 
-func unlessZero[T comparable](value T) *T {
+func nilIfZero[T comparable](value T) *T {
 	if value == *new(T) {
 		return nil
 	}
@@ -63,20 +63,20 @@ func messageOf(in *amqp.Message) (*message.Message, error) {
 			m.Properties = append(m.Properties, message.Property{Name: name, Value: value})
 		}
 	}
-	m.Properties = bridges.Unscheduled(m.Properties)
+	m.Properties = bridges.WithoutSchedule(m.Properties)
 	if p := in.Properties; p != nil {
 		m.ID, m.CorrelationID, m.UserID = valueOf(p.MessageID).String(), valueOf(p.CorrelationID).String(), string(p.UserID)
-		m.Type, m.ReplyTo, m.ContentType, m.ContentEncoding = valueAt(p.Subject), valueAt(p.ReplyTo), valueAt(p.ContentType), valueAt(p.ContentEncoding)
-		if t := valueAt(p.CreationTime); t.UnixMilli() > 0 {
+		m.Type, m.ReplyTo, m.ContentType, m.ContentEncoding = deref(p.Subject), deref(p.ReplyTo), deref(p.ContentType), deref(p.ContentEncoding)
+		if t := deref(p.CreationTime); t.UnixMilli() > 0 {
 			m.Timestamp = t
 		}
-		if t := valueAt(p.AbsoluteExpiryTime); t.UnixMilli() > 0 {
+		if t := deref(p.AbsoluteExpiryTime); t.UnixMilli() > 0 {
 			m.Expires = t
 		}
 		if p.GroupID != nil {
 			m.Properties.Set(message.GroupProperty, message.String(*p.GroupID))
 		}
-		if n := valueAt(p.GroupSequence); n > 0 {
+		if n := deref(p.GroupSequence); n > 0 {
 			m.Properties.Set(sequenceProperty, message.Int(int64(n)))
 		}
 	}
@@ -138,11 +138,11 @@ func valueOf(field any) message.Value {
 
 // amqpOf returns an error for a message that AMQP cannot carry.
 func amqpOf(m *message.Message, login string, bytesOnly bool) (*amqp.Message, error) {
-	user, properties := bridges.Author(m, login)
-	properties = bridges.Unscheduled(properties)
+	user, properties := bridges.UserIDFor(m, login)
+	properties = bridges.WithoutSchedule(properties)
 	p := &amqp.MessageProperties{
-		UserID: []byte(user), Subject: unlessZero(m.Type), ReplyTo: unlessZero(m.ReplyTo), CreationTime: unlessZero(m.Timestamp),
-		ContentType: unlessZero(m.ContentType), ContentEncoding: unlessZero(m.ContentEncoding),
+		UserID: []byte(user), Subject: nilIfZero(m.Type), ReplyTo: nilIfZero(m.ReplyTo), CreationTime: nilIfZero(m.Timestamp),
+		ContentType: nilIfZero(m.ContentType), ContentEncoding: nilIfZero(m.ContentEncoding),
 	}
 	out := &amqp.Message{
 		Header:     &amqp.MessageHeader{Durable: m.Persistence != message.Transient, Priority: m.Priority.Or(message.DefaultPriority)},

@@ -26,10 +26,10 @@ func Sink() distribution.Scheme {
 
 // To is a flow's to mapping.
 type To struct {
-	endpoint.Settings `yaml:",inline"`
-	Address           `yaml:",inline"`
-	BytesOnly         bool `yaml:"bytes_only" doc:"Sends text and maps as bytes too, for consumers that are not JMS; always so to RabbitMQ."`
-	bridges.Sending   `yaml:",inline"`
+	endpoint.Settings    `yaml:",inline"`
+	Address              `yaml:",inline"`
+	BytesOnly            bool `yaml:"bytes_only" doc:"Sends text and maps as bytes too, for consumers that are not JMS; always so to RabbitMQ."`
+	bridges.SinkSettings `yaml:",inline"`
 }
 
 // Validate reports a setting that cannot work.
@@ -40,12 +40,12 @@ func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
 	if err := bridges.CheckURL(env.Target); err != nil {
 		return nil, fmt.Errorf("url: %w", err)
 	}
-	exit := bridges.Exit{Env: env, Broker: bridges.BrokerName(&t.Settings, defaultPort(env.Target), "")}
+	guard := bridges.CircleGuard{Env: env, Broker: bridges.BrokerName(&t.Settings, defaultPort(env.Target), "")}
 	return &bridges.Sink{
-		Target: env.Target, Settings: t.Sending,
-		Look: func(ctx context.Context) error { return probe(ctx, env.Target) },
-		Open: func(ctx context.Context, w *bridges.Window) (_ bridges.Link, err error) {
-			l := &link{exit: exit, user: env.Target.User, window: w, sent: make(chan receipt, w.Size())}
+		Target: env.Target, Settings: t.SinkSettings,
+		CheckLogin: func(ctx context.Context) error { return probe(ctx, env.Target) },
+		Open: func(ctx context.Context, w *bridges.Window) (_ bridges.Producer, err error) {
+			l := &producer{guard: guard, user: env.Target.User, window: w, sent: make(chan receipt, w.Size())}
 			l.session, err = open(ctx, env.Target, "producers", "", func(on *session) (err error) {
 				l.sender, err = on.NewSender(ctx, t.Destination, &amqp.SenderOptions{
 					TargetCapabilities: t.capabilities(on.socket), SettlementMode: amqp.SenderSettleModeUnsettled.Ptr(),
@@ -62,10 +62,10 @@ func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
 	}, nil
 }
 
-type link struct {
+type producer struct {
 	*session
 	sender    *amqp.Sender
-	exit      bridges.Exit
+	guard     bridges.CircleGuard
 	address   message.Destination
 	user      string
 	bytesOnly bool
@@ -79,8 +79,8 @@ type receipt struct {
 	n uint64
 }
 
-func (l *link) Send(ctx context.Context, n uint64, d *distribution.Delivery) error {
-	passed, err := l.exit.Pass(d, l.address)
+func (l *producer) Send(ctx context.Context, n uint64, d *distribution.Delivery) error {
+	passed, err := l.guard.Prepare(d, l.address)
 	if err != nil {
 		return err
 	}
@@ -93,41 +93,41 @@ func (l *link) Send(ctx context.Context, n uint64, d *distribution.Delivery) err
 	if own, ok := err.(*amqp.Error); ok && own.Condition == amqp.ErrCondMessageSizeExceeded {
 		return distribution.Reject(explain(err))
 	} else if err != nil {
-		return ending(err)
+		return linkError(err)
 	}
 	l.sent <- receipt{sent, n}
 	return nil
 }
 
-func (l *link) listen() {
+func (l *producer) listen() {
 	for r := range l.sent {
 		if state, err := r.Wait(context.Background()); err != nil {
-			l.window.Fail(ending(err))
+			l.window.Fail(linkError(err))
 		} else {
 			l.window.Answer(r.n, l.outcome(state))
 		}
 	}
 }
 
-// ending returns the error of a link that has ended.
-func ending(err error) error {
+// linkError returns the error of a link that has ended.
+func linkError(err error) error {
 	err = explain(err)
 	switch r, _ := errors.AsType[refusal](err); r.condition {
 	case amqp.ErrCondMessageSizeExceeded, amqp.ErrCondDecodeError, amqp.ErrCondInvalidField:
-		return bridges.Blame(err)
+		return bridges.SuspectMessage(err)
 	}
 	return err
 }
 
-func (l *link) outcome(state amqp.DeliveryState) error {
+func (l *producer) outcome(state amqp.DeliveryState) error {
 	switch state := state.(type) {
 	case *amqp.StateAccepted:
 		return nil
 	case *amqp.StateRejected:
 		if state.Error == nil && l.socket.isRabbitMQ() {
-			return distribution.Defer(bridges.Plain("the far broker did not take the message; its queue may be full"), 0)
+			return distribution.Defer(bridges.SafeErrorf("the far broker did not take the message; its queue may be full"), 0)
 		} else if state.Error == nil {
-			return distribution.Reject(bridges.Plain("the far broker rejected the message, and gave no reason"))
+			return distribution.Reject(bridges.SafeErrorf("the far broker rejected the message, and gave no reason"))
 		}
 		switch state.Error.Condition {
 		case amqp.ErrCondResourceLimitExceeded, amqp.ErrCondInternalError, amqp.ErrCondUnauthorizedAccess, amqp.ErrCondNotFound,
@@ -142,13 +142,13 @@ func (l *link) outcome(state amqp.DeliveryState) error {
 		return distribution.Reject(explain(state.Error))
 	case *amqp.StateModified:
 		if state.UndeliverableHere {
-			return distribution.Reject(bridges.Plain("the far broker found the message undeliverable there"))
+			return distribution.Reject(bridges.SafeErrorf("the far broker found the message undeliverable there"))
 		}
 	}
-	return distribution.Defer(bridges.Plain("the far broker gave the message back; the address may lead to no queue"), 0)
+	return distribution.Defer(bridges.SafeErrorf("the far broker gave the message back; the address may lead to no queue"), 0)
 }
 
-func (l *link) Close() error {
+func (l *producer) Close() error {
 	close(l.sent)
 	defer l.listening.Wait()
 	return l.session.Close()

@@ -25,21 +25,21 @@ func Source() acquisition.Scheme {
 	return acquisition.Scheme{
 		Names: schemes(),
 		Doc:   "Takes the messages of an address at an AMQP 1.0 broker. The URL's path, if any, is the host name to ask for.",
-		Every: bridges.Every,
+		Every: bridges.DefaultPeriod,
 		New:   func() acquisition.Config { return new(From) },
 	}
 }
 
 // From is a flow's from mapping.
 type From struct {
-	acquisition.From  `yaml:",inline"`
-	Address           `yaml:",inline"`
-	Selector          string `yaml:"selector" doc:"A selector for the far broker to apply."`
-	Subscription      string `yaml:"subscription" doc:"The name of the durable subscription to a topic. By default it is made of the flow's name and this hub's identity."`
-	Durable           *bool  `yaml:"durable" default:"true" doc:"With false, the flow gets only what is sent to a topic while it is connected."`
-	ClientID          string `yaml:"client_id" doc:"The container id. For a topic the default is the subscription's default name, or with subscription, sluice- and the flow's name."`
-	bridges.Streaming `yaml:",inline"`
-	bridges.Receiving `yaml:",inline"`
+	acquisition.From       `yaml:",inline"`
+	Address                `yaml:",inline"`
+	Selector               string `yaml:"selector" doc:"A selector for the far broker to apply."`
+	Subscription           string `yaml:"subscription" doc:"The name of the durable subscription to a topic. By default it is made of the flow's name and this hub's identity."`
+	Durable                *bool  `yaml:"durable" default:"true" doc:"With false, the flow gets only what is sent to a topic while it is connected."`
+	ClientID               string `yaml:"client_id" doc:"The container id. For a topic the default is the subscription's default name, or with subscription, sluice- and the flow's name."`
+	bridges.StreamSettings `yaml:",inline"`
+	bridges.SourceSettings `yaml:",inline"`
 }
 
 // Validate reports a setting that cannot work.
@@ -57,9 +57,9 @@ func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 		clientID = "sluice-" + env.Flow
 	}
 	return &bridges.Source[*amqp.Message]{
-		Env: env, Settings: f.Receiving, Broadcast: f.Subscription != "" || f.isTopic(),
+		Env: env, Settings: f.SourceSettings, Broadcast: f.Subscription != "" || f.isTopic(),
 		Broker: bridges.BrokerName(&f.Settings, defaultPort(env.Target), ""), Stream: f.Destination, Durable: f.durable(env),
-		Look: func(ctx context.Context) error { return probe(ctx, env.Target) },
+		CheckLogin: func(ctx context.Context) error { return probe(ctx, env.Target) },
 		Subscribe: func(ctx context.Context, start bridges.Start) (_ bridges.Subscription[*amqp.Message], err error) {
 			s := &subscription{address: f.Address, timeout: env.Target.Timeout}
 			if f.Subscription != "" && f.Capabilities == nil {
@@ -96,7 +96,7 @@ type subscription struct {
 
 func (s *subscription) attach(ctx context.Context, on *session, f *From, start bridges.Start) (err error) {
 	options := s.address.options(on.socket, f.Selector, cmp.Or(f.Subscription, start.Name))
-	switch routed := bridges.NamesTopic(f.Destination) || strings.HasPrefix(f.Destination, "/exchange/"); {
+	switch routed := bridges.HasTopicPrefix(f.Destination) || strings.HasPrefix(f.Destination, "/exchange/"); {
 	case !on.socket.isRabbitMQ():
 	case routed && (f.Durable == nil || *f.Durable):
 		return errors.New("RabbitMQ keeps no subscription over AMQP 1.0; read a queue that is bound there, use amqp:, or set durable: false")
@@ -109,7 +109,7 @@ func (s *subscription) attach(ctx context.Context, on *session, f *From, start b
 	if s.stream && start.Offset != nil {
 		options.Filters = append(options.Filters, amqp.NewLinkFilter(offsetFilter, 0, *start.Offset))
 	} else if s.stream {
-		options.Filters = append(options.Filters, amqp.NewLinkFilter(offsetFilter, 0, f.Beginning()))
+		options.Filters = append(options.Filters, amqp.NewLinkFilter(offsetFilter, 0, f.StartPosition()))
 	}
 	s.receiver, err = on.NewReceiver(ctx, f.Destination, options)
 	if err != nil {
@@ -131,16 +131,16 @@ func (s *subscription) Next(ctx context.Context) (a bridges.Arrival[*amqp.Messag
 	}
 	a.SentTo = s.address.Destination
 	if a.Tag.Properties != nil {
-		a.SentTo = cmp.Or(valueAt(a.Tag.Properties.To), a.SentTo)
+		a.SentTo = cmp.Or(deref(a.Tag.Properties.To), a.SentTo)
 	}
-	notes := a.Tag.Annotations
-	if key, found := notes["x-routing-key"].(string); found && s.socket.isRabbitMQ() {
-		exchange, _ := notes["x-exchange"].(string)
+	annotations := a.Tag.Annotations
+	if key, found := annotations["x-routing-key"].(string); found && s.socket.isRabbitMQ() {
+		exchange, _ := annotations["x-exchange"].(string)
 		a.Address, a.Routed = message.Destination{Exchange: exchange, Key: key}, true
 	} else {
 		a.Address = s.address.addressOf(a.SentTo, s.socket)
 	}
-	if offset, found := valueOf(notes[bridges.OffsetHeader]).Int(); found {
+	if offset, found := valueOf(annotations[bridges.OffsetHeader]).Int(); found {
 		a.Offset = new(uint64(offset))
 	}
 	a.Message, a.Unreadable = messageOf(a.Tag)

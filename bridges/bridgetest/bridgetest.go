@@ -50,32 +50,32 @@ func (b Bridge) To(t testing.TB, format string, args ...any) distribution.Config
 	return decode(t, b.Sink.New(), format, args)
 }
 
-// Take starts a flow from the far broker, and returns once it has subscribed.
-func (b Bridge) Take(t testing.TB, format string, args ...any) *sourcetest.Rig {
+// StartSource starts a flow from the far broker, and returns once it has subscribed.
+func (b Bridge) StartSource(t testing.TB, format string, args ...any) *sourcetest.Harness {
 	t.Helper()
-	rig := b.TryToTake(t, format, args...)
-	rig.Poll()
-	return rig
+	harness := b.StartSourceWithoutWaiting(t, format, args...)
+	harness.Poll()
+	return harness
 }
 
-// TryToTake is Take without the wait.
-func (b Bridge) TryToTake(t testing.TB, format string, args ...any) *sourcetest.Rig {
+// StartSourceWithoutWaiting is Take without the wait.
+func (b Bridge) StartSourceWithoutWaiting(t testing.TB, format string, args ...any) *sourcetest.Harness {
 	t.Helper()
-	return sourcetest.NewRig(t, b.Source, b.From(t, format, args...), broker.Config{}).Start()
+	return sourcetest.NewHarness(t, b.Source, b.From(t, format, args...), broker.Config{}).Start()
 }
 
 // A Sender is a running flow to the far broker.
 type Sender struct {
-	*sinktest.Rig
+	*sinktest.Harness
 	Flow *flow.Flow
 	t    testing.TB
 }
 
-// Give starts a flow to the far broker.
-func (b Bridge) Give(t testing.TB, format string, args ...any) *Sender {
+// StartSink starts a flow to the far broker.
+func (b Bridge) StartSink(t testing.TB, format string, args ...any) *Sender {
 	t.Helper()
-	rig := sinktest.NewRig(t, b.Sink, b.To(t, format, args...))
-	return &Sender{Rig: rig, Flow: rig.Start(), t: t}
+	harness := sinktest.NewHarness(t, b.Sink, b.To(t, format, args...))
+	return &Sender{Harness: harness, Flow: harness.Start(), t: t}
 }
 
 // Deliver sends messages, and waits until the flow has settled them.

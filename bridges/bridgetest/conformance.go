@@ -23,8 +23,8 @@ type Queue struct {
 	Drain func() []string
 }
 
-// A Far is a Queue and how a flow reaches it.
-type Far struct {
+// A FarEnd is a Queue and how a flow reaches it.
+type FarEnd struct {
 	Queue
 	// Address is the broker's HOST:PORT.
 	Address string
@@ -43,15 +43,15 @@ type Far struct {
 }
 
 // Conform runs the suites that every source and every sink passes.
-func (b Bridge) Conform(t *testing.T, start func(*testing.T) Far) {
+func (b Bridge) Conform(t *testing.T, start func(*testing.T) FarEnd) {
 	t.Run("source", func(t *testing.T) {
 		t.Parallel()
 		sourcetest.Run(t, b.Source, func(t *testing.T) sourcetest.FarEnd {
 			far := start(t)
-			link := sinktest.NewLink(t, far.Address)
+			proxy := sinktest.NewProxy(t, far.Address)
 			return sourcetest.FarEnd{
-				Config: b.From(t, far.Keys+", continuous: true", link.Addr), Promise: sourcetest.AtLeastOnce,
-				Add: func(_, text string) { far.Add(text) }, Left: far.Left, SetDown: link.SetDown, CutAfter: link.CutAfterReceiving,
+				Config: b.From(t, far.Keys+", continuous: true", proxy.Addr), Guarantee: sourcetest.AtLeastOnce,
+				Add: func(_, text string) { far.Add(text) }, Left: far.Left, SetDown: proxy.SetDown, CutAfter: proxy.CutAfterReceiving,
 			}
 		})
 	})
@@ -76,17 +76,17 @@ func (b Bridge) Conform(t *testing.T, start func(*testing.T) Far) {
 	})
 	t.Run("sink", func(t *testing.T) {
 		t.Parallel()
-		sinktest.Run(t, func(t *testing.T) sinktest.Far {
+		sinktest.Run(t, func(t *testing.T) sinktest.FarEnd {
 			far := start(t)
-			link := sinktest.NewLink(t, far.Address)
+			proxy := sinktest.NewProxy(t, far.Address)
 			if far.ToKeys != "" {
 				far.Keys = far.ToKeys
 			}
 			var received []string
-			return sinktest.Far{
-				Scheme: b.Sink, Config: b.To(t, far.Keys, link.Addr), Ordered: true, Once: far.Once,
+			return sinktest.FarEnd{
+				Scheme: b.Sink, Config: b.To(t, far.Keys, proxy.Addr), Ordered: true, Once: far.Once,
 				Message: func(body string) *message.Message { return sinktest.Message(body, "to", "there") },
-				Poison:  far.Poison, PoisonDetail: far.PoisonDetail, SetDown: link.SetDown, CutAfter: link.CutAfter, RefuseAccount: far.RefuseAccount,
+				Poison:  far.Poison, PoisonDetail: far.PoisonDetail, SetDown: proxy.SetDown, CutAfter: proxy.CutAfter, RefuseAccount: far.RefuseAccount,
 				Received: func() []string {
 					received = append(received, far.Drain()...)
 					return slices.Clone(received)

@@ -20,10 +20,10 @@ func (b Bridge) ExpectCode(t testing.TB, m *message.Message, code, format string
 	if err != nil {
 		t.Fatal(err)
 	}
-	rig := sinktest.NewRig(t, b.Sink, b.To(t, format, args...))
-	rig.Hub = brokertest.New(t, broker.Config{Keys: map[string]*seal.Key{"key": key}, Defaults: broker.Settings{Encrypt: "key"}})
-	out := rig.Start()
-	rig.Send(m)
+	harness := sinktest.NewHarness(t, b.Sink, b.To(t, format, args...))
+	harness.Hub = brokertest.New(t, broker.Config{Keys: map[string]*seal.Key{"key": key}, Defaults: broker.Settings{Encrypt: "key"}})
+	out := harness.Start()
+	harness.Send(m)
 	AwaitStatus(t, out, "the code "+code, func(s flow.Status) bool {
 		return strings.Contains(s.LastError, "answered "+code) && strings.Contains(s.LastError, flow.Withheld)
 	})
@@ -32,7 +32,7 @@ func (b Bridge) ExpectCode(t testing.TB, m *message.Message, code, format string
 // ExpectOutage sends a message that the far broker refuses with those words, and that must wait and not die.
 func (b Bridge) ExpectOutage(t testing.TB, words, format string, args ...any) {
 	t.Helper()
-	out := b.Give(t, format, args...)
+	out := b.StartSink(t, format, args...)
 	out.Send(sinktest.Message("kept", "key", "a"))
 	AwaitStatus(t, out.Flow, "refusals", func(s flow.Status) bool { return s.Failures > 3 || s.DeadLetters > 0 || s.Messages > 0 })
 	out.Flow.Stop()

@@ -20,9 +20,9 @@ type Topic struct {
 	Publish func(*message.Message)
 	// Next waits for the application's next message.
 	Next func() *message.Message
-	// Fleeting says that the broker keeps nothing for an absent subscriber,
+	// NeverDurable says that the broker keeps nothing for an absent subscriber,
 	// and Lasting that it always does, so that there is no setting durable.
-	Fleeting, Lasting bool
+	NeverDurable, AlwaysDurable bool
 }
 
 // ConformTopic runs the cases that every bridge passes with a far topic.
@@ -30,7 +30,7 @@ func (b Bridge) ConformTopic(t *testing.T, start func(*testing.T) Topic) {
 	for name, test := range map[string]func(*testing.T, Topic){
 		"what is sent during a restart arrives":        b.topicSurvivesARestart,
 		"no two flows share a subscription":            b.topicIsNotShared,
-		"durable false removes it":                     b.topicCanBeFleeting,
+		"durable false removes it":                     b.topicCanBeNonDurable,
 		"an echo that has waited is dropped":           b.echoSurvivesARestart,
 		"removal loses nothing, and ends an empty one": b.topicIsRetired,
 		"both ways each has a message once":            b.TopicBothWays,
@@ -40,7 +40,7 @@ func (b Bridge) ConformTopic(t *testing.T, start func(*testing.T) Topic) {
 }
 
 // Expect takes those bodies from a flow's target.
-func Expect(t testing.TB, in *sourcetest.Rig, bodies ...string) {
+func Expect(t testing.TB, in *sourcetest.Harness, bodies ...string) {
 	t.Helper()
 	if got := Bodies(in.Receive(len(bodies))); !slices.Equal(got, bodies) {
 		t.Fatalf("got %.100q, want %.100q", got, bodies)
@@ -48,7 +48,7 @@ func Expect(t testing.TB, in *sourcetest.Rig, bodies ...string) {
 }
 
 // Edit gives a flow other keys, as a reload does, and returns once it has subscribed.
-func (b Bridge) Edit(t testing.TB, in *sourcetest.Rig, format string, args ...any) {
+func (b Bridge) Edit(t testing.TB, in *sourcetest.Harness, format string, args ...any) {
 	t.Helper()
 	in.Flow.Stop()
 	in.Options.From = b.From(t, format, args...)
@@ -56,10 +56,10 @@ func (b Bridge) Edit(t testing.TB, in *sourcetest.Rig, format string, args ...an
 }
 
 func (b Bridge) topicSurvivesARestart(t *testing.T, far Topic) {
-	if far.Fleeting {
+	if far.NeverDurable {
 		t.Skip("the broker keeps nothing")
 	}
-	in := b.Take(t, "%s", far.From)
+	in := b.StartSource(t, "%s", far.From)
 	in.Crash()
 	far.Publish(sinktest.Message("meanwhile"))
 	in.Start().Poll()
@@ -68,9 +68,9 @@ func (b Bridge) topicSurvivesARestart(t *testing.T, far Topic) {
 }
 
 func (b Bridge) topicIsNotShared(t *testing.T, far Topic) {
-	flows := []*sourcetest.Rig{b.Take(t, "%s", far.From), b.Take(t, "%s", far.From)}
+	flows := []*sourcetest.Harness{b.StartSource(t, "%s", far.From), b.StartSource(t, "%s", far.From)}
 	for _, name := range []string{"a.b", "a_b"} {
-		beside := sourcetest.NewRig(t, b.Source, b.From(t, "%s", far.From), broker.Config{})
+		beside := sourcetest.NewHarness(t, b.Source, b.From(t, "%s", far.From), broker.Config{})
 		beside.Hub, beside.Options.Name, beside.Options.To = flows[0].Hub, name, message.Queue(name)
 		beside.Start().Poll()
 		flows = append(flows, beside)
@@ -82,11 +82,11 @@ func (b Bridge) topicIsNotShared(t *testing.T, far Topic) {
 	}
 }
 
-func (b Bridge) topicCanBeFleeting(t *testing.T, far Topic) {
-	if far.Fleeting || far.Lasting {
+func (b Bridge) topicCanBeNonDurable(t *testing.T, far Topic) {
+	if far.NeverDurable || far.AlwaysDurable {
 		t.Skip("the broker gives no choice")
 	}
-	in := b.Take(t, "%s", far.From)
+	in := b.StartSource(t, "%s", far.From)
 	b.Edit(t, in, "%s, durable: false", far.From)
 	far.Publish(sinktest.Message("connected"))
 	Expect(t, in, "connected")
@@ -98,10 +98,10 @@ func (b Bridge) topicCanBeFleeting(t *testing.T, far Topic) {
 }
 
 func (b Bridge) topicIsRetired(t *testing.T, far Topic) {
-	if far.Fleeting || far.Lasting {
+	if far.NeverDurable || far.AlwaysDurable {
 		t.Skip("the flow has no subscription that it could end")
 	}
-	in := b.Take(t, "%s", far.From)
+	in := b.StartSource(t, "%s", far.From)
 	in.Flow.Stop()
 	far.Publish(sinktest.Message("collected"))
 	in.Flow.Removed()
@@ -117,11 +117,11 @@ func (b Bridge) topicIsRetired(t *testing.T, far Topic) {
 }
 
 // bothWays starts a flow each way between a destination of one hub and the far broker.
-func (b Bridge) bothWays(t *testing.T, here message.Destination, from, to string) (*sourcetest.Rig, *flow.Flow) {
-	in := sourcetest.NewRig(t, b.Source, b.From(t, "%s", from), broker.Config{})
+func (b Bridge) bothWays(t *testing.T, here message.Destination, from, to string) (*sourcetest.Harness, *flow.Flow) {
+	in := sourcetest.NewHarness(t, b.Source, b.From(t, "%s", from), broker.Config{})
 	in.Options.To = here
 	in.Start().Poll()
-	out := sinktest.NewRig(t, b.Sink, b.To(t, "%s", to))
+	out := sinktest.NewHarness(t, b.Sink, b.To(t, "%s", to))
 	out.Hub, out.Options.Name, out.Options.From = in.Hub, "out", here
 	return in, out.Start()
 }
@@ -173,7 +173,7 @@ func (b Bridge) TopicBothWays(t *testing.T, far Topic) {
 }
 
 func (b Bridge) echoSurvivesARestart(t *testing.T, far Topic) {
-	if far.Fleeting {
+	if far.NeverDurable {
 		t.Skip("the broker keeps nothing")
 	}
 	news := message.Topic("news")

@@ -23,7 +23,7 @@ func fill(queue bridgetest.Queue, n, size int) (bodies []string) {
 	return bodies
 }
 
-func expectSmoothly(t *testing.T, in *sourcetest.Rig, bodies ...string) {
+func expectSmoothly(t *testing.T, in *sourcetest.Harness, bodies ...string) {
 	t.Helper()
 	in.Await("the messages", func(s flow.Status) bool { return s.Failures > 0 || in.Waiting() >= len(bodies) })
 	if s := in.Flow.Status(); s.Failures > 0 {
@@ -55,7 +55,7 @@ func TestAConsumersLimitsNeedNoSetting(t *testing.T) {
 				c.consumer.Durable = "given"
 				must(f.CreateConsumer(t.Context(), "FAR", *c.consumer))
 			}
-			expectSmoothly(t, bridge.TryToTake(t, streamKeys+", consumer: given", f.address), bodies...)
+			expectSmoothly(t, bridge.StartSourceWithoutWaiting(t, streamKeys+", consumer: given", f.address), bodies...)
 		})
 	}
 }
@@ -63,7 +63,7 @@ func TestAConsumersLimitsNeedNoSetting(t *testing.T) {
 func TestABacklogOfLargeMessagesMakesNoSlowConsumer(t *testing.T) {
 	f := start(t, func(o *server.Options) { o.MaxPending = 24 << 20 })
 	bodies := fill(f.queue(jetstream.StreamConfig{}), 100, 1<<20-100)
-	expectSmoothly(t, bridge.TryToTake(t, streamKeys, f.address), bodies...)
+	expectSmoothly(t, bridge.StartSourceWithoutWaiting(t, streamKeys, f.address), bodies...)
 }
 
 func TestAnEmptyMessageWithTheHeaderStatusIsAMessage(t *testing.T) {
@@ -71,7 +71,7 @@ func TestAnEmptyMessageWithTheHeaderStatusIsAMessage(t *testing.T) {
 	queue := f.queue(jetstream.StreamConfig{})
 	must(f.PublishMsg(t.Context(), &client.Msg{Subject: "far.x", Header: client.Header{"Status": {"shipped"}}}))
 	queue.Add("next")
-	if got := bridge.Take(t, streamKeys, f.address).Receive(1)[0]; sourcetest.Property(got, "Status") != "shipped" {
+	if got := bridge.StartSource(t, streamKeys, f.address).Receive(1)[0]; sourcetest.Property(got, "Status") != "shipped" {
 		t.Errorf("the first is %q with %v", got.Body, got.Properties)
 	}
 }
@@ -79,7 +79,7 @@ func TestAnEmptyMessageWithTheHeaderStatusIsAMessage(t *testing.T) {
 func TestADeletedConsumerIsMadeAgain(t *testing.T) {
 	f := start(t)
 	queue := f.queue(jetstream.StreamConfig{})
-	in := bridge.Take(t, streamKeys+", consumer: given", f.address)
+	in := bridge.StartSource(t, streamKeys+", consumer: given", f.address)
 	must(0, f.DeleteConsumer(t.Context(), "FAR", "given"))
 	queue.Add("a")
 	bridgetest.Expect(t, in, "a")
@@ -90,7 +90,7 @@ func TestOnlyOneHubAdoptsTheConsumerThatIsNamedAfterTheFlow(t *testing.T) {
 	must(f.CreateStream(t.Context(), jetstream.StreamConfig{Name: "FAR", Subjects: []string{"far.>"}}))
 	must(f.Publish(t.Context(), "far.x", []byte("old")))
 	must(f.CreateConsumer(t.Context(), "FAR", jetstream.ConsumerConfig{Durable: "sluice-test", DeliverPolicy: jetstream.DeliverNewPolicy}))
-	first, second := bridge.Take(t, streamKeys, f.address), bridge.Take(t, streamKeys, f.address)
+	first, second := bridge.StartSource(t, streamKeys, f.address), bridge.StartSource(t, streamKeys, f.address)
 	must(f.Publish(t.Context(), "far.x", []byte("new")))
 	bridgetest.Expect(t, first, "new")
 	bridgetest.Expect(t, second, "old", "new")

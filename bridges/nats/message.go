@@ -42,7 +42,7 @@ func isReserved(name string) bool {
 
 func headerOf(m *message.Message) nats.Header {
 	h := nats.Header{}
-	for _, p := range slices.Backward(bridges.Unscheduled(m.Properties)) { // the first of a name wins
+	for _, p := range slices.Backward(bridges.WithoutSchedule(m.Properties)) { // the first of a name wins
 		if !isReserved(p.Name) {
 			h.Set(p.Name, p.Value.String())
 		}
@@ -83,7 +83,7 @@ func messageOf(h nats.Header, body []byte) *message.Message {
 			m.Properties = append(m.Properties, message.Property{Name: name, Value: message.Array(items...)})
 		}
 	}
-	m.Properties = bridges.Unscheduled(m.Properties)
+	m.Properties = bridges.WithoutSchedule(m.Properties)
 	m.ID = cmp.Or(m.ID, h.Get(jetstream.MsgIDHeader))
 	return m
 }

@@ -54,11 +54,11 @@ func (s *Server) brokerName(settings *endpoint.Settings, t *endpoint.Target) str
 // explain gives the server's refusal its code as a summary.
 func explain(err error) error {
 	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
-		return bridges.Answered(err, strconv.Itoa(int(refusal.ErrorCode)))
+		return bridges.WithCode(err, strconv.Itoa(int(refusal.ErrorCode)))
 	}
 	for _, kind := range [...]error{nats.ErrPermissionViolation, nats.ErrAuthorization, nats.ErrAuthExpired, nats.ErrAuthRevoked, nats.ErrAccountAuthExpired} {
 		if errors.Is(err, kind) {
-			return bridges.Answered(err, strings.TrimPrefix(kind.Error(), "nats: "))
+			return bridges.WithCode(err, strings.TrimPrefix(kind.Error(), "nats: "))
 		}
 	}
 	return err
@@ -82,9 +82,9 @@ func checkSubject(subject string, wildcards bool) error {
 type conn struct {
 	*nats.Conn
 	socket net.Conn
-	// life ends when the connection has, or at the server's first complaint.
-	life context.Context
-	end  context.CancelCauseFunc
+	// ctx ends when the connection has, or at the server's first complaint.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
 }
 
 // A dialer lets a context end the library's handshake.
@@ -106,7 +106,7 @@ func (d *dialer) Dial(_, address string) (net.Conn, error) {
 
 func (s *Server) dial(ctx context.Context, t *endpoint.Target, flow string) (*conn, error) {
 	c, d := new(conn), &dialer{ctx: ctx, target: t, stop: func() bool { return false }}
-	c.life, c.end = context.WithCancelCause(context.Background())
+	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	options := nats.GetDefaultOptions()
 	options.Url, options.Name = "nats://"+t.Address(defaultPort), "sluice flow "+flow
 	options.AllowReconnect, options.SkipHostLookup, options.CustomDialer = false, true, d
@@ -125,9 +125,9 @@ func (s *Server) dial(ctx context.Context, t *endpoint.Target, flow string) (*co
 	if s.TLS || cleartext != nil || t.TLS.RootCAs != nil || len(t.TLS.Certificates) > 0 {
 		options.Secure, options.TLSConfig = true, t.TLS
 	}
-	options.AsyncErrorCB = func(_ *nats.Conn, _ *nats.Subscription, err error) { c.end(err) }
+	options.AsyncErrorCB = func(_ *nats.Conn, _ *nats.Subscription, err error) { c.cancel(err) }
 	options.ClosedCB = func(nc *nats.Conn) {
-		c.end(fmt.Errorf("the connection was lost: %w", cmp.Or(nc.LastError(), nats.ErrConnectionClosed)))
+		c.cancel(fmt.Errorf("the connection was lost: %w", cmp.Or(nc.LastError(), nats.ErrConnectionClosed)))
 	}
 	var err error
 	if s.Credentials != "" {
@@ -141,7 +141,7 @@ func (s *Server) dial(ctx context.Context, t *endpoint.Target, flow string) (*co
 		err = cmp.Or(cleartext, errors.New("the server does not offer TLS"))
 	}
 	if err != nil {
-		c.end(err)
+		c.cancel(err)
 		return nil, explain(err)
 	}
 	c.socket = d.socket
@@ -177,8 +177,8 @@ func (s *Server) probe(ctx context.Context, t *endpoint.Target, flow string) err
 
 // Close returns once the server has read all that was sent, if that is quick.
 func (c *conn) Close() error {
-	err := c.FlushTimeout(bridges.Farewell)
+	err := c.FlushTimeout(bridges.CloseTimeout)
 	c.Conn.Close()
-	c.end(nats.ErrConnectionClosed)
+	c.cancel(nats.ErrConnectionClosed)
 	return err
 }

@@ -81,11 +81,11 @@ func (f far) queue(config jetstream.StreamConfig) bridgetest.Queue {
 const streamKeys = `url: "nats://%s", stream: FAR, subject: far.x`
 
 func TestConformance(t *testing.T) {
-	bridge.Conform(t, func(t *testing.T) bridgetest.Far {
+	bridge.Conform(t, func(t *testing.T) bridgetest.FarEnd {
 		f := start(t, func(o *server.Options) { o.Users, o.NoAuthUser = []*server.User{{Username: "test"}}, "test" })
 		must(f.CreateStream(t.Context(), jetstream.StreamConfig{Name: "FULL", Subjects: []string{"full"}, MaxMsgs: 1, Discard: jetstream.DiscardNew}))
 		must(f.Publish(t.Context(), "full", nil))
-		return bridgetest.Far{
+		return bridgetest.FarEnd{
 			Outages: map[string]string{"Authorization": `url: "nats://hub:wrong@%s", subject: a`, "maximum messages": `url: "nats://%s", stream: FULL, subject: full`},
 			Queue:   f.queue(jetstream.StreamConfig{MaxMsgSize: 3 << 20}), Address: f.address, Keys: streamKeys, Once: true,
 			Poison: sinktest.Message(strings.Repeat("x", 3<<20)), PoisonDetail: "10054",
@@ -97,10 +97,10 @@ func TestEveryHeaderCrosses(t *testing.T) {
 	f := start(t)
 	f.queue(jetstream.StreamConfig{})
 	for _, keys := range []string{streamKeys, `url: "nats://%s", subject: core`} {
-		in, sent := bridge.Take(t, keys, f.address), bridgetest.Sample(bridgetest.Texts())
+		in, sent := bridge.StartSource(t, keys, f.address), bridgetest.Sample(bridgetest.Texts())
 		withOrders := sent.Clone()
 		withOrders.Properties.Set("Nats-Rollup", message.String("all"))
-		bridge.Give(t, keys, f.address).Deliver(withOrders)
+		bridge.StartSink(t, keys, f.address).Deliver(withOrders)
 		sent.Received = withOrders.Received
 		bridgetest.ExpectSame(t, in.Receive(1)[0], sent)
 	}
@@ -108,7 +108,7 @@ func TestEveryHeaderCrosses(t *testing.T) {
 
 func TestARequestIsTakenAndNotAnswered(t *testing.T) {
 	f := start(t)
-	in := bridge.Take(t, `url: "nats://%s", subject: "ask.*", sent_to_property: subject`, f.address)
+	in := bridge.StartSource(t, `url: "nats://%s", subject: "ask.*", sent_to_property: subject`, f.address)
 	answers := must(f.Conn().SubscribeSync("answers"))
 	must(0, f.Conn().PublishRequest("ask.price", "answers", nil))
 	if got := in.Receive(1)[0]; got.ReplyTo != "answers" || sourcetest.Property(got, "subject") != "ask.price" {
@@ -132,14 +132,14 @@ func TestWhatALostConnectionHeldComesFirst(t *testing.T) {
 	consumer := must(f.CreateConsumer(t.Context(), "FAR", jetstream.ConsumerConfig{Durable: "sluice-test", AckWait: time.Hour}))
 	for range must(consumer.Fetch(5)).Messages() {
 	}
-	if got := bridgetest.Bodies(bridge.Take(t, streamKeys, f.address).Receive(20)); !slices.Equal(got, want) {
+	if got := bridgetest.Bodies(bridge.StartSource(t, streamKeys, f.address).Receive(20)); !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 }
 
 func TestAMissingOrFullStreamHoldsTheFlowBack(t *testing.T) {
 	f := start(t)
-	out := bridge.Give(t, streamKeys, f.address)
+	out := bridge.StartSink(t, streamKeys, f.address)
 	out.Send(sinktest.Message("a"), sinktest.Message("b"), sinktest.Message("c"))
 	bridgetest.AwaitStatus(t, out.Flow, "the stream to be missed", func(s flow.Status) bool { return strings.Contains(s.Error, "no stream") })
 	queue := f.queue(jetstream.StreamConfig{MaxMsgs: 1, Discard: jetstream.DiscardNew})
@@ -159,8 +159,8 @@ func TestCoreNATSDeadLettersWhatItWouldDrop(t *testing.T) {
 		rights := &server.Permissions{Publish: &server.SubjectPermission{Deny: []string{"secret"}}}
 		o.Users, o.NoAuthUser, o.MaxPayload = []*server.User{{Username: "test"}, {Username: "hub", Password: "word", Permissions: rights}}, "test", 1000
 	})
-	in := bridge.Take(t, `url: "nats://%s", subject: open`, f.address)
-	out := bridge.Give(t, `url: "nats://hub:word@%s", subject: "{{.to}}"`, f.address)
+	in := bridge.StartSource(t, `url: "nats://%s", subject: open`, f.address)
+	out := bridge.StartSink(t, `url: "nats://hub:word@%s", subject: "{{.to}}"`, f.address)
 	for want, m := range map[string]*message.Message{
 		"Permissions Violation": sinktest.Message("", "to", "secret"),
 		"max_payload":           sinktest.Message(strings.Repeat("x", 1001), "to", "open"),
@@ -180,9 +180,9 @@ func TestTLSIsVerifiedAndCanBeInsistedOn(t *testing.T) {
 	secure := start(t, func(o *server.Options) {
 		o.TLSConfig, o.TLSTimeout, o.AllowNonTLS = &tls.Config{Certificates: []tls.Certificate{ca.Server().TLS}}, 60, true
 	})
-	bridge.Take(t, `url: "nats://%s", subject: a, ca_file: %q`, secure.address, ca.CertFile)
+	bridge.StartSource(t, `url: "nats://%s", subject: a, ca_file: %q`, secure.address, ca.CertFile)
 	for address, want := range map[string]string{secure.address: "certificate", start(t).address: "does not offer TLS"} {
-		in := bridge.TryToTake(t, `url: "nats://%s", subject: a, tls: true`, address)
+		in := bridge.StartSourceWithoutWaiting(t, `url: "nats://%s", subject: a, tls: true`, address)
 		in.Await(want, func(s flow.Status) bool { return strings.Contains(s.Error, want) })
 	}
 }
@@ -191,7 +191,7 @@ func TestARefusedSubscriptionShows(t *testing.T) {
 	f := start(t, func(o *server.Options) {
 		o.Users, o.NoAuthUser = []*server.User{{Username: "test", Permissions: &server.Permissions{Subscribe: &server.SubjectPermission{Deny: []string{"secret"}}}}}, "test"
 	})
-	in := bridge.TryToTake(t, `url: "nats://%s", subject: secret`, f.address)
+	in := bridge.StartSourceWithoutWaiting(t, `url: "nats://%s", subject: secret`, f.address)
 	in.Await("the refusal", func(s flow.Status) bool { return strings.Contains(s.Error, "Permissions Violation") })
 }
 
@@ -204,7 +204,7 @@ func TestTopicConformance(t *testing.T) {
 				application, keys := must(f.Conn().SubscribeSync("news")), `url: "nats://`+f.address+`", subject: news`+stream
 				must(0, f.Conn().Flush())
 				return bridgetest.Topic{
-					From: keys, To: keys, Fleeting: stream == "", Lasting: stream != "",
+					From: keys, To: keys, NeverDurable: stream == "", AlwaysDurable: stream != "",
 					Publish: func(m *message.Message) {
 						out := &client.Msg{Subject: "news", Data: m.Body, Header: client.Header{}}
 						for _, p := range m.Properties {

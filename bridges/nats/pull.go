@@ -47,8 +47,8 @@ func newPuller(c *conn, t *endpoint.Target, info *jetstream.ConsumerInfo) (p *pu
 	p = &puller{
 		conn: c.Conn, subject: "$JS.API.CONSUMER.MSG.NEXT." + info.Stream + "." + info.Name, inbox: c.NewInbox() + ".", timeout: t.Timeout,
 		request: pullRequest{
-			Batch: within(limits.MaxAckPending, limits.MaxRequestBatch), MaxBytes: within(pullBytes, limits.MaxRequestMaxBytes),
-			Expires: within(bridges.Heartbeat(t), limits.MaxRequestExpires),
+			Batch: capAt(limits.MaxAckPending, limits.MaxRequestBatch), MaxBytes: capAt(pullBytes, limits.MaxRequestMaxBytes),
+			Expires: capAt(bridges.Heartbeat(t), limits.MaxRequestExpires),
 		},
 	}
 	if len(limits.PriorityGroups) > 0 {
@@ -61,13 +61,13 @@ func newPuller(c *conn, t *endpoint.Target, info *jetstream.ConsumerInfo) (p *pu
 	return p, p.subscription.SetPendingLimits(-1, -1) // the request bounds them
 }
 
-// within takes a limit of zero for none.
-func within[N int | time.Duration](wanted, limit N) N { return min(wanted, cmp.Or(limit, wanted)) }
+// capAt takes a limit of zero for none.
+func capAt[N int | time.Duration](wanted, limit N) N { return min(wanted, cmp.Or(limit, wanted)) }
 
 func (p *puller) next(ctx context.Context) (*nats.Msg, error) {
 	for {
 		if p.awaited == 0 {
-			if err := p.ask(); err != nil {
+			if err := p.sendRequest(); err != nil {
 				return nil, err
 			}
 		}
@@ -79,14 +79,14 @@ func (p *puller) next(ctx context.Context) (*nats.Msg, error) {
 			p.awaited, p.single = p.awaited-1, false
 			return m, nil
 		case m.Subject == p.inbox+strconv.Itoa(p.number):
-			if err := p.noteStatus(m.Header.Get("Status"), m.Header.Get("Description")); err != nil {
+			if err := p.handleStatus(m.Header.Get("Status"), m.Header.Get("Description")); err != nil {
 				return nil, err
 			}
 		}
 	}
 }
 
-func (p *puller) ask() error {
+func (p *puller) sendRequest() error {
 	request := p.request
 	if p.single {
 		request.Batch, request.MaxBytes = 1, 0
@@ -100,24 +100,24 @@ func (p *puller) receive(ctx context.Context) (*nats.Msg, error) {
 	if waiting, _, _ := p.subscription.Pending(); waiting > 0 {
 		return p.subscription.NextMsgWithContext(ctx)
 	}
-	patience, cancel := context.WithTimeout(ctx, p.request.Expires+p.timeout)
+	waitCtx, cancel := context.WithTimeout(ctx, p.request.Expires+p.timeout)
 	defer cancel()
-	m, err := p.subscription.NextMsgWithContext(patience)
+	m, err := p.subscription.NextMsgWithContext(waitCtx)
 	if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		return nil, bridges.Plain("the consumer gives no answer; it may have been deleted")
+		return nil, bridges.SafeErrorf("the consumer gives no answer; it may have been deleted")
 	}
 	return m, err
 }
 
-// noteStatus takes the news that the latest request has ended.
-func (p *puller) noteStatus(code, description string) error {
+// handleStatus takes the news that the latest request has ended.
+func (p *puller) handleStatus(code, description string) error {
 	switch {
 	case code == "408", code == "404":
 	case code == "409" && strings.Contains(description, "Exceeds MaxBytes"):
 		p.single = p.awaited == p.request.Batch
 	case code == "409" && description == "Batch Completed":
 	default:
-		return bridges.Answered(fmt.Errorf("the consumer answered %s %s", code, description), code)
+		return bridges.WithCode(fmt.Errorf("the consumer answered %s %s", code, description), code)
 	}
 	p.awaited = 0
 	return nil

@@ -41,10 +41,10 @@ func Sink() distribution.Scheme {
 
 // To is a flow's to mapping.
 type To struct {
-	endpoint.Settings `yaml:",inline"`
-	Subject           string `yaml:"subject" setting:"required" doc:"A template for the subject."`
-	Server            `yaml:",inline"`
-	bridges.Sending   `yaml:",inline"`
+	endpoint.Settings    `yaml:",inline"`
+	Subject              string `yaml:"subject" setting:"required" doc:"A template for the subject."`
+	Server               `yaml:",inline"`
+	bridges.SinkSettings `yaml:",inline"`
 }
 
 // Validate reports a setting that cannot work.
@@ -61,23 +61,23 @@ func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
 		return nil, fmt.Errorf("url: %w", err)
 	}
 	// Subjects that start with $ command the server.
-	subject, err := template.Parse("subject", t.Subject, template.Options{Escape: bridges.Without("$*> ")})
+	subject, err := template.Parse("subject", t.Subject, template.Options{Escape: bridges.ReplaceChars("$*> ")})
 	if err == nil && subject.Constant() {
 		err = checkSubject(t.Subject, false)
 	}
-	exit := bridges.Exit{Env: env, Broker: t.brokerName(&t.Settings, env.Target)}
+	guard := bridges.CircleGuard{Env: env, Broker: t.brokerName(&t.Settings, env.Target)}
 	return &bridges.Sink{
-		Target: env.Target, Settings: t.Sending,
-		Look: func(ctx context.Context) error { return t.probe(ctx, env.Target, env.Flow) },
-		Open: func(ctx context.Context, w *bridges.Window) (bridges.Link, error) {
+		Target: env.Target, Settings: t.SinkSettings,
+		CheckLogin: func(ctx context.Context) error { return t.probe(ctx, env.Target, env.Flow) },
+		Open: func(ctx context.Context, w *bridges.Window) (bridges.Producer, error) {
 			c, err := t.dial(ctx, env.Target, env.Flow)
 			if err != nil {
 				return nil, err
 			}
-			l := &link{conn: c, exit: exit, subject: subject, stream: t.Stream, window: w, unflushed: make(chan struct{}, 1)}
+			l := &producer{conn: c, guard: guard, subject: subject, stream: t.Stream, window: w, unflushed: make(chan struct{}, 1)}
 			if t.Stream != "" {
 				l.inbox = c.NewInbox() + "."
-				if _, err := c.Subscribe(l.inbox+"*", l.noteAnswer); err != nil {
+				if _, err := c.Subscribe(l.inbox+"*", l.handleAck); err != nil {
 					_ = c.Close()
 					return nil, err
 				}
@@ -89,9 +89,9 @@ func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
 	}, err
 }
 
-type link struct {
+type producer struct {
 	*conn
-	exit          bridges.Exit
+	guard         bridges.CircleGuard
 	subject       *template.Template
 	stream, inbox string
 	window        *bridges.Window
@@ -102,7 +102,7 @@ type link struct {
 	unflushed chan struct{}
 }
 
-func (l *link) Send(_ context.Context, n uint64, d *distribution.Delivery) (err error) {
+func (l *producer) Send(_ context.Context, n uint64, d *distribution.Delivery) (err error) {
 	out := &nats.Msg{Data: d.Message.Body}
 	out.Subject, err = l.subject.Render(d.Input())
 	if err == nil {
@@ -111,7 +111,7 @@ func (l *link) Send(_ context.Context, n uint64, d *distribution.Delivery) (err 
 	if err != nil {
 		return distribution.Reject(err)
 	}
-	m, err := l.exit.Pass(d, message.Topic(out.Subject))
+	m, err := l.guard.Prepare(d, message.Topic(out.Subject))
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func (l *link) Send(_ context.Context, n uint64, d *distribution.Delivery) (err 
 	}
 	switch err := l.PublishMsg(out); {
 	case errors.Is(err, nats.ErrMaxPayload):
-		return distribution.Reject(bridges.Plain("the message is larger than the server's max_payload of %d bytes", l.MaxPayload()))
+		return distribution.Reject(bridges.SafeErrorf("the message is larger than the server's max_payload of %d bytes", l.MaxPayload()))
 	case errors.Is(err, nats.ErrBadHeaderMsg), errors.Is(err, nats.ErrHeadersNotSupported):
 		return distribution.Reject(err)
 	case err != nil:
@@ -140,11 +140,11 @@ func (l *link) Send(_ context.Context, n uint64, d *distribution.Delivery) (err 
 }
 
 // watch confirms what core NATS has read, and returns why the connection ended.
-func (l *link) watch(t *endpoint.Target) error {
+func (l *producer) watch(t *endpoint.Target) error {
 	for confirmed := uint64(0); ; {
 		select {
-		case <-l.life.Done():
-			return context.Cause(l.life)
+		case <-l.ctx.Done():
+			return context.Cause(l.ctx)
 		case <-l.unflushed:
 		}
 		sent := l.sent.Load()
@@ -160,16 +160,16 @@ func (l *link) watch(t *endpoint.Target) error {
 	}
 }
 
-func (l *link) fail(err error) {
+func (l *producer) fail(err error) {
 	if errors.Is(err, nats.ErrPermissionViolation) && !l.subject.Constant() && strings.Contains(err.Error(), "Publish") {
-		err = bridges.Blame(err)
+		err = bridges.SuspectMessage(err)
 	}
 	l.window.Fail(explain(err))
 }
 
-// noteAnswer reads acknowledgements itself, because the library's own publisher
+// handleAck reads acknowledgements itself, because the library's own publisher
 // tries a message again behind those that follow it.
-func (l *link) noteAnswer(answer *nats.Msg) {
+func (l *producer) handleAck(answer *nats.Msg) {
 	n, _ := strconv.ParseUint(strings.TrimPrefix(answer.Subject, l.inbox), 10, 64)
 	var ack struct {
 		Stream string              `json:"stream"`
@@ -178,7 +178,7 @@ func (l *link) noteAnswer(answer *nats.Msg) {
 	_ = json.Unmarshal(answer.Data, &ack)
 	switch {
 	case answer.Header.Get("Status") == strconv.Itoa(http.StatusServiceUnavailable):
-		l.window.Answer(n, distribution.Defer(bridges.Plain("no stream listens on the subject; check that %q exists and has it", l.stream), 0))
+		l.window.Answer(n, distribution.Defer(bridges.SafeErrorf("no stream listens on the subject; check that %q exists and has it", l.stream), 0))
 	case ack.Error == nil && ack.Stream == l.stream:
 		l.window.Answer(n, nil)
 	case ack.Error == nil:
@@ -190,7 +190,7 @@ func (l *link) noteAnswer(answer *nats.Msg) {
 	}
 }
 
-func (l *link) Close() error {
+func (l *producer) Close() error {
 	defer l.watching.Wait()
 	return l.conn.Close()
 }

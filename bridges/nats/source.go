@@ -23,10 +23,10 @@ import (
 const (
 	// ackWait is long, so that a flow which is held back gets no repeats.
 	ackWait = 10 * time.Minute
-	// recallTime is enough for the server to notice a changed wait, which takes it 100 ms.
-	recallTime = 300 * time.Millisecond
-	// recallPatience is how long the next of the recalled messages may take.
-	recallPatience = 3 * time.Second
+	// redeliveryDelay is enough for the server to notice a changed wait, which takes it 100 ms.
+	redeliveryDelay = 300 * time.Millisecond
+	// redeliveryTimeout is how long the next of the recalled messages may take.
+	redeliveryTimeout = 3 * time.Second
 	// ownerKey, in a consumer's metadata, has the identity of the hub that reads it.
 	ownerKey = "sluice_hub"
 	// tooManyPending is JetStream's code for a max_ack_pending above a limit, which its text ends with.
@@ -38,7 +38,7 @@ func Source() acquisition.Scheme {
 	return acquisition.Scheme{
 		Names:  schemes(),
 		Doc:    "Takes the messages of a NATS subject, or of a JetStream stream.",
-		Every:  bridges.Every,
+		Every:  bridges.DefaultPeriod,
 		Secret: endpoint.SecretParts{User: true},
 		New:    func() acquisition.Config { return new(From) },
 	}
@@ -46,12 +46,12 @@ func Source() acquisition.Scheme {
 
 // From is a flow's from mapping.
 type From struct {
-	acquisition.From  `yaml:",inline"`
-	Subject           string `yaml:"subject" doc:"The subject, with any wildcards; with stream, the default is all of it."`
-	Server            `yaml:",inline"`
-	Consumer          string `yaml:"consumer" doc:"The stream's durable consumer, which only this flow may use; by default its name is made of the flow's and this hub's identity."`
-	QueueGroup        string `yaml:"queue_group" doc:"Without stream, a group whose members share the subject's messages."`
-	bridges.Receiving `yaml:",inline"`
+	acquisition.From       `yaml:",inline"`
+	Subject                string `yaml:"subject" doc:"The subject, with any wildcards; with stream, the default is all of it."`
+	Server                 `yaml:",inline"`
+	Consumer               string `yaml:"consumer" doc:"The stream's durable consumer, which only this flow may use; by default its name is made of the flow's and this hub's identity."`
+	QueueGroup             string `yaml:"queue_group" doc:"Without stream, a group whose members share the subject's messages."`
+	bridges.SourceSettings `yaml:",inline"`
 }
 
 // Validate reports a setting that cannot work.
@@ -73,13 +73,13 @@ func (f *From) Validate() error {
 func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 	var leftover string
 	if f.Stream != "" && f.Consumer == "" {
-		leftover = fmt.Sprintf("the flow's place in the consumer %s; remove that with nats consumer rm, unless the flow may come back", bridges.OwnName(env))
+		leftover = fmt.Sprintf("the flow's place in the consumer %s; remove that with nats consumer rm, unless the flow may come back", bridges.UniqueName(env))
 	}
 	return &bridges.Source[*nats.Msg]{
 		Leftover: leftover,
-		Env:      env, Settings: f.Receiving, Broadcast: f.Stream == "", Fleeting: f.Stream == "",
-		Broker: f.brokerName(&f.Settings, env.Target),
-		Look:   func(ctx context.Context) error { return f.probe(ctx, env.Target, env.Flow) },
+		Env:      env, Settings: f.SourceSettings, Broadcast: f.Stream == "", NeverDurable: f.Stream == "",
+		Broker:     f.brokerName(&f.Settings, env.Target),
+		CheckLogin: func(ctx context.Context) error { return f.probe(ctx, env.Target, env.Flow) },
 		Subscribe: func(ctx context.Context, _ bridges.Start) (s bridges.Subscription[*nats.Msg], err error) {
 			c, err := f.dial(ctx, env.Target, env.Flow)
 			if err != nil {
@@ -102,23 +102,23 @@ func arrivalOf(m *nats.Msg) bridges.Arrival[*nats.Msg] {
 	return bridges.Arrival[*nats.Msg]{Tag: m, Message: messageOf(m.Header, m.Data), SentTo: m.Subject, Address: message.Topic(m.Subject)}
 }
 
-// A listener is a subscription in core NATS.
-type listener struct {
+// A coreSubscription is a subscription in core NATS.
+type coreSubscription struct {
 	*conn
 	subscription *nats.Subscription
 }
 
-func (f *From) listen(c *conn, env acquisition.Env) (*listener, error) {
+func (f *From) listen(c *conn, env acquisition.Env) (*coreSubscription, error) {
 	subscription, err := c.QueueSubscribeSync(f.Subject, f.QueueGroup)
 	if err != nil {
 		return nil, err
 	}
 	// A refusal comes before the answer to the flush.
 	err = c.FlushTimeout(env.Target.Timeout)
-	return &listener{c, subscription}, cmp.Or(c.LastError(), err)
+	return &coreSubscription{c, subscription}, cmp.Or(c.LastError(), err)
 }
 
-func (l *listener) Next(ctx context.Context) (a bridges.Arrival[*nats.Msg], err error) {
+func (l *coreSubscription) Next(ctx context.Context) (a bridges.Arrival[*nats.Msg], err error) {
 	in, err := l.subscription.NextMsgWithContext(ctx)
 	if errors.Is(err, nats.ErrSlowConsumer) {
 		return a, errors.New("messages came faster than they could be stored, and core NATS has dropped some; use a stream")
@@ -131,14 +131,14 @@ func (l *listener) Next(ctx context.Context) (a bridges.Arrival[*nats.Msg], err 
 }
 
 // Ack does nothing. An acknowledgement would go to a requester, as its answer.
-func (l *listener) Ack([]*nats.Msg, bool) error { return nil }
+func (l *coreSubscription) Ack([]*nats.Msg, bool) error { return nil }
 
 // A consumer is a durable pull consumer in JetStream.
 type consumer struct {
 	*conn
 	puller *puller
-	// recalled are the unacknowledged messages, which come before any new one.
-	recalled []*nats.Msg
+	// redelivered are the unacknowledged messages, which come before any new one.
+	redelivered []*nats.Msg
 }
 
 func (f *From) consume(ctx context.Context, c *conn, env acquisition.Env) (*consumer, error) {
@@ -146,7 +146,7 @@ func (f *From) consume(ctx context.Context, c *conn, env acquisition.Env) (*cons
 	if err != nil {
 		return nil, err
 	}
-	name := cmp.Or(f.Consumer, bridges.OwnName(env))
+	name := cmp.Or(f.Consumer, bridges.UniqueName(env))
 	old, err := f.find(ctx, stream, name, env)
 	var durable jetstream.Consumer
 	if err == nil {
@@ -160,7 +160,7 @@ func (f *From) consume(ctx context.Context, c *conn, env acquisition.Env) (*cons
 	if err != nil {
 		return nil, err
 	}
-	return subscription, subscription.recall(ctx, durable.CachedInfo().NumAckPending)
+	return subscription, subscription.collectUnacked(ctx, durable.CachedInfo().NumAckPending)
 }
 
 // find returns the flow's consumer, or nil if there is none. By default it also
@@ -168,7 +168,7 @@ func (f *From) consume(ctx context.Context, c *conn, env acquisition.Env) (*cons
 func (f *From) find(ctx context.Context, stream jetstream.Stream, name string, env acquisition.Env) (*jetstream.ConsumerInfo, error) {
 	names := []string{name}
 	if f.Consumer == "" {
-		names = append(names, "sluice-"+bridges.Without(".*>/\\ ")(env.Flow, ""))
+		names = append(names, "sluice-"+bridges.ReplaceChars(".*>/\\ ")(env.Flow, ""))
 	}
 	for _, each := range names {
 		found, err := stream.Consumer(ctx, each)
@@ -188,10 +188,10 @@ func (f *From) find(ctx context.Context, stream jetstream.Stream, name string, e
 // connections, so what an earlier one left unacknowledged would come again only
 // after the wait, and so after newer messages. A moment with no wait recalls them.
 func (f *From) prepare(ctx context.Context, stream jetstream.Stream, name string, old *jetstream.ConsumerInfo, hub string) (jetstream.Consumer, error) {
-	owed := false
+	unacked := false
 	config := jetstream.ConsumerConfig{Durable: name, AckPolicy: jetstream.AckExplicitPolicy}
 	if old != nil {
-		config, owed = old.Config, old.NumAckPending > 0
+		config, unacked = old.Config, old.NumAckPending > 0
 	}
 	if config.Metadata == nil {
 		config.Metadata = map[string]string{}
@@ -201,13 +201,13 @@ func (f *From) prepare(ctx context.Context, stream jetstream.Stream, name string
 		return nil, errors.New("its ack policy must be explicit")
 	}
 	config.MaxDeliver, config.BackOff = -1, nil
-	if owed {
-		config.AckWait = recallTime / 10
+	if unacked {
+		config.AckWait = redeliveryDelay / 10
 		if _, err := stream.UpdateConsumer(ctx, config); err != nil {
 			return nil, err
 		}
 		select {
-		case <-time.After(recallTime):
+		case <-time.After(redeliveryDelay):
 		case <-ctx.Done():
 		}
 	}
@@ -236,15 +236,15 @@ func pendingLimit(err error) (limit int) {
 	return limit
 }
 
-// recall gathers what was left unacknowledged, which the server repeats in any order.
-func (c *consumer) recall(ctx context.Context, owed int) error {
+// collectUnacked gathers what was left unacknowledged, which the server repeats in any order.
+func (c *consumer) collectUnacked(ctx context.Context, unacked int) error {
 	bySequence := map[uint64]*nats.Msg{}
-	for len(bySequence) < owed {
-		patience, cancel := context.WithTimeout(ctx, recallPatience)
-		m, err := c.puller.next(patience)
+	for len(bySequence) < unacked {
+		waitCtx, cancel := context.WithTimeout(ctx, redeliveryTimeout)
+		m, err := c.puller.next(waitCtx)
 		cancel()
 		if err != nil {
-			return fmt.Errorf("waiting for %d unacknowledged messages: %w", owed-len(bySequence), cmp.Or(c.LastError(), err))
+			return fmt.Errorf("waiting for %d unacknowledged messages: %w", unacked-len(bySequence), cmp.Or(c.LastError(), err))
 		}
 		facts, err := m.Metadata()
 		if err != nil {
@@ -256,15 +256,15 @@ func (c *consumer) recall(ctx context.Context, owed int) error {
 		bySequence[facts.Sequence.Stream] = m
 	}
 	for _, sequence := range slices.Sorted(maps.Keys(bySequence)) {
-		c.recalled = append(c.recalled, bySequence[sequence])
+		c.redelivered = append(c.redelivered, bySequence[sequence])
 	}
 	return nil
 }
 
 func (c *consumer) Next(ctx context.Context) (a bridges.Arrival[*nats.Msg], err error) {
 	var m *nats.Msg
-	if len(c.recalled) > 0 {
-		m, c.recalled = c.recalled[0], c.recalled[1:]
+	if len(c.redelivered) > 0 {
+		m, c.redelivered = c.redelivered[0], c.redelivered[1:]
 	} else {
 		m, err = c.puller.next(ctx)
 		if err != nil {

@@ -30,16 +30,16 @@ const (
 
 var names = []string{"rest+http", "rest+https"}
 
-// A hub is the API of one virtual host on the far hub.
-type hub struct {
+// A remoteHub is the API of one virtual host on the far hub.
+type remoteHub struct {
 	target      *endpoint.Target
 	base, vhost string
 	client      http.Client
 	identity    string
 }
 
-// reach logs in, and learns who the far hub is.
-func reach(ctx context.Context, t *endpoint.Target, vhost string) (*hub, error) {
+// connect logs in, and learns who the far hub is.
+func connect(ctx context.Context, t *endpoint.Target, vhost string) (*remoteHub, error) {
 	base := *t.URL
 	base.Scheme = strings.TrimPrefix(base.Scheme, "rest+")
 	if base.Scheme == "http" && t.Password != "" {
@@ -47,7 +47,7 @@ func reach(ctx context.Context, t *endpoint.Target, vhost string) (*hub, error) 
 			return nil, err
 		}
 	}
-	h := &hub{target: t, base: strings.TrimSuffix(strings.TrimSuffix(base.String(), "/"), prefix) + prefix, vhost: cmp.Or(vhost, "/")}
+	h := &remoteHub{target: t, base: strings.TrimSuffix(strings.TrimSuffix(base.String(), "/"), prefix) + prefix, vhost: cmp.Or(vhost, "/")}
 	// Following a redirect would turn a POST into a GET that seems to succeed.
 	h.client = http.Client{Transport: t.Transport(), CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	answer, err := call[struct{ Identity string }](ctx, h, request{method: http.MethodGet, path: "/identity"})
@@ -62,10 +62,10 @@ func reach(ctx context.Context, t *endpoint.Target, vhost string) (*hub, error) 
 	return h, nil
 }
 
-func (h *hub) close() { h.client.CloseIdleConnections() }
+func (h *remoteHub) close() { h.client.CloseIdleConnections() }
 
-func look(ctx context.Context, t *endpoint.Target, vhost string) error {
-	h, err := reach(ctx, t, vhost)
+func probe(ctx context.Context, t *endpoint.Target, vhost string) error {
+	h, err := connect(ctx, t, vhost)
 	if err == nil {
 		h.close()
 	}
@@ -89,9 +89,9 @@ type refusal struct {
 
 func (r *refusal) Error() string { return r.Detail }
 
-func (r *refusal) summarized() error { return bridges.Answered(r, strconv.Itoa(r.Status)) }
+func (r *refusal) summarized() error { return bridges.WithCode(r, strconv.Itoa(r.Status)) }
 
-func call[T any](ctx context.Context, h *hub, r request) (answer T, err error) {
+func call[T any](ctx context.Context, h *remoteHub, r request) (answer T, err error) {
 	query := url.Values{"vhost": {h.vhost}}
 	for name, value := range r.query {
 		if value != "" {

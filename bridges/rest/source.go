@@ -15,7 +15,7 @@ import (
 
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/bridges"
-	"github.com/sluicemq/sluice/bridges/internal/hop"
+	"github.com/sluicemq/sluice/bridges/internal/hublink"
 	"github.com/sluicemq/sluice/internal/archive"
 )
 
@@ -33,23 +33,23 @@ const (
 
 // From is the settings of the source.
 type From struct {
-	acquisition.From  `yaml:",inline"`
-	VHost             string `yaml:"vhost" default:"/" doc:"The virtual host on the far hub."`
-	hop.Taking        `yaml:",inline"`
-	bridges.Receiving `yaml:",inline"`
+	acquisition.From       `yaml:",inline"`
+	VHost                  string `yaml:"vhost" default:"/" doc:"The virtual host on the far hub."`
+	hublink.Selection      `yaml:",inline"`
+	bridges.SourceSettings `yaml:",inline"`
 }
 
 // Source returns the scheme rest+http: for a flow's from.
 func Source() acquisition.Scheme {
 	return acquisition.Scheme{
-		Names: names, Doc: "Takes messages from another hub's HTTP API, exactly once.", Every: bridges.Every,
+		Names: names, Doc: "Takes messages from another hub's HTTP API, exactly once.", Every: bridges.DefaultPeriod,
 		New: func() acquisition.Config { return new(From) },
 	}
 }
 
 // Validate implements acquisition.Config.
 func (f *From) Validate() error {
-	return cmp.Or(f.Taking.Check(), f.From.Validate(), f.Receiving.Check())
+	return cmp.Or(f.Selection.Check(), f.From.Validate(), f.SourceSettings.Check())
 }
 
 // NewSource implements acquisition.Config.
@@ -58,8 +58,8 @@ func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 		return nil, err
 	}
 	return &bridges.Source[uint64]{
-		Env: env, Settings: f.Receiving, Broadcast: !f.Destination.IsQueue(), Leftover: f.Leftover(env),
-		Look: func(ctx context.Context) error { return look(ctx, env.Target, f.VHost) },
+		Env: env, Settings: f.SourceSettings, Broadcast: !f.Destination.IsQueue(), Leftover: f.Leftover(env),
+		CheckLogin: func(ctx context.Context) error { return probe(ctx, env.Target, f.VHost) },
 		Subscribe: func(ctx context.Context, _ bridges.Start) (bridges.Subscription[uint64], error) {
 			return f.subscribe(ctx, env)
 		},
@@ -69,23 +69,23 @@ func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 // A receiver ends at the first failure, since it cannot know what a lost answer held.
 // The next has the same name, so the far hub first takes all back, which keeps the order.
 type receiver struct {
-	far     *hub
-	tap     hop.Tap
-	path    string
-	count   int
-	wait    time.Duration
-	drained atomic.Bool
-	fetched []bridges.Arrival[uint64]
+	far      *remoteHub
+	consumer hublink.Consumer
+	path     string
+	count    int
+	wait     time.Duration
+	drained  atomic.Bool
+	fetched  []bridges.Arrival[uint64]
 
-	// life outlasts the context of Next by bridges.Farewell, for the last Ack.
-	life    context.Context
-	end     context.CancelFunc
+	// ctx outlasts the context of Next by bridges.Farewell, for the last Ack.
+	ctx     context.Context
+	cancel  context.CancelFunc
 	watch   sync.Once
 	renewer sync.WaitGroup
 }
 
 func (f *From) subscribe(ctx context.Context, env acquisition.Env) (*receiver, error) {
-	far, err := reach(ctx, env.Target, f.VHost)
+	far, err := connect(ctx, env.Target, f.VHost)
 	if err != nil {
 		return nil, err
 	}
@@ -94,11 +94,11 @@ func (f *From) subscribe(ctx context.Context, env acquisition.Env) (*receiver, e
 		r.wait = min(r.wait, shortPoll)
 	}
 	var opened struct{ ID string }
-	r.tap, err = f.Tap(env, far.identity)
+	r.consumer, err = f.Consumer(env, far.identity)
 	if err == nil {
 		opened, err = call[struct{ ID string }](ctx, far, request{path: "/receivers", query: map[string]string{
-			"destination": f.Destination.String(), "selector": r.tap.Selector, "subscription": r.tap.Subscription,
-			"name": hop.Name(env), "lease": lease.String(), "exact": "true", "clear_link": strconv.FormatBool(env.Target.URL.Scheme != "rest+https"),
+			"destination": f.Destination.String(), "selector": r.consumer.Selector, "subscription": r.consumer.Subscription,
+			"name": hublink.ClientName(env), "lease": lease.String(), "exact": "true", "clear_link": strconv.FormatBool(env.Target.URL.Scheme != "rest+https"),
 		}})
 	}
 	if err != nil {
@@ -106,7 +106,7 @@ func (f *From) subscribe(ctx context.Context, env acquisition.Env) (*receiver, e
 		return nil, err
 	}
 	r.path = "/receivers/" + url.PathEscape(opened.ID)
-	r.life, r.end = context.WithCancel(context.Background())
+	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.renewer.Go(r.renew)
 	return r, nil
 }
@@ -115,16 +115,16 @@ func (f *From) subscribe(ctx context.Context, env acquisition.Env) (*receiver, e
 func (r *receiver) renew() {
 	for ticks := time.Tick(lease / 4); ; {
 		select {
-		case <-r.life.Done():
+		case <-r.ctx.Done():
 			return
 		case <-ticks:
-			_, _ = call[struct{}](r.life, r.far, request{path: r.path + "/renew"}) // if it lapses, the next fetch or ack fails
+			_, _ = call[struct{}](r.ctx, r.far, request{path: r.path + "/renew"}) // if it lapses, the next fetch or ack fails
 		}
 	}
 }
 
 func (r *receiver) Next(ctx context.Context) (a bridges.Arrival[uint64], err error) {
-	r.watch.Do(func() { context.AfterFunc(ctx, func() { time.AfterFunc(bridges.Farewell, r.end) }) })
+	r.watch.Do(func() { context.AfterFunc(ctx, func() { time.AfterFunc(bridges.CloseTimeout, r.cancel) }) })
 	for len(r.fetched) == 0 {
 		if err := r.fetch(ctx); err != nil {
 			return a, err
@@ -154,7 +154,7 @@ func (r *receiver) fetch(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("message %d of the far hub cannot be read: %w", d.ID, err)
 		}
-		if a, fresh := hop.Arrive(r.tap, d.Tag, d.ID, entry.Message); fresh {
+		if a, fresh := hublink.Receive(r.consumer, d.Tag, d.ID, entry.Message); fresh {
 			r.fetched = append(r.fetched, a)
 		} else {
 			copies = append(copies, d.Tag)
@@ -171,7 +171,7 @@ func (r *receiver) Ack(tags []uint64, _ bool) error {
 	for some := range slices.Chunk(tags, maxTags) {
 		body, err := json.Marshal(map[string][]uint64{"tags": some})
 		if err == nil {
-			_, err = call[struct{}](r.life, r.far, request{path: r.path + "/ack", mediaType: jsonType, body: body})
+			_, err = call[struct{}](r.ctx, r.far, request{path: r.path + "/ack", mediaType: jsonType, body: body})
 		}
 		if err != nil {
 			return err
@@ -182,10 +182,10 @@ func (r *receiver) Ack(tags []uint64, _ bool) error {
 
 // Close gives back what was not stored, which is no failed delivery.
 func (r *receiver) Close() error {
-	r.end()
+	r.cancel()
 	r.renewer.Wait()
 	defer r.far.close()
-	ctx, cancel := context.WithTimeout(context.Background(), bridges.Farewell)
+	ctx, cancel := context.WithTimeout(context.Background(), bridges.CloseTimeout)
 	defer cancel()
 	_, err := call[struct{}](ctx, r.far, request{method: http.MethodDelete, path: r.path})
 	return err

@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"github.com/sluicemq/sluice/bridges"
-	"github.com/sluicemq/sluice/bridges/internal/hop"
+	"github.com/sluicemq/sluice/bridges/internal/hublink"
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/endpoint"
@@ -14,9 +14,9 @@ import (
 
 // To is the settings of the sink.
 type To struct {
-	endpoint.Settings `yaml:",inline"`
-	Destination       string `yaml:"destination" doc:"Where messages go on the far hub; a template. By default, to the destination that each was sent to here."`
-	bridges.Sending   `yaml:",inline"`
+	endpoint.Settings    `yaml:",inline"`
+	Destination          string `yaml:"destination" doc:"Where messages go on the far hub; a template. By default, to the destination that each was sent to here."`
+	bridges.SinkSettings `yaml:",inline"`
 }
 
 // Sink returns the scheme sluice: for a flow's to.
@@ -25,44 +25,46 @@ func Sink() distribution.Scheme {
 }
 
 // Validate implements distribution.Config.
-func (t *To) Validate() error { return cmp.Or(hop.CheckWindow(t.Sending), t.Settings.Validate()) }
+func (t *To) Validate() error {
+	return cmp.Or(hublink.CheckWindow(t.SinkSettings), t.Settings.Validate())
+}
 
 // NewSink implements distribution.Config.
 func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
-	route, err := hop.NewRoute(env, t.Destination)
+	route, err := hublink.NewRoute(env, t.Destination)
 	if err != nil {
 		return nil, err
 	}
 	return &bridges.Sink{
-		Target: env.Target, Settings: t.Sending,
-		Look: func(ctx context.Context) error { return look(ctx, env.Target) },
-		Open: func(ctx context.Context, w *bridges.Window) (bridges.Link, error) {
+		Target: env.Target, Settings: t.SinkSettings,
+		CheckLogin: func(ctx context.Context) error { return probe(ctx, env.Target) },
+		Open: func(ctx context.Context, w *bridges.Window) (bridges.Producer, error) {
 			c, err := dial(ctx, env.Target, "")
 			if err != nil {
 				return nil, err
 			}
-			return &link{connection: c, route: route, window: w, far: c.Hub().Identity}, nil
+			return &producer{connection: c, route: route, window: w, far: c.Hub().Identity}, nil
 		},
 	}, nil
 }
 
-type link struct {
+type producer struct {
 	*connection
-	route  *hop.Route
+	route  *hublink.Route
 	window *bridges.Window
 	far    string
 }
 
-func (l *link) Send(ctx context.Context, n uint64, d *distribution.Delivery) error {
-	m, err := l.route.Forward(d, l.far)
+func (p *producer) Send(ctx context.Context, n uint64, d *distribution.Delivery) error {
+	m, err := p.route.Forward(d, p.far)
 	if err != nil {
 		return err
 	}
 	if m == nil {
-		l.window.Answer(n, nil)
+		p.window.Answer(n, nil)
 		return nil
 	}
-	err = l.Post(ctx, "", m, func(err error) { l.answer(n, explain(err)) }, client.Once(l.route.Link(d), d.Key))
+	err = p.Post(ctx, "", m, func(err error) { p.answer(n, explain(err)) }, client.Once(p.route.LinkName(d), d.Key))
 	if errors.Is(err, client.ErrTooLarge) {
 		return distribution.Reject(explain(err))
 	}
@@ -71,13 +73,13 @@ func (l *link) Send(ctx context.Context, n uint64, d *distribution.Delivery) err
 
 // answer counts on client.Options.Ordered: a refusal that may pass, such as that
 // of a full queue, has ended the connection, so nothing has overtaken the message.
-func (l *link) answer(n uint64, err error) {
+func (p *producer) answer(n uint64, err error) {
 	switch {
 	case err == nil:
-		l.window.Answer(n, nil)
+		p.window.Answer(n, nil)
 	case errors.Is(err, client.ErrConnectionLost), errors.Is(err, client.ErrClosed):
-		l.window.Fail(err)
+		p.window.Fail(err)
 	default:
-		l.window.Answer(n, distribution.Reject(err))
+		p.window.Answer(n, distribution.Reject(err))
 	}
 }

@@ -52,13 +52,13 @@ func explain(err error) error {
 		client.ErrNotFound, client.ErrForbidden, client.ErrLocked, client.ErrInvalid, client.ErrTooLarge, client.ErrFull, client.ErrNoSpace, client.ErrUnavailable,
 	} {
 		if errors.Is(err, kind) {
-			return bridges.Answered(err, strconv.Quote(kind.Error()))
+			return bridges.WithCode(err, strconv.Quote(kind.Error()))
 		}
 	}
 	return err
 }
 
-func look(ctx context.Context, t *endpoint.Target) error {
+func probe(ctx context.Context, t *endpoint.Target) error {
 	c, err := dial(ctx, t, "")
 	if err != nil {
 		return err
@@ -66,22 +66,22 @@ func look(ctx context.Context, t *endpoint.Target) error {
 	return c.Close()
 }
 
-// part cuts the connection unless it has ended by itself in good time.
-func (c *connection) part() {
+// cutIfSlow cuts the connection unless it has ended by itself in good time.
+func (c *connection) cutIfSlow() {
 	select {
 	case <-c.Done():
-	case <-time.After(bridges.Farewell):
+	case <-time.After(bridges.CloseTimeout):
 		c.socket.Close()
 	}
 }
 
 func (c *connection) Close() error {
-	parted := make(chan struct{})
+	done := make(chan struct{})
 	go func() {
-		defer close(parted)
-		c.part()
+		defer close(done)
+		c.cutIfSlow()
 	}()
 	err := c.Client.Close()
-	<-parted
+	<-done
 	return err
 }

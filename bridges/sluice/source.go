@@ -7,28 +7,28 @@ import (
 
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/bridges"
-	"github.com/sluicemq/sluice/bridges/internal/hop"
+	"github.com/sluicemq/sluice/bridges/internal/hublink"
 	"github.com/sluicemq/sluice/client"
 )
 
 // From is the settings of the source.
 type From struct {
-	acquisition.From  `yaml:",inline"`
-	hop.Taking        `yaml:",inline"`
-	bridges.Receiving `yaml:",inline"`
+	acquisition.From       `yaml:",inline"`
+	hublink.Selection      `yaml:",inline"`
+	bridges.SourceSettings `yaml:",inline"`
 }
 
 // Source returns the scheme sluice: for a flow's from.
 func Source() acquisition.Scheme {
 	return acquisition.Scheme{
-		Names: names, Doc: "Takes messages from another hub, exactly once.", Every: bridges.Every,
+		Names: names, Doc: "Takes messages from another hub, exactly once.", Every: bridges.DefaultPeriod,
 		New: func() acquisition.Config { return new(From) },
 	}
 }
 
 // Validate implements acquisition.Config.
 func (f *From) Validate() error {
-	return cmp.Or(f.Taking.Check(), f.From.Validate(), f.Receiving.Check())
+	return cmp.Or(f.Selection.Check(), f.From.Validate(), f.SourceSettings.Check())
 }
 
 // NewSource implements acquisition.Config.
@@ -37,8 +37,8 @@ func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 		return nil, err
 	}
 	return &bridges.Source[*client.Delivery]{
-		Env: env, Settings: f.Receiving, Broadcast: !f.Destination.IsQueue(), Leftover: f.Leftover(env),
-		Look: func(ctx context.Context) error { return look(ctx, env.Target) },
+		Env: env, Settings: f.SourceSettings, Broadcast: !f.Destination.IsQueue(), Leftover: f.Leftover(env),
+		CheckLogin: func(ctx context.Context) error { return probe(ctx, env.Target) },
 		Subscribe: func(ctx context.Context, _ bridges.Start) (bridges.Subscription[*client.Delivery], error) {
 			return f.subscribe(ctx, env)
 		},
@@ -47,8 +47,8 @@ func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 
 type subscription struct {
 	*connection
-	from *client.Subscription
-	tap  hop.Tap
+	from     *client.Subscription
+	consumer hublink.Consumer
 
 	watch sync.Once
 	mu    sync.Mutex
@@ -58,15 +58,15 @@ type subscription struct {
 func (f *From) subscribe(ctx context.Context, env acquisition.Env) (*subscription, error) {
 	// As a client id, the name keeps a new connection out until the far hub has
 	// taken back what the old one held, which keeps the order.
-	c, err := dial(ctx, env.Target, hop.Name(env))
+	c, err := dial(ctx, env.Target, hublink.ClientName(env))
 	if err != nil {
 		return nil, err
 	}
 	s := &subscription{connection: c, held: map[*client.Delivery]struct{}{}}
-	s.tap, err = f.Tap(env, c.Hub().Identity)
+	s.consumer, err = f.Consumer(env, c.Hub().Identity)
 	if err == nil {
 		s.from, err = c.Subscribe(ctx, f.Destination.String(), &client.SubscribeOptions{
-			Prefetch: f.Credit(), Selector: s.tap.Selector, Name: s.tap.Subscription, Durable: s.tap.Subscription != "",
+			Prefetch: f.Credit(), Selector: s.consumer.Selector, Name: s.consumer.Subscription, Durable: s.consumer.Subscription != "",
 			ClearLink: env.Target.URL.Scheme != "sluices",
 		})
 	}
@@ -79,13 +79,13 @@ func (f *From) subscribe(ctx context.Context, env acquisition.Env) (*subscriptio
 
 func (s *subscription) Next(ctx context.Context) (a bridges.Arrival[*client.Delivery], err error) {
 	// The last Ack comes after ctx has ended, and must not wait long for a hub that has gone.
-	s.watch.Do(func() { context.AfterFunc(ctx, s.part) })
+	s.watch.Do(func() { context.AfterFunc(ctx, s.cutIfSlow) })
 	for {
 		d, err := s.from.Next(ctx)
 		if err != nil {
 			return a, err
 		}
-		a, fresh := hop.Arrive(s.tap, d, d.Entry, &d.Message)
+		a, fresh := hublink.Receive(s.consumer, d, d.Entry, &d.Message)
 		if !fresh {
 			if err := d.Ack(); err != nil {
 				return a, err

@@ -40,7 +40,7 @@ func TestAMessageWhoseBodyActiveMQMayHaveLeftOutStaysThere(t *testing.T) {
 				}
 			}
 		})
-		in := bridge.Take(t, `url: "stomp://%s", destination: /queue/a%s`, address, setting)
+		in := bridge.StartSource(t, `url: "stomp://%s", destination: /queue/a%s`, address, setting)
 		var got []string
 		for !slices.Contains(got, "text") {
 			got = append(got, <-acks)

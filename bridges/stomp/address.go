@@ -22,7 +22,7 @@ func (k Kind) check(destination string) error {
 
 // isRouted reports whether a destination's name says that it is a topic or an exchange.
 func isRouted(destination string) bool {
-	return bridges.NamesTopic(destination) || strings.HasPrefix(destination, "/exchange/")
+	return bridges.HasTopicPrefix(destination) || strings.HasPrefix(destination, "/exchange/")
 }
 
 func (k Kind) isTopic(destination string) bool {

@@ -157,8 +157,8 @@ const artemisKeys = `url: "stomp://%s", destination: %s`
 func TestArtemisKeepsAQueuesMessagesUntilTheyAreTaken(t *testing.T) {
 	for _, queue := range []string{"orders", "/queue/orders"} {
 		far := startArtemis(t)
-		bridge.Give(t, artemisKeys, far.address, queue).Deliver(sinktest.Message("kept", "destination-type", "MULTICAST"))
-		got := bridge.Take(t, artemisKeys, far.address, queue).Receive(1)[0]
+		bridge.StartSink(t, artemisKeys, far.address, queue).Deliver(sinktest.Message("kept", "destination-type", "MULTICAST"))
+		got := bridge.StartSource(t, artemisKeys, far.address, queue).Receive(1)[0]
 		if _, has := got.Properties.Get("destination-type"); has {
 			t.Errorf("it has %v", got.Properties)
 		}
@@ -167,7 +167,7 @@ func TestArtemisKeepsAQueuesMessagesUntilTheyAreTaken(t *testing.T) {
 
 func TestASourceThatComesFirstMakesAQueueAtArtemis(t *testing.T) {
 	far := startArtemis(t)
-	in := bridge.Take(t, artemisKeys, far.address, "orders")
+	in := bridge.StartSource(t, artemisKeys, far.address, "orders")
 	asFromJMS := []wire.Header{{Name: "destination", Value: "orders"}, {Name: "destination-type", Value: "ANYCAST"}}
 	far.handle(nil, "", &wire.Frame{Command: wire.Send, Headers: asFromJMS, Body: []byte("a")})
 	bridgetest.Expect(t, in, "a")
@@ -185,21 +185,21 @@ func TestArtemisTopics(t *testing.T) {
 
 func TestAnEditedTopicIsFollowedAtArtemis(t *testing.T) {
 	far := startArtemis(t)
-	in := bridge.Take(t, artemisKeys, far.address, "/topic/old")
+	in := bridge.StartSource(t, artemisKeys, far.address, "/topic/old")
 	bridge.Edit(t, in, artemisKeys, far.address, "/topic/new")
-	bridge.Give(t, artemisKeys, far.address, `"/topic/{{.to}}"`).Deliver(sinktest.Message("old", "to", "old"), sinktest.Message("new", "to", "new"))
+	bridge.StartSink(t, artemisKeys, far.address, `"/topic/{{.to}}"`).Deliver(sinktest.Message("old", "to", "old"), sinktest.Message("new", "to", "new"))
 	bridgetest.Expect(t, in, "new")
 }
 
 func TestArtemisIsGivenItsWindowInBytes(t *testing.T) {
 	far := startArtemis(t)
-	bridge.Give(t, artemisKeys, far.address, "orders").Deliver(sinktest.Message(strings.Repeat("x", 2<<20)), sinktest.Message("behind one that stays"))
-	bridgetest.Expect(t, bridge.TryToTake(t, artemisKeys, far.address, "orders"), "behind one that stays")
+	bridge.StartSink(t, artemisKeys, far.address, "orders").Deliver(sinktest.Message(strings.Repeat("x", 2<<20)), sinktest.Message("behind one that stays"))
+	bridgetest.Expect(t, bridge.StartSourceWithoutWaiting(t, artemisKeys, far.address, "orders"), "behind one that stays")
 }
 
 func TestArtemisIsJudgedByItsCauseAndNotByTheMessageThatItQuotes(t *testing.T) {
 	far := startArtemis(t)
-	out := bridge.Give(t, artemisKeys, far.address, "orders")
+	out := bridge.StartSink(t, artemisKeys, far.address, "orders")
 	long := func() *message.Message { return sinktest.Message("a", "note", strings.Repeat("n", 600)) }
 	for _, why := range []string{`AMQ229102: Address "orders" is full.`, "AMQ229032: User: hub does not have permission='SEND' on address orders"} {
 		far.refuse(why)

@@ -13,8 +13,8 @@ import (
 	wire "github.com/sluicemq/sluice/internal/wire/stomp"
 )
 
-// An interest is what the flow's own durable subscription was made with.
-type interest struct {
+// A definition is what the flow's own durable subscription was made with.
+type definition struct {
 	Destination, Selector, ClientID string
 	Queue                           map[string]string
 }
@@ -39,8 +39,8 @@ func (f *From) durable(env acquisition.Env) *bridges.Durable {
 	if strings.Contains(f.Destination, "/topic/ActiveMQ.Advisory.") || strings.Contains(f.Destination, ",/queue/") {
 		return nil
 	}
-	d := &bridges.Durable{Withdraw: func(ctx context.Context, name, former string) (refused, err error) {
-		var old interest
+	d := &bridges.Durable{Unsubscribe: func(ctx context.Context, name, former string) (refused, err error) {
+		var old definition
 		if err := json.Unmarshal([]byte(former), &old); err != nil {
 			return err, nil
 		}
@@ -49,16 +49,16 @@ func (f *From) durable(env acquisition.Env) *bridges.Durable {
 			return nil, err
 		}
 		defer func() { _ = c.close(func() { _, _ = c.read() }) }()
-		defer c.socket.During(ctx)()
-		err = c.socket.Within(env.Target.Timeout, func() error { return c.unsubscribe(name, old.Queue) })
+		defer c.socket.AbortOnCancel(ctx)()
+		err = c.socket.WithTimeout(env.Target.Timeout, func() error { return c.unsubscribe(name, old.Queue) })
 		if _, isRefusal := errors.AsType[*refusal](err); isRefusal {
 			return err, nil
 		}
 		return nil, err
 	}}
 	if f.Durable == nil || *f.Durable {
-		text, _ := json.Marshal(interest{f.Destination, cmp.Or(f.Headers["selector"], f.Selector), f.ClientID, f.queueHeaders()}) // it has only text
-		d.Interest = string(text)
+		text, _ := json.Marshal(definition{f.Destination, cmp.Or(f.Headers["selector"], f.Selector), f.ClientID, f.queueHeaders()}) // it has only text
+		d.Definition = string(text)
 	}
 	return d
 }

@@ -22,7 +22,7 @@ func TestAFramePastTheFarLimitIsDeadLetteredUnsent(t *testing.T) {
 			last.Store(int64(len(frame)))
 			return "RECEIPT\nreceipt-id:" + receipt + "\n\n\x00"
 		})
-		out := bridge.Give(t, `url: "stomp://%s", destination: /queue/far%s`, address, c.setting)
+		out := bridge.StartSink(t, `url: "stomp://%s", destination: /queue/far%s`, address, c.setting)
 		// deliver returns the size of the last frame that has reached the far broker.
 		deliver := func(size int) int {
 			m := sinktest.Message(strings.Repeat("x", size))

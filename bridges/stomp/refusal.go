@@ -27,7 +27,7 @@ func refusalOf(f *wire.Frame) error {
 	if !strings.Contains(detail, summary) {
 		detail = strings.TrimSuffix(fmt.Sprintf("%.200s: %s", summary, detail), ": ")
 	}
-	return bridges.Answered(&refusal{text: fmt.Sprintf("%.500s", detail), receipt: strings.Clone(f.Get("receipt-id"))}, code)
+	return bridges.WithCode(&refusal{text: fmt.Sprintf("%.500s", detail), receipt: strings.Clone(f.Get("receipt-id"))}, code)
 }
 
 var (
@@ -37,7 +37,7 @@ var (
 )
 
 // isOutage reports whether a refusal would meet any message of the flow.
-func (l *link) isOutage(r *refusal) bool {
+func (l *producer) isOutage(r *refusal) bool {
 	if bridges.IsOutage(r.text) || l.destination.Constant() && aboutTheDestination.MatchString(r.text) {
 		return true
 	}

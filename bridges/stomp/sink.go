@@ -29,11 +29,11 @@ func Sink() distribution.Scheme {
 
 // To is a flow's to mapping.
 type To struct {
-	endpoint.Settings `yaml:",inline"`
-	Destination       string `yaml:"destination" setting:"required" doc:"A template for the far queue or topic, as that broker writes it, such as /queue/orders."`
-	Kind              `yaml:",inline"`
-	MaxFrameSize      int64 `yaml:"max_frame_size" setting:"size" doc:"The far broker's limit on a frame, above which a message is dead-lettered unsent; by default 4MiB for RabbitMQ, and otherwise none."`
-	bridges.Sending   `yaml:",inline"`
+	endpoint.Settings    `yaml:",inline"`
+	Destination          string `yaml:"destination" setting:"required" doc:"A template for the far queue or topic, as that broker writes it, such as /queue/orders."`
+	Kind                 `yaml:",inline"`
+	MaxFrameSize         int64 `yaml:"max_frame_size" setting:"size" doc:"The far broker's limit on a frame, above which a message is dead-lettered unsent; by default 4MiB for RabbitMQ, and otherwise none."`
+	bridges.SinkSettings `yaml:",inline"`
 }
 
 // Validate reports a setting that cannot work.
@@ -58,20 +58,20 @@ func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
 	if err := checkTarget(env.Target, ""); err != nil {
 		return nil, fmt.Errorf("url: %w", err)
 	}
-	destination, err := template.Parse("destination", t.Destination, template.Options{Escape: bridges.Without(syntax)})
+	destination, err := template.Parse("destination", t.Destination, template.Options{Escape: bridges.ReplaceChars(syntax)})
 	if err != nil {
 		return nil, err
 	}
-	exit := bridges.Exit{Env: env, Broker: bridges.BrokerName(&t.Settings, defaultPort(env.Target), "")}
+	guard := bridges.CircleGuard{Env: env, Broker: bridges.BrokerName(&t.Settings, defaultPort(env.Target), "")}
 	return &bridges.Sink{
-		Target: env.Target, Settings: t.Sending,
-		Look: func(ctx context.Context) error { return probe(ctx, env.Target) },
-		Open: func(ctx context.Context, w *bridges.Window) (bridges.Link, error) {
+		Target: env.Target, Settings: t.SinkSettings,
+		CheckLogin: func(ctx context.Context) error { return probe(ctx, env.Target) },
+		Open: func(ctx context.Context, w *bridges.Window) (bridges.Producer, error) {
 			c, err := dial(ctx, env.Target, "")
 			if err != nil {
 				return nil, err
 			}
-			l := &link{conn: c, to: t, exit: exit, destination: destination, user: env.Target.User, window: w, ended: make(chan struct{})}
+			l := &producer{conn: c, to: t, guard: guard, destination: destination, user: env.Target.User, window: w, ended: make(chan struct{})}
 			l.maxFrame = t.MaxFrameSize
 			if l.maxFrame == 0 && c.dialect == rabbitMQ {
 				l.maxFrame = rabbitMaxFrame
@@ -83,10 +83,10 @@ func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
 	}, nil
 }
 
-type link struct {
+type producer struct {
 	*conn
 	to          *To
-	exit        bridges.Exit
+	guard       bridges.CircleGuard
 	destination *template.Template
 	user        string
 	maxFrame    int64
@@ -95,12 +95,12 @@ type link struct {
 	head        []byte
 }
 
-func (l *link) Send(ctx context.Context, n uint64, d *distribution.Delivery) error {
+func (l *producer) Send(ctx context.Context, n uint64, d *distribution.Delivery) error {
 	destination, err := l.destination.Render(d.Input())
 	if err != nil {
 		return distribution.Reject(err)
 	}
-	passed, err := l.exit.Pass(d, l.to.addressOf(destination, l.dialect))
+	passed, err := l.guard.Prepare(d, l.to.addressOf(destination, l.dialect))
 	if err != nil {
 		return err
 	}
@@ -122,7 +122,7 @@ func (l *link) Send(ctx context.Context, n uint64, d *distribution.Delivery) err
 	}
 	l.head = wire.AppendLength(l.version.AppendMessage(b, &m), len(m.Body))
 	if size := int64(len(l.head) + len(m.Body) + 1); l.maxFrame > 0 && size > l.maxFrame {
-		return distribution.Reject(bridges.Plain("its frame has %d bytes, and the far broker takes %d; if it takes more, set to.max_frame_size", size, l.maxFrame))
+		return distribution.Reject(bridges.SafeErrorf("its frame has %d bytes, and the far broker takes %d; if it takes more, set to.max_frame_size", size, l.maxFrame))
 	}
 	err = l.write(l.head, m.Body, []byte{0})
 	if err != nil {
@@ -132,7 +132,7 @@ func (l *link) Send(ctx context.Context, n uint64, d *distribution.Delivery) err
 }
 
 // translate returns m as the far broker must be told it.
-func (l *link) translate(m message.Message) message.Message {
+func (l *producer) translate(m message.Message) message.Message {
 	m.Persistence = cmp.Or(m.Persistence, message.Persistent)
 	left, expires := bridges.Remaining(&m)
 	m.Expires, m.TTL = m.Deadline(), (message.TTL{})
@@ -143,11 +143,11 @@ func (l *link) translate(m message.Message) message.Message {
 	if l.dialect == activeMQ || l.dialect == artemis {
 		m.Priority.Level = min(m.Priority.Level, maxJMSPriority)
 	}
-	m.UserID, m.Properties = bridges.Author(&m, l.user)
-	if slices.ContainsFunc(m.Properties, l.misleads) {
+	m.UserID, m.Properties = bridges.UserIDFor(&m, l.user)
+	if slices.ContainsFunc(m.Properties, l.isReserved) {
 		m.Properties = slices.Clone(m.Properties)
 		for i, p := range m.Properties {
-			if l.misleads(p) {
+			if l.isReserved(p) {
 				m.Properties[i].Name = "property-" + p.Name
 			}
 		}
@@ -155,9 +155,9 @@ func (l *link) translate(m message.Message) message.Message {
 	return m
 }
 
-// misleads reports a property that the far broker would take for an order. Where
+// isReserved reports a property that the far broker would take for an order. Where
 // ActiveMQ expects a number and finds none, it hangs up without a word.
-func (l *link) misleads(p message.Property) bool {
+func (l *producer) isReserved(p message.Property) bool {
 	switch p.Name {
 	case "priority", "expires", "expiration", "persistent":
 		return true
@@ -179,10 +179,10 @@ func (l *link) misleads(p message.Property) bool {
 	if wire.DescribesQueue(p.Name) {
 		return l.dialect == rabbitMQ || l.dialect == sluice
 	}
-	return isAboutDelivery(p.Name)
+	return isDeliveryHeader(p.Name)
 }
 
-func (l *link) listen() {
+func (l *producer) listen() {
 	defer close(l.ended)
 	for {
 		f, err := l.read()
@@ -190,11 +190,11 @@ func (l *link) listen() {
 		switch {
 		case isRefusal:
 			// ActiveMQ carries on after an ERROR, and answers what follows.
-			l.noteRefusal(err, refused)
+			l.handleRefusal(err, refused)
 		case err != nil:
 			l.window.Fail(err)
 			return
-		case isGoodbye(f):
+		case isDisconnectReceipt(f):
 			return
 		case f.Command == wire.Receipt:
 			n, _ := strconv.ParseUint(f.Get("receipt-id"), 10, 64)
@@ -203,19 +203,19 @@ func (l *link) listen() {
 	}
 }
 
-// noteRefusal takes an error that wraps r.
-func (l *link) noteRefusal(err error, r *refusal) {
-	later := l.isOutage(r)
-	switch n, nameless := strconv.ParseUint(r.receipt, 10, 64); {
-	case nameless != nil && later:
+// handleRefusal takes an error that wraps r.
+func (l *producer) handleRefusal(err error, r *refusal) {
+	outage := l.isOutage(r)
+	switch n, noReceipt := strconv.ParseUint(r.receipt, 10, 64); {
+	case noReceipt != nil && outage:
 		l.window.Fail(err)
-	case nameless != nil:
-		l.window.Fail(bridges.Blame(err))
-	case later:
+	case noReceipt != nil:
+		l.window.Fail(bridges.SuspectMessage(err))
+	case outage:
 		l.window.Answer(n, distribution.Defer(err, 0))
 	default:
-		l.window.Answer(n, bridges.Blame(err))
+		l.window.Answer(n, bridges.SuspectMessage(err))
 	}
 }
 
-func (l *link) Close() error { return l.close(func() { <-l.ended }) }
+func (l *producer) Close() error { return l.close(func() { <-l.ended }) }

@@ -26,24 +26,24 @@ func Source() acquisition.Scheme {
 	return acquisition.Scheme{
 		Names: schemes(),
 		Doc:   "Takes the messages of a destination at a STOMP broker. The URL's path is the virtual host.",
-		Every: bridges.Every,
+		Every: bridges.DefaultPeriod,
 		New:   func() acquisition.Config { return new(From) },
 	}
 }
 
 // From is a flow's from mapping.
 type From struct {
-	acquisition.From  `yaml:",inline"`
-	Destination       string `yaml:"destination" setting:"required" doc:"The far queue or topic, as that broker writes it, such as /queue/orders."`
-	Kind              `yaml:",inline"`
-	Selector          string            `yaml:"selector" doc:"A selector for the far broker to apply."`
-	Subscription      string            `yaml:"subscription" doc:"The name of the durable subscription to a topic. By default it is made of the flow's name and this hub's identity."`
-	Durable           *bool             `yaml:"durable" default:"true" doc:"With false, the flow gets only what is sent to a topic while it is connected."`
-	ClientID          string            `yaml:"client_id" doc:"The client id. For a topic the default is the subscription's default name, or with subscription, sluice- and the flow's name."`
-	Headers           map[string]string `yaml:"headers" doc:"More headers for SUBSCRIBE, such as activemq.exclusive."`
-	Bodiless          string            `yaml:"bodiless" enum:"leave,take" default:"leave" doc:"What to do with a JMS client's message that ActiveMQ hands over with no body, as it does a map or an object: leave it there, or take it as empty."`
-	bridges.Streaming `yaml:",inline"`
-	bridges.Receiving `yaml:",inline"`
+	acquisition.From       `yaml:",inline"`
+	Destination            string `yaml:"destination" setting:"required" doc:"The far queue or topic, as that broker writes it, such as /queue/orders."`
+	Kind                   `yaml:",inline"`
+	Selector               string            `yaml:"selector" doc:"A selector for the far broker to apply."`
+	Subscription           string            `yaml:"subscription" doc:"The name of the durable subscription to a topic. By default it is made of the flow's name and this hub's identity."`
+	Durable                *bool             `yaml:"durable" default:"true" doc:"With false, the flow gets only what is sent to a topic while it is connected."`
+	ClientID               string            `yaml:"client_id" doc:"The client id. For a topic the default is the subscription's default name, or with subscription, sluice- and the flow's name."`
+	Headers                map[string]string `yaml:"headers" doc:"More headers for SUBSCRIBE, such as activemq.exclusive."`
+	Bodiless               string            `yaml:"bodiless" enum:"leave,take" default:"leave" doc:"What to do with a JMS client's message that ActiveMQ hands over with no body, as it does a map or an object: leave it there, or take it as empty."`
+	bridges.StreamSettings `yaml:",inline"`
+	bridges.SourceSettings `yaml:",inline"`
 }
 
 // Validate reports a setting that cannot work.
@@ -69,9 +69,9 @@ func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 		clientID = "sluice-" + env.Flow
 	}
 	return &bridges.Source[string]{
-		Env: env, Settings: f.Receiving, Broadcast: f.Subscription != "" || f.isTopic(f.Destination),
+		Env: env, Settings: f.SourceSettings, Broadcast: f.Subscription != "" || f.isTopic(f.Destination),
 		Broker: bridges.BrokerName(&f.Settings, defaultPort(env.Target), ""), Stream: f.Destination, Durable: f.durable(env),
-		Look: func(ctx context.Context) error { return probe(ctx, env.Target) },
+		CheckLogin: func(ctx context.Context) error { return probe(ctx, env.Target) },
 		Subscribe: func(ctx context.Context, start bridges.Start) (bridges.Subscription[string], error) {
 			return f.subscribe(ctx, env.Target, cmp.Or(clientID, start.Name), start)
 		},
@@ -98,8 +98,8 @@ func (f *From) subscribe(ctx context.Context, t *endpoint.Target, clientID strin
 			s.kind.DestinationType = cmp.Or(f.DestinationType, "topic")
 		}
 		go s.listen()
-		stop := c.socket.During(ctx)
-		err = c.socket.Within(t.Timeout, func() error { return s.subscribe(f, try) })
+		stop := c.socket.AbortOnCancel(ctx)
+		err = c.socket.WithTimeout(t.Timeout, func() error { return s.subscribe(f, try) })
 		stop()
 		if err == nil {
 			return s, nil
@@ -159,7 +159,7 @@ func (s *subscription) subscribe(f *From, try attempt) error {
 			headers["consumer-window-size"] = strconv.Itoa(f.Credit() << 10)
 		}
 	case s.dialect == rabbitMQ && (strings.HasPrefix(try.destination, "/amq/queue/") || f.Headers["x-queue-type"] == "stream"):
-		headers[bridges.OffsetHeader] = f.Beginning()
+		headers[bridges.OffsetHeader] = f.StartPosition()
 	}
 	maps.Copy(headers, f.Headers)
 	if try.noStream {
@@ -179,7 +179,7 @@ func (s *subscription) ReadsStream() bool { return s.stream }
 func (s *subscription) listen() {
 	defer close(s.arrivals)
 	f, err := s.read()
-	for s.subscribed <- err; err == nil && !isGoodbye(f); f, err = s.read() {
+	for s.subscribed <- err; err == nil && !isDisconnectReceipt(f); f, err = s.read() {
 		if f.Command == wire.Message {
 			s.arrivals <- s.arrivalOf(f)
 		}
@@ -202,7 +202,7 @@ func (s *subscription) arrivalOf(f *wire.Frame) bridges.Arrival[string] {
 		a.Offset = &offset
 	}
 	if s.dialect == activeMQ && !s.takesBodiless && mayHaveLostItsBody(f) {
-		a.Unfit = errBodiless
+		a.CannotTake = errBodiless
 	}
 	var m message.Message
 	a.Unreadable = f.ReadMessage(&m)
@@ -225,7 +225,7 @@ func (s *subscription) arrivalOf(f *wire.Frame) bridges.Arrival[string] {
 	}
 	m.DeliverAt, m.DedupKey = time.Time{}, ""
 	m.Properties = slices.DeleteFunc(m.Properties, func(p message.Property) bool {
-		return isAboutDelivery(p.Name) || s.dialect == artemis && p.Name == "destination-type" || p.Name == "timestamp" && !m.Timestamp.IsZero()
+		return isDeliveryHeader(p.Name) || s.dialect == artemis && p.Name == "destination-type" || p.Name == "timestamp" && !m.Timestamp.IsZero()
 	})
 	a.Message = m.Clone()
 	return a
@@ -243,10 +243,10 @@ func mayHaveLostItsBody(f *wire.Frame) bool {
 	return !strings.Contains(f.Get("message-id"), ":-1:") || strings.HasPrefix(transformation, "jms-map") || strings.HasPrefix(transformation, "jms-object")
 }
 
-// isAboutDelivery names the headers that one broker has acted on, and that
+// isDeliveryHeader names the headers that one broker has acted on, and that
 // another would act on again.
-func isAboutDelivery(name string) bool {
-	return bridges.Schedules(name) || name == "x-delay" || name == "amq-msg-type" || name == "_AMQ_SCHED_DELIVERY"
+func isDeliveryHeader(name string) bool {
+	return bridges.IsScheduleProperty(name) || name == "x-delay" || name == "amq-msg-type" || name == "_AMQ_SCHED_DELIVERY"
 }
 
 func (s *subscription) Next(ctx context.Context) (a bridges.Arrival[string], err error) {

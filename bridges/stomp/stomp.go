@@ -22,9 +22,9 @@ import (
 const (
 	// maxBody is far above limits.max_message_size, because a frame has to be read
 	// to reach the next one.
-	maxBody    = 1<<31 - 1<<25
-	bufferSize = 64 << 10
-	goodbye    = "goodbye"
+	maxBody           = 1<<31 - 1<<25
+	bufferSize        = 64 << 10
+	disconnectReceipt = "goodbye"
 )
 
 func schemes() []string { return []string{"stomp", "stomps"} }
@@ -76,9 +76,9 @@ func dial(ctx context.Context, t *endpoint.Target, clientID string) (*conn, erro
 	if err != nil {
 		return nil, err
 	}
-	defer socket.During(ctx)()
+	defer socket.AbortOnCancel(ctx)()
 	c := &conn{socket: socket, decoder: wire.Decoder{MaxBody: maxBody, Tolerant: true}, stop: make(chan struct{})}
-	if err := socket.Within(t.Timeout, func() error { return c.login(t, clientID) }); err != nil {
+	if err := socket.WithTimeout(t.Timeout, func() error { return c.login(t, clientID) }); err != nil {
 		socket.Abort(err)
 		return nil, fmt.Errorf("logging in: %w", err)
 	}
@@ -118,9 +118,9 @@ func (c *conn) login(t *endpoint.Target, clientID string) error {
 		c.dialect = sluice
 	}
 	far, err := wire.ParseHeartBeat(cmp.Or(f.Get("heart-beat"), "0,0"))
-	c.socket.SetSilence(0)
+	c.socket.SetReadTimeout(0)
 	if far.Send > 0 {
-		c.socket.SetSilence(3 * max(far.Send, beat))
+		c.socket.SetReadTimeout(3 * max(far.Send, beat))
 	}
 	if far.Receive > 0 {
 		c.beating.Go(func() { c.beat(beat) })
@@ -199,8 +199,8 @@ func (c *conn) fill() error {
 // close says goodbye. wait returns when the far broker has answered or hung up.
 func (c *conn) close(wait func()) error {
 	close(c.stop)
-	_ = c.socket.Within(bridges.Farewell, func() error {
-		err := c.write(wire.AppendEnd(c.version.AppendHeader(wire.AppendCommand(nil, wire.Disconnect), "receipt", goodbye)))
+	_ = c.socket.WithTimeout(bridges.CloseTimeout, func() error {
+		err := c.write(wire.AppendEnd(c.version.AppendHeader(wire.AppendCommand(nil, wire.Disconnect), "receipt", disconnectReceipt)))
 		wait()
 		c.beating.Wait()
 		return err
@@ -208,8 +208,8 @@ func (c *conn) close(wait func()) error {
 	return c.socket.Close()
 }
 
-func isGoodbye(f *wire.Frame) bool {
-	return f.Command == wire.Receipt && f.Get("receipt-id") == goodbye
+func isDisconnectReceipt(f *wire.Frame) bool {
+	return f.Command == wire.Receipt && f.Get("receipt-id") == disconnectReceipt
 }
 
 func probe(ctx context.Context, t *endpoint.Target) error {

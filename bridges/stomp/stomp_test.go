@@ -24,13 +24,13 @@ import (
 var bridge = bridgetest.Bridge{Source: stomp.Source(), Sink: stomp.Sink()}
 
 func TestConformance(t *testing.T) {
-	bridge.Conform(t, func(t *testing.T) bridgetest.Far {
+	bridge.Conform(t, func(t *testing.T) bridgetest.FarEnd {
 		hub := bridgetest.NewFarHub(t, broker.Config{Limits: broker.Limits{MaxMessageSize: 3 << 20}})
 		never := message.Properties{{Name: "x-max-length", Value: message.Int(0)}, {Name: "x-overflow", Value: message.String("reject-publish")}}
 		if _, err := hub.Session().DeclareQueue(broker.QueueSpec{Name: "never", Durable: true, Arguments: never}); err != nil {
 			t.Fatal(err)
 		}
-		return bridgetest.Far{
+		return bridgetest.FarEnd{
 			Queue: hub.Queue(t, "far"), Address: hub.STOMP, Keys: `url: "stomp://%s", destination: /queue/far`,
 			Poison: sinktest.Message(strings.Repeat("x", 4<<20)), PoisonDetail: "too large",
 			RefuseAccount: hub.RefuseGuest,
@@ -44,15 +44,15 @@ func TestConformance(t *testing.T) {
 func TestEveryHeaderCrosses(t *testing.T) {
 	hub := bridgetest.NewFarHub(t, broker.Config{})
 	sent := bridgetest.Sample(append(message.Properties{{Name: "type", Value: message.Text("order")}}, bridgetest.Texts()...))
-	bridge.Give(t, `url: "stomp://%s", destination: /queue/far`, hub.STOMP).Deliver(sent)
-	bridgetest.ExpectSame(t, bridge.Take(t, `url: "stomp://%s", destination: /queue/far`, hub.STOMP).Receive(1)[0], sent)
+	bridge.StartSink(t, `url: "stomp://%s", destination: /queue/far`, hub.STOMP).Deliver(sent)
+	bridgetest.ExpectSame(t, bridge.StartSource(t, `url: "stomp://%s", destination: /queue/far`, hub.STOMP).Receive(1)[0], sent)
 }
 
 func TestADurableSubscriptionCollectsWhatItsSelectorPicks(t *testing.T) {
 	hub := bridgetest.NewFarHub(t, broker.Config{})
-	in := bridge.Take(t, `url: "stomp://%s", destination: "/topic/news.*", subscription: mine, selector: "size > 2", sent_to_property: topic`, hub.STOMP)
+	in := bridge.StartSource(t, `url: "stomp://%s", destination: "/topic/news.*", subscription: mine, selector: "size > 2", sent_to_property: topic`, hub.STOMP)
 	in.Flow.Stop()
-	out := bridge.Give(t, `url: "stomp://%s", destination: "/topic/news.{{.kind}}"`, hub.STOMP)
+	out := bridge.StartSink(t, `url: "stomp://%s", destination: "/topic/news.{{.kind}}"`, hub.STOMP)
 	out.Deliver(sinktest.Message("small", "kind", "a", "size", "1"), sinktest.Message("large", "kind", "a,/queue/b", "size", "3"))
 	in.Flow.Start()
 	if got := in.Receive(1)[0]; string(got.Body) != "large" || sourcetest.Property(got, "topic") != "/topic/news.a__queue_b" {
@@ -98,7 +98,7 @@ func TestAnErrorDeadLettersOnlyIfItIsAboutTheMessageAndComesTwice(t *testing.T) 
 			}
 			return "RECEIPT\nreceipt-id:" + receipt + "\n\n\x00"
 		})
-		out := bridge.Give(t, `url: "stomp://%s", destination: /queue/far`, address)
+		out := bridge.StartSink(t, `url: "stomp://%s", destination: /queue/far`, address)
 		out.Deliver(sinktest.Message("a"))
 		if dead := bridgetest.Left(out.Hub, sinktest.DeadLetters); dead != int(c.dead) {
 			t.Errorf("after %q %d times there are %d dead letters", c.text, c.times, dead)
@@ -109,10 +109,10 @@ func TestAnErrorDeadLettersOnlyIfItIsAboutTheMessageAndComesTwice(t *testing.T) 
 func TestASilentBrokerIsLeft(t *testing.T) {
 	t.Parallel()
 	mute := script(t, "version:1.2\n", func(_, _ string) string { return "" })
-	out := bridge.Give(t, `url: "stomp://%s", destination: /queue/far, timeout: 500ms`, mute)
+	out := bridge.StartSink(t, `url: "stomp://%s", destination: /queue/far, timeout: 500ms`, mute)
 	out.Send(sinktest.Message("a"))
 	noBeats := script(t, "version:1.2\nheart-beat:100,100\n", func(_, receipt string) string { return "RECEIPT\nreceipt-id:" + receipt + "\n\n\x00" })
-	in := bridge.TryToTake(t, `url: "stomp://%s", destination: /queue/far, timeout: 3s`, noBeats)
+	in := bridge.StartSourceWithoutWaiting(t, `url: "stomp://%s", destination: /queue/far, timeout: 3s`, noBeats)
 
 	bridgetest.AwaitStatus(t, out.Flow, "the time-out", func(s flow.Status) bool { return strings.Contains(s.Error, "confirmed nothing") })
 	in.Await("missing heartbeats", func(s flow.Status) bool { return strings.Contains(s.LastError, "silent") })
@@ -143,7 +143,7 @@ func TestOddMessagesBlockNothing(t *testing.T) {
 			"MESSAGE\nmessage-id:2\nhuge:" + strings.Repeat("x", 1<<20) + "\n\nhuge\x00" +
 			"MESSAGE\nmessage-id:3\n:nameless\n\nfine\x00"
 	})
-	in := bridge.Take(t, `url: "stomp://%s", destination: /queue/far`, address)
+	in := bridge.StartSource(t, `url: "stomp://%s", destination: /queue/far`, address)
 	got := bridgetest.Bodies(append(in.Receive(1), in.Hub.Receive(message.Queue("dead"), 2)...))
 	got = append(got, <-acks, <-acks, <-acks)
 	if !slices.Equal(got, []string{"fine", "unreadable", "huge", "message-id:1", "message-id:2", "message-id:3"}) {
@@ -153,7 +153,7 @@ func TestOddMessagesBlockNothing(t *testing.T) {
 
 func TestAPropertyDoesNotConfigureAFarHubsQueue(t *testing.T) {
 	hub := bridgetest.NewFarHub(t, broker.Config{})
-	bridge.Give(t, `url: "stomp://%s", destination: /queue/far`, hub.STOMP).Deliver(sinktest.Message("a", "x-message-ttl", "0"))
+	bridge.StartSink(t, `url: "stomp://%s", destination: /queue/far`, hub.STOMP).Deliver(sinktest.Message("a", "x-message-ttl", "0"))
 	if n := bridgetest.Left(hub.Hub, message.Queue("far")); n != 1 {
 		t.Fatalf("the far queue has %d messages", n)
 	}
@@ -163,7 +163,7 @@ func TestTwoSendersKeysDoNotMeetOnAFarHub(t *testing.T) {
 	hub := bridgetest.NewFarHub(t, broker.Config{})
 	inField := sinktest.Message("a")
 	inField.DedupKey = "1"
-	bridge.Give(t, `url: "stomp://%s", destination: /queue/far`, hub.STOMP).Deliver(inField, sinktest.Message("b", "dedup-key", "1"))
+	bridge.StartSink(t, `url: "stomp://%s", destination: /queue/far`, hub.STOMP).Deliver(inField, sinktest.Message("b", "dedup-key", "1"))
 	if n := bridgetest.Left(hub.Hub, message.Queue("far")); n != 2 {
 		t.Fatalf("%d of 2 messages arrived", n)
 	}
@@ -182,7 +182,7 @@ func TestHeadersCopiedOnTheFarBrokerStopNoMessage(t *testing.T) {
 		const copied = "dedup-key:1\nsluice_hops:here:0\n\n"
 		return "MESSAGE\nmessage-id:1\n" + copied + "question\x00MESSAGE\nmessage-id:2\n" + copied + "answer\x00MESSAGE\nmessage-id:3\n\nlast\x00"
 	})
-	got := bridge.Take(t, `url: "stomp://%s", destination: /queue/far`, address).Receive(2)[1]
+	got := bridge.StartSource(t, `url: "stomp://%s", destination: /queue/far`, address).Receive(2)[1]
 	if string(got.Body) != "answer" || sourcetest.Property(got, "original-dedup-key") != "1" || sourcetest.Property(got, "sluice_hops") != "" {
 		t.Errorf("the second message is %q with %v", got.Body, got.Properties)
 	}

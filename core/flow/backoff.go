@@ -20,8 +20,8 @@ type Backoff struct {
 // Current returns the index of the URL to use. It stays with one that works.
 func (b *Backoff) Current() int { return b.current }
 
-// Failed moves on to the next URL and returns how long to wait before trying it.
-func (b *Backoff) Failed() time.Duration {
+// Next moves on to the next URL and returns how long to wait before trying it.
+func (b *Backoff) Next() time.Duration {
 	b.current = (b.current + 1) % max(b.URLs, 1)
 	b.tried++
 	if b.tried < b.URLs {

@@ -35,27 +35,27 @@ var ErrStopped = errors.New("the flow is stopped; start it first")
 
 // A Flow runs one loop and keeps its status. It is safe for concurrent use.
 type Flow struct {
-	settings Settings
-	log      *slog.Logger
-	run      func(context.Context)
-	woken    chan struct{}
-	// A loop may set these before it hands the flow over. Claim calls Claimed, and DeadLetterHeld calls StopHolding.
-	Claimed, StopHolding func()
+	settings    Settings
+	log         *slog.Logger
+	run         func(context.Context)
+	runRequests chan struct{}
+	// A loop may set these before it hands the flow over. Claim calls Claimed, and DeadLetterHeld calls OnDeadLetterHeld.
+	Claimed, OnDeadLetterHeld func()
 	// Removed, if a loop has set it, is to be called once the flow has stopped and no other has taken over its ID.
 	Removed func()
 
-	life   sync.Mutex // orders Start and Stop
-	cancel context.CancelFunc
-	ended  chan struct{}
+	startStop sync.Mutex // orders Start and Stop
+	cancel    context.CancelFunc
+	ended     chan struct{}
 
-	mu        sync.Mutex
-	id        string
-	status    Status
-	started   time.Time
-	logged    time.Time
-	failure   string
-	throttled bool
-	aside     map[string]string
+	mu         sync.Mutex
+	id         string
+	status     Status
+	started    time.Time
+	lastLogged time.Time
+	failure    string
+	throttled  bool
+	setAside   map[string]string
 	// deadInARow counts the dead letters since a message last passed, and deadDetail explains the latest.
 	deadInARow int
 	deadDetail string
@@ -68,12 +68,12 @@ func New(name string, settings Settings, log *slog.Logger, run func(context.Cont
 		log = slog.Default()
 	}
 	return &Flow{
-		settings: settings,
-		log:      log.With("flow", name),
-		run:      run,
-		woken:    make(chan struct{}, 1),
-		status:   Status{Name: name, State: Stopped},
-		aside:    map[string]string{},
+		settings:    settings,
+		log:         log.With("flow", name),
+		run:         run,
+		runRequests: make(chan struct{}, 1),
+		status:      Status{Name: name, State: Stopped},
+		setAside:    map[string]string{},
 	}
 }
 
@@ -100,8 +100,8 @@ func (f *Flow) ID() string {
 
 // Start runs the loop in the background, unless it is running already. Without a Claim, the flow's ID is its name.
 func (f *Flow) Start() {
-	f.life.Lock()
-	defer f.life.Unlock()
+	f.startStop.Lock()
+	defer f.startStop.Unlock()
 	if f.cancel != nil {
 		return
 	}
@@ -123,8 +123,8 @@ func (f *Flow) Start() {
 
 // Stop ends the loop and waits for it.
 func (f *Flow) Stop() {
-	f.life.Lock()
-	defer f.life.Unlock()
+	f.startStop.Lock()
+	defer f.startStop.Unlock()
 	if f.cancel == nil {
 		return
 	}
@@ -146,7 +146,7 @@ func (f *Flow) RunNow() error {
 		return fmt.Errorf("flow %q: %w", f.status.Name, ErrStopped)
 	}
 	select {
-	case f.woken <- struct{}{}:
+	case f.runRequests <- struct{}{}:
 	default:
 	}
 	return nil
@@ -161,12 +161,12 @@ func (f *Flow) DeadLetterHeld() error {
 	if !holding {
 		return fmt.Errorf("flow %q holds no messages that have failed alike", name)
 	}
-	f.StopHolding()
+	f.OnDeadLetterHeld()
 	return f.RunNow()
 }
 
-// Woken delivers the requests of RunNow; several may arrive as one.
-func (f *Flow) Woken() <-chan struct{} { return f.woken }
+// RunRequests delivers the requests of RunNow; several may arrive as one.
+func (f *Flow) RunRequests() <-chan struct{} { return f.runRequests }
 
 // Sleep waits for d or for RunNow. It returns false if ctx ended first.
 func (f *Flow) Sleep(ctx context.Context, d time.Duration) bool {
@@ -174,7 +174,7 @@ func (f *Flow) Sleep(ctx context.Context, d time.Duration) bool {
 	defer timer.Stop()
 	select {
 	case <-timer.C:
-	case <-f.woken:
+	case <-f.runRequests:
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil

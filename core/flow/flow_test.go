@@ -40,7 +40,7 @@ func TestStatusFollowsTheFarEnd(t *testing.T) {
 	f.Throttle(true)
 	f.SetAside("k", "too big")
 	expect(flow.Throttled, "set aside: too big")
-	f.KeepAside(func(string) bool { return false })
+	f.PruneSetAside(func(string) bool { return false })
 	expect(flow.Throttled, "")
 	f.Stop()
 	expect(flow.Stopped, "")
@@ -66,12 +66,12 @@ func TestEmptyPollsDoNotSatisfyExpectEvery(t *testing.T) {
 func TestBackoffTriesEveryURLBeforeEachLongerWait(t *testing.T) {
 	b := flow.Backoff{First: time.Second, Max: 3 * time.Second, URLs: 2}
 	for i, want := range []time.Duration{0, time.Second, 0, 2 * time.Second, 0, 3 * time.Second, 0, 3 * time.Second} {
-		if got := b.Failed(); got > want || got < want*3/4 || b.Current() != (i+1)%2 {
+		if got := b.Next(); got > want || got < want*3/4 || b.Current() != (i+1)%2 {
 			t.Fatalf("failure %d: waits %v for URL %d", i, got, b.Current())
 		}
 	}
 	b.Reset()
-	if wait := b.Failed() + b.Failed(); wait > time.Second {
+	if wait := b.Next() + b.Next(); wait > time.Second {
 		t.Fatalf("after progress it waits %v", wait)
 	}
 }

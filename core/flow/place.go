@@ -7,9 +7,9 @@ import (
 	"github.com/sluicemq/sluice/endpoint"
 )
 
-// Place names a far end to those who may not see the configuration: by scheme and
+// ShownHosts names a far end to those who may not see the configuration: by scheme and
 // host alone, since a path can be a secret.
-func Place(far *endpoint.Settings) string {
+func ShownHosts(far *endpoint.Settings) string {
 	var places []string
 	for _, u := range URLs(far) {
 		places = append(places, (&url.URL{Scheme: u.Scheme, Host: u.Host}).String())

@@ -48,16 +48,16 @@ func URLs(far *endpoint.Settings) (urls []*url.URL) {
 // Secrets are the parts of a flow's URLs that ShownURL leaves out. They come back in errors,
 // since libraries quote a URL and servers echo a request. The zero value hides nothing.
 type Secrets struct {
-	// pairs alternate a text and what takes its place.
-	pairs []string
+	// replacements alternate a text and what takes its place.
+	replacements []string
 	// paths are hidden only where no name leads up to them, so /orders leaves /queue/orders alone.
 	paths []string
 }
 
 // SecretsOf returns the secrets in the URLs of one connector's far ends.
-func SecretsOf(secret endpoint.SecretParts, fars ...*endpoint.Settings) Secrets {
+func SecretsOf(secret endpoint.SecretParts, ends ...*endpoint.Settings) Secrets {
 	var s Secrets
-	for _, far := range fars {
+	for _, far := range ends {
 		for _, u := range URLs(far) {
 			s.add(u, SecretParts(u.Scheme, secret))
 		}
@@ -85,7 +85,7 @@ func (s *Secrets) add(u *url.URL, secret endpoint.SecretParts) {
 	if secret.Path {
 		path, _, _ := strings.Cut(strings.TrimPrefix(u.Path, "/"), "{{")
 		s.hide(u.Host+"/", path, "")
-		for _, form := range spellings("/" + path) {
+		for _, form := range encodings("/" + path) {
 			if path != "" {
 				s.paths = append(s.paths, form)
 			}
@@ -100,27 +100,27 @@ func (s *Secrets) add(u *url.URL, secret endpoint.SecretParts) {
 }
 
 func (s *Secrets) hide(before, secret, after string) {
-	for _, form := range spellings(secret) {
+	for _, form := range encodings(secret) {
 		if form != "" {
-			s.pairs = append(s.pairs, before+form+after, before+hidden+after)
+			s.replacements = append(s.replacements, before+form+after, before+hidden+after)
 		}
 	}
 }
 
-// spellings returns a text as a URL, a form or JSON may have it.
-func spellings(text string) []string {
+// encodings returns a text as a URL, a form or JSON may have it.
+func encodings(text string) []string {
 	decoded, _ := url.QueryUnescape(text)
 	forms := []string{text, cmp.Or(decoded, text), (&url.URL{Path: text}).EscapedPath(), url.QueryEscape(text), strings.ReplaceAll(text, "/", `\/`)}
 	slices.Sort(forms)
 	return slices.Compact(forms)
 }
 
-// Hide returns text without the secrets.
-func (s Secrets) Hide(text string) string {
+// Redact returns text without the secrets.
+func (s Secrets) Redact(text string) string {
 	for _, path := range s.paths {
 		text = hidePath(text, path)
 	}
-	return strings.NewReplacer(s.pairs...).Replace(text)
+	return strings.NewReplacer(s.replacements...).Replace(text)
 }
 
 func hidePath(text, path string) string {
@@ -148,28 +148,28 @@ func isPartOfAName(before, path, after string) bool {
 	return unicode.IsLetter(previous) || strings.HasSuffix(before, ":/") || unicode.IsLetter(last) && unicode.IsLetter(next)
 }
 
-// Clean returns err with a text that lacks the secrets. It wraps what err does.
-func (s Secrets) Clean(err error) error {
+// RedactError returns err with a text that lacks the secrets. It wraps what err does.
+func (s Secrets) RedactError(err error) error {
 	if err == nil {
 		return nil
 	}
-	text := s.Hide(err.Error())
+	text := s.Redact(err.Error())
 	if text == err.Error() {
 		return err
 	}
-	if summary, found := GivenSummary(err); found {
-		err = Summarize(err, s.Hide(summary))
+	if summary, found := AttachedSummary(err); found {
+		err = Summarize(err, s.Redact(summary))
 	}
-	return cleaned{err, text}
+	return redactedError{err, text}
 }
 
-type cleaned struct {
+type redactedError struct {
 	cause error
 	text  string
 }
 
-func (c cleaned) Error() string { return c.text }
-func (c cleaned) Unwrap() error { return c.cause }
+func (c redactedError) Error() string { return c.text }
+func (c redactedError) Unwrap() error { return c.cause }
 
 var templateAction = regexp.MustCompile(`\{\{.*?\}\}`)
 
@@ -182,7 +182,7 @@ func PreviewedURL(written, made *url.URL) string {
 	hide := func(text string) {
 		for part := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '/' || r == 0 }) {
 			if !plainWord.MatchString(part) {
-				for _, form := range spellings(part) {
+				for _, form := range encodings(part) {
 					pairs = append(pairs, form, hidden)
 				}
 			}

@@ -25,7 +25,7 @@ func TestSecretsAreHiddenAndTheRestStaysLegible(t *testing.T) {
 		{"ftp://ann:guest@a.example/Drop2026", "ftp://ann:guest@a.example/Drop2026: guest", "ftp://ann:***@a.example/Drop2026: guest"},
 		{"nats://s3cr3t@a.example", "bad token s3cr3t", "bad token ***"},
 	} {
-		if got := flow.SecretsOf(endpoint.SecretParts{User: strings.HasPrefix(c.url, "nats:")}, &endpoint.Settings{URL: c.url}).Hide(c.text); got != c.want {
+		if got := flow.SecretsOf(endpoint.SecretParts{User: strings.HasPrefix(c.url, "nats:")}, &endpoint.Settings{URL: c.url}).Redact(c.text); got != c.want {
 			t.Errorf("with %s: got %q, want %q", c.url, got, c.want)
 		}
 	}
@@ -33,7 +33,7 @@ func TestSecretsAreHiddenAndTheRestStaysLegible(t *testing.T) {
 
 func TestACleanedErrorKeepsItsCauseAndHasACleanSummary(t *testing.T) {
 	secrets := flow.SecretsOf(endpoint.SecretParts{}, &endpoint.Settings{URL: "https://a.example/T0K3N9"})
-	err := secrets.Clean(flow.Summarize(fmt.Errorf("T0K3N9: %w", io.EOF), "T0K3N9 failed"))
+	err := secrets.RedactError(flow.Summarize(fmt.Errorf("T0K3N9: %w", io.EOF), "T0K3N9 failed"))
 	if err.Error() != "***: EOF" || !errors.Is(err, io.EOF) || flow.Summary(err) != "*** failed" {
 		t.Fatalf("%v, in short %s", err, flow.Summary(err))
 	}

@@ -20,8 +20,8 @@ const (
 	Throttled State = "throttled"
 )
 
-// maxShown bounds the set-aside items that a Status spells out.
-const maxShown = 20
+// maxSetAsideShown bounds the set-aside items that a Status spells out.
+const maxSetAsideShown = 20
 
 // Status is a flow as an operator sees it. Counts start with the process.
 type Status struct {
@@ -58,8 +58,8 @@ func (f *Flow) Status() Status {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	s := f.status
-	s.SetAside = len(f.aside)
-	s.SetAsideItems = slices.Sorted(maps.Values(f.aside))[:min(s.SetAside, maxShown)]
+	s.SetAside = len(f.setAside)
+	s.SetAsideItems = slices.Sorted(maps.Values(f.setAside))[:min(s.SetAside, maxSetAsideShown)]
 	if f.throttled && s.State != Retrying {
 		s.State = Throttled
 	}
@@ -98,7 +98,7 @@ func (f *Flow) Succeeded(messages, bytes int) {
 	defer f.mu.Unlock()
 	f.recovered()
 	now := time.Now()
-	if len(f.aside) == 0 {
+	if len(f.setAside) == 0 {
 		f.status.LastSuccess = now
 	}
 	if messages > 0 {
@@ -114,7 +114,7 @@ func (f *Flow) Polled() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.recovered()
-	if len(f.aside) == 0 && f.deadInARow == 0 {
+	if len(f.setAside) == 0 && f.deadInARow == 0 {
 		f.status.LastSuccess = time.Now()
 	}
 	f.status.Holding = false
@@ -130,13 +130,13 @@ func (f *Flow) Failed(err error) {
 }
 
 func (f *Flow) fail(err error) {
-	if f.failure == "" || time.Since(f.logged) > time.Minute {
+	if f.failure == "" || time.Since(f.lastLogged) > time.Minute {
 		f.log.Warn("flow failed and will try again", "error", err)
-		f.logged = time.Now()
+		f.lastLogged = time.Now()
 	}
 	f.status.State, f.failure = Retrying, err.Error()
 	f.status.Failures++
-	f.noteError(f.failure)
+	f.setLastError(f.failure)
 }
 
 // Held is Failed for a message that is kept from the dead letters, since too many have failed alike.
@@ -158,7 +158,7 @@ func (f *Flow) DeadLettered(detail string) {
 	f.status.State, f.failure, f.deadDetail = Running, "", detail
 	f.status.DeadLetters++
 	f.deadInARow++
-	f.noteError(detail)
+	f.setLastError(detail)
 }
 
 // Throttle records whether a threshold holds the flow back.
@@ -168,22 +168,22 @@ func (f *Flow) Throttle(on bool) {
 	f.throttled = on
 }
 
-// SetAside records why an item stays at the source, until KeepAside drops it.
+// SetAside records why an item stays at the source, until PruneSetAside drops it.
 func (f *Flow) SetAside(key, why string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.aside[key] != why {
+	if f.setAside[key] != why {
 		f.log.Warn("flow left an item at the source", "error", why)
-		f.aside[key] = why
-		f.noteError(why)
+		f.setAside[key] = why
+		f.setLastError(why)
 	}
 }
 
-// KeepAside drops the set-aside items for which keep returns false.
-func (f *Flow) KeepAside(keep func(key string) bool) {
+// PruneSetAside drops the set-aside items for which keep returns false.
+func (f *Flow) PruneSetAside(keep func(key string) bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	maps.DeleteFunc(f.aside, func(key, _ string) bool { return !keep(key) })
+	maps.DeleteFunc(f.setAside, func(key, _ string) bool { return !keep(key) })
 }
 
 func (f *Flow) recovered() {
@@ -193,6 +193,6 @@ func (f *Flow) recovered() {
 	f.status.State, f.failure = Running, ""
 }
 
-func (f *Flow) noteError(text string) {
+func (f *Flow) setLastError(text string) {
 	f.status.LastError, f.status.LastErrorAt = text, time.Now()
 }

@@ -26,15 +26,15 @@ func (s summarized) Unwrap() error { return s.error }
 // Summarize gives an error that may quote a message a text to show in its place if that is encrypted.
 func Summarize(err error, summary string) error { return summarized{err, summary} }
 
-// GivenSummary returns what Summarize has attached to an error, if anything.
-func GivenSummary(err error) (summary string, found bool) {
+// AttachedSummary returns what Summarize has attached to an error, if anything.
+func AttachedSummary(err error) (summary string, found bool) {
 	s, found := errors.AsType[summarized](err)
 	return s.summary, found
 }
 
 // Summary returns as much of an error as is known to quote no message, which may be nothing.
 func Summary(err error) string {
-	if summary, found := GivenSummary(err); found {
+	if summary, found := AttachedSummary(err); found {
 		return summary
 	}
 	if reply, ok := errors.AsType[*textproto.Error](err); ok {

@@ -98,12 +98,12 @@ func (in *Input) json() (any, error) {
 	if _, err := decoder.Token(); err != io.EOF {
 		return nil, fault("the body is not JSON: there is more after the first value")
 	}
-	in.document = adopt(document)
+	in.document = convertJSON(document)
 	return in.document, nil
 }
 
-// adopt swaps the decoder's numbers and nulls for ours, in place.
-func adopt(value any) any {
+// convertJSON swaps the decoder's numbers and nulls for ours, in place.
+func convertJSON(value any) any {
 	switch value := value.(type) {
 	case nil:
 		return null(nil)
@@ -114,11 +114,11 @@ func adopt(value any) any {
 		return number(value)
 	case []any:
 		for i, item := range value {
-			value[i] = adopt(item)
+			value[i] = convertJSON(item)
 		}
 	case map[string]any:
 		for name, item := range value {
-			value[name] = adopt(item)
+			value[name] = convertJSON(item)
 		}
 	}
 	return value

@@ -12,26 +12,26 @@ import (
 // maxHops ends a circle in which each round has a new destination.
 const maxHops = 32
 
-// A Stop is a destination on one hub. It is spelt in letters, digits and a colon,
+// A Hop is a destination on one hub. It is spelt in letters, digits and a colon,
 // which mean nothing to a selector.
-type Stop string
+type Hop string
 
-// StopAt returns the stop for a destination on the hub with that identity.
-func StopAt(hub string, d message.Destination) Stop { return stopOf(hub, d.Append(nil)) }
+// HopAt returns the stop for a destination on the hub with that identity.
+func HopAt(hub string, d message.Destination) Hop { return hopOf(hub, d.Append(nil)) }
 
 // ExitAt returns the stop for leaving that destination by a flow to a foreign broker.
-func ExitAt(hub string, d message.Destination, flow string) Stop {
-	return stopOf(hub, d.Append([]byte(flow+"\x00")))
+func ExitAt(hub string, d message.Destination, flow string) Hop {
+	return hopOf(hub, d.Append([]byte(flow+"\x00")))
 }
 
-func stopOf(hub string, place []byte) Stop {
+func hopOf(hub string, place []byte) Hop {
 	sum := sha256.Sum256(place)
-	return Stop(hub + ":" + hex.EncodeToString(sum[:6]))
+	return Hop(hub + ":" + hex.EncodeToString(sum[:6]))
 }
 
-// Visitors is the selector for the messages that have been at s.
-func (s Stop) Visitors() string {
-	return Property + " IS NOT NULL AND " + Property + " LIKE '%" + string(s) + "%'"
+// Selector is the selector for the messages that have been at s.
+func (h Hop) Selector() string {
+	return Property + " IS NOT NULL AND " + Property + " LIKE '%" + string(h) + "%'"
 }
 
 // A Path is the stops in a message's trail.
@@ -43,11 +43,11 @@ func PathOf(m *message.Message) Path {
 	return Path(value.String())
 }
 
-// And returns p with one more stop.
-func (p Path) And(s Stop) Path { return Path(strings.TrimSpace(string(p) + " " + string(s))) }
+// Append returns p with one more stop.
+func (p Path) Append(s Hop) Path { return Path(strings.TrimSpace(string(p) + " " + string(s))) }
 
-// Has reports whether s is among the stops.
-func (p Path) Has(s Stop) bool { return strings.Contains(string(p), string(s)) }
+// Contains reports whether s is among the stops.
+func (p Path) Contains(s Hop) bool { return strings.Contains(string(p), string(s)) }
 
 // Check returns an error for a path that is too long.
 func (p Path) Check() error {

@@ -37,8 +37,8 @@ func DropUnlessCarried(m *message.Message, link string) {
 	if !has {
 		return
 	}
-	stops := value.String()
-	lastHub, _, _ := strings.Cut(stops[strings.LastIndexByte(stops, ' ')+1:], ":")
+	hops := value.String()
+	lastHub, _, _ := strings.Cut(hops[strings.LastIndexByte(hops, ' ')+1:], ":")
 	if lastHub == "" || !strings.HasPrefix(link, LinkName(lastHub, "")) {
 		Drop(m)
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/sluicemq/sluice/distribution/internal/folder"
 )
 
-// abandoned is how long a partial copy may go unwritten before it is removed.
-const abandoned = 24 * time.Hour
+// partialTTL is how long a partial copy may go unwritten before it is removed.
+const partialTTL = 24 * time.Hour
 
 var (
 	copyID      = regexp.MustCompile(`^[0-9a-f]{32}$`)
@@ -99,13 +99,13 @@ func (c *Copies) sweep(keep time.Duration) error {
 		return nil
 	}
 	for _, entry := range entries {
-		life := keep
+		ttl := keep
 		if partialName.MatchString(entry.Name()) {
-			life = abandoned
+			ttl = partialTTL
 		} else if keep == 0 || !entry.IsDir() || !copyID.MatchString(entry.Name()) {
 			continue
 		}
-		if info, gone := entry.Info(); gone == nil && time.Since(info.ModTime()) > life {
+		if info, gone := entry.Info(); gone == nil && time.Since(info.ModTime()) > ttl {
 			err = errors.Join(err, os.RemoveAll(filepath.Join(c.dir, entry.Name())))
 		}
 	}

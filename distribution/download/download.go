@@ -177,7 +177,7 @@ func (s *sink) copy(ctx context.Context, d *distribution.Delivery) (*message.Mes
 	}
 	defer server.Close()
 
-	file := &meter{limit: limit}
+	file := &limitedWriter{limit: limit}
 	var transfer error
 	stored := s.copies.store(ctx, d.Key, r.name, func(w io.Writer) error {
 		file.to = w
@@ -222,20 +222,20 @@ func (s *sink) pointer(d *distribution.Delivery, r *request, size int64) *messag
 	return m
 }
 
-// A meter counts and bounds a download, and tells the disk's failure from the server's.
-type meter struct {
+// A limitedWriter counts and bounds a download, and tells the disk's failure from the server's.
+type limitedWriter struct {
 	to               io.Writer
 	size, limit      int64
 	exceeded, failed bool
 }
 
-func (m *meter) Write(p []byte) (int, error) {
-	m.size += int64(len(p))
-	if m.size > m.limit {
-		m.exceeded = true
+func (w *limitedWriter) Write(p []byte) (int, error) {
+	w.size += int64(len(p))
+	if w.size > w.limit {
+		w.exceeded = true
 		return 0, io.ErrShortWrite
 	}
-	n, err := m.to.Write(p)
-	m.failed = err != nil
+	n, err := w.to.Write(p)
+	w.failed = err != nil
 	return n, err
 }

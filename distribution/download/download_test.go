@@ -149,9 +149,9 @@ func TestTidyingRemovesOnlyOldCopiesAndAbandonedParts(t *testing.T) {
 }
 
 func TestConformance(t *testing.T) {
-	sinktest.Run(t, func(t *testing.T) sinktest.Far {
+	sinktest.Run(t, func(t *testing.T) sinktest.FarEnd {
 		f := start(t)
-		return sinktest.Far{
+		return sinktest.FarEnd{
 			Scheme: download.Scheme(), Config: f.Config, Once: true, CutAfter: f.server.CutAfter,
 			Message: func(body string) *message.Message {
 				name := body[:min(len(body), 20)]
@@ -176,13 +176,13 @@ func TestConformance(t *testing.T) {
 
 func TestOnlyASenderWhoMayWriteToTheReplyAddressIsAnswered(t *testing.T) {
 	f := start(t)
-	rig := sinktest.NewRig(t, download.Scheme(), f.Config)
+	harness := sinktest.NewHarness(t, download.Scheme(), f.Config)
 	own := []string{"/queue/outbox", "/queue/shop.*"}
-	if err := rig.Hub.Users.Replace(access.Config{Users: map[string]access.Account{"shop": {Password: "pw", Grants: access.Grants{Rights: access.Rights{Write: own, Create: own}}}}}); err != nil {
+	if err := harness.Hub.Users.Replace(access.Config{Users: map[string]access.Account{"shop": {Password: "pw", Grants: access.Grants{Rights: access.Rights{Write: own, Create: own}}}}}); err != nil {
 		t.Fatal(err)
 	}
-	rig.Start()
-	conn, err := rig.Hub.Connect(broker.ConnOptions{User: rig.Hub.Users.Lookup("shop")})
+	harness.Start()
+	conn, err := harness.Hub.Connect(broker.ConnOptions{User: harness.Hub.Users.Lookup("shop")})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -195,11 +195,11 @@ func TestOnlyASenderWhoMayWriteToTheReplyAddressIsAnswered(t *testing.T) {
 		}
 	}
 	conn.Flush()
-	pointers, answer := rig.Hub.Receive(f.Destination, 2), rig.Hub.Receive(message.Queue("shop.answers"), 1)[0]
+	pointers, answer := harness.Hub.Receive(f.Destination, 2), harness.Hub.Receive(message.Queue("shop.answers"), 1)[0]
 	if answer.CorrelationID != "c-7" || property(answer, "copy_id") != property(pointers[1], "copy_id") {
 		t.Errorf("the answer is %+v", answer)
 	}
-	if status := rig.Hub.Destination(message.Queue("payroll")); status.Enqueued > 0 {
+	if status := harness.Hub.Destination(message.Queue("payroll")); status.Enqueued > 0 {
 		t.Error("an answer went where its sender may not write")
 	}
 }

@@ -11,9 +11,9 @@ import (
 
 func TestAConflictThatOutlastsAnyRequestIsForGood(t *testing.T) {
 	w := &writer{sink: new(sink)}
-	w.lastUnanswered.Store(new(time.Now().Add(-longestRequest)))
+	w.lastUnanswered.Store(new(time.Now().Add(-maxRequestDuration)))
 	isFinal := func(code int) bool {
-		refusal, _ := errors.AsType[*distribution.Refusal](w.blame(&answer{code: code}, &distribution.Delivery{Repeat: true}))
+		refusal, _ := errors.AsType[*distribution.Refusal](w.classify(&reply{code: code}, &distribution.Delivery{Repeat: true}))
 		return refusal.Final
 	}
 	if !isFinal(http.StatusConflict) {

@@ -86,17 +86,17 @@ func (c *Config) setsAuthorization() bool {
 
 // NewSink implements distribution.Config.
 func (c *Config) NewSink(env distribution.Env) (distribution.Sink, error) {
-	form, err := c.compile()
+	compiled, err := c.compile()
 	if err != nil {
 		return nil, err
 	}
-	form.tail, err = parseTail("url", env.URL)
+	compiled.tail, err = parseTail("url", env.URL)
 	if err != nil {
 		return nil, err
 	}
-	form.origin = env.Target.URL.Scheme + "://" + env.Target.URL.Host
-	s := &sink{env: env, form: form, token: strings.TrimSpace(c.Token), secrets: flow.SecretsOf(Scheme().Secret, &c.Settings)}
-	s.noteUnanswered() // by an earlier run, for all we know
+	compiled.origin = env.Target.URL.Scheme + "://" + env.Target.URL.Host
+	s := &sink{env: env, template: compiled, token: strings.TrimSpace(c.Token), secrets: flow.SecretsOf(Scheme().Secret, &c.Settings)}
+	s.markUnanswered() // by an earlier run, for all we know
 	if c.OAuth != nil {
 		s.tokens = oauth.New(*c.OAuth, env.Target.TLS)
 	}
@@ -104,11 +104,11 @@ func (c *Config) NewSink(env distribution.Env) (distribution.Sink, error) {
 }
 
 type sink struct {
-	env     distribution.Env
-	form    *form
-	token   string
-	tokens  *oauth.Tokens
-	secrets flow.Secrets
+	env      distribution.Env
+	template *requestTemplate
+	token    string
+	tokens   *oauth.Tokens
+	secrets  flow.Secrets
 	// lastUnanswered is when a request last ended with its outcome unknown.
 	lastUnanswered atomic.Pointer[time.Time]
 }
@@ -120,16 +120,16 @@ func (s *sink) Connect(context.Context) (distribution.Writer, error) {
 // Probe asks with OPTIONS, which is safe by definition. Few receivers implement
 // it, so nearly any answer shows that the server is there.
 func (s *sink) Probe(ctx context.Context) error {
-	address, constant := s.form.origin+"/", s.form.tail.Constant()
+	address, constant := s.template.origin+"/", s.template.tail.Constant()
 	if constant {
-		tail, _ := s.form.tail.Render(nil)
-		address = s.form.origin + tail
+		tail, _ := s.template.tail.Render(nil)
+		address = s.template.origin + tail
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodOptions, address, nil)
 	if err != nil {
 		return errors.New("the URL is not valid")
 	}
-	for _, h := range s.form.headers {
+	for _, h := range s.template.headers {
 		if h.value.Constant() {
 			value, _ := h.value.Render(nil)
 			request.Header.Set(h.name, oneLine(value))
@@ -137,9 +137,9 @@ func (s *sink) Probe(ctx context.Context) error {
 	}
 	w := &writer{sink: s, transport: s.env.Target.Transport()}
 	defer w.Close()
-	answer, err := w.do(request)
-	if err == nil && constant && (answer.code == http.StatusUnauthorized || answer.code == http.StatusProxyAuthRequired || answer.code/100 == 3) {
-		return answer
+	reply, err := w.do(request)
+	if err == nil && constant && (reply.code == http.StatusUnauthorized || reply.code == http.StatusProxyAuthRequired || reply.code/100 == 3) {
+		return reply
 	}
 	return err
 }

@@ -173,7 +173,7 @@ func TestAFaultySettingIsNamed(t *testing.T) {
 }
 
 func TestConformance(t *testing.T) {
-	sinktest.Run(t, func(t *testing.T) sinktest.Far {
+	sinktest.Run(t, func(t *testing.T) sinktest.FarEnd {
 		var (
 			mu     sync.Mutex
 			keys   = map[string]bool{}
@@ -192,9 +192,9 @@ func TestConformance(t *testing.T) {
 				keys[key], bodies = true, append(bodies, string(body))
 			}
 		})
-		link := sinktest.NewLink(t, strings.TrimPrefix(config.URL, "http://"))
+		link := sinktest.NewProxy(t, strings.TrimPrefix(config.URL, "http://"))
 		config.URL = "http://" + link.Addr
-		return sinktest.Far{
+		return sinktest.FarEnd{
 			Scheme: http.Scheme(), Config: config, Ordered: true, Once: true, SetDown: link.SetDown, CutAfter: link.CutAfter, RefuseAccount: locked.Store,
 			Message: func(body string) *message.Message { return sinktest.Message(body) },
 			Poison:  sinktest.Message("poison"), PoisonDetail: "422",
@@ -213,13 +213,13 @@ func TestARunOfConflictsBlocksNoGoodMessage(t *testing.T) {
 			nethttp.Error(w, "that order exists", nethttp.StatusConflict)
 		}
 	})
-	rig := sinktest.NewRig(t, http.Scheme(), config)
+	harness := sinktest.NewHarness(t, http.Scheme(), config)
 	for range 15 {
-		rig.Send(sinktest.Message("twice"))
+		harness.Send(sinktest.Message("twice"))
 	}
-	rig.Send(sinktest.Message("new"))
-	flow := rig.Start()
-	rig.AwaitEmpty()
+	harness.Send(sinktest.Message("new"))
+	flow := harness.Start()
+	harness.AwaitEmpty()
 	if status := flow.Status(); status.Messages != 1 {
 		t.Errorf("%+v", status)
 	}

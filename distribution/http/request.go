@@ -30,8 +30,8 @@ import (
 	"github.com/sluicemq/sluice/internal/replies"
 )
 
-// A form is a request with its templates parsed.
-type form struct {
+// A requestTemplate is a request with its templates parsed.
+type requestTemplate struct {
 	method string
 	// origin is the scheme and host, which no template can reach; tail is the rest.
 	origin      string
@@ -65,8 +65,8 @@ func parseTail(key, text string) (*template.Template, error) {
 	}})
 }
 
-func (c *Config) compile() (f *form, err error) {
-	f = &form{method: cmp.Or(c.Method, http.MethodPost), contentType: c.ContentType, signingKey: []byte(c.SigningSecret)}
+func (c *Config) compile() (f *requestTemplate, err error) {
+	f = &requestTemplate{method: cmp.Or(c.Method, http.MethodPost), contentType: c.ContentType, signingKey: []byte(c.SigningSecret)}
 	if !httpguts.ValidHeaderFieldValue(strings.TrimSpace(c.Token)) {
 		return nil, errors.New("token: holds a line break or a control character")
 	}
@@ -93,7 +93,7 @@ func (c *Config) compile() (f *form, err error) {
 
 // request makes the request for a message, but for its login. An error is the
 // message's fault.
-func (f *form) request(ctx context.Context, d *distribution.Delivery) (*http.Request, error) {
+func (f *requestTemplate) request(ctx context.Context, d *distribution.Delivery) (*http.Request, error) {
 	input, m := d.Input(), d.Message
 	tail, err := f.tail.Render(input)
 	if err != nil {
@@ -155,7 +155,7 @@ func impliedType(kind message.BodyKind) string {
 	}
 }
 
-func (f *form) sign(header http.Header, id string, body []byte) {
+func (f *requestTemplate) sign(header http.Header, id string, body []byte) {
 	now := strconv.FormatInt(time.Now().Unix(), 10)
 	mac := hmac.New(sha256.New, f.signingKey)
 	mac.Write([]byte(id + "." + now + "."))
@@ -177,11 +177,11 @@ func oneLine(text string) string {
 
 // Preview shows the request without its login, or the secrets of its URL.
 func (s *sink) Preview(w io.Writer, d *distribution.Delivery) error {
-	request, err := s.form.request(context.Background(), d)
+	request, err := s.template.request(context.Background(), d)
 	if err != nil {
 		return err
 	}
-	for _, h := range s.form.headers {
+	for _, h := range s.template.headers {
 		if h.sensitive() {
 			request.Header.Set(h.name, replies.Hidden)
 		}

@@ -24,31 +24,31 @@ type writer struct {
 
 func (w *writer) Write(ctx context.Context, d *distribution.Delivery) error {
 	for renewed := false; ; renewed = true {
-		request, err := w.form.request(ctx, d)
+		request, err := w.template.request(ctx, d)
 		if err != nil {
 			return distribution.Reject(distribution.Summarize(err, "the flow's url, headers or body cannot be filled in from it"))
 		}
-		answer, err := w.do(request)
+		reply, err := w.do(request)
 		switch {
 		case err != nil:
 			return err
-		case answer.code/100 == 2:
+		case reply.code/100 == 2:
 			return nil
-		case answer.code == http.StatusUnauthorized && w.tokens != nil && !renewed:
+		case reply.code == http.StatusUnauthorized && w.tokens != nil && !renewed:
 			w.tokens.Forget()
 		default:
-			return w.blame(answer, d)
+			return w.classify(reply, d)
 		}
 	}
 }
 
-// longestRequest is how long a server is believed to go on with a request whose answer we have missed.
-const longestRequest = 10 * time.Minute
+// maxRequestDuration is how long a server is believed to go on with a request whose answer we have missed.
+const maxRequestDuration = 10 * time.Minute
 
 var inProgress = regexp.MustCompile(`(?i)in[ _-]progress|outstanding|(being|still|currently) (process|handl)|key[ _-]in[ _-]use`)
 
-// blame says whose fault an answer is: the account's, the moment's or the message's.
-func (w *writer) blame(a *answer, d *distribution.Delivery) error {
+// classify says whose fault an answer is: the account's, the moment's or the message's.
+func (w *writer) classify(a *reply, d *distribution.Delivery) error {
 	err := distribution.Summarize(a, a.status())
 	switch a.code {
 	case http.StatusUnauthorized, http.StatusProxyAuthRequired:
@@ -56,13 +56,13 @@ func (w *writer) blame(a *answer, d *distribution.Delivery) error {
 			return err
 		}
 	case http.StatusForbidden:
-		if !a.saysRetry {
+		if !a.hasRetryAfter {
 			return distribution.Reject(err)
 		}
 	case http.StatusConflict:
 		// Any other conflict lasts, and would block the flow for good.
-		mayOverlap := d.Repeat && !d.Held && time.Since(*w.lastUnanswered.Load()) < longestRequest
-		if !mayOverlap && !a.saysRetry && !inProgress.MatchString(a.words) {
+		mayOverlap := d.Repeat && !d.Held && time.Since(*w.lastUnanswered.Load()) < maxRequestDuration
+		if !mayOverlap && !a.hasRetryAfter && !inProgress.MatchString(a.text) {
 			return distribution.Reject(err)
 		}
 	case http.StatusRequestTimeout, http.StatusTooEarly, http.StatusTooManyRequests:
@@ -70,36 +70,36 @@ func (w *writer) blame(a *answer, d *distribution.Delivery) error {
 		if a.code < 500 {
 			return distribution.Reject(err)
 		}
-		w.noteUnanswered() // a gateway may have given up on a server that carries on
+		w.markUnanswered() // a gateway may have given up on a server that carries on
 	}
 	return distribution.Defer(err, a.retryAfter)
 }
 
-func (s *sink) noteUnanswered() { s.lastUnanswered.Store(new(time.Now())) }
+func (s *sink) markUnanswered() { s.lastUnanswered.Store(new(time.Now())) }
 
-// An answer names the host alone, since a webhook's path is often its secret.
-type answer struct {
-	host  string
-	code  int
-	words string
-	// saysRetry is true if there is a Retry-After, even of no time.
-	saysRetry  bool
-	retryAfter time.Duration
+// A reply names the host alone, since a webhook's path is often its secret.
+type reply struct {
+	host string
+	code int
+	text string
+	// hasRetryAfter is true if there is a Retry-After, even of no time.
+	hasRetryAfter bool
+	retryAfter    time.Duration
 }
 
-func (a *answer) status() string {
-	return strings.TrimSpace(fmt.Sprintf("%s answered %d %s", a.host, a.code, http.StatusText(a.code)))
+func (r *reply) status() string {
+	return strings.TrimSpace(fmt.Sprintf("%s answered %d %s", r.host, r.code, http.StatusText(r.code)))
 }
 
-func (a *answer) Error() string {
-	text := a.status()
-	if a.words != "" {
-		text += ": " + a.words
+func (r *reply) Error() string {
+	text := r.status()
+	if r.text != "" {
+		text += ": " + r.text
 	}
 	return text
 }
 
-func (w *writer) do(request *http.Request) (*answer, error) {
+func (w *writer) do(request *http.Request) (*reply, error) {
 	target, token := w.env.Target, w.token
 	if w.tokens != nil {
 		var err error
@@ -115,7 +115,7 @@ func (w *writer) do(request *http.Request) (*answer, error) {
 	}
 	response, err := w.transport.RoundTrip(request)
 	if err != nil {
-		w.noteUnanswered()
+		w.markUnanswered()
 		return nil, fmt.Errorf("%s: %w", target.URL.Host, err)
 	}
 	defer response.Body.Close()
@@ -125,13 +125,13 @@ func (w *writer) do(request *http.Request) (*answer, error) {
 	timer := time.AfterFunc(time.Second, func() { _ = response.Body.Close() })
 	defer timer.Stop()
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
-	a := &answer{host: target.URL.Host, code: response.StatusCode, saysRetry: response.Header.Get("Retry-After") != "", retryAfter: replies.RetryAfter(response.Header)}
+	a := &reply{host: target.URL.Host, code: response.StatusCode, hasRetryAfter: response.Header.Get("Retry-After") != "", retryAfter: replies.RetryAfter(response.Header)}
 	if a.code/100 == 2 {
 		return a, nil
 	}
-	a.words = fmt.Sprintf("%.500s", oneLine(w.hideSecrets(string(body), request)))
+	a.text = fmt.Sprintf("%.500s", oneLine(w.hideSecrets(string(body), request)))
 	if a.code/100 == 3 {
-		a.words = "redirects are not followed; correct the flow's url"
+		a.text = "redirects are not followed; correct the flow's url"
 	}
 	return a, nil
 }
@@ -144,12 +144,12 @@ func (w *writer) hideSecrets(text string, request *http.Request) string {
 	if query, err := url.QueryUnescape(request.URL.RawQuery); err == nil {
 		secrets = append(secrets, query)
 	}
-	for _, h := range w.form.headers {
+	for _, h := range w.template.headers {
 		if h.sensitive() {
 			secrets = append(secrets, request.Header.Get(h.name))
 		}
 	}
-	return w.secrets.Hide(replies.Hide(text, slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < shortest })...))
+	return w.secrets.Redact(replies.Redact(text, slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < shortest })...))
 }
 
 func (w *writer) Close() error {

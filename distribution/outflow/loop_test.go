@@ -82,16 +82,16 @@ func (p scriptPipeline) Start(ctx context.Context, d *distribution.Delivery, don
 
 type scene struct {
 	*testing.T
-	*sinktest.Rig
+	*sinktest.Harness
 	*script
 }
 
 func play(t *testing.T, test func(*scene)) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &script{Settings: endpoint.Settings{URL: "test://a"}, began: time.Now()}
-		rig := sinktest.NewRig(t, distribution.Scheme{Names: []string{"test"}}, s)
-		rig.Options.Settings.Retry = 0
-		test(&scene{t, rig, s})
+		harness := sinktest.NewHarness(t, distribution.Scheme{Names: []string{"test"}}, s)
+		harness.Options.Settings.Retry = 0
+		test(&scene{t, harness, s})
 	})
 }
 
@@ -168,7 +168,7 @@ func TestInAnyOrderTheRestGoPastFailingMessages(t *testing.T) {
 	}
 }
 
-func TestARequestedPauseHoldsEveryLaneUntilItEndsOrTheFlowIsRun(t *testing.T) {
+func TestARequestedPauseHoldsEveryWorkerUntilItEndsOrTheFlowIsRun(t *testing.T) {
 	play(t, func(s *scene) {
 		s.Options.Settings.Concurrency = 3
 		s.deferUntil(time.Second, time.Hour)
@@ -188,7 +188,7 @@ func TestARequestedPauseHoldsEveryLaneUntilItEndsOrTheFlowIsRun(t *testing.T) {
 	})
 }
 
-func TestTheRateCoversAllLanes(t *testing.T) {
+func TestTheRateCoversAllWorkers(t *testing.T) {
 	play(t, func(s *scene) {
 		s.Options.Settings.Rate, s.Options.Settings.Concurrency = 0.5, 2
 		s.send("m m m m")
@@ -198,7 +198,7 @@ func TestTheRateCoversAllLanes(t *testing.T) {
 	})
 }
 
-func TestLanesWriteAtOnce(t *testing.T) {
+func TestWorkersWriteAtOnce(t *testing.T) {
 	play(t, func(s *scene) {
 		s.Options.Settings.Concurrency = 3
 		s.answer = func(context.Context, string, *distribution.Delivery) error { time.Sleep(time.Second); return nil }

@@ -44,44 +44,44 @@ type Options struct {
 	Log   *slog.Logger
 }
 
-// A far is one of a flow's URLs.
-type far struct {
+// A target is one of a flow's URLs.
+type target struct {
 	distribution.Sink
 	clearLink bool
 	// notBefore is when the far end has asked to be left alone until, in Unix nanoseconds.
 	notBefore atomic.Int64
 }
 
-func (f *far) held() time.Duration { return time.Until(time.Unix(0, f.notBefore.Load())) }
+func (t *target) pauseLeft() time.Duration { return time.Until(time.Unix(0, t.notBefore.Load())) }
 
-// fars makes a sink for each URL. Errors start with a key of the flow.
-func (o *Options) fars(to distribution.Config, state distribution.State) ([]*far, error) {
+// targets makes a sink for each URL. Errors start with a key of the flow.
+func (o *Options) targets(to distribution.Config, state distribution.State) ([]*target, error) {
 	if err := o.Settings.Validate(); err != nil {
 		return nil, err
 	}
 	settings := to.Endpoint()
-	targets, err := settings.Targets()
+	addresses, err := settings.Targets()
 	err = cmp.Or(to.Validate(), err)
 	if err != nil {
 		return nil, fmt.Errorf("to: %w", err)
 	}
 	log := cmp.Or(o.Log, slog.Default()).With("flow", o.Name)
-	var fars []*far
-	for i, target := range targets {
-		if !slices.Contains(o.Scheme.Names, target.URL.Scheme) {
-			return nil, fmt.Errorf("to: urls: %s: and %s: cannot stand in for each other", o.Scheme.Names[0], target.URL.Scheme)
+	var targets []*target
+	for i, address := range addresses {
+		if !slices.Contains(o.Scheme.Names, address.URL.Scheme) {
+			return nil, fmt.Errorf("to: urls: %s: and %s: cannot stand in for each other", o.Scheme.Names[0], address.URL.Scheme)
 		}
 		text := settings.URL
 		if text == "" {
 			text = settings.URLs[i]
 		}
-		sink, err := to.NewSink(distribution.Env{VHost: cmp.Or(o.VHost, broker.DefaultHost), Flow: o.Name, From: o.From, Target: target, URL: text, Dir: o.Dir, State: state, Log: log})
+		sink, err := to.NewSink(distribution.Env{VHost: cmp.Or(o.VHost, broker.DefaultHost), Flow: o.Name, From: o.From, Target: address, URL: text, Dir: o.Dir, State: state, Log: log})
 		if err != nil {
 			return nil, fmt.Errorf("to: %w", err)
 		}
-		fars = append(fars, &far{Sink: sink, clearLink: slices.Contains(o.Scheme.ClearLinks, target.URL.Scheme)})
+		targets = append(targets, &target{Sink: sink, clearLink: slices.Contains(o.Scheme.ClearLinks, address.URL.Scheme)})
 	}
-	return fars, nil
+	return targets, nil
 }
 
 func (o *Options) urlSecrets() flow.Secrets {
@@ -98,16 +98,16 @@ func (o *Options) urlSecrets() flow.Secrets {
 // Check reports what is wrong with a flow's settings, without the network.
 func Check(o Options) error {
 	_, err := o.routes(nil)
-	return o.urlSecrets().Clean(err)
+	return o.urlSecrets().RedactError(err)
 }
 
 // Probe connects and logs in to each of a flow's URLs, and sends nothing.
 func Probe(ctx context.Context, o Options) error {
 	routes, err := o.routes(nil)
-	for _, far := range farsOf(routes) {
-		err = errors.Join(err, probe(ctx, far.Sink))
+	for _, target := range targetsOf(routes) {
+		err = errors.Join(err, probe(ctx, target.Sink))
 	}
-	return o.urlSecrets().Clean(err)
+	return o.urlSecrets().RedactError(err)
 }
 
 func probe(ctx context.Context, sink distribution.Sink) error {
@@ -130,11 +130,11 @@ func Preview(w io.Writer, o Options, m *message.Message, steps broker.Chain, max
 	m = m.Clone()
 	m.Destination, m.Received = o.From, time.Now()
 	stored := &selector.Subject{Message: m, Deliveries: 1}
-	chosen := slices.IndexFunc(routes, func(r *route) bool { return r.picks.Matches(stored) })
+	chosen := slices.IndexFunc(routes, func(r *route) bool { return r.match.Matches(stored) })
 	if chosen < 0 || !o.Settings.Selector.Matches(stored) {
 		return fmt.Errorf("the flow would not take this message, which does not match its selector %q", o.Settings.Selector)
 	}
-	previewer, ok := routes[chosen].fars[0].Sink.(distribution.Previewer)
+	previewer, ok := routes[chosen].targets[0].Sink.(distribution.Previewer)
 	if !ok {
 		return fmt.Errorf("a flow to %s: has no preview", o.Scheme.Names[0])
 	}
@@ -143,7 +143,7 @@ func Preview(w io.Writer, o Options, m *message.Message, steps broker.Chain, max
 		return err
 	}
 	if err := previewer.Preview(w, &distribution.Delivery{Message: m, Key: deliveryKey("", 0, m)}); err != nil {
-		return fmt.Errorf("the flow would dead-letter this message: %w", o.urlSecrets().Clean(err))
+		return fmt.Errorf("the flow would dead-letter this message: %w", o.urlSecrets().RedactError(err))
 	}
 	return nil
 }

@@ -13,132 +13,132 @@ import (
 	"github.com/sluicemq/sluice/distribution"
 )
 
-// maxUnsynced, beyond the window, bounds the settlements that a lane has not seen
+// maxUnsynced, beyond the window, bounds the settlements that a worker has not seen
 // reach the disk, and with them what a crash can repeat however slow the disk is.
 const maxUnsynced = 32
 
 // finish settles a write that has its answer. A message that it leaves unsettled
 // is released, uncounted, when the turn ends.
-func (t *turn) finish(w *write) {
-	t.inFlight--
-	w.err = t.secrets.Clean(w.err)
+func (s *subscription) finish(w *write) {
+	s.inFlight--
+	w.err = s.secrets.RedactError(w.err)
 	refusal, refused := errors.AsType[*distribution.Refusal](w.err)
 	switch {
-	case refused && refusal.Leave != "" && t.leave(refusal.Leave):
-		t.fail(errPaused) // The next turn begins at once, and does not take it.
-	case refused && refusal.Final && w.mayBeHeld() && t.streak.holds(&w.message, w.err):
-		t.proven = t.writer != nil
-		t.kept++
-		if !t.ahead {
-			t.fail(heldError{w.shown(w.err)})
+	case refused && refusal.Leave != "" && s.exclude(refusal.Leave):
+		s.fail(errPaused) // The next turn begins at once, and does not take it.
+	case refused && refusal.Final && w.mayBeHeld() && s.heldMessages.recordRefusal(&w.message, w.err):
+		s.hasWorked = s.writer != nil
+		s.newlyHeld++
+		if !s.lookingAhead {
+			s.fail(heldError{w.redact(w.err)})
 		}
 	case w.err == nil, refused && refusal.Final:
-		t.fail(t.conclude(w))
+		s.fail(s.complete(w))
 	case refused:
-		t.putOff(w, refusal)
+		s.deferWrite(w, refusal)
 	default:
 		// It may be this very message that breaks the connection.
-		if !t.Settings.strict() && !t.proven && t.ctx.Err() == nil {
-			t.setAside(w, 0)
+		if !s.Settings.strict() && !s.hasWorked && s.ctx.Err() == nil {
+			s.releaseWithDelay(w, 0)
 		}
-		t.fail(w.shown(w.err))
+		s.fail(w.redact(w.err))
 	}
 }
 
 // mayBeHeld is false if a step has found the message itself at fault, if the far end has
 // taken a part of it and so works, or if its sender waits for the sink's refusal.
 func (w *write) mayBeHeld() bool {
-	if w.stopped != nil {
-		return w.stopped.Reason != broker.Rejected
+	if w.stepVerdict != nil {
+		return w.stepVerdict.Reason != broker.Rejected
 	}
 	return len(w.Progress) == 0 && (w.Answer == nil || w.message.ReplyTo == "")
 }
 
-func (t *turn) conclude(w *write) error {
-	if err := t.settle(w); err != nil {
+func (s *subscription) complete(w *write) error {
+	if err := s.settle(w); err != nil {
 		return err
 	}
-	t.proven, t.deferred = t.writer != nil, 0
-	t.backoff.Reset()
-	t.markUp()
+	s.hasWorked, s.deferred = s.writer != nil, 0
+	s.backoff.Reset()
+	s.markUp()
 	if w.err != nil {
-		t.flow.DeadLettered(fmt.Sprintf("%.1000s", w.shown(w.err)))
+		s.flow.DeadLettered(fmt.Sprintf("%.1000s", w.redact(w.err)))
 	} else {
-		t.flow.Succeeded(1, len(w.message.Body))
-		t.streak.end(&w.message, t.ahead)
-		if t.ahead {
-			t.fail(errPassed)
+		s.flow.Succeeded(1, len(w.message.Body))
+		s.heldMessages.recordSuccess(&w.message, s.lookingAhead)
+		if s.lookingAhead {
+			s.fail(errPassed)
 		}
 	}
-	t.unsynced++
-	if t.unsynced < maxUnsynced+t.window {
+	s.unsynced++
+	if s.unsynced < maxUnsynced+s.window {
 		return nil
 	}
-	t.unsynced = 0
-	return t.session.Conn().Sync()
+	s.unsynced = 0
+	return s.session.Conn().Sync()
 }
 
-func (t *turn) putOff(w *write, refusal *distribution.Refusal) {
-	t.proven = t.writer != nil
-	if until := time.Now().Add(refusal.After).UnixNano(); refusal.After > 0 && until > t.far().notBefore.Load() {
-		t.far().notBefore.Store(until)
+func (s *subscription) deferWrite(w *write, refusal *distribution.Refusal) {
+	s.hasWorked = s.writer != nil
+	if until := time.Now().Add(refusal.After).UnixNano(); refusal.After > 0 && until > s.target().notBefore.Load() {
+		s.target().notBefore.Store(until)
 	}
-	if t.Settings.strict() {
-		t.fail(w.shown(w.err))
+	if s.Settings.strict() {
+		s.fail(w.redact(w.err))
 		return
 	}
-	t.setAside(w, refusal.After)
-	t.deferred++
-	if t.deferred >= patience || len(t.fars) > 1 || refusal.After > 0 {
-		t.fail(w.shown(w.err))
+	s.releaseWithDelay(w, refusal.After)
+	s.deferred++
+	if s.deferred >= maxDeferredInARow || len(s.targets) > 1 || refusal.After > 0 {
+		s.fail(w.redact(w.err))
 	} else {
-		t.flow.Failed(w.shown(w.err))
+		s.flow.Failed(w.redact(w.err))
 	}
 }
 
-// setAside lets the messages behind w go first. Waiting as long as the message is
+// releaseWithDelay lets the messages behind w go first. Waiting as long as the message is
 // old doubles the wait with no count to keep.
-func (t *turn) setAside(w *write, atLeast time.Duration) {
-	delay := atLeast + min(max(time.Since(w.message.Received), t.first), t.retry)
-	t.fail(t.session.Settle(broker.Settlement{Tag: w.tag, Outcome: broker.Release, Delay: delay}))
+func (s *subscription) releaseWithDelay(w *write, atLeast time.Duration) {
+	delay := atLeast + min(max(time.Since(w.message.Received), s.minWait), s.maxWait)
+	s.fail(s.session.Settle(broker.Settlement{Tag: w.tag, Outcome: broker.Release, Delay: delay}))
 }
 
 // settle acknowledges or rejects, together with whatever else goes with that.
-func (t *turn) settle(w *write) error {
+func (s *subscription) settle(w *write) error {
 	forget := w.Progress != nil && w.err == nil
 	if !forget && w.Results == nil && w.Answer == nil {
-		return t.session.Settle(settlement(w))
+		return s.session.Settle(settlement(w))
 	}
-	answer := t.answer(w)
-	for wait := t.first; ; {
+	answer := s.answer(w)
+	for wait := s.minWait; ; {
 		sends := w.Results
 		if answer != nil {
 			sends = append(slices.Clip(sends), answer)
 		}
-		err := t.commit(w, sends, forget)
+		err := s.commit(w, sends, forget)
 		switch code := broker.CodeOf(err); {
 		case err == nil, code == broker.Unavailable:
 			return err
-		case answer != nil && code != broker.NoSpace && t.commit(w, w.Results, forget) == nil:
-			t.dropAnswer(w, err)
+		case answer != nil && code != broker.NoSpace && s.commit(w, w.Results, forget) == nil:
+			s.dropAnswer(w, err)
 			return nil
 		case code == broker.TooLarge, code == broker.Invalid:
 			w.err = distribution.Reject(distribution.Summarize(err, "the hub did not take what the sink made of it"))
-			return t.session.Settle(settlement(w))
+			return s.session.Settle(settlement(w))
 		}
 		// The write is done, and may have been long: it is kept until there is room.
-		err = w.shown(err)
-		t.flow.Failed(err)
-		if !t.flow.Sleep(t.ctx, wait) {
+		err = w.redact(err)
+		s.flow.Failed(err)
+		if !s.flow.Sleep(s.ctx, wait) {
 			return err
 		}
-		wait = min(2*wait, t.retry)
+		wait = min(2*wait, s.maxWait)
 	}
 }
 
 func settlement(w *write) broker.Settlement {
-	if w.stopped != nil {
-		verdict := *w.stopped
+	if w.stepVerdict != nil {
+		verdict := *w.stepVerdict
 		verdict.Tag = w.tag
 		return verdict
 	}
@@ -148,8 +148,8 @@ func settlement(w *write) broker.Settlement {
 	return broker.Settlement{Tag: w.tag, Outcome: broker.Ack}
 }
 
-func (t *turn) commit(w *write, sends []*message.Message, forget bool) error {
-	tx := t.session.Begin()
+func (s *subscription) commit(w *write, sends []*message.Message, forget bool) error {
+	tx := s.session.Begin()
 	defer tx.Rollback()
 	for _, m := range sends {
 		m.Properties.JoinTraceOf(w.message.Properties)
@@ -158,7 +158,7 @@ func (t *turn) commit(w *write, sends []*message.Message, forget bool) error {
 		}
 	}
 	if forget {
-		if err := tx.Forget(t.memory.scope(), progressKey(&w.message)); err != nil {
+		if err := tx.Forget(s.state.scope(), progressKey(&w.message)); err != nil {
 			return err
 		}
 	}
@@ -169,7 +169,7 @@ func (t *turn) commit(w *write, sends []*message.Message, forget bool) error {
 }
 
 // answer returns the sink's answer, addressed, or nil if there is none to send.
-func (t *turn) answer(w *write) *message.Message {
+func (s *subscription) answer(w *write) *message.Message {
 	if w.Answer == nil || w.message.ReplyTo == "" {
 		return nil
 	}
@@ -178,10 +178,10 @@ func (t *turn) answer(w *write) *message.Message {
 	var err error
 	answer.Destination, err = message.ParseDestination(w.message.ReplyTo)
 	if err == nil {
-		err = t.maySend(w.message.Sender, answer, w.protection)
+		err = s.maySend(w.message.Sender, answer, w.protection)
 	}
 	if err != nil {
-		t.dropAnswer(w, err)
+		s.dropAnswer(w, err)
 		return nil
 	}
 	return answer

@@ -13,7 +13,7 @@ import (
 	"github.com/sluicemq/sluice/internal/secreturl"
 )
 
-func (r *run) sendPoison(n int) {
+func (r *testCase) sendPoison(n int) {
 	var messages []*message.Message
 	for range n {
 		messages = append(messages, r.Poison.Clone())
@@ -21,7 +21,7 @@ func (r *run) sendPoison(n int) {
 	r.Send(messages...)
 }
 
-func account(r *run) {
+func account(r *testCase) {
 	if r.RefuseAccount == nil {
 		return
 	}
@@ -35,7 +35,7 @@ func account(r *run) {
 	r.expect(bodies...)
 }
 
-func deadLettering(r *run) {
+func deadLettering(r *testCase) {
 	r.sendPoison(1)
 	flow := r.Start()
 	Eventually(r, "the message is dead", func() bool { return flow.Status().DeadLetters == 1 })
@@ -46,7 +46,7 @@ func deadLettering(r *run) {
 	Eventually(r, "the flow is healthy", func() bool { return flow.Status().Healthy })
 }
 
-func heldRun(r *run) {
+func heldRun(r *testCase) {
 	const allowed, sent = 2, 6
 	r.Options.Settings.HoldAfter = new(allowed)
 	r.sendPoison(sent)
@@ -59,7 +59,7 @@ func heldRun(r *run) {
 	r.Hub.Receive(DeadLetters, sent)
 }
 
-func deferredByStep(r *run) {
+func deferredByStep(r *testCase) {
 	var runs atomic.Int32
 	r.SetSteps(step.Func(func(_ context.Context, m *message.Message) ([]*message.Message, error) {
 		if runs.Add(1) <= 3 {
@@ -75,7 +75,7 @@ func deferredByStep(r *run) {
 	}
 }
 
-func secrets(r *run) {
+func secrets(r *testCase) {
 	secreturl.Add(r, r.Config.Endpoint(), func() error { return outflow.Check(r.Options) })
 	r.Options.Log = secreturl.Log(r)
 	secreturl.ExpectNone(r, "the preview", fmt.Sprint(outflow.Preview(io.Discard, r.Options, r.Poison, nil, 0)))

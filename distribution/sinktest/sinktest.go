@@ -15,8 +15,8 @@ import (
 	"github.com/sluicemq/sluice/distribution/outflow"
 )
 
-// A Far is a fresh far end, with the settings of a sink that reaches it.
-type Far struct {
+// A FarEnd is a fresh far end, with the settings of a sink that reaches it.
+type FarEnd struct {
 	Scheme distribution.Scheme
 	Config distribution.Config
 
@@ -43,8 +43,8 @@ type Far struct {
 }
 
 // Run runs the suite. It calls start once for each case.
-func Run(t *testing.T, start func(*testing.T) Far) {
-	for name, test := range map[string]func(*run){
+func Run(t *testing.T, start func(*testing.T) FarEnd) {
+	for name, test := range map[string]func(*testCase){
 		"a backlog arrives once and in order":                    backlog,
 		"concurrent connections send each message once":          concurrent,
 		"an outage at the start loses and counts nothing":        outage,
@@ -62,18 +62,18 @@ func Run(t *testing.T, start func(*testing.T) Far) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			far := start(t)
-			test(&run{Rig: NewRig(t, far.Scheme, far.Config), Far: far, T: t})
+			test(&testCase{Harness: NewHarness(t, far.Scheme, far.Config), FarEnd: far, T: t})
 		})
 	}
 }
 
-type run struct {
+type testCase struct {
 	*testing.T
-	*Rig
-	Far
+	*Harness
+	FarEnd
 }
 
-func (r *run) send(n int) (bodies []string) {
+func (r *testCase) send(n int) (bodies []string) {
 	var messages []*message.Message
 	for i := range n {
 		bodies = append(bodies, fmt.Sprintf("message %04d", i))
@@ -84,7 +84,7 @@ func (r *run) send(n int) (bodies []string) {
 }
 
 // expect waits for the queue to empty, and compares what has arrived.
-func (r *run) expect(want ...string) {
+func (r *testCase) expect(want ...string) {
 	r.Helper()
 	r.AwaitEmpty()
 	got := r.Received()
@@ -96,7 +96,7 @@ func (r *run) expect(want ...string) {
 	}
 }
 
-func backlog(r *run) {
+func backlog(r *testCase) {
 	bodies := r.send(40)
 	flow := r.Start()
 	r.expect(bodies...)
@@ -106,13 +106,13 @@ func backlog(r *run) {
 	}
 }
 
-func concurrent(r *run) {
+func concurrent(r *testCase) {
 	r.Options.Settings.Concurrency, r.Ordered = 4, false
 	r.Start()
 	r.expect(r.send(40)...)
 }
 
-func outage(r *run) {
+func outage(r *testCase) {
 	r.SetDown(true)
 	flow, bodies := r.Start(), r.send(3)
 	Eventually(r, "several attempts have failed", func() bool { return flow.Status().Failures >= 3 })
@@ -124,7 +124,7 @@ func outage(r *run) {
 	Eventually(r, "the flow is healthy", func() bool { return flow.Status().Healthy })
 }
 
-func cut(r *run) {
+func cut(r *testCase) {
 	if r.CutAfter == nil {
 		return
 	}
@@ -138,7 +138,7 @@ func cut(r *run) {
 	}
 }
 
-func poison(r *run) {
+func poison(r *testCase) {
 	r.Send(r.Message("a"), r.Poison, r.Message("b"))
 	r.Start()
 	r.expect("a", "b")
@@ -150,7 +150,7 @@ func poison(r *run) {
 	}
 }
 
-func crash(r *run) {
+func crash(r *testCase) {
 	// A first attempt puts on disk all that a delivery has to wait for.
 	r.SetDown(true)
 	flow, bodies := r.Start(), r.send(1)
@@ -168,7 +168,7 @@ func crash(r *run) {
 	r.expect(bodies...)
 }
 
-func stops(r *run) {
+func stops(r *testCase) {
 	bodies, flow := r.send(40), r.Start()
 	for sent := uint64(0); sent < 40; sent = flow.Status().Messages {
 		flow.Start()
@@ -179,7 +179,7 @@ func stops(r *run) {
 	r.expect(bodies...)
 }
 
-func probe(r *run) {
+func probe(r *testCase) {
 	if err := outflow.Probe(r.Context(), r.Options); err != nil {
 		r.Error(err)
 	}

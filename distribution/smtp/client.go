@@ -30,7 +30,7 @@ type client struct {
 	session *smtp.Client
 	broken  bool
 
-	pipelining, international, sized bool
+	pipelining, international, announcesSize bool
 }
 
 func (s *sink) Connect(ctx context.Context) (distribution.Writer, error) {
@@ -66,7 +66,7 @@ func (c *client) hangUp() {
 
 func (c *client) greet(ctx context.Context) (err error) {
 	target := c.sink.env.Target
-	transport := replies.Bound(c.conn, maxReplies)
+	transport := replies.LimitReplies(c.conn, maxReplies)
 	secure := target.URL.Scheme == "smtps"
 	if secure {
 		transport = tls.Client(transport, target.TLS)
@@ -90,7 +90,7 @@ func (c *client) greet(ctx context.Context) (err error) {
 	}
 	c.pipelining, _ = c.session.Extension("PIPELINING")
 	c.international, _ = c.session.Extension("SMTPUTF8")
-	c.sized, _ = c.session.Extension("SIZE")
+	c.announcesSize, _ = c.session.Extension("SIZE")
 	if target.User == "" {
 		return nil
 	}
@@ -106,7 +106,7 @@ func (c *client) login(ctx context.Context) error {
 	target, tokens := c.sink.env.Target, c.sink.tokens
 	_, list := c.session.Extension("AUTH")
 	offered := strings.Fields(strings.ToUpper(list))
-	var login script
+	var login saslScript
 	setting := "user and password"
 	switch {
 	case tokens != nil:
@@ -118,11 +118,11 @@ func (c *client) login(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		login, setting = script{mechanism, []string{string(response)}}, "user and oauth"
+		login, setting = saslScript{mechanism, []string{string(response)}}, "user and oauth"
 	case slices.Contains(offered, "PLAIN"):
-		login = script{"PLAIN", []string{"\x00" + target.User + "\x00" + target.Password}}
+		login = saslScript{"PLAIN", []string{"\x00" + target.User + "\x00" + target.Password}}
 	default:
-		login = script{"LOGIN", []string{target.User, target.Password}}
+		login = saslScript{"LOGIN", []string{target.User, target.Password}}
 	}
 	if !slices.Contains(offered, login.mechanism) {
 		return fmt.Errorf("the server offers no login that fits %s (it offers %q)", setting, offered)
@@ -136,19 +136,19 @@ func (c *client) login(ctx context.Context) error {
 		if tokens != nil {
 			tokens.Forget()
 		}
-		reply.Msg = replies.Hide(reply.Msg, sent...)
-		return fmt.Errorf("the login of %s was refused with %s; check %s", target.User, words(reply), setting)
+		reply.Msg = replies.Redact(reply.Msg, sent...)
+		return fmt.Errorf("the login of %s was refused with %s; check %s", target.User, replyText(reply), setting)
 	}
 	return err
 }
 
-// A script is a SASL exchange whose responses do not depend on the challenges.
-type script struct {
+// A saslScript is a SASL exchange whose responses do not depend on the challenges.
+type saslScript struct {
 	mechanism string
 	responses []string
 }
 
-func (s *script) Start(*smtp.ServerInfo) (string, []byte, error) {
+func (s *saslScript) Start(*smtp.ServerInfo) (string, []byte, error) {
 	// The first response goes with the command only if the line then fits in 512
 	// bytes (RFC 4954, 4), which Microsoft's tokens do not.
 	if s.mechanism == "LOGIN" || len(s.responses[0]) > 360 {
@@ -158,7 +158,7 @@ func (s *script) Start(*smtp.ServerInfo) (string, []byte, error) {
 	return s.mechanism, response, err
 }
 
-func (s *script) Next(_ []byte, more bool) ([]byte, error) {
+func (s *saslScript) Next(_ []byte, more bool) ([]byte, error) {
 	if !more {
 		return nil, nil
 	}

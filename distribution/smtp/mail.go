@@ -101,8 +101,8 @@ func (m *mail) attach(name, mediaType string, data []byte) {
 	m.attachments = append(m.attachments, attachment{name, mime.FormatMediaType(kind, parameters), data})
 }
 
-// leastSize is a lower bound on what writeTo writes.
-func (m *mail) leastSize() int {
+// minSize is a lower bound on what writeTo writes.
+func (m *mail) minSize() int {
 	size := len(m.text) + len(m.html)
 	for _, h := range m.headers {
 		size += len(h.name) + len(h.value)

@@ -35,7 +35,7 @@ func (r results) refuse(address string, reply *textproto.Error) {
 			quoted++
 		}
 	}
-	r[digest(address)] = words(reply)
+	r[digest(address)] = replyText(reply)
 	if quoted >= quotedRefusals {
 		r[digest(address)] = strconv.Itoa(reply.Code)
 	}
@@ -78,7 +78,7 @@ func (c *client) Write(ctx context.Context, d *distribution.Delivery) error {
 	if a.deferred != nil {
 		return distribution.Defer(a.deferred, 0)
 	}
-	return c.conclude(d, mail.recipients, done)
+	return c.rejectIfRefused(d, mail.recipients, done)
 }
 
 // An attempt is one Write on its way through a mail's recipients.
@@ -120,7 +120,7 @@ func (a *attempt) record(answers []*refusal, completed bool) (advanced bool) {
 		case answer.Code >= 500 && (answer.stage != atRecipient || !answer.tooMany()):
 			a.done.refuse(address, answer.Error)
 		case a.deferred == nil:
-			a.deferred = distribution.Summarize(fmt.Errorf("%s answered %s for %s", a.host, words(answer.Error), address), fmt.Sprintf("%s answered %d", a.host, answer.Code))
+			a.deferred = distribution.Summarize(fmt.Errorf("%s answered %s for %s", a.host, replyText(answer.Error), address), fmt.Sprintf("%s answered %d", a.host, answer.Code))
 		}
 	}
 	advanced = len(again) < len(answers) || perMail < a.perMail
@@ -128,8 +128,8 @@ func (a *attempt) record(answers []*refusal, completed bool) (advanced bool) {
 	return advanced
 }
 
-// conclude rejects a message that some recipient will never get.
-func (c *client) conclude(d *distribution.Delivery, recipients []string, done results) error {
+// rejectIfRefused rejects a message that some recipient will never get.
+func (c *client) rejectIfRefused(d *distribution.Delivery, recipients []string, done results) error {
 	var refusals []string
 	for _, address := range recipients {
 		if refusal := done[digest(address)]; refusal != "" {

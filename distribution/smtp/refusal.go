@@ -71,6 +71,6 @@ func (r *refusal) maybeTooMany() bool {
 	return r.tooMany() || r.stage == atRecipient && (r.Code == noStorage || r.Code == overAllowance)
 }
 
-func words(reply *textproto.Error) string {
+func replyText(reply *textproto.Error) string {
 	return fmt.Sprintf("%d %.300s", reply.Code, strings.ReplaceAll(reply.Msg, "\n", " "))
 }

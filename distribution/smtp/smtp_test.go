@@ -208,7 +208,7 @@ func TestAFaultySettingIsNamed(t *testing.T) {
 }
 
 func TestConformance(t *testing.T) {
-	sinktest.Run(t, func(t *testing.T) sinktest.Far {
+	sinktest.Run(t, func(t *testing.T) sinktest.FarEnd {
 		var overQuota atomic.Bool
 		s := (&server{refuse: func(command, _ string, _ int) error {
 			if command == "DATA" && overQuota.Load() {
@@ -216,9 +216,9 @@ func TestConformance(t *testing.T) {
 			}
 			return nil
 		}}).start(t)
-		link, config := sinktest.NewLink(t, s.addr), s.config("{{.to}}@example.org")
+		link, config := sinktest.NewProxy(t, s.addr), s.config("{{.to}}@example.org")
 		config.URL = "smtp://" + link.Addr
-		return sinktest.Far{
+		return sinktest.FarEnd{
 			Scheme: smtp.Scheme(), Config: config, Ordered: true, SetDown: link.SetDown, CutAfter: link.CutAfter, RefuseAccount: overQuota.Store,
 			Message: func(body string) *message.Message { return sinktest.Message(body, "to", "a") },
 			Poison:  sinktest.Message("poison", "to", "nobody"), PoisonDetail: "550",
@@ -235,15 +235,15 @@ func TestConformance(t *testing.T) {
 
 func TestResultsForRecipientsSurviveACrash(t *testing.T) {
 	s := (&server{busy: true}).start(t)
-	rig := sinktest.NewRig(t, smtp.Scheme(), s.config("a@example.org", "grey@example.org"))
-	rig.Send(sinktest.Message("hi"))
-	flow := rig.Start()
+	harness := sinktest.NewHarness(t, smtp.Scheme(), s.config("a@example.org", "grey@example.org"))
+	harness.Send(sinktest.Message("hi"))
+	flow := harness.Start()
 	sinktest.Eventually(t, "grey has been deferred twice", func() bool { return flow.Status().Failures >= 2 })
-	rig.Hub = rig.Hub.Crash()
+	harness.Hub = harness.Hub.Crash()
 	flow.Stop()
 	s.setBusy(false)
-	rig.Start()
-	rig.AwaitEmpty()
+	harness.Start()
+	harness.AwaitEmpty()
 
 	mails := s.received()
 	equal(t, len(mails), 2)
@@ -256,13 +256,13 @@ func TestARotatedRefreshTokenSurvivesACrash(t *testing.T) {
 	s := (&server{mechanisms: []string{"XOAUTH2"}, provider: provider}).start(t)
 	config := s.config("a@example.org")
 	config.User, config.OAuth = "shop@example.org", new(provider.RefreshToken())
-	rig := sinktest.NewRig(t, smtp.Scheme(), config)
+	harness := sinktest.NewHarness(t, smtp.Scheme(), config)
 	for range 3 {
-		rig.Send(sinktest.Message("hi"))
-		flow := rig.Start()
-		rig.AwaitEmpty()
+		harness.Send(sinktest.Message("hi"))
+		flow := harness.Start()
+		harness.AwaitEmpty()
 		flow.Stop()
-		rig.Hub = rig.Hub.Crash()
+		harness.Hub = harness.Hub.Crash()
 	}
 	equal(t, []int{len(s.received()), provider.Issued()}, []int{3, 3})
 }
@@ -270,11 +270,11 @@ func TestARotatedRefreshTokenSurvivesACrash(t *testing.T) {
 func TestOneDeadAddressInAListHoldsUpNobodyElse(t *testing.T) {
 	const sent = 30
 	s := new(server).start(t)
-	rig := sinktest.NewRig(t, smtp.Scheme(), s.config("a@example.org", "nobody@example.org"))
+	harness := sinktest.NewHarness(t, smtp.Scheme(), s.config("a@example.org", "nobody@example.org"))
 	for range sent {
-		rig.Send(sinktest.Message("hi"))
+		harness.Send(sinktest.Message("hi"))
 	}
-	flow := rig.Start()
+	flow := harness.Start()
 	sinktest.Eventually(t, "each has had its turn", func() bool { return flow.Status().Holding || flow.Status().DeadLetters == sent })
 	equal(t, []any{flow.Status().Holding, len(s.received())}, []any{false, sent})
 }

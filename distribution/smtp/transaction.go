@@ -23,10 +23,10 @@ func (c *client) send(ctx context.Context, m *mail, recipients []string) ([]*ref
 		}
 	}
 	defer c.conn.Use(ctx)()
-	invited, err := c.sendEnvelope(m, recipients, answers)
+	readyForData, err := c.sendEnvelope(m, recipients, answers)
 	switch {
 	case err != nil:
-	case invited:
+	case readyForData:
 		err = c.sendData(m, answers)
 	case c.session.Reset() != nil:
 		c.hangUp()
@@ -38,8 +38,8 @@ func (c *client) send(ctx context.Context, m *mail, recipients []string) ([]*ref
 	return answers, nil
 }
 
-// fill gives a refusal of the whole mail to the recipients that have none of their own.
-func fill(answers []*refusal, r *refusal) {
+// refuseRest gives a refusal of the whole mail to the recipients that have none of their own.
+func refuseRest(answers []*refusal, r *refusal) {
 	for i, answer := range answers {
 		if answer == nil {
 			answers[i] = r
@@ -48,13 +48,13 @@ func fill(answers []*refusal, r *refusal) {
 }
 
 // sendEnvelope reports whether the server now waits for the mail itself.
-func (c *client) sendEnvelope(m *mail, recipients []string, answers []*refusal) (invited bool, err error) {
+func (c *client) sendEnvelope(m *mail, recipients []string, answers []*refusal) (readyForData bool, err error) {
 	commands := []string{"MAIL FROM:" + m.sender}
 	if c.international && m.international {
 		commands[0] += " SMTPUTF8"
 	}
-	if c.sized { // so that a mail which is too large is refused, and not cut off
-		commands[0] += " SIZE=" + strconv.Itoa(m.leastSize())
+	if c.announcesSize { // so that a mail which is too large is refused, and not cut off
+		commands[0] += " SIZE=" + strconv.Itoa(m.minSize())
 	}
 	var asked []int
 	for i, address := range recipients {
@@ -98,13 +98,13 @@ func (c *client) sendEnvelope(m *mail, recipients []string, answers []*refusal) 
 		case err != nil:
 			return false, err
 		case at != atRecipient:
-			fill(answers, r)
-			invited = at == atData && r == nil
+			refuseRest(answers, r)
+			readyForData = at == atData && r == nil
 		case answers[asked[i-1]] == nil:
 			answers[asked[i-1]] = r
 		}
 	}
-	return invited, nil
+	return readyForData, nil
 }
 
 func (c *client) sendData(m *mail, answers []*refusal) error {
@@ -124,7 +124,7 @@ func (c *client) sendData(m *mail, answers []*refusal) error {
 	defer conn.Rest(false)
 	defer time.AfterFunc(10*c.sink.env.Target.Timeout, func() { _ = conn.Close() }).Stop()
 	r, err := c.reply(m, atData, 2)
-	fill(answers, r)
+	refuseRest(answers, r)
 	return err
 }
 
@@ -151,5 +151,5 @@ func (c *client) reply(m *mail, at stage, expected int) (*refusal, error) {
 	default:
 		return r, nil
 	}
-	return nil, distribution.Summarize(fmt.Errorf("the server answered %s%s", words(reply), advice), fmt.Sprintf("%s answered %d%s", c.host, r.Code, advice))
+	return nil, distribution.Summarize(fmt.Errorf("the server answered %s%s", replyText(reply), advice), fmt.Sprintf("%s answered %d%s", c.host, r.Code, advice))
 }

@@ -25,7 +25,7 @@ func TestFlowsShareANamedConnectionThatFailsOver(t *testing.T) {
 		go func() { _, _ = io.Copy(conn, server) }()
 		_, _ = io.Copy(server, conn)
 	})
-	first := sinktest.NewLink(t, farHub.Addr("amqp"))
+	first := sinktest.NewProxy(t, farHub.Addr("amqp"))
 	_, near := startHub(t, `
 connections:
   far: {urls: ["amqp://%s", "amqp://%s"], user: guest, password: guest}
@@ -54,7 +54,7 @@ func TestAPropertyChoosesTheConnectionAndAnOutageHoldsBackNoOther(t *testing.T) 
 	t.Parallel()
 	parisHub, paris := startHub(t, "")
 	romeHub, rome := startHub(t, "")
-	toRome := sinktest.NewLink(t, romeHub.Addr("stomp"))
+	toRome := sinktest.NewProxy(t, romeHub.Addr("stomp"))
 	for _, from := range []string{"/queue/sales", "/topic/sales"} {
 		toRome.SetDown(true)
 		hub, near := startHub(t, `

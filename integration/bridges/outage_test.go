@@ -60,10 +60,10 @@ type end struct{ keys, address string }
 // survive runs a stream through each end while its link is cut both ways and the
 // peer is restarted.
 func survive(t *testing.T, ends map[string]end, restart func()) {
-	config, links, streams := "flows:\n", map[string][2]*sinktest.Link{}, map[string]*stream{}
+	config, links, streams := "flows:\n", map[string][2]*sinktest.Proxy{}, map[string]*stream{}
 	for name, e := range ends {
-		out, in := sinktest.NewLink(t, e.address), sinktest.NewLink(t, e.address)
-		links[name], streams[name] = [2]*sinktest.Link{out, in}, new(stream)
+		out, in := sinktest.NewProxy(t, e.address), sinktest.NewProxy(t, e.address)
+		links[name], streams[name] = [2]*sinktest.Proxy{out, in}, new(stream)
 		config += fmt.Sprintf("  out-%s: {from: /queue/out.%[1]s, retry: 500ms, to: {%s}}\n  in-%[1]s: {from: {%[3]s}, to: /queue/in.%[1]s}\n",
 			name, fmt.Sprintf(e.keys, out.Addr), fmt.Sprintf(e.keys, in.Addr))
 	}

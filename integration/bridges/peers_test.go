@@ -55,8 +55,8 @@ func withRabbitMQ(t *testing.T, rabbit *hubtest.Peer) {
 		t.Run(name+" carries every header", func(t *testing.T) {
 			far, queue, sent := connect(t, rabbit.AMQPURL()), rand.Text(), bridgetest.Sample(w.properties)
 			far.declare(queue)
-			w.Give(t, w.keys, w.address, queue).Deliver(sent)
-			got := w.Take(t, w.keys, w.address, queue).Receive(1)[0]
+			w.StartSink(t, w.keys, w.address, queue).Deliver(sent)
+			got := w.StartSource(t, w.keys, w.address, queue).Receive(1)[0]
 			got.Properties.Delete("type")
 			slices.SortFunc(got.Properties, func(a, b message.Property) int { return strings.Compare(a.Name, b.Name) })
 			bridgetest.ExpectSame(t, got, sent)
@@ -64,7 +64,7 @@ func withRabbitMQ(t *testing.T, rabbit *hubtest.Peer) {
 		t.Run(name+" dead-letters what is too large", func(t *testing.T) {
 			far, queue := connect(t, rabbit.AMQPURL()), rand.Text()
 			far.declare(queue)
-			out := w.Give(t, w.keys, w.address, queue)
+			out := w.StartSink(t, w.keys, w.address, queue)
 			large := strings.Repeat("x", 4<<20-1000)
 			out.Deliver(overRabbitsLimit(), sinktest.Message(large))
 			if _, detail := out.DeadLetter(); !strings.Contains(detail, "16777216") && !strings.Contains(detail, "4194304") {
@@ -75,7 +75,7 @@ func withRabbitMQ(t *testing.T, rabbit *hubtest.Peer) {
 		t.Run(name+" waits for room", func(t *testing.T) {
 			far, queue := connect(t, rabbit.AMQPURL()), rand.Text()
 			must(far.QueueDeclare(queue, true, false, false, false, amqpclient.Table{"x-max-length": 1, "x-overflow": "reject-publish"}))
-			out := w.Give(t, w.keys+", timeout: 3s", w.address, queue)
+			out := w.StartSink(t, w.keys+", timeout: 3s", w.address, queue)
 			out.Deliver(sinktest.Message("a"))
 			out.Send(sinktest.Message("b"))
 			bridgetest.AwaitStatus(t, out.Flow, "a refusal", func(s flow.Status) bool { return s.Failures > 1 || s.DeadLetters > 0 })
@@ -87,16 +87,16 @@ func withRabbitMQ(t *testing.T, rabbit *hubtest.Peer) {
 		if name != "amqp" {
 			t.Run(name+" refuses a selector that would be ignored", func(t *testing.T) {
 				connect(t, rabbit.AMQPURL()).declare("selected")
-				awaitError(t, w.TryToTake(t, w.keys+", selector: a = 1", w.address, "selected").Flow, "selector")
+				awaitError(t, w.StartSourceWithoutWaiting(t, w.keys+", selector: a = 1", w.address, "selected").Flow, "selector")
 			})
 		}
 	}
 
 	t.Run("amqp10 conforms", func(t *testing.T) {
-		amqp10Bridge.Conform(t, func(t *testing.T) bridgetest.Far {
+		amqp10Bridge.Conform(t, func(t *testing.T) bridgetest.FarEnd {
 			far, queue := connect(t, rabbit.AMQPURL()), rand.Text()
 			far.declare(queue)
-			return bridgetest.Far{
+			return bridgetest.FarEnd{
 				Address: rabbit.Addr("amqp"), Keys: `url: "amqp10://guest:guest@%s", destination: /queues/` + queue,
 				Poison: overRabbitsLimit(), PoisonDetail: "message-size-exceeded",
 				Outages: map[string]string{"logging in": `url: "amqp10://guest:wrong@%s", destination: /queues/` + queue},
@@ -114,9 +114,9 @@ func withRabbitMQ(t *testing.T, rabbit *hubtest.Peer) {
 	})
 
 	t.Run("a durable STOMP subscription collects while the flow is away", func(t *testing.T) {
-		in := stompBridge.Take(t, `url: "stomp://guest:guest@%s", destination: /topic/news, subscription: mine`, rabbit.Addr("stomp"))
+		in := stompBridge.StartSource(t, `url: "stomp://guest:guest@%s", destination: /topic/news, subscription: mine`, rabbit.Addr("stomp"))
 		in.Flow.Stop()
-		amqpBridge.Give(t, `url: "amqp://%s", exchange: amq.topic, routing_key: news`, rabbit.Addr("amqp")).Deliver(sinktest.Message("kept"))
+		amqpBridge.StartSink(t, `url: "amqp://%s", exchange: amq.topic, routing_key: news`, rabbit.Addr("amqp")).Deliver(sinktest.Message("kept"))
 		in.Flow.Start()
 		in.Receive(1)
 	})
@@ -124,7 +124,7 @@ func withRabbitMQ(t *testing.T, rabbit *hubtest.Peer) {
 	t.Run("only what is returned is dead-lettered", func(t *testing.T) {
 		far := connect(t, rabbit.AMQPURL())
 		must(0, far.QueueBind(far.declare("routed").Name, "known", "amq.direct", false, nil))
-		out := amqpBridge.Give(t, `url: "amqp://%s", exchange: amq.direct, routing_key: "{{.key}}"`, rabbit.Addr("amqp"))
+		out := amqpBridge.StartSink(t, `url: "amqp://%s", exchange: amq.direct, routing_key: "{{.key}}"`, rabbit.Addr("amqp"))
 		out.Deliver(sinktest.Message("a", "key", "known"), sinktest.Message("lost", "key", "unknown"), sinktest.Message("b", "key", "known"))
 		if body, detail := out.DeadLetter(); body != "lost" || !strings.Contains(detail, "312 NO_ROUTE") {
 			t.Errorf("the dead letter is %q: %s", body, detail)
@@ -134,7 +134,7 @@ func withRabbitMQ(t *testing.T, rabbit *hubtest.Peer) {
 
 	t.Run("a deleted queue is made again", func(t *testing.T) {
 		far, keys := connect(t, rabbit.AMQPURL()), `url: "amqp://%s", queue: deleted, arguments: {x-queue-type: quorum}`
-		in, out := amqpBridge.Take(t, keys, rabbit.Addr("amqp")), amqpBridge.Give(t, keys, rabbit.Addr("amqp"))
+		in, out := amqpBridge.StartSource(t, keys, rabbit.Addr("amqp")), amqpBridge.StartSink(t, keys, rabbit.Addr("amqp"))
 		for range 2 {
 			out.Deliver(sinktest.Message("a"))
 			in.Receive(1)
@@ -170,8 +170,8 @@ func withActiveMQ(t *testing.T, active *hubtest.Peer) {
 			if sent.BodyKind = kind; kind == message.TextBody {
 				sent.Body = []byte("Zoë\n")
 			}
-			stompBridge.Give(t, keys, queue).Deliver(sent)
-			got := stompBridge.Take(t, keys, queue).Receive(1)[0]
+			stompBridge.StartSink(t, keys, queue).Deliver(sent)
+			got := stompBridge.StartSource(t, keys, queue).Receive(1)[0]
 			got.Properties.Delete("type")
 			got.Timestamp = sent.Timestamp // ActiveMQ puts its own
 			slices.SortFunc(got.Properties, func(a, b message.Property) int { return strings.Compare(a.Name, b.Name) })
@@ -179,16 +179,16 @@ func withActiveMQ(t *testing.T, active *hubtest.Peer) {
 		}
 	})
 	t.Run("a durable subscription collects what its selector picks", func(t *testing.T) {
-		in := stompBridge.Take(t, keys+`, subscription: mine, selector: "colour = 'red'"`, "/topic/news")
+		in := stompBridge.StartSource(t, keys+`, subscription: mine, selector: "colour = 'red'"`, "/topic/news")
 		in.Flow.Stop()
-		stompBridge.Give(t, keys, "/topic/news").Deliver(sinktest.Message("no", "colour", "blue"), sinktest.Message("yes", "colour", "red"))
+		stompBridge.StartSink(t, keys, "/topic/news").Deliver(sinktest.Message("no", "colour", "blue"), sinktest.Message("yes", "colour", "red"))
 		in.Flow.Start()
 		if got := in.Receive(1)[0]; string(got.Body) != "yes" {
 			t.Errorf("got %q", got.Body)
 		}
 	})
 	t.Run("a bad selector shows", func(t *testing.T) {
-		awaitError(t, stompBridge.TryToTake(t, keys+`, selector: "= ="`, "/queue/any").Flow, "InvalidSelector")
+		awaitError(t, stompBridge.StartSourceWithoutWaiting(t, keys+`, selector: "= ="`, "/queue/any").Flow, "InvalidSelector")
 	})
 	t.Run("properties named like its own headers do not break the link", func(t *testing.T) {
 		names := []string{"priority", "expires", "timestamp", "JMSXGroupSeq", "JMSPriority", "JMSExpiration", "transformation"}
@@ -196,8 +196,8 @@ func withActiveMQ(t *testing.T, active *hubtest.Peer) {
 		for _, name := range names {
 			m.Properties.Set(name, message.String("soon"))
 		}
-		stompBridge.Give(t, keys, "/queue/odd").Deliver(m)
-		got := stompBridge.Take(t, keys, "/queue/odd").Receive(1)[0]
+		stompBridge.StartSink(t, keys, "/queue/odd").Deliver(m)
+		got := stompBridge.StartSource(t, keys, "/queue/odd").Receive(1)[0]
 		for _, name := range names {
 			if sourcetest.Property(got, "property-"+name) != "soon" {
 				t.Errorf("%s is not among %v", name, got.Properties)
@@ -229,13 +229,13 @@ func TestProton(t *testing.T) {
 	peer := hubtest.Spawn(t, exec.Command("/usr/bin/python3", "-u", "testdata/topic.py", address))
 	peer.AwaitLog("listening")
 	keys := `url: "amqp10://` + address + `", destination: news`
-	in := amqp10Bridge.Take(t, keys+`, subscription: mine, selector: "colour = 'red'"`)
+	in := amqp10Bridge.StartSource(t, keys+`, subscription: mine, selector: "colour = 'red'"`)
 	peer.AwaitLog("durable subscription sluice-test/mine to news with colour = 'red'")
 	in.Flow.Stop()
 
 	text := bridgetest.Sample(append(bridgetest.Scalars()[:2:2], message.Property{Name: "colour", Value: message.String("red")}))
 	text.BodyKind, text.Body = message.TextBody, []byte("Zoë")
-	out := amqp10Bridge.Give(t, keys+", capabilities: [topic]")
+	out := amqp10Bridge.StartSink(t, keys+", capabilities: [topic]")
 	out.Deliver(sinktest.Message("no", "colour", "blue"), sinktest.Message("poison", "refuse", "amqp:not-allowed"), text)
 	peer.AwaitLog("got 'Zoë' subject=order priority=7 durable=True correlation=request 7")
 	if body, detail := out.DeadLetter(); body != "poison" || !strings.Contains(detail, "amqp:not-allowed: as asked") {

@@ -47,8 +47,8 @@ func withRabbitRefusals(t *testing.T, rabbit *hubtest.Peer) {
 	}
 	t.Run("a user who may have only temporary queues is told the way out", func(t *testing.T) {
 		const keys = `url: "amqp://reader:word@%s", exchange: amq.topic, routing_key: news`
-		awaitError(t, amqpBridge.TryToTake(t, keys, amqp).Flow, "durable: false")
-		amqpBridge.Take(t, keys+", durable: false", amqp)
+		awaitError(t, amqpBridge.StartSourceWithoutWaiting(t, keys, amqp).Flow, "durable: false")
+		amqpBridge.StartSource(t, keys+", durable: false", amqp)
 	})
 }
 
@@ -60,8 +60,8 @@ func withRabbitQuirks(t *testing.T, rabbit *hubtest.Peer) {
 			m := sinktest.Message("odd", "empty", "")
 			m.Properties.Set("null", message.Value{})
 			m.ReplyTo = "amq.rabbitmq.reply-to.g1h2AA5yZXBseUAxMjM0.c2lnbmF0dXJl"
-			r.Give(t, r.keys, far.name).Deliver(m, sinktest.Message(""))
-			got := r.Take(t, r.keys, far.name).Receive(2)[0]
+			r.StartSink(t, r.keys, far.name).Deliver(m, sinktest.Message(""))
+			got := r.StartSource(t, r.keys, far.name).Receive(2)[0]
 			_, hasNull := got.Properties.Get("null")
 			if _, hasEmpty := got.Properties.Get("empty"); !hasNull || !hasEmpty || !strings.HasSuffix(got.ReplyTo, m.ReplyTo) {
 				t.Errorf("got %+v", got)
@@ -73,12 +73,12 @@ func withRabbitQuirks(t *testing.T, rabbit *hubtest.Peer) {
 		far, r := newFarQueue(t, rabbit, "classic"), readers["stomp"]
 		long := sinktest.Message("long id")
 		long.CorrelationID = strings.Repeat("c", 256)
-		out := r.Give(t, r.keys, far.name)
+		out := r.StartSink(t, r.keys, far.name)
 		out.Deliver(long, sinktest.Message("long name", long.CorrelationID, "value"), sinktest.Message("fine"))
 		if n := out.Flow.Status().DeadLetters; n != 2 {
 			t.Fatalf("%d of 2 are dead letters", n)
 		}
-		bridgetest.Expect(t, r.Take(t, r.keys, far.name), "fine")
+		bridgetest.Expect(t, r.StartSource(t, r.keys, far.name), "fine")
 	})
 
 	t.Run("a flow that is held past consumer_timeout loses nothing to a delivery limit", func(t *testing.T) {
@@ -89,7 +89,7 @@ func withRabbitQuirks(t *testing.T, rabbit *hubtest.Peer) {
 		far.create()
 		far.add("a", "b", "c")
 		settings("100", "1000")
-		in := sourcetest.NewRig(t, r.Source, r.From(t, r.keys, far.name), broker.Config{})
+		in := sourcetest.NewHarness(t, r.Source, r.From(t, r.keys, far.name), broker.Config{})
 		in.Options.Settings.Backlog = inflow.Thresholds{High: 1}
 		in.Start().Await("the first", func(flow.Status) bool { return in.Waiting() > 0 })
 		rabbit.AwaitLog("delivery acknowledgement on channel")
@@ -108,8 +108,8 @@ func withActiveMQQuirks(t *testing.T, active *hubtest.Peer) {
 	t.Run("a high priority stays high", func(t *testing.T) {
 		m := sinktest.Message("urgent")
 		m.Priority = message.PriorityOf(200)
-		stompBridge.Give(t, keys, "urgent").Deliver(m)
-		if got := stompBridge.Take(t, keys, "urgent").Receive(1)[0]; got.Priority != message.PriorityOf(9) {
+		stompBridge.StartSink(t, keys, "urgent").Deliver(m)
+		if got := stompBridge.StartSource(t, keys, "urgent").Receive(1)[0]; got.Priority != message.PriorityOf(9) {
 			t.Errorf("its priority is %v", got.Priority)
 		}
 	})

@@ -56,7 +56,7 @@ func withStreams(t *testing.T, rabbit *hubtest.Peer, r reader) {
 	t.Run("is read from its start, and once through a crash", func(t *testing.T) {
 		far := newFarQueue(t, rabbit, "stream")
 		far.add("history 1", "history 2")
-		in := r.Take(t, r.keys+", prefetch: 1", far.name)
+		in := r.StartSource(t, r.keys+", prefetch: 1", far.name)
 		bridgetest.Expect(t, in, "history 1", "history 2")
 		in.Crash()
 		far.add("meanwhile")
@@ -68,7 +68,7 @@ func withStreams(t *testing.T, rabbit *hubtest.Peer, r reader) {
 	t.Run("is persistent, whatever its sender said", func(t *testing.T) {
 		far := newFarQueue(t, rabbit, "stream")
 		far.publish("", far.name, amqpclient.Publishing{Body: []byte("unmarked")})
-		in := r.Take(t, r.keys, far.name)
+		in := r.StartSource(t, r.keys, far.name)
 		in.Await("the message", func(s flow.Status) bool { return s.Messages == 1 })
 		if in.Crash(); in.Waiting() != 1 {
 			t.Error("it is gone, and the flow's offset is past it")
@@ -77,7 +77,7 @@ func withStreams(t *testing.T, rabbit *hubtest.Peer, r reader) {
 
 	t.Run("has its offset in the message's own commit", func(t *testing.T) {
 		far := newFarQueue(t, rabbit, "stream")
-		in := r.Take(t, r.keys, far.name)
+		in := r.StartSource(t, r.keys, far.name)
 		disk := in.Hub.Disk(broker.DefaultHost)
 		disk.KeepAll()
 		_, start, _ := disk.Bounds()
@@ -86,7 +86,7 @@ func withStreams(t *testing.T, rabbit *hubtest.Peer, r reader) {
 		in.Flow.Stop()
 		far.add("c")
 		in.Hub.EveryCut(start, func(cut *brokertest.Hub) {
-			again := sourcetest.NewRig(t, r.Source, in.Options.From, broker.Config{})
+			again := sourcetest.NewHarness(t, r.Source, in.Options.From, broker.Config{})
 			again.Hub = cut
 			bridgetest.Expect(t, again.Start(), "a", "b", "c")
 			again.Flow.Stop()
@@ -96,7 +96,7 @@ func withStreams(t *testing.T, rabbit *hubtest.Peer, r reader) {
 	t.Run("is resumed by each scheduled poll", func(t *testing.T) {
 		far := newFarQueue(t, rabbit, "stream")
 		far.add("skipped", "a")
-		in := r.TryToTake(t, r.keys+", every: 1h, stream_start: last", far.name)
+		in := r.StartSourceWithoutWaiting(t, r.keys+", every: 1h, stream_start: last", far.name)
 		in.Await("the poll", func(s flow.Status) bool { return s.Polls == 1 })
 		far.add("b", "c")
 		must(0, in.Flow.RunNow())
@@ -106,7 +106,7 @@ func withStreams(t *testing.T, rabbit *hubtest.Peer, r reader) {
 	t.Run("is read anew if it has been made anew", func(t *testing.T) {
 		far := newFarQueue(t, rabbit, "stream")
 		far.add("old 1", "old 2")
-		in := r.Take(t, r.keys+", timeout: 3s", far.name)
+		in := r.StartSource(t, r.keys+", timeout: 3s", far.name)
 		in.Receive(2)
 		for _, bodies := range [][]string{{"longer 1", "longer 2", "longer 3"}, {"shorter"}} {
 			in.Flow.Stop()
@@ -120,7 +120,7 @@ func withStreams(t *testing.T, rabbit *hubtest.Peer, r reader) {
 	t.Run("gives what was too large once the limit is raised", func(t *testing.T) {
 		far, large := newFarQueue(t, rabbit, "stream"), strings.Repeat("x", 2000)
 		far.add("a", large+"1", "b", large+"2", "c")
-		in := sourcetest.NewRig(t, r.Source, r.From(t, r.keys+", prefetch: 1", far.name), broker.Config{})
+		in := sourcetest.NewHarness(t, r.Source, r.From(t, r.keys+", prefetch: 1", far.name), broker.Config{})
 		in.Options.MaxSize = 1000
 		bridgetest.Expect(t, in.Start(), "a", "b", "c")
 		in.Flow.Stop()
@@ -135,7 +135,7 @@ func withStreams(t *testing.T, rabbit *hubtest.Peer, r reader) {
 	t.Run("is not mistaken for a queue whose messages have offsets", func(t *testing.T) {
 		for _, kind := range []string{"classic", "quorum"} {
 			far := newFarQueue(t, rabbit, kind)
-			in := r.Take(t, r.keys, far.name)
+			in := r.StartSource(t, r.keys, far.name)
 			for i := range 2 {
 				far.publish("", far.name, amqpclient.Publishing{Body: []byte("alike"), Headers: amqpclient.Table{"x-stream-offset": int64(5)}})
 				bridgetest.Expect(t, in, "alike")

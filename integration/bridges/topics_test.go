@@ -74,12 +74,12 @@ func withRabbitTopics(t *testing.T, rabbit *hubtest.Peer) {
 		amqp10Bridge.TopicBothWays(t, topic)
 	})
 	t.Run("amqp10 says that it cannot be durable", func(t *testing.T) {
-		awaitError(t, amqp10Bridge.TryToTake(t, "%s", overAMQP10+"/topic/news").Flow, "keeps no subscription")
+		awaitError(t, amqp10Bridge.StartSourceWithoutWaiting(t, "%s", overAMQP10+"/topic/news").Flow, "keeps no subscription")
 	})
 }
 
 func followAnEdit(t *testing.T, b bridgetest.Bridge, old, edited bridgetest.Topic) {
-	in := b.Take(t, "%s", old.From)
+	in := b.StartSource(t, "%s", old.From)
 	b.Edit(t, in, "%s", edited.From)
 	old.Publish(sinktest.Message("old"))
 	edited.Publish(sinktest.Message("new"))
@@ -98,7 +98,7 @@ func withActiveMQTopics(t *testing.T, active *hubtest.Peer) {
 		stompBridge.TopicBothWays(t, topic)
 	})
 	t.Run("advisories, which cannot be durable, are subscribed to", func(t *testing.T) {
-		stompBridge.Take(t, `url: "stomp://%s", destination: /topic/ActiveMQ.Advisory.Connection`, active.Addr("stomp"))
+		stompBridge.StartSource(t, `url: "stomp://%s", destination: /topic/ActiveMQ.Advisory.Connection`, active.Addr("stomp"))
 	})
 }
 
@@ -109,10 +109,10 @@ func TestArtemisOverAMQP10(t *testing.T) {
 	keys := `url: "amqp10://` + address + `", destination: %s`
 
 	t.Run("a bare name is a queue", func(t *testing.T) {
-		amqp10Bridge.Give(t, keys, "first.sent").Deliver(sinktest.Message("kept"))
-		bridgetest.Expect(t, amqp10Bridge.Take(t, keys, "first.sent"), "kept")
-		in := amqp10Bridge.Take(t, keys, "first.read")
-		amqp10Bridge.Give(t, keys+", capabilities: [queue]", "first.read").Deliver(sinktest.Message("seen"))
+		amqp10Bridge.StartSink(t, keys, "first.sent").Deliver(sinktest.Message("kept"))
+		bridgetest.Expect(t, amqp10Bridge.StartSource(t, keys, "first.sent"), "kept")
+		in := amqp10Bridge.StartSource(t, keys, "first.read")
+		amqp10Bridge.StartSink(t, keys+", capabilities: [queue]", "first.read").Deliver(sinktest.Message("seen"))
 		bridgetest.Expect(t, in, "seen")
 	})
 	t.Run("topics", func(t *testing.T) {
@@ -122,7 +122,7 @@ func TestArtemisOverAMQP10(t *testing.T) {
 		full := func() *message.Message {
 			return sinktest.Message("", "fail", "AMQ229119: Free storage space is at 1MB of 9GB total.")
 		}
-		out := amqp10Bridge.Give(t, keys, "any")
+		out := amqp10Bridge.StartSink(t, keys, "any")
 		out.Send(full())
 		bridgetest.AwaitStatus(t, out.Flow, "refusals", func(s flow.Status) bool { return s.Failures > 2 || s.DeadLetters > 0 })
 		if s := out.Flow.Status(); s.DeadLetters > 0 {

@@ -23,7 +23,7 @@ func TestALinkIsExactlyOnceThroughCutsAndKills(t *testing.T) {
 	for _, direction := range []string{"push", "pull"} {
 		t.Run(direction, func(t *testing.T) {
 			ctx, far := patience(t), hubtest.Start(t, "")
-			link := sinktest.NewLink(t, far.Addr("native"))
+			link := sinktest.NewProxy(t, far.Addr("native"))
 			remote := fmt.Sprintf(`{url: "sluice://guest:guest@%s", destination: /queue/sales}`, link.Addr)
 			flow := "from: /queue/sales, retry: 50ms, to: " + remote
 			if direction == "pull" {

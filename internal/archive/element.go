@@ -51,33 +51,33 @@ const (
 // An xmlReader finds each WLJMSMessage, in a JMSMessageExport or by itself.
 type xmlReader struct {
 	decoder  *xml.Decoder
-	source   *meter
+	source   *limitedReader
 	maxBody  int64
 	elements int
 	rooted   bool
 }
 
-// A meter bounds what one message may take, and remembers why reading failed.
-type meter struct {
+// A limitedReader bounds what one message may take, and remembers why reading failed.
+type limitedReader struct {
 	text *bufio.Reader
 	left int64
 	err  error
 }
 
-func (m *meter) Read(p []byte) (int, error) {
-	if m.left < 0 {
+func (r *limitedReader) Read(p []byte) (int, error) {
+	if r.left < 0 {
 		return 0, ErrTooLarge
 	}
-	n, err := m.text.Read(p)
-	m.left -= int64(n)
+	n, err := r.text.Read(p)
+	r.left -= int64(n)
 	if !errors.Is(err, io.EOF) {
-		m.err = err
+		r.err = err
 	}
 	return n, err
 }
 
 func newXMLReader(text *bufio.Reader, maxBody int64) *xmlReader {
-	r := &xmlReader{source: &meter{text: text}, maxBody: maxBody}
+	r := &xmlReader{source: &limitedReader{text: text}, maxBody: maxBody}
 	r.decoder = xml.NewDecoder(r.source)
 	declared := false
 	r.decoder.CharsetReader = func(label string, input io.Reader) (io.Reader, error) {

@@ -97,7 +97,7 @@ func headersOf(e Entry, ok func(string) bool) *record {
 	if m.Origin != "" {
 		r.Base64["origin"] = []byte(m.Origin)
 	}
-	if !allSpellable(m.Properties, ok) {
+	if !allRepresentable(m.Properties, ok) {
 		r.Base64["properties"] = m.Properties.Append(nil)
 	}
 	if m.Priority.Set {
@@ -234,7 +234,7 @@ func (r *record) readBody(m *message.Message) error {
 type instant struct{ time.Time }
 
 func (t instant) MarshalJSON() ([]byte, error) {
-	if writable(t.Time) {
+	if fitsRFC3339(t.Time) {
 		return t.UTC().MarshalJSON()
 	}
 	return strconv.AppendInt(nil, t.UnixMilli(), 10), nil

@@ -35,7 +35,7 @@ var ranges = map[message.Kind][2]int64{
 
 // scalarText is the text from which parseScalar makes v again.
 func scalarText(v message.Value) string {
-	if t, ok := v.Time(); ok && writable(t) {
+	if t, ok := v.Time(); ok && fitsRFC3339(t) {
 		return t.Format(time.RFC3339)
 	}
 	if v.Kind() == message.KindBytes {
@@ -44,8 +44,8 @@ func scalarText(v message.Value) string {
 	return v.String()
 }
 
-// writable reports whether RFC 3339 has a form for t.
-func writable(t time.Time) bool { return t.UTC().Year() >= 0 && t.UTC().Year() <= 9999 }
+// fitsRFC3339 reports whether RFC 3339 has a form for t.
+func fitsRFC3339(t time.Time) bool { return t.UTC().Year() >= 0 && t.UTC().Year() <= 9999 }
 
 // parseTime takes RFC 3339, which allows a space in place of the T.
 func parseTime(text string) (time.Time, error) {
@@ -98,23 +98,23 @@ func parseTrimmed(kind message.Kind, text string) (v message.Value, ok bool) {
 	return message.SizedInt(kind, n), whole && err == nil && n >= limits[0] && n <= limits[1]
 }
 
-// spellable reports whether every name and text in v passes ok, and no name is repeated.
-func spellable(v message.Value, ok func(string) bool) bool {
+// representable reports whether every name and text in v passes ok, and no name is repeated.
+func representable(v message.Value, ok func(string) bool) bool {
 	switch v.Kind() {
 	case message.KindString, message.KindText:
 		return ok(v.String())
 	case message.KindArray:
-		return !slices.ContainsFunc(v.Array(), func(item message.Value) bool { return !spellable(item, ok) })
+		return !slices.ContainsFunc(v.Array(), func(item message.Value) bool { return !representable(item, ok) })
 	case message.KindTable:
-		return allSpellable(v.Table(), ok)
+		return allRepresentable(v.Table(), ok)
 	}
 	return true
 }
 
-func allSpellable(properties message.Properties, ok func(string) bool) bool {
+func allRepresentable(properties message.Properties, ok func(string) bool) bool {
 	seen := make(map[string]bool, len(properties))
 	for _, p := range properties {
-		if seen[p.Name] || !ok(p.Name) || !spellable(p.Value, ok) {
+		if seen[p.Name] || !ok(p.Name) || !representable(p.Value, ok) {
 			return false
 		}
 		seen[p.Name] = true

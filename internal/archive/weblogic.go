@@ -204,7 +204,7 @@ func mapFields(m *message.Message) (message.Properties, bool) {
 		return nil, false
 	}
 	table, err := parseTyped(m.Body, nil)
-	if err != nil || table.Kind() != message.KindTable || !spellable(table, fitsXML) {
+	if err != nil || table.Kind() != message.KindTable || !representable(table, fitsXML) {
 		return nil, false
 	}
 	return table.Table(), bytes.Equal(appendTree(nil, table, appendScalar), m.Body)

@@ -28,7 +28,7 @@ func (e *element) entry() (entry Entry, err error) {
 		err = parts["Body"].readBody(entry.Message, ours)
 	}
 	if err == nil && !ours {
-		adopt(entry.Message)
+		applyWebLogicProperties(entry.Message)
 	}
 	return entry, err
 }
@@ -187,8 +187,8 @@ func (e *element) base64() ([]byte, error) {
 	return []byte(v.String()), err
 }
 
-// adopt gives WebLogic's own properties their meaning here.
-func adopt(m *message.Message) {
+// applyWebLogicProperties gives WebLogic's own properties their meaning here.
+func applyWebLogicProperties(m *message.Message) {
 	m.Properties.Delete("JMSXDeliveryCount") // the queue counts afresh
 	if _, grouped := m.Properties.Get(message.GroupProperty); !grouped {
 		if unit, found := m.Properties.Get("JMS_BEA_UnitOfOrder"); found {

@@ -28,19 +28,19 @@ const appleDoubleSignature = "\x00\x05\x16\x07"
 var (
 	signatureTypes = []string{"application/pkcs7-signature", "application/x-pkcs7-signature", "application/pgp-signature"}
 	smimeTypes     = []string{"application/pkcs7-mime", "application/x-pkcs7-mime"}
-	// closedTypes hold a mail that only its recipient, or only all its pieces together, can open.
-	closedTypes = []string{"application/x-microsoft-rpmsg-message", "message/partial"}
+	// unreadableTypes hold a mail that only its recipient, or only all its pieces together, can open.
+	unreadableTypes = []string{"application/x-microsoft-rpmsg-message", "message/partial"}
 )
 
 // add finds out what an attachment is, and opens it if it holds others.
-func (r *parser) add(c *content, a attachment, at *place) {
+func (r *parser) add(c *content, a attachment, at *position) {
 	name := strings.ToLower(a.Name)
 	switch {
-	case a.closed:
+	case a.unreadable:
 	case a.isAccessory(name, at.parent):
 		a.role = accessory
-	case at.parent == "multipart/encrypted", slices.Contains(closedTypes, a.Type):
-		a.closed = true
+	case at.parent == "multipart/encrypted", slices.Contains(unreadableTypes, a.Type):
+		a.unreadable = true
 	case bytes.HasPrefix(a.Data, []byte(tnefSignature)), name == "winmail.dat", strings.HasSuffix(a.Type, "ms-tnef"):
 		if a.role != forwarded {
 			a.role = wrapper
@@ -49,7 +49,7 @@ func (r *parser) add(c *content, a attachment, at *place) {
 	case a.Type == "message/rfc822", a.Type == "message/global":
 		a.role = forwarded
 		r.open(&a, at, r.mail)
-		a.closed = a.closed && at.parent != "multipart/report" // a bounce may quote only the start
+		a.unreadable = a.unreadable && at.parent != "multipart/report" // a bounce may quote only the start
 	case a.Type == "multipart/signed": // how TNEF holds a signed mail
 		a.role = wrapper
 		r.open(&a, at, r.mail)
@@ -80,16 +80,16 @@ func (a *attachment) isAccessory(name, parent string) bool {
 }
 
 // open sets a.inner or, for one that cannot be read, a.closed. That stays whole, as any other file does.
-func (r *parser) open(a *attachment, at *place, read func(data []byte, depth int) (*mail, error)) {
+func (r *parser) open(a *attachment, at *position, read func(data []byte, depth int) (*mail, error)) {
 	if a.copied || a.role == wrapper {
-		r.room -= len(a.Data)
+		r.copyBudget -= len(a.Data)
 	}
 	var err error
-	if r.room >= 0 {
+	if r.copyBudget >= 0 {
 		a.inner, err = read(a.Data, at.depth+1)
 	}
 	if a.inner == nil {
-		a.role, a.closed = document, !errors.Is(err, errNoContent)
+		a.role, a.unreadable = document, !errors.Is(err, errNoContent)
 	}
 }
 
@@ -107,7 +107,7 @@ func (r *parser) signedFile(data []byte, name string, depth int) (*mail, error) 
 	if err != nil {
 		return nil, errNoContent // its name says what it is, so nothing is hidden
 	}
-	return r.holding([]attachment{{Name: name, Type: octetStream, Data: file, copied: true}}, depth)
+	return r.mailOf([]attachment{{Name: name, Type: octetStream, Data: file, copied: true}}, depth)
 }
 
 func (r *parser) tnef(data []byte, depth int) (*mail, error) {
@@ -115,19 +115,19 @@ func (r *parser) tnef(data []byte, depth int) (*mail, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.holding(attachments, depth)
+	return r.mailOf(attachments, depth)
 }
 
-// holding returns a mail of nothing but these attachments.
-func (r *parser) holding(attachments []attachment, depth int) (*mail, error) {
+// mailOf returns a mail of nothing but these attachments.
+func (r *parser) mailOf(attachments []attachment, depth int) (*mail, error) {
 	var c content
-	if err := r.addAll(&c, attachments, &place{depth: depth}); err != nil {
+	if err := r.addAll(&c, attachments, &position{depth: depth}); err != nil {
 		return nil, err
 	}
 	return c.mail(Header{}), nil
 }
 
-func (r *parser) addAll(c *content, attachments []attachment, at *place) error {
+func (r *parser) addAll(c *content, attachments []attachment, at *position) error {
 	for _, a := range attachments {
 		if err := r.count(at); err != nil {
 			return err
@@ -138,7 +138,7 @@ func (r *parser) addAll(c *content, attachments []attachment, at *place) error {
 }
 
 // count holds one more part to the limits.
-func (r *parser) count(at *place) error {
+func (r *parser) count(at *position) error {
 	r.parts++
 	switch {
 	case r.parts > maxParts:

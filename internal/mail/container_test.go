@@ -166,7 +166,7 @@ func TestUUEncodedFilesAreTakenOutOfTheText(t *testing.T) {
 func TestAPartThatCannotBeOpenedIsAFileAndIsNotPassedOverInSilence(t *testing.T) {
 	tnef, signed := winmail(tnefFile("7.pdf", pdf)), attached(t, "opaque-signed.eml")
 	enveloped := strings.Replace(signed, "\x01\x07\x02", "\x01\x07\x03", 1)
-	for name, closed := range map[string]string{
+	for name, unreadable := range map[string]string{
 		"S/MIME":          file("application/pkcs7-mime", "smime.p7m", enveloped),
 		"a cut signature": file("application/pkcs7-mime", "smime.p7m", signed[:200]),
 		"PGP":             multipart("encrypted", "Content-Type: application/pgp-encrypted\n\nVersion: 1", file(octetStream, "encrypted.asc", "x")),
@@ -176,7 +176,7 @@ func TestAPartThatCannotBeOpenedIsAFileAndIsNotPassedOverInSilence(t *testing.T)
 		"a broken mail":   "Content-Type: message/rfc822\n\nContent-Type: multipart/mixed; boundary=x\n\nlost",
 	} {
 		t.Run(name, func(t *testing.T) {
-			alone, beside := crlf(multipart("mixed", closed)), crlf(multipart("mixed", closed, file("application/pdf", "8.pdf", "8")))
+			alone, beside := crlf(multipart("mixed", unreadable)), crlf(multipart("mixed", unreadable, file("application/pdf", "8.pdf", "8")))
 			if messages, err := Messages(alone, Attachments, nil); err != nil || len(messages) != 1 {
 				t.Errorf("with no filter there are %d messages, and %v", len(messages), err)
 			}

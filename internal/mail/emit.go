@@ -38,15 +38,15 @@ func Messages(raw []byte, emit string, filter *Filter) ([]*message.Message, erro
 	}
 	if m == nil {
 		header, unreadable := ParseHeader(raw)
-		if unreadable == nil && !filter.Admits(header) {
+		if unreadable == nil && !filter.MatchesHeader(header) {
 			return nil, nil
 		}
 		if !needsParts {
 			err = unreadable
 		}
-		return asItCame(raw, header.properties(), err)
+		return rawMessage(raw, header.properties(), err)
 	}
-	if !filter.Admits(m.Header) {
+	if !filter.MatchesHeader(m.Header) {
 		return nil, nil
 	}
 	properties := append(m.properties(), m.bounceProperties()...)
@@ -60,12 +60,12 @@ func Messages(raw []byte, emit string, filter *Filter) ([]*message.Message, erro
 		}
 	}
 	if emit == Raw {
-		return asItCame(raw, properties, nil)
+		return rawMessage(raw, properties, nil)
 	}
 	return []*message.Message{{ContentType: "application/json", BodyKind: message.TextBody, Properties: properties, Body: m.document()}}, nil
 }
 
-func asItCame(raw []byte, properties message.Properties, err error) ([]*message.Message, error) {
+func rawMessage(raw []byte, properties message.Properties, err error) ([]*message.Message, error) {
 	if err != nil {
 		err = fmt.Errorf("the mail cannot be read: %w", err)
 	}

@@ -39,9 +39,9 @@ func (m *mail) files(filter *Filter) (files []attachment, hidden bool) {
 			continue
 		}
 		var inside []attachment
-		closed := a.closed
+		unreadable := a.unreadable
 		if a.inner != nil {
-			inside, closed = a.inner.files(filter)
+			inside, unreadable = a.inner.files(filter)
 		}
 		itself := filter.takes(a)
 		switch a.role {
@@ -53,7 +53,7 @@ func (m *mail) files(filter *Filter) (files []attachment, hidden bool) {
 		if itself {
 			files = append(files, a)
 		} else {
-			files, hidden = append(files, inside...), hidden || closed
+			files, hidden = append(files, inside...), hidden || unreadable
 		}
 	}
 	return files, hidden

@@ -25,11 +25,11 @@ type Filter struct {
 
 // Check reports a setting that cannot work.
 func (f *Filter) Check() error {
-	since, err := parseMoment(f.Since)
+	since, err := parseDateSetting(f.Since)
 	if err != nil {
 		return fmt.Errorf("since: %w", err)
 	}
-	before, err := parseMoment(f.Before)
+	before, err := parseDateSetting(f.Before)
 	if err != nil {
 		return fmt.Errorf("before: %w", err)
 	}
@@ -49,7 +49,7 @@ func (f *Filter) Check() error {
 	return nil
 }
 
-func parseMoment(text string) (time.Time, error) {
+func parseDateSetting(text string) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
 	}
@@ -61,19 +61,19 @@ func parseMoment(text string) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("expected a date such as 2026-01-31 or 2026-01-31T09:00:00+01:00, not %q", text)
 }
 
-// JudgesHeaders reports whether Admits can say no.
-func (f *Filter) JudgesHeaders() bool {
+// ChecksHeaders reports whether Admits can say no.
+func (f *Filter) ChecksHeaders() bool {
 	return f != nil && (f.Since != "" || f.Before != "" || len(f.Sender) > 0 || len(f.Subject) > 0)
 }
 
-// Admits reports whether a mail is wanted as far as its header tells. A mail
+// MatchesHeader reports whether a mail is wanted as far as its header tells. A mail
 // without a date meets since and before.
-func (f *Filter) Admits(h Header) bool {
-	if !f.JudgesHeaders() {
+func (f *Filter) MatchesHeader(h Header) bool {
+	if !f.ChecksHeaders() {
 		return true
 	}
-	since, _ := parseMoment(f.Since) // Check has refused bad dates
-	before, _ := parseMoment(f.Before)
+	since, _ := parseDateSetting(f.Since) // Check has refused bad dates
+	before, _ := parseDateSetting(f.Before)
 	timely := h.Date.IsZero() || !h.Date.Before(since) && (before.IsZero() || h.Date.Before(before))
 	return timely && anyMatches(f.Sender, h.From) && anyMatches(f.Subject, h.Subject)
 }

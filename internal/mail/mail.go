@@ -45,12 +45,12 @@ type attachment struct {
 	// Data has had its transfer encoding undone, and nothing else.
 	Data []byte
 
-	contentID string
-	embedded  bool // the text shows it, by the sender's word
-	copied    bool // Data is not a piece of what holds it
-	role      role
-	inner     *mail // what Data holds, if it could be opened
-	closed    bool  // it may hold files, and could not be opened
+	contentID  string
+	embedded   bool // the text shows it, by the sender's word
+	copied     bool // Data is not a piece of what holds it
+	role       role
+	inner      *mail // what Data holds, if it could be opened
+	unreadable bool  // it may hold files, and could not be opened
 }
 
 var errNoHeader = errors.New("it does not start with a mail header")
@@ -64,7 +64,7 @@ func ParseHeader(raw []byte) (Header, error) {
 // parse decodes a mail. It overlooks the faults that leave the meaning clear,
 // and fails rather than return less than the mail holds.
 func parse(raw []byte) (*mail, error) {
-	return (&parser{room: 4 * len(raw)}).mail(raw, 0)
+	return (&parser{copyBudget: 4 * len(raw)}).mail(raw, 0)
 }
 
 // readTop passes over what a mail gains by being saved as a file: a byte order
@@ -109,12 +109,12 @@ func (p *part) header() Header {
 
 // A parser bounds the work on a mail and on those forwarded in it.
 type parser struct {
-	parts int
-	room  int // for the copies that opening containers makes, one inside another
+	parts      int
+	copyBudget int // for the copies that opening containers makes, one inside another
 }
 
-// A place is where a part stands in its mail.
-type place struct {
+// A position is where a part stands in its mail.
+type position struct {
 	depth   int
 	parent  string // the enclosing multipart's type
 	charset string // of the mail, for 8-bit bytes in a file name
@@ -132,7 +132,7 @@ func (r *parser) mail(raw []byte, depth int) (*mail, error) {
 		return nil, err
 	}
 	var c content
-	if err := r.walk(&c, top, &place{depth: depth}); err != nil {
+	if err := r.walk(&c, top, &position{depth: depth}); err != nil {
 		return nil, err
 	}
 	return c.mail(top.header()), nil
@@ -156,7 +156,7 @@ func join(pieces [][]byte) string {
 	return strings.ReplaceAll(string(bytes.Join(pieces, []byte("\n"))), "\r\n", "\n")
 }
 
-func (r *parser) walk(c *content, p part, at *place) error {
+func (r *parser) walk(c *content, p part, at *position) error {
 	if err := r.count(at); err != nil {
 		return err
 	}
@@ -196,15 +196,15 @@ func (r *parser) walk(c *content, p part, at *place) error {
 	return nil
 }
 
-func (r *parser) walkMultipart(c *content, whole part, kind, boundary string, at *place) error {
+func (r *parser) walkMultipart(c *content, whole part, kind, boundary string, at *position) error {
 	body, first := whole.body, len(c.attachments)
 	// RFC 2045 forbids an encoding here. Most that name one have none, but some do.
-	if whole.encoding != "" && !bytes.Contains(body, []byte("--"+boundary)) && r.room >= len(body) {
+	if whole.encoding != "" && !bytes.Contains(body, []byte("--"+boundary)) && r.copyBudget >= len(body) {
 		if decoded, err := decodeTransfer(body, whole.encoding); err == nil && len(decoded) > 0 {
-			body, r.room = decoded, r.room-len(decoded)
+			body, r.copyBudget = decoded, r.copyBudget-len(decoded)
 		}
 	}
-	inner, found := place{depth: at.depth + 1, parent: kind, charset: at.charset}, false
+	inner, found := position{depth: at.depth + 1, parent: kind, charset: at.charset}, false
 	for raw := range splitParts(body, boundary) {
 		found = true
 		p, err := readPart(raw)

@@ -26,7 +26,7 @@ func cutUUEncoded(text []byte, charset string) (words []byte, files []attachment
 				continue
 			}
 			if uuFullLine.Match(rest) {
-				files = append(files, attachment{Name: name + ".uue", Type: "text/x-uuencode", Data: text, closed: true})
+				files = append(files, attachment{Name: name + ".uue", Type: "text/x-uuencode", Data: text, unreadable: true})
 				break
 			}
 		}

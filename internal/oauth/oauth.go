@@ -100,7 +100,7 @@ func (t *Tokens) Access(ctx context.Context, store Store) (string, error) {
 		}
 	}
 	if t.unsaved != "" && store != nil {
-		if err := store.Save(ctx, storedName, append(t.lineage(), t.unsaved...)); err != nil {
+		if err := store.Save(ctx, storedName, append(t.configDigest(), t.unsaved...)); err != nil {
 			return "", fmt.Errorf("saving the new refresh token: %w", err)
 		}
 		t.unsaved = ""
@@ -123,13 +123,13 @@ func (t *Tokens) renew(ctx context.Context, store Store) error {
 		return err
 	}
 	token, err := t.request(ctx, refresh, t.style)
-	if mayBlameClient(err) {
+	if mayBeClientAuthError(err) {
 		other := oauth2.AuthStyleInHeader
 		if t.style == other {
 			other = oauth2.AuthStyleInParams
 		}
 		// Of two refusals, the one that got past the client's login says what is wrong.
-		if second, secondErr := t.request(ctx, refresh, other); !mayBlameClient(secondErr) {
+		if second, secondErr := t.request(ctx, refresh, other); !mayBeClientAuthError(secondErr) {
 			token, err, t.style = second, secondErr, other
 		}
 	}
@@ -153,9 +153,9 @@ func (t *Tokens) request(ctx context.Context, refresh string, style oauth2.AuthS
 	return config.TokenSource(ctx, &oauth2.Token{RefreshToken: refresh}).Token()
 }
 
-// mayBlameClient reports whether err can mean that the secret came the wrong way. Providers
+// mayBeClientAuthError reports whether err can mean that the secret came the wrong way. Providers
 // word that freely, so it is any refusal but one of the grant or the scope, or an outage.
-func mayBlameClient(err error) bool {
+func mayBeClientAuthError(err error) bool {
 	refusal, ok := errors.AsType[*oauth2.RetrieveError](err)
 	if !ok || refusal.ErrorCode == "invalid_grant" || refusal.ErrorCode == "invalid_scope" {
 		return false
@@ -172,15 +172,15 @@ func (t *Tokens) refreshToken(ctx context.Context, store Store) (string, error) 
 		if err != nil {
 			return "", fmt.Errorf("loading the refresh token: %w", err)
 		}
-		if token, ours := bytes.CutPrefix(saved, t.lineage()); ours {
+		if token, ours := bytes.CutPrefix(saved, t.configDigest()); ours {
 			return string(token), nil
 		}
 	}
 	return t.settings.RefreshToken, nil
 }
 
-// lineage marks a saved token with the configured one that it descends from.
-func (t *Tokens) lineage() []byte {
+// configDigest marks a saved token with the configured one that it descends from.
+func (t *Tokens) configDigest() []byte {
 	sum := sha256.Sum256([]byte(t.settings.ClientID + "\x00" + t.settings.RefreshToken))
 	return sum[:]
 }
@@ -192,6 +192,6 @@ func (t *Tokens) explain(err error, refresh string) error {
 		return fmt.Errorf("getting an access token: %w", err)
 	}
 	basic := base64.StdEncoding.EncodeToString([]byte(url.QueryEscape(t.settings.ClientID) + ":" + url.QueryEscape(t.settings.ClientSecret)))
-	words := replies.Hide(strings.TrimSpace(refusal.ErrorCode+" "+refusal.ErrorDescription), refresh, t.settings.ClientSecret, basic)
+	words := replies.Redact(strings.TrimSpace(refusal.ErrorCode+" "+refusal.ErrorDescription), refresh, t.settings.ClientSecret, basic)
 	return fmt.Errorf("the token endpoint answered %s %.300q; check the oauth settings", refusal.Response.Status, words)
 }

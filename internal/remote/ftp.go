@@ -94,7 +94,7 @@ func (f *ftpFS) login(ctx context.Context) error {
 		_, err = f.command("PASS", password)
 	}
 	if reply, refused := errors.AsType[*textproto.Error](err); refused {
-		reply.Msg = replies.Hide(reply.Msg, t.Password)
+		reply.Msg = replies.Redact(reply.Msg, t.Password)
 		return fmt.Errorf("%s refused the login of %s: %w; check user and password", t.URL.Host, user, err)
 	}
 	if err == nil {

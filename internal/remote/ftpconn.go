@@ -42,7 +42,7 @@ func (c *ftpConn) connect(ctx context.Context, mode string) (err error) {
 	}
 	defer c.socket.Use(ctx)()
 	c.tls = nil
-	c.use(replies.Bound(c.socket, maxReply))
+	c.use(replies.LimitReplies(c.socket, maxReply))
 	if mode == "implicit" {
 		c.startTLS()
 	}
@@ -67,17 +67,17 @@ func (c *ftpConn) use(conn net.Conn) { c.conn, c.lines = conn, bufio.NewReader(c
 func (c *ftpConn) startTLS() {
 	// Many servers want each data connection to resume the control connection's session.
 	c.tls = c.target.TLS.Clone()
-	c.tls.ClientSessionCache = lastingSession{tls.NewLRUClientSessionCache(1)}
+	c.tls.ClientSessionCache = stickySessionCache{tls.NewLRUClientSessionCache(1)}
 	c.use(tls.Client(c.conn, c.tls))
 }
 
-// lastingSession keeps the session when a handshake fails, as one does if the server
+// stickySessionCache keeps the session when a handshake fails, as one does if the server
 // closes a data connection on which it has nothing to send.
-type lastingSession struct{ tls.ClientSessionCache }
+type stickySessionCache struct{ tls.ClientSessionCache }
 
-func (l lastingSession) Put(key string, session *tls.ClientSessionState) {
+func (c stickySessionCache) Put(key string, session *tls.ClientSessionState) {
 	if session != nil {
-		l.ClientSessionCache.Put(key, session)
+		c.ClientSessionCache.Put(key, session)
 	}
 }
 

@@ -56,7 +56,7 @@ func replyCode(err error) int {
 var (
 	saysMissing   = regexp.MustCompile(`(?i)no such|not found|\bno (\w+ ){1,2}found|no files|(not|n't) (exist|find)|is empty|empty (dir|folder)`)
 	saysForbidden = regexp.MustCompile(`(?i)permission|denied|not (allowed|permitted|authori[sz]ed)|forbidden|privilege`)
-	saysPassing   = regexp.MustCompile(`(?i)quota|disk (is )?full|no space|(enough|insufficient) (\w+ )?space|\bbusy|\blocked|in use|being used|try again`)
+	saysTemporary = regexp.MustCompile(`(?i)quota|disk (is )?full|no space|(enough|insufficient) (\w+ )?space|\bbusy|\blocked|in use|being used|try again`)
 	saysFailed    = regexp.MustCompile(`(?i)fail|error|cannot|can't|could|unable`)
 	saysExists    = regexp.MustCompile(`(?i)\bexists|already exist`)
 	saysBadName   = regexp.MustCompile(`(?i)(invalid|illegal|bad|prohibited) (\w+ )?(name|filename|path|char|arg)|(syntax|parameter) is incorrect|name too long`)
@@ -70,9 +70,9 @@ func ftpRefusal(reply *textproto.Error, verb, argument string) error {
 		return reply
 	}
 	words := withoutName(reply.Msg, argument)
-	refusal := &Refusal{Err: reply, Temporary: reply.Code < 500 || reply.Code == 552 || saysPassing.MatchString(words)}
+	refusal := &Refusal{Err: reply, Temporary: reply.Code < 500 || reply.Code == 552 || saysTemporary.MatchString(words)}
 	switch missing, denied := saysMissing.MatchString(words), saysForbidden.MatchString(words); {
-	case missing && (denied || saysPassing.MatchString(words)): // the server does not tell which
+	case missing && (denied || saysTemporary.MatchString(words)): // the server does not tell which
 	case reply.Code == 500 && !missing, reply.Code == 502, reply.Code == 504:
 		refusal.Cause = errors.ErrUnsupported
 	case missing:
@@ -97,7 +97,7 @@ func givesNoReason(err error) bool {
 	}
 	// RFC 959 gives "file busy" and "no access" as examples, and some servers send its text whole.
 	words, _, _ := strings.Cut(reply.Msg, "(e.g.")
-	return !saysForbidden.MatchString(words) && !saysPassing.MatchString(words) && !saysFailed.MatchString(words)
+	return !saysForbidden.MatchString(words) && !saysTemporary.MatchString(words) && !saysFailed.MatchString(words)
 }
 
 // withoutName keeps a name that the server repeats, such as quota.txt, from being taken for its words.

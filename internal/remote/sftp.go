@@ -26,10 +26,10 @@ const (
 )
 
 type sftpFS struct {
-	conn   *endpoint.Conn
-	meter  *replies.Meter
-	client *sftp.Client
-	root   string
+	conn    *endpoint.Conn
+	limited *replies.LimitedConn
+	client  *sftp.Client
+	root    string
 }
 
 // DialSFTP connects, verifies the host's key and logs in. The URL's path is
@@ -46,7 +46,7 @@ func DialSFTP(ctx context.Context, t *endpoint.Target, s SFTPSettings) (FS, erro
 		return nil, fmt.Errorf("connecting to %s: %w", t.URL.Host, err)
 	}
 	defer conn.Use(ctx)()
-	f := &sftpFS{conn: conn, meter: &replies.Meter{Conn: conn}, root: t.URL.Path}
+	f := &sftpFS{conn: conn, limited: &replies.LimitedConn{Conn: conn}, root: t.URL.Path}
 	if err := f.start(address, config); err != nil {
 		_ = conn.Close()
 		return nil, fmt.Errorf("logging in to %s as %s: %w", t.URL.Host, t.User, err)
@@ -55,7 +55,7 @@ func DialSFTP(ctx context.Context, t *endpoint.Target, s SFTPSettings) (FS, erro
 }
 
 func (f *sftpFS) start(address string, config *ssh.ClientConfig) error {
-	conn, channels, requests, err := ssh.NewClientConn(f.meter, address, config)
+	conn, channels, requests, err := ssh.NewClientConn(f.limited, address, config)
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func (f *sftpFS) Abs(name string) string { return join(f.root, name) }
 func (f *sftpFS) List(ctx context.Context, dir string) (entries []Entry, err error) {
 	err = f.do(ctx, "listing", dir, func(abs string) error {
 		var infos []fs.FileInfo
-		err := f.meter.Within(maxListing, func() (err error) {
+		err := f.limited.WithLimit(maxListing, func() (err error) {
 			infos, err = f.client.ReadDir(abs)
 			return err
 		})

@@ -93,8 +93,8 @@ func (p *place) files(glob string) []string {
 	return names
 }
 
-func (p *place) start() *sourcetest.Rig {
-	return sourcetest.NewRig(p.t, p.scheme, p.config, broker.Config{}).Start()
+func (p *place) start() *sourcetest.Harness {
+	return sourcetest.NewHarness(p.t, p.scheme, p.config, broker.Config{}).Start()
 }
 
 func TestConformance(t *testing.T) {

@@ -10,9 +10,9 @@ func TestAFolderPastThirtyTwoDeepIsSetAside(t *testing.T) {
 	p.settings.Recursive = true
 	p.write(deepest+"taken", "a")
 	p.write(deepest+"d/left", "b")
-	rig := p.start()
-	expect(t, rig, deepest+"taken")
-	if s := rig.Flow.Status(); s.SetAside != 1 || !strings.Contains(s.Error, "more than 32 folders deep") {
+	harness := p.start()
+	expect(t, harness, deepest+"taken")
+	if s := harness.Flow.Status(); s.SetAside != 1 || !strings.Contains(s.Error, "more than 32 folders deep") {
 		t.Fatalf("%+v", s)
 	}
 }

@@ -21,8 +21,8 @@ var (
 	ErrBeingWritten = errors.New("another program has it open for writing")
 )
 
-// patience is how long a file may be left so before the status shows it.
-const patience = time.Minute
+// reportAfter is how long a file may be left so before the status shows it.
+const reportAfter = time.Minute
 
 // A download is what one reading of a file gave.
 type download struct {
@@ -42,9 +42,9 @@ func (d *download) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// whole reports whether all the bytes that f is listed with came, and no more.
+// complete reports whether all the bytes that f is listed with came, and no more.
 // What failed after the last of them does not matter.
-func (d *download) whole(f file) bool {
+func (d *download) complete(f file) bool {
 	return int64(len(d.body)) == f.Size && (d.err == nil || f.Size > 0 && d.err != errTooLong)
 }
 
@@ -67,14 +67,14 @@ func (s *Source) fetch(ctx context.Context, in acquisition.Intake, f file) error
 		return nil
 	}
 	// A file that breaks two good connections is at fault itself.
-	fault, err := s.attempt(ctx, in, f)
+	fault, err := s.tryFetch(ctx, in, f)
 	if err == nil && fault != nil && !remote.Refused(fault) {
-		fault, err = s.attempt(ctx, in, f)
+		fault, err = s.tryFetch(ctx, in, f)
 	}
 	switch waits := errors.Is(fault, ErrChanged) || errors.Is(fault, ErrBeingWritten); {
 	case err != nil:
 		return err
-	case waits && time.Since(s.firstSeen[f.key]) < s.Settle+patience:
+	case waits && time.Since(s.firstSeen[f.key]) < s.Settle+reportAfter:
 		in.Again(max(s.Settle, time.Second))
 	case fault != nil:
 		in.SetAside(f.key, f.Name, fault)
@@ -82,10 +82,10 @@ func (s *Source) fetch(ctx context.Context, in acquisition.Intake, f file) error
 	return nil
 }
 
-// attempt reads a file, looks at it again, and stores it or returns its fault. Some
+// tryFetch reads a file, looks at it again, and stores it or returns its fault. Some
 // servers remove a file once it is read, so it drops a body only if the file is
 // still there, or if the body is not whole and the server is out of reach.
-func (s *Source) attempt(ctx context.Context, in acquisition.Intake, f file) (fault, err error) {
+func (s *Source) tryFetch(ctx context.Context, in acquisition.Intake, f file) (fault, err error) {
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
@@ -98,35 +98,35 @@ func (s *Source) attempt(ctx context.Context, in acquisition.Intake, f file) (fa
 	if _, local := s.fs.(Local); local {
 		return s.storeLocal(ctx, in, f, d)
 	}
-	whole := d.whole(f)
-	if whole && d.err == nil && len(s.removed) > 0 {
+	complete := d.complete(f)
+	if complete && d.err == nil && len(s.removed) > 0 {
 		return nil, s.storeRemoved(ctx, in, f, d) // to look for each in vain can take a listing
 	}
 
-	now, lookErr, outage := s.lookAgain(ctx, f, d.err != nil && !remote.Refused(d.err))
+	now, statErr, outage := s.statAgain(ctx, f, d.err != nil && !remote.Refused(d.err))
 	switch {
-	case errors.Is(lookErr, fs.ErrNotExist):
+	case errors.Is(statErr, fs.ErrNotExist):
 		return nil, s.storeRemoved(ctx, in, f, d)
-	case lookErr == nil && now.Size == f.Size && !now.Time.Equal(f.Time) && (!whole || !s.removes):
+	case statErr == nil && now.Size == f.Size && !now.Time.Equal(f.Time) && (!complete || !s.serverRemoves):
 		return &remote.Refusal{Err: ErrChanged}, nil // perhaps rewritten as it was read
-	case whole:
+	case complete:
 		// If it has changed by now, that may be the next file of that name.
 		item := itemOf(f, d.body)
-		item.OnlyCopy = lookErr != nil || now.Size != f.Size || !now.Time.Equal(f.Time)
+		item.OnlyCopy = statErr != nil || now.Size != f.Size || !now.Time.Equal(f.Time)
 		return nil, errors.Join(in.Put(ctx, item), outage)
-	case lookErr == nil && now.Size != f.Size:
+	case statErr == nil && now.Size != f.Size:
 		return &remote.Refusal{Err: ErrChanged}, nil
-	case lookErr != nil && d.err == nil && len(d.body) > 0:
-		return d.fault(f), errors.Join(in.Put(ctx, doubtfulItem(f, d)), outage)
+	case statErr != nil && d.err == nil && len(d.body) > 0:
+		return d.fault(f), errors.Join(in.Put(ctx, partialItem(f, d)), outage)
 	}
 	return d.fault(f), outage
 }
 
-// lookAgain describes a file that was read, over a new connection if the old one
+// statAgain describes a file that was read, over a new connection if the old one
 // is broken. An outage is that no new one can be made.
-func (s *Source) lookAgain(ctx context.Context, f file, broken bool) (now remote.Entry, err, outage error) {
+func (s *Source) statAgain(ctx context.Context, f file, broken bool) (now remote.Entry, err, outage error) {
 	if !broken {
-		now, err = s.describe(ctx, f)
+		now, err = s.stat(ctx, f)
 		if err == nil || remote.Refused(err) {
 			return now, err, nil
 		}
@@ -135,7 +135,7 @@ func (s *Source) lookAgain(ctx context.Context, f file, broken bool) (now remote
 	if err != nil {
 		return now, errors.New("out of reach"), err
 	}
-	now, err = s.describe(ctx, f)
+	now, err = s.stat(ctx, f)
 	if err != nil && !remote.Refused(err) {
 		return now, err, s.reconnect(ctx)
 	}
@@ -145,14 +145,14 @@ func (s *Source) lookAgain(ctx context.Context, f file, broken bool) (now remote
 func (s *Source) storeLocal(ctx context.Context, in acquisition.Intake, f file, d *download) (fault, err error) {
 	fault = d.err
 	if fault == nil || fault == errTooLong {
-		fault = s.unchanged(ctx, f)
+		fault = s.checkUnchanged(ctx, f)
 	}
 	switch {
 	case errors.Is(fault, fs.ErrNotExist):
 		return nil, nil
 	case fault != nil:
 		return fault, nil
-	case !d.whole(f):
+	case !d.complete(f):
 		return d.fault(f), nil
 	}
 	return nil, in.Put(ctx, itemOf(f, d.body))
@@ -163,14 +163,14 @@ func (s *Source) storeRemoved(ctx context.Context, in acquisition.Intake, f file
 	var item acquisition.Item
 	switch {
 	// A gateway that converts or decrypts a file may not know its size beforehand.
-	case d.whole(f), d.err == nil && int64(len(d.body)) > f.Size:
+	case d.complete(f), d.err == nil && int64(len(d.body)) > f.Size:
 		item = itemOf(f, d.body)
 	case len(d.body) > 0, !remote.Refused(d.err):
-		item = doubtfulItem(f, d)
+		item = partialItem(f, d)
 	default:
 		return nil // it left before it was opened
 	}
-	s.removed[f.key], s.removes, item.OnlyCopy = true, true, true
+	s.removed[f.key], s.serverRemoves, item.OnlyCopy = true, true, true
 	if err := in.Put(ctx, item); err != nil {
 		return err
 	}
@@ -180,9 +180,9 @@ func (s *Source) storeRemoved(ctx context.Context, in acquisition.Intake, f file
 	return in.Sync(ctx)
 }
 
-// doubtfulItem makes a dead letter of a body that may be only a part of the file,
+// partialItem makes a dead letter of a body that may be only a part of the file,
 // and may be all that is left of it. It has no key, so the file counts as not taken.
-func doubtfulItem(f file, d *download) acquisition.Item {
+func partialItem(f file, d *download) acquisition.Item {
 	item := itemOf(f, d.body)
 	item.Key, item.OnlyCopy = "", true
 	item.Unreadable = fmt.Errorf("%d bytes came of a file that is no longer found on the server: %w", len(d.body), d.fault(f))
@@ -208,8 +208,8 @@ func messageOf(f file, body []byte) *message.Message {
 	}
 }
 
-// describe returns what is under f's name now, in terms that compare with f's.
-func (s *Source) describe(ctx context.Context, f file) (remote.Entry, error) {
+// stat returns what is under f's name now, in terms that compare with f's.
+func (s *Source) stat(ctx context.Context, f file) (remote.Entry, error) {
 	now, err := s.fs.Stat(ctx, f.Name)
 	// Some servers give no time for one file, or another than in a listing.
 	if _, local := s.fs.(Local); !local && err == nil && now.Size == f.Size && !now.Time.Equal(f.Time) {
@@ -221,9 +221,9 @@ func (s *Source) describe(ctx context.Context, f file) (remote.Entry, error) {
 	return now, err
 }
 
-// unchanged returns a refusal that wraps ErrChanged if another file has f's name now.
-func (s *Source) unchanged(ctx context.Context, f file) error {
-	now, err := s.describe(ctx, f)
+// checkUnchanged returns a refusal that wraps ErrChanged if another file has f's name now.
+func (s *Source) checkUnchanged(ctx context.Context, f file) error {
+	now, err := s.stat(ctx, f)
 	if err == nil && (now.Size != f.Size || !now.Time.Equal(f.Time)) {
 		return &remote.Refusal{Err: ErrChanged}
 	}

@@ -90,7 +90,7 @@ func TestAFileThatStaysOpenShowsInTheStatusAfterAMinute(t *testing.T) {
 		s := &script{readErr: &remote.Refusal{Err: ErrBeingWritten}, size: 1}
 		source := s.source()
 		s.expect(t, source)
-		time.Sleep(patience)
+		time.Sleep(reportAfter)
 		s.expect(t, source, "a: "+ErrBeingWritten.Error(), "b: "+ErrBeingWritten.Error())
 	})
 }

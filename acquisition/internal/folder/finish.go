@@ -20,7 +20,7 @@ func (s *Source) finish(ctx context.Context, in acquisition.Intake, files []file
 	var gone []string
 	for _, i := range batch {
 		f := files[i]
-		switch err := s.clear(ctx, f); {
+		switch err := s.deleteOrMove(ctx, f); {
 		case err == nil:
 			gone = append(gone, f.key)
 		case errors.Is(err, fs.ErrNotExist):
@@ -49,15 +49,15 @@ func (s *Source) finish(ctx context.Context, in acquisition.Intake, files []file
 	return in.Forget(ctx, gone...)
 }
 
-// clear deletes or moves a stored file, but never one that has replaced it.
-func (s *Source) clear(ctx context.Context, f file) error {
+// deleteOrMove deletes or moves a stored file, but never one that has replaced it.
+func (s *Source) deleteOrMove(ctx context.Context, f file) error {
 	local, isLocal := s.fs.(Local)
 	if isLocal && s.After == "delete" && s.Marker == "" {
 		return local.Delete(ctx, f.Entry) // which looks at the file itself
 	}
 	found := fs.ErrNotExist
 	if !s.removed[f.key] {
-		found = s.unchanged(ctx, f)
+		found = s.checkUnchanged(ctx, f)
 		if found != nil && !errors.Is(found, fs.ErrNotExist) {
 			return found
 		}
@@ -78,7 +78,7 @@ func (s *Source) clear(ctx context.Context, f file) error {
 		return s.fs.Remove(ctx, f.Name)
 	}
 	err := s.move(ctx, f)
-	if errors.Is(err, fs.ErrNotExist) && s.unchanged(ctx, f) == nil {
+	if errors.Is(err, fs.ErrNotExist) && s.checkUnchanged(ctx, f) == nil {
 		return &remote.Refusal{Err: errors.New(err.Error())} // it is not the file that is missing
 	}
 	return err

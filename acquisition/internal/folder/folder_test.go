@@ -25,18 +25,18 @@ func everywhere(t *testing.T, test func(*testing.T, *place)) {
 }
 
 // expect takes exactly these files from the target, in any order.
-func expect(t *testing.T, rig *sourcetest.Rig, paths ...string) {
+func expect(t *testing.T, harness *sourcetest.Harness, paths ...string) {
 	t.Helper()
-	rig.Poll()
+	harness.Poll()
 	var got []string
-	for _, m := range rig.Receive(len(paths)) {
+	for _, m := range harness.Receive(len(paths)) {
 		got = append(got, sourcetest.Property(m, "file_path"))
 	}
 	slices.Sort(got)
 	if !slices.Equal(got, paths) {
 		t.Fatalf("got %q, want %q", got, paths)
 	}
-	rig.ExpectNoMore()
+	harness.ExpectNoMore()
 }
 
 func TestPatternsAndRecursion(t *testing.T) {
@@ -77,14 +77,14 @@ func TestMessageDescribesTheFileAndOldestComesFirst(t *testing.T) {
 func TestNewFileUnderAnOldNameIsNew(t *testing.T) {
 	everywhere(t, func(t *testing.T, p *place) {
 		p.write("a", "one")
-		rig := p.start()
-		expect(t, rig, "a")
+		harness := p.start()
+		expect(t, harness, "a")
 		// The size is the same, and so is the minute that an FTP listing shows.
 		name := filepath.Join(p.dir, "a")
 		info, err := os.Stat(name)
 		must(t, err)
 		must(t, os.Chtimes(name, time.Time{}, time.Unix(info.ModTime().Unix()^1, 0)))
-		expect(t, rig, "a")
+		expect(t, harness, "a")
 	})
 }
 
@@ -92,13 +92,13 @@ func TestSameFileSentAgainIsTakenAgainAndMovedBesideTheFirst(t *testing.T) {
 	everywhere(t, func(t *testing.T, p *place) {
 		p.settings.After, p.settings.Recursive = "move", true
 		p.moveTo("done")
-		rig := p.start()
+		harness := p.start()
 		for n := 1; n <= 3; n++ {
-			rig.Flow.Stop()
+			harness.Flow.Stop()
 			p.write("sub/a.txt", "same")
 			must(t, os.Chtimes(filepath.Join(p.dir, "sub/a.txt"), time.Time{}, time.Unix(1e9, 0)))
-			rig.Flow.Start()
-			expect(t, rig, "sub/a.txt")
+			harness.Flow.Start()
+			expect(t, harness, "sub/a.txt")
 			if moved := p.files("done/sub/a*.txt"); len(moved) != n {
 				t.Fatalf("after %d files: %q", n, moved)
 			}
@@ -126,10 +126,10 @@ func TestMarkerReleasesAFileAndGoesWithIt(t *testing.T) {
 		p.write("b.csv", "b")
 		p.write("b.csv.done", "")
 		must(t, os.Chtimes(filepath.Join(p.dir, "b.csv.done"), time.Time{}, time.Unix(1e9, 0)))
-		rig := p.start()
-		rig.ExpectNoMore()
+		harness := p.start()
+		harness.ExpectNoMore()
 		p.write("a.csv.done", "")
-		expect(t, rig, "a.csv")
+		expect(t, harness, "a.csv")
 		if left := p.files("a*"); len(left) > 0 {
 			t.Fatal(left)
 		}
@@ -140,11 +140,11 @@ func TestNotificationsFindFilesBetweenPolls(t *testing.T) {
 	p := local(t)
 	p.settings.Recursive = true
 	p.config.Common().Every, p.config.Common().Continuous = new(time.Hour), new(true)
-	rig := p.start()
-	rig.Poll()
+	harness := p.start()
+	harness.Poll()
 	for _, name := range []string{"a", "new/b", "new/c"} {
 		p.write(name, "")
-		rig.Receive(1)
+		harness.Receive(1)
 	}
 }
 
@@ -154,9 +154,9 @@ func TestLinkOutOfTheFolderIsSetAside(t *testing.T) {
 	p.write(".inside", "public")
 	must(t, os.Symlink("../outside", filepath.Join(p.dir, "out")))
 	must(t, os.Symlink(".inside", filepath.Join(p.dir, "in")))
-	rig := p.start()
-	expect(t, rig, "in")
-	if s := rig.Flow.Status(); s.SetAside != 1 || !strings.Contains(s.Error, "out") {
+	harness := p.start()
+	expect(t, harness, "in")
+	if s := harness.Flow.Status(); s.SetAside != 1 || !strings.Contains(s.Error, "out") {
 		t.Fatalf("%+v", s)
 	}
 }
@@ -176,14 +176,14 @@ func TestRefusedFilesBlockNothingAndAreTriedAgain(t *testing.T) {
 	for _, name := range []string{"a", "b", "c", "d/e", "f"} {
 		p.write(name, name)
 	}
-	rig := p.start()
-	expect(t, rig, "c", "f")
-	if s := rig.Flow.Status(); s.SetAside != 4 || !strings.Contains(s.Error, "Permission denied") {
+	harness := p.start()
+	expect(t, harness, "c", "f")
+	if s := harness.Flow.Status(); s.SetAside != 4 || !strings.Contains(s.Error, "Permission denied") {
 		t.Fatalf("%+v", s)
 	}
 	mended.Store(true)
-	expect(t, rig, "a", "b", "d/e")
-	rig.Await("a clean status", func(s flow.Status) bool { return s.Healthy && len(p.files("[abc]")) == 0 })
+	expect(t, harness, "a", "b", "d/e")
+	harness.Await("a clean status", func(s flow.Status) bool { return s.Healthy && len(p.files("[abc]")) == 0 })
 }
 
 func TestFileReplacedAfterItsDownloadIsNotDeletedUnseen(t *testing.T) {
@@ -199,9 +199,9 @@ func TestFileReplacedAfterItsDownloadIsNotDeletedUnseen(t *testing.T) {
 	p.settings.After = "delete"
 	p.write("a", "first")
 	p.write("b", "")
-	rig := p.start()
-	rig.Poll()
-	if got := rig.Receive(3); string(got[0].Body) != "first" || string(got[2].Body) != "the second" {
+	harness := p.start()
+	harness.Poll()
+	if got := harness.Receive(3); string(got[0].Body) != "first" || string(got[2].Body) != "the second" {
 		t.Fatalf("%q, then %q", got[0].Body, got[2].Body)
 	}
 }
@@ -238,17 +238,17 @@ func TestAKeptFileThatIsOutOfSightForAWhileIsNotTakenAgain(t *testing.T) {
 	p.write("d/e", "")
 	write("a")
 	write("ab")
-	rig := p.start()
-	expect(t, rig, "a", "ab", "d/e")
+	harness := p.start()
+	expect(t, harness, "a", "ab", "d/e")
 
 	// Neither keeps the key of a file that has really gone.
 	hidden.Store(true)
 	must(t, os.Remove(filepath.Join(p.dir, "ab")))
-	rig.Poll()
-	if rig.Flow.Status().SetAside != 2 {
-		t.Fatalf("%+v", rig.Flow.Status())
+	harness.Poll()
+	if harness.Flow.Status().SetAside != 2 {
+		t.Fatalf("%+v", harness.Flow.Status())
 	}
 	write("ab")
 	hidden.Store(false)
-	expect(t, rig, "ab")
+	expect(t, harness, "ab")
 }

@@ -140,19 +140,19 @@ func TestFilesComeFromServersWithQuirks(t *testing.T) {
 				p.write(name, content)
 			}
 			must(t, os.Mkdir(filepath.Join(p.dir, "empty"), 0o750))
-			rig := p.start()
-			rig.Await("a poll", func(s flow.Status) bool { return s.Polls > 0 || s.Failures > 0 })
-			if s := rig.Flow.Status(); !s.Healthy || rig.Waiting() != len(want) {
-				t.Fatalf("%d files came; the flow is %+v", rig.Waiting(), s)
+			harness := p.start()
+			harness.Await("a poll", func(s flow.Status) bool { return s.Polls > 0 || s.Failures > 0 })
+			if s := harness.Flow.Status(); !s.Healthy || harness.Waiting() != len(want) {
+				t.Fatalf("%d files came; the flow is %+v", harness.Waiting(), s)
 			}
-			for _, m := range rig.Receive(len(want)) {
+			for _, m := range harness.Receive(len(want)) {
 				if name := sourcetest.Property(m, "file_path"); string(m.Body) != want[name] || len(p.files("done/"+name)) != 1 {
 					t.Errorf("%s has %d bytes, or was not moved", name, len(m.Body))
 				}
 			}
-			rig.ExpectNoMore()
-			if !rig.Flow.Status().Healthy {
-				t.Errorf("%+v", rig.Flow.Status())
+			harness.ExpectNoMore()
+			if !harness.Flow.Status().Healthy {
+				t.Errorf("%+v", harness.Flow.Status())
 			}
 		})
 	}
@@ -178,9 +178,9 @@ func TestAListingThatIsRefusedOrUnreadableIsNoEmptyFolder(t *testing.T) {
 			t.Parallel()
 			p := overFTP(options)(t)
 			p.write("a", "a")
-			rig := p.start()
-			rig.Await("a poll", func(s flow.Status) bool { return s.Polls > 0 || s.Failures > 0 })
-			if s := rig.Flow.Status(); !strings.Contains(s.Error, want) {
+			harness := p.start()
+			harness.Await("a poll", func(s flow.Status) bool { return s.Polls > 0 || s.Failures > 0 })
+			if s := harness.Flow.Status(); !strings.Contains(s.Error, want) {
 				t.Fatalf("%+v", s)
 			}
 		})
@@ -197,12 +197,12 @@ func TestAListingThatIsRefusedWithNoReasonIsNoFaultAndForgetsNoFile(t *testing.T
 		return ""
 	}})(t)
 	p.write("a", "a")
-	rig := p.start()
-	expect(t, rig, "a")
+	harness := p.start()
+	expect(t, harness, "a")
 	refuses.Store(true)
-	rig.Poll()
+	harness.Poll()
 	refuses.Store(false)
-	rig.ExpectNoMore()
+	harness.ExpectNoMore()
 }
 
 func TestAMoveOverwritesNothingWhileTheServerIsBusy(t *testing.T) {
@@ -234,14 +234,14 @@ func TestAFileThatChangesAsItIsReadIsTakenLater(t *testing.T) {
 			}})(t)
 			p.write("a", "half")
 			must(t, os.Chtimes(filepath.Join(p.dir, "a"), time.Time{}, time.Unix(1e9, 0)))
-			rig := p.start()
-			rig.Poll()
-			if m := rig.Receive(1)[0]; string(m.Body) != content {
+			harness := p.start()
+			harness.Poll()
+			if m := harness.Receive(1)[0]; string(m.Body) != content {
 				t.Errorf("got %q", m.Body)
 			}
-			rig.ExpectNoMore()
-			if rig.Flow.Status().DeadLetters > 0 {
-				t.Errorf("%+v", rig.Flow.Status())
+			harness.ExpectNoMore()
+			if harness.Flow.Status().DeadLetters > 0 {
+				t.Errorf("%+v", harness.Flow.Status())
 			}
 		})
 	}

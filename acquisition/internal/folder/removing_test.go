@@ -87,19 +87,19 @@ func TestAFileThatTheServerRemovesOnceItIsReadArrives(t *testing.T) {
 				for name, content := range want {
 					p.write(name, content)
 				}
-				rig := p.start()
-				rig.Poll()
-				if rig.Waiting() != len(want) {
-					t.Fatalf("%d of %d files came; the flow is %+v", rig.Waiting(), len(want), rig.Flow.Status())
+				harness := p.start()
+				harness.Poll()
+				if harness.Waiting() != len(want) {
+					t.Fatalf("%d of %d files came; the flow is %+v", harness.Waiting(), len(want), harness.Flow.Status())
 				}
-				for _, m := range rig.Receive(len(want)) {
+				for _, m := range harness.Receive(len(want)) {
 					if name := sourcetest.Property(m, "file_name"); string(m.Body) != want[name] {
 						t.Errorf("%s has %d bytes", name, len(m.Body))
 					}
 				}
-				rig.ExpectNoMore()
-				if !rig.Flow.Status().Healthy {
-					t.Errorf("%+v", rig.Flow.Status())
+				harness.ExpectNoMore()
+				if !harness.Flow.Status().Healthy {
+					t.Errorf("%+v", harness.Flow.Status())
 				}
 			})
 		}
@@ -112,15 +112,15 @@ func TestRemovedFilesAreNotDroppedForWantOfASubscriber(t *testing.T) {
 	for _, name := range []string{"a", "b", "c"} {
 		p.write(name, name)
 	}
-	rig := sourcetest.NewRig(t, p.scheme, p.config, broker.Config{})
-	queue, topic := rig.Options.To, message.Topic("unheard")
-	rig.Options.To = topic
-	rig.Start().Await("the flow to say why it waits", func(s flow.Status) bool { return strings.Contains(s.Error, "no subscriber") })
-	session := rig.Hub.Session()
+	harness := sourcetest.NewHarness(t, p.scheme, p.config, broker.Config{})
+	queue, topic := harness.Options.To, message.Topic("unheard")
+	harness.Options.To = topic
+	harness.Start().Await("the flow to say why it waits", func(s flow.Status) bool { return strings.Contains(s.Error, "no subscriber") })
+	session := harness.Hub.Session()
 	must(t, session.Ensure(queue))
 	must(t, session.Bind(broker.BindingSpec{Exchange: topic.Exchange, Key: topic.Key, To: queue.Key}))
-	rig.Options.To = queue // where the rig looks
-	expect(t, rig, "a", "b", "c")
+	harness.Options.To = queue // where the harness looks
+	expect(t, harness, "a", "b", "c")
 }
 
 func TestAFileArrivesThoughItsServerGoesDownAfterSendingIt(t *testing.T) {
@@ -130,9 +130,9 @@ func TestAFileArrivesThoughItsServerGoesDownAfterSendingIt(t *testing.T) {
 		return reply
 	})(t)
 	p.write("a", "the only copy")
-	rig := p.start()
-	rig.Await("the outage", func(s flow.Status) bool { return s.State == flow.Retrying })
-	if rig.Waiting() != 1 {
+	harness := p.start()
+	harness.Await("the outage", func(s flow.Status) bool { return s.State == flow.Retrying })
+	if harness.Waiting() != 1 {
 		t.Fatal("the file was thrown away")
 	}
 }
@@ -156,12 +156,12 @@ func TestWhatCameOfACutFileThatIsGoneBecomesADeadLetter(t *testing.T) {
 	p, content := removingFTP(remotetest.FTPOptions{}, nil)(t), strings.Repeat("x", 200_000)
 	p.write("a", content)
 	p.cutAfter(100_000)
-	rig := p.start()
-	rig.Poll()
-	if rig.Flow.Status().DeadLetters != 1 || rig.Waiting() != 0 {
-		t.Fatalf("%+v", rig.Flow.Status())
+	harness := p.start()
+	harness.Poll()
+	if harness.Flow.Status().DeadLetters != 1 || harness.Waiting() != 0 {
+		t.Fatalf("%+v", harness.Flow.Status())
 	}
-	m := rig.Hub.Receive(message.Queue("dead"), 1)[0]
+	m := harness.Hub.Receive(message.Queue("dead"), 1)[0]
 	if detail := sourcetest.Property(m, message.DeadDetailProperty); len(m.Body) == 0 || !strings.HasPrefix(content, string(m.Body)) || !strings.Contains(detail, "no longer found") {
 		t.Errorf("%d bytes: %s", len(m.Body), detail)
 	}
@@ -178,12 +178,12 @@ func TestARemovedFileMayBeLongerThanListed(t *testing.T) {
 
 func TestAStopLetsTheFileThatIsOnItsWayArrive(t *testing.T) {
 	t.Parallel()
-	var rig *sourcetest.Rig
+	var harness *sourcetest.Harness
 	started, stopped := make(chan struct{}), make(chan struct{})
 	p := removingFTP(remotetest.FTPOptions{}, func(_ *place, reply string) string {
 		<-started
 		go func() {
-			rig.Flow.Stop()
+			harness.Flow.Stop()
 			close(stopped)
 		}()
 		select {
@@ -194,11 +194,11 @@ func TestAStopLetsTheFileThatIsOnItsWayArrive(t *testing.T) {
 	})(t)
 	p.write("a", "on its way")
 	p.write("b", "not begun")
-	rig = p.start()
+	harness = p.start()
 	close(started)
 	<-stopped
-	if _, err := os.Stat(filepath.Join(p.dir, "b")); err != nil || rig.Waiting() != 1 {
-		t.Fatalf("%d files came; the second: %v", rig.Waiting(), err)
+	if _, err := os.Stat(filepath.Join(p.dir, "b")); err != nil || harness.Waiting() != 1 {
+		t.Fatalf("%d files came; the second: %v", harness.Waiting(), err)
 	}
 }
 
@@ -206,32 +206,32 @@ func TestARemovedFileThatWaitsAtAStopBecomesADeadLetter(t *testing.T) {
 	t.Parallel()
 	p := removingPlaces["sftp"](t)
 	p.write("a", "the only copy")
-	rig := sourcetest.NewRig(t, p.scheme, p.config, broker.Config{})
-	rig.Options.To = message.Topic("unheard")
-	rig.Start().Await("the flow to wait", func(s flow.Status) bool { return strings.Contains(s.Error, "no subscriber") })
-	rig.Flow.Stop()
-	if rig.Flow.Status().DeadLetters != 1 {
-		t.Fatalf("%+v", rig.Flow.Status())
+	harness := sourcetest.NewHarness(t, p.scheme, p.config, broker.Config{})
+	harness.Options.To = message.Topic("unheard")
+	harness.Start().Await("the flow to wait", func(s flow.Status) bool { return strings.Contains(s.Error, "no subscriber") })
+	harness.Flow.Stop()
+	if harness.Flow.Status().DeadLetters != 1 {
+		t.Fatalf("%+v", harness.Flow.Status())
 	}
-	if m := rig.Hub.Receive(message.Queue("dead"), 1)[0]; string(m.Body) != "the only copy" {
+	if m := harness.Hub.Receive(message.Queue("dead"), 1)[0]; string(m.Body) != "the only copy" {
 		t.Errorf("%v %q", m.Properties, m.Body)
 	}
 }
 
 func TestARemovedFileOutlastsAFailureOfTheJournal(t *testing.T) {
 	t.Parallel()
-	var rig *sourcetest.Rig
+	var harness *sourcetest.Harness
 	started := make(chan struct{})
 	p := removingFTP(remotetest.FTPOptions{}, func(_ *place, reply string) string {
 		<-started
-		rig.Hub.Disk(broker.DefaultHost).Fail(errors.New("the disk has a fault"))
+		harness.Hub.Disk(broker.DefaultHost).Fail(errors.New("the disk has a fault"))
 		return reply
 	})(t)
 	p.write("a", "the only copy")
-	rig = p.start()
+	harness = p.start()
 	close(started)
-	rig.Await("the failure", func(s flow.Status) bool { return s.Failures > 0 })
-	rig.Hub.Disk(broker.DefaultHost).Fail(nil)
-	rig.Await("the file", func(s flow.Status) bool { return s.Messages == 1 })
-	expect(t, rig, "a")
+	harness.Await("the failure", func(s flow.Status) bool { return s.Failures > 0 })
+	harness.Hub.Disk(broker.DefaultHost).Fail(nil)
+	harness.Await("the file", func(s flow.Status) bool { return s.Messages == 1 })
+	expect(t, harness, "a")
 }

@@ -54,8 +54,8 @@ type Source struct {
 	fs        FS
 	firstSeen map[string]time.Time // by key, for files not yet taken
 	// removed holds the keys of files that the server has removed as this poll read them.
-	removed map[string]bool
-	removes bool // the server has done so in some poll
+	removed       map[string]bool
+	serverRemoves bool // the server has done so in some poll
 }
 
 // A file is an entry whose Name is its path within the folder.
@@ -64,8 +64,8 @@ type file struct {
 	key string
 }
 
-// A survey is one walk over the folder.
-type survey struct {
+// A scanResult is one walk over the folder.
+type scanResult struct {
 	filter
 	files    map[string]remote.Entry
 	unlisted map[string]error
@@ -75,7 +75,7 @@ type survey struct {
 
 // Poll implements acquisition.Source.
 func (s *Source) Poll(ctx context.Context, in acquisition.Intake) error {
-	found, err := s.survey(ctx)
+	found, err := s.scan(ctx)
 	if err != nil {
 		return err
 	}
@@ -85,11 +85,11 @@ func (s *Source) Poll(ctx context.Context, in acquisition.Intake) error {
 			in.Again(0)
 		}
 		if err != nil {
-			in.SetAside(s.place("."), "", err)
+			in.SetAside(s.keyPrefix("."), "", err)
 		}
 	}
 	s.removed = map[string]bool{}
-	ready, ignored := s.choose(found, in)
+	ready, ignored := s.selectReady(found, in)
 	keys := make([]string, len(ready))
 	for i, f := range ready {
 		keys[i] = f.key
@@ -103,7 +103,7 @@ func (s *Source) Poll(ctx context.Context, in acquisition.Intake) error {
 		}
 		return nil
 	}
-	if s.clears() {
+	if s.removesFiles() {
 		listing.Finish = func(ctx context.Context, batch []int) error { return s.finish(ctx, in, ready, batch) }
 	}
 	for dir, err := range found.unlisted {
@@ -112,37 +112,39 @@ func (s *Source) Poll(ctx context.Context, in acquisition.Intake) error {
 	return in.Take(ctx, listing)
 }
 
-// clears reports whether a file that is taken leaves the folder, by our doing or the server's.
-func (s *Source) clears() bool { return s.After == "delete" || s.After == "move" || s.removes }
+// removesFiles reports whether a file that is taken leaves the folder, by our doing or the server's.
+func (s *Source) removesFiles() bool {
+	return s.After == "delete" || s.After == "move" || s.serverRemoves
+}
 
-// place starts a file's key. It leaves out the host, since servers that a flow
+// keyPrefix starts a file's key. It leaves out the host, since servers that a flow
 // fails over between hold the same files.
-func (s *Source) place(name string) string {
+func (s *Source) keyPrefix(name string) string {
 	return path.Join(cmp.Or(s.Env.Target.URL.Opaque, s.Env.Target.URL.Path), name)
 }
 
 // unseen tells the keys of files that may be there unchanged: those that the
 // survey could not describe, and those in a subfolder that it could not list.
-func (s *Source) unseen(found survey) func(key string) bool {
-	obscured := map[string]bool{}
+func (s *Source) unseen(found scanResult) func(key string) bool {
+	unknown := map[string]bool{}
 	for dir := range found.unlisted {
-		obscured[s.place(dir)] = true
+		unknown[s.keyPrefix(dir)] = true
 	}
 	for dir := range found.perhapsEmpty {
 		// Where files leave once taken, a key that is kept could only hide a new one.
-		obscured[s.place(dir)] = !s.clears()
+		unknown[s.keyPrefix(dir)] = !s.removesFiles()
 	}
 	for name, entry := range found.files {
 		if entry.Err != nil {
-			obscured[s.place(name)] = true
+			unknown[s.keyPrefix(name)] = true
 		}
 	}
 	return func(key string) bool {
-		if found.perhapsEmpty["."] && !s.clears() {
+		if found.perhapsEmpty["."] && !s.removesFiles() {
 			return true
 		}
 		for i := range len(key) {
-			if (key[i] == '/' || key[i] == '|') && obscured[key[:i]] {
+			if (key[i] == '/' || key[i] == '|') && unknown[key[:i]] {
 				return true
 			}
 		}
@@ -150,11 +152,11 @@ func (s *Source) unseen(found survey) func(key string) bool {
 	}
 }
 
-// choose returns the files that are whole, oldest first, and the others' keys.
-func (s *Source) choose(found survey, in acquisition.Intake) (ready []file, ignored []string) {
+// selectReady returns the files that are whole, oldest first, and the others' keys.
+func (s *Source) selectReady(found scanResult, in acquisition.Intake) (ready []file, ignored []string) {
 	now, firstSeen := time.Now(), map[string]time.Time{}
 	for name, entry := range found.files {
-		key := fmt.Sprintf("%s|%d|%d", s.place(name), entry.Size, entry.Time.UnixNano())
+		key := fmt.Sprintf("%s|%d|%d", s.keyPrefix(name), entry.Size, entry.Time.UnixNano())
 		marker, marked := found.files[name+s.Marker]
 		take := false
 		switch {
@@ -185,7 +187,7 @@ func (s *Source) choose(found survey, in acquisition.Intake) (ready []file, igno
 	return ready, ignored
 }
 
-func (s *Source) survey(ctx context.Context) (survey, error) {
+func (s *Source) scan(ctx context.Context) (scanResult, error) {
 	// Servers drop a connection that idles between polls, which is no failure.
 	if s.fs != nil {
 		if found, err := s.walkAll(ctx); err == nil {
@@ -193,7 +195,7 @@ func (s *Source) survey(ctx context.Context) (survey, error) {
 		}
 	}
 	if err := s.reconnect(ctx); err != nil {
-		return survey{}, err
+		return scanResult{}, err
 	}
 	return s.walkAll(ctx)
 }
@@ -215,15 +217,15 @@ func (s *Source) reconnect(ctx context.Context) (err error) {
 	return nil
 }
 
-func (s *Source) walkAll(ctx context.Context) (survey, error) {
-	found := survey{filter: s.filter(), files: map[string]remote.Entry{}, unlisted: map[string]error{}, perhapsEmpty: map[string]bool{}}
+func (s *Source) walkAll(ctx context.Context) (scanResult, error) {
+	found := scanResult{filter: s.filter(), files: map[string]remote.Entry{}, unlisted: map[string]error{}, perhapsEmpty: map[string]bool{}}
 	if err := s.walk(ctx, found, ".", 0); err != nil {
 		return found, fmt.Errorf("%s: %w", s.Env.Target, err)
 	}
 	return found, nil
 }
 
-func (s *Source) walk(ctx context.Context, found survey, dir string, depth int) error {
+func (s *Source) walk(ctx context.Context, found scanResult, dir string, depth int) error {
 	entries, err := s.fs.List(ctx, dir)
 	if errors.Is(err, remote.ErrPerhapsEmpty) {
 		found.perhapsEmpty[dir] = true
@@ -252,7 +254,7 @@ func (s *Source) walk(ctx context.Context, found survey, dir string, depth int) 
 
 // Probe implements acquisition.Source.
 func (s *Source) Probe(ctx context.Context) error {
-	_, err := s.survey(ctx)
+	_, err := s.scan(ctx)
 	return err
 }
 

@@ -73,16 +73,16 @@ func NewAccount(settings Settings, env acquisition.Env) *Account {
 // Attach gives the account a place for its refresh token. Call it first in Poll.
 func (a *Account) Attach(in acquisition.Intake) { a.intake = in }
 
-// Blame says which mailbox an error, which may be nil, is about.
-func (a *Account) Blame(err error) error {
+// WrapError says which mailbox an error, which may be nil, is about.
+func (a *Account) WrapError(err error) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", a.Target, err)
 	}
 	return nil
 }
 
-// Upgrades reports whether a plain connection is to start TLS.
-func (a *Account) Upgrades(offered bool) (bool, error) {
+// ShouldStartTLS reports whether a plain connection is to start TLS.
+func (a *Account) ShouldStartTLS(offered bool) (bool, error) {
 	if a.StartTLS == "required" && !offered {
 		return false, errors.New("the server offers no TLS on this port, and starttls is required")
 	}
@@ -109,7 +109,7 @@ func (a *Account) LogIn(ctx context.Context, l Login) error {
 	if a.tokens == nil {
 		err := l.Password(t)
 		if l.Refused(err) {
-			return fmt.Errorf("the server refused the login of %s: %s; check from.user and from.password", t.User, replies.Hide(err.Error(), t.Password))
+			return fmt.Errorf("the server refused the login of %s: %s; check from.user and from.password", t.User, replies.Redact(err.Error(), t.Password))
 		}
 		return err
 	}
@@ -124,7 +124,7 @@ func (a *Account) LogIn(ctx context.Context, l Login) error {
 	err = l.SASL(oauth.XOAUTH2(t.User, token))
 	if l.Refused(err) {
 		a.tokens.Forget()
-		return fmt.Errorf("the server refused the access token for %s: %s; check from.user and from.oauth", t.User, replies.Hide(err.Error(), token))
+		return fmt.Errorf("the server refused the access token for %s: %s; check from.user and from.oauth", t.User, replies.Redact(err.Error(), token))
 	}
 	return err
 }

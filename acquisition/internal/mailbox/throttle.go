@@ -10,8 +10,8 @@ import (
 	"github.com/sluicemq/sluice/acquisition"
 )
 
-// usualPause is for a server that does not say how long to wait.
-const usualPause = 5 * time.Minute
+// defaultPause is for a server that does not say how long to wait.
+const defaultPause = 5 * time.Minute
 
 var (
 	// throttled has Microsoft 365's words and Gmail's.
@@ -24,7 +24,7 @@ func Throttled(refusal string) error {
 	if !throttled.MatchString(refusal) {
 		return nil
 	}
-	pause := usualPause
+	pause := defaultPause
 	if found := backoff.FindStringSubmatch(refusal); found != nil {
 		milliseconds, _ := strconv.ParseInt(found[1], 10, 64) // backoff has counted the digits
 		pause = time.Duration(milliseconds) * time.Millisecond

@@ -119,12 +119,12 @@ func (p *pool) Run(ctx context.Context, m *message.Message) ([]*message.Message,
 		if err == nil {
 			return reply.results(m, p.env.MaxSize)
 		}
-		ending := worker.end(ctx, err)
-		p.env.Log.Warn("the step's program has stopped, and starts again when it is next needed", "error", ending)
+		stopped := worker.end(ctx, err)
+		p.env.Log.Warn("the step's program has stopped, and starts again when it is next needed", "error", stopped)
 		// One that has served before may have left while idle, through no fault of this message.
 		worker = nil
-		if fresh || !errors.Is(err, errGone) || ctx.Err() != nil {
-			return nil, ending
+		if fresh || !errors.Is(err, errExited) || ctx.Err() != nil {
+			return nil, stopped
 		}
 	}
 }
@@ -132,14 +132,14 @@ func (p *pool) Run(ctx context.Context, m *message.Message) ([]*message.Message,
 // Close waits for the messages that are being worked on, then ends the processes.
 func (p *pool) Close() error {
 	p.close.Do(func() {
-		var ending sync.WaitGroup
+		var stopped sync.WaitGroup
 		for range p.settings.Processes {
 			if worker := <-p.idle; worker != nil {
-				ending.Go(func() { worker.stop(context.Background()) })
+				stopped.Go(func() { worker.stop(context.Background()) })
 			}
 		}
 		close(p.closed)
-		ending.Wait()
+		stopped.Wait()
 	})
 	return nil
 }

@@ -18,7 +18,7 @@ import (
 // grace is how long a program has to leave once its input has ended.
 const grace = 2 * time.Second
 
-var errGone = errors.New("the program ended without answering")
+var errExited = errors.New("the program ended without answering")
 
 // A process is one run of the program. One goroutine uses it at a time.
 type process struct {
@@ -43,12 +43,12 @@ func start(s *settings, env step.Env) (_ *process, err error) {
 	}
 	isolate(p.cmd)
 	// Not StdoutPipe, which Wait would close on an answer that has yet to be read.
-	output, far, err := os.Pipe()
+	output, writeEnd, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	defer far.Close()
-	p.output, p.cmd.Stdout = output, far
+	defer writeEnd.Close()
+	p.output, p.cmd.Stdout = output, writeEnd
 	p.input, err = p.cmd.StdinPipe()
 	if err == nil {
 		err = p.cmd.Start()
@@ -88,13 +88,13 @@ func (p *process) ask(ctx context.Context, m *message.Message) (_ *answer, err e
 		return nil, err
 	}
 	if _, err := p.input.Write(append(line, '\n')); err != nil {
-		return nil, errGone
+		return nil, errExited
 	}
 	if !p.answers.Scan() {
 		if errors.Is(p.answers.Err(), bufio.ErrTooLong) {
 			return nil, fmt.Errorf("the program's answer is longer than %d bytes", p.maxLine)
 		}
-		return nil, errGone
+		return nil, errExited
 	}
 	return parseAnswer(p.answers.Bytes(), p.seq)
 }
@@ -102,17 +102,17 @@ func (p *process) ask(ctx context.Context, m *message.Message) (_ *answer, err e
 // end stops the process because of cause, and returns that with what more is known.
 func (p *process) end(ctx context.Context, cause error) error {
 	p.stop(ctx)
-	stray, isStray := errors.AsType[strayLine](cause)
-	gone, detail := errors.Is(cause, errGone), ""
+	unexpected, isUnexpected := errors.AsType[unexpectedOutput](cause)
+	exited, detail := errors.Is(cause, errExited), ""
 	switch {
-	case !p.hadEncrypted && gone:
+	case !p.hadEncrypted && exited:
 		return fmt.Errorf("%w (%s); the hub's log has its standard error", cause, p.cmd.ProcessState)
 	case !p.hadEncrypted:
 		return cause
-	case gone:
-		cause, detail = fmt.Errorf("%w (%s)", cause, p.cmd.ProcessState), p.stderr.end()
-	case isStray:
-		cause, detail = errors.New("the program wrote a line that is not an answer; anything else belongs on standard error"), stray.Error()
+	case exited:
+		cause, detail = fmt.Errorf("%w (%s)", cause, p.cmd.ProcessState), p.stderr.lastOutput()
+	case isUnexpected:
+		cause, detail = errors.New("the program wrote a line that is not an answer; anything else belongs on standard error"), unexpected.Error()
 	}
 	// What it wrote may be about any message that it has had.
 	if detail == "" || p.seq > 1 {

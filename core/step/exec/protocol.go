@@ -57,8 +57,8 @@ func newRequest(seq uint64, m *message.Message) request {
 	return request{seq, f}
 }
 
-// A strayLine is an error that quotes the program's output.
-type strayLine struct{ error }
+// A unexpectedOutput is an error that quotes the program's output.
+type unexpectedOutput struct{ error }
 
 func parseAnswer(line []byte, seq uint64) (*answer, error) {
 	decoder := json.NewDecoder(bytes.NewReader(line))
@@ -66,7 +66,7 @@ func parseAnswer(line []byte, seq uint64) (*answer, error) {
 	var a answer
 	switch err := decoder.Decode(&a); {
 	case err != nil:
-		return nil, strayLine{fmt.Errorf("the program wrote %.80q, which is not an answer (%w); anything else belongs on standard error", line, err)}
+		return nil, unexpectedOutput{fmt.Errorf("the program wrote %.80q, which is not an answer (%w); anything else belongs on standard error", line, err)}
 	case a.Seq != seq:
 		return nil, fmt.Errorf("the program's answer has seq %d, and the request had %d", a.Seq, seq)
 	case a.Messages == nil && a.Reject == nil && a.Retry == nil && a.Error == nil:
@@ -114,7 +114,7 @@ func (f fields) apply(m *message.Message) error {
 		m.Body, m.BodyKind = f.BodyBase64, message.BytesBody
 	}
 	if f.Properties != nil {
-		m.Properties = f.Properties.over(m.Properties)
+		m.Properties = f.Properties.mergedWith(m.Properties)
 	}
 	return nil
 }
@@ -141,9 +141,9 @@ func (p *properties) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-// over returns the properties, with those that the program left alone as they were
+// mergedWith returns the properties, with those that the program left alone as they were
 // in old: JSON has fewer types than a message, and keeps no order.
-func (p *properties) over(old message.Properties) message.Properties {
+func (p *properties) mergedWith(old message.Properties) message.Properties {
 	var result message.Properties
 	for _, was := range old {
 		is, kept := p.list.Get(was.Name)

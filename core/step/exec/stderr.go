@@ -52,8 +52,8 @@ func (o *errorOutput) withhold() {
 	o.withheld = true
 }
 
-// end returns the last of what has been withheld.
-func (o *errorOutput) end() string {
+// lastOutput returns the last of what has been withheld.
+func (o *errorOutput) lastOutput() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return strings.ToValidUTF8(string(bytes.TrimSpace(o.tail)), "")

@@ -53,14 +53,14 @@ func (t *table) next() (row, error) {
 		}
 		t.rest = strings.TrimPrefix(t.rest, "\n")
 		t.lines++
-		if slices.ContainsFunc(r.cells, filled) {
+		if slices.ContainsFunc(r.cells, nonBlank) {
 			return r, nil
 		}
 	}
 	return row{}, io.EOF
 }
 
-func filled(cell string) bool { return strings.TrimSpace(cell) != "" }
+func nonBlank(cell string) bool { return strings.TrimSpace(cell) != "" }
 
 func (t *table) endsCell(r rune) bool { return r == '\n' || string(r) == t.delimiter }
 
@@ -89,7 +89,7 @@ func (t *table) cell(r *row) (cell string, err error) {
 	if !closed {
 		return "", errors.New("a quote is never closed")
 	}
-	if beside, rest := t.cutBare(after); !filled(beside) {
+	if beside, rest := t.cutBare(after); !nonBlank(beside) {
 		t.rest, t.lines = rest, t.lines+strings.Count(inside, "\n")
 		r.spans = r.spans || strings.Contains(inside, "\n") && strings.Contains(inside, t.delimiter)
 		return strings.ReplaceAll(inside, `""`, `"`), nil

@@ -24,7 +24,7 @@ func FuzzCells(f *testing.F) {
 		strict := csv.NewReader(strings.NewReader(text))
 		strict.FieldsPerRecord, strict.TrimLeadingSpace = -1, table.spaced
 		want, invalid := strict.ReadAll()
-		want = slices.DeleteFunc(want, func(cells []string) bool { return !slices.ContainsFunc(cells, filled) })
+		want = slices.DeleteFunc(want, func(cells []string) bool { return !slices.ContainsFunc(cells, nonBlank) })
 		if invalid == nil && (err != io.EOF || !slices.EqualFunc(got, want, slices.Equal)) {
 			t.Errorf("got %q and %v, want %q", got, err, want)
 		}

@@ -20,8 +20,8 @@ const (
 	sampleBytes = 1 << 20
 )
 
-// hint is the line with which a file tells Excel its delimiter.
-var hint = regexp.MustCompile(`^"?sep=([^"\r\n])"?[,;\t]*\n`)
+// separatorHint is the line with which a file tells Excel its delimiter.
+var separatorHint = regexp.MustCompile(`^"?sep=([^"\r\n])"?[,;\t]*\n`)
 
 // rows emits each row as a JSON object of strings.
 func (s *settings) rows(text []byte, emit func([]byte) error) error {
@@ -46,8 +46,8 @@ func (s *settings) rows(text []byte, emit func([]byte) error) error {
 	if names.stray && slices.ContainsFunc(names.cells, func(name string) bool { return strings.Count(name, `"`) > 1 }) {
 		return fmt.Errorf("line %d is no header of a CSV file, or has stray quotes; %s", names.line, quoteAdvice)
 	}
-	doubts := quoteCheck{width: len(names.cells)}
-	if err := doubts.add(names); err != nil {
+	quotes := quoteCheck{width: len(names.cells)}
+	if err := quotes.add(names); err != nil {
 		return err
 	}
 	for {
@@ -57,7 +57,7 @@ func (s *settings) rows(text []byte, emit func([]byte) error) error {
 		} else if err != nil {
 			return err
 		}
-		if err := doubts.add(r); err != nil {
+		if err := quotes.add(r); err != nil {
 			return err
 		}
 		object, err := head.object(r.cells)
@@ -98,7 +98,7 @@ func (s *settings) open(text string) (*table, error) {
 	}
 	text = strings.TrimSuffix(strings.ReplaceAll(text, "\r\n", "\n"), "\r")
 	delimiter, skipped := s.delimiter, 0
-	if found := hint.FindStringSubmatch(text); found != nil {
+	if found := separatorHint.FindStringSubmatch(text); found != nil {
 		delimiter, skipped, text = []rune(found[1])[0], 1, text[len(found[0]):]
 	}
 	for n := s.SkipLines; n > 0 && len(text) > 0; n-- {
@@ -193,7 +193,7 @@ func (h header) object(cells []string) ([]byte, error) {
 	for i, cell := range cells {
 		if i < len(h) && h[i] != nil {
 			object = append(appendString(append(object, h[i]...), cell), ',')
-		} else if filled(cell) {
+		} else if nonBlank(cell) {
 			return nil, fmt.Errorf("%.40q is in column %d, which has no name; look for a delimiter that is not in quotes, or set skip_lines if a title comes before the header", cell, i+1)
 		}
 	}

@@ -81,7 +81,7 @@ func (s *settings) Open(env step.Env) (step.Step, error) {
 }
 
 func (s *settings) Run(ctx context.Context, m *message.Message) ([]*message.Message, error) {
-	if err := content.Packed(m.Body); err != nil {
+	if err := content.CheckNotPacked(m.Body); err != nil {
 		return nil, step.Reject("the body is not %s: %v", strings.ToUpper(s.Format), err)
 	}
 	text, err := content.Text(m.Body, s.charset)

@@ -109,7 +109,7 @@ func (s *settings) useTemplate() error {
 	s.run = func(ctx context.Context, m *message.Message, _ int64) ([]*message.Message, error) {
 		text, err := body.Render(&template.Input{Message: m, Done: ctx.Done()})
 		if err != nil {
-			if packed := content.Packed(m.Body); packed != nil {
+			if packed := content.CheckNotPacked(m.Body); packed != nil {
 				return nil, step.Reject("%v; the body is not text: %v", err, packed)
 			}
 			return nil, step.Reject("%v", err)

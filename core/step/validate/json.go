@@ -31,7 +31,7 @@ func compile(source content.Source, assertFormats bool) (*jsonSchema, error) {
 	if err != nil {
 		return nil, err
 	}
-	location, files := "inline:///schema", neighbours{}
+	location, files := "inline:///schema", localLoader{}
 	if source.Path != "" {
 		location, files.folder = source.Path, filepath.Dir(source.Path)
 		location = (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(location), "/")}).String()
@@ -67,19 +67,19 @@ func read(source content.Source) (any, error) {
 	return document, nil
 }
 
-// neighbours loads what a schema refers to, from local files alone.
-type neighbours struct {
+// localLoader loads what a schema refers to, from local files alone.
+type localLoader struct {
 	folder string // empty for an inline schema
 	// published is the folder of the schema's $id, against which a relative $ref resolves.
 	published string
 }
 
-func (n neighbours) Load(address string) (any, error) {
-	if n.folder == "" {
+func (l localLoader) Load(address string) (any, error) {
+	if l.folder == "" {
 		return nil, errors.New("an inline schema can refer only to itself")
 	}
-	if name, ok := strings.CutPrefix(address, n.published); ok && n.published != "" {
-		return read(content.Source{Path: filepath.Join(n.folder, filepath.FromSlash(name))})
+	if name, ok := strings.CutPrefix(address, l.published); ok && l.published != "" {
+		return read(content.Source{Path: filepath.Join(l.folder, filepath.FromSlash(name))})
 	}
 	path, err := jsonschema.FileLoader{}.ToFile(address)
 	if err != nil {

@@ -41,10 +41,10 @@ type FS interface {
 
 // A sink implements distribution.Sink for any FS.
 type sink struct {
-	place, ifExists, tempPrefix string
-	name, body                  *template.Template
-	dial                        func(context.Context) (FS, error)
-	log                         *slog.Logger
+	location, ifExists, tempPrefix string
+	name, body                     *template.Template
+	dial                           func(context.Context) (FS, error)
+	log                            *slog.Logger
 	// noRename is set once the server has shown that it renames nothing.
 	noRename atomic.Bool
 }
@@ -56,11 +56,11 @@ func (s *Files) Check() error {
 }
 
 // Sink returns a sink for the folder that dial reaches and that place names.
-func (s *Files) Sink(place string, log *slog.Logger, dial func(context.Context) (FS, error)) (_ distribution.Sink, err error) {
-	if strings.Contains(place, "{{") || strings.Contains(place, "%7B%7B") {
+func (s *Files) Sink(location string, log *slog.Logger, dial func(context.Context) (FS, error)) (_ distribution.Sink, err error) {
+	if strings.Contains(location, "{{") || strings.Contains(location, "%7B%7B") {
 		return nil, errors.New("url: names a fixed folder; put the template in name, which may lead into subfolders")
 	}
-	made := &sink{place: strings.TrimSuffix(place, "/"), ifExists: s.IfExists, tempPrefix: cmp.Or(s.TempPrefix, ".sluice-"), dial: dial, log: log}
+	made := &sink{location: strings.TrimSuffix(location, "/"), ifExists: s.IfExists, tempPrefix: cmp.Or(s.TempPrefix, ".sluice-"), dial: dial, log: log}
 	if strings.Contains(made.tempPrefix, "/") || CheckName(made.tempPrefix+strings.Repeat("0", 48)) != nil {
 		return nil, errors.New("temp_prefix: must be the start of a plain file name")
 	}
@@ -99,7 +99,7 @@ func (s *sink) Preview(w io.Writer, d *distribution.Delivery) error {
 	if !utf8.Valid(content) {
 		content = []byte("(not text)")
 	}
-	_, err = fmt.Fprintf(w, "File: %s/%s (%d bytes)\n\n%s\n", s.place, name, size, bytes.TrimSuffix(content, []byte("\n")))
+	_, err = fmt.Fprintf(w, "File: %s/%s (%d bytes)\n\n%s\n", s.location, name, size, bytes.TrimSuffix(content, []byte("\n")))
 	return err
 }
 

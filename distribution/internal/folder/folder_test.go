@@ -24,8 +24,8 @@ import (
 	"github.com/sluicemq/sluice/internal/remote/remotetest"
 )
 
-// A place is a sink's folder, which does not exist yet, inside the folder top.
-type place struct {
+// A location is a sink's folder, which does not exist yet, inside the folder top.
+type location struct {
 	top    string
 	config func(folder.Files) distribution.Config
 	server *remotetest.Server
@@ -35,45 +35,45 @@ func remoteSettings(s *remotetest.Server) endpoint.Settings {
 	return endpoint.Settings{URL: strings.TrimSuffix(s.URL, "/") + "/out", User: remotetest.User, Password: remotetest.Password, CAFile: s.CAFile}
 }
 
-func local(t *testing.T) place {
+func local(t *testing.T) location {
 	top := t.TempDir()
-	return place{top: top, config: func(f folder.Files) distribution.Config {
+	return location{top: top, config: func(f folder.Files) distribution.Config {
 		return &file.Config{Settings: endpoint.Settings{URL: "file:" + filepath.ToSlash(top) + "/out"}, Files: f}
 	}}
 }
 
-func overFTP(options remotetest.FTPOptions) func(*testing.T) place {
-	return func(t *testing.T) place {
+func overFTP(options remotetest.FTPOptions) func(*testing.T) location {
+	return func(t *testing.T) location {
 		s := remotetest.FTP(t, options)
-		return place{s.Dir, func(f folder.Files) distribution.Config { return &ftp.Config{Settings: remoteSettings(s), Files: f} }, s}
+		return location{s.Dir, func(f folder.Files) distribution.Config { return &ftp.Config{Settings: remoteSettings(s), Files: f} }, s}
 	}
 }
 
-func overSFTP(t *testing.T) place { return onSFTP(remotetest.SFTP(t)) }
+func overSFTP(t *testing.T) location { return onSFTP(remotetest.SFTP(t)) }
 
-func onSFTP(s *remotetest.Server) place {
-	return place{s.Dir, func(f folder.Files) distribution.Config {
+func onSFTP(s *remotetest.Server) location {
+	return location{s.Dir, func(f folder.Files) distribution.Config {
 		return &sftp.Config{Settings: remoteSettings(s), Files: f, SFTPSettings: remote.SFTPSettings{HostKey: []string{s.HostKey}}}
 	}, s}
 }
 
 // places are the kinds of folder that the conformance suite and every test with
 // everywhere run on. A new sink that is built on this package adds a row.
-var places = map[string]func(*testing.T) place{
+var places = map[string]func(*testing.T) location{
 	"ftp that renames over nothing": overFTP(remotetest.FTPOptions{NoRenameOver: true}),
 	"ftp that renames nothing":      refusingFTP(map[string]string{"RNFR": "550 Permission denied."}),
 	"sftp that renames nothing":     refusingSFTP(map[string]uint32{"rename": remotetest.Failure, "posix-rename": remotetest.Unsupported}),
 	"file":                          local, "ftp": overFTP(remotetest.FTPOptions{}), "ftps": overFTP(remotetest.FTPOptions{TLS: "implicit", MLSD: true}), "sftp": overSFTP,
 }
 
-func everywhere(t *testing.T, test func(*testing.T, place)) {
+func everywhere(t *testing.T, test func(*testing.T, location)) {
 	for name, open := range places {
 		t.Run(name, func(t *testing.T) { test(t, open(t)) })
 	}
 }
 
 // holds fails the test unless these are all the files in and beside the folder.
-func (p place) holds(t *testing.T, want map[string]string) {
+func (p location) holds(t *testing.T, want map[string]string) {
 	t.Helper()
 	got := map[string]string{}
 	err := fs.WalkDir(os.DirFS(p.top), ".", func(name string, entry fs.DirEntry, err error) error {
@@ -90,7 +90,7 @@ func (p place) holds(t *testing.T, want map[string]string) {
 }
 
 func TestANameStaysInsideTheFolder(t *testing.T) {
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p location) {
 		writer := sinktest.Connect(t, p.config(folder.Files{Name: "{{.n}}"}))
 		for _, name := range []string{"a/b/é *.txt", "empty"} {
 			sinktest.Expect(t, writer.Write(t.Context(), sinktest.Delivery(strings.TrimPrefix(name, "empty"), "n", name)), "done")
@@ -115,7 +115,7 @@ func TestALinkDoesNotLeadOutOfTheFolder(t *testing.T) {
 }
 
 func TestATakenName(t *testing.T) {
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p location) {
 		write := func(ifExists string, d *distribution.Delivery, want string) {
 			t.Helper()
 			sinktest.Expect(t, sinktest.Connect(t, p.config(folder.Files{IfExists: ifExists})).Write(t.Context(), d), want)
@@ -174,11 +174,11 @@ func TestOnlyARefusalOfTheNameIsTheMessagesFault(t *testing.T) {
 }
 
 func TestConformance(t *testing.T) {
-	start := func(name string) func(*testing.T) sinktest.Far {
-		return func(t *testing.T) sinktest.Far {
+	start := func(name string) func(*testing.T) sinktest.FarEnd {
+		return func(t *testing.T) sinktest.FarEnd {
 			p := places[name](t)
 			out := filepath.Join(p.top, "out")
-			far := sinktest.Far{
+			far := sinktest.FarEnd{
 				Scheme: map[string]distribution.Scheme{"file": file.Scheme(), "ftp": ftp.Scheme(), "ftps": ftp.Scheme(), "sftp": sftp.Scheme()}[strings.Fields(name)[0]],
 				Config: p.config(folder.Files{}), Once: true,
 				Message: func(body string) *message.Message { return sinktest.Message(body) },

@@ -32,8 +32,8 @@ func CheckName(name string) error {
 	return fmt.Errorf("%.300q %s", name, why)
 }
 
-// distinct puts key before the extension, shortening the name if it must.
-func distinct(name, key string) string {
+// withKey puts key before the extension, shortening the name if it must.
+func withKey(name, key string) string {
 	dir, file := path.Split(name)
 	extension := path.Ext(file)
 	if len(extension) > 32 || extension == file {

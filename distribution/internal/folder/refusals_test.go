@@ -16,24 +16,24 @@ import (
 )
 
 // refusingFTP has a reply for a command, or for a command and its argument.
-func refusingFTP(replies map[string]string) func(*testing.T) place {
+func refusingFTP(replies map[string]string) func(*testing.T) location {
 	return overFTP(remotetest.FTPOptions{Refuse: func(command, name string) string { return cmp.Or(replies[command+" "+name], replies[command]) }})
 }
 
 // refusingSFTP has a status for a request, or for a request and the last part of its name.
-func refusingSFTP(statuses map[string]uint32) func(*testing.T) place {
+func refusingSFTP(statuses map[string]uint32) func(*testing.T) location {
 	return sftpWith(func(request, name string) uint32 {
 		return cmp.Or(statuses[request+" "+path.Base(name)], statuses[request])
 	})
 }
 
-func sftpWith(refuse func(request, name string) uint32) func(*testing.T) place {
-	return func(t *testing.T) place {
+func sftpWith(refuse func(request, name string) uint32) func(*testing.T) location {
+	return func(t *testing.T) location {
 		return onSFTP(remotetest.QuirkySFTP(t, remotetest.SFTPOptions{Refuse: refuse}))
 	}
 }
 
-func (p place) put(t *testing.T, name, content string) {
+func (p location) put(t *testing.T, name, content string) {
 	t.Helper()
 	name = filepath.Join(p.top, name)
 	if err := cmp.Or(os.MkdirAll(filepath.Dir(name), 0o750), os.WriteFile(name, []byte(content), 0o600)); err != nil {
@@ -41,13 +41,13 @@ func (p place) put(t *testing.T, name, content string) {
 	}
 }
 
-func (p place) write(t *testing.T, files folder.Files, d *distribution.Delivery, want string) {
+func (p location) write(t *testing.T, files folder.Files, d *distribution.Delivery, want string) {
 	t.Helper()
 	sinktest.Expect(t, sinktest.Connect(t, p.config(files)).Write(t.Context(), d), want)
 }
 
 func TestAFileThatTheServerWillNotDescribeIsNotOverwritten(t *testing.T) {
-	for name, open := range map[string]func(*testing.T) place{
+	for name, open := range map[string]func(*testing.T) location{
 		"450":            refusingFTP(map[string]string{"SIZE": "450 Try later"}),
 		"denied":         refusingFTP(map[string]string{"SIZE": "550 Permission denied."}),
 		"no reason":      refusingFTP(map[string]string{"SIZE": "550 Failed"}),
@@ -96,7 +96,7 @@ func TestReplaceKeepsTheOldFileUntilTheNewOneIsInPlace(t *testing.T) {
 		return ""
 	}})
 	for name, c := range map[string]struct {
-		open         func(*testing.T) place
+		open         func(*testing.T) location
 		outcome, has string
 	}{
 		"busy":               {refusingFTP(map[string]string{"RNTO": "450 Busy"}), "deferred: *450*", "old"},
@@ -143,7 +143,7 @@ func TestARefusalOfTheAccountDeadLettersNothing(t *testing.T) {
 		}
 		return ""
 	}
-	for name, open := range map[string]func(*testing.T) place{
+	for name, open := range map[string]func(*testing.T) location{
 		"may make no folder":       refusingFTP(map[string]string{"MKD /out/sub": "550 Create directory operation failed."}),
 		"may not write there":      overFTP(remotetest.FTPOptions{Refuse: closed}),
 		"quota":                    refusingFTP(map[string]string{"MKD /out/sub": "553 Disk quota exceeded"}),
@@ -164,7 +164,7 @@ func TestARefusalOfTheAccountDeadLettersNothing(t *testing.T) {
 }
 
 func TestANameThatTheServerRefusesIsTheMessagesFault(t *testing.T) {
-	for name, open := range map[string]func(*testing.T) place{
+	for name, open := range map[string]func(*testing.T) location{
 		"folder":     refusingFTP(map[string]string{"MKD /out/a:b": "550 The filename, directory name, or volume label syntax is incorrect."}),
 		"no renames": refusingFTP(map[string]string{"RNFR": "502 Not implemented", "STOR /out/a:b/c": "550 Forbidden filename"}),
 		"sftp":       refusingSFTP(map[string]uint32{"mkdir a:b": remotetest.BadMessage}),
@@ -178,7 +178,7 @@ func TestANameThatTheServerRefusesIsTheMessagesFault(t *testing.T) {
 }
 
 func TestServersWithRulesOfTheirOwnGetTheFile(t *testing.T) {
-	refusingNames := func(refused func(base string) bool) func(*testing.T) place {
+	refusingNames := func(refused func(base string) bool) func(*testing.T) location {
 		return overFTP(remotetest.FTPOptions{Refuse: func(command, name string) string {
 			if command == "STOR" && refused(path.Base(name)) {
 				return "553 Prohibited file name"
@@ -186,7 +186,7 @@ func TestServersWithRulesOfTheirOwnGetTheFile(t *testing.T) {
 			return ""
 		}})
 	}
-	for name, open := range map[string]func(*testing.T) place{
+	for name, open := range map[string]func(*testing.T) location{
 		"no hidden files":       refusingNames(func(base string) bool { return base[0] == '.' || base == "a.csv" }),
 		"only some extensions":  refusingNames(func(base string) bool { return path.Ext(base) != ".csv" }),
 		"no CWD or MKD":         refusingFTP(map[string]string{"CWD": "550 Permission denied.", "MKD": "550 Permission denied."}),
@@ -205,7 +205,7 @@ func TestServersWithRulesOfTheirOwnGetTheFile(t *testing.T) {
 }
 
 func TestAServerThatTakesEachFileAsItArrivesGetsItUnderItsName(t *testing.T) {
-	var p place
+	var p location
 	arrived := make(chan string, 10)
 	p = overFTP(remotetest.FTPOptions{Rewrite: func(command, name, reply string) string {
 		if command == "STOR" && os.Remove(filepath.Join(p.top, name)) == nil {
@@ -248,7 +248,7 @@ func TestAFileThatWasCutUnderItsFinalNameIsCompleted(t *testing.T) {
 }
 
 func TestARepeatLeavesTheFileOnAServerThatRemovesWhatIsRead(t *testing.T) {
-	var p place
+	var p location
 	p = overFTP(remotetest.FTPOptions{Rewrite: func(command, name, reply string) string {
 		if command == "RETR" {
 			_ = os.Remove(filepath.Join(p.top, name))

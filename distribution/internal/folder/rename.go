@@ -16,9 +16,9 @@ import (
 func (u *upload) rename(ctx context.Context) error {
 	stem := strings.TrimSuffix(u.staged, ".part")
 	second, backup := stem+".2.part", stem+".old.part"
-	if u.Repeat && !u.taken && u.ifExists == "replace" {
+	if u.Repeat && !u.replacing && u.ifExists == "replace" {
 		// An earlier attempt may have been cut with the old file moved aside.
-		if aside, err := u.look(ctx, backup); err != nil {
+		if aside, err := u.statIfExists(ctx, backup); err != nil {
 			return err
 		} else if aside != nil {
 			_ = u.fs.Remove(ctx, second)
@@ -26,32 +26,32 @@ func (u *upload) rename(ctx context.Context) error {
 		}
 	}
 	err := u.renameStaged(ctx, u.target)
-	if !refusedAsAsked(err) {
-		return later(err)
+	if !refusedOutright(err) {
+		return deferIfRefused(err)
 	}
 	if u.Repeat {
 		_ = u.fs.Remove(ctx, second)
 	}
-	if err := u.renameStaged(ctx, second); refusedAsAsked(err) {
+	if err := u.renameStaged(ctx, second); refusedOutright(err) {
 		return u.doWithoutRename(ctx)
 	} else if err != nil {
-		return later(err)
+		return deferIfRefused(err)
 	}
 
 	// The server renames, so it minds the target's name or the file that has it.
 	u.staged = second
 	err = u.renameStaged(ctx, u.target)
 	switch {
-	case !refusedAsAsked(err):
-		return later(err)
-	case !u.taken:
-		return verdict{err, remote.RefusedForGood(err)}
+	case !refusedOutright(err):
+		return deferIfRefused(err)
+	case !u.replacing:
+		return messageError{err, remote.RefusedForGood(err)}
 	}
 	if u.Repeat {
 		_ = u.fs.Remove(ctx, backup)
 	}
 	if err := u.fs.Rename(ctx, u.target, backup); err != nil {
-		return later(err)
+		return deferIfRefused(err)
 	}
 	return u.finishSwap(ctx, backup)
 }
@@ -64,16 +64,16 @@ func (u *upload) renameStaged(ctx context.Context, to string) error {
 	return err
 }
 
-// refusedAsAsked reports whether err is a refusal that waiting may not cure.
-func refusedAsAsked(err error) bool {
+// refusedOutright reports whether err is a refusal that waiting may not cure.
+func refusedOutright(err error) bool {
 	refusal, refused := errors.AsType[*remote.Refusal](err)
 	return refused && (!remote.TryLater(err) || refusal.Cause == fs.ErrExist || refusal.Cause == fs.ErrNotExist)
 }
 
-// later has the message tried again if err is a refusal.
-func later(err error) error {
+// deferIfRefused has the message tried again if err is a refusal.
+func deferIfRefused(err error) error {
 	if remote.Refused(err) {
-		return verdict{err, false}
+		return messageError{err, false}
 	}
 	return err
 }
@@ -84,7 +84,7 @@ func (u *upload) finishSwap(ctx context.Context, backup string) error {
 	err := u.renameStaged(ctx, u.target)
 	if remote.Refused(err) {
 		if u.fs.Rename(ctx, backup, u.target) == nil {
-			return later(err)
+			return deferIfRefused(err)
 		}
 		err = u.put(ctx, u.target, u.content, true)
 		if err == nil {
@@ -92,7 +92,7 @@ func (u *upload) finishSwap(ctx context.Context, backup string) error {
 		}
 	}
 	if err != nil {
-		return later(fmt.Errorf("%w; the file that had that name is now %q", err, path.Base(backup)))
+		return deferIfRefused(fmt.Errorf("%w; the file that had that name is now %q", err, path.Base(backup)))
 	}
 	u.staged = backup
 	u.discardStaged(ctx)
@@ -104,8 +104,8 @@ func (u *upload) doWithoutRename(ctx context.Context) error {
 	u.discardStaged(ctx)
 	err := u.writeInPlace(ctx)
 	// A server that has refused this too may have been refusing the account.
-	if judged, _ := errors.AsType[verdict](err); (err == nil || judged.reject) && !u.noRename.Swap(true) {
-		u.log.Info("the server renames no files, so they are written under their final names", "folder", u.place)
+	if outcome, _ := errors.AsType[messageError](err); (err == nil || outcome.reject) && !u.noRename.Swap(true) {
+		u.log.Info("the server renames no files, so they are written under their final names", "folder", u.location)
 	}
 	return err
 }
@@ -115,14 +115,14 @@ const begunInPlace = "in place"
 
 func (u *upload) writeInPlace(ctx context.Context) error {
 	// A later attempt must be able to tell a part of this message from another's file.
-	marks := u.target == u.name && !u.taken && u.ifExists != "replace"
+	marks := u.target == u.name && !u.replacing && u.ifExists != "replace"
 	if marks {
 		if err := u.Remember([]byte(begunInPlace)); err != nil {
 			return err
 		}
 	}
-	err := u.put(ctx, u.target, u.content, !u.taken)
-	if !errors.As(err, new(notCreated)) || u.taken {
+	err := u.put(ctx, u.target, u.content, !u.replacing)
+	if !errors.As(err, new(notCreated)) || u.replacing {
 		return err
 	}
 	if marks {
@@ -136,5 +136,5 @@ func (u *upload) writeInPlace(ctx context.Context) error {
 	if failure != nil {
 		return err
 	}
-	return verdict{err, true}
+	return messageError{err, true}
 }

@@ -16,8 +16,8 @@ import (
 
 type writer struct {
 	*sink
-	fs   FS
-	made bool // the last write found the sink's folder
+	fs           FS
+	folderExists bool // the last write found the sink's folder
 }
 
 func (w *writer) Close() error { return w.fs.Close() }
@@ -26,22 +26,22 @@ func (w *writer) Close() error { return w.fs.Close() }
 type upload struct {
 	*writer
 	*distribution.Delivery
-	content []byte
-	name    string // as the message gives it
-	dir     string // its subfolder, or "."
-	target  string // the name that the file is to have
-	taken   bool   // a file has that name, and is to be replaced
-	staged  string // the temporary file, while there is one
+	content   []byte
+	name      string // as the message gives it
+	dir       string // its subfolder, or "."
+	target    string // the name that the file is to have
+	replacing bool   // a file has that name, and is to be replaced
+	staged    string // the temporary file, while there is one
 }
 
-// A verdict is an error that says itself what becomes of the message. Any other
+// A messageError is an error that says itself what becomes of the message. Any other
 // error of an upload is the fault of the server or the account.
-type verdict struct {
+type messageError struct {
 	error
 	reject bool
 }
 
-func (v verdict) Unwrap() error { return v.error }
+func (e messageError) Unwrap() error { return e.error }
 
 func (w *writer) Write(ctx context.Context, d *distribution.Delivery) error {
 	name, content, err := w.render(d)
@@ -49,51 +49,51 @@ func (w *writer) Write(ctx context.Context, d *distribution.Delivery) error {
 		return distribution.Reject(distribution.Summarize(err, "no valid file name or content can be made from it"))
 	}
 	// A drop box may take files and yet refuse to show its folder, so a refusal is news only if the write fails.
-	var unmade error
-	if !w.made {
-		unmade = w.fs.MkdirAll(ctx, ".")
+	var mkdirErr error
+	if !w.folderExists {
+		mkdirErr = w.fs.MkdirAll(ctx, ".")
 	}
 	u := &upload{writer: w, Delivery: d, content: content, name: name, dir: path.Dir(name), target: name}
-	err = unmade
-	if unmade == nil || remote.Refused(unmade) {
+	err = mkdirErr
+	if mkdirErr == nil || remote.Refused(mkdirErr) {
 		err = u.run(ctx)
 	}
-	w.made = err == nil
+	w.folderExists = err == nil
 	if err == nil {
 		return nil
 	}
-	judged, isVerdict := errors.AsType[verdict](err)
-	if u.staged != "" && (isVerdict || remote.Refused(err)) {
+	outcome, isMessageError := errors.AsType[messageError](err)
+	if u.staged != "" && (isMessageError || remote.Refused(err)) {
 		_ = w.fs.Remove(ctx, u.staged) // the refusal is the news
 	}
-	if unmade != nil && (err == unmade || remote.Refused(err) && u.staged == "" && !isVerdict) {
-		err = fmt.Errorf("%s: %w", w.place, unmade)
+	if mkdirErr != nil && (err == mkdirErr || remote.Refused(err) && u.staged == "" && !isMessageError) {
+		err = fmt.Errorf("%s: %w", w.location, mkdirErr)
 		return distribution.Summarize(err, err.Error())
 	}
-	err = fmt.Errorf("%s: %w", w.place, err)
+	err = fmt.Errorf("%s: %w", w.location, err)
 	switch {
-	case judged.reject:
+	case outcome.reject:
 		return distribution.Reject(err)
-	case isVerdict, remote.Refused(err) && u.dir != ".": // other messages may go to other subfolders
+	case isMessageError, remote.Refused(err) && u.dir != ".": // other messages may go to other subfolders
 		return distribution.Defer(err, 0)
 	}
 	return err
 }
 
 func (u *upload) run(ctx context.Context) error {
-	unmade := u.makeSubfolder(ctx)
-	if unmade != nil && (!remote.Refused(unmade) || errors.As(unmade, new(verdict))) {
-		return unmade
+	mkdirErr := u.makeSubfolder(ctx)
+	if mkdirErr != nil && (!remote.Refused(mkdirErr) || errors.As(mkdirErr, new(messageError))) {
+		return mkdirErr
 	}
 	// A server that allows only some names may refuse every temporary one.
-	var unstaged error
+	var stageErr error
 	if !u.noRename.Load() {
-		u.staged, unstaged = u.stage(ctx, ".part", u.content)
+		u.staged, stageErr = u.stage(ctx, ".part", u.content)
 	}
-	if unstaged != nil && !errors.As(unstaged, new(notCreated)) {
-		return unstaged
+	if stageErr != nil && !errors.As(stageErr, new(notCreated)) {
+		return stageErr
 	}
-	release, err := claim(ctx, u.place+"/"+u.target)
+	release, err := lockName(ctx, u.location+"/"+u.target)
 	if err != nil {
 		return err
 	}
@@ -107,12 +107,12 @@ func (u *upload) run(ctx context.Context) error {
 		return nil
 	case u.staged != "":
 		return u.rename(ctx)
-	case unstaged != nil && u.taken && u.ifExists == "replace":
-		return unstaged // a full disk refuses new files too, and would take the old content with it
+	case stageErr != nil && u.replacing && u.ifExists == "replace":
+		return stageErr // a full disk refuses new files too, and would take the old content with it
 	}
 	err = u.writeInPlace(ctx)
 	if remote.Refused(err) {
-		return cmp.Or(unmade, err)
+		return cmp.Or(mkdirErr, err)
 	}
 	return err
 }
@@ -123,12 +123,12 @@ func (u *upload) makeSubfolder(ctx context.Context) error {
 	}
 	failure := u.fs.MkdirAll(ctx, u.dir)
 	if errors.Is(failure, fs.ErrInvalid) {
-		return verdict{failure, true}
+		return messageError{failure, true}
 	}
 	// Servers report a file in the way as they do faults that may pass.
 	for dir := u.dir; failure != nil && dir != "."; dir = path.Dir(dir) {
 		if entry, err := u.fs.Stat(ctx, dir); err == nil && !entry.Dir {
-			return verdict{distribution.Summarize(fmt.Errorf("%q is a file, not a folder", dir), "a file is in the way of its folder"), true}
+			return messageError{distribution.Summarize(fmt.Errorf("%q is a file, not a folder", dir), "a file is in the way of its folder"), true}
 		}
 	}
 	return failure
@@ -173,14 +173,14 @@ func (u *upload) discardStaged(ctx context.Context) {
 		return
 	}
 	if err := u.fs.Remove(ctx, u.staged); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		u.log.Warn("a temporary file cannot be removed", "folder", u.place, "file", path.Base(u.staged))
+		u.log.Warn("a temporary file cannot be removed", "folder", u.location, "file", path.Base(u.staged))
 	}
 	u.staged = ""
 }
 
-// look describes the file of that name, or returns nil if there is none or the
+// statIfExists describes the file of that name, or returns nil if there is none or the
 // server hides its files from the uploader.
-func (u *upload) look(ctx context.Context, name string) (*remote.Entry, error) {
+func (u *upload) statIfExists(ctx context.Context, name string) (*remote.Entry, error) {
 	entry, err := u.fs.Stat(ctx, name)
 	switch {
 	case err == nil:
@@ -188,7 +188,7 @@ func (u *upload) look(ctx context.Context, name string) (*remote.Entry, error) {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, nil
 	case remote.TryLater(err):
-		return nil, verdict{err, false}
+		return nil, messageError{err, false}
 	case remote.Refused(err):
 		return nil, nil
 	}
@@ -197,14 +197,14 @@ func (u *upload) look(ctx context.Context, name string) (*remote.Entry, error) {
 
 // chooseTarget applies if_exists. It reports whether an earlier attempt has done the work.
 func (u *upload) chooseTarget(ctx context.Context) (done bool, err error) {
-	existing, err := u.look(ctx, u.target)
+	existing, err := u.statIfExists(ctx, u.target)
 	switch {
 	case existing == nil:
 		return false, err
 	case existing.Dir:
-		return false, verdict{distribution.Summarize(fmt.Errorf("%q is a folder", u.target), "its name is a folder's"), true}
+		return false, messageError{distribution.Summarize(fmt.Errorf("%q is a folder", u.target), "its name is a folder's"), true}
 	case u.ifExists == "replace":
-		u.taken = true
+		u.replacing = true
 		return false, nil
 	}
 	// An earlier attempt may have written it, or a part of it, without the hub hearing of that.
@@ -218,20 +218,20 @@ func (u *upload) chooseTarget(ctx context.Context) (done bool, err error) {
 		case found.differs:
 		case err == nil && len(found.rest) == 0:
 			// Some servers remove a file once it is read.
-			existing, err = u.look(ctx, u.target)
+			existing, err = u.statIfExists(ctx, u.target)
 			return existing != nil, err
 		case begun:
-			u.taken = true
+			u.replacing = true
 			return false, nil
 		}
 	}
 	if u.ifExists == "wait" || u.ifExists == "reject" {
-		return false, verdict{distribution.Summarize(fmt.Errorf("%q exists already", u.target), "a file of its name exists already"), u.ifExists == "reject"}
+		return false, messageError{distribution.Summarize(fmt.Errorf("%q exists already", u.target), "a file of its name exists already"), u.ifExists == "reject"}
 	}
-	u.target = distinct(u.target, u.Key)
+	u.target = withKey(u.target, u.Key)
 	if u.Repeat {
-		existing, err = u.look(ctx, u.target)
-		u.taken = existing != nil
+		existing, err = u.statIfExists(ctx, u.target)
+		u.replacing = existing != nil
 		return false, err
 	}
 	return false, nil

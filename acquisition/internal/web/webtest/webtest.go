@@ -16,7 +16,7 @@ import (
 
 // FarEnd starts a server that gives render's form of the last text added, and
 // points config at it.
-func FarEnd(t *testing.T, scheme string, config acquisition.Config, promise sourcetest.Promise, render func(text string) string) sourcetest.FarEnd {
+func FarEnd(t *testing.T, scheme string, config acquisition.Config, guarantee sourcetest.Guarantee, render func(text string) string) sourcetest.FarEnd {
 	var (
 		mu   sync.Mutex
 		body = render("nothing yet")
@@ -51,11 +51,11 @@ func FarEnd(t *testing.T, scheme string, config acquisition.Config, promise sour
 	t.Cleanup(server.Close)
 	config.Common().URL = scheme + "://" + server.Listener.Addr().String()
 	return sourcetest.FarEnd{
-		Config:   config,
-		Promise:  promise,
-		Add:      func(_, text string) { locked(func() { body = render(text) }) },
-		SetDown:  func(now bool) { locked(func() { down = now }) },
-		Throttle: func() { locked(func() { busy = true }) },
-		CutAfter: func(n int) { locked(func() { cut = n }) },
+		Config:    config,
+		Guarantee: guarantee,
+		Add:       func(_, text string) { locked(func() { body = render(text) }) },
+		SetDown:   func(now bool) { locked(func() { down = now }) },
+		Throttle:  func() { locked(func() { busy = true }) },
+		CutAfter:  func(n int) { locked(func() { cut = n }) },
 	}
 }

@@ -87,16 +87,16 @@ func Explain(text []byte, err error) error {
 func Document(m *message.Message) (any, error) {
 	document, err := JSON(m.Body)
 	if err != nil {
-		return nil, step.Reject("the body is not JSON: %v", cmp.Or(Packed(m.Body), err))
+		return nil, step.Reject("the body is not JSON: %v", cmp.Or(CheckNotPacked(m.Body), err))
 	}
 	return document, nil
 }
 
 // Copy returns a message that shares only its body with m.
 func Copy(m *message.Message) *message.Message {
-	twin := *m
-	twin.Properties = slices.Clone(m.Properties)
-	return &twin
+	clone := *m
+	clone.Properties = slices.Clone(m.Properties)
+	return &clone
 }
 
 // SetText gives m a new body. A map message stays one for as long as it is an object.
@@ -144,9 +144,9 @@ func SendTo(m *message.Message, destinations []message.Destination) []*message.M
 	var copies []*message.Message
 	for i, to := range destinations {
 		if !slices.Contains(destinations[:i], to) {
-			twin := Copy(m)
-			twin.Destination = to
-			copies = append(copies, twin)
+			clone := Copy(m)
+			clone.Destination = to
+			copies = append(copies, clone)
 		}
 	}
 	return copies

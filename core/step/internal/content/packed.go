@@ -44,8 +44,8 @@ const longestSignature = 265
 
 var armour = regexp.MustCompile(`^-----BEGIN ([A-Z0-9 ]{1,40})-----`)
 
-// Packed says what data is, if that is a container or a cipher text and no text in any charset.
-func Packed(data []byte) error {
+// CheckNotPacked says what data is, if that is a container or a cipher text and no text in any charset.
+func CheckNotPacked(data []byte) error {
 	start := bytes.TrimLeft(bytes.TrimPrefix(data, []byte("\ufeff")), " \t\r\n")
 	if found := armour.FindSubmatch(start); found != nil {
 		return fmt.Errorf("it is an armoured %s; decrypt or unwrap it first", found[1])

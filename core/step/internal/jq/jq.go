@@ -20,8 +20,8 @@ import (
 
 // A Program is safe for concurrent use.
 type Program struct {
-	code                        *gojq.Code
-	readsProperties, readsHeads bool
+	code                          *gojq.Code
+	readsProperties, readsHeaders bool
 }
 
 // UnmarshalText compiles a program.
@@ -33,7 +33,7 @@ func (p *Program) UnmarshalText(text []byte) error {
 	} else if err != nil {
 		return err
 	}
-	p.readsProperties, p.readsHeads = strings.Contains(source, "$properties"), strings.Contains(source, "$message")
+	p.readsProperties, p.readsHeaders = strings.Contains(source, "$properties"), strings.Contains(source, "$message")
 	p.code, err = gojq.Compile(query, gojq.WithVariables([]string{"$properties", "$message"}))
 	return err
 }
@@ -41,7 +41,7 @@ func (p *Program) UnmarshalText(text []byte) error {
 // Run yields the program's results for m, whose body is document. An error is the last.
 func (p *Program) Run(ctx context.Context, m *message.Message, document any) iter.Seq2[any, error] {
 	return func(yield func(any, error) bool) {
-		var properties, heads any
+		var properties, headers any
 		if p.readsProperties {
 			encoded, err := json.Marshal(m.Properties)
 			if err == nil {
@@ -52,14 +52,14 @@ func (p *Program) Run(ctx context.Context, m *message.Message, document any) ite
 				return
 			}
 		}
-		if p.readsHeads {
-			heads = map[string]any{
+		if p.readsHeaders {
+			headers = map[string]any{
 				"id": m.ID, "correlation_id": m.CorrelationID, "reply_to": m.ReplyTo, "type": m.Type,
 				"content_type": m.ContentType, "sender": m.Sender, "destination": m.Destination.String(),
 				"received": m.Received.UTC().Format(time.RFC3339), "priority": int(m.Priority.Or(message.DefaultPriority)),
 			}
 		}
-		results := p.code.RunWithContext(ctx, document, properties, heads)
+		results := p.code.RunWithContext(ctx, document, properties, headers)
 		for result, more := results.Next(); more; result, more = results.Next() {
 			if err, failed := result.(error); failed {
 				if halt, ok := errors.AsType[*gojq.HaltError](err); !ok || halt.Value() != nil {
@@ -76,7 +76,7 @@ func (p *Program) Run(ctx context.Context, m *message.Message, document any) ite
 
 // Encode returns a result as JSON, or a rejection if that is sure to exceed limit.
 func Encode(result any, limit int64) ([]byte, error) {
-	if room(result, limit, 0) < 0 {
+	if remainingBytes(result, limit, 0) < 0 {
 		return nil, step.Reject("jq: a result is over %d bytes, or nested over %d deep", limit, maxDepth)
 	}
 	return gojq.Marshal(result)
@@ -84,9 +84,9 @@ func Encode(result any, limit int64) ([]byte, error) {
 
 const maxDepth = 10_000
 
-// room returns at most what value leaves of left. Results share their parts, so
+// remainingBytes returns at most what value leaves of left. Results share their parts, so
 // one that is small in memory can be vast as text.
-func room(value any, left int64, depth int) int64 {
+func remainingBytes(value any, left int64, depth int) int64 {
 	if depth > maxDepth {
 		return -1
 	}
@@ -97,14 +97,14 @@ func room(value any, left int64, depth int) int64 {
 		return left - int64(len(value))
 	case []any:
 		for _, item := range value {
-			left = room(item, left, depth+1)
+			left = remainingBytes(item, left, depth+1)
 			if left < 0 {
 				break
 			}
 		}
 	case map[string]any:
 		for name, item := range value {
-			left = room(item, left-int64(len(name)), depth+1)
+			left = remainingBytes(item, left-int64(len(name)), depth+1)
 			if left < 0 {
 				break
 			}

@@ -37,9 +37,9 @@ func inUTF8(text []byte) (head, rest []byte) {
 
 func newlines(text []byte) []byte { return bytes.Repeat([]byte("\n"), bytes.Count(text, []byte("\n"))) }
 
-// confine returns a body as a document that names nothing outside itself. Neither
+// withoutExternalReferences returns a body as a document that names nothing outside itself. Neither
 // program has a switch for that: both would read the local files that a DOCTYPE names.
-func confine(body []byte) ([]byte, error) {
+func withoutExternalReferences(body []byte) ([]byte, error) {
 	var charset encoding.Encoding
 	// A declaration that is legible as it stands is not in UTF-16, whatever it says.
 	if found := declaration.FindSubmatch(body); found != nil && found[1] != nil && !bytes.HasPrefix(bytes.ToLower(found[1]), []byte("utf")) {
@@ -95,13 +95,13 @@ func selfContained(inline string, isDTD bool) ([]byte, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if way := wayOut(token); way != "" {
-			return nil, fmt.Errorf("inline text cannot use %s, which can read other files", way)
+		if access := fileAccessIn(token); access != "" {
+			return nil, fmt.Errorf("inline text cannot use %s, which can read other files", access)
 		}
 	}
 }
 
-func wayOut(token xml.Token) string {
+func fileAccessIn(token xml.Token) string {
 	switch token := token.(type) {
 	case xml.Directive:
 		return "a DOCTYPE"

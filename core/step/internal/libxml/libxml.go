@@ -46,7 +46,7 @@ var (
 
 const (
 	checkTimeout = time.Minute
-	maxComplaint = 16 << 10
+	maxStderr    = 16 << 10
 )
 
 // A Tool is a program with its source. It is safe for concurrent use.
@@ -84,9 +84,9 @@ func (l Language) Open(source content.Source, flags ...string) (*Tool, error) {
 
 // Run gives body to the program, and returns up to limit bytes of its output.
 func (t *Tool) Run(ctx context.Context, body []byte, limit int64) ([]byte, error) {
-	document, err := confine(body)
+	document, err := withoutExternalReferences(body)
 	if err != nil {
-		return nil, step.Reject("the body is not acceptable XML: %v", cmp.Or(content.Packed(body), err))
+		return nil, step.Reject("the body is not acceptable XML: %v", cmp.Or(content.CheckNotPacked(body), err))
 	}
 	select {
 	case t.running <- struct{}{}:
@@ -96,7 +96,7 @@ func (t *Tool) Run(ctx context.Context, body []byte, limit int64) ([]byte, error
 	}
 	path := t.path
 	if path == "" {
-		path, err = spill(t.inline)
+		path, err = writeTempFile(t.inline)
 		if err != nil {
 			return nil, err
 		}
@@ -104,10 +104,10 @@ func (t *Tool) Run(ctx context.Context, body []byte, limit int64) ([]byte, error
 	}
 	running, stop := context.WithCancel(ctx)
 	defer stop()
-	output, complaint := capped{limit: limit, overflow: stop}, capped{limit: maxComplaint, overflow: func() {}}
+	output, stderr := limitedBuffer{limit: limit, overflow: stop}, limitedBuffer{limit: maxStderr, overflow: func() {}}
 	cmd := exec.CommandContext(running, t.program, slices.Concat(t.flags, []string{path, "-"})...)
 	cmd.Env = []string{"XML_CATALOG_FILES="}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(document), &output, &complaint
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(document), &output, &stderr
 	err = cmd.Run()
 	switch exit, exited := errors.AsType[*exec.ExitError](err); {
 	case output.full:
@@ -117,13 +117,13 @@ func (t *Tool) Run(ctx context.Context, body []byte, limit int64) ([]byte, error
 	case !exited || exit.ExitCode() < 0:
 		return nil, fmt.Errorf("%s: %w", t.language.program, err)
 	case slices.Contains(t.language.sourceFaults, exit.ExitCode()):
-		return nil, fmt.Errorf("%s cannot use it: %s", t.language.program, t.summary(complaint.data, path))
+		return nil, fmt.Errorf("%s cannot use it: %s", t.language.program, t.summary(stderr.data, path))
 	default:
-		return nil, step.Reject("%s", t.summary(complaint.data, path))
+		return nil, step.Reject("%s", t.summary(stderr.data, path))
 	}
 }
 
-func spill(data []byte) (path string, err error) {
+func writeTempFile(data []byte) (path string, err error) {
 	file, err := os.CreateTemp("", "sluice-step-")
 	if err != nil {
 		return "", err
@@ -144,8 +144,8 @@ var (
 )
 
 // summary returns the first of a program's complaints as one line.
-func (t *Tool) summary(complaint []byte, path string) string {
-	text := verdict.ReplaceAllString(excerpt.ReplaceAllString(string(complaint), ""), "")
+func (t *Tool) summary(stderr []byte, path string) string {
+	text := verdict.ReplaceAllString(excerpt.ReplaceAllString(string(stderr), ""), "")
 	text = inBody.ReplaceAllString(text, "line $1:")
 	if t.path == "" {
 		text = strings.ReplaceAll(text, path, "the inline text")
@@ -154,20 +154,20 @@ func (t *Tool) summary(complaint []byte, path string) string {
 	return fmt.Sprintf("%.1500s", strings.Join(lines[:min(len(lines), 5)], "; "))
 }
 
-// capped keeps the start of what it is given.
-type capped struct {
+// limitedBuffer keeps the start of what it is given.
+type limitedBuffer struct {
 	data     []byte
 	limit    int64
 	full     bool
 	overflow func()
 }
 
-func (c *capped) Write(p []byte) (int, error) {
-	fits := min(int64(len(p)), c.limit-int64(len(c.data)))
-	c.data = append(c.data, p[:fits]...)
+func (b *limitedBuffer) Write(p []byte) (int, error) {
+	fits := min(int64(len(p)), b.limit-int64(len(b.data)))
+	b.data = append(b.data, p[:fits]...)
 	if fits < int64(len(p)) {
-		c.full = true
-		c.overflow()
+		b.full = true
+		b.overflow()
 	}
 	return len(p), nil
 }

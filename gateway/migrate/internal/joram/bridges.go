@@ -63,9 +63,9 @@ func (c *converter) amqpOut(d *destination) {
 	c.distribute(d, c.amqpEnd(d, c.amqp...)).Disabled = len(c.amqp) == 0
 }
 
-// foreign sketches the far end of a JMS or REST bridge. Neither way in exists here,
+// foreignEnd sketches the far end of a JMS or REST bridge. Neither way in exists here,
 // and the files do not say which others the far broker has.
-func (c *converter) foreign(d *destination) *draft.Node {
+func (c *converter) foreignEnd(d *destination) *draft.Node {
 	host := cmp.Or(strings.TrimSpace(d.property("rest.host").value), "broker.example.invalid")
 	end := farEnd("stomp://" + net.JoinHostPort(host, "61613"))
 	login(end, d.property("rest.user").value, d.property("rest.pass").value)
@@ -75,7 +75,7 @@ func (c *converter) foreign(d *destination) *draft.Node {
 }
 
 func (c *converter) foreignIn(d *destination) {
-	from := c.foreign(d)
+	from := c.foreignEnd(d)
 	for _, pair := range [][2]string{{"jms.Selector", "selector"}, {"jms.DurableSubscriptionName", "subscription"}} {
 		if value := d.property(pair[0]).value; value != "" {
 			from.Set(pair[1], draft.Text(value))

@@ -26,7 +26,7 @@ type destination struct {
 	readable, writable []string
 }
 
-func (d *destination) property(name string) *setting { return take(d.properties, name) }
+func (d *destination) property(name string) *setting { return readSetting(d.properties, name) }
 
 // destination names a queue or a topic. The rest waits for link, when all are known.
 func (c *converter) destination(e *element) {
@@ -53,7 +53,7 @@ func (c *converter) destination(e *element) {
 	c.byName[d.path] = cmp.Or(c.byName[d.path], d)
 }
 
-func (c *converter) link(d *destination) {
+func (c *converter) resolve(d *destination) {
 	c.policy(d.element, d.properties, d.subject, d.settings)
 	if n, ok := c.number(d.attribute("nbMaxMsg"), math.MaxInt32, d.subject); ok && n > 0 {
 		d.settings.Set("max_messages", draft.Int(n))
@@ -64,15 +64,15 @@ func (c *converter) link(d *destination) {
 		}
 	}
 	if d.kind == "topic" {
-		c.adopt(d, d.get("parent"))
+		c.setParent(d, d.get("parent"))
 	}
 	for _, jndi := range d.each("jndi") {
 		c.alias(d, jndi.at, jndi.get("name"))
 	}
-	c.specialise(d)
+	c.addFlows(d)
 }
 
-func (c *converter) adopt(d *destination, name string) {
+func (c *converter) setParent(d *destination, name string) {
 	if name == "" {
 		return
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/sluicemq/sluice/gateway/migrate/internal/draft"
 )
 
-// specialise makes the flows of a destination that is more than a queue or a topic.
-func (c *converter) specialise(d *destination) {
+// addFlows makes the flows of a destination that is more than a queue or a topic.
+func (c *converter) addFlows(d *destination) {
 	class := d.get("className")
 	handler := cmp.Or(d.property("acquisition.className").value, d.property("distribution.className").value)
 	// An element such as AMQPAcquisitionQueue stands for its handler.
@@ -39,7 +39,7 @@ func (c *converter) specialise(d *destination) {
 	case "jmsacquisition", "restacquisition", "restacquisitionhandler", "restacquisitiondaemon":
 		c.foreignIn(d)
 	case "jmsdistribution", "restdistribution":
-		c.distribute(d, c.foreign(d)).Disabled = true
+		c.distribute(d, c.foreignEnd(d)).Disabled = true
 	case "proxyamqpacquisition", "proxyamqpdistribution":
 		c.Notef(d.at, "%s: becomes a plain one, which AMQP clients use directly; bind it to an exchange under exchanges if they need one", d.subject)
 	default:
@@ -71,7 +71,7 @@ func (c *converter) acquire(d *destination, from *draft.Node) *draft.Node {
 	if p := d.property("persistent"); p.value != "" {
 		f.Set("persistent", draft.Bool(flag(p, true)))
 	}
-	if ttl, ok := c.span(d.property("expiration"), time.Millisecond, d.subject); ok && ttl > 0 {
+	if ttl, ok := c.duration(d.property("expiration"), time.Millisecond, d.subject); ok && ttl > 0 {
 		f.Set("ttl", draft.Duration(ttl))
 	}
 	if n, ok := c.number(d.property("priority"), 9, d.subject); ok {
@@ -96,18 +96,18 @@ func (c *converter) acquire(d *destination, from *draft.Node) *draft.Node {
 // poll is acquire for a source that is asked at a period or, with none, by a message.
 func (c *converter) poll(d *destination, from *draft.Node) {
 	f := c.acquire(d, from)
-	period, _ := c.span(d.property("acquisition.period"), time.Millisecond, d.subject)
+	period, _ := c.duration(d.property("acquisition.period"), time.Millisecond, d.subject)
 	from.Set("every", draft.Duration(max(period, 0)))
 	if period <= 0 {
-		trigger := c.companion(d, ".requests")
+		trigger := c.addSiblingQueue(d, ".requests")
 		f.Set("trigger", draft.Text(trigger))
 		d.writable = []string{trigger}
 		c.Notef(d.at, "%s: requests to poll now go to %q, and their properties change nothing unless the flow lists them as overridable", d.subject, trigger)
 	}
 }
 
-// companion adds a queue beside a destination that Joram used in both directions.
-func (c *converter) companion(d *destination, suffix string) string {
+// addSiblingQueue adds a queue beside a destination that Joram used in both directions.
+func (c *converter) addSiblingQueue(d *destination, suffix string) string {
 	name := d.name + suffix
 	for c.Get("queues").Get(name) != nil || c.aliases[name] != nil {
 		name += "_"
@@ -118,7 +118,7 @@ func (c *converter) companion(d *destination, suffix string) string {
 
 func (c *converter) distribute(d *destination, to *draft.Node) *draft.Node {
 	f := d.newFlow(draft.Text(d.path), to)
-	if period, ok := c.span(d.property("period"), time.Millisecond, d.subject); ok && period > 0 {
+	if period, ok := c.duration(d.property("period"), time.Millisecond, d.subject); ok && period > 0 {
 		f.Set("retry", draft.Duration(period))
 	}
 	batch, async, asynch := d.property("distribution.batch"), d.property("distribution.async"), d.property("distribution.asynch")
@@ -240,7 +240,7 @@ func (c *converter) monitoring(d *destination) {
 
 func (c *converter) ftp(d *destination) {
 	folder := cmp.Or(d.property("path").value, "downloads")
-	done := c.companion(d, ".done")
+	done := c.addSiblingQueue(d, ".done")
 	to := farEnd("download:"+(&url.URL{Path: folder}).EscapedPath()).Set("destination", draft.Text(done))
 	to.Include("hosts", "ftp.example.invalid")
 	login(to, d.property("user").value, d.property("pass").value)

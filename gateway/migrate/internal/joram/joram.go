@@ -36,7 +36,7 @@ func Convert(d *draft.Draft, files []draft.File) error {
 			return err
 		}
 		found := statements(root)
-		if len(root.children) == 0 || len(root.children) == 1 && !root.children[0].read && c.pass(root.children[0]) == nil {
+		if len(root.children) == 0 || len(root.children) == 1 && !root.children[0].read && c.handlerFor(root.children[0]) == nil {
 			return root.at.Errorf("this has no <config> or <JoramAdmin>; expected a3servers.xml or joramAdmin.xml")
 		}
 		roots, all = append(roots, root), append(all, found...)
@@ -45,14 +45,14 @@ func Convert(d *draft.Draft, files []draft.File) error {
 	d.At("defaults").Set("dead_letter", draft.Literal("off"))
 	for stage := range stages {
 		for _, e := range all {
-			if p := c.pass(e); p != nil && p.stage == stage {
+			if p := c.handlerFor(e); p != nil && p.stage == stage {
 				e.read = true
 				p.run(e)
 			}
 		}
 	}
 	for _, dest := range c.destinations {
-		c.link(dest)
+		c.resolve(dest)
 	}
 	for _, dest := range c.destinations {
 		c.rights(dest, dest.element)
@@ -97,40 +97,40 @@ const (
 	stages
 )
 
-type pass struct {
+type handler struct {
 	stage int
 	run   func(*element)
 }
 
-// pass returns nil for an unknown statement.
-func (c *converter) pass(e *element) *pass {
+// handlerFor returns nil for an unknown statement.
+func (c *converter) handlerFor(e *element) *handler {
 	switch name := e.name; {
 	case name == "server":
-		return &pass{platformStage, c.server}
+		return &handler{platformStage, c.server}
 	case name == "service":
-		return &pass{platformStage, c.service}
+		return &handler{platformStage, c.service}
 	case name == "property":
-		return &pass{platformStage, c.property}
+		return &handler{platformStage, c.property}
 	case name == "domain" || name == "cluster":
-		return &pass{platformStage, c.leftOut("all the servers become one hub")}
+		return &handler{platformStage, c.leftOut("all the servers become one hub")}
 	case name == "AMQPBridgeConnection":
-		return &pass{platformStage, func(e *element) { e.get("serverId"); c.amqpConnections(e.at, e.get("urls")) }}
+		return &handler{platformStage, func(e *element) { e.get("serverId"); c.amqpConnections(e.at, e.get("urls")) }}
 	case name == "JMSBridgeConnection":
-		return &pass{platformStage, c.leftOut(noJMS)}
+		return &handler{platformStage, c.leftOut(noJMS)}
 	case name == "InitialContext":
-		return &pass{platformStage, c.leftOut(noJNDI)}
+		return &handler{platformStage, c.leftOut(noJNDI)}
 	case name == "ClusterCF" || strings.HasSuffix(name, "ConnectionFactory"):
-		return &pass{platformStage, c.leftOut("there is no Java JMS client; its JNDI name, properties and interceptors go with it")}
+		return &handler{platformStage, c.leftOut("there is no Java JMS client; its JNDI name, properties and interceptors go with it")}
 	case name == "Cluster" || name == "ClusterQueue" || name == "ClusterTopic":
-		return &pass{destinationStage, c.cluster}
+		return &handler{destinationStage, c.cluster}
 	case destinationElement.MatchString(name):
-		return &pass{destinationStage, func(e *element) { c.destination(e) }}
+		return &handler{destinationStage, func(e *element) { c.destination(e) }}
 	case name == "Server":
-		return &pass{userStage, c.serverDefaults}
+		return &handler{userStage, c.serverDefaults}
 	case name == "User":
-		return &pass{userStage, c.user}
+		return &handler{userStage, c.user}
 	case strings.HasSuffix(name, "AdminModule"):
-		return &pass{userStage, c.adminModule}
+		return &handler{userStage, c.adminModule}
 	}
 	return nil
 }
@@ -166,7 +166,7 @@ func (c *converter) number(s *setting, most int64, subject string) (int64, bool)
 	return n, n >= 0
 }
 
-func (c *converter) span(s *setting, unit time.Duration, subject string) (time.Duration, bool) {
+func (c *converter) duration(s *setting, unit time.Duration, subject string) (time.Duration, bool) {
 	n, ok := c.number(s, int64(draft.MaxSpan/unit), subject)
 	return time.Duration(n) * unit, ok
 }
@@ -181,7 +181,7 @@ func (c *converter) policy(e *element, properties []*setting, subject string, in
 	if n, ok := c.number(e.attribute("threshold"), math.MaxUint16, subject); ok && n > 0 {
 		into.Set("max_deliveries", draft.Int(n))
 	}
-	if delay, ok := c.span(take(properties, "redeliveryDelay"), time.Second, subject); ok {
+	if delay, ok := c.duration(readSetting(properties, "redeliveryDelay"), time.Second, subject); ok {
 		into.Set("redelivery_delay", draft.Duration(delay))
 	}
 	name := e.get("dmq")

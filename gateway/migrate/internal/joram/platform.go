@@ -36,7 +36,7 @@ func (c *converter) property(e *element) {
 	p := &setting{at: e.at, name: e.get("name"), value: e.get("value")}
 	switch p.name {
 	case "joram.jms.redeliveryDelay":
-		if delay, ok := c.span(p, time.Second, "the platform"); ok {
+		if delay, ok := c.duration(p, time.Second, "the platform"); ok {
 			c.setDefault(e.at, "the platform", "redelivery_delay", draft.Duration(delay))
 		}
 	case "Transaction":

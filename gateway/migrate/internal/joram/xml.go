@@ -58,14 +58,14 @@ func (c *converter) parse(file draft.File) (*element, error) {
 	if err == nil {
 		return root, nil
 	}
-	mended := ampersand.ReplaceAllStringFunc(curlyQuotes.ReplaceAllString(text, `="$1"`), func(found string) string {
+	repaired := ampersand.ReplaceAllStringFunc(curlyQuotes.ReplaceAllString(text, `="$1"`), func(found string) string {
 		if found == "&" {
 			return "&amp;"
 		}
 		return found
 	})
 	c.Notef(at, `this is not well-formed XML; curly quotes around values are read as ", and a bare & as itself`)
-	root, at, err = decode(file.Name, mended)
+	root, at, err = decode(file.Name, repaired)
 	if err != nil {
 		if syntax, ok := errors.AsType[*xml.SyntaxError](err); ok {
 			err = errors.New(syntax.Msg)
@@ -108,9 +108,9 @@ func decode(name, text string) (*element, draft.Place, error) {
 	}
 }
 
-// take marks the settings of that name as read, and returns the last, which is
+// readSetting marks the settings of that name as read, and returns the last, which is
 // the one that counts, or an empty one.
-func take(settings []*setting, name string) *setting {
+func readSetting(settings []*setting, name string) *setting {
 	found := &setting{name: name}
 	for _, s := range settings {
 		if s.name == name {
@@ -120,7 +120,7 @@ func take(settings []*setting, name string) *setting {
 	return found
 }
 
-func (e *element) attribute(name string) *setting { return take(e.attributes, name) }
+func (e *element) attribute(name string) *setting { return readSetting(e.attributes, name) }
 
 func (e *element) get(name string) string { return e.attribute(name).value }
 

@@ -149,8 +149,8 @@ func table(properties message.Properties) *draft.Node {
 	return n
 }
 
-// spell is String, but can also write the topic exchange as a whole.
-func spell(d message.Destination) string {
+// destinationText is String, but can also write the topic exchange as a whole.
+func destinationText(d message.Destination) string {
 	if d.IsTopic() && d.Key == "" {
 		return "/exchange/" + d.Exchange
 	}

@@ -26,8 +26,8 @@ type side struct {
 // direct reports whether the URL has no host, which to a shovel means its own broker.
 func (s side) direct() bool { return s.protocol == "local" || s.urls[0].Host == "" }
 
-// nearby reports whether the URL is very likely that of the shovel's own broker.
-func (s side) nearby() bool {
+// onLocalhost reports whether the URL is very likely that of the shovel's own broker.
+func (s side) onLocalhost() bool {
 	u := s.urls[0]
 	return s.protocol == "amqp091" && draft.Loopback(u.Hostname()) && slices.Contains([]string{"", "5672", "5671"}, u.Port())
 }
@@ -86,7 +86,7 @@ func (s shovel) convert() error {
 	}
 	outward, inward := from.direct(), to.direct()
 	if !outward && !inward {
-		outward, inward = from.nearby(), to.nearby()
+		outward, inward = from.onLocalhost(), to.onLocalhost()
 		if outward != inward {
 			s.Notef(s.entry.at, "%s: its end on localhost is taken to be this broker", s.subject)
 		}

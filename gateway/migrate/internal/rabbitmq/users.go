@@ -99,7 +99,7 @@ func (c *converter) user(entry *value, name string) {
 		user.Set("loopback_only", draft.Bool(true))
 		c.Notef(entry.at, "%s: connects only from the hub's own machine, as by RabbitMQ's default; if loopback_users said otherwise there, remove loopback_only", subject)
 		// RabbitMQ tries guest/guest for a client that gives no login.
-		if password == access.GuestName || hashes(hash, access.GuestName) {
+		if password == access.GuestName || isHashOf(hash, access.GuestName) {
 			c.Set("anonymous", draft.Text(name))
 		}
 	}
@@ -108,8 +108,8 @@ func (c *converter) user(entry *value, name string) {
 	c.unread(entry, subject)
 }
 
-// hashes reports whether a hash is that of a password.
-func hashes(hash, password string) bool {
+// isHashOf reports whether a hash is that of a password.
+func isHashOf(hash, password string) bool {
 	raw, err := base64.StdEncoding.DecodeString(hash)
 	if err != nil || len(raw) < saltSize {
 		return false

@@ -9,13 +9,13 @@ import (
 	"time"
 )
 
-// strayLife is how long keys outlast the last visit to a URL that is not the
+// otherURLKeyTTL is how long keys outlast the last visit to a URL that is not the
 // flow's own: one that a request named, or that the configuration once did.
-const strayLife = 90 * 24 * time.Hour
+const otherURLKeyTTL = 90 * 24 * time.Hour
 
-// tidyKeys forgets the keys that are gone from their own URL, and those of a
+// pruneKeys forgets the keys that are gone from their own URL, and those of a
 // stray URL that has long had no visit.
-func (in *intake) tidyKeys(ctx context.Context, listed map[string]bool, gone func(key string) bool) error {
+func (in *intake) pruneKeys(ctx context.Context, listed map[string]bool, gone func(key string) bool) error {
 	changes := in.keyChanges(listed, gone)
 	for keys := range slices.Chunk(slices.Collect(maps.Keys(changes)), batchSize) {
 		e := entry{keys: make(map[string][]byte, len(keys))}
@@ -36,39 +36,39 @@ func (in *intake) tidyKeys(ctx context.Context, listed map[string]bool, gone fun
 func (in *intake) keyChanges(listed map[string]bool, gone func(key string) bool) map[string][]byte {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	here, now := in.round.place, time.Now()
-	changes, strays := map[string][]byte{}, map[string]bool{here: !in.home[here]}
-	visited := func(place string) (ago time.Duration, known bool) {
-		seconds, err := strconv.ParseInt(in.keys[visitPrefix+place], 10, 64)
+	here, now := in.poll.url, time.Now()
+	changes, otherURLs := map[string][]byte{}, map[string]bool{here: !in.ownURLs[here]}
+	visited := func(url string) (ago time.Duration, known bool) {
+		seconds, err := strconv.ParseInt(in.keys[visitPrefix+url], 10, 64)
 		return now.Sub(time.Unix(seconds, 0)), err == nil
 	}
-	for stored, place := range in.keys {
+	for stored, url := range in.keys {
 		key, isItem := strings.CutPrefix(stored, itemPrefix)
 		switch {
 		case !isItem:
-		case place == here:
+		case url == here:
 			if gone(key) {
 				changes[stored] = nil
 			}
-		case in.home[place]: // this listing says nothing about another of the flow's URLs
+		case in.ownURLs[url]: // this listing says nothing about another of the flow's URLs
 		case listed[key]:
 			changes[stored] = []byte(here)
 		default:
-			if ago, known := visited(place); known && ago > strayLife {
+			if ago, known := visited(url); known && ago > otherURLKeyTTL {
 				changes[stored] = nil
 			} else {
-				strays[place] = true
+				otherURLs[url] = true
 			}
 		}
 	}
 	for stored := range in.keys {
-		if place, isVisit := strings.CutPrefix(stored, visitPrefix); isVisit && !strays[place] {
+		if url, isVisit := strings.CutPrefix(stored, visitPrefix); isVisit && !otherURLs[url] {
 			changes[stored] = nil
 		}
 	}
-	for place, stray := range strays {
-		if ago, known := visited(place); stray && (!known || place == here && ago > time.Hour) {
-			changes[visitPrefix+place] = strconv.AppendInt(nil, now.Unix(), 10)
+	for url, isOther := range otherURLs {
+		if ago, known := visited(url); isOther && (!known || url == here && ago > time.Hour) {
+			changes[visitPrefix+url] = strconv.AppendInt(nil, now.Unix(), 10)
 		}
 	}
 	return changes

@@ -5,17 +5,17 @@ import (
 	"sync"
 )
 
-// claimed holds a channel for each name between its Stat and its Rename, so that
+// lockedNames holds a channel for each name between its Stat and its Rename, so that
 // two connections, of one flow or of two, do not both find it free.
-var claimed sync.Map
+var lockedNames sync.Map
 
-func claim(ctx context.Context, name string) (release func(), err error) {
+func lockName(ctx context.Context, name string) (release func(), err error) {
 	mine := make(chan struct{})
 	for {
-		theirs, taken := claimed.LoadOrStore(name, mine)
+		theirs, taken := lockedNames.LoadOrStore(name, mine)
 		if !taken {
 			return func() {
-				claimed.Delete(name)
+				lockedNames.Delete(name)
 				close(mine)
 			}, nil
 		}

@@ -17,18 +17,18 @@ import (
 )
 
 const (
-	// progressLife is how long progress outlasts its last attempt. Nothing else
+	// progressTTL is how long progress outlasts its last attempt. Nothing else
 	// tells the flow that a message has expired or been deleted.
-	progressLife = 30 * 24 * time.Hour
+	progressTTL = 30 * 24 * time.Hour
 
 	identityKey    = "identity"
 	statePrefix    = "state/"
 	progressPrefix = "progress/"
 )
 
-// memory is what a flow keeps in the journal: a random identity, its sink's
+// stateStore is what a flow keeps in the journal: a random identity, its sink's
 // state, and the progress of messages that are partly delivered.
-type memory struct {
+type stateStore struct {
 	connect func() (*broker.Session, error)
 	flowID  func() string
 
@@ -42,39 +42,39 @@ type memory struct {
 // KeyScope names the broker's keys in which the flow with that ID keeps its memory.
 func KeyScope(id string) string { return "distribution/" + id }
 
-func (m *memory) scope() string { return KeyScope(m.flowID()) }
+func (s *stateStore) scope() string { return KeyScope(s.flowID()) }
 
 // open returns the flow's identity, which is on disk.
-func (m *memory) open(session *broker.Session) (string, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.identity != "" {
-		return m.identity, nil
+func (s *stateStore) open(session *broker.Session) (string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.identity != "" {
+		return s.identity, nil
 	}
-	keys, err := session.Keys(m.scope())
+	keys, err := session.Keys(s.scope())
 	if err != nil {
 		return "", err
 	}
 	for key := range keys {
 		if strings.HasPrefix(key, progressPrefix) {
-			m.anyProgress.Store(true)
+			s.anyProgress.Store(true)
 		}
 	}
 	identity := keys[identityKey]
 	if identity == "" {
 		identity = rand.Text()
 	}
-	if err := m.set(session, identityKey, identity); err != nil {
+	if err := s.set(session, identityKey, identity); err != nil {
 		return "", err
 	}
-	m.identity = identity
+	s.identity = identity
 	return identity, nil
 }
 
-func (m *memory) set(session *broker.Session, key, value string) error {
+func (s *stateStore) set(session *broker.Session, key, value string) error {
 	tx := session.Begin()
 	defer tx.Rollback()
-	if err := tx.Remember(m.scope(), key, value); err != nil {
+	if err := tx.Remember(s.scope(), key, value); err != nil {
 		return err
 	}
 	if err := tx.Commit(); err != nil {
@@ -84,13 +84,13 @@ func (m *memory) set(session *broker.Session, key, value string) error {
 }
 
 // Load implements distribution.State.
-func (m *memory) Load(_ context.Context, name string) ([]byte, error) {
-	session, err := m.connect()
+func (s *stateStore) Load(_ context.Context, name string) ([]byte, error) {
+	session, err := s.connect()
 	if err != nil {
 		return nil, err
 	}
 	defer session.Conn().Close()
-	value, found, err := session.Key(m.scope(), statePrefix+name)
+	value, found, err := session.Key(s.scope(), statePrefix+name)
 	if !found {
 		return nil, err
 	}
@@ -98,35 +98,35 @@ func (m *memory) Load(_ context.Context, name string) ([]byte, error) {
 }
 
 // Save implements distribution.State.
-func (m *memory) Save(_ context.Context, name string, value []byte) error {
-	session, err := m.connect()
+func (s *stateStore) Save(_ context.Context, name string, value []byte) error {
+	session, err := s.connect()
 	if err != nil {
 		return err
 	}
 	defer session.Conn().Close()
-	return m.set(session, statePrefix+name, string(value))
+	return s.set(session, statePrefix+name, string(value))
 }
 
 // progressKey uses the serial, which a message keeps through dead-lettering.
 func progressKey(m *message.Message) string { return progressPrefix + strconv.FormatUint(m.Serial, 10) }
 
-func (m *memory) saveProgress(session *broker.Session, of *message.Message, progress []byte) error {
-	m.anyProgress.Store(true)
-	return m.set(session, progressKey(of), strconv.FormatInt(time.Now().Unix(), 10)+" "+string(progress))
+func (s *stateStore) saveProgress(session *broker.Session, of *message.Message, progress []byte) error {
+	s.anyProgress.Store(true)
+	return s.set(session, progressKey(of), strconv.FormatInt(time.Now().Unix(), 10)+" "+string(progress))
 }
 
 // progress returns what was saved for a message, or nil, and keeps it fresh.
-func (m *memory) progress(session *broker.Session, of *message.Message) ([]byte, error) {
-	if !m.anyProgress.Load() {
+func (s *stateStore) progress(session *broker.Session, of *message.Message) ([]byte, error) {
+	if !s.anyProgress.Load() {
 		return nil, nil
 	}
-	record, found, err := session.Key(m.scope(), progressKey(of))
+	record, found, err := session.Key(s.scope(), progressKey(of))
 	if !found {
 		return nil, err
 	}
 	saved, progress := splitProgress(record)
 	if time.Since(saved) > time.Hour {
-		err = m.saveProgress(session, of, progress)
+		err = s.saveProgress(session, of, progress)
 	}
 	return progress, err
 }
@@ -137,23 +137,23 @@ func splitProgress(record string) (time.Time, []byte) {
 	return time.Unix(seconds, 0), []byte(progress)
 }
 
-func (m *memory) forgetStale(now time.Time) error {
-	if !m.anyProgress.Load() {
+func (s *stateStore) forgetStale(now time.Time) error {
+	if !s.anyProgress.Load() {
 		return nil
 	}
-	session, err := m.connect()
+	session, err := s.connect()
 	if err != nil {
 		return err
 	}
 	defer session.Conn().Close()
-	keys, err := session.Keys(m.scope())
+	keys, err := session.Keys(s.scope())
 	if err != nil {
 		return err
 	}
 	tx := session.Begin()
 	for key, record := range keys {
-		if saved, _ := splitProgress(record); strings.HasPrefix(key, progressPrefix) && now.Sub(saved) > progressLife {
-			if err := tx.Forget(m.scope(), key); err != nil {
+		if saved, _ := splitProgress(record); strings.HasPrefix(key, progressPrefix) && now.Sub(saved) > progressTTL {
+			if err := tx.Forget(s.scope(), key); err != nil {
 				return err
 			}
 		}

@@ -1,7 +1,7 @@
-// Package hop is what the links between two hubs share, whatever their protocol:
+// Package hublink is what the links between two hubs share, whatever their protocol:
 // their settings, and the trail of where a message has been, by which links that
 // form a circle do not pass it round. It is not API.
-package hop
+package hublink
 
 import (
 	"cmp"
@@ -23,7 +23,7 @@ import (
 const maxWindow = 4096
 
 // CheckWindow reports a sink's window that cannot keep the promise.
-func CheckWindow(s bridges.Sending) error {
+func CheckWindow(s bridges.SinkSettings) error {
 	if s.Window < 0 || s.Window > maxWindow {
 		return fmt.Errorf("window: must be from 1 to %d", maxWindow)
 	}
@@ -43,7 +43,7 @@ func NewRoute(env distribution.Env, destination string) (*Route, error) {
 		return nil, fmt.Errorf("url: %w", err)
 	}
 	r := &Route{env: env, written: destination}
-	to, err := template.Parse("destination", destination, template.Options{Escape: bridges.Without("/")})
+	to, err := template.Parse("destination", destination, template.Options{Escape: bridges.ReplaceChars("/")})
 	switch {
 	case err != nil:
 		return nil, err
@@ -57,8 +57,8 @@ func NewRoute(env distribution.Env, destination string) (*Route, error) {
 	return r, nil
 }
 
-// Link is the name under which the far hub remembers the keys of the sink's messages.
-func (r *Route) Link(d *distribution.Delivery) string { return trail.LinkName(d.Hub, r.env.Flow) }
+// LinkName is the name under which the far hub remembers the keys of the sink's messages.
+func (r *Route) LinkName(d *distribution.Delivery) string { return trail.LinkName(d.Hub, r.env.Flow) }
 
 func (r *Route) destination(d *distribution.Delivery) (to message.Destination, err error) {
 	text := r.written
@@ -79,19 +79,19 @@ func (r *Route) destination(d *distribution.Delivery) (to message.Destination, e
 func (r *Route) Forward(d *distribution.Delivery, far string) (m *message.Message, err error) {
 	to, err := r.destination(d)
 	before := trail.PathOf(d.Message)
-	after, next := before.And(trail.StopAt(d.Hub, d.Message.Destination)), trail.StopAt(far, to)
+	after, next := before.Append(trail.HopAt(d.Hub, d.Message.Destination)), trail.HopAt(far, to)
 	err = cmp.Or(err, after.Check())
 	switch {
 	case err != nil:
 		err = distribution.Reject(err)
-	case !after.Has(next):
+	case !after.Contains(next):
 		m = forward(d.Message, after)
 		m.Destination = to
-	case !before.Has(next):
+	case !before.Contains(next):
 		err = fmt.Errorf("the far hub is this one, or runs on a copy of its data, and %s is where the messages come from", to)
 	case to.IsQueue(), !d.Message.Destination.IsTopic() && r.env.From.IsQueue():
 		// What a link takes from a queue is no longer there, so this may be the only copy.
-		err = distribution.Leave(fmt.Errorf("the message has come from %s on the far hub, and is not sent back", to), next.Visitors())
+		err = distribution.Leave(fmt.Errorf("the message has come from %s on the far hub, and is not sent back", to), next.Selector())
 	default:
 		r.env.Log.Debug(notRepeated, "destination", to)
 	}
@@ -100,8 +100,8 @@ func (r *Route) Forward(d *distribution.Delivery, far string) (m *message.Messag
 
 const notRepeated = "link passed over a message that the subscribers there have had"
 
-// Taking holds the keys that say what a source takes from the far hub.
-type Taking struct {
+// Selection holds the keys that say what a source takes from the far hub.
+type Selection struct {
 	Destination  message.Destination `yaml:"destination" setting:"required" doc:"The queue, topic or exchange on the far hub. A topic may have wildcards."`
 	Selector     *selector.Selector  `yaml:"selector" doc:"Which messages to take."`
 	Subscription string              `yaml:"subscription" doc:"The name of the durable subscription to a topic or an exchange. By default it is made of this hub's identity and the flow's name."`
@@ -109,76 +109,76 @@ type Taking struct {
 }
 
 // Check reports a setting that cannot work.
-func (t Taking) Check() error {
+func (s Selection) Check() error {
 	switch {
-	case t.Destination == message.Destination{}:
+	case s.Destination == message.Destination{}:
 		return errors.New("destination: is required")
-	case t.Destination.IsQueue() && t.Subscription != "":
+	case s.Destination.IsQueue() && s.Subscription != "":
 		return errors.New("subscription: is for a topic or an exchange, and destination is a queue")
-	case !t.durable() && t.Subscription != "":
+	case !s.durable() && s.Subscription != "":
 		return errors.New("durable: cannot be false with subscription")
 	}
 	return nil
 }
 
-func (t Taking) durable() bool { return t.Durable == nil || *t.Durable }
+func (s Selection) durable() bool { return s.Durable == nil || *s.Durable }
 
-// Name is what a source calls itself on the far hub.
-func Name(env acquisition.Env) string { return "link." + env.Hub + "." + env.Flow }
+// ClientName is what a source calls itself on the far hub.
+func ClientName(env acquisition.Env) string { return "link." + env.Hub + "." + env.Flow }
 
 // Leftover is for bridges.Source.
-func (t Taking) Leftover(env acquisition.Env) string {
-	if t.Destination.IsQueue() || !t.durable() || t.Subscription != "" {
+func (s Selection) Leftover(env acquisition.Env) string {
+	if s.Destination.IsQueue() || !s.durable() || s.Subscription != "" {
 		return ""
 	}
-	return fmt.Sprintf("the subscription %s, which goes on collecting; put the flow back, or remove it there with sluice subscription delete", Name(env))
+	return fmt.Sprintf("the subscription %s, which goes on collecting; put the flow back, or remove it there with sluice subscription delete", ClientName(env))
 }
 
-// A Tap is a source's place on the far hub.
-type Tap struct {
+// A Consumer is a source's place on the far hub.
+type Consumer struct {
 	// Selector and Subscription are what to ask for. Only a durable subscription has a name.
 	Selector, Subscription string
 
 	queue bool
 	far   string
 	to    message.Destination
-	here  trail.Stop
+	here  trail.Hop
 	log   *slog.Logger
 }
 
-// Tap returns the place on the hub whose identity is far.
-func (t Taking) Tap(env acquisition.Env, far string) (Tap, error) {
-	tap := Tap{Selector: t.Selector.String(), queue: t.Destination.IsQueue(), far: far, to: env.To, here: trail.StopAt(env.Hub, env.To), log: env.Log}
-	switch fresh := "NOT (" + tap.here.Visitors() + ")"; {
-	case trail.StopAt(far, t.Destination) == tap.here:
-		return tap, fmt.Errorf("the far hub is this one, or runs on a copy of its data, and %s is where the messages go", env.To)
-	case !tap.queue:
-		if t.durable() {
-			tap.Subscription = cmp.Or(t.Subscription, Name(env))
+// Consumer returns the place on the hub whose identity is far.
+func (s Selection) Consumer(env acquisition.Env, far string) (Consumer, error) {
+	consumer := Consumer{Selector: s.Selector.String(), queue: s.Destination.IsQueue(), far: far, to: env.To, here: trail.HopAt(env.Hub, env.To), log: env.Log}
+	switch fresh := "NOT (" + consumer.here.Selector() + ")"; {
+	case trail.HopAt(far, s.Destination) == consumer.here:
+		return consumer, fmt.Errorf("the far hub is this one, or runs on a copy of its data, and %s is where the messages go", env.To)
+	case !consumer.queue:
+		if s.durable() {
+			consumer.Subscription = cmp.Or(s.Subscription, ClientName(env))
 		}
-	case tap.Selector == "":
-		tap.Selector = fresh
+	case consumer.Selector == "":
+		consumer.Selector = fresh
 	default:
-		tap.Selector = fresh + " AND (" + tap.Selector + ")"
+		consumer.Selector = fresh + " AND (" + consumer.Selector + ")"
 	}
-	return tap, nil
+	return consumer, nil
 }
 
-// Arrive takes a message that has that id on the far hub. One that is not fresh is
+// Receive takes a message that has that id on the far hub. One that is not fresh is
 // a copy of which this hub has had its own, and only needs acknowledging.
-func Arrive[T any](tap Tap, tag T, id uint64, m *message.Message) (a bridges.Arrival[T], fresh bool) {
-	after := trail.PathOf(m).And(trail.StopAt(tap.far, m.Destination))
+func Receive[T any](consumer Consumer, tag T, id uint64, m *message.Message) (a bridges.Arrival[T], fresh bool) {
+	after := trail.PathOf(m).Append(trail.HopAt(consumer.far, m.Destination))
 	// The time tells apart two hubs that began from one backup.
-	key := tap.far + strconv.FormatUint(id, 36) + "." + strconv.FormatInt(m.Received.UnixMilli(), 36)
+	key := consumer.far + strconv.FormatUint(id, 36) + "." + strconv.FormatInt(m.Received.UnixMilli(), 36)
 	a = bridges.Arrival[T]{
 		Tag: tag, Key: key, Message: forward(m, after), SentTo: m.Destination.String(), Unreadable: after.Check(), FromHub: true,
 	}
 	switch {
-	case tap.queue || !after.Has(tap.here):
-	case tap.to.IsQueue():
-		a.Unreadable = fmt.Errorf("the message has come from %s on this hub, and is not taken back", tap.to)
+	case consumer.queue || !after.Contains(consumer.here):
+	case consumer.to.IsQueue():
+		a.Unreadable = fmt.Errorf("the message has come from %s on this hub, and is not taken back", consumer.to)
 	default:
-		tap.log.Debug(notRepeated, "destination", tap.to)
+		consumer.log.Debug(notRepeated, "destination", consumer.to)
 		return a, false
 	}
 	return a, true

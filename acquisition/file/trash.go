@@ -19,102 +19,102 @@ import (
 
 // What a program writes to a file that has been deleted is lost. So a file is first
 // given a hidden name, under which nobody opens it anew. If it is known to have no
-// writer it is then removed. Otherwise it waits for binTime in a bin, a hidden folder
+// writer it is then removed. Otherwise it waits for trashRetention in a bin, a hidden folder
 // beside it, and goes back if it changes meanwhile.
 const (
-	binName       = ".sluice-deleted"
-	leavingPrefix = binName + "_"
-	binTime       = time.Hour
+	trashDir       = ".sluice-deleted"
+	deletingPrefix = trashDir + "_"
+	trashRetention = time.Hour
 )
 
-// A binned is a file on its way out. Its name holds all of this, so it outlives the process.
-type binned struct {
+// A trashedFile is a file on its way out. Its name holds all of this, so it outlives the process.
+type trashedFile struct {
 	since      int64 // in Unix seconds
 	size, time int64 // as it was taken
 	base       string
 }
 
-const binnedForm = "%d_%d_%d_"
+const trashNameFormat = "%d_%d_%d_"
 
-func (b binned) name() string {
-	const maxName = 255 - len(leavingPrefix)
-	start := fmt.Sprintf(binnedForm, b.since, b.size, b.time)
-	if over := len(start) + len(b.base) - maxName; over > 0 {
+func (f trashedFile) name() string {
+	const maxName = 255 - len(deletingPrefix)
+	start := fmt.Sprintf(trashNameFormat, f.since, f.size, f.time)
+	if over := len(start) + len(f.base) - maxName; over > 0 {
 		// A pattern looks at the two ends. The sum keeps two such names apart.
-		sum := fmt.Sprintf("~%08x~", crc32.ChecksumIEEE([]byte(b.base)))
-		keep := (len(b.base) - over - len(sum)) / 2
-		return start + strings.ToValidUTF8(b.base[:keep]+sum+b.base[len(b.base)-keep:], "")
+		sum := fmt.Sprintf("~%08x~", crc32.ChecksumIEEE([]byte(f.base)))
+		keep := (len(f.base) - over - len(sum)) / 2
+		return start + strings.ToValidUTF8(f.base[:keep]+sum+f.base[len(f.base)-keep:], "")
 	}
-	return start + b.base
+	return start + f.base
 }
 
-func parseBinned(name string) (b binned, ok bool) {
+func parseTrashName(name string) (b trashedFile, ok bool) {
 	if _, err := fmt.Sscanf(strings.ReplaceAll(name, "_", " "), "%d %d %d", &b.since, &b.size, &b.time); err != nil {
 		return b, false
 	}
-	b.base, ok = strings.CutPrefix(name, fmt.Sprintf(binnedForm, b.since, b.size, b.time))
+	b.base, ok = strings.CutPrefix(name, fmt.Sprintf(trashNameFormat, b.since, b.size, b.time))
 	return b, ok && b.base != ""
 }
 
-func (b binned) matches(info fs.FileInfo) bool {
-	return info.Size() == b.size && info.ModTime().UnixNano() == b.time
+func (f trashedFile) matches(info fs.FileInfo) bool {
+	return info.Size() == f.size && info.ModTime().UnixNano() == f.time
 }
 
 // Delete implements folder.Local.
 func (d *disk) Delete(_ context.Context, listed remote.Entry) error {
 	file, state, err := d.openFile(listed.Name)
 	if err != nil {
-		return refusal(err)
+		return fileError(err)
 	}
 	defer d.closer.add(file)
-	b := binned{since: time.Now().Unix(), size: listed.Size, time: listed.Time.UnixNano(), base: path.Base(listed.Name)}
+	b := trashedFile{since: time.Now().Unix(), size: listed.Size, time: listed.Time.UnixNano(), base: path.Base(listed.Name)}
 	// Renaming a file away and back would wake the flow for nothing.
 	if info, err := file.Stat(); err == nil && !b.matches(info) {
-		return refusal(folder.ErrChanged)
+		return fileError(folder.ErrChanged)
 	}
 	if runtime.GOOS == "windows" {
 		_ = file.Close() // or it could not be renamed
 	}
 	dir := path.Dir(listed.Name)
 	d.touched[d.Abs(dir)] = true
-	hidden := path.Join(dir, leavingPrefix+b.name())
-	if err := d.within.Rename(listed.Name, hidden); errors.Is(err, syscall.ENOSPC) && state == closed {
-		return refusal(d.within.Remove(listed.Name)) // the disk is too full for a rename
+	hidden := path.Join(dir, deletingPrefix+b.name())
+	if err := d.rootFS.Rename(listed.Name, hidden); errors.Is(err, syscall.ENOSPC) && state == closed {
+		return fileError(d.rootFS.Remove(listed.Name)) // the disk is too full for a rename
 	} else if err != nil {
-		return refusal(err)
+		return fileError(err)
 	}
 	state = cmp.Or(d.lease(file), state)
-	info, err := d.within.Lstat(hidden)
+	info, err := d.rootFS.Lstat(hidden)
 	switch {
 	case err != nil:
-		return refusal(err)
+		return fileError(err)
 	case info.Mode()&fs.ModeSymlink != 0: // removing a link loses no bytes
 	case state == writing, !b.matches(info):
-		return refusal(cmp.Or(d.restore(dir, hidden, b), folder.ErrChanged))
+		return fileError(cmp.Or(d.restore(dir, hidden, b), folder.ErrChanged))
 	case state == unknown:
-		_ = d.moveToBin(dir, hidden, b) // Tidy sees to it in either place
+		_ = d.moveToTrash(dir, hidden, b) // Tidy sees to it in either place
 		return nil
 	}
-	return refusal(d.within.Remove(hidden))
+	return fileError(d.rootFS.Remove(hidden))
 }
 
-func (d *disk) moveToBin(dir, name string, b binned) error {
-	if err := d.within.Mkdir(path.Join(dir, binName), 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
+func (d *disk) moveToTrash(dir, name string, b trashedFile) error {
+	if err := d.rootFS.Mkdir(path.Join(dir, trashDir), 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return d.within.Rename(name, path.Join(dir, binName, b.name()))
+	return d.rootFS.Rename(name, path.Join(dir, trashDir, b.name()))
 }
 
 // restore puts a file back in its folder, beside any that has taken its name.
-func (d *disk) restore(dir, hidden string, b binned) error {
+func (d *disk) restore(dir, hidden string, b trashedFile) error {
 	name, err := folder.FreeName(path.Join(dir, b.base), func(name string) error {
-		_, err := d.within.Lstat(name)
+		_, err := d.rootFS.Lstat(name)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	return d.within.Rename(hidden, name)
+	return d.rootFS.Rename(hidden, name)
 }
 
 // Tidy implements folder.Local.
@@ -123,13 +123,13 @@ func (d *disk) Tidy() (restored bool, err error) {
 	if began.Before(d.tidyAt) {
 		return false, nil
 	}
-	for dir := range d.untidy {
-		back, failure := d.tidy(dir, dir, leavingPrefix)
-		backFromBin, binFailure := d.tidy(dir, path.Join(dir, binName), "")
-		restored, err = restored || back || backFromBin, cmp.Or(err, failure, binFailure)
-		_ = d.within.Remove(path.Join(dir, binName)) // if it is empty
+	for dir := range d.withTrash {
+		back, failure := d.tidy(dir, dir, deletingPrefix)
+		backFromTrash, trashFailure := d.tidy(dir, path.Join(dir, trashDir), "")
+		restored, err = restored || back || backFromTrash, cmp.Or(err, failure, trashFailure)
+		_ = d.rootFS.Remove(path.Join(dir, trashDir)) // if it is empty
 	}
-	clear(d.untidy)
+	clear(d.withTrash)
 	// Large bins get a tenth of the flow's time at most.
 	if took := time.Since(began); took > 100*time.Millisecond && err == nil {
 		d.tidyAt = began.Add(10 * took)
@@ -137,8 +137,8 @@ func (d *disk) Tidy() (restored bool, err error) {
 	return restored, err
 }
 
-// finished reports whether a file that a crash has left is known to have no writer, and is as it was taken.
-func (d *disk) finished(name string, b binned) bool {
+// isComplete reports whether a file that a crash has left is known to have no writer, and is as it was taken.
+func (d *disk) isComplete(name string, b trashedFile) bool {
 	file, state, err := d.openFile(name)
 	if err != nil {
 		return false
@@ -150,7 +150,7 @@ func (d *disk) finished(name string, b binned) bool {
 
 // tidy restores to dir, or removes, the files in place whose names start with prefix.
 func (d *disk) tidy(dir, place, prefix string) (restored bool, err error) {
-	entries, err := fs.ReadDir(d.within.FS(), place)
+	entries, err := fs.ReadDir(d.rootFS.FS(), place)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
@@ -159,15 +159,15 @@ func (d *disk) tidy(dir, place, prefix string) (restored bool, err error) {
 		if !prefixed {
 			continue
 		}
-		b, ours := parseBinned(name)
+		b, ours := parseTrashName(name)
 		info, failure := entry.Info()
 		switch hidden := path.Join(place, entry.Name()); {
 		case !ours, failure != nil:
 		case info.Mode().IsRegular() && !b.matches(info):
 			failure = d.restore(dir, hidden, b)
 			restored = restored || failure == nil
-		case time.Since(time.Unix(b.since, 0)) > binTime, prefix == leavingPrefix && d.finished(hidden, b):
-			failure = d.within.Remove(hidden)
+		case time.Since(time.Unix(b.since, 0)) > trashRetention, prefix == deletingPrefix && d.isComplete(hidden, b):
+			failure = d.rootFS.Remove(hidden)
 		}
 		if !errors.Is(failure, fs.ErrNotExist) { // another flow may read this folder too
 			err = cmp.Or(err, failure)

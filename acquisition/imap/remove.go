@@ -11,9 +11,9 @@ import (
 )
 
 // finish deletes or moves mails that are on disk.
-func (s *source) finish(ctx context.Context, r *round, uids []imap.UID) error {
+func (s *source) finish(ctx context.Context, r *mailPoll, uids []imap.UID) error {
 	defer s.conn.socket.Use(ctx)()
-	err := s.conn.check(s.clear(uids))
+	err := s.conn.closeOnError(s.deleteOrMove(uids))
 	if !refused(err) {
 		return err
 	}
@@ -30,18 +30,18 @@ func (s *source) finish(ctx context.Context, r *round, uids []imap.UID) error {
 	return nil
 }
 
-func (s *source) clear(uids []imap.UID) error {
+func (s *source) deleteOrMove(uids []imap.UID) error {
 	c, set := s.conn, imap.UIDSetNum(uids...)
 	caps := c.Caps()
 	if s.moveTo != "" && caps.Has(imap.CapMove) {
-		return s.transfer(func(folder string) error {
+		return s.withMoveTarget(func(folder string) error {
 			_, err := c.Move(set, folder).Wait()
 			return err
 		})
 	}
 	// Without MOVE, the client's Move would delete even if the copy failed.
 	if fresh := slices.DeleteFunc(slices.Clone(uids), s.copied.Contains); s.moveTo != "" && len(fresh) > 0 {
-		err := s.transfer(func(folder string) error {
+		err := s.withMoveTarget(func(folder string) error {
 			_, err := c.Copy(imap.UIDSetNum(fresh...), folder).Wait()
 			return err
 		})
@@ -72,7 +72,7 @@ func (c *connection) flag(op imap.StoreFlagsOp, uids []imap.UID) error {
 // expungeOnly does without UID EXPUNGE, as RFC 4315 section 2.1 describes: other mail that
 // is flagged as deleted loses the flag for the time of the EXPUNGE.
 func (c *connection) expungeOnly(ours imap.UIDSet) (err error) {
-	others, err := c.flaggedBeside(ours)
+	others, err := c.flaggedByOthers(ours)
 	if err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (c *connection) expungeOnly(ours imap.UIDSet) (err error) {
 		if err := c.flag(imap.StoreFlagsDel, others); err != nil {
 			return err
 		}
-		if still, err := c.flaggedBeside(ours); err != nil {
+		if still, err := c.flaggedByOthers(ours); err != nil {
 			return err
 		} else if len(still) > 0 {
 			return &imap.Error{Type: imap.StatusResponseTypeNo, Text: "the server has no UIDPLUS, and would also expunge mail that others have flagged"}
@@ -90,13 +90,13 @@ func (c *connection) expungeOnly(ours imap.UIDSet) (err error) {
 	return c.Expunge().Close()
 }
 
-func (c *connection) flaggedBeside(ours imap.UIDSet) ([]imap.UID, error) {
+func (c *connection) flaggedByOthers(ours imap.UIDSet) ([]imap.UID, error) {
 	flagged, err := c.search(&imap.SearchCriteria{Flag: []imap.Flag{imap.FlagDeleted}})
 	return slices.DeleteFunc(flagged, ours.Contains), err
 }
 
-// transfer creates move_to after any refusal, since not every server says TRYCREATE.
-func (s *source) transfer(command func(folder string) error) error {
+// withMoveTarget creates move_to after any refusal, since not every server says TRYCREATE.
+func (s *source) withMoveTarget(command func(folder string) error) error {
 	return s.conn.withFolder(s.moveTo, func(folder string) error {
 		if folder == s.conn.selected {
 			return errors.New("move_to is the folder that is being read, by another name")

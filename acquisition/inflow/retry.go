@@ -11,51 +11,51 @@ import (
 	"github.com/sluicemq/sluice/core/flow"
 )
 
-// hopeless is how many times in a row an empty target may say that it is full
+// maxFullWhileEmpty is how many times in a row an empty target may say that it is full
 // before the item counts as one that can never fit.
-const hopeless = 20
+const maxFullWhileEmpty = 20
 
-// mustWait reports whether the hub may take later what it has refused now.
-func mustWait(err error) bool { return noRoom(err) || errors.Is(err, broker.ErrNoTaker) }
+// isTemporary reports whether the hub may take later what it has refused now.
+func isTemporary(err error) bool { return isFull(err) || errors.Is(err, broker.ErrNoTaker) }
 
-func noRoom(err error) bool {
+func isFull(err error) bool {
 	return broker.CodeOf(err) == broker.Full || broker.CodeOf(err) == broker.NoSpace
 }
 
-// hold keeps trying an entry that was refused for now. The source keeps the item meanwhile.
-func (s *store) hold(ctx context.Context, e *entry, refusal error) error {
+// retryUntilStored keeps trying an entry that was refused for now. The source keeps the item meanwhile.
+func (s *store) retryUntilStored(ctx context.Context, e *entry, refusal error) error {
 	defer s.flow.Throttle(false)
 	backoff := flow.Backoff{Max: s.Settings.Retry}
-	inVain, subscribed := 0, false
-	for ; mustWait(refusal); refusal = s.transact(e) {
-		s.flow.Throttle(noRoom(refusal) && !broker.Deferred(refusal))
+	fullWhileEmpty, subscribed := 0, false
+	for ; isTemporary(refusal); refusal = s.storeEntry(e) {
+		s.flow.Throttle(isFull(refusal) && !broker.Deferred(refusal))
 		switch {
 		case broker.Deferred(refusal):
-			s.flow.Failed(s.secrets.Clean(fmt.Errorf("%s waits at the source: %s", cmp.Or(e.name, "an item"), broker.ForLog(refusal))))
-			s.flow.Sleep(ctx, backoff.Failed())
+			s.flow.Failed(s.secrets.RedactError(fmt.Errorf("%s waits at the source: %s", cmp.Or(e.name, "an item"), broker.ForLog(refusal))))
+			s.flow.Sleep(ctx, backoff.Next())
 		case errors.Is(refusal, broker.ErrNoTaker) && subscribed:
-			e.condemn(broker.Rejected, fmt.Errorf("it was sent to %s, and no subscriber wants it", s.To), s.secrets)
+			e.markDead(broker.Rejected, fmt.Errorf("it was sent to %s, and no subscriber wants it", s.To), s.secrets)
 		case errors.Is(refusal, broker.ErrNoTaker):
 			// A subscriber who has only just come gets a try of its own.
 			subscribed = s.audience().Subscribed
 			if !subscribed {
-				s.flow.Failed(s.noSubscriber())
-				s.awaitSubscriber(ctx, backoff.Failed())
+				s.flow.Failed(s.noSubscriberError())
+				s.awaitSubscriber(ctx, backoff.Next())
 			}
 		case broker.CodeOf(refusal) == broker.NoSpace:
 			if err := s.conn.AwaitRoom(ctx); err != nil {
 				return err
 			}
-			pause(ctx, recheck)
+			pause(ctx, recheckInterval)
 		default:
-			inVain++
+			fullWhileEmpty++
 			if s.backlog() > 0 {
-				inVain = 0
+				fullWhileEmpty = 0
 			}
-			if inVain == hopeless {
-				e.condemn(broker.Overflow, fmt.Errorf("it exceeds the limits of %s even when that is empty", s.To), s.secrets)
+			if fullWhileEmpty == maxFullWhileEmpty {
+				e.markDead(broker.Overflow, fmt.Errorf("it exceeds the limits of %s even when that is empty", s.To), s.secrets)
 			}
-			pause(ctx, recheck)
+			pause(ctx, recheckInterval)
 		}
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -73,7 +73,7 @@ func pause(ctx context.Context, d time.Duration) {
 
 func (s *store) audience() broker.Audience { return s.session.Audience(s.To) }
 
-func (l *loop) noSubscriber() error {
+func (l *loop) noSubscriberError() error {
 	return fmt.Errorf("%s has no subscriber, so what the flow would take stays at the source; subscribe to it, or bind a queue", l.To)
 }
 
@@ -81,10 +81,10 @@ func (l *loop) noSubscriber() error {
 func (s *store) awaitSubscriber(ctx context.Context, d time.Duration) {
 	for limit := time.After(d); !s.audience().Subscribed; {
 		select {
-		case <-time.After(recheck):
+		case <-time.After(recheckInterval):
 			continue
 		case <-limit:
-		case <-s.flow.Woken():
+		case <-s.flow.RunRequests():
 		case <-ctx.Done():
 		}
 		return

@@ -9,9 +9,9 @@ import (
 	"github.com/sluicemq/sluice/distribution"
 )
 
-// shown returns an error about w as the log and the status may have it. A far end can echo
+// redact returns an error about w as the log and the status may have it. A far end can echo
 // anything, so for an encrypted message that is only what is known to be harmless.
-func (w *write) shown(err error) error {
+func (w *write) redact(err error) error {
 	if broker.Deferred(err) {
 		return errors.New(broker.ForLog(err))
 	}
@@ -39,10 +39,10 @@ func (w *write) shown(err error) error {
 }
 
 // dropAnswer logs why the answer to w goes nowhere.
-func (t *turn) dropAnswer(w *write, cause error) {
+func (s *subscription) dropAnswer(w *write, cause error) {
 	if w.Encrypted {
-		t.flow.Log().Warn("flow dropped an answer", "message", w.id, "error", "its reply-to is missing, forbidden or full, or refused it; "+flow.Withheld)
+		s.flow.Log().Warn("flow dropped an answer", "message", w.id, "error", "its reply-to is missing, forbidden or full, or refused it; "+flow.Withheld)
 		return
 	}
-	t.flow.Log().Warn("flow dropped an answer", "reply_to", w.message.ReplyTo, "error", cause)
+	s.flow.Log().Warn("flow dropped an answer", "reply_to", w.message.ReplyTo, "error", cause)
 }

@@ -7,9 +7,9 @@ import (
 	"testing"
 )
 
-// A Link is a TCP proxy on loopback that a test can take down and cut, to stand
+// A Proxy is a TCP proxy on loopback that a test can take down and cut, to stand
 // between a sink and a server that has no such controls.
-type Link struct {
+type Proxy struct {
 	// Addr is the HOST:PORT to dial in place of the server's.
 	Addr string
 
@@ -20,13 +20,13 @@ type Link struct {
 	conns              map[net.Conn]bool
 }
 
-// NewLink starts a link to the server at address, until the test ends.
-func NewLink(t testing.TB, address string) *Link {
+// NewProxy starts a link to the server at address, until the test ends.
+func NewProxy(t testing.TB, address string) *Proxy {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
-	l := &Link{Addr: listener.Addr().String(), conns: map[net.Conn]bool{}}
+	l := &Proxy{Addr: listener.Addr().String(), conns: map[net.Conn]bool{}}
 	var running sync.WaitGroup
 	running.Go(func() {
 		for {
@@ -46,37 +46,37 @@ func NewLink(t testing.TB, address string) *Link {
 }
 
 // SetDown drops every connection, now and as it comes, or serves again.
-func (l *Link) SetDown(down bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.down = down
+func (p *Proxy) SetDown(down bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.down = down
 	if down {
-		for conn := range l.conns {
+		for conn := range p.conns {
 			_ = conn.Close()
 		}
 	}
 }
 
 // CutAfter cuts one connection, once n more bytes have gone towards the server.
-func (l *Link) CutAfter(n int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.budget = n
+func (p *Proxy) CutAfter(n int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.budget = n
 }
 
 // CutAfterReceiving is CutAfter for the bytes that come from the server.
-func (l *Link) CutAfterReceiving(n int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.budgetBack = n
+func (p *Proxy) CutAfterReceiving(n int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.budgetBack = n
 }
 
-func (l *Link) serve(client net.Conn, address string) {
+func (p *Proxy) serve(client net.Conn, address string) {
 	defer client.Close()
-	l.mu.Lock()
-	down := l.down
-	l.conns[client] = true
-	l.mu.Unlock()
+	p.mu.Lock()
+	down := p.down
+	p.conns[client] = true
+	p.mu.Unlock()
 	if down {
 		return
 	}
@@ -86,25 +86,25 @@ func (l *Link) serve(client net.Conn, address string) {
 	}
 	var back sync.WaitGroup
 	back.Go(func() {
-		_, _ = io.Copy(metered{l, &l.budgetBack, client}, server)
+		_, _ = io.Copy(metered{p, &p.budgetBack, client}, server)
 		_ = client.Close()
 	})
-	_, _ = io.Copy(metered{l, &l.budget, server}, client)
+	_, _ = io.Copy(metered{p, &p.budget, server}, client)
 	_, _ = server.Close(), client.Close()
 	back.Wait()
 }
 
 type metered struct {
-	link   *Link
+	proxy  *Proxy
 	budget *int
 	to     io.Writer
 }
 
 func (m metered) Write(p []byte) (int, error) {
-	m.link.mu.Lock()
+	m.proxy.mu.Lock()
 	cut := *m.budget > 0 && *m.budget <= len(p)
 	*m.budget = max(*m.budget-len(p), 0)
-	m.link.mu.Unlock()
+	m.proxy.mu.Unlock()
 	if cut {
 		return 0, net.ErrClosed
 	}

@@ -1,4 +1,4 @@
-package hop_test
+package hublink_test
 
 import (
 	"strings"
@@ -13,9 +13,9 @@ import (
 
 func TestALinkFromATopicIsDurableUnlessThatIsTurnedOff(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
-		far, link := p.newSite(t, broker.Settings{}), bridgetest.Bridge{Source: p.source}
+		far, link := p.newHub(t, broker.Settings{}), bridgetest.Bridge{Source: p.source}
 		const keys = `url: %q, destination: /topic/news, durable: %v`
-		durable, fleeting := link.Take(t, keys, far.endpoint().URL, true), link.Take(t, keys, far.endpoint().URL, false)
+		durable, fleeting := link.StartSource(t, keys, far.endpoint().URL, true), link.StartSource(t, keys, far.endpoint().URL, false)
 		durable.Flow.Stop()
 		fleeting.Flow.Stop()
 		far.Send(&message.Message{Destination: news, Body: []byte("away")})
@@ -29,7 +29,7 @@ func TestALinkFromATopicIsDurableUnlessThatIsTurnedOff(t *testing.T) {
 
 func TestARefusalHasASummary(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
-		far := p.newSite(t, broker.Settings{})
+		far := p.newHub(t, broker.Settings{})
 		d := sinktest.Delivery(strings.Repeat("x", 5<<20))
 		d.Hub, d.Message.Destination = "near", sinktest.Outbox
 		err := sinktest.Connect(t, p.to(far.endpoint(), inbox.String())).Write(t.Context(), d)

@@ -16,21 +16,21 @@ func TestOnlyTheDeadLetterSaysWhatWasWrongWithAnEncryptedMessage(t *testing.T) {
 		t.Fatal(err)
 	}
 	config := broker.Config{Keys: map[string]*seal.Key{"a": key}, Defaults: broker.Settings{Encrypt: "a"}}
-	for quote, provoke := range map[string]func(*bench){
-		"is no invoice": func(b *bench) {
-			b.change(func(f *shelf) { f.items["bad"] = "garbage" })
-			b.request()
+	for quote, provoke := range map[string]func(*fixture){
+		"is no invoice": func(f *fixture) {
+			f.change(func(s *fakeServer) { s.items["bad"] = "garbage" })
+			f.request()
 		},
-		"classified": func(b *bench) { b.request("every=classified") },
+		"classified": func(f *fixture) { f.request("every=classified") },
 	} {
-		onBench(t, config, func(b *bench) {
-			b.settings.Trigger, b.settings.Overridable = &trigger, []string{"every"}
-			b.Start()
-			b.pass(0)
-			provoke(b)
-			detail, shown := sourcetest.Property(b.drain(message.Queue("dead"))[0], message.DeadDetailProperty), b.Flow.Status().LastError
+		withFixture(t, config, func(f *fixture) {
+			f.settings.Trigger, f.settings.Overridable = &trigger, []string{"every"}
+			f.Start()
+			f.advance(0)
+			provoke(f)
+			detail, shown := sourcetest.Property(f.drain(message.Queue("dead"))[0], message.DeadDetailProperty), f.Flow.Status().LastError
 			if !strings.Contains(detail, quote) || strings.Contains(shown, quote) || !strings.Contains(shown, "withheld") {
-				b.t.Errorf("the dead letter says %q, and the status %q", detail, shown)
+				f.t.Errorf("the dead letter says %q, and the status %q", detail, shown)
 			}
 		})
 	}

@@ -1,4 +1,4 @@
-package hop
+package hublink
 
 import (
 	"slices"
@@ -26,7 +26,7 @@ func forward(m *message.Message, p trail.Path) *message.Message {
 	// It has served its delay, and must not be given it again.
 	next.DeliverAt = time.Time{}
 	next.Properties = slices.DeleteFunc(append(make(message.Properties, 0, len(m.Properties)+1), m.Properties...), func(each message.Property) bool {
-		return bridges.Schedules(each.Name) || each.Name == "x-delay"
+		return bridges.IsScheduleProperty(each.Name) || each.Name == "x-delay"
 	})
 	next.Properties.Set(trail.Property, message.String(string(p)))
 	return &next

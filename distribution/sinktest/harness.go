@@ -14,15 +14,15 @@ import (
 	"github.com/sluicemq/sluice/distribution/outflow"
 )
 
-// The queue that a Rig's flow reads, and where its dead letters go.
+// The queue that a Harness's flow reads, and where its dead letters go.
 var (
 	Outbox      = message.Queue("outbox")
 	DeadLetters = message.Queue("dead")
 )
 
-// A Rig is a broker with a flow to one sink. Its queues allow a single delivery,
+// A Harness is a broker with a flow to one sink. Its queues allow a single delivery,
 // so an attempt that wrongly counts loses the message.
-type Rig struct {
+type Harness struct {
 	Hub *brokertest.Hub
 	// Options may be changed before Start.
 	Options outflow.Options
@@ -30,12 +30,12 @@ type Rig struct {
 	t testing.TB
 }
 
-// NewRig starts the broker.
-func NewRig(t testing.TB, scheme distribution.Scheme, config distribution.Config) *Rig {
+// NewHarness starts the broker.
+func NewHarness(t testing.TB, scheme distribution.Scheme, config distribution.Config) *Harness {
 	log := slog.New(slog.DiscardHandler)
-	return &Rig{
+	return &Harness{
 		t:   t,
-		Hub: brokertest.New(t, once(), func(o *broker.Options) { o.Logger = log }),
+		Hub: brokertest.New(t, singleDelivery(), func(o *broker.Options) { o.Logger = log }),
 		Options: outflow.Options{
 			Name: "test", Scheme: scheme, From: Outbox, To: config, Log: log,
 			Settings: outflow.Settings{Retry: 10 * time.Millisecond},
@@ -43,55 +43,55 @@ func NewRig(t testing.TB, scheme distribution.Scheme, config distribution.Config
 	}
 }
 
-func once() broker.Config {
+func singleDelivery() broker.Config {
 	return broker.Config{Defaults: broker.Settings{FailurePolicy: broker.Policy{MaxDeliveries: new(1)}}}
 }
 
 // SetSteps gives the flow one step, in place of any other change to the hub's configuration.
-func (r *Rig) SetSteps(only step.Step) {
-	r.t.Helper()
-	config, chains := once(), broker.Chains{Out: broker.Chain{{Name: "check", Step: only, Timeout: time.Minute}}}
-	config.Hosts = map[string]broker.HostConfig{broker.DefaultHost: {Flows: map[string]broker.Chains{r.Options.Name: chains}}}
-	if err := r.Hub.Configure(config); err != nil {
-		r.t.Fatal(err)
+func (h *Harness) SetSteps(only step.Step) {
+	h.t.Helper()
+	config, chains := singleDelivery(), broker.Chains{Out: broker.Chain{{Name: "check", Step: only, Timeout: time.Minute}}}
+	config.Hosts = map[string]broker.HostConfig{broker.DefaultHost: {Flows: map[string]broker.Chains{h.Options.Name: chains}}}
+	if err := h.Hub.Configure(config); err != nil {
+		h.t.Fatal(err)
 	}
 }
 
 // Flow returns a stopped flow on the present Hub, which stops with the test.
-func (r *Rig) Flow() *flow.Flow {
-	r.t.Helper()
-	r.Options.Broker, r.Options.Users = r.Hub.Broker, r.Hub.Users
-	f, err := outflow.New(r.Options)
+func (h *Harness) Flow() *flow.Flow {
+	h.t.Helper()
+	h.Options.Broker, h.Options.Users = h.Hub.Broker, h.Hub.Users
+	f, err := outflow.New(h.Options)
 	if err != nil {
-		r.t.Fatal(err)
+		h.t.Fatal(err)
 	}
-	f.Claim(r.Options.Name)
-	r.t.Cleanup(f.Stop)
+	f.Claim(h.Options.Name)
+	h.t.Cleanup(f.Stop)
 	return f
 }
 
 // Start returns a running Flow.
-func (r *Rig) Start() *flow.Flow {
-	r.t.Helper()
-	f := r.Flow()
+func (h *Harness) Start() *flow.Flow {
+	h.t.Helper()
+	f := h.Flow()
 	f.Start()
 	return f
 }
 
 // Send sends messages to where the flow reads.
-func (r *Rig) Send(messages ...*message.Message) {
-	r.t.Helper()
+func (h *Harness) Send(messages ...*message.Message) {
+	h.t.Helper()
 	for _, m := range messages {
-		m.Destination = r.Options.From
+		m.Destination = h.Options.From
 	}
-	r.Hub.Send(messages...)
+	h.Hub.Send(messages...)
 }
 
 // AwaitEmpty waits until every message in Outbox is settled.
-func (r *Rig) AwaitEmpty() {
-	r.t.Helper()
-	Eventually(r.t, "the queue is empty", func() bool {
-		status := r.Hub.Destination(Outbox)
+func (h *Harness) AwaitEmpty() {
+	h.t.Helper()
+	Eventually(h.t, "the queue is empty", func() bool {
+		status := h.Hub.Destination(Outbox)
 		return status.Ready+status.Delayed+status.Pending == 0
 	})
 }

@@ -1,4 +1,4 @@
-package hop_test
+package hublink_test
 
 import (
 	"context"
@@ -19,7 +19,7 @@ import (
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
-	"github.com/sluicemq/sluice/bridges/internal/hop"
+	"github.com/sluicemq/sluice/bridges/internal/hublink"
 	"github.com/sluicemq/sluice/bridges/rest"
 	"github.com/sluicemq/sluice/bridges/sluice"
 	"github.com/sluicemq/sluice/core/broker"
@@ -55,7 +55,7 @@ type protocol struct {
 var overNative = protocol{
 	source: sluice.Source(), sink: sluice.Sink(),
 	from: func(far acquisition.From, d message.Destination) acquisition.Config {
-		return &sluice.From{From: far, Taking: hop.Taking{Destination: d}}
+		return &sluice.From{From: far, Selection: hublink.Selection{Destination: d}}
 	},
 	to: func(far endpoint.Settings, d string) distribution.Config {
 		return &sluice.To{Settings: far, Destination: d}
@@ -71,7 +71,7 @@ var overNative = protocol{
 var overREST = protocol{
 	source: rest.Source(), sink: rest.Sink(),
 	from: func(far acquisition.From, d message.Destination) acquisition.Config {
-		return &rest.From{From: far, Taking: hop.Taking{Destination: d}}
+		return &rest.From{From: far, Selection: hublink.Selection{Destination: d}}
 	},
 	to: func(far endpoint.Settings, d string) distribution.Config {
 		return &rest.To{Settings: far, Destination: d}
@@ -110,15 +110,15 @@ func overEach(t *testing.T, test func(*testing.T, protocol)) {
 	}
 }
 
-// A site is a hub with a listener, behind a link that a test can cut.
-type site struct {
+// A testHub is a hub with a listener, behind a link that a test can cut.
+type testHub struct {
 	*brokertest.Hub
-	*sinktest.Link
+	*sinktest.Proxy
 	t *testing.T
 	protocol
 }
 
-func (p protocol) newSite(t *testing.T, settings broker.Settings) *site {
+func (p protocol) newHub(t *testing.T, settings broker.Settings) *testHub {
 	hub := brokertest.New(t, broker.Config{
 		Limits: broker.Limits{MaxMessageSize: 4 << 20}, Hosts: map[string]broker.HostConfig{"/": {Queues: map[string]broker.Settings{"inbox": settings}}},
 	})
@@ -135,23 +135,23 @@ func (p protocol) newSite(t *testing.T, settings broker.Settings) *site {
 			serving.Go(func() { serve(conn) })
 		}
 	})
-	return &site{hub, sinktest.NewLink(t, listener.Addr().String()), t, p}
+	return &testHub{hub, sinktest.NewProxy(t, listener.Addr().String()), t, p}
 }
 
-func (s *site) endpoint() endpoint.Settings {
+func (s *testHub) endpoint() endpoint.Settings {
 	return endpoint.Settings{URL: s.sink.Names[0] + "://guest:guest@" + s.Addr}
 }
 
-func (s *site) from(d message.Destination) acquisition.Config {
+func (s *testHub) from(d message.Destination) acquisition.Config {
 	return s.protocol.from(acquisition.From{Settings: s.endpoint()}, d)
 }
 
-func (s *site) left(d message.Destination) int {
+func (s *testHub) left(d message.Destination) int {
 	status := s.Destination(d)
 	return status.Ready + status.Pending
 }
 
-func (s *site) take(n int) (bodies []string) {
+func (s *testHub) take(n int) (bodies []string) {
 	if n > 0 {
 		for _, m := range s.Receive(inbox, n) {
 			bodies = append(bodies, string(m.Body))
@@ -161,25 +161,25 @@ func (s *site) take(n int) (bodies []string) {
 }
 
 // subscribe gives news a subscriber, whose next message read returns.
-func (s *site) subscribe() {
+func (s *testHub) subscribe() {
 	session := s.Session()
 	defer session.Conn().Close()
 	_, err := session.Subscribe(broker.SubscribeOptions{Source: news, Name: "reader", Durable: true})
 	s.must(err)
 }
 
-func (s *site) read() *message.Message {
+func (s *testHub) read() *message.Message {
 	return s.Receive(message.Queue(message.SubscriptionPrefix+"reader"), 1)[0]
 }
 
-func (s *site) must(err error) {
+func (s *testHub) must(err error) {
 	s.t.Helper()
 	if err != nil {
 		s.t.Fatal(err)
 	}
 }
 
-func (s *site) run(f *flow.Flow, err error) *flow.Flow {
+func (s *testHub) run(f *flow.Flow, err error) *flow.Flow {
 	if err != nil {
 		s.t.Fatal(err)
 	}
@@ -189,7 +189,7 @@ func (s *site) run(f *flow.Flow, err error) *flow.Flow {
 }
 
 // send starts a flow from a destination of s to one of another site.
-func (s *site) send(name string, from message.Destination, to *site, destination string) *flow.Flow {
+func (s *testHub) send(name string, from message.Destination, to *testHub, destination string) *flow.Flow {
 	return s.run(outflow.New(outflow.Options{
 		Name: name, Scheme: s.sink, From: from, To: s.to(to.endpoint(), destination), Broker: s.Broker, Users: s.Users, Log: quiet,
 		Settings: outflow.Settings{Retry: 10 * time.Millisecond},
@@ -197,15 +197,17 @@ func (s *site) send(name string, from message.Destination, to *site, destination
 }
 
 // push and pull link a destination of s to the same one of another site.
-func (s *site) push(to *site, d message.Destination) *flow.Flow { return s.send("push", d, to, "") }
+func (s *testHub) push(to *testHub, d message.Destination) *flow.Flow {
+	return s.send("push", d, to, "")
+}
 
-func (s *site) pull(to *site, d message.Destination) *flow.Flow {
+func (s *testHub) pull(to *testHub, d message.Destination) *flow.Flow {
 	f := to.run(inflow.New(inflow.Options{Name: "pull", Scheme: s.source, From: s.from(d), To: d, Broker: to.Broker, Log: quiet}))
 	sinktest.Eventually(s.t, "the link has subscribed", func() bool { return f.Status().Polls > 0 })
 	return f
 }
 
-var directions = map[string]func(from, to *site, d message.Destination) *flow.Flow{"push": (*site).push, "pull": (*site).pull}
+var directions = map[string]func(from, to *testHub, d message.Destination) *flow.Flow{"push": (*testHub).push, "pull": (*testHub).pull}
 
 func text(to message.Destination, body string) *message.Message {
 	return &message.Message{Destination: to, Body: []byte(body)}
@@ -213,9 +215,9 @@ func text(to message.Destination, body string) *message.Message {
 
 func TestTheSinkConforms(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
-		sinktest.Run(t, func(t *testing.T) sinktest.Far {
-			far, received := p.newSite(t, broker.Settings{}), []string(nil)
-			return sinktest.Far{
+		sinktest.Run(t, func(t *testing.T) sinktest.FarEnd {
+			far, received := p.newHub(t, broker.Settings{}), []string(nil)
+			return sinktest.FarEnd{
 				Scheme: p.sink, Config: p.to(far.endpoint(), "/queue/inbox"),
 				Message: func(body string) *message.Message { return sinktest.Message(body) },
 				Poison:  sinktest.Message(strings.Repeat("x", 4<<20+1)), PoisonDetail: "max_message_size",
@@ -232,9 +234,9 @@ func TestTheSinkConforms(t *testing.T) {
 func TestTheSourceConforms(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
 		sourcetest.Run(t, p.source, func(t *testing.T) sourcetest.FarEnd {
-			far := p.newSite(t, broker.Settings{})
+			far := p.newHub(t, broker.Settings{})
 			end := sourcetest.FarEnd{
-				Config: far.from(inbox), Promise: sourcetest.ExactlyOnce, SetDown: far.SetDown,
+				Config: far.from(inbox), Guarantee: sourcetest.ExactlyOnce, SetDown: far.SetDown,
 				Add:  func(_, body string) { far.Send(text(inbox, body)) },
 				Left: func() int { return far.left(inbox) },
 			}
@@ -259,7 +261,7 @@ func TestHeadersCrossAndASendersOwnKeyDoesNot(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
 		for name, link := range directions {
 			t.Run(name, func(t *testing.T) {
-				a, b := p.newSite(t, broker.Settings{}), p.newSite(t, broker.Settings{})
+				a, b := p.newHub(t, broker.Settings{}), p.newHub(t, broker.Settings{})
 				sent := message.Message{
 					Destination: inbox, ID: "id", CorrelationID: "c", ReplyTo: "/queue/r", Type: "t", ContentType: "a/b", UserID: "someone", DedupKey: "k",
 					Priority: message.PriorityOf(7), BodyKind: message.MapBody, TTL: message.TTLOf(time.Hour), Body: []byte("{}"),
@@ -287,9 +289,9 @@ func TestATopicGoesRoundARingOnce(t *testing.T) {
 		for name, link := range directions {
 			for _, size := range []int{2, 3} {
 				t.Run(name, func(t *testing.T) {
-					var ring []*site
+					var ring []*testHub
 					for range size {
-						s := p.newSite(t, broker.Settings{})
+						s := p.newHub(t, broker.Settings{})
 						s.subscribe()
 						ring = append(ring, s)
 					}
@@ -317,7 +319,7 @@ func TestAnAnswerWithCopiedHeadersCrossesBack(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
 		for name, link := range directions {
 			t.Run(name, func(t *testing.T) {
-				a, b := p.newSite(t, broker.Settings{}), p.newSite(t, broker.Settings{})
+				a, b := p.newHub(t, broker.Settings{}), p.newHub(t, broker.Settings{})
 				a.subscribe()
 				b.subscribe()
 				link(a, b, news)
@@ -357,7 +359,7 @@ func TestAQueuesMessageIsNotSentBackAndNotLost(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
 		for name, link := range directions {
 			t.Run(name, func(t *testing.T) {
-				a, b := p.newSite(t, broker.Settings{}), p.newSite(t, broker.Settings{})
+				a, b := p.newHub(t, broker.Settings{}), p.newHub(t, broker.Settings{})
 				links := []*flow.Flow{link(a, b, inbox), link(b, a, inbox)}
 				for round := range uint64(2) {
 					a.Send(text(inbox, "from a"))
@@ -376,7 +378,7 @@ func TestAQueuesMessageIsNotSentBackAndNotLost(t *testing.T) {
 func TestAMessageThatComesBackToItsQueueThroughATopicIsADeadLetter(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
 		for _, pulled := range []bool{false, true} {
-			a, b := p.newSite(t, broker.Settings{}), p.newSite(t, broker.Settings{})
+			a, b := p.newHub(t, broker.Settings{}), p.newHub(t, broker.Settings{})
 			owner := b
 			if pulled {
 				f := a.run(inflow.New(inflow.Options{Name: "back", Scheme: p.source, From: b.from(news), To: inbox, Broker: a.Broker, Log: quiet}))
@@ -399,7 +401,7 @@ func TestAMessageCrosses32LinksAndNoMore(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
 		for name, link := range directions {
 			t.Run(name, func(t *testing.T) {
-				a, b := p.newSite(t, broker.Settings{}), p.newSite(t, broker.Settings{})
+				a, b := p.newHub(t, broker.Settings{}), p.newHub(t, broker.Settings{})
 				for _, crossed := range []int{32, 31} {
 					m := text(inbox, strconv.Itoa(crossed))
 					m.Properties.Set("sluice_hops", message.String(strings.TrimSpace(strings.Repeat("elsewhere:0 ", crossed))))
@@ -410,7 +412,7 @@ func TestAMessageCrosses32LinksAndNoMore(t *testing.T) {
 					t.Errorf("got %q with %v", got.Body, got.Properties)
 				}
 				// The dead letter is on the hub that has the flow.
-				owner := map[string]*site{"push": a, "pull": b}[name]
+				owner := map[string]*testHub{"push": a, "pull": b}[name]
 				letter := owner.Receive(message.Queue("dead"), 1)[0]
 				if detail := sourcetest.Property(letter, message.DeadDetailProperty); string(letter.Body) != "32" || !strings.Contains(detail, "crossed 32 links") {
 					t.Errorf("%q died of %q", letter.Body, detail)
@@ -423,7 +425,7 @@ func TestAMessageCrosses32LinksAndNoMore(t *testing.T) {
 
 func TestAFullFarQueueHoldsTheLinkBackInOrder(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
-		a, b := p.newSite(t, broker.Settings{}), p.newSite(t, broker.Settings{MaxMessages: new(int64(3))})
+		a, b := p.newHub(t, broker.Settings{}), p.newHub(t, broker.Settings{MaxMessages: new(int64(3))})
 		want := strings.Split("abcdefghijklmnopqrstuvwxyz", "")
 		for _, body := range want {
 			a.Send(text(inbox, body))
@@ -450,13 +452,13 @@ func TestAFaultInASourcesURLNamesItsKeyOnce(t *testing.T) {
 
 func TestALinkToItselfSaysSo(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
-		for _, start := range []func(*site) *flow.Flow{
-			func(a *site) *flow.Flow { return a.push(a, inbox) },
-			func(a *site) *flow.Flow {
+		for _, start := range []func(*testHub) *flow.Flow{
+			func(a *testHub) *flow.Flow { return a.push(a, inbox) },
+			func(a *testHub) *flow.Flow {
 				return a.run(inflow.New(inflow.Options{Name: "pull", Scheme: p.source, From: a.from(inbox), To: inbox, Broker: a.Broker, Log: quiet}))
 			},
 		} {
-			a := p.newSite(t, broker.Settings{})
+			a := p.newHub(t, broker.Settings{})
 			a.Send(text(inbox, "stays"))
 			f := start(a)
 			sinktest.Eventually(t, "the status says why", func() bool { return strings.Contains(f.Status().Error, "the far hub is this one") })
@@ -468,7 +470,7 @@ func TestALinkToItselfSaysSo(t *testing.T) {
 
 func TestTheSourceForgetsTheKeysOfWhatIsAcknowledged(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
-		a, b := p.newSite(t, broker.Settings{}), p.newSite(t, broker.Settings{})
+		a, b := p.newHub(t, broker.Settings{}), p.newHub(t, broker.Settings{})
 		f := a.pull(b, inbox)
 		a.Send(text(inbox, "one"), text(inbox, "two"))
 		b.take(2)
@@ -504,7 +506,7 @@ func TestAScheduledPollWaitsForAMessageThatIsSlowToArrive(t *testing.T) {
 			serve := quick(t, hub)
 			return func(conn net.Conn) { serve(slowConn{conn}) }
 		}
-		a, b := p.newSite(t, broker.Settings{}), p.newSite(t, broker.Settings{})
+		a, b := p.newHub(t, broker.Settings{}), p.newHub(t, broker.Settings{})
 		body := strings.Repeat("x", 300<<10)
 		a.Send(text(inbox, body))
 		from := a.from(inbox)

@@ -1,0 +1,230 @@
+package outflow
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/selector"
+	"github.com/sluicemq/sluice/distribution"
+)
+
+// A subscription is one subscription. Its prefetch is the connection's window, so
+// whatever the broker delivers can be written at once.
+type subscription struct {
+	*worker
+	session  *broker.Session
+	consumer *broker.Consumer
+	identity string
+	hubID    string
+	prefetch int
+	// lookingAhead is set while the turn looks past held messages, and kept counts those that it has added to them.
+	lookingAhead bool
+	newlyHeld    int
+
+	answers  chan *write // of a pipeline
+	inFlight int
+	unsynced int
+	// err is the first failure. After it nothing new is started.
+	err error
+}
+
+// A write is a delivery on its way, and then its answer.
+type write struct {
+	distribution.Delivery
+	message    message.Message
+	tag, id    uint64
+	protection broker.Protection
+	err        error
+	// stepVerdict is set if the flow's steps did not let it reach the sink.
+	stepVerdict *broker.Settlement
+}
+
+// consume subscribes to the messages that picks matches, or with nil to all of the flow's.
+func (w *worker) consume(match *selector.Selector, work func(*subscription)) error {
+	session, err := w.connect()
+	if err != nil {
+		return err
+	}
+	conn := session.Conn()
+	defer conn.Close()
+	t := &subscription{worker: w, session: session}
+	t.hubID, err = session.Identity()
+	if err != nil {
+		return err
+	}
+	t.identity, err = w.state.open(session)
+	if err != nil {
+		return err
+	}
+	t.consumer, err = w.subscribe(session, match, w.target().clearLink)
+	if err != nil {
+		return err
+	}
+	t.consumer.Start()
+	w.flow.Ready()
+
+	work(t)
+	t.drain()
+	t.consumer.Withdraw(true)
+	return cmp.Or(conn.Sync(), t.err)
+}
+
+func (s *subscription) fail(err error) { s.err = cmp.Or(s.err, err) }
+
+func (s *subscription) running() bool { return s.err == nil && s.ctx.Err() == nil }
+
+func (s *subscription) work() {
+	conn, idle := s.session.Conn(), time.NewTicker(idleTimeout/2)
+	defer idle.Stop()
+	for quiet := 0; s.running(); {
+		conn.Flush()
+		events, err := conn.Take()
+		s.fail(err)
+		if len(events) > 0 {
+			quiet = 0
+		}
+		s.handle(events)
+		s.finishAnswered()
+		if len(events) > 0 || !s.running() {
+			continue
+		}
+		s.flush()
+		conn.Flush()
+		select {
+		case <-conn.Ready():
+		case w := <-s.answers:
+			s.finish(w)
+		case <-idle.C:
+			quiet++
+			if quiet >= 2 && s.inFlight == 0 {
+				s.disconnect()
+			}
+		case <-s.ctx.Done():
+		}
+	}
+}
+
+func (s *subscription) handle(events []broker.Event) {
+	for i := 0; i < len(events) && s.running(); i++ {
+		switch events[i].Kind {
+		case broker.Delivery:
+			s.fail(s.start(&events[i]))
+		case broker.Cancelled:
+			s.fail(fmt.Errorf("%s: %s", s.From, events[i].Data))
+		}
+	}
+}
+
+func (s *subscription) start(event *broker.Event) error {
+	w := &write{tag: event.Tag, id: event.ID, protection: event.Protection}
+	if err := event.Decode(&w.message); err != nil {
+		return err
+	}
+	if event.Stopped != nil {
+		w.applyStepVerdict(event.Stopped)
+		s.inFlight++
+		s.finish(w)
+		return nil
+	}
+	if s.limiter != nil && s.awaitRate() {
+		if deadline := w.message.Deadline(); s.ctx.Err() != nil || !deadline.IsZero() && time.Now().After(deadline) {
+			return s.session.Settle(broker.Settlement{Tag: w.tag, Outcome: broker.Release})
+		}
+	}
+	if s.target().notBefore.Load() != 0 && s.target().pauseLeft() > 0 {
+		return errPaused
+	}
+	if s.writer == nil {
+		if err := s.dial(); err != nil {
+			return err
+		}
+	}
+	if cap(s.answers) != s.window {
+		s.answers = make(chan *write, s.window)
+	}
+	if s.prefetch != s.window && !s.lookingAhead && !s.heldMessages.holding.Load() {
+		s.prefetch = s.window
+		s.consumer.SetPrefetch(s.window)
+	}
+	progress, err := s.state.progress(s.session, &w.message)
+	if err != nil {
+		return err
+	}
+	w.Delivery = distribution.Delivery{
+		Message: &w.message, Key: deliveryKey(s.identity, event.ID, &w.message), Hub: s.hubID, Repeat: event.Redelivered, Progress: progress,
+		Encrypted: event.Protection.Encrypted(), Held: event.Redelivered && s.heldMessages.hasRefused(&w.message),
+		Remember: func(progress []byte) error {
+			w.Progress = progress
+			return s.state.saveProgress(s.session, &w.message, progress)
+		},
+	}
+	s.inFlight++
+	if s.pipeline == nil {
+		w.err = s.writer.Write(s.writeCtx, &w.Delivery)
+		s.finish(w)
+		return nil
+	}
+	answers := s.answers
+	s.pipeline.Start(s.writeCtx, &w.Delivery, func(err error) {
+		w.err = err
+		answers <- w
+	})
+	s.finishAnswered() // a failure that is known already stops the next from starting
+	return nil
+}
+
+// applyStepVerdict gives w the verdict of the flow's steps, as if that were the sink's answer.
+func (w *write) applyStepVerdict(verdict *broker.Settlement) {
+	// Further lines are a program's standard error, which is for the dead letter alone.
+	text, _, _ := strings.Cut(verdict.Detail, "\n")
+	w.stepVerdict, w.Encrypted = verdict, w.protection.Encrypted()
+	w.err = &distribution.Refusal{Err: distribution.Summarize(errors.New(text), verdict.StepSummary()), Final: verdict.Outcome == broker.Reject}
+}
+
+// awaitRate reports whether it had to wait.
+func (s *subscription) awaitRate() bool {
+	reservation := s.limiter.Reserve()
+	if reservation.Delay() == 0 {
+		return false
+	}
+	s.flush()
+	s.session.Conn().Flush()
+	select {
+	case <-time.After(reservation.Delay()):
+	case <-s.ctx.Done():
+		reservation.Cancel()
+	}
+	return true
+}
+
+func (s *subscription) flush() {
+	if s.pipeline != nil && s.inFlight > 0 {
+		s.pipeline.Flush(s.writeCtx)
+	}
+}
+
+// finishAnswered finishes the writes that have their answer.
+func (s *subscription) finishAnswered() {
+	for len(s.answers) > 0 {
+		s.finish(<-s.answers)
+	}
+}
+
+// drain waits for every answer, so that what the far end took is not sent again.
+func (s *subscription) drain() {
+	s.flush()
+	for overdue := s.writeCtx.Done(); s.inFlight > 0; {
+		select {
+		case w := <-s.answers:
+			s.finish(w)
+		case <-overdue:
+			s.disconnect()
+			overdue = nil
+		}
+	}
+}

@@ -1,0 +1,165 @@
+package outflow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/selector"
+	"github.com/sluicemq/sluice/distribution"
+)
+
+const (
+	// idleTimeout closes a connection before most servers would.
+	idleTimeout = 30 * time.Second
+	// A worker that goes past failing messages takes a breath after this many in a
+	// row, so that a far end which defers everything is not hammered.
+	maxDeferredInARow = 16
+	deferralPause     = 100 * time.Millisecond
+)
+
+// errPaused ends a turn because the far end has asked another worker for a pause.
+var errPaused = errors.New("the far end has asked for a pause")
+
+// A worker is one unit of a flow's concurrency: one consumer and one connection.
+// It works in turns. A turn ends at the first failure, and gives back all that it
+// holds, so that no message is out of an operator's reach while the worker waits.
+type worker struct {
+	*loop
+	*route
+	// ctx ends when the flow is told to stop, and writing a grace period later.
+	ctx, writeCtx context.Context
+	backoff       flow.Backoff
+
+	writer   distribution.Writer
+	pipeline distribution.Pipeline // the writer, if it is one
+	window   int
+	// hasWorked says that the connection has worked, so that its failure may only
+	// mean that the far end has closed it since.
+	hasWorked bool
+	// deferred counts the messages in a row that were put off.
+	deferred int
+	// excluded are the selectors that the sink has given to Leave, and narrowed is picks without them.
+	excluded []string
+	narrowed *selector.Selector
+}
+
+func newWorker(ctx, writeCtx context.Context, l *loop, r *route) *worker {
+	return &worker{loop: l, route: r, ctx: ctx, writeCtx: writeCtx, backoff: flow.Backoff{First: l.minWait, Max: l.maxWait, URLs: len(r.targets)}}
+}
+
+func (w *worker) target() *target { return w.targets[w.backoff.Current()] }
+
+func (w *worker) run() {
+	defer w.disconnect()
+	for wait := time.Duration(0); w.sleep(max(wait, w.target().pauseLeft())); {
+		if err := w.consume(cmp.Or(w.narrowed, w.match), (*subscription).work); w.ctx.Err() == nil {
+			wait = w.handleError(err)
+		}
+	}
+}
+
+// handleError acts on the error that ended a turn, and returns how long to wait.
+func (w *worker) handleError(err error) time.Duration {
+	if errors.Is(err, errPaused) {
+		return 0
+	}
+	if _, held := errors.AsType[heldError](err); held {
+		return w.handleHeld(err)
+	}
+	_, deferred := errors.AsType[*distribution.Refusal](err)
+	stale := w.hasWorked && !deferred
+	if !deferred || len(w.targets) > 1 {
+		w.disconnect()
+	}
+	if stale {
+		return 0
+	}
+	w.flow.Failed(err)
+	w.markDown(err)
+	wait := w.backoff.Next()
+	if deferred && !w.Settings.strict() {
+		return min(wait, deferralPause)
+	}
+	return wait
+}
+
+// handleHeld is handleError for a message that is held.
+func (w *worker) handleHeld(err error) time.Duration {
+	w.markDown(w.flow.Held(err))
+	if w.lookAhead() {
+		return 0
+	}
+	if len(w.targets) > 1 {
+		w.disconnect()
+	}
+	return w.backoff.Next()
+}
+
+// selector picks the worker's messages from the queue or the subscription that it reads.
+func (w *worker) selector() *selector.Selector {
+	if !w.From.IsQueue() {
+		return w.match // the subscription has applied the flow's own
+	}
+	return cmp.Or(w.narrowed, w.match, w.Settings.Selector)
+}
+
+// sleep waits for d or for "run now", and reports whether the flow still runs.
+func (w *worker) sleep(d time.Duration) bool {
+	if d > idleTimeout {
+		w.disconnect()
+	}
+	if d > 0 {
+		select {
+		case <-time.After(d):
+		case <-*w.runNow.Load():
+		case <-w.ctx.Done():
+		}
+	}
+	return w.ctx.Err() == nil
+}
+
+func (w *worker) dial() error {
+	writer, err := w.target().Connect(w.ctx)
+	if err != nil {
+		return w.secrets.RedactError(err)
+	}
+	w.writer, w.window = writer, 1
+	w.pipeline, _ = writer.(distribution.Pipeline)
+	if w.pipeline != nil {
+		w.window = max(w.pipeline.Window(), 1)
+		if limit := w.Settings.Rate; limit > 0 && limit < float64(w.window) {
+			w.window = int(limit) + 1
+		}
+	}
+	return nil
+}
+
+func (w *worker) disconnect() {
+	if w.writer != nil {
+		_ = w.writer.Close() // every write has had its own answer
+	}
+	w.writer, w.pipeline, w.hasWorked = nil, nil, false
+}
+
+// maxExcluded bounds what a worker's selector can grow to.
+const maxExcluded = 32
+
+// exclude reports whether the worker can stop taking the messages that test matches.
+func (w *worker) exclude(test string) bool {
+	if !w.From.IsQueue() || len(w.excluded) >= maxExcluded || slices.Contains(w.excluded, test) {
+		return false
+	}
+	text := "NOT (" + test + ")"
+	if before := w.selector().String(); before != "" {
+		text += " AND (" + before + ")"
+	}
+	narrowed, err := selector.Parse(text)
+	if err == nil {
+		w.excluded, w.narrowed = append(w.excluded, test), narrowed
+	}
+	return err == nil
+}
