@@ -27,7 +27,8 @@ func MessageOf(m *message.Message, id uint64) (Message, error) {
 // Time drops a time that RFC 3339 cannot write, such as an expiry that stands
 // for never, so that it cannot make a message impossible to fetch.
 func Time(t time.Time) time.Time {
-	if t = t.UTC(); t.Year() < 0 || t.Year() > 9999 {
+	t = t.UTC()
+	if t.Year() < 0 || t.Year() > 9999 {
 		return time.Time{}
 	}
 	return t
