@@ -213,6 +213,7 @@ func (r *run) examine(h harm) {
 		r.load.awaitService(r.Nodes...)
 	}
 	r.awaitRecovery(nil)
+	r.disks[h.node].RemoveFolder("set-aside") // the disks are in memory, and would grow to gigabytes
 }
 
 func TestAPowerCutExposesABuildThatDoesNotSync(t *testing.T) {

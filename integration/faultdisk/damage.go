@@ -71,6 +71,17 @@ func (d *Disk) Remove(file string) bool {
 	})
 }
 
+// RemoveFolder deletes a folder of the disk's root for good, if there is one.
+func (d *Disk) RemoveFolder(name string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if n := d.root.names[name]; n != nil {
+		n.walk("", func(_ string, n *node) { n.content = content{dirty: map[int]bool{}} }) // the kernel may hold on to the nodes
+		d.changeName(nameChange{node: n, from: entry{d.root, name}})
+		d.syncNames(d.root)
+	}
+}
+
 // Wipe deletes everything for good.
 func (d *Disk) Wipe() {
 	d.mu.Lock()
