@@ -49,11 +49,11 @@ func samples(t *testing.T) (killed, stopped string) {
 	killed = t.TempDir()
 	leader.awaitState(t, "its marks, and files that hold still", func(State) bool {
 		saved, _ := loadMarks(leader.Replicas())
-		return saved.Of[stream].Last == sampleLast && os.RemoveAll(killed) == nil && os.CopyFS(killed, os.DirFS(leader.Folder.String())) == nil
+		return saved.Of[stream].Last == sampleLast && os.RemoveAll(killed) == nil && os.CopyFS(killed, os.DirFS(leader.String())) == nil
 	})
 	must(t, l.Close())
 	must(t, leader.Close())
-	return killed, leader.Folder.String()
+	return killed, leader.String()
 }
 
 func copyOf(t *testing.T, folder string) sample {

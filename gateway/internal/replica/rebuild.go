@@ -43,7 +43,7 @@ func (r *Replica) Probe() error {
 		return err
 	}
 	path := filepath.Join(r.Replicas(), ".probe")
-	defer os.Remove(path)
+	defer func() { _ = os.Remove(path) }() // the next probe overwrites it
 	return disk.WriteSynced(path, os.O_CREATE|os.O_TRUNC, make([]byte, 4096))
 }
 
