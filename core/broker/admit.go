@@ -132,7 +132,8 @@ func (a *admission) admit(m *message.Message) error {
 		}
 	}
 	if rules.dedup && m.DedupKey != "" {
-		if a.dedupHash = dedup.Hash(m); a.host.dedup.Seen(a.dedupHash) {
+		a.dedupHash = dedup.Hash(m)
+		if a.host.dedup.Seen(a.dedupHash) {
 			a.routed, a.drops = true, append(a.drops, policy.Duplicate)
 			return nil
 		}

@@ -91,7 +91,8 @@ func (a *admission) runSteps(chain pipeline.NamedChain, m *message.Message, l ro
 	plain := *m
 	if m.Seal != "" {
 		var err error
-		if l.Sealing, err = h.keys.OpenForSteps(&plain); err != nil {
+		l.Sealing, err = h.keys.OpenForSteps(&plain)
+		if err != nil {
 			return a.cannotRoute(m, l, refusal.New(refusal.Locked, "the message cannot pass the steps of %s: %v", m.Destination, err))
 		}
 	}

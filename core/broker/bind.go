@@ -152,7 +152,8 @@ func (s *Session) binding(spec BindingSpec) (*topology.Binding, error) {
 	}
 	if !spec.ToExchange {
 		var err error
-		if spec.To, err = h.config.ResolveQueue(spec.To); err != nil {
+		spec.To, err = h.config.ResolveQueue(spec.To)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -168,7 +169,8 @@ func (s *Session) binding(spec BindingSpec) (*topology.Binding, error) {
 		b.Arguments = spec.Arguments
 	}
 	if spec.ToExchange {
-		if b.ToExchange = h.topology.Exchanges[spec.To]; b.ToExchange == nil {
+		b.ToExchange = h.topology.Exchanges[spec.To]
+		if b.ToExchange == nil {
 			return nil, h.topology.NoExchange(spec.To)
 		}
 		return b, c.rights.NeedToBindExchange(b.ToExchange)

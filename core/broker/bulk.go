@@ -111,7 +111,8 @@ func (s *Session) carryOut(q *Queue, change Change, plan plan) (Changed, error) 
 	j := &job{action: change.Action, queue: q, to: change.To, keys: plan.keys, by: &actor{s.conn.options.User}}
 	h.saveJob(j)
 	changed, err := h.runJob(j, change.Progress)
-	if changed.Left += plan.Left; cmp.Or(err, h.journal.Wait(h.journal.Tail())) != nil {
+	changed.Left += plan.Left
+	if cmp.Or(err, h.journal.Wait(h.journal.Tail())) != nil {
 		return changed, refusal.New(refusal.Unavailable, "%v; once the hub is back, the change has been made whole or not at all", h.unavailable(cmp.Or(err, h.journal.Err())))
 	}
 	return changed, nil

@@ -127,7 +127,8 @@ func (b *Broker) Connect(options ConnOptions) (*Conn, error) {
 	if options.Series != "" {
 		c.resumeSeries()
 	}
-	if h.conns[c.id] = c; options.ClientID != "" {
+	h.conns[c.id] = c
+	if options.ClientID != "" {
 		h.clientIDs[options.ClientID] = c
 	}
 	return c, nil

@@ -58,7 +58,8 @@ func (c *Conn) noteSend(to message.Destination) {
 		if c.producers[to] == nil && len(c.producers) >= maxProducers {
 			to = message.Destination{}
 		}
-		if c.producer = c.producers[to]; c.producer == nil {
+		c.producer = c.producers[to]
+		if c.producer == nil {
 			c.producer = &ProducerStatus{Destination: naming.Clone(to)}
 			if c.producers == nil {
 				c.producers = map[message.Destination]*ProducerStatus{}

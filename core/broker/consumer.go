@@ -198,7 +198,8 @@ func (c *Consumer) Await(ctx context.Context, wait time.Duration) ([]Event, erro
 	for ; ; wait = lookAgain {
 		limited, cancel := context.WithTimeout(ctx, wait)
 		events, err := c.session.conn.Next(limited)
-		if cancel(); !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
 			return events, err
 		}
 		if !c.imminent() {

@@ -43,15 +43,18 @@ func (q *Queue) tierOf(c *Consumer) int64 {
 
 // addConsumer puts a consumer behind those of its tier.
 func (q *Queue) addConsumer(c *Consumer) {
-	if c.tier = q.tierOf(c); c.selector != nil {
+	c.tier = q.tierOf(c)
+	if c.selector != nil {
 		q.selective++
 	}
 	c.place = sort.Search(len(q.consumers), func(i int) bool { return q.consumers[i].tier > c.tier })
 	q.ready.stale = q.ready.stale || c.place < len(q.consumers)
-	if q.consumers = slices.Insert(q.consumers, c.place, c); len(q.consumers) > 64*len(q.ready.bits) {
+	q.consumers = slices.Insert(q.consumers, c.place, c)
+	if len(q.consumers) > 64*len(q.ready.bits) {
 		q.ready.bits = append(q.ready.bits, 0)
 	}
-	if q.Attach(&c.cursor); q.active == nil && q.mayBeActive(c) {
+	q.Attach(&c.cursor)
+	if q.active == nil && q.mayBeActive(c) {
 		q.active = c
 	}
 }
@@ -61,7 +64,8 @@ func (q *Queue) removeConsumer(c *Consumer) {
 		q.selective--
 	}
 	q.consumers, q.ready.stale = without(q.consumers, c), true
-	if q.Detach(&c.cursor); q.active == c {
+	q.Detach(&c.cursor)
+	if q.active == c {
 		q.chooseActive()
 	}
 }
@@ -72,7 +76,8 @@ func (q *Queue) sortConsumers() {
 		c.tier = q.tierOf(c)
 	}
 	slices.SortStableFunc(q.consumers, func(a, b *Consumer) int { return cmp.Compare(a.tier, b.tier) })
-	if q.ready.stale = true; q.active == nil || !q.mayBeActive(q.active) {
+	q.ready.stale = true
+	if q.active == nil || !q.mayBeActive(q.active) {
 		q.chooseActive()
 	}
 }
@@ -131,7 +136,8 @@ func (q *Queue) firstWithRoom(from, to int, round uint64) *Consumer {
 			at += 64 - at%64
 			continue
 		}
-		if at += bits.TrailingZeros64(ahead); at >= to {
+		at += bits.TrailingZeros64(ahead)
+		if at >= to {
 			break
 		}
 		if c := q.consumers[at]; c.emptyRound != round {

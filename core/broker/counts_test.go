@@ -22,7 +22,8 @@ import (
 
 func refusedWith(t *testing.T, err error, code refusal.Code, cause string) {
 	t.Helper()
-	if refused(t, err, code); !strings.Contains(err.Error(), cause) {
+	refused(t, err, code)
+	if !strings.Contains(err.Error(), cause) {
 		t.Fatalf("the refusal %q does not say %q", err, cause)
 	}
 }

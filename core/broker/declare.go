@@ -35,7 +35,8 @@ func (s *Session) DeclareQueue(spec QueueSpec) (QueueInfo, error) {
 	h, asked := s.enter(), spec.Name
 	defer s.leave()
 	name, err := h.config.ResolveQueue(asked)
-	if err = cmp.Or(s.ended(), err); err != nil {
+	err = cmp.Or(s.ended(), err)
+	if err != nil {
 		return QueueInfo{}, err
 	}
 	spec.Name = name
@@ -238,7 +239,8 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) 
 // existing returns a queue on which the session has a right.
 func (s *Session) existing(name string, right access.Right) (*Queue, error) {
 	name, err := s.conn.managedName(name)
-	if err = cmp.Or(s.ended(), err); err != nil {
+	err = cmp.Or(s.ended(), err)
+	if err != nil {
 		return nil, err
 	}
 	q := s.conn.host.queues[name]
@@ -320,7 +322,8 @@ func (s *Session) Temporary(name string, topic bool) (message.Destination, error
 		return message.Destination{}, err
 	}
 	private.Key = strings.Clone(name)
-	if c.temporary[private] = d; !topic {
+	c.temporary[private] = d
+	if !topic {
 		h.addQueue(newQueue(policy.Definition{Name: d.Key, User: c.options.User.Name(), ExclusiveTo: c.id, Generated: true}))
 	}
 	return d, nil

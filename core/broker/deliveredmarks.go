@@ -42,8 +42,10 @@ func (h *host) markDelivered(q *Queue, e *queue.Entry) journal.Position {
 	}
 	m := q.mark(e.Priority)
 	m.bytes += int64(e.BodySize)
-	if m.delivered = max(m.delivered, e.ID); e.ID > m.upTo {
-		if m.upTo = e.ID; q.totals.Delivered >= warmUp || m.bytes >= warmUpBytes {
+	m.delivered = max(m.delivered, e.ID)
+	if e.ID > m.upTo {
+		m.upTo = e.ID
+		if q.totals.Delivered >= warmUp || m.bytes >= warmUpBytes {
 			m.upTo = q.Ahead(e, markAhead)
 		}
 		h.saveMark(q, m)

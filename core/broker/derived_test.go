@@ -91,10 +91,12 @@ func TestWhatStepsDeriveIsSealedWithTheBody(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			run(t, config(road.before), func(t *testing.T, hub *brokertest.Hub) {
 				c := guest(t, hub)
-				if c.send(text(road.to, secret, "own", "mine")); road.then != nil {
+				c.send(text(road.to, secret, "own", "mine"))
+				if road.then != nil {
 					road.then(c)
 				}
-				if must(t, hub.Configure(config("new"))); road.beganPlain {
+				must(t, hub.Configure(config("new")))
+				if road.beganPlain {
 					reencrypt(t, hub)
 				}
 				equal(t, "the secrets on disk", written(t, hub), 0)
@@ -154,7 +156,8 @@ func TestAllThatAFlowSetsIsSealedAlsoInTracking(t *testing.T) {
 				m.ID = secret + "-id"
 			}
 			flowOf(t, hub).send(m)
-			if must(t, hub.Configure(config("new"))); before != "new" {
+			must(t, hub.Configure(config("new")))
+			if before != "new" {
 				reencrypt(t, hub)
 			}
 			equal(t, "the secrets on disk", written(t, hub), 0)
@@ -167,7 +170,8 @@ func TestAllThatAFlowSetsIsSealedAlsoInTracking(t *testing.T) {
 			must(t, err)
 			equal(t, "what a reader is told", journeys[0].MessageID+journeys[0].Stages[0].Detail, m.ID+secret)
 			journeys, err = shop.Journeys(t.Context(), history.JourneyQuery{})
-			if must(t, err); strings.Contains(fmt.Sprint(journeys), secret) || journeys[0].Stages[0].Event != "acquired" {
+			must(t, err)
+			if strings.Contains(fmt.Sprint(journeys), secret) || journeys[0].Stages[0].Event != "acquired" {
 				t.Errorf("the owner is told %+v", journeys)
 			}
 			equal(t, "the name", c.from(vault).expect("body")[0].property("file_name"), secret)
@@ -191,7 +195,8 @@ func TestWhatAFlowMakesOfAnEncryptedMessageIsEncrypted(t *testing.T) {
 func TestStepsAreToldOfEncryptionAndOnlyThenIsTheirReasonWithheld(t *testing.T) {
 	var told []bool
 	telling := &pipeline.Step{Name: "test", Timeout: time.Second, Step: step.Func(func(ctx context.Context, m *message.Message) ([]*message.Message, error) {
-		switch told = append(told, step.Encrypted(ctx)); string(m.Body) {
+		told = append(told, step.Encrypted(ctx))
+		switch string(m.Body) {
 		case secret:
 			return nil, step.Reject("%s", m.Body)
 		case "astray":

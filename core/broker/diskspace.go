@@ -67,7 +67,8 @@ func (c *Conn) unlockAndAwaitDisk(size int) error {
 		h.log.Warn("refusing senders", "reason", err.Text)
 		h.journal.Press()
 	}
-	if c.wanted = size; c.unblocked == nil {
+	c.wanted = size
+	if c.unblocked == nil {
 		c.unblocked = make(chan struct{})
 		h.blocked[c] = struct{}{}
 		c.push(Event{Kind: Blocked, Data: []byte(err.Text)})
@@ -84,7 +85,8 @@ func (h *host) reclaimEarly() {
 		limit = min(limit, set)
 	}
 	margin := min(limit/2, 2*int64(b.options.Sizes.Purge))
-	if h.reclaimedAt = min(h.reclaimedAt, used); limit-used < margin && used-h.reclaimedAt >= margin/8 {
+	h.reclaimedAt = min(h.reclaimedAt, used)
+	if limit-used < margin && used-h.reclaimedAt >= margin/8 {
 		h.reclaimedAt = used
 		h.journal.Press()
 	}

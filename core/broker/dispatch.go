@@ -208,7 +208,8 @@ func (c *Conn) next(q *Queue, cursor *queue.Cursor, filter *selector.Selector, s
 			search.missing = e.Ref
 			break
 		}
-		if data = c.decryptEntry(q, data, search); search.err != nil {
+		data = c.decryptEntry(q, data, search)
+		if search.err != nil {
 			break
 		} else if data == nil {
 			q.Pass(cursor, e)
@@ -280,7 +281,8 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 		h.touch(q)
 		h.fireTimers()
 		h.flush()
-		if h.unlockAndPull(q, filter != nil); !q.delivers() || q.Deleted || h.broker.draining.Load() || s.ended() != nil {
+		h.unlockAndPull(q, filter != nil)
+		if !q.delivers() || q.Deleted || h.broker.draining.Load() || s.ended() != nil {
 			return false, s.ended()
 		}
 		if s.conn.messageBytes >= maxMessageBytes {
@@ -317,7 +319,8 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 			return false, q.undelivered(search.err)
 		case search.missing.Page != 0:
 			search.fetched = search.missing
-			if search.fetchedData, err = h.journal.Fetch(search.missing); err != nil {
+			search.fetchedData, err = h.journal.Fetch(search.missing)
+			if err != nil {
 				return false, h.unavailable(err)
 			}
 		case search.left > 0:
@@ -356,7 +359,8 @@ func (h *host) browse(c *Consumer, search *scan) {
 		return
 	}
 	for e := range q.After(c.at) {
-		if search.left--; search.left <= 0 || !conn.hasRoom(c) {
+		search.left--
+		if search.left <= 0 || !conn.hasRoom(c) {
 			return
 		}
 		if e.ID <= c.upTo && e.State().Queued() && !h.expired(e) {
@@ -365,7 +369,8 @@ func (h *host) browse(c *Consumer, search *scan) {
 				search.missing = e.Ref
 				return
 			}
-			if data = conn.decryptEntry(q, data, search); search.err != nil || c.exposes(&search.visibility) {
+			data = conn.decryptEntry(q, data, search)
+			if search.err != nil || c.exposes(&search.visibility) {
 				c.revoke(q.undelivered(cmp.Or(search.err, errClearLink)))
 				return
 			}

@@ -239,7 +239,8 @@ func TestWithoutItsKeyAMessageWaits(t *testing.T) {
 		c.send(text(vault, "2"))
 		c.from(vault).expect()
 		_, err := c.Get(vault, nil, true)
-		if refused(t, err, refusal.Locked); !strings.Contains(err.Error(), oldKey.ID().String()) {
+		refused(t, err, refusal.Locked)
+		if !strings.Contains(err.Error(), oldKey.ID().String()) {
 			t.Error(err)
 		}
 		equal(t, "the keys missed", len(hub.Status().Hosts[0].MissingKeys), 1)

@@ -73,7 +73,8 @@ func TestATrailHoldsWhatTheQueueDoesAtEveryCrash(t *testing.T) {
 		_, start, _ := hub.Disk("/").Bounds()
 		c.send(text(jobs, "a"))
 		c.send(text(jobs, strings.Repeat("b", 3<<20)))
-		if c.send(text(jobs, "c")); hub.Status().JournalBytes > 4<<20 {
+		c.send(text(jobs, "c"))
+		if hub.Status().JournalBytes > 4<<20 {
 			t.Errorf("the journal has %d bytes, so a body was written twice", hub.Status().JournalBytes)
 		}
 		hub.EveryCut(start, func(hub *brokertest.Hub) {

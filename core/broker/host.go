@@ -119,8 +119,11 @@ func (b *Broker) replayHost(name string) (*host, error) {
 func (b *Broker) openHost(name string, config *policy.Config) (h *host, err error) {
 	if name == naming.DefaultHost && b.early != nil {
 		h, b.early = b.early, nil
-	} else if h, err = b.replayHost(name); err != nil {
-		return nil, err
+	} else {
+		h, err = b.replayHost(name)
+		if err != nil {
+			return nil, err
+		}
 	}
 	return h, h.start(config)
 }
@@ -128,7 +131,8 @@ func (b *Broker) openHost(name string, config *policy.Config) (h *host, err erro
 // start closes the journal if it fails.
 func (h *host) start(config *policy.Config) (err error) {
 	h.lock()
-	if err = h.restore(config); err == nil {
+	err = h.restore(config)
+	if err == nil {
 		err = h.journal.Wait(h.journal.Tail())
 	}
 	h.mu.Unlock()

@@ -54,7 +54,8 @@ func (o *journalOwner) Find(id uint64, key journal.Key) *journal.Entry {
 func (o *journalOwner) Older(page uint32, visit func(queue uint64, e *journal.Entry)) {
 	for s := range (*host)(o).allStores {
 		for at, more := queue.Start, true; more; {
-			if at, more = s.Entries().OnPages(at, page, func(e *queue.Entry) { visit(s.ID(), &e.Entry) }); more {
+			at, more = s.Entries().OnPages(at, page, func(e *queue.Entry) { visit(s.ID(), &e.Entry) })
+			if more {
 				(*host)(o).yieldLock()
 			}
 		}

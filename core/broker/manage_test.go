@@ -205,7 +205,8 @@ func TestAChangeIsAllOrNothingWhereverTheLogIsCut(t *testing.T) {
 			seen := map[[2]int]bool{}
 			hub.EveryCut(start, func(cut *brokertest.Hub) {
 				counts := [2]int{cut.Destination(jobs).Ready, cut.Destination(results).Ready}
-				if seen[counts] = true; counts != after {
+				seen[counts] = true
+				if counts != after {
 					equal(t, "the backlogs", counts, [2]int{40, 0})
 				}
 				guest(t, cut).from(results).expect(bodies[:counts[1]]...)

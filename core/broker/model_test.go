@@ -143,7 +143,8 @@ func (m *model) send(send func(*message.Message) (bool, error)) func() {
 	if m.random.IntN(8) == 0 {
 		names, sent.Destination = modelQueues, message.Destination{Exchange: "all"}
 	}
-	if sent.Priority = message.PriorityOf(uint8(each.priority)); each.transient {
+	sent.Priority = message.PriorityOf(uint8(each.priority))
+	if each.transient {
 		sent.Persistence = message.Transient
 	}
 	_, err := send(sent)
@@ -160,7 +161,8 @@ func (m *model) get(name string) bool {
 	found, err := m.Get(message.Queue(name), nil, false)
 	must(m.t, err)
 	i := slices.IndexFunc(m.queues[name], func(each *modelMessage) bool { return each.tag == 0 })
-	if equal(m.t, "finding a message in "+name, found, i >= 0); !found {
+	equal(m.t, "finding a message in "+name, found, i >= 0)
+	if !found {
 		return false
 	}
 	want := m.queues[name][i]
@@ -182,7 +184,8 @@ func (m *model) settle(settle func(broker.Settlement) error, outcome broker.Outc
 			if each.tag == 0 {
 				continue
 			}
-			if candidates++; m.random.IntN(candidates) == 0 {
+			candidates++
+			if m.random.IntN(candidates) == 0 {
 				name, chosen = queue, each
 			}
 		}
@@ -192,7 +195,8 @@ func (m *model) settle(settle func(broker.Settlement) error, outcome broker.Outc
 	}
 	must(m.t, settle(broker.Settlement{Tag: chosen.tag, Outcome: outcome}))
 	return func() {
-		switch chosen.tag = 0; outcome {
+		chosen.tag = 0
+		switch outcome {
 		case broker.Requeue:
 			chosen.failures++
 		case broker.Reject:
@@ -241,7 +245,8 @@ func (m *model) restart(how func() *brokertest.Hub) {
 		equal(m.t, "the length of "+name, m.hub.Destination(message.Queue(name)).Ready, len(m.queues[name]))
 	}
 	keys, err := m.Keys("flow")
-	if must(m.t, err); !maps.Equal(keys, m.keys) {
+	must(m.t, err)
+	if !maps.Equal(keys, m.keys) {
 		m.t.Fatalf("the keys are %v, want %v", keys, m.keys)
 	}
 }

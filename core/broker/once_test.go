@@ -50,7 +50,8 @@ func TestNumbersThatShareABatchAreAllKnownAfterACrash(t *testing.T) {
 		a, b := connect(t, hub, broker.ConnOptions{Series: "a"}), connect(t, hub, broker.ConnOptions{Series: "b"})
 		for n := uint64(1); n <= sent; n++ {
 			_, err := a.SendWith(text(jobs, ""), broker.SendOptions{Once: broker.Once{Number: n}})
-			if must(t, err); n%300 == 0 {
+			must(t, err)
+			if n%300 == 0 {
 				must(t, b.once("", broker.Once{Number: n / 300}))
 			}
 		}

@@ -80,7 +80,8 @@ func runOutStepsOnStored(chain pipeline.Chain, data []byte, p Protection, maxSiz
 	}
 	forConsumer(&m)
 	result, settlement := runOutSteps(chain, &m, p, maxSize)
-	if about.Message = result; result == nil || !filter.Matches(&about) {
+	about.Message = result
+	if result == nil || !filter.Matches(&about) {
 		return outward{settlement: settlement}
 	}
 	result.DedupKey = ""

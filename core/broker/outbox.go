@@ -113,7 +113,8 @@ func (c *Conn) reply(data []byte) {
 }
 
 func (c *Conn) push(e Event) {
-	if c.events = append(c.events, e); len(c.events) == 1 {
+	c.events = append(c.events, e)
+	if len(c.events) == 1 {
 		c.notifyTaker()
 	}
 }
@@ -157,7 +158,8 @@ func (c *Conn) notifyTaker() {
 	case c.host.journal.Err() != nil:
 		c.abandon()
 	default:
-		if c.host.journal.Hurry(c.events[0].barrier); c.events[0].Kind == Reply {
+		c.host.journal.Hurry(c.events[0].barrier)
+		if c.events[0].Kind == Reply {
 			c.host.journal.Hurry(c.settled)
 		}
 		if !c.waiting {
@@ -194,7 +196,8 @@ func (c *Conn) Take() ([]Event, error) {
 		if stepped && e.Kind == Reply {
 			break // it has to wait for what the steps settle
 		}
-		if c.uncount(e); len(c.chains.Out) > 0 && e.awaitsSteps() {
+		c.uncount(e)
+		if len(c.chains.Out) > 0 && e.awaitsSteps() {
 			stepped = true
 		} else if e.Tag != 0 {
 			e.Session.markSent(e.Tag)
@@ -207,7 +210,8 @@ func (c *Conn) Take() ([]Event, error) {
 	}
 	c.drained.Broadcast()
 	c.notifyTaker()
-	if c.wakeBlockedConsumers(); stepped {
+	c.wakeBlockedConsumers()
+	if stepped {
 		c.taken = c.unlockAndRunOutSteps(c.taken)
 	}
 	h.flush()

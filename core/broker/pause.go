@@ -82,7 +82,8 @@ func (h *host) checkPaused(topics []string, queues []*Queue) error {
 }
 
 func refusePaused(d message.Destination, paused policy.Activities) error {
-	if paused &= policy.Production | policy.Insertion; paused == 0 {
+	paused &= policy.Production | policy.Insertion
+	if paused == 0 {
 		return nil
 	}
 	return refusal.New(refusal.Full, "%s takes no messages while its %s is paused", d, paused.Names()[0])

@@ -231,7 +231,8 @@ func (h *host) loadPrepared() error {
 	for xid, head := range heads {
 		p := &prepared{xid: xid, user: head.user}
 		ms, err := table.Int.Decode(head.since)
-		if err = errors.Join(err, p.read(preparedEntries(xid).Load(h.journal))); err != nil {
+		err = errors.Join(err, p.read(preparedEntries(xid).Load(h.journal)))
+		if err != nil {
 			return fmt.Errorf("prepared transaction %q in the journal is damaged: %w", xid, err)
 		}
 		p.since, h.prepared[xid] = time.UnixMilli(ms), p

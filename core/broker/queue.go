@@ -115,7 +115,8 @@ func (h *host) deleteQueue(q *Queue) {
 	} else {
 		h.dropped[policy.DestinationDeleted] += uint64(h.clear(q, unclaimed))
 	}
-	if h.finishDelete(q); h.byID[q.id] != nil {
+	h.finishDelete(q)
+	if h.byID[q.id] != nil {
 		h.saveQueue(q)
 	}
 }
@@ -169,7 +170,8 @@ func (h *host) clear(q *Queue, doomed func(*queue.Entry) bool) int {
 
 // touch notes that a queue is in use, which puts off its x-expires.
 func (h *host) touch(q *Queue) {
-	if q.lastUsed = h.broker.uptime(); q.rules.UnusedFor > 0 && !q.expiryTimerSet {
+	q.lastUsed = h.broker.uptime()
+	if q.rules.UnusedFor > 0 && !q.expiryTimerSet {
 		q.expiryTimerSet = true
 		h.setTimer(timer{at: h.now.Add(q.rules.UnusedFor).UnixMilli(), queue: q.id})
 	}

@@ -23,7 +23,8 @@ func Mend(log journal.Log) (notes []string, err error) {
 		return nil, err
 	}
 	h.lock()
-	if notes, err = h.repair(); err == nil {
+	notes, err = h.repair()
+	if err == nil {
 		err = h.journal.Wait(h.journal.Tail())
 	}
 	h.mu.Unlock()

@@ -120,7 +120,8 @@ func TestTemporaryDestinationsArePrivateAndEndWithTheConnection(t *testing.T) {
 			caller.from(reply)
 			server.send(text(reply, "answer"))
 			caller.expect("answer")
-			if _, err = guest(t, hub).Subscribe(broker.SubscribeOptions{Source: reply}); err == nil {
+			_, err = guest(t, hub).Subscribe(broker.SubscribeOptions{Source: reply})
+			if err == nil {
 				t.Errorf("another connection subscribed to %s", reply)
 			}
 		}

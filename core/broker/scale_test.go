@@ -51,7 +51,8 @@ func (p parcel) body() string { return strconv.Itoa(p.number) + strings.Repeat("
 
 func (p parcel) message(to message.Destination) *message.Message {
 	m := text(to, p.body(), "kind", strconv.Itoa(p.kind))
-	if m.Priority = message.PriorityOf(p.priority); p.transient {
+	m.Priority = message.PriorityOf(p.priority)
+	if p.transient {
 		m.Persistence = message.Transient
 	}
 	return m
@@ -97,7 +98,8 @@ func TestWorkInSlicesKeepsLongQueuesWhole(t *testing.T) {
 				steps := []func(){r.move, r.delete, r.consume, r.expire, r.purge, r.prepare, r.pull, r.reencrypt}
 				for _, i := range r.random.Perm(len(steps)) {
 					r.litter(r.hub.Disk("/").Size() / 6) // so that the step runs beside a compaction
-					if steps[i](); r.random.IntN(5) == 0 {
+					steps[i]()
+					if r.random.IntN(5) == 0 {
 						r.turnOver()
 						r.crash()
 					}
@@ -211,7 +213,8 @@ func (r *longRun) change(kind int, change broker.Change) {
 		if crashed {
 			return
 		}
-		if r.fill(3, change.In); crashes && done > crashAt {
+		r.fill(3, change.In)
+		if crashes && done > crashAt {
 			crashed = true
 			r.crash()
 		}
@@ -247,7 +250,8 @@ func (r *longRun) expire() {
 		m := p.message(longest)
 		m.Expires = time.Now().Add(time.Second + time.Duration(i/100)*time.Millisecond)
 		must(r.t, r.try(m))
-		if r.queues[dead] = append(r.queues[dead], p); i%500 == 0 {
+		r.queues[dead] = append(r.queues[dead], p)
+		if i%500 == 0 {
 			r.fill(50, toBoth)
 		}
 	}
@@ -286,7 +290,8 @@ func (r *longRun) prepare() {
 		gone[p.number]--
 		return gone[p.number] >= 0
 	})
-	if r.fill(100, toBoth); r.random.IntN(2) == 0 {
+	r.fill(100, toBoth)
+	if r.random.IntN(2) == 0 {
 		r.crash()
 		sends = slices.DeleteFunc(sends, func(p parcel) bool { return p.transient })
 	}
@@ -311,7 +316,8 @@ func (r *longRun) pull() {
 	pulled, err := r.Pull(in, ticker, overASlice)
 	must(r.t, err)
 	equal(r.t, "the number pulled", pulled, overASlice)
-	if must(r.t, r.Conn().Sync()); r.random.IntN(2) == 0 {
+	must(r.t, r.Conn().Sync())
+	if r.random.IntN(2) == 0 {
 		r.crash()
 	}
 	r.receive(broker.SubscribeOptions{Source: ticker, From: &stream.Offset{}, AutoAck: true}, posts)

@@ -147,7 +147,8 @@ func (sc *scanner) scan(ctx context.Context, stores []store, yield func(*Found) 
 		}
 		sc.holders = nil
 		for more := true; more; {
-			if at, more, err = sc.fill(q, at); cmp.Or(err, ctx.Err()) != nil {
+			at, more, err = sc.fill(q, at)
+			if cmp.Or(err, ctx.Err()) != nil {
 				return cmp.Or(err, ctx.Err())
 			}
 			for i := range sc.batch {
@@ -231,7 +232,8 @@ func (sc *scanner) fill(q store, at journal.Key) (next journal.Key, more bool, e
 	var pages []uint32
 	passed := 0
 	for e := range sc.entries(q.Entries(), at) {
-		if passed++; len(sc.batch) == batchSize || passed > sliceSize {
+		passed++
+		if len(sc.batch) == batchSize || passed > sliceSize {
 			more = true
 			break
 		}
@@ -241,7 +243,8 @@ func (sc *scanner) fill(q store, at journal.Key) (next journal.Key, more bool, e
 				if !slices.Contains(pages, e.Ref.Page) {
 					pages = append(pages, e.Ref.Page)
 				}
-				if data = h.journal.Peek(&sc.peek, e.Ref); data == nil || len(pages) > batchPages {
+				data = h.journal.Peek(&sc.peek, e.Ref)
+				if data == nil || len(pages) > batchPages {
 					missing, more = e.Ref, true
 					break
 				}
@@ -253,7 +256,8 @@ func (sc *scanner) fill(q store, at journal.Key) (next journal.Key, more bool, e
 	if len(sc.batch) == 0 && missing.Page != 0 {
 		err = h.journal.Turn(&sc.peek, missing)
 	}
-	if err = cmp.Or(err, h.journal.Wait(q.syncPosition())); err != nil {
+	err = cmp.Or(err, h.journal.Wait(q.syncPosition()))
+	if err != nil {
 		return at, false, h.unavailable(err)
 	}
 	return at, more, s.ended()

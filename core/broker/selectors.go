@@ -31,7 +31,8 @@ func matchStored(filter *selector.Selector, about selector.Subject, data []byte)
 // selects reports whether filter matches an entry, if that is known or quickly
 // found. Otherwise slow is left pending.
 func (h *host) selects(filter *selector.Selector, about selector.Subject, data []byte, slow *slowMatch, search *scan) (matches, known bool) {
-	if search.left -= len(data) >> 10; filter.Costly() {
+	search.left -= len(data) >> 10
+	if filter.Costly() {
 		if slow.pending() || slow.about == about {
 			return slow.matches, !slow.pending()
 		}
@@ -42,7 +43,8 @@ func (h *host) selects(filter *selector.Selector, about selector.Subject, data [
 	}
 	h.subject = about
 	h.subject.Message = &h.decoded
-	if matches, known = filter.MatchesQuickly(&h.subject); !known {
+	matches, known = filter.MatchesQuickly(&h.subject)
+	if !known {
 		*slow = slowMatch{about: about, data: data}
 	}
 	return matches, known
@@ -66,7 +68,8 @@ func (h *host) startSlowMatch(c *Consumer) {
 		<-h.broker.selectorSlots
 		h.lock()
 		defer h.mu.Unlock()
-		if *slow = (slowMatch{about: about, matches: satisfied}); h.ended.Load() == nil {
+		*slow = (slowMatch{about: about, matches: satisfied})
+		if h.ended.Load() == nil {
 			c.wake()
 			h.flush()
 		}

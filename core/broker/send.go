@@ -101,7 +101,8 @@ func (a *admission) send(m *message.Message, options *SendOptions) (routed bool,
 	}
 	w, before := write{partial: !a.stepped}, h.journal.Mark()
 	h.journal.Begin()
-	if err = a.store(&w); err == nil && (a.routed || len(a.placements) > 0) {
+	err = a.store(&w)
+	if err == nil && (a.routed || len(a.placements) > 0) {
 		options.Once.note(c, h.journal.Mark() != before || m.Persistence != message.Transient)
 	}
 	h.endWrite(&w)

@@ -34,7 +34,8 @@ func (c *Conn) Session(number uint16) *Session {
 	c.host.mu.Lock()
 	defer c.host.mu.Unlock()
 	s := &Session{Number: number, conn: c}
-	if s.closed = c.cause != nil; !s.closed {
+	s.closed = c.cause != nil
+	if !s.closed {
 		c.sessions[s] = struct{}{}
 	}
 	return s
@@ -54,7 +55,8 @@ func (s *Session) enter() *host {
 
 func (s *Session) leave() {
 	h := s.conn.host
-	if h.runQuickTasks(); h.journal.Mark() != s.entered {
+	h.runQuickTasks()
+	if h.journal.Mark() != s.entered {
 		s.conn.await(h.journal.Tail())
 	}
 	h.mu.Unlock()
@@ -133,7 +135,8 @@ func (s *Session) SetPrefetch(count int, shared bool) {
 		s.prefetch = count
 	}
 	for _, c := range s.consumers {
-		if c.wake(); !shared {
+		c.wake()
+		if !shared {
 			c.prefetch = count
 		}
 	}

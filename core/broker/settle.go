@@ -112,10 +112,12 @@ func (s *Session) markSent(tag uint64) {
 	if d == nil {
 		return
 	}
-	if d.sent = true; d.auto {
+	d.sent = true
+	if d.auto {
 		j := s.conn.host.journal
 		before := j.Mark()
-		if s.settle(d, Settlement{}); j.Mark() != before {
+		s.settle(d, Settlement{})
+		if j.Mark() != before {
 			s.conn.settled = j.Tail()
 			s.conn.await(j.Tail())
 		}
@@ -195,7 +197,8 @@ func (h *host) applyOutcome(q *Queue, e *queue.Entry, settlement Settlement, by 
 		h.fail(q, e, settlement.failure, by)
 	default:
 		h.history.Released(q, e, by.user, settlement.Delay)
-		if e.Redelivered = e.Redelivered || by.received; settlement.Delay > 0 {
+		e.Redelivered = e.Redelivered || by.received
+		if settlement.Delay > 0 {
 			e.Due = h.now.Add(settlement.Delay).UnixMilli()
 			h.journal.Update(q.id, &e.Entry)
 		}

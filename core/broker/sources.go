@@ -29,12 +29,14 @@ func (c *Consumer) connect(options SubscribeOptions) (err error) {
 			return err
 		}
 	}
-	if options.Queue, err = h.config.ResolveQueue(options.Queue); err != nil {
+	options.Queue, err = h.config.ResolveQueue(options.Queue)
+	if err != nil {
 		return err
 	}
 	options.Source = sources[0]
 	if options.Retroactive && options.From == nil {
-		if options.From, err = h.history.RetroactiveOffset(sources); err != nil {
+		options.From, err = h.history.RetroactiveOffset(sources)
+		if err != nil {
 			return err
 		}
 	}

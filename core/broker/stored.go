@@ -21,7 +21,8 @@ func (b *Broker) Stored() (map[string]string, error) {
 	h := b.host(naming.DefaultHost)
 	if h == nil && b.early == nil {
 		var err error
-		if b.early, err = b.replayHost(naming.DefaultHost); err != nil {
+		b.early, err = b.replayHost(naming.DefaultHost)
+		if err != nil {
 			return nil, err
 		}
 	}

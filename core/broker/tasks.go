@@ -86,7 +86,8 @@ func (h *host) runQuickTasks() {
 		e := c.queue.Find(c.key)
 		var data []byte
 		if e != nil && !h.discards(c, e) {
-			if data = h.journal.Bytes(e.Ref); data == nil || len(data) > h.broker.options.Sizes.Inline || n >= sliceSize {
+			data = h.journal.Bytes(e.Ref)
+			if data == nil || len(data) > h.broker.options.Sizes.Inline || n >= sliceSize {
 				wake(h.wakeTasks)
 				return
 			}
@@ -108,7 +109,8 @@ func (h *host) runSlowTasks() {
 		for h.runQuickTasks(); len(h.tasks) > 0 && h.ended.Load() == nil; h.runQuickTasks() {
 			h.slowTask = true
 			err := h.runFirstTask()
-			if h.slowTask = false; err != nil {
+			h.slowTask = false
+			if err != nil {
 				break // the journal has failed, and says so itself
 			}
 			h.flush()
@@ -235,7 +237,8 @@ func (h *host) runTask(c task, data []byte, mode taskMode) error {
 	case err != nil:
 		return err
 	}
-	if e = q.Find(c.key); e != nil {
+	e = q.Find(c.key)
+	if e != nil {
 		h.replaceEntry(q, e, a)
 	}
 	return nil

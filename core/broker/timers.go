@@ -173,7 +173,8 @@ func (h *host) runTimers() {
 			h.mu.Unlock()
 			return
 		}
-		if h.fireTimers(); ticked {
+		h.fireTimers()
+		if ticked {
 			h.housekeep()
 		}
 		h.history.ReleaseSome()
@@ -198,7 +199,8 @@ func (h *host) housekeep() {
 	for _, c := range h.conns {
 		c.timeOutSuspects()
 		for s := range c.sessions {
-			if s.timeOutTransactions(); timeOuts {
+			s.timeOutTransactions()
+			if timeOuts {
 				s.timeOutDeliveries()
 			}
 		}

@@ -61,7 +61,8 @@ func (u *unacked) add(d delivery) uint64 {
 	}
 	u.lastTag++
 	d.tag = u.lastTag
-	if u.items, u.live = append(u.items, d), u.live+1; u.byID != nil {
+	u.items, u.live = append(u.items, d), u.live+1
+	if u.byID != nil {
 		u.byID[d.id] = d.tag
 	}
 	return d.tag
@@ -79,7 +80,8 @@ func (u *unacked) withTag(tag uint64) *delivery {
 	i := tag - open[0].tag
 	if i >= uint64(len(open)) || open[i].tag != tag {
 		at, found := slices.BinarySearchFunc(open, tag, func(d delivery, tag uint64) int { return cmp.Compare(d.tag, tag) })
-		if i = uint64(at); !found {
+		i = uint64(at)
+		if !found {
 			return nil
 		}
 	}
@@ -140,7 +142,8 @@ func (u *unacked) drop(d *delivery) {
 		delete(u.byID, d.id)
 	}
 	d.settled, d.queue, d.consumer = true, nil, nil
-	if u.live--; u.live == 0 {
+	u.live--
+	if u.live == 0 {
 		u.byID, u.anyTimedOut = nil, false
 	}
 	for u.first < len(u.items) && u.items[u.first].settled {

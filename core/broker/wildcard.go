@@ -45,7 +45,8 @@ func (whole *composite) match(patterns []string) error {
 	var found []*Queue
 	var matches []*wildcard
 	for name, q := range h.queues {
-		if matches = own.Route(name, nil, matches[:0]); len(matches) > 0 {
+		matches = own.Route(name, nil, matches[:0])
+		if len(matches) > 0 {
 			found = append(found, q)
 		}
 	}

@@ -59,7 +59,8 @@ func TestAPreparedTransactionOutlivesACrashAndCommits(t *testing.T) {
 func TestRollingBackAPreparedTransactionRedelivers(t *testing.T) {
 	for _, crash := range []bool{false, true} {
 		run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
-			if prepareJob(t, hub, text(results, "out")).Conn().Close(); crash {
+			prepareJob(t, hub, text(results, "out")).Conn().Close()
+			if crash {
 				hub = hub.Crash()
 			}
 			c := guest(t, hub).from(jobs).from(results)

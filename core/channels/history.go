@@ -87,7 +87,8 @@ func askHistory(ctx context.Context, s *broker.Session, r community.Request, rep
 func changeRecord(s *broker.Session, r community.Request) (records []ChannelRecord, err error) {
 	change := history.Change{Of: community.Topic(r.Channel), Record: history.Record(r.Request), Action: r.Action}
 	if parser := of(s).parser; r.Keep != nil && parser != nil {
-		if change.Keep, err = parser.Keep(r.Keep); err != nil {
+		change.Keep, err = parser.Keep(r.Keep)
+		if err != nil {
 			return nil, refusal.New(refusal.Invalid, "keep: %v", err)
 		}
 	}
@@ -110,7 +111,8 @@ func changeRecord(s *broker.Session, r community.Request) (records []ChannelReco
 
 func historyQueryOf(r community.Request) (query history.Query, err error) {
 	query = history.Query{Of: community.Topic(r.Channel), Record: history.Record(r.Request), Sender: r.Sender, ContentType: r.ContentType, Text: r.Text}
-	if query.After, err = strconv.ParseUint(cmp.Or(r.After, "0"), 10, 64); err != nil {
+	query.After, err = strconv.ParseUint(cmp.Or(r.After, "0"), 10, 64)
+	if err != nil {
 		return query, refusal.New(refusal.Invalid, "after: must be a position")
 	}
 	for at, text := range map[*time.Time]string{&query.Since: r.Since, &query.Until: r.Until} {
@@ -119,7 +121,8 @@ func historyQueryOf(r community.Request) (query history.Query, err error) {
 		}
 	}
 	if r.Selector != "" {
-		if query.Selector, err = selector.Parse(r.Selector); err != nil {
+		query.Selector, err = selector.Parse(r.Selector)
+		if err != nil {
 			return query, refusal.New(refusal.Invalid, "selector: %v", err)
 		}
 	}
@@ -142,7 +145,8 @@ func readPosts(ctx context.Context, s *broker.Session, r community.Request) (pos
 		}
 		m := f.Message.Clone()
 		post := Post{Position: f.ID, Time: f.Due.UTC(), Sender: m.Sender, MessageID: m.ID, ContentType: m.ContentType, Size: f.Size}
-		if post.Properties, err = m.Properties.MarshalJSON(); err != nil {
+		post.Properties, err = m.Properties.MarshalJSON()
+		if err != nil {
 			return nil, "", err
 		}
 		switch {

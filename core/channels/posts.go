@@ -30,7 +30,8 @@ func (n *namespace) Admit(c *broker.Conn, m *message.Message) error {
 	}
 	if !direct {
 		var err error
-		if channel, err = n.leaveOutbox(c, m); err != nil {
+		channel, err = n.leaveOutbox(c, m)
+		if err != nil {
 			return err
 		}
 	}

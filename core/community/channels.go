@@ -83,7 +83,8 @@ func (c call) configure() (effect, error) {
 		err = cmp.Or(c.needAdmin(), err, c.roomToOwn(c.Owner))
 	}
 	return func(p Prepared) Reply {
-		if ch.Listing, ch.Owner = listing, cmp.Or(c.Owner, ch.Owner); c.Open != nil {
+		ch.Listing, ch.Owner = listing, cmp.Or(c.Owner, ch.Owner)
+		if c.Open != nil {
 			ch.Open = *c.Open
 		}
 		if c.Settings != nil {
@@ -105,7 +106,8 @@ func (c call) destroy() (effect, error) {
 
 func (c call) join() (effect, error) {
 	ch, err := c.channel()
-	if err = cmp.Or(c.needSelf(), err); err != nil {
+	err = cmp.Or(c.needSelf(), err)
+	if err != nil {
 		return nil, err
 	}
 	old := ch.seats[c.self.Name]
@@ -138,7 +140,8 @@ func (c call) admit() (effect, error) {
 	if old != nil {
 		st = *old
 	}
-	if st.Access = cmp.Or(c.Access, st.Access); st.Standing == asked || c.asker.Admin {
+	st.Access = cmp.Or(c.Access, st.Access)
+	if st.Standing == asked || c.asker.Admin {
 		st.Standing = subscribed
 	}
 	switch {
@@ -155,7 +158,8 @@ func (c call) admit() (effect, error) {
 		err = refusal.New(refusal.Full, "a channel may have %d open invitations", maxInvited)
 	}
 	return func(Prepared) Reply {
-		if c.putSeat(&st); old == nil || old.Standing != st.Standing {
+		c.putSeat(&st)
+		if old == nil || old.Standing != st.Standing {
 			c.notify(Notice{To: st.Member, Notice: st.Standing, Channel: ch.Name, Member: st.Member})
 		}
 		return Reply{Result: st.Standing}
@@ -176,7 +180,8 @@ func (c call) mayUnseat(ch *Channel, st *seat) error {
 
 func (c call) leave() (effect, error) {
 	ch, err := c.channel()
-	if err = cmp.Or(c.needSelf(), err); err != nil {
+	err = cmp.Or(c.needSelf(), err)
+	if err != nil {
 		return nil, err
 	}
 	return c.unseat(ch, c.self.Name, ch.Owner, "left")

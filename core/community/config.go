@@ -168,7 +168,8 @@ func (c *Config) Check(isUser func(string) bool) error {
 		faults = append(faults, fmt.Errorf("guest: %q must be a user who is not a member; define it under users, with no rights", c.Guest))
 	}
 	for name, listing := range c.Members {
-		if add("members", name, checkName("name", name), listing.check(isSubject)); !isUser(name) {
+		add("members", name, checkName("name", name), listing.check(isSubject))
+		if !isUser(name) {
 			add("members", name, errors.New("there is no such user; define it under users"))
 		}
 	}
@@ -193,7 +194,8 @@ func (c *Config) Check(isUser func(string) bool) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Subjects)) {
 		parent := c.Subjects[name].Parent
-		if add("subjects", name, checkSubjectName(name)); parent != "" && !isSubject(parent) {
+		add("subjects", name, checkSubjectName(name))
+		if parent != "" && !isSubject(parent) {
 			add("subjects", name, fmt.Errorf("there is no subject %q to be its parent", parent))
 		}
 		for n := 0; parent != "" && parent != name && n < len(c.Subjects); n++ {
@@ -210,7 +212,8 @@ func (c *Config) Check(isUser func(string) bool) error {
 func (s *State) Configure(c *Config) {
 	before, was := s.policy, s.on
 	s.file = c
-	if s.choosePolicy(); s.on != was || s.policy != before {
+	s.choosePolicy()
+	if s.on != was || s.policy != before {
 		s.changes.All = true
 	}
 	if !s.on {

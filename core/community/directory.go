@@ -120,7 +120,8 @@ func (c call) shownOwner(e Entry) string {
 func (c call) status() (effect, error) {
 	return func(Prepared) (reply Reply) {
 		policy := c.policy
-		if reply.Policy = &policy; c.self != nil {
+		reply.Policy = &policy
+		if c.self != nil {
 			reply.Member = c.memberView(c.self)
 		}
 		if !c.asker.Admin {

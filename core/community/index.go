@@ -79,13 +79,15 @@ func without(names []string, name string) []string {
 }
 
 func (s *State) indexChannel(ch *Channel) {
-	if s.channels[ch.Name] = ch; ch.seats == nil {
+	s.channels[ch.Name] = ch
+	if ch.seats == nil {
 		ch.seats = map[string]*seat{}
 	}
 }
 
 func (s *State) putChannel(ch *Channel) {
-	if s.indexChannel(ch); save(s, channelKey+ch.Name, ch) {
+	s.indexChannel(ch)
+	if save(s, channelKey+ch.Name, ch) {
 		s.changes.Channels[ch.Name] = true
 	}
 }
@@ -96,13 +98,15 @@ func (s *State) dropChannel(name string, forget bool) {
 		return
 	}
 	for _, st := range ch.seats {
-		if s.dropSeat(st); st.Member != ch.Owner && st.Standing == subscribed {
+		s.dropSeat(st)
+		if st.Member != ch.Owner && st.Standing == subscribed {
 			s.notify(Notice{To: st.Member, Notice: "destroyed", Channel: name})
 		}
 	}
 	delete(s.channels, name)
 	save[Channel](s, channelKey+name, nil)
-	if s.changes.Channels[name] = true; forget {
+	s.changes.Channels[name] = true
+	if forget {
 		s.changes.Forgotten = append(s.changes.Forgotten, name)
 	}
 }
@@ -115,7 +119,8 @@ func (s *State) indexSeat(st *seat) {
 }
 
 func (s *State) putSeat(st *seat) {
-	if s.indexSeat(st); save(s, seatKey+st.Channel+"/"+st.Member, st) {
+	s.indexSeat(st)
+	if save(s, seatKey+st.Channel+"/"+st.Member, st) {
 		s.touch(st.Member)
 	}
 }
@@ -143,7 +148,8 @@ func (s *State) dropSubject(gone *subject) {
 		if !slices.Contains(l.Subjects, gone.Name) {
 			return false
 		}
-		if l.Subjects = without(l.Subjects, gone.Name); gone.Parent != "" && !slices.Contains(l.Subjects, gone.Parent) {
+		l.Subjects = without(l.Subjects, gone.Name)
+		if gone.Parent != "" && !slices.Contains(l.Subjects, gone.Parent) {
 			l.Subjects = append(l.Subjects, gone.Parent)
 		}
 		return true

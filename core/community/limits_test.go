@@ -86,7 +86,8 @@ func TestTheFileIsBoundAsRequestsAre(t *testing.T) {
 		c := community.Config{Members: map[string]community.Listing{}}
 		for n := range members {
 			name := fmt.Sprint("m", n)
-			if c.Members[name] = (community.Listing{}); n > 0 && n <= allies {
+			c.Members[name] = (community.Listing{})
+			if n > 0 && n <= allies {
 				guild.Members = append(guild.Members, name)
 			}
 		}

@@ -145,7 +145,8 @@ func (c call) update() (effect, error) {
 	}
 	m := *c.self
 	var err error
-	switch m.Listing, err = c.listing(m.Listing); {
+	m.Listing, err = c.listing(m.Listing)
+	switch {
 	case m.File:
 		err = fileOwns("member", m.Name)
 	case c.Password != "" && m.PasswordHash == "":
@@ -264,7 +265,8 @@ func (c call) discharge() (effect, error) {
 	}
 	return func(Prepared) Reply {
 		a.Allies = without(a.Allies, c.Member)
-		if c.putMember(&a); c.Member != c.asker.User {
+		c.putMember(&a)
+		if c.Member != c.asker.User {
 			c.notify(Notice{To: c.Member, Notice: "discharged", Alliance: a.Name})
 		}
 		return Reply{Result: "discharged"}

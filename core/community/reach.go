@@ -79,7 +79,8 @@ func (s *State) PassOf(user string) (p Pass) {
 			}
 		}
 	}
-	if p.Read = append(p.Read, Topic(World)); s.MayPost(user, World) {
+	p.Read = append(p.Read, Topic(World))
+	if s.MayPost(user, World) {
 		p.Write = append(p.Write, Topic(World))
 	}
 	for channel, st := range s.seats[user] {

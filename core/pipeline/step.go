@@ -56,7 +56,8 @@ func (s *Step) run(ctx context.Context, m *message.Message, maxSize int64) (made
 		s.Nanoseconds.Add(uint64(time.Since(start)))
 	}()
 	sender, received := m.Sender, m.Received
-	if made, err = s.Step.Run(ctx, m); err != nil && ctx.Err() != nil {
+	made, err = s.Step.Run(ctx, m)
+	if err != nil && ctx.Err() != nil {
 		return nil, fmt.Errorf("it took over %s; see its timeout", s.Timeout)
 	} else if err != nil {
 		return nil, err

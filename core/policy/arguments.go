@@ -102,7 +102,8 @@ func ParseArguments(given message.Properties) (Arguments, *refusal.Error) {
 	}
 	if value, found := r.Given.Get("x-single-active-consumer"); found {
 		on, ok := value.Bool()
-		if a.SingleActive = &on; !ok {
+		a.SingleActive = &on
+		if !ok {
 			r.fail("x-single-active-consumer", "a boolean")
 		}
 	}

@@ -72,7 +72,8 @@ type DeadLetter struct{ To message.Destination }
 
 // UnmarshalText reads a destination or "off".
 func (d *DeadLetter) UnmarshalText(text []byte) error {
-	if *d = (DeadLetter{}); string(text) == "off" {
+	*d = (DeadLetter{})
+	if string(text) == "off" {
 		return nil
 	}
 	return d.To.UnmarshalText(text)

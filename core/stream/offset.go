@@ -40,7 +40,8 @@ var intervalUnits = map[string]time.Duration{"Y": 365 * day, "M": 30 * day, "D":
 
 // ParseOffset reads RabbitMQ's forms of x-stream-offset, for AMQP and for STOMP, and RFC 3339 times.
 func ParseOffset(text string) (*Offset, error) {
-	switch text = strings.TrimSpace(text); text {
+	text = strings.TrimSpace(text)
+	switch text {
 	case "first":
 		return &Offset{}, nil
 	case "last":

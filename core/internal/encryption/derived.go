@@ -82,7 +82,8 @@ func (l *Label) restoreDerived(m *message.Message, key *seal.Key) error {
 	}
 	var taken message.Message
 	data, err := key.Open(nil, []byte(l.derived))
-	if err = errors.Join(err, taken.Decode(data)); err != nil {
+	err = errors.Join(err, taken.Decode(data))
+	if err != nil {
 		return errors.New("its properties have been altered since they were encrypted")
 	}
 	for _, header := range &annotation.TextHeaders {

@@ -38,7 +38,8 @@ func (r Keyring) Open(m *message.Message, withHead bool) (data []byte, err error
 		data = plain.AppendHead(make([]byte, 0, len(m.Body)+128))
 	}
 	head := len(data)
-	if data, err = key.Open(data, m.Body); err != nil {
+	data, err = key.Open(data, m.Body)
+	if err != nil {
 		return nil, err
 	}
 	*m = plain

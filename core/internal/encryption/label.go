@@ -38,7 +38,8 @@ func (l Label) encode() string {
 func (l *Label) hideDetail(m *message.Message, key *seal.Key) {
 	value, _ := m.Properties.Get(message.DeadDetailProperty)
 	detail := value.String()
-	if l.detail = ""; detail == "" || len(detail) > maxHiddenDetail {
+	l.detail = ""
+	if detail == "" || len(detail) > maxHiddenDetail {
 		return
 	}
 	if key != nil {

@@ -102,7 +102,8 @@ func ReadSchedule(m *message.Message, now time.Time) error {
 	}
 	if _, periodic := m.Properties.Get(ScheduleCron); periodic {
 		var err error
-		if start, err = nextByCron(m, start); err != nil {
+		start, err = nextByCron(m, start)
+		if err != nil {
 			return err
 		}
 	}
