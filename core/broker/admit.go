@@ -43,7 +43,7 @@ type admission struct {
 	placements []placement
 	drops      []policy.Reason
 	dedupHash  string
-	// routed is false if no queue was there for it. A message that steps took has not gone astray.
+	// routed is false if no queue was there for it. A message that steps took counts as routed.
 	routed  bool
 	stepped bool
 	size    int64
@@ -69,13 +69,13 @@ type placement struct {
 	encryption.Sealing
 }
 
-// A routingPass is one stretch of a message's way. A new one begins after steps, and when it becomes a dead letter.
+// A routingPass is one routing of a message. A new one begins after steps, and when it becomes a dead letter.
 type routingPass struct {
 	origin origin
 	// keys, if there are any, take the place of the message's own routing key.
 	keys []string
-	// link is the name that its sender gave for the send.
-	link string
+	// onceLink is the name that its sender gave for the send.
+	onceLink string
 	// broadcasts is set if the message goes to the namespace's recipients where it meets one of its topics.
 	broadcasts bool
 	// committing is set for a send that is routed again as its transaction commits, which no pause stops.
@@ -91,7 +91,7 @@ type routingPass struct {
 	stepTopic *stepTopic
 	exchange  *topology.Exchange
 	queue     *Queue
-	// queues and topics are what earlier legs have reached, and detours the destinations whose steps have sent it on.
+	// queues and topics are what earlier passes have reached, and redirects the destinations whose steps have sent it on.
 	queues    []*Queue
 	topics    []string
 	redirects []message.Destination
@@ -139,7 +139,7 @@ func (a *admission) admit(m *message.Message) error {
 		}
 	}
 	if chain := a.senderChain(m, rules); len(chain) > 0 {
-		return a.finish(a.runSteps(pipeline.NamedChain{Steps: chain}, m, *l, func(result *message.Message, l routingPass) error { return a.route(result, &l) }))
+		return a.finish(a.unlockAndRunSteps(pipeline.NamedChain{Steps: chain}, m, *l, func(result *message.Message, l routingPass) error { return a.route(result, &l) }))
 	}
 	return a.finish(a.route(m, l))
 }
@@ -147,7 +147,7 @@ func (a *admission) admit(m *message.Message) error {
 // finish ends an admit with the error, if any, of its routing.
 func (a *admission) finish(err error) error {
 	if err == nil && a.host.keys.Any() {
-		err = a.encrypt()
+		err = a.unlockAndEncrypt()
 	}
 	if (err != nil || len(a.placements) == 0) && a.session != nil && a.ended() == nil {
 		a.host.history.NotPlaced(a.historyOrigin(), err != nil, a.host.sealerAhead)
@@ -170,7 +170,7 @@ func (a *admission) sender() *Conn {
 	return a.session.conn
 }
 
-// route takes a message along one leg: to the queues that take it as it is, and into the steps of the others.
+// route takes a message along one pass: to the queues that take it as it is, and into the steps of the others.
 func (a *admission) route(m *message.Message, l *routingPass) error {
 	h := a.host
 	if l.broadcasts && h.broadcasts(m.Destination) {
@@ -240,14 +240,14 @@ func (a *admission) routeWithSteps(m *message.Message, l routingPass, found rout
 		if err := a.throughTopic(m, l, topic); err != nil {
 			return err
 		}
-		if i+1 < len(found.stepTopics) { // another routing key's gate may lead to the same
+		if i+1 < len(found.stepTopics) { // another routing key's topic may lead to the same
 			l.exclude(a.placements[first:])
 		}
 	}
 	return nil
 }
 
-// routeOrKeep is route for a leg that may have keep set.
+// routeOrKeep is route for a pass that may have keep set.
 func (a *admission) routeOrKeep(m *message.Message, l routingPass) error {
 	placed, dropped := len(a.placements), len(a.drops)
 	if err := a.route(m, &l); err != nil || !l.keep || !wentNowhere(a.placements[placed:], a.drops[dropped:]) {
@@ -274,7 +274,7 @@ func (a *admission) notPlaced(m *message.Message, l routingPass, full []*Queue) 
 	case len(full) > 0:
 		a.drops = append(a.drops, policy.Overflow)
 	case l.origin.rules().sent && to.IsQueue() && h.config.OnFailedSend(to, m.Sender).AsksFor(policy.DestinationDeleted):
-		return a.deadLetter(m, l, rewrite.Death{Reason: policy.DestinationDeleted, Detail: h.noQueue(to.Key).Text, From: to})
+		return a.deadLetter(m, l, rewrite.Death{Reason: policy.DestinationDeleted, Detail: a.session.conn.declarer.NoQueue(to.Key).Text, From: to})
 	default:
 		h.head = m.AppendHead(h.head[:0])
 		if fault := h.checkHead(m, h.head); fault != nil && a.session != nil {
@@ -285,7 +285,7 @@ func (a *admission) notPlaced(m *message.Message, l routingPass, full []*Queue) 
 	return nil
 }
 
-// place adds a placement on queues, after the topics that this leg has come through. It copies the lists.
+// place adds a placement on queues, after the topics that this pass has come through. It copies the lists.
 func (a *admission) place(m *message.Message, l *routingPass, queues []*Queue, topics []string, undecided []*Queue) error {
 	if len(queues) > journal.MaxPlaces {
 		return a.cannotRoute(m, *l, refusal.New(refusal.TooLarge, "the message would go to %d queues, and the limit is %d", len(queues), journal.MaxPlaces))

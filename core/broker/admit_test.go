@@ -13,6 +13,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
@@ -98,16 +99,16 @@ var arrivals = map[string]func(c client, to message.Destination, body string){
 	},
 }
 
-func bindingTo(to message.Destination, exchange string) broker.BindingSpec {
+func bindingTo(to message.Destination, exchange string) declare.BindingSpec {
 	if to.IsTopic() {
-		return broker.BindingSpec{Exchange: exchange, To: message.TopicExchange, ToExchange: true}
+		return declare.BindingSpec{Exchange: exchange, To: message.TopicExchange, ToExchange: true}
 	}
-	return broker.BindingSpec{Exchange: exchange, To: to.Key}
+	return declare.BindingSpec{Exchange: exchange, To: to.Key}
 }
 
 func (c client) declareDelayed(name string) {
 	c.t.Helper()
-	must(c.t, c.DeclareExchange(broker.ExchangeSpec{Name: name, Type: "x-delayed-message", Durable: true, Arguments: message.Properties{word("x-delayed-type", "fanout")}}))
+	must(c.t, c.DeclareExchange(declare.ExchangeSpec{Name: name, Type: "x-delayed-message", Durable: true, Arguments: message.Properties{word("x-delayed-type", "fanout")}}))
 }
 
 func TestStepsRecordsAndEncryptionHoldForEveryArrival(t *testing.T) {
@@ -348,7 +349,7 @@ func TestADeadLetterThatWouldCircleOrHasNowhereToGoIsKept(t *testing.T) {
 		c.declare("jobs", deadLettersTo("side", number("x-message-ttl", 10))...)
 		c.declare("side", deadLettersTo("jobs", number("x-message-ttl", 10))...)
 		c.declare("lone", deadLettersTo("missing", number("x-message-ttl", 100))...)
-		_, err := c.DeclareQueue(broker.QueueSpec{Name: "brief", Arguments: deadLettersTo("missing", number("x-message-ttl", 10))})
+		_, err := c.DeclareQueue(declare.QueueSpec{Name: "brief", Arguments: deadLettersTo("missing", number("x-message-ttl", 10))})
 		must(t, err)
 		c.send(text(jobs, "circling"), text(message.Queue("lone"), "astray"), text(message.Queue("brief"), "passing"))
 		time.Sleep(time.Second)
@@ -366,7 +367,7 @@ func TestADelayedExchangeRoutesWhenTheDelayEnds(t *testing.T) {
 		late.Properties.Set("x-delay", message.Float(1500.5))
 		late.TTL = message.TTLOf(time.Second)
 		c.send(late, text(jobs, "1"), text(jobs, "2"))
-		must(t, c.Bind(broker.BindingSpec{Exchange: "later", To: "jobs"}))
+		must(t, c.Bind(declare.BindingSpec{Exchange: "later", To: "jobs"}))
 		must(t, c.Conn().Sync())
 		refused(t, c.try(text(message.Queue("sluice.delayed"), "x")), refusal.Forbidden)
 
@@ -407,12 +408,12 @@ func TestAllThatASendBecomesIsBoundedAndADeadLetterIsNotRefusedForThat(t *testin
 	run(t, queues(map[string]policy.Settings{"job*": {Steps: pipeline.Chain{inflating}}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		for _, name := range []string{"job1", "job2", "job3"} {
-			_, err := c.DeclareQueue(broker.QueueSpec{Name: name})
+			_, err := c.DeclareQueue(declare.QueueSpec{Name: name})
 			must(t, err)
-			must(t, c.Bind(broker.BindingSpec{Exchange: "amq.fanout", To: name}))
+			must(t, c.Bind(declare.BindingSpec{Exchange: "amq.fanout", To: name}))
 		}
 		refusedWith(t, c.try(text(message.Destination{Exchange: "amq.fanout"}, "x")), refusal.TooLarge, "may total 256 MiB")
-		_, err := c.DeclareQueue(broker.QueueSpec{Name: "side", Arguments: message.Properties{word("x-dead-letter-exchange", "amq.fanout")}})
+		_, err := c.DeclareQueue(declare.QueueSpec{Name: "side", Arguments: message.Properties{word("x-dead-letter-exchange", "amq.fanout")}})
 		must(t, err)
 		c.send(text(side, "x"))
 		c.rejectNext(side)
@@ -469,7 +470,7 @@ func TestACompositeSubscriptionGivesNoTopicTheStepsOfAnother(t *testing.T) {
 	first, second, fanout := message.Topic("a"), message.Topic("b"), message.Destination{Exchange: "fan"}
 	run(t, withTopicSteps(first, words(), suffix("!")), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
-		must(t, c.DeclareExchange(broker.ExchangeSpec{Name: fanout.Exchange, Type: "fanout"}))
+		must(t, c.DeclareExchange(declare.ExchangeSpec{Name: fanout.Exchange, Type: "fanout"}))
 		c.subscribe(broker.SubscribeOptions{Source: first, Also: []message.Destination{second, fanout}})
 		c.send(text(first, "one"), text(second, "bad"), text(fanout, "three"))
 		c.expect("one!", "bad", "three")
@@ -516,10 +517,10 @@ func TestAPauseHoldsBehindADelayAHeadersExchangeAndAStep(t *testing.T) {
 	run(t, queues(map[string]policy.Settings{"jobs": {Paused: []string{"production"}}, "relay": {Steps: pipeline.Chain{sendTo(jobs)}}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.declareDelayed("later")
-		must(t, c.Bind(broker.BindingSpec{Exchange: "later", To: "jobs"}))
+		must(t, c.Bind(declare.BindingSpec{Exchange: "later", To: "jobs"}))
 		refusedWith(t, c.try(text(later, "delayed", "x-delay", "10")), refusal.Full, "paused")
 
-		must(t, c.Bind(broker.BindingSpec{Exchange: headers.Exchange, To: "jobs", Arguments: message.Properties{word("kind", "job")}}))
+		must(t, c.Bind(declare.BindingSpec{Exchange: headers.Exchange, To: "jobs", Arguments: message.Properties{word("kind", "job")}}))
 		c.send(text(side, "moved", "kind", "job"))
 		_, err := c.Change(t.Context(), broker.Change{Action: broker.Move, In: side, To: headers})
 		refusedWith(t, err, refusal.Full, "paused")
@@ -532,7 +533,7 @@ func TestAnEncryptedQueueIsSeenBehindAHeadersExchange(t *testing.T) {
 	config := queues(map[string]policy.Settings{"jobs": {Encrypt: "old"}})
 	config.Keys = map[string]*seal.Key{"old": oldKey}
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
-		must(t, guest(t, hub).Bind(broker.BindingSpec{Exchange: "amq.headers", To: "jobs", Arguments: message.Properties{word("kind", "job")}}))
+		must(t, guest(t, hub).Bind(declare.BindingSpec{Exchange: "amq.headers", To: "jobs", Arguments: message.Properties{word("kind", "job")}}))
 		equal(t, "whether it may be encrypted", hub.Encrypts("/", message.Destination{Exchange: "amq.headers"}), true)
 	})
 }
@@ -593,13 +594,13 @@ func TestDefaultsNeitherLimitNorExpireTheQueuesThatHoldOthersMessages(t *testing
 	config.Defaults = defaults
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
-		must(t, c.DeclareExchange(broker.ExchangeSpec{Name: "later", Type: "x-delayed-message", Arguments: message.Properties{word("x-delayed-type", "direct")}}))
+		must(t, c.DeclareExchange(declare.ExchangeSpec{Name: "later", Type: "x-delayed-message", Arguments: message.Properties{word("x-delayed-type", "direct")}}))
 		c.send(text(side, "poison"))
 		_, err := c.Get(side, nil, false)
 		must(t, err)
 		c.answer(broker.Requeue, c.events()...)
 		for _, name := range []string{"jobs", "side"} {
-			must(t, c.Bind(broker.BindingSpec{Exchange: "later", Key: name, To: name}))
+			must(t, c.Bind(declare.BindingSpec{Exchange: "later", Key: name, To: name}))
 			c.send(text(message.Destination{Exchange: "later", Key: name}, name, "x-delay", "5000"))
 		}
 		time.Sleep(time.Minute)
@@ -610,7 +611,7 @@ func TestDefaultsNeitherLimitNorExpireTheQueuesThatHoldOthersMessages(t *testing
 }
 
 func TestTheDefaultDeadLetterQueueLastsHoweverAClientDeclaresIt(t *testing.T) {
-	for _, spec := range []broker.QueueSpec{{Name: "dead"}, {Name: "dead", Durable: true, Exclusive: true}, {Name: "dead", Durable: true, AutoDelete: true}} {
+	for _, spec := range []declare.QueueSpec{{Name: "dead"}, {Name: "dead", Durable: true, Exclusive: true}, {Name: "dead", Durable: true, AutoDelete: true}} {
 		run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 			c, declarer := guest(t, hub), guest(t, hub)
 			for range 2 {
@@ -641,7 +642,7 @@ func TestAMessageWithNoTimeToLiveMayEndItsQueue(t *testing.T) {
 	config.Keys = map[string]*seal.Key{"old": oldKey}
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
-		_, err := c.DeclareQueue(broker.QueueSpec{Name: "jobs", AutoDelete: true, Arguments: message.Properties{number("x-message-ttl", 0)}})
+		_, err := c.DeclareQueue(declare.QueueSpec{Name: "jobs", AutoDelete: true, Arguments: message.Properties{number("x-message-ttl", 0)}})
 		must(t, err)
 		guest(t, hub).subscribe(broker.SubscribeOptions{Source: jobs, ClearLink: true}) // which is cancelled at the first encrypted message
 		c.send(text(jobs, "x"))

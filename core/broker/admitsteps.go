@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/message"
@@ -24,7 +25,7 @@ const maxRedirects = 32
 // An actor is a user who sends on another's message. user is nil if the account is gone.
 type actor struct{ user *access.User }
 
-// mustPass reports whether a message on this leg has yet to pass a destination's chain.
+// mustPass reports whether a message on this pass has yet to pass a destination's chain.
 func (l *routingPass) mustPass(chain pipeline.NamedChain, m *message.Message) bool {
 	return len(chain.Steps) > 0 && l.origin.rules().steps && chain.Name != l.stoppedBy && !annotation.HasPassed(m, chain.Name)
 }
@@ -49,24 +50,24 @@ func (a *admission) throughQueue(m *message.Message, l routingPass, q *Queue) er
 	}
 	at := *m
 	at.Destination = q.Destination()
-	return a.runSteps(q.rules.Steps, &at, l, func(result *message.Message, l routingPass) error {
+	return a.unlockAndRunSteps(q.rules.Steps, &at, l, func(result *message.Message, l routingPass) error {
 		result.Destination = m.Destination
 		return a.place(result, &l, []*Queue{q}, nil, nil)
 	})
 }
 
-// throughTopic runs the steps at a gate, and routes on from there.
+// throughTopic runs the steps of a topic, and routes on from there.
 func (a *admission) throughTopic(m *message.Message, l routingPass, topic stepTopic) error {
 	at := *m
 	at.Destination = message.Topic(topic.topic)
-	return a.runSteps(a.host.config.ChainAt(at.Destination), &at, l, func(result *message.Message, l routingPass) error {
+	return a.unlockAndRunSteps(a.host.config.ChainAt(at.Destination), &at, l, func(result *message.Message, l routingPass) error {
 		result.Destination, l.stepTopic = m.Destination, &topic
 		return a.route(result, &l)
 	})
 }
 
-// runSteps lets go of the lock to run a chain, and hands each result that stays on course to next.
-func (a *admission) runSteps(chain pipeline.NamedChain, m *message.Message, l routingPass, next func(*message.Message, routingPass) error) error {
+// unlockAndRunSteps lets go of the lock to run a chain, and hands each result that stays on course to next.
+func (a *admission) unlockAndRunSteps(chain pipeline.NamedChain, m *message.Message, l routingPass, next func(*message.Message, routingPass) error) error {
 	h := a.host
 	if to, found := annotation.RedirectedTo(m); found && chain.Name != "" && !slices.Contains(l.redirects, m.Destination) {
 		// A retry loop has brought it back. It goes the same way as before, and is not transformed again.
@@ -178,7 +179,7 @@ func (a *admission) redirect(m *message.Message, l routingPass, from message.Des
 	case !to.IsQueue() && h.topology.Exchanges[to.Exchange] == nil:
 		return a.cannotRoute(m, l, h.topology.NoExchange(to.Exchange))
 	case to.IsQueue() && h.queues[to.Key] == nil:
-		if to.Key == "" || checkNewName("queue", to.Key) != nil {
+		if to.Key == "" || declare.CheckNewName("queue", to.Key) != nil {
 			return a.cannotRoute(m, l, refusal.New(refusal.NotFound, "a step sent the message to %s, which cannot be created", to))
 		}
 		h.ensureQueue(strings.Clone(to.Key))

@@ -7,6 +7,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
@@ -31,10 +32,10 @@ func declarer(t *testing.T, hub *brokertest.Hub, user string) client {
 // usesOf has each thing that a client can do with a queue's name.
 func usesOf(queue message.Destination) map[string]func(client) error {
 	return map[string]func(client) error{
-		"declare":   declaring(broker.QueueSpec{Name: queue.Key, Durable: true}),
+		"declare":   declaring(declare.QueueSpec{Name: queue.Key, Durable: true}),
 		"subscribe": subscribing(queue),
 		"send":      func(c client) error { return c.try(text(queue, "a")) },
-		"bind":      func(c client) error { return c.Bind(broker.BindingSpec{Exchange: "amq.direct", To: queue.Key}) },
+		"bind":      func(c client) error { return c.Bind(declare.BindingSpec{Exchange: "amq.direct", To: queue.Key}) },
 		"CC": func(c client) error {
 			_, err := c.SendWith(text(side, "a"), broker.SendOptions{Keys: []string{queue.Key}})
 			return err
@@ -60,7 +61,7 @@ func TestAnAliasTakesTheRightsOfTheRealName(t *testing.T) {
 		uses["publish"] = func(c client) error { return c.try(text(newsAlias, "a")) }
 		uses["hear"] = subscribing(newsAlias)
 		uses["bind a topic"] = func(c client) error {
-			return c.Bind(broker.BindingSpec{Exchange: message.TopicExchange, Key: newsAlias.Key, To: "side"})
+			return c.Bind(declare.BindingSpec{Exchange: message.TopicExchange, Key: newsAlias.Key, To: "side"})
 		}
 		for name, use := range uses {
 			if err := use(declarer(t, hub, "real")); err != nil {
@@ -115,7 +116,7 @@ func TestWhatNamedATopicBeforeItWasAnAliasGoesOnCollecting(t *testing.T) {
 func TestAStrayIsOnlyForOperators(t *testing.T) {
 	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		amqp, operator := declarer(t, hub, "guest"), guest(t, hub)
-		must(t, declaring(broker.QueueSpec{Name: jobsAlias.Key, Durable: true, AutoDelete: true})(amqp))
+		must(t, declaring(declare.QueueSpec{Name: jobsAlias.Key, Durable: true, AutoDelete: true})(amqp))
 		amqp.subscribe(broker.SubscribeOptions{Source: jobsAlias, Selector: where(t, "n = 1")})
 		amqp.send(text(jobsAlias, "stray"))
 		must(t, hub.Configure(aliased()))
@@ -171,7 +172,7 @@ func TestADeadLetterRoutingKeyMayBeAnAlias(t *testing.T) {
 			return access.Rights{Read: names, Write: names, Create: names}
 		}
 		giveRights(t, hub, aliased(), map[string]access.Rights{"real": over("jobs"), "alias": over("jms/*")})
-		work := broker.QueueSpec{Name: "work", Durable: true, Arguments: message.Properties{
+		work := declare.QueueSpec{Name: "work", Durable: true, Arguments: message.Properties{
 			word("x-dead-letter-exchange", ""), word("x-dead-letter-routing-key", jobsAlias.Key),
 		}}
 		refused(t, declaring(work)(declarer(t, hub, "alias")), refusal.Forbidden)

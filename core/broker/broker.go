@@ -1,11 +1,12 @@
-// Package broker is the messaging semantics of the hub: virtual hosts, queues,
-// routers, consumers, transactions, dead letters, rights and limits. Listeners,
-// flows and the HTTP API all come in through a Session. It knows no wire format,
-// no configuration file and no socket. It is not API.
+// Package broker is the path of a message: sessions, admission into queues, dispatch, settling, the
+// outbox, transactions and timers. Listeners, flows and the HTTP API all come in through a Session.
+// It knows no wire format, no configuration file and no socket. It is not API.
 //
 // Each virtual host has one lock and one journal. No call waits for the disk to
 // sync unless it says so: instead, what a Conn is owed stays in its outbox until
 // everything before it is durable.
+//
+// To follow a message, read send.go, admit.go, enqueue.go, dispatch.go, outbox.go and settle.go.
 package broker
 
 import (

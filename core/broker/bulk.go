@@ -110,7 +110,7 @@ func (s *Session) carryOut(q *Queue, change Change, plan plan) (Changed, error) 
 	}
 	j := &job{action: change.Action, queue: q, to: change.To, keys: plan.keys, by: &actor{s.conn.options.User}}
 	h.saveJob(j)
-	changed, err := h.runJob(j, change.Progress)
+	changed, err := h.unlockAndRunJob(j, change.Progress)
 	changed.Left += plan.Left
 	if cmp.Or(err, h.journal.Wait(h.journal.Tail())) != nil {
 		return changed, refusal.New(refusal.Unavailable, "%v; once the hub is back, the change has been made whole or not at all", h.unavailable(cmp.Or(err, h.journal.Err())))
@@ -250,7 +250,7 @@ func (s *Session) approve(change Change, p plan) error {
 		}
 		// What a dead letter came from may have gone for good; then the letter stays.
 		if to.IsQueue() && len(targets) == 0 && !change.DryRun {
-			if err := c.create(to.Key); err != nil && change.Action != Replay {
+			if err := c.declarer.Create(to.Key); err != nil && change.Action != Replay {
 				return err
 			}
 		}

@@ -40,7 +40,7 @@ func (h *host) chainOfSender(m *message.Message) pipeline.Chain {
 	return h.config.ChainsOf("", m.Sender).In
 }
 
-// checkBypass is for an agent, if there is one, who brings another sender's message to a chain of d.
+// checkBypass is for a user, if there is one, who brings another sender's message to a chain of d.
 func (h *host) checkBypass(by *actor, d message.Destination, chain pipeline.Chain) *refusal.Error {
 	if by == nil || !chain.Compulsory() || by.user != nil && h.rightsOf(by.user).Owns(d) {
 		return nil

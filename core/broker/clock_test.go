@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 )
@@ -47,7 +48,7 @@ func TestTimeOutsIgnoreAStepOfTheClock(t *testing.T) {
 			c.send(once())
 			worker.expect()
 			must(t, kept.Commit())
-			_, err := c.DeclareQueue(broker.QueueSpec{Name: "brief", Passive: true})
+			_, err := c.DeclareQueue(declare.QueueSpec{Name: "brief", Passive: true})
 			must(t, err)
 
 			time.Sleep(time.Minute)

@@ -15,6 +15,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/channels"
 	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
@@ -138,7 +139,7 @@ func TestNoPatternOrDetourGivesARightOnAChannel(t *testing.T) {
 		for _, d := range []message.Destination{inbox("bob"), outbox("cy"), community.Topic("world")} {
 			refused(t, cy.try(&message.Message{Destination: message.Topic(community.Administration), ReplyTo: d.String()}), refusal.Forbidden)
 		}
-		refused(t, cy.Bind(broker.BindingSpec{Exchange: "amq.topic", Key: "#", To: outbox("cy").Key}), refusal.Forbidden)
+		refused(t, cy.Bind(declare.BindingSpec{Exchange: "amq.topic", Key: "#", To: outbox("cy").Key}), refusal.Forbidden)
 		as("ann").subscribe(broker.SubscribeOptions{Source: news, Name: "watch", Durable: true})
 		_, err := cy.Subscribe(broker.SubscribeOptions{Source: message.Queue(message.SubscriptionPrefix + "watch")})
 		refused(t, err, refusal.Forbidden)
@@ -147,7 +148,7 @@ func TestNoPatternOrDetourGivesARightOnAChannel(t *testing.T) {
 		wild.expect()
 
 		// Another's message, passed on by dying or by being moved, would be a post in that other's name.
-		_, err = cy.DeclareQueue(broker.QueueSpec{Name: "trap", Arguments: message.Properties{
+		_, err = cy.DeclareQueue(declare.QueueSpec{Name: "trap", Arguments: message.Properties{
 			{Name: "x-dead-letter-exchange", Value: message.String("amq.topic")}, {Name: "x-dead-letter-routing-key", Value: message.String("sluice.channel.world")},
 		}})
 		must(t, err)

@@ -7,6 +7,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -119,7 +120,7 @@ func TestAWildcardLeavesOutWhatIsPrivate(t *testing.T) {
 		c.subscribe(matching(">"))
 		must(t, owner.DeclareSubscription(broker.SubscribeOptions{Source: message.Topic("t"), Name: "s", Durable: true}))
 		owner.send(text(message.Topic("t"), "subscribed"))
-		for _, spec := range []broker.QueueSpec{{Name: "mine", Exclusive: true}, {AutoDelete: true}} {
+		for _, spec := range []declare.QueueSpec{{Name: "mine", Exclusive: true}, {AutoDelete: true}} {
 			info, err := owner.DeclareQueue(spec)
 			must(t, err)
 			owner.sendTo(info.Name, "private")

@@ -9,6 +9,7 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 func (h *host) reconfigure(config *policy.Config) {
@@ -172,9 +173,9 @@ func (h *host) configureExchange(name string) {
 // configureSubscription makes a durable subscription what the configuration says, and keeps what it has collected.
 func (h *host) configureSubscription(name string, settings policy.SubscriptionSettings) {
 	bindings := h.topology.SubscriptionBindings(settings)
-	wanted := newQueue(policy.Definition{Name: message.SubscriptionPrefix + name, User: settings.User, Source: bindings[0].From(), Durable: true})
+	wanted := policy.Definition{Name: message.SubscriptionPrefix + name, User: settings.User, Source: bindings[0].From(), Durable: true}
 	q := h.queues[wanted.Name]
-	if q != nil && q.User == wanted.User && q.SubscribesLike(&wanted.Definition, bindings) {
+	if q != nil && q.User == wanted.User && q.SubscribesLike(&wanted, bindings) {
 		return
 	}
 	h.journal.Begin()
@@ -186,7 +187,33 @@ func (h *host) configureSubscription(name string, settings policy.SubscriptionSe
 		q = h.addQueue(wanted)
 	}
 	q.User = wanted.User
-	if err := h.resubscribe(q, wanted.Source, bindings...); err != nil {
+	h.topology.UnbindAll(q)
+	h.redefineQueue(q, wanted.Source)
+	if err := h.topology.BindAll(q, bindings); err != nil {
 		h.log.Warn("a subscription cannot be bound to its source", "subscription", name, "error", err)
+	}
+}
+
+// findShadowedQueues finds the queues whose names have just become aliases. before are the aliases so far.
+func (h *host) findShadowedQueues(before map[string]message.Destination) {
+	for alias, meant := range h.config.Aliases {
+		if q := h.queues[alias]; q != nil && before[alias] != meant {
+			h.shadow(q, meant)
+		}
+	}
+}
+
+// shadow is for a queue whose name an alias has taken. Only an operator's commands reach it from now on.
+// Its consumers would wait in vain, so they have to subscribe again.
+func (h *host) shadow(q *Queue, meant message.Destination) {
+	count, _ := q.Total()
+	h.log.Warn("a queue has the name of an alias, so clients no longer reach it; move its messages from /queue/NAME, bind the real one as it is bound, and delete it",
+		"queue", q.Name, "alias_of", meant.String(), "messages", count, "bindings", len(q.Bindings))
+	q.AutoDelete = false // it has to outlast them
+	h.saveQueue(q)
+	for _, c := range slices.Clone(q.consumers) {
+		if !c.matched {
+			c.revoke(refusal.New(refusal.NotFound, "'%s' has become an alias of %s; subscribe again", q.Name, meant))
+		}
 	}
 }

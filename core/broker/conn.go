@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/internal/dedup"
 	"github.com/sluicemq/sluice/core/internal/rights"
@@ -54,6 +55,7 @@ type Conn struct {
 	host      *host
 	options   ConnOptions
 	rights    rights.Checker
+	declarer  declare.Client
 	client    history.Client
 	chains    pipeline.Chains
 	since     time.Time
@@ -63,7 +65,6 @@ type Conn struct {
 
 	sessions  map[*Session]struct{}
 	exclusive map[*Queue]struct{}
-	temporary map[message.Destination]message.Destination
 	txBytes   int64
 	producers map[message.Destination]*ProducerStatus
 	producer  *ProducerStatus // the latest
@@ -115,13 +116,17 @@ func (b *Broker) Connect(options ConnOptions) (*Conn, error) {
 	}
 	c := &Conn{
 		id: b.lastID.Add(1), host: h, options: options, since: h.now, done: make(chan struct{}), drained: sync.NewCond(&h.mu),
-		sessions: map[*Session]struct{}{}, exclusive: map[*Queue]struct{}{}, temporary: map[message.Destination]message.Destination{},
+		sessions: map[*Session]struct{}{}, exclusive: map[*Queue]struct{}{},
 	}
 	c.client = history.Client{
 		User: options.User.Name(), Protocol: options.Protocol, Remote: options.Remote,
 		Flow: options.Flow != "", Source: options.Source, Sink: options.Sink,
 	}
 	c.rights = rights.New(options.User, h.name, h.config, h.topology, c.id, options.Internal)
+	c.declarer = declare.Client{
+		VirtualHost: h.name, Config: h.config, Topology: h.topology, Journal: h.journal, Queues: connQueues{c},
+		Rights: &c.rights, Connection: c.id, ClientID: options.ClientID, Declares: options.Declares, Flow: options.Internal,
+	}
 	c.applyChains()
 	c.ready = make(chan struct{}, 1)
 	if options.Series != "" {
@@ -239,3 +244,8 @@ func (c *Conn) end(cause *refusal.Error) {
 
 // Options returns what the connection was made with.
 func (c *Conn) Options() ConnOptions { return c.options }
+
+// ErrClosed is what a Conn or Session gives after its own Close.
+var ErrClosed = &refusal.Error{Code: refusal.Unavailable, Text: "the connection is closed"}
+
+var errStopping = &refusal.Error{Code: refusal.Unavailable, Text: "the hub is stopping"}

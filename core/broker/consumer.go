@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/queue"
@@ -26,7 +27,7 @@ type SubscribeOptions struct {
 	// Wildcards lets a queue's name have ActiveMQ's * for a word and a final > for the rest.
 	Wildcards bool
 	// Request is what the client asks of the queues that it names, or of the subscription's.
-	Request  QueueRequest
+	Request  declare.QueueRequest
 	Selector *selector.Selector
 	// Label is the caller's own, such as a consumer tag.
 	Label string

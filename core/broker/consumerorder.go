@@ -13,7 +13,7 @@ import (
 // A readySet says which of a queue's consumers may have room, so that finding the
 // next one does not take a look at thousands that are busy.
 type readySet struct {
-	bits  []uint64 // a bit for each place in line.consumers
+	bits  []uint64 // a bit for each place in Queue.consumers
 	stale bool     // they have changed places
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
@@ -33,9 +34,9 @@ func TestAMessageGoesToFortyThousandQueuesAndNoMore(t *testing.T) {
 		c := guest(t, hub)
 		bind := func(n int) {
 			name := strconv.Itoa(n)
-			_, err := c.DeclareQueue(broker.QueueSpec{Name: name, Durable: true})
+			_, err := c.DeclareQueue(declare.QueueSpec{Name: name, Durable: true})
 			must(t, err)
-			must(t, c.Bind(broker.BindingSpec{Exchange: "amq.topic", Key: "bulletin", To: name}))
+			must(t, c.Bind(declare.BindingSpec{Exchange: "amq.topic", Key: "bulletin", To: name}))
 		}
 		for n := range 40_000 {
 			bind(n)

@@ -3,17 +3,57 @@ package broker
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/internal/ptr"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
+	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
 	"github.com/sluicemq/sluice/core/trail"
 )
 
-// A deadLetterTarget is where a dead letter goes. The zero grave discards it.
+// A message becomes a dead letter in two steps. scheduleDeadLetter marks its entry with the reason, which needs
+// no look at the message. A task (tasks.go) then reads the message and calls deadLetterEntry, which chooses the
+// target, has package rewrite change the headers, and admits the letter like any message. The letter is stored
+// and the old entry removed in one write. A message that is stopped on its way in has no entry; see admission.deadLetter.
+
+// scheduleDeadLetter sets an entry aside to be dead-lettered. The reason is journalled, so
+// it holds even if the hub stops before the task is done.
+func (h *host) scheduleDeadLetter(q *Queue, e *queue.Entry, t task) {
+	e.Flags |= deadLetterFlags(t.reason, t.keep)
+	h.journal.Update(q.id, &e.Entry)
+	q.Set(e, queue.Held)
+	t.queue, t.key, t.detail = q, e.Key(), strings.Clone(t.detail)
+	h.tasks = append(h.tasks, t)
+	h.markDirty(q)
+}
+
+// scheduleDeadLetters is scheduleDeadLetter for many entries, all or nothing.
+func (h *host) scheduleDeadLetters(q *Queue, reason policy.Reason, picks func(*queue.Entry) bool) {
+	h.journal.Begin()
+	defer h.journal.End()
+	for e := range q.After(queue.Start) {
+		if picks(e) {
+			h.scheduleDeadLetter(q, e, task{reason: reason})
+		}
+	}
+}
+
+// deadLetterReason returns that with which an entry is marked, or 0.
+func deadLetterReason(e *queue.Entry) policy.Reason { return policy.Reason(e.Flags >> reasonShift) }
+
+// deadLetterFlags returns the mark for a reason. With keep, the letter may not be discarded.
+func deadLetterFlags(reason policy.Reason, keep bool) journal.Flags {
+	if keep {
+		return journal.Flags(reason)<<reasonShift | keepFlag
+	}
+	return journal.Flags(reason) << reasonShift
+}
+
+// A deadLetterTarget is where a dead letter goes. The zero target discards it.
 type deadLetterTarget struct {
 	to       message.Destination
 	exchange *policy.DeadLetterExchange // if set, to is worked out from it
@@ -21,6 +61,7 @@ type deadLetterTarget struct {
 	user     string                     // who declared the exchange, if a client did
 }
 
+// keepingTarget is that of a dead letter which may not be discarded.
 func (h *host) keepingTarget(onFailure policy.FailurePolicy) deadLetterTarget {
 	return deadLetterTarget{to: cmp.Or(ptr.Or(onFailure.DeadLetter, policy.DeadLetter{}).To, h.config.DeadLetterQueue()), keep: true}
 }
@@ -46,13 +87,13 @@ func (h *host) deadLetterTargetOf(q *Queue, onFailure policy.FailurePolicy, reas
 	return h.keepingTarget(onFailure)
 }
 
-// discards reports whether a condemned entry leaves no dead letter.
-func (h *host) discards(c task, e *queue.Entry) bool {
-	q, reason, keep := c.queue, deadLetterReason(e), e.Flags&keepFlag != 0
+// discards reports whether a marked entry leaves no dead letter.
+func (h *host) discards(t task, e *queue.Entry) bool {
+	q, reason, keep := t.queue, deadLetterReason(e), e.Flags&keepFlag != 0
 	if reason == 0 || keep {
 		return false
 	}
-	onFailure := h.failurePolicy(q, c.user)
+	onFailure := h.failurePolicy(q, t.user)
 	target := h.deadLetterTargetOf(q, onFailure, reason, false)
 	switch {
 	case target.exchange != nil:
@@ -75,10 +116,10 @@ func (q *Queue) reachedOwnTTL(e *queue.Entry) bool {
 	return q.rules.OwnTTL && e.Expires >= int64(e.Enqueued)*1000+q.rules.TTL.Milliseconds()
 }
 
-// deadLetterEntry admits the dead letter of a condemned entry, whose message is m.
-func (a *admission) deadLetterEntry(c task, e *queue.Entry, m *message.Message) error {
-	h, q := a.host, c.queue
-	d := rewrite.Death{Reason: deadLetterReason(e), Detail: c.detail, From: q.Destination(), OnFailure: h.failurePolicy(q, c.user), Expires: e.Expires, Failures: e.Failures}
+// deadLetterEntry admits the dead letter of a marked entry, whose message is m.
+func (a *admission) deadLetterEntry(t task, e *queue.Entry, m *message.Message) error {
+	h, q := a.host, t.queue
+	d := rewrite.Death{Reason: deadLetterReason(e), Detail: t.detail, From: q.Destination(), OnFailure: h.failurePolicy(q, t.user), Expires: e.Expires, Failures: e.Failures}
 	target := h.deadLetterTargetOf(q, d.OnFailure, d.Reason, e.Flags&keepFlag != 0)
 	if target == (deadLetterTarget{}) {
 		target = h.keepingTarget(d.OnFailure)
@@ -110,7 +151,7 @@ func (a *admission) deadLetter(m *message.Message, l routingPass, d rewrite.Deat
 	return a.routeDeadLetter(&letter, h.keepingTarget(d.OnFailure), l.stoppedBy)
 }
 
-// routeDeadLetter takes a dead letter to its grave. stoppedBy names the chain that made it one, if any did.
+// routeDeadLetter takes a dead letter to its target. stoppedBy names the chain that made it one, if any did.
 func (a *admission) routeDeadLetter(m *message.Message, target deadLetterTarget, stoppedBy string) error {
 	h := a.host
 	l := routingPass{origin: fromDeadLetter, keep: target.keep, stoppedBy: stoppedBy}
@@ -171,4 +212,11 @@ func (h *host) makeDeadLetter(m *message.Message, target deadLetterTarget, d rew
 	if d.Detail != "" {
 		h.keys.SealDetail(m)
 	}
+}
+
+// closesLoop returns a test for the queues in which a dead letter has died since it was last
+// sent or rejected. Nobody is handling it, so it would circle for ever.
+func closesLoop(m *message.Message) func(*Queue) bool {
+	died := annotation.Of(m).Died
+	return func(q *Queue) bool { return slices.Contains(died, q.Name) }
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -14,7 +15,7 @@ import (
 
 func (c client) declare(name string, arguments ...message.Property) {
 	c.t.Helper()
-	_, err := c.DeclareQueue(broker.QueueSpec{Name: name, Durable: true, Arguments: arguments})
+	_, err := c.DeclareQueue(declare.QueueSpec{Name: name, Durable: true, Arguments: arguments})
 	must(c.t, err)
 }
 
@@ -99,7 +100,7 @@ func TestADelayQueueReleasesItsMessageBeforeItExpiresItself(t *testing.T) {
 		history, _ := c.from(jobs).expect("later")[0].Properties.Get("x-death")
 		reason, _ := history.Array()[0].Table().Get("reason")
 		equal(t, "the reason", reason.String(), "expired")
-		_, err := c.DeclareQueue(broker.QueueSpec{Name: "delay", Passive: true})
+		_, err := c.DeclareQueue(declare.QueueSpec{Name: "delay", Passive: true})
 		refused(t, err, refusal.NotFound)
 	})
 }

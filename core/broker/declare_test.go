@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -50,7 +51,7 @@ func TestAQueueMadeOnUseTakesTheArgumentsOfItsFirstDeclare(t *testing.T) {
 	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(jobs, "1"))
-		spec := broker.QueueSpec{Name: "jobs", Arguments: message.Properties{number("x-max-length", 2)}}
+		spec := declare.QueueSpec{Name: "jobs", Arguments: message.Properties{number("x-max-length", 2)}}
 		_, err := c.DeclareQueue(spec)
 		must(t, err)
 		c.send(text(jobs, "2"))
@@ -58,7 +59,7 @@ func TestAQueueMadeOnUseTakesTheArgumentsOfItsFirstDeclare(t *testing.T) {
 		c = guest(t, hub.Crash())
 		_, err = c.DeclareQueue(spec)
 		must(t, err)
-		_, err = c.DeclareQueue(broker.QueueSpec{Name: "jobs", Durable: true})
+		_, err = c.DeclareQueue(declare.QueueSpec{Name: "jobs", Durable: true})
 		refused(t, err, refusal.Invalid)
 		c.send(text(jobs, "3"))
 		c.from(jobs).expect("2", "3")
@@ -97,8 +98,8 @@ func TestALastingQueueWithNoTypeGetsTheVirtualHostsDefault(t *testing.T) {
 		c := guest(t, hub)
 		c.send(text(message.Queue("used"), "1"))
 		for range 2 {
-			must(t, declaring(broker.QueueSpec{Name: "declared", Durable: true})(c))
-			must(t, declaring(broker.QueueSpec{Name: "brief", AutoDelete: true})(c))
+			must(t, declaring(declare.QueueSpec{Name: "declared", Durable: true})(c))
+			must(t, declaring(declare.QueueSpec{Name: "brief", AutoDelete: true})(c))
 		}
 		for name, want := range map[string]bool{"used": true, "declared": true, "brief": false} {
 			_, got := hub.Destination(message.Queue(name)).Arguments.Get("x-queue-type")
@@ -109,6 +110,6 @@ func TestALastingQueueWithNoTypeGetsTheVirtualHostsDefault(t *testing.T) {
 
 func TestAClientCannotUnbindWhatTheConfigurationBinds(t *testing.T) {
 	run(t, encrypted("old"), func(t *testing.T, hub *brokertest.Hub) {
-		refusedWith(t, guest(t, hub).Unbind(broker.BindingSpec{Exchange: "both", To: "lobby"}), refusal.Forbidden, "in that exchange's definition")
+		refusedWith(t, guest(t, hub).Unbind(declare.BindingSpec{Exchange: "both", To: "lobby"}), refusal.Forbidden, "in that exchange's definition")
 	})
 }

@@ -12,7 +12,7 @@ const (
 	// A message that is put off waits for firstDeferral at least, and on its way out for up to lastDeferral.
 	firstDeferral = time.Second
 	lastDeferral  = 10 * time.Second
-	// maxDeferredTasks is how many chores may be put off again before the rest wait with them.
+	// maxDeferredTasks is how many tasks may be put off again before the rest wait with them.
 	maxDeferredTasks = 16
 	// jobPatience bounds a move's waits in all, since its queue delivers nothing meanwhile.
 	jobPatience = 30 * time.Second
@@ -23,7 +23,7 @@ func deferralOf(received time.Time) time.Duration {
 	return min(max(time.Since(received), firstDeferral), lastDeferral)
 }
 
-// StepSummary returns what a step's verdict says without the step's own words, which may quote the message.
+// StepSummary returns what a step's settlement says without the step's own words, which may quote the message.
 func (s Settlement) StepSummary() string {
 	summary, _, _ := strings.Cut(s.Detail, ": ")
 	return summary

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
@@ -91,8 +92,8 @@ func TestADeadLetterOrDelayedMessageThatIsPutOffWaitsThroughARestartAndBlocksNoO
 		run(t, queues(map[string]policy.Settings{"dead": {Steps: chain}}), func(t *testing.T, hub *brokertest.Hub) {
 			c := guest(t, hub)
 			if delayed {
-				must(t, c.DeclareExchange(broker.ExchangeSpec{Name: "x", Type: "x-delayed-message", Durable: true, Arguments: text(jobs, "", "x-delayed-type", "fanout").Properties}))
-				must(t, c.Bind(broker.BindingSpec{Exchange: "x", To: "dead"}))
+				must(t, c.DeclareExchange(declare.ExchangeSpec{Name: "x", Type: "x-delayed-message", Durable: true, Arguments: text(jobs, "", "x-delayed-type", "fanout").Properties}))
+				must(t, c.Bind(declare.BindingSpec{Exchange: "x", To: "dead"}))
 				x := message.Destination{Exchange: "x"}
 				c.send(text(x, "later", "x-delay", "100"), text(x, "now", "x-delay", "100"))
 			} else {

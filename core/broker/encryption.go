@@ -103,7 +103,7 @@ func (tx *Tx) SendUnder(p Protection, m *message.Message) (routed bool, err erro
 	return tx.send(m, encryption.Sealing{Sealer: ptr.Or(p.sealer, encryption.Sealer{})}, nil)
 }
 
-// isConfidential reports whether the text of a message on this leg has to stay out of logs.
+// isConfidential reports whether the text of a message on this pass has to stay out of logs.
 func (a *admission) isConfidential(l *routingPass) bool { return cmp.Or(l.Sealer, a.sealer).Key != nil }
 
 // sealerFor returns the sealer of a placement's own way.
@@ -114,9 +114,9 @@ func (h *host) sealerFor(p *placement) encryption.Sealer {
 	return cmp.Or(h.sealerOf(p.topics, p.queues), h.renewSealer(p.Sealer))
 }
 
-// encrypt seals all that a message has become if it has met an encrypted destination
+// unlockAndEncrypt seals all that a message has become if it has met an encrypted destination
 // anywhere on its way. It lets go of the lock for a large body, if it may.
-func (a *admission) encrypt() error {
+func (a *admission) unlockAndEncrypt() error {
 	h := a.host
 	if len(a.placements) > 1 {
 		for i := 0; i < len(a.placements) && a.sealer.Key == nil; i++ {

@@ -47,8 +47,8 @@ func (h *host) endWrite(w *write) {
 	}
 }
 
-// stage writes the large messages ahead of store. It lets go of the lock. Call unstage in the end.
-func (a *admission) stage() error {
+// unlockAndStage writes the large messages ahead of store. It lets go of the lock. Call unstage in the end.
+func (a *admission) unlockAndStage() error {
 	h := a.host
 	for i := range a.placements {
 		p := &a.placements[i]
@@ -95,7 +95,7 @@ func (a *admission) refresh() {
 			case p.origin == fromDeadLetter:
 				h.ensureQueue(q.Name)
 			case a.session != nil && !a.session.conn.options.Declares:
-				_ = a.session.conn.create(q.Name) // a temporary queue stays deleted
+				_ = a.session.conn.declarer.Create(q.Name) // a temporary queue stays deleted
 			}
 			if successor := h.queues[q.Name]; successor != nil {
 				current = append(current, successor)
@@ -243,7 +243,7 @@ func (p *placement) overflows(q *Queue, w *write) bool {
 	case limits == ignoreLimits || q.rules.WhenFull == policy.DropOldest:
 		return false
 	case !q.rules.RefusesWhenFull():
-		return w.prepared == nil // hidden entries take no room, so fulfil decides
+		return w.prepared == nil // hidden entries take no room, so resolveEntry decides
 	case limits == skipFullQueues:
 		return q.rules.DeadLetterRefused
 	}

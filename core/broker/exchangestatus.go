@@ -8,7 +8,6 @@ import (
 	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
-	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // ExchangeStatus describes an exchange to operators.
@@ -45,18 +44,6 @@ func (b *Broker) Exchanges(vhost string) ([]ExchangeStatus, error) {
 		})
 	}
 	return all, nil
-}
-
-// DeclareSubscription makes the subscription that Subscribe would, and no consumer.
-func (s *Session) DeclareSubscription(options SubscribeOptions) error {
-	h := s.enter()
-	defer s.leave()
-	options.Source = h.config.Resolve(options.Source)
-	if options.Source.IsQueue() || !options.Durable {
-		return refusal.New(refusal.Invalid, "only a durable subscription to a topic or an exchange can be made without a consumer")
-	}
-	_, err := s.subscription(options, false)
-	return err
 }
 
 // Declarations returns those of a virtual host. users are the names that a setting may refer to.

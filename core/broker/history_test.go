@@ -10,6 +10,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
@@ -172,7 +173,7 @@ func TestATopicRecordsAMessageOnceAndOnlyWhenItIsCommitted(t *testing.T) {
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.post("alone")
-		must(t, c.Bind(broker.BindingSpec{Exchange: message.TopicExchange, To: "jobs", Key: "bulletin"}))
+		must(t, c.Bind(declare.BindingSpec{Exchange: message.TopicExchange, To: "jobs", Key: "bulletin"}))
 		c.post("two words")
 		refused(t, c.try(text(bulletin, "bad word")), refusal.Invalid)
 		for _, xid := range []string{"kept", "dropped"} {
@@ -329,7 +330,7 @@ func TestAMessageForSeveralTrackedQueuesHasOneJourney(t *testing.T) {
 	run(t, queues(map[string]policy.Settings{"jobs": {Track: &twoHours}, "results": {Track: &twoHours}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		for _, name := range []string{"jobs", "results"} {
-			must(t, c.Bind(broker.BindingSpec{Exchange: message.TopicExchange, To: name, Key: "bulletin"}))
+			must(t, c.Bind(declare.BindingSpec{Exchange: message.TopicExchange, To: name, Key: "bulletin"}))
 		}
 		c.post("x")
 		_, err := c.Purge("jobs")

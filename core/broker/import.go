@@ -79,7 +79,7 @@ func (i *Import) Add(m *message.Message, replaces uint64) error {
 	if err := a.admit(new(*m)); err != nil {
 		return err
 	}
-	if err := a.stage(); err != nil {
+	if err := a.unlockAndStage(); err != nil {
 		return err
 	}
 	a.refresh()

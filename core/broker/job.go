@@ -33,8 +33,8 @@ type job struct {
 	waited time.Duration // for steps that have put a message off
 }
 
-// runJob does what is left of a job. It lets go of the lock between slices, and for steps.
-func (h *host) runJob(j *job, progress func(done, total int)) (changed Changed, err error) {
+// unlockAndRunJob does what is left of a job. It lets go of the lock between slices, and for steps.
+func (h *host) unlockAndRunJob(j *job, progress func(done, total int)) (changed Changed, err error) {
 	var peek journal.Peek
 	for j.done < len(j.keys) {
 		// One slice at a time is unwritten. With more, other senders would be throttled until the end.
@@ -211,6 +211,6 @@ func (h *host) finishJob() error {
 		return fmt.Errorf("an unfinished move or delete in the journal is damaged: %w", err)
 	}
 	h.log.Info("finishing an interrupted move or delete", "queue", j.queue.Name, "messages", len(j.keys)-j.done)
-	_, err := h.runJob(j, nil)
+	_, err := h.unlockAndRunJob(j, nil)
 	return err
 }

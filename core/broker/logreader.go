@@ -25,7 +25,7 @@ type logReader struct {
 func (c *Consumer) readLog(options SubscribeOptions) error {
 	s, h := c.session, c.session.conn.host
 	if options.Name != "" || options.Durable || options.Browse {
-		return cmp.Or[error](s.ended(), refusal.New(refusal.Invalid, "a subscription from an offset cannot be named, durable or a browser; to go on later, give the last position plus one"))
+		return refusal.New(refusal.Invalid, "a subscription from an offset cannot be named, durable or a browser; to go on later, give the last position plus one")
 	}
 	l, err := s.openLog(history.Key{Record: history.Retain, Of: options.Source})
 	if l == nil {

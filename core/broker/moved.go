@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/pipeline"
@@ -21,6 +22,9 @@ const Audit = history.Audit
 
 // BindingSettings has moved.
 type BindingSettings = policy.BindingSettings
+
+// BindingSpec has moved.
+type BindingSpec = declare.BindingSpec
 
 // Chain has moved.
 type Chain = pipeline.Chain
@@ -54,6 +58,9 @@ type Error = refusal.Error
 
 // ExchangeSettings has moved.
 type ExchangeSettings = policy.ExchangeSettings
+
+// ExchangeSpec has moved.
+type ExchangeSpec = declare.ExchangeSpec
 
 // Failed has moved.
 const Failed = policy.Failed
@@ -153,6 +160,12 @@ const Production = policy.Production
 
 // PullProperty has moved.
 const PullProperty = stream.PullProperty
+
+// QueueRequest has moved.
+type QueueRequest = declare.QueueRequest
+
+// QueueSpec has moved.
+type QueueSpec = declare.QueueSpec
 
 // Reason has moved.
 type Reason = policy.Reason

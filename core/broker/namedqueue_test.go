@@ -6,6 +6,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -17,7 +18,7 @@ var (
 )
 
 func intoJobs(source message.Destination) broker.SubscribeOptions {
-	return broker.SubscribeOptions{Source: source, Queue: "jobs", Request: broker.QueueRequest{Durable: new(true), AutoDelete: new(false)}}
+	return broker.SubscribeOptions{Source: source, Queue: "jobs", Request: declare.QueueRequest{Durable: new(true), AutoDelete: new(false)}}
 }
 
 // withSubscription returns a hub with the durable subscription jobs, which holds one message.
@@ -125,7 +126,7 @@ func TestASubscriptionKeepsItsMessagesWhenItIsGivenArguments(t *testing.T) {
 func TestStartingASubscriptionAfreshKeepsItsAutoDeleteExchange(t *testing.T) {
 	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
-		must(t, c.DeclareExchange(broker.ExchangeSpec{Name: "x", Type: "direct", Durable: true, AutoDelete: true}))
+		must(t, c.DeclareExchange(declare.ExchangeSpec{Name: "x", Type: "direct", Durable: true, AutoDelete: true}))
 		for _, key := range []string{"old", "new"} {
 			must(t, c.DeclareSubscription(broker.SubscribeOptions{Source: message.Destination{Exchange: "x", Key: key}, Name: "jobs", Durable: true}))
 		}

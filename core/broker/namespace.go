@@ -37,7 +37,7 @@ type Namespace interface {
 	CheckRoom(q *Queue, m *message.Message, incoming, incomingBytes int64) *refusal.Error
 
 	// QuotaOf returns nil for a user who has none.
-	QuotaOf(*access.User) *Quota
+	QuotaOf(*access.User) *policy.Quota
 	// CheckSubscription may refuse a user one more subscription to its topics.
 	CheckSubscription(*access.User) error
 	// QueueDeleted follows a client's delete.
@@ -51,11 +51,11 @@ type Namespace interface {
 // noNamespace governs nothing, so that the methods which it lacks are never called.
 type noNamespace struct{ Namespace }
 
-func (noNamespace) Governs(message.Destination) bool { return false }
-func (noNamespace) Load() error                      { return nil }
-func (noNamespace) Configure()                       {}
-func (noNamespace) Close()                           {}
-func (noNamespace) QuotaOf(*access.User) *Quota      { return nil }
+func (noNamespace) Governs(message.Destination) bool   { return false }
+func (noNamespace) Load() error                        { return nil }
+func (noNamespace) Configure()                         {}
+func (noNamespace) Close()                             {}
+func (noNamespace) QuotaOf(*access.User) *policy.Quota { return nil }
 
 func (noNamespace) OwnersSettings() iter.Seq[policy.OwnerSettings] {
 	return func(func(policy.OwnerSettings) bool) {}

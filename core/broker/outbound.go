@@ -13,7 +13,7 @@ import (
 )
 
 // There is one way out of a queue. A delivery, a get, a browse, a search and an export each need
-// the reader's right to the queue; have the body opened if it is for that reader (reveal.go); and
+// the reader's right to the queue; have the body opened if it is for that reader (decrypt.go); and
 // then pass the reader's steps in runOutSteps. What a purge or a move selects is seen in the same way.
 
 // forConsumer removes what is the hub's own, and reports whether there was any. A consumer that

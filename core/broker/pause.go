@@ -31,7 +31,7 @@ func (s *Session) setPause(d message.Destination, what policy.Activities, on boo
 	case !d.IsQueue() && !d.IsTopic():
 		return refusal.New(refusal.Invalid, "%s cannot be paused; only a queue, a subscription or a topic can", d)
 	case d.IsQueue() && !whole && h.queues[d.Key] == nil:
-		return h.noQueue(d.Key)
+		return s.conn.declarer.NoQueue(d.Key)
 	}
 	h.journal.Begin()
 	defer h.journal.End()

@@ -7,6 +7,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -20,7 +21,7 @@ func permitted(t *testing.T, hub *brokertest.Hub, ann access.Account, configure,
 	return connect(t, hub, broker.ConnOptions{User: hub.Users.Lookup("ann")})
 }
 
-func declaring(spec broker.QueueSpec) func(client) error {
+func declaring(spec declare.QueueSpec) func(client) error {
 	return func(c client) error {
 		_, err := c.DeclareQueue(spec)
 		return err
@@ -44,23 +45,23 @@ var withExchanges = policy.Config{Hosts: map[string]policy.HostConfig{"/": {
 }}}
 
 func TestEachOperationTakesRabbitMQsPermissionsAndNoOthers(t *testing.T) {
-	toJobs := broker.BindingSpec{Exchange: "work", To: "jobs"}
+	toJobs := declare.BindingSpec{Exchange: "work", To: "jobs"}
 	for name, each := range map[string]struct {
 		do    func(client) error
 		needs [3]string // configure, write, read
 	}{
-		"declare":         {declaring(broker.QueueSpec{Name: "new"}), [3]string{"^new$", "", ""}},
-		"redeclare":       {declaring(broker.QueueSpec{Name: "jobs", Durable: true}), [3]string{"^jobs$", "", ""}},
-		"passive declare": {declaring(broker.QueueSpec{Name: "jobs", Passive: true}), [3]string{}},
-		"server-named":    {declaring(broker.QueueSpec{Exclusive: true}), [3]string{`^amq\.gen-`, "", ""}},
-		"direct reply-to": {declaring(broker.QueueSpec{Prefix: "amq.rabbitmq.reply-to.", Exclusive: true}), [3]string{}},
+		"declare":         {declaring(declare.QueueSpec{Name: "new"}), [3]string{"^new$", "", ""}},
+		"redeclare":       {declaring(declare.QueueSpec{Name: "jobs", Durable: true}), [3]string{"^jobs$", "", ""}},
+		"passive declare": {declaring(declare.QueueSpec{Name: "jobs", Passive: true}), [3]string{}},
+		"server-named":    {declaring(declare.QueueSpec{Exclusive: true}), [3]string{`^amq\.gen-`, "", ""}},
+		"direct reply-to": {declaring(declare.QueueSpec{Prefix: "amq.rabbitmq.reply-to.", Exclusive: true}), [3]string{}},
 		"dead-letter exchange": {
-			declaring(broker.QueueSpec{Name: "new", Arguments: message.Properties{word("x-dead-letter-exchange", "")}}), [3]string{"^new$", `^amq\.default$`, "^new$"},
+			declaring(declare.QueueSpec{Name: "new", Arguments: message.Properties{word("x-dead-letter-exchange", "")}}), [3]string{"^new$", `^amq\.default$`, "^new$"},
 		},
 		"alternate exchange": {func(c client) error {
-			return c.DeclareExchange(broker.ExchangeSpec{Name: "new", Type: "direct", Arguments: message.Properties{word("alternate-exchange", "work")}})
+			return c.DeclareExchange(declare.ExchangeSpec{Name: "new", Type: "direct", Arguments: message.Properties{word("alternate-exchange", "work")}})
 		}, [3]string{"^new$", "^work$", "^new$"}},
-		"redeclare an exchange": {func(c client) error { return c.DeclareExchange(broker.ExchangeSpec{Name: "work"}) }, [3]string{"^work$", "", ""}},
+		"redeclare an exchange": {func(c client) error { return c.DeclareExchange(declare.ExchangeSpec{Name: "work"}) }, [3]string{"^work$", "", ""}},
 		"delete what is absent": {func(c client) error { _, err := c.DeleteQueue("none", false, false); return err }, [3]string{"^none$", "", ""}},
 		"bind":                  {func(c client) error { return c.Bind(toJobs) }, [3]string{"", "^jobs$", "^work$"}},
 		"unbind":                {func(c client) error { return c.Unbind(toJobs) }, [3]string{"", "^jobs$", "^work$"}},
@@ -120,9 +121,9 @@ func TestRepeatingTheFilesArgumentsTakesNoRightToTheirExchange(t *testing.T) {
 	arguments := message.Properties{word("x-dead-letter-exchange", "work")}
 	run(t, queues(map[string]policy.Settings{"jobs": {Arguments: arguments}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := permitted(t, hub, access.Account{}, "^jobs$", "^own$", "^jobs$")
-		must(t, declaring(broker.QueueSpec{Name: "jobs", Arguments: arguments})(c))
+		must(t, declaring(declare.QueueSpec{Name: "jobs", Arguments: arguments})(c))
 		rerouted := message.Properties{word("x-dead-letter-exchange", "own"), word("x-dead-letter-routing-key", "elsewhere")}
-		refused(t, declaring(broker.QueueSpec{Name: "jobs", Arguments: rerouted})(c), refusal.Forbidden)
+		refused(t, declaring(declare.QueueSpec{Name: "jobs", Arguments: rerouted})(c), refusal.Forbidden)
 	})
 }
 
@@ -130,9 +131,9 @@ func TestWhatPermissionsAllowedWorksWhateverBecomesOfThem(t *testing.T) {
 	run(t, withExchanges, func(t *testing.T, hub *brokertest.Hub) {
 		limits := map[string]map[string]access.TopicPermissions{"/": {"amq.topic": {Read: `^logs\.#$`}}}
 		c := permitted(t, hub, access.Account{TopicPermissions: limits}, ".*", ".*", ".*")
-		must(t, c.Bind(broker.BindingSpec{Exchange: "amq.topic", To: "jobs", Key: "logs.#"}))
+		must(t, c.Bind(declare.BindingSpec{Exchange: "amq.topic", To: "jobs", Key: "logs.#"}))
 		onward := message.Properties{number("x-message-ttl", 0), word("x-dead-letter-exchange", "amq.topic"), word("x-dead-letter-routing-key", "logs.late")}
-		must(t, declaring(broker.QueueSpec{Name: "brief", Durable: true, Arguments: onward})(c))
+		must(t, declaring(declare.QueueSpec{Name: "brief", Durable: true, Arguments: onward})(c))
 		hub.Send(text(message.Queue("brief"), "1"))
 		time.Sleep(time.Second)
 		must(t, hub.Users.Replace(access.Config{Guest: true}))

@@ -145,7 +145,7 @@ func (s *Session) resolve(xid string, commit bool) error {
 	return nil
 }
 
-// resolveEntry commits or rolls back one clause, unless its entry has gone, as a transient one has after a restart.
+// resolveEntry commits or rolls back one entry, unless that has gone, as a transient one has after a restart.
 func (h *host) resolveEntry(c preparedEntry, user string, commit bool, w *write) {
 	if l := h.history.ByID(c.queue); l != nil {
 		h.history.Resolve(l, c.key, commit)

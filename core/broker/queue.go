@@ -12,6 +12,7 @@ import (
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
 	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/stream"
 )
 
 // A Queue holds messages for consumers. Subscriptions and dead-letter queues are queues too.
@@ -69,8 +70,8 @@ type queueIndex struct {
 }
 
 // addQueue brings a new queue into being.
-func (h *host) addQueue(q *Queue) *Queue {
-	q.id = h.journal.NextID()
+func (h *host) addQueue(definition policy.Definition) *Queue {
+	q := &Queue{id: h.journal.NextID(), Node: topology.Node{Definition: definition}}
 	h.byID[q.id] = q
 	h.register(q)
 	if q.ExclusiveTo != 0 {
@@ -88,7 +89,7 @@ func (h *host) ensureQueue(name string) *Queue {
 	if q := h.queues[name]; q != nil {
 		return q
 	}
-	return h.addQueue(newQueue(policy.Definition{Name: name, Durable: true, ByHub: true}))
+	return h.addQueue(policy.Definition{Name: name, Durable: true, ByHub: true})
 }
 
 // deleteQueue removes a queue and cancels its consumers. Its messages go with it
@@ -163,9 +164,9 @@ func (h *host) forget(q *Queue, e *queue.Entry) {
 }
 
 // clear removes many entries at once, all or nothing, and returns how many.
-func (h *host) clear(q *Queue, doomed func(*queue.Entry) bool) int {
+func (h *host) clear(q *Queue, picks func(*queue.Entry) bool) int {
 	h.markDirty(q)
-	return q.Purge(h.journal, q.id, q.Durable, doomed, func(e *queue.Entry) { h.history.Removed(q, e) })
+	return q.Purge(h.journal, q.id, q.Durable, picks, func(e *queue.Entry) { h.history.Removed(q, e) })
 }
 
 // touch notes that a queue is in use, which puts off its x-expires.
@@ -224,10 +225,6 @@ func (h *host) unregister(q *Queue) {
 	}
 }
 
-func newQueue(definition policy.Definition) *Queue {
-	return &Queue{Node: topology.Node{Definition: definition}}
-}
-
 // queueOf returns the queue that a binding leads to, or nil if it leads to an exchange.
 func queueOf(b *topology.Binding) *Queue {
 	q, _ := b.Queue.(*Queue)
@@ -235,3 +232,23 @@ func queueOf(b *topology.Binding) *Queue {
 }
 
 func (h *host) saveQueue(q *Queue) { h.topology.SaveQueue(q.id, &q.Definition) }
+
+// redefineQueue follows a change of a queue's definition, and gives it that source.
+func (h *host) redefineQueue(q *Queue, source message.Destination) {
+	if source != q.Source {
+		h.unregister(q)
+		q.Source = source
+		h.register(q)
+	}
+	h.saveQueue(q)
+	h.applyRules(q)
+}
+
+// An entry's flags, beside the journal's own. They are stored.
+const (
+	repeatFlag   journal.Flags = 1 << 1            // a task replaces it when it is due: it is the model for a series, or waits for a delayed exchange
+	keepFlag     journal.Flags = 1 << 2            // its dead letter may not be discarded
+	preparedFlag journal.Flags = stream.HiddenFlag // a prepared transaction has sent or settled it
+	reasonShift                = 4
+	reasonMask   journal.Flags = 0xf << reasonShift // the Reason for which it is to be dead-lettered
+)

@@ -7,20 +7,10 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/internal/rights"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
 )
-
-// MayDeclare checks what a declare takes even of a queue that exists, for a protocol in
-// which RabbitMQ declares a queue whenever a client names it.
-func (s *Session) MayDeclare(queue string) error {
-	if !s.conn.options.User.HasPermissions() {
-		return nil
-	}
-	if d := s.Resolve(message.Queue(queue)); d.IsQueue() {
-		return s.conn.rights.NeedToName(d)
-	}
-	return nil
-}
 
 // recheckRights applies a change of some users to those of them who are connected.
 func (h *host) recheckRights(changed func(user string) bool) {
@@ -66,3 +56,16 @@ func (h *host) rightsOf(user *access.User) *rights.Checker {
 }
 
 func (s *Session) needAdmin() error { return cmp.Or(s.ended(), s.conn.rights.NeedAdmin()) }
+
+// needToStore is NeedToSend for a message that is to be stored.
+func (c *Conn) needToStore(d message.Destination) error {
+	if naming.IsGenerated(d.Key) {
+		if quota := c.quota(); quota != nil && quota.Anonymous {
+			return refusal.New(refusal.Forbidden, "user %q may only ask to register", c.options.User.Name())
+		}
+	}
+	return c.rights.NeedToSend(d)
+}
+
+// quota returns nil if the user has none.
+func (c *Conn) quota() *policy.Quota { return c.host.namespace.QuotaOf(c.options.User) }

@@ -12,7 +12,7 @@ import (
 	"github.com/sluicemq/sluice/core/selector"
 )
 
-// routes are where one leg takes a message.
+// routes are where one pass takes a message.
 type routes struct {
 	// queues has each once. undecided are those among them whose selector could not be decided.
 	queues, undecided []*Queue
@@ -80,7 +80,7 @@ func (h *host) reachableByAny(to message.Destination) *routes {
 	return &r.routes
 }
 
-// findRoutes routes one leg. It lets go of the lock for costly selectors.
+// findRoutes routes one pass. It lets go of the lock for costly selectors.
 func (a *admission) findRoutes(m *message.Message, l *routingPass) (*routes, error) {
 	h := a.host
 	var known verdicts
@@ -266,4 +266,16 @@ func (r *routing) addIfSelected(b *topology.Binding, m *message.Message) {
 	if added := r.add(queueOf(b)); added && found == undecided {
 		r.undecided = append(r.undecided, queueOf(b))
 	}
+}
+
+// followAliases takes the bindings whose key is an alias of the topic, and reports whether there are any.
+func (r *routing) followAliases(x *topology.Exchange, m *message.Message, at stepTopic) (matched bool) {
+	for _, alias := range r.host.config.AliasesOf(at.topic) {
+		start := len(r.matches)
+		r.matches = x.Route(alias, m.Properties, r.matches)
+		exact := slices.DeleteFunc(r.matches[start:], func(b *topology.Binding) bool { return b.Key != alias })
+		r.matches = r.matches[:start+len(exact)]
+		matched = r.take(start, m, at.key) || matched
+	}
+	return matched
 }

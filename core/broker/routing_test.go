@@ -6,6 +6,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -75,18 +76,18 @@ func TestExchangesBoundInALoopGiveOneCopyAndSurviveACrash(t *testing.T) {
 	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.declare("jobs")
-		must(t, c.DeclareExchange(broker.ExchangeSpec{Name: "in", Type: "direct", Durable: true, Arguments: message.Properties{word("alternate-exchange", "x")}}))
+		must(t, c.DeclareExchange(declare.ExchangeSpec{Name: "in", Type: "direct", Durable: true, Arguments: message.Properties{word("alternate-exchange", "x")}}))
 		for _, name := range []string{"x", "y"} {
-			must(t, c.DeclareExchange(broker.ExchangeSpec{Name: name, Type: "fanout", Durable: true}))
-			must(t, c.Bind(broker.BindingSpec{Exchange: name, To: "jobs"}))
+			must(t, c.DeclareExchange(declare.ExchangeSpec{Name: name, Type: "fanout", Durable: true}))
+			must(t, c.Bind(declare.BindingSpec{Exchange: name, To: "jobs"}))
 		}
-		must(t, c.Bind(broker.BindingSpec{Exchange: "x", To: "y", ToExchange: true}))
-		must(t, c.Bind(broker.BindingSpec{Exchange: "y", To: "x", ToExchange: true}))
+		must(t, c.Bind(declare.BindingSpec{Exchange: "x", To: "y", ToExchange: true}))
+		must(t, c.Bind(declare.BindingSpec{Exchange: "y", To: "x", ToExchange: true}))
 		must(t, c.Conn().Sync())
 		c = guest(t, hub.Crash())
 		c.send(text(message.Destination{Exchange: "in", Key: "unknown"}, "once"))
 		c.from(jobs).expect("once")
-		refused(t, c.DeclareExchange(broker.ExchangeSpec{Name: "x", Type: "topic", Durable: true}), refusal.Invalid)
+		refused(t, c.DeclareExchange(declare.ExchangeSpec{Name: "x", Type: "topic", Durable: true}), refusal.Invalid)
 	})
 }
 
@@ -154,7 +155,7 @@ func TestRightsAreCheckedOnEachTopicAndRevokedLive(t *testing.T) {
 func TestADeadLetterExchangeIsNoWayRoundTheRightToSend(t *testing.T) {
 	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		shop := users(t, hub, access.Rights{Create: []string{"mine"}})
-		_, err := shop.DeclareQueue(broker.QueueSpec{Name: "mine", Arguments: message.Properties{word("x-dead-letter-exchange", ""), word("x-dead-letter-routing-key", "jobs")}})
+		_, err := shop.DeclareQueue(declare.QueueSpec{Name: "mine", Arguments: message.Properties{word("x-dead-letter-exchange", ""), word("x-dead-letter-routing-key", "jobs")}})
 		refused(t, err, refusal.Forbidden)
 	})
 }

@@ -30,3 +30,18 @@ func (h *host) applyRules(q *Queue) {
 func (h *host) failurePolicy(q *Queue, user string) policy.FailurePolicy {
 	return h.config.OnFailure(&q.Definition, &q.rules, user)
 }
+
+// limitToQuota bounds an exclusive queue by its user's quota, whatever its arguments ask.
+func (h *host) limitToQuota(q *Queue) {
+	c := h.conns[q.ExclusiveTo]
+	if c == nil || c.quota() == nil {
+		return
+	}
+	quota, r := c.quota(), &q.rules
+	if r.MaxMessages < 0 || r.MaxMessages > quota.MaxMessages {
+		r.MaxMessages = quota.MaxMessages
+	}
+	if r.MaxBytes < 0 || r.MaxBytes > quota.MaxBytes {
+		r.MaxBytes = quota.MaxBytes
+	}
+}

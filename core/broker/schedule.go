@@ -1,9 +1,52 @@
 package broker
 
 import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
+	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
 )
+
+// A delayed exchange routes a message when its delay ends, as RabbitMQ's plug-in does. Until
+// then the message waits in naming.DelayedQueue, and takes no room and no place in any other.
+
+// delay places a message that x is to route later.
+func (a *admission) delay(m *message.Message, l routingPass, x *topology.Exchange) error {
+	h, waiting := a.host, *m
+	rewrite.Delay(&waiting, h.now)
+	annotation.Change(&waiting, func(n *annotation.Annotations) { n.DelayedBy, n.Keep = x.Name, l.keep })
+
+	holding := []*Queue{h.ensureQueue(naming.DelayedQueue)}
+	ahead := h.newRouting(&routingPass{exchange: x, keys: l.keys}, nil)
+	ahead.everywhere = true
+	ahead.run(m)
+	if l.obeysPauses() {
+		if err := h.checkPaused(ahead.topics, slices.Concat(ahead.queues, holding)); err != nil {
+			return err
+		}
+	}
+	a.routed = a.routed || len(ahead.queues) > 0
+	l.topics, l.Sealer = nil, cmp.Or(l.Sealer, h.sealerOf(ahead.topics, ahead.queues))
+	return a.place(&waiting, &l, holding, nil, nil)
+}
+
+// endDelay routes a message whose delay is over.
+func (a *admission) endDelay(m *message.Message) error {
+	noted := annotation.Of(m)
+	annotation.Change(m, func(n *annotation.Annotations) { n.DelayedBy, n.Keep = "", false })
+	x := a.host.topology.Exchanges[noted.DelayedBy]
+	if x == nil {
+		m.DeliverAt = time.Time{}
+		return a.finish(a.deadLetter(m, routingPass{}, rewrite.Death{Reason: policy.DestinationDeleted, Detail: a.host.topology.NoExchange(noted.DelayedBy).Text, From: m.Destination}))
+	}
+	return a.finish(a.routeOrKeep(m, routingPass{origin: fromDelay, exchange: x, keys: noted.Keys, keep: noted.Keep}))
+}
 
 // repeat admits to q the delivery that a model is due for, which a full queue misses, and the model for the next.
 func (a *admission) repeat(q *Queue, model *message.Message) error {

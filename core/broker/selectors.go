@@ -50,7 +50,7 @@ func (h *host) selects(filter *selector.Selector, about selector.Subject, data [
 	return matches, known
 }
 
-// startSlowMatch starts on a consumer's pending hearing, and serves the consumer again afterwards.
+// startSlowMatch starts on a consumer's pending slowMatch, and serves the consumer again afterwards.
 func (h *host) startSlowMatch(c *Consumer) {
 	slow := &c.slowMatch
 	if !slow.pending() || slow.begun {

@@ -85,11 +85,11 @@ func (a *admission) send(m *message.Message, options *SendOptions) (routed bool,
 	}
 	a.parcel = options.Parcel
 	a.begin(fromClient, m, options.Keys)
-	a.first.link = options.Once.Link
+	a.first.onceLink = options.Once.Link
 	if err := a.admit(m); err != nil {
 		return false, err
 	}
-	if err := a.stage(); err != nil {
+	if err := a.unlockAndStage(); err != nil {
 		return false, err
 	}
 	// Again, since the lock may have been let go.
@@ -112,7 +112,7 @@ func (a *admission) send(m *message.Message, options *SendOptions) (routed bool,
 	return a.routed, err
 }
 
-// begin sets the first leg of a message that the session sends, with any further routing keys.
+// begin sets the first pass of a message that the session sends, with any further routing keys.
 func (a *admission) begin(from origin, m *message.Message, further []string) {
 	a.first.origin, a.first.broadcasts = from, true
 	if a.session.conn.options.Internal {
@@ -160,7 +160,7 @@ func (c *Conn) prepare(m *message.Message, l *routingPass) error {
 	}
 	m.Sender, m.Received, m.Seal, m.Annotations = user, h.now, "", ""
 	if l.origin != fromFlow {
-		trail.DropUnlessCarried(m, l.link)
+		trail.DropUnlessCarried(m, l.onceLink)
 	}
 	if err := c.checkFurtherKeys(m, l.keys); err != nil {
 		return err
@@ -206,7 +206,7 @@ func (c *Conn) checkDestination(m *message.Message, l *routingPass) error {
 	case h.queues[d.Key] != nil:
 	case c.options.Declares || naming.IsGenerated(d.Key): // unroutable, as is a reply whose caller has gone
 	default:
-		if err := c.create(d.Key); err != nil {
+		if err := c.declarer.Create(d.Key); err != nil {
 			return c.undeliverable(m, l, policy.DestinationDeleted, err)
 		}
 	}

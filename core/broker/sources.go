@@ -1,10 +1,10 @@
 package broker
 
 import (
-	"cmp"
-
 	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/internal/ptr"
+	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/selector"
@@ -20,6 +20,9 @@ type queueSource struct {
 // connect attaches a new consumer to what its options name.
 func (c *Consumer) connect(options SubscribeOptions) (err error) {
 	s, h := c.session, c.session.conn.host
+	if err := s.ended(); err != nil {
+		return err
+	}
 	if len(options.Also) >= maxSources {
 		return errTooManySources
 	}
@@ -66,7 +69,7 @@ func (c *Consumer) findQueues(sources []message.Destination, options SubscribeOp
 			routed = append(routed, d)
 			continue
 		}
-		if err := s.requestQueue(d.Key, options.Request, access.Read); err != nil {
+		if err := s.conn.declarer.Request(d.Key, options.Request, access.Read); err != nil {
 			return nil, nil, err
 		}
 		if options.Wildcards && h.isWildcard(d.Key) {
@@ -84,7 +87,7 @@ func (c *Consumer) findQueues(sources []message.Destination, options SubscribeOp
 		queues = append(queues, f)
 	}
 	if len(patterns) > 0 {
-		if err := cmp.Or(s.ended(), s.conn.rights.NeedSomeQueue()); err != nil {
+		if err := s.conn.rights.NeedSomeQueue(); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -98,22 +101,37 @@ func (c *Consumer) findQueues(sources []message.Destination, options SubscribeOp
 
 // findBoundQueues is findQueues for topics and exchanges.
 func (c *Consumer) findBoundQueues(options SubscribeOptions) ([]queueSource, error) {
-	switch {
-	case options.Browse:
+	declarer, queues := &c.session.conn.declarer, c.session.conn.host.queues
+	if options.Browse {
 		return nil, refusal.New(refusal.Invalid, "%s holds no messages to browse; only a queue or a subscription does", options.Source)
-	case options.Queue != "":
-		return c.findNamedQueue(options)
 	}
-	return c.findSubscription(options, false)
-}
-
-func (c *Consumer) findSubscription(options SubscribeOptions, keep bool) ([]queueSource, error) {
-	q, err := c.session.subscription(options, keep)
+	mayConsume := func(n *topology.Node) error { return c.checkExclusive(options.sourceFor(queues[n.Name], nil)) }
+	if options.Queue == "" {
+		n, err := declarer.Subscription(options.subscription())
+		if err != nil {
+			return nil, err
+		}
+		return []queueSource{options.sourceFor(queues[n.Name], nil)}, mayConsume(n)
+	}
+	nodes, unfiltered, err := declarer.NamedQueue(options.subscription(), mayConsume)
 	if err != nil {
 		return nil, err
 	}
-	f := options.sourceFor(q, nil)
-	return []queueSource{f}, c.checkExclusive(f)
+	found := []queueSource{options.sourceFor(queues[nodes[0].Name], nil)}
+	if unfiltered {
+		found[0].selector = options.Selector
+	}
+	for _, n := range nodes[1:] {
+		found = append(found, queueSource{queue: queues[n.Name]})
+	}
+	return found, nil
+}
+
+func (o *SubscribeOptions) subscription() declare.Subscription {
+	return declare.Subscription{
+		Source: o.Source, Also: o.Also, Request: o.Request, Selector: o.Selector,
+		Queue: o.Queue, Name: o.Name, Durable: o.Durable, Shared: o.Shared, NoLocal: o.NoLocal,
+	}
 }
 
 // sourceFor makes an exclusive consumer of one that has asked for an exclusive queue and found a shared one.

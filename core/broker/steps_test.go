@@ -13,6 +13,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
@@ -238,7 +239,7 @@ func TestACommitPassesTheStepsOfAQueueThatWasBoundAfterTheSend(t *testing.T) {
 		}
 		_, err := bad.Send(text(fanout, "bad"))
 		must(t, err)
-		must(t, c.Bind(broker.BindingSpec{Exchange: fanout.Exchange, To: "jobs"}))
+		must(t, c.Bind(declare.BindingSpec{Exchange: fanout.Exchange, To: "jobs"}))
 		refused(t, bad.Commit(), refusal.Invalid)
 		must(t, good.Commit())
 		c.expect("1", "2", "3", "4")
@@ -265,14 +266,14 @@ func TestOnlyTheOwnerBringsOthersMessagesToACompulsoryStep(t *testing.T) {
 		shop.send(text(jobs, "bad"))
 		shop.change(broker.Change{Action: broker.Replay, In: dead}, 0, 1)
 
-		_, err := shop.DeclareQueue(broker.QueueSpec{Name: "wait", Arguments: message.Properties{
+		_, err := shop.DeclareQueue(declare.QueueSpec{Name: "wait", Arguments: message.Properties{
 			{Name: "x-message-ttl", Value: message.Int(0)},
 			{Name: "x-dead-letter-exchange", Value: message.String("")}, {Name: "x-dead-letter-routing-key", Value: message.String("jobs")},
 		}})
 		must(t, err)
 		shop.send(text(message.Queue("wait"), "bad"))
 
-		must(t, c.Bind(broker.BindingSpec{Exchange: "amq.fanout", To: message.TopicExchange, ToExchange: true}))
+		must(t, c.Bind(declare.BindingSpec{Exchange: "amq.fanout", To: message.TopicExchange, ToExchange: true}))
 		shop.send(text(message.Destination{Exchange: "amq.fanout", Key: "bulletin"}, "bad"))
 		c.expect()
 		equal(t, "the dead letters", hub.Destination(dead).Ready, 3)

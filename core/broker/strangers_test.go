@@ -10,6 +10,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/channels"
 	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/refusal"
 )
@@ -33,11 +34,11 @@ func TestTheWorldIsRefusedAtAHalfFullInboxAndOtherChannelsAreNot(t *testing.T) {
 func TestAMembersOwnQueueDoesNotHoldUpAChannel(t *testing.T) {
 	inVillage(t, village(community.Limits{}), func(t *testing.T, _ *brokertest.Hub, as func(string) client) {
 		ann, bob := as("ann"), as("bob").from(inbox("bob"))
-		q, err := bob.DeclareQueue(broker.QueueSpec{Exclusive: true, Arguments: message.Properties{
+		q, err := bob.DeclareQueue(declare.QueueSpec{Exclusive: true, Arguments: message.Properties{
 			{Name: "x-max-length", Value: message.Int(0)}, {Name: "x-overflow", Value: message.String("reject-publish")},
 		}})
 		must(t, err)
-		must(t, bob.Bind(broker.BindingSpec{Exchange: "amq.topic", Key: news.Key, To: q.Name}))
+		must(t, bob.Bind(declare.BindingSpec{Exchange: "amq.topic", Key: news.Key, To: q.Name}))
 		ann.send(text(news, "alone"))
 		tx := ann.Begin()
 		_, err = tx.Send(text(news, "committed"))
@@ -65,7 +66,7 @@ func TestWhatStrangersMakeIsBounded(t *testing.T) {
 		for name, limit := range map[string]int{"visitor": 10, "dee": 100} {
 			c := as(name)
 			refused(t, c.Begin().Prepare("x"), refusal.Forbidden)
-			_, err := c.DeclareQueue(broker.QueueSpec{Exclusive: true, Arguments: message.Properties{{Name: "x-dead-letter-exchange", Value: message.String("")}}})
+			_, err := c.DeclareQueue(declare.QueueSpec{Exclusive: true, Arguments: message.Properties{{Name: "x-dead-letter-exchange", Value: message.String("")}}})
 			refused(t, err, refusal.Forbidden)
 			topic, err := c.Temporary("t", true)
 			must(t, err)
@@ -73,10 +74,10 @@ func TestWhatStrangersMakeIsBounded(t *testing.T) {
 			refused(t, err, refusal.Forbidden)
 			var last broker.QueueInfo
 			for range limit {
-				last, err = c.DeclareQueue(broker.QueueSpec{Durable: true, AutoDelete: true})
+				last, err = c.DeclareQueue(declare.QueueSpec{Durable: true, AutoDelete: true})
 				must(t, err)
 			}
-			_, err = c.DeclareQueue(broker.QueueSpec{Exclusive: true})
+			_, err = c.DeclareQueue(declare.QueueSpec{Exclusive: true})
 			refused(t, err, refusal.Full)
 			_, err = c.Temporary("more", false)
 			refused(t, err, refusal.Full)
@@ -93,7 +94,7 @@ func TestWhatStrangersMakeIsBounded(t *testing.T) {
 			}
 			refused(t, c.try(m), refusal.Full)
 			c.Conn().Close()
-			_, err = as("guest").DeclareQueue(broker.QueueSpec{Name: last.Name, Passive: true})
+			_, err = as("guest").DeclareQueue(declare.QueueSpec{Name: last.Name, Passive: true})
 			refused(t, err, refusal.NotFound)
 		}
 		equal(t, "registered", fmt.Sprint(channels.Registered(hub.Broker)), "[dee]")

@@ -3,7 +3,6 @@ package broker
 import (
 	"errors"
 	"math"
-	"strings"
 	"time"
 
 	"github.com/sluicemq/sluice/core/journal"
@@ -11,30 +10,11 @@ import (
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
 	"github.com/sluicemq/sluice/core/refusal"
-	"github.com/sluicemq/sluice/core/stream"
 )
-
-// An entry's flags, beside the journal's own. They are stored.
-const (
-	repeatFlag   journal.Flags = 1 << 1            // a chore replaces it when it is due: it is the model for a series, or waits for a delayed exchange
-	keepFlag     journal.Flags = 1 << 2            // its dead letter may not be discarded
-	preparedFlag journal.Flags = stream.HiddenFlag // a prepared transaction has sent or settled it
-	reasonShift                = 4
-	reasonMask   journal.Flags = 0xf << reasonShift // the Reason for which it is to be dead-lettered
-)
-
-func deadLetterReason(e *queue.Entry) policy.Reason { return policy.Reason(e.Flags >> reasonShift) }
-
-func deadLetterFlags(reason policy.Reason, keep bool) journal.Flags {
-	if keep {
-		return journal.Flags(reason)<<reasonShift | keepFlag
-	}
-	return journal.Flags(reason) << reasonShift
-}
 
 // A task replaces a Held entry with something made from its message: a dead
 // letter, the next of a series, or what a delayed exchange routes. That needs the message, which may be on disk,
-// and may itself push other messages out of a full queue; so chores wait in line,
+// and may itself push other messages out of a full queue; so tasks wait in line,
 // and are done at the end of an operation or, if slow, in the background.
 type task struct {
 	queue  *Queue
@@ -54,27 +34,6 @@ type taskQueue struct {
 	wakeTasks, wakeSteps chan struct{}
 }
 
-// scheduleDeadLetter sets an entry aside to be dead-lettered. The verdict is journalled, so
-// it holds even if the hub stops before the chore is done.
-func (h *host) scheduleDeadLetter(q *Queue, e *queue.Entry, c task) {
-	e.Flags |= deadLetterFlags(c.reason, c.keep)
-	h.journal.Update(q.id, &e.Entry)
-	q.Set(e, queue.Held)
-	c.queue, c.key, c.detail = q, e.Key(), strings.Clone(c.detail)
-	h.tasks = append(h.tasks, c)
-	h.markDirty(q)
-}
-
-func (h *host) scheduleDeadLetters(q *Queue, reason policy.Reason, doomed func(*queue.Entry) bool) {
-	h.journal.Begin()
-	defer h.journal.End()
-	for e := range q.After(queue.Start) {
-		if doomed(e) {
-			h.scheduleDeadLetter(q, e, task{reason: reason})
-		}
-	}
-}
-
 // runQuickTasks does those that are quick, so that a client sees the dead letter that
 // it has just caused.
 func (h *host) runQuickTasks() {
@@ -82,10 +41,10 @@ func (h *host) runQuickTasks() {
 		return
 	}
 	for n := 0; len(h.tasks) > 0; n++ {
-		c := h.tasks[0]
-		e := c.queue.Find(c.key)
+		t := h.tasks[0]
+		e := t.queue.Find(t.key)
 		var data []byte
-		if e != nil && !h.discards(c, e) {
+		if e != nil && !h.discards(t, e) {
 			data = h.journal.Bytes(e.Ref)
 			if data == nil || len(data) > h.broker.options.Sizes.Inline || n >= sliceSize {
 				wake(h.wakeTasks)
@@ -93,7 +52,7 @@ func (h *host) runQuickTasks() {
 			}
 		}
 		h.tasks[0], h.tasks = task{}, h.tasks[1:]
-		_ = h.runTask(c, data, keepLock) // only letting go of the lock can fail
+		_ = h.runTask(t, data, keepLock) // only letting go of the lock can fail
 	}
 }
 
@@ -122,16 +81,16 @@ func (h *host) runSlowTasks() {
 }
 
 func (h *host) runFirstTask() error {
-	c := h.tasks[0]
-	data, err := h.unlockAndFetch(c)
+	t := h.tasks[0]
+	data, err := h.unlockAndFetch(t)
 	if err != nil {
 		return err
 	}
 	h.tasks[0], h.tasks = task{}, h.tasks[1:]
-	return h.runTask(c, data, unlockForDisk)
+	return h.runTask(t, data, unlockForDisk)
 }
 
-// runStepTasks does those whose message has to pass steps, so that a slow step holds up no other chore.
+// runStepTasks does those whose message has to pass steps, so that a slow step holds up no other task.
 func (h *host) runStepTasks() {
 	var deferred []task
 	var again <-chan time.Time
@@ -154,19 +113,19 @@ func (h *host) runStepTasks() {
 	}
 }
 
-// unlockAndRunTasks takes step chores off a list until that many have been put off, and returns those. It lets go of the lock.
+// unlockAndRunTasks takes step tasks off a list until that many have been put off, and returns those. It lets go of the lock.
 func (h *host) unlockAndRunTasks(list *[]task, most int) (deferred []task) {
 	for len(*list) > 0 && len(deferred) < most && h.ended.Load() == nil && !h.broker.draining.Load() {
-		c := (*list)[0]
+		t := (*list)[0]
 		(*list)[0], *list = task{}, (*list)[1:]
-		data, err := h.unlockAndFetch(c)
+		data, err := h.unlockAndFetch(t)
 		if err == nil {
-			err = h.runTask(c, data, unlockForSteps)
+			err = h.runTask(t, data, unlockForSteps)
 		}
 		if refusal.Deferred(err) {
-			deferred = append(deferred, c)
+			deferred = append(deferred, t)
 		} else if err != nil {
-			break // the virtual host is ending, and its next start does the chore
+			break // the virtual host is ending, and its next start does the task
 		}
 		h.runQuickTasks()
 		h.flush()
@@ -175,16 +134,16 @@ func (h *host) unlockAndRunTasks(list *[]task, most int) (deferred []task) {
 	return deferred
 }
 
-// unlockAndFetch lets go of the lock to read a chore's message. It returns nil if that has gone.
-func (h *host) unlockAndFetch(c task) (data []byte, err error) {
+// unlockAndFetch lets go of the lock to read a task's message. It returns nil if that has gone.
+func (h *host) unlockAndFetch(t task) (data []byte, err error) {
 	err = h.journal.Throttle()
-	for e := c.queue.Find(c.key); e != nil && data == nil && err == nil; e = c.queue.Find(c.key) {
+	for e := t.queue.Find(t.key); e != nil && data == nil && err == nil; e = t.queue.Find(t.key) {
 		data, err = h.journal.Fetch(e.Ref)
 	}
 	return data, err
 }
 
-// A taskMode says for what a chore may let go of the lock.
+// A taskMode says for what a task may let go of the lock.
 type taskMode uint8
 
 const (
@@ -193,15 +152,15 @@ const (
 	unlockForSteps // and the disk
 )
 
-// runTask carries out a chore. data is nil if the message is to be discarded.
-func (h *host) runTask(c task, data []byte, mode taskMode) error {
-	q := c.queue
-	e := q.Find(c.key)
+// runTask carries out a task. data is nil if the message is to be discarded.
+func (h *host) runTask(t task, data []byte, mode taskMode) error {
+	q := t.queue
+	e := q.Find(t.key)
 	if e == nil {
 		return nil
 	}
 	reason := deadLetterReason(e)
-	if data == nil || reason != 0 && h.discards(c, e) {
+	if data == nil || reason != 0 && h.discards(t, e) {
 		h.dropped[reason]++
 		h.replaceEntry(q, e, &admission{host: h})
 		return nil
@@ -218,7 +177,7 @@ func (h *host) runTask(c task, data []byte, mode taskMode) error {
 	var err error
 	switch {
 	case reason != 0:
-		err = a.deadLetterEntry(c, e, &m)
+		err = a.deadLetterEntry(t, e, &m)
 	case q.HoldsDelayed():
 		noteRelease(&m, e.Due)
 		err = a.endDelay(&m)
@@ -227,17 +186,17 @@ func (h *host) runTask(c task, data []byte, mode taskMode) error {
 		err = a.repeat(q, &m)
 	}
 	if err == nil && mode != keepLock {
-		err = a.stage()
+		err = a.unlockAndStage()
 	}
 	switch {
 	case errors.Is(err, errNeedsUnlock):
-		h.stepTasks = append(h.stepTasks, c)
+		h.stepTasks = append(h.stepTasks, t)
 		wake(h.wakeSteps)
 		return nil
 	case err != nil:
 		return err
 	}
-	e = q.Find(c.key)
+	e = q.Find(t.key)
 	if e != nil {
 		h.replaceEntry(q, e, a)
 	}

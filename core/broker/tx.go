@@ -234,14 +234,14 @@ func (send txSend) ready() error {
 	if m := send.again; m != nil {
 		c := send.session.conn
 		if m.Destination.IsQueue() && send.host.queues[m.Destination.Key] == nil {
-			_ = c.create(m.Destination.Key) // deleted since the send; a temporary one stays so
+			_ = c.declarer.Create(m.Destination.Key) // deleted since the send; a temporary one stays so
 		}
 		send.placements, send.drops, send.size, send.first.committing = send.placements[:0], nil, 0, true
 		if err := send.finish(send.route(m, &send.first)); err != nil {
 			return err
 		}
 	}
-	return send.stage()
+	return send.unlockAndStage()
 }
 
 func (tx *Tx) storeSends(w *write) {

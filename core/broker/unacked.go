@@ -52,7 +52,7 @@ type unacked struct {
 	live        int
 	lastTag     uint64
 	byID        map[uint64]uint64 // to tags; built when a client settles by id out of order
-	anyTimedOut bool              // some may have lapsed, and so share their id with a later one
+	anyTimedOut bool              // some may have timed out, and so share their id with a later one
 }
 
 func (u *unacked) add(d delivery) uint64 {
@@ -91,7 +91,7 @@ func (u *unacked) withTag(tag uint64) *delivery {
 	return &open[i]
 }
 
-// withID prefers a redelivery that the client has seen to one that has lapsed: the
+// withID prefers a redelivery that the client has seen to one that has timed out: the
 // client may never answer the first. For a cumulative consumer it cannot, since that
 // would also settle the deliveries in between.
 func (u *unacked) withID(id uint64) *delivery {

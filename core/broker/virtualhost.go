@@ -146,3 +146,14 @@ func (q *Queue) RefusesWhenFull() bool { return q.rules.RefusesWhenFull() }
 
 // HasSteps reports whether what is sent to it passes any.
 func (q *Queue) HasSteps() bool { return len(q.rules.Steps.Steps) > 0 }
+
+// deleteUsersSubscriptions deletes those to a topic that depend on their user's right to it.
+func (h *host) deleteUsersSubscriptions(topic message.Destination) {
+	for q := range h.subscriptions[topic] {
+		for b := range q.Bindings {
+			if b.Source.Name == message.TopicExchange && !b.Trusted {
+				h.deleteQueue(q)
+			}
+		}
+	}
+}

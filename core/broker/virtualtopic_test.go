@@ -6,6 +6,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
@@ -22,12 +23,12 @@ func TestAVirtualTopicFeedsItsQueuesHoweverTheyWereMade(t *testing.T) {
 		c := guest(t, hub)
 		must(t, c.Ensure(consumerQueue))
 		for _, name := range []string{"Consumer.AMQP.VirtualTopic.*", "Consumer.A.B.VirtualTopic.Orders", "Consumer.Gone.VirtualTopic.Orders"} {
-			_, err := c.DeclareQueue(broker.QueueSpec{Name: name, Durable: true})
+			_, err := c.DeclareQueue(declare.QueueSpec{Name: name, Durable: true})
 			must(t, err)
 		}
 		_, err := c.DeleteQueue("Consumer.Gone.VirtualTopic.Orders", false, false)
 		must(t, err)
-		must(t, c.Unbind(broker.BindingSpec{Exchange: message.TopicExchange, Key: virtualTopic.Key, To: consumerQueue.Key}))
+		must(t, c.Unbind(declare.BindingSpec{Exchange: message.TopicExchange, Key: virtualTopic.Key, To: consumerQueue.Key}))
 		c.send(text(virtualTopic, "1"))
 		hub = hub.Crash()
 		guest(t, hub).send(text(virtualTopic, "2"))
@@ -56,7 +57,7 @@ func TestAConsumerQueueIsNoWayAroundTheRightToItsTopic(t *testing.T) {
 		}
 		ways := func() {
 			t.Helper()
-			_, err := eve.DeclareQueue(broker.QueueSpec{Name: consumerQueue.Key, Durable: true, Arguments: leak})
+			_, err := eve.DeclareQueue(declare.QueueSpec{Name: consumerQueue.Key, Durable: true, Arguments: leak})
 			refused(t, err, refusal.Forbidden)
 			_, err = eve.Subscribe(broker.SubscribeOptions{Source: consumerQueue, Browse: true})
 			refused(t, err, refusal.Forbidden)
@@ -77,7 +78,7 @@ func TestAConsumerQueueIsNoWayAroundTheRightToItsTopic(t *testing.T) {
 		eve.expect()
 
 		// The queue goes on collecting for its other readers when its maker loses the right, but sends nothing on.
-		spy := broker.QueueSpec{Name: "Consumer.Spy.VirtualTopic.Orders", Durable: true, Arguments: leak}
+		spy := declare.QueueSpec{Name: "Consumer.Spy.VirtualTopic.Orders", Durable: true, Arguments: leak}
 		_, err = ann.DeclareQueue(spy)
 		must(t, err)
 		rights["ann"] = rights["eve"]

@@ -2,8 +2,8 @@ package channels
 
 import (
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
 )
 
@@ -21,13 +21,13 @@ func (n *namespace) isGuest(user *access.User) bool {
 }
 
 // QuotaOf implements broker.Namespace.
-func (n *namespace) QuotaOf(user *access.User) *broker.Quota {
+func (n *namespace) QuotaOf(user *access.User) *policy.Quota {
 	guest := n.isGuest(user)
 	if !guest && user.Registration() == "" {
 		return nil
 	}
 	limits := n.state.Limits()
-	quota := &broker.Quota{Temporary: maxMembersQueues, MaxMessages: limits.InboxMessages, MaxBytes: limits.InboxBytes}
+	quota := &policy.Quota{Temporary: maxMembersQueues, MaxMessages: limits.InboxMessages, MaxBytes: limits.InboxBytes}
 	if guest {
 		quota.Temporary, quota.Anonymous = maxGuestsQueues, true
 	}

@@ -233,3 +233,13 @@ const (
 	PushMode = "push"
 	PullMode = "pull"
 )
+
+// A Quota bounds what a user who is not trusted can do without any right. Such a user
+// prepares no transaction, and has only queues that end with their connection.
+type Quota struct {
+	// Temporary is how many temporary destinations the user may have, and the other two bound each.
+	Temporary             int
+	MaxMessages, MaxBytes int64
+	// Anonymous is set if many people share the user. Temporary then counts for each connection, and nothing may be sent to a reply queue.
+	Anonymous bool
+}

@@ -1,8 +1,12 @@
 package broker
 
 import (
+	"maps"
+	"strings"
+
 	"github.com/sluicemq/sluice/core/internal/table"
 	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/refusal"
 )
 
@@ -76,4 +80,55 @@ func (tx *Tx) addKey(k txKey) error {
 // flowKeys returns the table of a scope.
 func flowKeys(scope string) *table.Table[string, string] {
 	return &table.Table[string, string]{Name: "keys/" + scope, Key: table.Text, Value: table.Text}
+}
+
+// flowNames has the name of each flow that is not called by its ID.
+var flowNames = flowKeys("\x00flow names")
+
+// NameFlows says what the flows are called now, by their IDs, so that the dead letter of one
+// that has been renamed since finds its steps.
+func (s *Session) NameFlows(names map[string]string) error {
+	h := s.enter()
+	defer s.leave()
+	if err := s.readKeys(); err != nil {
+		return err
+	}
+	known := maps.Collect(h.journal.All(flowNames.Name))
+	for id := range known {
+		if name := names[id]; name == "" || name == id {
+			flowNames.Unset(h.journal, id)
+		}
+	}
+	for id, name := range names {
+		if name != id && name != known[id] {
+			flowNames.Set(h.journal, id, name)
+		}
+	}
+	return nil
+}
+
+// RetireFlowSubscriptions stops those of the flows that are gone from collecting. inUse has the names
+// of the others. An empty one is deleted; for the rest it returns how many messages each still holds.
+func (s *Session) RetireFlowSubscriptions(inUse map[string]bool) (left map[message.Destination]int, _ error) {
+	h := s.enter()
+	defer s.leave()
+	if err := s.readKeys(); err != nil {
+		return nil, err
+	}
+	left = map[message.Destination]int{}
+	h.journal.Begin()
+	defer h.journal.End()
+	for _, q := range h.queues {
+		if !q.IsFlowSubscription() || len(q.Bindings) == 0 || inUse[strings.TrimPrefix(q.Name, message.SubscriptionPrefix)] || h.config.NamesSubscription(q.Name) {
+			continue
+		}
+		count, _ := q.Total()
+		if count == 0 && len(q.consumers) == 0 && q.prepared == 0 && h.bulk.queue != q {
+			h.deleteQueue(q)
+			continue
+		}
+		h.topology.UnbindAll(q)
+		left[q.Destination()] = count
+	}
+	return left, nil
 }

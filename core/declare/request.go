@@ -1,4 +1,4 @@
-package broker
+package declare
 
 import (
 	"slices"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/internal/ptr"
+	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
@@ -52,62 +53,53 @@ func (r QueueRequest) over(spec QueueSpec) QueueSpec {
 	return spec
 }
 
-// RequestQueue comes before a send to a queue. It makes that as the request says, or checks that it is so.
-func (s *Session) RequestQueue(name string, r QueueRequest) error {
-	h := s.enter()
-	defer s.leave()
-	if d := h.config.Resolve(message.Queue(name)); d.IsQueue() {
-		return s.requestQueue(d.Key, r, access.Write)
+// Request makes a queue as a request says, or checks that it is so.
+// It leaves a queue of the usual kind to be made by its use, for which the client needs a right.
+func (c *Client) Request(name string, r QueueRequest, use access.Right) error {
+	if r.IsZero() || use == access.Write && naming.IsGenerated(name) {
+		return nil
 	}
-	return nil
-}
-
-// requestQueue leaves a queue of the usual kind to be made by its use, for which the client needs a right.
-func (s *Session) requestQueue(name string, r QueueRequest, use access.Right) error {
-	if err := s.ended(); err != nil || r.IsZero() || use == access.Write && naming.IsGenerated(name) {
-		return err
-	}
-	if q := s.conn.host.queues[name]; q != nil {
-		return s.checkQueueRequest(q, r, use)
+	if q := c.Queues.Find(name); q != nil {
+		return c.checkQueueRequest(q, r, use)
 	}
 	durable := ptr.Or(r.Durable, true)
 	spec := r.over(QueueSpec{Name: name, Durable: true, AutoDelete: !durable, Exclusive: !durable})
 	if usual := durable && !spec.AutoDelete && !spec.Exclusive && len(spec.Arguments) == 0; usual {
 		return nil
 	}
-	if err := s.conn.rights.Need(use, message.Queue(name)); err != nil {
+	if err := c.Rights.Need(use, message.Queue(name)); err != nil {
 		return err
 	}
-	_, err := s.declare(spec)
+	_, err := c.Queue(spec)
 	return err
 }
 
 // checkQueueRequest is the redeclare of a queue that exists.
-func (s *Session) checkQueueRequest(q *Queue, r QueueRequest, use access.Right) error {
+func (c *Client) checkQueueRequest(q *topology.Node, r QueueRequest, use access.Right) error {
 	current := QueueSpec{Name: q.Name, Durable: q.Durable, AutoDelete: q.AutoDelete, Exclusive: q.ExclusiveTo != 0, Arguments: q.Arguments}
 	wanted := r.over(current)
 	if use == access.Read && q.ExclusiveTo == 0 {
-		wanted.Exclusive = false // see sourceFor
+		wanted.Exclusive = false // its consumer is exclusive instead
 	}
 	// A queue that was made on use stays durable in any case, and is still open to a declare's arguments.
 	sameFlags := q.MadeOnUse() || wanted.Durable == current.Durable && wanted.AutoDelete == current.AutoDelete
 	if len(r.Arguments) == 0 && wanted.Exclusive == current.Exclusive && sameFlags {
 		return nil
 	}
-	_, err := s.declare(wanted)
+	_, err := c.Queue(wanted)
 	return err
 }
 
 // requestArguments gives a subscription's queue, new or old, the arguments that its client asks for.
-func (c *Conn) requestArguments(q *Queue, arguments message.Properties) error {
+func (c *Client) requestArguments(q *topology.Node, arguments message.Properties) error {
 	if len(arguments) == 0 {
 		return nil
 	}
-	if c.quota() != nil || naming.IsReserved(q.Source.Key) && !naming.IsGenerated(q.Source.Key) {
-		return refusal.New(refusal.Forbidden, "user %q may give a subscription to %s no arguments", c.options.User.Name(), q.Source)
+	if c.Queues.Quota() != nil || naming.IsReserved(q.Source.Key) && !naming.IsGenerated(q.Source.Key) {
+		return refusal.New(refusal.Forbidden, "user %q may give a subscription to %s no arguments", c.Rights.User.Name(), q.Source)
 	}
 	switch {
-	case q.id == 0:
+	case c.Queues.Find(q.Name) != q:
 		q.Arguments = cloneProperties(arguments)
 		return c.checkNewQueue(q)
 	case len(q.Arguments) > 0:
@@ -116,7 +108,7 @@ func (c *Conn) requestArguments(q *Queue, arguments message.Properties) error {
 		}
 		return nil
 	}
-	if err := c.rights.NeedOn(access.Create, &q.Node); err != nil {
+	if err := c.Rights.NeedOn(access.Create, q); err != nil {
 		return err
 	}
 	return c.adopt(q, arguments)
