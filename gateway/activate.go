@@ -22,10 +22,6 @@ func (h runtime) HasAdministrator(accounts spec.AccountCounts) bool {
 	return accounts.Administrators > 0 || h.hasGuest(accounts)
 }
 
-func (h runtime) PrepareDiff(diff *spec.Diff) (catalog.Pending, error) {
-	return h.Prepare(h.Active().With(diff))
-}
-
 // A replacement is a whole set of definitions, with its steps opened and its flows built.
 type replacement struct {
 	hub    *Hub

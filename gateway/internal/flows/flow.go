@@ -2,6 +2,7 @@ package flows
 
 import (
 	"fmt"
+	"maps"
 
 	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/core/broker"
@@ -43,6 +44,25 @@ func (r *Runner) Build(set *spec.Set) (Table, error) {
 	}
 	for _, d := range set.All(spec.Flows) {
 		if err := r.buildInto(next, d); err != nil {
+			return nil, err
+		}
+	}
+	return next, nil
+}
+
+// BuildDiff is Build for the virtual hosts whose flows a diff changes. These must all exist before and after.
+func (r *Runner) BuildDiff(diff *spec.Diff) (Table, error) {
+	next := Table{}
+	for _, change := range diff.Changes {
+		if change.Kind != spec.Flows {
+			continue
+		}
+		if next[change.VHost] == nil {
+			next[change.VHost] = maps.Clone(r.flows[change.VHost])
+		}
+		if change.New == nil {
+			delete(next[change.VHost], change.Name)
+		} else if err := r.buildInto(next, change.New); err != nil {
 			return nil, err
 		}
 	}

@@ -80,8 +80,9 @@ func stopAll(flows []*Flow) {
 
 // Start takes over the flows of next, after StopReplaced, and starts those that should run here.
 func (r *Runner) Start(next Table) {
-	old := maps.Clone(r.flows)
+	old := Table{}
 	for vhost, flows := range next {
+		old[vhost] = r.flows[vhost]
 		if flows == nil {
 			delete(r.flows, vhost)
 			continue

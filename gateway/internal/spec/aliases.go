@@ -31,8 +31,11 @@ func (s *Set) AliasesOf(vhost string, d message.Destination) []string {
 	return nil
 }
 
-// ClientAliases returns those of a queue's or a topic's aliases that messaging clients may use.
-func (d *Definition) ClientAliases() []string {
+// clientAliases returns those of a queue's or a topic's aliases that messaging clients may use. d may be nil.
+func (d *Definition) clientAliases() []string {
+	if d == nil {
+		return nil
+	}
 	to, _, aliases := d.destination()
 	return slices.DeleteFunc(slices.Clone(aliases), func(alias string) bool { return !isForClients(alias, to) })
 }

@@ -3,6 +3,9 @@ package spec
 import (
 	"cmp"
 	"maps"
+	"slices"
+
+	"github.com/sluicemq/sluice/core/policy"
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
@@ -34,6 +37,47 @@ func (s *Set) BrokerConfig(chains Chains) broker.Config {
 	return c
 }
 
+// NeedsWholeConfig reports whether the diff changes what the broker takes only as part of a whole
+// configuration: a virtual host, an alias, or a flow that has steps.
+func (diff *Diff) NeedsWholeConfig() bool {
+	return slices.ContainsFunc(diff.Changes, func(c Change) bool {
+		flowSteps := c.Kind == Flows && len(c.Old.StepLists())+len(c.New.StepLists()) > 0
+		return c.Kind == VHosts || flowSteps || !slices.Equal(c.Old.clientAliases(), c.New.clientAliases())
+	})
+}
+
+var brokerKinds = map[string]policy.Kind{
+	Users: policy.UserKind, Queues: policy.QueueKind, Topics: policy.TopicKind, Exchanges: policy.ExchangeKind, Subscriptions: policy.SubscriptionKind,
+}
+
+// BrokerChanges returns a diff that does not need a whole configuration, as the broker takes it.
+func (diff *Diff) BrokerChanges(chains Chains) []policy.Change {
+	changes := make([]policy.Change, 0, len(diff.Changes))
+	for _, c := range diff.Changes {
+		kind, concernsBroker := brokerKinds[c.Kind]
+		if !concernsBroker {
+			continue
+		}
+		change := policy.Change{Kind: kind, Host: c.VHost, Name: c.Name}
+		switch d := c.New; {
+		case d == nil:
+			change.Remove = true
+		case d.Kind == Users:
+			change.User, change.UserSteps = d.User.Policy, d.userChains(chains)
+		case d.Kind == Queues:
+			change.Queue = d.queueSettings(chains)
+		case d.Kind == Topics:
+			change.Topic = d.topicSettings(chains)
+		case d.Kind == Exchanges:
+			change.Exchange = *d.Exchange
+		case d.Kind == Subscriptions:
+			change.Subscription = *d.Subscription
+		}
+		changes = append(changes, change)
+	}
+	return changes
+}
+
 // emptyHost returns a virtual host with its policies, and no definition.
 func (v vhostSettings) emptyHost() broker.HostConfig {
 	return broker.HostConfig{
@@ -59,7 +103,7 @@ func (d *Definition) addTo(host *broker.HostConfig, chains Chains) {
 		host.Flows[d.Name] = d.flowChains(chains)
 	}
 	to, _, _ := d.destination()
-	for _, alias := range d.ClientAliases() {
+	for _, alias := range d.clientAliases() {
 		host.Aliases[alias] = to
 	}
 }

@@ -9,10 +9,16 @@ import (
 
 // A Diff is changes to a Set that have been decoded and checked.
 type Diff struct {
-	// Changes are in the order of their places. They include each flow whose alias has come to mean something else.
+	// Changes are in the order of their places. Beside the edits, they have each flow whose alias has come
+	// to mean something else, and each member of a group that changes.
 	Changes []Change
 	// Accounts counts the users as they will be.
 	Accounts AccountCounts
+}
+
+// Has reports whether a definition of that kind changes.
+func (diff *Diff) Has(kind string) bool {
+	return slices.ContainsFunc(diff.Changes, func(c Change) bool { return c.Kind == kind })
 }
 
 // A Change makes, replaces or removes one definition. Old or New may be nil, but not both.
@@ -44,6 +50,8 @@ func (s *Set) Diff(edits map[Place]config.Section) (*Diff, error) {
 	if decoded {
 		check.checkHosts(checked)
 	}
+
+	check.addMembers()
 
 	diff := &Diff{Accounts: s.accounts}
 	for _, p := range slices.SortedFunc(maps.Keys(check.changed), Place.Compare) {

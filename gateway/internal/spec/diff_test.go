@@ -194,3 +194,31 @@ func TestAChangeAllocatesNoMoreInALargeSet(t *testing.T) {
 		t.Errorf("%v allocations in a small set, and %v in a large one", small, large)
 	}
 }
+
+func TestTheBrokerHearsOfExactlyWhatChanges(t *testing.T) {
+	set := setOf(t, "{groups: {filed: {}}, users: {other: {groups: [filed]}}}")
+	set.Commit(must(set.Diff(editsOf("groups staff {}", "users ann {groups: [staff]}", "queues q {aliases: [a]}", "queues old {}"))))
+	for edit, want := range map[string]string{
+		"groups staff {read: '*'}":          "ann",
+		"queues q {aliases: [a], ttl: 1h}":  "q",
+		"queues old":                        "-old",
+		"flows f {from: 'metrics:', to: q}": "",
+		"queues q {}":                       "whole",
+		"vhosts lab {}":                     "whole",
+		"flows f {from: 'metrics:', to: q, steps: [filter: 'n > 1']}": "whole",
+	} {
+		diff, got := must(set.Diff(editsOf(edit))), ""
+		for _, change := range diff.BrokerChanges(noChains) {
+			if change.Remove {
+				got += "-"
+			}
+			got += change.Name
+		}
+		if diff.NeedsWholeConfig() {
+			got = "whole"
+		}
+		if got != want {
+			t.Errorf("for %s the broker gets %q, want %q", edit, got, want)
+		}
+	}
+}

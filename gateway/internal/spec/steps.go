@@ -119,6 +119,18 @@ func (s *Set) StepLists() map[StepOwner]*StepList {
 	return lists
 }
 
+// StepLists returns the lists of steps that the diff sets, and nil for each that it removes.
+func (diff *Diff) StepLists() map[StepOwner]*StepList {
+	lists := map[StepOwner]*StepList{}
+	for _, c := range diff.Changes {
+		for owner := range c.Old.StepLists() {
+			lists[owner] = nil
+		}
+		maps.Copy(lists, c.New.StepLists())
+	}
+	return lists
+}
+
 func (c *Config) decodeSteps(list *StepList) {
 	items := list.at.Items()
 	if len(items) > maxSteps {

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/sluicemq/sluice/gateway/internal/protocols"
@@ -138,4 +139,18 @@ func (c *checker) checkOwner(at config.Section, owner string) {
 	if owner != "" && !c.isUser(owner) {
 		c.faultf(at, "there is no user %q; define it under users", owner)
 	}
+}
+
+// addMembers adds the members of the groups that change to the changes, since their rights change too.
+func (c *checker) addMembers() {
+	members := map[Place]*Definition{}
+	for p := range c.changed {
+		if p.Kind != Groups {
+			continue
+		}
+		for member := range c.set.referrers[p] {
+			members[member] = c.find(member)
+		}
+	}
+	maps.Copy(c.changed, members)
 }
