@@ -11,7 +11,7 @@ import (
 
 // figures describes the flow's own virtual host, and the hub as a whole.
 func (l *loop) figures() []acquisition.Figures {
-	status := l.Broker.Status()
+	status := l.Broker.Summary()
 	var all []acquisition.Figures
 	connections := 0
 	for _, host := range status.Hosts {
@@ -21,7 +21,7 @@ func (l *loop) figures() []acquisition.Figures {
 		for _, count := range host.Connections {
 			connections += count
 		}
-		for _, d := range host.Destinations {
+		for d := range l.Broker.Destinations(host.Name, message.Destination{}) {
 			if !d.Temporary {
 				all = append(all, acquisition.Figures{Name: d.Destination.String(), Values: figuresOf(d)})
 			}

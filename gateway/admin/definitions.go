@@ -95,7 +95,8 @@ func registerKind(routes huma.API, kind, noun string) {
 
 func define(o *manage.Operator, body io.Reader, edit catalog.Edit) (_ *defined, err error) {
 	// One byte more than the limit is enough to be refused.
-	if edit.Settings, err = io.ReadAll(io.LimitReader(body, manage.MaxDefinitionSize+1)); err != nil {
+	edit.Settings, err = io.ReadAll(io.LimitReader(body, manage.MaxDefinitionSize+1))
+	if err != nil {
 		return nil, httpapi.Errorf(http.StatusBadRequest, "cannot read the body: %v", err)
 	}
 	definition, created, err := o.Define(edit)

@@ -22,8 +22,8 @@ func registerLogin(routes huma.API, logins *login.Authenticator) {
 		return logins.IssueToken(callOf(ctx).Request, o)
 	})
 	registerAction(routes, route("delete-token", "DELETE /tokens/current", "Revoke the bearer token that this request carries"),
-		func(ctx context.Context, _ *manage.Operator, _ *struct{}) error {
-			logins.RevokeToken(callOf(ctx).Request)
+		func(ctx context.Context, o *manage.Operator, _ *struct{}) error {
+			logins.RevokeToken(callOf(ctx).Request, o)
 			return nil
 		})
 }

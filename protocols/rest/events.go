@@ -61,7 +61,8 @@ func (r *receiver) stream(c *Client, autoAck bool) error {
 	err := c.WriteNow(httpapi.AppendEvent(nil, "receiver", api.Receiver{ID: r.id}))
 	for err == nil {
 		var batch []api.Message
-		if batch, err = r.fetch(ctx, r.window, keepAlive); err != nil {
+		batch, err = r.fetch(ctx, r.window, keepAlive)
+		if err != nil {
 			break
 		}
 		var events []byte
@@ -71,7 +72,8 @@ func (r *receiver) stream(c *Client, autoAck bool) error {
 		if len(batch) == 0 {
 			events = []byte(":\n\n")
 		}
-		if err = c.WriteNow(events); err == nil && autoAck {
+		err = c.WriteNow(events)
+		if err == nil && autoAck {
 			err = r.settle(tagsOf(batch), broker.Settlement{Outcome: broker.Ack})
 		}
 	}

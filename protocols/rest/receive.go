@@ -148,7 +148,8 @@ func (s *Server) openReceiver(c *Client, in *NewReceiver, window int) (*receiver
 			s.receivers.replace(old)
 		}
 	}
-	if r.conn, err = c.connect(in.VHost); err != nil {
+	r.conn, err = c.connect(in.VHost)
+	if err != nil {
 		return nil, err
 	}
 	r.session = r.conn.Session(0)

@@ -68,7 +68,8 @@ func (r *receiver) expire() (expired bool) {
 	if r.requests == 0 {
 		next = r.idleSince.Add(r.lease)
 	}
-	if r.ended = r.ended || !next.After(now); r.ended {
+	r.ended = r.ended || !next.After(now)
+	if r.ended {
 		return true
 	}
 	var overdue []uint64
@@ -120,7 +121,8 @@ func (r *receiver) renew() {
 // adjust opens the prefetch only while a fetch waits, so that an idle receiver
 // keeps at most one message from other consumers. It needs mu.
 func (r *receiver) adjust(taken, wanted int) {
-	if r.taken, r.wanted = r.taken+taken, wanted; r.window == 0 {
+	r.taken, r.wanted = r.taken+taken, wanted
+	if r.window == 0 {
 		r.consumer.SetPrefetch(max(r.taken+r.wanted, 1))
 	}
 }

@@ -77,7 +77,8 @@ func (all *receivers) close(r *receiver) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	delete(all.byID, r.id)
-	if all.byUser[r.user] = slices.DeleteFunc(all.byUser[r.user], func(each *receiver) bool { return each == r }); len(all.byUser[r.user]) == 0 {
+	all.byUser[r.user] = slices.DeleteFunc(all.byUser[r.user], func(each *receiver) bool { return each == r })
+	if len(all.byUser[r.user]) == 0 {
 		delete(all.byUser, r.user)
 	}
 }

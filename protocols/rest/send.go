@@ -64,7 +64,8 @@ func send(ctx context.Context, in *sendInput) (*httpapi.Body[api.Sent], error) {
 		return nil, err
 	}
 	defer conn.Close()
-	if m.Body, err = c.ReadMessageBody(c.Broker); err != nil {
+	m.Body, err = c.ReadMessageBody(c.Broker)
+	if err != nil {
 		return nil, err
 	}
 	session := conn.Session(0)

@@ -27,7 +27,7 @@ func ToServingNode(c *httpapi.Call, o *manage.Operator, vhost string) (answered 
 	if network == nil || vhost == "" {
 		return false
 	}
-	if node, _ := network.Serving(vhost); node == network.Name() || !o.Broker().HasHost(vhost) {
+	if node, _ := network.Serving(vhost); node == network.Name() || !o.Hub().Broker.HasHost(vhost) {
 		return false
 	}
 	if peer.Forwarded(c.Request) {
@@ -46,7 +46,8 @@ func ToServingNode(c *httpapi.Call, o *manage.Operator, vhost string) (answered 
 	electing, cancel := context.WithTimeout(untilStopping, manage.ElectionTimeout)
 	defer cancel()
 	err := relay.TryServingNode(electing, network, vhost, func(node string) error { return f.try(ctx, node) })
-	if err = cmp.Or(err, f.failure); err != nil {
+	err = cmp.Or(err, f.failure)
+	if err != nil {
 		httpapi.WriteProblem(c.Response, err)
 		return true
 	}
@@ -84,7 +85,8 @@ func (f *forwarding) try(ctx context.Context, node string) error {
 		// The body stays unread until a node wants it, so that another can still be tried.
 		r.Body, r.Header["Expect"] = io.NopCloser(f.body), []string{"100-continue"}
 	}
-	if f.answer, err = f.network.RoundTrip(r); err == nil {
+	f.answer, err = f.network.RoundTrip(r)
+	if err == nil {
 		return nil
 	}
 	// A read can be repeated, and no route acts on a body before it has asked for it.

@@ -128,10 +128,9 @@ func (a *Authenticator) apply(update tokenUpdate, hub *manage.Hub) (complete boo
 }
 
 // pushTokens sends the other nodes what has changed since the mark.
-func (a *Authenticator) pushTokens(before tokenMark) {
+func (a *Authenticator) pushTokens(hub *manage.Hub, before tokenMark) {
 	network := a.manager.Network()
-	hub, err := a.manager.Hub()
-	if network == nil || err != nil {
+	if network == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), pushTimeout)

@@ -27,13 +27,13 @@ func (a *Authenticator) IssueToken(r *http.Request, o *manage.Operator) (api.Tok
 	if _, bearer := bearerToken(r); bearer {
 		return api.Token{}, httpapi.Errorf(http.StatusForbidden, "a token cannot renew itself; log in with a password or a certificate")
 	}
-	defer a.pushTokens(a.tokens.currentMark())
+	defer a.pushTokens(o.Hub(), a.tokens.currentMark())
 	return a.tokens.issue(o.User, o.IsGuest())
 }
 
 // RevokeToken ends the token that a request carries, if any.
-func (a *Authenticator) RevokeToken(r *http.Request) {
-	defer a.pushTokens(a.tokens.currentMark())
+func (a *Authenticator) RevokeToken(r *http.Request, o *manage.Operator) {
+	defer a.pushTokens(o.Hub(), a.tokens.currentMark())
 	token, _ := bearerToken(r)
 	a.tokens.revoke(token)
 }
@@ -94,7 +94,8 @@ func (t *tokens) put(digest [sha256.Size]byte, g grant) {
 	}
 	t.mark.Changes++
 	g.change = t.mark.Changes
-	if t.grants[digest] = g; g.revoked && t.mark.Run == "" {
+	t.grants[digest] = g
+	if g.revoked && t.mark.Run == "" {
 		delete(t.grants, digest)
 	}
 }

@@ -64,7 +64,8 @@ func (h *Hub) bindings(vhost string, wanted func(exchange string, b broker.Bindi
 			}
 			binding := api.Binding{Exchange: x.Name, To: bindingTarget(b.To), Key: b.Key, Selector: b.Selector, Configured: b.Configured}
 			if len(b.Arguments) > 0 {
-				if binding.Arguments, err = b.Arguments.MarshalJSON(); err != nil {
+				binding.Arguments, err = b.Arguments.MarshalJSON()
+				if err != nil {
 					return nil, err
 				}
 			}
@@ -77,7 +78,8 @@ func (h *Hub) bindings(vhost string, wanted func(exchange string, b broker.Bindi
 // parseBinding also checks that the caller may change bindings.
 func (o *Operator) parseBinding(vhost string, b api.Binding) (binding broker.BindingSpec, to message.Destination, err error) {
 	to, err = o.hub.resolve("to", vhost, b.To)
-	if err = cmp.Or(o.needAdmin(), err); err != nil {
+	err = cmp.Or(o.needAdmin(), err)
+	if err != nil {
 		return binding, to, err
 	}
 	binding = broker.BindingSpec{Exchange: strings.TrimPrefix(b.Exchange, "/exchange/"), Key: b.Key, To: to.Key}
@@ -155,7 +157,8 @@ func sameInJSON(a, b message.Properties) bool {
 func (o *Operator) Subscribe(vhost, name string, s api.Subscription) (err error) {
 	options := broker.SubscribeOptions{Name: name, Durable: true}
 	options.Source, err = o.hub.resolve("topic", vhost, s.Topic)
-	if err = cmp.Or(o.needAdmin(), err); err != nil {
+	err = cmp.Or(o.needAdmin(), err)
+	if err != nil {
 		return err
 	}
 	if options.Source.IsQueue() {
@@ -163,7 +166,8 @@ func (o *Operator) Subscribe(vhost, name string, s api.Subscription) (err error)
 	}
 	detail := options.Source.String()
 	if s.Selector != "" {
-		if options.Selector, err = selector.Parse(s.Selector); err != nil {
+		options.Selector, err = selector.Parse(s.Selector)
+		if err != nil {
 			return invalid("selector", err)
 		}
 		detail += " where " + s.Selector

@@ -37,11 +37,13 @@ type Search struct {
 
 func (h *Hub) parseSearch(in Search) (search broker.Search, err error) {
 	if in.Destination != "" {
-		if search.In, err = h.resolve("destination", in.VHost, in.Destination); err != nil {
+		search.In, err = h.resolve("destination", in.VHost, in.Destination)
+		if err != nil {
 			return search, err
 		}
 	}
-	if search.Selector, err = selector.Parse(in.Selector); err != nil {
+	search.Selector, err = selector.Parse(in.Selector)
+	if err != nil {
 		return search, invalid("selector", err)
 	}
 	for _, text := range in.IDs {
@@ -80,7 +82,8 @@ func (o *Operator) Browse(ctx context.Context, in Search, options PageOptions) (
 	}
 	digest := fnv.New64a()
 	fmt.Fprintf(digest, "%q %q %q %d %q", in.VHost, search.In, in.Selector, search.IDs, options.Sort)
-	if p.from, err = parseCursor(options.Cursor, digest.Sum64()); err != nil {
+	p.from, err = parseCursor(options.Cursor, digest.Sum64())
+	if err != nil {
 		return page, err
 	}
 	conn, err := o.connect(in.VHost)

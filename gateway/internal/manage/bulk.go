@@ -106,7 +106,8 @@ func (h *Hub) parseChange(vhost string, action BulkAction, in api.MessageChange)
 		if search.Selector != nil {
 			text += " AND (" + in.Selector + ")"
 		}
-		if change.Selector, err = selector.Parse(text); err != nil {
+		change.Selector, err = selector.Parse(text)
+		if err != nil {
 			err = invalid("selector", err)
 		}
 	}

@@ -83,7 +83,8 @@ func (o *Operator) Define(edit catalog.Edit) (result api.Definition, created boo
 	if err := checkEdit(edit); err != nil {
 		return result, false, err
 	}
-	if created, err = o.hub.Control.Define(edit); err != nil {
+	created, err = o.hub.Control.Define(edit)
+	if err != nil {
 		return result, false, err
 	}
 	if d := o.manager.hub.Load().Definitions.Find(edit.Place); d != nil {

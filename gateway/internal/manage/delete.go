@@ -30,7 +30,8 @@ func (how DeleteOptions) check(what string, messages int) error {
 // DeleteDestination is Delete for a name or an alias.
 func (o *Operator) DeleteDestination(vhost, name string, how DeleteOptions) (api.Removed, error) {
 	d, err := o.hub.resolve("name", vhost, name)
-	if err = cmp.Or(o.needAdmin(), err); err != nil {
+	err = cmp.Or(o.needAdmin(), err)
+	if err != nil {
 		return api.Removed{}, err
 	}
 	return o.Delete(placeOf(vhost, d), how)
@@ -94,7 +95,8 @@ func (o *Operator) deleteQueue(p spec.Place, how DeleteOptions) (found bool, mes
 			return false, 0, errorf(Conflict, "the settings of exchange %q bind %s; remove that binding first", configured[0].Exchange, d)
 		}
 	}
-	if found, err = o.hub.Control.Undefine(p, nil); err != nil || !exists {
+	found, err = o.hub.Control.Undefine(p, nil)
+	if err != nil || !exists {
 		return found, 0, err
 	}
 	// The settings had to go first, or they would make the queue again.

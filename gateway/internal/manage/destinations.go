@@ -113,7 +113,6 @@ func (o *Operator) Destination(vhost, name string) (detail api.Detail, _ error) 
 		detail.Totals = o.hub.topicTotals(vhost, d)
 	}
 	detail.Aliases = append([]string{}, o.hub.Definitions.AliasesOf(vhost, d)...)
-	slices.Sort(detail.Aliases)
 	if !o.User.Monitor() {
 		return detail, nil
 	}
@@ -151,9 +150,12 @@ func (h *Hub) eachDestination(vhost string, visit func(broker.DestinationStatus)
 	return h.checkServing(vhost)
 }
 
-// topicTotals adds up those of a topic's subscriptions.
+// topicTotals adds up those of a topic's subscriptions. It walks no other queues, since all subscriptions' names have one prefix.
 func (h *Hub) topicTotals(vhost string, topic message.Destination) (sum api.Totals) {
-	for d := range h.Broker.Destinations(vhost, message.Destination{}) {
+	for d := range h.Broker.Destinations(vhost, message.Queue(message.SubscriptionPrefix)) {
+		if !d.Destination.IsQueue() || !strings.HasPrefix(d.Destination.Key, message.SubscriptionPrefix) {
+			break
+		}
 		if d.Source == topic {
 			sum = addTotals(sum, totalsOf(d.Totals))
 		}

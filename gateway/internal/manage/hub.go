@@ -84,6 +84,7 @@ type Definitions interface {
 	Account(user string) access.Account
 	// Alias returns the destination that has this alias.
 	Alias(vhost, name string) (d message.Destination, found bool)
+	// AliasesOf returns a destination's aliases, in order.
 	AliasesOf(vhost string, d message.Destination) []string
 }
 
@@ -109,6 +110,9 @@ func (h *Hub) checkVHost(vhost string) error {
 
 // checkServing fails if a virtual host does not exist, or is recovering.
 func (h *Hub) checkServing(vhost string) error {
+	if h.Broker.Serves(vhost) {
+		return nil
+	}
 	for _, host := range h.Broker.Summary().Hosts {
 		if host.Name == vhost {
 			return host.Err

@@ -46,7 +46,8 @@ func (o *Operator) BeginImport(options ImportOptions) (job *Import, err error) {
 		return nil, errorf(Forbidden, "only an administrator may import, since messages keep the senders that the file names")
 	}
 	job = &Import{operator: o, options: options}
-	if job.to, err = o.hub.resolve("destination", options.VHost, options.Destination); err != nil {
+	job.to, err = o.hub.resolve("destination", options.VHost, options.Destination)
+	if err != nil {
 		return nil, err
 	}
 	if !job.to.IsQueue() {
@@ -60,7 +61,8 @@ func (o *Operator) BeginImport(options ImportOptions) (job *Import, err error) {
 		return nil, err
 	}
 	job.session = conn.Session(0)
-	if job.spool, err = newSpool(o.hub.Data); err != nil {
+	job.spool, err = newSpool(o.hub.Data)
+	if err != nil {
 		conn.Close()
 		return nil, nothingImported(err)
 	}

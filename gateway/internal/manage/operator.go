@@ -42,8 +42,8 @@ type Operator struct {
 // As returns the operator for a caller, on the hub that Hub has returned.
 func (m *Manager) As(caller Caller, hub *Hub) *Operator { return &Operator{caller, m, hub} }
 
-// Broker is for a protocol that serves the same caller through sessions of its own.
-func (o *Operator) Broker() *broker.Broker { return o.hub.Broker }
+// Hub returns what the operator acts on, for a listener that serves the same caller. It checks no right.
+func (o *Operator) Hub() *Hub { return o.hub }
 
 // Manager returns the manager that made the operator.
 func (o *Operator) Manager() *Manager { return o.manager }

@@ -66,7 +66,8 @@ func (p *pager) pick(ctx context.Context) (picks []pick, more bool, err error) {
 		}
 		head = f.Message.AppendHead(head[:0])
 		next.size = len(head) + len(startOf(f.Message.Body, p.maxBody))
-		if picks = append(picks, next); p.sort == nil && len(picks) == wanted {
+		picks = append(picks, next)
+		if p.sort == nil && len(picks) == wanted {
 			break
 		}
 		if len(picks) == 2*wanted {

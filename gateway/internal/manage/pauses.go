@@ -61,7 +61,8 @@ func (a pauseAction) run(ctx context.Context, o *Operator, p Pause, everywhere F
 	}
 	var d message.Destination
 	if p.Destination != nil {
-		if d, err = o.hub.resolve("destination", vhost, *p.Destination); err != nil {
+		d, err = o.hub.resolve("destination", vhost, *p.Destination)
+		if err != nil {
 			return err
 		}
 	}

@@ -44,7 +44,8 @@ type RecordSearch struct {
 func (o *Operator) onDestination(vhost, name string, do func(*broker.Session, message.Destination) error) (err error) {
 	var d message.Destination
 	if name != "" {
-		if d, err = o.hub.resolve("destination", vhost, name); err != nil {
+		d, err = o.hub.resolve("destination", vhost, name)
+		if err != nil {
 			return err
 		}
 	}
@@ -128,11 +129,13 @@ func (in *RecordSearch) query(of message.Destination) (query broker.HistoryQuery
 		Sender: in.Sender, ContentType: in.ContentType, Text: in.Text, After: in.After, Backward: in.NewestFirst,
 	}
 	if in.From != "" {
-		if query.From, err = broker.ParseOffset(in.From); err != nil {
+		query.From, err = broker.ParseOffset(in.From)
+		if err != nil {
 			return query, invalid("from", err)
 		}
 	}
-	if query.Selector, err = selector.Parse(in.Selector); err != nil {
+	query.Selector, err = selector.Parse(in.Selector)
+	if err != nil {
 		return query, invalid("selector", err)
 	}
 	if in.XPath == "" {
@@ -142,7 +145,8 @@ func (in *RecordSearch) query(of message.Destination) (query broker.HistoryQuery
 	if strings.TrimSpace(in.Selector) != "" {
 		condition += fmt.Sprintf(" AND (%s)", in.Selector)
 	}
-	if query.Selector, err = selector.Parse(condition); err != nil {
+	query.Selector, err = selector.Parse(condition)
+	if err != nil {
 		return query, invalid("xpath", err)
 	}
 	return query, nil
@@ -191,7 +195,8 @@ func (o *Operator) Pull(vhost, destination, topic string, count int) (pulled api
 	err := o.onDestination(vhost, destination, func(session *broker.Session, queue message.Destination) (err error) {
 		var only message.Destination
 		if topic != "" {
-			if only, err = message.ParseDestination(topic); err != nil || !only.IsTopic() {
+			only, err = message.ParseDestination(topic)
+			if err != nil || !only.IsTopic() {
 				return invalid("topic", errors.New("write /topic/NAME"))
 			}
 		}

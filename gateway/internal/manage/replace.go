@@ -53,7 +53,8 @@ func (all *replacements) add(entry archive.Entry) error {
 	case r.id != "" && all.byID[r.id] != nil, r.id == "" && all.byName[r.name] != nil:
 		return fmt.Errorf("an earlier message of the file has the id %.80q too", cmp.Or(r.id, r.name))
 	}
-	if all.inOrder = append(all.inOrder, r); r.id != "" {
+	all.inOrder = append(all.inOrder, r)
+	if r.id != "" {
 		all.byID[r.id] = r
 	}
 	if r.name != "" {

@@ -34,7 +34,8 @@ func (o *Operator) Samples(ctx context.Context, vhost, destination string) (_ ap
 	of := subject{vhost: vhost}
 	if destination != "" {
 		of.vhost = cmp.Or(vhost, broker.DefaultHost)
-		if of.destination, err = o.hub.resolve("destination", of.vhost, destination); err != nil {
+		of.destination, err = o.hub.resolve("destination", of.vhost, destination)
+		if err != nil {
 			return api.Samples{}, err
 		}
 	}

@@ -2,11 +2,14 @@ package manage
 
 import (
 	"maps"
+	"strconv"
 	"testing"
 	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 func TestSamplingTurnsTotalsIntoRatesAndStaysBounded(t *testing.T) {
@@ -38,5 +41,23 @@ func TestSamplingTurnsTotalsIntoRatesAndStaysBounded(t *testing.T) {
 	sample(nil)
 	if charts := s.current().charts; len(charts) != 2 {
 		t.Errorf("%d charts are left; want the hub's and the virtual host's", len(charts))
+	}
+}
+
+func BenchmarkSample(b *testing.B) {
+	for _, queues := range []int{100, 20_000} {
+		b.Run(strconv.Itoa(queues), func(b *testing.B) {
+			hub := brokertest.New(b, policy.Config{})
+			messages := make([]*message.Message, queues)
+			for i := range messages {
+				messages[i] = &message.Message{Destination: message.Queue(strconv.Itoa(i))}
+			}
+			hub.Send(messages...)
+			var s sampler
+			b.ReportAllocs()
+			for b.Loop() {
+				s.sample((&Hub{Broker: hub.Broker}).queues(), time.Now(), sampleEvery)
+			}
+		})
 	}
 }

@@ -67,7 +67,8 @@ func (c *bulk) Read(b []byte) (n int, err error) {
 		c.unread = c.buffer[:n]
 	}
 	n = copy(b, c.unread)
-	if c.unread = c.unread[n:]; len(c.unread) == 0 {
+	c.unread = c.unread[n:]
+	if len(c.unread) == 0 {
 		bulkBuffers.Put(c.buffer)
 		c.buffer, c.unread = nil, nil
 	}

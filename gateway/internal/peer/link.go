@@ -153,7 +153,8 @@ func (p *Port) linkTo(ctx context.Context, address string) (*link, error) {
 func (p *Port) keep(l *link, address string) {
 	remove := func() { delete(p.dialled, address) }
 	var conn *tls.Conn
-	if conn, l.err = p.greet(p.open, address, hello{Link: l.id}); l.err == nil {
+	conn, l.err = p.greet(p.open, address, hello{Link: l.id})
+	if l.err == nil {
 		close(l.opened)
 		p.watch(l, conn, remove)
 		return
@@ -174,7 +175,8 @@ func (p *Port) greet(ctx context.Context, address string, h hello) (*tls.Conn, e
 	}
 	keep := context.AfterFunc(ctx, func() { raw.Close() })
 	conn := tls.Client(&bulk{Conn: raw}, p.tls)
-	if _, err = raw.Write([]byte{ownMark}); err == nil {
+	_, err = raw.Write([]byte{ownMark})
+	if err == nil {
 		err = binary.Write(conn, binary.BigEndian, h)
 	}
 	if err == nil {

@@ -98,7 +98,8 @@ func (m Method[Request, Reply]) callService(ctx context.Context, dial dialFunc, 
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	if err = json.NewEncoder(conn).Encode(request); err == nil {
+	err = json.NewEncoder(conn).Encode(request)
+	if err == nil {
 		err = json.NewDecoder(conn).Decode(&o)
 	}
 	if err != nil {

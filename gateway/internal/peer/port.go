@@ -173,13 +173,15 @@ func (p *Port) sort(conn net.Conn) {
 	case mark[0] == routeMark:
 		err = p.passRoute(conn)
 	case mark[0] == ownMark:
-		if err = p.admit(tls.Server(&bulk{Conn: conn}, p.tls), release); err == nil {
+		err = p.admit(tls.Server(&bulk{Conn: conn}, p.tls), release)
+		if err == nil {
 			return
 		}
 	default:
 		err = errors.New("this port is for the other nodes, and clients use those under listen")
 	}
-	if conn.Close(); err != nil {
+	conn.Close()
+	if err != nil {
 		p.log.Debug("refused a connection to cluster.listen", "client", conn.RemoteAddr().String(), "error", err)
 	}
 }

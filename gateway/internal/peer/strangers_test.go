@@ -90,7 +90,8 @@ func TestAStrangerHasThreeSeconds(t *testing.T) {
 				must(io.WriteString(near, opening))
 			}
 			must(io.Copy(io.Discard, near))
-			if p.running.Wait(); time.Since(start) != want || len(p.strangers) > 0 {
+			p.running.Wait()
+			if time.Since(start) != want || len(p.strangers) > 0 {
 				t.Errorf("after %q it was closed in %v, and %d places are taken", opening, time.Since(start), len(p.strangers))
 			}
 		})

@@ -109,6 +109,7 @@ func (d *Definitions) AliasesOf(_ string, of message.Destination) (names []strin
 			names = append(names, name)
 		}
 	}
+	slices.Sort(names)
 	return names
 }
 
