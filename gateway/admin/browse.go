@@ -27,7 +27,7 @@ type browseInput struct {
 	Sort    string           `query:"sort" maxLength:"256" example:"-JMSTimestamp" doc:"A header or property, named as in a selector; a leading - puts the greatest first. By default, the order of delivery."`
 	Limit   int              `query:"limit" default:"50" minimum:"1" maximum:"1000" doc:"The most messages on the page. Large ones make it shorter."`
 	MaxBody int              `query:"max_body" default:"-1" minimum:"-1" doc:"The most bytes to show of each body; -1 is all."`
-	Cursor  string           `query:"cursor" maxLength:"4096" doc:"The next or previous of a page, given with the same destination, selector, ids and sort."`
+	Cursor  string           `query:"cursor" maxLength:"4096" doc:"The field next or previous of a page. Give it with the same destination, selector, ids and sort."`
 	Idle    httpapi.Duration `query:"idle" doc:"How long this page's cursors last: up to 24h, by default 10m."`
 }
 
@@ -43,7 +43,7 @@ type messageInput struct {
 	MaxBody int `query:"max_body" default:"-1" minimum:"-1" doc:"The most bytes to show of the body; -1 is all."`
 }
 
-// A savedBody is never shown by a browser, whatever the message says that it is.
+// A savedBody is a download that a browser never displays, whatever the message's content type.
 type savedBody struct {
 	ContentType string `header:"Content-Type"`
 	Disposition string `header:"Content-Disposition"`

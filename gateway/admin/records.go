@@ -33,7 +33,7 @@ type keptInput struct {
 	Record      string `path:"record" enum:"audit,retain"`
 	Destination string `query:"destination" required:"true" example:"/queue/orders"`
 	Since       moment `query:"since" doc:"An RFC 3339 time, a date in UTC, or an age such as 2h."`
-	Until       moment `query:"until" doc:"The same; what went through then or later is left out."`
+	Until       moment `query:"until" doc:"Written as since is. Messages from this time on are left out."`
 	From        string `query:"from" doc:"An offset: first, last, next, a position, a time or an age."`
 	Sender      string `query:"sender" doc:"The user whom the hub authenticated."`
 	ContentType string `query:"content_type" doc:"Compared without case or parameters; * is any text."`
@@ -41,7 +41,7 @@ type keptInput struct {
 	XPath       string `query:"xpath" doc:"An XPath expression that is true of the body."`
 	Selector    string `query:"selector" doc:"A JMS selector."`
 	Newest      bool   `query:"newest_first"`
-	After       uint64 `query:"after" doc:"The position to go on from: the next of a page."`
+	After       uint64 `query:"after" doc:"The position to go on from, as the field next of the previous page gives it."`
 	Limit       int    `query:"limit" default:"50" minimum:"1" maximum:"1000" doc:"The most messages on the page. Large ones make it shorter."`
 	MaxBody     int    `query:"max_body" default:"-1" minimum:"-1" doc:"The most bytes to show of each body; -1 is all."`
 }

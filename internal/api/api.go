@@ -42,7 +42,7 @@ type Flow struct {
 // Sent confirms a message.
 type Sent struct {
 	Routed bool   `json:"routed" doc:"False if no queue or subscription wanted the message, so that it was dropped."`
-	ID     string `json:"id,omitempty" doc:"Where anything is tracked, the id by which to look up the journey."`
+	ID     string `json:"id,omitempty" doc:"If tracking is on, the id by which to look up the journey."`
 }
 
 // Receiver names a subscription that lives between requests.
@@ -63,7 +63,7 @@ type Ack struct {
 // BatchSent says how far a batch got. What follows a refusal is not sent.
 type BatchSent struct {
 	Accepted int      `json:"accepted" doc:"How many messages, from the first on, are on disk."`
-	Refusal  *Refusal `json:"refusal,omitempty" doc:"Why the next one is not."`
+	Refusal  *Refusal `json:"refusal,omitempty" doc:"Why the message after those was refused."`
 }
 
 // Refusal is what a request would have been answered.

@@ -24,7 +24,7 @@ type Producer struct {
 	Connection  uint64    `json:"connection"`
 	VHost       string    `json:"vhost"`
 	User        string    `json:"user"`
-	Destination string    `json:"destination" doc:"Empty for all those past the connection's first hundred."`
+	Destination string    `json:"destination" doc:"Empty in the row that adds up every destination after the connection's first 100."`
 	Messages    uint64    `json:"messages"`
 	Last        time.Time `json:"last"`
 }

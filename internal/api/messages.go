@@ -15,7 +15,7 @@ type StoredMessage struct {
 	Truncated     bool              `json:"truncated,omitempty" doc:"The body is cut at max_body."`
 	Encrypted     bool              `json:"encrypted,omitempty" doc:"The body is stored encrypted."`
 	Withheld      string            `json:"withheld,omitempty" doc:"Why an encrypted body is not shown."`
-	PropertyTypes map[string]string `json:"property_types,omitempty" doc:"Each property's type, such as string or int32. A text came with no type."`
+	PropertyTypes map[string]string `json:"property_types,omitempty" doc:"Each property's type, such as string or int32. The type text is for a value that was sent without one."`
 }
 
 // MessageHolder is a connection, perhaps with its consumer, or a prepared transaction.
@@ -48,7 +48,7 @@ type MessagesChanged struct {
 	Messages int    `json:"messages"`
 	Bytes    int64  `json:"bytes" doc:"The size of their bodies."`
 	Left     int    `json:"left" doc:"Messages that were picked but left alone, such as those that a consumer has."`
-	Refusal  string `json:"refusal,omitempty" doc:"Why the first of those stayed that its new destination did not take, as when a step rejected it."`
+	Refusal  string `json:"refusal,omitempty" doc:"If the new destination refused some of those, as when a step rejects them, the reason for the first."`
 	DryRun   bool   `json:"dry_run"`
 }
 

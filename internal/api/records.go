@@ -6,12 +6,12 @@ import "time"
 type Record struct {
 	Destination string    `json:"destination"`
 	Record      string    `json:"record" enum:"audit,retain,track"`
-	State       string    `json:"state" enum:"running,suspended,ended" doc:"An ended record lasts until its entries have passed the bounds."`
+	State       string    `json:"state" enum:"running,suspended,ended" doc:"An ended record is listed until its last entry has expired."`
 	Mode        string    `json:"mode,omitempty" enum:"push,pull" doc:"Set for retention."`
 	Configured  bool      `json:"configured" doc:"A definition asks for it."`
 	ForSeconds  float64   `json:"for_seconds,omitempty" doc:"How long an entry is kept."`
 	MaxBytes    int64     `json:"max_bytes,omitempty"`
-	Entries     int       `json:"entries" doc:"Messages, or for tracking stages."`
+	Entries     int       `json:"entries" doc:"How many messages it keeps; for tracking, how many stages."`
 	Bytes       int64     `json:"bytes"`
 	First       uint64    `json:"first,omitempty,string" doc:"The oldest entry's position."`
 	Last        uint64    `json:"last,omitempty,string"`
@@ -31,8 +31,8 @@ type KeptMessage struct {
 // KeptPage is one page of a search in a record.
 type KeptPage struct {
 	Messages []KeptMessage `json:"messages" nullable:"false"`
-	Next     string        `json:"next,omitempty" doc:"The after of the next page, unless this is the last."`
-	Resume   string        `json:"resume" doc:"The after with which to ask, even on the last page, for whatever comes later."`
+	Next     string        `json:"next,omitempty" doc:"The value of the parameter after for the next page. Absent on the last page."`
+	Resume   string        `json:"resume" doc:"The value of the parameter after that returns whatever comes later. Present on the last page too."`
 }
 
 // Pulled says how many messages a subscriber has been handed.
@@ -58,6 +58,6 @@ type Stage struct {
 	At     string    `json:"at,omitempty" doc:"A destination."`
 	ID     uint64    `json:"id,omitempty,string" doc:"The message's id or position there."`
 	By     string    `json:"by,omitempty" doc:"A user, a flow or a step."`
-	Via    string    `json:"via,omitempty" doc:"A protocol, for the owner with the client's address; or a flow's far end."`
+	Via    string    `json:"via,omitempty" doc:"A protocol or a flow's remote end. The destination's owner also sees the client's address."`
 	Detail string    `json:"detail,omitempty"`
 }

@@ -102,7 +102,7 @@ type Statistics struct {
 	AboveThreshold        bool     `json:"above_threshold" doc:"It holds more than high_water_messages or high_water_bytes."`
 	AboveThresholdSeconds int64    `json:"above_threshold_seconds"`
 	Paused                []string `json:"paused" nullable:"false"`
-	Encrypt               string   `json:"encrypt,omitempty" doc:"The name of the key that its new messages take."`
+	Encrypt               string   `json:"encrypt,omitempty" doc:"The name of the key that encrypts its new messages."`
 	Health                string   `json:"health" enum:"ok,paused,high"`
 }
 

@@ -109,7 +109,8 @@ func (c *Call) writeWithin(timeout time.Duration, write func() error) error {
 		_ = c.control.SetWriteDeadline(time.Now().Add(stoppingTimeout)) // it fails only with the connection
 	})
 	defer func() {
-		if !cancel() {
+		prevented := cancel()
+		if !prevented {
 			<-shortened // the controller must not be used after the handler has returned
 		}
 	}()

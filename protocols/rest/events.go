@@ -44,7 +44,7 @@ func (s *Server) registerEvents(routes huma.API) {
 
 func (s *Server) serveEvents(c *Client, r *receiver, autoAck bool) {
 	defer s.receivers.close(r)
-	r.enter()
+	r.beginRequest()
 	c.Response.Header().Set("Content-Type", "text/event-stream")
 	c.Response.Header().Set("X-Accel-Buffering", "no")
 	err := r.stream(c, autoAck)
@@ -61,7 +61,7 @@ func (r *receiver) stream(c *Client, autoAck bool) error {
 	err := c.WriteNow(httpapi.AppendEvent(nil, "receiver", api.Receiver{ID: r.id}))
 	for err == nil {
 		var batch []api.Message
-		batch, err = r.fetch(ctx, r.window, keepAlive)
+		batch, err = r.fetch(ctx, r.streamPrefetch, keepAlive)
 		if err != nil {
 			break
 		}

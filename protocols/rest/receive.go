@@ -123,7 +123,7 @@ func (s *Server) registerSettlements(routes huma.API) {
 }
 
 // openReceiver takes a stream's prefetch, or 0 for a receiver that fetches.
-func (s *Server) openReceiver(c *Client, in *NewReceiver, window int) (*receiver, error) {
+func (s *Server) openReceiver(c *Client, in *NewReceiver, streamPrefetch int) (*receiver, error) {
 	source, err := message.ParseDestination(in.Destination)
 	if err != nil {
 		return nil, httpapi.Invalid("destination", err)
@@ -132,7 +132,7 @@ func (s *Server) openReceiver(c *Client, in *NewReceiver, window int) (*receiver
 	if err != nil {
 		return nil, httpapi.Invalid("selector", err)
 	}
-	r := &receiver{user: c.Options.User, name: in.Name, vhost: in.VHost, subscription: in.Subscription, lease: defaultLease, exact: in.Exact, window: window}
+	r := &receiver{user: c.Options.User, name: in.Name, vhost: in.VHost, subscription: in.Subscription, lease: defaultLease, exact: in.Exact, streamPrefetch: streamPrefetch}
 	if in.Lease.Given() {
 		r.lease = in.Lease.Value()
 	}
@@ -154,7 +154,7 @@ func (s *Server) openReceiver(c *Client, in *NewReceiver, window int) (*receiver
 	}
 	r.session = r.conn.Session(0)
 	r.consumer, err = r.session.Subscribe(broker.SubscribeOptions{
-		Source: source, Selector: filter, Label: in.Name, Prefetch: max(window, 1),
+		Source: source, Selector: filter, Label: in.Name, Prefetch: max(streamPrefetch, 1),
 		Name: in.Subscription, Durable: in.Subscription != "", Shared: in.Shared, ClearLink: in.ClearLink,
 	})
 	if err == nil {

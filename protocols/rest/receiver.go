@@ -18,9 +18,9 @@ import (
 	"github.com/sluicemq/sluice/internal/archive"
 )
 
-// A receiver is a consumer that lives between requests. Its lease covers itself and,
-// apart from that, each message: one whose answer was lost comes back even though
-// the client goes on fetching.
+// A receiver is a consumer that lives between requests. It has a lease, and so has each
+// message that it gives out. A message whose answer was lost therefore goes back to its
+// queue even though the client goes on fetching.
 type receiver struct {
 	id, name, vhost, subscription string
 	user                          *access.User
@@ -32,20 +32,20 @@ type receiver struct {
 	consumer *broker.Consumer
 
 	fetching sync.Mutex
-	// early, under fetching, has what the broker gave and a smaller fetch had no room for.
-	early []api.Message
+	// surplus has messages that the broker has delivered and no fetch has returned yet. It is guarded by fetching.
+	surplus []api.Message
 
 	mu sync.Mutex
 	// leased says, by tag, when each message that the client has goes back.
 	leased map[uint64]time.Time
-	// taken counts those and the early ones, and wanted what a fetch is waiting for.
+	// taken counts the leased and the surplus messages. wanted is how many a fetch is waiting for.
 	taken, wanted int
-	// window, if not 0, is a stream's prefetch.
-	window    int
-	requests  int
-	idleSince time.Time
-	ended     bool
-	timer     *time.Timer
+	// streamPrefetch is 0 unless the receiver serves server-sent events.
+	streamPrefetch int
+	requests       int
+	idleSince      time.Time
+	ended          bool
+	timer          *time.Timer
 }
 
 func (r *receiver) startLease(onExpiry func()) {
@@ -53,13 +53,14 @@ func (r *receiver) startLease(onExpiry func()) {
 	defer r.mu.Unlock()
 	r.leased, r.idleSince = map[uint64]time.Time{}, time.Now()
 	r.timer = time.AfterFunc(r.lease, func() {
-		if r.expire() {
+		expired := r.expire()
+		if expired {
 			onExpiry()
 		}
 	})
 }
 
-// expire gives back the messages that are overdue, and reports whether the receiver is.
+// expire gives back the messages that are overdue, and reports whether the receiver's own lease has run out.
 func (r *receiver) expire() (expired bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -81,7 +82,7 @@ func (r *receiver) expire() (expired bool) {
 			next = due
 		}
 	}
-	r.adjust(-len(overdue), r.wanted)
+	r.updatePrefetch(-len(overdue), r.wanted)
 	r.session.TimeOut(overdue)
 	r.conn.Flush()
 	r.timer.Reset(next.Sub(now))
@@ -96,14 +97,14 @@ func (r *receiver) end() {
 	r.conn.Close()
 }
 
-func (r *receiver) enter() (alive bool) {
+func (r *receiver) beginRequest() (alive bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.requests++
 	return !r.ended
 }
 
-func (r *receiver) leave() {
+func (r *receiver) endRequest() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.requests, r.idleSince = r.requests-1, time.Now()
@@ -118,11 +119,11 @@ func (r *receiver) renew() {
 	}
 }
 
-// adjust opens the prefetch only while a fetch waits, so that an idle receiver
+// updatePrefetch adds to taken and sets wanted. It raises the prefetch only while a fetch waits, so that an idle receiver
 // keeps at most one message from other consumers. It needs mu.
-func (r *receiver) adjust(taken, wanted int) {
+func (r *receiver) updatePrefetch(taken, wanted int) {
 	r.taken, r.wanted = r.taken+taken, wanted
-	if r.window == 0 {
+	if r.streamPrefetch == 0 {
 		r.consumer.SetPrefetch(max(r.taken+r.wanted, 1))
 	}
 }
@@ -135,14 +136,14 @@ func (r *receiver) fetch(ctx context.Context, count int, wait time.Duration) ([]
 		return nil, errFetching
 	}
 	defer r.fetching.Unlock()
-	if len(r.early) == 0 {
+	if len(r.surplus) == 0 {
 		if err := r.await(ctx, count, wait); err != nil {
 			return nil, err
 		}
 	}
-	count = min(count, len(r.early))
-	batch := append([]api.Message{}, r.early[:count]...)
-	r.early = slices.Delete(r.early, 0, count)
+	count = min(count, len(r.surplus))
+	batch := append([]api.Message{}, r.surplus[:count]...)
+	r.surplus = slices.Delete(r.surplus, 0, count)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	due := time.Now().Add(r.lease)
@@ -154,7 +155,7 @@ func (r *receiver) fetch(ctx context.Context, count int, wait time.Duration) ([]
 
 func (r *receiver) await(ctx context.Context, count int, wait time.Duration) error {
 	r.mu.Lock()
-	r.adjust(0, count)
+	r.updatePrefetch(0, count)
 	r.mu.Unlock()
 	r.consumer.Start()
 	events, err := r.consumer.Await(ctx, wait)
@@ -163,7 +164,7 @@ func (r *receiver) await(ctx context.Context, count int, wait time.Duration) err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.adjust(len(r.early), 0)
+	r.updatePrefetch(len(r.surplus), 0)
 	return err
 }
 
@@ -186,11 +187,11 @@ func (r *receiver) take(e *broker.Event) error {
 		described, err = api.MessageOf(&m, e.ID)
 	}
 	described.Tag, described.Redelivered = e.Tag, e.Redelivered
-	r.early = append(r.early, described)
+	r.surplus = append(r.surplus, described)
 	return err
 }
 
-// settle deals with every tag that the client still holds, and returns once that is on disk.
+// settle settles every tag that the client still holds, and returns once that is on disk.
 func (r *receiver) settle(tags []uint64, how broker.Settlement) error {
 	r.mu.Lock()
 	err := r.settleLocked(tags, how)
@@ -211,7 +212,7 @@ func (r *receiver) settleLocked(tags []uint64, how broker.Settlement) error {
 		}
 		delete(r.leased, tag)
 	}
-	r.adjust(-len(held), r.wanted)
+	r.updatePrefetch(-len(held), r.wanted)
 	defer r.conn.Flush()
 	for _, how.Tag = range held {
 		if err := r.session.Settle(how); err != nil {

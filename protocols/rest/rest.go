@@ -15,7 +15,7 @@ import (
 
 // A Server owns the receivers. The zero value is ready for use.
 type Server struct {
-	receivers receivers
+	receivers registry
 }
 
 // Register adds the routes. A request must come to them with a Client in its context.

@@ -15,13 +15,13 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 )
 
-// A cursor is all there is to a browse: the hub keeps nothing between pages. It
+// A cursor holds the whole state of a browse: the hub keeps nothing between pages. It
 // need not be signed, since it gives no right and names only a position.
 type cursor struct {
 	// At is the edge of the page that the cursor came with, or zero for the far end.
 	At       position
 	Backward bool
-	// Of is a digest of the search, for which alone At has a meaning.
+	// Of is a digest of the search. At means nothing in any other search.
 	Of      uint64
 	Expires time.Time
 }
@@ -38,7 +38,7 @@ func parseCursor(text string, of uint64) (c cursor, err error) {
 	}
 	switch err := gob.NewDecoder(base64.NewDecoder(base64.RawURLEncoding, strings.NewReader(text))).Decode(&c); {
 	case err != nil:
-		return c, invalid("cursor", errors.New("this is not the next or previous of a page"))
+		return c, invalid("cursor", errors.New("this is not a cursor; use the field next or previous of a page"))
 	case c.Of != of:
 		return c, invalid("cursor", errors.New("it belongs to another browse; repeat the destination, selector, ids and sort of the first page"))
 	case time.Now().After(c.Expires):

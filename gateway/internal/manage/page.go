@@ -30,7 +30,7 @@ type pick struct {
 	size int
 }
 
-// compare orders positions in the direction of travel.
+// compare orders positions in the direction in which the cursor leads.
 func (p *pager) compare(a, b pick) int {
 	if p.descending != p.from.Backward {
 		a, b = b, a

@@ -26,11 +26,11 @@ type replacements struct {
 type replacement struct {
 	line     int
 	name, id string
-	// received tells a message from the one that has its id in another hub.
+	// received keeps a message from matching an unrelated one that has the same id in this hub.
 	received time.Time
-	// exact is what the hub's id finds, and named what the sender's does.
+	// exact is the message that has the hub's id. named is one of the sameName messages that have the sender's id.
 	exact, named candidate
-	namesakes    int
+	sameName    int
 }
 
 type candidate struct {
@@ -63,7 +63,7 @@ func (all *replacements) add(entry archive.Entry) error {
 	return nil
 }
 
-// find fails unless each has a waiting message of its own to replace.
+// find looks for the waiting message that each of the file's replaces, and fails if one has none or several.
 func (all *replacements) find(ctx context.Context, session *broker.Session, in message.Destination) error {
 	if all == nil {
 		return nil
@@ -76,7 +76,7 @@ func (all *replacements) find(ctx context.Context, session *broker.Session, in m
 		if r := all.byID[id]; r != nil && r.name == f.Message.ID && (r.received.IsZero() || r.received.Equal(f.Message.Received)) {
 			r.exact = this
 		} else if r := all.byName[cmp.Or(f.Message.ID, id)]; r != nil {
-			r.named, r.namesakes = this, r.namesakes+1
+			r.named, r.sameName = this, r.sameName+1
 		}
 	}
 	for _, r := range all.inOrder {
@@ -84,8 +84,8 @@ func (all *replacements) find(ctx context.Context, session *broker.Session, in m
 		switch name, found := cmp.Or(r.name, r.id), r.found(); {
 		case found.id == 0:
 			err = fmt.Errorf("%s has no message %.80q to replace", in, name)
-		case r.exact.id == 0 && r.namesakes > 1:
-			err = fmt.Errorf("%s has %d messages with the id %.80q", in, r.namesakes, name)
+		case r.exact.id == 0 && r.sameName > 1:
+			err = fmt.Errorf("%s has %d messages with the id %.80q", in, r.sameName, name)
 		case found.state == "unacknowledged" || found.state == "transaction" || found.state == "expired":
 			err = fmt.Errorf("message %.80q cannot be replaced while its state is %s", name, found.state)
 		}

@@ -13,7 +13,7 @@ import (
 )
 
 // A spool keeps the messages of an import on disk until the whole file has been checked.
-// They may be for an encrypted queue, so it enciphers them with a key that dies with it.
+// They may be for an encrypted queue, so it encrypts them with a key that is only ever in memory.
 type spool struct {
 	file   *os.File
 	key    cipher.Block
@@ -38,7 +38,7 @@ func newSpool(dir string) (*spool, error) {
 	if err != nil {
 		return nil, err
 	}
-	_ = os.Remove(file.Name()) // Where an open file can lose its name, a crash leaves nothing behind.
+	_ = os.Remove(file.Name()) // if the system allows this while it is open, a crash leaves nothing behind
 	s := &spool{file: file, key: key}
 	s.writer = bufio.NewWriterSize(cipher.StreamWriter{S: s.stream(), W: file}, 256<<10)
 	return s, nil

@@ -20,36 +20,36 @@ type bulk struct {
 	net.Conn
 
 	mu       sync.Mutex // TLS also writes on the reader's goroutine
-	gathered *bufio.Writer
+	buffered *bufio.Writer
 
 	behind bool // the last read left no room, so more has probably arrived
 	buffer *[bulkSize]byte
 	unread []byte
 }
 
-// gather holds writes back until flush.
-func (c *bulk) gather() {
+// startBuffering holds writes back until flush.
+func (c *bulk) startBuffering() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.gathered = bulkWriters.Get().(*bufio.Writer)
-	c.gathered.Reset(c.Conn)
+	c.buffered = bulkWriters.Get().(*bufio.Writer)
+	c.buffered.Reset(c.Conn)
 }
 
 func (c *bulk) flush() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	err := c.gathered.Flush()
-	c.gathered.Reset(nil)
-	bulkWriters.Put(c.gathered)
-	c.gathered = nil
+	err := c.buffered.Flush()
+	c.buffered.Reset(nil)
+	bulkWriters.Put(c.buffered)
+	c.buffered = nil
 	return err
 }
 
 func (c *bulk) Write(b []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.gathered != nil {
-		return c.gathered.Write(b)
+	if c.buffered != nil {
+		return c.buffered.Write(b)
 	}
 	return c.Conn.Write(b)
 }

@@ -14,9 +14,9 @@ import (
 	"time"
 )
 
-// silence is how long a node may go unheard before its streams are broken. It is
+// maxSilence is how long a node may go unheard before its streams are broken. It is
 // about as long as the others take to elect its successor.
-const silence = 4 * time.Second
+const maxSilence = 4 * time.Second
 
 // ErrOtherSecret is what dialling a node of another cluster gives.
 var ErrOtherSecret = errors.New("has another cluster.secret")
@@ -50,7 +50,7 @@ type stream struct {
 	writing sync.Mutex
 }
 
-func (l *link) adopt(conn *tls.Conn) net.Conn {
+func (l *link) newStream(conn *tls.Conn) net.Conn {
 	return &stream{Conn: conn, forget: context.AfterFunc(l.alive, func() { conn.NetConn().Close() })}
 }
 
@@ -64,7 +64,7 @@ func (s *stream) Write(b []byte) (int, error) {
 		return s.Conn.Write(b)
 	}
 	socket := s.NetConn().(*bulk)
-	socket.gather()
+	socket.startBuffering()
 	n, err := s.Conn.Write(b)
 	return n, cmp.Or(err, socket.flush())
 }
@@ -78,23 +78,23 @@ func (s *stream) Close() error {
 // watch returns when the link is lost. It calls remove under the port's lock.
 func (p *Port) watch(l *link, conn *tls.Conn, remove func()) {
 	defer l.lose()
-	beats := l.adopt(conn)
+	heartbeats := l.newStream(conn)
 	p.running.Go(func() {
 		for {
 			select {
 			case <-l.alive.Done():
 				return
-			case <-time.After(p.silence / 8):
-				_, _ = beats.Write([]byte{0}) // the reader finds a broken link
+			case <-time.After(p.silenceLimit / 8):
+				_, _ = heartbeats.Write([]byte{0}) // the reader finds a broken link
 			}
 		}
 	})
 	var limit time.Time
-	for heard, err := make([]byte, 64), error(nil); err == nil; _, err = beats.Read(heard) {
-		limit = time.Now().Add(p.silence)
-		beats.SetReadDeadline(limit)
+	for heard, err := make([]byte, 64), error(nil); err == nil; _, err = heartbeats.Read(heard) {
+		limit = time.Now().Add(p.silenceLimit)
+		heartbeats.SetReadDeadline(limit)
 	}
-	beats.Close()
+	heartbeats.Close()
 	p.mu.Lock()
 	remove()
 	p.mu.Unlock()
@@ -121,11 +121,11 @@ func (p *Port) Dial(ctx context.Context, address, service string) (net.Conn, err
 	case <-ctx.Done():
 		return nil, fmt.Errorf("%s does not answer", address)
 	}
-	conn, err := p.greet(ctx, address, hello{l.id, serviceOf(service)})
+	conn, err := p.connect(ctx, address, hello{l.id, serviceOf(service)})
 	if err != nil {
 		return nil, err
 	}
-	return l.adopt(conn), nil
+	return l.newStream(conn), nil
 }
 
 // linkTo makes one attempt for all who ask at the same time.
@@ -139,7 +139,7 @@ func (p *Port) linkTo(ctx context.Context, address string) (*link, error) {
 	if l == nil {
 		l = p.newLink(linkID([]byte(rand.Text())))
 		p.dialled[address] = l
-		p.running.Go(func() { p.keep(l, address) })
+		p.running.Go(func() { p.runLink(l, address) })
 	}
 	p.mu.Unlock()
 	select {
@@ -150,10 +150,10 @@ func (p *Port) linkTo(ctx context.Context, address string) (*link, error) {
 	}
 }
 
-func (p *Port) keep(l *link, address string) {
+func (p *Port) runLink(l *link, address string) {
 	remove := func() { delete(p.dialled, address) }
 	var conn *tls.Conn
-	conn, l.err = p.greet(p.open, address, hello{Link: l.id})
+	conn, l.err = p.connect(p.open, address, hello{Link: l.id})
 	if l.err == nil {
 		close(l.opened)
 		p.watch(l, conn, remove)
@@ -166,14 +166,14 @@ func (p *Port) keep(l *link, address string) {
 	close(l.opened)
 }
 
-func (p *Port) greet(ctx context.Context, address string, h hello) (*tls.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, openTime)
+func (p *Port) connect(ctx context.Context, address string, h hello) (*tls.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
 	raw, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	keep := context.AfterFunc(ctx, func() { raw.Close() })
+	stopWatching := context.AfterFunc(ctx, func() { raw.Close() })
 	conn := tls.Client(&bulk{Conn: raw}, p.tls)
 	_, err = raw.Write([]byte{ownMark})
 	if err == nil {
@@ -182,10 +182,12 @@ func (p *Port) greet(ctx context.Context, address string, h hello) (*tls.Conn, e
 	if err == nil {
 		_, err = io.ReadFull(conn, make([]byte, 1))
 	}
-	switch _, stranger := errors.AsType[*tls.CertificateVerificationError](err); {
-	case !keep():
+	inTime := stopWatching()
+	_, otherSecret := errors.AsType[*tls.CertificateVerificationError](err)
+	switch {
+	case !inTime:
 		return nil, fmt.Errorf("%s does not answer", address)
-	case stranger:
+	case otherSecret:
 		err = fmt.Errorf("%s %w", address, ErrOtherSecret)
 	case err != nil:
 		err = fmt.Errorf("%s is starting or stopping: %w", address, err)

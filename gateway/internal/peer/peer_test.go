@@ -23,7 +23,7 @@ func must[T any](value T, err error) T {
 }
 
 func open(t *testing.T, secret string, silence time.Duration) *Port {
-	p := must(bind("127.0.0.1:0", secret, slog.New(slog.DiscardHandler), silence, maxStrangers))
+	p := must(bind("127.0.0.1:0", secret, slog.New(slog.DiscardHandler), silence, maxUnauthenticated))
 	t.Cleanup(func() { p.Close() })
 	p.Handle("echo", echo)
 	return p
@@ -56,15 +56,15 @@ func wireTo(t *testing.T, p *Port) *wire {
 	go func() {
 		for near, err := w.Accept(); err == nil; near, err = w.Accept() {
 			far := must(net.Dial("tcp", p.Addr().String()))
-			go w.pour(near, far)
-			go w.pour(far, near)
+			go w.copyAll(near, far)
+			go w.copyAll(far, near)
 			context.AfterFunc(t.Context(), func() { near.Close(); far.Close() })
 		}
 	}()
 	return w
 }
 
-func (w *wire) pour(to, from net.Conn) {
+func (w *wire) copyAll(to, from net.Conn) {
 	for b := make([]byte, 4096); ; {
 		n, err := from.Read(b)
 		if err != nil || w.cut.Load() {

@@ -27,18 +27,18 @@ const (
 	ownMark   = 'S'  // TLS follows, and then a hello
 )
 
-// openTime bounds the opening of a connection, on either side.
-const openTime = 3 * time.Second
+// openTimeout bounds the opening of a connection, on either side.
+const openTimeout = 3 * time.Second
 
 const (
-	// maxStrangers bounds the connections that have not proved to the port that they hold
+	// maxUnauthenticated bounds the connections that have not proved to the port that they hold
 	// the secret. A route never does, as its TLS is the NATS server's, but a node needs few.
-	maxStrangers = 1024
-	// descriptorsEach is the share of the open-file limit that allows one stranger. A route
+	maxUnauthenticated = 1024
+	// descriptorsEach is the share of the open-file limit that allows one of those. A route
 	// takes seven, with its inner sockets and the kernel's pipes, and the journal needs some too.
 	descriptorsEach = 16
 	// maxOpening is how many streams a node opens to another at a time, so that the
-	// largest cluster stays below maxStrangers when all its clients connect at once.
+	// largest cluster stays below maxUnauthenticated when all its clients connect at once.
 	maxOpening = 64
 )
 
@@ -50,13 +50,13 @@ type hello struct {
 
 // A Port listens for other nodes and dials them. It is safe for concurrent use.
 type Port struct {
-	listener net.Listener
-	tls      *tls.Config
-	log      *slog.Logger
-	silence  time.Duration
+	listener     net.Listener
+	tls          *tls.Config
+	log          *slog.Logger
+	silenceLimit time.Duration
 
-	strangers   chan struct{} // holds one for each
-	fullWarning rate.Sometimes
+	unauthenticated chan struct{} // holds one for each
+	fullWarning     rate.Sometimes
 
 	open    context.Context
 	close   context.CancelFunc
@@ -71,10 +71,10 @@ type Port struct {
 
 // Listen binds the address and serves it until Close.
 func Listen(address, secret string, log *slog.Logger) (*Port, error) {
-	return bind(address, secret, log, silence, min(maxStrangers, listen.DescriptorLimit()/descriptorsEach))
+	return bind(address, secret, log, maxSilence, min(maxUnauthenticated, listen.DescriptorLimit()/descriptorsEach))
 }
 
-func bind(address, secret string, log *slog.Logger, silence time.Duration, strangers int64) (*Port, error) {
+func bind(address, secret string, log *slog.Logger, silenceLimit time.Duration, limit int64) (*Port, error) {
 	config, err := secure(secret)
 	if err != nil {
 		return nil, err
@@ -84,8 +84,8 @@ func bind(address, secret string, log *slog.Logger, silence time.Duration, stran
 		return nil, err
 	}
 	p := &Port{
-		listener: listener, tls: config, log: log, silence: silence,
-		strangers: make(chan struct{}, strangers), fullWarning: rate.Sometimes{Interval: 10 * time.Second},
+		listener: listener, tls: config, log: log, silenceLimit: silenceLimit,
+		unauthenticated: make(chan struct{}, limit), fullWarning: rate.Sometimes{Interval: 10 * time.Second},
 		services: map[[16]byte]func(net.Conn){}, accepted: map[linkID]*link{}, dialled: map[string]*link{},
 	}
 	p.open, p.close = context.WithCancel(context.Background())
@@ -136,7 +136,7 @@ func (p *Port) accept() {
 	for {
 		conn, err := p.listener.Accept()
 		if err == nil {
-			p.take(conn)
+			p.acceptOne(conn)
 			continue
 		}
 		select {
@@ -148,24 +148,24 @@ func (p *Port) accept() {
 	}
 }
 
-func (p *Port) take(conn net.Conn) {
+func (p *Port) acceptOne(conn net.Conn) {
 	select {
-	case p.strangers <- struct{}{}:
-		p.running.Go(func() { p.sort(conn) })
+	case p.unauthenticated <- struct{}{}:
+		p.running.Go(func() { p.dispatch(conn) })
 	default:
 		p.fullWarning.Do(func() {
 			p.log.Warn("refused a connection to cluster.listen, which holds too many that have not authenticated; let only the other nodes reach it",
-				"client", conn.RemoteAddr().String(), "limit", cap(p.strangers))
+				"client", conn.RemoteAddr().String(), "limit", cap(p.unauthenticated))
 		})
 		conn.Close()
 	}
 }
 
-func (p *Port) sort(conn net.Conn) {
-	release := sync.OnceFunc(func() { <-p.strangers })
+func (p *Port) dispatch(conn net.Conn) {
+	release := sync.OnceFunc(func() { <-p.unauthenticated })
 	defer release()
 	defer context.AfterFunc(p.open, func() { conn.Close() })()
-	conn.SetDeadline(time.Now().Add(openTime))
+	conn.SetDeadline(time.Now().Add(openTimeout))
 	var mark [1]byte
 	_, err := io.ReadFull(conn, mark[:])
 	switch {
@@ -194,7 +194,7 @@ func (p *Port) passRoute(conn net.Conn) error {
 	if routes == "" {
 		return errors.New("storage has not started yet")
 	}
-	inner, err := net.DialTimeout("tcp", routes, openTime)
+	inner, err := net.DialTimeout("tcp", routes, openTimeout)
 	if err != nil {
 		return err
 	}
@@ -203,13 +203,13 @@ func (p *Port) passRoute(conn net.Conn) error {
 		return err
 	}
 	conn.SetDeadline(time.Time{})
-	pour := func(to, from net.Conn) {
+	copyAll := func(to, from net.Conn) {
 		_, _ = io.Copy(to, from) // NATS reports what becomes of its routes
 		to.Close()
 		from.Close()
 	}
-	p.running.Go(func() { pour(conn, inner) })
-	pour(inner, conn)
+	p.running.Go(func() { copyAll(conn, inner) })
+	copyAll(inner, conn)
 	return nil
 }
 
@@ -235,7 +235,7 @@ func (p *Port) admit(conn *tls.Conn, authenticated func()) error {
 	_, _ = conn.Write([]byte{0})
 	_ = conn.SetDeadline(time.Time{})
 	if !isLink {
-		serve(l.adopt(conn))
+		serve(l.newStream(conn))
 		return nil
 	}
 	p.watch(l, conn, func() { delete(p.accepted, h.Link) })

@@ -17,7 +17,8 @@ const receiversPerUser = 1000
 
 var errNoReceiver = huma.Error404NotFound("there is no such receiver; if its lease ran out, its messages went back to their queue")
 
-type receivers struct {
+// A registry holds the open receivers.
+type registry struct {
 	// opening makes replacing a named receiver one step.
 	opening sync.Mutex
 
@@ -27,7 +28,7 @@ type receivers struct {
 }
 
 // add starts a receiver's lease.
-func (all *receivers) add(r *receiver) error {
+func (all *registry) add(r *receiver) error {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if len(all.byUser[r.user]) >= receiversPerUser {
@@ -43,7 +44,7 @@ func (all *receivers) add(r *receiver) error {
 }
 
 // withSameName returns the receiver that r is to replace, or nil.
-func (all *receivers) withSameName(r *receiver) *receiver {
+func (all *registry) withSameName(r *receiver) *receiver {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for _, old := range all.byUser[r.user] {
@@ -55,24 +56,28 @@ func (all *receivers) withSameName(r *receiver) *receiver {
 }
 
 // use runs one request on a receiver, which does not expire meanwhile.
-func (all *receivers) use(user *access.User, name OfReceiver, do func(*receiver) error) error {
+func (all *registry) use(user *access.User, name OfReceiver, do func(*receiver) error) error {
 	all.mu.Lock()
 	r := all.byID[name.ID]
 	all.mu.Unlock()
-	if r == nil || r.user != user || r.vhost != name.VHost || !r.enter() {
+	if r == nil || r.user != user || r.vhost != name.VHost {
 		return errNoReceiver
 	}
-	defer r.leave()
+	alive := r.beginRequest()
+	defer r.endRequest()
+	if !alive {
+		return errNoReceiver
+	}
 	return httpapi.Problem(do(r))
 }
 
 // replace closes a receiver for a new one of its name. Its messages go back with no failed delivery counted.
-func (all *receivers) replace(r *receiver) {
+func (all *registry) replace(r *receiver) {
 	r.consumer.Withdraw(true)
 	all.close(r)
 }
 
-func (all *receivers) close(r *receiver) {
+func (all *registry) close(r *receiver) {
 	r.end()
 	all.mu.Lock()
 	defer all.mu.Unlock()
@@ -83,7 +88,7 @@ func (all *receivers) close(r *receiver) {
 	}
 }
 
-func (all *receivers) closeAll() {
+func (all *registry) closeAll() {
 	all.mu.Lock()
 	open := slices.Collect(maps.Values(all.byID))
 	all.mu.Unlock()

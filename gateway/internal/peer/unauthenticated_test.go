@@ -72,7 +72,7 @@ func TestTheLimitOnStrangersFitsTheOpenFileLimit(t *testing.T) {
 	t.Parallel()
 	p := must(Listen("127.0.0.1:0", "s", slog.New(slog.DiscardHandler)))
 	defer p.Close()
-	if got, want := int64(cap(p.strangers)), min(1024, listen.DescriptorLimit()/16); got != want {
+	if got, want := int64(cap(p.unauthenticated)), min(1024, listen.DescriptorLimit()/16); got != want {
 		t.Errorf("the limit is %d, and the manual says %d", got, want)
 	}
 }
@@ -82,17 +82,17 @@ func TestAStrangerHasThreeSeconds(t *testing.T) {
 	config := must(secure("s"))
 	for opening, want := range map[string]time.Duration{"": 3 * time.Second, "S": 3 * time.Second, "G": 0, "Sand then no TLS": 0} {
 		synctest.Test(t, func(t *testing.T) {
-			p := &Port{tls: config, log: slog.New(slog.DiscardHandler), open: t.Context(), strangers: make(chan struct{}, 1)}
+			p := &Port{tls: config, log: slog.New(slog.DiscardHandler), open: t.Context(), unauthenticated: make(chan struct{}, 1)}
 			near, far := net.Pipe()
 			start := time.Now()
-			p.take(far)
+			p.acceptOne(far)
 			if opening != "" {
 				must(io.WriteString(near, opening))
 			}
 			must(io.Copy(io.Discard, near))
 			p.running.Wait()
-			if time.Since(start) != want || len(p.strangers) > 0 {
-				t.Errorf("after %q it was closed in %v, and %d places are taken", opening, time.Since(start), len(p.strangers))
+			if time.Since(start) != want || len(p.unauthenticated) > 0 {
+				t.Errorf("after %q it was closed in %v, and %d places are taken", opening, time.Since(start), len(p.unauthenticated))
 			}
 		})
 	}
