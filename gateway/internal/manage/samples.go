@@ -151,6 +151,7 @@ func (s *sampler) sample(queues iter.Seq2[string, broker.DestinationStatus], now
 			next.latest[to] = next.latest[to].plus(p)
 		}
 	}
+	ofVHost := map[string]point{}
 	for vhost, d := range queues {
 		own := subject{vhost, d.Destination}
 		is, was := counters{d.Enqueued, d.Delivered, d.Acknowledged, d.Died}, old.counters[own]
@@ -165,10 +166,11 @@ func (s *sampler) sample(queues iter.Seq2[string, broker.DestinationStatus], now
 		if d.Source.IsTopic() {
 			add(subject{vhost, d.Source}, p)
 		}
-		if p != (point{}) {
-			add(subject{vhost: vhost}, p)
-			add(subject{}, p)
-		}
+		ofVHost[vhost] = ofVHost[vhost].plus(p)
+	}
+	for vhost, p := range ofVHost {
+		add(subject{vhost: vhost}, p)
+		add(subject{}, p)
 	}
 	next.extendCharts(old.charts)
 	s.state.Store(next)
@@ -181,7 +183,7 @@ func (s *samples) extendCharts(old map[subject][]point) {
 		}
 	}
 	for of, p := range s.latest {
-		if s.charts[of] == nil && (len(s.charts) < maxCharted || of.destination == message.Destination{}) {
+		if (len(s.charts) < maxCharted || of.destination == message.Destination{}) && s.charts[of] == nil {
 			s.charts[of] = []point{p}
 		}
 	}

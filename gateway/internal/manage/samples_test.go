@@ -35,7 +35,8 @@ func TestSamplingTurnsTotalsIntoRatesAndStaysBounded(t *testing.T) {
 	if samples := s.chart(subject{"/", queue}).Samples; samples[maxSamples-2].Ready != 3 || samples[maxSamples-1].Ready != 0 {
 		t.Errorf("the chart of a queue that has fallen idle ends in %+v", samples[maxSamples-2:])
 	}
-	if state := s.current(); len(state.latest) != 1 || len(state.counters) != 0 {
+	state := s.current()
+	if _, kept := state.latest[subject{"other", queue}]; kept || len(state.counters) != 0 {
 		t.Errorf("idle queues take memory: %+v, %+v", state.latest, state.counters)
 	}
 	sample(nil)
