@@ -57,6 +57,68 @@ linters:
           files: ["${base-path}/core/**", "!${base-path}/core/journal/**", "!$test"]
           deny:
             - {pkg: github.com/nats-io, desc: only core/journal knows how data is stored}
+        # Within core: channels → broker → declare, history, rekey → core/internal, stream → policy → the rest.
+        below-channels:
+          files:
+            - "${base-path}/core/**"
+            - "!${base-path}/core/channels/**"
+            - "!${base-path}/core/broker/brokertest/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/sluicemq/sluice/core/channels, desc: the broker knows channels only as a Namespace}
+        below-broker:
+          files:
+            - "${base-path}/core/**"
+            - "!${base-path}/core/channels/**"
+            - "!${base-path}/core/broker/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/sluicemq/sluice/core/broker, desc: the broker imports this package}
+        below-features:
+          files:
+            - "${base-path}/core/{internal,stream,access,journal,message,naming,pipeline,policy,queue,refusal,regex,route,seal,selector,step,template}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/sluicemq/sluice/core/declare, desc: only the broker and channels build on it}
+            - {pkg: github.com/sluicemq/sluice/core/history, desc: only the broker and channels build on it}
+            - {pkg: github.com/sluicemq/sluice/core/rekey, desc: only the broker and channels build on it}
+        below-state:
+          files:
+            - "${base-path}/core/{access,journal,message,naming,pipeline,policy,queue,refusal,regex,route,seal,selector,step,template}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/sluicemq/sluice/core/stream, desc: it holds the state of a virtual host}
+            - {pkg: github.com/sluicemq/sluice/core/internal/topology, desc: it holds the state of a virtual host}
+            - {pkg: github.com/sluicemq/sluice/core/internal/dedup, desc: it holds the state of a virtual host}
+            - {pkg: github.com/sluicemq/sluice/core/internal/pause, desc: it holds the state of a virtual host}
+            - {pkg: github.com/sluicemq/sluice/core/internal/table, desc: it holds the state of a virtual host}
+        # Within gateway: gateway → the HTTP packages → manage → catalog → spec → core.
+        below-http:
+          files:
+            - "${base-path}/gateway/internal/{manage,catalog,spec,flows,steps,hostdata}/**"
+            - "!$test"
+          deny:
+            - {pkg: net/http, desc: HTTP stays in the packages above manage}
+            - {pkg: github.com/sluicemq/sluice/internal/httpapi, desc: HTTP stays in the packages above manage}
+            - {pkg: github.com/sluicemq/sluice/gateway$, desc: it is above this package}
+            - {pkg: github.com/sluicemq/sluice/gateway/admin, desc: it is above this package}
+            - {pkg: github.com/sluicemq/sluice/gateway/rabbitapi, desc: it is above this package}
+            - {pkg: github.com/sluicemq/sluice/gateway/internal/web, desc: it is above this package}
+            - {pkg: github.com/sluicemq/sluice/gateway/internal/forward, desc: it is above this package}
+            - {pkg: github.com/sluicemq/sluice/gateway/internal/login, desc: it is above this package}
+            - {pkg: github.com/sluicemq/sluice/gateway/internal/metrics, desc: it is above this package}
+        below-manage:
+          files:
+            - "${base-path}/gateway/internal/{catalog,spec,flows,steps,hostdata}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/sluicemq/sluice/gateway/internal/manage, desc: manage imports this package}
+        below-catalog:
+          files:
+            - "${base-path}/gateway/internal/{spec,steps}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/sluicemq/sluice/gateway/internal/catalog, desc: catalog imports spec}
         endpoint:
           files: ["${base-path}/endpoint/**", "!$test"]
           deny:

@@ -6,11 +6,17 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
 )
 
-// A pass is what membership gives a user. No pattern reaches those destinations.
+// A Pass is what membership gives a user.
+type Pass struct {
+	// PasswordHash is set if the user exists only as a member.
+	PasswordHash string
+	Read, Write  []message.Destination
+}
+
+// A pass is a Pass in the form in which rights are looked up. No pattern reaches those destinations.
 type pass struct {
 	passwordHash string
 	rights       map[passRight]bool
@@ -25,18 +31,18 @@ type passRight struct {
 // of those who exist only as members. With whole, the users that it leaves out have no
 // pass. A new password makes a new user, so that the old one's logins end. It returns
 // the names whose user has come, gone or been replaced.
-func (d *Directory) Issue(passes map[string]community.Pass, whole bool) (changed []string) {
+func (d *Directory) Issue(passes map[string]Pass, whole bool) (changed []string) {
 	d.replacing.Lock()
 	defer d.replacing.Unlock()
 	d.issues++
 	return d.issue(maps.Clone(passes), whole)
 }
 
-func (d *Directory) issue(passes map[string]community.Pass, whole bool) (changed []string) {
+func (d *Directory) issue(passes map[string]Pass, whole bool) (changed []string) {
 	if whole {
 		for name := range d.passes {
 			if _, kept := passes[name]; !kept {
-				passes[name] = community.Pass{}
+				passes[name] = Pass{}
 			}
 		}
 	}
@@ -118,7 +124,7 @@ func (d *Directory) Refresh(ctx context.Context, name string) error {
 	defer d.replacing.Unlock()
 	// If passes were issued meanwhile, this node has taken the members over and knows best.
 	if !here && d.issues == before && d.passes[name].passwordHash != hash {
-		d.issue(map[string]community.Pass{strings.Clone(name): {PasswordHash: hash}}, false)
+		d.issue(map[string]Pass{strings.Clone(name): {PasswordHash: hash}}, false)
 	}
 	return nil
 }

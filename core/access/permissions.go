@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/regex"
 )
 
@@ -155,7 +155,7 @@ func (u *User) HasPermissions() bool { return u.profile.Load().permissions != ni
 // Permits reports whether the user's permission matches the name of a queue or an exchange.
 // Unlike in Can, no routing key counts, and write on a queue is the right to bind it.
 func (u *User) Permits(right Right, vhost string, resource message.Destination) bool {
-	return !community.Governs(resource) && u.profile.Load().permissions[vhost].names[right].Match(ResourceName(resource))
+	return !naming.IsChannelName(resource) && u.profile.Load().permissions[vhost].names[right].Match(ResourceName(resource))
 }
 
 // PermitsKey reports whether the user's topic permissions allow a routing key or a binding's

@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
 )
 
 // A Right is something that a user may do to a destination.
@@ -138,7 +138,7 @@ func (u *User) Can(right Right, vhost string, d message.Destination) bool {
 	switch {
 	case p.hasEveryRight():
 		return true
-	case community.Governs(d):
+	case naming.IsChannelName(d):
 		return p.admin || vhost == defaultVHost && p.pass[passRight{right, d}]
 	case p.permissions != nil:
 		return p.permissions[vhost].can(right, d)

@@ -9,6 +9,7 @@ import (
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -203,7 +204,7 @@ func TestTheReplyToARequestMayGoToAnAlias(t *testing.T) {
 	host.Queues, host.Aliases = aliased().Hosts["/"].Queues, aliased().Hosts["/"].Aliases
 	config.Hosts["/"] = host
 	inVillage(t, config, func(t *testing.T, hub *brokertest.Hub, as func(string) client) {
-		as("cy").send(&message.Message{Destination: message.Topic(community.Administration), ReplyTo: jobsAlias.Key, Body: []byte("{}")})
+		as("cy").send(&message.Message{Destination: message.Topic(naming.Administration), ReplyTo: jobsAlias.Key, Body: []byte("{}")})
 		equal(t, "the replies", hub.Destination(jobs).Ready, 1)
 	})
 }

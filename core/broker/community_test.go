@@ -18,6 +18,7 @@ import (
 	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -137,7 +138,7 @@ func TestNoPatternOrDetourGivesARightOnAChannel(t *testing.T) {
 		refused(t, cy.try(&message.Message{Destination: community.Topic("world"), ReplyTo: "/topic/sluice.administration"}), refusal.Invalid)
 		refused(t, cy.try(text(community.Topic("world"), "x", "AMQ_SCHEDULED_REPEAT", "9")), refusal.Invalid)
 		for _, d := range []message.Destination{inbox("bob"), outbox("cy"), community.Topic("world")} {
-			refused(t, cy.try(&message.Message{Destination: message.Topic(community.Administration), ReplyTo: d.String()}), refusal.Forbidden)
+			refused(t, cy.try(&message.Message{Destination: message.Topic(naming.Administration), ReplyTo: d.String()}), refusal.Forbidden)
 		}
 		refused(t, cy.Bind(declare.BindingSpec{Exchange: "amq.topic", Key: "#", To: outbox("cy").Key}), refusal.Forbidden)
 		as("ann").subscribe(broker.SubscribeOptions{Source: news, Name: "watch", Durable: true})
@@ -203,7 +204,7 @@ func TestAGuestRegistersByMessageAndAnAdministratorApproves(t *testing.T) {
 	config.Defaults.DeadLetterOn = []string{"not_writable"}
 	inVillage(t, config, func(t *testing.T, hub *brokertest.Hub, as func(string) client) {
 		visitor := as("visitor")
-		register := text(message.Topic(community.Administration), `{"request": "register", "member": "dee", "password": "open sesame"}`)
+		register := text(message.Topic(naming.Administration), `{"request": "register", "member": "dee", "password": "open sesame"}`)
 		_, err := visitor.Begin().Send(register)
 		refused(t, err, refusal.Invalid)
 		visitor.send(register)
@@ -221,12 +222,12 @@ func TestAGuestRegistersByMessageAndAnAdministratorApproves(t *testing.T) {
 		user, err := hub.Users.Login(t.Context(), "dee", "open sesame", nil)
 		must(t, err)
 		dee, other := connect(t, hub, broker.ConnOptions{User: user}).from(inbox("dee")), connect(t, hub, broker.ConnOptions{User: user})
-		dee.send(text(message.Topic(community.SupervisoryPrefix+"nowhere"), `{"request": "join"}`))
+		dee.send(text(message.Topic(naming.SupervisoryPrefix+"nowhere"), `{"request": "join"}`))
 		var reply community.Reply
 		must(t, json.Unmarshal(dee.events()[0].Body, &reply))
 		equal(t, "reply", reply.Error, `there is no channel "nowhere"`)
 
-		dee.send(text(message.Topic(community.Administration), `{"request": "unregister"}`))
+		dee.send(text(message.Topic(naming.Administration), `{"request": "unregister"}`))
 		refused(t, other.Conn().Err(), refusal.Forbidden)
 		dee.denied(`status`, refusal.Forbidden)
 		time.Sleep(time.Minute)

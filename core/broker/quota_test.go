@@ -12,6 +12,7 @@ import (
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/refusal"
 )
 
@@ -87,7 +88,7 @@ func TestWhatStrangersMakeIsBounded(t *testing.T) {
 			m, room := text(message.Queue(last.Name), "x"), 200
 			if name == "visitor" {
 				refused(t, c.try(m), refusal.Forbidden)
-				m, room = &message.Message{Destination: message.Topic(community.Administration), ReplyTo: m.Destination.String()}, 100
+				m, room = &message.Message{Destination: message.Topic(naming.Administration), ReplyTo: m.Destination.String()}, 100
 			}
 			for range room {
 				c.send(m)

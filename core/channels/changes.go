@@ -4,9 +4,11 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/refusal"
 )
 
@@ -45,7 +47,7 @@ func (n *namespace) apply(changes community.Changes, asker *broker.Conn) {
 	for name := range changes.Channels {
 		n.reopenSettings(name)
 	}
-	passes := map[string]community.Pass{}
+	passes := map[string]access.Pass{}
 	for name := range changes.Members {
 		n.makeMailboxes(name)
 		passes[name] = n.state.PassOf(name)
@@ -91,7 +93,7 @@ func (n *namespace) removeQueuesOf(gone community.Departure, asker *broker.Conn)
 		}
 	}
 	for q := range n.host.Queues() {
-		if gone.Erase && q.User == gone.Name && (gone.Account || community.Governs(q.Source)) && (asker == nil || q.ExclusiveTo != asker.ID()) {
+		if gone.Erase && q.User == gone.Name && (gone.Account || naming.IsChannelName(q.Source)) && (asker == nil || q.ExclusiveTo != asker.ID()) {
 			n.host.DeleteQueue(q.Name)
 		}
 	}
@@ -130,6 +132,6 @@ func (n *namespace) notify(notice community.Notice) {
 
 // tell puts a JSON message of the hub's own on a queue.
 func (n *namespace) tell(q *broker.Queue, m *message.Message) error {
-	m.Sender, m.UserID, m.ContentType, m.BodyKind = community.Administration, community.Administration, "application/json", message.TextBody
+	m.Sender, m.UserID, m.ContentType, m.BodyKind = naming.Administration, naming.Administration, "application/json", message.TextBody
 	return n.host.Send(q, m)
 }

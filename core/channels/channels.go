@@ -101,7 +101,7 @@ func (n *namespace) Close() {
 }
 
 // Governs implements policy.Namespace.
-func (n *namespace) Governs(d message.Destination) bool { return community.Governs(d) }
+func (n *namespace) Governs(d message.Destination) bool { return naming.IsChannelName(d) }
 
 // Owns implements policy.Namespace.
 func (n *namespace) Owns(user string, d message.Destination) bool {

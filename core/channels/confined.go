@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/step"
 )
 
@@ -36,7 +37,7 @@ func (s confinedStep) Run(ctx context.Context, m *message.Message) ([]*message.M
 	}
 	for _, each := range results {
 		if _, ok := community.ChannelOf(each.Destination); !ok {
-			return nil, step.Reject("a channel's steps may pass a message on only to /topic/%sNAME, not to %s", community.ChannelPrefix, each.Destination)
+			return nil, step.Reject("a channel's steps may pass a message on only to /topic/%sNAME, not to %s", naming.ChannelPrefix, each.Destination)
 		}
 	}
 	return results, err

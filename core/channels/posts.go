@@ -11,6 +11,7 @@ import (
 	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/refusal"
 )
 
@@ -20,7 +21,7 @@ import (
 func (n *namespace) Admit(c *broker.Conn, m *message.Message) error {
 	channel, direct := community.ChannelOf(m.Destination)
 	switch {
-	case community.TakesRequests(m.Destination):
+	case naming.TakesRequests(m.Destination):
 		return refusal.New(refusal.Invalid, "a request goes to %s by itself, and not from a transaction, a flow or the default exchange", m.Destination)
 	case !n.state.On():
 		return refusal.New(refusal.NotFound, "there is no %s, since members and channels are off in vhost '%s'", m.Destination, n.host.Name())
@@ -76,7 +77,7 @@ func takesRequestsOrPosts(replyTo string) bool {
 		return false
 	}
 	d, err := message.ParseDestination(replyTo)
-	return err == nil && (community.TakesRequests(d) || community.IsOutbox(d))
+	return err == nil && (naming.TakesRequests(d) || community.IsOutbox(d))
 }
 
 // AdmitRedirected implements broker.Namespace. What an owner's steps send needs the

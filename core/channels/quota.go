@@ -2,7 +2,7 @@ package channels
 
 import (
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
 )
@@ -38,7 +38,7 @@ func (n *namespace) QuotaOf(user *access.User) *policy.Quota {
 func (n *namespace) CheckSubscription(user *access.User) error {
 	held := 0
 	for q := range n.host.Queues() {
-		if q.User == user.Name() && community.Governs(q.Source) {
+		if q.User == user.Name() && naming.IsChannelName(q.Source) {
 			held++
 		}
 	}

@@ -102,7 +102,7 @@ func (n *namespace) prepare(r community.Request, stored string, mayScript bool) 
 // Intercept implements broker.Namespace. A request is carried out at once and never stored. A refusal
 // goes where the reply would, or if there is no such place fails the send.
 func (n *namespace) Intercept(s *broker.Session, m *message.Message, once broker.Once) (taken bool, err error) {
-	if !community.TakesRequests(m.Destination) {
+	if !naming.TakesRequests(m.Destination) {
 		return false, nil
 	}
 	var to string
@@ -148,7 +148,7 @@ func (n *namespace) Intercept(s *broker.Session, m *message.Message, once broker
 // parseRequest reads a message's body. One that is sent to a channel's supervisory topic is about that channel.
 func parseRequest(m *message.Message) (community.Request, error) {
 	r, err := community.ParseRequest(m.Body)
-	channel, supervisory := strings.CutPrefix(m.Destination.Key, community.SupervisoryPrefix)
+	channel, supervisory := strings.CutPrefix(m.Destination.Key, naming.SupervisoryPrefix)
 	if !supervisory || err != nil {
 		return r, err
 	}
@@ -174,7 +174,7 @@ func (n *namespace) replyQueue(c *broker.Conn, m *message.Message) (name string,
 	switch {
 	case m.ReplyTo == "" && (q == nil || !n.state.ActsFor(user.Name(), user.Name())):
 		return "", nil
-	case community.Governs(to) && to.IsQueue() && !community.IsOutbox(to):
+	case naming.IsChannelName(to) && to.IsQueue() && !community.IsOutbox(to):
 		err = rights.Need(access.Read, to)
 	default:
 		err = cmp.Or(rights.NeedToSend(to), rights.NeedToMoveTo(to))

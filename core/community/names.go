@@ -8,23 +8,15 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/refusal"
 )
 
 const (
-	// Administration is the topic that takes every request, and the sender of what the hub itself says.
-	Administration = message.ReservedPrefix + "administration"
-	// SupervisoryPrefix and a channel's name is the topic for requests about that channel.
-	SupervisoryPrefix = message.ReservedPrefix + "supervisory."
-	// ChannelPrefix and a channel's name is its topic.
-	ChannelPrefix = message.ReservedPrefix + "channel."
 	// World is the channel to which every member is subscribed.
 	World = "world"
 	// ChannelProperty names a post's channel, in an outbox and in an inbox.
 	ChannelProperty = "channel"
-
-	inboxPrefix  = message.ReservedPrefix + "inbox."
-	outboxPrefix = message.ReservedPrefix + "outbox."
 )
 
 // A name has no dot, since one parts the member from the channel in a mailbox's name,
@@ -39,17 +31,12 @@ func checkName(kind, name string) error {
 }
 
 // Topic returns a channel's topic.
-func Topic(channel string) message.Destination { return message.Topic(ChannelPrefix + channel) }
+func Topic(channel string) message.Destination { return message.Topic(naming.ChannelPrefix + channel) }
 
 // ChannelOf returns the channel whose topic d is.
 func ChannelOf(d message.Destination) (channel string, ok bool) {
-	channel, ok = strings.CutPrefix(d.Key, ChannelPrefix)
+	channel, ok = strings.CutPrefix(d.Key, naming.ChannelPrefix)
 	return channel, ok && d.IsTopic()
-}
-
-// TakesRequests reports whether d is the administration channel or a supervisory one.
-func TakesRequests(d message.Destination) bool {
-	return d.IsTopic() && (d.Key == Administration || strings.HasPrefix(d.Key, SupervisoryPrefix))
 }
 
 // A Mailbox is a pair of queues: for all of a member's channels, or dedicated to one.
@@ -63,17 +50,17 @@ func mailboxOf(member, channel string) Mailbox {
 	if channel != "" {
 		member += "." + channel
 	}
-	return Mailbox{inboxPrefix + member, outboxPrefix + member, channel}
+	return Mailbox{naming.InboxPrefix + member, naming.OutboxPrefix + member, channel}
 }
 
 // Inbox returns the queue that takes a member's notices, and the posts that have no dedicated one.
-func Inbox(member string) string { return inboxPrefix + member }
+func Inbox(member string) string { return naming.InboxPrefix + member }
 
 // HolderOf returns whose inbox or outbox a queue is, and the channel to which it is dedicated.
 func HolderOf(queue string) (member, channel string, ok bool) {
-	rest, ok := strings.CutPrefix(queue, inboxPrefix)
+	rest, ok := strings.CutPrefix(queue, naming.InboxPrefix)
 	if !ok {
-		rest, ok = strings.CutPrefix(queue, outboxPrefix)
+		rest, ok = strings.CutPrefix(queue, naming.OutboxPrefix)
 	}
 	member, channel, _ = strings.Cut(rest, ".")
 	return member, channel, ok
@@ -81,15 +68,5 @@ func HolderOf(queue string) (member, channel string, ok bool) {
 
 // IsOutbox reports whether d is an outbox.
 func IsOutbox(d message.Destination) bool {
-	return d.IsQueue() && strings.HasPrefix(d.Key, outboxPrefix)
-}
-
-// Governs reports whether rights on d come from membership alone, and from no pattern.
-func Governs(d message.Destination) bool {
-	if !strings.HasPrefix(d.Key, message.ReservedPrefix) {
-		return false
-	}
-	_, _, mailbox := HolderOf(d.Key)
-	_, channel := ChannelOf(d)
-	return mailbox && d.IsQueue() || channel || TakesRequests(d)
+	return d.IsQueue() && strings.HasPrefix(d.Key, naming.OutboxPrefix)
 }

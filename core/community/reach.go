@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/message"
 )
 
@@ -52,15 +53,8 @@ func (s *State) Mailboxes(name string) []Mailbox {
 	return all
 }
 
-// A Pass is what membership gives a user.
-type Pass struct {
-	// PasswordHash is set if the user exists only as a member.
-	PasswordHash string
-	Read, Write  []message.Destination
-}
-
 // PassOf returns what a user has from being a member, which may be nothing.
-func (s *State) PassOf(user string) (p Pass) {
+func (s *State) PassOf(user string) (p access.Pass) {
 	m := s.members[user]
 	if m == nil || m.isAlliance() || !s.on {
 		return p
