@@ -85,34 +85,47 @@ func (h *host) dispatch(q *Queue) {
 			round = h.round
 		}
 	}
-	h.continueLater(q, &search)
+	if search.missing.Page != 0 {
+		h.stalled.add(q)
+	}
+	if search.left <= 0 {
+		h.continueLater(q)
+	}
 }
 
-// serveReaders is dispatch for the consumers that have a reader.
+// serveReaders is dispatch for the consumers that have a reader. They share one turn
+// with the lock, and the one that uses it up comes last in the next.
 func (h *host) serveReaders() {
 	readers, left := h.dirtyReaders, sliceSize
 	h.dirtyReaders = nil
+	var interrupted *Consumer
 	for _, c := range readers {
 		c.dirty = false
-		if c.cancelled || h.broker.draining.Load() || h.ended.Load() != nil {
-			continue
+		switch {
+		case c.cancelled || h.broker.draining.Load() || h.ended.Load() != nil:
+		case left <= 0:
+			h.deferred.add(c)
+		default:
+			search := scan{left: left}
+			c.reader.serve(&search)
+			if search.missing.Page != 0 {
+				h.stalled.add(c)
+			}
+			left = search.left
+			if left <= 0 {
+				interrupted = c
+			}
 		}
-		search := scan{left: left}
-		c.reader.serve(&search)
-		h.continueLater(c, &search)
-		left = search.left
+	}
+	if interrupted != nil {
+		h.continueLater(interrupted)
 	}
 }
 
-// continueLater is for a search that may have stopped at a message that is paged out, or used up its turn with the lock.
-func (h *host) continueLater(w waiter, search *scan) {
-	if search.missing.Page != 0 {
-		h.stalled.add(w)
-	}
-	if search.left <= 0 {
-		h.deferred.add(w)
-		wake(h.wakeClock)
-	}
+// continueLater is for a search that has used up its turn with the lock.
+func (h *host) continueLater(w waiter) {
+	h.deferred.add(w)
+	wake(h.wakeClock)
 }
 
 // A waiter is a queue or a consumer whose dispatch has been interrupted.

@@ -16,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/community"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/seal"
@@ -231,7 +232,7 @@ func (s *simulation) arrives(name string, at message.Destination) {
 func (s *simulation) send() {
 	m, from := s.anyMessage(), s.sender
 	to := m.Destination
-	if community.Governs(to) {
+	if naming.IsChannelName(to) {
 		from = connect(s.t, s.hub, broker.ConnOptions{User: s.hub.Users.Lookup("ann")})
 		defer from.Conn().Close()
 	}
@@ -247,7 +248,7 @@ func (s *simulation) transact() {
 	tx := s.worker.Begin()
 	var sends []*message.Message
 	for range 1 + s.random.IntN(3) {
-		if m := s.anyMessage(); !community.Governs(m.Destination) && m.Destination != message.Queue("missing") {
+		if m := s.anyMessage(); !naming.IsChannelName(m.Destination) && m.Destination != message.Queue("missing") {
 			_, _ = tx.Send(m)
 			sends = append(sends, m)
 			s.note("in a transaction, send %s to %s", m.Body, m.Destination)
