@@ -11,8 +11,8 @@ import (
 const reportMethod peer.Method[json.RawMessage, json.RawMessage] = "hub.report"
 
 // exchangeReports sends this node's report straight to each other node, and takes theirs in reply, while
-// its storage has a fault. Reports usually travel through the embedded server, which a fault stops, and the
-// node would then seem to be down.
+// its storage has a fault or is stalled. Reports usually travel through the embedded server, which is then stopped or cut off, and the
+// node would seem to be down.
 func (n *Node) exchangeReports() {
 	n.mu.Lock()
 	own, _ := json.Marshal(n.reports[n.Name()]) // text and numbers cannot fail
@@ -23,7 +23,7 @@ func (n *Node) exchangeReports() {
 	for _, r := range n.reports {
 		addresses[r.Address] = true
 	}
-	needed := n.fault != nil
+	needed := n.unfit()
 	n.mu.Unlock()
 	if !needed {
 		return

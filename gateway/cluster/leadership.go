@@ -267,6 +267,10 @@ func (n *Node) stepDown(t *leadership, successor string) {
 	if successor == "" {
 		successor = n.successor(t.vhost)
 	}
+	// A request to pass the lead goes to whichever node has it. Raft may be blocked here, and unaware that another does.
+	if server := n.view.servers[t.vhost]; n.stalled || server != "" && server != n.Name() {
+		successor = ""
+	}
 	n.mu.Unlock()
 	ctx, cancel := context.WithTimeout(t.ctx, passTime)
 	defer cancel()

@@ -154,6 +154,7 @@ func (n *Node) Join(hub Hub, pin string) {
 	n.every(reportInterval, n.announce)
 	n.every(reportInterval, n.exchangeReports)
 	n.every(pollInterval, n.makeJournals)
+	n.every(stallCheckInterval, n.cutOffStalled)
 	n.every(time.Second, n.rebalance)
 	n.every(5*time.Second, n.checkSecrets)
 }

@@ -42,6 +42,8 @@ type report struct {
 	Off    bool `json:"off,omitempty"`
 	Unfit  bool `json:"unfit,omitempty"`
 	Faults int  `json:"faults,omitempty"`
+	// Stalled says that its disk does not answer.
+	Stalled bool `json:"stalled,omitempty"`
 
 	Planned  bool              `json:"planned,omitempty"`
 	Revision uint64            `json:"revision,omitempty"`
@@ -123,7 +125,7 @@ func (n *Node) ownReport() *report {
 		Seeding: n.seeding, Draining: n.refusesAllLeads(), Gone: n.running.Err() != nil || n.state.Removed,
 		Planned: n.plan.VHosts != nil, Revision: n.plan.Revision, Outdated: n.outdated() != nil, Digests: n.plan.Digests,
 		Free: n.free, Members: n.state.Members, Behind: n.state.Behind, Serves: map[string]claim{},
-		Off: n.notStarted != nil || n.unfit(), Unfit: n.unfit(), Faults: n.faults,
+		Off: n.notStarted != nil || n.unfit(), Unfit: n.unfit(), Faults: n.faults, Stalled: n.stalled,
 	}
 	r.Holds, r.Copies = map[string]uint64{}, map[string]replicaReport{}
 	for vhost, j := range n.state.Journals {

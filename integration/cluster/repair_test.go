@@ -201,6 +201,26 @@ func TestADiskThatHangsIsReported(t *testing.T) {
 	servesOrders(t, follower, "meanwhile")
 }
 
+// Raft's own log can still be written, so the leader goes on sending heartbeats.
+func TestALeaderWhoseDiskHangsOnARecordIsReplaced(t *testing.T) {
+	t.Parallel()
+	c := withOrders(t, "")
+	leader := leaderOf(t, c, "/")
+	other := c.Others(leader)[0]
+	strace := hubtest.Spawn(t, exec.Command("strace", "-f", "-p", fmt.Sprint(leader.Pid()), "-o", os.DevNull,
+		"-P", holder(t, leader, streamFolders, threeOrders[2]), "-e", "trace=pwrite64", "-e", "inject=pwrite64:delay_enter=600s"))
+	strace.AwaitLog("attached")
+	hubtest.Spawn(t, leader.Command("send", "unanswered", "hangs"))
+	other.Await("another node to serve", func() bool {
+		vhosts := viewOf(other).VHosts
+		return len(vhosts) == 1 && vhosts[0].Leader != "" && vhosts[0].Leader != leader.Name
+	})
+	insist(t, other, "send", "orders", "meanwhile")
+	awaitProblem(t, other, "node "+leader.Name+" is not ready: this node's disk does not answer")
+	strace.Kill()
+	servesOrders(t, leader, "meanwhile")
+}
+
 // A file where a folder should be keeps JetStream from making a replica. It does not try again, and shows no error.
 func TestAStuckReplicaIsStartedAgain(t *testing.T) {
 	t.Parallel()

@@ -64,6 +64,7 @@ type Port struct {
 
 	mu       sync.Mutex
 	routes   string
+	passed   map[string]net.Conn // the routes, by the address from which the NATS server sees each come
 	services map[[16]byte]func(net.Conn)
 	accepted map[linkID]*link
 	dialled  map[string]*link // by address
@@ -86,7 +87,7 @@ func bind(address, secret string, log *slog.Logger, silenceLimit time.Duration, 
 	p := &Port{
 		listener: listener, tls: config, log: log, silenceLimit: silenceLimit,
 		unauthenticated: make(chan struct{}, limit), fullWarning: rate.Sometimes{Interval: 10 * time.Second},
-		services: map[[16]byte]func(net.Conn){}, accepted: map[linkID]*link{}, dialled: map[string]*link{},
+		services: map[[16]byte]func(net.Conn){}, accepted: map[linkID]*link{}, dialled: map[string]*link{}, passed: map[string]net.Conn{},
 	}
 	p.open, p.close = context.WithCancel(context.Background())
 	p.running.Go(p.accept)
@@ -104,6 +105,17 @@ func (p *Port) PassRoutesTo(address string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.routes = address
+}
+
+// CloseRoutes breaks the accepted routes that match. from is the address from which the NATS server sees one come.
+func (p *Port) CloseRoutes(matches func(from string) bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for from, inner := range p.passed {
+		if matches(from) {
+			inner.Close()
+		}
+	}
 }
 
 // Handle gives serve each stream that is opened for a service, whose name has up
@@ -199,6 +211,15 @@ func (p *Port) passRoute(conn net.Conn) error {
 		return err
 	}
 	defer inner.Close()
+	from := inner.LocalAddr().String()
+	p.mu.Lock()
+	p.passed[from] = inner
+	p.mu.Unlock()
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.passed, from)
+	}()
 	if _, err := inner.Write([]byte{routeMark}); err != nil {
 		return err
 	}

@@ -103,7 +103,7 @@ func (r *Replica) options(localAuth *localAuth) *server.Options {
 	local := &server.SubjectPermission{Deny: []string{journalPrefix + ">", "$JS.API.DIRECT.GET.>", localInbox + ">"}}
 	o.Cluster = server.ClusterOpts{
 		Name: "sluice", Host: "127.0.0.1", Port: server.RANDOM_PORT, Advertise: m.Advertise, NoAdvertise: true,
-		TLSConfig: m.TLS, TLSTimeout: 5, Permissions: &server.RoutePermissions{Import: local, Export: local},
+		TLSConfig: r.routeTLS(), TLSTimeout: 5, Permissions: &server.RoutePermissions{Import: local, Export: local},
 		PoolSize: 1, Compression: server.CompressionOpts{Mode: server.CompressionOff},
 		// A route that has gone silent is made anew. Left to TCP's back-off, it would
 		// stay down long after a partition had healed.

@@ -16,8 +16,8 @@ import (
 
 const (
 	watchInterval = 100 * time.Millisecond
-	// stallTime is how long a poll may wait for the disk before the node says so.
-	stallTime = 5 * time.Second
+	// stallTime is how long a poll may wait for the disk before the node says so. An election may follow it.
+	stallTime = 4 * time.Second
 
 	// Some states are wrong only if they last. That is counted in polls, so that a process which
 	// was suspended does not misjudge.
