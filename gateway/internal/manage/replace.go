@@ -30,7 +30,7 @@ type replacement struct {
 	received time.Time
 	// exact is the message that has the hub's id. named is one of the sameName messages that have the sender's id.
 	exact, named candidate
-	sameName    int
+	sameName     int
 }
 
 type candidate struct {
