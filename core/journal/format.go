@@ -125,11 +125,16 @@ func (r *reader) text() string { return string(r.take(r.number())) }
 
 func (r *reader) key() Key { return Key{r.number(), r.byte()} }
 
+// place fails on an entry that no journal writes, and that a queue could not hold.
 func (r *reader) place() Place {
 	queue, key := r.number(), r.key()
-	return Place{queue, Entry{
+	e := Entry{
 		ID: key.ID, Priority: key.Priority, Flags: Flags(r.byte()),
 		BodySize: uint32(r.number()), Enqueued: uint32(r.number()), Failures: uint16(r.number()),
 		Expires: int64(r.number()), Due: int64(r.number()), Group: r.number(),
-	}}
+	}
+	if e.ID == 0 || e.ID > maxID || !e.Durable() {
+		r.rest, r.failed = nil, true
+	}
+	return Place{queue, e}
 }

@@ -12,8 +12,6 @@ import (
 	"container/list"
 	"context"
 	"errors"
-	"fmt"
-	"strconv"
 	"sync"
 	"sync/atomic"
 )
@@ -181,13 +179,9 @@ func (j *Journal) Open() error {
 	if err := j.replay(); err != nil {
 		return err
 	}
-	if limit, found := j.Get(ownTable, idLimitKey); found {
-		var err error
-		if j.idLimit, err = strconv.ParseUint(limit, 10, 64); err != nil {
-			return fmt.Errorf("the journal's id counter is damaged; %s: %w", wayOut, err)
-		}
+	if err := j.loadIDLimit(); err != nil {
+		return err
 	}
-	j.lastID = j.idLimit
 	j.reserve(0)
 	j.active.data[j.batchAt+1] |= startsRun
 	j.reserveIDs()
@@ -240,27 +234,3 @@ func (j *Journal) unlocked(work func()) {
 	defer j.mu.Lock()
 	work()
 }
-
-// Ids are reserved on disk a block at a time, and well ahead, so that even those
-// of transient messages are not given out again after a crash.
-const (
-	ownTable   = "journal"
-	idLimitKey = "id-limit"
-	idBlock    = 1 << 30
-)
-
-func (j *Journal) reserveIDs() {
-	j.idLimit += idBlock
-	j.Set(ownTable, idLimitKey, strconv.FormatUint(j.idLimit, 10))
-}
-
-// NextID returns a number higher than any that this journal has ever given out.
-func (j *Journal) NextID() uint64 {
-	if j.lastID++; j.idLimit-j.lastID < idBlock/2 {
-		j.reserveIDs()
-	}
-	return j.lastID
-}
-
-// LastID returns the highest id given out.
-func (j *Journal) LastID() uint64 { return j.lastID }

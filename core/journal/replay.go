@@ -143,7 +143,8 @@ func (r *replay) operation(b batch, in *reader) bool {
 	case opUpdate:
 		place := in.place()
 		if e := r.owner.Find(place.Queue, place.Entry.Key()); e != nil {
-			place.Entry.Ref = e.Ref
+			// These three describe the message, which an update never changes, and the queue has counted by them.
+			place.Entry.Ref, place.Entry.BodySize, place.Entry.Group = e.Ref, e.BodySize, e.Group
 			*e = place.Entry
 		}
 	case opRemove:
@@ -177,7 +178,7 @@ func (r *replay) readPlaces(in *reader) {
 func (r *replay) put(ref Ref) {
 	for _, place := range r.places {
 		r.hold(ref)
-		place.Entry.Ref = ref
+		place.Entry.Ref, r.lastID = ref, max(r.lastID, place.Entry.ID)
 		r.owner.Remove(place.Queue, place.Entry.Key()) // a copy replaces an original that is not yet purged
 		r.owner.Insert(place.Queue, place.Entry)
 	}

@@ -7,11 +7,3 @@ import "encoding/binary"
 func Filler(first uint64) []byte {
 	return binary.AppendUvarint([]byte{version, 0, opFloor}, first)
 }
-
-// SkipIDs keeps every id up to used, and those reserved with it, from being given
-// out again. The record that reserved them may have been lost.
-func (j *Journal) SkipIDs(used uint64) {
-	j.idLimit = max(j.idLimit, used+idBlock)
-	j.lastID = j.idLimit
-	j.reserveIDs()
-}
