@@ -37,23 +37,23 @@ type Client struct {
 	hubs    []address
 	series  string // names this client to the hub, across connections
 
-	life    context.Context
-	end     context.CancelCauseFunc
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
 	stopped chan struct{}
 	workers sync.WaitGroup
 	close   func() error
 
 	mu      sync.Mutex
-	link    *link         // nil between connections
-	trouble error         // why there is no link
+	conn    *connection   // nil between connections
+	connErr error         // why there is no link
 	changed chan struct{} // if not nil, closed when there may be a link, or room
 	hub     Hub
 	closing bool
 
 	pending      []request // awaiting an answer, oldest first
 	pendingBytes int
-	number       uint64 // of the last send or commit
-	serial       uint64 // of the last subscription, transaction or call
+	lastNumber   uint64 // of the last send or commit
+	lastID       uint64 // of the last subscription, transaction or call
 	refusal      error  // the first since Flush, of the posts that have no callback
 	subs         map[uint64]*Subscription
 	replies      *replies
@@ -83,7 +83,7 @@ func Dial(ctx context.Context, url string, options *Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.life, c.end = context.WithCancelCause(context.Background())
+	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	c.close = sync.OnceValue(c.shutDown)
 	c.attach(l)
 	go c.run(l)
@@ -99,28 +99,28 @@ func (c *Client) Hub() Hub {
 
 // Done is closed when the client has ended for good: by Close, by a login that is
 // no longer accepted, or with NoReconnect by the loss of its connection.
-func (c *Client) Done() <-chan struct{} { return c.life.Done() }
+func (c *Client) Done() <-chan struct{} { return c.ctx.Done() }
 
 // Err returns why the client has ended, or nil.
-func (c *Client) Err() error { return context.Cause(c.life) }
+func (c *Client) Err() error { return context.Cause(c.ctx) }
 
 // connect tries each hub once, beginning with that one.
-func (c *Client) connect(ctx context.Context, first int) (*link, error) {
-	var faults []error
+func (c *Client) connect(ctx context.Context, first int) (*connection, error) {
+	var errs []error
 	for i := range c.hubs {
-		place := (first + i) % len(c.hubs)
-		l, err := c.open(ctx, c.hubs[place])
+		hubIndex := (first + i) % len(c.hubs)
+		l, err := c.open(ctx, c.hubs[hubIndex])
 		if err == nil {
-			l.place = place
+			l.hubIndex = hubIndex
 			return l, nil
 		}
-		faults = append(faults, fmt.Errorf("connecting to %s: %w", c.hubs[place].hostPort, err))
+		errs = append(errs, fmt.Errorf("connecting to %s: %w", c.hubs[hubIndex].hostPort, err))
 	}
-	return nil, errors.Join(faults...)
+	return nil, errors.Join(errs...)
 }
 
 // run owns the connection, and the next one, until the client ends.
-func (c *Client) run(l *link) {
+func (c *Client) run(l *connection) {
 	defer close(c.stopped)
 	defer c.failPending()
 	for pause := time.Duration(0); l != nil; {
@@ -129,42 +129,42 @@ func (c *Client) run(l *link) {
 		if !c.detach(l, err) {
 			return
 		}
-		c.options.Log.Warn("lost the connection to the hub", "address", c.hubs[l.place].hostPort, "error", err)
+		c.options.Log.Warn("lost the connection to the hub", "address", c.hubs[l.hubIndex].hostPort, "error", err)
 		if time.Since(began) > maxRetry {
 			pause = 0
 		}
-		l = c.reconnect(l.place, &pause)
+		l = c.reconnect(l.hubIndex, &pause)
 	}
 }
 
 // reconnect returns nil if the client has ended.
-func (c *Client) reconnect(place int, pause *time.Duration) *link {
+func (c *Client) reconnect(hubIndex int, pause *time.Duration) *connection {
 	for {
 		// The spread keeps a hub's clients from all coming back at one moment.
 		select {
 		case <-time.After(*pause/2 + mathrand.N(*pause/2+1)):
-		case <-c.life.Done():
+		case <-c.ctx.Done():
 			return nil
 		}
 		*pause = min(max(2**pause, firstRetry), maxRetry)
-		l, err := c.connect(c.life, place)
+		l, err := c.connect(c.ctx, hubIndex)
 		switch {
 		case err == nil:
-			c.options.Log.Info("connected to the hub again", "address", c.hubs[l.place].hostPort)
+			c.options.Log.Info("connected to the hub again", "address", c.hubs[l.hubIndex].hostPort)
 			c.attach(l)
 			return l
-		case hopeless(err):
-			c.end(err)
+		case isPermanent(err):
+			c.cancel(err)
 			return nil
 		}
 		c.mu.Lock()
-		c.trouble = err
+		c.connErr = err
 		c.mu.Unlock()
 	}
 }
 
-// hopeless reports whether every attempt failed in a way that waiting does not mend.
-func hopeless(joined error) bool {
+// isPermanent reports whether every attempt failed in a way that waiting does not mend.
+func isPermanent(joined error) bool {
 	for _, err := range joined.(interface{ Unwrap() []error }).Unwrap() {
 		if !errors.Is(err, ErrForbidden) && !errors.Is(err, ErrClosed) {
 			return false
@@ -175,22 +175,22 @@ func hopeless(joined error) bool {
 
 // attach makes l the connection. Subscriptions come first on it, so that they see
 // what the repeated sends publish.
-func (c *Client) attach(l *link) {
+func (c *Client) attach(l *connection) {
 	c.mu.Lock()
-	owed, sameHub := c.pending, c.hub.Identity == l.hub.Identity
-	c.link, c.hub, c.trouble, c.pending, c.pendingBytes = l, l.hub, nil, nil, 0
+	unanswered, sameHub := c.pending, c.hub.Identity == l.hub.Identity
+	c.conn, c.hub, c.connErr, c.pending, c.pendingBytes = l, l.hub, nil, nil, 0
 	for _, s := range c.subs {
 		s.restore()
 	}
 	var failed []request
-	for _, r := range owed {
+	for _, r := range unanswered {
 		switch {
 		case r.kind == wire.Commit && !sameHub:
 			r.err = fmt.Errorf("%w, and the client has moved to another hub, so the outcome of the commit is unknown", ErrConnectionLost)
 		case r.kind == wire.Commit:
 			r.frame = (&wire.Frame{Type: wire.Commit, Number: r.number}).Append(nil, 0)
 		case r.kind == wire.Send:
-			r.err = l.hub.check(r.bodySize)
+			r.err = l.hub.checkSize(r.bodySize)
 		}
 		if r.err != nil {
 			failed = append(failed, r)
@@ -198,20 +198,20 @@ func (c *Client) attach(l *link) {
 			c.submit(r)
 		}
 	}
-	c.announce()
+	c.notifyWaiters()
 	c.mu.Unlock()
 	c.complete(failed)
 }
 
 // detach fails what cannot be repeated, and reports whether to connect again.
-func (c *Client) detach(l *link, cause error) bool {
+func (c *Client) detach(l *connection, cause error) bool {
 	c.mu.Lock()
 	lost := fmt.Errorf("%w: %w", ErrConnectionLost, cause)
 	switch {
 	case l.saidGoodbye:
-		c.end(ErrClosed)
+		c.cancel(ErrClosed)
 	case c.options.NoReconnect:
-		c.end(lost)
+		c.cancel(lost)
 	}
 	var kept, failed []request
 	for _, r := range c.pending {
@@ -222,14 +222,14 @@ func (c *Client) detach(l *link, cause error) bool {
 			failed = append(failed, r)
 		}
 	}
-	c.link, c.trouble, c.pending = nil, cause, kept
+	c.conn, c.connErr, c.pending = nil, cause, kept
 	for _, s := range c.subs {
 		s.suspend(lost)
 	}
 	if c.closing && !slices.ContainsFunc(kept, func(r request) bool { return r.kind != wire.Sync }) {
-		c.end(ErrClosed)
+		c.cancel(ErrClosed)
 	}
-	c.announce()
+	c.notifyWaiters()
 	c.mu.Unlock()
 	c.complete(failed)
 	return c.Err() == nil
@@ -260,7 +260,7 @@ func (c *Client) shutDown() error {
 		s.stop(ErrClosed)
 	}
 	c.closing = true
-	idle := c.link == nil && len(c.pending) == 0 || c.Err() != nil
+	idle := c.conn == nil && len(c.pending) == 0 || c.Err() != nil
 	c.mu.Unlock()
 
 	var err error
@@ -270,7 +270,7 @@ func (c *Client) shutDown() error {
 			err = c.sayGoodbye(ctx)
 		}
 	}
-	c.end(ErrClosed)
+	c.cancel(ErrClosed)
 	<-c.stopped
 	c.workers.Wait()
 	if errors.Is(err, ErrClosed) {
@@ -281,7 +281,7 @@ func (c *Client) shutDown() error {
 
 func (c *Client) sayGoodbye(ctx context.Context) error {
 	c.mu.Lock()
-	l := c.link
+	l := c.conn
 	if l != nil {
 		l.saidGoodbye = true
 		l.queue((&wire.Frame{Type: wire.Goodbye}).Append(nil, 0))

@@ -31,7 +31,7 @@ type Delivery struct {
 	Failures int
 
 	client *Client
-	link   *link
+	conn   *connection
 	tag    uint64 // 0 if there is nothing to settle
 	// settled is guarded by Client.mu.
 	settled bool
@@ -43,15 +43,15 @@ func (d *Delivery) Ack() error { return d.settle(wire.Frame{Outcome: wire.Ack}) 
 // AckWait is Ack, and returns once that is on disk.
 func (d *Delivery) AckWait(ctx context.Context) error {
 	c := d.client
-	if err := c.ready(ctx, d.link, wire.Settle); err != nil {
+	if err := c.lockWhenReady(ctx, d.conn, wire.Settle); err != nil {
 		return err
 	}
 	if d.settled || d.tag == 0 {
 		defer c.mu.Unlock()
-		return d.claim()
+		return d.markSettled()
 	}
 	d.settled = true
-	_, err := c.finishCall(ctx, wire.Frame{Type: wire.Settle, Flags: wire.Answer, Tag: d.tag})
+	_, err := c.callAndUnlock(ctx, wire.Frame{Type: wire.Settle, Flags: wire.Answer, Tag: d.tag})
 	return err
 }
 
@@ -73,36 +73,36 @@ func (d *Delivery) Reject(detail string) error {
 func (d *Delivery) settle(f wire.Frame) error {
 	d.client.mu.Lock()
 	defer d.client.mu.Unlock()
-	return d.tell(f)
+	return d.sendSettle(f)
 }
 
-// claim, tell and giveBack need Client.mu.
-func (d *Delivery) claim() error {
+// markSettled, tell and giveBack need Client.mu.
+func (d *Delivery) markSettled() error {
 	c := d.client
 	switch {
 	case d.settled:
 		return ErrSettled
 	case d.tag == 0:
-	case d.link.saidGoodbye:
+	case d.conn.saidGoodbye:
 		return ErrClosed
-	case d.link != c.link:
+	case d.conn != c.conn:
 		return ErrConnectionLost
 	}
 	d.settled = true
 	return nil
 }
 
-func (d *Delivery) tell(f wire.Frame) error {
-	err := d.claim()
+func (d *Delivery) sendSettle(f wire.Frame) error {
+	err := d.markSettled()
 	if f.Type, f.Tag = wire.Settle, d.tag; err == nil && d.tag != 0 {
-		d.client.tell(f)
+		d.client.sendUnanswered(f)
 	}
 	return err
 }
 
-// giveBack is for a delivery that the program has not seen.
-func (d *Delivery) giveBack() {
-	_ = d.tell(wire.Frame{Outcome: wire.Release}) // If the connection has gone, so has the delivery.
+// releaseUnseen is for a delivery that the program has not seen.
+func (d *Delivery) releaseUnseen() {
+	_ = d.sendSettle(wire.Frame{Outcome: wire.Release}) // If the connection has gone, so has the delivery.
 }
 
 func (d *Delivery) isSettled() bool {
@@ -129,8 +129,8 @@ func (d *Delivery) intercept(ctx context.Context) bool {
 }
 
 // deliver hands a Deliver to its subscription, or to the Get that it answers.
-func (c *Client) deliver(l *link, f *wire.Frame) error {
-	d := &Delivery{Entry: f.ID, Position: f.Position, Redelivered: f.Flags.Has(wire.Redelivered), Failures: int(f.Count), client: c, link: l, tag: f.Tag}
+func (c *Client) deliver(l *connection, f *wire.Frame) error {
+	d := &Delivery{Entry: f.ID, Position: f.Position, Redelivered: f.Flags.Has(wire.Redelivered), Failures: int(f.Count), client: c, conn: l, tag: f.Tag}
 	if err := d.Decode(f.Message); err != nil {
 		return fmt.Errorf("message %d cannot be read: %w", f.ID, err)
 	}
@@ -142,7 +142,7 @@ func (c *Client) deliver(l *link, f *wire.Frame) error {
 	case f.Subscription == 0 && len(c.pending) > 0 && c.pending[0].kind == wire.Get && !c.pending[0].result.abandoned:
 		c.pending[0].result.delivery = d
 	default:
-		d.giveBack()
+		d.releaseUnseen()
 	}
 	return nil
 }
@@ -155,7 +155,7 @@ func (c *Client) Get(ctx context.Context, from, selector string) (*Delivery, err
 		if err != nil || got.delivery == nil {
 			return nil, err
 		}
-		if got.delivery.link == got.link && got.delivery.intercept(ctx) {
+		if got.delivery.conn == got.conn && got.delivery.intercept(ctx) {
 			return got.delivery, nil
 		}
 	}

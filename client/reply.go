@@ -36,10 +36,10 @@ func (c *Client) temporary(ctx context.Context, flags wire.Flags) (string, error
 
 // replies is one connection's queue for the answers to its requests.
 type replies struct {
-	link  *link
+	conn  *connection
 	ready chan struct{} // closed once queue is set, or over is closed
 	queue string
-	over  chan struct{} // closed once err is set
+	done  chan struct{} // closed once err is set
 	err   error
 	// calls is guarded by Client.mu.
 	calls map[string]chan *Message
@@ -50,17 +50,17 @@ type replies struct {
 // nothing takes messages for the destination, and ErrConnectionLost if the answer
 // can no longer arrive. Either end may be a STOMP or AMQP program.
 func (c *Client) Request(ctx context.Context, to string, m *Message) (*Message, error) {
-	if err := c.ready(ctx, nil, wire.Send); err != nil {
+	if err := c.lockWhenReady(ctx, nil, wire.Send); err != nil {
 		return nil, err
 	}
 	r := c.replies
-	if r == nil || r.link != c.link {
-		r = &replies{link: c.link, ready: make(chan struct{}), over: make(chan struct{}), calls: map[string]chan *Message{}}
+	if r == nil || r.conn != c.conn {
+		r = &replies{conn: c.conn, ready: make(chan struct{}), done: make(chan struct{}), calls: map[string]chan *Message{}}
 		c.replies = r
 		c.workers.Go(func() { c.collect(r) })
 	}
-	c.serial++
-	id, answer := strconv.FormatUint(c.serial, 10), make(chan *Message, 1)
+	c.lastID++
+	id, answer := strconv.FormatUint(c.lastID, 10), make(chan *Message, 1)
 	r.calls[id] = answer
 	c.mu.Unlock()
 	defer func() {
@@ -84,7 +84,7 @@ func (c *Client) Request(ctx context.Context, to string, m *Message) (*Message, 
 			}
 		case reply := <-answer:
 			return reply, nil
-		case <-r.over:
+		case <-r.done:
 			return nil, r.err
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
@@ -95,12 +95,12 @@ func (c *Client) Request(ctx context.Context, to string, m *Message) (*Message, 
 // collect hands each answer to the call that waits for it, until the connection ends.
 func (c *Client) collect(r *replies) {
 	var s *Subscription
-	if r.queue, r.err = c.TemporaryQueue(c.life); r.err == nil {
-		s, r.err = c.Subscribe(c.life, r.queue, &SubscribeOptions{AutoAck: true})
+	if r.queue, r.err = c.TemporaryQueue(c.ctx); r.err == nil {
+		s, r.err = c.Subscribe(c.ctx, r.queue, &SubscribeOptions{AutoAck: true})
 	}
 	if r.err == nil {
 		close(r.ready)
-		r.err = s.Handle(c.life, func(_ context.Context, d *Delivery) error {
+		r.err = s.Handle(c.ctx, func(_ context.Context, d *Delivery) error {
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			if answer := r.calls[d.CorrelationID]; answer != nil {
@@ -115,7 +115,7 @@ func (c *Client) collect(r *replies) {
 	if c.replies == r {
 		c.replies = nil
 	}
-	close(r.over)
+	close(r.done)
 }
 
 // Reply sends m as the answer to the delivery: to its ReplyTo, and with its

@@ -15,9 +15,9 @@ const (
 
 // A request is a frame that awaits its answer.
 type request struct {
-	kind  wire.Type
-	frame []byte
-	place uint64 // among its connection's requests
+	kind     wire.Type
+	frame    []byte
+	sequence uint64 // among its connection's requests
 	// repeatable ones are sent again on the next connection.
 	repeatable bool
 	number     uint64 // of a commit
@@ -31,7 +31,7 @@ type request struct {
 
 // A result is what a request brings back beside its answer.
 type result struct {
-	link      *link
+	conn      *connection
 	texts     []string
 	delivery  *Delivery
 	abandoned bool // nobody waits for it any more
@@ -39,47 +39,47 @@ type result struct {
 
 // submit needs mu and a link.
 func (c *Client) submit(r request) {
-	c.link.requests++
-	if r.place = c.link.requests; r.result != nil {
-		r.result.link, r.result.texts = c.link, nil
+	c.conn.requests++
+	if r.sequence = c.conn.requests; r.result != nil {
+		r.result.conn, r.result.texts = c.conn, nil
 	}
 	c.pending, c.pendingBytes = append(c.pending, r), c.pendingBytes+len(r.frame)
-	c.link.queue(r.frame)
+	c.conn.queue(r.frame)
 }
 
-// tell sends a request whose answer does not matter. It needs mu and a link.
-func (c *Client) tell(f wire.Frame) {
-	c.link.requests++
-	c.link.queue(f.Append(make([]byte, 0, 16), 0))
+// sendUnanswered sends a request whose answer does not matter. It needs mu and a link.
+func (c *Client) sendUnanswered(f wire.Frame) {
+	c.conn.requests++
+	c.conn.queue(f.Append(make([]byte, 0, 16), 0))
 }
 
-// announce needs mu.
-func (c *Client) announce() {
+// notifyWaiters needs mu.
+func (c *Client) notifyWaiters() {
 	if c.changed != nil {
 		close(c.changed)
 		c.changed = nil
 	}
 }
 
-// ready returns with mu held once there is a link with room for a request, or
+// lockWhenReady returns with mu held once there is a link with room for a request, or
 // else with an error and without mu. If on is not nil, only that link will do.
-func (c *Client) ready(ctx context.Context, on *link, kind wire.Type) error {
+func (c *Client) lockWhenReady(ctx context.Context, on *connection, kind wire.Type) error {
 	for {
 		c.mu.Lock()
-		trouble := c.trouble
+		connErr := c.connErr
 		var err error
 		switch {
-		case c.life.Err() != nil:
+		case c.ctx.Err() != nil:
 			err = c.Err()
-		case c.closing && (kind != wire.Sync || c.link != nil && c.link.saidGoodbye):
+		case c.closing && (kind != wire.Sync || c.conn != nil && c.conn.saidGoodbye):
 			err = ErrClosed
-		case on != nil && on != c.link:
+		case on != nil && on != c.conn:
 			err = ErrConnectionLost
-		case ctx.Err() != nil && trouble != nil:
-			err = fmt.Errorf("%w with no connection to the hub: %v", context.Cause(ctx), trouble)
+		case ctx.Err() != nil && connErr != nil:
+			err = fmt.Errorf("%w with no connection to the hub: %v", context.Cause(ctx), connErr)
 		case ctx.Err() != nil:
 			err = context.Cause(ctx)
-		case c.link != nil && len(c.pending) < maxPending && c.pendingBytes < maxPendingBytes:
+		case c.conn != nil && len(c.pending) < maxPending && c.pendingBytes < maxPendingBytes:
 			return nil
 		case c.changed == nil:
 			c.changed = make(chan struct{})
@@ -91,21 +91,21 @@ func (c *Client) ready(ctx context.Context, on *link, kind wire.Type) error {
 		select {
 		case <-changed:
 		case <-ctx.Done():
-		case <-c.life.Done():
+		case <-c.ctx.Done():
 		}
 	}
 }
 
 // call makes a request and waits for its answer.
 func (c *Client) call(ctx context.Context, f wire.Frame) (*result, error) {
-	if err := c.ready(ctx, nil, f.Type); err != nil {
+	if err := c.lockWhenReady(ctx, nil, f.Type); err != nil {
 		return nil, err
 	}
-	return c.finishCall(ctx, f)
+	return c.callAndUnlock(ctx, f)
 }
 
-// finishCall needs what ready leaves, and lets go of mu.
-func (c *Client) finishCall(ctx context.Context, f wire.Frame) (*result, error) {
+// callAndUnlock needs what ready leaves, and lets go of mu.
+func (c *Client) callAndUnlock(ctx context.Context, f wire.Frame) (*result, error) {
 	answer := make(chan error, 1)
 	r := request{kind: f.Type, frame: f.Append(nil, 0), number: f.Number, result: new(result), done: func(err error) { answer <- err }}
 	if len(r.frame) > wire.MaxControl {
@@ -123,7 +123,7 @@ func (c *Client) finishCall(ctx context.Context, f wire.Frame) (*result, error) 
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if r.result.abandoned = true; r.result.delivery != nil {
-			r.result.delivery.giveBack()
+			r.result.delivery.releaseUnseen()
 		}
 	}
 	return r.result, err
@@ -136,28 +136,28 @@ func (c *Client) await(ctx context.Context, answer <-chan error) error {
 	case <-ctx.Done():
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.trouble != nil {
-			return fmt.Errorf("%w before the hub answered: %v", context.Cause(ctx), c.trouble)
+		if c.connErr != nil {
+			return fmt.Errorf("%w before the hub answered: %v", context.Cause(ctx), c.connErr)
 		}
 		return fmt.Errorf("%w before the hub answered", context.Cause(ctx))
 	}
 }
 
-// answer appends the requests that a Done, Refused or Result ends to answered.
+// takeAnswered appends the requests that a Done, Refused or Result ends to answered.
 // Each of them says that all before it have succeeded.
-func (c *Client) answer(f *wire.Frame, answered []request) []request {
+func (c *Client) takeAnswered(f *wire.Frame, answered []request) []request {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	n := 0
-	for ; n < len(c.pending) && c.pending[n].place <= f.Request; n++ {
+	for ; n < len(c.pending) && c.pending[n].sequence <= f.Request; n++ {
 		r := &c.pending[n]
-		if r.place == f.Request && f.Type == wire.Result {
+		if r.sequence == f.Request && f.Type == wire.Result {
 			if r.result != nil {
 				r.result.texts = append(r.result.texts, f.Text)
 			}
 			break
 		}
-		if r.place == f.Request && f.Type == wire.Refused {
+		if r.sequence == f.Request && f.Type == wire.Refused {
 			r.err = refusalOf(f)
 		}
 		c.pendingBytes -= len(r.frame)
@@ -168,7 +168,7 @@ func (c *Client) answer(f *wire.Frame, answered []request) []request {
 	} else {
 		c.pending = c.pending[n:]
 	}
-	c.announce()
+	c.notifyWaiters()
 	return answered
 }
 

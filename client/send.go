@@ -96,22 +96,22 @@ func (c *Client) post(ctx context.Context, tx *Tx, to string, m *Message, done f
 	if extra := len(*head) + len(f.Link) + len(f.Key); extra > wire.MaxOverhead/2 {
 		return &refusal{ErrTooLarge, fmt.Sprintf("the message's headers and properties have %d bytes, which no hub takes", extra)}
 	}
-	var on *link
+	var on *connection
 	if tx != nil {
-		on, f.Tx = tx.link, tx.number
+		on, f.Tx = tx.conn, tx.number
 	}
 	frame := make([]byte, 0, 32+len(f.Link)+len(f.Key)+len(*head)+len(body))
 
-	if err := c.ready(ctx, on, wire.Send); err != nil {
+	if err := c.lockWhenReady(ctx, on, wire.Send); err != nil {
 		return err
 	}
 	defer c.mu.Unlock()
-	if err := c.hub.check(len(body)); err != nil {
+	if err := c.hub.checkSize(len(body)); err != nil {
 		return err
 	}
 	if tx == nil && !c.options.NoReconnect {
-		c.number++
-		f.Number = c.number
+		c.lastNumber++
+		f.Number = c.lastNumber
 	}
 	frame = append(append(f.Append(frame, len(*head)+len(body)), *head...), body...)
 	c.submit(request{kind: wire.Send, frame: frame, repeatable: tx == nil, bodySize: len(body), done: done})
@@ -139,7 +139,7 @@ func (c *Client) encode(ctx context.Context, b []byte, to string, m *Message) (h
 	return sent.AppendHead(b), sent.Body, nil
 }
 
-func (h Hub) check(bodySize int) error {
+func (h Hub) checkSize(bodySize int) error {
 	if int64(bodySize) > h.MaxMessageSize {
 		return &refusal{ErrTooLarge, fmt.Sprintf("the message has %d bytes, and the hub's limits.max_message_size is %d", bodySize, h.MaxMessageSize)}
 	}

@@ -59,10 +59,10 @@ type Subscription struct {
 	client   *Client
 	frame    wire.Frame // the Subscribe
 	prefetch uint64
-	// fleeting says that what it holds is not delivered again after a lost
+	// notRedelivered says that what it holds is not delivered again after a lost
 	// connection; bound, that it cannot move to the next connection at all.
-	fleeting, bound bool
-	wake            chan struct{}
+	notRedelivered, endsWithConnection bool
+	wake                               chan struct{}
 
 	// Guarded by Client.mu.
 	accepted bool // by the hub, so it is restored
@@ -92,18 +92,18 @@ func (c *Client) subscribe(ctx context.Context, f wire.Frame) (*Subscription, er
 		return nil, &refusal{ErrInvalid, err.Error()}
 	}
 	for {
-		if err := c.ready(ctx, nil, wire.Subscribe); err != nil {
+		if err := c.lockWhenReady(ctx, nil, wire.Subscribe); err != nil {
 			return nil, err
 		}
-		c.serial++
-		f.Type, f.Subscription = wire.Subscribe, c.serial
+		c.lastID++
+		f.Type, f.Subscription = wire.Subscribe, c.lastID
 		s := &Subscription{
 			client: c, frame: f, prefetch: f.Count, credit: f.Count, wake: make(chan struct{}, 1),
-			fleeting: f.Flags.Has(wire.AutoAck) || !source.IsQueue() && !f.Flags.Has(wire.Durable|wire.Shared),
-			bound:    f.Flags.Has(wire.Browse) || strings.HasPrefix(source.Key, temporaryPrefix),
+			notRedelivered:     f.Flags.Has(wire.AutoAck) || !source.IsQueue() && !f.Flags.Has(wire.Durable|wire.Shared),
+			endsWithConnection: f.Flags.Has(wire.Browse) || strings.HasPrefix(source.Key, temporaryPrefix),
 		}
 		c.subs[f.Subscription] = s
-		answer, err := c.finishCall(ctx, f)
+		answer, err := c.callAndUnlock(ctx, f)
 		c.mu.Lock()
 		// Restoring it must neither pull again, nor give "next" a new meaning.
 		if s.frame.Flags &^= wire.Pull; err == nil && len(answer.texts) > 0 && s.position == 0 {
@@ -141,7 +141,7 @@ func (s *Subscription) Next(ctx context.Context) (*Delivery, error) {
 			select {
 			case <-s.wake:
 			case <-ctx.Done():
-			case <-c.life.Done():
+			case <-c.ctx.Done():
 			}
 		case s.frame.Flags.Has(wire.Browse) || d.intercept(ctx):
 			return d, nil
@@ -155,8 +155,8 @@ func (s *Subscription) take() (*Delivery, error) {
 	c := s.client
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if held := s.credit + uint64(len(s.waiting)); held <= s.prefetch/2 && s.err == nil && c.link != nil {
-		c.tell(wire.Frame{Type: wire.Credit, Subscription: s.frame.Subscription, Count: s.prefetch - held})
+	if held := s.credit + uint64(len(s.waiting)); held <= s.prefetch/2 && s.err == nil && c.conn != nil {
+		c.sendUnanswered(wire.Frame{Type: wire.Credit, Subscription: s.frame.Subscription, Count: s.prefetch - held})
 		s.credit += s.prefetch - held
 	}
 	if len(s.waiting) == 0 && s.err == nil {
@@ -266,31 +266,31 @@ func (s *Subscription) add(d *Delivery) {
 }
 
 // finish ends the subscription once the program has taken what is waiting.
-func (s *Subscription) finish(why error) {
+func (s *Subscription) finish(cause error) {
 	c := s.client
 	if s.err != nil {
 		return
 	}
-	s.err = why
-	if delete(c.subs, s.frame.Subscription); c.link != nil {
-		c.tell(wire.Frame{Type: wire.Cancel, Subscription: s.frame.Subscription})
+	s.err = cause
+	if delete(c.subs, s.frame.Subscription); c.conn != nil {
+		c.sendUnanswered(wire.Frame{Type: wire.Cancel, Subscription: s.frame.Subscription})
 	}
 	signal(s.wake)
 }
 
-func (s *Subscription) stop(why error) {
-	s.finish(why)
+func (s *Subscription) stop(cause error) {
+	s.finish(cause)
 	for _, d := range s.waiting {
-		d.giveBack()
+		d.releaseUnseen()
 	}
 	s.waiting = nil
 }
 
 func (s *Subscription) suspend(lost error) {
-	if !s.fleeting {
+	if !s.notRedelivered {
 		s.waiting = nil
 	}
-	if s.bound || !s.accepted {
+	if s.endsWithConnection || !s.accepted {
 		s.finish(lost)
 	}
 }

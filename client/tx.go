@@ -14,31 +14,31 @@ import (
 // whose connection is lost, or that is idle for its limits.transaction_idle.
 type Tx struct {
 	client *Client
-	link   *link
+	conn   *connection
 	number uint64
 
 	// Guarded by Client.mu.
-	acked []*Delivery
-	fault error
-	over  bool
+	acked    []*Delivery
+	err      error
+	finished bool
 }
 
 // Begin starts a transaction. A client may have several.
 func (c *Client) Begin(ctx context.Context) (*Tx, error) {
-	if err := c.ready(ctx, nil, wire.Begin); err != nil {
+	if err := c.lockWhenReady(ctx, nil, wire.Begin); err != nil {
 		return nil, err
 	}
 	defer c.mu.Unlock()
-	c.serial++
-	c.tell(wire.Frame{Type: wire.Begin, Tx: c.serial})
-	return &Tx{client: c, link: c.link, number: c.serial}, nil
+	c.lastID++
+	c.sendUnanswered(wire.Frame{Type: wire.Begin, Tx: c.lastID})
+	return &Tx{client: c, conn: c.conn, number: c.lastID}, nil
 }
 
 // Send adds a message. It does not wait for the hub, whose refusal Commit reports.
 func (tx *Tx) Send(ctx context.Context, to string, m *Message, options ...SendOption) error {
 	c := tx.client
 	c.mu.Lock()
-	over := tx.over
+	over := tx.finished
 	c.mu.Unlock()
 	if over {
 		return ErrClosed
@@ -46,7 +46,7 @@ func (tx *Tx) Send(ctx context.Context, to string, m *Message, options ...SendOp
 	err := c.post(ctx, tx, to, m, func(error) {}, options)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return tx.note(err)
+	return tx.recordError(err)
 }
 
 // Ack adds an acknowledgement. If the transaction is rolled back, the message is requeued.
@@ -54,23 +54,23 @@ func (tx *Tx) Ack(d *Delivery) error {
 	tx.client.mu.Lock()
 	defer tx.client.mu.Unlock()
 	switch {
-	case tx.over:
+	case tx.finished:
 		return ErrClosed
 	case d.client != tx.client || d.tag == 0:
-		return tx.note(&refusal{ErrInvalid, "the delivery is another client's, or was acknowledged automatically"})
-	case d.link != tx.link:
-		return tx.note(ErrConnectionLost)
+		return tx.recordError(&refusal{ErrInvalid, "the delivery is another client's, or was acknowledged automatically"})
+	case d.conn != tx.conn:
+		return tx.recordError(ErrConnectionLost)
 	}
-	err := d.tell(wire.Frame{Tx: tx.number, Outcome: wire.Ack})
+	err := d.sendSettle(wire.Frame{Tx: tx.number, Outcome: wire.Ack})
 	if err == nil {
 		tx.acked = append(tx.acked, d)
 	}
-	return tx.note(err)
+	return tx.recordError(err)
 }
 
-func (tx *Tx) note(err error) error {
-	if tx.fault == nil {
-		tx.fault = err
+func (tx *Tx) recordError(err error) error {
+	if tx.err == nil {
+		tx.err = err
 	}
 	return err
 }
@@ -93,22 +93,22 @@ func (tx *Tx) Prepare(ctx context.Context, xid string) error {
 
 func (tx *Tx) finish(ctx context.Context, f wire.Frame) error {
 	c := tx.client
-	err := c.ready(ctx, tx.link, f.Type)
+	err := c.lockWhenReady(ctx, tx.conn, f.Type)
 	if err != nil {
 		c.mu.Lock()
 	}
-	if tx.over {
+	if tx.finished {
 		c.mu.Unlock()
 		return ErrClosed
 	}
-	if tx.fault = cmp.Or(tx.fault, err); tx.fault != nil {
+	if tx.err = cmp.Or(tx.err, err); tx.err != nil {
 		defer c.mu.Unlock()
 		tx.abort()
-		return fmt.Errorf("%w: %w", ErrRolledBack, tx.fault)
+		return fmt.Errorf("%w: %w", ErrRolledBack, tx.err)
 	}
-	if tx.over, f.Tx = true, tx.number; f.Type == wire.Commit && !c.options.NoReconnect {
-		c.number++
-		f.Number = c.number
+	if tx.finished, f.Tx = true, tx.number; f.Type == wire.Commit && !c.options.NoReconnect {
+		c.lastNumber++
+		f.Number = c.lastNumber
 	}
 	answer := make(chan error, 1)
 	c.submit(request{kind: f.Type, frame: f.Append(nil, 0), number: f.Number, repeatable: f.Type == wire.Commit, done: func(err error) {
@@ -130,15 +130,15 @@ func (tx *Tx) finish(ctx context.Context, f wire.Frame) error {
 func (tx *Tx) Rollback() {
 	tx.client.mu.Lock()
 	defer tx.client.mu.Unlock()
-	if !tx.over {
+	if !tx.finished {
 		tx.abort()
 	}
 }
 
 // abort and requeue need Client.mu.
 func (tx *Tx) abort() {
-	if tx.over = true; tx.link == tx.client.link {
-		tx.client.tell(wire.Frame{Type: wire.Rollback, Tx: tx.number})
+	if tx.finished = true; tx.conn == tx.client.conn {
+		tx.client.sendUnanswered(wire.Frame{Type: wire.Rollback, Tx: tx.number})
 		tx.requeue()
 	}
 }
@@ -146,7 +146,7 @@ func (tx *Tx) abort() {
 func (tx *Tx) requeue() {
 	for _, d := range tx.acked {
 		d.settled = false
-		_ = d.tell(wire.Frame{Outcome: wire.Requeue}) // If the connection has gone, so has the delivery.
+		_ = d.sendSettle(wire.Frame{Outcome: wire.Requeue}) // If the connection has gone, so has the delivery.
 	}
 }
 

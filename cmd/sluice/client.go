@@ -101,7 +101,7 @@ func statusCommand() *cobra.Command {
 }
 
 func flowCommand() *cobra.Command {
-	cmd := parent("flow", "List, define, start, stop and run flows",
+	cmd := parentCommand("flow", "List, define, start, stop and run flows",
 		kindCommands(api.Flows, "flow create hook from=/queue/events to.url=https://example.org/events retry=10s")...)
 	for action, short := range map[string]string{
 		"start":       "Start a stopped flow",

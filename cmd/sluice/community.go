@@ -19,7 +19,7 @@ func communityCommand() *cobra.Command {
 		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
 		fields[name] = f
 	}
-	all := parent("community", "Manage members, channels, mailboxes, alliances and subjects, and search the directories")
+	all := parentCommand("community", "Manage members, channels, mailboxes, alliances and subjects, and search the directories")
 	all.Example = `  sluice community create weather --subjects climate --open
   sluice community admit weather bob --access read
   sluice community configure weather --settings @settings.yaml

@@ -9,8 +9,8 @@ import (
 	"github.com/sluicemq/sluice/internal/api"
 )
 
-// parent returns a command that only holds others.
-func parent(name, short string, children ...*cobra.Command) *cobra.Command {
+// parentCommand returns a command that only holds others.
+func parentCommand(name, short string, children ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
 	cmd.AddCommand(children...)
 	return cmd
@@ -18,17 +18,17 @@ func parent(name, short string, children ...*cobra.Command) *cobra.Command {
 
 func definitionCommands() []*cobra.Command {
 	return []*cobra.Command{
-		parent("vhost", "List, create and delete virtual hosts", listCommand(api.VHosts), createVHostCommand(), removeCommand(api.VHosts)),
-		parent("queue", "List, show, create, change and delete queues",
+		parentCommand("vhost", "List, create and delete virtual hosts", listCommand(api.VHosts), createVHostCommand(), removeCommand(api.VHosts)),
+		parentCommand("queue", "List, show, create, change and delete queues",
 			kindCommands(api.Queues, "queue create orders max_deliveries=5 dead_letter=/queue/orders.dead")...),
-		parent("topic", "List, show, create, change and delete topics", kindCommands(api.Topics, "topic create alerts.disk parent=/topic/alerts")...),
-		parent("exchange", "List, show, create, change and delete exchanges", kindCommands(api.Exchanges, "exchange create work type=topic")...),
-		parent("binding", "List, create and delete bindings", listCommand("bindings"), bindCommand("create", "Add a binding"), bindCommand("delete", "Remove a binding")),
-		parent("subscription", "List, show, create and delete durable subscriptions",
+		parentCommand("topic", "List, show, create, change and delete topics", kindCommands(api.Topics, "topic create alerts.disk parent=/topic/alerts")...),
+		parentCommand("exchange", "List, show, create, change and delete exchanges", kindCommands(api.Exchanges, "exchange create work type=topic")...),
+		parentCommand("binding", "List, create and delete bindings", listCommand("bindings"), bindCommand("create", "Add a binding"), bindCommand("delete", "Remove a binding")),
+		parentCommand("subscription", "List, show, create and delete durable subscriptions",
 			listCommand(command.Subscriptions), showCommand(command.Subscriptions), subscribeCommand(), removeCommand(command.Subscriptions)),
-		parent("user", "List, show, create, change and delete users and their rights",
+		parentCommand("user", "List, show, create, change and delete users and their rights",
 			kindCommands(api.Users, `user create shop --ask-password 'read=/queue/orders*' 'write=[/queue/orders, /topic/alerts]'`)...),
-		parent("group", "List, show, create, change and delete groups of rights", kindCommands(api.Groups, `group create readers 'read=/queue/*'`)...),
+		parentCommand("group", "List, show, create, change and delete groups of rights", kindCommands(api.Groups, `group create readers 'read=/queue/*'`)...),
 		clientCommand(&cobra.Command{Use: "definitions", Short: "Print all definitions as a configuration file", Args: cobra.NoArgs},
 			func(ctx context.Context, c *command.Client, _ []string) error { return c.Definitions(ctx) }),
 		clientCommand(&cobra.Command{
@@ -55,7 +55,7 @@ func listCommand(kind string) *cobra.Command {
 func showCommand(kind string) *cobra.Command {
 	return clientCommand(&cobra.Command{Use: "show NAME", Short: "Show one", Args: cobra.ExactArgs(1), ValidArgsFunction: completeNames(kind)},
 		func(ctx context.Context, c *command.Client, args []string) error {
-			return c.Show(ctx, command.Thing{Kind: kind, Name: args[0]})
+			return c.Show(ctx, command.Resource{Kind: kind, Name: args[0]})
 		})
 }
 
@@ -68,7 +68,7 @@ func defineCommand(kind string, cmd *cobra.Command) *cobra.Command {
 		cmd.Flags().BoolVar(&define.AskPassword, "ask-password", false, "ask for the password, or read it from standard input")
 	}
 	return clientCommand(cmd, func(ctx context.Context, c *command.Client, args []string) error {
-		define.Thing, define.Settings = command.Thing{Kind: kind, Name: args[0]}, args[1:]
+		define.Resource, define.Settings = command.Resource{Kind: kind, Name: args[0]}, args[1:]
 		return c.Define(ctx, define)
 	})
 }
@@ -76,7 +76,7 @@ func defineCommand(kind string, cmd *cobra.Command) *cobra.Command {
 func createVHostCommand() *cobra.Command {
 	return clientCommand(&cobra.Command{Use: "create NAME", Short: "Make one", Args: cobra.ExactArgs(1)},
 		func(ctx context.Context, c *command.Client, args []string) error {
-			return c.Define(ctx, command.Define{Thing: command.Thing{Kind: api.VHosts, Name: args[0]}})
+			return c.Define(ctx, command.Define{Resource: command.Resource{Kind: api.VHosts, Name: args[0]}})
 		})
 }
 
@@ -84,7 +84,7 @@ func removeCommand(kind string) *cobra.Command {
 	var how command.Removal
 	cmd := clientCommand(&cobra.Command{Use: "delete NAME", Short: "Delete one", Args: cobra.ExactArgs(1), ValidArgsFunction: completeNames(kind)},
 		func(ctx context.Context, c *command.Client, args []string) error {
-			return c.Remove(ctx, command.Thing{Kind: kind, Name: args[0]}, how)
+			return c.Remove(ctx, command.Resource{Kind: kind, Name: args[0]}, how)
 		})
 	cmd.Flags().BoolVarP(&how.Yes, "yes", "y", false, "do not ask")
 	if kind == api.Queues || kind == api.VHosts || kind == command.Subscriptions {

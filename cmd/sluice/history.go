@@ -32,7 +32,7 @@ var recordActions = map[string]string{
 }
 
 func recordCommand(record, short string, own ...string) *cobra.Command {
-	all := parent(record, short)
+	all := parentCommand(record, short)
 	all.AddCommand(clientCommand(&cobra.Command{Use: "list [DEST]", Short: "List the destinations that have it", Args: cobra.MaximumNArgs(1)},
 		func(ctx context.Context, c *command.Client, args []string) error {
 			return c.ListRecords(ctx, record, optionalArgument(args, 0))

@@ -48,13 +48,13 @@ func rootCommand() *cobra.Command {
 func main() {
 	root := rootCommand()
 	// Cobra runs this hook once it has accepted the flags and the arguments.
-	understood := false
-	root.PersistentPreRun = func(*cobra.Command, []string) { understood = true }
+	parsed := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
 
 	cmd, err := root.ExecuteC()
 	switch {
 	case err == nil:
-	case !understood:
+	case !parsed:
 		fmt.Fprintf(os.Stderr, "sluice: %v\nUsage: %s\nRun '%s --help' for more.\n", err, cmd.UseLine(), cmd.CommandPath())
 		os.Exit(command.ExitUsage)
 	default:

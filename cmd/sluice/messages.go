@@ -22,9 +22,9 @@ func messageCommands() []*cobra.Command {
 	}
 }
 
-func pickFlags(cmd *cobra.Command, pick *command.Pick) {
-	cmd.Flags().StringVar(&pick.Selector, "selector", "", "only the messages that match this JMS `SELECTOR`")
-	cmd.Flags().StringArrayVar(&pick.IDs, "id", nil, "only the message with this `ID`, as browse shows it; may be repeated")
+func selectionFlags(cmd *cobra.Command, selection *command.Selection) {
+	cmd.Flags().StringVar(&selection.Selector, "selector", "", "only the messages that match this JMS `SELECTOR`")
+	cmd.Flags().StringArrayVar(&selection.IDs, "id", nil, "only the message with this `ID`, as browse shows it; may be repeated")
 }
 
 func optionalArgument(args []string, index int) string {
@@ -46,7 +46,7 @@ func browseCommand() *cobra.Command {
 		browse.Destination = optionalArgument(args, 0)
 		return c.Browse(ctx, browse)
 	})
-	pickFlags(cmd, &browse.Pick)
+	selectionFlags(cmd, &browse.Selection)
 	cmd.Flags().UintVarP(&browse.Limit, "limit", "n", 0, "stop after `N` messages (default 100, or all with --json)")
 	cmd.Flags().StringVar(&browse.Sort, "sort", "", "sort by a header or property, with its `NAME` as in a selector; -NAME puts the greatest first")
 	return cmd
@@ -76,7 +76,7 @@ func changeCommand(use, short, example string) *cobra.Command {
 		change.Destroys = true
 	}
 	if change.Action != "purge" {
-		pickFlags(cmd, &change.Pick)
+		selectionFlags(cmd, &change.Selection)
 	}
 	cmd.Flags().BoolVar(&change.DryRun, "dry-run", false, "check and count, but change nothing")
 	cmd.Flags().BoolVarP(&change.Yes, "yes", "y", false, "do not ask, as a terminal is asked before messages are destroyed")
@@ -87,7 +87,7 @@ func changeCommand(use, short, example string) *cobra.Command {
 }
 
 func exportCommand() *cobra.Command {
-	var pick command.Pick
+	var selection command.Selection
 	var format string
 	cmd := clientCommand(&cobra.Command{
 		Use:     "export DEST",
@@ -95,10 +95,10 @@ func exportCommand() *cobra.Command {
 		Example: "  sluice export orders > orders.jsonl\n  sluice export orders --id 4711 --format weblogic > order.xml",
 		Args:    cobra.ExactArgs(1),
 	}, func(ctx context.Context, c *command.Client, args []string) error {
-		pick.Destination = args[0]
-		return c.ExportMessages(ctx, pick, format)
+		selection.Destination = args[0]
+		return c.ExportMessages(ctx, selection, format)
 	})
-	pickFlags(cmd, &pick)
+	selectionFlags(cmd, &selection)
 	cmd.Flags().StringVar(&format, "format", "jsonl", "the `FORMAT`: jsonl or weblogic")
 	return cmd
 }

@@ -18,10 +18,10 @@ func operationCommands() []*cobra.Command {
 		healthCommand(),
 		pauseCommand("pause", "Pause production, insertion or consumption, through restarts too"),
 		pauseCommand("resume", "Undo a pause"),
-		parent("connection", "List and close connections", listCommand("connections"), closeCommand("connections")),
-		parent("consumer", "List and close consumers", listCommand("consumers"), closeCommand("consumers")),
-		parent("producer", "List producers; closing its connection closes one", listCommand("producers")),
-		parent("transaction", "List transactions, and force their outcome", listCommand("transactions"),
+		parentCommand("connection", "List and close connections", listCommand("connections"), closeCommand("connections")),
+		parentCommand("consumer", "List and close consumers", listCommand("consumers"), closeCommand("consumers")),
+		parentCommand("producer", "List producers; closing its connection closes one", listCommand("producers")),
+		parentCommand("transaction", "List transactions, and force their outcome", listCommand("transactions"),
 			clientCommand(&cobra.Command{Use: "show ID", Short: "List a transaction's messages", Args: cobra.ExactArgs(1)},
 				func(ctx context.Context, c *command.Client, args []string) error {
 					return c.ShowTransaction(ctx, args[0])
@@ -85,7 +85,7 @@ func pauseCommand(action, short string) *cobra.Command {
 func closeCommand(kind string) *cobra.Command {
 	return clientCommand(&cobra.Command{Use: "close ID", Short: "Close one", Args: cobra.ExactArgs(1)},
 		func(ctx context.Context, c *command.Client, args []string) error {
-			return c.Disconnect(ctx, command.Thing{Kind: kind, Name: args[0]})
+			return c.Disconnect(ctx, command.Resource{Kind: kind, Name: args[0]})
 		})
 }
 

@@ -56,11 +56,11 @@ func (r Rights) byRight() [rightCount][]string {
 	return [...][]string{Read: r.Read, Write: r.Write, Create: r.Create}
 }
 
-// faults collects errors, so that a file's author hears of all of them at once.
-type faults []error
+// errorList collects errors, so that a file's author hears of all of them at once.
+type errorList []error
 
 // add puts the key in front of err, or of each error that it joins.
-func (f *faults) add(key string, err error) {
+func (f *errorList) add(key string, err error) {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, one := range joined.Unwrap() {
 			f.add(key, one)
@@ -72,7 +72,7 @@ func (f *faults) add(key string, err error) {
 
 // Validate refuses the patterns that no destination could match.
 func (r Rights) Validate() error {
-	var found faults
+	var found errorList
 	for right, patterns := range r.byRight() {
 		for _, pattern := range patterns {
 			found.add(Right(right).String(), checkPattern(pattern))
@@ -83,7 +83,7 @@ func (r Rights) Validate() error {
 
 // Validate checks the rights in every virtual host.
 func (g Grants) Validate() error {
-	found := faults{g.Rights.Validate()}
+	found := errorList{g.Rights.Validate()}
 	for _, name := range slices.Sorted(maps.Keys(g.VHosts)) {
 		found.add("vhosts: "+name, g.VHosts[name].Validate())
 	}
@@ -92,7 +92,7 @@ func (g Grants) Validate() error {
 
 // Validate checks the password settings and the rights.
 func (a Account) Validate() error {
-	found := faults{a.Grants.Validate(), a.checkPermissions()}
+	found := errorList{a.Grants.Validate(), a.checkPermissions()}
 	if a.PasswordHash != "" {
 		_, err := parseHash(a.PasswordHash)
 		if a.Password != "" {
@@ -105,7 +105,7 @@ func (a Account) Validate() error {
 
 // Validate checks every user and group, and the names by which they refer to each other.
 func (c Config) Validate() error {
-	var found faults
+	var found errorList
 	for _, name := range slices.Sorted(maps.Keys(c.Groups)) {
 		found.add("groups: "+name, c.Groups[name].Validate())
 	}

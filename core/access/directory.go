@@ -35,23 +35,23 @@ const (
 
 // A Directory holds the users. It is safe for concurrent use.
 type Directory struct {
-	replacing sync.Mutex
-	passes    map[string]pass // by user; guarded by replacing
-	issues    uint64          // counts calls of Issue; guarded likewise
-	registrar Registrar
-	screen    func(name string) error
-	roster    atomic.Pointer[roster]
-	verifier  *verifier
-	throttle  *throttle
+	mu          sync.Mutex
+	memberships map[string]membership // by user; guarded by replacing
+	issues      uint64                // counts calls of Issue; guarded likewise
+	registrar   Registrar
+	loginCheck  func(name string) error
+	users       atomic.Pointer[userTable]
+	verifier    *verifier
+	throttle    *throttle
 }
 
-// A roster never changes once a directory has it.
-type roster struct {
-	members   map[string]member
+// A userTable never changes once a directory has it.
+type userTable struct {
+	byName    map[string]userEntry
 	anonymous string
 }
 
-type member struct {
+type userEntry struct {
 	user   *User
 	secret *secret
 	guest  bool // the built-in guest, not a user who has that name
@@ -59,14 +59,14 @@ type member struct {
 	registered bool
 }
 
-func (m member) barredFrom(address netip.Addr) bool {
+func (m userEntry) barredFrom(address netip.Addr) bool {
 	return m.user != nil && m.user.LoopbackOnly() && !address.IsLoopback()
 }
 
 // NewDirectory returns a directory with no users.
 func NewDirectory() *Directory {
-	d := &Directory{passes: map[string]pass{}, verifier: newVerifier(), throttle: newThrottle()}
-	d.roster.Store(&roster{})
+	d := &Directory{memberships: map[string]membership{}, verifier: newVerifier(), throttle: newThrottle()}
+	d.users.Store(&userTable{})
 	return d
 }
 
@@ -76,48 +76,48 @@ func (d *Directory) Replace(config Config) error {
 	if err := config.Validate(); err != nil {
 		return err
 	}
-	d.replacing.Lock()
-	defer d.replacing.Unlock()
-	old := d.roster.Load()
-	next := &roster{members: map[string]member{}, anonymous: config.Anonymous}
-	enrol := func(name string, account Account, guest bool) {
-		m := old.members[name]
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	old := d.users.Load()
+	next := &userTable{byName: map[string]userEntry{}, anonymous: config.Anonymous}
+	add := func(name string, account Account, guest bool) {
+		m := old.byName[name]
 		if m.user == nil || m.guest != guest || m.registered {
-			m = member{user: &User{name: name}, guest: guest}
+			m = userEntry{user: &User{name: name}, guest: guest}
 		}
 		m.secret = d.verifier.secretOf(account, m.secret)
-		m.user.profile.Store(newProfile(name, account, config.Groups).with(d.passes[name]))
-		next.members[name] = m
+		m.user.profile.Store(newProfile(name, account, config.Groups).with(d.memberships[name]))
+		next.byName[name] = m
 	}
 	for name, account := range config.Users {
-		enrol(name, account, false)
+		add(name, account, false)
 	}
 	if _, taken := config.Users[GuestName]; config.Guest && !taken {
-		enrol(GuestName, Account{Password: GuestName, Admin: true, LoopbackOnly: true}, true)
+		add(GuestName, Account{Password: GuestName, Admin: true, LoopbackOnly: true}, true)
 		if next.anonymous == "" {
 			next.anonymous = GuestName
 		}
 	}
 	d.keepRegistered(old, next)
-	d.roster.Store(next)
-	for name, m := range old.members {
-		if next.members[name].user != m.user {
-			m.user.profile.Store(gone)
+	d.users.Store(next)
+	for name, m := range old.byName {
+		if next.byName[name].user != m.user {
+			m.user.profile.Store(deletedProfile)
 		}
 	}
 	return nil
 }
 
 // Lookup returns the user of that name, or nil.
-func (d *Directory) Lookup(name string) *User { return d.member(name).user }
+func (d *Directory) Lookup(name string) *User { return d.entry(name).user }
 
-func (d *Directory) member(name string) member { return d.roster.Load().members[name] }
+func (d *Directory) entry(name string) userEntry { return d.users.Load().byName[name] }
 
 // Login returns the user whose name and password these are. After failures for
 // that name from that address it first waits, for a few seconds at most.
 func (d *Directory) Login(ctx context.Context, name, password string, from net.Addr) (*User, error) {
 	address := addressOf(from)
-	if name == GuestName && d.member(name).barredFrom(address) {
+	if name == GuestName && d.entry(name).barredFrom(address) {
 		return nil, ErrGuestIsLocal // any other name's refusal must not show that it exists
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, maxLoginWait, ErrThrottled)
@@ -125,10 +125,10 @@ func (d *Directory) Login(ctx context.Context, name, password string, from net.A
 	if err := d.Refresh(ctx, name); err != nil {
 		return nil, err
 	}
-	var m member
+	var m userEntry
 	offered := d.verifier.fingerprint(password)
 	current := func() guess {
-		m = d.member(name)
+		m = d.entry(name)
 		return guess{m.secret, *offered}
 	}
 	err := d.throttle.attempt(ctx, address, name, current, func() error { return d.verifier.verify(ctx, m.secret, password) })
@@ -136,7 +136,7 @@ func (d *Directory) Login(ctx context.Context, name, password string, from net.A
 		return nil, err
 	}
 	// The configuration may have been replaced while the password was checked.
-	if d.member(name) != m || m.barredFrom(address) {
+	if d.entry(name) != m || m.barredFrom(address) {
 		return nil, errRefused
 	}
 	return m.user, nil
@@ -144,11 +144,11 @@ func (d *Directory) Login(ctx context.Context, name, password string, from net.A
 
 // Anonymous returns the user for a client that gives no login.
 func (d *Directory) Anonymous(from net.Addr) (*User, error) {
-	r := d.roster.Load()
-	if err := d.screened(r.anonymous); err != nil && r.anonymous != "" {
+	r := d.users.Load()
+	if err := d.checkLoginPossible(r.anonymous); err != nil && r.anonymous != "" {
 		return nil, err
 	}
-	m := r.members[r.anonymous]
+	m := r.byName[r.anonymous]
 	if m.user == nil || m.barredFrom(addressOf(from)) {
 		return nil, ErrLoginRequired
 	}
@@ -167,7 +167,7 @@ func (d *Directory) Certified(state *tls.ConnectionState) (*User, error) {
 	if err := d.Refresh(ctx, name); err != nil {
 		return nil, err
 	}
-	m := d.member(name)
+	m := d.entry(name)
 	if m.user == nil || m.guest {
 		return nil, fmt.Errorf("the client certificate's common name, %.80q, is not a user", name)
 	}

@@ -98,7 +98,7 @@ func TestAPasswordIsHashedOnceUntilItChanges(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := directory(t, ann(Account{PasswordHash: bcrypt2y}))
 		var hashes atomic.Int32
-		hash := &d.member("ann").secret.hash
+		hash := &d.entry("ann").secret.hash
 		matches := hash.matches
 		hash.matches = func(password string) bool { hashes.Add(1); return matches(password) }
 		var logins sync.WaitGroup
@@ -107,8 +107,8 @@ func TestAPasswordIsHashedOnceUntilItChanges(t *testing.T) {
 		}
 		logins.Wait()
 		replace(t, d, ann(Account{PasswordHash: bcrypt2y, Admin: true}))
-		if hashes.Load() != 1 || d.member("ann").secret.known.Load() == nil || len(d.throttle.records) != 0 {
-			t.Errorf("%d hashes, %d records, remembered: %v", hashes.Load(), len(d.throttle.records), d.member("ann").secret.known.Load() != nil)
+		if hashes.Load() != 1 || d.entry("ann").secret.known.Load() == nil || len(d.throttle.records) != 0 {
+			t.Errorf("%d hashes, %d records, remembered: %v", hashes.Load(), len(d.throttle.records), d.entry("ann").secret.known.Load() != nil)
 		}
 		replace(t, d, ann(Account{Password: "new"}))
 		wantLogin(t, d, "ann", "pässword", remote, errRefused)
@@ -118,7 +118,7 @@ func TestAPasswordIsHashedOnceUntilItChanges(t *testing.T) {
 
 func TestAUserDeletedDuringLoginIsRefused(t *testing.T) {
 	d := directory(t, ann(Account{PasswordHash: bcrypt2y}))
-	d.member("ann").secret.hash.matches = func(string) bool { replace(t, d, Config{}); return true }
+	d.entry("ann").secret.hash.matches = func(string) bool { replace(t, d, Config{}); return true }
 	wantLogin(t, d, "ann", "pässword", remote, errRefused)
 }
 

@@ -16,13 +16,13 @@ type Pass struct {
 	Read, Write  []message.Destination
 }
 
-// A pass is a Pass in the form in which rights are looked up. No pattern reaches those destinations.
-type pass struct {
+// A membership is a Pass in the form in which rights are looked up. No pattern can grant those rights.
+type membership struct {
 	passwordHash string
-	rights       map[passRight]bool
+	rights       map[memberRight]bool
 }
 
-type passRight struct {
+type memberRight struct {
 	right Right
 	on    message.Destination
 }
@@ -32,51 +32,51 @@ type passRight struct {
 // pass. A new password makes a new user, so that the old one's logins end. It returns
 // the names whose user has come, gone or been replaced.
 func (d *Directory) Issue(passes map[string]Pass, whole bool) (changed []string) {
-	d.replacing.Lock()
-	defer d.replacing.Unlock()
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	d.issues++
 	return d.issue(maps.Clone(passes), whole)
 }
 
 func (d *Directory) issue(passes map[string]Pass, whole bool) (changed []string) {
 	if whole {
-		for name := range d.passes {
+		for name := range d.memberships {
 			if _, kept := passes[name]; !kept {
 				passes[name] = Pass{}
 			}
 		}
 	}
-	old := d.roster.Load()
+	old := d.users.Load()
 	next := old
 	for name, given := range passes {
-		p := pass{given.PasswordHash, map[passRight]bool{}}
+		p := membership{given.PasswordHash, map[memberRight]bool{}}
 		for right, all := range map[Right][]message.Destination{Read: given.Read, Write: given.Write} {
 			for _, on := range all {
-				p.rights[passRight{right, on}] = true
+				p.rights[memberRight{right, on}] = true
 			}
 		}
-		before := d.passes[name].passwordHash
-		if d.passes[name] = p; len(p.rights) == 0 && p.passwordHash == "" {
-			delete(d.passes, name)
+		before := d.memberships[name].passwordHash
+		if d.memberships[name] = p; len(p.rights) == 0 && p.passwordHash == "" {
+			delete(d.memberships, name)
 		}
-		m := old.members[name]
+		m := old.byName[name]
 		if m.user != nil && (!m.registered || before == p.passwordHash) {
 			updated := *m.user.profile.Load()
 			m.user.profile.Store(updated.with(p))
 		} else if m.user != nil || p.passwordHash != "" {
 			if changed = append(changed, name); next == old {
-				next = &roster{members: map[string]member{}, anonymous: old.anonymous}
-				maps.Copy(next.members, old.members)
+				next = &userTable{byName: map[string]userEntry{}, anonymous: old.anonymous}
+				maps.Copy(next.byName, old.byName)
 			}
-			if delete(next.members, name); p.passwordHash != "" {
-				next.members[name] = d.register(name, p)
+			if delete(next.byName, name); p.passwordHash != "" {
+				next.byName[name] = d.register(name, p)
 			}
 		}
 	}
-	d.roster.Store(next)
+	d.users.Store(next)
 	for _, name := range changed {
-		if user := old.members[name].user; user != nil {
-			user.profile.Store(gone)
+		if user := old.byName[name].user; user != nil {
+			user.profile.Store(deletedProfile)
 		}
 	}
 	return changed
@@ -92,14 +92,14 @@ type Registrar func(ctx context.Context, name string) (passwordHash string, here
 func (d *Directory) Consult(registrar Registrar) { d.registrar = registrar }
 
 // Screen has each login put off for which check gives a reason. Call it before the first.
-func (d *Directory) Screen(check func(name string) error) { d.screen = check }
+func (d *Directory) Screen(check func(name string) error) { d.loginCheck = check }
 
-// screened returns ErrUndecided if what the directory has under a name cannot be relied on.
-func (d *Directory) screened(name string) error {
-	if d.screen == nil {
+// checkLoginPossible returns ErrUndecided if what the directory has under a name cannot be relied on.
+func (d *Directory) checkLoginPossible(name string) error {
+	if d.loginCheck == nil {
 		return nil
 	}
-	if err := d.screen(name); err != nil {
+	if err := d.loginCheck(name); err != nil {
 		return fmt.Errorf("%w: %w", ErrUndecided, err)
 	}
 	return nil
@@ -107,48 +107,48 @@ func (d *Directory) screened(name string) error {
 
 // Refresh brings what the directory has under a name up to date, if only the registrar can know it.
 func (d *Directory) Refresh(ctx context.Context, name string) error {
-	if err := d.screened(name); err != nil {
+	if err := d.checkLoginPossible(name); err != nil {
 		return err
 	}
-	if m := d.member(name); d.registrar == nil || m.user != nil && !m.registered {
+	if m := d.entry(name); d.registrar == nil || m.user != nil && !m.registered {
 		return nil
 	}
-	d.replacing.Lock()
+	d.mu.Lock()
 	before := d.issues
-	d.replacing.Unlock()
+	d.mu.Unlock()
 	hash, here, err := d.registrar(ctx, name)
 	if err != nil {
 		return ErrThrottled // which tells the client to try again
 	}
-	d.replacing.Lock()
-	defer d.replacing.Unlock()
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	// If passes were issued meanwhile, this node has taken the members over and knows best.
-	if !here && d.issues == before && d.passes[name].passwordHash != hash {
+	if !here && d.issues == before && d.memberships[name].passwordHash != hash {
 		d.issue(map[string]Pass{strings.Clone(name): {PasswordHash: hash}}, false)
 	}
 	return nil
 }
 
-func (d *Directory) register(name string, p pass) member {
+func (d *Directory) register(name string, p membership) userEntry {
 	account := Account{PasswordHash: p.passwordHash}
-	m := member{user: &User{name: name, registration: p.passwordHash}, secret: d.verifier.secretOf(account, nil), registered: true}
+	m := userEntry{user: &User{name: name, registration: p.passwordHash}, secret: d.verifier.secretOf(account, nil), registered: true}
 	m.user.profile.Store(newProfile(name, account, nil).with(p))
 	return m
 }
 
 // keepRegistered adds to a roster the members' accounts that no user's name hides.
-func (d *Directory) keepRegistered(old, next *roster) {
-	for name, p := range d.passes {
-		if _, hidden := next.members[name]; hidden || p.passwordHash == "" {
+func (d *Directory) keepRegistered(old, next *userTable) {
+	for name, p := range d.memberships {
+		if _, hidden := next.byName[name]; hidden || p.passwordHash == "" {
 			continue
 		}
-		if next.members[name] = old.members[name]; !old.members[name].registered {
-			next.members[name] = d.register(name, p)
+		if next.byName[name] = old.byName[name]; !old.byName[name].registered {
+			next.byName[name] = d.register(name, p)
 		}
 	}
 }
 
-func (p *profile) with(given pass) *profile {
-	p.pass = given.rights
+func (p *profile) with(given membership) *profile {
+	p.memberRights = given.rights
 	return p
 }

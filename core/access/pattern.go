@@ -25,16 +25,16 @@ func Match(pattern, text string) bool {
 	return false
 }
 
-// rooted spells out a right's pattern in full.
-func rooted(pattern string) string {
+// expandPattern spells out a right's pattern in full.
+func expandPattern(pattern string) string {
 	if pattern == "*" || strings.HasPrefix(pattern, "/") {
 		return pattern
 	}
 	return "/queue/" + pattern
 }
 
-// reaches reports whether a rooted pattern matches any name under prefix.
-func reaches(pattern, prefix string) bool {
+// matchesUnder reports whether a rooted pattern matches any name under prefix.
+func matchesUnder(pattern, prefix string) bool {
 	literal, _, starred := strings.Cut(pattern, "*")
 	return strings.HasPrefix(literal, prefix) || starred && strings.HasPrefix(prefix, literal)
 }
@@ -53,7 +53,7 @@ func checkPattern(pattern string) error {
 		}
 	}
 	for _, prefix := range [...]string{"/queue/", "/topic/", "/exchange/", "/subscription/"} {
-		if reaches(rooted(pattern), prefix) {
+		if matchesUnder(expandPattern(pattern), prefix) {
 			return nil
 		}
 	}

@@ -63,7 +63,7 @@ type expressions [rightCount]*regex.Regex
 
 // compile leaves nil, which matches nothing, where there is a fault.
 func (s sources) compile() (compiled expressions, _ error) {
-	var found faults
+	var found errorList
 	for right, source := range s {
 		var err error
 		compiled[right], err = regex.Compile(cmp.Or(source, "^$"))
@@ -73,7 +73,7 @@ func (s sources) compile() (compiled expressions, _ error) {
 }
 
 func (a Account) checkPermissions() error {
-	var found faults
+	var found errorList
 	switch patterns := len(a.Read)+len(a.Write)+len(a.Create)+len(a.VHosts)+len(a.Groups) > 0; {
 	case a.Permissions != nil && patterns:
 		found.add("permissions", errors.New("they take the place of read, write, create, vhosts and groups; remove those, or this"))

@@ -34,15 +34,15 @@ const (
 type throttle struct {
 	seed    maphash.Seed
 	mu      sync.Mutex
-	records map[source]*record
+	records map[attemptKey]*attempts
 }
 
-type source struct {
+type attemptKey struct {
 	network netip.Prefix
 	name    uint64
 }
 
-type record struct {
+type attempts struct {
 	turn    chan struct{}
 	holders int       // guarded by throttle.mu
 	refused []refusal // guarded likewise; the latest is last
@@ -65,7 +65,7 @@ type refusal struct {
 }
 
 func newThrottle() *throttle {
-	return &throttle{seed: maphash.MakeSeed(), records: map[source]*record{}}
+	return &throttle{seed: maphash.MakeSeed(), records: map[attemptKey]*attempts{}}
 }
 
 // attempt runs check when it is due, and counts any error from it as a failure. check
@@ -73,8 +73,8 @@ func newThrottle() *throttle {
 func (t *throttle) attempt(ctx context.Context, from netip.Addr, name string, current func() guess, check func() error) error {
 	// One IPv6 host commonly has a whole /64 to send from.
 	network, _ := from.Prefix(min(from.BitLen(), 64))
-	key := source{network, maphash.String(t.seed, name)}
-	r := t.hold(key)
+	key := attemptKey{network, maphash.String(t.seed, name)}
+	r := t.acquire(key)
 	defer t.release(key, r)
 	repeats := t.countRepeat(r, current())
 	if repeats == 0 {
@@ -87,7 +87,7 @@ func (t *throttle) attempt(ctx context.Context, from netip.Addr, name string, cu
 		repeats = t.countRepeat(r, current())
 		if repeats == 0 {
 			defer func() { <-r.turn }()
-			return t.examine(ctx, r, current, check)
+			return t.checkAfterDelay(ctx, r, current, check)
 		}
 		<-r.turn
 	}
@@ -97,8 +97,8 @@ func (t *throttle) attempt(ctx context.Context, from netip.Addr, name string, cu
 	return errRefused
 }
 
-// examine needs the record's turn.
-func (t *throttle) examine(ctx context.Context, r *record, current func() guess, check func() error) error {
+// checkAfterDelay needs the record's turn.
+func (t *throttle) checkAfterDelay(ctx context.Context, r *attempts, current func() guess, check func() error) error {
 	r.failures = r.recentFailures()
 	if err := pause(ctx, delayAfter(r.failures)-time.Since(r.lastFailed)); err != nil {
 		return err
@@ -118,7 +118,7 @@ func (t *throttle) examine(ctx context.Context, r *record, current func() guess,
 }
 
 // countRepeat returns how often g has been refused lately. Unless that is never, it counts one more time.
-func (t *throttle) countRepeat(r *record, g guess) int {
+func (t *throttle) countRepeat(r *attempts, g guess) int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, earlier := range r.refused {
@@ -131,7 +131,7 @@ func (t *throttle) countRepeat(r *record, g guess) int {
 }
 
 // noteRefusal needs throttle.mu.
-func (r *record) noteRefusal(before refusal) {
+func (r *attempts) noteRefusal(before refusal) {
 	r.refused = slices.DeleteFunc(r.refused, func(each refusal) bool { return each.guess == before.guess })
 	if len(r.refused) == maxRefused {
 		r.refused = slices.Delete(r.refused, 0, 1)
@@ -140,7 +140,7 @@ func (r *record) noteRefusal(before refusal) {
 }
 
 // hasRecentRefusal needs throttle.mu.
-func (r *record) hasRecentRefusal() bool {
+func (r *attempts) hasRecentRefusal() bool {
 	return len(r.refused) > 0 && time.Since(r.refused[len(r.refused)-1].last) <= forgetAfter
 }
 
@@ -163,19 +163,19 @@ func pause(ctx context.Context, d time.Duration) error {
 	}
 }
 
-func (r *record) recentFailures() int {
+func (r *attempts) recentFailures() int {
 	if time.Since(r.lastFailed) > forgetAfter {
 		return 0
 	}
 	return r.failures
 }
 
-func (t *throttle) hold(key source) *record {
+func (t *throttle) acquire(key attemptKey) *attempts {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r := t.records[key]
 	if r == nil {
-		r = &record{turn: make(chan struct{}, 1)}
+		r = &attempts{turn: make(chan struct{}, 1)}
 		t.records[key] = r
 	}
 	r.holders++
@@ -183,7 +183,7 @@ func (t *throttle) hold(key source) *record {
 }
 
 // release keeps the table within maxRecords, plus one for each login in progress.
-func (t *throttle) release(key source, r *record) {
+func (t *throttle) release(key attemptKey, r *attempts) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if r.holders--; r.holders > 0 {
@@ -192,13 +192,13 @@ func (t *throttle) release(key source, r *record) {
 	if r.failures == 0 && !r.hasRecentRefusal() {
 		delete(t.records, key)
 	} else if len(t.records) > maxRecords {
-		delete(t.records, t.mildest(key))
+		delete(t.records, t.evictionCandidate(key))
 	}
 }
 
-// mildest picks, among an idle record and a random few others, the one with the
+// evictionCandidate picks, among an idle record and a random few others, the one with the
 // fewest failures, so that a spray of new names does not wash out a guesser's.
-func (t *throttle) mildest(idle source) source {
+func (t *throttle) evictionCandidate(idle attemptKey) attemptKey {
 	seen := 0
 	for key, r := range t.records {
 		if r.holders == 0 && r.recentFailures() <= t.records[idle].recentFailures() {

@@ -43,11 +43,11 @@ type profile struct {
 	manageOnly, loopbackOnly bool
 	permissions              map[string]hostPermissions // by virtual host; unless nil, they alone give rights
 	vhosts                   map[string][rightCount][]string
-	pass                     map[passRight]bool
+	memberRights             map[memberRight]bool
 }
 
-// gone is the profile of every deleted user.
-var gone = &profile{}
+// deletedProfile is the profile of every deleted user.
+var deletedProfile = &profile{}
 
 // System returns a user with every right, for the hub's own work. It is in no
 // directory, so nobody can log in as it.
@@ -89,7 +89,7 @@ func (p *profile) allow(vhost string, rights Rights) {
 	allowed := p.vhosts[vhost]
 	for right, patterns := range rights.byRight() {
 		for _, pattern := range patterns {
-			allowed[right] = append(allowed[right], rooted(pattern))
+			allowed[right] = append(allowed[right], expandPattern(pattern))
 		}
 	}
 	p.vhosts[vhost] = allowed
@@ -121,14 +121,14 @@ func (u *User) Monitor() bool {
 
 // Deleted reports whether the user has been removed. It is then without rights
 // for good, even if another user is given its name.
-func (u *User) Deleted() bool { return u.profile.Load() == gone }
+func (u *User) Deleted() bool { return u.profile.Load() == deletedProfile }
 
 // CanEnter reports whether the user may connect to a virtual host.
 func (u *User) CanEnter(vhost string) bool {
 	p := u.profile.Load()
 	_, named := p.vhosts[vhost]
 	_, permitted := p.permissions[vhost]
-	return p.hasEveryRight() || named || permitted || vhost == defaultVHost && len(p.pass) > 0
+	return p.hasEveryRight() || named || permitted || vhost == defaultVHost && len(p.memberRights) > 0
 }
 
 // Can reports whether the user has a right on a destination. For an exchange
@@ -139,7 +139,7 @@ func (u *User) Can(right Right, vhost string, d message.Destination) bool {
 	case p.hasEveryRight():
 		return true
 	case naming.IsChannelName(d):
-		return p.admin || vhost == defaultVHost && p.pass[passRight{right, d}]
+		return p.admin || vhost == defaultVHost && p.memberRights[memberRight{right, d}]
 	case p.permissions != nil:
 		return p.permissions[vhost].can(right, d)
 	}
@@ -147,8 +147,8 @@ func (u *User) Can(right Right, vhost string, d message.Destination) bool {
 		d.Key = ""
 	}
 	var buffer [len("/subscription/") + message.MaxNameLength]byte
-	spelled := d.Append(buffer[:0])
-	text := unsafe.String(unsafe.SliceData(spelled), len(spelled))
+	name := d.Append(buffer[:0])
+	text := unsafe.String(unsafe.SliceData(name), len(name))
 	for _, pattern := range p.vhosts[vhost][right] {
 		if Match(pattern, text) {
 			return true
@@ -161,7 +161,7 @@ func (u *User) Can(right Right, vhost string, d message.Destination) bool {
 func (u *User) CanReadSomeQueue(vhost string) bool {
 	p := u.profile.Load()
 	return p.hasEveryRight() || p.permissions != nil || slices.ContainsFunc(p.vhosts[vhost][Read], func(pattern string) bool {
-		return reaches(pattern, "/queue/")
+		return matchesUnder(pattern, "/queue/")
 	})
 }
 
@@ -170,6 +170,6 @@ func (u *User) CanReadSomeQueue(vhost string) bool {
 func (u *User) CanReadSomeTopic(vhost string) bool {
 	p := u.profile.Load()
 	return p.hasEveryRight() || slices.ContainsFunc(p.vhosts[vhost][Read], func(pattern string) bool {
-		return reaches(pattern, "/topic/")
+		return matchesUnder(pattern, "/topic/")
 	})
 }

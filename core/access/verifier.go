@@ -36,15 +36,15 @@ type verifier struct {
 	decoy passwordHash
 	// Hashing is bounded, to leave processors for messages. It has two lanes, so
 	// that a flood of hopeless logins does not hold up one that may be right.
-	hopeful, hopeless chan struct{}
+	likelySlots, unlikelySlots chan struct{}
 }
 
 func newVerifier() *verifier {
 	return &verifier{
-		key:      rand.Text(),
-		decoy:    decoyHash(bcrypt.DefaultCost),
-		hopeful:  make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)),
-		hopeless: make(chan struct{}, 1),
+		key:           rand.Text(),
+		decoy:         decoyHash(bcrypt.DefaultCost),
+		likelySlots:   make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)),
+		unlikelySlots: make(chan struct{}, 1),
 	}
 }
 
@@ -89,13 +89,13 @@ func (v *verifier) verify(ctx context.Context, s *secret, password string) error
 	if s.knows(offered) || s.source != "" && !s.hash.slow && s.hash.matches(password) {
 		return nil
 	}
-	lane := v.hopeless
+	slots := v.unlikelySlots
 	if s.hash.slow && s.known.Load() == nil {
-		lane = v.hopeful
+		slots = v.likelySlots
 	}
 	select {
-	case lane <- struct{}{}:
-		defer func() { <-lane }()
+	case slots <- struct{}{}:
+		defer func() { <-slots }()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// A pending record is waiting to be written.
-type pending struct {
+// A pendingRecord record is waiting to be written.
+type pendingRecord struct {
 	Record
 	midGroup bool
 }
@@ -68,7 +68,7 @@ func (j *Journal) Hurry(p Position) {
 // Wait lets go of the lock until p is synced.
 func (j *Journal) Wait(p Position) error {
 	for j.Synced() < p {
-		if err := j.await(); err != nil {
+		if err := j.awaitProgressUnlocking(); err != nil {
 			return err
 		}
 	}
@@ -79,14 +79,14 @@ func (j *Journal) Wait(p Position) error {
 // one sync takes, so that the next is ready when it ends.
 func (j *Journal) Throttle() error {
 	for j.unwritten > 5*j.sizes.Page {
-		if err := j.await(); err != nil {
+		if err := j.awaitProgressUnlocking(); err != nil {
 			return err
 		}
 	}
 	return j.err
 }
 
-func (j *Journal) await() error {
+func (j *Journal) awaitProgressUnlocking() error {
 	if j.err == nil {
 		j.Hurry(j.Tail())
 		j.Flush()
@@ -98,11 +98,11 @@ func (j *Journal) await() error {
 
 // Begin starts a group: after a crash, all operations up to End have happened,
 // or none. Groups nest. The lock must be held throughout.
-func (j *Journal) Begin() { j.groups++ }
+func (j *Journal) Begin() { j.groupDepth++ }
 
 // End ends a group.
 func (j *Journal) End() {
-	if j.groups--; j.groups == 0 && j.unclosed {
+	if j.groupDepth--; j.groupDepth == 0 && j.groupOpen {
 		j.reserve(0)
 	}
 }
@@ -112,14 +112,14 @@ func (j *Journal) reserve(n int) {
 	n += headerSize
 	j.mark++
 	if j.active != nil && len(j.active.data)+n > cap(j.active.data) {
-		j.seal()
+		j.closePage()
 	}
 	if j.active == nil {
 		size := j.sizes.Page
 		if j.chunked { // the next chunk may well close this page too
 			size, j.chunked = size/32, false
 		}
-		j.active = j.newPage(uncleared(max(n, size)))
+		j.active = j.newPage(makeUnzeroed(max(n, size)))
 		j.active.records = []span{{first: j.last + 1}}
 		j.extents = append(j.extents, extent{first: j.last + 1, page: j.active})
 	}
@@ -132,29 +132,29 @@ func (j *Journal) reserve(n int) {
 	j.urgent = true
 }
 
-// write adds the operation in j.op to the open batch.
-func (j *Journal) write() {
+// appendOp adds the operation in j.op to the open batch.
+func (j *Journal) appendOp() {
 	j.reserve(len(j.op))
 	j.active.data = append(j.active.data, j.op...)
 }
 
-// cut closes the open batch.
-func (j *Journal) cut() {
+// closeBatch closes the open batch.
+func (j *Journal) closeBatch() {
 	if j.batchAt < 0 {
 		return
 	}
 	batch := j.active.data[j.batchAt:]
-	if j.unclosed = j.groups > 0; j.unclosed {
+	if j.groupOpen = j.groupDepth > 0; j.groupOpen {
 		batch[1] |= continues
 	}
 	j.batchAt, j.urgent, j.active.size = -1, false, len(j.active.data)
 	j.enqueue(Record{Body: batch})
 }
 
-// seal closes the active page.
-func (j *Journal) seal() {
+// closePage closes the active page.
+func (j *Journal) closePage() {
 	if p := j.active; p != nil {
-		j.cut()
+		j.closeBatch()
 		j.active = nil
 		j.retire(p)
 	}
@@ -162,26 +162,26 @@ func (j *Journal) seal() {
 
 // writeChunk adds the part of p that starts at offset at, and returns where the next starts.
 func (j *Journal) writeChunk(p *page, data []byte, at int) int {
-	j.seal()
+	j.closePage()
 	j.chunked = true
 	j.last++
 	p.records = append(p.records, span{j.last, j.last})
 	j.extents = append(j.extents, extent{first: j.last, page: p})
 	end := min(at+j.sizes.Chunk, len(data))
-	j.unclosed = j.groups > 0
+	j.groupOpen = j.groupDepth > 0
 	head := binary.AppendUvarint(binary.AppendUvarint([]byte{version, isChunk}, p.records[0].first), uint64(at))
 	j.enqueue(Record{head, data[at:end]})
 	return end
 }
 
 func (j *Journal) enqueue(r Record) {
-	j.queued = append(j.queued, pending{r, j.groups > 0})
+	j.queued = append(j.queued, pendingRecord{r, j.groupDepth > 0})
 	j.unwritten += len(r.Body)
-	j.grow(len(r.Body))
+	j.addDiskSize(len(r.Body))
 }
 
-// grow counts n more bytes in the newest extent.
-func (j *Journal) grow(n int) {
+// addDiskSize counts n more bytes in the newest extent.
+func (j *Journal) addDiskSize(n int) {
 	j.extents[len(j.extents)-1].size += int64(n)
 	j.size += int64(n)
 	j.budget.disk.Add(int64(n))

@@ -7,37 +7,37 @@ import (
 )
 
 const (
-	// patience is how long a write may go unanswered before the disk counts as failed.
-	patience = time.Minute
-	// mostOffered is how many records a log is offered for one sync.
-	mostOffered = 64
+	// writeTimeout is how long a write may go unanswered before the disk counts as failed.
+	writeTimeout = time.Minute
+	// maxRecordsPerSync is how many records a log is offered for one sync.
+	maxRecordsPerSync = 64
 )
 
-// commit has one write under way at a time. Whatever arrives meanwhile is the next batch.
-func (j *Journal) commit() {
+// commitLoop has one write under way at a time. Whatever arrives meanwhile is the next batch.
+func (j *Journal) commitLoop() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	// The write cannot be called back, but those who wait for it can be told.
-	watchdog := time.AfterFunc(patience, func() {
+	watchdog := time.AfterFunc(writeTimeout, func() {
 		j.mu.Lock()
 		defer j.mu.Unlock()
-		j.fail(fmt.Errorf("the disk has not answered for %v", patience))
+		j.fail(fmt.Errorf("the disk has not answered for %v", writeTimeout))
 	})
 	watchdog.Stop()
 	var offered []Record
-	for shares := true; j.awaitWork(shares); {
-		for _, r := range j.queued[:min(len(j.queued), mostOffered)] {
+	for sharesSyncs := true; j.awaitWorkUnlocking(sharesSyncs); {
+		for _, r := range j.queued[:min(len(j.queued), maxRecordsPerSync)] {
 			offered = append(offered, r.Record)
 		}
 		first := j.written + 1
 		j.mu.Unlock()
-		watchdog.Reset(patience)
+		watchdog.Reset(writeTimeout)
 		began := time.Now()
 		stored, err := j.log.Append(first, offered)
 		took := time.Since(began)
 		watchdog.Stop()
 		if len(offered) > 1 {
-			shares = stored > 1
+			sharesSyncs = stored > 1
 		}
 		clear(offered)
 		offered = offered[:0]
@@ -46,9 +46,9 @@ func (j *Journal) commit() {
 			j.fail(fmt.Errorf("writing record %d: %w", first, err))
 			return
 		}
-		size := j.advance(stored)
+		size := j.markWritten(stored)
 		if pause := j.pacer.after(took, size+j.waitingBytes(), j.urgent); pause > 0 {
-			j.unlocked(func() {
+			j.withoutLock(func() {
 				runtime.Gosched() // what the sync has released goes out first
 				sleepBriefly(pause)
 			})
@@ -56,12 +56,12 @@ func (j *Journal) commit() {
 	}
 }
 
-// awaitWork lets go of the lock until a record is queued, and is false if none will be. If the
+// awaitWorkUnlocking lets go of the lock until a record is queued, and is false if none will be. If the
 // log's records can share a sync, the open batch goes with the queued ones. If not, it fills on.
-func (j *Journal) awaitWork(shares bool) bool {
+func (j *Journal) awaitWorkUnlocking(sharesSyncs bool) bool {
 	for j.err == nil {
-		if (shares || len(j.queued) == 0) && (j.urgent || j.closing) {
-			j.cut()
+		if (sharesSyncs || len(j.queued) == 0) && (j.urgent || j.closing) {
+			j.closeBatch()
 		}
 		switch {
 		case len(j.queued) > 0:
@@ -77,8 +77,8 @@ func (j *Journal) awaitWork(shares bool) bool {
 	return false
 }
 
-// advance notes that the first n queued records are synced, and returns their size.
-func (j *Journal) advance(n int) (size int) {
+// markWritten notes that the first n queued records are synced, and returns their size.
+func (j *Journal) markWritten(n int) (size int) {
 	synced := j.synced
 	for _, r := range j.queued[:n] {
 		size += len(r.Body)

@@ -9,20 +9,20 @@ import (
 // Erase takes every byte that is dead now off the disk: it copies all that lives forward, a
 // part at a time, and purges what was there. It lets go of the lock, and waits for backups.
 func (j *Journal) Erase(ctx context.Context) error {
-	if err := j.emptyTransientPages(ctx); err != nil {
+	if err := j.emptyTransientPagesUnlocking(ctx); err != nil {
 		return err
 	}
-	j.pad(j.log.Margin())
+	j.padUnlocking(j.log.Margin())
 	if err := j.Wait(j.Tail()); err != nil {
 		return err
 	}
-	j.seal()
+	j.closePage()
 	end := j.last
 	if err := j.Touch(); err != nil {
 		return err
 	}
-	j.doomed = max(j.doomed, end)
-	j.tidy()
+	j.eraseUpTo = max(j.eraseUpTo, end)
+	j.requestReclaim()
 	defer context.AfterFunc(ctx, func() {
 		j.mu.Lock()
 		defer j.mu.Unlock()
@@ -32,23 +32,23 @@ func (j *Journal) Erase(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if err := j.await(); err != nil {
+		if err := j.awaitProgressUnlocking(); err != nil {
 			return err
 		}
 	}
 	var err error
-	j.unlocked(func() { err = j.log.Erase(ctx) })
+	j.withoutLock(func() { err = j.log.Erase(ctx) })
 	return err
 }
 
 // EraseRoom returns how much Erase writes before any space comes back, beside a part of what lives.
 func (j *Journal) EraseRoom() int { return j.log.Margin() }
 
-// emptyTransientPages copies the messages of the pages that are only in memory to new
+// emptyTransientPagesUnlocking copies the messages of the pages that are only in memory to new
 // ones. Otherwise a page could be spilled later, with the dead messages that it holds.
-func (j *Journal) emptyTransientPages(ctx context.Context) error {
+func (j *Journal) emptyTransientPagesUnlocking(ctx context.Context) error {
 	j.closeTransientPage()
-	for newest := j.lastPage; ctx.Err() == nil; j.unlocked(runtime.Gosched) {
+	for newest := j.lastPage; ctx.Err() == nil; j.withoutLock(runtime.Gosched) {
 		pages := map[uint32]bool{}
 		for id, p := range j.pages {
 			// A larger page has one message, and so nothing dead.
@@ -59,7 +59,7 @@ func (j *Journal) emptyTransientPages(ctx context.Context) error {
 		if len(pages) == 0 {
 			return nil
 		}
-		if err := j.copyMessages(pages); err != nil {
+		if err := j.copyMessagesUnlocking(pages); err != nil {
 			return err
 		}
 		if err := j.readError(); err != nil {
@@ -69,13 +69,13 @@ func (j *Journal) emptyTransientPages(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// pad ends the active page, and writes that many bytes as chunks that no operation names.
+// padUnlocking ends the active page, and writes that many bytes as chunks that no operation names.
 // They are random, since a cluster compresses what it replicates.
-func (j *Journal) pad(size int) {
-	noise := make([]byte, size)
-	j.unlocked(func() { _, _ = rand.Read(noise) }) // it never fails
-	j.seal()
-	p := j.newPage(noise)
+func (j *Journal) padUnlocking(size int) {
+	padding := make([]byte, size)
+	j.withoutLock(func() { _, _ = rand.Read(padding) }) // it never fails
+	j.closePage()
+	p := j.newPage(padding)
 	j.spill(p)
-	j.forget(p)
+	j.removePage(p)
 }

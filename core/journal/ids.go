@@ -21,7 +21,7 @@ func (j *Journal) loadIDLimit() error {
 	stored, found := j.Get(ownTable, idLimitKey)
 	limit, err := strconv.ParseUint(stored, 10, 64)
 	if found && (err != nil || limit > maxID) {
-		return fmt.Errorf("the journal's id counter is damaged: it reads %.40q; %s", stored, wayOut)
+		return fmt.Errorf("the journal's id counter is damaged: it reads %.40q; %s", stored, recoveryAdvice)
 	}
 	j.idLimit = max(limit, j.lastID)
 	j.lastID = j.idLimit

@@ -114,48 +114,48 @@ type Journal struct {
 	budget *Budget
 	sizes  Sizes
 
-	work     *sync.Cond // the committer waits here
-	progress *sync.Cond // a record was written, a page was loaded, or err was set
-	untidy   chan struct{}
-	stop     chan struct{}
-	loads    chan struct{} // bounds the pages being read at once
-	workers  sync.WaitGroup
-	closing  bool
-	err      error
+	work          *sync.Cond // the committer waits here
+	progress      *sync.Cond // a record was written, a page was loaded, or err was set
+	wakeReclaimer chan struct{}
+	stop          chan struct{}
+	loads         chan struct{} // bounds the pages being read at once
+	workers       sync.WaitGroup
+	closing       bool
+	err           error
 
 	// Writing.
-	active    *page     // takes operations
-	batchAt   int       // where in it the open batch starts, or -1
-	queued    []pending // complete, and waiting for the committer
-	unwritten int       // their bytes
-	last      uint64    // the newest record, counting the open batch
-	written   uint64
-	synced    uint64 // the newest written record that ends no group halfway
-	groups    int    // depth of Begin
-	unclosed  bool   // the newest batch ended inside a group
-	chunked   bool   // a chunk has come since a page of batches was begun
-	urgent    bool   // the open batch holds more than removals, or someone waits for it
-	lingering bool   // a timer will make it so
-	mark      Mark
-	op        []byte // scratch
-	pacer     pacer
-	advanced  advanced
+	active      *page           // takes operations
+	batchAt     int             // where in it the open batch starts, or -1
+	queued      []pendingRecord // complete, and waiting for the committer
+	unwritten   int             // their bytes
+	last        uint64          // the newest record, counting the open batch
+	written     uint64
+	synced      uint64 // the newest written record that ends no group halfway
+	groupDepth  int    // depth of Begin
+	groupOpen   bool   // the newest batch ended inside a group
+	chunked     bool   // a chunk has come since a page of batches was begun
+	urgent      bool   // the open batch holds more than removals, or someone waits for it
+	lingering   bool   // a timer will make it so
+	mark        Mark
+	op          []byte // scratch
+	pacer       pacer
+	lastAdvance advancedValue
 
 	// Reading and reclaiming.
-	pages     map[uint32]*page
-	lastPage  uint32
-	recent    *page   // spares a map lookup for each message
-	transient *page   // takes messages that need no disk
-	retired   []*page // full, and perhaps not yet written
-	cache     list.List
-	cached    int64
-	extents   []extent
-	size      int64
-	replaying bool
-	pressed   bool
-	purging   bool
-	copies    int    // backups under way
-	doomed    uint64 // the records up to this one are to be purged at any price; see Erase
+	pages       map[uint32]*page
+	lastPage    uint32
+	recent      *page   // spares a map lookup for each message
+	transient   *page   // takes messages that need no disk
+	retired     []*page // full, and perhaps not yet written
+	cache       list.List
+	cached      int64
+	extents     []extent
+	size        int64
+	replaying   bool
+	spaceNeeded bool
+	purging     bool
+	backups     int    // backups under way
+	eraseUpTo   uint64 // the records up to this one are to be purged at any price; see Erase
 
 	tables          map[string]map[string]*item
 	lastID, idLimit uint64
@@ -167,7 +167,7 @@ func New(log Log, mu *sync.Mutex, owner Owner, budget *Budget, sizes Sizes) *Jou
 	return &Journal{
 		log: log, mu: mu, owner: owner, budget: budget, sizes: sizes,
 		work: sync.NewCond(mu), progress: sync.NewCond(mu),
-		untidy: make(chan struct{}, 1), stop: make(chan struct{}), loads: make(chan struct{}, 2),
+		wakeReclaimer: make(chan struct{}, 1), stop: make(chan struct{}), loads: make(chan struct{}, 2),
 		batchAt: -1, pages: map[uint32]*page{}, tables: map[string]map[string]*item{},
 	}
 }
@@ -185,8 +185,8 @@ func (j *Journal) Open() error {
 	j.reserve(0)
 	j.active.data[j.batchAt+1] |= startsRun
 	j.reserveIDs()
-	j.workers.Go(j.commit)
-	j.workers.Go(j.reclaim)
+	j.workers.Go(j.commitLoop)
+	j.workers.Go(j.reclaimLoop)
 	return j.Wait(j.Tail())
 }
 
@@ -228,8 +228,8 @@ func (j *Journal) fail(err error) {
 	j.owner.Failed(err)
 }
 
-// unlocked runs slow work without the lock.
-func (j *Journal) unlocked(work func()) {
+// withoutLock runs slow work without the lock.
+func (j *Journal) withoutLock(work func()) {
 	j.mu.Unlock()
 	defer j.mu.Lock()
 	work()

@@ -35,7 +35,7 @@ func (j *Journal) Stage(c *Content, durable bool) error {
 		return nil
 	}
 	var data []byte
-	j.unlocked(func() { data = c.joined() })
+	j.withoutLock(func() { data = c.joined() })
 	p := j.stage(c, data)
 	// A few chunks may wait, but too few for Throttle to hold others up. The last two are not waited
 	// for, so that the disk has work while the sender's next message is read.
@@ -44,7 +44,7 @@ func (j *Journal) Stage(c *Content, durable bool) error {
 		at = j.writeChunk(p, data, at)
 		j.Flush()
 		for n := len(p.records) - 1 - ahead; n >= 0 && len(data)-at > j.sizes.Chunk && j.written < p.records[n].last; {
-			if err := j.await(); err != nil {
+			if err := j.awaitProgressUnlocking(); err != nil {
 				return err
 			}
 		}
@@ -90,7 +90,7 @@ func (j *Journal) put(c *Content, places []Place, onDisk bool) {
 			j.spill(c.staged)
 			j.startPut(opPutBlob, places, durable)
 			j.op = binary.AppendUvarint(binary.AppendUvarint(j.op, c.staged.records[0].first), uint64(c.Size()))
-			j.write()
+			j.appendOp()
 		}
 	case durable > 0 || onDisk:
 		j.startPut(opPut, places, durable)
@@ -103,7 +103,7 @@ func (j *Journal) put(c *Content, places []Place, onDisk bool) {
 	}
 	for i := range places {
 		places[i].Entry.Ref = ref
-		j.hold(ref)
+		j.retain(ref)
 	}
 }
 
@@ -123,10 +123,10 @@ const MaxPlaces = 40_000
 // The new entry may be durable only if from is.
 func (j *Journal) Link(queue uint64, from *Entry, to *Place) {
 	to.Entry.Ref = from.Ref
-	j.hold(from.Ref)
+	j.retain(from.Ref)
 	if to.Entry.Durable() {
 		j.op = appendPlace(appendKey(append(j.op[:0], opLink), queue, from.Key()), to.Queue, &to.Entry)
-		j.write()
+		j.appendOp()
 	}
 }
 
@@ -134,7 +134,7 @@ func (j *Journal) Link(queue uint64, from *Entry, to *Place) {
 func (j *Journal) Update(queue uint64, e *Entry) {
 	if e.Durable() {
 		j.op = appendPlace(append(j.op[:0], opUpdate), queue, e)
-		j.write()
+		j.appendOp()
 	}
 }
 
@@ -144,8 +144,8 @@ func (j *Journal) Remove(queue uint64, e *Entry) {
 		j.op = appendKey(append(j.op[:0], opRemove), queue, e.Key())
 		// A group that spills into a new batch counts only once that is written.
 		urgent := j.urgent
-		j.write()
-		j.urgent = urgent || j.unclosed
+		j.appendOp()
+		j.urgent = urgent || j.groupOpen
 	}
 }
 
@@ -159,5 +159,5 @@ func (j *Journal) Clear(queue uint64, keep []Key) {
 	for _, key := range keep {
 		j.op = append(binary.AppendUvarint(j.op, key.ID), key.Priority)
 	}
-	j.write()
+	j.appendOp()
 }

@@ -5,14 +5,14 @@ import "time"
 const (
 	// streamPeriod is the most that a stream's pause makes of the time from one sync to the next.
 	streamPeriod = 500 * time.Microsecond
-	// crowdPause is the most that pacing adds to the confirms of senders that wait for each.
-	crowdPause = 200 * time.Microsecond
+	// concurrentPause is the most that pacing adds to the confirms of senders that wait for each.
+	concurrentPause = 200 * time.Microsecond
 	// A shorter pause costs more to make than it saves.
 	shortestPause = 50 * time.Microsecond
 	// Batches of this size already share their sync among enough work.
 	fullBatch = 64 << 10
-	// paceMemory is how many batches are paced after the last sign of a crowd or a stream.
-	paceMemory = 8
+	// pacedBatches is how many batches are paced after the last sign of a crowd or a stream.
+	pacedBatches = 8
 )
 
 // A pacer spaces the syncs of small batches. A steady trickle would otherwise keep
@@ -23,20 +23,20 @@ const (
 // A lone sender that waits for each confirm would only be slowed. So a short pause needs
 // a crowd: work that arrived while a sync was under way. A longer one needs a stream: a
 // sender that goes on without waiting.
-type pacer struct{ crowded, streaming int }
+type pacer struct{ concurrent, streaming int }
 
 // Streaming says that a sender has added a message while its last was not yet synced.
-func (j *Journal) Streaming() { j.pacer.streaming = paceMemory + 1 }
+func (j *Journal) Streaming() { j.pacer.streaming = pacedBatches + 1 }
 
 // after returns how long to wait after a sync that took so long. size is that
 // batch's and the next one's bytes, and overlapped says that someone already waits
 // for the next.
 func (p *pacer) after(took time.Duration, size int, overlapped bool) (pause time.Duration) {
-	if p.crowded, p.streaming = max(0, p.crowded-1), max(0, p.streaming-1); overlapped {
-		p.crowded = paceMemory
+	if p.concurrent, p.streaming = max(0, p.concurrent-1), max(0, p.streaming-1); overlapped {
+		p.concurrent = pacedBatches
 	}
-	if p.crowded > 0 {
-		pause = min(took/2, crowdPause)
+	if p.concurrent > 0 {
+		pause = min(took/2, concurrentPause)
 	}
 	if p.streaming > 0 {
 		pause = max(pause, min(streamPeriod-took, took)) // a disk needs no more rest than it had work

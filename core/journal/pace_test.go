@@ -23,15 +23,15 @@ func TestPacing(t *testing.T) {
 				paced++
 			}
 		}
-		if paced != paceMemory {
+		if paced != pacedBatches {
 			t.Errorf("paced %d batches", paced)
 		}
 	})
 	t.Run("a stream is synced once a period, until it has ended", func(t *testing.T) {
 		var j Journal
 		j.Streaming()
-		for i := range paceMemory + 1 {
-			if pause, paced := j.pacer.after(sync, small, false), i < paceMemory; paced && pause != streamPeriod-sync || !paced && pause != 0 {
+		for i := range pacedBatches + 1 {
+			if pause, paced := j.pacer.after(sync, small, false), i < pacedBatches; paced && pause != streamPeriod-sync || !paced && pause != 0 {
 				t.Errorf("batch %d paused for %v", i, pause)
 			}
 		}
@@ -53,7 +53,7 @@ func TestPacing(t *testing.T) {
 		size       int
 	}{
 		{"a crowd waits for half a sync", sync, sync / 2, small},
-		{"a slow disk does not lengthen the pause", time.Second, crowdPause, small},
+		{"a slow disk does not lengthen the pause", time.Second, concurrentPause, small},
 		{"a fast disk has none", 40 * time.Microsecond, 0, small},
 		{"full batches have none", sync, 0, fullBatch},
 	} {

@@ -52,7 +52,7 @@ func (j *Journal) newPage(data []byte) *page {
 	p := &page{id: j.lastPage, size: len(data)}
 	j.pages[p.id] = p
 	if data != nil {
-		j.keep(p, data)
+		j.cachePage(p, data)
 	}
 	return p
 }
@@ -69,7 +69,7 @@ func (j *Journal) transientPage(room int) *page {
 		j.closeTransientPage()
 	}
 	if j.transient == nil {
-		j.transient = j.newPage(uncleared(max(room, j.sizes.Inline)))
+		j.transient = j.newPage(makeUnzeroed(max(room, j.sizes.Inline)))
 	}
 	return j.transient
 }
@@ -81,7 +81,7 @@ func (j *Journal) closeTransientPage() {
 	}
 }
 
-func (j *Journal) hold(ref Ref) {
+func (j *Journal) retain(ref Ref) {
 	p := j.page(ref.Page)
 	p.refs++
 	p.live += int64(ref.size) + placeSize
@@ -92,23 +92,23 @@ func (j *Journal) Release(ref Ref) {
 	p := j.page(ref.Page)
 	p.live -= int64(ref.size) + placeSize
 	if p.refs--; p.refs == 0 {
-		j.forget(p)
+		j.removePage(p)
 	}
 }
 
 // retire is called once a page takes nothing more.
 func (j *Journal) retire(p *page) {
 	if p.refs == 0 {
-		j.forget(p)
+		j.removePage(p)
 	} else if data := p.data; len(data) < cap(data)/2 {
-		j.drop(p)
-		j.keep(p, bytes.Clone(data))
+		j.uncachePage(p)
+		j.cachePage(p, bytes.Clone(data))
 	}
 	if p.refs > 0 && len(p.records) > 0 {
 		j.retired = append(j.retired, p)
 	}
 	j.evict()
-	j.tidy()
+	j.requestReclaim()
 }
 
 // Want says that a message which has just been put will soon be read. A page that
@@ -118,7 +118,7 @@ func (j *Journal) Want(ref Ref) { j.page(ref.Page).wanted = true }
 // Leave says that a scan has gone past a message's page, which need not stay if it was read back.
 func (j *Journal) Leave(ref Ref) {
 	if p := j.pages[ref.Page]; p != nil && p.readBack {
-		j.drop(p)
+		j.uncachePage(p)
 	}
 }
 
@@ -129,25 +129,25 @@ func (j *Journal) dropUnwanted() {
 			return
 		}
 		if j.retired[0], j.retired = nil, j.retired[1:]; !p.wanted {
-			j.drop(p)
+			j.uncachePage(p)
 		}
 	}
 }
 
-func (j *Journal) forget(p *page) {
+func (j *Journal) removePage(p *page) {
 	if p != j.active && p != j.transient && !j.replaying {
-		j.drop(p)
+		j.uncachePage(p)
 		delete(j.pages, p.id)
 	}
 }
 
-func (j *Journal) keep(p *page, data []byte) {
+func (j *Journal) cachePage(p *page, data []byte) {
 	p.data, p.cached = data, j.cache.PushBack(p)
 	j.cached += int64(cap(data))
 	j.budget.memory.Add(int64(cap(data)))
 }
 
-func (j *Journal) drop(p *page) {
+func (j *Journal) uncachePage(p *page) {
 	if p.cached != nil {
 		j.cache.Remove(p.cached)
 		j.cached -= int64(cap(p.data))
@@ -174,9 +174,9 @@ func (j *Journal) evict() {
 		excess -= int64(cap(p.data))
 		if len(p.records) == 0 {
 			// Spilling changes the list, and may be unsafe in mid-operation.
-			j.tidy()
+			j.requestReclaim()
 		} else if p.records[len(p.records)-1].last <= j.written {
-			j.drop(p)
+			j.uncachePage(p)
 		}
 	}
 }
@@ -212,7 +212,7 @@ func (j *Journal) spill(p *page) {
 func (j *Journal) Bytes(ref Ref) []byte {
 	p := j.page(ref.Page)
 	if p.data == nil {
-		j.load(p)
+		j.startLoading(p)
 		return nil
 	}
 	j.cache.MoveToBack(p.cached)
@@ -220,7 +220,7 @@ func (j *Journal) Bytes(ref Ref) []byte {
 	if p.readAhead {
 		p.readAhead = false
 		if next := j.pages[p.id+1]; next != nil && next.data == nil && next.size <= j.sizes.Page {
-			j.load(next)
+			j.startLoading(next)
 		}
 	}
 	return p.data[ref.at : ref.at+ref.size : ref.at+ref.size]
@@ -234,13 +234,13 @@ func (j *Journal) Fetch(ref Ref) ([]byte, error) {
 	}
 	p := j.page(ref.Page)
 	for p.loading {
-		if err := j.await(); err != nil {
+		if err := j.awaitProgressUnlocking(); err != nil {
 			return nil, err
 		}
 	}
 	data := p.data
 	if data == nil && p.refs > 0 {
-		data = j.read(p) // evicted before our turn came
+		data = j.readPageUnlocking(p) // evicted before our turn came
 	}
 	if data == nil {
 		return nil, j.readError()
@@ -257,7 +257,7 @@ func (j *Journal) readError() error {
 	return j.err
 }
 
-func (j *Journal) load(p *page) {
+func (j *Journal) startLoading(p *page) {
 	if p.loading || p.refs == 0 || j.closing || j.err != nil {
 		return
 	}
@@ -267,8 +267,8 @@ func (j *Journal) load(p *page) {
 		defer func() { <-j.loads }()
 		j.mu.Lock()
 		defer j.mu.Unlock()
-		if data := j.read(p); data != nil && p.refs > 0 {
-			j.keep(p, data)
+		if data := j.readPageUnlocking(p); data != nil && p.refs > 0 {
+			j.cachePage(p, data)
 			p.readAhead, p.readBack = true, true
 		}
 		p.loading = false
@@ -278,17 +278,17 @@ func (j *Journal) load(p *page) {
 	})
 }
 
-// read gets a page from the log, without the lock. It returns nil if the page
+// readPageUnlocking gets a page from the log, without the lock. It returns nil if the page
 // has died, and so perhaps been purged, or if the journal has failed.
-func (j *Journal) read(p *page) []byte {
+func (j *Journal) readPageUnlocking(p *page) []byte {
 	if p.refs == 0 || j.closing {
 		return nil
 	}
 	var data []byte
 	var err error
 	records, size := p.records, p.size
-	j.unlocked(func() {
-		data = uncleared(size)
+	j.withoutLock(func() {
+		data = makeUnzeroed(size)
 		for i := 0; i < len(records) && err == nil; i++ {
 			err = j.log.Read(records[i].first, records[i].last, func(_ uint64, record []byte) error {
 				if len(record) >= headerSize && record[1]&isChunk != 0 {

@@ -5,9 +5,9 @@ import (
 	"unsafe"
 )
 
-// uncleared is make([]byte, 0, room) without a pass over the memory to zero it. That memory may
+// makeUnzeroed is make([]byte, 0, room) without a pass over the memory to zero it. That memory may
 // hold another client's data, so no byte of it may be read before it is written.
-func uncleared(room int) []byte {
+func makeUnzeroed(room int) []byte {
 	var b strings.Builder
 	b.Grow(room)
 	b.WriteByte(0) // an empty string has no address
@@ -32,7 +32,7 @@ func (p *Parcel) Room() int { return cap(p.Body()) }
 // Grow makes Room at least that large.
 func (p *Parcel) Grow(room int) {
 	if room > p.Room() {
-		p.data = append(uncleared(headRoom + room)[:headRoom], p.Body()...)
+		p.data = append(makeUnzeroed(headRoom + room)[:headRoom], p.Body()...)
 	}
 }
 
@@ -47,13 +47,13 @@ func (p *Parcel) Next(size int) []byte {
 
 // Append adds to the body, for which Grow has made room.
 func (p *Parcel) Append(part []byte) {
-	if next := p.Next(len(part)); !same(next, part) {
+	if next := p.Next(len(part)); !sameMemory(next, part) {
 		copy(next, part)
 	}
 	p.data = p.data[:len(p.data)+len(part)]
 }
 
-func same(a, b []byte) bool { return len(a) == len(b) && len(a) > 0 && &a[0] == &b[0] }
+func sameMemory(a, b []byte) bool { return len(a) == len(b) && len(a) > 0 && &a[0] == &b[0] }
 
 // Reset empties the parcel, and keeps its memory.
 func (p *Parcel) Reset() { p.data = p.data[:min(len(p.data), headRoom)] }
@@ -61,7 +61,7 @@ func (p *Parcel) Reset() { p.data = p.data[:min(len(p.data), headRoom)] }
 // take gives up the parcel's memory with head put before body. It returns nil if head
 // does not fit or body is not the parcel's, as after encryption.
 func (p *Parcel) take(head, body []byte) []byte {
-	if p == nil || len(head) > headRoom || !same(body, p.Body()) {
+	if p == nil || len(head) > headRoom || !sameMemory(body, p.Body()) {
 		return nil
 	}
 	data := p.data[headRoom-len(head):]

@@ -27,19 +27,19 @@ func (x extent) live() int64 {
 
 // Press asks for space now, even if that takes more copying than usual.
 func (j *Journal) Press() {
-	j.pressed = true
-	j.tidy()
+	j.spaceNeeded = true
+	j.requestReclaim()
 }
 
-func (j *Journal) tidy() {
+func (j *Journal) requestReclaim() {
 	select {
-	case j.untidy <- struct{}{}:
+	case j.wakeReclaimer <- struct{}{}:
 	default:
 	}
 }
 
-// reclaim runs when a page fills, and once a second.
-func (j *Journal) reclaim() {
+// reclaimLoop runs when a page fills, and once a second.
+func (j *Journal) reclaimLoop() {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	var lastTick uint64
@@ -48,54 +48,54 @@ func (j *Journal) reclaim() {
 		select {
 		case <-j.stop:
 			return
-		case <-j.untidy:
+		case <-j.wakeReclaimer:
 		case <-ticker.C:
 			ticked = true
 		}
 		j.mu.Lock()
 		// A purge stalls the log for a moment, so a busy journal saves up for a large one.
-		gain := int64(j.sizes.Purge)
+		minGain := int64(j.sizes.Purge)
 		if ticked && lastTick == j.last {
-			gain /= 16
+			minGain /= 16
 		} else if ticked {
 			lastTick = j.last
 		}
 		j.spillExcess()
 		j.evict()
-		if err := j.compact(gain); err != nil {
+		if err := j.compactUnlocking(minGain); err != nil {
 			j.fail(err)
 		}
 		j.mu.Unlock()
 	}
 }
 
-// compact purges as long as that frees gain bytes at a fair price.
-func (j *Journal) compact(gain int64) error {
-	pressed := j.pressed
-	if pressed {
-		j.pressed, gain = false, int64(j.sizes.Inline)
-		if p := j.active; p != nil && int64(len(p.data))-p.live >= gain {
-			j.seal()
+// compactUnlocking purges as long as that frees gain bytes at a fair price.
+func (j *Journal) compactUnlocking(minGain int64) error {
+	spaceNeeded := j.spaceNeeded
+	if spaceNeeded {
+		j.spaceNeeded, minGain = false, int64(j.sizes.Inline)
+		if p := j.active; p != nil && int64(len(p.data))-p.live >= minGain {
+			j.closePage()
 		}
 	}
 	// Stopping at today's end keeps a round from copying its own copies.
-	for end := j.last; j.err == nil && !j.closing && j.copies == 0; j.spillExcess() {
-		n := j.plan(end, gain, pressed)
+	for end := j.last; j.err == nil && !j.closing && j.backups == 0; j.spillExcess() {
+		n := j.planCompaction(end, minGain, spaceNeeded)
 		if n == 0 {
 			return nil
 		}
-		if err := j.evacuate(j.extents[:n:n]); err != nil {
+		if err := j.copyForwardUnlocking(j.extents[:n:n]); err != nil {
 			return err
 		}
-		if purged, err := j.purge(n); !purged {
+		if purged, err := j.purgeUnlocking(n); !purged {
 			return err
 		}
 	}
 	return nil
 }
 
-// plan returns how many extents to clear out.
-func (j *Journal) plan(end uint64, gain int64, pressed bool) int {
+// planCompaction returns how many extents to clear out.
+func (j *Journal) planCompaction(end uint64, minGain int64, spaceNeeded bool) int {
 	var size, live, cheapSize int64
 	var cheap, affordable int
 	for i, x := range j.extents {
@@ -111,10 +111,10 @@ func (j *Journal) plan(end uint64, gain int64, pressed bool) int {
 			cheap, cheapSize = i+1, size
 		}
 	}
-	if affordable > 0 && j.extents[0].first <= j.doomed {
+	if affordable > 0 && j.extents[0].first <= j.eraseUpTo {
 		return affordable
 	}
-	if cheapSize >= gain {
+	if cheapSize >= minGain {
 		return cheap
 	}
 	garbage := j.size
@@ -123,9 +123,9 @@ func (j *Journal) plan(end uint64, gain int64, pressed bool) int {
 	}
 	// Copying starts only when over one part in tolerated is garbage. What is small and
 	// lasts, such as definitions, is not worth copying for every little gain.
-	least, tolerated := max(2*gain, 16*min(j.size-garbage, gain)), int64(2)
-	if pressed {
-		least, tolerated = 2*gain, 8
+	least, tolerated := max(2*minGain, 16*min(j.size-garbage, minGain)), int64(2)
+	if spaceNeeded {
+		least, tolerated = 2*minGain, 8
 	}
 	if garbage >= least && garbage*tolerated > j.size {
 		return affordable
@@ -133,88 +133,88 @@ func (j *Journal) plan(end uint64, gain int64, pressed bool) int {
 	return 0
 }
 
-// A resident is an entry whose message is on a page that is being cleared out.
-type resident struct {
+// A liveEntry is an entry whose message is on a page that is being cleared out.
+type liveEntry struct {
 	ref   Ref
 	queue uint64
 	key   Key
 }
 
-// evacuate copies forward all that still lives in the extents, a message at a time.
-func (j *Journal) evacuate(extents []extent) error {
+// copyForwardUnlocking copies forward all that still lives in the extents, a message at a time.
+func (j *Journal) copyForwardUnlocking(extents []extent) error {
 	pages := map[uint32]bool{}
 	for _, x := range extents {
-		if err := j.copyItems(x.page); err != nil {
+		if err := j.copyItemsUnlocking(x.page); err != nil {
 			return err
 		}
 		if x.page.refs > 0 {
 			pages[x.page.id] = true
 		}
 	}
-	return j.copyMessages(pages)
+	return j.copyMessagesUnlocking(pages)
 }
 
-// copyMessages gives the messages of those pages a place on new ones.
-func (j *Journal) copyMessages(pages map[uint32]bool) error {
+// copyMessagesUnlocking gives the messages of those pages a place on new ones.
+func (j *Journal) copyMessagesUnlocking(pages map[uint32]bool) error {
 	if len(pages) == 0 {
 		return nil
 	}
-	var residents []resident
+	var entries []liveEntry
 	j.owner.Older(slices.Max(slices.Collect(maps.Keys(pages))), func(queue uint64, e *Entry) {
 		if pages[e.Ref.Page] {
-			residents = append(residents, resident{e.Ref, queue, e.Key()})
+			entries = append(entries, liveEntry{e.Ref, queue, e.Key()})
 		}
 	})
-	j.unlocked(func() {
-		slices.SortFunc(residents, func(a, b resident) int {
+	j.withoutLock(func() {
+		slices.SortFunc(entries, func(a, b liveEntry) int {
 			return cmp.Or(a.ref.Compare(b.ref), cmp.Compare(a.queue, b.queue), cmp.Compare(a.key.ID, b.key.ID))
 		})
 		// An entry that was listed twice would release its page twice, under the others there.
-		residents = slices.Compact(residents)
+		entries = slices.Compact(entries)
 	})
 	var from *page
 	var data []byte
-	for copied := 0; len(residents) > 0 && !j.closing; copied++ {
-		ref, sharers := residents[0].ref, 1
-		for sharers < min(len(residents), MaxPlaces) && residents[sharers].ref == ref {
-			sharers++
+	for copied := 0; len(entries) > 0 && !j.closing; copied++ {
+		ref, sharing := entries[0].ref, 1
+		for sharing < min(len(entries), MaxPlaces) && entries[sharing].ref == ref {
+			sharing++
 		}
 		if p := j.page(ref.Page); p != from {
 			// Reading past the cache leaves it to the consumers.
 			if from, data = p, nil; p != nil {
 				if data = p.data; data == nil {
-					data = j.read(p)
+					data = j.readPageUnlocking(p)
 				}
 			}
 		}
 		if data != nil {
-			if err := j.copyMessage(data[ref.at:ref.at+ref.size], residents[:sharers], len(from.records) > 0); err != nil {
+			if err := j.copyMessageUnlocking(data[ref.at:ref.at+ref.size], entries[:sharing], len(from.records) > 0); err != nil {
 				return err
 			}
 		}
-		residents = residents[sharers:]
-		if err := j.pace(copied); err != nil {
+		entries = entries[sharing:]
+		if err := j.yieldUnlocking(copied); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// pace lets senders and the disk in between copies.
-func (j *Journal) pace(copied int) error {
+// yieldUnlocking lets senders and the disk in between copies.
+func (j *Journal) yieldUnlocking(copied int) error {
 	if copied%256 == 255 {
-		j.unlocked(runtime.Gosched)
+		j.withoutLock(runtime.Gosched)
 	}
 	return j.Throttle()
 }
 
-func (j *Journal) copyItems(p *page) error {
+func (j *Journal) copyItemsUnlocking(p *page) error {
 	for i, it := range p.items {
 		if it.page != p {
 			continue
 		}
 		j.Set(it.table, it.key, it.value)
-		if err := j.pace(i); err != nil {
+		if err := j.yieldUnlocking(i); err != nil {
 			return err
 		}
 	}
@@ -222,15 +222,15 @@ func (j *Journal) copyItems(p *page) error {
 	return nil
 }
 
-func (j *Journal) copyMessage(data []byte, sharers []resident, onDisk bool) error {
+func (j *Journal) copyMessageUnlocking(data []byte, sharing []liveEntry, onDisk bool) error {
 	content := Content{Body: data}
 	defer j.Unstage(&content)
 	if err := j.Stage(&content, true); err != nil {
 		return err
 	}
-	old := sharers[0].ref
-	places := make([]Place, 0, len(sharers))
-	for _, r := range sharers {
+	old := sharing[0].ref
+	places := make([]Place, 0, len(sharing))
+	for _, r := range sharing {
 		if e := j.owner.Find(r.queue, r.key); e != nil && e.Ref == old {
 			places = append(places, Place{r.queue, *e})
 		}
@@ -245,14 +245,14 @@ func (j *Journal) copyMessage(data []byte, sharers []resident, onDisk bool) erro
 	return nil
 }
 
-// purge drops those of the first n extents that are dead, once what killed them
+// purgeUnlocking drops those of the first n extents that are dead, once what killed them
 // is synced, and reports whether that was all of them.
-func (j *Journal) purge(n int) (bool, error) {
+func (j *Journal) purgeUnlocking(n int) (bool, error) {
 	dead := 0
 	for dead < n && j.extents[dead].page.live == 0 {
 		dead++
 	}
-	if dead == 0 || j.closing || j.copies > 0 {
+	if dead == 0 || j.closing || j.backups > 0 {
 		return false, nil
 	}
 	j.purging = true
@@ -263,10 +263,10 @@ func (j *Journal) purge(n int) (bool, error) {
 	j.reserve(0) // so that an extent follows the dead ones
 	floor := j.extents[dead].first
 	j.op = binary.AppendUvarint(append(j.op[:0], opFloor), floor)
-	j.write()
+	j.appendOp()
 	err := j.Wait(j.Tail())
 	if err == nil {
-		j.unlocked(func() { err = j.log.Purge(floor) })
+		j.withoutLock(func() { err = j.log.Purge(floor) })
 	}
 	if err != nil {
 		return false, fmt.Errorf("purging before record %d: %w", floor, err)

@@ -6,7 +6,7 @@ import (
 	"fmt"
 )
 
-const wayOut = "restore the data folder from a backup, or move it aside to start empty"
+const recoveryAdvice = "restore the data folder from a backup, or move it aside to start empty"
 
 // A batch has been read and has its place on a page.
 type batch struct {
@@ -38,15 +38,15 @@ func (j *Journal) replay() error {
 		}
 	}
 	if j.last != last {
-		return fmt.Errorf("the journal should reach record %d but ends at %d; %s", last, j.last, wayOut)
+		return fmt.Errorf("the journal should reach record %d but ends at %d; %s", last, j.last, recoveryAdvice)
 	}
 	if first > r.floor {
-		return fmt.Errorf("the journal starts at record %d, but those from %d on are needed; %s", first, r.floor, wayOut)
+		return fmt.Errorf("the journal starts at record %d, but those from %d on are needed; %s", first, r.floor, recoveryAdvice)
 	}
 	j.replaying, j.written, j.synced = false, last, last
 	for _, p := range j.pages {
 		if p.refs == 0 {
-			j.forget(p)
+			j.removePage(p)
 		}
 	}
 	return nil
@@ -55,7 +55,7 @@ func (j *Journal) replay() error {
 func (r *replay) record(seq uint64, record []byte) error {
 	switch {
 	case seq != r.last+1:
-		return fmt.Errorf("journal record %d is missing; %s", r.last+1, wayOut)
+		return fmt.Errorf("journal record %d is missing; %s", r.last+1, recoveryAdvice)
 	case len(record) < headerSize:
 		return damaged(seq, errors.New("it has no header"))
 	case record[0] != version || record[1]&^knownFlags != 0:
@@ -73,7 +73,7 @@ func (r *replay) record(seq uint64, record []byte) error {
 	b := batch{seq, record, r.current, r.current.size}
 	r.current.records[0].last = seq
 	r.current.size += len(record)
-	r.grow(len(record))
+	r.addDiskSize(len(record))
 
 	if record[1]&startsRun != 0 {
 		r.group = nil
@@ -104,12 +104,12 @@ func (r *replay) chunk(seq uint64, record []byte) error {
 	}
 	r.current, p.size, p.records = nil, p.size+len(part), append(p.records, span{seq, seq})
 	r.extents = append(r.extents, extent{first: seq, page: p})
-	r.grow(len(part))
+	r.addDiskSize(len(part))
 	return nil
 }
 
 func damaged(seq uint64, cause error) error {
-	return fmt.Errorf("journal record %d is damaged: %w; %s", seq, cause, wayOut)
+	return fmt.Errorf("journal record %d is damaged: %w; %s", seq, cause, recoveryAdvice)
 }
 
 func (r *replay) apply(b batch) error {
@@ -177,7 +177,7 @@ func (r *replay) readPlaces(in *reader) {
 
 func (r *replay) put(ref Ref) {
 	for _, place := range r.places {
-		r.hold(ref)
+		r.retain(ref)
 		place.Entry.Ref, r.lastID = ref, max(r.lastID, place.Entry.ID)
 		r.owner.Remove(place.Queue, place.Entry.Key()) // a copy replaces an original that is not yet purged
 		r.owner.Insert(place.Queue, place.Entry)

@@ -41,12 +41,12 @@ func (j *Journal) All(table string) iter.Seq2[string, string] {
 // Set records the value of a key.
 func (j *Journal) Set(table, key, value string) {
 	j.op = appendText(appendText(appendText(append(j.op[:0], opSet), table), key), value)
-	j.write()
+	j.appendOp()
 	j.set(table, key, value, j.active)
 }
 
-// advanced is where the value of the latest Advance lies.
-type advanced struct {
+// advancedValue is where the value of the latest Advance lies.
+type advancedValue struct {
 	item  *item
 	batch uint64
 	end   int // in the active page
@@ -55,7 +55,7 @@ type advanced struct {
 // Advance is Set for a key that changes with every message, and that only Advance
 // sets. A batch takes effect whole, so it needs only the key's last value.
 func (j *Journal) Advance(table, key string, value []byte) {
-	a := &j.advanced
+	a := &j.lastAdvance
 	if it := a.item; it != nil && a.batch == j.last && j.batchAt >= 0 && it.key == key && it.table == table && len(it.value) == len(value) {
 		copy(j.active.data[a.end-len(value):], value)
 		it.value = string(value)
@@ -63,14 +63,14 @@ func (j *Journal) Advance(table, key string, value []byte) {
 		return
 	}
 	j.Set(table, key, string(value))
-	*a = advanced{j.tables[table][key], j.last, len(j.active.data)}
+	*a = advancedValue{j.tables[table][key], j.last, len(j.active.data)}
 }
 
 // Unset records that a key is gone.
 func (j *Journal) Unset(table, key string) {
 	if j.unset(table, key) {
 		j.op = appendText(appendText(append(j.op[:0], opUnset), table), key)
-		j.write()
+		j.appendOp()
 	}
 }
 

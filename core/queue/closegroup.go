@@ -8,7 +8,7 @@ func (q *Queue) CloseGroup(e *Entry) {
 	}
 	g := q.groups[e.Group]
 	g.owner.groups--
-	g.owner, g.spurned = nil, false
+	g.owner, g.passedOver = nil, false
 	if g.ready.ID != 0 {
 		q.offer(q.lane(g.ready.Priority), g.ready.ID, nil)
 	}

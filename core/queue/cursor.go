@@ -9,12 +9,12 @@ type Cursor struct {
 	// Passing cursors keep a group only while they hold one of its messages.
 	Passing bool
 
-	places []place // by lane index
-	groups int
-	index  int // among the queue's cursors
+	positions []position // by lane index
+	groups    int
+	index     int // among the queue's cursors
 }
 
-type place struct {
+type position struct {
 	next    uint64           // entries from this id on have not been looked at
 	offered minheap.Heap[id] // ids below next; some may no longer be Ready
 }
@@ -30,7 +30,7 @@ const maxOffered = 4096
 func (c *Cursor) Groups() int { return c.groups }
 
 // Rewind makes the cursor look at every entry again.
-func (c *Cursor) Rewind() { c.places = nil }
+func (c *Cursor) Rewind() { c.positions = nil }
 
 // Rewind makes all the queue's cursors look at every entry again.
 func (q *Queue) Rewind() {
@@ -39,11 +39,11 @@ func (q *Queue) Rewind() {
 	}
 }
 
-func (c *Cursor) place(l *lane) *place {
-	for len(c.places) <= l.index {
-		c.places = append(c.places, place{})
+func (c *Cursor) positionIn(l *lane) *position {
+	for len(c.positions) <= l.index {
+		c.positions = append(c.positions, position{})
 	}
-	return &c.places[l.index]
+	return &c.positions[l.index]
 }
 
 // Attach starts a cursor at the front of the queue.
@@ -61,7 +61,7 @@ func (q *Queue) Detach(c *Cursor) {
 	}
 	for hash, g := range q.groups {
 		if g.owner == c {
-			q.review(hash, g)
+			q.updateGroup(hash, g)
 		}
 	}
 }
@@ -69,20 +69,20 @@ func (q *Queue) Detach(c *Cursor) {
 // offer tells one cursor, or with nil all, that an entry has become Ready.
 func (q *Queue) offer(l *lane, entry uint64, only *Cursor) {
 	if only != nil {
-		only.place(l).offer(entry)
+		only.positionIn(l).offer(entry)
 		return
 	}
 	for _, c := range q.cursors {
-		c.place(l).offer(entry)
+		c.positionIn(l).offer(entry)
 	}
 }
 
-func (p *place) offer(entry uint64) {
+func (p *position) offer(entry uint64) {
 	if entry >= p.next {
 		return
 	}
 	if p.offered.Push(id(entry)); len(p.offered) > maxOffered {
-		*p = place{next: uint64(p.offered[0])}
+		*p = position{next: uint64(p.offered[0])}
 	}
 }
 
@@ -103,22 +103,22 @@ func (q *Queue) Next(c *Cursor) (next *Entry) {
 }
 
 func (q *Queue) nextIn(l *lane, c *Cursor) *Entry {
-	for l.ready > 0 || len(l.back.entries) > 0 {
-		switch e := c.place(l).candidate(l); {
-		case e == nil && len(l.back.entries) == 0:
+	for l.ready > 0 || len(l.sentBack.entries) > 0 {
+		switch e := c.positionIn(l).candidate(l); {
+		case e == nil && len(l.sentBack.entries) == 0:
 			return nil
 		case e == nil: // nothing waits behind entries that a consumer has no use for
-			q.releaseFirst(l)
+			q.readyFirstSentBack(l)
 		case q.Owner(e) == nil || q.Owner(e) == c:
 			return e
 		default:
-			c.place(l).pass(e)
+			c.positionIn(l).pass(e)
 		}
 	}
 	return nil
 }
 
-func (p *place) candidate(l *lane) *Entry {
+func (p *position) candidate(l *lane) *Entry {
 	for ; len(p.offered) > 0; p.offered.Pop() {
 		if e := l.find(uint64(p.offered[0])); e != nil && e.state == Ready {
 			return e
@@ -131,7 +131,7 @@ func (p *place) candidate(l *lane) *Entry {
 	return e
 }
 
-func (p *place) pass(e *Entry) {
+func (p *position) pass(e *Entry) {
 	if len(p.offered) > 0 {
 		p.offered.Pop()
 	} else {
@@ -142,10 +142,10 @@ func (p *place) pass(e *Entry) {
 // Pass moves a cursor past the entry that Next returned, which it does not want.
 // If the entry's group is the cursor's, another consumer may take that over.
 func (q *Queue) Pass(c *Cursor, e *Entry) {
-	c.place(q.lane(e.Priority)).pass(e)
+	c.positionIn(q.lane(e.Priority)).pass(e)
 	if q.Owner(e) == c {
 		g := q.groups[e.Group]
-		g.spurned = true
-		q.review(e.Group, g)
+		g.passedOver = true
+		q.updateGroup(e.Group, g)
 	}
 }

@@ -11,13 +11,13 @@ const maxIdleGroups = 100_000
 // A group is delivered in the order of arrival, whatever the priorities, and to
 // one consumer at a time. Only its first queued entry can be Ready.
 type group struct {
-	queued   minheap.Heap[member] // may hold entries that have left
-	size     int                  // entries that are queued or in flight
-	inFlight int
-	ready    journal.Key // zero if none is
-	owner    *Cursor
-	spurned  bool // the owner's selector has passed over the Ready entry
-	idle     bool
+	queued     minheap.Heap[member] // may hold entries that have left
+	size       int                  // entries that are queued or in flight
+	inFlight   int
+	ready      journal.Key // zero if none is
+	owner      *Cursor
+	passedOver bool // the owner's selector has passed over the Ready entry
+	idle       bool
 }
 
 type member journal.Key
@@ -37,12 +37,12 @@ func (q *Queue) SetUnitOfOrder(on bool) {
 	if q.unitOfOrder != on {
 		q.unitOfOrder = on
 		for hash, g := range q.groups {
-			q.review(hash, g)
+			q.updateGroup(hash, g)
 		}
 	}
 }
 
-func (q *Queue) moveInGroup(l *lane, c *chunk, e *Entry, s State, by *Cursor) {
+func (q *Queue) transitionInGroup(l *lane, c *chunk, e *Entry, s State, by *Cursor) {
 	g := q.groups[e.Group]
 	if g == nil {
 		if q.groups == nil {
@@ -60,17 +60,17 @@ func (q *Queue) moveInGroup(l *lane, c *chunk, e *Entry, s State, by *Cursor) {
 	if s.Queued() && !e.state.Queued() {
 		g.queued.Push(member(e.Key()))
 	}
-	g.tally(e.state, -1)
-	g.tally(s, +1)
+	g.count(e.state, -1)
+	g.count(s, +1)
 	if by != nil && g.owner == nil {
 		g.owner = by
 		by.groups++
 	}
-	q.count(l, c, e, s)
-	q.review(e.Group, g)
+	q.countState(l, c, e, s)
+	q.updateGroup(e.Group, g)
 }
 
-func (g *group) tally(s State, n int) {
+func (g *group) count(s State, n int) {
 	if s == Unacked {
 		g.inFlight += n
 	}
@@ -79,13 +79,13 @@ func (g *group) tally(s State, n int) {
 	}
 }
 
-// review restores a group's rules after any change.
-func (q *Queue) review(hash uint64, g *group) {
+// updateGroup restores a group's rules after any change.
+func (q *Queue) updateGroup(hash uint64, g *group) {
 	freed := g.owner != nil && g.inFlight == 0 &&
-		(g.owner.Passing || g.spurned || g.size == 0 && !g.idle && q.idleGroups >= maxIdleGroups)
+		(g.owner.Passing || g.passedOver || g.size == 0 && !g.idle && q.idleGroups >= maxIdleGroups)
 	if freed {
 		g.owner.groups--
-		g.owner, g.spurned = nil, false
+		g.owner, g.passedOver = nil, false
 	}
 	if idle := g.size == 0 && g.owner != nil; idle != g.idle {
 		if g.idle = idle; idle {
@@ -106,12 +106,12 @@ func (q *Queue) review(hash uint64, g *group) {
 		first = nil
 	}
 	if g.ready.ID != 0 && (first == nil || first.ID != g.ready.ID) {
-		q.recount(q.Find(g.ready), Waiting)
+		q.setGroupState(q.Find(g.ready), Waiting)
 		g.ready = journal.Key{}
 	}
 	if first != nil && (first.state == Waiting || freed) {
 		g.ready = first.Key()
-		q.offer(q.recount(first, Ready), first.ID, g.owner)
+		q.offer(q.setGroupState(first, Ready), first.ID, g.owner)
 	}
 }
 
@@ -124,8 +124,8 @@ func (q *Queue) firstOf(g *group) *Entry {
 	return nil
 }
 
-func (q *Queue) recount(e *Entry, s State) *lane {
+func (q *Queue) setGroupState(e *Entry, s State) *lane {
 	l := q.lane(e.Priority)
-	q.count(l, l.chunks[l.locate(e.ID)], e, s)
+	q.countState(l, l.chunks[l.locate(e.ID)], e, s)
 	return l
 }

@@ -20,7 +20,7 @@ type lane struct {
 	ready    int
 	// No queued entry has an id below queuedFrom.
 	queuedFrom uint64
-	back       backline
+	sentBack   sentBack
 }
 
 // A chunk keeps removed entries as tombstones. Only a lane's sole chunk may be empty.
@@ -54,7 +54,7 @@ func (c *chunk) search(id uint64) int {
 func (c *chunk) visit(each func(*Entry)) {
 	c.live, c.ready, c.oldestPage = 0, 0, math.MaxUint32
 	for i := range c.entries {
-		if e := &c.entries[i]; e.state != gone {
+		if e := &c.entries[i]; e.state != removed {
 			each(e)
 			c.live, c.oldestPage = c.live+1, min(c.oldestPage, e.Ref.Page)
 			if e.state == Ready {
@@ -81,7 +81,7 @@ func (l *lane) find(id uint64) *Entry {
 		return nil
 	}
 	c := l.chunks[l.locate(id)]
-	if i := c.search(id); i < len(c.entries) && c.entries[i].ID == id && c.entries[i].state != gone {
+	if i := c.search(id); i < len(c.entries) && c.entries[i].ID == id && c.entries[i].state != removed {
 		return &c.entries[i]
 	}
 	return nil
@@ -123,8 +123,8 @@ func (l *lane) insert(stored *journal.Entry) (*chunk, *Entry) {
 	return c, &c.entries[i]
 }
 
-// removed tidies a chunk that has gained a tombstone.
-func (l *lane) removed(at int) {
+// afterRemove tidies a chunk that has gained a tombstone.
+func (l *lane) afterRemove(at int) {
 	c := l.chunks[at]
 	switch c.live--; {
 	case c.live == 0 && len(l.chunks) == 1:
@@ -136,7 +136,7 @@ func (l *lane) removed(at int) {
 		l.chunks = slices.Delete(l.chunks, at, at+1)
 	case at == 0:
 		// Dropping the front keeps a look at the oldest entry cheap.
-		for c.entries[0].state == gone && len(l.chunks) > 1 {
+		for c.entries[0].state == removed && len(l.chunks) > 1 {
 			c.entries = c.entries[1:]
 			c.first = c.entries[0].ID
 		}
@@ -148,12 +148,12 @@ func (l *lane) removed(at int) {
 // shrink keeps a few stragglers from pinning a whole chunk.
 func (c *chunk) shrink() {
 	if c.live*8 <= len(c.entries) {
-		c.entries = slices.Clone(slices.DeleteFunc(c.entries, func(e Entry) bool { return e.state == gone }))
+		c.entries = slices.Clone(slices.DeleteFunc(c.entries, func(e Entry) bool { return e.state == removed }))
 	}
 }
 
-// sweep tidies all chunks after many removals.
-func (l *lane) sweep() {
+// compact tidies all chunks after many removals.
+func (l *lane) compact() {
 	l.chunks = slices.DeleteFunc(l.chunks, func(c *chunk) bool { return c.live == 0 })
 	for _, c := range l.chunks {
 		c.shrink()
@@ -167,7 +167,7 @@ func (l *lane) each(from uint64, yield func(*Entry) bool) bool {
 	}
 	for _, c := range l.chunks[l.locate(from):] {
 		for i := c.search(from); i < len(c.entries); i++ {
-			if e := &c.entries[i]; e.state != gone && !yield(e) {
+			if e := &c.entries[i]; e.state != removed && !yield(e) {
 				return false
 			}
 		}
@@ -182,7 +182,7 @@ func (l *lane) eachBelow(below uint64, yield func(*Entry) bool) bool {
 	}
 	for _, c := range slices.Backward(l.chunks[:l.locate(below)+1]) {
 		for i := c.search(below) - 1; i >= 0; i-- {
-			if e := &c.entries[i]; e.state != gone && !yield(e) {
+			if e := &c.entries[i]; e.state != removed && !yield(e) {
 				return false
 			}
 		}

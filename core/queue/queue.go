@@ -17,7 +17,7 @@ type State uint8
 
 // The states. Ready, Waiting and Delayed entries are queued: nobody has them.
 const (
-	gone    State = iota
+	removed State = iota
 	Ready         // may be delivered
 	Waiting       // behind another message of its group, or sent to the back
 	Delayed       // until its due time
@@ -64,7 +64,7 @@ func (q *Queue) Count(s State) int { return q.counts[s] }
 func (q *Queue) Queued() (count int, bytes int64) { return q.sum(Ready, Delayed) }
 
 // Total returns how many entries there are, and their bodies' size.
-func (q *Queue) Total() (count int, bytes int64) { return -q.counts[gone], -q.bytes[gone] }
+func (q *Queue) Total() (count int, bytes int64) { return -q.counts[removed], -q.bytes[removed] }
 
 func (q *Queue) sum(from, to State) (count int, bytes int64) {
 	for s := from; s <= to; s++ {
@@ -91,7 +91,7 @@ func (q *Queue) Insert(stored *journal.Entry, s State) {
 		slices.SortFunc(q.lanes, func(a, b *lane) int { return cmp.Compare(b.priority, a.priority) })
 	}
 	c, e := l.insert(stored)
-	q.move(l, c, e, s, nil)
+	q.transition(l, c, e, s, nil)
 }
 
 // Find returns an entry, or nil.
@@ -123,49 +123,49 @@ func (q *Queue) Take(e *Entry, by *Cursor) {
 
 func (q *Queue) set(e *Entry, s State, by *Cursor) {
 	l := q.lane(e.Priority)
-	q.move(l, l.chunks[l.locate(e.ID)], e, s, by)
+	q.transition(l, l.chunks[l.locate(e.ID)], e, s, by)
 }
 
 // Remove drops an entry.
 func (q *Queue) Remove(e *Entry) {
 	l := q.lane(e.Priority)
 	at := l.locate(e.ID)
-	q.move(l, l.chunks[at], e, gone, nil)
-	l.removed(at)
+	q.transition(l, l.chunks[at], e, removed, nil)
+	l.afterRemove(at)
 }
 
 // RemoveFunc drops every entry for which doomed is true.
-func (q *Queue) RemoveFunc(doomed func(*Entry) bool) {
+func (q *Queue) RemoveFunc(unwanted func(*Entry) bool) {
 	for _, l := range q.lanes {
 		for _, c := range l.chunks {
 			for i := range c.entries {
-				if e := &c.entries[i]; e.state != gone && doomed(e) {
-					q.move(l, c, e, gone, nil)
+				if e := &c.entries[i]; e.state != removed && unwanted(e) {
+					q.transition(l, c, e, removed, nil)
 					c.live--
 				}
 			}
 		}
-		l.sweep()
+		l.compact()
 	}
 }
 
-// move is every change of state.
-func (q *Queue) move(l *lane, c *chunk, e *Entry, s State, by *Cursor) {
-	wasReady, isNew := e.state == Ready, e.state == gone && e.ID >= l.newest
+// transition is every change of state.
+func (q *Queue) transition(l *lane, c *chunk, e *Entry, s State, by *Cursor) {
+	wasReady, isNew := e.state == Ready, e.state == removed && e.ID >= l.newest
 	if e.Group != 0 {
-		q.moveInGroup(l, c, e, s, by)
+		q.transitionInGroup(l, c, e, s, by)
 	} else {
-		q.count(l, c, e, s)
+		q.countState(l, c, e, s)
 		if s == Ready && !isNew {
 			q.offer(l, e.ID, nil)
 		}
 	}
-	if wasReady && len(l.back.entries) > 0 {
-		q.advanceBackline(l)
+	if wasReady && len(l.sentBack.entries) > 0 {
+		q.advanceSentBack(l)
 	}
 }
 
-func (q *Queue) count(l *lane, c *chunk, e *Entry, s State) {
+func (q *Queue) countState(l *lane, c *chunk, e *Entry, s State) {
 	if e.state == Ready {
 		l.ready--
 		c.ready--
@@ -262,11 +262,11 @@ func (q *Queue) ClaimHead() (head *Entry) {
 	return head
 }
 
-func older(optional, other *Entry) *Entry {
-	if optional == nil || other.ID < optional.ID {
+func older(oldest, other *Entry) *Entry {
+	if oldest == nil || other.ID < oldest.ID {
 		return other
 	}
-	return optional
+	return oldest
 }
 
 // Ahead returns the id of an entry of the same priority about n places after e,

@@ -4,7 +4,7 @@ package queue
 // id. Neither is stored, so a restart returns to that order.
 
 // Every lowTurn-th entry of a queue that interleaves is the oldest, whatever its priority.
-const lowTurn = 3
+const oldestEvery = 3
 
 // SetInterleaving says whether lower priorities get a share of the deliveries, and
 // entries that have come back go before all others.
@@ -12,7 +12,7 @@ func (q *Queue) SetInterleaving(on bool) { q.interleaves = on }
 
 func (q *Queue) countTurn(e *Entry) {
 	if q.interleaves && !e.Redelivered {
-		q.turn = (q.turn + 1) % lowTurn
+		q.turn = (q.turn + 1) % oldestEvery
 	}
 }
 
@@ -21,16 +21,16 @@ func (q *Queue) overtakes(low, high *Entry) bool {
 	if low.Redelivered != high.Redelivered {
 		return low.Redelivered
 	}
-	return low.ID < high.ID && (low.Redelivered || q.turn == lowTurn-1)
+	return low.ID < high.ID && (low.Redelivered || q.turn == oldestEvery-1)
 }
 
-// A backline holds a lane's entries that are Waiting for those that were ahead of them.
-type backline struct {
-	entries []lateEntry
+// A sentBack holds a lane's entries that are Waiting for those that were ahead of them.
+type sentBack struct {
+	entries []sentBackEntry
 	passed  int // how many Ready entries have gone while any was waiting
 }
 
-type lateEntry struct {
+type sentBackEntry struct {
 	id      uint64
 	readyAt int // in terms of passed
 }
@@ -44,22 +44,22 @@ func (q *Queue) SendToBack(e *Entry) {
 		return
 	}
 	q.Set(e, Waiting)
-	back := &l.back
-	back.entries = append(back.entries, lateEntry{e.ID, back.passed + l.ready + len(back.entries)})
+	back := &l.sentBack
+	back.entries = append(back.entries, sentBackEntry{e.ID, back.passed + l.ready + len(back.entries)})
 }
 
-// advanceBackline follows the departure of a Ready entry from a lane that has a backline.
-func (q *Queue) advanceBackline(l *lane) {
-	back := &l.back
+// advanceSentBack follows the departure of a Ready entry from a lane that has a backline.
+func (q *Queue) advanceSentBack(l *lane) {
+	back := &l.sentBack
 	back.passed++
 	for len(back.entries) > 0 && (l.ready == 0 || back.entries[0].readyAt <= back.passed) {
-		q.releaseFirst(l)
+		q.readyFirstSentBack(l)
 	}
 }
 
-func (q *Queue) releaseFirst(l *lane) {
-	e := l.find(l.back.entries[0].id)
-	l.back.entries = l.back.entries[1:]
+func (q *Queue) readyFirstSentBack(l *lane) {
+	e := l.find(l.sentBack.entries[0].id)
+	l.sentBack.entries = l.sentBack.entries[1:]
 	if e != nil && e.state == Waiting {
 		q.Set(e, Ready)
 	}

@@ -15,26 +15,26 @@ import (
 // needs any lies one step along each. An edge does not tell 1 from "1", so the
 // trie only finds candidates, and each is then checked.
 type headers[T comparable] struct {
-	root  branch[T]
-	rules map[T]*rule[T]
-	pass  uint64
-	edges []message.Property // those of the message being routed
+	root       headerNode[T]
+	bindings   map[T]*headerBinding[T]
+	generation uint64
+	edges      []message.Property // those of the message being routed
 }
 
-type branch[T comparable] struct {
-	children map[message.Property]*branch[T]
-	rules    set[*rule[T]]
+type headerNode[T comparable] struct {
+	children map[message.Property]*headerNode[T]
+	bindings set[*headerBinding[T]]
 	visited  uint64 // the last pass that came here
 }
 
-type rule[T comparable] struct {
+type headerBinding[T comparable] struct {
 	target  T
 	all     bool
 	wants   message.Properties // sorted by name, each name once
 	checked uint64             // the last pass that checked it
 }
 
-func newRule[T comparable](args message.Properties, target T) (*rule[T], error) {
+func newHeaderBinding[T comparable](args message.Properties, target T) (*headerBinding[T], error) {
 	mode := "all"
 	if value, given := args.Get("x-match"); given {
 		mode = value.String()
@@ -53,17 +53,17 @@ func newRule[T comparable](args message.Properties, target T) (*rule[T], error) 
 	})
 	slices.SortStableFunc(wants, func(a, b message.Property) int { return strings.Compare(a.Name, b.Name) })
 	wants = slices.CompactFunc(wants, func(a, b message.Property) bool { return a.Name == b.Name })
-	return &rule[T]{target: target, all: quantifier == "all", wants: wants}, nil
+	return &headerBinding[T]{target: target, all: quantifier == "all", wants: wants}, nil
 }
 
-func (r *rule[T]) paths() []message.Properties {
+func (r *headerBinding[T]) paths() []message.Properties {
 	if r.all {
 		return []message.Properties{r.wants}
 	}
 	return slices.Collect(slices.Chunk(r.wants, 1))
 }
 
-func (r *rule[T]) matches(properties message.Properties) bool {
+func (r *headerBinding[T]) matches(properties message.Properties) bool {
 	for _, want := range r.wants {
 		got, present := properties.Get(want.Name)
 		if met := present && (want.Value.Kind() == message.KindNull || equal(want.Value, got)); met != r.all {
@@ -74,50 +74,50 @@ func (r *rule[T]) matches(properties message.Properties) bool {
 }
 
 func (h *headers[T]) add(_ string, args message.Properties, target T) error {
-	r, err := newRule(args, target)
+	r, err := newHeaderBinding(args, target)
 	if err != nil {
 		return err
 	}
-	h.rules[target] = r
+	h.bindings[target] = r
 	for _, path := range r.paths() {
 		node := &h.root
 		for _, want := range path {
 			if node.children == nil {
-				node.children = map[message.Property]*branch[T]{}
+				node.children = map[message.Property]*headerNode[T]{}
 			}
-			key := edge(want)
+			key := edgeKey(want)
 			if node.children[key] == nil {
-				node.children[key] = &branch[T]{}
+				node.children[key] = &headerNode[T]{}
 			}
 			node = node.children[key]
 		}
-		node.rules.add(r)
+		node.bindings.add(r)
 	}
 	return nil
 }
 
 func (h *headers[T]) remove(_ string, target T) {
-	r := h.rules[target]
-	delete(h.rules, target)
+	r := h.bindings[target]
+	delete(h.bindings, target)
 	for _, path := range r.paths() {
 		h.root.remove(path, r)
 	}
 }
 
 // remove reports whether the branch is left with no use.
-func (b *branch[T]) remove(path message.Properties, r *rule[T]) bool {
+func (b *headerNode[T]) remove(path message.Properties, r *headerBinding[T]) bool {
 	if len(path) == 0 {
-		b.rules.remove(r)
-	} else if key := edge(path[0]); b.children[key].remove(path[1:], r) {
+		b.bindings.remove(r)
+	} else if key := edgeKey(path[0]); b.children[key].remove(path[1:], r) {
 		delete(b.children, key)
 	}
-	return b.rules.empty() && len(b.children) == 0
+	return b.bindings.empty() && len(b.children) == 0
 }
 
 func (h *headers[T]) route(_ string, properties message.Properties, into []T) []T {
-	h.pass++
+	h.generation++
 	for _, p := range properties {
-		h.edges = append(h.edges, edge(p), message.Property{Name: p.Name})
+		h.edges = append(h.edges, edgeKey(p), message.Property{Name: p.Name})
 	}
 	into = h.visit(&h.root, properties, into)
 	clear(h.edges)
@@ -125,39 +125,39 @@ func (h *headers[T]) route(_ string, properties message.Properties, into []T) []
 	return into
 }
 
-func (h *headers[T]) visit(node *branch[T], properties message.Properties, into []T) []T {
-	node.visited = h.pass
-	for _, r := range node.rules.items {
-		if r.checked != h.pass && r.matches(properties) {
+func (h *headers[T]) visit(node *headerNode[T], properties message.Properties, into []T) []T {
+	node.visited = h.generation
+	for _, r := range node.bindings.items {
+		if r.checked != h.generation && r.matches(properties) {
 			into = append(into, r.target)
 		}
-		r.checked = h.pass
+		r.checked = h.generation
 	}
 	if len(node.children) == 0 {
 		return into
 	}
 	for _, key := range h.edges {
-		if child := node.children[key]; child != nil && child.visited != h.pass {
+		if child := node.children[key]; child != nil && child.visited != h.generation {
 			into = h.visit(child, properties, into)
 		}
 	}
 	return into
 }
 
-// edge gives the same result for any two properties whose values are equal. A
+// edgeKey gives the same result for any two properties whose values are equal. A
 // null value stands for the mere presence of the name.
-func edge(p message.Property) message.Property {
+func edgeKey(p message.Property) message.Property {
 	if text, ok := p.Value.Text(); ok {
 		if p.Value = untyped.Read(text); p.Value.Kind() == message.KindNull {
 			p.Value = message.String(text)
 		}
 	}
-	p.Value = magnitude(p.Value)
+	p.Value = normalizeNumber(p.Value)
 	return p
 }
 
-// magnitude gives each number one form, whatever its type, and leaves other values alone.
-func magnitude(v message.Value) message.Value {
+// normalizeNumber gives each number one form, whatever its type, and leaves other values alone.
+func normalizeNumber(v message.Value) message.Value {
 	if n, ok := v.Int(); ok {
 		return message.Int(n)
 	}
@@ -178,12 +178,12 @@ func equal(a, b message.Value) bool {
 	case isTextA && isTextB:
 		return textA == textB
 	case a.Kind() == message.KindText:
-		return b.Kind() != message.KindNull && magnitude(untyped.Read(textA)) == magnitude(b)
+		return b.Kind() != message.KindNull && normalizeNumber(untyped.Read(textA)) == normalizeNumber(b)
 	case b.Kind() == message.KindText:
 		return equal(b, a)
 	}
 	// As in RabbitMQ, the integer 1 is not the floating-point 1.0.
 	_, isIntA := a.Int()
 	_, isIntB := b.Int()
-	return isIntA == isIntB && magnitude(a) == magnitude(b)
+	return isIntA == isIntB && normalizeNumber(a) == normalizeNumber(b)
 }

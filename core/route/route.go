@@ -61,7 +61,7 @@ func New[T comparable](kind Kind) *Router[T] {
 	case Topic:
 		r.table = &topic[T]{}
 	case Headers:
-		r.table = &headers[T]{rules: map[T]*rule[T]{}}
+		r.table = &headers[T]{bindings: map[T]*headerBinding[T]{}}
 	default:
 		panic("route: unknown kind " + string(kind))
 	}

@@ -176,7 +176,7 @@ func (s sample) takes(kind Kind, sent sample) bool {
 	case Topic:
 		return wordsMatch(words(s.key), words(sent.key))
 	case Headers:
-		r, _ := newRule(s.args, 0)
+		r, _ := newHeaderBinding(s.args, 0)
 		return r.matches(sent.args)
 	default:
 		return true
@@ -234,7 +234,7 @@ func branches(r *Router[int]) int {
 		}
 		return len(table.root.literal)
 	case *headers[int]:
-		return len(table.root.children) + len(table.rules)
+		return len(table.root.children) + len(table.bindings)
 	}
 	return len(r.Route("", nil, nil))
 }

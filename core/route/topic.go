@@ -9,14 +9,14 @@ import (
 // A topic table is a trie of words, run as a nondeterministic automaton: each
 // word of a key visits a node at most once, however many # the bindings have.
 type topic[T comparable] struct {
-	root          word[T]
+	root          topicNode[T]
 	step          uint64
-	current, next []*word[T]
+	current, next []*topicNode[T]
 }
 
-type word[T comparable] struct {
-	literal    map[string]*word[T]
-	star, hash *word[T]
+type topicNode[T comparable] struct {
+	literal    map[string]*topicNode[T]
+	star, hash *topicNode[T]
 	repeats    bool   // this node is a #
 	reached    uint64 // the last step that reached it
 	targets    set[T]
@@ -31,7 +31,7 @@ func words(key string) []string {
 	return strings.Split(key, ".")
 }
 
-func (w *word[T]) child(text string) *word[T] {
+func (w *topicNode[T]) child(text string) *topicNode[T] {
 	switch text {
 	case "*":
 		return w.star
@@ -41,7 +41,7 @@ func (w *word[T]) child(text string) *word[T] {
 	return w.literal[text]
 }
 
-func (w *word[T]) setChild(text string, child *word[T]) {
+func (w *topicNode[T]) setChild(text string, child *topicNode[T]) {
 	switch {
 	case text == "*":
 		w.star = child
@@ -50,7 +50,7 @@ func (w *word[T]) setChild(text string, child *word[T]) {
 	case child == nil:
 		delete(w.literal, text)
 	case w.literal == nil:
-		w.literal = map[string]*word[T]{text: child}
+		w.literal = map[string]*topicNode[T]{text: child}
 	default:
 		w.literal[text] = child
 	}
@@ -61,7 +61,7 @@ func (t *topic[T]) add(key string, _ message.Properties, target T) error {
 	for _, text := range words(key) {
 		child := node.child(text)
 		if child == nil {
-			child = &word[T]{repeats: text == "#"}
+			child = &topicNode[T]{repeats: text == "#"}
 			node.setChild(text, child)
 		}
 		node = child
@@ -73,7 +73,7 @@ func (t *topic[T]) add(key string, _ message.Properties, target T) error {
 func (t *topic[T]) remove(key string, target T) { t.root.remove(words(key), target) }
 
 // remove reports whether the node is left with no use.
-func (w *word[T]) remove(path []string, target T) bool {
+func (w *topicNode[T]) remove(path []string, target T) bool {
 	if len(path) == 0 {
 		w.targets.remove(target)
 	} else if w.child(path[0]).remove(path[1:], target) {
@@ -109,7 +109,7 @@ func (t *topic[T]) advance() {
 }
 
 // reach adds a node to the next step, with each # after it, which may match no word.
-func (t *topic[T]) reach(node *word[T]) {
+func (t *topic[T]) reach(node *topicNode[T]) {
 	for ; node != nil && node.reached != t.step; node = node.hash {
 		node.reached = t.step
 		t.next = append(t.next, node)

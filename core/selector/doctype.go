@@ -62,8 +62,8 @@ func plainText(value string) (text string, ok bool) {
 	return text, !strings.Contains(value, "&#") || !strings.ContainsAny(text, "<&")
 }
 
-// mostGrowth is a bound, known before any is replaced, on the bytes that entities add to a body.
-func mostGrowth(body []byte, entities map[string]string) int64 {
+// maxEntityGrowth is a bound, known before any is replaced, on the bytes that entities add to a body.
+func maxEntityGrowth(body []byte, entities map[string]string) int64 {
 	longest := 0
 	for _, text := range entities {
 		longest = max(longest, len(text))

@@ -48,7 +48,7 @@ type node struct {
 	strings  []string      // of opIn, sorted; its numbers follow the first operand
 	pattern  pattern       // of opLike
 
-	sort   sort
+	typ    exprType
 	offset int
 }
 
@@ -87,30 +87,30 @@ func (n *node) evaluate(s *Subject, work *scratch) (message.Value, bounds) {
 	case opNot:
 		return boundsOf(n.operands[0].evaluate(s, work)).not().result()
 	case opIsNull, opIn, opLike:
-		v, doubt := n.operands[0].evaluate(s, work)
-		if doubt.inDoubt() {
+		v, outcome := n.operands[0].evaluate(s, work)
+		if outcome.isUndecided() {
 			return undecided.result()
 		}
 		if n.op == opIsNull {
 			return message.Bool(isNull(v)), certain
 		}
-		return n.admits(v).value(), certain
+		return n.evaluateInOrLike(v).value(), certain
 	}
-	a, doubtA := n.operands[0].evaluate(s, work)
-	b, doubtB := n.operands[1].evaluate(s, work)
+	a, boundsA := n.operands[0].evaluate(s, work)
+	b, boundsB := n.operands[1].evaluate(s, work)
 	switch {
-	case isNull(a) && !doubtA.inDoubt(), isNull(b) && !doubtB.inDoubt():
+	case isNull(a) && !boundsA.isUndecided(), isNull(b) && !boundsB.isUndecided():
 		return message.Value{}, certain // whatever the other operand is
-	case doubtA.inDoubt() || doubtB.inDoubt():
+	case boundsA.isUndecided() || boundsB.isUndecided():
 		return undecided.result()
-	case n.sort == aNumber:
+	case n.typ == numberType:
 		return calculate(n.op, typed(a), typed(b)), certain
 	}
 	return compare(n.op, a, b).value(), certain
 }
 
-// admits is IN or LIKE.
-func (n *node) admits(v message.Value) truth {
+// evaluateInOrLike is IN or LIKE.
+func (n *node) evaluateInOrLike(v message.Value) truth {
 	if isNull(v) {
 		return unknown
 	}

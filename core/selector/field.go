@@ -15,12 +15,12 @@ func FieldNamed(name string) *Field { return &Field{nodeNamed(strings.Clone(name
 
 func nodeNamed(name string) *node {
 	if name == "JMS_SLUICE_Body" {
-		return &node{op: opBody, sort: anything}
+		return &node{op: opBody, typ: anyType}
 	}
 	if h, ok := headers[name]; ok {
-		return &node{op: opHeader, sort: anything, header: h}
+		return &node{op: opHeader, typ: anyType, header: h}
 	}
-	return &node{op: opProperty, sort: anything, text: cmp.Or(propertyAliases[name], name), header: stompHeaders[name]}
+	return &node{op: opProperty, typ: anyType, text: cmp.Or(propertyAliases[name], name), header: stompHeaders[name]}
 }
 
 // Of returns the field's value, or null. It may refer to the message's memory.

@@ -25,11 +25,11 @@ type part struct {
 	// A part in the middle is searched for as plain text or, if it has a _, by
 	// the shift-and method: a character's mask has a bit for each place it fits.
 	plain  string
-	masks  map[rune]places
-	others places
+	masks  map[rune]bitMask
+	others bitMask
 }
 
-type places [maxSearched / 64]uint64
+type bitMask [maxSearched / 64]uint64
 
 func compilePattern(text string, escape rune) (pattern, error) {
 	p := pattern{{}}
@@ -68,9 +68,9 @@ func (p *part) prepareSearch() error {
 	if len(p.characters) > maxSearched {
 		return fmt.Errorf("between two %% signs, a pattern that uses _ may have at most %d characters", maxSearched)
 	}
-	p.masks = map[rune]places{}
+	p.masks = map[rune]bitMask{}
 	for _, r := range p.characters {
-		var mask places
+		var mask bitMask
 		for i, each := range p.characters {
 			if each == r || each == anyCharacter {
 				mask[i/64] |= 1 << (i % 64)
@@ -121,7 +121,7 @@ func (p *part) cutThrough(text string) (rest string, ok bool) {
 		_, rest, ok = strings.Cut(text, p.plain)
 		return rest, ok
 	}
-	var matched places // bit i: the part's first i+1 characters end here
+	var matched bitMask // bit i: the part's first i+1 characters end here
 	last := len(p.characters) - 1
 	for text != "" {
 		r, size := utf8.DecodeRuneInString(text)

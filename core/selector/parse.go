@@ -6,14 +6,14 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 )
 
-// A sort is what the parser can tell of an expression's type.
-type sort string
+// A exprType is what the parser can tell of an expression's type.
+type exprType string
 
 const (
-	anything   sort = "a name"
-	aCondition sort = "a condition"
-	aNumber    sort = "a number"
-	aString    sort = "a string"
+	anyType       exprType = "a name"
+	conditionType exprType = "a condition"
+	numberType    exprType = "a number"
+	stringType    exprType = "a string"
 )
 
 var (
@@ -33,11 +33,11 @@ type parser struct {
 	costly int
 }
 
-func parse(text string) (root *node, costly bool, bad *fault) {
+func parse(text string) (root *node, costly bool, syntaxErr *syntaxError) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			var ours bool
-			if bad, ours = cause.(*fault); !ours {
+			if syntaxErr, ours = cause.(*syntaxError); !ours {
 				panic(cause)
 			}
 		}
@@ -48,7 +48,7 @@ func parse(text string) (root *node, costly bool, bad *fault) {
 	if p.token.kind != endToken {
 		panic(p.expected("an operator"))
 	}
-	return need(aCondition, root, "a selector"), p.costly > 0, nil
+	return requireType(conditionType, root, "a selector"), p.costly > 0, nil
 }
 
 func (p *parser) take() token {
@@ -80,21 +80,21 @@ func (p *parser) expectString(what string) token {
 	return p.take()
 }
 
-func (p *parser) expected(what string) *fault {
-	return refuse(p.token.offset, "expected %s, but found %s", what, p.token)
+func (p *parser) expected(what string) *syntaxError {
+	return syntaxErrorAt(p.token.offset, "expected %s, but found %s", what, p.token)
 }
 
 // descend counts one level of nesting, which bounds the stack here and in evaluation.
 func (p *parser) descend() {
 	if p.depth++; p.depth > maxDepth {
-		panic(refuse(p.token.offset, "the expression is nested over %d deep", maxDepth))
+		panic(syntaxErrorAt(p.token.offset, "the expression is nested over %d deep", maxDepth))
 	}
 }
 
 // countCostly bounds the operations that take far longer than reading a property.
 func (p *parser) countCostly(t token) {
 	if p.costly++; p.costly > maxCostly {
-		panic(refuse(t.offset, "a selector may use the body, or a LIKE with _ between two %%, at most %d times", maxCostly))
+		panic(syntaxErrorAt(t.offset, "a selector may use the body, or a LIKE with _ between two %%, at most %d times", maxCostly))
 	}
 }
 
@@ -104,24 +104,24 @@ func (p *parser) nested(inner func() *node) *node {
 	return inner()
 }
 
-func need(want sort, n *node, user string) *node {
-	if n.sort == want || n.sort == anything {
+func requireType(want exprType, n *node, usedBy string) *node {
+	if n.typ == want || n.typ == anyType {
 		return n
 	}
 	hint := ""
-	if n.op == opSubtract && n.operands[1].sort == anything {
+	if n.op == opSubtract && n.operands[1].typ == anyType {
 		hint = "; write a name that has hyphens in double quotes"
 	}
-	panic(refuse(n.offset, "%s needs %s, but this is %s%s", user, want, n.sort, hint))
+	panic(syntaxErrorAt(n.offset, "%s needs %s, but this is %s%s", usedBy, want, n.typ, hint))
 }
 
-func apply(op operator, result sort, operands ...*node) *node {
-	return &node{op: op, sort: result, offset: operands[0].offset, operands: operands}
+func apply(op operator, result exprType, operands ...*node) *node {
+	return &node{op: op, typ: result, offset: operands[0].offset, operands: operands}
 }
 
 func negateIf(negated bool, n *node) *node {
 	if negated {
-		return apply(opNot, aCondition, n)
+		return apply(opNot, conditionType, n)
 	}
 	return n
 }
@@ -135,16 +135,16 @@ func (p *parser) junction(keyword string, op operator, operand func() *node) *no
 	if !p.at(keyword) {
 		return first
 	}
-	n := apply(op, aCondition, need(aCondition, first, keyword))
+	n := apply(op, conditionType, requireType(conditionType, first, keyword))
 	for p.accept(keyword) {
-		n.operands = append(n.operands, need(aCondition, operand(), keyword))
+		n.operands = append(n.operands, requireType(conditionType, operand(), keyword))
 	}
 	return n
 }
 
 func (p *parser) negation() *node {
 	if p.accept("NOT") {
-		return apply(opNot, aCondition, need(aCondition, p.nested(p.negation), "NOT"))
+		return apply(opNot, conditionType, requireType(conditionType, p.nested(p.negation), "NOT"))
 	}
 	return p.predicate()
 }
@@ -157,7 +157,7 @@ func (p *parser) predicate() *node {
 	if p.accept("IS") {
 		negated := p.accept("NOT")
 		p.expect("NULL")
-		return negateIf(negated, apply(opIsNull, aCondition, left))
+		return negateIf(negated, apply(opIsNull, conditionType, left))
 	}
 	negated := p.accept("NOT")
 	switch {
@@ -178,36 +178,36 @@ func (p *parser) comparison(left *node, op operator) *node {
 	right := p.sum()
 	switch {
 	case op != opEqual && op != opUnequal:
-		need(aNumber, left, symbol)
-		need(aNumber, right, symbol)
-	case right.sort != anything && left.op != opLiteral:
+		requireType(numberType, left, symbol)
+		requireType(numberType, right, symbol)
+	case right.typ != anyType && left.op != opLiteral:
 		// JMS makes 1 = 'a' false, but a - b = 'a' is surely a mistake.
-		need(right.sort, left, "comparing with "+string(right.sort))
+		requireType(right.typ, left, "comparing with "+string(right.typ))
 	}
-	return apply(op, aCondition, left, right)
+	return apply(op, conditionType, left, right)
 }
 
 // between expands as JMS defines it. For a value that is no number, both forms are false.
 func (p *parser) between(value *node, negated bool) *node {
-	need(aNumber, value, "BETWEEN")
-	low := need(aNumber, p.sum(), "BETWEEN")
+	requireType(numberType, value, "BETWEEN")
+	low := requireType(numberType, p.sum(), "BETWEEN")
 	p.expect("AND")
-	high := need(aNumber, p.sum(), "BETWEEN")
+	high := requireType(numberType, p.sum(), "BETWEEN")
 	if negated {
-		return apply(opOr, aCondition, apply(opLess, aCondition, value, low), apply(opGreater, aCondition, value, high))
+		return apply(opOr, conditionType, apply(opLess, conditionType, value, low), apply(opGreater, conditionType, value, high))
 	}
-	return apply(opAnd, aCondition, apply(opAtLeast, aCondition, value, low), apply(opAtMost, aCondition, value, high))
+	return apply(opAnd, conditionType, apply(opAtLeast, conditionType, value, low), apply(opAtMost, conditionType, value, high))
 }
 
 func (p *parser) in(value *node) *node {
-	n := apply(opIn, aCondition, value)
+	n := apply(opIn, conditionType, value)
 	p.expect("(")
 	for more := true; more; more = p.accept(",") {
 		item := p.nested(p.signed)
-		if item.op != opLiteral || item.sort == aCondition {
-			panic(refuse(item.offset, "IN needs a list of numbers, or of strings in single quotes"))
+		if item.op != opLiteral || item.typ == conditionType {
+			panic(syntaxErrorAt(item.offset, "IN needs a list of numbers, or of strings in single quotes"))
 		}
-		need(item.sort, value, "this list")
+		requireType(item.typ, value, "this list")
 		if text, isString := item.value.Text(); isString {
 			n.strings = append(n.strings, text)
 		} else {
@@ -220,19 +220,19 @@ func (p *parser) in(value *node) *node {
 }
 
 func (p *parser) like(value *node) *node {
-	n := apply(opLike, aCondition, need(aString, value, "LIKE"))
+	n := apply(opLike, conditionType, requireType(stringType, value, "LIKE"))
 	source, escape := p.expectString("a pattern"), noEscape
 	if p.accept("ESCAPE") {
 		t := p.expectString("a character")
 		characters := []rune(t.text)
 		if len(characters) != 1 {
-			panic(refuse(t.offset, "ESCAPE needs exactly one character"))
+			panic(syntaxErrorAt(t.offset, "ESCAPE needs exactly one character"))
 		}
 		escape = characters[0]
 	}
 	var err error
 	if n.pattern, err = compilePattern(source.text, escape); err != nil {
-		panic(refuse(source.offset, "%v", err))
+		panic(syntaxErrorAt(source.offset, "%v", err))
 	}
 	for i := range n.pattern {
 		if n.pattern[i].masks != nil {
@@ -256,7 +256,7 @@ func (p *parser) arithmetic(operators map[string]operator, operand func() *node)
 		}
 		p.descend()
 		symbol := p.take().text
-		left = apply(op, aNumber, need(aNumber, left, symbol), need(aNumber, operand(), symbol))
+		left = apply(op, numberType, requireType(numberType, left, symbol), requireType(numberType, operand(), symbol))
 	}
 }
 
@@ -266,36 +266,36 @@ func (p *parser) signed() *node {
 	}
 	sign := p.take()
 	if p.token.kind == numberToken {
-		return literal(sign, aNumber, number(p.take(), sign.text == "-"))
+		return literal(sign, numberType, number(p.take(), sign.text == "-"))
 	}
 	factor := message.Int(1)
 	if sign.text == "-" {
 		factor = message.Int(-1)
 	}
-	return apply(opMultiply, aNumber, literal(sign, aNumber, factor), need(aNumber, p.nested(p.signed), sign.text))
+	return apply(opMultiply, numberType, literal(sign, numberType, factor), requireType(numberType, p.nested(p.signed), sign.text))
 }
 
-func literal(t token, s sort, value message.Value) *node {
-	return &node{op: opLiteral, sort: s, offset: t.offset, value: value}
+func literal(t token, s exprType, value message.Value) *node {
+	return &node{op: opLiteral, typ: s, offset: t.offset, value: value}
 }
 
 func (p *parser) primary() *node {
 	t := p.token
 	switch {
 	case t.kind == numberToken:
-		return literal(t, aNumber, number(p.take(), false))
+		return literal(t, numberType, number(p.take(), false))
 	case t.kind == stringToken:
-		return literal(t, aString, message.String(p.take().text))
+		return literal(t, stringType, message.String(p.take().text))
 	case t.kind == nameToken || t.kind == quotedNameToken:
 		return p.name()
 	case p.accept("TRUE") || p.accept("FALSE"):
-		return literal(t, aCondition, message.Bool(t.text == "TRUE"))
+		return literal(t, conditionType, message.Bool(t.text == "TRUE"))
 	case p.accept("("):
 		inner := p.nested(p.disjunction)
 		p.expect(")")
 		return inner
 	case p.at("NULL"):
-		panic(refuse(t.offset, "NULL is not a value; write IS NULL or IS NOT NULL"))
+		panic(syntaxErrorAt(t.offset, "NULL is not a value; write IS NULL or IS NOT NULL"))
 	}
 	panic(p.expected("a name or a value"))
 }
@@ -304,20 +304,20 @@ func (p *parser) primary() *node {
 func (p *parser) name() *node {
 	t := p.take()
 	switch {
-	case t.kind == nameToken && spells(t.text, "XPATH") && p.token.kind == stringToken:
-		return p.xpath(t, opXPath, aCondition, p.take())
+	case t.kind == nameToken && isKeyword(t.text, "XPATH") && p.token.kind == stringToken:
+		return p.xpath(t, opXPath, conditionType, p.take())
 	case t.kind == nameToken && t.text == "JMS_BEA_SELECT" && p.accept("("):
-		if syntax := p.expectString("the word xpath"); !spells(syntax.text, "xpath") {
-			panic(refuse(syntax.offset, "JMS_BEA_SELECT knows only 'xpath'"))
+		if syntax := p.expectString("the word xpath"); !isKeyword(syntax.text, "xpath") {
+			panic(syntaxErrorAt(syntax.offset, "JMS_BEA_SELECT knows only 'xpath'"))
 		}
 		p.expect(",")
-		n := p.xpath(t, opXPathValue, anything, p.expectString("an XPath expression"))
+		n := p.xpath(t, opXPathValue, anyType, p.expectString("an XPath expression"))
 		p.expect(")")
 		return n
 	case p.at("("):
-		panic(refuse(t.offset, "%s is followed by (, but selectors have no functions", t))
+		panic(syntaxErrorAt(t.offset, "%s is followed by (, but selectors have no functions", t))
 	case t.text == "":
-		panic(refuse(t.offset, "the name is empty; strings go in single quotes"))
+		panic(syntaxErrorAt(t.offset, "the name is empty; strings go in single quotes"))
 	}
 	n := nodeNamed(t.text)
 	if n.offset = t.offset; n.op == opBody {
@@ -326,11 +326,11 @@ func (p *parser) name() *node {
 	return n
 }
 
-func (p *parser) xpath(start token, op operator, result sort, expression token) *node {
+func (p *parser) xpath(start token, op operator, result exprType, expression token) *node {
 	p.countCostly(start)
 	prepared, err := prepareXPath(expression.text)
 	if err != nil {
-		panic(refuse(expression.offset, "bad XPath: %v", err))
+		panic(syntaxErrorAt(expression.offset, "bad XPath: %v", err))
 	}
-	return &node{op: op, sort: result, offset: start.offset, text: prepared}
+	return &node{op: op, typ: result, offset: start.offset, text: prepared}
 }

@@ -40,15 +40,15 @@ func (t token) String() string {
 	return fmt.Sprintf("%.40q", t.text)
 }
 
-// A fault is a reason to refuse a selector. The scanner and the parser panic with
+// A syntaxError is a reason to refuse a selector. The scanner and the parser panic with
 // one, which parse recovers, so that the grammar reads as a grammar.
-type fault struct {
+type syntaxError struct {
 	offset int
 	cause  string
 }
 
-func refuse(offset int, format string, args ...any) *fault {
-	return &fault{offset, fmt.Sprintf(format, args...)}
+func syntaxErrorAt(offset int, format string, args ...any) *syntaxError {
+	return &syntaxError{offset, fmt.Sprintf(format, args...)}
 }
 
 var (
@@ -76,7 +76,7 @@ func scan(text string, offset int) (token, int) {
 		return scanQuoted(quotedNameToken, text, offset)
 	case startsName(first):
 		name := rest[:len(rest)-len(strings.TrimLeftFunc(rest, continuesName))]
-		if i := slices.IndexFunc(keywords, func(keyword string) bool { return spells(name, keyword) }); i >= 0 {
+		if i := slices.IndexFunc(keywords, func(keyword string) bool { return isKeyword(name, keyword) }); i >= 0 {
 			return token{symbolToken, keywords[i], offset}, offset + len(name)
 		}
 		return token{nameToken, name, offset}, offset + len(name)
@@ -91,14 +91,14 @@ func scan(text string, offset int) (token, int) {
 	}
 	for _, mistake := range mistakes {
 		if strings.HasPrefix(rest, mistake[0]) {
-			panic(refuse(offset, "unexpected %s (write %s)", mistake[0], mistake[1]))
+			panic(syntaxErrorAt(offset, "unexpected %s (write %s)", mistake[0], mistake[1]))
 		}
 	}
-	panic(refuse(offset, "unexpected character %q", first))
+	panic(syntaxErrorAt(offset, "unexpected character %q", first))
 }
 
-// spells ignores case. Comparing lengths keeps out letters, such as ſ, that fold to ASCII.
-func spells(name, keyword string) bool {
+// isKeyword ignores case. Comparing lengths keeps out letters, such as ſ, that fold to ASCII.
+func isKeyword(name, keyword string) bool {
 	return len(name) == len(keyword) && strings.EqualFold(name, keyword)
 }
 
@@ -117,12 +117,12 @@ func scanQuoted(kind tokenKind, text string, offset int) (token, int) {
 	for end := offset + 1; ; end++ {
 		length := strings.Index(text[end:], quote)
 		if length < 0 {
-			panic(refuse(offset, "the quote %s is never closed", quote))
+			panic(syntaxErrorAt(offset, "the quote %s is never closed", quote))
 		}
 		if end += length + 1; !strings.HasPrefix(text[end:], quote) {
 			content := text[offset+1 : end-1]
 			if !utf8.ValidString(content) {
-				panic(refuse(offset, "the quoted text is not UTF-8"))
+				panic(syntaxErrorAt(offset, "the quoted text is not UTF-8"))
 			}
 			return token{kind, strings.ReplaceAll(content, quote+quote, quote), offset}, end
 		}
@@ -145,11 +145,11 @@ func number(t token, negative bool) message.Value {
 	}
 	switch {
 	case errors.Is(err, strconv.ErrRange):
-		panic(refuse(t.offset, "the number %s is out of range", t))
+		panic(syntaxErrorAt(t.offset, "the number %s is out of range", t))
 	case err != nil && strings.Trim(text, "0123456789") == "":
-		panic(refuse(t.offset, "%s is not a number, because a leading 0 means octal", t))
+		panic(syntaxErrorAt(t.offset, "%s is not a number, because a leading 0 means octal", t))
 	case err != nil:
-		panic(refuse(t.offset, "%s is not a number", t))
+		panic(syntaxErrorAt(t.offset, "%s is not a number", t))
 	}
 	return value
 }

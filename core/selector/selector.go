@@ -40,9 +40,9 @@ func Parse(text string) (*Selector, error) {
 	}
 	// The tree refers to the text, which may lie in a connection's buffer.
 	text = strings.Clone(text)
-	root, costly, bad := parse(text)
-	if bad != nil {
-		return nil, fmt.Errorf("invalid selector at character %d: %s", utf8.RuneCountInString(text[:bad.offset])+1, bad.cause)
+	root, costly, syntaxErr := parse(text)
+	if syntaxErr != nil {
+		return nil, fmt.Errorf("invalid selector at character %d: %s", utf8.RuneCountInString(text[:syntaxErr.offset])+1, syntaxErr.cause)
 	}
 	return &Selector{text, root, costly}, nil
 }

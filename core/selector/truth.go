@@ -44,12 +44,12 @@ var (
 	undecided = bounds{no, yes}
 )
 
-func (b bounds) inDoubt() bool { return b.least != b.most }
+func (b bounds) isUndecided() bool { return b.least != b.most }
 
 // boundsOf reads a result of evaluate as a condition.
-func boundsOf(v message.Value, doubt bounds) bounds {
-	if doubt.inDoubt() {
-		return doubt
+func boundsOf(v message.Value, outcome bounds) bounds {
+	if outcome.isUndecided() {
+		return outcome
 	}
 	t := asTruth(v)
 	return bounds{t, t}
@@ -57,7 +57,7 @@ func boundsOf(v message.Value, doubt bounds) bounds {
 
 // result is the reverse of boundsOf.
 func (b bounds) result() (message.Value, bounds) {
-	if b.inDoubt() {
+	if b.isUndecided() {
 		return message.Value{}, b
 	}
 	return b.least.value(), certain

@@ -206,7 +206,7 @@ func (r *rawTokens) declare(doctype xml.Directive, body []byte, limit budget) er
 	if err != nil {
 		return err
 	}
-	if mostGrowth(body, entities) > int64(limit.body) {
+	if maxEntityGrowth(body, entities) > int64(limit.body) {
 		return fmt.Errorf("the body's entities may add over %d bytes to it", limit.body)
 	}
 	r.decoder.Entity, r.hasDoctype = entities, true

@@ -18,8 +18,8 @@ const (
 	// Each last() or position() can double the size of the library's plan.
 	maxPositions = 4
 	bytesPerStep = 16
-	// stepsPerLook is how often an evaluation looks at its deadline.
-	stepsPerLook = 1 << 16
+	// stepsPerDeadlineCheck is how often an evaluation looks at its deadline.
+	stepsPerDeadlineCheck = 1 << 16
 )
 
 // xpathBracket finds each bracket, with the name before an opening one, and
@@ -132,7 +132,7 @@ func (d *document) spend(steps int) {
 	if d.steps > d.budget.steps {
 		panic(interruption{fmt.Errorf("XPath takes over %d steps on this body", d.budget.steps)})
 	}
-	if before/stepsPerLook != d.steps/stepsPerLook && d.ctx.Err() != nil {
+	if before/stepsPerDeadlineCheck != d.steps/stepsPerDeadlineCheck && d.ctx.Err() != nil {
 		panic(interruption{d.ctx.Err()})
 	}
 }

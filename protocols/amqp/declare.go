@@ -82,7 +82,7 @@ func (ch *channel) purgeOrDeleteQueue(method wire.Method, d *wire.Decoder) error
 		removed, err = ch.session.DeleteQueue(stripLineBreaks(queue), ifUnused, ifEmpty)
 	}
 	if err == nil && !noWait {
-		ch.conn.reply(ch.begin(method.Answer()).Long(count(removed)))
+		ch.conn.reply(ch.begin(method.OkMethod()).Long(count(removed)))
 	}
 	return err
 }
@@ -143,7 +143,7 @@ func (ch *channel) bind(method wire.Method, d *wire.Decoder) (err error) {
 		err = ch.session.Unbind(spec)
 	}
 	if err == nil {
-		ch.replyOk(method.Answer(), noWait)
+		ch.replyOk(method.OkMethod(), noWait)
 	}
 	return err
 }

@@ -18,7 +18,7 @@ func TestAnotherProtocolIsToldWhichOneThisIs(t *testing.T) {
 	for _, greeting := range []string{"AMQP\x00\x01\x00\x00", "GET / HTTP/1.1\r\n\r\n"} {
 		p := r.dial()
 		p.write([]byte(greeting))
-		if got, err := io.ReadAll(p.conn); string(got) != wire.Greeting || err != nil {
+		if got, err := io.ReadAll(p.conn); string(got) != wire.ProtocolHeader || err != nil {
 			t.Errorf("%q got %q, %v", greeting, got, err)
 		}
 	}

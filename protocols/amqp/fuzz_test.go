@@ -76,7 +76,7 @@ func FuzzConnection(f *testing.F) {
 			input = slices.Concat(opening(), declareDurable("q"), input)
 		}
 		// The login is fixed, because a wrong password is slow on purpose.
-		output := r.play([]byte(wire.Greeting), startOk("PLAIN", "\x00guest\x00guest"), input)
+		output := r.play([]byte(wire.ProtocolHeader), startOk("PLAIN", "\x00guest\x00guest"), input)
 		for len(output) > 0 {
 			frame, size, protocolErr := wire.Cut(output, wire.MaxFrameSize-wire.Overhead)
 			if protocolErr != nil || size > len(output) {

@@ -85,13 +85,13 @@ func (c *connection) Start(t terms) error {
 }
 
 func (c *connection) readProtocolHeader() error {
-	greeting, err := c.Socket.Peek(len(wire.Greeting))
+	greeting, err := c.Socket.Peek(len(wire.ProtocolHeader))
 	if err != nil {
 		return errOtherProtocol // whatever the cause, a frame would mean nothing to it
 	}
 	// The second form is what clients of the AMQP 0-9 era send, py-amqp among them.
-	if text := string(greeting); text != wire.Greeting && text != "AMQP\x01\x01\x00\x09" {
-		_ = c.Socket.Write([]byte(wire.Greeting)) // it is closed either way
+	if text := string(greeting); text != wire.ProtocolHeader && text != "AMQP\x01\x01\x00\x09" {
+		_ = c.Socket.Write([]byte(wire.ProtocolHeader)) // it is closed either way
 		return errOtherProtocol
 	}
 	c.Socket.Discard(len(greeting))

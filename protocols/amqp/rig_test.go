@@ -130,7 +130,7 @@ func (p *peer) login(channelMax uint16, frameMax uint32, heartbeat uint16) {
 	}
 }
 
-func (p *peer) greet() wire.Decoder { return p.call([]byte(wire.Greeting), wire.ConnectionStart) }
+func (p *peer) greet() wire.Decoder { return p.call([]byte(wire.ProtocolHeader), wire.ConnectionStart) }
 
 func (p *peer) write(frames ...[]byte) {
 	p.t.Helper()

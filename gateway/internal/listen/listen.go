@@ -156,12 +156,12 @@ func (l *Listener) accept(socket *net.TCPListener) *conn {
 			continue
 		}
 		c := &conn{TCPConn: tcp, listener: l, remote: tcp.RemoteAddr()}
-		why := l.admit()
-		if why == "" {
+		refusal := l.admit()
+		if refusal == "" {
 			return c
 		}
 		l.refused.Add(1)
-		l.fullWarning.Do(func() { l.log.Warn("connection refused", "client", c.remote, "error", why) })
+		l.fullWarning.Do(func() { l.log.Warn("connection refused", "client", c.remote, "error", refusal) })
 		c.Close()
 	}
 }
@@ -185,8 +185,8 @@ func (l *Listener) admit() (refusal string) {
 
 func (l *Listener) serve(ctx context.Context, c *conn, handle func(net.Conn)) {
 	defer func() {
-		if fault := recover(); fault != nil {
-			l.log.Error("a connection's handler panicked", "client", c.remote, "panic", fault, "stack", string(debug.Stack()))
+		if panicked := recover(); panicked != nil {
+			l.log.Error("a connection's handler panicked", "client", c.remote, "panic", panicked, "stack", string(debug.Stack()))
 			c.Close()
 		}
 	}()

@@ -40,5 +40,5 @@ func (c *Client) Apply(ctx context.Context, file string) error {
 	case c.remote.JSON:
 		return printJSON(c.out, applied)
 	}
-	return c.say("created %d, replaced %d and removed %d definitions", applied.Created, applied.Replaced, applied.Removed)
+	return c.printDone("created %d, replaced %d and removed %d definitions", applied.Created, applied.Replaced, applied.Removed)
 }

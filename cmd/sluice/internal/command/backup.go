@@ -28,16 +28,16 @@ func (c *Client) Backup(ctx context.Context, name string) error {
 	}
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
 	defer stop()
-	draft, err := os.CreateTemp(filepath.Dir(name), ".sluice-backup-*")
+	temp, err := os.CreateTemp(filepath.Dir(name), ".sluice-backup-*")
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", name, errors.Unwrap(err))
 	}
-	written, err := c.fetchBackup(ctx, draft)
-	if err = errors.Join(err, draft.Sync(), draft.Close()); err == nil {
-		err = os.Rename(draft.Name(), name)
+	written, err := c.fetchBackup(ctx, temp)
+	if err = errors.Join(err, temp.Sync(), temp.Close()); err == nil {
+		err = os.Rename(temp.Name(), name)
 	}
 	if err != nil {
-		return errors.Join(err, os.Remove(draft.Name()))
+		return errors.Join(err, os.Remove(temp.Name()))
 	}
 	if folder, err := os.Open(filepath.Dir(name)); err == nil {
 		_ = folder.Sync() // not every system can sync a folder
@@ -49,7 +49,7 @@ func (c *Client) Backup(ctx context.Context, name string) error {
 			Bytes int64  `json:"bytes"`
 		}{name, written})
 	}
-	return c.say("backed up %s to %s", size(written), name)
+	return c.printDone("backed up %s to %s", size(written), name)
 }
 
 func (c *Client) fetchBackup(ctx context.Context, to io.Writer) (int64, error) {

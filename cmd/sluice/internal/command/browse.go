@@ -22,19 +22,19 @@ import (
 	"github.com/sluicemq/sluice/internal/api"
 )
 
-// Pick says which messages a command is about.
-type Pick struct {
+// Selection says which messages a command is about.
+type Selection struct {
 	Destination, Selector string
 	IDs                   []string
 }
 
-func (p Pick) query() url.Values {
+func (p Selection) query() url.Values {
 	return url.Values{"destination": {p.Destination}, "selector": {p.Selector}, "id": p.IDs}
 }
 
 // Browse says which messages to list, and how.
 type Browse struct {
-	Pick
+	Selection
 	Sort string
 	// Limit is 0 for the default.
 	Limit uint

@@ -74,8 +74,8 @@ func (r Remote) Client(out, log io.Writer) (*Client, error) {
 		ResponseHeaderTimeout: 2 * time.Minute,
 	}
 	// Following a redirect would turn a POST into a GET that seems to succeed.
-	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &Client{remote: r, target: target, http: &http.Client{Transport: transport, CheckRedirect: stay}, out: out, log: log}, nil
+	noRedirects := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &Client{remote: r, target: target, http: &http.Client{Transport: transport, CheckRedirect: noRedirects}, out: out, log: log}, nil
 }
 
 type request struct {
@@ -130,7 +130,7 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	}
 	if response.StatusCode >= http.StatusMultipleChoices {
 		defer response.Body.Close()
-		return nil, c.refusal(response)
+		return nil, c.readProblem(response)
 	}
 	return response, nil
 }
@@ -147,8 +147,8 @@ func (c *Client) unreachable(cause error) error {
 	return fmt.Errorf("%w at %s (%w); %s", errUnreachable, c.target.URL, cause, advice)
 }
 
-// refusal reads an RFC 9457 problem.
-func (c *Client) refusal(response *http.Response) error {
+// readProblem reads an RFC 9457 problem.
+func (c *Client) readProblem(response *http.Response) error {
 	var problem struct {
 		Detail string
 		Errors []struct{ Location, Message string }
@@ -163,5 +163,5 @@ func (c *Client) refusal(response *http.Response) error {
 	case http.StatusUnauthorized:
 		problem.Detail = fmt.Sprintf("the hub refused the login of %q: %s; set SLUICE_USER and SLUICE_PASSWORD, or put them in the URL", c.target.User, problem.Detail)
 	}
-	return refused{errors.New(problem.Detail), response.StatusCode}
+	return statusError{errors.New(problem.Detail), response.StatusCode}
 }

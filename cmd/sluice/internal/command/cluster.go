@@ -21,7 +21,7 @@ func (c *Client) Cluster(ctx context.Context) error {
 		return printJSON(c.out, view)
 	}
 	err = printTable(c.out, "NODE\tSTATE\tADDRESS\tVERSION\tDIFFERS IN", view.Nodes, func(n api.ClusterNode) []string {
-		return []string{n.Name + when(n.Name == view.Node, " (asked)"), nodeState(n), n.Address, n.Version, strings.Join(n.Differs, ", ")}
+		return []string{n.Name + textIf(n.Name == view.Node, " (asked)"), nodeState(n), n.Address, n.Version, strings.Join(n.Differs, ", ")}
 	})
 	fmt.Fprintln(c.out)
 	err = errors.Join(err, printTable(c.out, "VHOST\tLEADER\tFOLLOWERS", view.VHosts, func(v api.ClusterVHost) []string {
@@ -34,7 +34,7 @@ func (c *Client) Cluster(ctx context.Context) error {
 		return []string{v.Name, v.Leader, strings.Join(followers, ", ")}
 	}))
 	for i, problem := range view.Problems {
-		fmt.Fprintln(c.out, when(i == 0, "\n")+printable(problem))
+		fmt.Fprintln(c.out, textIf(i == 0, "\n")+printable(problem))
 	}
 	return err
 }
@@ -43,7 +43,7 @@ func replicaState(r api.Replica) string {
 	if r.Condition != "" {
 		return r.Condition + ", "
 	}
-	return when(!r.Current, "behind, ")
+	return textIf(!r.Current, "behind, ")
 }
 
 func nodeState(n api.ClusterNode) string {
@@ -66,13 +66,13 @@ func (c *Client) RemoveNode(ctx context.Context, node string, yes bool) error {
 	if _, err := call[struct{}](ctx, c, request{method: http.MethodDelete, path: "/cluster/nodes/" + url.PathEscape(node), wholeHub: true}); err != nil {
 		return err
 	}
-	return c.say("removed node %s", node)
+	return c.printDone("removed node %s", node)
 }
 
 // HandOver has that node serve the virtual host.
 func (c *Client) HandOver(ctx context.Context, vhost, node string) error {
-	if err := c.submit(ctx, request{method: http.MethodPost, path: "/cluster/move", wholeHub: true}, api.Move{VHost: vhost, Node: node}); err != nil {
+	if err := c.sendJSON(ctx, request{method: http.MethodPost, path: "/cluster/move", wholeHub: true}, api.Move{VHost: vhost, Node: node}); err != nil {
 		return err
 	}
-	return c.say("node %s serves the virtual host %s", node, vhost)
+	return c.printDone("node %s serves the virtual host %s", node, vhost)
 }

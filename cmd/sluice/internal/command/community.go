@@ -122,7 +122,7 @@ func (c *Client) printChannel(ch *community.ChannelView) error {
 	}
 	err := errors.Join(c.printEntries([]community.Entry{ch.Entry}),
 		section(c, ch.Subscribers, "MEMBER\tSTANDING\tACCESS\tINBOX", func(s community.Subscriber) []string {
-			return []string{s.Member, s.Standing, string(s.Access), when(s.Full, "full")}
+			return []string{s.Member, s.Standing, string(s.Access), textIf(s.Full, "full")}
 		}))
 	if settings, unreadable := config.ParseValue(ch.Settings); unreadable == nil && len(ch.Settings) > len("{}") {
 		fmt.Fprintf(c.out, "%s", settings.YAML())
@@ -133,9 +133,9 @@ func (c *Client) printChannel(ch *community.ChannelView) error {
 func (c *Client) printAnswer(a channels.Answer) error {
 	switch {
 	case a.Result != "":
-		return c.say("%s", a.Result)
+		return c.printDone("%s", a.Result)
 	case a.Pulled != nil:
-		return c.say("pulled %d into /queue/%s", *a.Pulled, a.Inbox)
+		return c.printDone("pulled %d into /queue/%s", *a.Pulled, a.Inbox)
 	}
 	err := errors.Join(c.printMember(a.Member), c.printChannel(a.Channel), c.printEntries(a.Entries),
 		section(c, a.Applicants, "APPLICANT\tASKED\tFROM\tDESCRIPTION", func(p community.Applicant) []string {
@@ -143,13 +143,13 @@ func (c *Client) printAnswer(a channels.Answer) error {
 		}),
 		section(c, a.Subjects, "SUBJECT", func(b community.Branch) []string { return []string{strings.Repeat("  ", b.Depth) + b.Name} }),
 		section(c, a.Records, "RECORD\tSTATE\tFOR\tMAX\tENTRIES\tSIZE", func(r channels.ChannelRecord) []string {
-			return []string{string(r.Record), r.State + when(r.Pull, ", pull"), r.For, when(r.MaxBytes > 0, size(r.MaxBytes)), count(r.Entries), size(r.Bytes)}
+			return []string{string(r.Record), r.State + textIf(r.Pull, ", pull"), r.For, textIf(r.MaxBytes > 0, size(r.MaxBytes)), count(r.Entries), size(r.Bytes)}
 		}),
 		section(c, a.Messages, "POSITION\tTIME\tSENDER\tSIZE\tBODY", func(p channels.Post) []string {
 			return []string{count(p.Position), p.Time.Format(time.RFC3339), p.Sender, size(int64(p.Size)), fmt.Sprintf("%.60s", p.Body)}
 		}))
 	for _, journey := range a.Journeys {
-		err = errors.Join(err, c.say("message %d from %s", journey.ID, journey.Sender),
+		err = errors.Join(err, c.printDone("message %d from %s", journey.ID, journey.Sender),
 			section(c, journey.Stages, "TIME\tEVENT\tAT\tBY\tDETAIL", func(s broker.Stage) []string {
 				return []string{s.Time.Format(time.RFC3339), s.Event, s.At, s.By, s.Detail}
 			}))

@@ -21,23 +21,23 @@ import (
 // Subscriptions is a kind that can be listed, shown and deleted like those of package api.
 const Subscriptions = "subscriptions"
 
-// A Thing is what a command defines, shows or deletes.
-type Thing struct{ Kind, Name string }
+// A Resource is what a command defines, shows or deletes.
+type Resource struct{ Kind, Name string }
 
 // bare lets a name be written as everywhere else, such as /queue/orders.
-func (t Thing) bare() string { return strings.TrimPrefix(t.Name, "/"+t.noun()+"/") }
-func (t Thing) noun() string { return strings.TrimSuffix(t.Kind, "s") }
-func (t Thing) path() string { return "/" + t.Kind + "/" + url.PathEscape(t.bare()) }
+func (t Resource) bare() string { return strings.TrimPrefix(t.Name, "/"+t.noun()+"/") }
+func (t Resource) noun() string { return strings.TrimSuffix(t.Kind, "s") }
+func (t Resource) path() string { return "/" + t.Kind + "/" + url.PathEscape(t.bare()) }
 
-func (t Thing) String() string { return t.noun() + " " + t.bare() }
+func (t Resource) String() string { return t.noun() + " " + t.bare() }
 
-func (t Thing) isDestination() bool {
+func (t Resource) isDestination() bool {
 	return t.Kind == api.Queues || t.Kind == api.Topics || t.Kind == Subscriptions
 }
 
 // Define creates or changes a definition.
 type Define struct {
-	Thing
+	Resource
 	// Settings are KEY=VALUE, and go on top of those in File.
 	Settings    []string
 	File        string
@@ -66,12 +66,12 @@ func (c *Client) Define(ctx context.Context, d Define) error {
 	if c.remote.JSON {
 		return printJSON(c.out, made)
 	}
-	return c.say("%s %s", done, d.Thing)
+	return c.printDone("%s %s", done, d.Resource)
 }
 
 func (c *Client) loginRefused(ctx context.Context) bool {
 	_, err := call[api.Identity](ctx, c, request{method: http.MethodGet, path: "/whoami", wholeHub: true})
-	refusal, ok := errors.AsType[refused](err)
+	refusal, ok := errors.AsType[statusError](err)
 	return ok && refusal.status == http.StatusUnauthorized
 }
 
@@ -123,7 +123,7 @@ func readSettings(name string) (_ []byte, err error) {
 }
 
 // Show prints a definition in the configuration's own form, and a destination's figures.
-func (c *Client) Show(ctx context.Context, t Thing) error {
+func (c *Client) Show(ctx context.Context, t Resource) error {
 	if t.isDestination() && !strings.Contains(t.Name, "*") {
 		return c.Inspect(ctx, "/"+t.noun()+"/"+t.bare())
 	}
@@ -151,8 +151,8 @@ func (c *Client) printDefinition(d api.Definition) error {
 type Removal struct{ Yes, IfEmpty, KeepMessages bool }
 
 // Remove deletes a thing, after asking if it holds messages.
-func (c *Client) Remove(ctx context.Context, t Thing, how Removal) error {
-	if held := c.heldBy(ctx, t); held > 0 && !how.IfEmpty && !how.KeepMessages {
+func (c *Client) Remove(ctx context.Context, t Resource, how Removal) error {
+	if held := c.messageCount(ctx, t); held > 0 && !how.IfEmpty && !how.KeepMessages {
 		if err := c.confirm(how.Yes, fmt.Sprintf("Delete %s and its %d messages?", t, held)); err != nil {
 			return err
 		}
@@ -165,13 +165,13 @@ func (c *Client) Remove(ctx context.Context, t Thing, how Removal) error {
 	case c.remote.JSON:
 		return printJSON(c.out, removed)
 	case how.KeepMessages:
-		return c.say("deleted the settings of %s", t)
+		return c.printDone("deleted the settings of %s", t)
 	}
-	return c.say("deleted %s%s", t, when(removed.Messages > 0, fmt.Sprintf(" and its %d messages", removed.Messages)))
+	return c.printDone("deleted %s%s", t, textIf(removed.Messages > 0, fmt.Sprintf(" and its %d messages", removed.Messages)))
 }
 
-// heldBy leaves errors to the deletion, which meets them too.
-func (c *Client) heldBy(ctx context.Context, t Thing) int {
+// messageCount leaves errors to the deletion, which meets them too.
+func (c *Client) messageCount(ctx context.Context, t Resource) int {
 	switch t.Kind {
 	case api.Queues, Subscriptions:
 		detail, _ := c.lookUp(ctx, "/"+t.noun()+"/"+t.bare())
@@ -187,11 +187,11 @@ func (c *Client) heldBy(ctx context.Context, t Thing) int {
 
 // Subscribe makes or changes a durable subscription.
 func (c *Client) Subscribe(ctx context.Context, name string, to api.Subscription) error {
-	t := Thing{Subscriptions, name}
-	if err := c.submit(ctx, request{method: http.MethodPut, path: t.path()}, to); err != nil {
+	t := Resource{Subscriptions, name}
+	if err := c.sendJSON(ctx, request{method: http.MethodPut, path: t.path()}, to); err != nil {
 		return err
 	}
-	return c.say("/subscription/%s collects %s", t.bare(), to.Topic)
+	return c.printDone("/subscription/%s collects %s", t.bare(), to.Topic)
 }
 
 // Bind adds a binding, or with remove takes it away. Each argument is NAME=VALUE.
@@ -211,14 +211,14 @@ func (c *Client) Bind(ctx context.Context, b api.Binding, arguments []string, re
 	if remove {
 		r.method, done = http.MethodDelete, "unbound %s from exchange %s"
 	}
-	if err := c.submit(ctx, r, b); err != nil {
+	if err := c.sendJSON(ctx, r, b); err != nil {
 		return err
 	}
-	return c.say(done, b.To, b.Exchange)
+	return c.printDone(done, b.To, b.Exchange)
 }
 
-// submit sends a JSON body, and ignores the answer's.
-func (c *Client) submit(ctx context.Context, r request, body any) error {
+// sendJSON sends a JSON body, and ignores the answer's.
+func (c *Client) sendJSON(ctx context.Context, r request, body any) error {
 	text, err := json.Marshal(body)
 	if err != nil {
 		return err
@@ -230,7 +230,7 @@ func (c *Client) submit(ctx context.Context, r request, body any) error {
 
 // Names returns those of one kind, or with no kind of all destinations, for a shell to complete.
 func (c *Client) Names(ctx context.Context, kind string) (names []string) {
-	t := Thing{Kind: kind}
+	t := Resource{Kind: kind}
 	if kind != "" && !t.isDestination() {
 		r := get("/definitions")
 		r.query = url.Values{"kind": {kind}}

@@ -15,8 +15,8 @@ const (
 	exitConflict    = 6
 )
 
-// A refused is an error that the hub answered with.
-type refused struct {
+// A statusError is an error that the hub answered with.
+type statusError struct {
 	error
 	status int
 }
@@ -26,7 +26,7 @@ func ExitCode(err error) int {
 	if errors.Is(err, errUnreachable) {
 		return exitUnreachable
 	}
-	switch answer, _ := errors.AsType[refused](err); answer.status {
+	switch answer, _ := errors.AsType[statusError](err); answer.status {
 	case http.StatusUnauthorized, http.StatusForbidden:
 		return exitDenied
 	case http.StatusServiceUnavailable:

@@ -51,7 +51,7 @@ func (c *Client) Keys(ctx context.Context) error {
 		return []string{k.Name, k.ID, count(k.Messages), k.State, strings.Join(keyUsers(k), ",")}
 	})
 	if err == nil && all.Stale > 0 {
-		err = c.say("Messages not under their destination's key: %d, of which in clear: %d. Rewrite them with: sluice key reencrypt", all.Stale, all.Clear)
+		err = c.printDone("Messages not under their destination's key: %d, of which in clear: %d. Rewrite them with: sluice key reencrypt", all.Stale, all.Clear)
 	}
 	return err
 }
@@ -67,13 +67,13 @@ func keyUsers(k api.Key) []string {
 
 // Reencrypt returns once the messages are on disk again.
 func (c *Client) Reencrypt(ctx context.Context, fallback string) error {
-	changed, err := c.followWork(ctx, "re-encryption", request{method: http.MethodPost, path: "/encryption/reencrypt", query: url.Values{"key": {fallback}}})
+	changed, err := c.callWithProgress(ctx, "re-encryption", request{method: http.MethodPost, path: "/encryption/reencrypt", query: url.Values{"key": {fallback}}})
 	switch {
 	case err != nil:
 	case c.remote.JSON:
 		err = printJSON(c.out, changed)
 	default:
-		err = c.say("Re-encrypted %s.", amountOf(changed))
+		err = c.printDone("Re-encrypted %s.", amountOf(changed))
 	}
 	if err == nil && changed.Left > 0 {
 		return fmt.Errorf("%s cannot be decrypted; sluice key list shows the keys that are missing", english.Plural(changed.Left, "message", ""))

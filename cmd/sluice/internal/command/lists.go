@@ -22,7 +22,7 @@ func (c *Client) List(ctx context.Context, kind string) error {
 	r := get("/" + kind)
 	switch kind {
 	case api.Queues, api.Topics, Subscriptions:
-		return c.listDestinations(ctx, Thing{Kind: kind}.noun())
+		return c.listDestinations(ctx, Resource{Kind: kind}.noun())
 	case api.VHosts:
 		overview, err := call[api.Overview](ctx, c, get("/overview"))
 		if err != nil {
@@ -45,18 +45,18 @@ func (c *Client) List(ctx context.Context, kind string) error {
 		r.wholeHub = true
 		return list(ctx, c, r, "NAME\tROLE\tOWNER\tGROUPS\tCONNECTIONS\tRIGHTS", userRow)
 	case "connections":
-		return list(ctx, c, c.inHub(r), "ID\tVHOST\tUSER\tPROTOCOL\tFROM\tSINCE\tPRODUCERS\tCONSUMERS", func(n api.Connection) []string {
+		return list(ctx, c, c.hubWideUnlessNamed(r), "ID\tVHOST\tUSER\tPROTOCOL\tFROM\tSINCE\tPRODUCERS\tCONSUMERS", func(n api.Connection) []string {
 			if n.Node != "" {
 				n.Remote += " by " + n.Node
 			}
 			return []string{count(n.ID), n.VHost, n.User, n.Protocol, n.Remote, humanize.Time(n.Since), count(n.Producers), count(n.Consumers)}
 		})
 	case "consumers":
-		return list(ctx, c, c.inHub(r), consumerHead, consumerRow)
+		return list(ctx, c, c.hubWideUnlessNamed(r), consumerHead, consumerRow)
 	case "producers":
-		return list(ctx, c, c.inHub(r), producerHead, producerRow)
+		return list(ctx, c, c.hubWideUnlessNamed(r), producerHead, producerRow)
 	case "transactions":
-		return list(ctx, c, c.inHub(r), "ID\tSTATE\tXID\tVHOST\tUSER\tSINCE\tSENDS\tSETTLES", func(t api.Transaction) []string {
+		return list(ctx, c, c.hubWideUnlessNamed(r), "ID\tSTATE\tXID\tVHOST\tUSER\tSINCE\tSENDS\tSETTLES", func(t api.Transaction) []string {
 			return []string{t.ID, t.State, t.XID, t.VHost, t.User, humanize.Time(t.Since), count(t.Sends), count(t.Settles)}
 		})
 	}
@@ -72,7 +72,7 @@ func (c *Client) listDestinations(ctx context.Context, kind string) error {
 	all = slices.DeleteFunc(all, func(d api.Statistics) bool { return d.Kind != kind })
 	return printList(c, all, "NAME\tREADY\tPENDING\tCONSUMERS\tSIZE\tOLDEST\tIN/S\tOUT/S\tHEALTH", func(d api.Statistics) []string {
 		return []string{
-			d.Name, count(d.Ready), count(d.Pending), count(d.Consumers), size(d.Bytes), when(d.Messages > 0, seconds(d.OldestSeconds)),
+			d.Name, count(d.Ready), count(d.Pending), count(d.Consumers), size(d.Bytes), textIf(d.Messages > 0, seconds(d.OldestSeconds)),
 			rate(d.Rates.Enqueued), rate(d.Rates.Acknowledged), health(d),
 		}
 	})
@@ -82,7 +82,7 @@ func health(d api.Statistics) string {
 	if d.Health == "paused" {
 		return "paused: " + strings.Join(d.Paused, ",")
 	}
-	return d.Health + when(len(d.Paused) > 0, ", paused: "+strings.Join(d.Paused, ","))
+	return d.Health + textIf(len(d.Paused) > 0, ", paused: "+strings.Join(d.Paused, ","))
 }
 
 const (
@@ -109,15 +109,15 @@ func userRow(u api.User) []string {
 		r := u.Rights[vhost]
 		for i, patterns := range [][]string{r.Read, r.Write, r.Create} {
 			if len(patterns) > 0 {
-				rights = append(rights, []string{"read", "write", "create"}[i]+" "+strings.Join(patterns, ",")+when(vhost != "/", " in "+vhost))
+				rights = append(rights, []string{"read", "write", "create"}[i]+" "+strings.Join(patterns, ",")+textIf(vhost != "/", " in "+vhost))
 			}
 		}
 	}
 	for _, vhost := range slices.Sorted(maps.Keys(u.Permissions)) {
 		p := u.Permissions[vhost]
-		rights = append(rights, fmt.Sprintf("configure '%s' write '%s' read '%s'", p.Configure, p.Write, p.Read)+when(vhost != "/", " in "+vhost))
+		rights = append(rights, fmt.Sprintf("configure '%s' write '%s' read '%s'", p.Configure, p.Write, p.Read)+textIf(vhost != "/", " in "+vhost))
 	}
-	role := when(u.Monitor, "monitor")
+	role := textIf(u.Monitor, "monitor")
 	if u.Admin {
 		role = "admin"
 	}
@@ -126,7 +126,7 @@ func userRow(u api.User) []string {
 
 // Changes prints the latest administrative changes, newest first.
 func (c *Client) Changes(ctx context.Context, limit int) error {
-	r := c.inHub(get("/changes"))
+	r := c.hubWideUnlessNamed(get("/changes"))
 	r.query = url.Values{"limit": {count(limit)}}
 	return list(ctx, c, r, "TIME\tUSER\tACTION\tVHOST\tTARGET\tDETAIL", func(n api.Change) []string {
 		return []string{n.Time.Local().Format(time.DateTime), n.User, n.Action, n.VHost, n.Target, n.Detail}
@@ -154,7 +154,7 @@ func (c *Client) Inspect(ctx context.Context, name string) error {
 		{"collects", d.Source},
 		{"health", health(d.Statistics)},
 		{"messages", fmt.Sprintf("%d ready, %d unacknowledged, %d delayed, %d in a transaction; %s", d.Ready, d.Unacknowledged, d.Delayed, d.InTransaction, size(d.Bytes))},
-		{"oldest", when(d.Messages > 0, seconds(d.OldestSeconds))},
+		{"oldest", textIf(d.Messages > 0, seconds(d.OldestSeconds))},
 		{"peak", fmt.Sprintf("%d messages, %s; %s above the threshold", d.PeakMessages, size(d.PeakBytes), seconds(d.AboveThresholdSeconds))},
 		{"a second", fmt.Sprintf("%s in, %s delivered, %s acknowledged", rate(d.Rates.Enqueued), rate(d.Rates.Delivered), rate(d.Rates.Acknowledged))},
 		{"in all", fmt.Sprintf("%d in, %d delivered, %d acknowledged, %d requeued, %d refused", t.Enqueued, t.Delivered, t.Acknowledged, t.Requeued, t.Refused)},
@@ -181,13 +181,13 @@ func printSection[T any](out io.Writer, head string, items []T, row func(T) []st
 
 // ShowTransaction prints the messages of the transaction with that id or XID.
 func (c *Client) ShowTransaction(ctx context.Context, id string) error {
-	all, err := call[[]api.Transaction](ctx, c, c.inHub(get("/transactions")))
+	all, err := call[[]api.Transaction](ctx, c, c.hubWideUnlessNamed(get("/transactions")))
 	if err != nil {
 		return err
 	}
 	i := slices.IndexFunc(all, func(t api.Transaction) bool { return t.ID == id || t.XID == id })
 	if i < 0 {
-		return refused{fmt.Errorf("there is no transaction %q; it may have ended", id), http.StatusNotFound}
+		return statusError{fmt.Errorf("there is no transaction %q; it may have ended", id), http.StatusNotFound}
 	}
 	if c.remote.JSON {
 		return printJSON(c.out, all[i])

@@ -19,7 +19,7 @@ import (
 
 // MessageChange is a move, copy, delete, purge, replay, release or cancel.
 type MessageChange struct {
-	Pick
+	Selection
 	Action, To string
 	// Destroys has a person at a terminal asked first, unless Yes.
 	Destroys, Yes, DryRun bool
@@ -61,14 +61,14 @@ func (c *Client) requestChange(ctx context.Context, change MessageChange, dryRun
 	if err != nil {
 		return api.MessagesChanged{}, err
 	}
-	return c.followWork(ctx, change.Action, request{
+	return c.callWithProgress(ctx, change.Action, request{
 		method: http.MethodPost, path: "/messages/" + change.Action, query: url.Values{},
 		header: http.Header{"Content-Type": {"application/json"}}, body: bytes.NewReader(body),
 	})
 }
 
-// followWork makes a request that answers with its progress.
-func (c *Client) followWork(ctx context.Context, what string, r request) (result api.MessagesChanged, err error) {
+// callWithProgress makes a request that answers with its progress.
+func (c *Client) callWithProgress(ctx context.Context, what string, r request) (result api.MessagesChanged, err error) {
 	r.query.Set("progress", "true")
 	response, err := c.open(ctx, r)
 	if err != nil {
@@ -76,7 +76,7 @@ func (c *Client) followWork(ctx context.Context, what string, r request) (result
 	}
 	defer response.Body.Close()
 	bar := progress(c.log, -1, what, false)
-	defer wipe(bar)
+	defer clearProgress(bar)
 	for lines := json.NewDecoder(response.Body); ; {
 		var line api.Progress
 		switch err := lines.Decode(&line); {
@@ -93,8 +93,8 @@ func (c *Client) followWork(ctx context.Context, what string, r request) (result
 	}
 }
 
-// wipe takes a bar off the screen, however far it has come.
-func wipe(bar *progressbar.ProgressBar) { _ = bar.Finish() }
+// clearProgress takes a bar off the screen, however far it has come.
+func clearProgress(bar *progressbar.ProgressBar) { _ = bar.Finish() }
 
 func amountOf(changed api.MessagesChanged) string {
 	return fmt.Sprintf("%s %s (%s)", humanize.Comma(int64(changed.Messages)), english.PluralWord(changed.Messages, "message", ""), humanize.IBytes(uint64(changed.Bytes)))

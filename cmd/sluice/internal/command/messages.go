@@ -110,7 +110,7 @@ func (c *Client) Receive(ctx context.Context, r Receive) error {
 		case err != nil:
 			return err
 		case len(batch.Messages) > 0:
-			if err := c.deliver(ctx, path, batch.Messages, r.Raw); err != nil {
+			if err := c.printAndAck(ctx, path, batch.Messages, r.Raw); err != nil {
 				return err
 			}
 			taken, deadline = taken+uint(len(batch.Messages)), time.Now().Add(r.Wait)
@@ -121,8 +121,8 @@ func (c *Client) Receive(ctx context.Context, r Receive) error {
 	return nil
 }
 
-// deliver prints messages, and acknowledges as many as it could print.
-func (c *Client) deliver(ctx context.Context, receiver string, messages []api.Message, raw bool) error {
+// printAndAck prints messages, and acknowledges as many as it could print.
+func (c *Client) printAndAck(ctx context.Context, receiver string, messages []api.Message, raw bool) error {
 	var ack api.Ack
 	var printErr error
 	for _, m := range messages {
@@ -134,7 +134,7 @@ func (c *Client) deliver(ctx context.Context, receiver string, messages []api.Me
 	if len(ack.Tags) == 0 {
 		return printErr
 	}
-	err := c.submit(ctx, request{method: http.MethodPost, path: receiver + "/ack"}, ack)
+	err := c.sendJSON(ctx, request{method: http.MethodPost, path: receiver + "/ack"}, ack)
 	if err != nil {
 		err = fmt.Errorf("the last %d messages printed may be delivered again: %w", len(ack.Tags), err)
 	}

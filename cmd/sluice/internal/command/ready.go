@@ -26,9 +26,9 @@ func (c *Client) Ready(ctx context.Context) error {
 		reason, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10)) // the status is the answer
 		return fmt.Errorf("%w: it is not ready: %s", errUnreachable, strings.TrimSpace(string(reason)))
 	case response.StatusCode != http.StatusOK:
-		return c.refusal(response)
+		return c.readProblem(response)
 	case c.remote.JSON:
 		return printJSON(c.out, map[string]bool{"ready": true})
 	}
-	return c.say("ready")
+	return c.printDone("ready")
 }

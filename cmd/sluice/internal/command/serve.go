@@ -33,7 +33,7 @@ func (s Serve) Run(ctx context.Context) error {
 	defer signal.Stop(hangUp)
 	// The hub outlives whatever reads its log.
 	signal.Ignore(syscall.SIGPIPE)
-	paceCollector()
+	tuneGC()
 
 	config, err := s.load()
 	if err != nil {
@@ -95,10 +95,10 @@ func (c Check) Run(ctx context.Context, out, warnings io.Writer) error {
 	for _, warning := range config.Warnings() {
 		fmt.Fprintln(warnings, "warning:", warning)
 	}
-	verdict := "is valid"
+	result := "is valid"
 	if c.Connect {
-		verdict += ", and every flow reaches its far end"
+		result += ", and every flow reaches its far end"
 	}
-	_, err = fmt.Fprintln(out, serve.File, verdict)
+	_, err = fmt.Fprintln(out, serve.File, result)
 	return err
 }

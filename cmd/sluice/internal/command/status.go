@@ -34,14 +34,14 @@ func (c *Client) Status(ctx context.Context) error {
 		fmt.Fprintln(table, "\nFLOW\tSTATE\tFROM\tTO\tMESSAGES\tLAST SUCCESS\tERROR")
 	}
 	for _, f := range status.Flows {
-		last, fault := "never", "-"
+		last, problem := "never", "-"
 		if !f.LastSuccess.IsZero() {
 			last = humanize.Time(f.LastSuccess)
 		}
 		if f.Error != "" {
-			fault = printable(f.Error)
+			problem = printable(f.Error)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%s\t%s\n", printable(f.Name), f.State, printable(f.From), printable(f.To), f.Messages, last, fault)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%s\t%s\n", printable(f.Name), f.State, printable(f.From), printable(f.To), f.Messages, last, problem)
 	}
 	return table.Flush()
 }

@@ -47,8 +47,8 @@ func list[T any](ctx context.Context, c *Client, r request, head string, row fun
 
 func get(path string) request { return request{method: http.MethodGet, path: path} }
 
-// inHub makes r concern the whole hub, unless the user has named a virtual host.
-func (c *Client) inHub(r request) request {
+// hubWideUnlessNamed makes r concern the whole hub, unless the user has named a virtual host.
+func (c *Client) hubWideUnlessNamed(r request) request {
 	r.wholeHub = !c.remote.NamedVHost
 	return r
 }
@@ -58,8 +58,8 @@ func size(bytes int64) string                  { return humanize.IBytes(uint64(m
 func rate(perSecond float64) string            { return strconv.FormatFloat(perSecond, 'f', 1, 64) }
 func seconds(n int64) string                   { return (time.Duration(n) * time.Second).String() }
 
-// when returns text, or nothing.
-func when(condition bool, text string) string {
+// textIf returns text, or nothing.
+func textIf(condition bool, text string) string {
 	if condition {
 		return text
 	}

@@ -42,8 +42,8 @@ func progress(w io.Writer, total int64, label string, inBytes bool) *progressbar
 		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionClearOnFinish())
 }
 
-// say reports a change that has no other answer; with --json, as {"done": TEXT}.
-func (c *Client) say(format string, args ...any) error {
+// printDone reports a change that has no other answer; with --json, as {"done": TEXT}.
+func (c *Client) printDone(format string, args ...any) error {
 	text := fmt.Sprintf(format, args...)
 	if c.remote.JSON {
 		return printJSON(c.out, map[string]string{"done": text})

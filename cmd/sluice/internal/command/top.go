@@ -94,7 +94,7 @@ func (c *Client) drawTop(all []api.Statistics) error {
 	err := printTable(&screen, "DESTINATION\tIN/S\tOUT/S\tDEAD/S\tREADY\tPENDING\tCONSUMERS\tOLDEST\tHEALTH", all, func(d api.Statistics) []string {
 		return []string{
 			d.Name, rate(d.Rates.Enqueued), rate(d.Rates.Acknowledged), rate(d.Rates.DeadLettered), count(d.Ready), count(d.Pending),
-			count(d.Consumers), when(d.Messages > 0, seconds(d.OldestSeconds)), d.Health,
+			count(d.Consumers), textIf(d.Messages > 0, seconds(d.OldestSeconds)), d.Health,
 		}
 	})
 	if err == nil {

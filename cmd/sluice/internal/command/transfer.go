@@ -11,20 +11,20 @@ import (
 	"strconv"
 )
 
-// shownOnly keeps a bar that cannot be drawn from failing a transfer.
-type shownOnly struct{ bar io.Writer }
+// progressWriter keeps a bar that cannot be drawn from failing a transfer.
+type progressWriter struct{ bar io.Writer }
 
-func (s shownOnly) Write(p []byte) (int, error) {
+func (s progressWriter) Write(p []byte) (int, error) {
 	_, _ = s.bar.Write(p)
 	return len(p), nil
 }
 
 // ExportMessages writes a file of messages to standard output.
-func (c *Client) ExportMessages(ctx context.Context, pick Pick, format string) error {
-	if pick.Destination == "" {
+func (c *Client) ExportMessages(ctx context.Context, selection Selection, format string) error {
+	if selection.Destination == "" {
 		return errors.New("the destination is empty")
 	}
-	query := pick.query()
+	query := selection.query()
 	query.Set("format", format)
 	response, err := c.open(ctx, request{method: http.MethodGet, path: "/messages/export", query: query})
 	if err != nil {
@@ -34,8 +34,8 @@ func (c *Client) ExportMessages(ctx context.Context, pick Pick, format string) e
 	out := c.out
 	if !isTerminal(out) {
 		bar := progress(c.log, -1, "export", true)
-		defer wipe(bar)
-		out = io.MultiWriter(out, shownOnly{bar})
+		defer clearProgress(bar)
+		out = io.MultiWriter(out, progressWriter{bar})
 	}
 	if _, err := io.Copy(out, response.Body); err != nil {
 		return fmt.Errorf("the export is incomplete: %w", err)
@@ -75,12 +75,12 @@ func (c *Client) ImportMessages(ctx context.Context, in Import) (err error) {
 		}
 	}
 	bar := progress(c.log, info.Size(), "check", true)
-	changed, err := c.followWork(ctx, action, request{
+	changed, err := c.callWithProgress(ctx, action, request{
 		method: http.MethodPost, path: "/messages/import", header: http.Header{"Expect": {"100-continue"}},
 		query: url.Values{"destination": {in.Destination}, "replace_only": {strconv.FormatBool(in.ReplaceOnly)}, "dry_run": {strconv.FormatBool(in.DryRun)}},
-		body:  io.TeeReader(file, shownOnly{bar}),
+		body:  io.TeeReader(file, progressWriter{bar}),
 	})
-	if wipe(bar); err != nil {
+	if clearProgress(bar); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	return c.printChanged(action, where, changed)

@@ -5,8 +5,8 @@ package wire
 
 import "encoding/binary"
 
-// Greeting opens a connection, and answers a client that opens with anything else.
-const Greeting = "AMQP\x00\x00\x09\x01"
+// ProtocolHeader opens a connection, and answers a client that opens with anything else.
+const ProtocolHeader = "AMQP\x00\x00\x09\x01"
 
 // Heartbeat is the whole heartbeat frame.
 const Heartbeat = "\x08\x00\x00\x00\x00\x00\x00\xce"

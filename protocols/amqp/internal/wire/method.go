@@ -164,8 +164,8 @@ func (m Method) String() string {
 	return fmt.Sprintf("method %d of class %d", uint16(m), uint16(m>>16))
 }
 
-// Answer returns the "-ok" method that answers m.
-func (m Method) Answer() Method {
+// OkMethod returns the "-ok" method that answers m.
+func (m Method) OkMethod() Method {
 	if m == ExchangeUnbind {
 		return ExchangeUnbindOk
 	}

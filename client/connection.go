@@ -16,11 +16,11 @@ import (
 
 const bufferSize = 64 << 10
 
-// A link is one connection that has logged in.
-type link struct {
-	conn      net.Conn
+// A connection is one connection that has logged in.
+type connection struct {
+	socket    net.Conn
 	in        *bufio.Reader
-	place     int // in Client.hubs
+	hubIndex  int // in Client.hubs
 	hub       Hub
 	heartbeat time.Duration
 	wake      chan struct{}
@@ -31,16 +31,16 @@ type link struct {
 	saidGoodbye bool
 }
 
-func (c *Client) open(ctx context.Context, to address) (*link, error) {
+func (c *Client) open(ctx context.Context, to address) (*connection, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.options.Timeout)
 	defer cancel()
 	raw, err := c.options.Dial(ctx, to.hostPort)
 	if err != nil {
 		return nil, err
 	}
-	l := &link{conn: raw, wake: make(chan struct{}, 1)}
+	l := &connection{socket: raw, wake: make(chan struct{}, 1)}
 	if to.tls != nil {
-		l.conn = tls.Client(raw, to.tls)
+		l.socket = tls.Client(raw, to.tls)
 	}
 	l.in = bufio.NewReaderSize(l, bufferSize)
 	keep := context.AfterFunc(ctx, func() { raw.Close() })
@@ -55,8 +55,8 @@ func (c *Client) open(ctx context.Context, to address) (*link, error) {
 	return l, nil
 }
 
-func (l *link) logIn(hello wire.Frame) error {
-	if _, err := l.conn.Write(hello.Append([]byte(wire.Preamble), 0)); err != nil {
+func (l *connection) logIn(hello wire.Frame) error {
+	if _, err := l.socket.Write(hello.Append([]byte(wire.Preamble), 0)); err != nil {
 		return err
 	}
 	const advice = "check that it is the port of listen.native, and that the URL has sluices: if and only if that has tls"
@@ -83,11 +83,11 @@ func (l *link) logIn(hello wire.Frame) error {
 }
 
 // Read gives the hub three heartbeats to say something.
-func (l *link) Read(b []byte) (int, error) {
+func (l *connection) Read(b []byte) (int, error) {
 	if l.heartbeat > 0 {
-		l.conn.SetReadDeadline(time.Now().Add(3 * l.heartbeat))
+		l.socket.SetReadDeadline(time.Now().Add(3 * l.heartbeat))
 	}
-	n, err := l.conn.Read(b)
+	n, err := l.socket.Read(b)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = fmt.Errorf("the hub's heartbeats stopped: %w", err)
 	}
@@ -95,7 +95,7 @@ func (l *link) Read(b []byte) (int, error) {
 }
 
 // next reads a frame into memory of its own, which a delivery keeps.
-func (l *link) next(f *wire.Frame) error {
+func (l *connection) next(f *wire.Frame) error {
 	header, err := l.in.Peek(wire.HeaderLength + 1)
 	if err != nil {
 		return err
@@ -114,7 +114,7 @@ func (l *link) next(f *wire.Frame) error {
 }
 
 // queue needs Client.mu.
-func (l *link) queue(frame []byte) {
+func (l *connection) queue(frame []byte) {
 	if l.out = append(l.out, frame); len(l.out) == 1 {
 		signal(l.wake)
 	}
@@ -129,12 +129,12 @@ func signal(wake chan struct{}) {
 
 // serve returns why the connection ended. Only the reader decides that: after a
 // failed write, the hub's last answers and its reason may still be there to read.
-func (c *Client) serve(l *link) error {
-	raw := l.conn
+func (c *Client) serve(l *connection) error {
+	raw := l.socket
 	if secure, ok := raw.(*tls.Conn); ok {
 		raw = secure.NetConn() // whose Close does not wait to write
 	}
-	defer context.AfterFunc(c.life, func() { raw.Close() })()
+	defer context.AfterFunc(c.ctx, func() { raw.Close() })()
 	stop, written := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(written)
@@ -148,8 +148,8 @@ func (c *Client) serve(l *link) error {
 }
 
 // write sends all that has gathered since its last write in one.
-func (c *Client) write(l *link, stop <-chan struct{}) {
-	out, ping := bufio.NewWriterSize(l.conn, bufferSize), (&wire.Frame{Type: wire.Ping}).Append(nil, 0)
+func (c *Client) write(l *connection, stop <-chan struct{}) {
+	out, ping := bufio.NewWriterSize(l.socket, bufferSize), (&wire.Frame{Type: wire.Ping}).Append(nil, 0)
 	beat := time.NewTicker(l.heartbeat)
 	defer beat.Stop()
 	for frames := [][]byte(nil); out.Flush() == nil; {
@@ -170,7 +170,7 @@ func (c *Client) write(l *link, stop <-chan struct{}) {
 	}
 }
 
-func (c *Client) read(l *link) error {
+func (c *Client) read(l *connection) error {
 	var answered []request
 	for f := new(wire.Frame); ; {
 		if err := l.next(f); err != nil {
@@ -179,7 +179,7 @@ func (c *Client) read(l *link) error {
 		switch f.Type {
 		case wire.Ping:
 		case wire.Done, wire.Refused, wire.Result:
-			answered = c.answer(f, answered[:0])
+			answered = c.takeAnswered(f, answered[:0])
 			c.complete(answered)
 		case wire.Deliver:
 			if err := c.deliver(l, f); err != nil {

@@ -24,7 +24,7 @@ func (j *Journal) Peek(p *Peek, ref Ref) []byte {
 // message has gone meanwhile.
 func (j *Journal) Turn(p *Peek, ref Ref) error {
 	if page := j.page(ref.Page); page != nil && page.data == nil {
-		p.page, p.data = page, j.read(page)
+		p.page, p.data = page, j.readPageUnlocking(page)
 	}
 	return j.readError()
 }
@@ -33,10 +33,10 @@ func (j *Journal) Turn(p *Peek, ref Ref) error {
 // range. Replaying them gives the state of this moment. It lets go of the lock,
 // and nothing is purged until it returns.
 func (j *Journal) Copy(start func(first, last uint64) error, each func(seq uint64, record []byte) error) error {
-	j.copies++
-	defer func() { j.copies-- }()
+	j.backups++
+	defer func() { j.backups-- }()
 	for j.purging {
-		if err := j.await(); err != nil {
+		if err := j.awaitProgressUnlocking(); err != nil {
 			return err
 		}
 	}
@@ -45,7 +45,7 @@ func (j *Journal) Copy(start func(first, last uint64) error, each func(seq uint6
 		return err
 	}
 	first, last := j.extents[0].first, j.synced
-	j.unlocked(func() {
+	j.withoutLock(func() {
 		if err = start(first, last); err == nil {
 			err = j.log.Read(first, last, each)
 		}

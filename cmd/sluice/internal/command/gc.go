@@ -11,11 +11,11 @@ import (
 // many small things, such as bindings, is slow to mark, and gets up to ampleHeadroom more readily.
 const minHeadroom, ampleHeadroom = 48 << 20, 192 << 20
 
-// paceCollector sizes the heap by what a collection costs. Go's default lets the
+// tuneGC sizes the heap by what a collection costs. Go's default lets the
 // heap double, but a backlog is bytes with no pointers, which cost nothing to
 // collect: doubling those wastes memory, while a small heap is collected far more
 // often than it need be. GOGC in the environment turns this off.
-func paceCollector() {
+func tuneGC() {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
@@ -23,7 +23,7 @@ func paceCollector() {
 	metrics.Read(samples)
 	debug.SetGCPercent(gcPercent(samples[0].Value.Uint64(), samples[1].Value.Uint64()))
 	// The cleanup runs after the next collection.
-	runtime.AddCleanup(new(*byte), func(struct{}) { paceCollector() }, struct{}{})
+	runtime.AddCleanup(new(*byte), func(struct{}) { tuneGC() }, struct{}{})
 }
 
 func gcPercent(live, scanned uint64) int {

@@ -53,18 +53,18 @@ func (c *Client) ListRecords(ctx context.Context, record, destination string) er
 func (c *Client) printRecords(records []api.Record) error {
 	return printList(c, records, "DESTINATION\tSTATE\tSET\tFOR\tUP TO\tENTRIES\tSIZE\tOLDEST", func(r api.Record) []string {
 		span := time.Duration(r.ForSeconds * float64(time.Second))
-		keptFor := when(span > 0, span.String())
+		keptFor := textIf(span > 0, span.String())
 		if day := 24 * time.Hour; span > 0 && span%day == 0 {
 			keptFor = fmt.Sprintf("%dd", span/day)
 		}
 		return []string{
-			r.Destination, r.State + when(r.Mode != "", ", "+r.Mode), cmp.Or(when(r.Configured, "in a definition"), "at run time"),
-			keptFor, when(r.MaxBytes > 0, size(r.MaxBytes)), count(r.Entries), size(r.Bytes), when(r.Entries > 0, instant(r.Oldest)),
+			r.Destination, r.State + textIf(r.Mode != "", ", "+r.Mode), cmp.Or(textIf(r.Configured, "in a definition"), "at run time"),
+			keptFor, textIf(r.MaxBytes > 0, size(r.MaxBytes)), count(r.Entries), size(r.Bytes), textIf(r.Entries > 0, formatTime(r.Oldest)),
 		}
 	})
 }
 
-func instant(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
+func formatTime(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
 
 // RecordSearch picks messages from an audit trail or from what a topic retains.
 type RecordSearch struct {
@@ -140,7 +140,7 @@ func (c *Client) SearchRecord(ctx context.Context, s RecordSearch) error {
 }
 
 func keptRow(m api.KeptMessage) []string {
-	return []string{m.ID, instant(m.Time), m.Sender, m.ContentType, size(int64(m.Size)), bodyStart(api.StoredMessage{Message: m.Message, Truncated: m.Truncated, Withheld: m.Withheld})}
+	return []string{m.ID, formatTime(m.Time), m.Sender, m.ContentType, size(int64(m.Size)), bodyStart(api.StoredMessage{Message: m.Message, Truncated: m.Truncated, Withheld: m.Withheld})}
 }
 
 // Pull hands a subscriber what waits for it.
@@ -154,7 +154,7 @@ func (c *Client) Pull(ctx context.Context, destination, topic string, n uint) er
 	case c.remote.JSON:
 		return printJSON(c.out, pulled)
 	}
-	return c.say("pulled %d into %s", pulled.Messages, destination)
+	return c.printDone("pulled %d into %s", pulled.Messages, destination)
 }
 
 // ShowJourneys prints a timeline for each journey, or a line of JSON.
@@ -164,14 +164,14 @@ func (c *Client) ShowJourneys(ctx context.Context, id, destination string, limit
 	})
 	if err == nil && len(journeys) == 0 {
 		text := fmt.Errorf("no journey%s is on record for you; its destination may not be tracked, its stages may have passed the bounds, or it is another sender's",
-			when(id != "", fmt.Sprintf(" with the id %.100q", id)))
-		return refused{text, http.StatusNotFound}
+			textIf(id != "", fmt.Sprintf(" with the id %.100q", id)))
+		return statusError{text, http.StatusNotFound}
 	}
 	for i := 0; i < len(journeys) && err == nil; i++ {
 		if c.remote.JSON {
 			err = printJSON(c.out, journeys[i])
 		} else {
-			fmt.Fprint(c.out, when(i > 0, "\n"))
+			fmt.Fprint(c.out, textIf(i > 0, "\n"))
 			err = c.printJourney(journeys[i])
 		}
 	}
@@ -179,10 +179,10 @@ func (c *Client) ShowJourneys(ctx context.Context, id, destination string, limit
 }
 
 func (c *Client) printJourney(j api.Journey) error {
-	fmt.Fprintln(c.out, printable("Message "+j.ID+" from "+j.Sender+when(j.MessageID != "", ", message id "+j.MessageID)+
-		when(j.CorrelationID != "", ", correlation id "+j.CorrelationID)+when(j.TraceParent != "", ", traceparent "+j.TraceParent)+
-		when(j.Omitted > 0, fmt.Sprintf(" (%d stages are left out of the middle)", j.Omitted))))
+	fmt.Fprintln(c.out, printable("Message "+j.ID+" from "+j.Sender+textIf(j.MessageID != "", ", message id "+j.MessageID)+
+		textIf(j.CorrelationID != "", ", correlation id "+j.CorrelationID)+textIf(j.TraceParent != "", ", traceparent "+j.TraceParent)+
+		textIf(j.Omitted > 0, fmt.Sprintf(" (%d stages are left out of the middle)", j.Omitted))))
 	return printTable(c.out, "TIME\tEVENT\tAT\tID\tBY\tVIA\tDETAIL", j.Stages, func(st api.Stage) []string {
-		return []string{instant(st.Time), st.Event, st.At, when(st.ID != 0, count(st.ID)), st.By, st.Via, st.Detail}
+		return []string{formatTime(st.Time), st.Event, st.At, textIf(st.ID != 0, count(st.ID)), st.By, st.Via, st.Detail}
 	})
 }

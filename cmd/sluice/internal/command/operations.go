@@ -28,15 +28,15 @@ func (c *Client) Pause(ctx context.Context, action string, destination *string, 
 	if _, err := call[struct{}](ctx, c, r); err != nil {
 		return err
 	}
-	return c.say("%sd %s on %s", action, what, target)
+	return c.printDone("%sd %s on %s", action, what, target)
 }
 
 // Disconnect closes a connection or a consumer.
-func (c *Client) Disconnect(ctx context.Context, t Thing) error {
+func (c *Client) Disconnect(ctx context.Context, t Resource) error {
 	if _, err := call[struct{}](ctx, c, request{method: http.MethodDelete, path: t.path(), wholeHub: true}); err != nil {
 		return err
 	}
-	return c.say("closed %s", t)
+	return c.printDone("closed %s", t)
 }
 
 // Force applies commit or rollback to a transaction.
@@ -44,10 +44,10 @@ func (c *Client) Force(ctx context.Context, id, action string, yes bool) error {
 	if err := c.confirm(yes, fmt.Sprintf("Force the %s of transaction %s, whatever its client decides?", action, id)); err != nil {
 		return err
 	}
-	if _, err := call[struct{}](ctx, c, c.inHub(request{method: http.MethodPost, path: "/transactions/" + url.PathEscape(id) + "/" + action})); err != nil {
+	if _, err := call[struct{}](ctx, c, c.hubWideUnlessNamed(request{method: http.MethodPost, path: "/transactions/" + url.PathEscape(id) + "/" + action})); err != nil {
 		return err
 	}
-	return c.say("forced the %s of transaction %s", action, id)
+	return c.printDone("forced the %s of transaction %s", action, id)
 }
 
 // Reload makes the hub read its configuration file again.
@@ -55,7 +55,7 @@ func (c *Client) Reload(ctx context.Context) error {
 	if _, err := call[struct{}](ctx, c, request{method: http.MethodPost, path: "/reload", wholeHub: true}); err != nil {
 		return err
 	}
-	return c.say("reloaded the configuration")
+	return c.printDone("reloaded the configuration")
 }
 
 // LogLevel prints the log level, after setting it if one is given.
@@ -65,7 +65,7 @@ func (c *Client) LogLevel(ctx context.Context, set string) (err error) {
 		level, err = call[api.LogLevel](ctx, c, r)
 	} else {
 		r.method = http.MethodPut
-		err = c.submit(ctx, r, level)
+		err = c.sendJSON(ctx, r, level)
 	}
 	if err != nil {
 		return err
@@ -73,13 +73,13 @@ func (c *Client) LogLevel(ctx context.Context, set string) (err error) {
 	if c.remote.JSON {
 		return printJSON(c.out, level)
 	}
-	return c.say("%s", level.Level)
+	return c.printDone("%s", level.Level)
 }
 
 // Definitions prints all of them as a configuration file, or as JSON with their owners.
 func (c *Client) Definitions(ctx context.Context) error {
 	if c.remote.JSON {
-		return list[api.Definition](ctx, c, c.inHub(get("/definitions")), "", nil)
+		return list[api.Definition](ctx, c, c.hubWideUnlessNamed(get("/definitions")), "", nil)
 	}
 	response, err := c.open(ctx, request{method: http.MethodGet, path: "/configuration", wholeHub: true})
 	if err != nil {
@@ -98,10 +98,10 @@ func (c *Client) Health(ctx context.Context) error {
 	case c.remote.JSON:
 		err = printJSON(c.out, overview)
 	case overview.Healthy:
-		err = c.say("healthy")
+		err = c.printDone("healthy")
 	default:
 		for _, problem := range overview.Problems {
-			err = c.say("%s", problem)
+			err = c.printDone("%s", problem)
 		}
 	}
 	if err == nil && !overview.Healthy {
