@@ -266,7 +266,8 @@ func (c *Client) shutDown() error {
 	var err error
 	if !idle {
 		// By the answer, every delivery that was on its way has been given back.
-		if _, err = c.call(ctx, wire.Frame{Type: wire.Sync}); err == nil {
+		_, err = c.call(ctx, wire.Frame{Type: wire.Sync})
+		if err == nil {
 			err = c.sayGoodbye(ctx)
 		}
 	}

@@ -253,7 +253,8 @@ func TestInterceptorsChangeStopAndDrop(t *testing.T) {
 	h, stop := start(t, nil), errors.New("stopped")
 	c := h.dial(&client.Options{
 		OnSend: []client.SendInterceptor{func(_ context.Context, m *client.Message) error {
-			if m.Properties.Set("trace", message.String("new")); len(m.Body) == 0 {
+			m.Properties.Set("trace", message.String("new"))
+			if len(m.Body) == 0 {
 				return stop
 			}
 			return nil

@@ -115,7 +115,8 @@ func (l *connection) next(f *wire.Frame) error {
 
 // queue needs Client.mu.
 func (l *connection) queue(frame []byte) {
-	if l.out = append(l.out, frame); len(l.out) == 1 {
+	l.out = append(l.out, frame)
+	if len(l.out) == 1 {
 		signal(l.wake)
 	}
 }

@@ -94,7 +94,8 @@ func (d *Delivery) markSettled() error {
 
 func (d *Delivery) sendSettle(f wire.Frame) error {
 	err := d.markSettled()
-	if f.Type, f.Tag = wire.Settle, d.tag; err == nil && d.tag != 0 {
+	f.Type, f.Tag = wire.Settle, d.tag
+	if err == nil && d.tag != 0 {
 		d.client.sendUnanswered(f)
 	}
 	return err

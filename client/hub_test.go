@@ -141,7 +141,8 @@ func (h *hub) holds(c *client.Client, queue string, bodies ...string) {
 	h.t.Helper()
 	n := 0
 	for m, err := range c.Browse(h.ctx, queue, "") {
-		if must(h.t, err); n >= len(bodies) || string(m.Body) != bodies[n] {
+		must(h.t, err)
+		if n >= len(bodies) || string(m.Body) != bodies[n] {
 			h.t.Fatalf("message %d of %s is %q, which is not that of the %d wanted", n, queue, m.Body, len(bodies))
 		}
 		n++

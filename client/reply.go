@@ -95,7 +95,8 @@ func (c *Client) Request(ctx context.Context, to string, m *Message) (*Message, 
 // collect hands each answer to the call that waits for it, until the connection ends.
 func (c *Client) collect(r *replies) {
 	var s *Subscription
-	if r.queue, r.err = c.TemporaryQueue(c.ctx); r.err == nil {
+	r.queue, r.err = c.TemporaryQueue(c.ctx)
+	if r.err == nil {
 		s, r.err = c.Subscribe(c.ctx, r.queue, &SubscribeOptions{AutoAck: true})
 	}
 	if r.err == nil {
@@ -125,7 +126,8 @@ func (d *Delivery) Reply(ctx context.Context, m *Message) error {
 		return &refusal{ErrInvalid, "the message has no ReplyTo, so it asks for no reply"}
 	}
 	reply := *m
-	if reply.CorrelationID = d.CorrelationID; reply.CorrelationID == "" {
+	reply.CorrelationID = d.CorrelationID
+	if reply.CorrelationID == "" {
 		reply.CorrelationID = d.ID
 	}
 	return d.client.Send(ctx, d.ReplyTo, &reply)

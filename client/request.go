@@ -40,7 +40,8 @@ type result struct {
 // submit needs mu and a link.
 func (c *Client) submit(r request) {
 	c.conn.requests++
-	if r.sequence = c.conn.requests; r.result != nil {
+	r.sequence = c.conn.requests
+	if r.result != nil {
 		r.result.conn, r.result.texts = c.conn, nil
 	}
 	c.pending, c.pendingBytes = append(c.pending, r), c.pendingBytes+len(r.frame)
@@ -85,7 +86,8 @@ func (c *Client) lockWhenReady(ctx context.Context, on *connection, kind wire.Ty
 			c.changed = make(chan struct{})
 		}
 		changed := c.changed
-		if c.mu.Unlock(); err != nil {
+		c.mu.Unlock()
+		if err != nil {
 			return err
 		}
 		select {
@@ -122,7 +124,8 @@ func (c *Client) callAndUnlock(ctx context.Context, f wire.Frame) (*result, erro
 	if err != nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if r.result.abandoned = true; r.result.delivery != nil {
+		r.result.abandoned = true
+		if r.result.delivery != nil {
 			r.result.delivery.releaseUnseen()
 		}
 	}
@@ -163,7 +166,8 @@ func (c *Client) takeAnswered(f *wire.Frame, answered []request) []request {
 		c.pendingBytes -= len(r.frame)
 	}
 	answered = append(answered, c.pending[:n]...)
-	if clear(c.pending[:n]); n == len(c.pending) {
+	clear(c.pending[:n])
+	if n == len(c.pending) {
 		c.pending = c.pending[:0]
 	} else {
 		c.pending = c.pending[n:]

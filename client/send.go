@@ -83,14 +83,16 @@ var heads = sync.Pool{New: func() any { return new([]byte) }}
 func (c *Client) post(ctx context.Context, tx *Tx, to string, m *Message, done func(error), options []SendOption) (err error) {
 	f := wire.Frame{Type: wire.Send, Flags: wire.Halt.If(c.options.Ordered && tx == nil)}
 	for _, o := range options {
-		if f.Flags |= o.flags; o.flags.Has(wire.Keyed) {
+		f.Flags |= o.flags
+		if o.flags.Has(wire.Keyed) {
 			f.Link, f.Key = o.link, o.key
 		}
 	}
 	head := heads.Get().(*[]byte)
 	defer heads.Put(head)
 	var body []byte
-	if *head, body, err = c.encode(ctx, (*head)[:0], to, m); err != nil {
+	*head, body, err = c.encode(ctx, (*head)[:0], to, m)
+	if err != nil {
 		return err
 	}
 	if extra := len(*head) + len(f.Link) + len(f.Key); extra > wire.MaxOverhead/2 {
@@ -122,7 +124,8 @@ func (c *Client) post(ctx context.Context, tx *Tx, to string, m *Message, done f
 func (c *Client) encode(ctx context.Context, b []byte, to string, m *Message) (head, body []byte, err error) {
 	sent := *m
 	if to != "" || m.Destination == (message.Destination{}) {
-		if sent.Destination, err = message.ParseDestination(to); err != nil {
+		sent.Destination, err = message.ParseDestination(to)
+		if err != nil {
 			return b, nil, &refusal{ErrInvalid, err.Error()}
 		}
 	}

@@ -106,11 +106,13 @@ func (c *Client) subscribe(ctx context.Context, f wire.Frame) (*Subscription, er
 		answer, err := c.callAndUnlock(ctx, f)
 		c.mu.Lock()
 		// Restoring it must neither pull again, nor give "next" a new meaning.
-		if s.frame.Flags &^= wire.Pull; err == nil && len(answer.texts) > 0 && s.position == 0 {
+		s.frame.Flags &^= wire.Pull
+		if err == nil && len(answer.texts) > 0 && s.position == 0 {
 			s.frame.Text = answer.texts[0]
 		}
 		// A browse may be over already, and that is no failure.
-		if s.accepted = true; err == nil && errors.Is(s.err, ErrConnectionLost) {
+		s.accepted = true
+		if err == nil && errors.Is(s.err, ErrConnectionLost) {
 			err = s.err
 		}
 		if err != nil {
@@ -260,7 +262,8 @@ func (s *Subscription) add(d *Delivery) {
 		d.tag = 0
 	}
 	s.credit, s.position = s.credit-min(s.credit, 1), d.Position
-	if s.waiting = append(s.waiting, d); len(s.waiting) == 1 {
+	s.waiting = append(s.waiting, d)
+	if len(s.waiting) == 1 {
 		signal(s.wake)
 	}
 }
@@ -272,7 +275,8 @@ func (s *Subscription) finish(cause error) {
 		return
 	}
 	s.err = cause
-	if delete(c.subs, s.frame.Subscription); c.conn != nil {
+	delete(c.subs, s.frame.Subscription)
+	if c.conn != nil {
 		c.sendUnanswered(wire.Frame{Type: wire.Cancel, Subscription: s.frame.Subscription})
 	}
 	signal(s.wake)
@@ -298,7 +302,8 @@ func (s *Subscription) suspend(lost error) {
 func (s *Subscription) restore() {
 	c := s.client
 	s.credit = s.prefetch - min(s.prefetch, uint64(len(s.waiting)))
-	if s.frame.Count = s.credit; s.position != 0 {
+	s.frame.Count = s.credit
+	if s.position != 0 {
 		s.frame.Text = strconv.FormatUint(s.position+1, 10)
 	}
 	c.submit(request{kind: wire.Subscribe, frame: s.frame.Append(nil, 0), done: func(err error) {

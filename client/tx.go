@@ -101,12 +101,14 @@ func (tx *Tx) finish(ctx context.Context, f wire.Frame) error {
 		c.mu.Unlock()
 		return ErrClosed
 	}
-	if tx.err = cmp.Or(tx.err, err); tx.err != nil {
+	tx.err = cmp.Or(tx.err, err)
+	if tx.err != nil {
 		defer c.mu.Unlock()
 		tx.abort()
 		return fmt.Errorf("%w: %w", ErrRolledBack, tx.err)
 	}
-	if tx.finished, f.Tx = true, tx.number; f.Type == wire.Commit && !c.options.NoReconnect {
+	tx.finished, f.Tx = true, tx.number
+	if f.Type == wire.Commit && !c.options.NoReconnect {
 		c.lastNumber++
 		f.Number = c.lastNumber
 	}
@@ -137,7 +139,8 @@ func (tx *Tx) Rollback() {
 
 // abort and requeue need Client.mu.
 func (tx *Tx) abort() {
-	if tx.finished = true; tx.conn == tx.client.conn {
+	tx.finished = true
+	if tx.conn == tx.client.conn {
 		tx.client.sendUnanswered(wire.Frame{Type: wire.Rollback, Tx: tx.number})
 		tx.requeue()
 	}

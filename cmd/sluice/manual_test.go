@@ -205,7 +205,8 @@ func faultOfCommand(root *cobra.Command, line string, whole bool) string {
 		return "there is no subcommand " + args[0]
 	}
 	if whole {
-		if err = cmd.ParseFlags(args); err == nil {
+		err = cmd.ParseFlags(args)
+		if err == nil {
 			err = cmd.ValidateArgs(cmd.Flags().Args())
 		}
 		if err != nil {

@@ -69,7 +69,8 @@ func showMessageCommand() *cobra.Command {
 func changeCommand(use, short, example string) *cobra.Command {
 	var change command.MessageChange
 	cmd := &cobra.Command{Use: use, Short: short, Example: example, Args: cobra.ExactArgs(1)}
-	switch change.Action = cmd.Name(); change.Action {
+	change.Action = cmd.Name()
+	switch change.Action {
 	case "move", "copy":
 		cmd.Args = cobra.ExactArgs(2)
 	case "delete", "purge", "cancel":

@@ -234,7 +234,8 @@ func TestAFloodOfUnknownNamesDelaysNoRightPassword(t *testing.T) {
 		if waited := time.Since(start); waited != 0 {
 			t.Errorf("the login waited %v", waited)
 		}
-		if flood.Wait(); throttled.Load() != 200-89 {
+		flood.Wait()
+		if throttled.Load() != 200-89 {
 			t.Errorf("%d were turned away; one at a time, 89 hashes start in 8 s", throttled.Load())
 		}
 	})
@@ -254,7 +255,8 @@ func TestFailuresAreRememberedInBoundedMemory(t *testing.T) {
 			fail(fmt.Sprint(n))
 		}
 		start := time.Now()
-		if fail("ann"); time.Since(start) != firstDelay || len(throttle.records) > maxRecords {
+		fail("ann")
+		if time.Since(start) != firstDelay || len(throttle.records) > maxRecords {
 			t.Errorf("waited %v, with %d records", time.Since(start), len(throttle.records))
 		}
 	})

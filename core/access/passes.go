@@ -56,7 +56,8 @@ func (d *Directory) issue(passes map[string]Pass, whole bool) (changed []string)
 			}
 		}
 		before := d.memberships[name].passwordHash
-		if d.memberships[name] = p; len(p.rights) == 0 && p.passwordHash == "" {
+		d.memberships[name] = p
+		if len(p.rights) == 0 && p.passwordHash == "" {
 			delete(d.memberships, name)
 		}
 		m := old.byName[name]
@@ -64,11 +65,13 @@ func (d *Directory) issue(passes map[string]Pass, whole bool) (changed []string)
 			updated := *m.user.profile.Load()
 			m.user.profile.Store(updated.with(p))
 		} else if m.user != nil || p.passwordHash != "" {
-			if changed = append(changed, name); next == old {
+			changed = append(changed, name)
+			if next == old {
 				next = &userTable{byName: map[string]userEntry{}, anonymous: old.anonymous}
 				maps.Copy(next.byName, old.byName)
 			}
-			if delete(next.byName, name); p.passwordHash != "" {
+			delete(next.byName, name)
+			if p.passwordHash != "" {
 				next.byName[name] = d.register(name, p)
 			}
 		}
@@ -142,7 +145,8 @@ func (d *Directory) keepRegistered(old, next *userTable) {
 		if _, hidden := next.byName[name]; hidden || p.passwordHash == "" {
 			continue
 		}
-		if next.byName[name] = old.byName[name]; !old.byName[name].registered {
+		next.byName[name] = old.byName[name]
+		if !old.byName[name].registered {
 			next.byName[name] = d.register(name, p)
 		}
 	}

@@ -16,7 +16,8 @@ func Match(pattern, text string) bool {
 	}
 	text, found := strings.CutPrefix(text, part)
 	for found {
-		if part, pattern, starred = strings.Cut(pattern, "*"); !starred {
+		part, pattern, starred = strings.Cut(pattern, "*")
+		if !starred {
 			return strings.HasSuffix(text, part)
 		}
 		// The leftmost place leaves the most for what follows, so nothing is tried twice.

@@ -186,7 +186,8 @@ func (t *throttle) acquire(key attemptKey) *attempts {
 func (t *throttle) release(key attemptKey, r *attempts) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if r.holders--; r.holders > 0 {
+	r.holders--
+	if r.holders > 0 {
 		return
 	}
 	if r.failures == 0 && !r.hasRecentRefusal() {
@@ -204,7 +205,8 @@ func (t *throttle) evictionCandidate(idle attemptKey) attemptKey {
 		if r.holders == 0 && r.recentFailures() <= t.records[idle].recentFailures() {
 			idle = key
 		}
-		if seen++; seen == evictionSample {
+		seen++
+		if seen == evictionSample {
 			break
 		}
 	}

@@ -102,7 +102,8 @@ func (j *Journal) Begin() { j.groupDepth++ }
 
 // End ends a group.
 func (j *Journal) End() {
-	if j.groupDepth--; j.groupDepth == 0 && j.groupOpen {
+	j.groupDepth--
+	if j.groupDepth == 0 && j.groupOpen {
 		j.reserve(0)
 	}
 }
@@ -144,7 +145,8 @@ func (j *Journal) closeBatch() {
 		return
 	}
 	batch := j.active.data[j.batchAt:]
-	if j.groupOpen = j.groupDepth > 0; j.groupOpen {
+	j.groupOpen = j.groupDepth > 0
+	if j.groupOpen {
 		batch[1] |= continues
 	}
 	j.batchAt, j.urgent, j.active.size = -1, false, len(j.active.data)

@@ -82,7 +82,8 @@ func (j *Journal) markWritten(n int) (size int) {
 	synced := j.synced
 	for _, r := range j.queued[:n] {
 		size += len(r.Body)
-		if j.written++; !r.midGroup {
+		j.written++
+		if !r.midGroup {
 			synced = j.written
 		}
 	}

@@ -84,12 +84,14 @@ func TestALargeMessageTakesOneSyncAndTheNextGetsReadyMeanwhile(t *testing.T) {
 		}
 		do(send)
 		do(send)
-		if do(send); admitted != 2 {
+		do(send)
+		if admitted != 2 {
 			t.Errorf("%d messages were taken in before the first sync ended, want 2", admitted)
 		}
 		log.step()
 		log.step()
-		if log.step(); !slices.Equal(log.stored, []int{6, 6, 6}) {
+		log.step()
+		if !slices.Equal(log.stored, []int{6, 6, 6}) {
 			t.Errorf("the syncs took %v records, want five chunks and a batch each", log.stored)
 		}
 	})

@@ -35,7 +35,8 @@ func (j *Journal) reserveIDs() {
 
 // NextID returns a number higher than any that this journal has ever given out.
 func (j *Journal) NextID() uint64 {
-	if j.lastID++; j.idLimit-j.lastID < idBlock/2 {
+	j.lastID++
+	if j.idLimit-j.lastID < idBlock/2 {
 		j.reserveIDs()
 	}
 	return j.lastID

@@ -32,7 +32,8 @@ func (j *Journal) Streaming() { j.pacer.streaming = pacedBatches + 1 }
 // batch's and the next one's bytes, and overlapped says that someone already waits
 // for the next.
 func (p *pacer) after(took time.Duration, size int, overlapped bool) (pause time.Duration) {
-	if p.concurrent, p.streaming = max(0, p.concurrent-1), max(0, p.streaming-1); overlapped {
+	p.concurrent, p.streaming = max(0, p.concurrent-1), max(0, p.streaming-1)
+	if overlapped {
 		p.concurrent = pacedBatches
 	}
 	if p.concurrent > 0 {

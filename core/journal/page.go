@@ -91,7 +91,8 @@ func (j *Journal) retain(ref Ref) {
 func (j *Journal) Release(ref Ref) {
 	p := j.page(ref.Page)
 	p.live -= int64(ref.size) + placeSize
-	if p.refs--; p.refs == 0 {
+	p.refs--
+	if p.refs == 0 {
 		j.removePage(p)
 	}
 }
@@ -128,7 +129,8 @@ func (j *Journal) dropUnwanted() {
 		if p.records[len(p.records)-1].last > j.written {
 			return
 		}
-		if j.retired[0], j.retired = nil, j.retired[1:]; !p.wanted {
+		j.retired[0], j.retired = nil, j.retired[1:]
+		if !p.wanted {
 			j.uncachePage(p)
 		}
 	}
@@ -168,7 +170,8 @@ func (j *Journal) evict() {
 	excess = min(excess, j.cached-max(limit/max(j.budget.journals.Load(), 1), 4*int64(j.sizes.Page)))
 	for next := j.cache.Front(); next != nil && excess > 0; {
 		p := next.Value.(*page)
-		if next = next.Next(); p == j.active || p == j.transient || p.staging {
+		next = next.Next()
+		if p == j.active || p == j.transient || p.staging {
 			continue
 		}
 		excess -= int64(cap(p.data))

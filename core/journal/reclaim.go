@@ -181,8 +181,10 @@ func (j *Journal) copyMessagesUnlocking(pages map[uint32]bool) error {
 		}
 		if p := j.page(ref.Page); p != from {
 			// Reading past the cache leaves it to the consumers.
-			if from, data = p, nil; p != nil {
-				if data = p.data; data == nil {
+			from, data = p, nil
+			if p != nil {
+				data = p.data
+				if data == nil {
 					data = j.readPageUnlocking(p)
 				}
 			}

@@ -32,7 +32,8 @@ func (j *Journal) replay() error {
 	}
 	j.replaying = true
 	r := replay{Journal: j, blobs: map[uint64]*page{}, floor: 1}
-	if j.last = first - 1; first <= last {
+	j.last = first - 1
+	if first <= last {
 		if err := j.log.Read(first, last, r.record); err != nil {
 			return err
 		}
@@ -62,7 +63,8 @@ func (r *replay) record(seq uint64, record []byte) error {
 		return fmt.Errorf("journal record %d has format version %d (flags %#x), and this Sluice reads version %d; run the newer Sluice that wrote it",
 			seq, record[0], record[1], version)
 	}
-	if r.last = seq; record[1]&isChunk != 0 {
+	r.last = seq
+	if record[1]&isChunk != 0 {
 		return r.chunk(seq, record)
 	}
 	if r.current == nil || r.current.size+len(record) > r.sizes.Page {
@@ -137,7 +139,8 @@ func (r *replay) operation(b batch, in *reader) bool {
 		}
 	case opLink:
 		from := r.owner.Find(in.number(), in.key())
-		if r.places = append(r.places[:0], in.place()); from != nil {
+		r.places = append(r.places[:0], in.place())
+		if from != nil {
 			r.put(from.Ref)
 		}
 	case opUpdate:

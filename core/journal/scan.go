@@ -46,7 +46,8 @@ func (j *Journal) Copy(start func(first, last uint64) error, each func(seq uint6
 	}
 	first, last := j.extents[0].first, j.synced
 	j.withoutLock(func() {
-		if err = start(first, last); err == nil {
+		err = start(first, last)
+		if err == nil {
 			err = j.log.Read(first, last, each)
 		}
 	})

@@ -99,7 +99,8 @@ func (j *Journal) unset(table, key string) bool {
 	}
 	it.page.live -= it.size()
 	*it = item{}
-	if delete(j.tables[table], key); len(j.tables[table]) == 0 {
+	delete(j.tables[table], key)
+	if len(j.tables[table]) == 0 {
 		delete(j.tables, table)
 	}
 	return true

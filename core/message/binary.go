@@ -160,7 +160,8 @@ func (p Properties) MarshalBinary() ([]byte, error) { return p.Append(nil), nil 
 // UnmarshalBinary implements encoding.BinaryUnmarshaler.
 func (p *Properties) UnmarshalBinary(data []byte) error {
 	d := decoder{rest: string(data)}
-	if *p = d.properties(nil); d.failed || d.rest != "" {
+	*p = d.properties(nil)
+	if d.failed || d.rest != "" {
 		return errMalformed
 	}
 	return nil

@@ -56,7 +56,8 @@ func (p *Properties) JoinTrace(parent, state string) {
 	if _, traced := p.Get(TraceParentProperty); traced || parent == "" {
 		return
 	}
-	if p.Set(TraceParentProperty, Text(parent)); state != "" {
+	p.Set(TraceParentProperty, Text(parent))
+	if state != "" {
 		p.Set(TraceStateProperty, Text(state))
 	}
 }

@@ -81,7 +81,8 @@ func (p *position) offer(entry uint64) {
 	if entry >= p.next {
 		return
 	}
-	if p.offered.Push(id(entry)); len(p.offered) > maxOffered {
+	p.offered.Push(id(entry))
+	if len(p.offered) > maxOffered {
 		*p = position{next: uint64(p.offered[0])}
 	}
 }
@@ -125,7 +126,8 @@ func (p *position) candidate(l *lane) *Entry {
 		}
 	}
 	e := l.firstReady(p.next)
-	if p.next = l.newest + 1; e != nil {
+	p.next = l.newest + 1
+	if e != nil {
 		p.next = e.ID
 	}
 	return e

@@ -88,14 +88,16 @@ func (q *Queue) updateGroup(hash uint64, g *group) {
 		g.owner, g.passedOver = nil, false
 	}
 	if idle := g.size == 0 && g.owner != nil; idle != g.idle {
-		if g.idle = idle; idle {
+		g.idle = idle
+		if idle {
 			q.idleGroups++
 		} else {
 			q.idleGroups--
 		}
 	}
 	if g.size == 0 {
-		if g.queued = nil; g.owner == nil {
+		g.queued = nil
+		if g.owner == nil {
 			delete(q.groups, hash)
 		}
 		return

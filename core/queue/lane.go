@@ -126,7 +126,8 @@ func (l *lane) insert(stored *journal.Entry) (*chunk, *Entry) {
 // afterRemove tidies a chunk that has gained a tombstone.
 func (l *lane) afterRemove(at int) {
 	c := l.chunks[at]
-	switch c.live--; {
+	c.live--
+	switch {
 	case c.live == 0 && len(l.chunks) == 1:
 		c.entries = c.entries[:0]
 	case c.live == 0 && at == 0:

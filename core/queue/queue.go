@@ -298,7 +298,8 @@ func (q *Queue) OnPages(key journal.Key, page uint32, visit func(*Entry)) (next 
 					visit(e)
 				}
 			})
-			if visited++; visited == slice {
+			visited++
+			if visited == slice {
 				return journal.Key{ID: c.last(), Priority: l.priority}, true
 			}
 		}

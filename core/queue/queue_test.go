@@ -38,7 +38,8 @@ func TestEntriesComeOutInOrderHoweverTheyWentIn(t *testing.T) {
 		var want, got []journal.Key
 		old := 0
 		for key := range present {
-			if want = append(want, key); key.ID <= 2500 {
+			want = append(want, key)
+			if key.ID <= 2500 {
 				old++
 			}
 		}

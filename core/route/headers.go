@@ -148,7 +148,8 @@ func (h *headers[T]) visit(node *headerNode[T], properties message.Properties, i
 // null value stands for the mere presence of the name.
 func edgeKey(p message.Property) message.Property {
 	if text, ok := p.Value.Text(); ok {
-		if p.Value = untyped.Read(text); p.Value.Kind() == message.KindNull {
+		p.Value = untyped.Read(text)
+		if p.Value.Kind() == message.KindNull {
 			p.Value = message.String(text)
 		}
 	}

@@ -110,7 +110,8 @@ func (d direct[T]) add(key string, _ message.Properties, target T) error {
 }
 
 func (d direct[T]) remove(key string, target T) {
-	if d[key].remove(target); d[key].empty() {
+	d[key].remove(target)
+	if d[key].empty() {
 		delete(d, key)
 	}
 }

@@ -211,7 +211,8 @@ func TestAgreesWithTryingEveryBinding(t *testing.T) {
 				t.Fatalf("%s: the same history gives %v and %v", kind, got, again)
 			}
 			slices.Sort(got)
-			if slices.Sort(want); !slices.Equal(got, want) || r.Len() != len(bound) {
+			slices.Sort(want)
+			if !slices.Equal(got, want) || r.Len() != len(bound) {
 				t.Fatalf("%s: %v goes to %v, want %v", kind, sent, got, want)
 			}
 		}

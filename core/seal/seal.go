@@ -69,7 +69,8 @@ func Generate() string {
 // Parse reads 32 bytes in base64 or in hexadecimal. Its error repeats none of the text.
 func Parse(text string) (*Key, error) {
 	decode := base64.StdEncoding.DecodeString
-	if text = strings.TrimSpace(text); len(text) == hex.EncodedLen(keySize) {
+	text = strings.TrimSpace(text)
+	if len(text) == hex.EncodedLen(keySize) {
 		decode = hex.DecodeString
 	}
 	secret, err := decode(text)

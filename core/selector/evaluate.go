@@ -189,7 +189,8 @@ func integers(a, b message.Value) (x, y int64, ok bool) {
 func floats(a, b message.Value) (x, y float64, single, ok bool) {
 	x, okA := a.Float()
 	y, okB := b.Float()
-	if single = a.Kind() <= message.KindFloat32 && b.Kind() <= message.KindFloat32; single {
+	single = a.Kind() <= message.KindFloat32 && b.Kind() <= message.KindFloat32
+	if single {
 		x, y = float64(float32(x)), float64(float32(y))
 	}
 	return x, y, single, okA && okB

@@ -37,7 +37,8 @@ func parse(text string) (root *node, costly bool, syntaxErr *syntaxError) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			var ours bool
-			if syntaxErr, ours = cause.(*syntaxError); !ours {
+			syntaxErr, ours = cause.(*syntaxError)
+			if !ours {
 				panic(cause)
 			}
 		}
@@ -86,14 +87,16 @@ func (p *parser) expected(what string) *syntaxError {
 
 // descend counts one level of nesting, which bounds the stack here and in evaluation.
 func (p *parser) descend() {
-	if p.depth++; p.depth > maxDepth {
+	p.depth++
+	if p.depth > maxDepth {
 		panic(syntaxErrorAt(p.token.offset, "the expression is nested over %d deep", maxDepth))
 	}
 }
 
 // countCostly bounds the operations that take far longer than reading a property.
 func (p *parser) countCostly(t token) {
-	if p.costly++; p.costly > maxCostly {
+	p.costly++
+	if p.costly > maxCostly {
 		panic(syntaxErrorAt(t.offset, "a selector may use the body, or a LIKE with _ between two %%, at most %d times", maxCostly))
 	}
 }
@@ -231,7 +234,8 @@ func (p *parser) like(value *node) *node {
 		escape = characters[0]
 	}
 	var err error
-	if n.pattern, err = compilePattern(source.text, escape); err != nil {
+	n.pattern, err = compilePattern(source.text, escape)
+	if err != nil {
 		panic(syntaxErrorAt(source.offset, "%v", err))
 	}
 	for i := range n.pattern {
@@ -320,7 +324,8 @@ func (p *parser) name() *node {
 		panic(syntaxErrorAt(t.offset, "the name is empty; strings go in single quotes"))
 	}
 	n := nodeNamed(t.text)
-	if n.offset = t.offset; n.op == opBody {
+	n.offset = t.offset
+	if n.op == opBody {
 		p.countCostly(t)
 	}
 	return n

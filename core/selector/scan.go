@@ -119,7 +119,8 @@ func scanQuoted(kind tokenKind, text string, offset int) (token, int) {
 		if length < 0 {
 			panic(syntaxErrorAt(offset, "the quote %s is never closed", quote))
 		}
-		if end += length + 1; !strings.HasPrefix(text[end:], quote) {
+		end += length + 1
+		if !strings.HasPrefix(text[end:], quote) {
 			content := text[offset+1 : end-1]
 			if !utf8.ValidString(content) {
 				panic(syntaxErrorAt(offset, "the quoted text is not UTF-8"))

@@ -122,7 +122,8 @@ func (s *Selector) UnmarshalText(text []byte) error {
 	if err != nil {
 		return err
 	}
-	if *s = (Selector{}); parsed != nil {
+	*s = (Selector{})
+	if parsed != nil {
 		*s = *parsed
 	}
 	return nil

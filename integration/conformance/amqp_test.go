@@ -82,13 +82,15 @@ func (c *amqpClient) publish(queue string, m amqp.Publishing) error {
 }
 
 func (c *amqpClient) subscribe(queue string) (err error) {
-	if c.queue = queue; !c.polls {
+	c.queue = queue
+	if !c.polls {
 		c.deliveries, err = c.ch.Consume(queue, "", false, false, false, false, nil)
 		return err
 	}
 	first := make(chan amqp.Delivery, 1)
 	d, found, err := c.ch.Get(queue, false)
-	if c.deliveries = first; found {
+	c.deliveries = first
+	if found {
 		first <- d
 	}
 	return err

@@ -222,7 +222,8 @@ func goRoundARetryLoop(w *world) {
 		w.has(d.Message, message.OriginalDedupProperty, "order-1")
 		w.must(d.sendOn("out"))
 		w.must(d.settle(ack))
-		if d = w.next(worker, "1"); property(d.Message, trail.Property) != "" {
+		d = w.next(worker, "1")
+		if property(d.Message, trail.Property) != "" {
 			w.t.Errorf("a copied trail has stayed on the message, and would stop it at a link: %v", d.Properties)
 		}
 	}

@@ -63,7 +63,8 @@ func (c *stompClient) read() *wire.Frame {
 	for f := new(wire.Frame); ; {
 		n, err := c.decoder.Decode(c.unread, f)
 		hubtest.Must(c.t, err)
-		if c.unread = c.unread[n:]; f.Command != "" {
+		c.unread = c.unread[n:]
+		if f.Command != "" {
 			return f
 		}
 		chunk := make([]byte, 4096)

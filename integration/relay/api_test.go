@@ -181,7 +181,8 @@ func (s site) bodies(t *testing.T) {
 	r := must(http.NewRequest(get, b.node.URL(api.Prefix+"/whoami"), nil))
 	r.Header.Set("Sluice-Warrant", `{"User":"ops"}`)
 	answer := must(http.DefaultClient.Do(r))
-	if answer.Body.Close(); answer.StatusCode != 401 {
+	answer.Body.Close()
+	if answer.StatusCode != 401 {
 		t.Errorf("a client's own warrant gave %d", answer.StatusCode)
 	}
 }

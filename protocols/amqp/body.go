@@ -23,7 +23,8 @@ func poolFor(size int) *sync.Pool { return &bodyBuffers[bits.Len(uint(size))] }
 func (ch *channel) appendBody(part []byte) error {
 	c, in := ch.conn, &ch.incoming
 	if in.body == nil {
-		if in.body, _ = poolFor(in.size).Get().(*broker.Parcel); in.body == nil {
+		in.body, _ = poolFor(in.size).Get().(*broker.Parcel)
+		if in.body == nil {
 			in.body = new(broker.Parcel)
 		}
 	}
@@ -44,7 +45,8 @@ func (ch *channel) appendBody(part []byte) error {
 	in.body.Append(part)
 	c.arriving += int64(len(part))
 	c.reserved += room - in.reserved
-	if in.arrived, in.reserved = total, room; total == in.size {
+	in.arrived, in.reserved = total, room
+	if total == in.size {
 		c.lastBodySize = total
 	} else if len(part) >= zeroCopySize {
 		c.Socket.LimitNextRead(wire.Overhead) // no further than the next frame's head, so that its payload can be read in place
@@ -58,7 +60,8 @@ func (ch *channel) dropBody() {
 	c.arriving -= int64(in.arrived)
 	c.reserved -= in.reserved
 	_ = c.Partial.Hold(c.reserved) // less is never refused
-	if in.body.Reset(); in.body.Room() > 0 {
+	in.body.Reset()
+	if in.body.Room() > 0 {
 		poolFor(in.body.Room()).Put(in.body)
 	}
 	in.body, in.arrived, in.reserved = nil, 0, 0

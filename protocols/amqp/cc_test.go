@@ -25,7 +25,8 @@ func TestCCAndBCCGiveEachQueueOneCopyThatOutlivesACrash(t *testing.T) {
 		r := newRig(t, broker.Config{})
 		c := r.client()
 		for _, name := range []string{"a", "b", "c", "d"} {
-			if c.declare(name, nil); exchange != "" {
+			c.declare(name, nil)
+			if exchange != "" {
 				must(t, c.QueueBind(name, name, exchange, false, nil))
 				must(t, c.QueueBind(name, "also-"+name, exchange, false, nil))
 			}
@@ -82,7 +83,8 @@ func TestCopiesAreCommittedTogetherAndAFullQueueRefusesOnlyItsOwn(t *testing.T) 
 
 	must(t, c.Confirm(false))
 	confirms := c.NotifyPublish(make(chan amqp.Confirmation, 1))
-	if c.publish("", "a", copied("no room", "CC", "small")); await(t, confirms).Ack {
+	c.publish("", "a", copied("no room", "CC", "small"))
+	if await(t, confirms).Ack {
 		t.Error("a message was confirmed that a full queue refused")
 	}
 	c.drains("a", "committed", "no room")

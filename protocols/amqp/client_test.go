@@ -96,7 +96,8 @@ func (c *client) drains(queue string, want ...string) {
 	var got []string
 	for {
 		d, found, err := c.Get(queue, true)
-		if must(c.t, err); !found {
+		must(c.t, err)
+		if !found {
 			break
 		}
 		got = append(got, string(d.Body))

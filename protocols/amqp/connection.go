@@ -54,7 +54,8 @@ func (c *connection) nextFrame() (wire.Frame, error) {
 			c.method = 0
 			return frame, protocolErr
 		case size > len(data):
-			if frame.Payload = c.bodySpaceFor(frame, size-wire.Overhead); frame.Payload != nil {
+			frame.Payload = c.bodySpaceFor(frame, size-wire.Overhead)
+			if frame.Payload != nil {
 				return frame, c.readInPlace(frame.Payload)
 			}
 			if err := c.Socket.Fill(size); err != nil {
@@ -84,9 +85,11 @@ func (c *connection) handleFrames(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if c.method = 0; frame.Type == wire.MethodFrame {
+		c.method = 0
+		if frame.Type == wire.MethodFrame {
 			d := wire.View(frame.Payload)
-			if c.method = d.Method(); c.method != wire.BasicPublish && c.method != wire.BasicAck && !c.method.Known() {
+			c.method = d.Method()
+			if c.method != wire.BasicPublish && c.method != wire.BasicAck && !c.method.Known() {
 				return wire.Errorf(wire.FrameError, "AMQP 0-9-1 has no %s", c.method)
 			}
 			frame.Payload = frame.Payload[4:]

@@ -100,7 +100,8 @@ func (ch *channel) consume(d *wire.Decoder) error {
 		return err
 	}
 	// AMQP consumes only by name, so with an offset the name is a topic's.
-	if options.Source = message.Queue(queue); options.From != nil {
+	options.Source = message.Queue(queue)
+	if options.From != nil {
 		options.Source = message.Topic(strings.TrimPrefix(queue, "/topic/"))
 	}
 	consumer, err := c.consumers.subscribe(ch.session, options)
@@ -136,8 +137,11 @@ func readConsumeArguments(arguments message.Properties, options *broker.Subscrib
 			var err error
 			if t, ok := argument.Value.Time(); ok {
 				options.From = broker.OffsetAt(t)
-			} else if options.From, err = broker.ParseOffset(argument.Value.String()); err != nil {
-				return wire.Errorf(wire.PreconditionFailed, "invalid arg '%s': %v", argument.Name, err)
+			} else {
+				options.From, err = broker.ParseOffset(argument.Value.String())
+				if err != nil {
+					return wire.Errorf(wire.PreconditionFailed, "invalid arg '%s': %v", argument.Name, err)
+				}
 			}
 		case "x-selector", "selector":
 			text, ok := argument.Value.Text()
@@ -145,7 +149,8 @@ func readConsumeArguments(arguments message.Properties, options *broker.Subscrib
 				return wire.Errorf(wire.PreconditionFailed, "invalid arg '%s': it must be a string", argument.Name)
 			}
 			var err error
-			if options.Selector, err = selector.Parse(text); err != nil {
+			options.Selector, err = selector.Parse(text)
+			if err != nil {
 				return wire.Errorf(wire.PreconditionFailed, "invalid arg '%s': %v", argument.Name, err)
 			}
 		}

@@ -41,7 +41,8 @@ func (ch *channel) declareQueue(d *wire.Decoder) error {
 	if err != nil {
 		return err
 	}
-	if ch.lastQueue = info.Name; !noWait {
+	ch.lastQueue = info.Name
+	if !noWait {
 		ch.conn.reply(ch.begin(wire.QueueDeclareOk).ShortString(info.Name).Long(count(info.Messages)).Long(count(info.Consumers)))
 	}
 	return nil
@@ -133,7 +134,8 @@ func (ch *channel) bind(method wire.Method, d *wire.Decoder) (err error) {
 		if spec.To == "" && spec.Key == "" {
 			spec.Key = ch.lastQueue
 		}
-		if spec.To, err = ch.queueName(spec.To); err != nil {
+		spec.To, err = ch.queueName(spec.To)
+		if err != nil {
 			return err
 		}
 	}

@@ -39,7 +39,8 @@ func TestPropertiesComeBackAsSentAfterACrash(t *testing.T) {
 			CorrelationId: d.CorrelationId, ReplyTo: d.ReplyTo, Expiration: d.Expiration, MessageId: d.MessageId, Timestamp: d.Timestamp,
 			Type: d.Type, UserId: d.UserId, AppId: d.AppId,
 		}
-		if want.Body = nil; !cmp.Equal(want, got) {
+		want.Body = nil
+		if !cmp.Equal(want, got) {
 			t.Error(cmp.Diff(want, got))
 		}
 	}
@@ -154,10 +155,12 @@ func TestATransactionTakesEffectAtItsCommit(t *testing.T) {
 	must(t, c.TxRollback())
 	c.ready("in", 1) // the delivery is unacknowledged again, not requeued
 	work("kept")
-	if c.ready("out", 0); len(returns) > 0 {
+	c.ready("out", 0)
+	if len(returns) > 0 {
 		t.Error("a return came before the commit")
 	}
-	if must(t, c.TxCommit()); len(returns) != 1 || string((<-returns).Body) != "kept" {
+	must(t, c.TxCommit())
+	if len(returns) != 1 || string((<-returns).Body) != "kept" {
 		t.Error("the commit did not return its one unroutable message")
 	}
 
@@ -213,7 +216,8 @@ func BenchmarkPublishConfirmDeliverAck(b *testing.B) {
 				if used+size > len(input) {
 					break
 				}
-				if used += size; frame.Type == wire.BodyFrame {
+				used += size
+				if frame.Type == wire.BodyFrame {
 					tag++
 					acks = wire.Begin(acks, 1, wire.BasicAck).LongLong(tag).Bit(false).End()
 				}

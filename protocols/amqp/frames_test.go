@@ -54,7 +54,8 @@ func TestARefusedHandshakeSaysWhy(t *testing.T) {
 	} {
 		p := r.dial()
 		p.greet()
-		if p.write(c.frames...); c.tuned {
+		p.write(c.frames...)
+		if c.tuned {
 			p.expect(wire.ConnectionTune)
 		}
 		p.ended(c.code, c.because)
@@ -131,7 +132,8 @@ func TestAMessageOverALimitClosesOnlyItsChannel(t *testing.T) {
 		p.call(openChannel(1), wire.ChannelOpenOk)
 	}
 	largest := strings.Repeat("x", 10_000)
-	if p.write(publishTo("q", largest), getFrom("q")); p.message(wire.BasicGetOk) != largest {
+	p.write(publishTo("q", largest), getFrom("q"))
+	if p.message(wire.BasicGetOk) != largest {
 		t.Error("the queue does not start with the one message that was within the limits")
 	}
 }
@@ -174,7 +176,8 @@ func TestBodiesAreSplitToEachConsumersFrameMax(t *testing.T) {
 		if p.message(wire.BasicDeliver) != string(body) {
 			t.Errorf("the body has changed at a frame-max of %d", frameMax)
 		}
-		if p.write(publishFrames("", "nowhere", mandatory, &message.Message{Body: body})); p.message(wire.BasicReturn) != string(body) {
+		p.write(publishFrames("", "nowhere", mandatory, &message.Message{Body: body}))
+		if p.message(wire.BasicReturn) != string(body) {
 			t.Errorf("the returned body has changed at a frame-max of %d", frameMax)
 		}
 		p.call(closeFrame(0), wire.ConnectionCloseOk)

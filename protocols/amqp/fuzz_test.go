@@ -82,7 +82,8 @@ func FuzzConnection(f *testing.F) {
 			if protocolErr != nil || size > len(output) {
 				t.Fatalf("the hub wrote a bad frame, %.80q: %v", output, protocolErr)
 			}
-			if output = output[size:]; frame.Type == wire.HeaderFrame {
+			output = output[size:]
+			if frame.Type == wire.HeaderFrame {
 				// A dead letter's history may nest a client's value too deeply to be sent again.
 				if protocolErr := new(wire.Content).Decode(frame.Payload); protocolErr != nil && protocolErr.Code != wire.SyntaxError {
 					t.Fatalf("the hub wrote a bad header, %q: %v", frame.Payload, protocolErr)

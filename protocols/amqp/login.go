@@ -115,7 +115,8 @@ func (c *connection) expect(want wire.Method) (wire.Decoder, error) {
 	if frame.Type != wire.MethodFrame || frame.Channel != 0 {
 		return d, wire.Errorf(wire.UnexpectedFrame, "expected %s, not a frame of type %d on channel %d", want, frame.Type, frame.Channel)
 	}
-	switch c.method = d.Method(); c.method {
+	c.method = d.Method()
+	switch c.method {
 	case want:
 		return d, nil
 	case wire.ConnectionClose:

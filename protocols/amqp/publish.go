@@ -74,7 +74,8 @@ func (ch *channel) handleContent(ctx context.Context, frame wire.Frame) error {
 		if err := ch.appendBody(frame.Payload); err != nil {
 			return err
 		}
-		if body = in.body.Body(); len(body) < in.size {
+		body = in.body.Body()
+		if len(body) < in.size {
 			return nil
 		}
 	}
@@ -105,7 +106,8 @@ func (ch *channel) dropIncoming() {
 // publishMessage hands a whole message to the broker, and arranges its return, confirm or nack.
 func (ch *channel) publishMessage(ctx context.Context, m *message.Message, keys []string) error {
 	if m.ReplyTo == directReplyTo {
-		if m.ReplyTo = ch.replyQueue; m.ReplyTo == "" {
+		m.ReplyTo = ch.replyQueue
+		if m.ReplyTo == "" {
 			return wire.Errorf(wire.PreconditionFailed, "fast reply consumer does not exist: consume from %s on this channel first", directReplyTo)
 		}
 	}

@@ -99,7 +99,8 @@ func TestQueuesEndAsTheyWereDeclared(t *testing.T) {
 			c.refuses(404, name, func(c *client) { _, _ = c.QueueDeclarePassive(name, false, false, false, false, nil) })
 		}
 		named, err := owner.QueueDeclare("", false, false, true, false, nil)
-		if must(t, err); !strings.HasPrefix(named.Name, "amq.gen-") {
+		must(t, err)
+		if !strings.HasPrefix(named.Name, "amq.gen-") {
 			t.Errorf("the hub named a queue %q", named.Name)
 		}
 		must(t, owner.conn.Close())
@@ -124,7 +125,8 @@ func TestQueuesEndAsTheyWereDeclared(t *testing.T) {
 			c.declare("q", nil)
 			c.consume("q", nil)
 			_, err = c.another().QueueDelete("q", false, false, false)
-			if must(t, err); await(t, cancels) != "q" {
+			must(t, err)
+			if await(t, cancels) != "q" {
 				t.Error("basic.cancel names another consumer")
 			}
 		}

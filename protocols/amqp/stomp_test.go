@@ -56,7 +56,8 @@ func (s *stomper) expect(command, body string, headers ...string) *stompwire.Fra
 	for {
 		n, err := s.decoder.Decode(s.unread, f)
 		must(s.t, err)
-		if s.unread = s.unread[n:]; f.Command != "" {
+		s.unread = s.unread[n:]
+		if f.Command != "" {
 			break
 		}
 		chunk := make([]byte, 4096)

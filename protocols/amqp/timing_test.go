@@ -20,7 +20,8 @@ func TestTimeLimits(t *testing.T) {
 		endsAfter := func(p *peer, want time.Duration, cause string) {
 			t.Helper()
 			start := time.Now()
-			if p.closedWith(wire.ConnectionClose, wire.ConnectionForced, cause); time.Since(start) != want {
+			p.closedWith(wire.ConnectionClose, wire.ConnectionForced, cause)
+			if time.Since(start) != want {
 				t.Errorf("%s after %v, want %v", cause, time.Since(start), want)
 			}
 		}
@@ -39,7 +40,8 @@ func TestTimeLimits(t *testing.T) {
 		endsAfter(p, 3*time.Second, "heartbeats stopped")
 
 		p = r.tunedPeer(0, 0, 0)
-		if p.silentFor(10 * time.Minute); p.heartbeats > 0 {
+		p.silentFor(10 * time.Minute)
+		if p.heartbeats > 0 {
 			t.Error("a client that asked for no heartbeats got some")
 		}
 		p.call(declareDurable("q"), wire.QueueDeclareOk)

@@ -69,7 +69,8 @@ func (c *lines) Read(context.Context) error {
 			c.Core.Reply([]byte("stored\n"))
 		case "subscribe":
 			var consumer *broker.Consumer
-			if consumer, err = c.session.Subscribe(broker.SubscribeOptions{Source: jobs}); err == nil {
+			consumer, err = c.session.Subscribe(broker.SubscribeOptions{Source: jobs})
+			if err == nil {
 				consumer.Start()
 			}
 		case "quit":

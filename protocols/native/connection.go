@@ -100,7 +100,8 @@ func (c *connection) nextFrame() error {
 
 // answer queues a Refused or a Result, which stands for the Done of all before it.
 func (c *connection) answer(f wire.Frame) {
-	if c.answers, c.unanswered = f.Append(c.answers, 0), 0; len(c.answers) >= maxPendingAnswers {
+	c.answers, c.unanswered = f.Append(c.answers, 0), 0
+	if len(c.answers) >= maxPendingAnswers {
 		c.queueAnswers()
 	}
 }

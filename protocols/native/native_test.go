@@ -45,7 +45,8 @@ func converse(t *testing.T, sent []byte) (frames []wire.Frame, logged string, to
 			if err := f.Decode(data[wire.HeaderLength:end]); err != nil {
 				t.Fatal(err)
 			}
-			if data = data[end:]; f.Type != wire.Ping {
+			data = data[end:]
+			if f.Type != wire.Ping {
 				frames = append(frames, f)
 			}
 		}

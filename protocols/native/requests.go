@@ -87,7 +87,8 @@ func (c *connection) settle(f *wire.Frame, tx *broker.Tx) error {
 }
 
 func parseSource(f *wire.Frame) (from message.Destination, filter *selector.Selector, err error) {
-	if from, err = message.ParseDestination(f.Source); err == nil {
+	from, err = message.ParseDestination(f.Source)
+	if err == nil {
 		filter, err = selector.Parse(f.Selector)
 	}
 	return from, filter, err
@@ -112,7 +113,8 @@ func (c *connection) subscribe(f *wire.Frame) error {
 	}
 	var offset *broker.Offset
 	if has(wire.FromOffset) {
-		if offset, err = broker.ParseOffset(f.Text); err != nil {
+		offset, err = broker.ParseOffset(f.Text)
+		if err != nil {
 			return err
 		}
 	}
@@ -125,7 +127,8 @@ func (c *connection) subscribe(f *wire.Frame) error {
 	if err != nil {
 		return err
 	}
-	if c.consumers[f.Subscription] = consumer; offset != nil {
+	c.consumers[f.Subscription] = consumer
+	if offset != nil {
 		c.result(strconv.FormatUint(consumer.Position(), 10))
 	}
 	consumer.Grant(credit(f))

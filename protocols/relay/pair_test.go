@@ -173,7 +173,8 @@ func (n *node) stomp(t *testing.T, frames string) stomper {
 func (s stomper) expect(t *testing.T, command, part string) string {
 	t.Helper()
 	frame, err := s.in.ReadString(0)
-	if frame = strings.TrimLeft(frame, "\n"); err != nil || !strings.HasPrefix(frame, command+"\n") || !strings.Contains(frame, part) {
+	frame = strings.TrimLeft(frame, "\n")
+	if err != nil || !strings.HasPrefix(frame, command+"\n") || !strings.Contains(frame, part) {
 		t.Fatalf("got %.300q (%v), want %s with %q", frame, err, command, part)
 	}
 	return frame

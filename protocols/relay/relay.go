@@ -86,7 +86,8 @@ type handoff struct {
 // a struct of what the handshake has settled. It waits for an election until ctx
 // ends. With a nil cluster it is b.Connect.
 func Connect[Terms any](ctx context.Context, cluster Cluster, b *broker.Broker, options broker.ConnOptions, terms Terms) (*broker.Conn, *Tunnel, error) {
-	if options.Host = cmp.Or(options.Host, broker.DefaultHost); cluster == nil || !b.HasHost(options.Host) {
+	options.Host = cmp.Or(options.Host, broker.DefaultHost)
+	if cluster == nil || !b.HasHost(options.Host) {
 		core, err := b.Connect(options)
 		return core, nil, err
 	}

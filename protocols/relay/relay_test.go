@@ -136,7 +136,8 @@ func TestALostNodeLeavesOnlyWholeFramesAndAGoodbye(t *testing.T) {
 			must(c.Subscribe(t.Context(), "jobs", nil))
 			p.left.Store(cut)
 			p.far.Send(job(300_000))
-			if <-c.Done(); !strings.Contains(c.Err().Error(), `lost contact with node "far"`) {
+			<-c.Done()
+			if !strings.Contains(c.Err().Error(), `lost contact with node "far"`) {
 				t.Errorf("the connection ended with %v", c.Err())
 			}
 		})

@@ -41,7 +41,8 @@ func (s *stream) readLength() error {
 		return io.EOF
 	}
 	n, err := io.ReadFull(s.Conn, s.prefix[s.prefixRead:])
-	if s.prefixRead = (s.prefixRead + n) % len(s.prefix); err != nil {
+	s.prefixRead = (s.prefixRead + n) % len(s.prefix)
+	if err != nil {
 		return asUnexpectedEOF(err)
 	}
 	switch length := binary.BigEndian.Uint32(s.prefix[:]); length {
@@ -72,7 +73,8 @@ func (s *stream) Read(b []byte) (int, error) {
 		}
 	}
 	n, err := io.ReadFull(s.Conn, b[:min(len(b), s.remaining)])
-	if s.remaining -= n; n > 0 {
+	s.remaining -= n
+	if n > 0 {
 		return n, nil
 	}
 	return 0, asUnexpectedEOF(err)

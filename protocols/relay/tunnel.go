@@ -39,7 +39,8 @@ func (p *Tunnel) errLost() error {
 func Ask[Reply any](ctx context.Context, p *Tunnel, request []byte) (reply Reply, err error) {
 	keep := context.AfterFunc(ctx, p.Close)
 	var answer []byte
-	if _, err = p.stream.Write(request); err == nil {
+	_, err = p.stream.Write(request)
+	if err == nil {
 		answer, err = p.stream.readChunk()
 	}
 	if !keep() || err != nil {
@@ -108,10 +109,12 @@ func (p *Tunnel) copyToClient(client *socket.Conn, sent <-chan struct{}) error {
 		buffer := socket.GetBuffer()
 		frames, err := p.stream.readRest(buffer)
 		gone := err == nil && client.Write(frames) != nil
-		if socket.PutBuffer(buffer); err != nil {
+		socket.PutBuffer(buffer)
+		if err != nil {
 			return err
 		}
-		if p.answered = true; gone {
+		p.answered = true
+		if gone {
 			p.drain(sent)
 			return io.EOF
 		}

@@ -52,7 +52,8 @@ func (s *session) credentials(mechanism, initial string) (name, password string,
 		}
 		return fields[1], fields[2], nil
 	case "LOGIN":
-		if name, err = s.response(initial, "Username:"); err == nil {
+		name, err = s.response(initial, "Username:")
+		if err == nil {
 			password, err = s.response("", "Password:")
 		}
 		return name, password, err
@@ -64,7 +65,8 @@ func (s *session) credentials(mechanism, initial string) (name, password string,
 func (s *session) response(given, prompt string) (_ string, err error) {
 	if given == "" {
 		s.writeReply(reply{334, base64.StdEncoding.EncodeToString([]byte(prompt))})
-		if given, err = s.readLine(); err != nil {
+		given, err = s.readLine()
+		if err != nil {
 			return "", err
 		}
 	}

@@ -121,7 +121,8 @@ func (s *Server) mailboxesFor(address string) (found []Mailbox) {
 		address += "@" + s.hostname() // as for Postmaster, RFC 5321 section 4.1.1.3
 	}
 	for pattern, box := range s.Mailboxes {
-		if box.Emit = cmp.Or(box.Emit, mail.JSON); mail.Match(pattern, address) && !slices.Contains(found, box) {
+		box.Emit = cmp.Or(box.Emit, mail.JSON)
+		if mail.Match(pattern, address) && !slices.Contains(found, box) {
 			found = append(found, box)
 		}
 	}

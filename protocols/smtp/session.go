@@ -112,7 +112,8 @@ func (s *session) serve() {
 		case err == nil:
 			continue
 		case isReply:
-			if s.writeReply(answer); answer.code >= 500 && answer.code != 550 {
+			s.writeReply(answer)
+			if answer.code >= 500 && answer.code != 550 {
 				s.errorCount++
 			}
 			continue

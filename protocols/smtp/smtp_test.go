@@ -158,7 +158,8 @@ func TestACutMailIsNotStored(t *testing.T) {
 	c.send(letter)
 	c.must(c.socket.Close())
 	<-c.ended
-	if c.holds(orders, 0); c.server.buffered.Load() != 0 {
+	c.holds(orders, 0)
+	if c.server.buffered.Load() != 0 {
 		t.Errorf("%d bytes are still counted", c.server.buffered.Load())
 	}
 }

@@ -145,12 +145,14 @@ func (p *peer) next() (*wire.Frame, error) {
 	f := new(wire.Frame)
 	for {
 		n, err := p.decoder.Decode(p.unread, f)
-		if p.unread = p.unread[n:]; err != nil || f.Command != "" {
+		p.unread = p.unread[n:]
+		if err != nil || f.Command != "" {
 			return f, err
 		}
 		chunk := make([]byte, 32<<10)
 		_ = p.conn.SetReadDeadline(time.Now().Add(time.Minute))
-		if n, err = p.conn.Read(chunk); n == 0 && err != nil {
+		n, err = p.conn.Read(chunk)
+		if n == 0 && err != nil {
 			return nil, err
 		}
 		p.unread = append(p.unread, chunk[:n]...)

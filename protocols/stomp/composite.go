@@ -15,7 +15,8 @@ func (c *connection) splitComposite(name string) []string {
 	}
 	var parts []string
 	for part := range strings.SplitSeq(name, ",") {
-		if part = strings.TrimSpace(part); part != "" {
+		part = strings.TrimSpace(part)
+		if part != "" {
 			parts = append(parts, part)
 		}
 	}

@@ -67,15 +67,18 @@ func (c *connection) subscribeOptions(f *wire.Frame, s *subscription) (broker.Su
 	default:
 		return options, fmt.Errorf("header ack is %.40q; it must be auto, client or client-individual", mode)
 	}
-	if options.Selector, err = selector.Parse(f.Find("selector", "activemq.selector").Value); err != nil {
+	options.Selector, err = selector.Parse(f.Find("selector", "activemq.selector").Value)
+	if err != nil {
 		return options, err
 	}
 	if text := f.Get(broker.OffsetProperty); text != "" {
-		if options.From, err = broker.ParseOffset(text); err != nil {
+		options.From, err = broker.ParseOffset(text)
+		if err != nil {
 			return options, fmt.Errorf("header %s: %w", broker.OffsetProperty, err)
 		}
 	}
-	if options.Request, err = subscribeRequest(f); err != nil {
+	options.Request, err = subscribeRequest(f)
+	if err != nil {
 		return options, err
 	}
 	if !takesQueueHeaders(s.parts[0]) {

@@ -28,20 +28,23 @@ func (c *connection) send(f *wire.Frame) error {
 		return err
 	}
 	if isTemporary(m.ReplyTo) {
-		if m.ReplyTo, err = c.replyAddress(m.ReplyTo); err != nil {
+		m.ReplyTo, err = c.replyAddress(m.ReplyTo)
+		if err != nil {
 			return err
 		}
 	}
 	if err := checkTransformation(f); err != nil {
 		return err
 	}
-	if name, _, err = c.cutOptions(name); err != nil { // a sender may share the destination's text with its consumers
+	name, _, err = c.cutOptions(name)
+	if err != nil { // a sender may share the destination's text with its consumers
 		return err
 	}
 	if parts := c.splitComposite(name); parts != nil {
 		return c.sendToEach(parts, tx)
 	}
-	if m.Destination, err = c.resolve(name); err != nil {
+	m.Destination, err = c.resolve(name)
+	if err != nil {
 		return err
 	}
 	if m.Destination.IsQueue() && takesQueueHeaders(name) {
@@ -105,7 +108,8 @@ func (c *connection) settle(f *wire.Frame) error {
 		if err != nil {
 			return err
 		}
-		if settlement.Outcome = broker.Reject; requeue {
+		settlement.Outcome = broker.Reject
+		if requeue {
 			settlement.Outcome = broker.Requeue
 		}
 	}

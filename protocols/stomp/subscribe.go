@@ -103,7 +103,8 @@ func (c *connection) addSubscription(s *subscription, options broker.SubscribeOp
 	}
 	s.id, s.destination, s.name, s.queue = strings.Clone(s.id), strings.Clone(s.destination), strings.Clone(s.name), strings.Clone(s.queue)
 	options.Label = s.id
-	if s.consumer, err = c.session.Subscribe(options); err != nil {
+	s.consumer, err = c.session.Subscribe(options)
+	if err != nil {
 		return err
 	}
 	c.subscriptions[s.key()] = s

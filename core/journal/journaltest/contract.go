@@ -46,7 +46,8 @@ func Verify(l journal.Log, first, last uint64, size int) error {
 func WantRecords(t testing.TB, l journal.Log, first, last uint64, size int) {
 	t.Helper()
 	gotFirst, gotLast, err := l.Bounds()
-	if must(t, err); gotFirst != first || gotLast != last {
+	must(t, err)
+	if gotFirst != first || gotLast != last {
 		t.Fatalf("bounds are %d to %d, want %d to %d", gotFirst, gotLast, first, last)
 	}
 	must(t, Verify(l, first, last, size))
@@ -104,7 +105,8 @@ func together(t *testing.T, open func() journal.Log) {
 	l := open()
 	for done := 0; done < count; {
 		n, err := l.Append(uint64(done+1), records[done:])
-		if must(t, err); n < 1 {
+		must(t, err)
+		if n < 1 {
 			t.Fatal("no record was stored")
 		}
 		done += n
@@ -196,7 +198,8 @@ func anyRange(t *testing.T, open func() journal.Log) {
 	l := open()
 	for last := uint64(0); last < 240; {
 		Fill(t, l, last+1, last+30, size)
-		if last += 30; last == 180 {
+		last += 30
+		if last == 180 {
 			must(t, l.Close())
 			l = open()
 		}

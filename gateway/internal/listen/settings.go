@@ -57,7 +57,8 @@ func (n *Network) UnmarshalText(text []byte) (err error) {
 		n.Prefix = netip.PrefixFrom(ip.Unmap(), ip.Unmap().BitLen())
 		return nil
 	}
-	if n.Prefix, err = netip.ParsePrefix(string(text)); err != nil {
+	n.Prefix, err = netip.ParsePrefix(string(text))
+	if err != nil {
 		return fmt.Errorf("expected an IP address or a network such as 10.0.0.0/24, not %q", text)
 	}
 	return nil

@@ -31,7 +31,8 @@ func TestBytesSurviveGrowingAndShrinking(t *testing.T) {
 			random := rand.New(rand.NewPCG(1, 1))
 			for rest := sent; len(rest) > 0; {
 				n, _ := client.Write(rest[:min(len(rest), 1+random.IntN(1<<random.IntN(19)))])
-				if rest = rest[n:]; len(rest) > 0 {
+				rest = rest[n:]
+				if len(rest) > 0 {
 					time.Sleep(time.Duration(random.IntN(3)) * shrinkAfter)
 				}
 			}
@@ -41,7 +42,8 @@ func TestBytesSurviveGrowingAndShrinking(t *testing.T) {
 			n := min(len(rest), 1+random.IntN(1<<random.IntN(21)))
 			var got []byte
 			var err error
-			if c.LimitNextRead(random.IntN(2) * 8); random.IntN(3) == 0 {
+			c.LimitNextRead(random.IntN(2) * 8)
+			if random.IntN(3) == 0 {
 				got = make([]byte, n)
 				err = c.ReadInto(got)
 			} else {
@@ -150,7 +152,8 @@ func TestTheAnswerToAGoodbyeIsAwaitedButNotForEver(t *testing.T) {
 				}
 			}()
 			start := time.Now()
-			if c.awaitCloseReply([]byte("bye")); time.Since(start) != want {
+			c.awaitCloseReply([]byte("bye"))
+			if time.Since(start) != want {
 				t.Errorf("after %q it waited %v, want %v", reply, time.Since(start), want)
 			}
 		})

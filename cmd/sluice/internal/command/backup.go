@@ -33,7 +33,8 @@ func (c *Client) Backup(ctx context.Context, name string) error {
 		return fmt.Errorf("cannot write %s: %w", name, errors.Unwrap(err))
 	}
 	written, err := c.fetchBackup(ctx, temp)
-	if err = errors.Join(err, temp.Sync(), temp.Close()); err == nil {
+	err = errors.Join(err, temp.Sync(), temp.Close())
+	if err == nil {
 		err = os.Rename(temp.Name(), name)
 	}
 	if err != nil {
@@ -77,7 +78,8 @@ func (c *Client) fetchBackup(ctx context.Context, to io.Writer) (int64, error) {
 func Restore(name, dir string, out, log io.Writer) (err error) {
 	file := os.Stdin
 	if name != "-" {
-		if file, err = os.Open(name); err != nil {
+		file, err = os.Open(name)
+		if err != nil {
 			return err
 		}
 		defer file.Close()
@@ -88,7 +90,8 @@ func Restore(name, dir string, out, log io.Writer) (err error) {
 	}
 	bar := progress(log, info.Size(), "restoring", true)
 	err = gateway.Restore(io.TeeReader(file, bar), dir)
-	if bar.Close(); err != nil {
+	bar.Close()
+	if err != nil {
 		return fmt.Errorf("%s was not restored: %w", name, err)
 	}
 	_, err = fmt.Fprintf(out, "restored %s; start the hub with: sluice serve --data %s\n", name, dir)

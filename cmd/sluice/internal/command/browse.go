@@ -62,7 +62,8 @@ func (c *Client) Browse(ctx context.Context, b Browse) error {
 		query.Set("limit", fmt.Sprint(min(browsePage, cmp.Or(limit, shown+browsePage)-shown)))
 		query.Set("cursor", page.Next)
 		var err error
-		if page, err = call[api.MessagePage](ctx, c, request{method: http.MethodGet, path: "/messages", query: query}); err != nil {
+		page, err = call[api.MessagePage](ctx, c, request{method: http.MethodGet, path: "/messages", query: query})
+		if err != nil {
 			return err
 		}
 		for _, m := range page.Messages {

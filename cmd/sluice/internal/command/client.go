@@ -95,7 +95,8 @@ func call[T any](ctx context.Context, c *Client, r request) (answer T, err error
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusNoContent {
-		if err = json.NewDecoder(response.Body).Decode(&answer); err != nil {
+		err = json.NewDecoder(response.Body).Decode(&answer)
+		if err != nil {
 			err = fmt.Errorf("cannot read the answer from %s: %w", c.target.URL, err)
 		}
 	}

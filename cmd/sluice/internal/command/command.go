@@ -58,7 +58,8 @@ func environmentLogin() (user, password string, err error) {
 		if password != "" {
 			return "", "", errors.New("set SLUICE_PASSWORD or SLUICE_PASSWORD_FILE, not both")
 		}
-		if password, err = readPasswordFile(file); err != nil {
+		password, err = readPasswordFile(file)
+		if err != nil {
 			return "", "", fmt.Errorf("SLUICE_PASSWORD_FILE: %w", err)
 		}
 	}

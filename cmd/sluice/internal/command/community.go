@@ -25,13 +25,15 @@ var NestedArguments = []string{"settings", "policy", "keep"}
 // Community makes a request about members and channels, with arguments as they were typed.
 func (c *Client) Community(ctx context.Context, verb string, given map[string]string, withPassword bool) (err error) {
 	if withPassword {
-		if given["password"], err = askPassword(); err != nil {
+		given["password"], err = askPassword()
+		if err != nil {
 			return err
 		}
 	}
 	arguments := map[string]json.RawMessage{}
 	for name, text := range given {
-		if arguments[name], err = argumentOf(name, text); err != nil {
+		arguments[name], err = argumentOf(name, text)
+		if err != nil {
 			return fmt.Errorf("--%s: %w", name, err)
 		}
 	}
@@ -58,7 +60,8 @@ func argumentOf(name, text string) (_ json.RawMessage, err error) {
 	case slices.Contains(NestedArguments, name):
 		written := []byte(text)
 		if file, named := strings.CutPrefix(text, "@"); named {
-			if written, err = readSettings(file); err != nil {
+			written, err = readSettings(file)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -70,7 +73,8 @@ func argumentOf(name, text string) (_ json.RawMessage, err error) {
 	case name == "subjects":
 		subjects := []string{}
 		for each := range strings.SplitSeq(text, ",") {
-			if each = strings.TrimSpace(each); each != "" {
+			each = strings.TrimSpace(each)
+			if each != "" {
 				subjects = append(subjects, each)
 			}
 		}

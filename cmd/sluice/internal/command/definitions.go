@@ -82,7 +82,8 @@ func (d Define) read() (config.Section, error) {
 		if err != nil {
 			return settings, err
 		}
-		if settings, err = config.ParseValue(text); err != nil {
+		settings, err = config.ParseValue(text)
+		if err != nil {
 			return settings, fmt.Errorf("%s: %w", d.File, err)
 		}
 	}
@@ -95,7 +96,8 @@ func (d Define) read() (config.Section, error) {
 		case text == "":
 			value = config.Null()
 		case text[0] == '[' || text[0] == '{' && !strings.HasPrefix(text, "{{"):
-			if value, err = config.ParseValue([]byte(text)); err != nil {
+			value, err = config.ParseValue([]byte(text))
+			if err != nil {
 				return settings, fmt.Errorf("%s: %w", key, err)
 			}
 		}
@@ -114,7 +116,8 @@ func (d Define) read() (config.Section, error) {
 func readSettings(name string) (_ []byte, err error) {
 	file := os.Stdin
 	if name != "-" {
-		if file, err = os.Open(name); err != nil {
+		file, err = os.Open(name)
+		if err != nil {
 			return nil, err
 		}
 		defer file.Close()
@@ -242,7 +245,8 @@ func (c *Client) Names(ctx context.Context, kind string) (names []string) {
 	}
 	status, _ := call[api.Status](ctx, c, get("/status"))
 	for _, d := range status.Destinations {
-		if t.Name = d.Name; kind == "" || t.bare() != d.Name {
+		t.Name = d.Name
+		if kind == "" || t.bare() != d.Name {
 			names = append(names, t.bare())
 		}
 	}

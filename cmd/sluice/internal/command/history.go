@@ -86,7 +86,8 @@ func (c *Client) SearchRecord(ctx context.Context, s RecordSearch) error {
 	}}
 	limit := s.Limit
 	if !c.remote.JSON {
-		if r.query.Set("max_body", strconv.Itoa(bodyPreview)); !s.Follow {
+		r.query.Set("max_body", strconv.Itoa(bodyPreview))
+		if !s.Follow {
 			limit = cmp.Or(limit, browseRows)
 		}
 	}
@@ -95,7 +96,8 @@ func (c *Client) SearchRecord(ctx context.Context, s RecordSearch) error {
 	for shown := uint(0); limit == 0 || shown < limit; shown += uint(len(page.Messages)) {
 		r.query.Set("limit", fmt.Sprint(min(browsePage, cmp.Or(limit, shown+browsePage)-shown)))
 		var err error
-		if page, err = call[api.KeptPage](ctx, c, r); err != nil {
+		page, err = call[api.KeptPage](ctx, c, r)
+		if err != nil {
 			return err
 		}
 		for _, m := range page.Messages {
@@ -115,7 +117,8 @@ func (c *Client) SearchRecord(ctx context.Context, s RecordSearch) error {
 			break
 		}
 		// An age or "last" would mean something else by the next request.
-		if r.query.Set("after", page.Resume); !s.NewestFirst {
+		r.query.Set("after", page.Resume)
+		if !s.NewestFirst {
 			r.query.Del("from")
 			r.query.Del("since")
 		}

@@ -40,7 +40,8 @@ func (i Init) Run(out io.Writer) error {
 		return err
 	}
 	_, err = file.WriteString(text)
-	if err = errors.Join(err, file.Close()); err != nil {
+	err = errors.Join(err, file.Close())
+	if err != nil {
 		return errors.Join(err, os.Remove(name))
 	}
 	schema, err := os.Create(filepath.Join(filepath.Dir(name), schemaFile))

@@ -31,7 +31,8 @@ func NewKey(out io.Writer, name string) error {
 		return err
 	}
 	_, err = fmt.Fprintln(file, seal.Generate())
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+	err = errors.Join(err, file.Sync(), file.Close())
+	if err != nil {
 		return errors.Join(err, os.Remove(name))
 	}
 	_, err = fmt.Fprintf(out, "Wrote a key to %s. Keep a copy apart from your backups: without it, they cannot be read.\n", printable(name))

@@ -126,7 +126,8 @@ func (c *Client) printAndAck(ctx context.Context, receiver string, messages []ap
 	var ack api.Ack
 	var printErr error
 	for _, m := range messages {
-		if printErr = c.printMessage(m, raw); printErr != nil {
+		printErr = c.printMessage(m, raw)
+		if printErr != nil {
 			break
 		}
 		ack.Tags = append(ack.Tags, m.Tag)

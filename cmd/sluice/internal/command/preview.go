@@ -36,7 +36,8 @@ func (p Preview) Run(out, log io.Writer) error {
 		}
 		p.Message.Properties.Set(name, message.Text(value))
 	}
-	if p.Message.Body, err = p.body(log); err != nil {
+	p.Message.Body, err = p.body(log)
+	if err != nil {
 		return err
 	}
 	return config.Preview(out, p.VHost, p.Flow, &p.Message)

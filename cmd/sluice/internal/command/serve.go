@@ -51,7 +51,8 @@ func (s Serve) Run(ctx context.Context) error {
 		case <-ctx.Done():
 			return hub.Close()
 		case <-hangUp:
-			if config, err = s.load(); err == nil {
+			config, err = s.load()
+			if err == nil {
 				err = hub.Reload(config)
 			}
 			if err != nil {

@@ -57,7 +57,8 @@ func takeRates(all []api.Statistics, before map[string]api.Totals, elapsed time.
 	per := func(is, was uint64) float64 { return float64(is-min(is, was)) / elapsed.Seconds() }
 	totals := map[string]api.Totals{}
 	for i, d := range all {
-		if totals[d.Name] = d.Totals; before != nil {
+		totals[d.Name] = d.Totals
+		if before != nil {
 			is, was := d.Totals, before[d.Name]
 			all[i].Rates = api.Rates{
 				Enqueued: per(is.Enqueued, was.Enqueued), Delivered: per(is.Delivered, was.Delivered),

@@ -54,7 +54,8 @@ type Import struct {
 func (c *Client) ImportMessages(ctx context.Context, in Import) (err error) {
 	file, name := os.Stdin, "standard input"
 	if in.File != "-" {
-		if file, err = os.Open(in.File); err != nil {
+		file, err = os.Open(in.File)
+		if err != nil {
 			return err
 		}
 		defer file.Close()
@@ -80,7 +81,8 @@ func (c *Client) ImportMessages(ctx context.Context, in Import) (err error) {
 		query: url.Values{"destination": {in.Destination}, "replace_only": {strconv.FormatBool(in.ReplaceOnly)}, "dry_run": {strconv.FormatBool(in.DryRun)}},
 		body:  io.TeeReader(file, progressWriter{bar}),
 	})
-	if clearProgress(bar); err != nil {
+	clearProgress(bar)
+	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	return c.printChanged(action, where, changed)

@@ -90,7 +90,8 @@ func (c *Content) Decode(header []byte) *Error {
 	var o origin
 	text := func(flag uint16) (s string) {
 		if flags&flag != 0 {
-			if s = d.ShortString(); s == "" {
+			s = d.ShortString()
+			if s == "" {
 				o.present |= flag
 			}
 		}
@@ -98,7 +99,8 @@ func (c *Content) Decode(header []byte) *Error {
 	}
 	m.ContentType, m.ContentEncoding = text(hasContentType), text(hasContentEncoding)
 	if flags&hasHeaders != 0 {
-		if m.Properties = d.table(m.Properties); len(m.Properties) == 0 {
+		m.Properties = d.table(m.Properties)
+		if len(m.Properties) == 0 {
 			o.present |= hasHeaders
 		}
 	}
@@ -116,7 +118,8 @@ func (c *Content) Decode(header []byte) *Error {
 	expiration := text(hasExpiration)
 	m.ID = text(hasMessageID)
 	if flags&hasTimestamp != 0 {
-		if m.Timestamp = time.Unix(int64(d.LongLong()), 0); m.Timestamp.IsZero() {
+		m.Timestamp = time.Unix(int64(d.LongLong()), 0)
+		if m.Timestamp.IsZero() {
 			o.present |= hasTimestamp
 		}
 	}
@@ -167,7 +170,8 @@ func (c *Content) TakeKeys() (keys []string, _ *Error) {
 	}
 	if blind {
 		// Consumers still get a header table, if an empty one.
-		if m.Properties.Delete("BCC"); len(m.Properties) == 0 {
+		m.Properties.Delete("BCC")
+		if len(m.Properties) == 0 {
 			o := originOf(m)
 			o.present |= hasHeaders
 			c.setOrigin(o)
@@ -183,7 +187,8 @@ func AppendHeader(b []byte, channel uint16, m *message.Message) []byte {
 	o := originOf(m)
 	var flags uint16
 	has := func(flag uint16, set bool) bool {
-		if set = set || o.present&flag != 0; set {
+		set = set || o.present&flag != 0
+		if set {
 			flags |= flag
 		}
 		return set

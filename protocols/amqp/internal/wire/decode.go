@@ -38,7 +38,8 @@ func (d *Decoder) Err() *Error {
 }
 
 func (d *Decoder) fail(err *Error) {
-	if d.rest = ""; d.err == nil {
+	d.rest = ""
+	if d.err == nil {
 		d.err = err
 	}
 }
@@ -139,7 +140,8 @@ func (d *Decoder) enter() (after string) {
 }
 
 func (d *Decoder) leave(after string) {
-	if d.depth--; d.err == nil {
+	d.depth--
+	if d.err == nil {
 		d.rest = after
 	}
 }
