@@ -45,8 +45,8 @@ type Client struct {
 
 	mu      sync.Mutex
 	conn    *connection   // nil between connections
-	connErr error         // why there is no link
-	changed chan struct{} // if not nil, closed when there may be a link, or room
+	connErr error         // why there is no connection
+	changed chan struct{} // if not nil, closed when there may be a connection, or room
 	hub     Hub
 	closing bool
 
@@ -140,7 +140,7 @@ func (c *Client) run(l *connection) {
 // reconnect returns nil if the client has ended.
 func (c *Client) reconnect(hubIndex int, pause *time.Duration) *connection {
 	for {
-		// The spread keeps a hub's clients from all coming back at one moment.
+		// The jitter keeps a hub's clients from all coming back at one moment.
 		select {
 		case <-time.After(*pause/2 + mathrand.N(*pause/2+1)):
 		case <-c.ctx.Done():
@@ -163,7 +163,7 @@ func (c *Client) reconnect(hubIndex int, pause *time.Duration) *connection {
 	}
 }
 
-// isPermanent reports whether every attempt failed in a way that waiting does not mend.
+// isPermanent reports whether every attempt failed in a way that a retry cannot fix.
 func isPermanent(joined error) bool {
 	for _, err := range joined.(interface{ Unwrap() []error }).Unwrap() {
 		if !errors.Is(err, ErrForbidden) && !errors.Is(err, ErrClosed) {

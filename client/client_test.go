@@ -4,18 +4,26 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"log/slog"
+	"net"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/sluicemq/sluice/client"
+	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/protocols/listener"
+	"github.com/sluicemq/sluice/protocols/native"
 )
 
 func numbers(n int) (bodies []string) {
@@ -60,20 +68,24 @@ func TestAMessageComesBackAsItWasSent(t *testing.T) {
 }
 
 func TestNothingIsConfirmedBeforeItIsOnDisk(t *testing.T) {
-	h := start(t, nil)
-	c := h.dial(nil)
-	disk := h.core.Load().Disk("/")
-	disk.Hold()
-	answer := make(chan error, 1)
-	must(t, c.Post(h.ctx, "jobs", client.Text("one"), func(err error) { answer <- err }))
-	h.await("jobs", 1, 0)
-	select {
-	case err := <-answer:
-		t.Fatalf("answered with %v while the disk was held", err)
-	case <-time.After(50 * time.Millisecond):
-	}
-	disk.Release()
-	must(t, <-answer)
+	synctest.Test(t, func(t *testing.T) {
+		hub := brokertest.New(t, policy.Config{})
+		server := &native.Server{Env: listener.Env{Broker: hub.Broker, Users: hub.Users, Log: slog.New(slog.DiscardHandler), DefaultUser: access.System("test")}}
+		var serving sync.WaitGroup
+		defer serving.Wait()
+		c, err := client.Dial(t.Context(), "sluice://pipe", &client.Options{Dial: func(context.Context, string) (net.Conn, error) {
+			near, far := net.Pipe()
+			serving.Go(func() { server.ServeConn(t.Context(), far) })
+			return near, nil
+		}})
+		must(t, err)
+		defer c.Close()
+		const syncTime = 20 * time.Second
+		start := time.Now()
+		time.AfterFunc(syncTime, hub.Disk("/").Hold())
+		must(t, c.Send(t.Context(), "jobs", client.Text("one")))
+		equal(t, "the wait for the answer", time.Since(start), syncTime)
+	})
 }
 
 func TestARefusalNamesItsCauseAndLeavesTheClientInUse(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 
 const bufferSize = 64 << 10
 
-// A connection is one connection that has logged in.
+// A connection is one socket to a hub, after the login.
 type connection struct {
 	socket    net.Conn
 	in        *bufio.Reader
@@ -82,7 +82,7 @@ func (l *connection) logIn(hello wire.Frame) error {
 	return nil
 }
 
-// Read gives the hub three heartbeats to say something.
+// Read fails if the hub is silent for three heartbeats.
 func (l *connection) Read(b []byte) (int, error) {
 	if l.heartbeat > 0 {
 		l.socket.SetReadDeadline(time.Now().Add(3 * l.heartbeat))

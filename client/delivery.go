@@ -76,7 +76,7 @@ func (d *Delivery) settle(f wire.Frame) error {
 	return d.sendSettle(f)
 }
 
-// markSettled, tell and giveBack need Client.mu.
+// markSettled, sendSettle and releaseUnseen need Client.mu.
 func (d *Delivery) markSettled() error {
 	c := d.client
 	switch {

@@ -37,7 +37,7 @@ type result struct {
 	abandoned bool // nobody waits for it any more
 }
 
-// submit needs mu and a link.
+// submit needs mu and a connection.
 func (c *Client) submit(r request) {
 	c.conn.requests++
 	r.sequence = c.conn.requests
@@ -48,7 +48,7 @@ func (c *Client) submit(r request) {
 	c.conn.queue(r.frame)
 }
 
-// sendUnanswered sends a request whose answer does not matter. It needs mu and a link.
+// sendUnanswered sends a request whose answer does not matter. It needs mu and a connection.
 func (c *Client) sendUnanswered(f wire.Frame) {
 	c.conn.requests++
 	c.conn.queue(f.Append(make([]byte, 0, 16), 0))
@@ -62,8 +62,8 @@ func (c *Client) notifyWaiters() {
 	}
 }
 
-// lockWhenReady returns with mu held once there is a link with room for a request, or
-// else with an error and without mu. If on is not nil, only that link will do.
+// lockWhenReady returns with mu held once there is a connection with room for a request, or
+// else with an error and without mu. If on is not nil, only that connection will do.
 func (c *Client) lockWhenReady(ctx context.Context, on *connection, kind wire.Type) error {
 	for {
 		c.mu.Lock()
@@ -106,7 +106,7 @@ func (c *Client) call(ctx context.Context, f wire.Frame) (*result, error) {
 	return c.callAndUnlock(ctx, f)
 }
 
-// callAndUnlock needs what ready leaves, and lets go of mu.
+// callAndUnlock follows lockWhenReady. It makes the request, lets go of mu, and waits for the answer.
 func (c *Client) callAndUnlock(ctx context.Context, f wire.Frame) (*result, error) {
 	answer := make(chan error, 1)
 	r := request{kind: f.Type, frame: f.Append(nil, 0), number: f.Number, result: new(result), done: func(err error) { answer <- err }}
@@ -176,7 +176,7 @@ func (c *Client) takeAnswered(f *wire.Frame, answered []request) []request {
 	return answered
 }
 
-// complete must not have mu.
+// complete reports the requests' outcomes. The caller must not hold mu.
 func (c *Client) complete(requests []request) {
 	for i := range requests {
 		if r := &requests[i]; r.done != nil {

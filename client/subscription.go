@@ -60,7 +60,7 @@ type Subscription struct {
 	frame    wire.Frame // the Subscribe
 	prefetch uint64
 	// notRedelivered says that what it holds is not delivered again after a lost
-	// connection; bound, that it cannot move to the next connection at all.
+	// connection; endsWithConnection, that it cannot move to the next connection at all.
 	notRedelivered, endsWithConnection bool
 	wake                               chan struct{}
 

@@ -57,8 +57,8 @@ type Hub struct {
 	// active is the definitions that are in effect. It is replaced or changed only under mu.
 	active atomic.Pointer[spec.Set]
 
-	peers    peer.Cluster // nil on a single node
-	arrivals turnstile    // the clients that other nodes have passed on
+	peers          peer.Cluster  // nil on a single node
+	relayedClients closableGroup // the clients that other nodes have passed on
 
 	serving     context.Context // ends the connections
 	stopServing context.CancelFunc
@@ -231,7 +231,7 @@ func (h *Hub) stop() error {
 		parts.Go(h.manager.Close)
 		parts.Go(stopFlows)
 		h.connections.Wait()
-		h.arrivals.close()
+		h.relayedClients.close()
 		parts.Wait()
 	}()
 	if h.cluster != nil {

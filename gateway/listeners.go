@@ -56,7 +56,8 @@ func (h *Hub) changeListeners(c *spec.Config) (*listenerChange, error) {
 }
 
 func (h *Hub) bind(l *manage.Listener, policy *listen.Policy) (err error) {
-	if l.Listener, err = listen.Open(policy, h.log.With("protocol", l.Protocol)); err != nil {
+	l.Listener, err = listen.Open(policy, h.log.With("protocol", l.Protocol))
+	if err != nil {
 		return fmt.Errorf("cannot listen for %s: %w; give listen.%s another address, or off", l.Protocol, err, l.Protocol)
 	}
 	return nil

@@ -17,7 +17,7 @@ func (h *Hub) relayThrough(peers peer.Cluster) {
 	h.broker.NumberFrom(firstID(peers.Name()))
 	h.manager.Join(h.cluster.Network())
 	h.web.Join()
-	peers.Handle(relay.Service, h.takeOver)
+	peers.Handle(relay.Service, h.serveRelayed)
 }
 
 // firstID gives each node its own range for the ids of connections, consumers and
@@ -26,41 +26,41 @@ func firstID(node string) uint64 {
 	return uint64(crc32.ChecksumIEEE([]byte(node))%9_000_000) * 1e9
 }
 
-// takeOver serves a client that another node passes on. That node tries again if
+// serveRelayed serves a client that another node passes on. That node tries again if
 // this one hangs up at once.
-func (h *Hub) takeOver(conn net.Conn) {
+func (h *Hub) serveRelayed(conn net.Conn) {
 	current := h.servers.Load()
-	if current == nil || !h.arrivals.enter() {
+	if current == nil || !h.relayedClients.enter() {
 		return
 	}
-	defer h.arrivals.leave()
+	defer h.relayedClients.leave()
 	if err := relay.Serve(h.serving, conn, h.broker, h.users, current.Resumer); err != nil {
 		h.log.Error("cannot take over a client from another node, which may run another release", "error", err)
 	}
 }
 
-// A turnstile counts work that another package's goroutines bring in.
-type turnstile struct {
-	mu     sync.Mutex
-	shut   bool
-	inside sync.WaitGroup
+// A closableGroup is a WaitGroup for goroutines that another package starts. Once closed, it admits no more.
+type closableGroup struct {
+	mu      sync.Mutex
+	closed  bool
+	running sync.WaitGroup
 }
 
-func (t *turnstile) enter() bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !t.shut {
-		t.inside.Add(1)
+func (g *closableGroup) enter() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.closed {
+		g.running.Add(1)
 	}
-	return !t.shut
+	return !g.closed
 }
 
-func (t *turnstile) leave() { t.inside.Done() }
+func (g *closableGroup) leave() { g.running.Done() }
 
-// close lets no more in, and waits for those inside.
-func (t *turnstile) close() {
-	t.mu.Lock()
-	t.shut = true
-	t.mu.Unlock()
-	t.inside.Wait()
+// close waits for those that have entered.
+func (g *closableGroup) close() {
+	g.mu.Lock()
+	g.closed = true
+	g.mu.Unlock()
+	g.running.Wait()
 }

@@ -56,7 +56,7 @@ func (r Rights) byRight() [rightCount][]string {
 	return [...][]string{Read: r.Read, Write: r.Write, Create: r.Create}
 }
 
-// errorList collects errors, so that a file's author hears of all of them at once.
+// An errorList collects errors, so that all of a file's are reported at once.
 type errorList []error
 
 // add puts the key in front of err, or of each error that it joins.

@@ -21,7 +21,7 @@ var (
 	ErrLoginRequired = errors.New("a user name and password are required")
 	ErrGuestIsLocal  = errors.New("guest may connect only from the hub's own machine; define a user under users")
 	errNoCertificate = errors.New("the client gave no verified certificate")
-	// ErrUndecided is no verdict on the login: another node, or a later attempt, may take it.
+	// ErrUndecided says that the login was not checked. Another node, or a later attempt, may accept it.
 	ErrUndecided = errors.New("the login cannot be checked here now")
 )
 
@@ -36,7 +36,7 @@ const (
 // A Directory holds the users. It is safe for concurrent use.
 type Directory struct {
 	mu          sync.Mutex
-	memberships map[string]membership // by user; guarded by replacing
+	memberships map[string]membership // by user; guarded by mu
 	issues      uint64                // counts calls of Issue; guarded likewise
 	registrar   Registrar
 	loginCheck  func(name string) error
@@ -45,7 +45,7 @@ type Directory struct {
 	throttle    *throttle
 }
 
-// A userTable never changes once a directory has it.
+// A userTable is immutable once it is stored in a directory.
 type userTable struct {
 	byName    map[string]userEntry
 	anonymous string

@@ -61,7 +61,7 @@ func (p TopicPermissions) Validate() error {
 
 type expressions [rightCount]*regex.Regex
 
-// compile leaves nil, which matches nothing, where there is a fault.
+// compile leaves nil, which matches nothing, for an expression that is not valid.
 func (s sources) compile() (compiled expressions, _ error) {
 	var found errorList
 	for right, source := range s {
@@ -97,7 +97,7 @@ type hostPermissions struct {
 	keys  map[string]expressions // by exchange
 }
 
-// compilePermissions returns nil for an account that has patterns instead. Validate has reported the faults.
+// compilePermissions returns nil for an account that has patterns instead. Validate has reported any errors.
 func compilePermissions(user string, account Account) map[string]hostPermissions {
 	if account.Permissions == nil {
 		return nil

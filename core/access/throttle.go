@@ -16,10 +16,10 @@ const (
 	maxDoublings = 3
 	longestDelay = firstDelay << maxDoublings
 	// forgetAfter is how long after the last failure a record starts afresh. A
-	// success does not clear it, or a busy client would cover for a guesser.
+	// success does not clear it, or a busy client's successes would hide a guesser's failures.
 	forgetAfter = time.Minute
 
-	// maxRefused is how many wrong passwords a record knows again.
+	// maxRefused is how many wrong passwords a record remembers.
 	maxRefused     = 16
 	maxRecords     = 1 << 14
 	evictionSample = 16
@@ -42,6 +42,7 @@ type attemptKey struct {
 	name    uint64
 }
 
+// attempts is the record of one name from one network.
 type attempts struct {
 	turn    chan struct{}
 	holders int       // guarded by throttle.mu
@@ -198,7 +199,7 @@ func (t *throttle) release(key attemptKey, r *attempts) {
 }
 
 // evictionCandidate picks, among an idle record and a random few others, the one with the
-// fewest failures, so that a spray of new names does not wash out a guesser's.
+// fewest failures, so that a spray of new names does not evict a guesser's record.
 func (t *throttle) evictionCandidate(idle attemptKey) attemptKey {
 	seen := 0
 	for key, r := range t.records {

@@ -34,8 +34,8 @@ func (s *secret) knows(f *fingerprint) bool {
 type verifier struct {
 	key   string
 	decoy passwordHash
-	// Hashing is bounded, to leave processors for messages. It has two lanes, so
-	// that a flood of hopeless logins does not hold up one that may be right.
+	// Hashing is bounded, to leave processors for messages. It has two pools of slots, so
+	// that a flood of logins that are sure to fail does not hold up one that may be right.
 	likelySlots, unlikelySlots chan struct{}
 }
 

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// A pendingRecord record is waiting to be written.
+// A pendingRecord is waiting to be written.
 type pendingRecord struct {
 	Record
 	midGroup bool
@@ -38,8 +38,8 @@ func (j *Journal) Flush() {
 	}
 }
 
-// lingerTime is how long a batch of nothing but removals waits for company, unless
-// someone waits for it. Syncing an acknowledgement by itself would make the next
+// lingerTime is how long a batch of nothing but removals waits for other operations to join it, unless
+// someone waits for its sync. Syncing an acknowledgement by itself would make the next
 // message wait for two syncs, and nobody has been promised anything yet.
 const lingerTime = 10 * time.Millisecond
 

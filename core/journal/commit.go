@@ -13,11 +13,11 @@ const (
 	maxRecordsPerSync = 64
 )
 
-// commitLoop has one write under way at a time. Whatever arrives meanwhile is the next batch.
+// commitLoop writes the queued records, one write at a time. Whatever arrives meanwhile is the next batch.
 func (j *Journal) commitLoop() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	// The write cannot be called back, but those who wait for it can be told.
+	// A stuck write cannot be cancelled, but those who wait for it can be given an error.
 	watchdog := time.AfterFunc(writeTimeout, func() {
 		j.mu.Lock()
 		defer j.mu.Unlock()
@@ -57,7 +57,7 @@ func (j *Journal) commitLoop() {
 }
 
 // awaitWorkUnlocking lets go of the lock until a record is queued, and is false if none will be. If the
-// log's records can share a sync, the open batch goes with the queued ones. If not, it fills on.
+// log's records can share a sync, the open batch goes with the queued ones. If not, it stays open and grows.
 func (j *Journal) awaitWorkUnlocking(sharesSyncs bool) bool {
 	for j.err == nil {
 		if (sharesSyncs || len(j.queued) == 0) && (j.urgent || j.closing) {

@@ -5,7 +5,8 @@
 // time. It is not API.
 //
 // A Journal shares its owner's lock. Every method but Open and Close needs that
-// lock held; those that let go of it to wait say so.
+// lock held. These let go of it meanwhile: Wait, Throttle, Stage, Fetch, Turn, Touch, Copy and
+// Erase, and the unexported ones whose names end in Unlocking.
 package journal
 
 import (
@@ -155,7 +156,7 @@ type Journal struct {
 	spaceNeeded bool
 	purging     bool
 	backups     int    // backups under way
-	eraseUpTo   uint64 // the records up to this one are to be purged at any price; see Erase
+	eraseUpTo   uint64 // the records up to this one must be purged, however much copying that takes; see Erase
 
 	tables          map[string]map[string]*item
 	lastID, idLimit uint64
@@ -228,7 +229,7 @@ func (j *Journal) fail(err error) {
 	j.owner.Failed(err)
 }
 
-// withoutLock runs slow work without the lock.
+// withoutLock lets go of the lock while it runs work.
 func (j *Journal) withoutLock(work func()) {
 	j.mu.Unlock()
 	defer j.mu.Lock()

@@ -3,7 +3,7 @@ package journal
 import "time"
 
 const (
-	// streamPeriod is the most that a stream's pause makes of the time from one sync to the next.
+	// streamPeriod is the most that a stream's pause stretches the time from one sync to the next to.
 	streamPeriod = 500 * time.Microsecond
 	// concurrentPause is the most that pacing adds to the confirms of senders that wait for each.
 	concurrentPause = 200 * time.Microsecond
@@ -11,7 +11,7 @@ const (
 	shortestPause = 50 * time.Microsecond
 	// Batches of this size already share their sync among enough work.
 	fullBatch = 64 << 10
-	// pacedBatches is how many batches are paced after the last sign of a crowd or a stream.
+	// pacedBatches is how many batches are paced after the last sign of concurrent or streaming senders.
 	pacedBatches = 8
 )
 
@@ -21,7 +21,7 @@ const (
 // it for far longer than any pause here.
 //
 // A lone sender that waits for each confirm would only be slowed. So a short pause needs
-// a crowd: work that arrived while a sync was under way. A longer one needs a stream: a
+// concurrent senders: work that arrived while a sync was under way. A longer one needs a stream: a
 // sender that goes on without waiting.
 type pacer struct{ concurrent, streaming int }
 
@@ -40,7 +40,7 @@ func (p *pacer) after(took time.Duration, size int, overlapped bool) (pause time
 		pause = min(took/2, concurrentPause)
 	}
 	if p.streaming > 0 {
-		pause = max(pause, min(streamPeriod-took, took)) // a disk needs no more rest than it had work
+		pause = max(pause, min(streamPeriod-took, took)) // never pause for longer than the sync took
 	}
 	if size >= fullBatch || pause < shortestPause {
 		return 0

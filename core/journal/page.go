@@ -116,7 +116,7 @@ func (j *Journal) retire(p *page) {
 // nobody wants leaves memory as soon as it is on disk, however much room there is.
 func (j *Journal) Want(ref Ref) { j.page(ref.Page).wanted = true }
 
-// Leave says that a scan has gone past a message's page, which need not stay if it was read back.
+// Leave says that a scan has gone past a message's page, so the page can leave the cache if it was read from disk.
 func (j *Journal) Leave(ref Ref) {
 	if p := j.pages[ref.Page]; p != nil && p.readBack {
 		j.uncachePage(p)

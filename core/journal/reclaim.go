@@ -69,7 +69,7 @@ func (j *Journal) reclaimLoop() {
 	}
 }
 
-// compactUnlocking purges as long as that frees gain bytes at a fair price.
+// compactUnlocking purges as long as that frees minGain bytes without too much copying.
 func (j *Journal) compactUnlocking(minGain int64) error {
 	spaceNeeded := j.spaceNeeded
 	if spaceNeeded {
@@ -78,7 +78,7 @@ func (j *Journal) compactUnlocking(minGain int64) error {
 			j.closePage()
 		}
 	}
-	// Stopping at today's end keeps a round from copying its own copies.
+	// Stopping at the current end keeps a round from copying its own copies.
 	for end := j.last; j.err == nil && !j.closing && j.backups == 0; j.spillExcess() {
 		n := j.planCompaction(end, minGain, spaceNeeded)
 		if n == 0 {
@@ -202,7 +202,7 @@ func (j *Journal) copyMessagesUnlocking(pages map[uint32]bool) error {
 	return nil
 }
 
-// yieldUnlocking lets senders and the disk in between copies.
+// yieldUnlocking gives senders and the disk a turn between copies.
 func (j *Journal) yieldUnlocking(copied int) error {
 	if copied%256 == 255 {
 		j.withoutLock(runtime.Gosched)
@@ -247,8 +247,8 @@ func (j *Journal) copyMessageUnlocking(data []byte, sharing []liveEntry, onDisk 
 	return nil
 }
 
-// purgeUnlocking drops those of the first n extents that are dead, once what killed them
-// is synced, and reports whether that was all of them.
+// purgeUnlocking drops those of the first n extents that are dead, once the operations that made them so
+// are synced, and reports whether that was all of them.
 func (j *Journal) purgeUnlocking(n int) (bool, error) {
 	dead := 0
 	for dead < n && j.extents[dead].page.live == 0 {

@@ -6,7 +6,7 @@ import "github.com/sluicemq/sluice/core/internal/minheap"
 // so a selective consumer never rescans a backlog: an entry that becomes Ready
 // behind the cursor is offered to it by id.
 type Cursor struct {
-	// Passing cursors keep a group only while they hold one of its messages.
+	// Passing makes the cursor keep a group only while it holds one of the group's messages.
 	Passing bool
 
 	positions []position // by lane index
@@ -108,7 +108,7 @@ func (q *Queue) nextIn(l *lane, c *Cursor) *Entry {
 		switch e := c.positionIn(l).candidate(l); {
 		case e == nil && len(l.sentBack.entries) == 0:
 			return nil
-		case e == nil: // nothing waits behind entries that a consumer has no use for
+		case e == nil: // this consumer has passed over all that is Ready, so let it see what was sent back
 			q.readyFirstSentBack(l)
 		case q.Owner(e) == nil || q.Owner(e) == c:
 			return e

@@ -52,7 +52,7 @@ func (q *Queue) transitionInGroup(l *lane, c *chunk, e *Entry, s State, by *Curs
 		q.groups[e.Group] = g
 	}
 	if s == Ready {
-		s = Waiting // until review finds that it is first
+		s = Waiting // until updateGroup finds that it is first
 	}
 	if e.state == Ready {
 		g.ready = journal.Key{}
@@ -130,4 +130,18 @@ func (q *Queue) setGroupState(e *Entry, s State) *lane {
 	l := q.lane(e.Priority)
 	q.countState(l, l.chunks[l.locate(e.ID)], e, s)
 	return l
+}
+
+// CloseGroup takes an entry's group from its cursor, so that any may have the group's next
+// message, even while the earlier ones are in flight.
+func (q *Queue) CloseGroup(e *Entry) {
+	if q.Owner(e) == nil {
+		return
+	}
+	g := q.groups[e.Group]
+	g.owner.groups--
+	g.owner, g.passedOver = nil, false
+	if g.ready.ID != 0 {
+		q.offer(q.lane(g.ready.Priority), g.ready.ID, nil)
+	}
 }

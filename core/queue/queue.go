@@ -46,7 +46,7 @@ func (e *Entry) State() State { return e.state }
 type Queue struct {
 	lanes   []*lane // in order
 	cursors []*Cursor
-	counts  [states]int // every entry comes from gone, so that holds minus the total
+	counts  [states]int // a new entry leaves the state removed, so that element is minus the total
 	bytes   [states]int64
 
 	groups      map[uint64]*group
@@ -54,7 +54,7 @@ type Queue struct {
 	unitOfOrder bool
 
 	interleaves bool
-	turn        int // counts first deliveries, up to lowTurn
+	turn        int // counts first deliveries, up to oldestEvery
 }
 
 // Count returns how many entries are in a state.
@@ -134,7 +134,7 @@ func (q *Queue) Remove(e *Entry) {
 	l.afterRemove(at)
 }
 
-// RemoveFunc drops every entry for which doomed is true.
+// RemoveFunc drops every entry for which unwanted is true.
 func (q *Queue) RemoveFunc(unwanted func(*Entry) bool) {
 	for _, l := range q.lanes {
 		for _, c := range l.chunks {
@@ -149,7 +149,7 @@ func (q *Queue) RemoveFunc(unwanted func(*Entry) bool) {
 	}
 }
 
-// transition is every change of state.
+// transition makes every change of an entry's state.
 func (q *Queue) transition(l *lane, c *chunk, e *Entry, s State, by *Cursor) {
 	wasReady, isNew := e.state == Ready, e.state == removed && e.ID >= l.newest
 	if e.Group != 0 {

@@ -3,7 +3,7 @@ package queue
 // This file has the two ways in which RabbitMQ's quorum queues leave the order of priority and
 // id. Neither is stored, so a restart returns to that order.
 
-// Every lowTurn-th entry of a queue that interleaves is the oldest, whatever its priority.
+// In a queue that interleaves, one delivery in oldestEvery is of the oldest entry, whatever its priority.
 const oldestEvery = 3
 
 // SetInterleaving says whether lower priorities get a share of the deliveries, and
@@ -24,7 +24,7 @@ func (q *Queue) overtakes(low, high *Entry) bool {
 	return low.ID < high.ID && (low.Redelivered || q.turn == oldestEvery-1)
 }
 
-// A sentBack holds a lane's entries that are Waiting for those that were ahead of them.
+// sentBack holds a lane's entries that are Waiting for those that were ahead of them.
 type sentBack struct {
 	entries []sentBackEntry
 	passed  int // how many Ready entries have gone while any was waiting
@@ -48,7 +48,7 @@ func (q *Queue) SendToBack(e *Entry) {
 	back.entries = append(back.entries, sentBackEntry{e.ID, back.passed + l.ready + len(back.entries)})
 }
 
-// advanceSentBack follows the departure of a Ready entry from a lane that has a backline.
+// advanceSentBack follows the departure of a Ready entry from a lane that has entries sent to the back.
 func (q *Queue) advanceSentBack(l *lane) {
 	back := &l.sentBack
 	back.passed++

@@ -1,5 +1,6 @@
 // Package regex matches names as RabbitMQ does for permissions and policies: a
-// Perl-style expression matches anywhere in a name, byte by byte. It is not API.
+// Perl-style expression matches anywhere in a name, byte by byte. It knows
+// no user and no policy. It is not API.
 package regex
 
 import (

@@ -1,5 +1,5 @@
 // Package route picks the targets of a message, as AMQP's four kinds of exchange
-// do. It knows nothing of what a target is. It is not API.
+// do. It does not know what a target is, and does no I/O. It is not API.
 package route
 
 import (

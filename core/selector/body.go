@@ -22,7 +22,7 @@ type bodyReader struct {
 	budget budget
 	ctx    context.Context // nil if there is no deadline
 	xml    *document       // once it has been read
-	// cause is why the first test that was left undecided was.
+	// cause is the reason for the first test that could not be decided.
 	cause error
 }
 

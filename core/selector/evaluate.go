@@ -54,7 +54,7 @@ type node struct {
 
 func isNull(v message.Value) bool { return v.Kind() == message.KindNull }
 
-// evaluate returns null for unknown. If the bounds are in doubt, the value means
+// evaluate returns null for unknown. If the bounds are undecided, the value means
 // nothing. It alone recurses: were a value to pass between two recursive
 // functions, the compiler would move work to the heap.
 func (n *node) evaluate(s *Subject, work *scratch) (message.Value, bounds) {

@@ -6,7 +6,7 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 )
 
-// A exprType is what the parser can tell of an expression's type.
+// An exprType is what the parser can tell of an expression's type.
 type exprType string
 
 const (

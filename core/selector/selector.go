@@ -73,7 +73,7 @@ func (s *Selector) decide(subject *Subject, work *scratch) (bool, error) {
 	return answer.least == yes, nil
 }
 
-// An Examination puts selectors to one message for a step, which holds no lock and
+// An Examination evaluates selectors on one message for a step, which holds no lock and
 // has a deadline. It reads a larger body than Decide does, and parses it only once.
 type Examination struct {
 	Subject Subject

@@ -39,7 +39,7 @@ func (t truth) value() message.Value {
 type bounds struct{ least, most truth }
 
 var (
-	// certain goes with a value that is what it seems.
+	// certain accompanies a value that does not depend on an unreadable body.
 	certain   = bounds{}
 	undecided = bounds{no, yes}
 )

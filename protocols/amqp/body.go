@@ -18,8 +18,9 @@ var bodyBuffers [bits.UintSize]sync.Pool
 
 func poolFor(size int) *sync.Pool { return &bodyBuffers[bits.Len(uint(size))] }
 
-// appendBody adds a part to a body. A declared size alone must not reserve memory, so that is taken
-// as bytes arrive. But each whole body vouches for one more of up to twice its size, which is then spared the growing.
+// appendBody adds a frame's payload to the body. Memory is taken as bytes arrive, since a client must
+// not be able to reserve it just by declaring a size. But once a client has sent a whole body, its
+// next gets up to twice that size at once, so that a run of large messages is not copied as each grows.
 func (ch *channel) appendBody(part []byte) error {
 	c, in := ch.conn, &ch.incoming
 	if in.body == nil {
@@ -54,7 +55,7 @@ func (ch *channel) appendBody(part []byte) error {
 	return nil
 }
 
-// dropBody gives up what has been gathered.
+// dropBody releases the memory of the body that was arriving.
 func (ch *channel) dropBody() {
 	c, in := ch.conn, &ch.incoming
 	c.arriving -= int64(in.arrived)
@@ -67,7 +68,7 @@ func (ch *channel) dropBody() {
 	in.body, in.arrived, in.reserved = nil, 0, 0
 }
 
-// bodySpaceFor returns where gather would put the payload of a frame that has only begun to
+// bodySpaceFor returns where appendBody would put the payload of a frame that has only begun to
 // arrive, or nil if that is small or has no place yet.
 func (c *connection) bodySpaceFor(frame wire.Frame, size int) []byte {
 	if frame.Type != wire.BodyFrame || size < zeroCopySize {

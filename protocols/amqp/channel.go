@@ -17,8 +17,8 @@ const (
 	bothClosing              // the same, but the client's own close has been answered, so it may open the channel again
 )
 
-// openChannels are those that nobody has begun to close. The reader closes one for a fault or at the
-// client's word, and the writer one that the broker has expelled. Whoever takes it from here does so.
+// openChannels are the channels that nobody has begun to close. The reader closes one after an error or
+// when the client asks, and the writer when the broker has closed its session. Only the one that claims it does.
 type openChannels struct {
 	mu        sync.Mutex
 	bySession map[*broker.Session]*channel
@@ -33,7 +33,7 @@ func (o *openChannels) add(ch *channel) {
 	o.bySession[ch.session] = ch
 }
 
-// claimClose reports whether the session's channel was still open.
+// claimClose reports whether the session's channel was still open, and so is the caller's to close.
 func (o *openChannels) claimClose(session *broker.Session) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -45,13 +45,13 @@ func (o *openChannels) claimClose(session *broker.Session) bool {
 	return ch != nil
 }
 
-// A channel is one broker session. Only the reader uses it, but for taken.
+// A channel is one broker session. Only the reader uses it, except for closeClaimed.
 type channel struct {
 	conn         *connection
 	number       uint16
 	state        channelState
 	session      *broker.Session
-	closeClaimed atomic.Bool // from openChannels
+	closeClaimed atomic.Bool // set by openChannels.claimClose
 
 	lastQueue string // what an empty queue name stands for
 	prefetch  int    // for each consumer
@@ -109,7 +109,7 @@ func (ch *channel) handleWhileClosing() {
 	}
 }
 
-// close reports whether the writer had yet to close the channel.
+// close ends the session. It reports false if the writer has already sent channel.close.
 func (ch *channel) close() (wasOpen bool) {
 	wasOpen = ch.conn.openChannels.claimClose(ch.session)
 	ch.session.Close()
@@ -170,7 +170,7 @@ func (ch *channel) handleMethod(ctx context.Context, method wire.Method, argumen
 		ch.replyOk(wire.ChannelCloseOk, false)
 	case wire.AccessRequest: // a relic of AMQP 0-8, which old programs still call
 		ch.conn.reply(ch.begin(wire.AccessRequestOk).Short(1))
-	case wire.ChannelCloseOk, wire.BasicCancelOk: // a late answer, and one that nobody asked for
+	case wire.ChannelCloseOk, wire.BasicCancelOk: // harmless, so ignored
 	case wire.ChannelOpen:
 		return wire.Errorf(wire.ChannelError, "second 'channel.open' seen on channel %d", ch.number)
 	default:

@@ -23,7 +23,7 @@ type connection struct {
 	content      wire.Content
 	arriving     int64     // bytes held for messages that are not yet whole
 	reserved     int       // the size of their buffers
-	lastBodySize int       // the size of the last whole body, until gather has counted on it
+	lastBodySize int       // the size of the last whole body, until appendBody has used it
 	scratch      [128]byte // for the reply being built
 	ack          [32]byte  // for the confirms that go before it
 }
@@ -137,7 +137,7 @@ func (c *connection) handleControl(frame wire.Frame) error {
 func (c *connection) openChannel(frame wire.Frame) error {
 	number := frame.Channel
 	switch {
-	case c.method == wire.ChannelCloseOk: // the end of two closes that crossed
+	case c.method == wire.ChannelCloseOk: // both sides sent channel.close at once
 		return nil
 	case c.method != wire.ChannelOpen:
 		return wire.Errorf(wire.ChannelError, "expected 'channel.open': channel %d is not open", number)

@@ -134,15 +134,15 @@ func readConsumeArguments(arguments message.Properties, options *broker.Subscrib
 			}
 			options.Pull = int(min(n, math.MaxInt32))
 		case broker.OffsetProperty:
-			var err error
 			if t, ok := argument.Value.Time(); ok {
 				options.From = broker.OffsetAt(t)
-			} else {
-				options.From, err = broker.ParseOffset(argument.Value.String())
-				if err != nil {
-					return wire.Errorf(wire.PreconditionFailed, "invalid arg '%s': %v", argument.Name, err)
-				}
+				continue
 			}
+			offset, err := broker.ParseOffset(argument.Value.String())
+			if err != nil {
+				return wire.Errorf(wire.PreconditionFailed, "invalid arg '%s': %v", argument.Name, err)
+			}
+			options.From = offset
 		case "x-selector", "selector":
 			text, ok := argument.Value.Text()
 			if !ok {
@@ -240,7 +240,7 @@ func (ch *channel) settle(method wire.Method, d *wire.Decoder) error {
 	if ch.tx == nil {
 		return ch.session.Settle(settlement)
 	}
-	// Full is a pause that an earlier publish has met. The commit says so, and a rollback is still open.
+	// Full means that an earlier publish met a paused queue. The commit reports that, and the client can still roll back.
 	if err := ch.tx.Settle(settlement); broker.CodeOf(err) != broker.Full {
 		return err
 	}

@@ -48,8 +48,8 @@ func (ch *channel) declareQueue(d *wire.Decoder) error {
 	return nil
 }
 
-// declareDirectReply answers the declare of a direct reply-to name, by which a server
-// asks whether its caller is still waiting.
+// declareDirectReply answers the declare of a direct reply-to name. An RPC server sends one to
+// learn whether its caller is still connected.
 func (ch *channel) declareDirectReply(spec broker.QueueSpec) (broker.QueueInfo, error) {
 	if spec.Name != directReplyTo {
 		_, err := ch.session.DeclareQueue(broker.QueueSpec{Name: spec.Name, Passive: true})
@@ -125,7 +125,7 @@ func (ch *channel) bind(method wire.Method, d *wire.Decoder) (err error) {
 		To: stripLineBreaks(d.ShortString()), Exchange: stripLineBreaks(d.ShortString()), Key: d.ShortString(),
 		ToExchange: method == wire.ExchangeBind || method == wire.ExchangeUnbind,
 	}
-	noWait := method != wire.QueueUnbind && d.Bit() // which alone lacks the field
+	noWait := method != wire.QueueUnbind && d.Bit() // queue.unbind has no no-wait field
 	spec.Arguments = d.Table()
 	if err := d.Err(); err != nil {
 		return err

@@ -15,7 +15,7 @@ import (
 // larger one makes the buffer grow.
 const eventRoom = 4 << 10
 
-// zeroCopySize is the size of a body, and of its frames, from which a system call costs less than a copy.
+// zeroCopySize is the size from which a body is read and written in place: a system call then costs less than a copy.
 const zeroCopySize = 48 << 10
 
 // Encode implements listener.Handler.

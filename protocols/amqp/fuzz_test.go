@@ -9,11 +9,12 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
+	"github.com/sluicemq/sluice/protocols/internal/conntest"
 )
 
 // A script is a client that says its piece and hangs up.
 type script struct {
-	localPipe
+	conntest.Local
 	input  *bytes.Reader
 	output bytes.Buffer
 }

@@ -28,9 +28,10 @@ var (
 
 // terms are what the handshake agrees on.
 type terms struct {
-	ChannelMax                uint16
-	FrameMax                  int
-	Heartbeat                 time.Duration
+	ChannelMax uint16
+	FrameMax   int
+	Heartbeat  time.Duration
+	// HearsCancel and HearsBlocked say that the client understands basic.cancel and connection.blocked.
 	HearsCancel, HearsBlocked bool
 }
 

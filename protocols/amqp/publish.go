@@ -28,7 +28,7 @@ type incoming struct {
 	mandatory         bool
 	size              int
 	body              *broker.Parcel // the parts so far, if there are several
-	arrived, reserved int            // its length and its room, which it forgets when the broker takes it over
+	arrived, reserved int            // body's length and capacity, kept here because the broker may take its memory
 }
 
 func (in *incoming) expectedFrame() wire.FrameType { return max(in.next, wire.MethodFrame) }

@@ -19,6 +19,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
+	"github.com/sluicemq/sluice/protocols/internal/conntest"
 	"github.com/sluicemq/sluice/protocols/listener"
 )
 
@@ -69,24 +70,11 @@ func must(t testing.TB, err error) {
 	}
 }
 
-type localPipe struct{ net.Conn }
-
-func (localPipe) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.IPv6loopback} }
-
 func (r *rig) sockets() (near, far net.Conn) {
-	r.t.Helper()
 	if r.piped {
-		near, far = net.Pipe()
-		return near, localPipe{far}
+		return conntest.Pipe()
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(r.t, err)
-	defer listener.Close()
-	near, err = net.Dial("tcp", listener.Addr().String())
-	must(r.t, err)
-	far, err = listener.Accept()
-	must(r.t, err)
-	return near, far
+	return conntest.TCP(r.t)
 }
 
 func (r *rig) serve(near, far net.Conn) net.Conn {

@@ -1,6 +1,6 @@
-// Package amqp is the AMQP 0-9-1 listener, with RabbitMQ's extensions and reply
-// codes. It translates between frames and core/broker, which has all messaging
-// semantics. It accepts no sockets and sets up no TLS. It is not API.
+// Package amqp is the AMQP 0-9-1 listener, with RabbitMQ's extensions and reply codes. It
+// only translates between frames and core/broker, which decides what they do. It knows
+// nothing of accepting, TLS or clusters: package listener runs its connections. It is not API.
 package amqp
 
 import (

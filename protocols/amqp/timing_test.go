@@ -3,6 +3,7 @@ package amqp
 import (
 	"bytes"
 	"errors"
+	"net"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -159,7 +160,7 @@ func TestAcknowledgementsCountFromAClientThatHasStoppedListening(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, r *rig) {
 		r.Send(&message.Message{Destination: message.Queue("q")})
 		near, far := r.sockets()
-		deaf := &oneWay{localPipe: localPipe{far}}
+		deaf := &oneWay{Conn: far}
 		p := &peer{t: t, conn: r.serve(near, deaf), frameMax: wire.MaxFrameSize}
 		p.login(0, 0, 0)
 		p.write(getFrom("q"))
@@ -176,7 +177,7 @@ func TestAcknowledgementsCountFromAClientThatHasStoppedListening(t *testing.T) {
 
 // oneWay is a socket whose writes can be made to fail.
 type oneWay struct {
-	localPipe
+	net.Conn
 	broken atomic.Bool
 }
 
@@ -184,7 +185,7 @@ func (c *oneWay) Write(p []byte) (int, error) {
 	if c.broken.Load() {
 		return 0, errors.New("broken pipe")
 	}
-	return c.localPipe.Write(p)
+	return c.Conn.Write(p)
 }
 
 func TestAConsumerMayStopReadingForALongJob(t *testing.T) {
@@ -215,19 +216,19 @@ func TestAnIdleTransactionIsRolledBackAndItsCommitSaysSo(t *testing.T) {
 
 // counted is a socket that counts its writes.
 type counted struct {
-	localPipe
+	net.Conn
 	writes atomic.Int64
 }
 
 func (c *counted) Write(p []byte) (int, error) {
 	c.writes.Add(1)
-	return c.localPipe.Write(p)
+	return c.Conn.Write(p)
 }
 
 func TestManyFramesShareOneWrite(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, r *rig) {
 		near, far := r.sockets()
-		socket := &counted{localPipe: localPipe{far}}
+		socket := &counted{Conn: far}
 		p := &peer{t: t, conn: r.serve(near, socket), frameMax: wire.MaxFrameSize}
 		p.login(0, 0, 0)
 		p.call(declareDurable("q"), wire.QueueDeclareOk)

@@ -17,6 +17,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/protocols/internal/conntest"
 	"github.com/sluicemq/sluice/protocols/listener"
 )
 
@@ -95,10 +96,6 @@ func (c *lines) Encode(out *listener.Output, e *broker.Event) {
 func (c *lines) RefusalFrame(err error) []byte { return fmt.Appendf(nil, "refused: %v\n", err) }
 func (c *lines) CloseFrame(err error) []byte   { return fmt.Appendf(nil, "closed: %v\n", err) }
 
-type localPipe struct{ net.Conn }
-
-func (localPipe) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.IPv6loopback} }
-
 // A rig is one client of the protocol lines, on a fake clock.
 type rig struct {
 	*brokertest.Hub
@@ -111,13 +108,13 @@ type rig struct {
 
 func withRig(t *testing.T, test func(r *rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		near, far := net.Pipe()
+		near, far := conntest.Pipe()
 		ctx, stop := context.WithCancel(t.Context())
 		r := &rig{brokertest.New(t, broker.Config{}), t, near, bufio.NewReader(near), stop, make(chan struct{})}
 		protocol := listener.Protocol[terms]{Name: "lines", NewHandler: func(c *listener.Conn) listener.Handler[terms] { return &lines{Conn: c} }}
 		go func() {
 			defer close(r.served)
-			protocol.ServeConn(ctx, listener.Env{Broker: r.Broker, Users: r.Users, Log: slog.New(slog.DiscardHandler)}, localPipe{far})
+			protocol.ServeConn(ctx, listener.Env{Broker: r.Broker, Users: r.Users, Log: slog.New(slog.DiscardHandler)}, far)
 		}()
 		defer func() { near.Close(); <-r.served }()
 		test(r)

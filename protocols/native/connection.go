@@ -62,8 +62,8 @@ func (c *connection) Read(context.Context) error {
 	}
 }
 
-// answeredOnlyIfRefused requests are answered only if refused. Their Done would wait for the
-// disk, and hold back the deliveries behind it.
+// answeredOnlyIfRefused reports whether a request gets no Done. That would wait for the disk,
+// and hold back the deliveries behind it.
 func answeredOnlyIfRefused(f *wire.Frame) bool {
 	return f.Type == wire.Credit || f.Type == wire.Settle && !f.Flags.Has(wire.Answer)
 }
@@ -98,7 +98,7 @@ func (c *connection) nextFrame() error {
 	return c.frame.Decode(data[wire.HeaderLength:])
 }
 
-// answer queues a Refused or a Result, which stands for the Done of all before it.
+// answer queues a Refused or a Result, which also tells the client that all earlier requests succeeded.
 func (c *connection) answer(f wire.Frame) {
 	c.answers, c.unanswered = f.Append(c.answers, 0), 0
 	if len(c.answers) >= maxPendingAnswers {
@@ -106,7 +106,7 @@ func (c *connection) answer(f wire.Frame) {
 	}
 }
 
-// queueAnswers passes the answers to core, which holds them back until what
+// queueAnswers passes the answers to the broker, which holds them back until what
 // they confirm is on disk.
 func (c *connection) queueAnswers() {
 	if c.unanswered != 0 {

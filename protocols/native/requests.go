@@ -166,7 +166,7 @@ func (c *connection) get(f *wire.Frame) error {
 	if err != nil {
 		return err
 	}
-	// So that the message, if there is one, is for the oldest unanswered request.
+	// The client matches the message to its oldest unanswered request, so earlier answers go first.
 	c.queueAnswers()
 	_, err = c.session.Get(from, filter, false)
 	return err

@@ -1,6 +1,6 @@
 // Package native is the listener for the hub's own protocol, which docs/native.md
 // specifies. It only translates: what a request does is decided in core/broker.
-// It is not API.
+// Package listener runs its connections. It is not API.
 package native
 
 import (

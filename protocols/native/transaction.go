@@ -46,7 +46,7 @@ func (c *connection) inTransaction(f *wire.Frame, do func(*wire.Frame, *broker.T
 	return err
 }
 
-// endTransaction ends a transaction, which is rolled back unless last succeeds.
+// endTransaction ends a transaction, which is rolled back unless finish succeeds.
 func (c *connection) endTransaction(f *wire.Frame, finish func(*broker.Tx) error) error {
 	t := c.transactions[f.Tx]
 	if t == nil {
@@ -57,7 +57,7 @@ func (c *connection) endTransaction(f *wire.Frame, finish func(*broker.Tx) error
 	return finish(t)
 }
 
-// commit, with no transaction, asks after a commit whose answer was lost.
+// commit commits a transaction. With none named, it asks whether an earlier commit, whose answer was lost, took effect.
 func (c *connection) commit(f *wire.Frame) error {
 	if f.Tx != 0 {
 		return c.endTransaction(f, func(tx *broker.Tx) error {

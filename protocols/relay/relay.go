@@ -1,8 +1,7 @@
-// Package relay passes a client on to the node that serves its virtual host. The
-// node that the client dialled does TLS and the login, and so learns the virtual
-// host. It then sends the serving node a ticket, which says who the client is and
-// what was agreed, and from there on copies bytes without decoding them. The
-// package knows no protocol. It is not API.
+// Package relay passes a client on to the node that serves its virtual host. The node
+// that the client dialled does TLS and the login, and so learns the virtual host. It then
+// sends the serving node a handoff, which says who the client is and what was agreed, and
+// from there on copies bytes through a Tunnel. The package knows no client protocol. It is not API.
 package relay
 
 import (
@@ -20,7 +19,7 @@ import (
 )
 
 // Service names the streams on which clients are passed on. A change to the
-// ticket or the framing that older nodes cannot ignore needs a new name.
+// handoff or the framing that older nodes cannot ignore needs a new name.
 const Service = "client.1"
 
 // retryPause spaces the attempts on a node that is said to serve and does not.
@@ -82,7 +81,7 @@ type handoff struct {
 }
 
 // Connect attaches a client to its virtual host, and returns either a connection
-// to this node's broker or a passage to another node's, which is given the terms:
+// to this node's broker or a tunnel to another node's, which is given the terms:
 // a struct of what the handshake has settled. It waits for an election until ctx
 // ends. With a nil cluster it is b.Connect.
 func Connect[Terms any](ctx context.Context, cluster Cluster, b *broker.Broker, options broker.ConnOptions, terms Terms) (*broker.Conn, *Tunnel, error) {
@@ -147,7 +146,7 @@ func openTunnel(ctx context.Context, cluster Cluster, node string, t handoff) (*
 func encode[T any](value T) []byte {
 	var b bytes.Buffer
 	if err := gob.NewEncoder(&b).Encode(value); err != nil {
-		panic(err) // only a type can be at fault, never a value
+		panic(err) // gob fails only on a type that it cannot encode
 	}
 	return b.Bytes()
 }

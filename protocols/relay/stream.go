@@ -13,9 +13,9 @@ import (
 	"github.com/sluicemq/sluice/protocols/internal/socket"
 )
 
-// A stream carries pieces, each behind its length in four bytes. The serving node
-// writes only whole frames, so a client that is given only whole pieces can always
-// be sent a goodbye. In place of a length may stand a mark, which is the last thing sent.
+// A stream carries chunks, each behind its length in four bytes. The serving node puts only whole
+// frames in a chunk, so a client that is given only whole chunks can always be sent a close frame.
+// A marker in place of a length ends the stream.
 const (
 	// endMarker says that the client, or the serving node, has finished.
 	endMarker = math.MaxUint32 - iota
@@ -31,11 +31,11 @@ type stream struct {
 	net.Conn
 	prefix     [4]byte
 	prefixRead int
-	remaining  int   // of the current piece
-	ended      error // io.EOF or socket.ErrInterrupted, after a mark
+	remaining  int   // of the current chunk
+	ended      error // io.EOF or socket.ErrInterrupted, after a marker
 }
 
-// readLength waits for the start of a piece. It may be called again after a time-out.
+// readLength waits for the start of a chunk. It may be called again after a time-out.
 func (s *stream) readLength() error {
 	if s.ended != nil {
 		return io.EOF
@@ -56,7 +56,7 @@ func (s *stream) readLength() error {
 	return s.ended
 }
 
-// asUnexpectedEOF keeps io.EOF for a stream that was ended on purpose.
+// asUnexpectedEOF turns any failure but a time-out into io.ErrUnexpectedEOF, so that io.EOF always means endMarker.
 func asUnexpectedEOF(err error) error {
 	if err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
 		return err
@@ -64,7 +64,7 @@ func asUnexpectedEOF(err error) error {
 	return io.ErrUnexpectedEOF
 }
 
-// Read takes as much of a piece as fits, so that what arrived at the other node
+// Read takes as much of a chunk as fits, so that what arrived at the other node
 // together is also handled together.
 func (s *stream) Read(b []byte) (int, error) {
 	for s.remaining == 0 {
@@ -80,7 +80,7 @@ func (s *stream) Read(b []byte) (int, error) {
 	return 0, asUnexpectedEOF(err)
 }
 
-// readRest reads the piece that advance has found, into b if that has room.
+// readRest reads the chunk whose length readLength has read, into b if that has room.
 func (s *stream) readRest(b []byte) ([]byte, error) {
 	if s.remaining > cap(b) {
 		b = make([]byte, s.remaining)
@@ -97,7 +97,7 @@ func (s *stream) readChunk() ([]byte, error) {
 	return s.readRest(nil)
 }
 
-// Write sends one piece.
+// Write sends one chunk.
 func (s *stream) Write(b []byte) (int, error) {
 	if err := s.send(uint32(len(b)), b); err != nil {
 		return 0, err
@@ -105,7 +105,7 @@ func (s *stream) Write(b []byte) (int, error) {
 	return len(b), nil
 }
 
-// WriteParts sends one piece.
+// WriteParts sends one chunk.
 func (s *stream) WriteParts(parts net.Buffers) error {
 	length := 0
 	for _, part := range parts {
@@ -114,7 +114,7 @@ func (s *stream) WriteParts(parts net.Buffers) error {
 	return s.send(uint32(length), parts...)
 }
 
-// CloseWrite sends endMark.
+// CloseWrite sends endMarker.
 func (s *stream) CloseWrite() error { return s.send(endMarker) }
 
 func (s *stream) send(head uint32, parts ...[]byte) error {

@@ -11,7 +11,7 @@ import (
 
 const (
 	// stopTimeout is how long a node that is stopping waits for the serving node's
-	// goodbye. It leaves time for one of its own among a socket's last writes.
+	// close frame. It is short enough to leave this node time to send its own instead.
 	stopTimeout = 3 * time.Second
 	// closeTimeout covers all that the serving node allows a connection that is ending.
 	closeTimeout = 20 * time.Second
@@ -27,7 +27,7 @@ type Tunnel struct {
 // Close ends the connection on the serving node.
 func (p *Tunnel) Close() { p.stream.Close() }
 
-// Answered reports, after Carry, whether the client has heard from the serving node.
+// Answered reports, after Forward, whether the client has heard from the serving node.
 func (p *Tunnel) Answered() bool { return p.answered }
 
 func (p *Tunnel) errLost() error {
@@ -50,18 +50,18 @@ func Ask[Reply any](ctx context.Context, p *Tunnel, request []byte) (reply Reply
 }
 
 // Forward copies between a client and the serving node, starting with what the
-// socket has buffered, and closes the passage. The caller interrupts the socket
-// when ctx ends. silence is how long the client's heartbeats may pause, or 0.
+// socket has buffered, and closes the tunnel. The caller interrupts the socket
+// when ctx ends. idleTimeout is how long the client's heartbeats may pause, or 0.
 //
-// It returns nil if the serving node has had the last word. Otherwise the client
-// has been sent only whole frames, and is owed the error as its protocol's goodbye.
-func (p *Tunnel) Forward(ctx context.Context, client *socket.Conn, silence time.Duration) error {
-	// The serving node judges the heartbeats. This frees a socket whose client
-	// does not read that verdict either.
-	if silence > 0 {
-		silence += stopTimeout
+// It returns nil if the serving node has ended the connection. Otherwise the client
+// has been sent only whole frames, and the caller should send it a close frame with the error.
+func (p *Tunnel) Forward(ctx context.Context, client *socket.Conn, idleTimeout time.Duration) error {
+	// The serving node checks the heartbeats. This later time-out frees the socket
+	// of a client that does not read that node's close frame either.
+	if idleTimeout > 0 {
+		idleTimeout += stopTimeout
 	}
-	client.SetIdleTimeout(silence)
+	client.SetIdleTimeout(idleTimeout)
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopTimeout, p.Close) })()
 
 	sent, done := make(chan struct{}), make(chan error, 1)
@@ -83,7 +83,7 @@ func (p *Tunnel) Forward(ctx context.Context, client *socket.Conn, silence time.
 	return p.errLost()
 }
 
-// copyToNode leaves it to bringBack to find that the stream is broken.
+// copyToNode leaves it to copyToClient to find that the stream is broken.
 func (p *Tunnel) copyToNode(ctx context.Context, client *socket.Conn) {
 	for err := error(nil); err == nil; err = client.Fill(0) {
 		if input := client.Buffered(); len(input) > 0 {

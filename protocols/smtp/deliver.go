@@ -26,11 +26,12 @@ const (
 // A relayedEnvelope goes ahead of a mail to the node that serves the mailboxes. The
 // dialogue stays with the node that the client dialled.
 type relayedEnvelope struct {
-	From, Stranger string
-	Boxes          map[Mailbox][]string
+	From     string
+	Stranger string // the anonymousID, under the name that other releases decode
+	Boxes    map[Mailbox][]string
 }
 
-// An relayedReply is a reply as it comes back from that node. Its code is 0 if the mail is stored.
+// A relayedReply is a reply as it comes back from that node. Its code is 0 if the mail is stored.
 type relayedReply struct {
 	Code int
 	Text string
@@ -39,7 +40,8 @@ type relayedReply struct {
 // deliver returns nil once the mail is on disk for all its mailboxes, and
 // otherwise a reply. No mailbox gets it unless all do.
 func (s *session) deliver(e *envelope) error {
-	// The mailboxes are the grant, and RCPT has checked a user's own rights. Only
+	// A mailbox lets anyone send to its destination, and RCPT has checked a user's own rights.
+	// Only
 	// an internal connection may store a dead letter.
 	options := broker.ConnOptions{User: access.System("smtp"), Protocol: Name, Remote: s.remote.String(), Internal: true}
 	if s.user != nil {

@@ -82,8 +82,8 @@ func (s *session) beginMail(argument string) error {
 	return replyOK
 }
 
-// anonymousID is a digest of all that a sender with no login keeps from one connection
-// to the next. Devices share a sender address, and programs a machine, so neither will do alone.
+// anonymousID is a digest of the address, HELO name and sender of a client with no login.
+// Devices share a sender address, and programs a machine, so neither will do alone.
 func (s *session) anonymousID(from string) string {
 	if s.user != nil {
 		return ""

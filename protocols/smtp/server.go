@@ -1,5 +1,6 @@
 // Package smtp is the listener that takes mail for the configured mailboxes. It
-// stores a mail before it says 250, and has no way to pass one on. It is not API.
+// stores a mail before it says 250, and has no way to pass one on. It knows
+// no source or sink. It is not API.
 //
 // The dialogue is ours and not go-smtp's, whose server hands over a BDAT chunk
 // that was cut short as a whole mail, and times a DATA as one read.

@@ -19,7 +19,7 @@ import (
 const (
 	// maxLine bounds a command; RFC 4954 asks this much for AUTH.
 	maxLine = 12288
-	// maxErrors is how many refusals a client may earn without delivering a mail.
+	// maxErrors is how many commands may be refused between two delivered mails.
 	maxErrors = 100
 )
 
@@ -73,8 +73,8 @@ func (s *session) useConn(conn net.Conn) {
 
 func (s *session) timeout() time.Duration { return cmp.Or(s.Settings.Timeout, defaultTimeout) }
 
-// Read sends the replies so far, which thus leave together when commands come
-// together (RFC 2920).
+// Read first flushes the replies so far, so that pipelined commands are answered in
+// one write (RFC 2920).
 func (s *session) Read(p []byte) (int, error) {
 	if err := s.out.Flush(); err != nil {
 		return 0, err

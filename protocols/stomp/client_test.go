@@ -18,6 +18,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	wire "github.com/sluicemq/sluice/internal/wire/stomp"
+	"github.com/sluicemq/sluice/protocols/internal/conntest"
 	"github.com/sluicemq/sluice/protocols/listener"
 )
 
@@ -59,25 +60,11 @@ func (r *rig) setUsers(config access.Config) {
 	must(r.t, r.Users.Replace(config))
 }
 
-type localPipe struct{ net.Conn }
-
-func (localPipe) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.IPv6loopback} }
-
-// sockets returns the two ends of a connection.
 func (r *rig) sockets() (near, far net.Conn) {
-	r.t.Helper()
 	if r.piped {
-		near, far = net.Pipe()
-		return near, localPipe{far}
+		return conntest.Pipe()
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(r.t, err)
-	defer listener.Close()
-	near, err = net.Dial("tcp", listener.Addr().String())
-	must(r.t, err)
-	far, err = listener.Accept()
-	must(r.t, err)
-	return near, far
+	return conntest.TCP(r.t)
 }
 
 func (r *rig) attach(near, far net.Conn) *peer {

@@ -8,7 +8,7 @@ import (
 )
 
 // splitComposite returns the parts of one of ActiveMQ's composite destinations, or nil for any other name. A part with
-// no prefix is a queue. A comma is only text in the name of a queue that exists, and in a lone topic's.
+// no prefix is a queue. A comma does not split the name of a queue that exists, nor that of a single topic.
 func (c *connection) splitComposite(name string) []string {
 	if !strings.Contains(name, ",") {
 		return nil

@@ -114,7 +114,7 @@ func (c *connection) appendReceipt(b []byte) []byte {
 	return c.format.appendReceipt(b, id)
 }
 
-// queueReplies passes the receipts to core, which holds them back until what
+// queueReplies passes the receipts to the broker, which holds them back until what
 // they confirm is on disk.
 func (c *connection) queueReplies() {
 	if len(c.replies) > 0 {

@@ -47,7 +47,7 @@ func (c *connection) resolve(name string) (message.Destination, error) {
 	if err == nil {
 		err = refuseActiveMQService(d)
 	}
-	// A reply's address is no queue that RabbitMQ would have declared.
+	// RabbitMQ declares a queue on first use, which needs a permission. It does not declare a reply queue.
 	if err == nil && d.IsQueue() && !strings.HasPrefix(d.Key, "amq.") && !strings.HasPrefix(d.Key, message.ReservedPrefix) {
 		return d, c.session.MayDeclare(d.Key)
 	}
@@ -57,7 +57,7 @@ func (c *connection) resolve(name string) (message.Destination, error) {
 // unescapeSlashes undoes the one escape in RabbitMQ's own destination forms.
 func unescapeSlashes(name string) string { return strings.ReplaceAll(name, "%2F", "/") }
 
-// checkQueue refuses a queue that does not exist, which core would otherwise make.
+// checkQueue refuses a queue that does not exist, which the broker would otherwise make.
 // A run of sends to one queue is checked once.
 func (c *connection) checkQueue(name string) error {
 	if name == c.checkedQueue {

@@ -16,7 +16,7 @@ import (
 )
 
 // headerReader reads a frame's optional headers, each under any of its names, and
-// keeps the first fault.
+// keeps the first error.
 type headerReader struct {
 	*wire.Frame
 	err error

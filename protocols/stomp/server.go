@@ -1,6 +1,6 @@
 // Package stomp is the listener for STOMP 1.0, 1.1 and 1.2, over a socket or a
 // WebSocket, in ActiveMQ's and RabbitMQ's dialects. It only translates: what a
-// frame does is decided in core/broker. It is not API.
+// frame does is decided in core/broker. Package listener runs its connections. It is not API.
 package stomp
 
 import (

@@ -17,11 +17,12 @@ const (
 // client sends. The zero time lifts it. Only the reading goroutine may call it.
 func (c *Conn) SetDeadline(t time.Time) { c.deadline = t }
 
-// SetIdleTimeout makes a read that waits for longer than d fail with ErrSilent. Zero
+// SetIdleTimeout makes a read that waits for longer than d fail with ErrIdle. Zero
 // lifts it. Only the reading goroutine may call it.
 func (c *Conn) SetIdleTimeout(d time.Duration) { c.idleTimeout = d }
 
-// SetMemoryCheck has Fill tell hold how much is unread, and fail if that does. Call it before reading.
+// SetMemoryCheck has each read first pass check the number of unread bytes, and fail with its error.
+// Call it before reading.
 func (c *Conn) SetMemoryCheck(check func(unread int) error) { c.checkMemory = check }
 
 // Buffered returns what has arrived and has not been discarded. The caller may
@@ -53,7 +54,7 @@ func (c *Conn) Fill(want int) error {
 func (c *Conn) LimitNextRead(n int) { c.readLimit = n }
 
 // ReadInto fills p with the next bytes. Those that are not yet buffered go there with no copy,
-// and Bound does not count them.
+// and the memory check does not count them.
 func (c *Conn) ReadInto(p []byte) error {
 	got := copy(p, c.Buffered())
 	for c.Discard(got); got < len(p); {

@@ -25,7 +25,7 @@ var (
 const (
 	// lastWritesTimeout is how long an ending connection may take over its last writes.
 	lastWritesTimeout = 5 * time.Second
-	// closeReplyTimeout is how long Close waits for the answer to a goodbye.
+	// closeReplyTimeout is how long Close waits for the answer to a close frame.
 	closeReplyTimeout = time.Second
 	// lingerTimeout is how long Close waits for the client to hang up.
 	lingerTimeout = 2 * time.Second
@@ -35,17 +35,17 @@ const (
 type Conn struct {
 	conn        net.Conn
 	beforeRead  func()
-	checkMemory func(unread int) error // see Bound
+	checkMemory func(unread int) error // see SetMemoryCheck
 
 	buffer      []byte // buffer[start:end] is unread
 	start, end  int
-	readLimit   int       // see Sip
+	readLimit   int       // see LimitNextRead
 	neededAt    time.Time // when a buffer of this size was last put to use
 	deadline    time.Time
 	idleTimeout time.Duration
 
 	interrupted atomic.Bool
-	closeReply  atomic.Pointer[[]byte] // see CloseAfter
+	closeReply  atomic.Pointer[[]byte] // see ExpectCloseReply
 	limitWrites sync.Once
 
 	writing   sync.Mutex // guards what follows, and keeps a heartbeat out of a frame
@@ -56,13 +56,13 @@ type Conn struct {
 
 // New wraps conn. The reading goroutine calls beforeRead, unless it is nil,
 // before each read from the network: that is the moment to flush work that was
-// batched. Time spent in it does not count as the client's silence.
+// batched. Time spent in it does not count towards the idle time-out.
 func New(conn net.Conn, beforeRead func()) *Conn {
 	return &Conn{conn: conn, beforeRead: beforeRead, buffer: make([]byte, idleSize)}
 }
 
 // Interrupt makes the current and every later read fail with ErrInterrupted,
-// and calls Ending. Any goroutine may call it, as context.AfterFunc does.
+// and calls LimitWrites. Any goroutine may call it, as context.AfterFunc does.
 func (c *Conn) Interrupt() {
 	if !c.interrupted.Swap(true) {
 		_ = c.conn.SetReadDeadline(time.Unix(1, 0))

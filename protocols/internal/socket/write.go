@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// BufferSize is the capacity of a borrowed buffer.
+// BufferSize is the capacity of a buffer from GetBuffer.
 const BufferSize = 128 << 10
 
 // DrainTime is how long reading goes on after a write has failed. A client that
@@ -19,7 +19,7 @@ var buffers = sync.Pool{New: func() any { return new([BufferSize]byte) }}
 // while it has something to write, so an idle connection has none.
 func GetBuffer() []byte { return buffers.Get().(*[BufferSize]byte)[:0] }
 
-// PutBuffer hands back a borrowed buffer. One that has outgrown BufferSize is dropped.
+// PutBuffer hands back a buffer from GetBuffer. One that has outgrown BufferSize is dropped.
 func PutBuffer(b []byte) {
 	if cap(b) == BufferSize {
 		buffers.Put((*[BufferSize]byte)(b[:BufferSize]))

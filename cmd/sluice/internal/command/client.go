@@ -160,9 +160,28 @@ func (c *Client) readProblem(response *http.Response) error {
 	for _, e := range problem.Errors {
 		problem.Detail += "; " + strings.TrimPrefix(e.Location, "query.") + ": " + e.Message
 	}
-	switch response.StatusCode {
-	case http.StatusUnauthorized:
+	if response.StatusCode == http.StatusUnauthorized {
 		problem.Detail = fmt.Sprintf("the hub refused the login of %q: %s; set SLUICE_USER and SLUICE_PASSWORD, or put them in the URL", c.target.User, problem.Detail)
 	}
 	return statusError{errors.New(problem.Detail), response.StatusCode}
+}
+
+// callAndPrint prints the answer to r: as JSON if the user asked for that, and else by print.
+func callAndPrint[T any](ctx context.Context, c *Client, r request, print func(T) error) error {
+	answer, err := call[T](ctx, c, r)
+	switch {
+	case err != nil:
+		return err
+	case c.remote.JSON:
+		return printJSON(c.out, answer)
+	}
+	return print(answer)
+}
+
+// callAndConfirm makes a request whose answer says nothing, and then prints what was done.
+func (c *Client) callAndConfirm(ctx context.Context, r request, format string, args ...any) error {
+	if _, err := call[struct{}](ctx, c, r); err != nil {
+		return err
+	}
+	return c.printDone(format, args...)
 }

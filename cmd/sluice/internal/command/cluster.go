@@ -13,14 +13,11 @@ import (
 
 // Cluster prints the nodes, the virtual hosts' places, and what is wrong.
 func (c *Client) Cluster(ctx context.Context) error {
-	view, err := call[api.Cluster](ctx, c, request{method: http.MethodGet, path: "/cluster", wholeHub: true})
-	if err != nil {
-		return err
-	}
-	if c.remote.JSON {
-		return printJSON(c.out, view)
-	}
-	err = printTable(c.out, "NODE\tSTATE\tADDRESS\tVERSION\tDIFFERS IN", view.Nodes, func(n api.ClusterNode) []string {
+	return callAndPrint(ctx, c, request{method: http.MethodGet, path: "/cluster", wholeHub: true}, c.printCluster)
+}
+
+func (c *Client) printCluster(view api.Cluster) error {
+	err := printTable(c.out, "NODE\tSTATE\tADDRESS\tVERSION\tDIFFERS IN", view.Nodes, func(n api.ClusterNode) []string {
 		return []string{n.Name + textIf(n.Name == view.Node, " (asked)"), nodeState(n), n.Address, n.Version, strings.Join(n.Differs, ", ")}
 	})
 	fmt.Fprintln(c.out)
@@ -63,10 +60,7 @@ func (c *Client) RemoveNode(ctx context.Context, node string, yes bool) error {
 	if err := c.confirm(yes, fmt.Sprintf("Remove node %s from the cluster?", node)); err != nil {
 		return err
 	}
-	if _, err := call[struct{}](ctx, c, request{method: http.MethodDelete, path: "/cluster/nodes/" + url.PathEscape(node), wholeHub: true}); err != nil {
-		return err
-	}
-	return c.printDone("removed node %s", node)
+	return c.callAndConfirm(ctx, request{method: http.MethodDelete, path: "/cluster/nodes/" + url.PathEscape(node), wholeHub: true}, "removed node %s", node)
 }
 
 // HandOver has that node serve the virtual host.

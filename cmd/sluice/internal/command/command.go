@@ -1,5 +1,5 @@
-// Package command does the work of the sluice commands. It knows no flag
-// library. It is not API.
+// Package command does the work of the sluice commands: it runs a hub, or calls one's HTTP
+// API and prints the answer. It knows no flag library. It is not API.
 package command
 
 import (
@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"runtime"
 	"strconv"
@@ -43,7 +44,7 @@ func printJSON[T any](out io.Writer, value T) error {
 	return encoder.Encode(value)
 }
 
-// printable keeps a name chosen by a client from steering the terminal.
+// printable keeps a name chosen by a client from sending control codes to the terminal.
 func printable(text string) string {
 	if strings.ContainsFunc(text, unicode.IsControl) {
 		return strconv.Quote(text)
@@ -70,4 +71,18 @@ func environmentLogin() (user, password string, err error) {
 		err = errors.New("SLUICE_PASSWORD or SLUICE_PASSWORD_FILE is set, so set SLUICE_USER too")
 	}
 	return user, password, err
+}
+
+// createFile writes and syncs a file that must not exist yet. It leaves none behind if that fails.
+func createFile(name, content string, mode fs.FileMode) error {
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(content)
+	err = errors.Join(err, file.Sync(), file.Close())
+	if err != nil {
+		return errors.Join(err, os.Remove(name))
+	}
+	return nil
 }

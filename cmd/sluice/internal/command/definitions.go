@@ -130,14 +130,9 @@ func (c *Client) Show(ctx context.Context, t Resource) error {
 	if t.isDestination() && !strings.Contains(t.Name, "*") {
 		return c.Inspect(ctx, "/"+t.noun()+"/"+t.bare())
 	}
-	d, err := call[api.Definition](ctx, c, get(t.path()))
-	if err != nil {
-		return err
-	}
-	if c.remote.JSON {
-		return printJSON(c.out, d)
-	}
-	return c.printDefinition(d)
+	return callAndPrint(ctx, c, get(t.path()), func(d api.Definition) error {
+		return c.printDefinition(d)
+	})
 }
 
 func (c *Client) printDefinition(d api.Definition) error {
@@ -150,10 +145,10 @@ func (c *Client) printDefinition(d api.Definition) error {
 	return err
 }
 
-// Removal says how to delete a thing.
+// Removal says how to delete a resource.
 type Removal struct{ Yes, IfEmpty, KeepMessages bool }
 
-// Remove deletes a thing, after asking if it holds messages.
+// Remove deletes a resource, after asking if it holds messages.
 func (c *Client) Remove(ctx context.Context, t Resource, how Removal) error {
 	if held := c.messageCount(ctx, t); held > 0 && !how.IfEmpty && !how.KeepMessages {
 		if err := c.confirm(how.Yes, fmt.Sprintf("Delete %s and its %d messages?", t, held)); err != nil {

@@ -15,7 +15,7 @@ const (
 	exitConflict    = 6
 )
 
-// A statusError is an error that the hub answered with.
+// A statusError is the hub's refusal, with its HTTP status.
 type statusError struct {
 	error
 	status int

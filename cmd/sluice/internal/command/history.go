@@ -14,7 +14,7 @@ import (
 	"github.com/sluicemq/sluice/internal/api"
 )
 
-// RecordChange steers auditing, retention or tracking.
+// RecordChange starts, stops or changes auditing, retention or tracking.
 type RecordChange struct {
 	Record, Action, Destination string
 	For, MaxBytes               string
@@ -28,17 +28,12 @@ func (c *Client) ChangeRecord(ctx context.Context, change RecordChange) error {
 			return err
 		}
 	}
-	record, err := call[api.Record](ctx, c, request{
+	return callAndPrint(ctx, c, request{
 		method: http.MethodPost, path: "/records/" + change.Record + "/" + change.Action,
 		query: url.Values{"destination": {change.Destination}, "for": {change.For}, "max_bytes": {change.MaxBytes}},
+	}, func(record api.Record) error {
+		return c.printRecords([]api.Record{record})
 	})
-	switch {
-	case err != nil:
-		return err
-	case c.remote.JSON:
-		return printJSON(c.out, record)
-	}
-	return c.printRecords([]api.Record{record})
 }
 
 // ListRecords lists one kind of record.
@@ -148,16 +143,11 @@ func keptRow(m api.KeptMessage) []string {
 
 // Pull hands a subscriber what waits for it.
 func (c *Client) Pull(ctx context.Context, destination, topic string, n uint) error {
-	pulled, err := call[api.Pulled](ctx, c, request{
+	return callAndPrint(ctx, c, request{
 		method: http.MethodPost, path: "/pull", query: url.Values{"destination": {destination}, "topic": {topic}, "count": {fmt.Sprint(n)}},
+	}, func(pulled api.Pulled) error {
+		return c.printDone("pulled %d into %s", pulled.Messages, destination)
 	})
-	switch {
-	case err != nil:
-		return err
-	case c.remote.JSON:
-		return printJSON(c.out, pulled)
-	}
-	return c.printDone("pulled %d into %s", pulled.Messages, destination)
 }
 
 // ShowJourneys prints a timeline for each journey, or a line of JSON.

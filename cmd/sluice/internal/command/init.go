@@ -33,16 +33,11 @@ func (i Init) Run(out io.Writer) error {
 	}
 	name := cmp.Or(i.File, defaultFile)
 	// The file may come to hold passwords.
-	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o640)
+	err := createFile(name, text, 0o640)
 	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%s exists already; name another file, or print the starter with 'sluice init -'", name)
 	} else if err != nil {
 		return err
-	}
-	_, err = file.WriteString(text)
-	err = errors.Join(err, file.Close())
-	if err != nil {
-		return errors.Join(err, os.Remove(name))
 	}
 	schema, err := os.Create(filepath.Join(filepath.Dir(name), schemaFile))
 	if err != nil {

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 
@@ -24,16 +23,11 @@ func NewKey(out io.Writer, name string) error {
 		_, err := fmt.Fprintln(out, seal.Generate())
 		return err
 	}
-	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	err := createFile(name, seal.Generate()+"\n", 0o600)
 	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%s exists, and messages may need the key in it; choose another name", name)
 	} else if err != nil {
 		return err
-	}
-	_, err = fmt.Fprintln(file, seal.Generate())
-	err = errors.Join(err, file.Sync(), file.Close())
-	if err != nil {
-		return errors.Join(err, os.Remove(name))
 	}
 	_, err = fmt.Fprintf(out, "Wrote a key to %s. Keep a copy apart from your backups: without it, they cannot be read.\n", printable(name))
 	return err
@@ -41,14 +35,11 @@ func NewKey(out io.Writer, name string) error {
 
 // Keys prints the encryption keys of a virtual host.
 func (c *Client) Keys(ctx context.Context) error {
-	all, err := call[api.Encryption](ctx, c, get("/encryption"))
-	if err != nil {
-		return err
-	}
-	if c.remote.JSON {
-		return printJSON(c.out, all)
-	}
-	err = printList(c, all.Keys, "NAME\tID\tMESSAGES\tSTATE\tDESTINATIONS", func(k api.Key) []string {
+	return callAndPrint(ctx, c, get("/encryption"), c.printKeys)
+}
+
+func (c *Client) printKeys(all api.Encryption) error {
+	err := printList(c, all.Keys, "NAME\tID\tMESSAGES\tSTATE\tDESTINATIONS", func(k api.Key) []string {
 		return []string{k.Name, k.ID, count(k.Messages), k.State, strings.Join(keyUsers(k), ",")}
 	})
 	if err == nil && all.Stale > 0 {

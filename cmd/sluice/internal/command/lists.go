@@ -17,7 +17,7 @@ import (
 	"github.com/sluicemq/sluice/internal/api"
 )
 
-// List prints all the things of one kind, which is the last word of their route.
+// List prints all the resources of one kind, which is the last word of their route.
 func (c *Client) List(ctx context.Context, kind string) error {
 	r := get("/" + kind)
 	switch kind {

@@ -42,9 +42,7 @@ func (c *Client) Send(ctx context.Context, s Send) error {
 	if s.Body != nil {
 		r.body = strings.NewReader(*s.Body)
 	} else {
-		if isTerminal(os.Stdin) {
-			fmt.Fprintln(c.log, "Type the body, and end it with Ctrl-D.")
-		}
+		promptForBody(c.log)
 		r.body = io.NopCloser(os.Stdin)
 		r.header.Set("Expect", "100-continue")
 	}

@@ -25,18 +25,12 @@ func (c *Client) Pause(ctx context.Context, action string, destination *string, 
 	default:
 		r.wholeHub = true
 	}
-	if _, err := call[struct{}](ctx, c, r); err != nil {
-		return err
-	}
-	return c.printDone("%sd %s on %s", action, what, target)
+	return c.callAndConfirm(ctx, r, "%sd %s on %s", action, what, target)
 }
 
 // Disconnect closes a connection or a consumer.
 func (c *Client) Disconnect(ctx context.Context, t Resource) error {
-	if _, err := call[struct{}](ctx, c, request{method: http.MethodDelete, path: t.path(), wholeHub: true}); err != nil {
-		return err
-	}
-	return c.printDone("closed %s", t)
+	return c.callAndConfirm(ctx, request{method: http.MethodDelete, path: t.path(), wholeHub: true}, "closed %s", t)
 }
 
 // Force applies commit or rollback to a transaction.
@@ -44,18 +38,12 @@ func (c *Client) Force(ctx context.Context, id, action string, yes bool) error {
 	if err := c.confirm(yes, fmt.Sprintf("Force the %s of transaction %s, whatever its client decides?", action, id)); err != nil {
 		return err
 	}
-	if _, err := call[struct{}](ctx, c, c.hubWideUnlessNamed(request{method: http.MethodPost, path: "/transactions/" + url.PathEscape(id) + "/" + action})); err != nil {
-		return err
-	}
-	return c.printDone("forced the %s of transaction %s", action, id)
+	return c.callAndConfirm(ctx, c.hubWideUnlessNamed(request{method: http.MethodPost, path: "/transactions/" + url.PathEscape(id) + "/" + action}), "forced the %s of transaction %s", action, id)
 }
 
 // Reload makes the hub read its configuration file again.
 func (c *Client) Reload(ctx context.Context) error {
-	if _, err := call[struct{}](ctx, c, request{method: http.MethodPost, path: "/reload", wholeHub: true}); err != nil {
-		return err
-	}
-	return c.printDone("reloaded the configuration")
+	return c.callAndConfirm(ctx, request{method: http.MethodPost, path: "/reload", wholeHub: true}, "reloaded the configuration")
 }
 
 // LogLevel prints the log level, after setting it if one is given.
@@ -76,7 +64,7 @@ func (c *Client) LogLevel(ctx context.Context, set string) (err error) {
 	return c.printDone("%s", level.Level)
 }
 
-// Definitions prints all of them as a configuration file, or as JSON with their owners.
+// Definitions prints all definitions as a configuration file, or as JSON with their owners.
 func (c *Client) Definitions(ctx context.Context) error {
 	if c.remote.JSON {
 		return list[api.Definition](ctx, c, c.hubWideUnlessNamed(get("/definitions")), "", nil)

@@ -47,9 +47,7 @@ func (p Preview) body(log io.Writer) ([]byte, error) {
 	if p.Body != nil {
 		return []byte(*p.Body), nil
 	}
-	if isTerminal(os.Stdin) {
-		fmt.Fprintln(log, "Type the body, and end it with Ctrl-D.")
-	}
+	promptForBody(log)
 	body, err := io.ReadAll(io.LimitReader(os.Stdin, maxSample+1))
 	if len(body) > maxSample {
 		return nil, fmt.Errorf("a sample may have %d MiB at most", maxSample>>20)

@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// Ready fails unless the hub can serve clients. It suits a supervisor, which
-// cannot mend a flow's far end by restarting the hub.
+// Ready fails unless the hub can serve clients. Unlike Health it ignores flows, so it suits a
+// supervisor: restarting the hub does not fix a flow's remote end.
 func (c *Client) Ready(ctx context.Context) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(c.target.URL.String(), "/")+"/readyz", nil)
 	if err != nil {

@@ -14,13 +14,10 @@ import (
 
 // Status prints the virtual host's destinations and flows.
 func (c *Client) Status(ctx context.Context) error {
-	status, err := call[api.Status](ctx, c, request{method: http.MethodGet, path: "/status"})
-	if err != nil {
-		return err
-	}
-	if c.remote.JSON {
-		return printJSON(c.out, status)
-	}
+	return callAndPrint(ctx, c, request{method: http.MethodGet, path: "/status"}, c.printStatus)
+}
+
+func (c *Client) printStatus(status api.Status) error {
 	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
 	if len(status.Destinations) == 0 {
 		fmt.Fprintln(table, "No destinations yet. The first message makes one: sluice send /queue/hello hi")
@@ -48,13 +45,8 @@ func (c *Client) Status(ctx context.Context) error {
 
 // Flow applies start, stop or run to a flow, and prints its state.
 func (c *Client) Flow(ctx context.Context, name, action string) error {
-	flow, err := call[api.Flow](ctx, c, request{method: http.MethodPost, path: "/flows/" + url.PathEscape(name) + "/" + action})
-	if err != nil {
+	return callAndPrint(ctx, c, request{method: http.MethodPost, path: "/flows/" + url.PathEscape(name) + "/" + action}, func(flow api.Flow) error {
+		_, err := fmt.Fprintf(c.out, "flow %s is %s\n", printable(flow.Name), flow.State)
 		return err
-	}
-	if c.remote.JSON {
-		return printJSON(c.out, flow)
-	}
-	_, err = fmt.Fprintf(c.out, "flow %s is %s\n", printable(flow.Name), flow.State)
-	return err
+	})
 }

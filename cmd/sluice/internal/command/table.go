@@ -58,7 +58,7 @@ func size(bytes int64) string                  { return humanize.IBytes(uint64(m
 func rate(perSecond float64) string            { return strconv.FormatFloat(perSecond, 'f', 1, 64) }
 func seconds(n int64) string                   { return (time.Duration(n) * time.Second).String() }
 
-// textIf returns text, or nothing.
+// textIf returns text if the condition holds, and else "".
 func textIf(condition bool, text string) string {
 	if condition {
 		return text

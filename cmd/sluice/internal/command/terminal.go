@@ -51,3 +51,10 @@ func (c *Client) printDone(format string, args ...any) error {
 	_, err := fmt.Fprintln(c.out, printable(text))
 	return err
 }
+
+// promptForBody tells a person at a terminal that a message's body is being read.
+func promptForBody(w io.Writer) {
+	if isTerminal(os.Stdin) {
+		fmt.Fprintln(w, "Type the body, and end it with Ctrl-D.")
+	}
+}

@@ -12,7 +12,7 @@ import (
 // leaves the hub room to wrap a value in an array of tables, as x-death does.
 const MaxDepth = message.MaxDepth - 2
 
-// A Decoder reads the fields of one frame in order. After a fault it gives zero
+// A Decoder reads the fields of one frame in order. After an error it gives zero
 // values, so its user checks Err once, before acting on any of them.
 type Decoder struct {
 	rest  string
@@ -29,7 +29,7 @@ func View(payload []byte) Decoder {
 // Copy returns a Decoder whose strings may be kept.
 func Copy(payload []byte) Decoder { return Decoder{rest: string(payload)} }
 
-// Err returns the first fault, or one for bytes that follow the last field.
+// Err returns the first error, or one for bytes that follow the last field.
 func (d *Decoder) Err() *Error {
 	if d.rest != "" {
 		d.fail(Errorf(FrameError, "the frame goes on for %d bytes after its last field", len(d.rest)))

@@ -70,7 +70,7 @@ func Cut(data []byte, frameMax int) (frame Frame, size int, err *Error) {
 	return frame, end + 1, nil
 }
 
-// CheckEnd judges the byte that follows a payload.
+// CheckEnd checks the byte that follows a payload.
 func CheckEnd(b byte) *Error {
 	if b != frameEnd {
 		return Errorf(FrameError, "a frame ends in 0x%02x and not in the frame-end octet 0xce", b)

@@ -16,7 +16,8 @@ type Pass struct {
 	Read, Write  []message.Destination
 }
 
-// A membership is a Pass in the form in which rights are looked up. No pattern can grant those rights.
+// A membership is what being a member of channels gives a user: a password, and rights on
+// destinations that no pattern can grant.
 type membership struct {
 	passwordHash string
 	rights       map[memberRight]bool
@@ -29,7 +30,7 @@ type memberRight struct {
 
 // Issue gives users the rights of their membership, and makes or removes the accounts
 // of those who exist only as members. With whole, the users that it leaves out have no
-// pass. A new password makes a new user, so that the old one's logins end. It returns
+// membership. A new password makes a new user, so that the old one's logins end. It returns
 // the names whose user has come, gone or been replaced.
 func (d *Directory) Issue(passes map[string]Pass, whole bool) (changed []string) {
 	d.mu.Lock()
@@ -91,10 +92,10 @@ func (u *User) Registration() string { return u.registration }
 // A Registrar returns the Registration of a name from the node that keeps the members, unless that is here.
 type Registrar func(ctx context.Context, name string) (passwordHash string, here bool, err error)
 
-// Consult is for a node of a cluster. Call it before the first login.
+// Consult makes logins ask the registrar about members, as a node of a cluster must. Call it before the first login.
 func (d *Directory) Consult(registrar Registrar) { d.registrar = registrar }
 
-// Screen has each login put off for which check gives a reason. Call it before the first.
+// Screen makes a login fail with ErrUndecided if check returns an error for its name. Call it before the first login.
 func (d *Directory) Screen(check func(name string) error) { d.loginCheck = check }
 
 // checkLoginPossible returns ErrUndecided if what the directory has under a name cannot be relied on.
@@ -125,7 +126,7 @@ func (d *Directory) Refresh(ctx context.Context, name string) error {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	// If passes were issued meanwhile, this node has taken the members over and knows best.
+	// If Issue was called meanwhile, this node now keeps the members, and its own state is newer.
 	if !here && d.issues == before && d.memberships[name].passwordHash != hash {
 		d.issue(map[string]Pass{strings.Clone(name): {PasswordHash: hash}}, false)
 	}
@@ -139,7 +140,7 @@ func (d *Directory) register(name string, p membership) userEntry {
 	return m
 }
 
-// keepRegistered adds to a roster the members' accounts that no user's name hides.
+// keepRegistered adds to next the members' accounts, except those with the name of a configured user.
 func (d *Directory) keepRegistered(old, next *userTable) {
 	for name, p := range d.memberships {
 		if _, hidden := next.byName[name]; hidden || p.passwordHash == "" {
