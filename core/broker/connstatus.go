@@ -92,23 +92,29 @@ func (b *Broker) eachConn(visit func(*Conn)) {
 // Connections returns all of the hub's, oldest first. The caller decides who may see them.
 func (b *Broker) Connections() []ConnStatus {
 	var all []ConnStatus
-	b.eachConn(func(c *Conn) { all = append(all, c.status()) })
+	b.eachConn(func(c *Conn) { all = append(all, c.status(func(message.Destination) bool { return true })) })
 	slices.SortFunc(all, func(a, b ConnStatus) int { return cmp.Compare(a.ID, b.ID) })
 	return all
 }
 
-func (c *Conn) status() ConnStatus {
+// status leaves out the producers and consumers whose destinations are not wanted.
+func (c *Conn) status(wanted func(message.Destination) bool) ConnStatus {
 	o := &c.options
 	status := ConnStatus{
 		ID: c.id, Host: o.Host, User: o.User.Name(), Protocol: o.Protocol, Remote: o.Remote, ClientID: o.ClientID, Node: o.Node,
 		Internal: o.Internal, Since: c.since, Sessions: len(c.sessions), Blocked: c.unblocked != nil,
 	}
 	for p := range maps.Values(c.producers) {
-		status.Producers = append(status.Producers, *p)
+		if wanted(p.Destination) {
+			status.Producers = append(status.Producers, *p)
+		}
 	}
 	slices.SortFunc(status.Producers, func(a, b ProducerStatus) int { return naming.Compare(a.Destination, b.Destination) })
 	for s := range c.sessions {
 		for _, each := range s.consumers {
+			if !wanted(each.Queue()) && (each.queue == nil || !wanted(each.queue.Source)) {
+				continue
+			}
 			consumer := ConsumerStatus{
 				ID: each.id, Label: each.Label, Selector: each.selector.String(), Queue: each.Queue(),
 				Prefetch: each.prefetch, Unacknowledged: each.inFlight, AutoAck: each.autoAck, Browsing: each.browsing,
@@ -146,4 +152,20 @@ func (b *Broker) CancelConsumer(id uint64, reason string) (found bool) {
 		}
 	})
 	return found
+}
+
+// ClientsOf is Connections for those that send to a destination or consume from it, with only those producers and consumers.
+func (b *Broker) ClientsOf(vhost string, d message.Destination) (all []ConnStatus) {
+	h, err := b.lockServing(vhost)
+	if err != nil {
+		return nil
+	}
+	defer h.mu.Unlock()
+	for _, c := range h.conns {
+		if status := c.status(func(other message.Destination) bool { return other == d }); len(status.Producers)+len(status.Consumers) > 0 {
+			all = append(all, status)
+		}
+	}
+	slices.SortFunc(all, func(a, b ConnStatus) int { return cmp.Compare(a.ID, b.ID) })
+	return all
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/internal/topology"
+	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
 )
@@ -20,6 +21,8 @@ type ExchangeStatus struct {
 // BindingStatus describes a binding. Its Arguments must not be changed.
 type BindingStatus struct {
 	policy.BindingSettings
+	// Exchange is where it leads from.
+	Exchange string
 	Selector string
 	// Configured ones are among the exchange's settings. Durable ones are in the journal.
 	Configured, Durable bool
@@ -39,9 +42,7 @@ func (b *Broker) Exchanges(vhost string) ([]ExchangeStatus, error) {
 	h.mu.Unlock()
 	slices.SortFunc(all, func(a, b ExchangeStatus) int { return strings.Compare(a.Name, b.Name) })
 	for _, x := range all {
-		slices.SortFunc(x.Bindings, func(a, b BindingStatus) int {
-			return cmp.Or(naming.Compare(a.To, b.To), strings.Compare(a.Key, b.Key))
-		})
+		slices.SortFunc(x.Bindings, compareBindings)
 	}
 	return all, nil
 }
@@ -66,10 +67,38 @@ func exchangeStatus(x *topology.Exchange) ExchangeStatus {
 	_, status.BuiltIn = policy.BuiltInExchanges[x.Name]
 	status.Alternate = x.Alternate
 	for _, b := range x.Bindings {
-		status.Bindings = append(status.Bindings, BindingStatus{
-			BindingSettings: b.Settings(),
-			Selector:        b.Selector.String(), Configured: b.Configured, Durable: b.Durable(),
-		})
+		status.Bindings = append(status.Bindings, bindingStatus(b))
 	}
 	return status
+}
+
+func bindingStatus(b *topology.Binding) BindingStatus {
+	return BindingStatus{BindingSettings: b.Settings(), Exchange: b.Source.Name, Selector: b.Selector.String(), Configured: b.Configured, Durable: b.Durable()}
+}
+
+func compareBindings(a, b BindingStatus) int {
+	return cmp.Or(strings.Compare(a.Exchange, b.Exchange), naming.Compare(a.To, b.To), strings.Compare(a.Key, b.Key))
+}
+
+// BindingsOf returns those that lead to a queue, or that have a topic's very name as their key.
+// Its cost does not depend on how many others there are.
+func (b *Broker) BindingsOf(vhost string, d message.Destination) (all []BindingStatus, _ error) {
+	h, err := b.lockServing(vhost)
+	if err != nil {
+		return nil, err
+	}
+	defer h.mu.Unlock()
+	if q := h.queues[d.Key]; q != nil && d.IsQueue() {
+		for each := range q.Bindings {
+			all = append(all, bindingStatus(each))
+		}
+	} else if d.IsTopic() {
+		for _, each := range h.topology.Exchanges[d.Exchange].Route(d.Key, nil, nil) {
+			if each.Key == d.Key {
+				all = append(all, bindingStatus(each))
+			}
+		}
+	}
+	slices.SortFunc(all, compareBindings)
+	return all, nil
 }

@@ -43,7 +43,15 @@ func (o *Operator) Bindings(vhost string) ([]api.Binding, error) {
 	if err := o.needMonitor(); err != nil {
 		return nil, err
 	}
-	return o.hub.bindings(vhost, func(string, broker.BindingStatus) bool { return true })
+	exchanges, err := o.hub.Broker.Exchanges(vhost)
+	if err != nil {
+		return nil, err
+	}
+	var all []broker.BindingStatus
+	for _, x := range exchanges {
+		all = append(all, x.Bindings...)
+	}
+	return showBindings(all)
 }
 
 // bindingTarget names what a binding leads to. There amq.topic is an exchange like any other.
@@ -54,22 +62,12 @@ func bindingTarget(d message.Destination) string {
 	return "/exchange/" + d.Exchange
 }
 
-func (h *Hub) bindings(vhost string, wanted func(exchange string, b broker.BindingStatus) bool) ([]api.Binding, error) {
-	exchanges, err := h.Broker.Exchanges(vhost)
-	all := []api.Binding{}
-	for _, x := range exchanges {
-		for _, b := range x.Bindings {
-			if !wanted(x.Name, b) {
-				continue
-			}
-			binding := api.Binding{Exchange: x.Name, To: bindingTarget(b.To), Key: b.Key, Selector: b.Selector, Configured: b.Configured}
-			if len(b.Arguments) > 0 {
-				binding.Arguments, err = b.Arguments.MarshalJSON()
-				if err != nil {
-					return nil, err
-				}
-			}
-			all = append(all, binding)
+func showBindings(bindings []broker.BindingStatus) (all []api.Binding, err error) {
+	all = make([]api.Binding, len(bindings))
+	for i, b := range bindings {
+		all[i] = api.Binding{Exchange: b.Exchange, To: bindingTarget(b.To), Key: b.Key, Selector: b.Selector, Configured: b.Configured}
+		if len(b.Arguments) > 0 && err == nil {
+			all[i].Arguments, err = b.Arguments.MarshalJSON()
 		}
 	}
 	return all, err

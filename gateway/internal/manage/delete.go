@@ -87,12 +87,12 @@ func (o *Operator) deleteQueue(p spec.Place, how DeleteOptions) (found bool, mes
 	}
 	defined := o.hub.Definitions.Find(p)
 	if defined == nil || defined.Owner != api.ByFile {
-		configured, err := o.hub.bindings(p.VHost, func(_ string, b broker.BindingStatus) bool { return b.Configured && b.To == d })
+		bindings, err := o.hub.Broker.BindingsOf(p.VHost, d)
 		if err != nil {
 			return false, 0, err
 		}
-		if len(configured) > 0 {
-			return false, 0, errorf(Conflict, "the settings of exchange %q bind %s; remove that binding first", configured[0].Exchange, d)
+		if i := slices.IndexFunc(bindings, func(b broker.BindingStatus) bool { return b.Configured }); i >= 0 {
+			return false, 0, errorf(Conflict, "the settings of exchange %q bind %s; remove that binding first", bindings[i].Exchange, d)
 		}
 	}
 	found, err = o.hub.Control.Undefine(p, nil)

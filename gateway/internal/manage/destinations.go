@@ -2,7 +2,6 @@ package manage
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"time"
 
@@ -116,13 +115,13 @@ func (o *Operator) Destination(vhost, name string) (detail api.Detail, _ error) 
 	if !o.User.Monitor() {
 		return detail, nil
 	}
-	name, connections := d.String(), o.hub.connections(vhost)
 	detail.Definition = o.hub.Definitions.Find(placeOf(vhost, d))
-	detail.ConsumerList = slices.DeleteFunc(consumersOf(connections), func(each api.Consumer) bool { return each.Destination != name && each.Source != name })
-	detail.Producers = slices.DeleteFunc(producersOf(connections), func(each api.Producer) bool { return each.Destination != name })
-	detail.Bindings, err = o.hub.bindings(vhost, func(exchange string, b broker.BindingStatus) bool {
-		return d.IsQueue() && b.To == d || exchange == d.Exchange && b.Key == d.Key
-	})
+	clients := o.hub.Broker.ClientsOf(vhost, d)
+	detail.ConsumerList, detail.Producers = append(detail.ConsumerList, consumersOf(clients)...), append(detail.Producers, producersOf(clients)...)
+	bindings, err := o.hub.Broker.BindingsOf(vhost, d)
+	if err == nil {
+		detail.Bindings, err = showBindings(bindings)
+	}
 	return detail, err
 }
 
