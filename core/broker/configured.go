@@ -89,9 +89,14 @@ func (h *host) update(config *policy.Config, all []policy.Change) {
 	for _, c := range changes {
 		h.applyDefinition(c.Kind, c.Name)
 	}
+	for _, c := range changes {
+		h.recheckAfter(c.Kind, c.Name)
+	}
 	if len(users) > 0 {
 		for _, c := range h.conns {
-			c.applyChains()
+			if users[c.options.User.Name()] {
+				c.applyChains()
+			}
 		}
 		h.namespace.Configure()
 		h.recheckRights(func(user string) bool { return users[user] })

@@ -211,7 +211,9 @@ func (s *Session) MayDeclare(queue string) error {
 	if !s.conn.options.User.HasPermissions() {
 		return nil
 	}
-	if d := s.Resolve(message.Queue(queue)); d.IsQueue() {
+	h := s.enter()
+	defer s.leave()
+	if d := h.config.Resolve(message.Queue(queue)); d.IsQueue() {
 		return s.conn.rights.NeedToName(d)
 	}
 	return nil

@@ -102,6 +102,7 @@ func (h *host) deleteQueue(q *Queue) {
 	defer h.journal.End()
 	q.Deleted = true
 	h.unregister(q)
+	delete(h.skippedIn, q)
 	h.pauses.Forget(q.Destination())
 	if q.ExclusiveTo != 0 {
 		delete(h.conns[q.ExclusiveTo].exclusive, q)
@@ -218,7 +219,6 @@ func (h *host) register(q *Queue) {
 
 func (h *host) unregister(q *Queue) {
 	delete(h.queues, q.Name)
-	delete(h.skippedIn, q)
 	delete(h.subscriptions[q.Source], q)
 	if len(h.subscriptions[q.Source]) == 0 {
 		delete(h.subscriptions, q.Source)

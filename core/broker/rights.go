@@ -14,6 +14,7 @@ import (
 
 // recheckRights applies a change of some users to those of them who are connected.
 func (h *host) recheckRights(changed func(user string) bool) {
+	connected := false
 	for _, c := range h.conns {
 		switch user := c.options.User; {
 		case !changed(user.Name()):
@@ -22,8 +23,12 @@ func (h *host) recheckRights(changed func(user string) bool) {
 		case !user.CanEnter(h.name):
 			c.end(refusal.New(refusal.Forbidden, "user %q no longer has rights in vhost '%s'", user.Name(), h.name))
 		default:
+			connected = true
 			c.recheckConsumers()
 		}
+	}
+	if !connected {
+		return
 	}
 	for q := range h.skippedIn {
 		q.Rewind()
@@ -46,6 +51,31 @@ func (c *Conn) recheckConsumers() {
 			} else if err := c.rights.NeedOn(access.Read, &consumer.queue.Node); err != nil {
 				consumer.revoke(err)
 			}
+		}
+	}
+}
+
+// recheckAfter ends the consumers that a changed definition has left without their right. The
+// right to read a subscription depends on its user, its sources and the type of their exchange.
+func (h *host) recheckAfter(kind policy.Kind, name string) {
+	if kind == policy.SubscriptionKind {
+		recheckConsumersOf(h.queues[message.SubscriptionPrefix+name])
+	}
+	if x := h.topology.Exchanges[name]; x != nil && kind == policy.ExchangeKind {
+		for _, b := range x.Bindings {
+			recheckConsumersOf(queueOf(b))
+		}
+	}
+}
+
+// recheckConsumersOf ends those of a queue's consumers that may not read it. q may be nil.
+func recheckConsumersOf(q *Queue) {
+	if q == nil {
+		return
+	}
+	for _, c := range slices.Concat(q.consumers, q.browsers) {
+		if err := c.session.conn.rights.NeedOn(access.Read, &q.Node); err != nil {
+			c.revoke(err)
 		}
 	}
 }

@@ -2,16 +2,21 @@ package broker_test
 
 import (
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/broker"
+
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // state describes what the configuration has made, apart from times.
@@ -82,6 +87,65 @@ func TestAnUpdateDoesWhatConfiguringEverythingAgainWould(t *testing.T) {
 	if refused == 0 {
 		t.Error("no change was refused")
 	}
+}
+
+func reading(patterns ...string) access.Account {
+	return access.Account{Grants: access.Grants{Rights: access.Rights{Read: patterns}}}
+}
+
+func withAnn(t *testing.T, hub *brokertest.Hub, ann access.Account) {
+	t.Helper()
+	must(t, hub.Users.Replace(access.Config{Guest: true, Users: map[string]access.Account{"ann": ann}}))
+}
+
+func TestAnUpdateThatTakesASubscriptionFromItsUserEndsThatUsersConsumer(t *testing.T) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		open, secret := message.Topic("open"), message.Topic("secret")
+		withAnn(t, hub, reading(open.String()))
+		must(t, hub.Configure(subscribed(policy.SubscriptionSettings{Topic: open, User: "ann"})))
+		ann := connect(t, hub, broker.ConnOptions{User: hub.Users.Lookup("ann")}).from(watch)
+		must(t, hub.Update(policy.Change{Kind: policy.SubscriptionKind, Name: "watch", Subscription: policy.SubscriptionSettings{Topic: secret}}))
+		hub.Send(text(secret, "not for ann"))
+		events := ann.events()
+		equal(t, "the number of events", len(events), 1)
+		equal(t, "the event", events[0].Kind, broker.Cancelled)
+	})
+}
+
+func TestAConfiguredBindingFollowsAnUpdateOfItsUser(t *testing.T) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		open, secret := message.Topic("open"), message.Topic("secret")
+		withAnn(t, hub, access.Account{Permissions: map[string]access.Permissions{"/": {Read: ".*"}}})
+		topics := policy.ExchangeSettings{Type: "topic", Bindings: []policy.BindingSettings{{To: jobs, Key: "#", User: "ann"}}}
+		must(t, hub.Update(policy.Change{Kind: policy.ExchangeKind, Name: message.TopicExchange, Exchange: topics}))
+		hub.Send(text(secret, "before"))
+		withAnn(t, hub, reading(open.String()))
+		must(t, hub.Update(policy.Change{Kind: policy.UserKind, Name: "ann"}))
+		hub.Send(text(secret, "after"), text(open, "open"))
+		guest(t, hub).from(jobs).expect("before", "open")
+	})
+}
+
+func TestANewTypeOfExchangeWarnsOfNoBindingThatItsSettingsHaveReplaced(t *testing.T) {
+	var logged strings.Builder
+	hub := brokertest.New(t, policy.Config{}, func(o *broker.Options) {
+		o.Logger = slog.New(slog.NewTextHandler(&logged, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	})
+	unsuitable := policy.BindingSettings{To: jobs, Arguments: message.Properties{word("x-match", "neither")}}
+	for _, settings := range []policy.ExchangeSettings{{Type: "direct", Bindings: []policy.BindingSettings{unsuitable}}, {Type: "headers"}} {
+		must(t, hub.Update(policy.Change{Kind: policy.ExchangeKind, Name: "work", Exchange: settings}))
+	}
+	must(t, hub.Close())
+	equal(t, "the log", logged.String(), "")
+}
+
+func TestADeclaresRightCanBeCheckedDuringAReload(t *testing.T) {
+	hub := brokertest.New(t, policy.Config{})
+	ann := permitted(t, hub, access.Account{}, "", "", ".*")
+	reloaded := make(chan error)
+	go func() { reloaded <- hub.Configure(policy.Config{}) }()
+	refused(t, ann.MayDeclare(naming.DelayedQueue), refusal.Forbidden) // a reserved name makes it read the configuration
+	must(t, <-reloaded)
 }
 
 func hubWithQueues(t testing.TB, count int) *brokertest.Hub {

@@ -34,6 +34,9 @@ func (t *Topology) ConfigureExchange(name string) (dropped []error) {
 		bindings.Unset(t.journal, b.identity)
 	}
 	for _, b := range kept {
+		if b.Configured && b.Source == old {
+			continue // ConfigureBindings makes those of the new settings
+		}
 		if b.Source == old {
 			b.Source = wanted
 		}

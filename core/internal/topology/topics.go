@@ -28,6 +28,8 @@ func (t *Topology) LetsThrough(b *Binding, topic string) bool {
 	user, permitted := t.userOf(b), b.permitted
 	if b.virtual {
 		user = t.users.Lookup(b.Queue.node().User)
+	}
+	if b.virtual || b.Configured { // these go by the account as it is now, not as it was when they were made
 		permitted = user != nil && user.HasPermissions()
 	}
 	switch d := message.Topic(topic); {
