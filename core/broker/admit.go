@@ -61,7 +61,7 @@ type placement struct {
 	queues  []*Queue
 	// undecided are those of the queues whose selector could not say whether it wants the message.
 	undecided []*Queue
-	// topics are those that it has come through. Earlier placements have the records of the first so many.
+	// topics are those that it has come through. History has recorded the first so many with earlier placements.
 	topics   []string
 	recorded int
 	// broadcast is set if the message is one of the namespace.
@@ -100,13 +100,13 @@ type routingPass struct {
 
 // obeysPauses reports whether a pause refuses the message. A move has been checked for
 // the pauses of its own destination, but not for those of where steps send it on.
-func (l *routingPass) obeysPauses() bool {
-	rules := l.origin.rules()
-	return rules.pause && !l.committing || (l.origin == fromMove || l.origin == fromReplay) && len(l.redirects) > 0
+func (pass *routingPass) obeysPauses() bool {
+	rules := pass.origin.rules()
+	return rules.pause && !pass.committing || (pass.origin == fromMove || pass.origin == fromReplay) && len(pass.redirects) > 0
 }
 
 // exclude keeps later routing from the queues and topics that placements have reached.
-func (l *routingPass) exclude(placements []placement) {
+func (pass *routingPass) exclude(placements []placement) {
 	queues, topics := map[*Queue]bool{}, map[string]bool{}
 	for i := range placements {
 		p := &placements[i]
@@ -117,17 +117,18 @@ func (l *routingPass) exclude(placements []placement) {
 			topics[topic] = true
 		}
 	}
-	l.queues = slices.AppendSeq(slices.Clip(l.queues), maps.Keys(queues))
-	l.topics = slices.AppendSeq(slices.Clip(l.topics), maps.Keys(topics))
+	pass.queues = slices.AppendSeq(slices.Clip(pass.queues), maps.Keys(queues))
+	pass.topics = slices.AppendSeq(slices.Clip(pass.topics), maps.Keys(topics))
 }
 
 var errNeedsUnlock = errors.New("the message has to pass steps or a slow selector")
 
 // admit works out where a message goes from a.first on. It may change m, and refers to it until store.
+// Unless holdLock is set, it and the routing methods that it calls may let go of the lock.
 func (a *admission) admit(m *message.Message) error {
-	l, rules := &a.first, a.first.origin.rules()
+	pass, rules := &a.first, a.first.origin.rules()
 	if rules.sent {
-		if err := a.session.conn.prepare(m, l); err != nil {
+		if err := a.session.conn.prepare(m, pass); err != nil {
 			return err
 		}
 	}
@@ -139,12 +140,12 @@ func (a *admission) admit(m *message.Message) error {
 		}
 	}
 	if chain := a.senderChain(m, rules); len(chain) > 0 {
-		return a.finish(a.unlockAndRunSteps(pipeline.NamedChain{Steps: chain}, m, *l, func(result *message.Message, l routingPass) error { return a.route(result, &l) }))
+		return a.finish(a.unlockAndRunSteps(pipeline.NamedChain{Steps: chain}, m, *pass, func(result *message.Message, pass routingPass) error { return a.route(result, &pass) }))
 	}
-	return a.finish(a.route(m, l))
+	return a.finish(a.route(m, pass))
 }
 
-// finish ends an admit with the error, if any, of its routing.
+// finish ends an admit, given the error of its routing. It encrypts, for which it may let go of the lock.
 func (a *admission) finish(err error) error {
 	if err == nil && a.host.keys.Any() {
 		err = a.unlockAndEncrypt()
@@ -155,7 +156,7 @@ func (a *admission) finish(err error) error {
 	return err
 }
 
-// ended must be asked each time the lock has been let go.
+// ended returns why the sender or the virtual host has ended, or nil. Ask it each time the lock has been let go.
 func (a *admission) ended() error {
 	if a.session != nil {
 		return a.session.ended()
@@ -171,31 +172,31 @@ func (a *admission) sender() *Conn {
 }
 
 // route takes a message along one pass: to the queues that take it as it is, and into the steps of the others.
-func (a *admission) route(m *message.Message, l *routingPass) error {
+func (a *admission) route(m *message.Message, pass *routingPass) error {
 	h := a.host
-	if l.broadcasts && h.broadcasts(m.Destination) {
+	if pass.broadcasts && h.broadcasts(m.Destination) {
 		h.namespace.Stamp(m)
 	}
-	found, err := a.findRoutes(m, l)
+	found, err := a.findRoutes(m, pass)
 	if err != nil {
 		return err
 	}
-	if l.obeysPauses() {
+	if pass.obeysPauses() {
 		if err := h.checkPaused(found.topics, found.queues); err != nil {
 			return err
 		}
 	}
-	if !found.isPlain(l) {
-		return a.routeWithSteps(m, *l, found.clone())
+	if !found.isPlain(pass) {
+		return a.routeWithSteps(m, *pass, found.clone())
 	}
 	a.routed = true
-	return a.place(m, l, found.queues, found.topics, nil)
+	return a.place(m, pass, found.queues, found.topics, nil)
 }
 
 // routeWithSteps is the rest of route for a message that meets more than queues which simply take it.
-func (a *admission) routeWithSteps(m *message.Message, l routingPass, found routes) error {
-	h, earlier := a.host, len(l.topics)
-	reached, topics := slices.Concat(l.queues, found.queues), slices.Concat(l.topics, found.topics)
+func (a *admission) routeWithSteps(m *message.Message, pass routingPass, found routes) error {
+	h, earlier := a.host, len(pass.topics)
+	reached, topics := slices.Concat(pass.queues, found.queues), slices.Concat(pass.topics, found.topics)
 	a.sealer = cmp.Or(a.sealer, h.sealerOf(topics, found.queues))
 	taken := len(reached)+len(found.stepTopics)+len(found.delays) > 0 || h.history.Retains(topics)
 	a.routed = a.routed || len(found.queues) > 0 || h.history.Retains(topics)
@@ -204,57 +205,57 @@ func (a *admission) routeWithSteps(m *message.Message, l routingPass, found rout
 	for _, q := range found.queues {
 		switch {
 		case q.HoldsDelayed():
-			return a.cannotRoute(m, l, refusal.New(refusal.Forbidden, "%s takes only what a delayed exchange holds back", q.Destination()))
-		case l.origin.rules().limits == skipFullQueues && q.rules.RefusesWhenFull() && !q.rules.DeadLetterRefused && h.isFull(q, load{1, int64(encryption.BodySize(m))}):
+			return a.cannotRoute(m, pass, refusal.New(refusal.Forbidden, "%s takes only what a delayed exchange holds back", q.Destination()))
+		case pass.origin.rules().limits == skipFullQueues && q.rules.RefusesWhenFull() && !q.rules.DeadLetterRefused && h.isFull(q, load{1, int64(encryption.BodySize(m))}):
 			q.totals.Refused++
 			full = append(full, q)
-		case l.mustPass(q.rules.Steps, m) && (m.Destination.IsQueue() || len(q.FurtherSources()) == 0): // those are its first topic's alone
+		case pass.mustPass(q.rules.Steps, m) && (m.Destination.IsQueue() || len(q.FurtherSources()) == 0): // those are its first topic's alone
 			stepped = append(stepped, q)
 		default:
 			plain = append(plain, q)
 		}
 	}
 	if len(plain) > 0 || h.history.Records(topics[earlier:]) {
-		if err := a.place(m, &l, plain, found.topics, found.undecided); err != nil {
+		if err := a.place(m, &pass, plain, found.topics, found.undecided); err != nil {
 			return err
 		}
 	}
 	for _, x := range found.delays {
-		if err := a.delay(m, l, x); err != nil {
+		if err := a.delay(m, pass, x); err != nil {
 			return err
 		}
 	}
 	if len(full) > 0 || !taken {
-		if err := a.notPlaced(m, l, full); err != nil {
+		if err := a.notPlaced(m, pass, full); err != nil {
 			return err
 		}
 	}
-	l.queues, l.topics = reached, topics
+	pass.queues, pass.topics = reached, topics
 	for _, q := range stepped {
-		if err := a.throughQueue(m, l, q); err != nil {
+		if err := a.throughQueue(m, pass, q); err != nil {
 			return err
 		}
 	}
 	for i, topic := range found.stepTopics {
 		first := len(a.placements)
-		if err := a.throughTopic(m, l, topic); err != nil {
+		if err := a.throughTopic(m, pass, topic); err != nil {
 			return err
 		}
 		if i+1 < len(found.stepTopics) { // another routing key's topic may lead to the same
-			l.exclude(a.placements[first:])
+			pass.exclude(a.placements[first:])
 		}
 	}
 	return nil
 }
 
-// routeOrKeep is route for a pass that may have keep set.
-func (a *admission) routeOrKeep(m *message.Message, l routingPass) error {
+// routeOrKeep is route, but if pass.keep is set, a message that reaches no queue goes to the default dead-letter queue.
+func (a *admission) routeOrKeep(m *message.Message, pass routingPass) error {
 	placed, dropped := len(a.placements), len(a.drops)
-	if err := a.route(m, &l); err != nil || !l.keep || !wentNowhere(a.placements[placed:], a.drops[dropped:]) {
+	if err := a.route(m, &pass); err != nil || !pass.keep || !wentNowhere(a.placements[placed:], a.drops[dropped:]) {
 		return err
 	}
 	a.drops = a.drops[:dropped]
-	return a.toDefaultDeadLetterQueue(m, l)
+	return a.toDefaultDeadLetterQueue(m, pass)
 }
 
 // wentNowhere reports whether a message is in no queue for want of a route. It has not if only
@@ -264,17 +265,17 @@ func wentNowhere(placements []placement, drops []policy.Reason) bool {
 }
 
 // notPlaced deals with a message that full queues have skipped, or if there are none, that no queue was there for.
-func (a *admission) notPlaced(m *message.Message, l routingPass, full []*Queue) error {
+func (a *admission) notPlaced(m *message.Message, pass routingPass, full []*Queue) error {
 	h, to := a.host, m.Destination
 	switch {
-	case len(full) > 0 && l.keep:
-		return a.toDefaultDeadLetterQueue(m, l)
-	case len(full) > 0 && l.origin == fromDelay:
-		return a.deadLetter(m, l, rewrite.Death{Reason: policy.Overflow, From: full[0].Destination()})
+	case len(full) > 0 && pass.keep:
+		return a.toDefaultDeadLetterQueue(m, pass)
+	case len(full) > 0 && pass.origin == fromDelay:
+		return a.deadLetterIncoming(m, pass, rewrite.Death{Reason: policy.Overflow, From: full[0].Destination()})
 	case len(full) > 0:
 		a.drops = append(a.drops, policy.Overflow)
-	case l.origin.rules().sent && to.IsQueue() && h.config.OnFailedSend(to, m.Sender).AsksFor(policy.DestinationDeleted):
-		return a.deadLetter(m, l, rewrite.Death{Reason: policy.DestinationDeleted, Detail: a.session.conn.declarer.NoQueue(to.Key).Text, From: to})
+	case pass.origin.rules().sent && to.IsQueue() && h.config.OnFailedSend(to, m.Sender).AsksFor(policy.DestinationDeleted):
+		return a.deadLetterIncoming(m, pass, rewrite.Death{Reason: policy.DestinationDeleted, Detail: a.session.conn.declarer.NoQueue(to.Key).Text, From: to})
 	default:
 		h.head = m.AppendHead(h.head[:0])
 		if fault := h.checkHead(m, h.head); fault != nil && a.session != nil {
@@ -286,17 +287,17 @@ func (a *admission) notPlaced(m *message.Message, l routingPass, full []*Queue) 
 }
 
 // place adds a placement on queues, after the topics that this pass has come through. It copies the lists.
-func (a *admission) place(m *message.Message, l *routingPass, queues []*Queue, topics []string, undecided []*Queue) error {
+func (a *admission) place(m *message.Message, pass *routingPass, queues []*Queue, topics []string, undecided []*Queue) error {
 	if len(queues) > journal.MaxPlaces {
-		return a.cannotRoute(m, *l, refusal.New(refusal.TooLarge, "the message would go to %d queues, and the limit is %d", len(queues), journal.MaxPlaces))
+		return a.cannotRoute(m, *pass, refusal.New(refusal.TooLarge, "the message would go to %d queues, and the limit is %d", len(queues), journal.MaxPlaces))
 	}
 	// What a recycled admission has left beyond the end is used again.
 	a.placements = slices.Grow(a.placements, 1)[:len(a.placements)+1]
 	p := &a.placements[len(a.placements)-1]
-	p.origin, p.message, p.undecided, p.recorded, p.Sealing = l.origin, m, undecided, len(l.topics), l.Sealing
+	p.origin, p.message, p.undecided, p.recorded, p.Sealing = pass.origin, m, undecided, len(pass.topics), pass.Sealing
 	p.broadcast = a.host.broadcasts(m.Destination)
 	p.content.Head, p.content.Body, p.content.Parcel = m.AppendHead(p.content.Head[:0]), m.Body, a.parcel
-	p.queues, p.topics = append(p.queues[:0], queues...), append(append(p.topics[:0], l.topics...), topics...)
+	p.queues, p.topics = append(p.queues[:0], queues...), append(append(p.topics[:0], pass.topics...), topics...)
 	a.size += int64(p.content.Size() + txOverhead)
 	if a.session == nil {
 		return nil // it was checked when it was sent, or as it came out of a step, and nobody could be refused
@@ -310,7 +311,7 @@ func (a *admission) place(m *message.Message, l *routingPass, queues []*Queue, t
 	return nil
 }
 
-// newAdmission returns one that spares a plain send all allocation, if it is recycled afterwards.
+// newAdmission reuses the last recycled admission, which spares a plain send all allocation.
 func (h *host) newAdmission(sender *Session) *admission {
 	a := h.recycled
 	if a == nil {

@@ -22,12 +22,12 @@ import (
 // maxRedirects is how many destinations' steps may pass a message on, one to the next.
 const maxRedirects = 32
 
-// An actor is a user who sends on another's message. user is nil if the account is gone.
+// An actor is a user who passes on another's message, by a move or a dead-letter exchange. user is nil if the account is gone.
 type actor struct{ user *access.User }
 
 // mustPass reports whether a message on this pass has yet to pass a destination's chain.
-func (l *routingPass) mustPass(chain pipeline.NamedChain, m *message.Message) bool {
-	return len(chain.Steps) > 0 && l.origin.rules().steps && chain.Name != l.stoppedBy && !annotation.HasPassed(m, chain.Name)
+func (pass *routingPass) mustPass(chain pipeline.NamedChain, m *message.Message) bool {
+	return len(chain.Steps) > 0 && pass.origin.rules().steps && chain.Name != pass.stoppedBy && !annotation.HasPassed(m, chain.Name)
 }
 
 // senderChain returns the steps of the user or the flow, if m has yet to pass them.
@@ -44,60 +44,60 @@ func (a *admission) senderChain(m *message.Message, rules *originRules) pipeline
 }
 
 // throughQueue runs a queue's steps. They see their own queue, and consumers the exchange that the message came through.
-func (a *admission) throughQueue(m *message.Message, l routingPass, q *Queue) error {
-	if m.Destination != q.Destination() && slices.Contains(l.redirects, q.Destination()) {
-		return a.cannotRoute(m, l, refusal.New(refusal.Invalid, "steps send the message round in a loop: %s leads back to %s", m.Destination, q.Destination()))
+func (a *admission) throughQueue(m *message.Message, pass routingPass, q *Queue) error {
+	if m.Destination != q.Destination() && slices.Contains(pass.redirects, q.Destination()) {
+		return a.cannotRoute(m, pass, refusal.New(refusal.Invalid, "steps send the message round in a loop: %s leads back to %s", m.Destination, q.Destination()))
 	}
 	at := *m
 	at.Destination = q.Destination()
-	return a.unlockAndRunSteps(q.rules.Steps, &at, l, func(result *message.Message, l routingPass) error {
+	return a.unlockAndRunSteps(q.rules.Steps, &at, pass, func(result *message.Message, pass routingPass) error {
 		result.Destination = m.Destination
-		return a.place(result, &l, []*Queue{q}, nil, nil)
+		return a.place(result, &pass, []*Queue{q}, nil, nil)
 	})
 }
 
 // throughTopic runs the steps of a topic, and routes on from there.
-func (a *admission) throughTopic(m *message.Message, l routingPass, topic stepTopic) error {
+func (a *admission) throughTopic(m *message.Message, pass routingPass, topic stepTopic) error {
 	at := *m
 	at.Destination = message.Topic(topic.topic)
-	return a.unlockAndRunSteps(a.host.config.ChainAt(at.Destination), &at, l, func(result *message.Message, l routingPass) error {
-		result.Destination, l.stepTopic = m.Destination, &topic
-		return a.route(result, &l)
+	return a.unlockAndRunSteps(a.host.config.ChainAt(at.Destination), &at, pass, func(result *message.Message, pass routingPass) error {
+		result.Destination, pass.stepTopic = m.Destination, &topic
+		return a.route(result, &pass)
 	})
 }
 
 // unlockAndRunSteps lets go of the lock to run a chain, and hands each result that stays on course to next.
-func (a *admission) unlockAndRunSteps(chain pipeline.NamedChain, m *message.Message, l routingPass, next func(*message.Message, routingPass) error) error {
+func (a *admission) unlockAndRunSteps(chain pipeline.NamedChain, m *message.Message, pass routingPass, next func(*message.Message, routingPass) error) error {
 	h := a.host
-	if to, found := annotation.RedirectedTo(m); found && chain.Name != "" && !slices.Contains(l.redirects, m.Destination) {
+	if to, found := annotation.RedirectedTo(m); found && chain.Name != "" && !slices.Contains(pass.redirects, m.Destination) {
 		// A retry loop has brought it back. It goes the same way as before, and is not transformed again.
 		again := *m
 		again.Destination = to
-		return a.redirect(&again, l, m.Destination)
+		return a.redirect(&again, pass, m.Destination)
 	}
 	if a.holdLock {
 		return errNeedsUnlock
 	}
-	if err := h.checkBypass(l.by, m.Destination, chain.Steps); err != nil {
-		return a.cannotRoute(m, l, err)
+	if err := h.checkBypass(pass.by, m.Destination, chain.Steps); err != nil {
+		return a.cannotRoute(m, pass, err)
 	}
 	if !a.stepped {
 		a.stepped, a.trace = true, h.history.StartTrace(m)
 	}
 	a.routed = true
-	h.history.Meet(a.trace, m.Destination)
+	h.history.NoteArrival(a.trace, m.Destination)
 	if a.sealer.Key == nil {
 		a.sealer = h.sealerAhead(m)
 	}
 	plain := *m
 	if m.Seal != "" {
 		var err error
-		l.Sealing, err = h.keys.OpenForSteps(&plain)
+		pass.Sealing, err = h.keys.OpenForSteps(&plain)
 		if err != nil {
-			return a.cannotRoute(m, l, refusal.New(refusal.Locked, "the message cannot pass the steps of %s: %v", m.Destination, err))
+			return a.cannotRoute(m, pass, refusal.New(refusal.Locked, "the message cannot pass the steps of %s: %v", m.Destination, err))
 		}
 	}
-	results, stopped := h.unlockAndRunChain(chain.Steps, &plain, a.trace, a.isConfidential(&l))
+	results, stopped := h.unlockAndRunChain(chain.Steps, &plain, a.trace, a.isConfidential(&pass))
 	for i := 0; i < len(results) && stopped == nil; i++ {
 		h.head = results[i].AppendHead(h.head[:0])
 		if fault := h.checkHead(results[i], h.head); fault != nil {
@@ -110,7 +110,7 @@ func (a *admission) unlockAndRunSteps(chain pipeline.NamedChain, m *message.Mess
 	case stopped != nil && !stopped.Rejected && !stopped.Deferred && a.session == nil && h.broker.draining.Load():
 		return errStopping // the step may have been closed under it
 	case stopped != nil:
-		return a.handleStopped(m, l, chain.Name, stopped)
+		return a.handleStopped(m, pass, chain.Name, stopped)
 	case len(results) == 0:
 		a.drops = append(a.drops, policy.Filtered)
 	}
@@ -136,14 +136,14 @@ func (a *admission) unlockAndRunSteps(chain pipeline.NamedChain, m *message.Mess
 		var err error
 		if each.Destination == m.Destination {
 			each.Annotations = ifOnCourse
-			err = next(each, l)
+			err = next(each, pass)
 		} else {
 			noted := redirected
 			if chain.Name != "" {
 				noted.Redirects = append(slices.Clip(noted.Redirects), m.Destination.String(), each.Destination.String())
 			}
 			each.Annotations = noted.Encode()
-			err = a.redirect(each, l, m.Destination)
+			err = a.redirect(each, pass, m.Destination)
 		}
 		if err != nil {
 			return err
@@ -154,73 +154,73 @@ func (a *admission) unlockAndRunSteps(chain pipeline.NamedChain, m *message.Mess
 
 // redirect takes a message to where a step has sent it. That needs no right: whoever
 // configured the step has given it.
-func (a *admission) redirect(m *message.Message, l routingPass, from message.Destination) error {
+func (a *admission) redirect(m *message.Message, pass routingPass, from message.Destination) error {
 	m.Destination = a.host.config.Resolve(m.Destination)
 	h, to := a.host, m.Destination
-	l = routingPass{
-		origin: l.origin, broadcasts: true, committing: l.committing, keep: l.keep, lastResort: l.lastResort, stoppedBy: l.stoppedBy,
-		redirects: append(slices.Clip(l.redirects), from), Sealing: l.Sealing,
+	pass = routingPass{
+		origin: pass.origin, broadcasts: true, committing: pass.committing, keep: pass.keep, lastResort: pass.lastResort, stoppedBy: pass.stoppedBy,
+		redirects: append(slices.Clip(pass.redirects), from), Sealing: pass.Sealing,
 	}
 	switch {
-	case slices.Contains(l.redirects, to):
+	case slices.Contains(pass.redirects, to):
 		var names []string
-		for _, d := range l.redirects {
+		for _, d := range pass.redirects {
 			names = append(names, d.String())
 		}
-		return a.cannotRoute(m, l, refusal.New(refusal.Invalid, "steps send the message round in a loop: %s, %s", strings.Join(names, ", "), to))
-	case len(l.redirects) > maxRedirects:
-		return a.cannotRoute(m, l, refusal.New(refusal.Invalid, "the steps of more than %d destinations pass the message on, from %s to %s", maxRedirects, l.redirects[0], to))
+		return a.cannotRoute(m, pass, refusal.New(refusal.Invalid, "steps send the message round in a loop: %s, %s", strings.Join(names, ", "), to))
+	case len(pass.redirects) > maxRedirects:
+		return a.cannotRoute(m, pass, refusal.New(refusal.Invalid, "the steps of more than %d destinations pass the message on, from %s to %s", maxRedirects, pass.redirects[0], to))
 	case len(to.Key) > message.MaxNameLength:
-		return a.cannotRoute(m, l, refusal.New(refusal.Invalid, "a step sent the message to a name of over %d bytes", message.MaxNameLength))
+		return a.cannotRoute(m, pass, refusal.New(refusal.Invalid, "a step sent the message to a name of over %d bytes", message.MaxNameLength))
 	case h.config.Governed(to):
 		if refused := h.namespace.AdmitRedirected(m, from); refused != nil {
-			return a.cannotRoute(m, l, refused)
+			return a.cannotRoute(m, pass, refused)
 		}
 	case !to.IsQueue() && h.topology.Exchanges[to.Exchange] == nil:
-		return a.cannotRoute(m, l, h.topology.NoExchange(to.Exchange))
+		return a.cannotRoute(m, pass, h.topology.NoExchange(to.Exchange))
 	case to.IsQueue() && h.queues[to.Key] == nil:
 		if to.Key == "" || declare.CheckNewName("queue", to.Key) != nil {
-			return a.cannotRoute(m, l, refusal.New(refusal.NotFound, "a step sent the message to %s, which cannot be created", to))
+			return a.cannotRoute(m, pass, refusal.New(refusal.NotFound, "a step sent the message to %s, which cannot be created", to))
 		}
 		h.ensureQueue(strings.Clone(to.Key))
 	}
-	return a.route(m, &l)
+	return a.route(m, &pass)
 }
 
 // handleStopped deals with a message that a step has stopped. m is as it was before the chain.
-func (a *admission) handleStopped(m *message.Message, l routingPass, chain string, stopped *pipeline.Stop) error {
-	rule := l.origin.rules().stopped
-	l.stoppedBy = chain
+func (a *admission) handleStopped(m *message.Message, pass routingPass, chain string, stopped *pipeline.Stop) error {
+	rule := pass.origin.rules().stopped
+	pass.stoppedBy = chain
 	switch {
 	case stopped.Deferred:
-		return refusal.Deferral{Cause: a.refusal(refusal.Full, m, &l, stopped)}
+		return refusal.Deferral{Cause: a.refusal(refusal.Full, m, &pass, stopped)}
 	case rule == keepAsItIs:
-		return a.toDefaultDeadLetterQueue(m, l)
+		return a.toDefaultDeadLetterQueue(m, pass)
 	case rule == makeDeadLetter, rule == tellSender && stopped.Step.DeadLetters:
 		if policy.ReasonFor(stopped) == policy.Failed {
-			a.stepFailure = a.refusal(refusal.Invalid, m, &l, stopped)
+			a.stepFailure = a.refusal(refusal.Invalid, m, &pass, stopped)
 		}
-		return a.deadLetter(m, l, rewrite.Death{Reason: policy.ReasonFor(stopped), Detail: stopped.Detail(), From: m.Destination, Step: stopped.Step.Name, OwesSender: chain == ""})
+		return a.deadLetterIncoming(m, pass, rewrite.Death{Reason: policy.ReasonFor(stopped), Detail: stopped.Detail(), From: m.Destination, Step: stopped.Step.Name, OwesSender: chain == ""})
 	}
-	return a.refusal(refusal.Invalid, m, &l, stopped)
+	return a.refusal(refusal.Invalid, m, &pass, stopped)
 }
 
-func (a *admission) refusal(code refusal.Code, m *message.Message, l *routingPass, stopped *pipeline.Stop) error {
+func (a *admission) refusal(code refusal.Code, m *message.Message, pass *routingPass, stopped *pipeline.Stop) error {
 	refused := refusal.New(code, "%s: %.2000s", m.Destination, stopped.Error())
-	if !a.isConfidential(l) {
+	if !a.isConfidential(pass) {
 		return refused
 	}
 	return refusal.Confidential{Refusal: refused, Logged: fmt.Sprintf("%s: %s; %s", m.Destination, stopped.Summary(), refusal.ReasonWithheld)}
 }
 
-// cannotRoute is stop for a message that cannot go where it is being sent.
-func (a *admission) cannotRoute(m *message.Message, l routingPass, cause *refusal.Error) error {
-	switch rule := l.origin.rules().stopped; {
-	case rule == keepAsItIs, l.origin == fromDeadLetterExchange && cause.Code == refusal.Forbidden:
-		return a.toDefaultDeadLetterQueue(m, l)
+// cannotRoute is handleStopped for a message that cannot go where it is being sent.
+func (a *admission) cannotRoute(m *message.Message, pass routingPass, cause *refusal.Error) error {
+	switch rule := pass.origin.rules().stopped; {
+	case rule == keepAsItIs, pass.origin == fromDeadLetterExchange && cause.Code == refusal.Forbidden:
+		return a.toDefaultDeadLetterQueue(m, pass)
 	case rule == makeDeadLetter && (a.stepped || a.session == nil):
-		return a.deadLetter(m, l, rewrite.Death{Reason: policy.Failed, Detail: cause.Text, From: m.Destination, Step: "routing"})
-	case a.stepped && a.isConfidential(&l): // a step may have made the destination's name of the body
+		return a.deadLetterIncoming(m, pass, rewrite.Death{Reason: policy.Failed, Detail: cause.Text, From: m.Destination, Step: "routing"})
+	case a.stepped && a.isConfidential(&pass): // a step may have made the destination's name of the body
 		return refusal.Confidential{Refusal: cause, Logged: "the message cannot go where its steps lead; " + refusal.ReasonWithheld}
 	}
 	return cause

@@ -41,7 +41,7 @@ type Options struct {
 	Logger    *slog.Logger
 	// Now is the clock for expiry and scheduling. Nil means time.Now.
 	Now func() time.Time
-	// Namespace makes that of each virtual host. It may be nil.
+	// Namespace makes the Namespace of each virtual host. It may be nil.
 	Namespace func(*VirtualHost) Namespace
 	// Sizes is left zero except by tests.
 	Sizes journal.Sizes
@@ -274,7 +274,7 @@ func (b *Broker) replace(failed *host) (done bool) {
 	return true
 }
 
-// lockServing returns a virtual host with its lock held, or why that is not served here.
+// lockServing returns a virtual host with its lock held, or an error if this broker does not serve it.
 func (b *Broker) lockServing(name string) (*host, error) {
 	h := b.host(name)
 	if h == nil {

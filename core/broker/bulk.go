@@ -63,7 +63,7 @@ type Changed struct {
 	Encrypted bool
 }
 
-// bulkState is a host's one Change at a time.
+// bulkState lets a host carry out one Change at a time.
 type bulkState struct {
 	turn  chan struct{} // held through it
 	queue *Queue        // which it has suspended
@@ -99,6 +99,7 @@ func (s *Session) Change(ctx context.Context, change Change) (Changed, error) {
 	return changed, err
 }
 
+// carryOut takes the lock, and lets go of it between slices.
 func (s *Session) carryOut(q *Queue, change Change, plan plan) (Changed, error) {
 	h := s.enter()
 	defer s.leave()

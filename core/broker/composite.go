@@ -83,6 +83,7 @@ func (whole *composite) add(f queueSource) (*Consumer, error) {
 	return member, nil
 }
 
+// wait queues a member for its turn.
 func (whole *composite) wait(member *Consumer) {
 	if !member.waits {
 		member.waits, whole.waiting = true, append(whole.waiting, member)
@@ -90,7 +91,7 @@ func (whole *composite) wait(member *Consumer) {
 }
 
 // serve gives the members their turns while there is room. Browsers go one after the other.
-func (whole *composite) serve(search *scan) {
+func (whole *composite) serve(search *messageSearch) {
 	c, h := whole.consumer, whole.consumer.session.conn.host
 	for ; len(whole.waiting) > 0; search.left-- {
 		member := whole.waiting[0]

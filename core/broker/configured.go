@@ -43,7 +43,7 @@ func (h *host) apply(config *policy.Config) {
 	h.history.Configure()
 }
 
-// applySettings gives the namespace, the keys and the queues theirs.
+// applySettings hands the configuration to the namespace, the encryption keys and every queue.
 func (h *host) applySettings() {
 	h.namespace.Configure()
 	h.applyKeys()
@@ -56,7 +56,7 @@ func (h *host) applyToQueues() {
 	}
 }
 
-// update follows changes that have been made to config.
+// update applies changes that config already has. It falls back to apply for one that may affect any destination, as a pattern does.
 func (h *host) update(config *policy.Config, all []policy.Change) {
 	changes := slices.DeleteFunc(slices.Clone(all), func(c policy.Change) bool { return !c.Concerns(h.name) })
 	h.lock()

@@ -81,7 +81,7 @@ type window struct {
 // A reader serves a consumer that does not take from one queue. It is a composite or a logReader.
 type reader interface {
 	// serve sends what there is room for, within the bounds of a search.
-	serve(*scan)
+	serve(*messageSearch)
 	hasMore() bool
 	source() message.Destination
 	// recheck follows a change of the user's rights.
@@ -203,15 +203,15 @@ func (c *Consumer) Await(ctx context.Context, wait time.Duration) ([]Event, erro
 		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
 			return events, err
 		}
-		if !c.imminent() {
+		if !c.hasDeliveryComing() {
 			return nil, nil
 		}
 	}
 }
 
-// imminent reports whether an event waits for a sync, or a message that the consumer
+// hasDeliveryComing reports whether an event waits for a sync, or a message that the consumer
 // has room for is still to be read from disk or shown to its selector.
-func (c *Consumer) imminent() bool {
+func (c *Consumer) hasDeliveryComing() bool {
 	h := c.session.enter()
 	defer c.session.leave()
 	h.flush()

@@ -43,7 +43,7 @@ var errClearLink = errors.New("it is encrypted, and this link is not; give its U
 
 // decryptFor returns a stored message as a consumer gets it, or nil. That comes with an
 // error in search, unless the connection is not among the message's readers.
-func (c *Conn) decryptFor(from store, data []byte, search *scan) []byte {
+func (c *Conn) decryptFor(from store, data []byte, search *messageSearch) []byte {
 	if !message.Sealed(data) {
 		search.visibility = visibility{Protection: from.protection()}
 		return data
@@ -65,7 +65,7 @@ func (c *Conn) decryptFor(from store, data []byte, search *scan) []byte {
 }
 
 // decryptEntry is decryptFor for a queue, which remembers what could not be shown.
-func (c *Conn) decryptEntry(q *Queue, data []byte, search *scan) []byte {
+func (c *Conn) decryptEntry(q *Queue, data []byte, search *messageSearch) []byte {
 	h := c.host
 	data = c.decryptFor(q, data, search)
 	switch {
@@ -80,8 +80,7 @@ func (c *Conn) decryptEntry(q *Queue, data []byte, search *scan) []byte {
 	return data
 }
 
-// exposes reports whether handing over what has just been revealed would send it
-// in clear to another hub.
+// exposes reports whether delivering a message would send an encrypted body to another hub over a link without TLS.
 func (c *Consumer) exposes(s *visibility) bool { return s.Encrypted() && c.clearLink }
 
 func (q *Queue) undelivered(cause error) error {
@@ -109,7 +108,7 @@ func (sc *scanner) decrypt(q store, f *Found) {
 	f.Withheld = refusal.New(refusal.Forbidden, "the body of message %d is encrypted, and %v", f.ID, err)
 }
 
-// protection is that of a message which a scan has found.
+// protection returns the Protection of a message that a scan has found. It takes the lock.
 func (sc *scanner) protection(from store, f *Found) Protection {
 	h := sc.session.enter()
 	defer sc.session.leave()
@@ -119,7 +118,7 @@ func (sc *scanner) protection(from store, f *Found) Protection {
 	return from.protection()
 }
 
-// mayMove refuses a user who is not a message's reader the means to become one.
+// mayMove refuses to move a message that the user may not read to an encrypted destination, where the user could.
 func (s *Session) mayMove(f *Found, to message.Destination) bool {
 	if !f.notReader || slices.Contains(f.label.Readers, to) {
 		return true

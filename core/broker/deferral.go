@@ -14,8 +14,8 @@ const (
 	lastDeferral  = 10 * time.Second
 	// maxDeferredTasks is how many tasks may be put off again before the rest wait with them.
 	maxDeferredTasks = 16
-	// jobPatience bounds a move's waits in all, since its queue delivers nothing meanwhile.
-	jobPatience = 30 * time.Second
+	// maxJobWait bounds a move's waits in all, since its queue delivers nothing meanwhile.
+	maxJobWait = 30 * time.Second
 )
 
 // deferralOf returns the delay of a delivery. Waiting as long as the message is old doubles the wait with no count to keep.
@@ -31,7 +31,7 @@ func (s Settlement) StepSummary() string {
 
 // unlockAndWaitForStep lets go of the lock until a job may try its message again. It returns false if that is to be left instead.
 func (h *host) unlockAndWaitForStep(j *job) bool {
-	if j.by == nil || j.waited >= jobPatience || h.broker.draining.Load() {
+	if j.by == nil || j.waited >= maxJobWait || h.broker.draining.Load() {
 		return false // nobody is served until recovery has finished the job
 	}
 	j.waited += firstDeferral
@@ -41,7 +41,7 @@ func (h *host) unlockAndWaitForStep(j *job) bool {
 	select {
 	case <-time.After(firstDeferral):
 	case <-h.stop:
-		j.waited = jobPatience
+		j.waited = maxJobWait
 	}
 	return true
 }

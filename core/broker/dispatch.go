@@ -1,19 +1,14 @@
 package broker
 
 import (
-	"cmp"
-	"maps"
 	"math"
 	"slices"
 
-	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/internal/ptr"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/journal"
-	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
-	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/route"
 	"github.com/sluicemq/sluice/core/selector"
 )
@@ -33,8 +28,8 @@ type dispatcher struct {
 	skippedIn map[*Queue]bool
 }
 
-// A scan is the search for the next message to hand out.
-type scan struct {
+// A messageSearch looks for the next message to hand out, within one turn with the lock. left is what remains of that turn.
+type messageSearch struct {
 	left    int
 	missing journal.Ref // set if it stopped at a message that is paged out
 	passed  journal.Ref // the last that a selector did not want
@@ -49,7 +44,7 @@ func (h *host) dispatch(q *Queue) {
 	if h.broker.draining.Load() || h.ended.Load() != nil {
 		return
 	}
-	search := scan{left: sliceSize}
+	search := messageSearch{left: sliceSize}
 	for _, c := range slices.Clone(q.browsers) {
 		h.browse(c, &search)
 	}
@@ -106,7 +101,7 @@ func (h *host) serveReaders() {
 		case left <= 0:
 			h.deferred.add(c)
 		default:
-			search := scan{left: left}
+			search := messageSearch{left: left}
 			c.reader.serve(&search)
 			if search.missing.Page != 0 {
 				h.stalled.add(c)
@@ -122,7 +117,7 @@ func (h *host) serveReaders() {
 	}
 }
 
-// continueLater is for a search that has used up its turn with the lock.
+// continueLater has the timers' goroutine resume a dispatch that has used up its turn with the lock.
 func (h *host) continueLater(w waiter) {
 	h.deferred.add(w)
 	wake(h.wakeClock)
@@ -197,7 +192,7 @@ func (q *Queue) leastGrouped(best *Consumer) *Consumer {
 }
 
 // next returns the first entry that a cursor may take and its message, or nil.
-func (c *Conn) next(q *Queue, cursor *queue.Cursor, filter *selector.Selector, slow *slowMatch, search *scan) (*queue.Entry, []byte) {
+func (c *Conn) next(q *Queue, cursor *queue.Cursor, filter *selector.Selector, slow *slowMatch, search *messageSearch) (*queue.Entry, []byte) {
 	h := c.host
 	for search.err = nil; search.left > 0; search.left-- {
 		e := q.Next(cursor)
@@ -271,155 +266,6 @@ func (s *Session) deliver(q *Queue, e *queue.Entry, data []byte, p Protection, t
 		to.countDelivery()
 	}
 	s.conn.pushMessage(event, e.Ref.Page)
-}
-
-// Get takes the next message of a queue that matches filter, which may be nil,
-// and reports whether there was one. It arrives in the outbox as a Got event.
-func (s *Session) Get(from message.Destination, filter *selector.Selector, autoAck bool) (bool, error) {
-	h := s.enter()
-	defer s.leave()
-	from = h.config.Resolve(from)
-	if !from.IsQueue() {
-		return false, refusal.New(refusal.Invalid, "%s holds no messages; subscribe to it", from)
-	}
-	var stepped uint64 // the entry that out is for
-	var out outward
-	var search scan
-	var slow slowMatch
-	for {
-		q, err := s.use(from.Key, access.Read)
-		if err != nil {
-			return false, err
-		}
-		h.touch(q)
-		h.fireTimers()
-		h.flush()
-		h.unlockAndPull(q, filter != nil)
-		if !q.delivers() || q.Deleted || h.broker.draining.Load() || s.ended() != nil {
-			return false, s.ended()
-		}
-		if s.conn.messageBytes >= maxMessageBytes {
-			s.conn.drained.Wait() // a client that asks without reading
-			continue
-		}
-		cursor := s.pollOf(q, filter)
-		search.left, search.missing = sliceSize, journal.Ref{}
-		switch e, data := s.conn.next(q, cursor, filter, &slow, &search); {
-		case e != nil && len(s.conn.chains.Out) > 0 && e.ID != stepped:
-			// Another consumer may take it meanwhile; then the next one has its turn.
-			chain := s.conn.chains.Out
-			stepped = e.ID
-			h.mu.Unlock()
-			out = runOutStepsOnStored(chain, data, search.Protection, h.broker.limits.Load().MaxMessageSize, nil, selector.Subject{})
-			h.lock()
-		case e != nil && e.ID == stepped && out.data == nil:
-			h.applyOutcome(q, e, out.settlement, settler{user: s.conn.options.User.Name(), keep: true})
-			if out.settlement.Outcome == Release {
-				h.markDirty(q)
-				return false, nil // or it could go round a long queue for ever
-			}
-		case e != nil:
-			if e.ID == stepped {
-				data = out.data
-			}
-			s.deliver(q, e, data, search.Protection, nil, cursor, autoAck)
-			s.conn.events[len(s.conn.events)-1].stepped = e.ID == stepped
-			h.markDirty(q)
-			return true, nil
-		case slow.pending():
-			h.unlockForSelector(func() { slow = slowMatch{about: slow.about, matches: matchStored(filter, slow.about, slow.data)} })
-		case search.err != nil:
-			return false, q.undelivered(search.err)
-		case search.missing.Page != 0:
-			search.fetched = search.missing
-			search.fetchedData, err = h.journal.Fetch(search.missing)
-			if err != nil {
-				return false, h.unavailable(err)
-			}
-		case search.left > 0:
-			return false, nil
-		default:
-			h.yieldLock()
-		}
-	}
-}
-
-func (s *Session) pollOf(q *Queue, filter *selector.Selector) *queue.Cursor {
-	text := ""
-	if filter != nil {
-		text = filter.String()
-	}
-	p := s.polls[q]
-	if p == nil {
-		if s.polls == nil {
-			s.polls = map[*Queue]*poll{}
-		}
-		maps.DeleteFunc(s.polls, func(q *Queue, _ *poll) bool { return q.Deleted })
-		p = &poll{cursor: queue.Cursor{Passing: true}, selector: text}
-		s.polls[q] = p
-		q.Attach(&p.cursor)
-	} else if p.selector != text {
-		p.selector = text
-		p.cursor.Rewind()
-	}
-	return &p.cursor
-}
-
-// browse sends a browser as much as its outbox takes.
-func (h *host) browse(c *Consumer, search *scan) {
-	q, conn := c.queue, c.session.conn
-	if !c.started {
-		return
-	}
-	for e := range q.After(c.at) {
-		search.left--
-		if search.left <= 0 || !conn.hasRoom(c) {
-			return
-		}
-		if e.ID <= c.upTo && e.State().Queued() && !h.expired(e) {
-			data := h.journal.Bytes(e.Ref)
-			if data == nil {
-				search.missing = e.Ref
-				return
-			}
-			data = conn.decryptEntry(q, data, search)
-			if search.err != nil || c.exposes(&search.visibility) {
-				c.revoke(q.undelivered(cmp.Or(search.err, errClearLink)))
-				return
-			}
-			matches, known := data != nil, true
-			if matches && c.earlySelector() != nil {
-				matches, known = h.selects(c.selector, h.subjectOf(q, e), data, &c.slowMatch, search)
-			}
-			if !known {
-				h.startSlowMatch(c)
-				return
-			}
-			if matches {
-				if c.credit == 0 {
-					return
-				}
-				c.credit--
-				event := Event{
-					Kind: Browsed, Session: c.session, Consumer: c, ID: e.ID, Redelivered: e.Redelivered, Failures: e.Failures,
-					Data: data, Protection: search.Protection, barrier: q.syncPosition(),
-				}
-				if c.selector != nil {
-					event.about = new(h.subjectOf(q, e))
-				}
-				conn.pushMessage(event, e.Ref.Page)
-			}
-		}
-		c.at = e.Key()
-	}
-	c.endBrowse()
-}
-
-func (c *Consumer) endBrowse() {
-	c.cancel()
-	if c.partOf == nil {
-		c.session.conn.push(Event{Kind: BrowseEnd, Session: c.session, Consumer: c})
-	}
 }
 
 // flush does what operations leave for later so that it is done once for many:

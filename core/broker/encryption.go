@@ -104,7 +104,9 @@ func (tx *Tx) SendUnder(p Protection, m *message.Message) (routed bool, err erro
 }
 
 // isConfidential reports whether the text of a message on this pass has to stay out of logs.
-func (a *admission) isConfidential(l *routingPass) bool { return cmp.Or(l.Sealer, a.sealer).Key != nil }
+func (a *admission) isConfidential(pass *routingPass) bool {
+	return cmp.Or(pass.Sealer, a.sealer).Key != nil
+}
 
 // sealerFor returns the sealer of a placement's own way.
 func (h *host) sealerFor(p *placement) encryption.Sealer {

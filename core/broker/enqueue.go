@@ -77,7 +77,7 @@ func (a *admission) isDuplicate() bool {
 	return a.dedupHash != "" && (a.host.dedup.Seen(a.dedupHash) || slices.Contains(a.drops, policy.Duplicate))
 }
 
-// refresh follows what has become of the queues since admit. One that was deleted gives way to its namesake.
+// refresh replaces each queue that has been deleted since admit with the one that now has its name, if any.
 func (a *admission) refresh() {
 	h := a.host
 	for i := range a.placements {
@@ -197,7 +197,8 @@ func (a *admission) put(p *placement, w *write) (refused error) {
 	return refused
 }
 
-// journalPlaces gives h.places their ids, and writes the message once for all of them.
+// journalPlaces gives h.places their ids, and writes the message once for all of them. A place is
+// one entry in one queue or log.
 func (h *host) journalPlaces(p *placement) {
 	for i := range h.places {
 		// Ids rise in the order of arrival; the serial serves as one if nothing came between.
@@ -212,8 +213,9 @@ func (h *host) journalPlaces(p *placement) {
 	}
 }
 
-// journalWithHistory is journalPlaces for a message that may be audited, retained or tracked.
-// The places in logs are added to h.places, after those of the queues.
+// journalWithHistory is journalPlaces for a message that may be audited, retained or tracked. AddCopies
+// adds a place for each log after those of the queues, the journal writes them all at once, and Placed
+// appends the new entries to their logs.
 func (a *admission) journalWithHistory(p *placement, w *write) {
 	h, put := a.host, &a.host.historyPut
 	defer put.Reset()
@@ -236,8 +238,8 @@ func (a *admission) journalWithHistory(p *placement, w *write) {
 	}
 }
 
-// overflows reports whether a queue, if it is full, turns a message away or dead-letters it as it is put.
-// A queue that would refuse the whole admission has had its say before.
+// overflows reports whether put has to check q for room. It need not where checkRoom or routing has done so,
+// or where the queue makes room itself.
 func (p *placement) overflows(q *Queue, w *write) bool {
 	switch limits := p.origin.rules().limits; {
 	case limits == ignoreLimits || q.rules.WhenFull == policy.DropOldest:

@@ -40,7 +40,7 @@ type host struct {
 	topology  *topology.Topology
 	namespace Namespace
 	history   *history.Recorder
-	rekey     *rekey.Auditor
+	rekey     *rekey.Rekeyer
 	keys      encryption.Keys
 	dedup     dedup.Store
 	pauses    pause.Pauses
@@ -90,7 +90,7 @@ func (b *Broker) newHost(name string, log journal.Log, budget *journal.Budget) *
 	h.journal = journal.New(log, &h.mu, (*journalOwner)(h), budget, b.options.Sizes)
 	h.topology = topology.New(name, h.journal, h.config, b.options.Users)
 	h.history = history.New((*recorderHost)(h), h.journal, h.config, &h.keys, h.log)
-	h.rekey = rekey.New((*auditorHost)(h), h.journal, h.config, &h.keys, h.log)
+	h.rekey = rekey.New((*rekeyHost)(h), h.journal, h.config, &h.keys, h.log)
 	if b.options.Namespace != nil {
 		h.namespace = b.options.Namespace((*VirtualHost)(h))
 	}
@@ -128,7 +128,7 @@ func (b *Broker) openHost(name string, config *policy.Config) (h *host, err erro
 	return h, h.start(config)
 }
 
-// start closes the journal if it fails.
+// start restores a replayed virtual host and starts its goroutines. It closes the journal if that fails.
 func (h *host) start(config *policy.Config) (err error) {
 	h.lock()
 	err = h.restore(config)
@@ -188,7 +188,7 @@ func (h *host) end(cause *refusal.Error) {
 
 func (h *host) unavailable(cause error) *refusal.Error {
 	if h.broker.options.Placed {
-		return cmp.Or(h.ended.Load(), moving(h.name))
+		return cmp.Or(h.ended.Load(), errMoving(h.name))
 	}
 	return cmp.Or(h.ended.Load(), refusal.New(refusal.Unavailable, "virtual host %q cannot use its storage and is recovering: %v", h.name, cause))
 }

@@ -91,14 +91,14 @@ func (i *Import) Add(m *message.Message, replaces uint64) error {
 }
 
 // prepareImport is Conn.prepare for a message that may have arrived once before.
-func (c *Conn) prepareImport(m *message.Message, l *routingPass) error {
+func (c *Conn) prepareImport(m *message.Message, pass *routingPass) error {
 	h, arrived := c.host, !m.Received.IsZero()
 	m.Sender, m.Seal = cmp.Or(m.Sender, c.options.User.Name()), ""
 	if !arrived {
 		m.Received = h.now
 	}
 	annotation.ForgetRoute(m)
-	if err := c.checkDestination(m, l); err != nil {
+	if err := c.checkDestination(m, pass); err != nil {
 		return err
 	}
 	c.noteSend(m.Destination)
@@ -133,15 +133,16 @@ func (i *Import) Commit() error {
 		imports.Set(h.journal, name, "committed")
 		importEntries(name).Save(h.journal, i.hidden.encode())
 	})
-	clauses := i.hidden.entries
+	entries := i.hidden.entries
 	i.hidden.entries = nil
-	h.showImport(name, clauses)
+	h.showImport(name, entries)
 	if err := h.journal.Wait(h.journal.Tail()); err != nil {
 		return refusal.New(refusal.Unavailable, "%v; once the hub is back, the import has been made whole or not at all", h.unavailable(err))
 	}
 	return nil
 }
 
+// check refuses an import that no longer fits, or whose messages to replace have gone. It lets go of the lock between slices.
 func (i *Import) check() error {
 	h, added := i.session.conn.host, map[*Queue]load{}
 	count := func(c preparedEntry, sign int64) *queue.Entry {
@@ -183,14 +184,15 @@ func (i *Import) Rollback() {
 	i.rollBack()
 }
 
+// rollBack lets go of the lock between slices.
 func (i *Import) rollBack() {
 	i.session.conn.host.unlockAndResolve(i.hidden.entries, false)
 	i.hidden.entries = nil
 }
 
 // unlockAndResolve lets go of the lock between slices. If the virtual host ends, its next start goes on.
-func (h *host) unlockAndResolve(clauses []preparedEntry, commit bool) (done bool) {
-	for slice := range slices.Chunk(clauses, sliceSize) {
+func (h *host) unlockAndResolve(entries []preparedEntry, commit bool) (done bool) {
+	for slice := range slices.Chunk(entries, sliceSize) {
 		if h.ended.Load() != nil {
 			return false
 		}
@@ -206,8 +208,9 @@ func (h *host) unlockAndResolve(clauses []preparedEntry, commit bool) (done bool
 	return true
 }
 
-func (h *host) showImport(name string, clauses []preparedEntry) {
-	if h.unlockAndResolve(clauses, true) {
+// showImport makes the messages of a committed import visible. It lets go of the lock between slices.
+func (h *host) showImport(name string, entries []preparedEntry) {
+	if h.unlockAndResolve(entries, true) {
 		h.atomically(func(*write) {
 			imports.Unset(h.journal, name)
 			importEntries(name).Drop(h.journal)
@@ -216,7 +219,7 @@ func (h *host) showImport(name string, clauses []preparedEntry) {
 }
 
 // finishImports completes those that were committed before a stop or a crash. The hidden entries that
-// then belong to no prepared transaction are those of imports that were not.
+// then belong to no prepared transaction are those of imports that were not. It lets go of the lock.
 func (h *host) finishImports() error {
 	for name := range h.journal.All(imports.Name) {
 		var committed prepared

@@ -59,7 +59,7 @@ func (h *host) unlockAndRunJob(j *job, progress func(done, total int)) (changed 
 	return changed, nil
 }
 
-// runJobSlice ends early at a message that is paged out, once it has read that.
+// runJobSlice ends early at a message that is paged out, once it has read that. It lets go of the lock for the disk and for steps.
 func (h *host) runJobSlice(j *job, peek *journal.Peek, changed *Changed) error {
 	q := j.queue
 	var m message.Message
@@ -114,9 +114,9 @@ func (h *host) deleteEntry(q *Queue, e *queue.Entry) {
 
 // moveMessage admits the message of an entry to its new destination, or says why it stays. It may let go of the lock.
 func (h *host) moveMessage(j *job, from journal.Entry, m *message.Message) error {
-	q, l := j.queue, routingPass{origin: fromMove}
+	q, pass := j.queue, routingPass{origin: fromMove}
 	if j.action != Replay || !rewrite.WasStopped(m) {
-		l.by = j.by
+		pass.by = j.by
 	}
 	h.inferPassed(q.Destination(), m)
 	noteRelease(m, from.Due)
@@ -124,14 +124,14 @@ func (h *host) moveMessage(j *job, from journal.Entry, m *message.Message) error
 	h.restrictReaders(m, q.Destination())
 	m.Destination = j.to
 	if j.action == Replay {
-		l.origin = fromReplay
+		pass.origin = fromReplay
 		h.undoDeadLetter(m)
 	}
 	encryption.LiftRestriction(m, h.sealerAt(m.Destination))
 
 	a := h.newAdmission(nil)
 	defer h.recycle(a)
-	a.first, a.durable = l, from.Durable()
+	a.first, a.durable = pass, from.Durable()
 	if err := a.admit(m); err != nil {
 		return err
 	}
@@ -193,7 +193,7 @@ func (h *host) saveJob(j *job) {
 	j.noteDone(h, 0)
 }
 
-// finishJob completes a change that a stop or a crash has interrupted.
+// finishJob completes a change that a stop or a crash has interrupted. It lets go of the lock.
 func (h *host) finishJob() error {
 	done, found, badCount := jobProgress.Get(h.journal, "done")
 	if !found {

@@ -51,6 +51,7 @@ func (o *journalOwner) Find(id uint64, key journal.Key) *journal.Entry {
 	return nil
 }
 
+// Older lets go of the lock between slices.
 func (o *journalOwner) Older(page uint32, visit func(queue uint64, e *journal.Entry)) {
 	for s := range (*host)(o).allStores {
 		for at, more := queue.Start, true; more; {

@@ -12,7 +12,7 @@ type load struct{ messages, bytes int64 }
 
 // exceedsLimit reports whether a queue would pass a limit with that much more.
 func (q *Queue) exceedsLimit(more load) bool {
-	if q.rules.MaxMessages < 0 && q.rules.MaxBytes < 0 {
+	if !q.rules.HasLimit() {
 		return false
 	}
 	count, bytes := q.Queued()
@@ -75,7 +75,7 @@ func (p *placement) refusesAlone(q *Queue, partial bool) bool {
 
 // hasRefusingLimit reports whether the queue has a limit at which it refuses.
 func (q *Queue) hasRefusingLimit() bool {
-	return (q.rules.MaxMessages >= 0 || q.rules.MaxBytes >= 0) && q.rules.RefusesWhenFull()
+	return q.rules.HasLimit() && q.rules.RefusesWhenFull()
 }
 
 func (h *host) checkIncoming(q *Queue, p *placement) error {

@@ -70,7 +70,7 @@ func (r *logReader) Review() {
 	r.Wake()
 }
 
-func (r *logReader) serve(search *scan) {
+func (r *logReader) serve(search *messageSearch) {
 	c, l := r.consumer, r.log
 	if l.HasTrimmed(r.position) {
 		c.revoke(refusal.New(refusal.NotFound, "the subscriber fell behind, and %s no longer retains what followed position %d", l.Of, r.position))
@@ -91,7 +91,7 @@ func (r *logReader) serve(search *scan) {
 }
 
 // offer sends an entry if the consumer may have it and wants it. It returns false if that cannot be decided yet.
-func (r *logReader) offer(e *queue.Entry, search *scan) bool {
+func (r *logReader) offer(e *queue.Entry, search *messageSearch) bool {
 	c, s, h := r.consumer, r.consumer.session, r.consumer.session.conn.host
 	data := h.journal.Bytes(e.Ref)
 	if data == nil {

@@ -29,14 +29,14 @@ type Namespace interface {
 	// Broadcasts reports whether d is a topic that has recipients of the namespace's own choosing.
 	// Only a message that is addressed to such a topic passes it.
 	Broadcasts(d message.Destination) bool
-	// Stamp is for a broadcast message, whenever it is about to be routed.
+	// Stamp sets the namespace's own headers on a broadcast message, each time it is about to be routed.
 	Stamp(m *message.Message)
 	// Recipients names the queues that a broadcast message goes to.
 	Recipients(m *message.Message) iter.Seq[string]
-	// CheckRoom may refuse a message for which q has room. It is the last of those that are about to come in.
+	// CheckRoom may refuse m although q has room. incoming and incomingBytes count what is about to join q, m included.
 	CheckRoom(q *Queue, m *message.Message, incoming, incomingBytes int64) *refusal.Error
 
-	// QuotaOf returns nil for a user who has none.
+	// QuotaOf returns a user's quota, or nil if the user has none.
 	QuotaOf(*access.User) *policy.Quota
 	// CheckSubscription may refuse a user one more subscription to its topics.
 	CheckSubscription(*access.User) error
@@ -44,7 +44,7 @@ type Namespace interface {
 	QueueDeleted(name string)
 	// LimitHistory fills in or refuses the bounds that a user asks for.
 	LimitHistory(*access.User, *policy.Keep) error
-	// SenderNames returns those under which a user sends to d.
+	// SenderNames returns the names under which a user sends to d.
 	SenderNames(user string, d message.Destination) []string
 }
 
@@ -85,7 +85,7 @@ func (h *host) renewRecipients(queues []*Queue, m *message.Message) []*Queue {
 	return h.appendRecipients(slices.DeleteFunc(queues, governed), m)
 }
 
-// Namespace returns that of the session's virtual host.
+// Namespace returns the Namespace of the session's virtual host.
 func (s *Session) Namespace() Namespace { return s.conn.host.namespace }
 
 // Locked runs an operation of the Namespace for the session, with the lock held.
@@ -95,7 +95,7 @@ func (s *Session) Locked(operation func() error) error {
 	return operation()
 }
 
-// WithNamespace visits that of a virtual host with the lock held, if that is served here.
+// WithNamespace calls visit with the lock held, unless this broker does not serve the virtual host.
 func (b *Broker) WithNamespace(vhost string, visit func(Namespace)) {
 	if h, err := b.lockServing(vhost); err == nil {
 		defer h.mu.Unlock()

@@ -15,7 +15,7 @@ import (
 type Once struct {
 	// Number is the send's place in the series that its connection has resumed.
 	Number uint64
-	// Key is for a sender that cannot number its sends. Each of a user's Steps
+	// Key is for a sender that cannot number its sends. Each of a user's links
 	// remembers its own latest keys.
 	Link, Key string
 }

@@ -67,6 +67,6 @@ type limitRule uint8
 
 const (
 	refuseMessage  limitRule = iota // see checkRoom
-	skipFullQueues                  // the other queues get it; see admission.missed
+	skipFullQueues                  // the other queues get it; see admission.notPlaced
 	ignoreLimits                    // and the queue's time to live as well
 )

@@ -66,26 +66,26 @@ func runOutSteps(chain pipeline.Chain, m *message.Message, p Protection, maxSize
 	}
 }
 
-// An outward is what a connection's steps made of a delivery: new bytes, or else its settlement.
-type outward struct {
+// An outResult is what a connection's steps have made of a delivery: new bytes, or else its settlement.
+type outResult struct {
 	data       []byte
 	settlement Settlement
 }
 
 // runOutStepsOnStored is runOutSteps for a message's binary form. A result that filter, if there is one, does not match is left out.
-func runOutStepsOnStored(chain pipeline.Chain, data []byte, p Protection, maxSize int64, filter *selector.Selector, about selector.Subject) outward {
+func runOutStepsOnStored(chain pipeline.Chain, data []byte, p Protection, maxSize int64, filter *selector.Selector, about selector.Subject) outResult {
 	var m message.Message
 	if err := m.Decode(data); err != nil {
-		return outward{settlement: Settlement{Outcome: Reject, Reason: policy.Failed, Detail: err.Error()}}
+		return outResult{settlement: Settlement{Outcome: Reject, Reason: policy.Failed, Detail: err.Error()}}
 	}
 	forConsumer(&m)
 	result, settlement := runOutSteps(chain, &m, p, maxSize)
 	about.Message = result
 	if result == nil || !filter.Matches(&about) {
-		return outward{settlement: settlement}
+		return outResult{settlement: settlement}
 	}
 	result.DedupKey = ""
-	return outward{data: append(result.AppendHead(nil), result.Body...)}
+	return outResult{data: append(result.AppendHead(nil), result.Body...)}
 }
 
 // earlySelector returns the selector to apply to stored messages. One that only looks, for a reader
@@ -132,7 +132,7 @@ func (sc *scanner) show(q store, f *Found) (bool, error) {
 // returns those that are to leave.
 func (c *Conn) unlockAndRunOutSteps(events []Event) []Event {
 	h, chain := c.host, c.chains.Out
-	results := make([]outward, len(events))
+	results := make([]outResult, len(events))
 	h.flush()
 	h.mu.Unlock()
 	for i := range events {

@@ -35,7 +35,7 @@ type prepared struct {
 type preparedEntry struct {
 	queue   uint64
 	key     journal.Key
-	outcome Outcome // or sent
+	outcome Outcome // or outcomeSent
 }
 
 const outcomeSent Outcome = 255

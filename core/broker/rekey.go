@@ -26,7 +26,7 @@ func (b *Broker) Encryption(ctx context.Context, vhost string) (rekey.Report, er
 	return report, h.orUnavailable(err)
 }
 
-// Reencrypt is rekey.Auditor.Reencrypt. It then erases all that the journal no longer needs,
+// Reencrypt is rekey.Rekeyer.Reencrypt. It then erases all that the journal no longer needs,
 // and so every older copy. It can be interrupted and repeated.
 func (b *Broker) Reencrypt(ctx context.Context, vhost, fallback string, progress func(done, total int)) (Changed, error) {
 	h, err := b.lockServing(vhost)
@@ -86,28 +86,29 @@ func (h *host) applyKeys() {
 	}
 }
 
-// auditorHost is a host as package rekey sees it.
-type auditorHost host
+// rekeyHost is a host as package rekey sees it.
+type rekeyHost host
 
-func (a *auditorHost) HasRoom(size int) bool { return a.broker.fits(size) }
-func (a *auditorHost) SealerAt(d message.Destination) encryption.Sealer {
-	return (*host)(a).sealerAt(d)
+func (r *rekeyHost) HasRoom(size int) bool { return r.broker.fits(size) }
+func (r *rekeyHost) SealerAt(d message.Destination) encryption.Sealer {
+	return (*host)(r).sealerAt(d)
 }
-func (a *auditorHost) Err() error           { return (*host)(a).err() }
-func (a *auditorHost) Unlocked(work func()) { (*host)(a).unlocked(work) }
+func (r *rekeyHost) Err() error           { return (*host)(r).err() }
+func (r *rekeyHost) Unlocked(work func()) { (*host)(r).unlocked(work) }
 
-func (a *auditorHost) Stores() (all []rekey.Store) {
-	for _, q := range a.byID {
+func (r *rekeyHost) Stores() (all []rekey.Store) {
+	for _, q := range r.byID {
 		all = append(all, q)
 	}
-	for l := range a.history.All() {
+	for l := range r.history.All() {
 		all = append(all, l)
 	}
 	return all
 }
 
-func (a *auditorHost) SealerNow(m *message.Message, in []rekey.Store) (sealer encryption.Sealer) {
-	h := (*host)(a)
+// SealerNow returns the sealer that a stored message would get if it came today.
+func (r *rekeyHost) SealerNow(m *message.Message, in []rekey.Store) (sealer encryption.Sealer) {
+	h := (*host)(r)
 	if l, _ := in[0].(*history.Log); l == nil || l.Record != history.Track {
 		h.inferPassed(in[0].Destination(), m)
 	}
@@ -135,8 +136,8 @@ func (a *auditorHost) SealerNow(m *message.Message, in []rekey.Store) (sealer en
 	return sealer
 }
 
-func (a *auditorHost) Uncommitted(counts map[seal.ID]int) {
-	for _, c := range a.conns {
+func (r *rekeyHost) Uncommitted(counts map[seal.ID]int) {
+	for _, c := range r.conns {
 		for s := range c.sessions {
 			for _, tx := range s.txs {
 				for _, send := range tx.sends {

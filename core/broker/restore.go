@@ -12,7 +12,8 @@ import (
 )
 
 // restore turns what replay has left into a host that can serve. Replay itself
-// consults no clock and no configuration; both come in here.
+// consults no clock and no configuration; both come in here. It lets go of the lock
+// to finish interrupted imports and moves.
 func (h *host) restore(config *policy.Config) error {
 	for _, load := range []func() error{
 		h.loadQueues, h.loadRouting, h.loadAnnotated, h.loadMarks, h.loadPrepared, h.loadPauses, h.namespace.Load, h.history.Load,

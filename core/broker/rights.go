@@ -12,7 +12,8 @@ import (
 	"github.com/sluicemq/sluice/core/refusal"
 )
 
-// recheckRights applies a change of some users to those of them who are connected.
+// recheckRights ends the connections and consumers of changed users who have lost their right, and offers
+// the others the messages and queues that they may have gained.
 func (h *host) recheckRights(changed func(user string) bool) {
 	connected := false
 	for _, c := range h.conns {
@@ -42,7 +43,7 @@ func (h *host) recheckRights(changed func(user string) bool) {
 	}
 }
 
-// recheckConsumers ends those that have lost their right.
+// recheckConsumers ends the consumers that have lost their right.
 func (c *Conn) recheckConsumers() {
 	for s := range c.sessions {
 		for _, consumer := range slices.Clone(s.consumers) {

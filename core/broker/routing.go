@@ -30,8 +30,8 @@ type stepTopic struct {
 }
 
 // isPlain reports whether the message has only to be put on the queues.
-func (r *routes) isPlain(l *routingPass) bool {
-	return len(r.queues) > 0 && len(r.stepTopics)+len(r.delays)+len(r.undecided) == 0 && l.origin.rules().limits != skipFullQueues &&
+func (r *routes) isPlain(pass *routingPass) bool {
+	return len(r.queues) > 0 && len(r.stepTopics)+len(r.delays)+len(r.undecided) == 0 && pass.origin.rules().limits != skipFullQueues &&
 		!slices.ContainsFunc(r.queues, func(q *Queue) bool { return q.HasSteps() || q.HoldsDelayed() })
 }
 
@@ -43,13 +43,13 @@ func (r *routes) clone() routes {
 type routing struct {
 	routes
 	host   *host
-	leg    *routingPass
+	pass   *routingPass
 	sender *Conn
 	// everywhere looks for all that the message might reach, whatever selectors, steps and delays do.
 	everywhere bool
 	// anyHeaders takes every binding of a headers exchange, for a message that is not known yet.
 	anyHeaders bool
-	// verdicts are those of costly selectors, and unheard the costly ones that have none yet.
+	// verdicts are those of costly selectors, and slowSelectors the costly ones that have none yet.
 	verdicts      verdicts
 	slowSelectors []*selector.Selector
 
@@ -57,10 +57,10 @@ type routing struct {
 }
 
 // newRouting returns one whose results are good until the next.
-func (h *host) newRouting(l *routingPass, sender *Conn) *routing {
+func (h *host) newRouting(pass *routingPass, sender *Conn) *routing {
 	r := &h.routing
 	r.queues, r.undecided, r.topics, r.stepTopics, r.delays = r.queues[:0], r.undecided[:0], r.topics[:0], r.stepTopics[:0], r.delays[:0]
-	r.host, r.leg, r.sender, r.everywhere, r.anyHeaders, r.verdicts, r.slowSelectors = h, l, sender, false, false, nil, nil
+	r.host, r.pass, r.sender, r.everywhere, r.anyHeaders, r.verdicts, r.slowSelectors = h, pass, sender, false, false, nil, nil
 	return r
 }
 
@@ -81,14 +81,14 @@ func (h *host) reachableByAny(to message.Destination) *routes {
 }
 
 // findRoutes routes one pass. It lets go of the lock for costly selectors.
-func (a *admission) findRoutes(m *message.Message, l *routingPass) (*routes, error) {
+func (a *admission) findRoutes(m *message.Message, pass *routingPass) (*routes, error) {
 	h := a.host
 	var known verdicts
 	for {
-		r := h.newRouting(l, a.sender())
+		r := h.newRouting(pass, a.sender())
 		r.verdicts = known
 		r.run(m)
-		if l.origin == fromDeadLetterExchange {
+		if pass.origin == fromDeadLetterExchange {
 			r.queues = slices.DeleteFunc(r.queues, closesLoop(m))
 		}
 		if len(r.slowSelectors) == 0 {
@@ -105,29 +105,29 @@ func (a *admission) findRoutes(m *message.Message, l *routingPass) (*routes, err
 }
 
 func (r *routing) run(m *message.Message) {
-	h, l := r.host, r.leg
+	h, pass := r.host, r.pass
 	m = h.keys.WithDerived(m)
 	h.round++
-	for _, q := range l.queues {
+	for _, q := range pass.queues {
 		q.routedRound = h.round
 	}
 	switch {
-	case l.queue != nil:
-		r.add(l.queue)
-	case l.stepTopic != nil:
+	case pass.queue != nil:
+		r.add(pass.queue)
+	case pass.stepTopic != nil:
 		x := h.topology.Exchanges[message.TopicExchange]
 		x.Round = h.round
-		if !r.throughTopics(x, m, *l.stepTopic) {
+		if !r.throughTopics(x, m, *pass.stepTopic) {
 			r.alternate(x, m)
 		}
-	case l.exchange != nil:
-		r.through(l.exchange, m)
+	case pass.exchange != nil:
+		r.through(pass.exchange, m)
 	case !m.Destination.IsQueue():
 		r.through(h.topology.Exchanges[m.Destination.Exchange], m)
-	case len(l.keys) == 0:
+	case len(pass.keys) == 0:
 		r.add(h.queues[m.Destination.Key])
 	default:
-		for _, name := range l.keys {
+		for _, name := range pass.keys {
 			r.add(h.queues[name])
 		}
 	}
@@ -154,8 +154,8 @@ func (r *routing) through(x *topology.Exchange, m *message.Message) {
 		r.delays = append(r.delays, x)
 		return
 	}
-	matched := len(r.leg.keys) == 0 && r.byKey(x, m, m.Destination.Key)
-	for _, key := range r.leg.keys {
+	matched := len(r.pass.keys) == 0 && r.byKey(x, m, m.Destination.Key)
+	for _, key := range r.pass.keys {
 		matched = r.byKey(x, m, key) || matched
 	}
 	if !matched {
@@ -182,11 +182,11 @@ func (r *routing) byKey(x *topology.Exchange, m *message.Message, key string) bo
 func (r *routing) throughTopics(x *topology.Exchange, m *message.Message, at stepTopic) bool {
 	h := r.host
 	for range policy.MaxAncestors + 1 {
-		if slices.Contains(r.topics, at.topic) || slices.Contains(r.leg.topics, at.topic) {
+		if slices.Contains(r.topics, at.topic) || slices.Contains(r.pass.topics, at.topic) {
 			break
 		}
-		passed := r.everywhere || r.leg.stepTopic != nil && r.leg.stepTopic.topic == at.topic
-		if !passed && r.leg.mustPass(h.config.ChainAt(message.Topic(at.topic)), m) {
+		passed := r.everywhere || r.pass.stepTopic != nil && r.pass.stepTopic.topic == at.topic
+		if !passed && r.pass.mustPass(h.config.ChainAt(message.Topic(at.topic)), m) {
 			if !slices.ContainsFunc(r.stepTopics, func(other stepTopic) bool { return other.topic == at.topic }) {
 				r.stepTopics = append(r.stepTopics, at)
 			}
@@ -195,7 +195,7 @@ func (r *routing) throughTopics(x *topology.Exchange, m *message.Message, at ste
 		r.topics = append(r.topics, at.topic)
 		at.matched = r.follow(x, m, at.topic, at.key) || at.matched
 		at.matched = r.followAliases(x, m, at) || at.matched
-		if r.leg.broadcasts && m.Destination == message.Topic(at.topic) {
+		if r.pass.broadcasts && m.Destination == message.Topic(at.topic) {
 			r.queues = h.appendRecipients(r.queues, m)
 		}
 		parent := h.config.Parent(at.topic)

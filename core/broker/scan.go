@@ -222,7 +222,7 @@ func (s *Session) managed(name string) (*Queue, error) {
 	return q, err
 }
 
-// fill makes a batch of the entries beyond at, and says where to go on.
+// fill makes a batch of the entries beyond at, and says where to go on. It takes the lock, and lets go of it for the disk.
 func (sc *scanner) fill(q store, at journal.Key) (next journal.Key, more bool, err error) {
 	s := sc.session
 	h := s.enter()

@@ -17,23 +17,23 @@ import (
 // then the message waits in naming.DelayedQueue, and takes no room and no place in any other.
 
 // delay places a message that x is to route later.
-func (a *admission) delay(m *message.Message, l routingPass, x *topology.Exchange) error {
+func (a *admission) delay(m *message.Message, pass routingPass, x *topology.Exchange) error {
 	h, waiting := a.host, *m
 	rewrite.Delay(&waiting, h.now)
-	annotation.Change(&waiting, func(n *annotation.Annotations) { n.DelayedBy, n.Keep = x.Name, l.keep })
+	annotation.Change(&waiting, func(n *annotation.Annotations) { n.DelayedBy, n.Keep = x.Name, pass.keep })
 
 	holding := []*Queue{h.ensureQueue(naming.DelayedQueue)}
-	ahead := h.newRouting(&routingPass{exchange: x, keys: l.keys}, nil)
+	ahead := h.newRouting(&routingPass{exchange: x, keys: pass.keys}, nil)
 	ahead.everywhere = true
 	ahead.run(m)
-	if l.obeysPauses() {
+	if pass.obeysPauses() {
 		if err := h.checkPaused(ahead.topics, slices.Concat(ahead.queues, holding)); err != nil {
 			return err
 		}
 	}
 	a.routed = a.routed || len(ahead.queues) > 0
-	l.topics, l.Sealer = nil, cmp.Or(l.Sealer, h.sealerOf(ahead.topics, ahead.queues))
-	return a.place(&waiting, &l, holding, nil, nil)
+	pass.topics, pass.Sealer = nil, cmp.Or(pass.Sealer, h.sealerOf(ahead.topics, ahead.queues))
+	return a.place(&waiting, &pass, holding, nil, nil)
 }
 
 // endDelay routes a message whose delay is over.
@@ -43,7 +43,7 @@ func (a *admission) endDelay(m *message.Message) error {
 	x := a.host.topology.Exchanges[noted.DelayedBy]
 	if x == nil {
 		m.DeliverAt = time.Time{}
-		return a.finish(a.deadLetter(m, routingPass{}, rewrite.Death{Reason: policy.DestinationDeleted, Detail: a.host.topology.NoExchange(noted.DelayedBy).Text, From: m.Destination}))
+		return a.finish(a.deadLetterIncoming(m, routingPass{}, rewrite.Death{Reason: policy.DestinationDeleted, Detail: a.host.topology.NoExchange(noted.DelayedBy).Text, From: m.Destination}))
 	}
 	return a.finish(a.routeOrKeep(m, routingPass{origin: fromDelay, exchange: x, keys: noted.Keys, keep: noted.Keep}))
 }

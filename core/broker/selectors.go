@@ -30,7 +30,7 @@ func matchStored(filter *selector.Selector, about selector.Subject, data []byte)
 
 // selects reports whether filter matches an entry, if that is known or quickly
 // found. Otherwise slow is left pending.
-func (h *host) selects(filter *selector.Selector, about selector.Subject, data []byte, slow *slowMatch, search *scan) (matches, known bool) {
+func (h *host) selects(filter *selector.Selector, about selector.Subject, data []byte, slow *slowMatch, search *messageSearch) (matches, known bool) {
 	search.left -= len(data) >> 10
 	if filter.Costly() {
 		if slow.pending() || slow.about == about {
@@ -68,7 +68,7 @@ func (h *host) startSlowMatch(c *Consumer) {
 		<-h.broker.selectorSlots
 		h.lock()
 		defer h.mu.Unlock()
-		*slow = (slowMatch{about: about, matches: satisfied})
+		*slow = slowMatch{about: about, matches: satisfied}
 		if h.ended.Load() == nil {
 			c.wake()
 			h.flush()

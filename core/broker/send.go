@@ -71,7 +71,7 @@ func (s *Session) send(m *message.Message, options SendOptions) (routed bool, er
 	return a.send(m, &options)
 }
 
-// send takes a lone message through all of an admission.
+// send admits, checks and stores a message that is in no transaction. It may let go of the lock.
 func (a *admission) send(m *message.Message, options *SendOptions) (routed bool, err error) {
 	c, h := a.session.conn, a.host
 	if err := a.ended(); err != nil {
@@ -123,6 +123,7 @@ func (a *admission) begin(from origin, m *message.Message, further []string) {
 	}
 }
 
+// noteStreaming tells the journal of a sender that does not wait for its confirms, so that it can pace its syncs.
 func (c *Conn) noteStreaming() {
 	j := c.host.journal
 	if c.sent > j.Synced() {
@@ -132,7 +133,8 @@ func (c *Conn) noteStreaming() {
 }
 
 // prepare checks a new message, makes its queue if this is the first use, and stamps it.
-func (c *Conn) prepare(m *message.Message, l *routingPass) error {
+// It may let go of the lock to make a dead letter of a message that it refuses.
+func (c *Conn) prepare(m *message.Message, pass *routingPass) error {
 	h, user := c.host, c.options.User.Name()
 	if limit := h.broker.limits.Load().MaxMessageSize; int64(len(m.Body)) > limit {
 		return refusal.New(refusal.TooLarge, "the message has %d bytes, and limits.max_message_size is %s", len(m.Body), humanize.IBytes(uint64(limit)))
@@ -140,37 +142,37 @@ func (c *Conn) prepare(m *message.Message, l *routingPass) error {
 	if len(m.Destination.Key) > message.MaxNameLength {
 		return refusal.New(refusal.Invalid, "the routing key is over %d bytes", message.MaxNameLength)
 	}
-	if l.origin == fromImport {
+	if pass.origin == fromImport {
 		m.Destination = h.config.Resolve(m.Destination)
-		return c.prepareImport(m, l)
+		return c.prepareImport(m, pass)
 	}
 	if m.UserID != "" && m.UserID != user && !c.options.Internal {
 		return refusal.New(refusal.Invalid, "user_id property set to '%s' but authenticated user was '%s'", m.UserID, user)
 	}
 	// An AMQP server answers a STOMP request by using its reply-to as the key.
 	if d := m.Destination; d.IsQueue() && strings.HasPrefix(d.Key, "/") && h.queues[d.Key] == nil && c.options.Declares {
-		if named, err := message.ParseDestination(d.Key); err == nil && l.keys != nil {
+		if named, err := message.ParseDestination(d.Key); err == nil && pass.keys != nil {
 			return refusal.New(refusal.Invalid, "a routing key that stands for %s can have no further ones", named)
 		} else if err == nil {
 			m.Destination = named
 		}
 	}
-	if err := h.config.ResolveRoute(m, l.keys); err != nil {
+	if err := h.config.ResolveRoute(m, pass.keys); err != nil {
 		return err
 	}
 	m.Sender, m.Received, m.Seal, m.Annotations = user, h.now, "", ""
-	if l.origin != fromFlow {
-		trail.DropUnlessCarried(m, l.onceLink)
+	if pass.origin != fromFlow {
+		trail.DropUnlessCarried(m, pass.onceLink)
 	}
-	if err := c.checkFurtherKeys(m, l.keys); err != nil {
+	if err := c.checkFurtherKeys(m, pass.keys); err != nil {
 		return err
 	}
-	if err := c.checkDestination(m, l); err != nil {
+	if err := c.checkDestination(m, pass); err != nil {
 		return err
 	}
 	c.noteSend(m.Destination)
 	m.Serial = h.journal.NextID()
-	if c.options.Declares && rewrite.HasJMSHeaders(m) && h.ignoresJMSHeaders(h.reachable(m, l.keys...)) {
+	if c.options.Declares && rewrite.HasJMSHeaders(m) && h.ignoresJMSHeaders(h.reachable(m, pass.keys...)) {
 		annotation.Change(m, func(n *annotation.Annotations) { n.Literal = true })
 	}
 	return rewrite.ReadSchedule(m, h.now)
@@ -181,15 +183,15 @@ func (h *host) ignoresJMSHeaders(r *routes) bool {
 	return slices.ContainsFunc(r.queues, func(q *Queue) bool { return q.rules.IgnoresJMSHeaders() }) || len(r.queues) == 0 && !slices.ContainsFunc(r.topics, h.config.HasSteps)
 }
 
-// checkDestination checks the right to send m, and that there is something to send it to.
-func (c *Conn) checkDestination(m *message.Message, l *routingPass) error {
+// checkDestination checks the right to send m, and that there is something to send it to. It may let go of the lock if it refuses.
+func (c *Conn) checkDestination(m *message.Message, pass *routingPass) error {
 	h, governed := c.host, c.host.config.Governed(m.Destination)
 	if governed {
 		if err := h.namespace.Admit(c, m); err != nil {
 			return err
 		}
 	} else if err := c.needToStore(m.Destination); err != nil {
-		return c.undeliverable(m, l, policy.NotWritable, err)
+		return c.deadLetterRefusedSend(m, pass, policy.NotWritable, err)
 	}
 	switch d := m.Destination; {
 	case governed && d.IsTopic():
@@ -198,7 +200,7 @@ func (c *Conn) checkDestination(m *message.Message, l *routingPass) error {
 	case !d.IsQueue():
 		x := h.topology.Exchanges[d.Exchange]
 		if x == nil {
-			return c.undeliverable(m, l, policy.DestinationDeleted, h.topology.NoExchange(d.Exchange))
+			return c.deadLetterRefusedSend(m, pass, policy.DestinationDeleted, h.topology.NoExchange(d.Exchange))
 		}
 		if x.Internal {
 			return refusal.New(refusal.Forbidden, "cannot publish to internal exchange '%s' in vhost '%s'", x.Name, h.name)
@@ -207,7 +209,7 @@ func (c *Conn) checkDestination(m *message.Message, l *routingPass) error {
 	case c.options.Declares || naming.IsGenerated(d.Key): // unroutable, as is a reply whose caller has gone
 	default:
 		if err := c.declarer.Create(d.Key); err != nil {
-			return c.undeliverable(m, l, policy.DestinationDeleted, err)
+			return c.deadLetterRefusedSend(m, pass, policy.DestinationDeleted, err)
 		}
 	}
 	return nil

@@ -26,7 +26,7 @@ type store interface {
 	describe(sc *scanner, f *Found)
 }
 
-// storeOf returns the one that has that id in the journal, or nil.
+// storeOf returns the queue or log that has that id in the journal, or nil.
 func (h *host) storeOf(id uint64) store {
 	if q := h.byID[id]; q != nil {
 		return q

@@ -59,7 +59,7 @@ func (b *Broker) Release(name string) {
 	if h == nil {
 		return
 	}
-	_ = h.close(moving(name)) // a failure has been logged, and what it lost was never confirmed
+	_ = h.close(errMoving(name)) // a failure has been logged, and what it lost was never confirmed
 	b.changing.Lock()
 	defer b.changing.Unlock()
 	b.mu.Lock()
@@ -93,7 +93,7 @@ func (b *Broker) Touch(name string) error {
 func (b *Broker) storedIfHere() (map[string]string, error) {
 	h := b.host(naming.DefaultHost)
 	if h == nil {
-		return nil, moving(naming.DefaultHost)
+		return nil, errMoving(naming.DefaultHost)
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -110,11 +110,11 @@ func (b *Broker) storedIfHere() (map[string]string, error) {
 // absent is the refusal for a virtual host that is not open here.
 func (b *Broker) absent(name string) error {
 	if b.HasHost(name) {
-		return moving(name)
+		return errMoving(name)
 	}
 	return refusal.New(refusal.NotFound, "there is no virtual host %q", name)
 }
 
-func moving(name string) *refusal.Error {
+func errMoving(name string) *refusal.Error {
 	return refusal.New(refusal.Unavailable, "virtual host %q is moving to another node; connect again", name)
 }

@@ -12,17 +12,17 @@ import (
 	"github.com/sluicemq/sluice/core/refusal"
 )
 
-// A task replaces a Held entry with something made from its message: a dead
-// letter, the next of a series, or what a delayed exchange routes. That needs the message, which may be on disk,
-// and may itself push other messages out of a full queue; so tasks wait in line,
-// and are done at the end of an operation or, if slow, in the background.
+// A task replaces a Held entry with something made from its message: a dead letter, the next delivery of a
+// repeating message, or a message whose delayed exchange now routes it. That needs the message, which may be on
+// disk, and may push other messages out of a full queue. So tasks are queued, and one of three runners does them:
+// runQuickTasks at the end of each operation, and runSlowTasks and runStepTasks in the background.
 type task struct {
 	queue  *Queue
 	key    journal.Key
 	reason policy.Reason
-	detail string
+	detail string // for the dead letter's dead_detail
 	user   string // with whom the message failed
-	keep   bool
+	keep   bool   // the dead letter may not be discarded
 }
 
 // A taskQueue is a host's tasks.
@@ -34,8 +34,8 @@ type taskQueue struct {
 	wakeTasks, wakeSteps chan struct{}
 }
 
-// runQuickTasks does those that are quick, so that a client sees the dead letter that
-// it has just caused.
+// runQuickTasks does the tasks whose message is small and in memory, so that a client sees the dead
+// letter that it has just caused. It keeps the lock.
 func (h *host) runQuickTasks() {
 	if len(h.tasks) == 0 || h.slowTask {
 		return
@@ -56,7 +56,7 @@ func (h *host) runQuickTasks() {
 	}
 }
 
-// runSlowTasks does those that read from the disk or write a large message.
+// runSlowTasks is the goroutine for tasks that read from the disk or write a large message.
 func (h *host) runSlowTasks() {
 	for {
 		select {
@@ -80,6 +80,7 @@ func (h *host) runSlowTasks() {
 	}
 }
 
+// runFirstTask lets go of the lock for the disk.
 func (h *host) runFirstTask() error {
 	t := h.tasks[0]
 	data, err := h.unlockAndFetch(t)
@@ -90,7 +91,7 @@ func (h *host) runFirstTask() error {
 	return h.runTask(t, data, unlockForDisk)
 }
 
-// runStepTasks does those whose message has to pass steps, so that a slow step holds up no other task.
+// runStepTasks is the goroutine for tasks whose message has to pass steps, so that a slow step holds up no other task.
 func (h *host) runStepTasks() {
 	var deferred []task
 	var again <-chan time.Time
@@ -152,7 +153,7 @@ const (
 	unlockForSteps // and the disk
 )
 
-// runTask carries out a task. data is nil if the message is to be discarded.
+// runTask carries out a task, and lets go of the lock if the mode allows. data is nil if the message is to be discarded.
 func (h *host) runTask(t task, data []byte, mode taskMode) error {
 	q := t.queue
 	e := q.Find(t.key)

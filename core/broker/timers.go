@@ -188,6 +188,7 @@ func (h *host) runTimers() {
 	}
 }
 
+// housekeep runs once a second: time-outs, disk space, and the expiry of keys and history. It lets go of the lock between slices.
 func (h *host) housekeep() {
 	timeOuts := false
 	for _, q := range h.queues {

@@ -164,7 +164,7 @@ func (tx *Tx) SendDead(m *message.Message, reason policy.Reason, detail string) 
 		own.Sender, own.Received, own.Serial, own.Seal, own.Annotations = c.options.User.Name(), h.now, h.journal.NextID(), "", ""
 		send.trace = h.history.StartTrace(own)
 		return tx.add(&send, func() error {
-			return send.finish(send.deadLetter(own, routingPass{}, rewrite.Death{Reason: reason, Detail: detail, From: own.Destination, OwesSender: true}))
+			return send.finish(send.deadLetterIncoming(own, routingPass{}, rewrite.Death{Reason: reason, Detail: detail, From: own.Destination, OwesSender: true}))
 		})
 	})
 }
@@ -197,7 +197,8 @@ func (tx *Tx) Commit() error {
 	})
 }
 
-// finish makes the checks that can fail a transaction, and then lets it take effect.
+// finish makes the checks that can fail a transaction, and then lets it take effect. It takes the lock,
+// and may let go of it before the effect.
 func (tx *Tx) finish(effect func() error) error {
 	c, h := tx.session.conn, tx.session.enter()
 	defer tx.session.leave()

@@ -20,7 +20,7 @@ type delivery struct {
 	settled       bool
 	auto          bool // taking it from the outbox settles it
 	sent          bool // the client may have seen it
-	inTransaction bool // by a transaction
+	inTransaction bool // an open transaction has settled it
 	suspect       bool // see isSuspect
 	timedOut      bool // it timed out and has gone back, but still fills the consumer's prefetch
 }

@@ -15,18 +15,37 @@ import (
 	"github.com/sluicemq/sluice/core/refusal"
 )
 
-// A VirtualHost is what a Namespace can do with its own. All but Name, Log, Users and Limits need the lock.
+// A VirtualHost is the broker as a Namespace sees it. All methods but Name, Log, Users and Limits need the lock.
 type VirtualHost host
 
-func (v *VirtualHost) Name() string                   { return v.name }
-func (v *VirtualHost) Log() *slog.Logger              { return v.log }
-func (v *VirtualHost) Users() *access.Directory       { return v.broker.options.Users }
-func (v *VirtualHost) Limits() policy.Limits          { return v.broker.Limits() }
-func (v *VirtualHost) Now() time.Time                 { return v.now }
-func (v *VirtualHost) Config() *policy.Host           { return v.config }
-func (v *VirtualHost) Journal() *journal.Journal      { return v.journal }
-func (v *VirtualHost) Queues() iter.Seq[*Queue]       { return maps.Values(v.queues) }
-func (v *VirtualHost) Connections() iter.Seq[*Conn]   { return maps.Values(v.conns) }
+// Name returns the virtual host's name.
+func (v *VirtualHost) Name() string { return v.name }
+
+// Log returns the virtual host's logger.
+func (v *VirtualHost) Log() *slog.Logger { return v.log }
+
+// Users returns the hub's users.
+func (v *VirtualHost) Users() *access.Directory { return v.broker.options.Users }
+
+// Limits returns the limits in force.
+func (v *VirtualHost) Limits() policy.Limits { return v.broker.Limits() }
+
+// Now returns the time of the current operation.
+func (v *VirtualHost) Now() time.Time { return v.now }
+
+// Config returns the virtual host's configuration.
+func (v *VirtualHost) Config() *policy.Host { return v.config }
+
+// Journal returns the virtual host's journal.
+func (v *VirtualHost) Journal() *journal.Journal { return v.journal }
+
+// Queues returns the queues, in no order.
+func (v *VirtualHost) Queues() iter.Seq[*Queue] { return maps.Values(v.queues) }
+
+// Connections returns the connections, in no order.
+func (v *VirtualHost) Connections() iter.Seq[*Conn] { return maps.Values(v.conns) }
+
+// Rights returns the checker of a connection's rights.
 func (v *VirtualHost) Rights(c *Conn) *rights.Checker { return &c.rights }
 
 // Unlocked lets go of the lock while work runs.
@@ -35,13 +54,13 @@ func (v *VirtualHost) Unlocked(work func()) {
 	(*host)(v).unlocked(work)
 }
 
-// Queue returns the one of that name, or nil.
+// Queue returns the queue of that name, or nil.
 func (v *VirtualHost) Queue(name string) *Queue { return v.queues[name] }
 
 // EnsureQueue makes a durable queue if there is none of that name.
 func (v *VirtualHost) EnsureQueue(name string) { (*host)(v).ensureQueue(name) }
 
-// DeleteQueue deletes the one of that name, if there is one.
+// DeleteQueue deletes the queue of that name, if there is one.
 func (v *VirtualHost) DeleteQueue(name string) {
 	if q := v.queues[name]; q != nil {
 		(*host)(v).deleteQueue(q)
@@ -144,7 +163,7 @@ func (q *Queue) HasRoom(messages, bytes int64) bool { return !q.exceedsLimit(loa
 // RefusesWhenFull reports whether its limits turn senders away.
 func (q *Queue) RefusesWhenFull() bool { return q.rules.RefusesWhenFull() }
 
-// HasSteps reports whether what is sent to it passes any.
+// HasSteps reports whether the queue has steps of its own.
 func (q *Queue) HasSteps() bool { return len(q.rules.Steps.Steps) > 0 }
 
 // deleteUsersSubscriptions deletes those to a topic that depend on their user's right to it.

@@ -118,7 +118,7 @@ func (n *namespace) recheckMembers(members map[string]bool, asker *broker.Conn) 
 	}
 }
 
-// notify leaves half of an inbox to posts, since any member can cause notices for another.
+// notify puts a notice in a member's inbox unless that is half full, since any member can cause notices for another.
 func (n *namespace) notify(notice community.Notice) {
 	q := n.host.Queue(community.Inbox(notice.To))
 	if q == nil {
@@ -126,7 +126,7 @@ func (n *namespace) notify(notice community.Notice) {
 	}
 	if count, bytes := q.Queued(); q.HasRoom(int64(count)+1, bytes) {
 		body, _ := json.Marshal(notice)                             // strings cannot fail
-		_ = n.tell(q, &message.Message{Type: "notice", Body: body}) // status tells the member as much
+		_ = n.tell(q, &message.Message{Type: "notice", Body: body}) // a lost notice is no loss: a status request says the same
 	}
 }
 

@@ -13,15 +13,15 @@ import (
 	"github.com/sluicemq/sluice/core/step"
 )
 
-// An owner's step is ended once the heap has grown by greedyBytes and greedyFactor
+// An owner's step is ended once the heap has grown by heapAllowance and heapPerBodyByte
 // times its message while it ran. Go cannot tell one goroutine's memory from another's.
 const (
-	greedyBytes  = 512 << 20
-	greedyFactor = 32
-	greedyEvery  = 10 * time.Millisecond
+	heapAllowance     = 512 << 20
+	heapPerBodyByte   = 32
+	heapCheckInterval = 10 * time.Millisecond
 )
 
-var errGreedy = errors.New("it took too much memory")
+var errTooMuchMemory = errors.New("it took too much memory")
 
 // A confinedStep is an owner's. Unlike the configuration's, it has no right to send anywhere.
 type confinedStep struct{ step.Step }
@@ -29,11 +29,11 @@ type confinedStep struct{ step.Step }
 func (s confinedStep) Run(ctx context.Context, m *message.Message) ([]*message.Message, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	allowed := greedyBytes + greedyFactor*uint64(len(m.Body))
-	defer time.AfterFunc(greedyEvery, func() { watchHeap(ctx, cancel, allowed) }).Stop()
+	allowed := heapAllowance + heapPerBodyByte*uint64(len(m.Body))
+	defer time.AfterFunc(heapCheckInterval, func() { watchHeap(ctx, cancel, allowed) }).Stop()
 	results, err := s.Step.Run(ctx, m)
-	if errors.Is(context.Cause(ctx), errGreedy) {
-		return nil, errGreedy
+	if errors.Is(context.Cause(ctx), errTooMuchMemory) {
+		return nil, errTooMuchMemory
 	}
 	for _, each := range results {
 		if _, ok := community.ChannelOf(each.Destination); !ok {
@@ -46,7 +46,7 @@ func (s confinedStep) Run(ctx context.Context, m *message.Message) ([]*message.M
 func watchHeap(ctx context.Context, cancel context.CancelCauseFunc, allowed uint64) {
 	heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
 	metrics.Read(heap)
-	limit, ticks := heap[0].Value.Uint64()+allowed, time.Tick(greedyEvery)
+	limit, ticks := heap[0].Value.Uint64()+allowed, time.Tick(heapCheckInterval)
 	for heap[0].Value.Uint64() <= limit {
 		select {
 		case <-ctx.Done():
@@ -55,7 +55,7 @@ func watchHeap(ctx context.Context, cancel context.CancelCauseFunc, allowed uint
 			metrics.Read(heap)
 		}
 	}
-	cancel(errGreedy)
+	cancel(errTooMuchMemory)
 }
 
 func (s confinedStep) Close() error {

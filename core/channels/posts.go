@@ -125,7 +125,8 @@ func (n *namespace) Recipients(m *message.Message) iter.Seq[string] {
 	return n.state.Inboxes(channel, m)
 }
 
-// CheckRoom implements broker.Namespace. It keeps half of an inbox from the world, so that no member can stop other members' channels.
+// CheckRoom implements broker.Namespace. Posts to the world channel may fill only half of an inbox, since
+// any member can send them, and a full inbox would refuse the posts of its other channels.
 func (n *namespace) CheckRoom(q *broker.Queue, m *message.Message, incoming, incomingBytes int64) *refusal.Error {
 	config := n.config()
 	if m.Destination != community.Topic(community.World) || config != nil && config.Inbox.WhenFull != "" {

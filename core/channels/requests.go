@@ -27,6 +27,7 @@ func Request(ctx context.Context, s *broker.Session, r community.Request) (Answe
 	return askHistory(ctx, s, r, reply)
 }
 
+// carryOut checks a request and applies it. It lets go of the lock to hash a password or to open steps.
 func (n *namespace) carryOut(s *broker.Session, r community.Request) (community.Reply, error) {
 	c := s.Conn()
 	do, err := n.check(s, r)

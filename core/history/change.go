@@ -75,7 +75,7 @@ func (r *Recorder) Statuses(include func(Key) bool) (all []Status) {
 func (r *Recorder) Change(change Change, notAdmin error) (Status, error) {
 	r.journal.Begin()
 	defer r.journal.End()
-	defer r.resetWatches()
+	defer r.resetCache()
 	k := Key{change.Record, change.Of}
 	l := r.Open(k)
 	if l == nil && change.Action == "start" {
@@ -100,7 +100,7 @@ func (r *Recorder) Change(change Change, notAdmin error) (Status, error) {
 		r.delete(l)
 		return cmp.Or(r.Open(k), l).Status(), nil
 	}
-	r.review(l)
+	r.applySettings(l)
 	return l.Status(), nil
 }
 

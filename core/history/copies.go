@@ -13,7 +13,7 @@ import (
 type Put struct {
 	Message *message.Message
 	Content *journal.Content
-	// Topics are those that it has come through. Earlier puts have had the copies of the first Copied.
+	// Topics are those that it has come through. The first Copied of them have had their copy from an earlier put.
 	Topics []string
 	Copied int
 	// Places has one for each of Queues, in their order. AddCopies appends those of logs.
@@ -26,8 +26,9 @@ type Put struct {
 	copies []*Log // one for each further place
 }
 
-// AddCopies adds a place for each audit trail and retained log that keeps the message. They are places
-// of the same put, so the body is written once, and no crash can separate a message from its record.
+// AddCopies audits and retains a message: it adds a place (a journal entry) in each audit trail and retained
+// log that keeps it. The broker journals all the places in one operation, so the body is written once, and no
+// crash can separate a message from its record. If a topic is in pull mode, it also withholds the queues' entries (pull.go).
 func (r *Recorder) AddCopies(p *Put) {
 	add := func(logs []*Log) {
 		for _, l := range logs {
@@ -35,18 +36,18 @@ func (r *Recorder) AddCopies(p *Put) {
 		}
 	}
 	for _, topic := range p.Topics[p.Copied:] {
-		add(r.topicWatch(topic).copies)
+		add(r.logsOfTopic(topic).copies)
 	}
 	hold := r.holdAmong(p.Topics)
 	for i, q := range p.Queues {
-		add(r.queueWatch(q).copies)
+		add(r.logsOfQueue(q).copies)
 		if hold != 0 {
 			r.withhold(q, &p.Places[i].Entry, hold)
 		}
 	}
 }
 
-// Placed follows the journal's put of the places, which may be none.
+// Placed appends the entries to their logs, once the broker has journalled the places. There may be none.
 func (r *Recorder) Placed(p *Put) {
 	if r.Tracking() {
 		r.trackPut(p)
@@ -76,77 +77,77 @@ func (r *Recorder) Resolve(l *Log, key journal.Key, commit bool) {
 	}
 }
 
-// Retains reports whether a message through the topics reaches someone even with no queue to go to.
+// Retains reports whether any of the topics retains its messages.
 func (r *Recorder) Retains(topics []string) bool {
-	return slices.ContainsFunc(topics, func(topic string) bool { return r.topicWatch(topic).retains })
+	return slices.ContainsFunc(topics, func(topic string) bool { return r.logsOfTopic(topic).retains })
 }
 
-// Records reports whether such a message leaves a trace.
+// Records reports whether any of the topics is audited, retained or tracked.
 func (r *Recorder) Records(topics []string) bool {
-	return slices.ContainsFunc(topics, func(topic string) bool { return r.topicWatch(topic) != unwatched })
+	return slices.ContainsFunc(topics, func(topic string) bool { return r.logsOfTopic(topic) != noLogs })
 }
 
-// A watch is the running logs of one queue or topic. Watches are a cache.
-type watch struct {
+// runningLogs are the logs that one queue or topic writes to now. The Recorder caches them, since every send asks.
+type runningLogs struct {
 	copies  []*Log // audit trails and retained logs
 	track   *Log
 	retains bool
-	hold    uint16
+	hold    uint16 // not 0 if the topic is in pull mode
 }
 
-var unwatched = &watch{}
+var noLogs = &runningLogs{}
 
-// maxTopicWatches bounds the cache, since a topic comes into being by being named.
-const maxTopicWatches = 10_000
+// maxCachedTopics bounds the cache, since a topic comes into being by being named.
+const maxCachedTopics = 10_000
 
-// resetWatches follows any change of the logs.
-func (r *Recorder) resetWatches() {
-	r.topicWatches, r.queueWatches = map[string]*watch{}, map[uint64]*watch{}
+// resetCache must follow any change of the logs.
+func (r *Recorder) resetCache() {
+	r.topicCache, r.queueCache = map[string]*runningLogs{}, map[uint64]*runningLogs{}
 }
 
-// QueueGone is for a queue that has been deleted and is empty.
+// QueueGone forgets a queue that has been deleted and is empty.
 func (r *Recorder) QueueGone(q Queue) {
-	delete(r.queueWatches, q.ID())
+	delete(r.queueCache, q.ID())
 	delete(r.pulls.withholding, q)
 }
 
-func (r *Recorder) queueWatch(q Queue) *watch {
-	w := r.queueWatches[q.ID()]
-	if w == nil {
-		w = r.watchFor(q.Destination())
-		r.queueWatches[q.ID()] = w
+func (r *Recorder) logsOfQueue(q Queue) *runningLogs {
+	running := r.queueCache[q.ID()]
+	if running == nil {
+		running = r.findRunningLogs(q.Destination())
+		r.queueCache[q.ID()] = running
 	}
-	return w
+	return running
 }
 
-func (r *Recorder) topicWatch(topic string) *watch {
+func (r *Recorder) logsOfTopic(topic string) *runningLogs {
 	if r.config.Uses.TopicRecords+r.started.TopicRecords == 0 {
-		return unwatched
+		return noLogs
 	}
-	w := r.topicWatches[topic]
-	if w == nil {
-		if len(r.topicWatches) >= maxTopicWatches {
-			clear(r.topicWatches)
+	running := r.topicCache[topic]
+	if running == nil {
+		if len(r.topicCache) >= maxCachedTopics {
+			clear(r.topicCache)
 		}
-		w = r.watchFor(message.Topic(topic))
-		r.topicWatches[strings.Clone(topic)] = w
+		running = r.findRunningLogs(message.Topic(topic))
+		r.topicCache[strings.Clone(topic)] = running
 	}
-	return w
+	return running
 }
 
-func (r *Recorder) watchFor(d message.Destination) *watch {
-	var w watch
+func (r *Recorder) findRunningLogs(d message.Destination) *runningLogs {
+	var running runningLogs
 	for _, record := range records {
 		switch l := r.Open(Key{record, d}); {
 		case l == nil || !l.running():
 		case record == Track:
-			w.track = l
+			running.track = l
 		default:
-			w.copies, w.retains, w.hold = append(w.copies, l), w.retains || record == Retain, cmp.Or(w.hold, l.hold)
+			running.copies, running.retains, running.hold = append(running.copies, l), running.retains || record == Retain, cmp.Or(running.hold, l.hold)
 		}
 	}
-	if w.copies == nil && w.track == nil {
-		return unwatched
+	if running.copies == nil && running.track == nil {
+		return noLogs
 	}
-	return &w
+	return &running
 }

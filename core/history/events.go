@@ -24,8 +24,8 @@ func (r *Recorder) trackedOf(q Queue, e *queue.Entry) *Tracked {
 	return r.tracked[[2]uint64{q.ID(), e.ID}]
 }
 
-// stay writes a stage of an entry.
-func (r *Recorder) stay(q Queue, e *queue.Entry, st Stage) *Tracked {
+// noteEntry writes a stage of an entry that stays in its queue.
+func (r *Recorder) noteEntry(q Queue, e *queue.Entry, st Stage) *Tracked {
 	t := r.trackedOf(q, e)
 	if t != nil {
 		st.At, st.ID = q.Destination().String(), e.ID
@@ -34,9 +34,9 @@ func (r *Recorder) stay(q Queue, e *queue.Entry, st Stage) *Tracked {
 	return t
 }
 
-// leave writes the last stage of an entry that is about to be removed.
-func (r *Recorder) leave(q Queue, e *queue.Entry, st Stage) *Tracked {
-	r.stay(q, e, st)
+// noteLastStage writes the last stage of an entry that is about to be removed.
+func (r *Recorder) noteLastStage(q Queue, e *queue.Entry, st Stage) *Tracked {
+	r.noteEntry(q, e, st)
 	return r.unfollow(q.ID(), e.ID)
 }
 
@@ -49,7 +49,7 @@ func (r *Recorder) Delivered(q Queue, e *queue.Entry, to *Client, steps pipeline
 	for _, s := range steps {
 		details = append(details, "through step "+s.Name)
 	}
-	r.stay(q, e, Stage{Event: "delivered", By: to.User, Via: to.via(), Detail: strings.Join(details, ", ")})
+	r.noteEntry(q, e, Stage{Event: "delivered", By: to.User, Via: to.via(), Detail: strings.Join(details, ", ")})
 }
 
 // Read is for a retained message that goes to a client as the delivery with that id.
@@ -65,17 +65,17 @@ func (r *Recorder) Acknowledged(q Queue, e *queue.Entry, user, sink string) {
 	if sink != "" {
 		st.Event = "sent_on"
 	}
-	r.leave(q, e, st)
+	r.noteLastStage(q, e, st)
 }
 
 // Rejected is for an entry that a user has rejected.
 func (r *Recorder) Rejected(q Queue, e *queue.Entry, user string) {
-	r.stay(q, e, Stage{Event: "rejected", By: user})
+	r.noteEntry(q, e, Stage{Event: "rejected", By: user})
 }
 
 // Returned is for an entry whose delivery to a user has failed.
 func (r *Recorder) Returned(q Queue, e *queue.Entry, user string) {
-	r.stay(q, e, Stage{Event: "returned", By: user, Detail: "the delivery failed"})
+	r.noteEntry(q, e, Stage{Event: "returned", By: user, Detail: "the delivery failed"})
 }
 
 // Released is for an entry that a user has given back, perhaps with a delay.
@@ -84,13 +84,13 @@ func (r *Recorder) Released(q Queue, e *queue.Entry, user string, delay time.Dur
 	if delay > 0 {
 		st.Detail = "to be tried again in " + delay.Round(time.Millisecond).String()
 	}
-	r.stay(q, e, st)
+	r.noteEntry(q, e, st)
 }
 
 // Removed is for an entry that goes with no other word on why.
 func (r *Recorder) Removed(q Queue, e *queue.Entry) {
 	if r.Follows(q, e) {
-		r.leave(q, e, Stage{Event: "deleted"})
+		r.noteLastStage(q, e, Stage{Event: "deleted"})
 	}
 }
 
@@ -106,30 +106,30 @@ func (r *Recorder) Committed(q Queue, e *queue.Entry, next *journal.Entry) {
 // Died is for an entry that becomes a dead letter, or with discarded is dropped in place of that.
 func (r *Recorder) Died(q Queue, e *queue.Entry, reason policy.Reason, discarded bool) *Tracked {
 	if discarded {
-		return r.leave(q, e, Stage{Event: "discarded", Detail: reason.String()})
+		return r.noteLastStage(q, e, Stage{Event: "discarded", Detail: reason.String()})
 	}
-	return r.leave(q, e, Stage{Event: "dead_lettered", Detail: reason.String()})
+	return r.noteLastStage(q, e, Stage{Event: "dead_lettered", Detail: reason.String()})
 }
 
 // FellDue is for an entry that a delayed exchange now routes, or that is followed by the next of its series.
 func (r *Recorder) FellDue(q Queue, e *queue.Entry) *Tracked {
 	if q.Destination().Key == naming.DelayedQueue {
-		return r.leave(q, e, Stage{Event: "moved", Detail: "its delay has ended"})
+		return r.noteLastStage(q, e, Stage{Event: "moved", Detail: "its delay has ended"})
 	}
-	return r.leave(q, e, Stage{Event: "repeated"})
+	return r.noteLastStage(q, e, Stage{Event: "repeated"})
 }
 
 // Moved is for an entry that an operator moves.
 func (r *Recorder) Moved(q Queue, e *queue.Entry, to message.Destination) *Tracked {
-	return r.leave(q, e, Stage{Event: "moved", Detail: "to " + to.String()})
+	return r.noteLastStage(q, e, Stage{Event: "moved", Detail: "to " + to.String()})
 }
 
 // Replayed is for a dead letter that an operator sends back.
 func (r *Recorder) Replayed(q Queue, e *queue.Entry, to message.Destination) *Tracked {
-	return r.leave(q, e, Stage{Event: "replayed", Detail: "to " + to.String()})
+	return r.noteLastStage(q, e, Stage{Event: "replayed", Detail: "to " + to.String()})
 }
 
 // Copied is for an entry that an operator copies.
 func (r *Recorder) Copied(q Queue, e *queue.Entry, to message.Destination) *Tracked {
-	return r.stay(q, e, Stage{Event: "copied", Detail: "to " + to.String()})
+	return r.noteEntry(q, e, Stage{Event: "copied", Detail: "to " + to.String()})
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/sluicemq/sluice/core/stream"
 )
 
-// A Record is one kind of history. The names are stored.
+// A Record is one kind of history, as the API calls it: audit, retain or track. The names are stored.
 type Record string
 
 // The records.
@@ -59,12 +59,12 @@ type Log struct {
 	started   bool // at run time
 	suspended bool
 	mode      string // as chosen at run time
-	hold      uint16 // not 0 in pull mode
+	hold      uint16 // not 0 in pull mode; see pull.go
 
-	configured *policy.Retention
-	saved      message.Properties
-	counted    bool          // in Recorder.started
-	lastUsed   time.Duration // in uptime
+	configured *policy.Retention  // what the configuration asks for, or nil
+	saved      message.Properties // the settings as they were last stored
+	counted    bool               // in Recorder.started
+	lastUsed   time.Duration      // in uptime
 }
 
 // Destination returns what the log is a record of.
@@ -111,10 +111,10 @@ type Recorder struct {
 	byID    map[uint64]*Log // with the deleted ones that linger
 	started policy.Uses     // counts the logs that owners have started
 
-	topicWatches map[string]*watch
-	queueWatches map[uint64]*watch
-	tracked      map[[2]uint64]*Tracked // by the ids of the queue and the entry
-	pulls        pulls
+	topicCache map[string]*runningLogs
+	queueCache map[uint64]*runningLogs
+	tracked    map[[2]uint64]*Tracked // by the ids of the queue and the entry
+	pulls      pulls
 }
 
 // New returns a recorder with no logs.
@@ -123,7 +123,7 @@ func New(host Host, j *journal.Journal, config *policy.Host, keys *encryption.Ke
 		host: host, journal: j, config: config, keys: keys, log: log, logs: map[Key]*Log{}, byID: map[uint64]*Log{},
 		pulls: pulls{holds: map[uint16]holdState{}, withholding: map[Queue]bool{}, releasing: map[Queue]int{}},
 	}
-	r.resetWatches()
+	r.resetCache()
 	return r
 }
 
@@ -139,13 +139,13 @@ func (r *Recorder) ByID(id uint64) *Log { return r.byID[id] }
 // All yields the logs, and the deleted ones that linger, in no order.
 func (r *Recorder) All() iter.Seq[*Log] { return maps.Values(r.byID) }
 
-// Open returns a log, or nil. One that the configuration asks for is made on first use.
+// Open returns a log, or nil. A log that the configuration asks for is made on first use.
 func (r *Recorder) Open(k Key) *Log {
 	if l := r.logs[k]; l != nil || r.configuredFor(k) == nil {
 		return l
 	}
 	l := r.add(k)
-	r.review(l)
+	r.applySettings(l)
 	return l
 }
 
@@ -184,7 +184,7 @@ func (r *Recorder) newLog(k Key, id uint64) *Log {
 // Configure follows a change of the whole configuration.
 func (r *Recorder) Configure() {
 	for _, l := range r.logs {
-		r.review(l)
+		r.applySettings(l)
 	}
 	for name := range r.config.Queues {
 		r.openNamed(message.Queue(name))
@@ -192,18 +192,18 @@ func (r *Recorder) Configure() {
 	for name := range r.config.Topics {
 		r.openNamed(message.Topic(name))
 	}
-	r.resetWatches()
+	r.resetCache()
 }
 
 // Reconfigure follows a change of one destination's settings.
 func (r *Recorder) Reconfigure(d message.Destination) {
 	for _, record := range records {
 		if l := r.logs[Key{record, d}]; l != nil {
-			r.review(l)
+			r.applySettings(l)
 		}
 	}
 	r.openNamed(d)
-	r.resetWatches()
+	r.resetCache()
 }
 
 // openNamed makes the logs of a destination that the configuration names exactly.
@@ -215,8 +215,8 @@ func (r *Recorder) openNamed(d message.Destination) {
 	}
 }
 
-// review brings a log in line with the configuration and what was said at run time.
-func (r *Recorder) review(l *Log) {
+// applySettings brings a log in line with the configuration and with its owner's orders, and stores the result.
+func (r *Recorder) applySettings(l *Log) {
 	r.journal.Begin()
 	defer r.journal.End()
 	mode := l.mode
@@ -228,14 +228,14 @@ func (r *Recorder) review(l *Log) {
 	if !l.Active() {
 		l.suspended, l.mode, mode = false, "", ""
 	}
-	r.count(l, l.started)
+	r.countStarted(l, l.started)
 	r.setPull(l, mode == policy.PullMode)
 	r.save(l)
 	l.ReviewReaders()
 }
 
-// count adds a log to r.started, or takes it out.
-func (r *Recorder) count(l *Log, started bool) {
+// countStarted adds a log to r.started, or takes it out.
+func (r *Recorder) countStarted(l *Log, started bool) {
 	if l.counted == started {
 		return
 	}
@@ -265,7 +265,7 @@ func (r *Recorder) delete(l *Log) {
 	r.journal.Begin()
 	defer r.journal.End()
 	r.setPull(l, false)
-	r.count(l, false)
+	r.countStarted(l, false)
 	l.Deleted = true
 	delete(r.logs, l.Key)
 	l.ReviewReaders()
@@ -273,7 +273,7 @@ func (r *Recorder) delete(l *Log) {
 	if !r.finishDelete(l) {
 		r.store(l)
 	}
-	r.resetWatches()
+	r.resetCache()
 }
 
 // finishDelete forgets a deleted log once it is empty, and reports whether it has.

@@ -62,7 +62,7 @@ func (r *Recorder) withhold(q Queue, e *journal.Entry, hold uint16) {
 // holdAmong returns the hold of the first of the topics that is in pull mode, or 0.
 func (r *Recorder) holdAmong(topics []string) (hold uint16) {
 	for _, topic := range topics {
-		hold = cmp.Or(hold, r.topicWatch(topic).hold)
+		hold = cmp.Or(hold, r.logsOfTopic(topic).hold)
 	}
 	return hold
 }

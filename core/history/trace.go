@@ -28,18 +28,18 @@ func (r *Recorder) StartTrace(m *message.Message) *Trace {
 		return nil
 	}
 	t := &Trace{sent: *m}
-	r.Meet(t, m.Destination)
+	r.NoteArrival(t, m.Destination)
 	return t
 }
 
-// Meet notes that a message has come to a destination or its steps.
-func (r *Recorder) Meet(t *Trace, d message.Destination) {
+// NoteArrival notes that a message has come to a destination or its steps.
+func (r *Recorder) NoteArrival(t *Trace, d message.Destination) {
 	switch {
 	case t == nil || t.first != nil:
 	case d.IsTopic():
 		t.first = r.trackLogAmong(r.config.Lineage(d.Key))
 	case d.IsQueue() && r.host.FindQueue(d.Key) != nil:
-		t.first = r.queueWatch(r.host.FindQueue(d.Key)).track
+		t.first = r.logsOfQueue(r.host.FindQueue(d.Key)).track
 	}
 }
 
@@ -80,5 +80,5 @@ func (r *Recorder) NotPlaced(from Origin, refused bool, sealerAhead func(*messag
 	if refused {
 		last = Stage{Event: "refused", Detail: "its sender was told why"}
 	}
-	r.note(r.extend(nil, t.first, &t.sent, &from, sealerAhead(&t.sent)), last)
+	r.note(r.trackIn(nil, t.first, &t.sent, &from, sealerAhead(&t.sent)), last)
 }

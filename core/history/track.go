@@ -134,14 +134,14 @@ func (r *Recorder) carryOver(id, entry uint64, next *journal.Entry) *Tracked {
 // trackLogAmong returns that of the first of the topics that has one, or nil.
 func (r *Recorder) trackLogAmong(topics []string) (l *Log) {
 	for _, topic := range topics {
-		l = cmp.Or(l, r.topicWatch(topic).track)
+		l = cmp.Or(l, r.logsOfTopic(topic).track)
 	}
 	return l
 }
 
-// extend returns t with one more log, if that is not nil, and tells the log how the message began
-// unless it knows. t is nil if it has not been followed so far. sealer is that under which it is stored, if any.
-func (r *Recorder) extend(t *Tracked, l *Log, m *message.Message, from *Origin, sealer encryption.Sealer) *Tracked {
+// trackIn returns t with l among the logs that follow the message, and writes the message's first stages to l.
+// l may be nil, and so may t if nothing has followed the message yet. sealer is what encrypts it, if anything.
+func (r *Recorder) trackIn(t *Tracked, l *Log, m *message.Message, from *Origin, sealer encryption.Sealer) *Tracked {
 	if l == nil || from.Repeat || t != nil && (slices.Contains(t.in, l.Of) || len(t.in) == maxTrackLogs) {
 		return t
 	}
@@ -181,22 +181,22 @@ func (r *Recorder) trackPut(p *Put) {
 		sealer = r.keys.SealerOf(sealed)
 	}
 	if from.Trace != nil {
-		common = r.extend(common, from.Trace.first, m, from, sealer)
+		common = r.trackIn(common, from.Trace.first, m, from, sealer)
 	}
-	common = r.extend(common, r.trackLogAmong(p.Topics), m, from, sealer)
+	common = r.trackIn(common, r.trackLogAmong(p.Topics), m, from, sealer)
 	if common != nil && len(p.Places) == 0 {
 		r.note(common, Stage{Event: "dropped", At: m.Destination.String(), Detail: "no queue was there to take it"})
 	}
 	var own map[message.Destination]*Tracked // of tracked queues, for their audit trails
 	for i, q := range p.Queues {
-		e, w := &p.Places[i].Entry, r.queueWatch(q)
-		t := r.extend(common, w.track, m, from, sealer)
+		e, running := &p.Places[i].Entry, r.logsOfQueue(q)
+		t := r.trackIn(common, running.track, m, from, sealer)
 		if t == nil {
 			continue
 		}
 		r.note(t, Stage{Event: "queued", At: q.Destination().String(), ID: e.ID, Detail: waitOf(e)})
 		r.follow(q.ID(), e, t)
-		if t != common && w.copies != nil {
+		if t != common && running.copies != nil {
 			if own == nil {
 				own = map[message.Destination]*Tracked{}
 			}

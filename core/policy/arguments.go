@@ -21,6 +21,7 @@ type Arguments struct {
 	consumerTimeout   time.Duration
 }
 
+// A DeadLetterExchange is x-dead-letter-exchange, with x-dead-letter-routing-key if HasKey is set.
 type DeadLetterExchange struct {
 	Name   string
 	Key    string
@@ -61,6 +62,7 @@ func (r *ArgumentReader) number(name string, least, most int64, want string) *in
 	return nil
 }
 
+// Text returns a string argument and whether it is given. If any values are allowed, it has to be one of them.
 func (r *ArgumentReader) Text(name string, allowed ...string) (string, bool) {
 	value, found := r.Given.Get(name)
 	text, ok := value.Text()
@@ -73,6 +75,7 @@ func (r *ArgumentReader) Text(name string, allowed ...string) (string, bool) {
 	return text, ok
 }
 
+// ParseArguments reads a queue's x- arguments, and returns the first fault among them. It ignores unknown ones.
 func ParseArguments(given message.Properties) (Arguments, *refusal.Error) {
 	r := ArgumentReader{Given: given}
 	a := Arguments{maxPriority: int(ptr.Or(r.number("x-max-priority", 0, math.MaxUint8, "an integer from 0 to 255"), -1))}
@@ -146,6 +149,7 @@ func describeArgument(arguments message.Properties, name string) string {
 	return "'" + value.String() + "'"
 }
 
+// Inequivalent is the refusal of a redeclare that differs, in RabbitMQ's words.
 func Inequivalent[T bool | string](argument, kind, name string, received, current T) *refusal.Error {
 	return refusal.New(refusal.Invalid, "inequivalent arg '%s' for %s '%s': received %v but current is %v", argument, kind, name, received, current)
 }

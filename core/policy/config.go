@@ -50,6 +50,7 @@ func (l Limits) Validate() error {
 	return nil
 }
 
+// OrDefaults returns the limits with the default in place of each zero.
 func (l Limits) OrDefaults() Limits {
 	l.MaxMessageSize = cmp.Or(l.MaxMessageSize, 128<<20)
 	l.Memory = cmp.Or(l.Memory, 256<<20)
@@ -180,6 +181,7 @@ func (c HostConfig) exchangeFault(name string, x ExchangeSettings) error {
 	return nil
 }
 
+// CheckConfiguredName refuses a name that the configuration may not give a queue, a topic or an exchange.
 func CheckConfiguredName(name string) error {
 	switch {
 	case name == "" || len(name) > message.MaxNameLength:

@@ -19,6 +19,7 @@ type ExchangeSettings struct {
 	Bindings  []BindingSettings `yaml:"bindings" doc:"Where the exchange routes to."`
 }
 
+// Kind returns how the exchange routes, and whether its type is known.
 func (x ExchangeSettings) Kind() (route.Kind, bool) {
 	return route.ParseKind(cmp.Or(x.Type, string(route.Direct)))
 }
@@ -62,6 +63,7 @@ func (s SubscriptionSettings) Sources() []message.Destination {
 	return naming.SubscriptionSources(s.Topic, s.Also)
 }
 
+// ParseSelector returns the selector, or nil if there is none.
 func (s SubscriptionSettings) ParseSelector() (*selector.Selector, error) {
 	if s.Selector == "" {
 		return nil, nil
@@ -69,9 +71,11 @@ func (s SubscriptionSettings) ParseSelector() (*selector.Selector, error) {
 	return selector.Parse(s.Selector)
 }
 
+// BuiltInExchanges are in every virtual host.
 var BuiltInExchanges = map[string]route.Kind{
 	"amq.direct": route.Direct, "amq.fanout": route.Fanout, message.TopicExchange: route.Topic,
 	"amq.headers": route.Headers, "amq.match": route.Headers,
 }
 
+// MaxSubscriptionName is what a queue's name leaves for that of a subscription, in bytes.
 const MaxSubscriptionName = message.MaxNameLength - len(message.SubscriptionPrefix)

@@ -40,6 +40,7 @@ func (p FailurePolicy) Validate() error {
 	return nil
 }
 
+// Or returns p with the fields that it does not set taken from fallback.
 func (p FailurePolicy) Or(fallback FailurePolicy) FailurePolicy {
 	if p.DeadLetterOn == nil {
 		p.DeadLetterOn = fallback.DeadLetterOn
@@ -65,6 +66,7 @@ func (p FailurePolicy) Delay(failures int) time.Duration {
 	return time.Duration(min(grown, float64(ptr.Or(p.MaxRedeliveryDelay, max(first, time.Hour)))))
 }
 
+// AsksFor reports whether dead_letter_on lists a reason.
 func (p FailurePolicy) AsksFor(r Reason) bool { return slices.Contains(p.DeadLetterOn, r.String()) }
 
 // DeadLetter is a destination for dead letters. The zero value discards them.
@@ -72,7 +74,7 @@ type DeadLetter struct{ To message.Destination }
 
 // UnmarshalText reads a destination or "off".
 func (d *DeadLetter) UnmarshalText(text []byte) error {
-	*d = (DeadLetter{})
+	*d = DeadLetter{}
 	if string(text) == "off" {
 		return nil
 	}
@@ -140,6 +142,7 @@ func (s Settings) Validate() error {
 	return s.FailurePolicy.Validate()
 }
 
+// Or returns s with the fields that it does not set taken from fallback.
 func (s Settings) Or(fallback Settings) Settings {
 	if s.Steps == nil {
 		s.Steps = fallback.Steps

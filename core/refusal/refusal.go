@@ -53,6 +53,7 @@ func (c Confidential) Error() string { return c.Refusal.Text }
 
 func (c Confidential) Unwrap() error { return c.Refusal }
 
+// ReasonWithheld stands in a log for the text of a Confidential refusal.
 const ReasonWithheld = "the reason is withheld, since the message is encrypted"
 
 // ForLog returns what a log may say of an error that a send has returned.

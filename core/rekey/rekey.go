@@ -18,7 +18,7 @@ import (
 	"github.com/sluicemq/sluice/core/seal"
 )
 
-// A Host is what an Auditor needs of its virtual host.
+// A Host is what a Rekeyer needs of its virtual host.
 type Host interface {
 	Stores() []Store
 	// Unlocked runs work without the lock.
@@ -35,9 +35,9 @@ type Host interface {
 	Uncommitted(counts map[seal.ID]int)
 }
 
-// An Auditor goes through the messages of one virtual host. Its methods need that host's
+// A Rekeyer goes through the messages of one virtual host. Its methods need that host's
 // lock. Those that read messages let go of it, so traffic goes on meanwhile.
-type Auditor struct {
+type Rekeyer struct {
 	host    Host
 	journal *journal.Journal
 	config  *policy.Host
@@ -46,9 +46,9 @@ type Auditor struct {
 	lacking []string // says which absent keys are needed, as of the last count
 }
 
-// New returns the auditor of a virtual host.
-func New(host Host, j *journal.Journal, config *policy.Host, keys *encryption.Keys, log *slog.Logger) *Auditor {
-	return &Auditor{host: host, journal: j, config: config, keys: keys, log: log}
+// New returns the Rekeyer of a virtual host.
+func New(host Host, j *journal.Journal, config *policy.Host, keys *encryption.Keys, log *slog.Logger) *Rekeyer {
+	return &Rekeyer{host: host, journal: j, config: config, keys: keys, log: log}
 }
 
 // A Report is a count of a virtual host's messages, each once for every queue that holds it.
@@ -67,17 +67,17 @@ type Report struct {
 var ErrNoRoom = refusal.New(refusal.NoSpace, "the journal has no room to write the messages again; what is done is kept, so repeat this once space has come back")
 
 // Count reads all messages, and changes none.
-func (a *Auditor) Count(ctx context.Context) (Report, error) { return a.audit(ctx, nil) }
+func (r *Rekeyer) Count(ctx context.Context) (Report, error) { return r.unlockAndCount(ctx, nil) }
 
 // Reencrypt writes again each message that is not under the key that its destination
 // now has. One whose destination has none takes the key named fallback, or if that is
 // empty stays as it is. Messages keep their ids and their places, even those that are
 // with a consumer. progress may be nil, and must not block.
-func (a *Auditor) Reencrypt(ctx context.Context, fallback string, progress func(done, total int)) (Report, error) {
-	if fallback != "" && a.config.Keys[fallback] == nil {
+func (r *Rekeyer) Reencrypt(ctx context.Context, fallback string, progress func(done, total int)) (Report, error) {
+	if fallback != "" && r.config.Keys[fallback] == nil {
 		return Report{}, refusal.New(refusal.Invalid, "encryption_keys has no key of that name")
 	}
-	return a.audit(ctx, &rewriting{fallback, progress})
+	return r.unlockAndCount(ctx, &rewriting{fallback, progress})
 }
 
 type rewriting struct {
@@ -86,20 +86,20 @@ type rewriting struct {
 }
 
 // HasWork reports whether any key is configured, has been used or is asked for.
-func (a *Auditor) HasWork() bool { return a.keys.Any() || a.keys.AnyAbsent() || len(a.Problems()) > 0 }
+func (r *Rekeyer) HasWork() bool { return r.keys.Any() || r.keys.AnyAbsent() || len(r.Problems()) > 0 }
 
-// audit counts, and rewrites too unless again is nil.
-func (a *Auditor) audit(ctx context.Context, again *rewriting) (report Report, err error) {
-	if !a.HasWork() {
+// unlockAndCount counts the messages by key, and re-encrypts the stale ones unless again is nil.
+func (r *Rekeyer) unlockAndCount(ctx context.Context, again *rewriting) (report Report, err error) {
+	if !r.HasWork() {
 		return report, nil
 	}
 	counts, done, total := map[seal.ID]int{}, 0, 0
-	for _, store := range a.host.Stores() {
+	for _, store := range r.host.Stores() {
 		count, _ := store.Entries().Total()
 		total += count
 	}
 	var m message.Message
-	err = a.unlockAndSweep(ctx, func(data []byte, sharers []storedEntry) error {
+	err = r.unlockAndSweep(ctx, func(data []byte, sharers []storedEntry) error {
 		done += len(sharers)
 		if again != nil && again.progress != nil {
 			again.progress(min(done, total), total)
@@ -107,24 +107,24 @@ func (a *Auditor) audit(ctx context.Context, again *rewriting) (report Report, e
 		if m.Decode(data) != nil {
 			return nil
 		}
-		err := a.auditMessage(&m, sharers, again, &report)
+		err := r.visitMessage(&m, sharers, again, &report)
 		if m.Seal != "" {
 			counts[seal.IDOf(m.Body)] += len(sharers)
 		}
 		return err
 	})
 	if report.Rewritten > 0 {
-		a.journal.Press()
-		err = cmp.Or(a.journal.Wait(a.journal.Tail()), err)
+		r.journal.Press()
+		err = cmp.Or(r.journal.Wait(r.journal.Tail()), err)
 	}
 	if err == nil {
-		a.host.Uncommitted(counts)
-		report.Keys = a.keyUses(counts)
+		r.host.Uncommitted(counts)
+		report.Keys = r.keyUses(counts)
 	}
 	return report, err
 }
 
-func (a *Auditor) auditMessage(m *message.Message, sharers []storedEntry, again *rewriting, report *Report) error {
+func (r *Rekeyer) visitMessage(m *message.Message, sharers []storedEntry, again *rewriting, report *Report) error {
 	derived := annotation.DerivationOf
 	if l, isLog := sharers[0].store.(*history.Log); isLog && l.Record == history.Track {
 		if m.Seal == "" && !history.NamesItem(m) {
@@ -136,18 +136,18 @@ func (a *Auditor) auditMessage(m *message.Message, sharers []storedEntry, again 
 	for i, s := range sharers {
 		stores[i] = s.store
 	}
-	sealer := a.host.SealerNow(m, stores)
+	sealer := r.host.SealerNow(m, stores)
 	if sealer.Key == nil && m.Seal != "" && again != nil {
-		sealer = a.keys.Sealer(again.fallback, encryption.LabelOf(m).Home)
+		sealer = r.keys.Sealer(again.fallback, encryption.LabelOf(m).Home)
 	}
 	exposed := m.Seal != "" && encryption.ShowsDerived(derived(m), m) // as an earlier release sealed it
 	if sealer.Key == nil && exposed {
-		sealer = a.keys.SealerOf(m)
+		sealer = r.keys.SealerOf(m)
 	}
 	switch stale := sealer.Key != nil && (m.Seal == "" || seal.IDOf(m.Body) != sealer.Key.ID() || exposed); {
 	case !stale:
-	case again != nil && a.reencrypt(m, sealer, derived):
-		if err := a.putAgain(m, sharers); err != nil {
+	case again != nil && r.reencrypt(m, sealer, derived):
+		if err := r.putAgain(m, sharers); err != nil {
 			return err
 		}
 		report.Rewritten, report.RewrittenBytes = report.Rewritten+len(sharers), report.RewrittenBytes+int64(encryption.BodySize(m))
@@ -160,34 +160,34 @@ func (a *Auditor) auditMessage(m *message.Message, sharers []storedEntry, again 
 }
 
 // reencrypt seals a message anew. It returns false if the message's old key is missing.
-func (a *Auditor) reencrypt(m *message.Message, sealer encryption.Sealer, derived func(*message.Message) annotation.Derivation) bool {
+func (r *Rekeyer) reencrypt(m *message.Message, sealer encryption.Sealer, derived func(*message.Message) annotation.Derivation) bool {
 	var readers []message.Destination
 	if m.Seal != "" {
 		readers = encryption.LabelOf(m).Readers
-		if _, err := a.keys.Open(m, false); err != nil {
+		if _, err := r.keys.Open(m, false); err != nil {
 			return false
 		}
-	} else if from := rewrite.DiedAt(m); from != (message.Destination{}) && a.host.SealerAt(from).Key != nil {
+	} else if from := rewrite.DiedAt(m); from != (message.Destination{}) && r.host.SealerAt(from).Key != nil {
 		readers = []message.Destination{from, sealer.Home}
 	}
-	a.keys.Use(sealer)
+	r.keys.Use(sealer)
 	sealer.SealWith(derived(m), m, readers)
 	return true
 }
 
 // putAgain gives entries another message, as copying forward does.
-func (a *Auditor) putAgain(m *message.Message, sharers []storedEntry) error {
-	if !a.host.HasRoom(len(m.Body)) {
+func (r *Rekeyer) putAgain(m *message.Message, sharers []storedEntry) error {
+	if !r.host.HasRoom(len(m.Body)) {
 		return ErrNoRoom
 	}
 	places := make([]journal.Place, len(sharers))
 	for i, s := range sharers {
 		places[i] = journal.Place{Queue: s.store.ID(), Entry: s.find().Entry}
 	}
-	a.journal.Put(&journal.Content{Head: m.AppendHead(nil), Body: m.Body}, places)
+	r.journal.Put(&journal.Content{Head: m.AppendHead(nil), Body: m.Body}, places)
 	for i, s := range sharers {
 		s.find().Ref = places[i].Entry.Ref
-		a.journal.Release(s.ref)
+		r.journal.Release(s.ref)
 	}
 	return nil
 }

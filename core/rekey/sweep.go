@@ -36,11 +36,11 @@ const (
 
 // unlockAndSweep visits each stored message with the entries that share it, in the order of the journal. A sealed
 // message that dies or is moved meanwhile has a new entry, so a further round takes those that have come since.
-func (a *Auditor) unlockAndSweep(ctx context.Context, visit func(data []byte, sharers []storedEntry) error) error {
+func (r *Rekeyer) unlockAndSweep(ctx context.Context, visit func(data []byte, sharers []storedEntry) error) error {
 	var after uint64
 	for range maxRounds {
-		upTo, carried := a.journal.LastID(), a.keys.Carried
-		if err := a.unlockAndVisit(ctx, a.unlockAndList(after, upTo), visit); err != nil || a.keys.Carried == carried {
+		upTo, carried := r.journal.LastID(), r.keys.Carried
+		if err := r.unlockAndVisit(ctx, r.unlockAndList(after, upTo), visit); err != nil || r.keys.Carried == carried {
 			return err
 		}
 		after = upTo
@@ -48,9 +48,9 @@ func (a *Auditor) unlockAndSweep(ctx context.Context, visit func(data []byte, sh
 	return nil
 }
 
-func (a *Auditor) unlockAndList(after, upTo uint64) (all []storedEntry) {
-	for _, store := range a.host.Stores() {
-		for at, passed := queue.Start, sliceSize; passed == sliceSize; a.host.Unlocked(runtime.Gosched) {
+func (r *Rekeyer) unlockAndList(after, upTo uint64) (all []storedEntry) {
+	for _, store := range r.host.Stores() {
+		for at, passed := queue.Start, sliceSize; passed == sliceSize; r.host.Unlocked(runtime.Gosched) {
 			passed = 0
 			for e := range store.Entries().After(at) {
 				at, passed = e.Key(), passed+1
@@ -63,15 +63,15 @@ func (a *Auditor) unlockAndList(after, upTo uint64) (all []storedEntry) {
 			}
 		}
 	}
-	a.host.Unlocked(func() { slices.SortFunc(all, func(a, b storedEntry) int { return a.ref.Compare(b.ref) }) })
+	r.host.Unlocked(func() { slices.SortFunc(all, func(a, b storedEntry) int { return a.ref.Compare(b.ref) }) })
 	return all
 }
 
-func (a *Auditor) unlockAndVisit(ctx context.Context, all []storedEntry, visit func([]byte, []storedEntry) error) error {
+func (r *Rekeyer) unlockAndVisit(ctx context.Context, all []storedEntry, visit func([]byte, []storedEntry) error) error {
 	var peek journal.Peek
 	var sharers []storedEntry
 	for left := sliceSize; len(all) > 0; {
-		if err := a.host.Err(); err != nil {
+		if err := r.host.Err(); err != nil {
 			return err
 		}
 		ref, n := all[0].ref, 0
@@ -84,9 +84,9 @@ func (a *Auditor) unlockAndVisit(ctx context.Context, all []storedEntry, visit f
 		}
 		left -= 8
 		if len(sharers) > 0 {
-			data := a.journal.Peek(&peek, ref)
+			data := r.journal.Peek(&peek, ref)
 			if data == nil {
-				if err := cmp.Or(ctx.Err(), a.journal.Turn(&peek, ref)); err != nil {
+				if err := cmp.Or(ctx.Err(), r.journal.Turn(&peek, ref)); err != nil {
 					return err
 				}
 				all = all[n-len(sharers):]
@@ -101,10 +101,10 @@ func (a *Auditor) unlockAndVisit(ctx context.Context, all []storedEntry, visit f
 		all = all[n:]
 		if left <= 0 {
 			left = sliceSize
-			if err := cmp.Or(ctx.Err(), a.journal.Throttle()); err != nil {
+			if err := cmp.Or(ctx.Err(), r.journal.Throttle()); err != nil {
 				return err
 			}
-			a.host.Unlocked(runtime.Gosched)
+			r.host.Unlocked(runtime.Gosched)
 		}
 	}
 	return nil

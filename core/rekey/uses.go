@@ -32,34 +32,34 @@ type KeyUse struct {
 }
 
 // keyUses also forgets the absent keys that nothing needs, and reports the others.
-func (a *Auditor) keyUses(counts map[seal.ID]int) (uses []KeyUse) {
-	for name, key := range a.config.Keys {
+func (r *Rekeyer) keyUses(counts map[seal.ID]int) (uses []KeyUse) {
+	for name, key := range r.config.Keys {
 		uses = append(uses, KeyUse{ID: key.ID(), Name: name, Messages: counts[key.ID()]})
 	}
-	a.keys.ForgetUnneeded(counts)
+	r.keys.ForgetUnneeded(counts)
 	var lacking []string
 	for id, count := range counts {
-		if !a.keys.Has(id) {
-			missing := encryption.MissingKey{ID: id, Name: a.keys.LastName(id)}
+		if !r.keys.Has(id) {
+			missing := encryption.MissingKey{ID: id, Name: r.keys.LastName(id)}
 			uses = append(uses, KeyUse{ID: id, Name: missing.Name, Missing: true, Messages: count})
 			lacking = append(lacking, fmt.Sprintf("%s cannot be decrypted: %v", english.Plural(count, "message", ""), missing))
 		}
 	}
 	slices.Sort(lacking)
-	if !slices.Equal(lacking, a.lacking) {
+	if !slices.Equal(lacking, r.lacking) {
 		for _, problem := range lacking {
-			a.log.Error(problem)
+			r.log.Error(problem)
 		}
 	}
-	a.lacking = lacking
-	settings, channels := a.config.KeyUsers()
+	r.lacking = lacking
+	settings, channels := r.config.KeyUsers()
 	for name := range channels {
 		if !slices.ContainsFunc(uses, func(use KeyUse) bool { return use.Name == name }) {
 			uses = append(uses, KeyUse{Name: name, Missing: true})
 		}
 	}
 	for i := range uses {
-		if use := &uses[i]; !use.Missing || a.config.Keys[use.Name] == nil {
+		if use := &uses[i]; !use.Missing || r.config.Keys[use.Name] == nil {
 			use.Settings, use.Channels = settings[use.Name], channels[use.Name]
 		}
 	}
@@ -68,25 +68,25 @@ func (a *Auditor) keyUses(counts map[seal.ID]int) (uses []KeyUse) {
 }
 
 // Configure takes in the configuration's keys. It reports whether some have gone, so that a Count has to find what needs them.
-func (a *Auditor) Configure() (recount bool) {
-	for _, problem := range a.channelProblems() {
-		a.log.Error(problem)
+func (r *Rekeyer) Configure() (recount bool) {
+	for _, problem := range r.channelProblems() {
+		r.log.Error(problem)
 	}
-	if !a.keys.Configure(a.config.Keys) {
+	if !r.keys.Configure(r.config.Keys) {
 		return false
 	}
-	a.lacking = nil
-	return a.keys.AnyAbsent()
+	r.lacking = nil
+	return r.keys.AnyAbsent()
 }
 
 // Problems says which keys are needed and not configured.
-func (a *Auditor) Problems() []string { return slices.Concat(a.lacking, a.channelProblems()) }
+func (r *Rekeyer) Problems() []string { return slices.Concat(r.lacking, r.channelProblems()) }
 
 // channelProblems says which channels name a key that is not there.
-func (a *Auditor) channelProblems() (problems []string) {
-	byKey := a.config.OwnersKeys()
+func (r *Rekeyer) channelProblems() (problems []string) {
+	byKey := r.config.OwnersKeys()
 	for _, key := range slices.Sorted(maps.Keys(byKey)) {
-		if names := byKey[key]; a.config.Keys[key] == nil {
+		if names := byKey[key]; r.config.Keys[key] == nil {
 			problems = append(problems, fmt.Sprintf("encryption_keys has no key named %q, so posts are refused in %s, such as %q; put it back under that name, and reload",
 				key, english.Plural(len(names), "channel", ""), names[0]))
 		}
@@ -95,25 +95,25 @@ func (a *Auditor) channelProblems() (problems []string) {
 }
 
 // CountKept counts the messages under each key in a journal that is only read. The names are those that the keys last had there.
-func (a *Auditor) CountKept(ctx context.Context) (uses []KeyUse, _ error) {
-	if err := a.keys.Load(a.journal); err != nil {
+func (r *Rekeyer) CountKept(ctx context.Context) (uses []KeyUse, _ error) {
+	if err := r.keys.Load(r.journal); err != nil {
 		return nil, err
 	}
 	counts := map[seal.ID]int{}
 	var m message.Message
 	var peek journal.Peek
-	for _, s := range a.unlockAndList(0, math.MaxUint64) {
-		if a.journal.Peek(&peek, s.ref) == nil {
-			if err := cmp.Or(ctx.Err(), a.journal.Turn(&peek, s.ref)); err != nil {
+	for _, s := range r.unlockAndList(0, math.MaxUint64) {
+		if r.journal.Peek(&peek, s.ref) == nil {
+			if err := cmp.Or(ctx.Err(), r.journal.Turn(&peek, s.ref)); err != nil {
 				return nil, err
 			}
 		}
-		if data := a.journal.Peek(&peek, s.ref); message.Sealed(data) && m.Decode(data) == nil {
+		if data := r.journal.Peek(&peek, s.ref); message.Sealed(data) && m.Decode(data) == nil {
 			counts[seal.IDOf(m.Body)]++
 		}
 	}
 	for id, count := range counts {
-		uses = append(uses, KeyUse{ID: id, Name: a.keys.LastName(id), Messages: count})
+		uses = append(uses, KeyUse{ID: id, Name: r.keys.LastName(id), Messages: count})
 	}
 	return uses, nil
 }

@@ -84,7 +84,8 @@ func (l *Log) ID() uint64 { return l.id }
 // Entries returns the index, for the journal to find and move entries and for a search to go through them.
 func (l *Log) Entries() *queue.Queue { return l.entries }
 
-// NewPlace returns the log's place for a message of that size. The caller gives it an id, has the journal put it, and calls Add.
+// NewPlace returns the entry that a message of that size is to have in the log. The caller gives it an id,
+// journals it together with the message, and then calls Add.
 func (l *Log) NewPlace(size int, hidden bool, now time.Time) journal.Place {
 	place := journal.Place{Queue: l.id, Entry: journal.Entry{BodySize: uint32(size)}}
 	if hidden {
@@ -100,7 +101,7 @@ func (l *Log) stamp(e *journal.Entry, now time.Time) {
 	e.Due, e.Enqueued = l.newest, uint32(l.newest/1000)
 }
 
-// Add appends an entry that has been journalled.
+// Add appends an entry that has been journalled, wakes the readers at the end, and trims a little.
 func (l *Log) Add(stored *journal.Entry, now time.Time) {
 	if stored.Flags&HiddenFlag != 0 {
 		l.entries.Insert(stored, queue.Held)

@@ -68,6 +68,7 @@ func (n Annotations) Encode() string {
 // maxNoted bounds passed, died and redirects. The oldest are forgotten first.
 const maxNoted = 64
 
+// Of returns the annotations of a message.
 func Of(m *message.Message) Annotations {
 	if m.Annotations == "" {
 		return Annotations{}
@@ -80,6 +81,7 @@ func Of(m *message.Message) Annotations {
 	}
 }
 
+// Change rewrites the annotations of a message.
 func Change(m *message.Message, change func(*Annotations)) {
 	n := Of(m)
 	change(&n)
@@ -104,6 +106,7 @@ func RedirectedTo(m *message.Message) (to message.Destination, found bool) {
 	return to, false
 }
 
+// HasPassed reports whether a message has been through the chain of that name.
 func HasPassed(m *message.Message, chain string) bool {
 	return slices.Contains(Of(m).Passed, chain)
 }

@@ -8,7 +8,8 @@ import (
 	"github.com/sluicemq/sluice/core/naming"
 )
 
-// A Derivation says which of a message's values are derived.
+// A Derivation says which of a message's headers and properties are derived: set by a step or a flow, and so
+// perhaps a copy of part of the body. They are encrypted with the body.
 type Derivation struct {
 	All                 bool
 	Headers, Properties []string
@@ -41,12 +42,15 @@ func (d Derivation) With(given, made *message.Message) Derivation {
 	return d
 }
 
+// Equal reports whether both name the same values.
 func (d Derivation) Equal(other Derivation) bool {
 	return d.All == other.All && slices.Equal(d.Headers, other.Headers) && slices.Equal(d.Properties, other.Properties)
 }
 
+// IsEmpty reports whether nothing is derived.
 func (d Derivation) IsEmpty() bool { return d.Equal(Derivation{}) }
 
+// HasHeader reports whether the TextHeader of that name is derived.
 func (d Derivation) HasHeader(name string) bool { return d.All || slices.Contains(d.Headers, name) }
 
 // maxDerived is how many properties a derivation names. With more, it covers all.
@@ -58,8 +62,10 @@ type TextHeader struct {
 	Of   func(*message.Message) *string
 }
 
+// The names of two of the TextHeaders.
 const IDHeader, CorrelationHeader = "id", "correlation_id"
 
+// TextHeaders are all the headers that can be derived.
 var TextHeaders = [...]TextHeader{
 	{IDHeader, func(m *message.Message) *string { return &m.ID }},
 	{CorrelationHeader, func(m *message.Message) *string { return &m.CorrelationID }},
@@ -71,6 +77,7 @@ var TextHeaders = [...]TextHeader{
 	{"dedup_key", func(m *message.Message) *string { return &m.DedupKey }},
 }
 
+// DerivationOf returns which values of a message are derived.
 func DerivationOf(m *message.Message) Derivation {
 	if madeByHub(m) {
 		return Derivation{All: true}

@@ -13,7 +13,7 @@ import (
 )
 
 // A header or a property that a step, a flow or the SMTP listener has set is derived: it may be a
-// copy of part of the body. So when a body is sealed, the derived values move into a box in its label.
+// copy of part of the body. So when a body is sealed, the derived values are encrypted too, and move into its label.
 
 func hides(d annotation.Derivation, p message.Property) bool {
 	return (d.All || slices.Contains(d.Properties, p.Name)) && !staysInClear(p)
@@ -28,7 +28,7 @@ func staysInClear(p message.Property) bool {
 		message.TraceParentProperty, message.TraceStateProperty:
 		return true
 	case message.DeadDetailProperty:
-		return len(p.Value.String()) <= maxHiddenDetail // which has a box of its own
+		return len(p.Value.String()) <= maxHiddenDetail // the label encrypts it separately
 	}
 	return strings.HasPrefix(p.Name, "x-first-death-") || strings.HasPrefix(p.Name, "x-last-death-") || strings.HasPrefix(p.Name, "JMS_JORAM_ERROR")
 }

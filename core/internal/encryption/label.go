@@ -16,7 +16,7 @@ type Label struct {
 	Home message.Destination
 	// Readers is empty until the message is restricted.
 	Readers []message.Destination
-	// These are boxes, or empty.
+	// The dead letter's detail and the derived values, each encrypted, or empty.
 	detail, derived string
 }
 
@@ -56,6 +56,7 @@ func appendText(b []byte, text string) []byte {
 	return append(append(b, byte(len(text)>>8), byte(len(text))), text...)
 }
 
+// LabelOf reads the label of a sealed message.
 func LabelOf(m *message.Message) (l Label) {
 	rest := m.Seal
 	text := func() (text string) {

@@ -27,6 +27,7 @@ func (s Sealer) Seal(m *message.Message, readers []message.Destination) {
 	s.SealWith(annotation.DerivationOf(m), m, readers)
 }
 
+// SealWith is Seal for a caller that says which values are derived.
 func (s Sealer) SealWith(d annotation.Derivation, m *message.Message, readers []message.Destination) {
 	l := Label{Home: s.Home, Readers: readers}
 	l.hideDerived(m, d, s.Key)

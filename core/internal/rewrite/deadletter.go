@@ -14,13 +14,17 @@ import (
 	"github.com/sluicemq/sluice/core/policy"
 )
 
+// DeadCount is the property that counts a message's deaths, from the second on.
+const DeadCount = "dead_count"
+
+// MaxDetail bounds dead_detail, in bytes.
+const MaxDetail = 2048
+
 // A message that has died maxDeaths times, or dies where dead letters go, is in
 // a loop. It is kept, but waits for loopDelay each time.
 const (
-	DeadCount = "dead_count"
 	maxDeaths = 10
 	loopDelay = time.Minute
-	MaxDetail = 2048
 )
 
 // DeadStep is the property in which a dead letter names the step that stopped it on its way in.
@@ -38,7 +42,7 @@ type Death struct {
 	// Expires and Failures are those of its entry in the queue.
 	Expires  int64
 	Failures uint16
-	// Step names the one that stopped it on its way in, and OwesSender says that its sender's steps are still to be passed.
+	// Step names the step that stopped it on its way in. OwesSender says that a replay has to run its sender's steps first.
 	Step       string
 	OwesSender bool
 }

@@ -23,6 +23,7 @@ const (
 	ScheduleCron   = "AMQ_SCHEDULED_CRON"
 )
 
+// IntegerProperty returns a property that is an integer, or text that spells one.
 func IntegerProperty(m *message.Message, name string) (int64, bool) {
 	value, found := m.Properties.Get(name)
 	if n, ok := value.Int(); ok || !found {
@@ -54,7 +55,8 @@ func nextByCron(m *message.Message, after time.Time) (time.Time, error) {
 	return after, refusal.New(refusal.Invalid, "%s is %.60q, which is not five cron fields that name a time", ScheduleCron, value.String())
 }
 
-// Repeats reports whether a message is the model for a series of deliveries.
+// Repeats reports whether a message is delivered more than once. Such a message is stored as the
+// model from which each delivery of its series is copied.
 func Repeats(m *message.Message) bool {
 	_, periodic := m.Properties.Get(ScheduleCron)
 	count, _ := IntegerProperty(m, ScheduleRepeat)

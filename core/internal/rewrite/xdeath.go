@@ -16,6 +16,7 @@ import (
 // the deaths in the hub's own annotations can make a loop.
 const XDeath = "x-death"
 
+// FieldText returns one field of an x-death table as text.
 func FieldText(table message.Value, name string) string {
 	value, _ := table.Table().Get(name)
 	return value.String()
@@ -32,6 +33,8 @@ func shownKeys(m *message.Message) []message.Value {
 	return append(keys, slices.DeleteFunc(copies.Array(), func(key message.Value) bool { return key.Kind() != message.KindString })...)
 }
 
+// RecordDeath adds a death in a queue to x-death, and sets RabbitMQ's x-first-death and x-last-death
+// headers. It is for a letter that goes through a dead-letter exchange.
 func RecordDeath(m *message.Message, queue string, reason policy.Reason, now time.Time) {
 	cause := foreignReasons[reason].rabbit
 	annotation.Change(m, func(n *annotation.Annotations) {

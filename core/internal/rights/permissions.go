@@ -80,7 +80,7 @@ func (c *Checker) permitOn(right access.Right, q *topology.Node) error {
 	return c.permit(q.Destination(), right)
 }
 
-// permitOverflow checks a dead-letter or an alternate exchange, which takes messages out of from.
-func (c *Checker) permitOverflow(from message.Destination, exchange string) error {
+// permitForwarding checks a dead-letter or an alternate exchange, which takes messages out of from.
+func (c *Checker) permitForwarding(from message.Destination, exchange string) error {
 	return cmp.Or(c.permit(from, access.Read), c.permit(message.Destination{Exchange: exchange}, access.Write))
 }

@@ -82,7 +82,7 @@ func (c *Checker) NeedNotLocked(q *topology.Node) error {
 
 // NeedOn checks a right on a queue, and that no other connection has it to itself.
 func (c *Checker) NeedOn(right access.Right, q *topology.Node) error {
-	if err := c.needFeeders(q); err != nil && right == access.Read {
+	if err := c.needFeedingTopics(q); err != nil && right == access.Read {
 		return err
 	}
 	if c.byPermissions(cmp.Or(q.Source, q.Destination())) {
@@ -91,9 +91,9 @@ func (c *Checker) NeedOn(right access.Right, q *topology.Node) error {
 	return cmp.Or(c.NeedNotLocked(q), c.needPatternOn(right, q))
 }
 
-// needFeeders checks the topics that fill a queue and are not its source. Permissions know all
+// needFeedingTopics checks the topics that fill a queue and are not its source. Permissions know all
 // subscriptions by one name, so another user's takes the right to each of its topics.
-func (c *Checker) needFeeders(q *topology.Node) error {
+func (c *Checker) needFeedingTopics(q *topology.Node) error {
 	if q.Source.IsTopic() && c.byPermissions(q.Source) && q.User != c.User.Name() {
 		for _, source := range q.FurtherSources() {
 			if err := c.NeedSource(source); err != nil {
@@ -235,7 +235,7 @@ func (c *Checker) NeedToBindExchange(x *topology.Exchange) error {
 // NeedForAlternate checks the alternate exchange of a new exchange.
 func (c *Checker) NeedForAlternate(x *topology.Exchange, alternate string) error {
 	if c.byPermissions(x.Destination()) {
-		return c.permitOverflow(x.Destination(), alternate)
+		return c.permitForwarding(x.Destination(), alternate)
 	}
 	return c.Need(access.Write, message.Destination{Exchange: alternate})
 }
@@ -244,7 +244,7 @@ func (c *Checker) NeedForAlternate(x *topology.Exchange, alternate string) error
 func (c *Checker) NeedForDeadLetters(q *topology.Node, x *policy.DeadLetterExchange) error {
 	switch to := c.config.Resolve(message.Destination{Exchange: x.Name, Key: x.Key}); {
 	case c.byPermissions(q.Destination()):
-		return c.permitOverflow(q.Destination(), x.Name)
+		return c.permitForwarding(q.Destination(), x.Name)
 	case x.HasKey || !to.IsQueue() && !to.IsTopic():
 		return c.Need(access.Write, to)
 	}

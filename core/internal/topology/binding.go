@@ -52,8 +52,8 @@ func NewBinding(source *Exchange, key string, user *access.User, flow bool) *Bin
 // FurtherArguments mark the bindings for a composite subscription's sources after the first.
 var FurtherArguments = message.Properties{{Name: "x-composite", Value: message.Bool(true)}}
 
-// IsFurther reports whether the binding has FurtherArguments.
-func (b *Binding) IsFurther() bool {
+// isFurther reports whether the binding has FurtherArguments.
+func (b *Binding) isFurther() bool {
 	_, marked := b.Arguments.Get(FurtherArguments[0].Name)
 	return marked
 }

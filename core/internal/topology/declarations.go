@@ -124,7 +124,7 @@ func (d *exporter) addBinding(b *Binding) {
 	_, toExchange := d.Exchanges[settings.To.Exchange]
 	toSubscription := b.Queue != nil && b.Queue.node().isPermanent() && b.Queue.node().Source != (message.Destination{})
 	switch {
-	case b.IsAlsoConfigured(), b.virtual, b.IsFurther(), toSubscription && b == b.Queue.node().subscribingBinding():
+	case b.IsAlsoConfigured(), b.virtual, b.isFurther(), toSubscription && b == b.Queue.node().subscribingBinding():
 	case !toQueue && !toExchange && !toSubscription: // it is temporary, or left out with what it leads to
 	case !toSubscription && (b.Selector != nil || b.NotFromConn != 0 || b.NotFromClient != ""):
 		d.leaveOut("the binding of %q to %q with the key %q, since a file cannot have its subscriber's selector", b.Source.Name, settings.To, b.Key)

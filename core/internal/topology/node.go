@@ -37,7 +37,7 @@ func (n *Node) FurtherSources() (sources []message.Destination) {
 		return nil
 	}
 	for b := range n.Bindings {
-		if b.IsFurther() {
+		if b.isFurther() {
 			sources = append(sources, b.From())
 		}
 	}

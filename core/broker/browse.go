@@ -1,0 +1,62 @@
+package broker
+
+import (
+	"cmp"
+)
+
+// browse sends a browser as much as its outbox takes.
+func (h *host) browse(c *Consumer, search *messageSearch) {
+	q, conn := c.queue, c.session.conn
+	if !c.started {
+		return
+	}
+	for e := range q.After(c.at) {
+		search.left--
+		if search.left <= 0 || !conn.hasRoom(c) {
+			return
+		}
+		if e.ID <= c.upTo && e.State().Queued() && !h.expired(e) {
+			data := h.journal.Bytes(e.Ref)
+			if data == nil {
+				search.missing = e.Ref
+				return
+			}
+			data = conn.decryptEntry(q, data, search)
+			if search.err != nil || c.exposes(&search.visibility) {
+				c.revoke(q.undelivered(cmp.Or(search.err, errClearLink)))
+				return
+			}
+			matches, known := data != nil, true
+			if matches && c.earlySelector() != nil {
+				matches, known = h.selects(c.selector, h.subjectOf(q, e), data, &c.slowMatch, search)
+			}
+			if !known {
+				h.startSlowMatch(c)
+				return
+			}
+			if matches {
+				if c.credit == 0 {
+					return
+				}
+				c.credit--
+				event := Event{
+					Kind: Browsed, Session: c.session, Consumer: c, ID: e.ID, Redelivered: e.Redelivered, Failures: e.Failures,
+					Data: data, Protection: search.Protection, barrier: q.syncPosition(),
+				}
+				if c.selector != nil {
+					event.about = new(h.subjectOf(q, e))
+				}
+				conn.pushMessage(event, e.Ref.Page)
+			}
+		}
+		c.at = e.Key()
+	}
+	c.endBrowse()
+}
+
+func (c *Consumer) endBrowse() {
+	c.cancel()
+	if c.partOf == nil {
+		c.session.conn.push(Event{Kind: BrowseEnd, Session: c.session, Consumer: c})
+	}
+}

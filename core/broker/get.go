@@ -1,0 +1,104 @@
+package broker
+
+import (
+	"maps"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/selector"
+)
+
+// Get takes the next message of a queue that matches filter, which may be nil,
+// and reports whether there was one. It arrives in the outbox as a Got event.
+func (s *Session) Get(from message.Destination, filter *selector.Selector, autoAck bool) (bool, error) {
+	h := s.enter()
+	defer s.leave()
+	from = h.config.Resolve(from)
+	if !from.IsQueue() {
+		return false, refusal.New(refusal.Invalid, "%s holds no messages; subscribe to it", from)
+	}
+	var stepped uint64 // the entry that out is for
+	var out outResult
+	var search messageSearch
+	var slow slowMatch
+	for {
+		q, err := s.use(from.Key, access.Read)
+		if err != nil {
+			return false, err
+		}
+		h.touch(q)
+		h.fireTimers()
+		h.flush()
+		h.unlockAndPull(q, filter != nil)
+		if !q.delivers() || q.Deleted || h.broker.draining.Load() || s.ended() != nil {
+			return false, s.ended()
+		}
+		if s.conn.messageBytes >= maxMessageBytes {
+			s.conn.drained.Wait() // a client that asks without reading
+			continue
+		}
+		cursor := s.pollOf(q, filter)
+		search.left, search.missing = sliceSize, journal.Ref{}
+		switch e, data := s.conn.next(q, cursor, filter, &slow, &search); {
+		case e != nil && len(s.conn.chains.Out) > 0 && e.ID != stepped:
+			// Another consumer may take it meanwhile; then the next one has its turn.
+			chain := s.conn.chains.Out
+			stepped = e.ID
+			h.mu.Unlock()
+			out = runOutStepsOnStored(chain, data, search.Protection, h.broker.limits.Load().MaxMessageSize, nil, selector.Subject{})
+			h.lock()
+		case e != nil && e.ID == stepped && out.data == nil:
+			h.applyOutcome(q, e, out.settlement, settler{user: s.conn.options.User.Name(), keep: true})
+			if out.settlement.Outcome == Release {
+				h.markDirty(q)
+				return false, nil // or it could go round a long queue for ever
+			}
+		case e != nil:
+			if e.ID == stepped {
+				data = out.data
+			}
+			s.deliver(q, e, data, search.Protection, nil, cursor, autoAck)
+			s.conn.events[len(s.conn.events)-1].stepped = e.ID == stepped
+			h.markDirty(q)
+			return true, nil
+		case slow.pending():
+			h.unlockForSelector(func() { slow = slowMatch{about: slow.about, matches: matchStored(filter, slow.about, slow.data)} })
+		case search.err != nil:
+			return false, q.undelivered(search.err)
+		case search.missing.Page != 0:
+			search.fetched = search.missing
+			search.fetchedData, err = h.journal.Fetch(search.missing)
+			if err != nil {
+				return false, h.unavailable(err)
+			}
+		case search.left > 0:
+			return false, nil
+		default:
+			h.yieldLock()
+		}
+	}
+}
+
+func (s *Session) pollOf(q *Queue, filter *selector.Selector) *queue.Cursor {
+	text := ""
+	if filter != nil {
+		text = filter.String()
+	}
+	p := s.polls[q]
+	if p == nil {
+		if s.polls == nil {
+			s.polls = map[*Queue]*poll{}
+		}
+		maps.DeleteFunc(s.polls, func(q *Queue, _ *poll) bool { return q.Deleted })
+		p = &poll{cursor: queue.Cursor{Passing: true}, selector: text}
+		s.polls[q] = p
+		q.Attach(&p.cursor)
+	} else if p.selector != text {
+		p.selector = text
+		p.cursor.Rewind()
+	}
+	return &p.cursor
+}
