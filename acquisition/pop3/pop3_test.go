@@ -154,19 +154,17 @@ func (s *server) uidls() (uidls []string) {
 
 func TestQuitWaitsForTheDisk(t *testing.T) {
 	s := startGmail(t, true, 250)
-	r := harness(t, s.config()).Start()
-	r.Poll()
+	r := harness(t, s.config())
+	watch := r.Watch()
+	r.Start().Poll()
 	disk := r.Hub.Disk(broker.DefaultHost)
 	disk.Hold()
 	s.add("one", "")
 	if err := r.Flow.RunNow(); err != nil {
 		t.Fatal(err)
 	}
-	r.Await("the fetch", func(flow.Status) bool {
-		_, fetched := s.counts()
-		return fetched == 1
-	})
-	time.Sleep(200 * time.Millisecond) // for a QUIT that must not come
+	r.Await("the fetch", func(flow.Status) bool { return r.Waiting() == 1 })
+	watch.AwaitIdle()
 	left := s.uidls()
 	disk.Release()
 	expect(t, r, "one")
@@ -236,16 +234,10 @@ func TestAStopStoresEveryMailThatWasAskedFor(t *testing.T) {
 		s.add(fmt.Sprint("mail", i), "")
 	}
 	r, started, stopped := harness(t, s.config()), make(chan struct{}), make(chan struct{})
+	watch := r.Watch()
 	s.sending = sync.OnceFunc(func() {
 		<-started
-		go func() {
-			r.Flow.Stop()
-			close(stopped)
-		}()
-		select {
-		case <-stopped:
-		case <-time.After(200 * time.Millisecond): // long enough for a stop that cuts the session
-		}
+		watch.Stop(stopped)
 	})
 	r.Start()
 	close(started)

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
@@ -130,11 +131,13 @@ func throttled(c *testCase) {
 	if c.Throttle == nil {
 		return
 	}
-	c.Options.Settings.Retry = time.Millisecond
 	c.add(1, 0)
 	c.Throttle()
+	watch := c.Watch()
 	c.Start().Await("the refusal", func(s flow.Status) bool { return s.Failures > 0 })
-	time.Sleep(100 * time.Millisecond) // long enough for a flow that does not pause to try again
+	if pause, ok := errors.AsType[*acquisition.Deferral](watch.pollError()); !ok || pause.After < time.Minute {
+		c.t.Fatalf("the source does not pass the pause on: %v", watch.pollError())
+	}
 	if s := c.Flow.Status(); s.Failures != 1 || s.Healthy {
 		c.t.Fatalf("%+v", s)
 	}

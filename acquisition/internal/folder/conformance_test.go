@@ -93,9 +93,11 @@ func (p *place) files(glob string) []string {
 	return names
 }
 
-func (p *place) start() *sourcetest.Harness {
-	return sourcetest.NewHarness(p.t, p.scheme, p.config, broker.Config{}).Start()
+func (p *place) harness() *sourcetest.Harness {
+	return sourcetest.NewHarness(p.t, p.scheme, p.config, broker.Config{})
 }
+
+func (p *place) start() *sourcetest.Harness { return p.harness().Start() }
 
 func TestConformance(t *testing.T) {
 	for _, c := range []struct {

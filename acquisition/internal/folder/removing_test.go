@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
 	"github.com/sluicemq/sluice/core/broker"
@@ -178,23 +177,18 @@ func TestARemovedFileMayBeLongerThanListed(t *testing.T) {
 
 func TestAStopLetsTheFileThatIsOnItsWayArrive(t *testing.T) {
 	t.Parallel()
-	var harness *sourcetest.Harness
+	var watch *sourcetest.Watch
 	started, stopped := make(chan struct{}), make(chan struct{})
 	p := removingFTP(remotetest.FTPOptions{}, func(_ *place, reply string) string {
 		<-started
-		go func() {
-			harness.Flow.Stop()
-			close(stopped)
-		}()
-		select {
-		case <-stopped:
-		case <-time.After(200 * time.Millisecond): // long enough for a stop that cuts the transfer
-		}
+		watch.Stop(stopped)
 		return reply
 	})(t)
 	p.write("a", "on its way")
 	p.write("b", "not begun")
-	harness = p.start()
+	harness := p.harness()
+	watch = harness.Watch()
+	harness.Start()
 	close(started)
 	<-stopped
 	if _, err := os.Stat(filepath.Join(p.dir, "b")); err != nil || harness.Waiting() != 1 {

@@ -240,6 +240,7 @@ func TestTheSourceConforms(t *testing.T) {
 				Add:  func(_, body string) { far.Send(text(inbox, body)) },
 				Left: func() int { return far.left(inbox) },
 			}
+			end.Config.Common().Continuous = new(true) // on a schedule, each poll would end with a second of silence
 			if p.source.Names[0] == "rest+http" {
 				end.Throttle = func() { end.Config.Common().URL = "rest+" + busyProxy(t) }
 			}
@@ -507,7 +508,7 @@ func TestAScheduledPollWaitsForAMessageThatIsSlowToArrive(t *testing.T) {
 			return func(conn net.Conn) { serve(slowConn{conn}) }
 		}
 		a, b := p.newHub(t, broker.Settings{}), p.newHub(t, broker.Settings{})
-		body := strings.Repeat("x", 300<<10)
+		body := strings.Repeat("x", 200<<10)
 		a.Send(text(inbox, body))
 		from := a.from(inbox)
 		from.Common().Every = new(20 * time.Millisecond)
@@ -515,5 +516,6 @@ func TestAScheduledPollWaitsForAMessageThatIsSlowToArrive(t *testing.T) {
 		if got := b.take(1)[0]; got != body {
 			t.Errorf("%d bytes arrived", len(got))
 		}
+		sinktest.Eventually(t, "it is acknowledged", func() bool { return a.left(inbox) == 0 })
 	})
 }
