@@ -8,7 +8,7 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 )
 
-// An Intake is a source's door into the hub. It stays the same for as long as
+// An Intake is how a source hands items to the hub. It stays the same for as long as
 // the source lives. State and SetState may be called from any goroutine and at
 // any time; the other methods, only by Poll.
 //
@@ -33,7 +33,7 @@ type Intake interface {
 	// then Known: one on which steps have failed may be held, which leaves it for a later Take.
 	Sync(ctx context.Context) error
 
-	// Known reports whether an item with this key has been put, now or in an earlier life.
+	// Known reports whether an item with this key has been put, in this run of the hub or an earlier one.
 	Known(key string) bool
 
 	// Forget drops the keys of items that are gone for good from the far end,

@@ -17,12 +17,12 @@ import (
 	"github.com/sluicemq/sluice/endpoint"
 )
 
-// SentProperty carries a message's trail through a foreign broker. Clients there may
-// copy it to other messages, so it has digests of the one that it belongs to.
+// SentProperty carries a message's trail through a foreign broker. Clients there may copy it to other messages, so
+// it includes digests of the message that it belongs to.
 const SentProperty = "sluice_sent"
 
-// ErrAlreadyDelivered is what Link.Send returns for a copy of which the far side has had its own.
-// Nothing is sent, and the message counts as delivered.
+// ErrAlreadyDelivered is what Producer.Send returns for a topic's message that the far broker's subscribers have
+// already had. Nothing is sent, and the message counts as delivered.
 var ErrAlreadyDelivered = errors.New("the subscribers there have had the message")
 
 // BrokerName returns a name that all flows to one virtual host of a foreign broker share,
@@ -85,8 +85,8 @@ func bodyDigest(m *message.Message) string {
 	return hex.EncodeToString(sum[:8])
 }
 
-// echoDigest covers what every broker hands back as it got it. If one changes any
-// of that, the echo passes for a new message, which is a repeat and no loss.
+// echoDigest covers the fields that every broker returns unchanged. If a broker changes one anyway, the echo is
+// taken for a new message: a repeat, but no loss.
 func echoDigest(m *message.Message, here trail.Hop, there message.Destination) string {
 	var properties []string
 	for _, p := range m.Properties {
@@ -115,11 +115,12 @@ type CircleGuard struct {
 	Broker string
 }
 
-// Prepare returns the message to send to an address there, which shares d's body, or an error for Link.Send.
+// Prepare returns the message to send to an address at the far broker, which shares d's body, or an error for
+// Producer.Send to return.
 //
-// A topic's copy is never sent back where it came from, and is marked so that a source knows its echo.
-// A queue's message may be the only copy, and an operator may want it back there. It is marked only
-// when it returns to its address, and stays in the queue if it comes round again.
+// A topic's message is never sent back to where it came from, and is marked so that the source can recognise its
+// echo. A queue's message may be the only copy, and an operator may want it sent back. It is marked only when it
+// returns to its original address, and stays in the queue if it comes back again.
 func (g CircleGuard) Prepare(d *distribution.Delivery, to message.Destination) (*message.Message, error) {
 	m := d.Message
 	isCopy := m.Destination.IsTopic() || !g.Env.From.IsQueue()

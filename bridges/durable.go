@@ -10,15 +10,15 @@ import (
 	"github.com/sluicemq/sluice/acquisition"
 )
 
-// durableState names the state that has the interest of the flow's own subscription.
+// durableState names the stored state that holds the Definition of the flow's own subscription.
 const durableState = "subscription"
 
 // A Durable is the subscription to a far topic that a flow keeps unless it names one.
 type Durable struct {
 	// Definition says what it collects, in the bridge's own form. It is empty if the flow has turned it off.
 	Definition string
-	// Unsubscribe ends the former interest of the subscription with that name. It returns the far
-	// broker's refusal, which holds up nothing, apart from a failure to reach it.
+	// Unsubscribe removes the subscription with that name and its former definition. A refusal by the far broker,
+	// which is only logged, is returned apart from a failure to reach it.
 	Unsubscribe func(ctx context.Context, name, former string) (refusal, err error)
 	// Unbind, if the far broker can do that, stops it from collecting, deletes it if it is empty, and returns how many messages it keeps.
 	Unbind func(ctx context.Context, name, former string) (kept int, err error)
@@ -31,7 +31,7 @@ func (d *Durable) isNew(in acquisition.Intake) bool {
 
 var notInName = regexp.MustCompile(`[^\w-]`)
 
-// UniqueName returns a name at a far broker that is the same for life, and that no other flow of any hub has.
+// UniqueName returns a name for the flow at a far broker. It never changes, and no other flow of any hub has it.
 func UniqueName(env acquisition.Env) string {
 	const longest = 64
 	flow := notInName.ReplaceAllString(env.Flow, "_")
@@ -41,8 +41,8 @@ func UniqueName(env acquisition.Env) string {
 	return "sluice-" + flow + "-" + env.Hub
 }
 
-// ownSubscription returns the name of the flow's own durable subscription, if it is to have
-// one. It first ends what an earlier setting has left there, which would collect for ever.
+// ownSubscription returns the name of the flow's own durable subscription, or "" if it has none. It first removes
+// a subscription that was made with earlier settings, which would otherwise collect for ever.
 func (s *Source[T]) ownSubscription(ctx context.Context, in acquisition.Intake) (string, error) {
 	if s.Durable == nil {
 		return "", nil

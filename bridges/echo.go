@@ -17,17 +17,18 @@ const (
 	echoState = "echo"
 )
 
-// echoes tell a message's echo from a far client's retry, which is alike in everything: each copy that is
-// sent echoes once. Where that cannot be told, the message counts as a retry, which is a repeat and no loss.
+// echoes tells a message's echo from a far client's identical retry: each copy that is sent echoes only once. In
+// doubt a message counts as a retry, which risks a repeat but no loss.
 type echoes struct {
-	// seen has the marks that have come back of those that were sent after since.
+	// seen holds the marks that have come back, for messages sent after since.
 	seen  map[string]bool
 	since int64
-	// latest is when the last of all that have come back was sent.
+	// latest is the newest sending time among all marks that have come back.
 	latest int64
 }
 
-// resumeEchoes is for a new subscription.
+// resumeEchoes sets up echo detection for a new subscription. Messages sent while nothing was collecting cannot
+// echo.
 func (s *Source[T]) resumeEchoes(ctx context.Context, in acquisition.Intake) error {
 	now := time.Now().UnixNano()
 	latest, _ := strconv.ParseInt(string(in.State(echoState)), 10, 64) // none has come back yet
@@ -42,7 +43,7 @@ func (s *Source[T]) resumeEchoes(ctx context.Context, in acquisition.Intake) err
 	return nil
 }
 
-// recordNew notes a mark, and reports whether it is sure to be new.
+// recordNew records a mark, and reports whether it has certainly not been seen before.
 func (e *echoes) recordNew(k mark) bool {
 	key := digest(strconv.FormatInt(k.sent, 10), k.delivery, k.echo)
 	if k.sent <= e.since || e.seen[key] {
@@ -57,8 +58,8 @@ func (e *echoes) recordNew(k mark) bool {
 
 func (e *echoes) state() []byte { return strconv.AppendInt(nil, e.latest, 10) }
 
-// restoreTrail gives a foreign broker's message its trail, and reports whether it is to be stored. It is not if
-// it has just left the flow's own topic.
+// restoreTrail gives a foreign broker's message its trail. It returns false for the echo of a message from the
+// flow's own topic, which must not be stored.
 func (s *Source[T]) restoreTrail(a *Arrival[T]) bool {
 	m, to := a.Message, s.Env.To
 	trail.Drop(m)

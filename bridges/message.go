@@ -15,8 +15,8 @@ func Remaining(m *message.Message) (left time.Duration, expires bool) {
 	return max(time.Until(deadline), time.Millisecond), !deadline.IsZero()
 }
 
-// UserIDFor returns the user id and the properties with which m goes out under that
-// login. Brokers refuse any other user id, so that becomes a property.
+// UserIDFor returns the user id and the properties with which to send m under that login. Brokers refuse a user id
+// that differs from the login, so it becomes the property x-user-id.
 func UserIDFor(m *message.Message, login string) (userID string, properties message.Properties) {
 	if m.UserID == "" || m.UserID == login {
 		return m.UserID, m.Properties
@@ -26,8 +26,8 @@ func UserIDFor(m *message.Message, login string) (userID string, properties mess
 	return "", properties
 }
 
-// IsScheduleProperty reports whether a hub holds a message back by a property of that name.
-// The first broker has served it, and the next would do so again.
+// IsScheduleProperty reports whether a property asks a broker to delay a message. The first broker has already
+// done so, and the next would do it again.
 func IsScheduleProperty(name string) bool {
 	return name == "scheduleDate" || strings.HasPrefix(name, "AMQ_SCHEDULED_")
 }

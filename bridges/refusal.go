@@ -7,13 +7,13 @@ import (
 	"github.com/sluicemq/sluice/distribution"
 )
 
-// SafeErrorf returns an error whose text quotes no message, and so shows even for an encrypted one.
+// SafeErrorf formats an error that quotes no message, and so may be shown in full even for an encrypted one.
 func SafeErrorf(format string, args ...any) error {
 	err := fmt.Errorf(format, args...)
 	return distribution.Summarize(err, err.Error())
 }
 
-// WithCode gives a far broker's refusal, whose words may quote a message, its code as a summary.
+// WithCode attaches a refusal's code as its summary, since the far broker's text may quote a message.
 func WithCode(refusal error, code string) error {
 	return distribution.Summarize(refusal, "the far broker answered "+code)
 }

@@ -11,25 +11,24 @@ import (
 	"github.com/sluicemq/sluice/endpoint"
 )
 
-// maxSuspects bounds the memory of messages that others have taken meanwhile.
+// maxSuspects bounds the list of suspects, which keeps entries for messages that another consumer has taken
+// meanwhile.
 const maxSuspects = 2 * maxInFlight
 
-// A Producer is a producer at the far broker. Its methods are called one at a time.
+// A Producer sends messages to the far broker. Its methods are called one at a time.
 type Producer interface {
-	// Send starts message n on its way, and the link later gives its outcome to the
-	// Window. The numbers count from 1. ErrAlreadyDelivered, or an error made by distribution.Reject,
-	// says that nothing was sent, so the number is used again; any other ends the link.
-	// ctx ends when the Window fails.
+	// Send starts to send message n, counting from 1. The producer reports the outcome to the Window later.
+	// ErrAlreadyDelivered, or an error from distribution.Reject, means that nothing was sent, and n is used again.
+	// Any other error ends the producer. ctx ends when the Window fails.
 	Send(ctx context.Context, n uint64, d *distribution.Delivery) error
-	// Close returns within seconds, once the link's goroutines have ended.
+	// Close returns within seconds, once the producer's goroutines have ended.
 	Close() error
 }
 
-// A Sink runs Links on the distribution loop.
+// A Sink runs Producers on the distribution loop.
 //
-// A message that was put off, or was in flight when a link was blamed on some
-// message, is a suspect. A suspect goes alone: nothing can overtake it, and what
-// the far broker says next is about it.
+// A message that was deferred, or was in flight when the far broker reported an error without naming a message, is
+// a suspect. A suspect is sent alone, so that nothing overtakes it and the next error must be about it.
 type Sink struct {
 	Target   *endpoint.Target
 	Settings SinkSettings
@@ -39,19 +38,18 @@ type Sink struct {
 	CheckLogin func(ctx context.Context) error
 
 	mu       sync.Mutex
-	suspects map[string]bool // by delivery key: whether it has been blamed
+	suspects map[string]bool // by delivery key: whether it has had an error from SuspectMessage
 }
 
-// SuspectMessage marks an error that a message seems to have caused. One that is blamed
-// twice running, the second time alone, is dead-lettered. So a broker that says
-// something odd on its way down costs no message.
+// SuspectMessage marks an error as probably caused by a message. The message is dead-lettered only if it gets such
+// an error again when it is sent alone, so an odd error from a broker that is shutting down costs no message.
 func SuspectMessage(err error) error { return suspicion{err} }
 
 type suspicion struct{ error }
 
 func (s suspicion) Unwrap() error { return s.error }
 
-// withTarget says which far end an error is about.
+// withTarget adds the far end's URL to an error. It returns nil for nil.
 func withTarget(t *endpoint.Target, err error) error {
 	if err == nil {
 		return nil
@@ -84,8 +82,8 @@ func (s *Sink) suspected(key string) bool {
 	return suspect
 }
 
-// classify turns what the far broker said into a message's outcome, and keeps the
-// list of suspects. ending says that the link has ended with it.
+// classify turns the far broker's answer into a message's outcome, and updates the suspects. ending is true if the
+// answer has also ended the producer.
 func (s *Sink) classify(w write, err error, ending bool) error {
 	if err == nil && !w.alone {
 		return nil
@@ -113,7 +111,7 @@ func (s *Sink) classify(w write, err error, ending bool) error {
 	return withTarget(s.Target, err)
 }
 
-// A pipeline is the loop's side of a link.
+// A pipeline adapts a Producer to distribution.Pipeline.
 type pipeline struct {
 	window   *Window
 	producer Producer
@@ -156,7 +154,7 @@ func (p *pipeline) Start(ctx context.Context, d *distribution.Delivery, done fun
 	}
 }
 
-// Flush has nothing to do, since a link's socket sends as soon as it can.
+// Flush has nothing to do, since a producer's socket sends as soon as it can.
 func (p *pipeline) Flush(context.Context) {}
 
 func (p *pipeline) Write(ctx context.Context, d *distribution.Delivery) error {

@@ -20,7 +20,7 @@ const (
 	chunkSize = 64 << 10
 	// maxUnsent bounds what waits while a write is under way.
 	maxUnsent = 256 << 10
-	// CloseTimeout is how long a far broker gets to answer a goodbye.
+	// CloseTimeout is how long a far broker gets to answer a request to close.
 	CloseTimeout = 3 * time.Second
 )
 
@@ -55,7 +55,7 @@ func Dial(ctx context.Context, t *endpoint.Target, port string, secure bool) (*S
 	if err != nil {
 		return nil, err
 	}
-	// The wrapper takes our own heartbeats for signs of life, so it is left out.
+	// endpoint.Conn would extend its deadline for our own heartbeats, so the bare connection is used.
 	s := &Socket{Conn: dialled.Conn, tcp: dialled.Conn, timeout: t.Timeout, sent: make(chan struct{})}
 	if secure {
 		s.Conn, err = t.Handshake(ctx, s.tcp)
@@ -69,8 +69,7 @@ func Dial(ctx context.Context, t *endpoint.Target, port string, secure bool) (*S
 	return s, nil
 }
 
-// Heartbeat returns the period of heartbeats that finds a dead far end within
-// the target's timeout, when three missing ones count as that.
+// Heartbeat returns a heartbeat period of which three fit in the target's timeout.
 func Heartbeat(t *endpoint.Target) time.Duration {
 	return max((t.Timeout / 3).Truncate(time.Second), time.Second)
 }

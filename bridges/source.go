@@ -17,17 +17,17 @@ import (
 const (
 	// DefaultPeriod is how often an idle source reports that all is well.
 	DefaultPeriod = 30 * time.Second
-	// idleTimeout is the pause that a scheduled poll takes for the far queue's end.
+	// idleTimeout is the silence after which a scheduled poll takes the far queue to be empty.
 	idleTimeout = time.Second
-	// A pause in which over trickle bytes came is part of a message, not heartbeats. A
-	// connection that other flows keep busy could look so for ever, hence maxTransferTime.
+	// If more than maxHeartbeatBytes arrive during that silence, a large message is on its way. Other flows on a
+	// shared connection could make it look so for ever, so maxTransferTime limits the wait.
 	maxHeartbeatBytes = 1 << 10
 	maxTransferTime   = time.Hour
-	// maxPollTime is how long a continuous poll keeps the loop from its other duties.
+	// maxPollTime is how long a continuous poll runs before it returns to the loop.
 	maxPollTime = time.Second
 	readAhead   = 256
-	// keyTTL is how long a source waits for the repeats of an earlier
-	// connection before it forgets their keys.
+	// keyTTL is how long a source keeps the keys of an earlier connection, in case the far broker repeats those
+	// messages.
 	keyTTL = 24 * time.Hour
 )
 
@@ -60,14 +60,14 @@ type Arrival[T any] struct {
 type Subscription[T any] interface {
 	// Next waits for a message, for ctx to end, or for the subscription to fail.
 	Next(ctx context.Context) (Arrival[T], error)
-	// Ack acknowledges messages, in the order of their arrival. With gaps, some
-	// earlier message must stay unacknowledged, which rules out a cumulative one.
+	// Ack acknowledges messages, in the order of their arrival. gaps is true if an earlier message must stay
+	// unacknowledged, which rules out a cumulative acknowledgement.
 	Ack(tags []T, gaps bool) error
 	// Close sees the acknowledgements off and gives back the rest, within seconds.
 	Close() error
 }
 
-// A Puller subscription asks for its messages, and so is told when there are none.
+// A Puller is a Subscription that requests its messages, and so learns when there are none.
 type Puller interface {
 	// Drained reports whether the latest answer was empty.
 	Drained() bool
@@ -202,7 +202,8 @@ func (s *Source[T]) forget(ctx context.Context, in acquisition.Intake, f *consum
 	return in.Take(ctx, acquisition.Listing{Ignored: f.unackedKeys})
 }
 
-// takeUntilStored goes on taking while the hub holds a message, since a later one may show that it is at fault.
+// takeUntilStored takes messages until all are on disk. It keeps taking while the hub holds one, because a later
+// message that passes the steps ends the holding.
 func (s *Source[T]) takeUntilStored(ctx context.Context, in acquisition.Intake) error {
 	for {
 		if err := s.take(ctx, in); err != nil {
@@ -243,8 +244,8 @@ func (s *Source[T]) take(ctx context.Context, in acquisition.Intake) error {
 	}
 }
 
-// awaitMore returns with a message, a failure, or after a silence of that length. Giving
-// up on a message that is slow to arrive would give it back at every poll.
+// awaitMore returns when a message arrives, the subscription fails, or the connection has been silent for that
+// long. It waits for a message that is slow to arrive, which would otherwise be given back at every poll.
 func (s *Source[T]) awaitMore(ctx context.Context, silence time.Duration) {
 	f := s.open
 	for range max(maxTransferTime/silence, 1) {
@@ -389,7 +390,7 @@ func (c *consumer[T]) acknowledge() error {
 	return nil
 }
 
-// ready reports whether next is set, and sets it if that takes no waiting.
+// ready reports whether a message is waiting in next, after moving one there if it has already arrived.
 func (c *consumer[T]) ready() bool {
 	if c.next == nil && len(c.arrivals) > 0 {
 		c.next = new(<-c.arrivals)

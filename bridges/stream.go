@@ -39,7 +39,7 @@ type checkpoint struct {
 	Skipped skippedMessages
 }
 
-// skippedMessages describes the messages that were too large to take.
+// skippedMessages describes the messages of a stream that were too large to take.
 type skippedMessages struct {
 	Count, First uint64
 	// Limit is a size that all of them are above.
@@ -53,14 +53,15 @@ func sumOf(m *message.Message) uint32 {
 
 // A cursor is a subscription's place in a stream.
 type cursor struct {
-	// read is the bookmark that it began behind, if any.
+	// read is the checkpoint that the subscription resumed from, until it has got past that.
 	read *checkpoint
-	// rewound is set if it began at the first message that was left behind.
+	// rewound is true if the subscription began at the first skipped message, because the size limit has been
+	// raised.
 	rewound bool
 	skipped skippedMessages
 }
 
-// advance reports whether a message is to be stored, and returns the bookmark to store with it, if that has moved.
+// advance reports whether a message is to be stored. It also returns the new checkpoint to store, if there is one.
 func (c *cursor) advance(offset uint64, m *message.Message, maxSize int64) (wanted bool, state []byte) {
 	size, old := int64(len(m.Body)), c.read != nil && offset <= c.read.Offset
 	behind := old && offset < c.read.Offset
@@ -82,8 +83,8 @@ func (c *cursor) advance(offset uint64, m *message.Message, maxSize int64) (want
 
 func (s *Source[T]) checkpointState() string { return "offset " + s.Stream }
 
-// resume subscribes, and in a stream goes on from the bookmark. It asks for the last message that was read,
-// not for the next: at an offset beyond its end, a stream that has been made anew would just stay silent.
+// resume subscribes, and in a stream continues from the checkpoint. It asks for the last message that was read,
+// not the next one: a stream that has been recreated would stay silent at an offset beyond its end.
 func (s *Source[T]) resume(ctx context.Context, in acquisition.Intake, start Start) error {
 	var mark checkpoint
 	if _, err := binary.Decode(in.State(s.checkpointState()), binary.BigEndian, &mark); err != nil {

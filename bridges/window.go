@@ -11,8 +11,7 @@ import (
 	"time"
 )
 
-// A Window holds the messages that await their outcome on one link. It is safe
-// for concurrent use.
+// A Window holds the messages that await their outcome on one producer. It is safe for concurrent use.
 type Window struct {
 	sink    *Sink
 	ctx     context.Context
@@ -36,9 +35,8 @@ type write struct {
 // Size returns the most messages that the window holds.
 func (w *Window) Size() int { return cmp.Or(w.sink.Settings.Window, defaultInFlight) }
 
-// Answer gives message n its outcome: nil once it is safe at the far broker, or
-// an error made by Blame, distribution.Reject or distribution.Defer. It ignores a
-// message that has one already.
+// Answer gives message n its outcome: nil once it is safe at the far broker, or an error from SuspectMessage,
+// distribution.Reject or distribution.Defer. It ignores a message that has one already.
 func (w *Window) Answer(n uint64, outcome error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -52,7 +50,7 @@ func (w *Window) Answer(n uint64, outcome error) {
 	}
 }
 
-// Fail ends the link, and gives err to every message that has no outcome.
+// Fail ends the producer, and gives err to every message that has no outcome.
 func (w *Window) Fail(err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -72,7 +70,7 @@ func (w *Window) ExplainStalls(reason func() string) { w.stall = reason }
 // is stuck on a far broker which reads nothing.
 func (w *Window) AbortWith(abort func(cause error)) { w.abort = abort }
 
-// timeOut is Fail for when time has run out.
+// timeOut is Fail, and also aborts a Send that is stuck.
 func (w *Window) timeOut(err error) {
 	w.Fail(err)
 	if w.abort != nil && w.sending.Load() {
@@ -80,13 +78,13 @@ func (w *Window) timeOut(err error) {
 	}
 }
 
-// extendDeadlineLocked starts the far broker's time anew, with more of it for each step of a body
-// that is yet to be sent. It needs mu.
+// extendDeadlineLocked restarts the time that the far broker has to answer, with extra time for a body of that
+// size. The caller holds mu.
 func (w *Window) extendDeadlineLocked(size int) {
 	w.deadline = time.Now().Add(w.sink.Target.Timeout * time.Duration(1+min(size/chunkSize, 1000)))
 }
 
-// watch fails a link on which heartbeats come and answers do not.
+// watch fails a producer whose broker sends heartbeats but confirms nothing.
 func (w *Window) watch() {
 	timeout := w.sink.Target.Timeout
 	tick := time.NewTicker(max(timeout/4, time.Millisecond))

@@ -17,12 +17,12 @@ import (
 	"github.com/sluicemq/sluice/internal/remote"
 )
 
-// While leases tell all, the writers' events are read only after this many files,
-// which keeps their queue from overflowing.
+// eventsEvery is how many files are opened between two reads of the inotify events while leases work. It keeps the
+// kernel's event queue from overflowing.
 const eventsEvery = 256
 
-// A disk is a folder.Local. It reads through an os.Root, so that
-// whoever may drop files cannot have others read for them by way of a link.
+// A disk implements folder.Local. It reads through an os.Root, so that a symbolic link in the folder cannot expose
+// a file outside it.
 type disk struct {
 	root        string
 	rootFS      *os.Root
@@ -42,7 +42,8 @@ func newDisk(root string) *disk {
 	return &disk{root: root, lease: probeLease, touched: map[string]bool{}, withTrash: map[string]bool{}}
 }
 
-// fileError marks an error as one file's own: a disk has no connection to lose.
+// fileError marks an error as concerning one file only, since a local disk has no connection that could have
+// failed.
 func fileError(err error) error {
 	if err == nil {
 		return nil

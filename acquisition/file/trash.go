@@ -19,7 +19,7 @@ import (
 
 // What a program writes to a file that has been deleted is lost. So a file is first
 // given a hidden name, under which nobody opens it anew. If it is known to have no
-// writer it is then removed. Otherwise it waits for trashRetention in a bin, a hidden folder
+// writer it is then removed. Otherwise it waits for trashRetention in the trash, a hidden folder
 // beside it, and goes back if it changes meanwhile.
 const (
 	trashDir       = ".sluice-deleted"
@@ -27,7 +27,8 @@ const (
 	trashRetention = time.Hour
 )
 
-// A trashedFile is a file on its way out. Its name holds all of this, so it outlives the process.
+// A trashedFile is a file that is being deleted. These fields are encoded in its name, so that they survive a
+// restart.
 type trashedFile struct {
 	since      int64 // in Unix seconds
 	size, time int64 // as it was taken
@@ -130,14 +131,15 @@ func (d *disk) Tidy() (restored bool, err error) {
 		_ = d.rootFS.Remove(path.Join(dir, trashDir)) // if it is empty
 	}
 	clear(d.withTrash)
-	// Large bins get a tenth of the flow's time at most.
+	// A large trash gets a tenth of the flow's time at most.
 	if took := time.Since(began); took > 100*time.Millisecond && err == nil {
 		d.tidyAt = began.Add(10 * took)
 	}
 	return restored, err
 }
 
-// isComplete reports whether a file that a crash has left is known to have no writer, and is as it was taken.
+// isComplete reports whether a file that a crash left under its hidden name is unchanged and is known to have no
+// writer.
 func (d *disk) isComplete(name string, b trashedFile) bool {
 	file, state, err := d.openFile(name)
 	if err != nil {

@@ -9,9 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// probeLease takes a read lease and gives it back. The kernel grants none while any
-// process has the file open for writing, but answers only the file's owner and a
-// process with CAP_LEASE.
+// probeLease finds out whether a file is open for writing, by taking a read lease and releasing it. The kernel
+// grants leases only to the file's owner and to a process with CAP_LEASE; for others the state is unknown.
 func probeLease(file *os.File) (state writerState) {
 	raw, err := file.SyscallConn()
 	if err != nil {
@@ -32,9 +31,8 @@ func probeLease(file *os.File) (state writerState) {
 	return state
 }
 
-// leaseIsReliable allows for file systems that other machines write to. NFS and SMB
-// refuse a lease whenever the server has delegated nothing, and the others grant
-// one without asking the server.
+// leaseIsReliable is false for file systems that other machines write to. NFS and SMB refuse a lease whenever the
+// server has delegated nothing, and the others grant one without asking the server.
 func leaseIsReliable(fd int, state writerState) bool {
 	var volume unix.Statfs_t
 	if unix.Fstatfs(fd, &volume) != nil {
@@ -49,9 +47,8 @@ func leaseIsReliable(fd int, state writerState) bool {
 	return true
 }
 
-// writers follows who opens, writes and closes the files in some folders, for those
-// on which no lease can be had. inotify shows that to whoever may list the folder.
-// It has no goroutine: the events wait in the kernel until they are wanted.
+// writers uses inotify to track who opens, writes and closes files, for folders where leases are not available. It
+// has no goroutine: events wait in the kernel until they are read.
 type writers struct {
 	fd      int
 	buffer  []byte           // nil while there is no fd

@@ -58,7 +58,7 @@ func refused(err error) bool {
 	return is
 }
 
-// closeOnError closes the connection after any error but a refusal, and names the cause.
+// closeOnError closes the connection after any error but a refusal, and returns the underlying cause.
 func (c *connection) closeOnError(err error) error {
 	if err == nil || refused(err) {
 		return err
@@ -104,7 +104,7 @@ func (c *connection) withFolder(name string, use func(folder string) error) erro
 	return use(spaces.Personal[0].Prefix + name)
 }
 
-// abort returns once the client's goroutine has ended.
+// abort closes the socket and waits for the client's goroutine to end.
 func (c *connection) abort() {
 	_ = c.socket.Close()
 	<-c.Closed()

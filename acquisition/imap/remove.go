@@ -95,7 +95,8 @@ func (c *connection) flaggedByOthers(ours imap.UIDSet) ([]imap.UID, error) {
 	return slices.DeleteFunc(flagged, ours.Contains), err
 }
 
-// withMoveTarget creates move_to after any refusal, since not every server says TRYCREATE.
+// withMoveTarget runs a command on move_to. After any refusal it creates that folder and tries again, since not
+// every server says TRYCREATE.
 func (s *source) withMoveTarget(command func(folder string) error) error {
 	return s.conn.withFolder(s.moveTo, func(folder string) error {
 		if folder == s.conn.selected {

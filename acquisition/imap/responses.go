@@ -120,7 +120,7 @@ func literalSize(line string) (size int64, announced bool) {
 	return int64(n), true
 }
 
-// normalizeData reports drop for a response that the source has no use for.
+// normalizeData rewrites an untagged response for the client library. drop is true if the source does not use it.
 func normalizeData(tag, kind, rest string) (line string, drop bool) {
 	if _, err := strconv.Atoi(kind); err == nil {
 		number := kind
@@ -141,7 +141,8 @@ func normalizeData(tag, kind, rest string) (line string, drop bool) {
 
 var flagList = regexp.MustCompile(`FLAGS \([^)]*\)`)
 
-// normalizeFetch empties the flags, which may hold anything, and takes out a space before the end.
+// normalizeFetch empties the list of flags, which may not parse, and removes spaces before the closing
+// parenthesis.
 func normalizeFetch(line string) string {
 	if strings.Contains(line, "FLAGS") && !strings.Contains(line, `"`) {
 		line = flagList.ReplaceAllString(line, "FLAGS ()")
@@ -152,7 +153,7 @@ func normalizeFetch(line string) string {
 	return line
 }
 
-// normalizeOK keeps of an OK the response code that the source uses, if it has one.
+// normalizeOK reduces an OK response to its response code, if the source uses that.
 func normalizeOK(text string) string {
 	bracketed, _, _ := strings.Cut(text, "]")
 	code, value := cutWord(strings.ToUpper(bracketed))

@@ -12,24 +12,26 @@ import (
 // maxDetail bounds the text of a dead letter's cause, which may quote the item.
 const maxDetail = 1 << 10
 
-// An entry is what one item writes.
+// An entry is one item's messages and key changes, which are stored in one transaction.
 type entry struct {
 	key, name string
 	messages  []*message.Message
 	keys      map[string][]byte // nil deletes
 	onStored  func()
 	bytes     int
-	// needsSubscriber says that the far end lets go of the item once it is stored, and onlyCopy that it has done so already.
+	// needsSubscriber is true if the item is removed from the far end once it is stored. onlyCopy is true if it
+	// may be gone already.
 	needsSubscriber, onlyCopy bool
-	// mayBeHeld says that it can stay at the far end if steps fail, and listed that a Take will then offer it again.
+	// mayBeHeld is true if the item can stay at the far end when steps fail on it. listed is true if a later Take
+	// would offer it again.
 	mayBeHeld, listed bool
-	// held is set on a listed entry that is left there, and tried on any whose steps have run.
+	// held is true for a listed item that was left at the far end. tried is true once the steps have run on it.
 	held, tried bool
 
 	deadReason broker.Reason // not zero if the messages are dead letters
 	detail     string
 	stripped   bool
-	// stepDeadLetters explains each of the messages that steps have made a dead letter of.
+	// stepDeadLetters has the reason for each of its messages that a step dead-lettered.
 	stepDeadLetters []string
 }
 
@@ -46,7 +48,7 @@ func (e *entry) markDead(reason broker.Reason, why error, secrets flow.Secrets) 
 	}
 }
 
-// stripHeaders keeps the bodies of messages whose headers are too much even for a dead letter.
+// stripHeaders cuts down messages whose headers are too large even for a dead letter. The bodies are kept.
 func (e *entry) stripHeaders() {
 	const most, longest = 64, 1 << 10
 	e.stripped = true

@@ -17,24 +17,25 @@ import (
 // passes while the first does not, the held ones are dead-lettered.
 //
 // An item of a listing is held by not storing its key, so the flow goes on past it. A broker's
-// message must be acknowledged in its turn, so it stays at the front of those that wait to be stored.
+// message must be acknowledged in order, so it stays at the front of those that wait to be stored.
 
-// A heldItems is a flow's failures of steps since an item last passed them. It is safe for concurrent use.
+// heldItems tracks the failures of steps since an item last passed them. It is safe for concurrent use.
 type heldItems struct {
 	mu       sync.Mutex
 	failures flow.FailureCounter
-	// cause is the latest failure that held an item, as the status may have it.
+	// cause is the latest failure that held an item, in a form that is safe to show.
 	cause error
-	// held has the keys of the listed items that are held, and bad those that get a last try.
+	// held has the keys of the listed items that are held. lastTry has those that are dead-lettered if they fail
+	// once more.
 	held, lastTry map[string]bool
-	// suspended says that an operator wants nothing held of what the source has now.
+	// suspended is true after an operator has asked for the held items to be dead-lettered.
 	suspended bool
 }
 
 // errHeld is the outcome of an entry that is held.
 var errHeld = errors.New("the item is held")
 
-// recordOutcome takes what the steps made of an entry, and returns errHeld if that is not to be committed.
+// recordOutcome takes the result of the steps for an entry. It returns errHeld if the entry must not be committed.
 func (h *heldItems) recordOutcome(e *entry, passed bool, failure error) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -46,7 +47,11 @@ func (h *heldItems) recordOutcome(e *entry, passed bool, failure error) error {
 		h.releaseLocked()
 		h.suspended = false
 	}
-	if failure == nil || !e.mayBeHeld || h.suspended || h.lastTry[e.key] || !h.failures.Record(failure) {
+	hold := false
+	if failure != nil && e.mayBeHeld && !h.suspended && !h.lastTry[e.key] {
+		hold = h.failures.Record(failure)
+	}
+	if !hold {
 		delete(h.held, e.key)
 		delete(h.lastTry, e.key)
 		return nil
@@ -61,7 +66,7 @@ func (h *heldItems) recordOutcome(e *entry, passed bool, failure error) error {
 	return errHeld
 }
 
-// releaseLocked gives the held items their last try. It needs mu.
+// releaseLocked gives each held item one last try. The caller holds mu.
 func (h *heldItems) releaseLocked() {
 	h.failures.Reset()
 	if h.lastTry == nil {
@@ -79,22 +84,22 @@ func (h *heldItems) suspend() {
 	h.suspended = true
 }
 
-// isSuspended reports whether deadline is in force.
+// isSuspended reports whether holding is suspended.
 func (h *heldItems) isSuspended() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.suspended
 }
 
-// resume ends what deadline began.
+// resume lets items be held again after suspend.
 func (h *heldItems) resume() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.suspended = false
 }
 
-// selectToFetch returns those of a listing's new items that are to be fetched: all but the held ones after
-// the first. It forgets the items that are no longer among them.
+// selectToFetch returns the new items of a listing without the held ones, except the first, which is tried again.
+// It forgets held items that are no longer listed.
 func (h *heldItems) selectToFetch(keys []string, fresh []int) []int {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -116,7 +121,7 @@ func (h *heldItems) selectToFetch(keys []string, fresh []int) []int {
 	return fresh
 }
 
-// counts returns how many listed items are held and why, and how many are owed their last try.
+// counts returns how many listed items are held, how many await their last try, and the latest cause.
 func (h *heldItems) counts() (held, lastTry int, cause error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -129,7 +134,7 @@ func (l *loop) reportHeld() {
 	_ = l.flow.Held(l.secrets.RedactError(cause))
 }
 
-// waitWhileHeld returns when the first entry that waits, which is held, is to be tried again.
+// waitWhileHeld reports that the first waiting entry is held, and waits until it should be tried again.
 func (in *intake) waitWhileHeld(ctx context.Context, wait time.Duration) {
 	in.loop.reportHeld()
 	if !in.lookAhead(ctx) {

@@ -27,7 +27,7 @@ const (
 	recheckInterval = 100 * time.Millisecond
 )
 
-// An intake is the acquisition.Intake of one shift.
+// An intake implements acquisition.Intake. It queues items for a writer goroutine, which stores them in batches.
 type intake struct {
 	loop  *loop
 	store *store
@@ -48,7 +48,7 @@ type intake struct {
 	failure  error
 }
 
-// A pollState is one call of Poll.
+// A pollState holds what belongs to one call of Source.Poll.
 type pollState struct {
 	number            uint64
 	url               string
@@ -189,7 +189,8 @@ func (in *intake) Again(d time.Duration) {
 	}
 }
 
-// enqueue takes the entry even after a failure, for storeRemaining.
+// enqueue hands an entry to the writer. It does so even if the writer has failed, so that storeRemaining can still
+// save it.
 func (in *intake) enqueue(e entry) error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -206,13 +207,13 @@ func (in *intake) enqueue(e entry) error {
 	return in.failure
 }
 
-// notifyLocked needs mu.
+// notifyLocked wakes every call of await. The caller holds mu.
 func (in *intake) notifyLocked() {
 	close(in.changed)
 	in.changed = make(chan struct{})
 }
 
-// await returns once ready, which runs under mu, is true, or storing has failed.
+// await blocks until ready returns true or the writer fails. It calls ready with mu held.
 func (in *intake) await(ctx context.Context, ready func() bool) error {
 	for {
 		in.mu.Lock()

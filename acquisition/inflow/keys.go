@@ -9,12 +9,12 @@ import (
 	"time"
 )
 
-// otherURLKeyTTL is how long keys outlast the last visit to a URL that is not the
-// flow's own: one that a request named, or that the configuration once did.
+// otherURLKeyTTL is how long keys are kept after the last poll of a URL that is not the flow's own: one that a
+// trigger named, or that was configured earlier.
 const otherURLKeyTTL = 90 * 24 * time.Hour
 
-// pruneKeys forgets the keys that are gone from their own URL, and those of a
-// stray URL that has long had no visit.
+// pruneKeys forgets the keys of items that the polled URL no longer lists, and those of other URLs that have not
+// been polled for otherURLKeyTTL.
 func (in *intake) pruneKeys(ctx context.Context, listed map[string]bool, gone func(key string) bool) error {
 	changes := in.keyChanges(listed, gone)
 	for keys := range slices.Chunk(slices.Collect(maps.Keys(changes)), batchSize) {

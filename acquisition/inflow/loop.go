@@ -10,18 +10,19 @@ import (
 	"github.com/sluicemq/sluice/core/flow"
 )
 
-// A loop is what a flow keeps for its whole life.
+// A loop holds the state of a flow that outlasts its connections to the broker.
 type loop struct {
 	Options
 	flow      *flow.Flow
 	pauses    pauses
 	secrets   flow.Secrets
 	heldItems heldItems
-	// unsaved are the only copies that the last shift was left with when the broker failed.
+	// unsaved are items that the far end no longer has and that could not be stored before the broker failed. The
+	// next scheduler stores them first.
 	unsaved []entry
 }
 
-// run starts afresh from the stored keys whenever the broker's side has failed.
+// run starts a new scheduler, from the stored keys, each time the connection to the broker fails.
 func (l *loop) run(ctx context.Context) {
 	var backoff flow.Backoff
 	for {
@@ -40,7 +41,7 @@ func (l *loop) run(ctx context.Context) {
 	}
 }
 
-// A scheduler is a flow at work on one connection to the broker.
+// A scheduler decides when to poll the source, and polls it. It lasts as long as one connection to the broker.
 type scheduler struct {
 	*loop
 	in          *intake
@@ -72,7 +73,7 @@ func (l *loop) runScheduler(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// work returns only when ctx ends or the broker fails; a source's failures it retries.
+// work polls and serves triggers until ctx ends or the broker fails. It retries the source's own failures.
 func (s *scheduler) work(ctx context.Context) error {
 	if err := s.loadPlan(); err != nil {
 		return err
@@ -109,7 +110,7 @@ func (s *scheduler) work(ctx context.Context) error {
 		if err := s.poll(ctx, pollState{}); ctx.Err() != nil {
 			return ctx.Err()
 		} else if err != nil {
-			// A poll that failed is owed, so the back-off stands in for the schedule.
+			// A failed poll is retried after the back-off, whatever the schedule says.
 			scheduled, again = time.Time{}, s.handleFailure(err)
 			continue
 		}
@@ -160,7 +161,7 @@ func (s *scheduler) poll(ctx context.Context, r pollState) error {
 	return nil
 }
 
-// reportPoll shows how a good poll has ended, and asks for another if it has left something to do.
+// reportPoll updates the status after a successful poll, and schedules another if work is left.
 func (s *scheduler) reportPoll(progressed bool) {
 	in := s.in
 	held, lastTry, _ := s.heldItems.counts()
@@ -182,7 +183,7 @@ func (s *scheduler) reportPoll(progressed bool) {
 	}
 }
 
-// handleFailure returns when to try again.
+// handleFailure reports a failed poll, closes the source, and returns when to try again.
 func (s *scheduler) handleFailure(err error) time.Time {
 	s.flow.Failed(s.redact(err))
 	s.closeSource()
@@ -197,7 +198,7 @@ func (s *scheduler) closeSource() {
 	}
 }
 
-// usePlanPermanently adopts a plan for good.
+// usePlanPermanently switches to a plan, and treats its URLs as the flow's own.
 func (s *scheduler) usePlanPermanently(p plan) {
 	s.usePlan(p)
 	s.in.ownURLs = map[string]bool{}
@@ -211,8 +212,8 @@ func (s *scheduler) usePlan(p plan) {
 	s.plan, s.backoff = p, flow.Backoff{Max: s.Settings.Retry, URLs: len(p.targets)}
 }
 
-// wait returns when there is cause to poll: the time has come (the zero time
-// never does), the source has news, an operator asks, or a request has come.
+// wait blocks until it is time to poll: until has passed, the source announces an item, an operator runs the flow,
+// or a trigger message arrives. A zero until never passes.
 func (s *scheduler) wait(ctx context.Context, until time.Time) (asked *request, err error) {
 	var due <-chan time.Time
 	if !until.IsZero() {

@@ -23,7 +23,7 @@ import (
 // maxOverride bounds one property of a trigger message, in bytes.
 const maxOverride = 8 << 10
 
-// securityKeys are the keys that decide whom a flow trusts with its login.
+// securityKeys are the settings that decide which server gets the flow's login. No trigger may override them.
 var securityKeys = []string{"urls", "insecure", "host_key", "tls", "starttls", "oauth"}
 
 // settingsOf returns the fields of a source's settings by key.

@@ -7,8 +7,8 @@ import (
 	"github.com/sluicemq/sluice/acquisition"
 )
 
-// retireTimeout bounds how long a far end may hold up the change that removes its flow. Were
-// that done in the background, it could undo what the flow makes there if it is put back.
+// retireTimeout bounds how long removing a flow waits for its far end. The clean-up cannot run in the background,
+// where it could delete the subscription of a flow that has just been added again.
 const retireTimeout = 5 * time.Second
 
 // retire ends what a flow that has been removed keeps at its far end.

@@ -9,20 +9,21 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/internal/clock"
 )
 
-// maxFullWhileEmpty is how many times in a row an empty target may say that it is full
-// before the item counts as one that can never fit.
+// maxFullWhileEmpty is how often in a row an empty target may refuse an item as too much before the item is
+// dead-lettered, since it can never fit.
 const maxFullWhileEmpty = 20
 
-// isTemporary reports whether the hub may take later what it has refused now.
+// isTemporary reports whether the broker may accept later what it has refused now.
 func isTemporary(err error) bool { return isFull(err) || errors.Is(err, broker.ErrNoTaker) }
 
 func isFull(err error) bool {
 	return broker.CodeOf(err) == broker.Full || broker.CodeOf(err) == broker.NoSpace
 }
 
-// retryUntilStored keeps trying an entry that was refused for now. The source keeps the item meanwhile.
+// retryUntilStored repeats a write that was refused temporarily. The item stays at the source meanwhile.
 func (s *store) retryUntilStored(ctx context.Context, e *entry, refusal error) error {
 	defer s.flow.Throttle(false)
 	backoff := flow.Backoff{Max: s.Settings.Retry}
@@ -46,7 +47,7 @@ func (s *store) retryUntilStored(ctx context.Context, e *entry, refusal error) e
 			if err := s.conn.AwaitRoom(ctx); err != nil {
 				return err
 			}
-			pause(ctx, recheckInterval)
+			clock.Sleep(ctx, recheckInterval)
 		default:
 			fullWhileEmpty++
 			if s.backlog() > 0 {
@@ -55,20 +56,13 @@ func (s *store) retryUntilStored(ctx context.Context, e *entry, refusal error) e
 			if fullWhileEmpty == maxFullWhileEmpty {
 				e.markDead(broker.Overflow, fmt.Errorf("it exceeds the limits of %s even when that is empty", s.To), s.secrets)
 			}
-			pause(ctx, recheckInterval)
+			clock.Sleep(ctx, recheckInterval)
 		}
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 	}
 	return refusal
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }
 
 func (s *store) audience() broker.Audience { return s.session.Audience(s.To) }

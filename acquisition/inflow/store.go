@@ -75,7 +75,7 @@ func (s *store) open() (map[string]string, error) {
 	return keys, s.conn.Sync()
 }
 
-// close must follow the end of the context that the store was opened with.
+// close waits for the reader, so the context that the store was opened with must have ended.
 func (s *store) close() {
 	s.reader.Wait()
 	if s.trigger != nil {
@@ -130,8 +130,8 @@ func (s *store) settleFunc(tag, id uint64, p broker.Protection) func(error) erro
 	}
 }
 
-// commit makes each entry a transaction and syncs them together. It calls done
-// with those that are on disk: all, unless it has to wait on the way.
+// commit writes each entry in its own transaction and syncs them together. It calls done with the entries that are
+// on disk: once, or more often if an entry has to wait.
 func (s *store) commit(ctx context.Context, batch []entry, done func([]entry)) error {
 	from := 0
 	for i := range batch {
@@ -185,7 +185,8 @@ func (s *store) sync(batch []entry, done func([]entry)) error {
 	return nil
 }
 
-// storeEntry dead-letters an item that the target refuses for what it is, and passes over a listed one that is held.
+// storeEntry writes one entry. It dead-letters an entry that the target refuses as invalid or too large, and skips
+// a listed one that is held.
 func (s *store) storeEntry(e *entry) error {
 	for {
 		err := s.tryStore(e)

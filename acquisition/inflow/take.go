@@ -13,12 +13,12 @@ import (
 const (
 	// batchSize is how many items are fetched, then finished, together.
 	batchSize = 256
-	// maxBacklogWait is how long Take keeps a listing, and the source its connection,
-	// waiting for the backlog to fall.
+	// maxBacklogWait is how long Take waits for the backlog to fall before it gives up the listing, and with it
+	// the source's connection.
 	maxBacklogWait = 5 * time.Second
 )
 
-// A setAsideItem is an item left at the far end.
+// A setAsideItem is an item that was left at the far end because of an error.
 type setAsideItem struct {
 	poll      uint64 // when it was last reported
 	permanent bool   // another try would end the same way

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// awaitUnstored holds the source back, from the high threshold down to the low one.
+// awaitUnstored blocks once the unstored items reach the high threshold, until they have fallen to the low one.
 func (in *intake) awaitUnstored(ctx context.Context) error {
 	limit := in.loop.Settings.Unstored
 	if limit.High == 0 {
@@ -19,8 +19,8 @@ func (in *intake) awaitUnstored(ctx context.Context) error {
 	})
 }
 
-// awaitRoom returns how many more messages the target's backlog allows, once
-// that is some. It returns 0 if patience, which may be nil, runs out first.
+// awaitRoom blocks until the target's backlog has room, and returns for how many messages. It returns 0 if
+// timeout, which may be nil, fires first.
 func (in *intake) awaitRoom(ctx context.Context, timeout <-chan time.Time) (int, error) {
 	limit := in.loop.Settings.Backlog
 	if limit.High == 0 {

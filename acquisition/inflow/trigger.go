@@ -11,8 +11,8 @@ import (
 // modeProperty says how long a trigger's overrides hold.
 const modeProperty = "trigger_mode"
 
-// requestTimeout is how long one request may hold up those behind it while
-// the source fails or has files that keep growing.
+// requestTimeout is how long one trigger message may delay the next while the source fails or its files keep
+// growing.
 const requestTimeout = time.Minute
 
 // A request is a message from the flow's trigger.
@@ -46,7 +46,7 @@ func (s *scheduler) loadPlan() error {
 	return err
 }
 
-// A parsedRequest is a request, understood.
+// A parsedRequest is what a trigger message asks for.
 type parsedRequest struct {
 	plan      plan
 	overrides message.Properties // its own on top of the lasting ones
@@ -116,7 +116,7 @@ func (s *scheduler) serve(ctx context.Context, r *request) (replanned bool, err 
 	return o.lasting, r.settle(failure)
 }
 
-// pollUntilDone polls until the source asks for no second look.
+// pollUntilDone polls again for as long as the source asks for that or fails, up to requestTimeout.
 func (s *scheduler) pollUntilDone(ctx context.Context, r pollState) error {
 	var deadline time.Time
 	for {

@@ -14,9 +14,8 @@ import (
 // stopWriteTimeout is how long a flow that stops goes on storing items which the far end still has.
 const stopWriteTimeout = 3 * time.Second
 
-// write stores what is waiting, one commit at a time, until ctx ends or a commit
-// fails. While one is being synced the next fills. After a failure the keys in
-// memory are ahead of the disk, so the intake is of no more use.
+// write stores the waiting entries in batches until ctx ends or a commit fails. The next batch fills while one is
+// synced. After a failure the keys in memory are ahead of those on disk, so the intake must be replaced.
 func (in *intake) write(ctx context.Context) error {
 	var err error
 	backoff := flow.Backoff{Max: in.loop.Settings.Retry}
@@ -66,9 +65,9 @@ func (in *intake) takeWaiting() (batch []entry) {
 	return batch
 }
 
-// storeRemaining is for the end of a shift, when the source and write have returned. It stores what needs no
-// waiting, up to the first item that does. Of the others, those that the far end has let go of become dead
-// letters. It returns them if the broker takes not even those.
+// storeRemaining runs after the source and the writer have stopped. It stores the waiting entries up to the first
+// that would block. Any later entry that the far end no longer has is stored too, if need be as a dead letter. It
+// returns those of them that the broker did not accept.
 func (in *intake) storeRemaining() (unsaved []entry) {
 	rest, stored := in.takeWaiting(), 0
 	for end := time.Now().Add(stopWriteTimeout); stored < len(rest) && time.Now().Before(end); stored++ {
@@ -95,7 +94,8 @@ func (in *intake) storeNow(e entry) error {
 	return in.store.sync([]entry{e}, in.committed)
 }
 
-// requeueUnsaved queues what an earlier shift could not save, unless that has reached the disk after all.
+// requeueUnsaved queues the entries that the previous scheduler could not store, unless they reached the disk
+// after all.
 func (in *intake) requeueUnsaved(unsaved []entry) {
 	for _, e := range unsaved {
 		if e.key == "" || !in.Known(e.key) {

@@ -105,7 +105,8 @@ func (s *source) poll(ctx context.Context, in acquisition.Intake) error {
 // that filled its list would keep new mail out.
 const maxUnwantedKept = 100
 
-// mustSkipQuit reports whether the session has retrieved a mail that has to stay on the server.
+// mustSkipQuit reports whether the session has retrieved a mail that must stay on the server. Some servers hide
+// every retrieved mail at QUIT.
 func (s *source) mustSkipQuit(r *mailPoll) bool {
 	unwanted := 0
 	for _, uidl := range s.session.uidls {
@@ -119,8 +120,9 @@ func (s *source) mustSkipQuit(r *mailPoll) bool {
 	})
 }
 
-// quitWithoutDeleting ends a poll that deletes nothing. A server that hides retrieved mail still lists
-// what a session without QUIT has stored, so that is retrieved again, to make room in its list.
+// quitWithoutDeleting ends a poll that deletes nothing. A server that hides retrieved mail goes on listing what
+// was stored in a session that ended without QUIT. That mail is retrieved again here, so that it makes room in the
+// server's list.
 func (s *source) quitWithoutDeleting(ctx context.Context, stored []string) error {
 	if toRetrieve := slices.DeleteFunc(slices.Clone(stored), func(uidl string) bool { return s.released[uidl] }); len(toRetrieve) > 0 {
 		if err := s.connect(ctx); err != nil {

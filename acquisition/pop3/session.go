@@ -168,7 +168,7 @@ func (s *session) authenticate(client sasl.Client) error {
 	return err
 }
 
-// loadSizes asks once, and only in a session that has something to fetch.
+// loadSizes sends LIST, at most once in a session.
 func (s *session) loadSizes() error {
 	if s.sizes != nil {
 		return nil

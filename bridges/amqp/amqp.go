@@ -29,8 +29,8 @@ type socket struct {
 	ended   chan struct{}
 }
 
-// login needs no password where a client certificate may do, and is guest's by
-// default, as in RabbitMQ's own URLs.
+// login returns the user and the SASL mechanisms to offer: EXTERNAL too if there is a client certificate and no
+// password. The default is guest, as in RabbitMQ's own URLs.
 func login(t *endpoint.Target) (user string, mechanisms []amqp.Authentication) {
 	user, password := t.User, t.Password
 	if user == "" && password == "" {
@@ -141,7 +141,7 @@ func (c *channel) Close() error {
 	return c.socket.wire.WithTimeout(bridges.CloseTimeout, c.Channel.Close)
 }
 
-// cause returns why a channel that has been closed was, once.
+// cause returns why the channel was closed. Only the first call has the broker's reason.
 func (c *channel) cause() error {
 	if err := <-c.closes; err != nil {
 		return explain(err, c.socket.wire)
@@ -161,7 +161,7 @@ func refusalOf(code int, text string) error {
 
 func (r refusal) Error() string { return fmt.Sprintf("%d %s", r.code, r.text) }
 
-// explain prefers the socket's account of a failure to the library's guess.
+// explain returns the broker's refusal, or else the socket's error, which says more than the library's.
 func explain(err error, wire *bridges.Socket) error {
 	if e, ok := errors.AsType[*amqp.Error](err); ok && e.Server {
 		return refusalOf(e.Code, e.Reason)

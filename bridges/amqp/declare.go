@@ -49,7 +49,7 @@ func checkArguments(arguments message.Properties) error {
 	return nil
 }
 
-// ensure runs look, create or both, as Declare says. create may be nil.
+// ensure runs check, create or both, as Declare says. create may be nil.
 func (t *Topology) ensure(c *channel, check, create func() error) error {
 	if t.Declare == "active" && create != nil {
 		return create()

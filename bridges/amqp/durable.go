@@ -70,7 +70,7 @@ func (f *From) durable(env acquisition.Env) *bridges.Durable {
 	return d
 }
 
-// unbind removes the bindings of a former interest that are not among wanted.
+// unbind removes the bindings of a former definition that are not among wanted.
 func unbind(c *channel, queue, former string, wanted []message.Value) error {
 	var holder message.Message
 	if err := holder.Decode([]byte(former)); err != nil {
@@ -88,7 +88,8 @@ func unbind(c *channel, queue, former string, wanted []message.Value) error {
 	return nil
 }
 
-// ensureOwnQueue makes the flow's own queue whatever declare says, which is about what the flow names.
+// ensureOwnQueue creates the flow's own queue if it is missing. declare applies only to what the flow's settings
+// name.
 func (f *From) ensureOwnQueue(c *channel, name string) error {
 	own := Topology{Queue: name, Arguments: f.Arguments}
 	_, err := own.ensureQueue(c, false)

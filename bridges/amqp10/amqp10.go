@@ -133,7 +133,7 @@ func (r refusal) Error() string {
 	return strings.TrimSuffix(fmt.Sprintf("%s: %.500s", r.condition, r.text), ": ")
 }
 
-// explain replaces the library's dump of a struct.
+// explain replaces the library's error text, which dumps a struct, with the broker's condition and description.
 func explain(err error) error {
 	if e, ok := errors.AsType[*amqp.Error](err); ok {
 		return bridges.WithCode(refusal{e.Condition, e.Description}, fmt.Sprintf("%.80s", e.Condition))

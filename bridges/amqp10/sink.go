@@ -109,7 +109,7 @@ func (l *producer) listen() {
 	}
 }
 
-// linkError returns the error of a link that has ended.
+// linkError returns the error that ended an AMQP link, marked as a message's fault if its condition says so.
 func linkError(err error) error {
 	err = explain(err)
 	switch r, _ := errors.AsType[refusal](err); r.condition {

@@ -41,7 +41,8 @@ func (s *Server) check() error {
 	return nil
 }
 
-// brokerName tells accounts apart, which have subjects of their own. Of a token, it has too little to guess it by.
+// brokerName includes the account, since each has its own subjects. It includes only two bytes of a token's hash,
+// too few to guess the token from.
 func (s *Server) brokerName(settings *endpoint.Settings, t *endpoint.Target) string {
 	user, token := t.User, s.Token
 	if t.Password == "" {

@@ -61,7 +61,7 @@ func newPuller(c *conn, t *endpoint.Target, info *jetstream.ConsumerInfo) (p *pu
 	return p, p.subscription.SetPendingLimits(-1, -1) // the request bounds them
 }
 
-// capAt takes a limit of zero for none.
+// capAt returns the smaller of wanted and limit. A limit of zero means none.
 func capAt[N int | time.Duration](wanted, limit N) N { return min(wanted, cmp.Or(limit, wanted)) }
 
 func (p *puller) next(ctx context.Context) (*nats.Msg, error) {
@@ -109,7 +109,7 @@ func (p *puller) receive(ctx context.Context) (*nats.Msg, error) {
 	return m, err
 }
 
-// handleStatus takes the news that the latest request has ended.
+// handleStatus handles the status message that ends the latest request.
 func (p *puller) handleStatus(code, description string) error {
 	switch {
 	case code == "408", code == "404":

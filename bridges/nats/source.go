@@ -25,7 +25,7 @@ const (
 	ackWait = 10 * time.Minute
 	// redeliveryDelay is enough for the server to notice a changed wait, which takes it 100 ms.
 	redeliveryDelay = 300 * time.Millisecond
-	// redeliveryTimeout is how long the next of the recalled messages may take.
+	// redeliveryTimeout is how long to wait for each redelivered message.
 	redeliveryTimeout = 3 * time.Second
 	// ownerKey, in a consumer's metadata, has the identity of the hub that reads it.
 	ownerKey = "sluice_hub"
@@ -184,9 +184,9 @@ func (f *From) find(ctx context.Context, stream jetstream.Stream, name string, e
 	return nil, nil
 }
 
-// prepare keeps what it can of a consumer that exists. The server knows nothing of
-// connections, so what an earlier one left unacknowledged would come again only
-// after the wait, and so after newer messages. A moment with no wait recalls them.
+// prepare creates the consumer, or updates the existing one. The server does not notice a reconnect, so it would
+// redeliver unacknowledged messages only after ackWait, behind newer ones. Shortening the wait for a moment makes
+// it redeliver them first.
 func (f *From) prepare(ctx context.Context, stream jetstream.Stream, name string, old *jetstream.ConsumerInfo, hub string) (jetstream.Consumer, error) {
 	unacked := false
 	config := jetstream.ConsumerConfig{Durable: name, AckPolicy: jetstream.AckExplicitPolicy}
@@ -236,7 +236,7 @@ func pendingLimit(err error) (limit int) {
 	return limit
 }
 
-// collectUnacked gathers what was left unacknowledged, which the server repeats in any order.
+// collectUnacked fetches the unacknowledged messages, which the server redelivers in any order, and sorts them.
 func (c *consumer) collectUnacked(ctx context.Context, unacked int) error {
 	bySequence := map[uint64]*nats.Msg{}
 	for len(bySequence) < unacked {

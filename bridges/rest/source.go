@@ -66,8 +66,8 @@ func (f *From) NewSource(env acquisition.Env) (acquisition.Source, error) {
 	}, nil
 }
 
-// A receiver ends at the first failure, since it cannot know what a lost answer held.
-// The next has the same name, so the far hub first takes all back, which keeps the order.
+// A receiver ends at the first failure, since it cannot know which messages a lost response held. Its successor
+// has the same name, so the far hub first requeues those messages, which keeps their order.
 type receiver struct {
 	far      *remoteHub
 	consumer hublink.Consumer

@@ -66,7 +66,7 @@ func probe(ctx context.Context, t *endpoint.Target) error {
 	return c.Close()
 }
 
-// cutIfSlow cuts the connection unless it has ended by itself in good time.
+// cutIfSlow closes the socket unless the client ends by itself within bridges.CloseTimeout.
 func (c *connection) cutIfSlow() {
 	select {
 	case <-c.Done():

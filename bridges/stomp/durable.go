@@ -19,7 +19,7 @@ type definition struct {
 	Queue                           map[string]string
 }
 
-// namingHeaders are those with which a flow decides for itself what its subscription is.
+// namingHeaders define a subscription. A flow that sets one of them gets no durable subscription of its own.
 var namingHeaders = []string{
 	"activemq.subscriptionName", "durable-subscription-name", "durable-subscriber-name",
 	"durable", "persistent", "auto-delete", "exclusive", "x-queue-name", bridges.OffsetHeader,

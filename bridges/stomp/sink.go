@@ -44,7 +44,7 @@ func (t *To) Validate() error {
 	return cmp.Or(t.Settings.Validate(), t.Check(), t.check(t.Destination))
 }
 
-// syntax is what would let a value name more destinations, or another kind: to
+// syntax has the characters with which a template's value could name more destinations, or another kind: to
 // ActiveMQ a comma makes a list, and a question mark starts options.
 const syntax = "/,?*>#"
 
@@ -155,8 +155,8 @@ func (l *producer) translate(m message.Message) message.Message {
 	return m
 }
 
-// isReserved reports a property that the far broker would take for an order. Where
-// ActiveMQ expects a number and finds none, it hangs up without a word.
+// isReserved reports whether the far broker would act on a property as if it were a header. ActiveMQ closes the
+// connection, with no error, if it expects a number and finds none.
 func (l *producer) isReserved(p message.Property) bool {
 	switch p.Name {
 	case "priority", "expires", "expiration", "persistent":

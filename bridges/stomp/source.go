@@ -253,7 +253,7 @@ func (s *subscription) Next(ctx context.Context) (a bridges.Arrival[string], err
 	select {
 	case a, ok := <-s.arrivals:
 		if !ok {
-			return a, cmp.Or(s.err, errors.New("the far broker said goodbye"))
+			return a, cmp.Or(s.err, errors.New("the far broker has ended the session"))
 		}
 		return a, nil
 	case <-ctx.Done():

@@ -196,7 +196,7 @@ func (c *conn) fill() error {
 	return err
 }
 
-// close says goodbye. wait returns when the far broker has answered or hung up.
+// close sends DISCONNECT and closes the socket. wait must return once the far broker has answered or hung up.
 func (c *conn) close(wait func()) error {
 	close(c.stop)
 	_ = c.socket.WithTimeout(bridges.CloseTimeout, func() error {

@@ -11,16 +11,15 @@ const (
 	maxKinds = 64
 )
 
-// A FailureCounter counts, by their kind, the messages that have failed since one last passed. When message after
-// message fails alike, the far end or the flow's settings are more likely at fault than the messages.
-// It is not safe for concurrent use.
+// A FailureCounter counts, by kind, the messages that have failed since the last success. Many failures of one
+// kind point to the far end or the flow's settings rather than to the messages. It is not safe for concurrent use.
 type FailureCounter struct {
 	// Limit is hold_after; with 0 nothing is held.
 	Limit  int
 	counts map[string]int
 }
 
-// NewFailureCounter returns one for a flow with these settings.
+// NewFailureCounter returns a counter whose limit is the flow's hold_after.
 func (s *Settings) NewFailureCounter() FailureCounter {
 	if s.HoldAfter == nil {
 		return FailureCounter{Limit: defaultHoldAfter}
@@ -28,7 +27,8 @@ func (s *Settings) NewFailureCounter() FailureCounter {
 	return FailureCounter{Limit: *s.HoldAfter}
 }
 
-// Record counts a failure, and reports whether its message is to be held rather than dead-lettered.
+// Record counts a failure. It returns true if the limit has been reached, so that the message should be held
+// instead of dead-lettered.
 func (c *FailureCounter) Record(failure error) bool {
 	kind := failureKind(failure)
 	if c.counts[kind] >= c.Limit {
@@ -46,7 +46,8 @@ func (c *FailureCounter) Record(failure error) bool {
 // Reset starts the count again.
 func (c *FailureCounter) Reset() { c.counts = nil }
 
-// variableParts are what differs from one message's failure to the next: quotations, and words with a digit, a dot or a slash.
+// variableParts matches what differs between the errors of two messages: quotations, and words with a digit, a
+// dot, a slash or an @.
 var variableParts = regexp.MustCompile(`"[^"]*"|'[^']*'|\S*[\d./@]\S*`)
 
 // failureKind returns the same text for failures that are alike.

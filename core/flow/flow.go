@@ -39,9 +39,10 @@ type Flow struct {
 	log         *slog.Logger
 	run         func(context.Context)
 	runRequests chan struct{}
-	// A loop may set these before it hands the flow over. Claim calls Claimed, and DeadLetterHeld calls OnDeadLetterHeld.
+	// The loop may set these hooks before the flow is used. Claim calls Claimed, and DeadLetterHeld calls
+	// OnDeadLetterHeld.
 	Claimed, OnDeadLetterHeld func()
-	// Removed, if a loop has set it, is to be called once the flow has stopped and no other has taken over its ID.
+	// Removed is an optional hook. The hub calls it after stopping a flow that has been deleted, not renamed.
 	Removed func()
 
 	startStop sync.Mutex // orders Start and Stop

@@ -45,12 +45,12 @@ func URLs(far *endpoint.Settings) (urls []*url.URL) {
 	return urls
 }
 
-// Secrets are the parts of a flow's URLs that ShownURL leaves out. They come back in errors,
-// since libraries quote a URL and servers echo a request. The zero value hides nothing.
+// Secrets are the parts of a flow's URLs that ShownURL leaves out. Errors must be cleared of them, because
+// libraries quote a URL and servers echo a request. The zero value hides nothing.
 type Secrets struct {
-	// replacements alternate a text and what takes its place.
+	// replacements holds pairs of a secret and its replacement, as strings.NewReplacer takes them.
 	replacements []string
-	// paths are hidden only where no name leads up to them, so /orders leaves /queue/orders alone.
+	// paths are hidden only where they start a path, so that the secret /orders leaves /queue/orders readable.
 	paths []string
 }
 
@@ -173,8 +173,9 @@ func (c redactedError) Unwrap() error { return c.cause }
 
 var templateAction = regexp.MustCompile(`\{\{.*?\}\}`)
 
-// PreviewedURL returns the URL that a message has made of a flow's. It hides what is written in the flow's and may be
-// a secret: the values in the query, and the parts of the path that are no ordinary word.
+// PreviewedURL returns made, the URL rendered from the template written, for a preview. Values that the message
+// supplied stay visible. The template's fixed query values, and the parts of its path that are not ordinary words,
+// are hidden.
 func PreviewedURL(written, made *url.URL) string {
 	const action = "\x00"
 	fixed := map[string]bool{}
@@ -207,4 +208,14 @@ func PreviewedURL(written, made *url.URL) string {
 		tail += "?" + strings.Join(query, "&")
 	}
 	return made.Scheme + "://" + made.Host + strings.NewReplacer(pairs...).Replace(tail)
+}
+
+// ShownHosts lists a far end's schemes and hosts, for users who may not see the configuration. It leaves out
+// paths, which can be secret.
+func ShownHosts(far *endpoint.Settings) string {
+	var places []string
+	for _, u := range URLs(far) {
+		places = append(places, (&url.URL{Scheme: u.Scheme, Host: u.Host}).String())
+	}
+	return strings.Join(places, ",")
 }

@@ -83,7 +83,7 @@ func (f *Flow) Status() Status {
 	return s
 }
 
-// Ready records that the loop runs but has had no cause to try the far end yet.
+// Ready marks a starting flow as running, although it has not needed to contact the far end yet.
 func (f *Flow) Ready() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -139,8 +139,8 @@ func (f *Flow) fail(err error) {
 	f.setLastError(f.failure)
 }
 
-// Held is Failed for a message that is kept from the dead letters, since too many have failed alike.
-// It returns what the status then says.
+// Held records a failure after which the message is held instead of dead-lettered. It returns the error that the
+// status now shows.
 func (f *Flow) Held(cause error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -12,7 +12,7 @@ import (
 	"syscall"
 )
 
-// Withheld follows a summary that stands for an error.
+// Withheld is appended to a summary that is shown in place of an error.
 const Withheld = "the rest is withheld, since the message is encrypted"
 
 // A summarized error has a second text, which quotes nothing of any message.
@@ -23,7 +23,8 @@ type summarized struct {
 
 func (s summarized) Unwrap() error { return s.error }
 
-// Summarize gives an error that may quote a message a text to show in its place if that is encrypted.
+// Summarize attaches a summary to an error that may quote a message. The summary is shown instead if the message
+// is encrypted.
 func Summarize(err error, summary string) error { return summarized{err, summary} }
 
 // AttachedSummary returns what Summarize has attached to an error, if anything.

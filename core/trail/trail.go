@@ -12,11 +12,11 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 )
 
-// Property lists the stops that a message has left, with spaces between. A stop is
-// a hub's identity, a colon, and a digest of the destination there.
+// Property lists the hops that a message has passed, separated by spaces. A hop is a hub's identity, a colon, and
+// a digest of the destination there.
 const Property = "sluice_hops"
 
-// Drop makes m a message that has been nowhere. It leaves the old list of properties as it is.
+// Drop removes m's path and source. It copies the properties before it changes them.
 func Drop(m *message.Message) {
 	DropSource(m)
 	if _, has := m.Properties.Get(Property); has {
@@ -28,9 +28,9 @@ func Drop(m *message.Message) {
 // LinkName is the name under which a flow of that hub sends to another hub.
 func LinkName(hub, flow string) string { return hub + " " + flow }
 
-// DropUnlessCarried is Drop, but for a message that comes by a link from the hub where
-// it last stopped. link is the name that its sender gave for the send, if any. A
-// program may give one too, but not that of a hub, and no consumer is shown it.
+// DropUnlessCarried removes m's source, and its path too unless link is a link from the last hub in that path.
+// link is the link name that the sender gave, if any. A client cannot forge a hub's link name by copying headers,
+// because consumers never see it.
 func DropUnlessCarried(m *message.Message, link string) {
 	DropSource(m)
 	value, has := m.Properties.Get(Property)

@@ -14,6 +14,7 @@ import (
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/endpoint"
 	"github.com/sluicemq/sluice/internal/oauth"
+	"github.com/sluicemq/sluice/internal/oneline"
 )
 
 // Scheme declares the sink.
@@ -132,7 +133,7 @@ func (s *sink) Probe(ctx context.Context) error {
 	for _, h := range s.template.headers {
 		if h.value.Constant() {
 			value, _ := h.value.Render(nil)
-			request.Header.Set(h.name, oneLine(value))
+			request.Header.Set(h.name, oneline.Of(value))
 		}
 	}
 	w := &writer{sink: s, transport: s.env.Target.Transport()}

@@ -18,7 +18,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 	"unicode/utf8"
 
 	"golang.org/x/net/http/httpguts"
@@ -27,10 +26,11 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/template"
 	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/internal/oneline"
 	"github.com/sluicemq/sluice/internal/replies"
 )
 
-// A requestTemplate is a request with its templates parsed.
+// A requestTemplate is the flow's request, with its templates parsed.
 type requestTemplate struct {
 	method string
 	// origin is the scheme and host, which no template can reach; tail is the rest.
@@ -116,7 +116,7 @@ func (f *requestTemplate) request(ctx context.Context, d *distribution.Delivery)
 		return nil, errors.New("url: is not valid once filled in")
 	}
 	set := func(name, value string) {
-		value = oneLine(value)
+		value = oneline.Of(value)
 		if value != "" {
 			request.Header.Set(name, value)
 		}
@@ -163,16 +163,6 @@ func (f *requestTemplate) sign(header http.Header, id string, body []byte) {
 	header.Set("Webhook-Id", id)
 	header.Set("Webhook-Timestamp", now)
 	header.Set("Webhook-Signature", "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
-}
-
-// oneLine returns text as valid UTF-8 with a space for each control character.
-func oneLine(text string) string {
-	return strings.TrimSpace(strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text))
 }
 
 // Preview shows the request without its login, or the secrets of its URL.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/distribution"
+	"github.com/sluicemq/sluice/internal/oneline"
 	"github.com/sluicemq/sluice/internal/replies"
 )
 
@@ -42,12 +43,12 @@ func (w *writer) Write(ctx context.Context, d *distribution.Delivery) error {
 	}
 }
 
-// maxRequestDuration is how long a server is believed to go on with a request whose answer we have missed.
+// maxRequestDuration is how long a server is assumed to keep working on a request whose answer was lost.
 const maxRequestDuration = 10 * time.Minute
 
 var inProgress = regexp.MustCompile(`(?i)in[ _-]progress|outstanding|(being|still|currently) (process|handl)|key[ _-]in[ _-]use`)
 
-// classify says whose fault an answer is: the account's, the moment's or the message's.
+// classify turns an error status into a rejection, a deferral or an outage.
 func (w *writer) classify(a *reply, d *distribution.Delivery) error {
 	err := distribution.Summarize(a, a.status())
 	switch a.code {
@@ -77,7 +78,8 @@ func (w *writer) classify(a *reply, d *distribution.Delivery) error {
 
 func (s *sink) markUnanswered() { s.lastUnanswered.Store(new(time.Now())) }
 
-// A reply names the host alone, since a webhook's path is often its secret.
+// A reply is a server's status and text. Its error names only the host, since a webhook's path is often its
+// secret.
 type reply struct {
 	host string
 	code int
@@ -129,14 +131,14 @@ func (w *writer) do(request *http.Request) (*reply, error) {
 	if a.code/100 == 2 {
 		return a, nil
 	}
-	a.text = fmt.Sprintf("%.500s", oneLine(w.hideSecrets(string(body), request)))
+	a.text = fmt.Sprintf("%.500s", oneline.Of(w.hideSecrets(string(body), request)))
 	if a.code/100 == 3 {
 		a.text = "redirects are not followed; correct the flow's url"
 	}
 	return a, nil
 }
 
-// hideSecrets cleans the words of a server that echoes the request.
+// hideSecrets removes credentials from the text of a server that echoes the request.
 func (w *writer) hideSecrets(text string, request *http.Request) string {
 	const shortest = 4 // hiding less would only garble the text
 	_, credentials, _ := strings.Cut(request.Header.Get("Authorization"), " ")

@@ -69,7 +69,7 @@ func targetsOf(routes []*route) (targets []*target) {
 	return targets
 }
 
-// unmatchedSink is the sink of the messages that choose no connection.
+// An unmatchedSink rejects the messages whose property names none of the flow's connections.
 type unmatchedSink struct{ property, names string }
 
 func (u unmatchedSink) Connect(context.Context) (distribution.Writer, error) { return u, nil }

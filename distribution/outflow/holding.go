@@ -18,24 +18,25 @@ import (
 // each of those behind once. If one passes while the first does not, the held ones are dead-lettered.
 
 const (
-	// Between two waits firstLookAhead new messages are tried, and then twice as many each time, up to maxLookAhead.
+	// The first look-ahead tries firstLookAhead messages, and each later one twice as many, up to maxLookAhead.
 	firstLookAhead, maxLookAhead = 50, 1600
-	// maxLookAheadAttempts is how many turns a look may take over one message. Some far ends close
-	// the connection on a message that they refuse, and their sink blames it only the second time.
+	// maxLookAheadAttempts is how many subscriptions a look-ahead may spend on one message. Some far ends close
+	// the connection on a message that they refuse, and the sink rejects it only the second time.
 	maxLookAheadAttempts = 4
 )
 
-// A heldMessages is a route's refusals since it last delivered a message. It is safe for concurrent use.
+// heldMessages tracks a route's refusals since it last delivered a message. It is safe for concurrent use.
 type heldMessages struct {
 	firstWait time.Duration
-	// active spares a route that works the lock.
+	// active is false while nothing has been refused, so that a healthy route never takes the lock.
 	active, holding atomic.Bool
 
 	mu       sync.Mutex
 	refusals flow.FailureCounter
-	// held spans the messages that have been held, and bad those that a later one has shown to be at fault.
+	// held covers the messages that are held. atFault covers those that were still refused when a later message
+	// was delivered; they are dead-lettered at their next refusal.
 	held, atFault serialRange
-	// Messages received until releasedAt are not held.
+	// releasedAt is when an operator last released the held messages. Messages received until then are not held.
 	releasedAt    time.Time
 	nextLookAhead time.Time
 	lookAheadSize int // how many the next look may try
@@ -63,7 +64,8 @@ func (h *heldMessages) recordRefusal(m *message.Message, refusal error) bool {
 		return false
 	}
 	h.active.Store(true)
-	if !h.refusals.Record(refusal) {
+	hold := h.refusals.Record(refusal)
+	if !hold {
 		return false
 	}
 	if !h.holding.Load() {
@@ -75,7 +77,7 @@ func (h *heldMessages) recordRefusal(m *message.Message, refusal error) bool {
 	return true
 }
 
-// recordSuccess is for a message that has been delivered, which ahead says was found by looking ahead.
+// recordSuccess ends the holding after a delivery. ahead is true if a look-ahead found the message.
 func (h *heldMessages) recordSuccess(m *message.Message, ahead bool) {
 	if !h.active.Load() {
 		return
@@ -93,7 +95,7 @@ func (h *heldMessages) recordSuccess(m *message.Message, ahead bool) {
 	h.active.Store(h.atFault != serialRange{})
 }
 
-// releaseAll lets the messages that are there now become dead letters, until one passes.
+// releaseAll lets the messages that are queued now be dead-lettered, until one is delivered.
 func (h *heldMessages) releaseAll() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -110,7 +112,7 @@ func (h *heldMessages) heldRange() serialRange {
 	return h.held
 }
 
-// hasRefused reports whether the far end may have refused m for good before.
+// hasRefused reports whether m may have been rejected, and then held, before.
 func (h *heldMessages) hasRefused(m *message.Message) bool {
 	if !h.active.Load() {
 		return false
@@ -120,7 +122,8 @@ func (h *heldMessages) hasRefused(m *message.Message) bool {
 	return h.held.has(m.Serial) || h.atFault.has(m.Serial) || !m.Received.After(h.releasedAt)
 }
 
-// beginLookAhead returns how many messages to try, if it is time to look ahead. Then endLookAhead must follow.
+// beginLookAhead returns how many messages to try, or 0 if no look-ahead is due. Unless it returns 0, call
+// endLookAhead afterwards.
 func (h *heldMessages) beginLookAhead() (most int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -132,14 +135,14 @@ func (h *heldMessages) beginLookAhead() (most int) {
 	return most
 }
 
-// endLookAhead keeps the search through a long backlog to a tenth of the time.
+// endLookAhead schedules the next look-ahead, so that searching a long backlog takes a tenth of the time at most.
 func (h *heldMessages) endLookAhead(searched time.Duration) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.nextLookAhead = time.Now().Add(9 * searched)
 }
 
-// A heldError ends a turn whose message is held.
+// A heldError ends a subscription whose message is held.
 type heldError struct{ error }
 
 // errPassed ends a look ahead that has delivered a message.
@@ -183,8 +186,8 @@ func (w *worker) untried() (*selector.Selector, error) {
 	return selector.Parse(text)
 }
 
-// tryEach writes one message at a time, and returns how long the writes took. Those that are held
-// stay unsettled until the turn ends.
+// tryEach writes one message at a time, and returns how long the writes took. Messages that are held stay
+// unsettled until the subscription ends.
 func (s *subscription) tryEach(most int) (sending time.Duration) {
 	s.lookingAhead = true
 	for s.running() && s.newlyHeld < most {

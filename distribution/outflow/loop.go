@@ -128,7 +128,7 @@ func (l *loop) run(ctx context.Context) {
 	abort()
 }
 
-// supervise does housekeeping, and passes "run now" on to the workers, until ctx ends.
+// supervise does periodic housekeeping and passes "run now" on to the workers, until ctx ends.
 func (l *loop) supervise(ctx context.Context) {
 	timer := time.NewTimer(0)
 	defer timer.Stop()

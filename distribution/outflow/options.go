@@ -44,11 +44,11 @@ type Options struct {
 	Log   *slog.Logger
 }
 
-// A target is one of a flow's URLs.
+// A target is the sink for one of a flow's URLs.
 type target struct {
 	distribution.Sink
 	clearLink bool
-	// notBefore is when the far end has asked to be left alone until, in Unix nanoseconds.
+	// notBefore is the end of the pause that the far end has asked for, in Unix nanoseconds.
 	notBefore atomic.Int64
 }
 

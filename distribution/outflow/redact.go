@@ -9,8 +9,8 @@ import (
 	"github.com/sluicemq/sluice/distribution"
 )
 
-// redact returns an error about w as the log and the status may have it. A far end can echo
-// anything, so for an encrypted message that is only what is known to be harmless.
+// redact returns an error about w in a form that is safe for the log and the status. A far end can echo anything,
+// so for an encrypted message only the error's summary is kept.
 func (w *write) redact(err error) error {
 	if broker.Deferred(err) {
 		return errors.New(broker.ForLog(err))

@@ -13,19 +13,19 @@ import (
 	"github.com/sluicemq/sluice/distribution"
 )
 
-// maxUnsynced, beyond the window, bounds the settlements that a worker has not seen
-// reach the disk, and with them what a crash can repeat however slow the disk is.
+// maxUnsynced is how many settlements, beyond the window, a worker may have that are not on disk yet. It bounds
+// what a crash can repeat, however slow the disk is.
 const maxUnsynced = 32
 
-// finish settles a write that has its answer. A message that it leaves unsettled
-// is released, uncounted, when the turn ends.
+// finish settles a write that has its answer. A message that it leaves unsettled is released when the subscription
+// ends, without counting as a delivery.
 func (s *subscription) finish(w *write) {
 	s.inFlight--
 	w.err = s.secrets.RedactError(w.err)
 	refusal, refused := errors.AsType[*distribution.Refusal](w.err)
 	switch {
 	case refused && refusal.Leave != "" && s.exclude(refusal.Leave):
-		s.fail(errPaused) // The next turn begins at once, and does not take it.
+		s.fail(errPaused) // The next subscription begins at once, and does not take it.
 	case refused && refusal.Final && w.mayBeHeld() && s.heldMessages.recordRefusal(&w.message, w.err):
 		s.hasWorked = s.writer != nil
 		s.newlyHeld++
@@ -45,8 +45,8 @@ func (s *subscription) finish(w *write) {
 	}
 }
 
-// mayBeHeld is false if a step has found the message itself at fault, if the far end has
-// taken a part of it and so works, or if its sender waits for the sink's refusal.
+// mayBeHeld is false if a step has rejected the message, if the far end has accepted part of it and so is working,
+// or if its sender is waiting for the sink's answer.
 func (w *write) mayBeHeld() bool {
 	if w.stepVerdict != nil {
 		return w.stepVerdict.Reason != broker.Rejected
@@ -96,8 +96,8 @@ func (s *subscription) deferWrite(w *write, refusal *distribution.Refusal) {
 	}
 }
 
-// releaseWithDelay lets the messages behind w go first. Waiting as long as the message is
-// old doubles the wait with no count to keep.
+// releaseWithDelay puts w back so that the messages behind it go first. The delay is the message's age, which
+// doubles with each try, so no count has to be stored.
 func (s *subscription) releaseWithDelay(w *write, atLeast time.Duration) {
 	delay := atLeast + min(max(time.Since(w.message.Received), s.minWait), s.maxWait)
 	s.fail(s.session.Settle(broker.Settlement{Tag: w.tag, Outcome: broker.Release, Delay: delay}))
@@ -187,8 +187,8 @@ func (s *subscription) answer(w *write) *message.Message {
 	return answer
 }
 
-// maySend tries m as that user and rolls it back. The flow itself may write
-// anywhere, and a reply-to address must not lend that right to a sender.
+// maySend checks that the named user may send m, in a transaction that is never committed. The flow itself may
+// write anywhere, and a reply-to address must not lend that right to a sender.
 func (l *loop) maySend(name string, m *message.Message, p broker.Protection) error {
 	var user *access.User
 	if l.Users != nil {

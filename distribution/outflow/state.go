@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// progressTTL is how long progress outlasts its last attempt. Nothing else
-	// tells the flow that a message has expired or been deleted.
+	// progressTTL is how long progress is kept after its last attempt. The flow is not told when a message expires
+	// or is deleted.
 	progressTTL = 30 * 24 * time.Hour
 
 	identityKey    = "identity"
@@ -26,20 +26,20 @@ const (
 	progressPrefix = "progress/"
 )
 
-// stateStore is what a flow keeps in the journal: a random identity, its sink's
-// state, and the progress of messages that are partly delivered.
+// A stateStore holds what a flow keeps in the journal: a random identity, its sink's state, and the progress of
+// messages that are partly delivered.
 type stateStore struct {
 	connect func() (*broker.Session, error)
 	flowID  func() string
 
-	// anyProgress spares most flows a look-up for each message.
+	// anyProgress is false until progress is first saved, so that most flows need no look-up for each message.
 	anyProgress atomic.Bool
 
 	mu       sync.Mutex
 	identity string
 }
 
-// KeyScope names the broker's keys in which the flow with that ID keeps its memory.
+// KeyScope returns the scope of the broker's keys in which the flow with that ID stores its state.
 func KeyScope(id string) string { return "distribution/" + id }
 
 func (s *stateStore) scope() string { return KeyScope(s.flowID()) }

@@ -13,8 +13,8 @@ import (
 	"github.com/sluicemq/sluice/distribution"
 )
 
-// A subscription is one subscription. Its prefetch is the connection's window, so
-// whatever the broker delivers can be written at once.
+// A subscription is a worker's consumer at the broker, from its start to the first failure. Its prefetch is the
+// connection's window, so whatever the broker delivers can be written at once.
 type subscription struct {
 	*worker
 	session  *broker.Session
@@ -22,7 +22,8 @@ type subscription struct {
 	identity string
 	hubID    string
 	prefetch int
-	// lookingAhead is set while the turn looks past held messages, and kept counts those that it has added to them.
+	// lookingAhead is true if the subscription tries the messages behind the held ones. newlyHeld counts those
+	// that have failed too.
 	lookingAhead bool
 	newlyHeld    int
 
@@ -44,7 +45,8 @@ type write struct {
 	stepVerdict *broker.Settlement
 }
 
-// consume subscribes to the messages that picks matches, or with nil to all of the flow's.
+// consume subscribes to the messages that match selects, or with nil to all of the flow's, and runs work on that
+// subscription.
 func (w *worker) consume(match *selector.Selector, work func(*subscription)) error {
 	session, err := w.connect()
 	if err != nil {
@@ -178,7 +180,7 @@ func (s *subscription) start(event *broker.Event) error {
 	return nil
 }
 
-// applyStepVerdict gives w the verdict of the flow's steps, as if that were the sink's answer.
+// applyStepVerdict records that the flow's steps stopped the message, in the form of a refusal by the sink.
 func (w *write) applyStepVerdict(verdict *broker.Settlement) {
 	// Further lines are a program's standard error, which is for the dead letter alone.
 	text, _, _ := strings.Cut(verdict.Detail, "\n")
@@ -186,7 +188,7 @@ func (w *write) applyStepVerdict(verdict *broker.Settlement) {
 	w.err = &distribution.Refusal{Err: distribution.Summarize(errors.New(text), verdict.StepSummary()), Final: verdict.Outcome == broker.Reject}
 }
 
-// awaitRate reports whether it had to wait.
+// awaitRate waits until the flow's rate allows another write, and reports whether it had to wait.
 func (s *subscription) awaitRate() bool {
 	reservation := s.limiter.Reserve()
 	if reservation.Delay() == 0 {

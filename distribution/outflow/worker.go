@@ -15,34 +15,35 @@ import (
 const (
 	// idleTimeout closes a connection before most servers would.
 	idleTimeout = 30 * time.Second
-	// A worker that goes past failing messages takes a breath after this many in a
-	// row, so that a far end which defers everything is not hammered.
+	// With order: any, a worker pauses for deferralPause after this many deferred messages in a row, so that it
+	// does not flood a far end that defers everything.
 	maxDeferredInARow = 16
 	deferralPause     = 100 * time.Millisecond
 )
 
-// errPaused ends a turn because the far end has asked another worker for a pause.
+// errPaused ends a subscription because the far end has asked another worker for a pause.
 var errPaused = errors.New("the far end has asked for a pause")
 
-// A worker is one unit of a flow's concurrency: one consumer and one connection.
-// It works in turns. A turn ends at the first failure, and gives back all that it
-// holds, so that no message is out of an operator's reach while the worker waits.
+// A worker is one unit of a flow's concurrency: one consumer and one connection to the far end. At the first
+// failure it ends its subscription and releases its messages, so that an operator can move or delete them while it
+// waits.
 type worker struct {
 	*loop
 	*route
-	// ctx ends when the flow is told to stop, and writing a grace period later.
+	// ctx ends when the flow is told to stop, and writeCtx stopGrace later.
 	ctx, writeCtx context.Context
 	backoff       flow.Backoff
 
 	writer   distribution.Writer
 	pipeline distribution.Pipeline // the writer, if it is one
 	window   int
-	// hasWorked says that the connection has worked, so that its failure may only
-	// mean that the far end has closed it since.
+	// hasWorked is true once the connection has carried a write. A failure may then only mean that the far end
+	// closed it while it was idle.
 	hasWorked bool
 	// deferred counts the messages in a row that were put off.
 	deferred int
-	// excluded are the selectors that the sink has given to Leave, and narrowed is picks without them.
+	// excluded are the selectors that the sink has passed to Leave, and narrowed is the worker's selector without
+	// their messages.
 	excluded []string
 	narrowed *selector.Selector
 }
@@ -62,7 +63,7 @@ func (w *worker) run() {
 	}
 }
 
-// handleError acts on the error that ended a turn, and returns how long to wait.
+// handleError reports the error that ended a subscription, and returns how long to wait before the next.
 func (w *worker) handleError(err error) time.Duration {
 	if errors.Is(err, errPaused) {
 		return 0
@@ -148,7 +149,7 @@ func (w *worker) disconnect() {
 // maxExcluded bounds what a worker's selector can grow to.
 const maxExcluded = 32
 
-// exclude reports whether the worker can stop taking the messages that test matches.
+// exclude stops the worker from taking the messages that the selector test matches. It returns false if it cannot.
 func (w *worker) exclude(test string) bool {
 	if !w.From.IsQueue() || len(w.excluded) >= maxExcluded || slices.Contains(w.excluded, test) {
 		return false

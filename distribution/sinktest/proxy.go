@@ -20,7 +20,7 @@ type Proxy struct {
 	conns              map[net.Conn]bool
 }
 
-// NewProxy starts a link to the server at address, until the test ends.
+// NewProxy starts a proxy to the server at address, until the test ends.
 func NewProxy(t testing.TB, address string) *Proxy {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {

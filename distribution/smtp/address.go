@@ -42,14 +42,14 @@ func parseAddressTemplates(setting string, sources []string) (addressTemplates, 
 	return list, nil
 }
 
-// masked is where the ASCII of a display name hides from the address parser: a
-// private-use plane of Unicode.
+// masked is the start of a private-use plane of Unicode. Punctuation in a display name is moved there while the
+// address is parsed.
 const masked = 0xF0000
 
-// escapeInAddress keeps a value that stands as a name, as in
-// "{{.name}} <{{.email}}>", from being read as syntax: Doe, John is one person.
-// Before the template's own @, syntax in a value could reach another domain, and
-// makes the address invalid. Elsewhere a value may be a list, on one line.
+// escapeInAddress keeps a template's value from being read as address syntax. As a display name, as in "{{.name}}
+// <{{.email}}>", its punctuation is masked, so that Doe, John is one person. Before the template's own @,
+// punctuation could redirect the mail to another domain, so it makes the address invalid. Anywhere else the value
+// may be a list of addresses on one line.
 func escapeInAddress(value, following string) string {
 	const syntax = `()<>[]:;@\,"`
 	next, invalid := byte(','), "\r\n"

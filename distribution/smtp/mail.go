@@ -12,8 +12,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode"
 	"unicode/utf8"
+
+	"github.com/sluicemq/sluice/internal/oneline"
 )
 
 // A mail is ready to be written, as often as need be and always the same.
@@ -75,15 +76,8 @@ func (m *mail) addText(name, value string) {
 	m.add(name, strings.Join(words, " "))
 }
 
-// oneLine returns text as valid UTF-8 with a space for each control character.
-func oneLine(text string) string {
-	return strings.TrimSpace(strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, strings.ReplaceAll(text, "\r\n", " ")))
-}
+// oneLine is oneline.Of, with one space for a CR LF.
+func oneLine(text string) string { return oneline.Of(strings.ReplaceAll(text, "\r\n", " ")) }
 
 func (m *mail) attach(name, mediaType string, data []byte) {
 	name = cmp.Or(oneLine(name[strings.LastIndexAny(name, `/\`)+1:]), "attachment")

@@ -16,9 +16,9 @@ import (
 	"github.com/sluicemq/sluice/distribution"
 )
 
-// results says what became of each recipient that needs no further attempt:
-// nothing if the server took the mail, else its refusal. So that the longest list
-// fits in one record, it is keyed by digest and quotes only the first refusals.
+// results holds the outcome for each recipient that needs no further attempt: empty if the server took the mail,
+// else its refusal. So that the longest list fits in one record, it is keyed by digest and quotes only the first
+// refusals.
 type results map[string]string
 
 const quotedRefusals = 20
@@ -90,9 +90,9 @@ type attempt struct {
 	deferred error // the first "try later"
 }
 
-// record takes the answers for the first of the waiting recipients, from a transaction
-// that may not have been completed. It reports whether the next one will ask for less,
-// which after a completed one is always so.
+// record applies the replies for the first waiting recipients. completed is false if the connection failed before
+// the transaction ended. It reports whether there was progress, so that another transaction is worth trying; after
+// a completed one there always is.
 func (a *attempt) record(answers []*refusal, completed bool) (advanced bool) {
 	accepted := 0
 	for _, answer := range answers {

@@ -13,8 +13,8 @@ import (
 	"github.com/sluicemq/sluice/distribution"
 )
 
-// send runs one transaction. It returns, for each recipient, the reply that stood in
-// the way, or else nil. Those with nil have the mail, unless there is an error too.
+// send runs one transaction. It returns each recipient's refusal, or nil. Unless there is an error, the recipients
+// with nil have got the mail.
 func (c *client) send(ctx context.Context, m *mail, recipients []string) ([]*refusal, error) {
 	answers := make([]*refusal, len(recipients))
 	if c.broken {

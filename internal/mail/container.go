@@ -79,7 +79,8 @@ func (a *attachment) isAccessory(name, parent string) bool {
 		bytes.HasPrefix(a.Data, []byte(appleDoubleSignature))
 }
 
-// open sets a.inner or, for one that cannot be read, a.closed. That stays whole, as any other file does.
+// open parses an attachment that holds others into a.inner. If that fails, the attachment stays an ordinary file
+// and is marked unreadable.
 func (r *parser) open(a *attachment, at *position, read func(data []byte, depth int) (*mail, error)) {
 	if a.copied || a.role == wrapper {
 		r.copyBudget -= len(a.Data)
@@ -137,7 +138,7 @@ func (r *parser) addAll(c *content, attachments []attachment, at *position) erro
 	return nil
 }
 
-// count holds one more part to the limits.
+// count counts one more part, and fails if the mail has too many or nests too deep.
 func (r *parser) count(at *position) error {
 	r.parts++
 	switch {

@@ -153,8 +153,8 @@ func (t *Tokens) request(ctx context.Context, refresh string, style oauth2.AuthS
 	return config.TokenSource(ctx, &oauth2.Token{RefreshToken: refresh}).Token()
 }
 
-// mayBeClientAuthError reports whether err can mean that the secret came the wrong way. Providers
-// word that freely, so it is any refusal but one of the grant or the scope, or an outage.
+// mayBeClientAuthError reports whether err can mean that the client's secret was sent in the wrong place.
+// Providers word that freely, so it is any refusal except one of the grant or the scope, or an outage.
 func mayBeClientAuthError(err error) bool {
 	refusal, ok := errors.AsType[*oauth2.RetrieveError](err)
 	if !ok || refusal.ErrorCode == "invalid_grant" || refusal.ErrorCode == "invalid_scope" {
@@ -179,7 +179,8 @@ func (t *Tokens) refreshToken(ctx context.Context, store Store) (string, error) 
 	return t.settings.RefreshToken, nil
 }
 
-// configDigest marks a saved token with the configured one that it descends from.
+// configDigest identifies the configured refresh token. It is stored with the token's replacement, which is
+// ignored once the configuration changes.
 func (t *Tokens) configDigest() []byte {
 	sum := sha256.Sum256([]byte(t.settings.ClientID + "\x00" + t.settings.RefreshToken))
 	return sum[:]

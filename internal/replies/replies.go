@@ -38,7 +38,8 @@ func tooLong(limit int) error {
 	return fmt.Errorf("the server's answer is longer than %s", humanize.IBytes(uint64(limit)))
 }
 
-// A LimitedConn bounds an answer that takes many exchanges, on a connection that a library reads in the background.
+// A LimitedConn limits the size of an answer that takes many exchanges, on a connection that a library reads in
+// the background.
 type LimitedConn struct {
 	net.Conn
 	read, stopAt atomic.Int64
@@ -68,10 +69,10 @@ func (c *LimitedConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Hidden stands in a server's words for a secret.
+// Hidden replaces a secret in a server's text.
 const Hidden = "***"
 
-// Redact cleans the words of a server that repeats what it was sent.
+// Redact replaces secrets in the text of a server that repeats what it was sent.
 func Redact(text string, secrets ...string) string {
 	for _, secret := range secrets {
 		if secret != "" {

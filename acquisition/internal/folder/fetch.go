@@ -21,7 +21,7 @@ var (
 	ErrBeingWritten = errors.New("another program has it open for writing")
 )
 
-// reportAfter is how long a file may be left so before the status shows it.
+// reportAfter is how long a file may keep changing, or stay open, before the status shows it.
 const reportAfter = time.Minute
 
 // A download is what one reading of a file gave.
@@ -82,9 +82,9 @@ func (s *Source) fetch(ctx context.Context, in acquisition.Intake, f file) error
 	return nil
 }
 
-// tryFetch reads a file, looks at it again, and stores it or returns its fault. Some
-// servers remove a file once it is read, so it drops a body only if the file is
-// still there, or if the body is not whole and the server is out of reach.
+// tryFetch reads a file, checks that it has not changed, and stores it. fault concerns the file and err the whole
+// folder. Some servers remove a file once it is read, so a body is discarded only if the file is still there, or
+// if the body is incomplete and the server is unreachable.
 func (s *Source) tryFetch(ctx context.Context, in acquisition.Intake, f file) (fault, err error) {
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
@@ -100,7 +100,7 @@ func (s *Source) tryFetch(ctx context.Context, in acquisition.Intake, f file) (f
 	}
 	complete := d.complete(f)
 	if complete && d.err == nil && len(s.removed) > 0 {
-		return nil, s.storeRemoved(ctx, in, f, d) // to look for each in vain can take a listing
+		return nil, s.storeRemoved(ctx, in, f, d) // looking for a missing file can cost a whole listing
 	}
 
 	now, statErr, outage := s.statAgain(ctx, f, d.err != nil && !remote.Refused(d.err))
@@ -122,8 +122,8 @@ func (s *Source) tryFetch(ctx context.Context, in acquisition.Intake, f file) (f
 	return d.fault(f), outage
 }
 
-// statAgain describes a file that was read, over a new connection if the old one
-// is broken. An outage is that no new one can be made.
+// statAgain describes a file after it was read, reconnecting if the connection is broken. outage is set if
+// reconnecting fails.
 func (s *Source) statAgain(ctx context.Context, f file, broken bool) (now remote.Entry, err, outage error) {
 	if !broken {
 		now, err = s.stat(ctx, f)
@@ -180,8 +180,8 @@ func (s *Source) storeRemoved(ctx context.Context, in acquisition.Intake, f file
 	return in.Sync(ctx)
 }
 
-// partialItem makes a dead letter of a body that may be only a part of the file,
-// and may be all that is left of it. It has no key, so the file counts as not taken.
+// partialItem makes a dead letter of a body that may be incomplete, but may also be the only copy. It has no key,
+// so the file is fetched again if it is still there.
 func partialItem(f file, d *download) acquisition.Item {
 	item := itemOf(f, d.body)
 	item.Key, item.OnlyCopy = "", true
@@ -208,7 +208,7 @@ func messageOf(f file, body []byte) *message.Message {
 	}
 }
 
-// stat returns what is under f's name now, in terms that compare with f's.
+// stat describes the file that now has f's name, with a time that can be compared with f's.
 func (s *Source) stat(ctx context.Context, f file) (remote.Entry, error) {
 	now, err := s.fs.Stat(ctx, f.Name)
 	// Some servers give no time for one file, or another than in a listing.

@@ -112,19 +112,20 @@ func (s *Source) Poll(ctx context.Context, in acquisition.Intake) error {
 	return in.Take(ctx, listing)
 }
 
-// removesFiles reports whether a file that is taken leaves the folder, by our doing or the server's.
+// removesFiles reports whether files leave the folder once they are taken, because of after or because the server
+// removes them.
 func (s *Source) removesFiles() bool {
 	return s.After == "delete" || s.After == "move" || s.serverRemoves
 }
 
-// keyPrefix starts a file's key. It leaves out the host, since servers that a flow
-// fails over between hold the same files.
+// keyPrefix returns the start of a file's key. It leaves out the host, since the servers that a flow fails over
+// between hold the same files.
 func (s *Source) keyPrefix(name string) string {
 	return path.Join(cmp.Or(s.Env.Target.URL.Opaque, s.Env.Target.URL.Path), name)
 }
 
-// unseen tells the keys of files that may be there unchanged: those that the
-// survey could not describe, and those in a subfolder that it could not list.
+// unseen returns a function that reports the keys about which the scan knows nothing: those of files that it could
+// not describe, or whose folder it could not list.
 func (s *Source) unseen(found scanResult) func(key string) bool {
 	unknown := map[string]bool{}
 	for dir := range found.unlisted {
@@ -152,7 +153,7 @@ func (s *Source) unseen(found scanResult) func(key string) bool {
 	}
 }
 
-// selectReady returns the files that are whole, oldest first, and the others' keys.
+// selectReady returns the files that are ready to be taken, oldest first, and the keys of the others.
 func (s *Source) selectReady(found scanResult, in acquisition.Intake) (ready []file, ignored []string) {
 	now, firstSeen := time.Now(), map[string]time.Time{}
 	for name, entry := range found.files {

@@ -24,13 +24,13 @@ type Listing[ID comparable] struct {
 	// Connect does nothing while the connection is good. It fails if the IDs have
 	// lost their meaning.
 	Connect func(context.Context) error
-	// Fetch hands each of the mails to the round.
+	// Fetch hands each of the mails to the poll.
 	Fetch func(context.Context, *Poll[ID], []ID) error
 	// Finish, if not nil, deletes or moves mails that are on disk.
 	Finish func(context.Context, *Poll[ID], []ID) error
 }
 
-// A Poll is one listing being taken.
+// A Poll takes the mail of one listing.
 type Poll[ID comparable] struct {
 	account *Account
 	listing Listing[ID]
@@ -67,10 +67,10 @@ func (p *Poll[ID]) key(id ID) string { return p.prefix + fmt.Sprint(id) }
 
 func name[ID comparable](id ID) string { return fmt.Sprint("mail ", id) }
 
-// An Outcome is what has become of a mail, in this round or an earlier one.
+// An Outcome is what has become of a mail, in this poll or an earlier one.
 type Outcome int
 
-// The fates.
+// The outcomes.
 const (
 	NotTaken Outcome = iota
 	Stored
@@ -78,7 +78,7 @@ const (
 	Unopened
 )
 
-// Outcome tells what will be on disk once the intake has synced.
+// Outcome returns what has become of a mail, counting writes that are not on disk yet.
 func (p *Poll[ID]) Outcome(id ID) Outcome {
 	switch in, text := p.account.intake, fmt.Sprint(id); {
 	case in.Known(p.prefix + text):
@@ -158,7 +158,7 @@ func (p *Poll[ID]) fetch(ctx context.Context, batch []ID) error {
 	return p.listing.Connect(ctx)
 }
 
-// Fits sets a mail aside unless one of that size can be taken.
+// Fits reports whether a mail of that size can be taken. If not, it sets the mail aside.
 func (p *Poll[ID]) Fits(id ID, size int64) bool {
 	if size > p.account.MaxSize {
 		p.SetAside(id, fmt.Errorf("at %d bytes, it is %w", size, acquisition.ErrTooLarge))

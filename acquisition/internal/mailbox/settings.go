@@ -73,7 +73,7 @@ func NewAccount(settings Settings, env acquisition.Env) *Account {
 // Attach gives the account a place for its refresh token. Call it first in Poll.
 func (a *Account) Attach(in acquisition.Intake) { a.intake = in }
 
-// WrapError says which mailbox an error, which may be nil, is about.
+// WrapError adds the mailbox's URL to an error. It returns nil for nil.
 func (a *Account) WrapError(err error) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", a.Target, err)

@@ -22,7 +22,7 @@ import (
 // maxWindow keeps what a crash can repeat well within the keys that the far hub remembers.
 const maxWindow = 4096
 
-// CheckWindow reports a sink's window that cannot keep the promise.
+// CheckWindow refuses a window that is too large for exactly-once delivery.
 func CheckWindow(s bridges.SinkSettings) error {
 	if s.Window < 0 || s.Window > maxWindow {
 		return fmt.Errorf("window: must be from 1 to %d", maxWindow)
@@ -74,8 +74,8 @@ func (r *Route) destination(d *distribution.Delivery) (to message.Destination, e
 	return message.ParseDestination(text)
 }
 
-// Forward returns the message for the hub whose identity is far, or an error for
-// Link.Send. With neither, it is a copy of which that hub has had its own.
+// Forward returns the message to send to the hub whose identity is far, or an error for Producer.Send. It returns
+// nil and no error if that hub's subscribers have already had the message.
 func (r *Route) Forward(d *distribution.Delivery, far string) (m *message.Message, err error) {
 	to, err := r.destination(d)
 	before := trail.PathOf(d.Message)
@@ -126,7 +126,7 @@ func (s Selection) durable() bool { return s.Durable == nil || *s.Durable }
 // ClientName is what a source calls itself on the far hub.
 func ClientName(env acquisition.Env) string { return "link." + env.Hub + "." + env.Flow }
 
-// Leftover is for bridges.Source.
+// Leftover describes what a removed flow leaves on the far hub, for bridges.Source.Leftover.
 func (s Selection) Leftover(env acquisition.Env) string {
 	if s.Destination.IsQueue() || !s.durable() || s.Subscription != "" {
 		return ""
@@ -134,7 +134,7 @@ func (s Selection) Leftover(env acquisition.Env) string {
 	return fmt.Sprintf("the subscription %s, which goes on collecting; put the flow back, or remove it there with sluice subscription delete", ClientName(env))
 }
 
-// A Consumer is a source's place on the far hub.
+// A Consumer describes what a source reads on the far hub.
 type Consumer struct {
 	// Selector and Subscription are what to ask for. Only a durable subscription has a name.
 	Selector, Subscription string
@@ -146,7 +146,7 @@ type Consumer struct {
 	log   *slog.Logger
 }
 
-// Consumer returns the place on the hub whose identity is far.
+// Consumer returns what to subscribe to on the hub whose identity is far.
 func (s Selection) Consumer(env acquisition.Env, far string) (Consumer, error) {
 	consumer := Consumer{Selector: s.Selector.String(), queue: s.Destination.IsQueue(), far: far, to: env.To, here: trail.HopAt(env.Hub, env.To), log: env.Log}
 	switch fresh := "NOT (" + consumer.here.Selector() + ")"; {
@@ -164,8 +164,8 @@ func (s Selection) Consumer(env acquisition.Env, far string) (Consumer, error) {
 	return consumer, nil
 }
 
-// Receive takes a message that has that id on the far hub. One that is not fresh is
-// a copy of which this hub has had its own, and only needs acknowledging.
+// Receive prepares a message that has that id on the far hub. fresh is false if this hub's subscribers have
+// already had it, so that it only needs acknowledging.
 func Receive[T any](consumer Consumer, tag T, id uint64, m *message.Message) (a bridges.Arrival[T], fresh bool) {
 	after := trail.PathOf(m).Append(trail.HopAt(consumer.far, m.Destination))
 	// The time tells apart two hubs that began from one backup.

@@ -141,8 +141,8 @@ func (p *properties) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-// mergedWith returns the properties, with those that the program left alone as they were
-// in old: JSON has fewer types than a message, and keeps no order.
+// mergedWith returns the properties. Those that the program left unchanged keep their type and order from old,
+// since JSON has fewer types than a message and keeps no order.
 func (p *properties) mergedWith(old message.Properties) message.Properties {
 	var result message.Properties
 	for _, was := range old {

@@ -5,8 +5,8 @@ import (
 	"sync"
 )
 
-// lockedNames holds a channel for each name between its Stat and its Rename, so that
-// two connections, of one flow or of two, do not both find it free.
+// lockedNames holds a channel for each name from its Stat until its Rename, so that two connections, of one flow
+// or of two, cannot both find the name free.
 var lockedNames sync.Map
 
 func lockName(ctx context.Context, name string) (release func(), err error) {

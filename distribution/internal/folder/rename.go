@@ -64,13 +64,14 @@ func (u *upload) renameStaged(ctx context.Context, to string) error {
 	return err
 }
 
-// refusedOutright reports whether err is a refusal that waiting may not cure.
+// refusedOutright reports whether err is a refusal that the server does not call temporary, or that is about a
+// name being taken or missing.
 func refusedOutright(err error) bool {
 	refusal, refused := errors.AsType[*remote.Refusal](err)
 	return refused && (!remote.TryLater(err) || refusal.Cause == fs.ErrExist || refusal.Cause == fs.ErrNotExist)
 }
 
-// deferIfRefused has the message tried again if err is a refusal.
+// deferIfRefused turns a refusal into an error that defers the message.
 func deferIfRefused(err error) error {
 	if remote.Refused(err) {
 		return messageError{err, false}

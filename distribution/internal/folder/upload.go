@@ -34,8 +34,8 @@ type upload struct {
 	staged    string // the temporary file, while there is one
 }
 
-// A messageError is an error that says itself what becomes of the message. Any other
-// error of an upload is the fault of the server or the account.
+// A messageError concerns one message, which is rejected or else deferred. Any other error of an upload concerns
+// the server or the account.
 type messageError struct {
 	error
 	reject bool
@@ -48,7 +48,7 @@ func (w *writer) Write(ctx context.Context, d *distribution.Delivery) error {
 	if err != nil {
 		return distribution.Reject(distribution.Summarize(err, "no valid file name or content can be made from it"))
 	}
-	// A drop box may take files and yet refuse to show its folder, so a refusal is news only if the write fails.
+	// A drop box may take files and yet refuse to show its folder, so this refusal is reported only if the write fails.
 	var mkdirErr error
 	if !w.folderExists {
 		mkdirErr = w.fs.MkdirAll(ctx, ".")
@@ -64,7 +64,7 @@ func (w *writer) Write(ctx context.Context, d *distribution.Delivery) error {
 	}
 	outcome, isMessageError := errors.AsType[messageError](err)
 	if u.staged != "" && (isMessageError || remote.Refused(err)) {
-		_ = w.fs.Remove(ctx, u.staged) // the refusal is the news
+		_ = w.fs.Remove(ctx, u.staged) // the refusal is the error to report
 	}
 	if mkdirErr != nil && (err == mkdirErr || remote.Refused(err) && u.staged == "" && !isMessageError) {
 		err = fmt.Errorf("%s: %w", w.location, mkdirErr)
@@ -178,8 +178,8 @@ func (u *upload) discardStaged(ctx context.Context) {
 	u.staged = ""
 }
 
-// statIfExists describes the file of that name, or returns nil if there is none or the
-// server hides its files from the uploader.
+// statIfExists describes a file. It returns nil if there is none, or if the server hides its files from the
+// uploader.
 func (u *upload) statIfExists(ctx context.Context, name string) (*remote.Entry, error) {
 	entry, err := u.fs.Stat(ctx, name)
 	switch {

@@ -44,7 +44,7 @@ const longestSignature = 265
 
 var armour = regexp.MustCompile(`^-----BEGIN ([A-Z0-9 ]{1,40})-----`)
 
-// CheckNotPacked says what data is, if that is a container or a cipher text and no text in any charset.
+// CheckNotPacked returns an error that names the format if data is an archive, or is compressed or encrypted.
 func CheckNotPacked(data []byte) error {
 	start := bytes.TrimLeft(bytes.TrimPrefix(data, []byte("\ufeff")), " \t\r\n")
 	if found := armour.FindSubmatch(start); found != nil {

@@ -84,8 +84,8 @@ func Encode(result any, limit int64) ([]byte, error) {
 
 const maxDepth = 10_000
 
-// remainingBytes returns at most what value leaves of left. Results share their parts, so
-// one that is small in memory can be vast as text.
+// remainingBytes subtracts a lower bound on value's size as JSON from left, and stops once that is negative.
+// Results share their parts, so one that is small in memory can be vast as text.
 func remainingBytes(value any, left int64, depth int) int64 {
 	if depth > maxDepth {
 		return -1

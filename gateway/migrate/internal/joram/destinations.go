@@ -28,7 +28,7 @@ type destination struct {
 
 func (d *destination) property(name string) *setting { return readSetting(d.properties, name) }
 
-// destination names a queue or a topic. The rest waits for link, when all are known.
+// destination registers a queue or a topic. resolve does the rest, once all are known.
 func (c *converter) destination(e *element) {
 	d := &destination{element: e, kind: "queue", name: e.get("name"), server: cmp.Or(e.get("serverId"), "0")}
 	if strings.HasSuffix(e.name, "Topic") || e.name == "Destination" && e.get("type") == "topic" {
