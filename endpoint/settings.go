@@ -127,7 +127,7 @@ func readPEM(file string) ([]byte, error) {
 }
 
 // Parse reads a flow's URL. Its errors repeat no part of the text, which may
-// hold a password.
+// hold a password. A URL may lack a host, as a local one does; see Target.NeedHost.
 func Parse(text string) (*url.URL, error) {
 	const escape = "write / ? # % and spaces in a user or password as %XX, or use the user and password settings"
 	u, err := url.Parse(text)
@@ -136,7 +136,7 @@ func Parse(text string) (*url.URL, error) {
 		return nil, errors.New("is not a valid URL; check its host and port, and " + escape)
 	case u.Scheme == "":
 		return nil, errors.New("has no scheme, as in file:inbox or https://example.org")
-	case u.Host == "" && u.Scheme != "file" && strings.HasPrefix(text[len(u.Scheme):], "://") && (u.User != nil || u.Path != ""):
+	case u.Host == "" && u.Scheme != "file" && u.User != nil:
 		return nil, errors.New("has no host")
 	}
 	return u, nil

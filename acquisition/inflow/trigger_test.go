@@ -144,3 +144,19 @@ func TestKeysOfAURLThatIsNoLongerVisitedGoAfterNinetyDays(t *testing.T) {
 		}
 	})
 }
+
+func TestAnOverriddenURLStaysWithinALocalFolder(t *testing.T) {
+	withFixture(t, broker.Config{}, func(f *fixture) {
+		f.Options.Scheme.Local, f.from.URL = true, "fake:in"
+		f.settings.Trigger, f.settings.Overridable = &trigger, []string{"url"}
+		f.Start()
+		for url, refused := range map[string]bool{"fake:in/today": false, "fake:in/../out": true, "fake:inbox": true, "fake:///in": true} {
+			f.request("url=" + url)
+			f.advance(time.Second)
+			letters := f.drain(dead)
+			if refused != (len(letters) == 1 && strings.Contains(sourcetest.Property(letters[0], message.DeadDetailProperty), "must be a folder within")) {
+				f.t.Errorf("%s gives the dead letters %+v", url, letters)
+			}
+		}
+	})
+}

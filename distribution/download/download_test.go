@@ -37,7 +37,7 @@ func start(t *testing.T) fixture {
 	u, _ := url.Parse(f.server.URL)
 	f.host = u.Host
 	f.Config = &download.Config{
-		Settings: endpoint.Settings{URL: "download:" + filepath.ToSlash(f.dir), User: remotetest.User, Password: remotetest.Password},
+		Settings: endpoint.Settings{URL: "download://" + filepath.ToSlash(f.dir), User: remotetest.User, Password: remotetest.Password},
 		Hosts:    []string{u.Host}, Destination: message.Queue("ready"),
 	}
 	return f
