@@ -112,6 +112,19 @@ func TestAnUpdateThatTakesASubscriptionFromItsUserEndsThatUsersConsumer(t *testi
 	})
 }
 
+func TestAnUpdateThatMakesAnExchangeATopicOneAppliesTopicPermissions(t *testing.T) {
+	run(t, withExchanges, func(t *testing.T, hub *brokertest.Hub) {
+		secret := policy.SubscriptionSettings{Topic: message.Destination{Exchange: "work", Key: "secret"}}
+		must(t, hub.Update(policy.Change{Kind: policy.SubscriptionKind, Name: "watch", Subscription: secret}))
+		onlyOpen := access.Account{TopicPermissions: map[string]map[string]access.TopicPermissions{"/": {"work": {Read: "^open$"}}}}
+		ann := permitted(t, hub, onlyOpen, "", "", ".*").from(watch)
+		must(t, hub.Update(policy.Change{Kind: policy.ExchangeKind, Name: "work", Exchange: policy.ExchangeSettings{Type: "topic"}}))
+		events := ann.events()
+		equal(t, "the number of events", len(events), 1)
+		equal(t, "the event", events[0].Kind, broker.Cancelled)
+	})
+}
+
 func TestAConfiguredBindingFollowsAnUpdateOfItsUser(t *testing.T) {
 	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		open, secret := message.Topic("open"), message.Topic("secret")
