@@ -65,7 +65,7 @@ func (c *Conn) unlockAndAwaitDisk(size int) error {
 	}
 	if len(h.blocked) == 0 {
 		h.log.Warn("refusing senders", "reason", err.Text)
-		h.journal.Press()
+		h.journal.RequestSpace()
 	}
 	c.wanted = size
 	if c.unblocked == nil {
@@ -88,14 +88,14 @@ func (h *host) reclaimEarly() {
 	h.reclaimedAt = min(h.reclaimedAt, used)
 	if limit-used < margin && used-h.reclaimedAt >= margin/8 {
 		h.reclaimedAt = used
-		h.journal.Press()
+		h.journal.RequestSpace()
 	}
 }
 
 // reviewRoom tells refused senders when there is room again.
 func (h *host) reviewRoom() {
 	if !h.broker.fits(0) || len(h.blocked) > 0 {
-		h.journal.Press()
+		h.journal.RequestSpace()
 	}
 	for c := range h.blocked {
 		if h.broker.fits(c.wanted) {

@@ -220,7 +220,7 @@ func (c *Conn) next(q *Queue, cursor *queue.Cursor, filter *selector.Selector, s
 		if search.err != nil {
 			break
 		} else if data == nil {
-			q.Pass(cursor, e)
+			q.Skip(cursor, e)
 			continue
 		}
 		if filter == nil {
@@ -232,7 +232,7 @@ func (c *Conn) next(q *Queue, cursor *queue.Cursor, filter *selector.Selector, s
 		case matches:
 			return e, data
 		}
-		q.Pass(cursor, e)
+		q.Skip(cursor, e)
 		search.passed = e.Ref
 	}
 	return nil, nil

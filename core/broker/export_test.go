@@ -11,11 +11,11 @@ func (s *Session) NoteDedupKeys(n int) {
 	}
 }
 
-// Press asks the journal for space now, as a nearly full disk does.
-func (s *Session) Press() {
+// RequestSpace asks the journal for space now, as a nearly full disk does.
+func (s *Session) RequestSpace() {
 	h := s.enter()
 	defer s.leave()
-	h.journal.Press()
+	h.journal.RequestSpace()
 }
 
 // ForgetAnnotating leaves the journal as one from before annotations.

@@ -93,7 +93,7 @@ func (s *Session) pollOf(q *Queue, filter *selector.Selector) *queue.Cursor {
 			s.polls = map[*Queue]*poll{}
 		}
 		maps.DeleteFunc(s.polls, func(q *Queue, _ *poll) bool { return q.Deleted })
-		p = &poll{cursor: queue.Cursor{Passing: true}, selector: text}
+		p = &poll{cursor: queue.Cursor{ReleasesGroups: true}, selector: text}
 		s.polls[q] = p
 		q.Attach(&p.cursor)
 	} else if p.selector != text {

@@ -80,7 +80,7 @@ func (h *host) runJobSlice(j *job, peek *journal.Peek, changed *Changed) error {
 		case Move, Copy, Replay:
 			data := h.journal.Peek(peek, e.Ref)
 			if data == nil {
-				return h.journal.Turn(peek, e.Ref)
+				return h.journal.LoadPeek(peek, e.Ref)
 			}
 			left -= len(data) >> 9
 			err := m.Decode(data)

@@ -34,7 +34,7 @@ func (c *Consumer) readLog(options SubscribeOptions) error {
 	r := &logReader{consumer: c, log: l}
 	r.position, r.gap = l.Locate(options.From, h.now)
 	if r.gap {
-		h.log.Warn("a subscriber goes on from a position that is no longer retained", "topic", l.Of, "user", s.conn.options.User.Name())
+		h.log.Warn("a subscriber goes on from a position that is no longer retained", "topic", l.Of, "user", s.conn.options.User.Name(), "position", options.From.Position())
 	}
 	c.browsing, c.selector = true, options.Selector
 	c.attachReader(r)

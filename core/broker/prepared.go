@@ -155,6 +155,9 @@ func (h *host) resolveEntry(c preparedEntry, user string, commit bool, w *write)
 		return
 	}
 	e := q.Find(c.key)
+	if e.Flags&preparedFlag == 0 {
+		return // a journal that has lost records may list it all the same
+	}
 	e.Flags &^= preparedFlag
 	q.prepared--
 	w.unsynced = append(w.unsynced, q)

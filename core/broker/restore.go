@@ -64,6 +64,9 @@ func (h *host) loadQueues() error {
 		}
 	}
 	for id, definition := range definitions {
+		if id > h.journal.LastID() {
+			h.journal.SkipIDs(id) // the record that reserved it has been lost
+		}
 		q := cmp.Or(h.byID[id], &Queue{id: id})
 		if k, isLog := history.KeyOf(definition.Name); isLog {
 			delete(h.byID, id)

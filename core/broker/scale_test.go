@@ -183,7 +183,7 @@ func (r *longRun) litter(size int) {
 	_, err := r.Purge(jobs.Key)
 	must(r.t, err)
 	must(r.t, r.Conn().Sync())
-	r.Press()
+	r.RequestSpace()
 }
 
 // turnOver has all that lives copied forward. A page whose count is wrong would stay.
@@ -352,7 +352,7 @@ func (r *longRun) drain() {
 	}
 	must(r.t, r.Conn().Sync())
 	time.Sleep(longRetained + 2*time.Second)
-	r.Press()
+	r.RequestSpace()
 	synctest.Wait()
 	if size := r.hub.Disk("/").Size(); size > longPage {
 		r.t.Errorf("the drained journal still has %d bytes", size)

@@ -254,7 +254,7 @@ func (sc *scanner) fill(q store, at journal.Key) (next journal.Key, more bool, e
 		at = e.Key()
 	}
 	if len(sc.batch) == 0 && missing.Page != 0 {
-		err = h.journal.Turn(&sc.peek, missing)
+		err = h.journal.LoadPeek(&sc.peek, missing)
 	}
 	err = cmp.Or(err, h.journal.Wait(q.syncPosition()))
 	if err != nil {

@@ -5,7 +5,7 @@
 // time. It is not API.
 //
 // A Journal shares its owner's lock. Every method but Open and Close needs that
-// lock held. These let go of it meanwhile: Wait, Throttle, Stage, Fetch, Turn, Touch, Copy and
+// lock held. These let go of it meanwhile: Wait, Throttle, Stage, Fetch, LoadPeek, Touch, Copy and
 // Erase, and the unexported ones whose names end in Unlocking.
 package journal
 

@@ -25,8 +25,8 @@ func (x extent) live() int64 {
 	return x.size * x.page.live / int64(x.page.size)
 }
 
-// Press asks for space now, even if that takes more copying than usual.
-func (j *Journal) Press() {
+// RequestSpace asks for space now, even if that takes more copying than usual.
+func (j *Journal) RequestSpace() {
 	j.spaceNeeded = true
 	j.requestReclaim()
 }

@@ -20,9 +20,9 @@ func (j *Journal) Peek(p *Peek, ref Ref) []byte {
 	return data[ref.at : ref.at+ref.size : ref.at+ref.size]
 }
 
-// Turn lets go of the lock to read the page of ref into p. It is no error if the
+// LoadPeek lets go of the lock to read the page of ref into p. It is no error if the
 // message has gone meanwhile.
-func (j *Journal) Turn(p *Peek, ref Ref) error {
+func (j *Journal) LoadPeek(p *Peek, ref Ref) error {
 	if page := j.page(ref.Page); page != nil && page.data == nil {
 		p.page, p.data = page, j.readPageUnlocking(page)
 	}

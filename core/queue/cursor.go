@@ -6,8 +6,8 @@ import "github.com/sluicemq/sluice/core/internal/minheap"
 // so a selective consumer never rescans a backlog: an entry that becomes Ready
 // behind the cursor is offered to it by id.
 type Cursor struct {
-	// Passing makes the cursor keep a group only while it holds one of the group's messages.
-	Passing bool
+	// ReleasesGroups makes the cursor keep a group only while it holds one of the group's messages.
+	ReleasesGroups bool
 
 	positions []position // by lane index
 	groups    int
@@ -55,7 +55,7 @@ func (q *Queue) Detach(c *Cursor) {
 	q.cursors[last].index = c.index
 	q.cursors[c.index], q.cursors[last] = q.cursors[last], nil
 	q.cursors = q.cursors[:last]
-	c.Passing = true
+	c.ReleasesGroups = true
 	if c.groups == 0 {
 		return
 	}
@@ -141,9 +141,9 @@ func (p *position) pass(e *Entry) {
 	}
 }
 
-// Pass moves a cursor past the entry that Next returned, which it does not want.
+// Skip moves a cursor past the entry that Next returned, which it does not want.
 // If the entry's group is the cursor's, another consumer may take that over.
-func (q *Queue) Pass(c *Cursor, e *Entry) {
+func (q *Queue) Skip(c *Cursor, e *Entry) {
 	c.positionIn(q.lane(e.Priority)).pass(e)
 	if q.Owner(e) == c {
 		g := q.groups[e.Group]

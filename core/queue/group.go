@@ -82,7 +82,7 @@ func (g *group) count(s State, n int) {
 // updateGroup restores a group's rules after any change.
 func (q *Queue) updateGroup(hash uint64, g *group) {
 	freed := g.owner != nil && g.inFlight == 0 &&
-		(g.owner.Passing || g.passedOver || g.size == 0 && !g.idle && q.idleGroups >= maxIdleGroups)
+		(g.owner.ReleasesGroups || g.passedOver || g.size == 0 && !g.idle && q.idleGroups >= maxIdleGroups)
 	if freed {
 		g.owner.groups--
 		g.owner, g.passedOver = nil, false

@@ -95,7 +95,7 @@ func TestASelectiveCursorLooksAtEachEntryOnce(t *testing.T) {
 		q.Insert(&journal.Entry{ID: id + 1}, queue.Ready)
 		for e := q.Next(&picky); e != nil; e = q.Next(&picky) {
 			looks++
-			q.Pass(&picky, e)
+			q.Skip(&picky, e)
 		}
 	}
 	if looks != 2000 {
@@ -108,7 +108,7 @@ func TestGroupsKeepTheirOrderAndOwnerUnderRandomUse(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		var q queue.Queue
 		q.SetUnitOfOrder(seed%2 == 0)
-		cursors := []*queue.Cursor{{}, {}, {Passing: true}}
+		cursors := []*queue.Cursor{{}, {}, {ReleasesGroups: true}}
 		for _, c := range cursors {
 			q.Attach(c)
 		}

@@ -63,7 +63,7 @@ func TestAnEntrySentToTheBackComesBeforeLaterOnes(t *testing.T) {
 
 func TestAnEntryDoesNotWaitBehindOneThatNobodyWants(t *testing.T) {
 	q, c := filled(0, 0)
-	q.Pass(c, q.Next(c))
+	q.Skip(c, q.Next(c))
 	q.SendToBack(take(q, c))
 	expectOrder(t, q, c, 2)
 }

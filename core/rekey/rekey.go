@@ -114,7 +114,7 @@ func (r *Rekeyer) unlockAndCount(ctx context.Context, again *rewriting) (report 
 		return err
 	})
 	if report.Rewritten > 0 {
-		r.journal.Press()
+		r.journal.RequestSpace()
 		err = cmp.Or(r.journal.Wait(r.journal.Tail()), err)
 	}
 	if err == nil {

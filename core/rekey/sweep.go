@@ -86,7 +86,7 @@ func (r *Rekeyer) unlockAndVisit(ctx context.Context, all []storedEntry, visit f
 		if len(sharers) > 0 {
 			data := r.journal.Peek(&peek, ref)
 			if data == nil {
-				if err := cmp.Or(ctx.Err(), r.journal.Turn(&peek, ref)); err != nil {
+				if err := cmp.Or(ctx.Err(), r.journal.LoadPeek(&peek, ref)); err != nil {
 					return err
 				}
 				all = all[n-len(sharers):]

@@ -104,7 +104,7 @@ func (r *Rekeyer) CountKept(ctx context.Context) (uses []KeyUse, _ error) {
 	var peek journal.Peek
 	for _, s := range r.unlockAndList(0, math.MaxUint64) {
 		if r.journal.Peek(&peek, s.ref) == nil {
-			if err := cmp.Or(ctx.Err(), r.journal.Turn(&peek, s.ref)); err != nil {
+			if err := cmp.Or(ctx.Err(), r.journal.LoadPeek(&peek, s.ref)); err != nil {
 				return nil, err
 			}
 		}

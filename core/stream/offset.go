@@ -20,6 +20,9 @@ type Offset struct {
 	last, next bool
 }
 
+// Position returns the one that the offset names, or 0.
+func (o *Offset) Position() uint64 { return o.position }
+
 // OffsetAt returns the offset of the first message from t or later.
 func OffsetAt(t time.Time) *Offset { return &Offset{time: t} }
 
