@@ -38,7 +38,8 @@ func (h runtime) Prepare(next *spec.Set) (_ catalog.Pending, err error) {
 		return nil, err
 	}
 	r := &replacement{hub: h.Hub, next: next}
-	if r.chains, err = h.steps.OpenAll(next.StepLists(), next.Settings.Limits.MaxMessageSize); err != nil {
+	r.chains, err = h.steps.OpenAll(next.StepLists(), next.Settings.Limits.MaxMessageSize)
+	if err != nil {
 		return nil, err
 	}
 	r.config = next.BrokerConfig(r.chains.Of)

@@ -41,7 +41,8 @@ func TestEveryWayToSendOverHTTPSharesTheBoundOnUnfinishedBodies(t *testing.T) {
 	if refused("messages/batch", strings.Repeat(line(10<<10), 100)) {
 		t.Error("a long batch of small messages was refused")
 	}
-	if others.Release(); refused("messages/batch", line(400<<10)) {
+	others.Release()
+	if refused("messages/batch", line(400<<10)) {
 		t.Error("a large message was refused with room to spare")
 	}
 }

@@ -22,7 +22,8 @@ type clusterNode struct {
 
 // openCluster opens the data folder and the node's port, and serves nothing yet.
 func (h *Hub) openCluster(file *spec.Config) (err error) {
-	if h.cluster, err = cluster.Open(*file.Settings.Cluster, file.Settings.Data, Version(), h.log); err != nil {
+	h.cluster, err = cluster.Open(*file.Settings.Cluster, file.Settings.Data, Version(), h.log)
+	if err != nil {
 		return err
 	}
 	h.folder = h.cluster.Folder()

@@ -36,7 +36,8 @@ func TestAnEmbeddedClientHasItsUsersRightsAndEndsWithTheHub(t *testing.T) {
 	expect(shop.Send(ctx, "mine", client.Text("")), client.ErrForbidden)
 	expect(own.Send(ctx, "mine", client.Bytes(make([]byte, 5<<20))), nil)
 	d, err := shop.Get(ctx, "mine", "")
-	if expect(err, nil); d.Sender != "embedded" || len(d.Body) != 5<<20 {
+	expect(err, nil)
+	if d.Sender != "embedded" || len(d.Body) != 5<<20 {
 		t.Errorf("got %d bytes from %q", len(d.Body), d.Sender)
 	}
 

@@ -225,7 +225,8 @@ func TestOnlyAFlowThatIsRemovedTidiesUpAtItsFarEnd(t *testing.T) {
 		want       int
 	}{{"a", taking("a", "q", ", retry: 1s"), 0}, {"a", taking("b", "q", ""), 0}, {"b", taking("c", "other", ""), 1}} {
 		s.flow(next.old).Removed = func() { removed++ }
-		if s.edit(next.flows); removed != next.want {
+		s.edit(next.flows)
+		if removed != next.want {
 			t.Fatalf("%d flows have tidied up after %s", removed, next.flows)
 		}
 	}

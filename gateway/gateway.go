@@ -136,7 +136,8 @@ func (h *Hub) start(ctx context.Context, file *spec.Config) error {
 
 // startAlone starts a hub that is no node of a cluster. It needs mu.
 func (h *Hub) startAlone(ctx context.Context, file *spec.Config) (err error) {
-	if h.store, err = store.Open(file.Settings.Data, h.log); err != nil {
+	h.store, err = store.Open(file.Settings.Data, h.log)
+	if err != nil {
 		return err
 	}
 	h.folder = h.store.Folder

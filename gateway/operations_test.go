@@ -64,7 +64,8 @@ func (o *operated) ask(line, body string, status int, parts ...string) []byte {
 	o.must(err)
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
-	if o.must(err); response.StatusCode != status {
+	o.must(err)
+	if response.StatusCode != status {
 		o.Errorf("%s: got %s %s, want %d", line, response.Status, answer, status)
 	}
 	for _, part := range parts {
@@ -90,7 +91,8 @@ func TestAnOperatorForcesTransactions(t *testing.T) {
 
 	var all []api.Transaction
 	o.must(json.Unmarshal(o.ask("GET /api/v1/transactions", "", 200, `"body":"private"`, `"xid":"a/1"`), &all))
-	if o.user = "eye"; strings.Contains(string(o.ask("GET /api/v1/transactions", "", 200)), "private") {
+	o.user = "eye"
+	if strings.Contains(string(o.ask("GET /api/v1/transactions", "", 200)), "private") {
 		t.Error("a monitor reads a body")
 	}
 	o.user = "ops"
@@ -189,7 +191,8 @@ func TestAUserMadeThroughTheAPIIsEnoughToListenBeyondLoopback(t *testing.T) {
 			return err
 		}
 		o := &operated{T: t, user: "first"}
-		if o.hub, err = gateway.Start(t.Context(), config, slog.New(slog.DiscardHandler)); err != nil {
+		o.hub, err = gateway.Start(t.Context(), config, slog.New(slog.DiscardHandler))
+		if err != nil {
 			return err
 		}
 		do(o)
@@ -206,10 +209,11 @@ func TestAUserMadeThroughTheAPIIsEnoughToListenBeyondLoopback(t *testing.T) {
 	named.User, named.Password = "first", "p"
 	err := run("127.0.0.1:0", named, func(o *operated) { o.ask("PUT /api/v1/queues/q", "{}", 201) })
 	refused(run("0.0.0.0:0", options, func(*operated) {}))
-	if err = errors.Join(err,
+	err = errors.Join(err,
 		run("127.0.0.1:0", named, func(o *operated) { o.ask("PUT /api/v1/users/ops", "{password: p, admin: true}", 201) }),
 		run("0.0.0.0:0", options, func(*operated) {}),
-	); err != nil {
+	)
+	if err != nil {
 		t.Error(err)
 	}
 }
@@ -255,7 +259,8 @@ func TestStepsWorkThroughTheAPIButReachNothingLocal(t *testing.T) {
 	o.ask("PUT /api/v1/queues/q", `{"steps": [{"transform": {"jq": "{id, env: env.PATH}"}}]}`, 201)
 	o.must(o.client.Send(t.Context(), "q", client.Text(`{"id": 7, "other": 8}`)))
 	d, err := o.client.Get(t.Context(), "q", "")
-	if o.must(err); string(d.Body) != `{"env":null,"id":7}` {
+	o.must(err)
+	if string(d.Body) != `{"env":null,"id":7}` {
 		t.Errorf("got %s", d.Body)
 	}
 	o.ask("GET /metrics", "", 200, `sluice_step_messages_total{on="/queue/q",step="1-transform",vhost="/"} 1`)

@@ -16,7 +16,8 @@ const registrarMethod peer.Method[string, string] = "hub.registrar"
 func (h *Hub) askRegistrar(ctx context.Context, name string) (passwordHash string, here bool, err error) {
 	n := h.cluster
 	err = relay.TryServingNode(ctx, n, broker.DefaultHost, func(node string) (err error) {
-		if here = node == n.Name(); !here {
+		here = node == n.Name()
+		if !here {
 			passwordHash, err = registrarMethod.Call(ctx, n.Network(), node, name)
 		}
 		return err

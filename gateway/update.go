@@ -27,7 +27,8 @@ func (h runtime) PrepareDiff(diff *spec.Diff) (_ catalog.Pending, err error) {
 		return h.Prepare(set.With(diff))
 	}
 	u := &update{hub: h.Hub, diff: diff}
-	if u.chains, err = h.steps.Open(diff.StepLists(), set.Settings.Limits.MaxMessageSize); err != nil {
+	u.chains, err = h.steps.Open(diff.StepLists(), set.Settings.Limits.MaxMessageSize)
+	if err != nil {
 		return nil, err
 	}
 	u.changes = diff.BrokerChanges(u.chains.Of)

@@ -20,11 +20,15 @@ func ParseValue(data []byte) (Section, error) {
 		decoder := json.NewDecoder(bytes.NewReader(data))
 		decoder.UseNumber()
 		var err error
-		if f.root, err = readJSON(decoder, 0); err != nil {
+		f.root, err = readJSON(decoder, 0)
+		if err != nil {
 			return Section{}, err
 		}
-	} else if f.root = f.parse(data); len(f.faults) > 0 {
-		return Section{}, errors.New(f.faults[0].Text)
+	} else {
+		f.root = f.parse(data)
+		if len(f.faults) > 0 {
+			return Section{}, errors.New(f.faults[0].Text)
+		}
 	}
 	if f.root.kind == nullNode {
 		return Mapping(), nil
@@ -49,7 +53,8 @@ func readJSON(decoder *json.Decoder, depth int) (*node, error) {
 	case bool:
 		n.text = strconv.FormatBool(token)
 	case json.Delim:
-		if n.kind = listNode; token == '{' {
+		n.kind = listNode
+		if token == '{' {
 			n.kind = mappingNode
 		}
 		seen := map[string]bool{}
@@ -148,7 +153,8 @@ func (n *node) copy(seal bool) *node {
 		c.items[i] = item.copy(seal)
 	}
 	for i := range c.entries {
-		if c.entries[i].value = c.entries[i].value.copy(seal); seal {
+		c.entries[i].value = c.entries[i].value.copy(seal)
+		if seal {
 			c.entries[i].line = 0
 		}
 	}

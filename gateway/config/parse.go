@@ -215,7 +215,8 @@ func (r *resolver) resolve(from ast.Node, depth int) *node {
 		n = r.resolve(from.Value, depth+1)
 		r.anchors[from.Name.GetToken().Value] = n
 	case *ast.AliasNode:
-		if n = r.anchors[from.Value.GetToken().Value]; n == nil {
+		n = r.anchors[from.Value.GetToken().Value]
+		if n == nil {
 			return r.fail(from, "no anchor above has this alias's name; write text that starts with * in quotes")
 		}
 	case *ast.TagNode:

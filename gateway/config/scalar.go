@@ -92,7 +92,8 @@ func (s Section) decodeScalar(v reflect.Value, f field) {
 	if allowed := strings.Split(f.tag.Get("enum"), ","); allowed[0] != "" && !slices.Contains(allowed, text) {
 		err = fmt.Errorf("expected one of %s", strings.Join(allowed, ", "))
 	} else if isCustom {
-		if err = custom.UnmarshalText([]byte(text)); err != nil {
+		err = custom.UnmarshalText([]byte(text))
+		if err != nil {
 			s.Faultf("%s", conceal(err.Error(), text, hidden))
 		} else if namesDestination(v.Type()) {
 			s.RefuseTemplate(text)

@@ -84,7 +84,8 @@ func (n *node) writeYAML(b *bytes.Buffer, indent string) {
 	}
 	for i, e := range n.entries {
 		b.WriteString(strings.Repeat(indent, min(i, 1)))
-		if writeText(b, e.key); e.value.isBlock() {
+		writeText(b, e.key)
+		if e.value.isBlock() {
 			b.WriteString(":\n  " + indent)
 		} else {
 			b.WriteString(": ")

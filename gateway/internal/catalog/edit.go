@@ -122,7 +122,8 @@ func (c *Catalog) settingsAfter(edit Edit, given config.Section) (_ config.Secti
 		}
 		given = old.Patched(given)
 	}
-	if given, err = set.Options.RestoreSecrets(decoded, given); err != nil {
+	given, err = set.Options.RestoreSecrets(decoded, given)
+	if err != nil {
 		return given, spec.Errorf(spec.Invalid, "%v", err)
 	}
 	return given, nil

@@ -121,7 +121,8 @@ func parseStored(p spec.Place, text string) (settings config.Section, err error)
 	if text == "" {
 		return settings, nil
 	}
-	if settings, err = config.ParseValue([]byte(text)); err != nil {
+	settings, err = config.ParseValue([]byte(text))
+	if err != nil {
 		return settings, fmt.Errorf("the definition of the %s in the journal is damaged: %w", p, err)
 	}
 	settings.MarkStored()

@@ -73,7 +73,8 @@ func (r *Runner) buildInto(next Table, d *spec.Definition) error {
 	f := r.flows[d.VHost][d.Name]
 	if f == nil || !f.settings.Same(d.Flow) {
 		var err error
-		if f, err = r.build(d); err != nil {
+		f, err = r.build(d)
+		if err != nil {
 			return fmt.Errorf("flow %q: %w", d.Name, err)
 		}
 	}
@@ -99,7 +100,8 @@ func (r *Runner) build(d *spec.Definition) (_ *Flow, err error) {
 	options.Broker, options.Users, options.Log = r.Broker, r.Users, log
 	f.From, f.To = options.From.String(), d.Flow.ShownURLs()
 	if to, ok := options.To.(*download.Config); ok {
-		if f.Copies, err = to.Copies(options.Dir); err != nil {
+		f.Copies, err = to.Copies(options.Dir)
+		if err != nil {
 			return nil, err
 		}
 	}

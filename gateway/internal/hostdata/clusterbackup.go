@@ -77,7 +77,8 @@ func (r *Reader) fetchJournal(ctx context.Context, node, name string, start func
 	parts := gob.NewDecoder(conn)
 	for first := true; err == nil; first = false {
 		var part journalPart
-		switch err = parts.Decode(&part); {
+		err = parts.Decode(&part)
+		switch {
 		case err != nil:
 			err = fmt.Errorf("lost contact with node %q: %w", node, err)
 		case part.Fault != "":

@@ -81,7 +81,8 @@ func Decode(file config.Section, options Options) (_ *Config, err error) {
 	c := &Config{Options: options, file: file}
 	clean := file.Decode(&c.Settings)
 	if options.Data != "" {
-		if c.Settings.Data, err = filepath.Abs(options.Data); err != nil {
+		c.Settings.Data, err = filepath.Abs(options.Data)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -94,7 +94,8 @@ var schemePrefix = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*):`)
 func (f *Flow) schemeOf(s config.Section) (scheme string, ok bool) {
 	urls := s.Items()
 	if s.IsMapping() {
-		if urls = slices.Concat(s.Key("url").Items(), s.Key("urls").Items()); len(urls) == 0 {
+		urls = slices.Concat(s.Key("url").Items(), s.Key("urls").Items())
+		if len(urls) == 0 {
 			s.Faultf(`the key "url" is required; a destination is written by itself, as /queue/NAME`)
 			return "", false
 		}
@@ -147,7 +148,8 @@ func (f *Flow) decodeDistribution(table []distribution.Scheme, scheme string, fr
 }
 
 func (f *Flow) remoteAt(s config.Section) config.Section {
-	if f.remote = s; !s.IsMapping() {
+	f.remote = s
+	if !s.IsMapping() {
 		return s.Under("url")
 	}
 	return s

@@ -156,11 +156,13 @@ func (s *Step) decode(at config.Section, index int, kinds []step.Kind) {
 	var names, named []string
 	var kind step.Kind
 	for _, each := range slices.Backward(kinds) {
-		if names = append(names, each.Name); at.Key(each.Name).Present() {
+		names = append(names, each.Name)
+		if at.Key(each.Name).Present() {
 			kind, named = each, append(named, each.Name)
 		}
 	}
-	switch slices.Sort(names); {
+	slices.Sort(names)
+	switch {
 	case len(named) == 0:
 		at.Faultf("a step needs one of the keys %s", strings.Join(slices.Compact(names), ", "))
 	case len(slices.Compact(named)) > 1:
