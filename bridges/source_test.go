@@ -14,8 +14,8 @@ import (
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
 	"github.com/sluicemq/sluice/bridges"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 // A keyed far end delivers messages that have keys, as another hub does. It is
@@ -59,7 +59,7 @@ func TestKeysThatACutStrandedGoAfterADayAndNoOthers(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				far := &keyed{keys: make(chan string), mute: new(atomic.Bool), slow: new(atomic.Bool)}
 				far.URL = "keyed://far"
-				harness := sourcetest.NewHarness(t, acquisition.Scheme{Names: []string{"keyed"}, Every: 2 * period}, far, broker.Config{}).Start()
+				harness := sourcetest.NewHarness(t, acquisition.Scheme{Names: []string{"keyed"}, Every: 2 * period}, far, policy.Config{}).Start()
 				deliver := func(key string) {
 					far.keys <- key
 					time.Sleep(time.Second)

@@ -18,7 +18,6 @@ import (
 
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
@@ -34,10 +33,10 @@ func numbers(n int) (bodies []string) {
 }
 
 // tiny has a queue that refuses every message.
-var tiny = map[string]broker.Settings{"small": {MaxBytes: new(int64(1))}}
+var tiny = map[string]policy.Settings{"small": {MaxBytes: new(int64(1))}}
 
-func small(limit int64) map[string]broker.Settings {
-	return map[string]broker.Settings{"small": {MaxMessages: &limit}}
+func small(limit int64) map[string]policy.Settings {
+	return map[string]policy.Settings{"small": {MaxMessages: &limit}}
 }
 
 func TestAMessageComesBackAsItWasSent(t *testing.T) {
@@ -171,7 +170,7 @@ func TestEachOutcomeDoesWhatItSays(t *testing.T) {
 }
 
 func TestWhatTheProgramNeverSawIsNotAFailedDelivery(t *testing.T) {
-	h := start(t, map[string]broker.Settings{"jobs": {FailurePolicy: broker.Policy{MaxDeliveries: new(1)}}})
+	h := start(t, map[string]policy.Settings{"jobs": {FailurePolicy: policy.FailurePolicy{MaxDeliveries: new(1)}}})
 	c, bodies := h.dial(nil), numbers(2000)
 	h.send(c, "jobs", bodies...)
 	worker := h.dial(nil)

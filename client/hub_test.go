@@ -13,9 +13,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluicemq/sluice/client"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/protocols/listener"
 	"github.com/sluicemq/sluice/protocols/native"
 )
@@ -49,13 +49,13 @@ func (s *socket) Write(b []byte) (int, error) {
 	return s.TCPConn.Write(b)
 }
 
-func start(t *testing.T, queues map[string]broker.Settings) *hub {
+func start(t *testing.T, queues map[string]policy.Settings) *hub {
 	tcp, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	must(t, err)
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	h := &hub{t: t, ctx: ctx, url: "sluice://guest:guest@" + tcp.Addr().String()}
-	h.core.Store(brokertest.New(t, broker.Config{
-		Limits: broker.Limits{MaxMessageSize: 4 << 20}, Hosts: map[string]broker.HostConfig{"/": {Queues: queues}, "other": {}},
+	h.core.Store(brokertest.New(t, policy.Config{
+		Limits: policy.Limits{MaxMessageSize: 4 << 20}, Hosts: map[string]policy.HostConfig{"/": {Queues: queues}, "other": {}},
 	}))
 	var serving sync.WaitGroup
 	serving.Go(func() {

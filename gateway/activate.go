@@ -5,7 +5,8 @@ import (
 	"maps"
 
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/seal"
 	"github.com/sluicemq/sluice/gateway/internal/catalog"
 	"github.com/sluicemq/sluice/gateway/internal/flows"
@@ -29,7 +30,7 @@ type replacement struct {
 	chains steps.Chains
 	flows  flows.Table
 	// old and config are the broker's configuration before and after.
-	old, config broker.Config
+	old, config policy.Config
 }
 
 // Prepare also replays the journals of the virtual hosts that are new.
@@ -112,13 +113,13 @@ func (h *Hub) revokeTokensIfChanged(user string, was, is access.Account) {
 
 // union returns c with those of other's virtual hosts, keys and flows' steps that c lacks.
 // A flow that is on its way out must not lose its steps while it still runs.
-func union(c, other broker.Config) broker.Config {
-	keys, hosts := map[string]*seal.Key{}, map[string]broker.HostConfig{}
+func union(c, other policy.Config) policy.Config {
+	keys, hosts := map[string]*seal.Key{}, map[string]policy.HostConfig{}
 	maps.Copy(keys, other.Keys)
 	maps.Copy(keys, c.Keys)
 	maps.Copy(hosts, other.Hosts)
 	for name, host := range c.Hosts {
-		chains := map[string]broker.Chains{}
+		chains := map[string]pipeline.Chains{}
 		maps.Copy(chains, other.Hosts[name].Flows)
 		maps.Copy(chains, host.Flows)
 		host.Flows = chains

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/gateway/cluster"
 	"github.com/sluicemq/sluice/gateway/internal/spec"
 )
@@ -38,7 +39,7 @@ func (h *Hub) openCluster(file *spec.Config) (err error) {
 // joinCluster needs mu. The listeners are served once the cluster's definitions are known.
 func (h *Hub) joinCluster() {
 	registrarMethod.Handle(h.cluster.Network(), h.serveRegistrar)
-	h.cluster.Join(clusterNode{h.broker, h}, h.active.Load().Pins()[broker.DefaultHost])
+	h.cluster.Join(clusterNode{h.broker, h}, h.active.Load().Pins()[naming.DefaultHost])
 	h.connections.Go(h.catalog.Follow)
 }
 
@@ -86,7 +87,7 @@ func (h *Hub) announcePlan() {
 // Open takes a virtual host over.
 func (n clusterNode) Open(vhost string) error {
 	h := n.hub
-	if vhost != broker.DefaultHost {
+	if vhost != naming.DefaultHost {
 		// This node may have been out of touch while the definitions changed.
 		ctx, cancel := context.WithTimeout(h.serving, takeoverTimeout)
 		defer cancel()
@@ -98,7 +99,7 @@ func (n clusterNode) Open(vhost string) error {
 	if err != nil {
 		return err
 	}
-	if vhost == broker.DefaultHost {
+	if vhost == naming.DefaultHost {
 		stored := replayed.Stored()
 		if err := errors.Join(h.manager.LoadChanges(stored), h.catalog.TakeOver(stored)); err != nil {
 			replayed.Discard()

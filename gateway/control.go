@@ -6,7 +6,8 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/rekey"
 	"github.com/sluicemq/sluice/gateway/internal/catalog"
 	"github.com/sluicemq/sluice/gateway/internal/manage"
 	"github.com/sluicemq/sluice/gateway/internal/spec"
@@ -34,7 +35,7 @@ func (h *Hub) publish() {
 func (h *Hub) shownSteps() (all []manage.Step) {
 	for owner, chain := range h.steps.Running() {
 		for _, s := range chain {
-			all = append(all, manage.Step{Link: s.Link, VHost: owner.VHost, On: owner.Name})
+			all = append(all, manage.Step{Step: s.Step, VHost: owner.VHost, On: owner.Name})
 		}
 	}
 	return all
@@ -55,7 +56,7 @@ func (h control) Export() ([]byte, error) {
 	return catalog.Export(h.active.Load(), h.data.Declarations)
 }
 
-func (h control) KeyUsesOutside(ctx context.Context, except string) (map[string][]broker.KeyUse, error) {
+func (h control) KeyUsesOutside(ctx context.Context, except string) (map[string][]rekey.KeyUse, error) {
 	return h.data.KeyUsesOutside(ctx, except)
 }
 
@@ -132,7 +133,7 @@ func (s shownDefinitions) Users() (all []api.User) {
 func shownUser(name, owner string, a access.Account) api.User {
 	user := api.User{
 		Name: name, Owner: owner, Admin: a.Admin, ManageOnly: a.ManageOnly, Monitor: a.Monitor, HasPassword: a.Password != "" || a.PasswordHash != "",
-		Groups: append([]string{}, a.Groups...), Rights: map[string]api.Rights{broker.DefaultHost: api.Rights(a.Rights)},
+		Groups: append([]string{}, a.Groups...), Rights: map[string]api.Rights{naming.DefaultHost: api.Rights(a.Rights)},
 	}
 	for vhost, rights := range a.VHosts {
 		user.Rights[vhost] = api.Rights(rights)

@@ -9,14 +9,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluicemq/sluice/gateway/internal/flows"
-
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/distribution/sinktest"
 	"github.com/sluicemq/sluice/gateway/internal/catalog"
+	"github.com/sluicemq/sluice/gateway/internal/flows"
 	"github.com/sluicemq/sluice/gateway/internal/spec"
 	"github.com/sluicemq/sluice/internal/api"
 )
@@ -174,7 +174,7 @@ func TestAReplayRunsTheStepsOfAFlowThatHasBeenRenamed(t *testing.T) {
 	defer session.Conn().Close()
 	replayed, err := session.Change(t.Context(), broker.Change{Action: broker.Replay, In: message.Queue("dead")})
 	s.must(err)
-	if runs := s.steps.Of(spec.StepOwner{VHost: broker.DefaultHost, Name: "flow:third"})[0].Runs.Load(); replayed.Messages != 1 || runs != 1 {
+	if runs := s.steps.Of(spec.StepOwner{VHost: naming.DefaultHost, Name: "flow:third"})[0].Runs.Load(); replayed.Messages != 1 || runs != 1 {
 		t.Fatalf("the step ran %d times on %d messages", runs, replayed.Messages)
 	}
 }
@@ -235,14 +235,14 @@ func TestOnlyAFlowThatIsRemovedTidiesUpAtItsFarEnd(t *testing.T) {
 func TestAFlowKeepsItsStepsUntilItHasStopped(t *testing.T) {
 	s := newSite(t, taking("a", "q", `, steps: [filter: "n > 1"]`))
 	old, next := s.active.Load().BrokerConfig(s.steps.Of), s.parse("").file.Definitions().BrokerConfig(s.steps.Of)
-	if steps := union(next, old).Hosts[broker.DefaultHost].Flows["a"].In; len(steps) != 1 {
+	if steps := union(next, old).Hosts[naming.DefaultHost].Flows["a"].In; len(steps) != 1 {
 		t.Fatalf("it has %d steps", len(steps))
 	}
 }
 
 func TestTheAPIRefusesATemplateAsDestinationButAStoredOneStopsNoStart(t *testing.T) {
 	const settings = `{"from": {"url": "metrics:"}, "to": "/queue/{{.kind}}"}`
-	place := spec.Place{Kind: api.Flows, VHost: broker.DefaultHost, Name: "old"}
+	place := spec.Place{Kind: api.Flows, VHost: naming.DefaultHost, Name: "old"}
 	s := newSite(t, "")
 	if _, err := s.catalog.Put(catalog.Edit{Place: place, Settings: []byte(settings)}); !strings.Contains(fmt.Sprint(err), "cannot have a template") {
 		t.Fatal(err)

@@ -3,7 +3,8 @@ package gateway
 import (
 	"context"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/gateway/internal/peer"
 	"github.com/sluicemq/sluice/protocols/relay"
 )
@@ -15,19 +16,19 @@ const registrarMethod peer.Method[string, string] = "hub.registrar"
 // askRegistrar implements access.Registrar.
 func (h *Hub) askRegistrar(ctx context.Context, name string) (passwordHash string, here bool, err error) {
 	n := h.cluster
-	err = relay.TryServingNode(ctx, n, broker.DefaultHost, func(node string) (err error) {
+	err = relay.TryServingNode(ctx, n, naming.DefaultHost, func(node string) (err error) {
 		here = node == n.Name()
 		if !here {
 			passwordHash, err = registrarMethod.Call(ctx, n.Network(), node, name)
 		}
 		return err
 	})
-	return passwordHash, here || h.broker.Serves(broker.DefaultHost), err
+	return passwordHash, here || h.broker.Serves(naming.DefaultHost), err
 }
 
 func (h *Hub) serveRegistrar(name string) (string, error) {
-	if !h.broker.Serves(broker.DefaultHost) {
-		return "", &broker.Error{Code: broker.Unavailable, Text: "the virtual host / has moved"}
+	if !h.broker.Serves(naming.DefaultHost) {
+		return "", &refusal.Error{Code: refusal.Unavailable, Text: "the virtual host / has moved"}
 	}
 	if user := h.users.Lookup(name); user != nil {
 		return user.Registration(), nil

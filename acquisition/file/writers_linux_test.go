@@ -10,8 +10,8 @@ import (
 
 	"github.com/sluicemq/sluice/acquisition/internal/folder"
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 func TestAFileIsTakenOnceItsWriterHasClosedIt(t *testing.T) {
@@ -24,7 +24,7 @@ func TestAFileIsTakenOnceItsWriterHasClosedIt(t *testing.T) {
 				c.MoveTo = t.TempDir()
 			}
 			writer := begin(t, filepath.Join(root, "a"))
-			harness := sourcetest.NewHarness(t, Scheme(), c, broker.Config{}).Start()
+			harness := sourcetest.NewHarness(t, Scheme(), c, policy.Config{}).Start()
 			harness.ExpectNoMore()
 			_, err := writer.WriteString(" second")
 			must(t, errors.Join(err, writer.Close()))

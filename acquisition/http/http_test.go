@@ -12,8 +12,8 @@ import (
 	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/acquisition/internal/web/webtest"
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 func TestConformance(t *testing.T) {
@@ -30,7 +30,7 @@ func rigFor(t *testing.T, c *source.Config, path string, handler http.HandlerFun
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	c.URL = server.URL + path
-	return sourcetest.NewHarness(t, source.Scheme(), c, broker.Config{})
+	return sourcetest.NewHarness(t, source.Scheme(), c, policy.Config{})
 }
 
 func TestChangeIsADifferenceFromTheLastContentTaken(t *testing.T) {

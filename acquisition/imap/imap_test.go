@@ -12,8 +12,8 @@ import (
 	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/acquisition/internal/mailbox/mailboxtest"
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/integration/hubtest"
 	"github.com/sluicemq/sluice/internal/oauth/oauthtest"
 )
@@ -51,7 +51,7 @@ func TestConformance(t *testing.T) {
 // harness polls once at the start, and after that only when asked.
 func harness(t *testing.T, c *Config) *sourcetest.Harness {
 	c.Every = new(time.Hour)
-	return sourcetest.NewHarness(t, Scheme(), c, broker.Config{})
+	return sourcetest.NewHarness(t, Scheme(), c, policy.Config{})
 }
 
 func expect(t *testing.T, r *sourcetest.Harness, subjects ...string) {

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 // maxDetail bounds the text of a dead letter's cause, which may quote the item.
@@ -28,7 +28,7 @@ type entry struct {
 	// held is true for a listed item that was left at the far end. tried is true once the steps have run on it.
 	held, tried bool
 
-	deadReason broker.Reason // not zero if the messages are dead letters
+	deadReason policy.Reason // not zero if the messages are dead letters
 	detail     string
 	stripped   bool
 	// stepDeadLetters has the reason for each of its messages that a step dead-lettered.
@@ -36,7 +36,7 @@ type entry struct {
 }
 
 // markDead makes the entry's messages dead letters.
-func (e *entry) markDead(reason broker.Reason, why error, secrets flow.Secrets) {
+func (e *entry) markDead(reason policy.Reason, why error, secrets flow.Secrets) {
 	e.deadReason, e.detail = reason, why.Error()
 	if e.name != "" {
 		e.detail = e.name + ": " + e.detail

@@ -14,8 +14,8 @@ import (
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 // A fakeServer is a far end in memory. An item's name is its key.
@@ -142,7 +142,7 @@ type fixture struct {
 	settings *inflow.Settings
 }
 
-func withFixture(t *testing.T, config broker.Config, test func(*fixture)) {
+func withFixture(t *testing.T, config policy.Config, test func(*fixture)) {
 	synctest.Test(t, func(t *testing.T) {
 		far := &fakeServer{items: map[string]string{}, down: map[string]bool{}}
 		from := &fakeConfig{Pattern: "*", fakeServer: far}

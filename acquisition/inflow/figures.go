@@ -7,6 +7,7 @@ import (
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
 )
 
 // figures describes the flow's own virtual host, and the hub as a whole.
@@ -15,7 +16,7 @@ func (l *loop) figures() []acquisition.Figures {
 	var all []acquisition.Figures
 	connections := 0
 	for _, host := range status.Hosts {
-		if host.Name != cmp.Or(l.VHost, broker.DefaultHost) {
+		if host.Name != cmp.Or(l.VHost, naming.DefaultHost) {
 			continue
 		}
 		for _, count := range host.Connections {

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // Once steps have failed alike on hold_after items, the flow leaves the rest at the source, and tries the
@@ -56,7 +56,7 @@ func (h *heldItems) recordOutcome(e *entry, passed bool, failure error) error {
 		delete(h.lastTry, e.key)
 		return nil
 	}
-	h.cause = errors.New(broker.ForLog(failure))
+	h.cause = errors.New(refusal.ForLog(failure))
 	if e.listed {
 		if h.held == nil {
 			h.held = map[string]bool{}

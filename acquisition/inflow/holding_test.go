@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/step"
 )
 
@@ -45,7 +45,7 @@ func (f *fixture) expectHeld(held, letters int) {
 }
 
 func TestABacklogOnWhichAStepFailsIsFetchedOnceAndComesInOrderWhenThatIsMended(t *testing.T) {
-	withFixture(t, broker.Config{}, func(f *fixture) {
+	withFixture(t, policy.Config{}, func(f *fixture) {
 		names, fixed := f.failing(600)
 		f.Start()
 		f.advance(10 * time.Minute)
@@ -61,7 +61,7 @@ func TestABacklogOnWhichAStepFailsIsFetchedOnceAndComesInOrderWhenThatIsMended(t
 }
 
 func TestWhatAnEarlierStepFiltersOutDoesNotEndTheHolding(t *testing.T) {
-	withFixture(t, broker.Config{}, func(f *fixture) {
+	withFixture(t, policy.Config{}, func(f *fixture) {
 		names, _ := f.failing(30)
 		for _, name := range names {
 			f.put(name + " filtered")
@@ -73,7 +73,7 @@ func TestWhatAnEarlierStepFiltersOutDoesNotEndTheHolding(t *testing.T) {
 }
 
 func TestARejectedItemIsADeadLetterAtOnceWhileOthersAreHeld(t *testing.T) {
-	withFixture(t, broker.Config{}, func(f *fixture) {
+	withFixture(t, policy.Config{}, func(f *fixture) {
 		f.failing(12)
 		for i := range 20 {
 			f.put(fmt.Sprint("invalid", i))
@@ -85,7 +85,7 @@ func TestARejectedItemIsADeadLetterAtOnceWhileOthersAreHeld(t *testing.T) {
 }
 
 func TestAnOperatorLetsGoOfWhatIsHeldButNotOfLaterItems(t *testing.T) {
-	withFixture(t, broker.Config{}, func(f *fixture) {
+	withFixture(t, policy.Config{}, func(f *fixture) {
 		f.failing(30)
 		f.from.Every = new(time.Minute)
 		f.Start()
@@ -107,7 +107,7 @@ func TestAnOperatorLetsGoOfWhatIsHeldButNotOfLaterItems(t *testing.T) {
 }
 
 func TestThereIsNoFreshSuccessWhileAnItemIsSetAside(t *testing.T) {
-	withFixture(t, broker.Config{}, func(f *fixture) {
+	withFixture(t, policy.Config{}, func(f *fixture) {
 		f.put("sealed")
 		f.Start()
 		f.advance(time.Second)

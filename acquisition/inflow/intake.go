@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/acquisition"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 // A flow's stored keys share one name space, so each kind has a prefix.
@@ -92,7 +92,7 @@ func (in *intake) Put(ctx context.Context, item acquisition.Item) error {
 		}
 	}
 	if item.Unreadable != nil && len(e.messages) > 0 {
-		e.markDead(broker.Failed, item.Unreadable, in.loop.secrets)
+		e.markDead(policy.Failed, item.Unreadable, in.loop.secrets)
 	}
 	for name, value := range item.State {
 		e.keys[statePrefix+name] = value

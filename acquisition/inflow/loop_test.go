@@ -11,9 +11,10 @@ import (
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 const day = 24 * time.Hour
@@ -33,7 +34,7 @@ func TestSchedules(t *testing.T) {
 		"cron in a zone":      {acquisition.From{Cron: "30 1 * * SAT", TimeZone: "Europe/Paris"}, 2 * time.Hour, []time.Duration{30 * time.Minute}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withFixture(t, broker.Config{}, func(f *fixture) {
+			withFixture(t, policy.Config{}, func(f *fixture) {
 				c.from.URL = f.from.URL
 				f.from.From = c.from
 				f.Start()
@@ -50,7 +51,7 @@ func TestSchedules(t *testing.T) {
 }
 
 func TestAFailedPollIsRetriedForEverWithoutWaitingForTheSchedule(t *testing.T) {
-	withFixture(t, broker.Config{}, func(f *fixture) {
+	withFixture(t, policy.Config{}, func(f *fixture) {
 		f.from.Cron, f.from.TimeZone, f.down["a"] = "1 0 * * *", "UTC", true
 		f.put("x")
 		f.Start()
@@ -75,7 +76,7 @@ func TestAFailedPollIsRetriedForEverWithoutWaitingForTheSchedule(t *testing.T) {
 }
 
 func TestAnyKindOfSourceHasTheSecretsOfItsURLTakenOutOfItsErrors(t *testing.T) {
-	withFixture(t, broker.Config{}, func(f *fixture) {
+	withFixture(t, policy.Config{}, func(f *fixture) {
 		f.from.URL = "fake://a?key=T0K3N9"
 		f.failure = errors.New(f.from.URL + " has no such key")
 		f.Start()
@@ -88,7 +89,7 @@ func TestAnyKindOfSourceHasTheSecretsOfItsURLTakenOutOfItsErrors(t *testing.T) {
 
 func TestRetryBoundsTheWaitAfterAFailure(t *testing.T) {
 	for _, retry := range []time.Duration{100 * time.Millisecond, 2 * time.Second, time.Minute} {
-		withFixture(t, broker.Config{}, func(f *fixture) {
+		withFixture(t, policy.Config{}, func(f *fixture) {
 			f.settings.Retry, f.down["a"] = retry, true
 			f.Start()
 			f.advance(20 * retry)
@@ -101,7 +102,7 @@ func TestRetryBoundsTheWaitAfterAFailure(t *testing.T) {
 }
 
 func TestFailoverStaysWithTheURLThatWorksAndRepeatsNothing(t *testing.T) {
-	withFixture(t, broker.Config{}, func(f *fixture) {
+	withFixture(t, policy.Config{}, func(f *fixture) {
 		f.from.URL, f.from.URLs = "", []string{"fake://a", "fake://b"}
 		f.put("x")
 		f.Start().Poll()
@@ -118,7 +119,7 @@ func TestFailoverStaysWithTheURLThatWorksAndRepeatsNothing(t *testing.T) {
 }
 
 func TestExpectEveryCountsMessagesAndNotPolls(t *testing.T) {
-	withFixture(t, broker.Config{}, func(f *fixture) {
+	withFixture(t, policy.Config{}, func(f *fixture) {
 		f.settings.ExpectEvery = time.Hour
 		f.Start()
 		healthyAfter := func(d time.Duration, want bool) {
@@ -137,7 +138,7 @@ func TestExpectEveryCountsMessagesAndNotPolls(t *testing.T) {
 }
 
 func TestMessagesAreStamped(t *testing.T) {
-	withFixture(t, broker.Config{}, func(f *fixture) {
+	withFixture(t, policy.Config{}, func(f *fixture) {
 		f.settings.Persistent, f.settings.TTL, f.settings.Priority = new(false), time.Hour, new(7)
 		f.settings.Properties.Set("site", message.Int(3))
 		f.put("x")
@@ -150,16 +151,16 @@ func TestMessagesAreStamped(t *testing.T) {
 }
 
 func TestFetchingStopsWhileTheDiskIsBehind(t *testing.T) {
-	withFixture(t, broker.Config{}, func(f *fixture) {
+	withFixture(t, policy.Config{}, func(f *fixture) {
 		f.from.After, f.settings.Unstored = "delete", inflow.Thresholds{High: 3}
 		f.Start().Poll()
-		f.Hub.Disk(broker.DefaultHost).Hold()
+		f.Hub.Disk(naming.DefaultHost).Hold()
 		f.put("a", "b", "c", "d", "e")
 		f.advance(90 * time.Second)
 		if f.snapshot().fetched != 3 || len(f.snapshot().items) != 5 {
 			f.t.Fatalf("fetched %d, and left %d", f.snapshot().fetched, len(f.snapshot().items))
 		}
-		f.Hub.Disk(broker.DefaultHost).Release()
+		f.Hub.Disk(naming.DefaultHost).Release()
 		f.expect("a", "b", "c", "d", "e")
 		if len(f.snapshot().items) != 0 {
 			f.t.Fatalf("left %v", f.snapshot().items)
@@ -168,7 +169,7 @@ func TestFetchingStopsWhileTheDiskIsBehind(t *testing.T) {
 }
 
 func TestTheBacklogStopsAFlowAtHighAndResumesItAtLow(t *testing.T) {
-	withFixture(t, broker.Config{}, func(f *fixture) {
+	withFixture(t, policy.Config{}, func(f *fixture) {
 		f.from.Every, f.settings.Backlog = new(day), inflow.Thresholds{High: 4, Low: new(1)}
 		f.put("a", "b", "c", "d", "e", "f", "g", "h", "i")
 		f.Start()
@@ -188,8 +189,8 @@ func TestTheBacklogStopsAFlowAtHighAndResumesItAtLow(t *testing.T) {
 }
 
 func TestAFullTargetHoldsTheFlowBackAndLosesNothing(t *testing.T) {
-	queues := map[string]broker.Settings{"taken": {MaxMessages: new(int64(2))}}
-	withFixture(t, broker.Config{Hosts: map[string]broker.HostConfig{broker.DefaultHost: {Queues: queues}}}, func(f *fixture) {
+	queues := map[string]policy.Settings{"taken": {MaxMessages: new(int64(2))}}
+	withFixture(t, policy.Config{Hosts: map[string]policy.HostConfig{naming.DefaultHost: {Queues: queues}}}, func(f *fixture) {
 		f.from.After = "delete"
 		f.put("a", "b", "c")
 		f.Start()
@@ -204,7 +205,7 @@ func TestAFullTargetHoldsTheFlowBackAndLosesNothing(t *testing.T) {
 }
 
 func TestBadItemsAreKeptAndBlockNothing(t *testing.T) {
-	withFixture(t, broker.Config{}, func(f *fixture) {
+	withFixture(t, policy.Config{}, func(f *fixture) {
 		f.from.After = "delete"
 		f.items = map[string]string{"a": strings.Repeat("x", sourcetest.MaxSize+1), "b": "locked", "c": "garbage", "d": "fine"}
 		f.Start()
@@ -228,7 +229,7 @@ func TestBadItemsAreKeptAndBlockNothing(t *testing.T) {
 }
 
 func TestKeysAreForgottenOnlyOnceACompleteListingLacksThem(t *testing.T) {
-	withFixture(t, broker.Config{}, func(f *fixture) {
+	withFixture(t, policy.Config{}, func(f *fixture) {
 		for i := range 600 {
 			f.put(fmt.Sprint(i))
 		}
@@ -257,7 +258,7 @@ func TestKeysAreForgottenOnlyOnceACompleteListingLacksThem(t *testing.T) {
 
 // Format 1 can have a node's name in a key's place, for a cluster's flow from a local folder.
 func TestKeysStoredWithANodeStillCountAndBecomeTheFlowsOwn(t *testing.T) {
-	withFixture(t, broker.Config{}, func(f *fixture) {
+	withFixture(t, policy.Config{}, func(f *fixture) {
 		tx := f.Hub.Session().Begin()
 		if err := errors.Join(tx.Remember("test", "i1", "fake://a on mq1"), tx.Remember("test", "i2", "fake://a on mq2"), tx.Commit()); err != nil {
 			f.t.Fatal(err)

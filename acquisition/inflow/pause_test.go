@@ -4,12 +4,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 func TestAPauseOutlastsTheScheduleAndTriggersButNotRunNow(t *testing.T) {
-	withFixture(t, broker.Config{}, func(f *fixture) {
+	withFixture(t, policy.Config{}, func(f *fixture) {
 		f.from.Every, f.settings.Trigger = new(time.Minute), &trigger
 		f.down["a"], f.pause = true, map[string]time.Duration{"a": time.Hour}
 		f.Start()
@@ -29,7 +29,7 @@ func TestAPauseOutlastsTheScheduleAndTriggersButNotRunNow(t *testing.T) {
 }
 
 func TestAPauseOfOneHostDoesNotKeepTheFlowFromAnother(t *testing.T) {
-	withFixture(t, broker.Config{}, func(f *fixture) {
+	withFixture(t, policy.Config{}, func(f *fixture) {
 		f.from.URL, f.from.URLs = "", []string{"fake://a", "fake://b"}
 		f.down["a"], f.down["b"], f.pause = true, true, map[string]time.Duration{"a": time.Hour}
 		f.put("x")
@@ -47,7 +47,7 @@ func TestAPauseOfOneHostDoesNotKeepTheFlowFromAnother(t *testing.T) {
 }
 
 func TestAnItemThatCannotBeOpenedIsFetchedOnceAndKeepsTheFlowUnhealthy(t *testing.T) {
-	withFixture(t, broker.Config{}, func(f *fixture) {
+	withFixture(t, policy.Config{}, func(f *fixture) {
 		f.from.After, f.items["a"] = "delete", "sealed"
 		f.Start()
 		f.advance(time.Hour)

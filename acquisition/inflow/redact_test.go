@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/seal"
 )
 
@@ -15,7 +15,7 @@ func TestOnlyTheDeadLetterSaysWhatWasWrongWithAnEncryptedMessage(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	config := broker.Config{Keys: map[string]*seal.Key{"a": key}, Defaults: broker.Settings{Encrypt: "a"}}
+	config := policy.Config{Keys: map[string]*seal.Key{"a": key}, Defaults: policy.Settings{Encrypt: "a"}}
 	for quote, provoke := range map[string]func(*fixture){
 		"is no invoice": func(f *fixture) {
 			f.change(func(s *fakeServer) { s.items["bad"] = "garbage" })

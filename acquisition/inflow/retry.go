@@ -9,6 +9,8 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/internal/clock"
 )
 
@@ -20,30 +22,30 @@ const maxFullWhileEmpty = 20
 func isTemporary(err error) bool { return isFull(err) || errors.Is(err, broker.ErrNoTaker) }
 
 func isFull(err error) bool {
-	return broker.CodeOf(err) == broker.Full || broker.CodeOf(err) == broker.NoSpace
+	return refusal.CodeOf(err) == refusal.Full || refusal.CodeOf(err) == refusal.NoSpace
 }
 
 // retryUntilStored repeats a write that was refused temporarily. The item stays at the source meanwhile.
-func (s *store) retryUntilStored(ctx context.Context, e *entry, refusal error) error {
+func (s *store) retryUntilStored(ctx context.Context, e *entry, refused error) error {
 	defer s.flow.Throttle(false)
 	backoff := flow.Backoff{Max: s.Settings.Retry}
 	fullWhileEmpty, subscribed := 0, false
-	for ; isTemporary(refusal); refusal = s.storeEntry(e) {
-		s.flow.Throttle(isFull(refusal) && !broker.Deferred(refusal))
+	for ; isTemporary(refused); refused = s.storeEntry(e) {
+		s.flow.Throttle(isFull(refused) && !refusal.Deferred(refused))
 		switch {
-		case broker.Deferred(refusal):
-			s.flow.Failed(s.secrets.RedactError(fmt.Errorf("%s waits at the source: %s", cmp.Or(e.name, "an item"), broker.ForLog(refusal))))
+		case refusal.Deferred(refused):
+			s.flow.Failed(s.secrets.RedactError(fmt.Errorf("%s waits at the source: %s", cmp.Or(e.name, "an item"), refusal.ForLog(refused))))
 			s.flow.Sleep(ctx, backoff.Next())
-		case errors.Is(refusal, broker.ErrNoTaker) && subscribed:
-			e.markDead(broker.Rejected, fmt.Errorf("it was sent to %s, and no subscriber wants it", s.To), s.secrets)
-		case errors.Is(refusal, broker.ErrNoTaker):
+		case errors.Is(refused, broker.ErrNoTaker) && subscribed:
+			e.markDead(policy.Rejected, fmt.Errorf("it was sent to %s, and no subscriber wants it", s.To), s.secrets)
+		case errors.Is(refused, broker.ErrNoTaker):
 			// A subscriber who has only just come gets a try of its own.
 			subscribed = s.audience().Subscribed
 			if !subscribed {
 				s.flow.Failed(s.noSubscriberError())
 				s.awaitSubscriber(ctx, backoff.Next())
 			}
-		case broker.CodeOf(refusal) == broker.NoSpace:
+		case refusal.CodeOf(refused) == refusal.NoSpace:
 			if err := s.conn.AwaitRoom(ctx); err != nil {
 				return err
 			}
@@ -54,7 +56,7 @@ func (s *store) retryUntilStored(ctx context.Context, e *entry, refusal error) e
 				fullWhileEmpty = 0
 			}
 			if fullWhileEmpty == maxFullWhileEmpty {
-				e.markDead(broker.Overflow, fmt.Errorf("it exceeds the limits of %s even when that is empty", s.To), s.secrets)
+				e.markDead(policy.Overflow, fmt.Errorf("it exceeds the limits of %s even when that is empty", s.To), s.secrets)
 			}
 			clock.Sleep(ctx, recheckInterval)
 		}
@@ -62,7 +64,7 @@ func (s *store) retryUntilStored(ctx context.Context, e *entry, refusal error) e
 			return ctx.Err()
 		}
 	}
-	return refusal
+	return refused
 }
 
 func (s *store) audience() broker.Audience { return s.session.Audience(s.To) }

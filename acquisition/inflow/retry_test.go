@@ -9,6 +9,8 @@ import (
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/selector"
 	"github.com/sluicemq/sluice/core/step"
 )
@@ -29,7 +31,7 @@ func (f *fixture) subscribe(condition string) message.Destination {
 }
 
 func TestWithNoSubscriberNothingIsFetchedUntilOneComes(t *testing.T) {
-	withFixture(t, broker.Config{}, func(f *fixture) {
+	withFixture(t, policy.Config{}, func(f *fixture) {
 		f.Options.To, f.from.After, f.from.Every = news, "delete", new(day)
 		f.put("a")
 		f.Start()
@@ -44,7 +46,7 @@ func TestWithNoSubscriberNothingIsFetchedUntilOneComes(t *testing.T) {
 }
 
 func TestAnItemThatNoSubscriberWantsIsADeadLetterAndBlocksNothing(t *testing.T) {
-	withFixture(t, broker.Config{}, func(f *fixture) {
+	withFixture(t, policy.Config{}, func(f *fixture) {
 		reader := f.subscribe("name = 'b'")
 		f.Options.To, f.from.After = news, "delete"
 		f.put("a", "b")
@@ -58,7 +60,7 @@ func TestAnItemThatNoSubscriberWantsIsADeadLetterAndBlocksNothing(t *testing.T) 
 }
 
 func TestStepsMayDropOrRedirectWhatHasNoSubscriberAndTheRestWaits(t *testing.T) {
-	withFixture(t, broker.Config{}, func(f *fixture) {
+	withFixture(t, policy.Config{}, func(f *fixture) {
 		elsewhere := f.Options.To
 		f.SetSteps(step.Func(func(_ context.Context, m *message.Message) ([]*message.Message, error) {
 			switch string(m.Body) {
@@ -85,9 +87,9 @@ func TestStepsMayDropOrRedirectWhatHasNoSubscriberAndTheRestWaits(t *testing.T) 
 }
 
 func TestAHeadersExchangeHasASubscriberIfItHasABinding(t *testing.T) {
-	binding := broker.BindingSettings{To: message.Queue("taken"), Arguments: message.Properties{{Name: "name", Value: message.String("a")}}}
-	exchanges := map[string]broker.ExchangeSettings{"by-name": {Type: "headers", Bindings: []broker.BindingSettings{binding}}}
-	withFixture(t, broker.Config{Hosts: map[string]broker.HostConfig{broker.DefaultHost: {Exchanges: exchanges}}}, func(f *fixture) {
+	binding := policy.BindingSettings{To: message.Queue("taken"), Arguments: message.Properties{{Name: "name", Value: message.String("a")}}}
+	exchanges := map[string]policy.ExchangeSettings{"by-name": {Type: "headers", Bindings: []policy.BindingSettings{binding}}}
+	withFixture(t, policy.Config{Hosts: map[string]policy.HostConfig{naming.DefaultHost: {Exchanges: exchanges}}}, func(f *fixture) {
 		f.Options.To, f.from.After = message.Destination{Exchange: "by-name"}, "delete"
 		f.put("a")
 		f.Start()

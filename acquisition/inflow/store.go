@@ -11,6 +11,9 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // A store is a flow's connection to the broker.
@@ -27,7 +30,7 @@ type store struct {
 
 func (l *loop) connect() (*broker.Session, error) {
 	conn, err := l.Broker.Connect(broker.ConnOptions{
-		Host: l.VHost, User: access.System(broker.FlowUserPrefix + l.Name), Protocol: "flow", Remote: l.Name, Flow: l.Name, FlowID: l.flow.ID(),
+		Host: l.VHost, User: access.System(naming.FlowUserPrefix + l.Name), Protocol: "flow", Remote: l.Name, Flow: l.Name, FlowID: l.flow.ID(),
 		Source: flow.ShownHosts(l.From.Common().Endpoint()), Internal: true,
 	})
 	if err != nil {
@@ -112,10 +115,10 @@ func (s *store) read(ctx context.Context) error {
 }
 
 func (s *store) settleFunc(tag, id uint64, p broker.Protection) func(error) error {
-	return func(refusal error) error {
+	return func(refused error) error {
 		settlement := broker.Settlement{Tag: tag}
-		if refusal != nil {
-			settlement.Outcome, settlement.Detail = broker.Reject, fmt.Sprintf("flow %q could not serve the request: %v", s.Name, s.redact(refusal))
+		if refused != nil {
+			settlement.Outcome, settlement.Detail = broker.Reject, fmt.Sprintf("flow %q could not serve the request: %v", s.Name, s.redact(refused))
 			shown := settlement.Detail
 			if p.Encrypted() {
 				shown = fmt.Sprintf("flow %q could not serve request %d; %s", s.Name, id, flow.Withheld)
@@ -123,7 +126,7 @@ func (s *store) settleFunc(tag, id uint64, p broker.Protection) func(error) erro
 			s.flow.DeadLettered(shown)
 		}
 		// Invalid says that ack_timeout has taken the request back, so it will come again.
-		if err := s.session.Settle(settlement); broker.CodeOf(err) != broker.Invalid && err != nil {
+		if err := s.session.Settle(settlement); refusal.CodeOf(err) != refusal.Invalid && err != nil {
 			return err
 		}
 		return s.conn.Sync()
@@ -190,14 +193,14 @@ func (s *store) sync(batch []entry, done func([]entry)) error {
 func (s *store) storeEntry(e *entry) error {
 	for {
 		err := s.tryStore(e)
-		switch code := broker.CodeOf(err); {
+		switch code := refusal.CodeOf(err); {
 		case errors.Is(err, errHeld) && e.listed:
 			e.held = true
 			return nil
-		case code != broker.Invalid && code != broker.TooLarge:
+		case code != refusal.Invalid && code != refusal.TooLarge:
 			return err
 		case e.deadReason == 0:
-			e.markDead(broker.Rejected, err, s.secrets)
+			e.markDead(policy.Rejected, err, s.secrets)
 		case !e.stripped:
 			e.stripHeaders()
 		default:

@@ -6,14 +6,14 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 var trigger = message.Queue("fetch")
 
 func withTrigger(t *testing.T, test func(*fixture)) {
-	withFixture(t, broker.Config{}, func(f *fixture) {
+	withFixture(t, policy.Config{}, func(f *fixture) {
 		f.from.Pattern, f.settings.Trigger, f.settings.Overridable = "*.csv", &trigger, []string{"pattern", "every", "url"}
 		f.Start()
 		f.advance(0)
@@ -146,7 +146,7 @@ func TestKeysOfAURLThatIsNoLongerVisitedGoAfterNinetyDays(t *testing.T) {
 }
 
 func TestAnOverriddenURLStaysWithinALocalFolder(t *testing.T) {
-	withFixture(t, broker.Config{}, func(f *fixture) {
+	withFixture(t, policy.Config{}, func(f *fixture) {
 		f.Options.Scheme.Local, f.from.URL = true, "fake:in"
 		f.settings.Trigger, f.settings.Overridable = &trigger, []string{"url"}
 		f.Start()

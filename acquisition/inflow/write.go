@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 // stopWriteTimeout is how long a flow that stops goes on storing items which the far end still has.
@@ -85,7 +85,7 @@ func (in *intake) storeRemaining() (unsaved []entry) {
 func (in *intake) storeNow(e entry) error {
 	err := in.store.storeEntry(&e)
 	if isTemporary(err) {
-		e.markDead(broker.Rejected, fmt.Errorf("the flow was stopped while it waited, and the source has no other copy: %w", err), in.loop.secrets)
+		e.markDead(policy.Rejected, fmt.Errorf("the flow was stopped while it waited, and the source has no other copy: %w", err), in.loop.secrets)
 		err = in.store.storeEntry(&e)
 	}
 	if err != nil {

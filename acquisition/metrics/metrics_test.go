@@ -14,8 +14,8 @@ import (
 	"github.com/sluicemq/sluice/acquisition/internal/web/webtest"
 	"github.com/sluicemq/sluice/acquisition/metrics"
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/selector"
 )
 
@@ -55,7 +55,7 @@ func TestOwnFiguresByWildcardAndAttribute(t *testing.T) {
 	} {
 		c := new(metrics.Config)
 		c.URL, c.Emit, c.Select = "metrics:", emit, map[string][]string{"/queue/orders*": {"ready, cons*"}}
-		harness := sourcetest.NewHarness(t, metrics.Scheme(), c, broker.Config{})
+		harness := sourcetest.NewHarness(t, metrics.Scheme(), c, policy.Config{})
 		for _, name := range []string{"orders.eu", "orders.eu", "other"} {
 			harness.Hub.Send(&message.Message{Destination: message.Queue(name)})
 		}
@@ -72,7 +72,7 @@ func serve(t *testing.T, scheme acquisition.Scheme, c acquisition.Config, wantRe
 	}))
 	t.Cleanup(server.Close)
 	c.Common().URL = scheme.Names[0] + "://" + server.Listener.Addr().String()
-	return sourcetest.NewHarness(t, scheme, c, broker.Config{})
+	return sourcetest.NewHarness(t, scheme, c, policy.Config{})
 }
 
 func TestPrometheusSeries(t *testing.T) {

@@ -11,8 +11,9 @@ import (
 	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/acquisition/internal/mailbox/mailboxtest"
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 func TestConformance(t *testing.T) {
@@ -46,7 +47,7 @@ func TestConformance(t *testing.T) {
 // harness polls once at the start, and after that only when asked.
 func harness(t *testing.T, c *Config) *sourcetest.Harness {
 	c.Every = new(time.Hour)
-	return sourcetest.NewHarness(t, Scheme(), c, broker.Config{})
+	return sourcetest.NewHarness(t, Scheme(), c, policy.Config{})
 }
 
 func expect(t *testing.T, r *sourcetest.Harness, subjects ...string) {
@@ -157,7 +158,7 @@ func TestQuitWaitsForTheDisk(t *testing.T) {
 	r := harness(t, s.config())
 	watch := r.Watch()
 	r.Start().Poll()
-	disk := r.Hub.Disk(broker.DefaultHost)
+	disk := r.Hub.Disk(naming.DefaultHost)
 	disk.Hold()
 	s.add("one", "")
 	if err := r.Flow.RunNow(); err != nil {

@@ -13,6 +13,9 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/step"
 )
 
@@ -30,7 +33,7 @@ type Harness struct {
 }
 
 // NewHarness starts a hub, but not the flow.
-func NewHarness(t testing.TB, scheme acquisition.Scheme, from acquisition.Config, config broker.Config) *Harness {
+func NewHarness(t testing.TB, scheme acquisition.Scheme, from acquisition.Config, config policy.Config) *Harness {
 	t.Helper()
 	quiet := slog.New(slog.DiscardHandler)
 	config.Limits.MaxMessageSize = MaxSize
@@ -44,8 +47,8 @@ func NewHarness(t testing.TB, scheme acquisition.Scheme, from acquisition.Config
 // SetSteps gives the flow one step, in place of the hub's configuration so far.
 func (h *Harness) SetSteps(only step.Step) {
 	h.t.Helper()
-	chains := broker.Chains{In: broker.Chain{{Name: "check", Step: only, Timeout: time.Minute}}}
-	config := broker.Config{Hosts: map[string]broker.HostConfig{broker.DefaultHost: {Flows: map[string]broker.Chains{h.Options.Name: chains}}}}
+	chains := pipeline.Chains{In: pipeline.Chain{{Name: "check", Step: only, Timeout: time.Minute}}}
+	config := policy.Config{Hosts: map[string]policy.HostConfig{naming.DefaultHost: {Flows: map[string]pipeline.Chains{h.Options.Name: chains}}}}
 	config.Limits.MaxMessageSize = MaxSize
 	if err := h.Hub.Configure(config); err != nil {
 		h.t.Fatal(err)
@@ -62,7 +65,7 @@ func (h *Harness) Start() *Harness {
 		h.t.Fatal(err)
 	}
 	h.t.Cleanup(func() {
-		hub.Disk(broker.DefaultHost).Release()
+		hub.Disk(naming.DefaultHost).Release()
 		f.Stop()
 	})
 	h.Flow = f

@@ -11,7 +11,7 @@ import (
 
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/acquisition/inflow"
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/step"
@@ -35,7 +35,7 @@ func noSubscriber(c *testCase) {
 	if err := session.Ensure(queue); err != nil {
 		c.t.Fatal(err)
 	}
-	if err := session.Bind(broker.BindingSpec{Exchange: topic.Exchange, Key: topic.Key, To: queue.Key}); err != nil {
+	if err := session.Bind(declare.BindingSpec{Exchange: topic.Exchange, Key: topic.Key, To: queue.Key}); err != nil {
 		c.t.Fatal(err)
 	}
 	c.Options.To = queue // where the harness looks

@@ -11,9 +11,10 @@ import (
 
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/acquisition/inflow"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 // A Guarantee is what a kind of source can guarantee.
@@ -77,7 +78,7 @@ func Run(t *testing.T, scheme acquisition.Scheme, start func(*testing.T) FarEnd)
 			if from := far.Config.Common(); from.Every == nil {
 				from.Every = new(20 * time.Millisecond)
 			}
-			test(&testCase{t: t, FarEnd: far, Harness: NewHarness(t, scheme, far.Config, broker.Config{})})
+			test(&testCase{t: t, FarEnd: far, Harness: NewHarness(t, scheme, far.Config, policy.Config{})})
 		})
 	}
 }
@@ -162,7 +163,7 @@ func (c *testCase) stall() []string {
 	if c.Guarantee == OnChange {
 		c.drain()
 	}
-	c.Hub.Disk(broker.DefaultHost).Hold()
+	c.Hub.Disk(naming.DefaultHost).Hold()
 	before := c.Waiting()
 	texts := c.add(3, 0)
 	c.Await("an item to be fetched", func(flow.Status) bool { return c.Waiting() > before || c.Guarantee == Sampled })
@@ -181,7 +182,7 @@ func (c *testCase) drain() {
 
 func killedBeforeStore(c *testCase) {
 	texts := c.stall()
-	c.Hub.Disk(broker.DefaultHost).Fail(errors.New("the power is cut")) // or the dying hub could act on its last write
+	c.Hub.Disk(naming.DefaultHost).Fail(errors.New("the power is cut")) // or the dying hub could act on its last write
 	c.Crash()
 	c.Start()
 	c.expect(texts, 0)
@@ -191,7 +192,7 @@ func killedAfterStore(c *testCase) {
 	texts := c.stall()
 	c.SetDown(true)
 	before := c.Flow.Status().Messages
-	c.Hub.Disk(broker.DefaultHost).Release()
+	c.Hub.Disk(naming.DefaultHost).Release()
 	c.Await("the store", func(s flow.Status) bool { return s.Messages > before || c.Guarantee == Sampled })
 	c.Crash()
 	if c.Waiting() == 0 {

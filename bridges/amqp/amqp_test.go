@@ -9,9 +9,9 @@ import (
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
 	"github.com/sluicemq/sluice/bridges/amqp"
 	"github.com/sluicemq/sluice/bridges/bridgetest"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/distribution/sinktest"
 )
 
@@ -19,7 +19,7 @@ var bridge = bridgetest.Bridge{Source: amqp.Source(), Sink: amqp.Sink()}
 
 func TestConformance(t *testing.T) {
 	bridge.Conform(t, func(t *testing.T) bridgetest.FarEnd {
-		hub := bridgetest.NewFarHub(t, broker.Config{})
+		hub := bridgetest.NewFarHub(t, policy.Config{})
 		return bridgetest.FarEnd{
 			Queue: hub.Queue(t, "far"), Address: hub.AMQP, Keys: `url: "amqp://%s/", queue: far`,
 			Poison: sinktest.Message("poison", strings.Repeat("n", 256), "value"), PoisonDetail: "AMQP allows 255",
@@ -32,7 +32,7 @@ func TestConformance(t *testing.T) {
 }
 
 func TestEveryHeaderAndTypeCrosses(t *testing.T) {
-	hub := bridgetest.NewFarHub(t, broker.Config{})
+	hub := bridgetest.NewFarHub(t, policy.Config{})
 	sent := bridgetest.Sample(append(bridgetest.Scalars(),
 		message.Property{Name: "x-array", Value: message.Array(message.Decimal(1234, 2), message.Value{})},
 		message.Property{Name: "x-table", Value: message.Table(bridgetest.Scalars())}))
@@ -41,7 +41,7 @@ func TestEveryHeaderAndTypeCrosses(t *testing.T) {
 }
 
 func TestHeadersThatWouldCommandTheFarBrokerAreRenamed(t *testing.T) {
-	hub := bridgetest.NewFarHub(t, broker.Config{})
+	hub := bridgetest.NewFarHub(t, policy.Config{})
 	m := sinktest.Message("", "CC", "other")
 	m.UserID = "ada"
 	bridge.StartSink(t, `url: "amqp://%s", queue: far`, hub.AMQP).Deliver(m)
@@ -52,7 +52,7 @@ func TestHeadersThatWouldCommandTheFarBrokerAreRenamed(t *testing.T) {
 }
 
 func TestAServedDelayIsNotAskedForAgain(t *testing.T) {
-	hub := bridgetest.NewFarHub(t, broker.Config{})
+	hub := bridgetest.NewFarHub(t, policy.Config{})
 	m := sinktest.Message("", "AMQ_SCHEDULED_DELAY", "1", "scheduleDate", "1", "x-delay", "1", "kept", "yes")
 	m.DeliverAt = time.Now()
 	bridge.StartSink(t, `url: "amqp://%s", queue: far`, hub.AMQP).Deliver(m)
@@ -62,7 +62,7 @@ func TestAServedDelayIsNotAskedForAgain(t *testing.T) {
 }
 
 func TestOnlyTheReturnedOfManyAlikeIsDeadLettered(t *testing.T) {
-	hub := bridgetest.NewFarHub(t, broker.Config{})
+	hub := bridgetest.NewFarHub(t, policy.Config{})
 	in := bridge.StartSource(t, `url: "amqp://%s", queue: far, bindings: [{exchange: amq.headers, arguments: {wanted: "yes"}}]`, hub.AMQP)
 	out := bridge.StartSink(t, `url: "amqp://%s", exchange: amq.headers`, hub.AMQP)
 	var messages []*message.Message
@@ -79,7 +79,7 @@ func TestOnlyTheReturnedOfManyAlikeIsDeadLettered(t *testing.T) {
 }
 
 func TestAMessageThatClosesTheChannelIsFoundAmongThoseInFlight(t *testing.T) {
-	hub := bridgetest.NewFarHub(t, broker.Config{Limits: broker.Limits{MaxMessageSize: 1000}})
+	hub := bridgetest.NewFarHub(t, policy.Config{Limits: policy.Limits{MaxMessageSize: 1000}})
 	far, out := hub.Queue(t, "far"), bridge.StartSink(t, `url: "amqp://%s", queue: far`, hub.AMQP)
 	large := strings.Repeat("x", 2000)
 	out.Deliver(sinktest.Message("a"), sinktest.Message("b"), sinktest.Message(large), sinktest.Message("c"), sinktest.Message(large), sinktest.Message("d"))
@@ -94,7 +94,7 @@ func TestAMessageThatClosesTheChannelIsFoundAmongThoseInFlight(t *testing.T) {
 }
 
 func TestAFullFarQueueHoldsTheFlowBack(t *testing.T) {
-	hub := bridgetest.NewFarHub(t, broker.Config{})
+	hub := bridgetest.NewFarHub(t, policy.Config{})
 	out := bridge.StartSink(t, `url: "amqp://%s", queue: far, arguments: {x-max-length: 1, x-overflow: reject-publish}`, hub.AMQP)
 	out.Send(sinktest.Message("a"), sinktest.Message("b"), sinktest.Message("c"))
 	bridgetest.AwaitStatus(t, out.Flow, "refusals", func(s flow.Status) bool { return s.Failures > 2 && strings.Contains(s.Error, "nack") })
@@ -112,7 +112,7 @@ func TestWhatIsMissingIsWaitedFor(t *testing.T) {
 		`url: "amqp://guest:hunter2@%s", queue: far`:     "403",
 		`url: "amqp://%s/nowhere", queue: far`:           "nowhere",
 	} {
-		out := bridge.StartSink(t, keys, bridgetest.NewFarHub(t, broker.Config{}).AMQP)
+		out := bridge.StartSink(t, keys, bridgetest.NewFarHub(t, policy.Config{}).AMQP)
 		out.Send(sinktest.Message("kept"))
 		bridgetest.AwaitStatus(t, out.Flow, want, func(s flow.Status) bool { return s.Failures > 1 && strings.Contains(s.Error, want) })
 		if s := out.Flow.Status(); s.DeadLetters > 0 || strings.Contains(s.Error, "hunter2") {
@@ -122,7 +122,7 @@ func TestWhatIsMissingIsWaitedFor(t *testing.T) {
 }
 
 func TestATopicIsTakenThroughAQueueOfTheFlowsOwn(t *testing.T) {
-	hub := bridgetest.NewFarHub(t, broker.Config{})
+	hub := bridgetest.NewFarHub(t, policy.Config{})
 	in := bridge.StartSource(t, `url: "amqp://%s", exchange: events, exchange_type: topic, routing_key: "eu.#", sent_to_property: key`, hub.AMQP)
 	out := bridge.StartSink(t, `url: "amqp://%s", exchange: events, routing_key: "{{.region}}.sales", mandatory: false`, hub.AMQP)
 	out.Deliver(sinktest.Message("dropped", "region", "us"), sinktest.Message("taken", "region", "eu"))
@@ -133,7 +133,7 @@ func TestATopicIsTakenThroughAQueueOfTheFlowsOwn(t *testing.T) {
 
 func TestAScheduledFlowLeavesBetweenPolls(t *testing.T) {
 	t.Parallel()
-	hub := bridgetest.NewFarHub(t, broker.Config{})
+	hub := bridgetest.NewFarHub(t, policy.Config{})
 	far := hub.Queue(t, "far")
 	far.Add("a")
 	in := bridge.StartSourceWithoutWaiting(t, `url: "amqp://%s", queue: far, every: 1h`, hub.AMQP)
@@ -144,7 +144,7 @@ func TestAScheduledFlowLeavesBetweenPolls(t *testing.T) {
 }
 
 func TestStoppingInMidStreamRepeatsNothing(t *testing.T) {
-	hub := bridgetest.NewFarHub(t, broker.Config{})
+	hub := bridgetest.NewFarHub(t, policy.Config{})
 	far := hub.Queue(t, "far")
 	const n = 2000
 	for range n {
@@ -162,7 +162,7 @@ func TestStoppingInMidStreamRepeatsNothing(t *testing.T) {
 }
 
 func TestTwoSendersKeysDoNotMeetOnAFarHub(t *testing.T) {
-	hub := bridgetest.NewFarHub(t, broker.Config{})
+	hub := bridgetest.NewFarHub(t, policy.Config{})
 	bridge.StartSink(t, `url: "amqp://%s", queue: far`, hub.AMQP).Deliver(sinktest.Message("a", "dedup-key", "1"), sinktest.Message("b", "dedup-key", "1"))
 	if n := bridgetest.Left(hub.Hub, message.Queue("far")); n != 2 {
 		t.Fatalf("%d of 2 messages arrived", n)

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/sluicemq/sluice/bridges/bridgetest"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/distribution/sinktest"
 )
 
@@ -15,14 +15,14 @@ const topicKeys = `url: "amqp://%s", exchange: amq.topic, routing_key: %s`
 
 func TestTopicConformance(t *testing.T) {
 	bridge.ConformTopic(t, func(t *testing.T) bridgetest.Topic {
-		hub := bridgetest.NewFarHub(t, broker.Config{})
+		hub := bridgetest.NewFarHub(t, policy.Config{})
 		keys := fmt.Sprintf(topicKeys, hub.AMQP, "far")
 		return hub.Topic(t, "far", keys, keys)
 	})
 }
 
 func TestAnEditChangesTheBindingsAndKeepsWhatHasCollected(t *testing.T) {
-	hub := bridgetest.NewFarHub(t, broker.Config{})
+	hub := bridgetest.NewFarHub(t, policy.Config{})
 	publish := func(topics ...string) {
 		for _, name := range topics {
 			hub.Send(&message.Message{Destination: message.Topic(name), Body: []byte(name)})
@@ -38,7 +38,7 @@ func TestAnEditChangesTheBindingsAndKeepsWhatHasCollected(t *testing.T) {
 }
 
 func TestAnEncryptedMessagesRefusalShowsItsCode(t *testing.T) {
-	hub := bridgetest.NewFarHub(t, broker.Config{Limits: broker.Limits{MaxMessageSize: 1000}})
+	hub := bridgetest.NewFarHub(t, policy.Config{Limits: policy.Limits{MaxMessageSize: 1000}})
 	bridge.ExpectCode(t, sinktest.Message(strings.Repeat("x", 2000)), "406", `url: "amqp://%s", queue: far`, hub.AMQP)
 	bridge.ExpectCode(t, sinktest.Message(""), "312", topicKeys, hub.AMQP, "nobody")
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/distribution/sinktest"
 	"github.com/sluicemq/sluice/gateway/config"
@@ -61,7 +62,7 @@ func (b Bridge) StartSource(t testing.TB, format string, args ...any) *sourcetes
 // StartSourceWithoutWaiting is Take without the wait.
 func (b Bridge) StartSourceWithoutWaiting(t testing.TB, format string, args ...any) *sourcetest.Harness {
 	t.Helper()
-	return sourcetest.NewHarness(t, b.Source, b.From(t, format, args...), broker.Config{}).Start()
+	return sourcetest.NewHarness(t, b.Source, b.From(t, format, args...), policy.Config{}).Start()
 }
 
 // A Sender is a running flow to the far broker.
@@ -116,7 +117,7 @@ type FarHub struct {
 }
 
 // NewFarHub starts one that lasts until the test ends.
-func NewFarHub(t testing.TB, config broker.Config) *FarHub {
+func NewFarHub(t testing.TB, config policy.Config) *FarHub {
 	log := slog.New(slog.DiscardHandler)
 	hub := brokertest.New(t, config, func(o *broker.Options) { o.Logger = log })
 	amqpServer := &amqp.Server{Env: listener.Env{Broker: hub.Broker, Users: hub.Users, Log: log}}

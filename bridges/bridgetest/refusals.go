@@ -4,10 +4,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/seal"
 	"github.com/sluicemq/sluice/distribution/sinktest"
 )
@@ -21,7 +21,7 @@ func (b Bridge) ExpectCode(t testing.TB, m *message.Message, code, format string
 		t.Fatal(err)
 	}
 	harness := sinktest.NewHarness(t, b.Sink, b.To(t, format, args...))
-	harness.Hub = brokertest.New(t, broker.Config{Keys: map[string]*seal.Key{"key": key}, Defaults: broker.Settings{Encrypt: "key"}})
+	harness.Hub = brokertest.New(t, policy.Config{Keys: map[string]*seal.Key{"key": key}, Defaults: policy.Settings{Encrypt: "key"}})
 	out := harness.Start()
 	harness.Send(m)
 	AwaitStatus(t, out, "the code "+code, func(s flow.Status) bool {

@@ -9,6 +9,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/distribution/sinktest"
 )
 
@@ -70,7 +71,7 @@ func (b Bridge) topicSurvivesARestart(t *testing.T, far Topic) {
 func (b Bridge) topicIsNotShared(t *testing.T, far Topic) {
 	flows := []*sourcetest.Harness{b.StartSource(t, "%s", far.From), b.StartSource(t, "%s", far.From)}
 	for _, name := range []string{"a.b", "a_b"} {
-		beside := sourcetest.NewHarness(t, b.Source, b.From(t, "%s", far.From), broker.Config{})
+		beside := sourcetest.NewHarness(t, b.Source, b.From(t, "%s", far.From), policy.Config{})
 		beside.Hub, beside.Options.Name, beside.Options.To = flows[0].Hub, name, message.Queue(name)
 		beside.Start().Poll()
 		flows = append(flows, beside)
@@ -118,7 +119,7 @@ func (b Bridge) topicIsRetired(t *testing.T, far Topic) {
 
 // bothWays starts a flow each way between a destination of one hub and the far broker.
 func (b Bridge) bothWays(t *testing.T, here message.Destination, from, to string) (*sourcetest.Harness, *flow.Flow) {
-	in := sourcetest.NewHarness(t, b.Source, b.From(t, "%s", from), broker.Config{})
+	in := sourcetest.NewHarness(t, b.Source, b.From(t, "%s", from), policy.Config{})
 	in.Options.To = here
 	in.Start().Poll()
 	out := sinktest.NewHarness(t, b.Sink, b.To(t, "%s", to))

@@ -15,9 +15,10 @@ import (
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
 	"github.com/sluicemq/sluice/bridges/bridgetest"
 	"github.com/sluicemq/sluice/bridges/stomp"
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/distribution/sinktest"
 )
 
@@ -25,9 +26,9 @@ var bridge = bridgetest.Bridge{Source: stomp.Source(), Sink: stomp.Sink()}
 
 func TestConformance(t *testing.T) {
 	bridge.Conform(t, func(t *testing.T) bridgetest.FarEnd {
-		hub := bridgetest.NewFarHub(t, broker.Config{Limits: broker.Limits{MaxMessageSize: 3 << 20}})
+		hub := bridgetest.NewFarHub(t, policy.Config{Limits: policy.Limits{MaxMessageSize: 3 << 20}})
 		never := message.Properties{{Name: "x-max-length", Value: message.Int(0)}, {Name: "x-overflow", Value: message.String("reject-publish")}}
-		if _, err := hub.Session().DeclareQueue(broker.QueueSpec{Name: "never", Durable: true, Arguments: never}); err != nil {
+		if _, err := hub.Session().DeclareQueue(declare.QueueSpec{Name: "never", Durable: true, Arguments: never}); err != nil {
 			t.Fatal(err)
 		}
 		return bridgetest.FarEnd{
@@ -42,14 +43,14 @@ func TestConformance(t *testing.T) {
 }
 
 func TestEveryHeaderCrosses(t *testing.T) {
-	hub := bridgetest.NewFarHub(t, broker.Config{})
+	hub := bridgetest.NewFarHub(t, policy.Config{})
 	sent := bridgetest.Sample(append(message.Properties{{Name: "type", Value: message.Text("order")}}, bridgetest.Texts()...))
 	bridge.StartSink(t, `url: "stomp://%s", destination: /queue/far`, hub.STOMP).Deliver(sent)
 	bridgetest.ExpectSame(t, bridge.StartSource(t, `url: "stomp://%s", destination: /queue/far`, hub.STOMP).Receive(1)[0], sent)
 }
 
 func TestADurableSubscriptionCollectsWhatItsSelectorPicks(t *testing.T) {
-	hub := bridgetest.NewFarHub(t, broker.Config{})
+	hub := bridgetest.NewFarHub(t, policy.Config{})
 	in := bridge.StartSource(t, `url: "stomp://%s", destination: "/topic/news.*", subscription: mine, selector: "size > 2", sent_to_property: topic`, hub.STOMP)
 	in.Flow.Stop()
 	out := bridge.StartSink(t, `url: "stomp://%s", destination: "/topic/news.{{.kind}}"`, hub.STOMP)
@@ -152,7 +153,7 @@ func TestOddMessagesBlockNothing(t *testing.T) {
 }
 
 func TestAPropertyDoesNotConfigureAFarHubsQueue(t *testing.T) {
-	hub := bridgetest.NewFarHub(t, broker.Config{})
+	hub := bridgetest.NewFarHub(t, policy.Config{})
 	bridge.StartSink(t, `url: "stomp://%s", destination: /queue/far`, hub.STOMP).Deliver(sinktest.Message("a", "x-message-ttl", "0"))
 	if n := bridgetest.Left(hub.Hub, message.Queue("far")); n != 1 {
 		t.Fatalf("the far queue has %d messages", n)
@@ -160,7 +161,7 @@ func TestAPropertyDoesNotConfigureAFarHubsQueue(t *testing.T) {
 }
 
 func TestTwoSendersKeysDoNotMeetOnAFarHub(t *testing.T) {
-	hub := bridgetest.NewFarHub(t, broker.Config{})
+	hub := bridgetest.NewFarHub(t, policy.Config{})
 	inField := sinktest.Message("a")
 	inField.DedupKey = "1"
 	bridge.StartSink(t, `url: "stomp://%s", destination: /queue/far`, hub.STOMP).Deliver(inField, sinktest.Message("b", "dedup-key", "1"))
@@ -190,7 +191,7 @@ func TestHeadersCopiedOnTheFarBrokerStopNoMessage(t *testing.T) {
 
 func TestTopicConformance(t *testing.T) {
 	bridge.ConformTopic(t, func(t *testing.T) bridgetest.Topic {
-		hub := bridgetest.NewFarHub(t, broker.Config{})
+		hub := bridgetest.NewFarHub(t, policy.Config{})
 		keys := `url: "stomp://` + hub.STOMP + `", destination: /topic/far`
 		return hub.Topic(t, "far", keys, keys)
 	})

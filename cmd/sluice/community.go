@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluicemq/sluice/cmd/sluice/internal/command"
-	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/channels/community"
 )
 
 // communityCommand has a command for each request: what it needs are its arguments, and the rest its flags.

@@ -30,8 +30,8 @@ const (
 	// Replay moves dead letters back to where they died, without what they gained there.
 	// One that its sender's or its flow's steps stopped passes those first.
 	Replay
-	// Hasten makes delayed messages due now.
-	Hasten
+	// DeliverNow makes delayed messages due now.
+	DeliverNow
 )
 
 // A Change is an operator's action on the waiting messages of one queue. Those that
@@ -124,7 +124,7 @@ func (s *Session) beginChange(change Change) (*Queue, error) {
 	defer s.leave()
 	sends := change.Action == Move || change.Action == Copy
 	switch {
-	case change.Action < Move || change.Action > Hasten:
+	case change.Action < Move || change.Action > DeliverNow:
 		return nil, refusal.New(refusal.Invalid, "unknown action %d", change.Action)
 	case !change.In.IsQueue() || change.In.Key == "":
 		return nil, refusal.New(refusal.Invalid, "%s holds no messages; name a queue or a subscription", change.In)
@@ -179,7 +179,7 @@ func (s *Session) plan(ctx context.Context, change Change) (plan, error) {
 		case Replay:
 			to = rewrite.DiedAt(&f.stored)
 			eligible = eligible && to != message.Destination{} && to != change.In
-		case Hasten:
+		case DeliverNow:
 			eligible = f.State == "delayed" && eligible
 		case Delete:
 			eligible = eligible && !f.notReader
@@ -196,7 +196,7 @@ func (s *Session) plan(ctx context.Context, change Change) (plan, error) {
 		if !change.DryRun {
 			p.keys = append(p.keys, f.key())
 		}
-		if change.Action != Delete && change.Action != Hasten {
+		if change.Action != Delete && change.Action != DeliverNow {
 			sum, known := p.loads[to]
 			if !known {
 				to, _ = message.ParseDestination(to.String()) // a copy that holds no page

@@ -161,7 +161,7 @@ func TestAScheduledMessageCanBeCancelledOrReleased(t *testing.T) {
 		c.send(scheduled("a"), scheduled("b"), scheduled("c"))
 		places := c.sees(broker.Search{In: jobs, Selector: where(t, "JMS_SLUICE_State = 'delayed'")}, "a:delayed b:delayed c:delayed")
 		c.change(broker.Change{Action: broker.Delete, In: jobs, IDs: []uint64{places[0].ID}}, 1, 0)
-		c.change(broker.Change{Action: broker.Hasten, In: jobs, IDs: []uint64{places[2].ID}}, 1, 0)
+		c.change(broker.Change{Action: broker.DeliverNow, In: jobs, IDs: []uint64{places[2].ID}}, 1, 0)
 		c = guest(t, hub.Crash()).from(jobs)
 		c.expect("c")
 		time.Sleep(2 * time.Hour)
@@ -176,7 +176,7 @@ func TestAReleasedMessageIsNotHeldBackAgain(t *testing.T) {
 		series.Properties.Set("AMQ_SCHEDULED_REPEAT", message.Int(1))
 		series.Properties.Set("AMQ_SCHEDULED_PERIOD", message.Int(60_000))
 		c.send(scheduled("a"), series)
-		c.change(broker.Change{Action: broker.Hasten, In: jobs}, 2, 0)
+		c.change(broker.Change{Action: broker.DeliverNow, In: jobs}, 2, 0)
 		time.Sleep(2 * time.Second)
 		c.sees(broker.Search{In: jobs}, "a:visible series:visible series:delayed")
 		for f, err := range c.Scan(t.Context(), broker.Search{In: jobs}) {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
-	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/channels/community"
 	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"

@@ -73,7 +73,7 @@ func (h *host) runJobSlice(j *job, peek *journal.Peek, changed *Changed) error {
 		switch j.action {
 		case Delete:
 			h.deleteEntry(q, e)
-		case Hasten:
+		case DeliverNow:
 			e.Due = h.now.UnixMilli()
 			h.journal.Update(q.id, &e.Entry)
 			q.Set(e, h.schedule(q, &e.Entry))

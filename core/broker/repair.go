@@ -13,9 +13,9 @@ import (
 	"github.com/sluicemq/sluice/core/queue"
 )
 
-// Mend makes a journal that has lost records agree with itself again, and closes
+// Repair makes a journal that has lost records agree with itself again, and closes
 // it. It returns a sentence for each change, and one for what is left.
-func Mend(log journal.Log) (notes []string, err error) {
+func Repair(log journal.Log) (notes []string, err error) {
 	b := New(Options{OpenLog: func(string) (journal.Log, error) { return log, nil }})
 	defer b.Close()
 	h, err := b.replayHost(naming.DefaultHost)

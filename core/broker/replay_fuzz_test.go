@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/journal/journaltest"
 	"github.com/sluicemq/sluice/core/message"
@@ -58,12 +59,12 @@ func replaySeeds(check func(error), now time.Time) []func(*broker.Session) {
 			check(s.Settle(broker.Settlement{Tag: 1, Outcome: broker.Requeue}))
 		},
 		func(s *broker.Session) {
-			check(s.DeclareExchange(broker.ExchangeSpec{Name: "x", Type: "headers", Durable: true}))
-			_, err := s.DeclareQueue(broker.QueueSpec{Name: "jobs", Durable: true, Arguments: message.Properties{
+			check(s.DeclareExchange(declare.ExchangeSpec{Name: "x", Type: "headers", Durable: true}))
+			_, err := s.DeclareQueue(declare.QueueSpec{Name: "jobs", Durable: true, Arguments: message.Properties{
 				{Name: "x-max-length", Value: message.Int(5)}, {Name: "x-dead-letter-exchange", Value: message.String("amq.topic")},
 			}})
 			check(err)
-			check(s.Bind(broker.BindingSpec{Exchange: "x", To: "jobs", Arguments: group}))
+			check(s.Bind(declare.BindingSpec{Exchange: "x", To: "jobs", Arguments: group}))
 			filter, err := selector.Parse("JMSPriority > 1")
 			check(err)
 			check(s.DeclareSubscription(broker.SubscribeOptions{Source: message.Topic("#"), Name: "all", Durable: true, Selector: filter}))

@@ -14,7 +14,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
-	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/channels/community"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/pipeline"
@@ -357,7 +357,7 @@ func (s *simulation) change() {
 		return
 	}
 	f := oneOf(s, s.listing...)
-	change := broker.Change{Action: oneOf(s, broker.Move, broker.Move, broker.Copy, broker.Replay, broker.Delete, broker.Hasten), In: message.Queue(f.Queue), IDs: []uint64{f.ID}}
+	change := broker.Change{Action: oneOf(s, broker.Move, broker.Move, broker.Copy, broker.Replay, broker.Delete, broker.DeliverNow), In: message.Queue(f.Queue), IDs: []uint64{f.ID}}
 	to := message.Queue(oneOf(s, "work", "orders", "vault", "lossy", "bounded", "ping"))
 	if !f.Message.Expires.IsZero() {
 		to = message.Queue("lossy") // in work it would go round a true loop
@@ -372,7 +372,7 @@ func (s *simulation) change() {
 	changed, err := s.admin.Change(s.t.Context(), change)
 	s.note("action %d on %s in %s, to %s: %+v, %v", change.Action, f.Message.Body, f.Queue, to, changed, err)
 	switch a := s.accounts[nameOf(&f.Message)]; {
-	case err != nil || changed.Messages == 0 || change.Action == broker.Hasten:
+	case err != nil || changed.Messages == 0 || change.Action == broker.DeliverNow:
 	case change.Action == broker.Delete:
 		a.mayDrop = append(a.mayDrop, policy.Deleted)
 	case change.Action == broker.Copy:

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/broker"
-	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/channels/community"
 	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/internal/rewrite"

@@ -14,6 +14,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/selector"
 	"github.com/sluicemq/sluice/distribution"
 )
@@ -85,7 +86,7 @@ func (l *loop) connect() (*broker.Session, error) {
 		place = flow.ShownHosts(l.To.Endpoint())
 	}
 	conn, err := l.Broker.Connect(broker.ConnOptions{
-		Host: l.VHost, User: access.System(broker.FlowUserPrefix + l.Name), Protocol: "flow", Remote: l.Name, Flow: l.Name, Sink: place, Internal: true,
+		Host: l.VHost, User: access.System(naming.FlowUserPrefix + l.Name), Protocol: "flow", Remote: l.Name, Flow: l.Name, Sink: place, Internal: true,
 	})
 	if err != nil {
 		return nil, err
@@ -97,7 +98,7 @@ func (l *loop) connect() (*broker.Session, error) {
 func (l *loop) subscribe(session *broker.Session, match *selector.Selector, clearLink bool) (*broker.Consumer, error) {
 	options := broker.SubscribeOptions{Source: l.From, Selector: l.Settings.Selector, Label: l.Name, Prefetch: 1, ClearLink: clearLink}
 	if !l.From.IsQueue() {
-		options.Name, options.Durable, options.Shared = broker.FlowSubscription(l.flow.ID()), true, true
+		options.Name, options.Durable, options.Shared = naming.FlowSubscription(l.flow.ID()), true, true
 	}
 	if match == nil {
 		return session.Subscribe(options)

@@ -11,9 +11,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/selector"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/distribution/sinktest"
@@ -342,7 +342,7 @@ func TestAPipelineThatFailsStartsAgainInOrder(t *testing.T) {
 func TestResultsWaitForRoomWithoutRepeatingTheWrite(t *testing.T) {
 	play(t, func(s *scene) {
 		next := message.Queue("next")
-		if err := s.Hub.Configure(broker.Config{Defaults: broker.Settings{MaxMessages: new(int64(1))}}); err != nil {
+		if err := s.Hub.Configure(policy.Config{Defaults: policy.Settings{MaxMessages: new(int64(1))}}); err != nil {
 			s.Fatal(err)
 		}
 		s.answer = func(_ context.Context, _ string, d *distribution.Delivery) error {

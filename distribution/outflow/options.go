@@ -18,6 +18,8 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/selector"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/endpoint"
@@ -75,7 +77,7 @@ func (o *Options) targets(to distribution.Config, state distribution.State) ([]*
 		if text == "" {
 			text = settings.URLs[i]
 		}
-		sink, err := to.NewSink(distribution.Env{VHost: cmp.Or(o.VHost, broker.DefaultHost), Flow: o.Name, From: o.From, Target: address, URL: text, Dir: o.Dir, State: state, Log: log})
+		sink, err := to.NewSink(distribution.Env{VHost: cmp.Or(o.VHost, naming.DefaultHost), Flow: o.Name, From: o.From, Target: address, URL: text, Dir: o.Dir, State: state, Log: log})
 		if err != nil {
 			return nil, fmt.Errorf("to: %w", err)
 		}
@@ -122,7 +124,7 @@ func probe(ctx context.Context, sink distribution.Sink) error {
 }
 
 // Preview writes what a flow would send for m once that has passed its steps. The sink does not connect.
-func Preview(w io.Writer, o Options, m *message.Message, steps broker.Chain, maxSize int64) error {
+func Preview(w io.Writer, o Options, m *message.Message, steps pipeline.Chain, maxSize int64) error {
 	routes, err := o.routes(nil)
 	if err != nil {
 		return err

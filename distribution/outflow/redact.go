@@ -4,28 +4,28 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/distribution"
 )
 
 // redact returns an error about w in a form that is safe for the log and the status. A far end can echo anything,
 // so for an encrypted message only the error's summary is kept.
 func (w *write) redact(err error) error {
-	if broker.Deferred(err) {
-		return errors.New(broker.ForLog(err))
+	if refusal.Deferred(err) {
+		return errors.New(refusal.ForLog(err))
 	}
 	if !w.Encrypted {
 		return err
 	}
-	refusal, refused := errors.AsType[*distribution.Refusal](err)
+	rejection, refused := errors.AsType[*distribution.Refusal](err)
 	outcome, summary := "could not be sent", flow.Summary(err)
-	switch code := broker.CodeOf(err); {
-	case refused && refusal.Final:
+	switch code := refusal.CodeOf(err); {
+	case refused && rejection.Final:
 		outcome = "was refused for good"
 	case refused:
 		outcome = "was put off"
-	case code == broker.Full || code == broker.NoSpace || code == broker.Unavailable:
+	case code == refusal.Full || code == refusal.NoSpace || code == refusal.Unavailable:
 		return err // it names a queue or the disk
 	}
 	if summary != "" {
@@ -33,7 +33,7 @@ func (w *write) redact(err error) error {
 	}
 	text := fmt.Errorf("message %d %s; %s", w.id, outcome, flow.Withheld)
 	if refused {
-		return &distribution.Refusal{Err: text, Final: refusal.Final, After: refusal.After}
+		return &distribution.Refusal{Err: text, Final: rejection.Final, After: rejection.After}
 	}
 	return text
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/distribution"
 )
 
@@ -22,20 +24,20 @@ const maxUnsynced = 32
 func (s *subscription) finish(w *write) {
 	s.inFlight--
 	w.err = s.secrets.RedactError(w.err)
-	refusal, refused := errors.AsType[*distribution.Refusal](w.err)
+	rejection, refused := errors.AsType[*distribution.Refusal](w.err)
 	switch {
-	case refused && refusal.Leave != "" && s.exclude(refusal.Leave):
+	case refused && rejection.Leave != "" && s.exclude(rejection.Leave):
 		s.fail(errPaused) // The next subscription begins at once, and does not take it.
-	case refused && refusal.Final && w.mayBeHeld() && s.heldMessages.recordRefusal(&w.message, w.err):
+	case refused && rejection.Final && w.mayBeHeld() && s.heldMessages.recordRefusal(&w.message, w.err):
 		s.hasWorked = s.writer != nil
 		s.newlyHeld++
 		if !s.lookingAhead {
 			s.fail(heldError{w.redact(w.err)})
 		}
-	case w.err == nil, refused && refusal.Final:
+	case w.err == nil, refused && rejection.Final:
 		s.fail(s.complete(w))
 	case refused:
-		s.deferWrite(w, refusal)
+		s.deferWrite(w, rejection)
 	default:
 		// It may be this very message that breaks the connection.
 		if !s.Settings.strict() && !s.hasWorked && s.ctx.Err() == nil {
@@ -49,7 +51,7 @@ func (s *subscription) finish(w *write) {
 // or if its sender is waiting for the sink's answer.
 func (w *write) mayBeHeld() bool {
 	if w.stepVerdict != nil {
-		return w.stepVerdict.Reason != broker.Rejected
+		return w.stepVerdict.Reason != policy.Rejected
 	}
 	return len(w.Progress) == 0 && (w.Answer == nil || w.message.ReplyTo == "")
 }
@@ -78,18 +80,18 @@ func (s *subscription) complete(w *write) error {
 	return s.session.Conn().Sync()
 }
 
-func (s *subscription) deferWrite(w *write, refusal *distribution.Refusal) {
+func (s *subscription) deferWrite(w *write, rejection *distribution.Refusal) {
 	s.hasWorked = s.writer != nil
-	if until := time.Now().Add(refusal.After).UnixNano(); refusal.After > 0 && until > s.target().notBefore.Load() {
+	if until := time.Now().Add(rejection.After).UnixNano(); rejection.After > 0 && until > s.target().notBefore.Load() {
 		s.target().notBefore.Store(until)
 	}
 	if s.Settings.strict() {
 		s.fail(w.redact(w.err))
 		return
 	}
-	s.releaseWithDelay(w, refusal.After)
+	s.releaseWithDelay(w, rejection.After)
 	s.deferred++
-	if s.deferred >= maxDeferredInARow || len(s.targets) > 1 || refusal.After > 0 {
+	if s.deferred >= maxDeferredInARow || len(s.targets) > 1 || rejection.After > 0 {
 		s.fail(w.redact(w.err))
 	} else {
 		s.flow.Failed(w.redact(w.err))
@@ -116,13 +118,13 @@ func (s *subscription) settle(w *write) error {
 			sends = append(slices.Clip(sends), answer)
 		}
 		err := s.commit(w, sends, forget)
-		switch code := broker.CodeOf(err); {
-		case err == nil, code == broker.Unavailable:
+		switch code := refusal.CodeOf(err); {
+		case err == nil, code == refusal.Unavailable:
 			return err
-		case answer != nil && code != broker.NoSpace && s.commit(w, w.Results, forget) == nil:
+		case answer != nil && code != refusal.NoSpace && s.commit(w, w.Results, forget) == nil:
 			s.dropAnswer(w, err)
 			return nil
-		case code == broker.TooLarge, code == broker.Invalid:
+		case code == refusal.TooLarge, code == refusal.Invalid:
 			w.err = distribution.Reject(distribution.Summarize(err, "the hub did not take what the sink made of it"))
 			return s.session.Settle(settlement(w))
 		}

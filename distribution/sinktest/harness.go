@@ -9,6 +9,9 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/step"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/distribution/outflow"
@@ -43,15 +46,15 @@ func NewHarness(t testing.TB, scheme distribution.Scheme, config distribution.Co
 	}
 }
 
-func singleDelivery() broker.Config {
-	return broker.Config{Defaults: broker.Settings{FailurePolicy: broker.Policy{MaxDeliveries: new(1)}}}
+func singleDelivery() policy.Config {
+	return policy.Config{Defaults: policy.Settings{FailurePolicy: policy.FailurePolicy{MaxDeliveries: new(1)}}}
 }
 
 // SetSteps gives the flow one step, in place of any other change to the hub's configuration.
 func (h *Harness) SetSteps(only step.Step) {
 	h.t.Helper()
-	config, chains := singleDelivery(), broker.Chains{Out: broker.Chain{{Name: "check", Step: only, Timeout: time.Minute}}}
-	config.Hosts = map[string]broker.HostConfig{broker.DefaultHost: {Flows: map[string]broker.Chains{h.Options.Name: chains}}}
+	config, chains := singleDelivery(), pipeline.Chains{Out: pipeline.Chain{{Name: "check", Step: only, Timeout: time.Minute}}}
+	config.Hosts = map[string]policy.HostConfig{naming.DefaultHost: {Flows: map[string]pipeline.Chains{h.Options.Name: chains}}}
 	if err := h.Hub.Configure(config); err != nil {
 		h.t.Fatal(err)
 	}

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/distribution/outflow"
 )
@@ -155,7 +155,7 @@ func crash(r *testCase) {
 	r.SetDown(true)
 	flow, bodies := r.Start(), r.send(1)
 	Eventually(r, "an attempt has failed", func() bool { return flow.Status().Failures > 0 })
-	r.Hub.Disk(broker.DefaultHost).Hold()
+	r.Hub.Disk(naming.DefaultHost).Hold()
 	r.SetDown(false)
 	Eventually(r, "the far end has accepted the message", func() bool { return flow.Status().Messages == 1 })
 	r.Hub = r.Hub.Crash()

@@ -7,9 +7,9 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/channels"
-	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/channels/community"
+	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/gateway/internal/manage"
 	"github.com/sluicemq/sluice/internal/httpapi"
 )
@@ -44,7 +44,7 @@ func schemaName(t reflect.Type, hint string) string {
 	}
 	name := huma.DefaultSchemaNamer(t, hint)
 	if t.PkgPath() == reflect.TypeFor[community.Reply]().PkgPath() ||
-		t == reflect.TypeFor[channels.Answer]() || t == reflect.TypeFor[broker.Journey]() || t == reflect.TypeFor[broker.Stage]() {
+		t == reflect.TypeFor[channels.Answer]() || t == reflect.TypeFor[history.Journey]() || t == reflect.TypeFor[history.Stage]() {
 		return "Community" + name
 	}
 	return name

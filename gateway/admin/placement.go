@@ -8,7 +8,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/gateway/internal/forward"
 	"github.com/sluicemq/sluice/gateway/internal/manage"
 	"github.com/sluicemq/sluice/internal/httpapi"
@@ -26,7 +26,7 @@ func placed(where placement, operation huma.Operation) huma.Operation {
 }
 
 func onAnyNode(*call) (string, error)        { return "", nil }
-func withDefaultVHost(*call) (string, error) { return broker.DefaultHost, nil }
+func withDefaultVHost(*call) (string, error) { return naming.DefaultHost, nil }
 
 // byID places a change to the thing at /{id}, which locate looks for on all nodes unless the request names its virtual host.
 func byID(locate func(o *manage.Operator, ctx context.Context, id string) (string, error)) placement {
@@ -59,7 +59,7 @@ func placementOf(route *huma.Operation) placement {
 	return func(c *call) (string, error) {
 		query := c.Request.URL.Query()
 		if route.Parameters[i].Schema.Default != nil || query.Get("destination") != "" {
-			return cmp.Or(query.Get("vhost"), broker.DefaultHost), nil
+			return cmp.Or(query.Get("vhost"), naming.DefaultHost), nil
 		}
 		return query.Get("vhost"), nil
 	}

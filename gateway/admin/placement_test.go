@@ -10,7 +10,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/gateway/admin"
 	"github.com/sluicemq/sluice/gateway/internal/login"
 	"github.com/sluicemq/sluice/gateway/internal/manage/managetest"
@@ -21,7 +21,7 @@ import (
 // A route that reaches the broker without naming a virtual host sees only one
 // node's part of a cluster, and nothing else would show that.
 func TestEveryRouteHasAPlaceInACluster(t *testing.T) {
-	node := managetest.New(t, broker.Config{})
+	node := managetest.New(t, policy.Config{})
 	handler := admin.New(node.Manager, login.New(node.Manager, node.Broker.Users, managetest.Quiet), new(rest.Server))
 	page := httptest.NewRecorder()
 	handler.ServeHTTP(page, httptest.NewRequest(http.MethodGet, api.Prefix+"/openapi.json", nil))

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/gateway/internal/replica"
 	"github.com/sluicemq/sluice/internal/clock"
 )
@@ -86,7 +86,7 @@ func (n *Node) missingJournals() map[string]string {
 }
 
 func (n *Node) seed(replicas int) {
-	switch err := n.replica.Seed(n.running, broker.DefaultHost, replicas); {
+	switch err := n.replica.Seed(n.running, naming.DefaultHost, replicas); {
 	case err == nil:
 		n.log.Info("the cluster holds the restored backup")
 		n.update(func() { n.seeding = false })

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/gateway/internal/replica"
 	"github.com/sluicemq/sluice/internal/clock"
 )
@@ -219,7 +219,7 @@ func (n *Node) open(t *leadership) error {
 	for began := (time.Time{}); ; {
 		// The hub asks the default virtual host for the definitions first, and that may be moving too.
 		n.until(t.ctx, func() bool {
-			return t.vhost == broker.DefaultHost || n.view.servers[broker.DefaultHost] != "" || n.refusesLead(t.vhost)
+			return t.vhost == naming.DefaultHost || n.view.servers[naming.DefaultHost] != "" || n.refusesLead(t.vhost)
 		})
 		if began.IsZero() {
 			began = time.Now()

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/gateway/internal/peer"
 	"github.com/sluicemq/sluice/gateway/internal/replica"
 )
@@ -96,7 +96,7 @@ func (n *Node) moveOnce(ctx context.Context, vhost, server, node string) error {
 	asking, cancel := context.WithTimeout(ctx, acceptTimeout)
 	defer cancel()
 	reply, err := moveMethod.Call(asking, n.network, node, move)
-	if broker.CodeOf(err) == broker.Unavailable {
+	if refusal.CodeOf(err) == refusal.Unavailable {
 		return fmt.Errorf("node %s is down, or node %s cannot reach it", node, n.Name())
 	} else if err != nil || reply.Checking {
 		return err

@@ -17,7 +17,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/gateway/internal/peer"
 	"github.com/sluicemq/sluice/gateway/internal/replica"
 	"github.com/sluicemq/sluice/gateway/internal/store"
@@ -246,7 +246,7 @@ func (n *Node) until(ctx context.Context, condition func() bool) bool {
 func (n *Node) Revision() (revision uint64, served bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	node, served := n.view.servers[broker.DefaultHost]
+	node, served := n.view.servers[naming.DefaultHost]
 	return n.view.nodes[node].revision, served
 }
 

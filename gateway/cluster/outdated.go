@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/internal/clock"
 )
 
@@ -65,7 +65,7 @@ func (n *Node) noteLag() {
 // refusesLead reports whether the node passes on the lead of a virtual host. One that
 // merely lags may take the default one, which brings the definitions with it.
 func (n *Node) refusesLead(vhost string) bool {
-	return n.refusesAllLeads() || n.rejection != nil || vhost != broker.DefaultHost && n.outdated() != nil
+	return n.refusesAllLeads() || n.rejection != nil || vhost != naming.DefaultHost && n.outdated() != nil
 }
 
 // awaitSuccessor holds the lead without serving, until a node that could serve has caught up.

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/gateway/internal/replica"
 )
 
@@ -244,7 +244,7 @@ func (n *Node) wake() {
 // plannedVHosts returns the virtual hosts that this node is able to serve.
 func (n *Node) plannedVHosts() map[string]string {
 	if n.plan.VHosts == nil {
-		return map[string]string{broker.DefaultHost: n.firstPin}
+		return map[string]string{naming.DefaultHost: n.firstPin}
 	}
 	return n.plan.VHosts
 }

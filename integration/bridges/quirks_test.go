@@ -12,9 +12,9 @@ import (
 	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
 	"github.com/sluicemq/sluice/bridges/bridgetest"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/distribution/sinktest"
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
@@ -89,7 +89,7 @@ func withRabbitQuirks(t *testing.T, rabbit *hubtest.Peer) {
 		far.create()
 		far.add("a", "b", "c")
 		settings("100", "1000")
-		in := sourcetest.NewHarness(t, r.Source, r.From(t, r.keys, far.name), broker.Config{})
+		in := sourcetest.NewHarness(t, r.Source, r.From(t, r.keys, far.name), policy.Config{})
 		in.Options.Settings.Backlog = inflow.Thresholds{High: 1}
 		in.Start().Await("the first", func(flow.Status) bool { return in.Waiting() > 0 })
 		rabbit.AwaitLog("delivery acknowledgement on channel")

@@ -11,9 +11,10 @@ import (
 
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
 	"github.com/sluicemq/sluice/bridges/bridgetest"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
 
@@ -78,7 +79,7 @@ func withStreams(t *testing.T, rabbit *hubtest.Peer, r reader) {
 	t.Run("has its offset in the message's own commit", func(t *testing.T) {
 		far := newFarQueue(t, rabbit, "stream")
 		in := r.StartSource(t, r.keys, far.name)
-		disk := in.Hub.Disk(broker.DefaultHost)
+		disk := in.Hub.Disk(naming.DefaultHost)
 		disk.KeepAll()
 		_, start, _ := disk.Bounds()
 		far.add("a", "b")
@@ -86,7 +87,7 @@ func withStreams(t *testing.T, rabbit *hubtest.Peer, r reader) {
 		in.Flow.Stop()
 		far.add("c")
 		in.Hub.EveryCut(start, func(cut *brokertest.Hub) {
-			again := sourcetest.NewHarness(t, r.Source, in.Options.From, broker.Config{})
+			again := sourcetest.NewHarness(t, r.Source, in.Options.From, policy.Config{})
 			again.Hub = cut
 			bridgetest.Expect(t, again.Start(), "a", "b", "c")
 			again.Flow.Stop()
@@ -120,7 +121,7 @@ func withStreams(t *testing.T, rabbit *hubtest.Peer, r reader) {
 	t.Run("gives what was too large once the limit is raised", func(t *testing.T) {
 		far, large := newFarQueue(t, rabbit, "stream"), strings.Repeat("x", 2000)
 		far.add("a", large+"1", "b", large+"2", "c")
-		in := sourcetest.NewHarness(t, r.Source, r.From(t, r.keys+", prefetch: 1", far.name), broker.Config{})
+		in := sourcetest.NewHarness(t, r.Source, r.From(t, r.keys+", prefetch: 1", far.name), policy.Config{})
 		in.Options.MaxSize = 1000
 		bridgetest.Expect(t, in.Start(), "a", "b", "c")
 		in.Flow.Stop()

@@ -11,23 +11,23 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/internal/archive"
 )
 
-var statusOfCode = map[broker.Code]int{
-	broker.NotFound:    http.StatusNotFound,
-	broker.Forbidden:   http.StatusForbidden,
-	broker.Locked:      http.StatusConflict,
-	broker.Invalid:     http.StatusUnprocessableEntity,
-	broker.TooLarge:    http.StatusRequestEntityTooLarge,
-	broker.Full:        http.StatusInsufficientStorage,
-	broker.NoSpace:     http.StatusInsufficientStorage,
-	broker.Unavailable: http.StatusServiceUnavailable,
+var statusOfCode = map[refusal.Code]int{
+	refusal.NotFound:    http.StatusNotFound,
+	refusal.Forbidden:   http.StatusForbidden,
+	refusal.Locked:      http.StatusConflict,
+	refusal.Invalid:     http.StatusUnprocessableEntity,
+	refusal.TooLarge:    http.StatusRequestEntityTooLarge,
+	refusal.Full:        http.StatusInsufficientStorage,
+	refusal.NoSpace:     http.StatusInsufficientStorage,
+	refusal.Unavailable: http.StatusServiceUnavailable,
 }
 
 // CodeOfStatus returns the first of the broker's codes that is answered with this status, or 0.
-func CodeOfStatus(status int) broker.Code {
+func CodeOfStatus(status int) refusal.Code {
 	for _, code := range slices.Sorted(maps.Keys(statusOfCode)) {
 		if statusOfCode[code] == status {
 			return code
@@ -51,10 +51,10 @@ func Invalid(parameter string, err error) error {
 
 // Problem gives a broker's refusal its HTTP status, and leaves other errors alone.
 func Problem(err error) error {
-	if broker.Deferred(err) {
+	if refusal.Deferred(err) {
 		return huma.Error503ServiceUnavailable(err.Error())
 	}
-	if status, refused := statusOfCode[broker.CodeOf(err)]; refused {
+	if status, refused := statusOfCode[refusal.CodeOf(err)]; refused {
 		return huma.NewError(status, err.Error())
 	}
 	return err

@@ -8,6 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/internal/archive"
 )
 
@@ -23,7 +24,7 @@ func (c *Call) ReadMessageBody(b *broker.Broker) ([]byte, error) {
 	defer counted.share.Release()
 	body, err := io.ReadAll(io.LimitReader(counted, limit+1))
 	switch {
-	case broker.CodeOf(err) != 0:
+	case refusal.CodeOf(err) != 0:
 		return nil, Problem(err)
 	case err != nil:
 		return nil, Errorf(http.StatusBadRequest, "the body did not arrive whole, so nothing was sent")

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
 )
 
@@ -55,7 +55,7 @@ func TestLargeBodiesArriveWholeHoweverTheyAreCut(t *testing.T) {
 }
 
 func TestAFrameThatIsReadInPlaceIsCheckedLikeAnyOther(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	const partSize = 100 << 10
 	part := rawFrame(wire.BodyFrame, 1, strings.Repeat("x", partSize))
 	badEnd := append(slices.Clone(part[:len(part)-1]), 0)

@@ -11,8 +11,9 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/step"
 )
 
@@ -22,7 +23,7 @@ func copied(body, header string, keys ...any) amqp.Publishing {
 
 func TestCCAndBCCGiveEachQueueOneCopyThatOutlivesACrash(t *testing.T) {
 	for _, exchange := range []string{"", "amq.direct", "amq.topic"} {
-		r := newRig(t, broker.Config{})
+		r := newRig(t, policy.Config{})
 		c := r.client()
 		for _, name := range []string{"a", "b", "c", "d"} {
 			c.declare(name, nil)
@@ -51,7 +52,7 @@ func TestCCAndBCCGiveEachQueueOneCopyThatOutlivesACrash(t *testing.T) {
 }
 
 func TestEveryExchangeOnTheWaySeesAllTheKeys(t *testing.T) {
-	c := newRig(t, broker.Config{}).client()
+	c := newRig(t, policy.Config{}).client()
 	c.exchange("first", "direct", amqp.Table{"alternate-exchange": "amq.direct"})
 	c.exchange("second", "direct", nil)
 	must(t, c.ExchangeBind("second", "onward", "first", false, nil))
@@ -70,7 +71,7 @@ func TestEveryExchangeOnTheWaySeesAllTheKeys(t *testing.T) {
 }
 
 func TestCopiesAreCommittedTogetherAndAFullQueueRefusesOnlyItsOwn(t *testing.T) {
-	c := newRig(t, broker.Config{}).client()
+	c := newRig(t, policy.Config{}).client()
 	c.declare("a", nil)
 	c.declare("small", amqp.Table{"x-max-length": int32(1), "x-overflow": "reject-publish"})
 
@@ -92,13 +93,13 @@ func TestCopiesAreCommittedTogetherAndAFullQueueRefusesOnlyItsOwn(t *testing.T) 
 }
 
 func TestFurtherKeysSkipNoRightAndNoStep(t *testing.T) {
-	marking := broker.Settings{Steps: broker.Chain{{Name: "mark", Timeout: time.Minute, Step: step.Func(func(_ context.Context, m *message.Message) ([]*message.Message, error) {
+	marking := policy.Settings{Steps: pipeline.Chain{{Name: "mark", Timeout: time.Minute, Step: step.Func(func(_ context.Context, m *message.Message) ([]*message.Message, error) {
 		m.Body = slices.Concat(m.Body, []byte(" marked"))
 		return step.Pass(m)
 	})}}}
-	r := newRig(t, broker.Config{Hosts: map[string]broker.HostConfig{"/": {
-		Queues: map[string]broker.Settings{"shop.marked": marking},
-		Topics: map[string]broker.TopicSettings{"shop.marked": {Settings: marking}},
+	r := newRig(t, policy.Config{Hosts: map[string]policy.HostConfig{"/": {
+		Queues: map[string]policy.Settings{"shop.marked": marking},
+		Topics: map[string]policy.TopicSettings{"shop.marked": {Settings: marking}},
 	}}})
 	must(t, r.Users.Replace(access.Config{Guest: true, Users: map[string]access.Account{
 		"shop": {Password: "secret", Grants: access.Grants{Rights: access.Rights{Write: []string{"/queue/shop.*", "/topic/shop.*"}}}},

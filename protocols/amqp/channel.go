@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
 )
 
@@ -92,7 +93,7 @@ func (ch *channel) handle(ctx context.Context, frame wire.Frame) error {
 	if protocolErr == nil || !protocolErr.Code.Soft() {
 		return err
 	}
-	c.Log().Debug("channel closed", "error", broker.ForLog(err))
+	c.Log().Debug("channel closed", "error", refusal.ForLog(err))
 	if ch.close() {
 		c.send(protocolErr.AppendClose(nil, ch.number, c.method))
 	}

@@ -140,7 +140,7 @@ func await[T any](t testing.TB, from <-chan T) (value T) {
 	return value
 }
 
-func refusal(t testing.TB, err error, code int, cause string) {
+func wantRefusal(t testing.TB, err error, code int, cause string) {
 	t.Helper()
 	if reply, ok := errors.AsType[*amqp.Error](err); !ok || reply == nil || reply.Code != code || !strings.Contains(reply.Reason, cause) {
 		t.Errorf("got %v, want %d %q", err, code, cause)
@@ -152,5 +152,5 @@ func (c *client) refuses(code int, cause string, action func(*client)) {
 	c.t.Helper()
 	other := c.another()
 	action(other)
-	refusal(c.t, await(c.t, other.closed), code, cause)
+	wantRefusal(c.t, await(c.t, other.closed), code, cause)
 }

@@ -3,7 +3,7 @@ package amqp
 import (
 	"errors"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
 	"github.com/sluicemq/sluice/protocols/listener"
 )
@@ -34,26 +34,26 @@ func (c *connection) CloseFrame(err error) []byte {
 
 // RefusalFrame implements listener.Handler.
 func (c *connection) RefusalFrame(err error) []byte {
-	if code := broker.CodeOf(err); code == broker.NotFound || code == broker.Forbidden {
+	if code := refusal.CodeOf(err); code == refusal.NotFound || code == refusal.Forbidden {
 		err = wire.Errorf(wire.NotAllowed, "%v", err) // RabbitMQ's answer to connection.open
 	}
 	return c.CloseFrame(methodError{err, c.method})
 }
 
-var replyCodes = map[broker.Code]wire.Code{
-	broker.NotFound:    wire.NotFound,
-	broker.Forbidden:   wire.AccessRefused,
-	broker.Locked:      wire.ResourceLocked,
-	broker.Invalid:     wire.PreconditionFailed,
-	broker.TooLarge:    wire.PreconditionFailed,
-	broker.Full:        wire.PreconditionFailed,
-	broker.NoSpace:     wire.ResourceError,
-	broker.Unavailable: wire.ConnectionForced,
+var replyCodes = map[refusal.Code]wire.Code{
+	refusal.NotFound:    wire.NotFound,
+	refusal.Forbidden:   wire.AccessRefused,
+	refusal.Locked:      wire.ResourceLocked,
+	refusal.Invalid:     wire.PreconditionFailed,
+	refusal.TooLarge:    wire.PreconditionFailed,
+	refusal.Full:        wire.PreconditionFailed,
+	refusal.NoSpace:     wire.ResourceError,
+	refusal.Unavailable: wire.ConnectionForced,
 }
 
 // asProtocolError returns the reply for the codec's or the broker's error, and nil for any other.
 func asProtocolError(err error) *wire.Error {
-	if code := broker.CodeOf(err); code != 0 {
+	if code := refusal.CodeOf(err); code != 0 {
 		return &wire.Error{Code: replyCodes[code], Reason: err.Error()}
 	}
 	protocolErr, _ := errors.AsType[*wire.Error](err)

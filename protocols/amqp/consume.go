@@ -8,8 +8,11 @@ import (
 	"sync"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/selector"
+	"github.com/sluicemq/sluice/core/stream"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
 )
 
@@ -127,18 +130,18 @@ func readConsumeArguments(arguments message.Properties, options *broker.Subscrib
 				return wire.Errorf(wire.PreconditionFailed, "invalid arg 'x-priority': it must be an integer")
 			}
 			options.Priority = int(min(max(n, math.MinInt32), math.MaxInt32))
-		case broker.PullProperty:
+		case stream.PullProperty:
 			n, ok := argument.Value.Int()
 			if !ok || n < 0 {
 				return wire.Errorf(wire.PreconditionFailed, "invalid arg '%s': it must be a number of messages", argument.Name)
 			}
 			options.Pull = int(min(n, math.MaxInt32))
-		case broker.OffsetProperty:
+		case stream.OffsetProperty:
 			if t, ok := argument.Value.Time(); ok {
-				options.From = broker.OffsetAt(t)
+				options.From = stream.OffsetAt(t)
 				continue
 			}
-			offset, err := broker.ParseOffset(argument.Value.String())
+			offset, err := stream.ParseOffset(argument.Value.String())
 			if err != nil {
 				return wire.Errorf(wire.PreconditionFailed, "invalid arg '%s': %v", argument.Name, err)
 			}
@@ -165,7 +168,7 @@ func (ch *channel) declareReplyQueue(noAck bool) (string, error) {
 	case ch.replyQueue != "":
 		return "", wire.Errorf(wire.PreconditionFailed, "reply consumer already set")
 	}
-	info, err := ch.session.DeclareQueue(broker.QueueSpec{Prefix: directReplyTo + ".", Exclusive: true, AutoDelete: true})
+	info, err := ch.session.DeclareQueue(declare.QueueSpec{Prefix: directReplyTo + ".", Exclusive: true, AutoDelete: true})
 	return info.Name, err
 }
 
@@ -241,7 +244,7 @@ func (ch *channel) settle(method wire.Method, d *wire.Decoder) error {
 		return ch.session.Settle(settlement)
 	}
 	// Full means that an earlier publish met a paused queue. The commit reports that, and the client can still roll back.
-	if err := ch.tx.Settle(settlement); broker.CodeOf(err) != broker.Full {
+	if err := ch.tx.Settle(settlement); refusal.CodeOf(err) != refusal.Full {
 		return err
 	}
 	return nil

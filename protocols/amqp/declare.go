@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/declare"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
 )
 
@@ -26,18 +28,18 @@ func count(n int) uint32 { return uint32(min(n, math.MaxInt32)) }
 
 func (ch *channel) declareQueue(d *wire.Decoder) error {
 	d.Short()
-	spec := broker.QueueSpec{Name: stripLineBreaks(d.ShortString())}
+	spec := declare.QueueSpec{Name: stripLineBreaks(d.ShortString())}
 	var noWait bool
 	d.Bits(&spec.Passive, &spec.Durable, &spec.Exclusive, &spec.AutoDelete, &noWait)
 	spec.Arguments = d.Table()
 	if err := d.Err(); err != nil {
 		return err
 	}
-	declare := ch.session.DeclareQueue
+	declared := ch.session.DeclareQueue
 	if spec.Name == directReplyTo || strings.HasPrefix(spec.Name, directReplyTo+".") {
-		declare = ch.declareDirectReply
+		declared = ch.declareDirectReply
 	}
-	info, err := declare(spec)
+	info, err := declared(spec)
 	if err != nil {
 		return err
 	}
@@ -50,10 +52,10 @@ func (ch *channel) declareQueue(d *wire.Decoder) error {
 
 // declareDirectReply answers the declare of a direct reply-to name. An RPC server sends one to
 // learn whether its caller is still connected.
-func (ch *channel) declareDirectReply(spec broker.QueueSpec) (broker.QueueInfo, error) {
+func (ch *channel) declareDirectReply(spec declare.QueueSpec) (broker.QueueInfo, error) {
 	if spec.Name != directReplyTo {
-		_, err := ch.session.DeclareQueue(broker.QueueSpec{Name: spec.Name, Passive: true})
-		if err != nil && broker.CodeOf(err) != broker.Locked {
+		_, err := ch.session.DeclareQueue(declare.QueueSpec{Name: spec.Name, Passive: true})
+		if err != nil && refusal.CodeOf(err) != refusal.Locked {
 			return broker.QueueInfo{}, err
 		}
 	}
@@ -90,7 +92,7 @@ func (ch *channel) purgeOrDeleteQueue(method wire.Method, d *wire.Decoder) error
 
 func (ch *channel) declareExchange(d *wire.Decoder) error {
 	d.Short()
-	spec := broker.ExchangeSpec{Name: stripLineBreaks(d.ShortString()), Type: d.ShortString()}
+	spec := declare.ExchangeSpec{Name: stripLineBreaks(d.ShortString()), Type: d.ShortString()}
 	var noWait bool
 	d.Bits(&spec.Passive, &spec.Durable, &spec.AutoDelete, &spec.Internal, &noWait)
 	spec.Arguments = d.Table()
@@ -121,7 +123,7 @@ func (ch *channel) deleteExchange(d *wire.Decoder) error {
 // bind makes or removes a binding, to a queue or to an exchange.
 func (ch *channel) bind(method wire.Method, d *wire.Decoder) (err error) {
 	d.Short()
-	spec := broker.BindingSpec{
+	spec := declare.BindingSpec{
 		To: stripLineBreaks(d.ShortString()), Exchange: stripLineBreaks(d.ShortString()), Key: d.ShortString(),
 		ToExchange: method == wire.ExchangeBind || method == wire.ExchangeUnbind,
 	}

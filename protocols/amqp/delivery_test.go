@@ -10,12 +10,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
 )
 
 func TestPropertiesComeBackAsSentAfterACrash(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	c, when := r.client(), time.Unix(1_800_000_000, 0)
 	c.declare("q", nil)
 	rich := amqp.Publishing{
@@ -47,7 +47,7 @@ func TestPropertiesComeBackAsSentAfterACrash(t *testing.T) {
 }
 
 func TestEachPublishGetsItsOwnVerdictInOrder(t *testing.T) {
-	c := newRig(t, broker.Config{}).client()
+	c := newRig(t, policy.Config{}).client()
 	c.declare("q", amqp.Table{"x-max-length": 2, "x-overflow": "reject-publish"})
 	must(t, c.Confirm(false))
 	confirms, returns := c.NotifyPublish(make(chan amqp.Confirmation, 5)), c.NotifyReturn(make(chan amqp.Return, 5))
@@ -69,7 +69,7 @@ func TestEachPublishGetsItsOwnVerdictInOrder(t *testing.T) {
 }
 
 func TestWhatComesBackKeepsItsPlace(t *testing.T) {
-	c := newRig(t, broker.Config{}).client()
+	c := newRig(t, policy.Config{}).client()
 	c.declare("q", nil)
 	c.send("q", "a", "b", "c", "d")
 	c.get("q", "a")
@@ -86,7 +86,7 @@ func TestWhatComesBackKeepsItsPlace(t *testing.T) {
 }
 
 func TestADeliveryLimitIsCountedInAHeader(t *testing.T) {
-	c := newRig(t, broker.Config{}).client()
+	c := newRig(t, policy.Config{}).client()
 	c.declare("failed", nil)
 	c.declare("q", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 2, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "failed"})
 	c.send("q", "poison")
@@ -104,7 +104,7 @@ func TestADeliveryLimitIsCountedInAHeader(t *testing.T) {
 
 func TestQosResizesRunningConsumers(t *testing.T) {
 	for _, global := range []bool{false, true} {
-		c := newRig(t, broker.Config{}).client()
+		c := newRig(t, policy.Config{}).client()
 		c.declare("q", nil)
 		c.send("q", "a", "b", "c", "d", "e")
 		must(t, c.Qos(1, 0, global))
@@ -118,7 +118,7 @@ func TestQosResizesRunningConsumers(t *testing.T) {
 }
 
 func TestConsumeArgumentsChooseTheConsumer(t *testing.T) {
-	c := newRig(t, broker.Config{}).client()
+	c := newRig(t, policy.Config{}).client()
 	c.declare("q", nil)
 	rest, heavy := c.consume("q", nil), c.another().consume("q", amqp.Table{"x-selector": "weight > 9", "x-priority": 5})
 	for i, weight := range []int32{10, 9, 11} {
@@ -139,7 +139,7 @@ func TestConsumeArgumentsChooseTheConsumer(t *testing.T) {
 }
 
 func TestATransactionTakesEffectAtItsCommit(t *testing.T) {
-	c := newRig(t, broker.Config{}).client()
+	c := newRig(t, policy.Config{}).client()
 	c.declare("in", nil)
 	c.declare("out", amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"})
 	c.send("in", "a", "b")
@@ -166,14 +166,14 @@ func TestATransactionTakesEffectAtItsCommit(t *testing.T) {
 
 	d = c.get("in", "b")
 	work("over the limit")
-	refusal(t, c.TxCommit(), 406, "is full")
+	wantRefusal(t, c.TxCommit(), 406, "is full")
 	c = c.another()
 	c.drains("in", "b")
 	c.drains("out", "kept")
 }
 
 func TestATransactionThatHasMetAPauseCanBeRolledBack(t *testing.T) {
-	c := newRig(t, broker.Config{Hosts: map[string]broker.HostConfig{"/": {Queues: map[string]broker.Settings{"out": {Paused: []string{"production"}}}}}}).client()
+	c := newRig(t, policy.Config{Hosts: map[string]policy.HostConfig{"/": {Queues: map[string]policy.Settings{"out": {Paused: []string{"production"}}}}}}).client()
 	c.declare("in", nil)
 	c.send("in", "a")
 	must(t, c.Tx())
@@ -183,7 +183,7 @@ func TestATransactionThatHasMetAPauseCanBeRolledBack(t *testing.T) {
 	must(t, c.TxRollback())
 	c.send("out", "result")
 	must(t, d.Ack(false))
-	refusal(t, c.TxCommit(), 406, "rolled back")
+	wantRefusal(t, c.TxCommit(), 406, "rolled back")
 	c.another().drains("in", "a")
 }
 
@@ -191,7 +191,7 @@ func TestATransactionThatHasMetAPauseCanBeRolledBack(t *testing.T) {
 // memory. Its client allocates nothing, so the figures are the hub's.
 func BenchmarkPublishConfirmDeliverAck(b *testing.B) {
 	const window = 500
-	p := newRig(b, broker.Config{}).peer()
+	p := newRig(b, policy.Config{}).peer()
 	p.call(declareDurable("q"), wire.QueueDeclareOk)
 	p.call(selectConfirms(), wire.ConfirmSelectOk)
 	p.call(consumeFrom("q", "c", 0), wire.BasicConsumeOk)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/stream"
 	"github.com/sluicemq/sluice/core/trail"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
 	"github.com/sluicemq/sluice/protocols/listener"
@@ -55,7 +56,7 @@ func (c *connection) encodeDelivery(out *listener.Output, e *broker.Event) {
 		m.Properties.Set("x-delivery-count", message.Int(int64(e.Failures)))
 	}
 	if e.Position != 0 {
-		m.Properties.Set(broker.OffsetProperty, message.Int(int64(e.Position)))
+		m.Properties.Set(stream.OffsetProperty, message.Int(int64(e.Position)))
 	}
 	var method wire.Builder
 	if e.Kind == broker.Got {

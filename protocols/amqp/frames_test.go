@@ -8,13 +8,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
 )
 
 func TestAnotherProtocolIsToldWhichOneThisIs(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	for _, greeting := range []string{"AMQP\x00\x01\x00\x00", "GET / HTTP/1.1\r\n\r\n"} {
 		p := r.dial()
 		p.write([]byte(greeting))
@@ -35,7 +35,7 @@ func TestAWrongPasswordIsRefused(t *testing.T) {
 }
 
 func TestARefusedHandshakeSaysWhy(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	login := startOk("PLAIN", "\x00guest\x00guest")
 	for _, c := range []struct {
 		frames  [][]byte
@@ -63,7 +63,7 @@ func TestARefusedHandshakeSaysWhy(t *testing.T) {
 }
 
 func TestABadFrameEndsItsConnectionAlone(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	bystander := r.peer()
 	bystander.call(declareDurable("q"), wire.QueueDeclareOk)
 	publish := publishMethod(1, "", "q", 0)
@@ -116,7 +116,7 @@ func TestABadFrameEndsItsConnectionAlone(t *testing.T) {
 }
 
 func TestAMessageOverALimitClosesOnlyItsChannel(t *testing.T) {
-	r := newRig(t, broker.Config{Limits: broker.Limits{MaxMessageSize: 10_000}})
+	r := newRig(t, policy.Config{Limits: policy.Limits{MaxMessageSize: 10_000}})
 	p := r.peer()
 	p.call(declareDurable("q"), wire.QueueDeclareOk)
 	for cause, frames := range map[string][]byte{
@@ -139,7 +139,7 @@ func TestAMessageOverALimitClosesOnlyItsChannel(t *testing.T) {
 }
 
 func TestClosesThatCrossAreBothAnswered(t *testing.T) {
-	p := newRig(t, broker.Config{}).peer()
+	p := newRig(t, policy.Config{}).peer()
 	for _, closeOk := range [][]byte{on(wire.ChannelCloseOk).End(), nil} { // not every client answers
 		p.write(getFrom("missing"), closeFrame(1))
 		p.refused(wire.NotFound, "no queue 'missing'")
@@ -150,7 +150,7 @@ func TestClosesThatCrossAreBothAnswered(t *testing.T) {
 }
 
 func TestChannelsMayInterleaveTheirMessages(t *testing.T) {
-	p := newRig(t, broker.Config{}).peer()
+	p := newRig(t, policy.Config{}).peer()
 	p.call(declareDurable("q"), wire.QueueDeclareOk)
 	p.call(openChannel(2), wire.ChannelOpenOk)
 	stream := slices.Concat(
@@ -167,7 +167,7 @@ func TestChannelsMayInterleaveTheirMessages(t *testing.T) {
 }
 
 func TestBodiesAreSplitToEachConsumersFrameMax(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	body := bytes.Repeat([]byte("0123456789"), 300_000)
 	for _, frameMax := range []uint32{wire.MinFrameSize, wire.MaxFrameSize} {
 		r.Send(&message.Message{Destination: message.Queue("q"), Body: body})
@@ -185,7 +185,7 @@ func TestBodiesAreSplitToEachConsumersFrameMax(t *testing.T) {
 }
 
 func TestTheLowerLimitOfTheTwoSidesHolds(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	r.server.Settings.MaxChannels = 5
 	for asked, last := range map[uint16]uint16{0: 5, 3: 3, 100: 5} {
 		p := r.tunedPeer(asked, 0, 0)
@@ -199,7 +199,7 @@ func TestTheLowerLimitOfTheTwoSidesHolds(t *testing.T) {
 }
 
 func TestNoWaitGetsNoAnswer(t *testing.T) {
-	p := newRig(t, broker.Config{}).peer()
+	p := newRig(t, policy.Config{}).peer()
 	p.write(
 		on(wire.ConfirmSelect).Bit(true).End(),
 		on(wire.ExchangeDeclare).Short(0).ShortString("x").ShortString("fanout").Octet(16).Table(nil).End(),
@@ -217,7 +217,7 @@ func TestNoWaitGetsNoAnswer(t *testing.T) {
 
 func TestAConnectionsConsumersAreBounded(t *testing.T) {
 	const noWait = 8
-	p := newRig(t, broker.Config{}).peer()
+	p := newRig(t, policy.Config{}).peer()
 	p.call(declareDurable("q"), wire.QueueDeclareOk)
 	var frames [][]byte
 	for n := range maxConsumers - 1 {

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
 	"github.com/sluicemq/sluice/protocols/internal/conntest"
 )
@@ -72,7 +72,7 @@ func FuzzConnection(f *testing.F) {
 	}
 	f.Add(false, opening())
 	f.Fuzz(func(t *testing.T, opened bool, input []byte) {
-		r := newRig(t, broker.Config{})
+		r := newRig(t, policy.Config{})
 		if opened {
 			input = slices.Concat(opening(), declareDurable("q"), input)
 		}

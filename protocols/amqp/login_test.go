@@ -9,13 +9,13 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/integration/hubtest"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
 )
 
 func TestTheHubIntroducesItself(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	r.server.Version = "v1.2.3-rc1"
 	conn := r.clientWith(amqp.Config{SASL: []amqp.Authentication{&amqp.AMQPlainAuth{Username: "guest", Password: "guest"}}}).conn
 	capabilities, _ := conn.Properties["capabilities"].(amqp.Table)
@@ -25,7 +25,7 @@ func TestTheHubIntroducesItself(t *testing.T) {
 }
 
 func TestRightsHoldAndChangeOnLiveConnections(t *testing.T) {
-	config := broker.Config{Hosts: map[string]broker.HostConfig{"other": {}}}
+	config := policy.Config{Hosts: map[string]policy.HostConfig{"other": {}}}
 	r := newRig(t, config)
 	mine := []string{"/queue/shop.*"}
 	grant := func(users map[string]access.Account) {
@@ -56,7 +56,7 @@ func TestRightsHoldAndChangeOnLiveConnections(t *testing.T) {
 	elsewhere := as("shop", "secret")
 	elsewhere.Vhost = "other"
 	_, err := r.open(elsewhere)
-	refusal(t, err, 530, "no rights in vhost")
+	wantRefusal(t, err, 530, "no rights in vhost")
 	r.clientWith(amqp.Config{Vhost: "other"}).refuses(404, "vhost 'other'", func(c *client) { _, _, _ = c.Get("payroll", true) })
 
 	cancels := c.NotifyCancel(make(chan string, 1))
@@ -64,11 +64,11 @@ func TestRightsHoldAndChangeOnLiveConnections(t *testing.T) {
 	grant(shop(access.Rights{Write: mine}))
 	await(t, cancels)
 	grant(nil)
-	refusal(t, await(t, c.closed), 320, "deleted")
+	wantRefusal(t, await(t, c.closed), 320, "deleted")
 }
 
 func TestACertificateIsALogin(t *testing.T) {
-	r, ca := newRig(t, broker.Config{}), hubtest.NewCA(t)
+	r, ca := newRig(t, policy.Config{}), hubtest.NewCA(t)
 	must(t, r.Users.Replace(access.Config{Users: map[string]access.Account{"till": {Admin: true}}}))
 	dial := func(name string) *peer {
 		near, far := r.sockets()

@@ -9,7 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 // The expectations here are RabbitMQ's, with which integration/amqp compares the same cases.
@@ -34,7 +34,7 @@ func TestTheArgumentsDecideTheOrderAndWhatIsKept(t *testing.T) {
 		"quorum and reject-publish-dlx": {amqp.Table{"x-queue-type": "quorum", "x-max-length": 1, "x-overflow": "reject-publish-dlx"}, "a0 b0", "b0"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := newRig(t, broker.Config{}).client()
+			c := newRig(t, policy.Config{}).client()
 			c.declare("q", each.arguments)
 			c.sendRanked("q", each.sent)
 			c.drains("q", strings.Fields(each.want)...)
@@ -43,7 +43,7 @@ func TestTheArgumentsDecideTheOrderAndWhatIsKept(t *testing.T) {
 }
 
 func TestAQueueThatStompMadeKeepsTheOrderOnceItIsDeclared(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	r.stomper().do("SEND", "first", "destination:/queue/q")
 	c := r.client()
 	c.declare("q", nil)
@@ -53,7 +53,7 @@ func TestAQueueThatStompMadeKeepsTheOrderOnceItIsDeclared(t *testing.T) {
 
 func TestAQuorumQueueRequeuesToTheBackOnlyWithoutADeliveryLimit(t *testing.T) {
 	for limit, want := range map[int]string{5: "a b", -1: "b a"} {
-		c := newRig(t, broker.Config{}).client()
+		c := newRig(t, policy.Config{}).client()
 		c.declare("q", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": limit})
 		c.send("q", "a", "b")
 		must(t, c.get("q", "a").Reject(true))
@@ -63,7 +63,7 @@ func TestAQuorumQueueRequeuesToTheBackOnlyWithoutADeliveryLimit(t *testing.T) {
 
 func TestRecoverIsAFailedDeliveryOnAQuorumQueueAlone(t *testing.T) {
 	for kind, want := range map[string][]string{"classic": {"a"}, "quorum": nil} {
-		c := newRig(t, broker.Config{}).client()
+		c := newRig(t, policy.Config{}).client()
 		c.declare("q", amqp.Table{"x-queue-type": kind, "x-delivery-limit": 0})
 		c.send("q", "a")
 		c.get("q", "a")
@@ -73,7 +73,7 @@ func TestRecoverIsAFailedDeliveryOnAQuorumQueueAlone(t *testing.T) {
 }
 
 func TestXDeathHasTheKeysThatADeadLetterCameBy(t *testing.T) {
-	c := newRig(t, broker.Config{}).client()
+	c := newRig(t, policy.Config{}).client()
 	c.declare("first", amqp.Table{"x-message-ttl": 0, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "second"})
 	c.declare("second", amqp.Table{"x-message-ttl": 0, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "last"})
 	c.declare("last", nil)
@@ -89,7 +89,7 @@ func TestXDeathHasTheKeysThatADeadLetterCameBy(t *testing.T) {
 
 func TestJMSHeadersActOnADeclaredQueueOnlyIfASettingSaysSo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, broker.Config{Hosts: map[string]broker.HostConfig{"/": {Queues: map[string]broker.Settings{"jms*": {JMSHeaders: new(true)}}}}})
+		r := newRig(t, policy.Config{Hosts: map[string]policy.HostConfig{"/": {Queues: map[string]policy.Settings{"jms*": {JMSHeaders: new(true)}}}}})
 		r.piped = true
 		c := r.client()
 		for _, queue := range []string{"plain", "jms"} {
@@ -111,7 +111,7 @@ func TestAConsumerTimeoutClosesItsChannelAlone(t *testing.T) {
 		c.send("q", "slow")
 		worker, start := c.another(), time.Now()
 		worker.next(worker.consume("q", nil), "slow")
-		refusal(t, await(t, worker.closed), 406, "x-consumer-timeout")
+		wantRefusal(t, await(t, worker.closed), 406, "x-consumer-timeout")
 		if d := c.get("q", "slow"); !d.Redelivered || time.Since(start) < 5*time.Second {
 			t.Errorf("after %v the message is back, with redelivered=%t", time.Since(start), d.Redelivered)
 		}

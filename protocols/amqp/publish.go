@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
 )
 
@@ -121,14 +122,14 @@ func (ch *channel) publishMessage(ctx context.Context, m *message.Message, keys 
 	})
 	switch {
 	case err == nil:
-	case broker.CodeOf(err) == broker.Full && ch.confirming:
+	case refusal.CodeOf(err) == refusal.Full && ch.confirming:
 		ch.conn.reply(ch.begin(wire.BasicNack).LongLong(ch.published + 1).Octet(0))
 		ch.published++
 		ch.confirmed++
 		return nil
-	case broker.CodeOf(err) == broker.Full && ch.tx != nil: // the commit fails
+	case refusal.CodeOf(err) == refusal.Full && ch.tx != nil: // the commit fails
 		return nil
-	case broker.AskedFor(err): // without confirms, RabbitMQ says nothing of reject-publish either
+	case refusal.AskedFor(err): // without confirms, RabbitMQ says nothing of reject-publish either
 		return nil
 	default:
 		return err
@@ -184,7 +185,7 @@ func (c *connection) sendConfirms() {
 func (c *connection) retryWhileDiskFull(ctx context.Context, store func() error) error {
 	for {
 		err := store()
-		if err == nil || broker.CodeOf(err) != broker.NoSpace {
+		if err == nil || refusal.CodeOf(err) != refusal.NoSpace {
 			return err
 		}
 		c.sendConfirms()

@@ -18,6 +18,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
 	"github.com/sluicemq/sluice/protocols/internal/conntest"
 	"github.com/sluicemq/sluice/protocols/listener"
@@ -40,7 +41,7 @@ type rig struct {
 	piped bool
 }
 
-func newRig(t testing.TB, config broker.Config, adjust ...func(*broker.Options)) *rig {
+func newRig(t testing.TB, config policy.Config, adjust ...func(*broker.Options)) *rig {
 	return rigOn(t, brokertest.New(t, config, adjust...))
 }
 
@@ -57,7 +58,7 @@ func rigOn(t testing.TB, hub *brokertest.Hub) *rig {
 func onFakeClock(t *testing.T, test func(*testing.T, *rig), adjust ...func(*broker.Options)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, broker.Config{}, adjust...)
+		r := newRig(t, policy.Config{}, adjust...)
 		r.piped = true
 		test(t, r)
 	})

@@ -9,11 +9,11 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 func TestEachKindOfExchangeRoutesAndOutlivesACrash(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	c := r.client()
 	c.exchange("direct", "direct", amqp.Table{"alternate-exchange": "fanout"})
 	c.exchange("fanout", "fanout", nil)
@@ -45,7 +45,7 @@ func TestEachKindOfExchangeRoutesAndOutlivesACrash(t *testing.T) {
 }
 
 func TestAMistakeClosesTheChannelWithRabbitMQsCode(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	c, owner := r.client(), r.client()
 	c.declare("q", amqp.Table{"x-max-length": int32(5)})
 	c.declare("q", amqp.Table{"x-max-length": int64(5), "x-queue-type": "classic", "x-unknown": true})
@@ -172,7 +172,7 @@ func TestTheDelayedExchangeHoldsAMessageBack(t *testing.T) {
 }
 
 func TestLengthLimitsAndPriorities(t *testing.T) {
-	c := newRig(t, broker.Config{}).client()
+	c := newRig(t, policy.Config{}).client()
 	c.declare("dropped", nil)
 	c.declare("ring", amqp.Table{"x-max-length": 2, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dropped"})
 	c.send("ring", "a", "b", "c")
@@ -188,7 +188,7 @@ func TestLengthLimitsAndPriorities(t *testing.T) {
 }
 
 func TestALengthLimitCountsOnlyWhatNoConsumerTakes(t *testing.T) {
-	c := newRig(t, broker.Config{}).client()
+	c := newRig(t, policy.Config{}).client()
 	c.declare("dropped", nil)
 	c.declare("ring", amqp.Table{"x-max-length": 2, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dropped"})
 	consumer := c.another()
@@ -207,7 +207,7 @@ func TestALengthLimitCountsOnlyWhatNoConsumerTakes(t *testing.T) {
 }
 
 func TestDirectReplyTo(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	caller, server := r.client(), r.client()
 	server.declare("calls", nil)
 	answers, err := caller.Consume(directReplyTo, "c", true, false, false, false, nil)
@@ -224,7 +224,7 @@ func TestDirectReplyTo(t *testing.T) {
 }
 
 func TestADedupKeyMakesARepeatHarmless(t *testing.T) {
-	c := newRig(t, broker.Config{}).client()
+	c := newRig(t, policy.Config{}).client()
 	c.declare("q", nil)
 	for _, body := range []string{"once", "twice"} {
 		c.publish("", "q", amqp.Publishing{Headers: amqp.Table{"dedup-key": "k"}, Body: []byte(body)})

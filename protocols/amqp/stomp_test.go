@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/policy"
 	stompwire "github.com/sluicemq/sluice/internal/wire/stomp"
 	"github.com/sluicemq/sluice/protocols/listener"
 	"github.com/sluicemq/sluice/protocols/stomp"
@@ -77,7 +77,7 @@ func (s *stomper) expect(command, body string, headers ...string) *stompwire.Fra
 }
 
 func TestAStompMessageArrivesOverAMQP(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	s, c := r.stomper(), r.client()
 	s.do("SEND", "a\x00b", "destination:/queue/q", "content-length:3", "content-type:a/b", "correlation-id:7", "priority:9",
 		"persistent:true", "expiration:600000", "weight:12", `note:a\cb`)
@@ -92,7 +92,7 @@ func TestAStompMessageArrivesOverAMQP(t *testing.T) {
 }
 
 func TestAnAMQPMessageArrivesOverStomp(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	s, c := r.stomper(), r.client()
 	c.declare("q", nil)
 	s.do("SUBSCRIBE", "", "id:0", "destination:/queue/q", "selector:weight > 9")
@@ -107,7 +107,7 @@ func TestAnAMQPMessageArrivesOverStomp(t *testing.T) {
 }
 
 func TestTopicsAndExchangesAreSharedWithStomp(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	s, c := r.stomper(), r.client()
 	c.exchange("x", "direct", nil)
 	c.bound("q", "amq.topic", "out.#", nil)
@@ -125,7 +125,7 @@ func TestTopicsAndExchangesAreSharedWithStomp(t *testing.T) {
 }
 
 func TestRequestsAreAnsweredAcrossProtocols(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	s, c := r.stomper(), r.client()
 	s.do("SUBSCRIBE", "", "id:0", "destination:/queue/answers")
 	for _, replyTo := range []string{"/temp-queue/mine", "/queue/answers"} {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
 )
 
@@ -90,7 +91,7 @@ func TestNothingIsConfirmedOrDeliveredBeforeItIsOnDisk(t *testing.T) {
 }
 
 func TestAFailedDiskEndsTheConnectionWithoutAConfirm(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	p := r.peer()
 	p.call(declareDurable("q"), wire.QueueDeclareOk)
 	p.call(selectConfirms(), wire.ConfirmSelectOk)

@@ -6,6 +6,7 @@ import (
 	"net"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/protocols/internal/socket"
 )
 
@@ -63,7 +64,7 @@ func (c *Conn) Log() *slog.Logger {
 // Fail ends the connection from Handler.Encode. The client is sent the rest of what
 // it is owed, and then the close frame for err.
 func (c *Conn) Fail(err error) {
-	c.Log().Warn("connection closed", "error", broker.ForLog(err))
+	c.Log().Warn("connection closed", "error", refusal.ForLog(err))
 	c.Socket.ExpectCloseReply(c.closeReply)
 	c.Core.CloseWith(c.closeFrame(err))
 	c.Socket.Interrupt()

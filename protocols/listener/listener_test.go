@@ -17,6 +17,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/protocols/internal/conntest"
 	"github.com/sluicemq/sluice/protocols/listener"
 )
@@ -110,7 +111,7 @@ func withRig(t *testing.T, test func(r *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		near, far := conntest.Pipe()
 		ctx, stop := context.WithCancel(t.Context())
-		r := &rig{brokertest.New(t, broker.Config{}), t, near, bufio.NewReader(near), stop, make(chan struct{})}
+		r := &rig{brokertest.New(t, policy.Config{}), t, near, bufio.NewReader(near), stop, make(chan struct{})}
 		protocol := listener.Protocol[terms]{Name: "lines", NewHandler: func(c *listener.Conn) listener.Handler[terms] { return &lines{Conn: c} }}
 		go func() {
 			defer close(r.served)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/protocols/internal/socket"
 	"github.com/sluicemq/sluice/protocols/relay"
 )
@@ -217,7 +218,7 @@ func (r *runner[T]) reasonToGive(ctx context.Context, err error, event string) e
 		r.Log().Debug("client has gone", "error", err)
 		return nil
 	case !stopping:
-		r.Log().Warn(event, "error", broker.ForLog(err))
+		r.Log().Warn(event, "error", refusal.ForLog(err))
 	}
 	r.Socket.ExpectCloseReply(r.closeReply)
 	return err

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/refusal"
 	wire "github.com/sluicemq/sluice/internal/wire/native"
 	"github.com/sluicemq/sluice/protocols/internal/socket"
 	"github.com/sluicemq/sluice/protocols/listener"
@@ -85,7 +86,7 @@ func (c *connection) nextFrame() error {
 		c.maxFrame = c.MaxMessageSize() + wire.MaxOverhead // A reload may have raised it.
 	}
 	if length > c.maxFrame {
-		return &broker.Error{Code: broker.TooLarge, Text: fmt.Sprintf("a frame has %d bytes, and the limit is %d; see limits.max_message_size", length, c.maxFrame)}
+		return &refusal.Error{Code: refusal.TooLarge, Text: fmt.Sprintf("a frame has %d bytes, and the limit is %d; see limits.max_message_size", length, c.maxFrame)}
 	}
 	data, err := c.Socket.Peek(wire.HeaderLength + int(length))
 	if err != nil {
@@ -93,7 +94,7 @@ func (c *connection) nextFrame() error {
 	}
 	c.Socket.Discard(len(data))
 	if length > wire.MaxControl && wire.Type(data[wire.HeaderLength]) != wire.Send {
-		return &broker.Error{Code: broker.TooLarge, Text: fmt.Sprintf("a frame with no message has %d bytes, and the limit is %d", length, wire.MaxControl)}
+		return &refusal.Error{Code: refusal.TooLarge, Text: fmt.Sprintf("a frame with no message has %d bytes, and the limit is %d", length, wire.MaxControl)}
 	}
 	return c.frame.Decode(data[wire.HeaderLength:])
 }
@@ -133,13 +134,13 @@ func (c *connection) CloseFrame(err error) []byte {
 	return f.Append(nil, 0)
 }
 
-var codes = map[broker.Code]wire.Code{
-	broker.NotFound: wire.NotFound, broker.Forbidden: wire.Forbidden, broker.Locked: wire.Locked, broker.TooLarge: wire.TooLarge,
-	broker.Full: wire.Full, broker.NoSpace: wire.NoSpace, broker.Unavailable: wire.Unavailable,
+var codes = map[refusal.Code]wire.Code{
+	refusal.NotFound: wire.NotFound, refusal.Forbidden: wire.Forbidden, refusal.Locked: wire.Locked, refusal.TooLarge: wire.TooLarge,
+	refusal.Full: wire.Full, refusal.NoSpace: wire.NoSpace, refusal.Unavailable: wire.Unavailable,
 }
 
 func codeOf(err error) wire.Code {
-	switch code, known := codes[broker.CodeOf(err)]; {
+	switch code, known := codes[refusal.CodeOf(err)]; {
 	case known:
 		return code
 	case errors.Is(err, errRolledBack):

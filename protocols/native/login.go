@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/refusal"
 	wire "github.com/sluicemq/sluice/internal/wire/native"
 	"github.com/sluicemq/sluice/protocols/internal/socket"
 	"github.com/sluicemq/sluice/protocols/listener"
@@ -39,9 +40,9 @@ func (c *connection) Handshake(ctx context.Context) (options broker.ConnOptions,
 	user, err := c.Login(ctx, f.Login.User, f.Login.Password)
 	switch {
 	case err != nil && ctx.Err() != nil:
-		return options, t, &broker.Error{Code: broker.Unavailable, Text: "the login could not be checked in time"}
+		return options, t, &refusal.Error{Code: refusal.Unavailable, Text: "the login could not be checked in time"}
 	case err != nil:
-		return options, t, &broker.Error{Code: broker.Forbidden, Text: "login refused: " + err.Error()}
+		return options, t, &refusal.Error{Code: refusal.Forbidden, Text: "login refused: " + err.Error()}
 	}
 	if f.Millis > 0 {
 		t.Beat = min(max(f.Duration(), minHeartbeat), maxHeartbeat)

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	wire "github.com/sluicemq/sluice/internal/wire/native"
 	"github.com/sluicemq/sluice/protocols/listener"
 	"github.com/sluicemq/sluice/protocols/native"
@@ -26,7 +26,7 @@ import (
 // pings, what it logged, and how long it kept the connection.
 func converse(t *testing.T, sent []byte) (frames []wire.Frame, logged string, took time.Duration) {
 	synctest.Test(t, func(t *testing.T) {
-		hub, log, began := brokertest.New(t, broker.Config{Limits: broker.Limits{MaxMessageSize: 1 << 20}}), new(bytes.Buffer), time.Now()
+		hub, log, began := brokertest.New(t, policy.Config{Limits: policy.Limits{MaxMessageSize: 1 << 20}}), new(bytes.Buffer), time.Now()
 		server := &native.Server{Env: listener.Env{Broker: hub.Broker, Users: hub.Users, Log: slog.New(slog.NewTextHandler(log, nil)), DefaultUser: access.System("test")}}
 		server.Recognize = func(first []byte) string { return map[string]string{"STOMP\n": "stomp"}[string(first)] }
 		near, far := net.Pipe()

@@ -10,7 +10,9 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/selector"
+	"github.com/sluicemq/sluice/core/stream"
 	wire "github.com/sluicemq/sluice/internal/wire/native"
 )
 
@@ -66,7 +68,7 @@ func (c *connection) send(f *wire.Frame, tx *broker.Tx) (err error) {
 		routed, err = tx.Send(m)
 	}
 	if err == nil && !routed && f.Flags.Has(wire.Mandatory) {
-		return &broker.Error{Code: broker.NotFound, Text: fmt.Sprintf("no queue or subscription takes messages for %s", m.Destination)}
+		return &refusal.Error{Code: refusal.NotFound, Text: fmt.Sprintf("no queue or subscription takes messages for %s", m.Destination)}
 	}
 	return err
 }
@@ -111,9 +113,9 @@ func (c *connection) subscribe(f *wire.Frame) error {
 	if from.IsQueue() && (f.Name != "" || has(wire.Durable|wire.Shared|wire.NoLocal)) {
 		return fmt.Errorf("%s is a queue; a name, durable, shared and no-local are for a subscription to a topic or an exchange", from)
 	}
-	var offset *broker.Offset
+	var offset *stream.Offset
 	if has(wire.FromOffset) {
-		offset, err = broker.ParseOffset(f.Text)
+		offset, err = stream.ParseOffset(f.Text)
 		if err != nil {
 			return err
 		}

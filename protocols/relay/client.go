@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/protocols/internal/socket"
 )
 
@@ -54,15 +55,15 @@ func Serve(ctx context.Context, conn net.Conn, b *broker.Broker, users *access.D
 		c.Core, err = b.Connect(c.Options)
 	}
 	if err != nil {
-		refusal := broker.Error{Code: broker.CodeOf(err), Text: err.Error()}
-		if refusal.Code == 0 {
-			refusal.Code = broker.Forbidden
+		refused := refusal.Error{Code: refusal.CodeOf(err), Text: err.Error()}
+		if refused.Code == 0 {
+			refused.Code = refusal.Forbidden
 		}
-		_, _ = c.Write(encode(refusal)) // it is closed either way
+		_, _ = c.Write(encode(refused)) // it is closed either way
 		return nil
 	}
 	defer c.Core.Close()
-	if _, err := c.Write(encode(broker.Error{})); err != nil {
+	if _, err := c.Write(encode(refusal.Error{})); err != nil {
 		return nil
 	}
 	ctx, c.stop = context.WithCancel(ctx)

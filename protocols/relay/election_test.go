@@ -16,8 +16,8 @@ import (
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"github.com/sluicemq/sluice/client"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/protocols/amqp"
 	"github.com/sluicemq/sluice/protocols/listener"
 	"github.com/sluicemq/sluice/protocols/native"
@@ -59,7 +59,7 @@ func TestAClientWaitsTenSecondsForAnElection(t *testing.T) {
 		for _, election := range []time.Duration{limit - time.Millisecond, limit + time.Millisecond} {
 			t.Run(protocol+" for "+election.String(), func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
-					hub, log, node := brokertest.New(t, broker.Config{}), slog.New(slog.DiscardHandler), make(candidate)
+					hub, log, node := brokertest.New(t, policy.Config{}), slog.New(slog.DiscardHandler), make(candidate)
 					serve := map[string]func(context.Context, net.Conn){
 						"amqp":   (&amqp.Server{Env: listener.Env{Broker: hub.Broker, Users: hub.Users, Log: log, Cluster: node}}).ServeConn,
 						"stomp":  (&stomp.Server{Env: listener.Env{Broker: hub.Broker, Users: hub.Users, Log: log, Cluster: node}}).ServeConn,

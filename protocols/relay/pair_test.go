@@ -15,9 +15,9 @@ import (
 
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/protocols/amqp"
 	"github.com/sluicemq/sluice/protocols/listener"
 	"github.com/sluicemq/sluice/protocols/native"
@@ -65,21 +65,21 @@ type node struct {
 	stop  context.CancelFunc
 }
 
-func newPair(t *testing.T, jobSettings broker.Settings) *pair {
+func newPair(t *testing.T, jobSettings policy.Settings) *pair {
 	p := &pair{elected: make(chan struct{})}
 	p.left.Store(math.MaxInt64)
-	config := broker.Config{Hosts: map[string]broker.HostConfig{"/": {Queues: map[string]broker.Settings{"jobs": jobSettings}}}}
+	config := policy.Config{Hosts: map[string]policy.HostConfig{"/": {Queues: map[string]policy.Settings{"jobs": jobSettings}}}}
 	p.near, p.far = p.start(t, "near", config), p.start(t, "far", config)
 	return p
 }
 
-func elected(t *testing.T, jobSettings broker.Settings) *pair {
+func elected(t *testing.T, jobSettings policy.Settings) *pair {
 	p := newPair(t, jobSettings)
 	close(p.elected)
 	return p
 }
 
-func (p *pair) start(t *testing.T, name string, config broker.Config) *node {
+func (p *pair) start(t *testing.T, name string, config policy.Config) *node {
 	n := &node{Hub: brokertest.New(t, config), pair: p, name: name, addrs: map[string]string{}}
 	var ctx context.Context
 	ctx, n.stop = context.WithCancel(t.Context())

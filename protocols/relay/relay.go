@@ -16,6 +16,8 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // Service names the streams on which clients are passed on. A change to the
@@ -36,7 +38,7 @@ type Cluster interface {
 
 // TryServingNode calls try with the node that serves a virtual host until it returns nil,
 // and so waits out an election. try must fail only if it has had no effect. When
-// ctx ends, the error has the code broker.Unavailable.
+// ctx ends, the error has the code refusal.Unavailable.
 func TryServingNode(ctx context.Context, cluster Cluster, vhost string, try func(node string) error) error {
 	for {
 		node, changed := cluster.Serving(vhost)
@@ -65,10 +67,10 @@ func TryServingNode(ctx context.Context, cluster Cluster, vhost string, try func
 var ErrStopping = unavailable("the hub is stopping")
 
 func unavailable(format string, args ...any) error {
-	return &broker.Error{Code: broker.Unavailable, Text: fmt.Sprintf(format, args...)}
+	return &refusal.Error{Code: refusal.Unavailable, Text: fmt.Sprintf(format, args...)}
 }
 
-// A handoff introduces a client that has logged in. A broker.Error answers it,
+// A handoff introduces a client that has logged in. A refusal.Error answers it,
 // whose code is 0 if the client is attached.
 type handoff struct {
 	User   string
@@ -85,7 +87,7 @@ type handoff struct {
 // a struct of what the handshake has settled. It waits for an election until ctx
 // ends. With a nil cluster it is b.Connect.
 func Connect[Terms any](ctx context.Context, cluster Cluster, b *broker.Broker, options broker.ConnOptions, terms Terms) (*broker.Conn, *Tunnel, error) {
-	options.Host = cmp.Or(options.Host, broker.DefaultHost)
+	options.Host = cmp.Or(options.Host, naming.DefaultHost)
 	if cluster == nil || !b.HasHost(options.Host) {
 		core, err := b.Connect(options)
 		return core, nil, err
@@ -93,19 +95,19 @@ func Connect[Terms any](ctx context.Context, cluster Cluster, b *broker.Broker, 
 	options.Node = cluster.Name()
 	var core *broker.Conn
 	var tunnel *Tunnel
-	var refusal error
+	var refused error
 	err := TryServingNode(ctx, cluster, options.Host, func(node string) (err error) {
 		if node == options.Node {
 			core, err = b.Connect(options)
 		} else {
 			tunnel, err = openTunnel(ctx, cluster, node, handoffOf(options, encode(terms)))
 		}
-		if code := broker.CodeOf(err); code != 0 && code != broker.Unavailable {
-			refusal, err = err, nil
+		if code := refusal.CodeOf(err); code != 0 && code != refusal.Unavailable {
+			refused, err = err, nil
 		}
 		return err
 	})
-	return core, tunnel, cmp.Or(err, refusal)
+	return core, tunnel, cmp.Or(err, refused)
 }
 
 func handoffOf(o broker.ConnOptions, terms []byte) handoff {
@@ -132,7 +134,7 @@ func openTunnel(ctx context.Context, cluster Cluster, node string, t handoff) (*
 		return nil, err
 	}
 	p := &Tunnel{stream: &stream{Conn: conn}, node: node}
-	answer, err := Ask[broker.Error](ctx, p, encode(t))
+	answer, err := Ask[refusal.Error](ctx, p, encode(t))
 	if err == nil && answer.Code != 0 {
 		err = &answer
 	}

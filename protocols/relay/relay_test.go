@@ -17,8 +17,9 @@ import (
 
 	"github.com/sluicemq/sluice/client"
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/protocols/relay"
 )
 
@@ -29,7 +30,7 @@ func job(size int) *message.Message {
 }
 
 func TestAClientKeepsItsAddressAndIdentity(t *testing.T) {
-	p := elected(t, broker.Settings{})
+	p := elected(t, policy.Settings{})
 	users := access.Config{Guest: true, Users: map[string]access.Account{"shop": {Password: "s", Grants: access.Grants{Rights: access.Rights{Write: []string{"jobs"}}}}}}
 	check(errors.Join(p.near.Users.Replace(users), p.far.Users.Replace(users)))
 	s := p.near.stomp(t, "")
@@ -56,7 +57,7 @@ func TestAClientKeepsItsAddressAndIdentity(t *testing.T) {
 }
 
 func TestOnlyTheHubsOwnUsersNeedNoAccountOnTheServingNode(t *testing.T) {
-	p := elected(t, broker.Settings{})
+	p := elected(t, policy.Settings{})
 	check(p.near.Users.Replace(access.Config{Users: map[string]access.Account{"embedded": {Password: "s", Admin: true}}}))
 	_, err := client.Dial(t.Context(), "sluice://embedded:s@"+p.near.addrs["native"], &client.Options{NoReconnect: true})
 	if !errors.Is(err, client.ErrForbidden) || !strings.Contains(err.Error(), "same configuration") {
@@ -71,7 +72,7 @@ func TestOnlyTheHubsOwnUsersNeedNoAccountOnTheServingNode(t *testing.T) {
 }
 
 func TestWhatAnAMQPClientAgreedHoldsOnTheServingNode(t *testing.T) {
-	p := elected(t, broker.Settings{})
+	p := elected(t, policy.Settings{})
 	conn := must(amqp091.DialConfig("amqp://"+p.near.addrs["amqp"], amqp091.Config{FrameSize: 4096}))
 	defer conn.Close()
 	ch := must(conn.Channel())
@@ -90,10 +91,10 @@ func TestWhatAnAMQPClientAgreedHoldsOnTheServingNode(t *testing.T) {
 }
 
 func TestAClientWaitsOutAnElection(t *testing.T) {
-	p := newPair(t, broker.Settings{})
+	p := newPair(t, policy.Settings{})
 	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 	defer cancel()
-	if err := relay.TryServingNode(ctx, p.near, "/", nil); broker.CodeOf(err) != broker.Unavailable || !strings.Contains(err.Error(), "majority") {
+	if err := relay.TryServingNode(ctx, p.near, "/", nil); refusal.CodeOf(err) != refusal.Unavailable || !strings.Contains(err.Error(), "majority") {
 		t.Errorf("with no serving node: %v", err)
 	}
 	before := p.asked.Load()
@@ -108,7 +109,7 @@ func TestALostNodeLeavesOnlyWholeFramesAndAGoodbye(t *testing.T) {
 	// Inside a length, inside a small write, and inside each part of a large body.
 	for _, cut := range []int64{0, 2, 40, 20_000, 200_050} {
 		t.Run(fmt.Sprint("STOMP after ", cut), func(t *testing.T) {
-			p := elected(t, broker.Settings{})
+			p := elected(t, policy.Settings{})
 			s := p.near.stomp(t, subscribe)
 			s.expect(t, "CONNECTED", "")
 			s.expect(t, "RECEIPT", "")
@@ -120,7 +121,7 @@ func TestALostNodeLeavesOnlyWholeFramesAndAGoodbye(t *testing.T) {
 			}
 		})
 		t.Run(fmt.Sprint("AMQP after ", cut), func(t *testing.T) {
-			p := elected(t, broker.Settings{})
+			p := elected(t, policy.Settings{})
 			conn := must(amqp091.Dial("amqp://" + p.near.addrs["amqp"]))
 			closed := conn.NotifyClose(make(chan *amqp091.Error, 1))
 			must(must(conn.Channel()).Consume("jobs", "", false, false, false, false, nil))
@@ -131,7 +132,7 @@ func TestALostNodeLeavesOnlyWholeFramesAndAGoodbye(t *testing.T) {
 			}
 		})
 		t.Run(fmt.Sprint("native after ", cut), func(t *testing.T) {
-			p := elected(t, broker.Settings{})
+			p := elected(t, policy.Settings{})
 			c := p.near.dial(t, client.Options{})
 			must(c.Subscribe(t.Context(), "jobs", nil))
 			p.left.Store(cut)
@@ -156,7 +157,7 @@ func TestOnlyAClientThatLeavesFailsItsDeliveries(t *testing.T) {
 		}, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := elected(t, broker.Settings{})
+			p := elected(t, policy.Settings{})
 			s := p.near.stomp(t, subscribe)
 			s.expect(t, "CONNECTED", "")
 			s.expect(t, "RECEIPT", "")
@@ -172,7 +173,7 @@ func TestOnlyAClientThatLeavesFailsItsDeliveries(t *testing.T) {
 }
 
 func TestTheLastWordsOfAClientThatHangsUpCount(t *testing.T) {
-	p := elected(t, broker.Settings{})
+	p := elected(t, policy.Settings{})
 	p.far.Send(job(1))
 	s := p.near.stomp(t, "SUBSCRIBE\nid:1\ndestination:jobs\nack:client-individual\n\n\x00")
 	s.expect(t, "CONNECTED", "")
@@ -188,9 +189,9 @@ func TestTheLastWordsOfAClientThatHangsUpCount(t *testing.T) {
 }
 
 func TestDispatchAcrossNodes(t *testing.T) {
-	for policy, want := range map[string][2]int{"round-robin": {5, 5}, "ordered": {10, 0}, "local-first": {0, 10}} {
-		t.Run(policy, func(t *testing.T) {
-			p := elected(t, broker.Settings{Dispatch: policy})
+	for dispatch, want := range map[string][2]int{"round-robin": {5, 5}, "ordered": {10, 0}, "local-first": {0, 10}} {
+		t.Run(dispatch, func(t *testing.T) {
+			p := elected(t, policy.Settings{Dispatch: dispatch})
 			for _, n := range []*node{p.near, p.far} {
 				must(n.dial(t, client.Options{}).Subscribe(t.Context(), "jobs", nil))
 			}
@@ -211,7 +212,7 @@ func TestDispatchAcrossNodes(t *testing.T) {
 }
 
 func TestMailIsStoredByTheServingNode(t *testing.T) {
-	p := elected(t, broker.Settings{})
+	p := elected(t, policy.Settings{})
 	const mail = "Subject: hello\r\n\r\nA line.\r\n"
 	codeOf := func(to string) int {
 		err := netsmtp.SendMail(p.near.addrs["smtp"], nil, "a@example.org", []string{to}, []byte(mail))

@@ -12,6 +12,8 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/internal/mail"
 	"github.com/sluicemq/sluice/protocols/relay"
 )
@@ -74,8 +76,8 @@ func (*Server) Resume(_ context.Context, a *relay.Client) error {
 		return err
 	}
 	relay.Answer(a, func(data []byte) relayedReply {
-		refusal, _ := errors.AsType[reply](replyFor(commit(a.Core, &envelope{from: sent.From, anonymousID: sent.Stranger, boxes: sent.Boxes, data: data})))
-		return relayedReply{refusal.code, refusal.text}
+		refused, _ := errors.AsType[reply](replyFor(commit(a.Core, &envelope{from: sent.From, anonymousID: sent.Stranger, boxes: sent.Boxes, data: data})))
+		return relayedReply{refused.code, refused.text}
 	})
 	return nil
 }
@@ -85,15 +87,15 @@ func replyFor(err error) error {
 	if _, isReply := errors.AsType[reply](err); isReply || err == nil {
 		return err
 	}
-	if broker.Deferred(err) {
+	if refusal.Deferred(err) {
 		return replyf(451, "4.3.0 %v", err)
 	}
-	switch broker.CodeOf(err) {
-	case broker.TooLarge:
+	switch refusal.CodeOf(err) {
+	case refusal.TooLarge:
 		return replyf(552, "5.3.4 Once decoded, %v", err)
-	case broker.Invalid:
+	case refusal.Invalid:
 		return replyf(554, "5.6.0 %v", err)
-	case broker.Full, broker.NoSpace:
+	case refusal.Full, refusal.NoSpace:
 		return replyf(452, "4.3.1 %v", err)
 	}
 	return replyf(451, "4.3.0 %v", err)
@@ -131,7 +133,7 @@ func addToTransaction(tx *broker.Tx, e *envelope, box Mailbox, recipients []stri
 		m.Properties = append(m.Properties,
 			mail.Property("mail_envelope_from", e.from), mail.Property(message.MailEnvelopeProperty, strings.Join(recipients, ", ")))
 		if unreadable != nil {
-			return tx.SendDead(m, broker.Failed, unreadable.Error())
+			return tx.SendDead(m, policy.Failed, unreadable.Error())
 		}
 		if _, err := tx.Send(m); err != nil {
 			return err

@@ -13,8 +13,8 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/naming"
 )
 
 // maxAddress is four times what RFC 5321 allows, which bounce addresses exceed.
@@ -117,7 +117,7 @@ func (s *session) addRecipient(argument string) error {
 		return replyf(550, "5.1.1 There is no mailbox for <%s>, and this server does not relay", address)
 	}
 	for _, box := range boxes {
-		if s.user != nil && !s.user.Can(access.Write, broker.DefaultHost, box.To) {
+		if s.user != nil && !s.user.Can(access.Write, naming.DefaultHost, box.To) {
 			return replyf(550, "5.7.1 %s may not send to <%s>", s.user.Name(), address)
 		}
 	}
@@ -151,7 +151,7 @@ func (s *session) data() error {
 // logRefusal leaves out the addresses of a mail for an encrypted mailbox, and the words that may repeat them.
 func (s *session) logRefusal(refusal reply) {
 	for box := range s.mail.boxes {
-		if s.Broker.Encrypts(broker.DefaultHost, box.To) {
+		if s.Broker.Encrypts(naming.DefaultHost, box.To) {
 			status, _, _ := strings.Cut(refusal.text, " ")
 			s.Log.Warn("mail refused", "protocol", Name, "client", s.remote, "to", box.To.String(),
 				"error", fmt.Sprintf("%d %s; %s", refusal.code, status, flow.Withheld))

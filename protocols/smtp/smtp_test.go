@@ -17,6 +17,8 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/protocols/listener"
 )
 
@@ -38,7 +40,7 @@ type client struct {
 	ended  chan struct{}
 }
 
-func connect(t *testing.T, settings Settings, config broker.Config) *client {
+func connect(t *testing.T, settings Settings, config policy.Config) *client {
 	config.Limits.MaxMessageSize = maxSize
 	quiet := slog.New(slog.DiscardHandler)
 	c := &client{t: t, hub: brokertest.New(t, config, func(o *broker.Options) { o.Logger = quiet }), ended: make(chan struct{})}
@@ -112,7 +114,7 @@ func (c *client) holds(d message.Destination, want int) {
 }
 
 func TestEachMatchingDestinationGetsOneMessage(t *testing.T) {
-	c := connect(t, Settings{}, broker.Config{})
+	c := connect(t, Settings{}, policy.Config{})
 	c.begin("ORDERS@shop.test", "orders@archive.test")
 	c.send(letter+".\r\n", 250)
 	c.holds(orders, 1)
@@ -125,9 +127,9 @@ func TestEachMatchingDestinationGetsOneMessage(t *testing.T) {
 }
 
 func TestTheAnswerWaitsForTheDisk(t *testing.T) {
-	c := connect(t, Settings{}, broker.Config{})
+	c := connect(t, Settings{}, policy.Config{})
 	c.begin("orders@x")
-	disk := c.hub.Disk(broker.DefaultHost)
+	disk := c.hub.Disk(naming.DefaultHost)
 	disk.Hold()
 	c.send(letter + ".\r\n")
 	c.must(c.socket.SetDeadline(time.Now().Add(200 * time.Millisecond)))
@@ -143,7 +145,7 @@ func TestTheAnswerWaitsForTheDisk(t *testing.T) {
 }
 
 func TestOnlyAWholeDotLineEndsAMail(t *testing.T) {
-	c := connect(t, Settings{}, broker.Config{})
+	c := connect(t, Settings{}, policy.Config{})
 	long := strings.Repeat("x", maxLine-1) // its CR and LF are read apart
 	c.begin("a@archive.test")
 	c.send(letter+"..\r\n..a\n..b\n.\r\nRSET\r\n\r\r\n"+long+"\r\n.\r\n", 250)
@@ -153,7 +155,7 @@ func TestOnlyAWholeDotLineEndsAMail(t *testing.T) {
 }
 
 func TestACutMailIsNotStored(t *testing.T) {
-	c := connect(t, Settings{}, broker.Config{})
+	c := connect(t, Settings{}, policy.Config{})
 	c.begin("orders@x")
 	c.send(letter)
 	c.must(c.socket.Close())
@@ -165,7 +167,7 @@ func TestACutMailIsNotStored(t *testing.T) {
 }
 
 func TestSizeLimit(t *testing.T) {
-	c := connect(t, Settings{}, broker.Config{})
+	c := connect(t, Settings{}, policy.Config{})
 	c.send(fmt.Sprintf("MAIL FROM:<> SIZE=%d\r\n", maxSize+1), 552)
 	full := letter + strings.Repeat("x", maxSize-len(letter)-2) + "\r\n"
 	for _, test := range []struct {
@@ -179,7 +181,7 @@ func TestSizeLimit(t *testing.T) {
 }
 
 func TestTooMuchMailAtOnceIsPutOff(t *testing.T) {
-	c := connect(t, Settings{}, broker.Config{})
+	c := connect(t, Settings{}, policy.Config{})
 	for _, test := range []struct {
 		others int64
 		code   int
@@ -191,8 +193,8 @@ func TestTooMuchMailAtOnceIsPutOff(t *testing.T) {
 }
 
 func TestAFullQueuePutsTheWholeMailOff(t *testing.T) {
-	c := connect(t, Settings{}, broker.Config{Hosts: map[string]broker.HostConfig{
-		broker.DefaultHost: {Queues: map[string]broker.Settings{"orders": {MaxMessages: new(int64(1))}}},
+	c := connect(t, Settings{}, policy.Config{Hosts: map[string]policy.HostConfig{
+		naming.DefaultHost: {Queues: map[string]policy.Settings{"orders": {MaxMessages: new(int64(1))}}},
 	}})
 	for _, code := range []int{250, 452} {
 		c.begin("orders@archive.test")
@@ -202,7 +204,7 @@ func TestAFullQueuePutsTheWholeMailOff(t *testing.T) {
 }
 
 func TestUnreadableMailIsDeadLetteredAsItCame(t *testing.T) {
-	c := connect(t, Settings{}, broker.Config{})
+	c := connect(t, Settings{}, policy.Config{})
 	c.begin("orders@x")
 	c.send("\xff no header\r\n.\r\n", 250)
 	c.holds(orders, 0)
@@ -212,7 +214,7 @@ func TestUnreadableMailIsDeadLetteredAsItCame(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
-	c := connect(t, Settings{MaxRecipients: 2}, broker.Config{})
+	c := connect(t, Settings{MaxRecipients: 2}, policy.Config{})
 	for _, step := range []struct {
 		line string
 		code int
@@ -227,9 +229,9 @@ func TestRefusals(t *testing.T) {
 	}
 	c.holds(archive, 0)
 
-	connect(t, Settings{RequireTLS: true}, broker.Config{}).send("MAIL FROM:<>\r\n", 530)
-	connect(t, Settings{}, broker.Config{}).send(strings.Repeat("x", maxLine), 500)
-	connect(t, Settings{}, broker.Config{}).send("POST / HTTP/1.1\r\n", 421)
+	connect(t, Settings{RequireTLS: true}, policy.Config{}).send("MAIL FROM:<>\r\n", 530)
+	connect(t, Settings{}, policy.Config{}).send(strings.Repeat("x", maxLine), 500)
+	connect(t, Settings{}, policy.Config{}).send("POST / HTTP/1.1\r\n", 421)
 }
 
 func TestASilentClientIsDropped(t *testing.T) {
@@ -240,7 +242,7 @@ func TestASilentClientIsDropped(t *testing.T) {
 }
 
 func TestALoginBringsItsRights(t *testing.T) {
-	c := connect(t, Settings{RequireLogin: true}, broker.Config{})
+	c := connect(t, Settings{RequireLogin: true}, policy.Config{})
 	shop := access.Account{Password: "secret"}
 	shop.Write = []string{"orders"}
 	c.must(c.hub.Users.Replace(access.Config{Users: map[string]access.Account{"shop": shop}}))
@@ -255,7 +257,7 @@ func TestALoginBringsItsRights(t *testing.T) {
 }
 
 func TestADedupKeyMakesARepeatHarmless(t *testing.T) {
-	c := connect(t, Settings{}, broker.Config{})
+	c := connect(t, Settings{}, policy.Config{})
 	for _, header := range []string{"Dedup-Key: k\r\n", "dedup-key: k\r\n", "", ""} {
 		c.begin("orders@shop.test")
 		c.send(header+letter+".\r\n", 250)
@@ -272,7 +274,7 @@ type elsewhere struct {
 func (c elsewhere) RemoteAddr() net.Addr { return c.from }
 
 func TestSendersWithNoLoginHaveKeysOfTheirOwn(t *testing.T) {
-	first := connect(t, Settings{}, broker.Config{})
+	first := connect(t, Settings{}, policy.Config{})
 	for port, sender := range []struct {
 		address, name, from string
 		stored              int
@@ -300,7 +302,7 @@ func TestSendersWithNoLoginHaveKeysOfTheirOwn(t *testing.T) {
 }
 
 func TestAMailboxGetsTheFilesInAWrapper(t *testing.T) {
-	c := connect(t, Settings{}, broker.Config{})
+	c := connect(t, Settings{}, policy.Config{})
 	for _, name := range []string{"opaque-signed.eml", "winmail.eml"} {
 		raw, err := os.ReadFile("../../internal/mail/testdata/" + name)
 		c.must(err)

@@ -3,14 +3,15 @@ package stomp
 import (
 	"testing"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 func TestAQueueWithAnOddNameStaysReachable(t *testing.T) {
 	for _, name := range []string{"a,b", "a.*", "a.>", "a,/queue/b", "a?consumer.exclusive=true"} {
 		r, p := filled(t)
-		_, err := r.Session().DeclareQueue(broker.QueueSpec{Name: name, Durable: true})
+		_, err := r.Session().DeclareQueue(declare.QueueSpec{Name: name, Durable: true})
 		must(t, err)
 		p.send("a", "other")
 		p.send("a.b", "other")
@@ -60,7 +61,7 @@ func TestDestinationOptionsAreHeaders(t *testing.T) {
 }
 
 func TestARetroactiveConsumerGetsWhatTheTopicRetains(t *testing.T) {
-	r := newRig(t, broker.Config{Hosts: map[string]broker.HostConfig{"/": {Topics: map[string]broker.TopicSettings{"kept": {Retain: &broker.Retention{}}}}}})
+	r := newRig(t, policy.Config{Hosts: map[string]policy.HostConfig{"/": {Topics: map[string]policy.TopicSettings{"kept": {Retain: &policy.Retention{}}}}}})
 	sender := r.connect()
 	for topic, bodies := range map[string][]string{"/topic/kept": {"old", "new"}, "/topic/plain": {"new"}, "/topic/p.*": {"new"}} {
 		sender.send(topic, "old")
@@ -107,7 +108,7 @@ func TestWhatTheHubDoesNotDoIsRefused(t *testing.T) {
 }
 
 func TestConnectedAnswersARequestID(t *testing.T) {
-	p := newRig(t, broker.Config{}).dial()
+	p := newRig(t, policy.Config{}).dial()
 	p.frame("CONNECT", "request-id:7")
 	p.expect("CONNECTED", "response-id:7", "receipt-id:7")
 }

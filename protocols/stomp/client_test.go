@@ -15,8 +15,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/policy"
 	wire "github.com/sluicemq/sluice/internal/wire/stomp"
 	"github.com/sluicemq/sluice/protocols/internal/conntest"
 	"github.com/sluicemq/sluice/protocols/listener"
@@ -36,7 +36,7 @@ type rig struct {
 	piped bool
 }
 
-func newRig(t *testing.T, config broker.Config) *rig {
+func newRig(t *testing.T, config policy.Config) *rig {
 	t.Helper()
 	r := &rig{Hub: brokertest.New(t, config), t: t}
 	r.server = &Server{Env: listener.Env{Broker: r.Broker, Users: r.Users, Log: slog.New(slog.DiscardHandler)}}

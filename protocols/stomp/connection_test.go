@@ -11,13 +11,13 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
 
 func TestConnectedNamesTheAgreement(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	for connect, want := range map[string][]string{
 		"CONNECT\n\n\x00": {"version:1.0", "heart-beat:0,0"},
 		"STOMP\r\naccept-version:1.0,1.1\r\nhost:mq.example.org\r\nheart-beat:0,10\r\n\r\n\x00":                  {"version:1.1", "heart-beat:1000,0"},
@@ -33,7 +33,7 @@ func TestConnectedNamesTheAgreement(t *testing.T) {
 
 func TestFramesEndInOneLineFeedUnlessTurnedOff(t *testing.T) {
 	for newline, end := range map[bool]string{true: "\x00\n", false: "\x00"} {
-		r := newRig(t, broker.Config{})
+		r := newRig(t, policy.Config{})
 		r.server.Settings.TrailingNewline = &newline
 		p := r.dial()
 		p.raw("CONNECT\n\n\x00SEND\ndestination:q\nreceipt:1\n\nx\x00DISCONNECT\nreceipt:2\n\n\x00")
@@ -46,7 +46,7 @@ func TestFramesEndInOneLineFeedUnlessTurnedOff(t *testing.T) {
 }
 
 func TestARefusedConnectSaysWhy(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	r.connect("client-id:taken")
 	for text, cause := range map[string]string{
 		"SEND\ndestination:q\n\n\x00":              "must be CONNECT",
@@ -66,7 +66,7 @@ func TestARefusedConnectSaysWhy(t *testing.T) {
 }
 
 func TestABadFrameEndsOnlyItsConnection(t *testing.T) {
-	r := newRig(t, broker.Config{Limits: broker.Limits{MaxMessageSize: 1 << 20}})
+	r := newRig(t, policy.Config{Limits: policy.Limits{MaxMessageSize: 1 << 20}})
 	bystander := r.connect()
 	for text, cause := range map[string]string{
 		"SEND":                                           "needs the header destination",
@@ -107,14 +107,14 @@ func TestABadFrameEndsOnlyItsConnection(t *testing.T) {
 }
 
 func TestTheErrorReachesAClientThatKeepsSending(t *testing.T) {
-	p := newRig(t, broker.Config{}).connect()
+	p := newRig(t, policy.Config{}).connect()
 	p.raw("SEND\ndestination:q\nreceipt:good\n\n\x00SEND\nbig:" + strings.Repeat("x", 8<<20))
 	p.expect("RECEIPT", "receipt-id:good")
 	p.refused("65536 bytes", "receipt-id")
 }
 
 func TestWholeFramesCountWhenTheClientStopsShort(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	p := r.connect()
 	p.raw("SEND\ndestination:q\nreceipt:1\n\nwhole\x00SEND\ndestination:q\n\ncut")
 	must(t, p.conn.(*net.TCPConn).CloseWrite())
@@ -124,7 +124,7 @@ func TestWholeFramesCountWhenTheClientStopsShort(t *testing.T) {
 }
 
 func TestVirtualHostsAreApart(t *testing.T) {
-	r := newRig(t, broker.Config{Hosts: map[string]broker.HostConfig{"shop": {}}})
+	r := newRig(t, policy.Config{Hosts: map[string]policy.HostConfig{"shop": {}}})
 	shop := r.connect("host:shop")
 	shop.send("q", "for the shop")
 	r.connect("host:localhost").send("q", "for the default")
@@ -134,14 +134,14 @@ func TestVirtualHostsAreApart(t *testing.T) {
 }
 
 func TestRightsApplyToLiveConnections(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	grant := func(read ...string) {
 		users := map[string]access.Account{}
 		if len(read) > 0 {
 			users["ann"] = access.Account{Password: `a:\n`, Grants: access.Grants{Rights: access.Rights{Read: read, Create: read}}}
 		}
 		r.setUsers(access.Config{Users: users})
-		must(t, r.Configure(broker.Config{}))
+		must(t, r.Configure(policy.Config{}))
 	}
 	login := func() *peer { return r.connect("login:ann", `passcode:a:\n`) }
 	grant("/queue/a", "/queue/b")
@@ -158,7 +158,7 @@ func TestRightsApplyToLiveConnections(t *testing.T) {
 }
 
 func TestACertificateIsALogin(t *testing.T) {
-	r, ca := newRig(t, broker.Config{}), hubtest.NewCA(t)
+	r, ca := newRig(t, policy.Config{}), hubtest.NewCA(t)
 	r.setUsers(access.Config{Guest: true, Users: map[string]access.Account{"till": {Admin: true}}})
 	dial := func(name string) *peer {
 		near, far := r.sockets()
@@ -180,7 +180,7 @@ func TestACertificateIsALogin(t *testing.T) {
 func onFakeClock(t *testing.T, test func(*testing.T, *rig)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, broker.Config{})
+		r := newRig(t, policy.Config{})
 		r.piped = true
 		test(t, r)
 	})
@@ -250,7 +250,7 @@ func TestReceiptsWaitForTheDiskButHeartbeatsDoNot(t *testing.T) {
 }
 
 func TestAFailedDiskGivesAnErrorAndNoReceipt(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	p := r.connect()
 	r.Disk("/").Fail(errors.New("bad sector"))
 	p.frame("SEND", "destination:q", "receipt:1")

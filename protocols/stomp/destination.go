@@ -4,7 +4,9 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 const (
@@ -64,7 +66,7 @@ func (c *connection) checkQueue(name string) error {
 		return nil
 	}
 	// Any other refusal is for the send or the subscription itself to make.
-	if _, err := c.session.DeclareQueue(broker.QueueSpec{Name: name, Passive: true}); broker.CodeOf(err) == broker.NotFound {
+	if _, err := c.session.DeclareQueue(declare.QueueSpec{Name: name, Passive: true}); refusal.CodeOf(err) == refusal.NotFound {
 		return err
 	}
 	c.checkedQueue = strings.Clone(name)

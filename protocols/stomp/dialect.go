@@ -10,8 +10,10 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/selector"
+	"github.com/sluicemq/sluice/core/stream"
 	wire "github.com/sluicemq/sluice/internal/wire/stomp"
 )
 
@@ -53,7 +55,7 @@ func (c *connection) subscribeOptions(f *wire.Frame, s *subscription) (broker.Su
 		Priority:    h.number(0, math.MinInt32, "x-priority", "activemq.priority"),
 		Standby:     h.flag(false, "activemq.exclusive"),
 		NoLocal:     h.flag(false, "no-local", "activemq.noLocal"),
-		Pull:        h.number(0, 0, broker.PullProperty),
+		Pull:        h.number(0, 0, stream.PullProperty),
 		Browse:      h.flag(false, "browser", "activemq.browser"),
 		Retroactive: h.flag(false, "activemq.retroactive"),
 	}
@@ -71,10 +73,10 @@ func (c *connection) subscribeOptions(f *wire.Frame, s *subscription) (broker.Su
 	if err != nil {
 		return options, err
 	}
-	if text := f.Get(broker.OffsetProperty); text != "" {
-		options.From, err = broker.ParseOffset(text)
+	if text := f.Get(stream.OffsetProperty); text != "" {
+		options.From, err = stream.ParseOffset(text)
 		if err != nil {
-			return options, fmt.Errorf("header %s: %w", broker.OffsetProperty, err)
+			return options, fmt.Errorf("header %s: %w", stream.OffsetProperty, err)
 		}
 	}
 	options.Request, err = subscribeRequest(f)
@@ -82,7 +84,7 @@ func (c *connection) subscribeOptions(f *wire.Frame, s *subscription) (broker.Su
 		return options, err
 	}
 	if !takesQueueHeaders(s.parts[0]) {
-		options.Request, options.Exclusive = broker.QueueRequest{}, h.flag(false, "exclusive")
+		options.Request, options.Exclusive = declare.QueueRequest{}, h.flag(false, "exclusive")
 	}
 	if s.routed && h.err == nil {
 		s.identity, h.err = c.identity(f, s.destination, true)

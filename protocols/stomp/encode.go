@@ -9,6 +9,8 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/stream"
 	wire "github.com/sluicemq/sluice/internal/wire/stomp"
 	"github.com/sluicemq/sluice/protocols/listener"
 )
@@ -74,10 +76,10 @@ func (c *connection) encodeMessage(out *listener.Output, e *broker.Event) {
 		m.Properties.Delete("browser")
 	}
 	if e.Position != 0 {
-		m.Properties.Set(broker.OffsetProperty, message.Int(int64(e.Position)))
+		m.Properties.Set(stream.OffsetProperty, message.Int(int64(e.Position)))
 	}
 	sentTo := m.Destination
-	if queue := e.Consumer.Queue(); m.Destination.IsTopic() && queue.IsQueue() && broker.HasVirtualTopic(queue.Key) {
+	if queue := e.Consumer.Queue(); m.Destination.IsTopic() && queue.IsQueue() && naming.HasVirtualTopic(queue.Key) {
 		// ActiveMQ's programs take it for a message that was sent to the queue.
 		sentTo = queue
 		m.Properties.Set("original-destination", message.String(m.Destination.String()))

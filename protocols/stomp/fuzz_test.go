@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/policy"
 	wire "github.com/sluicemq/sluice/internal/wire/stomp"
 )
 
@@ -38,7 +38,7 @@ func FuzzSession(f *testing.F) {
 		f.Add(strings.NewReplacer(" ", "\n", "|", "\n\n\x00").Replace(seed+"|"), uint8(wire.V12))
 	}
 	f.Fuzz(func(t *testing.T, stream string, pick uint8) {
-		r, version := newRig(t, broker.Config{}), wire.Version(pick%3)
+		r, version := newRig(t, policy.Config{}), wire.Version(pick%3)
 		r.piped = true
 		near, far := r.sockets()
 		defer near.Close()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/naming"
 	wire "github.com/sluicemq/sluice/internal/wire/stomp"
 	"github.com/sluicemq/sluice/protocols/internal/socket"
 	"github.com/sluicemq/sluice/protocols/listener"
@@ -135,7 +136,7 @@ func (s *Server) virtualHost(ctx context.Context, name string) (string, error) {
 		return name, nil
 	}
 	if s.WasHost == nil {
-		return broker.DefaultHost, nil
+		return naming.DefaultHost, nil
 	}
 	switch removed, err := s.WasHost(ctx, name); {
 	case err != nil:
@@ -143,5 +144,5 @@ func (s *Server) virtualHost(ctx context.Context, name string) (string, error) {
 	case removed:
 		return "", fmt.Errorf("virtual host %.80q has been removed; for the default one, give the header host:/", name)
 	}
-	return broker.DefaultHost, nil
+	return naming.DefaultHost, nil
 }

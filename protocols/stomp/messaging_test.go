@@ -6,14 +6,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 // filled returns a rig whose queue q holds the bodies, and a client.
 func filled(t *testing.T, bodies ...string) (*rig, *peer) {
 	t.Helper()
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	p := r.connect()
 	for _, body := range bodies {
 		p.send("/queue/q", body)
@@ -87,7 +87,7 @@ func TestNackIsCumulativeInClientMode(t *testing.T) {
 
 func TestPrefetchInEachDialectAndByDefault(t *testing.T) {
 	for _, header := range []string{"prefetch-count:1", "activemq.prefetchSize:1", "left:out"} {
-		r := newRig(t, broker.Config{})
+		r := newRig(t, policy.Config{})
 		if header == "left:out" {
 			r.server.Settings.Prefetch = 1
 		}
@@ -178,7 +178,7 @@ func TestADedupKeyMakesARepeatHarmless(t *testing.T) {
 }
 
 func TestAFullQueueRefusesTheSender(t *testing.T) {
-	r := newRig(t, broker.Config{Defaults: broker.Settings{MaxMessages: new(int64(1))}})
+	r := newRig(t, policy.Config{Defaults: policy.Settings{MaxMessages: new(int64(1))}})
 	p := r.connect()
 	p.send("q", "a")
 	p.frame("SEND", "destination:q", "receipt:2")
@@ -235,7 +235,7 @@ func TestRabbitMQDestinations(t *testing.T) {
 }
 
 func TestACompositeSendReachesAllOrNone(t *testing.T) {
-	r := newRig(t, broker.Config{Hosts: map[string]broker.HostConfig{"/": {Queues: map[string]broker.Settings{"b": {MaxMessages: new(int64(1))}}}}})
+	r := newRig(t, policy.Config{Hosts: map[string]policy.HostConfig{"/": {Queues: map[string]policy.Settings{"b": {MaxMessages: new(int64(1))}}}}})
 	p, listener := r.connect(), r.connect()
 	listener.do("SUBSCRIBE", "id:0", "destination:/topic/t")
 	p.do("BEGIN", "transaction:t")
@@ -250,7 +250,7 @@ func TestACompositeSendReachesAllOrNone(t *testing.T) {
 }
 
 func TestOnlyAReplyToAGoneCallerIsDropped(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	for _, gone := range []string{"amq.gen-x", "amq.rabbitmq.reply-to.x", "sluice.temp.x", "/topic/sluice.temp.x"} {
 		r.connect().send(gone, "late")
 	}

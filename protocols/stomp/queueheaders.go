@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	wire "github.com/sluicemq/sluice/internal/wire/stomp"
 )
@@ -16,7 +16,7 @@ func takesQueueHeaders(name string) bool {
 }
 
 // readQueueHeader adds a header to the request, and reports whether it is one by which RabbitMQ's clients describe a queue.
-func readQueueHeader(h wire.Header, request *broker.QueueRequest) (bool, error) {
+func readQueueHeader(h wire.Header, request *declare.QueueRequest) (bool, error) {
 	var flag **bool
 	switch h.Name {
 	case "durable":
@@ -39,7 +39,7 @@ func readQueueHeader(h wire.Header, request *broker.QueueRequest) (bool, error) 
 }
 
 // subscribeRequest reads what a SUBSCRIBE asks of its queue.
-func subscribeRequest(f *wire.Frame) (request broker.QueueRequest, _ error) {
+func subscribeRequest(f *wire.Frame) (request declare.QueueRequest, _ error) {
 	for _, h := range f.Headers {
 		if _, err := readQueueHeader(h, &request); err != nil {
 			return request, err
@@ -50,7 +50,7 @@ func subscribeRequest(f *wire.Frame) (request broker.QueueRequest, _ error) {
 
 // takeQueueHeaders moves the headers that describe a queue out of a message that is sent to one. A consumer
 // that copied them to its own next message would otherwise configure another queue by accident.
-func takeQueueHeaders(m *message.Message) (request broker.QueueRequest, _ error) {
+func takeQueueHeaders(m *message.Message) (request declare.QueueRequest, _ error) {
 	kept := m.Properties[:0]
 	for _, p := range m.Properties {
 		switch taken, err := readQueueHeader(wire.Header{Name: p.Name, Value: p.Value.String()}, &request); {

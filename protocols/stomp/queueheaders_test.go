@@ -3,7 +3,7 @@ package stomp
 import (
 	"testing"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 )
 
@@ -78,7 +78,7 @@ func TestANamedQueueCollectsWhatItsSelectorMatches(t *testing.T) {
 	publish()
 	r.holds("n", "1", "2")
 
-	must(t, r.Session().Bind(broker.BindingSpec{Exchange: message.TopicExchange, Key: "t", To: "n"}))
+	must(t, r.Session().Bind(declare.BindingSpec{Exchange: message.TopicExchange, Key: "t", To: "n"}))
 	publish()
 	leave(subscribe("selector:n = 1"), "1", "1")
 	publish()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/refusal"
 	wire "github.com/sluicemq/sluice/internal/wire/stomp"
 )
 
@@ -121,7 +122,7 @@ func (c *connection) settle(f *wire.Frame) error {
 		return tx.Settle(settlement)
 	}
 	err = c.session.Settle(settlement)
-	if c.toleratesUnknownAcks && broker.CodeOf(err) == broker.Invalid {
+	if c.toleratesUnknownAcks && refusal.CodeOf(err) == refusal.Invalid {
 		// A receipt would promise that the message is gone.
 		if _, wantsReceipt := f.Lookup("receipt"); !wantsReceipt {
 			return nil

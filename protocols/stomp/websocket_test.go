@@ -12,7 +12,7 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 type page struct {
@@ -51,7 +51,7 @@ func (p *page) hear(kind websocket.MessageType, start, end string) {
 }
 
 func TestWebSocketCarriesOneFrameAMessage(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	p, err := r.openPage(websocket.DialOptions{Subprotocols: []string{"v10.stomp", "v12.stomp"}})
 	must(t, err)
 	if p.Subprotocol() != "v12.stomp" {
@@ -75,7 +75,7 @@ func TestWebSocketCarriesOneFrameAMessage(t *testing.T) {
 }
 
 func TestWebSocketChecksTheOrigin(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	r.server.Settings.AllowedOrigins = []string{"https://*.example.org"}
 	for origin, allowed := range map[string]bool{
 		"https://shop.example.org": true, "http://localhost:1": true,
@@ -88,7 +88,7 @@ func TestWebSocketChecksTheOrigin(t *testing.T) {
 }
 
 func TestGuestIsRefusedOnARelayedWebSocket(t *testing.T) {
-	r := newRig(t, broker.Config{})
+	r := newRig(t, policy.Config{})
 	for _, options := range []websocket.DialOptions{
 		{Host: "rebound.example.org"},
 		{HTTPHeader: http.Header{"X-Forwarded-For": {"127.0.0.1"}}},

@@ -11,7 +11,7 @@ import (
 	"github.com/sluicemq/sluice/acquisition/internal/folder"
 	"github.com/sluicemq/sluice/acquisition/sftp"
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/endpoint"
 	"github.com/sluicemq/sluice/internal/remote/remotetest"
 )
@@ -94,7 +94,7 @@ func (p *place) files(glob string) []string {
 }
 
 func (p *place) harness() *sourcetest.Harness {
-	return sourcetest.NewHarness(p.t, p.scheme, p.config, broker.Config{})
+	return sourcetest.NewHarness(p.t, p.scheme, p.config, policy.Config{})
 }
 
 func (p *place) start() *sourcetest.Harness { return p.harness().Start() }

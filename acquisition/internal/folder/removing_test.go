@@ -9,9 +9,11 @@ import (
 	"testing"
 
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/internal/remote/remotetest"
 )
 
@@ -111,13 +113,13 @@ func TestRemovedFilesAreNotDroppedForWantOfASubscriber(t *testing.T) {
 	for _, name := range []string{"a", "b", "c"} {
 		p.write(name, name)
 	}
-	harness := sourcetest.NewHarness(t, p.scheme, p.config, broker.Config{})
+	harness := sourcetest.NewHarness(t, p.scheme, p.config, policy.Config{})
 	queue, topic := harness.Options.To, message.Topic("unheard")
 	harness.Options.To = topic
 	harness.Start().Await("the flow to say why it waits", func(s flow.Status) bool { return strings.Contains(s.Error, "no subscriber") })
 	session := harness.Hub.Session()
 	must(t, session.Ensure(queue))
-	must(t, session.Bind(broker.BindingSpec{Exchange: topic.Exchange, Key: topic.Key, To: queue.Key}))
+	must(t, session.Bind(declare.BindingSpec{Exchange: topic.Exchange, Key: topic.Key, To: queue.Key}))
 	harness.Options.To = queue // where the harness looks
 	expect(t, harness, "a", "b", "c")
 }
@@ -200,7 +202,7 @@ func TestARemovedFileThatWaitsAtAStopBecomesADeadLetter(t *testing.T) {
 	t.Parallel()
 	p := removingPlaces["sftp"](t)
 	p.write("a", "the only copy")
-	harness := sourcetest.NewHarness(t, p.scheme, p.config, broker.Config{})
+	harness := sourcetest.NewHarness(t, p.scheme, p.config, policy.Config{})
 	harness.Options.To = message.Topic("unheard")
 	harness.Start().Await("the flow to wait", func(s flow.Status) bool { return strings.Contains(s.Error, "no subscriber") })
 	harness.Flow.Stop()
@@ -218,14 +220,14 @@ func TestARemovedFileOutlastsAFailureOfTheJournal(t *testing.T) {
 	started := make(chan struct{})
 	p := removingFTP(remotetest.FTPOptions{}, func(_ *place, reply string) string {
 		<-started
-		harness.Hub.Disk(broker.DefaultHost).Fail(errors.New("the disk has a fault"))
+		harness.Hub.Disk(naming.DefaultHost).Fail(errors.New("the disk has a fault"))
 		return reply
 	})(t)
 	p.write("a", "the only copy")
 	harness = p.start()
 	close(started)
 	harness.Await("the failure", func(s flow.Status) bool { return s.Failures > 0 })
-	harness.Hub.Disk(broker.DefaultHost).Fail(nil)
+	harness.Hub.Disk(naming.DefaultHost).Fail(nil)
 	harness.Await("the file", func(s flow.Status) bool { return s.Messages == 1 })
 	expect(t, harness, "a")
 }

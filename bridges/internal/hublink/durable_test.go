@@ -5,15 +5,15 @@ import (
 	"testing"
 
 	"github.com/sluicemq/sluice/bridges/bridgetest"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/distribution/sinktest"
 )
 
 func TestALinkFromATopicIsDurableUnlessThatIsTurnedOff(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
-		far, link := p.newHub(t, broker.Settings{}), bridgetest.Bridge{Source: p.source}
+		far, link := p.newHub(t, policy.Settings{}), bridgetest.Bridge{Source: p.source}
 		const keys = `url: %q, destination: /topic/news, durable: %v`
 		durable, fleeting := link.StartSource(t, keys, far.endpoint().URL, true), link.StartSource(t, keys, far.endpoint().URL, false)
 		durable.Flow.Stop()
@@ -29,7 +29,7 @@ func TestALinkFromATopicIsDurableUnlessThatIsTurnedOff(t *testing.T) {
 
 func TestARefusalHasASummary(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
-		far := p.newHub(t, broker.Settings{})
+		far := p.newHub(t, policy.Settings{})
 		d := sinktest.Delivery(strings.Repeat("x", 5<<20))
 		d.Hub, d.Message.Destination = "near", sinktest.Outbox
 		err := sinktest.Connect(t, p.to(far.endpoint(), inbox.String())).Write(t.Context(), d)

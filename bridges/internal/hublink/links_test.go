@@ -26,6 +26,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/distribution/outflow"
 	"github.com/sluicemq/sluice/distribution/sinktest"
@@ -118,9 +119,9 @@ type testHub struct {
 	protocol
 }
 
-func (p protocol) newHub(t *testing.T, settings broker.Settings) *testHub {
-	hub := brokertest.New(t, broker.Config{
-		Limits: broker.Limits{MaxMessageSize: 4 << 20}, Hosts: map[string]broker.HostConfig{"/": {Queues: map[string]broker.Settings{"inbox": settings}}},
+func (p protocol) newHub(t *testing.T, settings policy.Settings) *testHub {
+	hub := brokertest.New(t, policy.Config{
+		Limits: policy.Limits{MaxMessageSize: 4 << 20}, Hosts: map[string]policy.HostConfig{"/": {Queues: map[string]policy.Settings{"inbox": settings}}},
 	})
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -216,7 +217,7 @@ func text(to message.Destination, body string) *message.Message {
 func TestTheSinkConforms(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
 		sinktest.Run(t, func(t *testing.T) sinktest.FarEnd {
-			far, received := p.newHub(t, broker.Settings{}), []string(nil)
+			far, received := p.newHub(t, policy.Settings{}), []string(nil)
 			return sinktest.FarEnd{
 				Scheme: p.sink, Config: p.to(far.endpoint(), "/queue/inbox"),
 				Message: func(body string) *message.Message { return sinktest.Message(body) },
@@ -234,7 +235,7 @@ func TestTheSinkConforms(t *testing.T) {
 func TestTheSourceConforms(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
 		sourcetest.Run(t, p.source, func(t *testing.T) sourcetest.FarEnd {
-			far := p.newHub(t, broker.Settings{})
+			far := p.newHub(t, policy.Settings{})
 			end := sourcetest.FarEnd{
 				Config: far.from(inbox), Guarantee: sourcetest.ExactlyOnce, SetDown: far.SetDown,
 				Add:  func(_, body string) { far.Send(text(inbox, body)) },
@@ -262,7 +263,7 @@ func TestHeadersCrossAndASendersOwnKeyDoesNot(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
 		for name, link := range directions {
 			t.Run(name, func(t *testing.T) {
-				a, b := p.newHub(t, broker.Settings{}), p.newHub(t, broker.Settings{})
+				a, b := p.newHub(t, policy.Settings{}), p.newHub(t, policy.Settings{})
 				sent := message.Message{
 					Destination: inbox, ID: "id", CorrelationID: "c", ReplyTo: "/queue/r", Type: "t", ContentType: "a/b", UserID: "someone", DedupKey: "k",
 					Priority: message.PriorityOf(7), BodyKind: message.MapBody, TTL: message.TTLOf(time.Hour), Body: []byte("{}"),
@@ -292,7 +293,7 @@ func TestATopicGoesRoundARingOnce(t *testing.T) {
 				t.Run(name, func(t *testing.T) {
 					var ring []*testHub
 					for range size {
-						s := p.newHub(t, broker.Settings{})
+						s := p.newHub(t, policy.Settings{})
 						s.subscribe()
 						ring = append(ring, s)
 					}
@@ -320,7 +321,7 @@ func TestAnAnswerWithCopiedHeadersCrossesBack(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
 		for name, link := range directions {
 			t.Run(name, func(t *testing.T) {
-				a, b := p.newHub(t, broker.Settings{}), p.newHub(t, broker.Settings{})
+				a, b := p.newHub(t, policy.Settings{}), p.newHub(t, policy.Settings{})
 				a.subscribe()
 				b.subscribe()
 				link(a, b, news)
@@ -360,7 +361,7 @@ func TestAQueuesMessageIsNotSentBackAndNotLost(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
 		for name, link := range directions {
 			t.Run(name, func(t *testing.T) {
-				a, b := p.newHub(t, broker.Settings{}), p.newHub(t, broker.Settings{})
+				a, b := p.newHub(t, policy.Settings{}), p.newHub(t, policy.Settings{})
 				links := []*flow.Flow{link(a, b, inbox), link(b, a, inbox)}
 				for round := range uint64(2) {
 					a.Send(text(inbox, "from a"))
@@ -379,7 +380,7 @@ func TestAQueuesMessageIsNotSentBackAndNotLost(t *testing.T) {
 func TestAMessageThatComesBackToItsQueueThroughATopicIsADeadLetter(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
 		for _, pulled := range []bool{false, true} {
-			a, b := p.newHub(t, broker.Settings{}), p.newHub(t, broker.Settings{})
+			a, b := p.newHub(t, policy.Settings{}), p.newHub(t, policy.Settings{})
 			owner := b
 			if pulled {
 				f := a.run(inflow.New(inflow.Options{Name: "back", Scheme: p.source, From: b.from(news), To: inbox, Broker: a.Broker, Log: quiet}))
@@ -402,7 +403,7 @@ func TestAMessageCrosses32LinksAndNoMore(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
 		for name, link := range directions {
 			t.Run(name, func(t *testing.T) {
-				a, b := p.newHub(t, broker.Settings{}), p.newHub(t, broker.Settings{})
+				a, b := p.newHub(t, policy.Settings{}), p.newHub(t, policy.Settings{})
 				for _, crossed := range []int{32, 31} {
 					m := text(inbox, strconv.Itoa(crossed))
 					m.Properties.Set("sluice_hops", message.String(strings.TrimSpace(strings.Repeat("elsewhere:0 ", crossed))))
@@ -426,7 +427,7 @@ func TestAMessageCrosses32LinksAndNoMore(t *testing.T) {
 
 func TestAFullFarQueueHoldsTheLinkBackInOrder(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
-		a, b := p.newHub(t, broker.Settings{}), p.newHub(t, broker.Settings{MaxMessages: new(int64(3))})
+		a, b := p.newHub(t, policy.Settings{}), p.newHub(t, policy.Settings{MaxMessages: new(int64(3))})
 		want := strings.Split("abcdefghijklmnopqrstuvwxyz", "")
 		for _, body := range want {
 			a.Send(text(inbox, body))
@@ -459,7 +460,7 @@ func TestALinkToItselfSaysSo(t *testing.T) {
 				return a.run(inflow.New(inflow.Options{Name: "pull", Scheme: p.source, From: a.from(inbox), To: inbox, Broker: a.Broker, Log: quiet}))
 			},
 		} {
-			a := p.newHub(t, broker.Settings{})
+			a := p.newHub(t, policy.Settings{})
 			a.Send(text(inbox, "stays"))
 			f := start(a)
 			sinktest.Eventually(t, "the status says why", func() bool { return strings.Contains(f.Status().Error, "the far hub is this one") })
@@ -471,7 +472,7 @@ func TestALinkToItselfSaysSo(t *testing.T) {
 
 func TestTheSourceForgetsTheKeysOfWhatIsAcknowledged(t *testing.T) {
 	overEach(t, func(t *testing.T, p protocol) {
-		a, b := p.newHub(t, broker.Settings{}), p.newHub(t, broker.Settings{})
+		a, b := p.newHub(t, policy.Settings{}), p.newHub(t, policy.Settings{})
 		f := a.pull(b, inbox)
 		a.Send(text(inbox, "one"), text(inbox, "two"))
 		b.take(2)
@@ -507,7 +508,7 @@ func TestAScheduledPollWaitsForAMessageThatIsSlowToArrive(t *testing.T) {
 			serve := quick(t, hub)
 			return func(conn net.Conn) { serve(slowConn{conn}) }
 		}
-		a, b := p.newHub(t, broker.Settings{}), p.newHub(t, broker.Settings{})
+		a, b := p.newHub(t, policy.Settings{}), p.newHub(t, policy.Settings{})
 		body := strings.Repeat("x", 200<<10)
 		a.Send(text(inbox, body))
 		from := a.from(inbox)

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/gateway/internal/spec"
 )
 
@@ -214,7 +214,7 @@ func TestTheNumberOfDefinitionsIsLimited(t *testing.T) {
 
 func TestWhatTheJournalRefusesTakesNoEffect(t *testing.T) {
 	h := start(t, "", map[string]string{})
-	h.journal.failure = &broker.Error{Code: broker.Unavailable, Text: "the disk has failed"}
+	h.journal.failure = &refusal.Error{Code: refusal.Unavailable, Text: "the disk has failed"}
 	if _, err := h.Put(put("queues/q", "")); !errors.Is(err, h.journal.failure) || h.has("queues/q") || h.aborted != 1 {
 		t.Errorf("the error is %v, after %d aborts", err, h.aborted)
 	}

@@ -4,7 +4,8 @@ import (
 	"maps"
 	"sync"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // maxChangeLog is roughly how many bytes of changes a changeLog holds. A node that is further behind fetches everything.
@@ -30,7 +31,7 @@ func (l *changeLog) forget() {
 
 // refresh sees to it that l describes the journal, or fails if this node does not have that. It needs l.mu.
 func (l *changeLog) refresh(journal Journal) error {
-	if l.known && journal.Serves(broker.DefaultHost) {
+	if l.known && journal.Serves(naming.DefaultHost) {
 		return nil
 	}
 	l.known, l.recent, l.size = false, nil, 0
@@ -55,7 +56,7 @@ func (l *changeLog) store(journal Journal, encoded map[string]string) error {
 		return err
 	}
 	if changes.revision != l.revision+1 {
-		return &broker.Error{Code: broker.Unavailable, Text: "the definitions were changed on another node at the same moment; try again"}
+		return &refusal.Error{Code: refusal.Unavailable, Text: "the definitions were changed on another node at the same moment; try again"}
 	}
 	if err := journal.Store(encoded); err != nil {
 		l.known = false // they may be on disk all the same

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/gateway/internal/spec"
 )
 
@@ -53,7 +53,7 @@ func TestANodeFetchesOnlyTheChangesThatItLacks(t *testing.T) {
 func TestAChangeMustFollowTheLatestRevisionEvenAfterATakeover(t *testing.T) {
 	journal, log := &memoryJournal{stored: map[string]string{}}, new(changeLog)
 	must(t, log.store(journal, revision(1, "queues/a", "{}")))
-	if err := log.store(journal, revision(1, "queues/b", "{}")); broker.CodeOf(err) != broker.Unavailable {
+	if err := log.store(journal, revision(1, "queues/b", "{}")); refusal.CodeOf(err) != refusal.Unavailable {
 		t.Errorf("a second revision 1 gives %v", err)
 	}
 	must(t, journal.Store(revision(2, "queues/b", "{}"))) // while another node served the journal

@@ -6,7 +6,8 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/gateway/config"
 	"github.com/sluicemq/sluice/gateway/internal/spec"
 )
@@ -90,7 +91,7 @@ func (c *Catalog) checkEditable(p spec.Place, others map[spec.Place]config.Secti
 		return spec.Errorf(spec.Unavailable, "the hub is stopping")
 	case p.VHost != "" && !willHaveVHost(set, others, p.VHost):
 		return spec.Errorf(spec.NotFound, "there is no virtual host %q", p.VHost)
-	case p.Kind == spec.VHosts && p.Name == broker.DefaultHost:
+	case p.Kind == spec.VHosts && p.Name == naming.DefaultHost:
 		return spec.Errorf(spec.Conflict, "the virtual host / always exists")
 	case set.InFile(p):
 		return spec.Errorf(spec.Conflict, "the configuration file owns the %s; change it there, and reload", p)
@@ -202,7 +203,7 @@ func (c *Catalog) change(edits map[spec.Place]config.Section) error {
 }
 
 func invalidUnlessUnavailable(err error) error {
-	if broker.CodeOf(err) == broker.Unavailable {
+	if refusal.CodeOf(err) == refusal.Unavailable {
 		return err
 	}
 	return spec.Errorf(spec.Invalid, "%v", err)

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/gateway/config"
 	"github.com/sluicemq/sluice/gateway/internal/spec"
 )
@@ -16,7 +16,7 @@ import (
 var notInVariable = regexp.MustCompile(`[^A-Z0-9]+`)
 
 // Declarations returns what clients have made in a virtual host. users has the names that the export defines.
-type Declarations func(vhost string, users map[string]bool) (broker.Declarations, error)
+type Declarations func(vhost string, users map[string]bool) (policy.Declarations, error)
 
 // Export returns a set, and what clients have made, as a configuration file. A secret becomes
 // a variable, so that the file is refused until the operator has supplied it.
@@ -74,7 +74,7 @@ func withoutSecrets(root config.Section, options *spec.Options) (_ config.Sectio
 }
 
 // addDeclarations adds what clients have made. What root says already stays, as it does in the hub.
-func addDeclarations(root config.Section, vhost string, declared broker.Declarations) error {
+func addDeclarations(root config.Section, vhost string, declared policy.Declarations) error {
 	path := func(kind, name string, more ...string) []string {
 		return append(spec.Place{Kind: kind, VHost: vhost, Name: name}.Path(), more...)
 	}
@@ -145,11 +145,11 @@ func exportDestination(d message.Destination) string {
 	return d.String()
 }
 
-func exportBinding(b broker.BindingSettings) (config.Section, error) {
+func exportBinding(b policy.BindingSettings) (config.Section, error) {
 	return withArguments(exportSettings("to", exportDestination(b.To), "key", b.Key, "user", b.User), b.Arguments)
 }
 
-func exportSubscription(s broker.SubscriptionSettings) (config.Section, error) {
+func exportSubscription(s policy.SubscriptionSettings) (config.Section, error) {
 	settings := exportSettings("topic", exportDestination(s.Topic), "selector", s.Selector, "user", s.User, "no_local", s.NoLocal)
 	var also []config.Section
 	for _, further := range s.Also {

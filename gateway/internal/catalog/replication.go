@@ -8,10 +8,10 @@ import (
 	"net"
 	"time"
 
-	"github.com/sluicemq/sluice/gateway/internal/peer"
-
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/gateway/cluster"
+	"github.com/sluicemq/sluice/gateway/internal/peer"
 )
 
 // In a cluster, the node that serves the default virtual host stores each change under the next
@@ -136,7 +136,7 @@ func (c *Catalog) noteAdoption(behind bool, err error) {
 // Follow keeps this node's definitions up to date until the hub stops.
 func (c *Catalog) Follow() {
 	for {
-		_, changed := c.Cluster.Serving(broker.DefaultHost)
+		_, changed := c.Cluster.Serving(naming.DefaultHost)
 		revision, served := c.Cluster.Revision()
 		c.Lock.Lock()
 		if !served && c.rejected != nil {
@@ -192,8 +192,8 @@ func (c *Catalog) AwaitCurrent() error {
 	}
 	ctx, cancel := context.WithTimeout(c.life, changeTimeout)
 	defer cancel()
-	if _, err := c.Cluster.Await(ctx, broker.DefaultHost); err != nil {
-		return &broker.Error{Code: broker.Unavailable, Text: err.Error()}
+	if _, err := c.Cluster.Await(ctx, naming.DefaultHost); err != nil {
+		return &refusal.Error{Code: refusal.Unavailable, Text: err.Error()}
 	}
 	if err := c.CatchUp(ctx); err != nil {
 		return fmt.Errorf("fetch the cluster's definitions: %w", err)
@@ -224,10 +224,10 @@ func (c *Catalog) serveStore(conn net.Conn) {
 
 // askDefaultHost makes a request of the node that serves it. here answers if that is this one.
 func askDefaultHost[Reply, Request any](ctx context.Context, n *cluster.Node, method peer.Method[Request, Reply], request Request, here func(Request) (Reply, error)) (none Reply, _ error) {
-	node, _ := n.Serving(broker.DefaultHost)
+	node, _ := n.Serving(naming.DefaultHost)
 	switch node {
 	case "":
-		return none, &broker.Error{Code: broker.Unavailable, Text: "no node serves the virtual host /, which keeps the definitions; try again"}
+		return none, &refusal.Error{Code: refusal.Unavailable, Text: "no node serves the virtual host /, which keeps the definitions; try again"}
 	case n.Name():
 		return here(request)
 	}

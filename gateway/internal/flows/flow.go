@@ -5,8 +5,8 @@ import (
 	"maps"
 
 	"github.com/sluicemq/sluice/acquisition/inflow"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/distribution/download"
 	"github.com/sluicemq/sluice/distribution/outflow"
 	"github.com/sluicemq/sluice/gateway/internal/spec"
@@ -86,7 +86,7 @@ func (r *Runner) build(d *spec.Definition) (_ *Flow, err error) {
 	f := &Flow{VHost: d.VHost, Name: d.Name, settings: d.Flow}
 	f.endsDigest, f.settingsDigest = d.Flow.Digests()
 	log := r.Log
-	if d.VHost != broker.DefaultHost {
+	if d.VHost != naming.DefaultHost {
 		log = log.With("vhost", d.VHost)
 	}
 	if d.Flow.In != nil {

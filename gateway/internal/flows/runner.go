@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/naming"
 )
 
 // Options are what a Runner is built from.
@@ -190,7 +191,7 @@ func (r *Runner) updateJournal(vhost string, flows map[string]*Flow) (records, e
 	for name, f := range flows {
 		scopes[all[name].Scope], names[all[name].ID] = true, name
 		if out := f.settings.Out; out != nil && !out.From.IsQueue() {
-			subscriptions[broker.FlowSubscription(all[name].ID)] = true
+			subscriptions[naming.FlowSubscription(all[name].ID)] = true
 		}
 	}
 	left, err := session.RetireFlowSubscriptions(subscriptions)

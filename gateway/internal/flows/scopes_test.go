@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 func must(t *testing.T, err error) {
@@ -26,7 +27,7 @@ func remember(t *testing.T, session *broker.Session, scope, key, value string) {
 
 func TestARemovedFlowsKeysGoAfter90DaysUnlessItComesBack(t *testing.T) {
 	const day = 24 * time.Hour
-	session := brokertest.New(t, broker.Config{}).Session()
+	session := brokertest.New(t, policy.Config{}).Session()
 	scopes := []string{"kept", "in", "distribution/out"}
 	for _, scope := range scopes {
 		remember(t, session, scope, "state", "x")
@@ -54,7 +55,7 @@ func TestARemovedFlowsKeysGoAfter90DaysUnlessItComesBack(t *testing.T) {
 }
 
 func TestADamagedTimeOfRemovalIsAnError(t *testing.T) {
-	session := brokertest.New(t, broker.Config{}).Session()
+	session := brokertest.New(t, policy.Config{}).Session()
 	remember(t, session, indexScope, "in", "yesterday")
 	if _, err := readScopeIndex(session); !strings.Contains(fmt.Sprint(err), `flow "in" is damaged`) {
 		t.Errorf("the error is %v", err)

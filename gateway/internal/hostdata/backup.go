@@ -6,8 +6,8 @@ import (
 	"errors"
 	"io"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/gateway/internal/store"
 )
 
@@ -21,7 +21,7 @@ func (r *Reader) Backup(w io.Writer) error {
 	for _, name := range r.Store.Hosts() {
 		start := func(first, last uint64) error { return backup.Host(name, first, last) }
 		err := r.Broker.Backup(name, start, backup.Record)
-		if broker.CodeOf(err) == broker.NotFound {
+		if refusal.CodeOf(err) == refusal.NotFound {
 			err = r.backUpRemoved(name, backup)
 		}
 		if err != nil {

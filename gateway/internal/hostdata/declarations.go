@@ -6,14 +6,14 @@ import (
 	"encoding/gob"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/gateway/internal/peer"
 	"github.com/sluicemq/sluice/gateway/internal/spec"
 	"github.com/sluicemq/sluice/protocols/relay"
 )
 
 const (
-	// Its reply is a broker.Declarations in gob, which keeps the types of arguments as JSON would not.
+	// Its reply is a policy.Declarations in gob, which keeps the types of arguments as JSON would not.
 	declarationsMethod peer.Method[declarationsRequest, []byte] = "hub.declarations"
 	// declarationsTimeout is how long an export waits for each virtual host's node.
 	declarationsTimeout = 10 * time.Second
@@ -25,7 +25,7 @@ type declarationsRequest struct {
 }
 
 // Declarations asks the node that serves a virtual host, which alone knows what clients have made there.
-func (r *Reader) Declarations(vhost string, users map[string]bool) (declared broker.Declarations, err error) {
+func (r *Reader) Declarations(vhost string, users map[string]bool) (declared policy.Declarations, err error) {
 	if r.Cluster == nil {
 		return r.Broker.Declarations(vhost, users)
 	}
@@ -45,7 +45,7 @@ func (r *Reader) Declarations(vhost string, users map[string]bool) (declared bro
 	return declared, nil
 }
 
-func (r *Reader) fetchDeclarations(ctx context.Context, node string, request declarationsRequest) (declared broker.Declarations, _ error) {
+func (r *Reader) fetchDeclarations(ctx context.Context, node string, request declarationsRequest) (declared policy.Declarations, _ error) {
 	encoded, err := declarationsMethod.Call(ctx, r.Cluster.Network(), node, request)
 	if err == nil {
 		err = gob.NewDecoder(bytes.NewReader(encoded)).Decode(&declared)

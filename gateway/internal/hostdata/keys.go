@@ -8,8 +8,9 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/rekey"
 	"github.com/sluicemq/sluice/core/seal"
 	"github.com/sluicemq/sluice/gateway/internal/peer"
 	"github.com/sluicemq/sluice/gateway/internal/spec"
@@ -28,7 +29,7 @@ func (r *Reader) CheckRemovedKeys(old, next *spec.Config) error {
 	if len(removed) == 0 && !renamed {
 		return nil
 	}
-	vhosts := []string{broker.DefaultHost} // which has the channels
+	vhosts := []string{naming.DefaultHost} // which has the channels
 	if len(removed) > 0 {
 		vhosts = r.vhostsWithData()
 	}
@@ -69,11 +70,11 @@ func (r *Reader) vhostsWithData() []string {
 }
 
 // KeyUsesOutside returns the keys that each virtual host but one needs.
-func (r *Reader) KeyUsesOutside(ctx context.Context, except string) (map[string][]broker.KeyUse, error) {
+func (r *Reader) KeyUsesOutside(ctx context.Context, except string) (map[string][]rekey.KeyUse, error) {
 	r.Lock.Lock()
 	vhosts := r.vhostsWithData()
 	r.Lock.Unlock()
-	all := map[string][]broker.KeyUse{}
+	all := map[string][]rekey.KeyUse{}
 	for _, vhost := range slices.DeleteFunc(vhosts, func(name string) bool { return name == except }) {
 		uses, err := r.keyUsesTakingLock(ctx, vhost)
 		if err != nil {
@@ -85,7 +86,7 @@ func (r *Reader) KeyUsesOutside(ctx context.Context, except string) (map[string]
 }
 
 // keyUsesTakingLock takes the hub's lock only for a journal that it has to open itself.
-func (r *Reader) keyUsesTakingLock(ctx context.Context, vhost string) ([]broker.KeyUse, error) {
+func (r *Reader) keyUsesTakingLock(ctx context.Context, vhost string) ([]rekey.KeyUse, error) {
 	switch {
 	case r.Cluster != nil:
 	case r.Broker.HasHost(vhost):
@@ -98,11 +99,11 @@ func (r *Reader) keyUsesTakingLock(ctx context.Context, vhost string) ([]broker.
 	return r.keyUses(ctx, vhost)
 }
 
-const keysMethod peer.Method[string, []broker.KeyUse] = "hub.keys"
+const keysMethod peer.Method[string, []rekey.KeyUse] = "hub.keys"
 
 // keyUses asks the node that has the virtual host, since any node may have to serve it next.
 // On a single node it needs the hub's lock, for a journal that the broker has not opened.
-func (r *Reader) keyUses(ctx context.Context, vhost string) ([]broker.KeyUse, error) {
+func (r *Reader) keyUses(ctx context.Context, vhost string) ([]rekey.KeyUse, error) {
 	if r.Cluster != nil {
 		node, _ := r.Cluster.Serving(vhost)
 		if node == "" {
@@ -115,11 +116,11 @@ func (r *Reader) keyUses(ctx context.Context, vhost string) ([]broker.KeyUse, er
 	return r.keyUsesHere(ctx, vhost)
 }
 
-func (r *Reader) serveKeyUses(vhost string) ([]broker.KeyUse, error) {
+func (r *Reader) serveKeyUses(vhost string) ([]rekey.KeyUse, error) {
 	return r.keyUsesHere(r.life, vhost)
 }
 
-func (r *Reader) keyUsesHere(ctx context.Context, vhost string) (_ []broker.KeyUse, err error) {
+func (r *Reader) keyUsesHere(ctx context.Context, vhost string) (_ []rekey.KeyUse, err error) {
 	if r.Broker.HasHost(vhost) {
 		count, err := r.Broker.Encryption(ctx, vhost)
 		return count.Keys, err

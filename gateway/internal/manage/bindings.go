@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/selector"
 	"github.com/sluicemq/sluice/gateway/config"
@@ -74,13 +75,13 @@ func showBindings(bindings []broker.BindingStatus) (all []api.Binding, err error
 }
 
 // parseBinding also checks that the caller may change bindings.
-func (o *Operator) parseBinding(vhost string, b api.Binding) (binding broker.BindingSpec, to message.Destination, err error) {
+func (o *Operator) parseBinding(vhost string, b api.Binding) (binding declare.BindingSpec, to message.Destination, err error) {
 	to, err = o.hub.resolve("to", vhost, b.To)
 	err = cmp.Or(o.needAdmin(), err)
 	if err != nil {
 		return binding, to, err
 	}
-	binding = broker.BindingSpec{Exchange: strings.TrimPrefix(b.Exchange, "/exchange/"), Key: b.Key, To: to.Key}
+	binding = declare.BindingSpec{Exchange: strings.TrimPrefix(b.Exchange, "/exchange/"), Key: b.Key, To: to.Key}
 	if !to.IsQueue() {
 		if to.Key != "" {
 			return binding, to, invalid("to", errors.New("a binding cannot change the routing key; write /queue/NAME or /exchange/NAME"))
@@ -134,7 +135,7 @@ func (o *Operator) Unbind(vhost string, b api.Binding) error {
 	return err
 }
 
-func (o *Operator) changeBinding(action string, do func(*broker.Session, broker.BindingSpec) error, vhost string, binding broker.BindingSpec, to message.Destination) error {
+func (o *Operator) changeBinding(action string, do func(*broker.Session, declare.BindingSpec) error, vhost string, binding declare.BindingSpec, to message.Destination) error {
 	err := o.inInternalSession(o.User, vhost, func(session *broker.Session) error { return do(session, binding) })
 	if err == nil {
 		o.recordChange(action, vhost, "/exchange/"+binding.Exchange, "to "+bindingTarget(to)+" with key "+binding.Key)

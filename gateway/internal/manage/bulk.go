@@ -36,7 +36,7 @@ const (
 
 var brokerActions = map[BulkAction]broker.Action{
 	MoveMessages: broker.Move, CopyMessages: broker.Copy, DeleteMessages: broker.Delete, PurgeMessages: broker.Delete,
-	ReplayMessages: broker.Replay, ReleaseDelayed: broker.Hasten, CancelDelayed: broker.Delete,
+	ReplayMessages: broker.Replay, ReleaseDelayed: broker.DeliverNow, CancelDelayed: broker.Delete,
 }
 
 // ChangeMessages returns the job that carries out an action, in which the broker checks the rights.

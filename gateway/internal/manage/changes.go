@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/gateway/internal/peer"
 	"github.com/sluicemq/sluice/internal/api"
 	"github.com/sluicemq/sluice/protocols/relay"
@@ -80,7 +80,7 @@ func (m *Manager) storeChangeInCluster(change api.Change) (outcome error) {
 	ctx, cancel := context.WithTimeout(context.Background(), ElectionTimeout)
 	defer cancel()
 	network := m.Network()
-	err := relay.TryServingNode(ctx, network, broker.DefaultHost, func(node string) error {
+	err := relay.TryServingNode(ctx, network, naming.DefaultHost, func(node string) error {
 		if node == network.Name() {
 			outcome = m.storeChange(change)
 			return nil

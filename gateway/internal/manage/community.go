@@ -7,7 +7,8 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/channels"
-	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/channels/community"
+	"github.com/sluicemq/sluice/core/naming"
 )
 
 // AskCommunity carries out one request about members and channels. arguments is a JSON object, or empty.
@@ -31,7 +32,7 @@ func (o *Operator) AskCommunity(ctx context.Context, vhost, verb string, argumen
 	changed := reply.Result != "" || reply.Records != nil && r.Action != "status"
 	if err == nil && changed && o.User.Admin() {
 		names := slices.DeleteFunc([]string{r.Channel, r.Alliance, r.Member, r.Subject}, func(name string) bool { return name == "" })
-		o.recordChange(verb, broker.DefaultHost, strings.Join(names, " "), r.Action)
+		o.recordChange(verb, naming.DefaultHost, strings.Join(names, " "), r.Action)
 	}
 	return reply, err
 }

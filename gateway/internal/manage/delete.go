@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/gateway/internal/catalog"
 	"github.com/sluicemq/sluice/gateway/internal/spec"
 	"github.com/sluicemq/sluice/internal/api"
@@ -171,5 +172,5 @@ func (h *Hub) emptyVHost(session *broker.Session, vhost string) error {
 	if err != nil {
 		return err
 	}
-	return session.Resume(message.Destination{}, broker.Production|broker.Insertion|broker.Consumption)
+	return session.Resume(message.Destination{}, policy.Production|policy.Insertion|policy.Consumption)
 }

@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/rekey"
 	"github.com/sluicemq/sluice/core/seal"
 	"github.com/sluicemq/sluice/internal/api"
 )
@@ -67,7 +67,7 @@ func (o *Operator) Encryption(ctx context.Context, vhost string) (api.Encryption
 	return result, nil
 }
 
-func describeKey(use broker.KeyUse, users []string) api.Key {
+func describeKey(use rekey.KeyUse, users []string) api.Key {
 	users = slices.Compact(slices.Sorted(slices.Values(users)))
 	key := api.Key{
 		Name: use.Name, Missing: use.Missing, Messages: use.Messages,
@@ -80,11 +80,11 @@ func describeKey(use broker.KeyUse, users []string) api.Key {
 }
 
 // withUseIn adds what another virtual host needs. keys has all that are configured, so any other is missing.
-func withUseIn(keys []api.Key, vhost string, use broker.KeyUse) []api.Key {
+func withUseIn(keys []api.Key, vhost string, use rekey.KeyUse) []api.Key {
 	if use.Messages == 0 && len(use.Settings) == 0 {
 		return keys
 	}
-	wanted := describeKey(broker.KeyUse{ID: use.ID, Name: use.Name, Missing: true}, nil)
+	wanted := describeKey(rekey.KeyUse{ID: use.ID, Name: use.Name, Missing: true}, nil)
 	i := slices.IndexFunc(keys, func(key api.Key) bool { return key.ID != "" && key.ID == wanted.ID })
 	if i < 0 {
 		i, keys = len(keys), append(keys, wanted)

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/gateway/internal/spec"
 	"github.com/sluicemq/sluice/internal/archive"
 )
@@ -41,9 +41,9 @@ func errorf(code Code, format string, args ...any) error {
 
 func invalid(parameter string, err error) error { return errorf(Invalid, "%s: %v", parameter, err) }
 
-var brokerCodes = map[broker.Code]Code{
-	broker.Invalid: Invalid, broker.Forbidden: Forbidden, broker.NotFound: NotFound, broker.Locked: Conflict,
-	broker.TooLarge: TooLarge, broker.Full: Full, broker.NoSpace: Full, broker.Unavailable: Unavailable,
+var brokerCodes = map[refusal.Code]Code{
+	refusal.Invalid: Invalid, refusal.Forbidden: Forbidden, refusal.NotFound: NotFound, refusal.Locked: Conflict,
+	refusal.TooLarge: TooLarge, refusal.Full: Full, refusal.NoSpace: Full, refusal.Unavailable: Unavailable,
 }
 
 var specCodes = map[spec.Code]Code{
@@ -53,17 +53,17 @@ var specCodes = map[spec.Code]Code{
 // CodeOf classifies an operation's error, whether this package, the configuration,
 // the broker or a file of messages is its source. It returns 0 for any other error or none.
 func CodeOf(err error) Code {
-	refusal, refused := errors.AsType[*Error](err)
+	rejection, refused := errors.AsType[*Error](err)
 	_, inFile := errors.AsType[*archive.Fault](err)
 	switch {
 	case refused:
-		return refusal.Code
+		return rejection.Code
 	case spec.CodeOf(err) != 0:
 		return specCodes[spec.CodeOf(err)]
-	case broker.Deferred(err):
+	case refusal.Deferred(err):
 		return Unavailable
-	case broker.CodeOf(err) != 0:
-		return brokerCodes[broker.CodeOf(err)]
+	case refusal.CodeOf(err) != 0:
+		return brokerCodes[refusal.CodeOf(err)]
 	case errors.Is(err, archive.ErrTooLarge):
 		return TooLarge
 	case inFile:
@@ -76,7 +76,7 @@ func CodeOf(err error) Code {
 func forPeer(err error) error {
 	for _, code := range slices.Sorted(maps.Keys(brokerCodes)) {
 		if brokerCodes[code] == CodeOf(err) {
-			return &broker.Error{Code: code, Text: err.Error()}
+			return &refusal.Error{Code: code, Text: err.Error()}
 		}
 	}
 	return err

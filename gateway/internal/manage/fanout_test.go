@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/gateway/internal/manage"
 	"github.com/sluicemq/sluice/gateway/internal/manage/managetest"
 	"github.com/sluicemq/sluice/gateway/internal/peer"
@@ -103,20 +104,20 @@ func TestANodeChecksWhatAnotherAsksOfIt(t *testing.T) {
 	for _, c := range []struct {
 		method             peer.Method[peer.Share, json.RawMessage]
 		user, vhost, query string
-		want               broker.Code
+		want               refusal.Code
 	}{
 		{"GET /api/v1/connections", "monitor", "v", "", 0},
-		{"GET /api/v1/connections", "client", "v", "", broker.Forbidden},
-		{"GET /api/v1/connections", "nobody", "v", "", broker.Forbidden},
-		{"GET /api/v1/connections", "monitor", "/", "", broker.Unavailable},
-		{"GET /api/v1/users", "client", "v", "", broker.Forbidden},
-		{"GET /api/v1/overview", "client", "v", "", broker.Forbidden},
-		{"GET /api/v1/samples", "client", "v", "", broker.Forbidden},
-		{"POST /api/v1/pause", "monitor", "v", "what=production", broker.Forbidden},
-		{"POST /api/v1/pause", "guest", "v", "what=production&destination=", broker.Invalid},
+		{"GET /api/v1/connections", "client", "v", "", refusal.Forbidden},
+		{"GET /api/v1/connections", "nobody", "v", "", refusal.Forbidden},
+		{"GET /api/v1/connections", "monitor", "/", "", refusal.Unavailable},
+		{"GET /api/v1/users", "client", "v", "", refusal.Forbidden},
+		{"GET /api/v1/overview", "client", "v", "", refusal.Forbidden},
+		{"GET /api/v1/samples", "client", "v", "", refusal.Forbidden},
+		{"POST /api/v1/pause", "monitor", "v", "what=production", refusal.Forbidden},
+		{"POST /api/v1/pause", "guest", "v", "what=production&destination=", refusal.Invalid},
 	} {
 		share := peer.Share{Warrant: peer.Warrant{User: c.user, Node: "a"}, VHosts: []string{c.vhost}, Params: must(url.ParseQuery(c.query))}
-		if _, err := c.method.Call(t.Context(), a.Network(), "b", share); broker.CodeOf(err) != c.want || c.want == 0 && err != nil {
+		if _, err := c.method.Call(t.Context(), a.Network(), "b", share); refusal.CodeOf(err) != c.want || c.want == 0 && err != nil {
 			t.Errorf("%+v gives %v", c, err)
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/rekey"
 	"github.com/sluicemq/sluice/distribution/download"
 	"github.com/sluicemq/sluice/gateway/cluster"
 	"github.com/sluicemq/sluice/gateway/internal/catalog"
@@ -53,7 +55,7 @@ type Listener struct {
 
 // A Step is a step with what it is configured on. A user's has no virtual host.
 type Step struct {
-	*broker.Link
+	*pipeline.Step
 	VHost, On string
 }
 
@@ -69,7 +71,7 @@ type Control interface {
 	Export() ([]byte, error)
 	Backup(io.Writer) error
 	// KeyUsesOutside says which encryption keys every other virtual host with data needs, configured or not.
-	KeyUsesOutside(ctx context.Context, vhost string) (map[string][]broker.KeyUse, error)
+	KeyUsesOutside(ctx context.Context, vhost string) (map[string][]rekey.KeyUse, error)
 }
 
 // Definitions looks up what the file and the API have defined. No look-up of one

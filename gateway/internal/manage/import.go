@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/internal/api"
 	"github.com/sluicemq/sluice/internal/archive"
 )
@@ -153,7 +154,7 @@ func (job *Import) store(progress Progress) error {
 		return nothingImported(err)
 	}
 	err = adding.Commit()
-	if err == nil || broker.CodeOf(err) == broker.Unavailable { // the commit may then be on disk
+	if err == nil || refusal.CodeOf(err) == refusal.Unavailable { // the commit may then be on disk
 		return err
 	}
 	return nothingImported(err)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/gateway/internal/peer"
 	"github.com/sluicemq/sluice/internal/api"
 )
@@ -90,13 +91,13 @@ func (o *Operator) localOverview(peer.Share) (api.Overview, error) {
 func (h *Hub) Problems(summary broker.Status, high map[string][]message.Destination) []string {
 	var found []string
 	note := func(vhost, text string) {
-		if vhost != broker.DefaultHost {
+		if vhost != naming.DefaultHost {
 			text = fmt.Sprintf("in the virtual host %q, %s", vhost, text)
 		}
 		found = append(found, text)
 	}
 	if summary.Full {
-		note(broker.DefaultHost, "the journal is full, so senders are refused")
+		note(naming.DefaultHost, "the journal is full, so senders are refused")
 	}
 	for _, host := range summary.Hosts {
 		if host.Err != nil {

@@ -9,6 +9,8 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/gateway/internal/peer"
 )
 
@@ -41,7 +43,7 @@ func (o *Operator) Resume(ctx context.Context, p Pause) error {
 
 type pauseAction struct {
 	name string
-	do   func(*broker.Session, message.Destination, broker.Activities) error
+	do   func(*broker.Session, message.Destination, policy.Activities) error
 }
 
 func (a pauseAction) run(ctx context.Context, o *Operator, p Pause, everywhere FanOut[struct{}]) error {
@@ -52,7 +54,7 @@ func (a pauseAction) run(ctx context.Context, o *Operator, p Pause, everywhere F
 	if p.VHost == nil && p.Destination == nil {
 		return everywhere.change(ctx, o, url.Values{"what": {strings.Join(p.Activities, ",")}})
 	}
-	vhost := broker.DefaultHost
+	vhost := naming.DefaultHost
 	if p.VHost != nil {
 		vhost = *p.VHost
 	}
@@ -71,8 +73,8 @@ func (a pauseAction) run(ctx context.Context, o *Operator, p Pause, everywhere F
 
 var errEmptyName = errors.New("the name is empty")
 
-func (o *Operator) checkPause(activities []string) (broker.Activities, error) {
-	what, err := broker.ParseActivities(activities...)
+func (o *Operator) checkPause(activities []string) (policy.Activities, error) {
+	what, err := policy.ParseActivities(activities...)
 	return what, cmp.Or(o.needAdmin(), err)
 }
 
@@ -96,7 +98,7 @@ func (a pauseAction) applyToShare(o *Operator, share peer.Share) (none struct{},
 }
 
 // apply takes the zero destination for all of the virtual host.
-func (a pauseAction) apply(o *Operator, vhost string, d message.Destination, what broker.Activities) error {
+func (a pauseAction) apply(o *Operator, vhost string, d message.Destination, what policy.Activities) error {
 	err := o.inInternalSession(o.unrestricted(), vhost, func(session *broker.Session) error { return a.do(session, d, what) })
 	if err == nil {
 		o.recordChange(a.name, vhost, cmp.Or(nameOrEmpty(d), "all"), strings.Join(what.Names(), ", "))

@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/selector"
+	"github.com/sluicemq/sluice/core/stream"
 	"github.com/sluicemq/sluice/internal/api"
 	"github.com/sluicemq/sluice/internal/scalar"
 )
@@ -65,14 +67,14 @@ func (o *Operator) Records(vhost, destination string) ([]api.Record, error) {
 	return records, err
 }
 
-func describeRecord(r broker.HistoryStatus) api.Record {
+func describeRecord(r history.Status) api.Record {
 	described := api.Record{
 		Destination: r.Of.String(), Record: string(r.Record), State: r.State, Configured: r.Configured, ForSeconds: r.For.Seconds(), MaxBytes: r.MaxBytes,
 		Entries: r.Entries, Bytes: r.Bytes, First: r.First, Last: r.Last, Oldest: api.Time(r.Oldest), Newest: api.Time(r.Newest),
 	}
 	if r.Pull {
 		described.Mode = "pull"
-	} else if r.Record == broker.Retain {
+	} else if r.Record == history.Retain {
 		described.Mode = "push"
 	}
 	return described
@@ -96,8 +98,8 @@ func (o *Operator) ChangeRecord(vhost string, in RecordChange) (record api.Recor
 }
 
 // parse also returns the bounds in words, for the log of changes.
-func (in RecordChange) parse(of message.Destination) (change broker.HistoryChange, bounds []string, _ error) {
-	change = broker.HistoryChange{Of: of, Record: broker.Record(in.Record), Action: in.Action}
+func (in RecordChange) parse(of message.Destination) (change history.Change, bounds []string, _ error) {
+	change = history.Change{Of: of, Record: history.Record(in.Record), Action: in.Action}
 	if in.For != nil {
 		change.Keep.For, bounds = *in.For, append(bounds, "for "+in.For.String())
 	}
@@ -117,19 +119,19 @@ func discardRecords(session *broker.Session) error {
 	all, err := session.Histories(message.Destination{})
 	for _, r := range all {
 		if err == nil {
-			_, err = session.ChangeHistory(broker.HistoryChange{Of: r.Of, Record: r.Record, Action: "discard"})
+			_, err = session.ChangeHistory(history.Change{Of: r.Of, Record: r.Record, Action: "discard"})
 		}
 	}
 	return err
 }
 
-func (in *RecordSearch) query(of message.Destination) (query broker.HistoryQuery, err error) {
-	query = broker.HistoryQuery{
-		Of: of, Record: broker.Record(in.Record), Since: in.Since, Until: in.Until,
+func (in *RecordSearch) query(of message.Destination) (query history.Query, err error) {
+	query = history.Query{
+		Of: of, Record: history.Record(in.Record), Since: in.Since, Until: in.Until,
 		Sender: in.Sender, ContentType: in.ContentType, Text: in.Text, After: in.After, Backward: in.NewestFirst,
 	}
 	if in.From != "" {
-		query.From, err = broker.ParseOffset(in.From)
+		query.From, err = stream.ParseOffset(in.From)
 		if err != nil {
 			return query, invalid("from", err)
 		}
@@ -210,7 +212,7 @@ func (o *Operator) Pull(vhost, destination, topic string, count int) (pulled api
 func (o *Operator) Journeys(ctx context.Context, vhost, destination, id string, limit int) ([]api.Journey, error) {
 	journeys := []api.Journey{}
 	err := o.onDestination(vhost, destination, func(session *broker.Session, of message.Destination) error {
-		found, err := session.Journeys(ctx, broker.JourneyQuery{ID: strings.TrimSpace(id), Of: of, Limit: limit})
+		found, err := session.Journeys(ctx, history.JourneyQuery{ID: strings.TrimSpace(id), Of: of, Limit: limit})
 		for _, j := range found {
 			journey := api.Journey{
 				ID: strconv.FormatUint(j.ID, 10), MessageID: j.MessageID, CorrelationID: j.CorrelationID, TraceParent: j.TraceParent, Sender: j.Sender, Omitted: j.Omitted,

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/gateway/internal/peer"
 	"github.com/sluicemq/sluice/internal/api"
 )
@@ -33,7 +34,7 @@ func (o *Operator) Samples(ctx context.Context, vhost, destination string) (_ ap
 	}
 	of := subject{vhost: vhost}
 	if destination != "" {
-		of.vhost = cmp.Or(vhost, broker.DefaultHost)
+		of.vhost = cmp.Or(vhost, naming.DefaultHost)
 		of.destination, err = o.hub.resolve("destination", of.vhost, destination)
 		if err != nil {
 			return api.Samples{}, err

@@ -8,7 +8,10 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/gateway/internal/manage"
 	"github.com/sluicemq/sluice/internal/api"
 )
@@ -99,7 +102,7 @@ func writeVHosts(w *bufio.Writer, hosts []broker.HostStatus) {
 	records.write(w)
 }
 
-func (s *row) addRecord(r broker.HistoryStatus) {
+func (s *row) addRecord(r history.Status) {
 	s.add("record_running", "0 if the record is suspended or has ended.", truth(r.State == "running"))
 	s.add("record_entries", "Messages, or stages of journeys, that the record keeps.", float64(r.Entries))
 	s.add("record_bytes", "The size of what it keeps.", float64(r.Bytes))
@@ -110,23 +113,23 @@ func (s *row) addRecord(r broker.HistoryStatus) {
 func writeSteps(w *bufio.Writer, configured []manage.Step, hosts []broker.HostStatus) {
 	var t table
 	for _, step := range configured {
-		t.row("on", step.On, "step", step.Name, "vhost", step.VHost).addStep(step.Link)
+		t.row("on", step.On, "step", step.Name, "vhost", step.VHost).addStep(step.Step)
 	}
 	for _, host := range hosts {
 		for topic, chain := range host.OwnersSteps {
-			for _, link := range chain {
-				t.row("on", topic.String(), "step", link.Name, "vhost", host.Name).addStep(link)
+			for _, opened := range chain {
+				t.row("on", topic.String(), "step", opened.Name, "vhost", host.Name).addStep(opened)
 			}
 		}
 	}
 	t.write(w)
 }
 
-func (s *row) addStep(link *broker.Link) {
-	s.add("step_messages_total", "Messages that entered the step.", float64(link.Runs.Load()))
-	s.add("step_rejected_total", "Messages that the step rejected.", float64(link.Rejected.Load()))
-	s.add("step_failures_total", "Messages on which the step failed.", float64(link.Failed.Load()))
-	s.add("step_seconds_total", "Time spent in the step.", time.Duration(link.Nanoseconds.Load()).Seconds())
+func (s *row) addStep(opened *pipeline.Step) {
+	s.add("step_messages_total", "Messages that entered the step.", float64(opened.Runs.Load()))
+	s.add("step_rejected_total", "Messages that the step rejected.", float64(opened.Rejected.Load()))
+	s.add("step_failures_total", "Messages on which the step failed.", float64(opened.Failed.Load()))
+	s.add("step_seconds_total", "Time spent in the step.", time.Duration(opened.Nanoseconds.Load()).Seconds())
 }
 
 func writeFlows(w *bufio.Writer, flows []manage.Flow) {
@@ -176,9 +179,9 @@ func (s *row) addDestination(d broker.DestinationStatus) {
 	s.add("destination_oldest_message_age_seconds", "The age of the oldest message, or 0.", age(d.Oldest))
 	s.add("destination_in_transaction_messages", "Messages sent or settled by a prepared transaction.", float64(d.InTransaction))
 	s.add("destination_above_threshold", "1 while it holds more than a high-water threshold.", truth(d.High))
-	s.add("destination_production_paused", "1 while production is paused.", truth(d.Paused&broker.Production != 0))
-	s.add("destination_insertion_paused", "1 while insertion is paused.", truth(d.Paused&broker.Insertion != 0))
-	s.add("destination_consumption_paused", "1 while consumption is paused.", truth(d.Paused&broker.Consumption != 0))
+	s.add("destination_production_paused", "1 while production is paused.", truth(d.Paused&policy.Production != 0))
+	s.add("destination_insertion_paused", "1 while insertion is paused.", truth(d.Paused&policy.Insertion != 0))
+	s.add("destination_consumption_paused", "1 while consumption is paused.", truth(d.Paused&policy.Consumption != 0))
 	if d.Destination.IsTopic() {
 		return // its subscriptions do the counting
 	}

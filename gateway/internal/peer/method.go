@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // callTimeout bounds a call from one node to another.
@@ -27,7 +27,7 @@ const callTimeout = 15 * time.Second
 type Method[Request, Reply any] string
 
 // Call asks a node and waits for its reply. The node may be this one. A broker's refusal keeps its
-// code, and no answer is broker.Unavailable. After an error the request may have had its
+// code, and no answer is refusal.Unavailable. After an error the request may have had its
 // effect, unless NotSent says otherwise.
 func (m Method[Request, Reply]) Call(ctx context.Context, n *Network, node string, request Request) (reply Reply, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
@@ -40,7 +40,7 @@ func (m Method[Request, Reply]) Call(ctx context.Context, n *Network, node strin
 	if _, silent := errors.AsType[noAnswer](err); !silent {
 		return reply, err
 	}
-	unavailable := &broker.Error{Code: broker.Unavailable, Text: fmt.Sprintf("node %s has not answered: %v", node, err)}
+	unavailable := &refusal.Error{Code: refusal.Unavailable, Text: fmt.Sprintf("node %s has not answered: %v", node, err)}
 	if NotSent(err) {
 		return reply, notSent{unavailable}
 	}
@@ -83,9 +83,9 @@ func NotSent(err error) bool {
 
 // An outcome is the answer on a service's stream.
 type outcome[Reply any] struct {
-	Reply Reply       `json:"reply"`
-	Error string      `json:"error,omitempty"`
-	Code  broker.Code `json:"code,omitempty"`
+	Reply Reply        `json:"reply"`
+	Error string       `json:"error,omitempty"`
+	Code  refusal.Code `json:"code,omitempty"`
 }
 
 type dialFunc func(ctx context.Context, to, service string) (net.Conn, error)
@@ -108,10 +108,10 @@ func (m Method[Request, Reply]) callService(ctx context.Context, dial dialFunc, 
 	return o.Reply, remoteError(o.Code, o.Error)
 }
 
-func remoteError(code broker.Code, text string) error {
+func remoteError(code refusal.Code, text string) error {
 	switch {
 	case code != 0:
-		return &broker.Error{Code: code, Text: text}
+		return &refusal.Error{Code: code, Text: text}
 	case text != "":
 		return errors.New(text)
 	}
@@ -127,7 +127,7 @@ func (m Method[Request, Reply]) Answer(conn net.Conn, do func(Request) (Reply, e
 		return
 	}
 	reply, err := do(request)
-	o := outcome[Reply]{Reply: reply, Code: broker.CodeOf(err)}
+	o := outcome[Reply]{Reply: reply, Code: refusal.CodeOf(err)}
 	if err != nil {
 		o.Error = err.Error()
 	}

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/gateway/internal/peer"
 	"github.com/sluicemq/sluice/gateway/internal/peer/peertest"
 )
@@ -37,7 +37,7 @@ func TestACallKeepsItsReplyAndItsRefusal(t *testing.T) {
 		double.Handle(b, func(n int) (int, error) {
 			switch n {
 			case 0:
-				return 0, &broker.Error{Code: broker.Forbidden, Text: "not zero"}
+				return 0, &refusal.Error{Code: refusal.Forbidden, Text: "not zero"}
 			case 1:
 				return 0, errors.New("the disk is broken")
 			}
@@ -46,13 +46,13 @@ func TestACallKeepsItsReplyAndItsRefusal(t *testing.T) {
 		if got, err := double.Call(t.Context(), a, "b", 21); got != 42 || err != nil {
 			t.Errorf("%s gives %d, %v", double, got, err)
 		}
-		if _, err := double.Call(t.Context(), a, "b", 0); broker.CodeOf(err) != broker.Forbidden || err.Error() != "not zero" || peer.NotSent(err) {
+		if _, err := double.Call(t.Context(), a, "b", 0); refusal.CodeOf(err) != refusal.Forbidden || err.Error() != "not zero" || peer.NotSent(err) {
 			t.Errorf("%s gives the refusal as %#v", double, err)
 		}
-		if _, err := double.Call(t.Context(), a, "b", 1); broker.CodeOf(err) != 0 || fmt.Sprint(err) != "the disk is broken" {
+		if _, err := double.Call(t.Context(), a, "b", 1); refusal.CodeOf(err) != 0 || fmt.Sprint(err) != "the disk is broken" {
 			t.Errorf("%s gives the failure as %#v", double, err)
 		}
-		if _, err := double.Call(t.Context(), a, "c", 2); broker.CodeOf(err) != broker.Unavailable || !peer.NotSent(err) {
+		if _, err := double.Call(t.Context(), a, "c", 2); refusal.CodeOf(err) != refusal.Unavailable || !peer.NotSent(err) {
 			t.Errorf("%s to a missing node gives %#v", double, err)
 		}
 	}
@@ -63,7 +63,7 @@ func TestACallThatGetsNoAnswerMayHaveHadItsEffect(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			a, b := twoNodes(t, nil)
 			hang.Handle(b, func(int) (int, error) { <-t.Context().Done(); return 0, nil })
-			if _, err := hang.Call(t.Context(), a, "b", 1); broker.CodeOf(err) != broker.Unavailable || peer.NotSent(err) {
+			if _, err := hang.Call(t.Context(), a, "b", 1); refusal.CodeOf(err) != refusal.Unavailable || peer.NotSent(err) {
 				t.Errorf("%s gives %#v", hang, err)
 			}
 		})

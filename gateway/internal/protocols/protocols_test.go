@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/gateway/internal/listen"
 	"github.com/sluicemq/sluice/protocols/listener"
 	"github.com/sluicemq/sluice/protocols/native"
@@ -32,7 +32,7 @@ func TestEachKeyUnderListenHasItsOwnRow(t *testing.T) {
 }
 
 func TestAClientOnTheNativePortIsToldItsOwn(t *testing.T) {
-	hub := brokertest.New(t, broker.Config{})
+	hub := brokertest.New(t, policy.Config{})
 	servers := NewServers(Options{Env: listener.Env{Broker: hub.Broker, Users: hub.Users, Log: slog.New(slog.DiscardHandler)}})
 	for first, want := range map[string]string{
 		"AMQP\x00\x00\x09\x01": "speaks AMQP; its port is listen.amqp",

@@ -5,35 +5,35 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/sluicemq/sluice/core/policy"
-
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
 )
 
 // Chains returns the opened steps of an owner. It returns nil for one that has no list of steps.
-type Chains func(StepOwner) broker.Chain
+type Chains func(StepOwner) pipeline.Chain
 
-func noChains(StepOwner) broker.Chain { return nil }
+func noChains(StepOwner) pipeline.Chain { return nil }
 
 // BrokerConfig returns the whole set as the broker takes it.
-func (s *Set) BrokerConfig(chains Chains) broker.Config {
-	c := broker.Config{
+func (s *Set) BrokerConfig(chains Chains) policy.Config {
+	c := policy.Config{
 		Limits: s.Settings.Limits.Limits, Defaults: s.Settings.Defaults, Keys: maps.Clone(s.Keys),
-		Users: map[string]broker.Policy{}, UserSteps: map[string]broker.Chains{}, Hosts: map[string]broker.HostConfig{},
+		Users: map[string]policy.FailurePolicy{}, UserSteps: map[string]pipeline.Chains{}, Hosts: map[string]policy.HostConfig{},
 	}
 	for _, name := range s.VHosts() {
 		c.Hosts[name] = s.Settings.VHosts[name].emptyHost()
 	}
-	c.Hosts[broker.DefaultHost] = s.Settings.emptyHost()
+	c.Hosts[naming.DefaultHost] = s.Settings.emptyHost()
 	for _, d := range s.unsorted() {
 		if d.User != nil {
-			c.Users[d.Name], c.UserSteps[d.Name] = d.User.Policy, d.userChains(chains)
+			c.Users[d.Name], c.UserSteps[d.Name] = d.User.FailurePolicy, d.userChains(chains)
 		} else if host, found := c.Hosts[d.VHost]; found {
 			d.addTo(&host, chains)
 		}
 	}
-	c.Hosts[broker.DefaultHost] = s.Settings.Community.addTo(c.Hosts[broker.DefaultHost], chains)
+	c.Hosts[naming.DefaultHost] = s.Settings.Community.addTo(c.Hosts[naming.DefaultHost], chains)
 	return c
 }
 
@@ -63,7 +63,7 @@ func (diff *Diff) BrokerChanges(chains Chains) []policy.Change {
 		case d == nil:
 			change.Remove = true
 		case d.Kind == Users:
-			change.User, change.UserSteps = d.User.Policy, d.userChains(chains)
+			change.User, change.UserSteps = d.User.FailurePolicy, d.userChains(chains)
 		case d.Kind == Queues:
 			change.Queue = d.queueSettings(chains)
 		case d.Kind == Topics:
@@ -79,17 +79,17 @@ func (diff *Diff) BrokerChanges(chains Chains) []policy.Change {
 }
 
 // emptyHost returns a virtual host with its policies, and no definition.
-func (v vhostSettings) emptyHost() broker.HostConfig {
-	return broker.HostConfig{
+func (v vhostSettings) emptyHost() policy.HostConfig {
+	return policy.HostConfig{
 		DefaultQueueType: cmp.Or(v.DefaultQueueType, "classic"), Policies: v.Policies, OperatorPolicies: v.OperatorPolicies,
-		Queues: map[string]broker.Settings{}, Topics: map[string]broker.TopicSettings{},
-		Exchanges: map[string]broker.ExchangeSettings{}, Subscriptions: map[string]broker.SubscriptionSettings{},
-		Aliases: map[string]message.Destination{}, Flows: map[string]broker.Chains{},
+		Queues: map[string]policy.Settings{}, Topics: map[string]policy.TopicSettings{},
+		Exchanges: map[string]policy.ExchangeSettings{}, Subscriptions: map[string]policy.SubscriptionSettings{},
+		Aliases: map[string]message.Destination{}, Flows: map[string]pipeline.Chains{},
 	}
 }
 
 // addTo adds d to the maps of its virtual host.
-func (d *Definition) addTo(host *broker.HostConfig, chains Chains) {
+func (d *Definition) addTo(host *policy.HostConfig, chains Chains) {
 	switch d.Kind {
 	case Queues:
 		host.Queues[d.Name] = d.queueSettings(chains)
@@ -108,26 +108,26 @@ func (d *Definition) addTo(host *broker.HostConfig, chains Chains) {
 	}
 }
 
-func (d *Definition) queueSettings(chains Chains) broker.Settings {
+func (d *Definition) queueSettings(chains Chains) policy.Settings {
 	settings := d.Queue.Settings
 	settings.Steps = chains(d.stepOwner())
 	return settings
 }
 
-func (d *Definition) topicSettings(chains Chains) broker.TopicSettings {
+func (d *Definition) topicSettings(chains Chains) policy.TopicSettings {
 	settings := d.Topic.TopicSettings
 	settings.Steps = chains(d.stepOwner())
 	return settings
 }
 
-func (d *Definition) flowChains(chains Chains) broker.Chains {
+func (d *Definition) flowChains(chains Chains) pipeline.Chains {
 	if d.Flow.In != nil {
-		return broker.Chains{In: chains(d.stepOwner())}
+		return pipeline.Chains{In: chains(d.stepOwner())}
 	}
-	return broker.Chains{Out: chains(d.stepOwner())}
+	return pipeline.Chains{Out: chains(d.stepOwner())}
 }
 
-func (d *Definition) userChains(chains Chains) broker.Chains {
+func (d *Definition) userChains(chains Chains) pipeline.Chains {
 	in, out := userStepOwners(d.Name)
-	return broker.Chains{In: chains(in), Out: chains(out)}
+	return pipeline.Chains{In: chains(in), Out: chains(out)}
 }

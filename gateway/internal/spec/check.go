@@ -9,8 +9,9 @@ import (
 	"unicode"
 
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/gateway/config"
 )
 
@@ -111,7 +112,7 @@ func (c *checker) checkDefinition(d *Definition) {
 
 func (c *checker) checkVHostName(d *Definition) {
 	switch {
-	case d.Name == broker.DefaultHost:
+	case d.Name == naming.DefaultHost:
 		c.faultf(d.At, "the top level of the file describes the virtual host /; move these keys there")
 	case d.Name == "" || len(d.Name) > message.MaxNameLength || strings.ContainsFunc(d.Name, unicode.IsControl):
 		c.faultf(d.At, "a virtual host's name has 1 to %d bytes, and no control character", message.MaxNameLength)
@@ -138,7 +139,7 @@ func (c *checker) checkTopLevel() {
 // checkHosts does for run-time definitions what vhostSettings.Validate does for a file. It has
 // the broker validate a part of each virtual host: these definitions, and those that they refer to.
 func (c *checker) checkHosts(definitions []*Definition) {
-	parts := map[string]*broker.HostConfig{}
+	parts := map[string]*policy.HostConfig{}
 	for _, d := range definitions {
 		if d.VHost == "" {
 			continue
@@ -160,7 +161,7 @@ func (c *checker) checkHosts(definitions []*Definition) {
 }
 
 // addAncestors adds a topic's parent, and that one's, and so on, so that a loop among them shows.
-func (c *checker) addAncestors(part *broker.HostConfig, d *Definition) {
+func (c *checker) addAncestors(part *policy.HostConfig, d *Definition) {
 	for d != nil && d.Topic != nil && d.Topic.Parent != nil {
 		parent := d.Topic.Parent.Key
 		if _, added := part.Topics[parent]; added {
@@ -174,14 +175,14 @@ func (c *checker) addAncestors(part *broker.HostConfig, d *Definition) {
 }
 
 // addReferredExchanges leaves out their bindings, since only their existence matters to d.
-func (c *checker) addReferredExchanges(part *broker.HostConfig, d *Definition) {
+func (c *checker) addReferredExchanges(part *policy.HostConfig, d *Definition) {
 	for _, p := range d.references() {
 		other := c.find(p)
 		if other == nil || other.Exchange == nil {
 			continue
 		}
 		if _, added := part.Exchanges[p.Name]; !added {
-			part.Exchanges[p.Name] = broker.ExchangeSettings{Type: other.Exchange.Type}
+			part.Exchanges[p.Name] = policy.ExchangeSettings{Type: other.Exchange.Type}
 		}
 	}
 }

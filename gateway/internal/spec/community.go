@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/channels"
-	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/channels/community"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/step"
 	"github.com/sluicemq/sluice/gateway/config"
 )
@@ -22,12 +22,12 @@ const (
 type communitySettings struct {
 	community.Config `yaml:",inline"`
 	Channels         map[string]channelSettings `yaml:"channels" see:"A channel" doc:"Channels, by name."`
-	Inbox            broker.Settings            `yaml:"inbox" see:"A queue" doc:"Settings for every inbox."`
+	Inbox            policy.Settings            `yaml:"inbox" see:"A queue" doc:"Settings for every inbox."`
 }
 
 type channelSettings struct {
 	community.ChannelConfig `yaml:",inline"`
-	broker.TopicSettings    `yaml:",inline"`
+	policy.TopicSettings    `yaml:",inline"`
 	Steps                   *StepList `yaml:"steps" see:"Steps" doc:"Interceptors, run in order on each post."`
 }
 
@@ -73,7 +73,7 @@ func (s *communitySettings) stepLists() map[StepOwner]*StepList {
 }
 
 // addTo gives the default virtual host its members, and the topics of its channels.
-func (s *communitySettings) addTo(host broker.HostConfig, chains Chains) broker.HostConfig {
+func (s *communitySettings) addTo(host policy.HostConfig, chains Chains) policy.HostConfig {
 	if s == nil {
 		return host
 	}
@@ -152,7 +152,7 @@ func (l *StepList) decodeForOwner() {
 }
 
 // DecodeKeep decodes how long a channel's messages are kept.
-func DecodeKeep(text []byte) (keep broker.Keep, _ error) {
+func DecodeKeep(text []byte) (keep policy.Keep, _ error) {
 	value, err := config.ParseValue(text)
 	if err != nil {
 		return keep, err

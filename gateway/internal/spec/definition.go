@@ -5,8 +5,9 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/gateway/config"
 )
 
@@ -19,8 +20,8 @@ type Definition struct {
 	// The field for its kind is set. A virtual host has none.
 	Queue        *Queue
 	Topic        *Topic
-	Exchange     *broker.ExchangeSettings
-	Subscription *broker.SubscriptionSettings
+	Exchange     *policy.ExchangeSettings
+	Subscription *policy.SubscriptionSettings
 	Flow         *Flow
 	User         *User
 	Group        *access.Grants
@@ -49,7 +50,7 @@ func (c *Config) fileDefinitions() map[Place]*Definition {
 	add(c.file, Users, "", func(d *Definition) { d.User = new(c.Settings.Users[d.Name]) })
 	add(c.file, Groups, "", func(d *Definition) { d.Group = new(c.Settings.Groups[d.Name]) })
 	add(c.file, VHosts, "", func(d *Definition) { addHost(d.At, d.Name, c.Settings.VHosts[d.Name]) })
-	addHost(c.file, broker.DefaultHost, c.Settings.vhostSettings)
+	addHost(c.file, naming.DefaultHost, c.Settings.vhostSettings)
 	return all
 }
 
@@ -63,9 +64,9 @@ func (c *Config) decodeDefinition(p Place, settings config.Section) *Definition 
 	case Topics:
 		d.Topic, clean = decodeNew[Topic](d.At)
 	case Exchanges:
-		d.Exchange, clean = decodeNew[broker.ExchangeSettings](d.At)
+		d.Exchange, clean = decodeNew[policy.ExchangeSettings](d.At)
 	case Subscriptions:
-		d.Subscription, clean = decodeNew[broker.SubscriptionSettings](d.At)
+		d.Subscription, clean = decodeNew[policy.SubscriptionSettings](d.At)
 	case Users:
 		d.User, clean = decodeNew[User](d.At)
 	case Groups:
@@ -105,7 +106,7 @@ func (c *Config) finishDecoding(d *Definition, clean bool) {
 
 // destination returns the queue or topic that d defines, its settings and its aliases.
 // The settings are nil for any other kind.
-func (d *Definition) destination() (_ message.Destination, _ *broker.Settings, aliases []string) {
+func (d *Definition) destination() (_ message.Destination, _ *policy.Settings, aliases []string) {
 	switch {
 	case d.Queue != nil:
 		return message.Queue(d.Name), &d.Queue.Settings, d.Queue.Aliases

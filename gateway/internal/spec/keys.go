@@ -15,7 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/seal"
 	"github.com/sluicemq/sluice/gateway/config"
 )
@@ -105,7 +105,7 @@ func (c *checker) checkEncrypt(at config.Section, name string) {
 	switch {
 	case name == "" && at.Present():
 		c.faultf(at, "is empty; name one of encryption_keys, or write off")
-	case name == "" || name == broker.NoEncryption || known:
+	case name == "" || name == policy.NoEncryption || known:
 	case len(keys) == 0:
 		c.faultf(at, "takes the name of a key, and the configuration file has no encryption_keys")
 	default:
@@ -113,7 +113,7 @@ func (c *checker) checkEncrypt(at config.Section, name string) {
 	}
 }
 
-func isBadKeyName(name string) bool { return !keyName.MatchString(name) || name == broker.NoEncryption }
+func isBadKeyName(name string) bool { return !keyName.MatchString(name) || name == policy.NoEncryption }
 
 func (c *Config) keyIDs() map[string]string {
 	ids := map[string]string{}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/naming"
 )
 
 // The kinds of definition. Each is the key under which the file has them.
@@ -34,7 +34,7 @@ func (p Place) Path() []string { return append(hostPath(p.VHost), p.Kind, p.Name
 
 // hostPath returns the keys that lead to a virtual host's definitions.
 func hostPath(vhost string) []string {
-	if vhost == "" || vhost == broker.DefaultHost {
+	if vhost == "" || vhost == naming.DefaultHost {
 		return nil
 	}
 	return []string{VHosts, vhost}

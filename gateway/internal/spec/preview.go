@@ -6,8 +6,9 @@ import (
 	"io"
 	"log/slog"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/step"
 	"github.com/sluicemq/sluice/distribution/outflow"
 )
@@ -15,7 +16,7 @@ import (
 // Preview writes what a flow would send for m. It runs the flow's steps, and connects to
 // nothing. An empty vhost is the default one.
 func (c *Config) Preview(w io.Writer, vhost, name string, m *message.Message) error {
-	vhost = cmp.Or(vhost, broker.DefaultHost)
+	vhost = cmp.Or(vhost, naming.DefaultHost)
 	d := c.definitions[Place{Kind: Flows, VHost: vhost, Name: name}]
 	if d == nil {
 		var names []string
@@ -31,16 +32,16 @@ func (c *Config) Preview(w io.Writer, vhost, name string, m *message.Message) er
 		return fmt.Errorf("flow %q brings messages in; only one that sends them out has a preview", name)
 	}
 	env := step.Env{Log: slog.Default(), MaxSize: c.Settings.Limits.MaxMessageSize}
-	var chain broker.Chain
+	var chain pipeline.Chain
 	for _, s := range cmp.Or(f.steps, new(StepList)).Steps {
-		link, err := s.Open(env)
+		opened, err := s.Open(env)
 		if err != nil {
 			return fmt.Errorf("step %s: %w", s.Name, err)
 		}
-		if closer, ok := link.Step.(io.Closer); ok {
+		if closer, ok := opened.Step.(io.Closer); ok {
 			defer closer.Close()
 		}
-		chain = append(chain, link)
+		chain = append(chain, opened)
 	}
 	return outflow.Preview(w, *f.Out, m, chain, env.MaxSize)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/acquisition/inflow"
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/distribution/outflow"
 	"github.com/sluicemq/sluice/endpoint"
 	"github.com/sluicemq/sluice/gateway/cluster"
@@ -41,8 +41,8 @@ func reference() string {
 		}
 		page.WriteString(tables.Add(strings.TrimLeft(heading, "# "), settings))
 	}
-	tables.Expect("A queue", new(broker.Settings))
-	tables.Expect("Redelivery and dead letters", new(broker.Policy))
+	tables.Expect("A queue", new(policy.Settings))
+	tables.Expect("Redelivery and dead letters", new(policy.FailurePolicy))
 	tables.Expect("A virtual host", new(vhostSettings))
 	tables.Expect("A group", new(access.Grants))
 
@@ -60,8 +60,8 @@ func reference() string {
 	section("## community", "[Members and channels](channels.md) explains these.", new(communitySettings))
 	section("### A channel", "Of a topic's settings, those about queues apply to subscriptions straight to the topic, and not to inboxes.", new(channelSettings))
 	section("## A virtual host", "", new(vhostSettings))
-	section("### A queue", "", new(broker.Settings))
-	section("### Redelivery and dead letters", "", new(broker.Policy))
+	section("### A queue", "", new(policy.Settings))
+	section("### Redelivery and dead letters", "", new(policy.FailurePolicy))
 
 	page.WriteString("\n## Flows\n\nA flow has the keys `from` and `to`, and may have [`steps`](#steps). One end is a destination; the other is a URL, or a mapping with `url`\nand the keys of that URL's scheme.\n")
 	section("### A flow that brings messages in", "Beside `from` and `to`:", new(inflow.Settings))

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/gateway/config"
 )
 
@@ -127,7 +127,7 @@ func (s *Set) unsorted(kinds ...string) (all []*Definition) {
 
 // VHosts returns the default virtual host, and then the others in order.
 func (s *Set) VHosts() []string {
-	names := []string{broker.DefaultHost}
+	names := []string{naming.DefaultHost}
 	for _, d := range s.All(VHosts) {
 		names = append(names, d.Name)
 	}
@@ -136,7 +136,7 @@ func (s *Set) VHosts() []string {
 
 // HasVHost reports whether there is a virtual host of that name.
 func (s *Set) HasVHost(name string) bool {
-	return name == broker.DefaultHost || s.Find(Place{Kind: VHosts, Name: name}) != nil
+	return name == naming.DefaultHost || s.Find(Place{Kind: VHosts, Name: name}) != nil
 }
 
 // Tree returns a copy of the file, to which the run-time definitions have been added.

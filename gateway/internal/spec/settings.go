@@ -5,12 +5,10 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/sluicemq/sluice/gateway/internal/protocols"
-
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/gateway/cluster"
+	"github.com/sluicemq/sluice/gateway/internal/protocols"
 )
 
 // Settings are the top level of the file. A Set has its definitions in the form that the hub uses.
@@ -28,7 +26,7 @@ type Settings struct {
 	Groups    map[string]access.Grants `yaml:"groups" see:"A group" doc:"Rights that several users share, by the group's name."`
 	Anonymous string                   `yaml:"anonymous" doc:"The user that a messaging client becomes when it gives no login."`
 
-	Defaults broker.Settings `yaml:"defaults" see:"A queue" doc:"Settings for every queue and subscription that has none of its own."`
+	Defaults policy.Settings `yaml:"defaults" see:"A queue" doc:"Settings for every queue and subscription that has none of its own."`
 
 	Keys map[string]keySettings `yaml:"encryption_keys" doc:"The keys that encrypt may name, and older ones that stored messages still need, by name."`
 
@@ -41,7 +39,7 @@ type Settings struct {
 }
 
 type limitSettings struct {
-	broker.Limits `yaml:",inline"`
+	policy.Limits `yaml:",inline"`
 	Connections   int           `yaml:"connections" default:"50000" doc:"The most connections that each listener holds."`
 	StopTimeout   time.Duration `yaml:"stop_timeout" default:"25s" doc:"How long a stop waits for clients and flows."`
 }
@@ -55,9 +53,9 @@ func (l limitSettings) Validate() error {
 
 // A User is the settings of one user.
 type User struct {
-	access.Account `yaml:",inline"`
-	broker.Policy  `yaml:",inline"`
-	Steps          userSteps `yaml:"steps" doc:"Interceptors for the user's messages."`
+	access.Account       `yaml:",inline"`
+	policy.FailurePolicy `yaml:",inline"`
+	Steps                userSteps `yaml:"steps" doc:"Interceptors for the user's messages."`
 }
 
 type vhostSettings struct {
@@ -65,8 +63,8 @@ type vhostSettings struct {
 
 	Queues           map[string]Queue                       `yaml:"queues" doc:"Settings for queues, by name or by a pattern in which * is any text. A queue named exactly always exists."`
 	Topics           map[string]Topic                       `yaml:"topics" doc:"Settings for topics and their subscriptions, by name or pattern."`
-	Exchanges        map[string]broker.ExchangeSettings     `yaml:"exchanges" doc:"Exchanges and their bindings, by name."`
-	Subscriptions    map[string]broker.SubscriptionSettings `yaml:"subscriptions" doc:"Durable subscriptions, by name. Each always exists, and collects from the start."`
+	Exchanges        map[string]policy.ExchangeSettings     `yaml:"exchanges" doc:"Exchanges and their bindings, by name."`
+	Subscriptions    map[string]policy.SubscriptionSettings `yaml:"subscriptions" doc:"Durable subscriptions, by name. Each always exists, and collects from the start."`
 	Policies         map[string]policy.Policy               `yaml:"policies" doc:"RabbitMQ's policies, by name. They give arguments to present and future queues and exchanges."`
 	OperatorPolicies map[string]policy.Policy               `yaml:"operator_policies" doc:"RabbitMQ's operator policies, by name. One applies beside the ordinary policy, and the lower limit holds."`
 	Flows            map[string]*Flow                       `yaml:"flows" see:"Flows" doc:"What comes in and goes out, by name."`
@@ -87,14 +85,14 @@ func (v vhostSettings) Validate() error {
 
 // A Queue is the settings of a queue or a pattern: the broker's, and those that the gateway handles.
 type Queue struct {
-	broker.Settings `yaml:",inline"`
+	policy.Settings `yaml:",inline"`
 	Aliases         []string  `yaml:"aliases" doc:"Other names for it, on every protocol, such as its JNDI name."`
 	Steps           *StepList `yaml:"steps" see:"Steps" doc:"Interceptors, run in order on the way in."`
 }
 
 // A Topic is the same for a topic.
 type Topic struct {
-	broker.TopicSettings `yaml:",inline"`
+	policy.TopicSettings `yaml:",inline"`
 	Aliases              []string  `yaml:"aliases" doc:"Other names for it, on every protocol, such as its JNDI name."`
 	Steps                *StepList `yaml:"steps" see:"Steps" doc:"Interceptors, run in order on the way in."`
 }

@@ -10,8 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
-	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/channels/community"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/selector"
 	"github.com/sluicemq/sluice/core/step"
 	"github.com/sluicemq/sluice/core/step/authenticate"
@@ -54,13 +55,13 @@ func (s stepCommon) Validate() error {
 	return nil
 }
 
-// Open makes the step. The caller closes the link's Step, if that is an io.Closer.
-func (s Step) Open(env step.Env) (*broker.Link, error) {
+// Open makes the step. The caller closes the result's Step, if that is an io.Closer.
+func (s Step) Open(env step.Env) (*pipeline.Step, error) {
 	opened, err := s.own.Open(env)
 	if err != nil {
 		return nil, err
 	}
-	return &broker.Link{
+	return &pipeline.Step{
 		Name: s.Name, Step: opened, Selector: s.Selector, Timeout: s.Timeout,
 		DeadLetters: s.OnReject == "dead-letter", Compulsory: s.kind == authenticate.Kind.Name,
 	}, nil
@@ -88,7 +89,7 @@ func userStepOwners(user string) (in, out StepOwner) {
 
 // ChannelStepOwner returns the owner of a channel's steps.
 func ChannelStepOwner(channel string) StepOwner {
-	return StepOwner{broker.DefaultHost, community.Topic(channel).String()}
+	return StepOwner{naming.DefaultHost, community.Topic(channel).String()}
 }
 
 // StepLists returns the lists of steps that d has. d may be nil.

@@ -5,11 +5,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/sluicemq/sluice/gateway/internal/protocols"
-
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/gateway/config"
+	"github.com/sluicemq/sluice/gateway/internal/protocols"
 )
 
 // AccountCounts count the users, without the built-in guest and the community's members.
@@ -122,7 +121,7 @@ func (c *checker) checkUser(d *Definition) {
 func (c *checker) checkRights(d *Definition) {
 	for key, names := range d.vhostsInRights() {
 		for _, name := range names {
-			if name != broker.DefaultHost && c.find(Place{Kind: VHosts, Name: name}) == nil {
+			if name != naming.DefaultHost && c.find(Place{Kind: VHosts, Name: name}) == nil {
 				c.faultf(d.At.At(key, name), "there is no such virtual host; define it under the top-level vhosts")
 			}
 		}

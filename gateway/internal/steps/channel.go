@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"log/slog"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/gateway/internal/spec"
 )
 
@@ -12,7 +12,7 @@ import (
 type ChannelDecoder struct{ Log *slog.Logger }
 
 // ChannelSettings implements channels.Parser. The caller closes the steps.
-func (c ChannelDecoder) ChannelSettings(channel string, stored, patch []byte, maxSize int64, mayScript bool) (merged []byte, settings broker.Settings, err error) {
+func (c ChannelDecoder) ChannelSettings(channel string, stored, patch []byte, maxSize int64, mayScript bool) (merged []byte, settings policy.Settings, err error) {
 	merged, own, err := spec.DecodeOwnerSettings(stored, patch, mayScript)
 	if err != nil {
 		return nil, settings, err
@@ -22,8 +22,8 @@ func (c ChannelDecoder) ChannelSettings(channel string, stored, patch []byte, ma
 	if err != nil {
 		return nil, settings, err
 	}
-	return merged, broker.Settings{Steps: opened.Of(owner), Encrypt: own.Encrypt}, nil
+	return merged, policy.Settings{Steps: opened.Of(owner), Encrypt: own.Encrypt}, nil
 }
 
 // Keep implements channels.Parser.
-func (ChannelDecoder) Keep(text []byte) (broker.Keep, error) { return spec.DecodeKeep(text) }
+func (ChannelDecoder) Keep(text []byte) (policy.Keep, error) { return spec.DecodeKeep(text) }

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/step"
 	"github.com/sluicemq/sluice/gateway/internal/spec"
 )
@@ -21,19 +21,19 @@ import (
 type Chains map[spec.StepOwner][]openStep
 
 type openStep struct {
-	*broker.Link
+	*pipeline.Step
 	fingerprint [sha256.Size]byte
 	maxSize     int64
 }
 
 // Of returns an owner's chain as the broker takes it.
-func (c Chains) Of(owner spec.StepOwner) broker.Chain {
+func (c Chains) Of(owner spec.StepOwner) pipeline.Chain {
 	if c[owner] == nil {
 		return nil
 	}
-	chain := broker.Chain{}
+	chain := pipeline.Chain{}
 	for _, s := range c[owner] {
-		chain = append(chain, s.Link)
+		chain = append(chain, s.Step)
 	}
 	return chain
 }
@@ -87,8 +87,8 @@ func (r *Registry) open(owner spec.StepOwner, settings spec.Step, maxSize int64)
 			return s, nil
 		}
 	}
-	link, err := settings.Open(step.Env{MaxSize: maxSize, Log: r.log.With("on", owner.Name, "step", settings.Name)})
-	return openStep{link, settings.Fingerprint, maxSize}, err
+	opened, err := settings.Open(step.Env{MaxSize: maxSize, Log: r.log.With("on", owner.Name, "step", settings.Name)})
+	return openStep{opened, settings.Fingerprint, maxSize}, err
 }
 
 // Discard closes the steps that Open has opened.
@@ -122,7 +122,7 @@ func (r *Registry) Close() {
 
 func (r *Registry) closeExcept(owner spec.StepOwner, chain, keep []openStep) {
 	for _, s := range chain {
-		closer, ok := s.Step.(io.Closer)
+		closer, ok := s.Step.Step.(io.Closer)
 		if !ok || slices.Contains(keep, s) {
 			continue
 		}
@@ -133,7 +133,7 @@ func (r *Registry) closeExcept(owner spec.StepOwner, chain, keep []openStep) {
 }
 
 // Of returns the chain that an owner has in use.
-func (r *Registry) Of(owner spec.StepOwner) broker.Chain {
+func (r *Registry) Of(owner spec.StepOwner) pipeline.Chain {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	return r.running.Of(owner)

@@ -10,8 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/gateway/internal/manage/managetest"
 	"github.com/sluicemq/sluice/gateway/internal/peer/peertest"
 	"github.com/sluicemq/sluice/gateway/internal/web"
@@ -50,7 +50,7 @@ func TestABodyMayPauseForFiveMinutesAtATime(t *testing.T) {
 		{5*time.Minute + time.Millisecond, "did not arrive whole", 0},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			node := managetest.New(t, broker.Config{})
+			node := managetest.New(t, policy.Config{})
 			conn := beginSend(serve(t, node), 3)
 			var sending sync.WaitGroup
 			sending.Go(func() {
@@ -83,7 +83,7 @@ func TestARequestWaitsTenSecondsForAnElection(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			places, nodes, servers := peertest.New(), map[string]*managetest.Node{}, map[string]*web.Server{}
 			for _, name := range []string{"a", "b"} {
-				nodes[name] = managetest.New(t, broker.Config{})
+				nodes[name] = managetest.New(t, policy.Config{})
 				nodes[name].Join(places.Add(name))
 				servers[name] = serve(t, nodes[name])
 				servers[name].Join()

@@ -13,9 +13,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/channels"
-	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/channels/community"
+	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/gateway/config"
 )
 
@@ -154,7 +154,7 @@ func (c *Client) printAnswer(a channels.Answer) error {
 		}))
 	for _, journey := range a.Journeys {
 		err = errors.Join(err, c.printDone("message %d from %s", journey.ID, journey.Sender),
-			section(c, journey.Stages, "TIME\tEVENT\tAT\tBY\tDETAIL", func(s broker.Stage) []string {
+			section(c, journey.Stages, "TIME\tEVENT\tAT\tBY\tDETAIL", func(s history.Stage) []string {
 				return []string{s.Time.Format(time.RFC3339), s.Event, s.At, s.By, s.Detail}
 			}))
 	}

@@ -12,9 +12,10 @@ import (
 	"testing"
 
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/gateway/internal/catalog"
 	"github.com/sluicemq/sluice/gateway/internal/manage"
 	"github.com/sluicemq/sluice/gateway/internal/spec"
@@ -34,9 +35,9 @@ type Node struct {
 }
 
 // New returns a single node, on which guest is the administrator.
-func New(t testing.TB, config broker.Config) *Node {
+func New(t testing.TB, config policy.Config) *Node {
 	hub := brokertest.New(t, config)
-	n := &Node{manage.New(hub.Users, new(sync.Mutex), "test", Quiet), hub, &Definitions{Hosts: []string{broker.DefaultHost}, byPlace: map[spec.Place]api.Definition{}}, t}
+	n := &Node{manage.New(hub.Users, new(sync.Mutex), "test", Quiet), hub, &Definitions{Hosts: []string{naming.DefaultHost}, byPlace: map[spec.Place]api.Definition{}}, t}
 	t.Cleanup(n.Close)
 	n.Publish(&manage.Hub{
 		Broker: hub.Broker, Data: t.TempDir(), Guest: true, Level: new(slog.LevelVar),

@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/gateway/migrate/internal/draft"
@@ -129,7 +128,7 @@ func (c *converter) argument(name string, v *value, subject string) (message.Val
 }
 
 func checkArguments(arguments message.Properties) error {
-	return broker.Settings{Arguments: withoutStrategy(arguments)}.Validate()
+	return policy.Settings{Arguments: withoutStrategy(arguments)}.Validate()
 }
 
 func withoutStrategy(arguments message.Properties) message.Properties {

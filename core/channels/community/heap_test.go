@@ -11,8 +11,10 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/channels"
-	"github.com/sluicemq/sluice/core/community"
+	"github.com/sluicemq/sluice/core/channels/community"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/step"
 )
 
@@ -24,8 +26,8 @@ type hoarder struct {
 	hoard [][]byte
 }
 
-func (h *hoarder) ChannelSettings(_ string, _, patch []byte, _ int64, _ bool) ([]byte, broker.Settings, error) {
-	return patch, broker.Settings{Steps: broker.Chain{{Name: "hoarder", Step: h, Timeout: 10 * time.Second}}}, nil
+func (h *hoarder) ChannelSettings(_ string, _, patch []byte, _ int64, _ bool) ([]byte, policy.Settings, error) {
+	return patch, policy.Settings{Steps: pipeline.Chain{{Name: "hoarder", Step: h, Timeout: 10 * time.Second}}}, nil
 }
 
 func (h *hoarder) Run(ctx context.Context, m *message.Message) ([]*message.Message, error) {
@@ -49,7 +51,7 @@ func TestAnOwnersStepIsEndedOnceTheHeapHasGrownTooMuch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		greedy := new(hoarder)
 		town := &channels.Config{Config: community.Config{Members: map[string]community.Listing{"guest": {}}}}
-		hub := brokertest.New(t, broker.Config{Hosts: map[string]broker.HostConfig{"/": {Namespace: town}}}, func(o *broker.Options) { o.Namespace = channels.New(greedy) })
+		hub := brokertest.New(t, policy.Config{Hosts: map[string]policy.HostConfig{"/": {Namespace: town}}}, func(o *broker.Options) { o.Namespace = channels.New(greedy) })
 		conn, err := hub.Connect(broker.ConnOptions{User: hub.Users.Lookup("guest")})
 		if err != nil {
 			t.Fatal(err)

@@ -1,8 +1,6 @@
 package community
 
-import (
-	"slices"
-)
+import "slices"
 
 // touch notes that the rights of those who act for a member may have changed.
 func (s *State) touch(name string) {
