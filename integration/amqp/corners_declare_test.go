@@ -82,7 +82,8 @@ var declareCorners = []cornerCase{
 
 	{name: "a queue that STOMP made, declared with arguments", sluice: "[a] [b] closed(406)", rabbit: "closed(406)", play: func(c corner) {
 		c.sendOverSTOMP("a")
-		if c.declareDying(amqp.Table{"x-max-length": 1}); !c.ch.IsClosed() {
+		c.declareDying(amqp.Table{"x-max-length": 1})
+		if !c.ch.IsClosed() {
 			c.fill("b")
 			c.list(c.dead, 1)
 			c.list(c.q, 1)

@@ -108,7 +108,8 @@ func (p *player) open() {
 	p.returns = p.ch.NotifyReturn(make(chan amqp.Return, *steps))
 	p.cancels = p.ch.NotifyCancel(make(chan string, 1))
 	p.deliveries, p.held, p.read = nil, nil, map[string]bool{}
-	if p.inTx = p.transacts && p.chance(50); p.inTx {
+	p.inTx = p.transacts && p.chance(50)
+	if p.inTx {
 		p.must(p.ch.Tx())
 	} else {
 		p.must(p.ch.Confirm(false))

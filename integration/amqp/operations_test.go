@@ -47,7 +47,8 @@ func (p *player) operate() {
 	}
 	n := p.random.IntN(total)
 	for _, each := range operations {
-		if n -= each.weight; n < 0 {
+		n -= each.weight
+		if n < 0 {
 			each.run()
 			return
 		}
@@ -200,7 +201,8 @@ func (p *player) get() {
 	p.read[name] = true
 	p.note("get(%s noAck=%t)", name, noAck)
 	if d, ok, _ := p.ch.Get(name, noAck); ok {
-		if p.received(d); noAck {
+		p.received(d)
+		if noAck {
 			p.held = p.held[:len(p.held)-1]
 		}
 	}

@@ -69,7 +69,8 @@ func compareModuleTests(t *testing.T, hub, rabbit string) {
 			t.Logf("%s passes against neither", name)
 		}
 	}
-	if t.Logf("%d of %d pass", passed, len(names)); passed < len(names)/2 || passed == 0 {
+	t.Logf("%d of %d pass", passed, len(names))
+	if passed < len(names)/2 || passed == 0 {
 		t.Error("too few pass for the comparison to mean anything")
 	}
 }

@@ -80,7 +80,8 @@ func withRabbitMQ(t *testing.T, rabbit *hubtest.Peer) {
 			out.Send(sinktest.Message("b"))
 			bridgetest.AwaitStatus(t, out.Flow, "a refusal", func(s flow.Status) bool { return s.Failures > 1 || s.DeadLetters > 0 })
 			must(far.QueuePurge(queue, false))
-			if out.Deliver(); out.Flow.Status().DeadLetters > 0 {
+			out.Deliver()
+			if out.Flow.Status().DeadLetters > 0 {
 				t.Errorf("the flow is %+v", out.Flow.Status())
 			}
 		})
@@ -167,7 +168,8 @@ func withActiveMQ(t *testing.T, active *hubtest.Peer) {
 	t.Run("every header crosses", func(t *testing.T) {
 		for _, kind := range []message.BodyKind{message.BytesBody, message.TextBody} {
 			queue, sent := "/queue/"+rand.Text(), bridgetest.Sample(bridgetest.Texts())
-			if sent.BodyKind = kind; kind == message.TextBody {
+			sent.BodyKind = kind
+			if kind == message.TextBody {
 				sent.Body = []byte("Zoë\n")
 			}
 			stompBridge.StartSink(t, keys, queue).Deliver(sent)

@@ -71,7 +71,8 @@ func withStreams(t *testing.T, rabbit *hubtest.Peer, r reader) {
 		far.publish("", far.name, amqpclient.Publishing{Body: []byte("unmarked")})
 		in := r.StartSource(t, r.keys, far.name)
 		in.Await("the message", func(s flow.Status) bool { return s.Messages == 1 })
-		if in.Crash(); in.Waiting() != 1 {
+		in.Crash()
+		if in.Waiting() != 1 {
 			t.Error("it is gone, and the flow's offset is past it")
 		}
 	})

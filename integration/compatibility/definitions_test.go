@@ -119,7 +119,8 @@ func takeScan(s session, want string) {
 	s.must(err)
 	defer scans.Close()
 	d, err := scans.Next(s.ctx())
-	if s.must(err); string(d.Body) != want {
+	s.must(err)
+	if string(d.Body) != want {
 		s.Fatalf("the flow took %q, want %q", d.Body, want)
 	}
 	s.must(d.AckWait(s.ctx()))

@@ -86,7 +86,8 @@ var messageThings = []thing{
 		s.must(tx.Prepare(s.ctx(), "transfer-1"))
 	}, func(s session) {
 		xids, err := s.client.Recover(s.ctx())
-		if s.must(err); !slices.Equal(xids, []string{"transfer-1"}) {
+		s.must(err)
+		if !slices.Equal(xids, []string{"transfer-1"}) {
 			s.Fatalf("the prepared transactions are %q", xids)
 		}
 		s.drain("debits")

@@ -31,7 +31,8 @@ var recordThings = []thing{
 		var position uint64
 		for _, want := range []string{"1.10", "1.20", "1.30"} {
 			d, err := prices.Next(s.ctx())
-			if s.must(err); string(d.Body) != want || d.Position <= position {
+			s.must(err)
+			if string(d.Body) != want || d.Position <= position {
 				s.Fatalf("got %q at %d, want %q after %d", d.Body, d.Position, want, position)
 			}
 			position = d.Position

@@ -85,7 +85,8 @@ func (s session) send(to string, messages ...*client.Message) {
 func (s session) get(queue string) *client.Delivery {
 	s.Helper()
 	d, err := s.client.Get(s.ctx(), queue, "")
-	if s.must(err); d == nil {
+	s.must(err)
+	if d == nil {
 		s.Fatalf("%s has no message ready", queue)
 	}
 	return d
@@ -97,7 +98,8 @@ func (s session) drain(queue string, want ...string) (all []*client.Delivery) {
 	var got []string
 	for {
 		d, err := s.client.Get(s.ctx(), queue, "")
-		if s.must(err); d == nil {
+		s.must(err)
+		if d == nil {
 			break
 		}
 		s.must(d.Ack())
@@ -120,7 +122,8 @@ func (s session) api(method, path, body string, want ...string) string {
 	s.must(err)
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
-	if s.must(err); response.StatusCode >= http.StatusMultipleChoices {
+	s.must(err)
+	if response.StatusCode >= http.StatusMultipleChoices {
 		s.Fatalf("%s %s: %s: %s", method, path, response.Status, answer)
 	}
 	for _, part := range want {

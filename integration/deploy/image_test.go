@@ -48,7 +48,8 @@ func TestTheImagesCommandsNeedOnlyALogin(t *testing.T) {
 	prepare := func(login bool, words ...[]string) *exec.Cmd {
 		args := slices.Concat(words...)
 		cmd := exec.Command(args[0], args[1:]...)
-		if cmd.Env = []string{instruction(t, "ENV")}; login {
+		cmd.Env = []string{instruction(t, "ENV")}
+		if login {
 			cmd.Env = append(cmd.Env, "SLUICE_USER=ops", "SLUICE_PASSWORD=secret")
 		}
 		return cmd

@@ -50,7 +50,8 @@ func TestManualsDockerCommandsFitTheDockerfile(t *testing.T) {
 		flags := pflag.NewFlagSet("build", pflag.ContinueOnError)
 		tag, arguments := flags.StringP("tag", "t", "", ""), flags.StringToString("build-arg", nil, "")
 		hubtest.Must(t, flags.Parse(words))
-		if images = append(images, *tag); !slices.Equal(flags.Args(), []string{"."}) {
+		images = append(images, *tag)
+		if !slices.Equal(flags.Args(), []string{"."}) {
 			t.Errorf("%s: the Dockerfile is in the top folder", words)
 		}
 		for name := range *arguments {
@@ -108,7 +109,8 @@ func TestManualsComposeCommandsFitTheFile(t *testing.T) {
 					members = append(members, name)
 				}
 			}
-			if slices.Sort(members); !slices.Equal(up.Args(), members) || *profile != "" && members == nil {
+			slices.Sort(members)
+			if !slices.Equal(up.Args(), members) || *profile != "" && members == nil {
 				t.Errorf("%s: the profile has %s", words, members)
 			}
 		case "exec":

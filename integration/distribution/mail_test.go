@@ -77,7 +77,8 @@ func receive(t *testing.T, hub *hubtest.Hub, queue string) (d amqp.Delivery) {
 	ch := channel(t, hub)
 	hub.Await("a message in "+queue, func() (ok bool) {
 		var err error
-		if d, ok, err = ch.Get(queue, true); err != nil {
+		d, ok, err = ch.Get(queue, true)
+		if err != nil {
 			t.Fatal(err)
 		}
 		return ok

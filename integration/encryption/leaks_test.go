@@ -71,7 +71,8 @@ func echoingMailServer(t *testing.T) string {
 				if err != nil {
 					break
 				}
-				if reply = "250 ok"; strings.Contains(line, marker) {
+				reply = "250 ok"
+				if strings.Contains(line, marker) {
 					reply = "550 no " + line
 				} else if line == "DATA" && text.PrintfLine("354 go on") == nil {
 					_, _ = text.ReadDotBytes()

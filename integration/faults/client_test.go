@@ -145,7 +145,8 @@ func peakBelow(t *testing.T, hub *hubtest.Hub, mebibytes int) {
 	hubtest.Must(t, err)
 	peak, err := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))
 	hubtest.Must(t, err)
-	if t.Logf("peak memory: %d MiB", peak>>10); peak>>10 > mebibytes && !raceDetector() {
+	t.Logf("peak memory: %d MiB", peak>>10)
+	if peak>>10 > mebibytes && !raceDetector() {
 		t.Errorf("that is over %d MiB", mebibytes)
 	}
 }

@@ -98,7 +98,8 @@ func TestKillsDuringStartUpLoseNothing(t *testing.T) {
 		traced.Dir, traced.Env = serve.Dir, serve.Env
 		strace := hubtest.Spawn(t, traced)
 		strace.Wait()
-		if hubtest.Contains(t, strace.Log(), "killed by SIGKILL"); strings.Contains(strace.Log(), "msg=ready") {
+		hubtest.Contains(t, strace.Log(), "killed by SIGKILL")
+		if strings.Contains(strace.Log(), "msg=ready") {
 			t.Fatalf("the hub was ready before it called %s", calls)
 		}
 	}

@@ -63,7 +63,8 @@ func TestRepairLosesOnlyTheDamagedRecords(t *testing.T) {
 	hub := hubtest.Start(t, "")
 	sender := login(t, hub)
 	for n := range count {
-		if sender.send("/queue/a", numbered(n, size)); n == 20 {
+		sender.send("/queue/a", numbered(n, size))
+		if n == 20 {
 			sender.send("/queue/a", "doomed and old")
 			sender.send("/queue/a", "doomed and large"+numbered(0, large))
 			sender.send("/queue/large", numbered(0, large))

@@ -37,7 +37,8 @@ func TestWhatIsTakenIsOneSentence(t *testing.T) {
 		t.Helper()
 		result := hubtest.Run(t, hub.Command("serve", "--config", hub.ConfigFile(), "--data", data))
 		lines := strings.Split(strings.TrimSpace(result.Stderr), "\n")
-		if hubtest.Contains(t, lines[len(lines)-1], want); result.Code != 1 {
+		hubtest.Contains(t, lines[len(lines)-1], want)
+		if result.Code != 1 {
 			t.Errorf("exit code %d", result.Code)
 		}
 	}

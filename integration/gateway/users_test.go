@@ -75,7 +75,8 @@ users:
 		t.Errorf("app sees %+v", s)
 	}
 	seen := watcher.do(200, getStatus, "") + watcher.do(200, "GET /metrics", "")
-	if hubtest.Contains(t, seen, "/queue/other", `"hook"`); strings.Contains(seen+hub.Log(), "hunter2") {
+	hubtest.Contains(t, seen, "/queue/other", `"hook"`)
+	if strings.Contains(seen+hub.Log(), "hunter2") {
 		t.Errorf("a secret shows in %s", seen+hub.Log())
 	}
 	hubtest.Contains(t, ops.do(200, getStatus+"?vhost=lab", ""), "/queue/bench")

@@ -110,7 +110,8 @@ func TestAReaderCatchesUpAndGoesLiveThroughAKill(t *testing.T) {
 			hub.Start()
 		}
 		d, err := reader.Next(ctx)
-		if hubtest.Must(t, err); string(d.Body) != all[n] || d.Position <= position {
+		hubtest.Must(t, err)
+		if string(d.Body) != all[n] || d.Position <= position {
 			t.Fatalf("message %d is %q, at position %d after %d", n, d.Body, d.Position, position)
 		}
 		position = d.Position

@@ -81,7 +81,8 @@ func expect(t *testing.T, hub *hubtest.Hub, name string, mails ...string) {
 	for _, m := range append(messages, receive(t, hub, name, 0)...) {
 		got = append(got, m.Body)
 	}
-	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(mails))) {
+	slices.Sort(got)
+	if !slices.Equal(got, slices.Sorted(slices.Values(mails))) {
 		t.Fatalf("%s: %d messages for %d mails, or a damaged one: %.60q", name, len(got), len(mails), got[:min(len(got), 5)])
 	}
 }

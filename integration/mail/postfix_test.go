@@ -97,7 +97,8 @@ func (p *postfix) expect(t *testing.T, want ...string) {
 		}
 		return len(got) >= len(want)
 	})
-	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+	slices.Sort(got)
+	if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		t.Errorf("Postfix delivered to %q, want %q", got, want)
 	}
 }

@@ -58,7 +58,8 @@ func (s *session) Data(r io.Reader) error {
 	if err != nil {
 		return err
 	}
-	if s.mail.Subject, err = reader.Header.Subject(); err != nil {
+	s.mail.Subject, err = reader.Header.Subject()
+	if err != nil {
 		return err
 	}
 	for {

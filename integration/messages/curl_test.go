@@ -28,7 +28,8 @@ func TestTheRESTPageRunsAsWritten(t *testing.T) {
 	}
 	for _, each := range expected {
 		var found bool
-		if _, rest, found = strings.Cut(rest, each[1]); !found {
+		_, rest, found = strings.Cut(rest, each[1])
+		if !found {
 			t.Fatalf("%s is missing, or out of order, in:\n%s", each[1], shell.Log())
 		}
 	}

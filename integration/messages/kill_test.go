@@ -22,7 +22,8 @@ func TestAKillDuringAMoveOrADeleteLeavesAllOrNothing(t *testing.T) {
 				guest.hub.Start()
 				wantFrom, wantTo := sequence(0, count), []string(nil)
 				if guest.held("from") != count {
-					if wantFrom = sequence(picked, count); action == "move" {
+					wantFrom = sequence(picked, count)
+					if action == "move" {
 						wantTo = sequence(0, picked)
 					}
 				}
@@ -33,7 +34,8 @@ func TestAKillDuringAMoveOrADeleteLeavesAllOrNothing(t *testing.T) {
 					t.Logf("kill %d fell inside the change", try+1)
 					return
 				}
-				if guest.hub.Kill(); try == 30 {
+				guest.hub.Kill()
+				if try == 30 {
 					t.Fatal("no kill fell inside the change")
 				}
 			}

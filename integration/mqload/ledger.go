@@ -53,7 +53,8 @@ func newLedger() *ledger {
 	if *topic {
 		l.expected *= *consumers
 	}
-	if l.seen = make([]bool, l.expected); *consumers <= *queues {
+	l.seen = make([]bool, l.expected)
+	if *consumers <= *queues {
 		l.last = make([]int, *queues**producers)
 	}
 	return l
@@ -88,10 +89,12 @@ func (l *ledger) record(consumer int, body []byte) bool {
 		}
 		*last = seq
 	}
-	if l.seen[at] = true; *mode == "flow" && seq%8 == 0 {
+	l.seen[at] = true
+	if *mode == "flow" && seq%8 == 0 {
 		l.latencies = append(l.latencies, time.Since(time.Unix(0, int64(be.Uint64(body[6:])))))
 	}
-	if l.Received++; l.Received == 1 {
+	l.Received++
+	if l.Received == 1 {
 		close(l.first)
 	}
 	return l.Received < l.expected

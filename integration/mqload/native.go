@@ -96,7 +96,8 @@ func (c *nativeClient) consume(handle func([]byte) bool) error {
 		}
 		more = handle(m.Body)
 		c.write(&native.Frame{Type: native.Settle, Tag: c.frame.Tag}, 0)
-		if used++; used > *prefetch/8 {
+		used++
+		if used > *prefetch/8 {
 			c.write(&native.Frame{Type: native.Credit, Subscription: 1, Count: uint64(used)}, 0)
 			used = 0
 		}

@@ -43,7 +43,8 @@ func connect() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if conn.SetDeadline(time.Now().Add(*limit)); *caFile == "" {
+	conn.SetDeadline(time.Now().Add(*limit))
+	if *caFile == "" {
 		return conn, nil
 	}
 	authority, err := os.ReadFile(*caFile)
@@ -201,7 +202,8 @@ func exchange(l *ledger, senders, receivers []client) (err error) {
 	}
 	l.Rate, l.PeakRSS = math.Round(100*float64(moved)/elapsed.Seconds())/100, peakRSS()
 	l.CPU = float64(used.Microseconds()*100/int64(max(moved, 1))) / 100
-	if slices.Sort(l.latencies); len(l.latencies) > 0 {
+	slices.Sort(l.latencies)
+	if len(l.latencies) > 0 {
 		l.P50 = float64(l.latencies[len(l.latencies)/2].Microseconds()) / 1000
 		l.P99 = float64(l.latencies[len(l.latencies)*99/100].Microseconds()) / 1000
 	}

@@ -48,7 +48,8 @@ func (c *amqpClient) declare() {
 		c.frame(1, 1, method(queueBind, "\x00\x00"+short(queueName(n))+short(topicExchange)+short(key)+bindNoWait+long("")))
 	}
 	for n := range *queues {
-		if c.frame(1, 1, method(queueDeclare, "\x00\x00"+short(queueName(n))+durableNoWait+long(arguments))); *topic {
+		c.frame(1, 1, method(queueDeclare, "\x00\x00"+short(queueName(n))+durableNoWait+long(arguments)))
+		if *topic {
 			bind(n, *queue)
 		}
 	}
@@ -103,7 +104,8 @@ func appendHeader(b []byte, n int) []byte {
 	if *persistent {
 		deliveryMode = 2
 	}
-	if b = be.AppendUint64(append(b, 0, 60, 0, 0), uint64(*size)); headers == "" {
+	b = be.AppendUint64(append(b, 0, 60, 0, 0), uint64(*size))
+	if headers == "" {
 		return append(be.AppendUint16(b, hasDeliveryMode), deliveryMode)
 	}
 	return append(append(be.AppendUint16(b, hasHeaders|hasDeliveryMode), long(headers)...), deliveryMode)

@@ -101,7 +101,8 @@ flows: {link: {from: /topic/#, to: {url: "sluices://%s", ca_file: %q, cert_file:
 	near.CLI("send", "/topic/alerts.disk", "next")
 	for _, want := range []string{"once", "next"} {
 		d, err := alerts.Next(ctx)
-		if hubtest.Must(t, err); string(d.Body) != want || d.Sender != "branch" || d.Destination.Key != "alerts.disk" {
+		hubtest.Must(t, err)
+		if string(d.Body) != want || d.Sender != "branch" || d.Destination.Key != "alerts.disk" {
 			t.Errorf("got %q from %q at %s, want %q", d.Body, d.Sender, d.Destination, want)
 		}
 	}

@@ -63,7 +63,8 @@ func TestThreeAgenciesExchangeXML(t *testing.T) {
 
 	hub.Restart()
 	trail := as("customs", "audit", "search", "/topic/declarations", "--xpath", `/declaration[@id = "D-1001"]`, "--json").Stdout
-	if hubtest.Contains(t, trail, "Violin strings", `"jws":`); strings.Count(trail, "Violin strings") != 1 {
+	hubtest.Contains(t, trail, "Violin strings", `"jws":`)
+	if strings.Count(trail, "Violin strings") != 1 {
 		t.Errorf("the trail has what was refused: %s", trail)
 	}
 	hubtest.Contains(t, as("customs", "audit", "search", "customs.answers", "--sender", "tax", "--json").Stdout, "60.00")

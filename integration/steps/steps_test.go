@@ -46,7 +46,8 @@ func (u user) drain(queue string) (messages []*client.Delivery) {
 	u.t.Helper()
 	for {
 		d, err := u.Get(u.t.Context(), queue, "")
-		if hubtest.Must(u.t, err); d == nil {
+		hubtest.Must(u.t, err)
+		if d == nil {
 			return messages
 		}
 		hubtest.Must(u.t, d.AckWait(u.t.Context()))
@@ -150,7 +151,8 @@ topics:
 	guest.finds("large", "10")
 	guest.finds("copies", "0", "10")
 	d, err := south.Next(t.Context())
-	if hubtest.Must(t, err); string(d.Body) != "0" {
+	hubtest.Must(t, err)
+	if string(d.Body) != "0" {
 		t.Errorf("the subscriber got %q", d.Body)
 	}
 }

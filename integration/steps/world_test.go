@@ -217,7 +217,8 @@ func (w *world) ask(as, line, body string) []byte {
 	w.must(err)
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
-	if w.must(err); response.StatusCode == http.StatusNotFound && method == http.MethodGet {
+	w.must(err)
+	if response.StatusCode == http.StatusNotFound && method == http.MethodGet {
 		return []byte("null")
 	}
 	w.insist(response.StatusCode < http.StatusMultipleChoices, "%s: %s", line, answer)
@@ -234,7 +235,8 @@ func (w *world) restart() {
 		c.Close()
 	}
 	killed := w.chance(60)
-	if w.tell("restart, killed: %v", killed); killed {
+	w.tell("restart, killed: %v", killed)
+	if killed {
 		w.hub.Kill()
 	} else {
 		w.hub.Stop()

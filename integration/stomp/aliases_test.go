@@ -42,7 +42,8 @@ func TestAnAliasNamesTheSameQueueOnEveryProtocol(t *testing.T) {
 			request.SetBasicAuth("guest", "guest")
 			response, err := http.DefaultClient.Do(request)
 			hubtest.Must(t, err)
-			if _ = response.Body.Close(); response.StatusCode >= 300 {
+			_ = response.Body.Close()
+			if response.StatusCode >= 300 {
 				t.Fatal(response.Status)
 			}
 		},

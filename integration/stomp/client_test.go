@@ -66,7 +66,8 @@ func (c *client) read(command string, headers ...string) *wire.Frame {
 	for c.err == nil {
 		var n int
 		n, c.err = c.decoder.Decode(c.unread, f)
-		if c.unread = c.unread[n:]; c.err != nil || f.Command != "" {
+		c.unread = c.unread[n:]
+		if c.err != nil || f.Command != "" {
 			break
 		}
 		chunk := make([]byte, 4096)

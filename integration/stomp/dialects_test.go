@@ -61,7 +61,8 @@ func (c *client) unordered(t *testing.T, bodies ...string) {
 	for range bodies {
 		got = append(got, string(c.read("MESSAGE").Body))
 	}
-	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(bodies))) {
+	slices.Sort(got)
+	if !slices.Equal(got, slices.Sorted(slices.Values(bodies))) {
 		t.Fatalf("got %q and the error %v, want %q", got, c.err, bodies)
 	}
 }

@@ -236,7 +236,8 @@ func TestAtTheDiskLimitSendersWaitForConsumers(t *testing.T) {
 		sent := 0
 		var refusal error
 		for ; sent < 200; sent++ {
-			if refusal = try(sent); refusal != nil {
+			refusal = try(sent)
+			if refusal != nil {
 				break
 			}
 		}

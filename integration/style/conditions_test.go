@@ -8,20 +8,9 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"slices"
 	"strings"
 	"testing"
 )
-
-// unchecked are the top-level folders that do not follow the rule yet.
-var unchecked = []string{
-	"client",
-	"cmd",
-	"core",
-	"gateway",
-	"integration",
-	"protocols",
-}
 
 func TestConditionsHaveNoSideEffects(t *testing.T) {
 	module, checked := os.DirFS("../.."), 0
@@ -29,7 +18,7 @@ func TestConditionsHaveNoSideEffects(t *testing.T) {
 		switch {
 		case err != nil:
 			return err
-		case name == ".git", name == "dist", entry.Name() == "node_modules", slices.Contains(unchecked, name):
+		case name == ".git", name == "dist", entry.Name() == "node_modules":
 			return skip(entry)
 		case entry.IsDir(), path.Ext(name) != ".go":
 			return nil
