@@ -94,7 +94,7 @@ func TestADefinitionAllocatesNoMoreAmongManyThanAmongFew(t *testing.T) {
 		h := startWith(t, t.TempDir(), sampleBatch(size))
 		defer h.Close()
 		all, n := map[string]float64{}, size
-		for _, kind := range []string{spec.Queues, spec.Topics, spec.Exchanges, spec.Flows} {
+		for _, kind := range []string{spec.Queues, spec.Topics, spec.Exchanges, spec.Flows, spec.Users} {
 			all[kind] = testing.AllocsPerRun(5, func() {
 				n++
 				_, err := h.catalog.Put(sampleEdit(kind, n))

@@ -67,7 +67,12 @@ func (u *update) Commit() error {
 
 func (u *update) commitUsers() error {
 	h := u.hub
-	err := errors.Join(h.folder.NoteUsers(userStage(u.diff.Accounts)), h.users.Replace(h.accessConfig(h.active.Load())))
+	set, err := h.active.Load(), h.folder.NoteUsers(userStage(u.diff.Accounts))
+	if changed, removed, ok := set.ChangedAccounts(u.diff); ok {
+		err = errors.Join(err, h.users.Update(changed, removed))
+	} else {
+		err = errors.Join(err, h.users.Replace(h.accessConfig(set)))
+	}
 	for _, change := range u.diff.Changes {
 		if change.Kind != spec.Users || change.Old == nil {
 			continue

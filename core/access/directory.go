@@ -45,8 +45,9 @@ type Directory struct {
 	throttle    *throttle
 }
 
-// A userTable is immutable once it is stored in a directory.
+// A userTable is replaced as a whole, except by Update.
 type userTable struct {
+	mu        sync.RWMutex // guards byName for those who do not hold Directory.mu
 	byName    map[string]userEntry
 	anonymous string
 }
@@ -66,7 +67,7 @@ func (m userEntry) barredFrom(address netip.Addr) bool {
 // NewDirectory returns a directory with no users.
 func NewDirectory() *Directory {
 	d := &Directory{memberships: map[string]membership{}, verifier: newVerifier(), throttle: newThrottle()}
-	d.users.Store(&userTable{})
+	d.users.Store(&userTable{byName: map[string]userEntry{}})
 	return d
 }
 
@@ -81,13 +82,7 @@ func (d *Directory) Replace(config Config) error {
 	old := d.users.Load()
 	next := &userTable{byName: map[string]userEntry{}, anonymous: config.Anonymous}
 	add := func(name string, account Account, guest bool) {
-		m := old.byName[name]
-		if m.user == nil || m.guest != guest || m.registered {
-			m = userEntry{user: &User{name: name}, guest: guest}
-		}
-		m.secret = d.verifier.secretOf(account, m.secret)
-		m.user.profile.Store(newProfile(name, account, config.Groups).with(d.memberships[name]))
-		next.byName[name] = m
+		next.byName[name] = d.withAccount(old.byName[name], name, account, config.Groups, guest)
 	}
 	for name, account := range config.Users {
 		add(name, account, false)
@@ -108,10 +103,60 @@ func (d *Directory) Replace(config Config) error {
 	return nil
 }
 
+// withAccount returns an entry with those settings. It keeps the user of the old one, if that is of the same kind.
+func (d *Directory) withAccount(m userEntry, name string, account Account, groups map[string]Grants, guest bool) userEntry {
+	if m.user == nil || m.guest != guest || m.registered {
+		m = userEntry{user: &User{name: name}, guest: guest}
+	}
+	m.secret = d.verifier.secretOf(account, m.secret)
+	m.user.profile.Store(newProfile(name, account, groups).with(d.memberships[name]))
+	return m
+}
+
+// Update is Replace for some users, at a cost that does not depend on how many others there are. config has the
+// accounts that are new or changed, and their groups. It cannot bring back the built-in guest, or name the anonymous user.
+func (d *Directory) Update(config Config, removed []string) error {
+	if err := config.Validate(); err != nil {
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	table := d.users.Load()
+	set := func(name string, next userEntry) {
+		old := table.byName[name]
+		table.mu.Lock()
+		table.byName[name] = next
+		if next.user == nil {
+			delete(table.byName, name)
+		}
+		table.mu.Unlock()
+		if old.user != nil && old.user != next.user {
+			old.user.profile.Store(deletedProfile)
+		}
+	}
+	for name, account := range config.Users {
+		set(name, d.withAccount(table.byName[name], name, account, config.Groups, false))
+	}
+	for _, name := range removed {
+		if m := d.memberships[name]; m.passwordHash == "" {
+			set(name, userEntry{})
+		} else if !table.byName[name].registered {
+			set(name, d.register(name, m)) // the account has been hiding a member of that name
+		}
+	}
+	return nil
+}
+
 // Lookup returns the user of that name, or nil.
 func (d *Directory) Lookup(name string) *User { return d.entry(name).user }
 
-func (d *Directory) entry(name string) userEntry { return d.users.Load().byName[name] }
+func (d *Directory) entry(name string) userEntry { return d.users.Load().entry(name) }
+
+func (t *userTable) entry(name string) userEntry {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.byName[name]
+}
 
 // Login returns the user whose name and password these are. After failures for
 // that name from that address it first waits, for a few seconds at most.
@@ -148,7 +193,7 @@ func (d *Directory) Anonymous(from net.Addr) (*User, error) {
 	if err := d.checkLoginPossible(r.anonymous); err != nil && r.anonymous != "" {
 		return nil, err
 	}
-	m := r.byName[r.anonymous]
+	m := r.entry(r.anonymous)
 	if m.user == nil || m.barredFrom(addressOf(from)) {
 		return nil, ErrLoginRequired
 	}

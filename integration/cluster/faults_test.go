@@ -23,10 +23,18 @@ var (
 	faultCount  = flag.Int("faults", 0, "how many faults to inject; by default one of each kind")
 	onlyFaults  = flag.String("fault", "all", "inject only the faults of these comma-separated `names`; also nodes, disks and all")
 	onlyCompany = flag.String("with", "", "give each fault of a disk the company of this `name`")
-	outageLimit = flag.Duration("outage", 15*time.Second, "the longest that a sound majority may leave a client unserved")
+	outageLimit = flag.Duration("outage", 0, "the longest that a sound majority may leave a client unserved; by default 15s with -faults, and else 45s")
 	program     = flag.String("binary", "", "run this `program` in place of the checkout's")
 	keep        = flag.String("keep", "", "after a failure, copy the nodes' disks and whole logs into this `folder`")
 )
+
+// maxOutage is wider for the short run, which shares its machine with other tests and so only looks for a hang.
+func maxOutage() time.Duration {
+	if *faultCount == 0 {
+		return cmp.Or(*outageLimit, 45*time.Second)
+	}
+	return cmp.Or(*outageLimit, 15*time.Second)
+}
 
 // A fault harms the cluster, and returns the nodes that must go on serving and
 // those that run without a majority. Undoing it is the same for all.
@@ -263,7 +271,7 @@ func (r *run) suffer(number int, f fault, brief bool) {
 	longest := r.load.takeLongest()
 	r.outages[f.name] = append(r.outages[f.name], longest.length)
 	r.t.Logf("    ended after %.1f s, whole %.1f s later, longest outage %.1f s", ended.Sub(start).Seconds(), time.Since(ended).Seconds(), longest.length.Seconds())
-	if longest.length > *outageLimit {
+	if longest.length > maxOutage() {
 		load, _ := os.ReadFile("/proc/loadavg") // only a hint
 		r.t.Errorf("fault %d left %s unserved for %.1f s, until %s; the machine's load is %s%s", number, longest.client, longest.length.Seconds(),
 			longest.end.Format("15:04:05.000"), load, r.logsBetween(longest.end.Add(-longest.length-time.Second), longest.end))

@@ -153,3 +153,26 @@ func (c *checker) addMembers() {
 	}
 	maps.Copy(c.changed, members)
 }
+
+// ChangedAccounts returns the accounts that a committed diff has made or changed, with their groups, and the names of those
+// that it has removed. It returns false if one has the name of a user that the hub makes itself; use AccessConfig then.
+func (s *Set) ChangedAccounts(diff *Diff) (c access.Config, removed []string, ok bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	c = access.Config{Users: map[string]access.Account{}, Groups: map[string]access.Grants{}}
+	for _, change := range diff.Changes {
+		switch {
+		case change.Kind != Users:
+		case change.Name == access.GuestName || change.Name == s.Options.User:
+			return c, nil, false
+		case change.New == nil:
+			removed = append(removed, change.Name)
+		default:
+			c.Users[change.Name] = change.New.User.Account
+			for _, name := range change.New.User.Groups {
+				c.Groups[name] = *s.byKind[Groups][Place{Kind: Groups, Name: name}].Group
+			}
+		}
+	}
+	return c, removed, true
+}
