@@ -103,6 +103,7 @@ func (c *checker) checkDefinition(d *Definition) {
 		c.checkFlow(d)
 	case Users:
 		c.checkUser(d)
+		c.checkNoAllianceHas(d.Name)
 	case Groups:
 		c.report(d.At, d.Group.Validate())
 	case VHosts:

@@ -58,6 +58,14 @@ func (c *checker) checkCommunity() {
 	}
 }
 
+// checkNoAllianceHas is the one part of checkCommunity that a run-time user can break.
+// For a user of the file both report the same fault, which is listed once.
+func (c *checker) checkNoAllianceHas(user string) {
+	if at := c.set.file.At("community", "alliances", user); at.Present() {
+		c.faultf(at, "a user has this name")
+	}
+}
+
 // stepLists returns those of the file's channels. s may be nil.
 func (s *communitySettings) stepLists() map[StepOwner]*StepList {
 	lists := map[StepOwner]*StepList{}

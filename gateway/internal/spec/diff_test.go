@@ -222,3 +222,19 @@ func TestTheBrokerHearsOfExactlyWhatChanges(t *testing.T) {
 		}
 	}
 }
+
+func TestAUserCannotTakeTheNameOfAnAlliance(t *testing.T) {
+	const community = "community:\n  members: {customs: {}}\n  alliances: {border: {supervisor: customs}}"
+	set := setOf(t, "users: {customs: {}}\n"+community)
+	const want = "sluice.yaml:4: community.alliances.border: a user has this name"
+	if _, err := set.Diff(editsOf("users border {}")); err == nil || FaultText(err) != want {
+		t.Errorf("got %v, want %q", err, want)
+	}
+	_, err := Parse("sluice.yaml", []byte("users: {customs: {}, border: {}}\n"+community), Options{})
+	if err == nil || FaultText(err) != want {
+		t.Errorf("the file gives %v, want %q", err, want)
+	}
+	if _, err := set.Diff(editsOf("users police {}", "groups border {}")); err != nil {
+		t.Errorf("other names give %v", err)
+	}
+}
