@@ -187,18 +187,23 @@ func (s Section) property() message.Value {
 	case scalarNode:
 	}
 	text, _ := s.Text()
-	if s.node.quoted {
+	value, typed := numberOrBoolean(text)
+	switch {
+	case typed && !s.node.quoted:
+		return value
+	case typed:
+		// Other quotes stay out of the fingerprint, since storing a definition as JSON adds them.
 		fmt.Fprintln(s.file.trace, "quoted")
-		return message.String(text)
-	}
-	if n, err := strconv.ParseInt(text, 10, 64); err == nil && strconv.FormatInt(n, 10) == text {
-		return message.Int(n)
-	}
-	if f, err := strconv.ParseFloat(text, 64); err == nil && strings.Contains(text, ".") && strconv.FormatFloat(f, 'f', -1, 64) == text {
-		return message.Float(f)
-	}
-	if text == "true" || text == "false" {
-		return message.Bool(text == "true")
 	}
 	return message.String(text)
+}
+
+func numberOrBoolean(text string) (_ message.Value, ok bool) {
+	if n, err := strconv.ParseInt(text, 10, 64); err == nil && strconv.FormatInt(n, 10) == text {
+		return message.Int(n), true
+	}
+	if f, err := strconv.ParseFloat(text, 64); err == nil && strings.Contains(text, ".") && strconv.FormatFloat(f, 'f', -1, 64) == text {
+		return message.Float(f), true
+	}
+	return message.Bool(text == "true"), text == "true" || text == "false"
 }

@@ -1,9 +1,11 @@
 package config_test
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"testing"
 
+	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/gateway/config"
 )
 
@@ -49,6 +51,24 @@ func TestASealedValueNamesNoProgramPathOrVariable(t *testing.T) {
 		root.Set(root.Seal(parseValue(t, text)), "part")
 		if root.Decode(&settings) != allowed {
 			t.Errorf("%s: %v", text, root.Err())
+		}
+	}
+}
+
+func TestAFingerprintCountsQuotesOnlyWhereTheyChangeAType(t *testing.T) {
+	fingerprint := func(value config.Section) [sha256.Size]byte {
+		var settings struct {
+			Properties message.Properties `yaml:"properties"`
+		}
+		return value.Fingerprint(func() { value.Decode(&settings) })
+	}
+	given := parseValue(t, "properties: {region: north, code: 007, n: 5, ratio: 1.5, ok: true}")
+	if stored := parseValue(t, string(given.JSON())); fingerprint(stored) != fingerprint(given) {
+		t.Errorf("%s has another fingerprint once it is stored", given.JSON())
+	}
+	for _, text := range []string{"5", "1.5", "true"} {
+		if fingerprint(parseValue(t, "properties: {p: "+text+"}")) == fingerprint(parseValue(t, "properties: {p: '"+text+"'}")) {
+			t.Errorf("%s has the same fingerprint in quotes", text)
 		}
 	}
 }
