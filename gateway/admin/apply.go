@@ -18,7 +18,7 @@ func registerApply(routes huma.API) {
 		fmt.Sprintf("The items may refer to each other, in any order. A batch may have %d items and %d MiB, and %d passwords that are not hashed.",
 			catalog.MaxBatch, manage.MaxBatchSize>>20, catalog.MaxBatchPasswords))
 	registerJSON(routes, placed(onAnyNode, operation), func(ctx context.Context, o *manage.Operator, in *httpapi.InVHost) (api.Applied, error) {
-		return o.ApplyDefinitions(in.VHost, callOf(ctx).Request.Body)
+		return o.ApplyDefinitions(in.VHost, callOf(ctx).Body())
 	})
 	// The operation reads the body itself, so that only an administrator can make the hub hold one this large.
 	document := routes.OpenAPI()

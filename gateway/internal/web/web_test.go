@@ -33,10 +33,14 @@ func serve(t *testing.T, node *managetest.Node) *web.Server {
 
 // beginSend writes the head of a request that sends a message of this size.
 func beginSend(s *web.Server, size int) net.Conn {
+	return beginPost(s, "/messages?destination=/queue/jobs", size)
+}
+
+func beginPost(s *web.Server, route string, size int) net.Conn {
 	near, far := net.Pipe()
 	s.Accept(loopbackPipe{far})
-	fmt.Fprintf(near, "POST /api/v1/messages?destination=/queue/jobs HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n"+
-		"Authorization: Basic Z3Vlc3Q6Z3Vlc3Q=\r\nContent-Length: %d\r\n\r\n", size)
+	fmt.Fprintf(near, "POST /api/v1%s HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n"+
+		"Authorization: Basic Z3Vlc3Q6Z3Vlc3Q=\r\nContent-Length: %d\r\n\r\n", route, size)
 	return near
 }
 
@@ -67,6 +71,27 @@ func TestABodyMayPauseForFiveMinutesAtATime(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestABatchOfDefinitionsMayArriveSlowly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const batch = `[{"kind": "queues"}]`
+		conn := beginPost(serve(t, managetest.New(t, policy.Config{})), "/definitions", len(batch))
+		var sending sync.WaitGroup
+		sending.Go(func() {
+			var err error
+			for n := 0; n < len(batch) && err == nil; n++ {
+				time.Sleep(time.Second)
+				_, err = io.WriteString(conn, batch[n:n+1])
+			}
+		})
+		answer, err := io.ReadAll(conn)
+		sending.Wait()
+		// Only a hub that has read all of it can find the item's fault.
+		if err != nil || !strings.Contains(string(answer), "item 1: name: ") {
+			t.Errorf("the answer is %q, %v", answer, err)
+		}
+	})
 }
 
 func TestARequestWaitsTenSecondsForAnElection(t *testing.T) {
