@@ -110,7 +110,7 @@ func (s *site) publish() {
 
 // held returns how many messages a subscription has, or -1 if there is none of that name.
 func (s *site) held(subscription string) int {
-	for _, d := range s.broker.Status().Hosts[0].Destinations {
+	for d := range s.broker.Destinations("/", message.Destination{}) {
 		if d.Destination.String() == "/subscription/"+subscription {
 			return d.Ready + d.Pending
 		}

@@ -125,6 +125,9 @@ func routeNames(t *testing.T) (names []string) {
 func metricNames(t *testing.T) (names []string) {
 	added := regexp.MustCompile(`\.add\("(\w+)", "`)
 	for _, file := range glob(t, "gateway/internal/metrics/*.go") {
+		if strings.HasSuffix(file, "_test.go") {
+			continue
+		}
 		for _, match := range added.FindAllStringSubmatch(read(t, file), -1) {
 			names = append(names, "metric sluice_"+match[1])
 		}

@@ -348,7 +348,7 @@ func TestABackupOpensWithAllThatWasConfirmed(t *testing.T) {
 		b, err := openOn(copied)
 		must(t, err)
 		defer b.Close()
-		equal(t, "the backlog", b.Status().Hosts[0].Destinations[0].Ready, 1)
+		equal(t, "the backlog", b.AllDestinations()[0].Ready, 1)
 		stored, err := b.Stored()
 		must(t, err)
 		equal(t, "the definition", stored["user/shop"], "definition")

@@ -47,7 +47,7 @@ func TestAMessageGoesToFortyThousandQueuesAndNoMore(t *testing.T) {
 		must(t, c.Conn().Sync())
 
 		holding := map[int]int{}
-		for _, d := range hub.Crash().Status().Hosts[0].Destinations {
+		for _, d := range hub.Crash().AllDestinations() {
 			if d.Destination.IsQueue() {
 				holding[d.Ready]++
 			}

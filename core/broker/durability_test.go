@@ -110,7 +110,7 @@ func TestATransactionIsAllOrNothingWhereverTheLogIsCut(t *testing.T) {
 			for range 2 {
 				b, err := openOn(cut)
 				must(t, err)
-				equal(t, fmt.Sprintf("the backlog with %d of %d records", last, end), b.Status().Hosts[0].Destinations[0].Ready, want)
+				equal(t, fmt.Sprintf("the backlog with %d of %d records", last, end), b.AllDestinations()[0].Ready, want)
 				must(t, b.Close())
 			}
 		}
@@ -174,7 +174,7 @@ func TestOneOldMessageDoesNotPinTheJournalAndMemoryStaysBounded(t *testing.T) {
 			bodies = append(bodies, string(m.Body))
 		}
 		time.Sleep(2 * time.Second)
-		if used := hub.Status().MemoryBytes; used > 20<<10 {
+		if used := hub.Summary().MemoryBytes; used > 20<<10 {
 			t.Errorf("%d bytes are in memory", used)
 		}
 		c.answer(broker.Ack, c.from(jobs).expect(bodies...)...)

@@ -225,7 +225,7 @@ func TestRotationKeepsOrderAndFreesTheOldKey(t *testing.T) {
 		must(t, hub.Configure(without))
 		guest(t, hub).from(vault).expect("1", large, "3")
 		guest(t, hub).from(lobby).expect(large, "plain")
-		equal(t, "the keys missed", len(hub.Status().Hosts[0].MissingKeys), 0)
+		equal(t, "the keys missed", len(hub.Summary().Hosts[0].MissingKeys), 0)
 	})
 }
 
@@ -243,12 +243,12 @@ func TestWithoutItsKeyAMessageWaits(t *testing.T) {
 		if !strings.Contains(err.Error(), oldKey.ID().String()) {
 			t.Error(err)
 		}
-		equal(t, "the keys missed", len(hub.Status().Hosts[0].MissingKeys), 1)
+		equal(t, "the keys missed", len(hub.Summary().Hosts[0].MissingKeys), 1)
 		equal(t, "those that lack one", len(c.scan(broker.Search{In: vault, Selector: where(t, broker.MissingKey+" IS NOT NULL")})), 1)
 
 		must(t, hub.Configure(encrypted("old")))
 		c.expect("1", "2")
-		equal(t, "the keys missed", len(hub.Status().Hosts[0].MissingKeys), 0)
+		equal(t, "the keys missed", len(hub.Summary().Hosts[0].MissingKeys), 0)
 		if hub.Configure(encrypted("unknown")) == nil {
 			t.Error("a destination may name a key that is not there")
 		}

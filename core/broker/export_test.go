@@ -1,6 +1,12 @@
 package broker
 
-import "strconv"
+import (
+	"slices"
+	"strconv"
+
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
+)
 
 // NoteDedupKeys remembers n de-duplication keys, without the cost of n messages.
 func (s *Session) NoteDedupKeys(n int) {
@@ -23,4 +29,9 @@ func (s *Session) ForgetAnnotating() {
 	h := s.enter()
 	defer s.leave()
 	upgrades.Unset(h.journal, annotatedKey)
+}
+
+// AllDestinations describes those of the default virtual host.
+func (b *Broker) AllDestinations() []DestinationStatus {
+	return slices.Collect(b.Destinations(naming.DefaultHost, message.Destination{}))
 }

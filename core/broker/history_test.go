@@ -75,8 +75,8 @@ func TestATrailHoldsWhatTheQueueDoesAtEveryCrash(t *testing.T) {
 		c.send(text(jobs, "a"))
 		c.send(text(jobs, strings.Repeat("b", 3<<20)))
 		c.send(text(jobs, "c"))
-		if hub.Status().JournalBytes > 4<<20 {
-			t.Errorf("the journal has %d bytes, so a body was written twice", hub.Status().JournalBytes)
+		if hub.Summary().JournalBytes > 4<<20 {
+			t.Errorf("the journal has %d bytes, so a body was written twice", hub.Summary().JournalBytes)
 		}
 		hub.EveryCut(start, func(hub *brokertest.Hub) {
 			_, positions := guest(t, hub).kept(history.Query{Of: jobs, Record: history.Audit})

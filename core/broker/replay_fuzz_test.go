@@ -143,7 +143,7 @@ func useEverything(t *testing.T, b *broker.Broker, s *broker.Session) {
 		_ = s.CommitPrepared(xid)
 	}
 	_, _ = s.Send(&message.Message{Destination: message.Destination{Exchange: "x"}})
-	for _, each := range b.Status().Hosts[0].Destinations {
+	for _, each := range b.AllDestinations() {
 		d := each.Destination
 		for range s.Scan(t.Context(), broker.Search{In: d}) {
 		}
@@ -156,7 +156,7 @@ func useEverything(t *testing.T, b *broker.Broker, s *broker.Session) {
 			_, _ = s.Purge(d.Key)
 		}
 	}
-	for _, each := range b.Status().Hosts[0].Destinations {
+	for _, each := range b.AllDestinations() {
 		if min(each.Ready, each.Delayed, each.Pending, each.InTransaction) < 0 || each.Bytes < 0 {
 			t.Errorf("a count is negative: %+v", each)
 		}

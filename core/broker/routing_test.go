@@ -129,7 +129,7 @@ func TestTemporaryDestinationsArePrivateAndEndWithTheConnection(t *testing.T) {
 		listener.expect()
 		listener.Conn().Close()
 		caller.Conn().Close()
-		equal(t, "the number of destinations left", len(hub.Status().Hosts[0].Destinations), 0)
+		equal(t, "the number of destinations left", len(hub.AllDestinations()), 0)
 	})
 }
 

@@ -358,7 +358,7 @@ func (r *longRun) drain() {
 		r.t.Errorf("the drained journal still has %d bytes", size)
 	}
 	r.crash()
-	for _, each := range r.hub.Status().Hosts[0].Destinations {
+	for _, each := range r.hub.AllDestinations() {
 		equal(r.t, "what a restart finds in "+each.Destination.String(), each.Ready+each.Delayed+each.Pending, 0)
 	}
 }

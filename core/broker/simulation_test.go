@@ -424,7 +424,7 @@ func (s *simulation) audit() {
 		present[nameOf(&f.Message)]++
 		s.inspect(&f)
 	}
-	dropped, unexplained := s.hub.Status().Hosts[0].Dropped, 0
+	dropped, unexplained := s.hub.Summary().Hosts[0].Dropped, 0
 	for reason, count := range dropped {
 		unexplained += int(count - s.dropped[reason])
 	}

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/sluicemq/sluice/core/history"
@@ -80,9 +79,8 @@ type HostStatus struct {
 	// One that was for several queues counts once for each.
 	Dropped map[policy.Reason]uint64
 	// Connections are counted by ConnOptions.Protocol.
-	Connections  map[string]int
-	Destinations []DestinationStatus // by name
-	Records      []history.Status
+	Connections map[string]int
+	Records     []history.Status
 }
 
 // Status is the state of the hub.
@@ -99,15 +97,6 @@ func (b *Broker) Summary() Status {
 	status := Status{MemoryBytes: b.budget.Memory(), JournalBytes: b.budget.Disk(), Full: !b.fits(0)}
 	for _, h := range b.allHosts() {
 		status.Hosts = append(status.Hosts, h.status())
-	}
-	return status
-}
-
-// Status is Summary with every destination.
-func (b *Broker) Status() Status {
-	status := b.Summary()
-	for i, host := range status.Hosts {
-		status.Hosts[i].Destinations = slices.Collect(b.Destinations(host.Name, message.Destination{}))
 	}
 	return status
 }
