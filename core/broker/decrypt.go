@@ -66,6 +66,10 @@ func (c *Conn) decryptFor(from store, data []byte, search *messageSearch) []byte
 
 // decryptEntry is decryptFor for a queue, which remembers what could not be shown.
 func (c *Conn) decryptEntry(q *Queue, data []byte, search *messageSearch) []byte {
+	if q.sealer.Key == nil && !message.Sealed(data) { // nearly always, and worth a few percent
+		search.visibility, q.undecryptable = visibility{}, false
+		return data
+	}
 	h := c.host
 	data = c.decryptFor(q, data, search)
 	switch {

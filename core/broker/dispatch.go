@@ -256,7 +256,7 @@ func (s *Session) deliver(q *Queue, e *queue.Entry, data []byte, p Protection, t
 	}
 	event.Tag = s.unacked.add(d)
 	q.Take(e, cursor)
-	if h.history.Follows(q, e) {
+	if h.history.FollowsAny() {
 		h.history.Delivered(q, e, &s.conn.client, s.conn.chains.Out)
 	}
 	q.totals.Delivered++

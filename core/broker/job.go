@@ -149,7 +149,7 @@ func (h *host) moveMessage(j *job, from journal.Entry, m *message.Message) error
 	}
 	h.atomically(func(w *write) {
 		switch {
-		case !h.history.Follows(q, e):
+		case !h.history.FollowsAny():
 		case j.action == Copy:
 			a.moved = h.history.Copied(q, e, m.Destination)
 		case j.action == Replay:

@@ -159,7 +159,9 @@ func (h *host) remove(q *Queue, e *queue.Entry) {
 }
 
 func (h *host) forget(q *Queue, e *queue.Entry) {
-	h.history.Removed(q, e)
+	if h.history.FollowsAny() {
+		h.history.Removed(q, e)
+	}
 	h.journal.Release(e.Ref)
 	q.Remove(e)
 }

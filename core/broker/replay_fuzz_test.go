@@ -145,7 +145,10 @@ func useEverything(t *testing.T, b *broker.Broker, s *broker.Session) {
 	_, _ = s.Send(&message.Message{Destination: message.Destination{Exchange: "x"}})
 	for _, each := range b.AllDestinations() {
 		d := each.Destination
-		for range s.Scan(t.Context(), broker.Search{In: d}) {
+		for _, err := range s.Scan(t.Context(), broker.Search{In: d}) {
+			if err != nil {
+				break // a refusal is as good an end as any
+			}
 		}
 		_, _ = s.Send(&message.Message{Destination: d})
 		_, _ = s.Get(d, nil, false)

@@ -185,7 +185,7 @@ func (h *host) applyOutcome(q *Queue, e *queue.Entry, settlement Settlement, by 
 			h.dropped[policy.Filtered]++
 		}
 		q.totals.Acknowledged++
-		if h.history.Follows(q, e) {
+		if h.history.FollowsAny() {
 			h.history.Acknowledged(q, e, by.user, by.sink)
 		}
 		h.remove(q, e)

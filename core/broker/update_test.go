@@ -11,7 +11,6 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
-
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
@@ -24,7 +23,7 @@ func state(t *testing.T, hub *brokertest.Hub) string {
 	t.Helper()
 	var text strings.Builder
 	for d := range hub.Destinations(naming.DefaultHost, message.Destination{}) {
-		fmt.Fprintln(&text, d.Destination, d.Source, d.Ready, d.Paused, d.Totals.Refused)
+		fmt.Fprintln(&text, d.Destination, d.Source, d.Ready, d.Paused, d.Refused)
 	}
 	exchanges, err := hub.Exchanges(naming.DefaultHost)
 	if err != nil {

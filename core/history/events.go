@@ -15,10 +15,8 @@ import (
 
 // The broker calls these as things happen to an entry. Each does nothing unless the entry is followed.
 
-// Follows reports whether an entry is followed, so that the caller can spare itself the arguments.
-func (r *Recorder) Follows(q Queue, e *queue.Entry) bool {
-	return len(r.tracked) > 0 && r.trackedOf(q, e) != nil
-}
+// FollowsAny reports whether any entry is followed. If not, the caller can spare itself these calls.
+func (r *Recorder) FollowsAny() bool { return len(r.tracked) > 0 }
 
 func (r *Recorder) trackedOf(q Queue, e *queue.Entry) *Tracked {
 	return r.tracked[[2]uint64{q.ID(), e.ID}]
@@ -42,6 +40,9 @@ func (r *Recorder) noteLastStage(q Queue, e *queue.Entry, st Stage) *Tracked {
 
 // Delivered is for an entry that goes to a client, through that client's steps.
 func (r *Recorder) Delivered(q Queue, e *queue.Entry, to *Client, steps pipeline.Chain) {
+	if r.trackedOf(q, e) == nil {
+		return
+	}
 	var details []string
 	if e.Failures > 0 {
 		details = append(details, fmt.Sprintf("attempt %d", int(e.Failures)+1))
@@ -89,9 +90,7 @@ func (r *Recorder) Released(q Queue, e *queue.Entry, user string, delay time.Dur
 
 // Removed is for an entry that goes with no other word on why.
 func (r *Recorder) Removed(q Queue, e *queue.Entry) {
-	if r.Follows(q, e) {
-		r.noteLastStage(q, e, Stage{Event: "deleted"})
-	}
+	r.noteLastStage(q, e, Stage{Event: "deleted"})
 }
 
 // Committed is for an entry of a prepared transaction that becomes next.

@@ -64,11 +64,12 @@ func TestRepairLosesOnlyTheDamagedRecords(t *testing.T) {
 	sender := login(t, hub)
 	for n := range count {
 		sender.send("/queue/a", numbered(n, size))
-		if n == 20 {
+		switch n {
+		case 20:
 			sender.send("/queue/a", "doomed and old")
 			sender.send("/queue/a", "doomed and large"+numbered(0, large))
 			sender.send("/queue/large", numbered(0, large))
-		} else if n == count-2 {
+		case count - 2:
 			sender.send("/queue/a", "doomed and new")
 		}
 	}
