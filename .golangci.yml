@@ -115,10 +115,10 @@ linters:
             - {pkg: github.com/sluicemq/sluice/gateway/internal/manage, desc: manage imports this package}
         below-catalog:
           files:
-            - "${base-path}/gateway/internal/{spec,steps}/**"
+            - "${base-path}/gateway/internal/{spec,steps,flows,hostdata}/**"
             - "!$test"
           deny:
-            - {pkg: github.com/sluicemq/sluice/gateway/internal/catalog, desc: catalog imports spec}
+            - {pkg: github.com/sluicemq/sluice/gateway/internal/catalog, desc: it is above this package}
         endpoint:
           files: ["${base-path}/endpoint/**", "!$test"]
           deny:
@@ -144,6 +144,16 @@ linters:
           allow: [github.com/sluicemq/sluice/core, github.com/sluicemq/sluice/internal, github.com/sluicemq/sluice/protocols]
           deny:
             - {pkg: github.com/sluicemq/sluice, desc: protocols import only core and internal}
+        listeners:
+          files: ["${base-path}/protocols/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/sluicemq/sluice/protocols/amqp/internal
+            - github.com/sluicemq/sluice/protocols/internal
+            - github.com/sluicemq/sluice/protocols/listener
+            - github.com/sluicemq/sluice/protocols/relay
+          deny:
+            - {pkg: github.com/sluicemq/sluice/protocols, desc: listeners share the runner and import no other listener}
         acquisition:
           files: ["${base-path}/acquisition/**", "!$test"]
           list-mode: lax
