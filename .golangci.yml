@@ -76,7 +76,7 @@ linters:
             - {pkg: github.com/sluicemq/sluice/core/broker, desc: the broker imports this package}
         below-features:
           files:
-            - "${base-path}/core/{internal,stream,access,journal,message,naming,pipeline,policy,queue,refusal,regex,route,seal,selector,step,template}/**"
+            - "${base-path}/core/{internal,stream,access,journal,memory,message,naming,pipeline,policy,queue,refusal,regex,route,seal,selector,step,template}/**"
             - "!$test"
           deny:
             - {pkg: github.com/sluicemq/sluice/core/declare, desc: only the broker and channels build on it}
@@ -84,7 +84,7 @@ linters:
             - {pkg: github.com/sluicemq/sluice/core/rekey, desc: only the broker and channels build on it}
         below-state:
           files:
-            - "${base-path}/core/{access,journal,message,naming,pipeline,policy,queue,refusal,regex,route,seal,selector,step,template}/**"
+            - "${base-path}/core/{access,journal,memory,message,naming,pipeline,policy,queue,refusal,regex,route,seal,selector,step,template}/**"
             - "!$test"
           deny:
             - {pkg: github.com/sluicemq/sluice/core/stream, desc: it holds the state of a virtual host}
