@@ -1,9 +1,7 @@
 package main
 
 import (
-	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/sluicemq/sluice/integration/hubtest"
@@ -15,6 +13,8 @@ type server interface {
 	Pid() int
 	Start()
 	Stop()
+	Kill()
+	DataDir() string
 	Signal(os.Signal)
 	Running() bool
 }
@@ -37,6 +37,11 @@ var (
 	quorum    = contender{name: "RabbitMQ quorum", queueType: "quorum", program: rabbitProgram, start: rabbitMQ}
 	activeMQ  = contender{name: "ActiveMQ", program: activeProgram, start: func(t *trial) server { return hubtest.ActiveMQ(t) }}
 )
+
+// configured returns a Sluice contender that starts with a configuration.
+func configured(config string) *contender {
+	return &contender{name: sluice.name, start: func(t *trial) server { return startHub(t, config) }}
+}
 
 // asOlder returns a Sluice contender that runs the binary of -older.
 func (c contender) asOlder() contender {
@@ -74,25 +79,17 @@ func (c contender) launch(t *trial) broker {
 	return broker{server: s, queueType: c.queueType, protocol: c.protocol, startup: time.Since(start)}
 }
 
-// cpu returns the processor time that the broker has used, to a hundredth of a second.
-func (b broker) cpu(t *trial) time.Duration {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", b.Pid()))
-	t.check(err)
-	_, rest, _ := strings.Cut(string(stat), ") ")
-	var user, system time.Duration
-	_, err = fmt.Sscan(strings.Join(strings.Fields(rest)[11:13], " "), &user, &system)
-	t.check(err)
-	return (user + system) * 10 * time.Millisecond
+// reconfigure gives a hub a new configuration, which it must accept.
+func (b broker) reconfigure(t *trial, config string) {
+	hubtest.Contains(t, b.server.(*hubtest.Hub).Reload(config), "configuration reloaded")
 }
 
-// memory returns a field of /proc/PID/status in MiB: VmRSS is the resident size,
-// and VmHWM its peak.
-func (b broker) memory(t *trial, field string) float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", b.Pid()))
-	t.check(err)
-	_, rest, _ := strings.Cut(string(status), field+":")
-	var kib float64
-	_, err = fmt.Sscan(rest, &kib)
-	t.check(err)
-	return kib / 1024
+// readJMSHeaders has a hub group and schedule AMQP messages by their headers.
+func (b broker) readJMSHeaders(t *trial) {
+	const config = "defaults: {jms_headers: true}"
+	if t.binary == "" {
+		b.reconfigure(t, config)
+	} else {
+		b.server.(*hubtest.Hub).Reload(config) // an older binary may lack the setting, and then always reads them
+	}
 }

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"strings"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/sluicemq/sluice/integration/hubtest"
 	"github.com/sluicemq/sluice/internal/api"
 )
@@ -15,6 +13,7 @@ import (
 type trio struct {
 	server
 	follower server
+	third    server
 	sluice   *hubtest.Cluster // nil for RabbitMQ
 }
 
@@ -30,13 +29,13 @@ var (
 	// A quorum queue is led by the node on which it was declared.
 	quorumTrio = contender{name: "RabbitMQ quorum, 3 nodes", queueType: "quorum", start: func(t *trial) server {
 		nodes := hubtest.RabbitMQCluster(t, 3)
-		return trio{server: nodes[0], follower: nodes[1]}
+		return trio{server: nodes[0], follower: nodes[1], third: nodes[2]}
 	}}
 )
 
 func sluiceTrioOf(t *trial, c *hubtest.Cluster) trio {
 	leader := settledLeader(t, c)
-	return trio{leader, c.Others(leader)[0], c}
+	return trio{leader, c.Others(leader)[0], c.Others(leader)[1], c}
 }
 
 // settledLeader waits until every replica has caught up, and returns the node that serves.
@@ -83,20 +82,4 @@ func (l load) replicated(t *trial, b broker) []figure {
 		t.Fatalf("the leader moved during the run")
 	}
 	return []figure{more("clients on the leader, messages a second", direct.Rate), more("clients on another node, messages a second", passedOn.Rate)}
-}
-
-func declare(t *trial, b broker, queues []string) {
-	conn, err := amqp.Dial("amqp://guest:guest@" + b.Addr("amqp"))
-	t.check(err)
-	defer conn.Close()
-	channel, err := conn.Channel()
-	t.check(err)
-	arguments := amqp.Table{}
-	if b.queueType != "" {
-		arguments["x-queue-type"] = b.queueType
-	}
-	for _, queue := range queues {
-		_, err := channel.QueueDeclare(queue, true, false, false, false, arguments)
-		t.check(err)
-	}
 }

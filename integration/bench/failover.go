@@ -1,12 +1,9 @@
 package main
 
 import (
-	"errors"
 	"os"
 	"syscall"
 	"time"
-
-	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 // failover ends the leader of a backlog in both ways, and then checks that all of it is there.
@@ -14,9 +11,7 @@ func (l load) failover(t *trial, b broker) []figure {
 	l.run(t, b, "-mode", "fill")
 	nodes := b.server.(trio)
 	outage := func(queue string, signal os.Signal) float64 {
-		b.server = nodes.awaitWhole(t)
-		declare(t, b, []string{queue})
-		nodes = nodes.awaitWhole(t)
+		nodes = nodes.withQueue(t, b, queue)
 		longest := nodes.outageAfter(t, queue, signal)
 		nodes.Start()
 		return longest.Seconds()
@@ -25,6 +20,27 @@ func (l load) failover(t *trial, b broker) []figure {
 	b.server = nodes.awaitWhole(t)
 	l.run(t, b, "-mode", "drain")
 	return []figure{less("no confirm after SIGKILL, s", killed), less("no confirm after SIGTERM, s", terminated)}
+}
+
+// takeover ends the leader of a long backlog of short messages, and measures what its successor needs.
+func takeover(signal os.Signal) func(*trial, broker, int) []figure {
+	return func(t *trial, b broker, size int) []figure {
+		exactly(size, "-size", "16").run(t, b, "-mode", "fill")
+		nodes := b.server.(trio).withQueue(t, b, "probe")
+		chill(t, nodes.follower, nodes.third)
+		before := readsOf(t, nodes.follower, nodes.third)
+		outage := nodes.outageAfter(t, "probe", signal)
+		read := readsOf(t, nodes.follower, nodes.third).since(before)
+		b.server = nodes.follower
+		return append(read.figures("MiB", mib), less("no confirm, s", outage.Seconds()), share("kept", inspect(t, b.channel(t), "mqload").Messages, size))
+	}
+}
+
+// withQueue declares a queue on the leader, and waits until all three nodes have it.
+func (nodes trio) withQueue(t *trial, b broker, queue string) trio {
+	b.server = nodes.awaitWhole(t)
+	declare(t, b, []string{queue})
+	return nodes.awaitWhole(t)
 }
 
 // outageAfter signals the leader, and returns the longest wait for a confirm on another node until
@@ -48,44 +64,5 @@ func (nodes trio) outageAfter(t *trial, queue string, signal os.Signal) (longest
 		if gone {
 			return longest
 		}
-	}
-}
-
-// A probe sends to a queue of its own, beside the backlog. It connects whenever it must.
-type probe struct {
-	addr, queue string
-	conn        *amqp.Connection
-	channel     *amqp.Channel
-}
-
-func (p *probe) connect() (err error) {
-	p.conn, err = amqp.Dial("amqp://guest:guest@" + p.addr)
-	if err != nil {
-		return err
-	}
-	p.channel, err = p.conn.Channel()
-	if err != nil {
-		return err
-	}
-	return p.channel.Confirm(false)
-}
-
-func (p *probe) send() error {
-	if p.conn == nil {
-		if err := p.connect(); err != nil {
-			return err
-		}
-	}
-	confirm, err := p.channel.PublishWithDeferredConfirm("", p.queue, false, false, amqp.Publishing{DeliveryMode: amqp.Persistent})
-	if err == nil && !confirm.Wait() {
-		return errors.New("the probe was not confirmed")
-	}
-	return err
-}
-
-func (p *probe) close() {
-	if p.conn != nil {
-		p.conn.Close()
-		p.conn = nil
 	}
 }

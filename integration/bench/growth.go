@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/sluicemq/sluice/integration/hubtest"
 )
 
 // A growth workload is given its size already scaled, so it names its own -n.
@@ -14,7 +12,7 @@ import (
 const growthMessages = 200_000
 
 func growthRun(t *trial, b broker, messages int, flags ...string) report {
-	return load{protocol: "amqp", flags: flags}.run(t, b, "-n", fmt.Sprint(max(messages, 1)))
+	return exactly(messages, flags...).run(t, b)
 }
 
 func microseconds(seconds float64, count int) float64 { return seconds * 1e6 / float64(count) }
@@ -24,7 +22,7 @@ func costs(t *trial, b broker, r report) []figure {
 }
 
 func growBacklog(t *trial, b broker, size int) []figure {
-	return load{protocol: "amqp", flags: []string{"-n", fmt.Sprint(size)}}.backlog(t, b)
+	return exactly(size).backlog(t, b)
 }
 
 // growConnections has half of them send to one queue, one message at a time, and the other half consume from it.
@@ -63,10 +61,7 @@ func growGroups(t *trial, b broker, size int) []figure {
 
 // fillAndDrain uses short bodies, so that the figures are those of the hub's bookkeeping.
 func fillAndDrain(t *trial, b broker, size int, flags []string, between func(fill report)) []figure {
-	// An older binary may lack the setting, and then always reads these headers.
-	if log := b.server.(*hubtest.Hub).Reload("defaults: {jms_headers: true}"); t.binary == "" {
-		hubtest.Contains(t, log, "configuration reloaded")
-	}
+	b.readJMSHeaders(t)
 	flags = slices.Concat(flags, []string{"-size", "64", "-mode"})
 	before := b.cpu(t)
 	fill := growthRun(t, b, size, slices.Concat(flags, []string{"fill"})...)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"os/exec"
+	"time"
 
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
@@ -33,11 +34,19 @@ type report struct {
 	CPU     float64 `json:"broker_cpu_us_per_msg"`
 	P50     float64 `json:"p50_ms"`
 	P99     float64 `json:"p99_ms"`
+
+	Confirmed  int    `json:"confirmed"`
+	Received   int    `json:"received"`
+	Duplicated int    `json:"duplicated"`
+	Reordered  int    `json:"reordered"`
+	Corrupt    int    `json:"corrupt"`
+	Error      string `json:"error"`
+	TimedOut   bool   `json:"timed_out"`
 }
 
 func scaled(count int) int { return max(1, int(float64(count)**scale)) }
 
-func (l load) run(t *trial, b broker, flags ...string) report {
+func (l load) command(t *trial, b broker, flags []string) *exec.Cmd {
 	l.protocol = cmp.Or(b.protocol, l.protocol)
 	cmd := exec.Command(hubtest.Build(t, mqloadPackage),
 		"-proto", l.protocol, "-addr", b.Addr(l.protocol), "-queue-type", b.queueType,
@@ -46,9 +55,35 @@ func (l load) run(t *trial, b broker, flags ...string) report {
 		cmd.Args = append(cmd.Args, "-addr", b.Addr("amqps"), "-ca", b.caFile)
 	}
 	cmd.Args = append(append(cmd.Args, l.flags...), flags...)
-	var r report
-	t.check(json.Unmarshal([]byte(hubtest.Output(t, cmd)), &r))
+	return cmd
+}
+
+func (l load) run(t *trial, b broker, flags ...string) (r report) {
+	t.check(json.Unmarshal([]byte(hubtest.Output(t, l.command(t, b, flags))), &r))
 	return r
+}
+
+// attempt is run for work that the broker may refuse, or not finish within limit. What did arrive must be right.
+func (l load) attempt(t *trial, b broker, limit time.Duration, flags ...string) (r report) {
+	result := hubtest.Run(t, l.command(t, b, append([]string{"-limit", limit.String()}, flags...)))
+	if err := json.Unmarshal([]byte(result.Stdout), &r); err != nil || r.Duplicated+r.Reordered+r.Corrupt > 0 {
+		t.Fatalf("mqload: %s%s", result.Stdout, result.Stderr)
+	}
+	return r
+}
+
+// within is attempt, for work that the broker may not refuse.
+func (l load) within(t *trial, b broker, limit time.Duration, flags ...string) report {
+	r := l.attempt(t, b, limit, flags...)
+	if r.Error != "" && !r.TimedOut {
+		t.Fatalf("mqload: %s", r.Error)
+	}
+	return r
+}
+
+// exactly is an AMQP load of a number of messages that is already scaled.
+func exactly(messages int, flags ...string) load {
+	return load{protocol: "amqp", flags: append([]string{"-n", fmt.Sprint(max(messages, 1))}, flags...)}
 }
 
 // once is run on a broker that others will use afterwards: on queues of its own, and

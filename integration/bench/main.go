@@ -25,7 +25,7 @@ import (
 )
 
 var (
-	chosen = flag.String("workloads", "default", "comma-separated `names`, or \"default\", \"messaging\", \"growth\", \"all\" or \"none\"")
+	chosen = flag.String("workloads", "default", "comma-separated `names`, or \"default\", \"messaging\", \"growth\", \"storage\", \"all\" or \"none\"")
 	runs   = flag.Int("runs", 3, "measurements of each broker on each workload")
 	scale  = flag.Float64("scale", 1, "multiplies every message count")
 	peers  = flag.Bool("peers", true, "measure the other brokers too")
@@ -33,6 +33,7 @@ var (
 
 	peerRuns    = flag.Int("peer-runs", 0, "measurements of each other broker, if fewer than -runs")
 	steadyTime  = flag.Duration("steady", 2500*time.Millisecond, "how long a run of a messaging workload is sized to take")
+	bound       = flag.Duration("bound", 2*time.Minute, "how long the measured part of a storage workload may take; it then reports how far it came")
 	resultsFile = flag.String("results", "", "a JSON `file` that keeps each workload's latest results; the table and the chart then have them all")
 	chartFile   = flag.String("chart", "", "write a chart to this SVG `file`")
 	older       = flag.String("older", "", "another Sluice `binary`, which takes turns with this checkout's")
@@ -58,7 +59,7 @@ func usage() {
 		if w.long {
 			name += " *"
 		}
-		log.Printf("  %-19s %s", name, w.title)
+		log.Printf("  %-26s %s", name, w.title)
 	}
 }
 
@@ -67,7 +68,8 @@ func choose(names string) ([]workload, error) {
 	for name := range strings.SplitSeq(names, ",") {
 		before := len(list)
 		for _, w := range workloads {
-			if name == w.name || name == "all" || name == "default" && !w.long || name == "messaging" && w.shared || name == "growth" && w.grow != nil && !w.huge {
+			if name == w.name || name == "all" || name == "default" && !w.long || name == "messaging" && w.shared || name == "growth" && w.grow != nil && !w.huge ||
+				name == "storage" && w.storage {
 				list = append(list, w)
 			}
 		}
@@ -83,8 +85,8 @@ func bench() error {
 	if err != nil {
 		return err
 	}
-	if *runs < 1 || *scale <= 0 || *steadyTime <= 0 || flag.NArg() > 0 {
-		return errors.New("-runs, -scale and -steady must be positive, and there are no arguments; see -help")
+	if *runs < 1 || *scale <= 0 || *steadyTime <= 0 || *bound <= 0 || flag.NArg() > 0 {
+		return errors.New("-runs, -scale, -steady and -bound must be positive, and there are no arguments; see -help")
 	}
 	if *older != "" {
 		if *resultsFile != "" || *chartFile != "" || *soakTime > 0 {

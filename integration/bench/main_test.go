@@ -19,3 +19,11 @@ func TestAnOlderBinaryTakesTurnsInEveryKindOfWorkload(t *testing.T) {
 		}
 	}
 }
+
+func TestEachNameChoosesOneWorkload(t *testing.T) {
+	for _, w := range workloads {
+		if list, err := choose(w.name); err != nil || len(list) != 1 {
+			t.Errorf("%q chooses %d workloads: %v", w.name, len(list), err)
+		}
+	}
+}

@@ -12,13 +12,20 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluicemq/sluice/integration/hubtest"
 	"github.com/sluicemq/sluice/internal/api"
 )
 
 // ask makes a request such as "GET /messages" of a hub's API.
 func (b broker) ask(line, body string, answer io.Writer) error {
+	return b.askWith(line, strings.NewReader(body), answer)
+}
+
+func (b broker) askWith(line string, body io.Reader, answer io.Writer) error {
 	method, path, _ := strings.Cut(line, " ")
-	request, err := http.NewRequestWithContext(context.Background(), method, "http://guest:guest@"+b.Addr("http")+api.Prefix+path, strings.NewReader(body))
+	ctx, cancel := context.WithTimeout(context.Background(), hubtest.Patience)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, "http://guest:guest@"+b.Addr("http")+api.Prefix+path, body)
 	if err != nil {
 		return err
 	}
@@ -36,9 +43,8 @@ func (b broker) ask(line, body string, answer io.Writer) error {
 }
 
 // manage measures an operator's work on a long queue, while another queue is in use.
-func (l load) manage(t *trial, b broker) []figure {
-	l.run(t, b, "-mode", "fill")
-	count := scaled(l.messages)
+func manage(t *trial, b broker, count int) []figure {
+	exactly(count).run(t, b, "-mode", "fill")
 	send := func() error { return b.ask("POST /messages?destination=other", "x", io.Discard) }
 	t.check(send())
 
@@ -56,15 +62,15 @@ func (l load) manage(t *trial, b broker) []figure {
 		{"export", func() error { return b.ask("GET /messages/export?destination=mqload", "", &exported) }},
 		{"move", func() error { return b.ask("POST /messages/move", `{"destination": "mqload", "to": "moved"}`, &moved) }},
 	} {
+		chill(t, b)
 		// Writing 5 sets the peak resident size back to the present one.
 		t.check(os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", b.Pid()), []byte("5"), 0))
 		before, start := b.memory(t, "VmRSS"), time.Now()
-		slowest, err := slowestDuring(work.do, send)
-		t.check(err)
+		slowest := slowestDuring(t, send, func() { t.check(work.do()) })
 		if work.name != "idle" {
 			figures = append(figures, less(work.name+", s", time.Since(start).Seconds()), less(work.name+", MiB added", b.memory(t, "VmHWM")-before))
 		}
-		figures = append(figures, less(work.name+", slowest send to another queue, ms", slowest.Seconds()*1000))
+		figures = append(figures, milliseconds(work.name+", slowest send to another queue", slowest))
 	}
 
 	var page, none api.MessagePage
@@ -74,24 +80,6 @@ func (l load) manage(t *trial, b broker) []figure {
 		t.Fatalf("of %d messages, the first page had %d, the selector picked %d, %d were exported and %d moved", count, len(page.Messages), len(none.Messages), exported, changed.Messages)
 	}
 	return figures
-}
-
-// slowestDuring repeats probe for as long as work takes.
-func slowestDuring(work, probe func() error) (slowest time.Duration, err error) {
-	ended := make(chan error, 1)
-	go func() { ended <- work() }()
-	for {
-		start := time.Now()
-		if err := probe(); err != nil {
-			return 0, err
-		}
-		slowest = max(slowest, time.Since(start))
-		select {
-		case err := <-ended:
-			return slowest, err
-		case <-time.After(5 * time.Millisecond):
-		}
-	}
 }
 
 type lineCount int

@@ -5,10 +5,8 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io"
-	"io/fs"
 	"log"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -158,17 +156,4 @@ func scrape(t *trial, hub *hubtest.Hub) map[string]float64 {
 		t.Fatalf("/metrics answered %s, with no figures", response.Status)
 	}
 	return metrics
-}
-
-// folderSize leaves out the files that go while it looks.
-func folderSize(dir string) (bytes float64) {
-	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil {
-			if info, err := entry.Info(); err == nil {
-				bytes += float64(info.Size())
-			}
-		}
-		return nil
-	})
-	return bytes
 }

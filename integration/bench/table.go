@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 )
@@ -19,6 +20,13 @@ type figure struct {
 // more makes a figure that is better when higher, and less one that is better when lower.
 func more(name string, value float64) figure { return figure{name, value, true} }
 func less(name string, value float64) figure { return figure{name, value, false} }
+
+// share makes a figure of how much of the work was done.
+func share(name string, done, all int) figure {
+	return more(name+", %", 100*float64(done)/float64(all))
+}
+
+func milliseconds(name string, d time.Duration) figure { return less(name+", ms", d.Seconds()*1000) }
 
 func (f figure) String() string { return f.Name + ": " + number(f.Value) }
 
@@ -55,6 +63,14 @@ func number(v float64) string {
 	return fmt.Sprintf("%.3g", v)
 }
 
+// ratio leaves the cell empty after a division by zero.
+func ratio(v float64) string {
+	if math.IsNaN(v) || math.IsInf(v, 0) {
+		return ""
+	}
+	return number(v)
+}
+
 // advantage is how many times better ours is than theirs.
 func (f figure) advantage(ours, theirs float64) float64 {
 	if f.MoreIsBetter {
@@ -76,9 +92,9 @@ func markdown(records []record) string {
 			}
 			for _, other := range others {
 				if their, theirText := other.summary(i); r.Growth {
-					row(&growth, title, f.Name, ourText, theirText, number(their/our))
+					row(&growth, title, f.Name, ourText, theirText, ratio(their/our))
 				} else {
-					row(&beside, title, f.Name, ourText, other.Broker, theirText, number(f.advantage(our, their)))
+					row(&beside, title, f.Name, ourText, other.Broker, theirText, ratio(f.advantage(our, their)))
 				}
 			}
 		}

@@ -31,16 +31,29 @@ func try(interrupt <-chan os.Signal, measure func(*trial)) error {
 
 // do is try, but leaves running what work has started.
 func (t *trial) do(interrupt <-chan os.Signal, work func(*trial)) error {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		work(t)
-	}()
 	select {
-	case <-done:
+	case <-t.background(func() { work(t) }):
 		return t.err
 	case <-interrupt:
 		return errInterrupted
+	}
+}
+
+// background starts work, which may end the trial. The channel is closed when it has ended.
+func (t *trial) background(work func()) <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		work()
+	}()
+	return done
+}
+
+// await waits for work in the background, and ends the trial if that has failed.
+func (t *trial) await(done <-chan struct{}) {
+	<-done
+	if t.Failed() {
+		runtime.Goexit()
 	}
 }
 

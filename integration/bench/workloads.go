@@ -20,6 +20,8 @@ type workload struct {
 	grow func(t *trial, b broker, size int) []figure
 	size int
 	huge bool // left out of -workloads growth
+
+	storage bool // in -workloads storage
 }
 
 // messaging is a workload that counts messages a second.
@@ -28,7 +30,7 @@ func messaging(name, title string, l load, peers ...contender) workload {
 	return workload{name: name, title: title, peers: peers, shared: true, charted: rateFigure, measure: l.steady}
 }
 
-var workloads = []workload{
+var workloads = append([]workload{
 	messaging("amqp", "AMQP, 1 KiB", load{messages: 5000}, quorum, classic),
 	messaging("stomp", "STOMP, 1 KiB", load{protocol: "stomp", messages: 2000}, classic, activeMQ),
 	{
@@ -86,10 +88,6 @@ var workloads = []workload{
 		name: "backlog", title: "Backlog of 1,000,000", peers: []contender{quorum, classic}, long: true, charted: peakFigure,
 		measure: load{protocol: "amqp", messages: 1_000_000}.backlog,
 	},
-	{
-		name: "manage", title: "Browse, export and move 1,000,000 of 1 KiB", long: true,
-		measure: load{protocol: "amqp", messages: 1_000_000}.manage,
-	},
 	{name: "grow-backlog", title: "Messages queued", long: true, huge: true, size: 1_000_000, grow: growBacklog},
 	{name: "grow-connections", title: "Connections", long: true, size: 1000, grow: growConnections},
 	{name: "grow-queues", title: "Queues", long: true, size: 1000, grow: growQueues},
@@ -109,4 +107,4 @@ var workloads = []workload{
 		name: "failover-1m", title: "Failover with a backlog of 1,000,000", ours: &sluiceTrio, peers: []contender{quorumTrio}, long: true,
 		measure: load{protocol: "amqp", messages: 1_000_000}.failover,
 	},
-}
+}, storageWorkloads()...)

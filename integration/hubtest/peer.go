@@ -52,6 +52,9 @@ func (p *Peer) Addr(protocol string) string { return loopback(p.ports[protocol])
 // AMQPURL returns the URL at which guest reaches the default virtual host.
 func (p *Peer) AMQPURL() string { return "amqp://guest:guest@" + p.Addr("amqp") + "/" }
 
+// DataDir returns the folder in which the broker stores messages.
+func (p *Peer) DataDir() string { return filepath.Join(p.dir, "data") }
+
 // Start starts the broker, again after Stop or Kill, and waits for its listeners.
 func (p *Peer) Start() {
 	p.t.Helper()

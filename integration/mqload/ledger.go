@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// A body is producer (2 bytes), sequence (4), send time (8), filler, and the sequence's last byte.
+// A body is producer (2 bytes), sequence (4), the time when it is due (8), filler, and the sequence's last byte.
 const (
 	stampSize    = 14
 	smallestBody = 16
@@ -23,13 +23,16 @@ func newBody() []byte {
 func stamp(body []byte, producer, seq int) {
 	be.PutUint16(body, uint16(producer))
 	be.PutUint32(body[2:], uint32(seq))
-	be.PutUint64(body[6:], uint64(time.Now().UnixNano()))
+	be.PutUint64(body[6:], uint64(time.Now().Add(holdOf(ordinal(producer, seq))).UnixNano()))
 	body[len(body)-1] = byte(seq)
 }
 
+// ordinal numbers the messages of all producers.
+func ordinal(producer, seq int) int { return producer + seq**producers }
+
 // route returns the number of the binding, or else of the queue, that a message is sent to.
 func route(producer, seq int) int {
-	n := producer + seq**producers
+	n := ordinal(producer, seq)
 	if *bindings > 0 {
 		return n % *bindings
 	}
@@ -43,7 +46,7 @@ type ledger struct {
 	model     []byte
 	expected  int
 	seen      []bool // by copy, producer and sequence
-	last      []int  // by queue and producer; nil if consumers compete, and so may overtake each other
+	last      []int  // by queue, producer and priority; nil if messages may overtake each other
 	latencies []time.Duration
 	first     chan struct{} // closed at the first delivery
 }
@@ -54,8 +57,11 @@ func newLedger() *ledger {
 		l.expected *= *consumers
 	}
 	l.seen = make([]bool, l.expected)
-	if *consumers <= *queues {
-		l.last = make([]int, *queues**producers)
+	if *only >= 0 {
+		l.expected = (l.expected - *only + *queues - 1) / *queues
+	}
+	if *consumers <= *queues && *subscriptions == 1 && *jitter == 0 && !*together {
+		l.last = make([]int, *queues**producers*max(*priorities, 1))
 	}
 	return l
 }
@@ -83,14 +89,14 @@ func (l *ledger) record(consumer int, body []byte) bool {
 		l.Duplicated++
 		return true
 	case l.last != nil:
-		last := &l.last[from**producers+producer]
+		last := &l.last[(from**producers+producer)*max(*priorities, 1)+priorityOf(ordinal(producer, seq))]
 		if seq < *last {
 			l.Reordered++
 		}
 		*last = seq
 	}
 	l.seen[at] = true
-	if *mode == "flow" && seq%8 == 0 {
+	if (*mode == "flow" || holdsBack()) && seq%8 == 0 {
 		l.latencies = append(l.latencies, time.Since(time.Unix(0, int64(be.Uint64(body[6:])))))
 	}
 	l.Received++

@@ -22,6 +22,9 @@ func queueName(n int) string {
 	return *queue + "-" + strconv.Itoa(n)
 }
 
+// waitingQueue is where messages with a -ttl expire.
+func waitingQueue() string { return *queue + "-waiting" }
+
 func field(name, value string) string { return short(name) + "S" + long(value) }
 
 // manageAMQP does work on a connection of its own, and waits until the broker has done it too.
@@ -44,6 +47,13 @@ func (c *amqpClient) declare() {
 	if *queueType != "" {
 		arguments = field("x-queue-type", *queueType)
 	}
+	if *ttl > 0 {
+		deadLetters := field("x-dead-letter-exchange", "") + field("x-dead-letter-routing-key", *queue)
+		c.frame(1, 1, method(queueDeclare, "\x00\x00"+short(waitingQueue())+durableNoWait+long(arguments+deadLetters)))
+	}
+	if *priorities > 0 {
+		arguments += short("x-max-priority") + "I" + string(be.AppendUint32(nil, uint32(*priorities-1)))
+	}
 	bind := func(n int, key string) {
 		c.frame(1, 1, method(queueBind, "\x00\x00"+short(queueName(n))+short(topicExchange)+short(key)+bindNoWait+long("")))
 	}
@@ -59,6 +69,9 @@ func (c *amqpClient) declare() {
 }
 
 func (c *amqpClient) deleteQueues() {
+	if *ttl > 0 {
+		c.frame(1, 1, method(queueDelete, "\x00\x00"+short(waitingQueue())+deleteNoWait))
+	}
 	for n := range *queues {
 		c.frame(1, 1, method(queueDelete, "\x00\x00"+short(queueName(n))+deleteNoWait))
 	}
@@ -71,7 +84,13 @@ func (c *amqpClient) subscribe() {
 		arguments = field("x-selector", fmt.Sprintf("label = '%s'", *label))
 	}
 	for n := c.number % *queues; n < *queues; n += *consumers {
-		c.frame(1, 1, method(basicConsume, "\x00\x00"+short(queueName(n))+short(strconv.Itoa(n))+consumeNoWait+long(arguments)))
+		if *only >= 0 && n != *only {
+			continue
+		}
+		for i := range *subscriptions {
+			tag := strconv.Itoa(n + i**queues)
+			c.frame(1, 1, method(basicConsume, "\x00\x00"+short(queueName(n))+short(tag)+consumeNoWait+long(arguments)))
+		}
 	}
 }
 
@@ -80,6 +99,8 @@ func appendPublish(b []byte, route int) []byte {
 	switch {
 	case *bindings > 0:
 		key += "." + strconv.Itoa(route) + ".new"
+	case *ttl > 0:
+		exchange, key = "", waitingQueue()
 	case !*topic:
 		exchange, key = "", queueName(route)
 	}
@@ -90,13 +111,13 @@ func appendPublish(b []byte, route int) []byte {
 
 // appendHeader appends the content header of the nth message of all.
 func appendHeader(b []byte, n int) []byte {
-	const hasHeaders, hasDeliveryMode = 0x2000, 0x1000
+	const hasHeaders, hasDeliveryMode, hasPriority, hasExpiration = 0x2000, 0x1000, 0x0800, 0x0100
 	headers, deliveryMode := "", byte(1)
 	if *groups > 0 {
 		headers += field("JMSXGroupID", strconv.Itoa(n%*groups))
 	}
 	if *delay > 0 {
-		headers += field("AMQ_SCHEDULED_DELAY", strconv.FormatInt(delay.Milliseconds(), 10))
+		headers += field("AMQ_SCHEDULED_DELAY", strconv.FormatInt(holdOf(n).Milliseconds(), 10))
 	}
 	if *label != "" {
 		headers += field("label", *label)
@@ -105,8 +126,18 @@ func appendHeader(b []byte, n int) []byte {
 		deliveryMode = 2
 	}
 	b = be.AppendUint64(append(b, 0, 60, 0, 0), uint64(*size))
-	if headers == "" {
-		return append(be.AppendUint16(b, hasDeliveryMode), deliveryMode)
+	flagsAt, flags := len(b), uint16(hasDeliveryMode)
+	b = append(b, 0, 0)
+	if headers != "" {
+		b, flags = append(b, long(headers)...), flags|hasHeaders
 	}
-	return append(append(be.AppendUint16(b, hasHeaders|hasDeliveryMode), long(headers)...), deliveryMode)
+	b = append(b, deliveryMode)
+	if *priorities > 0 {
+		b, flags = append(b, byte(priorityOf(n))), flags|hasPriority
+	}
+	if *ttl > 0 {
+		b, flags = append(b, short(strconv.FormatInt(holdOf(n).Milliseconds(), 10))...), flags|hasExpiration
+	}
+	be.PutUint16(b[flagsAt:], flags)
+	return b
 }
