@@ -17,6 +17,7 @@ import (
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/seal"
+	"github.com/sluicemq/sluice/core/search"
 	"github.com/sluicemq/sluice/core/step"
 )
 
@@ -32,7 +33,7 @@ func (c client) bodies(in message.Destination) (all []string) {
 	c.t.Helper()
 	synctest.Wait()
 	must(c.t, c.Ensure(in))
-	for _, f := range c.scan(broker.Search{In: in}) {
+	for _, f := range c.scan(search.Query{In: in}) {
 		all = append(all, string(f.Message.Body))
 	}
 	return all
@@ -114,7 +115,7 @@ func TestAnImportIsWholeOrNothingWhereverACrashCutsIt(t *testing.T) {
 		hub := brokertest.New(t, queues(map[string]policy.Settings{"jobs": {Audit: &twoHours}}), tiny)
 		c := guest(t, hub)
 		c.send(text(jobs, "old"))
-		old := c.scan(broker.Search{In: jobs})[0].ID
+		old := c.scan(search.Query{In: jobs})[0].ID
 		_, start, _ := hub.Disk("/").Bounds()
 		adding := c.BeginImport()
 		var whole []string
@@ -287,7 +288,7 @@ func TestWhatAnImportOrAPreparedTransactionHasTooManyBecomesDeadLetters(t *testi
 			must(t, adding.Add(text(jobs, body), 0))
 		}
 		must(t, adding.Commit())
-		must(t, c.importOne(text(jobs, "in place of 1"), c.scan(broker.Search{In: jobs})[0].ID))
+		must(t, c.importOne(text(jobs, "in place of 1"), c.scan(search.Query{In: jobs})[0].ID))
 
 		tx := c.Begin()
 		_, err := tx.Send(text(jobs, "4"))

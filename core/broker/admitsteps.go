@@ -22,6 +22,9 @@ import (
 // maxRedirects is how many destinations' steps may pass a message on, one to the next.
 const maxRedirects = 32
 
+// resultsPerTurn is how many of the messages that steps have made of one are routed in one turn with the lock.
+const resultsPerTurn = 512
+
 // An actor is a user who passes on another's message, by a move or a dead-letter exchange. user is nil if the account is gone.
 type actor struct{ user *access.User }
 
@@ -38,7 +41,7 @@ func (a *admission) senderChain(m *message.Message, rules *originRules) pipeline
 	case rules.sent:
 		return a.session.conn.chains.In
 	case annotation.Of(m).OwesSender:
-		return a.host.chainOfSender(m)
+		return a.host.flows.ChainOfSender(m)
 	}
 	return nil
 }
@@ -123,7 +126,7 @@ func (a *admission) unlockAndRunSteps(chain pipeline.NamedChain, m *message.Mess
 	derived := annotation.DerivationOf(&plain)
 	var ifOnCourse string
 	for i, each := range results {
-		if (i+1)%batchSize == 0 {
+		if (i+1)%resultsPerTurn == 0 {
 			h.yieldLock()
 		}
 		if i > 0 || each.Serial != m.Serial {

@@ -16,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/seal"
+	"github.com/sluicemq/sluice/core/search"
 	"github.com/sluicemq/sluice/core/step"
 )
 
@@ -74,7 +75,7 @@ func TestAChainThatAMessageHasPassedDoesNotRunAgain(t *testing.T) {
 		c.change(broker.Change{Action: broker.Replay, In: dead}, 1, 0)
 		c.holds(message.Queue("job.plain"), "y!")
 
-		exported := c.scan(broker.Search{In: jobs})[0].Message
+		exported := c.scan(search.Query{In: jobs})[0].Message
 		must(t, c.importOne(&exported, 0))
 		c.send(exported.Clone()) // a client's is a new message, whatever it has copied
 		c.holds(jobs, "x!", "x!", "x!!")
@@ -120,7 +121,7 @@ func TestWhatAFlowsStepsRejectedPassesThemWhenReplayed(t *testing.T) {
 				c := guest(t, hub.Crash())
 				equal(t, "the refusal", c.alter(broker.Change{Action: broker.Replay, In: dead}).Refusal, "/queue/jobs: step split rejected the message: it has a bad word")
 
-				letter := c.scan(broker.Search{In: dead})[0]
+				letter := c.scan(search.Query{In: dead})[0]
 				corrected := &letter.Message
 				corrected.Body = []byte("one two")
 				if !keepsAnnotations {

@@ -21,9 +21,9 @@ func (h *host) browse(c *Consumer, search *messageSearch) {
 				search.missing = e.Ref
 				return
 			}
-			data = conn.decryptEntry(q, data, search)
-			if search.err != nil || c.exposes(&search.visibility) {
-				c.revoke(q.undelivered(cmp.Or(search.err, errClearLink)))
+			data = conn.openEntry(q, data, search)
+			if search.Err != nil || c.exposes(&search.Visibility) {
+				c.revoke(q.undelivered(cmp.Or(search.Err, errClearLink)))
 				return
 			}
 			matches, known := data != nil, true
@@ -41,7 +41,7 @@ func (h *host) browse(c *Consumer, search *messageSearch) {
 				c.credit--
 				event := Event{
 					Kind: Browsed, Session: c.session, Consumer: c, ID: e.ID, Redelivered: e.Redelivered, Failures: e.Failures,
-					Data: data, Protection: search.Protection, barrier: q.syncPosition(),
+					Data: data, Protection: Protection{search.Sealer}, barrier: q.SyncPosition(),
 				}
 				if c.selector != nil {
 					event.about = new(h.subjectOf(q, e))

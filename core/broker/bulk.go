@@ -13,6 +13,7 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/search"
 	"github.com/sluicemq/sluice/core/selector"
 )
 
@@ -168,33 +169,30 @@ type plan struct {
 
 func (s *Session) plan(ctx context.Context, change Change) (plan, error) {
 	p := plan{loads: map[message.Destination]load{}}
-	sc := &scanner{
-		session: s, search: Search{In: change.In, Selector: change.Selector, IDs: change.IDs},
-		withMessages: change.Selector != nil || change.Action == Replay || s.mayMissMessages(),
-	}
-	err := sc.run(ctx, func(f *Found) bool {
+	withMessages := change.Selector != nil || change.Action == Replay || s.mayMissMessages()
+	err := search.Each(ctx, &s.Searcher, search.Query{In: change.In, Selector: change.Selector, IDs: change.IDs}, withMessages, func(f *search.Match) bool {
 		p.Encrypted = p.Encrypted || f.Encrypted
-		to, eligible := change.To, f.entry.State().Queued() && f.State != "expired"
+		to, eligible := change.To, f.Entry.State().Queued() && f.State != "expired"
 		switch change.Action {
 		case Replay:
-			to = rewrite.DiedAt(&f.stored)
+			to = rewrite.DiedAt(&f.Stored)
 			eligible = eligible && to != message.Destination{} && to != change.In
 		case DeliverNow:
 			eligible = f.State == "delayed" && eligible
 		case Delete:
-			eligible = eligible && !f.notReader
+			eligible = eligible && !f.NotReader
 		case Move, Copy:
 		}
-		stopped := change.Action == Replay && rewrite.WasStopped(&f.stored)
+		stopped := change.Action == Replay && rewrite.WasStopped(&f.Stored)
 		if !eligible || stopped && f.Withheld != nil || to != (message.Destination{}) && !s.mayMove(f, to) {
 			p.Left++
 			return true
 		}
-		size := int64(f.entry.BodySize)
+		size := int64(f.Entry.BodySize)
 		p.Messages, p.Bytes = p.Messages+1, p.Bytes+size
 		p.direct = p.direct || !stopped
 		if !change.DryRun {
-			p.keys = append(p.keys, f.key())
+			p.keys = append(p.keys, f.Key())
 		}
 		if change.Action != Delete && change.Action != DeliverNow {
 			sum, known := p.loads[to]
@@ -215,7 +213,7 @@ func (h *host) undoDeadLetter(m *message.Message) {
 	rewrite.UndoDeadLetter(m)
 	// One without annotations, as from a file that was written by hand, tells by the step's name whose it was.
 	named := func(s *pipeline.Step) bool { return s.Name == stoppedBy.String() }
-	if m.Annotations == "" && slices.ContainsFunc(h.chainOfSender(m), named) && !slices.ContainsFunc(h.config.ChainAt(m.Destination).Steps, named) {
+	if m.Annotations == "" && slices.ContainsFunc(h.flows.ChainOfSender(m), named) && !slices.ContainsFunc(h.config.ChainAt(m.Destination).Steps, named) {
 		annotation.Change(m, func(n *annotation.Annotations) { n.OwesSender = true })
 	}
 }
@@ -272,4 +270,26 @@ func (c *Conn) checkBypasses(ahead routes) error {
 		return refused
 	}
 	return nil
+}
+
+// mayMove refuses to move a message that the user may not read to an encrypted destination, where the user could.
+func (s *Session) mayMove(f *search.Match, to message.Destination) bool {
+	if !f.NotReader || slices.Contains(f.Label.Readers, to) {
+		return true
+	}
+	h := s.enter()
+	defer s.leave()
+	return h.sealerAt(to).Key == nil
+}
+
+// mayMissMessages reports whether some messages of a queue that the user may read could be hidden from it.
+func (c *Conn) mayMissMessages() bool {
+	sealed := c.host.keys.Any() || c.host.keys.AnyAbsent()
+	return len(c.chains.Out) > 0 || sealed && !c.options.User.HasEveryRight()
+}
+
+func (s *Session) mayMissMessages() bool {
+	s.enter()
+	defer s.leave()
+	return s.conn.mayMissMessages()
 }

@@ -16,23 +16,24 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/search"
 )
 
-// listing returns body:state for each message that a search finds, and their places.
-func (c client) listing(search broker.Search) (string, []broker.Place) {
+// listing returns body:state for each message that a query finds, and their places.
+func (c client) listing(query search.Query) (string, []search.Place) {
 	c.t.Helper()
 	var words []string
-	var places []broker.Place
-	for f, err := range c.Scan(c.t.Context(), search) {
+	var places []search.Place
+	for f, err := range c.Scan(c.t.Context(), query) {
 		must(c.t, err)
 		words, places = append(words, fmt.Sprintf("%.8s:%s", f.Message.Body, f.State)), append(places, f.Place)
 	}
 	return strings.Join(words, " "), places
 }
 
-func (c client) sees(search broker.Search, want string) []broker.Place {
+func (c client) sees(query search.Query, want string) []search.Place {
 	c.t.Helper()
-	got, places := c.listing(search)
+	got, places := c.listing(query)
 	equal(c.t, "the listing", got, want)
 	return places
 }
@@ -63,13 +64,13 @@ func TestAScanShowsEveryStateAndWhoHoldsAMessage(t *testing.T) {
 		c.send(text(jobs, "a", message.GroupProperty, "g"), text(jobs, "b"), text(jobs, "c", message.GroupProperty, "g"), scheduled("d"), text(jobs, "e"))
 		c.subscribe(broker.SubscribeOptions{Source: jobs, Prefetch: 2, Label: "worker"})
 		must(t, c.Begin().Settle(broker.Settlement{Tag: c.expect("a", "b")[1].Tag}))
-		places := c.sees(broker.Search{In: jobs}, "a:unacknowledged b:transaction c:waiting d:delayed e:visible")
-		c.sees(broker.Search{Selector: where(t, "JMS_BEA_State = 'ordered'")}, "c:waiting")
-		c.sees(broker.Search{In: jobs, From: places[2]}, "d:delayed e:visible")
-		c.sees(broker.Search{In: jobs, From: places[2], Backward: true}, "b:transaction a:unacknowledged")
-		for f, err := range c.Scan(t.Context(), broker.Search{IDs: []uint64{places[0].ID}}) {
+		places := c.sees(search.Query{In: jobs}, "a:unacknowledged b:transaction c:waiting d:delayed e:visible")
+		c.sees(search.Query{Selector: where(t, "JMS_BEA_State = 'ordered'")}, "c:waiting")
+		c.sees(search.Query{In: jobs, From: places[2]}, "d:delayed e:visible")
+		c.sees(search.Query{In: jobs, From: places[2], Backward: true}, "b:transaction a:unacknowledged")
+		for f, err := range c.Scan(t.Context(), search.Query{IDs: []uint64{places[0].ID}}) {
 			must(t, err)
-			equal(t, "the holder", f.Holder, broker.Holder{User: "guest", Connection: c.Conn().ID(), Remote: "192.0.2.1:5", Consumer: "worker"})
+			equal(t, "the holder", f.Holder, search.Holder{User: "guest", Connection: c.Conn().ID(), Remote: "192.0.2.1:5", Consumer: "worker"})
 		}
 	})
 }
@@ -81,12 +82,12 @@ func TestAScanGoesThroughPrioritiesQueuesAndPagesInBothDirections(t *testing.T) 
 		for i := range 1500 {
 			c.send(&message.Message{Destination: message.Queue(fmt.Sprint("q", i%2)), Priority: message.PriorityOf(uint8(i % 3)), Body: make([]byte, 100+i%7*100)})
 		}
-		_, forward := c.listing(broker.Search{})
+		_, forward := c.listing(search.Query{})
 		equal(t, "the number found", len(forward), 1500)
-		_, backward := c.listing(broker.Search{Backward: true})
+		_, backward := c.listing(search.Query{Backward: true})
 		slices.Reverse(backward)
 		equal(t, "whether both directions agree", slices.Equal(forward, backward), true)
-		_, rest := c.listing(broker.Search{From: forward[700]})
+		_, rest := c.listing(search.Query{From: forward[700]})
 		equal(t, "whether it goes on from a place", slices.Equal(rest, forward[701:]), true)
 	})
 }
@@ -98,7 +99,7 @@ func TestAScanShowsOnlyWhatTheUserMayRead(t *testing.T) {
 		reader.Read = []string{"/queue/results"}
 		must(t, hub.Users.Replace(access.Config{Users: map[string]access.Account{"reader": reader}}))
 		c := connect(t, hub, broker.ConnOptions{User: hub.Users.Lookup("reader")})
-		c.sees(broker.Search{}, "mine:visible")
+		c.sees(search.Query{}, "mine:visible")
 		_, err := c.Change(t.Context(), broker.Change{Action: broker.Delete, In: jobs})
 		refused(t, err, refusal.Forbidden)
 		_, err = c.Change(t.Context(), broker.Change{Action: broker.Move, In: results, To: jobs})
@@ -126,7 +127,7 @@ func TestAMoveKeepsGroupOrderResetsTheCountAndLeavesWhatIsInFlight(t *testing.T)
 		moved := guest(t, hub).from(results).expect("first", "second")[0]
 		equal(t, "the count of failures", moved.Failures, 0)
 		equal(t, "the destination", moved.Destination, results)
-		c.sees(broker.Search{In: jobs}, "held:unacknowledged")
+		c.sees(search.Query{In: jobs}, "held:unacknowledged")
 	})
 }
 
@@ -159,7 +160,7 @@ func TestAScheduledMessageCanBeCancelledOrReleased(t *testing.T) {
 	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(scheduled("a"), scheduled("b"), scheduled("c"))
-		places := c.sees(broker.Search{In: jobs, Selector: where(t, "JMS_SLUICE_State = 'delayed'")}, "a:delayed b:delayed c:delayed")
+		places := c.sees(search.Query{In: jobs, Selector: where(t, "JMS_SLUICE_State = 'delayed'")}, "a:delayed b:delayed c:delayed")
 		c.change(broker.Change{Action: broker.Delete, In: jobs, IDs: []uint64{places[0].ID}}, 1, 0)
 		c.change(broker.Change{Action: broker.DeliverNow, In: jobs, IDs: []uint64{places[2].ID}}, 1, 0)
 		c = guest(t, hub.Crash()).from(jobs)
@@ -178,14 +179,14 @@ func TestAReleasedMessageIsNotHeldBackAgain(t *testing.T) {
 		c.send(scheduled("a"), series)
 		c.change(broker.Change{Action: broker.DeliverNow, In: jobs}, 2, 0)
 		time.Sleep(2 * time.Second)
-		c.sees(broker.Search{In: jobs}, "a:visible series:visible series:delayed")
-		for f, err := range c.Scan(t.Context(), broker.Search{In: jobs}) {
+		c.sees(search.Query{In: jobs}, "a:visible series:visible series:delayed")
+		for f, err := range c.Scan(t.Context(), search.Query{In: jobs}) {
 			if err != nil || f.Message.DeliverAt.After(time.Now()) != (f.State == "delayed") {
 				t.Errorf("an export would have %+v, %v", f, err)
 			}
 		}
 		c.change(broker.Change{Action: broker.Move, In: jobs, To: results}, 3, 0)
-		c.sees(broker.Search{In: results}, "a:visible series:visible series:delayed")
+		c.sees(search.Query{In: results}, "a:visible series:visible series:delayed")
 	})
 }
 
@@ -242,7 +243,7 @@ func TestPausedInsertionWithholdsWhatFallsDue(t *testing.T) {
 		must(t, c.Pause(jobs, policy.Insertion))
 		refused(t, c.try(text(jobs, "no")), refusal.Full)
 		time.Sleep(2 * time.Hour)
-		c.sees(broker.Search{In: jobs}, "visible:visible later:paused")
+		c.sees(search.Query{In: jobs}, "visible:visible later:paused")
 		c = guest(t, hub.Restart()).from(jobs)
 		c.expect("visible")
 		must(t, c.Resume(jobs, policy.Insertion))
@@ -315,7 +316,7 @@ func TestAnImportKeepsTheSenderAndCanReplace(t *testing.T) {
 	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(jobs, "old"))
-		id := c.sees(broker.Search{In: jobs}, "old:visible")[0].ID
+		id := c.sees(search.Query{In: jobs}, "old:visible")[0].ID
 		edited := &message.Message{Destination: jobs, Sender: "shop", UserID: "shop", Body: []byte("new")}
 		refused(t, c.importOne(edited, id+100), refusal.NotFound)
 		must(t, c.importOne(edited, id))

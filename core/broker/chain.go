@@ -1,13 +1,8 @@
 package broker
 
 import (
-	"cmp"
-	"strings"
-
 	"github.com/sluicemq/sluice/core/history"
-	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/refusal"
 )
@@ -23,21 +18,6 @@ func (h *host) unlockAndRunChain(c pipeline.Chain, m *message.Message, trace *hi
 // applyChains gives a connection those of its flow and its user.
 func (c *Conn) applyChains() {
 	c.chains = c.host.config.ChainsOf(c.options.Flow, c.options.User.Name())
-}
-
-// chainOfSender returns the steps of the flow or the user that sent m.
-func (h *host) chainOfSender(m *message.Message) pipeline.Chain {
-	flow, isFlow := strings.CutPrefix(m.Sender, naming.FlowUserPrefix)
-	if isFlow {
-		// A flow's first name is its ID, so that serves a letter which notes none.
-		if name, known, _ := flowNames.Get(h.journal, cmp.Or(annotation.Of(m).FlowID, flow)); known {
-			flow = name
-		}
-	}
-	if isFlow && h.config.Flows[flow].In != nil {
-		return h.config.Flows[flow].In
-	}
-	return h.config.ChainsOf("", m.Sender).In
 }
 
 // checkBypass is for a user, if there is one, who brings another sender's message to a chain of d.

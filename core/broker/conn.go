@@ -10,6 +10,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/history"
+	"github.com/sluicemq/sluice/core/internal/decrypt"
 	"github.com/sluicemq/sluice/core/internal/dedup"
 	"github.com/sluicemq/sluice/core/internal/rights"
 	"github.com/sluicemq/sluice/core/journal"
@@ -55,6 +56,7 @@ type Conn struct {
 	host      *host
 	options   ConnOptions
 	rights    rights.Checker
+	reader    decrypt.Reader
 	declarer  declare.Client
 	client    history.Client
 	chains    pipeline.Chains
@@ -123,6 +125,7 @@ func (b *Broker) Connect(options ConnOptions) (*Conn, error) {
 		Flow: options.Flow != "", Source: options.Source, Sink: options.Sink,
 	}
 	c.rights = rights.New(options.User, h.name, h.config, h.topology, c.id, options.Internal)
+	c.reader = decrypt.Reader{User: options.User.Name(), Rights: &c.rights, Flow: options.Flow != ""}
 	c.declarer = declare.Client{
 		VirtualHost: h.name, Config: h.config, Topology: h.topology, Journal: h.journal, Queues: connQueues{c},
 		Rights: &c.rights, Connection: c.id, ClientID: options.ClientID, Declares: options.Declares, Flow: options.Internal,

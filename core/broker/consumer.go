@@ -226,7 +226,7 @@ func (c *Consumer) hasMoreToRead() bool {
 		return c.reader.hasMore()
 	default:
 		served := !c.browsing && (q.active == nil || q.active == c)
-		return served && !q.undecryptable && q.delivers() && c.hasRoom() && q.Next(&c.cursor) != nil
+		return served && !c.session.conn.host.decrypter.IsStuck(q) && q.delivers() && c.hasRoom() && q.Next(&c.cursor) != nil
 	}
 }
 

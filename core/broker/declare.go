@@ -264,7 +264,7 @@ func (c connQueues) Touch(n *topology.Node)                 { c.host.touch(c.of(
 func (c connQueues) Target(n *topology.Node) topology.Queue { return c.of(n) }
 func (c connQueues) Consumers(n *topology.Node) int         { return len(c.of(n).consumers) }
 func (c connQueues) IsFromFirstRelease(n *topology.Node) bool {
-	return c.of(n).id <= c.host.annotatedAfter
+	return c.host.upgrade.Predates(c.of(n).id)
 }
 func (c connQueues) Quota() *policy.Quota { return c.quota() }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/search"
 	"github.com/sluicemq/sluice/core/step"
 )
 
@@ -56,7 +57,7 @@ func TestADeliveryThatIsPutOffComesBackAndCountsForNothing(t *testing.T) {
 		got, err := c.Get(jobs, nil, true)
 		must(t, err)
 		equal(t, "got", got, false)
-		for _, err := range c.Scan(t.Context(), broker.Search{In: jobs}) {
+		for _, err := range c.Scan(t.Context(), search.Query{In: jobs}) {
 			equal(t, "the search is put off", refusal.Deferred(err), true)
 		}
 		c.from(jobs).expect("now")

@@ -10,6 +10,7 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/search"
 )
 
 func numbered(n int) (messages []*message.Message) {
@@ -236,7 +237,7 @@ func TestAMessageExpiresAtItsDeadline(t *testing.T) {
 			c := guest(t, hub)
 			c.send(m)
 			found := 0
-			for f, err := range c.Scan(t.Context(), broker.Search{In: jobs}) {
+			for f, err := range c.Scan(t.Context(), search.Query{In: jobs}) {
 				must(t, err)
 				equal(t, "the time left", time.Until(f.Message.Deadline()), delay+30*time.Second)
 				equal(t, "the time left in the queue", time.Until(f.Expires), delay+30*time.Second)

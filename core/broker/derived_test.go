@@ -20,6 +20,7 @@ import (
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/search"
 	"github.com/sluicemq/sluice/core/step"
 )
 
@@ -84,7 +85,7 @@ func TestWhatStepsDeriveIsSealedWithTheBody(t *testing.T) {
 		"a death into one":   {to: intake, at: message.Queue("grave"), before: "new", beganPlain: true, then: func(c client) { c.reject(intake, secret) }},
 		"a move into one":    {to: intake, at: message.Queue("grave"), before: "new", beganPlain: true, then: func(c client) { c.alter(broker.Change{Action: broker.Move, In: intake, To: message.Queue("grave")}) }},
 		"an export's import": {to: vault, at: vault, before: "new", then: func(c client) {
-			exported := c.scan(broker.Search{In: vault})[0]
+			exported := c.scan(search.Query{In: vault})[0]
 			must(c.t, c.importOne(&exported.Message, exported.ID))
 		}},
 	} {
@@ -101,7 +102,7 @@ func TestWhatStepsDeriveIsSealedWithTheBody(t *testing.T) {
 				}
 				equal(t, "the secrets on disk", written(t, hub), 0)
 				c = guest(t, hub.Restart())
-				wantCopies(t, &c.scan(broker.Search{In: road.at, Selector: where(t, "copy = 'SECRET'")})[0].Message)
+				wantCopies(t, &c.scan(search.Query{In: road.at, Selector: where(t, "copy = 'SECRET'")})[0].Message)
 				c.subscribe(broker.SubscribeOptions{Source: road.at, Selector: where(t, "JMSCorrelationID = 'SECRET'")})
 				wantCopies(t, c.expect(secret)[0].Message)
 			})
@@ -114,11 +115,11 @@ func TestANonReaderSeesOnlyTheSendersOwnValues(t *testing.T) {
 		shop, c := users(t, hub, access.Rights{Read: []string{"dead"}}), guest(t, hub)
 		c.send(text(vault, secret, "own", "mine"))
 		c.reject(vault, secret)
-		shown := string(shop.scan(broker.Search{In: dead})[0].Message.AppendHead(nil))
+		shown := string(shop.scan(search.Query{In: dead})[0].Message.AppendHead(nil))
 		if strings.Contains(shown, secret) || !strings.Contains(shown, "mine") {
 			t.Errorf("it sees %q", shown)
 		}
-		equal(t, "what it finds", len(shop.scan(broker.Search{In: dead, Selector: where(t, "copy = 'SECRET'")})), 0)
+		equal(t, "what it finds", len(shop.scan(search.Query{In: dead, Selector: where(t, "copy = 'SECRET'")})), 0)
 
 		_, err := c.Begin().Send(text(vault, secret))
 		must(t, err)
@@ -215,7 +216,7 @@ func TestStepsAreToldOfEncryptionAndOnlyThenIsTheirReasonWithheld(t *testing.T) 
 				equal(t, "whether the log is told", strings.Contains(refusal.ForLog(err), secret), to == lobby)
 			}
 			c.send(text(to, "fine"))
-			c.scan(broker.Search{In: to})
+			c.scan(search.Query{In: to})
 			_, err := c.Get(to, nil, false)
 			must(t, err)
 			c.send(text(to, "fine"))
@@ -256,7 +257,7 @@ func TestEveryCopyIsSealedWhicheverWayMeetsEncryption(t *testing.T) {
 				c := guest(t, hub)
 				send(c)
 				must(t, c.Conn().Sync())
-				if all := c.scan(broker.Search{}); len(all) == 0 || string(all[0].Message.Body) != secret {
+				if all := c.scan(search.Query{}); len(all) == 0 || string(all[0].Message.Body) != secret {
 					t.Errorf("the hub has %+v", all)
 				}
 				equal(t, "the secrets on disk", written(t, hub), 0)
@@ -279,10 +280,10 @@ func TestTheDelayedExchangesQueueShowsABodyOnlyToItsReaders(t *testing.T) {
 		waiting := message.Queue("sluice.delayed")
 		shop, c := users(t, hub, access.Rights{Read: []string{waiting.Key, "lobby"}, Write: []string{"lobby"}}), guest(t, hub)
 		c.send(text(message.Destination{Exchange: "later"}, secret, "x-delay", "1000"))
-		equal(t, "what a reader sees", string(c.scan(broker.Search{In: waiting})[0].Message.Body), secret)
-		equal(t, "what another sees", string(shop.scan(broker.Search{In: waiting})[0].Message.Body), "")
+		equal(t, "what a reader sees", string(c.scan(search.Query{In: waiting})[0].Message.Body), secret)
+		equal(t, "what another sees", string(shop.scan(search.Query{In: waiting})[0].Message.Body), "")
 		shop.alter(broker.Change{Action: broker.Copy, In: waiting, To: lobby})
-		equal(t, "what it sees of its copy", string(shop.scan(broker.Search{In: lobby})[0].Message.Body), "")
+		equal(t, "what it sees of its copy", string(shop.scan(search.Query{In: lobby})[0].Message.Body), "")
 	})
 }
 

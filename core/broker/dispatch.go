@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/sluicemq/sluice/core/internal/decrypt"
 	"github.com/sluicemq/sluice/core/internal/ptr"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/journal"
@@ -24,8 +25,6 @@ type dispatcher struct {
 	stalled      waitList    // wait for a page
 	deferred     waitList    // have had their turn with the lock
 	wildcards    *route.Router[*wildcard]
-	// skippedIn has the queues in which a consumer has passed over an encrypted message that it may not read.
-	skippedIn map[*Queue]bool
 }
 
 // A messageSearch looks for the next message to hand out, within one turn with the lock. left is what remains of that turn.
@@ -35,9 +34,9 @@ type messageSearch struct {
 	passed  journal.Ref // the last that a selector did not want
 	// fetched is a message that has been read for this search. The cache may not
 	// keep one that is larger than its share of memory.
-	fetched     journal.Ref
-	fetchedData []byte
-	visibility  // of the last message that it has looked at
+	fetched            journal.Ref
+	fetchedData        []byte
+	decrypt.Visibility // of the last message that it has looked at
 }
 
 func (h *host) dispatch(q *Queue) {
@@ -60,12 +59,12 @@ func (h *host) dispatch(q *Queue) {
 			c.emptyRound = round
 			continue
 		}
-		if c.exposes(&search.visibility) {
+		if c.exposes(&search.Visibility) {
 			c.revoke(q.undelivered(errClearLink))
 			continue
 		}
-		if e.Group != 0 && q.active == nil && q.Owner(e) == nil && !search.restricted {
-			if other := q.leastGrouped(c); !other.exposes(&search.visibility) {
+		if e.Group != 0 && q.active == nil && q.Owner(e) == nil && !search.Restricted {
+			if other := q.leastGrouped(c); !other.exposes(&search.Visibility) {
 				c, other.emptyRound = other, 0
 			}
 		}
@@ -73,7 +72,7 @@ func (h *host) dispatch(q *Queue) {
 			c.emptyRound = round
 			continue
 		}
-		c.session.deliver(q, e, data, search.Protection, c, &c.cursor, c.autoAck)
+		c.session.deliver(q, e, data, Protection{search.Sealer}, c, &c.cursor, c.autoAck)
 		if e.Group != 0 && h.closesGroup(data) {
 			q.CloseGroup(e)
 			h.round++ // those that have found nothing look again
@@ -194,7 +193,7 @@ func (q *Queue) leastGrouped(best *Consumer) *Consumer {
 // next returns the first entry that a cursor may take and its message, or nil.
 func (c *Conn) next(q *Queue, cursor *queue.Cursor, filter *selector.Selector, slow *slowMatch, search *messageSearch) (*queue.Entry, []byte) {
 	h := c.host
-	for search.err = nil; search.left > 0; search.left-- {
+	for search.Err = nil; search.left > 0; search.left-- {
 		e := q.Next(cursor)
 		if e == nil {
 			break
@@ -216,8 +215,8 @@ func (c *Conn) next(q *Queue, cursor *queue.Cursor, filter *selector.Selector, s
 			search.missing = e.Ref
 			break
 		}
-		data = c.decryptEntry(q, data, search)
-		if search.err != nil {
+		data = c.openEntry(q, data, search)
+		if search.Err != nil {
 			break
 		} else if data == nil {
 			q.Skip(cursor, e)
@@ -294,4 +293,23 @@ func (h *host) markDirty(q *Queue) {
 		q.dirty = true
 		h.dirty = append(h.dirty, q)
 	}
+}
+
+// stateName is what a selector and an operator see as a message's state.
+func (h *host) stateName(q *Queue, e *queue.Entry) string {
+	switch state := e.State(); {
+	case e.Flags&preparedFlag != 0:
+		return "transaction"
+	case state == queue.Unacked:
+		return "unacknowledged"
+	case deadLetterReason(e) != 0 || h.expired(e):
+		return "expired"
+	case !h.due(&e.Entry) && state != queue.Ready && state != queue.Waiting:
+		return "delayed"
+	case state == queue.Waiting:
+		return "waiting"
+	case q.paused&policy.Consumption != 0 || state == queue.Delayed && q.paused&policy.Insertion != 0:
+		return "paused"
+	}
+	return "visible"
 }

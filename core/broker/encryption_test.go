@@ -17,6 +17,7 @@ import (
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/seal"
+	"github.com/sluicemq/sluice/core/search"
 	"github.com/sluicemq/sluice/core/step"
 	"github.com/sluicemq/sluice/core/stream"
 )
@@ -62,9 +63,9 @@ func (c client) alter(change broker.Change) broker.Changed {
 	return changed
 }
 
-func (c client) scan(search broker.Search) (all []broker.Found) {
+func (c client) scan(query search.Query) (all []search.Found) {
 	c.t.Helper()
-	for f, err := range c.Scan(c.t.Context(), search) {
+	for f, err := range c.Scan(c.t.Context(), query) {
 		must(c.t, err)
 		all = append(all, *f)
 		all[len(all)-1].Message = *f.Message.Clone()
@@ -171,11 +172,11 @@ func TestADeadLetterIsOnlyForTheReadersOfWhereItDied(t *testing.T) {
 		c.Close()
 		c = guest(t, hub)
 
-		search := broker.Search{In: dead, Selector: where(t, "XPATH '/a' OR dead_detail LIKE '%SECRET%'")}
-		equal(t, "what the clerk finds", len(clerk.scan(search)), 0)
-		detail, _ := c.scan(search)[0].Message.Properties.Get(message.DeadDetailProperty)
+		query := search.Query{In: dead, Selector: where(t, "XPATH '/a' OR dead_detail LIKE '%SECRET%'")}
+		equal(t, "what the clerk finds", len(clerk.scan(query)), 0)
+		detail, _ := c.scan(query)[0].Message.Properties.Get(message.DeadDetailProperty)
 		equal(t, "the detail", detail.String(), "bad <a>SECRET</a>")
-		if f := clerk.scan(broker.Search{In: dead})[0]; f.Withheld == nil || f.Message.Body != nil || f.Size != 13 {
+		if f := clerk.scan(search.Query{In: dead})[0]; f.Withheld == nil || f.Message.Body != nil || f.Size != 13 {
 			t.Fatalf("the clerk sees %+v", f)
 		}
 		clerk.subscribe(broker.SubscribeOptions{Source: dead, Browse: true})
@@ -244,7 +245,7 @@ func TestWithoutItsKeyAMessageWaits(t *testing.T) {
 			t.Error(err)
 		}
 		equal(t, "the keys missed", len(hub.Summary().Hosts[0].MissingKeys), 1)
-		equal(t, "those that lack one", len(c.scan(broker.Search{In: vault, Selector: where(t, broker.MissingKey+" IS NOT NULL")})), 1)
+		equal(t, "those that lack one", len(c.scan(search.Query{In: vault, Selector: where(t, search.MissingKey+" IS NOT NULL")})), 1)
 
 		must(t, hub.Configure(encrypted("old")))
 		c.expect("1", "2")

@@ -28,7 +28,7 @@ func (s *Session) RequestSpace() {
 func (s *Session) ForgetAnnotating() {
 	h := s.enter()
 	defer s.leave()
-	upgrades.Unset(h.journal, annotatedKey)
+	h.journal.Unset("upgrades", "annotations")
 }
 
 // AllDestinations describes those of the default virtual host.

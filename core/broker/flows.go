@@ -1,19 +1,15 @@
 package broker
 
 import (
-	"maps"
+	"cmp"
 	"strings"
 
-	"github.com/sluicemq/sluice/core/internal/table"
-	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/internal/flowstate"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/refusal"
 )
 
-// Keys are a flow's durable memory: which items it has taken, a checkpoint, a
-// token. They change in a Tx, together with the messages that they stand for. A
-// scope, such as a flow's name, keeps one set apart from another. What is read
-// may not be on disk until Conn.Sync returns.
+// Package flowstate says what keys are. One that is read may not be on disk until Conn.Sync returns.
 
 func (c *Conn) needInternal() error {
 	if !c.options.Internal {
@@ -29,7 +25,7 @@ func (s *Session) Key(scope, key string) (value string, found bool, err error) {
 	if err := s.readKeys(); err != nil {
 		return "", false, err
 	}
-	return flowKeys(scope).Get(h.journal, key)
+	return flowstate.Keys(scope).Get(h.journal, key)
 }
 
 // Keys returns all the keys of a scope, with their values.
@@ -39,7 +35,7 @@ func (s *Session) Keys(scope string) (map[string]string, error) {
 	if err := s.readKeys(); err != nil {
 		return nil, err
 	}
-	return flowKeys(scope).Load(h.journal)
+	return flowstate.Keys(scope).Load(h.journal)
 }
 
 func (s *Session) readKeys() error {
@@ -52,38 +48,26 @@ func (s *Session) readKeys() error {
 
 // Remember sets a key at Commit. Key and value may total 512 KiB.
 func (tx *Tx) Remember(scope, key, value string) error {
-	return tx.addKey(txKey{scope: scope, key: key, value: value})
+	return tx.addKey(flowstate.Change{Scope: scope, Key: key, Value: value})
 }
 
 // Forget removes a key at Commit.
 func (tx *Tx) Forget(scope, key string) error {
-	return tx.addKey(txKey{scope: scope, key: key, forget: true})
+	return tx.addKey(flowstate.Change{Scope: scope, Key: key, Forget: true})
 }
 
-func (tx *Tx) addKey(k txKey) error {
+func (tx *Tx) addKey(k flowstate.Change) error {
 	return tx.do(func() error {
-		size := len(k.scope) + len(k.key) + len(k.value)
-		if size > journal.MaxItemSize {
-			return refusal.New(refusal.TooLarge, "a source key and its value have %d bytes, and the limit is %d", size, journal.MaxItemSize)
-		}
-		if err := tx.session.conn.needInternal(); err != nil {
+		if err := cmp.Or(k.Validate(), tx.session.conn.needInternal()); err != nil {
 			return err
 		}
-		if err := tx.grow(size); err != nil {
+		if err := tx.grow(k.Size()); err != nil {
 			return err
 		}
 		tx.keys = append(tx.keys, k)
 		return nil
 	})
 }
-
-// flowKeys returns the table of a scope.
-func flowKeys(scope string) *table.Table[string, string] {
-	return &table.Table[string, string]{Name: "keys/" + scope, Key: table.Text, Value: table.Text}
-}
-
-// flowNames has the name of each flow that is not called by its ID.
-var flowNames = flowKeys("\x00flow names")
 
 // NameFlows says what the flows are called now, by their IDs, so that the dead letter of one
 // that has been renamed since finds its steps.
@@ -93,17 +77,7 @@ func (s *Session) NameFlows(names map[string]string) error {
 	if err := s.readKeys(); err != nil {
 		return err
 	}
-	known := maps.Collect(h.journal.All(flowNames.Name))
-	for id := range known {
-		if name := names[id]; name == "" || name == id {
-			flowNames.Unset(h.journal, id)
-		}
-	}
-	for id, name := range names {
-		if name != id && name != known[id] {
-			flowNames.Set(h.journal, id, name)
-		}
-	}
+	h.flows.SetNames(names)
 	return nil
 }
 

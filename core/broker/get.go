@@ -48,7 +48,7 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 			chain := s.conn.chains.Out
 			stepped = e.ID
 			h.mu.Unlock()
-			out = runOutStepsOnStored(chain, data, search.Protection, h.broker.limits.Load().MaxMessageSize, nil, selector.Subject{})
+			out = runOutStepsOnStored(chain, data, Protection{search.Sealer}, h.broker.limits.Load().MaxMessageSize, nil, selector.Subject{})
 			h.lock()
 		case e != nil && e.ID == stepped && out.data == nil:
 			h.applyOutcome(q, e, out.settlement, settler{user: s.conn.options.User.Name(), keep: true})
@@ -60,14 +60,14 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 			if e.ID == stepped {
 				data = out.data
 			}
-			s.deliver(q, e, data, search.Protection, nil, cursor, autoAck)
+			s.deliver(q, e, data, Protection{search.Sealer}, nil, cursor, autoAck)
 			s.conn.events[len(s.conn.events)-1].stepped = e.ID == stepped
 			h.markDirty(q)
 			return true, nil
 		case slow.pending():
 			h.unlockForSelector(func() { slow = slowMatch{about: slow.about, matches: matchStored(filter, slow.about, slow.data)} })
-		case search.err != nil:
-			return false, q.undelivered(search.err)
+		case search.Err != nil:
+			return false, q.undelivered(search.Err)
 		case search.missing.Page != 0:
 			search.fetched = search.missing
 			search.fetchedData, err = h.journal.Fetch(search.missing)

@@ -9,10 +9,13 @@ import (
 	"sync/atomic"
 
 	"github.com/sluicemq/sluice/core/history"
+	"github.com/sluicemq/sluice/core/internal/decrypt"
 	"github.com/sluicemq/sluice/core/internal/dedup"
 	"github.com/sluicemq/sluice/core/internal/encryption"
+	"github.com/sluicemq/sluice/core/internal/flowstate"
 	"github.com/sluicemq/sluice/core/internal/pause"
 	"github.com/sluicemq/sluice/core/internal/topology"
+	"github.com/sluicemq/sluice/core/internal/upgrade"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
@@ -44,6 +47,9 @@ type host struct {
 	keys      encryption.Keys
 	dedup     dedup.Store
 	pauses    pause.Pauses
+	decrypter decrypt.Decrypter
+	flows     flowstate.State
+	upgrade   upgrade.Upgrade
 
 	queueIndex
 	connections
@@ -54,10 +60,9 @@ type host struct {
 	prepared map[string]*prepared // by xid
 	bulk     bulkState
 
-	round          uint64 // tells one dispatch or one routing from the last
-	lastEntry      uint64 // the id of the newest
-	annotatedAfter uint64 // see inferPassed
-	dropped        [policy.Reasons]uint64
+	round     uint64 // tells one dispatch or one routing from the last
+	lastEntry uint64 // the id of the newest
+	dropped   [policy.Reasons]uint64
 
 	stop    chan struct{}
 	workers sync.WaitGroup
@@ -82,12 +87,14 @@ func (b *Broker) newHost(name string, log journal.Log, budget *journal.Budget) *
 		name: name, broker: b, log: b.options.Logger.With("vhost", name), config: new(policy.Host), namespace: noNamespace{},
 		queueIndex:  queueIndex{queues: map[string]*Queue{}, byID: map[uint64]*Queue{}, subscriptions: map[message.Destination]map[*Queue]struct{}{}},
 		connections: connections{conns: map[uint64]*Conn{}, clientIDs: map[string]*Conn{}, blocked: map[*Conn]struct{}{}},
-		dispatcher:  dispatcher{skippedIn: map[*Queue]bool{}, wildcards: route.New[*wildcard](route.Topic)},
+		dispatcher:  dispatcher{wildcards: route.New[*wildcard](route.Topic)},
 		taskQueue:   taskQueue{wakeTasks: signal(), wakeSteps: signal()}, clock: clock{wakeClock: signal()},
 		prepared: map[string]*prepared{}, bulk: bulkState{turn: signal()}, stop: make(chan struct{}),
 	}
 	h.queueNames.Exists, h.topicNames.Exists = func(name string) bool { return h.queues[name] != nil }, h.hasTopic
 	h.journal = journal.New(log, &h.mu, (*journalOwner)(h), budget, b.options.Sizes)
+	h.decrypter, h.flows = decrypt.New(&h.keys, h.log), flowstate.State{Journal: h.journal, Config: h.config}
+	h.upgrade.Flows = h.flows
 	h.topology = topology.New(name, h.journal, h.config, b.options.Users)
 	h.history = history.New((*recorderHost)(h), h.journal, h.config, &h.keys, h.log)
 	h.rekey = rekey.New((*rekeyHost)(h), h.journal, h.config, &h.keys, h.log)

@@ -118,8 +118,8 @@ func (h *host) moveMessage(j *job, from journal.Entry, m *message.Message) error
 	if j.action != Replay || !rewrite.WasStopped(m) {
 		pass.by = j.by
 	}
-	h.inferPassed(q.Destination(), m)
-	noteRelease(m, from.Due)
+	h.upgrade.InferPassed(q.Destination(), m)
+	rewrite.NoteRelease(m, from.Due)
 	annotation.ForgetRoute(m)
 	h.restrictReaders(m, q.Destination())
 	m.Destination = j.to

@@ -8,6 +8,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/search"
 )
 
 // These are the limits that no listener's own limit lets a client reach cheaply.
@@ -24,7 +25,7 @@ func TestTheBrokersOwnLimitsRefuseJustPastThem(t *testing.T) {
 
 		for count, code := range map[int]refusal.Code{10_000: 0, 10_001: refusal.TooLarge} {
 			var last error
-			for _, last = range c.Scan(t.Context(), broker.Search{In: jobs, IDs: make([]uint64, count)}) {
+			for _, last = range c.Scan(t.Context(), search.Query{In: jobs, IDs: make([]uint64, count)}) {
 				break
 			}
 			equal(t, "the refusal of a search", refusal.CodeOf(last), code)

@@ -27,7 +27,7 @@ func (c *Consumer) readLog(options SubscribeOptions) error {
 	if options.Name != "" || options.Durable || options.Browse {
 		return refusal.New(refusal.Invalid, "a subscription from an offset cannot be named, durable or a browser; to go on later, give the last position plus one")
 	}
-	l, err := s.openLog(history.Key{Record: history.Retain, Of: options.Source})
+	l, err := h.history.OpenFor(&s.conn.rights, history.Key{Record: history.Retain, Of: options.Source})
 	if l == nil {
 		return cmp.Or[error](err, refusal.New(refusal.NotFound, "%s retains no messages; give it the setting retain", options.Source))
 	}
@@ -64,7 +64,7 @@ func (r *logReader) hasMore() bool { return r.consumer.hasRoom() && r.log.Next(r
 func (r *logReader) Review() {
 	if r.log.Deleted {
 		r.consumer.revoke(refusal.New(refusal.NotFound, "what %s retained has been discarded", r.log.Of))
-	} else if err := r.consumer.session.conn.needToRead(r.log.Key); err != nil {
+	} else if err := r.log.NeedToRead(&r.consumer.session.conn.rights); err != nil {
 		r.consumer.revoke(err)
 	}
 	r.Wake()
@@ -98,13 +98,16 @@ func (r *logReader) offer(e *queue.Entry, search *messageSearch) bool {
 		search.missing = e.Ref
 		return false
 	}
-	data = s.conn.decryptFor(logStore{r.log}, data, search)
-	if search.err != nil || c.exposes(&search.visibility) {
-		c.revoke(refusal.New(refusal.Locked, "position %d of %s cannot be delivered: %v", e.ID, r.log.Of, cmp.Or(search.err, errClearLink)))
+	if message.Sealed(data) {
+		search.left -= len(data) >> 10
+	}
+	data, search.Visibility = h.decrypter.Open(&s.conn.reader, r.log, data)
+	if search.Err != nil || c.exposes(&search.Visibility) {
+		c.revoke(refusal.New(refusal.Locked, "position %d of %s cannot be delivered: %v", e.ID, r.log.Of, cmp.Or(search.Err, errClearLink)))
 		return false
 	}
 	subject := selector.Subject{ID: e.ID, Deliveries: 1}
-	matches, known := data != nil && h.decoded.Decode(data) == nil && s.conn.mayReadRetained(r.log, &h.decoded), true
+	matches, known := data != nil && h.decoded.Decode(data) == nil && r.log.MayShow(&s.conn.rights, &h.decoded), true
 	if matches && c.earlySelector() != nil {
 		matches, known = h.selects(c.selector, subject, data, &c.slowMatch, search)
 	}
@@ -117,7 +120,7 @@ func (r *logReader) offer(e *queue.Entry, search *messageSearch) bool {
 	if r.gap {
 		r.gap, data = false, withGap(data)
 	}
-	event := Event{Kind: Delivery, Session: s, Consumer: c, ID: h.journal.NextID(), Position: e.ID, Data: data, Protection: search.Protection, barrier: r.log.AddedAt}
+	event := Event{Kind: Delivery, Session: s, Consumer: c, ID: h.journal.NextID(), Position: e.ID, Data: data, Protection: Protection{search.Sealer}, barrier: r.log.AddedAt}
 	if c.selector != nil {
 		event.about = &subject
 	}

@@ -1,10 +1,10 @@
 package broker
 
 import (
+	"errors"
 	"slices"
 
-	"github.com/sluicemq/sluice/core/internal/annotation"
-	"github.com/sluicemq/sluice/core/internal/encryption"
+	"github.com/sluicemq/sluice/core/internal/decrypt"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
@@ -13,8 +13,9 @@ import (
 )
 
 // There is one way out of a queue. A delivery, a get, a browse, a search and an export each need
-// the reader's right to the queue; have the body opened if it is for that reader (decrypt.go); and
-// then pass the reader's steps in runOutSteps. What a purge or a move selects is seen in the same way.
+// the reader's right to the queue; have the body opened if it is for that reader (package decrypt); and
+// then pass the reader's steps. Package search does the last two for what it finds, and so for what
+// an export, a purge or a move selects.
 
 // forConsumer removes what is the hub's own, and reports whether there was any. A consumer that
 // sends the message's headers on must not have its send taken for a repeat of the original.
@@ -97,37 +98,6 @@ func (c *Consumer) earlySelector() *selector.Selector {
 	return c.selector
 }
 
-// show turns a stored message that a scan has found into what its user may see, and reports
-// whether that is anything. It needs no lock.
-func (sc *scanner) show(q store, f *Found) (bool, error) {
-	m := &f.Message
-	if f.inferred != "" {
-		m.Annotations = f.inferred
-	}
-	annotation.ForgetRoute(m)
-	f.stored, f.Size = *m, encryption.BodySize(m)
-	if m.Seal != "" {
-		sc.decrypt(q, f)
-	}
-	noteRelease(m, f.queuedUntil)
-	if len(sc.steps) == 0 || sc.withoutSteps {
-		return true, nil
-	}
-	if f.Withheld != nil {
-		return false, nil // the steps might hide its properties, and cannot tell without the body
-	}
-	shown, settlement := runOutSteps(sc.steps, m, sc.protection(q, f), sc.session.conn.host.broker.limits.Load().MaxMessageSize)
-	if settlement.Outcome == Release { // to leave it out would make the answer wrong
-		return false, refusal.Deferral{Cause: refusal.New(refusal.Full, "message %d of %s cannot be shown now: %s", f.ID, q.Destination(), settlement.StepSummary())}
-	}
-	if shown == nil {
-		return false, nil
-	}
-	shown.Annotations = m.Annotations
-	f.Message, f.Size = *shown, len(shown.Body)
-	return true, nil
-}
-
 // unlockAndRunOutSteps passes taken events through the connection's steps, without the lock, and
 // returns those that are to leave.
 func (c *Conn) unlockAndRunOutSteps(events []Event) []Event {
@@ -183,3 +153,26 @@ func (c *Conn) unlockAndRunOutSteps(events []Event) []Event {
 
 // awaitsSteps is false for Got, since Get has to know the outcome and runs them itself.
 func (e *Event) awaitsSteps() bool { return e.Kind == Delivery || e.Kind == Browsed }
+
+// openEntry returns a queue's stored message as the connection gets it, or nil; see decrypt.Decrypter.OpenNext.
+func (c *Conn) openEntry(q *Queue, data []byte, search *messageSearch) []byte {
+	h, sealed := c.host, message.Sealed(data)
+	if q.sealer.Key == nil && !sealed && !h.decrypter.AnyStuck() { // nearly always, and worth a few percent
+		search.Visibility = decrypt.Visibility{}
+		return data
+	}
+	if sealed {
+		search.left -= len(data) >> 10
+	}
+	data, search.Visibility = h.decrypter.OpenNext(&c.reader, q, data)
+	return data
+}
+
+var errClearLink = errors.New("it is encrypted, and this link is not; give its URL the scheme sluices or rest+https")
+
+// exposes reports whether delivering a message would send an encrypted body to another hub over a link without TLS.
+func (c *Consumer) exposes(v *decrypt.Visibility) bool { return v.Sealer != nil && c.clearLink }
+
+func (q *Queue) undelivered(cause error) error {
+	return refusal.New(refusal.Locked, "the next message of %s cannot be delivered: %v", q.Destination(), cause)
+}

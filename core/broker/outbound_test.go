@@ -11,6 +11,7 @@ import (
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/search"
 	"github.com/sluicemq/sluice/core/step"
 )
 
@@ -37,7 +38,7 @@ func TestEveryWayOfLookingObeysTheReadersSteps(t *testing.T) {
 		shop.holds(jobs, "censored")
 		shop.audited(jobs, "censored")
 		guess := where(t, "card = '42'")
-		shop.sees(broker.Search{In: jobs, Selector: guess}, "")
+		shop.sees(search.Query{In: jobs, Selector: guess}, "")
 		shop.change(broker.Change{Action: broker.Copy, In: jobs, To: side, Selector: guess, DryRun: true}, 0, 0)
 		shop.subscribe(broker.SubscribeOptions{Source: jobs, Browse: true, Selector: guess})
 		shop.expect()

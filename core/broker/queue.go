@@ -33,8 +33,6 @@ type Queue struct {
 	turn      int       // the place of the consumer to try first
 	active    *Consumer // the single active one
 	suspended int       // the operations for whose sake it delivers nothing
-	// undecryptable is set while the next message cannot be decrypted.
-	undecryptable bool
 
 	marks    []deliveredMark
 	barrier  journal.Position // deliveries wait for this
@@ -52,12 +50,6 @@ type Queue struct {
 	routedRound uint64 // the last round that chose it
 	incoming    load   // what checkRoom has counted so far
 }
-
-// ID returns the queue's number in the journal.
-func (q *Queue) ID() uint64 { return q.id }
-
-// Entries returns the queue's index of messages.
-func (q *Queue) Entries() *queue.Queue { return &q.Queue }
 
 // A queueIndex finds a host's queues.
 type queueIndex struct {
@@ -102,7 +94,7 @@ func (h *host) deleteQueue(q *Queue) {
 	defer h.journal.End()
 	q.Deleted = true
 	h.unregister(q)
-	delete(h.skippedIn, q)
+	h.decrypter.Forget(q)
 	h.pauses.Forget(q.Destination())
 	if q.ExclusiveTo != 0 {
 		delete(h.conns[q.ExclusiveTo].exclusive, q)

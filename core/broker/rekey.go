@@ -8,6 +8,7 @@ import (
 	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
+	"github.com/sluicemq/sluice/core/internal/store"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -96,21 +97,13 @@ func (r *rekeyHost) SealerAt(d message.Destination) encryption.Sealer {
 func (r *rekeyHost) Err() error           { return (*host)(r).err() }
 func (r *rekeyHost) Unlocked(work func()) { (*host)(r).unlocked(work) }
 
-func (r *rekeyHost) Stores() (all []rekey.Store) {
-	for _, q := range r.byID {
-		all = append(all, q)
-	}
-	for l := range r.history.All() {
-		all = append(all, l)
-	}
-	return all
-}
+func (r *rekeyHost) Stores(yield func(store.Store) bool) { (*host)(r).allStores(yield) }
 
 // SealerNow returns the sealer that a stored message would get if it came today.
-func (r *rekeyHost) SealerNow(m *message.Message, in []rekey.Store) (sealer encryption.Sealer) {
+func (r *rekeyHost) SealerNow(m *message.Message, in []store.Store) (sealer encryption.Sealer) {
 	h := (*host)(r)
 	if l, _ := in[0].(*history.Log); l == nil || l.Record != history.Track {
-		h.inferPassed(in[0].Destination(), m)
+		h.upgrade.InferPassed(in[0].Destination(), m)
 	}
 	if m.Seal != "" {
 		sealer = h.sealerAt(encryption.LabelOf(m).Home)

@@ -13,6 +13,7 @@ import (
 	"github.com/sluicemq/sluice/core/journal/journaltest"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/search"
 	"github.com/sluicemq/sluice/core/selector"
 )
 
@@ -145,7 +146,7 @@ func useEverything(t *testing.T, b *broker.Broker, s *broker.Session) {
 	_, _ = s.Send(&message.Message{Destination: message.Destination{Exchange: "x"}})
 	for _, each := range b.AllDestinations() {
 		d := each.Destination
-		for _, err := range s.Scan(t.Context(), broker.Search{In: d}) {
+		for _, err := range s.Scan(t.Context(), search.Query{In: d}) {
 			if err != nil {
 				break // a refusal is as good an end as any
 			}

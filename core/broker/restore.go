@@ -16,7 +16,8 @@ import (
 // to finish interrupted imports and moves.
 func (h *host) restore(config *policy.Config) error {
 	for _, load := range []func() error{
-		h.loadQueues, h.loadRouting, h.loadAnnotated, h.loadMarks, h.loadPrepared, h.loadPauses, h.namespace.Load, h.history.Load,
+		h.loadQueues, h.loadRouting, func() error { return h.upgrade.Load(h.journal) },
+		h.loadMarks, h.loadPrepared, h.loadPauses, h.namespace.Load, h.history.Load,
 		func() error { return h.keys.Load(h.journal) }, func() error { return h.dedup.Load(h.journal, h.now, h.uptime) },
 	} {
 		if err := load(); err != nil {

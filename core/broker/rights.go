@@ -31,11 +31,10 @@ func (h *host) recheckRights(changed func(user string) bool) {
 	if !connected {
 		return
 	}
-	for q := range h.skippedIn {
-		q.Rewind()
-		h.markDirty(q)
+	for _, q := range h.decrypter.TakeSkipped() {
+		q.Entries().Rewind()
+		h.markDirty(q.(*Queue))
 	}
-	clear(h.skippedIn)
 	if h.wildcards.Len() > 0 {
 		for _, q := range h.queues {
 			h.offerToWildcards(q)

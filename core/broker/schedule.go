@@ -58,11 +58,3 @@ func (a *admission) repeat(q *Queue, model *message.Message) error {
 	a.first.origin = fromSeries
 	return a.admit(later)
 }
-
-// noteRelease gives a stored message the time at which an operator released it. Only
-// its entry has that, and the message would be held back again wherever it went next.
-func noteRelease(m *message.Message, due int64) {
-	if due != 0 && m.DeliverAt.UnixMilli() > due {
-		m.DeliverAt = timeOf(due)
-	}
-}

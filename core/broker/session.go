@@ -7,6 +7,7 @@ import (
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/queue"
 	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/search"
 )
 
 // A Session is the one door into the broker: an AMQP channel, a STOMP connection,
@@ -15,6 +16,8 @@ import (
 type Session struct {
 	// Number is the caller's own, such as a channel number.
 	Number uint16
+	// Searcher gives it Scan, History and Journeys.
+	search.Searcher
 
 	conn      *Conn
 	closed    bool
@@ -33,7 +36,8 @@ type Session struct {
 func (c *Conn) Session(number uint16) *Session {
 	c.host.mu.Lock()
 	defer c.host.mu.Unlock()
-	s := &Session{Number: number, conn: c}
+	h, s := c.host, &Session{Number: number, conn: c}
+	s.Searcher = search.New((*sessionView)(s), &c.reader, search.Parts{Journal: h.journal, Keys: &h.keys, History: h.history, Upgrade: &h.upgrade})
 	s.closed = c.cause != nil
 	if !s.closed {
 		c.sessions[s] = struct{}{}

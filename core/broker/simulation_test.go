@@ -20,6 +20,7 @@ import (
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/seal"
+	"github.com/sluicemq/sluice/core/search"
 	"github.com/sluicemq/sluice/core/step"
 )
 
@@ -122,7 +123,7 @@ type simulation struct {
 	accounts map[string]*account
 	keys     map[string]bool // de-duplication keys that are in use
 	dropped  map[policy.Reason]uint64
-	listing  []broker.Found
+	listing  []search.Found
 }
 
 func (s *simulation) fatalf(format string, args ...any) {
@@ -418,7 +419,7 @@ func (s *simulation) audit() {
 		must(s.t, c.Conn().Sync())
 	}
 	synctest.Wait()
-	s.listing = s.admin.scan(broker.Search{})
+	s.listing = s.admin.scan(search.Query{})
 	present := map[string]int{}
 	for _, f := range s.listing {
 		present[nameOf(&f.Message)]++
@@ -444,7 +445,7 @@ func (s *simulation) audit() {
 }
 
 // inspect checks that a message has passed the steps of its queue, and no steps twice.
-func (s *simulation) inspect(f *broker.Found) {
+func (s *simulation) inspect(f *search.Found) {
 	body := string(f.Message.Body)
 	for queue, mark := range marks {
 		if n := strings.Count(body, mark); n > 1 || n == 0 && f.Queue == queue {

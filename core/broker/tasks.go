@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
@@ -171,7 +172,7 @@ func (h *host) runTask(t task, data []byte, mode taskMode) error {
 		h.log.Error("a stored message cannot be decoded, and stays where it is", "queue", q.Name, "id", e.ID)
 		return nil
 	}
-	h.inferPassed(q.Destination(), &m)
+	h.upgrade.InferPassed(q.Destination(), &m)
 	a := h.newAdmission(nil)
 	defer h.recycle(a)
 	a.holdLock, a.durable = mode != unlockForSteps, e.Durable()
@@ -180,10 +181,10 @@ func (h *host) runTask(t task, data []byte, mode taskMode) error {
 	case reason != 0:
 		err = a.deadLetterEntry(t, e, &m)
 	case q.HoldsDelayed():
-		noteRelease(&m, e.Due)
+		rewrite.NoteRelease(&m, e.Due)
 		err = a.endDelay(&m)
 	case !q.Deleted:
-		noteRelease(&m, e.Due)
+		rewrite.NoteRelease(&m, e.Due)
 		err = a.repeat(q, &m)
 	}
 	if err == nil && mode != keepLock {

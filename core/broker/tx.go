@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/sluicemq/sluice/core/internal/encryption"
+	"github.com/sluicemq/sluice/core/internal/flowstate"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
@@ -39,7 +40,7 @@ type Tx struct {
 	session  *Session
 	sends    []txSend
 	settles  []txSettle
-	keys     []txKey
+	keys     []flowstate.Change
 	size     int64
 	lastUsed time.Time
 	idleFrom time.Duration // the same moment, in uptime
@@ -57,11 +58,6 @@ type txSend struct {
 type txSettle struct {
 	tag        uint64
 	settlement Settlement
-}
-
-type txKey struct {
-	scope, key, value string
-	forget            bool
 }
 
 var errTxOver = refusal.New(refusal.Invalid, "the transaction is over")
@@ -262,13 +258,7 @@ func (tx *Tx) apply(w *write) {
 	if tx.Number != 0 && s.conn.series != nil {
 		Once{Number: tx.Number}.note(s.conn, true)
 	}
-	for _, k := range tx.keys {
-		if k.forget {
-			flowKeys(k.scope).Unset(h.journal, k.key)
-		} else {
-			flowKeys(k.scope).Set(h.journal, k.key, k.value)
-		}
-	}
+	h.flows.Apply(tx.keys)
 }
 
 // Rollback discards the transaction. It does nothing to one that is over.

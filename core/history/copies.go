@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluicemq/sluice/core/internal/store"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 )
@@ -17,7 +18,7 @@ type Put struct {
 	Topics []string
 	Copied int
 	// Places has one for each of Queues, in their order. AddCopies appends those of logs.
-	Queues []Queue
+	Queues []store.Store
 	Places []journal.Place
 	// Hidden is set for a put of a transaction that is not committed yet.
 	Hidden bool
@@ -106,12 +107,12 @@ func (r *Recorder) resetCache() {
 }
 
 // QueueGone forgets a queue that has been deleted and is empty.
-func (r *Recorder) QueueGone(q Queue) {
+func (r *Recorder) QueueGone(q store.Store) {
 	delete(r.queueCache, q.ID())
 	delete(r.pulls.withholding, q)
 }
 
-func (r *Recorder) logsOfQueue(q Queue) *runningLogs {
+func (r *Recorder) logsOfQueue(q store.Store) *runningLogs {
 	running := r.queueCache[q.ID()]
 	if running == nil {
 		running = r.findRunningLogs(q.Destination())

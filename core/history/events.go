@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluicemq/sluice/core/internal/store"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
@@ -18,12 +19,12 @@ import (
 // FollowsAny reports whether any entry is followed. If not, the caller can spare itself these calls.
 func (r *Recorder) FollowsAny() bool { return len(r.tracked) > 0 }
 
-func (r *Recorder) trackedOf(q Queue, e *queue.Entry) *Tracked {
+func (r *Recorder) trackedOf(q store.Store, e *queue.Entry) *Tracked {
 	return r.tracked[[2]uint64{q.ID(), e.ID}]
 }
 
 // noteEntry writes a stage of an entry that stays in its queue.
-func (r *Recorder) noteEntry(q Queue, e *queue.Entry, st Stage) *Tracked {
+func (r *Recorder) noteEntry(q store.Store, e *queue.Entry, st Stage) *Tracked {
 	t := r.trackedOf(q, e)
 	if t != nil {
 		st.At, st.ID = q.Destination().String(), e.ID
@@ -33,13 +34,13 @@ func (r *Recorder) noteEntry(q Queue, e *queue.Entry, st Stage) *Tracked {
 }
 
 // noteLastStage writes the last stage of an entry that is about to be removed.
-func (r *Recorder) noteLastStage(q Queue, e *queue.Entry, st Stage) *Tracked {
+func (r *Recorder) noteLastStage(q store.Store, e *queue.Entry, st Stage) *Tracked {
 	r.noteEntry(q, e, st)
 	return r.unfollow(q.ID(), e.ID)
 }
 
 // Delivered is for an entry that goes to a client, through that client's steps.
-func (r *Recorder) Delivered(q Queue, e *queue.Entry, to *Client, steps pipeline.Chain) {
+func (r *Recorder) Delivered(q store.Store, e *queue.Entry, to *Client, steps pipeline.Chain) {
 	if r.trackedOf(q, e) == nil {
 		return
 	}
@@ -61,7 +62,7 @@ func (r *Recorder) Read(l *Log, e *queue.Entry, delivery uint64, to *Client) {
 }
 
 // Acknowledged is for an entry that a user is done with. sink is where a flow has sent it, if one has.
-func (r *Recorder) Acknowledged(q Queue, e *queue.Entry, user, sink string) {
+func (r *Recorder) Acknowledged(q store.Store, e *queue.Entry, user, sink string) {
 	st := Stage{Event: "acknowledged", By: user, Via: sink}
 	if sink != "" {
 		st.Event = "sent_on"
@@ -70,17 +71,17 @@ func (r *Recorder) Acknowledged(q Queue, e *queue.Entry, user, sink string) {
 }
 
 // Rejected is for an entry that a user has rejected.
-func (r *Recorder) Rejected(q Queue, e *queue.Entry, user string) {
+func (r *Recorder) Rejected(q store.Store, e *queue.Entry, user string) {
 	r.noteEntry(q, e, Stage{Event: "rejected", By: user})
 }
 
 // Returned is for an entry whose delivery to a user has failed.
-func (r *Recorder) Returned(q Queue, e *queue.Entry, user string) {
+func (r *Recorder) Returned(q store.Store, e *queue.Entry, user string) {
 	r.noteEntry(q, e, Stage{Event: "returned", By: user, Detail: "the delivery failed"})
 }
 
 // Released is for an entry that a user has given back, perhaps with a delay.
-func (r *Recorder) Released(q Queue, e *queue.Entry, user string, delay time.Duration) {
+func (r *Recorder) Released(q store.Store, e *queue.Entry, user string, delay time.Duration) {
 	st := Stage{Event: "released", By: user}
 	if delay > 0 {
 		st.Detail = "to be tried again in " + delay.Round(time.Millisecond).String()
@@ -89,12 +90,12 @@ func (r *Recorder) Released(q Queue, e *queue.Entry, user string, delay time.Dur
 }
 
 // Removed is for an entry that goes with no other word on why.
-func (r *Recorder) Removed(q Queue, e *queue.Entry) {
+func (r *Recorder) Removed(q store.Store, e *queue.Entry) {
 	r.noteLastStage(q, e, Stage{Event: "deleted"})
 }
 
 // Committed is for an entry of a prepared transaction that becomes next.
-func (r *Recorder) Committed(q Queue, e *queue.Entry, next *journal.Entry) {
+func (r *Recorder) Committed(q store.Store, e *queue.Entry, next *journal.Entry) {
 	if t := r.carryOver(q.ID(), e.ID, next); t != nil {
 		r.note(t, Stage{Event: "queued", At: q.Destination().String(), ID: next.ID, Detail: "its transaction was committed"})
 	}
@@ -103,7 +104,7 @@ func (r *Recorder) Committed(q Queue, e *queue.Entry, next *journal.Entry) {
 // The rest return what goes into the Origin of the message that is made of the entry.
 
 // Died is for an entry that becomes a dead letter, or with discarded is dropped in place of that.
-func (r *Recorder) Died(q Queue, e *queue.Entry, reason policy.Reason, discarded bool) *Tracked {
+func (r *Recorder) Died(q store.Store, e *queue.Entry, reason policy.Reason, discarded bool) *Tracked {
 	if discarded {
 		return r.noteLastStage(q, e, Stage{Event: "discarded", Detail: reason.String()})
 	}
@@ -111,7 +112,7 @@ func (r *Recorder) Died(q Queue, e *queue.Entry, reason policy.Reason, discarded
 }
 
 // FellDue is for an entry that a delayed exchange now routes, or that is followed by the next of its series.
-func (r *Recorder) FellDue(q Queue, e *queue.Entry) *Tracked {
+func (r *Recorder) FellDue(q store.Store, e *queue.Entry) *Tracked {
 	if q.Destination().Key == naming.DelayedQueue {
 		return r.noteLastStage(q, e, Stage{Event: "moved", Detail: "its delay has ended"})
 	}
@@ -119,16 +120,16 @@ func (r *Recorder) FellDue(q Queue, e *queue.Entry) *Tracked {
 }
 
 // Moved is for an entry that an operator moves.
-func (r *Recorder) Moved(q Queue, e *queue.Entry, to message.Destination) *Tracked {
+func (r *Recorder) Moved(q store.Store, e *queue.Entry, to message.Destination) *Tracked {
 	return r.noteLastStage(q, e, Stage{Event: "moved", Detail: "to " + to.String()})
 }
 
 // Replayed is for a dead letter that an operator sends back.
-func (r *Recorder) Replayed(q Queue, e *queue.Entry, to message.Destination) *Tracked {
+func (r *Recorder) Replayed(q store.Store, e *queue.Entry, to message.Destination) *Tracked {
 	return r.noteLastStage(q, e, Stage{Event: "replayed", Detail: "to " + to.String()})
 }
 
 // Copied is for an entry that an operator copies.
-func (r *Recorder) Copied(q Queue, e *queue.Entry, to message.Destination) *Tracked {
+func (r *Recorder) Copied(q store.Store, e *queue.Entry, to message.Destination) *Tracked {
 	return r.noteEntry(q, e, Stage{Event: "copied", Detail: "to " + to.String()})
 }

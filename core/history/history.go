@@ -1,7 +1,7 @@
 // Package history keeps audit trails, what topics retain, and the tracking of messages. Each is a log
 // of package stream. The broker tells a Recorder what is placed, delivered and settled, and the recorder
-// adds to the message's own write, so no crash can part a message from its record. It checks no right
-// and runs no step. Unless it says otherwise, all of it needs the virtual host's lock. It is not API.
+// adds to the message's own write, so no crash can part a message from its record. It runs no step,
+// and only readers.go checks rights. Unless it says otherwise, all of it needs the virtual host's lock. It is not API.
 package history
 
 import (
@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/internal/encryption"
+	"github.com/sluicemq/sluice/core/internal/store"
 	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
@@ -75,26 +76,19 @@ func (l *Log) Active() bool { return l.configured != nil || l.started }
 
 func (l *Log) running() bool { return l.Active() && !l.suspended }
 
-// A Queue is one of the broker's.
-type Queue interface {
-	ID() uint64
-	Destination() message.Destination
-	Entries() *queue.Queue
-}
-
 // A Host is what a Recorder needs of its virtual host.
 type Host interface {
 	Now() time.Time
 	Uptime() time.Duration
 	// FindQueue returns the queue of a name, or nil.
-	FindQueue(name string) Queue
+	FindQueue(name string) store.Store
 	// AllQueues yields every one that may hold entries.
-	AllQueues() iter.Seq[Queue]
+	AllQueues() iter.Seq[store.Store]
 	// Reschedule is for a waiting entry whose due time has changed.
-	Reschedule(Queue, *queue.Entry)
+	Reschedule(store.Store, *queue.Entry)
 	// SuspendDelivery and ResumeDelivery come in pairs.
-	SuspendDelivery(Queue)
-	ResumeDelivery(Queue)
+	SuspendDelivery(store.Store)
+	ResumeDelivery(store.Store)
 	// WakeTimers asks for a call of ReleaseSome soon.
 	WakeTimers()
 }
@@ -121,7 +115,7 @@ type Recorder struct {
 func New(host Host, j *journal.Journal, config *policy.Host, keys *encryption.Keys, log *slog.Logger) *Recorder {
 	r := &Recorder{
 		host: host, journal: j, config: config, keys: keys, log: log, logs: map[Key]*Log{}, byID: map[uint64]*Log{},
-		pulls: pulls{holds: map[uint16]holdState{}, withholding: map[Queue]bool{}, releasing: map[Queue]int{}},
+		pulls: pulls{holds: map[uint16]holdState{}, withholding: map[store.Store]bool{}, releasing: map[store.Store]int{}},
 	}
 	r.resetCache()
 	return r

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 
+	"github.com/sluicemq/sluice/core/internal/store"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
@@ -29,8 +30,8 @@ type pulls struct {
 	holds    map[uint16]holdState
 	releases []*Release
 	// withholding has the queues that may have withheld entries which none of their releases will reach.
-	withholding map[Queue]bool
-	releasing   map[Queue]int
+	withholding map[store.Store]bool
+	releasing   map[store.Store]int
 }
 
 // A holdState says what a hold number stands for. An ended one is not free until its messages are due.
@@ -52,7 +53,7 @@ func holdOf(e *journal.Entry) uint16 {
 	return uint16(e.Due >> holdShift & maxHold)
 }
 
-func (r *Recorder) withhold(q Queue, e *journal.Entry, hold uint16) {
+func (r *Recorder) withhold(q store.Store, e *journal.Entry, hold uint16) {
 	if q.Destination().Key != naming.DelayedQueue {
 		r.pulls.withholding[q] = true
 		e.Due = withheld | int64(hold)<<holdShift | min(e.Due, ownDue)
@@ -118,21 +119,21 @@ type Release struct {
 	Pulled int
 	Done   bool
 
-	queue Queue
+	queue store.Store
 	hold  uint16 // 0 for any
 	limit int
 	at    journal.Key
 }
 
 // MayWithhold reports whether a queue may have messages that wait to be pulled.
-func (r *Recorder) MayWithhold(q Queue) bool { return r.pulls.withholding[q] || r.Releasing(q) }
+func (r *Recorder) MayWithhold(q store.Store) bool { return r.pulls.withholding[q] || r.Releasing(q) }
 
 // Releasing reports whether a queue has a Release that is not done.
-func (r *Recorder) Releasing(q Queue) bool { return r.pulls.releasing[q] > 0 }
+func (r *Recorder) Releasing(q store.Store) bool { return r.pulls.releasing[q] > 0 }
 
 // Pull begins to release up to limit of the messages that topics in pull mode have left in a queue,
 // and finishes that if it is short. Unless topic is zero, only that topic's messages count.
-func (r *Recorder) Pull(q Queue, topic message.Destination, limit int) *Release {
+func (r *Recorder) Pull(q store.Store, topic message.Destination, limit int) *Release {
 	var hold uint16
 	if topic != (message.Destination{}) {
 		hold = r.holdAmong(r.config.Lineage(topic.Key))
@@ -145,7 +146,7 @@ func (r *Recorder) Pull(q Queue, topic message.Destination, limit int) *Release 
 	return release
 }
 
-func (r *Recorder) startRelease(q Queue, hold uint16, limit int) *Release {
+func (r *Recorder) startRelease(q store.Store, hold uint16, limit int) *Release {
 	if !r.MayWithhold(q) {
 		return &Release{Done: true}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
+	"github.com/sluicemq/sluice/core/internal/store"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
@@ -20,7 +21,8 @@ import (
 
 // A Host is what a Rekeyer needs of its virtual host.
 type Host interface {
-	Stores() []Store
+	// Stores yields the queues and the logs.
+	Stores(yield func(store.Store) bool)
 	// Unlocked runs work without the lock.
 	Unlocked(work func())
 	// Err returns why the virtual host has ended, or nil.
@@ -30,7 +32,7 @@ type Host interface {
 	// SealerAt returns that of a queue or a topic.
 	SealerAt(message.Destination) encryption.Sealer
 	// SealerNow returns the one that a stored message would get if it came today. It may annotate m.
-	SealerNow(m *message.Message, in []Store) encryption.Sealer
+	SealerNow(m *message.Message, in []store.Store) encryption.Sealer
 	// Uncommitted adds the sealed messages of open transactions, which are in no queue yet.
 	Uncommitted(counts map[seal.ID]int)
 }
@@ -94,8 +96,8 @@ func (r *Rekeyer) unlockAndCount(ctx context.Context, again *rewriting) (report 
 		return report, nil
 	}
 	counts, done, total := map[seal.ID]int{}, 0, 0
-	for _, store := range r.host.Stores() {
-		count, _ := store.Entries().Total()
+	for s := range r.host.Stores {
+		count, _ := s.Entries().Total()
 		total += count
 	}
 	var m message.Message
@@ -132,7 +134,7 @@ func (r *Rekeyer) visitMessage(m *message.Message, sharers []storedEntry, again 
 		}
 		derived = func(*message.Message) annotation.Derivation { return history.DerivedInStage }
 	}
-	stores := make([]Store, len(sharers))
+	stores := make([]store.Store, len(sharers))
 	for i, s := range sharers {
 		stores[i] = s.store
 	}

@@ -6,22 +6,15 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/sluicemq/sluice/core/internal/store"
 	"github.com/sluicemq/sluice/core/journal"
-	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/queue"
 )
-
-// A Store is a queue or a log.
-type Store interface {
-	ID() uint64
-	Destination() message.Destination
-	Entries() *queue.Queue
-}
 
 // A storedEntry is an entry, and where its message was when it was listed.
 type storedEntry struct {
 	ref   journal.Ref
-	store Store
+	store store.Store
 	key   journal.Key
 }
 
@@ -49,13 +42,13 @@ func (r *Rekeyer) unlockAndSweep(ctx context.Context, visit func(data []byte, sh
 }
 
 func (r *Rekeyer) unlockAndList(after, upTo uint64) (all []storedEntry) {
-	for _, store := range r.host.Stores() {
+	for _, s := range slices.Collect(r.host.Stores) {
 		for at, passed := queue.Start, sliceSize; passed == sliceSize; r.host.Unlocked(runtime.Gosched) {
 			passed = 0
-			for e := range store.Entries().After(at) {
+			for e := range s.Entries().After(at) {
 				at, passed = e.Key(), passed+1
 				if e.ID > after && e.ID <= upTo {
-					all = append(all, storedEntry{e.Ref, store, at})
+					all = append(all, storedEntry{e.Ref, s, at})
 				}
 				if passed == sliceSize {
 					break

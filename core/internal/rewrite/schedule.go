@@ -156,3 +156,11 @@ func Delay(m *message.Message, now time.Time) {
 		m.DeliverAt = due
 	}
 }
+
+// NoteRelease gives a stored message the time at which an operator released it. Only
+// its entry has that, and the message would be held back again wherever it went next.
+func NoteRelease(m *message.Message, due int64) {
+	if due != 0 && m.DeliverAt.UnixMilli() > due {
+		m.DeliverAt = time.UnixMilli(due)
+	}
+}

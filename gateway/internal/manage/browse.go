@@ -13,8 +13,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/search"
 	"github.com/sluicemq/sluice/core/selector"
 	"github.com/sluicemq/sluice/internal/api"
 	"github.com/sluicemq/sluice/internal/archive"
@@ -35,25 +35,25 @@ type Search struct {
 	IDs []string
 }
 
-func (h *Hub) parseSearch(in Search) (search broker.Search, err error) {
+func (h *Hub) parseSearch(in Search) (query search.Query, err error) {
 	if in.Destination != "" {
-		search.In, err = h.resolve("destination", in.VHost, in.Destination)
+		query.In, err = h.resolve("destination", in.VHost, in.Destination)
 		if err != nil {
-			return search, err
+			return query, err
 		}
 	}
-	search.Selector, err = selector.Parse(in.Selector)
+	query.Selector, err = selector.Parse(in.Selector)
 	if err != nil {
-		return search, invalid("selector", err)
+		return query, invalid("selector", err)
 	}
 	for _, text := range in.IDs {
 		id, err := strconv.ParseUint(text, 10, 64)
 		if err != nil {
-			return search, invalid("id", fmt.Errorf("%.60q is not one of the hub's ids, which are numbers; find a sender's own id with the selector JMSMessageID = '...'", text))
+			return query, invalid("id", fmt.Errorf("%.60q is not one of the hub's ids, which are numbers; find a sender's own id with the selector JMSMessageID = '...'", text))
 		}
-		search.IDs = append(search.IDs, id)
+		query.IDs = append(query.IDs, id)
 	}
-	return search, nil
+	return query, nil
 }
 
 // PageOptions say which page of a search to return.
@@ -69,19 +69,19 @@ type PageOptions struct {
 
 // Browse returns a page of messages, and takes none.
 func (o *Operator) Browse(ctx context.Context, in Search, options PageOptions) (page api.MessagePage, _ error) {
-	search, err := o.hub.parseSearch(in)
+	query, err := o.hub.parseSearch(in)
 	if err != nil {
 		return page, err
 	}
 	if options.Idle > maxCursorIdle {
 		return page, invalid("idle", errors.New("must be at most 24h"))
 	}
-	p := pager{search: search, limit: options.Limit, maxBody: options.MaxBody}
+	p := pager{query: query, limit: options.Limit, maxBody: options.MaxBody}
 	if name, descending := strings.CutPrefix(options.Sort, "-"); name != "" {
 		p.sort, p.descending = selector.FieldNamed(name), descending
 	}
 	digest := fnv.New64a()
-	fmt.Fprintf(digest, "%q %q %q %d %q", in.VHost, search.In, in.Selector, search.IDs, options.Sort)
+	fmt.Fprintf(digest, "%q %q %q %d %q", in.VHost, query.In, in.Selector, query.IDs, options.Sort)
 	p.from, err = parseCursor(options.Cursor, digest.Sum64())
 	if err != nil {
 		return page, err
@@ -95,10 +95,10 @@ func (o *Operator) Browse(ctx context.Context, in Search, options PageOptions) (
 	return p.page(ctx, cursor{Of: digest.Sum64(), Expires: time.Now().Add(cmp.Or(options.Idle, defaultCursorIdle))})
 }
 
-// scan yields what a search finds, and ends after an error. Each is good until the next.
-func (o *Operator) scan(ctx context.Context, in Search) iter.Seq2[*broker.Found, error] {
-	return func(yield func(*broker.Found, error) bool) {
-		search, err := o.hub.parseSearch(in)
+// scan yields what a query finds, and ends after an error. Each is good until the next.
+func (o *Operator) scan(ctx context.Context, in Search) iter.Seq2[*search.Found, error] {
+	return func(yield func(*search.Found, error) bool) {
+		query, err := o.hub.parseSearch(in)
 		if err != nil {
 			yield(nil, err)
 			return
@@ -109,7 +109,7 @@ func (o *Operator) scan(ctx context.Context, in Search) iter.Seq2[*broker.Found,
 			return
 		}
 		defer conn.Close()
-		conn.Session(0).Scan(ctx, search)(yield)
+		conn.Session(0).Scan(ctx, query)(yield)
 	}
 }
 
@@ -157,7 +157,7 @@ func (o *Operator) ExportMessages(ctx context.Context, in Search, write func(arc
 }
 
 // describeStored keeps no page of the journal in memory. A negative maxBody is no limit.
-func describeStored(f *broker.Found, maxBody int) (api.StoredMessage, error) {
+func describeStored(f *search.Found, maxBody int) (api.StoredMessage, error) {
 	var m message.Message
 	if err := m.Decode(f.Message.AppendHead(nil)); err != nil {
 		return api.StoredMessage{}, err

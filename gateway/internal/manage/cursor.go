@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/search"
 )
 
 // A cursor holds the whole state of a browse: the hub keeps nothing between pages. It
@@ -21,7 +21,7 @@ type cursor struct {
 	// At is the edge of the page that the cursor came with, or zero for the far end.
 	At       position
 	Backward bool
-	// Of is a digest of the search. At means nothing in any other search.
+	// Of is a digest of the query. At means nothing in any other query.
 	Of      uint64
 	Expires time.Time
 }
@@ -50,10 +50,10 @@ func parseCursor(text string, of uint64) (c cursor, err error) {
 // A position orders messages by a field, and then as they would be delivered.
 type position struct {
 	Key   sortKey
-	Place broker.Place
+	Place search.Place
 }
 
-func comparePlaces(a, b broker.Place) int {
+func comparePlaces(a, b search.Place) int {
 	return cmp.Or(strings.Compare(a.Queue, b.Queue), cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.ID, b.ID))
 }
 

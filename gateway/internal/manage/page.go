@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/search"
 	"github.com/sluicemq/sluice/core/selector"
 	"github.com/sluicemq/sluice/internal/api"
 )
@@ -17,7 +18,7 @@ const pageBytes = 4 << 20
 // their messages, so that its memory depends on the page and not on the queue.
 type pager struct {
 	session *broker.Session
-	search  broker.Search
+	query   search.Query
 	// sort is nil for the order of delivery.
 	sort           *selector.Field
 	descending     bool
@@ -40,9 +41,9 @@ func (p *pager) compare(a, b pick) int {
 
 // pick returns the positions nearest to the cursor, and whether there are more.
 func (p *pager) pick(ctx context.Context) (picks []pick, more bool, err error) {
-	search, wanted := p.search, p.limit+1
+	query, wanted := p.query, p.limit+1
 	if p.sort == nil {
-		search.From, search.Backward = p.from.At.Place, p.from.Backward
+		query.From, query.Backward = p.from.At.Place, p.from.Backward
 	}
 	keepNearest := func() {
 		slices.SortFunc(picks, p.compare)
@@ -51,7 +52,7 @@ func (p *pager) pick(ctx context.Context) (picks []pick, more bool, err error) {
 	var head []byte
 	var subject selector.Subject
 	trimmed := false
-	for f, err := range p.session.Scan(ctx, search) {
+	for f, err := range p.session.Scan(ctx, query) {
 		if err != nil {
 			return nil, false, err
 		}
@@ -59,7 +60,7 @@ func (p *pager) pick(ctx context.Context) (picks []pick, more bool, err error) {
 		if p.sort != nil {
 			subject = f.Subject()
 			next.Key = sortKeyOf(p.sort.Of(&subject))
-			behind := p.from.At.Place != broker.Place{} && p.compare(next, pick{position: p.from.At}) <= 0
+			behind := p.from.At.Place != search.Place{} && p.compare(next, pick{position: p.from.At}) <= 0
 			if behind || trimmed && p.compare(next, picks[wanted-1]) > 0 {
 				continue
 			}
@@ -85,14 +86,14 @@ func (p *pager) pick(ctx context.Context) (picks []pick, more bool, err error) {
 
 // read leaves out the messages that have gone since they were picked.
 func (p *pager) read(ctx context.Context, picks []pick) ([]api.StoredMessage, error) {
-	search := broker.Search{In: p.search.In, IDs: make([]uint64, len(picks))}
+	query := search.Query{In: p.query.In, IDs: make([]uint64, len(picks))}
 	for i, each := range picks {
-		search.IDs[i] = each.Place.ID
+		query.IDs[i] = each.Place.ID
 	}
 	messages := make([]api.StoredMessage, len(picks))
-	for f, err := range p.session.Scan(ctx, search) {
+	for f, err := range p.session.Scan(ctx, query) {
 		if err == nil {
-			messages[slices.Index(search.IDs, f.ID)], err = describeStored(f, p.maxBody)
+			messages[slices.Index(query.IDs, f.ID)], err = describeStored(f, p.maxBody)
 		}
 		if err != nil {
 			return nil, err
@@ -115,7 +116,7 @@ func (p *pager) page(ctx context.Context, blank cursor) (page api.MessagePage, e
 	if more {
 		page.Next = onward.String()
 	}
-	if p.from.At.Place != (broker.Place{}) {
+	if p.from.At.Place != (search.Place{}) {
 		page.Previous = back.String()
 	}
 	if p.from.Backward {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/search"
 	"github.com/sluicemq/sluice/internal/archive"
 )
 
@@ -68,7 +69,7 @@ func (all *replacements) find(ctx context.Context, session *broker.Session, in m
 	if all == nil {
 		return nil
 	}
-	for f, err := range session.Scan(ctx, broker.Search{In: in}) {
+	for f, err := range session.Scan(ctx, search.Query{In: in}) {
 		if err != nil {
 			return err
 		}

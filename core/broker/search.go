@@ -1,0 +1,89 @@
+package broker
+
+import (
+	"time"
+
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/internal/store"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/search"
+)
+
+// sessionView is a session as packages search and bulk see it.
+type sessionView Session
+
+func (v *sessionView) Enter()                        { (*Session)(v).enter() }
+func (v *sessionView) Leave()                        { (*Session)(v).leave() }
+func (v *sessionView) Err() error                    { return (*Session)(v).ended() }
+func (v *sessionView) Unavailable(cause error) error { return v.conn.host.unavailable(cause) }
+func (v *sessionView) Now() time.Time                { return v.conn.host.now }
+func (v *sessionView) MaxMessageSize() int64         { return v.conn.host.broker.limits.Load().MaxMessageSize }
+func (v *sessionView) StepsOut() pipeline.Chain      { return v.conn.chains.Out }
+
+func (v *sessionView) Queues(in message.Destination) (queues []store.Store, _ error) {
+	s, h := (*Session)(v), v.conn.host
+	h.fireTimers()
+	if in.IsQueue() && in.Key != "" {
+		q, err := s.managed(in.Key)
+		return []store.Store{q}, err
+	}
+	for name, q := range h.queues {
+		if count, _ := q.Total(); count > 0 && (in.IsQueue() || q.Source == in) {
+			if _, err := s.managed(name); err == nil {
+				queues = append(queues, q)
+			}
+		}
+	}
+	return queues, nil
+}
+
+// managed returns a queue that the user may read. For one with every right that
+// includes other connections' exclusive ones.
+func (s *Session) managed(name string) (*Queue, error) {
+	q, err := s.existing(name, access.Read)
+	if refusal.CodeOf(err) == refusal.Locked && s.conn.options.User.HasEveryRight() {
+		return q, nil
+	}
+	return q, err
+}
+
+func (v *sessionView) State(q store.Store, e *queue.Entry) (state string, held bool) {
+	return v.conn.host.stateName(q.(*Queue), e), e.State() == queue.Unacked || e.Flags&preparedFlag != 0
+}
+
+func (v *sessionView) Holders(of store.Store) map[uint64]search.Holder {
+	h, q := v.conn.host, of.(*Queue)
+	holders := map[uint64]search.Holder{}
+	for _, c := range h.conns {
+		for s := range c.sessions {
+			for _, d := range s.unacked.open() {
+				if d.queue == q && !d.timedOut {
+					holder := search.Holder{User: c.options.User.Name(), Connection: c.id, Remote: c.options.Remote, InTransaction: d.inTransaction}
+					if d.consumer != nil {
+						holder.Consumer = d.consumer.Label
+					}
+					holders[d.id] = holder
+				}
+			}
+		}
+	}
+	for _, p := range h.prepared {
+		for _, c := range p.entries {
+			if c.queue == q.id {
+				holders[c.key.ID] = search.Holder{User: p.user, XID: p.xid, InTransaction: true}
+			}
+		}
+	}
+	return holders
+}
+
+func (v *sessionView) SenderNames(d message.Destination) []string {
+	h, user := v.conn.host, v.conn.options.User.Name()
+	if h.config.Governed(d) {
+		return h.namespace.SenderNames(user, d)
+	}
+	return []string{user}
+}
