@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
@@ -172,7 +173,7 @@ func TestAReplayRunsTheStepsOfAFlowThatHasBeenRenamed(t *testing.T) {
 
 	session := s.session()
 	defer session.Conn().Close()
-	replayed, err := session.Change(t.Context(), broker.Change{Action: broker.Replay, In: message.Queue("dead")})
+	replayed, err := session.Change(t.Context(), bulk.Change{Action: bulk.Replay, In: message.Queue("dead")})
 	s.must(err)
 	if runs := s.steps.Of(spec.StepOwner{VHost: naming.DefaultHost, Name: "flow:third"})[0].Runs.Load(); replayed.Messages != 1 || runs != 1 {
 		t.Fatalf("the step ran %d times on %d messages", runs, replayed.Messages)

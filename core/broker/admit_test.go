@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
@@ -58,19 +59,19 @@ var arrivals = map[string]func(c client, to message.Destination, body string){
 	"a send": func(c client, to message.Destination, body string) { _ = c.try(text(to, body)) },
 	"a move": func(c client, to message.Destination, body string) {
 		c.send(text(side, body))
-		c.alter(broker.Change{Action: broker.Move, In: side, To: to})
+		c.alter(bulk.Change{Action: bulk.Move, In: side, To: to})
 	},
 	"a copy": func(c client, to message.Destination, body string) {
 		c.send(text(side, body))
-		c.alter(broker.Change{Action: broker.Copy, In: side, To: to})
-		c.alter(broker.Change{Action: broker.Delete, In: side})
+		c.alter(bulk.Change{Action: bulk.Copy, In: side, To: to})
+		c.alter(bulk.Change{Action: bulk.Delete, In: side})
 	},
 	"an import": func(c client, to message.Destination, body string) { _ = c.importOne(text(to, body), 0) },
 	"a forged replay": func(c client, to message.Destination, body string) {
 		m := text(side, body, message.DeadFromProperty, to.String())
 		m.Annotations = "passed=" + to.String()
 		c.send(m)
-		c.alter(broker.Change{Action: broker.Replay, In: side})
+		c.alter(bulk.Change{Action: bulk.Replay, In: side})
 	},
 	"a dead-letter exchange": func(c client, to message.Destination, body string) {
 		c.declare("side", word("x-dead-letter-exchange", to.Exchange), word("x-dead-letter-routing-key", to.Key))
@@ -254,7 +255,7 @@ func TestACopyForATopicWithNoSubscriberStopsAndRepeatsNothing(t *testing.T) {
 	run(t, queues(map[string]policy.Settings{"jobs": alert, "dead": alert}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(side, "moved"))
-		c.change(broker.Change{Action: broker.Move, In: side, To: jobs}, 1, 0)
+		c.change(bulk.Change{Action: bulk.Move, In: side, To: jobs}, 1, 0)
 		c.declare("side", deadLettersTo("jobs")...)
 		c.send(text(side, "retried"))
 		c.rejectNext(side)

@@ -10,6 +10,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
@@ -72,7 +73,7 @@ func TestAChainThatAMessageHasPassedDoesNotRunAgain(t *testing.T) {
 		c = guest(t, hub.Crash())
 		time.Sleep(time.Second)
 		c.holds(jobs, "x!")
-		c.change(broker.Change{Action: broker.Replay, In: dead}, 1, 0)
+		c.change(bulk.Change{Action: bulk.Replay, In: dead}, 1, 0)
 		c.holds(message.Queue("job.plain"), "y!")
 
 		exported := c.scan(search.Query{In: jobs})[0].Message
@@ -88,7 +89,7 @@ func TestAMessageFromBeforeItsQueueHadStepsPassesThemWhenReplayed(t *testing.T) 
 		c.send(text(jobs, "x"))
 		must(t, hub.Configure(queues(map[string]policy.Settings{"jobs": {Steps: pipeline.Chain{suffix("!")}}})))
 		c.rejectNext(jobs)
-		c.change(broker.Change{Action: broker.Replay, In: dead}, 1, 0)
+		c.change(bulk.Change{Action: bulk.Replay, In: dead}, 1, 0)
 		c.holds(jobs, "x!")
 	})
 }
@@ -104,7 +105,7 @@ func TestAMessageOlderThanAnnotationsCountsAsHavingPassedItsQueuesSteps(t *testi
 		must(t, hub.Configure(queues(map[string]policy.Settings{"jobs": {Steps: pipeline.Chain{suffix("!")}}})))
 		c = guest(t, hub)
 		c.rejectNext(jobs)
-		c.change(broker.Change{Action: broker.Replay, In: dead}, 2, 0)
+		c.change(bulk.Change{Action: bulk.Replay, In: dead}, 2, 0)
 		c.holds(jobs, "dead!", "waiting!")
 	})
 }
@@ -119,7 +120,7 @@ func TestWhatAFlowsStepsRejectedPassesThemWhenReplayed(t *testing.T) {
 			run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 				connect(t, hub, broker.ConnOptions{User: access.System("flow:in"), Flow: "in", Internal: true}).send(text(jobs, "one bad"))
 				c := guest(t, hub.Crash())
-				equal(t, "the refusal", c.alter(broker.Change{Action: broker.Replay, In: dead}).Refusal, "/queue/jobs: step split rejected the message: it has a bad word")
+				equal(t, "the refusal", c.alter(bulk.Change{Action: bulk.Replay, In: dead}).Refusal, "/queue/jobs: step split rejected the message: it has a bad word")
 
 				letter := c.scan(search.Query{In: dead})[0]
 				corrected := &letter.Message
@@ -128,11 +129,11 @@ func TestWhatAFlowsStepsRejectedPassesThemWhenReplayed(t *testing.T) {
 					corrected.Annotations = ""
 				}
 				must(t, c.importOne(corrected, letter.ID))
-				c.change(broker.Change{Action: broker.Replay, In: dead}, 1, 0)
+				c.change(bulk.Change{Action: bulk.Replay, In: dead}, 1, 0)
 				c.holds(jobs, "one!", "two!")
 
 				c.rejectNext(jobs)
-				c.change(broker.Change{Action: broker.Replay, In: dead}, 1, 0)
+				c.change(bulk.Change{Action: bulk.Replay, In: dead}, 1, 0)
 				c.holds(jobs, "two!", "one!")
 			})
 		})
@@ -183,7 +184,7 @@ func TestACopyThroughStepsIsMadeOnceWhereverACrashCutsIt(t *testing.T) {
 			want = append(want, string(m.Body)+"a", string(m.Body)+"b")
 		}
 		_, start, _ := hub.Disk("/").Bounds()
-		c.change(broker.Change{Action: broker.Copy, In: side, To: jobs}, 40, 0)
+		c.change(bulk.Change{Action: bulk.Copy, In: side, To: jobs}, 40, 0)
 		hub.EveryCut(start+1, func(hub *brokertest.Hub) { guest(t, hub).holds(jobs, want...) })
 	})
 }
@@ -206,7 +207,7 @@ func TestWhatIsPutStraightIntoASubscriptionPassesItsTopicsSteps(t *testing.T) {
 		c = guest(t, hub.Restart())
 		c.send(text(parent, "published"), text(all, "sent"))
 		c.rejectNext(all)
-		c.change(broker.Change{Action: broker.Replay, In: dead}, 1, 0)
+		c.change(bulk.Change{Action: bulk.Replay, In: dead}, 1, 0)
 		c.holds(all, "sent!", "published!")
 	})
 }
@@ -253,7 +254,7 @@ func TestWhatStepsSendWhollyToNobodyStaysOrIsKept(t *testing.T) {
 		c := guest(t, hub)
 		c.declare("side", deadLettersTo("jobs")...)
 		c.send(text(side, "x"))
-		c.change(broker.Change{Action: broker.Move, In: side, To: jobs}, 0, 1)
+		c.change(bulk.Change{Action: bulk.Move, In: side, To: jobs}, 0, 1)
 		c.rejectNext(side)
 		c.holds(dead, "x")
 		equal(t, "the unroutable", dropped(hub, policy.Unroutable), 0)
@@ -270,9 +271,9 @@ func TestAPauseHoldsBehindADelayAHeadersExchangeAndAStep(t *testing.T) {
 
 		must(t, c.Bind(declare.BindingSpec{Exchange: headers.Exchange, To: "jobs", Arguments: message.Properties{word("kind", "job")}}))
 		c.send(text(side, "moved", "kind", "job"))
-		_, err := c.Change(t.Context(), broker.Change{Action: broker.Move, In: side, To: headers})
+		_, err := c.Change(t.Context(), bulk.Change{Action: bulk.Move, In: side, To: headers})
 		refusedWith(t, err, refusal.Full, "paused")
-		c.change(broker.Change{Action: broker.Move, In: side, To: relay}, 0, 1)
+		c.change(bulk.Change{Action: bulk.Move, In: side, To: relay}, 0, 1)
 		c.holds(jobs)
 	})
 }

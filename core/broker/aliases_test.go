@@ -6,6 +6,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/channels/community"
 	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
@@ -128,7 +129,7 @@ func TestAStrayIsOnlyForOperators(t *testing.T) {
 		must(t, err)
 		operator.send(text(jobsAlias, "new"))
 		operator.holds(jobsAlias, "stray")
-		operator.alter(broker.Change{Action: broker.Move, In: jobsAlias, To: jobs})
+		operator.alter(bulk.Change{Action: bulk.Move, In: jobsAlias, To: jobs})
 		_, err = operator.DeleteQueue(jobsAlias.Key, false, true)
 		must(t, err)
 		operator.holds(jobsAlias, "new", "stray")
@@ -161,7 +162,7 @@ func TestAReplayDoesNotBringAStrayBack(t *testing.T) {
 		_, err := c.DeleteQueue(jobsAlias.Key, false, false)
 		must(t, err)
 		must(t, hub.Configure(aliased()))
-		c.alter(broker.Change{Action: broker.Replay, In: dead})
+		c.alter(bulk.Change{Action: bulk.Replay, In: dead})
 		c.holds(dead, "a")
 	})
 }
@@ -191,9 +192,9 @@ func TestAStepAndAMoveMayNameAnAlias(t *testing.T) {
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(side, "stepped"), text(dead, "moved"))
-		c.alter(broker.Change{Action: broker.Move, In: dead, To: jobsAlias})
+		c.alter(bulk.Change{Action: bulk.Move, In: dead, To: jobsAlias})
 		c.holds(jobs, "stepped", "moved")
-		_, err := c.Change(t.Context(), broker.Change{Action: broker.Move, In: jobsAlias, To: jobs})
+		_, err := c.Change(t.Context(), bulk.Change{Action: bulk.Move, In: jobsAlias, To: jobs})
 		refused(t, err, refusal.Invalid)
 	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 )
@@ -66,8 +67,8 @@ func TestAQueueIsNotUnusedWhileItsMessagesAreMoved(t *testing.T) {
 		c := guest(t, hub)
 		c.declare("jobs", number("x-expires", 1000))
 		c.send(numbered(5000)...)
-		changed, err := c.Change(t.Context(), broker.Change{
-			Action: broker.Move, In: jobs, To: results, Progress: func(int, int) { time.Sleep(time.Minute) },
+		changed, err := c.Change(t.Context(), bulk.Change{
+			Action: bulk.Move, In: jobs, To: results, Progress: func(int, int) { time.Sleep(time.Minute) },
 		})
 		must(t, err)
 		equal(t, "the number moved", changed.Messages, 5000)

@@ -11,6 +11,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/journal/journaltest"
 	"github.com/sluicemq/sluice/core/message"
@@ -38,7 +39,7 @@ func (c client) sees(query search.Query, want string) []search.Place {
 	return places
 }
 
-func (c client) change(change broker.Change, messages, left int) {
+func (c client) change(change bulk.Change, messages, left int) {
 	c.t.Helper()
 	changed, err := c.Change(c.t.Context(), change)
 	must(c.t, err)
@@ -100,9 +101,9 @@ func TestAScanShowsOnlyWhatTheUserMayRead(t *testing.T) {
 		must(t, hub.Users.Replace(access.Config{Users: map[string]access.Account{"reader": reader}}))
 		c := connect(t, hub, broker.ConnOptions{User: hub.Users.Lookup("reader")})
 		c.sees(search.Query{}, "mine:visible")
-		_, err := c.Change(t.Context(), broker.Change{Action: broker.Delete, In: jobs})
+		_, err := c.Change(t.Context(), bulk.Change{Action: bulk.Delete, In: jobs})
 		refused(t, err, refusal.Forbidden)
-		_, err = c.Change(t.Context(), broker.Change{Action: broker.Move, In: results, To: jobs})
+		_, err = c.Change(t.Context(), bulk.Change{Action: bulk.Move, In: results, To: jobs})
 		refused(t, err, refusal.Forbidden)
 		refused(t, c.Pause(results, policy.Production), refusal.Forbidden)
 	})
@@ -120,9 +121,9 @@ func TestAMoveKeepsGroupOrderResetsTheCountAndLeavesWhatIsInFlight(t *testing.T)
 		consumer.Cancel()
 		worker.answer(broker.Requeue, got[1])
 
-		c.change(broker.Change{Action: broker.Move, In: jobs, To: results, DryRun: true}, 2, 1)
+		c.change(bulk.Change{Action: bulk.Move, In: jobs, To: results, DryRun: true}, 2, 1)
 		equal(t, "the backlog after a dry run", hub.Destination(jobs).Ready, 2)
-		c.change(broker.Change{Action: broker.Move, In: jobs, To: results}, 2, 1)
+		c.change(bulk.Change{Action: bulk.Move, In: jobs, To: results}, 2, 1)
 		equal(t, "the number moved", hub.Destination(jobs).Moved, 2)
 		moved := guest(t, hub).from(results).expect("first", "second")[0]
 		equal(t, "the count of failures", moved.Failures, 0)
@@ -135,10 +136,10 @@ func TestAChangeThatDoesNotFitChangesNothing(t *testing.T) {
 	run(t, queues(map[string]policy.Settings{"results": {MaxMessages: new(int64(2))}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(jobs, "a"), text(jobs, "b"), text(jobs, "c", "keep", "1"))
-		_, err := c.Change(t.Context(), broker.Change{Action: broker.Move, In: jobs, To: results})
+		_, err := c.Change(t.Context(), bulk.Change{Action: bulk.Move, In: jobs, To: results})
 		refused(t, err, refusal.Full)
-		c.change(broker.Change{Action: broker.Move, In: jobs, To: message.Topic("nobody")}, 0, 3)
-		c.change(broker.Change{Action: broker.Copy, In: jobs, To: results, Selector: where(t, "keep IS NULL")}, 2, 0)
+		c.change(bulk.Change{Action: bulk.Move, In: jobs, To: message.Topic("nobody")}, 0, 3)
+		c.change(bulk.Change{Action: bulk.Copy, In: jobs, To: results, Selector: where(t, "keep IS NULL")}, 2, 0)
 		c.from(jobs).expect("a", "b", "c")
 		c.from(results).expect("a", "b")
 	})
@@ -149,7 +150,7 @@ func TestDeadLettersAreReplayedToWhereTheyDied(t *testing.T) {
 		c := guest(t, hub)
 		c.send(text(jobs, "a"), text(results, "b"), text(dead, "stray"))
 		c.answer(broker.Reject, c.from(jobs).from(results).expect("a", "b")...)
-		c.change(broker.Change{Action: broker.Replay, In: dead}, 2, 1)
+		c.change(bulk.Change{Action: bulk.Replay, In: dead}, 2, 1)
 		again := c.expect("a", "b")
 		equal(t, "the destination", again[1].Destination, results)
 		equal(t, "the number of properties", len(again[0].Properties), 0)
@@ -161,8 +162,8 @@ func TestAScheduledMessageCanBeCancelledOrReleased(t *testing.T) {
 		c := guest(t, hub)
 		c.send(scheduled("a"), scheduled("b"), scheduled("c"))
 		places := c.sees(search.Query{In: jobs, Selector: where(t, "JMS_SLUICE_State = 'delayed'")}, "a:delayed b:delayed c:delayed")
-		c.change(broker.Change{Action: broker.Delete, In: jobs, IDs: []uint64{places[0].ID}}, 1, 0)
-		c.change(broker.Change{Action: broker.DeliverNow, In: jobs, IDs: []uint64{places[2].ID}}, 1, 0)
+		c.change(bulk.Change{Action: bulk.Delete, In: jobs, IDs: []uint64{places[0].ID}}, 1, 0)
+		c.change(bulk.Change{Action: bulk.DeliverNow, In: jobs, IDs: []uint64{places[2].ID}}, 1, 0)
 		c = guest(t, hub.Crash()).from(jobs)
 		c.expect("c")
 		time.Sleep(2 * time.Hour)
@@ -177,7 +178,7 @@ func TestAReleasedMessageIsNotHeldBackAgain(t *testing.T) {
 		series.Properties.Set("AMQ_SCHEDULED_REPEAT", message.Int(1))
 		series.Properties.Set("AMQ_SCHEDULED_PERIOD", message.Int(60_000))
 		c.send(scheduled("a"), series)
-		c.change(broker.Change{Action: broker.DeliverNow, In: jobs}, 2, 0)
+		c.change(bulk.Change{Action: bulk.DeliverNow, In: jobs}, 2, 0)
 		time.Sleep(2 * time.Second)
 		c.sees(search.Query{In: jobs}, "a:visible series:visible series:delayed")
 		for f, err := range c.Scan(t.Context(), search.Query{In: jobs}) {
@@ -185,13 +186,13 @@ func TestAReleasedMessageIsNotHeldBackAgain(t *testing.T) {
 				t.Errorf("an export would have %+v, %v", f, err)
 			}
 		}
-		c.change(broker.Change{Action: broker.Move, In: jobs, To: results}, 3, 0)
+		c.change(bulk.Change{Action: bulk.Move, In: jobs, To: results}, 3, 0)
 		c.sees(search.Query{In: results}, "a:visible series:visible series:delayed")
 	})
 }
 
 func TestAChangeIsAllOrNothingWhereverTheLogIsCut(t *testing.T) {
-	for action, after := range map[broker.Action][2]int{broker.Move: {0, 40}, broker.Copy: {40, 40}, broker.Delete: {0, 0}} {
+	for action, after := range map[bulk.Action][2]int{bulk.Move: {0, 40}, bulk.Copy: {40, 40}, bulk.Delete: {0, 0}} {
 		synctest.Test(t, func(t *testing.T) {
 			hub := brokertest.New(t, policy.Config{Limits: policy.Limits{Memory: 1}}, tiny)
 			c := guest(t, hub)
@@ -202,7 +203,7 @@ func TestAChangeIsAllOrNothingWhereverTheLogIsCut(t *testing.T) {
 			}
 			hub.Disk("/").KeepAll()
 			_, start, _ := hub.Disk("/").Bounds()
-			c.change(broker.Change{Action: action, In: jobs, To: results}, 40, 0)
+			c.change(bulk.Change{Action: action, In: jobs, To: results}, 40, 0)
 			seen := map[[2]int]bool{}
 			hub.EveryCut(start, func(cut *brokertest.Hub) {
 				counts := [2]int{cut.Destination(jobs).Ready, cut.Destination(results).Ready}
@@ -358,12 +359,12 @@ func TestABackupOpensWithAllThatWasConfirmed(t *testing.T) {
 
 func TestASeriesThatFallsDueDuringAChangeDoesNotEscapeIt(t *testing.T) {
 	const ahead = 3000 // more than one slice
-	for action, after := range map[broker.Action][2]int{broker.Delete: {0, 0}, broker.Copy: {ahead + 1, 1}} {
+	for action, after := range map[bulk.Action][2]int{bulk.Delete: {0, 0}, bulk.Copy: {ahead + 1, 1}} {
 		run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 			c := guest(t, hub)
 			c.send(slices.Repeat([]*message.Message{text(jobs, "x")}, ahead)...)
 			c.send(text(jobs, "series", "AMQ_SCHEDULED_DELAY", "1000", "AMQ_SCHEDULED_PERIOD", "3600000", "AMQ_SCHEDULED_REPEAT", "-1"))
-			c.change(broker.Change{Action: action, In: jobs, To: results, Progress: func(int, int) { time.Sleep(2 * time.Second) }}, ahead+1, 0)
+			c.change(bulk.Change{Action: action, In: jobs, To: results, Progress: func(int, int) { time.Sleep(2 * time.Second) }}, ahead+1, 0)
 			time.Sleep(time.Second)
 			status := hub.Destination(jobs)
 			equal(t, "what is ready and delayed", [2]int{status.Ready, status.Delayed}, after)

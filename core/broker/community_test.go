@@ -13,6 +13,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/channels"
 	"github.com/sluicemq/sluice/core/channels/community"
 	"github.com/sluicemq/sluice/core/declare"
@@ -154,7 +155,7 @@ func TestNoPatternOrDetourGivesARightOnAChannel(t *testing.T) {
 		}})
 		must(t, err)
 		hub.Send(text(message.Queue("trap"), "forged"))
-		_, err = cy.Change(t.Context(), broker.Change{Action: broker.Copy, In: message.Queue("trap"), To: community.Topic("world")})
+		_, err = cy.Change(t.Context(), bulk.Change{Action: bulk.Copy, In: message.Queue("trap"), To: community.Topic("world")})
 		refused(t, err, refusal.Forbidden)
 		cy.answer(broker.Reject, cy.from(message.Queue("trap")).expect("forged")...)
 		bob.expect()

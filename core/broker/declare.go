@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/message"
@@ -141,8 +142,8 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) 
 	s.observe(q)
 	count, _ := q.Queued()
 	switch {
-	case h.bulk.queue == q:
-		return 0, q.errBeingChanged()
+	case h.bulk.IsChanging(q):
+		return 0, bulk.ErrChanging(q)
 	case q.prepared > 0:
 		return 0, q.errPrepared()
 	case ifUnused && len(q.consumers) > 0:
@@ -181,8 +182,8 @@ func (s *Session) Unsubscribe(name string) error {
 		return err
 	case len(q.consumers) > 0:
 		return refusal.New(refusal.Locked, "%s still has a consumer", q.Destination())
-	case h.bulk.queue == q:
-		return q.errBeingChanged()
+	case h.bulk.IsChanging(q):
+		return bulk.ErrChanging(q)
 	case q.prepared > 0:
 		return q.errPrepared()
 	}

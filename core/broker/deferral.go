@@ -14,8 +14,6 @@ const (
 	lastDeferral  = 10 * time.Second
 	// maxDeferredTasks is how many tasks may be put off again before the rest wait with them.
 	maxDeferredTasks = 16
-	// maxJobWait bounds a move's waits in all, since its queue delivers nothing meanwhile.
-	maxJobWait = 30 * time.Second
 )
 
 // deferralOf returns the delay of a delivery. Waiting as long as the message is old doubles the wait with no count to keep.
@@ -27,21 +25,4 @@ func deferralOf(received time.Time) time.Duration {
 func (s Settlement) StepSummary() string {
 	summary, _, _ := strings.Cut(s.Detail, ": ")
 	return summary
-}
-
-// unlockAndWaitForStep lets go of the lock until a job may try its message again. It returns false if that is to be left instead.
-func (h *host) unlockAndWaitForStep(j *job) bool {
-	if j.by == nil || j.waited >= maxJobWait || h.broker.draining.Load() {
-		return false // nobody is served until recovery has finished the job
-	}
-	j.waited += firstDeferral
-	h.flush()
-	h.mu.Unlock()
-	defer h.lock()
-	select {
-	case <-time.After(firstDeferral):
-	case <-h.stop:
-		j.waited = maxJobWait
-	}
-	return true
 }

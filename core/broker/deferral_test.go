@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
@@ -121,10 +122,10 @@ func TestAMoveWaitsForAStepButNotForEver(t *testing.T) {
 	run(t, queues(map[string]policy.Settings{"jobs": {Steps: chain}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub).from(jobs).from(dead)
 		c.send(text(side, "later 1"), text(side, "now"), text(side, "later 2"))
-		c.change(broker.Change{Action: broker.Move, In: side, To: jobs}, 1, 2)
+		c.change(bulk.Change{Action: bulk.Move, In: side, To: jobs}, 1, 2)
 		c.expect("now")
 		time.AfterFunc(10*time.Second, func() { mended.Store(true) })
-		c.change(broker.Change{Action: broker.Move, In: side, To: jobs}, 2, 0)
+		c.change(bulk.Change{Action: bulk.Move, In: side, To: jobs}, 2, 0)
 		c.expect("later 1", "later 2")
 	})
 }

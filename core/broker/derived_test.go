@@ -13,6 +13,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
@@ -83,7 +84,7 @@ func TestWhatStepsDeriveIsSealedWithTheBody(t *testing.T) {
 		"a rotation":         {to: vault, at: vault, before: "old", beganPlain: true},
 		"a first encryption": {to: vault, at: vault, before: "off", beganPlain: true},
 		"a death into one":   {to: intake, at: message.Queue("grave"), before: "new", beganPlain: true, then: func(c client) { c.reject(intake, secret) }},
-		"a move into one":    {to: intake, at: message.Queue("grave"), before: "new", beganPlain: true, then: func(c client) { c.alter(broker.Change{Action: broker.Move, In: intake, To: message.Queue("grave")}) }},
+		"a move into one":    {to: intake, at: message.Queue("grave"), before: "new", beganPlain: true, then: func(c client) { c.alter(bulk.Change{Action: bulk.Move, In: intake, To: message.Queue("grave")}) }},
 		"an export's import": {to: vault, at: vault, before: "new", then: func(c client) {
 			exported := c.scan(search.Query{In: vault})[0]
 			must(c.t, c.importOne(&exported.Message, exported.ID))
@@ -138,7 +139,7 @@ func TestDerivedValuesStillRouteAndGroup(t *testing.T) {
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(vault, secret), text(vault, secret))
-		equal(t, "the messages moved", c.alter(broker.Change{Action: broker.Move, In: vault, To: message.Destination{Exchange: "sorter"}}).Messages, 2)
+		equal(t, "the messages moved", c.alter(bulk.Change{Action: bulk.Move, In: vault, To: message.Destination{Exchange: "sorter"}}).Messages, 2)
 		c.answer(broker.Ack, c.from(lobby).expect(secret)...)
 		c.expect(secret)
 	})
@@ -282,7 +283,7 @@ func TestTheDelayedExchangesQueueShowsABodyOnlyToItsReaders(t *testing.T) {
 		c.send(text(message.Destination{Exchange: "later"}, secret, "x-delay", "1000"))
 		equal(t, "what a reader sees", string(c.scan(search.Query{In: waiting})[0].Message.Body), secret)
 		equal(t, "what another sees", string(shop.scan(search.Query{In: waiting})[0].Message.Body), "")
-		shop.alter(broker.Change{Action: broker.Copy, In: waiting, To: lobby})
+		shop.alter(bulk.Change{Action: bulk.Copy, In: waiting, To: lobby})
 		equal(t, "what it sees of its copy", string(shop.scan(search.Query{In: lobby})[0].Message.Body), "")
 	})
 }

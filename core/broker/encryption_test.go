@@ -10,6 +10,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
@@ -56,7 +57,7 @@ func written(t *testing.T, hub *brokertest.Hub) (n int) {
 	return n
 }
 
-func (c client) alter(change broker.Change) broker.Changed {
+func (c client) alter(change bulk.Change) bulk.Changed {
 	c.t.Helper()
 	changed, err := c.Change(c.t.Context(), change)
 	must(c.t, err)
@@ -101,7 +102,7 @@ func TestNoRoadLeadsABodyToTheDiskInClear(t *testing.T) {
 		"an exported death": {at: lobby, take: func(c client, body string) { must(c.t, c.importOne(text(lobby, body, "dead_from", "/queue/vault"), 0)) }},
 		"a move": {at: lobby, take: func(c client, body string) {
 			c.send(text(vault, body))
-			c.alter(broker.Change{Action: broker.Move, In: vault, To: lobby})
+			c.alter(bulk.Change{Action: bulk.Move, In: vault, To: lobby})
 		}},
 		"a consumer's reject": {at: dead, take: func(c client, body string) {
 			c.send(text(vault, body))
@@ -185,10 +186,10 @@ func TestADeadLetterIsOnlyForTheReadersOfWhereItDied(t *testing.T) {
 		flow.answer(broker.Ack, flow.expect("open")...)
 		flow.Close()
 
-		equal(t, "moved to her own encrypted queue", clerk.alter(broker.Change{Action: broker.Move, In: dead, To: message.Queue("mine")}).Messages, 0)
-		equal(t, "copied elsewhere", clerk.alter(broker.Change{Action: broker.Copy, In: dead, To: lobby}).Messages, 1)
+		equal(t, "moved to her own encrypted queue", clerk.alter(bulk.Change{Action: bulk.Move, In: dead, To: message.Queue("mine")}).Messages, 0)
+		equal(t, "copied elsewhere", clerk.alter(bulk.Change{Action: bulk.Copy, In: dead, To: lobby}).Messages, 1)
 		clerk.from(lobby).expect()
-		equal(t, "replayed", clerk.alter(broker.Change{Action: broker.Replay, In: dead}).Messages, 1)
+		equal(t, "replayed", clerk.alter(bulk.Change{Action: bulk.Replay, In: dead}).Messages, 1)
 		connect(t, hub, broker.ConnOptions{Flow: "out", Internal: true}).from(vault).expect("<a>" + secret + "</a>")
 
 		grant("vault")

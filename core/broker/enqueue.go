@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/internal/encryption"
+	"github.com/sluicemq/sluice/core/internal/prepared"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
@@ -22,7 +23,7 @@ type write struct {
 	// transient message, before all of the write is on disk.
 	partial bool
 	// prepared, if set, takes the new entries, which stay hidden until it is committed.
-	prepared *prepared
+	prepared *prepared.Tx
 
 	unsynced []*Queue // have had a transient message
 	urgent   []*Queue // have had one with no time to live
@@ -128,7 +129,7 @@ func (a *admission) store(w *write) (refused error) {
 	}
 	if refused == nil && a.dedupHash != "" && len(a.placements) > 0 {
 		if w.prepared != nil {
-			w.prepared.dedupKeys = append(w.prepared.dedupKeys, a.dedupHash) // until it is committed
+			w.prepared.DedupKeys = append(w.prepared.DedupKeys, a.dedupHash) // until it is committed
 		} else {
 			h.dedup.Note(a.dedupHash, h.now, h.uptime)
 		}
@@ -187,9 +188,9 @@ func (a *admission) put(p *placement, w *write) (refused error) {
 	for i := range h.places {
 		switch place := &h.places[i]; {
 		case w.prepared != nil && i < len(h.kept):
-			w.prepared.addHidden(h.kept[i], &place.Entry)
+			h.kept[i].addHidden(w.prepared, &place.Entry)
 		case w.prepared != nil:
-			w.prepared.add(place.Queue, place.Entry.Key(), outcomeSent)
+			w.prepared.Add(place.Queue, place.Entry.Key(), prepared.Sent)
 		case i < len(h.kept):
 			h.insert(h.kept[i], &place.Entry, rules.limits, w)
 		}

@@ -97,7 +97,7 @@ func (s *Session) RetireFlowSubscriptions(inUse map[string]bool) (left map[messa
 			continue
 		}
 		count, _ := q.Total()
-		if count == 0 && len(q.consumers) == 0 && q.prepared == 0 && h.bulk.queue != q {
+		if count == 0 && len(q.consumers) == 0 && q.prepared == 0 && !h.bulk.IsChanging(q) {
 			h.deleteQueue(q)
 			continue
 		}

@@ -2,49 +2,10 @@ package broker
 
 import (
 	"cmp"
-	"iter"
-	"time"
 
 	"github.com/sluicemq/sluice/core/history"
-	"github.com/sluicemq/sluice/core/internal/store"
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/core/queue"
 )
-
-// recorderHost is a host as its history sees it.
-type recorderHost host
-
-func (r *recorderHost) Now() time.Time        { return r.now }
-func (r *recorderHost) Uptime() time.Duration { return r.uptime }
-func (r *recorderHost) WakeTimers()           { wake(r.wakeClock) }
-
-func (r *recorderHost) FindQueue(name string) store.Store {
-	if q := r.queues[name]; q != nil {
-		return q
-	}
-	return nil
-}
-
-func (r *recorderHost) AllQueues() iter.Seq[store.Store] {
-	return func(yield func(store.Store) bool) {
-		for _, q := range r.byID {
-			if !yield(q) {
-				return
-			}
-		}
-	}
-}
-
-func (r *recorderHost) Reschedule(q store.Store, e *queue.Entry) {
-	q.Entries().Set(e, (*host)(r).schedule(q.(*Queue), &e.Entry))
-}
-
-func (r *recorderHost) SuspendDelivery(q store.Store) { q.(*Queue).suspended++ }
-
-func (r *recorderHost) ResumeDelivery(q store.Store) {
-	q.(*Queue).suspended--
-	(*host)(r).markDirty(q.(*Queue))
-}
 
 // Histories lists the records of a destination, or with the zero one of all, that
 // the user may read. A monitor sees all.

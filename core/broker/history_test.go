@@ -10,6 +10,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/message"
@@ -288,7 +289,7 @@ func TestAJourneyIsFollowedThroughRetriesDeathAMoveAndACrash(t *testing.T) {
 
 		hub = hub.Crash()
 		c, shop = guest(t, hub), connect(t, hub, broker.ConnOptions{User: hub.Users.Lookup("shop")})
-		c.change(broker.Change{Action: broker.Move, In: dead, To: results}, 1, 0)
+		c.change(bulk.Change{Action: bulk.Move, In: dead, To: results}, 1, 0)
 		sink := connect(t, hub, broker.ConnOptions{Flow: "out", Sink: "smtp://relay"}).from(results)
 		sink.answer(broker.Ack, sink.expect("nameless")...)
 		const want = "accepted jobs, step jobs, queued jobs, delivered jobs, returned jobs, delivered jobs, returned jobs, " +
@@ -305,7 +306,7 @@ func TestEachOwnerSeesTheJourneyFromWhereItMetTheirDestination(t *testing.T) {
 	run(t, queues(map[string]policy.Settings{"jobs": {Track: &twoHours}, "results": {Track: &twoHours, Owner: "shop"}}), func(t *testing.T, hub *brokertest.Hub) {
 		users(t, hub, access.Rights{})
 		guest(t, hub).send(text(jobs, "x"))
-		guest(t, hub).change(broker.Change{Action: broker.Move, In: jobs, To: results}, 1, 0)
+		guest(t, hub).change(bulk.Change{Action: bulk.Move, In: jobs, To: results}, 1, 0)
 		hub = hub.Crash()
 		hub.Receive(results, 1)
 		const after = "queued results, delivered results, acknowledged results"

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
@@ -22,7 +22,7 @@ func TestSixteenTrackedDestinationsFollowOneMessage(t *testing.T) {
 		stop := func(n int) message.Destination { return message.Queue(fmt.Sprint("stop", n)) }
 		c.send(text(stop(1), "x"))
 		for n := 1; n <= 17; n++ {
-			c.change(broker.Change{Action: broker.Move, In: stop(n), To: stop(n + 1)}, 1, 0)
+			c.change(bulk.Change{Action: bulk.Move, In: stop(n), To: stop(n + 1)}, 1, 0)
 		}
 		for n, want := range map[int]int{16: 1, 17: 0} {
 			journeys, err := c.Journeys(t.Context(), history.JourneyQuery{Of: stop(n)})

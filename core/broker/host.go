@@ -8,12 +8,14 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/internal/decrypt"
 	"github.com/sluicemq/sluice/core/internal/dedup"
 	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/internal/flowstate"
 	"github.com/sluicemq/sluice/core/internal/pause"
+	"github.com/sluicemq/sluice/core/internal/prepared"
 	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/internal/upgrade"
 	"github.com/sluicemq/sluice/core/journal"
@@ -47,6 +49,8 @@ type host struct {
 	keys      encryption.Keys
 	dedup     dedup.Store
 	pauses    pause.Pauses
+	prepared  prepared.Set
+	bulk      *bulk.Runner
 	decrypter decrypt.Decrypter
 	flows     flowstate.State
 	upgrade   upgrade.Upgrade
@@ -56,9 +60,7 @@ type host struct {
 	dispatcher
 	taskQueue
 	scratch
-	timers   timers
-	prepared map[string]*prepared // by xid
-	bulk     bulkState
+	timers timers
 
 	round     uint64 // tells one dispatch or one routing from the last
 	lastEntry uint64 // the id of the newest
@@ -89,15 +91,16 @@ func (b *Broker) newHost(name string, log journal.Log, budget *journal.Budget) *
 		connections: connections{conns: map[uint64]*Conn{}, clientIDs: map[string]*Conn{}, blocked: map[*Conn]struct{}{}},
 		dispatcher:  dispatcher{wildcards: route.New[*wildcard](route.Topic)},
 		taskQueue:   taskQueue{wakeTasks: signal(), wakeSteps: signal()}, clock: clock{wakeClock: signal()},
-		prepared: map[string]*prepared{}, bulk: bulkState{turn: signal()}, stop: make(chan struct{}),
+		stop: make(chan struct{}),
 	}
 	h.queueNames.Exists, h.topicNames.Exists = func(name string) bool { return h.queues[name] != nil }, h.hasTopic
 	h.journal = journal.New(log, &h.mu, (*journalOwner)(h), budget, b.options.Sizes)
 	h.decrypter, h.flows = decrypt.New(&h.keys, h.log), flowstate.State{Journal: h.journal, Config: h.config}
 	h.upgrade.Flows = h.flows
 	h.topology = topology.New(name, h.journal, h.config, b.options.Users)
-	h.history = history.New((*recorderHost)(h), h.journal, h.config, &h.keys, h.log)
-	h.rekey = rekey.New((*rekeyHost)(h), h.journal, h.config, &h.keys, h.log)
+	h.history = history.New((*hostView)(h), h.journal, h.config, &h.keys, h.log)
+	h.bulk = bulk.NewRunner((*hostView)(h), h.journal, &h.prepared, h.log)
+	h.rekey = rekey.New((*hostView)(h), h.journal, h.config, &h.keys, h.log)
 	if b.options.Namespace != nil {
 		h.namespace = b.options.Namespace((*VirtualHost)(h))
 	}

@@ -33,10 +33,6 @@ func queueFull(q *Queue) *refusal.Error {
 	return refusal.New(refusal.Full, "%s is full: %d messages of %s are waiting", q.Destination(), count, humanize.IBytes(uint64(bytes)))
 }
 
-func noRoom(q *Queue, more load) *refusal.Error {
-	return refusal.New(refusal.Full, "%s has no room for %d more messages of %s", q.Destination(), more.messages, humanize.IBytes(uint64(more.bytes)))
-}
-
 // checkRoom refuses all of the admissions if one of their queues has no room, so that sending them
 // again repeats nothing. With partial it passes over the queues that refuse for themselves alone.
 func (h *host) checkRoom(partial bool, all ...*admission) (err error) {

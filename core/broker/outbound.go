@@ -176,3 +176,9 @@ func (c *Consumer) exposes(v *decrypt.Visibility) bool { return v.Sealer != nil 
 func (q *Queue) undelivered(cause error) error {
 	return refusal.New(refusal.Locked, "the next message of %s cannot be delivered: %v", q.Destination(), cause)
 }
+
+// mayMissMessages reports whether some messages of a queue that the user may read could be hidden from it.
+func (c *Conn) mayMissMessages() bool {
+	sealed := c.host.keys.Any() || c.host.keys.AnyAbsent()
+	return len(c.chains.Out) > 0 || sealed && !c.options.User.HasEveryRight()
+}

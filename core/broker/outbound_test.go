@@ -7,6 +7,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
@@ -39,7 +40,7 @@ func TestEveryWayOfLookingObeysTheReadersSteps(t *testing.T) {
 		shop.audited(jobs, "censored")
 		guess := where(t, "card = '42'")
 		shop.sees(search.Query{In: jobs, Selector: guess}, "")
-		shop.change(broker.Change{Action: broker.Copy, In: jobs, To: side, Selector: guess, DryRun: true}, 0, 0)
+		shop.change(bulk.Change{Action: bulk.Copy, In: jobs, To: side, Selector: guess, DryRun: true}, 0, 0)
 		shop.subscribe(broker.SubscribeOptions{Source: jobs, Browse: true, Selector: guess})
 		shop.expect()
 		shop.subscribe(broker.SubscribeOptions{Source: jobs, Browse: true, Selector: where(t, "card IS NULL")})
@@ -70,7 +71,7 @@ func TestAPurgeSparesWhatIsEncryptedForOthers(t *testing.T) {
 		must(t, err)
 		equal(t, "the count", count, 1)
 		c.rejectNext(lobby)
-		shop.change(broker.Change{Action: broker.Delete, In: dead}, 1, 1)
+		shop.change(bulk.Change{Action: bulk.Delete, In: dead}, 1, 1)
 		c.holds(dead, secret)
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
 )
@@ -15,7 +16,7 @@ func (s *Session) Purge(name string) (int, error) {
 	if selective == nil {
 		return count, err
 	}
-	changed, err := s.Change(context.Background(), Change{Action: Delete, In: selective.Destination()})
+	changed, err := s.Change(context.Background(), bulk.Change{Action: bulk.Delete, In: selective.Destination()})
 	return changed.Messages, err
 }
 
@@ -27,8 +28,8 @@ func (s *Session) purgeAll(name string) (count int, selective *Queue, err error)
 	switch {
 	case err != nil:
 		return 0, nil, err
-	case h.bulk.queue == q:
-		return 0, nil, q.errBeingChanged()
+	case h.bulk.IsChanging(q):
+		return 0, nil, bulk.ErrChanging(q)
 	case c.mayMissMessages():
 		return 0, q, nil
 	}

@@ -178,7 +178,7 @@ func (h *host) deleteIfUnused(q *Queue) {
 	if q.rules.UnusedFor == 0 || len(q.consumers) > 0 {
 		return
 	}
-	if h.bulk.queue == q {
+	if h.bulk.IsChanging(q) {
 		q.lastUsed = h.broker.uptime() // deleting it would lose the rest of a move
 	}
 	if left := q.lastUsed + q.rules.UnusedFor - h.broker.uptime(); left > 0 {

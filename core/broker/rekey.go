@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
@@ -29,10 +30,10 @@ func (b *Broker) Encryption(ctx context.Context, vhost string) (rekey.Report, er
 
 // Reencrypt is rekey.Rekeyer.Reencrypt. It then erases all that the journal no longer needs,
 // and so every older copy. It can be interrupted and repeated.
-func (b *Broker) Reencrypt(ctx context.Context, vhost, fallback string, progress func(done, total int)) (Changed, error) {
+func (b *Broker) Reencrypt(ctx context.Context, vhost, fallback string, progress func(done, total int)) (bulk.Changed, error) {
 	h, err := b.lockServing(vhost)
 	if err != nil {
-		return Changed{}, err
+		return bulk.Changed{}, err
 	}
 	defer h.mu.Unlock()
 	work := h.rekey.HasWork()
@@ -40,7 +41,7 @@ func (b *Broker) Reencrypt(ctx context.Context, vhost, fallback string, progress
 	if err == nil && work {
 		err = h.unlockAndErase(ctx)
 	}
-	return Changed{Messages: report.Rewritten, Bytes: report.RewrittenBytes, Left: report.Stale}, h.orUnavailable(err)
+	return bulk.Changed{Messages: report.Rewritten, Bytes: report.RewrittenBytes, Left: report.Stale}, h.orUnavailable(err)
 }
 
 func (h *host) unlockAndErase(ctx context.Context) error {
@@ -87,21 +88,9 @@ func (h *host) applyKeys() {
 	}
 }
 
-// rekeyHost is a host as package rekey sees it.
-type rekeyHost host
-
-func (r *rekeyHost) HasRoom(size int) bool { return r.broker.fits(size) }
-func (r *rekeyHost) SealerAt(d message.Destination) encryption.Sealer {
-	return (*host)(r).sealerAt(d)
-}
-func (r *rekeyHost) Err() error           { return (*host)(r).err() }
-func (r *rekeyHost) Unlocked(work func()) { (*host)(r).unlocked(work) }
-
-func (r *rekeyHost) Stores(yield func(store.Store) bool) { (*host)(r).allStores(yield) }
-
 // SealerNow returns the sealer that a stored message would get if it came today.
-func (r *rekeyHost) SealerNow(m *message.Message, in []store.Store) (sealer encryption.Sealer) {
-	h := (*host)(r)
+func (v *hostView) SealerNow(m *message.Message, in []store.Store) (sealer encryption.Sealer) {
+	h := (*host)(v)
 	if l, _ := in[0].(*history.Log); l == nil || l.Record != history.Track {
 		h.upgrade.InferPassed(in[0].Destination(), m)
 	}
@@ -129,8 +118,8 @@ func (r *rekeyHost) SealerNow(m *message.Message, in []store.Store) (sealer encr
 	return sealer
 }
 
-func (r *rekeyHost) Uncommitted(counts map[seal.ID]int) {
-	for _, c := range r.conns {
+func (v *hostView) Uncommitted(counts map[seal.ID]int) {
+	for _, c := range v.conns {
 		for s := range c.sessions {
 			for _, tx := range s.txs {
 				for _, send := range tx.sends {

@@ -45,10 +45,7 @@ func (h *host) restore(config *policy.Config) error {
 		h.finishDelete(q)
 	}
 	wake(h.wakeTasks)
-	if err := h.finishImports(); err != nil {
-		return err
-	}
-	return h.finishJob()
+	return h.bulk.Recover()
 }
 
 // loadQueues gives the entries that replay has collected their queues' definitions.

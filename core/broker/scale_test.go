@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
@@ -202,10 +203,10 @@ func (r *longRun) turnOver() {
 }
 
 // change sends to the queue between the slices of a change, and may crash there.
-func (r *longRun) change(kind int, change broker.Change) {
+func (r *longRun) change(kind int, change bulk.Change) {
 	condition, chosen := ofKind(kind)
 	taken, crashes, crashed := r.take(change.In, chosen), r.random.IntN(2) == 0, false
-	if change.Action == broker.Move {
+	if change.Action == bulk.Move {
 		r.queues[change.To] = append(r.queues[change.To], taken...)
 	}
 	crashAt := r.random.IntN(len(taken))
@@ -226,9 +227,9 @@ func (r *longRun) change(kind int, change broker.Change) {
 	}
 }
 
-func (r *longRun) move() { r.change(0, broker.Change{Action: broker.Move, In: longest, To: second}) }
+func (r *longRun) move() { r.change(0, bulk.Change{Action: bulk.Move, In: longest, To: second}) }
 
-func (r *longRun) delete() { r.change(1, broker.Change{Action: broker.Delete, In: longest}) }
+func (r *longRun) delete() { r.change(1, bulk.Change{Action: bulk.Delete, In: longest}) }
 
 // consume takes one kind from all over the queue, and gives most of it back.
 func (r *longRun) consume() {
@@ -336,7 +337,7 @@ func (r *longRun) reencrypt() {
 	rewriting.Go(func() { _, err = r.hub.Reencrypt(r.t.Context(), "/", "", nil) })
 	r.fill(500, toBoth)
 	condition, chosen := ofKind(1)
-	r.alter(broker.Change{Action: broker.Move, In: second, To: dead, Selector: where(r.t, condition)})
+	r.alter(bulk.Change{Action: bulk.Move, In: second, To: dead, Selector: where(r.t, condition)})
 	moved := r.take(second, chosen)
 	r.queues[dead] = append(r.queues[dead], moved...)
 	rewriting.Wait()

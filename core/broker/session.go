@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/queue"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -18,6 +19,8 @@ type Session struct {
 	Number uint16
 	// Searcher gives it Scan, History and Journeys.
 	search.Searcher
+	// Operator gives it Change and BeginImport.
+	bulk.Operator
 
 	conn      *Conn
 	closed    bool
@@ -38,6 +41,7 @@ func (c *Conn) Session(number uint16) *Session {
 	defer c.host.mu.Unlock()
 	h, s := c.host, &Session{Number: number, conn: c}
 	s.Searcher = search.New((*sessionView)(s), &c.reader, search.Parts{Journal: h.journal, Keys: &h.keys, History: h.history, Upgrade: &h.upgrade})
+	s.Operator = bulk.NewOperator(h.bulk, (*sessionView)(s), &s.Searcher, &c.declarer, c.options.User)
 	s.closed = c.cause != nil
 	if !s.closed {
 		c.sessions[s] = struct{}{}

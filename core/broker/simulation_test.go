@@ -14,6 +14,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/channels/community"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
@@ -358,25 +359,25 @@ func (s *simulation) change() {
 		return
 	}
 	f := oneOf(s, s.listing...)
-	change := broker.Change{Action: oneOf(s, broker.Move, broker.Move, broker.Copy, broker.Replay, broker.Delete, broker.DeliverNow), In: message.Queue(f.Queue), IDs: []uint64{f.ID}}
+	change := bulk.Change{Action: oneOf(s, bulk.Move, bulk.Move, bulk.Copy, bulk.Replay, bulk.Delete, bulk.DeliverNow), In: message.Queue(f.Queue), IDs: []uint64{f.ID}}
 	to := message.Queue(oneOf(s, "work", "orders", "vault", "lossy", "bounded", "ping"))
 	if !f.Message.Expires.IsZero() {
 		to = message.Queue("lossy") // in work it would go round a true loop
 	}
 	switch change.Action {
-	case broker.Move, broker.Copy:
+	case bulk.Move, bulk.Copy:
 		change.To = to
-	case broker.Replay:
+	case bulk.Replay:
 		from, _ := f.Message.Properties.Get(message.DeadFromProperty)
 		to, _ = message.ParseDestination(from.String())
 	}
 	changed, err := s.admin.Change(s.t.Context(), change)
 	s.note("action %d on %s in %s, to %s: %+v, %v", change.Action, f.Message.Body, f.Queue, to, changed, err)
 	switch a := s.accounts[nameOf(&f.Message)]; {
-	case err != nil || changed.Messages == 0 || change.Action == broker.DeliverNow:
-	case change.Action == broker.Delete:
+	case err != nil || changed.Messages == 0 || change.Action == bulk.DeliverNow:
+	case change.Action == bulk.Delete:
 		a.mayDrop = append(a.mayDrop, policy.Deleted)
-	case change.Action == broker.Copy:
+	case change.Action == bulk.Copy:
 		a.owed++
 		fallthrough
 	default:

@@ -13,6 +13,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
@@ -168,11 +169,11 @@ func TestReplayingAStoppedLetterRunsTheStepsAgain(t *testing.T) {
 	run(t, queues(map[string]policy.Settings{"jobs": {Steps: pipeline.Chain{suffix("!"), gate}}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub).from(jobs)
 		c.send(text(jobs, "m"))
-		c.change(broker.Change{Action: broker.Replay, In: dead}, 0, 1)
+		c.change(bulk.Change{Action: bulk.Replay, In: dead}, 0, 1)
 		mended.Store(true)
-		c.change(broker.Change{Action: broker.Replay, In: dead}, 1, 0)
+		c.change(bulk.Change{Action: bulk.Replay, In: dead}, 1, 0)
 		c.answer(broker.Reject, c.expect("m!")...)
-		c.change(broker.Change{Action: broker.Replay, In: dead}, 1, 0)
+		c.change(bulk.Change{Action: bulk.Replay, In: dead}, 1, 0)
 		c.expect("m!")
 	})
 }
@@ -184,7 +185,7 @@ func TestAReplayedLetterIsNoRepeatOfItself(t *testing.T) {
 		c := guest(t, hub).from(jobs)
 		c.send(&message.Message{Destination: jobs, DedupKey: "k", Body: []byte("bad")})
 		must(t, hub.Configure(policy.Config{}))
-		c.change(broker.Change{Action: broker.Replay, In: dead}, 1, 0)
+		c.change(bulk.Change{Action: bulk.Replay, In: dead}, 1, 0)
 		c.expect("bad")
 	})
 }
@@ -258,13 +259,13 @@ func TestOnlyTheOwnerBringsOthersMessagesToACompulsoryStep(t *testing.T) {
 		c := guest(t, hub).from(jobs).from(bulletin)
 
 		shop.send(text(results, "bad", message.DeadFromProperty, "/queue/jobs"))
-		for _, change := range []broker.Change{{Action: broker.Move, To: jobs}, {Action: broker.Copy, To: bulletin}, {Action: broker.Replay}} {
+		for _, change := range []bulk.Change{{Action: bulk.Move, To: jobs}, {Action: bulk.Copy, To: bulletin}, {Action: bulk.Replay}} {
 			change.In = results
 			_, err := shop.Change(t.Context(), change)
 			refused(t, err, refusal.Forbidden)
 		}
 		shop.send(text(jobs, "bad"))
-		shop.change(broker.Change{Action: broker.Replay, In: dead}, 0, 1)
+		shop.change(bulk.Change{Action: bulk.Replay, In: dead}, 0, 1)
 
 		_, err := shop.DeclareQueue(declare.QueueSpec{Name: "wait", Arguments: message.Properties{
 			{Name: "x-message-ttl", Value: message.Int(0)},
@@ -279,7 +280,7 @@ func TestOnlyTheOwnerBringsOthersMessagesToACompulsoryStep(t *testing.T) {
 		equal(t, "the dead letters", hub.Destination(dead).Ready, 3)
 
 		shop.send(text(results, "good"))
-		c.change(broker.Change{Action: broker.Move, In: results, To: jobs}, 2, 0)
+		c.change(bulk.Change{Action: bulk.Move, In: results, To: jobs}, 2, 0)
 		c.expect("good")
 		equal(t, "the dead letters", hub.Destination(dead).Ready, 4)
 	})

@@ -141,7 +141,7 @@ func (h *host) fire(q *Queue, e *queue.Entry) {
 	case h.expired(e):
 		h.scheduleDeadLetter(q, e, task{reason: policy.Expired})
 	case e.State() != queue.Delayed || e.Due > h.now.UnixMilli():
-	case e.Flags&repeatFlag != 0 && h.bulk.queue == q: // the next of the series would have an id that the change does not know
+	case e.Flags&repeatFlag != 0 && h.bulk.IsChanging(q): // the next of the series would have an id that the change does not know
 		h.setTimer(timer{h.now.Add(100 * time.Millisecond).UnixMilli(), q.id, e.Key()})
 	case e.Flags&repeatFlag != 0:
 		q.Set(e, queue.Held)

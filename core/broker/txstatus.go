@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/internal/encryption"
+	"github.com/sluicemq/sluice/core/internal/prepared"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/refusal"
 )
@@ -66,7 +67,7 @@ func (b *Broker) Transactions() []TxStatus {
 	})
 	for _, h := range b.allHosts() {
 		h.mu.Lock()
-		for _, p := range h.prepared {
+		for p := range h.prepared.All() {
 			all = append(all, h.statusOf(p))
 		}
 		_ = h.journal.Wait(h.journal.Tail()) // a journal that fails says so itself
@@ -106,11 +107,11 @@ func (h *host) showSend(m message.Message, sealed bool) TxMessage {
 	return TxMessage{Destination: m.Destination, Message: m.Clone()}
 }
 
-func (h *host) statusOf(p *prepared) TxStatus {
-	status := TxStatus{Host: h.name, User: p.user, XID: p.xid, Since: p.since}
-	for _, c := range p.entries {
-		if q := h.byID[c.queue]; q != nil {
-			status.add(c.outcome == outcomeSent, func() TxMessage { return TxMessage{Destination: q.Destination(), ID: c.key.ID} })
+func (h *host) statusOf(p *prepared.Tx) TxStatus {
+	status := TxStatus{Host: h.name, User: p.User, XID: p.XID, Since: p.Since}
+	for _, c := range p.Entries {
+		if q := h.byID[c.Queue]; q != nil {
+			status.add(c.Outcome == prepared.Sent, func() TxMessage { return TxMessage{Destination: q.Destination(), ID: c.Key.ID} })
 		}
 	}
 	return status

@@ -6,6 +6,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
@@ -73,7 +74,7 @@ func TestAConsumerQueueIsNoWayAroundTheRightToItsTopic(t *testing.T) {
 		eve.subscribe(matching("Consumer.>"))
 		guest(t, hub).send(text(virtualTopic, "1"))
 		ways()
-		_, err := eve.Change(t.Context(), broker.Change{Action: broker.Copy, In: consumerQueue, To: jobs})
+		_, err := eve.Change(t.Context(), bulk.Change{Action: bulk.Copy, In: consumerQueue, To: jobs})
 		refused(t, err, refusal.Forbidden)
 		eve.expect()
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/selector"
 	"github.com/sluicemq/sluice/internal/api"
@@ -34,9 +34,9 @@ const (
 	CancelDelayed  BulkAction = "cancel"  // deletes them
 )
 
-var brokerActions = map[BulkAction]broker.Action{
-	MoveMessages: broker.Move, CopyMessages: broker.Copy, DeleteMessages: broker.Delete, PurgeMessages: broker.Delete,
-	ReplayMessages: broker.Replay, ReleaseDelayed: broker.DeliverNow, CancelDelayed: broker.Delete,
+var brokerActions = map[BulkAction]bulk.Action{
+	MoveMessages: bulk.Move, CopyMessages: bulk.Copy, DeleteMessages: bulk.Delete, PurgeMessages: bulk.Delete,
+	ReplayMessages: bulk.Replay, ReleaseDelayed: bulk.DeliverNow, CancelDelayed: bulk.Delete,
 }
 
 // ChangeMessages returns the job that carries out an action, in which the broker checks the rights.
@@ -81,12 +81,12 @@ func describeChange(change api.MessageChange, encrypted bool) (how string) {
 	return how
 }
 
-func (h *Hub) parseChange(vhost string, action BulkAction, in api.MessageChange) (change broker.Change, _ error) {
+func (h *Hub) parseChange(vhost string, action BulkAction, in api.MessageChange) (change bulk.Change, _ error) {
 	search, err := h.parseSearch(Search{VHost: vhost, Destination: in.Destination, Selector: in.Selector, IDs: in.IDs})
 	if err != nil {
 		return change, err
 	}
-	change = broker.Change{Action: brokerActions[action], In: search.In, Selector: search.Selector, IDs: search.IDs, DryRun: in.DryRun}
+	change = bulk.Change{Action: brokerActions[action], In: search.In, Selector: search.Selector, IDs: search.IDs, DryRun: in.DryRun}
 	picks, sends := search.Selector != nil || search.IDs != nil, action == MoveMessages || action == CopyMessages
 	switch {
 	case in.Destination == "":

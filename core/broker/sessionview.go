@@ -70,10 +70,10 @@ func (v *sessionView) Holders(of store.Store) map[uint64]search.Holder {
 			}
 		}
 	}
-	for _, p := range h.prepared {
-		for _, c := range p.entries {
-			if c.queue == q.id {
-				holders[c.key.ID] = search.Holder{User: p.user, XID: p.xid, InTransaction: true}
+	for p := range h.prepared.All() {
+		for _, c := range p.Entries {
+			if c.Queue == q.id {
+				holders[c.Key.ID] = search.Holder{User: p.User, XID: p.XID, InTransaction: true}
 			}
 		}
 	}
@@ -87,3 +87,7 @@ func (v *sessionView) SenderNames(d message.Destination) []string {
 	}
 	return []string{user}
 }
+
+func (v *sessionView) Queue(name string) (store.Store, error) { return (*Session)(v).managed(name) }
+func (v *sessionView) MayMissMessages() bool                  { return v.conn.mayMissMessages() }
+func (v *sessionView) Encrypts(d message.Destination) bool    { return v.conn.host.sealerAt(d).Key != nil }

@@ -1,0 +1,115 @@
+package broker
+
+import (
+	"iter"
+	"time"
+
+	"github.com/sluicemq/sluice/core/internal/encryption"
+	"github.com/sluicemq/sluice/core/internal/prepared"
+	"github.com/sluicemq/sluice/core/internal/store"
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/queue"
+)
+
+// hostView is a host as packages history, bulk and rekey see it. Their Host interfaces say what each method is for.
+type hostView host
+
+func (v *hostView) Now() time.Time        { return v.now }
+func (v *hostView) Uptime() time.Duration { return v.uptime }
+func (v *hostView) WakeTimers()           { wake(v.wakeClock) }
+
+func (v *hostView) FindQueue(name string) store.Store {
+	if q := v.queues[name]; q != nil {
+		return q
+	}
+	return nil
+}
+
+func (v *hostView) AllQueues() iter.Seq[store.Store] {
+	return func(yield func(store.Store) bool) {
+		for _, q := range v.byID {
+			if !yield(q) {
+				return
+			}
+		}
+	}
+}
+
+func (v *hostView) Reschedule(q store.Store, e *queue.Entry) {
+	q.Entries().Set(e, (*host)(v).schedule(q.(*Queue), &e.Entry))
+}
+
+func (v *hostView) SuspendDelivery(q store.Store) { q.(*Queue).suspended++ }
+
+func (v *hostView) ResumeDelivery(q store.Store) {
+	q.(*Queue).suspended--
+	(*host)(v).markDirty(q.(*Queue))
+}
+
+func (v *hostView) Err() error               { return (*host)(v).err() }
+func (v *hostView) Stopping() bool           { return v.broker.draining.Load() }
+func (v *hostView) Stopped() <-chan struct{} { return v.stop }
+
+func (v *hostView) Yield(work func()) {
+	h := (*host)(v)
+	h.runQuickTasks()
+	h.flush()
+	h.unlocked(work)
+}
+
+func (v *hostView) QueueByID(id uint64) store.Store {
+	if q := v.byID[id]; q != nil {
+		return q
+	}
+	return nil
+}
+
+func (v *hostView) Delete(from store.Store, e *queue.Entry) {
+	h, q := (*host)(v), from.(*Queue)
+	q.totals.Deleted++
+	if h.failurePolicy(q, "").AsksFor(policy.Deleted) {
+		h.scheduleDeadLetter(q, e, task{reason: policy.Deleted})
+	} else {
+		v.Discard(q, e)
+	}
+}
+
+func (v *hostView) Discard(q store.Store, e *queue.Entry) {
+	v.dropped[policy.Deleted]++
+	(*host)(v).remove(q.(*Queue), e)
+}
+
+func (v *hostView) MakeDue(q store.Store, e *queue.Entry) {
+	e.Due = v.now.UnixMilli()
+	v.journal.Update(q.ID(), &e.Entry)
+	v.Reschedule(q, e)
+}
+
+func (v *hostView) Hidden(yield func(prepared.Entry) bool) {
+	for s := range v.Stores {
+		if q, _ := s.(*Queue); q != nil && q.prepared == 0 {
+			continue
+		}
+		for e := range s.Entries().After(queue.Start) {
+			if e.Flags&preparedFlag != 0 && !yield(prepared.Entry{Queue: s.ID(), Key: e.Key(), Outcome: prepared.Sent}) {
+				return
+			}
+		}
+	}
+}
+
+func (v *hostView) Resolve(entries []prepared.Entry, commit bool) {
+	h := (*host)(v)
+	h.atomically(func(w *write) {
+		for _, c := range entries {
+			h.resolveEntry(c, "", commit, w)
+		}
+	})
+}
+
+func (v *hostView) HasRoom(size int) bool                            { return v.broker.fits(size) }
+func (v *hostView) Stores(yield func(store.Store) bool)              { (*host)(v).allStores(yield) }
+func (v *hostView) SealerAt(d message.Destination) encryption.Sealer { return (*host)(v).sealerAt(d) }
+
+func (v *hostView) Unlocked(work func()) { (*host)(v).unlocked(work) }
