@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/acquisition"
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 )
@@ -33,7 +33,7 @@ func (l *loop) figures() []acquisition.Figures {
 	}})
 }
 
-func figuresOf(d broker.DestinationStatus) message.Properties {
+func figuresOf(d inspect.DestinationStatus) message.Properties {
 	var oldest time.Duration
 	if !d.Oldest.IsZero() {
 		oldest = time.Since(d.Oldest)

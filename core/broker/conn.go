@@ -10,11 +10,11 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/history"
+	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/core/internal/decrypt"
 	"github.com/sluicemq/sluice/core/internal/dedup"
 	"github.com/sluicemq/sluice/core/internal/rights"
 	"github.com/sluicemq/sluice/core/journal"
-	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -68,8 +68,7 @@ type Conn struct {
 	sessions  map[*Session]struct{}
 	exclusive map[*Queue]struct{}
 	txBytes   int64
-	producers map[message.Destination]*ProducerStatus
-	producer  *ProducerStatus // the latest
+	producers inspect.Producers
 	series    *dedup.Series
 	suspects  suspects
 

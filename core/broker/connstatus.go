@@ -2,76 +2,14 @@ package broker
 
 import (
 	"cmp"
-	"maps"
 	"slices"
-	"time"
 
+	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/refusal"
 )
 
-// ConnStatus describes a connection to operators. Its id, like a consumer's and a
-// transaction's, is unique in the hub until the next start.
-type ConnStatus struct {
-	ID                                     uint64
-	Host, User, Protocol, Remote, ClientID string
-	// Node is the node of a cluster that the client dialled.
-	Node string
-	// Internal connections are the hub's own flows.
-	Internal bool
-	Since    time.Time
-	Sessions int
-	// Blocked is set while its sends are refused for lack of space.
-	Blocked   bool
-	Producers []ProducerStatus
-	Consumers []ConsumerStatus
-}
-
-// ProducerStatus is what a connection has sent to one destination. Routing keys on
-// an exchange count as one, and destinations past the first hundred as the zero one.
-type ProducerStatus struct {
-	Destination message.Destination
-	Messages    uint64
-	Last        time.Time
-}
-
-// ConsumerStatus describes a consumer.
-type ConsumerStatus struct {
-	ID              uint64
-	Label, Selector string
-	// Source is the topic or exchange, if Queue is a subscription.
-	Queue, Source            message.Destination
-	Prefetch, Unacknowledged int
-	AutoAck, Browsing        bool
-	// Standby is set while another consumer is the single active one.
-	Standby bool
-}
-
-const maxProducers = 100
-
-func (c *Conn) noteSend(to message.Destination) {
-	if !to.IsQueue() && !to.IsTopic() {
-		to.Key = ""
-	}
-	if c.producer == nil || c.producer.Destination != to {
-		if c.producers[to] == nil && len(c.producers) >= maxProducers {
-			to = message.Destination{}
-		}
-		c.producer = c.producers[to]
-		if c.producer == nil {
-			c.producer = &ProducerStatus{Destination: naming.Clone(to)}
-			if c.producers == nil {
-				c.producers = map[message.Destination]*ProducerStatus{}
-			}
-			c.producers[c.producer.Destination] = c.producer
-		}
-	}
-	c.producer.Messages++
-	c.producer.Last = c.host.now
-}
-
-// ID returns the connection's number in ConnStatus.
+// ID returns the connection's number in inspect.ConnStatus.
 func (c *Conn) ID() uint64 { return c.id }
 
 // NumberFrom makes the ids of connections, consumers and transactions follow n. Call it before Configure.
@@ -90,32 +28,26 @@ func (b *Broker) eachConn(visit func(*Conn)) {
 }
 
 // Connections returns all of the hub's, oldest first. The caller decides who may see them.
-func (b *Broker) Connections() []ConnStatus {
-	var all []ConnStatus
+func (b *Broker) Connections() []inspect.ConnStatus {
+	var all []inspect.ConnStatus
 	b.eachConn(func(c *Conn) { all = append(all, c.status(func(message.Destination) bool { return true })) })
-	slices.SortFunc(all, func(a, b ConnStatus) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(all, func(a, b inspect.ConnStatus) int { return cmp.Compare(a.ID, b.ID) })
 	return all
 }
 
 // status leaves out the producers and consumers whose destinations are not wanted.
-func (c *Conn) status(wanted func(message.Destination) bool) ConnStatus {
+func (c *Conn) status(wanted func(message.Destination) bool) inspect.ConnStatus {
 	o := &c.options
-	status := ConnStatus{
+	status := inspect.ConnStatus{
 		ID: c.id, Host: o.Host, User: o.User.Name(), Protocol: o.Protocol, Remote: o.Remote, ClientID: o.ClientID, Node: o.Node,
-		Internal: o.Internal, Since: c.since, Sessions: len(c.sessions), Blocked: c.unblocked != nil,
+		Internal: o.Internal, Since: c.since, Sessions: len(c.sessions), Blocked: c.unblocked != nil, Producers: c.producers.List(wanted),
 	}
-	for p := range maps.Values(c.producers) {
-		if wanted(p.Destination) {
-			status.Producers = append(status.Producers, *p)
-		}
-	}
-	slices.SortFunc(status.Producers, func(a, b ProducerStatus) int { return naming.Compare(a.Destination, b.Destination) })
 	for s := range c.sessions {
 		for _, each := range s.consumers {
 			if !wanted(each.Queue()) && (each.queue == nil || !wanted(each.queue.Source)) {
 				continue
 			}
-			consumer := ConsumerStatus{
+			consumer := inspect.ConsumerStatus{
 				ID: each.id, Label: each.Label, Selector: each.selector.String(), Queue: each.Queue(),
 				Prefetch: each.prefetch, Unacknowledged: each.inFlight, AutoAck: each.autoAck, Browsing: each.browsing,
 			}
@@ -125,7 +57,7 @@ func (c *Conn) status(wanted func(message.Destination) bool) ConnStatus {
 			status.Consumers = append(status.Consumers, consumer)
 		}
 	}
-	slices.SortFunc(status.Consumers, func(a, b ConsumerStatus) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(status.Consumers, func(a, b inspect.ConsumerStatus) int { return cmp.Compare(a.ID, b.ID) })
 	return status
 }
 
@@ -155,7 +87,7 @@ func (b *Broker) CancelConsumer(id uint64, reason string) (found bool) {
 }
 
 // ClientsOf is Connections for those that send to a destination or consume from it, with only those producers and consumers.
-func (b *Broker) ClientsOf(vhost string, d message.Destination) (all []ConnStatus) {
+func (b *Broker) ClientsOf(vhost string, d message.Destination) (all []inspect.ConnStatus) {
 	h, err := b.lockServing(vhost)
 	if err != nil {
 		return nil
@@ -166,6 +98,6 @@ func (b *Broker) ClientsOf(vhost string, d message.Destination) (all []ConnStatu
 			all = append(all, status)
 		}
 	}
-	slices.SortFunc(all, func(a, b ConnStatus) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(all, func(a, b inspect.ConnStatus) int { return cmp.Compare(a.ID, b.ID) })
 	return all
 }

@@ -89,7 +89,7 @@ func (b *Broker) Encrypts(vhost string, to message.Destination) bool {
 func (s *Session) Encrypts(m *message.Message) bool {
 	h := s.enter()
 	defer s.leave()
-	return h.sealerAhead(m).Key != nil
+	return h.encrypts(m)
 }
 
 // A Protection says whether a delivered message is stored encrypted, or its queue is encrypted now.
@@ -179,3 +179,6 @@ func (h *host) restrictReaders(m *message.Message, from message.Destination) {
 	}
 	encryption.Restrict(m, from)
 }
+
+// encrypts reports whether m would be encrypted if it were sent now.
+func (h *host) encrypts(m *message.Message) bool { return h.sealerAhead(m).Key != nil }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 )
@@ -32,6 +33,6 @@ func (s *Session) ForgetAnnotating() {
 }
 
 // AllDestinations describes those of the default virtual host.
-func (b *Broker) AllDestinations() []DestinationStatus {
+func (b *Broker) AllDestinations() []inspect.DestinationStatus {
 	return slices.Collect(b.Destinations(naming.DefaultHost, message.Destination{}))
 }

@@ -54,7 +54,7 @@ func (c *Conn) prepareImport(m *message.Message, pass *routingPass) error {
 	if err := c.checkDestination(m, pass); err != nil {
 		return err
 	}
-	c.noteSend(m.Destination)
+	c.producers.Note(m.Destination, h.now)
 	m.Serial = h.journal.NextID()
 	if !arrived { // otherwise its schedule was read then
 		if err := rewrite.ReadSchedule(m, h.now); err != nil {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/internal/nameindex"
 	"github.com/sluicemq/sluice/core/internal/topology"
@@ -41,7 +42,7 @@ type Queue struct {
 
 	lastUsed       time.Duration // in uptime
 	expiryTimerSet bool          // a timer checks whether it is unused
-	totals         Totals
+	totals         inspect.Totals
 	peak           load // the most that it has held
 
 	dirty bool // it is in host.dirty

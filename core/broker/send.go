@@ -170,7 +170,7 @@ func (c *Conn) prepare(m *message.Message, pass *routingPass) error {
 	if err := c.checkDestination(m, pass); err != nil {
 		return err
 	}
-	c.noteSend(m.Destination)
+	c.producers.Note(m.Destination, h.now)
 	m.Serial = h.journal.NextID()
 	if c.options.Declares && rewrite.HasJMSHeaders(m) && h.ignoresJMSHeaders(h.reachable(m, pass.keys...)) {
 		annotation.Change(m, func(n *annotation.Annotations) { n.Literal = true })

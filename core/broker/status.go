@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/history"
+	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/pipeline"
@@ -12,89 +13,9 @@ import (
 	"github.com/sluicemq/sluice/core/queue"
 )
 
-// Totals count what has happened in a queue since the hub started.
-type Totals struct {
-	Enqueued, Delivered, Acknowledged, Requeued uint64
-	// Died counts the messages that were dead-lettered, or discarded in place of
-	// that. Expired ones are among them.
-	Died, Expired           uint64
-	Refused, Deleted, Moved uint64
-	EnqueuedBytes           uint64
-	// AboveThreshold is the time spent over a high-water threshold, to the second.
-	AboveThreshold time.Duration
-}
-
-func (t *Totals) count(reason policy.Reason) {
-	if reason != 0 {
-		t.Died++
-	}
-	if reason == policy.Expired {
-		t.Expired++
-	}
-}
-
-// DestinationStatus is the state of a queue or a subscription. For a topic it is
-// the sum over the subscriptions to that very name.
-type DestinationStatus struct {
-	Destination message.Destination
-	// Ready messages wait for a consumer, Delayed ones for their time, and Pending
-	// ones for an acknowledgement.
-	Ready, Delayed, Pending int
-	Bytes                   int64
-	Consumers               int
-	// InTransaction messages are sent or settled by a prepared transaction.
-	InTransaction int
-	// PeakMessages and PeakBytes are the most that it has held since the hub started.
-	PeakMessages, PeakBytes int64
-	// High is set while it holds more than a high-water threshold.
-	High   bool
-	Paused policy.Activities
-	// Encrypt names the key that its new messages take, if any.
-	Encrypt string
-	// Source is what a subscription is to.
-	Source message.Destination
-	// User made it. Arguments are those of its AMQP declare, and must not be changed.
-	User                  string
-	Arguments             message.Properties
-	AutoDelete, Exclusive bool
-	// Oldest is when the oldest message arrived, to the second; zero if there is none.
-	Oldest time.Time
-	// Temporary destinations have made-up names, and are no use as metric labels.
-	Durable, Temporary bool
-	Totals
-}
-
-// HostStatus is the state of a virtual host.
-type HostStatus struct {
-	Name string
-	// Err is why it is not serving, or nil.
-	Err error
-	// Paused is what has been paused for all of it.
-	Paused policy.Activities
-	// MissingKeys says which encryption keys its messages need and the configuration lacks.
-	MissingKeys []string
-	// OwnersSteps are those that requests have given to channels, by topic.
-	OwnersSteps map[message.Destination]pipeline.Chain
-	// Dropped counts the messages that have left unread and with no dead letter, since it began to serve.
-	// One that was for several queues counts once for each.
-	Dropped map[policy.Reason]uint64
-	// Connections are counted by ConnOptions.Protocol.
-	Connections map[string]int
-	Records     []history.Status
-}
-
-// Status is the state of the hub.
-type Status struct {
-	Hosts []HostStatus // by name
-	// MemoryBytes and JournalBytes are what limits.memory and limits.disk bound.
-	MemoryBytes, JournalBytes int64
-	// Full is set while senders are refused for lack of space.
-	Full bool
-}
-
 // Summary returns the state of the hub without that of each destination. The caller decides who may see what.
-func (b *Broker) Summary() Status {
-	status := Status{MemoryBytes: b.budget.Memory(), JournalBytes: b.budget.Disk(), Full: !b.fits(0)}
+func (b *Broker) Summary() inspect.Status {
+	status := inspect.Status{MemoryBytes: b.budget.Memory(), JournalBytes: b.budget.Disk(), Full: !b.fits(0)}
 	for _, h := range b.allHosts() {
 		status.Hosts = append(status.Hosts, h.status())
 	}
@@ -102,10 +23,10 @@ func (b *Broker) Summary() Status {
 }
 
 // Destination returns the state of one queue, subscription or topic, and whether it is there and served.
-func (b *Broker) Destination(vhost string, d message.Destination) (DestinationStatus, bool) {
+func (b *Broker) Destination(vhost string, d message.Destination) (inspect.DestinationStatus, bool) {
 	h := b.host(vhost)
 	if h == nil || h.ended.Load() != nil {
-		return DestinationStatus{}, false
+		return inspect.DestinationStatus{}, false
 	}
 	h.lock()
 	defer h.mu.Unlock()
@@ -115,7 +36,7 @@ func (b *Broker) Destination(vhost string, d message.Destination) (DestinationSt
 	case d.IsTopic() && h.hasTopic(d.Key):
 		return h.topicStatus(d), true
 	}
-	return DestinationStatus{}, false
+	return inspect.DestinationStatus{}, false
 }
 
 // statusSlice is how many destinations are described in one turn with the lock.
@@ -123,9 +44,9 @@ const statusSlice = 256
 
 // Destinations yields the state of those that come after the given one, which may be zero: the queues
 // and subscriptions by name, and then the topics. It holds no lock while it yields.
-func (b *Broker) Destinations(vhost string, after message.Destination) iter.Seq[DestinationStatus] {
-	return func(yield func(DestinationStatus) bool) {
-		var page []DestinationStatus
+func (b *Broker) Destinations(vhost string, after message.Destination) iter.Seq[inspect.DestinationStatus] {
+	return func(yield func(inspect.DestinationStatus) bool) {
+		var page []inspect.DestinationStatus
 		for h, at := b.host(vhost), after; h != nil && h.ended.Load() == nil; at = page[len(page)-1].Destination {
 			page = h.appendStatuses(page[:0], at)
 			for _, each := range page {
@@ -140,7 +61,7 @@ func (b *Broker) Destinations(vhost string, after message.Destination) iter.Seq[
 	}
 }
 
-func (h *host) appendStatuses(page []DestinationStatus, after message.Destination) []DestinationStatus {
+func (h *host) appendStatuses(page []inspect.DestinationStatus, after message.Destination) []inspect.DestinationStatus {
 	h.lock()
 	defer h.mu.Unlock()
 	if after.IsQueue() {
@@ -161,16 +82,16 @@ func (h *host) hasTopic(name string) bool {
 	return len(h.subscriptions[d]) > 0 || h.pauses.Has(d) || h.config.Names(d) && !naming.IsPattern(name)
 }
 
-func (h *host) topicStatus(d message.Destination) (sum DestinationStatus) {
+func (h *host) topicStatus(d message.Destination) (sum inspect.DestinationStatus) {
 	for q := range h.subscriptions[d] {
-		sum = sum.plus(q.status())
+		sum = sum.Plus(q.status())
 	}
 	sum.Destination, sum.Temporary, sum.Paused, sum.Encrypt = d, naming.IsReserved(d.Key), h.pausedOfTopic(d), h.sealerAt(d).Name
 	return sum
 }
 
-func (h *host) status() HostStatus {
-	status := HostStatus{Name: h.name, Connections: map[string]int{}}
+func (h *host) status() inspect.HostStatus {
+	status := inspect.HostStatus{Name: h.name, Connections: map[string]int{}}
 	if err := h.ended.Load(); err != nil {
 		status.Err = err
 		return status
@@ -196,8 +117,8 @@ func (h *host) status() HostStatus {
 	return status
 }
 
-func (q *Queue) status() DestinationStatus {
-	status := DestinationStatus{
+func (q *Queue) status() inspect.DestinationStatus {
+	status := inspect.DestinationStatus{
 		Destination: q.Destination(), Ready: q.Count(queue.Ready) + q.Count(queue.Waiting), Delayed: q.Count(queue.Delayed),
 		Pending: q.Count(queue.Unacked), Consumers: len(q.consumers), Durable: q.Durable, Temporary: q.Generated || q.ExclusiveTo != 0, Totals: q.totals,
 		InTransaction: q.prepared, PeakMessages: q.peak.messages, PeakBytes: q.peak.bytes, High: q.aboveThreshold(), Paused: q.paused,
@@ -208,17 +129,6 @@ func (q *Queue) status() DestinationStatus {
 		status.Oldest = time.Unix(int64(e.Enqueued), 0)
 	}
 	return status
-}
-
-// plus leaves out the totals, which would fall whenever a subscription ended.
-func (s DestinationStatus) plus(other DestinationStatus) DestinationStatus {
-	s.Ready, s.Delayed, s.Pending = s.Ready+other.Ready, s.Delayed+other.Delayed, s.Pending+other.Pending
-	s.Bytes, s.Consumers, s.Durable = s.Bytes+other.Bytes, s.Consumers+other.Consumers, s.Durable || other.Durable
-	s.InTransaction, s.High = s.InTransaction+other.InTransaction, s.High || other.High
-	if s.Oldest.IsZero() || !other.Oldest.IsZero() && other.Oldest.Before(s.Oldest) {
-		s.Oldest = other.Oldest
-	}
-	return s
 }
 
 // Backlog returns how many messages a queue holds, acknowledged ones aside. For a

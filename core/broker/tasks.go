@@ -213,7 +213,7 @@ func (h *host) replaceEntry(q *Queue, e *queue.Entry, a *admission) {
 		} else {
 			a.moved = h.history.FellDue(q, e)
 		}
-		q.totals.count(deadLetterReason(e))
+		q.totals.CountDeath(deadLetterReason(e))
 		h.remove(q, e)
 		a.refresh()
 		w.partial = !a.stepped

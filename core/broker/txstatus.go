@@ -1,61 +1,17 @@
 package broker
 
 import (
-	"cmp"
 	"slices"
-	"time"
 
-	"github.com/sluicemq/sluice/core/internal/annotation"
-	"github.com/sluicemq/sluice/core/internal/encryption"
+	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/core/internal/prepared"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/refusal"
 )
 
-// TxStatus describes a transaction that holds work. An open one has an ID and a
-// Connection, and a prepared one an XID.
-type TxStatus struct {
-	Host, User     string
-	ID, Connection uint64
-	XID            string
-	// Since is when it was last used, or prepared.
-	Since          time.Time
-	Sends, Settles int
-	// Messages are the first hundred.
-	Messages []TxMessage
-}
-
-// A TxMessage is sent to a destination, or received from it. The send of an open
-// transaction is in no queue yet, so it has a Message, of which the body is cut
-// short or, if it is to be encrypted, left out with the derived values; and no ID.
-type TxMessage struct {
-	Destination message.Destination
-	Sent        bool
-	ID          uint64
-	Message     *message.Message
-}
-
-const (
-	maxTxMessages = 100
-	maxTxBody     = 4 << 10
-)
-
-func (t *TxStatus) add(sent bool, describe func() TxMessage) {
-	if sent {
-		t.Sends++
-	} else {
-		t.Settles++
-	}
-	if len(t.Messages) < maxTxMessages {
-		m := describe()
-		m.Sent = sent
-		t.Messages = append(t.Messages, m)
-	}
-}
-
 // Transactions returns all of the hub's, oldest first. The caller decides who may see them.
-func (b *Broker) Transactions() []TxStatus {
-	var all []TxStatus
+func (b *Broker) Transactions() []inspect.TxStatus {
+	var all []inspect.TxStatus
 	b.eachConn(func(c *Conn) {
 		for s := range c.sessions {
 			for _, tx := range s.txs {
@@ -73,45 +29,36 @@ func (b *Broker) Transactions() []TxStatus {
 		_ = h.journal.Wait(h.journal.Tail()) // a journal that fails says so itself
 		h.mu.Unlock()
 	}
-	slices.SortFunc(all, func(a, b TxStatus) int {
-		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.XID, b.XID), cmp.Compare(a.ID, b.ID))
-	})
+	slices.SortFunc(all, inspect.CompareTx)
 	return all
 }
 
-func (tx *Tx) status() TxStatus {
+func (tx *Tx) status() inspect.TxStatus {
 	c := tx.session.conn
-	status := TxStatus{Host: c.host.name, User: c.options.User.Name(), ID: tx.id, Connection: c.id, Since: tx.lastUsed}
+	status := inspect.TxStatus{Host: c.host.name, User: c.options.User.Name(), ID: tx.id, Connection: c.id, Since: tx.lastUsed}
 	for _, send := range tx.sends {
 		if len(send.placements) == 0 && send.again != nil {
-			status.add(true, func() TxMessage { return c.host.showSend(*send.again, false) })
+			status.Add(true, func() inspect.TxMessage { return inspect.Uncommitted(*send.again, c.host.encrypts(send.again)) })
 		}
 		for _, p := range send.placements {
-			status.add(true, func() TxMessage { return c.host.showSend(*p.message, message.Sealed(p.content.Head)) })
+			status.Add(true, func() inspect.TxMessage {
+				return inspect.Uncommitted(*p.message, message.Sealed(p.content.Head) || c.host.encrypts(p.message))
+			})
 		}
 	}
 	for _, each := range tx.settles {
 		if d := tx.session.unacked.withTag(each.tag); d != nil {
-			status.add(false, func() TxMessage { return TxMessage{Destination: d.source(), ID: d.id} })
+			status.Add(false, func() inspect.TxMessage { return inspect.TxMessage{Destination: d.source(), ID: d.id} })
 		}
 	}
 	return status
 }
 
-func (h *host) showSend(m message.Message, sealed bool) TxMessage {
-	if sealed || h.sealerAhead(&m).Key != nil {
-		encryption.TakeDerived(annotation.DerivationOf(&m), &m)
-		m.Body, m.Seal = nil, ""
-	}
-	m.Body, m.Annotations = m.Body[:min(len(m.Body), maxTxBody)], ""
-	return TxMessage{Destination: m.Destination, Message: m.Clone()}
-}
-
-func (h *host) statusOf(p *prepared.Tx) TxStatus {
-	status := TxStatus{Host: h.name, User: p.User, XID: p.XID, Since: p.Since}
+func (h *host) statusOf(p *prepared.Tx) inspect.TxStatus {
+	status := inspect.TxStatus{Host: h.name, User: p.User, XID: p.XID, Since: p.Since}
 	for _, c := range p.Entries {
 		if q := h.byID[c.Queue]; q != nil {
-			status.add(c.Outcome == prepared.Sent, func() TxMessage { return TxMessage{Destination: q.Destination(), ID: c.Key.ID} })
+			status.Add(c.Outcome == prepared.Sent, func() inspect.TxMessage { return inspect.TxMessage{Destination: q.Destination(), ID: c.Key.ID} })
 		}
 	}
 	return status

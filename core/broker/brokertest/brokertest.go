@@ -10,6 +10,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/channels"
+	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/journal/journaltest"
 	"github.com/sluicemq/sluice/core/message"
@@ -175,7 +176,7 @@ func (h *Hub) Receive(from message.Destination, n int) []*message.Message {
 
 // Destination returns the state of a destination of the default virtual host, or
 // the zero status if there is none.
-func (h *Hub) Destination(d message.Destination) broker.DestinationStatus {
+func (h *Hub) Destination(d message.Destination) inspect.DestinationStatus {
 	status, _ := h.Broker.Destination(naming.DefaultHost, d)
 	return status
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/declare"
+	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/selector"
 	"github.com/sluicemq/sluice/gateway/config"
@@ -48,7 +49,7 @@ func (o *Operator) Bindings(vhost string) ([]api.Binding, error) {
 	if err != nil {
 		return nil, err
 	}
-	var all []broker.BindingStatus
+	var all []inspect.BindingStatus
 	for _, x := range exchanges {
 		all = append(all, x.Bindings...)
 	}
@@ -63,7 +64,7 @@ func bindingTarget(d message.Destination) string {
 	return "/exchange/" + d.Exchange
 }
 
-func showBindings(bindings []broker.BindingStatus) (all []api.Binding, err error) {
+func showBindings(bindings []inspect.BindingStatus) (all []api.Binding, err error) {
 	all = make([]api.Binding, len(bindings))
 	for i, b := range bindings {
 		all[i] = api.Binding{Exchange: b.Exchange, To: bindingTarget(b.To), Key: b.Key, Selector: b.Selector, Configured: b.Configured}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/internal/api"
 )
@@ -50,7 +50,7 @@ func (o *Operator) CloseConnection(vhost string, id uint64) error {
 		return err
 	}
 	all := o.hub.connections(vhost)
-	if i := slices.IndexFunc(all, func(conn broker.ConnStatus) bool { return conn.ID == id }); i >= 0 {
+	if i := slices.IndexFunc(all, func(conn inspect.ConnStatus) bool { return conn.ID == id }); i >= 0 {
 		conn, closed := all[i], o.hub.Broker.Disconnect(id, "an administrator closed the connection")
 		if closed {
 			o.recordChange("close", conn.Host, fmt.Sprint("connection ", id), fmt.Sprintf("of %s, over %s from %s", conn.User, conn.Protocol, conn.Remote))
@@ -76,13 +76,13 @@ func (o *Operator) CancelConsumer(vhost string, id uint64) error {
 	return errorf(NotFound, "there is no consumer %d", id)
 }
 
-func (h *Hub) connections(vhost string) []broker.ConnStatus {
-	return slices.DeleteFunc(h.Broker.Connections(), func(conn broker.ConnStatus) bool { return !covers(vhost, conn.Host) })
+func (h *Hub) connections(vhost string) []inspect.ConnStatus {
+	return slices.DeleteFunc(h.Broker.Connections(), func(conn inspect.ConnStatus) bool { return !covers(vhost, conn.Host) })
 }
 
 // clientConnections leaves out those of the hub's own flows.
-func (h *Hub) clientConnections() []broker.ConnStatus {
-	return slices.DeleteFunc(h.Broker.Connections(), func(conn broker.ConnStatus) bool { return conn.Internal })
+func (h *Hub) clientConnections() []inspect.ConnStatus {
+	return slices.DeleteFunc(h.Broker.Connections(), func(conn inspect.ConnStatus) bool { return conn.Internal })
 }
 
 func (o *Operator) localConnections(vhost string) []api.Connection {
@@ -110,7 +110,7 @@ func nameOrEmpty(d message.Destination) string {
 	return d.String()
 }
 
-func consumersOf(connections []broker.ConnStatus) []api.Consumer {
+func consumersOf(connections []inspect.ConnStatus) []api.Consumer {
 	all := []api.Consumer{}
 	for _, conn := range connections {
 		for _, each := range conn.Consumers {
@@ -124,7 +124,7 @@ func consumersOf(connections []broker.ConnStatus) []api.Consumer {
 	return all
 }
 
-func producersOf(connections []broker.ConnStatus) []api.Producer {
+func producersOf(connections []inspect.ConnStatus) []api.Producer {
 	all := []api.Producer{}
 	for _, conn := range connections {
 		for _, each := range conn.Producers {

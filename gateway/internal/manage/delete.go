@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/gateway/internal/catalog"
@@ -92,7 +93,7 @@ func (o *Operator) deleteQueue(p spec.Place, how DeleteOptions) (found bool, mes
 		if err != nil {
 			return false, 0, err
 		}
-		if i := slices.IndexFunc(bindings, func(b broker.BindingStatus) bool { return b.Configured }); i >= 0 {
+		if i := slices.IndexFunc(bindings, func(b inspect.BindingStatus) bool { return b.Configured }); i >= 0 {
 			return false, 0, errorf(Conflict, "the settings of exchange %q bind %s; remove that binding first", bindings[i].Exchange, d)
 		}
 	}
@@ -118,7 +119,7 @@ func (o *Operator) deleteExchange(p spec.Place) (found bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	i := slices.IndexFunc(exchanges, func(x broker.ExchangeStatus) bool { return x.Name == p.Name })
+	i := slices.IndexFunc(exchanges, func(x inspect.ExchangeStatus) bool { return x.Name == p.Name })
 	found, err = o.hub.Control.Undefine(p, nil)
 	if err != nil || i < 0 || found && exchanges[i].BuiltIn {
 		return found, err

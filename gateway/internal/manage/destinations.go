@@ -5,14 +5,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/internal/api"
 )
 
 // A Queue is a queue or a subscription, as the broker describes it, with its rates.
 type Queue struct {
-	broker.DestinationStatus
+	inspect.DestinationStatus
 	VHost string
 	Rates api.Rates
 }
@@ -39,7 +39,7 @@ func (o *Operator) EachQueue(vhost string, visit func(Queue)) error {
 		if !covers(vhost, host.Name) {
 			continue
 		}
-		err := o.hub.eachDestination(host.Name, func(d broker.DestinationStatus) {
+		err := o.hub.eachDestination(host.Name, func(d inspect.DestinationStatus) {
 			if d.Destination.IsQueue() && o.maySee(host.Name, d.Destination) {
 				visit(o.queueOf(host.Name, d))
 			}
@@ -51,7 +51,7 @@ func (o *Operator) EachQueue(vhost string, visit func(Queue)) error {
 	return o.hub.checkVHost(vhost)
 }
 
-func (o *Operator) queueOf(vhost string, d broker.DestinationStatus) Queue {
+func (o *Operator) queueOf(vhost string, d inspect.DestinationStatus) Queue {
 	return Queue{d, vhost, o.manager.sampler.rates(subject{vhost, d.Destination})}
 }
 
@@ -63,7 +63,7 @@ func (o *Operator) Status(vhost string) (api.Status, error) {
 	} else if !o.User.CanEnter(vhost) {
 		return status, errorf(Forbidden, "user %q has no rights in the virtual host %q", o.User.Name(), vhost)
 	}
-	err := o.hub.eachDestination(vhost, func(d broker.DestinationStatus) {
+	err := o.hub.eachDestination(vhost, func(d inspect.DestinationStatus) {
 		if o.maySee(vhost, d.Destination) {
 			status.Destinations = append(status.Destinations, api.Destination{
 				Name: d.Destination.String(), Ready: d.Ready, Pending: d.Pending + d.Delayed, Consumers: d.Consumers,
@@ -81,7 +81,7 @@ func (o *Operator) Destinations(vhost string) ([]api.Statistics, error) {
 	}
 	all := []api.Statistics{}
 	ofTopic := map[message.Destination]api.Totals{} // complete before the first topic
-	err := o.hub.eachDestination(vhost, func(d broker.DestinationStatus) {
+	err := o.hub.eachDestination(vhost, func(d inspect.DestinationStatus) {
 		each := o.statisticsOf(vhost, d)
 		if d.Source.IsTopic() {
 			ofTopic[d.Source] = addTotals(ofTopic[d.Source], each.Totals)
@@ -130,7 +130,7 @@ func noDestination(vhost string, d message.Destination) error {
 }
 
 // destination fails, rather than find nothing, if the virtual host is not serving.
-func (h *Hub) destination(vhost string, d message.Destination) (_ broker.DestinationStatus, found bool, _ error) {
+func (h *Hub) destination(vhost string, d message.Destination) (_ inspect.DestinationStatus, found bool, _ error) {
 	status, found := h.Broker.Destination(vhost, d)
 	if !found {
 		return status, false, h.checkServing(vhost)
@@ -139,7 +139,7 @@ func (h *Hub) destination(vhost string, d message.Destination) (_ broker.Destina
 }
 
 // eachDestination fails if the virtual host is not serving, in which case it may have visited only some.
-func (h *Hub) eachDestination(vhost string, visit func(broker.DestinationStatus)) error {
+func (h *Hub) eachDestination(vhost string, visit func(inspect.DestinationStatus)) error {
 	if err := h.checkServing(vhost); err != nil {
 		return err
 	}
@@ -162,7 +162,7 @@ func (h *Hub) topicTotals(vhost string, topic message.Destination) (sum api.Tota
 	return sum
 }
 
-func (o *Operator) statisticsOf(vhost string, d broker.DestinationStatus) api.Statistics {
+func (o *Operator) statisticsOf(vhost string, d inspect.DestinationStatus) api.Statistics {
 	s := api.Statistics{
 		Name: d.Destination.String(), VHost: vhost, Source: nameOrEmpty(d.Source), Durable: d.Durable, Temporary: d.Temporary,
 		Counts: countsOf(d), Rates: o.manager.sampler.rates(subject{vhost, d.Destination}), Totals: totalsOf(d.Totals),

@@ -9,7 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/gateway/internal/manage"
@@ -89,7 +89,7 @@ func TestAPauseOfTheHubReachesEveryNodeAndIsRecordedOnOne(t *testing.T) {
 	}
 	for vhost, node := range map[string]*managetest.Node{"/": a, "v": b} {
 		hosts := node.Broker.Summary().Hosts
-		if i := slices.IndexFunc(hosts, func(h broker.HostStatus) bool { return h.Name == vhost }); len(hosts[i].Paused.Names()) != 2 {
+		if i := slices.IndexFunc(hosts, func(h inspect.HostStatus) bool { return h.Name == vhost }); len(hosts[i].Paused.Names()) != 2 {
 			t.Errorf("%s has paused %q", vhost, hosts[i].Paused.Names())
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/gateway/internal/peer"
@@ -88,7 +88,7 @@ func (o *Operator) localOverview(peer.Share) (api.Overview, error) {
 
 // Problems says why this node is not healthy, given the broker's summary and,
 // by virtual host, the queues that are above a high-water threshold.
-func (h *Hub) Problems(summary broker.Status, high map[string][]message.Destination) []string {
+func (h *Hub) Problems(summary inspect.Status, high map[string][]message.Destination) []string {
 	var found []string
 	note := func(vhost, text string) {
 		if vhost != naming.DefaultHost {

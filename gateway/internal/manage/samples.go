@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/gateway/internal/peer"
@@ -122,8 +122,8 @@ func (m *Manager) keepSampling() {
 }
 
 // queues yields every queue and subscription that this node serves, with its virtual host.
-func (h *Hub) queues() iter.Seq2[string, broker.DestinationStatus] {
-	return func(yield func(string, broker.DestinationStatus) bool) {
+func (h *Hub) queues() iter.Seq2[string, inspect.DestinationStatus] {
+	return func(yield func(string, inspect.DestinationStatus) bool) {
 		for _, host := range h.Broker.Summary().Hosts {
 			for d := range h.Broker.Destinations(host.Name, message.Destination{}) {
 				if d.Destination.IsQueue() && !yield(host.Name, d) {
@@ -134,7 +134,7 @@ func (h *Hub) queues() iter.Seq2[string, broker.DestinationStatus] {
 	}
 }
 
-func (s *sampler) sample(queues iter.Seq2[string, broker.DestinationStatus], now time.Time, elapsed time.Duration) {
+func (s *sampler) sample(queues iter.Seq2[string, inspect.DestinationStatus], now time.Time, elapsed time.Duration) {
 	old := s.current()
 	next := &samples{
 		times:    appendSample(old.times, now.UTC().Truncate(time.Millisecond)),

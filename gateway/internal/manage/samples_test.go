@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 )
@@ -15,11 +15,11 @@ import (
 func TestSamplingTurnsTotalsIntoRatesAndStaysBounded(t *testing.T) {
 	var s sampler
 	queue, topic := message.Queue("q"), message.Topic("t")
-	sample := func(queues map[string]broker.DestinationStatus) {
+	sample := func(queues map[string]inspect.DestinationStatus) {
 		s.sample(maps.All(queues), time.Now(), 5*time.Second)
 	}
-	enqueued := func(n uint64) map[string]broker.DestinationStatus {
-		return map[string]broker.DestinationStatus{"/": {Destination: queue, Source: topic, Ready: 3, Totals: broker.Totals{Enqueued: n}}}
+	enqueued := func(n uint64) map[string]inspect.DestinationStatus {
+		return map[string]inspect.DestinationStatus{"/": {Destination: queue, Source: topic, Ready: 3, Totals: inspect.Totals{Enqueued: n}}}
 	}
 	for i := range uint64(2 * maxSamples) {
 		sample(enqueued(50 * i))
@@ -31,7 +31,7 @@ func TestSamplingTurnsTotalsIntoRatesAndStaysBounded(t *testing.T) {
 			t.Errorf("%v has %d samples from %+v, and now %+v", of, len(samples), samples[0], s.rates(of))
 		}
 	}
-	sample(map[string]broker.DestinationStatus{"/": {Destination: queue}, "other": {Destination: queue}})
+	sample(map[string]inspect.DestinationStatus{"/": {Destination: queue}, "other": {Destination: queue}})
 	if samples := s.chart(subject{"/", queue}).Samples; samples[maxSamples-2].Ready != 3 || samples[maxSamples-1].Ready != 0 {
 		t.Errorf("the chart of a queue that has fallen idle ends in %+v", samples[maxSamples-2:])
 	}

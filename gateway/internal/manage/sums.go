@@ -3,19 +3,19 @@ package manage
 import (
 	"math"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/internal/api"
 )
 
-func countsOf(d broker.DestinationStatus) api.Counts {
+func countsOf(d inspect.DestinationStatus) api.Counts {
 	return api.Counts{
 		Messages: d.Ready + d.Pending + d.Delayed, Ready: d.Ready, Pending: d.Pending + d.Delayed, Unacknowledged: d.Pending,
 		Delayed: d.Delayed, InTransaction: d.InTransaction, Bytes: d.Bytes, Consumers: d.Consumers,
 	}
 }
 
-func totalsOf(t broker.Totals) api.Totals {
+func totalsOf(t inspect.Totals) api.Totals {
 	return api.Totals{
 		Enqueued: t.Enqueued, EnqueuedBytes: t.EnqueuedBytes, Delivered: t.Delivered, Acknowledged: t.Acknowledged, Requeued: t.Requeued,
 		DeadLettered: t.Died, Expired: t.Expired, Refused: t.Refused, Deleted: t.Deleted, Moved: t.Moved,

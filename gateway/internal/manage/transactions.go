@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/internal/api"
 )
 
@@ -37,14 +38,14 @@ func (o *Operator) LocateTransaction(ctx context.Context, id string) (string, er
 
 // CommitTransaction commits the prepared transaction of this node that has this id or XID. vhost may be "".
 func (o *Operator) CommitTransaction(vhost, id string) error {
-	return o.endTransaction("commit", vhost, id, (*broker.Session).CommitPrepared, func(broker.TxStatus) error {
+	return o.endTransaction("commit", vhost, id, (*broker.Session).CommitPrepared, func(inspect.TxStatus) error {
 		return errorf(Conflict, "transaction %s is not prepared, so its client may not have finished it; it can only be rolled back", id)
 	})
 }
 
 // RollbackTransaction rolls back the open or prepared transaction of this node that has this id or XID. vhost may be "".
 func (o *Operator) RollbackTransaction(vhost, id string) error {
-	return o.endTransaction("rollback", vhost, id, (*broker.Session).RollbackPrepared, func(tx broker.TxStatus) error {
+	return o.endTransaction("rollback", vhost, id, (*broker.Session).RollbackPrepared, func(tx inspect.TxStatus) error {
 		aborted := o.hub.Broker.Abort(tx.ID, "an administrator rolled the transaction back")
 		if !aborted {
 			return noTransaction(id)
@@ -53,12 +54,12 @@ func (o *Operator) RollbackTransaction(vhost, id string) error {
 	})
 }
 
-func (o *Operator) endTransaction(action, vhost, id string, endPrepared func(*broker.Session, string) error, endOpen func(broker.TxStatus) error) error {
+func (o *Operator) endTransaction(action, vhost, id string, endPrepared func(*broker.Session, string) error, endOpen func(inspect.TxStatus) error) error {
 	err := o.needAdmin()
 	if err != nil {
 		return err
 	}
-	found := slices.DeleteFunc(o.hub.Broker.Transactions(), func(tx broker.TxStatus) bool {
+	found := slices.DeleteFunc(o.hub.Broker.Transactions(), func(tx inspect.TxStatus) bool {
 		return !covers(vhost, tx.Host) || transactionID(tx) != id && tx.XID != id
 	})
 	if len(found) == 0 {
@@ -83,14 +84,14 @@ func noTransaction(id string) error {
 	return errorf(NotFound, "there is no transaction %.300q; it may have ended", id)
 }
 
-func transactionID(tx broker.TxStatus) string {
+func transactionID(tx inspect.TxStatus) string {
 	if tx.XID != "" {
 		return "xa-" + hex.EncodeToString([]byte(tx.XID))
 	}
 	return strconv.FormatUint(tx.ID, 10)
 }
 
-func (o *Operator) describeTransaction(tx broker.TxStatus) api.Transaction {
+func (o *Operator) describeTransaction(tx inspect.TxStatus) api.Transaction {
 	described := api.Transaction{
 		ID: transactionID(tx), State: "open", XID: tx.XID, VHost: tx.Host, User: tx.User, Connection: tx.Connection,
 		Since: tx.Since, Sends: tx.Sends, Settles: tx.Settles, Messages: []api.TransactionMessage{},

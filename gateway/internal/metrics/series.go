@@ -9,6 +9,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/history"
+	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
@@ -80,7 +81,7 @@ func writeCluster(w *bufio.Writer, view api.Cluster) {
 	replicas.write(w)
 }
 
-func writeVHosts(w *bufio.Writer, hosts []broker.HostStatus) {
+func writeVHosts(w *bufio.Writer, hosts []inspect.HostStatus) {
 	var vhosts, dropped, connections, records table
 	for _, host := range hosts {
 		vhosts.row("vhost", host.Name).add("vhost_serving", "0 while the virtual host recovers.", truth(host.Err == nil))
@@ -110,7 +111,7 @@ func (s *row) addRecord(r history.Status) {
 	s.add("record_oldest_entry_age_seconds", "How far back it goes, or 0.", age(r.Oldest))
 }
 
-func writeSteps(w *bufio.Writer, configured []manage.Step, hosts []broker.HostStatus) {
+func writeSteps(w *bufio.Writer, configured []manage.Step, hosts []inspect.HostStatus) {
 	var t table
 	for _, step := range configured {
 		t.row("on", step.On, "step", step.Name, "vhost", step.VHost).addStep(step.Step)
@@ -153,7 +154,7 @@ func (s *row) addFlow(f flow.Status) {
 }
 
 // writeDestinations returns, by virtual host, the queues that are above a high-water threshold.
-func writeDestinations(w *bufio.Writer, b *broker.Broker, hosts []broker.HostStatus) (high map[string][]message.Destination) {
+func writeDestinations(w *bufio.Writer, b *broker.Broker, hosts []inspect.HostStatus) (high map[string][]message.Destination) {
 	var t table
 	high = map[string][]message.Destination{}
 	for _, host := range hosts {
@@ -170,7 +171,7 @@ func writeDestinations(w *bufio.Writer, b *broker.Broker, hosts []broker.HostSta
 	return high
 }
 
-func (s *row) addDestination(d broker.DestinationStatus) {
+func (s *row) addDestination(d inspect.DestinationStatus) {
 	s.add("destination_ready_messages", "Messages that a consumer could take now.", float64(d.Ready))
 	s.add("destination_unacknowledged_messages", "Messages that a consumer has not yet acknowledged.", float64(d.Pending))
 	s.add("destination_delayed_messages", "Messages that wait for their time.", float64(d.Delayed))
