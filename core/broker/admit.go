@@ -151,7 +151,7 @@ func (a *admission) finish(err error) error {
 		err = a.unlockAndEncrypt()
 	}
 	if (err != nil || len(a.placements) == 0) && a.session != nil && a.ended() == nil {
-		a.host.history.NotPlaced(a.historyOrigin(), err != nil, a.host.sealerAhead)
+		a.host.history.NotPlaced(a.historyOrigin(), err != nil, a.host.sealers.Ahead)
 	}
 	return err
 }

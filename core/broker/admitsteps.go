@@ -90,7 +90,7 @@ func (a *admission) unlockAndRunSteps(chain pipeline.NamedChain, m *message.Mess
 	a.routed = true
 	h.history.NoteArrival(a.trace, m.Destination)
 	if a.sealer.Key == nil {
-		a.sealer = h.sealerAhead(m)
+		a.sealer = h.sealers.Ahead(m)
 	}
 	plain := *m
 	if m.Seal != "" {

@@ -17,9 +17,8 @@ type composite struct {
 	consumer *Consumer
 	name     string // of its parts, with commas
 	// options are for the members that its wildcards bring later.
-	options   SubscribeOptions
-	wildcards []*wildcard
-	members   map[*Queue]*Consumer
+	options SubscribeOptions
+	members map[*Queue]*Consumer
 	// waiting are the members that have yet to start, or have found no room, in turn.
 	waiting []*Consumer
 }
@@ -139,9 +138,7 @@ func (whole *composite) hasMore() bool {
 
 func (whole *composite) close() {
 	s := whole.consumer.session
-	for _, w := range whole.wildcards {
-		s.conn.host.wildcards.Remove(w.key, w)
-	}
+	s.conn.host.wildcards.Remove(whole)
 	s.consumers = slices.DeleteFunc(s.consumers, func(each *Consumer) bool { return each.partOf == whole })
 	for _, member := range whole.members {
 		member.detach()
@@ -170,7 +167,7 @@ func (tx *Tx) SendToEach(m *message.Message, destinations []message.Destination)
 	var under encryption.Sealing
 	for i := 0; i < len(destinations) && under.Sealer.Key == nil; i++ {
 		m.Destination = destinations[i]
-		under.Sealer = h.sealerAhead(m)
+		under.Sealer = h.sealers.Ahead(m)
 	}
 	tx.session.leave()
 	for _, d := range destinations {

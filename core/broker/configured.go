@@ -3,9 +3,7 @@ package broker
 import (
 	"cmp"
 	"slices"
-	"strings"
 
-	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
@@ -16,10 +14,15 @@ func (h *host) reconfigure(config *policy.Config) {
 	h.lock()
 	defer h.mu.Unlock()
 	if h.ended.Load() == nil {
-		h.apply(config)
-		h.recheckRights(func(string) bool { return true })
+		h.applyWhileServing(config)
 		h.flush()
 	}
+}
+
+// applyWhileServing is apply for a virtual host that has connections, whose rights may have changed.
+func (h *host) applyWhileServing(config *policy.Config) {
+	h.apply(config)
+	h.recheckRights(func(string) bool { return true })
 }
 
 // apply makes what the configuration names, and gives every queue its settings.
@@ -39,7 +42,7 @@ func (h *host) apply(config *policy.Config) {
 	for name := range h.config.Topics {
 		h.topicNames.Add(name)
 	}
-	h.configureRouting()
+	h.configured.Routing()
 	h.history.Configure()
 }
 
@@ -73,8 +76,7 @@ func (h *host) update(config *policy.Config, all []policy.Change) {
 		}
 	}
 	if !local {
-		h.apply(config)
-		h.recheckRights(func(string) bool { return true })
+		h.applyWhileServing(config)
 		return
 	}
 	for i := range changes {
@@ -82,7 +84,7 @@ func (h *host) update(config *policy.Config, all []policy.Change) {
 	}
 	for _, c := range changes { // before the bindings that may lead to them
 		if c.Kind == policy.ExchangeKind {
-			h.configureExchange(c.Name)
+			h.configured.Exchange(c.Name)
 		}
 	}
 	slices.SortStableFunc(changes, func(a, b policy.Change) int { return cmp.Compare(a.Kind, b.Kind) })
@@ -117,11 +119,9 @@ func (h *host) applyDefinition(kind policy.Kind, name string) {
 		h.reapplyRules(message.Topic(name))
 		h.history.Reconfigure(message.Topic(name))
 	case policy.ExchangeKind:
-		h.topology.ConfigureBindings(name, func(queue string) topology.Queue { return h.ensureQueue(queue) })
+		h.configured.Bindings(name)
 	case policy.SubscriptionKind:
-		if settings, named := h.config.Subscriptions[name]; named {
-			h.configureSubscription(name, settings)
-		}
+		h.configured.Subscription(name)
 		h.reapplyRules(message.Queue(message.SubscriptionPrefix + name))
 	case policy.UserKind:
 	}
@@ -134,68 +134,6 @@ func (h *host) reapplyRules(d message.Destination) {
 	}
 	for q := range h.subscriptions[d] {
 		h.applyRules(q)
-	}
-}
-
-// deleteAndRecreate deletes a queue. If the configuration names it or binds it, it comes back empty.
-func (h *host) deleteAndRecreate(q *Queue) {
-	binders := map[string]bool{}
-	for b := range q.Bindings {
-		binders[b.Source.Name] = binders[b.Source.Name] || b.Configured
-	}
-	h.deleteQueue(q)
-	if h.config.NamesSubscription(q.Name) {
-		h.applyDefinition(policy.SubscriptionKind, strings.TrimPrefix(q.Name, message.SubscriptionPrefix))
-	} else if h.config.Names(q.Destination()) && !naming.IsPattern(q.Name) {
-		h.ensureQueue(q.Name)
-	}
-	for name, configured := range binders {
-		if configured {
-			h.applyDefinition(policy.ExchangeKind, name)
-		}
-	}
-}
-
-// configureRouting makes the exchanges, bindings and subscriptions that the configuration names.
-func (h *host) configureRouting() {
-	for name := range h.config.Exchanges {
-		h.configureExchange(name)
-	}
-	for name := range h.topology.Exchanges {
-		h.applyDefinition(policy.ExchangeKind, name)
-	}
-	for name, settings := range h.config.Subscriptions {
-		h.configureSubscription(name, settings)
-	}
-}
-
-func (h *host) configureExchange(name string) {
-	for _, err := range h.topology.ConfigureExchange(name) {
-		h.log.Warn("a binding does not suit the exchange's new type and is dropped", "exchange", name, "error", err)
-	}
-}
-
-// configureSubscription makes a durable subscription what the configuration says, and keeps what it has collected.
-func (h *host) configureSubscription(name string, settings policy.SubscriptionSettings) {
-	bindings := h.topology.SubscriptionBindings(settings)
-	wanted := policy.Definition{Name: message.SubscriptionPrefix + name, User: settings.User, Source: bindings[0].From(), Durable: true}
-	q := h.queues[wanted.Name]
-	if q != nil && q.User == wanted.User && q.SubscribesLike(&wanted, bindings) {
-		return
-	}
-	h.journal.Begin()
-	defer h.journal.End()
-	if q != nil && !q.Durable {
-		h.deleteQueue(q)
-	}
-	if q == nil || q.Deleted {
-		q = h.addQueue(wanted)
-	}
-	q.User = wanted.User
-	h.topology.UnbindAll(q)
-	h.redefineQueue(q, wanted.Source)
-	if err := h.topology.BindAll(q, bindings); err != nil {
-		h.log.Warn("a subscription cannot be bound to its source", "subscription", name, "error", err)
 	}
 }
 

@@ -126,7 +126,7 @@ func (b *Broker) Connect(options ConnOptions) (*Conn, error) {
 	c.rights = rights.New(options.User, h.name, h.config, h.topology, c.id, options.Internal)
 	c.reader = decrypt.Reader{User: options.User.Name(), Rights: &c.rights, Flow: options.Flow != ""}
 	c.declarer = declare.Client{
-		VirtualHost: h.name, Config: h.config, Topology: h.topology, Journal: h.journal, Queues: connQueues{c},
+		VirtualHost: h.name, Config: h.config, Topology: h.topology, Journal: h.journal, Queues: connQueues{hostQueues{h}, c}, Configured: &h.configured,
 		Rights: &c.rights, Connection: c.id, ClientID: options.ClientID, Declares: options.Declares, Flow: options.Internal,
 	}
 	c.applyChains()

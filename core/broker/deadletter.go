@@ -111,7 +111,7 @@ func (c *Conn) deadLetterRefusedSend(m *message.Message, pass *routingPass, reas
 
 // makeDeadLetter rewrites m for its target. If m is encrypted, only the readers of where it died may see its body afterwards.
 func (h *host) makeDeadLetter(m *message.Message, target deadLetterTarget, d rewrite.Death) {
-	h.restrictReaders(m, d.From)
+	h.sealers.RestrictReaders(m, d.From)
 	d.To, d.Exchange = target.to, target.exchange
 	rewrite.DeadLetter(m, d, h.now)
 	if d.Detail != "" {

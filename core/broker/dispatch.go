@@ -10,7 +10,6 @@ import (
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
-	"github.com/sluicemq/sluice/core/route"
 	"github.com/sluicemq/sluice/core/selector"
 )
 
@@ -24,7 +23,6 @@ type dispatcher struct {
 	dirtyReaders []*Consumer // likewise
 	stalled      waitList    // wait for a page
 	deferred     waitList    // have had their turn with the lock
-	wildcards    *route.Router[*wildcard]
 }
 
 // A messageSearch looks for the next message to hand out, within one turn with the lock. left is what remains of that turn.

@@ -3,67 +3,20 @@ package broker
 import (
 	"cmp"
 
-	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/internal/ptr"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
-	"github.com/sluicemq/sluice/core/policy"
 )
 
-// sealerAt returns the sealer of a queue or a topic, whether or not that exists. A topic
-// with none has that of its nearest ancestor, since its messages are the ancestor's too.
-func (h *host) sealerAt(d message.Destination) encryption.Sealer {
-	switch {
-	case !h.keys.Any() || !d.IsQueue() && !d.IsTopic():
-		return encryption.Sealer{}
-	case d.IsQueue() && h.queues[d.Key] != nil:
-		return h.queues[d.Key].sealer
-	}
-	for n := 0; ; n++ {
-		sealer := h.keys.Sealer(h.config.SettingsOf(d).Encrypt, d)
-		if sealer.Key != nil || d.IsQueue() || n == policy.MaxAncestors || h.config.Parent(d.Key) == nil {
-			return sealer
-		}
-		d = *h.config.Parent(d.Key)
-	}
-}
-
 // sealerOf returns that of the first of the topics, or else of the queues, that has one.
-func (h *host) sealerOf(topics []string, queues []*Queue) (sealer encryption.Sealer) {
-	for i := 0; sealer.Key == nil && i < len(topics); i++ {
-		sealer = h.sealerAt(message.Topic(topics[i]))
-	}
+func (h *host) sealerOf(topics []string, queues []*Queue) encryption.Sealer {
+	sealer := h.sealers.OfTopics(topics)
 	for i := 0; sealer.Key == nil && i < len(queues); i++ {
 		sealer = queues[i].sealer
 	}
 	return sealer
-}
-
-// renewSealer is for a sealer that may be older than the configuration. If its key has gone, it gives way to its home's.
-func (h *host) renewSealer(sealer encryption.Sealer) encryption.Sealer {
-	if sealer.Key == nil || h.keys.Has(sealer.Key.ID()) {
-		return sealer
-	}
-	return h.sealerAt(sealer.Home)
-}
-
-// sealerAhead is sealerOf for a message that has yet to be routed.
-func (h *host) sealerAhead(m *message.Message) encryption.Sealer {
-	if !h.keys.Any() {
-		return encryption.Sealer{}
-	}
-	ahead := h.reachable(m, annotation.Of(m).Keys...)
-	return cmp.Or(h.sealerAt(m.Destination), h.sealerOf(ahead.topics, ahead.queues))
-}
-
-// sealerBehind returns the sealer of the topics that a stored message has come through.
-func (h *host) sealerBehind(m *message.Message) encryption.Sealer {
-	if m.Destination.IsQueue() {
-		return encryption.Sealer{}
-	}
-	return cmp.Or(h.sealerAt(m.Destination), h.sealerOf(h.reachable(m, annotation.Of(m).Keys...).topics, nil))
 }
 
 // Encrypts reports whether what is sent to a destination now may be encrypted. For a virtual
@@ -82,14 +35,14 @@ func (b *Broker) Encrypts(vhost string, to message.Destination) bool {
 	}
 	to = h.config.Resolve(to)
 	ahead := h.reachableByAny(to)
-	return cmp.Or(h.sealerAt(to), h.sealerOf(ahead.topics, ahead.queues)).Key != nil
+	return cmp.Or(h.sealers.At(to), h.sealerOf(ahead.topics, ahead.queues)).Key != nil
 }
 
 // Encrypts reports whether m would be encrypted if it were sent now, whatever steps do.
 func (s *Session) Encrypts(m *message.Message) bool {
 	h := s.enter()
 	defer s.leave()
-	return h.encrypts(m)
+	return h.sealers.Encrypts(m)
 }
 
 // A Protection says whether a delivered message is stored encrypted, or its queue is encrypted now.
@@ -111,9 +64,9 @@ func (a *admission) isConfidential(pass *routingPass) bool {
 // sealerFor returns the sealer of a placement's own way.
 func (h *host) sealerFor(p *placement) encryption.Sealer {
 	if len(p.queues) == 1 && p.queues[0].HoldsDelayed() { // where it is going counts, not where it waits
-		return cmp.Or(h.renewSealer(p.Sealer), p.queues[0].sealer)
+		return cmp.Or(h.sealers.Renew(p.Sealer), p.queues[0].sealer)
 	}
-	return cmp.Or(h.sealerOf(p.topics, p.queues), h.renewSealer(p.Sealer))
+	return cmp.Or(h.sealerOf(p.topics, p.queues), h.sealers.Renew(p.Sealer))
 }
 
 // unlockAndEncrypt seals all that a message has become if it has met an encrypted destination
@@ -127,7 +80,7 @@ func (a *admission) unlockAndEncrypt() error {
 	}
 	for i := 0; i < len(a.placements) && h.keys.Any(); i++ {
 		p := &a.placements[i]
-		sealer, readers := cmp.Or(h.sealerFor(p), h.renewSealer(a.sealer)), p.Readers
+		sealer, readers := cmp.Or(h.sealerFor(p), h.sealers.Renew(a.sealer)), p.Readers
 		if sealer.Key == nil || message.Sealed(p.content.Head) {
 			continue
 		}
@@ -166,19 +119,3 @@ func (h *host) sealIfNeeded(p *placement) {
 		}
 	}
 }
-
-// restrictReaders is for a message that is taken from a destination other than by delivery.
-// If that is encrypted or the message is, only its readers may see the body from now on.
-func (h *host) restrictReaders(m *message.Message, from message.Destination) {
-	if m.Seal == "" && h.keys.Any() {
-		at := *m
-		if from != m.Destination {
-			at.Destination, at.Annotations = from, "" // its further routing keys are not for there
-		}
-		h.keys.Seal(cmp.Or(h.sealerAhead(&at), h.sealerBehind(m)), m, nil)
-	}
-	encryption.Restrict(m, from)
-}
-
-// encrypts reports whether m would be encrypted if it were sent now.
-func (h *host) encrypts(m *message.Message) bool { return h.sealerAhead(m).Key != nil }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sluicemq/sluice/core/bulk"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/internal/decrypt"
 	"github.com/sluicemq/sluice/core/internal/dedup"
@@ -16,15 +17,16 @@ import (
 	"github.com/sluicemq/sluice/core/internal/flowstate"
 	"github.com/sluicemq/sluice/core/internal/pause"
 	"github.com/sluicemq/sluice/core/internal/prepared"
+	"github.com/sluicemq/sluice/core/internal/sealers"
 	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/internal/upgrade"
+	"github.com/sluicemq/sluice/core/internal/wildcard"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/rekey"
-	"github.com/sluicemq/sluice/core/route"
 	"github.com/sluicemq/sluice/core/selector"
 )
 
@@ -41,19 +43,22 @@ type host struct {
 	journal *journal.Journal
 
 	// Each of these owns its own state.
-	config    *policy.Host
-	topology  *topology.Topology
-	namespace Namespace
-	history   *history.Recorder
-	rekey     *rekey.Rekeyer
-	keys      encryption.Keys
-	dedup     dedup.Store
-	pauses    pause.Pauses
-	prepared  prepared.Set
-	bulk      *bulk.Runner
-	decrypter decrypt.Decrypter
-	flows     flowstate.State
-	upgrade   upgrade.Upgrade
+	config     *policy.Host
+	configured declare.Configured
+	topology   *topology.Topology
+	namespace  Namespace
+	history    *history.Recorder
+	rekey      *rekey.Rekeyer
+	keys       encryption.Keys
+	dedup      dedup.Store
+	pauses     pause.Pauses
+	prepared   prepared.Set
+	bulk       *bulk.Runner
+	sealers    sealers.Finder
+	decrypter  decrypt.Decrypter
+	wildcards  wildcard.Index[*composite]
+	flows      flowstate.State
+	upgrade    upgrade.Upgrade
 
 	queueIndex
 	connections
@@ -89,7 +94,6 @@ func (b *Broker) newHost(name string, log journal.Log, budget *journal.Budget) *
 		name: name, broker: b, log: b.options.Logger.With("vhost", name), config: new(policy.Host), namespace: noNamespace{},
 		queueIndex:  queueIndex{queues: map[string]*Queue{}, byID: map[uint64]*Queue{}, subscriptions: map[message.Destination]map[*Queue]struct{}{}},
 		connections: connections{conns: map[uint64]*Conn{}, clientIDs: map[string]*Conn{}, blocked: map[*Conn]struct{}{}},
-		dispatcher:  dispatcher{wildcards: route.New[*wildcard](route.Topic)},
 		taskQueue:   taskQueue{wakeTasks: signal(), wakeSteps: signal()}, clock: clock{wakeClock: signal()},
 		stop: make(chan struct{}),
 	}
@@ -100,7 +104,9 @@ func (b *Broker) newHost(name string, log journal.Log, budget *journal.Budget) *
 	h.topology = topology.New(name, h.journal, h.config, b.options.Users)
 	h.history = history.New((*hostView)(h), h.journal, h.config, &h.keys, h.log)
 	h.bulk = bulk.NewRunner((*hostView)(h), h.journal, &h.prepared, h.log)
-	h.rekey = rekey.New((*hostView)(h), h.journal, h.config, &h.keys, h.log)
+	h.configured = declare.Configured{Config: h.config, Topology: h.topology, Journal: h.journal, Queues: hostQueues{h}, Log: h.log}
+	h.sealers = sealers.New((*hostView)(h), &h.keys, h.config)
+	h.rekey = rekey.New((*hostView)(h), h.journal, h.config, &h.keys, &h.sealers, &h.upgrade, h.log)
 	if b.options.Namespace != nil {
 		h.namespace = b.options.Namespace((*VirtualHost)(h))
 	}

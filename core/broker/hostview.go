@@ -4,6 +4,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/internal/prepared"
 	"github.com/sluicemq/sluice/core/internal/store"
@@ -12,7 +13,7 @@ import (
 	"github.com/sluicemq/sluice/core/queue"
 )
 
-// hostView is a host as packages history, bulk and rekey see it. Their Host interfaces say what each method is for.
+// hostView is a host as packages history, bulk, rekey and sealers see it. Their Host interfaces say what each method is for.
 type hostView host
 
 func (v *hostView) Now() time.Time        { return v.now }
@@ -108,8 +109,12 @@ func (v *hostView) Resolve(entries []prepared.Entry, commit bool) {
 	})
 }
 
-func (v *hostView) HasRoom(size int) bool                            { return v.broker.fits(size) }
-func (v *hostView) Stores(yield func(store.Store) bool)              { (*host)(v).allStores(yield) }
-func (v *hostView) SealerAt(d message.Destination) encryption.Sealer { return (*host)(v).sealerAt(d) }
+func (v *hostView) HasRoom(size int) bool               { return v.broker.fits(size) }
+func (v *hostView) Stores(yield func(store.Store) bool) { (*host)(v).allStores(yield) }
 
 func (v *hostView) Unlocked(work func()) { (*host)(v).unlocked(work) }
+
+func (v *hostView) Reach(m *message.Message) (topics []string, ofQueues encryption.Sealer) {
+	ahead := (*host)(v).reachable(m, annotation.Of(m).Keys...)
+	return ahead.topics, (*host)(v).sealerOf(nil, ahead.queues)
+}

@@ -62,7 +62,7 @@ func (c *Conn) prepareImport(m *message.Message, pass *routingPass) error {
 		}
 	}
 	if from := rewrite.DiedAt(m); from != (message.Destination{}) {
-		h.restrictReaders(m, from) // an exported dead letter
+		h.sealers.RestrictReaders(m, from) // an exported dead letter
 	}
 	return nil
 }

@@ -26,13 +26,13 @@ func (v *hostView) Transfer(t *bulk.Transfer, from journal.Entry, m *message.Mes
 	h.upgrade.InferPassed(q.Destination(), m)
 	rewrite.NoteRelease(m, from.Due)
 	annotation.ForgetRoute(m)
-	h.restrictReaders(m, q.Destination())
+	h.sealers.RestrictReaders(m, q.Destination())
 	m.Destination = t.To
 	if t.Action == bulk.Replay {
 		pass.origin = fromReplay
 		h.undoDeadLetter(m)
 	}
-	encryption.LiftRestriction(m, h.sealerAt(m.Destination))
+	encryption.LiftRestriction(m, h.sealers.At(m.Destination))
 
 	a := h.newAdmission(nil)
 	defer h.recycle(a)

@@ -58,10 +58,6 @@ func (h *host) prepareSettlement(p *prepared.Tx, d *delivery, outcome Outcome) {
 	}
 }
 
-func (q *Queue) errPrepared() error {
-	return refusal.New(refusal.Locked, "%s holds %d messages of prepared transactions; commit or roll those back first", q.Destination(), q.prepared)
-}
-
 // CommitPrepared is the second phase. Its only refusal, but for a connection that
 // has ended, is NotFound: the transaction was never prepared, or is already over.
 func (s *Session) CommitPrepared(xid string) error { return s.resolve(xid, true) }

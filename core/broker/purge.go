@@ -33,7 +33,7 @@ func (s *Session) purgeAll(name string) (count int, selective *Queue, err error)
 	case c.mayMissMessages():
 		return 0, q, nil
 	}
-	s.observe(q)
+	c.observe(q)
 	count, _ = q.Queued()
 	queued := func(e *queue.Entry) bool { return e.State().Queued() }
 	q.totals.Deleted += uint64(count)

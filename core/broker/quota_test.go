@@ -73,7 +73,7 @@ func TestWhatStrangersMakeIsBounded(t *testing.T) {
 			must(t, err)
 			_, err = c.Subscribe(broker.SubscribeOptions{Source: topic, Name: "kept", Durable: true})
 			refused(t, err, refusal.Forbidden)
-			var last broker.QueueInfo
+			var last declare.QueueInfo
 			for range limit {
 				last, err = c.DeclareQueue(declare.QueueSpec{Durable: true, AutoDelete: true})
 				must(t, err)

@@ -1,15 +1,10 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
 	"github.com/sluicemq/sluice/core/bulk"
-	"github.com/sluicemq/sluice/core/history"
-	"github.com/sluicemq/sluice/core/internal/encryption"
-	"github.com/sluicemq/sluice/core/internal/rewrite"
-	"github.com/sluicemq/sluice/core/internal/store"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -86,36 +81,6 @@ func (h *host) applyKeys() {
 			_, _ = h.rekey.Count(context.Background()) // a journal that fails says so itself
 		})
 	}
-}
-
-// SealerNow returns the sealer that a stored message would get if it came today.
-func (v *hostView) SealerNow(m *message.Message, in []store.Store) (sealer encryption.Sealer) {
-	h := (*host)(v)
-	if l, _ := in[0].(*history.Log); l == nil || l.Record != history.Track {
-		h.upgrade.InferPassed(in[0].Destination(), m)
-	}
-	if m.Seal != "" {
-		sealer = h.sealerAt(encryption.LabelOf(m).Home)
-	} else if from := rewrite.DiedAt(m); from != (message.Destination{}) {
-		sealer = h.sealerAt(from)
-	}
-	if m.Destination.IsTopic() {
-		sealer = cmp.Or(sealer, h.sealerAt(m.Destination))
-	}
-	for i := 0; sealer.Key == nil && i < len(in); i++ {
-		if q, _ := in[i].(*Queue); q == nil {
-			sealer = h.sealerAt(in[i].Destination())
-		} else if !q.HoldsDelayed() {
-			sealer = q.sealer
-		}
-	}
-	if sealer.Key == nil && m.Seal == "" && !m.Destination.IsQueue() {
-		sealer = h.sealerAhead(m) // it is one of several copies, or waits for a delayed exchange
-	}
-	if q, _ := in[0].(*Queue); sealer.Key == nil && q != nil && q.HoldsDelayed() {
-		sealer = q.sealer
-	}
-	return sealer
 }
 
 func (v *hostView) Uncommitted(counts map[seal.ID]int) {

@@ -51,10 +51,7 @@ func (h *host) repair() ([]string, error) {
 	if err := h.loadQueues(); err != nil {
 		return nil, err
 	}
-	for s := range h.allStores {
-		highest = max(highest, s.ID())
-	}
-	h.journal.SkipIDs(highest)
+	h.journal.SkipIDs(highest) // loadQueues has skipped those of the queues and logs
 
 	dropped, err := topology.DropBrokenBindings(h.journal, func(name string) bool { return h.queues[name] != nil })
 	if err != nil {

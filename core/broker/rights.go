@@ -35,7 +35,7 @@ func (h *host) recheckRights(changed func(user string) bool) {
 		q.Entries().Rewind()
 		h.markDirty(q.(*Queue))
 	}
-	if h.wildcards.Len() > 0 {
+	if h.wildcards.Any() {
 		for _, q := range h.queues {
 			h.offerToWildcards(q)
 		}

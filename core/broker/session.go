@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/core/bulk"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/queue"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -17,6 +18,8 @@ import (
 type Session struct {
 	// Number is the caller's own, such as a channel number.
 	Number uint16
+	// Declarer gives it the methods that declare, bind and delete.
+	declare.Declarer
 	// Searcher gives it Scan, History and Journeys.
 	search.Searcher
 	// Operator gives it Change and BeginImport.
@@ -40,6 +43,7 @@ func (c *Conn) Session(number uint16) *Session {
 	c.host.mu.Lock()
 	defer c.host.mu.Unlock()
 	h, s := c.host, &Session{Number: number, conn: c}
+	s.Declarer = declare.NewDeclarer((*sessionView)(s), &c.declarer)
 	s.Searcher = search.New((*sessionView)(s), &c.reader, search.Parts{Journal: h.journal, Keys: &h.keys, History: h.history, Upgrade: &h.upgrade})
 	s.Operator = bulk.NewOperator(h.bulk, (*sessionView)(s), &s.Searcher, &c.declarer, c.options.User)
 	s.closed = c.cause != nil

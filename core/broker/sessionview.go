@@ -5,6 +5,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/internal/store"
+	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/queue"
@@ -12,13 +13,14 @@ import (
 	"github.com/sluicemq/sluice/core/search"
 )
 
-// sessionView is a session as packages search and bulk see it.
+// sessionView is a session as packages declare, search and bulk see it. Their Session interfaces say what each method is for.
 type sessionView Session
 
 func (v *sessionView) Enter()                        { (*Session)(v).enter() }
 func (v *sessionView) Leave()                        { (*Session)(v).leave() }
 func (v *sessionView) Err() error                    { return (*Session)(v).ended() }
 func (v *sessionView) Unavailable(cause error) error { return v.conn.host.unavailable(cause) }
+func (v *sessionView) Await(p journal.Position)      { v.conn.await(p) }
 func (v *sessionView) Now() time.Time                { return v.conn.host.now }
 func (v *sessionView) MaxMessageSize() int64         { return v.conn.host.broker.limits.Load().MaxMessageSize }
 func (v *sessionView) StepsOut() pipeline.Chain      { return v.conn.chains.Out }
@@ -90,4 +92,6 @@ func (v *sessionView) SenderNames(d message.Destination) []string {
 
 func (v *sessionView) Queue(name string) (store.Store, error) { return (*Session)(v).managed(name) }
 func (v *sessionView) MayMissMessages() bool                  { return v.conn.mayMissMessages() }
-func (v *sessionView) Encrypts(d message.Destination) bool    { return v.conn.host.sealerAt(d).Key != nil }
+func (v *sessionView) Encrypts(d message.Destination) bool {
+	return v.conn.host.sealers.At(d).Key != nil
+}

@@ -86,7 +86,7 @@ func (h *host) topicStatus(d message.Destination) (sum inspect.DestinationStatus
 	for q := range h.subscriptions[d] {
 		sum = sum.Plus(q.status())
 	}
-	sum.Destination, sum.Temporary, sum.Paused, sum.Encrypt = d, naming.IsReserved(d.Key), h.pausedOfTopic(d), h.sealerAt(d).Name
+	sum.Destination, sum.Temporary, sum.Paused, sum.Encrypt = d, naming.IsReserved(d.Key), h.pausedOfTopic(d), h.sealers.At(d).Name
 	return sum
 }
 

@@ -38,11 +38,11 @@ func (tx *Tx) status() inspect.TxStatus {
 	status := inspect.TxStatus{Host: c.host.name, User: c.options.User.Name(), ID: tx.id, Connection: c.id, Since: tx.lastUsed}
 	for _, send := range tx.sends {
 		if len(send.placements) == 0 && send.again != nil {
-			status.Add(true, func() inspect.TxMessage { return inspect.Uncommitted(*send.again, c.host.encrypts(send.again)) })
+			status.Add(true, func() inspect.TxMessage { return inspect.Uncommitted(*send.again, c.host.sealers.Encrypts(send.again)) })
 		}
 		for _, p := range send.placements {
 			status.Add(true, func() inspect.TxMessage {
-				return inspect.Uncommitted(*p.message, message.Sealed(p.content.Head) || c.host.encrypts(p.message))
+				return inspect.Uncommitted(*p.message, message.Sealed(p.content.Head) || c.host.sealers.Encrypts(p.message))
 			})
 		}
 	}

@@ -129,7 +129,7 @@ func (v *VirtualHost) FinishSend(s *Session, once Once, effect func() error) err
 
 // EncryptAs encrypts m if a destination's messages are.
 func (v *VirtualHost) EncryptAs(d message.Destination, m *message.Message) {
-	v.keys.Seal((*host)(v).sealerAt(d), m, nil)
+	v.keys.Seal(v.sealers.At(d), m, nil)
 }
 
 // CheckRoom refuses one more message if q is full.

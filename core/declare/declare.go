@@ -1,6 +1,7 @@
-// Package declare is the rules by which a client makes and finds queues, exchanges, bindings and
+// Package declare is the rules by which a client or the configuration makes, finds and deletes queues,
+// exchanges, bindings and
 // subscriptions: AMQP's declares, a queue's first use, JMS's named subscriptions and STOMP's queue headers.
-// It touches no message and no consumer. All of it needs the virtual host's lock. It is not API.
+// It touches no message and no consumer. All but Declarer needs the virtual host's lock. It is not API.
 package declare
 
 import (
@@ -19,6 +20,7 @@ type Client struct {
 	Topology    *topology.Topology
 	Journal     *journal.Journal
 	Queues      Queues
+	Configured  *Configured
 
 	Rights     *rights.Checker
 	Connection uint64
@@ -31,11 +33,14 @@ type Client struct {
 	temporary map[message.Destination]message.Destination // by the private name
 }
 
-// Queues are those of the virtual host, as one connection sees them.
-type Queues interface {
+// HostQueues are those of the virtual host.
+type HostQueues interface {
 	// Find returns the queue of a name, or nil. The other methods take only what it returns.
 	Find(name string) *topology.Node
+	All(yield func(*topology.Node) bool)
 	Add(policy.Definition) *topology.Node
+	// Ensure returns a queue that the hub itself needs, and makes it if it is missing.
+	Ensure(name string) *topology.Node
 	Delete(*topology.Node)
 	// Redefine follows a change of a queue's definition, and gives it that source.
 	Redefine(q *topology.Node, source message.Destination)
@@ -46,7 +51,18 @@ type Queues interface {
 	Consumers(*topology.Node) int
 	Messages(*topology.Node) int
 	IsFromFirstRelease(*topology.Node) bool
+	// CheckIdle refuses to have a queue deleted while a bulk change or a prepared transaction needs it.
+	CheckIdle(*topology.Node) error
+	// NamespaceQueueDeleted tells a namespace that a client has deleted one of its queues.
+	NamespaceQueueDeleted(name string)
+}
 
+// Queues are those of the virtual host, as one connection sees them.
+type Queues interface {
+	HostQueues
+	// Observe brings a queue up to date for a client that is about to be told of it. It counts
+	// the messages that are ready, and all that wait, the delayed ones included.
+	Observe(*topology.Node) (ready, waiting int)
 	// Quota returns the user's, or nil.
 	Quota() *policy.Quota
 	// CountTemporary counts the connection's temporary destinations, or those of all its user's connections.

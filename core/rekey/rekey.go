@@ -11,9 +11,12 @@ import (
 	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
+	"github.com/sluicemq/sluice/core/internal/sealers"
 	"github.com/sluicemq/sluice/core/internal/store"
+	"github.com/sluicemq/sluice/core/internal/upgrade"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/seal"
@@ -29,10 +32,6 @@ type Host interface {
 	Err() error
 	// HasRoom reports whether the journal may grow by that much.
 	HasRoom(size int) bool
-	// SealerAt returns that of a queue or a topic.
-	SealerAt(message.Destination) encryption.Sealer
-	// SealerNow returns the one that a stored message would get if it came today. It may annotate m.
-	SealerNow(m *message.Message, in []store.Store) encryption.Sealer
 	// Uncommitted adds the sealed messages of open transactions, which are in no queue yet.
 	Uncommitted(counts map[seal.ID]int)
 }
@@ -44,13 +43,15 @@ type Rekeyer struct {
 	journal *journal.Journal
 	config  *policy.Host
 	keys    *encryption.Keys
+	sealers *sealers.Finder
+	upgrade *upgrade.Upgrade
 	log     *slog.Logger
 	lacking []string // says which absent keys are needed, as of the last count
 }
 
 // New returns the Rekeyer of a virtual host.
-func New(host Host, j *journal.Journal, config *policy.Host, keys *encryption.Keys, log *slog.Logger) *Rekeyer {
-	return &Rekeyer{host: host, journal: j, config: config, keys: keys, log: log}
+func New(host Host, j *journal.Journal, config *policy.Host, keys *encryption.Keys, finder *sealers.Finder, u *upgrade.Upgrade, log *slog.Logger) *Rekeyer {
+	return &Rekeyer{host: host, journal: j, config: config, keys: keys, sealers: finder, upgrade: u, log: log}
 }
 
 // A Report is a count of a virtual host's messages, each once for every queue that holds it.
@@ -138,7 +139,7 @@ func (r *Rekeyer) visitMessage(m *message.Message, sharers []storedEntry, again 
 	for i, s := range sharers {
 		stores[i] = s.store
 	}
-	sealer := r.host.SealerNow(m, stores)
+	sealer := r.sealerNow(m, stores)
 	if sealer.Key == nil && m.Seal != "" && again != nil {
 		sealer = r.keys.Sealer(again.fallback, encryption.LabelOf(m).Home)
 	}
@@ -169,7 +170,7 @@ func (r *Rekeyer) reencrypt(m *message.Message, sealer encryption.Sealer, derive
 		if _, err := r.keys.Open(m, false); err != nil {
 			return false
 		}
-	} else if from := rewrite.DiedAt(m); from != (message.Destination{}) && r.host.SealerAt(from).Key != nil {
+	} else if from := rewrite.DiedAt(m); from != (message.Destination{}) && r.sealers.At(from).Key != nil {
 		readers = []message.Destination{from, sealer.Home}
 	}
 	r.keys.Use(sealer)
@@ -193,3 +194,34 @@ func (r *Rekeyer) putAgain(m *message.Message, sharers []storedEntry) error {
 	}
 	return nil
 }
+
+// sealerNow returns the sealer that a stored message would get if it came today. It may annotate m.
+func (r *Rekeyer) sealerNow(m *message.Message, in []store.Store) (sealer encryption.Sealer) {
+	if l, _ := in[0].(*history.Log); l == nil || l.Record != history.Track {
+		r.upgrade.InferPassed(in[0].Destination(), m)
+	}
+	if m.Seal != "" {
+		sealer = r.sealers.At(encryption.LabelOf(m).Home)
+	} else if from := rewrite.DiedAt(m); from != (message.Destination{}) {
+		sealer = r.sealers.At(from)
+	}
+	if m.Destination.IsTopic() {
+		sealer = cmp.Or(sealer, r.sealers.At(m.Destination))
+	}
+	for i := 0; sealer.Key == nil && i < len(in); i++ {
+		if _, isLog := in[i].(*history.Log); isLog {
+			sealer = r.sealers.At(in[i].Destination())
+		} else if !holdsDelayed(in[i]) {
+			sealer = in[i].Sealer()
+		}
+	}
+	if sealer.Key == nil && m.Seal == "" && !m.Destination.IsQueue() {
+		sealer = r.sealers.Ahead(m) // it is one of several copies, or waits for a delayed exchange
+	}
+	if sealer.Key == nil && holdsDelayed(in[0]) {
+		sealer = in[0].Sealer()
+	}
+	return sealer
+}
+
+func holdsDelayed(s store.Store) bool { return s.Destination() == message.Queue(naming.DelayedQueue) }

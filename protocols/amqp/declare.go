@@ -4,7 +4,6 @@ import (
 	"math"
 	"strings"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
@@ -52,14 +51,14 @@ func (ch *channel) declareQueue(d *wire.Decoder) error {
 
 // declareDirectReply answers the declare of a direct reply-to name. An RPC server sends one to
 // learn whether its caller is still connected.
-func (ch *channel) declareDirectReply(spec declare.QueueSpec) (broker.QueueInfo, error) {
+func (ch *channel) declareDirectReply(spec declare.QueueSpec) (declare.QueueInfo, error) {
 	if spec.Name != directReplyTo {
 		_, err := ch.session.DeclareQueue(declare.QueueSpec{Name: spec.Name, Passive: true})
 		if err != nil && refusal.CodeOf(err) != refusal.Locked {
-			return broker.QueueInfo{}, err
+			return declare.QueueInfo{}, err
 		}
 	}
-	return broker.QueueInfo{Name: strings.Clone(spec.Name), Consumers: 1}, nil
+	return declare.QueueInfo{Name: strings.Clone(spec.Name), Consumers: 1}, nil
 }
 
 // purgeOrDeleteQueue is queue.purge or queue.delete.
