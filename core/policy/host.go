@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/pipeline"
@@ -57,7 +56,7 @@ type Host struct {
 	namespace                    Namespace
 	users                        map[string]FailurePolicy
 	userSteps                    map[string]pipeline.Chains
-	queuePatterns, topicPatterns []string
+	queuePatterns, topicPatterns patternIndex
 	topicAliases                 map[string][]string
 	policies                     Set
 }
@@ -120,15 +119,14 @@ func mapValues[V any](all map[string]V, change func(V) V) map[string]V {
 	return changed
 }
 
-// patterns returns the keys that are patterns, longest first.
-func patterns[V any](settings map[string]V) (keys []string) {
+// patterns returns an index of the keys that are patterns.
+func patterns[V any](settings map[string]V) (index patternIndex) {
 	for key := range settings {
 		if naming.IsPattern(key) {
-			keys = append(keys, key)
+			index.set(key, true)
 		}
 	}
-	slices.SortFunc(keys, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
-	return keys
+	return index
 }
 
 // Governed reports whether d belongs to the virtual host's Namespace.
@@ -161,17 +159,13 @@ func (h *Host) configured(d message.Destination) (exact, matched Settings, ownSt
 	switch {
 	case d.IsTopic():
 		exact = h.Topics[d.Key].Settings
-		for _, pattern := range h.topicPatterns {
-			if access.Match(pattern, d.Key) {
-				matched = matched.Or(h.Topics[pattern].Settings)
-			}
+		for pattern := range h.topicPatterns.matching(d.Key) {
+			matched = matched.Or(h.Topics[pattern].Settings)
 		}
 	case d.IsQueue() && !naming.IsReserved(d.Key):
 		exact = h.Queues[d.Key]
-		for _, pattern := range h.queuePatterns {
-			if access.Match(pattern, d.Key) {
-				matched = matched.Or(h.Queues[pattern])
-			}
+		for pattern := range h.queuePatterns.matching(d.Key) {
+			matched = matched.Or(h.Queues[pattern])
 		}
 	}
 	if h.Governed(d) {
@@ -191,8 +185,8 @@ func (h *Host) parentage(topic string) (parent *message.Destination, shared bool
 	if settings := h.Topics[topic]; settings.Parent != nil {
 		return settings.Parent, settings.SharedWithParent
 	}
-	for _, pattern := range h.topicPatterns {
-		if settings := h.Topics[pattern]; settings.Parent != nil && access.Match(pattern, topic) {
+	for pattern := range h.topicPatterns.matching(topic) {
+		if settings := h.Topics[pattern]; settings.Parent != nil {
 			return settings.Parent, settings.SharedWithParent
 		}
 	}
@@ -229,10 +223,8 @@ func (h *Host) AliasesOf(topic string) []string { return h.topicAliases[topic] }
 // RetentionOf returns how a topic retains its messages, or nil.
 func (h *Host) RetentionOf(topic string) *Retention {
 	chosen := h.Topics[topic].Retain
-	for _, pattern := range h.topicPatterns {
-		if chosen == nil && access.Match(pattern, topic) {
-			chosen = h.Topics[pattern].Retain
-		}
+	for pattern := range h.topicPatterns.matching(topic) {
+		chosen = cmp.Or(chosen, h.Topics[pattern].Retain)
 	}
 	return chosen
 }
@@ -244,18 +236,18 @@ func (h *Host) ChainAt(d message.Destination) pipeline.NamedChain {
 			return pipeline.NamedChain{Name: d.String(), Steps: slices.Concat(matched.Steps, exact.Steps)}
 		}
 	}
-	steps, patterns := func(key string) pipeline.Chain { return h.Queues[key].Steps }, h.queuePatterns
+	steps, patterns := func(key string) pipeline.Chain { return h.Queues[key].Steps }, &h.queuePatterns
 	switch {
 	case d.IsTopic() && h.Uses.TopicSteps > 0:
-		steps, patterns = func(key string) pipeline.Chain { return h.Topics[key].Steps }, h.topicPatterns
+		steps, patterns = func(key string) pipeline.Chain { return h.Topics[key].Steps }, &h.topicPatterns
 	case !d.IsQueue() || naming.IsReserved(d.Key):
 		return pipeline.NamedChain{}
 	}
 	if exact := steps(d.Key); exact != nil {
 		return pipeline.NamedChain{Name: d.String(), Steps: exact}
 	}
-	for _, pattern := range patterns {
-		if access.Match(pattern, d.Key) && steps(pattern) != nil {
+	for pattern := range patterns.matching(d.Key) {
+		if steps(pattern) != nil {
 			return pipeline.NamedChain{Name: message.Destination{Exchange: d.Exchange, Key: pattern}.String(), Steps: steps(pattern)}
 		}
 	}
