@@ -3,31 +3,51 @@ package gateway
 import (
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
 	"testing"
 
+	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/gateway/config"
 	"github.com/sluicemq/sluice/gateway/internal/catalog"
 	"github.com/sluicemq/sluice/gateway/internal/manage"
 	"github.com/sluicemq/sluice/gateway/internal/spec"
 )
 
-var sampleSettings = map[string]string{
-	spec.Queues:    `{"max_deliveries": 5}`,
-	spec.Topics:    `{"ttl": "1h"}`,
-	spec.Exchanges: `{"bindings": [{"to": "/queue/orders", "key": "new"}]}`,
-	spec.Users:     `{"read": "/queue/orders"}`,
-	spec.Flows:     `{"from": "metrics:", "to": "/queue/orders", "stopped": true}`,
+// A sample is a sort of definition. %d in its name or its settings stands for a number.
+type sample struct{ kind, name, settings string }
+
+var samples = map[string]sample{
+	"queue":    {spec.Queues, "n%d", `{"max_deliveries": 5}`},
+	"topic":    {spec.Topics, "n%d", `{"ttl": "1h"}`},
+	"exchange": {spec.Exchanges, "n%d", `{"bindings": [{"to": "/queue/orders", "key": "new"}]}`},
+	"user":     {spec.Users, "n%d", `{"read": "/queue/orders"}`},
+	"flow":     {spec.Flows, "n%d", `{"from": "metrics:", "to": "/queue/orders", "stopped": true}`},
+	"vhost":    {spec.VHosts, "n%d", `{}`},
 }
 
-func sampleEdit(kind string, n int) catalog.Edit {
-	return catalog.Edit{Place: manage.PlaceIn("/", kind, fmt.Sprint("n", n)), Settings: []byte(sampleSettings[kind])}
+func (s sample) edit(n int) catalog.Edit {
+	number := strings.NewReplacer("%d", strconv.Itoa(n))
+	return catalog.Edit{Place: manage.PlaceIn("/", s.kind, number.Replace(s.name)), Settings: []byte(number.Replace(s.settings))}
 }
 
-// sampleBatch has as many queues, topics, exchanges and users.
+// sampleBatch has as many definitions of each of the sorts that a hub has by the thousand.
 func sampleBatch(size int) (batch []catalog.Edit) {
+	sorts := []string{"queue", "topic", "exchange", "user"}
 	for n := range size {
-		batch = append(batch, sampleEdit([]string{spec.Queues, spec.Topics, spec.Exchanges, spec.Users}[n%4], n))
+		batch = append(batch, samples[sorts[n%len(sorts)]].edit(n))
 	}
 	return batch
+}
+
+// defineAndRemove leaves the hub with the definitions that it had.
+func defineAndRemove(t testing.TB, h *Hub, edit catalog.Edit) {
+	_, err := h.catalog.Put(edit)
+	noError(t, err)
+	_, err = h.catalog.Delete(edit.Place, nil)
+	noError(t, err)
 }
 
 func noError(t testing.TB, err error) {
@@ -48,18 +68,19 @@ func startWith(t testing.TB, data string, batch []catalog.Edit) *Hub {
 	return h
 }
 
-func BenchmarkDefine(b *testing.B) {
+func BenchmarkDefineAndRemove(b *testing.B) {
 	for _, size := range []int{100, 20_000} {
-		for _, kind := range []string{spec.Queues, spec.Topics, spec.Exchanges, spec.Users, spec.Flows} {
-			b.Run(fmt.Sprintf("%s/among=%d", kind, size), func(b *testing.B) {
-				h := startWith(b, b.TempDir(), sampleBatch(size))
-				defer h.Close()
-				for n := size; b.Loop(); n++ {
-					_, err := h.catalog.Put(sampleEdit(kind, n))
-					noError(b, err)
+		h := startWith(b, b.TempDir(), sampleBatch(size))
+		n := size
+		for _, sort := range slices.Sorted(maps.Keys(samples)) {
+			b.Run(fmt.Sprintf("%s/among=%d", sort, size), func(b *testing.B) {
+				for b.Loop() {
+					n++
+					defineAndRemove(b, h, samples[sort].edit(n))
 				}
 			})
 		}
+		noError(b, h.Close())
 	}
 }
 
@@ -94,19 +115,56 @@ func TestADefinitionAllocatesNoMoreAmongManyThanAmongFew(t *testing.T) {
 		h := startWith(t, t.TempDir(), sampleBatch(size))
 		defer h.Close()
 		all, n := map[string]float64{}, size
-		for _, kind := range []string{spec.Queues, spec.Topics, spec.Exchanges, spec.Flows, spec.Users} {
-			all[kind] = testing.AllocsPerRun(5, func() {
+		for sort, sample := range samples {
+			all[sort] = testing.AllocsPerRun(5, func() {
 				n++
-				_, err := h.catalog.Put(sampleEdit(kind, n))
-				noError(t, err)
+				defineAndRemove(t, h, sample.edit(n))
 			})
 		}
 		return all
 	}
 	few, many := allocations(8), allocations(4000)
-	for kind := range few {
-		if many[kind] > few[kind]+900 { // a pass over one kind would make a thousand, and the hub's own goroutines make a few
-			t.Errorf("one of the %s takes %v allocations among few, and %v among many", kind, few[kind], many[kind])
+	for sort := range few {
+		if many[sort] > few[sort]+500 { // a pass over one sort would make more, and the hub's own goroutines make a few
+			t.Errorf("a %s takes %v allocations among few, and %v among many", sort, few[sort], many[sort])
 		}
 	}
+}
+
+func TestANewVirtualHostComesWithItsDefinitionsOrNotAtAll(t *testing.T) {
+	h := startWith(t, t.TempDir(), nil)
+	defer h.Close()
+	vhost := samples["vhost"].edit(1)
+	inside := func(kind, name, settings string) catalog.Edit {
+		return catalog.Edit{Place: manage.PlaceIn(vhost.Name, kind, name), Settings: []byte(settings)}
+	}
+	queue, flow := inside(spec.Queues, "jobs", `{"max_messages": 1}`), inside(spec.Flows, "f", samples["flow"].settings)
+
+	diff, err := h.active.Load().Diff(map[spec.Place]config.Section{vhost.Place: mustParse(t, "{}")})
+	noError(t, err)
+	h.mu.Lock()
+	pending, err := runtime{h}.PrepareDiff(diff)
+	noError(t, err)
+	noError(t, pending.Abort())
+	h.mu.Unlock()
+	if h.broker.HasHost(vhost.Name) {
+		t.Fatal("a change that was aborted has left its virtual host")
+	}
+
+	_, err = h.catalog.Apply([]catalog.Edit{queue, flow, vhost})
+	noError(t, err)
+	if _, found := h.broker.Destination(vhost.Name, message.Queue("jobs")); !found || len(h.flows.All()) != 1 {
+		t.Fatalf("found the queue: %v; flows: %v", found, h.flows.All())
+	}
+	_, err = h.catalog.Delete(vhost.Place, nil)
+	noError(t, err)
+	if h.broker.HasHost(vhost.Name) || len(h.flows.All()) != 0 || h.active.Load().Find(queue.Place) != nil {
+		t.Error("the virtual host, its flow or its queue is still defined")
+	}
+}
+
+func mustParse(t *testing.T, settings string) config.Section {
+	section, err := config.ParseValue([]byte(settings))
+	noError(t, err)
+	return section
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/gateway/internal/catalog"
 	"github.com/sluicemq/sluice/gateway/internal/flows"
 	"github.com/sluicemq/sluice/gateway/internal/spec"
@@ -14,11 +13,13 @@ import (
 // An update is changes to the active definitions, with their steps opened and their flows built.
 // Unlike a replacement, it leaves all other definitions alone.
 type update struct {
-	hub     *Hub
-	diff    *spec.Diff
-	chains  steps.Chains
-	flows   flows.Table
-	changes []policy.Change
+	hub    *Hub
+	diff   *spec.Diff
+	chains steps.Chains
+	flows  flows.Table
+	broker spec.BrokerDiff
+	// added are the new virtual hosts that the broker has taken so far.
+	added []string
 }
 
 func (h runtime) PrepareDiff(diff *spec.Diff) (_ catalog.Pending, err error) {
@@ -31,8 +32,11 @@ func (h runtime) PrepareDiff(diff *spec.Diff) (_ catalog.Pending, err error) {
 	if err != nil {
 		return nil, err
 	}
-	u.changes = diff.BrokerChanges(u.chains.Of)
-	err = h.broker.CheckUpdate(u.changes...)
+	u.broker = diff.ForBroker(u.chains.Of)
+	err = h.broker.CheckUpdate(u.broker.Changes...)
+	if err == nil {
+		err = u.addVHosts()
+	}
 	if err == nil {
 		u.flows, err = h.flows.BuildDiff(diff)
 	}
@@ -42,7 +46,21 @@ func (h runtime) PrepareDiff(diff *spec.Diff) (_ catalog.Pending, err error) {
 	return u, nil
 }
 
+// addVHosts also replays their journals, if they have any.
+func (u *update) addVHosts() error {
+	for name, config := range u.broker.Added {
+		if err := u.hub.broker.AddHost(name, config); err != nil {
+			return err
+		}
+		u.added = append(u.added, name)
+	}
+	return nil
+}
+
 func (u *update) Abort() error {
+	for _, name := range u.added {
+		u.hub.broker.RemoveHost(name)
+	}
 	u.hub.steps.Discard(u.chains)
 	return nil
 }
@@ -54,11 +72,15 @@ func (u *update) Commit() error {
 	if u.diff.Has(spec.Users) {
 		err = u.commitUsers()
 	}
-	err = errors.Join(err, h.broker.Update(u.changes...))
+	err = errors.Join(err, h.broker.Update(u.broker.Changes...))
 	h.flows.StopReplaced(u.flows)
+	// A virtual host stays until its flows have finished what they are writing.
+	for name := range u.broker.Removed {
+		h.broker.RemoveHost(name)
+	}
 	h.steps.Commit(u.chains)
 	h.flows.Start(u.flows)
-	if len(u.flows) > 0 {
+	if u.diff.Has(spec.Flows) {
 		h.publish()
 	}
 	h.announcePlan()

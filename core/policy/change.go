@@ -37,13 +37,16 @@ type Change struct {
 	UserSteps    pipeline.Chains
 }
 
+// Key returns the definition that changes.
+func (c *Change) Key() Key { return Key{c.Kind, c.Name} }
+
 // Concerns reports whether the change is about a virtual host.
 func (c *Change) Concerns(host string) bool { return c.Kind == UserKind || c.host() == host }
 
 func (c *Change) host() string { return cmp.Or(c.Host, naming.DefaultHost) }
 
 // Apply makes changes to a Config that Clone has returned, and checks what they touch. After an error
-// nothing has changed. Only the removal of an exchange takes longer the more definitions there are.
+// nothing has changed. The time does not depend on how many other definitions there are.
 func (c *Config) Apply(changes []Change) (undo func(), err error) {
 	var undos []func()
 	undo = func() {
@@ -58,24 +61,32 @@ func (c *Config) Apply(changes []Change) (undo func(), err error) {
 			undo()
 			return nil, fmt.Errorf("there is no virtual host %q", change.Host)
 		}
-		switch change.Kind {
-		case UserKind:
+		if change.Kind == UserKind {
 			undos = append(undos, put(c.Users, change, change.User), put(c.UserSteps, change, change.UserSteps))
-		case QueueKind:
-			undos = append(undos, put(host.Queues, change, change.Queue))
-		case TopicKind:
-			undos = append(undos, put(host.Topics, change, change.Topic))
-		case ExchangeKind:
-			undos = append(undos, put(host.Exchanges, change, change.Exchange))
-		case SubscriptionKind:
-			undos = append(undos, put(host.Subscriptions, change, change.Subscription))
+			continue
 		}
+		var putBack func()
+		host.reindexing(change.Key(), func() { putBack = host.put(change) })
+		undos = append(undos, func() { host.reindexing(change.Key(), putBack) })
 	}
 	if err := c.checkChanged(changes); err != nil {
 		undo()
 		return nil, err
 	}
 	return undo, nil
+}
+
+func (c *HostConfig) put(change *Change) (undo func()) {
+	switch change.Kind {
+	case QueueKind:
+		return put(c.Queues, change, change.Queue)
+	case TopicKind:
+		return put(c.Topics, change, change.Topic)
+	case ExchangeKind:
+		return put(c.Exchanges, change, change.Exchange)
+	default:
+		return put(c.Subscriptions, change, change.Subscription)
+	}
 }
 
 func put[V any](all map[string]V, change *Change, value V) (undo func()) {
@@ -94,28 +105,34 @@ func put[V any](all map[string]V, change *Change, value V) (undo func()) {
 	}
 }
 
+// checkChanged checks the definitions that have changed, and those that refer to a removed one.
 func (c *Config) checkChanged(changes []Change) error {
-	checkedWhole := map[string]bool{}
 	for i := range changes {
 		change := &changes[i]
-		host, name := c.Hosts[change.host()], change.Name
-		var err error
-		switch {
-		case change.Kind == ExchangeKind && change.Remove && !checkedWhole[change.host()]:
-			checkedWhole[change.host()] = true
-			err = cmp.Or(checkEach(host.Exchanges, host.checkExchange), checkEach(host.Subscriptions, host.checkSubscription))
-		case change.Kind == QueueKind && has(host.Queues, name):
-			err = cmp.Or(host.checkQueue(name), c.checkKey(host.Queues[name]))
-		case change.Kind == TopicKind && has(host.Topics, name):
-			err = cmp.Or(host.checkTopic(name), c.checkKey(host.Topics[name].Settings))
-		case change.Kind == ExchangeKind && has(host.Exchanges, name):
-			err = host.checkExchange(name)
-		case change.Kind == SubscriptionKind && has(host.Subscriptions, name):
-			err = host.checkSubscription(name)
+		host := c.Hosts[change.host()]
+		err := c.checkDefinition(&host, change.Key())
+		if change.Remove {
+			for key := range host.referrers[change.Key()] {
+				err = cmp.Or(err, c.checkDefinition(&host, key))
+			}
 		}
 		if err != nil {
 			return fmt.Errorf("virtual host %q: %w", change.host(), err)
 		}
+	}
+	return nil
+}
+
+func (c *Config) checkDefinition(host *HostConfig, key Key) error {
+	switch name := key.Name; {
+	case key.Kind == QueueKind && has(host.Queues, name):
+		return cmp.Or(host.checkQueue(name), c.checkKey(host.Queues[name]))
+	case key.Kind == TopicKind && has(host.Topics, name):
+		return cmp.Or(host.checkTopic(name), c.checkKey(host.Topics[name].Settings))
+	case key.Kind == ExchangeKind && has(host.Exchanges, name):
+		return host.checkExchange(name)
+	case key.Kind == SubscriptionKind && has(host.Subscriptions, name):
+		return host.checkSubscription(name)
 	}
 	return nil
 }

@@ -75,6 +75,8 @@ type HostConfig struct {
 	Flows map[string]pipeline.Chains
 	// Namespace configures the virtual host's Namespace, and may be nil.
 	Namespace NamespaceConfig
+
+	referrers referrers // only in a Config that Clone has returned
 }
 
 // Validate checks what no single setting can: names, and how they refer to each other.
@@ -197,20 +199,36 @@ func CheckConfiguredName(name string) error {
 // Validate checks each virtual host, and sees to it that no destination is left in clear for want of its key.
 func (c *Config) Validate() error {
 	for name, host := range c.Hosts {
-		if err := host.Validate(); err != nil {
-			return fmt.Errorf("virtual host %q: %w", name, err)
+		if err := c.checkHost(name, host); err != nil {
+			return err
 		}
 	}
-	err := c.checkKey(c.Defaults)
-	for _, host := range c.Hosts {
-		for _, q := range host.Queues {
-			err = cmp.Or(err, c.checkKey(q))
-		}
-		for _, topic := range host.Topics {
-			err = cmp.Or(err, c.checkKey(topic.Settings))
-		}
+	return c.checkKey(c.Defaults)
+}
+
+func (c *Config) checkHost(name string, host HostConfig) (err error) {
+	if err := host.Validate(); err != nil {
+		return fmt.Errorf("virtual host %q: %w", name, err)
+	}
+	for _, q := range host.Queues {
+		err = cmp.Or(err, c.checkKey(q))
+	}
+	for _, topic := range host.Topics {
+		err = cmp.Or(err, c.checkKey(topic.Settings))
 	}
 	return err
+}
+
+// AddHost checks a new virtual host, and adds it to a Config that Clone has returned.
+func (c *Config) AddHost(name string, host HostConfig) error {
+	if has(c.Hosts, name) {
+		return fmt.Errorf("there is a virtual host %q already", name)
+	}
+	if err := c.checkHost(name, host); err != nil {
+		return err
+	}
+	c.Hosts[name] = host.clone()
+	return nil
 }
 
 func (c *Config) checkKey(s Settings) error {
@@ -228,11 +246,18 @@ func (c Config) Clone() *Config {
 		c.Hosts[naming.DefaultHost] = HostConfig{}
 	}
 	for name, host := range c.Hosts {
-		host.Queues, host.Topics = cloneMap(host.Queues), cloneMap(host.Topics)
-		host.Exchanges, host.Subscriptions = cloneMap(host.Exchanges), cloneMap(host.Subscriptions)
-		c.Hosts[name] = host
+		c.Hosts[name] = host.clone()
 	}
 	return &c
+}
+
+func (c HostConfig) clone() HostConfig {
+	c.Queues, c.Topics = cloneMap(c.Queues), cloneMap(c.Topics)
+	c.Exchanges, c.Subscriptions = cloneMap(c.Exchanges), cloneMap(c.Subscriptions)
+	c.referrers = referrers{}
+	indexReferences(&c, ExchangeKind, c.Exchanges)
+	indexReferences(&c, SubscriptionKind, c.Subscriptions)
+	return c
 }
 
 // cloneMap never returns nil.

@@ -62,7 +62,7 @@ type Catalog struct {
 	log  changeLog       // of a cluster
 
 	// Guarded by the hub's lock.
-	stored table
+	stored indexedTable
 	closed bool
 	follower
 }
@@ -70,7 +70,7 @@ type Catalog struct {
 // New returns an empty catalog, whose calls to other nodes end with ctx.
 // On a single node call Load next, and in a cluster Follow.
 func New(ctx context.Context, options Options) *Catalog {
-	c := &Catalog{Options: options, life: ctx, stored: table{definitions: map[spec.Place]string{}}}
+	c := &Catalog{Options: options, life: ctx, stored: newIndexedTable()}
 	c.started = make(chan error, 1)
 	if c.Cluster != nil {
 		fetchMethod.Handle(c.Cluster.Network(), c.fetchHere)
@@ -83,7 +83,7 @@ func New(ctx context.Context, options Options) *Catalog {
 func (c *Catalog) Load(stored map[string]string) error {
 	t, err := parseTable(stored)
 	if err == nil {
-		c.stored = t
+		c.stored.apply(t)
 	}
 	return err
 }
@@ -138,11 +138,11 @@ func willHaveVHost(set *spec.Set, edits map[spec.Place]config.Section, name stri
 }
 
 // diff returns what edits of the stored definitions do to the active ones. A virtual host that comes
-// or goes takes its stored definitions with it, and finding those takes a pass over all of them.
+// or goes takes its stored definitions with it.
 func (c *Catalog) diff(edits map[spec.Place]config.Section) (*spec.Diff, error) {
 	set := c.Runtime.Active()
 	edits = maps.Clone(edits)
-	inner, err := parseSettings(c.storedIn(vhostsAmong(edits)))
+	inner, err := parseSettings(c.stored.inVHosts(vhostsAmong(edits)))
 	if err != nil {
 		return nil, err
 	}
@@ -163,20 +163,6 @@ func vhostsAmong(edits map[spec.Place]config.Section) map[string]bool {
 		}
 	}
 	return names
-}
-
-// storedIn returns the stored definitions in some virtual hosts.
-func (c *Catalog) storedIn(vhosts map[string]bool) map[spec.Place]string {
-	if len(vhosts) == 0 {
-		return nil
-	}
-	found := map[spec.Place]string{}
-	for p, text := range c.stored.definitions {
-		if vhosts[p.VHost] {
-			found[p] = text
-		}
-	}
-	return found
 }
 
 // DropTakenOver deletes the stored definitions that a new file has, and the old one did not.

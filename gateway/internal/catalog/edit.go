@@ -148,7 +148,7 @@ func (c *Catalog) Delete(p spec.Place, vacate func() error) (found bool, err err
 
 func (c *Catalog) delete(p spec.Place, vacate func() error) error {
 	itself, inner := map[spec.Place]config.Section{p: {}}, map[spec.Place]config.Section{}
-	for each := range c.storedIn(vhostsAmong(itself)) {
+	for each := range c.stored.inVHosts(vhostsAmong(itself)) {
 		inner[each] = config.Section{}
 	}
 	if _, err := c.diff(itself); err != nil {

@@ -104,6 +104,44 @@ func (t *table) apply(changes table) {
 	}
 }
 
+// An indexedTable is a whole table that also knows which definitions each virtual host has.
+type indexedTable struct {
+	table
+	byVHost map[string]map[spec.Place]bool
+}
+
+func newIndexedTable() indexedTable {
+	return indexedTable{table{definitions: map[spec.Place]string{}}, map[string]map[spec.Place]bool{}}
+}
+
+func (t *indexedTable) apply(changes table) {
+	t.table.apply(changes)
+	for p, text := range changes.definitions {
+		switch places := t.byVHost[p.VHost]; {
+		case text == "":
+			delete(places, p)
+			if len(places) == 0 {
+				delete(t.byVHost, p.VHost)
+			}
+		case places == nil:
+			t.byVHost[p.VHost] = map[spec.Place]bool{p: true}
+		default:
+			places[p] = true
+		}
+	}
+}
+
+// inVHosts returns the definitions in some virtual hosts.
+func (t *indexedTable) inVHosts(vhosts map[string]bool) map[spec.Place]string {
+	found := map[spec.Place]string{}
+	for vhost := range vhosts {
+		for p := range t.byVHost[vhost] {
+			found[p] = t.definitions[p]
+		}
+	}
+	return found
+}
+
 // parseSettings parses stored definitions. An empty text gives an absent section.
 func parseSettings(stored map[spec.Place]string) (map[spec.Place]config.Section, error) {
 	all := make(map[spec.Place]config.Section, len(stored))

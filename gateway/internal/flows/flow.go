@@ -50,7 +50,7 @@ func (r *Runner) Build(set *spec.Set) (Table, error) {
 	return next, nil
 }
 
-// BuildDiff is Build for the virtual hosts whose flows a diff changes. These must all exist before and after.
+// BuildDiff is Build for the virtual hosts that a diff adds or removes, or whose flows it changes.
 func (r *Runner) BuildDiff(diff *spec.Diff) (Table, error) {
 	next := Table{}
 	for _, change := range diff.Changes {
@@ -58,12 +58,22 @@ func (r *Runner) BuildDiff(diff *spec.Diff) (Table, error) {
 			continue
 		}
 		if next[change.VHost] == nil {
-			next[change.VHost] = maps.Clone(r.flows[change.VHost])
+			next[change.VHost] = map[string]*Flow{}
+			maps.Copy(next[change.VHost], r.flows[change.VHost])
 		}
 		if change.New == nil {
 			delete(next[change.VHost], change.Name)
 		} else if err := r.buildInto(next, change.New); err != nil {
 			return nil, err
+		}
+	}
+	for _, change := range diff.Changes {
+		switch {
+		case change.Kind != spec.VHosts:
+		case change.New == nil:
+			next[change.Name] = nil
+		case change.Old == nil && next[change.Name] == nil:
+			next[change.Name] = map[string]*Flow{}
 		}
 	}
 	return next, nil

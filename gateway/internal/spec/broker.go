@@ -3,6 +3,7 @@ package spec
 import (
 	"cmp"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/sluicemq/sluice/core/message"
@@ -27,7 +28,7 @@ func (s *Set) BrokerConfig(chains Chains) policy.Config {
 	}
 	c.Hosts[naming.DefaultHost] = s.Settings.emptyHost()
 	for _, d := range s.unsorted() {
-		if d.User != nil {
+		if d.hasUserPolicy() {
 			c.Users[d.Name], c.UserSteps[d.Name] = d.User.FailurePolicy, d.userChains(chains)
 		} else if host, found := c.Hosts[d.VHost]; found {
 			d.addTo(&host, chains)
@@ -38,11 +39,11 @@ func (s *Set) BrokerConfig(chains Chains) policy.Config {
 }
 
 // NeedsWholeConfig reports whether the diff changes what the broker takes only as part of a whole
-// configuration: a virtual host, an alias, or a flow that has steps.
+// configuration: an alias, or a flow that has steps.
 func (diff *Diff) NeedsWholeConfig() bool {
 	return slices.ContainsFunc(diff.Changes, func(c Change) bool {
 		flowSteps := c.Kind == Flows && len(c.Old.StepLists())+len(c.New.StepLists()) > 0
-		return c.Kind == VHosts || flowSteps || !slices.Equal(c.Old.clientAliases(), c.New.clientAliases())
+		return flowSteps || !slices.Equal(c.Old.clientAliases(), c.New.clientAliases())
 	})
 }
 
@@ -50,17 +51,40 @@ var brokerKinds = map[string]policy.Kind{
 	Users: policy.UserKind, Queues: policy.QueueKind, Topics: policy.TopicKind, Exchanges: policy.ExchangeKind, Subscriptions: policy.SubscriptionKind,
 }
 
-// BrokerChanges returns a diff that does not need a whole configuration, as the broker takes it.
-func (diff *Diff) BrokerChanges(chains Chains) []policy.Change {
-	changes := make([]policy.Change, 0, len(diff.Changes))
+// A BrokerDiff is a Diff as the broker takes it.
+type BrokerDiff struct {
+	// Added are the new virtual hosts, with their definitions.
+	Added map[string]policy.HostConfig
+	// Removed are the virtual hosts that go.
+	Removed map[string]bool
+	// Changes are those to users, and in the other virtual hosts.
+	Changes []policy.Change
+}
+
+// ForBroker translates a diff that does not need a whole configuration.
+func (diff *Diff) ForBroker(chains Chains) BrokerDiff {
+	b := BrokerDiff{Added: map[string]policy.HostConfig{}, Removed: map[string]bool{}}
 	for _, c := range diff.Changes {
+		switch {
+		case c.Kind != VHosts:
+		case c.Old == nil:
+			b.Added[c.Name] = vhostSettings{}.emptyHost()
+		case c.New == nil:
+			b.Removed[c.Name] = true
+		}
+	}
+	for _, c := range diff.Changes {
+		if host, isNew := b.Added[c.VHost]; isNew {
+			c.New.addTo(&host, chains)
+			continue
+		}
 		kind, concernsBroker := brokerKinds[c.Kind]
-		if !concernsBroker {
+		if !concernsBroker || b.Removed[c.VHost] {
 			continue
 		}
 		change := policy.Change{Kind: kind, Host: c.VHost, Name: c.Name}
 		switch d := c.New; {
-		case d == nil:
+		case d == nil, d.Kind == Users && !d.hasUserPolicy():
 			change.Remove = true
 		case d.Kind == Users:
 			change.User, change.UserSteps = d.User.FailurePolicy, d.userChains(chains)
@@ -73,9 +97,14 @@ func (diff *Diff) BrokerChanges(chains Chains) []policy.Change {
 		case d.Kind == Subscriptions:
 			change.Subscription = *d.Subscription
 		}
-		changes = append(changes, change)
+		b.Changes = append(b.Changes, change)
 	}
-	return changes
+	return b
+}
+
+// hasUserPolicy reports whether d is a user with a failure policy or steps. Every virtual host has a copy of those.
+func (d *Definition) hasUserPolicy() bool {
+	return d.User != nil && (!reflect.ValueOf(d.User.FailurePolicy).IsZero() || len(d.StepLists()) > 0)
 }
 
 // emptyHost returns a virtual host with its policies, and no definition.

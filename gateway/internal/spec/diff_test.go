@@ -197,18 +197,22 @@ func TestAChangeAllocatesNoMoreInALargeSet(t *testing.T) {
 
 func TestTheBrokerHearsOfExactlyWhatChanges(t *testing.T) {
 	set := setOf(t, "{groups: {filed: {}}, users: {other: {groups: [filed]}}}")
-	set.Commit(must(set.Diff(editsOf("groups staff {}", "users ann {groups: [staff]}", "queues q {aliases: [a]}", "queues old {}"))))
+	set.Commit(must(set.Diff(editsOf("groups staff {}", "users ann {groups: [staff], max_deliveries: 2}", "queues q {aliases: [a]}", "queues old {}"))))
 	for edit, want := range map[string]string{
 		"groups staff {read: '*'}":          "ann",
 		"queues q {aliases: [a], ttl: 1h}":  "q",
 		"queues old":                        "-old",
 		"flows f {from: 'metrics:', to: q}": "",
 		"queues q {}":                       "whole",
-		"vhosts lab {}":                     "whole",
+		"vhosts lab {}":                     "+lab",
 		"flows f {from: 'metrics:', to: q, steps: [filter: 'n > 1']}": "whole",
 	} {
 		diff, got := must(set.Diff(editsOf(edit))), ""
-		for _, change := range diff.BrokerChanges(noChains) {
+		forBroker := diff.ForBroker(noChains)
+		for name := range forBroker.Added {
+			got += "+" + name
+		}
+		for _, change := range forBroker.Changes {
 			if change.Remove {
 				got += "-"
 			}
