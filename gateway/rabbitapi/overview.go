@@ -76,7 +76,7 @@ type overview struct {
 	Objects           objectTotals  `json:"object_totals"`
 }
 
-var overviewFanOut = manage.FanOut[overview]{Method: "GET /api/overview", Local: func(o *manage.Operator, _ peer.Share) (overview, error) {
+var overviewFanOut = manage.FanOut[overview]{Method: "rabbit.overview", Local: func(o *manage.Operator, _ peer.Share) (overview, error) {
 	node, err := o.NodeTotals()
 	return overview{
 		QueueTotals: countsOf(node.Counts.Ready, node.Counts.Unacknowledged), Stats: statsOf(node.Totals, node.Rates),

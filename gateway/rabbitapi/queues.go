@@ -47,7 +47,7 @@ func queueOf(q manage.Queue) (queue, error) {
 	}, err
 }
 
-var queuesFanOut = manage.FanOut[[]queue]{Method: "GET /api/queues", Local: func(o *manage.Operator, _ peer.Share) ([]queue, error) {
+var queuesFanOut = manage.FanOut[[]queue]{Method: "rabbit.queues", Local: func(o *manage.Operator, _ peer.Share) ([]queue, error) {
 	return localQueues(o, "", everyQueue)
 }}
 

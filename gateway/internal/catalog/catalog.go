@@ -74,7 +74,7 @@ func New(ctx context.Context, options Options) *Catalog {
 	c.started = make(chan error, 1)
 	if c.Cluster != nil {
 		fetchMethod.Handle(c.Cluster.Network(), c.fetchHere)
-		c.Cluster.Network().Handle(string(storeMethod), c.serveStore)
+		storeMethod.HandleThen(c.Cluster.Network(), c.storeHere, c.adoptStored)
 	}
 	return c
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"time"
 
 	"github.com/sluicemq/sluice/core/naming"
@@ -216,9 +215,8 @@ func (c *Catalog) storeHere(encoded map[string]string) (struct{}, error) {
 	return struct{}{}, c.log.store(c.Journal, encoded)
 }
 
-// serveStore adopts the changes too, since the other nodes go by this one's revision.
-func (c *Catalog) serveStore(conn net.Conn) {
-	storeMethod.Answer(conn, c.storeHere)
+// adoptStored follows another node's change, since the others go by this one's revision.
+func (c *Catalog) adoptStored() {
 	_ = c.CatchUp(c.life) // adopt reports its own failure, and any other means that a successor will adopt them
 }
 

@@ -17,8 +17,8 @@ import (
 // that to the others before it answers, and each node also pulls what it has missed. A token is only ever
 // added and then revoked, so the order of updates does not matter. None of this needs a majority or the disk.
 const (
-	pushMethod peer.Method[tokenUpdate, struct{}]  = "POST /peer/tokens/take"
-	pullMethod peer.Method[tokenMark, tokenUpdate] = "POST /peer/tokens/since"
+	pushMethod peer.Method[tokenUpdate, struct{}]  = "tokens.push"
+	pullMethod peer.Method[tokenMark, tokenUpdate] = "tokens.pull"
 )
 
 const (

@@ -25,7 +25,7 @@ const (
 )
 
 // recordMethod takes a change to the node that keeps the log: the one that serves the default virtual host.
-const recordMethod peer.Method[api.Change, struct{}] = "POST /peer/change"
+const recordMethod peer.Method[api.Change, struct{}] = "hub.change"
 
 // A changeLog holds the latest administrative changes, oldest first.
 type changeLog struct {

@@ -12,9 +12,9 @@ import (
 )
 
 var (
-	connectionsFanOut = newList("GET /api/v1/connections", (*Operator).localConnections)
-	consumersFanOut   = newList("GET /api/v1/consumers", func(o *Operator, vhost string) []api.Consumer { return consumersOf(o.hub.connections(vhost)) })
-	producersFanOut   = newList("GET /api/v1/producers", func(o *Operator, vhost string) []api.Producer { return producersOf(o.hub.connections(vhost)) })
+	connectionsFanOut = newList("hub.connections", (*Operator).localConnections)
+	consumersFanOut   = newList("hub.consumers", func(o *Operator, vhost string) []api.Consumer { return consumersOf(o.hub.connections(vhost)) })
+	producersFanOut   = newList("hub.producers", func(o *Operator, vhost string) []api.Producer { return producersOf(o.hub.connections(vhost)) })
 )
 
 // Connections lists those of one virtual host, or with "" of the whole hub, oldest first.

@@ -106,15 +106,15 @@ func TestANodeChecksWhatAnotherAsksOfIt(t *testing.T) {
 		user, vhost, query string
 		want               refusal.Code
 	}{
-		{"GET /api/v1/connections", "monitor", "v", "", 0},
-		{"GET /api/v1/connections", "client", "v", "", refusal.Forbidden},
-		{"GET /api/v1/connections", "nobody", "v", "", refusal.Forbidden},
-		{"GET /api/v1/connections", "monitor", "/", "", refusal.Unavailable},
-		{"GET /api/v1/users", "client", "v", "", refusal.Forbidden},
-		{"GET /api/v1/overview", "client", "v", "", refusal.Forbidden},
-		{"GET /api/v1/samples", "client", "v", "", refusal.Forbidden},
-		{"POST /api/v1/pause", "monitor", "v", "what=production", refusal.Forbidden},
-		{"POST /api/v1/pause", "guest", "v", "what=production&destination=", refusal.Invalid},
+		{"hub.connections", "monitor", "v", "", 0},
+		{"hub.connections", "client", "v", "", refusal.Forbidden},
+		{"hub.connections", "nobody", "v", "", refusal.Forbidden},
+		{"hub.connections", "monitor", "/", "", refusal.Unavailable},
+		{"hub.users", "client", "v", "", refusal.Forbidden},
+		{"hub.overview", "client", "v", "", refusal.Forbidden},
+		{"hub.samples", "client", "v", "", refusal.Forbidden},
+		{"hub.pause", "monitor", "v", "what=production", refusal.Forbidden},
+		{"hub.pause", "guest", "v", "what=production&destination=", refusal.Invalid},
 	} {
 		share := peer.Share{Warrant: peer.Warrant{User: c.user, Node: "a"}, VHosts: []string{c.vhost}, Params: must(url.ParseQuery(c.query))}
 		if _, err := c.method.Call(t.Context(), a.Network(), "b", share); refusal.CodeOf(err) != c.want || c.want == 0 && err != nil {

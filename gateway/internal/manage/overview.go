@@ -15,7 +15,7 @@ import (
 
 const maxProblems = 100
 
-var overviewFanOut = FanOut[api.Overview]{"GET /api/v1/overview", (*Operator).localOverview}
+var overviewFanOut = FanOut[api.Overview]{"hub.overview", (*Operator).localOverview}
 
 // Overview returns the whole hub's sums and health, with this node's listeners. It waits for
 // no election, since it is how an operator learns of one: a node that does not answer is listed as a problem.

@@ -18,8 +18,8 @@ var (
 	pausing  = pauseAction{"pause", (*broker.Session).Pause}
 	resuming = pauseAction{"resume", (*broker.Session).Resume}
 
-	pauseFanOut  = FanOut[struct{}]{"POST /api/v1/pause", pausing.applyToShare}
-	resumeFanOut = FanOut[struct{}]{"POST /api/v1/resume", resuming.applyToShare}
+	pauseFanOut  = FanOut[struct{}]{"hub.pause", pausing.applyToShare}
+	resumeFanOut = FanOut[struct{}]{"hub.resume", resuming.applyToShare}
 )
 
 // A Pause names activities, and where to pause or resume them. With neither name it is for the whole hub.

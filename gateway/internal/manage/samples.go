@@ -22,7 +22,7 @@ const (
 	maxCharted = 1000
 )
 
-var samplesFanOut = FanOut[api.Samples]{"GET /api/v1/samples", func(o *Operator, _ peer.Share) (api.Samples, error) {
+var samplesFanOut = FanOut[api.Samples]{"hub.samples", func(o *Operator, _ peer.Share) (api.Samples, error) {
 	return o.manager.sampler.chart(subject{}), o.needMonitor()
 }}
 

@@ -14,7 +14,7 @@ import (
 	"github.com/sluicemq/sluice/internal/api"
 )
 
-var transactionsFanOut = newList("GET /api/v1/transactions", func(o *Operator, vhost string) []api.Transaction {
+var transactionsFanOut = newList("hub.transactions", func(o *Operator, vhost string) []api.Transaction {
 	all := []api.Transaction{}
 	for _, tx := range o.hub.Broker.Transactions() {
 		if covers(vhost, tx.Host) {

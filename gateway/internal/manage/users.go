@@ -10,7 +10,7 @@ import (
 	"github.com/sluicemq/sluice/internal/api"
 )
 
-var usersFanOut = FanOut[[]api.User]{"GET /api/v1/users", (*Operator).localUsers}
+var usersFanOut = FanOut[[]api.User]{"hub.users", (*Operator).localUsers}
 
 // WhoAmI returns the caller's name and role.
 func (o *Operator) WhoAmI() api.Identity {

@@ -21,6 +21,9 @@ const maxSilence = 4 * time.Second
 // ErrOtherSecret is what dialling a node of another cluster gives.
 var ErrOtherSecret = errors.New("has another cluster.secret")
 
+// ErrNotOffered is what dialling gives if the node is up and hangs up. It may also be of a release that lacks the service.
+var ErrNotOffered = errors.New("is starting or stopping")
+
 type linkID [16]byte
 
 // A link is a connection on which two nodes do nothing but show that they are
@@ -190,7 +193,7 @@ func (p *Port) connect(ctx context.Context, address string, h hello) (*tls.Conn,
 	case otherSecret:
 		err = fmt.Errorf("%s %w", address, ErrOtherSecret)
 	case err != nil:
-		err = fmt.Errorf("%s is starting or stopping: %w", address, err)
+		err = fmt.Errorf("%s %w: %w", address, ErrNotOffered, err)
 	default:
 		return conn, nil
 	}

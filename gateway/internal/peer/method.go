@@ -7,24 +7,33 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"strings"
+	"net/url"
 	"time"
 
+	"github.com/danielgtaylor/huma/v2"
+
 	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/internal/httpapi"
 )
 
 // callTimeout bounds a call from one node to another.
 const callTimeout = 15 * time.Second
 
 // A Method is one kind of request that a node makes of another. Declare it once, Handle it
-// on every node, and Call it. Both types travel as JSON.
+// on every node, and Call it. Its name, such as "hub.keys", has up to 16 bytes. Each call is a stream
+// to the service of that name, with the request as JSON one way and an outcome the other.
 //
 // Nodes of different releases meet during an upgrade, so a name and its types are a promise:
 // fields may be added, and any other change needs a new name.
-//
-// Give a new method a name such as "hub.keys", of up to 16 bytes, which is a service with one
-// stream for each call. A name such as "POST /peer/change" is a route on the nodes' HTTP service.
 type Method[Request, Reply any] string
+
+// A Share is the request of a method that asks each node for its part of an operation on the whole hub.
+type Share struct {
+	Warrant
+	// VHosts are those that the caller believes the node to serve. There is at least one.
+	VHosts []string
+	Params url.Values
+}
 
 // Call asks a node and waits for its reply. The node may be this one. A broker's refusal keeps its
 // code, and no answer is refusal.Unavailable. After an error the request may have had its
@@ -32,10 +41,9 @@ type Method[Request, Reply any] string
 func (m Method[Request, Reply]) Call(ctx context.Context, n *Network, node string, request Request) (reply Reply, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if m.isRoute() {
-		reply, err = m.callRoute(ctx, n, node, request)
-	} else {
-		reply, err = m.callService(ctx, n.Dial, node, request)
+	reply, err = m.call(ctx, n.Dial, node, request)
+	if errors.Is(err, ErrNotOffered) && firstReleaseRoutes[string(m)] != "" {
+		reply, err = m.callFirstRelease(ctx, n, node, request)
 	}
 	if _, silent := errors.AsType[noAnswer](err); !silent {
 		return reply, err
@@ -48,23 +56,26 @@ func (m Method[Request, Reply]) Call(ctx context.Context, n *Network, node strin
 }
 
 // CallAddress is Call for a node that is known only by its address. It keeps the error
-// of dialling, such as ErrOtherSecret. The method must be a service.
+// of dialling, such as ErrOtherSecret.
 func (m Method[Request, Reply]) CallAddress(ctx context.Context, p *Port, address string, request Request) (Reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	return m.callService(ctx, p.Dial, address, request)
+	return m.call(ctx, p.Dial, address, request)
 }
 
 // Handle has do answer the calls that reach this node, each on a goroutine of its own.
 func (m Method[Request, Reply]) Handle(n *Network, do func(Request) (Reply, error)) {
-	if m.isRoute() {
-		n.routes.HandleFunc(string(m), func(w http.ResponseWriter, r *http.Request) { m.answerRoute(w, r, do) })
-	} else {
-		n.Handle(string(m), func(conn net.Conn) { m.Answer(conn, do) })
-	}
+	m.HandleThen(n, do, func() {})
+	m.handleFirstRelease(n, do)
 }
 
-func (m Method[Request, Reply]) isRoute() bool { return strings.Contains(string(m), " /") }
+// HandleThen is Handle for a method with more to do once the caller has its reply.
+func (m Method[Request, Reply]) HandleThen(n *Network, do func(Request) (Reply, error), then func()) {
+	n.Handle(string(m), func(conn net.Conn) {
+		m.answer(conn, do)
+		then()
+	})
+}
 
 // noAnswer is a failure of the connection, as opposed to an error that the other node has sent.
 type noAnswer struct{ error }
@@ -81,16 +92,29 @@ func NotSent(err error) bool {
 	return is
 }
 
-// An outcome is the answer on a service's stream.
+// Misdirected is how a node turns another's request away without acting on it, because it is not
+// ready or does not serve the virtual host. The other node sees an error for which NotSent holds.
+func Misdirected(format string, args ...any) error {
+	return httpapi.Errorf(http.StatusMisdirectedRequest, format, args...)
+}
+
+func isMisdirected(err error) bool {
+	problem, found := errors.AsType[huma.StatusError](err)
+	return found && problem.GetStatus() == http.StatusMisdirectedRequest
+}
+
+// An outcome is the answer to a call.
 type outcome[Reply any] struct {
 	Reply Reply        `json:"reply"`
 	Error string       `json:"error,omitempty"`
 	Code  refusal.Code `json:"code,omitempty"`
+	// Misdirected says that the node has not acted on the request.
+	Misdirected bool `json:"misdirected,omitempty"`
 }
 
 type dialFunc func(ctx context.Context, to, service string) (net.Conn, error)
 
-func (m Method[Request, Reply]) callService(ctx context.Context, dial dialFunc, to string, request Request) (Reply, error) {
+func (m Method[Request, Reply]) call(ctx context.Context, dial dialFunc, to string, request Request) (Reply, error) {
 	var o outcome[Reply]
 	conn, err := dial(ctx, to, string(m))
 	if err != nil {
@@ -105,6 +129,9 @@ func (m Method[Request, Reply]) callService(ctx context.Context, dial dialFunc, 
 	if err != nil {
 		return o.Reply, noAnswer{err}
 	}
+	if o.Misdirected {
+		return o.Reply, noAnswer{notSent{errors.New(o.Error)}}
+	}
 	return o.Reply, remoteError(o.Code, o.Error)
 }
 
@@ -118,16 +145,15 @@ func remoteError(code refusal.Code, text string) error {
 	return nil
 }
 
-// Answer serves the one call on a service's stream. Use it in place of Handle
-// when there is more to do once the caller has its reply.
-func (m Method[Request, Reply]) Answer(conn net.Conn, do func(Request) (Reply, error)) {
+// answer serves the one call on a stream.
+func (m Method[Request, Reply]) answer(conn net.Conn, do func(Request) (Reply, error)) {
 	conn.SetDeadline(time.Now().Add(callTimeout))
 	var request Request
 	if json.NewDecoder(conn).Decode(&request) != nil {
 		return
 	}
 	reply, err := do(request)
-	o := outcome[Reply]{Reply: reply, Code: refusal.CodeOf(err)}
+	o := outcome[Reply]{Reply: reply, Code: refusal.CodeOf(err), Misdirected: isMisdirected(err)}
 	if err != nil {
 		o.Error = err.Error()
 	}

@@ -31,9 +31,38 @@ func twoNodes(t *testing.T, forwarded http.Handler) (a, b *peer.Network) {
 	return a, b
 }
 
+// firstReleaseNode offers nothing but its HTTP service.
+type firstReleaseNode struct{ peer.Cluster }
+
+func (n firstReleaseNode) Handle(service string, serve func(net.Conn)) {
+	if service == "http.1" {
+		n.Cluster.Handle(service, serve)
+	}
+}
+
+// change is one of the methods that the first release has as HTTP requests.
+const change peer.Method[int, int] = "hub.change"
+
+// eachRelease runs a test in which a calls b, with b of this release and of the first.
+func eachRelease(t *testing.T, test func(t *testing.T, a, b *peer.Network)) {
+	for _, release := range []string{"this", "first"} {
+		t.Run(release, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				a, b := twoNodes(t, nil)
+				if release == "first" {
+					b.Cluster = firstReleaseNode{b.Cluster}
+				} else {
+					b.Handle("http.1", func(net.Conn) { t.Error("a call between nodes of this release has used HTTP") })
+				}
+				test(t, a, b)
+			})
+		})
+	}
+}
+
 func TestACallKeepsItsReplyAndItsRefusal(t *testing.T) {
-	for _, double := range []peer.Method[int, int]{"test.double", "POST /peer/double"} {
-		a, b := twoNodes(t, nil)
+	eachRelease(t, func(t *testing.T, a, b *peer.Network) {
+		const double = change
 		double.Handle(b, func(n int) (int, error) {
 			switch n {
 			case 0:
@@ -55,35 +84,33 @@ func TestACallKeepsItsReplyAndItsRefusal(t *testing.T) {
 		if _, err := double.Call(t.Context(), a, "c", 2); refusal.CodeOf(err) != refusal.Unavailable || !peer.NotSent(err) {
 			t.Errorf("%s to a missing node gives %#v", double, err)
 		}
-	}
+	})
 }
 
 func TestACallThatGetsNoAnswerMayHaveHadItsEffect(t *testing.T) {
-	for _, hang := range []peer.Method[int, int]{"test.hang", "POST /peer/hang"} {
-		synctest.Test(t, func(t *testing.T) {
-			a, b := twoNodes(t, nil)
-			hang.Handle(b, func(int) (int, error) { <-t.Context().Done(); return 0, nil })
-			if _, err := hang.Call(t.Context(), a, "b", 1); refusal.CodeOf(err) != refusal.Unavailable || peer.NotSent(err) {
-				t.Errorf("%s gives %#v", hang, err)
-			}
-		})
-	}
+	eachRelease(t, func(t *testing.T, a, b *peer.Network) {
+		change.Handle(b, func(int) (int, error) { <-t.Context().Done(); return 0, nil })
+		if _, err := change.Call(t.Context(), a, "b", 1); refusal.CodeOf(err) != refusal.Unavailable || peer.NotSent(err) {
+			t.Errorf("the error is %#v", err)
+		}
+	})
 }
 
 func TestAMisdirectedCallIsSafeToRepeat(t *testing.T) {
-	const moved peer.Method[int, int] = "POST /peer/moved"
-	a, b := twoNodes(t, nil)
-	moved.Handle(b, func(int) (int, error) { return 0, peer.Misdirected("it has moved") })
-	if _, err := moved.Call(t.Context(), a, "b", 1); !peer.NotSent(err) || !strings.Contains(err.Error(), "it has moved") {
-		t.Errorf("the error is %#v", err)
-	}
+	eachRelease(t, func(t *testing.T, a, b *peer.Network) {
+		change.Handle(b, func(int) (int, error) { return 0, peer.Misdirected("it has moved") })
+		_, err := change.Call(t.Context(), a, "b", 1)
+		if !peer.NotSent(err) || refusal.CodeOf(err) != refusal.Unavailable || !strings.Contains(err.Error(), "it has moved") {
+			t.Errorf("the error is %#v", err)
+		}
+	})
 }
 
-// These bytes are what the nodes of every release so far send and expect.
-func TestTheWireIsThatOfEarlierReleases(t *testing.T) {
+// These bytes are what the nodes of the first release send and expect.
+func TestTheWireOfTheFirstReleaseIsStillSpoken(t *testing.T) {
 	const (
 		double peer.Method[int, int]           = "test.double"
-		share  peer.Method[peer.Share, string] = "POST /api/v1/pause"
+		share  peer.Method[peer.Share, string] = "hub.pause"
 		head                                   = "POST /api/v1/pause?what=production HTTP/1.1\r\nHost: b\r\nConnection: close\r\nSluice-Warrant: "
 		user                                   = `{"User":"ann","From":"127.0.0.1:7","Node":"a","Share":`
 	)
@@ -108,6 +135,7 @@ func TestTheWireIsThatOfEarlierReleases(t *testing.T) {
 		}
 	}
 
+	b.Handle("hub.pause", nil)
 	b.Handle("http.1", func(conn net.Conn) {
 		r, err := http.ReadRequest(bufio.NewReader(conn))
 		if err != nil || r.RequestURI != "/api/v1/pause?what=production" || r.Header.Get("Sluice-Warrant") != user+`["/"]}` {

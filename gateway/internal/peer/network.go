@@ -12,7 +12,7 @@ import (
 	"github.com/sluicemq/sluice/internal/httpapi"
 )
 
-// httpService carries the requests that a node forwards for its HTTP clients, and the methods that are routes.
+// httpService carries the requests that a node forwards for its HTTP clients.
 const httpService = "http.1"
 
 // A Cluster is this node's view of the others.
@@ -32,13 +32,14 @@ type Cluster interface {
 type Network struct {
 	Cluster
 	transport *http.Transport
-	routes    *http.ServeMux
 	server    *httpapi.Server // nil until Listen
+	// firstRelease answers the calls that a node of the first release makes as HTTP requests.
+	firstRelease *http.ServeMux
 }
 
-// NewNetwork starts nothing. Methods that are routes are answered only after Listen.
+// NewNetwork starts nothing.
 func NewNetwork(cluster Cluster) *Network {
-	n := &Network{Cluster: cluster, routes: http.NewServeMux()}
+	n := &Network{Cluster: cluster, firstRelease: http.NewServeMux()}
 	n.transport = &http.Transport{
 		DialContext: n.dialHTTP, DisableCompression: true,
 		MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute, ExpectContinueTimeout: httpapi.AnswerTimeout,
@@ -49,8 +50,8 @@ func NewNetwork(cluster Cluster) *Network {
 // Listen serves the nodes' HTTP service until Shutdown. forwarded gets the clients' requests that other nodes pass on.
 func (n *Network) Listen(forwarded http.Handler, log *slog.Logger) {
 	n.server = httpapi.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if isCall(r) {
-			n.routes.ServeHTTP(w, r)
+		if isFirstReleaseCall(r) {
+			n.firstRelease.ServeHTTP(w, r)
 		} else {
 			forwarded.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), forwardedKey{}, true)))
 		}

@@ -2,7 +2,8 @@
 // embedded NATS server's routes, and streams of the hub's own, all under mutual TLS
 // that is keyed from the cluster's secret. A stream fails within seconds when its
 // far end dies, freezes or is cut off. A Method is the one way in which a node asks
-// another for something. The package knows nothing of what is asked. It is not API.
+// another for something. The other streams carry what belongs to a client: a relayed
+// connection, or a forwarded HTTP request. It is not API.
 package peer
 
 import (

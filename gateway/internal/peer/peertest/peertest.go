@@ -72,7 +72,7 @@ func (n node) Dial(_ context.Context, to, service string) (net.Conn, error) {
 	defer n.mu.Unlock()
 	serve := n.services[[2]string{to, service}]
 	if serve == nil {
-		return nil, fmt.Errorf("node %s does not offer %s", to, service)
+		return nil, fmt.Errorf("node %s %w", to, peer.ErrNotOffered)
 	}
 	near, far := net.Pipe()
 	go func() {
