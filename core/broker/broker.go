@@ -172,7 +172,7 @@ func (b *Broker) CheckUpdate(changes ...policy.Change) error {
 func (b *Broker) setLimits(limits policy.Limits) {
 	limits = limits.OrDefaults()
 	b.limits.Store(&limits)
-	b.budget.MemoryLimit.Store(limits.Memory)
+	b.budget.Memory.SetLimit(limits.Memory)
 }
 
 // Limits returns the limits in force, with defaults filled in.

@@ -16,7 +16,7 @@ func (h *host) browse(c *Consumer, search *messageSearch) {
 			return
 		}
 		if e.ID <= c.upTo && e.State().Queued() && !h.expired(e) {
-			data := h.journal.Bytes(e.Ref)
+			data := q.ReadInOrder(&c.ahead, e)
 			if data == nil {
 				search.missing = e.Ref
 				return

@@ -102,6 +102,7 @@ type Consumer struct {
 	dirty     bool // it is in host.dirtyReaders
 	selector  *selector.Selector
 	slowMatch slowMatch
+	ahead     journal.ReadAhead // a browser's or a reader's
 	cursor    queue.Cursor
 	*window
 
@@ -226,7 +227,11 @@ func (c *Consumer) hasMoreToRead() bool {
 		return c.reader.hasMore()
 	default:
 		served := !c.browsing && (q.active == nil || q.active == c)
-		return served && !c.session.conn.host.decrypter.IsStuck(q) && q.delivers() && c.hasRoom() && q.Next(&c.cursor) != nil
+		if !served || c.session.conn.host.decrypter.IsStuck(q) || !q.delivers() || !c.hasRoom() {
+			return false
+		}
+		e, more := q.Next(&c.cursor)
+		return e != nil || more
 	}
 }
 

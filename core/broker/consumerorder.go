@@ -53,7 +53,6 @@ func (q *Queue) addConsumer(c *Consumer) {
 	if len(q.consumers) > 64*len(q.ready.bits) {
 		q.ready.bits = append(q.ready.bits, 0)
 	}
-	q.Attach(&c.cursor)
 	if q.active == nil && q.mayBeActive(c) {
 		q.active = c
 	}

@@ -33,7 +33,7 @@ func (h *host) scheduleDeadLetter(q *Queue, e *queue.Entry, t task) {
 	h.journal.Update(q.id, &e.Entry)
 	q.Set(e, queue.Held)
 	t.queue, t.key, t.detail = q, e.Key(), strings.Clone(t.detail)
-	h.tasks = append(h.tasks, t)
+	h.addTask(t)
 	h.markDirty(q)
 }
 
@@ -41,11 +41,11 @@ func (h *host) scheduleDeadLetter(q *Queue, e *queue.Entry, t task) {
 func (h *host) scheduleDeadLetters(q *Queue, reason policy.Reason, picks func(*queue.Entry) bool) {
 	h.journal.Begin()
 	defer h.journal.End()
-	for e := range q.After(queue.Start) {
+	q.Sweep(queue.Any, func(e *queue.Entry) {
 		if picks(e) {
 			h.scheduleDeadLetter(q, e, task{reason: reason})
 		}
-	}
+	})
 }
 
 // deadLetterReason returns the reason with which an entry is marked, or 0 if it is not marked.

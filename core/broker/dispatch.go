@@ -21,7 +21,7 @@ const sliceSize = 4096
 type dispatcher struct {
 	dirty        []*Queue    // may have something to deliver
 	dirtyReaders []*Consumer // likewise
-	stalled      waitList    // wait for a page
+	stalled      waitList    // wait for a message to be read
 	deferred     waitList    // have had their turn with the lock
 }
 
@@ -29,7 +29,6 @@ type dispatcher struct {
 type messageSearch struct {
 	left    int
 	missing journal.Ref // set if it stopped at a message that is paged out
-	passed  journal.Ref // the last that a selector did not want
 	// fetched is a message that has been read for this search. The cache may not
 	// keep one that is larger than its share of memory.
 	fetched            journal.Ref
@@ -52,6 +51,9 @@ func (h *host) dispatch(q *Queue) {
 			break
 		}
 		e, data := c.session.conn.next(q, &c.cursor, c.selector, &c.slowMatch, &search)
+		if e == nil && search.missing.Page != 0 && c.selector == nil {
+			break // the others would wait for the same message
+		}
 		if e == nil {
 			h.startSlowMatch(c)
 			c.emptyRound = round
@@ -71,6 +73,7 @@ func (h *host) dispatch(q *Queue) {
 			continue
 		}
 		c.session.deliver(q, e, data, Protection{search.Sealer}, c, &c.cursor, c.autoAck)
+		search.left--
 		if e.Group != 0 && h.closesGroup(data) {
 			q.CloseGroup(e)
 			h.round++ // those that have found nothing look again
@@ -192,7 +195,10 @@ func (q *Queue) leastGrouped(best *Consumer) *Consumer {
 func (c *Conn) next(q *Queue, cursor *queue.Cursor, filter *selector.Selector, slow *slowMatch, search *messageSearch) (*queue.Entry, []byte) {
 	h := c.host
 	for search.Err = nil; search.left > 0; search.left-- {
-		e := q.Next(cursor)
+		e, more := q.Next(cursor)
+		if more {
+			search.left = 0
+		}
 		if e == nil {
 			break
 		}
@@ -200,14 +206,9 @@ func (c *Conn) next(q *Queue, cursor *queue.Cursor, filter *selector.Selector, s
 			h.scheduleDeadLetter(q, e, task{reason: policy.Expired})
 			continue
 		}
-		// A backlog that the cache cannot hold would only push everything else out of it.
-		if passed := search.passed; passed.Page != 0 && passed.Page != e.Ref.Page && q.weight() > h.broker.budget.MemoryLimit.Load()/2 {
-			h.journal.Leave(passed)
-		}
-		search.passed = journal.Ref{}
 		data := search.fetchedData
 		if data == nil || e.Ref != search.fetched {
-			data = h.journal.Bytes(e.Ref)
+			data = q.Read(cursor, e)
 		}
 		if data == nil {
 			search.missing = e.Ref
@@ -230,7 +231,6 @@ func (c *Conn) next(q *Queue, cursor *queue.Cursor, filter *selector.Selector, s
 			return e, data
 		}
 		q.Skip(cursor, e)
-		search.passed = e.Ref
 	}
 	return nil, nil
 }

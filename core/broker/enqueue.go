@@ -312,13 +312,13 @@ func (h *host) insert(q *Queue, stored *journal.Entry, limits limitRule, w *writ
 		if policy.Reason(stored.Flags>>reasonShift) == policy.Failed {
 			next.detail = "The subscription's selector could not read the body, so it is not known whether the message was wanted."
 		}
-		h.tasks = append(h.tasks, next)
+		h.addTask(next)
 		return
 	}
 	if h.soonWanted(q) {
 		h.journal.Want(stored.Ref)
 	}
-	q.Insert(stored, h.schedule(q, stored))
+	q.Insert(stored, h.waitingState(q, stored))
 	q.totals.EnqueuedBytes += uint64(stored.BodySize)
 	q.notePeak()
 	h.markDirty(q)

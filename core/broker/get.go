@@ -95,7 +95,6 @@ func (s *Session) pollOf(q *Queue, filter *selector.Selector) *queue.Cursor {
 		maps.DeleteFunc(s.polls, func(q *Queue, _ *poll) bool { return q.Deleted })
 		p = &poll{cursor: queue.Cursor{ReleasesGroups: true}, selector: text}
 		s.polls[q] = p
-		q.Attach(&p.cursor)
 	} else if p.selector != text {
 		p.selector = text
 		p.cursor.Rewind()

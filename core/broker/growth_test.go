@@ -28,6 +28,7 @@ func TestOnlyMessagesThatAConsumerIsNearStayInMemory(t *testing.T) {
 				bodies = append(bodies, fmt.Sprintf("%400d", i))
 				c.send(text(jobs, bodies[i]))
 			}
+			synctest.Wait()
 			if used := hub.Summary().MemoryBytes; used < want.least || used > want.most {
 				t.Errorf("with %d consumers, %d bytes are in memory, want %v", consumers, used, want)
 			}
@@ -46,6 +47,7 @@ func TestASelectorsPassOverALongBacklogLeavesTheCacheFree(t *testing.T) {
 		c.send(text(jobs, "it", "n", "last"))
 		c.subscribe(broker.SubscribeOptions{Source: jobs, Selector: where(t, "n = 'last'")})
 		c.expect("it")
+		synctest.Wait()
 		if used := hub.Summary().MemoryBytes; used > limit/8 {
 			t.Errorf("%d bytes are in memory", used)
 		}

@@ -25,6 +25,7 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/queue"
 	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/rekey"
 	"github.com/sluicemq/sluice/core/selector"
@@ -41,6 +42,7 @@ type host struct {
 	mu sync.Mutex
 	clock
 	journal *journal.Journal
+	index   *queue.Index
 
 	// Each of these owns its own state.
 	config     *policy.Host
@@ -99,10 +101,12 @@ func (b *Broker) newHost(name string, log journal.Log, budget *journal.Budget) *
 	}
 	h.queueNames.Exists, h.topicNames.Exists = func(name string) bool { return h.queues[name] != nil }, h.hasTopic
 	h.journal = journal.New(log, &h.mu, (*journalOwner)(h), budget, b.options.Sizes)
+	h.index = queue.NewIndex(h.journal)
+	h.index.OnTimer = h.setEntriesTimer
 	h.decrypter, h.flows = decrypt.New(&h.keys, h.log), flowstate.State{Journal: h.journal, Config: h.config}
 	h.upgrade.Flows = h.flows
 	h.topology = topology.New(name, h.journal, h.config, b.options.Users)
-	h.history = history.New((*hostView)(h), h.journal, h.config, &h.keys, h.log)
+	h.history = history.New((*hostView)(h), h.index, h.config, &h.keys, h.log)
 	h.bulk = bulk.NewRunner((*hostView)(h), h.journal, &h.prepared, h.log)
 	h.configured = declare.Configured{Config: h.config, Topology: h.topology, Journal: h.journal, Queues: hostQueues{h}, Log: h.log}
 	h.sealers = sealers.New((*hostView)(h), &h.keys, h.config)
@@ -125,7 +129,7 @@ func (b *Broker) replayHost(name string) (*host, error) {
 		}
 	}
 	h := b.newHost(name, log, &b.budget)
-	if err := h.journal.Open(); err != nil {
+	if err := h.journal.Open(h.index); err != nil {
 		_ = h.journal.Close() // it would repeat err
 		return nil, err
 	}
@@ -141,13 +145,21 @@ func (b *Broker) openHost(name string, config *policy.Config) (h *host, err erro
 			return nil, err
 		}
 	}
-	return h, h.start(config)
+	err = h.start(config)
+	if errors.Is(err, journal.ErrIndexLost) {
+		h, err = b.replayHost(name) // all of it, since the checkpoint has gone
+		if err == nil {
+			err = h.start(config)
+		}
+	}
+	return h, err
 }
 
 // start restores a replayed virtual host and starts its goroutines. It closes the journal if that fails.
 func (h *host) start(config *policy.Config) (err error) {
 	h.lock()
 	err = h.restore(config)
+	err = cmp.Or(h.journal.Err(), err)
 	if err == nil {
 		err = h.journal.Wait(h.journal.Tail())
 	}

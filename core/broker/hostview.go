@@ -1,7 +1,9 @@
 package broker
 
 import (
+	"cmp"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/sluicemq/sluice/core/internal/annotation"
@@ -38,7 +40,7 @@ func (v *hostView) AllQueues() iter.Seq[store.Store] {
 }
 
 func (v *hostView) Reschedule(q store.Store, e *queue.Entry) {
-	q.Entries().Set(e, (*host)(v).schedule(q.(*Queue), &e.Entry))
+	q.Entries().Set(e, (*host)(v).waitingState(q.(*Queue), &e.Entry))
 }
 
 func (v *hostView) SuspendDelivery(q store.Store) { q.(*Queue).suspended++ }
@@ -88,16 +90,16 @@ func (v *hostView) MakeDue(q store.Store, e *queue.Entry) {
 }
 
 func (v *hostView) Hidden(yield func(prepared.Entry) bool) {
+	var hidden []prepared.Entry
 	for s := range v.Stores {
-		if q, _ := s.(*Queue); q != nil && q.prepared == 0 {
-			continue
-		}
-		for e := range s.Entries().After(queue.Start) {
-			if e.Flags&preparedFlag != 0 && !yield(prepared.Entry{Queue: s.ID(), Key: e.Key(), Outcome: prepared.Sent}) {
-				return
+		s.Entries().Inspect(queue.WithFlags(preparedFlag), func(e *queue.Entry) {
+			if e.Flags&preparedFlag != 0 {
+				hidden = append(hidden, prepared.Entry{Queue: s.ID(), Key: e.Key(), Outcome: prepared.Sent})
 			}
-		}
+		})
 	}
+	slices.SortFunc(hidden, func(a, b prepared.Entry) int { return cmp.Compare(a.Key.ID, b.Key.ID) })
+	slices.Values(hidden)(yield)
 }
 
 func (v *hostView) Resolve(entries []prepared.Entry, commit bool) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/queue"
 	"github.com/sluicemq/sluice/core/refusal"
 )
 
@@ -91,10 +92,15 @@ func (h *host) checkIncoming(q *Queue, p *placement) error {
 // trim drops the oldest messages of a queue that makes room in that way.
 func (h *host) trim(q *Queue) {
 	for q.rules.WhenFull == policy.DropOldest && h.isFull(q, load{}) {
+		var head *queue.Entry
 		if q.rules.RefusesAlone { // drop-head, which with priorities is not the oldest
-			h.scheduleDeadLetter(q, q.ClaimHead(), task{reason: policy.Overflow})
+			head = q.ClaimHead()
 		} else {
-			h.scheduleDeadLetter(q, q.OldestQueued(), task{reason: policy.Overflow})
+			head = q.OldestQueued()
 		}
+		if head == nil {
+			return // the index could not be read, and the journal has failed
+		}
+		h.scheduleDeadLetter(q, head, task{reason: policy.Overflow})
 	}
 }

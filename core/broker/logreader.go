@@ -93,7 +93,7 @@ func (r *logReader) serve(search *messageSearch) {
 // offer sends an entry if the consumer may have it and wants it. It returns false if that cannot be decided yet.
 func (r *logReader) offer(e *queue.Entry, search *messageSearch) bool {
 	c, s, h := r.consumer, r.consumer.session, r.consumer.session.conn.host
-	data := h.journal.Bytes(e.Ref)
+	data := r.log.Entries().ReadInOrder(&c.ahead, e)
 	if data == nil {
 		search.missing = e.Ref
 		return false

@@ -24,7 +24,7 @@ var seeds = flag.Int("seeds", 30, "how many seeds the model test and the simulat
 
 // tiny makes a few kilobytes of traffic page, chunk, spill and compact.
 func tiny(options *broker.Options) {
-	options.Sizes = journal.Sizes{Page: 2048, Inline: 512, Chunk: 700, Purge: 4096}
+	options.Sizes = journal.Sizes{Page: 2048, Inline: 512, Chunk: 700, Purge: 4096, Checkpoint: 8192, Block: 8, Resident: 16}
 }
 
 type modelMessage struct {

@@ -3,6 +3,7 @@ package broker
 import (
 	"bytes"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/sluicemq/sluice/core/journal"
@@ -76,7 +77,7 @@ type outbox struct {
 	messageBytes     int
 	replyBytes       int
 	replies          []byte // only ever appended to
-	pages            []uint32
+	pages            []uint64
 	blockedConsumers []*Consumer
 	// settled is what the automatic acknowledgements have reached. Replies wait for
 	// it, even those that were queued before the acknowledgement was made.
@@ -119,7 +120,7 @@ func (c *Conn) push(e Event) {
 	}
 }
 
-func (c *Conn) pushMessage(e Event, page uint32) {
+func (c *Conn) pushMessage(e Event, page uint64) {
 	if !slices.Contains(c.pages, page) {
 		if len(c.pages) < maxPages {
 			c.pages = append(c.pages, page)
@@ -186,6 +187,9 @@ func (c *Conn) Take() ([]Event, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	clear(c.taken)
+	if errors.Is(h.journal.Err(), journal.ErrIndexLost) {
+		c.events = nil // they may rest on entries that have gone missing
+	}
 	if len(c.events) == 0 {
 		return nil, c.ended()
 	}

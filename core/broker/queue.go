@@ -18,7 +18,7 @@ import (
 
 // A Queue holds messages for consumers. Subscriptions and dead-letter queues are queues too.
 type Queue struct {
-	queue.Queue   // its entries
+	*queue.Queue  // its entries
 	topology.Node // its definition and bindings
 	id            uint64
 
@@ -40,6 +40,8 @@ type Queue struct {
 	lastPut  journal.Position
 	prepared int // entries that belong to prepared transactions
 
+	tasks          taskList
+	entriesTimer   int64         // when the host's timer for its entries is set for, or 0
 	lastUsed       time.Duration // in uptime
 	expiryTimerSet bool          // a timer checks whether it is unused
 	totals         inspect.Totals
@@ -64,7 +66,8 @@ type queueIndex struct {
 
 // addQueue brings a new queue into being.
 func (h *host) addQueue(definition policy.Definition) *Queue {
-	q := &Queue{id: h.journal.NextID(), Node: topology.Node{Definition: definition}}
+	id := h.journal.NextID()
+	q := &Queue{Queue: h.index.Queue(id), id: id, Node: topology.Node{Definition: definition}}
 	h.byID[q.id] = q
 	h.register(q)
 	if q.ExclusiveTo != 0 {
@@ -122,6 +125,7 @@ func (h *host) finishDelete(q *Queue) {
 		return
 	}
 	delete(h.byID, q.id)
+	q.Drop()
 	h.history.QueueGone(q)
 	if q.Durable {
 		for _, m := range q.marks {
@@ -141,28 +145,28 @@ func (q *Queue) weight() int64 {
 // soonWanted reports whether a message that has just joined the queue is likely to
 // be delivered before long, and so is worth keeping in memory.
 func (h *host) soonWanted(q *Queue) bool {
-	ahead, limit := q.weight(), h.broker.budget.MemoryLimit.Load()
+	ahead, limit := q.weight(), h.broker.budget.Memory.Limit()
 	return ahead <= limit/16 || len(q.consumers) > 0 && ahead <= limit/2 || q.selective > 0
 }
 
 // remove takes an entry out of its queue for good.
 func (h *host) remove(q *Queue, e *queue.Entry) {
 	h.journal.Remove(q.id, &e.Entry)
-	h.forget(q, e)
-}
-
-func (h *host) forget(q *Queue, e *queue.Entry) {
 	if h.history.FollowsAny() {
 		h.history.Removed(q, e)
 	}
-	h.journal.Release(e.Ref)
+	h.journal.Release(&e.Entry)
 	q.Remove(e)
 }
 
 // clear removes many entries at once, all or nothing, and returns how many.
 func (h *host) clear(q *Queue, picks func(*queue.Entry) bool) int {
 	h.markDirty(q)
-	return q.Purge(h.journal, q.id, q.Durable, picks, func(e *queue.Entry) { h.history.Removed(q, e) })
+	var removed func(*queue.Entry)
+	if h.history.FollowsAny() {
+		removed = func(e *queue.Entry) { h.history.Removed(q, e) }
+	}
+	return q.Purge(q.Durable, picks, removed)
 }
 
 // touch notes that a queue is in use, which puts off its x-expires.
@@ -170,7 +174,7 @@ func (h *host) touch(q *Queue) {
 	q.lastUsed = h.broker.uptime()
 	if q.rules.UnusedFor > 0 && !q.expiryTimerSet {
 		q.expiryTimerSet = true
-		h.setTimer(timer{at: h.now.Add(q.rules.UnusedFor).UnixMilli(), queue: q.id})
+		h.setTimer(timer{at: h.now.Add(q.rules.UnusedFor).UnixMilli(), queue: q.id, kind: unusedTimer})
 	}
 }
 
@@ -184,15 +188,15 @@ func (h *host) deleteIfUnused(q *Queue) {
 	}
 	if left := q.lastUsed + q.rules.UnusedFor - h.broker.uptime(); left > 0 {
 		q.expiryTimerSet = true
-		h.setTimer(timer{at: h.now.UnixMilli() + max(left.Milliseconds(), 1), queue: q.id})
+		h.setTimer(timer{at: h.now.UnixMilli() + max(left.Milliseconds(), 1), queue: q.id, kind: unusedTimer})
 		return
 	}
 	// A delay queue's last message may be due in this very millisecond.
-	for e := range q.After(queue.Start) {
+	q.Sweep(func(s *queue.Summary) bool { return s.MinExpires != 0 && s.MinExpires < h.now.UnixMilli() }, func(e *queue.Entry) {
 		if e.State().Queued() && h.expired(e) {
 			h.scheduleDeadLetter(q, e, task{reason: policy.Expired})
 		}
-	}
+	})
 	h.deleteQueue(q)
 }
 

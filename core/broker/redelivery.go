@@ -144,7 +144,7 @@ func (h *host) fail(q *Queue, e *queue.Entry, how failure, by settler) {
 		e.Due = h.now.Add(delay).UnixMilli() + 1
 	}
 	h.journal.Update(q.id, &e.Entry)
-	state := h.schedule(q, &e.Entry)
+	state := h.waitingState(q, &e.Entry)
 	if state == queue.Ready && how == requeuedByConsumer && q.rules.Quorum && limit == 0 {
 		q.SendToBack(e) // as in RabbitMQ: with no limit to end it, it would hold up the others for ever
 	} else {

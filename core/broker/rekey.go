@@ -64,12 +64,12 @@ func (b *Broker) KeptKeyUses(ctx context.Context, vhost string, log journal.Log)
 	h := b.newHost(vhost, log, new(journal.Budget))
 	h.ended.Store(errStopping) // so that a failure starts no recovery
 	defer func() { err = errors.Join(err, h.journal.Close()) }()
-	if err := h.journal.OpenToRead(); err != nil {
+	if err := h.journal.OpenToRead(h.index); err != nil {
 		return nil, err
 	}
 	h.lock()
 	defer h.mu.Unlock()
-	return h.rekey.CountKept(ctx)
+	return h.rekey.CountKept(ctx, h.index)
 }
 
 // applyKeys takes in the configuration's keys, and looks into those that have gone.

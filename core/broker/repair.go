@@ -35,11 +35,11 @@ func (h *host) repair() ([]string, error) {
 	var notes []string
 	var highest uint64
 	messages := 0
-	for _, id := range slices.Sorted(maps.Keys(h.byID)) {
+	for _, id := range slices.Sorted(maps.Keys(maps.Collect(h.index.All()))) {
 		count, ranked := 0, false
-		for e := range h.byID[id].After(queue.Start) {
+		h.index.Queue(id).Inspect(queue.Any, func(e *queue.Entry) {
 			count, highest, ranked = count+1, max(highest, e.ID), ranked || e.Priority > 0
-		}
+		})
 		messages += count
 		if !topology.Queues.Has(h.journal, id) && count > 0 {
 			// Only a queue that was declared over AMQP has all at priority 0, and new messages must not overtake them.

@@ -22,7 +22,7 @@ func openOnDisk(disk *journaltest.Disk, now time.Time) (*broker.Broker, *broker.
 	b := broker.New(broker.Options{
 		Users: access.NewDirectory(), Logger: slog.New(slog.DiscardHandler), Now: func() time.Time { return now },
 		OpenLog: func(string) (journal.Log, error) { return disk, nil },
-		Sizes:   journal.Sizes{Page: 4 << 10, Inline: 256, Chunk: 128, Purge: 1 << 20},
+		Sizes:   journal.Sizes{Page: 4 << 10, Inline: 256, Chunk: 128, Purge: 1 << 20, Checkpoint: 8192, Block: 8, Resident: 16},
 	})
 	err := b.Configure(policy.Config{Hosts: map[string]policy.HostConfig{"/": {Queues: map[string]policy.Settings{"audited": {Audit: &policy.Keep{}}}}}})
 	var conn *broker.Conn

@@ -1,12 +1,13 @@
 package broker
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/internal/topology"
+	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
 )
@@ -26,26 +27,40 @@ func (h *host) restore(config *policy.Config) error {
 	}
 	h.apply(config)
 	for _, q := range h.byID {
-		for e := range q.After(queue.Start) {
-			e.Redelivered = e.Failures > 0 || e.ID <= q.mark(e.Priority).upTo
-			switch {
-			case e.Flags&preparedFlag != 0:
-				q.prepared++
-			case deadLetterReason(e) != 0:
-				h.tasks = append(h.tasks, task{queue: q, key: e.Key()})
-			default:
-				state := h.schedule(q, &e.Entry)
-				if state == queue.Delayed && h.due(&e.Entry) && h.pauses.WasVisible(&q.Definition, &e.Entry) {
-					state = queue.Ready
-				}
-				q.Set(e, state)
-			}
-		}
+		h.recoverEntries(q)
 		q.notePeak()
 		h.finishDelete(q)
 	}
-	wake(h.wakeTasks)
+	h.leaveTasksToBackground()
 	return h.bulk.Recover()
+}
+
+// recoverEntries gives a queue's entries their states, and goes on with the dead letters that were under way.
+func (h *host) recoverEntries(q *Queue) {
+	now, delivered := h.now.UnixMilli(), slices.Clone(q.marks)
+	inserting, wasVisible := q.paused&policy.Insertion == 0, h.pauses.WereVisible(&q.Definition)
+	q.Recover(func(e *queue.Entry) queue.State {
+		e.Redelivered = e.Failures > 0 || slices.ContainsFunc(delivered, func(m deliveredMark) bool { return m.priority == e.Priority && e.ID <= m.upTo })
+		switch {
+		case e.Flags&(preparedFlag|reasonMask) != 0:
+			return queue.Held
+		case isDue(&e.Entry, now) && (inserting || wasVisible(&e.Entry)):
+			return queue.Ready
+		}
+		return queue.Delayed
+	})
+	var dying []journal.Key
+	q.Inspect(queue.WithFlags(preparedFlag|reasonMask), func(e *queue.Entry) {
+		if e.Flags&preparedFlag != 0 {
+			q.prepared++
+		} else if deadLetterReason(e) != 0 {
+			dying = append(dying, e.Key())
+		}
+	})
+	slices.SortFunc(dying, queue.Compare)
+	for _, key := range dying {
+		h.addTask(task{queue: q, key: key})
+	}
 }
 
 // loadQueues gives the entries that replay has collected their queues' definitions.
@@ -54,23 +69,22 @@ func (h *host) loadQueues() error {
 	if err != nil {
 		return err
 	}
-	for id, q := range h.byID {
+	for id, q := range h.index.All() {
 		if count, _ := q.Total(); definitions[id] == nil && count > 0 {
 			return fmt.Errorf("the journal holds %d messages for queue number %d, but not that queue's definition; restore the data folder from a backup", count, id)
 		} else if definitions[id] == nil {
-			delete(h.byID, id)
+			q.Drop()
 		}
 	}
 	for id, definition := range definitions {
 		if id > h.journal.LastID() {
 			h.journal.SkipIDs(id) // the record that reserved it has been lost
 		}
-		q := cmp.Or(h.byID[id], &Queue{id: id})
 		if k, isLog := history.KeyOf(definition.Name); isLog {
-			delete(h.byID, id)
-			err = errors.Join(err, h.history.Restore(k, id, definition, q.Entries()))
+			err = errors.Join(err, h.history.Restore(k, id, definition))
 			continue
 		}
+		q := &Queue{Queue: h.index.Queue(id), id: id}
 		h.byID[id], q.Definition, q.Durable = q, *definition, true
 		if !q.Deleted {
 			h.register(q)

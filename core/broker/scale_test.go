@@ -91,7 +91,7 @@ func TestWorkInSlicesKeepsLongQueuesWhole(t *testing.T) {
 				r := &longRun{random: rand.New(rand.NewPCG(seed, 1)), queues: map[message.Destination][]parcel{}}
 				r.hub = brokertest.New(t, longConfig("old"), func(options *broker.Options) {
 					// One round of compaction takes a whole queue, or a small part of it.
-					options.Sizes = journal.Sizes{Page: longPage, Inline: 4 << 10, Chunk: 6 << 10, Purge: []int{32 << 20, 1 << 20}[seed%2]}
+					options.Sizes = journal.Sizes{Page: longPage, Inline: 4 << 10, Chunk: 6 << 10, Purge: []int{32 << 20, 1 << 20}[seed%2], Checkpoint: 4 << 20, Block: 256, Resident: 2000}
 				})
 				r.client = guest(t, r.hub)
 				r.fill(overASearch, longest, longest, longest, toBoth)

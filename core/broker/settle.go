@@ -50,7 +50,7 @@ func (s *Session) Settle(settlement Settlement) error {
 	s.entered = h.journal.Mark()
 	defer s.leave()
 	// Reading the clock is a good part of an acknowledgement's cost, and it seldom needs the time.
-	if settlement.Outcome != Ack || h.history.Tracking() || len(h.tasks) > 0 {
+	if settlement.Outcome != Ack || h.history.Tracking() || len(h.quickTasks) > 0 {
 		h.readClock()
 	}
 	return s.each(settlement, func(d *delivery) { s.settle(d, settlement) })
@@ -202,6 +202,6 @@ func (h *host) applyOutcome(q *Queue, e *queue.Entry, settlement Settlement, by 
 			e.Due = h.now.Add(settlement.Delay).UnixMilli()
 			h.journal.Update(q.id, &e.Entry)
 		}
-		q.Set(e, h.schedule(q, &e.Entry))
+		q.Set(e, h.waitingState(q, &e.Entry))
 	}
 }

@@ -15,7 +15,7 @@ import (
 
 // Summary returns the state of the hub without that of each destination. The caller decides who may see what.
 func (b *Broker) Summary() inspect.Status {
-	status := inspect.Status{MemoryBytes: b.budget.Memory(), JournalBytes: b.budget.Disk(), Full: !b.fits(0)}
+	status := inspect.Status{MemoryBytes: b.budget.Memory.Used(), JournalBytes: b.budget.Disk(), Full: !b.fits(0)}
 	for _, h := range b.allHosts() {
 		status.Hosts = append(status.Hosts, h.status())
 	}

@@ -37,7 +37,7 @@ func (h *host) allStores(yield func(store.Store) bool) {
 func (q *Queue) ID() uint64 { return q.id }
 
 // Entries returns the queue's index of messages.
-func (q *Queue) Entries() *queue.Queue { return &q.Queue }
+func (q *Queue) Entries() *queue.Queue { return q.Queue }
 
 // SyncPosition is what the journal has to have synced before an entry is shown.
 func (q *Queue) SyncPosition() journal.Position { return max(q.lastPut, q.barrier) }

@@ -26,38 +26,91 @@ type task struct {
 	keep   bool   // the dead letter may not be discarded
 }
 
+// A taskList is one queue's tasks, which are done in order. Queues take turns, so one's flood holds up no other's.
+type taskList struct {
+	list  []task
+	queue *Queue // set while it is with a runner, or waits for a message
+	ahead journal.ReadAhead
+}
+
 // A taskQueue is a host's tasks.
 type taskQueue struct {
-	tasks     []task
-	slowTask  bool   // the first is being done without the lock
-	stepTasks []task // have to pass steps
+	quickTasks, slowTasks []*taskList
+	stepTasks             []task // have to pass steps
 
 	wakeTasks, wakeSteps chan struct{}
+}
+
+// taskSlice is how many tasks one turn with the lock may do. A message counts once more for each 4 KiB.
+const taskSlice = 1024
+
+func (h *host) addTask(t task) {
+	l := &t.queue.tasks
+	l.list = append(l.list, t)
+	if l.queue == nil {
+		l.queue = t.queue
+		l.resume(h)
+	}
+}
+
+func (l *taskList) resume(h *host) { h.quickTasks = append(h.quickTasks, l) }
+
+func (l *taskList) pop() task {
+	t := l.list[0]
+	l.list[0], l.list = task{}, l.list[1:]
+	return t
 }
 
 // runQuickTasks does the tasks whose message is small and in memory, so that a client sees the dead
 // letter that it has just caused. It keeps the lock.
 func (h *host) runQuickTasks() {
-	if len(h.tasks) == 0 || h.slowTask {
-		return
-	}
-	for n := 0; len(h.tasks) > 0; n++ {
-		t := h.tasks[0]
-		e := t.queue.Find(t.key)
-		var data []byte
-		if e != nil && !h.discards(t, e) {
-			data = h.journal.Bytes(e.Ref)
-			if data == nil || len(data) > h.broker.options.Sizes.Inline || n >= sliceSize {
-				wake(h.wakeTasks)
-				return
-			}
-		}
-		h.tasks[0], h.tasks = task{}, h.tasks[1:]
-		_ = h.runTask(t, data, keepLock) // only letting go of the lock can fail
+	for left := taskSlice; len(h.quickTasks) > 0; {
+		l := h.quickTasks[0]
+		h.quickTasks[0], h.quickTasks = nil, h.quickTasks[1:]
+		h.runTasksOf(l, &left)
 	}
 }
 
-// runSlowTasks is the goroutine for tasks that read from the disk or write a large message.
+// runTasksOf does a queue's tasks while the turn lasts and they are quick, and passes the rest on.
+func (h *host) runTasksOf(l *taskList, left *int) {
+	for q := l.queue; len(l.list) > 0; {
+		var data []byte
+		e := q.Find(l.list[0].key)
+		needsMessage := e != nil && !h.discards(l.list[0], e)
+		if *left <= 0 || needsMessage && e.Ref.Size() > h.broker.options.Sizes.Inline {
+			h.slowTasks = append(h.slowTasks, l)
+			wake(h.wakeTasks)
+			return
+		}
+		if needsMessage {
+			data = h.journal.Read(&l.ahead, e.Ref, l.upcoming)
+			if data == nil {
+				h.stalled.add(l)
+				return
+			}
+		}
+		*left -= 1 + len(data)>>12
+		_ = h.runTask(l.pop(), data, keepLock) // only letting go of the lock can fail
+	}
+	l.list, l.queue = nil, nil
+}
+
+// upcoming yields where the tasks' messages are.
+func (l *taskList) upcoming(yield func(journal.Ref) bool) {
+	for _, t := range l.list {
+		if e := l.queue.Find(t.key); e != nil && !yield(e.Ref) {
+			return
+		}
+	}
+}
+
+// leaveTasksToBackground is for the tasks that a start has found, which need not hold it up.
+func (h *host) leaveTasksToBackground() {
+	h.slowTasks, h.quickTasks = append(h.slowTasks, h.quickTasks...), nil
+	wake(h.wakeTasks)
+}
+
+// runSlowTasks is the goroutine for the tasks that are too many for one turn, or that write a large message.
 func (h *host) runSlowTasks() {
 	for {
 		select {
@@ -66,13 +119,14 @@ func (h *host) runSlowTasks() {
 		case <-h.wakeTasks:
 		}
 		h.lock()
-		for h.runQuickTasks(); len(h.tasks) > 0 && h.ended.Load() == nil; h.runQuickTasks() {
-			h.slowTask = true
-			err := h.runFirstTask()
-			h.slowTask = false
-			if err != nil {
+		for len(h.slowTasks) > 0 && h.ended.Load() == nil {
+			l := h.slowTasks[0]
+			h.slowTasks[0], h.slowTasks = nil, h.slowTasks[1:]
+			if h.unlockAndRunFirst(l) != nil {
 				break // the journal has failed, and says so itself
 			}
+			h.runTasksOf(l, new(taskSlice/2))
+			h.runQuickTasks()
 			h.flush()
 			h.yieldLock()
 		}
@@ -81,15 +135,13 @@ func (h *host) runSlowTasks() {
 	}
 }
 
-// runFirstTask lets go of the lock for the disk.
-func (h *host) runFirstTask() error {
-	t := h.tasks[0]
-	data, err := h.unlockAndFetch(t)
+// unlockAndRunFirst does a queue's first task, and lets go of the lock for the disk.
+func (h *host) unlockAndRunFirst(l *taskList) error {
+	data, err := h.unlockAndFetch(l.list[0])
 	if err != nil {
 		return err
 	}
-	h.tasks[0], h.tasks = task{}, h.tasks[1:]
-	return h.runTask(t, data, unlockForDisk)
+	return h.runTask(l.pop(), data, unlockForDisk)
 }
 
 // runStepTasks is the goroutine for tasks whose message has to pass steps, so that a slow step holds up no other task.

@@ -6,20 +6,30 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/internal/minheap"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
 )
 
-// A timer asks for a look at an entry, or with no key at a queue. Nothing cancels
-// one: it finds out for itself whether there is still anything to do.
+// A timer asks for a look at a queue. Nothing cancels one: it finds out for itself whether there is still anything to do.
 type timer struct {
 	at    int64 // in milliseconds
 	queue uint64
-	key   journal.Key
+	kind  timerKind
+	key   journal.Key // for retryTimer
 }
+
+type timerKind uint8
+
+const (
+	entriesTimer timerKind = iota // an entry may have expired or fallen due; the queue knows which
+	unusedTimer                   // the queue may have reached its x-expires
+	retryTimer                    // an entry that fell due had to wait
+)
+
+// maxTimerTasks is how many tasks a queue may have waiting before its timers wait too.
+const maxTimerTasks = 4 * sliceSize
 
 func (t timer) Rank() uint64 { return uint64(t.at) }
 
@@ -35,46 +45,36 @@ func (h *host) setTimer(t timer) {
 	h.timers.heap.Push(t)
 }
 
-// sweepTimers keeps acknowledged messages with long lives from leaving timers behind.
+// setEntriesTimer has a queue's entries looked at by a time, unless that is 0.
+func (h *host) setEntriesTimer(id uint64, at int64) {
+	if q := h.byID[id]; q != nil && at != 0 && (q.entriesTimer == 0 || at < q.entriesTimer) {
+		q.entriesTimer = at
+		h.setTimer(timer{at: at, queue: id})
+	}
+}
+
+func (h *host) isStale(t timer) bool {
+	q := h.byID[t.queue]
+	return q == nil || t.kind == entriesTimer && t.at != q.entriesTimer
+}
+
+// sweepTimers keeps deleted queues, and timers that have been set earlier, from leaving any behind.
 func (h *host) sweepTimers() {
 	if len(h.timers.heap) < h.timers.sweepAt {
 		return
 	}
-	// A sweep holds the lock, and is not worth that while timers are fewer than entries.
-	entries := 0
-	for _, q := range h.byID {
-		count, _ := q.Total()
-		entries += count
-	}
-	if len(h.timers.heap) <= entries {
-		return
-	}
-	kept := slices.DeleteFunc(h.timers.heap, func(t timer) bool {
-		q := h.byID[t.queue]
-		return q == nil || t.key.ID != 0 && q.Find(t.key) == nil
-	})
-	slices.SortFunc(kept, func(a, b timer) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.key.ID, b.key.ID)) })
-	h.timers.heap = slices.Clone(slices.Compact(kept))
+	kept := slices.DeleteFunc(h.timers.heap, h.isStale)
+	slices.SortFunc(kept, func(a, b timer) int { return cmp.Compare(a.at, b.at) })
+	h.timers.heap = slices.Clone(kept)
 	h.timers.sweepAt = 2*len(h.timers.heap) + 4096
 }
 
-// schedule returns the state for an entry that is to wait, and sets its timer.
-func (h *host) schedule(q *Queue, e *journal.Entry) queue.State {
-	state, at := queue.Ready, int64(0)
-	if history.IsWithheld(e) {
-		state = queue.Delayed
-	} else if !h.due(e) {
-		state, at = queue.Delayed, max(e.Due, 1)
-	} else if q.paused&policy.Insertion != 0 {
-		state = queue.Delayed
+// waitingState returns the state for an entry that is to wait in its queue.
+func (h *host) waitingState(q *Queue, e *journal.Entry) queue.State {
+	if !h.due(e) || q.paused&policy.Insertion != 0 {
+		return queue.Delayed
 	}
-	if e.Expires != 0 {
-		at = earlier(at, e.Expires+1)
-	}
-	if at != 0 {
-		h.setTimer(timer{at, q.id, e.Key()})
-	}
-	return state
+	return queue.Ready
 }
 
 func (h *host) expired(e *queue.Entry) bool { return e.Expires != 0 && e.Expires < h.now.UnixMilli() }
@@ -114,25 +114,37 @@ func timeOf(ms int64) time.Time {
 	return time.UnixMilli(ms)
 }
 
-// fireTimers handles a slice of the timers that are due, in the order in which
-// their entries arrived, which a heap would not keep for equal times.
+// fireTimers handles a slice of what is due. A queue with more than that goes behind the others.
 func (h *host) fireTimers() {
-	var due []timer
-	for now, heap := h.now.UnixMilli(), &h.timers.heap; len(*heap) > 0 && (*heap)[0].at <= now; {
-		if n := len(due); n >= sliceSize && (*heap)[0].at != due[n-1].at {
-			break
-		}
-		due = append(due, heap.Pop())
-	}
-	slices.SortFunc(due, func(a, b timer) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.key.ID, b.key.ID)) })
-	for _, t := range due {
-		if q := h.byID[t.queue]; q != nil && t.key.ID == 0 {
-			h.deleteIfUnused(q)
-		} else if q != nil {
-			h.fire(q, q.Find(t.key))
+	now, heap := h.now.UnixMilli(), &h.timers.heap
+	for left := sliceSize; left > 0 && len(*heap) > 0 && (*heap)[0].at <= now; left-- {
+		switch t := heap.Pop(); {
+		case h.isStale(t):
+		case t.kind == unusedTimer:
+			h.deleteIfUnused(h.byID[t.queue])
+		case t.kind == retryTimer:
+			h.fire(h.byID[t.queue], h.byID[t.queue].Find(t.key))
+		default:
+			left -= h.fireEntries(h.byID[t.queue], left)
 		}
 	}
 	h.runQuickTasks()
+}
+
+// fireEntries returns how many it has looked at.
+func (h *host) fireEntries(q *Queue, limit int) (work int) {
+	earliest := h.now.UnixMilli()
+	if len(q.tasks.list) < maxTimerTasks {
+		q.entriesTimer = 1 // so that none is set meanwhile
+		work = q.Fire(earliest, limit, func(e *queue.Entry) { h.fire(q, e) })
+	} else {
+		earliest += 2
+	}
+	q.entriesTimer = 0
+	if next := q.NextTimer(); next != 0 {
+		h.setEntriesTimer(q.id, max(next, earliest))
+	}
+	return work
 }
 
 func (h *host) fire(q *Queue, e *queue.Entry) {
@@ -142,12 +154,12 @@ func (h *host) fire(q *Queue, e *queue.Entry) {
 		h.scheduleDeadLetter(q, e, task{reason: policy.Expired})
 	case e.State() != queue.Delayed || e.Due > h.now.UnixMilli():
 	case e.Flags&repeatFlag != 0 && h.bulk.IsChanging(q): // the next of the series would have an id that the change does not know
-		h.setTimer(timer{h.now.Add(100 * time.Millisecond).UnixMilli(), q.id, e.Key()})
+		h.setTimer(timer{h.now.Add(100 * time.Millisecond).UnixMilli(), q.id, retryTimer, e.Key()})
 	case e.Flags&repeatFlag != 0:
 		q.Set(e, queue.Held)
-		h.tasks = append(h.tasks, task{queue: q, key: e.Key()})
+		h.addTask(task{queue: q, key: e.Key()})
 	default:
-		q.Set(e, h.schedule(q, &e.Entry))
+		q.Set(e, h.waitingState(q, &e.Entry))
 		h.markDirty(q)
 	}
 }

@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/sluicemq/sluice/core/internal/table"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/queue"
 	"github.com/sluicemq/sluice/core/refusal"
 )
 
@@ -67,7 +69,7 @@ func (r *Runner) runJobSlice(j *job, peek *journal.Peek, changed *Changed) error
 		case Move, Copy, Replay:
 			data := r.journal.Peek(peek, e.Ref)
 			if data == nil {
-				return r.journal.LoadPeek(peek, e.Ref)
+				return r.journal.LoadPeek(peek, queue.Refs(q.Found(slices.Values(j.keys[j.done:]))))
 			}
 			left -= len(data) >> 9
 			err := m.Decode(data)

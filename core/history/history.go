@@ -96,6 +96,7 @@ type Host interface {
 // A Recorder is the history of one virtual host.
 type Recorder struct {
 	host    Host
+	index   *queue.Index
 	journal *journal.Journal
 	config  *policy.Host
 	keys    *encryption.Keys
@@ -112,9 +113,9 @@ type Recorder struct {
 }
 
 // New returns a recorder with no logs.
-func New(host Host, j *journal.Journal, config *policy.Host, keys *encryption.Keys, log *slog.Logger) *Recorder {
+func New(host Host, index *queue.Index, config *policy.Host, keys *encryption.Keys, log *slog.Logger) *Recorder {
 	r := &Recorder{
-		host: host, journal: j, config: config, keys: keys, log: log, logs: map[Key]*Log{}, byID: map[uint64]*Log{},
+		host: host, index: index, journal: index.Journal(), config: config, keys: keys, log: log, logs: map[Key]*Log{}, byID: map[uint64]*Log{},
 		pulls: pulls{holds: map[uint16]holdState{}, withholding: map[store.Store]bool{}, releasing: map[store.Store]int{}},
 	}
 	r.resetCache()
@@ -170,7 +171,7 @@ func (r *Recorder) add(k Key) *Log {
 func (r *Recorder) newLog(k Key, id uint64) *Log {
 	k.Of = naming.Clone(k.Of)
 	options := stream.Options{StoresTrim: k.Record == Retain, Removed: func(e *queue.Entry) { r.unfollow(id, e.ID) }}
-	l := &Log{Log: stream.New(r.journal, id, options), Key: k, name: k.storedName(), lastUsed: r.host.Uptime()}
+	l := &Log{Log: stream.New(r.index, id, options), Key: k, name: k.storedName(), lastUsed: r.host.Uptime()}
 	r.byID[id] = l
 	return l
 }
@@ -276,6 +277,7 @@ func (r *Recorder) finishDelete(l *Log) bool {
 		return false
 	}
 	delete(r.byID, l.ID())
+	l.Entries().Drop()
 	topology.Queues.Unset(r.journal, l.ID())
 	return true
 }

@@ -98,12 +98,12 @@ func (r *Recorder) endHold(hold uint16) {
 func (r *Recorder) loadHolds() {
 	ended := map[uint16]bool{}
 	for q := range r.host.AllQueues() {
-		for e := range q.Entries().After(queue.Start) {
+		q.Entries().Inspect(func(s *queue.Summary) bool { return s.MaxDue >= withheld }, func(e *queue.Entry) {
 			if hold := holdOf(&e.Entry); hold != 0 {
 				r.pulls.withholding[q] = true
 				ended[hold] = r.pulls.holds[hold] == freeHold
 			}
-		}
+		})
 	}
 	for hold, isEnded := range ended {
 		if isEnded {

@@ -9,7 +9,6 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
-	"github.com/sluicemq/sluice/core/queue"
 )
 
 // A log's definition is stored among those of the queues, under a reserved name, with its settings as the arguments.
@@ -29,7 +28,7 @@ func KeyOf(name string) (Key, bool) {
 }
 
 // Restore takes over a stored log, with the entries that replay has collected. Follow the last with Load.
-func (r *Recorder) Restore(k Key, id uint64, stored *policy.Definition, entries *queue.Queue) error {
+func (r *Recorder) Restore(k Key, id uint64, stored *policy.Definition) error {
 	number := func(name string) int64 {
 		value, _ := stored.Arguments.Get(name)
 		n, _ := value.Int()
@@ -45,7 +44,7 @@ func (r *Recorder) Restore(k Key, id uint64, stored *policy.Definition, entries 
 			r.pulls.holds[l.hold] = usedHold
 		}
 	}
-	return l.Restore(entries)
+	return l.Restore()
 }
 
 // Load reads the rest of what is stored, once the logs and the queues are there.

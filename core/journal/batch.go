@@ -1,9 +1,6 @@
 package journal
 
-import (
-	"encoding/binary"
-	"time"
-)
+import "time"
 
 // A pendingRecord is waiting to be written.
 type pendingRecord struct {
@@ -76,9 +73,9 @@ func (j *Journal) Wait(p Position) error {
 }
 
 // Throttle lets go of the lock for as long as the disk is far behind. That is by more than
-// one sync takes, so that the next is ready when it ends.
+// one sync takes, so that the next is ready when it ends, or by much less while memory is short.
 func (j *Journal) Throttle() error {
-	for j.unwritten > 5*j.sizes.Page {
+	for j.unwritten > 5*j.sizes.Page || j.unwritten > j.sizes.Page/8 && j.excess() > 0 {
 		if err := j.awaitProgressUnlocking(); err != nil {
 			return err
 		}
@@ -112,31 +109,39 @@ func (j *Journal) End() {
 func (j *Journal) reserve(n int) {
 	n += headerSize
 	j.mark++
-	if j.active != nil && len(j.active.data)+n > cap(j.active.data) {
+	if p := j.active; p != nil && (p.size+n > j.sizes.Page || j.batchAt < 0 && j.last-p.records[0].first+1 >= maxPageRecords) {
 		j.closePage()
 	}
 	if j.active == nil {
-		size := j.sizes.Page
-		if j.chunked { // the next chunk may well close this page too
-			size, j.chunked = size/32, false
-		}
-		j.active = j.newPage(makeUnzeroed(max(n, size)))
+		j.active = j.newPage()
 		j.active.records = []span{{first: j.last + 1}}
 		j.extents = append(j.extents, extent{first: j.last + 1, page: j.active})
 	}
+	j.makeRoom(j.active, n, j.sizes.Page, &j.batchRoom)
 	if j.batchAt < 0 {
 		j.last++
 		j.active.records[0].last = j.last
-		j.batchAt = len(j.active.data)
-		j.active.data = append(j.active.data, version, 0)
+		j.batchAt = j.active.size
+		j.active.append([]byte{version, 0})
 	}
 	j.urgent = true
+}
+
+// append adds to a page whose buffer has room.
+func (p *page) append(data []byte) {
+	p.buffer.data = append(p.buffer.data, data...)
+	p.size += len(data)
 }
 
 // appendOp adds the operation in j.op to the open batch.
 func (j *Journal) appendOp() {
 	j.reserve(len(j.op))
-	j.active.data = append(j.active.data, j.op...)
+	j.active.append(j.op)
+}
+
+func (j *Journal) openBatch() []byte {
+	b := j.active.buffer
+	return b.data[j.batchAt-b.start:]
 }
 
 // closeBatch closes the open batch.
@@ -144,12 +149,12 @@ func (j *Journal) closeBatch() {
 	if j.batchAt < 0 {
 		return
 	}
-	batch := j.active.data[j.batchAt:]
+	batch := j.openBatch()
 	j.groupOpen = j.groupDepth > 0
 	if j.groupOpen {
 		batch[1] |= continues
 	}
-	j.batchAt, j.urgent, j.active.size = -1, false, len(j.active.data)
+	j.batchAt, j.urgent = -1, false
 	j.enqueue(Record{Body: batch})
 }
 
@@ -165,14 +170,15 @@ func (j *Journal) closePage() {
 // writeChunk adds the part of p that starts at offset at, and returns where the next starts.
 func (j *Journal) writeChunk(p *page, data []byte, at int) int {
 	j.closePage()
-	j.chunked = true
+	j.batchRoom = 0 // the next chunk may well close the next page too
 	j.last++
+	p.chunked = true
 	p.records = append(p.records, span{j.last, j.last})
 	j.extents = append(j.extents, extent{first: j.last, page: p})
 	end := min(at+j.sizes.Chunk, len(data))
 	j.groupOpen = j.groupDepth > 0
-	head := binary.AppendUvarint(binary.AppendUvarint([]byte{version, isChunk}, p.records[0].first), uint64(at))
-	j.enqueue(Record{head, data[at:end]})
+	j.enqueue(Record{chunkHead(p.records[0].first, at), data[at:end]})
+	j.addCertain(p, int64(end-at))
 	return end
 }
 
@@ -186,5 +192,6 @@ func (j *Journal) enqueue(r Record) {
 func (j *Journal) addDiskSize(n int) {
 	j.extents[len(j.extents)-1].size += int64(n)
 	j.size += int64(n)
+	j.checkpoints.bytes += int64(n)
 	j.budget.disk.Add(int64(n))
 }

@@ -94,6 +94,7 @@ func (j *Journal) markWritten(n int) (size int) {
 		j.owner.Synced()
 	}
 	j.evict()
+	j.report()
 	j.progress.Broadcast()
 	return size
 }
@@ -103,5 +104,5 @@ func (j *Journal) waitingBytes() int {
 	if j.batchAt < 0 {
 		return j.unwritten
 	}
-	return j.unwritten + len(j.active.data) - j.batchAt
+	return j.unwritten + j.active.size - j.batchAt
 }

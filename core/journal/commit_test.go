@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/journal/journaltest"
+	"github.com/sluicemq/sluice/core/queue"
 )
 
 // A steppedLog stores up to most records for each step, and notes how many.
@@ -41,8 +42,8 @@ func openStepped(t *testing.T, log *steppedLog) (*journal.Journal, func(work fun
 	var mu sync.Mutex
 	log.steps = make(chan struct{}, 1)
 	log.steps <- struct{}{}
-	j := journal.New(log, &mu, idle{}, new(journal.Budget), journal.DefaultSizes)
-	if err := j.Open(); err != nil {
+	j := journal.New(log, &mu, journaltest.Idle{}, roomy(), journal.DefaultSizes)
+	if err := j.Open(queue.NewIndex(j)); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {

@@ -36,9 +36,29 @@ func (j *Journal) Erase(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := j.wipeIndexUnlocking(ctx); err != nil {
+		return err
+	}
 	var err error
 	j.withoutLock(func() { err = j.log.Erase(ctx) })
 	return err
+}
+
+// wipeIndexUnlocking waits until the index's files hold nothing of the purged records. They had those
+// messages' checksums, by which a guess at a short one could be confirmed.
+func (j *Journal) wipeIndexUnlocking(ctx context.Context) error {
+	c := &j.checkpoints
+	c.wiping = true
+	j.requestUpkeep()
+	for c.wiping {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err := j.awaitProgressUnlocking(); err != nil {
+			return err
+		}
+	}
+	return c.wipeErr
 }
 
 // EraseRoom returns how much Erase writes before any space comes back, beside a part of what lives.
@@ -49,10 +69,10 @@ func (j *Journal) EraseRoom() int { return j.log.Margin() }
 func (j *Journal) emptyTransientPagesUnlocking(ctx context.Context) error {
 	j.closeTransientPage()
 	for newest := j.lastPage; ctx.Err() == nil; j.withoutLock(runtime.Gosched) {
-		pages := map[uint32]bool{}
+		pages := map[uint64]bool{}
 		for id, p := range j.pages {
 			// A larger page has one message, and so nothing dead.
-			if id <= newest && len(p.records) == 0 && p.size <= j.sizes.Inline && p.refs > 0 {
+			if id <= newest && len(p.records) == 0 && p.size <= j.sizes.Inline && p.all.refs > 0 {
 				pages[id] = true
 			}
 		}
@@ -75,7 +95,7 @@ func (j *Journal) padUnlocking(size int) {
 	padding := make([]byte, size)
 	j.withoutLock(func() { _, _ = rand.Read(padding) }) // it never fails
 	j.closePage()
-	p := j.newPage(padding)
+	p := j.newBlob(padding)
 	j.spill(p)
 	j.removePage(p)
 }

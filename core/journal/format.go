@@ -78,7 +78,11 @@ func appendKey(b []byte, queue uint64, key Key) []byte {
 
 func appendPlace(b []byte, queue uint64, e *Entry) []byte {
 	b = append(appendKey(b, queue, e.Key()), byte(e.Flags))
-	for _, n := range [...]uint64{uint64(e.BodySize), uint64(e.Enqueued), uint64(e.Failures), uint64(e.Expires), uint64(e.Due), e.Group} {
+	return appendNumbers(b, uint64(e.BodySize), uint64(e.Enqueued), uint64(e.Failures), uint64(e.Expires), uint64(e.Due), e.Group)
+}
+
+func appendNumbers(b []byte, numbers ...uint64) []byte {
+	for _, n := range numbers {
 		b = binary.AppendUvarint(b, n)
 	}
 	return b
@@ -112,6 +116,11 @@ func (r *reader) byte() byte {
 }
 
 func (r *reader) number() uint64 {
+	if len(r.rest) > 0 && r.rest[0] < 0x80 {
+		n := r.rest[0]
+		r.rest = r.rest[1:]
+		return uint64(n)
+	}
 	n, size := binary.Uvarint(r.rest)
 	if size <= 0 {
 		r.rest, r.failed = nil, true
@@ -119,6 +128,11 @@ func (r *reader) number() uint64 {
 	}
 	r.rest = r.rest[size:]
 	return n
+}
+
+func (r *reader) signed() int64 {
+	n := r.number()
+	return int64(n>>1) ^ -int64(n&1)
 }
 
 func (r *reader) text() string { return string(r.take(r.number())) }

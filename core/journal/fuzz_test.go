@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"maps"
 	"reflect"
-	"slices"
 	"sync"
 	"testing"
 
@@ -14,22 +13,23 @@ import (
 )
 
 // smallSizes let a few hundred bytes reach several pages, chunks and purges.
-var smallSizes = journal.Sizes{Page: 256, Inline: 48, Chunk: 32, Purge: 1 << 20}
+var smallSizes = journal.Sizes{Page: 256, Inline: 48, Chunk: 32, Purge: 1 << 20, Checkpoint: 1 << 20, Block: 2, Resident: 2}
 
-// A store is a journal whose owner keeps real queues, as the broker does.
+// A store is a journal with its index.
 type store struct {
 	*journal.Journal
 	mu     sync.Mutex
 	budget journal.Budget
-	queues map[uint64]*queue.Queue
+	index  *queue.Index
 }
 
 // openStore returns with the lock held, unless it fails.
 func openStore(disk *journaltest.Disk) (*store, error) {
-	s := &store{queues: map[uint64]*queue.Queue{}}
-	s.budget.MemoryLimit.Store(1 << 20)
-	s.Journal = journal.New(disk, &s.mu, (*storeOwner)(s), &s.budget, smallSizes)
-	if err := s.Open(); err != nil {
+	s := new(store)
+	s.budget.Memory.SetLimit(1 << 20)
+	s.Journal = journal.New(disk, &s.mu, journaltest.Idle{}, &s.budget, smallSizes)
+	s.index = queue.NewIndex(s.Journal)
+	if err := s.Open(s.index); err != nil {
 		_ = s.Close()
 		return nil, err
 	}
@@ -44,53 +44,6 @@ func (s *store) unlockAndClose(t testing.TB) {
 	}
 }
 
-type storeOwner store
-
-func (o *storeOwner) queue(id uint64) *queue.Queue {
-	if o.queues[id] == nil {
-		o.queues[id] = new(queue.Queue)
-	}
-	return o.queues[id]
-}
-
-func (o *storeOwner) Insert(id uint64, e journal.Entry) { o.queue(id).Insert(&e, queue.Held) }
-
-func (o *storeOwner) Remove(id uint64, key journal.Key) {
-	if e := o.queue(id).Find(key); e != nil {
-		o.Release(e.Ref)
-		o.queue(id).Remove(e)
-	}
-}
-
-func (o *storeOwner) Clear(id uint64, keep []journal.Key) {
-	o.queue(id).RemoveFunc(func(e *queue.Entry) bool {
-		if slices.Contains(keep, e.Key()) {
-			return false
-		}
-		o.Release(e.Ref)
-		return true
-	})
-}
-
-func (o *storeOwner) Find(id uint64, key journal.Key) *journal.Entry {
-	if e := o.queue(id).Find(key); e != nil {
-		return &e.Entry
-	}
-	return nil
-}
-
-func (o *storeOwner) Older(_ uint32, visit func(uint64, *journal.Entry)) {
-	for id, q := range o.queues {
-		for e := range q.After(queue.Start) {
-			visit(id, &e.Entry)
-		}
-	}
-}
-
-func (*storeOwner) Synced()      {}
-func (*storeOwner) Loaded()      {}
-func (*storeOwner) Failed(error) {}
-
 // A storedMessage is an entry, less its Ref, with its bytes.
 type storedMessage struct {
 	journal.Entry
@@ -100,16 +53,21 @@ type storedMessage struct {
 // messages reads back every message, and checks what each queue has counted.
 func (s *store) messages(t *testing.T) map[uint64][]storedMessage {
 	all := map[uint64][]storedMessage{}
-	for id, q := range s.queues {
+	for id, q := range s.index.All() {
 		var size int64
+		var keys []journal.Key
 		for e := range q.After(queue.Start) {
+			keys = append(keys, e.Key())
+		}
+		for _, key := range keys {
 			var data []byte
 			for err := error(nil); data == nil; { // nil says that the message has been copied forward
-				data, err = s.Fetch(e.Ref)
+				data, err = s.Fetch(q.Find(key).Ref)
 				if err != nil {
-					t.Fatalf("message %d of queue %d: %v", e.ID, id, err)
+					t.Fatalf("message %d of queue %d: %v", key.ID, id, err)
 				}
 			}
+			e := q.Find(key)
 			if e.ID > s.LastID() {
 				t.Fatalf("the id %d is in use, and would be given out again after %d", e.ID, s.LastID())
 			}
@@ -132,7 +90,6 @@ func everyOperation(f *testing.F) (whole, purged *journaltest.Disk) {
 	if err != nil {
 		f.Fatal(err)
 	}
-	owner := (*storeOwner)(s)
 	put := func(size int, queues ...uint64) *journal.Entry {
 		var places []journal.Place
 		for _, id := range queues {
@@ -140,9 +97,9 @@ func everyOperation(f *testing.F) (whole, purged *journaltest.Disk) {
 		}
 		s.Put(&journal.Content{Body: bytes.Repeat([]byte{'m'}, size)}, places)
 		for _, place := range places {
-			owner.Insert(place.Queue, place.Entry)
+			s.index.Put(place.Queue, &place.Entry)
 		}
-		return owner.Find(queues[0], places[0].Entry.Key())
+		return s.index.Find(queues[0], places[0].Entry.Key())
 	}
 	s.Set("table", "kept", "value")
 	s.Set("table", "gone", "value")
@@ -150,7 +107,7 @@ func everyOperation(f *testing.F) (whole, purged *journaltest.Disk) {
 	put(70, 1)
 	linked := journal.Place{Queue: 3, Entry: journal.Entry{ID: s.NextID(), BodySize: 9}}
 	s.Link(1, put(9, 1), &linked)
-	owner.Insert(3, linked.Entry)
+	s.index.Put(3, &linked.Entry)
 	s.Begin() // a group that spans records
 	put(60, 2)
 	s.Unset("table", "gone")
@@ -160,10 +117,10 @@ func everyOperation(f *testing.F) (whole, purged *journaltest.Disk) {
 	s.Update(1, updated)
 	removed := put(4, 1)
 	s.Remove(1, removed)
-	owner.Remove(1, removed.Key())
+	s.index.Remove(1, removed.Key())
 	keep := []journal.Key{put(3, 2).Key()}
 	s.Clear(2, keep)
-	owner.Clear(2, keep)
+	s.index.Clear(2, keep)
 	if err := s.Wait(s.Tail()); err != nil {
 		f.Fatal(err)
 	}

@@ -9,21 +9,21 @@ import (
 
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/journal/journaltest"
+	"github.com/sluicemq/sluice/core/queue"
 )
 
-// An idle owner has nothing to replay, and nothing for the journal to copy forward.
-type idle struct{ journal.Owner }
-
-func (idle) Older(uint32, func(uint64, *journal.Entry)) {}
-func (idle) Synced()                                    {}
-func (idle) Loaded()                                    {}
+func roomy() *journal.Budget {
+	budget := new(journal.Budget)
+	budget.Memory.SetLimit(1 << 30)
+	return budget
+}
 
 func TestFetchFailsWhileAClosingJournalStillWrites(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var mu sync.Mutex
 		disk := new(journaltest.Disk)
-		j := journal.New(disk, &mu, idle{}, new(journal.Budget), journal.Sizes{Page: 1024, Inline: 512, Chunk: 512, Purge: 1 << 20})
-		if err := j.Open(); err != nil {
+		j := journal.New(disk, &mu, journaltest.Idle{}, new(journal.Budget), journal.Sizes{Page: 1024, Inline: 512, Chunk: 512, Purge: 1 << 20, Checkpoint: 1 << 20, Block: 8, Resident: 100})
+		if err := j.Open(queue.NewIndex(j)); err != nil {
 			t.Fatal(err)
 		}
 		mu.Lock()
@@ -53,8 +53,8 @@ func TestALargeMessageOnASlowDiskThrottlesNoOtherSender(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var mu sync.Mutex
 		disk := new(journaltest.Disk)
-		j := journal.New(disk, &mu, idle{}, new(journal.Budget), journal.DefaultSizes)
-		if err := j.Open(); err != nil {
+		j := journal.New(disk, &mu, journaltest.Idle{}, roomy(), journal.DefaultSizes)
+		if err := j.Open(queue.NewIndex(j)); err != nil {
 			t.Fatal(err)
 		}
 		defer j.Close()

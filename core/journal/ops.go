@@ -53,16 +53,23 @@ func (j *Journal) Stage(c *Content, durable bool) error {
 }
 
 func (j *Journal) stage(c *Content, data []byte) *page {
-	c.staged = j.newPage(data)
-	c.staged.refs, c.staged.staging = 1, true
+	c.staged = j.newBlob(data)
+	c.staged.all.refs, c.staged.staging = 1, true
 	return c.staged
+}
+
+// newBlob returns a page that is data and nothing else.
+func (j *Journal) newBlob(data []byte) *page {
+	p := j.newPage()
+	p.size, p.buffer = len(data), j.keep(&j.fresh, &buffer{page: p, data: data})
+	return p
 }
 
 // Unstage lets a staged message go, unless it has been put.
 func (j *Journal) Unstage(c *Content) {
 	if p := c.staged; p != nil {
 		c.staged, p.staging = nil, false
-		p.refs--
+		p.all.refs--
 		j.retire(p)
 	}
 }
@@ -96,14 +103,27 @@ func (j *Journal) put(c *Content, places []Place, onDisk bool) {
 		j.startPut(opPut, places, durable)
 		j.op = binary.AppendUvarint(j.op, uint64(c.Size()))
 		j.reserve(len(j.op) + c.Size())
-		j.active.data = append(j.active.data, j.op...)
-		ref = j.active.add(c)
+		j.active.append(j.op)
+		ref = j.add(j.active, c)
+		j.addCertain(j.active, int64(len(j.op)+c.Size()))
 	default:
-		ref = j.transientPage(c.Size()).add(c)
+		ref = j.add(j.transientPage(c.Size()), c)
 	}
 	for i := range places {
 		places[i].Entry.Ref = ref
-		j.retain(ref)
+		j.retain(&places[i].Entry)
+	}
+}
+
+// Replace gives entries another message, or another copy of theirs. They keep their places in their queues.
+func (j *Journal) Replace(c *Content, places []Place) { j.replace(c, places, false) }
+
+func (j *Journal) replace(c *Content, places []Place, onDisk bool) {
+	j.put(c, places, onDisk)
+	for _, place := range places {
+		e := j.index.Find(place.Queue, place.Entry.Key())
+		j.Release(e)
+		e.Ref = place.Entry.Ref
 	}
 }
 
@@ -123,7 +143,7 @@ const MaxPlaces = 40_000
 // The new entry may be durable only if from is.
 func (j *Journal) Link(queue uint64, from *Entry, to *Place) {
 	to.Entry.Ref = from.Ref
-	j.retain(from.Ref)
+	j.retain(&to.Entry)
 	if to.Entry.Durable() {
 		j.op = appendPlace(appendKey(append(j.op[:0], opLink), queue, from.Key()), to.Queue, &to.Entry)
 		j.appendOp()

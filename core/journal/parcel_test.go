@@ -8,14 +8,13 @@ import (
 
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/journal/journaltest"
+	"github.com/sluicemq/sluice/core/queue"
 )
 
 func TestAParcelIsTakenOverOnlyIfThatSparesACopy(t *testing.T) {
 	var mu sync.Mutex
-	budget := new(journal.Budget)
-	budget.MemoryLimit.Store(1 << 30)
-	j := journal.New(new(journaltest.Disk), &mu, idle{}, budget, journal.DefaultSizes)
-	if err := j.Open(); err != nil {
+	j := journal.New(new(journaltest.Disk), &mu, journaltest.Idle{}, roomy(), journal.DefaultSizes)
+	if err := j.Open(queue.NewIndex(j)); err != nil {
 		t.Fatal(err)
 	}
 	defer j.Close()

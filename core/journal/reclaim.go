@@ -19,10 +19,11 @@ type extent struct {
 }
 
 func (x extent) live() int64 {
-	if p := x.page; p.staging || p.live >= int64(p.size) {
-		return x.size
+	p := x.page
+	if size := int64(p.size - p.purged); !p.staging && p.all.live < size {
+		return x.size * p.all.live / size
 	}
-	return x.size * x.page.live / int64(x.page.size)
+	return x.size
 }
 
 // RequestSpace asks for space now, even if that takes more copying than usual.
@@ -31,12 +32,7 @@ func (j *Journal) RequestSpace() {
 	j.requestReclaim()
 }
 
-func (j *Journal) requestReclaim() {
-	select {
-	case j.wakeReclaimer <- struct{}{}:
-	default:
-	}
-}
+func (j *Journal) requestReclaim() { wake(j.wakeReclaimer) }
 
 // reclaimLoop runs when a page fills, and once a second.
 func (j *Journal) reclaimLoop() {
@@ -60,8 +56,6 @@ func (j *Journal) reclaimLoop() {
 		} else if ticked {
 			lastTick = j.last
 		}
-		j.spillExcess()
-		j.evict()
 		if err := j.compactUnlocking(minGain); err != nil {
 			j.fail(err)
 		}
@@ -74,12 +68,12 @@ func (j *Journal) compactUnlocking(minGain int64) error {
 	spaceNeeded := j.spaceNeeded
 	if spaceNeeded {
 		j.spaceNeeded, minGain = false, int64(j.sizes.Inline)
-		if p := j.active; p != nil && int64(len(p.data))-p.live >= minGain {
+		if p := j.active; p != nil && int64(p.size)-p.all.live >= minGain {
 			j.closePage()
 		}
 	}
 	// Stopping at the current end keeps a round from copying its own copies.
-	for end := j.last; j.err == nil && !j.closing && j.backups == 0; j.spillExcess() {
+	for end := j.last; j.err == nil && !j.closing && j.backups == 0; {
 		n := j.planCompaction(end, minGain, spaceNeeded)
 		if n == 0 {
 			return nil
@@ -117,6 +111,9 @@ func (j *Journal) planCompaction(end uint64, minGain int64, spaceNeeded bool) in
 	if cheapSize >= minGain {
 		return cheap
 	}
+	if j.size-j.certain < j.size/8 {
+		return 0 // too little can be garbage, and that is known without a look at every extent
+	}
 	garbage := j.size
 	for _, x := range j.extents {
 		garbage -= x.live()
@@ -142,12 +139,12 @@ type liveEntry struct {
 
 // copyForwardUnlocking copies forward all that still lives in the extents, a message at a time.
 func (j *Journal) copyForwardUnlocking(extents []extent) error {
-	pages := map[uint32]bool{}
+	pages := map[uint64]bool{}
 	for _, x := range extents {
 		if err := j.copyItemsUnlocking(x.page); err != nil {
 			return err
 		}
-		if x.page.refs > 0 {
+		if x.page.all.refs > 0 {
 			pages[x.page.id] = true
 		}
 	}
@@ -155,16 +152,16 @@ func (j *Journal) copyForwardUnlocking(extents []extent) error {
 }
 
 // copyMessagesUnlocking gives the messages of those pages a place on new ones.
-func (j *Journal) copyMessagesUnlocking(pages map[uint32]bool) error {
+func (j *Journal) copyMessagesUnlocking(pages map[uint64]bool) error {
 	if len(pages) == 0 {
 		return nil
 	}
 	var entries []liveEntry
-	j.owner.Older(slices.Max(slices.Collect(maps.Keys(pages))), func(queue uint64, e *Entry) {
+	j.index.Older(slices.Max(slices.Collect(maps.Keys(pages))), func(queue uint64, e *Entry) {
 		if pages[e.Ref.Page] {
 			entries = append(entries, liveEntry{e.Ref, queue, e.Key()})
 		}
-	})
+	}, func() { j.withoutLock(runtime.Gosched) })
 	j.withoutLock(func() {
 		slices.SortFunc(entries, func(a, b liveEntry) int {
 			return cmp.Or(a.ref.Compare(b.ref), cmp.Compare(a.queue, b.queue), cmp.Compare(a.key.ID, b.key.ID))
@@ -172,27 +169,18 @@ func (j *Journal) copyMessagesUnlocking(pages map[uint32]bool) error {
 		// An entry that was listed twice would release its page twice, under the others there.
 		entries = slices.Compact(entries)
 	})
-	var from *page
-	var data []byte
+	var peek Peek // reading past the cache leaves it to the consumers
 	for copied := 0; len(entries) > 0 && !j.closing; copied++ {
 		ref, sharing := entries[0].ref, 1
 		for sharing < min(len(entries), MaxPlaces) && entries[sharing].ref == ref {
 			sharing++
 		}
-		if p := j.page(ref.Page); p != from {
-			// Reading past the cache leaves it to the consumers.
-			from, data = p, nil
-			if p != nil {
-				data = p.data
-				if data == nil {
-					data = j.readPageUnlocking(p)
-				}
-			}
+		data, err := j.peekUnlocking(&peek, entries)
+		if err == nil && data != nil {
+			err = j.copyMessageUnlocking(data, entries[:sharing], len(j.page(ref.Page).records) > 0)
 		}
-		if data != nil {
-			if err := j.copyMessageUnlocking(data[ref.at:ref.at+ref.size], entries[:sharing], len(from.records) > 0); err != nil {
-				return err
-			}
+		if err != nil && !j.closing {
+			return err
 		}
 		entries = entries[sharing:]
 		if err := j.yieldUnlocking(copied); err != nil {
@@ -200,6 +188,24 @@ func (j *Journal) copyMessagesUnlocking(pages map[uint32]bool) error {
 		}
 	}
 	return nil
+}
+
+// peekUnlocking returns the first entry's message, or nil if its page has died.
+func (j *Journal) peekUnlocking(peek *Peek, entries []liveEntry) ([]byte, error) {
+	for ref := entries[0].ref; j.page(ref.Page) != nil && j.page(ref.Page).all.refs > 0; {
+		if data := j.Peek(peek, ref); data != nil {
+			return data, nil
+		}
+		err := j.LoadPeek(peek, func(yield func(Ref) bool) {
+			for i := 0; i < len(entries) && yield(entries[i].ref); {
+				i++
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
 }
 
 // yieldUnlocking gives senders and the disk a turn between copies.
@@ -233,16 +239,12 @@ func (j *Journal) copyMessageUnlocking(data []byte, sharing []liveEntry, onDisk 
 	old := sharing[0].ref
 	places := make([]Place, 0, len(sharing))
 	for _, r := range sharing {
-		if e := j.owner.Find(r.queue, r.key); e != nil && e.Ref == old {
+		if e := j.index.Find(r.queue, r.key); e != nil && e.Ref == old {
 			places = append(places, Place{r.queue, *e})
 		}
 	}
 	if len(places) > 0 {
-		j.put(&content, places, onDisk)
-	}
-	for _, place := range places {
-		j.owner.Find(place.Queue, place.Entry.Key()).Ref = place.Entry.Ref
-		j.Release(old)
+		j.replace(&content, places, onDisk)
 	}
 	return nil
 }
@@ -251,7 +253,7 @@ func (j *Journal) copyMessageUnlocking(data []byte, sharing []liveEntry, onDisk 
 // are synced, and reports whether that was all of them.
 func (j *Journal) purgeUnlocking(n int) (bool, error) {
 	dead := 0
-	for dead < n && j.extents[dead].page.live == 0 {
+	for dead < n && j.extents[dead].page.all.live == 0 {
 		dead++
 	}
 	if dead == 0 || j.closing || j.backups > 0 {
@@ -264,6 +266,7 @@ func (j *Journal) purgeUnlocking(n int) (bool, error) {
 	}()
 	j.reserve(0) // so that an extent follows the dead ones
 	floor := j.extents[dead].first
+	j.floor = floor
 	j.op = binary.AppendUvarint(append(j.op[:0], opFloor), floor)
 	j.appendOp()
 	err := j.Wait(j.Tail())
@@ -273,10 +276,16 @@ func (j *Journal) purgeUnlocking(n int) (bool, error) {
 	if err != nil {
 		return false, fmt.Errorf("purging before record %d: %w", floor, err)
 	}
-	for _, x := range j.extents[:dead] {
+	j.dropExtents(dead)
+	return dead == n, nil
+}
+
+func (j *Journal) dropExtents(n int) {
+	for _, x := range j.extents[:n] {
 		j.size -= x.size
 		j.budget.disk.Add(-x.size)
+		j.addCertain(x.page, -x.page.certain)
 	}
-	j.extents = slices.Delete(j.extents, 0, dead)
-	return dead == n, nil
+	clear(j.extents[:n])
+	j.extents = j.extents[n:]
 }

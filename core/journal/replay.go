@@ -2,8 +2,13 @@ package journal
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"hash/crc32"
+	"math"
+
+	"github.com/sluicemq/sluice/core/internal/blocks"
 )
 
 const recoveryAdvice = "restore the data folder from a backup, or move it aside to start empty"
@@ -21,34 +26,130 @@ type replay struct {
 	current *page            // takes batches
 	blobs   map[uint64]*page // by their first record
 	group   []batch          // held back until the group closes
-	floor   uint64
 	places  []Place
+
+	// One that follows another node's log ends at a record from stopAt on that leaves no group open, whose checksum is lastSum.
+	stopAt  uint64
+	lastSum uint32
 }
 
-func (j *Journal) replay() error {
+// followMargin is how many records before the end a follower begins to look for a place to stop.
+const followMargin = 4
+
+var errStopped = errors.New("the replay has gone far enough")
+
+// replayUnlocking builds the journal's state and its index from the log: from the checkpoint
+// on if that can be used, and otherwise from the start.
+func (j *Journal) replayUnlocking(following bool) (*replay, error) {
 	first, last, err := j.log.Bounds()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	j.replaying = true
-	r := replay{Journal: j, blobs: map[uint64]*page{}, floor: 1}
-	j.last = first - 1
-	if first <= last {
-		if err := j.log.Read(first, last, r.record); err != nil {
-			return err
+	stopAt := uint64(math.MaxUint64)
+	if following {
+		stopAt = last - min(last, followMargin)
+	}
+	var checkpoint []byte
+	if j.files != nil {
+		checkpoint, err = j.files.Checkpoint()
+	}
+	if err == nil && checkpoint != nil {
+		r := j.newReplay(first, stopAt)
+		err = r.restore(checkpoint, first, last)
+		if err == nil {
+			err = r.runUnlocking(first, last)
+		}
+		if !errors.Is(err, errUnfit) && !errors.Is(err, errOvertaken) && !errors.Is(err, ErrIndexLost) {
+			return r, err
 		}
 	}
-	if j.last != last {
-		return fmt.Errorf("the journal should reach record %d but ends at %d; %s", last, j.last, recoveryAdvice)
+	if err != nil && !errors.Is(err, errOvertaken) {
+		j.owner.Warn("cannot use the checkpoint; replaying the whole journal", err)
 	}
-	if first > r.floor {
+	r := j.newReplay(first, stopAt)
+	if err != nil {
+		j.noteIndexTrouble(j.removeCheckpointUnlocking())
+	}
+	return r, r.runUnlocking(first, last)
+}
+
+// newReplay puts the journal in the state that it has before the record first.
+func (j *Journal) newReplay(first, stopAt uint64) *replay {
+	j.dropExtents(len(j.extents))
+	j.index.Reset()
+	j.replaying, j.err, j.distrusted = true, nil, false
+	j.last, j.floor, j.lastID, j.lastPage, j.recent = first-1, 1, 0, 0, nil
+	j.pages, j.tables, j.blocks, j.checkpoints = map[uint64]*page{}, map[string]map[string]*item{}, blocks.New(j.files), checkpoints{mark: j.mark}
+	return &replay{Journal: j, blobs: map[uint64]*page{}, stopAt: stopAt}
+}
+
+// runUnlocking replays the records that the journal has yet to see, of a log that has those from first to last.
+func (r *replay) runUnlocking(first, last uint64) (err error) {
+	r.checkpoints.bytes = 0
+	if r.last < last {
+		err = r.log.Read(r.last+1, last, r.recordUnlocking)
+	}
+	switch {
+	case errors.Is(err, errStopped):
+	case err != nil:
+		return err
+	case r.last != last:
+		return fmt.Errorf("the journal should reach record %d but ends at %d; %s", last, r.last, recoveryAdvice)
+	case first > r.floor:
 		return fmt.Errorf("the journal starts at record %d, but those from %d on are needed; %s", first, r.floor, recoveryAdvice)
 	}
-	j.replaying, j.written, j.synced = false, last, last
-	for _, p := range j.pages {
-		if p.refs == 0 {
-			j.removePage(p)
+	r.index.Replayed()
+	if err := cmp.Or(r.pageOutUnlocking(), r.dropPurged(first)); err != nil {
+		return err
+	}
+	r.replaying, r.written, r.synced = false, r.last, r.last
+	for _, p := range r.pages {
+		if p.all.refs == 0 {
+			r.removePage(p)
 		}
+	}
+	r.report()
+	return nil
+}
+
+// dropPurged forgets what a checkpoint has of the records below first.
+func (r *replay) dropPurged(first uint64) error {
+	dead := 0
+	for ; dead+1 < len(r.extents) && r.extents[dead+1].first <= first; dead++ {
+		if r.extents[dead].page.all.live != 0 {
+			return errUnfit
+		}
+	}
+	r.dropExtents(dead)
+	if len(r.extents) == 0 || r.extents[0].first >= first {
+		return nil
+	}
+	x := &r.extents[0]
+	rest, err := readRecords(r.log, []span{{first, x.page.lastRecord()}}, 0)
+	gone := x.size - int64(len(rest))
+	x.first, x.size, x.page.records[0].first, x.page.purged = first, x.size-gone, first, x.page.purged+int(gone)
+	r.size -= gone
+	r.budget.disk.Add(-gone)
+	return err
+}
+
+func (r *replay) pageOutUnlocking() error {
+	for more := true; more; {
+		more = r.index.PageOut()
+		if r.blocks.Memory() >= r.sizes.Page {
+			_ = r.writeBlocksUnlocking(false) // they stay in memory
+		}
+	}
+	return r.err
+}
+
+func (r *replay) recordUnlocking(seq uint64, record []byte) error {
+	if err := cmp.Or(r.record(seq, record), r.pageOutUnlocking()); err != nil || seq < r.stopAt {
+		return err
+	}
+	r.lastSum = crc32.Checksum(record, castagnoli)
+	if len(r.group) == 0 {
+		return errStopped
 	}
 	return nil
 }
@@ -67,8 +168,8 @@ func (r *replay) record(seq uint64, record []byte) error {
 	if record[1]&isChunk != 0 {
 		return r.chunk(seq, record)
 	}
-	if r.current == nil || r.current.size+len(record) > r.sizes.Page {
-		r.current = r.newPage(nil)
+	if r.current == nil || r.current.size+len(record) > r.sizes.Page || seq-r.current.records[0].first >= maxPageRecords {
+		r.current = r.newPage()
 		r.current.records = []span{{first: seq}}
 		r.extents = append(r.extents, extent{first: seq, page: r.current})
 	}
@@ -101,12 +202,13 @@ func (r *replay) chunk(seq uint64, record []byte) error {
 	}
 	p := r.blobs[blob]
 	if p == nil {
-		p = r.newPage(nil)
-		r.blobs[blob] = p
+		p = r.newPage()
+		r.blobs[blob], p.chunked = p, true
 	}
 	r.current, p.size, p.records = nil, p.size+len(part), append(p.records, span{seq, seq})
 	r.extents = append(r.extents, extent{first: seq, page: p})
 	r.addDiskSize(len(part))
+	r.addCertain(p, int64(len(part)))
 	return nil
 }
 
@@ -126,11 +228,14 @@ func (r *replay) apply(b batch) error {
 
 // operation applies the next operation, and reports whether it is a known one.
 func (r *replay) operation(b batch, in *reader) bool {
-	switch in.byte() {
+	r.mark++
+	switch before := len(in.rest); in.byte() {
 	case opPut:
 		r.readPlaces(in)
-		size := len(in.take(in.number()))
-		r.put(Ref{b.page.id, uint32(b.at + len(b.data) - len(in.rest) - size), uint32(size)})
+		message := in.take(in.number())
+		r.addCertain(b.page, int64(before-len(in.rest)))
+		at := b.at + len(b.data) - len(in.rest) - len(message)
+		r.put(Ref{b.page.id, uint32(at), uint32(len(message)), crc32.Checksum(message, castagnoli), uint16(b.seq)})
 	case opPutBlob:
 		r.readPlaces(in)
 		// A blob is incomplete only if a purge took its start, when it was dead.
@@ -138,27 +243,23 @@ func (r *replay) operation(b batch, in *reader) bool {
 			r.put(Ref{Page: p.id, size: uint32(size)})
 		}
 	case opLink:
-		from := r.owner.Find(in.number(), in.key())
+		from := r.index.Find(in.number(), in.key())
 		r.places = append(r.places[:0], in.place())
 		if from != nil {
 			r.put(from.Ref)
 		}
 	case opUpdate:
-		place := in.place()
-		if e := r.owner.Find(place.Queue, place.Entry.Key()); e != nil {
-			// These three describe the message, which an update never changes, and the queue has counted by them.
-			place.Entry.Ref, place.Entry.BodySize, place.Entry.Group = e.Ref, e.BodySize, e.Group
-			*e = place.Entry
-		}
+		r.places = append(r.places[:0], in.place())
+		r.index.Update(r.places[0].Queue, &r.places[0].Entry)
 	case opRemove:
-		r.owner.Remove(in.number(), in.key())
+		r.index.Remove(in.number(), in.key())
 	case opClear:
 		var keep []Key
 		queue := in.number()
 		for n := in.number(); n > 0 && !in.failed; n-- {
 			keep = append(keep, in.key())
 		}
-		r.owner.Clear(queue, keep)
+		r.index.Clear(queue, keep)
 	case opSet:
 		r.set(in.text(), in.text(), in.text(), b.page)
 	case opUnset:
@@ -179,10 +280,10 @@ func (r *replay) readPlaces(in *reader) {
 }
 
 func (r *replay) put(ref Ref) {
-	for _, place := range r.places {
-		r.retain(ref)
-		place.Entry.Ref, r.lastID = ref, max(r.lastID, place.Entry.ID)
-		r.owner.Remove(place.Queue, place.Entry.Key()) // a copy replaces an original that is not yet purged
-		r.owner.Insert(place.Queue, place.Entry)
+	for i := range r.places {
+		e := &r.places[i].Entry
+		e.Ref, r.lastID = ref, max(r.lastID, e.ID)
+		r.retain(e)
+		r.index.Put(r.places[i].Queue, e)
 	}
 }

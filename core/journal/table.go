@@ -7,17 +7,22 @@ import (
 
 // Tables hold all that is not a message: definitions, source keys, counters. An
 // item pins the page that it was written in and is copied forward as a message
-// is, so there is no separate checkpoint.
+// is.
 
 // MaxItemSize bounds the key and value of an item together.
 const MaxItemSize = 512 << 10
+
+// itemOverhead is the most that a set spends beyond its texts.
+const itemOverhead = 16
 
 type item struct {
 	table, key, value string
 	page              *page // nil once unset
 }
 
-func (it *item) size() int64 { return int64(len(it.table) + len(it.key) + len(it.value) + 16) }
+func (it *item) size() int64 {
+	return int64(len(it.table) + len(it.key) + len(it.value) + itemOverhead)
+}
 
 // Get returns the value of a key.
 func (j *Journal) Get(table, key string) (string, bool) {
@@ -57,13 +62,13 @@ type advancedValue struct {
 func (j *Journal) Advance(table, key string, value []byte) {
 	a := &j.lastAdvance
 	if it := a.item; it != nil && a.batch == j.last && j.batchAt >= 0 && it.key == key && it.table == table && len(it.value) == len(value) {
-		copy(j.active.data[a.end-len(value):], value)
+		copy(j.openBatch()[a.end-len(value)-j.batchAt:], value)
 		it.value = string(value)
 		j.mark++
 		return
 	}
 	j.Set(table, key, string(value))
-	*a = advancedValue{j.tables[table][key], j.last, len(j.active.data)}
+	*a = advancedValue{j.tables[table][key], j.last, j.active.size}
 }
 
 // Unset records that a key is gone.
@@ -75,21 +80,32 @@ func (j *Journal) Unset(table, key string) {
 }
 
 func (j *Journal) set(table, key, value string, p *page) {
+	if it := j.tables[table][key]; it != nil {
+		j.countItem(it, -1)
+	}
+	j.countItem(j.link(table, key, value, p), +1)
+}
+
+// link gives a key its value and its page, and counts nothing.
+func (j *Journal) link(table, key, value string, p *page) *item {
 	it := j.tables[table][key]
 	if it == nil {
 		it = &item{table: table, key: strings.Clone(key)}
 		if j.tables[table] == nil {
-			j.tables[table] = map[string]*item{}
+			j.tables[it.table] = map[string]*item{}
 		}
 		j.tables[table][it.key] = it
-	} else {
-		it.page.live -= it.size()
 	}
 	if it.page != p {
 		it.page, p.items = p, append(p.items, it)
 	}
 	it.value = strings.Clone(value)
-	p.live += it.size()
+	return it
+}
+
+func (j *Journal) countItem(it *item, sign int64) {
+	it.page.all.live += sign * it.size()
+	j.addCertain(it.page, sign*(it.size()-itemOverhead))
 }
 
 func (j *Journal) unset(table, key string) bool {
@@ -97,7 +113,7 @@ func (j *Journal) unset(table, key string) bool {
 	if it == nil {
 		return false
 	}
-	it.page.live -= it.size()
+	j.countItem(it, -1)
 	*it = item{}
 	delete(j.tables[table], key)
 	if len(j.tables[table]) == 0 {

@@ -26,7 +26,7 @@ func (m member) Rank() uint64 { return m.ID }
 
 // Owner returns the cursor that the entry's group belongs to, or nil.
 func (q *Queue) Owner(e *Entry) *Cursor {
-	if e.Group == 0 {
+	if !q.isMember(e) || q.groups[e.Group] == nil {
 		return nil
 	}
 	return q.groups[e.Group].owner
@@ -42,14 +42,25 @@ func (q *Queue) SetUnitOfOrder(on bool) {
 	}
 }
 
-func (q *Queue) transitionInGroup(l *lane, c *chunk, e *Entry, s State, by *Cursor) {
-	g := q.groups[e.Group]
+// group returns the group with that hash, and makes it if there is none.
+func (q *Queue) group(hash uint64) *group {
+	g := q.groups[hash]
 	if g == nil {
 		if q.groups == nil {
 			q.groups = map[uint64]*group{}
 		}
 		g = &group{}
-		q.groups[e.Group] = g
+		q.groups[hash] = g
+	}
+	return g
+}
+
+func (q *Queue) transitionInGroup(c *chunk, e *Entry, s State, by *Cursor) {
+	g := q.group(e.Group)
+	if e.state == removed {
+		q.members++
+	} else if s == removed {
+		q.members--
 	}
 	if s == Ready {
 		s = Waiting // until updateGroup finds that it is first
@@ -66,7 +77,7 @@ func (q *Queue) transitionInGroup(l *lane, c *chunk, e *Entry, s State, by *Curs
 		g.owner = by
 		by.groups++
 	}
-	q.countState(l, c, e, s)
+	q.countState(c, e, s)
 	q.updateGroup(e.Group, g)
 }
 
@@ -108,18 +119,20 @@ func (q *Queue) updateGroup(hash uint64, g *group) {
 		first = nil
 	}
 	if g.ready.ID != 0 && (first == nil || first.ID != g.ready.ID) {
-		q.setGroupState(q.Find(g.ready), Waiting)
+		if e := q.Find(g.ready); e != nil {
+			q.setGroupState(e, Waiting)
+		}
 		g.ready = journal.Key{}
 	}
 	if first != nil && (first.state == Waiting || freed) {
 		g.ready = first.Key()
-		q.offer(q.setGroupState(first, Ready), first.ID, g.owner)
+		q.setGroupState(first, Ready).offer(first.ID, g.owner)
 	}
 }
 
 func (q *Queue) firstOf(g *group) *Entry {
 	for ; len(g.queued) > 0; g.queued.Pop() {
-		if e := q.Find(journal.Key(g.queued[0])); e != nil && e.state.Queued() {
+		if e := q.lane(g.queued[0].Priority).find(g.queued[0].ID, queuedStates); e != nil {
 			return e
 		}
 	}
@@ -127,9 +140,9 @@ func (q *Queue) firstOf(g *group) *Entry {
 }
 
 func (q *Queue) setGroupState(e *Entry, s State) *lane {
-	l := q.lane(e.Priority)
-	q.countState(l, l.chunks[l.locate(e.ID)], e, s)
-	return l
+	c := q.chunkOf(e.Key())
+	q.countState(c, e, s)
+	return c.lane
 }
 
 // CloseGroup takes an entry's group from its cursor, so that any may have the group's next
@@ -142,6 +155,6 @@ func (q *Queue) CloseGroup(e *Entry) {
 	g.owner.groups--
 	g.owner, g.passedOver = nil, false
 	if g.ready.ID != 0 {
-		q.offer(q.lane(g.ready.Priority), g.ready.ID, nil)
+		q.lane(g.ready.Priority).offer(g.ready.ID, nil)
 	}
 }

@@ -8,11 +8,13 @@ import (
 	"github.com/sluicemq/sluice/core/journal"
 )
 
-const chunkSize = 256
+// findAhead is how many entries a look-up brings into memory, since the next is likely to be for one of them.
+const findAhead = 128
 
-// A lane holds the entries of one priority by id, in chunks. Adding at the end
-// and removing at the front, which is nearly all that happens, move nothing.
+// A lane holds the entries of one priority by id, in chunks. Adding at the end and removing
+// at the front, which is nearly all that happens, move nothing. Only a sole chunk may be empty.
 type lane struct {
+	queue    *Queue
 	priority uint8
 	index    int // of its place in a cursor
 	chunks   []*chunk
@@ -21,154 +23,128 @@ type lane struct {
 	// No queued entry has an id below queuedFrom.
 	queuedFrom uint64
 	sentBack   sentBack
+	offers
 }
 
-// A chunk keeps removed entries as tombstones. Only a lane's sole chunk may be empty.
-type chunk struct {
-	first       uint64 // no higher than any id in it, and higher than any in the chunk before
-	entries     []Entry
-	live, ready int
-	oldestPage  uint32 // no higher than any entry's
+func (l *lane) newChunk(first uint64) *chunk {
+	return &chunk{lane: l, first: first, last: first, oldestPage: math.MaxUint64}
 }
 
-func (c *chunk) last() uint64 { return c.entries[len(c.entries)-1].ID }
-
-// search returns the index of the first entry whose id is not below id.
-func (c *chunk) search(id uint64) int {
-	// Ids are often consecutive, and then the index can be worked out.
-	if guess := id - c.first; guess < uint64(len(c.entries)) && c.entries[guess].ID == id {
-		return int(guess)
-	}
-	low, high := 0, len(c.entries)
-	for low < high {
-		if middle := (low + high) / 2; c.entries[middle].ID < id {
-			low = middle + 1
-		} else {
-			high = middle
-		}
-	}
-	return low
-}
-
-// visit calls each for every entry, and works out the chunk's figures afresh.
-func (c *chunk) visit(each func(*Entry)) {
-	c.live, c.ready, c.oldestPage = 0, 0, math.MaxUint32
-	for i := range c.entries {
-		if e := &c.entries[i]; e.state != removed {
-			each(e)
-			c.live, c.oldestPage = c.live+1, min(c.oldestPage, e.Ref.Page)
-			if e.state == Ready {
-				c.ready++
-			}
-		}
-	}
-}
-
-// locate returns the index of the chunk where id belongs. The lane has a chunk.
+// locate returns the index of the chunk where id belongs, or 0 if there is none.
 func (l *lane) locate(id uint64) int {
 	last := len(l.chunks) - 1
+	if last <= 0 || id < l.chunks[1].first {
+		return 0
+	}
 	if id >= l.chunks[last].first {
 		return last
-	}
-	if last == 0 || id < l.chunks[1].first {
-		return 0
 	}
 	return sort.Search(last, func(i int) bool { return l.chunks[i].first > id }) - 1
 }
 
-func (l *lane) find(id uint64) *Entry {
+// chunkOf returns the chunk that would have an id, or nil.
+func (l *lane) chunkOf(id uint64) *chunk {
 	if len(l.chunks) == 0 || id > l.newest {
 		return nil
 	}
-	c := l.chunks[l.locate(id)]
-	if i := c.search(id); i < len(c.entries) && c.entries[i].ID == id && c.entries[i].state != removed {
-		return &c.entries[i]
-	}
-	return nil
+	return l.chunks[l.locate(id)]
 }
 
-// insert adds an entry that has no state yet. Only replay inserts out of order.
+// find returns an entry that is in one of the states, or nil.
+func (l *lane) find(id uint64, in stateSet) *Entry {
+	c := l.chunkOf(id)
+	if c == nil {
+		return nil
+	}
+	e := c.resident(id)
+	if b := c.block; e == nil && b != nil && b.first <= id && id <= b.last && in.anyOf(&b.counts) {
+		c.loadFrom(id, findAhead)
+		e = c.resident(id)
+	}
+	if e == nil || !in.has(e.state) {
+		return nil
+	}
+	return e
+}
+
+// insert adds an entry that has no state yet. Only replay inserts out of order, and only into a chunk that is all resident.
 func (l *lane) insert(stored *journal.Entry) (*chunk, *Entry) {
 	if len(l.chunks) == 0 {
-		l.chunks = append(l.chunks, &chunk{})
+		l.chunks = append(l.chunks, l.newChunk(stored.ID))
 	}
 	at := l.locate(stored.ID)
 	c := l.chunks[at]
-	i := len(c.entries)
-	if stored.ID <= l.newest {
-		i = c.search(stored.ID)
-	}
+	i := c.search(stored.ID)
 	switch {
 	case i < len(c.entries) && c.entries[i].ID == stored.ID:
-		c.entries[i] = Entry{Entry: *stored}
-	case len(c.entries) < chunkSize:
-		c.entries = slices.Insert(c.entries, i, Entry{Entry: *stored})
+		c.entries[i] = c.allocate(&Entry{Entry: *stored}, 0)
+	case c.size() < l.queue.index.chunkSize:
+		c.setEntries(slices.Insert(c.entries, i, c.allocate(&Entry{Entry: *stored}, len(c.entries))))
 	default:
 		// Splitting at the point of insertion leaves room for a run of ascending ids.
-		rest := &chunk{first: stored.ID, entries: append(make([]Entry, 0, chunkSize), c.entries[i:]...)}
-		if len(rest.entries) > 0 {
-			rest.first, c.entries = rest.entries[0].ID, c.entries[:i]
-			c.first = min(c.first, stored.ID)
-			c.visit(func(*Entry) {})
-			rest.visit(func(*Entry) {})
-		}
+		rest := c.split(i, stored.ID)
 		l.chunks = slices.Insert(l.chunks, at+1, rest)
+		if len(rest.entries) > 0 {
+			l.tidy(at + 1) // they may all be tombstones
+		}
 		return l.insert(stored)
 	}
-	if len(c.entries) == 1 {
-		c.oldestPage = stored.Ref.Page
-	}
-	c.live, c.first, c.oldestPage = c.live+1, c.entries[0].ID, min(c.oldestPage, stored.Ref.Page)
+	c.first, c.last = min(c.first, stored.ID), max(c.last, stored.ID)
 	l.newest = max(l.newest, stored.ID)
-	return c, &c.entries[i]
+	return c, c.entries[i]
 }
 
-// afterRemove tidies a chunk that has gained a tombstone.
-func (l *lane) afterRemove(at int) {
-	c := l.chunks[at]
-	c.live--
-	switch {
-	case c.live == 0 && len(l.chunks) == 1:
-		c.entries = c.entries[:0]
-	case c.live == 0 && at == 0:
-		l.chunks[0] = nil
-		l.chunks = l.chunks[1:]
-	case c.live == 0:
-		l.chunks = slices.Delete(l.chunks, at, at+1)
-	case at == 0:
-		// Dropping the front keeps a look at the oldest entry cheap.
-		for c.entries[0].state == removed && len(l.chunks) > 1 {
-			c.entries = c.entries[1:]
-			c.first = c.entries[0].ID
+// split returns a new chunk with the entries from index i on. With none, that chunk is for the id next.
+func (c *chunk) split(i int, next uint64) *chunk {
+	rest := c.lane.newChunk(next)
+	if i == len(c.entries) {
+		c.last = min(c.last, next-1)
+		return rest
+	}
+	rest.first, rest.last, rest.oldestPage = c.entries[i].ID, c.last, c.oldestPage
+	rest.setEntries(slices.Clone(c.entries[i:]))
+	c.setEntries(slices.Clone(c.entries[:i]))
+	c.first, c.last = min(c.first, next), next
+	for _, e := range rest.entries {
+		if e.state != removed {
+			c.live, rest.live = c.live-1, rest.live+1
+			c.counts[e.state]--
+			rest.counts[e.state]++
 		}
-	case at < len(l.chunks)-1:
-		c.shrink()
+	}
+	return rest
+}
+
+// tidy follows the removal of entries from a chunk.
+func (l *lane) tidy(at int) {
+	c := l.chunks[at]
+	c.dropTombstones()
+	if c.live > 0 || len(l.chunks) == 1 {
+		return
+	}
+	l.queue.timers.forget(c)
+	if at == 0 {
+		l.chunks[0], l.chunks = nil, l.chunks[1:]
+	} else {
+		l.chunks = slices.Delete(l.chunks, at, at+1)
 	}
 }
 
-// shrink keeps a few stragglers from pinning a whole chunk.
-func (c *chunk) shrink() {
-	if c.live*8 <= len(c.entries) {
-		c.entries = slices.Clone(slices.DeleteFunc(c.entries, func(e Entry) bool { return e.state == removed }))
-	}
-}
-
-// compact tidies all chunks after many removals.
-func (l *lane) compact() {
-	l.chunks = slices.DeleteFunc(l.chunks, func(c *chunk) bool { return c.live == 0 })
-	for _, c := range l.chunks {
-		c.shrink()
-	}
-}
-
-// each yields the entries from an id on, and reports whether it reached the end.
-func (l *lane) each(from uint64, yield func(*Entry) bool) bool {
-	if len(l.chunks) == 0 {
+// each yields the entries that are in one of the states, from an id on, and reports whether it reached the end.
+func (l *lane) each(from uint64, in stateSet, yield func(*Entry) bool) bool {
+	if from > l.newest {
 		return true
 	}
 	for _, c := range l.chunks[l.locate(from):] {
-		for i := c.search(from); i < len(c.entries); i++ {
-			if e := &c.entries[i]; e.state != removed && !yield(e) {
+		if !c.has(in) {
+			continue
+		}
+		if b := c.block; b != nil && b.last >= from && in.anyOf(&b.counts) {
+			c.load(func(e *Entry) bool { return in.has(e.state) })
+		}
+		c.used = true
+		for _, e := range c.entries[c.search(from):] {
+			if in.has(e.state) && !yield(e) {
 				return false
 			}
 		}
@@ -176,14 +152,15 @@ func (l *lane) each(from uint64, yield func(*Entry) bool) bool {
 	return true
 }
 
-// eachBelow is each for the entries below an id, from the newest to the oldest.
+// eachBelow yields the entries below an id, from the newest to the oldest, and reports whether it reached the end.
 func (l *lane) eachBelow(below uint64, yield func(*Entry) bool) bool {
 	if len(l.chunks) == 0 {
 		return true
 	}
 	for _, c := range slices.Backward(l.chunks[:l.locate(below)+1]) {
-		for i := c.search(below) - 1; i >= 0; i-- {
-			if e := &c.entries[i]; e.state != removed && !yield(e) {
+		c.loadAll()
+		for _, e := range slices.Backward(c.entries[:c.search(below)]) {
+			if e.state != removed && !yield(e) {
 				return false
 			}
 		}
@@ -191,31 +168,33 @@ func (l *lane) eachBelow(below uint64, yield func(*Entry) bool) bool {
 	return true
 }
 
-func (l *lane) firstQueued() (first *Entry) {
-	l.each(l.queuedFrom, func(e *Entry) bool {
-		l.queuedFrom = e.ID
-		if e.state.Queued() {
-			first = e
-		}
-		return first == nil
+// first returns the first entry that is in one of the states, from an id on, or nil.
+func (l *lane) first(from uint64, in stateSet) (first *Entry) {
+	l.each(from, in, func(e *Entry) bool {
+		first = e
+		return false
 	})
 	return first
 }
 
-// firstReady returns the first Ready entry from an id on, or nil.
-func (l *lane) firstReady(from uint64) *Entry {
-	if from > l.newest {
-		return nil
-	}
-	for _, c := range l.chunks[l.locate(from):] {
-		if c.ready == 0 {
-			continue
+// oldest returns the first entry, or nil. It brings no other into memory.
+func (l *lane) oldest() *Entry {
+	for _, c := range l.chunks {
+		if b := c.block; b != nil && (len(c.entries) == 0 || b.first < c.entries[0].ID) {
+			c.loadFrom(b.first, 1)
 		}
-		for i := c.search(from); i < len(c.entries); i++ {
-			if c.entries[i].state == Ready {
-				return &c.entries[i]
-			}
+		if i := slices.IndexFunc(c.entries, func(e *Entry) bool { return e.state != removed }); i >= 0 {
+			return c.entries[i]
 		}
 	}
 	return nil
+}
+
+func (l *lane) firstQueued() *Entry {
+	e := l.first(l.queuedFrom, queuedStates)
+	l.queuedFrom = l.newest
+	if e != nil {
+		l.queuedFrom = e.ID
+	}
+	return e
 }

@@ -1,6 +1,6 @@
-// Package queue keeps the entries of one queue in order, and answers which one a
-// consumer may take next. It holds no message bytes, reads no clock, does no I/O
-// and takes no lock. It is not API.
+// Package queue is the index of a journal: it keeps the entries of each queue in order, answers which one a consumer
+// may take next and which have fallen due, and moves those that are not in use to disk. It holds no message
+// bytes, reads no clock and takes no lock. Its only I/O is to read a block of entries back. It is not API.
 package queue
 
 import (
@@ -29,14 +29,37 @@ const (
 // Queued reports whether an entry in this state has yet to be handed out.
 func (s State) Queued() bool { return s >= Ready && s <= Delayed }
 
-// An Entry is one message in one queue. A pointer to one is good until the
-// queue's next Insert or Remove.
+// A stateSet has a bit for each state.
+type stateSet uint8
+
+const (
+	readyState   stateSet = 1 << Ready
+	queuedStates stateSet = readyState | 1<<Waiting | 1<<Delayed
+	anyState     stateSet = queuedStates | 1<<Unacked | 1<<Held
+)
+
+func (set stateSet) has(s State) bool { return set>>s&1 != 0 }
+
+func (set stateSet) anyOf(counts *[states]uint16) bool {
+	for s := Ready; s < states; s++ {
+		if counts[s] > 0 && set.has(s) {
+			return true
+		}
+	}
+	return false
+}
+
+// An Entry is one message in one queue. A pointer to one is good until the lock is let go, or its queue
+// is swept or purged. Whoever changes a due time or an expiry then calls Set, which sets the entry's timer.
 type Entry struct {
 	journal.Entry
 	state       State
 	Redelivered bool
-	// SharedFailures counts those of the failures that other messages had at the same time. It is not stored.
+	// SharedFailures counts those of the failures that other messages had at the same time. It is not journalled.
 	SharedFailures uint16
+
+	timed   bool // it has a timer of its own
+	fellDue bool // Fire has shown it since its due time
 }
 
 // State returns what the entry is doing.
@@ -44,14 +67,24 @@ func (e *Entry) State() State { return e.state }
 
 // A Queue is ordered by priority, highest first, and then by id.
 type Queue struct {
-	lanes   []*lane // in order
-	cursors []*Cursor
-	counts  [states]int // a new entry leaves the state removed, so that element is minus the total
-	bytes   [states]int64
+	index *Index
+	id    uint64
+	lanes []*lane // in order
 
-	groups      map[uint64]*group
-	idleGroups  int
-	unitOfOrder bool
+	counts             [states]int
+	total              int
+	bytes, queuedBytes int64 // of the bodies
+
+	ahead     journal.ReadAhead // for the consumers that take what comes
+	timers    timers
+	recovered bool
+	recovery  Recovery // for its stale blocks
+
+	groups           map[uint64]*group
+	grouped, members int    // the entries that have a group, and those of them that are enrolled
+	enrolled         uint64 // the id up to which they are
+	idleGroups       int
+	unitOfOrder      bool
 
 	interleaves bool
 	turn        int // counts first deliveries, up to oldestEvery
@@ -61,17 +94,12 @@ type Queue struct {
 func (q *Queue) Count(s State) int { return q.counts[s] }
 
 // Queued returns how many entries have yet to be handed out, and their bodies' size.
-func (q *Queue) Queued() (count int, bytes int64) { return q.sum(Ready, Delayed) }
+func (q *Queue) Queued() (count int, bytes int64) {
+	return q.counts[Ready] + q.counts[Waiting] + q.counts[Delayed], q.queuedBytes
+}
 
 // Total returns how many entries there are, and their bodies' size.
-func (q *Queue) Total() (count int, bytes int64) { return -q.counts[removed], -q.bytes[removed] }
-
-func (q *Queue) sum(from, to State) (count int, bytes int64) {
-	for s := from; s <= to; s++ {
-		count, bytes = count+q.counts[s], bytes+q.bytes[s]
-	}
-	return count, bytes
-}
+func (q *Queue) Total() (count int, bytes int64) { return q.total, q.bytes }
 
 func (q *Queue) lane(priority uint8) *lane {
 	for _, l := range q.lanes {
@@ -82,22 +110,27 @@ func (q *Queue) lane(priority uint8) *lane {
 	return nil
 }
 
-// Insert adds an entry. One that is Ready becomes Waiting if its group requires.
-func (q *Queue) Insert(stored *journal.Entry, s State) {
-	l := q.lane(stored.Priority)
+func (q *Queue) laneFor(priority uint8) *lane {
+	l := q.lane(priority)
 	if l == nil {
-		l = &lane{priority: stored.Priority, index: len(q.lanes)}
+		l = &lane{queue: q, priority: priority, index: len(q.lanes)}
 		q.lanes = append(q.lanes, l)
 		slices.SortFunc(q.lanes, func(a, b *lane) int { return cmp.Compare(b.priority, a.priority) })
 	}
-	c, e := l.insert(stored)
-	q.transition(l, c, e, s, nil)
+	return l
+}
+
+// Insert adds an entry. One that is Ready becomes Waiting if its group requires.
+func (q *Queue) Insert(stored *journal.Entry, s State) {
+	c, e := q.laneFor(stored.Priority).insert(stored)
+	q.enrolNew(e)
+	q.transition(c, e, s, nil)
 }
 
 // Find returns an entry, or nil.
 func (q *Queue) Find(key journal.Key) *Entry {
 	if l := q.lane(key.Priority); l != nil {
-		return l.find(key.ID)
+		return l.find(key.ID, anyState)
 	}
 	return nil
 }
@@ -105,7 +138,7 @@ func (q *Queue) Find(key journal.Key) *Entry {
 // FindID is Find for an entry whose priority is not known.
 func (q *Queue) FindID(id uint64) *Entry {
 	for _, l := range q.lanes {
-		if e := l.find(id); e != nil {
+		if e := l.find(id, anyState); e != nil {
 			return e
 		}
 	}
@@ -113,51 +146,32 @@ func (q *Queue) FindID(id uint64) *Entry {
 }
 
 // Set changes an entry's state. It is Unacked with no consumer only in a prepared transaction.
-func (q *Queue) Set(e *Entry, s State) { q.set(e, s, nil) }
+func (q *Queue) Set(e *Entry, s State) { q.transition(q.chunkOf(e.Key()), e, s, nil) }
 
 // Take hands an entry that Next returned to the cursor's consumer.
 func (q *Queue) Take(e *Entry, by *Cursor) {
 	q.countTurn(e)
-	q.set(e, Unacked, by)
-}
-
-func (q *Queue) set(e *Entry, s State, by *Cursor) {
-	l := q.lane(e.Priority)
-	q.transition(l, l.chunks[l.locate(e.ID)], e, s, by)
+	q.transition(q.chunkOf(e.Key()), e, Unacked, by)
 }
 
 // Remove drops an entry.
 func (q *Queue) Remove(e *Entry) {
 	l := q.lane(e.Priority)
 	at := l.locate(e.ID)
-	q.transition(l, l.chunks[at], e, removed, nil)
-	l.afterRemove(at)
-}
-
-// RemoveFunc drops every entry for which unwanted is true.
-func (q *Queue) RemoveFunc(unwanted func(*Entry) bool) {
-	for _, l := range q.lanes {
-		for _, c := range l.chunks {
-			for i := range c.entries {
-				if e := &c.entries[i]; e.state != removed && unwanted(e) {
-					q.transition(l, c, e, removed, nil)
-					c.live--
-				}
-			}
-		}
-		l.compact()
-	}
+	q.transition(l.chunks[at], e, removed, nil)
+	l.tidy(at)
 }
 
 // transition makes every change of an entry's state.
-func (q *Queue) transition(l *lane, c *chunk, e *Entry, s State, by *Cursor) {
+func (q *Queue) transition(c *chunk, e *Entry, s State, by *Cursor) {
+	l := c.lane
 	wasReady, isNew := e.state == Ready, e.state == removed && e.ID >= l.newest
-	if e.Group != 0 {
-		q.transitionInGroup(l, c, e, s, by)
+	if q.isMember(e) {
+		q.transitionInGroup(c, e, s, by)
 	} else {
-		q.countState(l, c, e, s)
+		q.countState(c, e, s)
 		if s == Ready && !isNew {
-			q.offer(l, e.ID, nil)
+			l.offer(e.ID, nil)
 		}
 	}
 	if wasReady && len(l.sentBack.entries) > 0 {
@@ -165,23 +179,42 @@ func (q *Queue) transition(l *lane, c *chunk, e *Entry, s State, by *Cursor) {
 	}
 }
 
-func (q *Queue) countState(l *lane, c *chunk, e *Entry, s State) {
-	if e.state == Ready {
-		l.ready--
-		c.ready--
+// countState gives an entry a state, and keeps the figures and the timers in step.
+func (q *Queue) countState(c *chunk, e *Entry, s State) {
+	l := c.lane
+	q.count(c, e, -1)
+	e.state, e.timed, e.fellDue = s, false, e.fellDue && e == q.index.firing
+	q.count(c, e, +1)
+	c.touch()
+	if s.Queued() {
+		l.queuedFrom = min(l.queuedFrom, e.ID)
+		if s == Delayed || e.Expires != 0 {
+			q.timers.arm(c, e.wake())
+		}
 	}
+	if l.ready == 0 && len(l.own) > 0 {
+		l.rewind() // there is nothing that a cursor has passed over
+	}
+}
+
+// count adds an entry to the figures, or with -1 takes it off them.
+func (q *Queue) count(c *chunk, e *Entry, sign int) {
+	s, size := e.state, int64(sign)*int64(e.BodySize)
+	if s == removed {
+		return
+	}
+	c.live, q.total, q.bytes = c.live+sign, q.total+sign, q.bytes+size
+	c.counts[s] += uint16(sign)
+	q.counts[s] += sign
 	if s == Ready {
-		l.ready++
-		c.ready++
+		c.lane.ready += sign
 	}
-	if e.ID < l.queuedFrom && s.Queued() {
-		l.queuedFrom = e.ID
+	if s.Queued() {
+		q.queuedBytes += size
 	}
-	q.counts[e.state]--
-	q.bytes[e.state] -= int64(e.BodySize)
-	q.counts[s]++
-	q.bytes[s] += int64(e.BodySize)
-	e.state = s
+	if e.Group != 0 {
+		q.grouped += sign
+	}
 }
 
 // Start is the key before the first entry of any queue, and End the key after the last.
@@ -211,15 +244,17 @@ func (q *Queue) Before(key journal.Key) iter.Seq[*Entry] {
 }
 
 // After yields, in order, the entries that follow key. The loop may change their
-// state, but must stop before any Insert or Remove.
-func (q *Queue) After(key journal.Key) iter.Seq[*Entry] {
+// state, but must stop before any Insert or Remove, and before the lock is let go.
+func (q *Queue) After(key journal.Key) iter.Seq[*Entry] { return q.after(key, anyState) }
+
+func (q *Queue) after(key journal.Key, in stateSet) iter.Seq[*Entry] {
 	return func(yield func(*Entry) bool) {
 		for _, l := range q.lanes {
 			from := uint64(0)
 			if l.priority == key.Priority {
 				from = key.ID + 1
 			}
-			if l.priority <= key.Priority && !l.each(from, yield) {
+			if l.priority <= key.Priority && !l.each(from, in, yield) {
 				return
 			}
 		}
@@ -229,10 +264,9 @@ func (q *Queue) After(key journal.Key) iter.Seq[*Entry] {
 // Oldest returns the entry that arrived first, whatever its priority, or nil.
 func (q *Queue) Oldest() (oldest *Entry) {
 	for _, l := range q.lanes {
-		l.each(0, func(e *Entry) bool {
+		if e := l.oldest(); e != nil {
 			oldest = older(oldest, e)
-			return false
-		})
+		}
 	}
 	return oldest
 }
@@ -269,40 +303,16 @@ func older(oldest, other *Entry) *Entry {
 	return oldest
 }
 
-// Ahead returns the id of an entry of the same priority about n places after e,
-// or of the last one.
-func (q *Queue) Ahead(e *Entry, n int) uint64 {
+// Ahead returns the id of the entry of the same priority n places after e, or of the last one.
+func (q *Queue) Ahead(e *Entry, n int) (id uint64) {
 	l := q.lane(e.Priority)
-	return l.chunks[min(l.locate(e.ID)+n/chunkSize, len(l.chunks)-1)].last()
-}
-
-// OnPages visits at least the entries after key whose messages are on page or an
-// earlier one, and none up to key. It does a slice of the work, and says where to go on if there is more.
-func (q *Queue) OnPages(key journal.Key, page uint32, visit func(*Entry)) (next journal.Key, more bool) {
-	const slice = 64
-	visited := 0
-	for _, l := range q.lanes {
-		if l.priority > key.Priority || len(l.chunks) == 0 {
-			continue
+	for _, c := range l.chunks[l.locate(e.ID):] {
+		c.loadAll()
+		rest := c.entries[c.search(e.ID):]
+		if n < len(rest) {
+			return rest[n].ID
 		}
-		var after uint64
-		if l.priority == key.Priority {
-			after = key.ID
-		}
-		for _, c := range l.chunks[l.locate(after+1):] {
-			if c.oldestPage > page || c.live == 0 {
-				continue
-			}
-			c.visit(func(e *Entry) {
-				if e.ID > after {
-					visit(e)
-				}
-			})
-			visited++
-			if visited == slice {
-				return journal.Key{ID: c.last(), Priority: l.priority}, true
-			}
-		}
+		n, id = n-len(rest), c.last
 	}
-	return key, false
+	return id
 }

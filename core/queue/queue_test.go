@@ -7,16 +7,27 @@ import (
 	"testing"
 
 	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/journal/journaltest"
 	"github.com/sluicemq/sluice/core/queue"
 )
+
+func newQueue(t *testing.T) *queue.Queue { return journaltest.OpenIndex(t).Queue(1) }
+
+func next(q *queue.Queue, c *queue.Cursor) *queue.Entry {
+	for {
+		if e, more := q.Next(c); !more {
+			return e
+		}
+	}
+}
 
 // Replay inserts copies out of order, and in numbers that span many chunks.
 func TestEntriesComeOutInOrderHoweverTheyWentIn(t *testing.T) {
 	for seed := range uint64(20) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		var q queue.Queue
+		index := journaltest.OpenIndex(t)
+		q := index.Queue(1)
 		var cursor queue.Cursor
-		q.Attach(&cursor)
 		present := map[journal.Key]bool{}
 		for range 60 {
 			start, priority, removing := random.Uint64N(5000)+1, uint8(random.IntN(2)), random.IntN(3) == 0
@@ -29,11 +40,11 @@ func TestEntriesComeOutInOrderHoweverTheyWentIn(t *testing.T) {
 					q.Remove(e)
 					delete(present, key)
 				case e == nil && !removing:
-					q.Insert(&journal.Entry{ID: id, Priority: priority, Ref: journal.Ref{Page: uint32(id)}}, queue.Ready)
+					q.Insert(&journal.Entry{ID: id, Priority: priority, Ref: journal.Ref{Page: id}}, queue.Ready)
 					present[key] = true
 				}
 			}
-			q.Next(&cursor)
+			next(q, &cursor)
 		}
 		var want, got []journal.Key
 		old := 0
@@ -43,17 +54,11 @@ func TestEntriesComeOutInOrderHoweverTheyWentIn(t *testing.T) {
 				old++
 			}
 		}
-		for at, more := queue.Start, true; more; {
-			at, more = q.OnPages(at, 2500, func(e *queue.Entry) {
-				if e.Ref.Page <= 2500 {
-					old--
-				}
-			})
-		}
+		index.Older(2500, func(uint64, *journal.Entry) { old-- }, func() {})
 		slices.SortFunc(want, func(a, b journal.Key) int {
 			return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.ID, b.ID))
 		})
-		for e := q.Next(&cursor); e != nil; e = q.Next(&cursor) {
+		for e := next(q, &cursor); e != nil; e = next(q, &cursor) {
 			got = append(got, e.Key())
 			q.Take(e, &cursor)
 		}
@@ -65,7 +70,8 @@ func TestEntriesComeOutInOrderHoweverTheyWentIn(t *testing.T) {
 
 func TestASearchInSlicesVisitsEachEntryOnceWhileTheQueueGrows(t *testing.T) {
 	for _, step := range []uint64{1, 3} {
-		var q queue.Queue
+		index := journaltest.OpenIndex(t)
+		q := index.Queue(1)
 		var last uint64
 		add := func(count int) {
 			for range count {
@@ -73,12 +79,10 @@ func TestASearchInSlicesVisitsEachEntryOnceWhileTheQueueGrows(t *testing.T) {
 				q.Insert(&journal.Entry{ID: last}, queue.Ready)
 			}
 		}
-		add(2*16_384 - 100)
+		add(3*32_768 - 100)
 		seen := map[uint64]int{}
-		for at, more := queue.Start, true; more; add(10) {
-			at, more = q.OnPages(at, 1, func(e *queue.Entry) { seen[e.ID]++ })
-		}
-		for id := step; id <= last-10*step; id += step {
+		index.Older(1, func(_ uint64, e *journal.Entry) { seen[e.ID]++ }, func() { add(10) })
+		for id := step; id <= (3*32_768-100)*step; id += step {
 			if seen[id] != 1 {
 				t.Fatalf("with ids %d apart, entry %d was visited %d times", step, id, seen[id])
 			}
@@ -87,13 +91,12 @@ func TestASearchInSlicesVisitsEachEntryOnceWhileTheQueueGrows(t *testing.T) {
 }
 
 func TestASelectiveCursorLooksAtEachEntryOnce(t *testing.T) {
-	var q queue.Queue
+	q := newQueue(t)
 	var picky queue.Cursor
-	q.Attach(&picky)
 	looks := 0
 	for id := range uint64(2000) {
 		q.Insert(&journal.Entry{ID: id + 1}, queue.Ready)
-		for e := q.Next(&picky); e != nil; e = q.Next(&picky) {
+		for e := next(q, &picky); e != nil; e = next(q, &picky) {
 			looks++
 			q.Skip(&picky, e)
 		}
@@ -106,16 +109,14 @@ func TestASelectiveCursorLooksAtEachEntryOnce(t *testing.T) {
 func TestGroupsKeepTheirOrderAndOwnerUnderRandomUse(t *testing.T) {
 	for seed := range uint64(50) {
 		random := rand.New(rand.NewPCG(seed, 1))
-		var q queue.Queue
+		s := open(t, new(journaltest.Disk), tiny, 1<<20)
+		q := s.index.Queue(1)
 		q.SetUnitOfOrder(seed%2 == 0)
 		cursors := []*queue.Cursor{{}, {}, {ReleasesGroups: true}}
-		for _, c := range cursors {
-			q.Attach(c)
-		}
 		holders := map[journal.Key]*queue.Cursor{}
 		var held []journal.Key
 		take := func(c *queue.Cursor) bool {
-			e := q.Next(c)
+			e := next(q, c)
 			if e == nil {
 				return false
 			}
@@ -140,15 +141,17 @@ func TestGroupsKeepTheirOrderAndOwnerUnderRandomUse(t *testing.T) {
 			held = slices.Delete(held, i, i+1)
 		}
 		for id := range uint64(600) {
+			for more := seed%4 < 2; more; {
+				more = s.index.PageOut()
+			}
 			switch n, which := random.IntN(20), random.IntN(3); {
-			case n < 6:
+			case n < 6 || id < seed*4: // a backlog, which is enrolled only as cursors reach it
 				q.Insert(&journal.Entry{ID: id + 1, Priority: uint8(which), Group: random.Uint64N(4) + 1}, queue.Ready)
 			case n < 13:
 				take(cursors[which])
 			case n == 13:
 				q.Detach(cursors[which])
 				cursors[which] = &queue.Cursor{}
-				q.Attach(cursors[which])
 			case len(held) > 0:
 				settle(n < 16)
 			}
@@ -158,6 +161,9 @@ func TestGroupsKeepTheirOrderAndOwnerUnderRandomUse(t *testing.T) {
 		}
 		if left, _ := q.Total(); left != 0 {
 			t.Fatalf("seed %d: %d entries are offered to nobody", seed, left)
+		}
+		if err := s.close(); err != nil {
+			t.Fatal(err)
 		}
 	}
 }

@@ -39,7 +39,7 @@ type sentBackEntry struct {
 // queue with groups, which must keep their order, it is Ready at once.
 func (q *Queue) SendToBack(e *Entry) {
 	l := q.lane(e.Priority)
-	if len(q.groups) > 0 || l.ready == 0 {
+	if len(q.groups) > 0 || q.grouped > 0 || l.ready == 0 {
 		q.Set(e, Ready)
 		return
 	}
@@ -58,9 +58,9 @@ func (q *Queue) advanceSentBack(l *lane) {
 }
 
 func (q *Queue) readyFirstSentBack(l *lane) {
-	e := l.find(l.sentBack.entries[0].id)
+	e := l.find(l.sentBack.entries[0].id, 1<<Waiting)
 	l.sentBack.entries = l.sentBack.entries[1:]
-	if e != nil && e.state == Waiting {
+	if e != nil {
 		q.Set(e, Ready)
 	}
 }

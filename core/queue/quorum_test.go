@@ -10,9 +10,8 @@ import (
 )
 
 // filled returns a queue whose entries, from id 1 on, have those priorities.
-func filled(priorities ...uint8) (*queue.Queue, *queue.Cursor) {
-	q, c := new(queue.Queue), new(queue.Cursor)
-	q.Attach(c)
+func filled(t *testing.T, priorities ...uint8) (*queue.Queue, *queue.Cursor) {
+	q, c := newQueue(t), new(queue.Cursor)
 	for i, priority := range priorities {
 		q.Insert(&journal.Entry{ID: uint64(i + 1), Priority: priority}, queue.Ready)
 	}
@@ -20,7 +19,7 @@ func filled(priorities ...uint8) (*queue.Queue, *queue.Cursor) {
 }
 
 func take(q *queue.Queue, c *queue.Cursor) *queue.Entry {
-	e := q.Next(c)
+	e := next(q, c)
 	q.Take(e, c)
 	return e
 }
@@ -28,7 +27,7 @@ func take(q *queue.Queue, c *queue.Cursor) *queue.Entry {
 func expectOrder(t *testing.T, q *queue.Queue, c *queue.Cursor, want ...uint64) {
 	t.Helper()
 	var got []uint64
-	for q.Next(c) != nil {
+	for next(q, c) != nil {
 		got = append(got, take(q, c).ID)
 	}
 	if !slices.Equal(got, want) {
@@ -37,13 +36,13 @@ func expectOrder(t *testing.T, q *queue.Queue, c *queue.Cursor, want ...uint64) 
 }
 
 func TestInterleavingGivesEveryThirdTurnToTheOldest(t *testing.T) {
-	q, c := filled(0, 5, 5, 5, 5, 5, 0, 5, 5, 5)
+	q, c := filled(t, 0, 5, 5, 5, 5, 5, 0, 5, 5, 5)
 	q.SetInterleaving(true)
 	expectOrder(t, q, c, 2, 3, 1, 4, 5, 6, 8, 9, 7, 10)
 }
 
 func TestInterleavingPutsWhatCameBackFirst(t *testing.T) {
-	q, c := filled(0)
+	q, c := filled(t, 0)
 	q.SetInterleaving(true)
 	e := take(q, c)
 	e.Redelivered = true
@@ -53,7 +52,7 @@ func TestInterleavingPutsWhatCameBackFirst(t *testing.T) {
 }
 
 func TestAnEntrySentToTheBackComesBeforeLaterOnes(t *testing.T) {
-	q, c := filled(0, 0, 0)
+	q, c := filled(t, 0, 0, 0)
 	q.SendToBack(take(q, c))
 	q.Insert(&journal.Entry{ID: 4}, queue.Ready)
 	q.SendToBack(take(q, c))
@@ -62,8 +61,8 @@ func TestAnEntrySentToTheBackComesBeforeLaterOnes(t *testing.T) {
 }
 
 func TestAnEntryDoesNotWaitBehindOneThatNobodyWants(t *testing.T) {
-	q, c := filled(0, 0)
-	q.Skip(c, q.Next(c))
+	q, c := filled(t, 0, 0)
+	q.Skip(c, next(q, c))
 	q.SendToBack(take(q, c))
 	expectOrder(t, q, c, 2)
 }
@@ -72,7 +71,7 @@ func TestAnEntryDoesNotWaitBehindOneThatNobodyWants(t *testing.T) {
 func TestSomethingIsReadyWhileEntriesWaitAtTheBack(t *testing.T) {
 	for seed := range uint64(50) {
 		random := rand.New(rand.NewPCG(seed, 2))
-		q, c := filled()
+		q, c := filled(t)
 		q.SetInterleaving(true)
 		for id := range uint64(500) {
 			switch n, other := random.IntN(20), q.FindID(random.Uint64N(id+1)); {
@@ -81,8 +80,12 @@ func TestSomethingIsReadyWhileEntriesWaitAtTheBack(t *testing.T) {
 			case n < 9 && other != nil:
 				q.Remove(other)
 			case n == 9:
-				q.RemoveFunc(func(e *queue.Entry) bool { return e.ID%7 == id%7 })
-			case q.Next(c) == nil:
+				for each := id % 7; each <= id; each += 7 {
+					if e := q.FindID(each); e != nil {
+						q.Remove(e)
+					}
+				}
+			case next(q, c) == nil:
 			case n < 17:
 				q.SendToBack(take(q, c))
 			default:
@@ -92,7 +95,7 @@ func TestSomethingIsReadyWhileEntriesWaitAtTheBack(t *testing.T) {
 				t.Fatalf("seed %d: %d entries wait for nothing", seed, q.Count(queue.Waiting))
 			}
 		}
-		for q.Next(c) != nil {
+		for next(q, c) != nil {
 			q.Remove(take(q, c))
 		}
 		if left, _ := q.Total(); left != 0 {

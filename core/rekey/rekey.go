@@ -187,11 +187,7 @@ func (r *Rekeyer) putAgain(m *message.Message, sharers []storedEntry) error {
 	for i, s := range sharers {
 		places[i] = journal.Place{Queue: s.store.ID(), Entry: s.find().Entry}
 	}
-	r.journal.Put(&journal.Content{Head: m.AppendHead(nil), Body: m.Body}, places)
-	for i, s := range sharers {
-		s.find().Ref = places[i].Entry.Ref
-		r.journal.Release(s.ref)
-	}
+	r.journal.Replace(&journal.Content{Head: m.AppendHead(nil), Body: m.Body}, places)
 	return nil
 }
 

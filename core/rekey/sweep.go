@@ -3,6 +3,7 @@ package rekey
 import (
 	"cmp"
 	"context"
+	"iter"
 	"runtime"
 	"slices"
 
@@ -19,6 +20,16 @@ type storedEntry struct {
 }
 
 func (s storedEntry) find() *queue.Entry { return s.store.Entries().Find(s.key) }
+
+func refsOf(entries []storedEntry) iter.Seq[journal.Ref] {
+	return func(yield func(journal.Ref) bool) {
+		for _, s := range entries {
+			if !yield(s.ref) {
+				return
+			}
+		}
+	}
+}
 
 const (
 	// maxRounds bounds a sweep while sealed messages keep moving.
@@ -79,7 +90,7 @@ func (r *Rekeyer) unlockAndVisit(ctx context.Context, all []storedEntry, visit f
 		if len(sharers) > 0 {
 			data := r.journal.Peek(&peek, ref)
 			if data == nil {
-				if err := cmp.Or(ctx.Err(), r.journal.LoadPeek(&peek, ref)); err != nil {
+				if err := cmp.Or(ctx.Err(), r.journal.LoadPeek(&peek, refsOf(all))); err != nil {
 					return err
 				}
 				all = all[n-len(sharers):]

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/dustin/go-humanize/english"
@@ -13,6 +12,7 @@ import (
 	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/queue"
 	"github.com/sluicemq/sluice/core/seal"
 )
 
@@ -95,25 +95,44 @@ func (r *Rekeyer) channelProblems() (problems []string) {
 }
 
 // CountKept counts the messages under each key in a journal that is only read. The names are those that the keys last had there.
-func (r *Rekeyer) CountKept(ctx context.Context) (uses []KeyUse, _ error) {
+func (r *Rekeyer) CountKept(ctx context.Context, index *queue.Index) (uses []KeyUse, _ error) {
 	if err := r.keys.Load(r.journal); err != nil {
 		return nil, err
 	}
 	counts := map[seal.ID]int{}
-	var m message.Message
-	var peek journal.Peek
-	for _, s := range r.unlockAndList(0, math.MaxUint64) {
-		if r.journal.Peek(&peek, s.ref) == nil {
-			if err := cmp.Or(ctx.Err(), r.journal.LoadPeek(&peek, s.ref)); err != nil {
-				return nil, err
-			}
-		}
-		if data := r.journal.Peek(&peek, s.ref); message.Sealed(data) && m.Decode(data) == nil {
-			counts[seal.IDOf(m.Body)]++
+	for _, q := range index.All() {
+		if err := r.unlockAndCountIn(ctx, index, q, counts); err != nil {
+			return nil, err
 		}
 	}
 	for id, count := range counts {
 		uses = append(uses, KeyUse{ID: id, Name: r.keys.LastName(id), Messages: count})
 	}
 	return uses, nil
+}
+
+func (r *Rekeyer) unlockAndCountIn(ctx context.Context, index *queue.Index, q *queue.Queue, counts map[seal.ID]int) error {
+	var m message.Message
+	var peek journal.Peek
+	for at, more := queue.Start, true; more; {
+		more = false
+		for e := range q.After(at) {
+			data := r.journal.Peek(&peek, e.Ref)
+			if data == nil {
+				more = true
+				break
+			}
+			if message.Sealed(data) && m.Decode(data) == nil {
+				counts[seal.IDOf(m.Body)]++
+			}
+			at = e.Key()
+		}
+		for busy := true; busy; {
+			busy = index.PageOut()
+		}
+		if err := cmp.Or(ctx.Err(), r.journal.LoadPeek(&peek, queue.Refs(q.After(at)))); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -123,8 +123,8 @@ func (sc *scanner) fill(q store.Store, at journal.Key) (next journal.Key, more b
 	s.Enter()
 	defer s.Leave()
 	sc.batch, sc.keys, sc.steps, sc.encrypted = sc.batch[:0], sc.parts.Keys.Keyring, s.StepsOut(), q.Sealer().Key != nil
-	var missing journal.Ref
-	var pages []uint32
+	missing := false
+	var pages []uint64
 	passed := 0
 	for e := range sc.entries(q.Entries(), at) {
 		passed++
@@ -140,7 +140,7 @@ func (sc *scanner) fill(q store.Store, at journal.Key) (next journal.Key, more b
 				}
 				data = j.Peek(&sc.peek, e.Ref)
 				if data == nil || len(pages) > batchPages {
-					missing, more = e.Ref, true
+					missing, more = true, true
 					break
 				}
 			}
@@ -148,8 +148,8 @@ func (sc *scanner) fill(q store.Store, at journal.Key) (next journal.Key, more b
 		}
 		at = e.Key()
 	}
-	if len(sc.batch) == 0 && missing.Page != 0 {
-		err = j.LoadPeek(&sc.peek, missing)
+	if len(sc.batch) == 0 && missing {
+		err = j.LoadPeek(&sc.peek, queue.Refs(sc.entries(q.Entries(), at)))
 	}
 	err = cmp.Or(err, j.Wait(q.SyncPosition()))
 	if err != nil {

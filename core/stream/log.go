@@ -59,19 +59,21 @@ type Reader interface {
 // trims has the last position that has gone, by the id of the log.
 var trims = table.Table[uint64, uint64]{Name: "trimmed", Key: table.Uint, Value: table.Uint}
 
-// New returns an empty log, which has that id in the journal.
-func New(j *journal.Journal, id uint64, options Options) *Log {
-	return &Log{id: id, journal: j, entries: new(queue.Queue), options: options, trimmed: id, readers: map[Reader]struct{}{}, waiting: map[Reader]struct{}{}}
+// New returns the log that has that id in the index.
+func New(index *queue.Index, id uint64, options Options) *Log {
+	return &Log{id: id, journal: index.Journal(), entries: index.Queue(id), options: options, trimmed: id, readers: map[Reader]struct{}{}, waiting: map[Reader]struct{}{}}
 }
 
-// Restore gives a new log the entries that replay has collected.
-func (l *Log) Restore(entries *queue.Queue) error {
-	l.entries = entries
-	for e := range l.entries.After(queue.Start) {
-		l.newest = e.Due
+// Restore is for a log whose entries replay has collected.
+func (l *Log) Restore() error {
+	l.entries.Recover(func(e *queue.Entry) queue.State {
 		if IsVisible(e) {
-			l.entries.Set(e, queue.Ready)
+			return queue.Ready
 		}
+		return queue.Held
+	})
+	if e := l.Last(); e != nil {
+		l.newest = e.Due
 	}
 	trimmed, _, err := trims.Get(l.journal, l.id)
 	l.trimmed = max(trimmed, l.id)
@@ -132,14 +134,14 @@ func (l *Log) Relink(hidden *queue.Entry, now time.Time) *journal.Entry {
 func (l *Log) Remove(e *queue.Entry) {
 	l.journal.Remove(l.id, &e.Entry)
 	l.options.Removed(e)
-	l.journal.Release(e.Ref)
+	l.journal.Release(&e.Entry)
 	l.entries.Remove(e)
 }
 
 // Clear removes all that is visible, for a log that is being deleted.
 func (l *Log) Clear() {
 	trims.Unset(l.journal, l.id)
-	l.entries.Purge(l.journal, l.id, true, IsVisible, l.options.Removed)
+	l.entries.Purge(true, IsVisible, l.options.Removed)
 }
 
 // Trim drops up to limit entries that are past the bounds, and reports

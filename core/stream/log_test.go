@@ -20,8 +20,9 @@ type testLog struct {
 }
 
 func newLog(t *testing.T, keep policy.Keep) testLog {
-	j := journaltest.Open(t)
-	l := stream.New(j, j.NextID(), stream.Options{Removed: func(*queue.Entry) {}})
+	index := journaltest.OpenIndex(t)
+	j := index.Journal()
+	l := stream.New(index, j.NextID(), stream.Options{Removed: func(*queue.Entry) {}})
 	l.Keep = keep
 	return testLog{l, j}
 }

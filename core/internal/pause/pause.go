@@ -124,12 +124,13 @@ func (p *Pauses) Of(configured policy.Activities, destinations ...message.Destin
 	return paused | configured
 }
 
-// WasVisible reports, in recovery, whether an entry was in its queue before insertion was paused.
-func (p *Pauses) WasVisible(q *policy.Definition, e *journal.Entry) bool {
+// WereVisible returns, in recovery, a test for the entries that were in their queue before
+// insertion was paused. Later pauses and resumptions do not change its answers.
+func (p *Pauses) WereVisible(q *policy.Definition) func(*journal.Entry) bool {
 	for _, d := range []message.Destination{q.Destination(), q.Source, wholeHost} {
 		if s := p.states[d]; s.paused&policy.Insertion != 0 {
-			return e.ID <= s.after && e.Due <= s.at
+			return func(e *journal.Entry) bool { return e.ID <= s.after && e.Due <= s.at }
 		}
 	}
-	return e.Due == 0
+	return func(e *journal.Entry) bool { return e.Due == 0 }
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sluicemq/sluice/core/journal"
 )
@@ -20,6 +21,8 @@ type Disk struct {
 	gate    chan struct{}
 	failure error
 	keepAll bool
+	index   Index
+	read    atomic.Int64
 }
 
 // StartingAt returns an empty disk whose next record has the number first.
@@ -63,7 +66,9 @@ func (d *Disk) Fail(err error) {
 func (d *Disk) Snapshot() *Disk {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return &Disk{purged: d.purged, records: slices.Clone(d.records)}
+	after := &Disk{purged: d.purged, records: slices.Clone(d.records)}
+	d.index.copyTo(&after.index)
+	return after
 }
 
 // Rewrite changes the stored records, as damage would.
@@ -75,7 +80,9 @@ func (d *Disk) Rewrite(change func(records [][]byte) [][]byte) {
 
 // Size returns the bytes stored.
 func (d *Disk) Size() (size int) {
-	for _, record := range d.Snapshot().records {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, record := range d.records {
 		size += len(record)
 	}
 	return size
@@ -122,12 +129,44 @@ func (d *Disk) Read(first, last uint64, each func(seq uint64, record []byte) err
 		return fmt.Errorf("records %d to %d are not all there", first, last)
 	}
 	for seq := first; seq <= last; seq++ {
+		d.read.Add(int64(len(records[seq-purged-1])))
 		if err := each(seq, records[seq-purged-1]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
+
+// ReadParts implements journal.Log.
+func (d *Disk) ReadParts(first uint64, parts []journal.Part) error {
+	d.mu.Lock()
+	purged, records := d.purged, d.records
+	d.mu.Unlock()
+	seq, start := first, 0
+	for _, p := range parts {
+		if first <= purged || p.Seq > purged+uint64(len(records)) {
+			return fmt.Errorf("records %d to %d are not all there", first, p.Seq)
+		}
+		for ; seq < p.Seq; seq++ {
+			start += len(records[seq-purged-1])
+		}
+		record := records[seq-purged-1]
+		if p.Offset < start || p.Offset+len(p.Into) > start+len(record) {
+			return fmt.Errorf("record %d has no bytes %d to %d", seq, p.Offset-start, p.Offset-start+len(p.Into))
+		}
+		d.read.Add(int64(copy(p.Into, record[p.Offset-start:])))
+	}
+	return nil
+}
+
+// BytesRead returns how much has been read, from the records and the index.
+func (d *Disk) BytesRead() int { return int(d.read.Load() + d.index.read.Load()) }
+
+// IndexFiles implements journal.Log.
+func (d *Disk) IndexFiles() journal.IndexFiles { return &d.index }
+
+// Index returns the disk's index and checkpoint.
+func (d *Disk) Index() *Index { return &d.index }
 
 // Purge implements journal.Log.
 func (d *Disk) Purge(before uint64) error {

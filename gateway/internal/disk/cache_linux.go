@@ -27,3 +27,8 @@ func StartWriting(file *os.File) {
 
 // Uncache lets the kernel use again the memory that holds a file. Advice that is not taken costs only time.
 func Uncache(file *os.File) { _ = unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED) }
+
+// startReading has the disk begin to read just that much of a file, and does not wait.
+func startReading(file *os.File, at, size int64) {
+	_ = unix.Fadvise(int(file.Fd()), at, size, unix.FADV_WILLNEED)
+}

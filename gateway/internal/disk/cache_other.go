@@ -12,3 +12,5 @@ func StartWriting(*os.File) {}
 
 // Uncache is advice that only Linux takes.
 func Uncache(*os.File) {}
+
+func startReading(*os.File, int64, int64) {}

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -94,6 +95,12 @@ func (l *replicaLog) Read(first, last uint64, each func(seq uint64, record []byt
 	r := reader{log: l, last: last}
 	return r.read(first, each)
 }
+
+// ReadParts implements journal.Log.
+func (l *replicaLog) ReadParts(uint64, []journal.Part) error { return errors.ErrUnsupported }
+
+// IndexFiles implements journal.Log.
+func (l *replicaLog) IndexFiles() journal.IndexFiles { return nil }
 
 func (l *replicaLog) readError(seq uint64, err error) error {
 	return fmt.Errorf("read record %d of virtual host %q in %s: %w", seq, l.vhost, l.replica.Folder, err)

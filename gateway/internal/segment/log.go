@@ -7,6 +7,7 @@ import (
 	"bufio"
 	"cmp"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/gateway/internal/disk"
+	"github.com/sluicemq/sluice/gateway/internal/indexfile"
 )
 
 const (
@@ -43,6 +45,7 @@ type Log struct {
 	roomy  func() bool
 	log    *slog.Logger
 	closed atomic.Bool
+	index  *indexfile.Files
 
 	// The locks are taken in this order.
 	tidying sync.Mutex   // held while files are deleted or cut
@@ -69,6 +72,7 @@ type file struct {
 	name
 	size  int64   // where the records end or, until they have been read, where the file does
 	index []place // nil until then
+	runs  []run   // those that parts have been read from
 	// overlong is since when it may go on beyond size, with zeros or with what it held before.
 	overlong time.Time
 }
@@ -103,6 +107,9 @@ func (l *Log) Bounds() (first, last uint64, err error) {
 	defer l.mu.Unlock()
 	return l.floor, l.last, nil
 }
+
+// IndexFiles implements journal.Log. They are in the log's own folder, and so go wherever that goes.
+func (l *Log) IndexFiles() journal.IndexFiles { return l.index }
 
 // Append stores and syncs one or more of the records, and says how many. Once a write has
 // failed, all fail: only Open can tell what is on the disk.
@@ -252,5 +259,5 @@ func (l *Log) Close() error {
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	_ = l.folder.Close() // it was only ever synced
-	return l.closeFile()
+	return errors.Join(l.closeFile(), l.index.Close())
 }

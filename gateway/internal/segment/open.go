@@ -8,7 +8,9 @@ import (
 	"log/slog"
 	"os"
 
+	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/gateway/internal/disk"
+	"github.com/sluicemq/sluice/gateway/internal/indexfile"
 )
 
 // Known is what a folder must hold, by evidence kept outside it. The zero value
@@ -22,6 +24,7 @@ type Known struct {
 type DamageError struct{ What string }
 
 func (e *DamageError) Error() string { return e.What }
+func (e *DamageError) Unwrap() error { return journal.ErrDamaged }
 
 // A ShortError says that the newest records have been lost.
 type ShortError struct{ Last, Confirmed uint64 }
@@ -38,7 +41,7 @@ func Open(dir string, known Known, roomy func() bool, log *slog.Logger) (*Log, e
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{dir: dir, roomy: roomy, log: log, out: bufio.NewWriterSize(nil, bufferSize), floor: max(known.Floor, 1)}
+	l := &Log{dir: dir, index: indexfile.In(dir), roomy: roomy, log: log, out: bufio.NewWriterSize(nil, bufferSize), floor: max(known.Floor, 1)}
 	l.last = l.floor - 1
 	for _, n := range needed {
 		info, err := os.Stat(n.in(dir))

@@ -107,7 +107,7 @@ func (l *Log) plan(first, last uint64) (pieces []piece, err error) {
 		return nil, err
 	}
 	var total int64
-	for i := sort.Search(len(l.files), func(i int) bool { return l.files[i].first > first }) - 1; first <= last; i++ {
+	for i := l.filesUpTo(first) - 1; first <= last; i++ {
 		f := l.files[i]
 		p := piece{file: f, first: first, last: last, from: place{seq: f.first}, unlearnt: f.index == nil, uncache: total > cachedBytes}
 		if i+1 < len(l.files) {
@@ -123,6 +123,11 @@ func (l *Log) plan(first, last uint64) (pieces []piece, err error) {
 		pieces, first, total = append(pieces, p), p.last+1, total+p.size
 	}
 	return pieces, nil
+}
+
+// filesUpTo counts the files that begin with a record or an earlier one. It needs mu.
+func (l *Log) filesUpTo(seq uint64) int {
+	return sort.Search(len(l.files), func(i int) bool { return l.files[i].first > seq })
 }
 
 // after counts the index's places up to a record's.
@@ -142,7 +147,7 @@ func (l *Log) load(p piece) *load {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		// Only a whole file is learnt, or a read that went wrong once would hide its end for good.
-		next := sort.Search(len(l.files), func(i int) bool { return l.files[i].first > p.file.first })
+		next := l.filesUpTo(p.file.first)
 		if p.file.index == nil && next < len(l.files) && l.files[next].first == p.file.first+uint64(len(into.records)) {
 			p.file.learn(into.records)
 		}

@@ -1,0 +1,222 @@
+package queue
+
+import (
+	"slices"
+	"unsafe"
+)
+
+const (
+	// entryCost is the memory that a resident entry takes.
+	entryCost = int(unsafe.Sizeof(Entry{}) + unsafe.Sizeof(&Entry{}))
+	// residentShare is the part of the memory limit that entries may take, if that is more than leastResident of them.
+	residentShare, leastResident = 16, 16_000
+	// pageOutSlice is how many chunks one call of PageOut works on.
+	pageOutSlice = 16
+)
+
+// load brings into memory the entries of the chunk's block that picks picks. It is asked about each, in order.
+func (c *chunk) load(picks func(*Entry) bool) {
+	c.loadOf(c.readBlock(), picks)
+}
+
+func (c *chunk) readBlock() []Entry { return c.lane.queue.index.read(c.block, c.lane.queue.recovery) }
+
+// loadOf is load for a block that has just been read.
+func (c *chunk) loadOf(stored []Entry, picks func(*Entry) bool) {
+	b, q := c.block, c.lane.queue
+	if stored == nil {
+		c.dropBlock() // the journal has failed, and the figures stay right until it is opened again
+		return
+	}
+	var rest Summary
+	var picked []*Entry
+	for i := range stored {
+		switch e := &stored[i]; {
+		case e.state == removed:
+		case picks(e):
+			picked = append(picked, e)
+			b.take(i, len(stored))
+		default:
+			rest.add(e)
+		}
+	}
+	b.Summary = rest
+	if rest.count == 0 {
+		q.index.journal.Blocks().Free(b.stored)
+		c.block = nil
+	}
+	if len(picked) > 0 {
+		c.merge(picked)
+	}
+}
+
+// merge makes copies of entries resident.
+func (c *chunk) merge(added []*Entry) {
+	merged, old := make([]*Entry, 0, len(c.entries)+len(added)), c.entries
+	for i, e := range added {
+		for ; len(old) > 0 && old[0].ID < e.ID; old = old[1:] {
+			merged = append(merged, old[0])
+		}
+		merged = append(merged, c.allocate(e, len(added)-1-i))
+	}
+	c.setEntries(append(merged, old...))
+}
+
+func (c *chunk) loadAll() {
+	if c.block != nil {
+		c.load(func(*Entry) bool { return true })
+	}
+}
+
+// loadFrom loads up to n entries from an id on, that are in the same state as the first of them.
+func (c *chunk) loadFrom(id uint64, n int) {
+	state := removed
+	c.load(func(e *Entry) bool {
+		if e.ID < id || n == 0 || state != removed && e.state != state {
+			return false
+		}
+		state, n = e.state, n-1
+		return true
+	})
+}
+
+// dropBlock takes a chunk's block out of the queue, with its entries, and returns it.
+func (c *chunk) dropBlock() *block {
+	b := c.block
+	c.countBlock(-1)
+	c.block = nil
+	return b
+}
+
+// countBlock adds the chunk's block to the figures of the chunk, its lane and its queue, or with -1 takes it off them.
+func (c *chunk) countBlock(sign int) {
+	b, l, q := c.block, c.lane, c.lane.queue
+	for s, n := range b.counts {
+		c.counts[s] += uint16(sign) * n
+		q.counts[s] += sign * int(n)
+	}
+	c.live += sign * b.count
+	l.ready += sign * int(b.counts[Ready])
+	q.total, q.bytes, q.queuedBytes = q.total+sign*b.count, q.bytes+int64(sign)*b.bytes, q.queuedBytes+int64(sign)*b.queuedBytes
+	q.grouped += sign * int(b.grouped)
+}
+
+// staysResident reports whether an entry is about to be used: a consumer has it, or its timer is near.
+func staysResident(e *Entry) bool { return e.state == Unacked || e.timed }
+
+// pageOut moves what it can of a chunk to a new block. Nobody may hold one of its entries.
+func (c *chunk) pageOut() {
+	q, x := c.lane.queue, c.lane.queue.index
+	leaving, tombstones := 0, 0
+	for _, e := range c.entries {
+		if e.state == removed {
+			tombstones++
+		} else if !staysResident(e) {
+			leaving++
+		}
+	}
+	if leaving <= max(x.leastPaged, tombstones) {
+		c.compact(func(*Entry) bool { return true })
+		return
+	}
+	var stored []Entry
+	if c.block != nil {
+		stored = c.readBlock()
+		if stored == nil {
+			return
+		}
+		x.journal.Blocks().Free(c.block.stored)
+	}
+	b, out := &block{stale: !q.recovered}, packer{data: x.packed[:0]}
+	add := func(e *Entry) {
+		if e.state != removed && !staysResident(e) {
+			b.add(e)
+			out.add(e)
+		}
+	}
+	for _, e := range c.entries {
+		for ; len(stored) > 0 && stored[0].ID < e.ID; stored = stored[1:] {
+			add(&stored[0])
+		}
+		add(e)
+	}
+	for i := range stored {
+		add(&stored[i])
+	}
+	x.packed, b.stored, c.block = out.data, x.journal.Blocks().Put(slices.Clone(out.data)), b
+	c.compact(staysResident)
+}
+
+// residentLimit returns how many entries the hub's indexes may have in memory together.
+func (x *Index) residentLimit() int {
+	return min(x.journal.Sizes().Resident, max(int(x.budget.Memory.Limit())/residentShare/entryCost, leastResident))
+}
+
+// isOver reports whether the hub has more than so many eighths of the limit resident, and this index more than half its share.
+func (x *Index) isOver(eighths int) bool {
+	limit := x.residentLimit()
+	return int(x.budget.Resident.Load())+x.resident-x.reported > limit*eighths/8 && x.resident > limit/int(2*x.budget.Journals())
+}
+
+// countResident follows a change in the number of resident entries. The budget is told in steps.
+func (x *Index) countResident(added int) {
+	x.resident += added
+	if change := x.resident - x.reported; change >= x.reportStep || change <= -x.reportStep {
+		x.report(x.resident)
+		x.pinned = min(x.pinned, x.resident+x.residentLimit()/16)
+		if x.resident > x.pinned && x.isOver(8) {
+			x.journal.RequestPageOut()
+		}
+	}
+}
+
+func (x *Index) report(resident int) {
+	change := int64(resident - x.reported)
+	x.reported = resident
+	x.budget.Resident.Add(change)
+	x.budget.Memory.Add(change * int64(entryCost))
+}
+
+// list adds a chunk to those that PageOut looks at.
+func (x *Index) list(c *chunk) {
+	if len(x.recent) >= x.sweepAt {
+		x.recent = slices.DeleteFunc(x.recent, func(old *chunk) bool {
+			old.listed = len(old.entries) > x.leastPaged
+			return !old.listed
+		})
+		x.sweepAt = 2*len(x.recent) + 64
+	}
+	x.recent = append(x.recent, c)
+}
+
+// PageOut implements journal.Index. It takes the chunks in the order in which they came into
+// memory, and gives one that has been used since another round.
+func (x *Index) PageOut() (more bool) {
+	if x.pagingOut || x.resident > x.pinned && x.isOver(8) {
+		x.pagingOut = x.pageOutSome()
+		return true
+	}
+	return x.releaseSome() || x.applySomeDeferred()
+}
+
+func (x *Index) pageOutSome() (more bool) {
+	for done := 0; done < pageOutSlice; {
+		if !x.isOver(7) {
+			x.pinned = 0
+			return false
+		}
+		if len(x.recent) == 0 {
+			x.pinned = x.resident + x.residentLimit()/16
+			return false
+		}
+		c := x.recent[0]
+		x.recent[0], x.recent = nil, x.recent[1:]
+		if c.used {
+			c.used, x.recent = false, append(x.recent, c)
+			continue
+		}
+		c.pageOut()
+		c.listed, done = false, done+1
+	}
+	return true
+}
