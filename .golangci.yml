@@ -57,7 +57,7 @@ linters:
           files: ["${base-path}/core/**", "!${base-path}/core/journal/**", "!$test"]
           deny:
             - {pkg: github.com/nats-io, desc: only core/journal knows how data is stored}
-        # Within core: channels → broker → declare, history, rekey → core/internal, stream → policy → the rest.
+        # Within core: channels → broker → bulk → search, inspect, declare, history, rekey → core/internal, stream → policy → the rest.
         below-channels:
           files:
             - "${base-path}/core/**"
@@ -74,11 +74,20 @@ linters:
             - "!$test"
           deny:
             - {pkg: github.com/sluicemq/sluice/core/broker, desc: the broker imports this package}
+        below-bulk:
+          files:
+            - "${base-path}/core/{search,inspect,declare,history,rekey}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/sluicemq/sluice/core/bulk, desc: it is above this package}
         below-features:
           files:
             - "${base-path}/core/{internal,stream,access,journal,memory,message,naming,pipeline,policy,queue,refusal,regex,route,seal,selector,step,template}/**"
             - "!$test"
           deny:
+            - {pkg: github.com/sluicemq/sluice/core/bulk, desc: only the broker and channels build on it}
+            - {pkg: github.com/sluicemq/sluice/core/search, desc: only the broker and channels build on it}
+            - {pkg: github.com/sluicemq/sluice/core/inspect, desc: only the broker and channels build on it}
             - {pkg: github.com/sluicemq/sluice/core/declare, desc: only the broker and channels build on it}
             - {pkg: github.com/sluicemq/sluice/core/history, desc: only the broker and channels build on it}
             - {pkg: github.com/sluicemq/sluice/core/rekey, desc: only the broker and channels build on it}

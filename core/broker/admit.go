@@ -202,11 +202,16 @@ func (a *admission) routeWithSteps(m *message.Message, pass routingPass, found r
 	a.routed = a.routed || len(found.queues) > 0 || h.history.Retains(topics)
 
 	var plain, stepped, full []*Queue
+	more := load{1, int64(encryption.BodySize(m))}
 	for _, q := range found.queues {
+		skips := pass.origin.rules().limits == skipFullQueues && q.rules.RefusesWhenFull() && !q.rules.DeadLetterRefused
+		if skips {
+			h.deliverToMakeRoom(q, more)
+		}
 		switch {
 		case q.HoldsDelayed():
 			return a.cannotRoute(m, pass, refusal.New(refusal.Forbidden, "%s takes only what a delayed exchange holds back", q.Destination()))
-		case pass.origin.rules().limits == skipFullQueues && q.rules.RefusesWhenFull() && !q.rules.DeadLetterRefused && h.isFull(q, load{1, int64(encryption.BodySize(m))}):
+		case skips && q.exceedsLimit(more):
 			q.totals.Refused++
 			full = append(full, q)
 		case pass.mustPass(q.rules.Steps, m) && (m.Destination.IsQueue() || len(q.FurtherSources()) == 0): // those are its first topic's alone

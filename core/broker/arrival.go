@@ -32,7 +32,8 @@ func (a *Arrival) Hold(size int) error {
 		return nil
 	}
 	limit := max(minArriving, 8*a.broker.limits.Load().MaxMessageSize)
-	if a.broker.arriving.Add(more) > limit && more > 0 {
+	total := a.broker.arriving.Add(more)
+	if total > limit && more > 0 {
 		a.broker.arriving.Add(-more)
 		return refusal.New(refusal.Unavailable, "too many large messages are arriving at once: they may total %s; try again later", humanize.IBytes(uint64(limit)))
 	}

@@ -244,7 +244,8 @@ func (b *Broker) Close() error {
 // be ahead of the disk, so none of it is kept: this is start-up over again.
 func (b *Broker) rebuild(failed *host) {
 	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
-		if b.replace(failed) {
+		done := b.replace(failed)
+		if done {
 			return
 		}
 		select {

@@ -12,7 +12,8 @@ func (h *host) browse(c *Consumer, search *messageSearch) {
 	}
 	for e := range q.After(c.at) {
 		search.left--
-		if search.left <= 0 || !conn.hasRoom(c) {
+		if search.left <= 0 || !conn.hasRoom() {
+			c.awaitOutbox()
 			return
 		}
 		if e.ID <= c.upTo && e.State().Queued() && !h.expired(e) {

@@ -105,6 +105,7 @@ func (whole *composite) serve(search *messageSearch) {
 			member.wake()
 			return
 		case !c.hasRoom():
+			c.awaitRoom()
 			return
 		}
 		member.started, member.waits, whole.waiting = true, false, whole.waiting[1:]

@@ -204,6 +204,7 @@ func (c *Consumer) Await(ctx context.Context, wait time.Duration) ([]Event, erro
 		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
 			return events, err
 		}
+		c.session.conn.Flush()
 		if !c.hasDeliveryComing() {
 			return nil, nil
 		}
@@ -213,9 +214,8 @@ func (c *Consumer) Await(ctx context.Context, wait time.Duration) ([]Event, erro
 // hasDeliveryComing reports whether an event waits for a sync, or a message that the consumer
 // has room for is still to be read from disk or shown to its selector.
 func (c *Consumer) hasDeliveryComing() bool {
-	h := c.session.enter()
+	c.session.enter()
 	defer c.session.leave()
-	h.flush()
 	return len(c.session.conn.events) > 0 || c.hasMoreToRead()
 }
 

@@ -100,7 +100,11 @@ func (q *Queue) nextConsumer(round uint64) *Consumer {
 		q.active = q.consumers[0]
 	}
 	if c := q.active; c != nil {
-		if c.emptyRound == round || !c.hasRoom() {
+		switch {
+		case c.emptyRound == round:
+			return nil
+		case !c.hasRoom():
+			c.awaitRoom()
 			return nil
 		}
 		return c
@@ -143,6 +147,7 @@ func (q *Queue) firstWithRoom(from, to int, round uint64) *Consumer {
 			if c.hasRoom() {
 				return c
 			}
+			c.awaitRoom()
 			*word &^= 1 << (at % 64)
 		}
 		at++

@@ -103,7 +103,8 @@ func (c *Conn) deadLetterRefusedSend(m *message.Message, pass *routingPass, reas
 	}
 	a, letter := &admission{host: h}, *m
 	letter.Serial = h.journal.NextID()
-	if a.finish(a.deadLetterIncoming(&letter, *pass, rewrite.Death{Reason: reason, Detail: cause.Error(), From: m.Destination, OwesSender: true})) == nil {
+	err := a.finish(a.deadLetterIncoming(&letter, *pass, rewrite.Death{Reason: reason, Detail: cause.Error(), From: m.Destination, OwesSender: true}))
+	if err == nil {
 		h.atomically(func(w *write) { _ = a.store(w) }) // a dead letter is never refused
 	}
 	return cause
@@ -126,7 +127,7 @@ func (a *admission) routeDeadLetter(m *message.Message, target deadLetterTarget,
 	if target.exchange != nil {
 		// Through an exchange it is a message like any other, which a full queue may refuse.
 		pass.origin, pass.keys = fromDeadLetterExchange, annotation.Of(m).Keys
-		if h.config.ResolveRoute(m, pass.keys) != nil {
+		if err := h.config.ResolveRoute(m, pass.keys); err != nil {
 			return a.toDefaultDeadLetterQueue(m, pass)
 		}
 		target.to = m.Destination

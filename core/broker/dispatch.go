@@ -69,6 +69,7 @@ func (h *host) dispatch(q *Queue) {
 			}
 		}
 		if c.mustWait(e) {
+			c.session.conn.suspects.await(c)
 			c.emptyRound = round
 			continue
 		}
@@ -165,17 +166,22 @@ func (q *Queue) delivers() bool {
 }
 
 func (c *Consumer) hasRoom() bool {
-	if whole := c.partOf; whole != nil {
-		room := c.started && whole.consumer.hasRoom()
-		if !room {
-			whole.wait(c)
-		}
-		return room
+	if c.partOf != nil {
+		return c.started && c.partOf.consumer.hasRoom()
 	}
 	s := c.session
-	return c.started && c.credit > 0 && c.backoffTimer == nil &&
-		(c.autoAck || (c.prefetch == 0 || c.inFlight < c.prefetch) && (s.prefetch == 0 || s.inFlight < s.prefetch)) &&
-		s.conn.hasRoom(c)
+	return c.started && c.credit > 0 && c.backoffTimer == nil && s.conn.hasRoom() &&
+		(c.autoAck || (c.prefetch == 0 || c.inFlight < c.prefetch) && (s.prefetch == 0 || s.inFlight < s.prefetch))
+}
+
+// awaitRoom is for a consumer that has been passed over for lack of room. Its own credit and prefetch
+// wake it anyway. What it shares with others, a composite's window and the outbox, has to be told.
+func (c *Consumer) awaitRoom() {
+	if whole := c.partOf; whole != nil {
+		whole.wait(c)
+		c = whole.consumer
+	}
+	c.awaitOutbox()
 }
 
 // leastGrouped spreads new groups evenly, which taking turns alone would not.

@@ -144,8 +144,11 @@ func (a *admission) put(p *placement, w *write) (refused error) {
 	entry := h.entryFor(h.keys.WithDerived(m))
 	h.places, h.kept = h.places[:0], h.kept[:0]
 	for _, q := range p.queues {
-		e := entry
-		switch full := p.overflows(q, w) && h.hasNoRoom(q, int64(e.BodySize), w); {
+		e, more, checks := entry, load{1, int64(entry.BodySize)}, p.overflows(q, w)
+		if checks && w.partial {
+			h.deliverToMakeRoom(q, more)
+		}
+		switch full := checks && q.exceedsLimit(more); {
 		case full && q.rules.RefusesWhenFull():
 			q.totals.Refused++
 			if !p.broadcast {
@@ -251,13 +254,6 @@ func (p *placement) overflows(q *Queue, w *write) bool {
 		return q.rules.DeadLetterRefused
 	}
 	return p.refusesAlone(q, w.partial)
-}
-
-func (h *host) hasNoRoom(q *Queue, size int64, w *write) bool {
-	if w.partial {
-		return h.isFull(q, load{1, size})
-	}
-	return q.exceedsLimit(load{1, size})
 }
 
 func (h *host) entryFor(m *message.Message) journal.Entry {

@@ -191,6 +191,17 @@ func (h *host) unlocked(work func()) {
 // yieldLock lets others have the lock in the middle of a long job.
 func (h *host) yieldLock() { h.unlocked(runtime.Gosched) }
 
+// unlockAndRepeat does a slice of work at a time, and lets go of the lock in between, until there is no more or the virtual host has ended.
+func (h *host) unlockAndRepeat(slice func() (more bool)) {
+	for h.ended.Load() == nil {
+		more := slice()
+		if !more {
+			return
+		}
+		h.yieldLock()
+	}
+}
+
 // err returns why the virtual host has ended, or nil.
 func (h *host) err() error {
 	if cause := h.ended.Load(); cause != nil {

@@ -21,12 +21,12 @@ func (q *Queue) exceedsLimit(more load) bool {
 		q.rules.MaxBytes >= 0 && bytes+more.bytes > q.rules.MaxBytes
 }
 
-// isFull delivers what it can, then reports whether the queue would still pass a limit.
-func (h *host) isFull(q *Queue, more load) bool {
+// deliverToMakeRoom serves the consumers of a queue that would pass a limit with that much more.
+// It comes before a decision that the queue is full.
+func (h *host) deliverToMakeRoom(q *Queue, more load) {
 	if q.exceedsLimit(more) && len(q.consumers) > 0 {
 		h.dispatch(q)
 	}
-	return q.exceedsLimit(more)
 }
 
 func queueFull(q *Queue) *refusal.Error {
@@ -77,7 +77,8 @@ func (q *Queue) hasRefusingLimit() bool {
 
 func (h *host) checkIncoming(q *Queue, p *placement) error {
 	var refused *refusal.Error
-	if h.isFull(q, q.incoming) {
+	h.deliverToMakeRoom(q, q.incoming)
+	if q.exceedsLimit(q.incoming) {
 		refused = queueFull(q)
 	} else if p.broadcast && h.config.Governed(q.Destination()) {
 		refused = h.namespace.CheckRoom(q, p.message, q.incoming.messages, q.incoming.bytes)
@@ -91,7 +92,11 @@ func (h *host) checkIncoming(q *Queue, p *placement) error {
 
 // trim drops the oldest messages of a queue that makes room in that way.
 func (h *host) trim(q *Queue) {
-	for q.rules.WhenFull == policy.DropOldest && h.isFull(q, load{}) {
+	for q.rules.WhenFull == policy.DropOldest {
+		h.deliverToMakeRoom(q, load{})
+		if !q.exceedsLimit(load{}) {
+			return
+		}
 		var head *queue.Entry
 		if q.rules.RefusesAlone { // drop-head, which with priorities is not the oldest
 			head = q.ClaimHead()

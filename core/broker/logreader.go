@@ -78,7 +78,12 @@ func (r *logReader) serve(search *messageSearch) {
 	}
 	for e := l.Next(r.position); e != nil; e = l.Next(r.position) {
 		search.left--
-		if search.left <= 0 || !c.hasRoom() || !r.offer(e, search) {
+		if search.left <= 0 || !c.hasRoom() {
+			c.awaitRoom()
+			return
+		}
+		decided := r.offer(e, search)
+		if !decided {
 			return
 		}
 		r.position = e.ID

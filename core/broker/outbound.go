@@ -45,7 +45,14 @@ func (e *Event) Decode(m *message.Message) error {
 
 // Binary returns a delivery's binary form in two parts, of which the first may be empty. It overwrites scratch.
 func (e *Event) Binary(scratch *message.Message) (head, rest []byte) {
-	if e.stepped || scratch.Decode(e.Data) != nil || !forConsumer(scratch) {
+	if e.stepped {
+		return nil, e.Data
+	}
+	if err := scratch.Decode(e.Data); err != nil {
+		return nil, e.Data
+	}
+	changed := forConsumer(scratch)
+	if !changed {
 		return nil, e.Data
 	}
 	return scratch.AppendHead(nil), scratch.Body

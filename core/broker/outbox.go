@@ -132,17 +132,15 @@ func (c *Conn) pushMessage(e Event, page uint64) {
 	c.push(e)
 }
 
-// hasRoom reports whether the outbox takes another message. If not, the consumer
-// is served again once it does.
-func (c *Conn) hasRoom(consumer *Consumer) bool {
-	if c.messageBytes < maxMessageBytes {
-		return true
+// hasRoom reports whether the outbox takes another message.
+func (c *Conn) hasRoom() bool { return c.messageBytes < maxMessageBytes }
+
+// awaitOutbox has a consumer served again once its outbox has room, if that has none now.
+func (c *Consumer) awaitOutbox() {
+	if conn := c.session.conn; !conn.hasRoom() && !c.awaitsOutbox {
+		c.awaitsOutbox = true
+		conn.blockedConsumers = append(conn.blockedConsumers, c)
 	}
-	if !consumer.awaitsOutbox {
-		consumer.awaitsOutbox = true
-		c.blockedConsumers = append(c.blockedConsumers, consumer)
-	}
-	return false
 }
 
 func (c *Conn) released(e *Event) bool {

@@ -49,15 +49,15 @@ func (h *host) isSuspect(q *Queue, e *queue.Entry, user string) bool {
 // mustWait reports whether an entry is a suspect for which the consumer's connection is not free yet.
 func (c *Consumer) mustWait(e *queue.Entry) bool {
 	conn := c.session.conn
-	t := &conn.suspects
-	if t.held == 0 || t.givenUp || !conn.host.isSuspect(c.queue, e, conn.options.User.Name()) {
-		return false
-	}
+	return conn.suspects.held > 0 && !conn.suspects.givenUp && conn.host.isSuspect(c.queue, e, conn.options.User.Name())
+}
+
+// await has a consumer woken once the connection is free for another suspect.
+func (t *suspects) await(c *Consumer) {
 	if t.waiting == nil {
 		t.waiting = map[*Consumer]struct{}{}
 	}
 	t.waiting[c] = struct{}{}
-	return true
 }
 
 func (c *Conn) holdSuspect(d *delivery) {

@@ -74,7 +74,8 @@ func (b *Broker) KeptKeyUses(ctx context.Context, vhost string, log journal.Log)
 
 // applyKeys takes in the configuration's keys, and looks into those that have gone.
 func (h *host) applyKeys() {
-	if h.rekey.Configure() {
+	lacksKeys := h.rekey.Configure()
+	if lacksKeys {
 		h.workers.Go(func() {
 			h.lock()
 			defer h.mu.Unlock()

@@ -117,7 +117,8 @@ func (r *routing) run(m *message.Message) {
 	case pass.stepTopic != nil:
 		x := h.topology.Exchanges[message.TopicExchange]
 		x.Round = h.round
-		if !r.throughTopics(x, m, *pass.stepTopic) {
+		matched := r.throughTopics(x, m, *pass.stepTopic)
+		if !matched {
 			r.alternate(x, m)
 		}
 	case pass.exchange != nil:
@@ -154,7 +155,10 @@ func (r *routing) through(x *topology.Exchange, m *message.Message) {
 		r.delays = append(r.delays, x)
 		return
 	}
-	matched := len(r.pass.keys) == 0 && r.byKey(x, m, m.Destination.Key)
+	matched := false
+	if len(r.pass.keys) == 0 {
+		matched = r.byKey(x, m, m.Destination.Key)
+	}
 	for _, key := range r.pass.keys {
 		matched = r.byKey(x, m, key) || matched
 	}
@@ -173,8 +177,10 @@ func (r *routing) byKey(x *topology.Exchange, m *message.Message, key string) bo
 		return r.follow(x, m, key, key)
 	}
 	// A message that has come from another exchange must not pose as a broadcast.
-	poses := r.host.broadcasts(message.Topic(key)) && m.Destination != message.Topic(key)
-	return !poses && r.throughTopics(x, m, stepTopic{topic: key, key: key})
+	if r.host.broadcasts(message.Topic(key)) && m.Destination != message.Topic(key) {
+		return false
+	}
+	return r.throughTopics(x, m, stepTopic{topic: key, key: key})
 }
 
 // throughTopics takes a message through a topic and its ancestors, as far as the first whose steps it has yet
@@ -263,7 +269,8 @@ func (r *routing) addIfSelected(b *topology.Binding, m *message.Message) {
 	if found == unwanted {
 		return
 	}
-	if added := r.add(queueOf(b)); added && found == undecided {
+	added := r.add(queueOf(b))
+	if added && found == undecided {
 		r.undecided = append(r.undecided, queueOf(b))
 	}
 }

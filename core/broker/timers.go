@@ -221,12 +221,8 @@ func (h *host) housekeep() {
 	h.runQuickTasks()
 	h.reviewRoom()
 	h.sweepTimers()
-	for h.dedup.Expire(h.now, h.uptime, h.broker.Limits().DedupWindow, sliceSize) {
-		h.yieldLock()
-	}
+	h.unlockAndRepeat(func() bool { return h.dedup.Expire(h.now, h.uptime, h.broker.Limits().DedupWindow, sliceSize) })
 	for _, l := range h.history.Expire() {
-		for h.ended.Load() == nil && l.Trim(sliceSize, h.now) {
-			h.yieldLock()
-		}
+		h.unlockAndRepeat(func() bool { return l.Trim(sliceSize, h.now) })
 	}
 }

@@ -134,7 +134,11 @@ func (v *VirtualHost) EncryptAs(d message.Destination, m *message.Message) {
 
 // CheckRoom refuses one more message if q is full.
 func (v *VirtualHost) CheckRoom(q *Queue) error {
-	if q.rules.RefusesWhenFull() && (*host)(v).isFull(q, load{messages: 1}) {
+	if !q.rules.RefusesWhenFull() {
+		return nil
+	}
+	(*host)(v).deliverToMakeRoom(q, load{messages: 1})
+	if q.exceedsLimit(load{messages: 1}) {
 		return queueFull(q)
 	}
 	return nil

@@ -97,7 +97,8 @@ func (i *Import) unlockAndCheck() error {
 	}
 	seen := map[prepared.Entry]bool{}
 	for _, old := range i.replaced {
-		if e := count(old, -1); e == nil || !e.State().Queued() || seen[old] {
+		e := count(old, -1)
+		if e == nil || !e.State().Queued() || seen[old] {
 			return refusal.New(refusal.NotFound, "message %d, which was to be replaced, is no longer waiting", old.Key.ID)
 		}
 		seen[old] = true
@@ -137,7 +138,8 @@ func (r *Runner) unlockAndResolve(entries []prepared.Entry, commit bool) (done b
 
 // showImport makes the messages of a committed import visible. It lets go of the lock between slices.
 func (r *Runner) showImport(name string, entries []prepared.Entry) {
-	if done := r.unlockAndResolve(entries, true); done {
+	done := r.unlockAndResolve(entries, true)
+	if done {
 		r.journal.Begin()
 		imports.Unset(r.journal, name)
 		importEntries(name).Drop(r.journal)

@@ -265,7 +265,8 @@ func (r *Recorder) delete(l *Log) {
 	delete(r.logs, l.Key)
 	l.ReviewReaders()
 	l.Clear()
-	if !r.finishDelete(l) {
+	gone := r.finishDelete(l)
+	if !gone {
 		r.store(l)
 	}
 	r.resetCache()
@@ -288,7 +289,8 @@ const maxIdle = time.Minute
 // Expire trims the logs a little and deletes the idle ones. It returns those that have more to trim.
 func (r *Recorder) Expire() (behind []*Log) {
 	for k, l := range r.logs {
-		if l.Trim(64, r.host.Now()) {
+		more := l.Trim(64, r.host.Now())
+		if more {
 			behind = append(behind, l)
 		}
 		if count, _ := l.Entries().Total(); count > 0 || l.HasReaders() || l.started || l.suspended || l.mode != "" || l.hold != 0 {

@@ -147,9 +147,14 @@ func (r *Rekeyer) visitMessage(m *message.Message, sharers []storedEntry, again 
 	if sealer.Key == nil && exposed {
 		sealer = r.keys.SealerOf(m)
 	}
-	switch stale := sealer.Key != nil && (m.Seal == "" || seal.IDOf(m.Body) != sealer.Key.ID() || exposed); {
+	stale := sealer.Key != nil && (m.Seal == "" || seal.IDOf(m.Body) != sealer.Key.ID() || exposed)
+	rewritten := false
+	if stale && again != nil {
+		rewritten = r.reencrypt(m, sealer, derived)
+	}
+	switch {
 	case !stale:
-	case again != nil && r.reencrypt(m, sealer, derived):
+	case rewritten:
 		if err := r.putAgain(m, sharers); err != nil {
 			return err
 		}

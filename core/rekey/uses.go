@@ -72,7 +72,8 @@ func (r *Rekeyer) Configure() (recount bool) {
 	for _, problem := range r.channelProblems() {
 		r.log.Error(problem)
 	}
-	if !r.keys.Configure(r.config.Keys) {
+	changed := r.keys.Configure(r.config.Keys)
+	if !changed {
 		return false
 	}
 	r.lacking = nil

@@ -108,8 +108,12 @@ func (h *headers[T]) remove(_ string, target T) {
 func (b *headerNode[T]) remove(path message.Properties, r *headerBinding[T]) bool {
 	if len(path) == 0 {
 		b.bindings.remove(r)
-	} else if key := edgeKey(path[0]); b.children[key].remove(path[1:], r) {
-		delete(b.children, key)
+	} else {
+		key := edgeKey(path[0])
+		unused := b.children[key].remove(path[1:], r)
+		if unused {
+			delete(b.children, key)
+		}
 	}
 	return b.bindings.empty() && len(b.children) == 0
 }

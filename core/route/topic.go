@@ -76,8 +76,11 @@ func (t *topic[T]) remove(key string, target T) { t.root.remove(words(key), targ
 func (w *topicNode[T]) remove(path []string, target T) bool {
 	if len(path) == 0 {
 		w.targets.remove(target)
-	} else if w.child(path[0]).remove(path[1:], target) {
-		w.setChild(path[0], nil)
+	} else {
+		unused := w.child(path[0]).remove(path[1:], target)
+		if unused {
+			w.setChild(path[0], nil)
+		}
 	}
 	return w.targets.empty() && len(w.literal) == 0 && w.star == nil && w.hash == nil
 }

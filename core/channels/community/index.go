@@ -37,7 +37,8 @@ func (s *State) unindexMember(name string) {
 
 // putMember takes a changed copy, never the member that the state has.
 func (s *State) putMember(m *member) {
-	if save(s, memberKey+m.Name, m) {
+	saved := save(s, memberKey+m.Name, m)
+	if saved {
 		s.unindexMember(m.Name)
 		s.indexMember(m)
 		s.touch(m.Name)
@@ -85,7 +86,8 @@ func (s *State) indexChannel(ch *Channel) {
 
 func (s *State) putChannel(ch *Channel) {
 	s.indexChannel(ch)
-	if save(s, channelKey+ch.Name, ch) {
+	saved := save(s, channelKey+ch.Name, ch)
+	if saved {
 		s.changes.Channels[ch.Name] = true
 	}
 }
@@ -118,7 +120,8 @@ func (s *State) indexSeat(st *seat) {
 
 func (s *State) putSeat(st *seat) {
 	s.indexSeat(st)
-	if save(s, seatKey+st.Channel+"/"+st.Member, st) {
+	saved := save(s, seatKey+st.Channel+"/"+st.Member, st)
+	if saved {
 		s.touch(st.Member)
 	}
 }
@@ -159,17 +162,20 @@ func (s *State) dropSubject(gone *subject) {
 		}
 	}
 	for _, m := range s.members {
-		if refile(&m.Listing) {
+		moved := refile(&m.Listing)
+		if moved {
 			save(s, memberKey+m.Name, m)
 		}
 	}
 	for _, ch := range s.channels {
-		if refile(&ch.Listing) {
+		moved := refile(&ch.Listing)
+		if moved {
 			save(s, channelKey+ch.Name, ch)
 		}
 	}
 	for _, a := range s.applicants {
-		if refile(&a.Listing) {
+		moved := refile(&a.Listing)
+		if moved {
 			save(s, applicantKey+a.Name, a)
 		}
 	}

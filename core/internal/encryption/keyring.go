@@ -54,7 +54,10 @@ func (r Keyring) WithDerived(m *message.Message) *message.Message {
 		return m
 	}
 	l, key, whole := LabelOf(m), r.byID[seal.IDOf(m.Body)], *m
-	if key == nil || l.restoreDerived(&whole, key) != nil {
+	if key == nil {
+		return m
+	}
+	if err := l.restoreDerived(&whole, key); err != nil {
 		return m
 	}
 	return &whole

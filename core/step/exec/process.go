@@ -74,7 +74,8 @@ func (p *process) ask(ctx context.Context, m *message.Message) (_ *answer, err e
 		p.output.Close()
 	})
 	defer func() {
-		if !disarm() {
+		inTime := disarm()
+		if !inTime {
 			err = fmt.Errorf("the program did not answer in time: %w", ctx.Err())
 		}
 	}()
