@@ -146,7 +146,7 @@ func (q *Queue) weight() int64 {
 // be delivered before long, and so is worth keeping in memory.
 func (h *host) soonWanted(q *Queue) bool {
 	ahead, limit := q.weight(), h.broker.budget.Memory.Limit()
-	return ahead <= limit/16 || len(q.consumers) > 0 && ahead <= limit/2 || q.selective > 0
+	return ahead <= limit/32 || len(q.consumers) > 0 && ahead <= limit/2 || q.selective > 0
 }
 
 // remove takes an entry out of its queue for good.

@@ -9,8 +9,8 @@ import (
 // A Budget is the memory and disk that the journals of one hub share.
 type Budget struct {
 	Memory memory.Budget
-	// Resident counts the entries that all indexes have in memory.
-	Resident atomic.Int64
+	// Pageable counts the entries that all indexes have in memory and could do without.
+	Pageable atomic.Int64
 
 	disk, live, journals atomic.Int64
 }

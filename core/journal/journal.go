@@ -46,7 +46,7 @@ type Sizes struct {
 }
 
 // DefaultSizes are the sizes for production. Two chunks fit one of JetStream's blocks.
-var DefaultSizes = Sizes{Page: 2 << 20, Inline: 512 << 10, Chunk: 2<<20 - 4<<10, Purge: 32 << 20, Checkpoint: 96 << 20, Block: 1024, Resident: 200_000}
+var DefaultSizes = Sizes{Page: 2 << 20, Inline: 512 << 10, Chunk: 2<<20 - 4<<10, Purge: 32 << 20, Checkpoint: 96 << 20, Block: 1024, Resident: 100_000}
 
 // ErrClosed is what waiting on a closed journal gives.
 var ErrClosed = errors.New("the journal is closed")

@@ -25,12 +25,13 @@ type Index struct {
 	leastPaged int // a chunk with no more resident entries than this keeps them
 	reportStep int
 
-	resident, reported int
-	pinned             int      // up to this many resident, PageOut would find nothing to do
-	pagingOut          bool     // it has begun, and goes on until there is some room
-	recent             []*chunk // those with resident entries, in the order in which they got them
-	sweepAt            int      // the length at which that list is tidied
-	dying              []*block // of purged entries, whose messages have yet to be released
+	resident, unacked int
+	reported          usage
+	stuck             int      // up to this many pageable, PageOut would find nothing to do
+	pagingOut         bool     // it has begun, and goes on until there is some room
+	recent            []*chunk // those with resident entries, in the order in which they got them
+	sweepAt           int      // the length at which that list is tidied
+	dying             []*block // of purged entries, whose messages have yet to be released
 
 	timedChunks, nearTimers int
 	firing                  *Entry
@@ -53,7 +54,7 @@ func NewIndex(j *journal.Journal) *Index {
 
 // Reset implements journal.Index.
 func (x *Index) Reset() {
-	x.report(0)
+	x.report(usage{})
 	sizes := x.journal.Sizes()
 	*x = Index{
 		OnTimer: x.OnTimer, journal: x.journal, budget: x.budget, queues: map[uint64]*Queue{},
@@ -63,7 +64,7 @@ func (x *Index) Reset() {
 
 // Close implements journal.Index.
 func (x *Index) Close() {
-	x.report(0)
+	x.report(usage{})
 	x.budget = new(journal.Budget) // stragglers must not move the shared figures
 }
 

@@ -9,7 +9,7 @@ const (
 	// entryCost is the memory that a resident entry takes.
 	entryCost = int(unsafe.Sizeof(Entry{}) + unsafe.Sizeof(&Entry{}))
 	// residentShare is the part of the memory limit that entries may take, if that is more than leastResident of them.
-	residentShare, leastResident = 16, 16_000
+	residentShare, leastResident = 32, 16_000
 	// pageOutSlice is how many chunks one call of PageOut works on.
 	pageOutSlice = 16
 )
@@ -147,34 +147,47 @@ func (c *chunk) pageOut() {
 	c.compact(staysResident)
 }
 
-// residentLimit returns how many entries the hub's indexes may have in memory together.
+// residentLimit returns how many entries the hub's indexes may have in memory together, beside those that have to stay.
 func (x *Index) residentLimit() int {
 	return min(x.journal.Sizes().Resident, max(int(x.budget.Memory.Limit())/residentShare/entryCost, leastResident))
 }
 
-// isOver reports whether the hub has more than so many eighths of the limit resident, and this index more than half its share.
+// pageable returns how many resident entries could leave memory.
+func (x *Index) pageable() int { return max(x.resident-x.unacked-x.nearTimers, 0) }
+
+// isOver reports whether the hub has more than so many eighths of the limit pageable, and this index more than half its share.
 func (x *Index) isOver(eighths int) bool {
-	limit := x.residentLimit()
-	return int(x.budget.Resident.Load())+x.resident-x.reported > limit*eighths/8 && x.resident > limit/int(2*x.budget.Journals())
+	limit, own := x.residentLimit(), x.pageable()
+	return int(x.budget.Pageable.Load())+own-x.reported.pageable > limit*eighths/8 && own > limit/int(2*x.budget.Journals())
 }
 
-// countResident follows a change in the number of resident entries. The budget is told in steps.
+// countResident follows a change in the number of resident entries.
 func (x *Index) countResident(added int) {
 	x.resident += added
-	if change := x.resident - x.reported; change >= x.reportStep || change <= -x.reportStep {
-		x.report(x.resident)
-		x.pinned = min(x.pinned, x.resident+x.residentLimit()/16)
-		if x.resident > x.pinned && x.isOver(8) {
-			x.journal.RequestPageOut()
-		}
+	x.review()
+}
+
+// review tells the budget, in steps, what is resident, and asks for PageOut if that is too much.
+func (x *Index) review() {
+	now, step := usage{x.resident, x.pageable()}, x.reportStep
+	if resident, pageable := now.resident-x.reported.resident, now.pageable-x.reported.pageable; max(resident, -resident, pageable, -pageable) < step {
+		return
+	}
+	x.report(now)
+	x.stuck = min(x.stuck, now.pageable+x.residentLimit()/16)
+	if x.needsPageOut() {
+		x.journal.RequestPageOut()
 	}
 }
 
-func (x *Index) report(resident int) {
-	change := int64(resident - x.reported)
-	x.reported = resident
-	x.budget.Resident.Add(change)
-	x.budget.Memory.Add(change * int64(entryCost))
+func (x *Index) needsPageOut() bool { return x.pageable() > x.stuck && x.isOver(8) }
+
+type usage struct{ resident, pageable int }
+
+func (x *Index) report(now usage) {
+	x.budget.Pageable.Add(int64(now.pageable - x.reported.pageable))
+	x.budget.Memory.Add(int64((now.resident - x.reported.resident) * entryCost))
+	x.reported = now
 }
 
 // list adds a chunk to those that PageOut looks at.
@@ -192,7 +205,8 @@ func (x *Index) list(c *chunk) {
 // PageOut implements journal.Index. It takes the chunks in the order in which they came into
 // memory, and gives one that has been used since another round.
 func (x *Index) PageOut() (more bool) {
-	if x.pagingOut || x.resident > x.pinned && x.isOver(8) {
+	x.review()
+	if x.pagingOut || x.needsPageOut() {
 		x.pagingOut = x.pageOutSome()
 		return true
 	}
@@ -202,11 +216,11 @@ func (x *Index) PageOut() (more bool) {
 func (x *Index) pageOutSome() (more bool) {
 	for done := 0; done < pageOutSlice; {
 		if !x.isOver(7) {
-			x.pinned = 0
+			x.stuck = 0
 			return false
 		}
 		if len(x.recent) == 0 {
-			x.pinned = x.resident + x.residentLimit()/16
+			x.stuck = x.pageable() + x.residentLimit()/16
 			return false
 		}
 		c := x.recent[0]

@@ -206,8 +206,11 @@ func (q *Queue) count(c *chunk, e *Entry, sign int) {
 	c.live, q.total, q.bytes = c.live+sign, q.total+sign, q.bytes+size
 	c.counts[s] += uint16(sign)
 	q.counts[s] += sign
-	if s == Ready {
+	switch s {
+	case Ready:
 		c.lane.ready += sign
+	case Unacked:
+		q.index.unacked += sign
 	}
 	if s.Queued() {
 		q.queuedBytes += size

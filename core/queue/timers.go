@@ -101,7 +101,7 @@ func (q *Queue) Fire(now int64, limit int, each func(*Entry)) (work int) {
 		chunkDue := len(t.chunks) > 0 && t.chunks[0].wake <= now
 		switch {
 		// When more are overdue than may have timers, the order between chunks gives way.
-		case chunkDue && (!nearDue || t.chunks[0].timer().before(t.near[0]) && len(t.near) < x.residentLimit()/2):
+		case chunkDue && (!nearDue || t.chunks[0].timer().before(t.near[0]) && len(t.near) < x.timerLimit()):
 			work += 1 + q.promote(t.chunks[0], now)/16
 		case nearDue:
 			work++
@@ -170,10 +170,13 @@ func (q *Queue) promote(c *chunk, now int64) (work int) {
 	return work + len(c.entries)
 }
 
+// timerLimit returns about how many entries may have timers of their own. The more they are, the fewer times a block is read.
+func (x *Index) timerLimit() int { return 2 * x.residentLimit() / int(min(x.budget.Journals(), 4)) }
+
 // horizon returns the time up to which a block's entries make up its share of the timers.
 func (x *Index) horizon(stored []Entry) int64 {
 	share := leastPromoted
-	if room := x.residentLimit() / 2 / int(min(x.budget.Journals(), 4)); x.nearTimers < room {
+	if room := x.timerLimit(); x.nearTimers < room {
 		share = max(share, room/x.timedChunks)
 	}
 	times := x.times[:0]
