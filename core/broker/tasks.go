@@ -41,8 +41,12 @@ type taskQueue struct {
 	wakeTasks, wakeSteps chan struct{}
 }
 
-// taskSlice is how many tasks one turn with the lock may do. A message counts once more for each 4 KiB.
-const taskSlice = 1024
+const (
+	// taskSlice is how many tasks one turn with the lock may do. A message counts once more for each 4 KiB.
+	taskSlice = 1024
+	// A queue with more than fewTasks waits for the disk, as a sender does.
+	fewTasks = 16
+)
 
 func (h *host) addTask(t task) {
 	l := &t.queue.tasks
@@ -77,7 +81,7 @@ func (h *host) runTasksOf(l *taskList, left *int) {
 		var data []byte
 		e := q.Find(l.list[0].key)
 		needsMessage := e != nil && !h.discards(l.list[0], e)
-		if *left <= 0 || needsMessage && e.Ref.Size() > h.broker.options.Sizes.Inline {
+		if *left <= 0 || len(l.list) > fewTasks && h.journal.IsBehind() || needsMessage && e.Ref.Size() > h.broker.options.Sizes.Inline {
 			h.slowTasks = append(h.slowTasks, l)
 			wake(h.wakeTasks)
 			return

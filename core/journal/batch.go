@@ -72,10 +72,15 @@ func (j *Journal) Wait(p Position) error {
 	return nil
 }
 
-// Throttle lets go of the lock for as long as the disk is far behind. That is by more than
-// one sync takes, so that the next is ready when it ends, or by much less while memory is short.
+// IsBehind reports whether the disk is far behind. That is by more than one sync takes,
+// so that the next is ready when it ends, or by much less while memory is short.
+func (j *Journal) IsBehind() bool {
+	return j.unwritten > 5*j.sizes.Page || j.unwritten > j.sizes.Page/8 && j.excess() > 0
+}
+
+// Throttle lets go of the lock for as long as the disk is far behind.
 func (j *Journal) Throttle() error {
-	for j.unwritten > 5*j.sizes.Page || j.unwritten > j.sizes.Page/8 && j.excess() > 0 {
+	for j.IsBehind() {
 		if err := j.awaitProgressUnlocking(); err != nil {
 			return err
 		}
