@@ -202,14 +202,30 @@ func (c *Conn) Excuse() {
 // Take gives ErrClosed. Closing again does nothing.
 func (c *Conn) Close() { c.CloseWith(nil) }
 
-// CloseWith is Close with a last reply, which leaves once all that is on disk.
+// CloseWith is Close with a last reply, which leaves once all that is on disk. It lets go of
+// the lock if the sessions hold thousands of messages.
 func (c *Conn) CloseWith(last []byte) {
 	c.host.lock()
 	defer c.host.mu.Unlock()
+	c.endSessions(inSlices)
 	if c.cause == nil {
 		c.end(ErrClosed)
 		c.reply(last)
 		c.host.flush()
+	}
+}
+
+func (c *Conn) endSessions(how walk) {
+	h, before := c.host, c.host.journal.Mark()
+	for s := range c.sessions {
+		s.detach()
+	}
+	blamed := deliveryToBlame(maps.Keys(c.sessions))
+	for s := range c.sessions {
+		s.end(blamed, how)
+	}
+	if h.journal.Mark() != before {
+		c.await(h.journal.Tail())
 	}
 }
 
@@ -219,13 +235,7 @@ func (c *Conn) end(cause *refusal.Error) {
 	}
 	h, before := c.host, c.host.journal.Mark()
 	c.cause = cause
-	for s := range c.sessions {
-		s.detach()
-	}
-	blamed := deliveryToBlame(maps.Keys(c.sessions))
-	for s := range c.sessions {
-		s.end(blamed)
-	}
+	c.endSessions(atOnce)
 	for q := range c.exclusive {
 		h.deleteQueue(q)
 	}

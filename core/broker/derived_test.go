@@ -290,7 +290,9 @@ func TestTheDelayedExchangesQueueShowsABodyOnlyToItsReaders(t *testing.T) {
 
 func TestReencryptingLeavesNoOlderCopy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hub := brokertest.New(t, encryptedWithExchanges("off"), func(o *broker.Options) { o.Sizes = journal.Sizes{Page: 2048, Inline: 512, Chunk: 1024, Purge: 8192, Checkpoint: 8192, Block: 8, Resident: 16} })
+		hub := brokertest.New(t, encryptedWithExchanges("off"), func(o *broker.Options) {
+			o.Sizes = journal.Sizes{Page: 2048, Inline: 512, Chunk: 1024, Purge: 8192, Checkpoint: 8192, Block: 8, Resident: 16}
+		})
 		c, bodies := guest(t, hub), []string{}
 		for i := range 300 { // far more that lives than is garbage
 			bodies = append(bodies, fmt.Sprint(i, strings.Repeat("x", 3*i)))

@@ -137,7 +137,9 @@ func TestSpilledTransientMessagesAreEncrypted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		config := encrypted("old")
 		config.Limits.Memory = 1
-		hub := brokertest.New(t, config, func(o *broker.Options) { o.Sizes = journal.Sizes{Page: 2048, Inline: 512, Chunk: 1024, Purge: 1 << 30, Checkpoint: 8192, Block: 8, Resident: 16} })
+		hub := brokertest.New(t, config, func(o *broker.Options) {
+			o.Sizes = journal.Sizes{Page: 2048, Inline: 512, Chunk: 1024, Purge: 1 << 30, Checkpoint: 8192, Block: 8, Resident: 16}
+		})
 		c := guest(t, hub)
 		var bodies []string
 		for range 500 {

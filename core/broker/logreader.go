@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"math"
 
 	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/message"
@@ -147,7 +148,7 @@ func withGap(data []byte) []byte {
 func (c *Consumer) interrupt(position uint64, why string) {
 	s := c.session
 	s.conn.withdraw(func(e *Event) bool { return e.Consumer == c })
-	s.eachDelivery(func(d *delivery) {
+	s.eachDelivery(math.MaxUint64, atOnce, func(d *delivery) {
 		if d.consumer == c && !d.sent {
 			s.forgetDelivery(d)
 		}

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/sluicemq/sluice/core/bulk"
@@ -82,13 +83,13 @@ func (s *Session) ended() error {
 }
 
 // Close cancels the consumers, rolls back the transactions, and returns all that
-// is unacknowledged to its queues. No message for the session leaves after it.
+// is unacknowledged to its queues. No message for the session leaves after it. It lets go of the lock if those are thousands.
 func (s *Session) Close() {
 	s.enter()
 	defer s.leave()
 	if !s.closed {
 		s.detach()
-		s.end(deliveryToBlame(s.asSequence))
+		s.end(deliveryToBlame(s.asSequence), inSlices)
 	}
 }
 
@@ -98,7 +99,7 @@ func (s *Session) asSequence(yield func(*Session) bool) { yield(s) }
 func (s *Session) closeWith(cause *refusal.Error) {
 	s.closedFor = cause
 	s.detach()
-	s.end(deliveryToBlame(s.asSequence))
+	s.end(deliveryToBlame(s.asSequence), atOnce)
 	s.conn.push(Event{Kind: Expelled, Session: s, Data: []byte(cause.Text)})
 }
 
@@ -113,7 +114,7 @@ func (s *Session) detach() {
 }
 
 // end returns what the session holds. blamed is the delivery, if any, that counts as the cause of its end.
-func (s *Session) end(blamed *delivery) {
+func (s *Session) end(blamed *delivery, how walk) {
 	h := s.conn.host
 	for _, tx := range slices.Clone(s.txs) {
 		if s.closedFor != nil {
@@ -123,7 +124,7 @@ func (s *Session) end(blamed *delivery) {
 	}
 	s.conn.withdraw(func(e *Event) bool { return e.Session == s })
 	excused := h.broker.draining.Load() || h.ended.Load() != nil || s.conn.options.Internal || s.conn.blameless
-	s.eachDelivery(func(d *delivery) {
+	s.eachDelivery(math.MaxUint64, how, func(d *delivery) {
 		if excused {
 			s.settle(d, Settlement{Outcome: Release})
 		} else {

@@ -43,7 +43,7 @@ type Settlement struct {
 }
 
 // Settle acts on deliveries. For a Cumulative consumer any outcome covers that
-// consumer's earlier deliveries too. An unknown delivery is Invalid.
+// consumer's earlier deliveries too. An unknown delivery is Invalid. It lets go of the lock if they are thousands.
 func (s *Session) Settle(settlement Settlement) error {
 	h := s.conn.host
 	h.mu.Lock()
@@ -53,11 +53,11 @@ func (s *Session) Settle(settlement Settlement) error {
 	if settlement.Outcome != Ack || h.history.Tracking() || len(h.quickTasks) > 0 {
 		h.readClock()
 	}
-	return s.each(settlement, func(d *delivery) { s.settle(d, settlement) })
+	return s.each(settlement, inSlices, func(d *delivery) { s.settle(d, settlement) })
 }
 
 // each visits the deliveries that a settlement names, oldest first.
-func (s *Session) each(settlement Settlement, visit func(*delivery)) error {
+func (s *Session) each(settlement Settlement, how walk, visit func(*delivery)) error {
 	if err := s.ended(); err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (s *Session) each(settlement Settlement, visit func(*delivery)) error {
 	case settlement.ID != 0:
 		named = s.unacked.withID(settlement.ID)
 	case settlement.Multiple:
-		s.eachOpen(math.MaxUint64, nil, visit)
+		s.eachOpen(math.MaxUint64, nil, how, visit)
 		return nil
 	}
 	switch {
@@ -77,9 +77,9 @@ func (s *Session) each(settlement Settlement, visit func(*delivery)) error {
 	case named == nil || named.inTransaction || named.auto:
 		return refusal.New(refusal.Invalid, "message %d is not awaiting an acknowledgement from this connection", settlement.ID)
 	case settlement.Multiple:
-		s.eachOpen(named.tag, nil, visit)
+		s.eachOpen(named.tag, nil, how, visit)
 	case named.consumer != nil && named.consumer.cumulative:
-		s.eachOpen(named.tag, named.consumer, visit)
+		s.eachOpen(named.tag, named.consumer, how, visit)
 	default:
 		visit(named)
 	}
@@ -87,23 +87,57 @@ func (s *Session) each(settlement Settlement, visit func(*delivery)) error {
 }
 
 // eachOpen leaves out what is still in the outbox: the client cannot mean that.
-func (s *Session) eachOpen(upTo uint64, of *Consumer, visit func(*delivery)) {
-	open := s.unacked.open()
-	for i := 0; i < len(open) && open[i].tag <= upTo; i++ {
-		if d := &open[i]; !d.settled && d.sent && !d.inTransaction && (of == nil || d.consumer == of) {
+func (s *Session) eachOpen(upTo uint64, of *Consumer, how walk, visit func(*delivery)) {
+	s.eachDelivery(upTo, how, func(d *delivery) {
+		if d.sent && !d.inTransaction && (of == nil || d.consumer == of) {
 			visit(d)
 		}
+	})
+}
+
+// A walk says whether going through a session's deliveries may let go of the lock.
+type walk bool
+
+const atOnce, inSlices walk = false, true
+
+// eachDelivery visits the session's deliveries up to a tag, whatever state they are in. Between slices their
+// queues deliver nothing, so that no message overtakes one that is about to come back.
+func (s *Session) eachDelivery(upTo uint64, how walk, visit func(*delivery)) {
+	h, suspended := s.conn.host, []*Queue(nil)
+	upTo = min(upTo, s.unacked.lastTag)
+	for open := s.unacked.between(0, upTo); len(open) > 0; {
+		last := how == atOnce || len(open) <= sliceSize
+		if !last {
+			open = open[:sliceSize]
+			suspended = suspendQueuesOf(open, suspended)
+		}
+		for i := range open {
+			if !open[i].settled {
+				visit(&open[i])
+			}
+		}
+		if last {
+			break
+		}
+		done := open[len(open)-1].tag
+		h.yieldLock()
+		open = s.unacked.between(done, upTo)
+	}
+	for _, q := range suspended {
+		q.suspended--
+		h.markDirty(q)
 	}
 }
 
-// eachDelivery visits the session's deliveries, whatever state they are in.
-func (s *Session) eachDelivery(visit func(*delivery)) {
-	open := s.unacked.open()
-	for i := range open {
-		if !open[i].settled {
-			visit(&open[i])
+// suspendQueuesOf appends each queue as often as it has suspended it.
+func suspendQueuesOf(deliveries []delivery, suspended []*Queue) []*Queue {
+	for i := range deliveries {
+		if q := deliveries[i].queue; q != nil && (len(suspended) == 0 || q != suspended[len(suspended)-1]) {
+			q.suspended++
+			suspended = append(suspended, q)
 		}
 	}
+	return suspended
 }
 
 // markSent is called as a delivery leaves the outbox.

@@ -173,7 +173,7 @@ func (tx *Tx) Settle(settlement Settlement) error {
 			return err
 		}
 		settlement.Detail = strings.Clone(settlement.Detail)
-		return tx.session.each(settlement, func(d *delivery) {
+		return tx.session.each(settlement, atOnce, func(d *delivery) {
 			d.inTransaction = true
 			tx.settles = append(tx.settles, txSettle{d.tag, settlement})
 		})

@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
@@ -71,6 +72,13 @@ func (u *unacked) add(d delivery) uint64 {
 // open returns the deliveries from the oldest unsettled one on. Pointers into it
 // are good until the next add.
 func (u *unacked) open() []delivery { return u.items[u.first:] }
+
+// between is open for the tags above after, up to upTo.
+func (u *unacked) between(after, upTo uint64) []delivery {
+	open := u.open()
+	above := func(tag uint64) int { return sort.Search(len(open), func(i int) bool { return open[i].tag > tag }) }
+	return open[above(after):above(upTo)]
+}
 
 func (u *unacked) withTag(tag uint64) *delivery {
 	open := u.open()
