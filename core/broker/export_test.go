@@ -36,3 +36,29 @@ func (s *Session) ForgetAnnotating() {
 func (b *Broker) AllDestinations() []inspect.DestinationStatus {
 	return slices.Collect(b.Destinations(naming.DefaultHost, message.Destination{}))
 }
+
+// SetRows writes rows of a table, by key, as another release might have.
+func (s *Session) SetRows(table string, rows map[string]string) {
+	h := s.enter()
+	defer s.leave()
+	for key, value := range rows {
+		h.journal.Set(table, key, value)
+	}
+}
+
+// TableSize returns the size of a table's values.
+func (s *Session) TableSize(table string) (size int) {
+	h := s.enter()
+	defer s.leave()
+	for _, value := range h.journal.All(table) {
+		size += len(value)
+	}
+	return size
+}
+
+// QueueID returns a queue's number in the journal.
+func (s *Session) QueueID(name string) uint64 {
+	h := s.enter()
+	defer s.leave()
+	return h.queues[name].id
+}

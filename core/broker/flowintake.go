@@ -50,7 +50,6 @@ var ErrNoTaker = errors.New("no queue is there for the message")
 // the first line of the letter's dead_detail, or nothing if that is encrypted. With needsTaker it
 // rolls back rather than drop as unroutable all that is left of the messages.
 func (tx *Tx) CommitItem(needsTaker bool) (details []string, _ error) {
-	h := tx.session.conn.host
 	err := tx.finish(func() error {
 		if needsTaker && slices.ContainsFunc(tx.sends, txSend.missedQueue) && !slices.ContainsFunc(tx.sends, txSend.isKept) {
 			return ErrNoTaker
@@ -60,8 +59,7 @@ func (tx *Tx) CommitItem(needsTaker bool) (details []string, _ error) {
 				details = append(details, letter.shownDetail())
 			}
 		}
-		h.atomically(tx.apply)
-		return nil
+		return tx.commit()
 	})
 	return details, err
 }

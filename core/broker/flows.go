@@ -59,7 +59,7 @@ func (tx *Tx) addKey(k flowstate.Change) error {
 		if err := cmp.Or(k.Validate(), tx.session.conn.needInternal()); err != nil {
 			return err
 		}
-		if err := tx.grow(k.Size()); err != nil {
+		if err := tx.grow(k.Size() + txOverhead); err != nil {
 			return err
 		}
 		tx.keys = append(tx.keys, k)

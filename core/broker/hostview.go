@@ -1,9 +1,7 @@
 package broker
 
 import (
-	"cmp"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/sluicemq/sluice/core/internal/annotation"
@@ -89,18 +87,7 @@ func (v *hostView) MakeDue(q store.Store, e *queue.Entry) {
 	v.Reschedule(q, e)
 }
 
-func (v *hostView) Hidden(yield func(prepared.Entry) bool) {
-	var hidden []prepared.Entry
-	for s := range v.Stores {
-		s.Entries().Inspect(queue.WithFlags(preparedFlag), func(e *queue.Entry) {
-			if e.Flags&preparedFlag != 0 {
-				hidden = append(hidden, prepared.Entry{Queue: s.ID(), Key: e.Key(), Outcome: prepared.Sent})
-			}
-		})
-	}
-	slices.SortFunc(hidden, func(a, b prepared.Entry) int { return cmp.Compare(a.Key.ID, b.Key.ID) })
-	slices.Values(hidden)(yield)
-}
+func (v *hostView) StoreByID(id uint64) store.Store { return (*host)(v).storeOf(id) }
 
 func (v *hostView) Resolve(entries []prepared.Entry, commit bool) {
 	h := (*host)(v)

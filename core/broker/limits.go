@@ -34,33 +34,42 @@ func queueFull(q *Queue) *refusal.Error {
 	return refusal.New(refusal.Full, "%s is full: %d messages of %s are waiting", q.Destination(), count, humanize.IBytes(uint64(bytes)))
 }
 
-// checkRoom refuses all of the admissions if one of their queues has no room, so that sending them
-// again repeats nothing. With partial it passes over the queues that refuse for themselves alone.
-func (h *host) checkRoom(partial bool, all ...*admission) (err error) {
-	var counted []*Queue
-	for _, a := range all {
-		if a.isDuplicate() {
-			continue
-		}
-		a.refresh()
-		for i := range a.placements {
-			p := &a.placements[i]
-			for _, q := range p.queues {
-				if err != nil || !q.hasRefusingLimit() || p.origin.rules().limits != refuseMessage || p.refusesAlone(q, partial) {
-					continue
-				}
-				if q.incoming == (load{}) {
-					counted = append(counted, q)
-				}
-				q.incoming = load{q.incoming.messages + 1, q.incoming.bytes + int64(encryption.BodySize(p.message))}
-				err = h.checkIncoming(q, p)
+// checkRoom refuses the admission if one of its queues has no room, so that sending it again
+// repeats nothing. With partial it passes over the queues that refuse for themselves alone.
+func (a *admission) checkRoom(partial bool) error {
+	counted, err := a.countIncoming(partial, nil)
+	forgetIncoming(counted)
+	return err
+}
+
+// countIncoming is checkRoom on top of what other admissions have counted. It adds to the list of the queues that have a count.
+func (a *admission) countIncoming(partial bool, counted []*Queue) ([]*Queue, error) {
+	if a.isDuplicate() {
+		return counted, nil
+	}
+	a.refresh()
+	for i := range a.placements {
+		p := &a.placements[i]
+		for _, q := range p.queues {
+			if !q.hasRefusingLimit() || p.origin.rules().limits != refuseMessage || p.refusesAlone(q, partial) {
+				continue
+			}
+			if q.incoming == (load{}) {
+				counted = append(counted, q)
+			}
+			q.incoming = load{q.incoming.messages + 1, q.incoming.bytes + int64(encryption.BodySize(p.message))}
+			if err := a.host.checkIncoming(q, p); err != nil {
+				return counted, err
 			}
 		}
 	}
+	return counted, nil
+}
+
+func forgetIncoming(counted []*Queue) {
 	for _, q := range counted {
 		q.incoming = load{}
 	}
-	return err
 }
 
 // refusesAlone reports whether the other queues take the message if q has no room. That is so at a

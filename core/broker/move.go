@@ -44,7 +44,7 @@ func (v *hostView) Transfer(t *bulk.Transfer, from journal.Entry, m *message.Mes
 		return refusal.New(refusal.NotFound, "no queue is there for a message to %s", m.Destination)
 	}
 	if a.stepped { // CheckSends knew only what it was before
-		if err := h.checkRoom(false, a); err != nil {
+		if err := a.checkRoom(false); err != nil {
 			return err
 		}
 	}

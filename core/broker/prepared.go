@@ -25,6 +25,9 @@ func (tx *Tx) Prepare(xid string) error {
 		case len(tx.keys) > 0:
 			return refusal.New(refusal.Invalid, "a flow's transaction cannot be prepared")
 		}
+		if err := tx.checkRoom(); err != nil {
+			return err
+		}
 		p := &prepared.Tx{XID: strings.Clone(xid), User: s.conn.options.User.Name(), Since: h.now}
 		h.atomically(func(w *write) {
 			w.prepared = p

@@ -96,7 +96,7 @@ func (a *admission) send(m *message.Message, options *SendOptions) (routed bool,
 	if repeat, err := options.Once.check(c); repeat || err != nil {
 		return repeat, err
 	}
-	if err := h.checkRoom(!a.stepped, a); err != nil {
+	if err := a.checkRoom(!a.stepped); err != nil {
 		return false, err
 	}
 	w, before := write{partial: !a.stepped}, h.journal.Mark()

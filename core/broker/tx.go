@@ -39,6 +39,7 @@ type Tx struct {
 	id       uint64
 	session  *Session
 	sends    []txSend
+	ways     map[wayKey]*admission // that packed sends share
 	settles  []txSettle
 	keys     []flowstate.Change
 	size     int64
@@ -47,12 +48,6 @@ type Tx struct {
 	busy     bool          // its message is with the steps, or with a costly selector
 	failure  error         // of the first operation that failed
 	over     error
-}
-
-type txSend struct {
-	*admission
-	// again, if set, is the message to route afresh at the commit.
-	again *message.Message
 }
 
 type txSettle struct {
@@ -76,13 +71,13 @@ func (s *Session) Begin() *Tx {
 // ended returns why the transaction takes no more operations, or nil.
 func (tx *Tx) ended() error { return cmp.Or(tx.session.ended(), tx.over) }
 
-// grow accounts for one more operation.
+// grow accounts for one more operation, which holds that much memory.
 func (tx *Tx) grow(size int) error {
 	c := tx.session.conn
 	if err := tx.ended(); err != nil {
 		return err
 	}
-	cost := int64(size + txOverhead)
+	cost := int64(size)
 	if limit := c.host.maxTxBytes(); c.txBytes+cost > limit {
 		return refusal.New(refusal.TooLarge, "a connection's open transactions may hold %s; commit more often", humanize.IBytes(uint64(limit)))
 	}
@@ -111,7 +106,7 @@ func (tx *Tx) Send(m *message.Message, further ...string) (routed bool, err erro
 
 func (tx *Tx) send(m *message.Message, under encryption.Sealing, further []string) (routed bool, err error) {
 	c, own := tx.session.conn, m.Clone()
-	send := txSend{admission: &admission{host: c.host, session: tx.session}}
+	send := txSend{admission: &admission{host: c.host, session: tx.session}, sent: own}
 	send.begin(fromTransaction, own, further)
 	send.first.Sealing = under
 	if tx.TellsSender {
@@ -122,9 +117,7 @@ func (tx *Tx) send(m *message.Message, under encryption.Sealing, further []strin
 			return err
 		}
 		m.Serial, m.Sender, m.Received = own.Serial, own.Sender, own.Received
-		if !c.options.Declares && !send.stepped && !send.isDuplicate() {
-			tx.sends[len(tx.sends)-1].again = own
-		}
+		tx.sends[len(tx.sends)-1].again = !c.options.Declares && !send.stepped && !send.isDuplicate()
 		return nil
 	})
 	return err == nil && send.routed, err
@@ -141,10 +134,18 @@ func (tx *Tx) add(send *txSend, admit func() error) error {
 	if err != nil {
 		return err
 	}
-	if err := tx.grow(int(send.size)); err != nil {
+	kept, size := *send, int(send.size)+txOverhead
+	if len(tx.sends) >= packFrom && send.sent != nil && send.mayPack(send.sent) {
+		shared := tx.pack(&kept, send.sent)
+		if shared {
+			size = packedOverhead
+		}
+		kept.sent, size = nil, size+len(kept.packed)
+	}
+	if err := tx.grow(size); err != nil {
 		return err
 	}
-	tx.sends = append(tx.sends, *send)
+	tx.sends = append(tx.sends, kept)
 	return nil
 }
 
@@ -169,7 +170,7 @@ func (tx *Tx) SendDead(m *message.Message, reason policy.Reason, detail string) 
 // after a Rollback they are unacknowledged again.
 func (tx *Tx) Settle(settlement Settlement) error {
 	return tx.do(func() error {
-		if err := tx.grow(0); err != nil {
+		if err := tx.grow(txOverhead); err != nil {
 			return err
 		}
 		settlement.Detail = strings.Clone(settlement.Detail)
@@ -187,14 +188,36 @@ func (tx *Tx) Fail(cause error) { _ = tx.do(func() error { return cause }) }
 // operation, it is on disk once a later Reply leaves or Sync returns. After
 // NoSpace alone the transaction stays open, so that Commit can be tried again.
 func (tx *Tx) Commit() error {
-	return tx.finish(func() error {
-		tx.session.conn.host.atomically(tx.apply)
-		return nil
-	})
+	return tx.finish(tx.commit)
 }
 
-// finish makes the checks that can fail a transaction, and then lets it take effect. It takes the lock,
-// and may let go of it before the effect.
+// commit lets a transaction that is ready take effect, if its queues have room. It lets go of the lock if that is long.
+func (tx *Tx) commit() error {
+	if tx.isLong() {
+		return tx.unlockAndCommit()
+	}
+	if err := tx.checkRoom(); err != nil {
+		return err
+	}
+	tx.session.conn.host.atomically(func(w *write) {
+		tx.storeSends(w)
+		tx.applyAllButSends()
+	})
+	return nil
+}
+
+// checkRoom is admission.checkRoom for all of the sends together.
+func (tx *Tx) checkRoom() (err error) {
+	var counted []*Queue
+	for i := 0; i < len(tx.sends) && err == nil; i++ {
+		counted, err = tx.sends[i].unpack().countIncoming(false, counted)
+	}
+	forgetIncoming(counted)
+	return err
+}
+
+// finish makes a transaction ready, unless it has failed, and then lets it take effect. It takes the
+// lock, and may let go of it before the effect.
 func (tx *Tx) finish(effect func() error) error {
 	c, h := tx.session.conn, tx.session.enter()
 	defer tx.session.leave()
@@ -212,44 +235,26 @@ func (tx *Tx) finish(effect func() error) error {
 		return fmt.Errorf("the transaction was rolled back, since a part of it had failed: %w", tx.failure)
 	}
 	tx.busy = true
-	admissions := make([]*admission, len(tx.sends))
-	for i, send := range tx.sends {
-		admissions[i] = send.admission
-		defer send.unstage()
-		if err := send.ready(); err != nil {
-			return err
+	sends := tx.sends
+	defer func() {
+		for _, send := range sends {
+			send.unstage()
 		}
-	}
-	if err := cmp.Or(tx.over, h.checkRoom(false, admissions...)); err != nil {
+	}()
+	if err := tx.unlockAndReady(sends); err != nil {
 		return err
 	}
 	return effect()
 }
 
-// ready routes a send again if it is to be, and stages it. It may let go of the lock.
-func (send txSend) ready() error {
-	if m := send.again; m != nil {
-		c := send.session.conn
-		if m.Destination.IsQueue() && send.host.queues[m.Destination.Key] == nil {
-			_ = c.declarer.Create(m.Destination.Key) // deleted since the send; a temporary one stays so
-		}
-		send.placements, send.drops, send.size, send.first.committing = send.placements[:0], nil, 0, true
-		if err := send.finish(send.route(m, &send.first)); err != nil {
-			return err
-		}
-	}
-	return send.unlockAndStage()
-}
-
 func (tx *Tx) storeSends(w *write) {
 	for _, send := range tx.sends {
-		_ = send.store(w) // checkRoom has had its say
+		_ = send.unpack().store(w) // checkRoom has had its say
 	}
 }
 
-func (tx *Tx) apply(w *write) {
+func (tx *Tx) applyAllButSends() {
 	s, h := tx.session, tx.session.conn.host
-	tx.storeSends(w)
 	for _, each := range tx.settles {
 		if d := s.unacked.withTag(each.tag); d != nil {
 			s.settle(d, each.settlement)
@@ -277,7 +282,7 @@ func (tx *Tx) end() {
 	}
 	s.conn.txBytes -= tx.size
 	s.txs = slices.DeleteFunc(s.txs, func(each *Tx) bool { return each == tx })
-	tx.sends, tx.settles, tx.keys, tx.size = nil, nil, nil, 0
+	tx.sends, tx.ways, tx.settles, tx.keys, tx.size = nil, nil, nil, nil, 0
 	if tx.over == nil {
 		tx.over = errTxOver
 	}

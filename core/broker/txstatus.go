@@ -37,8 +37,12 @@ func (tx *Tx) status() inspect.TxStatus {
 	c := tx.session.conn
 	status := inspect.TxStatus{Host: c.host.name, User: c.options.User.Name(), ID: tx.id, Connection: c.id, Since: tx.lastUsed}
 	for _, send := range tx.sends {
-		if len(send.placements) == 0 && send.again != nil {
-			status.Add(true, func() inspect.TxMessage { return inspect.Uncommitted(*send.again, c.host.sealers.Encrypts(send.again)) })
+		if send.packed != nil && len(send.placements) > 0 || len(send.placements) == 0 && send.again {
+			status.Add(true, func() inspect.TxMessage {
+				m := send.message()
+				return inspect.Uncommitted(*m, c.host.sealers.Encrypts(m))
+			})
+			continue
 		}
 		for _, p := range send.placements {
 			status.Add(true, func() inspect.TxMessage {

@@ -155,7 +155,7 @@ func (v *VirtualHost) Send(q *Queue, m *message.Message) error {
 	if err := a.admit(m); err != nil {
 		return err
 	}
-	if err := h.checkRoom(false, a); err != nil {
+	if err := a.checkRoom(false); err != nil {
 		return err
 	}
 	return a.store(&write{partial: true})

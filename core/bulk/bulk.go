@@ -91,6 +91,9 @@ type Host interface {
 	// FindQueue and QueueByID return a queue, or nil.
 	FindQueue(name string) store.Store
 	QueueByID(id uint64) store.Store
+	// StoreByID returns a queue or a log, or nil. Stores yields all of those.
+	StoreByID(id uint64) store.Store
+	Stores(yield func(store.Store) bool)
 	// SuspendDelivery and ResumeDelivery come in pairs.
 	SuspendDelivery(store.Store)
 	ResumeDelivery(store.Store)
@@ -106,8 +109,6 @@ type Host interface {
 	// calls stored in the journal group that does so. It may let go of the lock.
 	Transfer(t *Transfer, e journal.Entry, m *message.Message, stored func()) error
 
-	// Hidden yields the entries that belong to a prepared transaction or an import.
-	Hidden(yield func(prepared.Entry) bool)
 	// Resolve shows or removes hidden entries, in one write.
 	Resolve(entries []prepared.Entry, commit bool)
 }
@@ -123,8 +124,9 @@ type Runner struct {
 	queue store.Store   // which that has suspended
 }
 
-// sliceSize is how many entries one turn with the lock may pass over.
-const sliceSize = 4096
+// sliceSize is how many entries one turn with the lock may change, which takes about a millisecond.
+// A message that is written again counts twice, and once more for each KiB.
+const sliceSize = 1024
 
 // NewRunner returns the Runner of a virtual host.
 func NewRunner(host Host, j *journal.Journal, transactions *prepared.Set, log *slog.Logger) *Runner {
@@ -133,10 +135,20 @@ func NewRunner(host Host, j *journal.Journal, transactions *prepared.Set, log *s
 
 // Recover finishes what a stop or a crash has interrupted. It lets go of the lock.
 func (r *Runner) Recover() error {
-	if err := r.finishImports(); err != nil {
+	if err := r.finishListedImports(); err != nil {
 		return err
 	}
-	return r.finishJob()
+	if err := r.finishBatches(); err != nil {
+		return err
+	}
+	if err := r.host.Err(); err != nil {
+		return err // so that what is left of a committed batch is not taken for abandoned
+	}
+	r.removeAbandoned()
+	if err := r.finishJob(); err != nil {
+		return err
+	}
+	return r.finishListedJob()
 }
 
 // IsChanging reports whether a Change is at work on a queue, which must not be deleted or purged meanwhile.

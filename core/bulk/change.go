@@ -1,14 +1,12 @@
 package bulk
 
 import (
-	"cmp"
 	"context"
 	"runtime"
 	"slices"
 
 	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/internal/store"
-	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/search"
@@ -33,7 +31,7 @@ func (o *Operator) Change(ctx context.Context, change Change) (Changed, error) {
 	if !change.DryRun {
 		defer o.end(q)
 	}
-	plan, err := o.plan(ctx, change)
+	plan, err := o.plan(ctx, q.ID(), change)
 	if err != nil {
 		return Changed{}, err
 	}
@@ -86,31 +84,35 @@ func (o *Operator) carryOut(q store.Store, change Change, plan plan) (Changed, e
 	if err := o.approve(change, plan); err != nil || change.DryRun {
 		return plan.Changed, err
 	}
-	if len(plan.keys) == 0 {
+	if plan.entries.count == 0 {
 		return Changed{Left: plan.Left}, nil
 	}
-	j := &job{Transfer: Transfer{Action: change.Action, From: q, To: change.To, By: o.user}, keys: plan.keys}
-	r.saveJob(j)
-	changed, err := r.unlockAndRunJob(j, change.Progress)
-	changed.Left += plan.Left
-	err = cmp.Or(err, r.journal.Wait(r.journal.Tail()))
-	if err != nil {
-		return changed, refusal.New(refusal.Unavailable, "%v; once the hub is back, the change has been made whole or not at all", o.session.Unavailable(err))
+	t := Transfer{Action: change.Action, From: q, To: change.To, By: o.user}
+	r.saveJob(t, &plan.entries)
+	j := &job{Transfer: t, rest: plan.entries.cursor(r.host.StoreByID), total: plan.entries.count, changed: Changed{Left: plan.Left}}
+	err := r.unlockAndRunJob(j, change.Progress)
+	if err == nil {
+		r.dropJob()
+		err = r.journal.Wait(r.journal.Tail())
 	}
-	return changed, nil
+	if err != nil {
+		return j.changed, refusal.New(refusal.Unavailable, "%v; once the hub is back, the change has been made whole or not at all", o.session.Unavailable(err))
+	}
+	return j.changed, nil
 }
 
 // A plan is the messages that a change has selected, and where they would go.
 type plan struct {
 	Changed
-	keys   []journal.Key
-	loads  map[message.Destination]Load
-	direct bool // some are not the replay of a letter that a step stopped
+	entries selection
+	loads   map[message.Destination]Load
+	direct  bool // some are not the replay of a letter that a step stopped
 }
 
-func (o *Operator) plan(ctx context.Context, change Change) (plan, error) {
+func (o *Operator) plan(ctx context.Context, queueID uint64, change Change) (plan, error) {
 	p := plan{loads: map[message.Destination]Load{}}
 	withMessages := change.Selector != nil || change.Action == Replay || o.mayMissMessages()
+	leftLast := false
 	err := search.Each(ctx, o.searcher, search.Query{In: change.In, Selector: change.Selector, IDs: change.IDs}, withMessages, func(f *search.Match) bool {
 		p.Encrypted = p.Encrypted || f.Encrypted
 		to, eligible := change.To, f.Entry.State().Queued() && f.State != "expired"
@@ -126,15 +128,16 @@ func (o *Operator) plan(ctx context.Context, change Change) (plan, error) {
 		}
 		stopped := change.Action == Replay && rewrite.WasStopped(&f.Stored)
 		if !eligible || stopped && f.Withheld != nil || to != (message.Destination{}) && !o.mayMove(f, to) {
-			p.Left++
+			p.Left, leftLast = p.Left+1, true
 			return true
 		}
 		size := int64(f.Entry.BodySize)
 		p.Messages, p.Bytes = p.Messages+1, p.Bytes+size
 		p.direct = p.direct || !stopped
 		if !change.DryRun {
-			p.keys = append(p.keys, f.Key())
+			p.entries.add(queueID, f.Key(), f.Follows && !leftLast)
 		}
+		leftLast = false
 		if change.Action != Delete && change.Action != DeliverNow {
 			sum, known := p.loads[to]
 			if !known {
@@ -144,7 +147,6 @@ func (o *Operator) plan(ctx context.Context, change Change) (plan, error) {
 		}
 		return true
 	})
-	slices.SortFunc(p.keys, func(a, b journal.Key) int { return cmp.Compare(a.ID, b.ID) })
 	return p, err
 }
 

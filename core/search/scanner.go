@@ -89,6 +89,7 @@ func (sc *scanner) scan(ctx context.Context, stores []store.Store, yield func(*M
 			at = queue.End
 		}
 		sc.holders = nil
+		follows := false
 		for more := true; more; {
 			at, more, err = sc.fill(q, at)
 			if cmp.Or(err, ctx.Err()) != nil {
@@ -96,6 +97,7 @@ func (sc *scanner) scan(ctx context.Context, stores []store.Store, yield func(*M
 			}
 			for i := range sc.batch {
 				f := &sc.batch[i]
+				f.Follows, follows = follows, false
 				if sc.withMessages {
 					if err := decoded.Decode(f.data); err != nil {
 						return refusal.New(refusal.Invalid, "message %d of %s cannot be read: %v", f.ID, q.Destination(), err)
@@ -108,7 +110,11 @@ func (sc *scanner) scan(ctx context.Context, stores []store.Store, yield func(*M
 					}
 				}
 				subject := f.Subject()
-				if sc.query.Selector.Matches(&subject) && !yield(f) {
+				if !sc.query.Selector.Matches(&subject) {
+					continue
+				}
+				follows = sc.query.IDs == nil
+				if !yield(f) {
 					return nil
 				}
 			}

@@ -73,6 +73,8 @@ type Found struct {
 type Match struct {
 	Found
 	Entry queue.Entry
+	// Follows says that no entry lay between it and the match before.
+	Follows bool
 	// Stored is the message before it was decrypted and passed the user's steps.
 	Stored message.Message
 	// Label is that of an encrypted message. NotReader says that the user is none of its readers.
