@@ -198,5 +198,5 @@ func (j *Journal) addDiskSize(n int) {
 	j.extents[len(j.extents)-1].size += int64(n)
 	j.size += int64(n)
 	j.checkpoints.bytes += int64(n)
-	j.budget.disk.Add(int64(n))
+	j.countDisk(int64(n), 0)
 }

@@ -34,8 +34,15 @@ func (j *Journal) report() {
 }
 
 func (j *Journal) reportUsage(now usage) {
-	j.budget.disk.Add(now.disk - j.reported.disk)
-	j.budget.live.Add(now.live - j.reported.live)
+	j.countDisk(now.disk-j.reported.disk, now.live-j.reported.live)
 	j.budget.Memory.Add(now.memory - j.reported.memory)
 	j.reported = now
+}
+
+// countDisk leaves out a journal that is only followed, which would turn away the senders of those that are served.
+func (j *Journal) countDisk(all, live int64) {
+	if !j.following {
+		j.budget.disk.Add(all)
+		j.budget.live.Add(live)
+	}
 }

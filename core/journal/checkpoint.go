@@ -121,7 +121,8 @@ func (j *Journal) Follow(index Index) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.useIndex(index, j.log.IndexFiles())
-	r, err := j.replayUnlocking(true)
+	j.following = true
+	r, err := j.replayUnlocking()
 	if err != nil || j.files == nil || len(r.group) > 0 || j.last == j.checkpoints.record || len(j.extents) == 0 {
 		return err
 	}

@@ -66,6 +66,7 @@ type Journal struct {
 	workers, upkeep           sync.WaitGroup
 	stopShedding              func()
 	closing                   bool
+	following                 bool // another node writes the log
 	err                       error
 
 	// Writing.
@@ -142,7 +143,7 @@ func (j *Journal) Open(index Index) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.useIndex(index, j.log.IndexFiles())
-	if _, err := j.replayUnlocking(false); err != nil {
+	if _, err := j.replayUnlocking(); err != nil {
 		return err
 	}
 	if err := j.loadIDLimit(); err != nil {
@@ -162,7 +163,7 @@ func (j *Journal) OpenToRead(index Index) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.useIndex(index, nil)
-	_, err := j.replayUnlocking(false)
+	_, err := j.replayUnlocking()
 	return err
 }
 
@@ -192,7 +193,7 @@ func (j *Journal) Close() error {
 	j.reportUsage(usage{})
 	j.budget.journals.Add(-1)
 	j.budget.Memory.Add(-j.cached.Load())
-	j.budget.disk.Add(-j.size)
+	j.countDisk(-j.size, 0)
 	j.budget = new(Budget) // stragglers must not move the shared figures
 	return errors.Join(err, j.log.Close())
 }

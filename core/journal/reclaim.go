@@ -283,7 +283,7 @@ func (j *Journal) purgeUnlocking(n int) (bool, error) {
 func (j *Journal) dropExtents(n int) {
 	for _, x := range j.extents[:n] {
 		j.size -= x.size
-		j.budget.disk.Add(-x.size)
+		j.countDisk(-x.size, 0)
 		j.addCertain(x.page, -x.page.certain)
 	}
 	clear(j.extents[:n])

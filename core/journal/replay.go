@@ -40,13 +40,13 @@ var errStopped = errors.New("the replay has gone far enough")
 
 // replayUnlocking builds the journal's state and its index from the log: from the checkpoint
 // on if that can be used, and otherwise from the start.
-func (j *Journal) replayUnlocking(following bool) (*replay, error) {
+func (j *Journal) replayUnlocking() (*replay, error) {
 	first, last, err := j.log.Bounds()
 	if err != nil {
 		return nil, err
 	}
 	stopAt := uint64(math.MaxUint64)
-	if following {
+	if j.following {
 		stopAt = last - min(last, followMargin)
 	}
 	var checkpoint []byte
@@ -112,8 +112,12 @@ func (r *replay) runUnlocking(first, last uint64) (err error) {
 	return nil
 }
 
-// dropPurged forgets what a checkpoint has of the records below first.
+// dropPurged forgets what a checkpoint has of the records below first. A follower may have stopped short of what
+// made them dead, and its log may have been purged further since. So it goes by the floor, and reads nothing.
 func (r *replay) dropPurged(first uint64) error {
+	if r.following {
+		first = min(first, r.floor)
+	}
 	dead := 0
 	for ; dead+1 < len(r.extents) && r.extents[dead+1].first <= first; dead++ {
 		if r.extents[dead].page.all.live != 0 {
@@ -121,7 +125,7 @@ func (r *replay) dropPurged(first uint64) error {
 		}
 	}
 	r.dropExtents(dead)
-	if len(r.extents) == 0 || r.extents[0].first >= first {
+	if r.following || len(r.extents) == 0 || r.extents[0].first >= first {
 		return nil
 	}
 	x := &r.extents[0]
@@ -129,7 +133,7 @@ func (r *replay) dropPurged(first uint64) error {
 	gone := x.size - int64(len(rest))
 	x.first, x.size, x.page.records[0].first, x.page.purged = first, x.size-gone, first, x.page.purged+int(gone)
 	r.size -= gone
-	r.budget.disk.Add(-gone)
+	r.countDisk(-gone, 0)
 	return err
 }
 
