@@ -76,6 +76,7 @@ func Contract(t *testing.T, open func(t *testing.T, name string) journal.Log) {
 		"a read stops at the caller's error":            stopped,
 		"reads run beside appends and purges":           beside,
 		"any range can be read, also after a reopening": anyRange,
+		"parts of records can be read":                  anyParts,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, func() journal.Log { return open(t, name) }) })
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/sluicemq/sluice/core/journal"
 )
 
-// AnyParts tests that a log reads parts of runs of records, large and small, also after a purge and a reopening.
-func AnyParts(t *testing.T, open func() journal.Log) {
+// anyParts tests that a log reads parts of runs of records, large and small, also after a purge and a reopening.
+func anyParts(t *testing.T, open func() journal.Log) {
 	random := rand.New(rand.NewPCG(3, 4))
 	l := open()
 	contents := [][]byte{nil}

@@ -55,12 +55,17 @@ func (s fileStore) blocks() ([]string, error) {
 	return blocksIn(s.blocksDir())
 }
 
+func blockNumber(name string) (n int, isBlock bool) {
+	number, isBlock := strings.CutSuffix(name, ".blk")
+	n, err := strconv.Atoi(number)
+	return n, isBlock && err == nil
+}
+
 func blocksIn(dir string) ([]string, error) {
 	names, err := disk.List(dir)
 	var numbers []int
 	for _, name := range names {
-		number, isBlock := strings.CutSuffix(name, ".blk")
-		if n, err := strconv.Atoi(number); isBlock && err == nil {
+		if n, isBlock := blockNumber(name); isBlock {
 			numbers = append(numbers, n)
 		}
 	}

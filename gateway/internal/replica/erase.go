@@ -86,6 +86,8 @@ func (l *replicaLog) hasErased(ctx context.Context, node string, query eraseQuer
 func (r *Replica) answerEraseQuery(m *member, request *nats.Msg) {
 	var query eraseQuery
 	erased := json.Unmarshal(request.Data, &query) == nil && r.hasErased(m, query)
+	// A follower's index has the purged messages' checksums. The leader's journal wipes its own.
+	erased = erased && r.dropIndex(query.Stream) == nil
 	_ = request.Respond(fmt.Appendf(nil, `{"erased":%t}`, erased)) // the leader asks again
 }
 

@@ -29,7 +29,7 @@ func (r *reader) read(first uint64, each func(seq uint64, record []byte) error) 
 	if first > r.last {
 		return nil
 	}
-	if oldest, newest, _ := r.log.Bounds(); first == oldest && r.last == newest {
+	if r.isReplay(first) {
 		var err error
 		first, err = r.readBlocks(first, each)
 		if err != nil {
@@ -98,12 +98,11 @@ func (r *reader) fetch(from uint64, b *batch) error {
 	return nil
 }
 
-func (r *reader) holds(first uint64) error {
-	oldest, newest, err := r.log.Bounds()
-	if err == nil && (first < oldest || r.last > newest) {
-		return fmt.Errorf("the journal holds records %d to %d, not %d to %d", oldest, newest, first, r.last)
-	}
-	return err
+func (r *reader) holds(first uint64) error { return r.log.holds(first, r.last) }
+
+// isReplay reports whether a read goes on to the log's end, from a record that is not in memory. All of a follower's count.
+func (r *reader) isReplay(first uint64) bool {
+	return r.log.following || r.last == r.log.last.Load() && first <= r.log.tail.below(r.last)
 }
 
 // exchange receives one batch and says whether it is free of gaps. If so it

@@ -21,7 +21,10 @@ type blockRecord struct {
 	data []byte
 }
 
-const recordHead = 22
+const (
+	recordHead = 22
+	hasHeader  = 1 << 31
+)
 
 // checksumFor is JetStream's checksum, which it keys by the name of what a file belongs to.
 func checksumFor(name string) hash.Hash64 {
@@ -37,7 +40,6 @@ func blockChecksum(store, path string) hash.Hash64 {
 // parseRecord gives the record with which block starts and its size, which is 0 if it is
 // not sound. The sequence is 0 for one that only says that another has been deleted.
 func parseRecord(block []byte, sum hash.Hash64, subjects []string) (r blockRecord, size int) {
-	const hasHeader = 1 << 31
 	if len(block) <= recordHead {
 		return blockRecord{}, 0
 	}

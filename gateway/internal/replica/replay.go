@@ -15,11 +15,13 @@ const (
 // but the next record with a good checksum it stops, and returns the number of that
 // record for the server to serve, or to be found wanting.
 func (r *reader) readBlocks(next uint64, each func(seq uint64, record []byte) error) (uint64, error) {
-	files := streamFiles(r.log.replica.Replicas(), r.log.stream)
+	files := r.log.locator.files
 	paths, err := files.blocks()
 	if err != nil {
 		return next, nil
 	}
+	paths = paths[:searchBlocks(paths, r.last)+1]
+	paths = paths[max(searchBlocks(paths, next), 0):]
 	free, loaded := make(chan *loadedBlock, blocksAhead+1), make(chan *loadedBlock, blocksAhead+1)
 	for range cap(free) {
 		free <- new(loadedBlock)
@@ -46,7 +48,7 @@ func (r *reader) readBlocks(next uint64, each func(seq uint64, record []byte) er
 			if record.seq < next {
 				continue
 			}
-			if record.seq > min(next, r.last) {
+			if record.seq > min(next, r.last) || r.log.open.Err() != nil {
 				return next, nil
 			}
 			if err := each(next, record.data); err != nil {

@@ -56,6 +56,8 @@ type Replica struct {
 	opened time.Time
 	health health
 
+	indexUsers indexUsers
+
 	life    sync.Mutex // held through Start, Stop and Close
 	closed  bool
 	started bool
@@ -85,6 +87,7 @@ func Open(dir string, m Membership, log *slog.Logger) (*Replica, error) {
 	}
 	r := &Replica{Member: folder, membership: m, log: log, opened: time.Now()}
 	r.health.marks, r.health.checked, r.health.phases, r.health.found = map[string]mark{}, map[string]bool{}, map[string]phase{}, map[string]finding{}
+	r.indexUsers.of = map[string]*replicaLog{}
 	stopped := &member{engine: engineFor(nil)}
 	stopped.fail(errStopped)
 	r.current.Store(stopped)
@@ -128,7 +131,7 @@ func (r *Replica) Start() error {
 		return errStopped
 	}
 	// From here on the files are not as a stop in good order has left them.
-	if err := errors.Join(disk.MakeDurably(r.Replicas()), marks{Of: r.health.allMarks()}.save(r.Replicas())); err != nil {
+	if err := errors.Join(disk.MakeDurably(r.Replicas()), r.dropStrayIndexes(), marks{Of: r.health.allMarks()}.save(r.Replicas())); err != nil {
 		return err
 	}
 	localAuth := &localAuth{client: rand.Text(), system: rand.Text()}

@@ -2,7 +2,6 @@ package replica
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -11,6 +10,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/gateway/internal/indexfile"
 	"github.com/sluicemq/sluice/gateway/internal/store"
 )
 
@@ -31,6 +31,9 @@ type replicaLog struct {
 	subject       string
 	first, last   atomic.Uint64
 	tail          tail
+	locator       locator
+	following     bool             // another node writes the log
+	index         *indexfile.Files // set under the lock of Replica.indexUsers
 
 	writer  *link
 	open    context.Context
@@ -45,17 +48,13 @@ type replicaLog struct {
 // known is a record that another replica had before this call. A leader lacks it only if
 // recovery has dropped the end of a damaged file, which Raft's own log does not show.
 func (r *Replica) Log(ctx context.Context, vhost string, known uint64) (journal.Log, error) {
-	l := &replicaLog{replica: r, member: r.current.Load(), vhost: vhost, stream: store.JournalName(vhost), purges: make(chan struct{}, 1)}
-	found, err := l.member.stream(l.stream)
+	l, err := r.newLog(vhost)
 	if err != nil {
 		return nil, err
 	}
-	l.subject = journalPrefix + l.stream
-	l.first.Store(max(found.State.FirstSeq, 1))
-	l.last.Store(found.State.LastSeq)
-	if found.State.LastSeq < known {
+	if last := l.last.Load(); last < known {
 		l.member.wantCheck() // or it has been deposed, and does not know yet
-		return nil, fmt.Errorf("the replica of virtual host %q in %s ends at record %d, and another node has record %d", vhost, r.Folder, found.State.LastSeq, known)
+		return nil, fmt.Errorf("the replica of virtual host %q in %s ends at record %d, and another node has record %d", vhost, r.Folder, last, known)
 	}
 	l.writer, err = l.member.dial()
 	if err != nil {
@@ -64,6 +63,18 @@ func (r *Replica) Log(ctx context.Context, vhost string, known uint64) (journal.
 	l.open, l.close = context.WithCancelCause(ctx)
 	context.AfterFunc(l.open, l.writer.close)
 	l.purging.Go(l.purgeLoop)
+	return l, nil
+}
+
+func (r *Replica) newLog(vhost string) (*replicaLog, error) {
+	l := &replicaLog{replica: r, member: r.current.Load(), vhost: vhost, stream: store.JournalName(vhost), purges: make(chan struct{}, 1)}
+	found, err := l.member.stream(l.stream)
+	if err != nil {
+		return nil, err
+	}
+	l.subject, l.locator.files, l.locator.runs = journalPrefix+l.stream, streamFiles(r.Replicas(), l.stream), map[uint64]run{}
+	l.first.Store(max(found.State.FirstSeq, 1))
+	l.last.Store(found.State.LastSeq)
 	return l, nil
 }
 
@@ -96,11 +107,13 @@ func (l *replicaLog) Read(first, last uint64, each func(seq uint64, record []byt
 	return r.read(first, each)
 }
 
-// ReadParts implements journal.Log.
-func (l *replicaLog) ReadParts(uint64, []journal.Part) error { return errors.ErrUnsupported }
-
-// IndexFiles implements journal.Log.
-func (l *replicaLog) IndexFiles() journal.IndexFiles { return nil }
+func (l *replicaLog) holds(first, last uint64) error {
+	oldest, newest, err := l.Bounds()
+	if err == nil && (first < oldest || last > newest) {
+		return fmt.Errorf("the journal holds records %d to %d, not %d to %d", oldest, newest, first, last)
+	}
+	return err
+}
 
 func (l *replicaLog) readError(seq uint64, err error) error {
 	return fmt.Errorf("read record %d of virtual host %q in %s: %w", seq, l.vhost, l.replica.Folder, err)
@@ -109,10 +122,16 @@ func (l *replicaLog) readError(seq uint64, err error) error {
 // damaged reports a gap in the records as damage, unless a purge or a new leader explains it.
 func (l *replicaLog) damaged(what string) error {
 	found, err := l.member.stream(l.stream)
-	if err != nil || found.State.FirstSeq > l.first.Load() || !l.replica.Leads(l.vhost) {
+	purged := err != nil || found.State.FirstSeq > l.first.Load()
+	if l.following && !purged {
+		l.member.wantCheck()
+		return fmt.Errorf("the replica of virtual host %q is being copied or is damaged: %s", l.vhost, what)
+	}
+	if purged || found.Cluster == nil || found.Cluster.Leader != l.member.server.Name() {
 		return fmt.Errorf("the journal of virtual host %q was purged or taken over by another node while it was read", l.vhost)
 	}
-	return l.replica.reportStreamDamage(l.member, l.stream, lostNothing, what) // a lack of descriptors looks the same, so the files decide
+	damage := l.replica.reportStreamDamage(l.member, l.stream, lostNothing, what) // a lack of descriptors looks the same, so the files decide
+	return fmt.Errorf("virtual host %q: %w: %w", l.vhost, journal.ErrDamaged, damage)
 }
 
 // Purge asks for the purge and does not wait for it. The request needs the cluster's metadata to have a leader,
@@ -124,6 +143,7 @@ func (l *replicaLog) Purge(before uint64) error {
 	}
 	if before > l.first.Load() && l.open.Err() == nil {
 		l.first.Store(before)
+		l.locator.forgetBelow(before)
 		l.requestPurge()
 	}
 	return context.Cause(l.open)
@@ -158,5 +178,6 @@ func (l *replicaLog) Close() error {
 	l.close(journal.ErrClosed)
 	l.purging.Wait()
 	l.tail.drop()
+	l.releaseIndex()
 	return nil
 }

@@ -136,7 +136,7 @@ func (r *Replica) noteSound(f finding, following bool) {
 	h.marks[f.stream], h.checked[f.stream] = m, true
 }
 
-// compareSizes has the replicas read if one's files are smaller than its records, twice in a row. It also tidies what was set aside.
+// compareSizes has the replicas read if one's files are smaller than its records, twice in a row. It also tidies what was set aside, and the indexes.
 func (r *Replica) compareSizes(m *member) {
 	for wasShort := false; clock.Sleep(m.watching, sizesInterval); {
 		_, streams, _ := m.streams() // the watcher deals with a failure
@@ -156,5 +156,6 @@ func (r *Replica) compareSizes(m *member) {
 		}
 		wasShort = short
 		r.cleanSetAside()
+		_ = r.dropStrayIndexes() // the next round tries again
 	}
 }

@@ -107,8 +107,3 @@ func TestAPurgeReturnsSpaceAndOutlastsAReopening(t *testing.T) {
 	journaltest.Fill(t, l, 41, 42, size)
 	journaltest.WantRecords(t, l, 41, 42, size)
 }
-
-func TestALogReadsAnyParts(t *testing.T) {
-	s := openStore(t, t.TempDir())
-	journaltest.AnyParts(t, func() journal.Log { return openLog(t, s, "/") })
-}
