@@ -1,9 +1,12 @@
 package broker
 
 import (
+	"log/slog"
 	"maps"
 
+	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/queue"
 	"github.com/sluicemq/sluice/core/refusal"
 )
 
@@ -18,6 +21,20 @@ func (b *Broker) Replay(name string) (Replayed, error) {
 	h, err := b.replayHost(name)
 	return Replayed{h}, err
 }
+
+// Follow brings up to date the checkpoint of a virtual host's log that another node writes, so that Replay
+// has little to do. It closes the log, and must not overlap a Replay of that virtual host, or its serving.
+func (b *Broker) Follow(name string, log journal.Log) error {
+	return queue.Follow(log, follower{b.options.Logger.With("vhost", name)}, &b.budget, b.options.Sizes)
+}
+
+// A follower owns a journal that is never written or read from. Follow returns its failure.
+type follower struct{ log *slog.Logger }
+
+func (follower) Synced()                         {}
+func (follower) Loaded()                         {}
+func (follower) Failed(error)                    {}
+func (f follower) Warn(what string, cause error) { f.log.Warn(what, "cause", cause) }
 
 // Stored is Broker.Stored for the default virtual host before it serves, so that
 // it can start with the settings that it holds itself.

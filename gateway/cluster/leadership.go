@@ -141,6 +141,7 @@ func (n *Node) lead(t *leadership, home string) {
 		close(t.over)
 	}()
 	log, began := n.log.With("vhost", t.vhost), time.Now()
+	n.interruptIndexing(t.vhost)
 	if n.passToPreferred(t, home) {
 		return
 	}
@@ -225,6 +226,9 @@ func (n *Node) open(t *leadership) error {
 			began = time.Now()
 		}
 		err := n.hub.Open(t.vhost)
+		if errors.Is(err, journal.ErrIndexLost) {
+			err = n.hub.Open(t.vhost) // the checkpoint has gone, so this replays everything
+		}
 		if err == nil || time.Since(began) > time.Second || n.mustPass(t) || !clock.Sleep(t.ctx, leadInterval) {
 			return err
 		}

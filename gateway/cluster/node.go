@@ -17,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/gateway/internal/peer"
 	"github.com/sluicemq/sluice/gateway/internal/replica"
@@ -30,10 +31,11 @@ type Hub interface {
 	Open(vhost string) error
 	// RunFlows starts or stops a virtual host's flows.
 	RunFlows(vhost string, run bool)
-	// Serves, Touch and Release are the broker's.
+	// Serves, Touch, Release and Follow are the broker's.
 	Serves(vhost string) bool
 	Touch(vhost string) error
 	Release(vhost string)
+	Follow(vhost string, log journal.Log) error
 }
 
 // A Plan is what the node's configuration asks of the cluster.
@@ -76,6 +78,7 @@ type Node struct {
 	state          replica.State
 	secretMismatch error // names a peer that has another secret
 	leaderships    map[string]*leadership
+	indexing       *indexing            // nil unless a follower's index is being worked on
 	caughtUp       map[string]bool      // the replicas here that have once been current
 	lastTransfer   map[string]time.Time // when it last passed a virtual host to the node that should have it
 	lastSuccessor  map[string]string    // its last successor for each virtual host
@@ -156,6 +159,7 @@ func (n *Node) Join(hub Hub, pin string) {
 	n.every(pollInterval, n.makeJournals)
 	n.every(stallCheckInterval, n.cutOffStalled)
 	n.every(time.Second, n.rebalance)
+	n.every(checkpointInterval, newCheckpointer(n).review)
 	n.every(5*time.Second, n.checkSecrets)
 }
 
