@@ -33,6 +33,8 @@ func storageWorkloads() (list []workload) {
 		{name: "retries", title: "%s retries with jittered times to live", size: 500_000, peers: rabbit, measure: retries},
 		{name: "few-queues", title: "Draining 20 of 500 queues that share %s messages", size: 500_000, peers: rabbit, measure: fewQueues},
 		{name: "priorities", title: "Draining %s messages of ten priorities", size: 500_000, peers: rabbit, measure: priorities},
+		{name: "cluster-few-queues", title: "Three nodes: draining 20 of 500 queues that share %s messages", size: 500_000, largest: true, ours: &sluiceTrio, measure: fewQueues},
+		{name: "cluster-priorities", title: "Three nodes: draining %s messages of ten priorities", size: 500_000, largest: true, ours: &sluiceTrio, measure: priorities},
 		{name: "delays", title: "%s messages with random delays", size: 500_000, measure: delays},
 		{name: "queued", title: "%s queued of 1 KiB, and a restart after a kill", size: 10_000_000, largest: true, peers: rabbit, measure: queued(1024)},
 		{name: "queued-16b", title: "%s queued of 16 B, and a restart after a kill", size: 10_000_000, peers: rabbit, measure: queued(16)},
