@@ -48,6 +48,7 @@ func alone(t *testing.T) *Replica {
 	must(t, err)
 	m.system = m.client
 	r.current.Store(m)
+	t.Cleanup(m.stop) // a purge may still be writing
 	return r
 }
 
