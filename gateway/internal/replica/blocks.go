@@ -55,12 +55,6 @@ func (s fileStore) blocks() ([]string, error) {
 	return blocksIn(s.blocksDir())
 }
 
-func blockNumber(name string) (n int, isBlock bool) {
-	number, isBlock := strings.CutSuffix(name, ".blk")
-	n, err := strconv.Atoi(number)
-	return n, isBlock && err == nil
-}
-
 func blocksIn(dir string) ([]string, error) {
 	names, err := disk.List(dir)
 	var numbers []int
@@ -72,9 +66,17 @@ func blocksIn(dir string) ([]string, error) {
 	slices.Sort(numbers)
 	paths := make([]string, len(numbers))
 	for i, n := range numbers {
-		paths[i] = filepath.Join(dir, strconv.Itoa(n)+".blk")
+		paths[i] = blockPath(dir, n)
 	}
 	return paths, err
+}
+
+func blockPath(dir string, number int) string { return filepath.Join(dir, strconv.Itoa(number)+".blk") }
+
+func blockNumber(name string) (number int, isBlock bool) {
+	digits, isBlock := strings.CutSuffix(name, ".blk")
+	number, err := strconv.Atoi(digits)
+	return number, isBlock && err == nil
 }
 
 // A loadedBlock has the sound records with which a block file begins.
