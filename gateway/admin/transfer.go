@@ -12,7 +12,7 @@ import (
 	"github.com/sluicemq/sluice/internal/httpapi"
 )
 
-const exportChunk = 64 << 10
+const exportChunk = 256 << 10
 
 type exportInput struct {
 	MessageSearch

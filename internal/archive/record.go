@@ -60,45 +60,58 @@ type record struct {
 
 var bodyKinds = []string{message.BytesBody: "", message.TextBody: "text", message.MapBody: "map", message.OpaqueBody: "opaque"}
 
-// A text is a header in a record and in a message.
-type text struct {
-	key           string
-	written, held *string
+// textKeys name the headers that are texts. record.texts and textsOf have them in the same order.
+var textKeys = [...]string{
+	"destination", "message_id", "correlation_id", "reply_to", "type", "content_type",
+	"content_encoding", "app_id", "user_id", "dedup_key", "sender", "annotations",
 }
 
-func (r *record) texts(m *message.Message, destination *string) []text {
-	return []text{
-		{"destination", &r.Destination, destination}, {"message_id", &r.MessageID, &m.ID}, {"correlation_id", &r.CorrelationID, &m.CorrelationID},
-		{"reply_to", &r.ReplyTo, &m.ReplyTo}, {"type", &r.Type, &m.Type}, {"content_type", &r.ContentType, &m.ContentType},
-		{"content_encoding", &r.ContentEncoding, &m.ContentEncoding}, {"app_id", &r.AppID, &m.AppID}, {"user_id", &r.UserID, &m.UserID},
-		{"dedup_key", &r.DedupKey, &m.DedupKey}, {"sender", &r.Sender, &m.Sender}, {"annotations", &r.Annotations, &m.Annotations},
+func (r *record) texts() [len(textKeys)]*string {
+	return [...]*string{
+		&r.Destination, &r.MessageID, &r.CorrelationID, &r.ReplyTo, &r.Type, &r.ContentType,
+		&r.ContentEncoding, &r.AppID, &r.UserID, &r.DedupKey, &r.Sender, &r.Annotations,
 	}
+}
+
+func textsOf(m *message.Message, destination *string) [len(textKeys)]*string {
+	return [...]*string{
+		destination, &m.ID, &m.CorrelationID, &m.ReplyTo, &m.Type, &m.ContentType,
+		&m.ContentEncoding, &m.AppID, &m.UserID, &m.DedupKey, &m.Sender, &m.Annotations,
+	}
+}
+
+func (r *record) setBase64(key string, data []byte) {
+	if r.Base64 == nil {
+		r.Base64 = map[string][]byte{}
+	}
+	r.Base64[key] = data
 }
 
 // headersOf returns a record without the body, and without properties unless
 // they can only be given in base64. A text that fails ok is given so too.
-func headersOf(e Entry, ok func(string) bool) *record {
+func headersOf(e Entry, ok func(string) bool) record {
 	m := e.Message
-	r := &record{
-		ID: e.ID, BodyKind: bodyKinds[int(m.BodyKind)%len(bodyKinds)], Base64: map[string][]byte{},
+	r := record{
+		ID: e.ID, BodyKind: bodyKinds[int(m.BodyKind)%len(bodyKinds)],
 		Received: instant{m.Received}, Timestamp: instant{m.Timestamp}, Expires: instant{m.Expires}, DeliverAt: instant{m.DeliverAt},
 	}
 	var destination string
 	if m.Destination != (message.Destination{}) {
 		destination = m.Destination.String()
 	}
-	for _, t := range r.texts(m, &destination) {
-		if ok(*t.held) {
-			*t.written = *t.held
+	written := r.texts()
+	for i, held := range textsOf(m, &destination) {
+		if *held == "" || ok(*held) {
+			*written[i] = *held
 		} else {
-			r.Base64[t.key] = []byte(*t.held)
+			r.setBase64(textKeys[i], []byte(*held))
 		}
 	}
 	if m.Origin != "" {
-		r.Base64["origin"] = []byte(m.Origin)
+		r.setBase64("origin", []byte(m.Origin))
 	}
 	if !allRepresentable(m.Properties, ok) {
-		r.Base64["properties"] = m.Properties.Append(nil)
+		r.setBase64("properties", m.Properties.Append(nil))
 	}
 	if m.Priority.Set {
 		r.Priority = &m.Priority.Level
@@ -124,7 +137,7 @@ func AppendJSON(b []byte, e Entry) []byte {
 	} else {
 		r.BodyBase64 = m.Body
 	}
-	return appendEncoded(b, r)
+	return r.appendTo(b)
 }
 
 // ParseJSON reads what AppendJSON wrote, or what a person has made of that.
@@ -150,17 +163,19 @@ func ParseJSON(line []byte) (Entry, error) {
 
 func (r *record) readTexts(m *message.Message) (err error) {
 	var destination string
-	texts := append(r.texts(m, &destination), text{"origin", new(string), &m.Origin})
-	for _, t := range texts {
-		*t.held = *t.written
+	held := textsOf(m, &destination)
+	for i, written := range r.texts() {
+		*held[i] = *written
 	}
 	for key, data := range r.Base64 {
-		switch i := slices.IndexFunc(texts, func(t text) bool { return t.key == key }); {
+		switch i := slices.Index(textKeys[:], key); {
 		case key == "properties":
-		case i < 0 || *texts[i].held != "":
+		case key == "origin":
+			m.Origin = string(data)
+		case i < 0 || *held[i] != "":
 			return fmt.Errorf("base64: %.40q is not a header, or is given as text too", key)
 		default:
-			*texts[i].held = string(data)
+			*held[i] = string(data)
 		}
 	}
 	if destination != "" {
@@ -232,13 +247,6 @@ func (r *record) readBody(m *message.Message) error {
 
 // An instant is written in RFC 3339, or beyond its years in milliseconds since 1970.
 type instant struct{ time.Time }
-
-func (t instant) MarshalJSON() ([]byte, error) {
-	if fitsRFC3339(t.Time) {
-		return t.UTC().MarshalJSON()
-	}
-	return strconv.AppendInt(nil, t.UnixMilli(), 10), nil
-}
 
 func (t *instant) UnmarshalJSON(data []byte) (err error) {
 	if ms, err := strconv.ParseInt(string(data), 10, 64); err == nil || string(data) == "null" {

@@ -148,18 +148,22 @@ func comma(b []byte, index int) []byte {
 	return b
 }
 
-// appendEncoded writes JSON and a newline, with < and & left readable.
-func appendEncoded[T string | *record](b []byte, value T) []byte {
+// appendEncoded writes JSON, with < and & left readable.
+func appendEncoded[T string | map[string][]byte](b []byte, value T) []byte {
 	buffer := bytes.NewBuffer(b)
 	encoder := json.NewEncoder(buffer)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // every field has a form in JSON
-	return buffer.Bytes()
+	_ = encoder.Encode(value) // both have a form in JSON
+	return bytes.TrimSuffix(buffer.Bytes(), []byte("\n"))
 }
 
 func appendQuoted(b []byte, text string) []byte {
-	b = appendEncoded(b, text)
-	return b[:len(b)-1]
+	for i := range len(text) {
+		if c := text[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+			return appendEncoded(b, text)
+		}
+	}
+	return append(append(append(b, '"'), text...), '"')
 }
 
 func appendType(b []byte, v message.Value) []byte { return strconv.AppendQuote(b, KindName(v.Kind())) }

@@ -139,7 +139,7 @@ func setPriority(m *message.Message, text string) error {
 func appendXML(b []byte, e Entry) []byte {
 	headers := headersOf(e, fitsXML)
 	b = fmt.Appendf(b, "  <mes:WLJMSMessage xmlns:mes=\"http://www.bea.com/WLS/JMS/Message\" sluice:headers='%s'>\n    <mes:Header>\n",
-		jsonEscapes.Replace(string(bytes.TrimSpace(appendEncoded(nil, headers)))))
+		jsonEscapes.Replace(string(bytes.TrimSpace(headers.appendTo(nil)))))
 	for _, h := range jmsHeaders {
 		switch text := h.shown(e); {
 		case text == "":
