@@ -64,9 +64,11 @@ func (s *Source[T]) restoreTrail(a *Arrival[T]) bool {
 	m, to := a.Message, s.Env.To
 	trail.Drop(m)
 	if k, marked := takeMark(m); marked {
-		if !to.IsQueue() && k.echo == echoDigest(m, trail.HopAt(s.Env.Hub, to), a.Address) && s.echoes.recordNew(k) {
-			s.Env.Log.Debug("bridge passed over a message that the subscribers here have had")
-			return false
+		if !to.IsQueue() && k.echo == echoDigest(m, trail.HopAt(s.Env.Hub, to), a.Address) {
+			if isNew := s.echoes.recordNew(k); isNew {
+				s.Env.Log.Debug("bridge passed over a message that the subscribers here have had")
+				return false
+			}
 		}
 		m.Properties.Set(trail.Property, message.String(string(k.path)))
 	}

@@ -230,12 +230,12 @@ func (s *Source[T]) take(ctx context.Context, in acquisition.Intake) error {
 				return err
 			}
 		}
-		if f.next == nil {
+		arrival := f.peek()
+		if arrival == nil {
 			return nil
 		}
-		arrival := *f.next
 		f.next = nil
-		if err := s.put(ctx, in, arrival); err != nil {
+		if err := s.put(ctx, in, *arrival); err != nil {
 			return err
 		}
 		if s.Env.Continuous && time.Now().After(end) {
@@ -281,10 +281,12 @@ func (s *Source[T]) put(ctx context.Context, in acquisition.Intake, a Arrival[T]
 		s.reportSkipped(in)
 		return nil
 	}
-	if wanted && !a.FromHub && !s.restoreTrail(&a) {
-		state := map[string][]byte{echoState: s.echoes.state()}
-		maps.Copy(state, item.State)
-		wanted, item.State = false, state
+	if wanted && !a.FromHub {
+		if keep := s.restoreTrail(&a); !keep {
+			state := map[string][]byte{echoState: s.echoes.state()}
+			maps.Copy(state, item.State)
+			wanted, item.State = false, state
+		}
 	}
 	if wanted {
 		item.Messages, item.Unreadable = []*message.Message{a.Message}, a.Unreadable
@@ -390,12 +392,15 @@ func (c *consumer[T]) acknowledge() error {
 	return nil
 }
 
-// ready reports whether a message is waiting in next, after moving one there if it has already arrived.
-func (c *consumer[T]) ready() bool {
+// ready reports whether a message has arrived.
+func (c *consumer[T]) ready() bool { return c.next != nil || len(c.arrivals) > 0 }
+
+// peek returns the oldest message that has arrived, or nil, and leaves it in next.
+func (c *consumer[T]) peek() *Arrival[T] {
 	if c.next == nil && len(c.arrivals) > 0 {
 		c.next = new(<-c.arrivals)
 	}
-	return c.next != nil
+	return c.next
 }
 
 func (c *consumer[T]) await(ctx context.Context) {

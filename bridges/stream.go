@@ -95,7 +95,7 @@ func (s *Source[T]) resume(ctx context.Context, in acquisition.Intake, start Sta
 		return err
 	}
 	s.awaitMore(ctx, s.Env.Target.Timeout)
-	first := s.open.next
+	first := s.open.peek()
 	switch {
 	case first == nil && s.failure(ctx) != nil:
 		return s.failure(ctx)

@@ -126,7 +126,7 @@ func (c *Client) run(l *connection) {
 	for pause := time.Duration(0); l != nil; {
 		began := time.Now()
 		err := c.serve(l)
-		if !c.detach(l, err) {
+		if detached := c.detach(l, err); !detached {
 			return
 		}
 		c.options.Log.Warn("lost the connection to the hub", "address", c.hubs[l.hubIndex].hostPort, "error", err)

@@ -153,7 +153,11 @@ func (c *Client) write(l *connection, stop <-chan struct{}) {
 	out, ping := bufio.NewWriterSize(l.socket, bufferSize), (&wire.Frame{Type: wire.Ping}).Append(nil, 0)
 	beat := time.NewTicker(l.heartbeat)
 	defer beat.Stop()
-	for frames := [][]byte(nil); out.Flush() == nil; {
+	var frames [][]byte
+	for {
+		if err := out.Flush(); err != nil {
+			return
+		}
 		select {
 		case <-stop:
 			return

@@ -156,7 +156,10 @@ func (c *Client) Get(ctx context.Context, from, selector string) (*Delivery, err
 		if err != nil || got.delivery == nil {
 			return nil, err
 		}
-		if got.delivery.conn == got.conn && got.delivery.intercept(ctx) {
+		if got.delivery.conn != got.conn {
+			continue
+		}
+		if passed := got.delivery.intercept(ctx); passed {
 			return got.delivery, nil
 		}
 	}

@@ -145,8 +145,12 @@ func (s *Subscription) Next(ctx context.Context) (*Delivery, error) {
 			case <-ctx.Done():
 			case <-c.ctx.Done():
 			}
-		case s.frame.Flags.Has(wire.Browse) || d.intercept(ctx):
+		case s.frame.Flags.Has(wire.Browse):
 			return d, nil
+		default:
+			if passed := d.intercept(ctx); passed {
+				return d, nil
+			}
 		}
 	}
 }

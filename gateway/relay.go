@@ -30,7 +30,10 @@ func firstID(node string) uint64 {
 // this one hangs up at once.
 func (h *Hub) serveRelayed(conn net.Conn) {
 	current := h.servers.Load()
-	if current == nil || !h.relayedClients.enter() {
+	if current == nil {
+		return
+	}
+	if entered := h.relayedClients.enter(); !entered {
 		return
 	}
 	defer h.relayedClients.leave()

@@ -168,8 +168,12 @@ func (d *disk) tidy(dir, place, prefix string) (restored bool, err error) {
 		case info.Mode().IsRegular() && !b.matches(info):
 			failure = d.restore(dir, hidden, b)
 			restored = restored || failure == nil
-		case time.Since(time.Unix(b.since, 0)) > trashRetention, prefix == deletingPrefix && d.isComplete(hidden, b):
+		case time.Since(time.Unix(b.since, 0)) > trashRetention:
 			failure = d.rootFS.Remove(hidden)
+		case prefix == deletingPrefix:
+			if complete := d.isComplete(hidden, b); complete {
+				failure = d.rootFS.Remove(hidden)
+			}
 		}
 		if !errors.Is(failure, fs.ErrNotExist) { // another flow may read this folder too
 			err = cmp.Or(err, failure)

@@ -35,7 +35,7 @@ func probeLease(file *os.File) (state writerState) {
 // server has delegated nothing, and the others grant one without asking the server.
 func leaseIsReliable(fd int, state writerState) bool {
 	var volume unix.Statfs_t
-	if unix.Fstatfs(fd, &volume) != nil {
+	if err := unix.Fstatfs(fd, &volume); err != nil {
 		return false
 	}
 	switch uint32(volume.Type) {

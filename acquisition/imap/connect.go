@@ -47,7 +47,10 @@ type stream struct {
 
 func (s *stream) Read(p []byte) (int, error) {
 	n, err := s.reader.Read(p)
-	if err != nil && s.cause.CompareAndSwap(nil, &err) {
+	if err == nil {
+		return n, nil
+	}
+	if first := s.cause.CompareAndSwap(nil, &err); first {
 		_ = s.Close()
 	}
 	return n, err

@@ -29,7 +29,10 @@ func (s *source) fetch(ctx context.Context, r *mailPoll, uids []imap.UID) error 
 		if m.data != nil {
 			wants, err = r.Wants(ctx, m.uid, m.data)
 		}
-		if wants && r.Fits(m.uid, m.size) {
+		if !wants {
+			return err
+		}
+		if fits := r.CheckSize(m.uid, m.size); fits {
 			wanted = append(wanted, m.uid)
 		}
 		return err
@@ -40,7 +43,7 @@ func (s *source) fetch(ctx context.Context, r *mailPoll, uids []imap.UID) error 
 	return s.fetchEach(wanted, &imap.FetchOptions{BodySection: []*imap.FetchItemBodySection{{Peek: true}}}, func(m fetched) error {
 		// The size is checked again, since Exchange only estimates RFC822.SIZE.
 		// An empty body is what some servers send for a mail that has just gone.
-		if !r.Fits(m.uid, m.size) || len(m.data) == 0 {
+		if fits := r.CheckSize(m.uid, m.size); !fits || len(m.data) == 0 {
 			return nil
 		}
 		return r.Put(ctx, m.uid, m.data)

@@ -103,7 +103,10 @@ func (s *source) withMoveTarget(command func(folder string) error) error {
 			return errors.New("move_to is the folder that is being read, by another name")
 		}
 		err := command(folder)
-		if refused(err) && s.conn.Create(folder, nil).Wait() == nil {
+		if !refused(err) {
+			return err
+		}
+		if createErr := s.conn.Create(folder, nil).Wait(); createErr == nil {
 			_ = s.conn.Subscribe(folder).Wait() // so that mail programs show it
 			err = command(folder)
 		}

@@ -137,7 +137,7 @@ func (l *loop) reportHeld() {
 // waitWhileHeld reports that the first waiting entry is held, and waits until it should be tried again.
 func (in *intake) waitWhileHeld(ctx context.Context, wait time.Duration) {
 	in.loop.reportHeld()
-	if !in.lookAhead(ctx) {
+	if found := in.lookAhead(ctx); !found {
 		in.loop.flow.Sleep(ctx, wait)
 	}
 }
@@ -153,7 +153,7 @@ func (in *intake) lookAhead(ctx context.Context) (found bool) {
 			continue
 		}
 		e.tried = true
-		if in.store.passesSteps(e) {
+		if passed := in.store.passesSteps(e); passed {
 			for ahead := range i {
 				waiting[ahead].mayBeHeld = false
 			}

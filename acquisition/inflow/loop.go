@@ -35,7 +35,7 @@ func (l *loop) run(ctx context.Context) {
 		if time.Since(began) > time.Minute {
 			backoff.Reset()
 		}
-		if !l.flow.Sleep(ctx, backoff.Next()) {
+		if running := l.flow.Sleep(ctx, backoff.Next()); !running {
 			return
 		}
 	}

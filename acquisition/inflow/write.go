@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/sluicemq/sluice/core/flow"
@@ -71,14 +70,27 @@ func (in *intake) takeWaiting() (batch []entry) {
 func (in *intake) storeRemaining() (unsaved []entry) {
 	rest, stored := in.takeWaiting(), 0
 	for end := time.Now().Add(stopWriteTimeout); stored < len(rest) && time.Now().Before(end); stored++ {
-		if e := &rest[stored]; e.tried || in.store.storeEntry(e) != nil {
+		if rest[stored].tried {
+			break
+		}
+		if err := in.store.storeEntry(&rest[stored]); err != nil {
 			break
 		}
 	}
-	if stored > 0 && in.store.sync(rest[:stored], in.committed) == nil {
-		rest = rest[stored:]
+	if stored > 0 {
+		if err := in.store.sync(rest[:stored], in.committed); err == nil {
+			rest = rest[stored:]
+		}
 	}
-	return slices.DeleteFunc(rest, func(e entry) bool { return !e.onlyCopy || in.storeNow(e) == nil })
+	for _, e := range rest {
+		if !e.onlyCopy {
+			continue
+		}
+		if err := in.storeNow(e); err != nil {
+			unsaved = append(unsaved, e)
+		}
+	}
+	return unsaved
 }
 
 // storeNow stores an entry at once, as a dead letter if it would have to wait.

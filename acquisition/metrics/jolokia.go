@@ -91,10 +91,10 @@ func (c *JolokiaConfig) NewSource(env acquisition.Env) (acquisition.Source, erro
 
 func parseBeans(requests []readRequest, reply []byte) ([]acquisition.Figures, error) {
 	var responses []readResponse
-	if json.Unmarshal(reply, &responses) != nil || len(responses) != len(requests) {
+	if err := json.Unmarshal(reply, &responses); err != nil || len(responses) != len(requests) {
 		// The agent refuses a whole request with one object, under HTTP status 200.
 		var refusal readResponse
-		if json.Unmarshal(reply, &refusal) == nil && refusal.Error != "" {
+		if err := json.Unmarshal(reply, &refusal); err == nil && refusal.Error != "" {
 			return nil, refusedBy(fmt.Sprintf("the agent answered %d", refusal.Status), refusal.Error)
 		}
 		return nil, errors.New("the answer is not a Jolokia agent's")
@@ -110,8 +110,10 @@ func parseBeans(requests []readRequest, reply []byte) ([]acquisition.Figures, er
 			return nil, refusedBy(fmt.Sprintf("reading %s, the agent answered %d", name, response.Status), response.Error)
 		case !pattern:
 			beans[name] = response.Value
-		case json.Unmarshal(response.Value, &beans) != nil:
-			return nil, fmt.Errorf("the answer for %s is not a set of beans", name)
+		default:
+			if err := json.Unmarshal(response.Value, &beans); err != nil {
+				return nil, fmt.Errorf("the answer for %s is not a set of beans", name)
+			}
 		}
 		for bean, attributes := range beans {
 			values := found[bean]
@@ -129,27 +131,24 @@ func parseBeans(requests []readRequest, reply []byte) ([]acquisition.Figures, er
 // flatten names a composite's parts as in HeapMemoryUsage.used. It leaves out
 // arrays and nulls.
 func flatten(values *message.Properties, name string, raw json.RawMessage) {
-	var (
-		parts  map[string]json.RawMessage
-		whole  int64
-		number float64
-		truth  bool
-		text   string
-	)
-	switch {
-	case json.Unmarshal(raw, &parts) == nil:
+	if parts, ok := decodeAs[map[string]json.RawMessage](raw); ok {
 		for _, part := range slices.Sorted(maps.Keys(parts)) {
 			flatten(values, strings.TrimPrefix(name+"."+part, "."), parts[part])
 		}
-	case json.Unmarshal(raw, &whole) == nil:
+	} else if whole, ok := decodeAs[int64](raw); ok {
 		values.Set(name, message.Int(whole))
-	case json.Unmarshal(raw, &number) == nil:
+	} else if number, ok := decodeAs[float64](raw); ok {
 		add(values, name, number)
-	case json.Unmarshal(raw, &truth) == nil:
+	} else if truth, ok := decodeAs[bool](raw); ok {
 		values.Set(name, message.Bool(truth))
-	case json.Unmarshal(raw, &text) == nil:
+	} else if text, ok := decodeAs[string](raw); ok {
 		values.Set(name, message.String(text))
 	}
+}
+
+func decodeAs[T any](raw json.RawMessage) (value T, ok bool) {
+	err := json.Unmarshal(raw, &value)
+	return value, err == nil
 }
 
 func refusedBy(status, words string) error {

@@ -132,7 +132,10 @@ func (s *source) quitWithoutDeleting(ctx context.Context, stored []string) error
 			return err
 		}
 	}
-	if s.session != nil && s.session.quit() == nil {
+	if s.session == nil {
+		return nil
+	}
+	if err := s.session.quit(); err == nil {
 		s.released = setOf(stored)
 	}
 	return nil
@@ -167,8 +170,9 @@ func (s *source) fetch(ctx context.Context, r *mailPoll, uidls []string) error {
 		number, there := c.numbers[uidl]
 		if !there {
 			r.Vanished(uidl)
+			return true
 		}
-		return !there || !r.Fits(uidl, c.sizes[number])
+		return !r.CheckSize(uidl, c.sizes[number])
 	})
 	// A server may let go of a mail as it sends it, so a stop ends the session only once all that was asked for is in.
 	for batch := range slices.Chunk(uidls, c.pipelineDepth()) {
@@ -191,8 +195,11 @@ func (s *source) receive(ctx context.Context, r *mailPoll, uidl string, refusal 
 	}
 	s.session.retrieved = append(s.session.retrieved, uidl)
 	raw, size, err := s.session.readBlock(s.MaxSize)
-	if err != nil || !r.Fits(uidl, size) {
+	if err != nil {
 		return err
+	}
+	if fits := r.CheckSize(uidl, size); !fits {
+		return nil
 	}
 	if err := r.Put(ctx, uidl, raw); ctx.Err() == nil {
 		return err

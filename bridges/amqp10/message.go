@@ -199,7 +199,7 @@ func writeBody(m *message.Message, out *amqp.Message, bytesOnly bool) {
 	switch {
 	case m.BodyKind == message.OpaqueBody && m.ContentType == sectionsType:
 		var kept amqp.Message
-		if kept.UnmarshalBinary(m.Body) == nil {
+		if err := kept.UnmarshalBinary(m.Body); err == nil {
 			// What the library reads it cannot always write.
 			if _, err := kept.MarshalBinary(); err == nil {
 				out.Value, out.Sequence, out.Properties.ContentType = kept.Value, kept.Sequence, nil
@@ -212,7 +212,7 @@ func writeBody(m *message.Message, out *amqp.Message, bytesOnly bool) {
 		decoder := json.NewDecoder(bytes.NewReader(m.Body))
 		decoder.UseNumber()
 		var fields map[string]any
-		if decoder.Decode(&fields) == nil && fields != nil {
+		if err := decoder.Decode(&fields); err == nil && fields != nil {
 			out.Value, out.Properties.ContentType = withNumbers(fields), nil
 		}
 	}

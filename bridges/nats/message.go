@@ -72,9 +72,11 @@ func messageOf(h nats.Header, body []byte) *message.Message {
 	for _, name := range slices.Sorted(maps.Keys(h)) {
 		values := h[name]
 		switch {
-		case isReserved(name), len(values) == 0, len(values) == 1 && readField(m, name, values[0]):
+		case isReserved(name), len(values) == 0:
 		case len(values) == 1:
-			m.Properties = append(m.Properties, message.Property{Name: name, Value: message.Text(values[0])})
+			if isField := readField(m, name, values[0]); !isField {
+				m.Properties = append(m.Properties, message.Property{Name: name, Value: message.Text(values[0])})
+			}
 		default:
 			items := make([]message.Value, len(values))
 			for i, value := range values {

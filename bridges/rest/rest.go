@@ -132,7 +132,7 @@ func call[T any](ctx context.Context, h *remoteHub, r request) (answer T, err er
 
 func refusalOf(response *http.Response, data []byte) *refusal {
 	var problem refusal
-	if json.Unmarshal(data, &problem) != nil || problem.Detail == "" {
+	if err := json.Unmarshal(data, &problem); err != nil || problem.Detail == "" {
 		problem.Detail = "the server answered " + response.Status + ", and not as a hub would"
 	}
 	problem.Status = response.StatusCode

@@ -84,14 +84,16 @@ func (p *producer) Send(ctx context.Context, n uint64, d *distribution.Delivery)
 		return nil
 	}
 	next, name := outgoing{n, archive.AppendJSON(nil, archive.Entry{Message: m, ID: d.Key})}, p.route.LinkName(d)
-	for !p.add(ctx, name, next) {
+	for {
+		if added := p.add(ctx, name, next); added {
+			return nil
+		}
 		select {
 		case <-p.sent:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 	}
-	return nil
 }
 
 // add reports whether there was room.

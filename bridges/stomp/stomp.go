@@ -134,7 +134,7 @@ func (c *conn) beat(period time.Duration) {
 	for {
 		select {
 		case <-tick.C:
-			if c.write([]byte{'\n'}) != nil {
+			if err := c.write([]byte{'\n'}); err != nil {
 				return
 			}
 		case <-c.stop:

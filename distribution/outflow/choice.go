@@ -97,7 +97,10 @@ func (w *worker) markDown(err error) {
 }
 
 func (w *worker) markUp() {
-	if w.down.Load() && w.down.Swap(false) {
+	if !w.down.Load() {
+		return
+	}
+	if wasDown := w.down.Swap(false); wasDown {
 		w.flow.PruneSetAside(func(name string) bool { return name != w.name })
 	}
 }

@@ -25,10 +25,17 @@ func (s *subscription) finish(w *write) {
 	s.inFlight--
 	w.err = s.secrets.RedactError(w.err)
 	rejection, refused := errors.AsType[*distribution.Refusal](w.err)
+	excluded, held := false, false
+	if refused && rejection.Leave != "" {
+		excluded = s.exclude(rejection.Leave)
+	}
+	if refused && !excluded && rejection.Final && w.mayBeHeld() {
+		held = s.heldMessages.recordRefusal(&w.message, w.err)
+	}
 	switch {
-	case refused && rejection.Leave != "" && s.exclude(rejection.Leave):
+	case excluded:
 		s.fail(errPaused) // The next subscription begins at once, and does not take it.
-	case refused && rejection.Final && w.mayBeHeld() && s.heldMessages.recordRefusal(&w.message, w.err):
+	case held:
 		s.hasWorked = s.writer != nil
 		s.newlyHeld++
 		if !s.lookingAhead {
@@ -118,20 +125,24 @@ func (s *subscription) settle(w *write) error {
 			sends = append(slices.Clip(sends), answer)
 		}
 		err := s.commit(w, sends, forget)
-		switch code := refusal.CodeOf(err); {
-		case err == nil, code == refusal.Unavailable:
+		code := refusal.CodeOf(err)
+		if err == nil || code == refusal.Unavailable {
 			return err
-		case answer != nil && code != refusal.NoSpace && s.commit(w, w.Results, forget) == nil:
-			s.dropAnswer(w, err)
-			return nil
-		case code == refusal.TooLarge, code == refusal.Invalid:
+		}
+		if answer != nil && code != refusal.NoSpace {
+			if errWithoutAnswer := s.commit(w, w.Results, forget); errWithoutAnswer == nil {
+				s.dropAnswer(w, err)
+				return nil
+			}
+		}
+		if code == refusal.TooLarge || code == refusal.Invalid {
 			w.err = distribution.Reject(distribution.Summarize(err, "the hub did not take what the sink made of it"))
 			return s.session.Settle(settlement(w))
 		}
 		// The write is done, and may have been long: it is kept until there is room.
 		err = w.redact(err)
 		s.flow.Failed(err)
-		if !s.flow.Sleep(s.ctx, wait) {
+		if running := s.flow.Sleep(s.ctx, wait); !running {
 			return err
 		}
 		wait = min(2*wait, s.maxWait)

@@ -133,8 +133,9 @@ func (s *subscription) start(event *broker.Event) error {
 		s.finish(w)
 		return nil
 	}
-	if s.limiter != nil && s.awaitRate() {
-		if deadline := w.message.Deadline(); s.ctx.Err() != nil || !deadline.IsZero() && time.Now().After(deadline) {
+	if s.limiter != nil {
+		waited := s.awaitRate()
+		if deadline := w.message.Deadline(); waited && (s.ctx.Err() != nil || !deadline.IsZero() && time.Now().After(deadline)) {
 			return s.session.Settle(broker.Settlement{Tag: w.tag, Outcome: broker.Release})
 		}
 	}

@@ -56,7 +56,11 @@ func (w *worker) target() *target { return w.targets[w.backoff.Current()] }
 
 func (w *worker) run() {
 	defer w.disconnect()
-	for wait := time.Duration(0); w.sleep(max(wait, w.target().pauseLeft())); {
+	var wait time.Duration
+	for {
+		if running := w.sleep(max(wait, w.target().pauseLeft())); !running {
+			return
+		}
 		if err := w.consume(cmp.Or(w.narrowed, w.match), (*subscription).work); w.ctx.Err() == nil {
 			wait = w.handleError(err)
 		}
@@ -91,7 +95,7 @@ func (w *worker) handleError(err error) time.Duration {
 // handleHeld is handleError for a message that is held.
 func (w *worker) handleHeld(err error) time.Duration {
 	w.markDown(w.flow.Held(err))
-	if w.lookAhead() {
+	if passed := w.lookAhead(); passed {
 		return 0
 	}
 	if len(w.targets) > 1 {

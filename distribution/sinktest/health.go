@@ -62,7 +62,7 @@ func heldRun(r *testCase) {
 func deferredByStep(r *testCase) {
 	var runs atomic.Int32
 	r.SetSteps(step.Func(func(_ context.Context, m *message.Message) ([]*message.Message, error) {
-		if runs.Add(1) <= 3 {
+		if run := runs.Add(1); run <= 3 {
 			return nil, step.Retry("no database")
 		}
 		return step.Pass(m)

@@ -184,7 +184,7 @@ func probe(r *testCase) {
 		r.Error(err)
 	}
 	r.SetDown(true)
-	if outflow.Probe(r.Context(), r.Options) == nil {
+	if err := outflow.Probe(r.Context(), r.Options); err == nil {
 		r.Error("the probe of a far end that is down succeeded")
 	}
 	r.SetDown(false)

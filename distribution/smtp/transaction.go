@@ -28,8 +28,10 @@ func (c *client) send(ctx context.Context, m *mail, recipients []string) ([]*ref
 	case err != nil:
 	case readyForData:
 		err = c.sendData(m, answers)
-	case c.session.Reset() != nil:
-		c.hangUp()
+	default:
+		if resetErr := c.session.Reset(); resetErr != nil {
+			c.hangUp()
+		}
 	}
 	if err != nil {
 		c.hangUp()

@@ -265,7 +265,7 @@ func (r *resolver) mapping(n *node, pairs []*ast.MappingValueNode, depth int) {
 	var merged []*node
 	for _, pair := range pairs {
 		value := r.resolve(pair.Value, depth+1)
-		if !r.grow(n, value, pair.Key) {
+		if fits := r.grow(n, value, pair.Key); !fits {
 			return
 		}
 		if pair.Key.IsMergeKey() {

@@ -254,7 +254,7 @@ func (t *instant) UnmarshalJSON(data []byte) (err error) {
 		return nil
 	}
 	var text string
-	if json.Unmarshal(data, &text) != nil {
+	if err := json.Unmarshal(data, &text); err != nil {
 		return fmt.Errorf("%.40s is not a time such as \"2026-01-31T09:00:00Z\"", data)
 	}
 	t.Time, err = parseTime(text)

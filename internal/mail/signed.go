@@ -28,7 +28,7 @@ var (
 func signedContent(data []byte) ([]byte, error) {
 	b := &ber{cursor{rest: data}}
 	b.enter(berSequence)
-	if !bytes.Equal(b.take(uint32(len(signedDataType))), []byte(signedDataType)) {
+	if contentType := b.take(uint32(len(signedDataType))); !bytes.Equal(contentType, []byte(signedDataType)) {
 		return nil, errNotSigned
 	}
 	b.enter(berExplicit)

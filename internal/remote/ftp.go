@@ -211,7 +211,10 @@ func (f *ftpFS) mkdirAll(dir string) error {
 	}
 	// Another connection may have made it meanwhile.
 	_, err = f.command("MKD", dir)
-	if Refused(err) && f.changeDir(dir) == nil {
+	if !Refused(err) {
+		return err
+	}
+	if enterErr := f.changeDir(dir); enterErr == nil {
 		return nil
 	}
 	return err

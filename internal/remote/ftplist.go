@@ -173,10 +173,10 @@ func (b *listingBuffer) Write(p []byte) (int, error) {
 
 func (f *ftpFS) statUnlisted(abs string) (Entry, error) {
 	entry, err := f.stat(abs)
-	switch {
-	case !Refused(err):
+	if !Refused(err) {
 		return entry, err
-	case f.changeDir(abs) == nil:
+	}
+	if enterErr := f.changeDir(abs); enterErr == nil {
 		return Entry{Name: entry.Name, Dir: true}, nil
 	}
 	return entry, fmt.Errorf("the server names it but does not describe it: %w", err)

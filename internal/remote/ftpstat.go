@@ -17,9 +17,11 @@ func (f *ftpFS) Stat(ctx context.Context, name string) (entry Entry, err error) 
 		switch refusal, refused := errors.AsType[*Refusal](err); {
 		case refused && entry.Size >= 0:
 			err = nil // it is there, and only its time is unknown
-		case refused && !refusal.Temporary && refusal.Cause == nil && f.describesFiles():
+		case refused && !refusal.Temporary && refusal.Cause == nil:
 			// Many servers give no reason when a file is missing.
-			refusal.Cause = fs.ErrNotExist
+			if works := f.describesFiles(); works {
+				refusal.Cause = fs.ErrNotExist
+			}
 		}
 		if times := f.times[path.Dir(abs)]; err == nil && !times[entry.Name].exact.Equal(entry.Time) {
 			delete(times, entry.Name) // so that the next listing asks again

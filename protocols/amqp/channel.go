@@ -94,7 +94,7 @@ func (ch *channel) handle(ctx context.Context, frame wire.Frame) error {
 		return err
 	}
 	c.Log().Debug("channel closed", "error", refusal.ForLog(err))
-	if ch.close() {
+	if closed := ch.close(); closed {
 		c.send(protocolErr.AppendClose(nil, ch.number, c.method))
 	}
 	return nil

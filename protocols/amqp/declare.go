@@ -126,7 +126,10 @@ func (ch *channel) bind(method wire.Method, d *wire.Decoder) (err error) {
 		To: stripLineBreaks(d.ShortString()), Exchange: stripLineBreaks(d.ShortString()), Key: d.ShortString(),
 		ToExchange: method == wire.ExchangeBind || method == wire.ExchangeUnbind,
 	}
-	noWait := method != wire.QueueUnbind && d.Bit() // queue.unbind has no no-wait field
+	noWait := false
+	if method != wire.QueueUnbind { // which has no no-wait field
+		noWait = d.Bit()
+	}
 	spec.Arguments = d.Table()
 	if err := d.Err(); err != nil {
 		return err

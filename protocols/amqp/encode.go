@@ -26,11 +26,11 @@ func (c *connection) Encode(out *listener.Output, e *broker.Event) {
 	case broker.Delivery, broker.Got:
 		c.encodeDelivery(out, e)
 	case broker.Cancelled:
-		if c.consumers.remove(e.Session.Number, e.Consumer) && c.HearsCancel {
+		if removed := c.consumers.remove(e.Session.Number, e.Consumer); removed && c.HearsCancel {
 			out.Buffer = wire.Begin(out.Buffer, e.Session.Number, wire.BasicCancel).ShortString(e.Consumer.Label).Bit(true).End()
 		}
 	case broker.Expelled:
-		if c.openChannels.claimClose(e.Session) {
+		if claimed := c.openChannels.claimClose(e.Session); claimed {
 			out.Buffer = wire.Errorf(wire.PreconditionFailed, "%s", e.Data).AppendClose(out.Buffer, e.Session.Number, 0)
 		}
 	case broker.Blocked:

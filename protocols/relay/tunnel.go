@@ -108,7 +108,10 @@ func (p *Tunnel) copyToClient(client *socket.Conn, sent <-chan struct{}) error {
 		}
 		buffer := socket.GetBuffer()
 		frames, err := p.stream.readRest(buffer)
-		gone := err == nil && client.Write(frames) != nil
+		gone := false
+		if err == nil {
+			gone = client.Write(frames) != nil
+		}
 		socket.PutBuffer(buffer)
 		if err != nil {
 			return err

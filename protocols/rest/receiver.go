@@ -132,7 +132,7 @@ var errFetching = huma.Error409Conflict("another request is fetching from this r
 
 // fetch returns nothing if the wait runs out.
 func (r *receiver) fetch(ctx context.Context, count int, wait time.Duration) ([]api.Message, error) {
-	if !r.fetching.TryLock() {
+	if locked := r.fetching.TryLock(); !locked {
 		return nil, errFetching
 	}
 	defer r.fetching.Unlock()

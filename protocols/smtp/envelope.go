@@ -191,7 +191,7 @@ func (s *session) readData() (refusal error) {
 		}
 		if refusal == nil {
 			m.data, m.counted = append(m.data, chunk...), m.counted+int64(len(chunk))
-			if s.buffered.Add(int64(len(chunk))) > max(minBuffered, 2*limit) {
+			if buffered := s.buffered.Add(int64(len(chunk))); buffered > max(minBuffered, 2*limit) {
 				refusal = reply{452, "4.3.1 Too much mail is arriving at once; try again later"}
 			}
 		}

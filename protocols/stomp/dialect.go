@@ -142,9 +142,11 @@ func (i identity) apply(h *headerReader, options *broker.SubscribeOptions) {
 	case i.queue == "" && !i.durable && pending > 0 && options.Source.IsTopic():
 		request.Arguments.Set("x-max-length", message.Int(int64(pending)))
 	case i.queue == "":
-	case i.durableHeader && h.flag(false, "persistent"):
-		request.Durable, request.AutoDelete = new(true), cmp.Or(request.AutoDelete, new(false))
-	case !i.durableHeader && !options.Source.IsTopic() && request.Exclusive == nil:
+	case i.durableHeader:
+		if persistent := h.flag(false, "persistent"); persistent {
+			request.Durable, request.AutoDelete = new(true), cmp.Or(request.AutoDelete, new(false))
+		}
+	case !options.Source.IsTopic() && request.Exclusive == nil:
 		request.AutoDelete = nil // RabbitMQ makes this one exclusive, so it does not outlast its client
 	}
 }

@@ -151,7 +151,8 @@ func (c *connection) unsubscribe(f *wire.Frame) error {
 		return fmt.Errorf("there is no subscription with the id %.80q on this connection", id)
 	case destination == "":
 		return fmt.Errorf("%s needs the header id", f.Command)
-	case !c.removeSubscriptions(func(s *subscription) bool { return s.destination == destination }):
+	}
+	if found := c.removeSubscriptions(func(s *subscription) bool { return s.destination == destination }); !found {
 		return fmt.Errorf("there is no subscription to %.300q on this connection", destination)
 	}
 	return nil

@@ -158,8 +158,8 @@ func (p *Poll[ID]) fetch(ctx context.Context, batch []ID) error {
 	return p.listing.Connect(ctx)
 }
 
-// Fits reports whether a mail of that size can be taken. If not, it sets the mail aside.
-func (p *Poll[ID]) Fits(id ID, size int64) bool {
+// CheckSize reports whether a mail of that size can be taken. If not, it sets the mail aside.
+func (p *Poll[ID]) CheckSize(id ID, size int64) bool {
 	if size > p.account.MaxSize {
 		p.SetAside(id, fmt.Errorf("at %d bytes, it is %w", size, acquisition.ErrTooLarge))
 	}

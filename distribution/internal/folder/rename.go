@@ -84,7 +84,7 @@ func deferIfRefused(err error) error {
 func (u *upload) finishSwap(ctx context.Context, backup string) error {
 	err := u.renameStaged(ctx, u.target)
 	if remote.Refused(err) {
-		if u.fs.Rename(ctx, backup, u.target) == nil {
+		if restoreErr := u.fs.Rename(ctx, backup, u.target); restoreErr == nil {
 			return deferIfRefused(err)
 		}
 		err = u.put(ctx, u.target, u.content, true)
@@ -105,7 +105,10 @@ func (u *upload) doWithoutRename(ctx context.Context) error {
 	u.discardStaged(ctx)
 	err := u.writeInPlace(ctx)
 	// A server that has refused this too may have been refusing the account.
-	if outcome, _ := errors.AsType[messageError](err); (err == nil || outcome.reject) && !u.noRename.Swap(true) {
+	if outcome, _ := errors.AsType[messageError](err); err != nil && !outcome.reject {
+		return err
+	}
+	if known := u.noRename.Swap(true); !known {
 		u.log.Info("the server renames no files, so they are written under their final names", "folder", u.location)
 	}
 	return err

@@ -97,7 +97,7 @@ func (r *Reader) fetchJournal(ctx context.Context, node, name string, start func
 func (r *Reader) sendJournal(conn net.Conn) {
 	defer context.AfterFunc(r.life, func() { conn.Close() })()
 	var name string
-	if gob.NewDecoder(conn).Decode(&name) != nil {
+	if err := gob.NewDecoder(conn).Decode(&name); err != nil {
 		return
 	}
 	out := bufio.NewWriterSize(conn, 64<<10)

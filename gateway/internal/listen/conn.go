@@ -51,7 +51,7 @@ func (c *conn) Read(b []byte) (int, error) {
 func (c *conn) WriteTo(w io.Writer) (int64, error) { return io.Copy(w, struct{ io.Reader }{c}) }
 
 func (c *conn) Close() error {
-	if !c.closed.Swap(true) {
+	if closedBefore := c.closed.Swap(true); !closedBefore {
 		c.listener.open.Add(-1)
 		openInProcess.Add(-1)
 	}

@@ -103,7 +103,7 @@ func (t *tokens) put(digest [sha256.Size]byte, g grant) {
 func (t *tokens) issue(user *access.User, local bool) (api.Token, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.sweep(user) >= tokensPerUser {
+	if live := t.sweep(user); live >= tokensPerUser {
 		return api.Token{}, httpapi.Errorf(http.StatusTooManyRequests, "this user holds %d tokens; use one of those, or revoke some", tokensPerUser)
 	}
 	token := api.Token{Token: rand.Text(), Expires: time.Now().Add(tokenLife)}

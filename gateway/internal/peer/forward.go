@@ -33,7 +33,7 @@ func Forwarded(r *http.Request) bool { return r.Context().Value(forwardedKey{}) 
 
 // WarrantOf returns who has made a request that was forwarded.
 func WarrantOf(r *http.Request) (warrant Warrant, _ error) {
-	if json.Unmarshal([]byte(r.Header.Get(warrantHeader)), &warrant) != nil {
+	if err := json.Unmarshal([]byte(r.Header.Get(warrantHeader)), &warrant); err != nil {
 		return warrant, httpapi.Errorf(http.StatusBadRequest, "the other node did not say who is asking")
 	}
 	return warrant, nil
@@ -82,7 +82,7 @@ func (n *Network) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func detailOf(answer *http.Response) string {
 	var problem struct{ Detail string }
-	if json.NewDecoder(answer.Body).Decode(&problem) != nil || problem.Detail == "" {
+	if err := json.NewDecoder(answer.Body).Decode(&problem); err != nil || problem.Detail == "" {
 		return fmt.Sprintf("another node answered %s; it may run another release", answer.Status)
 	}
 	return problem.Detail

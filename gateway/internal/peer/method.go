@@ -149,7 +149,7 @@ func remoteError(code refusal.Code, text string) error {
 func (m Method[Request, Reply]) answer(conn net.Conn, do func(Request) (Reply, error)) {
 	conn.SetDeadline(time.Now().Add(callTimeout))
 	var request Request
-	if json.NewDecoder(conn).Decode(&request) != nil {
+	if err := json.NewDecoder(conn).Decode(&request); err != nil {
 		return
 	}
 	reply, err := do(request)

@@ -166,7 +166,7 @@ func DecodeKeep(text []byte) (keep policy.Keep, _ error) {
 		return keep, err
 	}
 	at := config.Mapping().Seal(value)
-	if !at.Decode(&keep) {
+	if clean := at.Decode(&keep); !clean {
 		return keep, errors.New(FaultText(at.Err()))
 	}
 	return keep, nil

@@ -83,7 +83,7 @@ func (f *Flow) decodeChoices(options *outflow.Options, ends []config.Section) bo
 			return false
 		}
 		to := options.Scheme.New()
-		if !f.remoteAt(end).Decode(to, &f.choice) {
+		if clean := f.remoteAt(end).Decode(to, &f.choice); !clean {
 			return false
 		}
 		if options.To == nil {

@@ -128,7 +128,7 @@ func (f *Flow) decodeAcquisition(table []acquisition.Scheme, scheme string, from
 	options.Scheme.Local, options.Scheme.Secret = f.own.traitsOf(scheme)
 	if known {
 		options.From = options.Scheme.New()
-		if f.remoteAt(from).Decode(options.From, &f.choice) && ok && toOK {
+		if clean := f.remoteAt(from).Decode(options.From, &f.choice); clean && ok && toOK {
 			f.In = options
 		}
 	}
@@ -142,7 +142,10 @@ func (f *Flow) decodeDistribution(table []distribution.Scheme, scheme string, fr
 	options.From, fromOK = destinationAt(from)
 	options.Scheme, known = findScheme(to, scheme, table, func(s distribution.Scheme) []string { return s.Names })
 	options.Scheme.Local, options.Scheme.Secret = f.own.traitsOf(scheme)
-	if known && f.decodeChoices(options, tos) && ok && fromOK {
+	if !known {
+		return
+	}
+	if clean := f.decodeChoices(options, tos); clean && ok && fromOK {
 		f.Out = options
 	}
 }

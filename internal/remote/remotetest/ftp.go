@@ -278,7 +278,7 @@ func (c *ftpSession) transfer(move func(net.Conn) error) string {
 	defer c.server.track(data)()
 	if c.protected {
 		secure := tls.Server(data, c.config)
-		if secure.Handshake() != nil || !secure.ConnectionState().DidResume {
+		if err := secure.Handshake(); err != nil || !secure.ConnectionState().DidResume {
 			return "522 Session reuse required"
 		}
 		data = secure

@@ -114,7 +114,10 @@ type cuttable struct {
 }
 
 func (c cuttable) spend(n int) (cut bool) {
-	if n > 0 && c.server.budget.Load() > 0 && c.server.budget.Add(-int64(n)) <= 0 {
+	if n == 0 || c.server.budget.Load() <= 0 {
+		return false
+	}
+	if left := c.server.budget.Add(-int64(n)); left <= 0 {
 		_ = c.Close()
 		return true
 	}
@@ -123,14 +126,14 @@ func (c cuttable) spend(n int) (cut bool) {
 
 func (c cuttable) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	if c.spend(n) {
+	if cut := c.spend(n); cut {
 		return 0, net.ErrClosed
 	}
 	return n, err
 }
 
 func (c cuttable) Write(p []byte) (int, error) {
-	if c.spend(len(p)) {
+	if cut := c.spend(len(p)); cut {
 		return 0, net.ErrClosed
 	}
 	return c.Conn.Write(p)

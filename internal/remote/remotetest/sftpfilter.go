@@ -77,8 +77,10 @@ func (f *sftpFilter) inspect(kind byte, fields []byte) (status uint32) {
 	}
 	const extended = 200
 	request := requestNames[kind]
-	if kind == extended && next() == "posix-rename@openssh.com" {
-		request = "posix-rename"
+	if kind == extended {
+		if name := next(); name == "posix-rename@openssh.com" {
+			request = "posix-rename"
+		}
 	}
 	if request == "" {
 		return 0

@@ -64,7 +64,7 @@ func New(conn net.Conn, beforeRead func()) *Conn {
 // Interrupt makes the current and every later read fail with ErrInterrupted,
 // and calls LimitWrites. Any goroutine may call it, as context.AfterFunc does.
 func (c *Conn) Interrupt() {
-	if !c.interrupted.Swap(true) {
+	if interruptedBefore := c.interrupted.Swap(true); !interruptedBefore {
 		_ = c.conn.SetReadDeadline(time.Unix(1, 0))
 	}
 	c.LimitWrites()
@@ -125,7 +125,11 @@ func (c *Conn) Close() {
 	if reply := c.closeReply.Load(); reply != nil {
 		c.awaitCloseReply(*reply)
 	}
-	if half, ok := c.conn.(interface{ CloseWrite() error }); !ok || half.CloseWrite() == nil {
+	var closeErr error
+	if half, ok := c.conn.(interface{ CloseWrite() error }); ok {
+		closeErr = half.CloseWrite()
+	}
+	if closeErr == nil {
 		_ = c.conn.SetReadDeadline(time.Now().Add(lingerTimeout))
 		_, _ = io.Copy(io.Discard, c.conn)
 	}

@@ -69,7 +69,8 @@ func (c *Conn) StartHeartbeats(interval time.Duration, beat []byte) {
 			return
 		}
 		if time.Since(c.lastWrite) >= interval {
-			if _, err := c.conn.Write(beat); c.recordWrite(err) != nil {
+			_, err := c.conn.Write(beat)
+			if err := c.recordWrite(err); err != nil {
 				return
 			}
 		}

@@ -57,7 +57,11 @@ func (c *converter) resolve(d *destination) {
 	c.policy(d.element, d.properties, d.subject, d.settings)
 	if n, ok := c.number(d.attribute("nbMaxMsg"), math.MaxInt32, d.subject); ok && n > 0 {
 		d.settings.Set("max_messages", draft.Int(n))
-		if d.settings.Get("dead_letter") != nil || c.At("defaults", "dead_letter").Inline() != "off" {
+		hasDeadLetters := d.settings.Get("dead_letter") != nil
+		if !hasDeadLetters {
+			hasDeadLetters = c.At("defaults", "dead_letter").Inline() != "off"
+		}
+		if hasDeadLetters {
 			d.settings.Set("when_full", draft.Literal("dead-letter"))
 		} else {
 			c.Notef(d.at, "%s: refuses its senders when it is full, since it has no dmq", d.subject)

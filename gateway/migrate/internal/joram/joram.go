@@ -36,7 +36,11 @@ func Convert(d *draft.Draft, files []draft.File) error {
 			return err
 		}
 		found := statements(root)
-		if len(root.children) == 0 || len(root.children) == 1 && !root.children[0].read && c.handlerFor(root.children[0]) == nil {
+		unknown := len(root.children) == 0
+		if len(root.children) == 1 && !root.children[0].read {
+			unknown = c.handlerFor(root.children[0]) == nil
+		}
+		if unknown {
 			return root.at.Errorf("this has no <config> or <JoramAdmin>; expected a3servers.xml or joramAdmin.xml")
 		}
 		roots, all = append(roots, root), append(all, found...)

@@ -49,7 +49,8 @@ func (c *converter) adminModule(e *element) {
 		return
 	}
 	login, name := e.get("login"), e.get("name")
-	if password := cmp.Or(e.get("password"), "root"); c.plainIdentity(e) {
+	plain := c.plainIdentity(e)
+	if password := cmp.Or(e.get("password"), "root"); plain {
 		c.administrator(e.at, cmp.Or(login, name, "root"), password)
 	}
 	c.Notef(e.at, "<%s>: only its login is kept; the rest says how the script reached Joram", e.name)
@@ -69,7 +70,7 @@ func (c *converter) user(e *element) {
 	name, password := e.get("name"), e.get("password")
 	login := cmp.Or(e.get("login"), name)
 	e.get("serverId")
-	if !c.plainIdentity(e) {
+	if plain := c.plainIdentity(e); !plain {
 		password = ""
 	}
 	user := c.account(e.at, login, password)

@@ -54,10 +54,11 @@ func (c *converter) exchanges() {
 		}
 		byPolicy, _ := h.policies.Alternate(name)
 		checks = append(checks, func() { c.checkDefined(h, cmp.Or(alternate, byPolicy), entry.at, subject) })
-		if temporary := c.flag(entry, "auto_delete", false); !c.flag(entry, "durable", true) || temporary {
+		durable := c.flag(entry, "durable", true)
+		if temporary := c.flag(entry, "auto_delete", false); !durable || temporary {
 			c.Notef(entry.at, "%s: stays for good, like every exchange in the file", subject)
 		}
-		if c.flag(entry, "internal", false) {
+		if internal := c.flag(entry, "internal", false); internal {
 			x.Set("internal", draft.Bool(true))
 		}
 		c.unread(own, subject)

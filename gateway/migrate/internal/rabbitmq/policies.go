@@ -20,7 +20,7 @@ func (c *converter) policies() {
 		}
 	}
 	for _, entry := range c.latest("parameters", "vhost", "component", "name") {
-		if c.text(entry, "component") != operatorPolicy {
+		if component := c.text(entry, "component"); component != operatorPolicy {
 			continue
 		}
 		name := c.text(entry, "name")

@@ -27,7 +27,8 @@ func (c *converter) queues() {
 			continue
 		}
 		err := draft.CheckName(name)
-		if c.flag(entry, "auto_delete", false) || c.flag(entry, "exclusive", false) || strings.HasPrefix(name, "amq.") {
+		exclusive := c.flag(entry, "exclusive", false)
+		if autoDelete := c.flag(entry, "auto_delete", false); autoDelete || exclusive || strings.HasPrefix(name, "amq.") {
 			err = errors.New("it is temporary, and a queue in the file is for good; its client will declare it")
 		}
 		h.queues[name] = err == nil
@@ -39,7 +40,7 @@ func (c *converter) queues() {
 			c.Notef(entry.at, "%s: only its bindings are kept, because %v", subject, err)
 			continue
 		}
-		if !c.flag(entry, "durable", true) {
+		if durable := c.flag(entry, "durable", true); !durable {
 			c.Notef(entry.at, "%s: becomes durable, like every queue in the file", subject)
 		}
 		kind := c.queueType(h, entry, subject)
@@ -68,7 +69,7 @@ func (c *converter) queues() {
 // queueType returns classic or quorum.
 func (c *converter) queueType(h *host, entry *value, subject string) string {
 	kind := cmp.Or(c.text(c.typed(entry, "arguments", object), "x-queue-type"), c.text(entry, "type"))
-	if (kind == "" || kind == "undefined") && c.flag(entry, "durable", true) {
+	if durable := c.flag(entry, "durable", true); (kind == "" || kind == "undefined") && durable {
 		kind = h.queueType
 	}
 	switch kind {

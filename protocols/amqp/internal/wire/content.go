@@ -186,27 +186,25 @@ func AppendHeader(b []byte, channel uint16, m *message.Message) []byte {
 	w := begin(b, HeaderFrame, channel).Short(basicClass).Short(0).LongLong(uint64(len(m.Body))).Short(0)
 	o := originOf(m)
 	var flags uint16
-	has := func(flag uint16, set bool) bool {
-		set = set || o.present&flag != 0
-		if set {
-			flags |= flag
-		}
-		return set
-	}
+	has := func(flag uint16, set bool) bool { return set || o.present&flag != 0 }
 	text := func(flag uint16, s string) {
 		if len(s) <= MaxShortString && has(flag, s != "") {
+			flags |= flag
 			w = w.ShortString(s)
 		}
 	}
 	text(hasContentType, m.ContentType)
 	text(hasContentEncoding, m.ContentEncoding)
 	if long := overlong(m); has(hasHeaders, len(m.Properties)+len(long) > 0) {
+		flags |= hasHeaders
 		w = w.leave(w.enter().fields(m.Properties).fields(long))
 	}
 	if has(hasDeliveryMode, m.Persistence != message.Unstated) {
+		flags |= hasDeliveryMode
 		w = w.Octet(max(uint8(m.Persistence), o.mode))
 	}
 	if has(hasPriority, m.Priority.Set) {
+		flags |= hasPriority
 		w = w.Octet(m.Priority.Level)
 	}
 	text(hasCorrelationID, m.CorrelationID)
@@ -214,12 +212,14 @@ func AppendHeader(b []byte, channel uint16, m *message.Message) []byte {
 	if m.TTL.Set && o.expiration != "" {
 		text(hasExpiration, o.expiration)
 	} else if ttl := lifetime(m); has(hasExpiration, ttl.Set) {
+		flags |= hasExpiration
 		at := len(w.b)
 		w.b = strconv.AppendInt(append(w.b, 0), min(max(ttl.Duration, 0), maxExpiration).Milliseconds(), 10)
 		w.b[at] = byte(len(w.b) - at - 1)
 	}
 	text(hasMessageID, m.ID)
 	if has(hasTimestamp, !m.Timestamp.IsZero()) {
+		flags |= hasTimestamp
 		w = w.LongLong(uint64(m.Timestamp.Unix()))
 	}
 	text(hasType, m.Type)
