@@ -50,6 +50,10 @@ type Intake interface {
 	// so, and the far end says that nothing has changed, Poll need not list it.
 	Settled() bool
 
+	// Requested reports whether an operator or a trigger has asked for this poll. A source
+	// that trusts notifications between its listings should then list.
+	Requested() bool
+
 	// State returns the value last given that name, by SetState or with an item, or nil.
 	State(name string) []byte
 

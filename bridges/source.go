@@ -111,7 +111,7 @@ type Source[T any] struct {
 type consumer[T any] struct {
 	Subscription[T]
 	arrivals    chan Arrival[T]
-	next        *Arrival[T] // taken from arrivals by Wait
+	next        *Arrival[T] // taken from arrivals by Wait or peek
 	cursor      *cursor     // nil unless it reads a stream
 	unackedKeys []string    // keys that were put and not yet forgotten, in order
 	// ctx ends with the cause of a failure.

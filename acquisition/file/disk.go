@@ -87,23 +87,50 @@ func (d *disk) List(_ context.Context, dir string) ([]remote.Entry, error) {
 	}
 	entries := make([]remote.Entry, 0, len(found))
 	for _, e := range found {
-		if e.Name() == trashDir || strings.HasPrefix(e.Name(), deletingPrefix) {
-			d.withTrash[dir] = true
-			continue
-		}
 		info, err := e.Info()
-		if e.Type()&fs.ModeSymlink != 0 {
-			info, err = d.rootFS.Stat(path.Join(dir, e.Name()))
-		}
-		switch {
-		case errors.Is(err, fs.ErrNotExist):
-		case err != nil:
-			entries = append(entries, remote.Entry{Name: e.Name(), Err: err})
-		case e.IsDir(), info.Mode().IsRegular():
-			entries = append(entries, remote.EntryOf(info))
+		if entry, shown := d.describe(dir, e.Name(), info, err); shown {
+			entries = append(entries, entry)
 		}
 	}
 	return entries, nil
+}
+
+// LookUp implements folder.Local.
+func (d *disk) LookUp(name string) (entry remote.Entry, exists bool) {
+	info, err := d.rootFS.Lstat(name)
+	entry, exists = d.describe(path.Dir(name), path.Base(name), info, err)
+	entry.Name = name
+	return entry, exists
+}
+
+// describe makes an entry of what Lstat has said. It follows a link to a file, and leaves out special files and the trash.
+func (d *disk) describe(dir, name string, info fs.FileInfo, err error) (_ remote.Entry, shown bool) {
+	if name == trashDir || strings.HasPrefix(name, deletingPrefix) {
+		d.withTrash[dir] = true
+		return remote.Entry{}, false
+	}
+	isDir := err == nil && info.IsDir()
+	if err == nil && info.Mode()&fs.ModeSymlink != 0 {
+		info, err = d.rootFS.Stat(path.Join(dir, name))
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return remote.Entry{Name: name, Err: err}, true
+	case isDir, info.Mode().IsRegular():
+		return remote.EntryOf(info), true
+	}
+	return remote.Entry{}, false
+}
+
+// isReplaced reports whether the folder that is open is no longer the one at its path.
+func (d *disk) isReplaced() bool {
+	if d.rootFS == nil {
+		return false
+	}
+	opened, openedErr := d.rootFS.Stat(".")
+	named, err := os.Stat(d.root)
+	return openedErr != nil || err != nil || !os.SameFile(opened, named)
 }
 
 func (d *disk) open() error {

@@ -44,15 +44,16 @@ func (c *Config) NewSource(env acquisition.Env) (acquisition.Source, error) {
 		return nil, err
 	}
 	s := &source{disk: newDisk(root)}
-	if env.Continuous {
-		s.watcher = newWatcher(env.Log)
-		s.disk.beforeList = s.watcher.add
-	}
 	s.Source = folder.Source{
 		Settings: c.Settings,
 		Env:      env,
 		MoveTo:   filepath.ToSlash(c.MoveTo),
 		Dial:     func(context.Context) (folder.FS, error) { return s.disk, s.disk.open() },
+	}
+	if env.Continuous {
+		s.watcher = newWatcher(s.disk.Abs("."), env.Log)
+		s.disk.beforeList = s.watcher.add
+		s.Notifier, s.RelistPerFile = s, folder.RelistPerFile
 	}
 	return s, nil
 }
@@ -63,6 +64,15 @@ type source struct {
 	folder.Source
 	disk    *disk
 	watcher *watcher
+}
+
+// Changed implements folder.Notifier.
+func (s *source) Changed() (names []string, complete bool) {
+	s.disk.writers.readEvents() // or the kernel's queue would overflow between two listings
+	if s.disk.isReplaced() {
+		s.watcher.markStale()
+	}
+	return s.watcher.takeChanged()
 }
 
 // Wait implements acquisition.Waiter.

@@ -12,4 +12,5 @@ type writers struct{}
 
 func (*writers) watch(string)               {}
 func (*writers) stateOf(string) writerState { return unknown }
+func (*writers) readEvents()                {}
 func (*writers) close()                     {}

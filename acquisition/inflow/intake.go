@@ -33,11 +33,13 @@ type intake struct {
 	store *store
 	poll  pollState
 
-	ownURLs  map[string]bool         // the flow's own URLs
-	setAside map[string]setAsideItem // by item key
-	settled  bool
-	listing  *acquisition.Listing // during a Take
-	paused   bool                 // the backlog reached its high threshold and not yet its low one
+	ownURLs   map[string]bool         // the flow's own URLs
+	setAside  map[string]setAsideItem // by item key
+	settled   bool
+	listing   *acquisition.Listing // during a Take
+	requested bool                 // a request has come since the last good poll
+	pruned    lastPrune
+	paused    bool // the backlog reached its high threshold and not yet its low one
 
 	mu       sync.Mutex
 	changed  chan struct{}     // closed and replaced whenever a field below changes

@@ -13,9 +13,19 @@ import (
 // trigger named, or that was configured earlier.
 const otherURLKeyTTL = 90 * 24 * time.Hour
 
+// partialPruneInterval is how often a flow goes through its keys while its listings are partial.
+const partialPruneInterval = time.Hour
+
+// A lastPrune says when pruneKeys last ran, and for which URL.
+type lastPrune struct {
+	at  time.Time
+	url string
+}
+
 // pruneKeys forgets the keys of items that the polled URL no longer lists, and those of other URLs that have not
 // been polled for otherURLKeyTTL.
 func (in *intake) pruneKeys(ctx context.Context, listed map[string]bool, gone func(key string) bool) error {
+	in.pruned = lastPrune{time.Now(), in.poll.url}
 	changes := in.keyChanges(listed, gone)
 	for keys := range slices.Chunk(slices.Collect(maps.Keys(changes)), batchSize) {
 		e := entry{keys: make(map[string][]byte, len(keys))}

@@ -157,6 +157,7 @@ func (s *scheduler) poll(ctx context.Context, r pollState) error {
 	if suspended && !progressed {
 		s.heldItems.resume()
 	}
+	in.requested = false
 	s.reportPoll(progressed)
 	return nil
 }
@@ -230,8 +231,10 @@ func (s *scheduler) wait(ctx context.Context, until time.Time) (asked *request, 
 	case err := <-news:
 		return nil, err
 	case asked = <-s.in.store.requests:
+		s.in.requested = true
 	case <-due:
 	case <-s.flow.RunRequests():
+		s.in.requested = true
 		clear(s.pauses)
 	case <-ctx.Done():
 	}

@@ -48,8 +48,11 @@ func (in *intake) Take(ctx context.Context, l acquisition.Listing) error {
 	gone := func(key string) bool {
 		return !l.Partial && !in.poll.keepKeys && !listed[key] && (l.Unseen == nil || !l.Unseen(key))
 	}
-	if err := in.pruneKeys(ctx, listed, gone); err != nil {
-		return err
+	// A partial listing forgets no key, so a pass over all of them has little to do.
+	if !l.Partial || in.pruned.url != in.poll.url || time.Since(in.pruned.at) > partialPruneInterval {
+		if err := in.pruneKeys(ctx, listed, gone); err != nil {
+			return err
+		}
 	}
 	for batch := range slices.Chunk(known, batchSize) {
 		if err := in.finish(ctx, l, batch); err != nil {
@@ -106,6 +109,8 @@ func (in *intake) finish(ctx context.Context, l acquisition.Listing, batch []int
 }
 
 func (in *intake) Settled() bool { return in.settled }
+
+func (in *intake) Requested() bool { return in.requested }
 
 func (in *intake) SetAside(key, name string, why error) {
 	permanent := errors.Is(why, acquisition.ErrTooLarge) || errors.Is(why, acquisition.ErrPermanent)

@@ -58,6 +58,8 @@ func storageWorkloads() (list []workload) {
 		{name: "crowd-returned", title: "%s messages return to a queue with many consumers", size: 200_000, peers: rabbit, measure: crowds(returned)},
 		{name: "crowd-due", title: "%s messages fall due on a queue with many consumers", size: 200_000, measure: crowds(fallingDue)},
 		{name: "manage", title: "Browse, export and move %s of 1 KiB", size: 1_000_000, measure: manage},
+		{name: "kept-few", title: "A new file beside %s kept ones", size: 1000, measure: keptFiles},
+		{name: "kept-files", title: "A new file beside %s kept ones", size: 100_000, measure: keptFiles},
 		{name: "long-transaction", title: "A transaction of %s messages of 100 B", size: 500_000, peers: rabbit, measure: longTransaction},
 	} {
 		if s.largest {

@@ -35,6 +35,8 @@ type FS interface {
 // where it can tell.
 type Local interface {
 	FS
+	// LookUp returns what List would say of one path, under that name.
+	LookUp(name string) (entry remote.Entry, exists bool)
 	// Delete removes a file, but no byte beyond those that it was listed with.
 	Delete(ctx context.Context, listed remote.Entry) error
 	// Tidy completes earlier deletions in the folders that were just listed. It
@@ -50,8 +52,13 @@ type Source struct {
 	Env    acquisition.Env
 	MoveTo string
 	Dial   func(context.Context) (FS, error)
+	// Notifier, if not nil, spares the listings of a folder whose files stay. Since not every change
+	// is notified, the folder is still listed once RelistPerFile has passed for each file in it.
+	Notifier      Notifier
+	RelistPerFile time.Duration
 
 	fs        FS
+	memory    memory
 	firstSeen map[string]time.Time // by key, for files not yet taken
 	// removed holds the keys of files that the server has removed as this poll read them.
 	removed       map[string]bool
@@ -64,18 +71,19 @@ type file struct {
 	key string
 }
 
-// A scanResult is one walk over the folder.
+// A scanResult is one walk over the folder or, if partial, a look at some of its paths.
 type scanResult struct {
 	filter
 	files    map[string]remote.Entry
 	unlisted map[string]error
 	// perhapsEmpty are the folders whose listing was refused with no reason.
 	perhapsEmpty map[string]bool
+	partial      bool
 }
 
 // Poll implements acquisition.Source.
 func (s *Source) Poll(ctx context.Context, in acquisition.Intake) error {
-	found, err := s.scan(ctx)
+	found, err := s.look(ctx, in)
 	if err != nil {
 		return err
 	}
@@ -94,7 +102,7 @@ func (s *Source) Poll(ctx context.Context, in acquisition.Intake) error {
 	for i, f := range ready {
 		keys[i] = f.key
 	}
-	listing := acquisition.Listing{Keys: keys, Ignored: ignored, Unseen: s.unseen(found)}
+	listing := acquisition.Listing{Keys: keys, Ignored: ignored, Partial: found.partial, Unseen: s.unseen(found)}
 	listing.Fetch = func(ctx context.Context, batch []int) error {
 		for _, i := range batch {
 			if err := s.fetch(ctx, in, ready[i]); err != nil {
@@ -122,6 +130,12 @@ func (s *Source) removesFiles() bool {
 // between hold the same files.
 func (s *Source) keyPrefix(name string) string {
 	return path.Join(cmp.Or(s.Env.Target.URL.Opaque, s.Env.Target.URL.Path), name)
+}
+
+func versionOf(entry remote.Entry) version { return version{entry.Size, entry.Time.UnixNano()} }
+
+func (s *Source) keyOf(name string, v version) string {
+	return fmt.Sprintf("%s|%d|%d", s.keyPrefix(name), v.size, v.time)
 }
 
 // unseen returns a function that reports the keys about which the scan knows nothing: those of files that it could
@@ -157,7 +171,7 @@ func (s *Source) unseen(found scanResult) func(key string) bool {
 func (s *Source) selectReady(found scanResult, in acquisition.Intake) (ready []file, ignored []string) {
 	now, firstSeen := time.Now(), map[string]time.Time{}
 	for name, entry := range found.files {
-		key := fmt.Sprintf("%s|%d|%d", s.keyPrefix(name), entry.Size, entry.Time.UnixNano())
+		key := s.keyOf(name, versionOf(entry))
 		marker, marked := found.files[name+s.Marker]
 		take := false
 		switch {
@@ -218,8 +232,12 @@ func (s *Source) reconnect(ctx context.Context) (err error) {
 	return nil
 }
 
+func (s *Source) newScanResult() scanResult {
+	return scanResult{filter: s.filter(), files: map[string]remote.Entry{}, unlisted: map[string]error{}, perhapsEmpty: map[string]bool{}}
+}
+
 func (s *Source) walkAll(ctx context.Context) (scanResult, error) {
-	found := scanResult{filter: s.filter(), files: map[string]remote.Entry{}, unlisted: map[string]error{}, perhapsEmpty: map[string]bool{}}
+	found := s.newScanResult()
 	if err := s.walk(ctx, found, ".", 0); err != nil {
 		return found, fmt.Errorf("%s: %w", s.Env.Target, err)
 	}
@@ -235,19 +253,27 @@ func (s *Source) walk(ctx context.Context, found scanResult, dir string, depth i
 	}
 	for _, entry := range entries {
 		entry.Name = path.Join(dir, entry.Name)
-		switch {
-		case !entry.Dir:
-			found.files[entry.Name] = entry
-		case !s.Recursive, hidden(entry.Name), found.excludes(entry.Name):
-		case s.MoveTo != "" && s.fs.Abs(entry.Name) == s.fs.Abs(s.MoveTo):
-		case depth == maxDepth:
-			found.unlisted[entry.Name] = fmt.Errorf("is more than %d folders deep", maxDepth)
-		default:
-			if err := s.walk(ctx, found, entry.Name, depth+1); remote.Refused(err) {
-				found.unlisted[entry.Name] = err
-			} else if err != nil {
-				return err
-			}
+		if err := s.visit(ctx, found, entry, depth); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// visit adds a file to found, or what is in a subfolder. The entry's name is its path, which has depth folders.
+func (s *Source) visit(ctx context.Context, found scanResult, entry remote.Entry, depth int) error {
+	switch {
+	case !entry.Dir:
+		found.files[entry.Name] = entry
+	case !s.Recursive, hidden(entry.Name), found.excludes(entry.Name):
+	case s.MoveTo != "" && s.fs.Abs(entry.Name) == s.fs.Abs(s.MoveTo):
+	case depth == maxDepth:
+		found.unlisted[entry.Name] = fmt.Errorf("is more than %d folders deep", maxDepth)
+	default:
+		if err := s.walk(ctx, found, entry.Name, depth+1); remote.Refused(err) {
+			found.unlisted[entry.Name] = err
+		} else if err != nil {
+			return err
 		}
 	}
 	return nil
