@@ -84,11 +84,11 @@ type Source interface {
 	Close() error
 }
 
-// Summarize is for an error of Poll, Wait or SetAside that may quote what the source has fetched. If the
+// Summarize adds a summary to an error of Poll, Wait or SetAside that may quote what the source has fetched. If the
 // flow's destination is encrypted, the log and the flow's status show summary in place of err.
 func Summarize(err error, summary string) error { return flow.Summarize(err, summary) }
 
-// Defer is for an error of Poll or Wait when the far end has asked for a pause. The flow leaves
+// Defer marks an error of Poll or Wait with the pause that the far end has asked for. The flow leaves
 // that host alone for as long as after, up to a day, whatever its schedule, its triggers and its
 // retry say. Only an operator's "run now" ends the pause early.
 func Defer(err error, after time.Duration) error { return &Deferral{Err: err, After: after} }

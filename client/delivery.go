@@ -101,7 +101,7 @@ func (d *Delivery) sendSettle(f wire.Frame) error {
 	return err
 }
 
-// releaseUnseen is for a delivery that the program has not seen.
+// releaseUnseen gives back a delivery that the program has not seen.
 func (d *Delivery) releaseUnseen() {
 	_ = d.sendSettle(wire.Frame{Outcome: wire.Release}) // If the connection has gone, so has the delivery.
 }

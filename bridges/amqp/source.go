@@ -135,7 +135,7 @@ func (s *subscription) consume(c *channel, f *From, queue, tag string, start bri
 	return try(nil)
 }
 
-// hasStreams is false for a hub, which may call itself RabbitMQ, but takes a name with an offset for a topic's.
+// hasStreams reports whether the broker has stream queues. A hub has none, even if it calls itself RabbitMQ: it reads a name with an offset as a topic's.
 func (s *socket) hasStreams() bool {
 	product := s.Properties["product"]
 	return (product == "RabbitMQ" || product == "LavinMQ") && s.Properties["platform"] != "Go"

@@ -154,7 +154,7 @@ func parsePassivePort(text string) (int, error) {
 	return port, nil
 }
 
-// number is for the few digits that an expression has matched.
+// number parses the few digits that an expression has matched, which cannot fail.
 func number(digits string) int {
 	n, _ := strconv.Atoi(digits)
 	return n

@@ -62,7 +62,7 @@ func (s *Source) deleteOrMove(ctx context.Context, f file) error {
 			return found
 		}
 	}
-	// The marker goes first: left behind by a crash, it would vouch for the next file.
+	// The marker goes first: left behind by a crash, it would mark the next file of that name as complete.
 	if s.Marker != "" {
 		if err := s.fs.Remove(ctx, f.Name+s.Marker); err != nil && !remote.Refused(err) {
 			return err

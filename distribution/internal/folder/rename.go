@@ -100,7 +100,7 @@ func (u *upload) finishSwap(ctx context.Context, backup string) error {
 	return nil
 }
 
-// doWithoutRename is for a server that renames nothing, or takes each file away as it arrives.
+// doWithoutRename writes the file under its final name, for a server that renames nothing, or takes each file away as it arrives.
 func (u *upload) doWithoutRename(ctx context.Context) error {
 	u.discardStaged(ctx)
 	err := u.writeInPlace(ctx)

@@ -22,7 +22,7 @@ type changeLog struct {
 	size     int
 }
 
-// forget is for a node that is about to take the journal over, since others have written to it.
+// forget empties the log. A node calls it before it takes the journal over, since others have written to that.
 func (l *changeLog) forget() {
 	l.mu.Lock()
 	defer l.mu.Unlock()

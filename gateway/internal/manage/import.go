@@ -41,7 +41,7 @@ type Import struct {
 	replaced *replacements
 }
 
-// BeginImport is for administrators.
+// BeginImport starts an import of messages. Only an administrator may.
 func (o *Operator) BeginImport(options ImportOptions) (job *Import, err error) {
 	if !o.User.Admin() {
 		return nil, errorf(Forbidden, "only an administrator may import, since messages keep the senders that the file names")

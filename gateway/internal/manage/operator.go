@@ -22,7 +22,7 @@ type Caller struct {
 	Node string
 }
 
-// CallerOf returns the caller for whom another node vouches.
+// CallerOf returns the caller that another node's warrant names.
 func (m *Manager) CallerOf(warrant peer.Warrant) (Caller, error) {
 	user := m.users.Lookup(warrant.User)
 	if user == nil {
@@ -51,7 +51,7 @@ func (o *Operator) Manager() *Manager { return o.manager }
 // IsGuest reports whether the caller is the built-in guest.
 func (o *Operator) IsGuest() bool { return o.hub.Guest && o.User.Name() == access.GuestName }
 
-// Warrant is how this node vouches for the caller to another.
+// Warrant returns what tells another node who the caller is.
 func (o *Operator) Warrant() peer.Warrant {
 	warrant := peer.Warrant{User: o.User.Name(), From: o.From, Node: o.Node}
 	if network := o.manager.Network(); network != nil {

@@ -80,7 +80,7 @@ func describeRecord(r history.Status) api.Record {
 	return described
 }
 
-// ChangeRecord is for a destination's owner and for administrators.
+// ChangeRecord starts, suspends, resumes or ends a destination's auditing, retention or tracking. Its owner and administrators may.
 func (o *Operator) ChangeRecord(vhost string, in RecordChange) (record api.Record, _ error) {
 	err := o.onDestination(vhost, in.Destination, func(session *broker.Session, of message.Destination) error {
 		change, bounds, err := in.parse(of)

@@ -73,8 +73,8 @@ func authorize(manager *manage.Manager, logins *login.Authenticator, r *http.Req
 	return err
 }
 
-// cameToLoopbackListener is false for a listener on every address, whose own
-// address is never that of a connection, and until the hub is published.
+// cameToLoopbackListener reports whether the request's listener is bound to a loopback
+// address only. It is false until the hub is published.
 func cameToLoopbackListener(manager *manage.Manager, r *http.Request) bool {
 	local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
 	return local != nil && local.IP.IsLoopback() && slices.ContainsFunc(manager.Listeners(), func(l manage.Listener) bool {

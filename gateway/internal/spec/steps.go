@@ -75,7 +75,7 @@ type userSteps struct {
 // A StepOwner is what a chain belongs to, such as /queue/orders or user:shop:in. A user's has no VHost.
 type StepOwner struct{ VHost, Name string }
 
-// stepOwner is for a queue, a topic or a flow.
+// stepOwner returns the name under which the steps of a queue, a topic or a flow are kept.
 func (d *Definition) stepOwner() StepOwner {
 	if d.Kind == Flows {
 		return StepOwner{d.VHost, "flow:" + d.Name}

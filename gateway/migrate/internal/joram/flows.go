@@ -93,7 +93,7 @@ func (c *converter) acquire(d *destination, from *draft.Node) *draft.Node {
 	return f
 }
 
-// poll is acquire for a source that is asked at a period or, with none, by a message.
+// poll makes the flow of a source that is polled: at a period or, with none, when a message triggers it.
 func (c *converter) poll(d *destination, from *draft.Node) {
 	f := c.acquire(d, from)
 	period, _ := c.duration(d.property("acquisition.period"), time.Millisecond, d.subject)
