@@ -14,7 +14,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"math"
 	"runtime"
 	"slices"
 	"sync"
@@ -49,12 +48,10 @@ type Options struct {
 
 // A Broker is a set of virtual hosts. It is safe for concurrent use.
 type Broker struct {
-	options Options
-	started time.Time
-	budget  journal.Budget
-	limits  atomic.Pointer[policy.Limits]
-	// volume is the journal size at which the volume would be too full.
-	volume   atomic.Int64
+	options  Options
+	started  time.Time
+	budget   journal.Budget
+	limits   atomic.Pointer[policy.Limits]
 	arriving atomic.Int64 // see Arrival
 	// selectorSlots bounds the costly selectors at work, each of which may build a large tree.
 	selectorSlots chan struct{}
@@ -87,7 +84,6 @@ func New(options Options) *Broker {
 	b := &Broker{started: time.Now(), options: options, config: policy.Config{}.Clone(), hosts: map[string]*host{}, stop: make(chan struct{})}
 	b.selectorSlots = make(chan struct{}, runtime.GOMAXPROCS(0))
 	b.setLimits(policy.Limits{})
-	b.volume.Store(math.MaxInt64)
 	b.workers.Go(b.watchVolume)
 	return b
 }
@@ -173,6 +169,7 @@ func (b *Broker) setLimits(limits policy.Limits) {
 	limits = limits.OrDefaults()
 	b.limits.Store(&limits)
 	b.budget.Memory.SetLimit(limits.Memory)
+	b.budget.SetLimit(limits.Disk)
 }
 
 // Limits returns the limits in force, with defaults filled in.

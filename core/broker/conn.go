@@ -85,11 +85,10 @@ type Conn struct {
 
 // connections are those of a host.
 type connections struct {
-	conns       map[uint64]*Conn
-	clientIDs   map[string]*Conn
-	waiting     []*Conn            // for a sync
-	blocked     map[*Conn]struct{} // for lack of space
-	reclaimedAt int64              // the journals' least size since reclaimEarly last acted
+	conns     map[uint64]*Conn
+	clientIDs map[string]*Conn
+	waiting   []*Conn            // for a sync
+	blocked   map[*Conn]struct{} // for lack of space
 }
 
 // Connect attaches a client that has logged in. Close the result.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/refusal"
 )
 
@@ -36,36 +37,51 @@ func (b *Broker) measureVolume() {
 		b.options.Logger.Warn("cannot measure the free space for the data folder", "error", err)
 		return
 	}
-	b.volume.Store(used + free - min(maxReserve, (used+free)/3))
+	b.budget.SetVolume(used + free - min(maxReserve, (used+free)/3))
 }
 
-// fits reports whether size more bytes of messages may be accepted.
-func (b *Broker) fits(size int) bool {
-	used, limit := b.budget.Disk(), b.limits.Load().Disk
-	return (limit == 0 || used < limit) && used+int64(size) <= b.volume.Load()
-}
+// fits reports whether size more bytes of messages may be accepted, now or once garbage has been reclaimed.
+func (b *Broker) fits(size int) bool { return b.budget.Shortage(int64(size)) == journal.NoShortage }
 
-// unlockAndAwaitDisk refuses new messages while the disk is full, and slows them while it is behind.
+// unlockAndAwaitDisk slows new messages while the disk is behind or garbage is in their way, and refuses them while live data fills it.
 func (c *Conn) unlockAndAwaitDisk(size int) error {
 	h := c.host
 	if h.broker.fits(size) {
-		if c.unblocked != nil && h.broker.fits(c.wanted) { // it has tried again before reviewRoom came round
-			c.unblock()
-			c.push(Event{Kind: Unblocked})
-		}
-		h.reclaimEarly()
 		if err := h.journal.Throttle(); err != nil {
 			return h.unavailable(err)
 		}
-		return c.ended()
+		h.journal.AwaitSpace(int64(size), func() bool { return c.ended() == nil && h.broker.fits(size) })
+		if err := c.ended(); err != nil {
+			return err
+		}
 	}
-	err := refusal.New(refusal.NoSpace, "the volume of the data folder is nearly full; messages are accepted again once consumers or an operator make room")
-	if limit := h.broker.limits.Load().Disk; limit > 0 && h.broker.budget.Disk() >= limit {
-		err = refusal.New(refusal.NoSpace, "the journal has reached limits.disk (%s); messages are accepted again once consumers make room", humanize.IBytes(uint64(limit)))
+	switch h.broker.budget.Shortage(int64(size)) {
+	case journal.AtLimit:
+		limit := humanize.IBytes(uint64(h.broker.limits.Load().Disk))
+		return c.block(size, refusal.New(refusal.NoSpace, "the journal has reached limits.disk (%s); messages are accepted again once consumers make room", limit))
+	case journal.VolumeFull:
+		return c.block(size, errVolumeFull)
+	case journal.NoShortage:
 	}
+	if c.unblocked != nil && h.broker.fits(c.wanted) { // it has tried again before reviewRoom came round
+		c.unblock()
+		c.push(Event{Kind: Unblocked})
+	}
+	return nil
+}
+
+var errVolumeFull = refusal.New(refusal.NoSpace, "the volume of the data folder is nearly full; messages are accepted again once consumers or an operator make room")
+
+// unlockAndAwaitReclaim slows work that writes messages again, and that limits.disk does not refuse, while garbage is in its way.
+func (h *host) unlockAndAwaitReclaim(size int) {
+	h.journal.AwaitSpace(int64(size), func() bool { return h.ended.Load() == nil })
+}
+
+// block tells the client that a send of that size is refused, and returns err.
+func (c *Conn) block(size int, err *refusal.Error) error {
+	h := c.host
 	if len(h.blocked) == 0 {
 		h.log.Warn("refusing senders", "reason", err.Text)
-		h.journal.RequestSpace()
 	}
 	c.wanted = size
 	if c.unblocked == nil {
@@ -76,27 +92,8 @@ func (c *Conn) unlockAndAwaitDisk(size int) error {
 	return err
 }
 
-// reclaimEarly reclaims space as the journal nears its limit. Left alone, the journal
-// saves up for a large purge, and senders would be refused for the sake of garbage.
-func (h *host) reclaimEarly() {
-	b := h.broker
-	used, limit := b.budget.Disk(), b.volume.Load()
-	if set := b.limits.Load().Disk; set > 0 {
-		limit = min(limit, set)
-	}
-	margin := min(limit/2, 2*int64(b.options.Sizes.Purge))
-	h.reclaimedAt = min(h.reclaimedAt, used)
-	if limit-used < margin && used-h.reclaimedAt >= margin/8 {
-		h.reclaimedAt = used
-		h.journal.RequestSpace()
-	}
-}
-
 // reviewRoom tells refused senders when there is room again.
 func (h *host) reviewRoom() {
-	if !h.broker.fits(0) || len(h.blocked) > 0 {
-		h.journal.RequestSpace()
-	}
 	for c := range h.blocked {
 		if h.broker.fits(c.wanted) {
 			c.unblock()

@@ -33,7 +33,7 @@ func (s *Session) CheckImport(m message.Message) error {
 func (s *Session) CheckRoom(to message.Destination, messages int, bytes, disk int64) error {
 	h := s.enter()
 	defer s.leave()
-	if limit := h.broker.limits.Load().Disk; limit > 0 && h.broker.budget.Disk()+disk > limit {
+	if limit := h.broker.limits.Load().Disk; limit > 0 && h.broker.budget.Kept()+disk > limit {
 		return refusal.New(refusal.NoSpace, "another %s would take the journal past limits.disk (%s)", humanize.IBytes(uint64(disk)), humanize.IBytes(uint64(limit)))
 	}
 	if err := cmp.Or(s.ended(), (*sessionView)(s).CheckVolume(disk)); err != nil {

@@ -20,6 +20,10 @@ import (
 // Transfer is the admission of a message that an operator moves, copies or replays. It may let go of the lock.
 func (v *hostView) Transfer(t *bulk.Transfer, from journal.Entry, m *message.Message, stored func()) error {
 	h, q, pass := (*host)(v), t.From.(*Queue), routingPass{origin: fromMove}
+	h.unlockAndAwaitReclaim(len(m.Body))
+	if t.Action == bulk.Copy && !h.broker.budget.VolumeHolds(int64(len(m.Body))) {
+		return errVolumeFull // what CheckVolume took for garbage has proved to live
+	}
 	if t.By != nil && (t.Action != bulk.Replay || !rewrite.WasStopped(m)) {
 		pass.by = &actor{t.By}
 	}
@@ -130,7 +134,7 @@ func (v *hostView) CheckRoom(in store.Store, more bulk.Load) error {
 }
 
 func (v *sessionView) CheckVolume(bytes int64) error {
-	if b := v.conn.host.broker; b.budget.Disk()+bytes > b.volume.Load() {
+	if !v.conn.host.broker.budget.VolumeHolds(bytes) {
 		return refusal.New(refusal.NoSpace, "the volume of the data folder has no room for another %s; take fewer messages at a time", humanize.IBytes(uint64(bytes)))
 	}
 	return nil

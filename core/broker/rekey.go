@@ -40,7 +40,8 @@ func (b *Broker) Reencrypt(ctx context.Context, vhost, fallback string, progress
 }
 
 func (h *host) unlockAndErase(ctx context.Context) error {
-	if h.broker.budget.Disk()+int64(h.journal.EraseRoom()) > h.broker.volume.Load() {
+	h.unlockAndAwaitReclaim(h.journal.EraseRoom())
+	if !h.broker.budget.VolumeHoldsNow(int64(h.journal.EraseRoom())) {
 		return rekey.ErrNoRoom
 	}
 	err := h.journal.Erase(ctx)

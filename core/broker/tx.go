@@ -225,7 +225,10 @@ func (tx *Tx) finish(effect func() error) error {
 		return tx.over
 	}
 	if len(tx.sends) > 0 && tx.failure == nil {
-		if err := c.unlockAndAwaitDisk(int(tx.size)); err != nil {
+		tx.busy = true
+		err := c.unlockAndAwaitDisk(int(tx.size))
+		tx.busy = false
+		if err != nil {
 			tx.touch(h)
 			return err
 		}

@@ -114,7 +114,7 @@ func (j *Journal) End() {
 func (j *Journal) reserve(n int) {
 	n += headerSize
 	j.mark++
-	if p := j.active; p != nil && (p.size+n > j.sizes.Page || j.batchAt < 0 && j.last-p.records[0].first+1 >= maxPageRecords) {
+	if p := j.active; p != nil && (p.size+n > j.pageSize() || j.batchAt < 0 && j.last-p.records[0].first+1 >= maxPageRecords) {
 		j.closePage()
 	}
 	if j.active == nil {

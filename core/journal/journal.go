@@ -4,7 +4,7 @@
 // space. It knows nothing of routing, consumers or time. It is not API.
 //
 // A Journal shares its owner's lock. Every method but Open, OpenToRead, Follow and Close needs that
-// lock held. These let go of it meanwhile: Wait, Throttle, Stage, Fetch, LoadPeek, Touch, Copy and
+// lock held. These let go of it meanwhile: Wait, Throttle, AwaitSpace, Stage, Fetch, LoadPeek, Touch, Copy and
 // Erase, and the unexported ones whose names end in Unlocking.
 package journal
 
@@ -108,8 +108,12 @@ type Journal struct {
 	replaying   bool
 	spaceNeeded bool
 	purging     bool
-	backups     int    // backups under way
-	eraseUpTo   uint64 // the records up to this one must be purged, however much copying that takes; see Erase
+	reclaiming  bool      // reclaimLoop runs
+	stepping    bool      // it is copying forward
+	copied      int64     // in this step
+	twice       int64     // what certain has of a large message that is being copied, beside the original
+	backups     []*uint64 // the next record of each backup under way
+	eraseUpTo   uint64    // the records up to this one must be purged, however much copying that takes; see Erase
 
 	// The index.
 	index         Index
@@ -153,6 +157,7 @@ func (j *Journal) Open(index Index) error {
 	j.openBatch()[1] |= startsRun
 	j.reserveIDs()
 	j.workers.Go(j.commitLoop)
+	j.reclaiming = true
 	j.workers.Go(j.reclaimLoop)
 	j.upkeep.Go(j.upkeepLoop)
 	return j.Wait(j.Tail())
@@ -194,6 +199,7 @@ func (j *Journal) Close() error {
 	j.budget.journals.Add(-1)
 	j.budget.Memory.Add(-j.cached.Load())
 	j.countDisk(-j.size, 0)
+	j.reclaiming = false
 	j.budget = new(Budget) // stragglers must not move the shared figures
 	return errors.Join(err, j.log.Close())
 }

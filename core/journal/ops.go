@@ -11,6 +11,7 @@ type Content struct {
 	// Parcel, if set, is where Body was gathered. The journal may take that over instead.
 	Parcel *Parcel
 	staged *page
+	copied bool // it is being copied forward, and so adds nothing to what lives
 }
 
 // Size returns the length of the encoded message.
@@ -34,6 +35,15 @@ func (j *Journal) Stage(c *Content, durable bool) error {
 	if !j.Large(c) {
 		return nil
 	}
+	budget, coming := j.budget, 0
+	expect := func(size int) {
+		budget.coming.Add(int64(size - coming))
+		coming = size
+	}
+	if durable && !c.copied {
+		expect(c.Size())
+		defer expect(0)
+	}
 	var data []byte
 	j.withoutLock(func() { data = c.joined() })
 	p := j.stage(c, data)
@@ -41,7 +51,15 @@ func (j *Journal) Stage(c *Content, durable bool) error {
 	// for, so that the disk has work while the sender's next message is read.
 	const ahead = 3
 	for at := 0; durable && at < len(data); {
+		before := at
 		at = j.writeChunk(p, data, at)
+		if c.copied {
+			j.countCopy(at - before)
+			j.twice += int64(at - before)
+		} else {
+			expect(len(data) - at)
+			j.report()
+		}
 		j.Flush()
 		for n := len(p.records) - 1 - ahead; n >= 0 && len(data)-at > j.sizes.Chunk && j.written < p.records[n].last; {
 			if err := j.awaitProgressUnlocking(); err != nil {

@@ -34,8 +34,9 @@ func (j *Journal) RequestSpace() {
 
 func (j *Journal) requestReclaim() { wake(j.wakeReclaimer) }
 
-// reclaimLoop runs when a page fills, and once a second.
+// reclaimLoop runs when a page fills, when a sender waits for space, and once a second.
 func (j *Journal) reclaimLoop() {
+	defer j.budget.addReclaimer(j.wakeReclaimer)()
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	var lastTick uint64
@@ -50,7 +51,7 @@ func (j *Journal) reclaimLoop() {
 		}
 		j.mu.Lock()
 		// A purge stalls the log for a moment, so a busy journal saves up for a large one.
-		minGain := int64(j.sizes.Purge)
+		minGain := min(int64(j.sizes.Purge), j.budget.part(marginShare))
 		if ticked && lastTick == j.last {
 			minGain /= 16
 		} else if ticked {
@@ -73,31 +74,78 @@ func (j *Journal) compactUnlocking(minGain int64) error {
 		}
 	}
 	// Stopping at the current end keeps a round from copying its own copies.
-	for end := j.last; j.err == nil && !j.closing && j.backups == 0; {
-		n := j.planCompaction(end, minGain, spaceNeeded)
+	for end := j.last; j.err == nil && !j.closing; {
+		j.report()
+		pressed := j.mustGiveSpace()
+		if pressed && j.extents[0].page == j.active {
+			j.closePage()
+			if j.Wait(j.Tail()) != nil {
+				return nil // the journal has failed already
+			}
+		}
+		n := j.planCompaction(end, minGain, spaceNeeded, pressed)
 		if n == 0 {
 			return nil
 		}
-		if err := j.copyForwardUnlocking(j.extents[:n:n]); err != nil {
-			return err
-		}
-		if purged, err := j.purgeUnlocking(n); !purged {
+		if purged, err := j.stepUnlocking(n); !purged {
 			return err
 		}
 	}
 	return nil
 }
 
+// mustGiveSpace reports whether the hub is short of space, and no smaller a part of this journal is garbage than of all.
+func (j *Journal) mustGiveSpace() bool {
+	b, loose := j.budget, float64(j.reported.loose)
+	return loose > 0 && b.pressed() && loose*float64(b.disk.Load()) >= 0.9*float64(b.loose.Load())*float64(j.size)
+}
+
+// stepUnlocking clears out the first n extents, and reports whether all of them have gone.
+func (j *Journal) stepUnlocking(n int) (purged bool, err error) {
+	b, claim := j.budget, int64(0)
+	for _, x := range j.extents[:n] {
+		claim += x.live()
+	}
+	b.claimed.Add(claim)
+	j.stepping = true
+	err = j.copyForwardUnlocking(j.extents[:n:n])
+	if err == nil {
+		purged, err = j.purgeUnlocking(n)
+	}
+	copied := j.copied
+	j.stepping, j.copied = false, 0
+	b.claimed.Add(-claim)
+	b.copied.Add(-copied)
+	j.report()
+	b.endStep(copied)
+	return purged, err
+}
+
+// countCopy notes bytes that are on the disk twice until the end of the step.
+func (j *Journal) countCopy(size int) {
+	if j.stepping {
+		j.copied += int64(size)
+		j.budget.copied.Add(int64(size))
+	}
+}
+
+// extentEnd returns the last record of an extent.
+func (j *Journal) extentEnd(i int) uint64 {
+	if i+1 < len(j.extents) {
+		return j.extents[i+1].first - 1
+	}
+	return j.last
+}
+
 // planCompaction returns how many extents to clear out.
-func (j *Journal) planCompaction(end uint64, minGain int64, spaceNeeded bool) int {
+func (j *Journal) planCompaction(end uint64, minGain int64, spaceNeeded, pressed bool) int {
 	var size, live, cheapSize int64
 	var cheap, affordable int
+	step := min(int64(j.sizes.Purge/2), j.budget.part(stepShare)-j.budget.claimed.Load())
+	end = min(end, j.written)
 	for i, x := range j.extents {
-		next := j.last + 1
-		if i+1 < len(j.extents) {
-			next = j.extents[i+1].first
-		}
-		if x.page == j.active || x.page.staging || next > min(end, j.written)+1 || live > int64(j.sizes.Purge/2) {
+		last := j.extentEnd(i)
+		if x.page == j.active || x.page.staging || last > end || last >= j.backedUp() || live > 0 && live+x.live() > step {
 			break
 		}
 		size, live, affordable = size+x.size, live+x.live(), i+1
@@ -108,8 +156,11 @@ func (j *Journal) planCompaction(end uint64, minGain int64, spaceNeeded bool) in
 	if affordable > 0 && j.extents[0].first <= j.eraseUpTo {
 		return affordable
 	}
-	if cheapSize >= minGain {
+	if cheapSize >= minGain || pressed && cheapSize >= int64(j.pageSize()) {
 		return cheap
+	}
+	if pressed {
+		return affordable
 	}
 	if j.size-j.certain < j.size/8 {
 		return 0 // too little can be garbage, and that is known without a look at every extent
@@ -222,6 +273,7 @@ func (j *Journal) copyItemsUnlocking(p *page) error {
 			continue
 		}
 		j.Set(it.table, it.key, it.value)
+		j.countCopy(len(it.key) + len(it.value))
 		if err := j.yieldUnlocking(i); err != nil {
 			return err
 		}
@@ -231,8 +283,14 @@ func (j *Journal) copyItemsUnlocking(p *page) error {
 }
 
 func (j *Journal) copyMessageUnlocking(data []byte, sharing []liveEntry, onDisk bool) error {
-	content := Content{Body: data}
-	defer j.Unstage(&content)
+	content := Content{Body: data, copied: true}
+	if !j.Large(&content) { // Stage counts the others
+		j.countCopy(len(data))
+	}
+	defer func() {
+		j.Unstage(&content)
+		j.twice = 0
+	}()
 	if err := j.Stage(&content, true); err != nil {
 		return err
 	}
@@ -256,7 +314,7 @@ func (j *Journal) purgeUnlocking(n int) (bool, error) {
 	for dead < n && j.extents[dead].page.all.live == 0 {
 		dead++
 	}
-	if dead == 0 || j.closing || j.backups > 0 {
+	if dead == 0 || j.closing || j.extentEnd(dead-1) >= j.backedUp() {
 		return false, nil
 	}
 	j.purging = true

@@ -172,7 +172,7 @@ func (r *replay) record(seq uint64, record []byte) error {
 	if record[1]&isChunk != 0 {
 		return r.chunk(seq, record)
 	}
-	if r.current == nil || r.current.size+len(record) > r.sizes.Page || seq-r.current.records[0].first >= maxPageRecords {
+	if r.current == nil || r.current.size+len(record) > r.pageSize() || seq-r.current.records[0].first >= maxPageRecords {
 		r.current = r.newPage()
 		r.current.records = []span{{first: seq}}
 		r.extents = append(r.extents, extent{first: seq, page: r.current})

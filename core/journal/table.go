@@ -12,8 +12,8 @@ import (
 // MaxItemSize bounds the key and value of an item together.
 const MaxItemSize = 512 << 10
 
-// itemOverhead is the most that a set spends beyond its texts.
-const itemOverhead = 16
+// itemOverhead is the most that a set spends beyond its texts, and leastItemOverhead the least.
+const itemOverhead, leastItemOverhead = 16, 4
 
 type item struct {
 	table, key, value string
@@ -105,7 +105,7 @@ func (j *Journal) link(table, key, value string, p *page) *item {
 
 func (j *Journal) countItem(it *item, sign int64) {
 	it.page.all.live += sign * it.size()
-	j.addCertain(it.page, sign*(it.size()-itemOverhead))
+	j.addCertain(it.page, sign*(it.size()-itemOverhead+leastItemOverhead))
 }
 
 func (j *Journal) unset(table, key string) bool {

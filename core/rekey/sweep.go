@@ -105,6 +105,7 @@ func (r *Rekeyer) unlockAndVisit(ctx context.Context, all []storedEntry, visit f
 		all = all[n:]
 		if left <= 0 {
 			left = sliceSize
+			r.journal.AwaitSpace(0, func() bool { return ctx.Err() == nil })
 			if err := cmp.Or(ctx.Err(), r.journal.Throttle()); err != nil {
 				return err
 			}

@@ -7,17 +7,16 @@ import (
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
 
-// besideBacklog leaves a part of a limits.disk of size MiB queued, and passes three times that limit through another queue.
+// besideBacklog leaves bodies queued that take a part of a limits.disk of size MiB, and passes three times that limit through another queue.
 func besideBacklog(part float64) func(*trial, broker, int) []figure {
-	// With its headers, a message of 1 KiB takes about this much of the journal.
-	const storedSize = 1100
+	const bodySize = 1024
 	return func(t *trial, b broker, size int) []figure {
 		limit := max(size, 4) * mib
 		b.reconfigure(t, fmt.Sprintf("limits: {disk: %dMiB}", limit/mib))
-		exactly(int(part*float64(limit)/storedSize), "-queue", "idle").run(t, b, "-mode", "fill")
+		exactly(int(part*float64(limit)/bodySize), "-queue", "idle").run(t, b, "-mode", "fill")
 		chill(t, b)
 		// The window keeps what is on its way to a hundredth of the limit.
-		traffic, window := 3*limit/storedSize, min(limit/storedSize/100, 1000)
+		traffic, window := 3*limit/bodySize, min(limit/bodySize/100, 1000)
 		var r report
 		peak := peakDuring(t, func(*trial) float64 { return folderSize(b.DataDir()) }, func() {
 			r = exactly(traffic, "-window", fmt.Sprint(window)).attempt(t, b, *bound)

@@ -54,7 +54,7 @@ func storageWorkloads() (list []workload) {
 			ours: configured(mailboxConfig), peers: append(otherListeners(), classic), measure: largeSenders,
 		},
 		{name: "disk-half", title: "Traffic beside a backlog of half of a limits.disk of %s MiB", size: 1024, measure: besideBacklog(0.5)},
-		{name: "disk-most", title: "Traffic beside a backlog of nearly nine tenths of a limits.disk of %s MiB", size: 1024, measure: besideBacklog(0.88)},
+		{name: "disk-most", title: "Traffic beside a backlog of nearly nine tenths of a limits.disk of %s MiB", size: 1024, measure: besideBacklog(0.895)},
 		{name: "crowd-returned", title: "%s messages return to a queue with many consumers", size: 200_000, peers: rabbit, measure: crowds(returned)},
 		{name: "crowd-due", title: "%s messages fall due on a queue with many consumers", size: 200_000, measure: crowds(fallingDue)},
 		{name: "manage", title: "Browse, export and move %s of 1 KiB", size: 1_000_000, measure: manage},

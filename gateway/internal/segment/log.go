@@ -64,6 +64,8 @@ type Log struct {
 	files       []*file
 	spares      []spare
 	floor, last uint64
+	size        int64 // the sum of the files'
+	room        journal.Room
 	timer       *time.Timer // set while something is left to tidy
 }
 
@@ -124,12 +126,13 @@ func (l *Log) Append(first uint64, records []journal.Record) (int, error) {
 	case records[0].Size() > journal.MaxRecord:
 		return 0, fmt.Errorf("it has %d bytes and the limit is %d", records[0].Size(), journal.MaxRecord)
 	}
-	n := fitting(records, journal.MaxRecord)
+	room := l.confinement()
+	n := max(fitting(records, within(journal.MaxRecord, room.Write)), 1)
 	// Space comes back by the file, so a volume that is nearly full needs small ones.
-	if more := fitting(records, writeSize); more > n && l.roomy() {
+	if more := fitting(records, within(writeSize, room.Write)); more > n && l.roomy() {
 		n = more
 	}
-	l.broken = l.append(first, records[:n])
+	l.broken = l.append(first, records[:n], room)
 	if l.broken != nil {
 		return 0, l.broken
 	}
@@ -147,13 +150,16 @@ func fitting(records []journal.Record, room int) int {
 	return len(records)
 }
 
-func (l *Log) append(first uint64, records []journal.Record) error {
+func (l *Log) append(first uint64, records []journal.Record, room journal.Room) error {
 	var (
 		naming       sync.WaitGroup
 		err, nameErr error
 	)
 	f := l.newest()
-	if f == nil || f.size >= fileSize {
+	if f == nil || f.size >= int64(within(fileSize, room.File)) {
+		if f != nil && room.Limited && l.length > f.size {
+			_ = l.file.Truncate(f.size) // tidy tries again, and reports a failure
+		}
 		f, err = l.begin(first)
 		if err != nil {
 			return err
@@ -175,6 +181,7 @@ func (l *Log) append(first uint64, records []journal.Record) error {
 		l.last++
 		f.note(l.last, f.size)
 		f.size += int64(overhead + r.Size())
+		l.size += int64(overhead + r.Size())
 	}
 	return nil
 }

@@ -70,6 +70,7 @@ func Open(dir string, known Known, roomy func() bool, log *slog.Logger) (*Log, e
 	case l.last < confirmed:
 		return nil, &ShortError{l.last, confirmed}
 	}
+	l.measure()
 	l.folder, err = os.Open(dir)
 	if err != nil {
 		return nil, err

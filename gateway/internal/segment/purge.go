@@ -19,6 +19,7 @@ const (
 // A spare keeps its old name, so after a crash it is just a file below the floor.
 type spare struct {
 	name
+	size  int64
 	since time.Time
 }
 
@@ -39,10 +40,11 @@ func (l *Log) Purge(before uint64) error {
 	l.mu.Lock()
 	l.floor = max(l.floor, before)
 	for len(l.files) > 1 && l.files[1].first <= before {
-		l.spares = append(l.spares, spare{l.files[0].name, time.Now()})
+		l.spares = append(l.spares, spare{l.files[0].name, l.files[0].size, time.Now()})
 		l.files[0], l.files = nil, l.files[1:]
 	}
-	excess := l.cutSpares(max(0, len(l.spares)-keep))
+	l.measure()
+	excess := l.cutSpares(max(l.excessSpares(), len(l.spares)-keep))
 	l.scheduleTidy()
 	l.mu.Unlock()
 	l.reading.Unlock()
@@ -106,7 +108,7 @@ func (l *Log) giveBack(age time.Duration) error {
 		l.timer.Stop()
 		l.timer = nil
 	}
-	stale := 0
+	stale := l.excessSpares()
 	for stale < len(l.spares) && time.Since(l.spares[stale].since) >= age {
 		stale++
 	}
