@@ -119,6 +119,13 @@ groups:
           summary: "The node {{ $labels.node }} cannot repair its storage"
           description: Its disk fails or is full, or it knows of no sound copy. `sluice cluster` says which. Stop no other node.
 
+      - alert: SluiceJournalDamaged
+        expr: sluice_vhost_journal_damaged == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The journal of {{ $labels.vhost }} is damaged"
+          description: The virtual host stops when it needs what is lost. Stop the hub and run `sluice repair`, or restore a backup.
+
       - alert: SluiceReplicaDamaged
         expr: sluice_cluster_replica_damaged == 1
         labels: {severity: warning}

@@ -108,7 +108,7 @@ func (h *host) status() inspect.HostStatus {
 			status.Dropped[reason] = h.dropped[reason]
 		}
 	}
-	status.MissingKeys = h.rekey.Problems()
+	status.Damage, status.MissingKeys = h.journal.Damage(), h.rekey.Problems()
 	status.Paused = h.pauses.Of(h.config.Defaults.PausedActivities())
 	status.OwnersSteps = map[message.Destination]pipeline.Chain{}
 	for own := range h.namespace.OwnersSettings() {

@@ -82,6 +82,8 @@ type HostStatus struct {
 	Err error
 	// Paused is what has been paused for all of it.
 	Paused policy.Activities
+	// Damage is what a check in the background has found in its journal, or nil.
+	Damage error
 	// MissingKeys says which encryption keys its messages need and the configuration lacks.
 	MissingKeys []string
 	// OwnersSteps are those that requests have given to channels, by topic.

@@ -33,6 +33,20 @@ type Log interface {
 	Close() error
 }
 
+// A Scrubbed Log checks its records in the background.
+type Scrubbed interface {
+	// Damage returns what has been found among the records that are still needed, or nil.
+	Damage() error
+}
+
+// Damage returns what the log has found wrong with records that nobody has needed yet, or nil.
+func (j *Journal) Damage() error {
+	if log, scrubbed := j.log.(Scrubbed); scrubbed {
+		return log.Damage()
+	}
+	return nil
+}
+
 // ErrDamaged is matched by the error of a read that has found a record damaged or missing.
 var ErrDamaged = errors.New("stored data is damaged")
 

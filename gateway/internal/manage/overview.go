@@ -103,6 +103,9 @@ func (h *Hub) Problems(summary inspect.Status, high map[string][]message.Destina
 		if host.Err != nil {
 			note(host.Name, host.Err.Error())
 		}
+		if host.Damage != nil {
+			found = append(found, host.Damage.Error()) // it names the virtual host
+		}
 		for _, problem := range host.MissingKeys {
 			note(host.Name, problem)
 		}

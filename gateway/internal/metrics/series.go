@@ -84,7 +84,9 @@ func writeCluster(w *bufio.Writer, view api.Cluster) {
 func writeVHosts(w *bufio.Writer, hosts []inspect.HostStatus) {
 	var vhosts, dropped, connections, records table
 	for _, host := range hosts {
-		vhosts.row("vhost", host.Name).add("vhost_serving", "0 while the virtual host recovers.", truth(host.Err == nil))
+		vhost := vhosts.row("vhost", host.Name)
+		vhost.add("vhost_serving", "0 while the virtual host recovers.", truth(host.Err == nil))
+		vhost.add("vhost_journal_damaged", "1 if a single node's check in the background has found the journal damaged.", truth(host.Damage != nil))
 		for _, reason := range slices.Sorted(maps.Keys(host.Dropped)) {
 			s := dropped.row("reason", reason.String(), "vhost", host.Name)
 			s.add("dropped_total", "Messages dropped unread and with no dead letter, by the rule that dropped them.", float64(host.Dropped[reason]))

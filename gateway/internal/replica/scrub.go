@@ -5,12 +5,12 @@ import (
 	"os"
 	"time"
 
+	"github.com/sluicemq/sluice/gateway/internal/disk"
 	"github.com/sluicemq/sluice/internal/clock"
 )
 
 const (
-	// The scrub reads scrubRate bytes a second, and between passes rests for scrubRest and three times as long as one took.
-	scrubRate = 4 << 20
+	// Between passes the scrub rests for scrubRest and three times as long as one took.
 	scrubRest = 10 * time.Second
 
 	checkInterval = 250 * time.Millisecond
@@ -20,10 +20,7 @@ const (
 
 // scrub reads every file from the disk, slowly, over and over.
 func (r *Replica) scrub(m *member) {
-	pause := func(size int) error {
-		clock.Sleep(m.watching, time.Duration(size)*time.Second/scrubRate)
-		return m.watching.Err()
-	}
+	pause := func(size int) error { return disk.PaceScrub(m.watching, size) }
 	for took := time.Duration(0); clock.Sleep(m.watching, scrubRest+3*took); {
 		began := time.Now()
 		in := &inspector{storeDir: r.Replicas(), uncache: true, pause: pause}

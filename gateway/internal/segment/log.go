@@ -47,6 +47,8 @@ type Log struct {
 	closed atomic.Bool
 	index  *indexfile.Files
 
+	scrubber scrubber
+
 	// The locks are taken in this order.
 	tidying sync.Mutex   // held while files are deleted or cut
 	writing sync.Mutex   // held through an append
@@ -109,9 +111,6 @@ func (l *Log) Bounds() (first, last uint64, err error) {
 	defer l.mu.Unlock()
 	return l.floor, l.last, nil
 }
-
-// IndexFiles implements journal.Log. They are in the log's own folder, and so go wherever that goes.
-func (l *Log) IndexFiles() journal.IndexFiles { return l.index }
 
 // Append stores and syncs one or more of the records, and says how many. Once a write has
 // failed, all fail: only Open can tell what is on the disk.
@@ -260,6 +259,7 @@ func (l *Log) closeFile() error {
 func (l *Log) Close() error {
 	// Every caller tidies, or another's late trim could cut what the folder's next Log has written.
 	l.closed.Store(true)
+	l.scrubber.stop()
 	l.tidy(0)
 	l.tidying.Lock()
 	defer l.tidying.Unlock()

@@ -28,7 +28,8 @@ type piece struct {
 	from        place
 	size        int64
 	unlearnt    bool
-	uncache     bool
+	// The page cache's copy is dropped before the read with fromDisk, and after it with uncache.
+	fromDisk, uncache bool
 }
 
 // A load is a piece in memory.
@@ -135,8 +136,9 @@ func (f *file) after(seq uint64) int {
 	return sort.Search(len(f.index), func(i int) bool { return f.index[i].seq > seq })
 }
 
-func (l *Log) load(p piece) *load {
-	into := loads.Get().(*load)
+func (l *Log) load(p piece) *load { return l.loadInto(loads.Get().(*load), p) }
+
+func (l *Log) loadInto(into *load, p piece) *load {
 	into.data = slices.Grow(into.data[:0], int(p.size))[:p.size]
 	into.data, into.err = l.readFile(p, into.data)
 	if into.err != nil {
@@ -170,6 +172,9 @@ func (l *Log) readFile(p piece, into []byte) ([]byte, error) {
 		return into, err
 	}
 	defer file.Close()
+	if p.fromDisk {
+		disk.Uncache(file)
+	}
 	if p.uncache {
 		defer disk.Uncache(file)
 	}

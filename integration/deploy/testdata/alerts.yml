@@ -45,6 +45,8 @@ tests:
       - {series: 'sluice_cluster_node_configuration_differs{instance="ill"}', values: 1x70}
       - {series: 'sluice_cluster_node_storage_failed{instance="well"}', values: 0x70}
       - {series: 'sluice_cluster_node_storage_failed{instance="ill"}', values: 1x70}
+      - {series: 'sluice_vhost_journal_damaged{instance="well"}', values: 0x70}
+      - {series: 'sluice_vhost_journal_damaged{instance="ill"}', values: 1x70}
       - {series: 'sluice_cluster_replica_damaged{instance="well"}', values: 0x70}
       - {series: 'sluice_cluster_replica_damaged{instance="ill"}', values: 1x70}
       - {series: 'sluice_cluster_node_storage_faults_total{instance="well"}', values: 1x70}
@@ -52,4 +54,4 @@ tests:
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 65m
-        exp_samples: [{labels: '{instance="ill"}', value: 18}]
+        exp_samples: [{labels: '{instance="ill"}', value: 19}]
