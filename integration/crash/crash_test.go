@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -42,14 +43,32 @@ type scene struct {
 	deleted, kept *folder
 	// crash ends the hub.
 	crash func()
+	// checkpointed counts the crashes that left an index and a checkpoint.
+	checkpointed int
 }
 
 func TestKillsLoseNothingAndRepeatNothing(t *testing.T) {
-	s := newScene(t, hubtest.New(t, config))
+	hub := hubtest.New(t, config)
+	hub.Binary = hubtest.SmallHub(t)
+	s := newScene(t, hub)
 	for kill := range *kills {
 		s.crashUnderLoad(t, kill)
 	}
 	s.audit(t)
+	s.wantCheckpoints(t, *kills)
+}
+
+// wantCheckpoints checks that the starts have rested on the index and its checkpoints, and have found no fault in them.
+func (s *scene) wantCheckpoints(t *testing.T, crashes int) {
+	t.Logf("%d of %d crashes left a checkpoint", s.checkpointed, crashes)
+	if s.checkpointed < crashes/4 {
+		t.Error("that is too few")
+	}
+	for line := range strings.Lines(s.hub.Logs()) {
+		if strings.Contains(line, "cannot use the checkpoint") || strings.Contains(line, "the index has to be built again") {
+			t.Error(line)
+		}
+	}
 }
 
 // crashUnderLoad starts the hub again, and sometimes ends that start too.
@@ -57,6 +76,9 @@ func (s *scene) crashUnderLoad(t *testing.T, round int) {
 	s.loadUntil(t, s.crash)
 	if t.Failed() {
 		t.Fatalf("in round %d of seed %d", round+1, *seed)
+	}
+	if s.hub.Checkpointed() {
+		s.checkpointed++
 	}
 	if s.random.IntN(4) == 0 {
 		s.hub.Launch()

@@ -24,6 +24,9 @@ func TestPowerCutsLoseNothingAndRepeatNothing(t *testing.T) {
 	}
 	hub := hubtest.New(t, config)
 	hub.Binary = *program
+	if *program == "" {
+		hub.Binary = hubtest.SmallHub(t)
+	}
 	disk, chance, lost := faultdisk.Mount(t, hub.DataDir(), faultdisk.ByFolder), rand.New(rand.NewPCG(*seed, 1)), 0
 	s := newScene(t, hub)
 	s.crash = func() {
@@ -53,6 +56,9 @@ func TestPowerCutsLoseNothingAndRepeatNothing(t *testing.T) {
 		s.crashUnderLoad(t, cut)
 	}
 	s.audit(t)
+	if *program == "" {
+		s.wantCheckpoints(t, *cuts)
+	}
 	t.Logf("%d cuts lost %d unsynced sectors and names; the disk refused or held up %d requests", *cuts, lost, disk.Refusals())
 }
 
