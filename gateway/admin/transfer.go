@@ -1,10 +1,12 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sluicemq/sluice/gateway/internal/manage"
 	"github.com/sluicemq/sluice/internal/api"
@@ -39,7 +41,11 @@ func registerTransfer(routes huma.API) {
 	routes.OpenAPI().Paths["/messages/import"].Post.RequestBody = &huma.RequestBody{Required: true, Content: httpapi.MessageFiles()}
 }
 
+// exportMessages encodes one chunk while the one before is being sent.
 func (c *call) exportMessages(search manage.Search, format archive.Format) {
+	var sending errgroup.Group
+	defer func() { _ = sending.Wait() }() // in a panic too, the response is not written to after the handler
+	var spare []byte
 	chunk, begun := []byte(format.Start), false
 	flush := func() error {
 		if !begun {
@@ -47,9 +53,13 @@ func (c *call) exportMessages(search manage.Search, format archive.Format) {
 			c.Response.Header().Set("Content-Disposition", "attachment; filename=messages."+format.Extension)
 			begun = true
 		}
-		err := c.WriteNow(chunk)
-		chunk = chunk[:0]
-		return err
+		if err := sending.Wait(); err != nil {
+			return err
+		}
+		full := chunk
+		chunk, spare = spare[:0], full
+		sending.Go(func() error { return c.WriteNow(full) })
+		return nil
 	}
 	err := c.operator.ExportMessages(c.Request.Context(), search, func(entry archive.Entry) error {
 		chunk = format.Append(chunk, entry)
@@ -62,6 +72,7 @@ func (c *call) exportMessages(search manage.Search, format archive.Format) {
 		chunk = append(chunk, format.End...)
 		err = flush()
 	}
+	err = cmp.Or(err, sending.Wait())
 	switch {
 	case err != nil && begun:
 		panic(http.ErrAbortHandler)
