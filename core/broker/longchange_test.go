@@ -11,7 +11,6 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/declare"
-	"github.com/sluicemq/sluice/core/internal/prepared"
 	"github.com/sluicemq/sluice/core/internal/table"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
@@ -92,11 +91,10 @@ func TestAnImportLeavesAloneWhatAnotherHasStoredInBetween(t *testing.T) {
 	})
 }
 
-func TestAStartFinishesWhatAnEarlierReleaseListed(t *testing.T) {
+func TestAStartFinishesAChangeThatTheFirstReleaseListed(t *testing.T) {
 	run(t, queues(map[string]policy.Settings{"jobs": {}, "results": {}}), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
 		c.send(text(jobs, "done"), text(jobs, "a"), text(jobs, "not picked"), text(jobs, "b"))
-		must(t, c.BeginImport().Add(text(results, "imported"), 0))
 		_, places := c.listing(search.Query{})
 
 		to := table.Destination.Encode(results)
@@ -107,13 +105,8 @@ func TestAStartFinishesWhatAnEarlierReleaseListed(t *testing.T) {
 			job, previous = append(binary.AppendUvarint(job, p.ID-previous), p.Priority), p.ID
 		}
 		c.SetRows("job", map[string]string{"0": string(job), "done": "1"})
-
-		var imported prepared.Tx
-		imported.Add(c.QueueID("results"), places[4].Key(), prepared.Sent)
-		c.SetRows("imports", map[string]string{"7": "committed"})
-		c.SetRows("imports/7", map[string]string{"0": string(imported.Encode())})
 		must(t, c.Conn().Sync())
 
-		guest(t, hub.Crash().Restart()).from(results).expect("imported", "a", "b")
+		guest(t, hub.Crash().Restart()).from(results).expect("a", "b")
 	})
 }

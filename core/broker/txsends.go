@@ -159,8 +159,13 @@ func (tx *Tx) routeAgain(send *txSend) error {
 // its messages in view at once, for duplicates or for a namespace's limits, is not.
 func (tx *Tx) isLong() bool {
 	return len(tx.sends) > 4*commitSlice && !slices.ContainsFunc(tx.sends, func(send txSend) bool {
-		return send.dedupHash != "" || slices.ContainsFunc(send.placements, func(p placement) bool { return p.broadcast || p.origin.rules().limits != refuseMessage })
+		return send.packed == nil && (send.dedupHash != "" || slices.ContainsFunc(send.placements, placement.hasOwnLimits))
 	})
+}
+
+// hasOwnLimits reports whether a full queue does something else with it than to refuse the whole transaction.
+func (p placement) hasOwnLimits() bool {
+	return p.broadcast || p.origin.rules().limits != refuseMessage
 }
 
 // unlockAndCommit is the commit of a long transaction. It stores the messages as a bulk.Batch, and lets go of the lock between slices.

@@ -66,7 +66,7 @@ func (b *Batch) Commit(also func()) {
 	batches.Set(r.journal, name, "committed")
 	batchEntries(name).Save(r.journal, hidden.appendTo(nil))
 	r.journal.End()
-	r.unlockAndShow(hidden.cursor(r.host.StoreByID), func() { r.forgetBatch(name) })
+	r.unlockAndShow(name, hidden.cursor(r.host.StoreByID))
 }
 
 // Rollback removes the messages, and does nothing after Commit. It lets go of the lock between slices.
@@ -81,18 +81,14 @@ var batches = table.Table[string, string]{Name: "batches", Key: table.Text, Valu
 
 func batchEntries(name string) table.Blob { return table.Blob("batches/" + name) }
 
-func (r *Runner) forgetBatch(name string) {
-	batches.Unset(r.journal, name)
-	batchEntries(name).Drop(r.journal)
-}
-
-// unlockAndShow makes hidden entries visible, and then calls forget in a journal group.
-func (r *Runner) unlockAndShow(hidden *cursor, forget func()) {
+// unlockAndShow makes the hidden entries of a committed batch visible, and then forgets it.
+func (r *Runner) unlockAndShow(name string, hidden *cursor) {
 	r.unlockAndResolve(hidden, true)
 	if r.host.Err() == nil {
 		r.journal.Begin()
 		defer r.journal.End()
-		forget()
+		batches.Unset(r.journal, name)
+		batchEntries(name).Drop(r.journal)
 	}
 }
 
@@ -114,7 +110,7 @@ func (r *Runner) finishBatches() error {
 		if in.Err != nil {
 			return fmt.Errorf("an unfinished import or commit in the journal is damaged: %w", in.Err)
 		}
-		r.unlockAndShow(hidden, func() { r.forgetBatch(name) })
+		r.unlockAndShow(name, hidden)
 	}
 	return nil
 }

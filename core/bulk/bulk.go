@@ -135,9 +135,6 @@ func NewRunner(host Host, j *journal.Journal, transactions *prepared.Set, log *s
 
 // Recover finishes what a stop or a crash has interrupted. It lets go of the lock.
 func (r *Runner) Recover() error {
-	if err := r.finishListedImports(); err != nil {
-		return err
-	}
 	if err := r.finishBatches(); err != nil {
 		return err
 	}

@@ -2,21 +2,16 @@ package bulk
 
 import (
 	"errors"
-	"fmt"
 
-	"github.com/sluicemq/sluice/core/internal/prepared"
 	"github.com/sluicemq/sluice/core/internal/table"
 	"github.com/sluicemq/sluice/core/journal"
 )
 
-// Earlier releases stored an unfinished change or import as a list of all its entries. A start turns such a list into a selection.
+// The first release stored an unfinished change as a list of all its entries. A start turns such a list into a selection.
 
 const listedJob table.Blob = "job"
 
-var (
-	listedJobProgress = table.Table[string, uint64]{Name: string(listedJob), Key: table.Text, Value: table.Uint}
-	listedImports     = table.Table[string, string]{Name: "imports", Key: table.Text, Value: table.Text}
-)
+var listedJobProgress = table.Table[string, uint64]{Name: string(listedJob), Key: table.Text, Value: table.Uint}
 
 // finishListedJob is finishJob for such a list. It lets go of the lock.
 func (r *Runner) finishListedJob() error {
@@ -44,24 +39,4 @@ func (r *Runner) finishListedJob() error {
 	}
 	r.journal.End()
 	return r.finishJob()
-}
-
-// finishListedImports is finishBatches for such lists. It lets go of the lock.
-func (r *Runner) finishListedImports() error {
-	for name := range r.journal.All(listedImports.Name) {
-		var committed prepared.Tx
-		list := table.Blob("imports/" + name)
-		if err := committed.Decode(list.Load(r.journal)); err != nil {
-			return fmt.Errorf("an unfinished import in the journal is damaged: %w", err)
-		}
-		var hidden selection
-		for _, e := range committed.Entries {
-			hidden.add(e.Queue, e.Key, false)
-		}
-		r.unlockAndShow(hidden.cursor(r.host.StoreByID), func() {
-			listedImports.Unset(r.journal, name)
-			list.Drop(r.journal)
-		})
-	}
-	return nil
 }
