@@ -95,7 +95,7 @@ func receiveCommand() *cobra.Command {
 func statusCommand() *cobra.Command {
 	return clientCommand(&cobra.Command{
 		Use:   "status",
-		Short: "Show the destinations and the flows",
+		Short: "Show the destinations, the flows and a cluster's problems",
 		Args:  cobra.NoArgs,
 	}, func(ctx context.Context, c *command.Client, _ []string) error { return c.Status(ctx) })
 }

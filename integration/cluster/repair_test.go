@@ -143,6 +143,8 @@ func TestWritesThatFailOnEachFollowerInTurnCostNothing(t *testing.T) {
 		awaitProblem(t, leader, "node "+follower.Name+" is not ready: storage has failed", failure.text)
 		hubtest.Contains(t, follower.Unready(), "storage has failed")
 		hubtest.Contains(t, leader.CLI("cluster"), "storage fault")
+		hubtest.Contains(t, leader.CLI("status"), "/queue/orders", "PROBLEMS\nnode "+follower.Name+" is not ready: storage has failed")
+		hubtest.Contains(t, leader.CLI("status", "--json"), `"destinations"`, `"problems"`, failure.text)
 		hubtest.Contains(t, metricsOf(t, leader), `sluice_cluster_node_storage_failed{node="`+follower.Name+`"} 1`)
 		hubtest.Contains(t, refused(t, leader.Hub, 6, "cluster", "move", "/", follower.Name), "cannot take a virtual host", failure.text)
 
@@ -153,6 +155,9 @@ func TestWritesThatFailOnEachFollowerInTurnCostNothing(t *testing.T) {
 		strace.Terminate()
 		awaitWhole(t, leader, 3)
 		hubtest.Contains(t, metricsOf(t, leader), `sluice_cluster_node_storage_failed{node="`+follower.Name+`"} 0`)
+	}
+	if status := leader.CLI("status"); strings.Contains(status, "storage") {
+		t.Errorf("the status of a mended cluster is %s", status)
 	}
 	servesOrders(t, c.Others(leader)[0], sent...)
 }

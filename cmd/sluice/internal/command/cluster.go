@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -13,7 +14,29 @@ import (
 
 // Cluster prints the nodes, the virtual hosts' places, and what is wrong.
 func (c *Client) Cluster(ctx context.Context) error {
-	return callAndPrint(ctx, c, request{method: http.MethodGet, path: "/cluster", wholeHub: true}, c.printCluster)
+	return callAndPrint(ctx, c, clusterRequest, c.printCluster)
+}
+
+var clusterRequest = request{method: http.MethodGet, path: "/cluster", wholeHub: true}
+
+// clusterProblems returns none for a single node, or to a user who may not see the cluster.
+func (c *Client) clusterProblems(ctx context.Context) ([]string, error) {
+	view, err := call[api.Cluster](ctx, c, clusterRequest)
+	if hasStatus(err, http.StatusNotFound) || hasStatus(err, http.StatusForbidden) {
+		return nil, nil
+	}
+	return view.Problems, err
+}
+
+func hasStatus(err error, status int) bool {
+	refusal, refused := errors.AsType[statusError](err)
+	return refused && refusal.status == status
+}
+
+func printProblems(out io.Writer, problems []string) {
+	for _, problem := range problems {
+		fmt.Fprintln(out, printable(problem))
+	}
 }
 
 func (c *Client) printCluster(view api.Cluster) error {
@@ -30,8 +53,9 @@ func (c *Client) printCluster(view api.Cluster) error {
 		}
 		return []string{v.Name, v.Leader, strings.Join(followers, ", ")}
 	}))
-	for i, problem := range view.Problems {
-		fmt.Fprintln(c.out, textIf(i == 0, "\n")+printable(problem))
+	if len(view.Problems) > 0 {
+		fmt.Fprintln(c.out)
+		printProblems(c.out, view.Problems)
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -12,9 +13,33 @@ import (
 	"github.com/sluicemq/sluice/internal/api"
 )
 
-// Status prints the virtual host's destinations and flows.
+// A statusReport is a virtual host's status, with what is wrong in the cluster.
+type statusReport struct {
+	api.Status
+	Problems []string `json:"problems,omitempty"`
+}
+
+// Status prints the virtual host's destinations and flows, and a cluster's problems. If no node serves the virtual host, those go with the error.
 func (c *Client) Status(ctx context.Context) error {
-	return callAndPrint(ctx, c, request{method: http.MethodGet, path: "/status"}, c.printStatus)
+	status, err := call[api.Status](ctx, c, get("/status"))
+	if err != nil && !hasStatus(err, http.StatusServiceUnavailable) {
+		return err
+	}
+	problems, problemsErr := c.clusterProblems(ctx)
+	switch {
+	case err != nil:
+		printProblems(c.log, problems)
+		return err
+	case c.remote.JSON:
+		err = printJSON(c.out, statusReport{status, problems})
+	default:
+		err = c.printStatus(status)
+		if len(problems) > 0 {
+			fmt.Fprintln(c.out, "\nPROBLEMS")
+			printProblems(c.out, problems)
+		}
+	}
+	return errors.Join(err, problemsErr)
 }
 
 func (c *Client) printStatus(status api.Status) error {
