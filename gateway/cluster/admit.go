@@ -34,6 +34,8 @@ type admitRequest struct {
 	Node string `json:"node"`
 	// Copies says that it is about to copy from the others, who check their files first.
 	Copies bool `json:"copies,omitempty"`
+	// Logs asks for what shows whether the others can elect a leader.
+	Logs bool `json:"logs,omitempty"`
 }
 
 // An admitReply is one peer's answer.
@@ -52,6 +54,9 @@ type admitReply struct {
 	Copies map[string]replica.Position `json:"copies,omitempty"`
 	// Groups names the Raft groups of all its replicas.
 	Groups []string `json:"groups,omitempty"`
+	// Logs has its part in each Raft group. Hears names the voters that it reaches, once it has had the time to find them.
+	Logs  map[string]replica.RaftLog `json:"logs,omitempty"`
+	Hears []string                   `json:"hears,omitempty"`
 }
 
 func isProved(answers []admitReply) bool {
@@ -61,7 +66,7 @@ func isProved(answers []admitReply) bool {
 // awaitAdmission waits until a node with an empty folder may start its storage. It returns false if the node closes first.
 func (n *Node) awaitAdmission() bool {
 	for warned := map[string]time.Time{}; ; {
-		answers, failures := n.askPeers(admitRequest{Node: n.Name(), Copies: true})
+		answers, failures := n.askPeers(n.running, admitRequest{Node: n.Name(), Copies: true})
 		err := checkAdmission(answers, slices.Sorted(maps.Keys(failures)))
 		if err == nil && !isProved(answers) {
 			err = n.noteExistingGroups(answers)
@@ -120,7 +125,7 @@ func checkAdmission(answers []admitReply, silent []string) error {
 }
 
 // askPeers sends the request to all peers at once. The answers include an empty one for this node.
-func (n *Node) askPeers(q admitRequest) (answers []admitReply, failures map[string]error) {
+func (n *Node) askPeers(ctx context.Context, q admitRequest) (answers []admitReply, failures map[string]error) {
 	var (
 		mu     sync.Mutex
 		asking sync.WaitGroup
@@ -131,7 +136,7 @@ func (n *Node) askPeers(q admitRequest) (answers []admitReply, failures map[stri
 			a := admitReply{Node: n.Name()}
 			var err error
 			if address != n.address { // its own name may not resolve yet
-				a, err = admitMethod.CallAddress(n.running, n.port, address, q)
+				a, err = admitMethod.CallAddress(ctx, n.port, address, q)
 			}
 			mu.Lock()
 			defer mu.Unlock()
@@ -146,6 +151,13 @@ func (n *Node) askPeers(q admitRequest) (answers []admitReply, failures map[stri
 	return answers, failures
 }
 
+// askPeersWithin counts those that have not answered by then as silent.
+func (n *Node) askPeersWithin(limit time.Duration, q admitRequest) (answers []admitReply, failures map[string]error) {
+	ctx, cancel := context.WithTimeout(n.running, limit)
+	defer cancel()
+	return n.askPeers(ctx, q)
+}
+
 func (n *Node) serveAdmit(q admitRequest) (admitReply, error) {
 	a := admitReply{Node: n.Name()}
 	if q.Node == n.Name() {
@@ -156,8 +168,14 @@ func (n *Node) serveAdmit(q admitRequest) (admitReply, error) {
 	if !a.Checking {
 		a.Proved, a.Copies, a.Groups = n.prove(q.Node), n.replica.Copies(), n.replica.Groups()
 	}
+	if q.Logs {
+		a.Logs = n.replica.RaftLogs()
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	if q.Logs && n.notStarted == nil && time.Since(n.storageStarted) > reportLife {
+		a.Hears = n.voters()
+	}
 	a.Damaged, a.Absent = n.fault.damage() != nil || n.replica.LacksLog(), n.unfit() || n.abstaining
 	a.Proved = a.Proved && !n.unfit()
 	return a, nil

@@ -87,13 +87,14 @@ type Node struct {
 	view           view
 	changed        chan struct{}
 
-	fault        *fault // nil while storage is sound
-	faults       int    // since the start
-	stalled      bool
-	abstaining   bool                   // it stays out of an election; see abstain
-	recovered    bool                   // it has been ready since storage started
-	progressOf   map[[2]string]progress // by virtual host and node
-	pendingMoves map[string]pendingMove
+	storageStarted time.Time
+	fault          *fault // nil while storage is sound
+	faults         int    // since the start
+	stalled        bool
+	abstaining     bool                   // it stays out of an election; see abstain
+	recovered      bool                   // it has been ready since storage started
+	progressOf     map[[2]string]progress // by virtual host and node
+	pendingMoves   map[string]pendingMove
 
 	admitReplies []admitReply // the answers on which it joined, if it did so since the start
 	rejection    error        // why the hub cannot use the cluster's definitions

@@ -39,11 +39,11 @@ func (n *Node) pollState() {
 	}
 	n.state, n.caughtUp, n.joined = state, caughtUp, n.replica.Joined()
 	n.recovered = n.recovered || n.problem() == nil
-	stuck, followerWaits := n.findStuck()
+	stuck, needCheck := n.findStuck()
 	if stuck != nil {
 		n.replica.ReportStuck(stuck)
 	}
-	if followerWaits {
+	if needCheck {
 		n.workers.Go(func() { n.checkReplicas() })
 	}
 	for vhost, t := range n.leaderships {

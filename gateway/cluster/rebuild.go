@@ -17,15 +17,8 @@ import (
 // the same proof. One that has lost only records keeps its log and its vote, and JetStream lets it lead
 // only once it has copied them again. All it waits for is a node to copy from.
 
-const (
-	// proofTimeout is how long a node waits for the proof while others that are damaged too may prevent it.
-	proofTimeout = 30 * time.Second
-
-	// A node in doubt waits absentPeerTimeout for peers that do not answer, which may be starting as it
-	// is, and electionTimeout for those that do to elect a leader without it.
-	absentPeerTimeout = 3 * time.Second
-	electionTimeout   = 20 * time.Second
-)
+// proofTimeout is how long a node waits for the proof while others that are damaged too may prevent it.
+const proofTimeout = 30 * time.Second
 
 var (
 	errNoSoundCopy = errors.New("no sound copy is known, so its files stay as they are; start the other nodes or, if theirs are damaged too, restore a backup")
@@ -38,7 +31,7 @@ func (n *Node) awaitSoundCopies(inspection replica.Inspection) error {
 	needs, losesLog := inspection.Needs()
 	n.noteFault(inspection.Damage, nil)
 	for began := time.Now(); len(needs) > 0; {
-		answers, failures := n.askPeers(admitRequest{Node: n.Name(), Copies: true})
+		answers, failures := n.askPeers(n.running, admitRequest{Node: n.Name(), Copies: true})
 		err := mayReplace(needs, losesLog, answers, slices.Sorted(maps.Keys(failures)), time.Since(began))
 		if err == nil {
 			break
@@ -85,35 +78,11 @@ func (a admitReply) has(need replica.Need) bool {
 	return sound && end.Covers(need.Upto)
 }
 
-func count(answers []admitReply, matches func(admitReply) bool) (n int) {
-	for _, a := range answers {
-		if matches(a) {
+func count[T any](items []T, matches func(T) bool) (n int) {
+	for _, item := range items {
+		if matches(item) {
 			n++
 		}
 	}
 	return n
-}
-
-// abstain keeps a node out of an election that the others can hold without it. A log that ends in a half
-// written entry is what a power cut leaves, but so is one whose last entries were confirmed and then damaged.
-func (n *Node) abstain(doubt string) {
-	n.log.Warn("this node leaves the next election to the others, if they are enough", "cause", doubt)
-	n.update(func() { n.abstaining = true })
-	for began := time.Now(); ; {
-		answers, failures := n.askPeers(admitRequest{Node: n.Name()})
-		if !abstains(answers, len(failures), time.Since(began)) || !clock.Sleep(n.running, 100*time.Millisecond) {
-			return
-		}
-	}
-}
-
-func abstains(answers []admitReply, silent int, waited time.Duration) bool {
-	sure, majority := count(answers, func(a admitReply) bool { return a.Joined && !a.Damaged && !a.Absent }), (len(answers)+silent)/2+1
-	switch {
-	case isProved(answers):
-		return false
-	case sure >= majority:
-		return waited < electionTimeout
-	}
-	return sure+silent >= majority && waited < absentPeerTimeout
 }

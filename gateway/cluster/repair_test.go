@@ -41,27 +41,6 @@ func TestDamagedFilesAreGivenUpOnlyWhereThatCanDoNoHarm(t *testing.T) {
 	}
 }
 
-func TestANodeInDoubtAbstainsOnlyWhileTheOthersMayDoWithoutIt(t *testing.T) {
-	self, sure, abstaining := admitReply{}, admitReply{Joined: true}, admitReply{Joined: true, Absent: true}
-	for name, c := range map[string]struct {
-		answers []admitReply
-		silent  int
-		waited  time.Duration
-		want    bool
-	}{
-		"the others are electing":    {[]admitReply{self, sure, sure}, 0, 10 * time.Second, true},
-		"they fail to":               {[]admitReply{self, sure, sure}, 0, electionTimeout, false},
-		"they serve":                 {[]admitReply{self, sure, {Joined: true, Proved: true}}, 0, 0, false},
-		"one may be starting":        {[]admitReply{self, sure}, 1, time.Second, true},
-		"it is down":                 {[]admitReply{self, sure}, 1, absentPeerTimeout, false},
-		"a power cut has struck all": {[]admitReply{self, abstaining, abstaining}, 0, 0, false},
-	} {
-		if got := abstains(c.answers, c.silent, c.waited); got != c.want {
-			t.Errorf("%s: got %v", name, got)
-		}
-	}
-}
-
 func TestTheProofNeedsAMajorityToHaveTheListOfMembers(t *testing.T) {
 	for want, behind := range map[bool][]string{true: {"a"}, false: {"c"}} {
 		n := nodeWithReports(report{Node: "b", Members: []string{"a", "b", "c"}, Behind: behind})
@@ -90,6 +69,38 @@ func TestAReplicaIsStuckOnlyIfItStandsStillBehindItsLeader(t *testing.T) {
 		}
 		if (stuck != nil) != c.stuck {
 			t.Errorf("%s: got %v", name, stuck)
+		}
+	}
+}
+
+func TestALeaderChecksItsReplicaOnceWhenAFollowerBeginsToCopyIt(t *testing.T) {
+	n := nodeWithReports(report{Node: "b"})
+	n.reports["a"].Serves = map[string]claim{"/": {Fence: 1, Replicas: []Replica{{Node: "a"}, {Node: "b"}}}}
+	n.view.servers = map[string]string{"/": "a"}
+	for i, condition := range []replica.Condition{"", replica.Copying, replica.Copying, ""} {
+		n.reports["b"].Copies = map[string]replicaReport{"/": {Condition: condition}}
+		if _, needCheck := n.findStuck(); needCheck != (i == 1) {
+			t.Errorf("at poll %d, of a follower that is %q: got %v", i, condition, needCheck)
+		}
+	}
+}
+
+func TestANodeCatchesUpOnlyFromALeaderThatHasPassedItsCheck(t *testing.T) {
+	sound := func(node string) admitReply {
+		return admitReply{Node: node, Copies: map[string]replica.Position{"j": {}}}
+	}
+	for name, c := range map[string]struct {
+		answers []admitReply
+		want    bool
+	}{
+		"both are sound":         {[]admitReply{sound("leader"), sound("other")}, true},
+		"the other is down":      {[]admitReply{sound("leader")}, true},
+		"the other still reads":  {[]admitReply{sound("leader"), {Node: "other", Checking: true}}, false},
+		"the leader is damaged":  {[]admitReply{{Node: "leader"}, sound("other")}, false},
+		"the leader is too slow": {[]admitReply{sound("other")}, false},
+	} {
+		if got := areSound([]source{{"leader", "j"}}, c.answers); got != c.want {
+			t.Errorf("%s: got %v", name, got)
 		}
 	}
 }

@@ -117,6 +117,7 @@ func (n *Node) runStorage() (recovered bool, cause error) {
 			n.log.Info("this node's storage runs again")
 		}
 		n.notStarted, n.fault, n.abstaining, n.recovered = nil, nil, false, false
+		n.storageStarted = time.Now()
 	})
 	faulted, faultCause := n.replica.Fault()
 	select {
@@ -147,7 +148,7 @@ func (n *Node) prepareStorage(keepsFailing bool) error {
 		return inspectErr
 	}
 	if keepsFailing || outgrown {
-		if answers, _ := n.askPeers(admitRequest{Node: n.Name(), Copies: true}); isProved(answers) {
+		if answers, _ := n.askPeers(n.running, admitRequest{Node: n.Name(), Copies: true}); isProved(answers) {
 			return n.replace(inspection.Everything())
 		}
 	}
@@ -162,8 +163,14 @@ func (n *Node) prepareStorage(keepsFailing bool) error {
 			return err
 		}
 	}
+	if err := n.replica.NotePurged(inspection); err != nil {
+		return err
+	}
 	if inspection.Doubt != "" {
-		n.abstain(inspection.Doubt)
+		n.abstain(inspection)
+	}
+	if inspection.Damage == nil {
+		n.awaitCheckedLeaders()
 	}
 	return context.Cause(n.running)
 }
@@ -196,20 +203,21 @@ const stuckAfter = int(10 * time.Second / pollInterval)
 
 // A progress is a replica's newest record, and how many polls have found it there while its leader had more.
 type progress struct {
-	last  uint64
-	polls int
+	last    uint64
+	polls   int
+	copying bool
 }
 
 func (s progress) next(last uint64, behind bool) progress {
 	if !behind || last != s.last {
 		return progress{last: last}
 	}
-	return progress{last, s.polls + 1}
+	return progress{last: last, polls: s.polls + 1}
 }
 
-// findStuck returns why one of this node's replicas counts as stuck, and whether a follower of one that it
-// serves stands still. The cause of that may be damage here, which JetStream tries to read for ever.
-func (n *Node) findStuck() (stuck error, followerWaits bool) {
+// findStuck returns why one of this node's replicas counts as stuck, and whether those that it serves need a check. They do
+// when a follower begins to copy one, or stands still: JetStream tries for ever to send a damaged record, and skips a lost one.
+func (n *Node) findStuck() (stuck error, needCheck bool) {
 	progressOf := map[[2]string]progress{}
 	for vhost, server := range n.view.servers {
 		for _, follower := range n.replicasOf(vhost) {
@@ -220,13 +228,15 @@ func (n *Node) findStuck() (stuck error, followerWaits bool) {
 			last, held := r.Holds[vhost]
 			// One that has yet to get its vote stores Raft's log, and no records.
 			s := n.progressOf[key].next(last, last < n.reports[server].Holds[vhost] && (!held || !follower.Joining))
+			s.copying = r.Copies[vhost].Condition == replica.Copying
 			progressOf[key] = s
 			if follower.Node == n.Name() && s.polls >= stuckAfter {
 				stuck = fmt.Errorf("the replica of virtual host %q is stuck at record %d", vhost, last)
 			}
-			followerWaits = followerWaits || server == n.Name() && s.polls == stuckAfter/4
+			beginsCopy := s.copying && !n.progressOf[key].copying
+			needCheck = needCheck || server == n.Name() && (beginsCopy || s.polls == stuckAfter/4)
 		}
 	}
 	n.progressOf = progressOf
-	return stuck, followerWaits
+	return stuck, needCheck
 }

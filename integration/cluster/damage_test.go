@@ -117,32 +117,58 @@ func TestADamagedLeaderIsNotCopiedFrom(t *testing.T) {
 	}
 }
 
-// A node that was only away asks for no check before it copies, so the leader's damage may still be unknown.
-func TestANodeThatCatchesUpFromADamagedLeaderEndsWhole(t *testing.T) {
+// leftBehind returns a leader with the order in its records alone, and a node that has left and has to copy them.
+func leftBehind(t *testing.T, order string, leave func(*hubtest.Node)) (leader, away *hubtest.Node) {
+	t.Helper()
+	c := withOrders(t, "")
+	leader = leaderOf(t, c, "/")
+	away = c.Others(leader)[0]
+	ctx, conn := dial(t, c)
+	leave(away)
+	for i := range 48 { // more than Raft's log keeps
+		hubtest.Must(t, conn.Send(ctx, "/queue/ballast", client.Text(noise(500<<10))))
+		if i == 12 {
+			insist(t, leader, "send", "orders", order)
+		}
+	}
+	leader.Await("Raft's log to be cut", func() bool { return len(holders(t, leader, groupFolders, order)) == 0 })
+	return leader, away
+}
+
+// JetStream would have the node skip the records that its leader has lost.
+func TestANodeThatWasStoppedHasItsLeaderCheckedBeforeItCatchesUp(t *testing.T) {
 	t.Parallel()
 	const order = "sent-while-away"
+	leader, away := leftBehind(t, order, func(n *hubtest.Node) { n.Stop() })
+	cutBefore(t, holder(t, leader, streamFolders, order), order)
+	away.Launch()
+	leader.AwaitLog("a replica has been rebuilt")
+	servesOrders(t, away, order)
+	// On a busy machine the leader may answer too late.
+	if log := away.Log(); strings.Contains(log, "is damaged") && !strings.Contains(log, "starts without waiting") {
+		t.Error("the gap was copied")
+	}
+}
+
+// A node that was only out of reach asks for no check, so the leader's damage may still be unknown.
+func TestANodeThatWasOutOfReachGetsNoDamagedRecord(t *testing.T) {
+	t.Parallel()
+	const order, flipped = "sent-while-away", "3ent-while-away"
 	for name, harm := range map[string]func(t *testing.T, leader *hubtest.Node){
-		"a flipped bit":   func(t *testing.T, leader *hubtest.Node) { flipIn(t, leader, order) },
-		"a missing block": func(t *testing.T, leader *hubtest.Node) { remove(t, holder(t, leader, streamFolders, order)) },
+		"a flipped bit": func(t *testing.T, leader *hubtest.Node) { flipIn(t, leader, order) },
+		"a cut block":   func(t *testing.T, leader *hubtest.Node) { cutBefore(t, holder(t, leader, streamFolders, order), order) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c := withOrders(t, "")
-			leader := leaderOf(t, c, "/")
-			away := c.Others(leader)[0]
-			ctx, conn := dial(t, c)
-			away.Stop()
-			for i := range 48 { // more than Raft's log keeps
-				hubtest.Must(t, conn.Send(ctx, "/queue/ballast", client.Text(noise(500<<10))))
-				if i == 12 {
-					insist(t, leader, "send", "orders", order)
-				}
-			}
-			leader.Await("Raft's log to be cut", func() bool { return len(holders(t, leader, groupFolders, order)) == 0 })
+			leader, away := leftBehind(t, order, func(n *hubtest.Node) { n.Freeze() })
 			harm(t, leader)
-			away.Launch()
+			away.Thaw()
 			leader.AwaitLog("a replica has been rebuilt")
 			servesOrders(t, away, order)
+			// That includes whatever it has set aside since.
+			if copied := holders(t, away, ".", flipped); len(copied) > 0 {
+				t.Errorf("the damaged record was copied to %q", copied)
+			}
 		})
 	}
 }
@@ -190,7 +216,9 @@ func TestNothingIsGivenUpUntilASoundCopyIsKnown(t *testing.T) {
 	b.Launch()
 	for _, n := range c.Running() {
 		n.Await("the node to say what it waits for", func() bool { return strings.Contains(n.Unready(), "no sound copy is known") })
-		hubtest.Contains(t, refused(t, n.Hub, 3, "cluster"), `replica of virtual host "/" is damaged`)
+		for _, command := range []string{"cluster", "status"} {
+			hubtest.Contains(t, refused(t, n.Hub, 3, command), `replica of virtual host "/" is damaged`)
+		}
 	}
 	if now, _ := os.ReadFile(path); !bytes.Equal(now, damaged) {
 		t.Error("the damaged file has been changed")

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/nats-io/nats-server/v2/server"
+
 	"github.com/sluicemq/sluice/gateway/internal/store"
 )
 
@@ -84,6 +86,42 @@ func (r *Replica) Copies() map[string]Position {
 		}
 	}
 	return copies
+}
+
+// A RaftLog is a replica's part in its Raft group, at this moment.
+type RaftLog struct {
+	// Size is how many members the group has. It is 0 until the group runs here.
+	Size int      `json:"size,omitempty"`
+	End  Position `json:"end"`
+	// Copying says that the replica waits for records from a leader. Meanwhile it votes, but cannot be elected.
+	Copying bool `json:"copying,omitempty"`
+	// First is the oldest entry that a leader still has. It is 0 on any other node.
+	First uint64 `json:"first,omitempty"`
+}
+
+// MustCopy reports whether this node is too far behind a leader's Raft log, and would be sent the stream's records in its place.
+func (r *Replica) MustCopy(name string, leader RaftLog) bool {
+	own, _ := r.health.markOf(name)
+	return name != metaGroup && own.Group != "" && own.End.Index+1 < leader.First
+}
+
+// RaftLogs returns them by the names that a Need has. It asks the server, since the marks trail it.
+func (r *Replica) RaftLogs() map[string]RaftLog {
+	m, groups := r.current.Load(), map[string]server.RaftzGroup{}
+	if m.failure() == nil && !r.Stalled() {
+		maps.Copy(groups, m.groups(account))
+		maps.Copy(groups, m.groups(server.DEFAULT_SYSTEM_ACCOUNT))
+	}
+	logs := map[string]RaftLog{}
+	for stream, known := range r.health.allMarks() {
+		g := groups[known.Group]
+		log := RaftLog{Size: g.Size, End: Position{g.PTerm, g.PIndex}, Copying: g.Paused}
+		if g.State == server.Leader.String() {
+			log.First = g.WAL.FirstSeq
+		}
+		logs[stream] = log
+	}
+	return logs
 }
 
 // Groups returns the names of the Raft groups of this node's replicas.

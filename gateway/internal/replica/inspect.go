@@ -49,6 +49,8 @@ type finding struct {
 	lostVote bool
 	// floor is the oldest record that is needed, and lostStart is the same if that one is lost.
 	floor, lostStart uint64
+	// purgedEnd is the snapshot's last record, if the log purges that and the files hold none as new.
+	purgedEnd uint64
 	// records counts the sound ones from there on.
 	records uint64
 	// unsynced says that some which Raft's log still has are not sound, and partial that a copy is unfinished.
@@ -167,6 +169,9 @@ func (in *inspector) one(stream string, m mark) (finding, error) {
 		last = m.Last
 	}
 	f.partial = !in.running && max(last, floor-1) < state.LastSeq
+	if held.last() < state.LastSeq && state.FirstSeq <= state.LastSeq && state.LastSeq < floor {
+		f.purgedEnd = state.LastSeq
+	}
 	f.checkRecords(held, span{floor, last}, files)
 	if held.last() > 0 && f.lost == lostNothing {
 		err = f.checkSettings(files)

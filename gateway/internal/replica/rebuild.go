@@ -70,7 +70,13 @@ type Inspection struct {
 	// Doubt says why a Raft log may have lost its last entries, or is empty.
 	Doubt string
 
-	findings []finding
+	findings  []finding
+	lostMarks bool
+}
+
+// Doubts reports whether Doubt concerns the Raft log of that name.
+func (v Inspection) Doubts(name string) bool {
+	return v.lostMarks || slices.ContainsFunc(v.findings, func(f finding) bool { return f.stream == name && f.doubt != "" })
 }
 
 // A Need is a replica that another node must have before this one gives up its own.
@@ -124,7 +130,7 @@ func (r *Replica) Inspect(ctx context.Context) (v Inspection, err error) {
 		if ignoreDamage(err) != nil {
 			return v, err
 		} else if err != nil && r.Joined() {
-			v.Doubt = filepath.Join(r.Replicas(), marksFile) + " is missing or damaged"
+			v.Doubt, v.lostMarks = filepath.Join(r.Replicas(), marksFile)+" is missing or damaged", true
 			known = memberMarks()
 		}
 		endsOnly = known.Stopped && r.Size() > readWholeUpTo

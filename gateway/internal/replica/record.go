@@ -37,6 +37,16 @@ func blockChecksum(store, path string) hash.Hash64 {
 	return checksumFor(store + "-" + strings.TrimSuffix(filepath.Base(path), ".blk"))
 }
 
+// deletionNote returns the record which says that seq has been deleted.
+func deletionNote(seq uint64, sum hash.Hash64) []byte {
+	const isNote = 1 << 62
+	le, note := binary.LittleEndian, make([]byte, recordHead)
+	le.PutUint32(note, uint32(recordHead+sum.Size()))
+	le.PutUint64(note[4:], seq|isNote)
+	sum.Write(note[4:20])
+	return le.AppendUint64(note, sum.Sum64())
+}
+
 // parseRecord gives the record with which block starts and its size, which is 0 if it is
 // not sound. The sequence is 0 for one that only says that another has been deleted.
 func parseRecord(block []byte, sum hash.Hash64, subjects []string) (r blockRecord, size int) {

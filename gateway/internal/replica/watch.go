@@ -193,6 +193,8 @@ func (w *watcher) note(stream string, now mark, group server.RaftzGroup) error {
 	defer h.mu.Unlock()
 	now.Rebuilding = h.marks[stream].Rebuilding
 	h.marks[stream], h.phases[stream] = now, reached
+	// What is copied is only as sound as the leader's replica, which may not have been read lately.
+	h.checked[stream] = h.checked[stream] && reached != copying
 	return nil
 }
 
