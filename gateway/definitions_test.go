@@ -20,12 +20,17 @@ import (
 type sample struct{ kind, name, settings string }
 
 var samples = map[string]sample{
-	"queue":    {spec.Queues, "n%d", `{"max_deliveries": 5}`},
-	"topic":    {spec.Topics, "n%d", `{"ttl": "1h"}`},
-	"exchange": {spec.Exchanges, "n%d", `{"bindings": [{"to": "/queue/orders", "key": "new"}]}`},
-	"user":     {spec.Users, "n%d", `{"read": "/queue/orders"}`},
-	"flow":     {spec.Flows, "n%d", `{"from": "metrics:", "to": "/queue/orders", "stopped": true}`},
-	"vhost":    {spec.VHosts, "n%d", `{}`},
+	"queue":           {spec.Queues, "n%d", `{"max_deliveries": 5}`},
+	"topic":           {spec.Topics, "n%d", `{"ttl": "1h"}`},
+	"exchange":        {spec.Exchanges, "n%d", `{"bindings": [{"to": "/queue/orders", "key": "new"}]}`},
+	"user":            {spec.Users, "n%d", `{"read": "/queue/orders"}`},
+	"flow":            {spec.Flows, "n%d", `{"from": "metrics:", "to": "/queue/orders", "stopped": true}`},
+	"pattern":         {spec.Queues, "n%d.*", `{"max_deliveries": 5}`},
+	"topic-pattern":   {spec.Topics, "n%d.*", `{"ttl": "1h"}`},
+	"suffix-pattern":  {spec.Queues, "*.n%d", `{"max_deliveries": 5}`},
+	"alias":           {spec.Queues, "n%d", `{"aliases": ["a%d"]}`},
+	"flow-with-steps": {spec.Flows, "n%d", `{"from": "metrics:", "to": "/queue/orders", "stopped": true, "steps": [{"filter": "n > 1"}]}`},
+	"vhost":           {spec.VHosts, "n%d", `{}`},
 }
 
 func (s sample) edit(n int) catalog.Edit {
@@ -35,7 +40,7 @@ func (s sample) edit(n int) catalog.Edit {
 
 // sampleBatch has as many definitions of each of the sorts that a hub has by the thousand.
 func sampleBatch(size int) (batch []catalog.Edit) {
-	sorts := []string{"queue", "topic", "exchange", "user"}
+	sorts := []string{"queue", "topic", "exchange", "user", "pattern", "alias"}
 	for n := range size {
 		batch = append(batch, samples[sorts[n%len(sorts)]].edit(n))
 	}
@@ -123,7 +128,7 @@ func TestADefinitionAllocatesNoMoreAmongManyThanAmongFew(t *testing.T) {
 		}
 		return all
 	}
-	few, many := allocations(8), allocations(4000)
+	few, many := allocations(8), allocations(6000)
 	for sort := range few {
 		if many[sort] > few[sort]+500 { // a pass over one sort would make more, and the hub's own goroutines make a few
 			t.Errorf("a %s takes %v allocations among few, and %v among many", sort, few[sort], many[sort])

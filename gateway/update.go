@@ -24,7 +24,7 @@ type update struct {
 
 func (h runtime) PrepareDiff(diff *spec.Diff) (_ catalog.Pending, err error) {
 	set := h.Active()
-	if diff.NeedsWholeConfig() || h.hasGuest(diff.Accounts) != h.hasGuest(set.Accounts()) {
+	if h.hasGuest(diff.Accounts) != h.hasGuest(set.Accounts()) {
 		return h.Prepare(set.With(diff))
 	}
 	u := &update{hub: h.Hub, diff: diff}
@@ -74,6 +74,7 @@ func (u *update) Commit() error {
 	}
 	err = errors.Join(err, h.broker.Update(u.broker.Changes...))
 	h.flows.StopReplaced(u.flows)
+	err = errors.Join(err, h.broker.Update(u.broker.FlowSteps...))
 	// A virtual host stays until its flows have finished what they are writing.
 	for name := range u.broker.Removed {
 		h.broker.RemoveHost(name)

@@ -148,8 +148,10 @@ func (b *Broker) Update(changes ...policy.Change) error {
 	if _, err := b.config.Apply(changes); err != nil {
 		return err
 	}
-	for _, h := range b.allHosts() {
-		h.update(b.config, changes)
+	for name, own := range b.config.ByHost(changes) {
+		if h := b.host(name); h != nil {
+			h.update(b.config, own)
+		}
 	}
 	return nil
 }

@@ -1,9 +1,10 @@
 package broker
 
 import (
-	"cmp"
 	"slices"
 
+	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/internal/nameindex"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
@@ -14,15 +15,10 @@ func (h *host) reconfigure(config *policy.Config) {
 	h.lock()
 	defer h.mu.Unlock()
 	if h.ended.Load() == nil {
-		h.applyWhileServing(config)
+		h.apply(config)
+		h.recheckRights(func(string) bool { return true })
 		h.flush()
 	}
-}
-
-// applyWhileServing is apply for a virtual host that has connections, whose rights may have changed.
-func (h *host) applyWhileServing(config *policy.Config) {
-	h.apply(config)
-	h.recheckRights(func(string) bool { return true })
 }
 
 // apply makes what the configuration names, and gives every queue its settings.
@@ -59,49 +55,57 @@ func (h *host) applyToQueues() {
 	}
 }
 
-// update applies changes that config already has. It falls back to apply for one that may affect any destination, as a pattern does.
-func (h *host) update(config *policy.Config, all []policy.Change) {
-	changes := slices.DeleteFunc(slices.Clone(all), func(c policy.Change) bool { return !c.Concerns(h.name) })
+// update applies changes that config already has.
+func (h *host) update(config *policy.Config, changes []policy.Change) {
 	h.lock()
 	defer h.mu.Unlock()
 	if h.ended.Load() != nil {
 		return
 	}
 	defer h.flush()
-	users, local := map[string]bool{}, true
-	for i := range changes {
-		local = local && h.config.IsLocal(&changes[i])
-		if changes[i].Kind == policy.UserKind {
-			users[changes[i].Name] = true
+	for _, c := range changes {
+		if c.Kind == policy.AliasKind && !c.Remove && h.queues[c.Name] != nil && h.config.Aliases[c.Name] != c.Alias {
+			h.shadow(h.queues[c.Name], c.Alias)
 		}
 	}
-	if !local {
-		h.applyWhileServing(config)
-		return
-	}
-	for i := range changes {
-		h.config.Apply(&changes[i])
-	}
-	for _, c := range changes { // before the bindings that may lead to them
-		if c.Kind == policy.ExchangeKind {
-			h.configured.Exchange(c.Name)
+	affected := h.config.Apply(config, changes)
+	for _, key := range affected { // before the bindings that may lead to them
+		if key.Kind == policy.ExchangeKind {
+			h.configured.Exchange(key.Name)
 		}
 	}
-	slices.SortStableFunc(changes, func(a, b policy.Change) int { return cmp.Compare(a.Kind, b.Kind) })
-	for _, c := range changes {
-		h.applyDefinition(c.Kind, c.Name)
+	for _, key := range affected {
+		h.applyDefinition(key.Kind, key.Name)
 	}
-	for _, c := range changes {
-		h.recheckAfter(c.Kind, c.Name)
+	h.updateConnections(affected)
+}
+
+// updateConnections gives connections their new steps, and ends what has lost its right.
+func (h *host) updateConnections(affected []policy.Key) {
+	users, flows, everyone := map[string]bool{}, map[string]bool{}, false
+	for _, key := range affected {
+		h.recheckAfter(key.Kind, key.Name)
+		switch key.Kind {
+		case policy.UserKind:
+			users[key.Name] = true
+		case policy.FlowKind:
+			flows[key.Name] = true
+		default:
+			everyone = everyone || key.Kind == policy.AliasKind || naming.IsPattern(key.Name)
+		}
 	}
-	if len(users) > 0 {
+	if len(users)+len(flows) > 0 {
 		for _, c := range h.conns {
-			if users[c.options.User.Name()] {
+			if users[c.options.User.Name()] || flows[c.options.Flow] {
 				c.applyChains()
 			}
 		}
+	}
+	if len(users) > 0 {
 		h.namespace.Configure()
-		h.recheckRights(func(user string) bool { return users[user] })
+	}
+	if everyone || len(users) > 0 {
+		h.recheckRights(func(user string) bool { return everyone || users[user] })
 	}
 }
 
@@ -109,21 +113,37 @@ func (h *host) update(config *policy.Config, all []policy.Change) {
 func (h *host) applyDefinition(kind policy.Kind, name string) {
 	switch kind {
 	case policy.QueueKind:
-		if h.config.Names(message.Queue(name)) {
+		if h.config.Names(message.Queue(name)) && !naming.IsPattern(name) {
 			h.ensureQueue(name)
 		}
-		h.reapplyRules(message.Queue(name))
-		h.history.Reconfigure(message.Queue(name))
+		h.reapplySettings(message.Queue(name), &h.queueNames)
 	case policy.TopicKind:
 		h.topicNames.Add(name)
-		h.reapplyRules(message.Topic(name))
-		h.history.Reconfigure(message.Topic(name))
+		h.reapplySettings(message.Topic(name), &h.topicNames)
 	case policy.ExchangeKind:
 		h.configured.Bindings(name)
 	case policy.SubscriptionKind:
 		h.configured.Subscription(name)
 		h.reapplyRules(message.Queue(message.SubscriptionPrefix + name))
-	case policy.UserKind:
+	case policy.UserKind, policy.AliasKind, policy.FlowKind:
+	}
+}
+
+// reapplySettings follows a change to the settings of a queue or a topic, or of a pattern. names has those of its kind.
+func (h *host) reapplySettings(d message.Destination, names *nameindex.Index) {
+	reached := []string{d.Key}
+	if naming.IsPattern(d.Key) {
+		reached = append(reached, names.Matching(d.Key)...)
+		for l := range h.history.All() { // a log may outlast its destination
+			if l.Of.Exchange == d.Exchange && access.Match(d.Key, l.Of.Key) {
+				reached = append(reached, l.Of.Key)
+			}
+		}
+	}
+	for _, name := range reached {
+		d.Key = name
+		h.reapplyRules(d)
+		h.history.Reconfigure(d)
 	}
 }
 

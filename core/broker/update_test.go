@@ -44,8 +44,19 @@ func randomChange(random *rand.Rand) policy.Change {
 	pick := func(from ...string) string { return from[random.IntN(len(from))] }
 	settings := []policy.Settings{{}, {MaxMessages: new(int64(2))}, {Paused: []string{"production"}}, {Audit: &policy.Keep{For: time.Hour}}}[random.IntN(4)]
 	change := policy.Change{Kind: policy.QueueKind + policy.Kind(random.IntN(4)), Name: pick("a", "b", "c"), Remove: random.IntN(4) == 0}
-	if change.Kind <= policy.TopicKind && random.IntN(8) == 0 {
-		change.Name = "*"
+	if random.IntN(4) == 0 {
+		settings.DeadLetter = &policy.DeadLetter{To: message.Queue("d")}
+		settings.MaxMessages, settings.WhenFull = new(int64(1)), policy.DeadLetterNew
+	}
+	if change.Kind <= policy.TopicKind && random.IntN(4) == 0 {
+		change.Name = pick("*", "a*", "*c")
+	}
+	if random.IntN(6) == 0 {
+		alias := policy.Change{Kind: policy.AliasKind, Name: pick("d", "dead"), Alias: message.Queue(pick("a", "b")), Remove: change.Remove}
+		if random.IntN(2) == 0 {
+			alias.Name, alias.Alias = "b", message.Topic(pick("a", "c"))
+		}
+		return alias
 	}
 	change.Queue, change.Topic.Settings = settings, settings
 	if random.IntN(3) == 0 {

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/sluicemq/sluice/core/message"
@@ -24,7 +23,7 @@ func (c *HostConfig) Resolve(d message.Destination) message.Destination {
 // These return copies of settings in which no destination is given by an alias.
 
 func (c *HostConfig) resolvePolicy(p FailurePolicy) FailurePolicy {
-	if p.DeadLetter != nil {
+	if p.DeadLetter != nil && has(c.Aliases, p.DeadLetter.To.Key) {
 		p.DeadLetter = &DeadLetter{c.Resolve(p.DeadLetter.To)}
 	}
 	return p
@@ -95,13 +94,17 @@ func (c *HostConfig) ResolveRoute(m *message.Message, keys []string) error {
 	return nil
 }
 
-// aliasesByTopic returns the aliases of topics, by the real name.
-func (c *HostConfig) aliasesByTopic() map[string][]string {
-	found := map[string][]string{}
-	for _, alias := range slices.Sorted(maps.Keys(c.Aliases)) {
-		if meant := c.Aliases[alias]; meant.IsTopic() && c.Resolve(message.Topic(alias)) == meant {
-			found[meant.Key] = append(found[meant.Key], alias)
+// loadAlias copies an alias, or drops it, and keeps each topic's list of aliases in order.
+func (h *Host) loadAlias(given *HostConfig, alias string) {
+	if old := h.Aliases[alias]; old.IsTopic() {
+		h.topicAliases[old.Key] = slices.DeleteFunc(h.topicAliases[old.Key], func(name string) bool { return name == alias })
+		if len(h.topicAliases[old.Key]) == 0 {
+			delete(h.topicAliases, old.Key)
 		}
 	}
-	return found
+	copyEntry(h.Aliases, given.Aliases, alias, unchanged)
+	if meant := given.Aliases[alias]; meant.IsTopic() && given.Resolve(message.Topic(alias)) == meant {
+		at, _ := slices.BinarySearch(h.topicAliases[meant.Key], alias)
+		h.topicAliases[meant.Key] = slices.Insert(h.topicAliases[meant.Key], at, alias)
+	}
 }

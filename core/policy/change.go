@@ -3,8 +3,10 @@ package policy
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
+	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/pipeline"
 )
@@ -15,10 +17,12 @@ type Kind uint8
 // The kinds, in the order in which a batch of changes takes effect.
 const (
 	UserKind Kind = iota
+	AliasKind
 	QueueKind
 	TopicKind
 	ExchangeKind
 	SubscriptionKind
+	FlowKind
 )
 
 // A Change sets or removes one definition in a Config.
@@ -29,6 +33,8 @@ type Change struct {
 	// Remove takes the definition away. Otherwise it becomes the fields below that belong to Kind.
 	Remove bool
 
+	Alias        message.Destination
+	FlowSteps    pipeline.Chains
 	Queue        Settings
 	Topic        TopicSettings
 	Exchange     ExchangeSettings
@@ -40,8 +46,20 @@ type Change struct {
 // Key returns the definition that changes.
 func (c *Change) Key() Key { return Key{c.Kind, c.Name} }
 
-// Concerns reports whether the change is about a virtual host.
-func (c *Change) Concerns(host string) bool { return c.Kind == UserKind || c.host() == host }
+// ByHost returns the changes that concern each virtual host. Those to users concern all.
+func (c *Config) ByHost(changes []Change) map[string][]Change {
+	byHost := map[string][]Change{}
+	for _, change := range changes {
+		if change.Kind != UserKind {
+			byHost[change.host()] = append(byHost[change.host()], change)
+			continue
+		}
+		for name := range c.Hosts {
+			byHost[name] = append(byHost[name], change)
+		}
+	}
+	return byHost
+}
 
 func (c *Change) host() string { return cmp.Or(c.Host, naming.DefaultHost) }
 
@@ -78,6 +96,10 @@ func (c *Config) Apply(changes []Change) (undo func(), err error) {
 
 func (c *HostConfig) put(change *Change) (undo func()) {
 	switch change.Kind {
+	case AliasKind:
+		return put(c.Aliases, change, change.Alias)
+	case FlowKind:
+		return put(c.Flows, change, change.FlowSteps)
 	case QueueKind:
 		return put(c.Queues, change, change.Queue)
 	case TopicKind:
@@ -142,29 +164,70 @@ func has[V any](all map[string]V, name string) bool {
 	return found
 }
 
-// IsLocal reports whether a change affects only what it names. One to a pattern or to an alias's name does not.
-func (h *Host) IsLocal(change *Change) bool {
-	return change.Kind != QueueKind && change.Kind != TopicKind || !naming.IsPattern(change.Name) && !has(h.Aliases, change.Name)
+// Apply takes in changes that config has accepted. It returns the definitions that may now mean something
+// else, in the order of their kinds: those that have changed, and those that name an alias which has.
+func (h *Host) Apply(config *Config, changes []Change) (affected []Key) {
+	given, deadBefore := config.Hosts[h.name], h.DeadLetterQueue()
+	for _, change := range changes {
+		affected = append(affected, change.Key())
+		// A topic hides an alias of the same name.
+		if alias := (Key{AliasKind, change.Name}); change.Kind == AliasKind || change.Kind == TopicKind && has(given.Aliases, change.Name) {
+			affected = slices.AppendSeq(append(affected, alias), maps.Keys(given.referrers[alias]))
+		}
+	}
+	affected = sortKeys(affected)
+	for _, key := range affected {
+		h.load(config, &given, key)
+	}
+	h.setDefaults(given.resolveQueue(config.Defaults))
+	if dead := h.DeadLetterQueue(); dead != deadBefore {
+		affected = sortKeys(append(affected, Key{QueueKind, deadBefore.Key}, Key{QueueKind, dead.Key}))
+	}
+	return affected
 }
 
-// Apply takes in a local change that Config.Apply has accepted.
-func (h *Host) Apply(change *Change) {
-	name := change.Name
-	switch change.Kind {
+func sortKeys(keys []Key) []Key {
+	slices.SortFunc(keys, func(a, b Key) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) })
+	return slices.Compact(keys)
+}
+
+// load copies one definition from the configuration, with its aliases resolved, or drops it if that has none.
+func (h *Host) load(config *Config, given *HostConfig, key Key) {
+	switch name := key.Name; key.Kind {
 	case UserKind:
-		put(h.users, change, h.resolvePolicy(change.User))
-		put(h.userSteps, change, change.UserSteps)
+		copyEntry(h.users, config.Users, name, unchanged)
+		copyEntry(h.userSteps, config.UserSteps, name, unchanged)
+	case AliasKind:
+		h.loadAlias(given, name)
 	case QueueKind:
 		h.Uses.countQueue(h.Queues[name], -1)
-		put(h.Queues, change, h.resolveQueue(change.Queue))
+		copyEntry(h.Queues, given.Queues, name, given.resolveQueue)
 		h.Uses.countQueue(h.Queues[name], 1)
+		if naming.IsPattern(name) {
+			h.queuePatterns.set(name, has(h.Queues, name))
+		}
 	case TopicKind:
 		h.Uses.countTopic(h.Topics[name], -1)
-		put(h.Topics, change, h.resolveTopic(change.Topic))
+		copyEntry(h.Topics, given.Topics, name, given.resolveTopic)
 		h.Uses.countTopic(h.Topics[name], 1)
+		if naming.IsPattern(name) {
+			h.topicPatterns.set(name, has(h.Topics, name))
+		}
 	case ExchangeKind:
-		put(h.Exchanges, change, h.resolveExchange(change.Exchange))
+		copyEntry(h.Exchanges, given.Exchanges, name, given.resolveExchange)
 	case SubscriptionKind:
-		put(h.Subscriptions, change, h.resolveSubscription(change.Subscription))
+		copyEntry(h.Subscriptions, given.Subscriptions, name, given.resolveSubscription)
+	case FlowKind:
+		copyEntry(h.Flows, given.Flows, name, unchanged)
 	}
 }
+
+func copyEntry[V any](to, from map[string]V, name string, convert func(V) V) {
+	if value, found := from[name]; found {
+		to[name] = convert(value)
+	} else {
+		delete(to, name)
+	}
+}
+
+func unchanged[V any](value V) V { return value }

@@ -254,9 +254,11 @@ func (c Config) Clone() *Config {
 func (c HostConfig) clone() HostConfig {
 	c.Queues, c.Topics = cloneMap(c.Queues), cloneMap(c.Topics)
 	c.Exchanges, c.Subscriptions = cloneMap(c.Exchanges), cloneMap(c.Subscriptions)
+	c.Aliases, c.Flows = cloneMap(c.Aliases), cloneMap(c.Flows)
 	c.referrers = referrers{}
-	indexReferences(&c, ExchangeKind, c.Exchanges)
-	indexReferences(&c, SubscriptionKind, c.Subscriptions)
+	for _, key := range c.keys() {
+		c.referrers.set(key, c.references(key), true)
+	}
 	return c
 }
 

@@ -53,8 +53,9 @@ type Host struct {
 	Keys     map[string]*seal.Key
 	Uses     Uses
 
+	name                         string
 	namespace                    Namespace
-	users                        map[string]FailurePolicy
+	users                        map[string]FailurePolicy // with their aliases; see policyOf
 	userSteps                    map[string]pipeline.Chains
 	queuePatterns, topicPatterns patternIndex
 	topicAliases                 map[string][]string
@@ -94,40 +95,28 @@ func (u *Uses) countTopic(t TopicSettings, n int) {
 func NewHost(config *Config, name string, namespace Namespace) *Host {
 	given := config.Hosts[name]
 	h := &Host{
-		HostConfig: given, Defaults: given.resolveQueue(config.Defaults), Keys: config.Keys, namespace: namespace,
-		users: mapValues(config.Users, given.resolvePolicy), userSteps: cloneMap(config.UserSteps),
-		queuePatterns: patterns(given.Queues), topicPatterns: patterns(given.Topics), topicAliases: given.aliasesByTopic(),
-		policies: NewSet(given.Policies, given.OperatorPolicies),
+		HostConfig: given, Keys: config.Keys, name: name, namespace: namespace,
+		users: cloneMap(config.Users), userSteps: cloneMap(config.UserSteps), topicAliases: map[string][]string{},
 	}
-	h.Queues, h.Topics = mapValues(given.Queues, given.resolveQueue), mapValues(given.Topics, given.resolveTopic)
-	h.Exchanges, h.Subscriptions = mapValues(given.Exchanges, given.resolveExchange), mapValues(given.Subscriptions, given.resolveSubscription)
-	h.Uses.countTopic(TopicSettings{Settings: h.Defaults}, 1)
-	for _, q := range h.Queues {
-		h.Uses.countQueue(q, 1)
+	h.policies = NewSet(given.Policies, given.OperatorPolicies)
+	h.Aliases, h.Flows = map[string]message.Destination{}, map[string]pipeline.Chains{}
+	h.Queues, h.Topics = map[string]Settings{}, map[string]TopicSettings{}
+	h.Exchanges, h.Subscriptions = map[string]ExchangeSettings{}, map[string]SubscriptionSettings{}
+	for _, key := range given.keys() {
+		h.load(config, &given, key)
 	}
-	for _, topic := range h.Topics {
-		h.Uses.countTopic(topic, 1)
-	}
+	h.setDefaults(given.resolveQueue(config.Defaults))
 	return h
 }
 
-func mapValues[V any](all map[string]V, change func(V) V) map[string]V {
-	changed := make(map[string]V, len(all))
-	for name, value := range all {
-		changed[name] = change(value)
-	}
-	return changed
+func (h *Host) setDefaults(defaults Settings) {
+	h.Uses.countTopic(TopicSettings{Settings: h.Defaults}, -1)
+	h.Defaults = defaults
+	h.Uses.countTopic(TopicSettings{Settings: h.Defaults}, 1)
 }
 
-// patterns returns an index of the keys that are patterns.
-func patterns[V any](settings map[string]V) (index patternIndex) {
-	for key := range settings {
-		if naming.IsPattern(key) {
-			index.set(key, true)
-		}
-	}
-	return index
-}
+// policyOf returns a user's failure policy.
+func (h *Host) policyOf(user string) FailurePolicy { return h.resolvePolicy(h.users[user]) }
 
 // Governed reports whether d belongs to the virtual host's Namespace.
 func (h *Host) Governed(d message.Destination) bool {
@@ -277,7 +266,7 @@ func (h *Host) DeadLetterQueue() message.Destination {
 
 // OnFailedSend returns what happens to a user's message that fails on its way to a destination.
 func (h *Host) OnFailedSend(to message.Destination, user string) FailurePolicy {
-	return h.users[user].Or(h.SettingsOf(to).FailurePolicy)
+	return h.policyOf(user).Or(h.SettingsOf(to).FailurePolicy)
 }
 
 // Owns reports whether a user is the owner of a queue or a topic.

@@ -1,6 +1,10 @@
 package policy
 
-import "github.com/sluicemq/sluice/core/message"
+import (
+	"slices"
+
+	"github.com/sluicemq/sluice/core/message"
+)
 
 // A Key names a definition in a virtual host.
 type Key struct {
@@ -28,14 +32,30 @@ func (r referrers) set(from Key, references []Key, present bool) {
 	}
 }
 
-// references returns the exchanges that a definition names.
+// references returns the exchanges that a definition names, and the names in it that could be aliases.
 func (c *HostConfig) references(from Key) (to []Key) {
 	add := func(d message.Destination) {
 		if !d.IsQueue() {
 			to = append(to, Key{ExchangeKind, d.Exchange})
 		}
+		if d.Key != "" {
+			to = append(to, Key{AliasKind, d.Key})
+		}
+	}
+	addDeadLetter := func(s Settings) {
+		if s.DeadLetter != nil {
+			add(s.DeadLetter.To)
+		}
 	}
 	switch from.Kind {
+	case QueueKind:
+		addDeadLetter(c.Queues[from.Name])
+	case TopicKind:
+		topic := c.Topics[from.Name]
+		addDeadLetter(topic.Settings)
+		if topic.Parent != nil {
+			add(*topic.Parent)
+		}
 	case ExchangeKind:
 		for _, b := range c.Exchanges[from.Name].Bindings {
 			add(b.To)
@@ -51,10 +71,17 @@ func (c *HostConfig) references(from Key) (to []Key) {
 	return to
 }
 
-func indexReferences[V any](c *HostConfig, kind Kind, all map[string]V) {
+// keys returns those of all the definitions.
+func (c *HostConfig) keys() []Key {
+	return slices.Concat(keysOf(AliasKind, c.Aliases), keysOf(QueueKind, c.Queues), keysOf(TopicKind, c.Topics),
+		keysOf(ExchangeKind, c.Exchanges), keysOf(SubscriptionKind, c.Subscriptions), keysOf(FlowKind, c.Flows))
+}
+
+func keysOf[V any](kind Kind, all map[string]V) (keys []Key) {
 	for name := range all {
-		c.referrers.set(Key{kind, name}, c.references(Key{kind, name}), true)
+		keys = append(keys, Key{kind, name})
 	}
+	return keys
 }
 
 // reindexing runs edit, which changes one definition, and keeps c.referrers up to date.

@@ -177,7 +177,7 @@ func (h *Host) OnFailure(q *Definition, r *Rules, user string) FailurePolicy {
 	if user == "" && q.IsSubscription() {
 		user = q.User
 	}
-	shared := h.users[user].Or(h.Defaults.FailurePolicy)
+	shared := h.policyOf(user).Or(h.Defaults.FailurePolicy)
 	if !q.Durable {
 		shared.DeadLetter = nil // replies and events expire all day by design
 	}

@@ -38,15 +38,6 @@ func (s *Set) BrokerConfig(chains Chains) policy.Config {
 	return c
 }
 
-// NeedsWholeConfig reports whether the diff changes what the broker takes only as part of a whole
-// configuration: an alias, or a flow that has steps.
-func (diff *Diff) NeedsWholeConfig() bool {
-	return slices.ContainsFunc(diff.Changes, func(c Change) bool {
-		flowSteps := c.Kind == Flows && len(c.Old.StepLists())+len(c.New.StepLists()) > 0
-		return flowSteps || !slices.Equal(c.Old.clientAliases(), c.New.clientAliases())
-	})
-}
-
 var brokerKinds = map[string]policy.Kind{
 	Users: policy.UserKind, Queues: policy.QueueKind, Topics: policy.TopicKind, Exchanges: policy.ExchangeKind, Subscriptions: policy.SubscriptionKind,
 }
@@ -59,9 +50,11 @@ type BrokerDiff struct {
 	Removed map[string]bool
 	// Changes are those to users, and in the other virtual hosts.
 	Changes []policy.Change
+	// FlowSteps are kept apart, since a flow must have its old steps until it has stopped.
+	FlowSteps []policy.Change
 }
 
-// ForBroker translates a diff that does not need a whole configuration.
+// ForBroker translates a diff.
 func (diff *Diff) ForBroker(chains Chains) BrokerDiff {
 	b := BrokerDiff{Added: map[string]policy.HostConfig{}, Removed: map[string]bool{}}
 	for _, c := range diff.Changes {
@@ -73,15 +66,27 @@ func (diff *Diff) ForBroker(chains Chains) BrokerDiff {
 			b.Removed[c.Name] = true
 		}
 	}
+	aliases := aliasChanges{}
 	for _, c := range diff.Changes {
 		if host, isNew := b.Added[c.VHost]; isNew {
 			c.New.addTo(&host, chains)
 			continue
 		}
-		kind, concernsBroker := brokerKinds[c.Kind]
-		if !concernsBroker || b.Removed[c.VHost] {
+		if b.Removed[c.VHost] {
 			continue
 		}
+		if c.Kind == Flows && len(c.Old.StepLists())+len(c.New.StepLists()) > 0 {
+			change := policy.Change{Kind: policy.FlowKind, Host: c.VHost, Name: c.Name, Remove: c.New == nil}
+			if c.New != nil {
+				change.FlowSteps = c.New.flowChains(chains)
+			}
+			b.FlowSteps = append(b.FlowSteps, change)
+		}
+		kind, concernsBroker := brokerKinds[c.Kind]
+		if !concernsBroker {
+			continue
+		}
+		aliases.note(c)
 		change := policy.Change{Kind: kind, Host: c.VHost, Name: c.Name}
 		switch d := c.New; {
 		case d == nil, d.Kind == Users && !d.hasUserPolicy():
@@ -99,7 +104,27 @@ func (diff *Diff) ForBroker(chains Chains) BrokerDiff {
 		}
 		b.Changes = append(b.Changes, change)
 	}
+	b.Changes = slices.AppendSeq(b.Changes, maps.Values(aliases))
 	return b
+}
+
+// aliasChanges has the clients' aliases that come, go or move.
+type aliasChanges map[Place]policy.Change
+
+func (all aliasChanges) note(c Change) {
+	before, after := c.Old.clientAliases(), c.New.clientAliases()
+	for _, name := range before {
+		// It may have passed to another destination.
+		if _, taken := all[aliasPlace(c.VHost, name)]; !taken && !slices.Contains(after, name) {
+			all[aliasPlace(c.VHost, name)] = policy.Change{Kind: policy.AliasKind, Host: c.VHost, Name: name, Remove: true}
+		}
+	}
+	for _, name := range after {
+		if !slices.Contains(before, name) {
+			to, _, _ := c.New.destination()
+			all[aliasPlace(c.VHost, name)] = policy.Change{Kind: policy.AliasKind, Host: c.VHost, Name: name, Alias: to}
+		}
+	}
 }
 
 // hasUserPolicy reports whether d is a user with a failure policy or steps. Every virtual host has a copy of those.

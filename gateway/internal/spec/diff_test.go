@@ -203,23 +203,20 @@ func TestTheBrokerHearsOfExactlyWhatChanges(t *testing.T) {
 		"queues q {aliases: [a], ttl: 1h}":  "q",
 		"queues old":                        "-old",
 		"flows f {from: 'metrics:', to: q}": "",
-		"queues q {}":                       "whole",
+		"queues q {}":                       "q-a",
 		"vhosts lab {}":                     "+lab",
-		"flows f {from: 'metrics:', to: q, steps: [filter: 'n > 1']}": "whole",
+		"flows f {from: 'metrics:', to: q, steps: [filter: 'n > 1']}": "f",
 	} {
 		diff, got := must(set.Diff(editsOf(edit))), ""
 		forBroker := diff.ForBroker(noChains)
 		for name := range forBroker.Added {
 			got += "+" + name
 		}
-		for _, change := range forBroker.Changes {
+		for _, change := range append(forBroker.Changes, forBroker.FlowSteps...) {
 			if change.Remove {
 				got += "-"
 			}
 			got += change.Name
-		}
-		if diff.NeedsWholeConfig() {
-			got = "whole"
 		}
 		if got != want {
 			t.Errorf("for %s the broker gets %q, want %q", edit, got, want)
