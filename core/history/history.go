@@ -264,7 +264,7 @@ func (r *Recorder) delete(l *Log) {
 	l.Deleted = true
 	delete(r.logs, l.Key)
 	l.ReviewReaders()
-	l.Clear()
+	l.Clear(r.FollowsAny())
 	gone := r.finishDelete(l)
 	if !gone {
 		r.store(l)

@@ -138,10 +138,14 @@ func (l *Log) Remove(e *queue.Entry) {
 	l.entries.Remove(e)
 }
 
-// Clear removes all that is visible, for a log that is being deleted.
-func (l *Log) Clear() {
+// Clear removes all that is visible, for a log that is being deleted. Unless it has to show them to Options.Removed, it need not read the entries.
+func (l *Log) Clear(show bool) {
 	trims.Unset(l.journal, l.id)
-	l.entries.Purge(true, IsVisible, l.options.Removed)
+	var removed func(*queue.Entry)
+	if show {
+		removed = l.options.Removed
+	}
+	l.entries.Purge(true, IsVisible, removed)
 }
 
 // Trim drops up to limit entries that are past the bounds, and reports
