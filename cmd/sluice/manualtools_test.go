@@ -133,7 +133,8 @@ func faultOfGoCommand(t *testing.T, line string) string {
 			wanted = strings.Split(value, ",")
 			fallthrough
 		case strings.HasPrefix(word, "-"):
-			if !regexp.MustCompile(`flag\.\w+\("` + word[1:] + `"`).MatchString(source) {
+			name, _, _ := strings.Cut(word[1:], "=")
+			if !regexp.MustCompile(`flag\.\w+\("` + name + `"`).MatchString(source) {
 				return "there is no flag " + word
 			}
 		}
