@@ -14,10 +14,11 @@ func (q *Queue) Recover(recovery Recovery) {
 		l.queuedFrom, l.front = 0, position{}
 		for _, c := range l.chunks {
 			for _, e := range c.entries {
-				if e.state == Held {
+				switch e.state {
+				case Held:
 					q.countState(c, e, recovery(e))
-				} else if e.state == Unacked {
-					recovery(e)
+				case Unacked:
+					recovery(e) // for Redelivered
 					lastUnacked = max(lastUnacked, e.ID)
 				}
 			}
