@@ -1,10 +1,12 @@
 package command
 
 import (
+	"context"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
 )
 
 // minHeadroom is the least garbage that may gather between collections. A heap of
@@ -30,4 +32,40 @@ func gcPercent(live, scanned uint64) int {
 	// The runtime scales this floor by the percentage, as it does the live heap.
 	const smallestHeap = 4 << 20
 	return int(100 * max(minHeadroom, scanned, min(3*scanned, ampleHeadroom), live/8) / max(live, smallestHeap))
+}
+
+const (
+	// idleCheck is how often returnIdleMemory looks. A hub that allocates less than idleBytes meanwhile is idle.
+	idleCheck, idleBytes = 5 * time.Second, 8 << 20
+	// idleCaches is after how many such checks the caches have dropped what nobody uses.
+	idleCaches = 4
+)
+
+// returnIdleMemory gives the system back what a busy time has left behind, until ctx ends. The runtime
+// collects an idle heap only every two minutes, and then returns it little by little.
+func returnIdleMemory(ctx context.Context, allocated func() uint64, free func()) {
+	ticker := time.NewTicker(idleCheck)
+	defer ticker.Stop()
+	for before, idle := allocated(), 0; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		now := allocated()
+		idle++
+		if now-before >= idleBytes {
+			idle = 0
+		}
+		before = now
+		if idle == 1 || idle == idleCaches {
+			free()
+		}
+	}
+}
+
+func allocatedBytes() uint64 {
+	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(samples)
+	return samples[0].Value.Uint64()
 }

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/sluicemq/sluice/gateway"
@@ -34,6 +35,7 @@ func (s Serve) Run(ctx context.Context) error {
 	// The hub outlives whatever reads its log.
 	signal.Ignore(syscall.SIGPIPE)
 	tuneGC()
+	go returnIdleMemory(ctx, allocatedBytes, debug.FreeOSMemory)
 
 	config, err := s.load()
 	if err != nil {
