@@ -28,6 +28,11 @@ type Intake interface {
 	// After ctx has ended Put may return that error, but the flow stores the item before it stops.
 	Put(ctx context.Context, item Item) error
 
+	// NewBody waits until the hub has memory for a body of that size, and returns an empty slice with that
+	// capacity. Call it before fetching a large item, and make it the body of the first message in the next Put,
+	// which spares it a copy. The memory is not cleared: only append to it.
+	NewBody(ctx context.Context, size int) ([]byte, error)
+
 	// Sync returns once every item put so far is on disk. Only then may the source
 	// acknowledge, delete or move them at the far end. Within a Take, that goes only for those that are
 	// then Known: one on which steps have failed may be held, which leaves it for a later Take.

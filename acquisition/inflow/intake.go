@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/acquisition"
+	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 )
@@ -39,13 +40,15 @@ type intake struct {
 	listing   *acquisition.Listing // during a Take
 	requested bool                 // a request has come since the last good poll
 	pruned    lastPrune
-	paused    bool // the backlog reached its high threshold and not yet its low one
+	paused    bool           // the backlog reached its high threshold and not yet its low one
+	body      *broker.Parcel // from NewBody, until the next Put
 
 	mu       sync.Mutex
 	changed  chan struct{}     // closed and replaced whenever a field below changes
 	keys     map[string]string // as they will be once the waiting entries are stored
 	waiting  []entry
 	unstored totals
+	fetching int    // the size of body
 	stored   uint64 // entries so far
 	failure  error
 }
@@ -105,10 +108,14 @@ func (in *intake) Put(ctx context.Context, item acquisition.Item) error {
 			return err
 		}
 	}
+	e.parcel = in.takeBody(&e)
 	if err := in.enqueue(e); err != nil {
 		return err
 	}
-	return in.awaitUnstored(ctx)
+	if err := in.awaitUnstored(ctx); err != nil {
+		return err
+	}
+	return in.awaitMemory(ctx, 0) // for what it holds already, before the source fetches more
 }
 
 func (in *intake) stamp(m *message.Message) {
@@ -205,6 +212,10 @@ func (in *intake) enqueue(e entry) error {
 	}
 	in.waiting = append(in.waiting, e)
 	in.unstored.add(e, +1)
+	if e.bytes > 0 {
+		in.fetching = 0
+		in.countMemoryLocked()
+	}
 	in.notifyLocked()
 	return in.failure
 }

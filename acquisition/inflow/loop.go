@@ -59,6 +59,7 @@ func (l *loop) runScheduler(ctx context.Context) error {
 		return err
 	}
 	defer store.close()
+	defer store.conn.Arrival().Release()
 
 	in := &intake{loop: l, store: store, keys: keys, setAside: map[string]setAsideItem{}, changed: make(chan struct{})}
 	s := &scheduler{loop: l, in: in, holdBackoff: flow.Backoff{Max: l.Settings.Retry}}
@@ -144,6 +145,7 @@ func (s *scheduler) poll(ctx context.Context, r pollState) error {
 	}
 	before, suspended := in.progress(), s.heldItems.isSuspended()
 	err := s.source.Poll(ctx, in)
+	in.dropBody()
 	if failure := in.Sync(ctx); failure != nil {
 		return failure
 	}

@@ -213,6 +213,7 @@ func (s *store) tryStore(e *entry) (err error) {
 	e.tried = true
 	tx := s.session.Begin()
 	defer tx.Rollback()
+	tx.Borrows, tx.Parcel = true, e.parcel
 	for _, m := range e.messages {
 		if e.deadReason != 0 {
 			err = tx.SendDead(m, e.deadReason, e.detail)

@@ -132,6 +132,7 @@ func (in *intake) committed(batch []entry) {
 			in.stored++
 		}
 	}
+	in.countMemoryLocked()
 	in.notifyLocked()
 }
 

@@ -48,11 +48,11 @@ type Options struct {
 
 // A Broker is a set of virtual hosts. It is safe for concurrent use.
 type Broker struct {
-	options  Options
-	started  time.Time
-	budget   journal.Budget
-	limits   atomic.Pointer[policy.Limits]
-	arriving atomic.Int64 // see Arrival
+	options Options
+	started time.Time
+	budget  journal.Budget
+	limits  atomic.Pointer[policy.Limits]
+	pools
 	// selectorSlots bounds the costly selectors at work, each of which may build a large tree.
 	selectorSlots chan struct{}
 
@@ -83,6 +83,7 @@ func New(options Options) *Broker {
 	}
 	b := &Broker{started: time.Now(), options: options, config: policy.Config{}.Clone(), hosts: map[string]*host{}, stop: make(chan struct{})}
 	b.selectorSlots = make(chan struct{}, runtime.GOMAXPROCS(0))
+	b.arriving, b.leaving = b.budget.Memory.Pool(arrivingParts), b.budget.Memory.Pool(leavingParts)
 	b.setLimits(policy.Limits{})
 	b.workers.Go(b.watchVolume)
 	return b

@@ -17,6 +17,10 @@ func (h *host) browse(c *Consumer, search *messageSearch) {
 			return
 		}
 		if e.ID <= c.upTo && e.State().Queued() && !h.expired(e) {
+			reserved := conn.reserveMemory(c, q, int(e.BodySize))
+			if !reserved {
+				return
+			}
 			data := q.ReadInOrder(&c.ahead, e)
 			if data == nil {
 				search.missing = e.Ref

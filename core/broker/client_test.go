@@ -123,13 +123,15 @@ func (c client) from(source message.Destination) client {
 // events returns all that the client can get without time passing.
 func (c client) events() (all []received) {
 	c.t.Helper()
-	for {
+	// A Take that has nothing gives back the memory of the one before, and may so start a read from disk.
+	for hadNothing := false; ; {
 		c.Conn().Flush()
 		synctest.Wait()
 		events, _ := c.Conn().Take()
-		if len(events) == 0 {
+		if len(events) == 0 && (hadNothing || len(all) == 0) {
 			return all
 		}
+		hadNothing = len(events) == 0
 		for _, event := range events {
 			r := received{Event: event}
 			if event.ID != 0 {

@@ -15,6 +15,7 @@ import (
 	"github.com/sluicemq/sluice/core/internal/dedup"
 	"github.com/sluicemq/sluice/core/internal/rights"
 	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/memory"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -69,6 +70,7 @@ type Conn struct {
 	exclusive map[*Queue]struct{}
 	txBytes   int64
 	producers inspect.Producers
+	arrival   *memory.Arrival
 	series    *dedup.Series
 	suspects  suspects
 
@@ -77,6 +79,7 @@ type Conn struct {
 	// sent is where its last persistent message is.
 	sent journal.Position
 	outbox
+	outboxMemory
 	drained *sync.Cond
 
 	unblocked chan struct{} // set while refused for lack of space
@@ -89,6 +92,8 @@ type connections struct {
 	clientIDs map[string]*Conn
 	waiting   []*Conn            // for a sync
 	blocked   map[*Conn]struct{} // for lack of space
+	reservers []*Conn            // may have claimed more memory than they use
+	pins      map[uint64]int     // how many outboxes point into each page
 }
 
 // Connect attaches a client that has logged in. Close the result.
@@ -129,6 +134,7 @@ func (b *Broker) Connect(options ConnOptions) (*Conn, error) {
 		Rights: &c.rights, Connection: c.id, ClientID: options.ClientID, Declares: options.Declares, Flow: options.Internal,
 	}
 	c.applyChains()
+	c.openMemory()
 	c.ready = make(chan struct{}, 1)
 	if options.Series != "" {
 		c.resumeSeries()
@@ -248,6 +254,7 @@ func (c *Conn) end(cause *refusal.Error) {
 	delete(h.conns, c.id)
 	delete(h.clientIDs, c.options.ClientID)
 	c.unblock()
+	c.closeMemory()
 	close(c.done)
 	c.drained.Broadcast()
 	c.notifyTaker()

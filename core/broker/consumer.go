@@ -212,7 +212,7 @@ func (c *Consumer) Await(ctx context.Context, wait time.Duration) ([]Event, erro
 }
 
 // hasDeliveryComing reports whether an event waits for a sync, or a message that the consumer
-// has room for is still to be read from disk or shown to its selector.
+// has room for is still to be given memory, read from disk or shown to its selector.
 func (c *Consumer) hasDeliveryComing() bool {
 	c.session.enter()
 	defer c.session.leave()

@@ -27,8 +27,9 @@ type dispatcher struct {
 
 // A messageSearch looks for the next message to hand out, within one turn with the lock. left is what remains of that turn.
 type messageSearch struct {
-	left    int
-	missing journal.Ref // set if it stopped at a message that is paged out
+	left        int
+	missing     journal.Ref // set if it stopped at a message that is paged out
+	lacksMemory bool        // it stopped at a message that the connection has no memory for
 	// fetched is a message that has been read for this search. The cache may not
 	// keep one that is larger than its share of memory.
 	fetched            journal.Ref
@@ -50,7 +51,7 @@ func (h *host) dispatch(q *Queue) {
 		if c == nil {
 			break
 		}
-		e, data := c.session.conn.next(q, &c.cursor, c.selector, &c.slowMatch, &search)
+		e, data := c.session.conn.next(q, c, &c.cursor, c.selector, &c.slowMatch, &search)
 		if e == nil && search.missing.Page != 0 && c.selector == nil {
 			break // the others would wait for the same message
 		}
@@ -64,7 +65,9 @@ func (h *host) dispatch(q *Queue) {
 			continue
 		}
 		if e.Group != 0 && q.active == nil && q.Owner(e) == nil && !search.Restricted {
-			if other := q.leastGrouped(c); !other.exposes(&search.Visibility) {
+			other := q.leastGrouped(c)
+			ready := !other.exposes(&search.Visibility) && other.session.conn.reserveMemory(other, q, int(e.BodySize))
+			if ready {
 				c, other.emptyRound = other, 0
 			}
 		}
@@ -197,8 +200,8 @@ func (q *Queue) leastGrouped(best *Consumer) *Consumer {
 	return best
 }
 
-// next returns the first entry that a cursor may take and its message, or nil.
-func (c *Conn) next(q *Queue, cursor *queue.Cursor, filter *selector.Selector, slow *slowMatch, search *messageSearch) (*queue.Entry, []byte) {
+// next returns the first entry that a cursor may take and its message, or nil. to is nil for a Get.
+func (c *Conn) next(q *Queue, to *Consumer, cursor *queue.Cursor, filter *selector.Selector, slow *slowMatch, search *messageSearch) (*queue.Entry, []byte) {
 	h := c.host
 	for search.Err = nil; search.left > 0; search.left-- {
 		e, more := q.Next(cursor)
@@ -211,6 +214,10 @@ func (c *Conn) next(q *Queue, cursor *queue.Cursor, filter *selector.Selector, s
 		if h.expired(e) {
 			h.scheduleDeadLetter(q, e, task{reason: policy.Expired})
 			continue
+		}
+		search.lacksMemory = !c.reserveMemory(to, q, int(e.BodySize))
+		if search.lacksMemory {
+			break
 		}
 		data := search.fetchedData
 		if data == nil || e.Ref != search.fetched {
@@ -289,6 +296,9 @@ func (h *host) flush() {
 	}
 	clear(h.dirty)
 	h.dirty = h.dirty[:0]
+	if len(h.reservers) > 0 {
+		h.returnUnusedMemory()
+	}
 	h.journal.Flush()
 }
 

@@ -57,6 +57,9 @@ func (a *admission) unlockAndStage() error {
 			continue
 		}
 		h.sealIfNeeded(p)
+		if parcel := p.content.Parcel; parcel != nil && len(parcel.Body()) == len(p.content.Body) {
+			a.session.conn.arrival.HandOver(len(p.content.Body)) // the journal takes it over, and counts it
+		}
 		if err := h.journal.Stage(&p.content, a.durable || p.message.Persistence != message.Transient); err != nil {
 			return h.unavailable(err)
 		}

@@ -24,6 +24,11 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 	var out outResult
 	var search messageSearch
 	var slow slowMatch
+	s.conn.gets++
+	defer func() {
+		s.conn.gets--
+		s.conn.returnMemory()
+	}()
 	for {
 		q, err := s.use(from.Key, access.Read)
 		if err != nil {
@@ -41,8 +46,8 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 			continue
 		}
 		cursor := s.pollOf(q, filter)
-		search.left, search.missing = sliceSize, journal.Ref{}
-		switch e, data := s.conn.next(q, cursor, filter, &slow, &search); {
+		search.left, search.missing, search.lacksMemory = sliceSize, journal.Ref{}, false
+		switch e, data := s.conn.next(q, nil, cursor, filter, &slow, &search); {
 		case e != nil && len(s.conn.chains.Out) > 0 && e.ID != stepped:
 			// Another consumer may take it meanwhile; then the next one has its turn.
 			chain := s.conn.chains.Out
@@ -68,6 +73,8 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 			h.unlockForSelector(func() { slow = slowMatch{about: slow.about, matches: matchStored(filter, slow.about, slow.data)} })
 		case search.Err != nil:
 			return false, q.undelivered(search.Err)
+		case search.lacksMemory:
+			s.conn.drained.Wait()
 		case search.missing.Page != 0:
 			search.fetched = search.missing
 			search.fetchedData, err = h.journal.Fetch(search.missing)

@@ -11,7 +11,6 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
-	"github.com/sluicemq/sluice/core/refusal"
 )
 
 func TestOnlyMessagesThatAConsumerIsNearStayInMemory(t *testing.T) {
@@ -136,21 +135,5 @@ func TestAConsumersCostlySelectorLetsOthersGoFirst(t *testing.T) {
 		c.from(results)
 		c.send(text(jobs, order("rush", 10_000)), text(results, "small"))
 		equal(t, "who had the long one", c.expect("small", order("rush", 10_000))[1].Consumer, choosy)
-	})
-}
-
-func TestUnfinishedMessagesAreBoundedForTheWholeHub(t *testing.T) {
-	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
-		const largest = 128 << 20
-		var stalled []*broker.Arrival
-		for range 8 {
-			stalled = append(stalled, hub.Arrival())
-			must(t, stalled[len(stalled)-1].Hold(largest+256<<10))
-		}
-		late := hub.Arrival()
-		must(t, late.Hold(256<<10))
-		refused(t, late.Hold(256<<10+1), refusal.Unavailable)
-		stalled[0].Release()
-		must(t, late.Hold(largest))
 	})
 }

@@ -95,7 +95,7 @@ func (b *Broker) newHost(name string, log journal.Log, budget *journal.Budget) *
 	h := &host{
 		name: name, broker: b, log: b.options.Logger.With("vhost", name), config: new(policy.Host), namespace: noNamespace{},
 		queueIndex:  queueIndex{queues: map[string]*Queue{}, byID: map[uint64]*Queue{}, subscriptions: map[message.Destination]map[*Queue]struct{}{}},
-		connections: connections{conns: map[uint64]*Conn{}, clientIDs: map[string]*Conn{}, blocked: map[*Conn]struct{}{}},
+		connections: connections{conns: map[uint64]*Conn{}, clientIDs: map[string]*Conn{}, blocked: map[*Conn]struct{}{}, pins: map[uint64]int{}},
 		taskQueue:   taskQueue{wakeTasks: signal(), wakeSteps: signal()}, clock: clock{wakeClock: signal()},
 		stop: make(chan struct{}),
 	}

@@ -83,6 +83,10 @@ func (r *logReader) serve(search *messageSearch) {
 			c.awaitRoom()
 			return
 		}
+		reserved := c.session.conn.reserveMemory(c, c, int(e.BodySize))
+		if !reserved {
+			return
+		}
 		decided := r.offer(e, search)
 		if !decided {
 			return

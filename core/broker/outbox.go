@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -66,8 +65,6 @@ const (
 	maxMessageBytes = 1 << 20
 	maxReplyBytes   = 16 << 20
 	eventCost       = 128
-	// maxPages is how many journal pages an outbox may keep in memory by pointing into them.
-	maxPages = 4
 )
 
 type outbox struct {
@@ -77,7 +74,6 @@ type outbox struct {
 	messageBytes     int
 	replyBytes       int
 	replies          []byte // only ever appended to
-	pages            []uint64
 	blockedConsumers []*Consumer
 	// settled is what the automatic acknowledgements have reached. Replies wait for
 	// it, even those that were queued before the acknowledgement was made.
@@ -121,14 +117,7 @@ func (c *Conn) push(e Event) {
 }
 
 func (c *Conn) pushMessage(e Event, page uint64) {
-	if !slices.Contains(c.pages, page) {
-		if len(c.pages) < maxPages {
-			c.pages = append(c.pages, page)
-		} else if len(e.Data) <= c.host.broker.options.Sizes.Inline {
-			e.Data = bytes.Clone(e.Data)
-		}
-	}
-	c.messageBytes += len(e.Data) + eventCost
+	e.Data = c.holdMessage(e.Data, page)
 	c.push(e)
 }
 
@@ -137,9 +126,16 @@ func (c *Conn) hasRoom() bool { return c.messageBytes < maxMessageBytes }
 
 // awaitOutbox has a consumer served again once its outbox has room, if that has none now.
 func (c *Consumer) awaitOutbox() {
-	if conn := c.session.conn; !conn.hasRoom() && !c.awaitsOutbox {
-		c.awaitsOutbox = true
-		conn.blockedConsumers = append(conn.blockedConsumers, c)
+	if conn := c.session.conn; !conn.hasRoom() {
+		conn.blockConsumer(c)
+	}
+}
+
+// blockConsumer has a consumer served again once messages have left the outbox, or it has been granted memory.
+func (c *Conn) blockConsumer(consumer *Consumer) {
+	if !consumer.awaitsOutbox {
+		consumer.awaitsOutbox = true
+		c.blockedConsumers = append(c.blockedConsumers, consumer)
 	}
 }
 
@@ -180,11 +176,14 @@ func (c *Conn) Ready() <-chan struct{} { return c.ready }
 // Take returns the events that may leave now, perhaps none. They are good until
 // the next Take. Deliveries with AutoAck are acknowledged by being taken. Once
 // the connection has ended and nothing is left, the error says why it ended.
-func (c *Conn) Take() ([]Event, error) {
+func (c *Conn) Take() ([]Event, error) { return c.TakeKeeping(0) }
+
+// TakeKeeping is Take for a taker that still has that many bytes of earlier messages. They go on counting as its memory.
+func (c *Conn) TakeKeeping(kept int) ([]Event, error) {
 	h := c.host
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	clear(c.taken)
+	c.dropTaken(kept)
 	if errors.Is(h.journal.Err(), journal.ErrIndexLost) {
 		c.events = nil // they may rest on entries that have gone missing
 	}
@@ -192,7 +191,7 @@ func (c *Conn) Take() ([]Event, error) {
 		return nil, c.ended()
 	}
 	h.readClock()
-	n, stepped := 0, false
+	n, stepped, queued := 0, false, c.messageBytes
 	for ; n < len(c.events) && c.released(&c.events[n]); n++ {
 		e := &c.events[n]
 		if stepped && e.Kind == Reply {
@@ -207,8 +206,9 @@ func (c *Conn) Take() ([]Event, error) {
 	}
 	c.taken, c.events = c.events[:n], append(c.taken[:0], c.events[n:]...)
 	clear(c.taken[n : n+len(c.events)])
+	c.takenBytes += queued - c.messageBytes
 	if c.messageBytes == 0 {
-		c.pages = c.pages[:0]
+		c.pages, c.takenPages = c.takenPages, c.pages
 	}
 	c.drained.Broadcast()
 	c.notifyTaker()
@@ -252,6 +252,7 @@ func (c *Conn) withdraw(unwanted func(*Event) bool) {
 		c.uncount(&e)
 		return true
 	})
+	c.returnMemory()
 	c.notifyTaker()
 	c.wakeBlockedConsumers()
 }

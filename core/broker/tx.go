@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -35,6 +36,10 @@ type Tx struct {
 	// TellsSender, if set before Send, is for an internal connection whose sender waits for the
 	// answer. A message that a step stops is then refused, where a flow's becomes a dead letter.
 	TellsSender bool
+	// Borrows, if set before Send, is for a sender that never changes its bodies, and holds their memory
+	// in its Arrival. They are not copied. Parcel is then as in SendOptions, for one of them.
+	Borrows bool
+	Parcel  *Parcel
 
 	id       uint64
 	session  *Session
@@ -81,9 +86,17 @@ func (tx *Tx) grow(size int) error {
 	if limit := c.host.maxTxBytes(); c.txBytes+cost > limit {
 		return refusal.New(refusal.TooLarge, "a connection's open transactions may hold %s; commit more often", humanize.IBytes(uint64(limit)))
 	}
-	tx.size, c.txBytes = tx.size+cost, c.txBytes+cost
+	tx.count(cost)
 	tx.touch(c.host)
 	return nil
+}
+
+func (tx *Tx) count(bytes int64) {
+	c := tx.session.conn
+	tx.size, c.txBytes = tx.size+bytes, c.txBytes+bytes
+	if !tx.Borrows {
+		c.arrival.AddTransactions(bytes)
+	}
 }
 
 // do runs one operation, unless an earlier one has failed.
@@ -104,9 +117,28 @@ func (tx *Tx) Send(m *message.Message, further ...string) (routed bool, err erro
 	return tx.send(m, encryption.Sealing{}, further)
 }
 
+// newSend returns a send, and the transaction's own copy of its message. It needs no lock.
+func (tx *Tx) newSend(m *message.Message) (txSend, *message.Message) {
+	h, head := tx.session.conn.host, *m
+	send := txSend{admission: &admission{host: h, session: tx.session}}
+	head.Body = nil
+	own := head.Clone()
+	switch {
+	case tx.Borrows:
+		own.Body, send.parcel = m.Body, tx.Parcel
+	case len(m.Body) > h.broker.options.Sizes.Inline:
+		send.parcel = gather(m.Body)
+		own.Body = send.parcel.Body()
+	default:
+		own.Body = bytes.Clone(m.Body)
+	}
+	return send, own
+}
+
 func (tx *Tx) send(m *message.Message, under encryption.Sealing, further []string) (routed bool, err error) {
-	c, own := tx.session.conn, m.Clone()
-	send := txSend{admission: &admission{host: c.host, session: tx.session}, sent: own}
+	c := tx.session.conn
+	send, own := tx.newSend(m)
+	send.sent = own
 	send.begin(fromTransaction, own, further)
 	send.first.Sealing = under
 	if tx.TellsSender {
@@ -152,8 +184,8 @@ func (tx *Tx) add(send *txSend, admit func() error) error {
 // SendDead adds a message that a flow could not turn into one for m.Destination.
 // It goes where that destination's dead letters go, and is always kept.
 func (tx *Tx) SendDead(m *message.Message, reason policy.Reason, detail string) error {
-	c, own := tx.session.conn, m.Clone()
-	h, send := c.host, txSend{admission: &admission{host: c.host, session: tx.session}}
+	c, h := tx.session.conn, tx.session.conn.host
+	send, own := tx.newSend(m)
 	return tx.do(func() error {
 		if err := c.needInternal(); err != nil {
 			return err
@@ -283,9 +315,9 @@ func (tx *Tx) end() {
 			d.inTransaction = false
 		}
 	}
-	s.conn.txBytes -= tx.size
+	tx.count(-tx.size)
 	s.txs = slices.DeleteFunc(s.txs, func(each *Tx) bool { return each == tx })
-	tx.sends, tx.ways, tx.settles, tx.keys, tx.size = nil, nil, nil, nil, 0
+	tx.sends, tx.ways, tx.settles, tx.keys = nil, nil, nil, nil
 	if tx.over == nil {
 		tx.over = errTxOver
 	}

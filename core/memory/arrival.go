@@ -63,7 +63,8 @@ func (a *Arrival) Contended() bool { return a.claim.pool.Contended() }
 func (a *Arrival) Try(size int) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if !a.claim.Request(int64(size) + a.transactions) {
+	granted := a.claim.Request(int64(size) + a.transactions)
+	if !granted {
 		a.asking = true
 		return false
 	}
@@ -81,7 +82,7 @@ func (a *Arrival) stopAsking() {
 
 // Hold waits until the sender may have size bytes of messages, beside its transactions.
 func (a *Arrival) Hold(ctx context.Context, size int) error {
-	for !a.Try(size) {
+	for granted := a.Try(size); !granted; granted = a.Try(size) {
 		select {
 		case <-a.granted:
 		case <-ctx.Done():
@@ -152,7 +153,8 @@ func (a *Arrival) nudge() {
 func (a *Arrival) Read(from io.Reader, p []byte) (int, error) {
 	a.noteRead(true, 0)
 	n, err := from.Read(p)
-	if stalled := a.noteRead(false, n); stalled {
+	stalled := a.noteRead(false, n)
+	if stalled {
 		return 0, ErrStalled
 	}
 	return n, err

@@ -172,7 +172,8 @@ func (p *Pool) grant(asking *Claim) {
 	for len(p.waiting) > 0 {
 		c := p.waiting[0]
 		if !c.fits(c.wanted) {
-			if wait := p.untilOverdraft(c); wait > 0 {
+			wait := p.untilOverdraft(c)
+			if wait > 0 {
 				p.timer = time.AfterFunc(wait, p.review)
 				break
 			}

@@ -33,7 +33,7 @@ type Config struct {
 // Limits bound the whole hub. A zero field means its default.
 type Limits struct {
 	MaxMessageSize  int64         `yaml:"max_message_size" setting:"size" default:"128MiB" doc:"The largest message body, up to 1GiB."`
-	Memory          int64         `yaml:"memory" setting:"size" default:"256MiB" doc:"Messages held in memory; the rest are read back from disk."`
+	Memory          int64         `yaml:"memory" setting:"size" default:"256MiB" doc:"Messages held in memory, in the whole hub. The rest are read back from disk, and large ones wait their turn."`
 	Disk            int64         `yaml:"disk" setting:"size" doc:"The journal size at which senders are refused, 4MiB or more. By default, what the volume allows."`
 	TransactionIdle time.Duration `yaml:"transaction_idle" default:"5m" doc:"How long a transaction that holds work may stay idle before it is rolled back."`
 	DedupWindow     time.Duration `yaml:"dedup_window" default:"10m" doc:"How long a sender's de-duplication key is remembered."`

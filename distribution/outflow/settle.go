@@ -23,6 +23,7 @@ const maxUnsynced = 32
 // ends, without counting as a delivery.
 func (s *subscription) finish(w *write) {
 	s.inFlight--
+	s.inFlightBytes -= w.size
 	w.err = s.secrets.RedactError(w.err)
 	rejection, refused := errors.AsType[*distribution.Refusal](w.err)
 	excluded, held := false, false

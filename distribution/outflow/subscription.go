@@ -27,9 +27,10 @@ type subscription struct {
 	lookingAhead bool
 	newlyHeld    int
 
-	answers  chan *write // of a pipeline
-	inFlight int
-	unsynced int
+	answers       chan *write // of a pipeline
+	inFlight      int
+	inFlightBytes int
+	unsynced      int
 	// err is the first failure. After it nothing new is started.
 	err error
 }
@@ -39,6 +40,7 @@ type write struct {
 	distribution.Delivery
 	message    message.Message
 	tag, id    uint64
+	size       int
 	protection broker.Protection
 	err        error
 	// stepVerdict is set if the flow's steps did not let it reach the sink.
@@ -85,14 +87,15 @@ func (s *subscription) work() {
 	defer idle.Stop()
 	for quiet := 0; s.running(); {
 		conn.Flush()
-		events, err := conn.Take()
+		kept := s.inFlightBytes
+		events, err := conn.TakeKeeping(kept)
 		s.fail(err)
 		if len(events) > 0 {
 			quiet = 0
 		}
 		s.handle(events)
 		s.finishAnswered()
-		if len(events) > 0 || !s.running() {
+		if len(events) > 0 || s.inFlightBytes < kept || !s.running() {
 			continue
 		}
 		s.flush()
@@ -123,13 +126,13 @@ func (s *subscription) handle(events []broker.Event) {
 }
 
 func (s *subscription) start(event *broker.Event) error {
-	w := &write{tag: event.Tag, id: event.ID, protection: event.Protection}
+	w := &write{tag: event.Tag, id: event.ID, size: len(event.Data), protection: event.Protection}
 	if err := event.Decode(&w.message); err != nil {
 		return err
 	}
 	if event.Stopped != nil {
 		w.applyStepVerdict(event.Stopped)
-		s.inFlight++
+		s.begin(w)
 		s.finish(w)
 		return nil
 	}
@@ -166,7 +169,7 @@ func (s *subscription) start(event *broker.Event) error {
 			return s.state.saveProgress(s.session, &w.message, progress)
 		},
 	}
-	s.inFlight++
+	s.begin(w)
 	if s.pipeline == nil {
 		w.err = s.writer.Write(s.writeCtx, &w.Delivery)
 		s.finish(w)
@@ -179,6 +182,11 @@ func (s *subscription) start(event *broker.Event) error {
 	})
 	s.finishAnswered() // a failure that is known already stops the next from starting
 	return nil
+}
+
+func (s *subscription) begin(w *write) {
+	s.inFlight++
+	s.inFlightBytes += w.size
 }
 
 // applyStepVerdict records that the flow's steps stopped the message, in the form of a refusal by the sink.

@@ -101,26 +101,21 @@ func TestSendersThatTrickleHoldUpNobody(t *testing.T) {
 	drain(t, hub, "/queue/slow", 2, 16)
 }
 
-func TestSendersThatStallHalfWayShareOneBound(t *testing.T) {
+func TestManyLargeSendersAreSlowedAndAllConfirmed(t *testing.T) {
 	t.Parallel()
-	const size = 16 << 20 // sixteen of these are the bound
-	hub := hubtest.Start(t, "limits: {max_message_size: 16MiB}")
+	const size, senders = 8 << 20, 40
+	hub := hubtest.Start(t, "limits: {memory: 32MiB}")
 	frame := sendFrame("/queue/large", numbered(0, size))
-	var crowd []*client
-	answers := make(chan string, 17)
-	for range cap(answers) {
+	answers := make(chan string, senders)
+	for range senders {
 		c := login(t, hub)
-		crowd = append(crowd, c)
-		go func() { answers <- c.ask(frame[:len(frame)-2]) }()
+		go func() { answers <- c.ask(frame) }()
 	}
-	hubtest.Contains(t, <-answers, "ERROR", "too many large messages are arriving at once", "256 MiB")
 	served(t, hub)
-
-	for _, c := range crowd {
-		c.Close()
+	for range senders {
+		hubtest.Contains(t, <-answers, "RECEIPT")
 	}
-	awaitSend(t, hub, "/queue/large", numbered(0, size))
-	drain(t, hub, "/queue/large", 1, size)
+	peakBelow(t, hub, 300) // of 320 sent at once, and copied
 }
 
 func TestAConnectionStormLeavesNothingBehind(t *testing.T) {

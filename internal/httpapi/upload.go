@@ -1,35 +1,53 @@
 package httpapi
 
 import (
+	"context"
+	"errors"
 	"io"
 	"iter"
 	"net/http"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/memory"
 	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/internal/archive"
 )
 
-// ReadMessageBody reads the request's body as that of one message. It takes memory
-// only as bytes arrive, whatever length was announced.
-func (c *Call) ReadMessageBody(b *broker.Broker) ([]byte, error) {
-	limit := b.Limits().MaxMessageSize
+// ReadMessageBody reads the request's body as that of one message of up to limit bytes. It waits for
+// the memory in arrival, which the caller releases once the message is sent.
+func (c *Call) ReadMessageBody(arrival *memory.Arrival, limit int64) (*broker.Parcel, error) {
 	tooLarge := Errorf(http.StatusRequestEntityTooLarge, "the body is larger than limits.max_message_size, which is %s", humanize.IBytes(uint64(limit)))
 	if c.Request.ContentLength > limit {
 		return nil, tooLarge
 	}
-	counted := &countedBody{from: c.Body(), share: b.Arrival()}
-	defer counted.share.Release()
-	body, err := io.ReadAll(io.LimitReader(counted, limit+1))
-	switch {
-	case refusal.CodeOf(err) != 0:
-		return nil, Problem(err)
-	case err != nil:
-		return nil, Errorf(http.StatusBadRequest, "the body did not arrive whole, so nothing was sent")
-	case int64(len(body)) > limit:
-		return nil, tooLarge
+	from := c.upload(arrival)
+	defer from.cancel()
+	// The byte beyond the end is room for the read that finds the end.
+	const leastRoom = 512
+	body, announced := new(broker.Parcel), int(c.Request.ContentLength+1)
+	for err := error(nil); !errors.Is(err, io.EOF); {
+		if size := len(body.Body()); size == body.Room() {
+			room := min(memory.RoomFor(max(size, leastRoom), announced), int(limit)+1)
+			if err := from.hold(room); err != nil {
+				return nil, Problem(err)
+			}
+			body.Grow(room)
+		}
+		var n int
+		space := body.Next(body.Room() - len(body.Body()))
+		n, err = arrival.Read(c.Body(), space)
+		body.Append(space[:n])
+		switch {
+		case int64(len(body.Body())) > limit:
+			return nil, tooLarge
+		case refusal.CodeOf(err) != 0:
+			return nil, Problem(err)
+		case err != nil && !errors.Is(err, io.EOF):
+			return nil, Errorf(http.StatusBadRequest, "the body did not arrive whole, so nothing was sent")
+		}
 	}
 	return body, nil
 }
@@ -37,29 +55,45 @@ func (c *Call) ReadMessageBody(b *broker.Broker) ([]byte, error) {
 // ReadMessageFile reads the request's body as a file of messages. Only the one that is arriving takes memory.
 func (c *Call) ReadMessageFile(b *broker.Broker) iter.Seq2[archive.Entry, error] {
 	return func(yield func(archive.Entry, error) bool) {
-		counted := &countedBody{from: c.Body(), share: b.Arrival()}
-		defer counted.share.Release()
-		for entry, err := range archive.Read(counted, b.Limits().MaxMessageSize) {
+		from := c.upload(b.Arrival())
+		defer from.cancel()
+		defer from.arrival.Release()
+		for entry, err := range archive.Read(from, b.Limits().MaxMessageSize) {
 			if !yield(entry, err) {
 				return
 			}
-			counted.size = 0
+			from.size = 0
 		}
 	}
 }
 
-// A countedBody counts towards the hub's limit on partly received messages.
-type countedBody struct {
-	from  io.Reader
-	share *broker.Arrival
-	size  int
+// An upload is a request's body, which waits for the hub's memory as it is read.
+type upload struct {
+	call    *Call
+	arrival *memory.Arrival
+	waiting context.Context
+	cancel  context.CancelFunc
+	size    int // of what has been read and is still held
 }
 
-func (b *countedBody) Read(p []byte) (int, error) {
-	if err := b.share.Hold(b.size); err != nil {
+func (c *Call) upload(arrival *memory.Arrival) *upload {
+	arrival.EndIfStalled(func() { _ = c.control.SetReadDeadline(time.Now()) }) // it fails only with the connection
+	waiting, cancel := c.UntilStopping()
+	return &upload{call: c, arrival: arrival, waiting: waiting, cancel: cancel}
+}
+
+func (u *upload) hold(size int) error {
+	if err := u.arrival.Hold(u.waiting, size); err != nil {
+		return refusal.New(refusal.Unavailable, "the hub is stopping")
+	}
+	return nil
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	if err := u.hold(u.size); err != nil {
 		return 0, err
 	}
-	n, err := b.from.Read(p)
-	b.size += n
+	n, err := u.arrival.Read(u.call.Body(), p)
+	u.size += n
 	return n, err
 }

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/memory"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
 )
 
@@ -18,9 +19,8 @@ var bodyBuffers [bits.UintSize]sync.Pool
 
 func poolFor(size int) *sync.Pool { return &bodyBuffers[bits.Len(uint(size))] }
 
-// appendBody adds a frame's payload to the body. Memory is taken as bytes arrive, since a client must
-// not be able to reserve it just by declaring a size. But once a client has sent a whole body, its
-// next gets up to twice that size at once, so that a run of large messages is not copied as each grows.
+// appendBody adds a frame's payload to the body. It may wait for memory. A client must not be able to reserve
+// that just by declaring a size, so a body gets all that it needs only once a part has come, or another has come whole.
 func (ch *channel) appendBody(part []byte) error {
 	c, in := ch.conn, &ch.incoming
 	if in.body == nil {
@@ -37,10 +37,12 @@ func (ch *channel) appendBody(part []byte) error {
 		return wire.Errorf(wire.ResourceError, "the unfinished messages of a connection's channels may total %d bytes", limit)
 	}
 	if total > room {
-		room, c.lastBodySize = min(2*max(total, c.lastBodySize), in.size), 0
+		room, c.lastBodySize = memory.RoomFor(max(total, min(c.lastBodySize, in.size)), in.size), 0
 	}
-	if err := c.Partial.Hold(c.reserved + room - in.reserved); err != nil {
-		return wire.Errorf(wire.ResourceError, "%v", err)
+	if room != in.reserved {
+		if err := c.Socket.Hold(c.reserved + room - in.reserved); err != nil {
+			return err
+		}
 	}
 	in.body.Grow(room)
 	in.body.Append(part)
@@ -60,7 +62,7 @@ func (ch *channel) dropBody() {
 	c, in := ch.conn, &ch.incoming
 	c.arriving -= int64(in.arrived)
 	c.reserved -= in.reserved
-	_ = c.Partial.Hold(c.reserved) // less is never refused
+	_ = c.Socket.Hold(c.reserved) // less never waits, and so cannot fail
 	in.body.Reset()
 	if in.body.Room() > 0 {
 		poolFor(in.body.Room()).Put(in.body)

@@ -17,9 +17,6 @@ type Conn struct {
 	Core *broker.Conn
 	// ClientID is the one that the handshake gave. It is set with Core.
 	ClientID string
-	// Partial counts the memory of messages that a handler puts together from several
-	// frames. What lies unread in Socket is counted already.
-	Partial *broker.Arrival
 
 	env        Env
 	peer       peer

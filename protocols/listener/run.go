@@ -52,15 +52,10 @@ type runner[T Terms] struct {
 // run sets a connection up, calls serve, and closes it.
 func (p Protocol[T]) run(ctx context.Context, env Env, conn net.Conn, from peer, serve func(*runner[T], context.Context)) {
 	r := &runner[T]{
-		Conn:               Conn{Partial: env.Broker.Arrival(), env: env, peer: from, protocol: p.Name, closeReply: p.CloseReply},
+		Conn:               Conn{env: env, peer: from, protocol: p.Name, closeReply: p.CloseReply},
 		clientHangsUpFirst: p.ClientHangsUpFirst,
 	}
-	defer r.Partial.Release()
-	unread := env.Broker.Arrival()
-	defer unread.Release()
-
 	r.Socket = socket.New(conn, r.beforeRead)
-	r.Socket.SetMemoryCheck(unread.Hold)
 	defer r.Socket.Close()
 	defer context.AfterFunc(ctx, r.Socket.Interrupt)()
 
@@ -136,6 +131,7 @@ func (r *runner[T]) serveAttached(ctx context.Context, core *broker.Conn, option
 		return
 	}
 	r.Socket.SetIdleTimeout(terms.IdleTimeout())
+	r.Socket.CountIn(core.Arrival())
 
 	written := make(chan struct{})
 	go func() {
@@ -144,6 +140,7 @@ func (r *runner[T]) serveAttached(ctx context.Context, core *broker.Conn, option
 	}()
 	err := r.handler.Read(ctx)
 	r.handler.BeforeRead()
+	r.Socket.StopCounting()
 	if core.Err() == nil { // otherwise the writer gives the broker's reason
 		var last []byte
 		if reason := r.reasonToGive(ctx, err, "connection closed"); reason != nil {

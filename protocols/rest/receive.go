@@ -179,6 +179,7 @@ func (s *Server) fetch(ctx context.Context, in *fetchInput) (*httpapi.Body[api.B
 	var batch api.Batch
 	err := s.receivers.use(clientOf(ctx).Options.User, in.OfReceiver, func(r *receiver) (err error) {
 		batch.Messages, err = r.fetch(waiting, in.Count, in.Wait.Value())
+		context.AfterFunc(ctx, r.dropFetched) // once the answer has been written
 		switch {
 		case ctx.Err() != nil:
 			// Nobody will read the answer, so the messages need not wait for the lease.

@@ -153,6 +153,15 @@ func (r *receiver) fetch(ctx context.Context, count int, wait time.Duration) ([]
 	return batch, nil
 }
 
+// dropFetched gives back the memory of the last fetch, unless another is under way and has done so.
+func (r *receiver) dropFetched() {
+	idle := r.fetching.TryLock()
+	if idle {
+		defer r.fetching.Unlock()
+		r.conn.DropTaken()
+	}
+}
+
 func (r *receiver) await(ctx context.Context, count int, wait time.Duration) error {
 	r.mu.Lock()
 	r.updatePrefetch(0, count)

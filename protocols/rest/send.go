@@ -10,6 +10,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/internal/api"
 	"github.com/sluicemq/sluice/internal/clock"
@@ -64,12 +65,14 @@ func send(ctx context.Context, in *sendInput) (*httpapi.Body[api.Sent], error) {
 		return nil, err
 	}
 	defer conn.Close()
-	m.Body, err = c.ReadMessageBody(c.Broker)
+	defer conn.Arrival().Release()
+	body, err := c.ReadMessageBody(conn.Arrival(), c.Broker.Limits().MaxMessageSize)
 	if err != nil {
 		return nil, err
 	}
+	m.Body = body.Body()
 	session := conn.Session(0)
-	routed, err := session.Send(m)
+	routed, err := session.SendWith(m, broker.SendOptions{Parcel: body})
 	if err == nil {
 		err = conn.Sync()
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/flow"
+	"github.com/sluicemq/sluice/core/memory"
 	"github.com/sluicemq/sluice/core/naming"
 )
 
@@ -28,14 +29,11 @@ type envelope struct {
 	recipients  int
 	boxes       map[Mailbox][]string // the recipients of each
 	data        []byte
-	counted     int64 // of data, in Server.buffered
 }
 
 func (s *session) reset() {
-	if s.mail != nil {
-		s.buffered.Add(-s.mail.counted)
-		s.mail = nil
-	}
+	s.mail = nil
+	s.arrival.Release()
 }
 
 // A path may have a source route, which is dropped. Devices leave out the brackets.
@@ -187,17 +185,19 @@ func (s *session) readData() (refusal error) {
 			chunk = chunk[1:] // Python doubles a dot after a bare LF too
 		}
 		if int64(len(m.data)+len(chunk)) > limit && refusal == nil {
-			refusal = s.tooLarge()
+			refusal, m.data = s.tooLarge(), nil
+			s.arrival.Release()
 		}
-		if refusal == nil {
-			m.data, m.counted = append(m.data, chunk...), m.counted+int64(len(chunk))
-			if buffered := s.buffered.Add(int64(len(chunk))); buffered > max(minBuffered, 2*limit) {
-				refusal = reply{452, "4.3.1 Too much mail is arriving at once; try again later"}
+		if refusal != nil {
+			continue
+		}
+		if size := len(m.data) + len(chunk); size > cap(m.data) {
+			room := min(memory.RoomFor(size, 0), int(limit))
+			if err := s.arrival.Hold(s.ctx, room); err != nil {
+				return err
 			}
+			m.data = append(make([]byte, 0, room), m.data...)
 		}
-		if refusal != nil && m.counted > 0 {
-			s.buffered.Add(-m.counted)
-			m.data, m.counted = nil, 0
-		}
+		m.data = append(m.data, chunk...)
 	}
 }

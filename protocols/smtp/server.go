@@ -16,7 +16,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/core/message"
@@ -27,9 +26,6 @@ import (
 const (
 	defaultTimeout    = 5 * time.Minute // RFC 5321 section 4.5.3.2.7
 	defaultRecipients = 1000
-	// minBuffered is how much unfinished mail all clients together may have in
-	// memory, unless two of the largest are more.
-	minBuffered = 256 << 20
 )
 
 // Name is the protocol's key under listen.
@@ -80,8 +76,6 @@ type Server struct {
 	Settings Settings
 	// Mailboxes are keyed by a pattern for the recipient's address.
 	Mailboxes map[string]Mailbox
-
-	buffered atomic.Int64
 }
 
 // An upgradable connection may be given TLS on request.
@@ -93,13 +87,15 @@ type upgradable interface {
 // ServeConn serves one client and closes conn. When ctx is cancelled, a mail that
 // is being stored still gets its answer, and then the client gets 421.
 func (s *Server) ServeConn(ctx context.Context, conn net.Conn) {
-	c := &session{Server: s, ctx: ctx, remote: conn.RemoteAddr()}
+	c := &session{Server: s, ctx: ctx, remote: conn.RemoteAddr(), arrival: s.Broker.Arrival()}
 	if plain, ok := conn.(upgradable); ok {
 		c.startTLS = plain.StartTLS()
 	}
 	_, c.encrypted = conn.(*tls.Conn)
 	c.useConn(conn)
-	defer context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })()
+	interrupt := func() { _ = conn.SetReadDeadline(time.Now()) }
+	c.arrival.EndIfStalled(interrupt)
+	defer context.AfterFunc(ctx, interrupt)()
 	defer c.close()
 	c.serve()
 }

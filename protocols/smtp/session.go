@@ -14,6 +14,7 @@ import (
 	"unicode"
 
 	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/memory"
 )
 
 const (
@@ -51,8 +52,9 @@ var (
 // A session is one client's dialogue (RFC 5321).
 type session struct {
 	*Server
-	ctx    context.Context
-	remote net.Addr
+	ctx     context.Context
+	remote  net.Addr
+	arrival *memory.Arrival // holds the mail's data
 
 	conn      net.Conn
 	in        *bufio.Reader
@@ -83,7 +85,7 @@ func (s *session) Read(p []byte) (int, error) {
 	if err := s.ctx.Err(); err != nil {
 		return 0, err
 	}
-	return s.conn.Read(p)
+	return s.arrival.Read(s.conn, p)
 }
 
 func (s *session) Write(p []byte) (int, error) {
@@ -120,6 +122,8 @@ func (s *session) serve() {
 		case errors.Is(err, errQuit):
 		case s.ctx.Err() != nil:
 			s.writeReply(reply{421, "4.3.2 The hub is stopping; try again later"})
+		case errors.Is(err, memory.ErrStalled):
+			s.writeReply(replyf(421, "4.4.2 %v", err))
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			s.writeReply(replyf(421, "4.4.2 Nothing came for %s", s.timeout()))
 		}

@@ -156,13 +156,14 @@ func TestOnlyAWholeDotLineEndsAMail(t *testing.T) {
 
 func TestACutMailIsNotStored(t *testing.T) {
 	c := connect(t, Settings{}, policy.Config{})
+	before := c.hub.Summary().MemoryBytes
 	c.begin("orders@x")
-	c.send(letter)
+	c.send(letter + strings.Repeat("text\r\n", maxSize/7))
 	c.must(c.socket.Close())
 	<-c.ended
 	c.holds(orders, 0)
-	if c.server.buffered.Load() != 0 {
-		t.Errorf("%d bytes are still counted", c.server.buffered.Load())
+	if after := c.hub.Summary().MemoryBytes; after != before {
+		t.Errorf("%d bytes are still counted", after-before)
 	}
 }
 
@@ -178,18 +179,6 @@ func TestSizeLimit(t *testing.T) {
 		c.send(test.mail+".\r\n", test.code)
 	}
 	c.holds(archive, 1)
-}
-
-func TestTooMuchMailAtOnceIsPutOff(t *testing.T) {
-	c := connect(t, Settings{}, policy.Config{})
-	for _, test := range []struct {
-		others int64
-		code   int
-	}{{minBuffered, 452}, {-minBuffered, 250}} {
-		c.server.buffered.Add(test.others)
-		c.begin("orders@x")
-		c.send(letter+".\r\n", test.code)
-	}
 }
 
 func TestAFullQueuePutsTheWholeMailOff(t *testing.T) {
@@ -237,7 +226,7 @@ func TestRefusals(t *testing.T) {
 func TestASilentClientIsDropped(t *testing.T) {
 	near, far := net.Pipe()
 	defer near.Close()
-	go (&Server{Settings: Settings{Timeout: time.Second}}).ServeConn(t.Context(), far)
+	go (&Server{Env: listener.Env{Broker: brokertest.New(t, policy.Config{}).Broker}, Settings: Settings{Timeout: time.Second}}).ServeConn(t.Context(), far)
 	(&client{t: t, socket: near, Conn: textproto.NewConn(near)}).expect(220, 421)
 }
 

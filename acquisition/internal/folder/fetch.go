@@ -89,9 +89,13 @@ func (s *Source) tryFetch(ctx context.Context, in acquisition.Intake, f file) (f
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
+	body, err := in.NewBody(ctx, int(f.Size))
+	if err != nil {
+		return nil, err
+	}
 	ctx, cancel := acquisition.WithGrace(ctx)
 	defer cancel()
-	d := &download{body: make([]byte, 0, f.Size), limit: s.Env.MaxSize}
+	d := &download{body: body, limit: s.Env.MaxSize}
 	if err := s.fs.Read(ctx, f.Name, d); d.err == nil {
 		d.err = err
 	}

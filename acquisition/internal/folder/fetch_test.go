@@ -46,6 +46,10 @@ func (s *script) Take(ctx context.Context, l acquisition.Listing) error {
 	return l.Fetch(ctx, []int{0, 1})
 }
 
+func (s *script) NewBody(_ context.Context, size int) ([]byte, error) {
+	return make([]byte, 0, size), nil
+}
+
 func (s *script) Put(_ context.Context, item acquisition.Item) error {
 	s.steps = append(s.steps, "put "+item.Name)
 	return nil

@@ -38,7 +38,7 @@ func writeHub(w *bufio.Writer, manager *manage.Manager) {
 
 	node.add("healthy", "0 if the overview lists a problem.", truth(len(hub.Problems(summary, high))+len(view.Problems) == 0))
 	node.add("start_time_seconds", "When the hub started.", float64(manager.Started().Unix()))
-	node.add("memory_bytes", "Messages held in memory.", float64(summary.MemoryBytes))
+	node.add("memory_bytes", "Messages held in memory: cached, on their way in or out, or in open transactions.", float64(summary.MemoryBytes))
 	node.add("memory_limit_bytes", "The setting limits.memory.", float64(limits.Memory))
 	node.add("journal_bytes", "The size of the journals.", float64(summary.JournalBytes))
 	node.add("journal_limit_bytes", "The setting limits.disk, or 0.", float64(limits.Disk))

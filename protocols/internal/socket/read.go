@@ -4,6 +4,8 @@ import (
 	"errors"
 	"os"
 	"time"
+
+	"github.com/sluicemq/sluice/core/memory"
 )
 
 const (
@@ -20,10 +22,6 @@ func (c *Conn) SetDeadline(t time.Time) { c.deadline = t }
 // SetIdleTimeout makes a read that waits for longer than d fail with ErrIdle. Zero
 // lifts it. Only the reading goroutine may call it.
 func (c *Conn) SetIdleTimeout(d time.Duration) { c.idleTimeout = d }
-
-// SetMemoryCheck has each read first pass check the number of unread bytes, and fail with its error.
-// Call it before reading.
-func (c *Conn) SetMemoryCheck(check func(unread int) error) { c.checkMemory = check }
 
 // Buffered returns what has arrived and has not been discarded. The caller may
 // change these bytes. They stay valid, even if discarded, until the next Fill, Peek or ReadInto.
@@ -44,7 +42,7 @@ func (c *Conn) Peek(n int) ([]byte, error) {
 
 // Fill waits until more is buffered. If the caller knows how many bytes it needs
 // in all, want says so and keeps the buffer from overshooting; otherwise it is 0.
-// Either way the buffer grows only as bytes arrive.
+// want is believed only once a good deal has arrived.
 func (c *Conn) Fill(want int) error {
 	_, err := c.receive(want, nil)
 	return err
@@ -53,8 +51,7 @@ func (c *Conn) Fill(want int) error {
 // LimitNextRead makes the next Fill read at most n bytes, so that what follows them is left for ReadInto.
 func (c *Conn) LimitNextRead(n int) { c.readLimit = n }
 
-// ReadInto fills p with the next bytes. Those that are not yet buffered go there with no copy,
-// and the memory check does not count them.
+// ReadInto fills p with the next bytes. Those that are not yet buffered go there with no copy.
 func (c *Conn) ReadInto(p []byte) error {
 	got := copy(p, c.Buffered())
 	for c.Discard(got); got < len(p); {
@@ -72,25 +69,22 @@ func (c *Conn) receive(want int, direct []byte) (int, error) {
 	if c.beforeRead != nil {
 		c.beforeRead()
 	}
-	if c.checkMemory != nil {
-		if err := c.checkMemory(c.end - c.start); err != nil {
-			return 0, err
-		}
+	if err := c.makeRoom(time.Now(), want); err != nil {
+		return 0, err
 	}
-	now := time.Now()
+	now := time.Now() // a wait for memory is not the client's silence
 	limit, reason := c.deadline, ErrDeadline
 	if c.idleTimeout > 0 && (limit.IsZero() || now.Add(c.idleTimeout).Before(limit)) {
 		limit, reason = now.Add(c.idleTimeout), ErrIdle
 	}
 	for {
-		c.makeRoom(now, want)
 		wake := limit
 		if shrink := c.neededAt.Add(shrinkAfter); len(c.buffer) > idleSize && shrink.After(now) && (wake.IsZero() || shrink.Before(wake)) {
 			wake = shrink
 		}
 		_ = c.conn.SetReadDeadline(wake) // A broken socket fails the read too.
 		// Checked after setting the deadline, which would undo Interrupt's.
-		if c.interrupted.Load() {
+		if c.reading.Err() != nil {
 			return 0, ErrInterrupted
 		}
 		into := c.buffer[c.end:]
@@ -98,15 +92,18 @@ func (c *Conn) receive(want int, direct []byte) (int, error) {
 			into = direct
 		} else if c.readLimit > 0 {
 			into, c.readLimit = into[:min(len(into), c.readLimit)], 0
+		} else if isLarge(len(c.buffer)) {
+			// Little follows the frame, so that the buffer can be given up after it.
+			into = into[:min(len(into), max(want-c.end, 0)+BufferSize)]
 		}
-		n, err := c.conn.Read(into)
+		n, err := c.read(into)
 		now = time.Now()
 		switch {
 		case n > 0 && direct != nil:
 			return n, nil
 		case n > 0:
 			c.end += n
-			if sizeFor(c.end-c.start) > len(c.buffer)/4 {
+			if max(sizeFor(c.end-c.start), want) > len(c.buffer)/4 {
 				c.neededAt = now
 			}
 			return n, nil
@@ -115,29 +112,46 @@ func (c *Conn) receive(want int, direct []byte) (int, error) {
 		case !limit.IsZero() && !now.Before(limit):
 			return 0, reason
 		}
+		if err := c.makeRoom(now, want); err != nil {
+			return 0, err
+		}
 	}
 }
 
 // makeRoom moves the unread bytes to the front of a buffer that has space after them.
-func (c *Conn) makeRoom(now time.Time, want int) {
+// It waits for the hub's memory if the connection needs more.
+func (c *Conn) makeRoom(now time.Time, want int) error {
 	unread, size := c.end-c.start, len(c.buffer)
 	switch {
 	case size == idleSize && c.end == size:
-		size, c.neededAt = BufferSize, now
+		size = BufferSize
 	case unread == size && want > size:
-		size = min(2*size, want+BufferSize)
+		size = memory.RoomFor(size, want+BufferSize)
 	case unread == size:
 		size *= 2
-	case now.Sub(c.neededAt) >= shrinkAfter && sizeFor(unread) <= size/4:
+	case now.Sub(c.neededAt) >= shrinkAfter && sizeFor(unread) <= size/4, c.start > 0 && c.mustGiveWay():
 		size = sizeFor(unread)
 	}
+	// A smaller buffer comes first, so that the old one is not kept through a wait.
+	c.moveTo(min(size, len(c.buffer)))
+	if err := c.awaitMemory(size); err != nil {
+		return err
+	}
+	if size > len(c.buffer) {
+		c.moveTo(size)
+		c.neededAt = time.Now()
+	}
+	return nil
+}
+
+func (c *Conn) moveTo(size int) {
 	old := c.buffer
 	switch size {
 	case len(old):
 		if c.start > 0 {
 			copy(old, old[c.start:c.end])
 		}
-		c.start, c.end = 0, unread
+		c.start, c.end = 0, c.end-c.start
 		return
 	case BufferSize:
 		c.buffer = GetBuffer()[:size]

@@ -6,6 +6,7 @@ package socket
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -13,6 +14,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/sluicemq/sluice/core/memory"
 )
 
 // Reasons why reading stops, beside the network's own errors.
@@ -33,9 +36,10 @@ const (
 
 // A Conn is a client's socket. One goroutine reads from it; any may write.
 type Conn struct {
-	conn        net.Conn
-	beforeRead  func()
-	checkMemory func(unread int) error // see SetMemoryCheck
+	conn       net.Conn
+	beforeRead func()
+	arrival    *memory.Arrival // nil until CountIn
+	held       int             // see Hold
 
 	buffer      []byte // buffer[start:end] is unread
 	start, end  int
@@ -44,9 +48,10 @@ type Conn struct {
 	deadline    time.Time
 	idleTimeout time.Duration
 
-	interrupted atomic.Bool
-	closeReply  atomic.Pointer[[]byte] // see ExpectCloseReply
-	limitWrites sync.Once
+	reading                    context.Context // ends at Interrupt
+	stopReading                context.CancelFunc
+	closeReply                 atomic.Pointer[[]byte] // see ExpectCloseReply
+	interruptOnce, limitWrites sync.Once
 
 	writing   sync.Mutex // guards what follows, and keeps a heartbeat out of a frame
 	lastWrite time.Time
@@ -58,17 +63,22 @@ type Conn struct {
 // before each read from the network: that is the moment to flush work that was
 // batched. Time spent in it does not count towards the idle time-out.
 func New(conn net.Conn, beforeRead func()) *Conn {
-	return &Conn{conn: conn, beforeRead: beforeRead, buffer: make([]byte, idleSize)}
+	c := &Conn{conn: conn, beforeRead: beforeRead, buffer: make([]byte, idleSize)}
+	c.reading, c.stopReading = context.WithCancel(context.Background())
+	return c
 }
 
 // Interrupt makes the current and every later read fail with ErrInterrupted,
 // and calls LimitWrites. Any goroutine may call it, as context.AfterFunc does.
 func (c *Conn) Interrupt() {
-	if interruptedBefore := c.interrupted.Swap(true); !interruptedBefore {
-		_ = c.conn.SetReadDeadline(time.Unix(1, 0))
-	}
+	c.interruptOnce.Do(func() {
+		c.stopReading()
+		c.wakeReader()
+	})
 	c.LimitWrites()
 }
+
+func (c *Conn) wakeReader() { _ = c.conn.SetReadDeadline(time.Unix(1, 0)) }
 
 // LimitWrites gives the current and all later writes a few seconds in total. Until
 // then a write waits as long as the client makes it, since a consumer on a long
@@ -121,6 +131,7 @@ func (c *Conn) Close() {
 		c.heartbeat.Stop()
 	}
 	c.writing.Unlock()
+	c.StopCounting()
 
 	if reply := c.closeReply.Load(); reply != nil {
 		c.awaitCloseReply(*reply)
