@@ -94,9 +94,11 @@ func (a abstention) compareLogs(peers []admitReply) verdict {
 	}
 	result := logsAgree
 	for name, voters := range groups {
-		switch {
-		case slices.ContainsFunc(voters, func(v voter) bool { return v.Size == 0 }):
+		if slices.ContainsFunc(voters, func(v voter) bool { return v.Size == 0 }) {
 			return keepAbstaining // it is starting
+		}
+		a.noteNewest(name, voters)
+		switch {
 		case a.majorityHasNewest(name, voters):
 		case slices.ContainsFunc(voters, func(candidate voter) bool { return candidate.canWin(voters) }):
 			return keepAbstaining
@@ -107,22 +109,24 @@ func (a abstention) compareLogs(peers []admitReply) verdict {
 	return result
 }
 
+// noteNewest remembers the furthest end of a group's logs, the first time that all its other members answer.
+func (a abstention) noteNewest(name string, voters []voter) {
+	newest, known := a.newest[name]
+	if known || len(voters) < voters[0].Size-1 {
+		return
+	}
+	for _, v := range voters {
+		if v.End.Covers(newest) {
+			newest = v.End
+		}
+	}
+	a.newest[name] = newest
+}
+
 // majorityHasNewest reports whether any leader would need the vote of a node that has all that this one may have lost.
 func (a abstention) majorityHasNewest(name string, voters []voter) bool {
-	size := voters[0].Size
 	newest, known := a.newest[name]
-	if !known {
-		if len(voters) < size-1 {
-			return false
-		}
-		for _, v := range voters {
-			if v.End.Covers(newest) {
-				newest = v.End
-			}
-		}
-		a.newest[name] = newest
-	}
-	return count(voters, func(v voter) bool { return v.End.Covers(newest) }) > size/2
+	return known && count(voters, func(v voter) bool { return v.End.Covers(newest) }) > voters[0].Size/2
 }
 
 // canWin reports whether a majority of the group is among the voters, and would elect this one. JetStream does not count an empty log's vote.

@@ -164,7 +164,9 @@ func (n *Node) serveAdmit(q admitRequest) (admitReply, error) {
 		return a, nil // under another of its addresses
 	}
 	a.Joined = n.replica.Joined()
-	a.Checking = q.Copies && a.Joined && !n.checkReplicas()
+	if q.Copies && a.Joined {
+		a.Checking = !n.checkReplicas()
+	}
 	if !a.Checking {
 		a.Proved, a.Copies, a.Groups = n.prove(q.Node), n.replica.Copies(), n.replica.Groups()
 	}

@@ -142,7 +142,8 @@ func (n *Node) lead(t *leadership, home string) {
 	}()
 	log, began := n.log.With("vhost", t.vhost), time.Now()
 	n.interruptIndexing(t.vhost)
-	if n.passToPreferred(t, home) {
+	passed := n.passToPreferred(t, home)
+	if passed {
 		return
 	}
 	if err := n.open(t); err != nil {

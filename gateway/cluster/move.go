@@ -130,7 +130,8 @@ func (n *Node) serveMove(move moveRequest) (moveReply, error) {
 }
 
 func (n *Node) acceptMove(move moveRequest) (moveReply, error) {
-	if !n.checkReplicas() {
+	checked := n.checkReplicas()
+	if !checked {
 		return moveReply{Checking: true}, nil
 	}
 	_, faultCause := n.replica.Fault()

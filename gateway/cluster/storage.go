@@ -84,8 +84,11 @@ func (n *Node) noteFault(cause, waiting error) {
 
 // superviseStorage runs storage for as long as the node runs.
 func (n *Node) superviseStorage() {
-	if !n.replica.Joined() && !n.awaitAdmission() {
-		return
+	if !n.replica.Joined() {
+		admitted := n.awaitAdmission()
+		if !admitted {
+			return
+		}
 	}
 	for failures := 0; ; {
 		err := n.prepareStorage(failures >= maxFailures)
