@@ -77,7 +77,7 @@ func (l *replicaLog) Erase(ctx context.Context) error {
 
 func (l *replicaLog) hasErased(ctx context.Context, node string, query eraseQuery) (bool, error) {
 	if node == l.replica.membership.Node {
-		return l.replica.hasErased(l.member, query), nil
+		return l.replica.finishErase(l.member, query), nil
 	}
 	answer, err := ask(ctx, l.member.client, erasedPrefix+PeerID(node), query)
 	return answer.Erased, err
@@ -85,14 +85,20 @@ func (l *replicaLog) hasErased(ctx context.Context, node string, query eraseQuer
 
 func (r *Replica) answerEraseQuery(m *member, request *nats.Msg) {
 	var query eraseQuery
-	erased := json.Unmarshal(request.Data, &query) == nil && r.hasErased(m, query)
-	// A follower's index has the purged messages' checksums. The leader's journal wipes its own.
-	erased = erased && r.dropIndex(query.Stream) == nil
+	erased := false
+	if err := json.Unmarshal(request.Data, &query); err == nil {
+		erased = r.finishErase(m, query)
+	}
+	if erased {
+		// A follower's index has the purged messages' checksums. The leader's journal wipes its own.
+		erased = r.dropIndex(query.Stream) == nil
+	}
 	_ = request.Respond(fmt.Appendf(nil, `{"erased":%t}`, erased)) // the leader asks again
 }
 
-// hasErased also deletes what was set aside of the stream, once the copy that replaces it is whole.
-func (r *Replica) hasErased(m *member, query eraseQuery) bool {
+// finishErase deletes what was set aside of a stream, once the copy that replaces it is whole and purged.
+// It reports whether the purged records are gone from this node.
+func (r *Replica) finishErase(m *member, query eraseQuery) bool {
 	if c := r.health.conditionOf(query.Stream); c == Rebuilding || c == Damaged || !m.hasPurged(query) {
 		return false
 	}

@@ -65,13 +65,14 @@ func (m marks) save(storeDir string) error {
 // loadMarks reads marksFile. With any error it returns empty marks.
 func loadMarks(storeDir string) (marks, error) {
 	content, err := os.ReadFile(filepath.Join(storeDir, marksFile))
-	text, _, _ := bytes.Cut(content, []byte("\n"))
-	var m marks
-	if err == nil && (!bytes.Equal(content, withChecksum(text)) || json.Unmarshal(text, &m) != nil || m.Of == nil) {
-		err = errCorrupt
-	}
 	if err != nil {
 		return marks{Of: map[string]mark{}}, err
+	}
+	text, _, _ := bytes.Cut(content, []byte("\n"))
+	var m marks
+	err = json.Unmarshal(text, &m)
+	if err != nil || m.Of == nil || !bytes.Equal(content, withChecksum(text)) {
+		return marks{Of: map[string]mark{}}, errCorrupt
 	}
 	return m, nil
 }

@@ -47,8 +47,11 @@ func (l *replicaLog) ReadParts(first uint64, parts []journal.Part) error {
 	if len(parts) == 0 {
 		return nil
 	}
-	err := l.holds(first, parts[len(parts)-1].Seq)
-	if err == nil && l.locator.readParts(first, parts) != nil {
+	if err := l.holds(first, parts[len(parts)-1].Seq); err != nil {
+		return l.readError(first, err)
+	}
+	err := l.locator.readParts(first, parts)
+	if err != nil {
 		l.locator.forget(first)
 		err = l.locator.readParts(first, parts)
 	}

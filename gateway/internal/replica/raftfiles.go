@@ -153,8 +153,10 @@ func effectOf(entry blockRecord) effect {
 		case server.EntryType(part[0]) != server.EntryNormal:
 		case part[1] != purgeOp:
 			e.appends++
-		case json.Unmarshal(part[2:], &purge) == nil:
-			e.purges = max(e.purges, purge.Request.Sequence)
+		default:
+			if err := json.Unmarshal(part[2:], &purge); err == nil {
+				e.purges = max(e.purges, purge.Request.Sequence)
+			}
 		}
 	}
 	return e

@@ -77,8 +77,11 @@ func (r *reader) fetch(from uint64, b *batch) error {
 		return l.readError(from, err)
 	}
 	r.log.tail.wake()
-	if r.link == nil && r.log.tail.fetch(from, r.last, b) {
-		return nil
+	if r.link == nil {
+		fetched := r.log.tail.fetch(from, r.last, b)
+		if fetched {
+			return nil
+		}
 	}
 	whole, err := r.exchange(from, b)
 	if err == nil && !whole && !r.single {

@@ -33,7 +33,8 @@ func startSweeper(ctx context.Context) *sweeper {
 
 // count notes the reading of a range, which may strand the blocks at its ends.
 func (s *sweeper) count() {
-	if s.ranges.Add(1)%sweepAfter != 0 {
+	ranges := s.ranges.Add(1)
+	if ranges%sweepAfter != 0 {
 		return
 	}
 	select {

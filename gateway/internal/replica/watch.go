@@ -123,7 +123,11 @@ func (w *watcher) poll() error {
 		w.checkGap(s, group)
 	}
 	for stream, m := range w.health.allMarks() {
-		if stream != metaGroup && w.isMissing(stream, running[stream]) {
+		if stream == metaGroup {
+			continue
+		}
+		missing := w.pollMissing(stream, running[stream])
+		if missing {
 			err = errors.Join(err, w.m.withCause(fmt.Sprintf("the replica of virtual host %q has stopped", m.VHost), ended[stream]))
 		}
 	}
@@ -142,14 +146,16 @@ func (w *watcher) checkDisabled() error {
 	if w.checkRoom() != nil {
 		limit = 1
 	}
-	if w.countPolls(symptom{what: "disabled"}, !w.wasRemoved()) < limit {
+	polls := w.countPolls(symptom{what: "disabled"}, !w.wasRemoved())
+	if polls < limit {
 		return nil
 	}
 	return w.m.withCause("JetStream has turned itself off", nil)
 }
 
-// isMissing reports whether a replica should run and does not. It forgets one that has gone to another node.
-func (w *watcher) isMissing(stream string, running bool) bool {
+// pollMissing counts one poll of a replica, and reports whether it should run and has not for too many.
+// It forgets one that has gone to another node.
+func (w *watcher) pollMissing(stream string, running bool) bool {
 	// Until the meta group has caught up, it is too early to tell.
 	absent := !running && (w.seen[stream] || w.m.server.JetStreamIsCurrent())
 	assigned := absent && w.m.server.JetStreamIsStreamAssigned(account, stream)

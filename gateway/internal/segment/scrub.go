@@ -74,11 +74,13 @@ func (l *Log) scrub(ctx context.Context) {
 				return
 			}
 			loaded := l.loadInto(&load{data: buffer}, p)
-			if !l.judge(p, p.serve(loaded, func(uint64, []byte) error { return nil })) {
+			err := p.serve(loaded, func(uint64, []byte) error { return nil })
+			done := l.reportDamage(p, err)
+			if !done {
 				break
 			}
 			next, buffer = p.last+1, loaded.data
-			if disk.PaceScrub(ctx, len(buffer)) != nil {
+			if err := disk.PaceScrub(ctx, len(buffer)); err != nil {
 				return
 			}
 		}
@@ -98,8 +100,8 @@ func (l *Log) nextUnread(seq uint64) (p piece, found bool) {
 	return piece{}, false
 }
 
-// judge reports the damage that err shows, and is false if the piece has to be read again later.
-func (l *Log) judge(p piece, err error) (done bool) {
+// reportDamage logs and keeps the damage that err shows, if any. It returns false if the piece has to be read again later.
+func (l *Log) reportDamage(p piece, err error) (done bool) {
 	path := p.file.in(l.dir)
 	switch {
 	case err == nil:

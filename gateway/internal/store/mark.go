@@ -96,7 +96,8 @@ func (m *mark) position() position {
 // confirm notes that seq is on disk. The file follows shortly, off the caller's path.
 func (m *mark) confirm(seq uint64) {
 	m.confirmed.Store(seq)
-	if !m.due.Swap(true) {
+	wasDue := m.due.Swap(true)
+	if !wasDue {
 		time.AfterFunc(markDelay, m.catchUp)
 	}
 }
