@@ -67,14 +67,14 @@ func (j *Journal) beginCheckpointUnlocking() {
 	j.closeBatch()
 	j.Flush()
 	s := j.snapshot(crc32.Checksum(j.queued[len(j.queued)-1].Body, castagnoli), index)
-	if j.writeBlocksUnlocking(false) != nil {
+	if err := j.writeBlocksUnlocking(false); err != nil {
 		j.endCheckpoint(s, 0, false)
 		return
 	}
 	j.upkeep.Go(func() {
 		j.mu.Lock()
 		defer j.mu.Unlock()
-		if j.Wait(Position(s.record)) != nil {
+		if err := j.Wait(Position(s.record)); err != nil {
 			j.endCheckpoint(s, 0, false)
 			return
 		}

@@ -25,7 +25,11 @@ func (j *Journal) commitLoop() {
 	})
 	watchdog.Stop()
 	var offered []Record
-	for sharesSyncs := true; j.awaitWorkUnlocking(sharesSyncs); {
+	for sharesSyncs := true; ; {
+		hasWork := j.awaitWorkUnlocking(sharesSyncs)
+		if !hasWork {
+			break
+		}
 		for _, r := range j.queued[:min(len(j.queued), maxRecordsPerSync)] {
 			offered = append(offered, r.Record)
 		}

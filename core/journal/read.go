@@ -127,7 +127,7 @@ func (j *Journal) carryOut(r *pageRead) {
 		return
 	}
 	parts := r.layOut()
-	if j.log.ReadParts(r.from.records[0].first, parts) != nil || !r.sound(parts) {
+	if err := j.log.ReadParts(r.from.records[0].first, parts); err != nil || !r.sound(parts) {
 		r.err = r.cutFromRecords(j.log, parts)
 	}
 }

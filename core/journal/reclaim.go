@@ -79,7 +79,7 @@ func (j *Journal) compactUnlocking(minGain int64) error {
 		pressed := j.mustGiveSpace()
 		if pressed && j.extents[0].page == j.active {
 			j.closePage()
-			if j.Wait(j.Tail()) != nil {
+			if err := j.Wait(j.Tail()); err != nil {
 				return nil // the journal has failed already
 			}
 		}

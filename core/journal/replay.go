@@ -223,7 +223,8 @@ func damaged(seq uint64, cause error) error {
 func (r *replay) apply(b batch) error {
 	for in := (reader{rest: b.data[headerSize:]}); len(in.rest) > 0; {
 		at := len(b.data) - len(in.rest)
-		if !r.operation(b, &in) || in.failed {
+		known := r.operation(b, &in)
+		if !known || in.failed {
 			return damaged(b.seq, fmt.Errorf("the operation at byte %d cannot be read", at))
 		}
 	}
@@ -233,7 +234,9 @@ func (r *replay) apply(b batch) error {
 // operation applies the next operation, and reports whether it is a known one.
 func (r *replay) operation(b batch, in *reader) bool {
 	r.mark++
-	switch before := len(in.rest); in.byte() {
+	before := len(in.rest)
+	op := in.byte()
+	switch op {
 	case opPut:
 		r.readPlaces(in)
 		message := in.take(in.number())

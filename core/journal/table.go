@@ -73,7 +73,8 @@ func (j *Journal) Advance(table, key string, value []byte) {
 
 // Unset records that a key is gone.
 func (j *Journal) Unset(table, key string) {
-	if j.unset(table, key) {
+	existed := j.unset(table, key)
+	if existed {
 		j.op = appendText(appendText(append(j.op[:0], opUnset), table), key)
 		j.appendOp()
 	}

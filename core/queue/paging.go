@@ -210,7 +210,11 @@ func (x *Index) PageOut() (more bool) {
 		x.pagingOut = x.pageOutSome()
 		return true
 	}
-	return x.releaseSome() || x.applySomeDeferred()
+	more = x.releaseSome()
+	if more {
+		return true
+	}
+	return x.applySomeDeferred()
 }
 
 func (x *Index) pageOutSome() (more bool) {
