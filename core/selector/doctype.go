@@ -55,7 +55,7 @@ func plainText(value string) (text string, ok bool) {
 	if value == "" || strings.ContainsAny(value, "<%") {
 		return "", false
 	}
-	if xml.Unmarshal([]byte("<a>"+value[1:len(value)-1]+"</a>"), &text) != nil {
+	if err := xml.Unmarshal([]byte("<a>"+value[1:len(value)-1]+"</a>"), &text); err != nil {
 		return "", false
 	}
 	// Character references are replaced at the declaration, so they can spell markup.

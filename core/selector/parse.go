@@ -69,9 +69,10 @@ func (p *parser) accept(symbol string) bool {
 }
 
 func (p *parser) expect(symbol string) {
-	if !p.accept(symbol) {
+	if !p.at(symbol) {
 		panic(p.expected(symbol))
 	}
+	p.take()
 }
 
 func (p *parser) expectString(what string) token {
@@ -139,14 +140,16 @@ func (p *parser) junction(keyword string, op operator, operand func() *node) *no
 		return first
 	}
 	n := apply(op, conditionType, requireType(conditionType, first, keyword))
-	for p.accept(keyword) {
+	for p.at(keyword) {
+		p.take()
 		n.operands = append(n.operands, requireType(conditionType, operand(), keyword))
 	}
 	return n
 }
 
 func (p *parser) negation() *node {
-	if p.accept("NOT") {
+	if p.at("NOT") {
+		p.take()
 		return apply(opNot, conditionType, requireType(conditionType, p.nested(p.negation), "NOT"))
 	}
 	return p.predicate()
@@ -157,18 +160,22 @@ func (p *parser) predicate() *node {
 	if op, ok := comparisons[p.token.text]; ok && p.token.kind == symbolToken {
 		return p.comparison(left, op)
 	}
-	if p.accept("IS") {
+	if p.at("IS") {
+		p.take()
 		negated := p.accept("NOT")
 		p.expect("NULL")
 		return negateIf(negated, apply(opIsNull, conditionType, left))
 	}
 	negated := p.accept("NOT")
 	switch {
-	case p.accept("BETWEEN"):
+	case p.at("BETWEEN"):
+		p.take()
 		return p.between(left, negated)
-	case p.accept("IN"):
+	case p.at("IN"):
+		p.take()
 		return negateIf(negated, p.in(left))
-	case p.accept("LIKE"):
+	case p.at("LIKE"):
+		p.take()
 		return negateIf(negated, p.like(left))
 	case negated:
 		panic(p.expected("BETWEEN, IN or LIKE"))
@@ -225,7 +232,8 @@ func (p *parser) in(value *node) *node {
 func (p *parser) like(value *node) *node {
 	n := apply(opLike, conditionType, requireType(stringType, value, "LIKE"))
 	source, escape := p.expectString("a pattern"), noEscape
-	if p.accept("ESCAPE") {
+	if p.at("ESCAPE") {
+		p.take()
 		t := p.expectString("a character")
 		characters := []rune(t.text)
 		if len(characters) != 1 {
@@ -292,9 +300,11 @@ func (p *parser) primary() *node {
 		return literal(t, stringType, message.String(p.take().text))
 	case t.kind == nameToken || t.kind == quotedNameToken:
 		return p.name()
-	case p.accept("TRUE") || p.accept("FALSE"):
+	case p.at("TRUE") || p.at("FALSE"):
+		p.take()
 		return literal(t, conditionType, message.Bool(t.text == "TRUE"))
-	case p.accept("("):
+	case p.at("("):
+		p.take()
 		inner := p.nested(p.disjunction)
 		p.expect(")")
 		return inner
@@ -310,7 +320,8 @@ func (p *parser) name() *node {
 	switch {
 	case t.kind == nameToken && isKeyword(t.text, "XPATH") && p.token.kind == stringToken:
 		return p.xpath(t, opXPath, conditionType, p.take())
-	case t.kind == nameToken && t.text == "JMS_BEA_SELECT" && p.accept("("):
+	case t.kind == nameToken && t.text == "JMS_BEA_SELECT" && p.at("("):
+		p.take()
 		if syntax := p.expectString("the word xpath"); !isKeyword(syntax.text, "xpath") {
 			panic(syntaxErrorAt(syntax.offset, "JMS_BEA_SELECT knows only 'xpath'"))
 		}

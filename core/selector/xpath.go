@@ -155,16 +155,19 @@ func (n *navigator) MoveToPrevious() bool      { return n.step().MoveToPrevious(
 func (n *navigator) MoveToNextAttribute() bool { return n.step().MoveToNextAttribute() }
 
 func (n *navigator) MoveToFirst() bool {
-	moved := false
-	for n.MoveToPrevious() {
-		moved = true
+	moved := n.MoveToPrevious()
+	for more := moved; more; {
+		more = n.MoveToPrevious()
 	}
 	return moved
 }
 
 func (n *navigator) MoveTo(other xpath.NodeNavigator) bool {
 	target, ok := other.(*navigator)
-	return ok && n.step().MoveTo(&target.NodeNavigator)
+	if !ok {
+		return false
+	}
+	return n.step().MoveTo(&target.NodeNavigator)
 }
 
 // Copy also pays for the predicate that the library is about to run on the node.
