@@ -107,7 +107,7 @@ func (r *Rekeyer) unlockAndCount(ctx context.Context, again *rewriting) (report 
 		if again != nil && again.progress != nil {
 			again.progress(min(done, total), total)
 		}
-		if m.Decode(data) != nil {
+		if err := m.Decode(data); err != nil {
 			return nil
 		}
 		err := r.visitMessage(&m, sharers, again, &report)

@@ -58,7 +58,10 @@ func (s *Searcher) searchLog(ctx context.Context, query history.Query, yield fun
 		if f.ID <= low || f.ID > high {
 			return false
 		}
-		return !stream.IsVisible(&f.Entry) || !picks(new(f.Subject())) || !mayRead(&f.Message) || yield(&f.Found)
+		if !stream.IsVisible(&f.Entry) || !picks(new(f.Subject())) || !mayRead(&f.Message) {
+			return true
+		}
+		return yield(&f.Found)
 	})
 }
 
@@ -80,8 +83,10 @@ func (s *Searcher) Journeys(ctx context.Context, query history.JourneyQuery) ([]
 		for i, l := range logs {
 			sc := &scanner{Searcher: s, upTo: upTo, withMessages: true, withoutSteps: true, query: Query{Backward: true}}
 			err := sc.scan(ctx, []store.Store{l}, func(f *Match) bool {
-				hidden := !owned[i] && !slices.Contains(senders[i], f.Message.Sender)
-				return hidden || visit(history.StoredStage{Position: f.ID, Time: f.Due, Message: &f.Message, Owned: owned[i]})
+				if !owned[i] && !slices.Contains(senders[i], f.Message.Sender) {
+					return true
+				}
+				return visit(history.StoredStage{Position: f.ID, Time: f.Due, Message: &f.Message, Owned: owned[i]})
 			})
 			if err != nil {
 				return err

@@ -195,9 +195,11 @@ func (sc *scanner) add(from store.Store, e *queue.Entry, data []byte) {
 	if _, isLog := from.(*history.Log); isLog {
 		return
 	}
-	if sc.parts.Upgrade.Predates(e.ID) && f.Stored.Decode(data) == nil {
-		sc.parts.Upgrade.InferPassed(from.Destination(), &f.Stored)
-		f.inferred = f.Stored.Annotations
+	if sc.parts.Upgrade.Predates(e.ID) {
+		if err := f.Stored.Decode(data); err == nil {
+			sc.parts.Upgrade.InferPassed(from.Destination(), &f.Stored)
+			f.inferred = f.Stored.Annotations
+		}
 	}
 	var held bool
 	f.State, held = sc.session.State(from, e)

@@ -91,7 +91,8 @@ func (p *process) ask(ctx context.Context, m *message.Message) (_ *answer, err e
 	if _, err := p.input.Write(append(line, '\n')); err != nil {
 		return nil, errExited
 	}
-	if !p.answers.Scan() {
+	answered := p.answers.Scan()
+	if !answered {
 		if errors.Is(p.answers.Err(), bufio.ErrTooLong) {
 			return nil, fmt.Errorf("the program's answer is longer than %d bytes", p.maxLine)
 		}
