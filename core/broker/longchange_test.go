@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"testing/synctest"
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
@@ -108,5 +109,20 @@ func TestAStartFinishesAChangeThatTheFirstReleaseListed(t *testing.T) {
 		must(t, c.Conn().Sync())
 
 		guest(t, hub.Crash().Restart()).from(results).expect("a", "b")
+	})
+}
+
+func TestAnotherQueuesMessagesDoNotKeepAMoveInMemory(t *testing.T) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		c, other := guest(t, hub), guest(t, hub)
+		c.send(slices.Repeat([]*message.Message{{Destination: jobs, Body: make([]byte, 16<<10)}}, 2000)...)
+		c.send(slices.Repeat([]*message.Message{{Destination: results, Body: make([]byte, 16<<10)}}, 2000)...)
+		synctest.Wait()
+		before := hub.Summary().MemoryBytes
+		c.change(bulk.Change{Action: bulk.Copy, In: jobs, To: results, Progress: func(int, int) { must(t, other.try(text(dead, "x"))) }}, 2000, 0)
+		synctest.Wait()
+		if added := hub.Summary().MemoryBytes - before; added > 6<<20 {
+			t.Errorf("copying 31 MiB has left %d bytes more in memory", added)
+		}
 	})
 }

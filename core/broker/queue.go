@@ -145,6 +145,9 @@ func (q *Queue) weight() int64 {
 // soonWanted reports whether a message that has just joined the queue is likely to
 // be delivered before long, and so is worth keeping in memory.
 func (h *host) soonWanted(q *Queue) bool {
+	if h.bulk.IsBusy() {
+		return false // it would keep a whole page of moved messages with it
+	}
 	ahead, limit := q.weight(), h.broker.budget.Memory.Limit()
 	return ahead <= limit/32 || len(q.consumers) > 0 && ahead <= limit/2 || q.selective > 0
 }

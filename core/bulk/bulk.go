@@ -151,6 +151,9 @@ func (r *Runner) Recover() error {
 // IsChanging reports whether a Change is at work on a queue, which must not be deleted or purged meanwhile.
 func (r *Runner) IsChanging(q store.Store) bool { return r.queue == q }
 
+// IsBusy reports whether a Change is at work on any queue.
+func (r *Runner) IsBusy() bool { return r.queue != nil }
+
 // ErrChanging is the refusal for such a queue.
 func ErrChanging(q store.Store) error {
 	return refusal.New(refusal.Locked, "messages of %s are being moved or deleted; try again when that is done", q.Destination())
