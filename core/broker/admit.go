@@ -172,6 +172,7 @@ func (a *admission) sender() *Conn {
 }
 
 // route takes a message along one pass: to the queues that take it as it is, and into the steps of the others.
+// It may let go of the lock.
 func (a *admission) route(m *message.Message, pass *routingPass) error {
 	h := a.host
 	if pass.broadcasts && h.broadcasts(m.Destination) {
@@ -194,6 +195,7 @@ func (a *admission) route(m *message.Message, pass *routingPass) error {
 }
 
 // routeWithSteps is the rest of route for a message that meets more than queues which simply take it.
+// It may let go of the lock.
 func (a *admission) routeWithSteps(m *message.Message, pass routingPass, found routes) error {
 	h, earlier := a.host, len(pass.topics)
 	reached, topics := slices.Concat(pass.queues, found.queues), slices.Concat(pass.topics, found.topics)
@@ -254,6 +256,7 @@ func (a *admission) routeWithSteps(m *message.Message, pass routingPass, found r
 }
 
 // routeOrKeep is route, but if pass.keep is set, a message that reaches no queue goes to the default dead-letter queue.
+// It may let go of the lock.
 func (a *admission) routeOrKeep(m *message.Message, pass routingPass) error {
 	placed, dropped := len(a.placements), len(a.drops)
 	if err := a.route(m, &pass); err != nil || !pass.keep || !wentNowhere(a.placements[placed:], a.drops[dropped:]) {
@@ -270,6 +273,7 @@ func wentNowhere(placements []placement, drops []policy.Reason) bool {
 }
 
 // notPlaced deals with a message that full queues have skipped, or if there are none, that no queue was there for.
+// It may let go of the lock.
 func (a *admission) notPlaced(m *message.Message, pass routingPass, full []*Queue) error {
 	h, to := a.host, m.Destination
 	switch {
@@ -292,6 +296,7 @@ func (a *admission) notPlaced(m *message.Message, pass routingPass, full []*Queu
 }
 
 // place adds a placement on queues, after the topics that this pass has come through. It copies the lists.
+// It may let go of the lock.
 func (a *admission) place(m *message.Message, pass *routingPass, queues []*Queue, topics []string, undecided []*Queue) error {
 	if len(queues) > journal.MaxPlaces {
 		return a.cannotRoute(m, *pass, refusal.New(refusal.TooLarge, "the message would go to %d queues, and the limit is %d", len(queues), journal.MaxPlaces))

@@ -47,6 +47,7 @@ func (a *admission) senderChain(m *message.Message, rules *originRules) pipeline
 }
 
 // throughQueue runs a queue's steps. They see their own queue, and consumers the exchange that the message came through.
+// It may let go of the lock.
 func (a *admission) throughQueue(m *message.Message, pass routingPass, q *Queue) error {
 	if m.Destination != q.Destination() && slices.Contains(pass.redirects, q.Destination()) {
 		return a.cannotRoute(m, pass, refusal.New(refusal.Invalid, "steps send the message round in a loop: %s leads back to %s", m.Destination, q.Destination()))
@@ -59,7 +60,7 @@ func (a *admission) throughQueue(m *message.Message, pass routingPass, q *Queue)
 	})
 }
 
-// throughTopic runs the steps of a topic, and routes on from there.
+// throughTopic runs the steps of a topic, and routes on from there. It may let go of the lock.
 func (a *admission) throughTopic(m *message.Message, pass routingPass, topic stepTopic) error {
 	at := *m
 	at.Destination = message.Topic(topic.topic)
@@ -156,7 +157,7 @@ func (a *admission) unlockAndRunSteps(chain pipeline.NamedChain, m *message.Mess
 }
 
 // redirect takes a message to where a step has sent it. That needs no right: whoever
-// configured the step has given it.
+// configured the step has given it. It may let go of the lock.
 func (a *admission) redirect(m *message.Message, pass routingPass, from message.Destination) error {
 	m.Destination = a.host.config.Resolve(m.Destination)
 	h, to := a.host, m.Destination
@@ -190,7 +191,7 @@ func (a *admission) redirect(m *message.Message, pass routingPass, from message.
 	return a.route(m, &pass)
 }
 
-// handleStopped deals with a message that a step has stopped. m is as it was before the chain.
+// handleStopped deals with a message that a step has stopped. m is as it was before the chain. It may let go of the lock.
 func (a *admission) handleStopped(m *message.Message, pass routingPass, chain string, stopped *pipeline.Stop) error {
 	rule := pass.origin.rules().stopped
 	pass.stoppedBy = chain
@@ -216,7 +217,7 @@ func (a *admission) refusal(code refusal.Code, m *message.Message, pass *routing
 	return refusal.Confidential{Refusal: refused, Logged: fmt.Sprintf("%s: %s; %s", m.Destination, stopped.Summary(), refusal.ReasonWithheld)}
 }
 
-// cannotRoute is handleStopped for a message that cannot go where it is being sent.
+// cannotRoute is handleStopped for a message that cannot go where it is being sent. It may let go of the lock.
 func (a *admission) cannotRoute(m *message.Message, pass routingPass, cause *refusal.Error) error {
 	switch rule := pass.origin.rules().stopped; {
 	case rule == keepAsItIs, pass.origin == fromDeadLetterExchange && cause.Code == refusal.Forbidden:

@@ -220,6 +220,7 @@ func (c *Conn) CloseWith(last []byte) {
 	}
 }
 
+// endSessions ends them all together. With inSlices it may let go of the lock.
 func (c *Conn) endSessions(how walk) {
 	h, before := c.host, c.host.journal.Mark()
 	for s := range c.sessions {

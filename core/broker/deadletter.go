@@ -23,8 +23,6 @@ import (
 //     message. replaceEntry then stores the letter and removes the old entry, in one write.
 //
 // A message that fails on its way in has no entry yet, and goes through deadLetterIncoming instead.
-// Throughout, keep means that the letter may not be discarded: if its target does not take it, the
-// default dead-letter queue does. Routing a letter may let go of the lock, as any routing may.
 
 // scheduleDeadLetter sets an entry aside to be dead-lettered. The reason is journalled, so
 // it holds even if the hub stops before the task is done.
@@ -59,7 +57,7 @@ func deadLetterFlags(reason policy.Reason, keep bool) journal.Flags {
 	return journal.Flags(reason) << reasonShift
 }
 
-// deadLetterEntry admits the dead letter of a marked entry, whose message is m.
+// deadLetterEntry admits the dead letter of a marked entry, whose message is m. It may let go of the lock.
 func (a *admission) deadLetterEntry(t task, e *queue.Entry, m *message.Message) error {
 	h, q := a.host, t.queue
 	d := rewrite.Death{Reason: deadLetterReason(e), Detail: t.detail, From: q.Destination(), OnFailure: h.failurePolicy(q, t.user), Expires: e.Expires, Failures: e.Failures}
@@ -81,6 +79,7 @@ func (a *admission) deadLetterEntry(t task, e *queue.Entry, m *message.Message) 
 }
 
 // deadLetterIncoming makes a dead letter of a message that has failed on its way to d.From, and routes that instead.
+// It may let go of the lock.
 func (a *admission) deadLetterIncoming(m *message.Message, pass routingPass, d rewrite.Death) error {
 	h, letter := a.host, *m
 	letter.Properties = slices.Clone(m.Properties)
@@ -121,6 +120,7 @@ func (h *host) makeDeadLetter(m *message.Message, target deadLetterTarget, d rew
 }
 
 // routeDeadLetter takes a dead letter to its target. stoppedBy names the chain that made it one, if any did.
+// It may let go of the lock.
 func (a *admission) routeDeadLetter(m *message.Message, target deadLetterTarget, stoppedBy string) error {
 	h := a.host
 	pass := routingPass{origin: fromDeadLetter, keep: target.keep, stoppedBy: stoppedBy}
@@ -147,7 +147,7 @@ func (a *admission) routeDeadLetter(m *message.Message, target deadLetterTarget,
 }
 
 // toDefaultDeadLetterQueue puts a dead letter that cannot go where it should on the default queue for those. If the
-// steps of that queue stop it too, it is stored there as it is.
+// steps of that queue stop it too, it is stored there as it is. It may let go of the lock.
 func (a *admission) toDefaultDeadLetterQueue(m *message.Message, pass routingPass) error {
 	letter, q := *m, a.host.ensureQueue(a.host.config.DeadLetterQueue().Key)
 	letter.Destination = q.Destination()

@@ -52,6 +52,7 @@ func (v *hostView) Err() error               { return (*host)(v).err() }
 func (v *hostView) Stopping() bool           { return v.broker.draining.Load() }
 func (v *hostView) Stopped() <-chan struct{} { return v.stop }
 
+// Yield flushes, and then runs work. It lets go of the lock meanwhile.
 func (v *hostView) Yield(work func()) {
 	h := (*host)(v)
 	h.runQuickTasks()

@@ -43,7 +43,7 @@ func (s *Session) CheckRoom(to message.Destination, messages int, bytes, disk in
 	return err
 }
 
-// prepareImport is Conn.prepare for a message that may have arrived once before.
+// prepareImport is Conn.prepare for a message that may have arrived once before. It may let go of the lock.
 func (c *Conn) prepareImport(m *message.Message, pass *routingPass) error {
 	h, arrived := c.host, !m.Received.IsZero()
 	m.Sender, m.Seal = cmp.Or(m.Sender, c.options.User.Name()), ""
@@ -67,6 +67,7 @@ func (c *Conn) prepareImport(m *message.Message, pass *routingPass) error {
 	return nil
 }
 
+// AddHidden admits one message of an import, hidden until that is committed. It may let go of the lock.
 func (v *sessionView) AddHidden(m *message.Message, tx *prepared.Tx) error {
 	s, h := (*Session)(v), v.conn.host
 	if err := s.conn.unlockAndAwaitDisk(len(m.Body)); err != nil {

@@ -16,7 +16,7 @@ import (
 // A delayed exchange routes a message when its delay ends, as RabbitMQ's plug-in does. Until
 // then the message waits in naming.DelayedQueue, and takes no room and no place in any other.
 
-// delay places a message that x is to route later.
+// delay places a message that x is to route later. It may let go of the lock.
 func (a *admission) delay(m *message.Message, pass routingPass, x *topology.Exchange) error {
 	h, waiting := a.host, *m
 	rewrite.Delay(&waiting, h.now)
@@ -36,7 +36,7 @@ func (a *admission) delay(m *message.Message, pass routingPass, x *topology.Exch
 	return a.place(&waiting, &pass, holding, nil, nil)
 }
 
-// endDelay routes a message whose delay is over.
+// endDelay routes a message whose delay is over. It may let go of the lock.
 func (a *admission) endDelay(m *message.Message) error {
 	noted := annotation.Of(m)
 	annotation.Change(m, func(n *annotation.Annotations) { n.DelayedBy, n.Keep = "", false })
@@ -49,6 +49,7 @@ func (a *admission) endDelay(m *message.Message) error {
 }
 
 // repeat admits to q the delivery that a model is due for, which a full queue misses, and the model for the next.
+// It may let go of the lock.
 func (a *admission) repeat(q *Queue, model *message.Message) error {
 	now, later := rewrite.NextInSeries(model, a.host.now)
 	a.first = routingPass{origin: fromSchedule, queue: q}

@@ -114,6 +114,7 @@ func (s *Session) detach() {
 }
 
 // end returns what the session holds. blamed is the delivery, if any, that counts as the cause of its end.
+// With inSlices it may let go of the lock.
 func (s *Session) end(blamed *delivery, how walk) {
 	h := s.conn.host
 	for _, tx := range slices.Clone(s.txs) {

@@ -56,7 +56,7 @@ func (s *Session) Settle(settlement Settlement) error {
 	return s.each(settlement, inSlices, func(d *delivery) { s.settle(d, settlement) })
 }
 
-// each visits the deliveries that a settlement names, oldest first.
+// each visits the deliveries that a settlement names, oldest first. With inSlices it may let go of the lock.
 func (s *Session) each(settlement Settlement, how walk, visit func(*delivery)) error {
 	if err := s.ended(); err != nil {
 		return err
@@ -86,7 +86,7 @@ func (s *Session) each(settlement Settlement, how walk, visit func(*delivery)) e
 	return nil
 }
 
-// eachOpen leaves out what is still in the outbox: the client cannot mean that.
+// eachOpen leaves out what is still in the outbox: the client cannot mean that. With inSlices it may let go of the lock.
 func (s *Session) eachOpen(upTo uint64, of *Consumer, how walk, visit func(*delivery)) {
 	s.eachDelivery(upTo, how, func(d *delivery) {
 		if d.sent && !d.inTransaction && (of == nil || d.consumer == of) {
@@ -102,6 +102,7 @@ const atOnce, inSlices walk = false, true
 
 // eachDelivery visits the session's deliveries up to a tag, whatever state they are in. Between slices their
 // queues deliver nothing, so that no message overtakes one that is about to come back.
+// With inSlices it may let go of the lock.
 func (s *Session) eachDelivery(upTo uint64, how walk, visit func(*delivery)) {
 	h, suspended := s.conn.host, []*Queue(nil)
 	upTo = min(upTo, s.unacked.lastTag)

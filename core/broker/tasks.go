@@ -75,7 +75,7 @@ func (h *host) runQuickTasks() {
 	}
 }
 
-// runTasksOf does a queue's tasks while the turn lasts and they are quick, and passes the rest on.
+// runTasksOf does a queue's tasks while the turn lasts and they are quick, and passes the rest on. It keeps the lock.
 func (h *host) runTasksOf(l *taskList, left *int) {
 	for q := l.queue; len(l.list) > 0; {
 		var data []byte
@@ -126,7 +126,7 @@ func (h *host) runSlowTasks() {
 		for len(h.slowTasks) > 0 && h.ended.Load() == nil {
 			l := h.slowTasks[0]
 			h.slowTasks[0], h.slowTasks = nil, h.slowTasks[1:]
-			if h.unlockAndRunFirst(l) != nil {
+			if err := h.unlockAndRunFirst(l); err != nil {
 				break // the journal has failed, and says so itself
 			}
 			h.runTasksOf(l, new(taskSlice/2))
@@ -224,7 +224,7 @@ func (h *host) runTask(t task, data []byte, mode taskMode) error {
 		return nil
 	}
 	var m message.Message
-	if m.Decode(data) != nil {
+	if err := m.Decode(data); err != nil {
 		h.log.Error("a stored message cannot be decoded, and stays where it is", "queue", q.Name, "id", e.ID)
 		return nil
 	}

@@ -69,13 +69,13 @@ type Report struct {
 // ErrNoRoom stops Reencrypt.
 var ErrNoRoom = refusal.New(refusal.NoSpace, "the journal has no room to write the messages again; what is done is kept, so repeat this once space has come back")
 
-// Count reads all messages, and changes none.
+// Count reads all messages, and changes none. It lets go of the lock between slices.
 func (r *Rekeyer) Count(ctx context.Context) (Report, error) { return r.unlockAndCount(ctx, nil) }
 
 // Reencrypt writes again each message that is not under the key that its destination
 // now has. One whose destination has none takes the key named fallback, or if that is
 // empty stays as it is. Messages keep their ids and their places, even those that are
-// with a consumer. progress may be nil, and must not block.
+// with a consumer. progress may be nil, and must not block. It lets go of the lock between slices.
 func (r *Rekeyer) Reencrypt(ctx context.Context, fallback string, progress func(done, total int)) (Report, error) {
 	if fallback != "" && r.config.Keys[fallback] == nil {
 		return Report{}, refusal.New(refusal.Invalid, "encryption_keys has no key of that name")

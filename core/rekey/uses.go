@@ -96,6 +96,7 @@ func (r *Rekeyer) channelProblems() (problems []string) {
 }
 
 // CountKept counts the messages under each key in a journal that is only read. The names are those that the keys last had there.
+// It lets go of the lock between slices.
 func (r *Rekeyer) CountKept(ctx context.Context, index *queue.Index) (uses []KeyUse, _ error) {
 	if err := r.keys.Load(r.journal); err != nil {
 		return nil, err
