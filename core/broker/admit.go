@@ -38,7 +38,7 @@ type admission struct {
 	// durable stores even a transient message, since it has been stored so far.
 	durable bool
 	parcel  *Parcel          // where the body lies, if a listener gathered it
-	moved   *history.Tracked // how it has been tracked so far
+	tracked *history.Tracked // how it has been tracked so far
 
 	placements []placement
 	drops      []policy.Reason
@@ -82,8 +82,8 @@ type routingPass struct {
 	committing bool
 	// by is the user who chose the destination, unless that is the message's sender or the configuration.
 	by *actor
-	// keep sends a message that reaches no queue to the default dead-letter queue. lastResort is set once it is going there.
-	keep, lastResort bool
+	// mustKeep sends a message that reaches no queue to the default dead-letter queue. lastResort is set once it is going there.
+	mustKeep, lastResort bool
 	// stoppedBy names the chain that made a dead letter of it, which does not run on the letter.
 	stoppedBy string
 
@@ -255,11 +255,11 @@ func (a *admission) routeWithSteps(m *message.Message, pass routingPass, found r
 	return nil
 }
 
-// routeOrKeep is route, but if pass.keep is set, a message that reaches no queue goes to the default dead-letter queue.
+// routeOrKeep is route, but if pass.mustKeep is set, a message that reaches no queue goes to the default dead-letter queue.
 // It may let go of the lock.
 func (a *admission) routeOrKeep(m *message.Message, pass routingPass) error {
 	placed, dropped := len(a.placements), len(a.drops)
-	if err := a.route(m, &pass); err != nil || !pass.keep || !wentNowhere(a.placements[placed:], a.drops[dropped:]) {
+	if err := a.route(m, &pass); err != nil || !pass.mustKeep || !wentNowhere(a.placements[placed:], a.drops[dropped:]) {
 		return err
 	}
 	a.drops = a.drops[:dropped]
@@ -277,7 +277,7 @@ func wentNowhere(placements []placement, drops []policy.Reason) bool {
 func (a *admission) notPlaced(m *message.Message, pass routingPass, full []*Queue) error {
 	h, to := a.host, m.Destination
 	switch {
-	case len(full) > 0 && pass.keep:
+	case len(full) > 0 && pass.mustKeep:
 		return a.toDefaultDeadLetterQueue(m, pass)
 	case len(full) > 0 && pass.origin == fromDelay:
 		return a.deadLetterIncoming(m, pass, rewrite.Death{Reason: policy.Overflow, From: full[0].Destination()})
@@ -346,7 +346,7 @@ func (h *host) recycle(a *admission) {
 }
 
 func (a *admission) historyOrigin() history.Origin {
-	from := history.Origin{Trace: a.trace, Tracked: a.moved}
+	from := history.Origin{Trace: a.trace, Tracked: a.tracked}
 	if a.session != nil {
 		from.Client = &a.session.conn.client
 	}

@@ -40,7 +40,7 @@ func (a *admission) senderChain(m *message.Message, rules *originRules) pipeline
 		return nil
 	case rules.sent:
 		return a.session.conn.chains.In
-	case annotation.Of(m).OwesSender:
+	case annotation.Of(m).NeedsSenderSteps:
 		return a.host.flows.ChainOfSender(m)
 	}
 	return nil
@@ -120,7 +120,7 @@ func (a *admission) unlockAndRunSteps(chain pipeline.NamedChain, m *message.Mess
 	}
 	redirected, onCourse := annotation.Of(&plain), annotation.Of(&plain)
 	if chain.Name == "" {
-		redirected.OwesSender, onCourse.OwesSender = false, false
+		redirected.NeedsSenderSteps, onCourse.NeedsSenderSteps = false, false
 	} else {
 		onCourse.Passed = append(onCourse.Passed, chain.Name)
 	}
@@ -162,7 +162,7 @@ func (a *admission) redirect(m *message.Message, pass routingPass, from message.
 	m.Destination = a.host.config.Resolve(m.Destination)
 	h, to := a.host, m.Destination
 	pass = routingPass{
-		origin: pass.origin, broadcasts: true, committing: pass.committing, keep: pass.keep, lastResort: pass.lastResort, stoppedBy: pass.stoppedBy,
+		origin: pass.origin, broadcasts: true, committing: pass.committing, mustKeep: pass.mustKeep, lastResort: pass.lastResort, stoppedBy: pass.stoppedBy,
 		redirects: append(slices.Clip(pass.redirects), from), Sealing: pass.Sealing,
 	}
 	switch {
@@ -176,7 +176,7 @@ func (a *admission) redirect(m *message.Message, pass routingPass, from message.
 		return a.cannotRoute(m, pass, refusal.New(refusal.Invalid, "the steps of more than %d destinations pass the message on, from %s to %s", maxRedirects, pass.redirects[0], to))
 	case len(to.Key) > message.MaxNameLength:
 		return a.cannotRoute(m, pass, refusal.New(refusal.Invalid, "a step sent the message to a name of over %d bytes", message.MaxNameLength))
-	case h.config.Governed(to):
+	case h.config.InNamespace(to):
 		if refused := h.namespace.AdmitRedirected(m, from); refused != nil {
 			return a.cannotRoute(m, pass, refused)
 		}
@@ -204,7 +204,7 @@ func (a *admission) handleStopped(m *message.Message, pass routingPass, chain st
 		if policy.ReasonFor(stopped) == policy.Failed {
 			a.stepFailure = a.refusal(refusal.Invalid, m, &pass, stopped)
 		}
-		return a.deadLetterIncoming(m, pass, rewrite.Death{Reason: policy.ReasonFor(stopped), Detail: stopped.Detail(), From: m.Destination, Step: stopped.Step.Name, OwesSender: chain == ""})
+		return a.deadLetterIncoming(m, pass, rewrite.Death{Reason: policy.ReasonFor(stopped), Detail: stopped.Detail(), From: m.Destination, Step: stopped.Step.Name, NeedsSenderSteps: chain == ""})
 	}
 	return a.refusal(refusal.Invalid, m, &pass, stopped)
 }

@@ -24,10 +24,10 @@ import (
 //
 // A message that fails on its way in has no entry yet, and goes through deadLetterIncoming instead.
 
-// scheduleDeadLetter sets an entry aside to be dead-lettered. The reason is journalled, so
-// it holds even if the hub stops before the task is done.
+// scheduleDeadLetter marks an entry to be dead-lettered, and holds it back from consumers. The reason
+// is journalled, so it survives even if the hub stops before the task is done.
 func (h *host) scheduleDeadLetter(q *Queue, e *queue.Entry, t task) {
-	e.Flags |= deadLetterFlags(t.reason, t.keep)
+	e.Flags |= deadLetterFlags(t.reason, t.mustKeep)
 	h.journal.Update(q.id, &e.Entry)
 	q.Set(e, queue.Held)
 	t.queue, t.key, t.detail = q, e.Key(), strings.Clone(t.detail)
@@ -49,10 +49,10 @@ func (h *host) scheduleDeadLetters(q *Queue, reason policy.Reason, picks func(*q
 // deadLetterReason returns the reason with which an entry is marked, or 0 if it is not marked.
 func deadLetterReason(e *queue.Entry) policy.Reason { return policy.Reason(e.Flags >> reasonShift) }
 
-// deadLetterFlags returns the mark for a reason. With keep, the letter may not be discarded.
-func deadLetterFlags(reason policy.Reason, keep bool) journal.Flags {
-	if keep {
-		return journal.Flags(reason)<<reasonShift | keepFlag
+// deadLetterFlags returns the mark for a reason. With mustKeep, the letter may not be discarded.
+func deadLetterFlags(reason policy.Reason, mustKeep bool) journal.Flags {
+	if mustKeep {
+		return journal.Flags(reason)<<reasonShift | mustKeepFlag
 	}
 	return journal.Flags(reason) << reasonShift
 }
@@ -61,11 +61,11 @@ func deadLetterFlags(reason policy.Reason, keep bool) journal.Flags {
 func (a *admission) deadLetterEntry(t task, e *queue.Entry, m *message.Message) error {
 	h, q := a.host, t.queue
 	d := rewrite.Death{Reason: deadLetterReason(e), Detail: t.detail, From: q.Destination(), OnFailure: h.failurePolicy(q, t.user), Expires: e.Expires, Failures: e.Failures}
-	target := h.deadLetterTargetOf(q, d.OnFailure, d.Reason, e.Flags&keepFlag != 0)
+	target := h.deadLetterTargetOf(q, d.OnFailure, d.Reason, e.Flags&mustKeepFlag != 0)
 	if target == (deadLetterTarget{}) {
-		target = h.mandatoryTarget(d.OnFailure)
+		target = h.mustKeepTarget(d.OnFailure)
 	}
-	h.keys.Seal(q.sealer, m, nil) // a deleted queue cannot be found by its name
+	h.keys.Seal(q.sealer, m, nil) // with the queue's own key, which cannot be looked up later if the queue has been deleted
 	if target.exchange != nil {
 		rewrite.RecordDeath(m, q.Name, d.Reason, h.now)
 		target.to = message.Destination{Exchange: target.exchange.Name, Key: target.exchange.Key}
@@ -84,13 +84,13 @@ func (a *admission) deadLetterIncoming(m *message.Message, pass routingPass, d r
 	h, letter := a.host, *m
 	letter.Properties = slices.Clone(m.Properties)
 	h.keys.Seal(cmp.Or(pass.Sealer, a.sealer), &letter, pass.Readers)
-	if sender := a.sender(); d.OwesSender && sender != nil && sender.options.FlowID != "" {
-		annotation.Change(&letter, func(n *annotation.Annotations) { n.OwesSender, n.FlowID = true, sender.options.FlowID })
+	if sender := a.sender(); d.NeedsSenderSteps && sender != nil && sender.options.FlowID != "" {
+		annotation.Change(&letter, func(n *annotation.Annotations) { n.NeedsSenderSteps, n.FlowID = true, sender.options.FlowID })
 	}
 	d.OnFailure = h.config.OnFailedSend(d.From, m.Sender)
 	a.trace.DeadLettered(d.From, d.Reason)
-	h.makeDeadLetter(&letter, h.mandatoryTarget(d.OnFailure), d)
-	return a.routeDeadLetter(&letter, h.mandatoryTarget(d.OnFailure), pass.stoppedBy)
+	h.makeDeadLetter(&letter, h.mustKeepTarget(d.OnFailure), d)
+	return a.routeDeadLetter(&letter, h.mustKeepTarget(d.OnFailure), pass.stoppedBy)
 }
 
 // deadLetterRefusedSend stores a refused message as a dead letter, if dead_letter_on asks for that. It
@@ -102,7 +102,7 @@ func (c *Conn) deadLetterRefusedSend(m *message.Message, pass *routingPass, reas
 	}
 	a, letter := &admission{host: h}, *m
 	letter.Serial = h.journal.NextID()
-	err := a.finish(a.deadLetterIncoming(&letter, *pass, rewrite.Death{Reason: reason, Detail: cause.Error(), From: m.Destination, OwesSender: true}))
+	err := a.finish(a.deadLetterIncoming(&letter, *pass, rewrite.Death{Reason: reason, Detail: cause.Error(), From: m.Destination, NeedsSenderSteps: true}))
 	if err == nil {
 		h.atomically(func(w *write) { _ = a.store(w) }) // a dead letter is never refused
 	}
@@ -123,7 +123,7 @@ func (h *host) makeDeadLetter(m *message.Message, target deadLetterTarget, d rew
 // It may let go of the lock.
 func (a *admission) routeDeadLetter(m *message.Message, target deadLetterTarget, stoppedBy string) error {
 	h := a.host
-	pass := routingPass{origin: fromDeadLetter, keep: target.keep, stoppedBy: stoppedBy}
+	pass := routingPass{origin: fromDeadLetter, mustKeep: target.mustKeep, stoppedBy: stoppedBy}
 	if target.exchange != nil {
 		// Through an exchange it is a message like any other, which a full queue may refuse.
 		pass.origin, pass.keys = fromDeadLetterExchange, annotation.Of(m).Keys
@@ -136,7 +136,7 @@ func (a *admission) routeDeadLetter(m *message.Message, target deadLetterTarget,
 		pass.by = &actor{h.broker.options.Users.Lookup(target.user)}
 	}
 	switch {
-	case h.config.Governed(target.to): // it would be a post in its first sender's name
+	case h.config.InNamespace(target.to): // a channel would take it for a post by the original sender
 		return a.toDefaultDeadLetterQueue(m, pass)
 	case pass.by != nil && pass.by.user != nil && !h.rightsOf(pass.by.user).MayDeadLetter(target.to, pass.keys):
 		return a.toDefaultDeadLetterQueue(m, pass)
@@ -151,7 +151,7 @@ func (a *admission) routeDeadLetter(m *message.Message, target deadLetterTarget,
 func (a *admission) toDefaultDeadLetterQueue(m *message.Message, pass routingPass) error {
 	letter, q := *m, a.host.ensureQueue(a.host.config.DeadLetterQueue().Key)
 	letter.Destination = q.Destination()
-	next := routingPass{origin: fromDeadLetter, keep: true, lastResort: true, stoppedBy: pass.stoppedBy, Sealing: pass.Sealing}
+	next := routingPass{origin: fromDeadLetter, mustKeep: true, lastResort: true, stoppedBy: pass.stoppedBy, Sealing: pass.Sealing}
 	if pass.lastResort {
 		return a.place(&letter, &next, []*Queue{q}, nil, nil)
 	}
@@ -169,44 +169,44 @@ func closesLoop(m *message.Message) func(*Queue) bool {
 type deadLetterTarget struct {
 	to       message.Destination
 	exchange *policy.DeadLetterExchange // if set, to is worked out from it
-	keep     bool                       // if that leads nowhere, the default dead-letter queue takes the message
+	mustKeep bool                       // if that leads nowhere, the default dead-letter queue takes the message
 	user     string                     // who declared the exchange, if a client did
 }
 
 // deadLetterTargetOf returns where a queue's messages go that die for a reason. With no setting, an AMQP
 // queue discards them as RabbitMQ does, and so does a queue that is not durable. The exceptions are messages
 // that run out of deliveries, and those on which a durable queue's step or selector has failed.
-func (h *host) deadLetterTargetOf(q *Queue, onFailure policy.FailurePolicy, reason policy.Reason, keep bool) deadLetterTarget {
+func (h *host) deadLetterTargetOf(q *Queue, onFailure policy.FailurePolicy, reason policy.Reason, mustKeep bool) deadLetterTarget {
 	switch {
 	case q.rules.Exchange != nil: // x-dead-letter-exchange
-		target := deadLetterTarget{exchange: q.rules.Exchange, keep: keep || q.Durable || reason == policy.Undeliverable}
+		target := deadLetterTarget{exchange: q.rules.Exchange, mustKeep: mustKeep || q.Durable || reason == policy.Undeliverable}
 		if q.rules.DeclaredExchange {
 			target.user = q.User
 		}
 		return target
 	case onFailure.DeadLetter.IsExchange(): // dead_letter names an exchange
 		to := onFailure.DeadLetter.To
-		return deadLetterTarget{exchange: &policy.DeadLetterExchange{Name: to.Exchange, Key: to.Key, HasKey: to.Key != ""}, keep: true}
-	case onFailure.DeadLetter != nil && *onFailure.DeadLetter != policy.DeadLetter{}, keep: // it names a queue or a topic
-		return h.mandatoryTarget(onFailure)
-	case onFailure.DeadLetter != nil: // it is off
+		return deadLetterTarget{exchange: &policy.DeadLetterExchange{Name: to.Exchange, Key: to.Key, HasKey: to.Key != ""}, mustKeep: true}
+	case onFailure.DeadLetter != nil && *onFailure.DeadLetter != policy.DeadLetter{}, mustKeep: // dead_letter names a queue or a topic, or the letter must be kept
+		return h.mustKeepTarget(onFailure)
+	case onFailure.DeadLetter != nil: // dead_letter is off
 		return deadLetterTarget{}
 	case (q.rules.AMQP && reason != policy.Failed || !q.Durable) && reason != policy.Undeliverable:
 		return deadLetterTarget{}
 	}
-	return h.mandatoryTarget(onFailure)
+	return h.mustKeepTarget(onFailure)
 }
 
-// mandatoryTarget is where a letter goes that may not be discarded: to the policy's dead_letter
+// mustKeepTarget is where a letter goes that may not be discarded: to the policy's dead_letter
 // destination, or else to the default dead-letter queue.
-func (h *host) mandatoryTarget(onFailure policy.FailurePolicy) deadLetterTarget {
-	return deadLetterTarget{to: cmp.Or(ptr.Or(onFailure.DeadLetter, policy.DeadLetter{}).To, h.config.DeadLetterQueue()), keep: true}
+func (h *host) mustKeepTarget(onFailure policy.FailurePolicy) deadLetterTarget {
+	return deadLetterTarget{to: cmp.Or(ptr.Or(onFailure.DeadLetter, policy.DeadLetter{}).To, h.config.DeadLetterQueue()), mustKeep: true}
 }
 
 // discards reports whether a marked entry leaves no dead letter.
 func (h *host) discards(t task, e *queue.Entry) bool {
-	q, reason, keep := t.queue, deadLetterReason(e), e.Flags&keepFlag != 0
-	if reason == 0 || keep {
+	q, reason, mustKeep := t.queue, deadLetterReason(e), e.Flags&mustKeepFlag != 0
+	if reason == 0 || mustKeep {
 		return false
 	}
 	onFailure := h.failurePolicy(q, t.user)
@@ -218,16 +218,17 @@ func (h *host) discards(t task, e *queue.Entry) bool {
 		return true
 	case reason == policy.Overflow && q.rules.WhenFull == policy.DeadLetterNew && onFailure.DeadLetter == nil:
 		return false
-	case reason == policy.Expired && q.Durable && onFailure.DeadLetter == nil && q.reachedOwnTTL(e):
+	case reason == policy.Expired && q.Durable && onFailure.DeadLetter == nil && q.reachedConfiguredTTL(e):
 		return false
 	case target.to == q.Destination():
-		return reason != policy.Expired && reason != policy.Overflow // someone wants it out of the dead-letter queue
+		// It has died in its own dead-letter queue. If it was rejected or deleted there, putting it back would undo that.
+		return reason != policy.Expired && reason != policy.Overflow
 	}
 	return target == deadLetterTarget{} && (onFailure.DeadLetter != nil || !onFailure.AsksFor(reason))
 }
 
-// reachedOwnTTL reports whether an entry's life has lasted for the ttl in the hub's settings,
-// so that no client's shorter one has ended it. An entry knows its arrival only to the second.
-func (q *Queue) reachedOwnTTL(e *queue.Entry) bool {
-	return q.rules.OwnTTL && e.Expires >= int64(e.Enqueued)*1000+q.rules.TTL.Milliseconds()
+// reachedConfiguredTTL reports whether an entry has expired by the ttl in the hub's settings,
+// and not by a client's shorter one. An entry knows its arrival only to the second.
+func (q *Queue) reachedConfiguredTTL(e *queue.Entry) bool {
+	return q.rules.TTLIsConfigured && e.Expires >= int64(e.Enqueued)*1000+q.rules.TTL.Milliseconds()
 }

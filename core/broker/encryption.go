@@ -110,7 +110,7 @@ func (h *host) sealIfNeeded(p *placement) {
 	}
 	switch sealed := message.Sealed(p.content.Head); {
 	case sealed && !p.origin.rules().sent:
-		h.keys.Carried++
+		h.keys.Relinked++
 	case !sealed && h.keys.Any():
 		if sealer := h.sealerOf(p.topics, p.queues); sealer.Key != nil {
 			h.keys.Use(sealer)

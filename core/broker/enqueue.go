@@ -18,7 +18,7 @@ import (
 
 // A write is one group of changes, which a crash leaves whole or undone.
 type write struct {
-	// partial is for a lone message. A queue with a client's own limit may refuse it while the
+	// partial is for a message that is sent by itself. A queue with a client's own limit may refuse it while the
 	// others take it, and it may be delivered at once. Otherwise nothing is, not even a
 	// transient message, before all of the write is on disk.
 	partial bool
@@ -81,8 +81,8 @@ func (a *admission) isDuplicate() bool {
 	return a.dedupHash != "" && (a.host.dedup.Seen(a.dedupHash) || slices.Contains(a.drops, policy.Duplicate))
 }
 
-// refresh replaces each queue that has been deleted since admit with the one that now has its name, if any.
-func (a *admission) refresh() {
+// replaceDeletedQueues replaces each queue that has been deleted since admit with the one that now has its name, if any.
+func (a *admission) replaceDeletedQueues() {
 	h := a.host
 	for i := range a.placements {
 		p := &a.placements[i]
@@ -145,13 +145,13 @@ func (a *admission) put(p *placement, w *write) (refused error) {
 	h, m, rules := a.host, p.message, p.origin.rules()
 	h.sealIfNeeded(p)
 	entry := h.entryFor(h.keys.WithDerived(m))
-	h.places, h.kept = h.places[:0], h.kept[:0]
+	h.places, h.placeQueues = h.places[:0], h.placeQueues[:0]
 	for _, q := range p.queues {
-		e, more, checks := entry, load{1, int64(entry.BodySize)}, p.overflows(q, w)
-		if checks && w.partial {
+		e, more, checksRoom := entry, load{1, int64(entry.BodySize)}, p.needsRoomCheck(q, w)
+		if checksRoom && w.partial {
 			h.deliverToMakeRoom(q, more)
 		}
-		switch full := checks && q.exceedsLimit(more); {
+		switch full := checksRoom && q.exceedsLimit(more); {
 		case full && q.rules.RefusesWhenFull():
 			q.totals.Refused++
 			if !p.broadcast {
@@ -184,21 +184,21 @@ func (a *admission) put(p *placement, w *write) (refused error) {
 		case rules.limits != ignoreLimits && q.rules.TTL >= 0:
 			e.Expires = earlier(e.Expires, max(e.Due, h.now.UnixMilli())+q.rules.TTL.Milliseconds())
 		}
-		h.kept, h.places = append(h.kept, q), append(h.places, journal.Place{Queue: q.id, Entry: e})
+		h.placeQueues, h.places = append(h.placeQueues, q), append(h.places, journal.Place{Queue: q.id, Entry: e})
 	}
-	if h.history.On() && (len(h.kept) > 0 || refused == nil) {
+	if h.history.InUse() && (len(h.placeQueues) > 0 || refused == nil) {
 		a.journalWithHistory(p, w)
 	} else {
 		h.journalPlaces(p)
 	}
 	for i := range h.places {
 		switch place := &h.places[i]; {
-		case w.prepared != nil && i < len(h.kept):
-			h.kept[i].addHidden(w.prepared, &place.Entry)
+		case w.prepared != nil && i < len(h.placeQueues):
+			h.placeQueues[i].addHidden(w.prepared, &place.Entry)
 		case w.prepared != nil:
 			w.prepared.Add(place.Queue, place.Entry.Key(), prepared.Sent)
-		case i < len(h.kept):
-			h.insert(h.kept[i], &place.Entry, rules.limits, w)
+		case i < len(h.placeQueues):
+			h.insert(h.placeQueues[i], &place.Entry, rules.limits, w)
 		}
 	}
 	return refused
@@ -226,9 +226,9 @@ func (h *host) journalPlaces(p *placement) {
 func (a *admission) journalWithHistory(p *placement, w *write) {
 	h, put := a.host, &a.host.historyPut
 	defer put.Reset()
-	put.Message, put.Content, put.Topics, put.Copied = p.message, &p.content, p.topics, p.recorded
+	put.Message, put.Content, put.Topics, put.TopicsRecorded = p.message, &p.content, p.topics, p.recorded
 	put.Places, put.Hidden, put.From = h.places, w.prepared != nil, a.historyOrigin()
-	for _, q := range h.kept {
+	for _, q := range h.placeQueues {
 		put.Queues = append(put.Queues, q)
 	}
 	put.From.Repeat = !p.origin.rules().history
@@ -238,16 +238,16 @@ func (a *admission) journalWithHistory(p *placement, w *write) {
 	h.places = put.Places
 	h.journalPlaces(p)
 	h.history.Placed(put)
-	for i, q := range h.kept {
-		if len(h.places) > len(h.kept) && !h.places[i].Entry.Durable() {
+	for i, q := range h.placeQueues {
+		if len(h.places) > len(h.placeQueues) && !h.places[i].Entry.Durable() {
 			q.barrier = h.journal.Tail() // a transient message must not get out ahead of its record
 		}
 	}
 }
 
-// overflows reports whether put has to check q for room. It need not where checkRoom or routing has done so,
+// needsRoomCheck reports whether put has to check q for room. It need not where checkRoom or routing has done so,
 // or where the queue makes room itself.
-func (p *placement) overflows(q *Queue, w *write) bool {
+func (p *placement) needsRoomCheck(q *Queue, w *write) bool {
 	switch limits := p.origin.rules().limits; {
 	case limits == ignoreLimits || q.rules.WhenFull == policy.DropOldest:
 		return false
@@ -274,7 +274,7 @@ func (h *host) entryFor(m *message.Message) journal.Entry {
 	if m.TTL.Set {
 		e.Expires = earlier(e.Expires, max(e.Due, h.now.UnixMilli())+m.TTL.Duration.Milliseconds())
 	}
-	if !rewrite.HasJMSHeaders(m) || annotation.Of(m).Literal {
+	if !rewrite.HasJMSHeaders(m) || annotation.Of(m).IgnoresJMSHeaders {
 		return e
 	}
 	if value, _ := m.Properties.Get(message.GroupProperty); value.String() != "" {

@@ -30,7 +30,7 @@ func (s *Session) Audience(d message.Destination) Audience {
 	if d.IsQueue() || len(found.queues) > 0 || h.history.Retains(found.topics) || h.reachedHeaderBindings() {
 		return Audience{Subscribed: true}
 	}
-	return Audience{Open: len(s.conn.chains.In) > 0 || h.config.Governed(d) || slices.ContainsFunc(found.topics, h.config.HasSteps)}
+	return Audience{Open: len(s.conn.chains.In) > 0 || h.config.InNamespace(d) || slices.ContainsFunc(found.topics, h.config.HasSteps)}
 }
 
 // reachedHeaderBindings reports whether the latest routing has met bindings that go by a message's properties.

@@ -56,7 +56,7 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 			out = runOutStepsOnStored(chain, data, Protection{search.Sealer}, h.broker.limits.Load().MaxMessageSize, nil, selector.Subject{})
 			h.lock()
 		case e != nil && e.ID == stepped && out.data == nil:
-			h.applyOutcome(q, e, out.settlement, settler{user: s.conn.options.User.Name(), keep: true})
+			h.applyOutcome(q, e, out.settlement, settler{user: s.conn.options.User.Name(), mustKeep: true})
 			if out.settlement.Outcome == Release {
 				h.markDirty(q)
 				return false, nil // or it could go round a long queue for ever

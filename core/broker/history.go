@@ -23,7 +23,7 @@ func (s *Session) ChangeHistory(change history.Change) (history.Status, error) {
 	c, h := s.conn, s.enter()
 	defer s.leave()
 	err := cmp.Or(s.ended(), change.Validate(), c.rights.NeedOwner(change.Of))
-	if err == nil && h.config.Governed(change.Of) {
+	if err == nil && h.config.InNamespace(change.Of) {
 		err = h.namespace.LimitHistory(c.options.User, &change.Keep)
 	}
 	if err != nil {

@@ -80,14 +80,14 @@ type host struct {
 
 // scratch is memory that spares a host allocations. What is in it is good until the next use.
 type scratch struct {
-	decoded    message.Message
-	subject    selector.Subject
-	head       []byte
-	routing    routing
-	recycled   *admission
-	kept       []*Queue // the queues of places
-	places     []journal.Place
-	historyPut history.Put
+	decoded     message.Message
+	subject     selector.Subject
+	head        []byte
+	routing     routing
+	recycled    *admission
+	placeQueues []*Queue // the queue of each place that is not a log's
+	places      []journal.Place
+	historyPut  history.Put
 }
 
 func (b *Broker) newHost(name string, log journal.Log, budget *journal.Budget) *host {

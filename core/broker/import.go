@@ -82,7 +82,7 @@ func (v *sessionView) AddHidden(m *message.Message, tx *prepared.Tx) error {
 	if err := a.unlockAndStage(); err != nil {
 		return err
 	}
-	a.refresh()
+	a.replaceDeletedQueues()
 	h.atomically(func(w *write) {
 		w.prepared = tx
 		_ = a.store(w) // only a partial write can be refused

@@ -47,7 +47,7 @@ func (a *admission) countIncoming(partial bool, counted []*Queue) ([]*Queue, err
 	if a.isDuplicate() {
 		return counted, nil
 	}
-	a.refresh()
+	a.replaceDeletedQueues()
 	for i := range a.placements {
 		p := &a.placements[i]
 		for _, q := range p.queues {
@@ -89,7 +89,7 @@ func (h *host) checkIncoming(q *Queue, p *placement) error {
 	h.deliverToMakeRoom(q, q.incoming)
 	if q.exceedsLimit(q.incoming) {
 		refused = queueFull(q)
-	} else if p.broadcast && h.config.Governed(q.Destination()) {
+	} else if p.broadcast && h.config.InNamespace(q.Destination()) {
 		refused = h.namespace.CheckRoom(q, p.message, q.incoming.messages, q.incoming.bytes)
 	}
 	if refused == nil {

@@ -27,7 +27,7 @@ func (v *hostView) Transfer(t *bulk.Transfer, from journal.Entry, m *message.Mes
 	if t.By != nil && (t.Action != bulk.Replay || !rewrite.WasStopped(m)) {
 		pass.by = &actor{t.By}
 	}
-	h.upgrade.InferPassed(q.Destination(), m)
+	h.upgrade.InferPassedSteps(q.Destination(), m)
 	rewrite.NoteRelease(m, from.Due)
 	annotation.ForgetRoute(m)
 	h.sealers.RestrictReaders(m, q.Destination())
@@ -60,17 +60,17 @@ func (v *hostView) Transfer(t *bulk.Transfer, from journal.Entry, m *message.Mes
 		switch {
 		case !h.history.FollowsAny():
 		case t.Action == bulk.Copy:
-			a.moved = h.history.Copied(q, e, m.Destination)
+			a.tracked = h.history.Copied(q, e, m.Destination)
 		case t.Action == bulk.Replay:
-			a.moved = h.history.Replayed(q, e, m.Destination)
+			a.tracked = h.history.Replayed(q, e, m.Destination)
 		default:
-			a.moved = h.history.Moved(q, e, m.Destination)
+			a.tracked = h.history.Moved(q, e, m.Destination)
 		}
 		if t.Action != bulk.Copy {
 			q.totals.Moved++
 			h.remove(q, e)
 		}
-		a.refresh()
+		a.replaceDeletedQueues()
 		_ = a.store(w) // only a partial write can be refused
 		stored()
 	})
@@ -84,7 +84,7 @@ func (h *host) undoDeadLetter(m *message.Message) {
 	// One without annotations, as from a file that was written by hand, tells by the step's name whose it was.
 	named := func(s *pipeline.Step) bool { return s.Name == stoppedBy.String() }
 	if m.Annotations == "" && slices.ContainsFunc(h.flows.ChainOfSender(m), named) && !slices.ContainsFunc(h.config.ChainAt(m.Destination).Steps, named) {
-		annotation.Change(m, func(n *annotation.Annotations) { n.OwesSender = true })
+		annotation.Change(m, func(n *annotation.Annotations) { n.NeedsSenderSteps = true })
 	}
 }
 

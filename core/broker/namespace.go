@@ -63,7 +63,7 @@ func (noNamespace) OwnersSettings() iter.Seq[policy.OwnerSettings] {
 
 // broadcasts is Namespace.Broadcasts for any destination.
 func (h *host) broadcasts(d message.Destination) bool {
-	return h.config.Governed(d) && h.namespace.Broadcasts(d)
+	return h.config.InNamespace(d) && h.namespace.Broadcasts(d)
 }
 
 // appendRecipients adds the queues that the namespace has for m, if any.
@@ -78,11 +78,11 @@ func (h *host) appendRecipients(queues []*Queue, m *message.Message) []*Queue {
 
 // renewRecipients is for a message that was routed before its steps or its transaction were done.
 func (h *host) renewRecipients(queues []*Queue, m *message.Message) []*Queue {
-	governed := func(q *Queue) bool { return h.config.Governed(q.Destination()) }
-	if !h.broadcasts(m.Destination) || !slices.ContainsFunc(queues, governed) {
+	inNamespace := func(q *Queue) bool { return h.config.InNamespace(q.Destination()) }
+	if !h.broadcasts(m.Destination) || !slices.ContainsFunc(queues, inNamespace) {
 		return queues
 	}
-	return h.appendRecipients(slices.DeleteFunc(queues, governed), m)
+	return h.appendRecipients(slices.DeleteFunc(queues, inNamespace), m)
 }
 
 // Namespace returns the Namespace of the session's virtual host.

@@ -147,7 +147,7 @@ func (c *Conn) unlockAndRunOutSteps(events []Event) []Event {
 			e.Consumer.interrupt(e.Position, result.settlement.StepSummary())
 		case e.Data == nil:
 			if entry := d.entry(); entry != nil {
-				h.applyOutcome(d.queue, entry, result.settlement, settler{user: c.options.User.Name(), keep: true})
+				h.applyOutcome(d.queue, entry, result.settlement, settler{user: c.options.User.Name(), mustKeep: true})
 			}
 			e.Session.forgetDelivery(d)
 		default:

@@ -124,7 +124,7 @@ func (h *host) resolveEntry(c prepared.Entry, user string, commit bool, w *write
 		h.remove(q, e)
 	case q.Deleted && (Outcome(c.Outcome) != Ack || !commit):
 		e.Flags &^= reasonMask
-		h.scheduleDeadLetter(q, e, task{reason: policy.DestinationDeleted, keep: q.Durable})
+		h.scheduleDeadLetter(q, e, task{reason: policy.DestinationDeleted, mustKeep: q.Durable})
 	case c.Outcome == prepared.Sent:
 		// A new id puts the message behind those that were sent while it waited.
 		place := journal.Place{Queue: q.id, Entry: e.Entry}
@@ -151,7 +151,7 @@ func (h *host) resolveEntry(c prepared.Entry, user string, commit bool, w *write
 func (h *host) relinkEntry(q *Queue, e *queue.Entry, place *journal.Place) {
 	place.Entry.ID = h.journal.NextID()
 	h.lastEntry = place.Entry.ID
-	h.keys.Carried++
+	h.keys.Relinked++
 	h.journal.Link(q.id, &e.Entry, place)
 }
 

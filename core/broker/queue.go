@@ -249,7 +249,7 @@ func (h *host) redefineQueue(q *Queue, source message.Destination) {
 // An entry's flags, beside the journal's own. They are stored.
 const (
 	repeatFlag   journal.Flags = 1 << 1            // a task replaces it when it is due: it is the model for a series, or waits for a delayed exchange
-	keepFlag     journal.Flags = 1 << 2            // its dead letter may not be discarded
+	mustKeepFlag journal.Flags = 1 << 2            // its dead letter may not be discarded
 	preparedFlag journal.Flags = stream.HiddenFlag // a prepared transaction has sent or settled it
 	reasonShift                = 4
 	reasonMask   journal.Flags = 0xf << reasonShift // the Reason for which it is to be dead-lettered

@@ -136,8 +136,8 @@ func (h *host) fail(q *Queue, e *queue.Entry, how failure, by settler) {
 	}
 	limit := ptr.Or(onFailure.MaxDeliveries, 0)
 	// A dead-letter queue has nowhere further to send what keeps failing.
-	if how != lostShared && limit > 0 && counted >= limit && h.deadLetterTargetOf(q, onFailure, policy.Undeliverable, by.keep).to != q.Destination() {
-		h.scheduleDeadLetter(q, e, task{reason: policy.Undeliverable, user: by.user, keep: by.keep})
+	if how != lostShared && limit > 0 && counted >= limit && h.deadLetterTargetOf(q, onFailure, policy.Undeliverable, by.mustKeep).to != q.Destination() {
+		h.scheduleDeadLetter(q, e, task{reason: policy.Undeliverable, user: by.user, mustKeep: by.mustKeep})
 		return
 	}
 	if delay := onFailure.Delay(int(e.Failures)); delay > 0 {

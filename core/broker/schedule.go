@@ -20,7 +20,7 @@ import (
 func (a *admission) delay(m *message.Message, pass routingPass, x *topology.Exchange) error {
 	h, waiting := a.host, *m
 	rewrite.Delay(&waiting, h.now)
-	annotation.Change(&waiting, func(n *annotation.Annotations) { n.DelayedBy, n.Keep = x.Name, pass.keep })
+	annotation.Change(&waiting, func(n *annotation.Annotations) { n.DelayedBy, n.MustKeep = x.Name, pass.mustKeep })
 
 	holding := []*Queue{h.ensureQueue(naming.DelayedQueue)}
 	ahead := h.newRouting(&routingPass{exchange: x, keys: pass.keys}, nil)
@@ -39,13 +39,13 @@ func (a *admission) delay(m *message.Message, pass routingPass, x *topology.Exch
 // endDelay routes a message whose delay is over. It may let go of the lock.
 func (a *admission) endDelay(m *message.Message) error {
 	noted := annotation.Of(m)
-	annotation.Change(m, func(n *annotation.Annotations) { n.DelayedBy, n.Keep = "", false })
+	annotation.Change(m, func(n *annotation.Annotations) { n.DelayedBy, n.MustKeep = "", false })
 	x := a.host.topology.Exchanges[noted.DelayedBy]
 	if x == nil {
 		m.DeliverAt = time.Time{}
 		return a.finish(a.deadLetterIncoming(m, routingPass{}, rewrite.Death{Reason: policy.DestinationDeleted, Detail: a.host.topology.NoExchange(noted.DelayedBy).Text, From: m.Destination}))
 	}
-	return a.finish(a.routeOrKeep(m, routingPass{origin: fromDelay, exchange: x, keys: noted.Keys, keep: noted.Keep}))
+	return a.finish(a.routeOrKeep(m, routingPass{origin: fromDelay, exchange: x, keys: noted.Keys, mustKeep: noted.MustKeep}))
 }
 
 // repeat admits to q the delivery that a model is due for, which a full queue misses, and the model for the next.

@@ -173,7 +173,7 @@ func (c *Conn) prepare(m *message.Message, pass *routingPass) error {
 	c.producers.Note(m.Destination, h.now)
 	m.Serial = h.journal.NextID()
 	if c.options.Declares && rewrite.HasJMSHeaders(m) && h.ignoresJMSHeaders(h.reachable(m, pass.keys...)) {
-		annotation.Change(m, func(n *annotation.Annotations) { n.Literal = true })
+		annotation.Change(m, func(n *annotation.Annotations) { n.IgnoresJMSHeaders = true })
 	}
 	return rewrite.ReadSchedule(m, h.now)
 }
@@ -185,7 +185,7 @@ func (h *host) ignoresJMSHeaders(r *routes) bool {
 
 // checkDestination checks the right to send m, and that there is something to send it to. It may let go of the lock if it refuses.
 func (c *Conn) checkDestination(m *message.Message, pass *routingPass) error {
-	h, governed := c.host, c.host.config.Governed(m.Destination)
+	h, governed := c.host, c.host.config.InNamespace(m.Destination)
 	if governed {
 		if err := h.namespace.Admit(c, m); err != nil {
 			return err
@@ -222,7 +222,7 @@ func (c *Conn) checkFurtherKeys(m *message.Message, keys []string) error {
 		return nil
 	case len(keys) > 1+maxFurtherKeys:
 		return refusal.New(refusal.TooLarge, "the message has %d further routing keys, and the limit is %d", len(keys)-1, maxFurtherKeys)
-	case c.host.config.Governed(m.Destination):
+	case c.host.config.InNamespace(m.Destination):
 		return refusal.New(refusal.Invalid, "a message for %s can have no further routing keys", m.Destination)
 	}
 	for _, key := range keys {
@@ -230,7 +230,7 @@ func (c *Conn) checkFurtherKeys(m *message.Message, keys []string) error {
 		case d == m.Destination:
 		case len(key) > message.MaxNameLength:
 			return refusal.New(refusal.Invalid, "a further routing key is over %d bytes", message.MaxNameLength)
-		case c.host.config.Governed(d), d.IsTopic() && naming.IsReserved(key) && !naming.IsGenerated(key):
+		case c.host.config.InNamespace(d), d.IsTopic() && naming.IsReserved(key) && !naming.IsGenerated(key):
 			return refusal.New(refusal.Forbidden, "%s cannot be a further routing key", d)
 		default:
 			if err := c.rights.NeedToSend(d); err != nil {

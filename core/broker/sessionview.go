@@ -84,7 +84,7 @@ func (v *sessionView) Holders(of store.Store) map[uint64]search.Holder {
 
 func (v *sessionView) SenderNames(d message.Destination) []string {
 	h, user := v.conn.host, v.conn.options.User.Name()
-	if h.config.Governed(d) {
+	if h.config.InNamespace(d) {
 		return h.namespace.SenderNames(user, d)
 	}
 	return []string{user}

@@ -205,13 +205,13 @@ func (s *Session) applyOutcome(d *delivery, settlement Settlement) {
 // A settler is who had a delivery.
 type settler struct {
 	user     string
-	keep     bool   // its dead letters may not be discarded
+	mustKeep bool   // its dead letters may not be discarded
 	received bool   // the delivery left the outbox
 	sink     string // for a flow, where it sends
 }
 
 func (h *host) applyOutcome(q *Queue, e *queue.Entry, settlement Settlement, by settler) {
-	if (settlement.Outcome == Requeue || settlement.Outcome == Release) && !by.keep && q.rules.WhenFull == policy.DropOldest {
+	if (settlement.Outcome == Requeue || settlement.Outcome == Release) && !by.mustKeep && q.rules.WhenFull == policy.DropOldest {
 		q.mayOverflow = true
 	}
 	switch {
@@ -226,7 +226,7 @@ func (h *host) applyOutcome(q *Queue, e *queue.Entry, settlement Settlement, by 
 		h.remove(q, e)
 	case settlement.Outcome == Reject:
 		h.history.Rejected(q, e, by.user)
-		h.scheduleDeadLetter(q, e, task{reason: cmp.Or(settlement.Reason, policy.Rejected), detail: settlement.Detail, user: by.user, keep: by.keep})
+		h.scheduleDeadLetter(q, e, task{reason: cmp.Or(settlement.Reason, policy.Rejected), detail: settlement.Detail, user: by.user, mustKeep: by.mustKeep})
 	case settlement.Outcome == Requeue && by.received:
 		h.history.Returned(q, e, by.user)
 		h.fail(q, e, settlement.failure, by)

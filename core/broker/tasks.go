@@ -18,12 +18,12 @@ import (
 // disk, and may push other messages out of a full queue. So tasks are queued, and one of three runners does them:
 // runQuickTasks at the end of each operation, and runSlowTasks and runStepTasks in the background.
 type task struct {
-	queue  *Queue
-	key    journal.Key
-	reason policy.Reason
-	detail string // for the dead letter's dead_detail
-	user   string // with whom the message failed
-	keep   bool   // the dead letter may not be discarded
+	queue    *Queue
+	key      journal.Key // of the entry
+	reason   policy.Reason
+	detail   string // for the dead letter's dead_detail
+	user     string // whose consumer failed with the message
+	mustKeep bool   // the dead letter may not be discarded
 }
 
 // A taskList is one queue's tasks, which are done in order. Queues take turns, so one's flood holds up no other's.
@@ -36,7 +36,7 @@ type taskList struct {
 // A taskQueue is a host's tasks.
 type taskQueue struct {
 	quickTasks, slowTasks []*taskList
-	stepTasks             []task // have to pass steps
+	stepTasks             []task // those whose message has to pass steps
 
 	wakeTasks, wakeSteps chan struct{}
 }
@@ -57,6 +57,7 @@ func (h *host) addTask(t task) {
 	}
 }
 
+// resume gives the list a turn with runQuickTasks.
 func (l *taskList) resume(h *host) { h.quickTasks = append(h.quickTasks, l) }
 
 func (l *taskList) pop() task {
@@ -99,7 +100,7 @@ func (h *host) runTasksOf(l *taskList, left *int) {
 	l.list, l.queue = nil, nil
 }
 
-// upcoming yields where the tasks' messages are.
+// upcoming yields where the tasks' messages are in the journal, for reading ahead.
 func (l *taskList) upcoming(yield func(journal.Ref) bool) {
 	for _, t := range l.list {
 		if e := l.queue.Find(t.key); e != nil && !yield(e.Ref) {
@@ -108,7 +109,7 @@ func (l *taskList) upcoming(yield func(journal.Ref) bool) {
 	}
 }
 
-// leaveTasksToBackground is for the tasks that a start has found, which need not hold it up.
+// leaveTasksToBackground passes the quick tasks to runSlowTasks, so that those found at a start do not delay it.
 func (h *host) leaveTasksToBackground() {
 	h.slowTasks, h.quickTasks = append(h.slowTasks, h.quickTasks...), nil
 	wake(h.wakeTasks)
@@ -228,7 +229,7 @@ func (h *host) runTask(t task, data []byte, mode taskMode) error {
 		h.log.Error("a stored message cannot be decoded, and stays where it is", "queue", q.Name, "id", e.ID)
 		return nil
 	}
-	h.upgrade.InferPassed(q.Destination(), &m)
+	h.upgrade.InferPassedSteps(q.Destination(), &m)
 	a := h.newAdmission(nil)
 	defer h.recycle(a)
 	a.holdLock, a.durable = mode != unlockForSteps, e.Durable()
@@ -265,13 +266,13 @@ func (h *host) runTask(t task, data []byte, mode taskMode) error {
 func (h *host) replaceEntry(q *Queue, e *queue.Entry, a *admission) {
 	h.atomically(func(w *write) {
 		if reason := deadLetterReason(e); reason != 0 {
-			a.moved = h.history.Died(q, e, reason, len(a.placements) == 0)
+			a.tracked = h.history.Died(q, e, reason, len(a.placements) == 0)
 		} else {
-			a.moved = h.history.FellDue(q, e)
+			a.tracked = h.history.FellDue(q, e)
 		}
 		q.totals.CountDeath(deadLetterReason(e))
 		h.remove(q, e)
-		a.refresh()
+		a.replaceDeletedQueues()
 		w.partial = !a.stepped
 		_ = a.store(w) // a queue that refuses it makes a dead letter of it
 		h.finishDelete(q)

@@ -193,7 +193,7 @@ func (tx *Tx) SendDead(m *message.Message, reason policy.Reason, detail string) 
 		own.Sender, own.Received, own.Serial, own.Seal, own.Annotations = c.options.User.Name(), h.now, h.journal.NextID(), "", ""
 		send.trace = h.history.StartTrace(own)
 		return tx.add(&send, func() error {
-			return send.finish(send.deadLetterIncoming(own, routingPass{}, rewrite.Death{Reason: reason, Detail: detail, From: own.Destination, OwesSender: true}))
+			return send.finish(send.deadLetterIncoming(own, routingPass{}, rewrite.Death{Reason: reason, Detail: detail, From: own.Destination, NeedsSenderSteps: true}))
 		})
 	})
 }

@@ -179,7 +179,7 @@ func (tx *Tx) unlockAndCommit() error {
 			w.prepared = &added
 			for left := commitSlice; left > 0 && len(sends) > 0; sends = sends[1:] {
 				a := sends[0].unpack()
-				a.refresh()
+				a.replaceDeletedQueues()
 				_ = a.store(w) // only a partial write can be refused
 				left -= 1 + max(int(a.size), len(sends[0].packed))>>11
 			}

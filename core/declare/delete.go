@@ -43,7 +43,7 @@ func (c *Client) deleteQueue(name string, ifUnused, ifEmpty bool) (int, error) {
 		return 0, refusal.New(refusal.Invalid, "queue '%s' in vhost '%s' is not empty", name, c.VirtualHost)
 	}
 	c.Configured.deleteAndRecreate(q)
-	if c.Config.Governed(q.Destination()) {
+	if c.Config.InNamespace(q.Destination()) {
 		c.Queues.NamespaceQueueDeleted(q.Name)
 	}
 	return count, nil

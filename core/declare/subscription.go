@@ -106,7 +106,7 @@ func (c *Client) resubscribe(q *topology.Node, source message.Destination, bindi
 func (c *Client) subscriptionBindings(options Subscription) (bindings []*topology.Binding, _ error) {
 	sources := naming.SubscriptionSources(options.Source, options.Also)
 	for i, source := range sources {
-		if len(sources) > 1 && (c.Config.Governed(source) || c.Queues.Quota() != nil) {
+		if len(sources) > 1 && (c.Config.InNamespace(source) || c.Queues.Quota() != nil) {
 			return nil, refusal.New(refusal.Forbidden, "%s needs a subscription of its own", source)
 		}
 		b, err := c.bindingFrom(source)

@@ -74,7 +74,7 @@ func (c *Client) checkNewSubscription(q *topology.Node) (err error) {
 	} else if naming.IsGenerated(q.Source.Key) && c.Queues.Quota() != nil {
 		err = refusal.New(refusal.Forbidden, "user %q may have no named subscription to a temporary topic", c.Rights.User.Name())
 	}
-	if err == nil && c.Config.Governed(q.Source) {
+	if err == nil && c.Config.InNamespace(q.Source) {
 		err = c.Queues.CheckNamespaceSubscription()
 	}
 	return err

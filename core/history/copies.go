@@ -14,9 +14,9 @@ import (
 type Put struct {
 	Message *message.Message
 	Content *journal.Content
-	// Topics are those that it has come through. The first Copied of them have had their copy from an earlier put.
-	Topics []string
-	Copied int
+	// Topics are those that it has come through. An earlier put has recorded it for the first TopicsRecorded of them.
+	Topics         []string
+	TopicsRecorded int
 	// Places has one for each of Queues, in their order. AddCopies appends those of logs.
 	Queues []store.Store
 	Places []journal.Place
@@ -24,7 +24,7 @@ type Put struct {
 	Hidden bool
 	From   Origin
 
-	copies []*Log // one for each further place
+	copies []*Log // the log of each place that AddCopies has appended
 }
 
 // AddCopies audits and retains a message: it adds a place (a journal entry) in each audit trail and retained
@@ -36,7 +36,7 @@ func (r *Recorder) AddCopies(p *Put) {
 			p.copies, p.Places = append(p.copies, l), append(p.Places, l.NewPlace(p.Content.Size(), p.Hidden, r.host.Now()))
 		}
 	}
-	for _, topic := range p.Topics[p.Copied:] {
+	for _, topic := range p.Topics[p.TopicsRecorded:] {
 		add(r.logsOfTopic(topic).copies)
 	}
 	hold := r.holdAmong(p.Topics)
@@ -48,7 +48,7 @@ func (r *Recorder) AddCopies(p *Put) {
 	}
 }
 
-// Placed appends the entries to their logs, once the broker has journalled the places. There may be none.
+// Placed follows AddCopies once the broker has journalled the places. It appends the new entries, if any, to their logs.
 func (r *Recorder) Placed(p *Put) {
 	if r.Tracking() {
 		r.trackPut(p)
@@ -68,7 +68,7 @@ func (r *Recorder) Resolve(l *Log, key journal.Key, commit bool) {
 	case commit && !l.Deleted:
 		// A new position puts the message behind those that were sent while it waited.
 		visible := l.Relink(e, r.host.Now())
-		r.keys.Carried++
+		r.keys.Relinked++
 		r.carryOver(l.ID(), e.ID, visible)
 		l.Remove(e)
 		l.Add(visible, r.host.Now())

@@ -22,7 +22,8 @@ import (
 	"github.com/sluicemq/sluice/core/stream"
 )
 
-// A Record is one kind of history, as the API calls it: audit, retain or track. The names are stored.
+// A Record is one kind of history, as the API calls it: audit, retain or track. It is not a record of the
+// journal. The names are stored.
 type Record string
 
 // The records.
@@ -122,8 +123,8 @@ func New(host Host, index *queue.Index, config *policy.Host, keys *encryption.Ke
 	return r
 }
 
-// On reports whether any destination may have a record. If not, a send need tell the recorder nothing.
-func (r *Recorder) On() bool { return r.config.Uses.Records+r.started.Records > 0 }
+// InUse reports whether any destination may have a record. If not, a send need tell the recorder nothing.
+func (r *Recorder) InUse() bool { return r.config.Uses.Records+r.started.Records > 0 }
 
 // Tracking reports whether any destination may be tracked.
 func (r *Recorder) Tracking() bool { return r.config.Uses.Tracking+r.started.Tracking > 0 }
@@ -203,14 +204,14 @@ func (r *Recorder) Reconfigure(d message.Destination) {
 
 // openNamed makes the logs of a destination that the configuration names exactly.
 func (r *Recorder) openNamed(d message.Destination) {
-	if r.On() && r.config.Names(d) && !naming.IsPattern(d.Key) {
+	if r.InUse() && r.config.Names(d) && !naming.IsPattern(d.Key) {
 		for _, record := range records {
 			r.Open(Key{record, d})
 		}
 	}
 }
 
-// applySettings brings a log in line with the configuration and with its owner's orders, and stores the result.
+// applySettings brings a log in line with the configuration and with what its owner has started or suspended, and stores the result.
 func (r *Recorder) applySettings(l *Log) {
 	r.journal.Begin()
 	defer r.journal.End()

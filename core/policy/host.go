@@ -118,8 +118,8 @@ func (h *Host) setDefaults(defaults Settings) {
 // policyOf returns a user's failure policy.
 func (h *Host) policyOf(user string) FailurePolicy { return h.resolvePolicy(h.users[user]) }
 
-// Governed reports whether d belongs to the virtual host's Namespace.
-func (h *Host) Governed(d message.Destination) bool {
+// InNamespace reports whether d belongs to the virtual host's Namespace.
+func (h *Host) InNamespace(d message.Destination) bool {
 	return naming.IsReserved(d.Key) && h.namespace.Governs(d)
 }
 
@@ -157,7 +157,7 @@ func (h *Host) configured(d message.Destination) (exact, matched Settings, ownSt
 			matched = matched.Or(h.Queues[pattern])
 		}
 	}
-	if h.Governed(d) {
+	if h.InNamespace(d) {
 		return h.namespace.Settings(d, exact, matched)
 	}
 	return exact, matched, false
@@ -220,7 +220,7 @@ func (h *Host) RetentionOf(topic string) *Retention {
 
 // ChainAt returns the steps of a queue or a topic: those of its exact name, or else of the longest pattern that has any.
 func (h *Host) ChainAt(d message.Destination) pipeline.NamedChain {
-	if h.Governed(d) {
+	if h.InNamespace(d) {
 		if exact, matched, ownSteps := h.configured(d); ownSteps {
 			return pipeline.NamedChain{Name: d.String(), Steps: slices.Concat(matched.Steps, exact.Steps)}
 		}
@@ -271,7 +271,7 @@ func (h *Host) OnFailedSend(to message.Destination, user string) FailurePolicy {
 
 // Owns reports whether a user is the owner of a queue or a topic.
 func (h *Host) Owns(user string, d message.Destination) bool {
-	if h.Governed(d) {
+	if h.InNamespace(d) {
 		return h.namespace.Owns(user, d)
 	}
 	return h.SettingsOf(d).Owner == user
@@ -279,7 +279,7 @@ func (h *Host) Owns(user string, d message.Destination) bool {
 
 // HoldsMessages reports whether d is a queue in which messages stay.
 func (h *Host) HoldsMessages(d message.Destination) bool {
-	return d.IsQueue() && (!h.Governed(d) || h.namespace.HoldsMessages(d))
+	return d.IsQueue() && (!h.InNamespace(d) || h.namespace.HoldsMessages(d))
 }
 
 // KeyUsers returns, by the name of each encryption key, the settings that name it, and what OwnersKeys does.

@@ -71,7 +71,7 @@ type Rules struct {
 	RefusesAlone      bool
 	DeadLetterRefused bool
 	TTL               time.Duration // -1 if there is none
-	OwnTTL            bool          // TTL is a setting's, not an argument's
+	TTLIsConfigured   bool          // TTL is a setting's, not an argument's
 	UnusedFor         time.Duration // 0 if the queue never expires
 	maxPriority       int           // -1 if the arguments give none
 
@@ -123,11 +123,11 @@ func (h *Host) RulesOf(q *Definition) Rules {
 		Quorum:            client.quorum,
 		jmsHeaders:        ptr.Or(all.JMSHeaders, false),
 	}
-	r.OwnTTL = r.TTL >= 0 && all.TTL != client.TTL
+	r.TTLIsConfigured = r.TTL >= 0 && all.TTL != client.TTL
 	switch {
 	case !q.IsSubscription():
 		r.Steps = h.ChainAt(q.Destination())
-	case q.Source.IsTopic() && !strings.ContainsAny(q.Source.Key, "*#") && !h.Governed(q.Source):
+	case q.Source.IsTopic() && !strings.ContainsAny(q.Source.Key, "*#") && !h.InNamespace(q.Source):
 		r.Steps = h.ChainAt(q.Source) // what has come through the topic has passed them
 	}
 	if exact.DeadLetter == nil || client.Exchange.is(exact.DeadLetter) {
@@ -159,7 +159,7 @@ func limitOf[T int64 | time.Duration](chosen, clients *T) T {
 func (h *Host) withPolicies(q *Definition, given message.Properties) message.Properties {
 	name := access.ResourceName(q.Destination())
 	switch {
-	case naming.IsReserved(name), strings.HasPrefix(name, naming.DirectReplyPrefix), h.Governed(q.Source):
+	case naming.IsReserved(name), strings.HasPrefix(name, naming.DirectReplyPrefix), h.InNamespace(q.Source):
 	case h.NamesSubscription(q.Name), q.IsFlowSubscription():
 	case q.Destination() == h.DeadLetterQueue() && !q.Declared && len(given) == 0:
 	default:

@@ -199,7 +199,7 @@ func (r *Rekeyer) putAgain(m *message.Message, sharers []storedEntry) error {
 // sealerNow returns the sealer that a stored message would get if it came today. It may annotate m.
 func (r *Rekeyer) sealerNow(m *message.Message, in []store.Store) (sealer encryption.Sealer) {
 	if l, _ := in[0].(*history.Log); l == nil || l.Record != history.Track {
-		r.upgrade.InferPassed(in[0].Destination(), m)
+		r.upgrade.InferPassedSteps(in[0].Destination(), m)
 	}
 	if m.Seal != "" {
 		sealer = r.sealers.At(encryption.LabelOf(m).Home)

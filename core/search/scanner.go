@@ -197,7 +197,7 @@ func (sc *scanner) add(from store.Store, e *queue.Entry, data []byte) {
 	}
 	if sc.parts.Upgrade.Predates(e.ID) {
 		if err := f.Stored.Decode(data); err == nil {
-			sc.parts.Upgrade.InferPassed(from.Destination(), &f.Stored)
+			sc.parts.Upgrade.InferPassedSteps(from.Destination(), &f.Stored)
 			f.inferred = f.Stored.Annotations
 		}
 	}

@@ -13,12 +13,12 @@ import (
 type Annotations struct {
 	// Passed names the chains that the message has come out of.
 	Passed []string
-	// OwesSender is set on a dead letter that has yet to pass the steps of its sender or flow.
-	OwesSender bool
+	// NeedsSenderSteps is set on a dead letter that has yet to pass the steps of its sender or flow.
+	NeedsSenderSteps bool
 	// FlowID then says which flow that is, whatever it is called by now.
 	FlowID string
-	// Literal is set if the JMS headers for groups and schedules are ordinary ones.
-	Literal bool
+	// IgnoresJMSHeaders is set if the JMS headers for groups and schedules are ordinary ones.
+	IgnoresJMSHeaders bool
 	// Died names the queues that have dead-lettered it since it was sent, moved or rejected.
 	Died []string
 	// Redirects has, in pairs, each destination whose steps have sent it on since it was sent or moved, and where to.
@@ -27,8 +27,8 @@ type Annotations struct {
 	Keys []string
 	// DelayedBy is the exchange that routes it when its delay ends.
 	DelayedBy string
-	// Keep is set if it is then a dead letter that may not be dropped.
-	Keep bool
+	// MustKeep is set if it is then a dead letter that may not be dropped.
+	MustKeep bool
 	// Derived is what steps have set. While the message is sealed, this is in its label.
 	Derived Derivation
 }
@@ -53,13 +53,13 @@ func (n Annotations) Encode() string {
 	flag("derived_all", n.Derived.All)
 	add("derived_header", n.Derived.Headers...)
 	add("died", n.Died[max(len(n.Died)-maxNoted, 0):]...)
-	if n.OwesSender && n.FlowID != "" {
+	if n.NeedsSenderSteps && n.FlowID != "" {
 		add("flow", n.FlowID)
 	}
-	flag("keep", n.Keep)
+	flag("keep", n.MustKeep)
 	add("key", n.Keys...)
-	flag("literal", n.Literal)
-	flag("owes_sender", n.OwesSender)
+	flag("literal", n.IgnoresJMSHeaders)
+	flag("owes_sender", n.NeedsSenderSteps)
 	add("passed", n.Passed[max(len(n.Passed)-maxNoted, 0):]...)
 	add("redirect", n.Redirects[max(len(n.Redirects)-2*maxNoted, 0):]...)
 	return string(stored[min(len(stored), 1):])
@@ -75,8 +75,8 @@ func Of(m *message.Message) Annotations {
 	}
 	stored, _ := url.ParseQuery(m.Annotations) // what an imported file has garbled counts as not noted
 	return Annotations{
-		Passed: stored["passed"], OwesSender: stored.Has("owes_sender"), FlowID: stored.Get("flow"), Literal: stored.Has("literal"),
-		Died: stored["died"], Keys: stored["key"], DelayedBy: stored.Get("delayed_by"), Keep: stored.Has("keep"), Redirects: stored["redirect"],
+		Passed: stored["passed"], NeedsSenderSteps: stored.Has("owes_sender"), FlowID: stored.Get("flow"), IgnoresJMSHeaders: stored.Has("literal"),
+		Died: stored["died"], Keys: stored["key"], DelayedBy: stored.Get("delayed_by"), MustKeep: stored.Has("keep"), Redirects: stored["redirect"],
 		Derived: Derivation{stored.Has("derived_all"), stored["derived_header"], stored["derived"]},
 	}
 }
@@ -91,7 +91,7 @@ func Change(m *message.Message, change func(*Annotations)) {
 // ForgetRoute keeps only what is true of the message wherever it goes, which is what a move and an export carry.
 func ForgetRoute(m *message.Message) {
 	if m.Annotations != "" {
-		Change(m, func(n *Annotations) { n.Died, n.Redirects, n.Keys, n.DelayedBy, n.Keep = nil, nil, nil, "", false })
+		Change(m, func(n *Annotations) { n.Died, n.Redirects, n.Keys, n.DelayedBy, n.MustKeep = nil, nil, nil, "", false })
 	}
 }
 

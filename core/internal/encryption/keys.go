@@ -23,8 +23,8 @@ var namesByID = table.Table[seal.ID, string]{
 // Keys are what one virtual host knows of encryption keys. Its methods need that host's lock.
 type Keys struct {
 	Keyring
-	// Carried counts the sealed messages that have been given a new entry.
-	Carried uint64
+	// Relinked counts the sealed messages that have been given a new entry.
+	Relinked uint64
 
 	journal *journal.Journal
 	byName  map[string]*seal.Key

@@ -42,9 +42,10 @@ type Death struct {
 	// Expires and Failures are those of its entry in the queue.
 	Expires  int64
 	Failures uint16
-	// Step names the step that stopped it on its way in. OwesSender says that a replay has to run its sender's steps first.
-	Step       string
-	OwesSender bool
+	// Step names the step that stopped it on its way in.
+	Step string
+	// NeedsSenderSteps says that a replay has to run its sender's steps first.
+	NeedsSenderSteps bool
 }
 
 // DeadLetter turns m into a dead letter: it gets the destination d.To, loses its lifetime and its
@@ -61,14 +62,14 @@ func DeadLetter(m *message.Message, d Death, now time.Time) {
 		m.DeliverAt = now.Add(loopDelay)
 	}
 	noted := annotation.Of(m)
-	if !noted.Literal {
+	if !noted.IgnoresJMSHeaders {
 		m.Properties.Delete(ScheduleRepeat)
 		m.Properties.Delete(ScheduleCron)
 	}
 	if d.Exchange == nil || d.Exchange.HasKey {
 		noted.Keys = nil
 	}
-	noted.OwesSender, noted.DelayedBy = noted.OwesSender || d.OwesSender, ""
+	noted.NeedsSenderSteps, noted.DelayedBy = noted.NeedsSenderSteps || d.NeedsSenderSteps, ""
 	m.Annotations = noted.Encode()
 	m.Properties.Delete(DeadStep)
 	if d.Step != "" {

@@ -80,7 +80,7 @@ func DelayOf(m *message.Message) int64 {
 
 // ReadSchedule sets DeliverAt from the properties that ask for it.
 func ReadSchedule(m *message.Message, now time.Time) error {
-	if !HasJMSHeaders(m) || annotation.Of(m).Literal {
+	if !HasJMSHeaders(m) || annotation.Of(m).IgnoresJMSHeaders {
 		return nil
 	}
 	scheduled := false

@@ -13,7 +13,7 @@ import (
 
 // XDeath is RabbitMQ's history of a message's deaths: newest first, one table for
 // each queue and reason. A history that a client sends with a message carries on, but only
-// the deaths in the hub's own annotations can make a loop.
+// the deaths in the hub's own annotations count when a loop is looked for.
 const XDeath = "x-death"
 
 // FieldText returns one field of an x-death table as text.

@@ -16,7 +16,7 @@ import (
 
 // byPermissions reports whether those rules decide on d. A namespace's destinations never go by them.
 func (c *Checker) byPermissions(d message.Destination) bool {
-	return c.User.HasPermissions() && !c.config.Governed(d)
+	return c.User.HasPermissions() && !c.config.InNamespace(d)
 }
 
 // permit checks permissions on the name of a queue or an exchange.

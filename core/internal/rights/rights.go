@@ -47,7 +47,7 @@ func (c *Checker) Owns(d message.Destination) bool {
 	if c.User.Admin() && c.Can(access.Read, d) {
 		return true
 	}
-	if c.config.Governed(d) && c.User.Deleted() {
+	if c.config.InNamespace(d) && c.User.Deleted() {
 		return false
 	}
 	return c.config.Owns(c.User.Name(), d)
@@ -108,9 +108,9 @@ func (c *Checker) needFeedingTopics(q *topology.Node) error {
 // a subscription to stay so while the user may read what it is to.
 func (c *Checker) needPatternOn(right access.Right, q *topology.Node) error {
 	switch mine := q.User == c.User.Name(); {
-	case c.config.Governed(q.Source) && mine:
+	case c.config.InNamespace(q.Source) && mine:
 		return c.NeedSource(q.Source)
-	case c.config.Governed(q.Source) && !c.User.Admin():
+	case c.config.InNamespace(q.Source) && !c.User.Admin():
 		return refusal.New(refusal.Forbidden, "%s is another member's subscription to a channel", q.Destination())
 	case mine && q.Source != (message.Destination{}) && !c.Can(right, q.Destination()):
 		return c.NeedSource(q.Source)
@@ -162,7 +162,7 @@ func (c *Checker) NeedToSend(d message.Destination) error {
 // NeedToMoveTo refuses what would reach a channel or a mailbox without being sent, and so
 // with another's name on it and past the channel's steps.
 func (c *Checker) NeedToMoveTo(d message.Destination) error {
-	if c.config.Governed(d) && (!c.User.Admin() || !c.config.HoldsMessages(d)) {
+	if c.config.InNamespace(d) && (!c.User.Admin() || !c.config.HoldsMessages(d)) {
 		return refusal.New(refusal.Forbidden, "%s takes only what a member sends to it", d)
 	}
 	return nil
@@ -280,7 +280,7 @@ func Locked(q *topology.Node) *refusal.Error {
 func (c *Checker) MayDeadLetter(to message.Destination, keys []string) bool {
 	return !slices.ContainsFunc(append([]string{to.Key}, keys...), func(key string) bool {
 		d := message.Destination{Exchange: to.Exchange, Key: key}
-		return c.config.Governed(d) || !c.User.HasPermissions() && !c.User.Can(access.Write, c.vhost, d)
+		return c.config.InNamespace(d) || !c.User.HasPermissions() && !c.User.Can(access.Write, c.vhost, d)
 	})
 }
 

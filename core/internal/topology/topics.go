@@ -33,7 +33,7 @@ func (t *Topology) LetsThrough(b *Binding, topic string) bool {
 		permitted = user != nil && user.HasPermissions()
 	}
 	switch d := message.Topic(topic); {
-	case permitted && !t.config.Governed(d):
+	case permitted && !t.config.InNamespace(d):
 		return true
 	case user == nil || user.Deleted():
 		return b.Trusted

@@ -37,10 +37,10 @@ func (u *Upgrade) Load(j *journal.Journal) error {
 	return err
 }
 
-// InferPassed annotates a queued message that is older than annotations. It has passed
+// InferPassedSteps annotates a queued message that is older than annotations. It has passed
 // the steps of where it was sent and of where it died, unless those stopped it. Nothing says
 // which of its values they have set, so all count as derived.
-func (u *Upgrade) InferPassed(in message.Destination, m *message.Message) {
+func (u *Upgrade) InferPassedSteps(in message.Destination, m *message.Message) {
 	if !u.Predates(m.Serial) || m.Annotations != "" {
 		return
 	}
