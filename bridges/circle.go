@@ -12,12 +12,12 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/core/trail"
+	"github.com/sluicemq/sluice/core/provenance"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/endpoint"
 )
 
-// SentProperty carries a message's trail through a foreign broker. Clients there may copy it to other messages, so
+// SentProperty carries a message's path of hops through a foreign broker. Clients there may copy it to other messages, so
 // it includes digests of the message that it belongs to.
 const SentProperty = "sluice_sent"
 
@@ -52,11 +52,11 @@ type mark struct {
 	// sent is the time in Unix nanoseconds, and with delivery tells equal messages apart.
 	sent     int64
 	delivery string
-	// body is a digest of the body. While that holds, path is the message's trail.
+	// body is a digest of the body. While that holds, path is the message's.
 	body string
 	// echo is a digest of the message and of both its addresses, or noEcho if it is never to be dropped.
 	echo string
-	path trail.Path
+	path provenance.Path
 }
 
 const noEcho = "-"
@@ -77,7 +77,7 @@ func takeMark(m *message.Message) (k mark, found bool) {
 		return k, false
 	}
 	sent, _ := strconv.ParseInt(parts[0], 10, 64) // without one, it is no echo
-	return mark{sent, parts[1], parts[2], parts[3], trail.Path(parts[4])}, true
+	return mark{sent, parts[1], parts[2], parts[3], provenance.Path(parts[4])}, true
 }
 
 func bodyDigest(m *message.Message) string {
@@ -87,7 +87,7 @@ func bodyDigest(m *message.Message) string {
 
 // echoDigest covers the fields that every broker returns unchanged. If a broker changes one anyway, the echo is
 // taken for a new message: a repeat, but no loss.
-func echoDigest(m *message.Message, here trail.Hop, there message.Destination) string {
+func echoDigest(m *message.Message, here provenance.Hop, there message.Destination) string {
 	var properties []string
 	for _, p := range m.Properties {
 		if !isBrokerProperty(p.Name) {
@@ -124,12 +124,12 @@ type CircleGuard struct {
 func (g CircleGuard) Prepare(d *distribution.Delivery, to message.Destination) (*message.Message, error) {
 	m := d.Message
 	isCopy := m.Destination.IsTopic() || !g.Env.From.IsQueue()
-	source, bridged := trail.SourceOf(m)
-	path := trail.PathOf(m)
+	source, bridged := provenance.SourceOf(m)
+	path := provenance.PathOf(m)
 	if !isCopy && path == "" && (!bridged || source.Address.Key != to.Key) {
 		return m, nil
 	}
-	exit := trail.ExitAt(d.Hub, m.Destination, g.Env.Flow)
+	exit := provenance.ExitAt(d.Hub, m.Destination, g.Env.Flow)
 	cameFromThere := isCopy && bridged && source.Broker == g.Broker && source.Address == to
 	switch {
 	case isCopy && !to.IsQueue() && (cameFromThere || path.Contains(exit)):
@@ -145,7 +145,7 @@ func (g CircleGuard) Prepare(d *distribution.Delivery, to message.Destination) (
 		return nil, distribution.Reject(SafeErrorf("%v", err))
 	}
 	if isCopy {
-		k.echo = echoDigest(m, trail.HopAt(d.Hub, m.Destination), to)
+		k.echo = echoDigest(m, provenance.HopAt(d.Hub, m.Destination), to)
 	}
 	marked := *m
 	marked.Properties = slices.Clone(m.Properties)

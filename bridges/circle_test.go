@@ -7,7 +7,7 @@ import (
 
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/core/trail"
+	"github.com/sluicemq/sluice/core/provenance"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/endpoint"
 )
@@ -23,7 +23,7 @@ func pass(m *message.Message, broker string, to message.Destination) (*message.M
 func arrive(m *message.Message, broker string, address, to message.Destination) *message.Message {
 	source := Source[int]{Env: acquisition.Env{Hub: "HUB", To: to, Log: quietLog}, Broker: broker}
 	a := Arrival[int]{Message: m.Clone(), Address: address}
-	if !source.restoreTrail(&a) {
+	if !source.restorePath(&a) {
 		return nil
 	}
 	a.Message.Destination = to
@@ -89,7 +89,7 @@ func TestWhatLeftAFarQueueIsNotDroppedOnItsWayBackFromATopic(t *testing.T) {
 	orders := message.Queue("orders")
 	m := arrive(new(message.Message), "far", orders, message.Topic("orders"))
 	_, err := pass(m, "far", orders)
-	if refusal, ok := errors.AsType[*distribution.Refusal](err); !ok || !refusal.Final || trail.PathOf(m) != "" {
+	if refusal, ok := errors.AsType[*distribution.Refusal](err); !ok || !refusal.Final || provenance.PathOf(m) != "" {
 		t.Errorf("it gives %v", err)
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/core/trail"
+	"github.com/sluicemq/sluice/core/provenance"
 )
 
 const (
@@ -58,20 +58,20 @@ func (e *echoes) recordNew(k mark) bool {
 
 func (e *echoes) state() []byte { return strconv.AppendInt(nil, e.latest, 10) }
 
-// restoreTrail gives a foreign broker's message its trail. It returns false for the echo of a message from the
+// restorePath gives a foreign broker's message its path of hops. It returns false for the echo of a message from the
 // flow's own topic, which must not be stored.
-func (s *Source[T]) restoreTrail(a *Arrival[T]) bool {
+func (s *Source[T]) restorePath(a *Arrival[T]) bool {
 	m, to := a.Message, s.Env.To
-	trail.Drop(m)
+	provenance.Drop(m)
 	if k, marked := takeMark(m); marked {
-		if !to.IsQueue() && k.echo == echoDigest(m, trail.HopAt(s.Env.Hub, to), a.Address) {
+		if !to.IsQueue() && k.echo == echoDigest(m, provenance.HopAt(s.Env.Hub, to), a.Address) {
 			if isNew := s.echoes.recordNew(k); isNew {
 				s.Env.Log.Debug("bridge passed over a message that the subscribers here have had")
 				return false
 			}
 		}
-		m.Properties.Set(trail.Property, message.String(string(k.path)))
+		m.Properties.Set(provenance.Property, message.String(string(k.path)))
 	}
-	trail.SetSource(m, trail.Source{Broker: s.Broker, Address: a.Address, Routed: a.Routed && to.IsQueue()})
+	provenance.SetSource(m, provenance.Source{Broker: s.Broker, Address: a.Address, Routed: a.Routed && to.IsQueue()})
 	return true
 }

@@ -282,7 +282,7 @@ func (s *Source[T]) put(ctx context.Context, in acquisition.Intake, a Arrival[T]
 		return nil
 	}
 	if wanted && !a.FromHub {
-		if keep := s.restoreTrail(&a); !keep {
+		if keep := s.restorePath(&a); !keep {
 			state := map[string][]byte{echoState: s.echoes.state()}
 			maps.Copy(state, item.State)
 			wanted, item.State = false, state

@@ -10,7 +10,7 @@ import (
 
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/core/trail"
+	"github.com/sluicemq/sluice/core/provenance"
 	"github.com/sluicemq/sluice/distribution/sinktest"
 )
 
@@ -146,7 +146,7 @@ func ExpectSame(t testing.TB, got, sent *message.Message) {
 	}
 	crossing := func(m message.Message) message.Message {
 		m.Destination, m.Serial, m.Received, m.Sender, m.Expires, m.TTL = message.Destination{}, 0, time.Time{}, "", time.Time{}, message.TTL{}
-		trail.DropSource(&m)
+		provenance.DropSource(&m)
 		if m.Persistence == message.Unstated {
 			m.Persistence = message.Persistent
 		}

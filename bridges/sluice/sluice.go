@@ -1,5 +1,5 @@
 // Package sluice links two hubs over the native protocol, as a source and as a
-// sink. Each message crosses exactly once, and carries a trail of where it has
+// sink. Each message crosses exactly once, and carries a list of where it has
 // been, so that links which form a circle do not. It is not API.
 package sluice
 

@@ -11,8 +11,8 @@ import (
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/provenance"
 	"github.com/sluicemq/sluice/core/queue"
-	"github.com/sluicemq/sluice/core/trail"
 )
 
 // A queued message becomes a dead letter in two steps, since the message itself may be on disk:
@@ -70,9 +70,9 @@ func (a *admission) deadLetterEntry(t task, e *queue.Entry, m *message.Message) 
 		rewrite.RecordDeath(m, q.Name, d.Reason, h.now)
 		target.to = message.Destination{Exchange: target.exchange.Name, Key: target.exchange.Key}
 		if !target.exchange.HasKey {
-			target.to.Key = trail.Route(m).Key
+			target.to.Key = provenance.Route(m).Key
 		}
-		trail.DropSource(m) // it has a new route
+		provenance.DropSource(m) // it has a new route
 	}
 	h.makeDeadLetter(m, target, d)
 	return a.finish(a.routeDeadLetter(m, target, ""))

@@ -12,8 +12,8 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/provenance"
 	"github.com/sluicemq/sluice/core/refusal"
-	"github.com/sluicemq/sluice/core/trail"
 )
 
 const (
@@ -162,7 +162,7 @@ func (c *Conn) prepare(m *message.Message, pass *routingPass) error {
 	}
 	m.Sender, m.Received, m.Seal, m.Annotations = user, h.now, "", ""
 	if pass.origin != fromFlow {
-		trail.DropUnlessCarried(m, pass.onceLink)
+		provenance.DropUnlessCarried(m, pass.onceLink)
 	}
 	if err := c.checkFurtherKeys(m, pass.keys); err != nil {
 		return err

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/core/trail"
+	"github.com/sluicemq/sluice/core/provenance"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/distribution/internal/folder"
 	"github.com/sluicemq/sluice/endpoint"
@@ -206,7 +206,7 @@ func (s *sink) pointer(d *distribution.Delivery, r *request, size int64) *messag
 	m.Destination = s.config.Destination
 	// It is the hub's own message, and the only trace of the copy.
 	m.Sender, m.UserID, m.DedupKey, m.Origin = "", "", "", ""
-	trail.Drop(m)
+	provenance.Drop(m)
 	m.Persistence, m.DeliverAt, m.Expires, m.TTL = message.Persistent, time.Time{}, time.Time{}, message.TTL{}
 
 	local := url.URL{Scheme: "file", Path: path.Join("/", filepath.ToSlash(s.copies.dir), d.Key, r.name)}

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/core/trail"
+	"github.com/sluicemq/sluice/core/provenance"
 	"github.com/sluicemq/sluice/internal/archive"
 )
 
@@ -210,20 +210,20 @@ func halfway(w *world) transactor {
 // goRoundARetryLoop has a message arrive as from another hub, with a key, and under the worker's own
 // name. It expires from out through side into in, and the worker sends it back with its history, twice.
 func goRoundARetryLoop(w *world) {
-	first := &message.Message{Body: []byte("1"), DedupKey: "order-1", Properties: message.Properties{{Name: trail.Property, Value: message.Text("far:01")}}}
-	path := "/messages/batch?destination=out&link=" + strings.ReplaceAll(trail.LinkName("far", "flow"), " ", "+")
+	first := &message.Message{Body: []byte("1"), DedupKey: "order-1", Properties: message.Properties{{Name: provenance.Property, Value: message.Text("far:01")}}}
+	path := "/messages/batch?destination=out&link=" + strings.ReplaceAll(provenance.LinkName("far", "flow"), " ", "+")
 	_, err := callAPI(w.t, w.hub, user, http.MethodPost, path, archive.AppendJSON(nil, archive.Entry{Message: first, ID: "1"}))
 	w.must(err)
 	worker := subscriber[receiver](w, "in")
 	d := w.next(worker, "1")
-	w.has(d.Message, trail.Property, "far:01")
+	w.has(d.Message, provenance.Property, "far:01")
 	for range 2 {
 		w.has(d.Message, "x-death", "expired")
 		w.has(d.Message, message.OriginalDedupProperty, "order-1")
 		w.must(d.sendOn("out"))
 		w.must(d.settle(ack))
 		d = w.next(worker, "1")
-		if property(d.Message, trail.Property) != "" {
+		if property(d.Message, provenance.Property) != "" {
 			w.t.Errorf("a copied trail has stayed on the message, and would stop it at a link: %v", d.Properties)
 		}
 	}

@@ -6,8 +6,8 @@ import (
 
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/provenance"
 	"github.com/sluicemq/sluice/core/stream"
-	"github.com/sluicemq/sluice/core/trail"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
 	"github.com/sluicemq/sluice/protocols/listener"
 )
@@ -64,7 +64,7 @@ func (c *connection) encodeDelivery(out *listener.Output, e *broker.Event) {
 	} else {
 		method = wire.Begin(out.Buffer, channel, wire.BasicDeliver).ShortString(e.Consumer.Label)
 	}
-	route := trail.Route(m)
+	route := provenance.Route(m)
 	method = method.LongLong(e.Tag).Bit(e.Redelivered).ShortString(route.Exchange).ShortString(route.Key)
 	if e.Kind == broker.Got {
 		method = method.Long(e.Remaining)

@@ -6,14 +6,14 @@ import (
 
 	"github.com/sluicemq/sluice/bridges"
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/core/trail"
+	"github.com/sluicemq/sluice/core/provenance"
 )
 
 // forward returns m as the next hub is to get it. It shares m's body.
-func forward(m *message.Message, p trail.Path) *message.Message {
+func forward(m *message.Message, p provenance.Path) *message.Message {
 	next := *m
 	next.Serial, next.Sender, next.Received = 0, "", time.Time{}
-	trail.DropSource(&next)
+	provenance.DropSource(&next)
 	// These two speak of the sender, who on the next hub is the link.
 	next.UserID, next.DedupKey = "", ""
 	if m.TTL.Set {
@@ -28,6 +28,6 @@ func forward(m *message.Message, p trail.Path) *message.Message {
 	next.Properties = slices.DeleteFunc(append(make(message.Properties, 0, len(m.Properties)+1), m.Properties...), func(each message.Property) bool {
 		return bridges.IsScheduleProperty(each.Name) || each.Name == "x-delay"
 	})
-	next.Properties.Set(trail.Property, message.String(string(p)))
+	next.Properties.Set(provenance.Property, message.String(string(p)))
 	return &next
 }

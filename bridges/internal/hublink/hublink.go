@@ -1,5 +1,5 @@
 // Package hublink is what the links between two hubs share, whatever their protocol:
-// their settings, and the trail of where a message has been, by which links that
+// their settings, and the path of where a message has been, by which links that
 // form a circle do not pass it round. It is not API.
 package hublink
 
@@ -13,9 +13,9 @@ import (
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/bridges"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/provenance"
 	"github.com/sluicemq/sluice/core/selector"
 	"github.com/sluicemq/sluice/core/template"
-	"github.com/sluicemq/sluice/core/trail"
 	"github.com/sluicemq/sluice/distribution"
 )
 
@@ -58,7 +58,9 @@ func NewRoute(env distribution.Env, destination string) (*Route, error) {
 }
 
 // LinkName is the name under which the far hub remembers the keys of the sink's messages.
-func (r *Route) LinkName(d *distribution.Delivery) string { return trail.LinkName(d.Hub, r.env.Flow) }
+func (r *Route) LinkName(d *distribution.Delivery) string {
+	return provenance.LinkName(d.Hub, r.env.Flow)
+}
 
 func (r *Route) destination(d *distribution.Delivery) (to message.Destination, err error) {
 	text := r.written
@@ -78,8 +80,8 @@ func (r *Route) destination(d *distribution.Delivery) (to message.Destination, e
 // nil and no error if that hub's subscribers have already had the message.
 func (r *Route) Forward(d *distribution.Delivery, far string) (m *message.Message, err error) {
 	to, err := r.destination(d)
-	before := trail.PathOf(d.Message)
-	after, next := before.Append(trail.HopAt(d.Hub, d.Message.Destination)), trail.HopAt(far, to)
+	before := provenance.PathOf(d.Message)
+	after, next := before.Append(provenance.HopAt(d.Hub, d.Message.Destination)), provenance.HopAt(far, to)
 	err = cmp.Or(err, after.Check())
 	switch {
 	case err != nil:
@@ -142,15 +144,15 @@ type Consumer struct {
 	queue bool
 	far   string
 	to    message.Destination
-	here  trail.Hop
+	here  provenance.Hop
 	log   *slog.Logger
 }
 
 // Consumer returns what to subscribe to on the hub whose identity is far.
 func (s Selection) Consumer(env acquisition.Env, far string) (Consumer, error) {
-	consumer := Consumer{Selector: s.Selector.String(), queue: s.Destination.IsQueue(), far: far, to: env.To, here: trail.HopAt(env.Hub, env.To), log: env.Log}
+	consumer := Consumer{Selector: s.Selector.String(), queue: s.Destination.IsQueue(), far: far, to: env.To, here: provenance.HopAt(env.Hub, env.To), log: env.Log}
 	switch fresh := "NOT (" + consumer.here.Selector() + ")"; {
-	case trail.HopAt(far, s.Destination) == consumer.here:
+	case provenance.HopAt(far, s.Destination) == consumer.here:
 		return consumer, fmt.Errorf("the far hub is this one, or runs on a copy of its data, and %s is where the messages go", env.To)
 	case !consumer.queue:
 		if s.durable() {
@@ -167,7 +169,7 @@ func (s Selection) Consumer(env acquisition.Env, far string) (Consumer, error) {
 // Receive prepares a message that has that id on the far hub. fresh is false if this hub's subscribers have
 // already had it, so that it only needs acknowledging.
 func Receive[T any](consumer Consumer, tag T, id uint64, m *message.Message) (a bridges.Arrival[T], fresh bool) {
-	after := trail.PathOf(m).Append(trail.HopAt(consumer.far, m.Destination))
+	after := provenance.PathOf(m).Append(provenance.HopAt(consumer.far, m.Destination))
 	// The time tells apart two hubs that began from one backup.
 	key := consumer.far + strconv.FormatUint(id, 36) + "." + strconv.FormatInt(m.Received.UnixMilli(), 36)
 	a = bridges.Arrival[T]{

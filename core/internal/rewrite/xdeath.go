@@ -8,7 +8,7 @@ import (
 	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
-	"github.com/sluicemq/sluice/core/trail"
+	"github.com/sluicemq/sluice/core/provenance"
 )
 
 // XDeath is RabbitMQ's history of a message's deaths: newest first, one table for
@@ -25,7 +25,7 @@ func FieldText(table message.Value, name string) string {
 // shownKeys returns the routing keys that a message came by, without those of BCC. A dead
 // letter that has been given a key of its own keeps the header CC, but no longer goes by it.
 func shownKeys(m *message.Message) []message.Value {
-	keys := []message.Value{message.String(trail.Route(m).Key)}
+	keys := []message.Value{message.String(provenance.Route(m).Key)}
 	if annotation.Of(m).Keys == nil {
 		return keys
 	}
@@ -48,7 +48,7 @@ func RecordDeath(m *message.Message, queue string, reason policy.Reason, now tim
 		{Name: "reason", Value: message.String(cause)},
 		{Name: "queue", Value: message.String(queue)},
 		{Name: "time", Value: message.Time(now)},
-		{Name: "exchange", Value: message.String(trail.Route(m).Exchange)},
+		{Name: "exchange", Value: message.String(provenance.Route(m).Exchange)},
 		{Name: "routing-keys", Value: message.Array(shownKeys(m)...)},
 	}
 	if m.TTL.Set {
@@ -71,7 +71,7 @@ func RecordDeath(m *message.Message, queue string, reason policy.Reason, now tim
 		ends = []string{"first", "last"}
 	}
 	for _, end := range ends {
-		m.Properties.Set("x-"+end+"-death-exchange", message.String(trail.Route(m).Exchange))
+		m.Properties.Set("x-"+end+"-death-exchange", message.String(provenance.Route(m).Exchange))
 		m.Properties.Set("x-"+end+"-death-queue", message.String(queue))
 		m.Properties.Set("x-"+end+"-death-reason", message.String(cause))
 	}

@@ -1,9 +1,9 @@
-// Package trail names the property in which links between hubs list where a message
+// Package provenance names the property in which links between hubs list where a message
 // has been. A link never takes a message back there, so the property must be on
 // nothing but the very message that the link brought: not on an answer, a retry or
 // anything else that was made with its headers. The same holds for the note of where
 // a bridge took a message from a foreign broker. It is not API.
-package trail
+package provenance
 
 import (
 	"slices"
