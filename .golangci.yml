@@ -52,12 +52,9 @@ linters:
           deny:
             - {pkg: github.com/sluicemq/sluice, desc: core imports no layer above it}
             - {pkg: github.com/goccy/go-yaml, desc: core knows no YAML}
-            - {pkg: github.com/nats-io/nats-server, desc: gateway owns the NATS server}
-        storage:
-          files: ["${base-path}/core/**", "!${base-path}/core/journal/**", "!$test"]
-          deny:
-            - {pkg: github.com/nats-io, desc: only core/journal knows how data is stored}
-        # Within core: channels → broker → bulk → search, inspect, declare, history, rekey → core/internal, stream → policy → the rest.
+            - {pkg: github.com/nats-io, desc: gateway owns the NATS server}
+        # Within core: channels → broker → bulk → search, inspect → declare, history, rekey → stream → core/internal →
+        # policy, pipeline → queue, journal → the rest.
         below-channels:
           files:
             - "${base-path}/core/**"
@@ -80,9 +77,16 @@ linters:
             - "!$test"
           deny:
             - {pkg: github.com/sluicemq/sluice/core/bulk, desc: it is above this package}
+        below-search:
+          files:
+            - "${base-path}/core/{declare,history,rekey}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/sluicemq/sluice/core/inspect, desc: it is above this package}
+            - {pkg: github.com/sluicemq/sluice/core/search, desc: it is above this package}
         below-features:
           files:
-            - "${base-path}/core/{internal,stream,access,journal,memory,message,naming,pipeline,policy,queue,refusal,regex,route,seal,selector,step,template}/**"
+            - "${base-path}/core/{stream,internal,journal,pipeline,policy,queue,access,flow,memory,message,naming,provenance,refusal,regex,route,seal,selector,step,template}/**"
             - "!$test"
           deny:
             - {pkg: github.com/sluicemq/sluice/core/bulk, desc: only the broker and channels build on it}
@@ -91,17 +95,39 @@ linters:
             - {pkg: github.com/sluicemq/sluice/core/declare, desc: only the broker and channels build on it}
             - {pkg: github.com/sluicemq/sluice/core/history, desc: only the broker and channels build on it}
             - {pkg: github.com/sluicemq/sluice/core/rekey, desc: only the broker and channels build on it}
-        below-state:
+        below-stream:
           files:
-            - "${base-path}/core/{access,journal,memory,message,naming,pipeline,policy,queue,refusal,regex,route,seal,selector,step,template}/**"
+            - "${base-path}/core/{internal,journal,pipeline,policy,queue,access,flow,memory,message,naming,provenance,refusal,regex,route,seal,selector,step,template}/**"
             - "!$test"
           deny:
-            - {pkg: github.com/sluicemq/sluice/core/stream, desc: it holds the state of a virtual host}
-            - {pkg: github.com/sluicemq/sluice/core/internal/topology, desc: it holds the state of a virtual host}
-            - {pkg: github.com/sluicemq/sluice/core/internal/dedup, desc: it holds the state of a virtual host}
-            - {pkg: github.com/sluicemq/sluice/core/internal/pause, desc: it holds the state of a virtual host}
-            - {pkg: github.com/sluicemq/sluice/core/internal/table, desc: it holds the state of a virtual host}
-        # Within gateway: gateway → the HTTP packages → manage → catalog → spec → core.
+            - {pkg: github.com/sluicemq/sluice/core/stream, desc: it is above this package}
+        below-state:
+          files:
+            - "${base-path}/core/{journal,pipeline,policy,queue,access,flow,memory,message,naming,provenance,refusal,regex,route,seal,selector,step,template}/**"
+            - "!$test"
+          list-mode: lax
+          allow:
+            - github.com/sluicemq/sluice/core/internal/blocks
+            - github.com/sluicemq/sluice/core/internal/minheap
+            - github.com/sluicemq/sluice/core/internal/ptr
+            - github.com/sluicemq/sluice/core/internal/untyped
+          deny:
+            - {pkg: github.com/sluicemq/sluice/core/internal, desc: it holds the state of a virtual host}
+        below-policy:
+          files:
+            - "${base-path}/core/{journal,queue,access,flow,memory,message,naming,provenance,refusal,regex,route,seal,selector,step,template}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/sluicemq/sluice/core/pipeline, desc: it is above this package}
+            - {pkg: github.com/sluicemq/sluice/core/policy, desc: it is above this package}
+        below-journal:
+          files:
+            - "${base-path}/core/{access,flow,memory,message,naming,provenance,refusal,regex,route,seal,selector,step,template}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/sluicemq/sluice/core/journal, desc: it is above this package}
+            - {pkg: github.com/sluicemq/sluice/core/queue, desc: it is above this package}
+        # Within gateway: gateway → the HTTP packages → manage → catalog → spec → cluster → storage.
         below-http:
           files:
             - "${base-path}/gateway/internal/{manage,catalog,spec,flows,steps,hostdata}/**"
@@ -128,6 +154,35 @@ linters:
             - "!$test"
           deny:
             - {pkg: github.com/sluicemq/sluice/gateway/internal/catalog, desc: it is above this package}
+        below-spec:
+          files:
+            - "${base-path}/gateway/cluster/**"
+            - "${base-path}/gateway/internal/peer/**"
+            - "!$test"
+          list-mode: lax
+          allow:
+            - github.com/sluicemq/sluice/gateway/internal/disk
+            - github.com/sluicemq/sluice/gateway/internal/indexfile
+            - github.com/sluicemq/sluice/gateway/internal/listen
+            - github.com/sluicemq/sluice/gateway/internal/peer
+            - github.com/sluicemq/sluice/gateway/internal/replica
+            - github.com/sluicemq/sluice/gateway/internal/segment
+            - github.com/sluicemq/sluice/gateway/internal/store
+          deny:
+            - {pkg: github.com/sluicemq/sluice/gateway, desc: it is above this package}
+        below-cluster:
+          files:
+            - "${base-path}/gateway/internal/{disk,indexfile,replica,segment,store}/**"
+            - "!$test"
+          list-mode: lax
+          allow:
+            - github.com/sluicemq/sluice/gateway/internal/disk
+            - github.com/sluicemq/sluice/gateway/internal/indexfile
+            - github.com/sluicemq/sluice/gateway/internal/replica
+            - github.com/sluicemq/sluice/gateway/internal/segment
+            - github.com/sluicemq/sluice/gateway/internal/store
+          deny:
+            - {pkg: github.com/sluicemq/sluice/gateway, desc: it is above this package}
         endpoint:
           files: ["${base-path}/endpoint/**", "!$test"]
           deny:
