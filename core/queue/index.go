@@ -111,10 +111,12 @@ func (x *Index) Find(queue uint64, key journal.Key) *journal.Entry {
 	if x.deferred > 0 {
 		q.applyDeferredFor(key)
 	}
-	if e := q.Find(key); e != nil {
-		return &e.Entry
+	e := q.Find(key)
+	if e == nil {
+		return nil
 	}
-	return nil
+	q.chunkOf(key).oldestPage = 0 // the journal may move the message to any page that is open
+	return &e.Entry
 }
 
 // Older implements journal.Index.

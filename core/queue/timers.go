@@ -2,6 +2,7 @@ package queue
 
 import (
 	"container/heap"
+	"math"
 	"slices"
 )
 
@@ -12,7 +13,7 @@ import (
 const (
 	// A chunk's entries get their own timers at least for this long ahead, and never for longer than farAhead. Both are in milliseconds.
 	nearAhead, farAhead = 1000, 24 * 3600 * 1000
-	// leastPromoted is the least number that get them at once.
+	// leastPromoted is the least share of them that a chunk has.
 	leastPromoted = 4
 )
 
@@ -22,7 +23,7 @@ func (e *Entry) wake() (at int64) {
 		at = max(e.Due, 1)
 	}
 	if e.Expires != 0 && e.state.Queued() {
-		at = earlier(at, e.Expires+1)
+		at = earlier(at, max(min(e.Expires, math.MaxInt64-1), 0)+1)
 	}
 	return at
 }
@@ -146,7 +147,7 @@ func (q *Queue) promote(c *chunk, now int64) (work int) {
 	t, x, until := &q.timers, q.index, now+nearAhead
 	if b := c.block; b != nil && b.wake != 0 && b.wake <= until {
 		stored := c.readBlock()
-		until, work = max(until, min(x.horizon(stored), now+farAhead)), len(stored)
+		until, work = max(until, min(c.horizon(stored), now+farAhead)), len(stored)
 		c.loadOf(stored, func(e *Entry) bool { return e.wake() != 0 && e.wake() <= until })
 	}
 	t.forget(c)
@@ -173,24 +174,28 @@ func (q *Queue) promote(c *chunk, now int64) (work int) {
 // timerLimit returns about how many entries may have timers of their own. The more they are, the fewer times a block is read.
 func (x *Index) timerLimit() int { return 2 * x.residentLimit() / int(min(x.budget.Journals(), 4)) }
 
-// horizon returns the time up to which a block's entries make up its share of the timers.
-func (x *Index) horizon(stored []Entry) int64 {
-	share := leastPromoted
+// horizon returns the time up to which a chunk's entries, with those stored in its block,
+// are no more than its share of the timers, however many have the same time.
+func (c *chunk) horizon(stored []Entry) int64 {
+	x, share := c.lane.queue.index, leastPromoted
 	if room := x.timerLimit(); x.nearTimers < room {
 		share = max(share, room/x.timedChunks)
 	}
-	times := x.times[:0]
-	for i := range stored {
-		if at := stored[i].wake(); at != 0 {
-			times = append(times, at)
+	x.times = x.times[:0]
+	note := func(e *Entry) {
+		if at := e.wake(); at != 0 {
+			x.times = append(x.times, at)
 		}
 	}
-	x.times = times
-	if len(times) == 0 {
-		return 0
+	for i := range stored {
+		note(&stored[i])
 	}
-	slices.Sort(times)
-	return times[min(share, len(times))-1]
+	c.eachResident(note)
+	if len(x.times) <= share {
+		return math.MaxInt64
+	}
+	slices.Sort(x.times)
+	return x.times[share] - 1
 }
 
 // sweep keeps entries that have left early from leaving timers behind.
