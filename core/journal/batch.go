@@ -1,6 +1,9 @@
 package journal
 
-import "time"
+import (
+	"errors"
+	"time"
+)
 
 // A pendingRecord is waiting to be written.
 type pendingRecord struct {
@@ -62,12 +65,16 @@ func (j *Journal) Hurry(p Position) {
 	}
 }
 
-// Wait lets go of the lock until p is synced.
+// Wait lets go of the lock until p is synced. Once the index is lost it fails even
+// for a position that is, since the caller may have seen a queue with entries missing.
 func (j *Journal) Wait(p Position) error {
 	for j.Synced() < p {
 		if err := j.awaitProgressUnlocking(); err != nil {
 			return err
 		}
+	}
+	if errors.Is(j.err, ErrIndexLost) {
+		return j.err
 	}
 	return nil
 }
