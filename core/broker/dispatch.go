@@ -30,6 +30,8 @@ type messageSearch struct {
 	left        int
 	missing     journal.Ref // set if it stopped at a message that is paged out
 	lacksMemory bool        // it stopped at a message that the connection has no memory for
+	// awaitsExpiry is set if it has left an expired message to its timer, which then marks the queue dirty.
+	awaitsExpiry bool
 	// fetched is a message that has been read for this search. The cache may not
 	// keep one that is larger than its share of memory.
 	fetched            journal.Ref
@@ -87,7 +89,7 @@ func (h *host) dispatch(q *Queue) {
 	if search.missing.Page != 0 {
 		h.stalled.add(q)
 	}
-	if search.left <= 0 {
+	if search.left <= 0 && !search.awaitsExpiry {
 		h.continueLater(q)
 	}
 }
@@ -209,6 +211,10 @@ func (c *Conn) next(q *Queue, to *Consumer, cursor *queue.Cursor, filter *select
 			search.left = 0
 		}
 		if e == nil {
+			break
+		}
+		if h.expired(e) && q.tasks.isFull() {
+			search.left, search.awaitsExpiry = 0, true
 			break
 		}
 		if h.expired(e) {

@@ -25,6 +25,13 @@ func (s *Session) RequestSpace() {
 	h.journal.RequestSpace()
 }
 
+// Tasks returns how many tasks a queue has waiting.
+func (s *Session) Tasks(queue string) int {
+	h := s.enter()
+	defer s.leave()
+	return len(h.queues[queue].tasks.list)
+}
+
 // ForgetAnnotating leaves the journal as one from before annotations.
 func (s *Session) ForgetAnnotating() {
 	h := s.enter()

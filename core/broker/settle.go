@@ -100,17 +100,19 @@ type walk bool
 
 const atOnce, inSlices walk = false, true
 
-// eachDelivery visits the session's deliveries up to a tag, whatever state they are in. Between slices their
-// queues deliver nothing, so that no message overtakes one that is about to come back.
+// eachDelivery visits the session's deliveries up to a tag, whatever state they are in.
 // With inSlices it may let go of the lock.
 func (s *Session) eachDelivery(upTo uint64, how walk, visit func(*delivery)) {
-	h, suspended := s.conn.host, []*Queue(nil)
 	upTo = min(upTo, s.unacked.lastTag)
-	for open := s.unacked.between(0, upTo); len(open) > 0; {
+	open := s.unacked.between(0, upTo)
+	if how == inSlices && len(open) > sliceSize {
+		resume := s.suspendQueues(open)
+		defer resume()
+	}
+	for len(open) > 0 {
 		last := how == atOnce || len(open) <= sliceSize
 		if !last {
 			open = open[:sliceSize]
-			suspended = suspendQueuesOf(open, suspended)
 		}
 		for i := range open {
 			if !open[i].settled {
@@ -121,24 +123,39 @@ func (s *Session) eachDelivery(upTo uint64, how walk, visit func(*delivery)) {
 			break
 		}
 		done := open[len(open)-1].tag
-		h.yieldLock()
+		s.conn.host.yieldLock()
 		open = s.unacked.between(done, upTo)
-	}
-	for _, q := range suspended {
-		q.suspended--
-		h.markDirty(q)
 	}
 }
 
-// suspendQueuesOf appends each queue as often as it has suspended it.
-func suspendQueuesOf(deliveries []delivery, suspended []*Queue) []*Queue {
-	for i := range deliveries {
-		if q := deliveries[i].queue; q != nil && (len(suspended) == 0 || q != suspended[len(suspended)-1]) {
-			q.suspended++
-			suspended = append(suspended, q)
+// suspendQueues keeps any message from overtaking one that is about to come back. It is for
+// the queues of those deliveries, and of all that the connection's other closing sessions hold.
+func (s *Session) suspendQueues(deliveries []delivery) (resume func()) {
+	queues := map[*Queue]struct{}{}
+	addQueuesOf(deliveries, queues)
+	for other := range s.conn.sessions {
+		if other.closed && other != s {
+			addQueuesOf(other.unacked.open(), queues)
 		}
 	}
-	return suspended
+	for q := range queues {
+		q.suspended++
+	}
+	return func() {
+		for q := range queues {
+			q.suspended--
+			s.conn.host.markDirty(q)
+		}
+	}
+}
+
+func addQueuesOf(deliveries []delivery, queues map[*Queue]struct{}) {
+	var last *Queue
+	for i := range deliveries {
+		if q := deliveries[i].queue; q != nil && q != last {
+			queues[q], last = struct{}{}, q
+		}
+	}
 }
 
 // markSent is called as a delivery leaves the outbox.

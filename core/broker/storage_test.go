@@ -2,10 +2,14 @@ package broker_test
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,6 +19,8 @@ import (
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/search"
 )
 
 // These tests are a long backlog at a twenty-fifth of its size: the sizes and the memory limit shrink with the count.
@@ -210,4 +216,94 @@ func TestThousandsOfMessagesComeBackInOrderAndAheadOfNewerOnes(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestASearchThatMeetsADamagedIndexFailsAndLeavesNothingOut(t *testing.T) {
+	runScaled(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		var middle *message.Message
+		c.sendBacklog(backlog, 100, func(i int, m *message.Message) {
+			if i == backlog/2 {
+				middle = m
+			}
+		})
+		hub.Disk("/").Index().Rewrite(func(blocks, checkpoint []byte) ([]byte, []byte) { return make([]byte, len(blocks)), checkpoint })
+		query := search.Query{In: jobs, IDs: []uint64{middle.Serial}}
+		var failure error
+		for _, err := range c.Scan(t.Context(), query) {
+			failure = err
+		}
+		refused(t, failure, refusal.Unavailable)
+		time.Sleep(time.Second)
+		equal(t, "the number found after the replay", len(guest(t, hub).scan(query)), 1)
+	})
+}
+
+func TestAMessageComesBackAheadOfNewerOnesBehindThousandsOfAnotherQueue(t *testing.T) {
+	for name, sessionFor := range map[string]func(client) client{
+		"in the same session": func(c client) client { return c },
+		"in other sessions":   func(c client) client { return client{c.Conn().Session(2), c.t} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			const count = 8 // sessions end in no order
+			settings := map[string]policy.Settings{}
+			for i := range count {
+				settings[fmt.Sprint("q", i)] = policy.Settings{SingleActive: new(true)}
+			}
+			runScaled(t, queues(settings), func(t *testing.T, hub *brokertest.Hub) {
+				holder, standby := guest(t, hub), guest(t, hub)
+				holder.sendBacklog(backlog, 10, func(int, *message.Message) {})
+				holder.subscribe(broker.SubscribeOptions{Source: jobs})
+				equal(t, "the number held", len(holder.events()), backlog)
+				for name := range settings {
+					holder.send(text(message.Queue(name), "1"), text(message.Queue(name), "2"))
+					sessionFor(holder).subscribe(broker.SubscribeOptions{Source: message.Queue(name), Prefetch: 1})
+					standby.subscribe(broker.SubscribeOptions{Source: message.Queue(name), Prefetch: 1})
+					holder.expect("1")
+				}
+				var closed atomic.Bool
+				var traffic sync.WaitGroup
+				traffic.Go(func() {
+					for ; !closed.Load(); runtime.Gosched() {
+						standby.Conn().Flush()
+					}
+				})
+				holder.Conn().Close()
+				closed.Store(true)
+				traffic.Wait()
+				standby.expect(slices.Repeat([]string{"1"}, count)...)
+			})
+		})
+	}
+}
+
+func TestAConsumerSetsAnExpiredBacklogAsideNoFasterThanItIsMoved(t *testing.T) {
+	const count = 3 * backlog
+	runScaled(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		c, expiry := guest(t, hub), time.Now().Add(time.Minute)
+		c.sendBacklog(count, 10, func(_ int, m *message.Message) { m.Expires = expiry })
+		c.send(text(jobs, "alive"))
+		release := hub.Disk("/").Hold()
+		time.Sleep(time.Minute + time.Second/10)
+		c.from(jobs).expect()
+		setAside := c.Tasks(jobs.Key)
+		release()
+		if setAside > count/2 {
+			t.Errorf("%d of %d messages are listed in memory", setAside, count)
+		}
+		time.Sleep(time.Second)
+		c.expect("alive")
+		equal(t, "the number of dead letters", len(guest(t, hub).drain(dead)), count)
+	})
+}
+
+func TestTheLatestExpiryHoldsUpNoOtherTimer(t *testing.T) {
+	runScaled(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		elsewhere, lasting, delayed := text(message.Queue("other"), "elsewhere"), text(jobs, "lasting"), text(jobs, "delayed")
+		elsewhere.DeliverAt, lasting.Expires, delayed.DeliverAt = time.Now().Add(time.Hour), time.UnixMilli(math.MaxInt64), time.Now().Add(time.Second)
+		c.send(elsewhere, lasting, delayed)
+		time.Sleep(2 * time.Second)
+		c.from(jobs).expect("lasting", "delayed")
+	})
 }

@@ -46,6 +46,8 @@ const (
 	taskSlice = 1024
 	// A queue with more than fewTasks waits for the disk, as a sender does.
 	fewTasks = 16
+	// A queue with manyTasks sets no more expired or due messages aside until some are done.
+	manyTasks = 4 * sliceSize
 )
 
 func (h *host) addTask(t task) {
@@ -59,6 +61,8 @@ func (h *host) addTask(t task) {
 
 // resume gives the list a turn with runQuickTasks.
 func (l *taskList) resume(h *host) { h.quickTasks = append(h.quickTasks, l) }
+
+func (l *taskList) isFull() bool { return len(l.list) >= manyTasks }
 
 func (l *taskList) pop() task {
 	t := l.list[0]

@@ -28,9 +28,6 @@ const (
 	retryTimer                    // an entry that fell due had to wait
 )
 
-// maxTimerTasks is how many tasks a queue may have waiting before its timers wait too.
-const maxTimerTasks = 4 * sliceSize
-
 func (t timer) Rank() uint64 { return uint64(t.at) }
 
 type timers struct {
@@ -134,7 +131,7 @@ func (h *host) fireTimers() {
 // fireEntries returns how many it has looked at.
 func (h *host) fireEntries(q *Queue, limit int) (work int) {
 	earliest := h.now.UnixMilli()
-	if len(q.tasks.list) < maxTimerTasks {
+	if !q.tasks.isFull() {
 		q.entriesTimer = 1 // so that none is set meanwhile
 		work = q.Fire(earliest, limit, func(e *queue.Entry) { h.fire(q, e) })
 	} else {
