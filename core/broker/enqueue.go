@@ -125,14 +125,18 @@ func (a *admission) store(w *write) (refused error) {
 	}
 	h.journal.Begin()
 	defer h.journal.End()
+	firstHidden := 0
+	if w.prepared != nil {
+		firstHidden = len(w.prepared.Entries)
+	}
 	for i := range a.placements {
 		if err := a.put(&a.placements[i], w); err != nil {
 			refused = err
 		}
 	}
 	if refused == nil && a.dedupHash != "" && len(a.placements) > 0 {
-		if w.prepared != nil {
-			w.prepared.DedupKeys = append(w.prepared.DedupKeys, a.dedupHash) // until it is committed
+		if p := w.prepared; p != nil { // the key counts only once it is committed
+			p.Keyed = append(p.Keyed, prepared.KeyedSend{Hash: a.dedupHash, From: firstHidden, To: len(p.Entries)})
 		} else {
 			h.dedup.Note(a.dedupHash, h.now, h.uptime)
 		}

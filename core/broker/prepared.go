@@ -90,17 +90,29 @@ func (s *Session) resolve(xid string, commit bool) error {
 		return refusal.New(refusal.NotFound, "user %q has no prepared transaction with the xid %.300q", s.conn.options.User.Name(), xid)
 	}
 	h.atomically(func(w *write) {
+		if commit {
+			h.dropDuplicates(p, w)
+		}
 		for _, c := range p.Entries {
 			h.resolveEntry(c, p.User, commit, w)
-		}
-		for _, hash := range p.DedupKeys {
-			if commit && !h.dedup.Seen(hash) {
-				h.dedup.Note(hash, h.now, h.uptime)
-			}
 		}
 		h.prepared.Drop(p)
 	})
 	return nil
+}
+
+// dropDuplicates rolls back the sends whose keys have been used by now, in the transaction or outside it, and notes the other keys.
+func (h *host) dropDuplicates(p *prepared.Tx, w *write) {
+	for _, send := range p.Keyed {
+		if !h.dedup.Seen(send.Hash) {
+			h.dedup.Note(send.Hash, h.now, h.uptime)
+		} else if send.From < send.To {
+			h.dropped[policy.Duplicate]++
+			for _, c := range p.Entries[send.From:send.To] {
+				h.resolveEntry(c, p.User, false, w)
+			}
+		}
+	}
 }
 
 // resolveEntry commits or rolls back one entry, unless that has gone, as a transient one has after a restart.

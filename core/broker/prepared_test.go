@@ -161,3 +161,38 @@ func TestBothPhasesAreAllOrNothingWhereverTheLogIsCut(t *testing.T) {
 		equal(t, "the number of phases seen", len(seen), 3)
 	})
 }
+
+func keyed(key, body string) *message.Message {
+	return &message.Message{Destination: results, DedupKey: key, Body: []byte(body)}
+}
+
+func (c client) prepare(xid string, sends ...*message.Message) {
+	c.t.Helper()
+	tx := c.Begin()
+	for _, m := range sends {
+		_, err := tx.Send(m)
+		must(c.t, err)
+	}
+	must(c.t, tx.Prepare(xid))
+	must(c.t, c.Conn().Sync())
+}
+
+func TestCommittingAPreparedTransactionDropsItsDuplicates(t *testing.T) {
+	for _, crash := range []bool{false, true} {
+		run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+			c := guest(t, hub)
+			c.prepare("x", keyed("a", "a"), text(results, "plain"), keyed("a", "a again"), keyed("b", "b in x"), keyed("c", "c in x"), text(results, "last"))
+			c.prepare("y", keyed("c", "c in y"))
+			c.send(keyed("b", "b alone"))
+			if crash {
+				hub = hub.Crash()
+				c = guest(t, hub)
+			}
+			must(t, c.CommitPrepared("y"))
+			must(t, c.CommitPrepared("x"))
+			must(t, c.Conn().Sync())
+			equal(t, "the duplicates", hub.Summary().Hosts[0].Dropped[policy.Duplicate], 3)
+			guest(t, hub.Crash()).from(results).expect("b alone", "c in y", "a", "plain", "last")
+		})
+	}
+}

@@ -9,7 +9,6 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/sluicemq/sluice/core/access"
@@ -26,7 +25,14 @@ type Tx struct {
 	XID, User string
 	Since     time.Time
 	Entries   []Entry
-	DedupKeys []string
+	Keyed     []KeyedSend // in the order of their entries
+}
+
+// A KeyedSend is a send with a de-duplication key, whose entries are Entries[From:To].
+// The first release did not store those bounds, so they are 0 in what it has prepared.
+type KeyedSend struct {
+	Hash     string
+	From, To int
 }
 
 // An Entry is one of a transaction's, in a queue or a log. The numbers are stored.
@@ -54,7 +60,10 @@ func (tx *Tx) Encode() []byte {
 	for _, e := range tx.Entries {
 		data = append(binary.AppendUvarint(binary.AppendUvarint(data, e.Queue), e.Key.ID), e.Key.Priority, e.Outcome)
 	}
-	return append(data, strings.Join(tx.DedupKeys, "")...)
+	for _, send := range tx.Keyed {
+		data = append(data, send.Hash...)
+	}
+	return data
 }
 
 // Decode undoes Encode.
@@ -63,7 +72,25 @@ func (tx *Tx) Decode(in *table.Reader) error {
 		tx.Add(in.Number(), journal.Key{ID: in.Number(), Priority: in.Byte()}, in.Byte())
 	}
 	for hash := range slices.Chunk(in.Bytes(), dedup.HashSize) {
-		tx.DedupKeys = append(tx.DedupKeys, string(hash))
+		tx.Keyed = append(tx.Keyed, KeyedSend{Hash: string(hash)})
+	}
+	return in.Err
+}
+
+func (tx *Tx) encodeBounds() (data []byte) {
+	for _, send := range tx.Keyed {
+		data = binary.AppendUvarint(binary.AppendUvarint(data, uint64(send.From)), uint64(send.To))
+	}
+	return data
+}
+
+func (tx *Tx) decodeBounds(in *table.Reader) error {
+	for i := 0; i < len(tx.Keyed) && in.Len() > 0; i++ {
+		from, to := in.Number(), in.Number()
+		if from > to || to > uint64(len(tx.Entries)) {
+			return errors.New("a de-duplication key names entries that it does not have")
+		}
+		tx.Keyed[i].From, tx.Keyed[i].To = int(from), int(to)
 	}
 	return in.Err
 }
@@ -76,6 +103,9 @@ var heads = table.Table[string, *head]{Name: "prepared", Key: table.Text, Value:
 })}
 
 func entriesOf(xid string) table.Blob { return table.Blob("prepared/" + xid) }
+
+// boundsOf has the From and To of each KeyedSend.
+func boundsOf(xid string) table.Blob { return table.Blob("prepared-keys/" + xid) }
 
 // maxXID bounds the name of a prepared transaction. XA's own takes 132 bytes, or 270 as text.
 const maxXID = 512
@@ -96,7 +126,7 @@ func (s *Set) Load(j *journal.Journal) error {
 	for xid, head := range stored {
 		ms, err := table.Int.Decode(head.since)
 		tx := &Tx{XID: xid, User: head.user, Since: time.UnixMilli(ms)}
-		err = errors.Join(err, tx.Decode(entriesOf(xid).Load(j)))
+		err = errors.Join(err, tx.Decode(entriesOf(xid).Load(j)), tx.decodeBounds(boundsOf(xid).Load(j)))
 		if err != nil {
 			return fmt.Errorf("prepared transaction %q in the journal is damaged: %w", xid, err)
 		}
@@ -132,6 +162,7 @@ func (s *Set) Save(tx *Tx) {
 	s.byXID[tx.XID] = tx
 	heads.Set(s.journal, tx.XID, &head{tx.User, table.Int.Encode(tx.Since.UnixMilli())})
 	entriesOf(tx.XID).Save(s.journal, tx.Encode())
+	boundsOf(tx.XID).Save(s.journal, tx.encodeBounds())
 }
 
 // Drop undoes Save.
@@ -139,4 +170,5 @@ func (s *Set) Drop(tx *Tx) {
 	delete(s.byXID, tx.XID)
 	heads.Unset(s.journal, tx.XID)
 	entriesOf(tx.XID).Drop(s.journal)
+	boundsOf(tx.XID).Drop(s.journal)
 }
