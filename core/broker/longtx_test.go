@@ -3,6 +3,8 @@ package broker_test
 import (
 	"errors"
 	"fmt"
+	"runtime"
+	"slices"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -142,5 +144,42 @@ func TestOthersAreServedDuringALongCommit(t *testing.T) {
 			t.Errorf("midway %d were ready and %d hidden", midway.Ready, midway.InTransaction)
 		}
 		equal(t, "what is held", hub.Destination(jobs).Bytes, 0)
+	})
+}
+
+func TestTheNextOfAGroupWaitsForAllOfALongCommit(t *testing.T) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		c, other := guest(t, hub), guest(t, hub)
+		c.send(text(jobs, "first", message.GroupProperty, "g"), text(jobs, "second", message.GroupProperty, "g"))
+		_, err := c.Get(jobs, nil, false)
+		must(t, err)
+		other.from(jobs).from(results).expect()
+		tx := c.Begin()
+		must(t, tx.Settle(broker.Settlement{Tag: c.expect("first")[0].Tag}))
+		bodies := c.addNumbers(tx, 3000, results)
+		must(t, tx.Commit())
+		must(t, c.Conn().Sync())
+		got := other.events()
+		equal(t, "the place of the second", slices.IndexFunc(got, func(r received) bool { return string(r.Body) == "second" }), len(bodies))
+	})
+}
+
+func TestALongCommitIsWholeOnceItsClientIsToldOfIt(t *testing.T) {
+	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		const count = 50_000
+		options := broker.ConnOptions{Series: "s"}
+		old := connect(t, hub, options)
+		tx := old.Begin()
+		tx.Number = 1
+		old.addNumbers(tx, count, jobs)
+		committed := make(chan error, 1)
+		go func() { committed <- tx.Commit() }()
+		for len(committed) == 0 && hub.Destination(jobs).Ready == 0 {
+			runtime.Gosched()
+		}
+		equal(t, "that it was accepted", connect(t, hub, options).accepted(1), true)
+		ready := hub.Destination(jobs).Ready
+		must(t, <-committed)
+		equal(t, "the backlog", ready, count)
 	})
 }

@@ -71,10 +71,12 @@ func (c *Conn) resumeSeries() {
 }
 
 // Accepted reports whether the send or commit with that number has taken effect.
-// A later Reply waits until it is on disk. A number that is too old to tell is Invalid.
+// A later Reply waits until it is on disk. A number that is too old to tell is Invalid. It lets go of the
+// lock until a long commit has shown all its messages, so that the client's next send cannot overtake them.
 func (s *Session) Accepted(number uint64) (bool, error) {
-	s.enter()
+	h := s.enter()
 	defer s.leave()
+	h.bulk.AwaitShown()
 	return Once{Number: number}.check(s.conn)
 }
 

@@ -197,9 +197,26 @@ func (tx *Tx) unlockAndCommit() error {
 	if err := batch.CheckRoom(); err != nil {
 		return err
 	}
+	// Whoever gets the next message of a group must not send ahead of what is still hidden.
+	resume := tx.session.suspendQueues(tx.settledInGroups())
+	defer resume()
 	batch.Commit(func() {
 		tx.applyAllButSends()
 		tx.end() // nobody can abort it from here on
 	})
 	return nil
+}
+
+// settledInGroups returns the deliveries that the transaction settles, and whose messages have a group.
+func (tx *Tx) settledInGroups() (grouped []delivery) {
+	for _, each := range tx.settles {
+		d := tx.session.unacked.withTag(each.tag)
+		if d == nil {
+			continue
+		}
+		if e := d.entry(); e != nil && e.Group != 0 {
+			grouped = append(grouped, *d)
+		}
+	}
+	return grouped
 }

@@ -92,6 +92,19 @@ func (r *Runner) unlockAndShow(name string, hidden *cursor) {
 	}
 }
 
+// AwaitShown lets go of the lock until the batches that are committed by now are visible, or the virtual host has ended.
+func (r *Runner) AwaitShown() {
+	isHidden := func(name string) bool {
+		_, found := r.journal.Get(batches.Name, name)
+		return found
+	}
+	for name := range maps.Collect(r.journal.All(batches.Name)) {
+		for isHidden(name) && r.host.Err() == nil {
+			r.host.Yield(runtime.Gosched) // showing waits for nothing but the lock
+		}
+	}
+}
+
 // unlockAndResolve shows or removes hidden entries until the virtual host ends. It lets go of the lock between slices.
 func (r *Runner) unlockAndResolve(hidden *cursor, commit bool) {
 	for slice := hidden.next(nil, sliceSize); len(slice) > 0 && r.host.Err() == nil; slice = hidden.next(slice[:0], sliceSize) {
