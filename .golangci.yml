@@ -53,8 +53,8 @@ linters:
             - {pkg: github.com/sluicemq/sluice, desc: core imports no layer above it}
             - {pkg: github.com/goccy/go-yaml, desc: core knows no YAML}
             - {pkg: github.com/nats-io, desc: gateway owns the NATS server}
-        # Within core: channels → broker → bulk → search, inspect → declare, history, rekey → stream → core/internal →
-        # policy, pipeline → queue, journal → the rest.
+        # Within core: channels → vhosts → broker → bulk → search, inspect → declare, history, rekey → stream →
+        # core/internal → policy, pipeline → queue, journal → the rest.
         below-channels:
           files:
             - "${base-path}/core/**"
@@ -63,10 +63,19 @@ linters:
             - "!$test"
           deny:
             - {pkg: github.com/sluicemq/sluice/core/channels, desc: the broker knows channels only as a Namespace}
+        below-vhosts:
+          files:
+            - "${base-path}/core/**"
+            - "!${base-path}/core/channels/**"
+            - "!${base-path}/core/broker/brokertest/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/sluicemq/sluice/core/vhosts, desc: the broker knows vhosts only as a Keeper}
         below-broker:
           files:
             - "${base-path}/core/**"
             - "!${base-path}/core/channels/**"
+            - "!${base-path}/core/vhosts/**"
             - "!${base-path}/core/broker/**"
             - "!$test"
           deny:

@@ -49,7 +49,7 @@ func (h runtime) Prepare(next *spec.Set) (_ catalog.Pending, err error) {
 		r.old = h.Active().BrokerConfig(h.steps.Of)
 		during = union(r.old, r.config)
 	}
-	err = h.broker.Configure(during)
+	err = h.core.Configure(during)
 	if err == nil {
 		r.flows, err = h.flows.Build(next)
 	}
@@ -64,7 +64,7 @@ func (r *replacement) Abort() error {
 	if !r.hub.activated {
 		return nil
 	}
-	return r.hub.broker.Configure(r.old)
+	return r.hub.core.Configure(r.old)
 }
 
 // Commit passes on only errors that decoding has already ruled out, and a failure to write the data folder's note of users.
@@ -78,12 +78,12 @@ func (r *replacement) Commit() error {
 	}
 	// Rights take effect at once. A virtual host that is dropped stays until its
 	// flows have finished what they are writing.
-	err = errors.Join(err, h.users.Replace(users), h.broker.Configure(union(r.config, r.old)))
+	err = errors.Join(err, h.users.Replace(users), h.core.Configure(union(r.config, r.old)))
 	for name, was := range old.AccessConfig().Users {
 		h.revokeTokensIfChanged(name, was, users.Users[name])
 	}
 	h.flows.StopReplaced(r.flows)
-	err = errors.Join(err, h.broker.Configure(r.config))
+	err = errors.Join(err, h.core.Configure(r.config))
 	h.steps.Commit(r.chains)
 	h.flows.Start(r.flows)
 

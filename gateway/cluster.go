@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/core/vhosts"
 	"github.com/sluicemq/sluice/gateway/cluster"
 	"github.com/sluicemq/sluice/gateway/internal/spec"
 )
@@ -17,7 +17,7 @@ const takeoverTimeout = 3 * time.Second
 
 // A clusterNode is the hub as its cluster.Node drives it: it implements cluster.Hub.
 type clusterNode struct {
-	*broker.Broker
+	*vhosts.Manager
 	hub *Hub
 }
 
@@ -28,7 +28,7 @@ func (h *Hub) openCluster(file *spec.Config) (err error) {
 		return err
 	}
 	h.folder = h.cluster.Folder()
-	h.makeBroker(broker.Options{OpenLog: h.cluster.Log, Placed: true, FreeSpace: h.cluster.Free}, h.cluster.Name())
+	h.makeBroker(vhosts.Options{OpenLog: h.cluster.Log, Placed: true, FreeSpace: h.cluster.Free}, h.cluster.Name())
 	h.users.Consult(h.askRegistrar)
 	h.users.Screen(h.checkLoginIsCurrent)
 	h.manager.ReadyWith(h.cluster)
@@ -39,7 +39,7 @@ func (h *Hub) openCluster(file *spec.Config) (err error) {
 // joinCluster needs mu. The listeners are served once the cluster's definitions are known.
 func (h *Hub) joinCluster() {
 	registrarMethod.Handle(h.cluster.Network(), h.serveRegistrar)
-	h.cluster.Join(clusterNode{h.broker, h}, h.active.Load().Pins()[naming.DefaultHost])
+	h.cluster.Join(clusterNode{h.core, h}, h.active.Load().Pins()[naming.DefaultHost])
 	h.connections.Go(h.catalog.Follow)
 }
 

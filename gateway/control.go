@@ -19,7 +19,7 @@ func (h *Hub) publish() {
 	set := h.active.Load()
 	guest := h.hasGuest(set.Accounts())
 	shown := &manage.Hub{
-		Broker: h.broker, Cluster: h.cluster, Listeners: h.listeners, Data: set.Settings.Data, Guest: guest,
+		Core: h.core, Cluster: h.cluster, Listeners: h.listeners, Data: set.Settings.Data, Guest: guest,
 		Control: control{h}, Level: &h.level, Steps: h.shownSteps, Definitions: shownDefinitions{set, guest},
 	}
 	for _, f := range h.flows.All() {

@@ -152,18 +152,18 @@ func TestANewVirtualHostComesWithItsDefinitionsOrNotAtAll(t *testing.T) {
 	noError(t, err)
 	noError(t, pending.Abort())
 	h.mu.Unlock()
-	if h.broker.HasHost(vhost.Name) {
+	if h.core.HasHost(vhost.Name) {
 		t.Fatal("a change that was aborted has left its virtual host")
 	}
 
 	_, err = h.catalog.Apply([]catalog.Edit{queue, flow, vhost})
 	noError(t, err)
-	if _, found := h.broker.Destination(vhost.Name, message.Queue("jobs")); !found || len(h.flows.All()) != 1 {
+	if _, found := h.core.Destination(vhost.Name, message.Queue("jobs")); !found || len(h.flows.All()) != 1 {
 		t.Fatalf("found the queue: %v; flows: %v", found, h.flows.All())
 	}
 	_, err = h.catalog.Delete(vhost.Place, nil)
 	noError(t, err)
-	if h.broker.HasHost(vhost.Name) || len(h.flows.All()) != 0 || h.active.Load().Find(queue.Place) != nil {
+	if h.core.HasHost(vhost.Name) || len(h.flows.All()) != 0 || h.active.Load().Find(queue.Place) != nil {
 		t.Error("the virtual host, its flow or its queue is still defined")
 	}
 }

@@ -72,7 +72,7 @@ func (s *site) flow(name string) *flows.Flow {
 }
 
 func (s *site) session() *broker.Session {
-	conn, err := s.broker.Connect(broker.ConnOptions{User: access.System("test"), Internal: true})
+	conn, err := s.core.Connect(broker.ConnOptions{User: access.System("test"), Internal: true})
 	s.must(err)
 	return conn.Session(0)
 }
@@ -111,7 +111,7 @@ func (s *site) publish() {
 
 // held returns how many messages a subscription has, or -1 if there is none of that name.
 func (s *site) held(subscription string) int {
-	for d := range s.broker.Destinations("/", message.Destination{}) {
+	for d := range s.core.Destinations("/", message.Destination{}) {
 		if d.Destination.String() == "/subscription/"+subscription {
 			return d.Ready + d.Pending
 		}
@@ -248,7 +248,7 @@ func TestTheAPIRefusesATemplateAsDestinationButAStoredOneStopsNoStart(t *testing
 	if _, err := s.catalog.Put(catalog.Edit{Place: place, Settings: []byte(settings)}); !strings.Contains(fmt.Sprint(err), "cannot have a template") {
 		t.Fatal(err)
 	}
-	s.must(s.broker.Store(map[string]string{`definition ["flows","/","old"]`: settings}))
+	s.must(s.core.Store(map[string]string{`definition ["flows","/","old"]`: settings}))
 	s.restart("")
 	s.expectStopped("old", false)
 }

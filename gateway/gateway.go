@@ -21,8 +21,8 @@ import (
 	"sync/atomic"
 
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/channels"
+	"github.com/sluicemq/sluice/core/vhosts"
 	"github.com/sluicemq/sluice/gateway/cluster"
 	"github.com/sluicemq/sluice/gateway/internal/catalog"
 	"github.com/sluicemq/sluice/gateway/internal/flows"
@@ -46,7 +46,7 @@ type Hub struct {
 	store   *store.Store  // nil in a cluster
 	cluster *cluster.Node // nil on a single node
 	users   *access.Directory
-	broker  *broker.Broker
+	core    *vhosts.Manager
 	manager *manage.Manager
 	web     *web.Server
 	servers atomic.Pointer[protocols.Servers]
@@ -141,7 +141,7 @@ func (h *Hub) startAlone(ctx context.Context, file *spec.Config) (err error) {
 		return err
 	}
 	h.folder = h.store.Folder
-	h.makeBroker(broker.Options{OpenLog: h.store.Log, FreeSpace: h.store.Free}, "")
+	h.makeBroker(vhosts.Options{OpenLog: h.store.Log, FreeSpace: h.store.Free}, "")
 	// Closing the store is what cuts a replay short.
 	keepStore := context.AfterFunc(ctx, func() { _ = h.store.Close() })
 	pending, err := h.replay(file)
@@ -152,7 +152,7 @@ func (h *Hub) startAlone(ctx context.Context, file *spec.Config) (err error) {
 		return err
 	}
 	for _, name := range h.store.Hosts() {
-		if !h.broker.HasHost(name) {
+		if !h.core.HasHost(name) {
 			h.log.Warn("the data folder keeps a virtual host that the configuration does not name; name it to reach its messages", "vhost", name)
 		}
 	}
@@ -160,20 +160,20 @@ func (h *Hub) startAlone(ctx context.Context, file *spec.Config) (err error) {
 }
 
 // makeBroker makes the broker, and the parts that are built on it. node is empty outside a cluster.
-func (h *Hub) makeBroker(options broker.Options, node string) {
+func (h *Hub) makeBroker(options vhosts.Options, node string) {
 	options.Users, options.Now, options.Logger, options.Namespace = h.users, clock.Now, h.log, channels.New(steps.ChannelDecoder{Log: h.log})
-	h.broker = broker.New(options)
-	h.flows = flows.NewRunner(flows.Options{Broker: h.broker, Users: h.users, Log: h.log, Lock: &h.mu, Node: node})
-	h.catalog = catalog.New(h.serving, catalog.Options{Runtime: runtime{h}, Journal: h.broker, Lock: &h.mu, Log: h.log, Cluster: h.cluster})
+	h.core = vhosts.New(options)
+	h.flows = flows.NewRunner(flows.Options{Broker: h.core.Broker, Users: h.users, Log: h.log, Lock: &h.mu, Node: node})
+	h.catalog = catalog.New(h.serving, catalog.Options{Runtime: runtime{h}, Journal: h.core, Lock: &h.mu, Log: h.log, Cluster: h.cluster})
 	h.data = hostdata.NewReader(h.serving, hostdata.Options{
-		Broker: h.broker, Folder: h.folder, Store: h.store, Cluster: h.cluster, Lock: &h.mu,
+		Core: h.core, Folder: h.folder, Store: h.store, Cluster: h.cluster, Lock: &h.mu,
 		VHosts: func() []string { return h.active.Load().VHosts() }, CatchUp: h.catalog.AwaitCurrent,
 	})
 }
 
 // replay reads the journals. The default virtual host's comes first, since it has the run-time definitions.
 func (h *Hub) replay(file *spec.Config) (catalog.Pending, error) {
-	stored, err := h.broker.Stored()
+	stored, err := h.core.Stored()
 	if err != nil {
 		return nil, err
 	}
@@ -202,8 +202,8 @@ func (h *Hub) Close() error {
 func (h *Hub) stop() error {
 	// Before any connection ends, so that what it holds is not passed on to the
 	// next one, nor counted as a failed delivery.
-	if h.broker != nil {
-		h.broker.Drain()
+	if h.core != nil {
+		h.core.Drain()
 	}
 	h.manager.Drain()
 	if h.cluster != nil {
@@ -212,7 +212,7 @@ func (h *Hub) stop() error {
 	h.mu.Lock()
 	h.closed = true
 	stopFlows := func() {}
-	if h.broker != nil {
+	if h.core != nil {
 		h.catalog.Close()
 		stopFlows = h.flows.Close()
 	}
@@ -248,8 +248,8 @@ func (h *Hub) stop() error {
 	if h.cluster != nil {
 		err = h.cluster.Close()
 	}
-	if h.broker != nil {
-		err = errors.Join(err, h.broker.Close())
+	if h.core != nil {
+		err = errors.Join(err, h.core.Close())
 	}
 	h.steps.Close()
 	if h.store != nil {

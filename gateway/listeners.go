@@ -126,5 +126,5 @@ func (h *Hub) newServers(c *spec.Config) *protocols.Servers {
 }
 
 func (h *Hub) listenerEnv() listener.Env {
-	return listener.Env{Broker: h.broker, Users: h.users, Log: h.log, Cluster: h.peers}
+	return listener.Env{Broker: h.core.Broker, Users: h.users, Log: h.log, Cluster: h.peers}
 }

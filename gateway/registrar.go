@@ -23,11 +23,11 @@ func (h *Hub) askRegistrar(ctx context.Context, name string) (passwordHash strin
 		}
 		return err
 	})
-	return passwordHash, here || h.broker.Serves(naming.DefaultHost), err
+	return passwordHash, here || h.core.Serves(naming.DefaultHost), err
 }
 
 func (h *Hub) serveRegistrar(name string) (string, error) {
-	if !h.broker.Serves(naming.DefaultHost) {
+	if !h.core.Serves(naming.DefaultHost) {
 		return "", &refusal.Error{Code: refusal.Unavailable, Text: "the virtual host / has moved"}
 	}
 	if user := h.users.Lookup(name); user != nil {

@@ -14,7 +14,7 @@ import (
 // the first configuration is applied.
 func (h *Hub) relayThrough(peers peer.Cluster) {
 	h.peers = peers
-	h.broker.NumberFrom(firstID(peers.Name()))
+	h.core.NumberFrom(firstID(peers.Name()))
 	h.manager.Join(h.cluster.Network())
 	h.web.Join()
 	peers.Handle(relay.Service, h.serveRelayed)
@@ -37,7 +37,7 @@ func (h *Hub) serveRelayed(conn net.Conn) {
 		return
 	}
 	defer h.relayedClients.leave()
-	if err := relay.Serve(h.serving, conn, h.broker, h.users, current.Resumer); err != nil {
+	if err := relay.Serve(h.serving, conn, h.core.Broker, h.users, current.Resumer); err != nil {
 		h.log.Error("cannot take over a client from another node, which may run another release", "error", err)
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/vhosts"
 	"github.com/sluicemq/sluice/gateway/internal/replica"
 	"github.com/sluicemq/sluice/gateway/internal/store"
 )
@@ -32,7 +32,7 @@ func Verify(dir string, report io.Writer) error {
 // Repair rebuilds a damaged data folder from its sound records, and keeps the old
 // files in a folder inside it. It writes what was lost to report.
 func Repair(dir string, report io.Writer) error {
-	findings, original, err := store.Repair(dir, broker.Repair)
+	findings, original, err := store.Repair(dir, vhosts.Repair)
 	if err != nil {
 		return err
 	}

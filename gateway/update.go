@@ -33,7 +33,7 @@ func (h runtime) PrepareDiff(diff *spec.Diff) (_ catalog.Pending, err error) {
 		return nil, err
 	}
 	u.broker = diff.ForBroker(u.chains.Of)
-	err = h.broker.CheckUpdate(u.broker.Changes...)
+	err = h.core.CheckUpdate(u.broker.Changes...)
 	if err == nil {
 		err = u.addVHosts()
 	}
@@ -49,7 +49,7 @@ func (h runtime) PrepareDiff(diff *spec.Diff) (_ catalog.Pending, err error) {
 // addVHosts also replays their journals, if they have any.
 func (u *update) addVHosts() error {
 	for name, config := range u.broker.Added {
-		if err := u.hub.broker.AddHost(name, config); err != nil {
+		if err := u.hub.core.AddHost(name, config); err != nil {
 			return err
 		}
 		u.added = append(u.added, name)
@@ -59,7 +59,7 @@ func (u *update) addVHosts() error {
 
 func (u *update) Abort() error {
 	for _, name := range u.added {
-		u.hub.broker.RemoveHost(name)
+		u.hub.core.RemoveHost(name)
 	}
 	u.hub.steps.Discard(u.chains)
 	return nil
@@ -72,12 +72,12 @@ func (u *update) Commit() error {
 	if u.diff.Has(spec.Users) {
 		err = u.commitUsers()
 	}
-	err = errors.Join(err, h.broker.Update(u.broker.Changes...))
+	err = errors.Join(err, h.core.Update(u.broker.Changes...))
 	h.flows.StopReplaced(u.flows)
-	err = errors.Join(err, h.broker.Update(u.broker.FlowSteps...))
+	err = errors.Join(err, h.core.Update(u.broker.FlowSteps...))
 	// A virtual host stays until its flows have finished what they are writing.
 	for name := range u.broker.Removed {
-		h.broker.RemoveHost(name)
+		h.core.RemoveHost(name)
 	}
 	h.steps.Commit(u.chains)
 	h.flows.Start(u.flows)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/acquisition/inflow"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
@@ -17,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/step"
+	"github.com/sluicemq/sluice/core/vhosts"
 )
 
 // MaxSize is the harness's limits.max_message_size.
@@ -39,7 +39,7 @@ func NewHarness(t testing.TB, scheme acquisition.Scheme, from acquisition.Config
 	config.Limits.MaxMessageSize = MaxSize
 	return &Harness{
 		t:       t,
-		Hub:     brokertest.New(t, config, func(o *broker.Options) { o.Logger = quiet }),
+		Hub:     brokertest.New(t, config, func(o *vhosts.Options) { o.Logger = quiet }),
 		Options: inflow.Options{Name: "test", Scheme: scheme, From: from, To: message.Queue("taken"), Log: quiet},
 	}
 }

@@ -12,11 +12,11 @@ import (
 
 	"github.com/sluicemq/sluice/acquisition"
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/vhosts"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/distribution/sinktest"
 	"github.com/sluicemq/sluice/gateway/config"
@@ -119,7 +119,7 @@ type FarHub struct {
 // NewFarHub starts one that lasts until the test ends.
 func NewFarHub(t testing.TB, config policy.Config) *FarHub {
 	log := slog.New(slog.DiscardHandler)
-	hub := brokertest.New(t, config, func(o *broker.Options) { o.Logger = log })
+	hub := brokertest.New(t, config, func(o *vhosts.Options) { o.Logger = log })
 	amqpServer := &amqp.Server{Env: listener.Env{Broker: hub.Broker, Users: hub.Users, Log: log}}
 	stompServer := &stomp.Server{Env: listener.Env{Broker: hub.Broker, Users: hub.Users, Log: log}}
 	return &FarHub{

@@ -112,7 +112,7 @@ func (a *admission) unlockAndRunSteps(chain pipeline.NamedChain, m *message.Mess
 	case err != nil:
 		return err
 	case stopped != nil && !stopped.Rejected && !stopped.Deferred && a.session == nil && h.broker.draining.Load():
-		return errStopping // the step may have been closed under it
+		return ErrStopping // the step may have been closed under it
 	case stopped != nil:
 		return a.handleStopped(m, pass, chain.Name, stopped)
 	case len(results) == 0:

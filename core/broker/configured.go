@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"slices"
 
 	"github.com/sluicemq/sluice/core/access"
@@ -11,7 +12,9 @@ import (
 	"github.com/sluicemq/sluice/core/refusal"
 )
 
-func (h *host) reconfigure(config *policy.Config) {
+// Configure puts a whole configuration into effect. It takes the lock.
+func (v *VirtualHost) Configure(config *policy.Config) {
+	h := (*host)(v)
 	h.lock()
 	defer h.mu.Unlock()
 	if h.ended.Load() == nil {
@@ -49,14 +52,27 @@ func (h *host) applySettings() {
 	h.applyToQueues()
 }
 
+// applyKeys takes in the configuration's keys, and looks into those that have gone.
+func (h *host) applyKeys() {
+	lacksKeys := h.rekey.Configure()
+	if lacksKeys {
+		h.workers.Go(func() {
+			h.lock()
+			defer h.mu.Unlock()
+			_, _ = h.rekey.Count(context.Background()) // a journal that fails says so itself
+		})
+	}
+}
+
 func (h *host) applyToQueues() {
 	for _, q := range h.byID {
 		h.applyRules(q)
 	}
 }
 
-// update applies changes that config already has.
-func (h *host) update(config *policy.Config, changes []policy.Change) {
+// Update applies changes that config already has. It takes the lock.
+func (v *VirtualHost) Update(config *policy.Config, changes []policy.Change) {
+	h := (*host)(v)
 	h.lock()
 	defer h.mu.Unlock()
 	if h.ended.Load() != nil {

@@ -267,4 +267,5 @@ func (c *Conn) Options() ConnOptions { return c.options }
 // ErrClosed is what a Conn or Session gives after its own Close.
 var ErrClosed = &refusal.Error{Code: refusal.Unavailable, Text: "the connection is closed"}
 
-var errStopping = &refusal.Error{Code: refusal.Unavailable, Text: "the hub is stopping"}
+// ErrStopping ends the connections of a hub that is stopping.
+var ErrStopping = &refusal.Error{Code: refusal.Unavailable, Text: "the hub is stopping"}

@@ -12,9 +12,6 @@ import (
 // ID returns the connection's number in inspect.ConnStatus.
 func (c *Conn) ID() uint64 { return c.id }
 
-// NumberFrom makes the ids of connections, consumers and transactions follow n. Call it before Configure.
-func (b *Broker) NumberFrom(n uint64) { b.lastID.Store(n) }
-
 // eachConn visits the connections of all virtual hosts, each under its lock.
 func (b *Broker) eachConn(visit func(*Conn)) {
 	for _, h := range b.allHosts() {

@@ -17,6 +17,7 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/vhosts"
 )
 
 // The figures here are those of docs/limits.md, and not the constants, so that neither changes alone.
@@ -83,7 +84,7 @@ func TestATopicPushesOnceTooManyPull(t *testing.T) {
 	}
 	synctest.Test(t, func(t *testing.T) {
 		var log bytes.Buffer
-		hub := brokertest.New(t, policy.Config{Hosts: map[string]policy.HostConfig{"/": {Topics: topics}}}, func(o *broker.Options) {
+		hub := brokertest.New(t, policy.Config{Hosts: map[string]policy.HostConfig{"/": {Topics: topics}}}, func(o *vhosts.Options) {
 			o.Logger = slog.New(slog.NewTextHandler(&log, nil))
 		})
 		last, extra := message.Topic("last"), message.Topic("extra")

@@ -8,6 +8,7 @@ import (
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/journal/journaltest"
 	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/vhosts"
 )
 
 type damagedLog struct{ journal.Log }
@@ -15,7 +16,7 @@ type damagedLog struct{ journal.Log }
 func (damagedLog) Damage() error { return journal.ErrDamaged }
 
 func TestDamageThatALogHasFoundShowsAndStopsNothing(t *testing.T) {
-	hub := broker.New(broker.Options{Users: access.NewDirectory(), OpenLog: func(string) (journal.Log, error) { return damagedLog{new(journaltest.Disk)}, nil }})
+	hub := vhosts.New(vhosts.Options{Options: broker.Options{Users: access.NewDirectory()}, OpenLog: func(string) (journal.Log, error) { return damagedLog{new(journaltest.Disk)}, nil }})
 	must(t, hub.Configure(policy.Config{}))
 	equal(t, "the damage", hub.Summary().Hosts[0].Damage, journal.ErrDamaged)
 	must(t, hub.Ready())

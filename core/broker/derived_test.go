@@ -23,6 +23,7 @@ import (
 	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/search"
 	"github.com/sluicemq/sluice/core/step"
+	"github.com/sluicemq/sluice/core/vhosts"
 )
 
 var intake = message.Queue("intake")
@@ -290,7 +291,7 @@ func TestTheDelayedExchangesQueueShowsABodyOnlyToItsReaders(t *testing.T) {
 
 func TestReencryptingLeavesNoOlderCopy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hub := brokertest.New(t, encryptedWithExchanges("off"), func(o *broker.Options) {
+		hub := brokertest.New(t, encryptedWithExchanges("off"), func(o *vhosts.Options) {
 			o.Sizes = journal.Sizes{Page: 2048, Inline: 512, Chunk: 1024, Purge: 8192, Checkpoint: 8192, Block: 8, Resident: 16}
 		})
 		c, bodies := guest(t, hub), []string{}

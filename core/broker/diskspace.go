@@ -2,43 +2,12 @@ package broker
 
 import (
 	"context"
-	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/refusal"
 )
-
-// maxReserve is the most that is kept free on the volume, so that
-// acknowledgements and copy-forward still have room when senders have none.
-const maxReserve = 256 << 20
-
-func (b *Broker) watchVolume() {
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-b.stop:
-			return
-		case <-ticker.C:
-			b.measureVolume()
-		}
-	}
-}
-
-func (b *Broker) measureVolume() {
-	if b.options.FreeSpace == nil {
-		return
-	}
-	used := b.budget.Disk()
-	free, err := b.options.FreeSpace()
-	if err != nil {
-		b.options.Logger.Warn("cannot measure the free space for the data folder", "error", err)
-		return
-	}
-	b.budget.SetVolume(used + free - min(maxReserve, (used+free)/3))
-}
 
 // fits reports whether size more bytes of messages may be accepted, now or once garbage has been reclaimed.
 func (b *Broker) fits(size int) bool { return b.budget.Shortage(int64(size)) == journal.NoShortage }

@@ -13,6 +13,7 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/vhosts"
 )
 
 const diskLimit = 16 << 20
@@ -73,7 +74,7 @@ func TestGarbageBesideAnIdleBacklogRefusesNobody(t *testing.T) {
 				}
 				var disk atomic.Pointer[journaltest.Disk]
 				disk.Store(new(journaltest.Disk))
-				hub := &crowdedHub{t: t, Hub: brokertest.New(t, config, func(o *broker.Options) {
+				hub := &crowdedHub{t: t, Hub: brokertest.New(t, config, func(o *vhosts.Options) {
 					if test.volume { // a third stays free
 						o.FreeSpace = func() (int64, error) { return diskLimit*3/2 - int64(disk.Load().Size()), nil }
 					}

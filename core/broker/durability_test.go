@@ -17,6 +17,7 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/vhosts"
 )
 
 func TestNeitherConfirmNorDeliveryLeavesBeforeTheSync(t *testing.T) {
@@ -117,10 +118,10 @@ func TestATransactionIsAllOrNothingWhereverTheLogIsCut(t *testing.T) {
 	})
 }
 
-func openOn(disk *journaltest.Disk) (*broker.Broker, error) {
-	options := broker.Options{Users: access.NewDirectory(), OpenLog: func(string) (journal.Log, error) { return disk, nil }}
+func openOn(disk *journaltest.Disk) (*vhosts.Manager, error) {
+	options := vhosts.Options{Options: broker.Options{Users: access.NewDirectory()}, OpenLog: func(string) (journal.Log, error) { return disk, nil }}
 	tiny(&options)
-	b := broker.New(options)
+	b := vhosts.New(options)
 	return b, b.Configure(policy.Config{})
 }
 
@@ -251,7 +252,7 @@ func TestAcknowledgedMessagesDoNotUseUpASmallDiskLimit(t *testing.T) {
 
 func TestANearlyFullVolumeRefusesSenders(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hub := brokertest.New(t, policy.Config{}, func(o *broker.Options) { o.FreeSpace = func() (int64, error) { return 3000, nil } })
+		hub := brokertest.New(t, policy.Config{}, func(o *vhosts.Options) { o.FreeSpace = func() (int64, error) { return 3000, nil } })
 		refused(t, guest(t, hub).try(text(jobs, strings.Repeat("x", 2500))), refusal.NoSpace)
 		guest(t, hub).send(text(jobs, "small"))
 	})

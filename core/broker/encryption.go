@@ -24,9 +24,7 @@ func (h *host) sealerOf(topics []string, queues []*Queue) encryption.Sealer {
 func (b *Broker) Encrypts(vhost string, to message.Destination) bool {
 	h := b.host(cmp.Or(vhost, naming.DefaultHost))
 	if h == nil {
-		b.changing.Lock()
-		defer b.changing.Unlock()
-		return len(b.config.Keys) > 0
+		return b.keeper.HasKeys()
 	}
 	h.lock()
 	defer h.mu.Unlock()

@@ -21,6 +21,7 @@ import (
 	"github.com/sluicemq/sluice/core/search"
 	"github.com/sluicemq/sluice/core/step"
 	"github.com/sluicemq/sluice/core/stream"
+	"github.com/sluicemq/sluice/core/vhosts"
 )
 
 const secret = "SECRET"
@@ -137,7 +138,7 @@ func TestSpilledTransientMessagesAreEncrypted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		config := encrypted("old")
 		config.Limits.Memory = 1
-		hub := brokertest.New(t, config, func(o *broker.Options) {
+		hub := brokertest.New(t, config, func(o *vhosts.Options) {
 			o.Sizes = journal.Sizes{Page: 2048, Inline: 512, Chunk: 1024, Purge: 1 << 30, Checkpoint: 8192, Block: 8, Resident: 16}
 		})
 		c := guest(t, hub)

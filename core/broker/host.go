@@ -2,7 +2,6 @@ package broker
 
 import (
 	"cmp"
-	"errors"
 	"log/slog"
 	"runtime"
 	"sync"
@@ -23,7 +22,6 @@ import (
 	"github.com/sluicemq/sluice/core/internal/wildcard"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -90,7 +88,7 @@ type scratch struct {
 	historyPut  history.Put
 }
 
-func (b *Broker) newHost(name string, log journal.Log, budget *journal.Budget) *host {
+func (b *Broker) newHost(name string, log journal.Log) *host {
 	signal := func() chan struct{} { return make(chan struct{}, 1) }
 	h := &host{
 		name: name, broker: b, log: b.options.Logger.With("vhost", name), config: new(policy.Host), namespace: noNamespace{},
@@ -100,7 +98,7 @@ func (b *Broker) newHost(name string, log journal.Log, budget *journal.Budget) *
 		stop: make(chan struct{}),
 	}
 	h.queueNames.Exists, h.topicNames.Exists = func(name string) bool { return h.queues[name] != nil }, h.hasTopic
-	h.journal = journal.New(log, &h.mu, (*journalOwner)(h), budget, b.options.Sizes)
+	h.journal = journal.New(log, &h.mu, (*journalOwner)(h), &b.budget, b.options.Sizes)
 	h.index = queue.NewIndex(h.journal)
 	h.index.OnTimer = h.setEntriesTimer
 	h.decrypter, h.flows = decrypt.New(&h.keys, h.log), flowstate.State{Journal: h.journal, Config: h.config}
@@ -115,63 +113,6 @@ func (b *Broker) newHost(name string, log journal.Log, budget *journal.Budget) *
 		h.namespace = b.options.Namespace((*VirtualHost)(h))
 	}
 	return h
-}
-
-// replayHost reads a virtual host's journal, which needs no configuration.
-func (b *Broker) replayHost(name string) (*host, error) {
-	log, err := b.options.OpenLog(name)
-	if err != nil {
-		return nil, err
-	}
-	if b.options.Placed {
-		if err := journal.Fence(log); err != nil {
-			return nil, errors.Join(err, log.Close())
-		}
-	}
-	h := b.newHost(name, log, &b.budget)
-	if err := h.journal.Open(h.index); err != nil {
-		_ = h.journal.Close() // it would repeat err
-		return nil, err
-	}
-	return h, nil
-}
-
-func (b *Broker) openHost(name string, config *policy.Config) (h *host, err error) {
-	if name == naming.DefaultHost && b.early != nil {
-		h, b.early = b.early, nil
-	} else {
-		h, err = b.replayHost(name)
-		if err != nil {
-			return nil, err
-		}
-	}
-	err = h.start(config)
-	if errors.Is(err, journal.ErrIndexLost) {
-		h, err = b.replayHost(name) // all of it, since the checkpoint has gone
-		if err == nil {
-			err = h.start(config)
-		}
-	}
-	return h, err
-}
-
-// start restores a replayed virtual host and starts its goroutines. It closes the journal if that fails.
-func (h *host) start(config *policy.Config) (err error) {
-	h.lock()
-	err = h.restore(config)
-	err = cmp.Or(h.journal.Err(), err)
-	if err == nil {
-		err = h.journal.Wait(h.journal.Tail())
-	}
-	h.mu.Unlock()
-	if err != nil {
-		_ = h.journal.Close() // it would repeat err
-		return err
-	}
-	h.workers.Go(h.runTimers)
-	h.workers.Go(h.runSlowTasks)
-	h.workers.Go(h.runStepTasks)
-	return nil
 }
 
 // lock starts an operation that may need the time.
@@ -225,25 +166,7 @@ func (h *host) end(cause *refusal.Error) {
 	}
 }
 
+// unavailable is the refusal for an operation that has met a failure of the journal.
 func (h *host) unavailable(cause error) *refusal.Error {
-	if h.broker.options.Placed {
-		return cmp.Or(h.ended.Load(), errMoving(h.name))
-	}
-	return cmp.Or(h.ended.Load(), refusal.New(refusal.Unavailable, "virtual host %q cannot use its storage and is recovering: %v", h.name, cause))
-}
-
-func (h *host) close(cause *refusal.Error) (err error) {
-	h.closed.Do(func() {
-		h.lock()
-		h.end(cmp.Or(cause, errStopping))
-		for _, q := range h.byID {
-			h.narrowMarks(q)
-		}
-		h.namespace.Close()
-		h.mu.Unlock()
-		close(h.stop)
-		err = h.journal.Close()
-		h.workers.Wait()
-	})
-	return err
+	return cmp.Or(h.ended.Load(), h.broker.keeper.Unavailable(h.name, cause))
 }

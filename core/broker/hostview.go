@@ -11,6 +11,7 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/seal"
 )
 
 // hostView is a host as packages history, bulk, rekey and sealers see it. Their Host interfaces say what each method is for.
@@ -107,4 +108,20 @@ func (v *hostView) Unlocked(work func()) { (*host)(v).unlocked(work) }
 func (v *hostView) Reach(m *message.Message) (topics []string, ofQueues encryption.Sealer) {
 	ahead := (*host)(v).reachable(m, annotation.Of(m).Keys...)
 	return ahead.topics, (*host)(v).sealerOf(nil, ahead.queues)
+}
+
+func (v *hostView) Uncommitted(counts map[seal.ID]int) {
+	for _, c := range v.conns {
+		for s := range c.sessions {
+			for _, tx := range s.txs {
+				for _, send := range tx.sends {
+					for i := range send.placements {
+						if p := &send.placements[i]; message.Sealed(p.content.Head) {
+							counts[seal.IDOf(p.content.Body)] += max(len(p.queues), 1)
+						}
+					}
+				}
+			}
+		}
+	}
 }

@@ -41,10 +41,7 @@ func (o *journalOwner) Failed(err error) {
 	for _, c := range h.waiting {
 		c.abandon()
 	}
-	if serving && h.broker.options.Placed {
-		h.log.Warn("this node can no longer write the journal; dropping connections", "cause", err)
-	} else if serving {
-		h.log.Error("the journal has failed; dropping connections and recovering from disk", "error", err)
-		h.broker.workers.Go(func() { h.broker.rebuild(h) })
+	if serving {
+		h.broker.keeper.Failed((*VirtualHost)(h), err)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/vhosts"
 )
 
 // addNumbers adds count messages to a transaction, to each of the destinations in turn, and returns their bodies.
@@ -100,7 +101,7 @@ func TestALongTransactionThatDoesNotFitLeavesNothing(t *testing.T) {
 
 func TestALongTransactionIsWholeOrNothingWhereverTheLogIsCut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hub := brokertest.New(t, policy.Config{}, func(o *broker.Options) {
+		hub := brokertest.New(t, policy.Config{}, func(o *vhosts.Options) {
 			o.Sizes = journal.DefaultSizes
 			o.Sizes.Page, o.Sizes.Inline = 32<<10, 8<<10
 		})

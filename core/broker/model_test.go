@@ -18,12 +18,13 @@ import (
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/vhosts"
 )
 
 var seeds = flag.Int("seeds", 30, "how many seeds the model test and the simulation each run")
 
 // tiny makes a few kilobytes of traffic page, chunk, spill and compact.
-func tiny(options *broker.Options) {
+func tiny(options *vhosts.Options) {
 	options.Sizes = journal.Sizes{Page: 2048, Inline: 512, Chunk: 700, Purge: 4096, Checkpoint: 8192, Block: 8, Resident: 16}
 }
 

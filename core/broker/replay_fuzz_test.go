@@ -15,14 +15,17 @@ import (
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/search"
 	"github.com/sluicemq/sluice/core/selector"
+	"github.com/sluicemq/sluice/core/vhosts"
 )
 
 // openOnDisk starts a broker whose default virtual host is on disk, and whose clock stands at now.
-func openOnDisk(disk *journaltest.Disk, now time.Time) (*broker.Broker, *broker.Session, error) {
-	b := broker.New(broker.Options{
-		Users: access.NewDirectory(), Logger: slog.New(slog.DiscardHandler), Now: func() time.Time { return now },
+func openOnDisk(disk *journaltest.Disk, now time.Time) (*vhosts.Manager, *broker.Session, error) {
+	b := vhosts.New(vhosts.Options{
+		Options: broker.Options{
+			Users: access.NewDirectory(), Logger: slog.New(slog.DiscardHandler), Now: func() time.Time { return now },
+			Sizes: journal.Sizes{Page: 4 << 10, Inline: 256, Chunk: 128, Purge: 1 << 20, Checkpoint: 8192, Block: 8, Resident: 16},
+		},
 		OpenLog: func(string) (journal.Log, error) { return disk, nil },
-		Sizes:   journal.Sizes{Page: 4 << 10, Inline: 256, Chunk: 128, Purge: 1 << 20, Checkpoint: 8192, Block: 8, Resident: 16},
 	})
 	err := b.Configure(policy.Config{Hosts: map[string]policy.HostConfig{"/": {Queues: map[string]policy.Settings{"audited": {Audit: &policy.Keep{}}}}}})
 	var conn *broker.Conn
@@ -138,7 +141,7 @@ func FuzzReplay(f *testing.F) {
 
 // useEverything commits what is prepared, and browses, fills, reads and purges each destination. It
 // ignores refusals, which a mutated pause or limit may rightly cause.
-func useEverything(t *testing.T, b *broker.Broker, s *broker.Session) {
+func useEverything(t *testing.T, b *vhosts.Manager, s *broker.Session) {
 	xids, _ := s.Recover()
 	for _, xid := range xids {
 		_ = s.CommitPrepared(xid)

@@ -21,6 +21,7 @@ import (
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/seal"
 	"github.com/sluicemq/sluice/core/stream"
+	"github.com/sluicemq/sluice/core/vhosts"
 )
 
 var longSeeds = flag.Int("long-seeds", 1, "how many seeds the test of long queues runs")
@@ -89,7 +90,7 @@ func TestWorkInSlicesKeepsLongQueuesWhole(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				r := &longRun{random: rand.New(rand.NewPCG(seed, 1)), queues: map[message.Destination][]parcel{}}
-				r.hub = brokertest.New(t, longConfig("old"), func(options *broker.Options) {
+				r.hub = brokertest.New(t, longConfig("old"), func(options *vhosts.Options) {
 					// One round of compaction takes a whole queue, or a small part of it.
 					options.Sizes = journal.Sizes{Page: longPage, Inline: 4 << 10, Chunk: 6 << 10, Purge: []int{32 << 20, 1 << 20}[seed%2], Checkpoint: 4 << 20, Block: 256, Resident: 2000}
 				})

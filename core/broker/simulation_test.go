@@ -23,6 +23,7 @@ import (
 	"github.com/sluicemq/sluice/core/seal"
 	"github.com/sluicemq/sluice/core/search"
 	"github.com/sluicemq/sluice/core/step"
+	"github.com/sluicemq/sluice/core/vhosts"
 )
 
 // The simulation lets features meet at random, and after each operation checks the books: every
@@ -31,7 +32,7 @@ func TestTheBooksBalanceWhateverFeaturesMeet(t *testing.T) {
 	for seed := range uint64(*seeds) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				hub := brokertest.New(t, simulatedHub(), []func(*broker.Options){tiny}[:seed%2]...)
+				hub := brokertest.New(t, simulatedHub(), []func(*vhosts.Options){tiny}[:seed%2]...)
 				must(t, hub.Users.Replace(access.Config{Guest: true, Users: map[string]access.Account{"ann": {}, "bob": {}, "cy": {}, "visitor": {}}}))
 				s := &simulation{t: t, hub: hub, random: rand.New(rand.NewPCG(seed, 0)), accounts: map[string]*account{}, keys: map[string]bool{}}
 				s.connect()

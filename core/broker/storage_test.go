@@ -21,6 +21,7 @@ import (
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/search"
+	"github.com/sluicemq/sluice/core/vhosts"
 )
 
 // These tests are a long backlog at a twenty-fifth of its size: the sizes and the memory limit shrink with the count.
@@ -30,7 +31,7 @@ const (
 	scaledMemory = 8 << 20
 )
 
-func scaledDown(options *broker.Options) {
+func scaledDown(options *vhosts.Options) {
 	options.Sizes = journal.Sizes{Page: 64 << 10, Inline: 16 << 10, Chunk: 60 << 10, Purge: 1 << 20, Checkpoint: 2 << 20, Block: 256, Resident: 2000}
 }
 

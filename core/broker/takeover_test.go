@@ -10,17 +10,18 @@ import (
 	"github.com/sluicemq/sluice/core/journal/journaltest"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/vhosts"
 )
 
 // placedOn returns a broker that shares its one journal with others.
-func placedOn(t *testing.T, disk *journaltest.Disk) *broker.Broker {
-	b := broker.New(broker.Options{Users: access.NewDirectory(), Placed: true, OpenLog: func(string) (journal.Log, error) { return disk, nil }})
+func placedOn(t *testing.T, disk *journaltest.Disk) *vhosts.Manager {
+	b := vhosts.New(vhosts.Options{Options: broker.Options{Users: access.NewDirectory()}, Placed: true, OpenLog: func(string) (journal.Log, error) { return disk, nil }})
 	t.Cleanup(func() { _ = b.Close() }) // a deposed one reports that
 	must(t, b.Configure(policy.Config{}))
 	return b
 }
 
-func takeOver(t *testing.T, b *broker.Broker) (client, *broker.Conn) {
+func takeOver(t *testing.T, b *vhosts.Manager) (client, *broker.Conn) {
 	t.Helper()
 	replayed, err := b.Replay("/")
 	must(t, err)

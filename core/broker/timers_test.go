@@ -11,13 +11,14 @@ import (
 	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/vhosts"
 )
 
 // unlockForSteps runs test on a hub whose clock step moves. The hub has time to notice.
 func withSteps(t *testing.T, config policy.Config, test func(t *testing.T, hub *brokertest.Hub, step func(time.Duration))) {
 	synctest.Test(t, func(t *testing.T) {
 		var offset atomic.Int64
-		hub := brokertest.New(t, config, func(o *broker.Options) {
+		hub := brokertest.New(t, config, func(o *vhosts.Options) {
 			o.Now = func() time.Time { return time.Now().Round(0).Add(time.Duration(offset.Load())) }
 		})
 		test(t, hub, func(by time.Duration) {

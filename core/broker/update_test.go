@@ -16,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/vhosts"
 )
 
 // state describes what the configuration has made, apart from times.
@@ -151,7 +152,7 @@ func TestAConfiguredBindingFollowsAnUpdateOfItsUser(t *testing.T) {
 
 func TestANewTypeOfExchangeWarnsOfNoBindingThatItsSettingsHaveReplaced(t *testing.T) {
 	var logged strings.Builder
-	hub := brokertest.New(t, policy.Config{}, func(o *broker.Options) {
+	hub := brokertest.New(t, policy.Config{}, func(o *vhosts.Options) {
 		o.Logger = slog.New(slog.NewTextHandler(&logged, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	})
 	unsuitable := policy.BindingSettings{To: jobs, Arguments: message.Properties{word("x-match", "neither")}}

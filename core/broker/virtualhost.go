@@ -9,13 +9,16 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/internal/rights"
+	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/rekey"
 )
 
-// A VirtualHost is the broker as a Namespace sees it. All methods but Name, Log, Users and Limits need the lock.
+// A VirtualHost is a host as the packages above the broker see it: its Namespace and its Keeper.
+// The methods of this file need the lock, except Name, Log, Users, Limits and Journal.
 type VirtualHost host
 
 // Name returns the virtual host's name.
@@ -38,6 +41,12 @@ func (v *VirtualHost) Config() *policy.Host { return v.config }
 
 // Journal returns the virtual host's journal.
 func (v *VirtualHost) Journal() *journal.Journal { return v.journal }
+
+// Topology returns its exchanges and bindings.
+func (v *VirtualHost) Topology() *topology.Topology { return v.topology }
+
+// Rekeyer returns what counts and re-encrypts its messages.
+func (v *VirtualHost) Rekeyer() *rekey.Rekeyer { return v.rekey }
 
 // Queues returns the queues, in no order.
 func (v *VirtualHost) Queues() iter.Seq[*Queue] { return maps.Values(v.queues) }

@@ -96,30 +96,31 @@ func (r *Rekeyer) channelProblems() (problems []string) {
 }
 
 // CountKept counts the messages under each key in a journal that is only read. The names are those that the keys last had there.
-// It lets go of the lock between slices.
-func (r *Rekeyer) CountKept(ctx context.Context, index *queue.Index) (uses []KeyUse, _ error) {
-	if err := r.keys.Load(r.journal); err != nil {
+// It needs the journal's lock, and lets go of it between slices.
+func CountKept(ctx context.Context, j *journal.Journal, index *queue.Index) (uses []KeyUse, _ error) {
+	var keys encryption.Keys
+	if err := keys.Load(j); err != nil {
 		return nil, err
 	}
 	counts := map[seal.ID]int{}
 	for _, q := range index.All() {
-		if err := r.unlockAndCountIn(ctx, index, q, counts); err != nil {
+		if err := unlockAndCountIn(ctx, j, index, q, counts); err != nil {
 			return nil, err
 		}
 	}
 	for id, count := range counts {
-		uses = append(uses, KeyUse{ID: id, Name: r.keys.LastName(id), Messages: count})
+		uses = append(uses, KeyUse{ID: id, Name: keys.LastName(id), Messages: count})
 	}
 	return uses, nil
 }
 
-func (r *Rekeyer) unlockAndCountIn(ctx context.Context, index *queue.Index, q *queue.Queue, counts map[seal.ID]int) error {
+func unlockAndCountIn(ctx context.Context, j *journal.Journal, index *queue.Index, q *queue.Queue, counts map[seal.ID]int) error {
 	var m message.Message
 	var peek journal.Peek
 	for at, more := queue.Start, true; more; {
 		more = false
 		for e := range q.After(at) {
-			data := r.journal.Peek(&peek, e.Ref)
+			data := j.Peek(&peek, e.Ref)
 			if data == nil {
 				more = true
 				break
@@ -132,7 +133,7 @@ func (r *Rekeyer) unlockAndCountIn(ctx context.Context, index *queue.Index, q *q
 		for busy := true; busy; {
 			busy = index.PageOut()
 		}
-		if err := cmp.Or(ctx.Err(), r.journal.LoadPeek(&peek, queue.Refs(q.After(at)))); err != nil {
+		if err := cmp.Or(ctx.Err(), j.LoadPeek(&peek, queue.Refs(q.After(at)))); err != nil {
 			return err
 		}
 	}

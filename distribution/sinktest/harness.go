@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
@@ -13,6 +12,7 @@ import (
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/step"
+	"github.com/sluicemq/sluice/core/vhosts"
 	"github.com/sluicemq/sluice/distribution"
 	"github.com/sluicemq/sluice/distribution/outflow"
 )
@@ -38,7 +38,7 @@ func NewHarness(t testing.TB, scheme distribution.Scheme, config distribution.Co
 	log := slog.New(slog.DiscardHandler)
 	return &Harness{
 		t:   t,
-		Hub: brokertest.New(t, singleDelivery(), func(o *broker.Options) { o.Logger = log }),
+		Hub: brokertest.New(t, singleDelivery(), func(o *vhosts.Options) { o.Logger = log }),
 		Options: outflow.Options{
 			Name: "test", Scheme: scheme, From: Outbox, To: config, Log: log,
 			Settings: outflow.Settings{Retry: 10 * time.Millisecond},

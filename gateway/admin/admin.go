@@ -43,7 +43,7 @@ func New(manager *manage.Manager, logins *login.Authenticator, messaging *rest.S
 		}
 		answered := c.forward(ctx.Operation())
 		if !answered {
-			client := &rest.Client{Call: c.Call, Broker: c.operator.Hub().Broker, Options: c.operator.ConnOptions("")}
+			client := &rest.Client{Call: c.Call, Broker: c.operator.Hub().Core.Broker, Options: c.operator.ConnOptions("")}
 			next(rest.WithClient(huma.WithValue(ctx, callKey{}, c), client))
 		}
 	})

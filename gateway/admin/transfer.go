@@ -87,7 +87,7 @@ func importMessages(ctx context.Context, o *manage.Operator, in *importInput) (*
 		return nil, importProblem(err)
 	}
 	c := callOf(ctx)
-	if err := job.Read(c.ReadMessageFile(o.Hub().Broker)); err != nil {
+	if err := job.Read(c.ReadMessageFile(o.Hub().Core.Broker)); err != nil {
 		job.Close()
 		c.DiscardBody()
 		return nil, importProblem(err)

@@ -15,10 +15,10 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/vhosts"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
 	"github.com/sluicemq/sluice/protocols/internal/conntest"
 	"github.com/sluicemq/sluice/protocols/listener"
@@ -41,7 +41,7 @@ type rig struct {
 	piped bool
 }
 
-func newRig(t testing.TB, config policy.Config, adjust ...func(*broker.Options)) *rig {
+func newRig(t testing.TB, config policy.Config, adjust ...func(*vhosts.Options)) *rig {
 	return rigOn(t, brokertest.New(t, config, adjust...))
 }
 
@@ -55,7 +55,7 @@ func rigOn(t testing.TB, hub *brokertest.Hub) *rig {
 	return r
 }
 
-func onFakeClock(t *testing.T, test func(*testing.T, *rig), adjust ...func(*broker.Options)) {
+func onFakeClock(t *testing.T, test func(*testing.T, *rig), adjust ...func(*vhosts.Options)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, policy.Config{}, adjust...)

@@ -11,9 +11,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/vhosts"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
 )
 
@@ -119,7 +119,7 @@ func TestStoppingSendsWhatIsOwedAndThenTheReason(t *testing.T) {
 
 func TestAFullDiskBlocksSendersAndNotConsumers(t *testing.T) {
 	var full atomic.Bool
-	volume := func(options *broker.Options) {
+	volume := func(options *vhosts.Options) {
 		options.FreeSpace = func() (int64, error) {
 			if full.Load() {
 				return 0, nil

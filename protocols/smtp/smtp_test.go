@@ -14,11 +14,11 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/vhosts"
 	"github.com/sluicemq/sluice/protocols/listener"
 )
 
@@ -43,7 +43,7 @@ type client struct {
 func connect(t *testing.T, settings Settings, config policy.Config) *client {
 	config.Limits.MaxMessageSize = maxSize
 	quiet := slog.New(slog.DiscardHandler)
-	c := &client{t: t, hub: brokertest.New(t, config, func(o *broker.Options) { o.Logger = quiet }), ended: make(chan struct{})}
+	c := &client{t: t, hub: brokertest.New(t, config, func(o *vhosts.Options) { o.Logger = quiet }), ended: make(chan struct{})}
 	c.server = &Server{Env: listener.Env{Broker: c.hub.Broker, Users: c.hub.Users, Log: quiet}, Settings: settings, Mailboxes: map[string]Mailbox{
 		"orders@*":          {To: orders},
 		"orders*@shop.test": {To: orders, Emit: "json"},

@@ -16,29 +16,30 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/vhosts"
 )
 
 // A Hub is a broker that is closed when the test ends. guest/guest is its
 // administrator until the test replaces the users.
 type Hub struct {
-	*broker.Broker
+	*vhosts.Manager
 	Users *access.Directory
 
 	t       testing.TB
-	options broker.Options
+	options vhosts.Options
 	config  policy.Config
 	mu      sync.Mutex
 	disks   map[string]*journaltest.Disk
 }
 
 // New starts a hub. adjust may change the options, such as the clock or the sizes.
-func New(t testing.TB, config policy.Config, adjust ...func(*broker.Options)) *Hub {
+func New(t testing.TB, config policy.Config, adjust ...func(*vhosts.Options)) *Hub {
 	t.Helper()
 	users := access.NewDirectory()
 	if err := users.Replace(access.Config{Guest: true}); err != nil {
 		t.Fatal(err)
 	}
-	h := &Hub{Users: users, t: t, options: broker.Options{Users: users, Namespace: channels.New(nil)}, config: config, disks: map[string]*journaltest.Disk{}}
+	h := &Hub{Users: users, t: t, options: vhosts.Options{Options: broker.Options{Users: users, Namespace: channels.New(nil)}}, config: config, disks: map[string]*journaltest.Disk{}}
 	for _, each := range adjust {
 		each(&h.options)
 	}
@@ -49,7 +50,7 @@ func (h *Hub) start() *Hub {
 	h.t.Helper()
 	options := h.options
 	options.OpenLog = func(host string) (journal.Log, error) { return h.Disk(host), nil }
-	h.Broker = broker.New(options)
+	h.Manager = vhosts.New(options)
 	h.t.Cleanup(func() { _ = h.Close() }) // a test that fails the disk expects an error here
 	if err := h.Configure(h.config); err != nil {
 		h.t.Fatal(err)

@@ -16,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/step"
+	"github.com/sluicemq/sluice/core/vhosts"
 )
 
 // A hoarder is a step that takes memory, and the clerk who gives it to every channel. It
@@ -51,7 +52,7 @@ func TestAnOwnersStepIsEndedOnceTheHeapHasGrownTooMuch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		greedy := new(hoarder)
 		town := &channels.Config{Config: community.Config{Members: map[string]community.Listing{"guest": {}}}}
-		hub := brokertest.New(t, policy.Config{Hosts: map[string]policy.HostConfig{"/": {Namespace: town}}}, func(o *broker.Options) { o.Namespace = channels.New(greedy) })
+		hub := brokertest.New(t, policy.Config{Hosts: map[string]policy.HostConfig{"/": {Namespace: town}}}, func(o *vhosts.Options) { o.Namespace = channels.New(greedy) })
 		conn, err := hub.Connect(broker.ConnOptions{User: hub.Users.Lookup("guest")})
 		if err != nil {
 			t.Fatal(err)

@@ -35,7 +35,7 @@ type Pending interface {
 	Abort() error
 }
 
-// A Journal keeps keys and values. *broker.Broker is one.
+// A Journal keeps keys and values. *vhosts.Manager is one.
 type Journal interface {
 	Stored() (map[string]string, error)
 	// Store makes all of the changes or none, on disk. An empty value removes its key.

@@ -27,7 +27,7 @@ func ToServingNode(c *httpapi.Call, o *manage.Operator, vhost string) (answered 
 	if network == nil || vhost == "" {
 		return false
 	}
-	if node, _ := network.Serving(vhost); node == network.Name() || !o.Hub().Broker.HasHost(vhost) {
+	if node, _ := network.Serving(vhost); node == network.Name() || !o.Hub().Core.HasHost(vhost) {
 		return false
 	}
 	if peer.Forwarded(c.Request) {

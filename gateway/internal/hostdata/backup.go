@@ -20,7 +20,7 @@ func (r *Reader) Backup(w io.Writer) error {
 	}
 	for _, name := range r.Store.Hosts() {
 		start := func(first, last uint64) error { return backup.Host(name, first, last) }
-		err := r.Broker.Backup(name, start, backup.Record)
+		err := r.Core.Backup(name, start, backup.Record)
 		if refusal.CodeOf(err) == refusal.NotFound {
 			err = r.backUpRemoved(name, backup)
 		}
@@ -63,7 +63,7 @@ func (r *Reader) backUpRemoved(name string, backup *store.Backup) error {
 func (r *Reader) withRemoved(name string, use func(journal.Log) error) error {
 	r.Lock.Lock()
 	defer r.Lock.Unlock()
-	if r.Broker.HasHost(name) {
+	if r.Core.HasHost(name) {
 		return errors.New("a virtual host was added during the backup; make it again")
 	}
 	log, err := r.Store.Log(name)

@@ -55,7 +55,7 @@ func (r *Reader) backUpFromItsNode(name string, backup *store.Backup) (outcome e
 	}
 	err := relay.TryServingNode(ctx, r.Cluster, name, func(node string) error {
 		if node == r.Cluster.Name() {
-			outcome = r.Broker.Backup(name, start, backup.Record)
+			outcome = r.Core.Backup(name, start, backup.Record)
 		} else {
 			outcome = r.fetchJournal(ctx, node, name, start, backup)
 		}
@@ -103,7 +103,7 @@ func (r *Reader) sendJournal(conn net.Conn) {
 	out := bufio.NewWriterSize(conn, 64<<10)
 	parts := gob.NewEncoder(out)
 	end := journalPart{Done: true}
-	if err := r.Broker.Backup(name,
+	if err := r.Core.Backup(name,
 		func(first, last uint64) error { return parts.Encode(journalPart{First: first, Last: last}) },
 		func(_ uint64, record []byte) error { return parts.Encode(journalPart{Record: record}) },
 	); err != nil {

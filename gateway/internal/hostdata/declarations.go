@@ -27,13 +27,13 @@ type declarationsRequest struct {
 // Declarations asks the node that serves a virtual host, which alone knows what clients have made there.
 func (r *Reader) Declarations(vhost string, users map[string]bool) (declared policy.Declarations, err error) {
 	if r.Cluster == nil {
-		return r.Broker.Declarations(vhost, users)
+		return r.Core.Declarations(vhost, users)
 	}
 	ctx, cancel := context.WithTimeout(r.life, declarationsTimeout)
 	defer cancel()
 	err = relay.TryServingNode(ctx, r.Cluster, vhost, func(node string) (err error) {
 		if node == r.Cluster.Name() {
-			declared, err = r.Broker.Declarations(vhost, users)
+			declared, err = r.Core.Declarations(vhost, users)
 		} else {
 			declared, err = r.fetchDeclarations(ctx, node, declarationsRequest{vhost, users})
 		}
@@ -54,7 +54,7 @@ func (r *Reader) fetchDeclarations(ctx context.Context, node string, request dec
 }
 
 func (r *Reader) serveDeclarations(request declarationsRequest) ([]byte, error) {
-	declared, err := r.Broker.Declarations(request.VHost, request.Users)
+	declared, err := r.Core.Declarations(request.VHost, request.Users)
 	var encoded bytes.Buffer
 	if err == nil {
 		err = gob.NewEncoder(&encoded).Encode(declared)

@@ -8,14 +8,14 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/vhosts"
 	"github.com/sluicemq/sluice/gateway/cluster"
 	"github.com/sluicemq/sluice/gateway/internal/store"
 )
 
 // Options are what a Reader is built from.
 type Options struct {
-	Broker *broker.Broker
+	Core   *vhosts.Manager
 	Folder *store.Folder
 	// Store is set on a single node, and Cluster in a cluster.
 	Store   *store.Store

@@ -42,7 +42,7 @@ func (r *Reader) CheckRemovedKeys(old, next *spec.Config) error {
 			switch name, goes := removed[use.ID]; {
 			case goes && use.Messages > 0:
 				advice := "until sluice key reencrypt has freed it"
-				if !r.Broker.HasHost(vhost) {
+				if !r.Core.HasHost(vhost) {
 					advice = "or name that virtual host again and free the key there with sluice key reencrypt"
 				}
 				return fmt.Errorf("encryption_keys: the key that is now named %s is needed by %s in the virtual host %q; keep it, under any name, %s",
@@ -89,8 +89,8 @@ func (r *Reader) KeyUsesOutside(ctx context.Context, except string) (map[string]
 func (r *Reader) keyUsesTakingLock(ctx context.Context, vhost string) ([]rekey.KeyUse, error) {
 	switch {
 	case r.Cluster != nil:
-	case r.Broker.HasHost(vhost):
-		count, err := r.Broker.Encryption(ctx, vhost)
+	case r.Core.HasHost(vhost):
+		count, err := r.Core.Encryption(ctx, vhost)
 		return count.Keys, err
 	default:
 		r.Lock.Lock()
@@ -121,8 +121,8 @@ func (r *Reader) serveKeyUses(vhost string) ([]rekey.KeyUse, error) {
 }
 
 func (r *Reader) keyUsesHere(ctx context.Context, vhost string) (_ []rekey.KeyUse, err error) {
-	if r.Broker.HasHost(vhost) {
-		count, err := r.Broker.Encryption(ctx, vhost)
+	if r.Core.HasHost(vhost) {
+		count, err := r.Core.Encryption(ctx, vhost)
 		return count.Keys, err
 	}
 	var log journal.Log
@@ -134,5 +134,5 @@ func (r *Reader) keyUsesHere(ctx context.Context, vhost string) (_ []rekey.KeyUs
 	if err != nil {
 		return nil, err
 	}
-	return r.Broker.KeptKeyUses(ctx, vhost, log)
+	return r.Core.KeptKeyUses(ctx, vhost, log)
 }

@@ -23,7 +23,7 @@ func (o *Operator) Exchanges(vhost string) ([]api.Exchange, error) {
 	if err := o.needMonitor(); err != nil {
 		return nil, err
 	}
-	exchanges, err := o.hub.Broker.Exchanges(vhost)
+	exchanges, err := o.hub.Core.Exchanges(vhost)
 	var all []api.Exchange
 	for _, x := range exchanges {
 		owner := api.ByClient
@@ -45,7 +45,7 @@ func (o *Operator) Bindings(vhost string) ([]api.Binding, error) {
 	if err := o.needMonitor(); err != nil {
 		return nil, err
 	}
-	exchanges, err := o.hub.Broker.Exchanges(vhost)
+	exchanges, err := o.hub.Core.Exchanges(vhost)
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +116,7 @@ func (o *Operator) Unbind(vhost string, b api.Binding) error {
 	if err != nil {
 		return err
 	}
-	exchanges, err := o.hub.Broker.Exchanges(vhost)
+	exchanges, err := o.hub.Core.Exchanges(vhost)
 	if err != nil {
 		return err
 	}

@@ -55,7 +55,7 @@ func (o *Operator) ChangeMessages(vhost string, action BulkAction, in api.Messag
 		defer conn.Close()
 		changed, err := conn.Session(0).Change(ctx, change)
 		if !change.DryRun && err == nil {
-			encrypted := changed.Encrypted || o.hub.Broker.Encrypts(vhost, change.In)
+			encrypted := changed.Encrypted || o.hub.Core.Encrypts(vhost, change.In)
 			o.recordBulkChange(string(action), vhost, change.In, changed.Messages, describeChange(in, encrypted))
 		}
 		return api.MessagesChanged{Messages: changed.Messages, Bytes: changed.Bytes, Left: changed.Left, Refusal: changed.Refusal, DryRun: change.DryRun}, err

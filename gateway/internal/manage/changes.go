@@ -109,7 +109,7 @@ func (m *Manager) storeChange(change api.Change) error {
 		writes[changeKey(log.entries[0])] = ""
 		log.entries = log.entries[1:]
 	}
-	return m.hub.Load().Broker.Store(writes)
+	return m.hub.Load().Core.Store(writes)
 }
 
 // Changes returns the latest changes in one virtual host or in all, newest first.

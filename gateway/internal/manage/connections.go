@@ -51,7 +51,7 @@ func (o *Operator) CloseConnection(vhost string, id uint64) error {
 	}
 	all := o.hub.connections(vhost)
 	if i := slices.IndexFunc(all, func(conn inspect.ConnStatus) bool { return conn.ID == id }); i >= 0 {
-		conn, closed := all[i], o.hub.Broker.Disconnect(id, "an administrator closed the connection")
+		conn, closed := all[i], o.hub.Core.Disconnect(id, "an administrator closed the connection")
 		if closed {
 			o.recordChange("close", conn.Host, fmt.Sprint("connection ", id), fmt.Sprintf("of %s, over %s from %s", conn.User, conn.Protocol, conn.Remote))
 			return nil
@@ -67,7 +67,7 @@ func (o *Operator) CancelConsumer(vhost string, id uint64) error {
 	}
 	all := consumersOf(o.hub.connections(vhost))
 	if i := slices.IndexFunc(all, func(each api.Consumer) bool { return each.ID == id }); i >= 0 {
-		consumer, cancelled := all[i], o.hub.Broker.CancelConsumer(id, "an administrator cancelled the consumer")
+		consumer, cancelled := all[i], o.hub.Core.CancelConsumer(id, "an administrator cancelled the consumer")
 		if cancelled {
 			o.recordChange("close", consumer.VHost, fmt.Sprint("consumer ", id), fmt.Sprintf("of %s, on %s", consumer.User, consumer.Destination))
 			return nil
@@ -77,12 +77,12 @@ func (o *Operator) CancelConsumer(vhost string, id uint64) error {
 }
 
 func (h *Hub) connections(vhost string) []inspect.ConnStatus {
-	return slices.DeleteFunc(h.Broker.Connections(), func(conn inspect.ConnStatus) bool { return !covers(vhost, conn.Host) })
+	return slices.DeleteFunc(h.Core.Connections(), func(conn inspect.ConnStatus) bool { return !covers(vhost, conn.Host) })
 }
 
 // clientConnections leaves out those of the hub's own flows.
 func (h *Hub) clientConnections() []inspect.ConnStatus {
-	return slices.DeleteFunc(h.Broker.Connections(), func(conn inspect.ConnStatus) bool { return conn.Internal })
+	return slices.DeleteFunc(h.Core.Connections(), func(conn inspect.ConnStatus) bool { return conn.Internal })
 }
 
 func (o *Operator) localConnections(vhost string) []api.Connection {

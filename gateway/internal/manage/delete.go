@@ -89,7 +89,7 @@ func (o *Operator) deleteQueue(p spec.Place, how DeleteOptions) (found bool, mes
 	}
 	defined := o.hub.Definitions.Find(p)
 	if defined == nil || defined.Owner != api.ByFile {
-		bindings, err := o.hub.Broker.BindingsOf(p.VHost, d)
+		bindings, err := o.hub.Core.BindingsOf(p.VHost, d)
 		if err != nil {
 			return false, 0, err
 		}
@@ -115,7 +115,7 @@ func (o *Operator) deleteQueue(p spec.Place, how DeleteOptions) (found bool, mes
 }
 
 func (o *Operator) deleteExchange(p spec.Place) (found bool, err error) {
-	exchanges, err := o.hub.Broker.Exchanges(p.VHost)
+	exchanges, err := o.hub.Core.Exchanges(p.VHost)
 	if err != nil {
 		return false, err
 	}
@@ -142,7 +142,7 @@ func (o *Operator) deleteVHost(p spec.Place, how DeleteOptions) (found bool, mes
 	}
 	found, err = o.hub.Control.Undefine(p, func() error {
 		for _, conn := range o.hub.connections(p.Name) {
-			o.hub.Broker.Disconnect(conn.ID, "the virtual host has been deleted")
+			o.hub.Core.Disconnect(conn.ID, "the virtual host has been deleted")
 		}
 		return o.inInternalSession(o.unrestricted(), p.Name, func(session *broker.Session) error { return o.hub.emptyVHost(session, p.Name) })
 	})
@@ -152,7 +152,7 @@ func (o *Operator) deleteVHost(p spec.Place, how DeleteOptions) (found bool, mes
 func (h *Hub) emptyVHost(session *broker.Session, vhost string) error {
 	// Deleting a queue can make dead letters, and with them a queue.
 	for range 2 {
-		for d := range h.Broker.Destinations(vhost, message.Destination{}) {
+		for d := range h.Core.Destinations(vhost, message.Destination{}) {
 			if !d.Destination.IsQueue() {
 				continue
 			}
@@ -164,7 +164,7 @@ func (h *Hub) emptyVHost(session *broker.Session, vhost string) error {
 	if err := discardRecords(session); err != nil {
 		return err
 	}
-	exchanges, err := h.Broker.Exchanges(vhost)
+	exchanges, err := h.Core.Exchanges(vhost)
 	for _, x := range exchanges {
 		if !x.BuiltIn && err == nil {
 			err = session.DeleteExchange(x.Name, false)

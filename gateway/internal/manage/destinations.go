@@ -35,7 +35,7 @@ func (o *Operator) Queue(vhost, name string) (Queue, error) {
 // EachQueue visits the queues and subscriptions that the caller may see, by virtual host and name, without building a list.
 // With vhost "" it covers all that this node serves. It fails if a virtual host is recovering, which must not pass for idle.
 func (o *Operator) EachQueue(vhost string, visit func(Queue)) error {
-	for _, host := range o.hub.Broker.Summary().Hosts {
+	for _, host := range o.hub.Core.Summary().Hosts {
 		if !covers(vhost, host.Name) {
 			continue
 		}
@@ -116,9 +116,9 @@ func (o *Operator) Destination(vhost, name string) (detail api.Detail, _ error) 
 		return detail, nil
 	}
 	detail.Definition = o.hub.Definitions.Find(placeOf(vhost, d))
-	clients := o.hub.Broker.ClientsOf(vhost, d)
+	clients := o.hub.Core.ClientsOf(vhost, d)
 	detail.ConsumerList, detail.Producers = append(detail.ConsumerList, consumersOf(clients)...), append(detail.Producers, producersOf(clients)...)
-	bindings, err := o.hub.Broker.BindingsOf(vhost, d)
+	bindings, err := o.hub.Core.BindingsOf(vhost, d)
 	if err == nil {
 		detail.Bindings, err = showBindings(bindings)
 	}
@@ -131,7 +131,7 @@ func noDestination(vhost string, d message.Destination) error {
 
 // destination fails, rather than find nothing, if the virtual host is not serving.
 func (h *Hub) destination(vhost string, d message.Destination) (_ inspect.DestinationStatus, found bool, _ error) {
-	status, found := h.Broker.Destination(vhost, d)
+	status, found := h.Core.Destination(vhost, d)
 	if !found {
 		return status, false, h.checkServing(vhost)
 	}
@@ -143,7 +143,7 @@ func (h *Hub) eachDestination(vhost string, visit func(inspect.DestinationStatus
 	if err := h.checkServing(vhost); err != nil {
 		return err
 	}
-	for d := range h.Broker.Destinations(vhost, message.Destination{}) {
+	for d := range h.Core.Destinations(vhost, message.Destination{}) {
 		visit(d)
 	}
 	return h.checkServing(vhost)
@@ -151,7 +151,7 @@ func (h *Hub) eachDestination(vhost string, visit func(inspect.DestinationStatus
 
 // topicTotals adds up those of a topic's subscriptions. It walks no other queues, since all subscriptions' names have one prefix.
 func (h *Hub) topicTotals(vhost string, topic message.Destination) (sum api.Totals) {
-	for d := range h.Broker.Destinations(vhost, message.Queue(message.SubscriptionPrefix)) {
+	for d := range h.Core.Destinations(vhost, message.Queue(message.SubscriptionPrefix)) {
 		if !d.Destination.IsQueue() || !strings.HasPrefix(d.Destination.Key, message.SubscriptionPrefix) {
 			break
 		}

@@ -21,7 +21,7 @@ func (o *Operator) Reencrypt(vhost, key string) (Job, error) {
 		return nil, err
 	}
 	return func(ctx context.Context, progress Progress) (api.MessagesChanged, error) {
-		changed, err := o.hub.Broker.Reencrypt(ctx, vhost, key, progress)
+		changed, err := o.hub.Core.Reencrypt(ctx, vhost, key, progress)
 		if err == nil || changed.Messages > 0 {
 			o.recordChange("reencrypt", vhost, "", fmt.Sprintf("messages: %d", changed.Messages))
 		}
@@ -34,7 +34,7 @@ func (o *Operator) Encryption(ctx context.Context, vhost string) (api.Encryption
 	if err := o.needMonitor(); err != nil {
 		return api.Encryption{}, err
 	}
-	count, err := o.hub.Broker.Encryption(ctx, vhost)
+	count, err := o.hub.Core.Encryption(ctx, vhost)
 	if err != nil {
 		return api.Encryption{}, err
 	}
@@ -43,7 +43,7 @@ func (o *Operator) Encryption(ctx context.Context, vhost string) (api.Encryption
 		return api.Encryption{}, err
 	}
 	destinations := map[string][]string{} // by the name of their key
-	for d := range o.hub.Broker.Destinations(vhost, message.Destination{}) {
+	for d := range o.hub.Core.Destinations(vhost, message.Destination{}) {
 		if !d.Temporary && len(destinations[d.Encrypt]) < maxKeyDestinations {
 			destinations[d.Encrypt] = append(destinations[d.Encrypt], d.Destination.String())
 		}

@@ -6,11 +6,11 @@ import (
 	"log/slog"
 
 	"github.com/sluicemq/sluice/core/access"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/rekey"
+	"github.com/sluicemq/sluice/core/vhosts"
 	"github.com/sluicemq/sluice/distribution/download"
 	"github.com/sluicemq/sluice/gateway/cluster"
 	"github.com/sluicemq/sluice/gateway/internal/catalog"
@@ -21,7 +21,7 @@ import (
 
 // A Hub is what the operations act on. Its fields never change once it is published.
 type Hub struct {
-	Broker    *broker.Broker
+	Core      *vhosts.Manager
 	Cluster   *cluster.Node // nil on a single node
 	Flows     []Flow
 	Listeners []Listener
@@ -104,7 +104,7 @@ func (h *Hub) resolve(parameter, vhost, name string) (message.Destination, error
 
 // checkVHost lets the empty name, which stands for all virtual hosts, pass.
 func (h *Hub) checkVHost(vhost string) error {
-	if vhost != "" && !h.Broker.HasHost(vhost) {
+	if vhost != "" && !h.Core.HasHost(vhost) {
 		return noVHost(vhost)
 	}
 	return nil
@@ -112,10 +112,10 @@ func (h *Hub) checkVHost(vhost string) error {
 
 // checkServing fails if a virtual host does not exist, or is recovering.
 func (h *Hub) checkServing(vhost string) error {
-	if h.Broker.Serves(vhost) {
+	if h.Core.Serves(vhost) {
 		return nil
 	}
-	for _, host := range h.Broker.Summary().Hosts {
+	for _, host := range h.Core.Summary().Hosts {
 		if host.Name == vhost {
 			return host.Err
 		}

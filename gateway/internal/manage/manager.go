@@ -120,7 +120,7 @@ func (m *Manager) Ready() error {
 	if node := m.node.Load(); node != nil {
 		err = cmp.Or(node.Ready(), err)
 	}
-	if err == nil && hub.Broker.Ready() != nil {
+	if err == nil && hub.Core.Ready() != nil {
 		err = errors.New("a virtual host is recovering; the log has the cause")
 	}
 	return err

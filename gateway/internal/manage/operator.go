@@ -68,7 +68,7 @@ func (o *Operator) ConnOptions(vhost string) broker.ConnOptions {
 }
 
 func (o *Operator) connect(vhost string) (*broker.Conn, error) {
-	return o.hub.Broker.Connect(o.ConnOptions(vhost))
+	return o.hub.Core.Connect(o.ConnOptions(vhost))
 }
 
 // inSession runs do in a client's session of the caller's, and waits until its work is on disk.
@@ -84,7 +84,7 @@ func (o *Operator) inInternalSession(user *access.User, vhost string, do func(*b
 }
 
 func (o *Operator) runAndSync(options broker.ConnOptions, do func(*broker.Session) error) error {
-	conn, err := o.hub.Broker.Connect(options)
+	conn, err := o.hub.Core.Connect(options)
 	if err != nil {
 		return err
 	}

@@ -60,7 +60,7 @@ func (o *Operator) localOverview(peer.Share) (api.Overview, error) {
 	if err := o.needMonitor(); err != nil {
 		return api.Overview{}, err
 	}
-	summary, limits, sampler := o.hub.Broker.Summary(), o.hub.Broker.Limits(), &o.manager.sampler
+	summary, limits, sampler := o.hub.Core.Summary(), o.hub.Core.Limits(), &o.manager.sampler
 	node := api.Overview{
 		Rates: sampler.rates(subject{}), MemoryBytes: summary.MemoryBytes, MemoryLimit: limits.Memory,
 		JournalBytes: summary.JournalBytes, JournalLimit: limits.Disk,

@@ -124,8 +124,8 @@ func (m *Manager) keepSampling() {
 // queues yields every queue and subscription that this node serves, with its virtual host.
 func (h *Hub) queues() iter.Seq2[string, inspect.DestinationStatus] {
 	return func(yield func(string, inspect.DestinationStatus) bool) {
-		for _, host := range h.Broker.Summary().Hosts {
-			for d := range h.Broker.Destinations(host.Name, message.Destination{}) {
+		for _, host := range h.Core.Summary().Hosts {
+			for d := range h.Core.Destinations(host.Name, message.Destination{}) {
 				if d.Destination.IsQueue() && !yield(host.Name, d) {
 					return
 				}

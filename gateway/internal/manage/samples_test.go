@@ -57,7 +57,7 @@ func BenchmarkSample(b *testing.B) {
 			var s sampler
 			b.ReportAllocs()
 			for b.Loop() {
-				s.sample((&Hub{Broker: hub.Broker}).queues(), time.Now(), sampleEvery)
+				s.sample((&Hub{Core: hub.Manager}).queues(), time.Now(), sampleEvery)
 			}
 		})
 	}

@@ -56,7 +56,7 @@ type queueSums struct {
 }
 
 func (h *Hub) sumQueues(vhost string) (sums queueSums) {
-	for d := range h.Broker.Destinations(vhost, message.Destination{}) {
+	for d := range h.Core.Destinations(vhost, message.Destination{}) {
 		if !d.Destination.IsQueue() {
 			continue
 		}
@@ -85,9 +85,9 @@ func (o *Operator) NodeTotals() (NodeTotals, error) {
 		return NodeTotals{}, err
 	}
 	all := NodeTotals{Rates: o.manager.sampler.rates(subject{})}
-	for _, host := range o.hub.Broker.Summary().Hosts {
+	for _, host := range o.hub.Core.Summary().Hosts {
 		sums := o.hub.sumQueues(host.Name)
-		exchanges, _ := o.hub.Broker.Exchanges(host.Name) // a virtual host that has just gone has none
+		exchanges, _ := o.hub.Core.Exchanges(host.Name) // a virtual host that has just gone has none
 		all.Queues, all.Exchanges = all.Queues+sums.queues, all.Exchanges+len(exchanges)
 		all.Counts, all.Totals = addCounts(all.Counts, sums.counts), addTotals(all.Totals, sums.totals)
 	}

@@ -16,7 +16,7 @@ import (
 
 var transactionsFanOut = newList("hub.transactions", func(o *Operator, vhost string) []api.Transaction {
 	all := []api.Transaction{}
-	for _, tx := range o.hub.Broker.Transactions() {
+	for _, tx := range o.hub.Core.Transactions() {
 		if covers(vhost, tx.Host) {
 			all = append(all, o.describeTransaction(tx))
 		}
@@ -46,7 +46,7 @@ func (o *Operator) CommitTransaction(vhost, id string) error {
 // RollbackTransaction rolls back the open or prepared transaction of this node that has this id or XID. vhost may be "".
 func (o *Operator) RollbackTransaction(vhost, id string) error {
 	return o.endTransaction("rollback", vhost, id, (*broker.Session).RollbackPrepared, func(tx inspect.TxStatus) error {
-		aborted := o.hub.Broker.Abort(tx.ID, "an administrator rolled the transaction back")
+		aborted := o.hub.Core.Abort(tx.ID, "an administrator rolled the transaction back")
 		if !aborted {
 			return noTransaction(id)
 		}
@@ -59,7 +59,7 @@ func (o *Operator) endTransaction(action, vhost, id string, endPrepared func(*br
 	if err != nil {
 		return err
 	}
-	found := slices.DeleteFunc(o.hub.Broker.Transactions(), func(tx inspect.TxStatus) bool {
+	found := slices.DeleteFunc(o.hub.Core.Transactions(), func(tx inspect.TxStatus) bool {
 		return !covers(vhost, tx.Host) || transactionID(tx) != id && tx.XID != id
 	})
 	if len(found) == 0 {

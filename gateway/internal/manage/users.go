@@ -54,7 +54,7 @@ func (o *Operator) localUsers(peer.Share) ([]api.User, error) {
 	for _, conn := range o.hub.clientConnections() {
 		connections[conn.User]++
 	}
-	return o.hub.users(channels.Registered(o.hub.Broker), connections), nil
+	return o.hub.users(channels.Registered(o.hub.Core.Broker), connections), nil
 }
 
 // users lists a member that is also a defined user as the defined one.

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/vhosts"
 	"github.com/sluicemq/sluice/gateway/internal/manage"
 	"github.com/sluicemq/sluice/internal/api"
 )
@@ -28,13 +28,13 @@ func writeHub(w *bufio.Writer, manager *manage.Manager) {
 	if err != nil {
 		return
 	}
-	summary, limits, view := hub.Broker.Summary(), hub.Broker.Limits(), hub.ClusterView()
+	summary, limits, view := hub.Core.Summary(), hub.Core.Limits(), hub.ClusterView()
 	writeListeners(w, hub.Listeners)
 	writeCluster(w, view)
 	writeVHosts(w, summary.Hosts)
 	writeSteps(w, hub.Steps(), summary.Hosts)
 	writeFlows(w, hub.Flows)
-	high := writeDestinations(w, hub.Broker, summary.Hosts)
+	high := writeDestinations(w, hub.Core, summary.Hosts)
 
 	node.add("healthy", "0 if the overview lists a problem.", truth(len(hub.Problems(summary, high))+len(view.Problems) == 0))
 	node.add("start_time_seconds", "When the hub started.", float64(manager.Started().Unix()))
@@ -156,7 +156,7 @@ func (s *row) addFlow(f flow.Status) {
 }
 
 // writeDestinations returns, by virtual host, the queues that are above a high-water threshold.
-func writeDestinations(w *bufio.Writer, b *broker.Broker, hosts []inspect.HostStatus) (high map[string][]message.Destination) {
+func writeDestinations(w *bufio.Writer, b *vhosts.Manager, hosts []inspect.HostStatus) (high map[string][]message.Destination) {
 	var t table
 	high = map[string][]message.Destination{}
 	for _, host := range hosts {

@@ -40,7 +40,7 @@ func New(t testing.TB, config policy.Config) *Node {
 	n := &Node{manage.New(hub.Users, new(sync.Mutex), "test", Quiet), hub, &Definitions{Hosts: []string{naming.DefaultHost}, byPlace: map[spec.Place]api.Definition{}}, t}
 	t.Cleanup(n.Close)
 	n.Publish(&manage.Hub{
-		Broker: hub.Broker, Data: t.TempDir(), Guest: true, Level: new(slog.LevelVar),
+		Core: hub.Manager, Data: t.TempDir(), Guest: true, Level: new(slog.LevelVar),
 		Control: control{defined: n.Defined}, Definitions: n.Defined, Steps: func() []manage.Step { return nil },
 	})
 	return n

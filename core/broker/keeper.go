@@ -1,0 +1,137 @@
+package broker
+
+import (
+	"cmp"
+
+	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/refusal"
+)
+
+// A Keeper opens, configures and closes a broker's virtual hosts; see package vhosts.
+type Keeper interface {
+	// Failed reports that a virtual host has ended, because its journal has failed. It is called with that host's lock held.
+	Failed(v *VirtualHost, cause error)
+	// Unavailable returns what clients are told of such a failure. It must take no lock.
+	Unavailable(vhost string, cause error) *refusal.Error
+	// HasKeys reports whether the hub has any encryption key.
+	HasKeys() bool
+}
+
+// A Control is a Broker as its Keeper sees it.
+type Control Broker
+
+// Options returns the broker's, with defaults filled in.
+func (c *Control) Options() Options { return c.options }
+
+// Budget returns the count of memory and disk that all the journals share.
+func (c *Control) Budget() *journal.Budget { return &c.budget }
+
+// Draining reports whether Broker.Drain has been called.
+func (c *Control) Draining() bool { return c.draining.Load() }
+
+// NumberFrom makes the ids of connections, consumers and transactions follow n.
+func (c *Control) NumberFrom(n uint64) { c.lastID.Store(n) }
+
+// SetLimits puts limits into effect, with defaults for those that are zero.
+func (c *Control) SetLimits(limits policy.Limits) {
+	limits = limits.OrDefaults()
+	c.limits.Store(&limits)
+	c.budget.Memory.SetLimit(limits.Memory)
+	c.budget.SetLimit(limits.Disk)
+}
+
+// Find returns a virtual host that is open here, even if it has ended, or else nil and the refusal for a client.
+func (c *Control) Find(name string) (*VirtualHost, error) {
+	if h := (*Broker)(c).host(name); h != nil {
+		return (*VirtualHost)(h), nil
+	}
+	return nil, (*Broker)(c).absent(name)
+}
+
+// All returns a copy of what Put has put.
+func (c *Control) All() map[string]*VirtualHost {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	all := make(map[string]*VirtualHost, len(c.hosts))
+	for name, h := range c.hosts {
+		all[name] = (*VirtualHost)(h)
+	}
+	return all
+}
+
+// Put opens virtual hosts to clients, all at one moment. One that is nil is known, but served elsewhere.
+func (c *Control) Put(hosts map[string]*VirtualHost) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for name, v := range hosts {
+		c.hosts[name] = (*host)(v)
+	}
+}
+
+// Forget makes a virtual host unknown. It returns it, still open, or nil.
+func (c *Control) Forget(name string) *VirtualHost {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	h := c.hosts[name]
+	delete(c.hosts, name)
+	return (*VirtualHost)(h)
+}
+
+// Replay reads a virtual host from its log, which needs no configuration. Start the result, or else close its
+// journal. It closes the log if it fails.
+func (c *Control) Replay(name string, log journal.Log) (*VirtualHost, error) {
+	h := (*Broker)(c).newHost(name, log)
+	if err := h.journal.Open(h.index); err != nil {
+		_ = h.journal.Close() // it would repeat err
+		return nil, err
+	}
+	return (*VirtualHost)(h), nil
+}
+
+// Start restores a replayed virtual host and starts its goroutines. It takes the lock, and closes the journal if it fails.
+func (v *VirtualHost) Start(config *policy.Config) error {
+	h := (*host)(v)
+	h.lock()
+	err := h.restore(config)
+	err = cmp.Or(h.journal.Err(), err)
+	if err == nil {
+		err = h.journal.Wait(h.journal.Tail())
+	}
+	h.mu.Unlock()
+	if err != nil {
+		_ = h.journal.Close() // it would repeat err
+		return err
+	}
+	h.workers.Go(h.runTimers)
+	h.workers.Go(h.runSlowTasks)
+	h.workers.Go(h.runStepTasks)
+	return nil
+}
+
+// Close ends the connections for that cause, and syncs and closes the journal. It takes the lock. Closing again does nothing.
+func (v *VirtualHost) Close(cause *refusal.Error) (err error) {
+	h := (*host)(v)
+	h.closed.Do(func() {
+		h.lock()
+		h.end(cause)
+		for _, q := range h.byID {
+			h.narrowMarks(q)
+		}
+		h.namespace.Close()
+		h.mu.Unlock()
+		close(h.stop)
+		err = h.journal.Close()
+		h.workers.Wait()
+	})
+	return err
+}
+
+// Err returns why the virtual host has ended, or nil. It needs no lock.
+func (v *VirtualHost) Err() error { return (*host)(v).err() }
+
+// Lock takes the virtual host's lock.
+func (v *VirtualHost) Lock() { (*host)(v).lock() }
+
+// Unlock lets go of it.
+func (v *VirtualHost) Unlock() { v.mu.Unlock() }
