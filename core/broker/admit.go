@@ -12,7 +12,7 @@ import (
 	"github.com/sluicemq/sluice/core/internal/dedup"
 	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
-	"github.com/sluicemq/sluice/core/internal/topology"
+	"github.com/sluicemq/sluice/core/internal/routing"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
@@ -71,29 +71,17 @@ type placement struct {
 
 // A routingPass is one routing of a message. A new one begins after steps, and when it becomes a dead letter.
 type routingPass struct {
+	routing.Pass[*Queue]
 	origin origin
-	// keys, if there are any, take the place of the message's own routing key.
-	keys []string
 	// onceLink is the name that its sender gave for the send.
 	onceLink string
-	// broadcasts is set if the message goes to the namespace's recipients where it meets one of its topics.
-	broadcasts bool
 	// committing is set for a send that is routed again as its transaction commits, which no pause stops.
 	committing bool
 	// by is the user who chose the destination, unless that is the message's sender or the configuration.
 	by *actor
 	// mustKeep sends a message that reaches no queue to the default dead-letter queue. lastResort is set once it is going there.
 	mustKeep, lastResort bool
-	// stoppedBy names the chain that made a dead letter of it, which does not run on the letter.
-	stoppedBy string
-
-	// Routing begins at the message's destination, unless one of these is set.
-	stepTopic *stepTopic
-	exchange  *topology.Exchange
-	queue     *Queue
-	// queues and topics are what earlier passes have reached, and redirects the destinations whose steps have sent it on.
-	queues    []*Queue
-	topics    []string
+	// redirects are the destinations whose steps have sent it on.
 	redirects []message.Destination
 	encryption.Sealing
 }
@@ -117,8 +105,8 @@ func (pass *routingPass) exclude(placements []placement) {
 			topics[topic] = true
 		}
 	}
-	pass.queues = slices.AppendSeq(slices.Clip(pass.queues), maps.Keys(queues))
-	pass.topics = slices.AppendSeq(slices.Clip(pass.topics), maps.Keys(topics))
+	pass.Queues = slices.AppendSeq(slices.Clip(pass.Queues), maps.Keys(queues))
+	pass.Topics = slices.AppendSeq(slices.Clip(pass.Topics), maps.Keys(topics))
 }
 
 var errNeedsUnlock = errors.New("the message has to pass steps or a slow selector")
@@ -164,18 +152,11 @@ func (a *admission) ended() error {
 	return a.host.err()
 }
 
-func (a *admission) sender() *Conn {
-	if a.session == nil {
-		return nil
-	}
-	return a.session.conn
-}
-
 // route takes a message along one pass: to the queues that take it as it is, and into the steps of the others.
 // It may let go of the lock.
 func (a *admission) route(m *message.Message, pass *routingPass) error {
 	h := a.host
-	if pass.broadcasts && h.broadcasts(m.Destination) {
+	if pass.Broadcasts && h.broadcasts(m.Destination) {
 		h.namespace.Stamp(m)
 	}
 	found, err := a.findRoutes(m, pass)
@@ -183,29 +164,65 @@ func (a *admission) route(m *message.Message, pass *routingPass) error {
 		return err
 	}
 	if pass.obeysPauses() {
-		if err := h.checkPaused(found.topics, found.queues); err != nil {
+		if err := h.checkPaused(found.Topics, found.Queues); err != nil {
 			return err
 		}
 	}
-	if !found.isPlain(pass) {
-		return a.routeWithSteps(m, *pass, found.clone())
+	if !pass.isPlain(found) {
+		return a.routeWithSteps(m, *pass, found.Clone())
 	}
 	a.routed = true
-	return a.place(m, pass, found.queues, found.topics, nil)
+	return a.place(m, pass, found.Queues, found.Topics, nil)
+}
+
+// routes are where one pass takes a message.
+type routes = routing.Routes[*Queue]
+
+// findRoutes routes one pass. It lets go of the lock for costly selectors.
+func (a *admission) findRoutes(m *message.Message, pass *routingPass) (*routes, error) {
+	h := a.host
+	var from *routing.Sender
+	if a.session != nil {
+		from = &a.session.conn.sender
+	}
+	var known routing.Verdicts
+	for {
+		found := h.router.Route(m, &pass.Pass, from, pass.origin.rules().steps, known)
+		if pass.origin == fromDeadLetterExchange {
+			found.Queues = slices.DeleteFunc(found.Queues, closesLoop(m))
+		}
+		if len(found.SlowSelectors) == 0 {
+			return found, nil
+		}
+		if a.holdLock {
+			return nil, errNeedsUnlock
+		}
+		slow, keys := found.SlowSelectors, h.keys.Keyring
+		h.unlockForSelector(func() { known = known.With(slow, m, keys) })
+		if err := a.ended(); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// isPlain reports whether the message has only to be put on the queues that were found.
+func (pass *routingPass) isPlain(r *routes) bool {
+	return len(r.Queues) > 0 && len(r.StepTopics)+len(r.Delays)+len(r.Undecided) == 0 && pass.origin.rules().limits != skipFullQueues &&
+		!slices.ContainsFunc(r.Queues, func(q *Queue) bool { return q.HasSteps() || q.HoldsDelayed() })
 }
 
 // routeWithSteps is the rest of route for a message that meets more than queues which simply take it.
 // It may let go of the lock.
 func (a *admission) routeWithSteps(m *message.Message, pass routingPass, found routes) error {
-	h, earlier := a.host, len(pass.topics)
-	reached, topics := slices.Concat(pass.queues, found.queues), slices.Concat(pass.topics, found.topics)
-	a.sealer = cmp.Or(a.sealer, h.sealerOf(topics, found.queues))
-	taken := len(reached)+len(found.stepTopics)+len(found.delays) > 0 || h.history.Retains(topics)
-	a.routed = a.routed || len(found.queues) > 0 || h.history.Retains(topics)
+	h, earlier := a.host, len(pass.Topics)
+	reached, topics := slices.Concat(pass.Queues, found.Queues), slices.Concat(pass.Topics, found.Topics)
+	a.sealer = cmp.Or(a.sealer, h.sealerOf(topics, found.Queues))
+	taken := len(reached)+len(found.StepTopics)+len(found.Delays) > 0 || h.history.Retains(topics)
+	a.routed = a.routed || len(found.Queues) > 0 || h.history.Retains(topics)
 
 	var plain, stepped, full []*Queue
 	more := load{1, int64(encryption.BodySize(m))}
-	for _, q := range found.queues {
+	for _, q := range found.Queues {
 		skips := pass.origin.rules().limits == skipFullQueues && q.rules.RefusesWhenFull() && !q.rules.DeadLetterRefused
 		if skips {
 			h.deliverToMakeRoom(q, more)
@@ -216,18 +233,18 @@ func (a *admission) routeWithSteps(m *message.Message, pass routingPass, found r
 		case skips && q.exceedsLimit(more):
 			q.totals.Refused++
 			full = append(full, q)
-		case pass.mustPass(q.rules.Steps, m) && (m.Destination.IsQueue() || len(q.FurtherSources()) == 0): // those are its first topic's alone
+		case pass.origin.rules().steps && pass.IsAhead(q.rules.Steps, m) && (m.Destination.IsQueue() || len(q.FurtherSources()) == 0): // those are its first topic's alone
 			stepped = append(stepped, q)
 		default:
 			plain = append(plain, q)
 		}
 	}
 	if len(plain) > 0 || h.history.Records(topics[earlier:]) {
-		if err := a.place(m, &pass, plain, found.topics, found.undecided); err != nil {
+		if err := a.place(m, &pass, plain, found.Topics, found.Undecided); err != nil {
 			return err
 		}
 	}
-	for _, x := range found.delays {
+	for _, x := range found.Delays {
 		if err := a.delay(m, pass, x); err != nil {
 			return err
 		}
@@ -237,18 +254,18 @@ func (a *admission) routeWithSteps(m *message.Message, pass routingPass, found r
 			return err
 		}
 	}
-	pass.queues, pass.topics = reached, topics
+	pass.Queues, pass.Topics = reached, topics
 	for _, q := range stepped {
 		if err := a.throughQueue(m, pass, q); err != nil {
 			return err
 		}
 	}
-	for i, topic := range found.stepTopics {
+	for i, topic := range found.StepTopics {
 		first := len(a.placements)
 		if err := a.throughTopic(m, pass, topic); err != nil {
 			return err
 		}
-		if i+1 < len(found.stepTopics) { // another routing key's topic may lead to the same
+		if i+1 < len(found.StepTopics) { // another routing key's topic may lead to the same
 			pass.exclude(a.placements[first:])
 		}
 	}
@@ -304,10 +321,10 @@ func (a *admission) place(m *message.Message, pass *routingPass, queues []*Queue
 	// What a recycled admission has left beyond the end is used again.
 	a.placements = slices.Grow(a.placements, 1)[:len(a.placements)+1]
 	p := &a.placements[len(a.placements)-1]
-	p.origin, p.message, p.undecided, p.recorded, p.Sealing = pass.origin, m, undecided, len(pass.topics), pass.Sealing
+	p.origin, p.message, p.undecided, p.recorded, p.Sealing = pass.origin, m, undecided, len(pass.Topics), pass.Sealing
 	p.broadcast = a.host.broadcasts(m.Destination)
 	p.content.Head, p.content.Body, p.content.Parcel = m.AppendHead(p.content.Head[:0]), m.Body, a.parcel
-	p.queues, p.topics = append(p.queues[:0], queues...), append(append(p.topics[:0], pass.topics...), topics...)
+	p.queues, p.topics = append(p.queues[:0], queues...), append(append(p.topics[:0], pass.Topics...), topics...)
 	a.size += int64(p.content.Size() + txOverhead)
 	if a.session == nil {
 		return nil // it was checked when it was sent, or as it came out of a step, and nobody could be refused

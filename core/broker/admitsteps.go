@@ -9,6 +9,7 @@ import (
 	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
+	"github.com/sluicemq/sluice/core/internal/routing"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/policy"
@@ -27,11 +28,6 @@ const resultsPerTurn = 512
 
 // An actor is a user who passes on another's message, by a move or a dead-letter exchange. user is nil if the account is gone.
 type actor struct{ user *access.User }
-
-// mustPass reports whether a message on this pass has yet to pass a destination's chain.
-func (pass *routingPass) mustPass(chain pipeline.NamedChain, m *message.Message) bool {
-	return len(chain.Steps) > 0 && pass.origin.rules().steps && chain.Name != pass.stoppedBy && !annotation.HasPassed(m, chain.Name)
-}
 
 // senderChain returns the steps of the user or the flow, if m has yet to pass them.
 func (a *admission) senderChain(m *message.Message, rules *originRules) pipeline.Chain {
@@ -61,11 +57,11 @@ func (a *admission) throughQueue(m *message.Message, pass routingPass, q *Queue)
 }
 
 // throughTopic runs the steps of a topic, and routes on from there. It may let go of the lock.
-func (a *admission) throughTopic(m *message.Message, pass routingPass, topic stepTopic) error {
+func (a *admission) throughTopic(m *message.Message, pass routingPass, topic routing.StepTopic) error {
 	at := *m
-	at.Destination = message.Topic(topic.topic)
+	at.Destination = message.Topic(topic.Topic)
 	return a.unlockAndRunSteps(a.host.config.ChainAt(at.Destination), &at, pass, func(result *message.Message, pass routingPass) error {
-		result.Destination, pass.stepTopic = m.Destination, &topic
+		result.Destination, pass.StepTopic = m.Destination, &topic
 		return a.route(result, &pass)
 	})
 }
@@ -162,7 +158,8 @@ func (a *admission) redirect(m *message.Message, pass routingPass, from message.
 	m.Destination = a.host.config.Resolve(m.Destination)
 	h, to := a.host, m.Destination
 	pass = routingPass{
-		origin: pass.origin, broadcasts: true, committing: pass.committing, mustKeep: pass.mustKeep, lastResort: pass.lastResort, stoppedBy: pass.stoppedBy,
+		Pass:   routing.Pass[*Queue]{Broadcasts: true, StoppedBy: pass.StoppedBy},
+		origin: pass.origin, committing: pass.committing, mustKeep: pass.mustKeep, lastResort: pass.lastResort,
 		redirects: append(slices.Clip(pass.redirects), from), Sealing: pass.Sealing,
 	}
 	switch {
@@ -194,7 +191,7 @@ func (a *admission) redirect(m *message.Message, pass routingPass, from message.
 // handleStopped deals with a message that a step has stopped. m is as it was before the chain. It may let go of the lock.
 func (a *admission) handleStopped(m *message.Message, pass routingPass, chain string, stopped *pipeline.Stop) error {
 	rule := pass.origin.rules().stopped
-	pass.stoppedBy = chain
+	pass.StoppedBy = chain
 	switch {
 	case stopped.Deferred:
 		return refusal.Deferral{Cause: a.refusal(refusal.Full, m, &pass, stopped)}

@@ -14,6 +14,7 @@ import (
 	"github.com/sluicemq/sluice/core/internal/decrypt"
 	"github.com/sluicemq/sluice/core/internal/dedup"
 	"github.com/sluicemq/sluice/core/internal/rights"
+	"github.com/sluicemq/sluice/core/internal/routing"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/memory"
 	"github.com/sluicemq/sluice/core/naming"
@@ -60,6 +61,7 @@ type Conn struct {
 	reader    decrypt.Reader
 	declarer  declare.Client
 	client    history.Client
+	sender    routing.Sender
 	chains    pipeline.Chains
 	since     time.Time
 	cause     *refusal.Error // why it has ended
@@ -127,6 +129,7 @@ func (b *Broker) Connect(options ConnOptions) (*Conn, error) {
 		User: options.User.Name(), Protocol: options.Protocol, Remote: options.Remote,
 		Flow: options.Flow != "", Source: options.Source, Sink: options.Sink,
 	}
+	c.sender = routing.Sender{Connection: c.id, ClientID: options.ClientID}
 	c.rights = rights.New(options.User, h.name, h.config, h.topology, c.id, options.Internal)
 	c.reader = decrypt.Reader{User: options.User.Name(), Rights: &c.rights, Flow: options.Flow != ""}
 	c.declarer = declare.Client{

@@ -84,13 +84,13 @@ func (a *admission) deadLetterIncoming(m *message.Message, pass routingPass, d r
 	h, letter := a.host, *m
 	letter.Properties = slices.Clone(m.Properties)
 	h.keys.Seal(cmp.Or(pass.Sealer, a.sealer), &letter, pass.Readers)
-	if sender := a.sender(); d.NeedsSenderSteps && sender != nil && sender.options.FlowID != "" {
-		annotation.Change(&letter, func(n *annotation.Annotations) { n.NeedsSenderSteps, n.FlowID = true, sender.options.FlowID })
+	if s := a.session; d.NeedsSenderSteps && s != nil && s.conn.options.FlowID != "" {
+		annotation.Change(&letter, func(n *annotation.Annotations) { n.NeedsSenderSteps, n.FlowID = true, s.conn.options.FlowID })
 	}
 	d.OnFailure = h.config.OnFailedSend(d.From, m.Sender)
 	a.trace.DeadLettered(d.From, d.Reason)
 	h.makeDeadLetter(&letter, h.mustKeepTarget(d.OnFailure), d)
-	return a.routeDeadLetter(&letter, h.mustKeepTarget(d.OnFailure), pass.stoppedBy)
+	return a.routeDeadLetter(&letter, h.mustKeepTarget(d.OnFailure), pass.StoppedBy)
 }
 
 // deadLetterRefusedSend stores a refused message as a dead letter, if dead_letter_on asks for that. It
@@ -123,11 +123,12 @@ func (h *host) makeDeadLetter(m *message.Message, target deadLetterTarget, d rew
 // It may let go of the lock.
 func (a *admission) routeDeadLetter(m *message.Message, target deadLetterTarget, stoppedBy string) error {
 	h := a.host
-	pass := routingPass{origin: fromDeadLetter, mustKeep: target.mustKeep, stoppedBy: stoppedBy}
+	pass := routingPass{origin: fromDeadLetter, mustKeep: target.mustKeep}
+	pass.StoppedBy = stoppedBy
 	if target.exchange != nil {
 		// Through an exchange it is a message like any other, which a full queue may refuse.
-		pass.origin, pass.keys = fromDeadLetterExchange, annotation.Of(m).Keys
-		if err := h.config.ResolveRoute(m, pass.keys); err != nil {
+		pass.origin, pass.Keys = fromDeadLetterExchange, annotation.Of(m).Keys
+		if err := h.config.ResolveRoute(m, pass.Keys); err != nil {
 			return a.toDefaultDeadLetterQueue(m, pass)
 		}
 		target.to = m.Destination
@@ -138,7 +139,7 @@ func (a *admission) routeDeadLetter(m *message.Message, target deadLetterTarget,
 	switch {
 	case h.config.InNamespace(target.to): // a channel would take it for a post by the original sender
 		return a.toDefaultDeadLetterQueue(m, pass)
-	case pass.by != nil && pass.by.user != nil && !h.rightsOf(pass.by.user).MayDeadLetter(target.to, pass.keys):
+	case pass.by != nil && pass.by.user != nil && !h.rightsOf(pass.by.user).MayDeadLetter(target.to, pass.Keys):
 		return a.toDefaultDeadLetterQueue(m, pass)
 	case target.exchange == nil && target.to.IsQueue():
 		h.ensureQueue(target.to.Key)
@@ -151,7 +152,8 @@ func (a *admission) routeDeadLetter(m *message.Message, target deadLetterTarget,
 func (a *admission) toDefaultDeadLetterQueue(m *message.Message, pass routingPass) error {
 	letter, q := *m, a.host.ensureQueue(a.host.config.DeadLetterQueue().Key)
 	letter.Destination = q.Destination()
-	next := routingPass{origin: fromDeadLetter, mustKeep: true, lastResort: true, stoppedBy: pass.stoppedBy, Sealing: pass.Sealing}
+	next := routingPass{origin: fromDeadLetter, mustKeep: true, lastResort: true, Sealing: pass.Sealing}
+	next.StoppedBy = pass.StoppedBy
 	if pass.lastResort {
 		return a.place(&letter, &next, []*Queue{q}, nil, nil)
 	}

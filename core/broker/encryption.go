@@ -32,8 +32,8 @@ func (b *Broker) Encrypts(vhost string, to message.Destination) bool {
 		return false
 	}
 	to = h.config.Resolve(to)
-	ahead := h.reachableByAny(to)
-	return cmp.Or(h.sealers.At(to), h.sealerOf(ahead.topics, ahead.queues)).Key != nil
+	ahead := h.router.ReachableByAny(to)
+	return cmp.Or(h.sealers.At(to), h.sealerOf(ahead.Topics, ahead.Queues)).Key != nil
 }
 
 // Encrypts reports whether m would be encrypted if it were sent now, whatever steps do.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
-	"github.com/sluicemq/sluice/core/route"
 )
 
 // A flow that deletes an item at its source has to know that the item's messages have gone somewhere.
@@ -26,21 +25,11 @@ func (s *Session) Audience(d message.Destination) Audience {
 	h := s.enter()
 	defer s.leave()
 	d = h.config.Resolve(d)
-	found := h.reachable(&message.Message{Destination: d})
-	if d.IsQueue() || len(found.queues) > 0 || h.history.Retains(found.topics) || h.reachedHeaderBindings() {
+	found := h.router.Reachable(&message.Message{Destination: d}, nil, nil)
+	if d.IsQueue() || len(found.Queues) > 0 || h.history.Retains(found.Topics) || found.ByHeaders {
 		return Audience{Subscribed: true}
 	}
-	return Audience{Open: len(s.conn.chains.In) > 0 || h.config.InNamespace(d) || slices.ContainsFunc(found.topics, h.config.HasSteps)}
-}
-
-// reachedHeaderBindings reports whether the latest routing has met bindings that go by a message's properties.
-func (h *host) reachedHeaderBindings() bool {
-	for _, x := range h.topology.Exchanges {
-		if x.Round == h.round && x.Kind == route.Headers && len(x.Bindings) > 0 {
-			return true
-		}
-	}
-	return false
+	return Audience{Open: len(s.conn.chains.In) > 0 || h.config.InNamespace(d) || slices.ContainsFunc(found.Topics, h.config.HasSteps)}
 }
 
 // ErrNoTaker is from CommitItem, for messages that would all be dropped for want of a queue.

@@ -16,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/core/internal/flowstate"
 	"github.com/sluicemq/sluice/core/internal/pause"
 	"github.com/sluicemq/sluice/core/internal/prepared"
+	"github.com/sluicemq/sluice/core/internal/routing"
 	"github.com/sluicemq/sluice/core/internal/sealers"
 	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/internal/upgrade"
@@ -46,6 +47,7 @@ type host struct {
 	config     *policy.Host
 	configured declare.Configured
 	topology   *topology.Topology
+	router     routing.Router[*Queue]
 	namespace  Namespace
 	history    *history.Recorder
 	rekey      *rekey.Rekeyer
@@ -67,7 +69,7 @@ type host struct {
 	scratch
 	timers timers
 
-	round     uint64 // tells one dispatch or one routing from the last
+	round     uint64 // tells one dispatch from the last
 	lastEntry uint64 // the id of the newest
 	dropped   [policy.Reasons]uint64
 
@@ -81,7 +83,6 @@ type scratch struct {
 	decoded     message.Message
 	subject     selector.Subject
 	head        []byte
-	routing     routing
 	recycled    *admission
 	placeQueues []*Queue // the queue of each place that is not a log's
 	places      []journal.Place
@@ -104,6 +105,7 @@ func (b *Broker) newHost(name string, log journal.Log) *host {
 	h.decrypter, h.flows = decrypt.New(&h.keys, h.log), flowstate.State{Journal: h.journal, Config: h.config}
 	h.upgrade.Flows = h.flows
 	h.topology = topology.New(name, h.journal, h.config, b.options.Users)
+	h.router = routing.New(h.topology, h.config, &h.keys, h.queues, (*hostView)(h))
 	h.history = history.New((*hostView)(h), h.index, h.config, &h.keys, h.log)
 	h.bulk = bulk.NewRunner((*hostView)(h), h.journal, &h.prepared, h.log)
 	h.configured = declare.Configured{Config: h.config, Topology: h.topology, Journal: h.journal, Queues: hostQueues{h}, Log: h.log}

@@ -14,7 +14,7 @@ import (
 	"github.com/sluicemq/sluice/core/seal"
 )
 
-// hostView is a host as packages history, bulk, rekey and sealers see it. Their Host interfaces say what each method is for.
+// hostView is a host as packages history, bulk, rekey, routing and sealers see it. Their interfaces say what each method is for.
 type hostView host
 
 func (v *hostView) Now() time.Time        { return v.now }
@@ -105,9 +105,18 @@ func (v *hostView) Stores(yield func(store.Store) bool) { (*host)(v).allStores(y
 
 func (v *hostView) Unlocked(work func()) { (*host)(v).unlocked(work) }
 
+func (v *hostView) Broadcasts(d message.Destination) bool { return v.namespace.Broadcasts(d) }
+
+func (v *hostView) AppendRecipients(queues []*Queue, m *message.Message) []*Queue {
+	for name := range v.namespace.Recipients(m) {
+		queues = append(queues, (*host)(v).ensureQueue(name))
+	}
+	return queues
+}
+
 func (v *hostView) Reach(m *message.Message) (topics []string, ofQueues encryption.Sealer) {
-	ahead := (*host)(v).reachable(m, annotation.Of(m).Keys...)
-	return ahead.topics, (*host)(v).sealerOf(nil, ahead.queues)
+	ahead := v.router.Reachable(m, nil, annotation.Of(m).Keys)
+	return ahead.Topics, (*host)(v).sealerOf(nil, ahead.Queues)
 }
 
 func (v *hostView) Uncommitted(counts map[seal.ID]int) {

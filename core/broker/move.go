@@ -96,28 +96,28 @@ func (v *sessionView) CheckSends(to message.Destination, more bulk.Load, bypasse
 	if !to.IsQueue() && h.topology.Exchanges[to.Exchange] == nil {
 		return false, h.topology.NoExchange(to.Exchange)
 	}
-	ahead := h.reachableByAny(to).clone()
-	if err := h.checkPaused(ahead.topics, ahead.queues); err != nil {
+	ahead := h.router.ReachableByAny(to).Clone()
+	if err := h.checkPaused(ahead.Topics, ahead.Queues); err != nil {
 		return false, err
 	}
 	if err := c.checkBypasses(ahead); err != nil && bypasses {
 		return false, err
 	}
-	for _, q := range ahead.queues {
+	for _, q := range ahead.Queues {
 		if err := (*hostView)(h).CheckRoom(q, more); err != nil {
 			return false, err
 		}
 	}
-	return to.IsQueue() && len(ahead.queues) == 0, nil
+	return to.IsQueue() && len(ahead.Queues) == 0, nil
 }
 
 func (c *Conn) checkBypasses(ahead routes) error {
 	h, by := c.host, &actor{c.options.User}
 	var refused *refusal.Error
-	for _, topic := range ahead.topics {
+	for _, topic := range ahead.Topics {
 		refused = cmp.Or(refused, h.checkBypass(by, message.Topic(topic), h.config.ChainAt(message.Topic(topic)).Steps))
 	}
-	for _, q := range ahead.queues {
+	for _, q := range ahead.Queues {
 		refused = cmp.Or(refused, h.checkBypass(by, q.Destination(), q.rules.Steps.Steps))
 	}
 	if refused != nil {

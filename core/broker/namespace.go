@@ -66,23 +66,13 @@ func (h *host) broadcasts(d message.Destination) bool {
 	return h.config.InNamespace(d) && h.namespace.Broadcasts(d)
 }
 
-// appendRecipients adds the queues that the namespace has for m, if any.
-func (h *host) appendRecipients(queues []*Queue, m *message.Message) []*Queue {
-	if h.broadcasts(m.Destination) {
-		for name := range h.namespace.Recipients(m) {
-			queues = append(queues, h.ensureQueue(name))
-		}
-	}
-	return queues
-}
-
 // renewRecipients is for a message that was routed before its steps or its transaction were done.
 func (h *host) renewRecipients(queues []*Queue, m *message.Message) []*Queue {
 	inNamespace := func(q *Queue) bool { return h.config.InNamespace(q.Destination()) }
 	if !h.broadcasts(m.Destination) || !slices.ContainsFunc(queues, inNamespace) {
 		return queues
 	}
-	return h.appendRecipients(slices.DeleteFunc(queues, inNamespace), m)
+	return (*hostView)(h).AppendRecipients(slices.DeleteFunc(queues, inNamespace), m)
 }
 
 // Namespace returns the Namespace of the session's virtual host.

@@ -50,8 +50,7 @@ type Queue struct {
 	dirty bool // it is in host.dirty
 	// mayOverflow is set if the queue may be over its limits once its consumers have been served.
 	mayOverflow bool
-	routedRound uint64 // the last round that chose it
-	incoming    load   // what checkRoom has counted so far
+	incoming    load // what checkRoom has counted so far
 }
 
 // A queueIndex finds a host's queues.

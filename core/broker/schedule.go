@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
+	"github.com/sluicemq/sluice/core/internal/routing"
 	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
@@ -23,16 +24,14 @@ func (a *admission) delay(m *message.Message, pass routingPass, x *topology.Exch
 	annotation.Change(&waiting, func(n *annotation.Annotations) { n.DelayedBy, n.MustKeep = x.Name, pass.mustKeep })
 
 	holding := []*Queue{h.ensureQueue(naming.DelayedQueue)}
-	ahead := h.newRouting(&routingPass{exchange: x, keys: pass.keys}, nil)
-	ahead.everywhere = true
-	ahead.run(m)
+	ahead := h.router.Reachable(m, x, pass.Keys)
 	if pass.obeysPauses() {
-		if err := h.checkPaused(ahead.topics, slices.Concat(ahead.queues, holding)); err != nil {
+		if err := h.checkPaused(ahead.Topics, slices.Concat(ahead.Queues, holding)); err != nil {
 			return err
 		}
 	}
-	a.routed = a.routed || len(ahead.queues) > 0
-	pass.topics, pass.Sealer = nil, cmp.Or(pass.Sealer, h.sealerOf(ahead.topics, ahead.queues))
+	a.routed = a.routed || len(ahead.Queues) > 0
+	pass.Topics, pass.Sealer = nil, cmp.Or(pass.Sealer, h.sealerOf(ahead.Topics, ahead.Queues))
 	return a.place(&waiting, &pass, holding, nil, nil)
 }
 
@@ -45,14 +44,14 @@ func (a *admission) endDelay(m *message.Message) error {
 		m.DeliverAt = time.Time{}
 		return a.finish(a.deadLetterIncoming(m, routingPass{}, rewrite.Death{Reason: policy.DestinationDeleted, Detail: a.host.topology.NoExchange(noted.DelayedBy).Text, From: m.Destination}))
 	}
-	return a.finish(a.routeOrKeep(m, routingPass{origin: fromDelay, exchange: x, keys: noted.Keys, mustKeep: noted.MustKeep}))
+	return a.finish(a.routeOrKeep(m, routingPass{Pass: routing.Pass[*Queue]{Exchange: x, Keys: noted.Keys}, origin: fromDelay, mustKeep: noted.MustKeep}))
 }
 
 // repeat admits to q the delivery that a model is due for, which a full queue misses, and the model for the next.
 // It may let go of the lock.
 func (a *admission) repeat(q *Queue, model *message.Message) error {
 	now, later := rewrite.NextInSeries(model, a.host.now)
-	a.first = routingPass{origin: fromSchedule, queue: q}
+	a.first = routingPass{Pass: routing.Pass[*Queue]{Queue: q}, origin: fromSchedule}
 	if err := a.admit(now); err != nil || later == nil {
 		return err
 	}

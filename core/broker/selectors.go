@@ -1,8 +1,6 @@
 package broker
 
 import (
-	"maps"
-
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/selector"
 )
@@ -84,45 +82,4 @@ func (h *host) unlockForSelector(work func()) {
 	work()
 	<-h.broker.selectorSlots
 	h.lock()
-}
-
-// A verdict is what a subscription's selector makes of a message.
-type verdict uint8
-
-const (
-	unwanted verdict = iota
-	wanted
-	undecided
-)
-
-type verdicts map[*selector.Selector]verdict
-
-func decide(filter *selector.Selector, subject *selector.Subject) verdict {
-	switch matches, err := filter.Decide(subject); {
-	case err != nil:
-		return undecided
-	case matches:
-		return wanted
-	}
-	return unwanted
-}
-
-// unlockAndMatchAll lets go of the lock to add the verdicts of costly selectors on m to those that are known.
-func (h *host) unlockAndMatchAll(filters []*selector.Selector, m *message.Message, known verdicts) verdicts {
-	found, keys := verdicts{}, h.keys.Keyring
-	maps.Copy(found, known)
-	h.unlockForSelector(func() {
-		plain := *m
-		var illegible error
-		if m.Seal != "" {
-			_, illegible = keys.Open(&plain, false)
-		}
-		for _, filter := range filters {
-			found[filter] = undecided
-			if illegible == nil {
-				found[filter] = decide(filter, &selector.Subject{Message: &plain, ID: m.Serial, Deliveries: 1})
-			}
-		}
-	})
-	return found
 }

@@ -114,12 +114,12 @@ func (a *admission) send(m *message.Message, options *SendOptions) (routed bool,
 
 // begin sets the first pass of a message that the session sends, with any further routing keys.
 func (a *admission) begin(from origin, m *message.Message, further []string) {
-	a.first.origin, a.first.broadcasts = from, true
+	a.first.origin, a.first.Broadcasts = from, true
 	if a.session.conn.options.Internal {
 		a.first.origin = fromFlow
 	}
 	if len(further) > 0 {
-		a.first.keys = slices.Concat([]string{m.Destination.Key}, further)
+		a.first.Keys = slices.Concat([]string{m.Destination.Key}, further)
 	}
 }
 
@@ -151,20 +151,20 @@ func (c *Conn) prepare(m *message.Message, pass *routingPass) error {
 	}
 	// An AMQP server answers a STOMP request by using its reply-to as the key.
 	if d := m.Destination; d.IsQueue() && strings.HasPrefix(d.Key, "/") && h.queues[d.Key] == nil && c.options.Declares {
-		if named, err := message.ParseDestination(d.Key); err == nil && pass.keys != nil {
+		if named, err := message.ParseDestination(d.Key); err == nil && pass.Keys != nil {
 			return refusal.New(refusal.Invalid, "a routing key that stands for %s can have no further ones", named)
 		} else if err == nil {
 			m.Destination = named
 		}
 	}
-	if err := h.config.ResolveRoute(m, pass.keys); err != nil {
+	if err := h.config.ResolveRoute(m, pass.Keys); err != nil {
 		return err
 	}
 	m.Sender, m.Received, m.Seal, m.Annotations = user, h.now, "", ""
 	if pass.origin != fromFlow {
 		provenance.DropUnlessCarried(m, pass.onceLink)
 	}
-	if err := c.checkFurtherKeys(m, pass.keys); err != nil {
+	if err := c.checkFurtherKeys(m, pass.Keys); err != nil {
 		return err
 	}
 	if err := c.checkDestination(m, pass); err != nil {
@@ -172,7 +172,7 @@ func (c *Conn) prepare(m *message.Message, pass *routingPass) error {
 	}
 	c.producers.Note(m.Destination, h.now)
 	m.Serial = h.journal.NextID()
-	if c.options.Declares && rewrite.HasJMSHeaders(m) && h.ignoresJMSHeaders(h.reachable(m, pass.keys...)) {
+	if c.options.Declares && rewrite.HasJMSHeaders(m) && h.ignoresJMSHeaders(h.router.Reachable(m, nil, pass.Keys)) {
 		annotation.Change(m, func(n *annotation.Annotations) { n.IgnoresJMSHeaders = true })
 	}
 	return rewrite.ReadSchedule(m, h.now)
@@ -180,7 +180,7 @@ func (c *Conn) prepare(m *message.Message, pass *routingPass) error {
 
 // ignoresJMSHeaders reports whether the routes lead to a queue that does, or nowhere at all.
 func (h *host) ignoresJMSHeaders(r *routes) bool {
-	return slices.ContainsFunc(r.queues, func(q *Queue) bool { return q.rules.IgnoresJMSHeaders() }) || len(r.queues) == 0 && !slices.ContainsFunc(r.topics, h.config.HasSteps)
+	return slices.ContainsFunc(r.Queues, func(q *Queue) bool { return q.rules.IgnoresJMSHeaders() }) || len(r.Queues) == 0 && !slices.ContainsFunc(r.Topics, h.config.HasSteps)
 }
 
 // checkDestination checks the right to send m, and that there is something to send it to. It may let go of the lock if it refuses.

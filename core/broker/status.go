@@ -143,7 +143,7 @@ func (s *Session) Backlog(d message.Destination) (int, error) {
 		return 0, err
 	}
 	most := 0
-	for _, q := range h.reachableByAny(d).queues {
+	for _, q := range h.router.ReachableByAny(d).Queues {
 		count, _ := q.Total()
 		most = max(most, count)
 	}

@@ -45,6 +45,9 @@ func (q *Queue) SyncPosition() journal.Position { return max(q.lastPut, q.barrie
 // Sealer returns the one that the queue's new messages take, or none.
 func (q *Queue) Sealer() encryption.Sealer { return q.sealer }
 
+// HasDeclaredExchange reports whether a client has named the queue's dead-letter exchange.
+func (q *Queue) HasDeclaredExchange() bool { return q.rules.DeclaredExchange }
+
 // BodyReaders names where a message is going, if the queue only holds it back.
 func (q *Queue) BodyReaders(_ *message.Message, l encryption.Label) []message.Destination {
 	if q.HoldsDelayed() {

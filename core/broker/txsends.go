@@ -39,7 +39,7 @@ type wayKey struct {
 
 // mayPack reports whether the admission of m is one that other sends could share.
 func (a *admission) mayPack(m *message.Message) bool {
-	if a.stepped || a.dedupHash != "" || a.first.keys != nil || a.isConfidential(&a.first) || len(a.placements) > 1 {
+	if a.stepped || a.dedupHash != "" || a.first.Keys != nil || a.isConfidential(&a.first) || len(a.placements) > 1 {
 		return false
 	}
 	if len(a.placements) == 0 {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/internal/rights"
+	"github.com/sluicemq/sluice/core/internal/routing"
 	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
@@ -157,7 +158,7 @@ func (v *VirtualHost) CheckRoom(q *Queue) error {
 func (v *VirtualHost) Send(q *Queue, m *message.Message) error {
 	h := (*host)(v)
 	m.Destination, m.Received, m.Serial = q.Destination(), h.now, h.journal.NextID()
-	a := &admission{host: h, first: routingPass{origin: fromHub, queue: q}, holdLock: true}
+	a := &admission{host: h, first: routingPass{Pass: routing.Pass[*Queue]{Queue: q}, origin: fromHub}, holdLock: true}
 	if fault := h.checkHead(m, m.AppendHead(nil)); fault != nil {
 		return fault
 	}

@@ -38,7 +38,11 @@ type Binding struct {
 
 	virtual  bool // it follows from the name of a queue that a virtual topic feeds
 	identity string
+	node     *Node // Queue's
 }
+
+// Node returns that of the queue to which a binding in effect leads. It costs less than NodeOf.
+func (b *Binding) Node() *Node { return b.node }
 
 // NewBinding starts one that a user makes. That of a flow with every right does not depend on it.
 func NewBinding(source *Exchange, key string, user *access.User, flow bool) *Binding {

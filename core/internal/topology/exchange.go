@@ -30,7 +30,7 @@ type Exchange struct {
 	Alternate string
 	// Bindings lead from it, and are by identity.
 	Bindings map[string]*Binding
-	// Round is the caller's own: the last routing that has entered it.
+	// Round is package routing's: the last routing that has entered it.
 	Round uint64
 
 	router   *route.Router[*Binding]

@@ -14,12 +14,17 @@ import (
 type Node struct {
 	policy.Definition
 	Bindings map[*Binding]struct{}
+	// Round is package routing's: the last routing that has chosen it.
+	Round uint64
 }
 
 // A Queue is the broker's own type for one, which embeds a Node.
 type Queue interface{ node() *Node }
 
 func (n *Node) node() *Node { return n }
+
+// NodeOf returns the one that q embeds.
+func NodeOf(q Queue) *Node { return q.node() }
 
 // Queues has the definition of each durable queue and each log, by id.
 var Queues = table.Table[uint64, *policy.Definition]{Name: "queues", Key: table.Uint, Value: table.Struct(func(q *policy.Definition) []table.Field {

@@ -218,7 +218,7 @@ func attach(b *Binding) error {
 	if n.Bindings == nil {
 		n.Bindings = map[*Binding]struct{}{}
 	}
-	n.Bindings[b] = struct{}{}
+	n.Bindings[b], b.node = struct{}{}, n
 	return nil
 }
 
