@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core/internal/annotation"
-	"github.com/sluicemq/sluice/core/internal/ptr"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
@@ -19,8 +18,8 @@ import (
 //
 //  1. scheduleDeadLetter marks its entry with the reason, and queues a task.
 //  2. runTask (tasks.go) drops the entry if discards says so. Otherwise it reads the message and calls
-//     deadLetterEntry, which chooses the target, rewrites the headers and routes the letter like any
-//     message. replaceEntry then stores the letter and removes the old entry, in one write.
+//     deadLetterEntry, which asks package policy for the target, has package rewrite set the headers, and
+//     routes the letter like any message. replaceEntry then stores the letter and removes the old entry, in one write.
 //
 // A message that fails on its way in has no entry yet, and goes through deadLetterIncoming instead.
 
@@ -61,16 +60,16 @@ func deadLetterFlags(reason policy.Reason, mustKeep bool) journal.Flags {
 func (a *admission) deadLetterEntry(t task, e *queue.Entry, m *message.Message) error {
 	h, q := a.host, t.queue
 	d := rewrite.Death{Reason: deadLetterReason(e), Detail: t.detail, From: q.Destination(), OnFailure: h.failurePolicy(q, t.user), Expires: e.Expires, Failures: e.Failures}
-	target := h.deadLetterTargetOf(q, d.OnFailure, d.Reason, e.Flags&mustKeepFlag != 0)
-	if target == (deadLetterTarget{}) {
-		target = h.mustKeepTarget(d.OnFailure)
+	target := h.config.DeadLetterTargetOf(&q.Definition, &q.rules, d.OnFailure, d.Reason, e.Flags&mustKeepFlag != 0)
+	if target == (policy.DeadLetterTarget{}) {
+		target = h.config.MustKeepTarget(d.OnFailure)
 	}
 	h.keys.Seal(q.sealer, m, nil) // with the queue's own key, which cannot be looked up later if the queue has been deleted
-	if target.exchange != nil {
+	if target.Exchange != nil {
 		rewrite.RecordDeath(m, q.Name, d.Reason, h.now)
-		target.to = message.Destination{Exchange: target.exchange.Name, Key: target.exchange.Key}
-		if !target.exchange.HasKey {
-			target.to.Key = provenance.Route(m).Key
+		target.To = message.Destination{Exchange: target.Exchange.Name, Key: target.Exchange.Key}
+		if !target.Exchange.HasKey {
+			target.To.Key = provenance.Route(m).Key
 		}
 		provenance.DropSource(m) // it has a new route
 	}
@@ -89,8 +88,9 @@ func (a *admission) deadLetterIncoming(m *message.Message, pass routingPass, d r
 	}
 	d.OnFailure = h.config.OnFailedSend(d.From, m.Sender)
 	a.trace.DeadLettered(d.From, d.Reason)
-	h.makeDeadLetter(&letter, h.mustKeepTarget(d.OnFailure), d)
-	return a.routeDeadLetter(&letter, h.mustKeepTarget(d.OnFailure), pass.StoppedBy)
+	target := h.config.MustKeepTarget(d.OnFailure)
+	h.makeDeadLetter(&letter, target, d)
+	return a.routeDeadLetter(&letter, target, pass.StoppedBy)
 }
 
 // deadLetterRefusedSend stores a refused message as a dead letter, if dead_letter_on asks for that. It
@@ -110,9 +110,9 @@ func (c *Conn) deadLetterRefusedSend(m *message.Message, pass *routingPass, reas
 }
 
 // makeDeadLetter rewrites m for its target. If m is encrypted, only the readers of where it died may see its body afterwards.
-func (h *host) makeDeadLetter(m *message.Message, target deadLetterTarget, d rewrite.Death) {
+func (h *host) makeDeadLetter(m *message.Message, target policy.DeadLetterTarget, d rewrite.Death) {
 	h.sealers.RestrictReaders(m, d.From)
-	d.To, d.Exchange = target.to, target.exchange
+	d.To, d.Exchange = target.To, target.Exchange
 	rewrite.DeadLetter(m, d, h.now)
 	if d.Detail != "" {
 		h.keys.SealDetail(m)
@@ -121,28 +121,28 @@ func (h *host) makeDeadLetter(m *message.Message, target deadLetterTarget, d rew
 
 // routeDeadLetter takes a dead letter to its target. stoppedBy names the chain that made it one, if any did.
 // It may let go of the lock.
-func (a *admission) routeDeadLetter(m *message.Message, target deadLetterTarget, stoppedBy string) error {
+func (a *admission) routeDeadLetter(m *message.Message, target policy.DeadLetterTarget, stoppedBy string) error {
 	h := a.host
-	pass := routingPass{origin: fromDeadLetter, mustKeep: target.mustKeep}
+	pass := routingPass{origin: fromDeadLetter, mustKeep: target.MustKeep}
 	pass.StoppedBy = stoppedBy
-	if target.exchange != nil {
+	if target.Exchange != nil {
 		// Through an exchange it is a message like any other, which a full queue may refuse.
 		pass.origin, pass.Keys = fromDeadLetterExchange, annotation.Of(m).Keys
 		if err := h.config.ResolveRoute(m, pass.Keys); err != nil {
 			return a.toDefaultDeadLetterQueue(m, pass)
 		}
-		target.to = m.Destination
+		target.To = m.Destination
 	}
-	if target.user != "" {
-		pass.by = &actor{h.broker.options.Users.Lookup(target.user)}
+	if target.User != "" {
+		pass.by = &actor{h.broker.options.Users.Lookup(target.User)}
 	}
 	switch {
-	case h.config.InNamespace(target.to): // a channel would take it for a post by the original sender
+	case h.config.InNamespace(target.To): // a channel would take it for a post by the original sender
 		return a.toDefaultDeadLetterQueue(m, pass)
-	case pass.by != nil && pass.by.user != nil && !h.rightsOf(pass.by.user).MayDeadLetter(target.to, pass.Keys):
+	case pass.by != nil && pass.by.user != nil && !h.rightsOf(pass.by.user).MayDeadLetter(target.To, pass.Keys):
 		return a.toDefaultDeadLetterQueue(m, pass)
-	case target.exchange == nil && target.to.IsQueue():
-		h.ensureQueue(target.to.Key)
+	case target.Exchange == nil && target.To.IsQueue():
+		h.ensureQueue(target.To.Key)
 	}
 	return a.routeOrKeep(m, pass)
 }
@@ -167,70 +167,11 @@ func closesLoop(m *message.Message) func(*Queue) bool {
 	return func(q *Queue) bool { return slices.Contains(died, q.Name) }
 }
 
-// A deadLetterTarget is where a dead letter goes. The zero target discards it.
-type deadLetterTarget struct {
-	to       message.Destination
-	exchange *policy.DeadLetterExchange // if set, to is worked out from it
-	mustKeep bool                       // if that leads nowhere, the default dead-letter queue takes the message
-	user     string                     // who declared the exchange, if a client did
-}
-
-// deadLetterTargetOf returns where a queue's messages go that die for a reason. With no setting, an AMQP
-// queue discards them as RabbitMQ does, and so does a queue that is not durable. The exceptions are messages
-// that run out of deliveries, and those on which a durable queue's step or selector has failed.
-func (h *host) deadLetterTargetOf(q *Queue, onFailure policy.FailurePolicy, reason policy.Reason, mustKeep bool) deadLetterTarget {
-	switch {
-	case q.rules.Exchange != nil: // x-dead-letter-exchange
-		target := deadLetterTarget{exchange: q.rules.Exchange, mustKeep: mustKeep || q.Durable || reason == policy.Undeliverable}
-		if q.rules.DeclaredExchange {
-			target.user = q.User
-		}
-		return target
-	case onFailure.DeadLetter.IsExchange(): // dead_letter names an exchange
-		to := onFailure.DeadLetter.To
-		return deadLetterTarget{exchange: &policy.DeadLetterExchange{Name: to.Exchange, Key: to.Key, HasKey: to.Key != ""}, mustKeep: true}
-	case onFailure.DeadLetter != nil && *onFailure.DeadLetter != policy.DeadLetter{}, mustKeep: // dead_letter names a queue or a topic, or the letter must be kept
-		return h.mustKeepTarget(onFailure)
-	case onFailure.DeadLetter != nil: // dead_letter is off
-		return deadLetterTarget{}
-	case (q.rules.AMQP && reason != policy.Failed || !q.Durable) && reason != policy.Undeliverable:
-		return deadLetterTarget{}
-	}
-	return h.mustKeepTarget(onFailure)
-}
-
-// mustKeepTarget is where a letter goes that may not be discarded: to the policy's dead_letter
-// destination, or else to the default dead-letter queue.
-func (h *host) mustKeepTarget(onFailure policy.FailurePolicy) deadLetterTarget {
-	return deadLetterTarget{to: cmp.Or(ptr.Or(onFailure.DeadLetter, policy.DeadLetter{}).To, h.config.DeadLetterQueue()), mustKeep: true}
-}
-
 // discards reports whether a marked entry leaves no dead letter.
 func (h *host) discards(t task, e *queue.Entry) bool {
-	q, reason, mustKeep := t.queue, deadLetterReason(e), e.Flags&mustKeepFlag != 0
-	if reason == 0 || mustKeep {
+	q, reason := t.queue, deadLetterReason(e)
+	if reason == 0 || e.Flags&mustKeepFlag != 0 {
 		return false
 	}
-	onFailure := h.failurePolicy(q, t.user)
-	target := h.deadLetterTargetOf(q, onFailure, reason, false)
-	switch {
-	case target.exchange != nil:
-		return false
-	case reason == policy.Overflow && q.rules.WhenFull == policy.DropOldest && onFailure.DeadLetter == nil:
-		return true
-	case reason == policy.Overflow && q.rules.WhenFull == policy.DeadLetterNew && onFailure.DeadLetter == nil:
-		return false
-	case reason == policy.Expired && q.Durable && onFailure.DeadLetter == nil && q.reachedConfiguredTTL(e):
-		return false
-	case target.to == q.Destination():
-		// It has died in its own dead-letter queue. If it was rejected or deleted there, putting it back would undo that.
-		return reason != policy.Expired && reason != policy.Overflow
-	}
-	return target == deadLetterTarget{} && (onFailure.DeadLetter != nil || !onFailure.AsksFor(reason))
-}
-
-// reachedConfiguredTTL reports whether an entry has expired by the ttl in the hub's settings,
-// and not by a client's shorter one. An entry knows its arrival only to the second.
-func (q *Queue) reachedConfiguredTTL(e *queue.Entry) bool {
-	return q.rules.TTLIsConfigured && e.Expires >= int64(e.Enqueued)*1000+q.rules.TTL.Milliseconds()
+	return h.config.Discards(&q.Definition, &q.rules, h.failurePolicy(q, t.user), reason, e.Expires-int64(e.Enqueued)*1000)
 }

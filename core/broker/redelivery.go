@@ -136,7 +136,7 @@ func (h *host) fail(q *Queue, e *queue.Entry, how failure, by settler) {
 	}
 	limit := ptr.Or(onFailure.MaxDeliveries, 0)
 	// A dead-letter queue has nowhere further to send what keeps failing.
-	if how != lostShared && limit > 0 && counted >= limit && h.deadLetterTargetOf(q, onFailure, policy.Undeliverable, by.mustKeep).to != q.Destination() {
+	if how != lostShared && limit > 0 && counted >= limit && h.config.DeadLetterTargetOf(&q.Definition, &q.rules, onFailure, policy.Undeliverable, by.mustKeep).To != q.Destination() {
 		h.scheduleDeadLetter(q, e, task{reason: policy.Undeliverable, user: by.user, mustKeep: by.mustKeep})
 		return
 	}
