@@ -265,7 +265,7 @@ func (s *Session) deliver(q *Queue, e *queue.Entry, data []byte, p Protection, t
 	if e.Failures > 0 {
 		event.Limited = q.rules.Quorum || ptr.Or(h.failurePolicy(q, s.conn.options.User.Name()).MaxDeliveries, 0) > 0
 	}
-	event.barrier = h.markDelivered(q, e)
+	event.barrier = max(q.marks.Note(q.Queue, e, q.totals.Delivered), q.barrier)
 	d := delivery{id: e.ID, priority: e.Priority, queue: q, consumer: to.owner(), since: h.uptime.Milliseconds(), auto: auto}
 	if h.isSuspect(q, e, s.conn.options.User.Name()) {
 		s.conn.holdSuspect(&d)

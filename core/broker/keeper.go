@@ -116,7 +116,7 @@ func (v *VirtualHost) Close(cause *refusal.Error) (err error) {
 		h.lock()
 		h.end(cause)
 		for _, q := range h.byID {
-			h.narrowMarks(q)
+			q.marks.Narrow()
 		}
 		h.namespace.Close()
 		h.mu.Unlock()

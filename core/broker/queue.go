@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core/inspect"
+	"github.com/sluicemq/sluice/core/internal/delivered"
 	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/internal/nameindex"
 	"github.com/sluicemq/sluice/core/internal/topology"
@@ -35,7 +36,7 @@ type Queue struct {
 	active    *Consumer // the single active one
 	suspended int       // the operations for whose sake it delivers nothing
 
-	marks    []deliveredMark
+	marks    delivered.Marks
 	barrier  journal.Position // deliveries wait for this
 	lastPut  journal.Position
 	prepared int // entries that belong to prepared transactions
@@ -63,11 +64,16 @@ type queueIndex struct {
 	queueNames, topicNames nameindex.Index
 }
 
+// newQueue returns the queue that has that id in the journal, as yet without a name that leads to it.
+func (h *host) newQueue(id uint64, definition policy.Definition) *Queue {
+	q := &Queue{Queue: h.index.Queue(id), id: id, Node: topology.Node{Definition: definition}, marks: delivered.New(h.journal, id)}
+	h.byID[id] = q
+	return q
+}
+
 // addQueue brings a new queue into being.
 func (h *host) addQueue(definition policy.Definition) *Queue {
-	id := h.journal.NextID()
-	q := &Queue{Queue: h.index.Queue(id), id: id, Node: topology.Node{Definition: definition}}
-	h.byID[q.id] = q
+	q := h.newQueue(h.journal.NextID(), definition)
 	h.register(q)
 	if q.ExclusiveTo != 0 {
 		h.conns[q.ExclusiveTo].exclusive[q] = struct{}{}
@@ -127,9 +133,7 @@ func (h *host) finishDelete(q *Queue) {
 	q.Drop()
 	h.history.QueueGone(q)
 	if q.Durable {
-		for _, m := range q.marks {
-			marks.Unset(h.journal, [2]uint64{q.id, uint64(m.priority)})
-		}
+		q.marks.Forget()
 		h.topology.ForgetQueue(q.id)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/core/history"
+	"github.com/sluicemq/sluice/core/internal/delivered"
 	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/policy"
@@ -37,10 +38,10 @@ func (h *host) restore(config *policy.Config) error {
 
 // recoverEntries gives a queue's entries their states, and goes on with the dead letters that were under way.
 func (h *host) recoverEntries(q *Queue) {
-	now, delivered := h.now.UnixMilli(), slices.Clone(q.marks)
+	now, wasDelivered := h.now.UnixMilli(), q.marks.Covered()
 	inserting, wasVisible := q.paused&policy.Insertion == 0, h.pauses.WereVisible(&q.Definition)
 	q.Recover(func(e *queue.Entry) queue.State {
-		e.Redelivered = e.Failures > 0 || slices.ContainsFunc(delivered, func(m deliveredMark) bool { return m.priority == e.Priority && e.ID <= m.upTo })
+		e.Redelivered = e.Failures > 0 || wasDelivered(e)
 		switch {
 		case e.Flags&(preparedFlag|reasonMask) != 0:
 			return queue.Held
@@ -84,8 +85,8 @@ func (h *host) loadQueues() error {
 			err = errors.Join(err, h.history.Restore(k, id, definition))
 			continue
 		}
-		q := &Queue{Queue: h.index.Queue(id), id: id}
-		h.byID[id], q.Definition, q.Durable = q, *definition, true
+		q := h.newQueue(id, *definition)
+		q.Durable = true
 		if !q.Deleted {
 			h.register(q)
 		}
@@ -104,4 +105,13 @@ func (h *host) loadRouting() error {
 		h.topology.BindVirtualTopic(q)
 	}
 	return err
+}
+
+func (h *host) loadMarks() error {
+	return delivered.Load(h.journal, func(id uint64) *delivered.Marks {
+		if q := h.byID[id]; q != nil {
+			return &q.marks
+		}
+		return nil
+	})
 }
