@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
-	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
@@ -22,7 +22,7 @@ func (f *fixture) subscribe(condition string) message.Destination {
 	f.t.Helper()
 	picks, err := selector.Parse(condition)
 	if err == nil {
-		err = f.Hub.Session().DeclareSubscription(broker.SubscribeOptions{Source: news, Name: "reader", Durable: true, Selector: picks})
+		err = f.Hub.Session().DeclareSubscription(declare.Subscription{Source: news, Name: "reader", Durable: true, Selector: picks})
 	}
 	if err != nil {
 		f.t.Fatal(err)

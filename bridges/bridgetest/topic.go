@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/sluicemq/sluice/acquisition/sourcetest"
-	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/broker/brokertest"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
@@ -131,7 +131,7 @@ func (b Bridge) bothWays(t *testing.T, here message.Destination, from, to string
 func Subscribe(t testing.TB, hub *brokertest.Hub, topic message.Destination) message.Destination {
 	session := hub.Session()
 	defer session.Conn().Close()
-	if err := session.DeclareSubscription(broker.SubscribeOptions{Source: topic, Name: "application", Durable: true}); err != nil {
+	if err := session.DeclareSubscription(declare.Subscription{Source: topic, Name: "application", Durable: true}); err != nil {
 		t.Fatal(err)
 	}
 	return message.Queue(message.SubscriptionPrefix + "application")

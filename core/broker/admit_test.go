@@ -216,7 +216,7 @@ func TestADelayedExchangeRoutesWhenTheDelayEnds(t *testing.T) {
 func TestASubscriptionThatCannotDecideKeepsADeadLetter(t *testing.T) {
 	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
-		must(t, c.DeclareSubscription(broker.SubscribeOptions{Source: parent, Name: "orders", Durable: true, Selector: where(t, "XPATH '/order'")}))
+		must(t, c.DeclareSubscription(declare.Subscription{Source: parent, Name: "orders", Durable: true, Selector: where(t, "XPATH '/order'")}))
 		c.send(text(parent, "<order>"+string(bytes.Repeat([]byte("x"), 2<<20))+"</order>"), text(parent, "<other/>"), text(parent, "<order/>"))
 		c.holds(message.Queue(message.SubscriptionPrefix+"orders"), "<order/>")
 		equal(t, "the dead letters", len(c.bodies(dead)), 1)

@@ -33,7 +33,7 @@ func TestStepsRecordsAndEncryptionHoldForEveryArrival(t *testing.T) {
 			t.Run(name+" to "+to.Key, func(t *testing.T) {
 				run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 					c := guest(t, hub)
-					must(t, c.DeclareSubscription(broker.SubscribeOptions{Source: parent, Name: "all", Durable: true}))
+					must(t, c.DeclareSubscription(declare.Subscription{Source: parent, Name: "all", Durable: true}))
 					arrive(c, to, "one two")
 					arrive(c, to, "bad")
 					c.holds(queue, "one"+secret, "two"+secret)
@@ -203,7 +203,7 @@ func TestWhatIsPutStraightIntoASubscriptionPassesItsTopicsSteps(t *testing.T) {
 	}}}}
 	run(t, config, func(t *testing.T, hub *brokertest.Hub) {
 		c, all := guest(t, hub), message.Queue(message.SubscriptionPrefix+"all")
-		must(t, c.DeclareSubscription(broker.SubscribeOptions{Source: parent, Name: "all", Durable: true}))
+		must(t, c.DeclareSubscription(declare.Subscription{Source: parent, Name: "all", Durable: true}))
 		c = guest(t, hub.Restart())
 		c.send(text(parent, "published"), text(all, "sent"))
 		c.rejectNext(all)
@@ -216,7 +216,7 @@ func TestThePartsThatATopicsStepsMakeCostNoMoreForBeingMany(t *testing.T) {
 	const parts = 20_000
 	run(t, withTopicSteps(parent, words()), func(t *testing.T, hub *brokertest.Hub) {
 		c := guest(t, hub)
-		must(t, c.DeclareSubscription(broker.SubscribeOptions{Source: message.Topic("#"), Name: "all", Durable: true}))
+		must(t, c.DeclareSubscription(declare.Subscription{Source: message.Topic("#"), Name: "all", Durable: true}))
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		c.send(text(parent, strings.Repeat("row ", parts)))

@@ -105,7 +105,7 @@ func TestATopicsAliasIsNoQueue(t *testing.T) {
 func TestWhatNamedATopicBeforeItWasAnAliasGoesOnCollecting(t *testing.T) {
 	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		c, options := guest(t, hub), broker.SubscribeOptions{Source: newsAlias, Name: "s", Durable: true}
-		must(t, c.DeclareSubscription(options))
+		must(t, c.DeclareSubscription(declare.Subscription{Source: newsAlias, Name: "s", Durable: true}))
 		c.send(text(newsAlias, "1"))
 		must(t, hub.Configure(aliased()))
 		c.send(text(newsAlias, "2"), text(newsTopic, "3"))

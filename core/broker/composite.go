@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -41,10 +42,10 @@ func (c *Consumer) owner() *Consumer {
 }
 
 // compose makes c a composite of the queues, and of the queues that match the patterns.
-func (c *Consumer) compose(queues []queueSource, patterns []string, options SubscribeOptions) error {
+func (c *Consumer) compose(queues []declare.Source, patterns []string, options SubscribeOptions) error {
 	var names []string
 	for _, f := range queues {
-		names = append(names, f.queue.Name)
+		names = append(names, f.Queue.(*Queue).Name)
 	}
 	whole := &composite{consumer: c, name: strings.Join(append(names, patterns...), ","), members: map[*Queue]*Consumer{}}
 	whole.options = SubscribeOptions{Selector: options.Selector, Exclusive: options.Exclusive, Pull: options.Pull}
@@ -63,9 +64,9 @@ func (c *Consumer) compose(queues []queueSource, patterns []string, options Subs
 }
 
 // add gives the composite a member on a queue, unless it has one there.
-func (whole *composite) add(f queueSource) (*Consumer, error) {
+func (whole *composite) add(f declare.Source) (*Consumer, error) {
 	c, s := whole.consumer, whole.consumer.session
-	if member := whole.members[f.queue]; member != nil {
+	if member := whole.members[f.Queue.(*Queue)]; member != nil {
 		return member, nil
 	}
 	if len(s.consumers) >= maxMembers {
@@ -76,7 +77,7 @@ func (whole *composite) add(f queueSource) (*Consumer, error) {
 		autoAck: c.autoAck, standby: c.standby, browsing: c.browsing, clearLink: c.clearLink, at: c.at, upTo: c.upTo,
 	}
 	member.attach(f, whole.options.Pull)
-	whole.members[f.queue] = member
+	whole.members[member.queue] = member
 	whole.wait(member)
 	c.wake()
 	return member, nil

@@ -118,7 +118,7 @@ func TestAWildcardLeavesOutWhatIsPrivate(t *testing.T) {
 	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		owner, c := guest(t, hub), guest(t, hub)
 		c.subscribe(matching(">"))
-		must(t, owner.DeclareSubscription(broker.SubscribeOptions{Source: message.Topic("t"), Name: "s", Durable: true}))
+		must(t, owner.DeclareSubscription(declare.Subscription{Source: message.Topic("t"), Name: "s", Durable: true}))
 		owner.send(text(message.Topic("t"), "subscribed"))
 		for _, spec := range []declare.QueueSpec{{Name: "mine", Exclusive: true}, {AutoDelete: true}} {
 			info, err := owner.DeclareQueue(spec)
@@ -198,7 +198,7 @@ func TestADurableSubscriptionToSeveralTopicsIsKnownInAnyOrder(t *testing.T) {
 
 func TestPermissionsCoverEachTopicOfAnothersSubscription(t *testing.T) {
 	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
-		options := broker.SubscribeOptions{Source: message.Topic("a"), Also: []message.Destination{message.Topic("b")}, Name: "s", Durable: true}
+		options := declare.Subscription{Source: message.Topic("a"), Also: []message.Destination{message.Topic("b")}, Name: "s", Durable: true}
 		must(t, guest(t, hub).DeclareSubscription(options))
 		limits := map[string]map[string]access.TopicPermissions{"/": {"amq.topic": {Read: "^a$"}}}
 		c := permitted(t, hub, access.Account{TopicPermissions: limits}, ".*", ".*", ".*")

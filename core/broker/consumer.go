@@ -13,6 +13,7 @@ import (
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/selector"
 	"github.com/sluicemq/sluice/core/stream"
 )
@@ -147,10 +148,59 @@ func (s *Session) Subscribe(options SubscribeOptions) (*Consumer, error) {
 	return c, nil
 }
 
+// connect attaches a new consumer to what its options name.
+func (c *Consumer) connect(options SubscribeOptions) (err error) {
+	s, h := c.session, c.session.conn.host
+	if err := s.ended(); err != nil {
+		return err
+	}
+	if len(options.Also) >= maxSources {
+		return errTooManySources
+	}
+	sources := h.config.ResolveAll(append([]message.Destination{options.Source}, options.Also...))
+	if s.conn.options.Declares && options.Source.IsQueue() { // AMQP consumes only from queues
+		if _, err := h.config.ResolveQueue(options.Source.Key); err != nil {
+			return err
+		}
+	}
+	options.Queue, err = h.config.ResolveQueue(options.Queue)
+	if err != nil {
+		return err
+	}
+	options.Source = sources[0]
+	if options.Retroactive && options.From == nil {
+		options.From, err = h.history.RetroactiveOffset(sources)
+		if err != nil {
+			return err
+		}
+	}
+	if options.From != nil {
+		if len(sources) > 1 || options.Queue != "" || len(options.Request.Arguments) > 0 {
+			return refusal.New(refusal.Invalid, "a subscription to what a topic retains has one topic, and no queue to name or to give arguments")
+		}
+		return c.readLog(options)
+	}
+	queues, patterns, err := s.conn.declarer.Sources(declare.Consume{
+		Subscription: declare.Subscription{
+			Source: sources[0], Also: sources[1:], Request: options.Request, Selector: options.Selector,
+			Queue: options.Queue, Name: options.Name, Durable: options.Durable, Shared: options.Shared, NoLocal: options.NoLocal,
+		},
+		Wildcards: options.Wildcards, Exclusive: options.Exclusive, Browse: options.Browse,
+	})
+	switch {
+	case err != nil:
+		return err
+	case len(queues) == 1 && len(patterns) == 0:
+		c.attach(queues[0], options.Pull)
+		return nil
+	}
+	return c.compose(queues, patterns, options)
+}
+
 // attach makes c one of a queue's consumers or browsers.
-func (c *Consumer) attach(f queueSource, pull int) {
-	s, q := c.session, f.queue
-	c.queue, c.selector, c.exclusive = q, f.selector, f.exclusive
+func (c *Consumer) attach(from declare.Source, pull int) {
+	s, q := c.session, from.Queue.(*Queue)
+	c.queue, c.selector, c.exclusive = q, from.Selector, from.Exclusive
 	s.consumers = append(s.consumers, c)
 	if c.browsing {
 		q.browsers = append(q.browsers, c)

@@ -12,22 +12,6 @@ import (
 
 // A session's declares go to package declare, which has the rules.
 
-// DeclareSubscription makes the subscription that Subscribe would, and no consumer.
-func (s *Session) DeclareSubscription(options SubscribeOptions) error {
-	h := s.enter()
-	defer s.leave()
-	s.conn.await(h.topology.DefinedAt)
-	if err := s.ended(); err != nil {
-		return err
-	}
-	options.Source = h.config.Resolve(options.Source)
-	if options.Source.IsQueue() || !options.Durable {
-		return refusal.New(refusal.Invalid, "only a durable subscription to a topic or an exchange can be made without a consumer")
-	}
-	_, err := s.conn.declarer.Subscription(options.subscription())
-	return err
-}
-
 // observe brings a queue up to date for a client that is about to be told of it.
 func (c *Conn) observe(q *Queue) {
 	h := c.host
@@ -88,6 +72,10 @@ func (h hostQueues) Consumers(n *topology.Node) int {
 		return 0
 	}
 	return len(h.of(n).consumers)
+}
+
+func (h hostQueues) HasExclusiveConsumer(n *topology.Node) bool {
+	return h.Consumers(n) > 0 && h.of(n).consumers[0].exclusive
 }
 
 func (h hostQueues) IsFromFirstRelease(n *topology.Node) bool { return h.upgrade.Predates(h.of(n).id) }

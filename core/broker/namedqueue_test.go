@@ -24,7 +24,7 @@ func intoJobs(source message.Destination) broker.SubscribeOptions {
 // withSubscription returns a hub with the durable subscription jobs, which holds one message.
 func withSubscription(t *testing.T, hub *brokertest.Hub, fromRelease bool) *brokertest.Hub {
 	c := guest(t, hub)
-	must(t, c.DeclareSubscription(broker.SubscribeOptions{Source: newsTopic, Name: "jobs", Durable: true, Shared: true}))
+	must(t, c.DeclareSubscription(declare.Subscription{Source: newsTopic, Name: "jobs", Durable: true, Shared: true}))
 	if fromRelease {
 		c.ForgetAnnotating()
 	}
@@ -109,8 +109,8 @@ func TestANamedQueuesSelectorOutlastsARestartAndIsNotExportedAsAPlainBinding(t *
 func TestASubscriptionKeepsItsMessagesWhenItIsGivenArguments(t *testing.T) {
 	run(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
 		hub = withSubscription(t, hub, false)
-		limited := func(n string) broker.SubscribeOptions {
-			options := broker.SubscribeOptions{Source: newsTopic, Name: "jobs", Durable: true}
+		limited := func(n string) declare.Subscription {
+			options := declare.Subscription{Source: newsTopic, Name: "jobs", Durable: true}
 			options.Request.AddArgument("x-max-length", n)
 			return options
 		}
@@ -128,7 +128,7 @@ func TestStartingASubscriptionAfreshKeepsItsAutoDeleteExchange(t *testing.T) {
 		c := guest(t, hub)
 		must(t, c.DeclareExchange(declare.ExchangeSpec{Name: "x", Type: "direct", Durable: true, AutoDelete: true}))
 		for _, key := range []string{"old", "new"} {
-			must(t, c.DeclareSubscription(broker.SubscribeOptions{Source: message.Destination{Exchange: "x", Key: key}, Name: "jobs", Durable: true}))
+			must(t, c.DeclareSubscription(declare.Subscription{Source: message.Destination{Exchange: "x", Key: key}, Name: "jobs", Durable: true}))
 		}
 		hub = hub.Restart()
 		guest(t, hub).send(text(message.Destination{Exchange: "x", Key: "new"}, "a"))

@@ -104,7 +104,7 @@ func TestTopicPermissionsHoldOnEveryTopicExchange(t *testing.T) {
 
 func TestAnotherUsersSubscriptionTakesTheRightToItsSource(t *testing.T) {
 	run(t, withExchanges, func(t *testing.T, hub *brokertest.Hub) {
-		must(t, guest(t, hub).DeclareSubscription(broker.SubscribeOptions{Name: "audit", Durable: true, Source: message.Topic("#")}))
+		must(t, guest(t, hub).DeclareSubscription(declare.Subscription{Name: "audit", Durable: true, Source: message.Topic("#")}))
 		consume := subscribing(message.Queue(message.SubscriptionPrefix + "audit"))
 		refused(t, consume(permitted(t, hub, access.Account{}, "", "", "^stomp-|audit")), refusal.Forbidden)
 		must(t, consume(permitted(t, hub, access.Account{}, "", "", `^stomp-|^amq\.topic$`)))

@@ -71,7 +71,7 @@ func replaySeeds(check func(error), now time.Time) []func(*broker.Session) {
 			check(s.Bind(declare.BindingSpec{Exchange: "x", To: "jobs", Arguments: group}))
 			filter, err := selector.Parse("JMSPriority > 1")
 			check(err)
-			check(s.DeclareSubscription(broker.SubscribeOptions{Source: message.Topic("#"), Name: "all", Durable: true, Selector: filter}))
+			check(s.DeclareSubscription(declare.Subscription{Source: message.Topic("#"), Name: "all", Durable: true, Selector: filter}))
 			send(s, message.Message{Destination: message.Destination{Exchange: "x"}, Properties: group}, broker.Once{})
 			send(s, message.Message{Destination: message.Topic("news")}, broker.Once{})
 			check(s.Pause(jobs, policy.Production))

@@ -16,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker/brokertest"
 	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/channels/community"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/pipeline"
@@ -162,7 +163,7 @@ func (s *simulation) declare() {
 	c.declare("picky", word("x-queue-type", "quorum"))
 	c.declare("dead")
 	for _, topic := range []message.Destination{parent, child} {
-		must(s.t, c.DeclareSubscription(broker.SubscribeOptions{Source: topic, Name: topic.Key, Durable: true}))
+		must(s.t, c.DeclareSubscription(declare.Subscription{Source: topic, Name: topic.Key, Durable: true}))
 	}
 }
 

@@ -5,16 +5,10 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/core/access"
+	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/internal/wildcard"
 	"github.com/sluicemq/sluice/core/naming"
 )
-
-// isWildcard reports whether a name stands for the queues that match it. A queue that
-// a client has declared under that name is meant itself.
-func (h *host) isWildcard(name string) bool {
-	q := h.queues[name]
-	return wildcard.IsPattern(name) && (q == nil || q.MadeOnUse())
-}
 
 // match adds the queues that match any of the patterns, and from then on those that come to.
 func (whole *composite) match(patterns []string) error {
@@ -46,11 +40,11 @@ func (whole *composite) match(patterns []string) error {
 // leaves out the queues that the hub names, such as replies and subscriptions.
 func (whole *composite) offer(q *Queue) error {
 	c := whole.consumer
-	f := queueSource{queue: q, selector: whole.options.Selector, exclusive: whole.options.Exclusive}
+	f := declare.Source{Queue: q, Selector: whole.options.Selector, Exclusive: whole.options.Exclusive}
 	if whole.members[q] != nil || c.cancelled || c.session.closed || q.Generated || naming.IsReserved(q.Name) {
 		return nil
 	}
-	if c.session.conn.rights.NeedOn(access.Read, &q.Node) != nil || c.checkExclusive(f) != nil {
+	if c.session.conn.rights.NeedOn(access.Read, &q.Node) != nil || !c.browsing && c.session.conn.declarer.CheckExclusive(f) != nil {
 		return nil
 	}
 	member, err := whole.add(f)

@@ -1,6 +1,6 @@
 // Package declare is the rules by which a client or the configuration makes, finds and deletes queues,
-// exchanges, bindings and
-// subscriptions: AMQP's declares, a queue's first use, JMS's named subscriptions and STOMP's queue headers.
+// exchanges, bindings and subscriptions: AMQP's declares, a queue's first use, JMS's named subscriptions,
+// STOMP's queue headers, and the queues behind what a consumer names.
 // It touches no message and no consumer. All but Declarer needs the virtual host's lock. It is not API.
 package declare
 
@@ -49,6 +49,7 @@ type HostQueues interface {
 	// Target returns what a binding to the queue leads to.
 	Target(*topology.Node) topology.Queue
 	Consumers(*topology.Node) int
+	HasExclusiveConsumer(*topology.Node) bool
 	Messages(*topology.Node) int
 	IsFromFirstRelease(*topology.Node) bool
 	// CheckIdle refuses to have a queue deleted while a bulk change or a prepared transaction needs it.

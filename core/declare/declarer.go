@@ -6,6 +6,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // A Session is what a Declarer needs of the session that it declares for. All but Enter need the lock.
@@ -72,6 +73,18 @@ func (d *Declarer) Bind(spec BindingSpec) error {
 // Unbind removes a binding, if there is one. One that the configuration names is refused.
 func (d *Declarer) Unbind(spec BindingSpec) error {
 	return d.declare(func(c *Client) error { return c.Unbind(spec) })
+}
+
+// DeclareSubscription makes the durable subscription that a consumer would, and no consumer.
+func (d *Declarer) DeclareSubscription(options Subscription) error {
+	return d.declare(func(c *Client) error {
+		options.Source = c.Config.Resolve(options.Source)
+		if options.Source.IsQueue() || !options.Durable {
+			return refusal.New(refusal.Invalid, "only a durable subscription to a topic or an exchange can be made without a consumer")
+		}
+		_, err := c.subscribe(options, false)
+		return err
+	})
 }
 
 // Temporary returns the queue or topic behind a name that is private to the connection; see Client.Temporary.

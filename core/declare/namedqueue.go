@@ -15,9 +15,9 @@ import (
 // filterArguments keep a binding with a subscriber's selector apart from a plain one with the same key.
 var filterArguments = message.Properties{{Name: "x-filtered", Value: message.Bool(true)}}
 
-// NamedQueue is Subscription for Subscription.Queue. It returns the queues to read. If unfiltered is set, the
+// namedQueue is subscribe for Subscription.Queue. It returns the queues to read. If unfiltered is set, the
 // consumer has to apply the selector to the first itself. mayConsume can refuse that one before it is bound.
-func (c *Client) NamedQueue(options Subscription, mayConsume func(*topology.Node) error) (queues []*topology.Node, unfiltered bool, _ error) {
+func (c *Client) namedQueue(options Subscription, mayConsume func(*topology.Node) error) (queues []*topology.Node, unfiltered bool, _ error) {
 	stored, existed := c.StoredSubscription(options.Queue), c.Queues.Find(options.Queue) != nil
 	if stored != nil && !existed {
 		options.Name, options.Durable, options.Shared = options.Queue, true, true

@@ -28,13 +28,8 @@ type Subscription struct {
 	Durable, Shared, NoLocal bool
 }
 
-// Subscription returns the queue that collects a topic's or an exchange's messages for a consumer, and makes
-// and binds it if need be.
-func (c *Client) Subscription(options Subscription) (*topology.Node, error) {
-	return c.subscribe(options, false)
-}
-
-// subscribe is Subscription. With keep, one of that name to another source does not start afresh.
+// subscribe returns the queue that collects a topic's or an exchange's messages for a consumer, and makes
+// and binds it if need be. With keep, one of that name to another source does not start afresh.
 func (c *Client) subscribe(options Subscription, keep bool) (*topology.Node, error) {
 	bindings, err := c.subscriptionBindings(options)
 	if err != nil {

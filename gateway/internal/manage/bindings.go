@@ -155,7 +155,7 @@ func sameInJSON(a, b message.Properties) bool {
 
 // Subscribe makes a durable subscription, or changes one and keeps its messages.
 func (o *Operator) Subscribe(vhost, name string, s api.Subscription) (err error) {
-	options := broker.SubscribeOptions{Name: name, Durable: true}
+	options := declare.Subscription{Name: name, Durable: true}
 	options.Source, err = o.hub.resolve("topic", vhost, s.Topic)
 	err = cmp.Or(o.needAdmin(), err)
 	if err != nil {
