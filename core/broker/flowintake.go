@@ -6,11 +6,61 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluicemq/sluice/core/internal/flowstate"
+	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
 )
 
-// A flow that deletes an item at its source has to know that the item's messages have gone somewhere.
+// A flow takes an item in by a transaction, with the keys that say it is taken; see package flowstate. One that
+// deletes the item at its source has to know that the item's messages have gone somewhere.
+
+func (c *Conn) needInternal() error {
+	if !c.options.Internal {
+		return flowstate.ErrNotFlow
+	}
+	return nil
+}
+
+// Remember sets a key at Commit. Key and value may total 512 KiB.
+func (tx *Tx) Remember(scope, key, value string) error {
+	return tx.addKey(flowstate.Change{Scope: scope, Key: key, Value: value})
+}
+
+// Forget removes a key at Commit.
+func (tx *Tx) Forget(scope, key string) error {
+	return tx.addKey(flowstate.Change{Scope: scope, Key: key, Forget: true})
+}
+
+func (tx *Tx) addKey(k flowstate.Change) error {
+	return tx.do(func() error {
+		if err := cmp.Or(k.Validate(), tx.session.conn.needInternal()); err != nil {
+			return err
+		}
+		if err := tx.grow(k.Size() + txOverhead); err != nil {
+			return err
+		}
+		tx.keys = append(tx.keys, k)
+		return nil
+	})
+}
+
+// SendDead adds a message that a flow could not turn into one for m.Destination.
+// It goes where that destination's dead letters go, and is always kept.
+func (tx *Tx) SendDead(m *message.Message, reason policy.Reason, detail string) error {
+	c, h := tx.session.conn, tx.session.conn.host
+	send, own := tx.newSend(m)
+	return tx.do(func() error {
+		if err := c.needInternal(); err != nil {
+			return err
+		}
+		own.Sender, own.Received, own.Serial, own.Seal, own.Annotations = c.options.User.Name(), h.now, h.journal.NextID(), "", ""
+		send.trace = h.history.StartTrace(own)
+		return tx.add(&send, func() error {
+			return send.finish(send.deadLetterIncoming(own, routingPass{}, rewrite.Death{Reason: reason, Detail: detail, From: own.Destination, NeedsSenderSteps: true}))
+		})
+	})
+}
 
 // An Audience says who is there for the messages to a destination.
 type Audience struct {

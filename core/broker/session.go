@@ -7,6 +7,8 @@ import (
 
 	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/declare"
+	"github.com/sluicemq/sluice/core/history"
+	"github.com/sluicemq/sluice/core/internal/flowstate"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/queue"
 	"github.com/sluicemq/sluice/core/refusal"
@@ -25,6 +27,10 @@ type Session struct {
 	search.Searcher
 	// Operator gives it Change and BeginImport.
 	bulk.Operator
+	// Manager gives it Histories, ChangeHistory and Tracking.
+	history.Manager
+	// Client gives it the keys of flows.
+	flowstate.Client
 
 	conn      *Conn
 	closed    bool
@@ -47,6 +53,8 @@ func (c *Conn) Session(number uint16) *Session {
 	s.Declarer = declare.NewDeclarer((*sessionView)(s), &c.declarer)
 	s.Searcher = search.New((*sessionView)(s), &c.reader, search.Parts{Journal: h.journal, Keys: &h.keys, History: h.history, Upgrade: &h.upgrade})
 	s.Operator = bulk.NewOperator(h.bulk, (*sessionView)(s), &s.Searcher, &c.declarer, c.options.User)
+	s.Manager = history.NewManager((*sessionView)(s), h.history, &c.rights)
+	s.Client = flowstate.NewClient((*sessionView)(s), &h.flows, c.options.Internal)
 	s.closed = c.cause != nil
 	if !s.closed {
 		c.sessions[s] = struct{}{}

@@ -8,12 +8,14 @@ import (
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/pipeline"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
 	"github.com/sluicemq/sluice/core/refusal"
 	"github.com/sluicemq/sluice/core/search"
 )
 
-// sessionView is a session as packages declare, search and bulk see it. Their Session interfaces say what each method is for.
+// sessionView is a session as packages declare, search, bulk, history and flowstate see it.
+// Their Session interfaces say what each method is for.
 type sessionView Session
 
 func (v *sessionView) Enter()                        { (*Session)(v).enter() }
@@ -88,6 +90,10 @@ func (v *sessionView) SenderNames(d message.Destination) []string {
 		return h.namespace.SenderNames(user, d)
 	}
 	return []string{user}
+}
+
+func (v *sessionView) LimitHistory(keep *policy.Keep) error {
+	return v.conn.host.namespace.LimitHistory(v.conn.options.User, keep)
 }
 
 func (v *sessionView) Queue(name string) (store.Store, error) { return (*Session)(v).managed(name) }

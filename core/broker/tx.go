@@ -12,9 +12,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/internal/flowstate"
-	"github.com/sluicemq/sluice/core/internal/rewrite"
 	"github.com/sluicemq/sluice/core/message"
-	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
 )
 
@@ -179,23 +177,6 @@ func (tx *Tx) add(send *txSend, admit func() error) error {
 	}
 	tx.sends = append(tx.sends, kept)
 	return nil
-}
-
-// SendDead adds a message that a flow could not turn into one for m.Destination.
-// It goes where that destination's dead letters go, and is always kept.
-func (tx *Tx) SendDead(m *message.Message, reason policy.Reason, detail string) error {
-	c, h := tx.session.conn, tx.session.conn.host
-	send, own := tx.newSend(m)
-	return tx.do(func() error {
-		if err := c.needInternal(); err != nil {
-			return err
-		}
-		own.Sender, own.Received, own.Serial, own.Seal, own.Annotations = c.options.User.Name(), h.now, h.journal.NextID(), "", ""
-		send.trace = h.history.StartTrace(own)
-		return tx.add(&send, func() error {
-			return send.finish(send.deadLetterIncoming(own, routingPass{}, rewrite.Death{Reason: reason, Detail: detail, From: own.Destination, NeedsSenderSteps: true}))
-		})
-	})
 }
 
 // Settle adds a settlement. The deliveries fill the prefetch until Commit, and

@@ -70,9 +70,9 @@ func (r *Recorder) Statuses(include func(Key) bool) (all []Status) {
 	return all
 }
 
-// Change carries out a valid order of the destination's owner or of an administrator. For an owner,
+// change carries out a valid order of the destination's owner or of an administrator. For an owner,
 // notAdmin is the refusal of what only an administrator may do. The change lasts through restarts.
-func (r *Recorder) Change(change Change, notAdmin error) (Status, error) {
+func (r *Recorder) change(change Change, notAdmin error) (Status, error) {
 	r.journal.Begin()
 	defer r.journal.End()
 	defer r.resetCache()

@@ -1,7 +1,7 @@
 // Package history keeps audit trails, what topics retain, and the tracking of messages. Each is a log
 // of package stream. The broker tells a Recorder what is placed, delivered and settled, and the recorder
 // adds to the message's own write, so no crash can part a message from its record. It runs no step,
-// and only readers.go checks rights. Unless it says otherwise, all of it needs the virtual host's lock. It is not API.
+// and only readers.go and manager.go check rights. Unless it says otherwise, all of it needs the virtual host's lock. It is not API.
 package history
 
 import (

@@ -1,5 +1,5 @@
 // Package flowstate is what flows keep in a virtual host's journal: their keys and their names.
-// It checks no right, and all of it needs the virtual host's lock.
+// All but Client needs the virtual host's lock.
 //
 // Keys are a flow's durable memory: which items it has taken, a checkpoint, a token. They change in a
 // transaction, together with the messages that they stand for. A scope, such as a flow's name, keeps
@@ -27,8 +27,8 @@ type State struct {
 	Config  *policy.Host
 }
 
-// Keys returns the table of a scope.
-func Keys(scope string) *table.Table[string, string] {
+// keysOf returns the table of a scope.
+func keysOf(scope string) *table.Table[string, string] {
 	return &table.Table[string, string]{Name: "keys/" + scope, Key: table.Text, Value: table.Text}
 }
 
@@ -53,18 +53,18 @@ func (c Change) Validate() error {
 func (s State) Apply(changes []Change) {
 	for _, c := range changes {
 		if c.Forget {
-			Keys(c.Scope).Unset(s.Journal, c.Key)
+			keysOf(c.Scope).Unset(s.Journal, c.Key)
 		} else {
-			Keys(c.Scope).Set(s.Journal, c.Key, c.Value)
+			keysOf(c.Scope).Set(s.Journal, c.Key, c.Value)
 		}
 	}
 }
 
 // flowNames has the name of each flow that is not called by its ID.
-var flowNames = Keys("\x00flow names")
+var flowNames = keysOf("\x00flow names")
 
-// SetNames says what the flows are called now, by their IDs.
-func (s State) SetNames(names map[string]string) {
+// setNames says what the flows are called now, by their IDs.
+func (s State) setNames(names map[string]string) {
 	known := maps.Collect(s.Journal.All(flowNames.Name))
 	for id := range known {
 		if name := names[id]; name == "" || name == id {
