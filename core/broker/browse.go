@@ -2,7 +2,16 @@ package broker
 
 import (
 	"cmp"
+
+	"github.com/sluicemq/sluice/core/journal"
 )
+
+// A browser is a consumer that takes nothing. It shows the entries after at that were there when it began.
+type browser struct {
+	browsing bool
+	at       journal.Key
+	upTo     uint64
+}
 
 // browse sends a browser as much as its outbox takes.
 func (h *host) browse(c *Consumer, search *messageSearch) {

@@ -24,6 +24,13 @@ type composite struct {
 	waiting []*Consumer
 }
 
+// A membership is a consumer's place in a composite. It is zero for any other consumer.
+type membership struct {
+	partOf  *composite
+	matched bool // it is a member only by a wildcard
+	waits   bool // it is among the composite's waiting
+}
+
 const (
 	// maxSources bounds the destinations that one subscription or one send names.
 	maxSources = 1000
@@ -73,8 +80,8 @@ func (whole *composite) add(f declare.Source) (*Consumer, error) {
 		return nil, refusal.New(refusal.TooLarge, "a connection's subscriptions may read %d queues", maxMembers)
 	}
 	member := &Consumer{
-		id: s.conn.host.broker.lastID.Add(1), Label: c.Label, session: s, window: c.window, partOf: whole, priority: c.priority,
-		autoAck: c.autoAck, standby: c.standby, browsing: c.browsing, clearLink: c.clearLink, at: c.at, upTo: c.upTo,
+		id: s.conn.host.broker.lastID.Add(1), Label: c.Label, session: s, window: c.window, membership: membership{partOf: whole}, priority: c.priority,
+		autoAck: c.autoAck, standby: c.standby, browser: c.browser, clearLink: c.clearLink,
 	}
 	member.attach(f, whole.options.Pull)
 	whole.members[member.queue] = member

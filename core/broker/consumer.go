@@ -107,9 +107,9 @@ type Consumer struct {
 	cursor    queue.Cursor
 	*window
 
-	partOf  *composite
-	matched bool // it is a member only by a wildcard
-	waits   bool // it is among the composite's waiting
+	membership
+	browser
+	requeueLoop
 
 	priority                                    int
 	autoAck, cumulative, exclusive, standby     bool
@@ -117,15 +117,6 @@ type Consumer struct {
 	place                                       int    // among its queue's consumers, unless its readySet is stale
 	tier                                        int64  // lower ones are served first
 	emptyRound                                  uint64 // the last round in which it found nothing
-
-	backoff      time.Duration // the last wait in a loop of requeues
-	backoffTimer *time.Timer
-	released     int // redelivered messages that it has released since it last finished one
-
-	// A browser shows the entries after at that were there when it began.
-	browsing bool
-	at       journal.Key
-	upTo     uint64
 }
 
 // Subscribe adds a consumer. It gets nothing until Start, so that the caller can
@@ -136,7 +127,7 @@ func (s *Session) Subscribe(options SubscribeOptions) (*Consumer, error) {
 	c := &Consumer{
 		id: h.broker.lastID.Add(1), Label: strings.Clone(options.Label), session: s, window: &window{prefetch: options.Prefetch},
 		priority: options.Priority, autoAck: options.AutoAck, cumulative: options.Cumulative, standby: options.Standby,
-		browsing: options.Browse, clearLink: options.ClearLink, at: queue.Start, upTo: h.journal.LastID(),
+		clearLink: options.ClearLink, browser: browser{browsing: options.Browse, at: queue.Start, upTo: h.journal.LastID()},
 	}
 	if !options.Metered {
 		c.credit = math.MaxInt64

@@ -13,6 +13,7 @@ import (
 
 // Get takes the next message of a queue that matches filter, which may be nil,
 // and reports whether there was one. It arrives in the outbox as a Got event.
+// It lets go of the lock for steps, a slow selector, memory and the disk.
 func (s *Session) Get(from message.Destination, filter *selector.Selector, autoAck bool) (bool, error) {
 	h := s.enter()
 	defer s.leave()

@@ -12,7 +12,7 @@ import (
 
 // Pull hands a queue's consumers up to count of the messages that topics in pull
 // mode have left in it, or with 0 all, and returns how many. Unless topic is zero,
-// only that topic's count. It takes the right to read the queue.
+// only that topic's count. It takes the right to read the queue, and lets go of the lock between slices.
 func (s *Session) Pull(in, topic message.Destination, count int) (int, error) {
 	h := s.enter()
 	defer s.leave()

@@ -159,6 +159,13 @@ const (
 	maxLoopBackoff = time.Second
 )
 
+// A requeueLoop is how far one consumer is into that.
+type requeueLoop struct {
+	backoff      time.Duration // the last wait
+	backoffTimer *time.Timer   // set during a wait
+	released     int           // redelivered messages that it has released since it last finished one
+}
+
 // loops reports whether a settlement is one more turn of a loop. A release counts no failure, so the consumer counts those.
 func (c *Consumer) loops(e *queue.Entry, settlement Settlement) bool {
 	if settlement.Outcome == Release {

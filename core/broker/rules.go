@@ -12,7 +12,9 @@ func (h *host) applyRules(q *Queue) {
 	q.rules = h.config.RulesOf(&q.Definition)
 	q.sealer = h.keys.Sealer(q.rules.Encrypt, cmp.Or(q.Source, q.Destination()))
 	q.paused = h.pauses.Of(q.rules.Paused, q.Source, q.Destination())
-	h.limitToQuota(q)
+	if c := h.conns[q.ExclusiveTo]; c != nil {
+		q.rules.LimitTo(c.quota())
+	}
 	if pausedBefore&^q.paused&policy.Insertion != 0 {
 		h.insertWithheld(q)
 	}
@@ -29,19 +31,4 @@ func (h *host) applyRules(q *Queue) {
 // failurePolicy returns what happens to a queue's messages that fail with a user, or with nobody.
 func (h *host) failurePolicy(q *Queue, user string) policy.FailurePolicy {
 	return h.config.OnFailure(&q.Definition, &q.rules, user)
-}
-
-// limitToQuota bounds an exclusive queue by its user's quota, whatever its arguments ask.
-func (h *host) limitToQuota(q *Queue) {
-	c := h.conns[q.ExclusiveTo]
-	if c == nil || c.quota() == nil {
-		return
-	}
-	quota, r := c.quota(), &q.rules
-	if r.MaxMessages < 0 || r.MaxMessages > quota.MaxMessages {
-		r.MaxMessages = quota.MaxMessages
-	}
-	if r.MaxBytes < 0 || r.MaxBytes > quota.MaxBytes {
-		r.MaxBytes = quota.MaxBytes
-	}
 }

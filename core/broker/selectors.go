@@ -36,7 +36,7 @@ func (h *host) selects(filter *selector.Selector, about selector.Subject, data [
 		}
 		search.left -= costlyWeight
 	}
-	if h.decoded.Decode(data) != nil {
+	if err := h.decoded.Decode(data); err != nil {
 		return false, true
 	}
 	h.subject = about

@@ -249,7 +249,7 @@ func (h *host) checkHead(m *message.Message, head []byte) *refusal.Error {
 	}
 	for i := range m.Properties {
 		if m.Properties[i].Value.Kind() >= message.KindArray {
-			if h.decoded.Decode(head) != nil {
+			if err := h.decoded.Decode(head); err != nil {
 				return refusal.New(refusal.Invalid, "a property nests more than %d deep", message.MaxDepth)
 			}
 			break

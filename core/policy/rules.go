@@ -89,6 +89,19 @@ type Rules struct {
 	AMQP, Quorum, jmsHeaders bool
 }
 
+// LimitTo bounds an exclusive queue by its user's quota, which may be nil, whatever its arguments ask.
+func (r *Rules) LimitTo(quota *Quota) {
+	if quota == nil {
+		return
+	}
+	if r.MaxMessages < 0 || r.MaxMessages > quota.MaxMessages {
+		r.MaxMessages = quota.MaxMessages
+	}
+	if r.MaxBytes < 0 || r.MaxBytes > quota.MaxBytes {
+		r.MaxBytes = quota.MaxBytes
+	}
+}
+
 // RulesOf works out a queue's rules.
 func (h *Host) RulesOf(q *Definition) Rules {
 	exact, matched, _ := h.configured(cmp.Or(q.Source, q.Destination()))
