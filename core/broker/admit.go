@@ -272,23 +272,6 @@ func (a *admission) routeWithSteps(m *message.Message, pass routingPass, found r
 	return nil
 }
 
-// routeOrKeep is route, but if pass.mustKeep is set, a message that reaches no queue goes to the default dead-letter queue.
-// It may let go of the lock.
-func (a *admission) routeOrKeep(m *message.Message, pass routingPass) error {
-	placed, dropped := len(a.placements), len(a.drops)
-	if err := a.route(m, &pass); err != nil || !pass.mustKeep || !wentNowhere(a.placements[placed:], a.drops[dropped:]) {
-		return err
-	}
-	a.drops = a.drops[:dropped]
-	return a.toDefaultDeadLetterQueue(m, pass)
-}
-
-// wentNowhere reports whether a message is in no queue for want of a route. It has not if only
-// a copy was unroutable, as when a step tells a topic to which nobody subscribes.
-func wentNowhere(placements []placement, drops []policy.Reason) bool {
-	return slices.Contains(drops, policy.Unroutable) && !slices.ContainsFunc(placements, func(p placement) bool { return len(p.queues) > 0 })
-}
-
 // notPlaced deals with a message that full queues have skipped, or if there are none, that no queue was there for.
 // It may let go of the lock.
 func (a *admission) notPlaced(m *message.Message, pass routingPass, full []*Queue) error {

@@ -14,7 +14,8 @@ import (
 	"github.com/sluicemq/sluice/core/queue"
 )
 
-// A queued message becomes a dead letter in two steps, since the message itself may be on disk:
+// A queued message dies when a consumer rejects it, it runs out of deliveries, it expires, its queue overflows, or it or its
+// queue is deleted. It then becomes a dead letter in two stages, since the message itself may be on disk:
 //
 //  1. scheduleDeadLetter marks its entry with the reason, and queues a task.
 //  2. runTask (tasks.go) drops the entry if discards says so. Otherwise it reads the message and calls
@@ -45,7 +46,7 @@ func (h *host) scheduleDeadLetters(q *Queue, reason policy.Reason, picks func(*q
 	})
 }
 
-// deadLetterReason returns the reason with which an entry is marked, or 0 if it is not marked.
+// deadLetterReason returns the reason with which an entry is marked, or 0 if it is not marked. The mark is in its flags.
 func deadLetterReason(e *queue.Entry) policy.Reason { return policy.Reason(e.Flags >> reasonShift) }
 
 // deadLetterFlags returns the mark for a reason. With mustKeep, the letter may not be discarded.
@@ -61,7 +62,7 @@ func (a *admission) deadLetterEntry(t task, e *queue.Entry, m *message.Message) 
 	h, q := a.host, t.queue
 	d := rewrite.Death{Reason: deadLetterReason(e), Detail: t.detail, From: q.Destination(), OnFailure: h.failurePolicy(q, t.user), Expires: e.Expires, Failures: e.Failures}
 	target := h.config.DeadLetterTargetOf(&q.Definition, &q.rules, d.OnFailure, d.Reason, e.Flags&mustKeepFlag != 0)
-	if target == (policy.DeadLetterTarget{}) {
+	if target == (policy.DeadLetterTarget{}) { // the settings name none, but discards has said to keep it
 		target = h.config.MustKeepTarget(d.OnFailure)
 	}
 	h.keys.Seal(q.sealer, m, nil) // with the queue's own key, which cannot be looked up later if the queue has been deleted
@@ -133,7 +134,7 @@ func (a *admission) routeDeadLetter(m *message.Message, target policy.DeadLetter
 		}
 		target.To = m.Destination
 	}
-	if target.User != "" {
+	if target.User != "" { // a client has named the exchange, so the letter goes only where that user may send
 		pass.by = &actor{h.broker.options.Users.Lookup(target.User)}
 	}
 	switch {
@@ -145,6 +146,23 @@ func (a *admission) routeDeadLetter(m *message.Message, target policy.DeadLetter
 		h.ensureQueue(target.To.Key)
 	}
 	return a.routeOrKeep(m, pass)
+}
+
+// routeOrKeep is route, but if pass.mustKeep is set, a message that reaches no queue goes to the default dead-letter queue.
+// It may let go of the lock.
+func (a *admission) routeOrKeep(m *message.Message, pass routingPass) error {
+	placed, dropped := len(a.placements), len(a.drops)
+	if err := a.route(m, &pass); err != nil || !pass.mustKeep || !wentNowhere(a.placements[placed:], a.drops[dropped:]) {
+		return err
+	}
+	a.drops = a.drops[:dropped]
+	return a.toDefaultDeadLetterQueue(m, pass)
+}
+
+// wentNowhere reports whether a message is in no queue for want of a route. It has not if only
+// a copy was unroutable, as when a step tells a topic to which nobody subscribes.
+func wentNowhere(placements []placement, drops []policy.Reason) bool {
+	return slices.Contains(drops, policy.Unroutable) && !slices.ContainsFunc(placements, func(p placement) bool { return len(p.queues) > 0 })
 }
 
 // toDefaultDeadLetterQueue puts a dead letter that cannot go where it should on the default queue for those. If the
