@@ -54,7 +54,7 @@ linters:
             - {pkg: github.com/goccy/go-yaml, desc: core knows no YAML}
             - {pkg: github.com/nats-io, desc: gateway owns the NATS server}
         # Within core: channels → vhosts → broker → bulk → search, inspect → declare, history, rekey → stream →
-        # core/internal → policy, pipeline → queue, journal → the rest.
+        # core/internal → policy, pipeline → queue, journal → memory → the rest.
         below-channels:
           files:
             - "${base-path}/core/**"
@@ -136,6 +136,12 @@ linters:
           deny:
             - {pkg: github.com/sluicemq/sluice/core/journal, desc: it is above this package}
             - {pkg: github.com/sluicemq/sluice/core/queue, desc: it is above this package}
+        below-memory:
+          files:
+            - "${base-path}/core/{access,flow,message,naming,provenance,refusal,regex,route,seal,selector,step,template}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/sluicemq/sluice/core/memory, desc: it is above this package}
         # Within gateway: gateway → the HTTP packages → manage → catalog → spec → cluster → storage.
         below-http:
           files:
@@ -153,20 +159,20 @@ linters:
             - {pkg: github.com/sluicemq/sluice/gateway/internal/metrics, desc: it is above this package}
         below-manage:
           files:
-            - "${base-path}/gateway/internal/{catalog,spec,flows,steps,hostdata}/**"
+            - "${base-path}/gateway/internal/{catalog,spec,protocols,flows,steps,hostdata}/**"
             - "!$test"
           deny:
             - {pkg: github.com/sluicemq/sluice/gateway/internal/manage, desc: manage imports this package}
         below-catalog:
           files:
-            - "${base-path}/gateway/internal/{spec,steps,flows,hostdata}/**"
+            - "${base-path}/gateway/internal/{spec,protocols,steps,flows,hostdata}/**"
             - "!$test"
           deny:
             - {pkg: github.com/sluicemq/sluice/gateway/internal/catalog, desc: it is above this package}
         below-spec:
           files:
             - "${base-path}/gateway/cluster/**"
-            - "${base-path}/gateway/internal/peer/**"
+            - "${base-path}/gateway/internal/{peer,listen}/**"
             - "!$test"
           list-mode: lax
           allow:
@@ -217,6 +223,7 @@ linters:
           allow: [github.com/sluicemq/sluice/core, github.com/sluicemq/sluice/internal, github.com/sluicemq/sluice/protocols]
           deny:
             - {pkg: github.com/sluicemq/sluice, desc: protocols import only core and internal}
+            - {pkg: github.com/sluicemq/sluice/core/vhosts, desc: a listener gets only the Broker}
         listeners:
           files: ["${base-path}/protocols/**", "!$test"]
           list-mode: lax
