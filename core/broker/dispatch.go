@@ -260,28 +260,32 @@ func (h *host) subjectOf(q *Queue, e *queue.Entry) selector.Subject {
 }
 
 func (s *Session) deliver(q *Queue, e *queue.Entry, data []byte, p Protection, to *Consumer, cursor *queue.Cursor, auto bool) {
-	h := s.conn.host
-	event := Event{Kind: Delivery, Session: s, Consumer: to, ID: e.ID, Redelivered: e.Redelivered, Failures: e.Failures, Data: data, Protection: p}
-	if e.Failures > 0 {
-		event.Limited = q.rules.Quorum || ptr.Or(h.failurePolicy(q, s.conn.options.User.Name()).MaxDeliveries, 0) > 0
+	h, user := s.conn.host, s.conn.options.User
+	barrier := max(q.marks.Note(q.Queue, e, q.totals.Delivered), q.barrier)
+	d := s.unacked.add(e.ID)
+	d.priority, d.queue, d.consumer, d.since, d.auto = e.Priority, q, to.owner(), h.uptime.Milliseconds(), auto
+	if h.isSuspect(q, e, user.Name()) {
+		s.conn.holdSuspect(d)
 	}
-	event.barrier = max(q.marks.Note(q.Queue, e, q.totals.Delivered), q.barrier)
-	d := delivery{id: e.ID, priority: e.Priority, queue: q, consumer: to.owner(), since: h.uptime.Milliseconds(), auto: auto}
-	if h.isSuspect(q, e, s.conn.options.User.Name()) {
-		s.conn.holdSuspect(&d)
-	}
-	event.Tag = s.unacked.add(d)
+	tag := d.tag
 	q.Take(e, cursor)
 	if h.history.FollowsAny() {
 		h.history.Delivered(q, e, &s.conn.client, s.conn.chains.Out)
 	}
 	q.totals.Delivered++
+
+	event := s.conn.beginMessage()
+	event.Kind, event.Session, event.Consumer, event.Tag, event.barrier = Delivery, s, to, tag, barrier
+	event.ID, event.Redelivered, event.Failures, event.Data, event.Protection = e.ID, e.Redelivered, e.Failures, data, p
+	if e.Failures > 0 {
+		event.Limited = q.rules.Quorum || ptr.Or(h.failurePolicy(q, user.Name()).MaxDeliveries, 0) > 0
+	}
 	if to == nil {
 		event.Kind, event.Remaining = Got, uint32(min(q.Count(queue.Ready)+q.Count(queue.Waiting), math.MaxInt32))
 	} else {
 		to.countDelivery()
 	}
-	s.conn.pushMessage(event, e.Ref.Page)
+	s.conn.endMessage(e.Ref.Page)
 }
 
 // flush does what operations leave for later so that it is done once for many:

@@ -134,7 +134,8 @@ func (r *logReader) offer(e *queue.Entry, search *messageSearch) bool {
 	if c.selector != nil {
 		event.about = &subject
 	}
-	event.Tag = s.unacked.add(delivery{id: event.ID, consumer: c, auto: c.autoAck})
+	d := s.unacked.add(event.ID)
+	d.consumer, d.auto, event.Tag = c, c.autoAck, d.tag
 	c.countDelivery()
 	s.conn.pushMessage(event, e.Ref.Page)
 	h.history.Read(r.log, e, event.ID, &s.conn.client)

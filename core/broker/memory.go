@@ -200,13 +200,10 @@ func (c *Conn) closeMemory() {
 	c.pages, c.takenPages = c.host.unpin(c.pages), c.host.unpin(c.takenPages)
 }
 
-// gather copies a large body to where the journal can take it over. It goes by parts, since
-// the garbage collector stops every goroutine until a copy has ended.
+// gather copies a large body to where the journal can take it over.
 func gather(body []byte) *Parcel {
 	parcel := new(Parcel)
 	parcel.Grow(len(body))
-	for part := range slices.Chunk(body, 1<<20) {
-		parcel.Append(part)
-	}
+	parcel.Append(body)
 	return parcel
 }

@@ -117,8 +117,23 @@ func (c *Conn) push(e Event) {
 }
 
 func (c *Conn) pushMessage(e Event, page uint64) {
+	*c.beginMessage() = e
+	c.endMessage(page)
+}
+
+// beginMessage adds an empty event for the caller to fill in, which spares a delivery its copies. Call endMessage next.
+func (c *Conn) beginMessage() *Event {
+	c.events = append(c.events, Event{})
+	return &c.events[len(c.events)-1]
+}
+
+// endMessage follows beginMessage, for a message on that page of the journal.
+func (c *Conn) endMessage(page uint64) {
+	e := &c.events[len(c.events)-1]
 	e.Data = c.holdMessage(e.Data, page)
-	c.push(e)
+	if len(c.events) == 1 {
+		c.notifyTaker()
+	}
 }
 
 // hasRoom reports whether the outbox takes another message.

@@ -56,17 +56,19 @@ type unacked struct {
 	anyTimedOut bool              // some may have timed out, and so share their id with a later one
 }
 
-func (u *unacked) add(d delivery) uint64 {
+// add returns a new delivery of the message with that id, for the caller to fill in.
+func (u *unacked) add(id uint64) *delivery {
 	if len(u.items) == cap(u.items) && u.live <= len(u.items)/2 {
 		u.items, u.first = slices.DeleteFunc(u.items, func(d delivery) bool { return d.settled }), 0
 	}
 	u.lastTag++
-	d.tag = u.lastTag
-	u.items, u.live = append(u.items, d), u.live+1
+	u.items, u.live = append(u.items, delivery{}), u.live+1
+	d := &u.items[len(u.items)-1]
+	d.tag, d.id = u.lastTag, id
 	if u.byID != nil {
-		u.byID[d.id] = d.tag
+		u.byID[id] = d.tag
 	}
-	return d.tag
+	return d
 }
 
 // open returns the deliveries from the oldest unsettled one on. Pointers into it

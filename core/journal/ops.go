@@ -1,9 +1,6 @@
 package journal
 
-import (
-	"bytes"
-	"encoding/binary"
-)
+import "encoding/binary"
 
 // Content is an encoded message on its way in. The journal copies it.
 type Content struct {
@@ -21,8 +18,7 @@ func (c *Content) joined() []byte {
 	if data := c.Parcel.take(c.Head, c.Body); data != nil {
 		return data
 	}
-	// Join does not clear the memory that it is about to fill.
-	return bytes.Join([][]byte{c.Head, c.Body}, nil)
+	return appendInParts(append(makeUnzeroed(c.Size()), c.Head...), c.Body)
 }
 
 // Large reports whether c should be staged before it is put.

@@ -13,8 +13,14 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 type Ref struct {
 	Page     uint64 // later pages have higher numbers
 	at, size uint32
-	sum      uint32 // the CRC-32C of the bytes, unless they are the whole page
-	record   uint16 // the low bits of the number of the record that has them
+	partRef
+}
+
+// A partRef is what it takes to read a message without its page. It is a
+// struct because the compiler keeps none with over four fields in registers.
+type partRef struct {
+	sum    uint32 // the CRC-32C of the bytes, unless they are the whole page
+	record uint16 // the low bits of the number of the record that has them
 }
 
 // Size returns the length of the encoded message.
@@ -94,10 +100,10 @@ func (j *Journal) page(id uint64) *page {
 
 // add appends a message to a page whose buffer has room for it.
 func (j *Journal) add(p *page, c *Content) Ref {
-	ref := Ref{Page: p.id, at: uint32(p.size), size: uint32(c.Size()), record: uint16(j.last)}
+	ref := Ref{Page: p.id, at: uint32(p.size), size: uint32(c.Size())}
 	p.append(c.Head)
 	p.append(c.Body)
-	ref.sum = crc32.Checksum(p.buffer.message(ref), castagnoli)
+	ref.partRef = partRef{sum: crc32.Checksum(p.buffer.message(ref), castagnoli), record: uint16(j.last)}
 	return ref
 }
 

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"slices"
 	"strings"
 	"unsafe"
 )
@@ -12,6 +13,15 @@ func makeUnzeroed(room int) []byte {
 	b.Grow(room)
 	b.WriteByte(0) // an empty string has no address
 	return unsafe.Slice(unsafe.StringData(b.String()), max(room, 1))[:0]
+}
+
+// appendInParts appends to b, which has room. It goes by parts, since
+// the garbage collector stops every goroutine until a copy has ended.
+func appendInParts(b, data []byte) []byte {
+	for part := range slices.Chunk(data, 1<<20) {
+		b = append(b, part...)
+	}
+	return b
 }
 
 // headRoom is what a parcel leaves for a message's headers and properties.
@@ -32,7 +42,7 @@ func (p *Parcel) Room() int { return cap(p.Body()) }
 // Grow makes Room at least that large.
 func (p *Parcel) Grow(room int) {
 	if room > p.Room() {
-		p.data = append(makeUnzeroed(headRoom + room)[:headRoom], p.Body()...)
+		p.data = appendInParts(makeUnzeroed(headRoom + room)[:headRoom], p.Body())
 	}
 }
 
@@ -48,7 +58,7 @@ func (p *Parcel) Next(size int) []byte {
 // Append adds to the body, for which Grow has made room.
 func (p *Parcel) Append(part []byte) {
 	if next := p.Next(len(part)); !sameMemory(next, part) {
-		copy(next, part)
+		appendInParts(next[:0], part)
 	}
 	p.data = p.data[:len(p.data)+len(part)]
 }

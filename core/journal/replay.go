@@ -242,7 +242,7 @@ func (r *replay) operation(b batch, in *reader) bool {
 		message := in.take(in.number())
 		r.addCertain(b.page, int64(before-len(in.rest)))
 		at := b.at + len(b.data) - len(in.rest) - len(message)
-		r.put(Ref{b.page.id, uint32(at), uint32(len(message)), crc32.Checksum(message, castagnoli), uint16(b.seq)})
+		r.put(Ref{b.page.id, uint32(at), uint32(len(message)), partRef{crc32.Checksum(message, castagnoli), uint16(b.seq)}})
 	case opPutBlob:
 		r.readPlaces(in)
 		// A blob is incomplete only if a purge took its start, when it was dead.

@@ -3,6 +3,8 @@ package queue
 import (
 	"math"
 	"slices"
+
+	"github.com/sluicemq/sluice/core/journal"
 )
 
 // slabSize is the most entries that are allocated together.
@@ -36,6 +38,8 @@ func (c *chunk) search(id uint64) int {
 	entries := c.entries
 	low, high := 0, len(entries)
 	switch {
+	case id > c.last:
+		return high
 	case high == 0 || id <= entries[0].ID:
 		return 0
 	case id > entries[high-1].ID:
@@ -62,6 +66,14 @@ func (c *chunk) search(id uint64) int {
 	return low
 }
 
+// searchOn is search for a caller that goes on from where it was, so that no other entry has to be fetched.
+func (c *chunk) searchOn(id uint64) int {
+	if c.hint < len(c.entries) && c.entries[c.hint].ID == id {
+		return c.hint
+	}
+	return c.search(id)
+}
+
 // resident returns the entry with that id if it is in memory, or nil.
 func (c *chunk) resident(id uint64) *Entry {
 	if i := c.search(id); i < len(c.entries) && c.entries[i].ID == id && c.entries[i].state != removed {
@@ -72,15 +84,22 @@ func (c *chunk) resident(id uint64) *Entry {
 
 // allocate returns a copy of e for the caller to make resident. more is about how many will follow.
 func (c *chunk) allocate(e *Entry, more int) *Entry {
+	own := c.allocateNew(&e.Entry, more)
+	*own = *e
+	return own
+}
+
+// allocateNew is allocate for an entry that has no state yet.
+func (c *chunk) allocateNew(stored *journal.Entry, more int) *Entry {
 	if len(c.spare) == 0 {
 		c.spare = make([]Entry, min(1+more, slabSize))
 	}
 	own := &c.spare[0]
-	*own, c.spare = *e, c.spare[1:]
+	own.Entry, c.spare = *stored, c.spare[1:]
 	if len(c.spare) == 0 {
 		c.spare = nil
 	}
-	c.oldestPage = min(c.oldestPage, e.Ref.Page)
+	c.oldestPage = min(c.oldestPage, stored.Ref.Page)
 	return own
 }
 

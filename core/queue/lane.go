@@ -75,11 +75,13 @@ func (l *lane) insert(stored *journal.Entry) (*chunk, *Entry) {
 	at := l.locate(stored.ID)
 	c := l.chunks[at]
 	i := c.search(stored.ID)
-	switch {
+	switch hasRoom := c.size() < l.queue.index.chunkSize; {
+	case hasRoom && i == len(c.entries):
+		c.setEntries(append(c.entries, c.allocateNew(stored, len(c.entries))))
 	case i < len(c.entries) && c.entries[i].ID == stored.ID:
-		c.entries[i] = c.allocate(&Entry{Entry: *stored}, 0)
-	case c.size() < l.queue.index.chunkSize:
-		c.setEntries(slices.Insert(c.entries, i, c.allocate(&Entry{Entry: *stored}, len(c.entries))))
+		c.entries[i] = c.allocateNew(stored, 0)
+	case hasRoom:
+		c.setEntries(slices.Insert(c.entries, i, c.allocateNew(stored, len(c.entries))))
 	default:
 		// Splitting at the point of insertion leaves room for a run of ascending ids.
 		rest := c.split(i, stored.ID)
@@ -139,10 +141,7 @@ func (l *lane) each(from uint64, in stateSet, yield func(*Entry) bool) bool {
 		if !c.has(in) {
 			continue
 		}
-		if b := c.block; b != nil && b.last >= from && in.anyOf(&b.counts) {
-			c.load(func(e *Entry) bool { return in.has(e.state) })
-		}
-		c.used = true
+		c.loadStates(from, in)
 		for _, e := range c.entries[c.search(from):] {
 			if in.has(e.state) && !yield(e) {
 				return false
@@ -169,12 +168,23 @@ func (l *lane) eachBelow(below uint64, yield func(*Entry) bool) bool {
 }
 
 // first returns the first entry that is in one of the states, from an id on, or nil.
-func (l *lane) first(from uint64, in stateSet) (first *Entry) {
-	l.each(from, in, func(e *Entry) bool {
-		first = e
-		return false
-	})
-	return first
+func (l *lane) first(from uint64, in stateSet) *Entry {
+	if from > l.newest {
+		return nil
+	}
+	for _, c := range l.chunks[l.locate(from):] {
+		if !c.has(in) {
+			continue
+		}
+		c.loadStates(from, in)
+		for i := c.searchOn(from); i < len(c.entries); i++ {
+			if e := c.entries[i]; in.has(e.state) {
+				c.hint = i
+				return e
+			}
+		}
+	}
+	return nil
 }
 
 // oldest returns the first entry, or nil. It brings no other into memory.

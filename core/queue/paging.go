@@ -62,6 +62,14 @@ func (c *chunk) merge(added []*Entry) {
 	c.setEntries(append(merged, old...))
 }
 
+// loadStates makes sure that the entries which are in one of the states, from an id on, are resident.
+func (c *chunk) loadStates(from uint64, in stateSet) {
+	if b := c.block; b != nil && b.last >= from && in.anyOf(&b.counts) {
+		c.load(func(e *Entry) bool { return in.has(e.state) })
+	}
+	c.used = true
+}
+
 func (c *chunk) loadAll() {
 	if c.block != nil {
 		c.load(func(*Entry) bool { return true })

@@ -182,9 +182,17 @@ func (q *Queue) transition(c *chunk, e *Entry, s State, by *Cursor) {
 // countState gives an entry a state, and keeps the figures and the timers in step.
 func (q *Queue) countState(c *chunk, e *Entry, s State) {
 	l := c.lane
-	q.count(c, e, -1)
+	if e.state == removed {
+		q.countEntry(c, e, +1)
+	} else {
+		q.countIn(c, e, -1)
+	}
 	e.state, e.timed, e.fellDue = s, false, e.fellDue && e == q.index.firing
-	q.count(c, e, +1)
+	if s == removed {
+		q.countEntry(c, e, -1)
+	} else {
+		q.countIn(c, e, +1)
+	}
 	c.touch()
 	if s.Queued() {
 		l.queuedFrom = min(l.queuedFrom, e.ID)
@@ -197,13 +205,19 @@ func (q *Queue) countState(c *chunk, e *Entry, s State) {
 	}
 }
 
-// count adds an entry to the figures, or with -1 takes it off them.
-func (q *Queue) count(c *chunk, e *Entry, sign int) {
-	s, size := e.state, int64(sign)*int64(e.BodySize)
-	if s == removed {
-		return
+// countEntry adds an entry to the totals, or with -1 takes it off them.
+func (q *Queue) countEntry(c *chunk, e *Entry, sign int) {
+	c.live += sign
+	q.total += sign
+	q.bytes += int64(sign) * int64(e.BodySize)
+	if e.Group != 0 {
+		q.grouped += sign
 	}
-	c.live, q.total, q.bytes = c.live+sign, q.total+sign, q.bytes+size
+}
+
+// countIn is countEntry for the figures of the entry's state.
+func (q *Queue) countIn(c *chunk, e *Entry, sign int) {
+	s := e.state
 	c.counts[s] += uint16(sign)
 	q.counts[s] += sign
 	switch s {
@@ -213,10 +227,7 @@ func (q *Queue) count(c *chunk, e *Entry, sign int) {
 		q.index.unacked += sign
 	}
 	if s.Queued() {
-		q.queuedBytes += size
-	}
-	if e.Group != 0 {
-		q.grouped += sign
+		q.queuedBytes += int64(sign) * int64(e.BodySize)
 	}
 }
 
