@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -100,22 +101,26 @@ func TestATransactionIsAllOrNothingWhereverTheLogIsCut(t *testing.T) {
 		must(t, c.Conn().Sync())
 		whole := hub.Disk("/").Snapshot()
 		_, end, _ := whole.Bounds()
+		var backlogs []int
 		for last := start; last <= end; last++ {
 			cut := whole.Snapshot()
 			cut.Rewrite(func(records [][]byte) [][]byte { return records[:last] })
-			want := 1
-			if last == end {
-				want = 21
-			}
+			first := backlogOn(t, cut)
 			// The second start must not let new records complete the torn group.
-			for range 2 {
-				b, err := openOn(cut)
-				must(t, err)
-				equal(t, fmt.Sprintf("the backlog with %d of %d records", last, end), b.AllDestinations()[0].Ready, want)
-				must(t, b.Close())
-			}
+			equal(t, fmt.Sprintf("the backlog at the second start with %d of %d records", last, end), backlogOn(t, cut), first)
+			backlogs = append(backlogs, first)
 		}
+		// The journal's upkeep may have written a record after the commit.
+		equal(t, "the backlogs, by the number of records", fmt.Sprint(slices.Compact(backlogs)), "[1 21]")
 	})
+}
+
+func backlogOn(t *testing.T, disk *journaltest.Disk) int {
+	t.Helper()
+	b, err := openOn(disk)
+	must(t, err)
+	defer func() { must(t, b.Close()) }()
+	return b.AllDestinations()[0].Ready
 }
 
 func openOn(disk *journaltest.Disk) (*vhosts.Manager, error) {
