@@ -151,8 +151,12 @@ func (h *host) soonWanted(q *Queue) bool {
 	if h.bulk.IsBusy() {
 		return false // it would keep a whole page of moved messages with it
 	}
-	ahead, limit := q.weight(), h.broker.budget.Memory.Limit()
-	return ahead <= limit/32 || len(q.consumers) > 0 && ahead <= limit/2 || q.selective > 0
+	memory := &h.broker.budget.Memory
+	ahead, limit := q.weight(), memory.Limit()
+	if len(q.consumers) == 0 {
+		return ahead <= limit/32 && memory.Used() <= limit/4
+	}
+	return ahead <= limit/2 || q.selective > 0
 }
 
 // remove takes an entry out of its queue for good.

@@ -114,6 +114,19 @@ func TestABacklogIsReadAtMostThreeTimesInWhateverOrderItIsTaken(t *testing.T) {
 	}
 }
 
+func TestShortQueuesThatNobodyReadsLeaveMostOfTheMemoryFree(t *testing.T) {
+	const each = scaledMemory / 40 / backlogBody
+	runScaled(t, policy.Config{}, func(t *testing.T, hub *brokertest.Hub) {
+		c := guest(t, hub)
+		c.sendBacklog(60*each, backlogBody, func(i int, m *message.Message) { m.Destination = message.Queue(fmt.Sprint(i / each)) })
+		time.Sleep(3 * time.Second)
+		if used := hub.Summary().MemoryBytes; used > scaledMemory/3 {
+			t.Errorf("%d bytes of %d are used", used, scaledMemory)
+		}
+		equal(t, "the last queue's messages", len(c.drain(message.Queue("59"))), each)
+	})
+}
+
 func TestABacklogTakesNoMemoryForEachMessageAndARestartReadsLittleOfIt(t *testing.T) {
 	const count, size = 5 * backlog, 100
 	for name, adjust := range map[string]func(int, *message.Message){

@@ -25,6 +25,8 @@ type Index interface {
 	Older(page uint64, visit func(queue uint64, e *Entry), yield func())
 	// PageOut does a slice of the work that keeps the index small, and reports whether there is more.
 	PageOut() (more bool)
+	// Rest lets go of what is only kept for speed, since nothing has been written for a second.
+	Rest()
 
 	// AppendCheckpoint describes the index, and Restore reads that into an empty one. It
 	// returns nil while the index has work to do that a checkpoint cannot describe.

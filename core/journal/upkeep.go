@@ -45,6 +45,9 @@ func (j *Journal) upkeepLoop() {
 		if j.err == nil {
 			j.keepUpUnlocking(quiet, stopping)
 		}
+		if j.err == nil && quiet {
+			j.rest()
+		}
 		j.mu.Unlock()
 	}
 }
@@ -54,6 +57,14 @@ func (j *Journal) tick() {
 	j.earlierReaders, j.readers = j.readers, 0
 	j.dropIdle(&j.readBack)
 	j.dropIdle(&j.fresh)
+}
+
+// rest keeps many quiet journals from holding a page and some buffers each.
+func (j *Journal) rest() {
+	if p := j.active; p != nil && p.buffer != nil && !p.wanted {
+		j.dropWrittenBatches()
+	}
+	j.index.Rest()
 }
 
 func (j *Journal) keepUpUnlocking(quiet, stopping bool) {

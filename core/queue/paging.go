@@ -201,13 +201,29 @@ func (x *Index) report(now usage) {
 // list adds a chunk to those that PageOut looks at.
 func (x *Index) list(c *chunk) {
 	if len(x.recent) >= x.sweepAt {
-		x.recent = slices.DeleteFunc(x.recent, func(old *chunk) bool {
-			old.listed = len(old.entries) > x.leastPaged
-			return !old.listed
-		})
-		x.sweepAt = 2*len(x.recent) + 64
+		x.sweepRecent()
 	}
 	x.recent = append(x.recent, c)
+}
+
+// sweepRecent takes off the list the chunks that have little or nothing resident.
+func (x *Index) sweepRecent() {
+	x.recent = slices.DeleteFunc(x.recent, func(c *chunk) bool {
+		c.listed = len(c.entries) > x.leastPaged
+		return !c.listed
+	})
+	x.sweepAt = 2*len(x.recent) + 64
+}
+
+// Rest implements journal.Index.
+func (x *Index) Rest() {
+	for _, c := range x.recent {
+		if len(c.entries) == 0 {
+			c.entries, c.spare = nil, nil
+		}
+	}
+	x.sweepRecent()
+	x.readBuffer, x.packed, x.unpacked, x.times = nil, nil, nil, nil
 }
 
 // PageOut implements journal.Index. It takes the chunks in the order in which they came into
