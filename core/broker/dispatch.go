@@ -159,7 +159,7 @@ func (l *waitList) resume(h *host) {
 
 // closesGroup reports whether a message is the last of its group, which ActiveMQ's clients say with a negative JMSXGroupSeq.
 func (h *host) closesGroup(data []byte) bool {
-	if h.decoded.Decode(data) != nil {
+	if err := h.decoded.Decode(data); err != nil {
 		return false
 	}
 	sequence, _ := rewrite.IntegerProperty(&h.decoded, "JMSXGroupSeq")

@@ -117,7 +117,8 @@ func (r *logReader) offer(e *queue.Entry, search *messageSearch) bool {
 		return false
 	}
 	subject := selector.Subject{ID: e.ID, Deliveries: 1}
-	matches, known := data != nil && h.decoded.Decode(data) == nil && r.log.MayShow(&s.conn.rights, &h.decoded), true
+	unreadable := h.decoded.Decode(data) // as no data is
+	matches, known := unreadable == nil && r.log.MayShow(&s.conn.rights, &h.decoded), true
 	if matches && c.earlySelector() != nil {
 		matches, known = h.selects(c.selector, subject, data, &c.slowMatch, search)
 	}
