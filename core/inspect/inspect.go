@@ -82,7 +82,7 @@ type HostStatus struct {
 	Err error
 	// Paused is what has been paused for all of it.
 	Paused policy.Activities
-	// Damage is what a check in the background has found in its journal, or nil.
+	// Damage is what a check in the background, or a backup, has found in its journal, or nil.
 	Damage error
 	// MissingKeys says which encryption keys its messages need and the configuration lacks.
 	MissingKeys []string

@@ -86,7 +86,7 @@ func writeVHosts(w *bufio.Writer, hosts []inspect.HostStatus) {
 	for _, host := range hosts {
 		vhost := vhosts.row("vhost", host.Name)
 		vhost.add("vhost_serving", "0 while the virtual host recovers.", truth(host.Err == nil))
-		vhost.add("vhost_journal_damaged", "1 if a single node's check in the background has found the journal damaged.", truth(host.Damage != nil))
+		vhost.add("vhost_journal_damaged", "1 if a single node's check in the background, or a backup, has found the journal damaged.", truth(host.Damage != nil))
 		for _, reason := range slices.Sorted(maps.Keys(host.Dropped)) {
 			s := dropped.row("reason", reason.String(), "vhost", host.Name)
 			s.add("dropped_total", "Messages dropped unread and with no dead letter, by the rule that dropped them.", float64(host.Dropped[reason]))

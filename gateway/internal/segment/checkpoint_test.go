@@ -50,6 +50,18 @@ func TestACheckpointNeedsTheFilesThatItWasMadeOf(t *testing.T) {
 	}
 }
 
+func TestDamageThatAReadMeetsIsKnownAtOnce(t *testing.T) {
+	dir, paths, known := checkpointed(t)
+	content := read(t, paths[2])
+	content[500] ^= 1
+	must(t, os.WriteFile(paths[2], content, 0o600))
+	l := open(t, dir, known)
+	failed := l.Read(1, 5, func(uint64, []byte) error { return nil })
+	if err := l.Damage(); !errors.Is(err, journal.ErrDamaged) || !errors.Is(failed, err) {
+		t.Errorf("the read has failed with %v, and the damage is %v", failed, err)
+	}
+}
+
 func TestWhatAStartHasSkippedIsCheckedLater(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir, paths, known := checkpointed(t)

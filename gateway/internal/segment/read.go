@@ -63,6 +63,9 @@ func (l *Log) Read(first, last uint64, each func(seq uint64, record []byte) erro
 		underWay = underWay[1:]
 		err := p.serve(loaded, each)
 		loads.Put(loaded)
+		if damaged, found := errors.AsType[*DamageError](err); found {
+			l.scrubber.note(damage{p.last, damaged}) // a backup's read does not end the journal
+		}
 		if err != nil {
 			return err
 		}

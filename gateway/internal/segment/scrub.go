@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -113,8 +114,15 @@ func (l *Log) reportDamage(p piece, err error) (done bool) {
 		return false
 	}
 	l.log.Error("the journal is damaged; the hub goes on until it needs what is lost. Stop it and run sluice repair, or restore a backup", "file", path, "error", err)
-	l.scrubber.mu.Lock()
-	defer l.scrubber.mu.Unlock()
-	l.scrubber.found = append(l.scrubber.found, damage{p.last, err})
+	l.scrubber.note(damage{p.last, err})
 	return true
+}
+
+// note keeps damage, whoever has met it, for Log.Damage.
+func (s *scrubber) note(found damage) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !slices.ContainsFunc(s.found, func(d damage) bool { return d.last == found.last }) {
+		s.found = append(s.found, found)
+	}
 }
