@@ -101,9 +101,10 @@ func (j *Journal) page(id uint64) *page {
 // add appends a message to a page whose buffer has room for it.
 func (j *Journal) add(p *page, c *Content) Ref {
 	ref := Ref{Page: p.id, at: uint32(p.size), size: uint32(c.Size())}
+	// The originals are in the processor's cache, and the copy is not yet.
+	ref.partRef = partRef{sum: crc32.Update(crc32.Checksum(c.Head, castagnoli), castagnoli, c.Body), record: uint16(j.last)}
 	p.append(c.Head)
 	p.append(c.Body)
-	ref.partRef = partRef{sum: crc32.Checksum(p.buffer.message(ref), castagnoli), record: uint16(j.last)}
 	return ref
 }
 
