@@ -1,9 +1,6 @@
 package rabbitapi
 
 import (
-	"encoding/json"
-	"net/http"
-
 	"github.com/sluicemq/sluice/gateway/internal/manage"
 	"github.com/sluicemq/sluice/gateway/internal/peer"
 	"github.com/sluicemq/sluice/internal/api"
@@ -84,10 +81,15 @@ var overviewFanOut = manage.FanOut[overview]{Method: "rabbit.overview", Local: f
 	}, err
 }}
 
-func getOverview(r *http.Request, o *manage.Operator) ([]byte, error) {
-	nodes, err := overviewFanOut.Gather(r.Context(), o)
+var overviewRoutes = []route{
+	{"GET overview", management, getOverview},
+}
+
+func getOverview(c *call) error {
+	o := c.operator
+	nodes, err := overviewFanOut.Gather(c.context(), o)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	version := o.Manager().Version()
 	all := overview{Product: "Sluice", ProductVersion: version, ManagementVersion: version, Cluster: nodeName, Node: nodeName}
@@ -95,5 +97,5 @@ func getOverview(r *http.Request, o *manage.Operator) ([]byte, error) {
 		all.QueueTotals = countsOf(all.QueueTotals.Ready+node.QueueTotals.Ready, all.QueueTotals.Unacknowledged+node.QueueTotals.Unacknowledged)
 		all.Stats, all.Objects = all.Stats.plus(node.Stats), all.Objects.plus(node.Objects)
 	}
-	return json.Marshal(all)
+	return writeJSON(c, all)
 }
