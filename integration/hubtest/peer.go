@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 )
 
 // Peer is a foreign broker, run by integration/peer. It accepts guest/guest.
@@ -15,6 +16,7 @@ type Peer struct {
 	kind, dir  string
 	ports      map[string]int
 	cert       Cert
+	settings   []string
 	sharesEpmd bool
 }
 
@@ -30,6 +32,15 @@ func RabbitMQWithTLS(t T, cert Cert) *Peer {
 	return startPeer(t, "rabbitmq", cert)
 }
 
+// RabbitMQWithManagement is RabbitMQ with its management API on "http" too, and with more lines for rabbitmq.conf.
+func RabbitMQWithManagement(t T, settings ...string) *Peer {
+	t.Helper()
+	p := newPeer(t, "rabbitmq", Cert{})
+	p.ports["http"], p.settings = FreePort(t), settings
+	p.Start()
+	return p
+}
+
 // ActiveMQ starts ActiveMQ with a "stomp" listener.
 func ActiveMQ(t T) *Peer {
 	t.Helper()
@@ -38,11 +49,17 @@ func ActiveMQ(t T) *Peer {
 
 func startPeer(t T, kind string, cert Cert) *Peer {
 	t.Helper()
+	p := newPeer(t, kind, cert)
+	p.Start()
+	return p
+}
+
+func newPeer(t T, kind string, cert Cert) *Peer {
+	t.Helper()
 	p := &Peer{t: t, kind: kind, cert: cert, dir: t.TempDir(), ports: map[string]int{}}
 	for _, name := range []string{"amqp", "amqps", "stomp", "dist", "epmd"} {
 		p.ports[name] = FreePort(t)
 	}
-	p.Start()
 	return p
 }
 
@@ -66,6 +83,9 @@ func (p *Peer) Start() {
 	}
 	if p.cert.CertFile != "" {
 		p.AwaitPort(p.Addr("amqps"))
+	}
+	if p.ports["http"] != 0 {
+		p.AwaitPort(p.Addr("http"))
 	}
 }
 
@@ -96,6 +116,9 @@ func (p *Peer) command(args ...string) *exec.Cmd {
 		fmt.Sprint("AMQP_PORT=", p.ports["amqp"]), fmt.Sprint("STOMP_PORT=", p.ports["stomp"]),
 		fmt.Sprint("AMQPS_PORT=", p.ports["amqps"]), "TLS_CERT="+p.cert.CertFile, "TLS_KEY="+p.cert.KeyFile,
 		fmt.Sprint("DIST_PORT=", p.ports["dist"]), fmt.Sprint("EPMD_PORT=", p.ports["epmd"]))
+	if port := p.ports["http"]; port != 0 {
+		cmd.Env = append(cmd.Env, fmt.Sprint("HTTP_PORT=", port), "RABBITMQ_SETTINGS="+strings.Join(p.settings, "\n"))
+	}
 	cmd.Args = append(cmd.Args, args...)
 	return cmd
 }
