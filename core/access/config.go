@@ -36,6 +36,9 @@ type Account struct {
 	Permissions      map[string]Permissions                 `yaml:"permissions" doc:"RabbitMQ's permissions, by virtual host, in place of all the patterns and groups. They bind an administrator too."`
 	TopicPermissions map[string]map[string]TopicPermissions `yaml:"topic_permissions" doc:"RabbitMQ's topic permissions, by virtual host and then by exchange."`
 	LoopbackOnly     bool                                   `yaml:"loopback_only" doc:"Lets the user connect only from the hub's own machine, as guest does."`
+
+	Tags   []string `yaml:"tags" doc:"RabbitMQ's tags. With this key, its management API needs management, policymaker, monitoring (which gives monitor) or administrator (which gives admin)."`
+	Limits `yaml:",inline"`
 }
 
 // Grants are the rights of a user or a group: those in the default virtual host,
@@ -92,7 +95,7 @@ func (g Grants) Validate() error {
 
 // Validate checks the password settings and the rights.
 func (a Account) Validate() error {
-	found := errorList{a.Grants.Validate(), a.checkPermissions()}
+	found := errorList{a.Grants.Validate(), a.checkPermissions(), a.checkTags()}
 	if a.PasswordHash != "" {
 		_, err := parseHash(a.PasswordHash)
 		if a.Password != "" {

@@ -33,6 +33,15 @@ const (
 	maxLoginWait = 8 * time.Second
 )
 
+// GuestAccount returns the settings of the built-in guest.
+func GuestAccount() Account { return Account{Password: GuestName, Admin: true, LoopbackOnly: true} }
+
+// LogsInAsGuest reports whether an account has the built-in guest's password, as RabbitMQ hashes it, and is as local.
+func (a Account) LogsInAsGuest() bool {
+	hash, err := parseHash(a.PasswordHash)
+	return a.LoopbackOnly && err == nil && !hash.slow && hash.matches(GuestName)
+}
+
 // A Directory holds the users. It is safe for concurrent use.
 type Directory struct {
 	mu          sync.Mutex
@@ -40,6 +49,7 @@ type Directory struct {
 	issues      uint64                // counts calls of Issue; guarded likewise
 	registrar   Registrar
 	loginCheck  func(name string) error
+	elsewhere   func(user string, what Countable) int
 	users       atomic.Pointer[userTable]
 	verifier    *verifier
 	throttle    *throttle
@@ -88,7 +98,7 @@ func (d *Directory) Replace(config Config) error {
 		add(name, account, false)
 	}
 	if _, taken := config.Users[GuestName]; config.Guest && !taken {
-		add(GuestName, Account{Password: GuestName, Admin: true, LoopbackOnly: true}, true)
+		add(GuestName, GuestAccount(), true)
 		if next.anonymous == "" {
 			next.anonymous = GuestName
 		}
@@ -103,11 +113,13 @@ func (d *Directory) Replace(config Config) error {
 	return nil
 }
 
-// withAccount returns an entry with those settings. It keeps the user of the old one, if that is of the same kind.
+// withAccount returns an entry with those settings. It keeps the user of the old one, if that is of the same
+// kind, or if it is the built-in guest and the account lets in the very same clients.
 func (d *Directory) withAccount(m userEntry, name string, account Account, groups map[string]Grants, guest bool) userEntry {
-	if m.user == nil || m.guest != guest || m.registered {
-		m = userEntry{user: &User{name: name}, guest: guest}
+	if m.user == nil || m.registered || m.guest != guest && (guest || !account.LogsInAsGuest()) {
+		m = userEntry{user: &User{name: name}}
 	}
+	m.guest = guest
 	m.secret = d.verifier.secretOf(account, m.secret)
 	m.user.profile.Store(newProfile(name, account, groups).with(d.memberships[name]))
 	return m

@@ -1,6 +1,7 @@
 package access
 
 import (
+	"crypto/rand"
 	"crypto/sha256"
 	"crypto/sha512"
 	"crypto/subtle"
@@ -9,6 +10,7 @@ import (
 	"fmt"
 	"hash"
 	"regexp"
+	"slices"
 	"strings"
 
 	"golang.org/x/crypto/bcrypt"
@@ -39,6 +41,14 @@ func HashPassword(password string) (string, error) {
 		return "", fmt.Errorf("hashing the password: %w", err)
 	}
 	return string(hashed), nil
+}
+
+// RabbitHash returns a value for password_hash that RabbitMQ can check too. It is quick to make, and so to guess at.
+func RabbitHash(password string) string {
+	salt := make([]byte, rabbitSaltSize)
+	_, _ = rand.Read(salt) // it never fails
+	digest := sha256.Sum256(slices.Concat(salt, []byte(password)))
+	return RabbitSHA256Prefix + base64.StdEncoding.EncodeToString(append(salt, digest[:]...))
 }
 
 // A passwordHash checks a password in time that does not depend on how near it is.

@@ -33,6 +33,7 @@ type User struct {
 	name    string
 	system  bool
 	profile atomic.Pointer[profile]
+	usage   usage
 
 	registration string
 }
@@ -44,6 +45,8 @@ type profile struct {
 	permissions              map[string]hostPermissions // by virtual host; unless nil, they alone give rights
 	vhosts                   map[string][rightCount][]string
 	memberRights             map[memberRight]bool
+	tags                     []string
+	limits                   Limits
 }
 
 // deletedProfile is the profile of every deleted user.
@@ -59,6 +62,7 @@ func System(name string) *User {
 
 func newProfile(user string, account Account, groups map[string]Grants) *profile {
 	p := &profile{admin: account.Admin, monitor: account.Monitor, manageOnly: account.ManageOnly, loopbackOnly: account.LoopbackOnly}
+	p.tags, p.limits = account.AllTags(), account.Limits
 	p.permissions = compilePermissions(user, account)
 	if p.permissions != nil {
 		return p

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/sluicemq/sluice/core/access"
@@ -70,7 +71,7 @@ func (h *host) applyToQueues() {
 	}
 }
 
-// Update applies changes that config already has. It takes the lock.
+// Update applies changes that config already has. It takes the lock, and lets go of it now and then if a policy has changed.
 func (v *VirtualHost) Update(config *policy.Config, changes []policy.Change) {
 	h := (*host)(v)
 	h.lock()
@@ -94,6 +95,30 @@ func (v *VirtualHost) Update(config *policy.Config, changes []policy.Change) {
 		h.applyDefinition(key.Kind, key.Name)
 	}
 	h.updateConnections(affected)
+	if slices.ContainsFunc(affected, func(key policy.Key) bool {
+		return key.Kind == policy.PolicyKind || key.Kind == policy.OperatorPolicyKind
+	}) {
+		h.applyPolicies()
+	}
+}
+
+// applyPolicies follows a change of policies. It lets go of the lock between slices of the queues.
+func (h *host) applyPolicies() {
+	const slice = 256
+	h.topology.ChooseAlternates()
+	left := slices.Collect(maps.Values(h.queues))
+	h.unlockAndRepeat(func() (more bool) {
+		n := min(slice, len(left))
+		for _, q := range left[:n] {
+			if !q.Deleted {
+				q.mayOverflow = true // as in RabbitMQ, a lower limit drops the head at once
+				h.applyRules(q)
+			}
+		}
+		h.flush()
+		left = left[n:]
+		return len(left) > 0
+	})
 }
 
 // updateConnections gives connections their new steps, and ends what has lost its right.
@@ -106,6 +131,7 @@ func (h *host) updateConnections(affected []policy.Key) {
 			users[key.Name] = true
 		case policy.FlowKind:
 			flows[key.Name] = true
+		case policy.LimitsKind, policy.QueueTypeKind, policy.PolicyKind, policy.OperatorPolicyKind:
 		default:
 			everyone = everyone || key.Kind == policy.AliasKind || naming.IsPattern(key.Name)
 		}
@@ -141,7 +167,6 @@ func (h *host) applyDefinition(kind policy.Kind, name string) {
 	case policy.SubscriptionKind:
 		h.configured.Subscription(name)
 		h.reapplyRules(message.Queue(message.SubscriptionPrefix + name))
-	case policy.UserKind, policy.AliasKind, policy.FlowKind:
 	}
 }
 

@@ -66,6 +66,7 @@ type Conn struct {
 	since     time.Time
 	cause     *refusal.Error // why it has ended
 	blameless bool
+	counted   bool // see CountAsClient
 	done      chan struct{}
 
 	sessions  map[*Session]struct{}
@@ -92,6 +93,7 @@ type Conn struct {
 type connections struct {
 	conns     map[uint64]*Conn
 	clientIDs map[string]*Conn
+	clients   int                // the connections that are counted
 	waiting   []*Conn            // for a sync
 	blocked   map[*Conn]struct{} // for lack of space
 	reservers []*Conn            // may have claimed more memory than they use
@@ -256,6 +258,7 @@ func (c *Conn) end(cause *refusal.Error) {
 		h.dedup.Leave(c.series, h.now)
 	}
 	delete(h.conns, c.id)
+	c.releaseLimit()
 	delete(h.clientIDs, c.options.ClientID)
 	c.unblock()
 	c.closeMemory()

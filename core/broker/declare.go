@@ -59,6 +59,7 @@ func (h hostQueues) All(yield func(*topology.Node) bool) {
 	}
 }
 
+func (h hostQueues) Count() int                             { return len(h.queues) }
 func (h hostQueues) of(n *topology.Node) *Queue             { return h.queues[n.Name] }
 func (h hostQueues) Add(d policy.Definition) *topology.Node { return &h.addQueue(d).Node }
 func (h hostQueues) Ensure(name string) *topology.Node      { return &h.ensureQueue(name).Node }

@@ -34,6 +34,7 @@ type Session struct {
 
 	conn      *Conn
 	closed    bool
+	counted   bool           // see Conn.Channel
 	closedFor *refusal.Error // why the hub has closed it, if it has
 	entered   journal.Mark
 	consumers []*Consumer
@@ -115,6 +116,7 @@ func (s *Session) closeWith(cause *refusal.Error) {
 // returns is not handed to the next.
 func (s *Session) detach() {
 	s.closed = true
+	s.releaseLimit()
 	// From the newest back, which moves none of the others.
 	for len(s.consumers) > 0 {
 		s.consumers[len(s.consumers)-1].cancel()

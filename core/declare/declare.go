@@ -5,6 +5,7 @@
 package declare
 
 import (
+	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/internal/rights"
 	"github.com/sluicemq/sluice/core/internal/topology"
 	"github.com/sluicemq/sluice/core/journal"
@@ -38,6 +39,7 @@ type HostQueues interface {
 	// Find returns the queue of a name, or nil. The other methods take only what it returns.
 	Find(name string) *topology.Node
 	All(yield func(*topology.Node) bool)
+	Count() int
 	Add(policy.Definition) *topology.Node
 	// Ensure returns a queue that the hub itself needs, and makes it if it is missing.
 	Ensure(name string) *topology.Node
@@ -75,4 +77,12 @@ type Queues interface {
 // NoQueue is the refusal for one that is missing.
 func (c *Client) NoQueue(name string) *refusal.Error {
 	return refusal.New(refusal.NotFound, "no queue '%s' in vhost '%s'", name, c.VirtualHost)
+}
+
+// checkQueueLimit refuses one more queue in a virtual host that has as many as it may. A flow always gets its queue.
+func (c *Client) checkQueueLimit(name string) error {
+	if limit := c.Config.Limits.MaxQueues; !c.Flow && access.Exceeds(c.Queues.Count()+1, limit) {
+		return refusal.New(refusal.Invalid, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", name, c.VirtualHost, *limit)
+	}
+	return nil
 }

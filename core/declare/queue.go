@@ -64,7 +64,7 @@ func (c *Client) declareQueue(spec QueueSpec) (*topology.Node, error) {
 	} else if err := cmp.Or(c.Rights.NeedForTemporary(q.Name), c.confineToQuota(q)); err != nil {
 		return nil, err
 	}
-	if err := c.checkNewQueue(q); err != nil {
+	if err := cmp.Or(c.checkNewQueue(q), c.checkQueueLimit(q.Name)); err != nil {
 		return nil, err
 	}
 	if q.Destination() == c.Config.DeadLetterQueue() && (!q.Durable || q.AutoDelete) {
@@ -188,7 +188,7 @@ func (c *Client) Create(name string) error {
 	if !c.Rights.Can(access.Create, message.Queue(name)) {
 		return refusal.New(refusal.NotFound, "there is no %s, and user %q may not create it", message.Queue(name), c.Rights.User.Name())
 	}
-	if err := c.Rights.NeedVirtualTopic(name); err != nil {
+	if err := cmp.Or(c.Rights.NeedVirtualTopic(name), c.checkQueueLimit(name)); err != nil {
 		return err
 	}
 	q := &topology.Node{Definition: policy.Definition{Name: strings.Clone(name), User: c.Rights.User.Name(), Durable: true, ByHub: c.Flow}}

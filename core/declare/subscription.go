@@ -83,7 +83,7 @@ func (c *Client) subscribe(options Subscription, keep bool) (*topology.Node, err
 		}
 		c.Queues.Delete(old)
 	}
-	if err := c.checkNewSubscription(q); err != nil {
+	if err := cmp.Or(c.checkNewSubscription(q), c.checkQueueLimit(q.Name)); err != nil {
 		return nil, err
 	}
 	q = c.Queues.Add(q.Definition)

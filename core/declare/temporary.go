@@ -34,6 +34,9 @@ func (c *Client) Temporary(name string, topic bool) (message.Destination, error)
 	if err := c.Rights.NeedForTemporary(d.Key); err != nil {
 		return message.Destination{}, err
 	}
+	if err := c.checkQueueLimit(name); err != nil && !topic {
+		return message.Destination{}, err
+	}
 	if c.temporary == nil {
 		c.temporary = map[message.Destination]message.Destination{}
 	}

@@ -17,6 +17,11 @@ type Kind uint8
 // The kinds, in the order in which a batch of changes takes effect.
 const (
 	UserKind Kind = iota
+	// LimitsKind and QueueTypeKind are settings of the virtual host itself, and have no name.
+	LimitsKind
+	QueueTypeKind
+	PolicyKind
+	OperatorPolicyKind
 	AliasKind
 	QueueKind
 	TopicKind
@@ -35,6 +40,9 @@ type Change struct {
 
 	Alias        message.Destination
 	FlowSteps    pipeline.Chains
+	Limits       HostLimits
+	Policy       Policy
+	QueueType    string
 	Queue        Settings
 	Topic        TopicSettings
 	Exchange     ExchangeSettings
@@ -83,6 +91,10 @@ func (c *Config) Apply(changes []Change) (undo func(), err error) {
 			undos = append(undos, put(c.Users, change, change.User), put(c.UserSteps, change, change.UserSteps))
 			continue
 		}
+		if change.Kind == LimitsKind || change.Kind == QueueTypeKind {
+			undos = append(undos, c.putOwnSetting(change))
+			continue
+		}
 		var putBack func()
 		host.reindexing(change.Key(), func() { putBack = host.put(change) })
 		undos = append(undos, func() { host.reindexing(change.Key(), putBack) })
@@ -94,8 +106,25 @@ func (c *Config) Apply(changes []Change) (undo func(), err error) {
 	return undo, nil
 }
 
+// putOwnSetting changes a setting of the virtual host itself. A removal has the zero value.
+func (c *Config) putOwnSetting(change *Change) (undo func()) {
+	old := c.Hosts[change.host()]
+	host := old
+	if change.Kind == LimitsKind {
+		host.Limits = change.Limits
+	} else {
+		host.DefaultQueueType = change.QueueType
+	}
+	c.Hosts[change.host()] = host
+	return func() { c.Hosts[change.host()] = old }
+}
+
 func (c *HostConfig) put(change *Change) (undo func()) {
 	switch change.Kind {
+	case PolicyKind:
+		return put(c.Policies, change, change.Policy)
+	case OperatorPolicyKind:
+		return put(c.OperatorPolicies, change, change.Policy)
 	case AliasKind:
 		return put(c.Aliases, change, change.Alias)
 	case FlowKind:
@@ -155,6 +184,10 @@ func (c *Config) checkDefinition(host *HostConfig, key Key) error {
 		return host.checkExchange(name)
 	case key.Kind == SubscriptionKind && has(host.Subscriptions, name):
 		return host.checkSubscription(name)
+	case key.Kind == PolicyKind && has(host.Policies, name):
+		return host.checkPolicy(name)
+	case key.Kind == OperatorPolicyKind && has(host.OperatorPolicies, name):
+		return host.checkOperatorPolicy(name)
 	}
 	return nil
 }
@@ -197,6 +230,14 @@ func (h *Host) load(config *Config, given *HostConfig, key Key) {
 	case UserKind:
 		copyEntry(h.users, config.Users, name, unchanged)
 		copyEntry(h.userSteps, config.UserSteps, name, unchanged)
+	case LimitsKind:
+		h.Limits = given.Limits
+	case QueueTypeKind:
+		h.DefaultQueueType = given.DefaultQueueType
+	case PolicyKind:
+		h.policies.ordinary = h.policies.ordinary.updated(name, given.Policies)
+	case OperatorPolicyKind:
+		h.policies.operator = h.policies.operator.updated(name, given.OperatorPolicies)
 	case AliasKind:
 		h.loadAlias(given, name)
 	case QueueKind:

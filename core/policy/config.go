@@ -71,6 +71,7 @@ type HostConfig struct {
 	Aliases map[string]message.Destination
 	// DefaultQueueType is the x-queue-type of a lasting queue whose client gives none.
 	DefaultQueueType string
+	Limits           HostLimits
 	// Flows holds the chains for ConnOptions.Flow.
 	Flows map[string]pipeline.Chains
 	// Namespace configures the virtual host's Namespace, and may be nil.
@@ -84,7 +85,7 @@ func (c HostConfig) Validate() error {
 	return cmp.Or(
 		checkEach(c.Queues, c.checkQueue), checkEach(c.Topics, c.checkTopic),
 		checkEach(c.Exchanges, c.checkExchange), checkEach(c.Subscriptions, c.checkSubscription),
-		checkPolicies("policies", c.Policies, false), checkPolicies("operator_policies", c.OperatorPolicies, true),
+		checkEach(c.Policies, c.checkPolicy), checkEach(c.OperatorPolicies, c.checkOperatorPolicy),
 	)
 }
 
@@ -255,6 +256,7 @@ func (c HostConfig) clone() HostConfig {
 	c.Queues, c.Topics = cloneMap(c.Queues), cloneMap(c.Topics)
 	c.Exchanges, c.Subscriptions = cloneMap(c.Exchanges), cloneMap(c.Subscriptions)
 	c.Aliases, c.Flows = cloneMap(c.Aliases), cloneMap(c.Flows)
+	c.Policies, c.OperatorPolicies = cloneMap(c.Policies), cloneMap(c.OperatorPolicies)
 	c.referrers = referrers{}
 	for _, key := range c.keys() {
 		c.referrers.set(key, c.references(key), true)
@@ -265,24 +267,36 @@ func (c HostConfig) clone() HostConfig {
 // cloneMap never returns nil.
 func cloneMap[V any](all map[string]V) map[string]V { return maps.Collect(maps.All(all)) }
 
-// checkPolicies checks each value as the argument that it becomes.
-func checkPolicies(key string, policies map[string]Policy, operator bool) error {
-	for name, p := range policies {
-		if err := p.Validate(); err != nil {
-			return fmt.Errorf("%s: %q: %w", key, name, err)
+func (c HostConfig) checkPolicy(name string) error {
+	return under(fmt.Sprintf("policies: %q", name), c.Policies[name].check(false))
+}
+
+func (c HostConfig) checkOperatorPolicy(name string) error {
+	return under(fmt.Sprintf("operator_policies: %q", name), c.OperatorPolicies[name].check(true))
+}
+
+// check is Validate, and also checks each value as the argument that it becomes.
+func (p Policy) check(operator bool) error {
+	if err := p.Validate(); err != nil {
+		return err
+	}
+	arguments := message.Properties{{Name: "x-dead-letter-exchange", Value: message.String("")}}
+	for _, each := range p.Definition {
+		if operator && each.Name == AlternateExchange {
+			return fmt.Errorf("only an ordinary policy can have %s", each.Name)
 		}
-		arguments := message.Properties{{Name: "x-dead-letter-exchange", Value: message.String("")}}
-		for _, each := range p.Definition {
-			if operator && each.Name == AlternateExchange {
-				return fmt.Errorf("%s: %q: only an ordinary policy can have %s", key, name, each.Name)
-			}
-			arguments.Set("x-"+each.Name, each.Value)
-		}
-		if _, fault := ParseArguments(arguments); fault != nil {
-			return fmt.Errorf("%s: %q: %w", key, name, fault)
-		}
+		arguments.Set("x-"+each.Name, each.Value)
+	}
+	if _, fault := ParseArguments(arguments); fault != nil {
+		return fault
 	}
 	return nil
+}
+
+// HostLimits bound what clients have in one virtual host.
+type HostLimits struct {
+	MaxConnections *int `yaml:"max_connections" doc:"The most connections of clients. By default, or if it is negative, there is no limit."`
+	MaxQueues      *int `yaml:"max_queues" doc:"The number of queues and subscriptions at which clients can make no more."`
 }
 
 // Declarations are what lasts in a virtual host, as the settings that would make it again.

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -17,7 +16,7 @@ import (
 
 // A Policy gives arguments to the queues and exchanges whose names it matches.
 type Policy struct {
-	Pattern    string             `yaml:"pattern" setting:"required" doc:"A regular expression, which may match anywhere in a name."`
+	Pattern    string             `yaml:"pattern" setting:"required,allow_empty" doc:"A regular expression, which may match anywhere in a name."`
 	ApplyTo    string             `yaml:"apply_to" default:"all" enum:"all,exchanges,queues,classic_queues,quorum_queues" doc:"What it can apply to."`
 	Priority   int                `yaml:"priority" doc:"Of the policies that match, only the one with the highest applies; of equals, the first by name."`
 	Definition message.Properties `yaml:"definition" doc:"RabbitMQ's keys and values, such as message-ttl, max-length, dead-letter-exchange and alternate-exchange."`
@@ -39,6 +38,9 @@ var (
 	// QueueKeys act on queues. Each is an argument's name without its x-.
 	QueueKeys = slices.Concat(limits, []string{"overflow", "dead-letter-exchange", "dead-letter-routing-key", "dead-letter-strategy"})
 
+	// placementKeys say where and in which format RabbitMQ keeps a queue. A hub keeps them all alike.
+	placementKeys = []string{"queue-leader-locator", "queue-version", "stream-filter-size-bytes"}
+
 	streamKeys = []string{"max-age", "stream-max-segment-size-bytes", "initial-cluster-size"}
 	// foreignKeys keep a whole policy from applying to a type of queue, so that the next one does.
 	foreignKeys = map[string][]string{
@@ -51,9 +53,9 @@ var (
 	}
 )
 
-// Known reports whether a key of a definition has any effect, if only on where its policy applies.
+// Known reports whether a definition may have a key. Some only decide where their policy applies.
 func Known(key string) bool {
-	return key == AlternateExchange || slices.Contains(QueueKeys, key) ||
+	return key == AlternateExchange || slices.Contains(placementKeys, key) || slices.Contains(QueueKeys, key) ||
 		slices.Contains(foreignKeys[classicQueues], key) || slices.Contains(foreignKeys[quorumQueues], key)
 }
 
@@ -80,19 +82,39 @@ func (p Policy) appliesTo(kind string) bool {
 
 type compiled struct {
 	Policy
+	name    string
 	pattern *regex.Regex
 }
 
 // ranked policies are in the order in which they are tried.
 type ranked []compiled
 
+func compile(name string, p Policy) compiled {
+	pattern, _ := regex.Compile(p.Pattern) // a faulty one matches nothing
+	return compiled{p, name, pattern}
+}
+
+func (p compiled) compare(other compiled) int {
+	return cmp.Or(cmp.Compare(other.Priority, p.Priority), strings.Compare(p.name, other.name))
+}
+
 func rank(policies map[string]Policy) (all ranked) {
-	for _, name := range slices.Sorted(maps.Keys(policies)) {
-		pattern, _ := regex.Compile(policies[name].Pattern) // a faulty one matches nothing
-		all = append(all, compiled{policies[name], pattern})
+	for name, p := range policies {
+		all = append(all, compile(name, p))
 	}
-	slices.SortStableFunc(all, func(a, b compiled) int { return cmp.Compare(b.Priority, a.Priority) })
+	slices.SortFunc(all, compiled.compare)
 	return all
+}
+
+// updated returns r with the policy of that name as policies has it, or without it.
+func (r ranked) updated(name string, policies map[string]Policy) ranked {
+	r = slices.DeleteFunc(r, func(p compiled) bool { return p.name == name })
+	if !has(policies, name) {
+		return r
+	}
+	p := compile(name, policies[name])
+	at, _ := slices.BinarySearchFunc(r, p, compiled.compare)
+	return slices.Insert(r, at, p)
 }
 
 func (r ranked) definitionFor(kind, name string) message.Properties {

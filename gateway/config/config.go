@@ -7,8 +7,8 @@
 //	doc:"A sentence."  what the reference page says
 //	default:"5s"       its value when the key is absent
 //	enum:"a,b"         the values allowed
-//	setting:"..."      any of required, size, path, program, secret, and shorthand
-//	                   for the key that a scalar in place of the mapping stands for
+//	setting:"..."      any of required, allow_empty, size, path, program, secret, and
+//	                   shorthand for the key that a scalar in place of the mapping stands for
 //
 // A struct may have a method Validate() error. An error that starts with
 // "key: " is reported at that key's line, and joined errors one by one.

@@ -70,7 +70,7 @@ func (s Section) decodeScalar(v reflect.Value, f field) {
 	if f.is("secret") && !s.node.secret { // a connection of the file is decoded again while others read it
 		s.node.secret = true
 	}
-	if text == "" && f.is("required") {
+	if text == "" && f.is("required") && !f.is("allow_empty") {
 		s.Faultf("the value is empty")
 		return
 	}

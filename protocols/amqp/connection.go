@@ -144,10 +144,14 @@ func (c *connection) openChannel(frame wire.Frame) error {
 	case number > c.ChannelMax:
 		return wire.Errorf(wire.NotAllowed, "channel %d is over the channel-max of %d", number, c.ChannelMax)
 	}
+	session, err := c.Core.Channel(number)
+	if err != nil {
+		return wire.Errorf(wire.NotAllowed, "%v", err)
+	}
 	if missing := int(number) + 1 - len(c.channels); missing > 0 {
 		c.channels = append(c.channels, make([]*channel, missing)...)
 	}
-	c.channels[number] = &channel{conn: c, number: number, session: c.Core.Session(number)}
+	c.channels[number] = &channel{conn: c, number: number, session: session}
 	c.openChannels.add(c.channels[number])
 	c.reply(c.begin(number, wire.ChannelOpenOk).LongString(""))
 	return nil

@@ -125,7 +125,11 @@ func (r *runner[T]) forward(ctx context.Context, tunnel *relay.Tunnel, terms T) 
 func (r *runner[T]) serveAttached(ctx context.Context, core *broker.Conn, options broker.ConnOptions, terms T) {
 	defer core.Close() // even after a panic, so that the writer ends
 	r.Core, r.ClientID, r.user = core, options.ClientID, options.User.Name()
-	if err := r.handler.Start(terms); err != nil {
+	err := core.CountAsClient()
+	if err == nil {
+		err = r.handler.Start(terms)
+	}
+	if err != nil {
 		core.Close()
 		r.refuse(ctx, err)
 		return
@@ -138,7 +142,7 @@ func (r *runner[T]) serveAttached(ctx context.Context, core *broker.Conn, option
 		defer close(written)
 		r.writeLoop()
 	}()
-	err := r.handler.Read(ctx)
+	err = r.handler.Read(ctx)
 	r.handler.BeforeRead()
 	r.Socket.StopCounting()
 	if core.Err() == nil { // otherwise the writer gives the broker's reason

@@ -122,6 +122,13 @@ func (t *Topology) AddExchange(x *Exchange) {
 	t.DefinedAt = t.journal.Tail()
 }
 
+// ChooseAlternates follows a change of policies.
+func (t *Topology) ChooseAlternates() {
+	for _, x := range t.Exchanges {
+		t.chooseAlternate(x)
+	}
+}
+
 func (t *Topology) chooseAlternate(x *Exchange) {
 	own, found := x.Arguments.Get(AlternateArgument)
 	x.Alternate, _ = own.Text()

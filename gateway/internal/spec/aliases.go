@@ -109,7 +109,7 @@ func (c *checker) resolve(vhost string, d message.Destination) message.Destinati
 	if meant == nil || !isForClients(d.Key, *meant) {
 		return d
 	}
-	part := vhostSettings{}.emptyHost()
+	part := emptyHost()
 	part.Aliases[d.Key] = *meant
 	if topic := c.find(Place{Kind: Topics, VHost: vhost, Name: d.Key}); topic != nil {
 		topic.addTo(&part, noChains)

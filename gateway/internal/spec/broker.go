@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"cmp"
 	"maps"
 	"reflect"
 	"slices"
@@ -24,14 +23,14 @@ func (s *Set) BrokerConfig(chains Chains) policy.Config {
 		Users: map[string]policy.FailurePolicy{}, UserSteps: map[string]pipeline.Chains{}, Hosts: map[string]policy.HostConfig{},
 	}
 	for _, name := range s.VHosts() {
-		c.Hosts[name] = s.Settings.VHosts[name].emptyHost()
+		c.Hosts[name] = emptyHost()
 	}
-	c.Hosts[naming.DefaultHost] = s.Settings.emptyHost()
 	for _, d := range s.unsorted() {
 		if d.hasUserPolicy() {
 			c.Users[d.Name], c.UserSteps[d.Name] = d.User.FailurePolicy, d.userChains(chains)
 		} else if host, found := c.Hosts[d.VHost]; found {
 			d.addTo(&host, chains)
+			c.Hosts[d.VHost] = host
 		}
 	}
 	c.Hosts[naming.DefaultHost] = s.Settings.Community.addTo(c.Hosts[naming.DefaultHost], chains)
@@ -40,6 +39,7 @@ func (s *Set) BrokerConfig(chains Chains) policy.Config {
 
 var brokerKinds = map[string]policy.Kind{
 	Users: policy.UserKind, Queues: policy.QueueKind, Topics: policy.TopicKind, Exchanges: policy.ExchangeKind, Subscriptions: policy.SubscriptionKind,
+	Policies: policy.PolicyKind, OperatorPolicies: policy.OperatorPolicyKind, HostLimits: policy.LimitsKind, DefaultQueueType: policy.QueueTypeKind,
 }
 
 // A BrokerDiff is a Diff as the broker takes it.
@@ -61,7 +61,7 @@ func (diff *Diff) ForBroker(chains Chains) BrokerDiff {
 		switch {
 		case c.Kind != VHosts:
 		case c.Old == nil:
-			b.Added[c.Name] = vhostSettings{}.emptyHost()
+			b.Added[c.Name] = emptyHost()
 		case c.New == nil:
 			b.Removed[c.Name] = true
 		}
@@ -70,6 +70,7 @@ func (diff *Diff) ForBroker(chains Chains) BrokerDiff {
 	for _, c := range diff.Changes {
 		if host, isNew := b.Added[c.VHost]; isNew {
 			c.New.addTo(&host, chains)
+			b.Added[c.VHost] = host
 			continue
 		}
 		if b.Removed[c.VHost] {
@@ -101,6 +102,12 @@ func (diff *Diff) ForBroker(chains Chains) BrokerDiff {
 			change.Exchange = *d.Exchange
 		case d.Kind == Subscriptions:
 			change.Subscription = *d.Subscription
+		case d.Policy != nil:
+			change.Policy = *d.Policy
+		case d.Kind == HostLimits:
+			change.Limits = *d.HostLimits
+		case d.Kind == DefaultQueueType:
+			change.QueueType = d.QueueType
 		}
 		b.Changes = append(b.Changes, change)
 	}
@@ -132,17 +139,17 @@ func (d *Definition) hasUserPolicy() bool {
 	return d.User != nil && (!reflect.ValueOf(d.User.FailurePolicy).IsZero() || len(d.StepLists()) > 0)
 }
 
-// emptyHost returns a virtual host with its policies, and no definition.
-func (v vhostSettings) emptyHost() policy.HostConfig {
+// emptyHost returns a virtual host with no definition.
+func emptyHost() policy.HostConfig {
 	return policy.HostConfig{
-		DefaultQueueType: cmp.Or(v.DefaultQueueType, "classic"), Policies: v.Policies, OperatorPolicies: v.OperatorPolicies,
+		Policies: map[string]policy.Policy{}, OperatorPolicies: map[string]policy.Policy{},
 		Queues: map[string]policy.Settings{}, Topics: map[string]policy.TopicSettings{},
 		Exchanges: map[string]policy.ExchangeSettings{}, Subscriptions: map[string]policy.SubscriptionSettings{},
 		Aliases: map[string]message.Destination{}, Flows: map[string]pipeline.Chains{},
 	}
 }
 
-// addTo adds d to the maps of its virtual host.
+// addTo adds d to its virtual host.
 func (d *Definition) addTo(host *policy.HostConfig, chains Chains) {
 	switch d.Kind {
 	case Queues:
@@ -155,6 +162,14 @@ func (d *Definition) addTo(host *policy.HostConfig, chains Chains) {
 		host.Subscriptions[d.Name] = *d.Subscription
 	case Flows:
 		host.Flows[d.Name] = d.flowChains(chains)
+	case Policies:
+		host.Policies[d.Name] = *d.Policy
+	case OperatorPolicies:
+		host.OperatorPolicies[d.Name] = *d.Policy
+	case HostLimits:
+		host.Limits = *d.HostLimits
+	case DefaultQueueType:
+		host.DefaultQueueType = d.QueueType
 	}
 	to, _, _ := d.destination()
 	for _, alias := range d.clientAliases() {

@@ -146,7 +146,7 @@ func (c *checker) checkHosts(definitions []*Definition) {
 			continue
 		}
 		if parts[d.VHost] == nil {
-			parts[d.VHost] = new(vhostSettings{}.emptyHost())
+			parts[d.VHost] = new(emptyHost())
 		}
 		d.addTo(parts[d.VHost], noChains)
 	}

@@ -25,6 +25,11 @@ type Definition struct {
 	Flow         *Flow
 	User         *User
 	Group        *access.Grants
+	Policy       *policy.Policy // of both kinds
+	HostLimits   *policy.HostLimits
+	Metadata     *HostMetadata
+	QueueType    string
+	Parameter    Parameter
 }
 
 // AtRunTime reports whether the definition was made through the API, and not in the file.
@@ -40,7 +45,18 @@ func (c *Config) fileDefinitions() map[Place]*Definition {
 			all[d.Place] = d
 		}
 	}
+	addNameless := func(in config.Section, kind, vhost string, d *Definition) {
+		d.Place, d.At = Place{Kind: kind, VHost: vhost}, in.Key(kind)
+		if d.At.Present() {
+			all[d.Place] = d
+		}
+	}
 	addHost := func(in config.Section, vhost string, v vhostSettings) {
+		addNameless(in, HostLimits, vhost, &Definition{HostLimits: &v.HostLimits})
+		addNameless(in, Metadata, vhost, &Definition{Metadata: &v.Metadata})
+		addNameless(in, DefaultQueueType, vhost, &Definition{QueueType: v.DefaultQueueType})
+		add(in, Policies, vhost, func(d *Definition) { d.Policy = new(v.Policies[d.Name]) })
+		add(in, OperatorPolicies, vhost, func(d *Definition) { d.Policy = new(v.OperatorPolicies[d.Name]) })
 		add(in, Queues, vhost, func(d *Definition) { d.Queue = new(v.Queues[d.Name]) })
 		add(in, Topics, vhost, func(d *Definition) { d.Topic = new(v.Topics[d.Name]) })
 		add(in, Exchanges, vhost, func(d *Definition) { d.Exchange = new(v.Exchanges[d.Name]) })
@@ -49,6 +65,7 @@ func (c *Config) fileDefinitions() map[Place]*Definition {
 	}
 	add(c.file, Users, "", func(d *Definition) { d.User = new(c.Settings.Users[d.Name]) })
 	add(c.file, Groups, "", func(d *Definition) { d.Group = new(c.Settings.Groups[d.Name]) })
+	add(c.file, GlobalParameters, "", func(d *Definition) { d.Parameter = c.Settings.GlobalParameters[d.Name] })
 	add(c.file, VHosts, "", func(d *Definition) { addHost(d.At, d.Name, c.Settings.VHosts[d.Name]) })
 	addHost(c.file, naming.DefaultHost, c.Settings.vhostSettings)
 	return all
@@ -71,6 +88,18 @@ func (c *Config) decodeDefinition(p Place, settings config.Section) *Definition 
 		d.User, clean = decodeNew[User](d.At)
 	case Groups:
 		d.Group, clean = decodeNew[access.Grants](d.At)
+	case Policies, OperatorPolicies:
+		d.Policy, clean = decodeNew[policy.Policy](d.At)
+	case HostLimits:
+		d.HostLimits, clean = decodeNew[policy.HostLimits](d.At)
+	case Metadata:
+		d.Metadata, clean = decodeNew[HostMetadata](d.At)
+	case DefaultQueueType:
+		setting, _ := decodeNew[queueTypeSetting](d.At.Under(DefaultQueueType))
+		d.QueueType = setting.DefaultQueueType
+	case GlobalParameters:
+		text, _ := d.At.Text()
+		d.At.Report(d.Parameter.UnmarshalText([]byte(text)))
 	case Flows:
 		d.Flow = &Flow{at: d.At}
 	case VHosts:
@@ -102,6 +131,21 @@ func (c *Config) finishDecoding(d *Definition, clean bool) {
 	if d.User != nil && clean && d.User.Password == "" && d.At.Key("password").Present() {
 		d.At.Key("password").Faultf("the password is empty; for a user who has none, leave the key out")
 	}
+	if d.User != nil {
+		d.roleFromTag(&d.User.Admin, "admin", access.AdministratorTag)
+		d.roleFromTag(&d.User.Monitor, "monitor", access.MonitoringTag)
+	}
+}
+
+// roleFromTag gives a user the role that a tag stands for. To turn the role off must not seem to work while the tag stays.
+func (d *Definition) roleFromTag(role *bool, key, tag string) {
+	if !slices.Contains(d.User.Tags, tag) {
+		return
+	}
+	if d.At.Key(key).Present() && !*role {
+		d.At.Key(key).Faultf("the tag %s gives it; remove that too", tag)
+	}
+	*role = true
 }
 
 // destination returns the queue or topic that d defines, its settings and its aliases.

@@ -107,6 +107,16 @@ func (s *Set) Find(p Place) *Definition {
 	return s.byKind[p.Kind][p]
 }
 
+// Referrers returns the definitions that name another, in no order.
+func (s *Set) Referrers(p Place) (all []*Definition) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for each := range s.referrers[p] {
+		all = append(all, s.byKind[each.Kind][each])
+	}
+	return all
+}
+
 // All returns the definitions of those kinds, or else of every kind, in the order of their places.
 func (s *Set) All(kinds ...string) []*Definition {
 	all := s.unsorted(kinds...)

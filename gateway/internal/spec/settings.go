@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"time"
@@ -34,6 +35,8 @@ type Settings struct {
 
 	Community *communitySettings `yaml:"community" see:"community" doc:"Switches on members and the channels that they run."`
 
+	GlobalParameters map[string]Parameter `yaml:"global_parameters" doc:"RabbitMQ's global parameters, by name, each as JSON. The hub reads only cluster_name."`
+
 	vhostSettings `yaml:",inline"`
 	VHosts        map[string]vhostSettings `yaml:"vhosts" see:"A virtual host" doc:"Other virtual hosts, by name. The top level describes the default one, /."`
 }
@@ -58,8 +61,33 @@ type User struct {
 	Steps                userSteps `yaml:"steps" doc:"Interceptors for the user's messages."`
 }
 
-type vhostSettings struct {
+// A Parameter is a value in JSON.
+type Parameter string
+
+// UnmarshalText refuses what is not JSON.
+func (p *Parameter) UnmarshalText(text []byte) error {
+	if !json.Valid(text) {
+		return errors.New(`expected JSON, as in '"text"' or '{"key": 1}'`)
+	}
+	*p = Parameter(text)
+	return nil
+}
+
+// HostMetadata describes a virtual host.
+type HostMetadata struct {
+	Description string   `yaml:"description" doc:"Any text."`
+	Tags        []string `yaml:"tags" doc:"Any labels."`
+	Protected   bool     `yaml:"protected" doc:"Keeps the APIs from deleting the virtual host."`
+}
+
+type queueTypeSetting struct {
 	DefaultQueueType string `yaml:"default_queue_type" default:"classic" enum:"classic,quorum" doc:"The x-queue-type of a durable queue that a client makes without one."`
+}
+
+type vhostSettings struct {
+	queueTypeSetting `yaml:",inline"`
+	HostLimits       policy.HostLimits `yaml:"vhost_limits" doc:"Bounds on this virtual host."`
+	Metadata         HostMetadata      `yaml:"metadata" doc:"What RabbitMQ's management API says of the virtual host."`
 
 	Queues           map[string]Queue                       `yaml:"queues" doc:"Settings for queues, by name or by a pattern in which * is any text. A queue named exactly always exists."`
 	Topics           map[string]Topic                       `yaml:"topics" doc:"Settings for topics and their subscriptions, by name or pattern."`
@@ -72,7 +100,7 @@ type vhostSettings struct {
 
 // Validate checks the names of a virtual host's definitions, and how they refer to each other.
 func (v vhostSettings) Validate() error {
-	host := v.emptyHost()
+	host := emptyHost()
 	for name, q := range v.Queues {
 		host.Queues[name] = q.Settings
 	}
@@ -80,6 +108,7 @@ func (v vhostSettings) Validate() error {
 		host.Topics[name] = topic.TopicSettings
 	}
 	host.Exchanges, host.Subscriptions = v.Exchanges, v.Subscriptions
+	host.Policies, host.OperatorPolicies = v.Policies, v.OperatorPolicies
 	return host.Validate()
 }
 

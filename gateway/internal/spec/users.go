@@ -79,6 +79,10 @@ func (s *Set) AccessConfig() access.Config {
 	if s.Options.User != "" {
 		c.Users[s.Options.User] = s.optionsAccount()
 	}
+	// RabbitMQ's API turns the built-in guest into a definition, and clients that give no login must not notice.
+	if guest := s.Find(Place{Kind: Users, Name: access.GuestName}); c.Anonymous == "" && guest != nil && guest.AtRunTime() && guest.User.LogsInAsGuest() {
+		c.Anonymous = access.GuestName
+	}
 	return c
 }
 

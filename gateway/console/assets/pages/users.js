@@ -56,6 +56,8 @@ function editUser({ name, settings = {} }) {
           ...(values.password && { password: values.password, password_hash: undefined }),
           admin: values.role === 'admin' || undefined,
           monitor: values.role === 'monitor' || undefined,
+          // These two tags would give their roles whatever was chosen.
+          tags: settings.tags && [settings.tags].flat().filter((tag) => tag !== 'administrator' && tag !== 'monitoring'),
           ...(permissions ? permissionsIn(values) : patternsIn(values)),
         },
       });
