@@ -9,12 +9,14 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/core/route"
 )
 
 // ExchangeStatus describes an exchange to operators.
 type ExchangeStatus struct {
 	Name, Type, Alternate                           string
 	BuiltIn, Durable, AutoDelete, Internal, Delayed bool
+	Hash                                            route.HashInput
 	Bindings                                        []BindingStatus
 }
 
@@ -31,7 +33,7 @@ type BindingStatus struct {
 func describeExchange(x *topology.Exchange) ExchangeStatus {
 	status := ExchangeStatus{Name: x.Name, Type: string(x.Kind), Durable: !x.Transient, AutoDelete: x.AutoDelete, Internal: x.Internal, Delayed: x.Delayed}
 	_, status.BuiltIn = policy.BuiltInExchanges[x.Name]
-	status.Alternate = x.Alternate
+	status.Alternate, status.Hash = x.Alternate, x.HashInput()
 	for _, b := range x.Bindings {
 		status.Bindings = append(status.Bindings, describeBinding(b))
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/pipeline"
-	"github.com/sluicemq/sluice/core/route"
 	"github.com/sluicemq/sluice/core/seal"
 )
 
@@ -150,6 +149,11 @@ func (c HostConfig) subscriptionFault(name string, s SubscriptionSettings) error
 		if !c.hasExchange(source.Exchange) {
 			return fmt.Errorf("%q is to %s, which is not among the exchanges", name, source)
 		}
+		if kind, known := c.Exchanges[source.Exchange].Kind(); known {
+			if err := kind.CheckBinding(source.Key, nil); err != nil {
+				return fmt.Errorf("%q is to %s: %w", name, source, err)
+			}
+		}
 	}
 	return nil
 }
@@ -166,6 +170,9 @@ func (c HostConfig) exchangeFault(name string, x ExchangeSettings) error {
 	} else if !known {
 		return fmt.Errorf("%q has the unknown type %q", name, x.Type)
 	}
+	if err := x.checkHashInput(); err != nil {
+		return fmt.Errorf("%q: %w", name, err)
+	}
 	for _, b := range x.Bindings {
 		switch {
 		case b.User != "" && name != message.TopicExchange:
@@ -177,7 +184,7 @@ func (c HostConfig) exchangeFault(name string, x ExchangeSettings) error {
 		case !b.To.IsQueue() && !c.hasExchange(b.To.Exchange):
 			return fmt.Errorf("%q is bound to %s, which is not among the exchanges", name, b.To)
 		}
-		if err := route.New[int](kind).Add(b.Key, b.Arguments, 0); err != nil {
+		if err := kind.CheckBinding(b.Key, b.Arguments); err != nil {
 			return fmt.Errorf("%q: %w", name, err)
 		}
 	}

@@ -12,11 +12,13 @@ import (
 
 // ExchangeSettings describe an exchange.
 type ExchangeSettings struct {
-	Type      string            `yaml:"type" default:"direct" enum:"direct,fanout,topic,headers" doc:"How the exchange routes."`
-	Alternate string            `yaml:"alternate" doc:"The name of the exchange that gets what this one cannot route."`
-	Delayed   bool              `yaml:"delayed" doc:"Holds a message back for the milliseconds in its x-delay property."`
-	Internal  bool              `yaml:"internal" doc:"Takes messages only from other exchanges and as dead letters; nobody can publish to it."`
-	Bindings  []BindingSettings `yaml:"bindings" doc:"Where the exchange routes to."`
+	Type         string            `yaml:"type" default:"direct" enum:"direct,fanout,topic,headers,x-consistent-hash,x-modulus-hash" doc:"How the exchange routes."`
+	Alternate    string            `yaml:"alternate" doc:"The name of the exchange that gets what this one cannot route."`
+	Delayed      bool              `yaml:"delayed" doc:"Holds a message back for the milliseconds in its x-delay property."`
+	Internal     bool              `yaml:"internal" doc:"Takes messages only from other exchanges and as dead letters; nobody can publish to it."`
+	HashHeader   string            `yaml:"hash_header" doc:"For x-consistent-hash, the header to hash in place of the routing key."`
+	HashProperty string            `yaml:"hash_property" enum:"correlation_id,message_id,timestamp" doc:"For x-consistent-hash, the property to hash in place of the routing key."`
+	Bindings     []BindingSettings `yaml:"bindings" doc:"Where the exchange routes to."`
 }
 
 // Kind returns how the exchange routes, and whether its type is known.
@@ -24,10 +26,26 @@ func (x ExchangeSettings) Kind() (route.Kind, bool) {
 	return route.ParseKind(cmp.Or(x.Type, string(route.Direct)))
 }
 
+// HashInput returns what a hash exchange hashes.
+func (x ExchangeSettings) HashInput() route.HashInput {
+	return route.HashInput{Header: x.HashHeader, Property: x.HashProperty}
+}
+
+func (x ExchangeSettings) checkHashInput() error {
+	switch in := x.HashInput(); {
+	case !in.IsKey() && x.Type != string(route.ConsistentHash):
+		return fmt.Errorf("hash_header and hash_property need the type %s", route.ConsistentHash)
+	case len(in.Header) > message.MaxNameLength:
+		return fmt.Errorf("hash_header may have %d bytes", message.MaxNameLength)
+	default:
+		return in.Validate()
+	}
+}
+
 // BindingSettings describe one binding of an exchange.
 type BindingSettings struct {
 	To        message.Destination `yaml:"to" setting:"required" doc:"A queue, or /exchange/NAME."`
-	Key       string              `yaml:"key" doc:"The routing key, or for a topic exchange its pattern."`
+	Key       string              `yaml:"key" doc:"The routing key; for a topic exchange its pattern, and for x-consistent-hash its weight."`
 	Arguments message.Properties  `yaml:"arguments" doc:"For a headers exchange, the properties to match, and x-match."`
 	User      string              `yaml:"user" doc:"On amq.topic, lets through only the topics that this user may read."`
 }

@@ -1,5 +1,5 @@
-// Package route picks the targets of a message, as AMQP's four kinds of exchange
-// do. It does not know what a target is, and does no I/O. It is not API.
+// Package route picks the targets of a message, as AMQP's four kinds of exchange and RabbitMQ's
+// hash exchanges do. It does not know what a target is, and does no I/O. It is not API.
 package route
 
 import (
@@ -23,11 +23,26 @@ const (
 	Topic Kind = "topic"
 	// Headers compares a target's arguments with the message's properties.
 	Headers Kind = "headers"
+	// ConsistentHash picks one target by the hash of a key. A target's own key is its weight.
+	ConsistentHash Kind = "x-consistent-hash"
+	// ModulusHash picks one target by the remainder of that hash.
+	ModulusHash Kind = "x-modulus-hash"
 )
+
+// Hashes reports whether routers of the kind come from NewHash.
+func (k Kind) Hashes() bool { return k == ConsistentHash || k == ModulusHash }
+
+// CheckBinding returns the error that a router of the kind would give for such a target.
+func (k Kind) CheckBinding(key string, args message.Properties) error {
+	if k.Hashes() {
+		return NewHash(k, func(name string) string { return name }).Add(key, args, "")
+	}
+	return New[string](k).Add(key, args, "")
+}
 
 // ParseKind returns the kind of that name.
 func ParseKind(name string) (Kind, bool) {
-	for _, kind := range [...]Kind{Direct, Fanout, Topic, Headers} {
+	for _, kind := range [...]Kind{Direct, Fanout, Topic, Headers, ConsistentHash, ModulusHash} {
 		if name == string(kind) {
 			return kind, true
 		}
@@ -36,7 +51,7 @@ func ParseKind(name string) (Kind, bool) {
 }
 
 // A Router holds bindings. The cost of each method depends on the bindings that
-// it touches, not on how many there are. It is not safe for concurrent use, and
+// it touches, not on how many there are; a consistent hash touches all. It is not safe for concurrent use, and
 // that includes Route.
 type Router[T comparable] struct {
 	keys  map[T]string
@@ -50,7 +65,7 @@ type table[T comparable] interface {
 	route(key string, properties message.Properties, into []T) []T
 }
 
-// New returns an empty router. The kind is one of this package's constants.
+// New returns an empty router. The kind is one of this package's constants, and does not hash.
 func New[T comparable](kind Kind) *Router[T] {
 	r := &Router[T]{keys: map[T]string{}}
 	switch kind {

@@ -18,6 +18,7 @@ func TestBesideRabbitMQ(t *testing.T) {
 	hub, rabbit := hubtest.Start(t, "amqp: {product: RabbitMQ}"), hubtest.RabbitMQ(t)
 	// RabbitMQ looks for overdue acknowledgements once a minute.
 	rabbit.Tool("rabbitmqctl", "eval", "application:set_env(rabbit, channel_tick_interval, 100).")
+	rabbit.Tool("rabbitmq-plugins", "enable", "rabbitmq_consistent_hash_exchange", "rabbitmq_sharding")
 	t.Run("corners", func(t *testing.T) { compareCorners(t, hub, rabbit) })
 	t.Run("random operations", func(t *testing.T) { compareRandomOperations(t, hub.AMQPURL(), rabbit.AMQPURL()) })
 	t.Run("the tests of amqp091-go", func(t *testing.T) { compareModuleTests(t, hub.AMQPURL(), rabbit.AMQPURL()) })

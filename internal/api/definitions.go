@@ -40,15 +40,17 @@ type Definition struct {
 
 // Exchange is a router.
 type Exchange struct {
-	Name       string `json:"name"`
-	Type       string `json:"type"`
-	Owner      string `json:"owner" enum:"file,api,client,hub"`
-	Durable    bool   `json:"durable"`
-	AutoDelete bool   `json:"auto_delete"`
-	Internal   bool   `json:"internal"`
-	Delayed    bool   `json:"delayed"`
-	Alternate  string `json:"alternate,omitempty"`
-	Bindings   int    `json:"bindings"`
+	Name         string `json:"name"`
+	Type         string `json:"type"`
+	Owner        string `json:"owner" enum:"file,api,client,hub"`
+	Durable      bool   `json:"durable"`
+	AutoDelete   bool   `json:"auto_delete"`
+	Internal     bool   `json:"internal"`
+	Delayed      bool   `json:"delayed"`
+	Alternate    string `json:"alternate,omitempty"`
+	HashHeader   string `json:"hash_header,omitempty" doc:"What a consistent hash takes in place of the routing key."`
+	HashProperty string `json:"hash_property,omitempty" doc:"Likewise."`
+	Bindings     int    `json:"bindings"`
 }
 
 // Binding leads from an exchange to a queue, a subscription or another exchange.

@@ -106,7 +106,7 @@ type Router[Q Queue] struct {
 	steps  bool // it stops at a topic's steps
 	// everywhere looks for all that the message might reach, whatever selectors, steps and delays do.
 	everywhere bool
-	// anyHeaders takes every binding of a headers exchange, for a message that is not known yet.
+	// anyHeaders takes every binding of an exchange that goes by headers, for a message that is not known yet.
 	anyHeaders bool
 	verdicts   Verdicts
 	matches    []*topology.Binding

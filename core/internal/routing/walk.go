@@ -76,6 +76,10 @@ func (r *Router[Q]) through(x *topology.Exchange, m *message.Message) {
 		r.found.Delays = append(r.found.Delays, x)
 		return
 	}
+	if x.Hashes() {
+		r.byHash(x, m)
+		return
+	}
 	matched := false
 	if len(r.pass.Keys) == 0 {
 		matched = r.byKey(x, m, m.Destination.Key)
@@ -83,6 +87,24 @@ func (r *Router[Q]) through(x *topology.Exchange, m *message.Message) {
 	for _, key := range r.pass.Keys {
 		matched = r.byKey(x, m, key) || matched
 	}
+	if !matched {
+		r.alternate(x, m)
+	}
+}
+
+// byHash follows the one binding that a hash picks. As in RabbitMQ, further routing keys make no further copies.
+func (r *Router[Q]) byHash(x *topology.Exchange, m *message.Message) {
+	key, input, start := m.Destination.Key, x.HashInput(), len(r.matches)
+	if len(r.pass.Keys) > 0 {
+		key = r.pass.Keys[0]
+	}
+	r.found.ByHeaders = r.found.ByHeaders || len(x.Bindings) > 0 && !input.IsKey()
+	if r.anyHeaders && !input.IsKey() {
+		r.matches = slices.AppendSeq(r.matches, maps.Values(x.Bindings))
+	} else {
+		r.matches = x.Route(input.Of(m, key), nil, r.matches)
+	}
+	matched := r.take(start, m, key)
 	if !matched {
 		r.alternate(x, m)
 	}

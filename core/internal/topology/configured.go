@@ -18,6 +18,7 @@ func (t *Topology) ConfigureExchange(name string) (dropped []error) {
 	if settings.Alternate != "" {
 		wanted.Arguments.Set(AlternateArgument, message.String(settings.Alternate))
 	}
+	wanted.setHashArguments(settings.HashInput())
 	old := t.Exchanges[name]
 	if !named || old != nil && exchanges.Value.Encode(old) == exchanges.Value.Encode(wanted) {
 		return nil

@@ -70,8 +70,11 @@ func (d *exporter) addExchange(x *Exchange) {
 	case x.Transient || x.AutoDelete:
 	case !nameable(x.Name) || !writable(alternate):
 		d.leaveOut("the exchange %q and its bindings, since a file cannot have its name or its alternate's", x.Name)
+	case !utf8.ValidString(x.hashInput.Header):
+		d.leaveOut("the exchange %q and its bindings, since a file cannot have the name of the header that it hashes", x.Name)
 	default:
 		settings := policy.ExchangeSettings{Type: string(x.Kind), Delayed: x.Delayed, Internal: x.Internal}
+		settings.HashHeader, settings.HashProperty = x.hashInput.Header, x.hashInput.Property
 		settings.Alternate, _ = alternate.Text()
 		d.Exchanges[x.Name] = settings
 	}

@@ -33,8 +33,10 @@ type Exchange struct {
 	// Round is package routing's: the last routing that has entered it.
 	Round uint64
 
-	router   *route.Router[*Binding]
-	incoming map[*Binding]struct{}
+	router    *route.Router[*Binding]
+	incoming  map[*Binding]struct{}
+	hashes    bool
+	hashInput route.HashInput
 }
 
 var exchanges = table.Table[string, *Exchange]{Name: "exchanges", Key: table.Text, Value: table.Struct(func(x *Exchange) []table.Field {
@@ -60,9 +62,10 @@ func (x *Exchange) SetType(name string) error {
 	x.Kind, known = route.ParseKind(strings.Clone(kind))
 	switch {
 	case known:
-		return nil
+		_, err := x.readHashInput()
+		return err
 	case x.Delayed:
-		return refusal.New(refusal.Invalid, "invalid arg 'x-delayed-type': it must be direct, fanout, topic or headers")
+		return refusal.New(refusal.Invalid, "invalid arg 'x-delayed-type': it must be direct, fanout, topic, headers, x-consistent-hash or x-modulus-hash")
 	}
 	return refusal.New(refusal.Invalid, "unknown exchange type '%s'", name)
 }

@@ -110,7 +110,8 @@ func (t *Topology) NoExchange(name string) *refusal.Error {
 }
 
 func (t *Topology) register(x *Exchange) {
-	x.router, x.Bindings, x.incoming = route.New[*Binding](x.Kind), map[string]*Binding{}, map[*Binding]struct{}{}
+	x.makeRouter()
+	x.Bindings, x.incoming = map[string]*Binding{}, map[*Binding]struct{}{}
 	t.Exchanges[x.Name] = x
 }
 

@@ -95,7 +95,8 @@ func addDeclarations(root config.Section, vhost string, declared policy.Declarat
 	}
 	for _, name := range slices.Sorted(maps.Keys(declared.Exchanges)) {
 		x := declared.Exchanges[name]
-		add(exportSettings("type", x.Type, "alternate", x.Alternate, "delayed", switchText(x.Delayed), "internal", switchText(x.Internal)), path(spec.Exchanges, name))
+		add(exportSettings("type", x.Type, "alternate", x.Alternate, "delayed", switchText(x.Delayed), "internal", switchText(x.Internal),
+			"hash_header", x.HashHeader, "hash_property", x.HashProperty), path(spec.Exchanges, name))
 		at := path(spec.Exchanges, name, "bindings")
 		bindings := root.At(at...).Items()
 		for _, b := range x.Bindings {

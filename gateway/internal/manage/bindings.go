@@ -34,7 +34,7 @@ func (o *Operator) Exchanges(vhost string) ([]api.Exchange, error) {
 		}
 		all = append(all, api.Exchange{
 			Name: x.Name, Type: x.Type, Owner: owner, Durable: x.Durable, AutoDelete: x.AutoDelete, Internal: x.Internal,
-			Delayed: x.Delayed, Alternate: x.Alternate, Bindings: len(x.Bindings),
+			Delayed: x.Delayed, Alternate: x.Alternate, HashHeader: x.Hash.Header, HashProperty: x.Hash.Property, Bindings: len(x.Bindings),
 		})
 	}
 	return all, err

@@ -10,7 +10,7 @@ const bind = ({ to }) => ask({
   fields: [
     field('Exchange', input('exchange', { required: true, placeholder: 'amq.direct' })),
     field('To', input('to', { required: true, value: to, placeholder: '/queue/orders' }), 'A queue, or /exchange/NAME.'),
-    field('Routing key', input('key')),
+    field('Routing key', input('key'), 'For a consistent hash, the weight, such as 1.'),
     field('Arguments', input('headers', { placeholder: '{"x-match": "all", "region": "eu"}' }), 'For a headers exchange, as JSON.'),
   ],
   async submit(values) {
@@ -48,6 +48,7 @@ export function exchangesPage() {
   const traits = (exchange) => [
     ['durable', 'auto_delete', 'internal', 'delayed'].filter((trait) => exchange[trait]).map((trait) => badge(trait.replace('_', '-'))),
     exchange.alternate && badge(`alternate: ${exchange.alternate}`),
+    (exchange.hash_header || exchange.hash_property) && badge(`hashes: ${exchange.hash_header || exchange.hash_property}`),
   ];
   const view = ([exchanges, bindings, definitions]) => [
     heading('Exchanges', 'They route what is sent to them by their bindings.', filterBox(state, 'Filter by name'), newButton('exchanges')),

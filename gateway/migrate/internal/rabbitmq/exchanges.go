@@ -48,6 +48,9 @@ func (c *converter) exchanges() {
 		if delayed {
 			x.Set("delayed", draft.Bool(true))
 		}
+		if route.Kind(kind).Hashes() {
+			c.hashExchange(x, entry, route.Kind(kind), subject)
+		}
 		alternate := c.text(own, "alternate-exchange")
 		if alternate != "" {
 			x.Set("alternate", draft.Text(alternate))
@@ -66,6 +69,20 @@ func (c *converter) exchanges() {
 	}
 	for _, check := range checks {
 		check()
+	}
+}
+
+func (c *converter) hashExchange(x *draft.Node, entry *value, kind route.Kind, subject string) {
+	c.Notef(entry.at, "%s: a key may get another queue than it had; where a key's order matters, let consumers empty these queues before producers move", subject)
+	if kind != route.ConsistentHash {
+		return
+	}
+	own := c.typed(entry, "arguments", object)
+	if header := c.text(own, route.HashHeaderArgument); header != "" {
+		x.Set("hash_header", draft.Text(header))
+	}
+	if property := c.text(own, route.HashPropertyArgument); property != "" {
+		x.Set("hash_property", draft.Text(property))
 	}
 }
 
@@ -114,8 +131,10 @@ func (c *converter) bindings() {
 			err = errors.New("a destination cannot name an exchange with a /")
 		case len(arguments.all()) > 0:
 			binding.Set("arguments", arguments.node())
-			trial := (&draft.Node{}).Set("to", draft.Text("q")).Set("arguments", arguments.node())
+			trial := (&draft.Node{}).Set("to", draft.Text("q")).Set("key", draft.Text(key)).Set("arguments", arguments.node())
 			err = draft.Check((&draft.Node{}).Set("type", draft.Text(h.types[source])).Set("bindings", draft.List(trial)), "exchanges", "x")
+		case h.types[source] == string(route.ConsistentHash):
+			err = route.ConsistentHash.CheckBinding(key, nil)
 		}
 		if err != nil {
 			c.Notef(entry.at, "%s: left out, because %v", subject, err)

@@ -95,6 +95,10 @@ exchanges:
     internal: true
     bindings:
       - {to: /queue/orders, arguments: {x-match: any, tries: 3, code: "3"}}
+  shards:
+    type: x-consistent-hash
+    bindings:
+      - {to: /queue/orders, key: "1"}
   amq.topic:
     type: topic
     bindings:
