@@ -23,7 +23,7 @@ type Delivery struct {
 	// Entry names the message in its queue. It is unique in the virtual host, and
 	// the same at every delivery.
 	Entry uint64
-	// Position is set for a subscription with an Offset. Positions rise, but not one by one.
+	// Position is set for a subscription with an Offset. It is a stream's offset. A topic's positions rise, but not one by one.
 	Position uint64
 	// Redelivered says that some consumer may have seen the message before.
 	Redelivered bool

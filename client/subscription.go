@@ -42,7 +42,7 @@ type SubscribeOptions struct {
 	Shared bool
 	// NoLocal leaves out what this connection, or its ClientID, has sent.
 	NoLocal bool
-	// Offset reads what the topic retains, and then what is published, from "first",
+	// Offset reads a stream queue or what a topic retains, and then what is published, from "first",
 	// "last", "next", a position, an RFC 3339 time or an age such as "30m". After a lost
 	// connection it goes on where it was. Settling a delivery never brings it again.
 	Offset string
@@ -68,7 +68,7 @@ type Subscription struct {
 	accepted bool // by the hub, so it is restored
 	waiting  []*Delivery
 	credit   uint64 // granted, and not yet delivered
-	position uint64 // of the last delivery, with an offset
+	resumeAt uint64 // one beyond the position of the last delivery, or 0 before the first
 	err      error
 }
 
@@ -107,7 +107,7 @@ func (c *Client) subscribe(ctx context.Context, f wire.Frame) (*Subscription, er
 		c.mu.Lock()
 		// Restoring it must neither pull again, nor give "next" a new meaning.
 		s.frame.Flags &^= wire.Pull
-		if err == nil && len(answer.texts) > 0 && s.position == 0 {
+		if err == nil && len(answer.texts) > 0 && s.resumeAt == 0 {
 			s.frame.Text = answer.texts[0]
 		}
 		// A browse may be over already, and that is no failure.
@@ -265,7 +265,10 @@ func (s *Subscription) add(d *Delivery) {
 	if s.frame.Flags.Has(wire.AutoAck) {
 		d.tag = 0
 	}
-	s.credit, s.position = s.credit-min(s.credit, 1), d.Position
+	s.credit -= min(s.credit, 1)
+	if s.frame.Flags.Has(wire.FromOffset) {
+		s.resumeAt = d.Position + 1
+	}
 	s.waiting = append(s.waiting, d)
 	if len(s.waiting) == 1 {
 		signal(s.wake)
@@ -307,8 +310,8 @@ func (s *Subscription) restore() {
 	c := s.client
 	s.credit = s.prefetch - min(s.prefetch, uint64(len(s.waiting)))
 	s.frame.Count = s.credit
-	if s.position != 0 {
-		s.frame.Text = strconv.FormatUint(s.position+1, 10)
+	if s.resumeAt != 0 {
+		s.frame.Text = strconv.FormatUint(s.resumeAt, 10)
 	}
 	c.submit(request{kind: wire.Subscribe, frame: s.frame.Append(nil, 0), done: func(err error) {
 		if err != nil && !errors.Is(err, ErrConnectionLost) {

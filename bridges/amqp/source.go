@@ -124,6 +124,9 @@ func (s *subscription) consume(c *channel, f *From, queue, tag string, start bri
 	if start.Offset != nil {
 		arguments[bridges.OffsetHeader] = int64(*start.Offset)
 	}
+	if c.socket.isHub() {
+		arguments["x-stream-match-unfiltered"] = true // or a hub might take the name for that of a topic which retains
+	}
 	err := try(arguments)
 	if codeOf(err) != amqp.PreconditionFailed || !strings.Contains(err.Error(), bridges.OffsetHeader) {
 		s.stream = true
@@ -135,11 +138,17 @@ func (s *subscription) consume(c *channel, f *From, queue, tag string, start bri
 	return try(nil)
 }
 
-// hasStreams reports whether the broker has stream queues. A hub has none, even if it calls itself RabbitMQ: it reads a name with an offset as a topic's.
+// hasStreams reports whether the broker has stream queues. A hub of the first release has none.
 func (s *socket) hasStreams() bool {
-	product := s.Properties["product"]
-	return (product == "RabbitMQ" || product == "LavinMQ") && s.Properties["platform"] != "Go"
+	if s.isHub() {
+		capabilities, _ := s.Properties["capabilities"].(amqp.Table)
+		return capabilities["stream_queues"] == true
+	}
+	return s.Properties["product"] == "RabbitMQ" || s.Properties["product"] == "LavinMQ"
 }
+
+// isHub knows one even if it calls itself RabbitMQ.
+func (s *socket) isHub() bool { return s.Properties["platform"] == "Go" }
 
 // ReadsStream implements bridges.StreamReader.
 func (s *subscription) ReadsStream() bool { return s.stream }

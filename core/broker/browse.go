@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/stream"
 )
 
 // A browser is a consumer that takes nothing. It shows the entries after at that were there when it began.
@@ -56,6 +57,9 @@ func (h *host) browse(c *Consumer, search *messageSearch) {
 				event := Event{
 					Kind: Browsed, Session: c.session, Consumer: c, ID: e.ID, Redelivered: e.Redelivered, Failures: e.Failures,
 					Data: data, Protection: Protection{search.Sealer}, barrier: q.SyncPosition(),
+				}
+				if q.stream != nil {
+					event.Positioned, event.Position = true, stream.OffsetOf(&e.Entry)
 				}
 				if c.selector != nil {
 					event.about = new(h.subjectOf(q, e))

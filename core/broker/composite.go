@@ -52,7 +52,11 @@ func (c *Consumer) owner() *Consumer {
 func (c *Consumer) compose(queues []declare.Source, patterns []string, options SubscribeOptions) error {
 	var names []string
 	for _, f := range queues {
-		names = append(names, f.Queue.(*Queue).Name)
+		q := f.Queue.(*Queue)
+		if q.stream != nil && !options.Browse {
+			return refusal.New(refusal.Invalid, "%s is a stream, which needs a subscription of its own", q.Destination())
+		}
+		names = append(names, q.Name)
 	}
 	whole := &composite{consumer: c, name: strings.Join(append(names, patterns...), ","), members: map[*Queue]*Consumer{}}
 	whole.options = SubscribeOptions{Selector: options.Selector, Exclusive: options.Exclusive, Pull: options.Pull}

@@ -215,7 +215,7 @@ func (h *host) shadow(q *Queue, meant message.Destination) {
 		"queue", q.Name, "alias_of", meant.String(), "messages", count, "bindings", len(q.Bindings))
 	q.AutoDelete = false // it has to outlast them
 	h.saveQueue(q)
-	for _, c := range slices.Clone(q.consumers) {
+	for _, c := range slices.Concat(q.consumers, q.readers) {
 		if !c.matched {
 			c.revoke(refusal.New(refusal.NotFound, "'%s' has become an alias of %s; subscribe again", q.Name, meant))
 		}

@@ -46,7 +46,7 @@ func (c *Conn) status(wanted func(message.Destination) bool) inspect.ConnStatus 
 			}
 			consumer := inspect.ConsumerStatus{
 				ID: each.id, Label: each.Label, Selector: each.selector.String(), Queue: each.Queue(),
-				Prefetch: each.prefetch, Unacknowledged: each.inFlight, AutoAck: each.autoAck, Browsing: each.browsing,
+				Prefetch: each.prefetch, Unacknowledged: each.inFlight, AutoAck: each.autoAck, Browsing: each.browsing && each.stream == nil, Reader: each.readerStatus(),
 			}
 			if q := each.queue; q != nil {
 				consumer.Source, consumer.Standby = q.Source, q.active != nil && q.active != each && !each.browsing

@@ -50,6 +50,14 @@ type SubscribeOptions struct {
 	// ClearLink marks a link between hubs that has no TLS. It is cancelled, with the
 	// reason, when its next message is encrypted.
 	ClearLink bool
+	// From reads a stream, or what a topic retains, from there on and then as it comes. Nothing
+	// is taken, and whatever the outcome of a settlement, nothing comes again.
+	From *stream.Offset
+	// FollowsStream lets a consumer with no From read a stream from its next message on. It is
+	// not for one that counts on getting what it has missed or has given back.
+	FollowsStream bool
+	// Filter, if set, is for a stream.
+	Filter *stream.Filter
 
 	// The rest is for topics and exchanges.
 
@@ -64,9 +72,6 @@ type SubscribeOptions struct {
 	Shared bool
 	// NoLocal leaves out what this connection, or its client id, has sent.
 	NoLocal bool
-	// From reads what the topic retains, from there on and then as it comes. Nothing
-	// is taken, and whatever the outcome of a settlement, nothing comes again.
-	From *stream.Offset
 	// Retroactive reads from the first message that the topic retains, if it retains any.
 	Retroactive bool
 	// Pull asks for that many of the messages that topics in pull mode have left in the queue.
@@ -79,7 +84,7 @@ type window struct {
 	prefetch, inFlight int
 }
 
-// A reader serves a consumer that does not take from one queue. It is a composite or a logReader.
+// A reader serves a consumer that does not take from one queue. It is a composite, a topicReader or a streamReader.
 type reader interface {
 	// serve sends what there is room for, within the bounds of a search.
 	serve(*messageSearch)
@@ -100,7 +105,8 @@ type Consumer struct {
 	session   *Session
 	queue     *Queue // nil if it has a reader
 	reader    reader
-	dirty     bool // it is in host.dirtyReaders
+	stream    *Queue // that its reader reads, or nil
+	dirty     bool   // it is in host.dirtyReaders
 	selector  *selector.Selector
 	slowMatch slowMatch
 	ahead     journal.ReadAhead // a browser's or a reader's
@@ -148,6 +154,9 @@ func (c *Consumer) connect(options SubscribeOptions) (err error) {
 	if len(options.Also) >= maxSources {
 		return errTooManySources
 	}
+	if s.conn.options.Declares && options.Source.IsQueue() && options.From != nil && options.Filter == nil {
+		options.Source = h.offsetSource(options.Source.Key)
+	}
 	sources := h.config.ResolveAll(append([]message.Destination{options.Source}, options.Also...))
 	if s.conn.options.Declares && options.Source.IsQueue() { // AMQP consumes only from queues
 		if _, err := h.config.ResolveQueue(options.Source.Key); err != nil {
@@ -165,11 +174,21 @@ func (c *Consumer) connect(options SubscribeOptions) (err error) {
 			return err
 		}
 	}
-	if options.From != nil {
-		if len(sources) > 1 || options.Queue != "" || len(options.Request.Arguments) > 0 {
-			return refusal.New(refusal.Invalid, "a subscription to what a topic retains has one topic, and no queue to name or to give arguments")
+	forLog := options.From != nil || options.Filter != nil
+	switch {
+	case !forLog:
+	case h.namesStream(&options):
+		if options.Browse {
+			return refusal.New(refusal.Invalid, "a browser shows all of a stream; give it no offset and no filter")
 		}
-		return c.readLog(options)
+	case options.Filter != nil || options.Source.IsQueue() && h.queues[options.Source.Key] != nil:
+		return errNoStream(options.Source, &options)
+	case options.Source.IsQueue():
+		return s.conn.declarer.NoQueue(options.Source.Key)
+	case len(sources) > 1 || options.Queue != "" || len(options.Request.Arguments) > 0:
+		return refusal.New(refusal.Invalid, "a subscription to what a topic retains has one topic, and no queue to name or to give arguments")
+	default:
+		return c.readTopic(options)
 	}
 	queues, patterns, err := s.conn.declarer.Sources(declare.Consume{
 		Subscription: declare.Subscription{
@@ -181,6 +200,10 @@ func (c *Consumer) connect(options SubscribeOptions) (err error) {
 	switch {
 	case err != nil:
 		return err
+	case len(queues) == 1 && len(patterns) == 0 && queues[0].Queue.(*Queue).stream != nil && !options.Browse:
+		return c.readStream(queues[0], options)
+	case forLog:
+		return errNoStream(options.Source, &options)
 	case len(queues) == 1 && len(patterns) == 0:
 		c.attach(queues[0], options.Pull)
 		return nil

@@ -72,11 +72,17 @@ func (h hostQueues) Consumers(n *topology.Node) int {
 	if n.Deleted {
 		return 0
 	}
-	return len(h.of(n).consumers)
+	return len(h.of(n).consumers) + len(h.of(n).readers)
 }
 
 func (h hostQueues) HasExclusiveConsumer(n *topology.Node) bool {
-	return h.Consumers(n) > 0 && h.of(n).consumers[0].exclusive
+	switch {
+	case h.Consumers(n) == 0:
+		return false
+	case n.Stream:
+		return h.of(n).readers[0].exclusive
+	}
+	return h.of(n).consumers[0].exclusive
 }
 
 func (h hostQueues) IsFromFirstRelease(n *topology.Node) bool { return h.upgrade.Predates(h.of(n).id) }

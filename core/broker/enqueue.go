@@ -151,6 +151,10 @@ func (a *admission) put(p *placement, w *write) (refused error) {
 	entry := h.entryFor(h.keys.WithDerived(m))
 	h.places, h.placeQueues = h.places[:0], h.placeQueues[:0]
 	for _, q := range p.queues {
+		if q.stream != nil {
+			h.placeQueues, h.places = append(h.placeQueues, q), append(h.places, h.streamPlace(q, p, w))
+			continue
+		}
 		e, more, checksRoom := entry, load{1, int64(entry.BodySize)}, p.needsRoomCheck(q, w)
 		if checksRoom && w.partial {
 			h.deliverToMakeRoom(q, more)
@@ -307,6 +311,10 @@ func (h *host) insert(q *Queue, stored *journal.Entry, limits limitRule, w *writ
 		q.lastPut = h.journal.Tail()
 	} else if !w.partial {
 		w.unsynced = append(w.unsynced, q)
+	}
+	if q.appends(stored.Flags) {
+		h.appendToStream(q, stored, w)
+		return
 	}
 	if stored.Flags&reasonMask != 0 {
 		h.journal.Want(stored.Ref)

@@ -35,6 +35,9 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 		if err != nil {
 			return false, err
 		}
+		if q.stream != nil {
+			return false, refusal.NotForStream("getting a message", from.String())
+		}
 		h.touch(q)
 		h.fireTimers()
 		h.flush()

@@ -34,6 +34,8 @@ type Event struct {
 	// Limited is set after a failure in a queue whose consumers watch that count:
 	// one with a limit on deliveries, or one declared as a quorum queue.
 	Limited bool
+	// Positioned is set for a message that has a Position.
+	Positioned bool
 	// Remaining counts the messages left in the queue.
 	Remaining uint32
 	Session   *Session
@@ -43,7 +45,7 @@ type Event struct {
 	// ID names the message in its queue. It is unique in the virtual host, and
 	// stays the same through redeliveries and restarts.
 	ID uint64
-	// Position is set for a message from what a topic retains.
+	// Position is that of a message among those that a topic retains, or its offset in a stream.
 	Position uint64
 	// Data, for a message, is its stored form, which never changes. Read it with Decode or Binary.
 	Data []byte

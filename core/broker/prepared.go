@@ -143,6 +143,9 @@ func (h *host) resolveEntry(c prepared.Entry, user string, commit bool, w *write
 		if q.rules.WhenFull == policy.DeadLetterNew && deadLetterReason(e) == 0 && q.exceedsLimit(load{1, int64(e.BodySize)}) {
 			place.Entry.Flags |= deadLetterFlags(policy.Overflow, false)
 		}
+		if q.appends(place.Entry.Flags) {
+			q.stream.Number(&place.Entry, h.now)
+		}
 		h.relinkEntry(q, e, &place)
 		h.history.Committed(q, e, &place.Entry)
 		h.remove(q, e)

@@ -7,6 +7,7 @@ import (
 	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/queue"
+	"github.com/sluicemq/sluice/core/refusal"
 )
 
 // Purge removes the messages that are waiting in a queue, all or nothing, and returns
@@ -28,6 +29,8 @@ func (s *Session) purgeAll(name string) (count int, selective *Queue, err error)
 	switch {
 	case err != nil:
 		return 0, nil, err
+	case q.stream != nil:
+		return 0, nil, refusal.NotForStream("purging", q.Destination().String())
 	case h.bulk.IsChanging(q):
 		return 0, nil, bulk.ErrChanging(q)
 	case c.mayMissMessages():

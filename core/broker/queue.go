@@ -36,6 +36,9 @@ type Queue struct {
 	active    *Consumer // the single active one
 	suspended int       // the operations for whose sake it delivers nothing
 
+	stream  *stream.Queue // nil unless it is one; see stream.go
+	readers []*Consumer   // of a stream
+
 	marks    delivered.Marks
 	barrier  journal.Position // deliveries wait for this
 	lastPut  journal.Position
@@ -68,6 +71,9 @@ type queueIndex struct {
 func (h *host) newQueue(id uint64, definition policy.Definition) *Queue {
 	q := &Queue{Queue: h.index.Queue(id), id: id, Node: topology.Node{Definition: definition}, marks: delivered.New(h.journal, id)}
 	h.byID[id] = q
+	if q.Stream {
+		h.openStream(q)
+	}
 	return q
 }
 
@@ -108,14 +114,18 @@ func (h *host) deleteQueue(q *Queue) {
 	if q.ExclusiveTo != 0 {
 		delete(h.conns[q.ExclusiveTo].exclusive, q)
 	}
-	for _, c := range slices.Concat(q.consumers, q.browsers) {
+	for _, c := range slices.Concat(q.consumers, q.browsers, q.readers) {
 		c.revoke(refusal.New(refusal.NotFound, "%s has been deleted", q.Destination()))
 	}
 	h.topology.UnbindAll(q)
 	unclaimed := func(e *queue.Entry) bool { return e.Flags&(reasonMask|preparedFlag) == 0 }
-	if h.failurePolicy(q, "").AsksFor(policy.DestinationDeleted) {
+	switch {
+	case q.stream != nil:
+		h.clear(q, unclaimed)
+		q.stream.Forget()
+	case h.failurePolicy(q, "").AsksFor(policy.DestinationDeleted):
 		h.scheduleDeadLetters(q, policy.DestinationDeleted, unclaimed)
-	} else {
+	default:
 		h.dropped[policy.DestinationDeleted] += uint64(h.clear(q, unclaimed))
 	}
 	h.finishDelete(q)

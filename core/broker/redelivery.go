@@ -218,17 +218,18 @@ func (s *Session) timeOutDeliveries() {
 	open := s.unacked.open()
 	for i := range open {
 		d := &open[i]
-		if d.queue == nil || !d.sent || d.inTransaction || d.timedOut {
+		q := cmp.Or(d.queue, d.stream())
+		if q == nil || !d.sent || d.inTransaction || d.timedOut {
 			continue
 		}
-		rules, heldFor := &d.queue.rules, h.broker.uptime()-time.Duration(d.since)*time.Millisecond
+		rules, heldFor := &q.rules, h.broker.uptime()-time.Duration(d.since)*time.Millisecond
 		overdue := rules.ConsumerTimeout > 0 && heldFor >= rules.ConsumerTimeout
 		if overdue && s.conn.options.Declares {
 			s.closeWith(refusal.New(refusal.Invalid, "delivery acknowledgement on channel %d timed out. Timeout value used: %d ms, from x-consumer-timeout of queue '%s'",
-				s.Number, rules.ConsumerTimeout.Milliseconds(), d.queue.Name))
+				s.Number, rules.ConsumerTimeout.Milliseconds(), q.Name))
 			return
 		}
-		if !overdue && (rules.AckTimeout == 0 || heldFor < rules.AckTimeout) {
+		if d.queue == nil || !overdue && (rules.AckTimeout == 0 || heldFor < rules.AckTimeout) {
 			continue
 		}
 		if !looked {

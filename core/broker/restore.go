@@ -29,6 +29,11 @@ func (h *host) restore(config *policy.Config) error {
 	h.apply(config)
 	for _, q := range h.byID {
 		h.recoverEntries(q)
+		if q.stream != nil {
+			if err := q.stream.Load(); err != nil {
+				return err
+			}
+		}
 		q.notePeak()
 		h.finishDelete(q)
 	}
@@ -45,7 +50,7 @@ func (h *host) recoverEntries(q *Queue) {
 		switch {
 		case e.Flags&(preparedFlag|reasonMask) != 0:
 			return queue.Held
-		case isDue(&e.Entry, now) && (inserting || wasVisible(&e.Entry)):
+		case q.stream != nil, isDue(&e.Entry, now) && (inserting || wasVisible(&e.Entry)):
 			return queue.Ready
 		}
 		return queue.Delayed

@@ -10,6 +10,13 @@ import (
 func (h *host) applyRules(q *Queue) {
 	pausedBefore, unusedBefore := q.paused, q.rules.UnusedFor
 	q.rules = h.config.RulesOf(&q.Definition)
+	if q.rules.AsksForStream && !q.Deleted {
+		h.makeStream(q)
+	}
+	if q.stream != nil {
+		q.stream.Keep = q.rules.Keep
+		q.stream.ReviewReaders()
+	}
 	q.sealer = h.keys.Sealer(q.rules.Encrypt, cmp.Or(q.Source, q.Destination()))
 	q.paused = h.pauses.Of(q.rules.Paused, q.Source, q.Destination())
 	if c := h.conns[q.ExclusiveTo]; c != nil {

@@ -175,7 +175,10 @@ func (c *Conn) prepare(m *message.Message, pass *routingPass) error {
 	if c.options.Declares && rewrite.HasJMSHeaders(m) && h.ignoresJMSHeaders(h.router.Reachable(m, nil, pass.Keys)) {
 		annotation.Change(m, func(n *annotation.Annotations) { n.IgnoresJMSHeaders = true })
 	}
-	return rewrite.ReadSchedule(m, h.now)
+	if err := rewrite.ReadSchedule(m, h.now); err != nil || m.DeliverAt.IsZero() {
+		return err
+	}
+	return h.checkNotScheduled(m)
 }
 
 // ignoresJMSHeaders reports whether the routes lead to a queue that does, or nowhere at all.

@@ -179,6 +179,8 @@ func (s *Session) markSent(tag uint64) {
 func (s *Session) settle(d *delivery, settlement Settlement) {
 	if !d.timedOut && d.queue != nil {
 		s.applyOutcome(d, settlement)
+	} else if q := d.stream(); q != nil && settlement.Outcome == Ack {
+		q.totals.Acknowledged++
 	}
 	s.forgetDelivery(d)
 }

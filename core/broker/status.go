@@ -120,9 +120,10 @@ func (h *host) status() inspect.HostStatus {
 func (q *Queue) status() inspect.DestinationStatus {
 	status := inspect.DestinationStatus{
 		Destination: q.Destination(), Ready: q.Count(queue.Ready) + q.Count(queue.Waiting), Delayed: q.Count(queue.Delayed),
-		Pending: q.Count(queue.Unacked), Consumers: len(q.consumers), Durable: q.Durable, Temporary: q.Generated || q.ExclusiveTo != 0, Totals: q.totals,
+		Pending: q.Count(queue.Unacked), Consumers: len(q.consumers) + len(q.readers), Durable: q.Durable, Temporary: q.Generated || q.ExclusiveTo != 0, Totals: q.totals,
 		InTransaction: q.prepared, PeakMessages: q.peak.messages, PeakBytes: q.peak.bytes, High: q.aboveThreshold(), Paused: q.paused,
 		Source: q.Source, User: q.User, Arguments: q.Arguments, AutoDelete: q.AutoDelete, Exclusive: q.ExclusiveTo != 0, Encrypt: q.sealer.Name,
+		Type: q.rules.Type(), Stream: q.streamStatus(),
 	}
 	_, status.Bytes = q.Total()
 	if e := q.Oldest(); e != nil {
@@ -132,7 +133,7 @@ func (q *Queue) status() inspect.DestinationStatus {
 }
 
 // Backlog returns how many messages a queue holds, acknowledged ones aside. For a
-// topic or an exchange it is the most that any queue behind it holds.
+// topic or an exchange it is the most that any queue behind it holds. What a stream retains is no backlog.
 func (s *Session) Backlog(d message.Destination) (int, error) {
 	h := s.enter()
 	defer s.leave()
@@ -144,8 +145,9 @@ func (s *Session) Backlog(d message.Destination) (int, error) {
 	}
 	most := 0
 	for _, q := range h.router.ReachableByAny(d).Queues {
-		count, _ := q.Total()
-		most = max(most, count)
+		if count, _ := q.Total(); q.stream == nil {
+			most = max(most, count)
+		}
 	}
 	return most, nil
 }

@@ -222,4 +222,5 @@ func (h *host) housekeep() {
 	for _, l := range h.history.Expire() {
 		h.unlockAndRepeat(func() bool { return l.Trim(sliceSize, h.now) })
 	}
+	h.unlockAndTrimStreams()
 }

@@ -37,6 +37,14 @@ func (d *delivery) entry() *queue.Entry {
 	return nil
 }
 
+// stream returns the one that the message was read from, or nil.
+func (d *delivery) stream() *Queue {
+	if d.consumer == nil {
+		return nil
+	}
+	return d.consumer.stream
+}
+
 // source returns where the message has come from.
 func (d *delivery) source() message.Destination {
 	if d.queue == nil {

@@ -37,11 +37,11 @@ func (whole *composite) match(patterns []string) error {
 }
 
 // offer adds a queue that matches, if the consumer could have it by its name. A wildcard
-// leaves out the queues that the hub names, such as replies and subscriptions.
+// leaves out streams, and the queues that the hub names, such as replies and subscriptions.
 func (whole *composite) offer(q *Queue) error {
 	c := whole.consumer
 	f := declare.Source{Queue: q, Selector: whole.options.Selector, Exclusive: whole.options.Exclusive}
-	if whole.members[q] != nil || c.cancelled || c.session.closed || q.Generated || naming.IsReserved(q.Name) {
+	if whole.members[q] != nil || c.cancelled || c.session.closed || q.Generated || q.Stream || naming.IsReserved(q.Name) {
 		return nil
 	}
 	if c.session.conn.rights.NeedOn(access.Read, &q.Node) != nil || !c.browsing && c.session.conn.declarer.CheckExclusive(f) != nil {

@@ -55,6 +55,9 @@ func (o *Operator) begin(change *Change) (store.Store, error) {
 		return nil, refusal.New(refusal.Invalid, "say where the messages are to go")
 	}
 	q, err := o.session.Queue(change.In.Key)
+	if err == nil && q.IsLog() && change.Action != Copy {
+		return nil, refusal.NotForStream("any change but a copy", q.Destination().String())
+	}
 	if err == nil && change.Action == Move && change.To == q.Destination() {
 		return nil, refusal.New(refusal.Invalid, "the messages are already in %s", change.To)
 	}

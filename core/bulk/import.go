@@ -36,6 +36,9 @@ func (i *Import) Add(m *message.Message, replaces uint64) error {
 		if !m.Destination.IsQueue() || q == nil || q.Entries().FindID(replaces) == nil {
 			return refusal.New(refusal.NotFound, "no message %d is waiting in %s", replaces, m.Destination)
 		}
+		if q.IsLog() {
+			return refusal.NotForStream("replacing a message", m.Destination.String())
+		}
 		i.replaced = append(i.replaced, prepared.Entry{Queue: q.ID(), Key: q.Entries().FindID(replaces).Key()})
 	}
 	err := s.AddHidden(m, &i.added)

@@ -79,8 +79,29 @@ func (c *Client) checkNewQueue(q *topology.Node) error {
 	if err := c.checkArguments(q, q.Arguments); err != nil {
 		return err
 	}
-	if kind, _ := q.Arguments.Get("x-queue-type"); kind.String() == "quorum" && (!q.Durable || q.AutoDelete) {
-		return refusal.New(refusal.Invalid, "invalid property for queue '%s': a quorum queue is durable, and neither exclusive nor auto-delete", q.Name)
+	if kind := policy.TypeOf(q.Arguments); (kind == policy.Quorum || kind == policy.Stream) && (!q.Durable || q.AutoDelete) {
+		return refusal.New(refusal.Invalid, "invalid property for queue '%s': a %s queue is durable, and neither exclusive nor auto-delete", q.Name, kind)
+	}
+	return c.checkType(q, q.Arguments)
+}
+
+// checkType refuses arguments that do not suit the type which the queue would have with them, and a type that it cannot take.
+func (c *Client) checkType(q *topology.Node, given message.Properties) error {
+	wanted := q.Definition
+	wanted.Arguments = given
+	rules, asked := c.Config.RulesOf(&wanted), policy.TypeOf(given)
+	kind := rules.Type()
+	if rules.AsksForStream && (c.Queues.Find(q.Name) != q || c.Queues.Messages(q) == 0) {
+		kind = policy.Stream
+	}
+	switch {
+	case asked == policy.Stream && !q.MayBeStream():
+		return refusal.New(refusal.Invalid, "'%s' cannot be a stream: that needs a queue which lasts, under a name that the client has chosen", q.Name)
+	case asked != "" && (asked == policy.Stream) != (kind == policy.Stream):
+		return policy.Inequivalent("x-queue-type", "queue", q.Name, "'"+asked+"'", "'"+kind+"'")
+	}
+	if fault := policy.CheckForType(kind, given); fault != nil {
+		return fault
 	}
 	return nil
 }
@@ -111,6 +132,13 @@ func (c *Client) redeclareQueue(q *topology.Node, spec QueueSpec) error {
 	if q.ByHub || c.Config.Names(q.Destination()) {
 		// What the configuration made takes on the arguments of a client that may
 		// make it. A client that gives none, or repeats the file's, leaves them alone.
+		if asked := policy.TypeOf(spec.Arguments); asked != "" && (asked == policy.Stream) != q.Stream {
+			if !mayCreate {
+				rules := c.Config.RulesOf(&q.Definition)
+				return policy.Inequivalent("x-queue-type", "queue", q.Name, "'"+asked+"'", "'"+rules.Type()+"'")
+			}
+			return c.adopt(q, spec.Arguments)
+		}
 		if differs == nil || len(spec.Arguments) == 0 || c.Config.GivesArguments(q.Name, spec.Arguments) || !mayCreate {
 			return nil
 		}
@@ -135,7 +163,7 @@ func (c *Client) redeclareQueue(q *topology.Node, spec QueueSpec) error {
 
 // adopt gives a queue that came into being without a declare the arguments of one.
 func (c *Client) adopt(q *topology.Node, arguments message.Properties) error {
-	if err := c.checkArguments(q, arguments); err != nil {
+	if err := cmp.Or(c.checkArguments(q, arguments), c.checkType(q, arguments)); err != nil {
 		return err
 	}
 	q.Arguments, q.User, q.Adopted = cloneProperties(arguments), c.Rights.User.Name(), true
@@ -216,5 +244,6 @@ func cloneProperties(p message.Properties) message.Properties { return message.T
 // typeByDefault reports whether a declare that gives no type means the default one. For
 // a classic queue that is older than the setting, it still means classic.
 func (c *Client) typeByDefault(q *topology.Node) bool {
-	return c.Config.RulesOf(&q.Definition).Quorum || q.MadeOnUse() && !q.ByHub
+	rules := c.Config.RulesOf(&q.Definition)
+	return rules.Type() == c.Config.DefaultQueueType || q.MadeOnUse() && !q.ByHub && !q.Stream
 }

@@ -54,10 +54,10 @@ func (r *Recorder) Delivered(q store.Store, e *queue.Entry, to *Client, steps pi
 	r.noteEntry(q, e, Stage{Event: "delivered", By: to.User, Via: to.via(), Detail: strings.Join(details, ", ")})
 }
 
-// Read is for a retained message that goes to a client as the delivery with that id.
-func (r *Recorder) Read(l *Log, e *queue.Entry, delivery uint64, to *Client) {
+// Read is for a message of a topic's log or of a stream that goes to a client as the delivery with that id.
+func (r *Recorder) Read(l store.Store, e *queue.Entry, delivery uint64, to *Client) {
 	if t := r.trackedOf(l, e); t != nil {
-		r.note(t, Stage{Event: "delivered", At: l.Of.String(), ID: delivery, By: to.User, Via: to.via(), Detail: "from the retained messages"})
+		r.note(t, Stage{Event: "delivered", At: l.Destination().String(), ID: delivery, By: to.User, Via: to.via(), Detail: "from the retained messages"})
 	}
 }
 
@@ -93,6 +93,9 @@ func (r *Recorder) Released(q store.Store, e *queue.Entry, user string, delay ti
 func (r *Recorder) Removed(q store.Store, e *queue.Entry) {
 	r.noteLastStage(q, e, Stage{Event: "deleted"})
 }
+
+// Trimmed is for an entry that a stream retains no longer.
+func (r *Recorder) Trimmed(q store.Store, e *queue.Entry) { r.unfollow(q.ID(), e.ID) }
 
 // Committed is for an entry of a prepared transaction that becomes next.
 func (r *Recorder) Committed(q store.Store, e *queue.Entry, next *journal.Entry) {

@@ -54,7 +54,7 @@ func holdOf(e *journal.Entry) uint16 {
 }
 
 func (r *Recorder) withhold(q store.Store, e *journal.Entry, hold uint16) {
-	if q.Destination().Key != naming.DelayedQueue {
+	if q.Destination().Key != naming.DelayedQueue && !q.IsLog() {
 		r.pulls.withholding[q] = true
 		e.Due = withheld | int64(hold)<<holdShift | min(e.Due, ownDue)
 	}

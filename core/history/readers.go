@@ -34,6 +34,15 @@ func (l *Log) MayShow(reader *rights.Checker, m *message.Message) bool {
 	return topic == l.Of || reader.Can(access.Read, topic) || reader.Owns(topic)
 }
 
+// HasRetained reports whether a topic retains messages, or still has some that it retained.
+func (r *Recorder) HasRetained(topic message.Destination) bool {
+	k := Key{Retain, topic}
+	return r.logs[k] != nil || r.configuredFor(k) != nil
+}
+
+// IsLog returns true.
+func (l *Log) IsLog() bool { return true }
+
 // SyncPosition is that of the latest entry.
 func (l *Log) SyncPosition() journal.Position { return l.AddedAt }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/internal/encryption"
+	"github.com/sluicemq/sluice/core/internal/store"
 	"github.com/sluicemq/sluice/core/internal/table"
 	"github.com/sluicemq/sluice/core/journal"
 	"github.com/sluicemq/sluice/core/message"
@@ -194,7 +195,7 @@ func (r *Recorder) trackPut(p *Put) {
 		if t == nil {
 			continue
 		}
-		r.note(t, Stage{Event: "queued", At: q.Destination().String(), ID: e.ID, Detail: waitOf(e)})
+		r.note(t, Stage{Event: "queued", At: q.Destination().String(), ID: e.ID, Detail: waitOf(q, e)})
 		r.follow(q.ID(), e, t)
 		if t != common && running.copies != nil {
 			if own == nil {
@@ -215,10 +216,11 @@ func (r *Recorder) trackPut(p *Put) {
 	}
 }
 
-func waitOf(e *journal.Entry) string {
+func waitOf(q store.Store, e *journal.Entry) string {
 	switch {
 	case e.Flags&stream.HiddenFlag != 0:
 		return "in a prepared transaction"
+	case q.IsLog():
 	case IsWithheld(e):
 		return "until the subscriber pulls it"
 	case e.Due != 0:

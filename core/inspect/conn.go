@@ -43,6 +43,14 @@ type ConsumerStatus struct {
 	AutoAck, Browsing        bool
 	// Standby is set while another consumer is the single active one.
 	Standby bool
+	// Reader is set if Queue is a stream.
+	Reader *ReaderStatus
+}
+
+// ReaderStatus is how far a consumer has read a stream.
+type ReaderStatus struct {
+	// Offset is the next that it is to be shown, and Lag how many messages there are from that one on.
+	Offset, Lag uint64
 }
 
 const maxProducers = 100

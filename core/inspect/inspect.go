@@ -37,6 +37,10 @@ func (t *Totals) CountDeath(reason policy.Reason) {
 // the sum over the subscriptions to that very name.
 type DestinationStatus struct {
 	Destination message.Destination
+	// Type is policy.Classic, policy.Quorum or policy.Stream, and "" for a topic.
+	Type string
+	// Stream is set for a stream. All that it retains is Ready, its Bytes count headers too, and its readers are its Consumers.
+	Stream *StreamStatus
 	// Ready messages wait for a consumer, Delayed ones for their time, and Pending
 	// ones for an acknowledgement.
 	Ready, Delayed, Pending int
@@ -62,6 +66,14 @@ type DestinationStatus struct {
 	// Temporary destinations have made-up names, and are no use as metric labels.
 	Durable, Temporary bool
 	Totals
+}
+
+// StreamStatus is what a stream retains.
+type StreamStatus struct {
+	// FirstOffset is that of the oldest message, and NextOffset that which the next will get. They are equal if there is none.
+	FirstOffset, NextOffset uint64
+	// Keep is the retention in effect. A bound of 0 is none.
+	Keep policy.Keep
 }
 
 // Plus adds a subscription to its topic. It leaves out the totals, which would fall whenever a subscription ended.

@@ -18,6 +18,7 @@ type Arguments struct {
 	unusedFor         time.Duration
 	maxPriority       int
 	quorum            bool
+	maxAge            time.Duration
 	consumerTimeout   time.Duration
 }
 
@@ -32,7 +33,7 @@ type DeadLetterExchange struct {
 var QueueArgumentNames = []string{
 	"x-message-ttl", "x-expires", "x-max-length", "x-max-length-bytes", "x-overflow", "x-max-priority",
 	"x-dead-letter-exchange", "x-dead-letter-routing-key", "x-delivery-limit", "x-single-active-consumer", "x-queue-type",
-	"x-consumer-timeout",
+	"x-consumer-timeout", "x-max-age", "x-stream-max-segment-size-bytes", "x-stream-filter-size-bytes",
 }
 
 // MaxSpan, ten years, is RabbitMQ's bound on a time to live.
@@ -110,8 +111,8 @@ func ParseArguments(given message.Properties) (Arguments, *refusal.Error) {
 			r.fail("x-single-active-consumer", "a boolean")
 		}
 	}
-	kind, _ := r.Text("x-queue-type", "classic", "quorum")
-	a.quorum = kind == "quorum"
+	kind, _ := r.Text("x-queue-type", Classic, Quorum, Stream)
+	a.quorum, a.maxAge = kind == Quorum, r.age("x-max-age")
 	a.consumerTimeout = Milliseconds(ptr.Or(r.number("x-consumer-timeout", 1, math.MaxInt64, "a positive integer of milliseconds"), 0))
 	return a, r.Fault
 }
@@ -130,7 +131,7 @@ func MergeArguments(first, fallback message.Properties) message.Properties {
 // SameArguments refuses a redeclare that differs in one of the named arguments.
 func SameArguments(names []string, current, received message.Properties, kind, name string) *refusal.Error {
 	for _, argument := range names {
-		if argument == "x-consumer-timeout" { // RabbitMQ does not compare it
+		if argument == "x-consumer-timeout" || argument == "x-stream-filter-size-bytes" { // RabbitMQ does not compare them
 			continue
 		}
 		was, is := describeArgument(current, argument), describeArgument(received, argument)
@@ -166,10 +167,10 @@ func (x *DeadLetterExchange) is(setting *DeadLetter) bool {
 
 // WithDefaultType adds the virtual host's type of queue to arguments that have none.
 func (c *HostConfig) WithDefaultType(arguments message.Properties) message.Properties {
-	if c.DefaultQueueType != "quorum" {
+	if c.DefaultQueueType == "" || c.DefaultQueueType == Classic {
 		return arguments
 	}
-	return MergeArguments(arguments, message.Properties{{Name: "x-queue-type", Value: message.String("quorum")}})
+	return MergeArguments(arguments, message.Properties{{Name: "x-queue-type", Value: message.String(c.DefaultQueueType)}})
 }
 
 // GivesArguments reports whether a queue's own settings have a value for each of these arguments that the hub acts on.

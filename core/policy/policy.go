@@ -17,7 +17,7 @@ import (
 // A Policy gives arguments to the queues and exchanges whose names it matches.
 type Policy struct {
 	Pattern    string             `yaml:"pattern" setting:"required,allow_empty" doc:"A regular expression, which may match anywhere in a name."`
-	ApplyTo    string             `yaml:"apply_to" default:"all" enum:"all,exchanges,queues,classic_queues,quorum_queues" doc:"What it can apply to."`
+	ApplyTo    string             `yaml:"apply_to" default:"all" enum:"all,exchanges,queues,classic_queues,quorum_queues,streams" doc:"What it can apply to."`
 	Priority   int                `yaml:"priority" doc:"Of the policies that match, only the one with the highest applies; of equals, the first by name."`
 	Definition message.Properties `yaml:"definition" doc:"RabbitMQ's keys and values, such as message-ttl, max-length, dead-letter-exchange and alternate-exchange."`
 }
@@ -27,6 +27,7 @@ const (
 	exchanges     = "exchanges"
 	classicQueues = "classic_queues"
 	quorumQueues  = "quorum_queues"
+	streams       = "streams"
 )
 
 // AlternateExchange is the one key that acts on exchanges.
@@ -36,7 +37,7 @@ var (
 	// limits are the keys of which the lowest value holds.
 	limits = []string{"message-ttl", "expires", "max-length", "max-length-bytes", "delivery-limit", "consumer-timeout"}
 	// QueueKeys act on queues. Each is an argument's name without its x-.
-	QueueKeys = slices.Concat(limits, []string{"overflow", "dead-letter-exchange", "dead-letter-routing-key", "dead-letter-strategy"})
+	QueueKeys = slices.Concat(limits, []string{"overflow", "dead-letter-exchange", "dead-letter-routing-key", "dead-letter-strategy", "max-age"})
 
 	// placementKeys say where and in which format RabbitMQ keeps a queue. A hub keeps them all alike.
 	placementKeys = []string{"queue-leader-locator", "queue-version", "stream-filter-size-bytes"}
@@ -50,6 +51,11 @@ var (
 		quorumQueues: slices.Concat(streamKeys, []string{
 			"queue-mode", "queue-master-locator", "ha-mode", "ha-params", "ha-sync-mode", "ha-promote-on-shutdown", "ha-promote-on-failure",
 		}),
+		streams: {
+			"expires", "message-ttl", "dead-letter-exchange", "dead-letter-routing-key", "dead-letter-strategy", "max-length", "overflow", "delivery-limit",
+			"max-in-memory-length", "max-in-memory-bytes", "target-group-size",
+			"queue-mode", "queue-master-locator", "ha-mode", "ha-params", "ha-sync-mode", "ha-promote-on-shutdown", "ha-promote-on-failure",
+		},
 	}
 )
 
@@ -140,10 +146,7 @@ func (s Set) Alternate(exchange string) (string, bool) {
 
 // QueueArguments returns the arguments by which a queue behaves, given its own. It does not change those.
 func (s Set) QueueArguments(queue string, own message.Properties) message.Properties {
-	kind := classicQueues
-	if value, _ := own.Get("x-queue-type"); value.String() == "quorum" {
-		kind = quorumQueues
-	}
+	kind := kindOf(own)
 	ordinary, operator := s.ordinary.definitionFor(kind, queue), s.operator.definitionFor(kind, queue)
 	if len(ordinary)+len(operator) == 0 {
 		return own
@@ -157,6 +160,7 @@ func (s Set) QueueArguments(queue string, own message.Properties) message.Proper
 		switch argument, given := own.Get("x-" + key); {
 		case key == "overflow" && kind == quorumQueues:
 			value = QuorumOverflow(value)
+		case kind == streams && (key == "max-age" || key == "max-length-bytes"): // a policy can also lengthen retention
 		case given && slices.Contains(limits, key):
 			value = stricter(value, argument)
 		case given:
@@ -168,6 +172,17 @@ func (s Set) QueueArguments(queue string, own message.Properties) message.Proper
 		all.Delete("x-dead-letter-routing-key")
 	}
 	return all
+}
+
+// kindOf returns what a queue with those arguments is to a policy.
+func kindOf(arguments message.Properties) string {
+	switch TypeOf(arguments) {
+	case Quorum:
+		return quorumQueues
+	case Stream:
+		return streams
+	}
+	return classicQueues
 }
 
 // QuorumOverflow returns what a quorum queue does when it is told to do this: it has no reject-publish-dlx.

@@ -73,6 +73,9 @@ func (s SubscriptionSettings) Validate() error {
 	if _, err := s.ParseSelector(); err != nil {
 		return fmt.Errorf("selector: %w", err)
 	}
+	if err := checkNoStream(s.Arguments); err != nil {
+		return err
+	}
 	return Settings{Arguments: s.Arguments}.Validate()
 }
 

@@ -32,6 +32,8 @@ type Definition struct {
 	Generated bool
 	// Deleted is set while it lingers, nameless, until its messages are dead-lettered or their transactions end.
 	Deleted bool
+	// Stream is set once the queue has become one, which it stays.
+	Stream bool
 	// ExclusiveTo is the id of the connection that has it to itself, or 0. Such a queue is never durable.
 	ExclusiveTo uint64
 }
@@ -87,6 +89,10 @@ type Rules struct {
 	// AMQP is set for a queue that an AMQP client has declared, or whose settings have arguments.
 	// It orders and discards as RabbitMQ's does.
 	AMQP, Quorum, jmsHeaders bool
+
+	// Stream is as in the Definition, and Keep is a stream's retention. AsksForStream is set for a queue that is yet to become one.
+	Stream, AsksForStream bool
+	Keep                  Keep
 }
 
 // LimitTo bounds an exclusive queue by its user's quota, which may be nil, whatever its arguments ask.
@@ -109,7 +115,7 @@ func (h *Host) RulesOf(q *Definition) Rules {
 		exact.Arguments = MergeArguments(h.Subscriptions[name].Arguments, exact.Arguments)
 	}
 	given := MergeArguments(MergeArguments(exact.Arguments, q.Arguments), matched.Or(h.Defaults).Arguments)
-	client, _ := ParseArguments(h.withPolicies(q, given)) // checked when they were declared or configured
+	client, _ := ParseArguments(h.withPolicies(q, withTrueType(q, given))) // checked when they were declared or configured
 	if client.quorum && client.deadLetterRefused {
 		// RabbitMQ takes reject-publish-dlx on a quorum queue for drop-head.
 		client.WhenFull, client.deadLetterRefused = DropOldest, false
@@ -143,6 +149,10 @@ func (h *Host) RulesOf(q *Definition) Rules {
 	case q.Source.IsTopic() && !strings.ContainsAny(q.Source.Key, "*#") && !h.InNamespace(q.Source):
 		r.Steps = h.ChainAt(q.Source) // what has come through the topic has passed them
 	}
+	if q.Stream {
+		return r.forStream(&client)
+	}
+	r.AsksForStream = TypeOf(given) == Stream && q.MayBeStream() && !exact.areForConsumers()
 	if exact.DeadLetter == nil || client.Exchange.is(exact.DeadLetter) {
 		_, declared := q.Arguments.Get("x-dead-letter-exchange")
 		_, configured := exact.Arguments.Get("x-dead-letter-exchange")

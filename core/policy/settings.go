@@ -139,6 +139,9 @@ func (s Settings) Validate() error {
 	if _, fault := ParseArguments(s.Arguments); fault != nil {
 		return fmt.Errorf("arguments: %w", fault)
 	}
+	if fault := s.checkType(); fault != nil {
+		return fmt.Errorf("arguments: %w", fault)
+	}
 	return s.FailurePolicy.Validate()
 }
 
@@ -197,7 +200,7 @@ func (t TopicSettings) Validate() error {
 	if t.SharedWithParent && t.Parent == nil {
 		return errors.New("shared_with_parent: there is no parent beside it")
 	}
-	return t.Settings.Validate()
+	return cmp.Or(checkNoStream(t.Arguments), t.Settings.Validate())
 }
 
 // NoEncryption is the value of Settings.Encrypt that overrides a pattern or the defaults.

@@ -296,6 +296,14 @@ func (q *Queue) OldestQueued() (oldest *Entry) {
 	return oldest
 }
 
+// ReadyAfter returns the first Ready entry of priority 0 whose id is above that one, or nil.
+func (q *Queue) ReadyAfter(id uint64) *Entry {
+	if l := q.lane(0); l != nil {
+		return l.first(id+1, readyState)
+	}
+	return nil
+}
+
 // ClaimHead returns the queued entry that is first in the order of delivery, or nil. The
 // caller must set it aside, since it has used up its turn.
 func (q *Queue) ClaimHead() (head *Entry) {

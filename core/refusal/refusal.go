@@ -64,6 +64,18 @@ func ForLog(err error) string {
 	return err.Error()
 }
 
+// An Unsupported is the refusal of what a type of queue cannot do at all. AMQP has a reply of its own for that.
+type Unsupported struct{ Refusal *Error }
+
+func (u Unsupported) Error() string { return u.Refusal.Text }
+
+func (u Unsupported) Unwrap() error { return u.Refusal }
+
+// NotForStream refuses an operation on the stream of that name.
+func NotForStream(operation, name string) error {
+	return Unsupported{New(Invalid, "%s is not supported by stream queues such as %s, whose messages stay until retention removes them", operation, name)}
+}
+
 // A DeclaredLimit is a refusal that a client has asked for, with x-overflow.
 type DeclaredLimit struct{ Refusal *Error }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/sluicemq/sluice/core/pipeline"
 	"github.com/sluicemq/sluice/core/queue"
 	"github.com/sluicemq/sluice/core/refusal"
+	"github.com/sluicemq/sluice/core/stream"
 )
 
 // A scanner is one search under way.
@@ -194,6 +195,12 @@ func (sc *scanner) add(from store.Store, e *queue.Entry, data []byte) {
 	f.Enqueued, f.Due, f.Expires, f.Entry, f.data = time.Unix(int64(e.Enqueued), 0), timeOf(e.Due), timeOf(e.Expires), *e, data
 	if _, isLog := from.(*history.Log); isLog {
 		return
+	}
+	if from.IsLog() {
+		f.Due, f.Expires = time.Time{}, time.Time{}
+		if e.State() == queue.Ready {
+			f.Offset = new(stream.OffsetOf(&e.Entry))
+		}
 	}
 	if sc.parts.Upgrade.Predates(e.ID) {
 		if err := f.Stored.Decode(data); err == nil {

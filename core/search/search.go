@@ -60,6 +60,8 @@ type Found struct {
 	Redelivered bool
 	// Enqueued is when it came to this queue, to the second. The others may be zero.
 	Enqueued, Due, Expires time.Time
+	// Offset is set for a message of a stream.
+	Offset *uint64
 	// Message is good until the next is yielded, and keeps a page in memory.
 	Message message.Message
 	// Size is that of the body.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sluicemq/sluice/core/history"
 	"github.com/sluicemq/sluice/core/internal/annotation"
 	"github.com/sluicemq/sluice/core/internal/encryption"
 	"github.com/sluicemq/sluice/core/internal/rewrite"
@@ -26,7 +25,7 @@ func (sc *scanner) show(q store.Store, f *Match) (bool, error) {
 	if m.Seal != "" {
 		sc.decrypt(q, f)
 	}
-	if _, isLog := q.(*history.Log); !isLog {
+	if !q.IsLog() {
 		rewrite.NoteRelease(m, f.Entry.Due)
 	}
 	if len(sc.steps) == 0 || sc.withoutSteps {

@@ -44,6 +44,8 @@ type Options struct {
 	StoresTrim bool
 	// Removed is shown each entry that is about to go.
 	Removed func(*queue.Entry)
+
+	lastGoes func() // if set, is called before the log is trimmed to nothing
 }
 
 // A Reader follows a log.
@@ -152,6 +154,12 @@ func (l *Log) Clear(show bool) {
 // whether there may be more. The newest is never dropped for its size. What a
 // reader has yet to see is spared until it is twice as far past them.
 func (l *Log) Trim(limit int, now time.Time) (more bool) {
+	if l.Keep == (policy.Keep{}) {
+		return false
+	}
+	if e := l.oldest(); e == nil || !l.isPast(e, 1, now) {
+		return false
+	}
 	for range limit {
 		e := l.entries.OldestQueued()
 		if e == nil || !l.isPast(e, 1, now) {
@@ -168,14 +176,25 @@ func (l *Log) Trim(limit int, now time.Time) (more bool) {
 		if l.options.StoresTrim {
 			trims.Set(l.journal, l.id, e.ID)
 		}
+		if l.options.lastGoes != nil && l.entries.Count(queue.Ready) == 1 {
+			l.options.lastGoes()
+		}
 		l.Remove(e)
 	}
 	return true
 }
 
+// oldest returns the first visible entry, or nil. As a rule it brings no other into memory.
+func (l *Log) oldest() *queue.Entry {
+	if e := l.entries.Oldest(); e == nil || e.State() == queue.Ready {
+		return e
+	}
+	return l.entries.OldestQueued()
+}
+
 // isPast reports whether the oldest entry is beyond that multiple of a bound.
 func (l *Log) isPast(oldest *queue.Entry, factor int64, now time.Time) bool {
-	count, bytes := l.entries.Total()
+	count, bytes := l.entries.Queued()
 	return l.Keep.MaxBytes > 0 && (bytes-1)/factor >= l.Keep.MaxBytes && count > 1 ||
 		l.Keep.For > 0 && (now.UnixMilli()-oldest.Due)/factor >= l.Keep.For.Milliseconds()
 }
@@ -184,14 +203,7 @@ func (l *Log) isPast(oldest *queue.Entry, factor int64, now time.Time) bool {
 func (l *Log) HasTrimmed(position uint64) bool { return position < l.trimmed }
 
 // Next returns the first visible entry beyond a position, or nil.
-func (l *Log) Next(position uint64) *queue.Entry {
-	for e := range l.entries.After(journal.Key{ID: position}) {
-		if IsVisible(e) {
-			return e
-		}
-	}
-	return nil
-}
+func (l *Log) Next(position uint64) *queue.Entry { return l.entries.ReadyAfter(position) }
 
 // Last returns the newest entry, or nil.
 func (l *Log) Last() *queue.Entry {
@@ -203,9 +215,14 @@ func (l *Log) Last() *queue.Entry {
 
 // Before returns the position beyond which the entries are from t or later.
 func (l *Log) Before(t time.Time) uint64 {
+	return l.search(func(e *queue.Entry) bool { return e.Due >= t.UnixMilli() })
+}
+
+// search returns the position beyond which the entries have reached something that rises with them.
+func (l *Log) search(reached func(*queue.Entry) bool) uint64 {
 	return uint64(sort.Search(int(min(l.journal.LastID(), math.MaxInt)), func(position int) bool {
 		e := l.Next(uint64(position))
-		return e == nil || e.Due >= t.UnixMilli()
+		return e == nil || reached(e)
 	}))
 }
 

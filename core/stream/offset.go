@@ -2,12 +2,12 @@ package stream
 
 import (
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/sluicemq/sluice/core/journal"
+	"github.com/sluicemq/sluice/core/policy"
 	"github.com/sluicemq/sluice/core/refusal"
 )
 
@@ -23,6 +23,17 @@ type Offset struct {
 // Position returns the one that the offset names, or 0.
 func (o *Offset) Position() uint64 { return o.position }
 
+// NextOffset is that of whatever comes from now on.
+var NextOffset = &Offset{next: true}
+
+// since returns the time that the offset names, or zero.
+func (o *Offset) since(now time.Time) time.Time {
+	if o.ago != 0 {
+		return now.Add(-o.ago)
+	}
+	return o.time
+}
+
 // OffsetAt returns the offset of the first message from t or later.
 func OffsetAt(t time.Time) *Offset { return &Offset{time: t} }
 
@@ -35,12 +46,6 @@ const (
 	GapProperty    = "x-stream-gap"
 )
 
-var interval = regexp.MustCompile(`^(\d{1,9})([YMDdhms])$`)
-
-const day = 24 * time.Hour
-
-var intervalUnits = map[string]time.Duration{"Y": 365 * day, "M": 30 * day, "D": day, "d": day, "h": time.Hour, "m": time.Minute, "s": time.Second}
-
 // ParseOffset reads RabbitMQ's forms of x-stream-offset, for AMQP and for STOMP, and RFC 3339 times.
 func ParseOffset(text string) (*Offset, error) {
 	text = strings.TrimSpace(text)
@@ -50,7 +55,7 @@ func ParseOffset(text string) (*Offset, error) {
 	case "last":
 		return &Offset{last: true}, nil
 	case "next":
-		return &Offset{next: true}, nil
+		return NextOffset, nil
 	}
 	if n, err := strconv.ParseUint(strings.TrimPrefix(text, "offset="), 10, 63); err == nil {
 		return &Offset{position: n}, nil
@@ -60,10 +65,8 @@ func ParseOffset(text string) (*Offset, error) {
 			return OffsetAt(time.Unix(int64(n), 0)), nil
 		}
 	}
-	if parts := interval.FindStringSubmatch(strings.TrimPrefix(text, "interval=")); parts != nil {
-		n, _ := time.ParseDuration(parts[1] + "ns")
-		unit := intervalUnits[parts[2]]
-		return &Offset{ago: max(min(n, math.MaxInt64/unit)*unit, 1)}, nil
+	if age, ok := policy.ParseAge(strings.TrimPrefix(text, "interval=")); ok {
+		return &Offset{ago: max(age, 1)}, nil
 	}
 	if t, err := time.Parse(time.RFC3339, text); err == nil {
 		return OffsetAt(t), nil
@@ -84,10 +87,8 @@ func (l *Log) Locate(from *Offset, now time.Time) (position uint64, gap bool) {
 				return e.ID - 1, false
 			}
 		}
-	case from.ago != 0:
-		at = l.Before(now.Add(-from.ago))
-	case !from.time.IsZero():
-		at = l.Before(from.time)
+	case !from.since(now).IsZero():
+		at = l.Before(from.since(now))
 	}
 	return min(max(at, l.trimmed), l.journal.LastID()), from.position != 0 && from.position <= l.trimmed
 }

@@ -92,7 +92,6 @@ var declareCorners = []cornerCase{
 	}},
 	{name: "an argument of the other queue type", rabbit: "closed(406)", play: declaring(amqp.Table{"x-delivery-limit": 2})},
 	{name: "x-consumer-timeout of 0", sluice: "closed(406)", play: declaring(amqp.Table{"x-consumer-timeout": 0})},
-	{name: "a stream", sluice: "closed(406)", play: declaring(amqp.Table{"x-queue-type": "stream"})},
 	{name: "the hub's own prefix", sluice: "closed(403)", play: func(c corner) { c.q = "sluice.mine"; c.declare(nil) }},
 	{
 		name:         "a queue that is not durable",

@@ -39,7 +39,7 @@ type corner struct {
 }
 
 func compareCorners(t *testing.T, hub, rabbit broker) {
-	cases := slices.Concat(declareCorners, deliveryCorners, routingCorners, hashCorners, deadLetterCorners, quorumCorners)
+	cases := slices.Concat(declareCorners, deliveryCorners, routingCorners, hashCorners, deadLetterCorners, quorumCorners, streamCorners)
 	compare := func(t *testing.T, i int, play func(corner)) {
 		each := cases[i]
 		got, theirs := playCorner(t, hub, i, play), playCorner(t, rabbit, i, play)

@@ -2,6 +2,8 @@ package stomp_test
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -164,6 +166,36 @@ var rabbitMQCases = dialectCases{
 		for _, header := range []string{"auto-delete:true", "exclusive:true", "durable:false"} {
 			subscriber(t, s, "/queue/flagged", header).do("DISCONNECT", "")
 			awaitWaiting(t, s, "flagged", -1)
+		}
+	},
+	"a stream is declared, filtered and read from an offset": func(t *testing.T, s server) {
+		stream := []string{"x-queue-type:stream", "x-max-age:1D", "durable:true", "auto-delete:false"}
+		reader := []string{"ack:client", "prefetch-count:10"}
+		live := subscriber(t, s, "/queue/ledger", slices.Concat(stream, reader)...)
+		send(t, s, "/amq/queue/ledger", "a", "x-stream-filter-value:eu")
+		send(t, s, "/amq/queue/ledger", "b", "x-stream-filter-value:us")
+		send(t, s, "/amq/queue/ledger", "c")
+		live.message("a", "x-stream-offset:0", "x-stream-filter-value:eu")
+		hubtest.Must(t, live.err)
+		for headers, offsets := range map[string][]int{
+			"x-stream-offset:first": {0, 1, 2}, "x-stream-offset:last": {2}, "x-stream-offset:offset=1": {1, 2}, "x-stream-offset:timestamp=1000000000": {0, 1, 2},
+			"x-stream-offset:first x-stream-filter:asia,us x-stream-match-unfiltered:true": {1, 2},
+		} {
+			c := subscriber(t, s, "/amq/queue/ledger", append(strings.Fields(headers), reader...)...)
+			for _, offset := range offsets {
+				c.message("abc"[offset:offset+1], "x-stream-offset:"+strconv.Itoa(offset))
+			}
+			hubtest.Must(t, c.err)
+		}
+	},
+	"a subscriber to a topic names a stream to collect it": func(t *testing.T, s server) {
+		headers := []string{"x-queue-name:quotes", "x-queue-type:stream", "durable:true", "auto-delete:false", "ack:client", "prefetch-count:10", "x-stream-offset:first"}
+		subscriber(t, s, "/topic/quotes.*", headers...).do("DISCONNECT", "")
+		send(t, s, "/topic/quotes.eu", "a")
+		for range 2 {
+			c := subscriber(t, s, "/topic/quotes.*", headers...)
+			c.message("a", "x-stream-offset:0")
+			hubtest.Must(t, c.err)
 		}
 	},
 	"what contradicts the queue, or is for a stream, is refused": func(t *testing.T, s server) {

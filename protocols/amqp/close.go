@@ -53,6 +53,9 @@ var replyCodes = map[refusal.Code]wire.Code{
 
 // asProtocolError returns the reply for the codec's or the broker's error, and nil for any other.
 func asProtocolError(err error) *wire.Error {
+	if _, unsupported := errors.AsType[refusal.Unsupported](err); unsupported {
+		return &wire.Error{Code: wire.NotImplemented, Reason: err.Error()}
+	}
 	if code := refusal.CodeOf(err); code != 0 {
 		return &wire.Error{Code: replyCodes[code], Reason: err.Error()}
 	}

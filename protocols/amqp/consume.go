@@ -1,10 +1,10 @@
 package amqp
 
 import (
+	"cmp"
 	"crypto/rand"
 	"maps"
 	"math"
-	"strings"
 	"sync"
 
 	"github.com/sluicemq/sluice/core/broker"
@@ -77,7 +77,7 @@ func (cs *consumers) removeChannel(channel uint16) {
 func (ch *channel) consume(d *wire.Decoder) error {
 	c := ch.conn
 	_, name, tag := d.Short(), d.ShortString(), d.ShortString()
-	options := broker.SubscribeOptions{Label: tag, Prefetch: ch.prefetch}
+	options := broker.SubscribeOptions{Label: tag, Prefetch: ch.prefetch, FollowsStream: true}
 	var noLocal, noWait bool // no-local means nothing on a queue, here as in RabbitMQ
 	d.Bits(&noLocal, &options.AutoAck, &options.Exclusive, &noWait)
 	arguments := d.Table()
@@ -102,11 +102,7 @@ func (ch *channel) consume(d *wire.Decoder) error {
 	if err != nil {
 		return err
 	}
-	// AMQP consumes only by name, so with an offset the name is a topic's.
 	options.Source = message.Queue(queue)
-	if options.From != nil {
-		options.Source = message.Topic(strings.TrimPrefix(queue, "/topic/"))
-	}
 	consumer, err := c.consumers.subscribe(ch.session, options)
 	if err != nil {
 		return err
@@ -141,11 +137,20 @@ func readConsumeArguments(arguments message.Properties, options *broker.Subscrib
 				options.From = stream.OffsetAt(t)
 				continue
 			}
+			if n, ok := argument.Value.Int(); ok && n < 0 {
+				options.From = new(stream.Offset) // it is before the first, as a client's "none yet" of -1 is
+				continue
+			}
 			offset, err := stream.ParseOffset(argument.Value.String())
 			if err != nil {
 				return wire.Errorf(wire.PreconditionFailed, "invalid arg '%s': %v", argument.Name, err)
 			}
 			options.From = offset
+		case stream.FilterProperty, stream.UnfilteredProperty:
+			options.Filter = cmp.Or(options.Filter, new(stream.Filter))
+			if err := readFilterArgument(argument, options.Filter); err != nil {
+				return err
+			}
 		case "x-selector", "selector":
 			text, ok := argument.Value.Text()
 			if !ok {
@@ -157,6 +162,29 @@ func readConsumeArguments(arguments message.Properties, options *broker.Subscrib
 				return wire.Errorf(wire.PreconditionFailed, "invalid arg '%s': %v", argument.Name, err)
 			}
 		}
+	}
+	return nil
+}
+
+func readFilterArgument(argument message.Property, filter *stream.Filter) error {
+	if argument.Name == stream.UnfilteredProperty {
+		on, ok := argument.Value.Bool()
+		if !ok {
+			return wire.Errorf(wire.PreconditionFailed, "invalid arg '%s': it must be a boolean", argument.Name)
+		}
+		filter.Unfiltered = on
+		return nil
+	}
+	values := argument.Value.Array()
+	if len(values) == 0 {
+		values = []message.Value{argument.Value}
+	}
+	for _, value := range values {
+		text, ok := value.Text()
+		if !ok {
+			return wire.Errorf(wire.PreconditionFailed, "invalid arg '%s': it must be a string, or an array of one or more", argument.Name)
+		}
+		filter.Values = append(filter.Values, text)
 	}
 	return nil
 }

@@ -55,7 +55,7 @@ func (c *connection) encodeDelivery(out *listener.Output, e *broker.Event) {
 	if e.Limited {
 		m.Properties.Set("x-delivery-count", message.Int(int64(e.Failures)))
 	}
-	if e.Position != 0 {
+	if e.Positioned {
 		m.Properties.Set(stream.OffsetProperty, message.Int(int64(e.Position)))
 	}
 	var method wire.Builder

@@ -131,7 +131,7 @@ func (s *Server) properties() message.Properties {
 	var capabilities message.Properties
 	for _, name := range []string{
 		"publisher_confirms", "basic.nack", "consumer_cancel_notify", "exchange_exchange_bindings", "connection.blocked",
-		"authentication_failure_close", "per_consumer_qos", "direct_reply_to", "consumer_priorities",
+		"authentication_failure_close", "per_consumer_qos", "direct_reply_to", "consumer_priorities", "stream_queues",
 	} {
 		capabilities.Set(name, message.Bool(true))
 	}

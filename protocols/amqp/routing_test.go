@@ -73,7 +73,7 @@ func TestAMistakeClosesTheChannelWithRabbitMQsCode(t *testing.T) {
 	c.refuses(406, "inequivalent arg 'durable'", redeclare("q", false, amqp.Table{"x-max-length": 5}))
 	c.refuses(406, "inequivalent arg 'x-max-length'", redeclare("q", true, nil))
 	c.refuses(406, "x-message-ttl", redeclare("new", true, amqp.Table{"x-message-ttl": "soon"}))
-	c.refuses(406, "x-queue-type", redeclare("new", true, amqp.Table{"x-queue-type": "stream"}))
+	c.refuses(406, "x-queue-type", redeclare("new", true, amqp.Table{"x-queue-type": "log"}))
 	c.refuses(406, "inequivalent arg 'type'", func(c *client) { _ = c.ExchangeDeclare("x", "topic", true, false, false, false, nil) })
 	c.refuses(406, "in use", func(c *client) { _ = c.ExchangeDelete("x", true, false) })
 	c.refuses(406, "in use", func(c *client) { _, _ = c.QueueDelete("busy", true, false, false) })

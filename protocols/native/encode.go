@@ -19,7 +19,7 @@ func (c *connection) Encode(out *listener.Output, e *broker.Event) {
 	switch e.Kind {
 	case broker.Delivery, broker.Got, broker.Browsed:
 		f := wire.Frame{
-			Type: wire.Deliver, Flags: wire.Redelivered.If(e.Redelivered) | wire.Positioned.If(e.Position != 0), Subscription: subscriptionOf(e.Consumer),
+			Type: wire.Deliver, Flags: wire.Redelivered.If(e.Redelivered) | wire.Positioned.If(e.Positioned), Subscription: subscriptionOf(e.Consumer),
 			Tag: e.Tag, ID: e.ID, Count: uint64(e.Failures), Position: e.Position,
 		}
 		head, rest := e.Binary(&out.Message)

@@ -58,6 +58,11 @@ func (c *connection) subscribeOptions(f *wire.Frame, s *subscription) (broker.Su
 		Pull:        h.number(0, 0, stream.PullProperty),
 		Browse:      h.flag(false, "browser", "activemq.browser"),
 		Retroactive: h.flag(false, "activemq.retroactive"),
+
+		FollowsStream: true,
+	}
+	if values := f.Get(stream.FilterProperty); values != "" || f.Get(stream.UnfilteredProperty) != "" {
+		options.Filter = &stream.Filter{Values: strings.FieldsFunc(values, func(r rune) bool { return r == ',' }), Unfiltered: h.flag(false, stream.UnfilteredProperty)}
 	}
 	s.browser, s.routed = options.Browse, slices.ContainsFunc(sources, func(d message.Destination) bool { return !c.session.Resolve(d).IsQueue() })
 	switch mode := f.Get("ack"); mode {

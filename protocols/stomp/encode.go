@@ -75,7 +75,7 @@ func (c *connection) encodeMessage(out *listener.Output, e *broker.Event) {
 	if mark, _ := m.Properties.Get("browser"); e.Kind == broker.Browsed && mark.String() == "end" {
 		m.Properties.Delete("browser")
 	}
-	if e.Position != 0 {
+	if e.Positioned {
 		m.Properties.Set(stream.OffsetProperty, message.Int(int64(e.Position)))
 	}
 	sentTo := m.Destination

@@ -1,7 +1,6 @@
 package stomp
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/sluicemq/sluice/core/declare"
@@ -25,8 +24,6 @@ func readQueueHeader(h wire.Header, request *declare.QueueRequest) (bool, error)
 		flag = &request.AutoDelete
 	case "exclusive":
 		flag = &request.Exclusive
-	case "x-max-age", "x-stream-max-segment-size-bytes", "x-stream-filter-size-bytes", "x-stream-filter", "x-stream-match-unfiltered":
-		return true, fmt.Errorf("header %s is for a stream queue, which the hub does not have; a topic with the setting retain can be read from an offset", h.Name)
 	default:
 		return request.AddArgument(h.Name, h.Value), nil
 	}

@@ -14,6 +14,8 @@ type Store interface {
 	ID() uint64
 	Destination() message.Destination
 	Entries() *queue.Queue
+	// IsLog reports whether readers take nothing from it, as with a record or a stream. An entry's Due is then when it was added.
+	IsLog() bool
 	// SyncPosition is what the journal has to have synced before an entry is shown.
 	SyncPosition() journal.Position
 	// Sealer returns the one that protects even its entries that are stored in clear, or none.

@@ -169,14 +169,13 @@ func writable(v message.Value) bool {
 // knownArguments returns those of a queue's declare that the hub acts on.
 func (d *exporter) knownArguments(q *Node) (arguments message.Properties) {
 	// With any argument, the queue orders and discards as one that was declared.
-	if q.Declared || len(q.Arguments) > 0 {
-		arguments.Set("x-queue-type", message.String("classic"))
-		if d.topology.config.RulesOf(&q.Definition).Quorum {
-			arguments.Set("x-queue-type", message.String("quorum"))
-		}
+	if !q.Declared && !q.Stream && len(q.Arguments) == 0 {
+		return nil
 	}
+	rules := d.topology.config.RulesOf(&q.Definition)
+	arguments.Set("x-queue-type", message.String(rules.Type()))
 	for _, name := range policy.QueueArgumentNames {
-		if value, found := q.Arguments.Get(name); found {
+		if value, found := q.Arguments.Get(name); found && policy.Suits(rules.Type(), name) {
 			arguments.Set(name, value)
 		}
 	}

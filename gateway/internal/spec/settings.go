@@ -81,7 +81,7 @@ type HostMetadata struct {
 }
 
 type queueTypeSetting struct {
-	DefaultQueueType string `yaml:"default_queue_type" default:"classic" enum:"classic,quorum" doc:"The x-queue-type of a durable queue that a client makes without one."`
+	DefaultQueueType string `yaml:"default_queue_type" default:"classic" enum:"classic,quorum,stream" doc:"The x-queue-type of a durable queue that a client makes without one."`
 }
 
 type vhostSettings struct {

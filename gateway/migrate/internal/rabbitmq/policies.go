@@ -42,7 +42,7 @@ func (c *converter) addPolicy(h *host, section, name string, entry *value, subje
 	}
 	definition := c.typed(entry, "definition", object)
 	c.unread(entry, subject)
-	if !slices.Contains([]string{"all", "exchanges", "queues", "classic_queues", "quorum_queues"}, p.ApplyTo) {
+	if !slices.Contains([]string{"all", "exchanges", "queues", "classic_queues", "quorum_queues", "streams"}, p.ApplyTo) {
 		c.Notef(entry.at, "%s: left out, because it applies to %q", subject, p.ApplyTo)
 		return
 	}

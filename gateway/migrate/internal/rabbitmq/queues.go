@@ -66,14 +66,14 @@ func (c *converter) queues() {
 	}
 }
 
-// queueType returns classic or quorum.
+// queueType returns classic, quorum or stream.
 func (c *converter) queueType(h *host, entry *value, subject string) string {
 	kind := cmp.Or(c.text(c.typed(entry, "arguments", object), "x-queue-type"), c.text(entry, "type"))
 	if durable := c.flag(entry, "durable", true); (kind == "" || kind == "undefined") && durable {
 		kind = h.queueType
 	}
 	switch kind {
-	case "quorum":
+	case policy.Quorum, policy.Stream:
 		return kind
 	case "classic", "undefined", "":
 	default:
@@ -85,13 +85,13 @@ func (c *converter) queueType(h *host, entry *value, subject string) string {
 // ownArguments returns those that have an effect on a queue of that type. The type is
 // always among them, which makes the hub treat the queue as one that a client has declared.
 func (c *converter) ownArguments(given *value, kind, subject string) message.Properties {
-	keys := append(slices.Clone(policy.QueueKeys), "single-active-consumer", "max-priority")
+	keys := append(slices.Clone(policy.QueueKeys), "single-active-consumer", "max-priority", "stream-max-segment-size-bytes")
 	foreign := map[string]string{"classic": "x-delivery-limit", "quorum": "x-max-priority"}[kind]
 	own := message.Properties{{Name: "x-queue-type", Value: message.String(kind)}}
 	for _, key := range keys {
 		switch v := given.get("x-" + key); {
 		case v == nil:
-		case v.key == foreign:
+		case v.key == foreign || !policy.Suits(kind, v.key):
 			c.Notef(v.at, "%s: %s is left out, because a %s queue does not act on it", subject, v.key, kind)
 		default:
 			if argument, ok := c.argument(v.key, v, subject); ok {
