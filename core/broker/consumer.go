@@ -181,10 +181,8 @@ func (c *Consumer) connect(options SubscribeOptions) (err error) {
 		if options.Browse {
 			return refusal.New(refusal.Invalid, "a browser shows all of a stream; give it no offset and no filter")
 		}
-	case options.Filter != nil || options.Source.IsQueue() && h.queues[options.Source.Key] != nil:
+	case options.Filter != nil || options.Source.IsQueue():
 		return errNoStream(options.Source, &options)
-	case options.Source.IsQueue():
-		return s.conn.declarer.NoQueue(options.Source.Key)
 	case len(sources) > 1 || options.Queue != "" || len(options.Request.Arguments) > 0:
 		return refusal.New(refusal.Invalid, "a subscription to what a topic retains has one topic, and no queue to name or to give arguments")
 	default:

@@ -84,7 +84,7 @@ live = new.take(1)
 equal(live[0][0], "d")
 equal(old.take(3), log[1:] + live)
 equal(Stomp("/topic/prices.eu", {"x-stream-offset": "timestamp=1600000000", "selector": "JMS_SLUICE_Body = 'c'"}).take(1), log[2:])
-assert "/queue/q" in Stomp("/queue/q", {"x-stream-offset": "first"}).answer.body
+assert "not a stream" in Stomp("/queue/q", {"x-stream-offset": "first"}).answer.body
 
 durable = {"durable-subscription-name": "daily"}
 Stomp("/topic/reports", durable).close()

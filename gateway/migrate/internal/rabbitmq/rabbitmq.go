@@ -157,7 +157,7 @@ func (c *converter) vhosts() {
 			}
 			c.unread(part, subject)
 		}
-		if h.queueType == "quorum" {
+		if h.queueType == "quorum" || h.queueType == "stream" {
 			c.In(h.name).Set("default_queue_type", draft.Text(h.queueType))
 		}
 	}

@@ -73,7 +73,7 @@ queues:
       x-single-active-consumer: true
       x-max-priority: 5
   audit-2026:
-    arguments: {x-queue-type: classic}
+    arguments: {x-queue-type: stream, x-max-age: "7D"}
   sales:
     arguments: {x-queue-type: classic, x-expires: 1000}
   shovel.stock: {}
