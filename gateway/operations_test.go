@@ -137,7 +137,7 @@ func TestRabbitMQsRoutesAndTheMetricsCountMessages(t *testing.T) {
 	for range 2 {
 		o.must(o.client.Send(t.Context(), "mine", client.Text("")))
 	}
-	o.ask("GET /api/overview", "", 200, `"queue_totals":{"messages":2,"messages_ready":2,"messages_unacknowledged":0}`, `"queues":2`)
+	o.ask("GET /api/overview", "", 200, `"queue_totals":{"messages":2,"messages_ready":2,"messages_unacknowledged":0,`, `"queues":2`)
 	o.ask("GET /api/queues", "", 200, `"name":"a/b"`, `"name":"mine"`)
 	o.ask("GET /api/queues/%2f/a%2Fb", "", 200, `"messages":0`, `"arguments":{}`)
 	o.ask("GET /api/queues/%2F?page=1&use_regex=true&pagination=false&name=%5Em&page_size=1", "", 200, `"name":"mine"`, `"filtered_count":1`, `"page_count":1`)

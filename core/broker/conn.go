@@ -48,6 +48,8 @@ type ConnOptions struct {
 	Relayed bool
 	// Node is the node of a cluster that the client dialled.
 	Node string
+	// Handshake is only shown to operators.
+	Handshake inspect.Handshake
 }
 
 // A Conn is one client's attachment to a virtual host: its sessions, its

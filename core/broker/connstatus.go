@@ -37,9 +37,13 @@ func (c *Conn) status(wanted func(message.Destination) bool) inspect.ConnStatus 
 	o := &c.options
 	status := inspect.ConnStatus{
 		ID: c.id, Host: o.Host, User: o.User.Name(), Protocol: o.Protocol, Remote: o.Remote, ClientID: o.ClientID, Node: o.Node,
-		Internal: o.Internal, Since: c.since, Sessions: len(c.sessions), Blocked: c.unblocked != nil, Producers: c.producers.List(wanted),
+		Internal: o.Internal, Flow: o.Flow, Since: c.since, Handshake: o.Handshake, Blocked: c.unblocked != nil, Producers: c.producers.List(wanted),
 	}
 	for s := range c.sessions {
+		status.Sessions = append(status.Sessions, inspect.SessionStatus{
+			Number: s.Number, Prefetch: s.prefetchOfEach, SharedPrefetch: s.prefetch,
+			Consumers: len(s.consumers), Unacknowledged: s.unacked.live, Transactional: len(s.txs) > 0,
+		})
 		for _, each := range s.consumers {
 			if !wanted(each.Queue()) && (each.queue == nil || !wanted(each.queue.Source)) {
 				continue
@@ -47,21 +51,29 @@ func (c *Conn) status(wanted func(message.Destination) bool) inspect.ConnStatus 
 			consumer := inspect.ConsumerStatus{
 				ID: each.id, Label: each.Label, Selector: each.selector.String(), Queue: each.Queue(),
 				Prefetch: each.prefetch, Unacknowledged: each.inFlight, AutoAck: each.autoAck, Browsing: each.browsing && each.stream == nil, Reader: each.readerStatus(),
+				Exclusive: each.exclusive, Session: s.Number,
 			}
 			if q := each.queue; q != nil {
 				consumer.Source, consumer.Standby = q.Source, q.active != nil && q.active != each && !each.browsing
+				consumer.SingleActive = q.active == each
 			}
 			status.Consumers = append(status.Consumers, consumer)
 		}
 	}
+	slices.SortFunc(status.Sessions, func(a, b inspect.SessionStatus) int { return cmp.Compare(a.Number, b.Number) })
 	slices.SortFunc(status.Consumers, func(a, b inspect.ConsumerStatus) int { return cmp.Compare(a.ID, b.ID) })
 	return status
 }
 
 // Disconnect ends a connection, which is told the reason, and reports whether there was one.
 func (b *Broker) Disconnect(id uint64, reason string) (found bool) {
+	return b.DisconnectAll(map[uint64]bool{id: true}, reason)
+}
+
+// DisconnectAll is Disconnect for a set of ids, in one pass.
+func (b *Broker) DisconnectAll(ids map[uint64]bool, reason string) (found bool) {
 	b.eachConn(func(c *Conn) {
-		if c.id == id {
+		if ids[c.id] {
 			found = true
 			c.end(refusal.New(refusal.Unavailable, "%s", reason))
 		}

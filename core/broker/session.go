@@ -44,6 +44,8 @@ type Session struct {
 	unacked  unacked
 	prefetch int // for all consumers together; 0 is no limit
 	inFlight int
+	// prefetchOfEach is only shown to operators.
+	prefetchOfEach int
 }
 
 // Session opens a session.
@@ -157,6 +159,8 @@ func (s *Session) SetPrefetch(count int, shared bool) {
 	defer s.leave()
 	if shared {
 		s.prefetch = count
+	} else {
+		s.prefetchOfEach = count
 	}
 	for _, c := range s.consumers {
 		c.wake()

@@ -123,7 +123,7 @@ func (q *Queue) status() inspect.DestinationStatus {
 		Pending: q.Count(queue.Unacked), Consumers: len(q.consumers) + len(q.readers), Durable: q.Durable, Temporary: q.Generated || q.ExclusiveTo != 0, Totals: q.totals,
 		InTransaction: q.prepared, PeakMessages: q.peak.messages, PeakBytes: q.peak.bytes, High: q.aboveThreshold(), Paused: q.paused,
 		Source: q.Source, User: q.User, Arguments: q.Arguments, AutoDelete: q.AutoDelete, Exclusive: q.ExclusiveTo != 0, Encrypt: q.sealer.Name,
-		Type: q.rules.Type(), Stream: q.streamStatus(),
+		Policies: q.rules.Policies, Type: q.rules.Type(), Stream: q.streamStatus(),
 	}
 	_, status.Bytes = q.Total()
 	if e := q.Oldest(); e != nil {

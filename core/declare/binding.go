@@ -18,7 +18,8 @@ type BindingSpec struct {
 	Arguments  message.Properties
 }
 
-func (spec BindingSpec) target() message.Destination {
+// Target returns the queue or the exchange that the binding leads to.
+func (spec BindingSpec) Target() message.Destination {
 	if spec.ToExchange {
 		return message.Destination{Exchange: spec.To}
 	}
@@ -65,7 +66,7 @@ func (c *Client) binding(spec BindingSpec) (*topology.Binding, error) {
 		}
 	}
 	source := message.Destination{Exchange: spec.Exchange, Key: spec.Key}
-	if err := c.Rights.NeedForEnds(source, spec.target()); err != nil {
+	if err := c.Rights.NeedForEnds(source, spec.Target()); err != nil {
 		return nil, err
 	}
 	b, err := c.bindingFrom(source)

@@ -17,12 +17,37 @@ type ConnStatus struct {
 	Node string
 	// Internal connections are the hub's own flows.
 	Internal bool
-	Since    time.Time
-	Sessions int
+	// Flow is the name of one.
+	Flow      string
+	Since     time.Time
+	Handshake Handshake
+	// Sessions are in the order of their numbers.
+	Sessions []SessionStatus
 	// Blocked is set while its sends are refused for lack of space.
 	Blocked   bool
 	Producers []ProducerStatus
 	Consumers []ConsumerStatus
+}
+
+// A Handshake is how a client has connected. What its protocol does not have is zero.
+type Handshake struct {
+	// Local is the address that the client has reached.
+	Local string
+	TLS   bool
+	// Name is the client's own for the connection. Properties are what it has said of itself, as a JSON object.
+	Name, Properties      string
+	Mechanism             string
+	Heartbeat             time.Duration
+	MaxFrame, MaxSessions int
+}
+
+// SessionStatus describes a session, such as an AMQP channel.
+type SessionStatus struct {
+	Number uint16
+	// Prefetch is the last that was set for each consumer, and SharedPrefetch is for all of them together.
+	Prefetch, SharedPrefetch  int
+	Consumers, Unacknowledged int
+	Transactional             bool
 }
 
 // ProducerStatus is what a connection has sent to one destination. Routing keys on
@@ -41,8 +66,11 @@ type ConsumerStatus struct {
 	Queue, Source            message.Destination
 	Prefetch, Unacknowledged int
 	AutoAck, Browsing        bool
-	// Standby is set while another consumer is the single active one.
-	Standby bool
+	Exclusive                bool
+	// Session is the number of its session.
+	Session uint16
+	// SingleActive is set while it is the single active consumer, and Standby while another is.
+	SingleActive, Standby bool
 	// Reader is set if Queue is a stream.
 	Reader *ReaderStatus
 }

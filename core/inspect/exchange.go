@@ -2,6 +2,8 @@ package inspect
 
 import (
 	"cmp"
+	"iter"
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,10 +16,12 @@ import (
 
 // ExchangeStatus describes an exchange to operators.
 type ExchangeStatus struct {
-	Name, Type, Alternate                           string
+	Name, Type, Alternate, Policy                   string
 	BuiltIn, Durable, AutoDelete, Internal, Delayed bool
 	Hash                                            route.HashInput
-	Bindings                                        []BindingStatus
+	// Arguments must not be changed.
+	Arguments message.Properties
+	Bindings  []BindingStatus
 }
 
 // BindingStatus describes a binding. Its Arguments must not be changed.
@@ -30,14 +34,21 @@ type BindingStatus struct {
 	Configured, Durable bool
 }
 
-func describeExchange(x *topology.Exchange) ExchangeStatus {
+// Exchange describes one without its bindings. It needs the virtual host's lock.
+func Exchange(x *topology.Exchange) ExchangeStatus {
 	status := ExchangeStatus{Name: x.Name, Type: string(x.Kind), Durable: !x.Transient, AutoDelete: x.AutoDelete, Internal: x.Internal, Delayed: x.Delayed}
 	_, status.BuiltIn = policy.BuiltInExchanges[x.Name]
 	status.Alternate, status.Hash = x.Alternate, x.HashInput()
-	for _, b := range x.Bindings {
-		status.Bindings = append(status.Bindings, describeBinding(b))
-	}
+	status.Arguments, status.Policy = x.Arguments, x.Policy
 	return status
+}
+
+// Bindings describes some, in no order. It needs the lock.
+func Bindings(bindings iter.Seq[*topology.Binding]) (all []BindingStatus) {
+	for b := range bindings {
+		all = append(all, describeBinding(b))
+	}
+	return all
 }
 
 func describeBinding(b *topology.Binding) BindingStatus {
@@ -52,7 +63,9 @@ func compareBindings(a, b BindingStatus) int {
 func Exchanges(t *topology.Topology) []ExchangeStatus {
 	all := make([]ExchangeStatus, 0, len(t.Exchanges))
 	for _, x := range t.Exchanges {
-		all = append(all, describeExchange(x))
+		status := Exchange(x)
+		status.Bindings = Bindings(maps.Values(x.Bindings))
+		all = append(all, status)
 	}
 	return all
 }
@@ -66,10 +79,8 @@ func SortExchanges(all []ExchangeStatus) {
 }
 
 // BindingsOfQueue returns those that lead to a queue, in order. It needs the lock.
-func BindingsOfQueue(q *topology.Node) (all []BindingStatus) {
-	for b := range q.Bindings {
-		all = append(all, describeBinding(b))
-	}
+func BindingsOfQueue(q *topology.Node) []BindingStatus {
+	all := Bindings(maps.Keys(q.Bindings))
 	slices.SortFunc(all, compareBindings)
 	return all
 }

@@ -61,6 +61,8 @@ type DestinationStatus struct {
 	User                  string
 	Arguments             message.Properties
 	AutoDelete, Exclusive bool
+	// Policies is nil if none applies.
+	Policies *policy.Applied
 	// Oldest is when the oldest message arrived, to the second; zero if there is none.
 	Oldest time.Time
 	// Temporary destinations have made-up names, and are no use as metric labels.

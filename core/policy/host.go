@@ -252,6 +252,11 @@ func (h *Host) ChainsOf(flow, user string) pipeline.Chains {
 	return pipeline.Chains{In: slices.Concat(ofFlow.In, ofUser.In), Out: slices.Concat(ofUser.Out, ofFlow.Out)}
 }
 
+// PolicyOfExchange returns the name of the one that applies to an exchange, or nothing.
+func (h *Host) PolicyOfExchange(exchange string) string {
+	return h.policies.ordinary.find(exchanges, exchange).name
+}
+
 // AlternateOf returns the alternate exchange that a policy gives an exchange, or nothing.
 func (h *Host) AlternateOf(exchange string) string {
 	name, _ := h.policies.Alternate(exchange)

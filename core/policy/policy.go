@@ -123,13 +123,14 @@ func (r ranked) updated(name string, policies map[string]Policy) ranked {
 	return slices.Insert(r, at, p)
 }
 
-func (r ranked) definitionFor(kind, name string) message.Properties {
+// find returns the zero value if none applies.
+func (r ranked) find(kind, name string) compiled {
 	for _, p := range r {
 		if p.appliesTo(kind) && p.pattern.Match(name) {
-			return p.Definition
+			return p
 		}
 	}
-	return nil
+	return compiled{}
 }
 
 // A Set is the policies of one virtual host. The zero Set has none.
@@ -140,20 +141,47 @@ func NewSet(ordinary, operator map[string]Policy) Set { return Set{rank(ordinary
 
 // Alternate returns the alternate exchange that a policy gives an exchange.
 func (s Set) Alternate(exchange string) (string, bool) {
-	value, _ := s.ordinary.definitionFor(exchanges, exchange).Get(AlternateExchange)
+	value, _ := s.ordinary.find(exchanges, exchange).Definition.Get(AlternateExchange)
 	return value.Text()
 }
 
 // QueueArguments returns the arguments by which a queue behaves, given its own. It does not change those.
 func (s Set) QueueArguments(queue string, own message.Properties) message.Properties {
+	return s.appliedTo(queue, own).arguments(own)
+}
+
+// Applied are the policy and the operator policy of one queue. It is nil if there is neither, and never changes.
+type Applied struct {
+	// Ordinary and Operator are their names, or empty.
+	Ordinary, Operator string
+	ordinary, operator message.Properties
+}
+
+func (s Set) appliedTo(queue string, own message.Properties) *Applied {
 	kind := kindOf(own)
-	ordinary, operator := s.ordinary.definitionFor(kind, queue), s.operator.definitionFor(kind, queue)
-	if len(ordinary)+len(operator) == 0 {
+	ordinary, operator := s.ordinary.find(kind, queue), s.operator.find(kind, queue)
+	if ordinary.pattern == nil && operator.pattern == nil {
+		return nil
+	}
+	return &Applied{ordinary.name, operator.name, ordinary.Definition, operator.Definition}
+}
+
+// Definition returns the two merged, without the queue's own arguments.
+func (a *Applied) Definition() (merged message.Properties) {
+	for _, each := range slices.Concat(a.ordinary, a.operator) {
+		value, _ := merge(each.Name, a.operator, a.ordinary)
+		merged.Set(each.Name, value)
+	}
+	return merged
+}
+
+func (a *Applied) arguments(own message.Properties) message.Properties {
+	if a == nil || len(a.ordinary)+len(a.operator) == 0 {
 		return own
 	}
-	all := slices.Clone(own)
+	kind, all := kindOf(own), slices.Clone(own)
 	for _, key := range QueueKeys {
-		value, found := merge(key, operator, ordinary)
+		value, found := merge(key, a.operator, a.ordinary)
 		if !found {
 			continue
 		}

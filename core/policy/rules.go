@@ -93,6 +93,9 @@ type Rules struct {
 	// Stream is as in the Definition, and Keep is a stream's retention. AsksForStream is set for a queue that is yet to become one.
 	Stream, AsksForStream bool
 	Keep                  Keep
+
+	// Policies have had their say in the rules above.
+	Policies *Applied
 }
 
 // LimitTo bounds an exclusive queue by its user's quota, which may be nil, whatever its arguments ask.
@@ -115,7 +118,9 @@ func (h *Host) RulesOf(q *Definition) Rules {
 		exact.Arguments = MergeArguments(h.Subscriptions[name].Arguments, exact.Arguments)
 	}
 	given := MergeArguments(MergeArguments(exact.Arguments, q.Arguments), matched.Or(h.Defaults).Arguments)
-	client, _ := ParseArguments(h.withPolicies(q, withTrueType(q, given))) // checked when they were declared or configured
+	typed := withTrueType(q, given)
+	policies := h.policiesOf(q, typed)
+	client, _ := ParseArguments(policies.arguments(typed)) // checked when they were declared or configured
 	if client.quorum && client.deadLetterRefused {
 		// RabbitMQ takes reject-publish-dlx on a quorum queue for drop-head.
 		client.WhenFull, client.deadLetterRefused = DropOldest, false
@@ -141,6 +146,7 @@ func (h *Host) RulesOf(q *Definition) Rules {
 		AMQP:              q.Declared || q.Adopted || len(given) > 0,
 		Quorum:            client.quorum,
 		jmsHeaders:        ptr.Or(all.JMSHeaders, false),
+		Policies:          policies,
 	}
 	r.TTLIsConfigured = r.TTL >= 0 && all.TTL != client.TTL
 	switch {
@@ -177,18 +183,18 @@ func limitOf[T int64 | time.Duration](chosen, clients *T) T {
 	return *chosen
 }
 
-// withPolicies returns the arguments by which a queue behaves. Policies know subscriptions and
+// policiesOf returns those of a queue with these arguments. Policies know subscriptions and
 // temporary queues by RabbitMQ's names for them, and leave alone the queues that the hub depends on.
-func (h *Host) withPolicies(q *Definition, given message.Properties) message.Properties {
+func (h *Host) policiesOf(q *Definition, given message.Properties) *Applied {
 	name := access.ResourceName(q.Destination())
 	switch {
 	case naming.IsReserved(name), strings.HasPrefix(name, naming.DirectReplyPrefix), h.InNamespace(q.Source):
 	case h.NamesSubscription(q.Name), q.IsFlowSubscription():
 	case q.Destination() == h.DeadLetterQueue() && !q.Declared && len(given) == 0:
 	default:
-		return h.policies.QueueArguments(name, given)
+		return h.policies.appliedTo(name, given)
 	}
-	return given
+	return nil
 }
 
 // quorumDeliveries is RabbitMQ's default for a quorum queue: the first delivery and 20 more.

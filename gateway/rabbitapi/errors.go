@@ -31,6 +31,17 @@ func notAuthorised(reason string) error {
 	return &failure{http.StatusUnauthorized, "not_authorised", reason}
 }
 
+// namingTheMissing is for a request that makes or sends something, where RabbitMQ says what it has not found.
+func namingTheMissing(answer handler) handler {
+	return func(c *call) error {
+		err := answer(c)
+		if manage.CodeOf(err) == manage.NotFound {
+			return &failure{http.StatusNotFound, "not_found", err.Error()}
+		}
+		return err
+	}
+}
+
 // loginFailure has RabbitMQ's other spelling.
 func loginFailure(err error) error {
 	if httpapi.StatusOf(err) == http.StatusUnauthorized {

@@ -1,53 +1,21 @@
 package rabbitapi
 
 import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/gateway/internal/manage"
 	"github.com/sluicemq/sluice/gateway/internal/peer"
-	"github.com/sluicemq/sluice/internal/api"
 )
 
-type rate struct {
-	Rate float64 `json:"rate"`
-}
+// followedVersion is the release of RabbitMQ whose API this is. Tools choose their requests by it.
+const followedVersion = "4.2.0"
 
-type messageStats struct {
-	Publish           uint64 `json:"publish"`
-	PublishDetails    rate   `json:"publish_details"`
-	Deliver           uint64 `json:"deliver"`
-	DeliverDetails    rate   `json:"deliver_details"`
-	DeliverGet        uint64 `json:"deliver_get"`
-	DeliverGetDetails rate   `json:"deliver_get_details"`
-	Ack               uint64 `json:"ack"`
-	AckDetails        rate   `json:"ack_details"`
-	Redeliver         uint64 `json:"redeliver"`
-}
-
-func statsOf(t api.Totals, r api.Rates) messageStats {
-	return messageStats{
-		t.Enqueued, rate{r.Enqueued}, t.Delivered, rate{r.Delivered}, t.Delivered, rate{r.Delivered},
-		t.Acknowledged, rate{r.Acknowledged}, t.Requeued,
-	}
-}
-
-func (s messageStats) rates() api.Rates {
-	return api.Rates{Enqueued: s.PublishDetails.Rate, Delivered: s.DeliverDetails.Rate, Acknowledged: s.AckDetails.Rate}
-}
-
-func (s messageStats) plus(t messageStats) messageStats {
-	totals := api.Totals{Enqueued: s.Publish + t.Publish, Delivered: s.Deliver + t.Deliver, Acknowledged: s.Ack + t.Ack, Requeued: s.Redeliver + t.Redeliver}
-	return statsOf(totals, manage.AddRates(s.rates(), t.rates()))
-}
-
-// messageCounts leave out delayed messages, which RabbitMQ has in no queue, so that
-// an autoscaler starts no consumer for work that it cannot take.
-type messageCounts struct {
-	Messages       int `json:"messages"`
-	Ready          int `json:"messages_ready"`
-	Unacknowledged int `json:"messages_unacknowledged"`
-}
-
-func countsOf(ready, unacknowledged int) messageCounts {
-	return messageCounts{ready + unacknowledged, ready, unacknowledged}
+var overviewRoutes = []route{
+	{"GET overview", management, getOverview},
+	{"GET version", management, func(c *call) error { return writeJSON(c, followedVersion) }},
 }
 
 type objectTotals struct {
@@ -62,40 +30,96 @@ func (a objectTotals) plus(b objectTotals) objectTotals {
 	return objectTotals{a.Connections + b.Connections, a.Channels + b.Channels, a.Consumers + b.Consumers, a.Exchanges + b.Exchanges, a.Queues + b.Queues}
 }
 
-type overview struct {
-	Product           string        `json:"product_name"`
-	ProductVersion    string        `json:"product_version"`
-	ManagementVersion string        `json:"management_version"`
-	Cluster           string        `json:"cluster_name"`
-	Node              string        `json:"node"`
-	QueueTotals       messageCounts `json:"queue_totals"`
-	Stats             messageStats  `json:"message_stats"`
-	Objects           objectTotals  `json:"object_totals"`
+// totals add up what the caller may see.
+type totals struct {
+	QueueTotals messageCounts `json:"queue_totals"`
+	Stats       messageStats  `json:"message_stats"`
+	Objects     objectTotals  `json:"object_totals"`
 }
 
-var overviewFanOut = manage.FanOut[overview]{Method: "rabbit.overview", Local: func(o *manage.Operator, _ peer.Share) (overview, error) {
-	node, err := o.NodeTotals()
-	return overview{
-		QueueTotals: countsOf(node.Counts.Ready, node.Counts.Unacknowledged), Stats: statsOf(node.Totals, node.Rates),
-		Objects: objectTotals{node.Connections, node.Sessions, node.Counts.Consumers, node.Exchanges, node.Queues},
-	}, err
-}}
+func (a totals) plus(b totals) totals {
+	return totals{a.QueueTotals.plus(b.QueueTotals), a.Stats.plus(b.Stats), a.Objects.plus(b.Objects)}
+}
 
-var overviewRoutes = []route{
-	{"GET overview", management, getOverview},
+// nodeTotals are one node's part of the overview.
+type nodeTotals struct {
+	totals
+	// History is there if samples are asked for.
+	History []manage.Length `json:"history,omitempty"`
+}
+
+var overviewFanOut = manage.FanOut[nodeTotals]{Method: "rabbit.overview", Local: localTotals}
+
+func localTotals(o *manage.Operator, share peer.Share) (node nodeTotals, _ error) {
+	if share.Params.Has("lengths_age") {
+		lengths, err := o.NodeLengths()
+		if err != nil {
+			return node, err
+		}
+		node.History = slices.Collect(lengths.All())
+	}
+	ofQueues := o.EachQueue("", func(q manage.Queue) {
+		node.totals = node.plus(totals{countsOf(q), statsOf(q.APITotals(), q.Rates), objectTotals{Queues: 1, Consumers: q.Consumers}})
+	})
+	ofExchanges := o.EachExchangeList("", func(_ string, all []inspect.ExchangeStatus) { node.Objects.Exchanges += len(all) })
+	clients, ofClients := clientsWithoutFlows(o, "")
+	for _, conn := range clients {
+		node.Objects = node.Objects.plus(objectTotals{Connections: 1, Channels: len(conn.Sessions)})
+	}
+	return node, cmp.Or(ofQueues, ofExchanges, ofClients)
+}
+
+type overview struct {
+	Product           string         `json:"product_name"`
+	ProductVersion    string         `json:"product_version"`
+	RabbitMQVersion   string         `json:"rabbitmq_version"`
+	ManagementVersion string         `json:"management_version"`
+	Cluster           string         `json:"cluster_name"`
+	RatesMode         string         `json:"rates_mode"`
+	ExchangeTypes     []exchangeType `json:"exchange_types"`
+	totals
+	// Node and Listeners are for monitors.
+	Node      string     `json:"node,omitempty"`
+	Listeners []listener `json:"listeners,omitempty"`
 }
 
 func getOverview(c *call) error {
-	o := c.operator
-	nodes, err := overviewFanOut.Gather(c.context(), o)
+	samples, err := parseSampleRange(c.query)
 	if err != nil {
 		return err
 	}
-	version := o.Manager().Version()
-	all := overview{Product: "Sluice", ProductVersion: version, ManagementVersion: version, Cluster: nodeName, Node: nodeName}
+	nodes, err := overviewFanOut.GatherWith(c.context(), c.operator, samples.params())
+	if err != nil {
+		return err
+	}
+	manager := c.operator.Manager()
+	all := overview{
+		Product: "Sluice", ProductVersion: manager.Version(), RabbitMQVersion: followedVersion, ManagementVersion: followedVersion,
+		Cluster: clusterName(c.operator), RatesMode: "basic", ExchangeTypes: exchangeTypes,
+	}
 	for _, node := range nodes {
-		all.QueueTotals = countsOf(all.QueueTotals.Ready+node.QueueTotals.Ready, all.QueueTotals.Unacknowledged+node.QueueTotals.Unacknowledged)
-		all.Stats, all.Objects = all.Stats.plus(node.Stats), all.Objects.plus(node.Objects)
+		all.totals = all.plus(node.totals)
+	}
+	if counts := &all.QueueTotals; samples.wanted() {
+		counts.setSamples(samples.pick(manage.Length{At: time.Now(), Ready: counts.Ready, Unacknowledged: counts.Unacknowledged}, addHistories(nodes)))
+	}
+	if c.operator.User.Monitor() {
+		all.Node, all.Listeners = manager.NodeName(), listenersOf(manager)
 	}
 	return writeJSON(c, all)
 }
+
+// addHistories lines the nodes' samples up from the latest, as far back as all of them go.
+func addHistories(nodes []nodeTotals) []manage.Length {
+	sums := nodes[0].History
+	for _, node := range nodes[1:] {
+		sums = sums[:min(len(sums), len(node.History))]
+		for i := range sums {
+			sums[i].Ready += node.History[i].Ready
+			sums[i].Unacknowledged += node.History[i].Unacknowledged
+		}
+	}
+	return sums
+}
+
+func clusterName(*manage.Operator) string { return manage.SingleNodeName }

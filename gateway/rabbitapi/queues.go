@@ -1,104 +1,171 @@
 package rabbitapi
 
 import (
-	"cmp"
-	"context"
 	"encoding/json"
 	"slices"
 	"strings"
+	"time"
+	"unicode/utf8"
 
+	"github.com/sluicemq/sluice/core/declare"
+	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/gateway/internal/manage"
 	"github.com/sluicemq/sluice/gateway/internal/peer"
 )
 
+// maxListedSamples bounds the samples that one node puts in a list of queues.
+const maxListedSamples = 200_000
+
+var queueRoutes = []route{
+	{"GET queues", management, getQueues},
+	{"GET queues/detailed", management, getQueues}, // it hides a virtual host of that name, as on RabbitMQ
+	{"GET queues/{vhost}", management, onServingNode(getQueues)},
+	{"GET queues/{vhost}/{name}", management, onServingNode(getQueue)},
+	{"PUT queues/{vhost}/{name}", management, onServingNode(namingTheMissing(putQueue))},
+	{"DELETE queues/{vhost}/{name}", management, onServingNode(func(c *call) error {
+		return c.writeDone(c.operator.DeleteQueue(c.param("vhost"), c.param("name"), c.flag("if-unused"), c.flag("if-empty")))
+	})},
+	{"DELETE queues/{vhost}/{name}/contents", management, onServingNode(func(c *call) error {
+		return c.writeDone(c.operator.PurgeQueue(c.param("vhost"), c.param("name")))
+	})},
+}
+
 type queue struct {
-	Name       string          `json:"name"`
-	VHost      string          `json:"vhost"`
-	Node       string          `json:"node"`
-	Type       string          `json:"type"`
-	State      string          `json:"state"`
-	Durable    bool            `json:"durable"`
-	AutoDelete bool            `json:"auto_delete"`
-	Exclusive  bool            `json:"exclusive"`
-	Arguments  json.RawMessage `json:"arguments"`
-	Consumers  int             `json:"consumers"`
+	Name           string          `json:"name"`
+	VHost          string          `json:"vhost"`
+	Node           string          `json:"node"`
+	Type           string          `json:"type"`
+	State          string          `json:"state"`
+	Durable        bool            `json:"durable"`
+	AutoDelete     bool            `json:"auto_delete"`
+	Exclusive      bool            `json:"exclusive"`
+	Arguments      json.RawMessage `json:"arguments"`
+	Policy         string          `json:"policy,omitempty"`
+	OperatorPolicy string          `json:"operator_policy,omitempty"`
+	Effective      json.RawMessage `json:"effective_policy_definition,omitempty"`
+	Consumers      int             `json:"consumers"`
 	messageCounts
 	Bytes int64        `json:"message_bytes"`
 	Stats messageStats `json:"message_stats"`
 }
 
-func queueOf(q manage.Queue) (queue, error) {
-	kind := "classic"
-	if asked, found := q.Arguments.Get("x-queue-type"); found {
-		kind = asked.String()
+func queueOf(q manage.Queue, node string, samples sampleRange) queue {
+	row := queue{
+		Name: q.Destination.Key, VHost: q.VHost, Node: node, Type: q.Type, State: "running",
+		Durable: q.Durable, AutoDelete: q.AutoDelete, Exclusive: q.Exclusive, Arguments: tableJSON(q.Arguments),
+		Effective: emptyObject, Consumers: q.Consumers, messageCounts: countsOf(q), Bytes: q.Bytes, Stats: statsOf(q.APITotals(), q.Rates),
 	}
-	arguments, err := q.Arguments.MarshalJSON()
-	return queue{
-		Name: q.Destination.Key, VHost: q.VHost, Node: nodeName, Type: kind, State: "running",
-		Durable: q.Durable, AutoDelete: q.AutoDelete, Exclusive: q.Exclusive, Arguments: arguments, Consumers: q.Consumers,
-		messageCounts: countsOf(q.Ready, q.Pending), Bytes: q.Bytes, Stats: statsOf(q.APITotals(), q.Rates),
-	}, err
+	if p := q.Policies; p != nil {
+		row.Policy, row.OperatorPolicy, row.Effective = p.Ordinary, p.Operator, tableJSON(p.Definition())
+	}
+	if samples.wanted() {
+		row.setSamples(samples.pick(manage.Length{At: time.Now(), Ready: q.Ready, Unacknowledged: q.Pending}, slices.Collect(q.Lengths.All())))
+	}
+	return row
 }
 
-var queuesFanOut = manage.FanOut[[]queue]{Method: "rabbit.queues", Local: func(o *manage.Operator, _ peer.Share) ([]queue, error) {
-	return localQueues(o, "", everyQueue)
+var queuesFanOut = manage.FanOut[[]queue]{Method: "rabbit.queues", Local: func(o *manage.Operator, share peer.Share) ([]queue, error) {
+	samples, _ := parseSampleRange(share.Params) // the asking node has written them
+	all := []queue{}
+	err := eachLocalQueue(o, "", samples, func(string) bool { return true }, func(q queue) { all = append(all, q) })
+	return all, err
 }}
 
-var queueRoutes = []route{
-	{"GET queues", management, getQueues},
-	{"GET queues/{vhost}", management, onServingNode(getQueues)},
-	{"GET queues/{vhost}/{name}", management, onServingNode(getQueue)},
+// eachLocalQueue shows wanted the name of each queue in order, and describes only those that it picks.
+func eachLocalQueue(o *manage.Operator, vhost string, samples sampleRange, wanted func(name string) bool, visit func(queue)) error {
+	node, listed := o.Manager().NodeName(), 0
+	err := o.EachQueue(vhost, func(q manage.Queue) {
+		if listed <= maxListedSamples && wanted(q.Destination.Key) {
+			row := queueOf(q, node, samples)
+			listed += len(row.MessagesDetails.Samples)
+			visit(row)
+		}
+	})
+	if listed > maxListedSamples {
+		return &manage.Error{Code: manage.Invalid, Text: "the list would have too many samples; ask for a page of one virtual host, or raise lengths_incr"}
+	}
+	return err
 }
 
 func getQueues(c *call) error {
-	queues, err := listQueues(c.context(), c.operator, c.param("vhost"), everyQueue)
+	samples, err := parseSampleRange(c.query)
 	if err != nil {
 		return err
 	}
-	return writeList(c, queues, func(q queue) string { return q.Name })
+	l, err := newList(c.query)
+	if err != nil {
+		return err
+	}
+	add := func(q queue) {
+		encoded, _ := json.Marshal(&q) // it has only text, finite numbers and JSON
+		l.add(encoded)
+	}
+	if vhost := c.param("vhost"); vhost != "" || c.operator.Manager().Network() == nil {
+		err = eachLocalQueue(c.operator, vhost, samples, l.count, add)
+	} else {
+		err = eachQueueOfCluster(c, samples, l.count, add)
+	}
+	if err != nil {
+		return err
+	}
+	return l.write(c)
+}
+
+func eachQueueOfCluster(c *call, samples sampleRange, wanted func(name string) bool, visit func(queue)) error {
+	nodes, err := queuesFanOut.GatherWith(c.context(), c.operator, samples.params())
+	all := slices.Concat(nodes...)
+	slices.SortStableFunc(all, func(a, b queue) int { return strings.Compare(a.VHost, b.VHost) })
+	for _, q := range all {
+		if wanted(q.Name) {
+			visit(q)
+		}
+	}
+	return err
 }
 
 func getQueue(c *call) error {
-	found, err := c.operator.Queue(c.param("vhost"), c.param("name"))
+	samples, err := parseSampleRange(c.query)
 	if err != nil {
 		return err
 	}
-	q, err := queueOf(found)
+	q, err := c.operator.Queue(c.param("vhost"), c.param("name"))
 	if err != nil {
 		return err
 	}
-	return writeJSON(c, q)
+	node, consumers := c.operator.Manager().NodeName(), []consumer{}
+	if q.Consumers > 0 {
+		consumers = consumersOf(c.operator.ClientsOf(q), node)
+	}
+	return writeJSON(c, struct {
+		queue
+		ConsumerDetails []consumer `json:"consumer_details"`
+	}{queueOf(q, node, samples), consumers})
 }
 
-// A picker is shown the name of each queue in order, and says whether to list it.
-type picker func(name string) bool
-
-func everyQueue(string) bool { return true }
-
-// listQueues covers the whole hub if vhost is "".
-func listQueues(ctx context.Context, o *manage.Operator, vhost string, pick picker) ([]queue, error) {
-	if vhost != "" || o.Manager().Network() == nil {
-		return localQueues(o, vhost, pick)
+func putQueue(c *call) error {
+	body, err := readJSON[struct {
+		Durable    looseBool  `json:"durable"`
+		AutoDelete looseBool  `json:"auto_delete"`
+		Arguments  fieldTable `json:"arguments"`
+		Node       string     `json:"node"`
+	}](c)
+	if err != nil {
+		return err
 	}
-	nodes, err := queuesFanOut.Gather(ctx, o)
-	all, picked := slices.Concat(nodes...), []queue{}
-	slices.SortStableFunc(all, func(a, b queue) int { return strings.Compare(a.VHost, b.VHost) })
-	for _, q := range all {
-		if pick(q.Name) {
-			picked = append(picked, q)
-		}
+	if here := c.operator.Manager().NodeName(); body.Node != "" && body.Node != here {
+		return badRequest("a queue is on the node that serves its virtual host, which is %q; leave node out", here)
 	}
-	return picked, err
+	if err := checkName("queue", c.param("name")); err != nil {
+		return err
+	}
+	spec := declare.QueueSpec{Name: c.param("name"), Durable: bool(body.Durable), AutoDelete: bool(body.AutoDelete), Arguments: message.Properties(body.Arguments)}
+	return c.writePut(c.operator.DeclareQueue(c.param("vhost"), spec))
 }
 
-func localQueues(o *manage.Operator, vhost string, pick picker) ([]queue, error) {
-	picked := []queue{}
-	var failure error
-	err := o.EachQueue(vhost, func(found manage.Queue) {
-		if pick(found.Destination.Key) {
-			q, err := queueOf(found)
-			picked, failure = append(picked, q), cmp.Or(failure, err)
-		}
-	})
-	return picked, cmp.Or(err, failure)
+// checkName refuses one that an AMQP client could not name, or that JSON could not show.
+func checkName(kind, name string) error {
+	if strings.ContainsAny(name, "\r\n") || !utf8.ValidString(name) {
+		return badRequest("the %s's name must be text in UTF-8, with no line break", kind)
+	}
+	return nil
 }

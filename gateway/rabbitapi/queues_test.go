@@ -17,8 +17,7 @@ import (
 func serve(t testing.TB, queues int) func(target string) *httptest.ResponseRecorder {
 	node := managetest.New(t, policy.Config{})
 	node.Fill(queues)
-	mux := http.NewServeMux()
-	rabbitapi.Register(mux, node.Manager, login.New(node.Manager, node.Broker.Users, managetest.Quiet))
+	mux := rabbitapi.New(node.Manager, login.New(node.Manager, node.Broker.Users, managetest.Quiet), http.NotFoundHandler())
 	return func(target string) *httptest.ResponseRecorder {
 		r, answer := httptest.NewRequest(http.MethodGet, "http://localhost"+target, nil), httptest.NewRecorder()
 		r.RemoteAddr = "127.0.0.1:1"

@@ -7,43 +7,61 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/sluicemq/sluice/gateway/internal/login"
 	"github.com/sluicemq/sluice/gateway/internal/manage"
+	"github.com/sluicemq/sluice/internal/api"
 	"github.com/sluicemq/sluice/internal/httpapi"
 )
 
 const prefix = "/api/"
 
-// nodeName stands for the node and the cluster alike.
-const nodeName = "sluice"
-
 // allRoutes has one line for each file's table.
 func allRoutes() []route {
 	return slices.Concat(
 		overviewRoutes,
+		nodeRoutes,
+		healthRoutes,
 		queueRoutes,
+		exchangeRoutes,
+		bindingRoutes,
+		messageRoutes,
+		connectionRoutes,
+		channelRoutes,
+		consumerRoutes,
 	)
 }
 
-// Register adds the routes under /api/.
-func Register(mux *http.ServeMux, manager *manage.Manager, logins *login.Authenticator) {
-	mux.Handle(prefix, &server{manager, logins, newRouter(allRoutes())})
+// New returns a handler that answers under /api/, and leaves the hub's own API and all else to others.
+// It goes in front of a ServeMux, which would redirect a path with the default exchange's empty name.
+func New(manager *manage.Manager, logins *login.Authenticator, others http.Handler) http.Handler {
+	return &server{manager, logins, newRouter(allRoutes()), others}
 }
 
 // Join lets the other nodes of a cluster ask for this one's part of an answer. Call it after the manager's Join.
 func Join(manager *manage.Manager) {
 	overviewFanOut.Serve(manager)
 	queuesFanOut.Serve(manager)
+	exchangeList.Serve(manager)
+	bindingList.Serve(manager)
+	connectionList.Serve(manager)
+	channelList.Serve(manager)
+	consumerList.Serve(manager)
 }
 
 type server struct {
 	manager *manage.Manager
 	logins  *login.Authenticator
 	router  router
+	others  http.Handler
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if !strings.HasPrefix(r.URL.Path, prefix) || strings.HasPrefix(r.URL.Path, api.Prefix) {
+		s.others.ServeHTTP(w, r)
+		return
+	}
 	c := &call{Call: httpapi.NewCall(s.manager.Stopping(), w, r)}
 	if err := s.serve(c); err != nil {
 		c.writeError(err)

@@ -52,7 +52,13 @@ func newRouter(routes []route) router {
 	return all
 }
 
-func isParameter(segment string) bool { return segment[0] == '{' }
+// matchesSegment lets only an exchange's name be empty. An operation could take any other empty name for all.
+func matchesSegment(pattern, segment string) bool {
+	if segment == "" {
+		return pattern == "{exchange}" || pattern == "{source}"
+	}
+	return pattern[0] == '{' || pattern == segment
+}
 
 // find returns the request's route, and gives the call the parameters of its path.
 func (r router) find(c *call) (*parsedRoute, error) {
@@ -63,7 +69,7 @@ func (r router) find(c *call) (*parsedRoute, error) {
 	var allowed []string
 	for i := range r {
 		each := &r[i]
-		if !slices.EqualFunc(each.segments, path, func(want, got string) bool { return isParameter(want) || want == got }) {
+		if !slices.EqualFunc(each.segments, path, matchesSegment) {
 			continue
 		}
 		if each.method == method {

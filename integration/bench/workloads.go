@@ -81,6 +81,10 @@ var workloads = append([]workload{
 		measure: stepCosts,
 	},
 	{
+		name: "api-queues", title: "RabbitMQ's management API, 10,000 queues", peers: []contender{managedClassic}, long: true,
+		measure: manyQueues,
+	},
+	{
 		name: "idle", title: "No data and no clients", peers: []contender{classic},
 		measure: idle,
 	},

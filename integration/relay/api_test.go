@@ -138,7 +138,7 @@ func (s site) sums(t *testing.T) {
 			t.Errorf("node %s has metrics of %d of the three queues", n.Name, got)
 		}
 	}
-	hubtest.Contains(t, s.same(t, "/api/overview"), `"messages_ready":6`)
+	hubtest.Contains(t, s.same(t, "/api/overview?columns=queue_totals.messages_ready,object_totals.queues"), `"messages_ready":6`)
 	hubtest.Contains(t, s.same(t, "/api/queues/two/work"), `"vhost":"two"`, `"messages_ready":2`)
 	hubtest.Contains(t, s.same(t, "/api/queues?page=2&page_size=2&name=work"), `"vhost":"two"`, `"filtered_count":3`, `"item_count":1`)
 	hubtest.Eventually(t, "the samples to add up", func() bool {

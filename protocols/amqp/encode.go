@@ -16,6 +16,9 @@ import (
 // larger one makes the buffer grow.
 const eventRoom = 4 << 10
 
+// DeliveryCountHeader has the earlier failures of a delivery that is Limited.
+const DeliveryCountHeader = "x-delivery-count"
+
 // zeroCopySize is the size from which a body is read and written in place: a system call then costs less than a copy.
 const zeroCopySize = 48 << 10
 
@@ -53,7 +56,7 @@ func (c *connection) encodeDelivery(out *listener.Output, e *broker.Event) {
 		return
 	}
 	if e.Limited {
-		m.Properties.Set("x-delivery-count", message.Int(int64(e.Failures)))
+		m.Properties.Set(DeliveryCountHeader, message.Int(int64(e.Failures)))
 	}
 	if e.Positioned {
 		m.Properties.Set(stream.OffsetProperty, message.Int(int64(e.Position)))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/protocols/amqp/internal/wire"
 	"github.com/sluicemq/sluice/protocols/internal/socket"
@@ -57,7 +58,8 @@ func (c *connection) negotiate(ctx context.Context) (options broker.ConnOptions,
 	if err := c.readProtocolHeader(); err != nil {
 		return options, err
 	}
-	user, err := c.authenticate(ctx)
+	var shown inspect.Handshake
+	user, err := c.authenticate(ctx, &shown)
 	if err != nil {
 		return options, err
 	}
@@ -72,7 +74,8 @@ func (c *connection) negotiate(ctx context.Context) (options broker.ConnOptions,
 	if err := d.Err(); err != nil {
 		return options, err
 	}
-	return broker.ConnOptions{Host: host, User: user, Declares: true}, nil
+	shown.Heartbeat, shown.MaxFrame, shown.MaxSessions = c.Heartbeat, c.FrameMax, int(c.ChannelMax)
+	return broker.ConnOptions{Host: host, User: user, Declares: true, Handshake: shown}, nil
 }
 
 // Start implements listener.Handler. It queues connection.open-ok.
@@ -143,7 +146,8 @@ func (s *Server) properties() message.Properties {
 	}
 }
 
-func (c *connection) authenticate(ctx context.Context) (*access.User, error) {
+// authenticate also notes in shown what the client says of itself.
+func (c *connection) authenticate(ctx context.Context, shown *inspect.Handshake) (*access.User, error) {
 	passwordless := c.PasswordlessMechanisms()
 	offered := append([]string{"PLAIN", "AMQPLAIN"}, passwordless...)
 	mechanisms := strings.Join(offered, " ")
@@ -157,6 +161,10 @@ func (c *connection) authenticate(ctx context.Context) (*access.User, error) {
 		return nil, err
 	}
 	c.HearsCancel, c.HearsBlocked = hasCapability(properties, "consumer_cancel_notify"), hasCapability(properties, "connection.blocked")
+	ownName, _ := properties.Get("connection_name")
+	described, _ := properties.MarshalJSON() // every value has a JSON form
+	// The copies let go of the frame, which has the password.
+	shown.Name, shown.Properties, shown.Mechanism = strings.Clone(ownName.String()), string(described), strings.Clone(mechanism)
 
 	if !slices.Contains(offered, mechanism) {
 		return nil, wire.Errorf(wire.AccessRefused, "the mechanism %.40q is not on offer; use one of %s", mechanism, mechanisms)

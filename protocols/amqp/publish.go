@@ -112,9 +112,7 @@ func (ch *channel) publishMessage(ctx context.Context, m *message.Message, keys 
 			return wire.Errorf(wire.PreconditionFailed, "fast reply consumer does not exist: consume from %s on this channel first", directReplyTo)
 		}
 	}
-	if key, given := m.Properties.Get(message.DedupProperty); given {
-		m.DedupKey = key.String()
-	}
+	readDedupKey(m)
 	var routed bool
 	err := ch.conn.retryWhileDiskFull(ctx, func() (err error) {
 		routed, err = ch.send(m, keys)
@@ -144,6 +142,12 @@ func (ch *channel) publishMessage(ctx context.Context, m *message.Message, keys 
 		ch.published++
 	}
 	return nil
+}
+
+func readDedupKey(m *message.Message) {
+	if key, given := m.Properties.Get(message.DedupProperty); given {
+		m.DedupKey = key.String()
+	}
 }
 
 func (ch *channel) send(m *message.Message, keys []string) (routed bool, err error) {

@@ -29,13 +29,14 @@ type Conn struct {
 // A peer is what is known of a client before it has sent a frame.
 type peer struct {
 	addr      net.Addr
+	local     net.Addr                   // what it has reached, or nil
 	tls       func() tls.ConnectionState // nil without TLS; valid once a byte has been read
 	webSocket bool
 	proxied   bool // addr is a proxy's, so loopback does not show that the client is local
 }
 
 func peerOf(conn net.Conn) peer {
-	p := peer{addr: conn.RemoteAddr()}
+	p := peer{addr: conn.RemoteAddr(), local: conn.LocalAddr()}
 	if secure, ok := conn.(*tls.Conn); ok {
 		p.tls = secure.ConnectionState
 	}

@@ -83,6 +83,10 @@ func (r *runner[T]) serveNew(ctx context.Context) {
 		return
 	}
 	options.Protocol, options.Remote, r.user = r.protocol, r.peer.addr.String(), options.User.Name()
+	options.Handshake.TLS = r.peer.tls != nil
+	if r.peer.local != nil {
+		options.Handshake.Local = r.peer.local.String()
+	}
 	core, tunnel, err := relay.Connect(login, r.env.Cluster, r.env.Broker, options, terms)
 	cancel()
 	if err != nil {

@@ -48,6 +48,7 @@ func (p Protocol[T]) ServeWebSocket(w http.ResponseWriter, r *http.Request, env 
 	}()
 	addr, _ := netip.ParseAddrPort(r.RemoteAddr) // What does not parse is not loopback.
 	from := peer{addr: net.TCPAddrFromAddrPort(addr), webSocket: true, proxied: addr.Addr().IsLoopback() && loopback.Relayed(r)}
+	from.local, _ = r.Context().Value(http.LocalAddrContextKey).(net.Addr)
 	if r.TLS != nil {
 		from.tls = func() tls.ConnectionState { return *r.TLS }
 	}

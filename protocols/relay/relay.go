@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
+	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/refusal"
 )
@@ -79,7 +80,8 @@ type handoff struct {
 	Host, ClientID, Series, Protocol, Remote, Node string
 	Declares, Internal                             bool
 
-	Terms []byte
+	Handshake inspect.Handshake
+	Terms     []byte
 }
 
 // Connect attaches a client to its virtual host, and returns either a connection
@@ -113,7 +115,7 @@ func Connect[Terms any](ctx context.Context, cluster Cluster, b *broker.Broker, 
 func handoffOf(o broker.ConnOptions, terms []byte) handoff {
 	return handoff{
 		User: o.User.Name(), System: o.User.IsSystem(), Host: o.Host, ClientID: o.ClientID, Series: o.Series,
-		Protocol: o.Protocol, Remote: o.Remote, Node: o.Node, Declares: o.Declares, Internal: o.Internal, Terms: terms,
+		Protocol: o.Protocol, Remote: o.Remote, Node: o.Node, Declares: o.Declares, Internal: o.Internal, Handshake: o.Handshake, Terms: terms,
 	}
 }
 
@@ -124,7 +126,7 @@ func (t *handoff) options(users *access.Directory) broker.ConnOptions {
 	}
 	return broker.ConnOptions{
 		User: user, Host: t.Host, ClientID: t.ClientID, Series: t.Series,
-		Protocol: t.Protocol, Remote: t.Remote, Node: t.Node, Declares: t.Declares, Internal: t.Internal, Relayed: true,
+		Protocol: t.Protocol, Remote: t.Remote, Node: t.Node, Declares: t.Declares, Internal: t.Internal, Handshake: t.Handshake, Relayed: true,
 	}
 }
 

@@ -1,6 +1,8 @@
 package topology
 
 import (
+	"iter"
+	"maps"
 	"strings"
 
 	"github.com/sluicemq/sluice/core/internal/table"
@@ -28,6 +30,8 @@ type Exchange struct {
 	Transient bool
 	// Alternate is set by its argument or by a policy, or empty.
 	Alternate string
+	// Policy names the one that applies to it, if any.
+	Policy string
 	// Bindings lead from it, and are by identity.
 	Bindings map[string]*Binding
 	// Round is package routing's: the last routing that has entered it.
@@ -94,6 +98,9 @@ func (x *Exchange) CheckRedeclare(wanted *Exchange) error {
 	}
 	return nil
 }
+
+// Incoming yields the bindings that lead to it.
+func (x *Exchange) Incoming() iter.Seq[*Binding] { return maps.Keys(x.incoming) }
 
 // Destination returns the exchange with no routing key.
 func (x *Exchange) Destination() message.Destination { return message.Destination{Exchange: x.Name} }

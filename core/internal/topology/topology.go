@@ -131,6 +131,7 @@ func (t *Topology) ChooseAlternates() {
 }
 
 func (t *Topology) chooseAlternate(x *Exchange) {
+	x.Policy = t.config.PolicyOfExchange(x.Name)
 	own, found := x.Arguments.Get(AlternateArgument)
 	x.Alternate, _ = own.Text()
 	if !found {

@@ -170,10 +170,16 @@ func (l *Listener) accept(socket *net.TCPListener) *conn {
 // supply of descriptors.
 var openInProcess atomic.Int64
 
-// admit counts a connection, and says why it must be closed, if it must. Some
-// descriptors are kept back so that clients cannot starve the journal of them.
-func (l *Listener) admit() (refusal string) {
-	open, total := l.open.Add(1), openInProcess.Add(1)
+// admit counts a connection, and says why it must be closed, if it must.
+func (l *Listener) admit() (refusal string) { return l.refusalAt(l.open.Add(1), openInProcess.Add(1)) }
+
+// Full says why one more connection would be refused, or returns "".
+func (l *Listener) Full() (refusal string) {
+	return l.refusalAt(l.open.Load()+1, openInProcess.Load()+1)
+}
+
+// refusalAt keeps some descriptors back, so that clients cannot starve the journal of them.
+func (l *Listener) refusalAt(open, total int64) string {
 	if limit := l.Policy().settings.MaxConnections; limit > 0 && open > int64(limit) {
 		return fmt.Sprintf("the listener holds %d connections; raise limits.connections or its max_connections", limit)
 	}

@@ -106,3 +106,15 @@ func (c *certificates) current(log *slog.Logger) *tls.Config {
 	}
 	return c.config
 }
+
+// SpeaksTLS reports whether the listener speaks nothing else.
+func (l *Listener) SpeaksTLS() bool { return l.Policy().certs != nil }
+
+// Certificate returns the one that a client would now be shown, or nil.
+func (l *Listener) Certificate() *x509.Certificate {
+	p := l.Policy()
+	if certs := cmp.Or(p.certs, p.startTLS); certs != nil {
+		return certs.current(l.log).Certificates[0].Leaf
+	}
+	return nil
+}

@@ -103,11 +103,11 @@ func (o *Operator) parseBinding(vhost string, b api.Binding) (binding declare.Bi
 
 // Bind adds a binding.
 func (o *Operator) Bind(vhost string, b api.Binding) error {
-	binding, to, err := o.parseBinding(vhost, b)
+	binding, _, err := o.parseBinding(vhost, b)
 	if err != nil {
 		return err
 	}
-	return o.changeBinding("bind", (*broker.Session).Bind, vhost, binding, to)
+	return o.changeBinding("bind", (*broker.Session).Bind, vhost, binding)
 }
 
 // Unbind removes a binding that is not among its exchange's settings.
@@ -129,19 +129,23 @@ func (o *Operator) Unbind(vhost string, b api.Binding) error {
 				err = errorf(Conflict, "that binding is among the settings of exchange %q; change those", x.Name)
 			default:
 				binding.Arguments = each.Arguments // JSON has lost the types that a client gave them
-				return o.changeBinding("unbind", (*broker.Session).Unbind, vhost, binding, to)
+				return o.changeBinding("unbind", (*broker.Session).Unbind, vhost, binding)
 			}
 		}
 	}
 	return err
 }
 
-func (o *Operator) changeBinding(action string, do func(*broker.Session, declare.BindingSpec) error, vhost string, binding declare.BindingSpec, to message.Destination) error {
+func (o *Operator) changeBinding(action string, do func(*broker.Session, declare.BindingSpec) error, vhost string, binding declare.BindingSpec) error {
 	err := o.inInternalSession(o.User, vhost, func(session *broker.Session) error { return do(session, binding) })
 	if err == nil {
-		o.recordChange(action, vhost, "/exchange/"+binding.Exchange, "to "+bindingTarget(to)+" with key "+binding.Key)
+		o.recordBinding(action, vhost, binding)
 	}
 	return err
+}
+
+func (o *Operator) recordBinding(action, vhost string, binding declare.BindingSpec) {
+	o.recordChange(action, vhost, "/exchange/"+binding.Exchange, "to "+bindingTarget(binding.Target())+" with key "+binding.Key)
 }
 
 func sameInJSON(a, b message.Properties) bool {

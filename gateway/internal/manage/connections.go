@@ -95,7 +95,7 @@ func (o *Operator) localConnections(vhost string) []api.Connection {
 	for _, conn := range o.hub.connections(vhost) {
 		all = append(all, api.Connection{
 			ID: conn.ID, VHost: conn.Host, User: conn.User, Protocol: conn.Protocol, Remote: conn.Remote, ClientID: conn.ClientID, Node: cmp.Or(conn.Node, here),
-			Internal: conn.Internal, Since: conn.Since, Sessions: conn.Sessions, Blocked: conn.Blocked,
+			Internal: conn.Internal, Since: conn.Since, Sessions: len(conn.Sessions), Blocked: conn.Blocked,
 			Producers: len(conn.Producers), Consumers: len(conn.Consumers),
 		})
 	}

@@ -13,8 +13,9 @@ import (
 // A Queue is a queue or a subscription, as the broker describes it, with its rates.
 type Queue struct {
 	inspect.DestinationStatus
-	VHost string
-	Rates api.Rates
+	VHost   string
+	Rates   api.Rates
+	Lengths Lengths
 }
 
 // APITotals returns what has happened in the queue since the hub started.
@@ -22,11 +23,14 @@ func (q Queue) APITotals() api.Totals { return totalsOf(q.Totals) }
 
 // Queue looks up one queue or subscription. One that the caller may not see is not found.
 func (o *Operator) Queue(vhost, name string) (Queue, error) {
+	if err := o.needToSee(vhost); err != nil {
+		return Queue{}, err
+	}
 	d, found, err := o.hub.destination(vhost, message.Queue(name))
 	if err != nil {
 		return Queue{}, err
 	}
-	if !found || !o.maySee(vhost, d.Destination) {
+	if !found || !o.mayList(vhost, d.Destination) {
 		return Queue{}, noDestination(vhost, message.Queue(name))
 	}
 	return o.queueOf(vhost, d), nil
@@ -35,24 +39,18 @@ func (o *Operator) Queue(vhost, name string) (Queue, error) {
 // EachQueue visits the queues and subscriptions that the caller may see, by virtual host and name, without building a list.
 // With vhost "" it covers all that this node serves. It fails if a virtual host is recovering, which must not pass for idle.
 func (o *Operator) EachQueue(vhost string, visit func(Queue)) error {
-	for _, host := range o.hub.Core.Summary().Hosts {
-		if !covers(vhost, host.Name) {
-			continue
-		}
-		err := o.hub.eachDestination(host.Name, func(d inspect.DestinationStatus) {
-			if d.Destination.IsQueue() && o.maySee(host.Name, d.Destination) {
-				visit(o.queueOf(host.Name, d))
+	return o.eachVHost(vhost, func(vhost string) error {
+		return o.hub.eachDestination(vhost, func(d inspect.DestinationStatus) {
+			if d.Destination.IsQueue() && o.mayList(vhost, d.Destination) {
+				visit(o.queueOf(vhost, d))
 			}
 		})
-		if err != nil {
-			return err
-		}
-	}
-	return o.hub.checkVHost(vhost)
+	})
 }
 
 func (o *Operator) queueOf(vhost string, d inspect.DestinationStatus) Queue {
-	return Queue{d, vhost, o.manager.sampler.rates(subject{vhost, d.Destination})}
+	of, state := subject{vhost, d.Destination}, o.manager.sampler.current()
+	return Queue{d, vhost, state.latest[of].rates(), Lengths{state, of}}
 }
 
 // Status returns a virtual host's destinations that the caller may see, and for a monitor its flows.

@@ -58,7 +58,12 @@ func (f FanOut[T]) Serve(m *Manager) {
 // Gather returns every node's part, in the order of the nodes' names. It waits for an election, and
 // fails rather than leave a virtual host out. Use it only for reads, since it may ask a node twice.
 func (f FanOut[T]) Gather(ctx context.Context, o *Operator) ([]T, error) {
-	parts, err := untilAvailable(ctx, o, func() []part[T] { return f.ask(ctx, o, f.assign(o), nil) })
+	return f.GatherWith(ctx, o, nil)
+}
+
+// GatherWith is Gather with parameters for each node's share.
+func (f FanOut[T]) GatherWith(ctx context.Context, o *Operator, params url.Values) ([]T, error) {
+	parts, err := untilAvailable(ctx, o, func() []part[T] { return f.ask(ctx, o, f.assign(o), params) })
 	replies := make([]T, len(parts))
 	for i, each := range parts {
 		replies[i] = each.reply

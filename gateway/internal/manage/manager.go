@@ -69,6 +69,8 @@ func (m *Manager) Join(network *peer.Network) {
 	samplesFanOut.Serve(m)
 	pauseFanOut.Serve(m)
 	resumeFanOut.Serve(m)
+	disconnectFanOut.Serve(m)
+	Handle(m, nodeMethod, func(hub *Hub, _ struct{}) (Node, error) { return m.describeNode(hub), nil })
 }
 
 // Drain makes the manager refuse new operations, and ends Stopping.

@@ -71,12 +71,15 @@ type subject struct {
 
 // A point is a sample, small enough to keep many.
 type point struct {
-	ready, pending                          uint32
+	ready, unacknowledged, delayed          uint32
 	enqueued, delivered, acknowledged, died float32
 }
 
 func (p point) plus(q point) point {
-	return point{p.ready + q.ready, p.pending + q.pending, p.enqueued + q.enqueued, p.delivered + q.delivered, p.acknowledged + q.acknowledged, p.died + q.died}
+	return point{
+		p.ready + q.ready, p.unacknowledged + q.unacknowledged, p.delayed + q.delayed,
+		p.enqueued + q.enqueued, p.delivered + q.delivered, p.acknowledged + q.acknowledged, p.died + q.died,
+	}
 }
 
 func (p point) rates() api.Rates {
@@ -95,7 +98,8 @@ type sampler struct{ state atomic.Pointer[samples] }
 type samples struct {
 	times    []time.Time
 	counters map[subject]counters
-	latest   map[subject]point
+	// previous is what latest was one sample earlier.
+	latest, previous map[subject]point
 	// charts end at the last of times. A chart starts at its subject's first point that is not zero.
 	charts map[subject][]point
 }
@@ -139,6 +143,7 @@ func (s *sampler) sample(queues iter.Seq2[string, inspect.DestinationStatus], no
 	next := &samples{
 		times:    appendSample(old.times, now.UTC().Truncate(time.Millisecond)),
 		counters: make(map[subject]counters, len(old.counters)), latest: make(map[subject]point, len(old.latest)), charts: map[subject][]point{},
+		previous: old.latest,
 	}
 	rate := func(is, was uint64) float32 {
 		if is < was { // the queue has been deleted and made again
@@ -160,7 +165,7 @@ func (s *sampler) sample(queues iter.Seq2[string, inspect.DestinationStatus], no
 			next.counters[own] = is
 		}
 		p := point{
-			uint32(d.Ready), uint32(d.Pending + d.Delayed),
+			uint32(d.Ready), uint32(d.Pending), uint32(d.Delayed),
 			rate(is.enqueued, was.enqueued), rate(is.delivered, was.delivered), rate(is.acknowledged, was.acknowledged), rate(is.died, was.died),
 		}
 		add(own, p)
@@ -197,19 +202,30 @@ func appendSample[T any](series []T, latest T) []T {
 
 func (s *sampler) rates(of subject) api.Rates { return s.current().latest[of].rates() }
 
-func (s *sampler) chart(of subject) api.Samples {
-	state := s.current()
-	times, chart := state.times, state.charts[of]
-	if p := state.latest[of]; chart == nil && p != (point{}) {
-		times, chart = times[len(times)-1:], []point{p}
-	}
-	result := api.Samples{IntervalSeconds: int(sampleEvery / time.Second), Samples: make([]api.Sample, len(times))}
-	for i, at := range times {
-		var p point
-		if j := i - (len(times) - len(chart)); j >= 0 {
-			p = chart[j]
+// history yields a subject's samples, the latest first.
+func (s *samples) history(of subject) iter.Seq2[time.Time, point] {
+	return func(yield func(time.Time, point) bool) {
+		times, chart := s.times, s.charts[of]
+		if p := s.latest[of]; chart == nil && p != (point{}) {
+			times, chart = times[len(times)-1:], []point{p}
 		}
-		result.Samples[i] = api.Sample{Time: at, Ready: int(p.ready), Pending: int(p.pending), Rates: p.rates()}
+		for i, at := range slices.Backward(times) {
+			var p point
+			if j := i - (len(times) - len(chart)); j >= 0 {
+				p = chart[j]
+			}
+			if !yield(at, p) {
+				return
+			}
+		}
 	}
+}
+
+func (s *sampler) chart(of subject) api.Samples {
+	result := api.Samples{IntervalSeconds: int(sampleEvery / time.Second), Samples: []api.Sample{}}
+	for at, p := range s.current().history(of) {
+		result.Samples = append(result.Samples, api.Sample{Time: at, Ready: int(p.ready), Pending: int(p.unacknowledged + p.delayed), Rates: p.rates()})
+	}
+	slices.Reverse(result.Samples)
 	return result
 }

@@ -68,32 +68,3 @@ func (h *Hub) sumQueues(vhost string) (sums queueSums) {
 	}
 	return sums
 }
-
-// NodeTotals add up the virtual hosts that one node serves.
-type NodeTotals struct {
-	Queues, Exchanges int
-	// Connections and Sessions are those of clients.
-	Connections, Sessions int
-	Counts                api.Counts
-	Totals                api.Totals
-	Rates                 api.Rates
-}
-
-// NodeTotals returns this node's.
-func (o *Operator) NodeTotals() (NodeTotals, error) {
-	if err := o.needMonitor(); err != nil {
-		return NodeTotals{}, err
-	}
-	all := NodeTotals{Rates: o.manager.sampler.rates(subject{})}
-	for _, host := range o.hub.Core.Summary().Hosts {
-		sums := o.hub.sumQueues(host.Name)
-		exchanges, _ := o.hub.Core.Exchanges(host.Name) // a virtual host that has just gone has none
-		all.Queues, all.Exchanges = all.Queues+sums.queues, all.Exchanges+len(exchanges)
-		all.Counts, all.Totals = addCounts(all.Counts, sums.counts), addTotals(all.Totals, sums.totals)
-	}
-	for _, conn := range o.hub.clientConnections() {
-		all.Connections++
-		all.Sessions += conn.Sessions
-	}
-	return all, nil
-}

@@ -45,9 +45,8 @@ func New(manager *manage.Manager, users *access.Directory, log *slog.Logger) *Se
 	mux.HandleFunc("GET /ws", s.serveWebSocket)
 	mux.Handle("GET /metrics", metrics.New(manager, s.logins))
 	mux.Handle(api.Prefix+"/", admin.New(manager, s.logins, &s.messaging))
-	rabbitapi.Register(mux, manager, s.logins)
 	console.Register(mux)
-	s.handler = withSafeHeaders(mux)
+	s.handler = withSafeHeaders(rabbitapi.New(manager, s.logins, mux))
 	s.http = httpapi.NewServer(s.handler, log)
 	return s
 }
