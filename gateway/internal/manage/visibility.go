@@ -32,8 +32,11 @@ func (o *Operator) eachVHost(vhost string, visit func(vhost string) error) error
 		if !o.maySeeVHost(host.Name) {
 			continue
 		}
-		// One that is not found has just been deleted.
-		if err := visit(host.Name); err != nil && CodeOf(err) != NotFound {
+		switch err := visit(host.Name); {
+		case err == nil, !o.hub.Core.HasHost(host.Name): // it may have just been deleted
+		case CodeOf(err) == NotFound:
+			return errorf(Unavailable, "the virtual host %q is moving to another node", host.Name)
+		default:
 			return err
 		}
 	}
