@@ -43,7 +43,7 @@ func placeOf(vhost string, d message.Destination) spec.Place {
 	return spec.Place{Kind: api.Exchanges, VHost: vhost, Name: d.Exchange}
 }
 
-func (o *Operator) needToSee(kind string) error {
+func (o *Operator) needToSeeKind(kind string) error {
 	if kind == api.Users || kind == api.Groups {
 		return o.needToSeeUsers()
 	}
@@ -57,7 +57,7 @@ func (o *Operator) Definitions(vhost, kind string) ([]api.Definition, error) {
 	}
 	found := []api.Definition{}
 	for _, d := range o.hub.Definitions.All() {
-		if (kind == "" || kind == d.Kind) && (d.VHost == "" || covers(vhost, d.VHost)) && o.needToSee(d.Kind) == nil {
+		if (kind == "" || kind == d.Kind) && (d.VHost == "" || covers(vhost, d.VHost)) && o.needToSeeKind(d.Kind) == nil {
 			found = append(found, d)
 		}
 	}
@@ -66,7 +66,7 @@ func (o *Operator) Definitions(vhost, kind string) ([]api.Definition, error) {
 
 // Definition returns one, without its secrets.
 func (o *Operator) Definition(p spec.Place) (api.Definition, error) {
-	if err := o.needToSee(p.Kind); err != nil {
+	if err := o.needToSeeKind(p.Kind); err != nil {
 		return api.Definition{}, err
 	}
 	if d := o.hub.Definitions.Find(p); d != nil {
