@@ -52,7 +52,18 @@ func CheckURL(t *endpoint.Target) error {
 	if t.URL.RawQuery != "" || t.URL.Fragment != "" {
 		return errors.New("the URL takes nothing after ? or #; write settings as keys beside url")
 	}
-	return t.NeedHost()
+	switch {
+	case !IsOwnHub(t):
+		return t.NeedHost()
+	case t.User != "" || t.Password != "":
+		return errors.New("a URL with no host leads to this hub, and takes no login")
+	}
+	return nil
+}
+
+// IsOwnHub reports whether the URL is sluice:///NAME, which is a virtual host of the hub that runs the flow.
+func IsOwnHub(t *endpoint.Target) bool {
+	return t.URL.Scheme == "sluice" && t.URL.Host == "" && strings.HasPrefix(t.URL.Path, "/")
 }
 
 // ReplaceChars returns a template's Escape that turns those characters of a value, and

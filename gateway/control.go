@@ -8,6 +8,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/core/rekey"
+	"github.com/sluicemq/sluice/gateway/config"
 	"github.com/sluicemq/sluice/gateway/internal/catalog"
 	"github.com/sluicemq/sluice/gateway/internal/manage"
 	"github.com/sluicemq/sluice/gateway/internal/spec"
@@ -41,6 +42,23 @@ func (h *Hub) shownSteps() (all []manage.Step) {
 	return all
 }
 
+// deleteFinishedFlow carries out a flow's delete_after.
+func (h *Hub) deleteFinishedFlow(finished *spec.Definition) error {
+	deleted := false
+	err := h.catalog.Revise(func(draft *catalog.Draft) error {
+		current := draft.Set.Find(finished.Place)
+		deleted = current != nil && current.Flow.Same(finished.Flow)
+		if !deleted {
+			return nil
+		}
+		return draft.Put(finished.Place, config.Section{})
+	})
+	if deleted && err == nil {
+		h.manager.RecordChange(api.Change{User: "(process)", Action: "delete", VHost: finished.VHost, Target: "flow " + finished.Name, Detail: "as delete_after says"})
+	}
+	return err
+}
+
 // control implements manage.Control.
 type control struct{ *Hub }
 
@@ -51,6 +69,8 @@ func (h control) Undefine(p spec.Place, vacate func() error) (found bool, err er
 }
 
 func (h control) Apply(batch []catalog.Edit) (catalog.Applied, error) { return h.catalog.Apply(batch) }
+
+func (h control) Revise(do func(*catalog.Draft) error) error { return h.catalog.Revise(do) }
 
 func (h control) Export() ([]byte, error) {
 	return catalog.Export(h.active.Load(), h.data.Declarations)
@@ -80,6 +100,8 @@ type shownDefinitions struct {
 	*spec.Set
 	guest bool
 }
+
+func (s shownDefinitions) Decoded() *spec.Set { return s.Set }
 
 func (s shownDefinitions) Find(p spec.Place) *api.Definition {
 	if d := s.Set.Find(p); d != nil {
@@ -122,7 +144,7 @@ func (s shownDefinitions) Account(user string) access.Account {
 func (s shownDefinitions) Users() (all []api.User) {
 	accounts := s.AccessConfig().Users
 	if s.guest {
-		accounts[access.GuestName] = access.Account{Password: access.GuestName, Admin: true}
+		accounts[access.GuestName] = access.GuestAccount()
 	}
 	for _, name := range slices.Sorted(maps.Keys(accounts)) {
 		all = append(all, shownUser(name, ownerOf(s.Set.Find(spec.Place{Kind: spec.Users, Name: name})), accounts[name]))

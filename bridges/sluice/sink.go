@@ -16,6 +16,7 @@ import (
 type To struct {
 	endpoint.Settings    `yaml:",inline"`
 	Destination          string `yaml:"destination" doc:"Where messages go on the far hub; a template. By default, to the destination that each was sent to here."`
+	KeepKey              bool   `yaml:"keep_key" doc:"Each message keeps its routing key, in place of that of destination, which is then an exchange or a topic. One from a bridge keeps the key, and without destination the exchange, that it had at the far broker."`
 	bridges.SinkSettings `yaml:",inline"`
 }
 
@@ -32,6 +33,9 @@ func (t *To) Validate() error {
 // NewSink implements distribution.Config.
 func (t *To) NewSink(env distribution.Env) (distribution.Sink, error) {
 	route, err := hublink.NewRoute(env, t.Destination)
+	if err == nil && t.KeepKey {
+		err = route.KeepKeys()
+	}
 	if err != nil {
 		return nil, err
 	}

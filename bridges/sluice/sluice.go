@@ -1,4 +1,4 @@
-// Package sluice links two hubs over the native protocol, as a source and as a
+// Package sluice links two hubs, or two virtual hosts of one, over the native protocol, as a source and as a
 // sink. Each message crosses exactly once, and carries a list of where it has
 // been, so that links which form a circle do not. It is not API.
 package sluice
@@ -29,21 +29,31 @@ func dial(ctx context.Context, t *endpoint.Target, clientID string) (*connection
 			return nil, err
 		}
 	}
-	c := new(connection)
+	c, u := new(connection), *t.URL
+	if bridges.IsOwnHub(t) {
+		u.Host = "localhost" // the client wants one, and openSocket does not use it
+	}
 	var err error
-	c.Client, err = client.Dial(ctx, t.URL.String(), &client.Options{
+	c.Client, err = client.Dial(ctx, u.String(), &client.Options{
 		User: t.User, Password: t.Password, ClientID: clientID, TLS: t.TLS, Timeout: t.Timeout, Heartbeat: t.Timeout / 3,
 		NoReconnect: true, Ordered: true,
-		Dial: func(ctx context.Context, address string) (net.Conn, error) {
-			conn, err := t.Dial(ctx, address)
-			if err != nil {
-				return nil, err
-			}
-			c.socket = conn.Conn // The client keeps its own deadlines.
-			return c.socket, nil
+		Dial: func(ctx context.Context, address string) (_ net.Conn, err error) {
+			c.socket, err = openSocket(ctx, t, address)
+			return c.socket, err
 		},
 	})
 	return c, explain(err)
+}
+
+func openSocket(ctx context.Context, t *endpoint.Target, address string) (net.Conn, error) {
+	if bridges.IsOwnHub(t) {
+		return t.OwnHub()
+	}
+	conn, err := t.Dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	return conn.Conn, nil // The client keeps its own deadlines.
 }
 
 // explain gives the far hub's refusal its kind as a summary.
@@ -59,6 +69,9 @@ func explain(err error) error {
 }
 
 func probe(ctx context.Context, t *endpoint.Target) error {
+	if bridges.IsOwnHub(t) {
+		return nil // it has no login to try
+	}
 	c, err := dial(ctx, t, "")
 	if err != nil {
 		return err

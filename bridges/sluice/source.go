@@ -67,7 +67,7 @@ func (f *From) subscribe(ctx context.Context, env acquisition.Env) (*subscriptio
 	if err == nil {
 		s.from, err = c.Subscribe(ctx, f.Destination.String(), &client.SubscribeOptions{
 			Prefetch: f.Credit(), Selector: s.consumer.Selector, Name: s.consumer.Subscription, Durable: s.consumer.Subscription != "",
-			ClearLink: env.Target.URL.Scheme != "sluices",
+			ClearLink: env.Target.URL.Scheme != "sluices" && !bridges.IsOwnHub(env.Target),
 		})
 	}
 	if err != nil {

@@ -36,10 +36,9 @@ const (
 // GuestAccount returns the settings of the built-in guest.
 func GuestAccount() Account { return Account{Password: GuestName, Admin: true, LoopbackOnly: true} }
 
-// LogsInAsGuest reports whether an account has the built-in guest's password, as RabbitMQ hashes it, and is as local.
+// LogsInAsGuest reports whether an account has the built-in guest's password, and is as local.
 func (a Account) LogsInAsGuest() bool {
-	hash, err := parseHash(a.PasswordHash)
-	return a.LoopbackOnly && err == nil && !hash.slow && hash.matches(GuestName)
+	return a.LoopbackOnly && a.HasPassword(GuestName)
 }
 
 // A Directory holds the users. It is safe for concurrent use.

@@ -51,6 +51,15 @@ func RabbitHash(password string) string {
 	return RabbitSHA256Prefix + base64.StdEncoding.EncodeToString(append(salt, digest[:]...))
 }
 
+// HasPassword reports whether the account has that password in clear, or as RabbitMQ hashes it. It is not for logins.
+func (a Account) HasPassword(password string) bool {
+	if a.PasswordHash == "" {
+		return a.Password == password
+	}
+	hash, err := parseHash(a.PasswordHash)
+	return err == nil && !hash.slow && hash.matches(password)
+}
+
 // A passwordHash checks a password in time that does not depend on how near it is.
 type passwordHash struct {
 	matches func(password string) bool

@@ -72,10 +72,18 @@ func (s sources) compile() (compiled expressions, _ error) {
 	return compiled, errors.Join(found...)
 }
 
+// HasPatterns reports whether the account has patterns or groups.
+func (a Account) HasPatterns() bool {
+	return len(a.Read)+len(a.Write)+len(a.Create)+len(a.VHosts)+len(a.Groups) > 0
+}
+
+// HasEveryRight is as for a User.
+func (a Account) HasEveryRight() bool { return a.Admin && !a.ManageOnly && a.Permissions == nil }
+
 func (a Account) checkPermissions() error {
 	var found errorList
-	switch patterns := len(a.Read)+len(a.Write)+len(a.Create)+len(a.VHosts)+len(a.Groups) > 0; {
-	case a.Permissions != nil && patterns:
+	switch {
+	case a.Permissions != nil && a.HasPatterns():
 		found.add("permissions", errors.New("they take the place of read, write, create, vhosts and groups; remove those, or this"))
 	case a.Permissions == nil && a.TopicPermissions != nil:
 		found.add("topic_permissions", errors.New("they only limit permissions, and the user has none"))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/internal/nameindex"
@@ -102,21 +103,18 @@ func (v *VirtualHost) Update(config *policy.Config, changes []policy.Change) {
 	}
 }
 
-// applyPolicies follows a change of policies. It lets go of the lock between slices of the queues.
+// applyPolicies follows a change of policies. It lets go of the lock every millisecond, since a pattern may be slow to match.
 func (h *host) applyPolicies() {
-	const slice = 256
 	h.topology.ChooseAlternates()
 	left := slices.Collect(maps.Values(h.queues))
 	h.unlockAndRepeat(func() (more bool) {
-		n := min(slice, len(left))
-		for _, q := range left[:n] {
-			if !q.Deleted {
+		for start := time.Now(); len(left) > 0 && time.Since(start) < time.Millisecond; left = left[1:] {
+			if q := left[0]; !q.Deleted {
 				q.mayOverflow = true // as in RabbitMQ, a lower limit drops the head at once
 				h.applyRules(q)
 			}
 		}
 		h.flush()
-		left = left[n:]
 		return len(left) > 0
 	})
 }

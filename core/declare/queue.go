@@ -24,10 +24,14 @@ type QueueSpec struct {
 	Arguments message.Properties
 }
 
+func (spec QueueSpec) takesDefaultType() bool {
+	return spec.Durable && !spec.Exclusive && !spec.AutoDelete
+}
+
 // Queue makes a queue, or checks that the one of that name is like spec.
 func (c *Client) Queue(spec QueueSpec) (q *topology.Node, err error) {
 	q = c.Queues.Find(spec.Name)
-	if spec.Durable && !spec.Exclusive && !spec.AutoDelete && (q == nil || c.typeByDefault(q)) {
+	if spec.takesDefaultType() && (q == nil || c.typeByDefault(q)) {
 		spec.Arguments = c.Config.WithDefaultType(spec.Arguments)
 	}
 	switch {
@@ -79,10 +83,15 @@ func (c *Client) checkNewQueue(q *topology.Node) error {
 	if err := c.checkArguments(q, q.Arguments); err != nil {
 		return err
 	}
+	return cmp.Or(checkFlags(&q.Definition), c.checkType(q, q.Arguments))
+}
+
+// checkFlags refuses a queue that does not last, if its type has to.
+func checkFlags(q *policy.Definition) error {
 	if kind := policy.TypeOf(q.Arguments); (kind == policy.Quorum || kind == policy.Stream) && (!q.Durable || q.AutoDelete) {
 		return refusal.New(refusal.Invalid, "invalid property for queue '%s': a %s queue is durable, and neither exclusive nor auto-delete", q.Name, kind)
 	}
-	return c.checkType(q, q.Arguments)
+	return nil
 }
 
 // checkType refuses arguments that do not suit the type which the queue would have with them, and a type that it cannot take.

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -43,7 +44,11 @@ type Options struct {
 	Broker *broker.Broker
 	// Users is for the rights of a message's sender; see Delivery.Answer.
 	Users *access.Directory
-	Log   *slog.Logger
+	// Finished asks for the flow to be deleted, as delete_after says. It must not wait, and is called again until the flow is stopped.
+	Finished func()
+	// OwnHub is for endpoint.Target.
+	OwnHub func() (net.Conn, error)
+	Log    *slog.Logger
 }
 
 // A target is the sink for one of a flow's URLs.
@@ -58,7 +63,7 @@ func (t *target) pauseLeft() time.Duration { return time.Until(time.Unix(0, t.no
 
 // targets makes a sink for each URL. Errors start with a key of the flow.
 func (o *Options) targets(to distribution.Config, state distribution.State) ([]*target, error) {
-	if err := o.Settings.Validate(); err != nil {
+	if err := cmp.Or(o.Settings.Validate(), o.checkDeleteAfter()); err != nil {
 		return nil, err
 	}
 	settings := to.Endpoint()
@@ -73,6 +78,7 @@ func (o *Options) targets(to distribution.Config, state distribution.State) ([]*
 		if !slices.Contains(o.Scheme.Names, address.URL.Scheme) {
 			return nil, fmt.Errorf("to: urls: %s: and %s: cannot stand in for each other", o.Scheme.Names[0], address.URL.Scheme)
 		}
+		address.OwnHub = o.OwnHub
 		text := settings.URL
 		if text == "" {
 			text = settings.URLs[i]
@@ -81,7 +87,8 @@ func (o *Options) targets(to distribution.Config, state distribution.State) ([]*
 		if err != nil {
 			return nil, fmt.Errorf("to: %w", err)
 		}
-		targets = append(targets, &target{Sink: sink, clearLink: slices.Contains(o.Scheme.ClearLinks, address.URL.Scheme)})
+		leavesHub := address.URL.Host != ""
+		targets = append(targets, &target{Sink: sink, clearLink: leavesHub && slices.Contains(o.Scheme.ClearLinks, address.URL.Scheme)})
 	}
 	return targets, nil
 }

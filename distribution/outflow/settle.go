@@ -80,6 +80,10 @@ func (s *subscription) complete(w *write) error {
 			s.fail(errPassed)
 		}
 	}
+	s.countdown.left--
+	if s.countdown.left == 0 {
+		s.fail(errFinished)
+	}
 	s.unsynced++
 	if s.unsynced < maxUnsynced+s.window {
 		return nil

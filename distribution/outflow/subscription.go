@@ -66,6 +66,9 @@ func (w *worker) consume(match *selector.Selector, work func(*subscription)) err
 		return err
 	}
 	t.consumer, err = w.subscribe(session, match, w.target().clearLink)
+	if err == nil {
+		err = w.startCountdown(session)
+	}
 	if err != nil {
 		return err
 	}
@@ -126,6 +129,9 @@ func (s *subscription) handle(events []broker.Event) {
 }
 
 func (s *subscription) start(event *broker.Event) error {
+	if int64(s.inFlight) >= s.countdown.left {
+		return nil // it goes back when the subscription ends
+	}
 	w := &write{tag: event.Tag, id: event.ID, size: len(event.Data), protection: event.Protection}
 	if err := event.Decode(&w.message); err != nil {
 		return err

@@ -44,8 +44,9 @@ type worker struct {
 	deferred int
 	// excluded are the selectors that the sink has passed to Leave, and narrowed is the worker's selector without
 	// their messages.
-	excluded []string
-	narrowed *selector.Selector
+	excluded  []string
+	narrowed  *selector.Selector
+	countdown countdown
 }
 
 func newWorker(ctx, writeCtx context.Context, l *loop, r *route) *worker {
@@ -71,6 +72,10 @@ func (w *worker) run() {
 func (w *worker) handleError(err error) time.Duration {
 	if errors.Is(err, errPaused) {
 		return 0
+	}
+	if errors.Is(err, errFinished) {
+		w.Finished()
+		return w.maxWait
 	}
 	if _, held := errors.AsType[heldError](err); held {
 		return w.handleHeld(err)

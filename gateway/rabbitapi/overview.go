@@ -122,4 +122,4 @@ func addHistories(nodes []nodeTotals) []manage.Length {
 	return sums
 }
 
-func clusterName(*manage.Operator) string { return manage.SingleNodeName }
+func clusterName(o *manage.Operator) string { return cmp.Or(o.Hub().ClusterName(), manage.SingleNodeName) }

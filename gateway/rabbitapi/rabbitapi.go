@@ -30,6 +30,14 @@ func allRoutes() []route {
 		connectionRoutes,
 		channelRoutes,
 		consumerRoutes,
+		userRoutes,
+		permissionRoutes,
+		vhostRoutes,
+		limitRoutes,
+		policyRoutes,
+		parameterRoutes,
+		shovelRoutes,
+		definitionRoutes,
 	)
 }
 
@@ -48,6 +56,7 @@ func Join(manager *manage.Manager) {
 	connectionList.Serve(manager)
 	channelList.Serve(manager)
 	consumerList.Serve(manager)
+	vhostsFanOut.Serve(manager)
 }
 
 type server struct {

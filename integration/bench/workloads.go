@@ -92,6 +92,7 @@ var workloads = append([]workload{
 		name: "backlog", title: "Backlog of 1,000,000", peers: []contender{quorum, classic}, long: true, charted: peakFigure,
 		measure: load{protocol: "amqp", messages: 1_000_000}.backlog,
 	},
+	{name: "definitions", title: "Importing 10,000 definitions", peers: []contender{importingRabbitMQ}, long: true, measure: importDefinitions},
 	{name: "grow-backlog", title: "Messages queued", long: true, huge: true, size: 1_000_000, grow: growBacklog},
 	{name: "grow-connections", title: "Connections", long: true, size: 1000, grow: growConnections},
 	{name: "grow-queues", title: "Queues", long: true, size: 1000, grow: growQueues},

@@ -35,6 +35,7 @@ type Route struct {
 	env      distribution.Env
 	written  string
 	template *template.Template // nil unless the destination varies
+	keepKeys bool
 }
 
 // NewRoute reads a sink's destination, which may be empty.
@@ -57,6 +58,15 @@ func NewRoute(env distribution.Env, destination string) (*Route, error) {
 	return r, nil
 }
 
+// KeepKeys makes each message keep its routing key.
+func (r *Route) KeepKeys() error {
+	if to, _ := message.ParseDestination(r.written); r.written != "" && (r.template != nil || to.IsQueue()) {
+		return errors.New("keep_key: destination must be one exchange, as in /exchange/NAME")
+	}
+	r.keepKeys = true
+	return nil
+}
+
 // LinkName is the name under which the far hub remembers the keys of the sink's messages.
 func (r *Route) LinkName(d *distribution.Delivery) string {
 	return provenance.LinkName(d.Hub, r.env.Flow)
@@ -65,6 +75,10 @@ func (r *Route) LinkName(d *distribution.Delivery) string {
 func (r *Route) destination(d *distribution.Delivery) (to message.Destination, err error) {
 	text := r.written
 	switch {
+	case r.keepKeys:
+		to, _ = message.ParseDestination(text) // KeepKeys has read it
+		own := provenance.Route(d.Message)
+		return message.Destination{Exchange: cmp.Or(to.Exchange, own.Exchange), Key: own.Key}, nil
 	case text == "":
 		return d.Message.Destination, nil
 	case r.template != nil:

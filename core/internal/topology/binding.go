@@ -85,6 +85,11 @@ func (b *Binding) Durable() bool {
 	return !b.Configured && !b.virtual && (b.Queue == nil || b.Queue.node().Durable)
 }
 
+// IsPlain reports whether an AMQP bind could have made the binding.
+func (b *Binding) IsPlain() bool {
+	return !b.virtual && b.Selector == nil && b.NotFromConn == 0 && b.NotFromClient == ""
+}
+
 // FiltersLike reports whether two bindings leave out the same messages.
 func (b *Binding) FiltersLike(other *Binding) bool {
 	return b.Selector.String() == other.Selector.String() && b.NotFromClient == other.NotFromClient

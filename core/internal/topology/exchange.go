@@ -74,7 +74,16 @@ func (x *Exchange) SetType(name string) error {
 	return refusal.New(refusal.Invalid, "unknown exchange type '%s'", name)
 }
 
-func (x *Exchange) typeName() string {
+// DeclaredArguments returns those with which a client would declare the exchange, even if the configuration has made it.
+func (x *Exchange) DeclaredArguments() message.Properties {
+	if !x.Delayed {
+		return x.Arguments
+	}
+	return policy.MergeArguments(x.Arguments, message.Properties{{Name: "x-delayed-type", Value: message.String(string(x.Kind))}})
+}
+
+// TypeName returns the type as a client names it.
+func (x *Exchange) TypeName() string {
 	if x.Delayed {
 		return delayedType
 	}
@@ -85,7 +94,7 @@ func (x *Exchange) typeName() string {
 func (x *Exchange) CheckRedeclare(wanted *Exchange) error {
 	switch {
 	case x.Kind != wanted.Kind || x.Delayed != wanted.Delayed:
-		return policy.Inequivalent("type", "exchange", x.Name, wanted.typeName(), x.typeName())
+		return policy.Inequivalent("type", "exchange", x.Name, wanted.TypeName(), x.TypeName())
 	case x.Transient != wanted.Transient:
 		return policy.Inequivalent("durable", "exchange", x.Name, !wanted.Transient, !x.Transient)
 	case x.AutoDelete != wanted.AutoDelete:

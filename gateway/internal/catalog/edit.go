@@ -1,8 +1,10 @@
 package catalog
 
 import (
+	"bytes"
 	"errors"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/sluicemq/sluice/core/access"
@@ -127,7 +129,16 @@ func (c *Catalog) settingsAfter(edit Edit, given config.Section) (_ config.Secti
 	if err != nil {
 		return given, spec.Errorf(spec.Invalid, "%v", err)
 	}
+	if edit.Kind == spec.Flows && decoded.Present() && !sameEnds(decoded, given) {
+		given = given.Without("shovel") // which would describe what the flow no longer does
+	}
 	return given, nil
+}
+
+func sameEnds(a, b config.Section) bool {
+	return !slices.ContainsFunc([]string{"from", "to"}, func(key string) bool {
+		return !b.Key(key).Present() || !bytes.Equal(a.Key(key).JSON(), b.Key(key).JSON())
+	})
 }
 
 // Delete removes a definition, and with a virtual host those in it. Unless vacate is nil, it is
@@ -151,6 +162,11 @@ func (c *Catalog) delete(p spec.Place, vacate func() error) error {
 	for each := range c.stored.inVHosts(vhostsAmong(itself)) {
 		inner[each] = config.Section{}
 	}
+	if p.Kind == spec.VHosts {
+		if err := c.releaseVHost(p, itself); err != nil {
+			return err
+		}
+	}
 	if _, err := c.diff(itself); err != nil {
 		return spec.Errorf(spec.Conflict, "the %s is still needed; without it, %s", p, spec.FaultText(err))
 	}
@@ -168,9 +184,51 @@ func (c *Catalog) delete(p spec.Place, vacate func() error) error {
 	return c.change(itself)
 }
 
+// releaseVHost refuses to let a protected virtual host go. Otherwise it adds the edits that take users' permissions in it away.
+func (c *Catalog) releaseVHost(vhost spec.Place, edits map[spec.Place]config.Section) error {
+	set := c.Runtime.Active()
+	if d := set.Find(spec.Place{Kind: spec.Metadata, VHost: vhost.Name}); d != nil && d.Metadata.Protected {
+		return spec.Errorf(spec.Conflict, "the %s is protected from deletion", vhost)
+	}
+	removal := config.Mapping()
+	removal.Set(config.Null(), vhost.Name)
+	for _, d := range set.Referrers(vhost) {
+		if d.User == nil || !d.AtRunTime() {
+			continue
+		}
+		user, err := parseStored(d.Place, c.stored.definitions[d.Place])
+		if err != nil {
+			return err
+		}
+		for _, key := range []string{"permissions", "topic_permissions"} {
+			if user.Key(key).Present() {
+				user.Set(user.Key(key).Patched(removal), key)
+			}
+		}
+		edits[d.Place] = user
+	}
+	return nil
+}
+
 // change checks edits, stores them and puts them into effect: all of them, or none.
 // An absent section removes a definition.
 func (c *Catalog) change(edits map[spec.Place]config.Section) error {
+	changes, diff, err := c.check(edits)
+	if err != nil {
+		return err
+	}
+	pending, err := c.Runtime.PrepareDiff(diff)
+	if err != nil {
+		return invalidUnlessUnavailable(err)
+	}
+	if err := c.store(changes); err != nil {
+		return errors.Join(invalidUnlessUnavailable(err), pending.Abort())
+	}
+	return pending.Commit()
+}
+
+// check returns what edits would store, and what they would do to the active definitions.
+func (c *Catalog) check(edits map[spec.Place]config.Section) (map[spec.Place]string, *spec.Diff, error) {
 	changes, added := make(map[spec.Place]string, len(edits)), 0
 	for p, settings := range edits {
 		if c.stored.definitions[p] != "" {
@@ -183,23 +241,16 @@ func (c *Catalog) change(edits map[spec.Place]config.Section) error {
 		}
 	}
 	if added > 0 && len(c.stored.definitions)+added > MaxDefinitions {
-		return spec.Errorf(spec.TooMany, "the API keeps at most %d definitions; one with a * pattern can stand for many", MaxDefinitions)
+		return nil, nil, spec.Errorf(spec.TooMany, "the API keeps at most %d definitions; one with a * pattern can stand for many", MaxDefinitions)
 	}
 	diff, err := c.diff(edits)
 	if err != nil {
-		return spec.Errorf(spec.Invalid, "%s", spec.FaultText(err))
+		return nil, nil, spec.Errorf(spec.Invalid, "%s", spec.FaultText(err))
 	}
 	if c.Runtime.HasAdministrator(c.Runtime.Active().Accounts()) && !c.Runtime.HasAdministrator(diff.Accounts) {
-		return spec.Errorf(spec.Conflict, "that would leave the hub without an administrator who can log in; make another one first")
+		return nil, nil, spec.Errorf(spec.Conflict, "that would leave the hub without an administrator who can log in; make another one first")
 	}
-	pending, err := c.Runtime.PrepareDiff(diff)
-	if err != nil {
-		return invalidUnlessUnavailable(err)
-	}
-	if err := c.store(changes); err != nil {
-		return errors.Join(invalidUnlessUnavailable(err), pending.Abort())
-	}
-	return pending.Commit()
+	return changes, diff, nil
 }
 
 func invalidUnlessUnavailable(err error) error {

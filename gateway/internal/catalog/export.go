@@ -84,7 +84,7 @@ func addDeclarations(root config.Section, vhost string, declared policy.Declarat
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(declared.Queues)) {
-		arguments, err := exportProperties(declared.Queues[name])
+		arguments, err := SettingsOf(declared.Queues[name])
 		if err != nil {
 			return err
 		}
@@ -163,22 +163,9 @@ func exportSubscription(s policy.SubscriptionSettings) (config.Section, error) {
 }
 
 func withArguments(settings config.Section, given message.Properties) (config.Section, error) {
-	arguments, err := exportProperties(given)
+	arguments, err := SettingsOf(given)
 	if err == nil && len(given) > 0 {
 		settings.Set(arguments, "arguments")
 	}
 	return settings, err
-}
-
-// exportProperties goes by way of JSON, whose quotes keep text from being read as a number.
-func exportProperties(properties message.Properties) (config.Section, error) {
-	text, err := properties.MarshalJSON()
-	if err != nil {
-		return config.Section{}, err
-	}
-	section, err := config.ParseValue(text)
-	if err != nil {
-		return section, err
-	}
-	return section.Rewritten(func(v config.Value) string { return config.Escape(v.Text) }), nil
 }

@@ -3,8 +3,10 @@ package flows
 import (
 	"fmt"
 	"maps"
+	"net"
 
 	"github.com/sluicemq/sluice/acquisition/inflow"
+	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/flow"
 	"github.com/sluicemq/sluice/core/naming"
 	"github.com/sluicemq/sluice/distribution/download"
@@ -99,15 +101,22 @@ func (r *Runner) build(d *spec.Definition) (_ *Flow, err error) {
 	if d.VHost != naming.DefaultHost {
 		log = log.With("vhost", d.VHost)
 	}
+	ownHub := func() (net.Conn, error) { return r.OwnHub(access.System(naming.FlowUserPrefix + d.Name)) }
 	if d.Flow.In != nil {
 		options := *d.Flow.In
-		options.Broker, options.Log = r.Broker, log
+		options.Broker, options.Log, options.OwnHub = r.Broker, log, ownHub
 		f.From, f.To = d.Flow.ShownURLs(), options.To.String()
 		f.Flow, err = inflow.New(options)
 		return f, err
 	}
 	options := *d.Flow.Out
-	options.Broker, options.Users, options.Log = r.Broker, r.Users, log
+	options.Broker, options.Users, options.Log, options.OwnHub = r.Broker, r.Users, log, ownHub
+	options.Finished = func() {
+		select {
+		case r.finished <- d:
+		default: // the flow asks again
+		}
+	}
 	f.From, f.To = options.From.String(), d.Flow.ShownURLs()
 	if to, ok := options.To.(*download.Config); ok {
 		f.Copies, err = to.Copies(options.Dir)

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/naming"
+	"github.com/sluicemq/sluice/gateway/internal/spec"
 )
 
 // Options are what a Runner is built from.
@@ -28,20 +30,29 @@ type Options struct {
 	Lock sync.Locker
 	// Node is this node's name in a cluster, and else empty.
 	Node string
+	// OwnHub connects a flow to the hub's native protocol as that user, inside the process.
+	OwnHub func(*access.User) (net.Conn, error)
+	// Delete removes a flow's definition, unless that has changed. It takes the hub's lock.
+	Delete func(*spec.Definition) error
 }
 
 // A Runner owns the flows. Its methods need the hub's lock, unless they say otherwise.
 type Runner struct {
 	Options
-	flows   Table
-	permits *permits
-	closed  bool
-	retry   chan struct{} // tells Run that some flows could not be started
+	flows    Table
+	permits  *permits
+	closed   bool
+	retry    chan struct{}         // tells Run that some flows could not be started
+	finished chan *spec.Definition // tells it of flows that ask to be deleted
 }
 
 // NewRunner returns one with no flows. Call Run too.
 func NewRunner(options Options) *Runner {
-	return &Runner{Options: options, flows: Table{}, permits: newPermits(options.Node == ""), retry: make(chan struct{}, 1)}
+	const finishing = 256
+	return &Runner{
+		Options: options, flows: Table{}, permits: newPermits(options.Node == ""),
+		retry: make(chan struct{}, 1), finished: make(chan *spec.Definition, finishing),
+	}
 }
 
 // All returns the flows, in the order of their virtual hosts and names.
@@ -232,15 +243,23 @@ func (r *Runner) SetStopped(f *Flow, stopped bool) error {
 }
 
 // Run starts the flows of each virtual host that Allow names, tries again soon after a start has
-// failed, and looks daily for keys of removed flows. It takes the hub's lock itself, and returns when ctx ends.
+// failed, deletes those that have finished, and looks daily for keys of removed flows. It takes the hub's lock itself, and returns when ctx ends.
 func (r *Runner) Run(ctx context.Context) {
 	const day = 24 * time.Hour
 	next := time.NewTimer(day)
 	defer next.Stop()
+	var deleting sync.WaitGroup
+	defer deleting.Wait()
 	for {
 		select {
 		case <-ctx.Done():
 			return
+		case d := <-r.finished:
+			deleting.Go(func() {
+				if err := r.Delete(d); err != nil {
+					r.Log.Warn("a flow that has finished cannot be deleted yet", "vhost", d.VHost, "flow", d.Name, "error", err)
+				}
+			})
 		case <-r.retry:
 			next.Reset(2 * time.Second)
 		case <-r.permits.granted:

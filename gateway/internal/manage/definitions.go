@@ -30,7 +30,7 @@ func targetOf(p spec.Place) string {
 	case api.Topics, api.Exchanges:
 		return "/" + Nouns[p.Kind] + "/" + p.Name
 	}
-	return Nouns[p.Kind] + " " + p.Name
+	return strings.TrimSpace(p.Noun() + " " + p.Name)
 }
 
 func placeOf(vhost string, d message.Destination) spec.Place {

@@ -71,6 +71,23 @@ func (f FanOut[T]) GatherWith(ctx context.Context, o *Operator, params url.Value
 	return replies, err
 }
 
+// GatherServed returns the parts of the nodes that answer, for one virtual host or with "" for all. It waits for no election.
+func (f FanOut[T]) GatherServed(ctx context.Context, o *Operator, vhost string) (replies []T) {
+	var parts []part[T]
+	for _, each := range f.assign(o) {
+		each.vhosts = slices.DeleteFunc(each.vhosts, func(name string) bool { return !covers(vhost, name) })
+		if len(each.vhosts) > 0 {
+			parts = append(parts, each)
+		}
+	}
+	for _, each := range f.ask(ctx, o, parts, nil) {
+		if each.err == nil {
+			replies = append(replies, each.reply)
+		}
+	}
+	return replies
+}
+
 // change starts only once every virtual host has a node, and asks each node once.
 func (f FanOut[T]) change(ctx context.Context, o *Operator, params url.Values) error {
 	parts, err := untilAvailable(ctx, o, func() []part[T] { return f.assign(o) })

@@ -67,6 +67,8 @@ type Control interface {
 	Undefine(p spec.Place, vacate func() error) (found bool, err error)
 	// Apply carries out all of the edits, or none.
 	Apply([]catalog.Edit) (catalog.Applied, error)
+	// Revise has do fill a draft while nothing else changes, and carries out all of its edits or none.
+	Revise(do func(*catalog.Draft) error) error
 	ReloadFile() error
 	Export() ([]byte, error)
 	Backup(io.Writer) error
@@ -75,8 +77,10 @@ type Control interface {
 }
 
 // Definitions looks up what the file and the API have defined. No look-up of one
-// thing takes longer as definitions are added. Only Account returns secrets.
+// thing takes longer as definitions are added. Only Account and Decoded return secrets.
 type Definitions interface {
+	// Decoded returns the definitions themselves.
+	Decoded() *spec.Set
 	// Find returns nil if there is no such definition.
 	Find(spec.Place) *api.Definition
 	All() []api.Definition

@@ -71,6 +71,7 @@ func (m *Manager) Join(network *peer.Network) {
 	resumeFanOut.Serve(m)
 	disconnectFanOut.Serve(m)
 	Handle(m, nodeMethod, func(hub *Hub, _ struct{}) (Node, error) { return m.describeNode(hub), nil })
+	m.serveAdministration()
 }
 
 // Drain makes the manager refuse new operations, and ends Stopping.

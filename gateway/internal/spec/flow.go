@@ -30,6 +30,7 @@ type Flow struct {
 
 	own         *Options // has the embedding program's connectors
 	place       flowPlace
+	origin      flowOrigin
 	steps       *StepList
 	at, remote  config.Section
 	choice      connectionChoice
@@ -43,6 +44,19 @@ type flowEnds struct {
 	From  end `yaml:"from" setting:"required"`
 	To    end `yaml:"to" setting:"required"`
 	Steps end `yaml:"steps"`
+}
+
+// flowOrigin says what a flow was made from.
+type flowOrigin struct {
+	Shovel message.Properties `yaml:"shovel" doc:"The shovel that RabbitMQ's management API has made the flow from, and shows it as. It has no effect on the flow."`
+}
+
+// Shovel returns the setting shovel. It is nil for a nil flow.
+func (f *Flow) Shovel() message.Properties {
+	if f == nil {
+		return nil
+	}
+	return f.origin.Shovel
 }
 
 // An end is left for Flow to decode.
@@ -62,7 +76,7 @@ func (f *Flow) decode(own *Options) {
 	}
 	from, to := s.Key("from"), s.Key("to")
 	if !from.Present() || !to.Present() {
-		s.Decode(new(flowEnds), &f.place, new(inflow.Settings), new(outflow.Settings))
+		s.Decode(new(flowEnds), &f.place, &f.origin, new(inflow.Settings), new(outflow.Settings))
 		return
 	}
 	f.fingerprint = s.Fingerprint(func() {
@@ -122,7 +136,7 @@ func (f *Flow) schemeOf(s config.Section) (scheme string, ok bool) {
 func (f *Flow) decodeAcquisition(table []acquisition.Scheme, scheme string, from, to config.Section) {
 	options := &inflow.Options{Dir: from.Dir()}
 	var known, toOK bool
-	ok := f.at.Decode(new(flowEnds), &f.place, &options.Settings)
+	ok := f.at.Decode(new(flowEnds), &f.place, &f.origin, &options.Settings)
 	options.To, toOK = destinationAt(to)
 	options.Scheme, known = findScheme(from, scheme, table, func(s acquisition.Scheme) []string { return s.Names })
 	options.Scheme.Local, options.Scheme.Secret = f.own.traitsOf(scheme)
@@ -138,7 +152,7 @@ func (f *Flow) decodeDistribution(table []distribution.Scheme, scheme string, fr
 	to := tos[0]
 	options := &outflow.Options{Dir: to.Dir()}
 	var known, fromOK bool
-	ok := f.at.Decode(new(flowEnds), &f.place, &options.Settings)
+	ok := f.at.Decode(new(flowEnds), &f.place, &f.origin, &options.Settings)
 	options.From, fromOK = destinationAt(from)
 	options.Scheme, known = findScheme(to, scheme, table, func(s distribution.Scheme) []string { return s.Names })
 	options.Scheme.Local, options.Scheme.Secret = f.own.traitsOf(scheme)
@@ -203,6 +217,9 @@ func (c *checker) checkFlow(d *Definition) {
 	if o := f.Out; o != nil {
 		o.Name, o.VHost = d.Name, d.VHost
 		c.report(d.At, outflow.Check(*o))
+		if o.Settings.DeleteAfter != "" && !d.AtRunTime() {
+			c.faultf(d.At.Key("delete_after"), "a flow of the file cannot delete itself; make it with sluice flow create")
+		}
 	}
 	c.checkFlowPlace(d)
 }

@@ -42,6 +42,9 @@ func (p Place) isNameless() bool {
 	return p.Kind == HostLimits || p.Kind == Metadata || p.Kind == DefaultQueueType
 }
 
+// Noun returns the word for the kind.
+func (p Place) Noun() string { return nouns[p.Kind] }
+
 func (p Place) String() string {
 	if p.isNameless() {
 		return fmt.Sprintf("%s of the virtual host %q", nouns[p.Kind], p.VHost)

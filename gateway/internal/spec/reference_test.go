@@ -67,6 +67,7 @@ func reference() string {
 	section("### A flow that brings messages in", "Beside `from` and `to`:", new(inflow.Settings))
 	section("### A flow that sends messages out", "Beside `from` and `to`:", new(outflow.Settings))
 	section("### A flow in a cluster", "Beside `from` and `to`. A `file:` or `download:` flow should have one of the two:", new(flowPlace))
+	section("### A flow that is a shovel", "Beside `from` and `to`:", new(flowOrigin))
 	section("### Every remote end", "", new(endpoint.Settings))
 	section("### Naming a connection", "In a remote end, in place of the keys above:", new(connectionChoice))
 	section("### Every source", "", new(acquisition.From))

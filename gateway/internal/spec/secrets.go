@@ -51,7 +51,7 @@ func keysOf(v config.Value) []string { return v.Path[max(len(v.Path)-2, 0):] }
 // partsOfURL returns the matches of urlParts, or nil for a value that is no URL.
 func partsOfURL(v config.Value) []string {
 	if !slices.ContainsFunc(keysOf(v), func(key string) bool {
-		return key == "from" || key == "to" || key == "urls" || key == "connections" || strings.HasSuffix(key, "url")
+		return key == "from" || key == "to" || key == "urls" || key == "connections" || strings.HasSuffix(key, "url") || strings.HasSuffix(key, "-uri")
 	}) {
 		return nil
 	}

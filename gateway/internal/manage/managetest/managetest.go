@@ -92,6 +92,12 @@ func (d *Definitions) All() []api.Definition              { return slices.Collec
 func (d *Definitions) VHosts() []string                   { return d.Hosts }
 func (d *Definitions) Account(user string) access.Account { return d.Accounts[user] }
 
+// Decoded returns those of an empty file.
+func (d *Definitions) Decoded() *spec.Set {
+	empty, _ := spec.Parse("empty.yaml", nil, spec.Options{}) // it has no fault
+	return empty.Definitions()
+}
+
 func (d *Definitions) Users() (users []api.User) {
 	for name := range d.Accounts {
 		users = append(users, api.User{Name: name, Owner: api.ByFile})

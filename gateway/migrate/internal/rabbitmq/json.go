@@ -3,13 +3,13 @@ package rabbitmq
 import (
 	"encoding/json"
 	"errors"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"golang.org/x/text/encoding"
 
 	"github.com/sluicemq/sluice/core/message"
+	"github.com/sluicemq/sluice/gateway/internal/rabbitdef"
 	"github.com/sluicemq/sluice/gateway/migrate/internal/draft"
 )
 
@@ -43,7 +43,7 @@ func parse(file draft.File) (*value, error) {
 		return nil, err
 	}
 	if !json.Valid([]byte(source)) {
-		source = withoutTrailingCommas(source)
+		source = rabbitdef.WithoutTrailingCommas(source)
 	}
 	p := parser{Decoder: json.NewDecoder(strings.NewReader(source)), source: source, at: draft.Place{File: file.Name, Line: 1}}
 	// A decoder's tokens do not say where a fault is.
@@ -53,19 +53,6 @@ func parse(file draft.File) (*value, error) {
 	}
 	p.UseNumber()
 	return p.value(0)
-}
-
-// stringOrLastComma matches a string, so that nothing in it is looked at, or a comma that ends a list or an object.
-var stringOrLastComma = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|[\[{]\s*,|,\s*[\]}]`)
-
-// withoutTrailingCommas blanks the comma after a last item, which RabbitMQ accepts.
-func withoutTrailingCommas(source string) string {
-	return stringOrLastComma.ReplaceAllStringFunc(source, func(found string) string {
-		if found[0] == ',' {
-			return " " + found[1:]
-		}
-		return found
-	})
 }
 
 type parser struct {

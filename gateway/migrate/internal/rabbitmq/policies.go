@@ -7,10 +7,11 @@ import (
 
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/gateway/internal/rabbitdef"
 	"github.com/sluicemq/sluice/gateway/migrate/internal/draft"
 )
 
-const operatorPolicy = "operator_policy"
+const operatorPolicy = rabbitdef.OperatorPolicyComponent
 
 func (c *converter) policies() {
 	for _, entry := range c.latest("policies", "vhost", "name") {

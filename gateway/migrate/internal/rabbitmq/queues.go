@@ -140,11 +140,7 @@ func withoutStrategy(arguments message.Properties) message.Properties {
 func table(properties message.Properties) *draft.Node {
 	n := &draft.Node{}
 	for _, p := range properties {
-		if text, isText := p.Value.Text(); isText {
-			n.Set(p.Name, draft.Text(text))
-		} else {
-			n.Set(p.Name, draft.Literal(p.Value.String()))
-		}
+		n.Set(p.Name, nodeOf(p.Value))
 	}
 	return n
 }

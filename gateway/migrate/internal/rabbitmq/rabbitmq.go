@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/core/policy"
+	"github.com/sluicemq/sluice/gateway/internal/rabbitdef"
 	"github.com/sluicemq/sluice/gateway/migrate/internal/draft"
 )
 
@@ -148,10 +149,12 @@ func (c *converter) vhosts() {
 			continue
 		}
 		metadata := c.typed(entry, "metadata", object)
+		c.hostLimits(h, c.typed(entry, "limits", object), subject)
 		for _, part := range []*value{entry, metadata} {
+			c.hostMetadata(h, part)
 			h.queueType = cmp.Or(c.text(part, "default_queue_type"), h.queueType)
 			for _, v := range part.all() {
-				if v.text == "" && len(v.children) == 0 || v.key == "description" && v.text == "Default virtual host" {
+				if v.text == "" && len(v.children) == 0 {
 					v.read = true
 				}
 			}
@@ -167,15 +170,17 @@ func (c *converter) parameters() {
 	for _, entry := range c.latest("parameters", "vhost", "component", "name") {
 		switch component, name := c.text(entry, "component"), c.text(entry, "name"); component {
 		case operatorPolicy:
-		case "shovel":
+		case rabbitdef.ShovelComponent:
 			c.shovel(entry, name)
+		case rabbitdef.HostLimitsComponent:
+			if h, subject := c.locate(entry, "the parameter", name); h != nil {
+				c.hostLimits(h, c.typed(entry, "value", object), subject)
+			}
 		case "federation-upstream", "federation-upstream-set":
 			c.Notef(entry.at, "%s %q: left out; make a flow from each far queue or exchange", component, name)
 		default:
 			c.Notef(entry.at, "parameter %q of %q has no counterpart, and is left out", name, component)
 		}
 	}
-	for _, entry := range c.entries["global_parameters"] {
-		c.Notef(entry.at, "global parameter %q has no counterpart, and is left out", c.text(entry, "name"))
-	}
+	c.globalParameters()
 }

@@ -1,20 +1,13 @@
 package rabbitmq
 
 import (
-	"bytes"
-	"crypto/sha256"
-	"crypto/sha512"
-	"encoding/base64"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/sluicemq/sluice/core/access"
 	"github.com/sluicemq/sluice/core/regex"
+	"github.com/sluicemq/sluice/gateway/internal/rabbitdef"
 	"github.com/sluicemq/sluice/gateway/migrate/internal/draft"
 )
-
-const saltSize = 4
 
 func (c *converter) users() {
 	for _, entry := range c.latest("users", "name") {
@@ -74,62 +67,35 @@ func (c *converter) user(entry *value, name string) {
 	}
 	password, hash, algorithm := c.text(entry, "password"), c.text(entry, "password_hash"), c.text(entry, "hashing_algorithm")
 	user := c.At("users", name)
-	switch prefix := hashPrefix(algorithm, hash); {
+	setting, unusable := rabbitdef.PasswordHash(algorithm, hash)
+	switch {
 	case hash == "" && password != "":
 		user.Set("password", draft.Text(password))
 	case hash == "":
 		c.Notef(entry.at, "%s: has no password, so only a client certificate with this common name logs in", subject)
-	case prefix != "" && (access.Account{PasswordHash: prefix + hash}).Validate() == nil:
-		user.Set("password_hash", draft.Text(prefix+hash))
+	case unusable == nil:
+		user.Set("password_hash", draft.Text(setting))
 	default:
 		c.Notef(entry.at, "%s: the password is left out, because its hash is not RabbitMQ's SHA-256 or SHA-512; set one with sluice hash-password", subject)
 	}
-	for _, tag := range strings.FieldsFunc(strings.Join(c.texts(entry, "tags"), ","), func(r rune) bool { return r == ',' || r == ' ' }) {
-		switch tag {
-		case "administrator":
-			user.Set("admin", draft.Bool(true))
-		case "monitoring":
-			user.Set("monitor", draft.Bool(true))
-		case "management": // every user may use the API, within its rights
-		default:
-			c.Notef(entry.at, "%s: the tag %q has no counterpart, and is left out", subject, tag)
-		}
+	var account access.Account
+	account.SetTags(rabbitdef.ParseTags(c.texts(entry, "tags")...))
+	if account.Admin {
+		user.Set("admin", draft.Bool(true))
 	}
+	if account.Monitor {
+		user.Set("monitor", draft.Bool(true))
+	}
+	user.Set("tags", draft.List()).Include("tags", account.Tags...)
+	c.limits(user, c.typed(entry, "limits", object), rabbitdef.UserLimits(&account.Limits), subject)
 	if name == access.GuestName {
 		user.Set("loopback_only", draft.Bool(true))
 		c.Notef(entry.at, "%s: connects only from the hub's own machine, as by RabbitMQ's default; if loopback_users said otherwise there, remove loopback_only", subject)
 		// RabbitMQ tries guest/guest for a client that gives no login.
-		if password == access.GuestName || isHashOf(hash, access.GuestName) {
+		if (access.Account{Password: password, PasswordHash: setting}).HasPassword(access.GuestName) {
 			c.Set("anonymous", draft.Text(name))
 		}
 	}
 	user.At("permissions")
-	c.unread(c.typed(entry, "limits", object), subject)
 	c.unread(entry, subject)
-}
-
-// isHashOf reports whether a hash is that of a password.
-func isHashOf(hash, password string) bool {
-	raw, err := base64.StdEncoding.DecodeString(hash)
-	if err != nil || len(raw) < saltSize {
-		return false
-	}
-	salted := slices.Concat(raw[:saltSize], []byte(password))
-	short, long := sha256.Sum256(salted), sha512.Sum512(salted)
-	return bytes.Equal(raw[saltSize:], short[:]) || bytes.Equal(raw[saltSize:], long[:])
-}
-
-func hashPrefix(algorithm, hash string) string {
-	switch algorithm {
-	case "rabbit_password_hashing_sha256":
-		return access.RabbitSHA256Prefix
-	case "rabbit_password_hashing_sha512":
-		return access.RabbitSHA512Prefix
-	case "":
-		if len(hash) == base64.StdEncoding.EncodedLen(saltSize+sha256.Size) {
-			return access.RabbitSHA256Prefix
-		}
-		return access.RabbitSHA512Prefix
-	}
-	return ""
 }

@@ -6,6 +6,7 @@ defaults:
 users:
   "a\"b: #c":
     password: "$${HOME}\n$$${x}"
+    tags: []
     permissions:
       /: {configure: "^a\\*b$", write: "(?<=x)y", read: "^\\$\\{HOME\\}$"}
 

@@ -9,19 +9,24 @@ users:
   ops:
     password_hash: "rabbitmq-sha512:c2FsdJoMneSvnzay8ZeyuUu4qtb0hutNE8F0y2Qz8t9loII4tvPea2063Daim0Xcu2QNMn92zpSpy16GVxj7gPRS/F0="
     admin: true
+    tags: [administrator]
     permissions:
       /: {configure: ".*", write: ".*", read: ".*"}
   shop:
     password_hash: "rabbitmq-sha256:c2FsdOt+59kPAMapcaOLmau216icHZ4yTqkd8AeFjXhdvhtT"
+    tags: []
+    max_connections: 10
     permissions:
       /: {configure: "^orders.*", write: "^(amq\\.default|work|orders.*)$", read: "^(orders.*|work)$"}
       lab: {configure: ".*", write: ".*", read: ".*"}
   guest:
     password_hash: "rabbitmq-sha256:c2FsdDRwMuw4kgNZhm0cEYx1m4NAR6BCdplxDdFbnDjbRIKq"
     admin: true
+    tags: [administrator]
     loopback_only: true
     permissions: {}
   sensor:
+    tags: []
     permissions:
       /: {configure: "", write: ".*", read: "^$"}
     topic_permissions:
@@ -31,8 +36,12 @@ users:
   "zoé":
     password: "naïve"
     monitor: true
+    tags: [monitoring, management]
     permissions:
       /: {configure: "", write: "^orders", read: "^audit-[0-9]+$"}
+
+global_parameters:
+  cluster_name: "\"shop\""
 
 policies:
   all:
@@ -76,7 +85,6 @@ queues:
     arguments: {x-queue-type: stream, x-max-age: "7D"}
   sales:
     arguments: {x-queue-type: classic, x-expires: 1000}
-  shovel.stock: {}
 
 exchanges:
   work:
@@ -88,7 +96,6 @@ exchanges:
     alternate: work
     bindings:
       - {to: /exchange/work, key: "order.*"}
-      - {to: /queue/shovel.stock, key: "stock.#"}
   retry:
     type: headers
     delayed: true
@@ -112,13 +119,17 @@ flows:
       exchange: sales
       mandatory: false
       routing_key: "{{\"{{\"}}paris}}"
-    retry: 5s
+    retry: "5s"
   stock:
-    from: /queue/shovel.stock
+    from: "/exchange/events/stock.#"
     to: {url: "amqp10s://bus.example.org", destination: stock}
+  inside:
+    from: /queue/a
+    to: {url: "sluice:///%2F", destination: /queue/b}
 
 vhosts:
   lab:
+    metadata: {description: Trials}
     default_queue_type: quorum
     queues:
       samples:
@@ -132,3 +143,4 @@ vhosts:
           prefetch: 50
         to: /queue/samples
         stopped: true
+    vhost_limits: {max_queues: 5}

@@ -1,0 +1,83 @@
+// Package rabbitdef is RabbitMQ's definitions: their form in JSON, and what each means in a hub's settings.
+// The management API and sluice migrate both translate by it. It knows no HTTP, no YAML and no running hub. It is not API.
+package rabbitdef
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/sluicemq/sluice/core/message"
+)
+
+// The components of parameters.
+const (
+	OperatorPolicyComponent = "operator_policy"
+	HostLimitsComponent     = "vhost-limits"
+	ShovelComponent         = "shovel"
+)
+
+// ErrFederation is the refusal of anything that belongs to RabbitMQ's federation.
+var ErrFederation = errors.New("there is no federation here; join hubs with links, which are flows with a sluice: end, or reach RabbitMQ with a shovel")
+
+// IsFederation reports whether a component, or a key of a policy, belongs to federation.
+func IsFederation(name string) bool { return strings.HasPrefix(name, "federation") }
+
+// maxTableSize bounds the JSON of a table, as a frame does over AMQP.
+const maxTableSize = 128 << 10
+
+// A Table is arguments, or a policy's definition. Erlang writes an empty one as a list.
+type Table message.Properties
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (t *Table) UnmarshalJSON(data []byte) error {
+	switch {
+	case string(data) == "[]":
+		return nil
+	case len(data) > maxTableSize:
+		return fmt.Errorf("arguments, a policy's definition and a shovel may each have %d KiB", maxTableSize>>10)
+	}
+	return (*message.Properties)(t).UnmarshalJSON(data)
+}
+
+// MarshalJSON implements json.Marshaler.
+func (t Table) MarshalJSON() ([]byte, error) { return message.Properties(t).MarshalJSON() }
+
+// Tags come as a list or as text with commas, and go out as a list.
+type Tags []string
+
+// ParseTags splits each text at its commas. The result is not nil.
+func ParseTags(texts ...string) Tags {
+	tags := Tags{}
+	for tag := range strings.SplitSeq(strings.Join(texts, ","), ",") {
+		if tag := strings.TrimSpace(tag); tag != "" {
+			tags = append(tags, tag)
+		}
+	}
+	return tags
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (t *Tags) UnmarshalJSON(data []byte) error {
+	texts := make([]string, 1)
+	if json.Unmarshal(data, &texts[0]) != nil && json.Unmarshal(data, &texts) != nil {
+		return errors.New("tags must be text, or a list of texts")
+	}
+	*t = ParseTags(texts...)
+	return nil
+}
+
+// stringOrLastComma matches a string, so that nothing in it is looked at, or a comma that ends a list or an object.
+var stringOrLastComma = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|[\[{]\s*,|,\s*[\]}]`)
+
+// WithoutTrailingCommas blanks the comma after a last item, which RabbitMQ accepts.
+func WithoutTrailingCommas(source string) string {
+	return stringOrLastComma.ReplaceAllStringFunc(source, func(found string) string {
+		if found[0] == ',' {
+			return " " + found[1:]
+		}
+		return found
+	})
+}
