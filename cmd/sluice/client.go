@@ -78,6 +78,7 @@ func receiveCommand() *cobra.Command {
 		Use:   "receive DEST",
 		Short: "Print messages' bodies, then acknowledge them",
 		Example: `  sluice receive /queue/orders --count 10 --selector "region = 'north'"
+  sluice receive events --offset first --count 0
   sluice receive scans --raw > scan.pdf`,
 		Args: cobra.ExactArgs(1),
 	}, func(ctx context.Context, c *command.Client, args []string) error {
@@ -88,6 +89,7 @@ func receiveCommand() *cobra.Command {
 	flags.UintVarP(&receive.Count, "count", "n", 1, "stop after `N` messages; 0 is no limit")
 	flags.DurationVar(&receive.Wait, "wait", 5*time.Second, "stop when no message has come for this `DURATION`")
 	flags.StringVar(&receive.Selector, "selector", "", "take only the messages that match this JMS `SELECTOR`")
+	flags.StringVar(&receive.Offset, "offset", "", "read a stream, or what a topic retains, from this `OFFSET`: first, last, next, a number, a time or an age")
 	flags.BoolVar(&receive.Raw, "raw", false, "print no newline after each body")
 	return cmd
 }

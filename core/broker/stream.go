@@ -106,6 +106,10 @@ func (q *Queue) streamStatus() *inspect.StreamStatus {
 	if q.stream == nil {
 		return nil
 	}
-	first, next := q.stream.Offsets()
-	return &inspect.StreamStatus{FirstOffset: first, NextOffset: next, Keep: q.rules.Keep}
+	status := &inspect.StreamStatus{Keep: q.rules.Keep}
+	status.FirstOffset, status.NextOffset = q.stream.Offsets()
+	for _, c := range q.readers {
+		status.MaxLag = max(status.MaxLag, c.readerStatus().Lag)
+	}
+	return status
 }

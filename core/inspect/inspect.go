@@ -74,6 +74,8 @@ type DestinationStatus struct {
 type StreamStatus struct {
 	// FirstOffset is that of the oldest message, and NextOffset that which the next will get. They are equal if there is none.
 	FirstOffset, NextOffset uint64
+	// MaxLag is the highest ReaderStatus.Lag among its readers.
+	MaxLag uint64
 	// Keep is the retention in effect. A bound of 0 is none.
 	Keep policy.Keep
 }

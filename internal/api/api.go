@@ -23,13 +23,14 @@ type Status struct {
 
 // Destination is the counts of a queue or a topic.
 type Destination struct {
-	Name           string `json:"name" example:"/queue/orders"`
-	Ready          int    `json:"ready" doc:"Messages that a consumer could take now."`
-	Pending        int    `json:"pending" doc:"Messages that are held but not ready: unacknowledged plus delayed."`
-	Consumers      int    `json:"consumers"`
-	Unacknowledged int    `json:"unacknowledged" doc:"Messages that a consumer has, and has not yet acknowledged."`
-	Delayed        int    `json:"delayed" doc:"Messages that wait for their time."`
-	Bytes          int64  `json:"bytes" doc:"The size of the messages held."`
+	Name           string  `json:"name" example:"/queue/orders"`
+	Ready          int     `json:"ready" doc:"Messages that a consumer could take now."`
+	Pending        int     `json:"pending" doc:"Messages that are held but not ready: unacknowledged plus delayed."`
+	Consumers      int     `json:"consumers"`
+	Unacknowledged int     `json:"unacknowledged" doc:"Messages that a consumer has, and has not yet acknowledged."`
+	Delayed        int     `json:"delayed" doc:"Messages that wait for their time."`
+	Bytes          int64   `json:"bytes" doc:"The size of the messages held."`
+	Stream         *Stream `json:"stream,omitempty" doc:"For a stream. All that it retains counts as ready."`
 }
 
 // Flow is a flow's ends and its state.
@@ -79,10 +80,11 @@ type HostIdentity struct {
 
 // Message is a message as scripts read it.
 type Message struct {
-	Tag         uint64 `json:"tag,omitempty" doc:"Acknowledges this delivery."`
-	ID          string `json:"id" doc:"The hub's own id for the message."`
-	Destination string `json:"destination" doc:"Where the message was sent."`
-	Redelivered bool   `json:"redelivered"`
+	Tag         uint64  `json:"tag,omitempty" doc:"Acknowledges this delivery."`
+	ID          string  `json:"id" doc:"The hub's own id for the message."`
+	Destination string  `json:"destination" doc:"Where the message was sent."`
+	Redelivered bool    `json:"redelivered"`
+	Offset      *uint64 `json:"offset,omitempty" doc:"Its offset in a stream, or its position among what a topic retains."`
 
 	MessageID       string    `json:"message_id,omitempty" doc:"The sender's own id for the message."`
 	CorrelationID   string    `json:"correlation_id,omitempty"`

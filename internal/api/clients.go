@@ -31,19 +31,26 @@ type Producer struct {
 
 // Consumer takes messages from a queue or a subscription.
 type Consumer struct {
-	ID             uint64 `json:"id"`
-	Connection     uint64 `json:"connection"`
-	VHost          string `json:"vhost"`
-	User           string `json:"user"`
-	Label          string `json:"label" doc:"The client's own name for it."`
-	Destination    string `json:"destination"`
-	Source         string `json:"source,omitempty" doc:"The topic or exchange, if the destination is a subscription."`
-	Selector       string `json:"selector,omitempty"`
-	Prefetch       int    `json:"prefetch"`
-	Unacknowledged int    `json:"unacknowledged"`
-	AutoAck        bool   `json:"auto_ack"`
-	Browsing       bool   `json:"browsing"`
-	Standby        bool   `json:"standby" doc:"Another consumer is the single active one."`
+	ID             uint64  `json:"id"`
+	Connection     uint64  `json:"connection"`
+	VHost          string  `json:"vhost"`
+	User           string  `json:"user"`
+	Label          string  `json:"label" doc:"The client's own name for it."`
+	Destination    string  `json:"destination"`
+	Source         string  `json:"source,omitempty" doc:"The topic or exchange, if the destination is a subscription."`
+	Selector       string  `json:"selector,omitempty"`
+	Prefetch       int     `json:"prefetch"`
+	Unacknowledged int     `json:"unacknowledged"`
+	AutoAck        bool    `json:"auto_ack"`
+	Browsing       bool    `json:"browsing"`
+	Standby        bool    `json:"standby" doc:"Another consumer is the single active one."`
+	Reader         *Reader `json:"reader,omitempty" doc:"If the destination is a stream."`
+}
+
+// Reader is how far a consumer has read a stream.
+type Reader struct {
+	Offset uint64 `json:"offset" doc:"That of the next message that it is to get."`
+	Lag    uint64 `json:"lag" doc:"How many messages there are from that one on."`
 }
 
 // Transaction is one that holds work.

@@ -89,9 +89,11 @@ type Statistics struct {
 	VHost string `json:"vhost"`
 	Kind  string `json:"kind" enum:"queue,topic,subscription"`
 	// Source is what a subscription collects.
-	Source    string `json:"source,omitempty" doc:"The topic or exchange of a subscription."`
-	Durable   bool   `json:"durable"`
-	Temporary bool   `json:"temporary"`
+	Source    string  `json:"source,omitempty" doc:"The topic or exchange of a subscription."`
+	Durable   bool    `json:"durable"`
+	Temporary bool    `json:"temporary"`
+	Type      string  `json:"type,omitempty" enum:"classic,quorum,stream" doc:"The x-queue-type of a queue or a subscription."`
+	Stream    *Stream `json:"stream,omitempty" doc:"For a stream. All that it retains counts as ready, and its readers as consumers."`
 	Counts
 	Rates  Rates  `json:"rates"`
 	Totals Totals `json:"totals"`
@@ -104,6 +106,15 @@ type Statistics struct {
 	Paused                []string `json:"paused" nullable:"false"`
 	Encrypt               string   `json:"encrypt,omitempty" doc:"The name of the key that encrypts its new messages."`
 	Health                string   `json:"health" enum:"ok,paused,high"`
+}
+
+// Stream is what a stream queue retains.
+type Stream struct {
+	FirstOffset   uint64 `json:"first_offset" doc:"That of the oldest message, or next_offset if there is none."`
+	NextOffset    uint64 `json:"next_offset" doc:"That which the next message will get."`
+	MaxLag        uint64 `json:"max_lag" doc:"How many messages its slowest reader has yet to get."`
+	MaxAgeSeconds int64  `json:"max_age_seconds" doc:"The retention by age that is in effect, or 0."`
+	MaxBytes      int64  `json:"max_bytes" doc:"The retention by size that is in effect, or 0."`
 }
 
 // Detail is a destination with what is attached to it.

@@ -11,6 +11,7 @@ import (
 	"github.com/sluicemq/sluice/core/broker"
 	"github.com/sluicemq/sluice/core/message"
 	"github.com/sluicemq/sluice/core/selector"
+	"github.com/sluicemq/sluice/core/stream"
 	"github.com/sluicemq/sluice/internal/api"
 	"github.com/sluicemq/sluice/internal/httpapi"
 )
@@ -26,6 +27,7 @@ type NewReceiver struct {
 	httpapi.InVHost
 	Destination  string           `query:"destination" required:"true" minLength:"1" example:"/queue/orders"`
 	Selector     string           `query:"selector" doc:"A JMS selector."`
+	Offset       string           `query:"offset" doc:"Reads a stream, or what a topic retains, from first, last, next, an offset, an RFC 3339 time or an age such as 30m. Nothing is then taken, and nothing comes again."`
 	Subscription string           `query:"subscription" doc:"For a topic or an exchange: the name of a durable subscription, which collects messages while nobody receives."`
 	Shared       bool             `query:"shared" doc:"Lets several receivers share the subscription."`
 	Name         string           `query:"name" maxLength:"255" doc:"Ends the user's earlier receiver of this name, whose messages then need not wait for their lease."`
@@ -132,6 +134,13 @@ func (s *Server) openReceiver(c *Client, in *NewReceiver, streamPrefetch int) (*
 	if err != nil {
 		return nil, httpapi.Invalid("selector", err)
 	}
+	var from *stream.Offset
+	if in.Offset != "" {
+		from, err = stream.ParseOffset(in.Offset)
+		if err != nil {
+			return nil, httpapi.Invalid("offset", err)
+		}
+	}
 	r := &receiver{user: c.Options.User, name: in.Name, vhost: in.VHost, subscription: in.Subscription, lease: defaultLease, exact: in.Exact, streamPrefetch: streamPrefetch}
 	if in.Lease.Given() {
 		r.lease = in.Lease.Value()
@@ -154,7 +163,7 @@ func (s *Server) openReceiver(c *Client, in *NewReceiver, streamPrefetch int) (*
 	}
 	r.session = r.conn.Session(0)
 	r.consumer, err = r.session.Subscribe(broker.SubscribeOptions{
-		Source: source, Selector: filter, Label: in.Name, Prefetch: max(streamPrefetch, 1),
+		Source: source, From: from, Selector: filter, Label: in.Name, Prefetch: max(streamPrefetch, 1),
 		Name: in.Subscription, Durable: in.Subscription != "", Shared: in.Shared, ClearLink: in.ClearLink,
 	})
 	if err == nil {

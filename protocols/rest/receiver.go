@@ -196,6 +196,9 @@ func (r *receiver) take(e *broker.Event) error {
 		described, err = api.MessageOf(&m, e.ID)
 	}
 	described.Tag, described.Redelivered = e.Tag, e.Redelivered
+	if e.Positioned {
+		described.Offset = new(e.Position)
+	}
 	r.surplus = append(r.surplus, described)
 	return err
 }

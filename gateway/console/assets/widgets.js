@@ -113,6 +113,7 @@ export const actionColumn = (show) => ({ title: h('span.unseen', 'Actions'), nar
 export const healthBadges = (destination) => [
   destination.paused?.map((what) => badge(`${capital(what)} paused`, 'warn')),
   destination.above_threshold && badge('Above high water', 'bad'),
+  destination.stream && badge('Stream', 'info'),
   destination.encrypt && badge('Encrypted', 'info'),
   destination.temporary && badge('Temporary'),
 ];

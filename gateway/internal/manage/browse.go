@@ -165,7 +165,7 @@ func describeStored(f *search.Found, maxBody int) (api.StoredMessage, error) {
 	m.Body = startOf(f.Message.Body, maxBody)
 	described, err := api.MessageOf(&m, f.ID)
 	// The queue's own expiry counts: a dead letter has none, whatever its sender said.
-	described.Redelivered, described.Expires = f.Redelivered, api.Time(f.Expires)
+	described.Redelivered, described.Expires, described.Offset = f.Redelivered, api.Time(f.Expires), f.Offset
 	stored := api.StoredMessage{
 		Message: described, Queue: message.Queue(f.Queue).String(), State: f.State, Failures: f.Failures,
 		Enqueued: api.Time(f.Enqueued), Due: api.Time(f.Due), Size: f.Size, Truncated: len(m.Body) < len(f.Message.Body),

@@ -118,6 +118,7 @@ func consumersOf(connections []inspect.ConnStatus) []api.Consumer {
 				ID: each.ID, Connection: conn.ID, VHost: conn.Host, User: conn.User, Label: each.Label,
 				Destination: each.Queue.String(), Source: nameOrEmpty(each.Source), Selector: each.Selector,
 				Prefetch: each.Prefetch, Unacknowledged: each.Unacknowledged, AutoAck: each.AutoAck, Browsing: each.Browsing, Standby: each.Standby,
+				Reader: (*api.Reader)(each.Reader),
 			})
 		}
 	}

@@ -65,7 +65,7 @@ func (o *Operator) Status(vhost string) (api.Status, error) {
 		if o.maySee(vhost, d.Destination) {
 			status.Destinations = append(status.Destinations, api.Destination{
 				Name: d.Destination.String(), Ready: d.Ready, Pending: d.Pending + d.Delayed, Consumers: d.Consumers,
-				Unacknowledged: d.Pending, Delayed: d.Delayed, Bytes: d.Bytes,
+				Unacknowledged: d.Pending, Delayed: d.Delayed, Bytes: d.Bytes, Stream: streamOf(d.Stream),
 			})
 		}
 	})
@@ -160,12 +160,19 @@ func (h *Hub) topicTotals(vhost string, topic message.Destination) (sum api.Tota
 	return sum
 }
 
+func streamOf(s *inspect.StreamStatus) *api.Stream {
+	if s == nil {
+		return nil
+	}
+	return &api.Stream{FirstOffset: s.FirstOffset, NextOffset: s.NextOffset, MaxLag: s.MaxLag, MaxAgeSeconds: int64(s.Keep.For / time.Second), MaxBytes: s.Keep.MaxBytes}
+}
+
 func (o *Operator) statisticsOf(vhost string, d inspect.DestinationStatus) api.Statistics {
 	s := api.Statistics{
 		Name: d.Destination.String(), VHost: vhost, Source: nameOrEmpty(d.Source), Durable: d.Durable, Temporary: d.Temporary,
 		Counts: countsOf(d), Rates: o.manager.sampler.rates(subject{vhost, d.Destination}), Totals: totalsOf(d.Totals),
 		PeakMessages: d.PeakMessages, PeakBytes: d.PeakBytes, AboveThreshold: d.High, AboveThresholdSeconds: int64(d.AboveThreshold / time.Second),
-		Paused: d.Paused.Names(), Encrypt: d.Encrypt, Health: "ok",
+		Paused: d.Paused.Names(), Encrypt: d.Encrypt, Health: "ok", Type: d.Type, Stream: streamOf(d.Stream),
 	}
 	s.Kind, _, _ = strings.Cut(s.Name[1:], "/")
 	if !d.Oldest.IsZero() {

@@ -174,7 +174,11 @@ func writeDestinations(w *bufio.Writer, b *vhosts.Manager, hosts []inspect.HostS
 }
 
 func (s *row) addDestination(d inspect.DestinationStatus) {
-	s.add("destination_ready_messages", "Messages that a consumer could take now.", float64(d.Ready))
+	backlog := float64(d.Ready)
+	if d.Stream != nil {
+		backlog = float64(d.Stream.MaxLag) // what it only retains is no cause for an alert
+	}
+	s.add("destination_ready_messages", "Messages that a consumer could take now; of a stream, its slowest reader.", backlog)
 	s.add("destination_unacknowledged_messages", "Messages that a consumer has not yet acknowledged.", float64(d.Pending))
 	s.add("destination_delayed_messages", "Messages that wait for their time.", float64(d.Delayed))
 	s.add("destination_bytes", "The size of the messages held.", float64(d.Bytes))
@@ -201,4 +205,8 @@ func (s *row) addDestination(d inspect.DestinationStatus) {
 	s.add("destination_peak_messages", "The most messages held since the hub started.", float64(d.PeakMessages))
 	s.add("destination_peak_bytes", "The most bytes held since the hub started.", float64(d.PeakBytes))
 	s.add("destination_above_threshold_seconds_total", "Time spent above a high-water threshold.", d.AboveThreshold.Seconds())
+	if d.Stream != nil {
+		s.add("destination_stream_messages", "Messages that a stream retains.", float64(d.Ready))
+		s.add("destination_stream_next_offset", "The offset that a stream's next message will get.", float64(d.Stream.NextOffset))
+	}
 }

@@ -101,6 +101,9 @@ func (c *Client) printMessageRows(rows []api.StoredMessage, destination string) 
 	if rows[0].Queue != asked.String() {
 		columns = append(columns, column{"QUEUE", func(m api.StoredMessage) string { return m.Queue }})
 	}
+	if slices.ContainsFunc(rows, func(m api.StoredMessage) bool { return m.Offset != nil }) {
+		columns = append(columns, column{"OFFSET", offsetOf})
+	}
 	columns = append(columns, column{"STATE", stateOf},
 		column{"ARRIVED", func(m api.StoredMessage) string { return humanize.Time(m.Enqueued) }},
 		column{"FAILURES", func(m api.StoredMessage) string { return strconv.Itoa(m.Failures) }},
@@ -120,6 +123,13 @@ func (c *Client) printMessageRows(rows []api.StoredMessage, destination string) 
 		fmt.Fprintln(table, bodyStart(m))
 	}
 	return table.Flush()
+}
+
+func offsetOf(m api.StoredMessage) string {
+	if m.Offset == nil {
+		return ""
+	}
+	return strconv.FormatUint(*m.Offset, 10)
 }
 
 func stateOf(m api.StoredMessage) string {
@@ -216,7 +226,7 @@ func (c *Client) printHeaders(m api.StoredMessage) error {
 	}
 	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
 	for _, header := range [][2]string{
-		{"id", m.ID}, {"queue", m.Queue}, {"state", stateOf(m)}, {"failures", strconv.Itoa(m.Failures)}, {"sent to", m.Destination}, {"sender", m.Sender},
+		{"id", m.ID}, {"queue", m.Queue}, {"offset", offsetOf(m)}, {"state", stateOf(m)}, {"failures", strconv.Itoa(m.Failures)}, {"sent to", m.Destination}, {"sender", m.Sender},
 		{"received", when(m.Received)}, {"timestamp", when(m.Timestamp)}, {"due", when(m.Due)}, {"expires", when(m.Expires)},
 		{"message id", m.MessageID}, {"correlation id", m.CorrelationID}, {"reply to", m.ReplyTo}, {"type", m.Type}, {"app id", m.AppID},
 		{"priority", priority}, {"persistent", strconv.FormatBool(m.Persistent)},

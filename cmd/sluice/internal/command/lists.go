@@ -70,11 +70,15 @@ func (c *Client) listDestinations(ctx context.Context, kind string) error {
 		return err
 	}
 	all = slices.DeleteFunc(all, func(d api.Statistics) bool { return d.Kind != kind })
-	return printList(c, all, "NAME\tREADY\tPENDING\tCONSUMERS\tSIZE\tOLDEST\tIN/S\tOUT/S\tHEALTH", func(d api.Statistics) []string {
-		return []string{
+	return printList(c, all, "NAME\tREADY\tPENDING\tCONSUMERS\tSIZE\tOLDEST\tIN/S\tOUT/S\tHEALTH"+textIf(kind == "queue", "\tTYPE"), func(d api.Statistics) []string {
+		row := []string{
 			d.Name, count(d.Ready), count(d.Pending), count(d.Consumers), size(d.Bytes), textIf(d.Messages > 0, seconds(d.OldestSeconds)),
 			rate(d.Rates.Enqueued), rate(d.Rates.Acknowledged), health(d),
 		}
+		if kind == "queue" {
+			row = append(row, d.Type)
+		}
+		return row
 	})
 }
 
@@ -96,6 +100,9 @@ func bindingRow(b api.Binding) []string {
 }
 
 func consumerRow(n api.Consumer) []string {
+	if r := n.Reader; r != nil {
+		n.Destination += fmt.Sprintf(" at %d, %d behind", r.Offset, r.Lag)
+	}
 	return []string{count(n.ID), count(n.Connection), n.VHost, n.User, n.Destination, count(n.Prefetch), count(n.Unacknowledged), n.Selector}
 }
 
@@ -152,6 +159,8 @@ func (c *Client) Inspect(ctx context.Context, name string) error {
 	facts := slices.DeleteFunc([][]string{
 		{"aliases", strings.Join(d.Aliases, ", ")},
 		{"collects", d.Source},
+		{"type", d.Type},
+		{"stream", streamFacts(d.Stream)},
 		{"health", health(d.Statistics)},
 		{"messages", fmt.Sprintf("%d ready, %d unacknowledged, %d delayed, %d in a transaction; %s", d.Ready, d.Unacknowledged, d.Delayed, d.InTransaction, size(d.Bytes))},
 		{"oldest", textIf(d.Messages > 0, seconds(d.OldestSeconds))},
@@ -170,6 +179,14 @@ func (c *Client) Inspect(ctx context.Context, name string) error {
 	}
 	fmt.Fprintln(c.out)
 	return c.printDefinition(*d.Definition)
+}
+
+func streamFacts(s *api.Stream) string {
+	if s == nil {
+		return ""
+	}
+	return fmt.Sprintf("first offset %d, next %d", s.FirstOffset, s.NextOffset) +
+		textIf(s.MaxAgeSeconds > 0, "; kept for "+seconds(s.MaxAgeSeconds)) + textIf(s.MaxBytes > 0, "; kept up to "+size(s.MaxBytes))
 }
 
 func printSection[T any](out io.Writer, head string, items []T, row func(T) []string) error {

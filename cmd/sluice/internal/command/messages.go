@@ -61,6 +61,8 @@ func (c *Client) Send(ctx context.Context, s Send) error {
 // Receive says which messages to take.
 type Receive struct {
 	Destination, Selector string
+	// Offset, if set, reads a stream or what a topic retains.
+	Offset string
 	// Count is 0 for no limit.
 	Count uint
 	// Wait is how long to wait for each next message.
@@ -84,7 +86,7 @@ func (c *Client) Receive(ctx context.Context, r Receive) error {
 	signal.Ignore(syscall.SIGPIPE)
 
 	receiver, err := call[api.Receiver](ctx, c, request{method: http.MethodPost, path: "/receivers", query: url.Values{
-		"destination": {r.Destination}, "selector": {r.Selector},
+		"destination": {r.Destination}, "selector": {r.Selector}, "offset": {r.Offset},
 	}})
 	if err != nil {
 		return err

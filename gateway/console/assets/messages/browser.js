@@ -9,7 +9,7 @@ import { icon } from '../icons.js';
 import { go, hrefWith, screen } from '../route.js';
 import { badge, button, cell, columnHead, empty, figure, grid, iconButton, kindOf, muted, notice, place, when } from '../widgets.js';
 import { change, exportMessages, importMessages, send } from './actions.js';
-import { changeButton, changesFor, isDead, openViewer, stateBadge } from './viewer.js';
+import { changeButton, changesFor, isDead, isInStream, openViewer, stateBadge } from './viewer.js';
 
 const examples = ["dead_reason = 'expired'", "JMS_SLUICE_Body LIKE '%timeout%'", "JMS_SLUICE_State = 'delayed'", 'JMSXDeliveryCount > 1'];
 
@@ -88,6 +88,7 @@ export function messageBrowser(destination, { selector, sort }) {
       single && { title: box('Choose all on this page', messages.map(({ id }) => id)), narrow: true, show: ({ id }) => box(`Choose message ${id}`, [id]) },
       { title: 'Id', narrow: true, show: (m) => button(m.id, () => open(m), { kind: 'link', 'aria-label': `Open message ${m.id}` }) },
       !single && { title: 'Held in', narrow: true, show: (m) => place(m.queue) },
+      messages.some(isInStream) && { title: 'Offset', number: true, narrow: true, show: (m) => isInStream(m) && String(m.offset) },
       { title: 'State', narrow: true, field: 'JMS_SLUICE_State', show: stateBadge },
       messages.some(isDead) && {
         title: 'Died', narrow: true, field: 'dead_reason',

@@ -15,13 +15,14 @@ const tones = { visible: 'good', delayed: 'info', unacknowledged: 'second', tran
 
 export const stateBadge = ({ state }) => badge(capital(state), tones[state]);
 export const isDead = (message) => message.properties.dead_reason !== undefined;
+export const isInStream = (message) => message.offset !== undefined;
 
-// The changes that make sense for at least one of the messages.
-export const changesFor = (messages) => [
+// The changes that make sense for at least one of the messages. Those of a stream stay where they are.
+export const changesFor = (messages) => (messages.some(isInStream) ? ['copy'] : [
   ...(messages.some(isDead) ? ['replay'] : []),
   ...(messages.some((message) => message.state === 'delayed') ? ['release', 'cancel'] : []),
   'move', 'copy', 'delete',
-];
+]);
 
 export function changeButton(action, onclick) {
   const { verb, symbol, danger } = changes[action];
@@ -37,6 +38,7 @@ function headers(message) {
   const { holder } = message;
   return facts([
     ['Held in', message.queue && place(message.queue)],
+    ['Offset', isInStream(message) && String(message.offset)],
     ['Went through', time(message.time)],
     ['Sent to', message.destination !== message.queue && place(message.destination)],
     ['Held by', holder && [holder.user, holder.remote, holder.consumer, holder.xid].filter(Boolean).join(' · ')],

@@ -24,7 +24,8 @@ const connectionColumn = {
 export const consumersCard = (consumers) => card('Consumers', consumers.length ? table([
   {
     title: 'Takes from',
-    show: (c) => [h('div.named', place(c.destination), c.source && muted(`of ${c.source}`), c.standby && badge('Standby', 'warn'), c.browsing && badge('Browsing')),
+    show: (c) => [h('div.named', place(c.destination), c.source && muted(`of ${c.source}`), c.standby && badge('Standby', 'warn'), c.browsing && badge('Browsing'),
+      c.reader && muted(`at ${count(c.reader.offset)}, ${count(c.reader.lag)} behind`)),
       c.selector && h('code.muted', c.selector)],
   },
   connectionColumn,

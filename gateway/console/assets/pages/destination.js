@@ -29,10 +29,23 @@ const remove = (name) => ask({
   },
 });
 
-const tiles = (d) => h('div.tiles', { key: 'tiles' },
+const queueTiles = (d) => [
   tile('Ready', count(d.ready), `${bytes(d.bytes)} held`),
   tile('Unacknowledged', count(d.unacknowledged), plural(d.consumers, 'consumer')),
   tile('Delayed', count(d.delayed), 'waiting for their time'),
+];
+
+function streamTiles({ stream, ...d }) {
+  const bounds = [stream.max_age_seconds && duration(stream.max_age_seconds), stream.max_bytes && bytes(stream.max_bytes)].filter(Boolean);
+  return [
+    tile('Retained', count(d.ready), `${bytes(d.bytes)}, ${bounds.length ? `up to ${bounds.join(' or ')}` : 'with no limit'}`),
+    tile('Next offset', count(stream.next_offset), d.ready ? `the oldest is ${count(stream.first_offset)}` : 'none is retained'),
+    tile('Greatest lag', count(stream.max_lag), plural(d.consumers, 'reader')),
+  ];
+}
+
+const tiles = (d) => h('div.tiles', { key: 'tiles' },
+  d.stream ? streamTiles(d) : queueTiles(d),
   d.rates && [
     tile('Coming in', rate(d.rates.enqueued), `${rate(d.rates.acknowledged)} going out`),
     tile('Oldest', d.messages ? duration(d.oldest_seconds) : '–', 'age of a message'),
