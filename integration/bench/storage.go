@@ -38,6 +38,7 @@ func storageWorkloads() (list []workload) {
 		{name: "delays", title: "%s messages with random delays", size: 500_000, measure: delays},
 		{name: "queued", title: "%s queued of 1 KiB, and a restart after a kill", size: 10_000_000, largest: true, peers: rabbit, measure: queued(1024)},
 		{name: "queued-16b", title: "%s queued of 16 B, and a restart after a kill", size: 10_000_000, peers: rabbit, measure: queued(16)},
+		{name: "stream-retained", title: "%s retained in a stream, of 16 B", size: 10_000_000, ours: &sluiceStream, peers: []contender{rabbitStream}, measure: retained},
 		{
 			name: "takeover", title: "A takeover after SIGKILL with %s queued of 16 B", size: 10_000_000, largest: true,
 			ours: &sluiceTrio, peers: []contender{quorumTrio}, measure: takeover(syscall.SIGKILL),

@@ -93,6 +93,14 @@ var workloads = append([]workload{
 		measure: load{protocol: "amqp", messages: 1_000_000}.backlog,
 	},
 	{name: "definitions", title: "Importing 10,000 definitions", peers: []contender{importingRabbitMQ}, long: true, measure: importDefinitions},
+	{
+		name: "stream", title: "A stream, written and read at once, 1 KiB", ours: &sluiceStream, peers: []contender{rabbitStream}, shared: true,
+		measure: load{protocol: "amqp", messages: 5000}.steady,
+	},
+	{
+		name: "stream-replay", title: "A stream of 1,000,000, written and then read, 1 KiB", ours: &sluiceStream, peers: []contender{rabbitStream}, long: true,
+		measure: load{protocol: "amqp", messages: 1_000_000}.replay,
+	},
 	{name: "grow-backlog", title: "Messages queued", long: true, huge: true, size: 1_000_000, grow: growBacklog},
 	{name: "grow-connections", title: "Connections", long: true, size: 1000, grow: growConnections},
 	{name: "grow-queues", title: "Queues", long: true, size: 1000, grow: growQueues},

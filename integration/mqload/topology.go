@@ -83,6 +83,9 @@ func (c *amqpClient) subscribe() {
 	if *label != "" {
 		arguments = field("x-selector", fmt.Sprintf("label = '%s'", *label))
 	}
+	if *queueType == "stream" {
+		arguments += field("x-stream-offset", "first")
+	}
 	for n := c.number % *queues; n < *queues; n += *consumers {
 		if *only >= 0 && n != *only {
 			continue
