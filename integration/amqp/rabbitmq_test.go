@@ -20,6 +20,11 @@ func TestBesideRabbitMQ(t *testing.T) {
 	rabbit.Tool("rabbitmqctl", "eval", "application:set_env(rabbit, channel_tick_interval, 100).")
 	rabbit.Tool("rabbitmq-plugins", "enable", "rabbitmq_consistent_hash_exchange", "rabbitmq_sharding")
 	t.Run("corners", func(t *testing.T) { compareCorners(t, hub, rabbit) })
+	t.Run("a stream with pika and stomp.py", func(t *testing.T) {
+		for _, each := range []broker{hub, rabbit} {
+			pass(t, script(each.AMQPURL(), "with_streams.py", each.Addr("stomp")))
+		}
+	})
 	t.Run("random operations", func(t *testing.T) { compareRandomOperations(t, hub.AMQPURL(), rabbit.AMQPURL()) })
 	t.Run("the tests of amqp091-go", func(t *testing.T) { compareModuleTests(t, hub.AMQPURL(), rabbit.AMQPURL()) })
 }

@@ -12,21 +12,23 @@ import (
 	"github.com/sluicemq/sluice/integration/hubtest"
 )
 
+// amqpChannelAt waits until a node lets a client in.
+func amqpChannelAt(t *testing.T, n *hubtest.Node) (ch *amqp.Channel) {
+	hubtest.Eventually(t, "a channel", func() bool {
+		conn, err := amqp.Dial("amqp://" + user + ":" + password + "@" + n.Addr("amqp") + "/")
+		if err == nil {
+			t.Cleanup(func() { conn.Close() })
+			ch, err = conn.Channel()
+		}
+		return err == nil
+	})
+	return ch
+}
+
 func TestAKeyKeepsItsQueueAcrossAFailover(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 3, "")
 	c.Start()
-	channelAt := func(n *hubtest.Node) (ch *amqp.Channel) {
-		hubtest.Eventually(t, "a channel", func() bool {
-			conn, err := amqp.Dial("amqp://" + user + ":" + password + "@" + n.Addr("amqp") + "/")
-			if err == nil {
-				t.Cleanup(func() { conn.Close() })
-				ch, err = conn.Channel()
-			}
-			return err == nil
-		})
-		return ch
-	}
 	kinds, queues := []string{"x-consistent-hash", "x-modulus-hash"}, []string{"a", "b", "c", "d"}
 	spread := func(ch *amqp.Channel) string {
 		hubtest.Must(t, ch.Confirm(false))
@@ -49,7 +51,7 @@ func TestAKeyKeepsItsQueueAcrossAFailover(t *testing.T) {
 	}
 
 	leader := leaderOf(t, c, "/")
-	ch := channelAt(leader)
+	ch := amqpChannelAt(t, leader)
 	for _, kind := range kinds {
 		hubtest.Must(t, ch.ExchangeDeclare(kind, kind, true, false, false, false, nil))
 		for i, queue := range queues {
@@ -60,7 +62,7 @@ func TestAKeyKeepsItsQueueAcrossAFailover(t *testing.T) {
 	}
 	before := spread(ch)
 	leader.Kill()
-	if after := spread(channelAt(leaderOf(t, c, "/"))); after != before {
+	if after := spread(amqpChannelAt(t, leaderOf(t, c, "/"))); after != before {
 		t.Errorf("before the failover: %s\nafter it: %s", before, after)
 	}
 }
