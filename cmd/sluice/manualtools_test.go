@@ -28,6 +28,7 @@ var checkedElsewhere = map[string]string{
 	"docs/sinks.md":        "curl",
 	"docs/steps.md":        "python",
 	"docs/stomp.md":        "php js",
+	"docs/streams.md":      "python",
 	"docs/testing.md":      "go git integration/interop integration/peer",
 	"examples/README.md":   "php python3",
 }

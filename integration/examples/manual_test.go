@@ -106,6 +106,12 @@ on_message = lambda channel, method, properties, body: print(body)
 `)+block(t, "history.md", "python")+"channel.start_consuming()")).AwaitLog("before anyone listened")
 }
 
+func TestTheStreamsPage(t *testing.T) {
+	t.Parallel()
+	hub := hubtest.Start(t, "")
+	hubtest.Spawn(t, python(hub.Aim(block(t, "streams.md", "python")))).AwaitLog("0 b'order 7 was paid'")
+}
+
 func TestTheStepsPageSigns(t *testing.T) {
 	t.Parallel()
 	ca := hubtest.NewCA(t)
