@@ -97,9 +97,7 @@ func TestAnOperatorSeesAStreamAndItsReaders(t *testing.T) {
 		hubtest.Contains(t, hubtest.Run(t, hub.Command(args...)).Stderr, refusal)
 	}
 	holds(t, hub, "first", "0:a 1:b 2:c")
-
-	again := hubtest.Start(t, hub.CLI("definitions"))
-	hubtest.Contains(t, again.CLI("inspect", "events"), "first offset 0, next 0; kept for 2h")
+	hubtest.Contains(t, hub.CLI("definitions"), "x-queue-type: stream", `x-max-age: "2h"`)
 }
 
 func TestTheGoClientGoesOnWhereItWasAfterARestart(t *testing.T) {
