@@ -17,7 +17,7 @@ func (l load) replay(t *trial, b broker) []figure {
 	}
 }
 
-// restTime is how long a broker is left alone, before -scale, to give back the memory that it needed only for the work.
+// restTime is how long a broker is left alone, at any -scale, to give back the memory that it needed only for the work.
 const restTime = 30 * time.Second
 
 // retained measures the anonymous memory that a stream's messages add to that of a broker which has just started.
@@ -27,7 +27,7 @@ func retained(t *trial, b broker, size int) []figure {
 	for _, phase := range []struct{ mode, name string }{{"fill", "writing"}, {"drain", "reading"}} {
 		var r report
 		peak := peakDuring(t, b.anonymous, func() { r = l.run(t, b, "-mode", phase.mode) })
-		time.Sleep(time.Duration(float64(restTime) * min(*scale, 1)))
+		time.Sleep(restTime)
 		figures = append(figures, more(phase.name+", messages a second", r.Rate),
 			less("memory added while "+phase.name+", MiB", peak-empty), less("memory added after "+phase.name+", MiB", b.anonymous(t)-empty))
 	}
