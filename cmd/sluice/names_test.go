@@ -123,13 +123,17 @@ func routeNames(t *testing.T) (names []string) {
 
 // metricNames reads the source, since no one hub has every series.
 func metricNames(t *testing.T) (names []string) {
-	added := regexp.MustCompile(`\.add\("(\w+)", "`)
+	added := regexp.MustCompile(`\badd\("(\w+)", `)
 	for _, file := range glob(t, "gateway/internal/metrics/*.go") {
 		if strings.HasSuffix(file, "_test.go") {
 			continue
 		}
+		prefix := "sluice_"
+		if strings.HasPrefix(filepath.Base(file), "rabbit") {
+			prefix = "rabbitmq_"
+		}
 		for _, match := range added.FindAllStringSubmatch(read(t, file), -1) {
-			names = append(names, "metric sluice_"+match[1])
+			names = append(names, "metric "+prefix+match[1])
 		}
 	}
 	return names

@@ -185,7 +185,7 @@ func (tx *Tx) SendToEach(m *message.Message, destinations []message.Destination)
 	tx.session.leave()
 	for _, d := range destinations {
 		m.Destination = d
-		if _, err := tx.send(m, under, nil); err != nil {
+		if _, err := tx.send(m, under, &SendOptions{}); err != nil {
 			return err
 		}
 	}

@@ -75,6 +75,7 @@ type Conn struct {
 	exclusive map[*Queue]struct{}
 	txBytes   int64
 	producers inspect.Producers
+	traffic   *inspect.Traffic // that of its protocol
 	arrival   *memory.Arrival
 	series    *dedup.Series
 	suspects  suspects
@@ -146,6 +147,8 @@ func (b *Broker) Connect(options ConnOptions) (*Conn, error) {
 	if options.Series != "" {
 		c.resumeSeries()
 	}
+	c.traffic = h.activity.Of(options.Protocol)
+	c.traffic.ConnsOpened++
 	h.conns[c.id] = c
 	if options.ClientID != "" {
 		h.clientIDs[options.ClientID] = c

@@ -65,6 +65,7 @@ func (h hostQueues) Add(d policy.Definition) *topology.Node { return &h.addQueue
 func (h hostQueues) Ensure(name string) *topology.Node      { return &h.ensureQueue(name).Node }
 func (h hostQueues) Delete(n *topology.Node)                { h.deleteQueue(h.of(n)) }
 func (h hostQueues) Touch(n *topology.Node)                 { h.touch(h.of(n)) }
+func (h hostQueues) CountDeclare()                          { h.activity.QueuesDeclared++ }
 func (h hostQueues) Target(n *topology.Node) topology.Queue { return h.of(n) }
 func (h hostQueues) NamespaceQueueDeleted(name string)      { h.namespace.QueueDeleted(name) }
 

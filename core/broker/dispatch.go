@@ -273,6 +273,8 @@ func (s *Session) deliver(q *Queue, e *queue.Entry, data []byte, p Protection, t
 		h.history.Delivered(q, e, &s.conn.client, s.conn.chains.Out)
 	}
 	q.totals.Delivered++
+	q.deliveries.Count(to == nil, auto, e.Redelivered)
+	s.conn.traffic.Count(to == nil, auto, e.Redelivered)
 
 	event := s.conn.beginMessage()
 	event.Kind, event.Session, event.Consumer, event.Tag, event.barrier = Delivery, s, to, tag, barrier

@@ -51,7 +51,7 @@ func (p Protection) Encrypted() bool { return p.sealer != nil }
 
 // SendUnder is Send for what a flow has made of a delivery, which is encrypted if that was.
 func (tx *Tx) SendUnder(p Protection, m *message.Message) (routed bool, err error) {
-	return tx.send(m, encryption.Sealing{Sealer: ptr.Or(p.sealer, encryption.Sealer{})}, nil)
+	return tx.send(m, encryption.Sealing{Sealer: ptr.Or(p.sealer, encryption.Sealer{})}, &SendOptions{})
 }
 
 // isConfidential reports whether the text of a message on this pass has to stay out of logs.

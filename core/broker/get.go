@@ -43,6 +43,7 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 		h.flush()
 		h.unlockAndPull(q, filter != nil)
 		if !q.delivers() || q.Deleted || h.broker.draining.Load() || s.ended() != nil {
+			s.countEmptyPull(q)
 			return false, s.ended()
 		}
 		if s.conn.messageBytes >= maxMessageBytes {
@@ -86,6 +87,7 @@ func (s *Session) Get(from message.Destination, filter *selector.Selector, autoA
 				return false, h.unavailable(err)
 			}
 		case search.left > 0:
+			s.countEmptyPull(q)
 			return false, nil
 		default:
 			h.yieldLock()

@@ -10,6 +10,7 @@ import (
 	"github.com/sluicemq/sluice/core/bulk"
 	"github.com/sluicemq/sluice/core/declare"
 	"github.com/sluicemq/sluice/core/history"
+	"github.com/sluicemq/sluice/core/inspect"
 	"github.com/sluicemq/sluice/core/internal/decrypt"
 	"github.com/sluicemq/sluice/core/internal/dedup"
 	"github.com/sluicemq/sluice/core/internal/encryption"
@@ -72,6 +73,7 @@ type host struct {
 	round     uint64 // tells one dispatch from the last
 	lastEntry uint64 // the id of the newest
 	dropped   [policy.Reasons]uint64
+	activity  inspect.Activity
 
 	stop    chan struct{}
 	workers sync.WaitGroup

@@ -103,6 +103,7 @@ func (v *VirtualHost) Start(config *policy.Config) error {
 		_ = h.journal.Close() // it would repeat err
 		return err
 	}
+	h.broker.activity.hostStarted(h)
 	h.workers.Go(h.runTimers)
 	h.workers.Go(h.runSlowTasks)
 	h.workers.Go(h.runStepTasks)
@@ -123,6 +124,7 @@ func (v *VirtualHost) Close(cause *refusal.Error) (err error) {
 		close(h.stop)
 		err = h.journal.Close()
 		h.workers.Wait()
+		h.broker.activity.hostClosed(h)
 	})
 	return err
 }

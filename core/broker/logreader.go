@@ -102,6 +102,7 @@ func (r *logReader) deliver(e *queue.Entry, position uint64, data []byte, search
 	d := s.unacked.add(id)
 	d.consumer, d.auto, d.since = c, c.autoAck, h.uptime.Milliseconds()
 	c.countDelivery()
+	s.conn.traffic.Count(false, c.autoAck, false)
 
 	event := s.conn.beginMessage()
 	event.Kind, event.Session, event.Consumer, event.Tag, event.barrier = Delivery, s, c, d.tag, r.store.SyncPosition()

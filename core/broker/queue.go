@@ -49,6 +49,7 @@ type Queue struct {
 	lastUsed       time.Duration // in uptime
 	expiryTimerSet bool          // a timer checks whether it is unused
 	totals         inspect.Totals
+	deliveries     inspect.Deliveries
 	peak           load // the most that it has held
 
 	dirty bool // it is in host.dirty
@@ -81,6 +82,7 @@ func (h *host) newQueue(id uint64, definition policy.Definition) *Queue {
 func (h *host) addQueue(definition policy.Definition) *Queue {
 	q := h.newQueue(h.journal.NextID(), definition)
 	h.register(q)
+	h.activity.QueuesCreated++
 	if q.ExclusiveTo != 0 {
 		h.conns[q.ExclusiveTo].exclusive[q] = struct{}{}
 	}
@@ -108,6 +110,7 @@ func (h *host) deleteQueue(q *Queue) {
 	h.journal.Begin()
 	defer h.journal.End()
 	q.Deleted = true
+	h.activity.QueuesDeleted++
 	h.unregister(q)
 	h.decrypter.Forget(q)
 	h.pauses.Forget(q.Destination())

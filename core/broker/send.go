@@ -36,6 +36,9 @@ type SendOptions struct {
 	// Keys are further routing keys on the message's exchange, as in AMQP's CC and BCC headers.
 	// A queue gets one copy, which shows only the message's own key.
 	Keys []string
+	// Confirms and Returns are only counted. They say that the listener will confirm the message to its
+	// sender, and that it will hand it back if no queue is there for it.
+	Confirms, Returns bool
 }
 
 // Send accepts a message for m.Destination, and reports whether any queue was
@@ -68,7 +71,10 @@ func (s *Session) send(m *message.Message, options SendOptions) (routed bool, er
 	defer s.leave()
 	a := h.newAdmission(s)
 	defer h.recycle(a)
-	return a.send(m, &options)
+	size := len(m.Body)
+	routed, err = a.send(m, &options)
+	a.countSend(size, &options, err)
+	return routed, err
 }
 
 // send admits, checks and stores a message that is in no transaction. It may let go of the lock.

@@ -34,6 +34,7 @@ type Session struct {
 
 	conn      *Conn
 	closed    bool
+	hasSent   bool
 	counted   bool           // see Conn.Channel
 	closedFor *refusal.Error // why the hub has closed it, if it has
 	entered   journal.Mark
@@ -61,6 +62,7 @@ func (c *Conn) Session(number uint16) *Session {
 	s.closed = c.cause != nil
 	if !s.closed {
 		c.sessions[s] = struct{}{}
+		c.traffic.SessionsOpened++
 	}
 	return s
 }

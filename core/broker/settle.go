@@ -177,6 +177,9 @@ func (s *Session) markSent(tag uint64) {
 }
 
 func (s *Session) settle(d *delivery, settlement Settlement) {
+	if settlement.Outcome == Ack && !d.auto {
+		s.countAck(cmp.Or(d.queue, d.stream()))
+	}
 	if !d.timedOut && d.queue != nil {
 		s.applyOutcome(d, settlement)
 	} else if q := d.stream(); q != nil && settlement.Outcome == Ack {

@@ -125,6 +125,7 @@ func (q *Queue) status() inspect.DestinationStatus {
 		Source: q.Source, User: q.User, Arguments: q.Arguments, AutoDelete: q.AutoDelete, Exclusive: q.ExclusiveTo != 0, Encrypt: q.sealer.Name,
 		Policies: q.rules.Policies, Type: q.rules.Type(), Stream: q.streamStatus(),
 	}
+	status.Deliveries = q.deliveries
 	_, status.Bytes = q.Total()
 	if e := q.Oldest(); e != nil {
 		status.Oldest = time.Unix(int64(e.Enqueued), 0)

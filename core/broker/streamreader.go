@@ -129,6 +129,7 @@ func (r *streamReader) offer(e *queue.Entry, search *messageSearch) bool {
 	}
 	if matches {
 		r.queue.totals.Delivered++
+		r.queue.deliveries.Count(false, r.consumer.autoAck, false)
 		r.deliver(e, offset, data, search)
 	}
 	if decided {

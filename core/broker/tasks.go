@@ -275,6 +275,7 @@ func (h *host) replaceEntry(q *Queue, e *queue.Entry, a *admission) {
 			a.tracked = h.history.FellDue(q, e)
 		}
 		q.totals.CountDeath(deadLetterReason(e))
+		h.activity.Died[deadLetterReason(e)]++
 		h.remove(q, e)
 		a.replaceDeletedQueues()
 		w.partial = !a.stepped

@@ -112,7 +112,12 @@ func (tx *Tx) do(operation func() error) error {
 // SendOptions.Keys. routed says whether there is a queue for it as things stand. An AMQP client's message
 // goes to the queues that are bound now, and any other's, as in JMS, to those that are bound at the commit.
 func (tx *Tx) Send(m *message.Message, further ...string) (routed bool, err error) {
-	return tx.send(m, encryption.Sealing{}, further)
+	return tx.send(m, encryption.Sealing{}, &SendOptions{Keys: further})
+}
+
+// SendReturnable is Send with SendOptions.Returns.
+func (tx *Tx) SendReturnable(m *message.Message, further ...string) (routed bool, err error) {
+	return tx.send(m, encryption.Sealing{}, &SendOptions{Keys: further, Returns: true})
 }
 
 // newSend returns a send, and the transaction's own copy of its message. It needs no lock.
@@ -133,11 +138,11 @@ func (tx *Tx) newSend(m *message.Message) (txSend, *message.Message) {
 	return send, own
 }
 
-func (tx *Tx) send(m *message.Message, under encryption.Sealing, further []string) (routed bool, err error) {
+func (tx *Tx) send(m *message.Message, under encryption.Sealing, options *SendOptions) (routed bool, err error) {
 	c := tx.session.conn
 	send, own := tx.newSend(m)
 	send.sent = own
-	send.begin(fromTransaction, own, further)
+	send.begin(fromTransaction, own, options.Keys)
 	send.first.Sealing = under
 	if tx.TellsSender {
 		send.first.origin = fromTransaction
@@ -146,6 +151,7 @@ func (tx *Tx) send(m *message.Message, under encryption.Sealing, further []strin
 		if err := tx.add(&send, func() error { return send.admit(own) }); err != nil {
 			return err
 		}
+		send.countSend(len(m.Body), options, nil)
 		m.Serial, m.Sender, m.Received = own.Serial, own.Sender, own.Received
 		tx.sends[len(tx.sends)-1].again = !c.options.Declares && !send.stepped && !send.isDuplicate()
 		return nil

@@ -48,6 +48,8 @@ type HostQueues interface {
 	Redefine(q *topology.Node, source message.Destination)
 	// Touch notes that a queue is in use.
 	Touch(*topology.Node)
+	// CountDeclare counts a declare that is not passive.
+	CountDeclare()
 	// Target returns what a binding to the queue leads to.
 	Target(*topology.Node) topology.Queue
 	Consumers(*topology.Node) int

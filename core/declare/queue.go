@@ -45,6 +45,9 @@ func (c *Client) Queue(spec QueueSpec) (q *topology.Node, err error) {
 	if err == nil {
 		c.Queues.Touch(q)
 	}
+	if err == nil && !spec.Passive {
+		c.Queues.CountDeclare()
+	}
 	return q, err
 }
 

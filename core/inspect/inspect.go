@@ -68,6 +68,7 @@ type DestinationStatus struct {
 	// Temporary destinations have made-up names, and are no use as metric labels.
 	Durable, Temporary bool
 	Totals
+	Deliveries Deliveries
 }
 
 // StreamStatus is what a stream retains.

@@ -151,10 +151,13 @@ func readDedupKey(m *message.Message) {
 }
 
 func (ch *channel) send(m *message.Message, keys []string) (routed bool, err error) {
-	if ch.tx != nil {
-		return ch.tx.Send(m, keys...)
+	switch {
+	case ch.tx == nil:
+		return ch.session.SendWith(m, broker.SendOptions{Keys: keys, Parcel: ch.incoming.body, Confirms: ch.confirming, Returns: ch.incoming.mandatory})
+	case ch.incoming.mandatory:
+		return ch.tx.SendReturnable(m, keys...)
 	}
-	return ch.session.SendWith(m, broker.SendOptions{Keys: keys, Parcel: ch.incoming.body})
+	return ch.tx.Send(m, keys...)
 }
 
 func (ch *channel) returnUnroutable(m *message.Message) {

@@ -1,5 +1,5 @@
-// Package metrics serves /metrics in Prometheus's text format. It reads the hub at each scrape, so that
-// a message costs no metric update, and changes nothing. It is not API.
+// Package metrics serves /metrics in Prometheus's text format, and RabbitMQ's series on the pages below it. It
+// reads the hub's own counts at each scrape, and changes nothing. It is not API.
 package metrics
 
 import (
@@ -10,6 +10,7 @@ import (
 	"mime"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,14 +24,34 @@ import (
 	"github.com/sluicemq/sluice/internal/httpapi"
 )
 
-// New returns the handler of /metrics. It needs a monitor's login, unless the
-// request is from this machine to a listener that is bound to loopback.
-func New(manager *manage.Manager, logins *login.Authenticator) http.Handler {
-	process := prometheus.NewRegistry()
-	process.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+// Register adds /metrics and the pages below it. Each needs a monitor's login, unless
+// the request is from this machine to a listener that is bound to loopback.
+func Register(mux *http.ServeMux, manager *manage.Manager, logins *login.Authenticator) {
+	process, runtime := prometheus.NewRegistry(), prometheus.NewRegistry()
+	process.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	runtime.MustRegister(collectors.NewGoCollector())
+	mux.Handle("GET /metrics", servePage(manager, logins, func(page *bufio.Writer, _ url.Values) {
+		families, _ := prometheus.Gatherers{runtime, process}.Gather() // it returns all that it could gather
+		for _, family := range families {
+			_, _ = expfmt.MetricFamilyToText(page, family)
+		}
+		writeHub(page, manager)
+	}))
+	rabbit := rabbitPages{manager, process}
+	mux.Handle("GET /metrics/rabbitmq", servePage(manager, logins, rabbit.writeSums))
+	mux.Handle("GET /metrics/per-object", servePage(manager, logins, rabbit.writePerObject))
+	mux.Handle("GET /metrics/detailed", servePage(manager, logins, rabbit.writeDetailed))
+}
+
+func servePage(manager *manage.Manager, logins *login.Authenticator, write func(page *bufio.Writer, query url.Values)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := authorize(manager, logins, r); err != nil {
 			httpapi.WriteProblem(w, err)
+			return
+		}
+		query, err := url.ParseQuery(r.URL.RawQuery)
+		if err != nil {
+			httpapi.WriteProblem(w, httpapi.Errorf(http.StatusBadRequest, "the query is malformed; write %% as %%25 and ; as %%3B"))
 			return
 		}
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8; escaping=underscores")
@@ -43,11 +64,7 @@ func New(manager *manage.Manager, logins *login.Authenticator) http.Handler {
 		}
 		// The writer keeps its first error, of which only the client could be told.
 		page := bufio.NewWriterSize(to, 32<<10)
-		families, _ := process.Gather() // it returns all that it could gather
-		for _, family := range families {
-			_, _ = expfmt.MetricFamilyToText(page, family)
-		}
-		writeHub(page, manager)
+		write(page, query)
 		_ = page.Flush()
 	})
 }

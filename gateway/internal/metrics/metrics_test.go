@@ -21,7 +21,9 @@ import (
 )
 
 func handlerOf(node *managetest.Node) http.Handler {
-	return metrics.New(node.Manager, login.New(node.Manager, node.Broker.Users, managetest.Quiet))
+	mux := http.NewServeMux()
+	metrics.Register(mux, node.Manager, login.New(node.Manager, node.Broker.Users, managetest.Quiet))
+	return mux
 }
 
 func scrape(encoding string) *http.Request {

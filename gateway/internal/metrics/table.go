@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -13,6 +14,7 @@ import (
 // metric's lines together, so the numbers are collected row by row and then written column by column.
 // A row takes little more memory than its labels and its numbers; the text is never held.
 type table struct {
+	prefix  string // of the metrics' names; sluice_ if empty
 	columns []column
 	rows    []*row
 	labels  map[string]bool
@@ -52,7 +54,7 @@ func (t *table) row(labels ...string) *row {
 // add makes a counter of a name that ends in _total, and a gauge of any other.
 func (r *row) add(name, help string, value float64) {
 	if len(r.values) == len(r.table.columns) {
-		r.table.columns = append(r.table.columns, column{"sluice_" + name, help})
+		r.table.columns = append(r.table.columns, column{cmp.Or(r.table.prefix, "sluice_") + name, help})
 	}
 	r.values = append(r.values, value)
 }

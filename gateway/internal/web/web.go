@@ -43,7 +43,7 @@ func New(manager *manage.Manager, users *access.Directory, log *slog.Logger) *Se
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "alive") })
 	mux.HandleFunc("GET /readyz", s.serveReadiness)
 	mux.HandleFunc("GET /ws", s.serveWebSocket)
-	mux.Handle("GET /metrics", metrics.New(manager, s.logins))
+	metrics.Register(mux, manager, s.logins)
 	mux.Handle(api.Prefix+"/", admin.New(manager, s.logins, &s.messaging))
 	console.Register(mux)
 	s.handler = withSafeHeaders(rabbitapi.New(manager, s.logins, mux))
