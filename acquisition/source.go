@@ -129,6 +129,12 @@ type Waiter interface {
 	Wait(ctx context.Context) error
 }
 
+// A StreamSource is a Source that may read a log, from which reading removes nothing.
+type StreamSource interface {
+	// Offset returns that of the last message that it has stored, if there is one. state is Intake.State.
+	Offset(state func(name string) []byte) (offset uint64, found bool)
+}
+
 // A Retirer is a Source that keeps something at the far end which would go on collecting, such as a subscription.
 type Retirer interface {
 	// Retire is called in place of Poll when the flow has been removed from a running hub, and has five seconds.

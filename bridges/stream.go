@@ -83,11 +83,25 @@ func (c *cursor) advance(offset uint64, m *message.Message, maxSize int64) (want
 
 func (s *Source[T]) checkpointState() string { return "offset " + s.Stream }
 
+func (s *Source[T]) storedCheckpoint(state func(name string) []byte) (mark checkpoint, found bool) {
+	_, err := binary.Decode(state(s.checkpointState()), binary.BigEndian, &mark)
+	return mark, err == nil
+}
+
+// Offset implements acquisition.StreamSource. It stays below a message that was too large to take.
+func (s *Source[T]) Offset(state func(name string) []byte) (uint64, bool) {
+	mark, found := s.storedCheckpoint(state)
+	if mark.Skipped.Count > 0 {
+		return max(mark.Skipped.First, 1) - 1, mark.Skipped.First > 0
+	}
+	return mark.Offset, found
+}
+
 // resume subscribes, and in a stream continues from the checkpoint. It asks for the last message that was read,
 // not the next one: a stream that has been recreated would stay silent at an offset beyond its end.
 func (s *Source[T]) resume(ctx context.Context, in acquisition.Intake, start Start) error {
-	var mark checkpoint
-	if _, err := binary.Decode(in.State(s.checkpointState()), binary.BigEndian, &mark); err != nil {
+	mark, found := s.storedCheckpoint(in.State)
+	if !found {
 		return s.subscribe(ctx, start, cursor{})
 	}
 	start.Offset = &mark.Offset

@@ -149,6 +149,7 @@ func (s *scheduler) poll(ctx context.Context, r pollState) error {
 	if failure := in.Sync(ctx); failure != nil {
 		return failure
 	}
+	s.reportOffset()
 	progressed := in.progress() != before
 	if err == nil || progressed {
 		s.backoff.Reset()
@@ -162,6 +163,14 @@ func (s *scheduler) poll(ctx context.Context, r pollState) error {
 	in.requested = false
 	s.reportPoll(progressed)
 	return nil
+}
+
+func (s *scheduler) reportOffset() {
+	if stream, reads := s.source.(acquisition.StreamSource); reads {
+		if offset, found := stream.Offset(s.in.State); found {
+			s.flow.ReachedOffset(offset)
+		}
+	}
 }
 
 // reportPoll updates the status after a successful poll, and schedules another if work is left.

@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/spf13/cobra"
 )
 
 // repository is where the manual and the example configurations are.
@@ -109,15 +107,11 @@ var (
 )
 
 func TestManualsCommandsParse(t *testing.T) {
-	root := rootCommand()
-	root.InitDefaultCompletionCmd()
-	root.InitDefaultHelpCmd()
-	root.InitDefaultVersionFlag()
 	checked := 0
 	check := func(name, text string, whole bool) {
 		for _, match := range invocation.FindAllStringSubmatch(strings.ReplaceAll(text, "\\\n", " "), -1) {
 			checked++
-			if fault := faultOfCommand(root, match[1], whole); fault != "" {
+			if fault := faultOfCommand(match[1], whole); fault != "" {
 				t.Errorf("%s: sluice %s: %s", name, match[1], fault)
 			}
 		}
@@ -139,7 +133,7 @@ func TestManualsCommandsParse(t *testing.T) {
 		t.Errorf("found only %d commands", checked)
 	}
 	for _, wrong := range []string{"serf", "serve --conf x", "serve now", "queue make x", "receive x --wait soon", "send"} {
-		if faultOfCommand(root, wrong, true) == "" {
+		if faultOfCommand(wrong, true) == "" {
 			t.Errorf("sluice %s passes", wrong)
 		}
 	}
@@ -188,7 +182,11 @@ func TestManualsOtherCommandsNameWhatExists(t *testing.T) {
 
 // faultOfCommand lets a command that is not whole, as one in a sentence, lack its
 // arguments and have placeholders for its flags' values.
-func faultOfCommand(root *cobra.Command, line string, whole bool) string {
+func faultOfCommand(line string, whole bool) string {
+	root := rootCommand() // a new one, since flags keep their values
+	root.InitDefaultCompletionCmd()
+	root.InitDefaultHelpCmd()
+	root.InitDefaultVersionFlag()
 	words := shellWord.FindAllString(line, -1)
 	if end := slices.IndexFunc(words, shellEnd.MatchString); end >= 0 {
 		words = words[:end]
@@ -201,7 +199,7 @@ func faultOfCommand(root *cobra.Command, line string, whole bool) string {
 		return err.Error()
 	}
 	cmd.InitDefaultHelpFlag()
-	if cmd.HasSubCommands() && len(args) > 0 && !strings.HasPrefix(args[0], "-") {
+	if cmd.HasSubCommands() && cmd.Use == cmd.Name() && len(args) > 0 && !strings.HasPrefix(args[0], "-") {
 		return "there is no subcommand " + args[0]
 	}
 	if whole {

@@ -48,6 +48,8 @@ type Status struct {
 	Bytes       uint64 `json:"bytes"`
 	Failures    uint64 `json:"failures"`
 	DeadLetters uint64 `json:"dead_letters"`
+	// Offset is that of the last message that a flow has stored from another broker's stream.
+	Offset *uint64 `json:"offset,omitempty"`
 	// SetAside counts the items left at the source; SetAsideItems explains the first few.
 	SetAside      int      `json:"set_aside"`
 	SetAsideItems []string `json:"set_aside_items,omitempty"`
@@ -119,6 +121,13 @@ func (f *Flow) Polled() {
 	}
 	f.status.Holding = false
 	f.status.Polls++
+}
+
+// ReachedOffset records how far the flow has copied a stream.
+func (f *Flow) ReachedOffset(offset uint64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.status.Offset = &offset
 }
 
 // Failed records a failure that the loop will retry. An outage is logged when

@@ -1,5 +1,5 @@
 // Package migrate turns another broker's definitions into a configuration, and
-// lists what it could not carry over. It connects to nothing. It is not API.
+// lists what it could not carry over. It connects to nothing but a Running broker. It is not API.
 package migrate
 
 import (
@@ -38,6 +38,14 @@ func convert(broker string, fill func(*draft.Draft, []draft.File) error, names [
 			return Result{}, err
 		}
 		files[i] = draft.File{Name: name, Data: data}
+	}
+	return convertFiles(broker, fill, files)
+}
+
+func convertFiles(broker string, fill func(*draft.Draft, []draft.File) error, files []draft.File) (Result, error) {
+	var names []string
+	for _, file := range files {
+		names = append(names, file.Name)
 	}
 	d := draft.New()
 	if err := fill(d, files); err != nil {

@@ -87,6 +87,7 @@ func TestABadFileIsRefusedWithItsCause(t *testing.T) {
 		{"a.json", "{\n\"users\": [,]}", "a.json:2: this is not valid JSON"},
 		{"a.json", "{\n\"users\": [{\"name\": \"zo\xe9\"}]}", "a.json:2: this line is not UTF-8"},
 		{"a.json", `{"users": [{"name": 7}]}`, `"name" must be text`},
+		{"a.json", `{"queues": [{"name": "q", "durable": 1}]}`, `"durable" must be true or false, in the item of "queues" with the name "q"`},
 		{"a.json", `{"users": [], "users": []}`, "is repeated"},
 		{"a.json", `{"name": "app"}`, "no users, queues or other definitions"},
 		{"a.json", strings.Repeat(" ", migrate.MaxFileSize+1), "larger than 32 MiB"},

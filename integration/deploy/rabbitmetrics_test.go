@@ -164,10 +164,11 @@ func TestPrometheusGetsTheSameAnswersFromAHubAsFromRabbitMQ(t *testing.T) {
 		global_publishers global_consumers message_size_bytes_sum message_size_bytes_count
 		queue_messages_ready queue_messages_unacked queue_messages queue_consumers
 		queues queues_declared_total queues_created_total queues_deleted_total consumers
-		connections connections_opened_total connections_closed_total channels channels_opened_total channels_closed_total channel_consumers
+		connections connections_opened_total channels channels_opened_total channels_closed_total channel_consumers
 		channel_messages_published_total channel_messages_unroutable_dropped_total channel_messages_unroutable_returned_total`) {
 		compare("sum%s by (rabbitmq_node)", "rabbitmq_"+name, "aggregated")
 	}
+	// RabbitMQ counts a closed connection twice, so that series is not compared.
 	compare("sum%s by (le)", "rabbitmq_message_size_bytes_bucket", "aggregated")
 	for _, name := range []string{"queue_messages_ready", "queue_messages_unacked", "queue_consumers"} {
 		compare("sum%s by (vhost, queue)", "rabbitmq_"+name, "per-object")

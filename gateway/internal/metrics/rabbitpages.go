@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"net/url"
 	"slices"
@@ -37,7 +38,7 @@ func (p rabbitPages) begin(w *bufio.Writer, endpoint, prefix string) *rabbitScra
 	if err != nil {
 		return nil
 	}
-	identity.row("rabbitmq_cluster", "sluice", "rabbitmq_endpoint", endpoint, "rabbitmq_node", "sluice").
+	identity.row("rabbitmq_cluster", cmp.Or(hub.ClusterName(), manage.SingleNodeName), "rabbitmq_endpoint", endpoint, "rabbitmq_node", p.manager.NodeName()).
 		add("identity_info", "Always 1; the labels name the node and its cluster.", 1)
 	identity.write(w)
 	return &rabbitScrape{rabbitPages: p, w: w, prefix: prefix, hub: hub, activity: hub.Core.Activity(), vhosts: hub.Definitions.VHosts()}

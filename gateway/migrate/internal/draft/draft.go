@@ -69,7 +69,7 @@ func (n *Node) In(vhost string) *Node {
 	return n.At("vhosts", vhost)
 }
 
-var sections = []string{"listen", "defaults", "anonymous", "groups", "users", "global_parameters", "metadata", "vhost_limits", "default_queue_type", "policies", "operator_policies", "queues", "topics", "exchanges", "flows", "vhosts"}
+var sections = []string{"listen", "defaults", "anonymous", "groups", "users", "global_parameters", "metadata", "vhost_limits", "default_queue_type", "policies", "operator_policies", "queues", "topics", "exchanges", "connections", "flows", "vhosts"}
 
 // YAML returns the file, under a comment of one line.
 func (d *Draft) YAML(comment string) []byte {
@@ -94,23 +94,28 @@ func Check(value *Node, path ...string) error {
 	return err
 }
 
-// AddFlow adds a flow under the first free name like the given one. A flow that
-// a hub would refuse becomes a comment, to be put right by hand.
-func (d *Draft) AddFlow(at Place, vhost, name string, flow *Node) {
-	flows := d.In(vhost).At("flows")
+// FreeFlowName returns the first name like the given one that no flow has.
+func (d *Draft) FreeFlowName(vhost, name string) string {
+	flows := d.In(vhost).Get("flows")
 	const room = 190 // of a flow's 200 bytes
 	name = strings.TrimSpace(strings.ToValidUTF8(name[:min(len(name), room)], ""))
 	name = cmp.Or(name, "flow")
 	for n, stem := 2, name; flows.Get(name) != nil; n++ {
 		name = fmt.Sprint(stem, "-", n)
 	}
+	return name
+}
+
+// AddFlow adds a flow under a FreeFlowName. A flow that a hub would refuse becomes a comment, to be put right by hand.
+func (d *Draft) AddFlow(at Place, vhost, name string, flow *Node) {
+	name = d.FreeFlowName(vhost, name)
 	if !flow.Disabled {
 		if err := Check(flow, "flows", "flow"); err != nil {
 			flow.Disabled = true
 			d.Notef(at, "flow %q: written as a comment, because a hub would refuse it: %q", name, err.Error())
 		}
 	}
-	flows.Set(name, flow)
+	d.In(vhost).At("flows").Set(name, flow)
 }
 
 // AllowClear lets a far end send its password as the old broker did, in clear.

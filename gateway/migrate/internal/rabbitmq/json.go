@@ -3,6 +3,7 @@ package rabbitmq
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 
@@ -33,6 +34,7 @@ type value struct {
 	key      string
 	kind     kind
 	text     string
+	parent   *value
 	children []*value
 	read     bool
 }
@@ -114,7 +116,7 @@ func (p *parser) children(parent *value, depth int) error {
 		if err != nil {
 			return err
 		}
-		child.key = key
+		child.key, child.parent = key, parent
 		parent.children = append(parent.children, child)
 	}
 	_, err := p.token()
@@ -139,6 +141,21 @@ func (v *value) all() []*value {
 		return nil
 	}
 	return v.children
+}
+
+// within names the definition that v is a part of, for an error: a line says nothing of an export that has only one.
+func (v *value) within() string {
+	for entry := v.parent; entry != nil; entry = entry.parent {
+		if section := entry.parent; section == nil || section.parent == nil || section.parent.parent != nil {
+			continue
+		}
+		for _, key := range []string{"name", "source", "user"} {
+			if name := entry.get(key); name != nil && name.kind == text {
+				return fmt.Sprintf(", in the item of %q with the %s %q", entry.parent.key, key, name.text)
+			}
+		}
+	}
+	return ""
 }
 
 // skip marks all the keys of something that is reported as a whole.
@@ -199,12 +216,12 @@ func (c *converter) typed(v *value, key string, want kind) *value {
 			return found
 		}
 	}
-	c.fail(found.at.Errorf("%q must be %s", key, want))
+	c.fail(found.at.Errorf("%q must be %s%s", key, want, found.within()))
 	return nil
 }
 
 func pairs(v *value) *value {
-	table := &value{at: v.at, key: v.key, kind: object, read: true}
+	table := &value{at: v.at, key: v.key, parent: v.parent, kind: object, read: true}
 	for _, pair := range v.children {
 		if pair.kind != list || len(pair.children) != 2 || pair.children[0].kind != text {
 			return nil
@@ -242,7 +259,7 @@ func (c *converter) texts(v *value, key string) []string {
 	var all []string
 	for _, item := range items {
 		if item.kind != text {
-			c.fail(item.at.Errorf("%q must be text, or a list of texts", key))
+			c.fail(item.at.Errorf("%q must be text, or a list of texts%s", key, found.within()))
 		}
 		all = append(all, item.text)
 	}

@@ -19,7 +19,7 @@ const (
 )
 
 func (c *converter) queues() {
-	replicated := map[string][]draft.Place{}
+	replicated := map[string][]*value{}
 	for _, entry := range c.latest("queues", "vhost", "name") {
 		name := c.text(entry, "name")
 		h, subject := c.locate(entry, "queue", name)
@@ -45,7 +45,7 @@ func (c *converter) queues() {
 		}
 		kind := c.queueType(h, entry, subject)
 		if kind == "quorum" {
-			replicated[entry.at.File] = append(replicated[entry.at.File], entry.at)
+			replicated[entry.at.File] = append(replicated[entry.at.File], entry)
 		}
 		own := c.ownArguments(c.typed(entry, "arguments", object), kind, subject)
 		effective := h.policies.QueueArguments(name, own)
@@ -61,8 +61,8 @@ func (c *converter) queues() {
 		}
 		c.unread(entry, subject)
 	}
-	for _, places := range replicated {
-		c.Notef(places[0], "quorum queues (%d, from here on) are stored like all others, so only a cluster replicates them", len(places))
+	for _, entries := range replicated {
+		c.Notef(entries[0].at, "quorum queues (%d, such as %q) are stored like all others, so only a cluster replicates them", len(entries), c.text(entries[0], "name"))
 	}
 }
 

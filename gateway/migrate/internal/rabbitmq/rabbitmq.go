@@ -14,7 +14,7 @@ import (
 var (
 	sections = []string{"vhosts", "users", "permissions", "topic_permissions", "parameters", "global_parameters", "policies", "queues", "exchanges", "bindings"}
 	// aboutTheFile are keys that define nothing.
-	aboutTheFile = []string{"rabbit_version", "rabbitmq_version", "product_name", "product_version", "rabbitmq_definition_format", "explanation"}
+	aboutTheFile = []string{"rabbit_version", "rabbitmq_version", "product_name", "product_version", "rabbitmq_definition_format", "explanation", "original_cluster_name"}
 )
 
 type converter struct {
@@ -38,10 +38,15 @@ type host struct {
 
 // Convert adds the files' definitions to a draft.
 func Convert(d *draft.Draft, files []draft.File) error {
+	_, err := convert(d, files)
+	return err
+}
+
+func convert(d *draft.Draft, files []draft.File) (*converter, error) {
 	c := &converter{Draft: d, entries: map[string][]*value{}, hosts: map[string]*host{}}
 	for _, file := range files {
 		if err := c.collect(file); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	// RabbitMQ discards what has no dead-letter exchange.
@@ -53,7 +58,7 @@ func Convert(d *draft.Draft, files []draft.File) error {
 	c.bindings()
 	c.parameters()
 	c.users()
-	return c.err
+	return c, c.err
 }
 
 func (c *converter) fail(err error) {
@@ -133,11 +138,17 @@ func (c *converter) host(name string, entry *value, subject string) *host {
 
 // locate returns an entry's virtual host, or nil, and what notes call the entry.
 func (c *converter) locate(entry *value, what, name string) (*host, string) {
-	vhost, subject := c.text(entry, "vhost"), fmt.Sprintf("%s %q", what, name)
-	if vhost != "" && vhost != "/" {
-		subject += fmt.Sprintf(" in %q", vhost)
-	}
+	vhost := c.text(entry, "vhost")
+	subject := subjectIn(vhost, what, name)
 	return c.host(vhost, entry, subject), subject
+}
+
+// subjectIn returns what notes call a thing in a virtual host.
+func subjectIn(vhost, what, name string) string {
+	if vhost == "" || vhost == "/" {
+		return fmt.Sprintf("%s %q", what, name)
+	}
+	return fmt.Sprintf("%s %q in %q", what, name, vhost)
 }
 
 func (c *converter) vhosts() {
