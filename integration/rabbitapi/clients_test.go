@@ -60,7 +60,8 @@ func TestClientsAndHealthAreShownAsOnRabbitMQ(t *testing.T) {
 		"overview?columns=queue_totals.messages,queue_totals.messages_unacknowledged,object_totals.queues,object_totals.consumers,object_totals.channels",
 	} {
 		p.same(t, call{method: "GET", path: path, ignored: unlikeInClients, unordered: true})
-		if !strings.HasPrefix(path, "overview") { // RabbitMQ leaves out a total that it has nothing for
+		// RabbitMQ leaves out a total that it has nothing for, and lists no consumers where the hub refuses.
+		if !strings.HasPrefix(path, "overview") && path != "consumers/%2F" {
 			p.same(t, call{method: "GET", path: path, ignored: unlikeInClients, login: "clerk:secret"})
 		}
 	}

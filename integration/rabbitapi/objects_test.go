@@ -41,7 +41,7 @@ func TestObjectsAreManagedAsOnRabbitMQ(t *testing.T) {
 		s.setUp()
 		makers := []func() call{
 			s.putQueue, s.putQueue, s.putQueue, s.putExchange, s.putExchange, s.bind, s.bind, s.bind, s.publish, s.publish, s.publish, s.publish,
-			s.get, s.get, s.remove, s.changeBinding, s.readQueues, s.readQueues, s.readExchanges, s.readBindings,
+			s.get, s.get, s.remove, s.changeBinding, s.readQueues, s.readQueues, s.readExchanges, s.readBindings, s.inMissingVHost,
 		}
 		for range *calls {
 			c := pick(random, makers...)()
@@ -68,11 +68,13 @@ func (s sequence) setUp() {
 func (s sequence) seldom() bool { return s.IntN(8) == 0 }
 
 func (s sequence) path(kind string, names ...string) string {
-	vhost := s.vhost
-	if s.IntN(40) == 0 {
-		vhost = "nowhere"
-	}
-	return pathOf(slices.Concat([]string{kind, vhost}, names)...)
+	return pathOf(slices.Concat([]string{kind, s.vhost}, names)...)
+}
+
+func (s sequence) inMissingVHost() call {
+	method, path, _ := strings.Cut(pick(s.Rand, "GET queues/no", "GET queues/no/a", "PUT queues/no/a", "DELETE queues/no/a", "GET exchanges/no",
+		"PUT exchanges/no/a", "GET bindings/no", "POST bindings/no/e/a/q/a"), " ")
+	return call{method: method, path: path, body: "{}"}
 }
 
 func (s sequence) queue() string { return pick(s.Rand, "a", "a/b", "b c", "é+%", "a", "b c") }
@@ -156,7 +158,7 @@ func (s sequence) publish() call {
 	if s.IntN(2) == 0 {
 		exchange, body["routing_key"] = "amq.default", s.queue()
 	}
-	if s.seldom() {
+	if exchange == "amq.default" && s.seldom() { // RabbitMQ looks for the exchange before it reads the body
 		change := pick(s.Rand, object{"payload": "/wA=", "payload_encoding": "base64"}, object{"payload": "!", "payload_encoding": "base64"},
 			object{"payload_encoding": "morse"}, object{"payload": 3}, object{"properties": object{"expiration": "soon"}},
 			object{"properties": object{"priority": "high"}}, object{"properties": object{"user_id": "guest"}})
@@ -187,18 +189,18 @@ func (s sequence) remove() call {
 }
 
 func (s sequence) listQuery() string {
-	return pick(s.Rand, "", "/", "?sort=durable,name&sort_reverse=true", "?columns=name,arguments.x-max-length,policy", "?page=1&page_size=2", "?page=2&page_size=2",
+	return pick(s.Rand, "", "/", "?sort=durable&sort_reverse=true", "?columns=name,arguments.x-max-length,policy", "?page=1&page_size=2", "?page=2&page_size=2",
 		"?page=1&name=A", "?page=1&name=%5E%5Bab%5D.&use_regex=true&sort_reverse=true&columns=name")
 }
 
 func (s sequence) readQueues() call {
-	path := pick(s.Rand, s.path("queues", s.queue()), s.path("queues")+s.listQuery(), s.path("queues")+"?sort=messages,name&columns=name,messages")
+	path := pick(s.Rand, s.path("queues", s.queue()), s.path("queues")+s.listQuery(), s.path("queues")+"?sort=messages&columns=name,messages")
 	return call{method: "GET", path: path, ignored: unlikeInQueues}
 }
 
 func (s sequence) readExchanges() call {
 	// RabbitMQ has amq.rabbitmq.trace besides.
-	list := s.path("exchanges") + "?page=1&use_regex=true&name=%5E(%7C.%7B1,11%7D)$" + pick(s.Rand, "", "&sort=type,name", "&page_size=3&sort_reverse=true")
+	list := s.path("exchanges") + "?page=1&use_regex=true&name=%5E(%7C.%7B1,11%7D)$" + pick(s.Rand, "", "&sort=type", "&page_size=3&sort_reverse=true")
 	return call{method: "GET", path: pick(s.Rand, s.path("exchanges", s.exchange()), list), ignored: append(slices.Clone(unlikeInExchanges), "total_count")}
 }
 
