@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -148,7 +149,7 @@ func postBinding(c *call) error {
 	if err := c.operator.DeclareBinding(c.param("vhost"), spec); err != nil {
 		return err
 	}
-	c.Response.Header().Set("Location", escapeForLocation(spec.To)+"/"+escapeForLocation(propertiesKey(spec.Key, spec.Arguments)))
+	c.Response.Header().Set("Location", url.QueryEscape(spec.To)+"/"+url.QueryEscape(propertiesKey(spec.Key, spec.Arguments)))
 	c.Response.WriteHeader(http.StatusCreated)
 	return nil
 }

@@ -136,7 +136,8 @@ func (l *list) write(c *call) error {
 		c.writeBody(http.StatusOK, appendRows(nil, l.rows))
 		return nil
 	}
-	if l.page > max(l.pages(), 1) {
+	// As on RabbitMQ, the page after a full one is empty.
+	if l.page-1 > l.filtered/l.pageSize {
 		reason := fmt.Sprintf("Page out of range, page: %d page size: %d, len: %d", l.page, l.pageSize, l.filtered)
 		return &failure{http.StatusBadRequest, "page_out_of_range", reason}
 	}

@@ -38,7 +38,3 @@ func isPropertiesKey(given, routingKey string, arguments message.Properties) boo
 	}
 	return hash == hashOfArguments(arguments)
 }
-
-func escapeForLocation(segment string) string {
-	return strings.ReplaceAll(url.QueryEscape(segment), "+", "%20")
-}

@@ -56,7 +56,7 @@ func TestClientsAndHealthAreShownAsOnRabbitMQ(t *testing.T) {
 	clients := map[server]busyClient{p.hub: connectBusyClient(t, p.hub), p.rabbit: connectBusyClient(t, p.rabbit)}
 	for _, path := range []string{
 		"connections", "vhosts/%2F/connections", "channels", "vhosts/%2F/channels", "consumers", "consumers/%2F", "consumers/nowhere",
-		"connections/nobody", "channels/nobody", "connections/username/guest?columns=user,vhost", "connections/username/clerk",
+		"connections/username/guest?columns=user,vhost", "connections/username/clerk",
 		"overview?columns=queue_totals.messages,queue_totals.messages_unacknowledged,object_totals.queues,object_totals.consumers,object_totals.channels",
 	} {
 		p.same(t, call{method: "GET", path: path, ignored: unlikeInClients, unordered: true})
@@ -65,6 +65,8 @@ func TestClientsAndHealthAreShownAsOnRabbitMQ(t *testing.T) {
 			p.same(t, call{method: "GET", path: path, ignored: unlikeInClients, login: "clerk:secret"})
 		}
 	}
+	p.same(t, call{method: "GET", path: "connections/nobody"})
+	p.same(t, call{method: "GET", path: "channels/nobody"})
 	p.same(t, call{method: "GET", path: "queues/%2F/mine?columns=consumers,consumer_details", ignored: unlikeInClients})
 	p.same(t, call{method: "DELETE", path: "queues/%2F/mine?if-unused=true"})
 	for s, client := range clients {

@@ -95,7 +95,7 @@ func (s sequence) headers() object {
 
 func (s sequence) putQueue() call {
 	name, body := s.queue(), object{"durable": true}
-	if s.seldom() {
+	if name == "a" && s.IntN(3) == 0 {
 		body = pick(s.Rand, object{}, object{"durable": "true"}, object{"durable": 3}, object{"durable": true, "auto_delete": true},
 			object{"arguments": object{"x-max-length": "long"}}, object{"arguments": object{"x-queue-type": "quorum"}},
 			object{"durable": true, "arguments": []any{}}, object{"durable": true, "node": "no@where"})
@@ -112,8 +112,11 @@ func (s sequence) putExchange() call {
 	name := s.exchange()
 	body := object{"durable": true, "type": map[string]string{"a.x": "headers", "b/x": "fanout", "events": "topic"}[name]}
 	if body["type"] == "" || s.seldom() {
-		body = pick(s.Rand, object{}, object{"type": "direct", "durable": true}, object{"type": "other"}, object{"type": "topic", "internal": true},
+		body = pick(s.Rand, object{}, object{"type": "direct", "durable": true}, object{"type": "topic", "internal": true},
 			object{"type": "direct", "auto_delete": "true"}, object{"type": "direct", "arguments": object{"alternate-exchange": "b/x"}})
+	}
+	if name == "a.x" && s.seldom() { // a name that both users may give, since RabbitMQ checks the type first
+		body["type"] = "other"
 	}
 	return call{method: "PUT", path: s.path("exchanges", name), body: toJSON(body)}
 }
