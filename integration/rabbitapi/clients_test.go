@@ -16,7 +16,7 @@ import (
 var unlikeInClients = strings.Fields(`name connection_name peer_port port node connected_at id user_who_performed_action
 	garbage_collection reductions reductions_details recv_cnt recv_oct recv_oct_details send_cnt send_oct send_oct_details send_pend
 	message_stats idle_since confirm acks_uncommitted messages_uncommitted messages_unconfirmed cached_segments pending_raft_commands
-	deliveries publishes arguments consumer_timeout`)
+	deliveries publishes arguments consumer_timeout exchanges messages_details messages_ready_details messages_unacknowledged_details`)
 
 // A busyClient has two channels, three consumers and an unacknowledged message.
 type busyClient struct {
@@ -57,7 +57,7 @@ func TestClientsAndHealthAreShownAsOnRabbitMQ(t *testing.T) {
 	for _, path := range []string{
 		"connections", "vhosts/%2F/connections", "channels", "vhosts/%2F/channels", "consumers", "consumers/%2F", "consumers/nowhere",
 		"connections/username/guest?columns=user,vhost", "connections/username/clerk",
-		"overview?columns=queue_totals.messages,queue_totals.messages_unacknowledged,object_totals.queues,object_totals.consumers,object_totals.channels",
+		"overview?columns=queue_totals,object_totals",
 	} {
 		p.same(t, call{method: "GET", path: path, ignored: unlikeInClients, unordered: true})
 		// RabbitMQ leaves out a total that it has nothing for, and lists no consumers where the hub refuses.

@@ -86,7 +86,9 @@ func (s sequence) exchange() string {
 	return pick(s.Rand, "a.x", "b/x", "events")
 }
 
-func (s sequence) key() string { return pick(s.Rand, "", "a", "a", "b c", "a.*", "#", "~é/%+") }
+const escapedKey = "~é/%+"
+
+func (s sequence) key() string { return pick(s.Rand, "", "a", "a", "b c", "a.*", "#", escapedKey) }
 
 func (s sequence) headers() object {
 	return pick(s.Rand, object{}, object{}, object{"kind": "a"}, object{"x-match": "any", "kind": "a", "size": 1 << 40},
@@ -129,7 +131,11 @@ func (s sequence) between() string {
 }
 
 func (s sequence) bind() call {
-	return call{method: "POST", path: s.between(), body: toJSON(object{"routing_key": s.key(), "arguments": s.headers()})}
+	body := object{"routing_key": s.key()}
+	if body["routing_key"] != escapedKey { // RabbitMQ answers 500 if that has arguments
+		body["arguments"] = s.headers()
+	}
+	return call{method: "POST", path: s.between(), body: toJSON(body)}
 }
 
 // changeBinding reads or deletes one that exists, by the key that the hub gives it.
