@@ -24,6 +24,9 @@ var (
 	unlikeInExchanges = strings.Fields(`message_stats incoming outgoing user_who_performed_action`)
 )
 
+// RabbitMQ takes seconds to collect these, so they are compared only when a sequence has ended.
+var collected = strings.Fields(`messages messages_ready messages_unacknowledged message_bytes consumers policy operator_policy effective_policy_definition`)
+
 // A sequence makes up calls on the queues, exchanges and bindings of one virtual host.
 type sequence struct {
 	*rand.Rand
@@ -48,6 +51,8 @@ func TestObjectsAreManagedAsOnRabbitMQ(t *testing.T) {
 			c.login = pick(random, "", "", "", s.limited)
 			p.same(t, c)
 		}
+		p.same(t, call{method: "GET", path: s.path("queues"), ignored: unlikeInQueues})
+		p.same(t, call{method: "GET", path: s.path("queues") + "?sort=messages&columns=name,messages"})
 	})
 }
 
@@ -132,7 +137,7 @@ func (s sequence) between() string {
 
 func (s sequence) bind() call {
 	body := object{"routing_key": s.key()}
-	if body["routing_key"] != escapedKey { // RabbitMQ answers 500 if that has arguments
+	if body["routing_key"] != escapedKey { // RabbitMQ answers 500 to a key with a ~ and arguments
 		body["arguments"] = s.headers()
 	}
 	return call{method: "POST", path: s.between(), body: toJSON(body)}
@@ -203,8 +208,8 @@ func (s sequence) listQuery() string {
 }
 
 func (s sequence) readQueues() call {
-	path := pick(s.Rand, s.path("queues", s.queue()), s.path("queues")+s.listQuery(), s.path("queues")+"?sort=messages&columns=name,messages")
-	return call{method: "GET", path: path, ignored: unlikeInQueues}
+	path := pick(s.Rand, s.path("queues", s.queue()), s.path("queues")+s.listQuery())
+	return call{method: "GET", path: path, ignored: slices.Concat(unlikeInQueues, collected)}
 }
 
 func (s sequence) readExchanges() call {
