@@ -34,7 +34,7 @@ func TestAdministrationCoversAClusterAndOutlivesANode(t *testing.T) {
 		hubtest.Contains(t, third.CLI("receive", "--vhost", "b", "copies", "--count", "1"), body)
 	}
 	crosses("between nodes")
-	hubtest.Contains(t, must(t, third, call{method: "GET", path: "shovels"}), `"state":"running"`, first.Name)
+	hubtest.Contains(t, must(t, third, call{method: "GET", path: "shovels"}), `"state":"running"`, `"node":"`+first.Name+`"`)
 	export := call{method: "GET", path: "definitions"}
 	before := must(t, third, export)
 	hubtest.Contains(t, before, `"name":"copies"`, `"name":"orders"`, `"x-match":"any"`)
@@ -42,7 +42,7 @@ func TestAdministrationCoversAClusterAndOutlivesANode(t *testing.T) {
 	first.Kill()
 	hubtest.Eventually(t, "another node to serve", func() bool {
 		vhosts := ask(t, second, call{method: "GET", path: "vhosts"}).body
-		return strings.Count(vhosts, `"running"`) == 3 && !strings.Contains(vhosts, `"`+first.Name+`"`)
+		return strings.Count(vhosts, `"running"`) == 3 && !strings.Contains(vhosts, `"`+first.Name+`":"running"`)
 	})
 	if after := must(t, second, export); after != before {
 		t.Errorf("the export was\n%s\nand is\n%s", before, after)
