@@ -29,6 +29,16 @@ func missingIsBad(answer handler) handler {
 	}
 }
 
+// inVHost is for a request that puts something into the path's {vhost}. RabbitMQ looks for that before it reads the body.
+func inVHost(answer handler) handler {
+	return namingTheMissing(func(c *call) error {
+		if err := c.operator.CheckVHost(c.param("vhost")); err != nil {
+			return err
+		}
+		return answer(c)
+	})
+}
+
 // listOf returns the handler that answers with the rows that read returns.
 func listOf[Row any](read func(*call) ([]Row, error), nameOf func(Row) string) handler {
 	return func(c *call) error {

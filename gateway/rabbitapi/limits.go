@@ -12,7 +12,7 @@ import (
 var limitRoutes = []route{
 	{"GET vhost-limits", management, listOf(readHostLimits, limits.owner)},
 	{"GET vhost-limits/{vhost}", management, listOf(readHostLimits, limits.owner)},
-	{"PUT vhost-limits/{vhost}/{name}", administrator, namingTheMissing(putLimit(editHostLimits))},
+	{"PUT vhost-limits/{vhost}/{name}", administrator, inVHost(putLimit(editHostLimits))},
 	{"DELETE vhost-limits/{vhost}/{name}", administrator, namingTheMissing(deleteLimit(editHostLimits))},
 	{"GET user-limits", management, listOf(readUserLimits, limits.owner)},
 	{"GET user-limits/{user}", management, listOf(readUserLimits, limits.owner)},

@@ -17,7 +17,7 @@ var parameterRoutes = []route{
 	{"GET parameters/{component}", policymaker, listOf(readParameters, parameterName)},
 	{"GET parameters/{component}/{vhost}", policymaker, listOf(readParameters, parameterName)},
 	{"GET parameters/{component}/{vhost}/{name}", policymaker, oneOf(readParameters, parameterName)},
-	{"PUT parameters/{component}/{vhost}/{name}", policymaker, namingTheMissing(putParameter)},
+	{"PUT parameters/{component}/{vhost}/{name}", policymaker, inVHost(putParameter)},
 	{"DELETE parameters/{component}/{vhost}/{name}", policymaker, onServingNode(deleteParameter)},
 
 	{"GET global-parameters", policymaker, listOf(readGlobalParameters, parameterName)},

@@ -26,7 +26,7 @@ func (k policyKind) routes(path string, owner tag) []route {
 		{"GET " + path, management, listOf(k.read, policyName)},
 		{"GET " + path + "/{vhost}", management, listOf(k.read, policyName)},
 		{"GET " + path + "/{vhost}/{name}", owner, oneOf(k.read, policyName)},
-		{"PUT " + path + "/{vhost}/{name}", owner, namingTheMissing(k.put)},
+		{"PUT " + path + "/{vhost}/{name}", owner, inVHost(k.put)},
 		{"DELETE " + path + "/{vhost}/{name}", owner, k.delete},
 	}
 }

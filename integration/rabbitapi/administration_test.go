@@ -155,6 +155,9 @@ func (p pair) sameExport(t *testing.T, path string) {
 		if slices.Contains(unlikeRabbitMQ, section) || section == "global_parameters" { // RabbitMQ has two of its own
 			continue
 		}
+		if section == "limits" && string(text) == "[]" { // Erlang's way to write an empty object
+			text = []byte("{}")
+		}
 		if found := c.difference(answer{body: string(ours[section])}, answer{body: string(text)}); found != "" {
 			t.Errorf("%s, %s: %s", path, section, found)
 		}

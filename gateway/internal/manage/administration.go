@@ -102,11 +102,16 @@ func (o *Operator) VHostSettings(vhost string) (all []HostSettings, _ error) {
 // definitionsIn returns those of a kind in one virtual host, or with "" in each in which the caller has rights.
 func (o *Operator) definitionsIn(vhost, kind string) ([]*spec.Definition, error) {
 	if vhost != "" {
-		if err := cmp.Or(o.hub.checkVHost(vhost), o.needToEnter(vhost)); err != nil {
+		if err := o.CheckVHost(vhost); err != nil {
 			return nil, err
 		}
 	}
 	return slices.DeleteFunc(o.hub.Definitions.Decoded().All(kind), func(d *spec.Definition) bool { return !covers(vhost, d.VHost) || !o.mayEnter(d.VHost) }), nil
+}
+
+// CheckVHost fails if there is no such virtual host, or if the caller has no rights in it.
+func (o *Operator) CheckVHost(vhost string) error {
+	return cmp.Or(o.hub.checkVHost(vhost), o.needToEnter(vhost))
 }
 
 // Policies lists those of one virtual host, or with "" of each in which the caller has rights.

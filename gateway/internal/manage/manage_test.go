@@ -68,7 +68,7 @@ func TestEveryOperationChecksTheCallersRole(t *testing.T) {
 		"any": `AskCommunity Browse ChangeMessages ChangeRecord ConnOptions DeleteCopy Destination EachQueue ExportMessages Hub IsGuest
 			Journeys Manager Message MessageBody OpenCopy Pull Queue Records SearchRecord Status Warrant WhoAmI
 			BindingsFrom BindingsTo Clients ClientsOf CriticalVHosts DeclareBinding DeclareExchange DeclareQueue DeleteBinding DeleteExchange DeleteQueue
-			DownVHosts EachBindingList EachExchangeList Exchange FullNodes Get Publish PurgeQueue TryRoundTrip Policies UserLimits VHostSettings`,
+			DownVHosts EachBindingList EachExchangeList Exchange FullNodes Get Publish PurgeQueue TryRoundTrip CheckVHost Policies UserLimits VHostSettings`,
 	}
 	needs := map[string]string{}
 	for role, names := range roles {
