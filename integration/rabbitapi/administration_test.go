@@ -112,6 +112,9 @@ func TestAdministrationIsAsOnRabbitMQ(t *testing.T) {
 			}
 			p.same(t, c)
 		}
+		for _, vhost := range a.vhosts { // RabbitMQ goes on listing one whose last limit was deleted
+			p.same(t, call{method: "PUT", path: pathOf("vhost-limits", vhost, "max-connections"), body: `{"value": 100}`})
+		}
 		for _, path := range []string{"user-limits", "vhost-limits", pathOf("vhost-limits", a.vhosts[0]), pathOf("user-limits", a.users[0])} {
 			p.same(t, call{method: "GET", path: path, unordered: true})
 		}

@@ -17,7 +17,8 @@ import (
 var everything = access.Permissions{Configure: ".*", Write: ".*", Read: ".*"}
 
 // guestAccount is the built-in guest as RabbitMQ's API shows it, and as it is defined once that API changes it.
-var guestAccount = access.Account{PasswordHash: access.RabbitHash(access.GuestName), Admin: true, LoopbackOnly: true}
+// Its well-known password has a fixed salt, so that every node exports the same hash.
+var guestAccount = access.Account{PasswordHash: access.RabbitSHA256Prefix + "c2FsdDRwMuw4kgNZhm0cEYx1m4NAR6BCdplxDdFbnDjbRIKq", Admin: true, LoopbackOnly: true}
 
 // An editedUser has maps of its own.
 type editedUser struct {
