@@ -12,6 +12,14 @@ type Local struct{ net.Conn }
 // RemoteAddr returns a loopback address.
 func (Local) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.IPv6loopback} }
 
+// LocalAddr is that of the connection inside, or for a script that has none an address on loopback.
+func (c Local) LocalAddr() net.Addr {
+	if c.Conn == nil {
+		return c.RemoteAddr()
+	}
+	return c.Conn.LocalAddr()
+}
+
 // Pipe returns a connection in memory, which a test on a fake clock needs.
 func Pipe() (client, server net.Conn) {
 	client, server = net.Pipe()
