@@ -203,7 +203,7 @@ func (s sequence) remove() call {
 }
 
 func (s sequence) listQuery() string {
-	return pick(s.Rand, "", "/", "?sort=durable&sort_reverse=true", "?columns=name,arguments.x-max-length,policy", "?page=1&page_size=2", "?page=2&page_size=2",
+	return pick(s.Rand, "", "/", "?sort=durable&sort_reverse=true", "?columns=name,arguments,durable", "?page=1&page_size=2", "?page=2&page_size=2",
 		"?page=1&name=A", "?page=1&name=%5E%5Bab%5D.&use_regex=true&sort_reverse=true&columns=name")
 }
 
