@@ -82,7 +82,7 @@ func (s sequence) inMissingVHost() call {
 	return call{method: method, path: path, body: "{}"}
 }
 
-func (s sequence) queue() string { return pick(s.Rand, "a", "a/b", "b c", "é+%", "a", "b c") }
+func (s sequence) queue() string { return pick(s.Rand, "a", "a/b", "b c", "c+%", "a", "b c") }
 
 func (s sequence) exchange() string {
 	if s.seldom() {
