@@ -330,7 +330,7 @@ func (c *Consumer) Withdraw(unacked bool) {
 	s.conn.withdraw(func(e *Event) bool { return e.Consumer.owner() == c })
 	s.eachDelivery(math.MaxUint64, atOnce, func(d *delivery) {
 		if d.consumer == c && !d.inTransaction && (unacked || !d.sent) {
-			s.settle(d, Settlement{Outcome: Release})
+			s.settle(d, &Settlement{Outcome: Release})
 		}
 	})
 	c.cancel()

@@ -204,7 +204,7 @@ func (s *Session) TimeOut(tags []uint64) {
 	blamed := deliveryToBlame(s.asSequence)
 	for _, tag := range tags {
 		if d := s.unacked.withTag(tag); d != nil && !d.inTransaction {
-			s.settle(d, lostSettlement(d, blamed))
+			s.settle(d, new(lostSettlement(d, blamed)))
 		}
 	}
 }

@@ -141,9 +141,9 @@ func (s *Session) end(blamed *delivery, how walk) {
 	excused := h.broker.draining.Load() || h.ended.Load() != nil || s.conn.options.Internal || s.conn.blameless
 	s.eachDelivery(math.MaxUint64, how, func(d *delivery) {
 		if excused {
-			s.settle(d, Settlement{Outcome: Release})
+			s.settle(d, &Settlement{Outcome: Release})
 		} else {
-			s.settle(d, lostSettlement(d, blamed))
+			s.settle(d, new(lostSettlement(d, blamed)))
 		}
 	})
 	for q, p := range s.polls {

@@ -44,7 +44,10 @@ type Settlement struct {
 
 // Settle acts on deliveries. For a Cumulative consumer any outcome covers that
 // consumer's earlier deliveries too. An unknown delivery is Invalid. It lets go of the lock if they are thousands.
-func (s *Session) Settle(settlement Settlement) error {
+func (s *Session) Settle(settlement Settlement) error { return s.SettleRun(settlement, 1) }
+
+// SettleRun is Settle for count tags in a row, from the settlement's on, in one turn with the lock. It stops at an error.
+func (s *Session) SettleRun(settlement Settlement, count int) error {
 	h := s.conn.host
 	h.mu.Lock()
 	s.entered = h.journal.Mark()
@@ -53,11 +56,18 @@ func (s *Session) Settle(settlement Settlement) error {
 	if settlement.Outcome != Ack || h.history.Tracking() || len(h.quickTasks) > 0 {
 		h.readClock()
 	}
-	return s.each(settlement, inSlices, func(d *delivery) { s.settle(d, settlement) })
+	settle := func(d *delivery) { s.settle(d, &settlement) }
+	for range count {
+		if err := s.each(&settlement, inSlices, settle); err != nil {
+			return err
+		}
+		settlement.Tag++
+	}
+	return nil
 }
 
 // each visits the deliveries that a settlement names, oldest first. With inSlices it may let go of the lock.
-func (s *Session) each(settlement Settlement, how walk, visit func(*delivery)) error {
+func (s *Session) each(settlement *Settlement, how walk, visit func(*delivery)) error {
 	if err := s.ended(); err != nil {
 		return err
 	}
@@ -168,7 +178,7 @@ func (s *Session) markSent(tag uint64) {
 	if d.auto {
 		j := s.conn.host.journal
 		before := j.Mark()
-		s.settle(d, Settlement{})
+		s.settle(d, &Settlement{})
 		if j.Mark() != before {
 			s.conn.settled = j.Tail()
 			s.conn.await(j.Tail())
@@ -176,12 +186,12 @@ func (s *Session) markSent(tag uint64) {
 	}
 }
 
-func (s *Session) settle(d *delivery, settlement Settlement) {
+func (s *Session) settle(d *delivery, settlement *Settlement) {
 	if settlement.Outcome == Ack && !d.auto {
 		s.countAck(cmp.Or(d.queue, d.stream()))
 	}
 	if !d.timedOut && d.queue != nil {
-		s.applyOutcome(d, settlement)
+		s.applyOutcome(d, *settlement)
 	} else if q := d.stream(); q != nil && settlement.Outcome == Ack {
 		q.totals.Acknowledged++
 	}

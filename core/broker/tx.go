@@ -193,7 +193,7 @@ func (tx *Tx) Settle(settlement Settlement) error {
 			return err
 		}
 		settlement.Detail = strings.Clone(settlement.Detail)
-		return tx.session.each(settlement, atOnce, func(d *delivery) {
+		return tx.session.each(&settlement, atOnce, func(d *delivery) {
 			d.inTransaction = true
 			tx.settles = append(tx.settles, txSettle{d.tag, settlement})
 		})
@@ -279,7 +279,7 @@ func (tx *Tx) applyAllButSends() {
 	s, h := tx.session, tx.session.conn.host
 	for _, each := range tx.settles {
 		if d := s.unacked.withTag(each.tag); d != nil {
-			s.settle(d, each.settlement)
+			s.settle(d, &each.settlement)
 		}
 	}
 	if tx.Number != 0 && s.conn.series != nil {

@@ -269,13 +269,28 @@ func (ch *channel) settle(method wire.Method, d *wire.Decoder) error {
 		settlement.Outcome = broker.Requeue
 	}
 	if ch.tx == nil {
-		return ch.session.Settle(settlement)
+		return ch.session.SettleRun(settlement, 1+ch.takeFurtherAcks(&settlement))
 	}
 	// Full means that an earlier publish met a paused queue. The commit reports that, and the client can still roll back.
 	if err := ch.tx.Settle(settlement); refusal.CodeOf(err) != refusal.Full {
 		return err
 	}
 	return nil
+}
+
+// maxFurtherAcks keeps a turn with the broker's lock short.
+const maxFurtherAcks = 255
+
+// takeFurtherAcks takes the frames that have arrived behind an acknowledgement and acknowledge the next tags, and counts them.
+func (ch *channel) takeFurtherAcks(first *broker.Settlement) (count int) {
+	if first.Outcome != broker.Ack || first.Multiple {
+		return 0
+	}
+	socket := ch.conn.Socket
+	for ; count < maxFurtherAcks && wire.StartsWithAck(socket.Buffered(), ch.number, first.Tag+uint64(count)+1); count++ {
+		socket.Discard(wire.AckSize)
+	}
+	return count
 }
 
 func (ch *channel) recover(method wire.Method, d *wire.Decoder) error {

@@ -70,6 +70,16 @@ func Cut(data []byte, frameMax int) (frame Frame, size int, err *Error) {
 	return frame, end + 1, nil
 }
 
+// AckSize is the size of a basic.ack frame.
+const AckSize = Overhead + 4 + 8 + 1
+
+// StartsWithAck reports whether data starts with a whole basic.ack of just that tag.
+func StartsWithAck(data []byte, channel uint16, tag uint64) bool {
+	be := binary.BigEndian
+	return len(data) >= AckSize && FrameType(data[0]) == MethodFrame && be.Uint16(data[1:]) == channel && be.Uint32(data[3:]) == AckSize-Overhead &&
+		Method(be.Uint32(data[7:])) == BasicAck && be.Uint64(data[11:]) == tag && data[19] == 0 && data[20] == frameEnd
+}
+
 // CheckEnd checks the byte that follows a payload.
 func CheckEnd(b byte) *Error {
 	if b != frameEnd {
