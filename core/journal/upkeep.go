@@ -46,7 +46,7 @@ func (j *Journal) upkeepLoop() {
 			j.keepUpUnlocking(quiet, stopping)
 		}
 		if j.err == nil && quiet {
-			j.rest()
+			j.index.Rest()
 		}
 		j.mu.Unlock()
 	}
@@ -57,14 +57,9 @@ func (j *Journal) tick() {
 	j.earlierReaders, j.readers = j.readers, 0
 	j.dropIdle(&j.readBack)
 	j.dropIdle(&j.fresh)
-}
-
-// rest keeps many quiet journals from holding a page and some buffers each.
-func (j *Journal) rest() {
 	if p := j.active; p != nil && p.buffer != nil && !p.wanted {
-		j.dropWrittenBatches()
+		j.dropWrittenBatches() // or many journals would keep a page each
 	}
-	j.index.Rest()
 }
 
 func (j *Journal) keepUpUnlocking(quiet, stopping bool) {

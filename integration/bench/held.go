@@ -42,15 +42,18 @@ func retries(t *trial, b broker, size int) (figures []figure) {
 	b.declare(t, channel, "rejected", nil)
 	b.declare(t, channel, "rejecting", amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "rejected"})
 	rejecting, rejected := consume(t, channel, "rejecting", false), consume(t, channel, "rejected", true)
+	var slowestReject time.Duration
 	reject := func() error {
 		deadline := time.Now().Add(*bound)
 		t.check(channel.Publish("", "rejecting", false, false, amqp.Publishing{DeliveryMode: amqp.Persistent}))
 		if delivery, came := next(t, rejecting, deadline); came {
+			start := time.Now()
 			t.check(delivery.Reject(false))
 			next(t, rejected, deadline)
+			slowestReject = max(slowestReject, time.Since(start))
 		}
 		return nil
 	}
 	slowest := slowestDuring(t, reject, func() { figures = heldBack(t, b, size, "-ttl") })
-	return append(figures, milliseconds("slowest send, reject and dead letter on another queue", slowest))
+	return append(figures, milliseconds("slowest reject to its dead letter on another queue", slowestReject), milliseconds("the same with the send before it", slowest))
 }

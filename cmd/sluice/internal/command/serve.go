@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"syscall"
 
@@ -34,6 +35,7 @@ func (s Serve) Run(ctx context.Context) error {
 	defer signal.Stop(hangUp)
 	// The hub outlives whatever reads its log.
 	signal.Ignore(syscall.SIGPIPE)
+	runtime.MemProfileRate = 0 // nothing reads the heap profile, and sampling costs every message a little
 	tuneGC()
 	go returnIdleMemory(ctx, allocatedBytes, debug.FreeOSMemory)
 
