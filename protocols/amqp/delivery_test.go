@@ -187,6 +187,20 @@ func TestATransactionThatHasMetAPauseCanBeRolledBack(t *testing.T) {
 	c.another().drains("in", "a")
 }
 
+func TestAcknowledgementsThatArriveTogetherCountOneByOne(t *testing.T) {
+	r := newRig(t, policy.Config{})
+	p := r.peer()
+	p.call(declareDurable("q"), wire.QueueDeclareOk)
+	for _, body := range []string{"1", "2", "3", "4", "5", "6", "7"} {
+		p.write(publishTo("q", body), getFrom("q"))
+		p.message(wire.BasicGetOk)
+	}
+	// The second 5 is unknown by then, and closes the channel before 6 counts.
+	p.write(slices.Concat(ackFrame(1), ackFrame(2), ackFrame(5), ackFrame(4), ackFrame(5), ackFrame(6)))
+	p.refused(wire.PreconditionFailed, "unknown delivery tag 5")
+	r.client().drains("q", "3", "6", "7")
+}
+
 // BenchmarkPublishConfirmDeliverAck runs the listener and the broker on a log in
 // memory. Its client allocates nothing, so the figures are the hub's.
 func BenchmarkPublishConfirmDeliverAck(b *testing.B) {
