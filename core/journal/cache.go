@@ -171,8 +171,9 @@ func (j *Journal) excess() int64 {
 // evict drops the buffers that are not worth their memory, or that the hub needs it back from.
 func (j *Journal) evict() {
 	j.dropUnwanted()
-	j.evictFrom(&j.readBack, max(j.excess(), j.readBack.size-j.readBackLimit()))
+	j.evictFrom(&j.readBack, j.readBack.size-j.readBackLimit())
 	j.evictFrom(&j.fresh, j.excess())
+	j.evictFrom(&j.readBack, j.excess()) // last, since it was read for a reader that is about to want it
 }
 
 func (j *Journal) readBackLimit() int64 {
