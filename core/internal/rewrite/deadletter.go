@@ -217,13 +217,13 @@ func RecordDeath(m *message.Message, queue string, reason policy.Reason, now tim
 	}
 	m.Properties.Set(XDeath, message.Array(slices.Insert(deaths, 0, message.Table(entry))...))
 
-	ends := []string{"last"}
+	exchange := message.String(provenance.Route(m).Exchange)
 	if _, before := m.Properties.Get("x-first-death-queue"); !before {
-		ends = []string{"first", "last"}
+		m.Properties.Set("x-first-death-exchange", exchange)
+		m.Properties.Set("x-first-death-queue", message.String(queue))
+		m.Properties.Set("x-first-death-reason", message.String(cause))
 	}
-	for _, end := range ends {
-		m.Properties.Set("x-"+end+"-death-exchange", message.String(provenance.Route(m).Exchange))
-		m.Properties.Set("x-"+end+"-death-queue", message.String(queue))
-		m.Properties.Set("x-"+end+"-death-reason", message.String(cause))
-	}
+	m.Properties.Set("x-last-death-exchange", exchange)
+	m.Properties.Set("x-last-death-queue", message.String(queue))
+	m.Properties.Set("x-last-death-reason", message.String(cause))
 }
