@@ -122,4 +122,6 @@ func addHistories(nodes []nodeTotals) []manage.Length {
 	return sums
 }
 
-func clusterName(o *manage.Operator) string { return cmp.Or(o.Hub().ClusterName(), manage.SingleNodeName) }
+func clusterName(o *manage.Operator) string {
+	return cmp.Or(o.Hub().ClusterName(), manage.SingleNodeName)
+}
