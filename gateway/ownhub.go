@@ -15,7 +15,7 @@ func (h *Hub) connectFlow(user *access.User) (net.Conn, error) {
 		return nil, broker.ErrStopping
 	}
 	server := &native.Server{Env: h.listenerEnv()}
-	server.Env.DefaultUser = user
+	server.DefaultUser = user
 	flowSide, hubSide := net.Pipe()
 	go func() {
 		defer h.linkedFlows.leave()

@@ -152,7 +152,7 @@ func TestSchemaAgreesWithCheck(t *testing.T) {
 	}
 }
 
-// A struct that a flow or a step decodes by hand has to be named in gateway/schema.go.
+// A struct that a flow or a step decodes by hand has to be named in gateway/internal/spec/schema.go.
 func TestSchemaHasEveryDocumentedKey(t *testing.T) {
 	schema, err := gateway.Schema()
 	if err != nil {

@@ -54,7 +54,7 @@ func (t *Traffic) Add(other *Traffic) {
 	t.Sizes.add(&other.Sizes)
 	t.AwaitingConfirm, t.Confirmed = t.AwaitingConfirm+other.AwaitingConfirm, t.Confirmed+other.Confirmed
 	t.Routed, t.Returned, t.Dropped = t.Routed+other.Routed, t.Returned+other.Returned, t.Dropped+other.Dropped
-	t.Deliveries.add(&other.Deliveries)
+	t.add(&other.Deliveries)
 	t.ConnsOpened, t.SessionsOpened = t.ConnsOpened+other.ConnsOpened, t.SessionsOpened+other.SessionsOpened
 	t.Conns, t.Sessions = t.Conns+other.Conns, t.Sessions+other.Sessions
 	t.Publishers, t.Consumers = t.Publishers+other.Publishers, t.Consumers+other.Consumers

@@ -80,7 +80,9 @@ func TestRabbitHoleManagesAHub(t *testing.T) {
 	hasAMQP := slices.ContainsFunc(overview.Listeners, func(l rabbithole.Listener) bool { return l.Protocol == "amqp" && l.Port == conn.Port })
 	expect("overview", hasAMQP && overview.ObjectTotals.Consumers == 3 && overview.RabbitMQVersion[:2] == "4.", overview)
 	closeAnswer(c.CloseAllConnectionsOfUser("guest"))
-	<-client.closed
+	if reason := <-client.closed; reason == nil {
+		t.Error("the client was closed with no reason")
+	}
 
 	node := value(c.GetNode(value(c.ListNodes())[0].Name))
 	expect("node", node.IsRunning && node.Name == overview.Node && node.FdUsed > 0 && node.MemUsed > 0 && node.DiskFree > 0, node)

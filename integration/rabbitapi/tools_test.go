@@ -64,7 +64,9 @@ func TestRabbitmqadminManagesAHub(t *testing.T) {
 	hubtest.Contains(t, admin("list", "channels"), client.name+" (2)\tguest")
 	hubtest.Contains(t, admin("list", "consumers", "consumer_tag", "queue.name"), "alone\tmine")
 	admin("close", "connection", "name="+client.name)
-	<-client.closed
+	if reason := <-client.closed; reason == nil {
+		t.Error("the client was closed with no reason")
+	}
 }
 
 func TestRascalAssertsItsVirtualHost(t *testing.T) {

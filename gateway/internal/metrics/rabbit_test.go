@@ -64,7 +64,7 @@ func TestRabbitMQsCountersOutliveQueuesConnectionsAndVirtualHosts(t *testing.T) 
 	node.Defined.Hosts = []string{"/", "shop"}
 	expectSeries(t, seriesAt(t, node, "/metrics/rabbitmq"), map[string]float64{`rabbitmq_global_messages_received_total{protocol="amqp091"}`: 0})
 
-	conn, err := node.Broker.Broker.Connect(broker.ConnOptions{Host: "shop", User: access.System("test"), Protocol: "amqp", Declares: true})
+	conn, err := node.Broker.Connect(broker.ConnOptions{Host: "shop", User: access.System("test"), Protocol: "amqp", Declares: true})
 	must(t, err)
 	s := conn.Session(1)
 	_, err = s.DeclareQueue(declare.QueueSpec{Name: "orders", Exclusive: true})
@@ -96,8 +96,8 @@ func TestRabbitMQsCountersOutliveQueuesConnectionsAndVirtualHosts(t *testing.T) 
 	})
 
 	conn.Close()
-	must(t, node.Broker.Manager.Configure(policy.Config{}))
-	if node.Broker.Broker.HasHost("shop") {
+	must(t, node.Broker.Configure(policy.Config{}))
+	if node.Broker.HasHost("shop") {
 		t.Fatal("the virtual host is still there")
 	}
 	after := seriesAt(t, node, "/metrics/rabbitmq")

@@ -158,13 +158,6 @@ func (v *value) within() string {
 	return ""
 }
 
-// skip marks all the keys of something that is reported as a whole.
-func (v *value) skip() {
-	for _, child := range v.all() {
-		child.read = true
-	}
-}
-
 // scalar returns text, a whole number or a switch with its type, and null for anything else.
 func (v *value) scalar() message.Value {
 	if n, err := strconv.ParseInt(v.text, 10, 64); err == nil && v.kind == number {
