@@ -31,8 +31,6 @@ type taskList struct {
 	list  []task
 	queue *Queue // set while it is with a runner, or waits for a message
 	ahead journal.ReadAhead
-	// planned is how many of the tasks have been read ahead for.
-	planned int
 }
 
 // A taskQueue is a host's tasks.
@@ -68,7 +66,7 @@ func (l *taskList) isFull() bool { return len(l.list) >= manyTasks }
 
 func (l *taskList) pop() task {
 	t := l.list[0]
-	l.list[0], l.list, l.planned = task{}, l.list[1:], max(l.planned-1, 0)
+	l.list[0], l.list = task{}, l.list[1:]
 	return t
 }
 
@@ -94,9 +92,6 @@ func (h *host) runTasksOf(l *taskList, left *int) {
 			return
 		}
 		if needsMessage {
-			if !h.journal.Expects(e.Ref) {
-				l.planned = 0
-			}
 			data = h.journal.Read(&l.ahead, e.Ref, l.upcoming)
 			if data == nil {
 				h.stalled.add(l)
@@ -109,13 +104,12 @@ func (h *host) runTasksOf(l *taskList, left *int) {
 	l.list, l.queue = nil, nil
 }
 
-// upcoming yields where messages are in the journal: the first task's, and then those that have not been read ahead.
+// upcoming yields where the tasks' messages are in the journal, for reading ahead.
 func (l *taskList) upcoming(yield func(journal.Ref) bool) {
-	for i := 0; i < len(l.list); i = l.planned {
-		if e := l.queue.Find(l.list[i].key); e != nil && !yield(e.Ref) {
+	for _, t := range l.list {
+		if e := l.queue.Find(t.key); e != nil && !yield(e.Ref) {
 			return
 		}
-		l.planned = max(l.planned, i+1)
 	}
 }
 
@@ -234,7 +228,7 @@ func (h *host) runTask(t task, data []byte, mode taskMode) error {
 		h.replaceEntry(q, e, &admission{host: h})
 		return nil
 	}
-	m := message.Message{Properties: make(message.Properties, 0, 12)} // a dead letter gains up to ten
+	var m message.Message
 	if err := m.Decode(data); err != nil {
 		h.log.Error("a stored message cannot be decoded, and stays where it is", "queue", q.Name, "id", e.ID)
 		return nil

@@ -11,11 +11,11 @@ type ReadAhead struct {
 	tick    uint32 // when that window was begun, plus one
 }
 
-// Read is Bytes for a reader that will next want what next yields: ref, and then others, of which it may leave out
-// those that the journal Expects. It reads them ahead into the cache. If it returns nil, Owner.Loaded follows.
+// Read is Bytes for a reader that will next want what next yields, beginning with ref. It reads those ahead
+// into the cache. If it returns nil, Owner.Loaded follows.
 func (j *Journal) Read(ahead *ReadAhead, ref Ref, next iter.Seq[Ref]) []byte {
 	data := j.Bytes(ref)
-	if data != nil && ref != ahead.trigger || data == nil && j.Expects(ref) || j.readError() != nil {
+	if data != nil && ref != ahead.trigger || data == nil && j.page(ref.Page).expects(ref) || j.readError() != nil {
 		return data
 	}
 	ahead.trigger = Ref{}
@@ -31,9 +31,7 @@ func (j *Journal) Read(ahead *ReadAhead, ref Ref, next iter.Seq[Ref]) []byte {
 	return data
 }
 
-// Expects reports whether a message is in memory or on its way there.
-func (j *Journal) Expects(ref Ref) bool { return j.page(ref.Page).expects(ref) }
-
+// expects reports whether a message is in memory or on its way there.
 func (p *page) expects(ref Ref) bool {
 	_, isPart := p.parts[ref.at]
 	return isPart || p.loading || p.buffer != nil && int(ref.at) >= p.buffer.start

@@ -55,18 +55,6 @@ func (c *chunk) search(id uint64) int {
 			return i
 		}
 	}
-	// Each look at an entry is likely to miss the processor's cache, and ids are spread evenly enough to guess by.
-	for lowID, highID, guesses := entries[0].ID, entries[high-1].ID, 3; guesses > 0 && high-low > 2; guesses-- {
-		guess := min(low+int(float64(id-lowID)/float64(highID-lowID)*float64(high-1-low)), high-1)
-		switch found := entries[guess].ID; {
-		case found == id:
-			low, high = guess, guess
-		case found < id:
-			low, lowID = guess+1, found
-		default:
-			high, highID = guess, found
-		}
-	}
 	for low < high {
 		if middle := (low + high) / 2; entries[middle].ID < id {
 			low = middle + 1
